@@ -1,0 +1,93 @@
+import type { Failure } from "./failure.ts";
+import type { Resources } from "./resources.ts";
+import type { Spec } from "./task.ts";
+
+export type ExecutionState =
+  | "AskedForBid"
+  | "BidOffered"
+  | "Assigned"
+  | "Running"
+  | "Publishing"
+  | "Declined"
+  | "BidRejected"
+  | "Completed"
+  | "Failed"
+  | "Cancelled";
+
+/** Why a node would not take an execution. A temporary refusal is asked again later. */
+export interface Refusal {
+  reason: string;
+  temporary: boolean;
+}
+
+export interface RunOutput {
+  /** Absent if the task did not get to exit by itself. */
+  exitCode?: number;
+  stdoutBytes: number;
+  stderrBytes: number;
+  /** Log frames in base64: the whole log or, if there is a blob, the start of each stream. */
+  head: string;
+  blob?: string;
+}
+
+/** How a run ended. */
+export interface Outcome {
+  output: RunOutput;
+  failure?: Failure;
+  published?: Spec<Record<string, string>>;
+}
+
+/** One placement of one partition of a task on one node. */
+export interface Execution extends Partial<Outcome> {
+  id: string;
+  jobId: string;
+  jobVersion: number;
+  namespace: string;
+  taskName: string;
+  partition: number;
+  evaluationId: string;
+  /** The execution of this partition that failed before this one. */
+  previousId?: string;
+  nodeId: string;
+  /** The node's `infoRevision` when it was asked. A refusal holds only for that revision. */
+  nodeRevision: number;
+  resources: Resources;
+  state: ExecutionState;
+  message: string;
+  refusal?: Refusal;
+  /** The latest start that the node has reported; 0 before the first. */
+  run: number;
+  revision: number;
+  /** Places the execution among the job's others. */
+  sequence: number;
+  /** When it last changed, in steady time. Bids expire and backoff counts from here. */
+  changedSteadyMs: number;
+  createdAtMs: number;
+  modifiedAtMs: number;
+}
+
+/** How long a node has to bid, and how long it then holds the resources for the answer. */
+export const BID_TTL_MS = 30_000;
+
+export function isBidding({ state }: Execution): boolean {
+  return state === "AskedForBid" || state === "BidOffered";
+}
+
+/** Whether the node has been told to run it, and has not reported its end. */
+export function isPlaced({ state }: Execution): boolean {
+  return state === "Assigned" || state === "Running" || state === "Publishing";
+}
+
+/** Whether it holds resources on its node. */
+export function isLive(execution: Execution): boolean {
+  return isBidding(execution) || isPlaced(execution);
+}
+
+/** For each partition in order, the latest of the executions that started. */
+export function latestRuns(executions: readonly Execution[]): Execution[] {
+  const byPartition = new Map<number, Execution>();
+  for (const execution of executions.toSorted((a, b) => a.sequence - b.sequence)) {
+    if (execution.run > 0) byPartition.set(execution.partition, execution);
+  }
+  return [...byPartition.values()].sort((a, b) => a.partition - b.partition);
+}

@@ -1,0 +1,76 @@
+export const FAILURE_TYPES = [
+  "NonZeroExit",
+  "TaskError",
+  "Aborted",
+  "NodeFailed",
+  "NodeError",
+  "RestoreError",
+  "ResourcesMissing",
+  "InvalidRequest",
+] as const;
+
+export type FailureType = (typeof FAILURE_TYPES)[number];
+
+/** Why an execution or a job failed. The type decides about retries; the code names the cause. */
+export interface Failure {
+  type: FailureType;
+  code: string;
+  message: string;
+  hint: string;
+}
+
+const TYPE_OF_CODE = {
+  NonZeroExit: "NonZeroExit",
+  Trap: "TaskError",
+  MemoryLimit: "TaskError",
+  TableLimit: "TaskError",
+  DiskLimit: "TaskError",
+  OpenFilesLimit: "TaskError",
+  OutputLimit: "TaskError",
+  ExecutionTimeout: "TaskError",
+  TotalTimeout: "Aborted",
+  Stopped: "Aborted",
+  NodeLost: "NodeFailed",
+  NodeError: "NodeError",
+  RunnerDied: "NodeError",
+  Interrupted: "RestoreError",
+  InputMissing: "ResourcesMissing",
+  NoMatchingNode: "ResourcesMissing",
+  QueueTimeout: "ResourcesMissing",
+  InvalidInput: "InvalidRequest",
+  InvalidModule: "InvalidRequest",
+  UnsupportedFeature: "InvalidRequest",
+  MissingImport: "InvalidRequest",
+  MissingEntrypoint: "InvalidRequest",
+} as const satisfies Record<string, FailureType>;
+
+export type FailureCode = keyof typeof TYPE_OF_CODE;
+
+/** Messages quote guests and the system, and must still fit in a report. */
+export const FAILURE_TEXT_MAX = 2000;
+
+export function failure(code: FailureCode, message: string, hint: string): Failure {
+  return {
+    type: TYPE_OF_CODE[code],
+    code,
+    message: message.slice(0, FAILURE_TEXT_MAX),
+    hint: hint.slice(0, FAILURE_TEXT_MAX),
+  };
+}
+
+/** Who answers for a failure: the task spends its own retries, the system retries for free. */
+export function blameFor({ type }: Failure): "task" | "system" | "request" {
+  if (type === "InvalidRequest") return "request";
+  return type === "NonZeroExit" || type === "TaskError" ? "task" : "system";
+}
+
+/** Carries a failure out of a source, an engine or a publisher. */
+export class RunError extends Error {
+  override readonly name = "RunError";
+  readonly failure: Failure;
+
+  constructor(code: FailureCode, message: string, hint: string) {
+    super(message);
+    this.failure = failure(code, message, hint);
+  }
+}

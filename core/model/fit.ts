@@ -1,0 +1,59 @@
+import type { JobSpec } from "./job.ts";
+import type { NodeInfo, Usage } from "./node.ts";
+import { formatAmount, type Resources, scarceResource, subtractResources } from "./resources.ts";
+import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
+import { demandOf, sourcesOf, type Task } from "./task.ts";
+import { quote } from "./wording.ts";
+
+/** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
+export interface Needs {
+  engine: string;
+  sources: string[];
+  publisher: string;
+  network: boolean;
+  constraints: Constraint[];
+  resources: Resources;
+}
+
+export function needsOf({ Constraints }: Pick<JobSpec, "Constraints">, task: Task): Needs {
+  return {
+    engine: task.Engine.Type,
+    sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
+    publisher: task.Publisher.Type,
+    network: task.Network.Type !== "None",
+    constraints: Constraints.filter((constraint) => !isPreference(constraint)),
+    resources: demandOf(task),
+  };
+}
+
+/** Why the node could not run the task even if it were idle. */
+export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
+  const lacking =
+    lacks("engine", [needs.engine], info.engines) ??
+    lacks("source", needs.sources, info.sources) ??
+    lacks("publisher", [needs.publisher], info.publishers);
+  if (lacking) return lacking;
+  if (needs.network) return "does not allow networking";
+
+  const unmet = needs.constraints.find((constraint) => !matches(info.labels, constraint));
+  if (unmet) return `does not match ${formatConstraint(unmet)}`;
+
+  const scarce = scarceResource(needs.resources, info.capacity);
+  if (!scarce) return undefined;
+  return `offers ${formatAmount(info.capacity, scarce)}, and the task needs ${formatAmount(needs.resources, scarce)}`;
+}
+
+function lacks(kind: string, needed: string[], offered: string[]): string | undefined {
+  const missing = needed.find((type) => !offered.includes(type));
+  if (missing === undefined) return undefined;
+  return `has no ${kind} ${quote(missing)} (it has ${offered.join(", ")})`;
+}
+
+/** Why the node has no room for the task right now. */
+export function whyFull(demand: Resources, info: NodeInfo, usage: Usage): string | undefined {
+  if (usage.executions >= info.executionsMax) {
+    return `is at its limit of ${info.executionsMax} executions`;
+  }
+  const scarce = scarceResource(demand, subtractResources(info.capacity, usage.resources));
+  return scarce && `does not have ${formatAmount(demand, scarce)} free`;
+}

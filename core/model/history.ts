@@ -1,0 +1,14 @@
+import type { Failure } from "./failure.ts";
+
+export interface HistoryEvent {
+  /** Orders the events of all jobs. */
+  sequence: number;
+  jobId: string;
+  jobVersion: number;
+  executionId?: string;
+  atMs: number;
+  topic: "Submission" | "Scheduling" | "Execution";
+  newState: string;
+  message: string;
+  failure?: Failure;
+}

@@ -1,0 +1,182 @@
+import { z } from "zod";
+import { DunlinError, invalid } from "../errors.ts";
+import { listSome, quote, suggest } from "../wording.ts";
+
+/** Building blocks for schemas that read what people write, and that explain what they refuse. */
+
+const PROBLEMS_SHOWN_MAX = 5;
+const ENTRIES_MAX = 256;
+
+/** @throws a {@link DunlinError} that names each wrong field. */
+export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
+  const result = schema.safeParse(value, { reportInput: true });
+  if (result.success) return result.data;
+  const problems = result.error.issues.map((issue) => {
+    const { problem, hint } = explain(issue);
+    return { message: `${formatPath(issue.path) || subject}: ${problem}`, hint };
+  });
+  const messages = problems.map(({ message }) => message);
+  const hints = new Set(problems.slice(0, PROBLEMS_SHOWN_MAX).map(({ hint }) => hint));
+  throw invalid(listSome(messages, PROBLEMS_SHOWN_MAX, "; "), [...hints].join(" "));
+}
+
+const KINDS: Record<string, string> = { object: "a map", record: "a map", array: "a list", string: "text" };
+
+function explain(issue: z.core.$ZodIssue): { problem: string; hint: string } {
+  if (issue.code === "custom") return { problem: issue.message, hint: String(issue.params?.hint) };
+  if (issue.input === undefined) {
+    return { problem: "is missing", hint: `Add ${String(issue.path.at(-1) ?? "it")}.` };
+  }
+  if (issue.code === "invalid_type") {
+    const found = Array.isArray(issue.input) ? "array" : typeof issue.input;
+    return {
+      problem: `must be ${KINDS[issue.expected] ?? issue.expected}, not ${KINDS[found] ?? found}`,
+      hint: "Check the indentation, the dashes and the brackets there.",
+    };
+  }
+  if (issue.code === "too_big") {
+    const unit = issue.origin === "array" ? "entries" : "characters";
+    return { problem: `has more than ${issue.maximum} ${unit}`, hint: "Shorten it." };
+  }
+  if (issue.code === "too_small") return { problem: "is empty", hint: "Fill it in." };
+  return { problem: issue.message, hint: "Correct that field." };
+}
+
+export function formatPath(path: readonly PropertyKey[]): string {
+  return path
+    .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key).slice(0, 80)}`))
+    .join("")
+    .replace(/^\./, "");
+}
+
+export function complain(
+  context: z.RefinementCtx,
+  message: string,
+  hint: string,
+  path: PropertyKey[] = [],
+): never {
+  context.addIssue({ code: "custom", message, path, params: { hint }, continue: false });
+  return z.NEVER;
+}
+
+/** Lets a schema use a plain function that throws {@link DunlinError}. */
+export function reading<In, Out>(
+  read: (value: In) => Out,
+): (value: In, context: z.RefinementCtx) => Out {
+  return (value, context) => {
+    try {
+      return read(value);
+    } catch (error) {
+      if (!(error instanceof DunlinError)) throw error;
+      return complain(context, error.message, error.hint);
+    }
+  };
+}
+
+/** Parses a part whose schema depends on the data, keeping its problems at their place. */
+export function parsePart<T>(
+  schema: z.ZodType<T>,
+  value: unknown,
+  context: z.RefinementCtx,
+  path: PropertyKey[] = [],
+): T {
+  const result = schema.safeParse(value, { reportInput: true });
+  if (result.success) return result.data;
+  for (const issue of result.error.issues) {
+    const { problem, hint } = explain(issue);
+    complain(context, problem, hint, [...path, ...issue.path]);
+  }
+  return z.NEVER;
+}
+
+export function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A map with known keys, in any case. `null` and `""` mean absent; an unknown key is an error. */
+export function fields<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  ignored: readonly string[] = [],
+): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const known = Object.keys(shape);
+  const spelling = new Map([...known, ...ignored].map((key) => [key.toLowerCase(), key]));
+  return z.preprocess((value, context) => {
+    if (!isMap(value)) return value;
+    const respelt: Record<string, unknown> = {};
+    for (const [typed, entry] of Object.entries(value).slice(0, ENTRIES_MAX)) {
+      const key = spelling.get(typed.toLowerCase());
+      if (key === undefined) complain(context, "is not a known field", suggest(typed, known), [typed]);
+      else if (key in respelt) complain(context, "is given twice", "Keep one of them.", [key]);
+      else respelt[key] = entry === null || entry === "" ? undefined : entry;
+    }
+    return respelt;
+  }, z.object(shape));
+}
+
+function asText(value: unknown): unknown {
+  return typeof value === "number" || typeof value === "boolean" ? String(value) : value;
+}
+
+/** Text as it was typed. */
+export function text(lengthMax = 4096): z.ZodType<string> {
+  return z.preprocess(asText, z.string().max(lengthMax)).transform((value, context) =>
+    value.includes("\0") ? complain(context, "contains a NUL character", "Remove it.") : value,
+  );
+}
+
+export function matching(pattern: RegExp, what: string, hint: string): z.ZodType<string> {
+  return text().transform((value, context) =>
+    pattern.test(value.trim()) ? value.trim() : complain(context, `${quote(value)} is not ${what}`, hint),
+  );
+}
+
+export function integer(min: number, max: number): z.ZodType<number> {
+  return text().transform((value, context) => {
+    const number = /^\s*[+-]?\d+(\.0+)?\s*$/.test(value) ? Number(value) : Number.NaN;
+    if (number >= min && number <= max) return number;
+    return complain(
+      context,
+      `${quote(value)} is not a whole number from ${min} to ${max}`,
+      "Use digits only, within that range.",
+    );
+  });
+}
+
+/** One of some words, in any case. */
+export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodType<Word> {
+  return text().transform(
+    (value, context) =>
+      words.find((word) => word.toLowerCase() === value.trim().toLowerCase()) ??
+      complain(context, `${quote(value)} is not a known value`, suggest(value, words)),
+  );
+}
+
+export const flag: z.ZodType<boolean> = oneOf(["true", "false", "yes", "no"]).transform(
+  (word) => word === "true" || word === "yes",
+);
+
+export function list<T>(item: z.ZodType<T>, lengthMax = ENTRIES_MAX): z.ZodType<T[]> {
+  return z.array(z.unknown()).max(lengthMax).pipe(z.array(item)).default([]);
+}
+
+/** A map whose keys are the user's own, so their case is kept. */
+export function textMap(
+  keyPattern: RegExp,
+  keyHint: string,
+  value: z.ZodType<string> = text(),
+): z.ZodType<Record<string, string>> {
+  return z
+    .preprocess((map, context) => {
+      if (!isMap(map)) return map;
+      const entries = Object.entries(map);
+      if (entries.length > ENTRIES_MAX) {
+        return complain(context, `has more than ${ENTRIES_MAX} entries`, "Use fewer.");
+      }
+      for (const [key] of entries) {
+        const isUsable = keyPattern.test(key) && key !== "__proto__";
+        if (!isUsable) complain(context, `${quote(key)} can't be a key`, keyHint);
+      }
+      return Object.fromEntries(entries.map(([key, entry]) => [key, entry ?? ""]));
+    }, z.record(z.string(), value))
+    .default({});
+}

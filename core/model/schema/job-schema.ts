@@ -1,0 +1,134 @@
+import { z } from "zod";
+import { parseDuration } from "../duration.ts";
+import { invalid } from "../errors.ts";
+import { DEFAULT_NAMESPACE, type JobSpec } from "../job.ts";
+import {
+  type Constraint,
+  checkConstraint,
+  LABEL_KEY,
+  LABEL_KEY_HINT,
+  type Labels,
+  OPERATORS,
+} from "../selectors.ts";
+import { isLocal, sourcesOf, type Task } from "../task.ts";
+import {
+  complain,
+  fields,
+  flag,
+  integer,
+  isMap,
+  list,
+  matching,
+  oneOf,
+  reading,
+  text,
+  textMap,
+  validate,
+} from "./fields.ts";
+import { nameSchema, taskSchema } from "./task-schema.ts";
+
+export const COUNT_MAX = 1000;
+
+/** What the orchestrator adds to a job, ignored so that a fetched job can be posted back. */
+const SERVER_FIELDS = ["ID", "State", "Version", "Revision", "CreateTime", "ModifyTime"];
+const RESERVED_META_PREFIX = "bacalhau.org/";
+
+export const labelsSchema: z.ZodType<Labels> = textMap(LABEL_KEY, LABEL_KEY_HINT, text(256));
+
+export const namespaceSchema: z.ZodType<string> = matching(
+  /^[A-Za-z0-9][\w.-]{0,127}$/,
+  "a namespace",
+  "Use up to 128 letters, digits, dots, dashes and underscores.",
+);
+
+const constraint: z.ZodType<Constraint> = fields({
+  Key: matching(LABEL_KEY, "a label's key", LABEL_KEY_HINT),
+  Operator: oneOf(OPERATORS),
+  Values: list(text(256)),
+}).transform(reading(checkConstraint));
+
+function checkDuration(typed: string): string {
+  parseDuration(typed);
+  return typed.trim();
+}
+
+const jobFields = fields(
+  {
+    Name: nameSchema.optional(),
+    Namespace: namespaceSchema.default(DEFAULT_NAMESPACE),
+    Type: oneOf(["batch", "ops", "service", "daemon"]).transform((type, context) =>
+      type === "batch" ? type : complain(context, `${type} jobs are not supported`, "Use batch."),
+    ),
+    Count: integer(0, COUNT_MAX).default(1),
+    Priority: integer(-(2 ** 31), 2 ** 31 - 1).default(0),
+    Labels: labelsSchema,
+    Meta: textMap(LABEL_KEY, LABEL_KEY_HINT),
+    Constraints: list(constraint, 64),
+    Retry: fields({
+      Attempts: integer(0, 100).default(0),
+      Backoff: text(64).transform(reading(checkDuration)).default("5s"),
+    }).prefault({}),
+    Disconnect: fields({
+      ReplaceAfter: text(64)
+        .transform(reading((typed) => (/^never$/i.test(typed) ? "never" : checkDuration(typed))))
+        .optional(),
+    }).prefault({}),
+    Tasks: z.array(z.unknown()).min(1).max(16).pipe(z.array(taskSchema)),
+  },
+  SERVER_FIELDS,
+);
+
+// Bacalhau's clients add the ignored fields to every write. Credential holds a secret.
+const envelope = fields({ Job: z.unknown(), Force: flag.default(false) }, [
+  "Namespace",
+  "IdempotencyToken",
+  "Credential",
+  "Headers",
+  "Executions",
+  "History",
+]);
+
+export interface Submission {
+  spec: JobSpec;
+  /** Makes a new version even if nothing changed. */
+  force: boolean;
+  warnings: string[];
+}
+
+/** Validates a job, bare or wrapped in `Job`, and fills in its defaults. */
+export function readSubmission(document: unknown): Submission {
+  if (!isMap(document)) {
+    throw invalid(
+      document === undefined ? "The job is empty" : "The job is not a map of fields",
+      "Send JSON or YAML with at least Type and Tasks.",
+    );
+  }
+  const isWrapped = Object.keys(document).some((key) => key.toLowerCase() === "job");
+  const { Job, Force } = isWrapped
+    ? validate(envelope, document, "The request")
+    : { Job: document, Force: false };
+  const given = validate(jobFields, Job, "Job");
+
+  const warnings: string[] = [];
+  const [task, ...extraTasks] = given.Tasks as JobSpec["Tasks"];
+  if (extraTasks.length > 0) warnings.push(`Only the first task, ${task.Name}, runs.`);
+  if (given.Count === 0) warnings.push("Count 0 was taken as 1.");
+  const meta = Object.entries(given.Meta).filter(([key]) => !key.startsWith(RESERVED_META_PREFIX));
+  if (meta.length < Object.keys(given.Meta).length) {
+    warnings.push(`Meta keys under ${RESERVED_META_PREFIX} are reserved, and were dropped.`);
+  }
+  const spec: JobSpec = {
+    ...given,
+    Count: given.Count || 1,
+    Meta: Object.fromEntries(meta),
+    Disconnect: { ReplaceAfter: given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(task) },
+    Tasks: [task],
+  };
+  return { spec, force: Force, warnings };
+}
+
+/** A second copy of a task that writes to its host could do harm, so none is made unasked. */
+function defaultReplaceAfter(task: Task): string {
+  const writesToHost = sourcesOf(task).some((source) => isLocal(source) && source.Params.ReadWrite);
+  return writesToHost ? "never" : "5m";
+}

@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { FAILURE_TEXT_MAX, FAILURE_TYPES } from "../failure.ts";
+import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX } from "../frames.ts";
+import type { NodeInfo, Vitals } from "../node.ts";
+import type { Report } from "../report.ts";
+import { OUTPUT_BYTES_MAX } from "../task.ts";
+import { labelsSchema } from "./job-schema.ts";
+import { sha256Schema } from "./spec-schema.ts";
+
+/** What nodes send. They are not trusted, and unknown fields from newer agents are dropped. */
+
+const word = z.string().max(256);
+const sentence = z.string().max(FAILURE_TEXT_MAX);
+const words = z.array(word).max(64);
+const count = z.int().nonnegative();
+const amount = z.number().nonnegative();
+
+export const idSchema: z.ZodType<string> = z.string().regex(/^[\w-]{1,64}$/);
+
+export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
+  version: word,
+  labels: labelsSchema,
+  hardware: z.object({ cpu: word, cores: amount, memoryBytes: count, diskBytes: count, os: word }),
+  capacity: z.object({ CPU: amount, Memory: count, Disk: count, GPU: count }),
+  executionsMax: count.max(1024),
+  engines: words,
+  sources: words,
+  publishers: words,
+  allowedPaths: z.array(z.string().max(4096)).max(256),
+});
+
+export const vitalsSchema: z.ZodType<Vitals> = z.object({
+  load: amount,
+  temperatureC: z.number().optional(),
+});
+
+/** At worst every byte of output has a frame to itself. */
+const HEAD_LENGTH_MAX = Math.ceil((INLINE_OUTPUT_BYTES_MAX * (FRAME_HEADER_BYTES + 1)) / 3) * 4;
+
+const outcome = z.object({
+  output: z.object({
+    exitCode: count.optional(),
+    stdoutBytes: count.max(OUTPUT_BYTES_MAX),
+    stderrBytes: count.max(OUTPUT_BYTES_MAX),
+    head: z.string().max(HEAD_LENGTH_MAX),
+    blob: sha256Schema.optional(),
+  }),
+  failure: z
+    .object({ type: z.enum(FAILURE_TYPES), code: word, message: sentence, hint: sentence })
+    .optional(),
+  published: z.object({ Type: word, Params: z.record(word, sentence) }).optional(),
+});
+
+const about = { jobId: idSchema, executionId: idSchema };
+const run = z.int().positive();
+
+export const reportSchema: z.ZodType<Report> = z.discriminatedUnion("type", [
+  z.object({ ...about, type: z.literal("bid") }),
+  z.object({
+    ...about,
+    type: z.literal("declined"),
+    refusal: z.object({ reason: sentence, temporary: z.boolean() }),
+  }),
+  z.object({ ...about, type: z.literal("started"), run }),
+  z.object({ ...about, type: z.literal("publishing"), run }),
+  z.object({ ...about, type: z.literal("finished"), run, outcome }),
+]);

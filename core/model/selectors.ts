@@ -1,0 +1,128 @@
+import { invalid } from "./errors.ts";
+import { quote } from "./wording.ts";
+
+export type Labels = Record<string, string>;
+
+export const OPERATORS = ["=", "==", "!=", "in", "notin", "exists", "!", "gt", "lt"] as const;
+export type Operator = (typeof OPERATORS)[number];
+
+export interface Constraint {
+  Key: string;
+  Operator: Operator;
+  Values: string[];
+}
+
+const KEY = String.raw`[A-Za-z0-9][\w./-]{0,252}`;
+const INTEGER = /^-?\d+$/;
+const PREFERENCE_PREFIX = "favour_";
+
+export const LABEL_KEY = new RegExp(`^${KEY}$`);
+export const LABEL_KEY_HINT = "Use letters, digits and . _ / -, starting with a letter or digit.";
+
+export function matches(labels: Labels, { Key, Operator, Values }: Constraint): boolean {
+  const value = Object.hasOwn(labels, Key) ? labels[Key] : undefined;
+  if (value === undefined) return Operator === "!" || Operator === "!=" || Operator === "notin";
+  switch (Operator) {
+    case "=":
+    case "==":
+    case "in":
+      return Values.includes(value);
+    case "!=":
+    case "notin":
+      return !Values.includes(value);
+    case "gt":
+      return INTEGER.test(value) && Number(value) > Number(Values[0]);
+    case "lt":
+      return INTEGER.test(value) && Number(value) < Number(Values[0]);
+    case "exists":
+      return true;
+    case "!":
+      return false;
+  }
+}
+
+export function matchesAll(labels: Labels, constraints: readonly Constraint[]): boolean {
+  return constraints.every((constraint) => matches(labels, constraint));
+}
+
+/** A key that starts with `favour_` ranks nodes by the rest of the key, and excludes none. */
+export function isPreference({ Key }: Constraint): boolean {
+  return Key.startsWith(PREFERENCE_PREFIX);
+}
+
+export function preferencesOf(constraints: readonly Constraint[]): Constraint[] {
+  return constraints
+    .filter(isPreference)
+    .map((constraint) => ({ ...constraint, Key: constraint.Key.slice(PREFERENCE_PREFIX.length) }));
+}
+
+/** @throws if the values don't suit the operator. */
+export function checkConstraint(constraint: Constraint): Constraint {
+  const { Operator, Values } = constraint;
+  const refuse = (needs: string): Error =>
+    invalid(
+      `the operator ${quote(Operator)} takes ${needs}`,
+      "= and != take one value, in and notin a list, gt and lt a whole number, exists and ! none.",
+    );
+  if (Operator === "exists" || Operator === "!") {
+    if (Values.length > 0) throw refuse("no values");
+  } else if (Operator === "in" || Operator === "notin") {
+    if (Values.length === 0) throw refuse("at least one value");
+  } else if (Values.length !== 1) {
+    throw refuse("exactly one value");
+  } else if ((Operator === "gt" || Operator === "lt") && !INTEGER.test(Values[0] ?? "")) {
+    throw refuse("a whole number");
+  }
+  return constraint;
+}
+
+const SELECTOR_LENGTH_MAX = 4096;
+const PRESENCE = new RegExp(`^(!?)\\s*(${KEY})$`);
+const COMPARISON = new RegExp(`^(${KEY})\\s*(==|!=|=|>|<)([^=<>()]*)$`);
+const MEMBERSHIP = new RegExp(`^(${KEY})\\s+(in|notin)\\s*\\(([^()]+)\\)$`);
+
+/** Reads a Kubernetes label selector, such as `site in (oslo,bergen),!retired`. */
+export function parseSelector(text: string): Constraint[] {
+  if (text.length > SELECTOR_LENGTH_MAX) {
+    throw invalid(`A selector has at most ${SELECTOR_LENGTH_MAX} characters`, "Use fewer terms.");
+  }
+  const commaOutsideBrackets = /,(?![^()]*\))/;
+  return text
+    .split(commaOutsideBrackets)
+    .map((term) => term.trim())
+    .filter((term) => term !== "")
+    .map((term) => checkConstraint(parseTerm(term)));
+}
+
+function parseTerm(term: string): Constraint {
+  const [, negated, present] = PRESENCE.exec(term) ?? [];
+  if (present) return { Key: present, Operator: negated ? "!" : "exists", Values: [] };
+
+  const [, Key, sign, values = ""] = COMPARISON.exec(term) ?? MEMBERSHIP.exec(term) ?? [];
+  if (!Key) {
+    throw invalid(
+      `${quote(term)} is not a label selector`,
+      "Write terms like site=oslo, site!=oslo, site in (a,b), cores>2, camera or !camera.",
+    );
+  }
+  const Operator = (sign === ">" ? "gt" : sign === "<" ? "lt" : sign) as Operator;
+  return { Key, Operator, Values: values.split(",").map((value) => value.trim()) };
+}
+
+export function formatConstraint({ Key, Operator, Values }: Constraint): string {
+  if (Operator === "exists") return Key;
+  if (Operator === "!") return `!${Key}`;
+  if (Operator === "in" || Operator === "notin") return `${Key} ${Operator} (${Values.join(",")})`;
+  return `${Key}${Operator === "gt" ? ">" : Operator === "lt" ? "<" : Operator}${Values[0]}`;
+}
+
+/** Reads `KEY=VALUE` pairs, as flags and form fields give them. */
+export function parsePairs(pairs: readonly string[]): Labels {
+  return Object.fromEntries(
+    pairs.map((pair) => {
+      const at = pair.indexOf("=");
+      if (at < 1) throw invalid(`${quote(pair)} is not KEY=VALUE`, "Write it like site=oslo.");
+      return [pair.slice(0, at), pair.slice(at + 1)];
+    }),
+  );
+}

@@ -1,0 +1,104 @@
+import { GiB, MiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
+
+/** An engine, a source or a publisher, with the parameters that its type defines. */
+export interface Spec<Params = unknown> {
+  Type: string;
+  Params: Params;
+}
+
+export interface InputSource {
+  Source: Spec;
+  Alias?: string;
+  Target: string;
+}
+
+/** A module given by its source rather than by its path among the inputs. */
+export type ModuleSource = Omit<InputSource, "Target"> & { Target?: string };
+export type ModuleRef = string | ModuleSource;
+
+export interface WasmParams {
+  EntryModule: ModuleRef;
+  Entrypoint: string;
+  Parameters: string[];
+  EnvironmentVariables: Record<string, string>;
+  ImportModules: ModuleRef[];
+}
+
+/** `File` names an upload, and lasts only until the orchestrator has stored it. */
+export type InlineParams =
+  | { URL: string }
+  | { Blob: string; Size: number; MediaType: string }
+  | { File: string; MediaType?: string };
+
+export interface LocalParams {
+  SourcePath: string;
+  ReadWrite: boolean;
+  CreateAs: "noCreate" | "dir" | "file";
+}
+
+export const NETWORK_TYPES = ["None", "Default", "HTTP", "Full", "Host", "Bridge"] as const;
+
+export interface Task {
+  Name: string;
+  Engine: Spec;
+  Publisher: Spec;
+  Env: Record<string, string>;
+  Meta: Record<string, string>;
+  InputSources: InputSource[];
+  ResultPaths: { Name: string; Path: string }[];
+  Resources: { CPU: string; Memory: string; Disk?: string; GPU?: string };
+  Network: { Type: (typeof NETWORK_TYPES)[number]; Domains: string[] };
+  /** Seconds; 0 means unset. */
+  Timeouts: { ExecutionTimeout: number; QueueTimeout: number; TotalTimeout: number };
+  AllowedExitCodes: number[] | "any";
+}
+
+/** Caps for a task that names none. Unlike `Resources.Disk`, the disk cap reserves nothing. */
+const DEFAULT_DISK_BYTES_MAX = 1 * GiB;
+const DEFAULT_RUN_SECONDS_MAX = 3600;
+
+export const OUTPUT_BYTES_MAX = 64 * MiB;
+
+export function isWasm(engine: Spec): engine is Spec<WasmParams> {
+  return engine.Type === "wasm";
+}
+
+export function isInline(source: Spec): source is Spec<InlineParams> {
+  return source.Type === "inline";
+}
+
+export function isLocal(source: Spec): source is Spec<LocalParams> {
+  return source.Type === "localDirectory" || source.Type === "local";
+}
+
+export function modulesOf({ Engine }: Task): ModuleRef[] {
+  return isWasm(Engine) ? [Engine.Params.EntryModule, ...Engine.Params.ImportModules] : [];
+}
+
+/** Every source that a task reads: its inputs and its modules. */
+export function sourcesOf(task: Task): Spec[] {
+  return [...task.InputSources, ...modulesOf(task)].flatMap((input) =>
+    typeof input === "string" ? [] : [input.Source],
+  );
+}
+
+export function demandOf({ Resources }: Task): Resources {
+  return {
+    CPU: parseCpu(Resources.CPU),
+    Memory: parseBytes(Resources.Memory),
+    Disk: parseBytes(Resources.Disk ?? "0"),
+    GPU: Number(Resources.GPU ?? 0),
+  };
+}
+
+export function diskBytesMax(task: Task): number {
+  return demandOf(task).Disk || DEFAULT_DISK_BYTES_MAX;
+}
+
+export function runMsMax({ Timeouts }: Task): number {
+  return (Timeouts.ExecutionTimeout || Timeouts.TotalTimeout || DEFAULT_RUN_SECONDS_MAX) * 1000;
+}
+
+export function allowsExitCode({ AllowedExitCodes }: Task, exitCode: number): boolean {
+  return AllowedExitCodes === "any" || AllowedExitCodes.includes(exitCode);
+}

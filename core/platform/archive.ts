@@ -1,0 +1,120 @@
+import { createReadStream, createWriteStream } from "node:fs";
+import { mkdir, readdir, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { createGunzip, createGzip } from "node:zlib";
+import { extract, type Pack, pack } from "tar-stream";
+import { DunlinError, invalid } from "../model/errors.ts";
+import type { RunOutput } from "../model/execution.ts";
+import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
+import { formatBytes, KiB } from "../model/resources.ts";
+import { quote } from "../model/wording.ts";
+
+/** A file, or without content a directory. */
+export interface ArchiveEntry {
+  name: string;
+  content?: { size: number; read(): Chunks };
+}
+
+type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
+
+/** What a name costs on disk, even with nothing in it. */
+export const ENTRY_COST_BYTES = 4 * KiB;
+
+/** The files at the root of every result. */
+export function outputEntries(output: RunOutput, readLog: () => Chunks): ArchiveEntry[] {
+  const exitCode = Buffer.from(String(output.exitCode ?? -1));
+  return [
+    { name: "stdout", content: { size: output.stdoutBytes, read: () => bytesOf(readLog(), STDOUT) } },
+    { name: "stderr", content: { size: output.stderrBytes, read: () => bytesOf(readLog(), STDERR) } },
+    { name: "exitCode", content: { size: exitCode.length, read: () => [exitCode] } },
+  ];
+}
+
+/** A directory's tree, each directory before its files. Symbolic links are left out. */
+export async function* treeEntries(directory: string, name: string): AsyncGenerator<ArchiveEntry> {
+  if (name !== "") yield { name };
+  const children = await readdir(directory, { withFileTypes: true });
+  for (const child of children.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const path = join(directory, child.name);
+    const childName = name === "" ? child.name : `${name}/${child.name}`;
+    if (child.isDirectory()) yield* treeEntries(path, childName);
+    if (child.isFile()) {
+      const { size } = await stat(path);
+      yield { name: childName, content: { size, read: () => createReadStream(path) } };
+    }
+  }
+}
+
+/** Streams a tar.gz. An entry that can't be read fails the stream. */
+export function packArchive(entries: Entries): Readable {
+  const tar = pack();
+  const gzip = createGzip();
+  addEntries(tar, entries).catch((error: Error) => tar.destroy(error));
+  // The reader sees any error, since the pipeline destroys `gzip` with it.
+  pipeline(Readable.from(tar as AsyncIterable<Uint8Array>), gzip).catch(() => {});
+  return gzip;
+}
+
+async function addEntries(tar: Pack, entries: Entries): Promise<void> {
+  // No timestamps, so that equal content gives an equal digest.
+  const mtime = new Date(0);
+  for await (const { name, content } of entries) {
+    if (!content) tar.entry({ name, type: "directory", mtime });
+    else {
+      const sink = tar.entry({ name, size: content.size, mtime });
+      await pipeline(Readable.from(content.read()), sink as unknown as NodeJS.WritableStream);
+    }
+  }
+  tar.finalize();
+}
+
+/**
+ * Unpacks the files and directories of a tar.gz into an empty directory. Links are never made, so
+ * no entry can be led outside it.
+ */
+export async function unpackArchive(
+  archive: Chunks,
+  directory: string,
+  bytesMax: number = Number.POSITIVE_INFINITY,
+): Promise<void> {
+  const tar = extract();
+  const gunzip = createGunzip();
+  const feeding = pipeline(Readable.from(archive), gunzip, tar as unknown as NodeJS.WritableStream);
+  // Any error also reaches the loop below, through `tar`.
+  feeding.catch(() => {});
+  await mkdir(directory, { recursive: true });
+  let totalBytes = 0;
+  for await (const entry of tar) {
+    const { name, type, size } = entry.header;
+    totalBytes += ENTRY_COST_BYTES + size;
+    if (totalBytes > bytesMax) {
+      throw new DunlinError(
+        "TooLarge",
+        `The archive unpacks to more than ${formatBytes(bytesMax)}`,
+        "Raise Resources.Disk.",
+      );
+    }
+    const path = join(directory, ...safeNames(name));
+    if (type === "file" || type === "contiguous-file") {
+      await mkdir(dirname(path), { recursive: true });
+      await pipeline(Readable.from(entry as AsyncIterable<Uint8Array>), createWriteStream(path));
+    } else {
+      if (type === "directory") await mkdir(path, { recursive: true });
+      entry.resume();
+    }
+  }
+  await feeding;
+}
+
+function safeNames(entryName: string): string[] {
+  const names = entryName.split(process.platform === "win32" ? /[\\/]/ : "/");
+  if (names.includes("..")) {
+    throw invalid(
+      `The archive's entry ${quote(entryName)} points outside it`,
+      "Pack the archive from inside the directory, with relative names.",
+    );
+  }
+  return names;
+}

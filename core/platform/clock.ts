@@ -1,0 +1,72 @@
+export type Cancel = () => void;
+
+/** Time, passed in so that a simulation can supply its own. */
+export interface Clock {
+  /** May jump in either direction. For display only. */
+  wallMs(): number;
+  /** Only differences mean anything. */
+  monotonicMs(): number;
+  after(delayMs: number, callback: () => void): Cancel;
+}
+
+/** `setTimeout` fires at once when given more than this. */
+const TIMEOUT_MS_MAX = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  wallMs: () => Date.now(),
+  monotonicMs: () => performance.now(),
+  after(delayMs, callback) {
+    let timer: ReturnType<typeof setTimeout>;
+    const arm = (leftMs: number): void => {
+      timer =
+        leftMs > TIMEOUT_MS_MAX
+          ? setTimeout(() => arm(leftMs - TIMEOUT_MS_MAX), TIMEOUT_MS_MAX)
+          : setTimeout(callback, Math.ceil(Math.max(leftMs, 0)));
+    };
+    arm(delayMs);
+    return () => clearTimeout(timer);
+  },
+};
+
+/** @throws the signal's reason if it aborts first. */
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const onAbort = (): void => {
+      cancel();
+      reject(signal?.reason);
+    };
+    const cancel = clock.after(delayMs, () => {
+      signal?.removeEventListener("abort", onAbort);
+      resolve();
+    });
+    signal?.addEventListener("abort", onAbort, { once: true });
+  });
+}
+
+/** A timer that can be set again, which replaces what was pending. */
+export class Alarm {
+  readonly #clock: Clock;
+  #cancel: Cancel | undefined;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  get isSet(): boolean {
+    return this.#cancel !== undefined;
+  }
+
+  set(delayMs: number, callback: () => void): void {
+    this.clear();
+    this.#cancel = this.#clock.after(delayMs, () => {
+      this.#cancel = undefined;
+      callback();
+    });
+  }
+
+  clear(): void {
+    this.#cancel?.();
+    this.#cancel = undefined;
+  }
+}

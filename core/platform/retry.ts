@@ -1,0 +1,34 @@
+import { type Backoff, backoffMs } from "../model/duration.ts";
+import { sleep } from "./clock.ts";
+import type { Random } from "./ids.ts";
+import type { Platform } from "./platform.ts";
+
+/** From half the backoff to all of it, so that a fleet does not retry in step. */
+export function jitteredMs(backoff: Backoff, failures: number, random: Random): number {
+  return backoffMs(backoff, failures) * (0.5 + random.fraction() / 2);
+}
+
+export interface RetryOptions {
+  backoff: Backoff;
+  signal: AbortSignal;
+  /** Sees each error, and says whether to try again. */
+  shouldRetry(error: unknown): boolean;
+}
+
+/** Tries until the attempt succeeds, its error is final, or the signal aborts. */
+export async function retry<T>(
+  { clock, random }: Platform,
+  { backoff, signal, shouldRetry }: RetryOptions,
+  attempt: () => Promise<T>,
+): Promise<T> {
+  for (let failures = 1; ; failures++) {
+    signal.throwIfAborted();
+    try {
+      return await attempt();
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!shouldRetry(error)) throw error;
+    }
+    await sleep(clock, jitteredMs(backoff, failures, random), signal);
+  }
+}

@@ -1,0 +1,23 @@
+export type RuntimeName = "node" | "bun" | "deno";
+
+/** A JavaScript runtime that can be started as a child process. */
+export interface Runtime {
+  name: RuntimeName;
+  executable: string;
+}
+
+export const currentRuntime: Runtime = {
+  name: "Deno" in globalThis ? "deno" : "Bun" in globalThis ? "bun" : "node",
+  executable: process.execPath,
+};
+
+/** Bun and Deno would otherwise read `.env` and configuration files that they find nearby. */
+const ARGUMENTS: Record<RuntimeName, string[]> = {
+  node: [],
+  bun: ["--no-env-file", "--no-install"],
+  deno: ["run", "--allow-all", "--quiet", "--no-config", "--no-lock", "--node-modules-dir=manual"],
+};
+
+export function commandToRun({ name, executable }: Runtime, script: string): [string, ...string[]] {
+  return [executable, ...ARGUMENTS[name], script];
+}

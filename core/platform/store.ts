@@ -1,0 +1,61 @@
+import { DunlinError, messageOf } from "../model/errors.ts";
+
+/** Puts a JSON value under a key, or deletes the key if the value is `undefined`. */
+export interface Change {
+  key: string;
+  value: unknown;
+}
+
+export interface Range {
+  prefix: string;
+  /** Starts past this key, in the direction of travel. */
+  after?: string;
+  reverse?: boolean;
+  limit?: number;
+}
+
+export interface Entry<T> {
+  key: string;
+  value: T;
+}
+
+/** An ordered key-value store. Keys are ASCII and sort by their bytes. */
+export interface Store {
+  get<T>(key: string): Promise<T | undefined>;
+  list<T>(range: Range): Promise<Entry<T>[]>;
+  /**
+   * Applies all the changes or none. With `sync`, they have reached the disk when this resolves.
+   * @throws a {@link CommitRefused}, after which the caller must not assume either outcome.
+   */
+  commit(changes: readonly Change[], options: { sync: boolean }): Promise<void>;
+  close(): Promise<void>;
+}
+
+export class CommitRefused extends DunlinError {
+  constructor(cause: unknown) {
+    super(
+      "ServiceUnavailable",
+      `The store refused the write: ${messageOf(cause)}`,
+      "Check the free space and health of its disk, then try again.",
+      { cause },
+    );
+  }
+}
+
+/** A number that sorts correctly inside a key. */
+export function sortable(number: number): string {
+  return String(Math.max(0, Math.floor(number))).padStart(16, "0");
+}
+
+/** Marks a new store with its format version, and refuses one that another version wrote. */
+export async function claimFormat(store: Store, version: number): Promise<void> {
+  const found = await store.get<number>("format");
+  if (found === undefined) await store.commit([{ key: "format", value: version }], { sync: true });
+  else if (found !== version) {
+    throw new DunlinError(
+      "BadRequest",
+      `The data directory has format ${found}, and this Dunlin reads format ${version}`,
+      "Run the version that wrote it, or use another --data-dir.",
+    );
+  }
+}

@@ -1,0 +1,83 @@
+import type { JobSpec } from "../model/job.ts";
+import type { NodeInfo, Vitals } from "../model/node.ts";
+import type { Report } from "../model/report.ts";
+import { KiB } from "../model/resources.ts";
+import type { Channel } from "./topics.ts";
+
+export const PROTOCOL_VERSION = 1;
+
+export const HEARTBEAT_INTERVAL_MS = 60_000;
+export const SILENCE_MS_MAX = 150_000;
+
+export const UP_MESSAGE_BYTES_MAX = 512 * KiB;
+export const REPORTS_PER_MESSAGE_MAX = 64;
+
+/** Says whose numbers a message speaks of. */
+export interface Envelope {
+  v: number;
+  /** New each time the agent dials. */
+  connection: string;
+  /** New each time an orchestrator takes charge. Empty until the agent has heard from one. */
+  epoch: string;
+  /** New when the agent's store is. */
+  incarnation: string;
+}
+
+/** All that a node needs to bid on an execution and to run it. */
+export interface Assignment {
+  executionId: string;
+  jobId: string;
+  jobVersion: number;
+  taskName: string;
+  partition: number;
+  spec: JobSpec;
+}
+
+export type Up =
+  /** Opens a session, and is repeated until a desired set answers it. */
+  | { type: "hello"; info: NodeInfo; holding: string[] }
+  /** `revision` is that of the last desired set which the node could follow in full. */
+  | { type: "heartbeat"; revision: number; holding: string[]; vitals: Vitals }
+  | { type: "offline" }
+  /** `reports` are numbered from `first`. The node no longer has any before `oldest`. */
+  | { type: "reports"; first: number; oldest: number; reports: Report[] };
+
+/** Every execution that the node should have. Whatever is not listed must stop. */
+export interface Desired {
+  type: "desired";
+  revision: number;
+  bid: string[];
+  run: string[];
+  /** For the listed executions that the node is not known to hold. */
+  assignments: Assignment[];
+  /** The last report that the orchestrator has stored. */
+  acked: number;
+}
+
+export type Down =
+  | Desired
+  /** The orchestrator has no session for this connection, and asks for a hello. */
+  | { type: "resync" };
+
+export const CHANNEL_OF: Record<Up["type"], Channel> = {
+  hello: "info",
+  heartbeat: "presence",
+  offline: "presence",
+  reports: "reports",
+};
+
+export function encodeMessage(envelope: Envelope, message: Up | Down): string {
+  return JSON.stringify({ ...envelope, ...message });
+}
+
+/** Only the orchestrator can publish downwards, so an agent checks no more than the version. */
+export function decodeDown(payload: string): Envelope & Down {
+  const message = JSON.parse(payload) as Envelope & Down;
+  checkVersion(message.v);
+  return message;
+}
+
+export function checkVersion(version: unknown): void {
+  if (version === PROTOCOL_VERSION) return;
+  throw new Error(`the peer speaks protocol ${Number(version)}, not ${PROTOCOL_VERSION}`);
+}

@@ -1,0 +1,76 @@
+import { connect } from "node:tls";
+import { MqttClient } from "mqtt";
+import { type Credentials, SERVER_NAME } from "./enrolment.ts";
+import type { Dial } from "./transport.ts";
+
+const KEEPALIVE_SECONDS = 90;
+const CONNECT_MS_MAX = 30_000;
+const CLOSE_MS_MAX = 1000;
+
+export function hostOf(url: URL): string {
+  return url.hostname.replace(/^\[|\]$/g, "");
+}
+
+/** Dials a broker with MQTT 3.1.1 over mutual TLS. */
+export function mqttDialer(brokerUrl: string, clientId: string, credentials: Credentials): Dial {
+  const url = new URL(brokerUrl);
+  return ({ subscription, will, onOpen, onMessage, onClose }) => {
+    const socket = connect({
+      ...credentials,
+      host: hostOf(url),
+      port: Number(url.port),
+      servername: SERVER_NAME,
+    });
+    // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
+    socket.once("secureConnect", () => socket.setNoDelay(true));
+
+    // QoS 0 on a clean session: the outbox and the desired set repair any loss end to end.
+    const client = new MqttClient(() => socket, {
+      clientId,
+      protocolVersion: 4,
+      clean: true,
+      keepalive: KEEPALIVE_SECONDS,
+      connectTimeout: CONNECT_MS_MAX,
+      reconnectPeriod: 0,
+      queueQoSZero: false,
+      writeCache: false,
+      will: will && { topic: will.topic, payload: Buffer.from(will.payload), qos: 1, retain: false },
+    });
+
+    let isClosed = false;
+    const fail = (reason: string): void => {
+      if (isClosed) return;
+      isClosed = true;
+      client.end(true);
+      onClose(reason);
+    };
+    socket.on("error", (error: Error) => fail(error.message));
+    client.on("error", (error) => fail(error.message));
+    client.on("close", () => fail("the connection closed"));
+    client.on("connect", () => {
+      client.subscribe(subscription, (error) => (error ? fail(error.message) : onOpen()));
+    });
+    client.on("message", (topic, payload, { retain }) => {
+      if (!isClosed) onMessage({ topic, payload: payload.toString(), retained: retain });
+    });
+
+    return {
+      publish(topic, payload, options) {
+        if (!isClosed && client.connected) client.publish(topic, payload, options);
+      },
+      async close() {
+        if (isClosed) return;
+        isClosed = true;
+        // A dead link would never finish the goodbye.
+        await new Promise<void>((resolve) => {
+          const timer = setTimeout(resolve, CLOSE_MS_MAX);
+          client.end(!client.connected, () => {
+            clearTimeout(timer);
+            resolve();
+          });
+        });
+        socket.destroy();
+      },
+    };
+  };
+}

@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
+import { matching, validate } from "../model/schema/fields.ts";
+import {
+  idSchema,
+  nodeInfoSchema,
+  reportSchema,
+  vitalsSchema,
+} from "../model/schema/node-schema.ts";
+import type { EnrolRequest } from "./enrolment.ts";
+import {
+  checkVersion,
+  type Envelope,
+  REPORTS_PER_MESSAGE_MAX,
+  UP_MESSAGE_BYTES_MAX,
+  type Up,
+} from "./messages.ts";
+
+const envelope = {
+  v: z.int(),
+  connection: idSchema,
+  epoch: z.string().max(64),
+  incarnation: idSchema,
+};
+const holding = z.array(idSchema).max(4096);
+const position = z.int().positive();
+
+const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
+  z.object({ ...envelope, type: z.literal("hello"), info: nodeInfoSchema, holding }),
+  z.object({
+    ...envelope,
+    type: z.literal("heartbeat"),
+    revision: z.int(),
+    holding,
+    vitals: vitalsSchema,
+  }),
+  z.object({ ...envelope, type: z.literal("offline") }),
+  z.object({
+    ...envelope,
+    type: z.literal("reports"),
+    first: position,
+    oldest: position,
+    reports: z.array(reportSchema).max(REPORTS_PER_MESSAGE_MAX),
+  }),
+]);
+
+/** @throws if a node's message is too large, malformed or of another protocol version. */
+export function decodeUp(payload: string): Envelope & Up {
+  if (payload.length > UP_MESSAGE_BYTES_MAX) throw new Error("the message is too large");
+  const message = JSON.parse(payload) as Partial<Envelope> | null;
+  checkVersion(message?.v);
+  return validate(upSchema, message, "The message");
+}
+
+export const enrolRequestSchema: z.ZodType<EnrolRequest> = z.object({
+  secret: z.string().max(256),
+  publicKey: z.string().max(1024),
+  name: matching(NODE_NAME, "a node's name", NODE_NAME_HINT),
+  info: nodeInfoSchema,
+});
