@@ -40,7 +40,8 @@ function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    const [, problem, position] = /^(.*?)(?: in JSON)? at position (\d+)/.exec(messageOf(error)) ?? [];
+    const [, problem, position] =
+      /^(.*?)(?: in JSON)? at position (\d+)/.exec(messageOf(error)) ?? [];
     const where = position ? ` at ${place(text, Number(position))}` : "";
     throw invalid(
       `The JSON is broken${where}: ${problem ?? messageOf(error)}`,

@@ -69,6 +69,9 @@ export interface Execution extends Partial<Outcome> {
 /** How long a node has to bid, and how long it then holds the resources for the answer. */
 export const BID_TTL_MS = 30_000;
 
+/** How often a node starts one execution, when its agent keeps being interrupted. */
+export const RUNS_MAX = 5;
+
 export function isBidding({ state }: Execution): boolean {
   return state === "AskedForBid" || state === "BidOffered";
 }

@@ -73,4 +73,9 @@ export class RunError extends Error {
     super(message);
     this.failure = failure(code, message, hint);
   }
+
+  /** For a failure that was made by {@link failure} in another process. */
+  static from({ code, message, hint }: Failure): RunError {
+    return new RunError(code as FailureCode, message, hint);
+  }
 }

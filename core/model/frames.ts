@@ -1,4 +1,4 @@
-import { KiB } from "./resources.ts";
+import { KiB, MiB } from "./resources.ts";
 
 /**
  * A log is a series of frames: one byte for the stream, four for the length (big-endian), then
@@ -14,6 +14,10 @@ export const STDERR = 2;
 export type Stream = typeof STDOUT | typeof STDERR;
 
 export const FRAME_HEADER_BYTES = 5;
+
+/** How much one run may print, and how large its log may grow once framed. */
+export const OUTPUT_BYTES_MAX = 64 * MiB;
+export const LOG_BYTES_MAX = 2 * OUTPUT_BYTES_MAX;
 
 /** Output up to this size rides in a run's final report. */
 export const INLINE_OUTPUT_BYTES_MAX = 16 * KiB;

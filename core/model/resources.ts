@@ -5,6 +5,9 @@ export const KiB = 1024;
 export const MiB = 1024 * KiB;
 export const GiB = 1024 * MiB;
 
+/** What a name costs on disk, even with nothing in it. */
+export const ENTRY_COST_BYTES = 4 * KiB;
+
 /** Cores, bytes, bytes and devices. */
 export interface Resources {
   CPU: number;

@@ -1,4 +1,4 @@
-import { GiB, MiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
+import { GiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
 
 /** An engine, a source or a publisher, with the parameters that its type defines. */
 export interface Spec<Params = unknown> {
@@ -56,8 +56,6 @@ export interface Task {
 /** Caps for a task that names none. Unlike `Resources.Disk`, the disk cap reserves nothing. */
 const DEFAULT_DISK_BYTES_MAX = 1 * GiB;
 const DEFAULT_RUN_SECONDS_MAX = 3600;
-
-export const OUTPUT_BYTES_MAX = 64 * MiB;
 
 export function isWasm(engine: Spec): engine is Spec<WasmParams> {
   return engine.Type === "wasm";

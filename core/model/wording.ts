@@ -4,7 +4,9 @@ const QUOTE_LENGTH_MAX = 80;
 
 /** Quotes a user's text in a message: escaped, and cut if it is long. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > QUOTE_LENGTH_MAX ? `${text.slice(0, QUOTE_LENGTH_MAX)}…` : text);
+  return JSON.stringify(
+    text.length > QUOTE_LENGTH_MAX ? `${text.slice(0, QUOTE_LENGTH_MAX)}…` : text,
+  );
 }
 
 export function plural(count: number, noun: string): string {

@@ -8,7 +8,7 @@ import { extract, type Pack, pack } from "tar-stream";
 import { DunlinError, invalid } from "../model/errors.ts";
 import type { RunOutput } from "../model/execution.ts";
 import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
-import { formatBytes, KiB } from "../model/resources.ts";
+import { ENTRY_COST_BYTES, formatBytes } from "../model/resources.ts";
 import { quote } from "../model/wording.ts";
 
 /** A file, or without content a directory. */
@@ -19,15 +19,18 @@ export interface ArchiveEntry {
 
 type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
 
-/** What a name costs on disk, even with nothing in it. */
-export const ENTRY_COST_BYTES = 4 * KiB;
-
 /** The files at the root of every result. */
 export function outputEntries(output: RunOutput, readLog: () => Chunks): ArchiveEntry[] {
   const exitCode = Buffer.from(String(output.exitCode ?? -1));
   return [
-    { name: "stdout", content: { size: output.stdoutBytes, read: () => bytesOf(readLog(), STDOUT) } },
-    { name: "stderr", content: { size: output.stderrBytes, read: () => bytesOf(readLog(), STDERR) } },
+    {
+      name: "stdout",
+      content: { size: output.stdoutBytes, read: () => bytesOf(readLog(), STDOUT) },
+    },
+    {
+      name: "stderr",
+      content: { size: output.stderrBytes, read: () => bytesOf(readLog(), STDERR) },
+    },
     { name: "exitCode", content: { size: exitCode.length, read: () => [exitCode] } },
   ];
 }

@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { mkdir, open, readFile, rename, rm, stat } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, sep } from "node:path";
 import { codeOf, DunlinError, messageOf } from "../model/errors.ts";
 
 /** Makes a directory that only this user can enter. */
@@ -79,4 +79,9 @@ export async function sha256OfFile(path: string): Promise<string> {
   const hash = createHash("sha256");
   for await (const chunk of createReadStream(path)) hash.update(chunk as Buffer);
   return hash.digest("hex");
+}
+
+/** Whether the path is the directory or lies below it, by their spelling alone. */
+export function contains(directory: string, path: string): boolean {
+  return `${path}${sep}`.startsWith(directory.endsWith(sep) ? directory : directory + sep);
 }

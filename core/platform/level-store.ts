@@ -46,7 +46,9 @@ export async function openLevelStore(directory: string): Promise<Store> {
       try {
         await healthy();
         const operations = changes.map(({ key, value }) =>
-          value === undefined ? { type: "del" as const, key } : { type: "put" as const, key, value },
+          value === undefined
+            ? { type: "del" as const, key }
+            : { type: "put" as const, key, value },
         );
         await db.batch(operations, { sync });
       } catch (error) {

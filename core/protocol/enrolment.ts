@@ -12,6 +12,12 @@ export interface JoinToken {
   secret: string;
 }
 
+/** Where agents find the orchestrator. */
+export interface Endpoints {
+  httpsUrl: string;
+  brokerUrl: string;
+}
+
 export interface EnrolRequest {
   secret: string;
   /** P-256, as SPKI in PEM. */

@@ -2,6 +2,7 @@ import type { JobSpec } from "../model/job.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Report } from "../model/report.ts";
 import { KiB } from "../model/resources.ts";
+import type { Task } from "../model/task.ts";
 import type { Channel } from "./topics.ts";
 
 export const PROTOCOL_VERSION = 1;
@@ -80,4 +81,8 @@ export function decodeDown(payload: string): Envelope & Down {
 export function checkVersion(version: unknown): void {
   if (version === PROTOCOL_VERSION) return;
   throw new Error(`the peer speaks protocol ${Number(version)}, not ${PROTOCOL_VERSION}`);
+}
+
+export function taskOf({ spec, taskName }: Assignment): Task {
+  return spec.Tasks.find(({ Name }) => Name === taskName) ?? spec.Tasks[0];
 }

@@ -34,7 +34,12 @@ export function mqttDialer(brokerUrl: string, clientId: string, credentials: Cre
       reconnectPeriod: 0,
       queueQoSZero: false,
       writeCache: false,
-      will: will && { topic: will.topic, payload: Buffer.from(will.payload), qos: 1, retain: false },
+      will: will && {
+        topic: will.topic,
+        payload: Buffer.from(will.payload),
+        qos: 1,
+        retain: false,
+      },
     });
 
     let isClosed = false;

@@ -20,7 +20,12 @@ export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: strin
   throw invalid(listSome(messages, PROBLEMS_SHOWN_MAX, "; "), [...hints].join(" "));
 }
 
-const KINDS: Record<string, string> = { object: "a map", record: "a map", array: "a list", string: "text" };
+const KINDS: Record<string, string> = {
+  object: "a map",
+  record: "a map",
+  array: "a list",
+  string: "text",
+};
 
 function explain(issue: z.core.$ZodIssue): { problem: string; hint: string } {
   if (issue.code === "custom") return { problem: issue.message, hint: String(issue.params?.hint) };
@@ -105,7 +110,8 @@ export function fields<Shape extends z.ZodRawShape>(
     const respelt: Record<string, unknown> = {};
     for (const [typed, entry] of Object.entries(value).slice(0, ENTRIES_MAX)) {
       const key = spelling.get(typed.toLowerCase());
-      if (key === undefined) complain(context, "is not a known field", suggest(typed, known), [typed]);
+      if (key === undefined)
+        complain(context, "is not a known field", suggest(typed, known), [typed]);
       else if (key in respelt) complain(context, "is given twice", "Keep one of them.", [key]);
       else respelt[key] = entry === null || entry === "" ? undefined : entry;
     }
@@ -119,14 +125,18 @@ function asText(value: unknown): unknown {
 
 /** Text as it was typed. */
 export function text(lengthMax = 4096): z.ZodType<string> {
-  return z.preprocess(asText, z.string().max(lengthMax)).transform((value, context) =>
-    value.includes("\0") ? complain(context, "contains a NUL character", "Remove it.") : value,
-  );
+  return z
+    .preprocess(asText, z.string().max(lengthMax))
+    .transform((value, context) =>
+      value.includes("\0") ? complain(context, "contains a NUL character", "Remove it.") : value,
+    );
 }
 
 export function matching(pattern: RegExp, what: string, hint: string): z.ZodType<string> {
   return text().transform((value, context) =>
-    pattern.test(value.trim()) ? value.trim() : complain(context, `${quote(value)} is not ${what}`, hint),
+    pattern.test(value.trim())
+      ? value.trim()
+      : complain(context, `${quote(value)} is not ${what}`, hint),
   );
 }
 
@@ -166,17 +176,20 @@ export function textMap(
   value: z.ZodType<string> = text(),
 ): z.ZodType<Record<string, string>> {
   return z
-    .preprocess((map, context) => {
-      if (!isMap(map)) return map;
-      const entries = Object.entries(map);
-      if (entries.length > ENTRIES_MAX) {
-        return complain(context, `has more than ${ENTRIES_MAX} entries`, "Use fewer.");
-      }
-      for (const [key] of entries) {
-        const isUsable = keyPattern.test(key) && key !== "__proto__";
-        if (!isUsable) complain(context, `${quote(key)} can't be a key`, keyHint);
-      }
-      return Object.fromEntries(entries.map(([key, entry]) => [key, entry ?? ""]));
-    }, z.record(z.string(), value))
+    .preprocess(
+      (map, context) => {
+        if (!isMap(map)) return map;
+        const entries = Object.entries(map);
+        if (entries.length > ENTRIES_MAX) {
+          return complain(context, `has more than ${ENTRIES_MAX} entries`, "Use fewer.");
+        }
+        for (const [key] of entries) {
+          const isUsable = keyPattern.test(key) && key !== "__proto__";
+          if (!isUsable) complain(context, `${quote(key)} can't be a key`, keyHint);
+        }
+        return Object.fromEntries(entries.map(([key, entry]) => [key, entry ?? ""]));
+      },
+      z.record(z.string(), value),
+    )
     .default({});
 }

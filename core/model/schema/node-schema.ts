@@ -1,9 +1,9 @@
 import { z } from "zod";
+import { RUNS_MAX } from "../execution.ts";
 import { FAILURE_TEXT_MAX, FAILURE_TYPES } from "../failure.ts";
-import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX } from "../frames.ts";
+import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX, OUTPUT_BYTES_MAX } from "../frames.ts";
 import type { NodeInfo, Vitals } from "../node.ts";
 import type { Report } from "../report.ts";
-import { OUTPUT_BYTES_MAX } from "../task.ts";
 import { labelsSchema } from "./job-schema.ts";
 import { sha256Schema } from "./spec-schema.ts";
 
@@ -52,7 +52,7 @@ const outcome = z.object({
 });
 
 const about = { jobId: idSchema, executionId: idSchema };
-const run = z.int().positive();
+const run = z.int().positive().max(RUNS_MAX);
 
 export const reportSchema: z.ZodType<Report> = z.discriminatedUnion("type", [
   z.object({ ...about, type: z.literal("bid") }),

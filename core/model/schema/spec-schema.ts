@@ -35,7 +35,10 @@ export const sha256Schema: z.ZodType<string> = matching(
 /** A place in the task's file system, made absolute and tidy. */
 export const guestPathSchema: z.ZodType<string> = text(1024).transform(
   reading((path) => {
-    const names = path.trim().split("/").filter((name) => name !== "" && name !== ".");
+    const names = path
+      .trim()
+      .split("/")
+      .filter((name) => name !== "" && name !== ".");
     if (names.includes("..")) {
       throw invalid(`${quote(path)} contains ".."`, "Write the full path, like /inputs/data.csv.");
     }
@@ -60,7 +63,11 @@ export const environmentSchema: z.ZodType<Record<string, string>> = textMap(
 function spec(paramsByType: Record<string, z.ZodType>): z.ZodType<Spec> {
   const known = Object.entries(paramsByType);
   return fields({
-    Type: matching(/^[\w-]{1,64}$/, "a type's name", `Use ${Object.keys(paramsByType).join(" or ")}.`),
+    Type: matching(
+      /^[\w-]{1,64}$/,
+      "a type's name",
+      `Use ${Object.keys(paramsByType).join(" or ")}.`,
+    ),
     Params: z.record(z.string(), z.unknown()).default({}),
   }).transform(({ Type, Params }, context) => {
     const row = known.find(([type]) => type.toLowerCase() === Type.toLowerCase());
@@ -96,7 +103,11 @@ const localParams: z.ZodType<LocalParams> = fields({
   CreateAs: oneOf(["noCreate", "dir", "file"]).default("noCreate"),
 });
 
-const sourceSchema = spec({ inline: inlineParams, localDirectory: localParams, local: localParams });
+const sourceSchema = spec({
+  inline: inlineParams,
+  localDirectory: localParams,
+  local: localParams,
+});
 
 export const inputSourceSchema: z.ZodType<InputSource> = fields({
   Source: sourceSchema,

@@ -1,0 +1,98 @@
+import type { NodeInfo, Vitals } from "../core/model/node.ts";
+import { Alarm } from "../core/platform/clock.ts";
+import type { Platform } from "../core/platform/platform.ts";
+import { deferred } from "../core/platform/promises.ts";
+import type { Store } from "../core/platform/store.ts";
+import { HEARTBEAT_INTERVAL_MS, taskOf } from "../core/protocol/messages.ts";
+import type { Dial } from "../core/protocol/transport.ts";
+import { Ledger } from "./bidding/ledger.ts";
+import { BID_STRATEGIES, type BidStrategy, firstRefusal } from "./bidding/strategies.ts";
+import { Supervisor } from "./executions/supervisor.ts";
+import { Journal } from "./journal.ts";
+import { Link } from "./link/link.ts";
+import { Outbox } from "./link/outbox.ts";
+import { TaskRunner, type TaskRunnerOptions } from "./runs/task-runner.ts";
+
+export interface AgentOptions extends TaskRunnerOptions {
+  keyId: string;
+  info: NodeInfo;
+  store: Store;
+  dial: Dial;
+  readVitals(): Promise<Vitals>;
+  strategies?: readonly BidStrategy[];
+}
+
+export interface Agent {
+  /** Resolves when the orchestrator has first answered. */
+  connected: Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The agent's logic. Its clock, transport, store and engines are passed in. */
+export async function startAgent(options: AgentOptions): Promise<Agent> {
+  const { keyId, info, store, dial, sources, clock, random, logger } = options;
+  const platform: Platform = { clock, random, logger };
+  const journal = await Journal.open(store, platform);
+  const outbox = await Outbox.open(journal, clock);
+  const supervisor = new Supervisor({
+    ...platform,
+    journal,
+    outbox,
+    ledger: new Ledger(info),
+    runner: new TaskRunner(options),
+    consider: (assignment) =>
+      firstRefusal(options.strategies ?? BID_STRATEGIES, {
+        spec: assignment.spec,
+        task: taskOf(assignment),
+        info,
+        sources,
+      }),
+  });
+  await supervisor.resume();
+
+  const connected = deferred();
+  const nextHeartbeat = new Alarm(clock);
+  let revision = 0;
+
+  async function heartbeat(): Promise<void> {
+    nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
+    const vitals = await options.readVitals();
+    if (nextHeartbeat.isSet)
+      link.send({ type: "heartbeat", revision, holding: supervisor.holding, vitals });
+  }
+
+  const link: Link = new Link({
+    ...platform,
+    dial,
+    keyId,
+    incarnation: journal.incarnation,
+    hello: () => ({ type: "hello", info, holding: supervisor.holding }),
+    onDesired(desired) {
+      outbox.acknowledge(desired.acked);
+      if (supervisor.follow(desired)) revision = desired.revision;
+      // The heartbeat shows an older revision, and what is held, so the rest is sent again.
+      else void heartbeat();
+    },
+    onSession(isOpen) {
+      outbox.sendWith(isOpen ? (message) => link.send(message) : undefined);
+      if (isOpen) {
+        void heartbeat();
+        connected.resolve();
+      } else {
+        nextHeartbeat.clear();
+        revision = 0;
+      }
+    },
+  });
+  link.dial();
+
+  return {
+    connected: connected.promise,
+    async close() {
+      await link.close();
+      journal.giveUp();
+      await supervisor.close();
+      await journal.close();
+    },
+  };
+}

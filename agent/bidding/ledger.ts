@@ -1,0 +1,48 @@
+import type { Refusal } from "../../core/model/execution.ts";
+import { whyFull } from "../../core/model/fit.ts";
+import { addUsage, NO_USAGE, type NodeInfo, type Usage } from "../../core/model/node.ts";
+import type { Resources } from "../../core/model/resources.ts";
+import { type Deferred, deferred } from "../../core/platform/promises.ts";
+
+/** What bids and runs hold of this node. The node has the last word on being overcommitted. */
+export class Ledger {
+  readonly #info: NodeInfo;
+  readonly #held = new Map<string, Resources>();
+  readonly #leaving = new Map<string, Deferred>();
+  #usage: Usage = NO_USAGE;
+
+  constructor(info: NodeInfo) {
+    this.#info = info;
+  }
+
+  holds(executionId: string): boolean {
+    return this.#held.has(executionId);
+  }
+
+  /** Reserves the resources, or says why not. Room that is about to come free is waited for. */
+  async reserve(executionId: string, resources: Resources): Promise<Refusal | undefined> {
+    for (;;) {
+      const reason = whyFull(resources, this.#info, this.#usage);
+      if (reason === undefined) break;
+      if (this.#leaving.size === 0) return { reason, temporary: true };
+      await Promise.race([...this.#leaving.values()].map(({ promise }) => promise));
+    }
+    this.#held.set(executionId, resources);
+    this.#usage = addUsage(this.#usage, resources, 1);
+    return undefined;
+  }
+
+  /** The execution has been told to stop, and the orchestrator may already have reused its room. */
+  expectRelease(executionId: string): void {
+    if (this.holds(executionId)) this.#leaving.set(executionId, deferred());
+  }
+
+  release(executionId: string): void {
+    const resources = this.#held.get(executionId);
+    if (!resources) return;
+    this.#held.delete(executionId);
+    this.#usage = addUsage(this.#usage, resources, -1);
+    this.#leaving.get(executionId)?.resolve();
+    this.#leaving.delete(executionId);
+  }
+}

@@ -1,0 +1,113 @@
+import { realpath } from "node:fs/promises";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import type { Labels } from "../core/model/selectors.ts";
+import { Cleanup } from "../core/platform/cleanup.ts";
+import { makePrivateDirectory } from "../core/platform/files.ts";
+import { openLevelStore } from "../core/platform/level-store.ts";
+import type { Platform } from "../core/platform/platform.ts";
+import type { Endpoints } from "../core/protocol/enrolment.ts";
+import { mqttDialer } from "../core/protocol/mqtt-transport.ts";
+import { type Agent, startAgent } from "./agent.ts";
+import type { Engines } from "./engines/engine.ts";
+import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
+import { type CapacityCaps, describeNode } from "./fingerprint/node-info.ts";
+import { readVitals } from "./fingerprint/vitals.ts";
+import { type BlobClient, HttpsBlobClient } from "./link/blob-client.ts";
+import { HttpsClient } from "./link/https-client.ts";
+import { type IdentityOptions, loadIdentity } from "./link/identity.ts";
+import { localPublisher } from "./publishers/local.ts";
+import { noopPublisher } from "./publishers/noop.ts";
+import type { Publishers } from "./publishers/publisher.ts";
+import { BlobCache } from "./sources/blob-cache.ts";
+import { inlineSource } from "./sources/inline.ts";
+import { localSource } from "./sources/local.ts";
+import { PathPolicy } from "./sources/path-policy.ts";
+import type { Sources } from "./sources/source.ts";
+
+export interface DeviceOptions
+  extends Platform,
+    CapacityCaps,
+    Pick<IdentityOptions, "joinToken" | "signal"> {
+  directory: string;
+  /** No job may mount this, since it holds keys. It is the directory, or one above it. */
+  secretsDirectory: string;
+  name?: string;
+  labels: Labels;
+  /** Each is `PATH` or `PATH:rw`. */
+  allowedPaths: string[];
+  /** Overrides where enrolment said that the orchestrator is. */
+  endpoints?: Endpoints;
+  runnerCommand?: [string, ...string[]];
+}
+
+export interface Device extends Agent {
+  name: string;
+}
+
+/** Runs an agent on this machine: real hardware, a real store, and the network. */
+export function startDevice(options: DeviceOptions): Promise<Device> {
+  const { clock, random, logger } = options;
+  const platform: Platform = { clock, random, logger };
+  return Cleanup.build(async (cleanup) => {
+    await makePrivateDirectory(options.directory);
+    const directory = await realpath(options.directory);
+    const store = cleanup.add(await openLevelStore(join(directory, "store")));
+    const policy = await PathPolicy.create(options.allowedPaths, options.secretsDirectory);
+    const cache = await BlobCache.open(join(directory, "cache"));
+
+    // Adding an engine, a source or a publisher is a new file and a row here.
+    const engines: Engines = { wasm: cleanup.add(new WasmEngine(platform, options.runnerCommand)) };
+    const local = localSource(policy);
+    const sources: Sources = { inline: inlineSource(cache), localDirectory: local, local };
+    const publishers: Publishers = { local: localPublisher, noop: noopPublisher };
+
+    const info = await describeNode({
+      ...options,
+      directory,
+      engines: Object.keys(engines),
+      sources: Object.keys(sources),
+      publishers: Object.keys(publishers),
+      allowedPaths: policy.describe(),
+    });
+    const nameFor = (keyId: string): string => options.name ?? defaultName(keyId);
+    const { name, keyId, credentials, ...enrolled } = await loadIdentity({
+      ...options,
+      directory,
+      info,
+      nameFor,
+    });
+    if (options.name !== undefined && options.name !== name) {
+      logger.warn({ name, ignored: options.name }, "A node keeps the name that it enrolled with");
+    }
+
+    const { httpsUrl, brokerUrl } = options.endpoints ?? enrolled;
+    const blobs: BlobClient = new HttpsBlobClient(
+      cleanup.add(new HttpsClient(httpsUrl, credentials)),
+      platform,
+    );
+    const agent = await startAgent({
+      ...platform,
+      keyId,
+      info,
+      store,
+      dial: mqttDialer(brokerUrl, keyId, credentials),
+      readVitals,
+      workDirectory: join(directory, "work"),
+      blobs,
+      engines,
+      sources,
+      publishers,
+    });
+    return { name, connected: cleanup.add(agent).connected };
+  });
+}
+
+/** Every Pi is `raspberrypi`, so the host's name alone won't do. */
+function defaultName(keyId: string): string {
+  const host = hostname()
+    .replace(/\..*|[^\w-]/g, "")
+    .replace(/^[_-]+/, "")
+    .slice(0, 48);
+  return `${host || "node"}-${keyId.slice(0, 6)}`;
+}

@@ -1,0 +1,107 @@
+import { RunError } from "../../../../core/model/failure.ts";
+import { malformed, Reader, sized, u32 } from "./reader.ts";
+
+/** In the order in which a module must have them. */
+const SECTION_IDS = {
+  type: 1,
+  import: 2,
+  function: 3,
+  table: 4,
+  memory: 5,
+  tag: 13,
+  global: 6,
+  export: 7,
+  start: 8,
+  element: 9,
+  dataCount: 12,
+  code: 10,
+  data: 11,
+} as const;
+
+type SectionName = keyof typeof SECTION_IDS;
+
+const CUSTOM = 0;
+const HEADER = Uint8Array.of(0x00, 0x61, 0x73, 0x6d, 1, 0, 0, 0);
+
+/** A module taken apart into its sections. Custom sections mean nothing to a run, and are dropped. */
+export class Sections {
+  readonly #bodies = new Map<number, Uint8Array>();
+
+  constructor(module: Uint8Array) {
+    checkHeader(Buffer.from(module.subarray(0, 64)));
+    const known: number[] = Object.values(SECTION_IDS);
+    const reader = new Reader(module.subarray(HEADER.length));
+    while (!reader.isAtEnd) {
+      const id = reader.byte();
+      const body = reader.sized();
+      if (id === CUSTOM) continue;
+      if (!known.includes(id) || this.#bodies.has(id))
+        throw malformed(`section ${id} is unknown or repeated`);
+      this.#bodies.set(id, body);
+    }
+  }
+
+  /** The section's entries, or none if the module lacks it. */
+  read<T>(section: SectionName, readEntry: (reader: Reader) => T): T[] {
+    const reader = this.#readerOf(section);
+    const entries = reader.vector(() => readEntry(reader));
+    if (!reader.isAtEnd) throw malformed(`its ${section} section has bytes left over`);
+    return entries;
+  }
+
+  count(section: SectionName): number {
+    return this.#readerOf(section).u32();
+  }
+
+  replace(section: SectionName, entries: Uint8Array[]): void {
+    if (entries.length === 0) this.#bodies.delete(SECTION_IDS[section]);
+    else
+      this.#bodies.set(
+        SECTION_IDS[section],
+        Buffer.concat([Uint8Array.from(u32(entries.length)), ...entries]),
+      );
+  }
+
+  append(section: SectionName, entry: number[]): void {
+    const reader = this.#readerOf(section);
+    const count = Uint8Array.from(u32(reader.u32() + 1));
+    this.#bodies.set(
+      SECTION_IDS[section],
+      Buffer.concat([count, reader.rest(), Uint8Array.from(entry)]),
+    );
+  }
+
+  encode(): Uint8Array {
+    const sections = Object.values(SECTION_IDS).flatMap((id) => {
+      const body = this.#bodies.get(id);
+      return body ? [Uint8Array.of(id), sized(body)] : [];
+    });
+    return Buffer.concat([HEADER, ...sections]);
+  }
+
+  #readerOf(section: SectionName): Reader {
+    return new Reader(this.#bodies.get(SECTION_IDS[section]) ?? Uint8Array.of(0));
+  }
+}
+
+function checkHeader(start: Buffer): void {
+  if (start.subarray(0, HEADER.length).equals(HEADER)) return;
+  const text = start.toString("latin1");
+  if (text.startsWith("\0asm") && start[6] === 1) {
+    throw new RunError(
+      "UnsupportedFeature",
+      "is a component (WASI 0.2), not a core module",
+      "Build it for wasm32-wasip1.",
+    );
+  }
+  const hint = /^\s*(\(module|;;)/.test(text)
+    ? "This is the text format. Assemble it first, for example with wat2wasm."
+    : text.startsWith("\x7fELF")
+      ? "This is a native program. Build it for wasm32-wasip1."
+      : "A module starts with the bytes \\0asm. Check that this is the right file.";
+  throw new RunError(
+    "InvalidModule",
+    start.length === 0 ? "is empty" : "is not a WebAssembly module",
+    hint,
+  );
+}

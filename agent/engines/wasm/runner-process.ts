@@ -1,0 +1,125 @@
+import { type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
+import { extname } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { RunError } from "../../../core/model/failure.ts";
+import { FrameDecoder, STDERR, STDOUT } from "../../../core/model/frames.ts";
+import { type Deferred, deferred } from "../../../core/platform/promises.ts";
+import { commandToRun, currentRuntime, type Runtime } from "../../../core/platform/runtime.ts";
+import type { EngineRun } from "../engine.ts";
+import { READY, RESULT, type RunRequest, type RunResult } from "./runner-protocol.ts";
+
+const SETPRIV = ["/usr/bin/setpriv", "--pdeathsig", "KILL"] as const;
+const LAST_WORDS_MAX = 500;
+
+/**
+ * A guest in an endless loop never notices that its agent is gone. Where `setpriv` can, it has the
+ * kernel kill the runner then. Elsewhere the runner watches from a thread, which costs memory.
+ */
+export async function defaultRunnerCommand(
+  runtime: Runtime = currentRuntime,
+  script: string = fileURLToPath(
+    new URL(`./runner/main${extname(import.meta.url)}`, import.meta.url),
+  ),
+): Promise<[string, ...string[]]> {
+  const command = commandToRun(runtime, script);
+  const [setpriv, ...flags] = SETPRIV;
+  try {
+    await promisify(execFile)(setpriv, [...flags, "true"]);
+    return [...SETPRIV, ...command];
+  } catch {
+    return [...command, "--watch-parent"];
+  }
+}
+
+/** The agent's end of one runner. */
+export class RunnerProcess {
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #ready = deferred();
+  readonly #gone = deferred();
+  readonly #decoder = new FrameDecoder();
+  #current:
+    | { write: EngineRun["write"]; result: Deferred<RunResult>; parts: Uint8Array[] }
+    | undefined;
+  #lastWords = "";
+  #isUsable = true;
+
+  private constructor([executable, ...args]: [string, ...string[]]) {
+    // None of the agent's variables: they may hold credentials.
+    const env = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
+    this.#child = spawn(executable, args, { env, cwd: "/", windowsHide: true });
+    this.#child.stdout.on("data", (chunk: Buffer) => this.#receive(chunk));
+    this.#child.stderr.on("data", (chunk: Buffer) => {
+      if (this.#lastWords.length < LAST_WORDS_MAX) this.#lastWords += chunk.toString();
+    });
+    // A broken pipe only means that the runner died, which `close` reports.
+    this.#child.stdin.on("error", () => {});
+    this.#child.on("error", ({ message }) => this.#end(message));
+    this.#child.on("close", (code, signal) => this.#end(signal ?? `exit code ${code}`));
+  }
+
+  static async start(command: [string, ...string[]]): Promise<RunnerProcess> {
+    const runner = new RunnerProcess(command);
+    await runner.#ready.promise;
+    return runner;
+  }
+
+  get isUsable(): boolean {
+    return this.#isUsable;
+  }
+
+  /** Kills the runner if the signal aborts, and then throws its reason. */
+  async run(
+    request: RunRequest,
+    write: EngineRun["write"],
+    signal: AbortSignal,
+  ): Promise<RunResult> {
+    signal.throwIfAborted();
+    const result = deferred<RunResult>();
+    const onAbort = (): void => void this.kill();
+    signal.addEventListener("abort", onAbort);
+    this.#current = { write, result, parts: [] };
+    this.#child.stdin.write(`${JSON.stringify(request)}\n`);
+    try {
+      const outcome = await result.promise;
+      if (!outcome.reusable) this.#isUsable = false;
+      return outcome;
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    } finally {
+      this.#current = undefined;
+      signal.removeEventListener("abort", onAbort);
+    }
+  }
+
+  kill(): Promise<void> {
+    this.#isUsable = false;
+    this.#child.kill("SIGKILL");
+    return this.#gone.promise;
+  }
+
+  #receive(chunk: Buffer): void {
+    for (const { type, bytes, last } of this.#decoder.push(chunk)) {
+      if (type === READY) this.#ready.resolve();
+      else if (type === STDOUT || type === STDERR) this.#current?.write(type, bytes);
+      else if (type === RESULT && this.#current) {
+        const { parts, result } = this.#current;
+        parts.push(bytes);
+        if (last) result.resolve(JSON.parse(Buffer.concat(parts).toString()) as RunResult);
+      }
+    }
+  }
+
+  #end(cause: string): void {
+    this.#isUsable = false;
+    const lastWords = this.#lastWords.trim().slice(0, LAST_WORDS_MAX);
+    const error = new RunError(
+      "RunnerDied",
+      `The Wasm runner died (${cause})${lastWords && `: ${lastWords}`}`,
+      "The system may have run out of memory; see its log.",
+    );
+    this.#ready.reject(error);
+    this.#current?.result.reject(error);
+    this.#gone.resolve();
+  }
+}

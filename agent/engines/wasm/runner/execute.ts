@@ -1,0 +1,108 @@
+import { messageOf } from "../../../../core/model/errors.ts";
+import { type Failure, failure, RunError } from "../../../../core/model/failure.ts";
+import { formatBytes, MiB } from "../../../../core/model/resources.ts";
+import { listSome, quote } from "../../../../core/model/wording.ts";
+import type { EngineRun, Exit } from "../../engine.ts";
+import { TABLE_ENTRIES_MAX } from "../binary/confine.ts";
+import { GROW_RESULT_EXPORTS } from "../binary/watch-growth.ts";
+import type { RunRequest, RunResult } from "../runner-protocol.ts";
+import { GuestExit } from "../wasi/abi.ts";
+import { Wasi } from "../wasi/wasi.ts";
+import { Linker } from "./linker.ts";
+import type { ModuleCache } from "./module-cache.ts";
+
+/** An idle runner collects no garbage, so one whose guest used more than this is not kept. */
+const REUSABLE_MEMORY_BYTES_MAX = 64 * MiB;
+
+/** Runs one guest to its end. */
+export function execute(
+  request: RunRequest,
+  cache: ModuleCache,
+  write: EngineRun["write"],
+): RunResult {
+  let wasi: Wasi;
+  try {
+    wasi = new Wasi({ ...request, write });
+  } catch (error) {
+    const message = `An input can't be mounted: ${messageOf(error)}`;
+    return {
+      failure: failure("InputMissing", message, "It changed after the bid."),
+      reusable: true,
+    };
+  }
+  const linker = new Linker(request, cache, wasi);
+  let thrown: unknown = new GuestExit(0);
+  try {
+    entrypointOf(linker.link(), request.entrypoint)();
+  } catch (error) {
+    thrown = error;
+  } finally {
+    wasi.close();
+  }
+
+  // A guest can catch what the host throws at it, but it can't undo an exit or a broken limit.
+  const ending = wasi.ending ?? thrown;
+  const memoryBytes = linker.memories.reduce((sum, { buffer }) => sum + buffer.byteLength, 0);
+  const mayHaveLeaked = !(
+    ending instanceof GuestExit ||
+    ending instanceof WebAssembly.RuntimeError ||
+    isTasksFault(ending)
+  );
+  return {
+    ...verdictOn(ending, refusedGrowth(linker.instances, request)),
+    reusable: memoryBytes <= REUSABLE_MEMORY_BYTES_MAX && !mayHaveLeaked,
+  };
+}
+
+function isTasksFault(ending: unknown): boolean {
+  return ending instanceof RunError && ending.failure.type !== "NodeError";
+}
+
+function entrypointOf(exports: WebAssembly.Exports, name: string): () => void {
+  const entrypoint = exports[name];
+  if (typeof entrypoint === "function") return entrypoint as () => void;
+  const functions = Object.keys(exports).filter((key) => typeof exports[key] === "function");
+  throw new RunError(
+    "MissingEntrypoint",
+    `EntryModule exports no function ${quote(name)}`,
+    functions.length > 0
+      ? `Set Entrypoint to one of: ${listSome(functions.map(quote), 8)}.`
+      : "Build it as a WASI command, which exports _start.",
+  );
+}
+
+function verdictOn(
+  ending: unknown,
+  likelyCause: Failure | undefined,
+): { exit: Exit } | { failure: Failure } {
+  if (ending instanceof GuestExit) return { exit: { code: ending.code, likelyCause } };
+  if (ending instanceof RunError) return { failure: ending.failure };
+  const cause =
+    ending instanceof Error ? ending.message : "it threw an exception that it did not catch";
+  const hint = "The program crashed. Its stderr may say why: see `dunlin job logs`.";
+  return { failure: likelyCause ?? failure("Trap", `The task trapped: ${cause}`, hint) };
+}
+
+/** A refused `grow` is no failure by itself, but it explains one that follows. */
+function refusedGrowth(
+  instances: WebAssembly.Instance[],
+  { memoryBytesMax }: RunRequest,
+): Failure | undefined {
+  const wasRefused = (name: string): boolean =>
+    instances.some(
+      ({ exports }) => (exports[name] as WebAssembly.Global | undefined)?.value === -1,
+    );
+  if (wasRefused(GROW_RESULT_EXPORTS.memory)) {
+    return failure(
+      "MemoryLimit",
+      `The task ran out of memory, with a limit of ${formatBytes(memoryBytesMax)}`,
+      "Raise Resources.Memory, and any maximum that the module was linked with.",
+    );
+  }
+  if (!wasRefused(GROW_RESULT_EXPORTS.table)) return undefined;
+  return failure(
+    "TableLimit",
+    `The task ran out of table entries, with a limit of ${TABLE_ENTRIES_MAX}`,
+    "Keep fewer references.",
+  );
+}

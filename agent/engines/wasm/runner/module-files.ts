@@ -1,0 +1,99 @@
+import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import { RunError } from "../../../../core/model/failure.ts";
+import { formatBytes, MiB } from "../../../../core/model/resources.ts";
+import { sha256 } from "../../../../core/platform/ids.ts";
+import type { Mount } from "../../engine.ts";
+import type { ModuleRequest } from "../runner-protocol.ts";
+import { errnoOf } from "../wasi/abi.ts";
+import { FileSystem } from "../wasi/file-system.ts";
+import { lookUp, OPEN_SAFELY } from "../wasi/host-files.ts";
+import type { Compiled, ModuleCache } from "./module-cache.ts";
+
+const MODULE_BYTES_MAX = 128 * MiB;
+
+/** Reads a module the way a guest would, so a path or a link can't lead out of the mounts. */
+export function loadModule(
+  { label, location }: ModuleRequest,
+  mounts: Mount[],
+  cache: ModuleCache,
+): Compiled {
+  const [path, within] =
+    typeof location === "string"
+      ? [location, mounts]
+      : ["module", [{ ...location, guestPath: "/module" }]];
+  const relative = path.replace(/^\/+/, "") || ".";
+  const read = (): Uint8Array => {
+    const bytes = readFrom(within, relative);
+    if (bytes) return bytes;
+    throw new RunError(
+      "InvalidModule",
+      "does not exist",
+      "Check the path against the Targets of the inputs.",
+    );
+  };
+  try {
+    const digest = within.find(({ guestPath }) => guestPath === `/${relative}`)?.sha256;
+    if (digest) return cache.get(digest, read);
+    const bytes = read();
+    return cache.get(sha256(bytes), () => bytes);
+  } catch (error) {
+    if (!(error instanceof RunError)) throw error;
+    throw RunError.from({ ...error.failure, message: `${label} ${error.message}` });
+  }
+}
+
+/** Whether a guest would find something at the path. */
+export function isMounted(path: string, files: FileSystem): boolean {
+  try {
+    return files.at(
+      files.root,
+      path.replace(/^\/+/, ""),
+      true,
+      (place) => lookUp(place.hostPath) !== undefined,
+    );
+  } catch (error) {
+    if (errnoOf(error) === undefined) throw error;
+    return false;
+  }
+}
+
+function readFrom(mounts: Mount[], path: string): Uint8Array | undefined {
+  const files = new FileSystem(mounts);
+  try {
+    if (!isMounted(path, files)) return undefined;
+    const file = files.at(files.root, path, true, (place) =>
+      lookUp(place.hostPath)?.isDirectory() ? `${path}/${onlyModuleIn(files.list(place))}` : path,
+    );
+    return isMounted(file, files)
+      ? files.at(files.root, file, true, ({ hostPath = "" }) => readFile(hostPath))
+      : undefined;
+  } finally {
+    files.close();
+  }
+}
+
+function onlyModuleIn(names: string[]): string {
+  const modules = names.length === 1 ? names : names.filter((name) => name.endsWith(".wasm"));
+  if (modules.length === 1 && modules[0]) return modules[0];
+  throw new RunError(
+    "InvalidModule",
+    `is a directory with ${modules.length} .wasm files`,
+    "Name the file itself, or leave exactly one in the directory.",
+  );
+}
+
+function readFile(hostPath: string): Uint8Array {
+  const fd = openSync(hostPath, constants.O_RDONLY | OPEN_SAFELY);
+  try {
+    const stats = fstatSync(fd);
+    if (stats.isFile() && stats.size <= MODULE_BYTES_MAX) return readFileSync(fd);
+    const limit = formatBytes(MODULE_BYTES_MAX);
+    throw new RunError(
+      "InvalidModule",
+      `is not a file of at most ${limit}`,
+      "Name a .wasm file, and strip its debug data.",
+    );
+  } finally {
+    closeSync(fd);
+  }
+}

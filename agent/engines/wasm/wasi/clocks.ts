@@ -1,0 +1,30 @@
+import { WasiError } from "./abi.ts";
+
+const CLOCK = { realtime: 0, monotonic: 1, processCpu: 2, threadCpu: 3 };
+
+export function realtimeNs(): bigint {
+  return BigInt(Date.now()) * 1_000_000n;
+}
+
+function cpuNs(): bigint {
+  const { user, system } = process.cpuUsage();
+  return BigInt(Math.round(user + system)) * 1000n;
+}
+
+/** A guest's clocks. CPU time counts from its start, since the runner has served others before. */
+export class Clocks {
+  readonly #cpuAtStartNs = cpuNs();
+
+  nowNs(clock: number): bigint {
+    if (clock === CLOCK.realtime) return realtimeNs();
+    if (clock === CLOCK.monotonic) return process.hrtime.bigint();
+    if (clock === CLOCK.processCpu || clock === CLOCK.threadCpu)
+      return cpuNs() - this.#cpuAtStartNs;
+    throw new WasiError("EINVAL");
+  }
+
+  resolutionNs(clock: number): bigint {
+    if (clock > CLOCK.threadCpu) throw new WasiError("EINVAL");
+    return clock === CLOCK.realtime ? 1_000_000n : 1000n;
+  }
+}

@@ -1,0 +1,249 @@
+import { fstatSync, fsyncSync, futimesSync } from "node:fs";
+import { FD_FLAG, FILETYPE, offsetFrom, RIGHT, rightsFrom, WasiError } from "./abi.ts";
+import type { Calls, Guest } from "./call.ts";
+import type { Descriptor, DirectoryDescriptor, FileDescriptor } from "./descriptors.ts";
+import { childOf, placeOf } from "./file-system.ts";
+import { type Filestat, virtualStat, writeFilestat } from "./filestat.ts";
+
+const OUTPUT_FRAME_BYTES_MAX = 65_536;
+const LAST_ADVICE = 5;
+const DIRENT_BYTES = 24;
+
+/** The standard streams are pipes, for which WASI has no type. A terminal would invite colours. */
+const FILETYPES = {
+  file: FILETYPE.file,
+  directory: FILETYPE.directory,
+  stdin: FILETYPE.unknown,
+  output: FILETYPE.unknown,
+};
+
+function openFor({ descriptors }: Guest, fd: number, right: number, mode: number): FileDescriptor {
+  const descriptor = descriptors.file(fd, right | mode);
+  if (!(descriptor.rights.base & mode)) throw new WasiError("EBADF");
+  return descriptor;
+}
+
+function hostFdOf(descriptor: Descriptor): number | undefined {
+  if (descriptor.kind === "file") return descriptor.file.fd;
+  return descriptor.kind === "directory" ? descriptor.directory.host?.fd : undefined;
+}
+
+function statOf({ metadata }: Guest, descriptor: Descriptor): Filestat {
+  const hostFd = hostFdOf(descriptor);
+  if (hostFd !== undefined) return metadata.of(fstatSync(hostFd, { bigint: true }));
+  const inode = descriptor.kind === "directory" ? descriptor.directory.point?.inode : 0;
+  return virtualStat(FILETYPES[descriptor.kind], inode ?? 0);
+}
+
+function preopenName({ descriptors }: Guest, fd: number): Uint8Array {
+  const descriptor = descriptors.get(fd);
+  if (descriptor.kind !== "directory" || !descriptor.preopenedAs) throw new WasiError("EBADF");
+  return Buffer.from(descriptor.preopenedAs);
+}
+
+function sync({ descriptors }: Guest, fd: number, right: number): void {
+  const hostFd = hostFdOf(descriptors.get(fd, right));
+  if (hostFd !== undefined) fsyncSync(hostFd);
+}
+
+export const fdCalls: Calls = {
+  fd_read(guest, memory, fd: number, iovecs: number, count: number, resultAt: number) {
+    const isStdin = guest.descriptors.get(fd, RIGHT.read).kind === "stdin";
+    memory.setU32(
+      resultAt,
+      isStdin ? 0 : openFor(guest, fd, 0, RIGHT.read).file.read(memory.iovecs(iovecs, count)),
+    );
+  },
+  fd_pread(
+    guest,
+    memory,
+    fd: number,
+    iovecs: number,
+    count: number,
+    offset: bigint,
+    resultAt: number,
+  ) {
+    const { file } = openFor(guest, fd, RIGHT.seek, RIGHT.read);
+    memory.setU32(resultAt, file.read(memory.iovecs(iovecs, count), offsetFrom(offset)));
+  },
+  fd_write(guest, memory, fd: number, iovecs: number, count: number, resultAt: number) {
+    const descriptor = guest.descriptors.get(fd, RIGHT.write);
+    const buffers = memory.iovecs(iovecs, count);
+    if (descriptor.kind !== "output") {
+      const { file, flags } = openFor(guest, fd, 0, RIGHT.write);
+      memory.setU32(resultAt, file.write(buffers, flags));
+      return;
+    }
+    let written = 0;
+    for (const buffer of buffers) {
+      for (let at = 0; at < buffer.length; at += OUTPUT_FRAME_BYTES_MAX) {
+        guest.write(descriptor.stream, buffer.subarray(at, at + OUTPUT_FRAME_BYTES_MAX));
+      }
+      written += buffer.length;
+    }
+    memory.setU32(resultAt, written);
+  },
+  fd_pwrite(
+    guest,
+    memory,
+    fd: number,
+    iovecs: number,
+    count: number,
+    offset: bigint,
+    resultAt: number,
+  ) {
+    const { file, flags } = openFor(guest, fd, RIGHT.seek, RIGHT.write);
+    memory.setU32(resultAt, file.write(memory.iovecs(iovecs, count), flags, offsetFrom(offset)));
+  },
+
+  fd_seek({ descriptors }, memory, fd: number, offset: bigint, whence: number, resultAt: number) {
+    const isTell = offset === 0n && whence === 1;
+    const { file } = descriptors.file(fd, isTell ? RIGHT.tell : RIGHT.seek);
+    if (whence > 2) throw new WasiError("EINVAL");
+    const origin = whence === 0 ? 0 : whence === 1 ? file.position : file.size;
+    file.position = offsetFrom(BigInt(origin) + offset);
+    memory.setU64(resultAt, file.position);
+  },
+  fd_tell({ descriptors }, memory, fd: number, resultAt: number) {
+    memory.setU64(resultAt, descriptors.file(fd, RIGHT.tell).file.position);
+  },
+  fd_advise(
+    { descriptors },
+    _memory,
+    fd: number,
+    _offset: bigint,
+    _length: bigint,
+    advice: number,
+  ) {
+    descriptors.file(fd, RIGHT.advise);
+    if (advice > LAST_ADVICE) throw new WasiError("EINVAL");
+  },
+  fd_allocate(guest, _memory, fd: number, offset: bigint, length: bigint) {
+    const { file } = openFor(guest, fd, RIGHT.allocate, RIGHT.write);
+    const end = offsetFrom(BigInt(offsetFrom(offset)) + BigInt(offsetFrom(length)));
+    if (end > file.size) file.resize(end);
+  },
+  fd_sync: (guest, _memory, fd: number) => sync(guest, fd, RIGHT.sync),
+  fd_datasync: (guest, _memory, fd: number) => sync(guest, fd, RIGHT.dataSync),
+  fd_close: ({ descriptors }, _memory, fd: number) => descriptors.close(fd),
+  fd_renumber: ({ descriptors }, _memory, from: number, to: number) =>
+    descriptors.renumber(from, to),
+
+  fd_fdstat_get({ descriptors }, memory, fd: number, resultAt: number) {
+    const { kind, flags, rights } = descriptors.get(fd);
+    const view = memory.blank(resultAt, 24);
+    view.setUint8(0, FILETYPES[kind]);
+    view.setUint16(2, flags, true);
+    view.setUint32(8, rights.base, true);
+    view.setUint32(16, rights.inheriting, true);
+  },
+  fd_fdstat_set_flags({ descriptors }, _memory, fd: number, flags: number) {
+    const descriptor = descriptors.get(fd, RIGHT.setFlags);
+    if (descriptor.kind === "file") descriptor.file.setAppending((flags & FD_FLAG.append) !== 0);
+    descriptor.flags = flags;
+  },
+  fd_fdstat_set_rights(
+    { descriptors },
+    _memory,
+    fd: number,
+    baseBits: bigint,
+    inheritingBits: bigint,
+  ) {
+    const descriptor = descriptors.get(fd);
+    const { rights, dropped } = descriptor;
+    const [base, inheriting] = [rightsFrom(baseBits), rightsFrom(inheritingBits)];
+    if (base & ~rights.base || inheriting & ~rights.inheriting) throw new WasiError("ENOTCAPABLE");
+    descriptor.rights = { base, inheriting };
+    descriptor.dropped = {
+      base: dropped.base | (rights.base & ~base),
+      inheriting: dropped.inheriting | (rights.inheriting & ~inheriting),
+    };
+  },
+
+  fd_filestat_get(guest, memory, fd: number, resultAt: number) {
+    writeFilestat(memory, resultAt, statOf(guest, guest.descriptors.get(fd, RIGHT.stat)));
+  },
+  fd_filestat_set_size(guest, _memory, fd: number, size: bigint) {
+    openFor(guest, fd, RIGHT.setSize, RIGHT.write).file.resize(offsetFrom(size));
+  },
+  fd_filestat_set_times(
+    { descriptors, metadata },
+    _memory,
+    fd: number,
+    atimeNs: bigint,
+    mtimeNs: bigint,
+    flags: number,
+  ) {
+    const descriptor = descriptors.get(fd, RIGHT.setTimes);
+    const hostFd = hostFdOf(descriptor);
+    const isWritable =
+      descriptor.kind === "file"
+        ? descriptor.isOnWritableVolume
+        : descriptor.kind === "directory" && descriptor.directory.volume?.writable;
+    if (hostFd === undefined || !isWritable) throw new WasiError("EROFS");
+    metadata.setTimes(
+      { atimeNs, mtimeNs, flags },
+      () => fstatSync(hostFd, { bigint: true }),
+      (atime, mtime) => futimesSync(hostFd, atime, mtime),
+    );
+  },
+
+  fd_prestat_get(guest, memory, fd: number, resultAt: number) {
+    const { length } = preopenName(guest, fd);
+    memory.blank(resultAt, 8).setUint32(4, length, true);
+  },
+  fd_prestat_dir_name(guest, memory, fd: number, address: number, length: number) {
+    const name = preopenName(guest, fd);
+    if (length < name.length) throw new WasiError("ENAMETOOLONG");
+    memory.bytes(address, name.length).set(name);
+  },
+
+  /** A full buffer, whose last entry may be cut, tells the guest that there is more. */
+  fd_readdir(
+    guest,
+    memory,
+    fd: number,
+    address: number,
+    length: number,
+    cookie: bigint,
+    resultAt: number,
+  ) {
+    const descriptor = guest.descriptors.directory(fd, RIGHT.readDirectory);
+    const buffer = memory.bytes(address, length);
+    if (cookie === 0n || !descriptor.listing) {
+      descriptor.listing = [".", "..", ...guest.files.list(placeOf(descriptor.directory))];
+    }
+    let used = 0;
+    for (
+      let index = offsetFrom(cookie);
+      index < descriptor.listing.length && used < length;
+      index++
+    ) {
+      const entry = direntOf(guest, descriptor, index).subarray(0, length - used);
+      buffer.set(entry, used);
+      used += entry.length;
+    }
+    memory.setU32(resultAt, used);
+  },
+};
+
+/** Empty for a name that has gone since the listing was made. */
+function direntOf(
+  { metadata }: Guest,
+  { directory, listing }: DirectoryDescriptor,
+  index: number,
+): Uint8Array {
+  const name = listing?.[index] ?? "";
+  // A guest can't open the parent through this descriptor, so it is not shown the parent's inode.
+  const stat = metadata.at(
+    name === "." || name === ".." ? placeOf(directory) : childOf(directory, name),
+  );
+  if (!stat) return new Uint8Array();
+  const entry = Buffer.alloc(DIRENT_BYTES + Buffer.byteLength(name));
+  entry.writeBigUInt64LE(BigInt(index + 1), 0);
+  entry.writeBigUInt64LE(BigInt.asUintN(64, stat.ino), 8);
+  entry.writeUInt32LE(entry.length - DIRENT_BYTES, 16);
+  entry.writeUInt8(stat.type, 20);
+  entry.write(name, DIRENT_BYTES);
+  return entry;
+}

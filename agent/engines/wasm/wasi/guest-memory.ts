@@ -1,0 +1,65 @@
+import { WasiError } from "./abi.ts";
+
+/** Further buffers are left for the next call, as a short read or write. */
+const IOVECS_MAX = 1024;
+const PATH_BYTES_MAX = 4096;
+
+const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+
+/** A guest's memory for the length of one call. An address outside it is `EFAULT`. */
+export class GuestMemory {
+  readonly #buffer: ArrayBuffer;
+
+  constructor(memory: WebAssembly.Memory | undefined) {
+    this.#buffer = memory?.buffer ?? new ArrayBuffer(0);
+  }
+
+  bytes(address: number, length: number): Uint8Array {
+    this.#check(address, length);
+    return new Uint8Array(this.#buffer, address, length);
+  }
+
+  view(address: number, length: number): DataView {
+    this.#check(address, length);
+    return new DataView(this.#buffer, address, length);
+  }
+
+  /** A view to fill in, with its padding zeroed. */
+  blank(address: number, length: number): DataView {
+    this.bytes(address, length).fill(0);
+    return this.view(address, length);
+  }
+
+  setU32(address: number, value: number): void {
+    this.view(address, 4).setUint32(0, value, true);
+  }
+
+  setU64(address: number, value: number | bigint): void {
+    this.view(address, 8).setBigUint64(0, BigInt(value), true);
+  }
+
+  path(address: number, length: number): string {
+    if (length > PATH_BYTES_MAX) throw new WasiError("ENAMETOOLONG");
+    const bytes = this.bytes(address, length);
+    if (bytes.includes(0)) throw new WasiError("EINVAL");
+    try {
+      return utf8.decode(bytes);
+    } catch {
+      throw new WasiError("EILSEQ");
+    }
+  }
+
+  iovecs(address: number, count: number): Uint8Array[] {
+    const table = this.view(address, Math.min(count, IOVECS_MAX) * 8);
+    const buffers: Uint8Array[] = [];
+    for (let at = 0; at < table.byteLength; at += 8) {
+      const buffer = this.bytes(table.getUint32(at, true), table.getUint32(at + 4, true));
+      if (buffer.length > 0) buffers.push(buffer);
+    }
+    return buffers;
+  }
+
+  #check(address: number, length: number): void {
+    if (!(address + length <= this.#buffer.byteLength)) throw new WasiError("EFAULT");
+  }
+}

@@ -1,0 +1,120 @@
+import {
+  type BigIntStats,
+  closeSync,
+  constants,
+  fdatasyncSync,
+  fstatSync,
+  ftruncateSync,
+  openSync,
+  readSync,
+  writeSync,
+} from "node:fs";
+import { FD_FLAG, WasiError } from "./abi.ts";
+import { type DiskQuota, inodeOf } from "./disk-quota.ts";
+import { OPEN_SAFELY, pathOfOpen } from "./host-files.ts";
+
+/** The most that one system call is asked to move; runtimes refuse 2 GiB and more. */
+const TRANSFER_BYTES_MAX = 2 ** 30;
+
+export interface FileMode {
+  writes: boolean;
+  creates: boolean;
+  appends: boolean;
+}
+
+/** A regular file that a guest has open. Bytes go straight between the disk and its memory. */
+export class OpenFile {
+  fd: number;
+  position = 0;
+  readonly #hostPath: string;
+  readonly #inode: string;
+  readonly #quota: DiskQuota;
+  readonly #access: number;
+  #appends: boolean;
+
+  constructor(hostPath: string, { writes, creates, appends }: FileMode, quota: DiskQuota) {
+    if (creates) quota.checkRoomForName();
+    this.#access = writes || creates ? constants.O_RDWR : constants.O_RDONLY;
+    this.#appends = appends && writes;
+    const creation = creates ? constants.O_CREAT | constants.O_EXCL : 0;
+    this.fd = openSync(hostPath, this.#hostFlags | creation | OPEN_SAFELY, 0o666);
+    const stats = this.stat();
+    if (!stats.isFile()) {
+      closeSync(this.fd);
+      throw new WasiError("EACCES");
+    }
+    this.#hostPath = hostPath;
+    this.#inode = inodeOf(stats);
+    this.#quota = quota;
+    quota.opened(this.#inode);
+    if (creates) quota.named(this.#inode);
+  }
+
+  get size(): number {
+    return fstatSync(this.fd).size;
+  }
+
+  stat(): BigIntStats {
+    return fstatSync(this.fd, { bigint: true });
+  }
+
+  /** Reads at the offset, or without one at the position, which it then moves. */
+  read(buffers: Uint8Array[], offset?: number): number {
+    const start = offset ?? this.position;
+    const total = transfer(buffers, (buffer, length, done) =>
+      readSync(this.fd, buffer, 0, length, start + done),
+    );
+    if (offset === undefined) this.position += total;
+    return total;
+  }
+
+  write(buffers: Uint8Array[], flags: number, offset?: number): number {
+    const { size } = this;
+    const start = this.#appends ? size : (offset ?? this.position);
+    const length = buffers.reduce((sum, buffer) => sum + buffer.length, 0);
+    if (length > 0) this.#quota.resize(this.#inode, Math.max(0, start + length - size));
+    const total = transfer(buffers, (buffer, count, done) =>
+      writeSync(this.fd, buffer, 0, count, this.#appends ? null : start + done),
+    );
+    if (offset === undefined) this.position = start + total;
+    if (flags & (FD_FLAG.sync | FD_FLAG.dataSync)) fdatasyncSync(this.fd);
+    return total;
+  }
+
+  resize(size: number): void {
+    this.#quota.resize(this.#inode, size - this.size);
+    ftruncateSync(this.fd, size);
+  }
+
+  /** The kernel does the appending, so that other writers to a host's file lose nothing. */
+  setAppending(appends: boolean): void {
+    if (appends === this.#appends || this.#access === constants.O_RDONLY) return;
+    this.#appends = appends;
+    const reopened = openSync(pathOfOpen(this.fd, this.#hostPath), this.#hostFlags);
+    closeSync(this.fd);
+    this.fd = reopened;
+  }
+
+  close(): void {
+    this.#quota.closed(this.#inode);
+    closeSync(this.fd);
+  }
+
+  get #hostFlags(): number {
+    return this.#access | (this.#appends ? constants.O_APPEND : 0);
+  }
+}
+
+/** Moves one buffer after another, until one is not moved whole. */
+function transfer(
+  buffers: Uint8Array[],
+  move: (buffer: Uint8Array, length: number, done: number) => number,
+): number {
+  let done = 0;
+  for (const buffer of buffers) {
+    const moved = move(buffer, Math.min(buffer.length, TRANSFER_BYTES_MAX - done), done);
+    done += moved;
+    if (moved < buffer.length || done === TRANSFER_BYTES_MAX) break;
+  }
+  return done;
+}

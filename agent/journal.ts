@@ -1,0 +1,111 @@
+import { messageOf } from "../core/model/errors.ts";
+import { newTag } from "../core/platform/ids.ts";
+import type { Platform } from "../core/platform/platform.ts";
+import { type Deferred, deferred } from "../core/platform/promises.ts";
+import { retry } from "../core/platform/retry.ts";
+import { type Change, claimFormat, type Store, sortable } from "../core/platform/store.ts";
+
+/** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
+const FORMAT_VERSION = 1;
+const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
+
+/** Every key in the agent's store. Leave out the last part to get a prefix. */
+export const keys = {
+  incarnation: "incarnation",
+  lastReport: "last-report",
+  report: (number?: number): string => `report/${number === undefined ? "" : sortable(number)}`,
+  execution: (executionId = ""): string => `execution/${executionId}`,
+};
+
+interface Batch {
+  changes: Change[];
+  sync: boolean;
+  stored: Deferred;
+}
+
+/** Writes to the agent's store in order. Writes that queue up during a sync share the next one. */
+export class Journal {
+  readonly store: Store;
+  /** Names this store. A new one tells the orchestrator that the node remembers nothing. */
+  readonly incarnation: string;
+  readonly #platform: Platform;
+  readonly #closing = new AbortController();
+  #next: Batch | undefined;
+  #isBroken = false;
+  #draining: Promise<void> | undefined;
+
+  private constructor(store: Store, incarnation: string, platform: Platform) {
+    this.store = store;
+    this.incarnation = incarnation;
+    this.#platform = platform;
+  }
+
+  static async open(store: Store, platform: Platform): Promise<Journal> {
+    await claimFormat(store, FORMAT_VERSION);
+    let incarnation = await store.get<string>(keys.incarnation);
+    if (incarnation === undefined) {
+      incarnation = newTag(platform.random);
+      await store.commit([{ key: keys.incarnation, value: incarnation }], { sync: true });
+    }
+    return new Journal(store, incarnation, platform);
+  }
+
+  /** Resolves once the changes are on disk, however long that takes. Rejects only on closing. */
+  write(changes: Change[]): Promise<void> {
+    const batch = this.#enqueue(changes);
+    batch.sync = true;
+    return batch.stored.promise;
+  }
+
+  /** Deletes what would do no harm if a power cut brought it back. */
+  forget(staleKeys: string[]): void {
+    this.#enqueue(staleKeys.map((key) => ({ key, value: undefined })));
+  }
+
+  /** Stops trying again. What is queued still gets one try. */
+  giveUp(): void {
+    this.#closing.abort();
+  }
+
+  async close(): Promise<void> {
+    this.giveUp();
+    await this.#draining;
+  }
+
+  #enqueue(changes: Change[]): Batch {
+    const batch = this.#next ?? { changes: [], sync: false, stored: deferred() };
+    batch.changes.push(...changes);
+    this.#next = batch;
+    this.#draining ??= this.#drain();
+    return batch;
+  }
+
+  async #drain(): Promise<void> {
+    // Lets everything that happened together join the first commit.
+    await undefined;
+    for (let batch = this.#next; batch; batch = this.#next) {
+      this.#next = undefined;
+      try {
+        // Once one batch is given up on, a later one would leave a gap in the outbox.
+        if (this.#isBroken) throw this.#closing.signal.reason;
+        await this.#commit(batch);
+        batch.stored.resolve();
+      } catch (error) {
+        this.#isBroken = true;
+        if (batch.sync) batch.stored.reject(error);
+      }
+    }
+    this.#draining = undefined;
+  }
+
+  async #commit({ changes, sync }: Batch): Promise<void> {
+    const attempt = (): Promise<void> => this.store.commit(changes, { sync });
+    const shouldRetry = (error: unknown): boolean => {
+      this.#platform.logger.error({ error: messageOf(error) }, "The store refuses writes");
+      return true;
+    };
+    const { signal } = this.#closing;
+    if (signal.aborted) return attempt();
+    return retry(this.#platform, { backoff: REFUSED_BACKOFF, signal, shouldRetry }, attempt);
+  }
+}

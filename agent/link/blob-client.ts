@@ -1,0 +1,126 @@
+import { createWriteStream } from "node:fs";
+import { open } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { codeOf, messageOf } from "../../core/model/errors.ts";
+import { MiB } from "../../core/model/resources.ts";
+import { sizeOf } from "../../core/platform/files.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { retry } from "../../core/platform/retry.ts";
+import {
+  blobPath,
+  type ExecutionRef,
+  type UploadRef,
+  type UploadState,
+  uploadPath,
+} from "../../core/protocol/transfers.ts";
+import { type HttpsClient, mayPass } from "./https-client.ts";
+
+export const CHUNK_BYTES_MAX = 1 * MiB;
+const TRANSFER_BACKOFF = { firstMs: 250, maxMs: 30_000 };
+
+/** A second go mends bytes that a power cut at the other end left wrong. A third would not. */
+const UPLOAD_PASSES_MAX = 2;
+
+export interface BlobFile {
+  path: string;
+  sha256: string;
+  size: number;
+}
+
+/**
+ * Moves bulk data to and from the orchestrator. Each call outlasts any loss of the link and goes on
+ * from where it was cut; it ends only with success, a refusal or the signal.
+ */
+export interface BlobClient {
+  /** Fills the file, keeping what it already holds. The caller checks the digest. */
+  download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void>;
+  /** Answers with the offset at which the orchestrator wants the next bytes. */
+  append(
+    upload: UploadRef,
+    offset: number,
+    bytes: Uint8Array,
+    signal: AbortSignal,
+  ): Promise<number>;
+  /** Sends what the orchestrator lacks of the file, and has it made a blob. */
+  upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void>;
+}
+
+export class HttpsBlobClient implements BlobClient {
+  readonly #https: HttpsClient;
+  readonly #platform: Platform;
+
+  constructor(https: HttpsClient, platform: Platform) {
+    this.#https = https;
+    this.#platform = platform;
+  }
+
+  download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void> {
+    return this.#persist(signal, async () => {
+      const offset = await sizeOf(file.path);
+      if (offset !== undefined && offset >= file.size) return;
+      const response = await this.#https.call({
+        method: "GET",
+        path: blobPath(execution, file.sha256),
+        headers: { Range: `bytes=${offset ?? 0}-` },
+        signal,
+      });
+      await pipeline(response, createWriteStream(file.path, { flags: "a" }));
+      if (((await sizeOf(file.path)) ?? 0) < file.size)
+        throw new Error("the download was cut short");
+    });
+  }
+
+  async append(
+    upload: UploadRef,
+    offset: number,
+    body: Uint8Array,
+    signal: AbortSignal,
+  ): Promise<number> {
+    const path = `${uploadPath(upload)}?offset=${offset}`;
+    const call = (): Promise<UploadState> =>
+      this.#https.json({ method: "PATCH", path, body, signal });
+    return (await this.#persist(signal, call)).size;
+  }
+
+  async upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void> {
+    const path = `${uploadPath(upload)}/commit?sha256=${file.sha256}&size=${file.size}`;
+    const commit = (): Promise<UploadState> => this.#https.json({ method: "POST", path, signal });
+    for (let passes = 0; ; passes++) {
+      const { size, committed } = await this.#persist(signal, commit);
+      if (committed) return;
+      if (passes === UPLOAD_PASSES_MAX)
+        throw new Error(`${file.path} no longer matches its digest`);
+      await this.#sendFrom(size, upload, file, signal);
+    }
+  }
+
+  async #sendFrom(
+    start: number,
+    upload: UploadRef,
+    file: BlobFile,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const handle = await open(file.path);
+    try {
+      const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES_MAX, file.size));
+      for (let offset = start; offset < file.size; ) {
+        const { bytesRead } = await handle.read(buffer, 0, buffer.length, offset);
+        if (bytesRead === 0) return;
+        offset = await this.append(upload, offset, buffer.subarray(0, bytesRead), signal);
+      }
+    } finally {
+      await handle.close();
+    }
+  }
+
+  #persist<T>(signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
+    const shouldRetry = (error: unknown): boolean => {
+      if (!mayPass(error) || DISK_ERRORS.has(codeOf(error))) return false;
+      this.#platform.logger.warn({ error: messageOf(error) }, "A transfer was cut, and will go on");
+      return true;
+    };
+    return retry(this.#platform, { backoff: TRANSFER_BACKOFF, signal, shouldRetry }, attempt);
+  }
+}
+
+const DISK_ERRORS: ReadonlySet<unknown> = new Set(["ENOSPC", "EDQUOT", "EROFS", "EIO", "ENOENT"]);

@@ -1,0 +1,149 @@
+import { messageOf } from "../../core/model/errors.ts";
+import { Alarm } from "../../core/platform/clock.ts";
+import { newTag } from "../../core/platform/ids.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { jitteredMs } from "../../core/platform/retry.ts";
+import {
+  CHANNEL_OF,
+  type Desired,
+  decodeDown,
+  encodeMessage,
+  PROTOCOL_VERSION,
+  type Up,
+} from "../../core/protocol/messages.ts";
+import { downTopic, upTopic } from "../../core/protocol/topics.ts";
+import type { Connection, Dial } from "../../core/protocol/transport.ts";
+
+const REDIAL_BACKOFF = { firstMs: 250, maxMs: 60_000 };
+const HELLO_BACKOFF = { firstMs: 4000, maxMs: 60_000 };
+
+/** Only a session that lasted this long resets the backoff, so a flapping link can't spin. */
+const STABLE_SESSION_MS = 30_000;
+
+export interface LinkOptions extends Platform {
+  dial: Dial;
+  keyId: string;
+  incarnation: string;
+  hello(): Up;
+  /** Gets each desired set that is newer than the last. The first one opens the session. */
+  onDesired(desired: Desired): void;
+  onSession(isOpen: boolean): void;
+}
+
+/** The agent's session with the orchestrator. It dials again for as long as the agent lives. */
+export class Link {
+  readonly #options: LinkOptions;
+  readonly #retry: Alarm;
+  #broker: Connection | undefined;
+  #connection = "";
+  #epoch = "";
+  #revision = 0;
+  #openedAtMs: number | undefined;
+  #failures = 0;
+
+  constructor(options: LinkOptions) {
+    this.#options = options;
+    this.#retry = new Alarm(options.clock);
+  }
+
+  dial(): void {
+    const { dial, keyId, random } = this.#options;
+    this.#connection = newTag(random);
+    this.#epoch = "";
+    this.#revision = 0;
+    this.#broker = dial({
+      subscription: downTopic(keyId),
+      will: this.#publication({ type: "offline" }),
+      onOpen: () => this.#sayHello(1),
+      onMessage: ({ payload }) => this.#receive(payload),
+      onClose: (reason) => this.#dialLater(reason),
+    });
+  }
+
+  send(message: Up): void {
+    const { topic, payload } = this.#publication(message);
+    this.#broker?.publish(topic, payload, { retain: message.type === "hello" });
+  }
+
+  async close(): Promise<void> {
+    this.send({ type: "offline" });
+    const broker = this.#broker;
+    this.#broker = undefined;
+    this.#endSession();
+    await broker?.close();
+  }
+
+  #publication(message: Up): { topic: string; payload: string } {
+    const { keyId, incarnation } = this.#options;
+    const envelope = {
+      v: PROTOCOL_VERSION,
+      connection: this.#connection,
+      epoch: this.#epoch,
+      incarnation,
+    };
+    return {
+      topic: upTopic(keyId, CHANNEL_OF[message.type]),
+      payload: encodeMessage(envelope, message),
+    };
+  }
+
+  #sayHello(attempt: number): void {
+    const { hello, random } = this.#options;
+    this.#retry.set(jitteredMs(HELLO_BACKOFF, attempt, random), () => this.#sayHello(attempt + 1));
+    this.send(hello());
+  }
+
+  #receive(payload: string): void {
+    const { logger, clock, onDesired, onSession } = this.#options;
+    let message: ReturnType<typeof decodeDown>;
+    try {
+      message = decodeDown(payload);
+    } catch (error) {
+      logger.warn({ error: messageOf(error) }, "Ignored a message");
+      return;
+    }
+    if (!this.#broker) return;
+
+    // The orchestrator has no session for this connection, or has taken up an older one.
+    if (message.type === "resync" || message.connection !== this.#connection) {
+      if (this.#openedAtMs === undefined) return;
+      this.#endSession();
+      this.#sayHello(1);
+      return;
+    }
+    // Revisions compare only within an epoch. The old orchestrator can't know a new connection.
+    if (this.#epoch !== "" && message.epoch !== this.#epoch) {
+      void this.#broker.close();
+      this.#dialLater("another orchestrator took charge");
+      return;
+    }
+    if (message.type !== "desired" || message.revision <= this.#revision) return;
+
+    this.#epoch = message.epoch;
+    this.#revision = message.revision;
+    onDesired(message);
+    if (this.#openedAtMs !== undefined) return;
+    this.#openedAtMs = clock.monotonicMs();
+    this.#retry.clear();
+    logger.info({}, "Connected to the orchestrator");
+    onSession(true);
+  }
+
+  #endSession(): void {
+    this.#retry.clear();
+    if (this.#openedAtMs === undefined) return;
+    if (this.#options.clock.monotonicMs() - this.#openedAtMs >= STABLE_SESSION_MS)
+      this.#failures = 0;
+    this.#openedAtMs = undefined;
+    this.#options.onSession(false);
+  }
+
+  #dialLater(reason: string): void {
+    const { logger, random } = this.#options;
+    this.#broker = undefined;
+    this.#endSession();
+    const delayMs = Math.round(jitteredMs(REDIAL_BACKOFF, ++this.#failures, random));
+    logger.warn({ reason, retryInMs: delayMs }, "No link to the orchestrator");
+    this.#retry.set(delayMs, () => this.dial());
+  }
+}

@@ -1,0 +1,120 @@
+import { backoffMs } from "../../core/model/duration.ts";
+import type { Report } from "../../core/model/report.ts";
+import { KiB } from "../../core/model/resources.ts";
+import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import type { Change } from "../../core/platform/store.ts";
+import { REPORTS_PER_MESSAGE_MAX, type Up } from "../../core/protocol/messages.ts";
+import { type Journal, keys } from "../journal.ts";
+
+/** A backlog goes out a little at a time, so that heartbeats get through on a slow link. */
+const IN_FLIGHT_BYTES_MAX = 64 * KiB;
+const RESEND_BACKOFF = { firstMs: 5000, maxMs: 60_000 };
+
+/** A short run's start waits this long for its end, which saves the orchestrator a commit. */
+const START_NOTICE_DELAY_MS = 25;
+
+interface Entry {
+  number: number;
+  report: Report;
+  bytes: number;
+}
+
+/** Numbered reports, kept on disk until the orchestrator says that it has stored them. */
+export class Outbox {
+  readonly #journal: Journal;
+  readonly #sendSoon: Alarm;
+  readonly #resend: Alarm;
+  /** Stored and not yet acknowledged, oldest first. The first `#inFlight` have been sent. */
+  readonly #entries: Entry[];
+  #inFlight = 0;
+  #resends = 0;
+  #lastNumber: number;
+  #send: ((message: Up) => void) | undefined;
+
+  private constructor(journal: Journal, clock: Clock, entries: Entry[], lastNumber: number) {
+    this.#journal = journal;
+    this.#sendSoon = new Alarm(clock);
+    this.#resend = new Alarm(clock);
+    this.#entries = entries;
+    this.#lastNumber = lastNumber;
+  }
+
+  static async open(journal: Journal, clock: Clock): Promise<Outbox> {
+    const prefix = keys.report();
+    const stored = await journal.store.list<Report>({ prefix });
+    const entries = stored.map(({ key, value }) =>
+      entryOf(Number(key.slice(prefix.length)), value),
+    );
+    return new Outbox(
+      journal,
+      clock,
+      entries,
+      (await journal.store.get<number>(keys.lastReport)) ?? 0,
+    );
+  }
+
+  /** Stores a report in one commit with the change that it tells of, and then sends it. */
+  async add(report: Report, changes: Change[] = []): Promise<void> {
+    const number = ++this.#lastNumber;
+    await this.#journal.write([
+      ...changes,
+      { key: keys.report(number), value: report },
+      { key: keys.lastReport, value: number },
+    ]);
+    this.#entries.push(entryOf(number, report));
+    if (!this.#send) return;
+    if (report.type !== "started") this.#pump();
+    else if (!this.#sendSoon.isSet) this.#sendSoon.set(START_NOTICE_DELAY_MS, () => this.#pump());
+  }
+
+  acknowledge(lastStored: number): void {
+    const unacknowledged = this.#entries.findIndex(({ number }) => number > lastStored);
+    const done = this.#entries.splice(
+      0,
+      unacknowledged < 0 ? this.#entries.length : unacknowledged,
+    );
+    if (done.length === 0) return;
+    this.#journal.forget(done.map(({ number }) => keys.report(number)));
+    this.#inFlight = Math.max(0, this.#inFlight - done.length);
+    this.#resends = 0;
+    this.#resend.clear();
+    this.#pump();
+  }
+
+  /** Starts sending, from the oldest report, or with `undefined` stops. */
+  sendWith(send: ((message: Up) => void) | undefined): void {
+    this.#send = send;
+    this.#inFlight = 0;
+    this.#resends = 0;
+    this.#resend.clear();
+    this.#pump();
+  }
+
+  #pump(): void {
+    this.#sendSoon.clear();
+    const [oldest] = this.#entries;
+    if (!this.#send || !oldest) return;
+
+    let bytes = 0;
+    const window = this.#entries.slice(0, REPORTS_PER_MESSAGE_MAX).filter((entry) => {
+      bytes += entry.bytes;
+      return bytes <= IN_FLIGHT_BYTES_MAX || entry === oldest;
+    });
+    const unsent = window.slice(this.#inFlight);
+    if (unsent[0]) {
+      const reports = unsent.map(({ report }) => report);
+      this.#inFlight = window.length;
+      this.#send({ type: "reports", first: unsent[0].number, oldest: oldest.number, reports });
+    }
+    if (this.#resend.isSet) return;
+    this.#resend.set(backoffMs(RESEND_BACKOFF, this.#resends + 1), () => {
+      this.#resends++;
+      this.#inFlight = 0;
+      this.#pump();
+    });
+  }
+}
+
+function entryOf(number: number, report: Report): Entry {
+  return { number, report, bytes: JSON.stringify(report).length };
+}

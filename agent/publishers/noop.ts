@@ -1,0 +1,7 @@
+import type { Publisher } from "./publisher.ts";
+
+/** Throws result directories away. Logs are kept whatever the publisher. */
+export const noopPublisher: Publisher = {
+  needsArchive: () => false,
+  publish: async () => undefined,
+};

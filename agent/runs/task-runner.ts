@@ -1,0 +1,231 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { formatDuration } from "../../core/model/duration.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import type { Outcome } from "../../core/model/execution.ts";
+import { blameFor, type Failure, failure, RunError } from "../../core/model/failure.ts";
+import { allowsExitCode, diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
+import { unlessMissing } from "../../core/platform/files.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import type { Engines, Exit } from "../engines/engine.ts";
+import type { BlobClient, BlobFile } from "../link/blob-client.ts";
+import type { Publishers } from "../publishers/publisher.ts";
+import type { Sources } from "../sources/source.ts";
+import { LogShipper } from "./log-shipper.ts";
+import { type ResultDirectory, type Staging, stageTask } from "./mounts.ts";
+import { sealFile, writeResultArchive } from "./result-archive.ts";
+import { NO_OUTPUT, RunLog } from "./run-log.ts";
+import { removeTree, Workspace } from "./workspace.ts";
+
+export interface TaskRunnerOptions extends Platform {
+  workDirectory: string;
+  engines: Engines;
+  sources: Sources;
+  publishers: Publishers;
+  blobs: BlobClient;
+}
+
+/** A run that has ended. Its files are on disk, so delivering it never means running it again. */
+export interface Sealed {
+  outcome: Outcome;
+  publishes: boolean;
+  log?: BlobFile;
+  archive?: BlobFile;
+}
+
+/** Runs one task once: inputs, engine, logs, results. */
+export class TaskRunner {
+  readonly #options: TaskRunnerOptions;
+  /** The executions that have a directory. */
+  readonly #onDisk = new Set<string>();
+
+  constructor(options: TaskRunnerOptions) {
+    this.#options = options;
+  }
+
+  /** Never throws: whatever goes wrong is the outcome's failure. */
+  async run(assignment: Assignment, run: number, signal: AbortSignal): Promise<Sealed> {
+    const { jobId, executionId } = assignment;
+    const { sources, blobs, workDirectory } = this.#options;
+    const task = taskOf(assignment);
+    const workspace = new Workspace(join(workDirectory, executionId));
+    const log = new RunLog(workspace);
+    workspace.hold(log);
+
+    let results: ResultDirectory[] | undefined;
+    let ending: { exitCode?: number; failure?: Failure };
+    try {
+      const staging = await stageTask(task, sources, {
+        execution: { jobId, executionId },
+        workspace,
+        blobs,
+        signal,
+      });
+      results = staging.results;
+      ending = judge(task, await this.#execute({ assignment, run, staging, log, signal }));
+    } catch (error) {
+      ending = { failure: failureOf(signal.aborted ? signal.reason : error) };
+    }
+
+    const sealed: Sealed = {
+      outcome: { output: NO_OUTPUT, failure: ending.failure },
+      publishes: results !== undefined && (!ending.failure || blameFor(ending.failure) === "task"),
+    };
+    try {
+      const { output, path: logPath } = log.finish();
+      sealed.outcome.output = { ...output, exitCode: ending.exitCode };
+      sealed.log = logPath === undefined ? undefined : await sealFile(logPath);
+      if (sealed.publishes && this.#options.publishers[task.Publisher.Type]?.needsArchive(task)) {
+        sealed.archive = await writeResultArchive(workspace.pathOf("result.tar.gz"), {
+          output: sealed.outcome.output,
+          logPath,
+          directories: results ?? [],
+          bytesMax: diskBytesMax(task),
+        });
+      }
+    } catch (error) {
+      sealed.outcome.failure ??= failureOf(error);
+      sealed.publishes = false;
+    }
+    await workspace.release();
+    if (workspace.exists) this.#onDisk.add(executionId);
+    return sealed;
+  }
+
+  /** Publishes the results and uploads a long log. Gives nothing if the signal cut that short. */
+  async deliver(
+    assignment: Assignment,
+    run: number,
+    sealed: Sealed,
+    signal: AbortSignal,
+  ): Promise<Outcome | undefined> {
+    const { publishers, blobs } = this.#options;
+    const { jobId, executionId } = assignment;
+    const outcome = { ...sealed.outcome };
+    try {
+      if (sealed.publishes) {
+        outcome.published = await publishers[taskOf(assignment).Publisher.Type]?.publish({
+          upload: { jobId, executionId, run, kind: "result" },
+          archive: sealed.archive,
+          blobs,
+          signal,
+        });
+      }
+      // Last, since committing it ends the live log that followers read until the report is in.
+      if (sealed.log) {
+        await blobs.upload({ jobId, executionId, run, kind: "log" }, sealed.log, signal);
+        outcome.output = { ...outcome.output, blob: sealed.log.sha256 };
+      }
+      return outcome;
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      return { ...sealed.outcome, failure: sealed.outcome.failure ?? failureOf(error) };
+    }
+  }
+
+  async cleanUp(executionId: string): Promise<void> {
+    if (!this.#onDisk.delete(executionId)) return;
+    await removeTree(join(this.#options.workDirectory, executionId)).catch((error: unknown) => {
+      this.#options.logger.warn(
+        { executionId, error: messageOf(error) },
+        "Could not remove a workspace",
+      );
+    });
+  }
+
+  /** Removes what an earlier process left behind. */
+  async cleanUpAllBut(kept: readonly string[]): Promise<void> {
+    for (const name of (await unlessMissing(readdir(this.#options.workDirectory))) ?? []) {
+      this.#onDisk.add(name);
+      if (!kept.includes(name)) await this.cleanUp(name);
+    }
+  }
+
+  async #execute({ assignment, run, staging, log, signal }: Execute): Promise<Exit> {
+    const { engines, blobs, clock } = this.#options;
+    const { jobId, executionId } = assignment;
+    const task = taskOf(assignment);
+    const engine = engines[task.Engine.Type];
+    if (!engine) throw new Error(`this node has no engine ${task.Engine.Type}`);
+    signal.throwIfAborted();
+
+    const killer = new AbortController();
+    const onStop = (): void => killer.abort(signal.reason);
+    signal.addEventListener("abort", onStop);
+    const cancelTimeout = clock.after(runMsMax(task), () => killer.abort(timeoutOf(task)));
+    const shipper = new LogShipper(log, { jobId, executionId, run, kind: "log" }, blobs, clock);
+    try {
+      const exit = await engine.run({
+        ...staging,
+        task,
+        env: environmentOf(assignment),
+        signal: killer.signal,
+        write(stream, bytes) {
+          try {
+            log.write(stream, bytes);
+            shipper.notice();
+          } catch (error) {
+            killer.abort(error);
+          }
+        },
+      });
+      // Its last words may have been one too many.
+      killer.signal.throwIfAborted();
+      return exit;
+    } finally {
+      shipper.close();
+      cancelTimeout();
+      signal.removeEventListener("abort", onStop);
+    }
+  }
+}
+
+interface Execute {
+  assignment: Assignment;
+  run: number;
+  staging: Staging;
+  log: RunLog;
+  signal: AbortSignal;
+}
+
+function environmentOf(assignment: Assignment): Record<string, string> {
+  const facts = Object.entries({
+    JOB_ID: assignment.jobId,
+    JOB_TYPE: assignment.spec.Type,
+    EXECUTION_ID: assignment.executionId,
+    PARTITION_INDEX: String(assignment.partition),
+    PARTITION_COUNT: String(assignment.spec.Count),
+  });
+  const named = ["DUNLIN", "BACALHAU"].flatMap((prefix) =>
+    facts.map(([key, value]) => [`${prefix}_${key}`, value]),
+  );
+  return { ...taskOf(assignment).Env, ...Object.fromEntries(named) };
+}
+
+function judge(task: Task, { code, likelyCause }: Exit): { exitCode: number; failure?: Failure } {
+  if (allowsExitCode(task, code)) return { exitCode: code };
+  const hint =
+    "See its output with `dunlin job logs`. If that code is fine, list it in AllowedExitCodes.";
+  return {
+    exitCode: code,
+    failure: likelyCause ?? failure("NonZeroExit", `The task exited with code ${code}`, hint),
+  };
+}
+
+function timeoutOf(task: Task): RunError {
+  return new RunError(
+    "ExecutionTimeout",
+    `The task was killed at its time limit of ${formatDuration(runMsMax(task))}`,
+    "Raise Timeouts.ExecutionTimeout.",
+  );
+}
+
+function failureOf(error: unknown): Failure {
+  if (error instanceof RunError) return error.failure;
+  return failure(
+    "NodeError",
+    `The node could not run the task: ${messageOf(error)}`,
+    "See the agent's log and free disk.",
+  );
+}

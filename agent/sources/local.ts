@@ -1,0 +1,60 @@
+import { access, constants, lstat, mkdir, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { codeOf } from "../../core/model/errors.ts";
+import { RunError } from "../../core/model/failure.ts";
+import type { LocalParams } from "../../core/model/task.ts";
+import type { PathPolicy } from "./path-policy.ts";
+import type { Source } from "./source.ts";
+
+type Verdict = { path: string; exists: boolean } | { refusal: string };
+
+/** A file or directory that is already on the node, mounted in place. */
+export function localSource(policy: PathPolicy): Source<LocalParams> {
+  async function inspect({ SourcePath, ReadWrite, CreateAs }: LocalParams): Promise<Verdict> {
+    const verdict = await policy.check(SourcePath, ReadWrite);
+    if ("refusal" in verdict) return verdict;
+    const { path } = verdict;
+    try {
+      const found = await lstat(path);
+      if (!found.isFile() && !found.isDirectory()) {
+        return { refusal: `has ${SourcePath}, but it is neither a file nor a directory` };
+      }
+      await access(path, constants.R_OK | (ReadWrite ? constants.W_OK : 0));
+      return { path, exists: true };
+    } catch (error) {
+      if (codeOf(error) !== "ENOENT")
+        return { refusal: `can't open ${SourcePath} (${codeOf(error)})` };
+      if (CreateAs === "noCreate") return { refusal: `has no ${SourcePath}` };
+      if (ReadWrite) return { path, exists: false };
+      return { refusal: `has no ${SourcePath}, and creates it only with ReadWrite` };
+    }
+  }
+
+  return {
+    async whyNot(params) {
+      const verdict = await inspect(params);
+      return "refusal" in verdict ? verdict.refusal : undefined;
+    },
+    async stage(params) {
+      const verdict = await inspect(params);
+      if ("refusal" in verdict) {
+        throw new RunError(
+          "InputMissing",
+          `The node ${verdict.refusal}`,
+          "It changed after the bid.",
+        );
+      }
+      if (!verdict.exists) await create(verdict.path, params.CreateAs === "file");
+      return { hostPath: verdict.path, writable: params.ReadWrite };
+    },
+  };
+}
+
+async function create(path: string, asFile: boolean): Promise<void> {
+  await mkdir(asFile ? dirname(path) : path, { recursive: true });
+  // O_NOFOLLOW, in case another guest has just put a link there.
+  if (asFile)
+    await writeFile(path, "", {
+      flag: constants.O_CREAT | constants.O_WRONLY | constants.O_NOFOLLOW,
+    });
+}

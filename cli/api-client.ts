@@ -1,0 +1,179 @@
+import { type IncomingMessage, request } from "node:http";
+import { text } from "node:stream/consumers";
+import { codeOf, DunlinError, invalid, messageOf } from "../core/model/errors.ts";
+import { type Frame, FrameDecoder } from "../core/model/frames.ts";
+import type { JobReply, Listing, ResultView, SubmitReply } from "../orchestrator/api/job-routes.ts";
+import type { NodeListing } from "../orchestrator/api/node-routes.ts";
+import type { NodeStateView } from "../orchestrator/api/node-view.ts";
+import type { JobView } from "../orchestrator/api/views.ts";
+import type { ErrorBody } from "../orchestrator/http/errors.ts";
+import type { ClientFlags } from "./options.ts";
+import { checkUploadSize } from "./user-files.ts";
+
+export type Query = Record<string, string | number | boolean | string[] | undefined>;
+
+const PAGE_SIZE_MAX = 1000;
+
+export function clientFor({ api, apiPort, namespace }: ClientFlags): ApiClient {
+  return new ApiClient(api ?? `http://127.0.0.1:${apiPort}`, namespace);
+}
+
+/**
+ * The orchestrator's API, typed. It uses `node:http` because Node's `fetch` gives up on a reply
+ * that is quiet for five minutes, as a followed log may well be.
+ */
+export class ApiClient {
+  readonly #base: URL;
+  readonly #namespace: string | undefined;
+
+  constructor(url: string, namespace?: string) {
+    const full = url.includes("://") ? url : `http://${url}`;
+    if (!full.startsWith("http://") || !URL.canParse(full)) {
+      throw invalid(`${url} is not the API's address`, "Write it like http://127.0.0.1:1234.");
+    }
+    this.#base = new URL(full);
+    this.#namespace = namespace;
+  }
+
+  /** Sends a job's text with the files that it names. */
+  async submit(
+    job: Uint8Array | string,
+    uploads: ReadonlyMap<string, Uint8Array> = new Map(),
+  ): Promise<SubmitReply> {
+    const form = new FormData();
+    form.append("job", new Blob([job as BlobPart]), "job");
+    for (const [name, bytes] of uploads) form.append(name, new Blob([bytes as BlobPart]), "upload");
+    const encoded = new Response(form);
+    const headers = { "Content-Type": encoded.headers.get("Content-Type") ?? "" };
+    const body = new Uint8Array(await encoded.arrayBuffer());
+    checkUploadSize("What the job names", body.length);
+    return readJson(await this.#send("POST", this.#url("jobs"), { headers, body }));
+  }
+
+  job(id: string, query: Query = {}): Promise<JobReply> {
+    return this.#json("GET", jobPath(id), query);
+  }
+
+  /** A `limit` of 0 gives them all. */
+  jobs(query: Query, limit: number): Promise<JobView[]> {
+    return this.#pages("jobs", query, limit, (page: Listing<JobView>) => page.Items);
+  }
+
+  async stop(id: string, reason?: string): Promise<{ EvaluationID: string }> {
+    return this.#json("DELETE", jobPath(id), { reason });
+  }
+
+  async results(id: string): Promise<ResultView[]> {
+    return (await this.#json<Listing<ResultView>>("GET", `${jobPath(id)}/results`)).Items;
+  }
+
+  async *logs(id: string, query: Query = {}): AsyncGenerator<Frame> {
+    const response = await this.#send(
+      "GET",
+      this.#url(`${jobPath(id)}/logs`, { ...query, format: "frames" }),
+    );
+    const decoder = new FrameDecoder();
+    try {
+      for await (const chunk of response) yield* decoder.push(chunk as Buffer);
+    } catch (error) {
+      const hint = `The job is not affected. Read on with \`dunlin job logs -f ${id}\`.`;
+      throw new DunlinError(
+        "ServiceUnavailable",
+        `Lost the orchestrator: ${messageOf(error)}`,
+        hint,
+      );
+    }
+  }
+
+  download(url: string): Promise<AsyncIterable<Uint8Array>> {
+    return this.#send("GET", new URL(url));
+  }
+
+  nodes(query: Query = {}, limit = 0): Promise<NodeStateView[]> {
+    return this.#pages("nodes", query, limit, (page: NodeListing) => page.Nodes);
+  }
+
+  async node(name: string): Promise<NodeStateView> {
+    return (await this.#json<{ Node: NodeStateView }>("GET", `nodes/${encodeURIComponent(name)}`))
+      .Node;
+  }
+
+  async joinToken(): Promise<string> {
+    return (await this.#json<{ Token: string }>("POST", "join-tokens")).Token;
+  }
+
+  async #pages<Page extends { NextToken: string }, Item>(
+    path: string,
+    query: Query,
+    limit: number,
+    itemsOf: (page: Page) => Item[],
+  ): Promise<Item[]> {
+    const wanted = limit || Number.POSITIVE_INFINITY;
+    const items: Item[] = [];
+    let token: string | undefined;
+    do {
+      const size = Math.min(wanted - items.length, PAGE_SIZE_MAX);
+      const page: Page = await this.#json("GET", path, {
+        ...query,
+        limit: size,
+        next_token: token,
+      });
+      items.push(...itemsOf(page));
+      token = page.NextToken;
+    } while (token && items.length < wanted);
+    return items;
+  }
+
+  async #json<T>(method: string, path: string, query: Query = {}): Promise<T> {
+    return readJson(await this.#send(method, this.#url(path, query)));
+  }
+
+  #url(path: string, query: Query = {}): URL {
+    const url = new URL(`/api/v1/orchestrator/${path}`, this.#base);
+    for (const [name, values] of Object.entries({ namespace: this.#namespace, ...query })) {
+      for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
+    }
+    return url;
+  }
+
+  async #send(
+    method: string,
+    url: URL,
+    { headers, body }: { headers?: Record<string, string>; body?: Uint8Array } = {},
+  ): Promise<IncomingMessage> {
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      request(url, { method, headers, agent: false }, resolve).on("error", reject).end(body);
+    }).catch((error: unknown) => {
+      throw new DunlinError(
+        "ServiceUnavailable",
+        `Can't reach an orchestrator at ${url.origin} (${codeOf(error) ?? messageOf(error)})`,
+        "Start one with `dunlin up`, or give its address with --api.",
+      );
+    });
+    if (response.statusCode === 200) return response;
+    const {
+      Code = "BadRequest",
+      Message,
+      Hint = "",
+    } = await readJson<Partial<ErrorBody>>(response);
+    throw new DunlinError(Code, Message ?? `The server answered ${response.statusCode}`, Hint);
+  }
+}
+
+function jobPath(id: string): string {
+  if (/^\.{0,2}$/.test(id))
+    throw invalid("That is not a job's ID or name", "See them all with `dunlin job list`.");
+  return `jobs/${encodeURIComponent(id)}`;
+}
+
+async function readJson<T>(response: IncomingMessage): Promise<T> {
+  try {
+    return JSON.parse(await text(response)) as T;
+  } catch {
+    throw new DunlinError(
+      "ServiceUnavailable",
+      `The server's answer (status ${response.statusCode}) is not a whole one from Dunlin`,
+      "Check the address in --api.",
+    );
+  }
+}

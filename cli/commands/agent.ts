@@ -1,0 +1,33 @@
+import { join } from "node:path";
+import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
+import { parsePairs } from "../../core/model/selectors.ts";
+import type { AgentFlags } from "../options.ts";
+import { print } from "../terminal/print.ts";
+import { type Daemon, runDaemon } from "./daemon.ts";
+
+export function agent(flags: AgentFlags & { join?: string }): Promise<void> {
+  return runDaemon(flags, async (daemon) => {
+    const device = await openDevice(flags, daemon, { joinToken: () => flags.join });
+    void device.connected.then(() => print(`Agent ${device.name} is connected.`));
+  });
+}
+
+export async function openDevice(
+  { dataDir, name, label, allowPath, cpu, memory, disk }: AgentFlags,
+  daemon: Daemon,
+  orchestrator: Pick<DeviceOptions, "joinToken" | "endpoints">,
+): Promise<Device> {
+  const device = await startDevice({
+    ...daemon,
+    ...orchestrator,
+    directory: join(dataDir, "agent"),
+    secretsDirectory: dataDir,
+    name,
+    labels: parsePairs(label),
+    allowedPaths: allowPath,
+    cpu,
+    memoryBytes: memory,
+    diskBytes: disk,
+  });
+  return daemon.cleanup.add(device);
+}

@@ -1,0 +1,48 @@
+import { Cleanup } from "../../core/platform/cleanup.ts";
+import { systemClock } from "../../core/platform/clock.ts";
+import { systemRandom } from "../../core/platform/ids.ts";
+import { createLogger } from "../../core/platform/logger.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { deferred } from "../../core/platform/promises.ts";
+import type { DaemonFlags } from "../options.ts";
+
+/** Being cut off loses nothing, so a shutdown that hangs is not waited for. */
+const SHUTDOWN_MS_MAX = 5000;
+
+export interface Daemon extends Platform {
+  cleanup: Cleanup;
+  /** Aborts at Ctrl-C or SIGTERM. */
+  signal: AbortSignal;
+}
+
+/** Starts something, keeps it up until a signal, and then closes it. */
+export async function runDaemon(
+  { logLevel }: DaemonFlags,
+  start: (daemon: Daemon) => Promise<void>,
+): Promise<void> {
+  const stopping = new AbortController();
+  const stopped = deferred();
+  const onSignal = (): void => {
+    stopping.abort();
+    stopped.resolve();
+  };
+  process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
+
+  const cleanup = new Cleanup();
+  const { signal } = stopping;
+  try {
+    await start({
+      clock: systemClock,
+      random: systemRandom,
+      logger: createLogger(logLevel),
+      cleanup,
+      signal,
+    });
+    await stopped.promise;
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    setTimeout(() => process.exit(), SHUTDOWN_MS_MAX).unref();
+    await cleanup.close();
+  }
+}

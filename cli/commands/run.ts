@@ -1,0 +1,149 @@
+import { stat } from "node:fs/promises";
+import { basename, dirname, resolve } from "node:path";
+import { ARCHIVE_MEDIA_TYPE } from "../../core/model/data-url.ts";
+import { parseDocument } from "../../core/model/document.ts";
+import { invalid } from "../../core/model/errors.ts";
+import { hasEnded, shortId } from "../../core/model/job.ts";
+import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
+import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import type { InputSource } from "../../core/model/task.ts";
+import { uploadsNamedBy } from "../../core/model/uploads.ts";
+import { listSome, plural, quote } from "../../core/model/wording.ts";
+import { packArchive, treeEntries } from "../../core/platform/archive.ts";
+import type { JobReply, SubmitReply } from "../../orchestrator/api/job-routes.ts";
+import { type ApiClient, clientFor } from "../api-client.ts";
+import type { ClientFlags } from "../options.ts";
+import { printLog } from "../terminal/log-output.ts";
+import { print, remark, sentence } from "../terminal/print.ts";
+import { checkUploadSize, readUserFile } from "../user-files.ts";
+
+/** A job that is still waiting after this long says what for. */
+const PATIENCE_MS = 1000;
+
+interface SubmitFlags extends ClientFlags {
+  detach?: boolean;
+}
+
+type RunFlags = SubmitFlags &
+  Omit<QuickRun, "module" | "args" | "inputs" | "selectors"> &
+  Record<"upload" | "input" | "result" | "selector" | "label", string[]>;
+
+export async function runModule(module: string, args: string[], flags: RunFlags): Promise<void> {
+  const uploads = new Map([
+    ["module", await readUserFile(module, "Give the path of a .wasm file.")],
+  ]);
+  const inputs = flags.input.map(nodeInput);
+  for (const [index, upload] of flags.upload.entries()) {
+    const [, path = upload, Target = `/inputs/${basename(resolve(path))}`] =
+      /^(.+):(\/.*)$/.exec(upload) ?? [];
+    const { bytes, MediaType } = await readUpload(path);
+    uploads.set(`input-${index}`, bytes);
+    inputs.push({
+      Source: { Type: "inline", Params: { File: `input-${index}`, MediaType } },
+      Target,
+    });
+  }
+  const { selector: selectors, label: labels, result: outputs } = flags;
+  const job = quickJob({ ...flags, module: "module", args, inputs, selectors, labels, outputs });
+  const client = clientFor(flags);
+  await attend(client, await client.submit(JSON.stringify(job), uploads), flags);
+}
+
+export async function runJobFile(path: string, flags: SubmitFlags): Promise<void> {
+  const client = clientFor(flags);
+  await attend(client, await submitJobFile(client, path), flags);
+}
+
+/** Sends a job file together with the files that it names, which are looked for beside it. */
+export async function submitJobFile(client: ApiClient, path: string): Promise<SubmitReply> {
+  const text = await readUserFile(path);
+  const uploads = new Map<string, Uint8Array>();
+  for (const name of uploadsNamedBy(readSubmission(parseDocument(text)).spec)) {
+    const hint = `The job names ${quote(name)}, which is looked for beside the job file.`;
+    uploads.set(name, await readUserFile(resolve(dirname(path), name), hint));
+  }
+  return client.submit(text, uploads);
+}
+
+async function attend(
+  client: ApiClient,
+  reply: SubmitReply,
+  { detach }: SubmitFlags,
+): Promise<void> {
+  const { JobID, JobVersion, Warnings, Changes, NodesTouched = 0 } = reply;
+  remark(...Warnings.map((warning) => `Warning: ${warning}`));
+  if (Changes) {
+    const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "changes nothing";
+    remark(`Version ${JobVersion} ${what}, and touches ${plural(NodesTouched, "node")}.`);
+  }
+  if (detach) {
+    print(JobID);
+    return;
+  }
+  process.once("SIGINT", () => {
+    remark("", `The job goes on. Stop it with \`dunlin job stop ${shortId(JobID)}\`.`);
+    process.exit(130);
+  });
+  const { Job } = await followJob(client, reply);
+  if (Job.State.StateType === "Completed" && Job.Tasks[0].ResultPaths.length > 0) {
+    remark(`Download its results with \`dunlin job get ${shortId(JobID)}\`.`);
+  }
+}
+
+/** Prints a job's output until it ends. If it did not complete, says why and sets the exit code. */
+export async function followJob(
+  client: ApiClient,
+  { JobID, JobVersion }: SubmitReply,
+): Promise<JobReply> {
+  const version = { job_version: JobVersion };
+  const notice = setTimeout(async () => {
+    const state = (await client.job(JobID, version).catch(() => undefined))?.Job.State;
+    if (state?.StateType === "Queued") remark(`${shortId(JobID)}: ${sentence(state.Message)}`);
+  }, PATIENCE_MS);
+  await printLog(client.logs(JobID, { ...version, follow: true })).finally(() =>
+    clearTimeout(notice),
+  );
+
+  let reply: JobReply;
+  do reply = await client.job(JobID, { ...version, include: "executions", wait: "60s" });
+  while (!hasEnded(reply.Job.State.StateType));
+
+  const { StateType, Message, Details } = reply.Job.State;
+  if (StateType === "Completed") return reply;
+  remark(`${shortId(JobID)} ${StateType.toLowerCase()}: ${sentence(Message)}`);
+  if (Details?.Hint) remark(`Hint: ${Details.Hint}`);
+  const failed = reply.Executions?.Items.findLast(
+    ({ ComputeState }) => ComputeState.Name === "Failed",
+  );
+  const exitCode = failed?.RunOutput?.ExitCode ?? 1;
+  process.exitCode = exitCode >= 1 && exitCode <= 255 ? exitCode : 1;
+  return reply;
+}
+
+function nodeInput(flag: string): InputSource {
+  const [, SourcePath, Target, mode] = /^(\/.*?)(?::(\/.*?))?(?::(r[ow]))?$/.exec(flag) ?? [];
+  if (SourcePath === undefined) {
+    throw invalid(
+      `--input ${quote(flag)} is not an absolute path on the node`,
+      "Write it like /var/log/app:/in. To send a file from this machine, use --upload.",
+    );
+  }
+  return {
+    Source: { Type: "localDirectory", Params: { SourcePath, ReadWrite: mode === "rw" } },
+    Target: Target ?? SourcePath,
+  };
+}
+
+/** A directory travels as an archive. */
+async function readUpload(path: string): Promise<{ bytes: Uint8Array; MediaType?: string }> {
+  if (!(await stat(path).catch(() => undefined))?.isDirectory())
+    return { bytes: await readUserFile(path) };
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of packArchive(treeEntries(path, ""))) {
+    chunks.push(chunk as Buffer);
+    size += (chunk as Buffer).length;
+    checkUploadSize(path, size);
+  }
+  return { bytes: Buffer.concat(chunks), MediaType: ARCHIVE_MEDIA_TYPE };
+}

@@ -1,0 +1,18 @@
+#!/usr/bin/env node
+import { CommanderError } from "commander";
+import { codeOf } from "../core/model/errors.ts";
+import { createProgram } from "./program.ts";
+import { printError } from "./terminal/print.ts";
+
+// As in `dunlin job logs | head`: the reader has had enough.
+process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
+
+try {
+  await createProgram().parseAsync(process.argv);
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+  else {
+    printError(error);
+    process.exitCode = 1;
+  }
+}

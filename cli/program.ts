@@ -1,0 +1,139 @@
+import { Command, Option } from "commander";
+import { VERSION } from "../core/platform/package.ts";
+import {
+  agentOptions,
+  clientOptions,
+  daemonOptions,
+  jobOptions,
+  listOptions,
+  orchestratorOptions,
+  outputOption,
+  repeatable,
+} from "./options.ts";
+import { applySettings, Setting } from "./settings.ts";
+
+// Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory.
+const jobCommands = () => import("./commands/job.ts");
+const nodeCommands = () => import("./commands/node.ts");
+const runCommands = () => import("./commands/run.ts");
+
+export function createProgram(): Command {
+  const program = new Command("dunlin")
+    .description("Run Wasm jobs on a fleet of small machines, next to their data.")
+    .version(VERSION)
+    .showHelpAfterError("Add --help to see how to use it.")
+    .exitOverride()
+    .hook("preAction", (root, command) => applySettings(root, command));
+  addServers(program);
+  addRun(program);
+  addJob(program.command("job").description("Submit and inspect jobs"));
+  addNode(program.command("node").description("Inspect the fleet"));
+  return program;
+}
+
+function command(parent: Command, usage: string, description: string, options: Option[]): Command {
+  const child = parent.command(usage).description(description);
+  for (const option of options) child.addOption(option);
+  return child;
+}
+
+function addServers(program: Command): void {
+  command(program, "up", "Run an orchestrator, its broker and one agent", [
+    ...daemonOptions(),
+    ...orchestratorOptions("open the fleet's ports, and tell devices to dial this address"),
+    ...agentOptions(),
+    new Option("--example", "run the example job once it is up"),
+  ]).action(async (flags) => (await import("./commands/up.ts")).up(flags));
+
+  command(program, "orchestrator", "Run an orchestrator and its broker, open to devices", [
+    ...daemonOptions(),
+    ...orchestratorOptions("the address that devices dial (default: this machine's first)"),
+  ]).action(async (flags) => (await import("./commands/orchestrator.ts")).orchestrator(flags));
+
+  command(program, "agent", "Run an agent on this device", [
+    ...daemonOptions(),
+    new Setting("--join <token>", "enrol with this token; needed only the first time"),
+    ...agentOptions(),
+  ]).action(async (flags) => (await import("./commands/agent.ts")).agent(flags));
+
+  command(
+    program,
+    "join-token",
+    "Print a token with which one device can join",
+    clientOptions(),
+  ).action(async (flags) => (await nodeCommands()).joinToken(flags));
+}
+
+function addRun(program: Command): void {
+  command(program, "run <module> [args...]", "Run a Wasm module and show its output", [
+    repeatable(
+      new Option(
+        "-u, --upload <file[:target]>",
+        "send a file or directory along (default target: /inputs/NAME)",
+      ),
+    ),
+    repeatable(new Option("-i, --input <path:target[:rw]>", "mount a path that is on the node")),
+    repeatable(new Option("-r, --result <path>", "keep what the task writes to this directory")),
+    repeatable(new Option("-e, --env <key=value>", "set a variable")),
+    repeatable(new Option("-s, --selector <selector>", "run only on nodes whose labels match")),
+    repeatable(new Option("--label <key=value>", "label the job")),
+    new Option("--name <name>", "name the job; a name in use makes a new version"),
+    new Option("--count <n>", "run this many partitions"),
+    new Option("--priority <n>", "higher goes first among waiting jobs"),
+    new Option("--entrypoint <function>", "the export to call (default: _start)"),
+    new Option("--cpu <cores>", "reserve this much CPU (default: 100m)"),
+    new Option("--memory <size>", "the memory limit (default: 128MiB)"),
+    new Option("--disk <size>", "the limit on what it writes (default: 1GiB)"),
+    new Option("--timeout <duration>", "the limit on its run time (default: 1h)"),
+    new Option("--queue-timeout <duration>", "wait this long for a node that can run it"),
+    new Option("-d, --detach", "print the job's ID, and don't wait"),
+    ...jobOptions(),
+  ])
+    .addHelpText(
+      "after",
+      "\nExample:\n  dunlin run summarise.wasm -u readings.csv -- /inputs/readings.csv",
+    )
+    .action(async (module, args, flags) => (await runCommands()).runModule(module, args, flags));
+}
+
+function addJob(job: Command): void {
+  command(job, "run <file>", "Submit a JSON or YAML job (- for stdin) and show its output", [
+    new Option("-d, --detach", "print the job's ID, and don't wait"),
+    ...clientOptions(),
+  ]).action(async (file, flags) => (await runCommands()).runJobFile(file, flags));
+
+  command(job, "list", "List jobs, the newest first", [...listOptions(20), ...jobOptions()]).action(
+    async (flags) => (await jobCommands()).listJobs(flags),
+  );
+
+  command(job, "describe <job>", "Show a job's state, executions and history", [
+    outputOption(),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).describeJob(id, flags));
+
+  command(job, "logs <job>", "Print a job's output", [
+    new Option("-f, --follow", "go on until the job ends"),
+    new Option("--execution <id>", "of this execution only"),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).showLogs(id, flags));
+
+  command(job, "get <job>", "Download a job's results", [
+    new Option("--output-dir <directory>", "an empty or new directory (default: job-ID)"),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await import("./commands/job-get.ts")).getResults(id, flags));
+
+  command(job, "stop <job>", "Stop a job", [
+    new Option("--reason <text>", "shown in the job's history"),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).stopJob(id, flags));
+}
+
+function addNode(node: Command): void {
+  command(node, "list", "List nodes", [...listOptions(0), ...clientOptions()]).action(
+    async (flags) => (await nodeCommands()).listNodes(flags),
+  );
+  command(node, "describe <node>", "Show a node's hardware, capacity and labels", [
+    outputOption(),
+    ...clientOptions(),
+  ]).action(async (name, flags) => (await nodeCommands()).describeNode(name, flags));
+}

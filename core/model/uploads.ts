@@ -1,0 +1,37 @@
+import type { JobSpec } from "./job.ts";
+import { MiB } from "./resources.ts";
+import { isInline, isWasm, type ModuleRef, sourcesOf, type Task } from "./task.ts";
+
+/** For a job and its files together. */
+export const UPLOAD_BYTES_MAX = 64 * MiB;
+
+/**
+ * A copy of the job in which each module path that leads into no input names an upload instead.
+ * Other modules can import it by that file's name, less `.wasm`.
+ */
+export function withUploadedModules(spec: JobSpec): JobSpec {
+  const copy = structuredClone(spec);
+  for (const task of copy.Tasks) {
+    if (!isWasm(task.Engine)) continue;
+    const params = task.Engine.Params;
+    const resolve = (module: ModuleRef): ModuleRef => {
+      if (typeof module !== "string" || isMounted(task, module)) return module;
+      const Alias = module.replace(/^.*[\\/]|\.wasm$/g, "");
+      return { Source: { Type: "inline", Params: { File: module } }, Alias };
+    };
+    params.EntryModule = resolve(params.EntryModule);
+    params.ImportModules = params.ImportModules.map(resolve);
+  }
+  return copy;
+}
+
+/** The names of the files that must be sent along with a job. */
+export function uploadsNamedBy(spec: JobSpec): string[] {
+  const sources = withUploadedModules(spec).Tasks.flatMap(sourcesOf).filter(isInline);
+  return [...new Set(sources.flatMap(({ Params }) => ("File" in Params ? [Params.File] : [])))];
+}
+
+function isMounted({ InputSources }: Task, path: string): boolean {
+  const absolute = `/${path.replace(/^(\.?\/)+/, "")}/`;
+  return InputSources.some(({ Target }) => Target === "/" || absolute.startsWith(`${Target}/`));
+}

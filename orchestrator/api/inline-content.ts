@@ -1,0 +1,82 @@
+import {
+  type Content,
+  FILE_MEDIA_TYPE,
+  formatDataUrl,
+  parseDataUrl,
+} from "../../core/model/data-url.ts";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { JobSpec } from "../../core/model/job.ts";
+import { formatBytes, KiB } from "../../core/model/resources.ts";
+import { type InlineParams, isInline, type Spec, sourcesOf } from "../../core/model/task.ts";
+import { withUploadedModules } from "../../core/model/uploads.ts";
+import { quote } from "../../core/model/wording.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+
+/** Larger content becomes a blob, so that specs stay small enough for MQTT. */
+const INLINE_BYTES_MAX = 2 * KiB;
+const INLINE_TOTAL_BYTES_MAX = 8 * KiB;
+export const SPEC_BYTES_MAX = 64 * KiB;
+
+export type Uploads = ReadonlyMap<string, Uint8Array>;
+
+/** Stores a job's uploads and its large inline data, and gives back the job that refers to them. */
+export async function storeInlineContent(
+  given: JobSpec,
+  uploads: Uploads,
+  blobs: BlobStore,
+): Promise<JobSpec> {
+  const spec = withUploadedModules(given);
+  const large: Uint8Array[] = [];
+  let inlineBytes = 0;
+
+  for (const source of spec.Tasks.flatMap(sourcesOf).filter(isInline)) {
+    const content = await contentOf(source, uploads, blobs);
+    if (!content) continue;
+    const { bytes, mediaType } = content;
+    if (bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes)) {
+      inlineBytes += bytes.length;
+      if ("File" in source.Params) source.Params = { URL: formatDataUrl(content) };
+    } else {
+      large.push(bytes);
+      source.Params = { Blob: sha256(bytes), Size: bytes.length, MediaType: mediaType };
+    }
+  }
+  checkSpecSize(spec);
+  for (const bytes of large) await blobs.put(bytes);
+  return spec;
+}
+
+/** The source's content, unless it is a blob already. */
+async function contentOf(
+  source: Spec<InlineParams>,
+  uploads: Uploads,
+  blobs: BlobStore,
+): Promise<Content | undefined> {
+  const { Params } = source;
+  if ("URL" in Params) return parseDataUrl(Params.URL);
+  if ("Blob" in Params) {
+    const Size = await blobs.size(Params.Blob);
+    if (Size === undefined) {
+      throw invalid(`Blob: ${Params.Blob} is not on this orchestrator`, "Send the file itself.");
+    }
+    source.Params = { ...Params, Size };
+    return undefined;
+  }
+  const bytes = uploads.get(Params.File) ?? uploads.get(Params.File.replace(/^.*[\\/]/, ""));
+  if (bytes) return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
+  throw invalid(
+    `The job names the file ${quote(Params.File)}, which was neither uploaded nor mounted as an input`,
+    "Send it along: curl -F job=@job.yaml -F file=@FILE, or `dunlin job run job.yaml`.",
+  );
+}
+
+function checkSpecSize(spec: JobSpec): void {
+  const bytes = Buffer.byteLength(JSON.stringify(spec));
+  if (bytes <= SPEC_BYTES_MAX) return;
+  throw new DunlinError(
+    "TooLarge",
+    `Apart from its files the job is ${formatBytes(bytes)}, and the limit is ${formatBytes(SPEC_BYTES_MAX)}`,
+    "Move long arguments and variables into an input file.",
+  );
+}

@@ -1,0 +1,66 @@
+import { parseDocument } from "../../core/model/document.ts";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { readSubmission, type Submission } from "../../core/model/schema/job-schema.ts";
+import { UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
+import { quote } from "../../core/model/wording.ts";
+import { readBody } from "../http/request-body.ts";
+import type { Request } from "./context.ts";
+import { type Part, readForm } from "./form.ts";
+import type { Uploads } from "./inline-content.ts";
+
+/** Reads a job sent as JSON or YAML under any Content-Type, or as a form with its files. */
+export async function readJobBody(
+  c: Request,
+): Promise<{ submission: Submission; uploads: Uploads }> {
+  const body = await readBody(c.env.incoming, UPLOAD_BYTES_MAX);
+  const parts = await readForm(c.req.header("Content-Type"), body);
+  if (!parts) return { submission: readBareJob(body), uploads: new Map() };
+
+  const job = parts.find(({ field }) => field.toLowerCase() === "job");
+  if (!job) throw invalid("The form has no field named job", "Add -F job=@job.yaml.");
+  const submission = readSubmission(parseDocument(job.bytes));
+  return { submission, uploads: uploadsOf(parts.filter((part) => part !== job)) };
+}
+
+/** A job may name an upload by its file name, or by its field's name, which can hold a path. */
+function uploadsOf(parts: Part[]): Uploads {
+  const names = parts.map(({ fileName }) => fileName);
+  const uploads = new Map<string, Uint8Array>();
+  for (const { fileName, bytes } of parts) {
+    const isUnique = names.indexOf(fileName) === names.lastIndexOf(fileName);
+    if (fileName !== undefined && isUnique) uploads.set(fileName, bytes);
+  }
+  for (const { field, bytes } of parts) uploads.set(field, bytes);
+  return uploads;
+}
+
+function readBareJob(body: Buffer): Submission {
+  try {
+    return readSubmission(parseDocument(body));
+  } catch (error) {
+    throw (error instanceof DunlinError && explainCurlSlip(body, error)) || error;
+  }
+}
+
+function explainCurlSlip(body: Buffer, error: DunlinError): DunlinError | undefined {
+  const start = body.toString("utf8", 0, 256).trim();
+  if (start.startsWith("\0asm")) {
+    return invalid(
+      "The body is a Wasm module, not a job",
+      "Run it with: curl -F module=@FILE …/api/v1/run",
+    );
+  }
+  if (/^@?[\w./-]+\.(ya?ml|json)$/.test(start)) {
+    return invalid(
+      `The body is only the file's name, ${quote(start)}`,
+      "Use curl --data-binary @FILE.",
+    );
+  }
+  if (start === "" || /^[{[]/.test(start) || body.includes("\n") || error.code === "TooLarge") {
+    return undefined;
+  }
+  return invalid(
+    `${error.message} (the body has no line breaks)`,
+    "curl -d strips newlines, which YAML needs. Use curl --data-binary @job.yaml.",
+  );
+}

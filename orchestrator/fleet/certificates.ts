@@ -1,0 +1,72 @@
+import "reflect-metadata";
+import { createPrivateKey, generateKeyPairSync, type KeyObject, randomBytes } from "node:crypto";
+import * as x509 from "@peculiar/x509";
+import { keyIdOf, SERVER_NAME } from "../../core/protocol/enrolment.ts";
+
+/** A certificate and its private key, in PEM. */
+export interface Identity {
+  cert: string;
+  key: string;
+}
+
+const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
+const CA_NAME = "CN=Dunlin fleet CA";
+
+/** A device that boots with a wrong clock must still get in. Membership is checked live instead. */
+const VALIDITY = { notBefore: new Date(0), notAfter: new Date("9999-12-31T23:59:59Z") };
+
+export async function createCa(): Promise<Identity> {
+  const { publicKey, key } = newKeyPair();
+  const cert = await sign(key, CA_NAME, publicKey, [
+    new x509.BasicConstraintsExtension(true, 0, true),
+    new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
+  ]);
+  return { cert, key };
+}
+
+export async function createServerIdentity(ca: Identity): Promise<Identity> {
+  const { publicKey, key } = newKeyPair();
+  const cert = await sign(ca.key, `CN=${SERVER_NAME}`, publicKey, [
+    ...leafExtensions(x509.ExtendedKeyUsage.serverAuth),
+    new x509.SubjectAlternativeNameExtension([{ type: "dns", value: SERVER_NAME }]),
+  ]);
+  return { cert, key };
+}
+
+export function certifyNode(ca: Identity, publicKey: KeyObject): Promise<string> {
+  const extensions = leafExtensions(x509.ExtendedKeyUsage.clientAuth);
+  return sign(ca.key, `CN=${keyIdOf(publicKey)}`, publicKey, extensions);
+}
+
+function leafExtensions(usage: x509.ExtendedKeyUsage): x509.Extension[] {
+  return [
+    new x509.BasicConstraintsExtension(false, undefined, true),
+    new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+    new x509.ExtendedKeyUsageExtension([usage]),
+  ];
+}
+
+function newKeyPair(): { publicKey: KeyObject; key: string } {
+  const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+  return { publicKey, key: privateKey.export({ type: "pkcs8", format: "pem" }).toString() };
+}
+
+async function sign(
+  caKey: string,
+  subject: string,
+  publicKey: KeyObject,
+  extensions: x509.Extension[],
+): Promise<string> {
+  const pkcs8 = new Uint8Array(createPrivateKey(caKey).export({ type: "pkcs8", format: "der" }));
+  const certificate = await x509.X509CertificateGenerator.create({
+    ...VALIDITY,
+    serialNumber: `01${randomBytes(15).toString("hex")}`,
+    issuer: CA_NAME,
+    subject,
+    publicKey: new Uint8Array(publicKey.export({ type: "spki", format: "der" })),
+    signingKey: await crypto.subtle.importKey("pkcs8", pkcs8, ALGORITHM, false, ["sign"]),
+    signingAlgorithm: ALGORITHM,
+    extensions,
+  });
+  return certificate.toString("pem");
+}

@@ -1,0 +1,25 @@
+import { isBidding, isPlaced } from "../../core/model/execution.ts";
+import type { Assignment, Desired } from "../../core/protocol/messages.ts";
+import type { Snapshot } from "../scheduler/snapshot.ts";
+
+/** What a node should have, with the specs of whatever it isn't `holding` yet. */
+export function desiredSetOf(
+  state: Snapshot,
+  nodeId: string,
+  holding: ReadonlySet<string>,
+): Omit<Desired, "revision"> {
+  const executions = [...state.executionsOn(nodeId)];
+  const assignments = executions.flatMap(
+    ({ id: executionId, jobId, jobVersion, taskName, partition }): Assignment[] => {
+      const spec = holding.has(executionId) ? undefined : state.job(jobId)?.spec;
+      return spec ? [{ executionId, jobId, jobVersion, taskName, partition, spec }] : [];
+    },
+  );
+  return {
+    type: "desired",
+    bid: executions.filter(isBidding).map(({ id }) => id),
+    run: executions.filter(isPlaced).map(({ id }) => id),
+    assignments,
+    acked: state.node(nodeId)?.reportsAcked ?? 0,
+  };
+}

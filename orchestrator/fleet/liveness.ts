@@ -1,0 +1,60 @@
+import type { Moment } from "../../core/model/evaluation.ts";
+import type { Presence, Vitals } from "../../core/model/node.ts";
+import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import { SILENCE_MS_MAX } from "../../core/protocol/messages.ts";
+
+/** Which nodes are connected, and since when. */
+export class Liveness {
+  readonly #clock: Clock;
+  readonly #now: () => Moment;
+  readonly #nodes = new Map<string, { presence: Presence; alarm: Alarm }>();
+  readonly #notHeardYet: Presence;
+
+  constructor(clock: Clock, now: () => Moment) {
+    this.#clock = clock;
+    this.#now = now;
+    const { wallMs, steadyMs } = now();
+    // The orchestrator's own absence is not a node's silence, so each gets the full allowance anew.
+    const sinceSteadyMs = steadyMs + SILENCE_MS_MAX;
+    this.#notHeardYet = { connected: false, sinceMs: wallMs, sinceSteadyMs };
+  }
+
+  of(nodeId: string): Presence {
+    return this.#nodes.get(nodeId)?.presence ?? this.#notHeardYet;
+  }
+
+  /** Calls `onSilent` if the node then goes unheard for too long. */
+  connect(nodeId: string, onSilent: () => void): void {
+    const alarm = this.#set(nodeId, true);
+    this.heard(nodeId);
+    const check = (): void => {
+      const silentMs = this.#now().steadyMs - (this.of(nodeId).heardSteadyMs ?? 0);
+      if (silentMs >= SILENCE_MS_MAX) onSilent();
+      else alarm.set(SILENCE_MS_MAX - silentMs, check);
+    };
+    check();
+  }
+
+  heard(nodeId: string, vitals?: Vitals): void {
+    const known = this.#nodes.get(nodeId);
+    if (!known) return;
+    const { wallMs: heardAtMs, steadyMs: heardSteadyMs } = this.#now();
+    known.presence = { ...known.presence, heardAtMs, heardSteadyMs, ...(vitals && { vitals }) };
+  }
+
+  disconnect(nodeId: string): void {
+    this.#set(nodeId, false).clear();
+  }
+
+  close(): void {
+    for (const { alarm } of this.#nodes.values()) alarm.clear();
+  }
+
+  #set(nodeId: string, connected: boolean): Alarm {
+    const { wallMs: sinceMs, steadyMs: sinceSteadyMs } = this.#now();
+    const alarm = this.#nodes.get(nodeId)?.alarm ?? new Alarm(this.#clock);
+    const presence = { ...this.of(nodeId), connected, sinceMs, sinceSteadyMs };
+    this.#nodes.set(nodeId, { presence, alarm });
+    return alarm;
+  }
+}

@@ -1,0 +1,81 @@
+import type { Env, Hono } from "hono";
+import { codeOf, DunlinError, type ErrorCode, messageOf } from "../../core/model/errors.ts";
+import { quote } from "../../core/model/wording.ts";
+import type { Logger } from "../../core/platform/logger.ts";
+
+const STATUS_OF: Record<ErrorCode, number> = {
+  BadRequest: 400,
+  ValidationError: 400,
+  Unauthorized: 401,
+  Forbidden: 403,
+  NotFound: 404,
+  ResourceInUse: 409,
+  TooLarge: 413,
+  ResourceExhausted: 429,
+  InternalError: 500,
+  ServiceUnavailable: 503,
+};
+
+/** Bacalhau's error body, plus `Retryable`. */
+export interface ErrorBody {
+  Status: number;
+  Code: ErrorCode;
+  Message: string;
+  Hint: string;
+  Retryable: boolean;
+  Component: string;
+  RequestID: string;
+}
+
+/** Makes every error and every unknown route answer in the same shape. */
+export function answerErrors<E extends Env>(app: Hono<E>, logger: Logger): void {
+  app.onError((error) => errorResponse(error, logger));
+  app.notFound(({ req }) => {
+    const message = `There is no route ${req.method} ${quote(req.path)}`;
+    const hint = "Jobs are at /api/v1/orchestrator/jobs; POST a module to /api/v1/run.";
+    return errorResponse(new DunlinError("NotFound", message, hint), logger);
+  });
+}
+
+export function errorResponse(thrown: unknown, logger: Logger): Response {
+  const RequestID = crypto.randomUUID();
+  const error = explain(thrown);
+  if (error.code === "InternalError") {
+    const stack = thrown instanceof Error ? thrown.stack : messageOf(thrown);
+    logger.error({ requestId: RequestID, error: stack }, "A request failed");
+  }
+  const body: ErrorBody = {
+    Status: STATUS_OF[error.code],
+    Code: error.code,
+    Message: error.message,
+    Hint: error.hint,
+    Retryable: error.retryable,
+    Component: "Orchestrator",
+    RequestID,
+  };
+  const headers = {
+    "Content-Type": "application/json",
+    ...(error.retryable && { "Retry-After": "1" }),
+  };
+  return new Response(`${JSON.stringify(body)}\n`, { status: body.Status, headers });
+}
+
+function explain(error: unknown): DunlinError {
+  if (error instanceof DunlinError) return error;
+  const code = codeOf(error);
+  if (code === "ENOSPC" || code === "EDQUOT") {
+    return new DunlinError(
+      "ServiceUnavailable",
+      "The orchestrator's disk is full",
+      "Free some space.",
+    );
+  }
+  if (code === "ECONNRESET" || code === "ERR_STREAM_PREMATURE_CLOSE") {
+    return new DunlinError("BadRequest", "The request was cut short", "Send it again.");
+  }
+  return new DunlinError(
+    "InternalError",
+    "The orchestrator met an error that it did not expect",
+    "Its log has the details, under this RequestID.",
+  );
+}

@@ -1,0 +1,57 @@
+import { DunlinError } from "../../core/model/errors.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+
+/** Streams at the client's pace, and stops reading when the client leaves. */
+export function streamResponse(chunks: AsyncIterable<Uint8Array>, init: ResponseInit): Response {
+  let iterator: AsyncIterator<Uint8Array> | undefined;
+  const source: UnderlyingDefaultSource<Uint8Array> = {
+    async pull(controller) {
+      iterator ??= chunks[Symbol.asyncIterator]();
+      const next = await iterator.next();
+      if (next.done) controller.close();
+      else controller.enqueue(next.value);
+    },
+    async cancel() {
+      await iterator?.return?.();
+    },
+  };
+  // Nothing is read until it is asked for, so a HEAD request opens no file.
+  return new Response(new ReadableStream(source, { highWaterMark: 0 }), init);
+}
+
+/** Serves a blob, from an offset if the request has `Range: bytes=N-`. */
+export async function blobResponse(
+  blobs: BlobStore,
+  digest: string,
+  range: string | undefined,
+  contentType = "application/octet-stream",
+): Promise<Response> {
+  const size = await requireBlob(blobs, digest);
+  const offset = Number(/^bytes=(\d{1,15})-$/.exec(range ?? "")?.[1] ?? 0);
+  if (offset > 0 && offset >= size) {
+    return new Response(null, { status: 416, headers: { "Content-Range": `bytes */${size}` } });
+  }
+  const chunks = {
+    [Symbol.asyncIterator]: () => blobs.read(digest, offset)[Symbol.asyncIterator](),
+  };
+  return streamResponse(chunks, {
+    status: offset > 0 ? 206 : 200,
+    headers: {
+      "Content-Type": contentType,
+      "Content-Length": String(size - offset),
+      "Accept-Ranges": "bytes",
+      ...(offset > 0 && { "Content-Range": `bytes ${offset}-${size - 1}/${size}` }),
+    },
+  });
+}
+
+/** The blob's size. */
+export async function requireBlob(blobs: BlobStore, digest: string): Promise<number> {
+  const size = await blobs.size(digest);
+  if (size !== undefined) return size;
+  throw new DunlinError(
+    "NotFound",
+    `The blob ${digest} is not on this orchestrator`,
+    "Submit the job again, with the file itself.",
+  );
+}

@@ -1,0 +1,128 @@
+import { DunlinError } from "../core/model/errors.ts";
+import { hasEnded, type Job, type JobSpec, shortId } from "../core/model/job.ts";
+import { formatPath } from "../core/model/schema/fields.ts";
+import type { Submission } from "../core/model/schema/job-schema.ts";
+import type { Platform } from "../core/platform/platform.ts";
+import { keys } from "./state/layout.ts";
+import type { Records } from "./state/records.ts";
+import type { Transaction } from "./state/transaction.ts";
+import type { Watchers } from "./state/watchers.ts";
+import type { Writer } from "./state/writer.ts";
+
+export const LIVE_JOBS_MAX = 100_000;
+
+export interface Receipt {
+  jobId: string;
+  version: number;
+  /** Empty if there was nothing to do. */
+  evaluationId: string;
+  warnings: string[];
+  /** For a name that was in use: the fields that differ, and the nodes that start or stop work. */
+  update?: { changes: string[]; nodesTouched: number };
+}
+
+interface JobsOptions extends Platform {
+  writer: Writer;
+  records: Records;
+  watchers: Watchers;
+}
+
+/** What users do to jobs. Each change is on disk before its promise resolves. */
+export class Jobs {
+  readonly #options: JobsOptions;
+
+  constructor(options: JobsOptions) {
+    this.#options = options;
+  }
+
+  submit({ spec, force, warnings }: Submission): Promise<Receipt> {
+    return this.#options.writer.write(async (transaction) => {
+      const previous = await jobNamed(transaction, spec);
+      const changes = previous ? differences(previous.spec, spec, []) : [];
+      if (previous && !hasEnded(previous.state) && changes.length === 0 && !force) {
+        const warning = `${previous.spec.Name} is unchanged and has not ended, so nothing new was started.`;
+        const { id: jobId, version } = previous;
+        return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
+      }
+      if (transaction.state.jobCount >= LIVE_JOBS_MAX) {
+        throw new DunlinError(
+          "ResourceExhausted",
+          `${LIVE_JOBS_MAX} jobs are already waiting or running`,
+          "Try again once some have ended, or stop some.",
+        );
+      }
+
+      const jobId = previous?.id ?? `j-${this.#options.random.uuid()}`;
+      const plan = transaction.evaluate({ type: "job-submitted", jobId, spec, previous });
+      const own = plan.executions.filter((execution) => execution.jobId === jobId);
+      return {
+        jobId,
+        version: (previous?.version ?? 0) + 1,
+        evaluationId: plan.evaluationId,
+        warnings,
+        update: previous && {
+          changes,
+          nodesTouched: new Set(own.map(({ nodeId }) => nodeId)).size,
+        },
+      };
+    });
+  }
+
+  /** Answers with the evaluation's ID, which is empty if the job was already stopped. */
+  stop(jobId: string, reason: string): Promise<string> {
+    return this.#options.writer.write(async (transaction) => {
+      if (transaction.state.job(jobId)) {
+        return transaction.evaluate({ type: "job-stopped", jobId, reason }).evaluationId;
+      }
+      const state = (await transaction.get<Job>(keys.job(jobId)))?.state;
+      if (state === "Stopped") return "";
+      throw new DunlinError(
+        "ResourceInUse",
+        `${shortId(jobId)} has already ended as ${state}`,
+        "Only a job that waits or runs can be stopped.",
+      );
+    });
+  }
+
+  /** The submitted version once it has ended, or as it stands at the timeout or an abort. */
+  async waitForEnd(
+    { jobId, version }: Pick<Receipt, "jobId" | "version">,
+    timeoutMs: number,
+    signal: AbortSignal,
+  ): Promise<Job> {
+    const { clock, records, watchers } = this.#options;
+    const deadlineMs = clock.monotonicMs() + timeoutMs;
+    const watch = watchers.watch(jobId, signal);
+    try {
+      for (;;) {
+        const latest = await records.job(jobId);
+        const job = latest && (await records.jobVersion(latest, version));
+        if (!job) throw new Error(`version ${version} of ${jobId} is not in the store`);
+        const leftMs = deadlineMs - clock.monotonicMs();
+        if (hasEnded(job.state) || leftMs <= 0 || !(await watch.changed(leftMs))) return job;
+      }
+    } finally {
+      watch.close();
+    }
+  }
+}
+
+async function jobNamed(
+  transaction: Transaction,
+  { Namespace, Name }: JobSpec,
+): Promise<Job | undefined> {
+  if (Name === undefined) return undefined;
+  const jobId = await transaction.get<string>(keys.jobByName(Namespace, Name));
+  return jobId === undefined ? undefined : transaction.get<Job>(keys.job(jobId));
+}
+
+/** The paths at which two JSON values differ. */
+function differences(a: unknown, b: unknown, path: PropertyKey[]): string[] {
+  if (typeof a !== "object" || typeof b !== "object" || a === null || b === null) {
+    return a === b ? [] : [formatPath(path)];
+  }
+  const [left, right] = [new Map(Object.entries(a)), new Map(Object.entries(b))];
+  return [...new Set([...left.keys(), ...right.keys()])].flatMap((key) =>
+    differences(left.get(key), right.get(key), [...path, Array.isArray(a) ? Number(key) : key]),
+  );
+}

@@ -1,0 +1,111 @@
+import { type Backoff, backoffMs } from "../../core/model/duration.ts";
+import { type Execution, isLive } from "../../core/model/execution.ts";
+import { type Needs, whyFull, whyUnfit } from "../../core/model/fit.ts";
+import type { Job } from "../../core/model/job.ts";
+import { matches, preferencesOf } from "../../core/model/selectors.ts";
+import { listSome } from "../../core/model/wording.ts";
+import { NEVER } from "./deadlines.ts";
+import type { Draft, NodeView } from "./draft.ts";
+
+const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
+const TEMPORARY_REFUSALS_MAX = 20;
+
+export interface Obstacle {
+  nodeId: string;
+  reason: string;
+  /** Waiting won't help. */
+  final: boolean;
+  /** When it passes by itself. */
+  untilSteadyMs: number;
+}
+
+export interface Survey {
+  /** The nodes that can take a partition now, best first. */
+  ranked: NodeView[];
+  /** Why each other node can't. */
+  obstacles: Obstacle[];
+}
+
+/** Filters and ranks the fleet for a job. */
+export function surveyNodes(draft: Draft, job: Job, needs: Needs): Survey {
+  const pastByNode = new Map<string, Execution[]>();
+  for (const execution of draft.executionsOf(job.id)) {
+    const past = pastByNode.get(execution.nodeId) ?? [];
+    past.push(execution);
+    pastByNode.set(execution.nodeId, past);
+  }
+
+  const scored: { view: NodeView; penalties: number[] }[] = [];
+  const obstacles: Obstacle[] = [];
+  for (const view of draft.nodes()) {
+    const past = pastByNode.get(view.node.id) ?? [];
+    const obstacle = obstacleOn(view, needs, past, draft.now.steadyMs);
+    if (obstacle) obstacles.push(obstacle);
+    else scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past)) });
+  }
+  scored.sort((a, b) => compareInOrder(a.penalties, b.penalties));
+  return { ranked: scored.map(({ view }) => view), obstacles };
+}
+
+function obstacleOn(
+  { node, presence, usage }: NodeView,
+  needs: Needs,
+  past: Execution[],
+  nowMs: number,
+): Obstacle | undefined {
+  const nodeId = node.id;
+  const unfit = node.membership === "APPROVED" ? whyUnfit(needs, node.info) : "is not approved";
+  if (unfit) return { nodeId, reason: unfit, final: true, untilSteadyMs: NEVER };
+
+  const refused = past.filter((each) => each.refusal && each.nodeRevision === node.infoRevision);
+  const lasting =
+    refused.find(({ refusal }) => !refusal?.temporary) ?? refused[TEMPORARY_REFUSALS_MAX];
+  if (lasting?.refusal) {
+    return { nodeId, reason: lasting.refusal.reason, final: true, untilSteadyMs: NEVER };
+  }
+
+  const busy = presence.connected ? whyFull(needs.resources, node.info, usage) : "is disconnected";
+  if (busy) return { nodeId, reason: busy, final: false, untilSteadyMs: NEVER };
+
+  const latest = refused.sort((a, b) => a.changedSteadyMs - b.changedSteadyMs).at(-1);
+  if (!latest?.refusal) return undefined;
+  const untilSteadyMs = latest.changedSteadyMs + backoffMs(ASK_AGAIN, refused.length);
+  if (untilSteadyMs <= nowMs) return undefined;
+  return { nodeId, reason: latest.refusal.reason, final: false, untilSteadyMs };
+}
+
+/** Lower is better. Each rule only breaks the ties of the rules before it. */
+type Penalty = (view: NodeView, job: Job, past: Execution[]) => number;
+
+const letDownBefore: Penalty = (_view, _job, past) =>
+  past.filter(({ failure, refusal }) => failure ?? refusal).length;
+
+const unmetPreferences: Penalty = ({ node }, { spec }) =>
+  preferencesOf(spec.Constraints).filter((wish) => !matches(node.info.labels, wish)).length;
+
+const ownPartitions: Penalty = (_view, _job, past) => past.filter(isLive).length;
+
+const shareInUse: Penalty = ({ node: { info }, usage: { resources } }) =>
+  Math.max(resources.CPU / info.capacity.CPU, resources.Memory / info.capacity.Memory);
+
+const PENALTIES: readonly Penalty[] = [letDownBefore, unmetPreferences, ownPartitions, shareInUse];
+
+function compareInOrder(a: number[], b: number[]): number {
+  const at = a.findIndex((penalty, index) => penalty !== b[index]);
+  return (a[at] ?? 0) - (b[at] ?? 0);
+}
+
+/** Each reason once, with the nodes that gave it. Reasons that may pass come first. */
+export function describeObstacles(obstacles: readonly Obstacle[]): string {
+  if (obstacles.length === 0) return "no node has joined yet";
+  const nodesByReason = new Map<string, string[]>();
+  for (const { reason, nodeId } of obstacles.toSorted(
+    (a, b) => Number(a.final) - Number(b.final),
+  )) {
+    const nodeIds = nodesByReason.get(reason) ?? [];
+    nodeIds.push(nodeId);
+    nodesByReason.set(reason, nodeIds);
+  }
+  const lines = [...nodesByReason].map(([reason, nodeIds]) => `${listSome(nodeIds, 3)} ${reason}`);
+  return listSome(lines, 8, "; ");
+}

@@ -1,0 +1,28 @@
+import { parseDuration } from "../../core/model/duration.ts";
+import { BID_TTL_MS, type Execution, isBidding, isLive } from "../../core/model/execution.ts";
+import type { Job } from "../../core/model/job.ts";
+import type { Presence } from "../../core/model/node.ts";
+import type { OpenPartition } from "./partitions.ts";
+
+/** Every deadline, in steady time. `NEVER` sorts after them all. */
+export const NEVER = Number.POSITIVE_INFINITY;
+
+export function totalDeadline({ spec, submittedSteadyMs }: Job): number {
+  const { TotalTimeout } = spec.Tasks[0].Timeouts;
+  return TotalTimeout > 0 ? submittedSteadyMs + TotalTimeout * 1000 : NEVER;
+}
+
+/** A partition that is tried again gets the whole `QueueTimeout` again. */
+export function queueDeadline({ spec }: Job, { readySteadyMs }: OpenPartition): number {
+  const { QueueTimeout } = spec.Tasks[0].Timeouts;
+  return QueueTimeout > 0 ? readySteadyMs + QueueTimeout * 1000 : NEVER;
+}
+
+/** When to stop waiting for the execution's node: for its bid, or for its return. */
+export function executionDeadline(job: Job, execution: Execution, presence: Presence): number {
+  if (!isLive(execution)) return NEVER;
+  const silentSince = presence.connected ? NEVER : presence.sinceSteadyMs;
+  if (isBidding(execution)) return Math.min(execution.changedSteadyMs + BID_TTL_MS, silentSince);
+  const { ReplaceAfter } = job.spec.Disconnect;
+  return ReplaceAfter === "never" ? NEVER : silentSince + parseDuration(ReplaceAfter);
+}

@@ -1,0 +1,51 @@
+import type { Trigger } from "../../core/model/evaluation.ts";
+import { isBidding, isLive } from "../../core/model/execution.ts";
+import type { Failure } from "../../core/model/failure.ts";
+import type { Job } from "../../core/model/job.ts";
+import type { Draft } from "./draft.ts";
+
+/** Adds a job or, if its name is in use, replaces that job's current version. */
+export function submitJob(
+  draft: Draft,
+  { jobId, spec, previous }: Extract<Trigger, { type: "job-submitted" }>,
+): void {
+  const version = (previous?.version ?? 0) + 1;
+  cancelExecutions(draft, jobId, `Replaced by version ${version}`);
+  const sequence = draft.nextSequence();
+  const job: Job = {
+    id: jobId,
+    version,
+    revision: (previous?.revision ?? 0) + 1,
+    spec: { ...spec, Name: spec.Name ?? jobId },
+    state: "Pending",
+    message: previous ? `Version ${version} submitted` : "Submitted",
+    createdSequence: previous?.createdSequence ?? sequence,
+    submittedSequence: sequence,
+    submittedSteadyMs: draft.now.steadyMs,
+    createdAtMs: previous?.createdAtMs ?? draft.now.wallMs,
+    modifiedAtMs: draft.now.wallMs,
+  };
+  draft.addVersion(job, previous);
+}
+
+export function stopJob(
+  draft: Draft,
+  { jobId, reason }: Extract<Trigger, { type: "job-stopped" }>,
+): void {
+  const job = draft.liveJob(jobId);
+  if (!job) return;
+  cancelExecutions(draft, jobId, reason);
+  draft.updateJob(job, { state: "Stopped", message: reason });
+}
+
+export function failJob(draft: Draft, job: Job, failure: Failure): void {
+  cancelExecutions(draft, job.id, failure.message);
+  draft.updateJob(job, { state: "Failed", message: failure.message, failure });
+}
+
+function cancelExecutions(draft: Draft, jobId: string, message: string): void {
+  for (const execution of draft.executionsOf(jobId).filter(isLive)) {
+    const state = isBidding(execution) ? "BidRejected" : "Cancelled";
+    draft.updateExecution(execution, { state, message });
+  }
+}

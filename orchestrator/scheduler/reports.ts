@@ -1,0 +1,59 @@
+import type { Trigger } from "../../core/model/evaluation.ts";
+import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
+import type { Report } from "../../core/model/report.ts";
+import type { Draft } from "./draft.ts";
+
+/** Takes in a node's reports, and names the jobs that they touch. */
+export function applyReports(
+  draft: Draft,
+  { nodeId, reports, acked, ended }: Extract<Trigger, { type: "node-reported" }>,
+): string[] {
+  const node = draft.node(nodeId)?.node;
+  if (!node) return [];
+  draft.putNode({ ...node, reportsAcked: acked });
+
+  return reports.flatMap((report) => {
+    const execution =
+      draft.execution(report.jobId, report.executionId) ??
+      ended.find(({ id }) => id === report.executionId);
+    if (execution?.nodeId !== nodeId) return [];
+    const change = isLive(execution) ? progress(execution, report) : epilogue(execution, report);
+    if (change) draft.updateExecution(execution, change);
+    return change?.state ? [execution.jobId] : [];
+  });
+}
+
+/** What a report changes. One that does not fit the execution's state changes nothing. */
+function progress(execution: Execution, report: Report): Partial<Execution> | undefined {
+  const { state, nodeId } = execution;
+  if (report.type === "bid") {
+    return state === "AskedForBid" ? { state: "BidOffered", message: `${nodeId} bid` } : undefined;
+  }
+  if (report.type === "declined") {
+    if (execution.run > 0) return undefined;
+    const { refusal } = report;
+    return { state: "Declined", refusal, message: `${nodeId} declined: ${refusal.reason}` };
+  }
+  const { run } = report;
+  if (!isPlaced(execution) || run < execution.run) return undefined;
+  switch (report.type) {
+    case "started": {
+      const again = run > 1 ? ` again, after a restart (run ${run})` : "";
+      return { state: "Running", run, message: `Running on ${nodeId}${again}` };
+    }
+    case "publishing":
+      return { state: "Publishing", run, message: "Uploading its logs and results" };
+    case "finished": {
+      const { failure } = report.outcome;
+      const message = failure?.message ?? `Completed on ${nodeId}`;
+      return { ...report.outcome, state: failure ? "Failed" : "Completed", run, message };
+    }
+  }
+}
+
+/** An execution that was cancelled or given up on keeps its verdict, and gains only its output. */
+function epilogue(execution: Execution, report: Report): Partial<Execution> | undefined {
+  const wasPlaced = execution.state === "Cancelled" || execution.state === "Failed";
+  if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
+  return { run: report.run, output: report.outcome.output };
+}

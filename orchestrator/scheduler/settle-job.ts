@@ -1,0 +1,57 @@
+import { type Execution, isBidding } from "../../core/model/execution.ts";
+import { failure } from "../../core/model/failure.ts";
+import type { Job } from "../../core/model/job.ts";
+import { executionDeadline, totalDeadline } from "./deadlines.ts";
+import type { Draft } from "./draft.ts";
+import { failJob } from "./job-changes.ts";
+
+/** Ends what is overdue and answers bids. This only ever frees room. */
+export function settleJob(draft: Draft, jobId: string): void {
+  const job = draft.liveJob(jobId);
+  if (!job) return;
+  if (totalDeadline(job) <= draft.now.steadyMs) {
+    const { TotalTimeout } = job.spec.Tasks[0].Timeouts;
+    const message = `The job did not end within its TotalTimeout of ${TotalTimeout}s`;
+    failJob(draft, job, failure("TotalTimeout", message, "Raise Timeouts.TotalTimeout."));
+    return;
+  }
+  for (const execution of draft.executionsOf(jobId)) {
+    const presence = draft.snapshot.presence(execution.nodeId);
+    const isOverdue = executionDeadline(job, execution, presence) <= draft.now.steadyMs;
+    if (isOverdue) giveUpOn(draft, job, execution);
+  }
+  answerBids(draft, jobId);
+}
+
+function giveUpOn(draft: Draft, job: Job, execution: Execution): void {
+  const { nodeId } = execution;
+  if (isBidding(execution)) {
+    const refusal = { reason: "did not bid in time", temporary: true };
+    const message = `${nodeId} ${refusal.reason}`;
+    draft.updateExecution(execution, { state: "BidRejected", refusal, message });
+    return;
+  }
+  const lost = failure(
+    "NodeLost",
+    `${nodeId} stayed disconnected for more than ${job.spec.Disconnect.ReplaceAfter}`,
+    "To wait longer for a silent node, raise Disconnect.ReplaceAfter or set it to never.",
+  );
+  draft.updateExecution(execution, { state: "Failed", message: lost.message, failure: lost });
+}
+
+/** The first bid for a partition wins it. */
+function answerBids(draft: Draft, jobId: string): void {
+  const bids = draft.executionsOf(jobId).filter(isBidding);
+  const winners = new Map<number, Execution>();
+  for (const bid of bids) {
+    if (bid.state === "BidOffered" && !winners.has(bid.partition)) winners.set(bid.partition, bid);
+  }
+  for (const bid of bids) {
+    const winner = winners.get(bid.partition);
+    if (winner === bid) {
+      draft.updateExecution(bid, { state: "Assigned", message: `Accepted ${bid.nodeId}'s bid` });
+    } else if (winner) {
+      draft.updateExecution(bid, { state: "BidRejected", message: `${winner.nodeId} bid first` });
+    }
+  }
+}

@@ -1,0 +1,137 @@
+import { DunlinError } from "../../core/model/errors.ts";
+import type { Execution } from "../../core/model/execution.ts";
+import type { HistoryEvent } from "../../core/model/history.ts";
+import { type Job, shortId } from "../../core/model/job.ts";
+import type { Node } from "../../core/model/node.ts";
+import { listSome, quote } from "../../core/model/wording.ts";
+import type { Entry, Range, Store } from "../../core/platform/store.ts";
+import { keys } from "./layout.ts";
+
+/** How many records one page may look at. A page that runs out is short, and has a next one. */
+const SCANNED_PER_PAGE_MAX = 10_000;
+
+export interface PageRequest<T> {
+  limit: number;
+  /** The cursor that the page before this one ended with. */
+  after?: string;
+  reverse?: boolean;
+  accept(item: T): boolean;
+}
+
+export interface Page<T> {
+  items: T[];
+  cursor: string | undefined;
+  hasMore: boolean;
+}
+
+/** Reads what has been committed. */
+export class Records {
+  readonly #store: Store;
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  job(jobId: string): Promise<Job | undefined> {
+    return this.#store.get(keys.job(jobId));
+  }
+
+  /** Finds a job by its ID, by its name in the namespace, or by the start of its ID. */
+  async findJob(reference: string, namespace: string): Promise<Job> {
+    const isIdLike = /^[\w-]{1,64}$/.test(reference);
+    const exact = isIdLike ? await this.job(reference) : undefined;
+    if (exact) return exact;
+    const namedId = await this.#store.get<string>(keys.jobByName(namespace, reference));
+    const named = namedId === undefined ? undefined : await this.job(namedId);
+    if (named) return named;
+
+    const prefix = keys.job(reference.startsWith("j-") ? reference : `j-${reference}`);
+    const jobs = isIdLike ? await this.#values<Job>({ prefix, limit: 5 }) : [];
+    if (jobs.length > 1) {
+      const ids = jobs.map(({ id }) => shortId(id));
+      throw new DunlinError(
+        "BadRequest",
+        `Several jobs start with ${quote(reference)}, among them ${listSome(ids, ids.length)}`,
+        "Give more of the ID.",
+      );
+    }
+    if (jobs[0]) return jobs[0];
+    throw new DunlinError(
+      "NotFound",
+      `No job has the ID ${quote(reference)}, or that name in the namespace ${quote(namespace)}`,
+      "See them all with `dunlin job list`.",
+    );
+  }
+
+  /** The job as it was at the end of the given version. */
+  async jobVersion(latest: Job, version: number): Promise<Job | undefined> {
+    if (version === latest.version) return latest;
+    return this.#store.get(keys.supersededJob(latest.id, version));
+  }
+
+  execution(jobId: string, executionId: string): Promise<Execution | undefined> {
+    return this.#store.get(keys.execution(jobId, executionId));
+  }
+
+  /** Oldest first; of one version of the job, or of all. */
+  async executions(jobId: string, version?: number): Promise<Execution[]> {
+    const executions = await this.#values<Execution>({ prefix: keys.execution(jobId) });
+    return executions
+      .filter(({ jobVersion }) => version === undefined || jobVersion === version)
+      .sort((a, b) => a.sequence - b.sequence);
+  }
+
+  history(jobId: string, request: PageRequest<HistoryEvent>): Promise<Page<HistoryEvent>> {
+    return this.#page(keys.event(jobId), request, async (value) => value as HistoryEvent);
+  }
+
+  jobs(orderBy: "created_at" | "modified_at", request: PageRequest<Job>): Promise<Page<Job>> {
+    const index = orderBy === "created_at" ? keys.jobByCreation() : keys.jobByChange();
+    return this.#page(index, request, (jobId) => this.job(jobId as string));
+  }
+
+  async liveJobs(): Promise<Job[]> {
+    const jobIds = await this.#values<string>({ prefix: keys.liveJob() });
+    const jobs = await Promise.all(jobIds.map((jobId) => this.job(jobId)));
+    return jobs.filter((job) => job !== undefined);
+  }
+
+  nodes(): Promise<Node[]> {
+    return this.#values({ prefix: keys.node() });
+  }
+
+  async #values<T>(range: Range): Promise<T[]> {
+    return (await this.#store.list<T>(range)).map(({ value }) => value);
+  }
+
+  async #page<T>(
+    prefix: string,
+    { limit, after, reverse, accept }: PageRequest<T>,
+    load: (value: unknown) => Promise<T | undefined>,
+  ): Promise<Page<T>> {
+    const items: T[] = [];
+    let cursor = after;
+    let batchSize = limit + 1;
+    for (let scanned = 0; scanned < SCANNED_PER_PAGE_MAX; batchSize = Math.max(batchSize, 256)) {
+      const from = cursor === undefined ? undefined : prefix + cursor;
+      const entries: Entry<unknown>[] = await this.#store.list({
+        prefix,
+        after: from,
+        reverse,
+        limit: batchSize,
+      });
+      const loaded = await Promise.all(entries.map(({ value }) => load(value)));
+      for (const [index, { key }] of entries.entries()) {
+        const item = loaded[index];
+        if (item !== undefined && accept(item)) {
+          if (items.length === limit) return { items, cursor, hasMore: true };
+          items.push(item);
+        }
+        cursor = key.slice(prefix.length);
+      }
+      if (entries.length < batchSize) return { items, cursor, hasMore: false };
+      scanned += entries.length;
+    }
+    return { items, cursor, hasMore: true };
+  }
+}

@@ -1,0 +1,156 @@
+import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import type { Moment, Plan } from "../../core/model/evaluation.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { retry } from "../../core/platform/retry.ts";
+import type { Store } from "../../core/platform/store.ts";
+import type { LiveState } from "./live-state.ts";
+import { Transaction } from "./transaction.ts";
+
+const STEPS_PER_COMMIT_MAX = 256;
+const STEPS_WAITING_MAX = 50_000;
+const RECOVERY_BACKOFF = { firstMs: 200, maxMs: 5000 };
+
+export type Step<T> = (transaction: Transaction) => T | Promise<T>;
+export type CommitListener = (plans: readonly Plan[]) => void;
+
+interface Queued {
+  step: Step<unknown>;
+  resolve(value: unknown): void;
+  reject(error: unknown): void;
+}
+
+export interface WriterOptions extends Platform {
+  store: Store;
+  now(): Moment;
+  /** Builds the live state from the store. */
+  load(): Promise<LiveState>;
+}
+
+/**
+ * The one place where the orchestrator's state changes. Steps run one at a time; those that queue
+ * up during a sync share the next one. Nobody hears of a change before it is on disk.
+ */
+export class Writer {
+  readonly #options: WriterOptions;
+  readonly #listeners: CommitListener[] = [];
+  readonly #closing = new AbortController();
+  #queue: Queued[] = [];
+  #state: LiveState;
+  #draining: Promise<void> | undefined;
+  /** Set from a refused commit until the state has been read back. */
+  #refusal: unknown;
+
+  constructor(state: LiveState, options: WriterOptions) {
+    this.#state = state;
+    this.#options = options;
+  }
+
+  /** Outside a step or a listener, this may be one commit ahead of the store. */
+  get state(): LiveState {
+    return this.#state;
+  }
+
+  onCommit(listener: CommitListener): void {
+    this.#listeners.push(listener);
+  }
+
+  /** Resolves once the step's changes are on disk. A step may throw only before it changes anything. */
+  write<T>(step: Step<T>): Promise<T> {
+    return new Promise<T>((resolve, reject) => {
+      this.#closing.signal.throwIfAborted();
+      if (this.#refusal) throw this.#refusal;
+      if (this.#queue.length >= STEPS_WAITING_MAX) {
+        throw new DunlinError(
+          "ResourceExhausted",
+          "The orchestrator is overloaded",
+          "Try again shortly.",
+        );
+      }
+      this.#queue.push({ step, resolve, reject } as Queued);
+      this.#draining ??= this.#drain();
+    });
+  }
+
+  /** Evaluates every live job, which rebuilds the waiting queue and the deadlines. */
+  resume(): Promise<void> {
+    return this.write(evaluateEveryJob);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(
+      new DunlinError(
+        "ServiceUnavailable",
+        "The orchestrator is shutting down",
+        "Try again shortly.",
+      ),
+    );
+    await this.#draining;
+  }
+
+  async #drain(): Promise<void> {
+    // Lets everything that arrived together join the first commit.
+    await undefined;
+    while (this.#queue.length > 0) {
+      const batch = this.#queue.splice(0, STEPS_PER_COMMIT_MAX);
+      try {
+        await this.#commit(batch);
+      } catch (error) {
+        this.#refusal = error;
+        for (const { reject } of [...batch, ...this.#queue.splice(0)]) reject(error);
+        await this.#recover(error);
+        this.#refusal = undefined;
+      }
+    }
+    this.#draining = undefined;
+  }
+
+  async #commit(batch: Queued[]): Promise<void> {
+    const { store, random, now, logger } = this.#options;
+    const transaction = new Transaction(this.#state, store, random, now);
+    const answers: (() => void)[] = [];
+    for (const { step, resolve, reject } of batch) {
+      try {
+        const value = await step(transaction);
+        answers.push(() => resolve(value));
+      } catch (error) {
+        // Even a refusal may rest on an earlier step, so it too waits for the commit.
+        answers.push(() => reject(error));
+      }
+    }
+    await transaction.commit();
+
+    const notices = this.#listeners.map((listener) => () => listener(transaction.plans));
+    for (const effect of [...transaction.effects, ...notices, ...answers]) {
+      try {
+        effect();
+      } catch (error) {
+        logger.error({ error: messageOf(error) }, "Acting on a commit failed");
+      }
+    }
+  }
+
+  /** Memory is now ahead of the store, or maybe not. The store is the truth. */
+  async #recover(cause: unknown): Promise<void> {
+    const { logger, load } = this.#options;
+    const shouldRetry = (error: unknown): boolean => {
+      logger.error({ error: messageOf(error) }, "The store refuses writes");
+      return true;
+    };
+    shouldRetry(cause);
+    const options = { backoff: RECOVERY_BACKOFF, signal: this.#closing.signal, shouldRetry };
+    await retry(this.#options, options, async () => {
+      this.#state = await load();
+      const step = evaluateEveryJob;
+      await this.#commit([{ step, resolve: () => {}, reject: shouldRetry }]);
+    }).catch(() => {
+      // Only closing ends the retries.
+    });
+  }
+}
+
+function evaluateEveryJob(transaction: Transaction): void {
+  const { state } = transaction;
+  for (const { id } of state.jobs().sort(state.waiting.order)) {
+    transaction.evaluate({ type: "job-due", jobId: id });
+  }
+}
