@@ -1,6 +1,6 @@
-import { createReadStream, createWriteStream } from "node:fs";
+import { createReadStream } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { codeOf } from "../../core/model/errors.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
@@ -25,7 +25,8 @@ export interface ResultContent {
 
 export async function writeResultArchive(path: string, content: ResultContent): Promise<BlobFile> {
   try {
-    await pipeline(packArchive(entriesOf(content)), createWriteStream(path));
+    // Unlike a write stream, this is done with the file when it fails, so cleaning up can follow.
+    await writeFile(path, packArchive(entriesOf(content)));
   } catch (error) {
     if (codeOf(error) !== "ENAMETOOLONG") throw error;
     throw new RunError(

@@ -1,11 +1,10 @@
 import { mkdirSync } from "node:fs";
-import { readdir, rename, rm } from "node:fs/promises";
+import { readdir, rename, rmdir, unlink } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
 import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
 
-/** Half of Linux's PATH_MAX. */
-const PATH_LENGTH_SAFE = 2048;
+/** With one more name and the root, this is still within every system's limit on a path. */
+const NESTED_PATH_BYTES_MAX = 400;
 
 /** A run's own directory. It is made on first use, so a small job writes nothing to the card. */
 export class Workspace {
@@ -47,26 +46,24 @@ export class Workspace {
 
 /** Removes a tree, even one that a guest has nested deeper than a path can name. */
 export async function removeTree(root: string): Promise<void> {
-  for (;;) {
-    try {
-      return await rm(root, { recursive: true, force: true });
-    } catch (error) {
-      if (codeOf(error) !== "ENAMETOOLONG" || !(await hoistDeepDirectories(root, root)))
-        throw error;
+  const hoisted: string[] = [];
+  const empty = async (directory: string): Promise<void> => {
+    for (const entry of await readdir(directory, { withFileTypes: true })) {
+      const path = join(directory, entry.name);
+      if (!entry.isDirectory()) await unlink(path);
+      else if (Buffer.byteLength(path) - root.length < NESTED_PATH_BYTES_MAX) await remove(path);
+      else {
+        const shallow = join(root, crypto.randomUUID());
+        await rename(path, shallow);
+        hoisted.push(shallow);
+      }
     }
-  }
-}
-
-/** Answers whether it moved any. */
-async function hoistDeepDirectories(root: string, directory: string): Promise<boolean> {
-  if (Buffer.byteLength(directory) > root.length + PATH_LENGTH_SAFE) {
-    await rename(directory, join(root, crypto.randomUUID()));
-    return true;
-  }
-  let hasMoved = false;
-  for (const entry of await readdir(directory, { withFileTypes: true })) {
-    if (entry.isDirectory() && (await hoistDeepDirectories(root, join(directory, entry.name))))
-      hasMoved = true;
-  }
-  return hasMoved;
+  };
+  const remove = async (directory: string): Promise<void> => {
+    await empty(directory);
+    await rmdir(directory);
+  };
+  await empty(root);
+  for (let next = hoisted.pop(); next; next = hoisted.pop()) await remove(next);
+  await rmdir(root);
 }

@@ -5,7 +5,7 @@ import {
   path_open,
 } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
 
-/** Dunlin opens `/` for every guest, as the first descriptor after the standard streams. */
+/** Dunlin opens `/` for a guest with mounts, as the first descriptor after the standard streams. */
 const ROOT: u32 = 3;
 const FOLLOW_SYMLINKS: u32 = 1;
 const RIGHT_TO_READ: u64 = 2;

@@ -23,7 +23,7 @@ let valueColumn = -1;
 let skipped = 0;
 
 function fail(message: string): void {
-  console.error(message);
+  process.stderr.write(`${message}\n`);
   process.exit(1);
 }
 

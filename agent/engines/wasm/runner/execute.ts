@@ -14,6 +14,8 @@ import type { ModuleCache } from "./module-cache.ts";
 /** An idle runner collects no garbage, so one whose guest used more than this is not kept. */
 const REUSABLE_MEMORY_BYTES_MAX = 64 * MiB;
 
+const BUNS_QUOTE_OF_OUR_CODE = / \(evaluating .*$/;
+
 /** Runs one guest to its end. */
 export function execute(
   request: RunRequest,
@@ -78,7 +80,9 @@ function verdictOn(
   if (ending instanceof GuestExit) return { exit: { code: ending.code, likelyCause } };
   if (ending instanceof RunError) return { failure: ending.failure };
   const cause =
-    ending instanceof Error ? ending.message : "it threw an exception that it did not catch";
+    ending instanceof Error
+      ? ending.message.replace(BUNS_QUOTE_OF_OUR_CODE, "")
+      : "it threw an exception that it did not catch";
   const hint = "The program crashed. Its stderr may say why: see `dunlin job logs`.";
   return { failure: likelyCause ?? failure("Trap", `The task trapped: ${cause}`, hint) };
 }

@@ -44,12 +44,14 @@ export class Wasi {
     descriptors.add({ kind: "stdin", ...granting(streamRights | RIGHT.read) });
     descriptors.add({ kind: "output", stream: STDOUT, ...granting(streamRights | RIGHT.write) });
     descriptors.add({ kind: "output", stream: STDERR, ...granting(streamRights | RIGHT.write) });
-    descriptors.add({
-      kind: "directory",
-      directory: this.files.root,
-      preopenedAs: "/",
-      ...granting(DIRECTORY_RIGHTS, ALL_RIGHTS),
-    });
+    if (mounts.length > 0) {
+      descriptors.add({
+        kind: "directory",
+        directory: this.files.root,
+        preopenedAs: "/",
+        ...granting(DIRECTORY_RIGHTS, ALL_RIGHTS),
+      });
+    }
 
     const terminated = (text: string): Uint8Array => Buffer.from(`${text}\0`);
     this.#guest = {

@@ -1,0 +1,71 @@
+import { join } from "node:path";
+import { afterAll, beforeAll } from "vitest";
+import { defaultRunnerCommand } from "../../agent/engines/wasm/runner-process.ts";
+import { WasmEngine } from "../../agent/engines/wasm/wasm-engine.ts";
+import { localPublisher } from "../../agent/publishers/local.ts";
+import { TaskRunner } from "../../agent/runs/task-runner.ts";
+import { BlobCache } from "../../agent/sources/blob-cache.ts";
+import { inlineSource } from "../../agent/sources/inline.ts";
+import { localSource } from "../../agent/sources/local.ts";
+import { PathPolicy } from "../../agent/sources/path-policy.ts";
+import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/model/frames.ts";
+import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { fromRoot, NODE, platform, scratch } from "./environment.ts";
+import { wasmJob } from "./guests.ts";
+
+export const RUNNER_SCRIPT = fromRoot("dist/agent/engines/wasm/runner/main.js");
+
+export const runnerCommand = (runtime = NODE) => defaultRunnerCommand(runtime, RUNNER_SCRIPT);
+
+/** There is no orchestrator here, so live logs have nowhere to go. */
+const offline = { append: () => Promise.reject(new Error("offline")) };
+
+/** The agent's real task runner and Wasm engine, with its runner on the given runtime. */
+export function useSandbox(runtime = NODE) {
+  let runner;
+  let count = 0;
+  const sandbox = {
+    engine: undefined,
+    async run(module, args, options, signal = new AbortController().signal) {
+      const { spec } = readSubmission(wasmJob(module, args, options));
+      const assignment = {
+        jobId: "j-1",
+        executionId: `e-${++count}`,
+        taskName: "main",
+        partition: 0,
+        spec,
+      };
+      const sealed = await runner.run(assignment, 1, signal);
+      const { output, failure } = sealed.outcome;
+      const frames = [...new FrameDecoder().push(Buffer.from(output.head, "base64"))];
+      const [stdout, stderr] = [STDOUT, STDERR].map((stream) =>
+        joinStream(frames, stream).toString(),
+      );
+      return {
+        stdout,
+        stderr,
+        exitCode: output.exitCode,
+        failure,
+        sealed,
+        cleanUp: () => runner.cleanUp(assignment.executionId),
+      };
+    },
+  };
+  beforeAll(async () => {
+    const directory = scratch();
+    sandbox.engine = new WasmEngine(platform, await runnerCommand(runtime));
+    runner = new TaskRunner({
+      ...platform,
+      workDirectory: join(directory, "work"),
+      engines: { wasm: sandbox.engine },
+      sources: {
+        inline: inlineSource(await BlobCache.open(join(directory, "cache"))),
+        localDirectory: localSource(await PathPolicy.create(["/:rw"], directory)),
+      },
+      publishers: { local: localPublisher },
+      blobs: offline,
+    });
+  });
+  afterAll(() => sandbox.engine?.close());
+  return sandbox;
+}

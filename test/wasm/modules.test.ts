@@ -1,0 +1,252 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { describe, expect, test } from "vitest";
+import { packArchive } from "../../core/platform/archive.ts";
+import { runtimes, scratch } from "../support/environment.ts";
+import { HELLO, hostPath, inline, SHELL, wat } from "../support/guests.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const wasi = (name, params) =>
+  `(import "wasi_snapshot_preview1" "${name}" (func $${name} (param ${params}) (result i32)))`;
+const EXIT = `(import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))`;
+const ADDER = wat(
+  `(func (export "add") (param i32 i32) (result i32) (i32.add (local.get 0) (local.get 1)))`,
+);
+
+/** Exits with 2 + 3, by way of the module of that name. */
+const callerOf = (name) =>
+  wat(`(import "${name}" "add" (func $add (param i32 i32) (result i32))) ${EXIT}
+    (func (export "_start") (call $exit (call $add (i32.const 2) (i32.const 3))))`);
+
+async function archiveOf(files) {
+  const entries = Object.entries(files).map(([name, bytes]) => ({
+    name,
+    content: { size: bytes.length, read: () => [bytes] },
+  }));
+  return inline(await buffer(packArchive(entries)), "application/gzip");
+}
+
+describe.for(runtimes())("on $name", (runtime) => {
+  describe.skipIf(!runtime.executable)("a module", () => {
+    const { run } = useSandbox(runtime);
+
+    test("gets its arguments and both kinds of environment", async () => {
+      const options = {
+        task: { Env: { A: "from Env", C: "" } },
+        params: { EnvironmentVariables: { A: "overridden", b: "blåbær 🫐" } },
+      };
+      const { stdout, stderr } = await run(
+        SHELL,
+        [
+          "env A",
+          "env b",
+          "env C",
+          "warn  two  spaces",
+          "env DUNLIN_PARTITION_COUNT",
+          "env BACALHAU_JOB_ID",
+        ],
+        options,
+      );
+      expect(stdout).toBe("from Env\nblåbær 🫐\n\n1\nj-1\n");
+      expect(stderr).toBe(" two  spaces\n");
+    });
+
+    test("exits with 0 by returning, and fails on a code that is not allowed", async () => {
+      expect(await run(wat(`(func (export "_start"))`))).toMatchObject({
+        exitCode: 0,
+        failure: undefined,
+      });
+      expect(await run(SHELL, ["exit 3"])).toMatchObject({
+        exitCode: 3,
+        failure: { type: "NonZeroExit" },
+        sealed: { publishes: true },
+      });
+      for (const AllowedExitCodes of [[0, 3], "any"]) {
+        expect(await run(SHELL, ["exit 3"], { task: { AllowedExitCodes } })).toMatchObject({
+          exitCode: 3,
+          failure: undefined,
+        });
+      }
+    });
+
+    test("starts fresh each time", async () => {
+      const counter = wat(`${EXIT} (memory 1) (global $n (mut i32) (i32.const 0))
+        (func (export "_start")
+          (global.set $n (i32.add (global.get $n) (i32.const 1)))
+          (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 10)))
+          (call $exit (i32.add (global.get $n) (i32.load (i32.const 0)))))`);
+      expect([(await run(counter)).exitCode, (await run(counter)).exitCode]).toEqual([11, 11]);
+    });
+
+    test("starts at its Entrypoint, after its constructors", async () => {
+      const reactor = wat(`${EXIT} (global $code (mut i32) (i32.const 1))
+        (func (export "_initialize") (global.set $code (i32.const 9)))
+        (func (export "report") (call $exit (global.get $code)))`);
+      expect((await run(reactor, [], { params: { EntryPoint: "report" } })).exitCode).toBe(9);
+      expect((await run(reactor)).failure).toMatchObject({
+        code: "MissingEntrypoint",
+        hint: expect.stringContaining('"report"'),
+      });
+    });
+
+    test("can be named by its path among the inputs, or by a directory that holds one", async () => {
+      const InputSources = [
+        { Source: inline(HELLO), Target: "/bin/hello.wasm" },
+        { Source: await archiveOf({ "a.wasm": HELLO, README: Buffer.from("") }), Target: "/one" },
+        { Source: await archiveOf({ "a.wasm": HELLO, "b.wasm": HELLO }), Target: "/two" },
+      ];
+      const from = (EntryModule) =>
+        run([], [], { task: { InputSources }, params: { EntryModule } });
+      for (const module of [
+        "/bin/hello.wasm",
+        "bin/hello.wasm",
+        "/one",
+        { Source: await archiveOf({ main: HELLO }) },
+      ]) {
+        expect((await from(module)).stdout).toBe("Hello, world!\n");
+      }
+      expect((await from("/two")).failure.message).toBe(
+        "EntryModule /two is a directory with 2 .wasm files",
+      );
+      expect((await from("/one/none.wasm")).failure.message).toBe(
+        "EntryModule /one/none.wasm does not exist",
+      );
+    });
+
+    test("on the node's disk is compiled again when it changes", async () => {
+      const path = join(scratch(), "m.wasm");
+      const exitWith = (code) => {
+        writeFileSync(
+          path,
+          wat(`${EXIT} (func (export "_start") (call $exit (i32.const ${code})))`),
+        );
+        return run([], [], { params: { EntryModule: hostPath(path) } });
+      };
+      expect([(await exitWith(4)).exitCode, (await exitWith(5)).exitCode]).toEqual([4, 5]);
+    });
+
+    test("imports from others by alias or by path", async () => {
+      const mounted = {
+        InputSources: [{ Source: inline(ADDER), Target: "/lib/math.wasm", Alias: "sums" }],
+      };
+      const runs = [
+        await run(callerOf("math"), [], {
+          params: { ImportModules: [{ Source: inline(ADDER), Alias: "math" }] },
+        }),
+        await run(callerOf("math"), [], {
+          task: mounted,
+          params: { ImportModules: ["/lib/math.wasm"] },
+        }),
+        await run(callerOf("sums"), [], { task: mounted }),
+        await run(callerOf("lib/math.wasm"), [], { task: mounted }),
+      ];
+      expect(runs.map(({ exitCode }) => exitCode)).toEqual([5, 5, 5, 5]);
+    });
+
+    test("can use a memory that it imports from another", async () => {
+      const guest = wat(`(import "env" "memory" (memory 1)) ${wasi("fd_write", "i32 i32 i32 i32")}
+        (data (i32.const 0) "\\08\\00\\00\\00\\02\\00\\00\\00hi")
+        (func (export "_start") (drop (call $fd_write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 16))))`);
+      const ImportModules = [{ Source: inline(wat(`(memory (export "memory") 1)`)), Alias: "env" }];
+      expect((await run(guest, [], { params: { ImportModules } })).stdout).toBe("hi");
+    });
+
+    test.for([
+      [
+        "text",
+        () => Buffer.from("just some text"),
+        "InvalidModule",
+        "EntryModule is not a WebAssembly module",
+      ],
+      ["an empty file", () => [], "InvalidModule", "EntryModule is empty"],
+      ["half a module", () => HELLO.subarray(0, 2000), "InvalidModule", "it is cut short"],
+      [
+        "a type error",
+        () => wat(`(func (export "_start") (i32.const 1))`),
+        "InvalidModule",
+        "is not valid WebAssembly",
+      ],
+      ["a missing module", () => callerOf("env"), "MissingImport", 'the function "add" from "env"'],
+      [
+        "an import named like a prototype",
+        () => callerOf("__proto__"),
+        "MissingImport",
+        '"__proto__"',
+      ],
+      [
+        "an unknown WASI call",
+        () => wat(wasi("toString", "i32")),
+        "MissingImport",
+        '"toString" from "wasi_snapshot_preview1"',
+      ],
+    ])("that is %s fails as an invalid request that says so", async ([, module, code, message]) => {
+      const { failure, sealed } = await run(module());
+      expect(failure).toMatchObject({
+        type: "InvalidRequest",
+        code,
+        message: expect.stringContaining(message),
+      });
+      expect(failure.hint).not.toBe("");
+      expect(sealed.publishes).toBe(false);
+    });
+
+    test("that imports itself is refused", async () => {
+      const ImportModules = [{ Source: inline(callerOf("self")), Alias: "self" }];
+      expect((await run(HELLO, [], { params: { ImportModules } })).failure.message).toContain(
+        "import cycle",
+      );
+    });
+
+    test("with a broken or escaping archive as input fails with the cause", async () => {
+      const withInput = (Source) =>
+        run(HELLO, [], {
+          task: { InputSources: [{ Source, Target: "/in" }], Resources: { Disk: "1MB" } },
+        });
+      expect((await withInput(inline("not gzip", "application/gzip"))).failure).toMatchObject({
+        code: "InvalidInput",
+      });
+      expect((await withInput(await archiveOf({ "../x": HELLO }))).failure.message).toContain(
+        "points outside",
+      );
+      expect((await withInput(await archiveOf({ bomb: Buffer.alloc(5e6) }))).failure.code).toBe(
+        "DiskLimit",
+      );
+    });
+
+    test.for([
+      ["sock_accept", "i32 i32 i32", [1, 0, 0], 58],
+      ["sock_send", "i32 i32 i32 i32 i32", [1, 0, 0, 0, 0], 58],
+      ["sock_recv", "i32 i32 i32 i32 i32 i32", [0, 0, 0, 0, 0, 0], 58],
+      ["proc_raise", "i32", [9], 58],
+      ["fd_write", "i32 i32 i32 i32", [1, -8, 1, 0], 21],
+      ["random_get", "i32 i32", [65_000, 1000], 21],
+      ["poll_oneoff", "i32 i32 i32 i32", [0, 0, 0, 0], 28],
+    ])("that calls %s (%s) with %j gets errno %i", async ([name, params, args, expected]) => {
+      const pushed = args.map((value) => `(i32.const ${value})`).join(" ");
+      const guest = wat(
+        `${wasi(name, params)} ${EXIT} (memory 1) (func (export "_start") (call $exit (call $${name} ${pushed})))`,
+      );
+      expect((await run(guest)).exitCode).toBe(expected);
+    });
+
+    test("sleeps for at least as long as it asks", async () => {
+      const guest =
+        wat(`${wasi("poll_oneoff", "i32 i32 i32 i32")} ${wasi("clock_time_get", "i32 i64 i32")} ${EXIT} (memory 1)
+        (func $now (result i64) (drop (call $clock_time_get (i32.const 1) (i64.const 0) (i32.const 200))) (i64.load (i32.const 200)))
+        (func (export "_start") (local $start i64)
+          (i32.store (i32.const 16) (i32.const 1)) (i64.store (i32.const 24) (i64.const 30000000))
+          (local.set $start (call $now))
+          (drop (call $poll_oneoff (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128)))
+          (call $exit (i32.wrap_i64 (i64.div_u (i64.sub (call $now) (local.get $start)) (i64.const 1000000)))))`);
+      expect((await run(guest)).exitCode).toBeGreaterThanOrEqual(30);
+    });
+
+    test("finds its results at both their Path and their Name", async () => {
+      const task = { ResultPaths: [{ Name: "report", Path: "/var/out" }] };
+      expect((await run(SHELL, ["write var/out/a one", "cat report/a"], { task })).stdout).toBe(
+        "one\n",
+      );
+    });
+  });
+});

@@ -1,0 +1,57 @@
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { STDOUT } from "../../core/model/frames.ts";
+import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { runtimes, scratch } from "../support/environment.ts";
+import { wasmJob } from "../support/guests.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const checkout = process.env.WASI_TESTSUITE;
+if (!checkout) {
+  process.stderr.write(
+    "SKIPPED: wasi-testsuite. Set WASI_TESTSUITE to a checkout of its prod/testsuite-base branch.\n",
+  );
+}
+
+const cases = (checkout ? ["assemblyscript", "c", "rust"] : []).flatMap((language) => {
+  const directory = join(checkout, "tests", language, "testsuite", "wasm32-wasip1");
+  return readdirSync(directory)
+    .filter((file) => file.endsWith(".wasm"))
+    .map((file) => ({ name: `${language}/${file}`, directory, path: join(directory, file) }));
+});
+
+describe.for(runtimes())("wasi-testsuite on $name", (runtime) => {
+  describe.skipIf(!checkout || !runtime.executable)("preview 1", () => {
+    const sandbox = useSandbox(runtime);
+
+    test("the checkout has the whole suite", () => {
+      expect(cases.length).toBeGreaterThanOrEqual(72);
+    });
+
+    // Straight on the engine: some cases count their variables, and a job gets Dunlin's as well.
+    test.for(cases)("$name", async ({ directory, path }) => {
+      const specPath = path.replace(/\.wasm$/, ".json");
+      const spec = existsSync(specPath) ? JSON.parse(readFileSync(specPath, "utf8")) : {};
+      const root = scratch();
+      if (spec.root) cpSync(join(directory, spec.root), root, { recursive: true });
+
+      const output = { stdout: "", stderr: "" };
+      const exit = await sandbox.engine
+        .run({
+          task: readSubmission(wasmJob([], spec.args)).spec.Tasks[0],
+          env: spec.env ?? {},
+          mounts: spec.root ? [{ guestPath: "/", hostPath: root, writable: true }] : [],
+          stagedAt: () => ({ hostPath: path, writable: false }),
+          write(stream, bytes) {
+            output[stream === STDOUT ? "stdout" : "stderr"] += Buffer.from(bytes).toString();
+          },
+          signal: new AbortController().signal,
+        })
+        .catch((error) => error);
+
+      expect(exit, output.stderr).toEqual({ code: spec.exit_code ?? 0 });
+      if (spec.stdout) expect(output.stdout).toBe(spec.stdout);
+    });
+  });
+});

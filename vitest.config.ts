@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["{core,orchestrator,agent,cli,test}/**/*.test.ts"],
+    // Only a hang should reach these: no test asserts on speed.
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+    expect: { poll: { timeout: 60_000, interval: 20 } },
+    maxWorkers: 2,
+  },
+});
