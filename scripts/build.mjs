@@ -12,7 +12,8 @@ const ASSEMBLYSCRIPT_GUESTS = [
   "wasm-examples/summarise/summarise",
   "test/guests/shell",
 ];
-const INSTALLED = "node_modules/.package-lock.json";
+const INSTALLED = "node_modules/.dunlin-installed";
+const IS_DENO = "Deno" in globalThis;
 const BUILT = "dist/.built";
 
 /** Its output goes to stderr, so that `npm start` prints only Dunlin's own to stdout. */
@@ -21,6 +22,10 @@ function run(command, args, options) {
   if (status === 0) return;
   console.error(`${command} ${args.join(" ")} failed${error ? `: ${error.message}` : "."}`);
   process.exit(1);
+}
+
+function runScript(...args) {
+  run(process.execPath, IS_DENO ? ["run", "--allow-all", ...args] : args);
 }
 
 function isStale(target, sources) {
@@ -36,19 +41,26 @@ function typeScriptIn(folder) {
 }
 
 function install() {
-  if (existsSync("node_modules/typescript") && !isStale(INSTALLED, ["package-lock.json"])) return;
+  // npm keeps a record of its own, so an install done by hand counts too.
+  const records = [INSTALLED, "node_modules/.package-lock.json"];
+  const isFresh = records.some((record) => !isStale(record, ["package-lock.json"]));
+  if (isFresh && existsSync("node_modules/typescript")) return;
   console.error("Installing dependencies…");
   // Every native part ships prebuilt, so no install script has to run.
   const flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
-  run("npm", ["ci", ...flags], { shell: process.platform === "win32" });
+  if (IS_DENO) run(process.execPath, ["install", "--quiet"]);
+  else run("npm", ["ci", ...flags], { shell: process.platform === "win32" });
+  writeFileSync(INSTALLED, "");
 }
 
 function compile() {
-  if (!isStale(BUILT, ["tsconfig.json", INSTALLED, ...SOURCE_FOLDERS.flatMap(typeScriptIn)]))
+  if (
+    !isStale(BUILT, ["tsconfig.json", "package-lock.json", ...SOURCE_FOLDERS.flatMap(typeScriptIn)])
+  )
     return;
   console.error("Compiling…");
   rmSync("dist", { recursive: true, force: true });
-  run(process.execPath, ["node_modules/typescript/bin/tsc"]);
+  runScript("node_modules/typescript/bin/tsc");
   chmodSync("dist/cli/main.js", 0o755);
   writeFileSync(BUILT, "");
 }
@@ -59,17 +71,13 @@ function compileGuests() {
     "--config",
     "node_modules/@assemblyscript/wasi-shim/asconfig.json",
   ];
-  for (const guest of ASSEMBLYSCRIPT_GUESTS.filter((name) => existsSync(`${name}.ts`))) {
+  for (const guest of ASSEMBLYSCRIPT_GUESTS) {
     if (!isStale(`${guest}.wasm`, typeScriptIn(dirname(guest)))) continue;
     console.error(`Building ${guest}.wasm…`);
-    const command = [...asc, `${guest}.ts`, "--optimize", "--outFile", `${guest}.wasm`];
-    run(process.execPath, "Deno" in globalThis ? ["run", "-A", ...command] : command);
+    runScript(...asc, `${guest}.ts`, "--optimize", "--outFile", `${guest}.wasm`);
   }
 }
 
-// Deno and Bun install for themselves, and run the source as it is.
-if (!process.argv.includes("--guests-only")) {
-  install();
-  compile();
-}
+install();
+compile();
 compileGuests();

@@ -12,7 +12,7 @@ const ALIASES_MAX = 100;
  */
 export function parseDocument(source: Uint8Array | string): unknown {
   const text = typeof source === "string" ? source : decodeText(source);
-  return /^\s*\{\s*"/.test(text) ? parseJson(text) : parseYaml(text);
+  return /^\s*\{\s*"/.test(text) ? parseJson(text) : parseYaml(text.replace(/\r\n?/g, "\n"));
 }
 
 function decodeText(bytes: Uint8Array): string {

@@ -82,12 +82,13 @@ export async function unpackArchive(
   directory: string,
   bytesMax: number = Number.POSITIVE_INFINITY,
 ): Promise<void> {
+  await mkdir(directory, { recursive: true });
+  // Nothing is awaited from here to the loop, or the first entry could pass unseen.
   const tar = extract();
   const gunzip = createGunzip();
   const feeding = pipeline(Readable.from(archive), gunzip, tar as unknown as NodeJS.WritableStream);
   // Any error also reaches the loop below, through `tar`.
   feeding.catch(() => {});
-  await mkdir(directory, { recursive: true });
   let totalBytes = 0;
   for await (const entry of tar) {
     const { name, type, size } = entry.header;

@@ -48,11 +48,11 @@ export function runtimes() {
   return [NODE, { name: "bun", executable: bun }, { name: "deno", executable: deno }];
 }
 
-let scratchRoot;
+let scratchRoot: string;
 afterAll(() => scratchRoot && removeTree(scratchRoot));
 
 /** An empty directory that goes away when the file's tests are done. */
-export function scratch() {
+export function scratch(parent) {
   scratchRoot ??= realpathSync(mkdtempSync(join(tmpdir(), "dunlin-test-")));
-  return mkdtempSync(join(scratchRoot, "d"));
+  return mkdtempSync(join(parent ?? scratchRoot, "d"));
 }

@@ -22,7 +22,7 @@ const offline = { append: () => Promise.reject(new Error("offline")) };
 
 /** The agent's real task runner and Wasm engine, with its runner on the given runtime. */
 export function useSandbox(runtime = NODE) {
-  let runner;
+  let runner: TaskRunner;
   let count = 0;
   const sandbox = {
     engine: undefined,

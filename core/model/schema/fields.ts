@@ -88,8 +88,8 @@ export function parsePart<T>(
   const result = schema.safeParse(value, { reportInput: true });
   if (result.success) return result.data;
   for (const issue of result.error.issues) {
-    const { problem, hint } = explain(issue);
-    complain(context, problem, hint, [...path, ...issue.path]);
+    const issuePath = [...path, ...issue.path];
+    context.addIssue({ ...issue, path: issuePath, continue: false } as z.core.$ZodRawIssue);
   }
   return z.NEVER;
 }

@@ -1,0 +1,39 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { expect, test } from "vitest";
+import { filesIn } from "../../test/support/api.ts";
+import { scratch } from "../../test/support/environment.ts";
+import { packArchive, treeEntries, unpackArchive } from "./archive.ts";
+
+const FILES = { empty: "", [`deep/${"ø".repeat(100)}`]: "long name", large: "x".repeat(300_000) };
+
+function tree() {
+  const directory = scratch();
+  mkdirSync(join(directory, "deep"));
+  for (const [name, text] of Object.entries(FILES)) writeFileSync(join(directory, name), text);
+  symlinkSync("..", join(directory, "link"));
+  return directory;
+}
+
+test("a tree survives packing and unpacking, however fast the archive arrives", async () => {
+  const archive = await buffer(packArchive(treeEntries(tree(), "")));
+  const targets = Array.from({ length: 20 }, () => join(scratch(), "not/yet/made"));
+  await Promise.all(targets.map((target) => unpackArchive([archive], target)));
+  for (const target of targets) expect(filesIn(target)).toEqual(FILES);
+});
+
+test("an archive from the system's tar unpacks, without its links", async () => {
+  const target = scratch();
+  await unpackArchive([execFileSync("tar", ["-czf", "-", "-C", tree(), "."])], target);
+  expect(filesIn(target)).toEqual(FILES);
+  expect(readdirSync(target)).not.toContain("link");
+});
+
+test("an archive that is cut anywhere is an error, never a hang or a short file", async () => {
+  const archive = await buffer(packArchive(treeEntries(tree(), "")));
+  for (let length = 0; length < archive.length; length += 13) {
+    await expect(unpackArchive([archive.subarray(0, length)], scratch())).rejects.toThrow();
+  }
+});

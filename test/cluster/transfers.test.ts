@@ -1,0 +1,59 @@
+import { randomBytes } from "node:crypto";
+import { connect, createServer } from "node:net";
+import { expect, onTestFinished, test } from "vitest";
+import { useCluster } from "../support/cluster.ts";
+import { inline, SHELL, wasmJob } from "../support/guests.ts";
+
+const cluster = useCluster();
+
+/** Passes connections on to a port, and cuts each one once it has carried so many bytes. */
+async function badLink(port, bytesPerConnection) {
+  const link = { cuts: 0, bytes: 0 };
+  const server = createServer((near) => {
+    const far = connect(port, "127.0.0.1");
+    let carried = 0;
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
+      from
+        .on("error", () => {})
+        .on("close", () => to.end())
+        .pipe(to);
+      from.on("data", ({ length }) => {
+        link.bytes += length;
+        carried += length;
+        if (carried < bytesPerConnection) return;
+        link.cuts++;
+        near.destroy();
+        far.end();
+        far.unpipe().removeAllListeners("data").resume();
+      });
+    }
+  });
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  onTestFinished(() => void server.close());
+  return Object.assign(link, { url: `https://127.0.0.1:${server.address().port}` });
+}
+
+test("a download and an upload both finish over a link that never carries a whole one", async () => {
+  const { httpsUrl, brokerUrl } = cluster.server.loopback;
+  const link = await badLink(new URL(httpsUrl).port, 1_500_000);
+  await cluster.addAgent({ endpoints: { httpsUrl: link.url, brokerUrl } });
+
+  const data = randomBytes(4_000_000);
+  const job = (command) =>
+    wasmJob(SHELL, [command], {
+      task: { InputSources: [{ Source: inline(data), Target: "/data" }] },
+    });
+  const { JobID, Executions } = await cluster.api.run(job("cat data"));
+  expect(Executions.Items).toMatchObject([{ Run: 1, ComputeState: { Name: "Completed" } }]);
+  expect(
+    Buffer.from(await (await cluster.api.fetch(`jobs/${JobID}/logs`)).arrayBuffer()).equals(data),
+  ).toBe(true);
+  expect(link.cuts).toBeGreaterThanOrEqual(4);
+
+  const before = link.bytes;
+  expect((await cluster.api.run(job("hold data"))).Job.State.StateType).toBe("Completed");
+  expect(link.bytes - before).toBeLessThan(10_000);
+});

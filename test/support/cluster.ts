@@ -1,0 +1,57 @@
+import { join } from "node:path";
+import { afterAll, beforeAll } from "vitest";
+import { startDevice } from "../../agent/device.ts";
+import { serveOrchestrator } from "../../orchestrator/server.ts";
+import { Api } from "./api.ts";
+import { platform, scratch } from "./environment.ts";
+import { runnerCommand } from "./sandbox.ts";
+
+/** A real orchestrator and real agents in this process, on loopback, with their real stores. */
+export class Cluster {
+  devices = [];
+
+  static async start(...agents) {
+    const cluster = new Cluster();
+    cluster.directory = scratch();
+    const ports = { apiHost: "127.0.0.1", apiPort: 0, mqttPort: 0, httpsPort: 0 };
+    cluster.server = await serveOrchestrator({
+      ...platform,
+      ...ports,
+      directory: cluster.directory,
+    });
+    cluster.api = new Api(cluster.server.apiUrl);
+    for (const options of agents) await cluster.addAgent(options);
+    return cluster;
+  }
+
+  async addAgent({ directory = scratch(), ...options } = {}) {
+    const device = await startDevice({
+      ...platform,
+      directory: join(directory, "agent"),
+      secretsDirectory: directory,
+      labels: {},
+      allowedPaths: [],
+      cpu: 2,
+      joinToken: () => this.server.enrolment.createToken(),
+      signal: new AbortController().signal,
+      runnerCommand: await runnerCommand(),
+      ...options,
+    });
+    this.devices.push(device);
+    await device.connected;
+    return { ...device, directory };
+  }
+
+  async close() {
+    for (const device of this.devices) await device.close();
+    await this.server.close();
+  }
+}
+
+/** One cluster for a file's tests. Its fields are there once they start. */
+export function useCluster(...agents) {
+  const cluster = new Cluster();
+  beforeAll(async () => void Object.assign(cluster, await Cluster.start(...agents)));
+  afterAll(() => cluster.close());
+  return cluster;
+}

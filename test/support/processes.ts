@@ -1,0 +1,103 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { expect, onTestFinished } from "vitest";
+import { commandToRun } from "../../core/platform/runtime.ts";
+import { Api } from "./api.ts";
+import { fromRoot, NODE, outputOf, quietEnv, scratch } from "./environment.ts";
+
+export const CLI = fromRoot("dist/cli/main.js");
+
+/** Starts a program, and kills it when the test ends. */
+export function launch([executable, ...args], { env, input, ...options } = {}) {
+  const child = spawn(executable, args, {
+    cwd: fromRoot(),
+    env: { ...quietEnv(), ...env },
+    ...options,
+  });
+  child.stdin.end(input);
+  const program = {
+    pid: child.pid,
+    stdout: "",
+    stderr: "",
+    done: once(child, "close").then(([code]) => ({
+      code,
+      stdout: program.stdout,
+      stderr: program.stderr,
+    })),
+    kill(signal = "SIGKILL") {
+      child.kill(signal);
+      return program.done;
+    },
+    async prints(pattern) {
+      await expect.poll(() => program.stdout + program.stderr).toMatch(pattern);
+      return pattern.exec(program.stdout + program.stderr);
+    },
+  };
+  for (const stream of ["stdout", "stderr"]) {
+    child[stream].setEncoding("utf8").on("data", (text) => {
+      program[stream] += text;
+    });
+  }
+  onTestFinished(() => program.kill());
+  return program;
+}
+
+export function dunlin(args, { runtime = NODE, prefix = [], ...options } = {}) {
+  return launch([...prefix, ...commandToRun(runtime, CLI), ...args], options);
+}
+
+export const ANY_PORTS = ["--api-port", "0", "--mqtt-port", "0", "--https-port", "0"];
+
+/**
+ * Ports that a restarted orchestrator can take again. They lie below the range from which the
+ * system hands out its own, and each of Vitest's workers has a stretch to itself.
+ */
+let nextPort = 20_000 + (process.pid % 40) * 250 + Number(process.env.VITEST_POOL_ID ?? 0) * 100;
+export async function fixedPorts() {
+  const flags = [];
+  for (const flag of ["--api-port", "--mqtt-port", "--https-port"]) {
+    while (!(await isFree(++nextPort)));
+    flags.push(flag, String(nextPort));
+  }
+  return flags;
+}
+
+function isFree(port) {
+  const server = createServer();
+  return new Promise((resolve) =>
+    server.on("error", () => resolve(false)).listen(port, () => server.close(() => resolve(true))),
+  );
+}
+
+/** Starts `up` or `orchestrator`, and waits for its API. */
+export async function serve(args, options) {
+  const program = dunlin(args, options);
+  const [, url] = await program.prints(/Its API is at (\S+)\n/);
+  const cli = (cliArgs, more) =>
+    dunlin(cliArgs, { runtime: options?.runtime, env: { DUNLIN_API: url }, ...more }).done;
+  return Object.assign(program, { api: new Api(url), cli });
+}
+
+export const up = (args = [], options) =>
+  serve(["up", "--data-dir", scratch(), ...ANY_PORTS, ...args], options);
+
+/** Every process that has not ended. */
+export function processes() {
+  return outputOf("ps", "-A", "-o", "pid=,ppid=,stat=,args=")
+    .split("\n")
+    .map((line) => line.trim().split(/\s+/))
+    .filter(([, , state]) => !state.startsWith("Z"))
+    .map(([pid, parent, , ...args]) => ({
+      pid: Number(pid),
+      parent: Number(parent),
+      command: args.join(" "),
+    }));
+}
+
+export const runnersOf = ({ pid }) =>
+  processes()
+    .filter(({ parent, command }) => parent === pid && command.includes("runner/main"))
+    .map((each) => each.pid);
+
+export const isRunning = (pid) => processes().some((each) => each.pid === pid);
