@@ -31,18 +31,31 @@ export async function blobResponse(
   if (offset > 0 && offset >= size) {
     return new Response(null, { status: 416, headers: { "Content-Range": `bytes */${size}` } });
   }
-  const chunks = {
-    [Symbol.asyncIterator]: () => blobs.read(digest, offset)[Symbol.asyncIterator](),
-  };
-  return streamResponse(chunks, {
-    status: offset > 0 ? 206 : 200,
-    headers: {
-      "Content-Type": contentType,
-      "Content-Length": String(size - offset),
-      "Accept-Ranges": "bytes",
-      ...(offset > 0 && { "Content-Range": `bytes ${offset}-${size - 1}/${size}` }),
+  return streamResponse(
+    endingPromptly(() => blobs.read(digest, offset)),
+    {
+      status: offset > 0 ? 206 : 200,
+      headers: {
+        "Content-Type": contentType,
+        "Content-Length": String(size - offset),
+        "Accept-Ranges": "bytes",
+        ...(offset > 0 && { "Content-Range": `bytes ${offset}-${size - 1}/${size}` }),
+      },
     },
-  });
+  );
+}
+
+/**
+ * Holds each chunk back until the next is known, so that the response ends with its last byte. A
+ * client that has all the bytes sends its next request, and Deno loses one that comes before the end.
+ */
+async function* endingPromptly(open: () => AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let held: Uint8Array | undefined;
+  for await (const chunk of open()) {
+    if (held) yield held;
+    held = chunk;
+  }
+  if (held) yield held;
 }
 
 /** The blob's size. */

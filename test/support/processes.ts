@@ -39,7 +39,13 @@ export function launch([executable, ...args], { env, input, ...options } = {}) {
       program[stream] += text;
     });
   }
-  onTestFinished(() => program.kill());
+  onTestFinished(({ task }) => {
+    const isAlive = child.exitCode === null && child.signalCode === null;
+    if (isAlive && task.result?.state === "fail") {
+      process.stderr.write(`Still running: ${args.join(" ")}\n${program.stderr.slice(-2000)}\n`);
+    }
+    return program.kill();
+  });
   return program;
 }
 
