@@ -9,7 +9,7 @@ import type { Transaction } from "./state/transaction.ts";
 import type { Watchers } from "./state/watchers.ts";
 import type { Writer } from "./state/writer.ts";
 
-export const LIVE_JOBS_MAX = 100_000;
+const LIVE_JOBS_MAX = 100_000;
 
 export interface Receipt {
   jobId: string;

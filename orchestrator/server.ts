@@ -1,29 +1,24 @@
-import { createServer as createHttpServer, type RequestListener } from "node:http";
+import { createServer as createHttpServer } from "node:http";
 import { createServer as createHttpsServer } from "node:https";
-import { isIPv6 } from "node:net";
+import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { join } from "node:path";
-import { getRequestListener } from "@hono/node-server";
-import type { Hono } from "hono";
-import { DunlinError, invalid, messageOf } from "../core/model/errors.ts";
-import type { Plan } from "../core/model/evaluation.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { makePrivateDirectory } from "../core/platform/files.ts";
 import { openLevelStore } from "../core/platform/level-store.ts";
-import type { Logger } from "../core/platform/logger.ts";
 import type { Platform } from "../core/platform/platform.ts";
+import { deferred } from "../core/platform/promises.ts";
 import type { Endpoints } from "../core/protocol/enrolment.ts";
 import { createApi } from "./api/app.ts";
-import type { Env } from "./api/context.ts";
-import { isLoopback } from "./api/loopback-guard.ts";
+import { requireLoopback } from "./api/loopback-guard.ts";
 import { ResultLinks } from "./api/result-links.ts";
 import { createAgentApi } from "./fleet/agent-api.ts";
 import { openAuthority } from "./fleet/authority.ts";
 import { createBroker } from "./fleet/broker.ts";
 import { Enrolment } from "./fleet/enrolment.ts";
-import { errorResponse } from "./http/errors.ts";
-import { listen } from "./http/listen.ts";
-import { type Orchestrator, startOrchestrator } from "./orchestrator.ts";
-import { type BlobStore, DiskBlobStore } from "./state/blob-store.ts";
+import { listen, listenerFor } from "./http/listen.ts";
+import { startOrchestrator } from "./orchestrator.ts";
+import { DiskBlobStore } from "./state/blob-store.ts";
+import { discardSpentUploads } from "./state/spent-uploads.ts";
 
 const LOOPBACK = "127.0.0.1";
 
@@ -40,7 +35,7 @@ export interface ServerOptions extends Platform {
   /** The address by which devices reach this machine. Without one, every port stays on loopback. */
   advertise?: string;
   /** API requests wait for this, so that a job can't arrive before a built-in agent does. */
-  ready?: Promise<unknown>;
+  ready?: Promise<void>;
 }
 
 export interface OrchestratorServer {
@@ -53,94 +48,59 @@ export interface OrchestratorServer {
 
 /** Runs the orchestrator on a data directory, with its broker and its three ports. */
 export function serveOrchestrator(options: ServerOptions): Promise<OrchestratorServer> {
-  const { directory, apiHost, advertise, clock, random, logger } = options;
+  const { directory, advertise, ready = Promise.resolve(), clock, random, logger } = options;
   return Cleanup.build(async (cleanup) => {
-    if (!isLoopback(apiHost)) {
-      throw invalid(
-        `The API has no tokens, so it listens only on loopback, not on ${apiHost}`,
-        "Reach it from elsewhere through a tunnel: ssh -L 1234:127.0.0.1:1234 HOST",
-      );
-    }
+    const apiHost = requireLoopback(options.apiHost);
     await makePrivateDirectory(directory);
     const store = cleanup.add(await openLevelStore(join(directory, "store")));
     const authority = await openAuthority(directory);
     const blobs = await DiskBlobStore.open(directory);
 
-    const isMember = (keyId: string): boolean =>
-      orchestrator.writer.state.nodeWithKey(keyId)?.membership === "APPROVED";
+    const isMember = (keyId: string): boolean => writer.state.member(keyId) !== undefined;
     const broker = cleanup.add(await createBroker(authority, isMember));
-    const orchestrator: Orchestrator = cleanup.add(
-      await startOrchestrator({ clock, random, logger, store, dial: broker.dial }),
-    );
-    orchestrator.writer.onCommit((plans) => discardLiveLogs(plans, blobs, logger));
-
-    const fleetPorts = { mqtt: 0, https: 0 };
-    const endpointsAt = (host: string): Endpoints => ({
-      httpsUrl: urlOf("https", host, fleetPorts.https),
-      brokerUrl: urlOf("mqtts", host, fleetPorts.mqtt),
-    });
-    const enrolment = new Enrolment(orchestrator.writer, authority, () =>
-      endpointsAt(advertise ?? LOOPBACK),
-    );
-    const links = new ResultLinks(authority.urlSecret, orchestrator.now);
-
-    const api = listenerFor(createApi({ ...orchestrator, blobs, enrolment, links }), logger);
-    const agentApi = listenerFor(
-      createAgentApi({ orchestrator, authority, enrolment, blobs }),
+    const orchestrator = await startOrchestrator({
+      clock,
+      random,
       logger,
-    );
-    const http = createHttpServer((request, response) => {
-      Promise.resolve(options.ready).then(
-        () => api(request, response),
-        () => response.destroy(),
-      );
+      store,
+      dial: broker.dial,
     });
+    const { writer, now } = cleanup.add(orchestrator);
+    writer.onCommit((plans) => discardSpentUploads(plans, blobs, logger));
+
+    const fleetHost = advertise === undefined ? LOOPBACK : undefined;
     // Enrolment comes before a node has a certificate, so each route checks for one itself.
     const tls = { ...authority.serverTls, rejectUnauthorized: false, requestTimeout: 0 };
-    const https = createHttpsServer(tls, agentApi).setTimeout(AGENT_IDLE_MS_MAX);
+    const https = createHttpsServer(tls).setTimeout(AGENT_IDLE_MS_MAX);
+    const http = createHttpServer();
 
-    const host = advertise === undefined ? LOOPBACK : undefined;
-    const bound = {
-      host: apiHost.replace(/^\[|\]$/g, ""),
-      port: options.apiPort,
-      flag: "--api-port",
-    };
-    const apiPort = cleanup.add(await listen(http, bound)).port;
-    fleetPorts.mqtt = cleanup.add(
-      await listen(broker.server, { host, port: options.mqttPort, flag: "--mqtt-port" }),
-    ).port;
-    fleetPorts.https = cleanup.add(
-      await listen(https, { host, port: options.httpsPort, flag: "--https-port" }),
-    ).port;
+    const endpointsAt = (host: string): Endpoints => ({
+      httpsUrl: urlOf("https", host, https),
+      brokerUrl: urlOf("mqtts", host, broker.server),
+    });
+    const enrolment = new Enrolment(writer, authority, () => endpointsAt(advertise ?? LOOPBACK));
+    const links = new ResultLinks(authority.urlSecret, now);
+    const api = listenerFor(createApi({ ...orchestrator, blobs, enrolment, links }), logger);
+    const agentApi = createAgentApi({ orchestrator, authority, enrolment, blobs });
+    https.on("request", listenerFor(agentApi, logger));
 
-    return { apiUrl: urlOf("http", apiHost, apiPort), loopback: endpointsAt(LOOPBACK), enrolment };
+    const listening = deferred();
+    const mayServe = Promise.all([listening.promise, ready]);
+    http.on("request", (request, response) => void mayServe.then(() => api(request, response)));
+    cleanup.add(await listen(http, { host: apiHost, port: options.apiPort, flag: "--api-port" }));
+    cleanup.add(
+      await listen(broker.server, { host: fleetHost, port: options.mqttPort, flag: "--mqtt-port" }),
+    );
+    cleanup.add(
+      await listen(https, { host: fleetHost, port: options.httpsPort, flag: "--https-port" }),
+    );
+    listening.resolve();
+
+    return { apiUrl: urlOf("http", apiHost, http), loopback: endpointsAt(LOOPBACK), enrolment };
   });
 }
 
-function listenerFor(app: Hono<Env>, logger: Logger): RequestListener {
-  return getRequestListener(app.fetch as Parameters<typeof getRequestListener>[0], {
-    overrideGlobalObjects: false,
-    errorHandler: (error) =>
-      errorResponse(
-        new DunlinError("BadRequest", messageOf(error), "Check the URL and the Host header."),
-        logger,
-      ),
-  });
-}
-
-function urlOf(scheme: string, host: string, port: number): string {
+function urlOf(scheme: string, host: string, server: Server): string {
+  const { port } = server.address() as AddressInfo;
   return `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
-}
-
-/** What a node sent while a task ran is of no more use once the whole log is recorded. */
-function discardLiveLogs(plans: readonly Plan[], blobs: BlobStore, logger: Logger): void {
-  for (const { id: executionId, jobId, run: lastRun, output } of plans.flatMap(
-    (plan) => plan.executions,
-  )) {
-    for (let run = 1; output && run <= lastRun; run++) {
-      blobs.discard({ jobId, executionId, run, kind: "log" }).catch((error: unknown) => {
-        logger.warn({ executionId, error: messageOf(error) }, "Could not remove a live log");
-      });
-    }
-  }
 }

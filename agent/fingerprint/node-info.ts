@@ -1,3 +1,4 @@
+import { stat, statfs } from "node:fs/promises";
 import { cpu } from "systeminformation/cpu";
 import { fsSize } from "systeminformation/fs-size";
 import { mem } from "systeminformation/mem";
@@ -67,8 +68,12 @@ export async function describeNode(
   };
 }
 
-/** The file system that holds the directory: the one with the longest mount point above it. */
+/** The file system that holds the directory. */
 async function diskAt(directory: string): Promise<{ size: number; available: number }> {
-  const disks = (await fsSize()).filter(({ mount }) => contains(mount, directory));
-  return disks.sort((a, b) => b.mount.length - a.mount.length)[0] ?? { size: 0, available: 0 };
+  const listed = (await fsSize()).filter(({ mount }) => contains(mount, directory));
+  const [nearest] = listed.sort((a, b) => b.mount.length - a.mount.length);
+  if (nearest && (await stat(nearest.mount)).dev === (await stat(directory)).dev) return nearest;
+  // systeminformation leaves some out, such as tmpfs.
+  const { blocks, bavail, bsize } = await statfs(directory);
+  return { size: blocks * bsize, available: bavail * bsize };
 }

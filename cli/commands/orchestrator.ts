@@ -18,7 +18,7 @@ export function orchestrator(flags: OrchestratorFlags): Promise<void> {
 export async function openOrchestrator(
   flags: OrchestratorFlags,
   daemon: Daemon,
-  ready?: Promise<unknown>,
+  ready?: Promise<void>,
 ): Promise<OrchestratorServer> {
   const directory = join(flags.dataDir, "orchestrator");
   return daemon.cleanup.add(await serveOrchestrator({ ...flags, ...daemon, directory, ready }));

@@ -1,7 +1,7 @@
 import { DunlinError } from "../../core/model/errors.ts";
 
 /** Names and messages come from users and nodes, and must not be able to drive the terminal. */
-export function inert(text: string): string {
+function inert(text: string): string {
   return text.replace(
     /\p{Cc}/gu,
     (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`,

@@ -1,8 +1,8 @@
 import { Composer, type CST, type Document, Lexer, Parser, type Tags } from "yaml";
 import { DunlinError, invalid, messageOf } from "./errors.ts";
 
-export const NESTING_MAX = 32;
-export const TOKENS_MAX = 50_000;
+const NESTING_MAX = 32;
+const TOKENS_MAX = 50_000;
 const ALIASES_MAX = 100;
 
 /**

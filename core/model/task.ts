@@ -69,7 +69,7 @@ export function isLocal(source: Spec): source is Spec<LocalParams> {
   return source.Type === "localDirectory" || source.Type === "local";
 }
 
-export function modulesOf({ Engine }: Task): ModuleRef[] {
+function modulesOf({ Engine }: Task): ModuleRef[] {
   return isWasm(Engine) ? [Engine.Params.EntryModule, ...Engine.Params.ImportModules] : [];
 }
 

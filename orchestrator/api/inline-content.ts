@@ -16,7 +16,7 @@ import type { BlobStore } from "../state/blob-store.ts";
 /** Larger content becomes a blob, so that specs stay small enough for MQTT. */
 const INLINE_BYTES_MAX = 2 * KiB;
 const INLINE_TOTAL_BYTES_MAX = 8 * KiB;
-export const SPEC_BYTES_MAX = 64 * KiB;
+const SPEC_BYTES_MAX = 64 * KiB;
 
 export type Uploads = ReadonlyMap<string, Uint8Array>;
 

@@ -59,8 +59,8 @@ export function createAgentApi({
   answerErrors(app, logger);
 
   async function ownExecution(c: Context<Env>): Promise<{ execution: Execution; job: Job }> {
-    const node = writer.state.nodeWithKey(peerKeyId(c.env.incoming.socket as TLSSocket) ?? "");
-    if (node?.membership !== "APPROVED") {
+    const node = writer.state.member(peerKeyId(c.env.incoming.socket as TLSSocket));
+    if (!node) {
       throw new DunlinError("Unauthorized", "This needs a member's certificate", "Enrol first.");
     }
     const jobId = validate(idSchema, c.req.param("jobId"), "The job");

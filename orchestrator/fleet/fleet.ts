@@ -79,8 +79,8 @@ export class Fleet {
 
   #receive({ topic, payload, retained }: Delivery): void {
     const { writer, logger } = this.#options;
-    const node = writer.state.nodeWithKey(senderOf(topic) ?? "");
-    if (node?.membership !== "APPROVED") return;
+    const node = writer.state.member(senderOf(topic));
+    if (!node) return;
     try {
       this.#handle(node, decodeUp(payload), retained);
     } catch (error) {

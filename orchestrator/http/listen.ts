@@ -1,10 +1,23 @@
-import type { AddressInfo, Server, Socket } from "node:net";
+import type { RequestListener } from "node:http";
+import type { Server, Socket } from "node:net";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import type { Hono } from "hono";
 import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
+import type { Closable } from "../../core/platform/cleanup.ts";
+import type { Logger } from "../../core/platform/logger.ts";
+import { errorResponse } from "./errors.ts";
 
-export interface Listener {
-  port: number;
-  /** Stops listening, and cuts the connections that are open. */
-  close(): Promise<void>;
+/** Serves a Hono app from a `node:http` or `node:https` server, which all three runtimes have. */
+export function listenerFor(
+  app: Hono<{ Bindings: HttpBindings }>,
+  logger: Logger,
+): RequestListener {
+  const hint = "Check the URL and the Host header.";
+  return getRequestListener(app.fetch as Parameters<typeof getRequestListener>[0], {
+    overrideGlobalObjects: false,
+    errorHandler: (error) =>
+      errorResponse(new DunlinError("BadRequest", messageOf(error), hint), logger),
+  });
 }
 
 export interface ListenOptions {
@@ -15,10 +28,11 @@ export interface ListenOptions {
   flag: string;
 }
 
+/** Closing also cuts the connections that are open. */
 export async function listen(
   server: Server,
   { host, port, flag }: ListenOptions,
-): Promise<Listener> {
+): Promise<Closable> {
   const sockets = new Set<Socket>();
   server.on("connection", (socket) => {
     sockets.add(socket);
@@ -34,8 +48,7 @@ export async function listen(
     throw new DunlinError("ResourceInUse", message, "");
   });
   return {
-    port: (server.address() as AddressInfo).port,
-    async close() {
+    close() {
       server.close();
       for (const socket of sockets) socket.destroy();
     },

@@ -55,6 +55,12 @@ export class LiveState implements Snapshot {
     return nodeId === undefined ? undefined : this.node(nodeId);
   }
 
+  /** The node with this key, if it may take part. */
+  member(keyId: string | undefined): Node | undefined {
+    const node = this.nodeWithKey(keyId ?? "");
+    return node?.membership === "APPROVED" ? node : undefined;
+  }
+
   nodeIds(): Iterable<string> {
     return this.#nodes.keys();
   }

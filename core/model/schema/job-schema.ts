@@ -27,7 +27,7 @@ import {
 } from "./fields.ts";
 import { nameSchema, taskSchema } from "./task-schema.ts";
 
-export const COUNT_MAX = 1000;
+const COUNT_MAX = 1000;
 
 /** What the orchestrator adds to a job, ignored so that a fetched job can be posted back. */
 const SERVER_FIELDS = ["ID", "State", "Version", "Revision", "CreateTime", "ModifyTime"];

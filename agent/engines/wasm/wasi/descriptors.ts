@@ -4,7 +4,7 @@ import { WasiError } from "./abi.ts";
 import type { Directory } from "./file-system.ts";
 import type { OpenFile } from "./open-file.ts";
 
-export const OPEN_FILES_MAX = 512;
+const OPEN_FILES_MAX = 512;
 
 export interface Rights {
   base: number;
