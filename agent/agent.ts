@@ -25,6 +25,7 @@ export interface AgentOptions extends TaskRunnerOptions {
 export interface Agent {
   /** Resolves when the orchestrator has first answered. */
   connected: Promise<void>;
+  isLinked(): boolean;
   close(): Promise<void>;
 }
 
@@ -65,7 +66,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     ...platform,
     dial,
     keyId,
-    incarnation: journal.incarnation,
+    journal,
+    outbox,
     hello: () => ({ type: "hello", info, holding: supervisor.holding }),
     onDesired(desired) {
       outbox.acknowledge(desired.acked);
@@ -88,6 +90,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   return {
     connected: connected.promise,
+    isLinked: () => nextHeartbeat.isSet,
     async close() {
       await link.close();
       journal.giveUp();

@@ -9,26 +9,18 @@ import type { Platform } from "../core/platform/platform.ts";
 import type { Endpoints } from "../core/protocol/enrolment.ts";
 import { mqttDialer } from "../core/protocol/mqtt-transport.ts";
 import { type Agent, startAgent } from "./agent.ts";
-import type { Engines } from "./engines/engine.ts";
-import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
+import { openCapabilities } from "./capabilities.ts";
 import { type CapacityCaps, describeNode } from "./fingerprint/node-info.ts";
 import { readVitals } from "./fingerprint/vitals.ts";
-import { type BlobClient, HttpsBlobClient } from "./link/blob-client.ts";
+import { HttpsBlobClient } from "./link/blob-client.ts";
 import { HttpsClient } from "./link/https-client.ts";
 import { type IdentityOptions, loadIdentity } from "./link/identity.ts";
-import { localPublisher } from "./publishers/local.ts";
-import { noopPublisher } from "./publishers/noop.ts";
-import type { Publishers } from "./publishers/publisher.ts";
-import { BlobCache } from "./sources/blob-cache.ts";
-import { inlineSource } from "./sources/inline.ts";
-import { localSource } from "./sources/local.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
-import type { Sources } from "./sources/source.ts";
 
 export interface DeviceOptions
   extends Platform,
     CapacityCaps,
-    Pick<IdentityOptions, "joinToken" | "signal"> {
+    Pick<IdentityOptions, "joinToken" | "caFingerprint" | "signal"> {
   directory: string;
   /** No job may mount this, since it holds keys. It is the directory, or one above it. */
   secretsDirectory: string;
@@ -41,7 +33,7 @@ export interface DeviceOptions
   runnerCommand?: [string, ...string[]];
 }
 
-export interface Device extends Agent {
+export interface Device extends Pick<Agent, "connected" | "close"> {
   name: string;
 }
 
@@ -54,13 +46,9 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
     const directory = await realpath(options.directory);
     const store = cleanup.add(await openLevelStore(join(directory, "store")));
     const policy = await PathPolicy.create(options.allowedPaths, options.secretsDirectory);
-    const cache = await BlobCache.open(join(directory, "cache"));
-
-    // Adding an engine, a source or a publisher is a new file and a row here.
-    const engines: Engines = { wasm: cleanup.add(new WasmEngine(platform, options.runnerCommand)) };
-    const local = localSource(policy);
-    const sources: Sources = { inline: inlineSource(cache), localDirectory: local, local };
-    const publishers: Publishers = { local: localPublisher, noop: noopPublisher };
+    for (const path of policy.missing) logger.warn({ path }, "An allowed path does not exist yet");
+    const capabilities = await openCapabilities({ ...options, directory, policy, cleanup });
+    const { engines, sources, publishers } = capabilities;
 
     const info = await describeNode({
       ...options,
@@ -82,22 +70,18 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
     }
 
     const { httpsUrl, brokerUrl } = options.endpoints ?? enrolled;
-    const blobs: BlobClient = new HttpsBlobClient(
-      cleanup.add(new HttpsClient(httpsUrl, credentials)),
-      platform,
-    );
-    const agent = await startAgent({
+    const https = cleanup.add(new HttpsClient(httpsUrl, credentials));
+    let agent: Agent | undefined;
+    agent = await startAgent({
       ...platform,
+      ...capabilities,
       keyId,
       info,
       store,
       dial: mqttDialer(brokerUrl, keyId, credentials),
       readVitals,
       workDirectory: join(directory, "work"),
-      blobs,
-      engines,
-      sources,
-      publishers,
+      blobs: new HttpsBlobClient(https, platform, () => agent?.isLinked() ?? false),
     });
     return { name, connected: cleanup.add(agent).connected };
   });

@@ -27,7 +27,7 @@ interface Batch {
 export class Journal {
   readonly store: Store;
   /** Names this store. A new one tells the orchestrator that the node remembers nothing. */
-  readonly incarnation: string;
+  incarnation: string;
   readonly #platform: Platform;
   readonly #closing = new AbortController();
   #next: Batch | undefined;
@@ -55,6 +55,12 @@ export class Journal {
     const batch = this.#enqueue(changes);
     batch.sync = true;
     return batch.stored.promise;
+  }
+
+  /** For a store that turns out to be an older copy. If this is lost, it is found out again. */
+  reincarnate(): void {
+    this.incarnation = newTag(this.#platform.random);
+    this.#enqueue([{ key: keys.incarnation, value: this.incarnation }]);
   }
 
   /** Deletes what would do no harm if a power cut brought it back. */

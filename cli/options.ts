@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { InvalidArgumentError, Option } from "commander";
 import { DunlinError, invalid } from "../core/model/errors.ts";
 import { NODE_NAME, NODE_NAME_HINT } from "../core/model/node.ts";
-import { parseBytes, parseCpu } from "../core/model/resources.ts";
+import { MiB, parseBytes, parseCpu } from "../core/model/resources.ts";
 import { LABEL_KEY, LABEL_KEY_HINT, parsePairs } from "../core/model/selectors.ts";
 import { LOG_LEVELS, type LogLevel } from "../core/platform/logger.ts";
 import { Setting } from "./settings.ts";
@@ -17,10 +17,9 @@ export interface DaemonFlags {
 
 export function daemonOptions(): Option[] {
   return [
-    new Setting("--data-dir <directory>", "where keys and state are kept").default(
-      join(homedir(), ".dunlin"),
-      "~/.dunlin",
-    ),
+    new Setting("--data-dir <directory>", "where keys and state are kept")
+      .argParser(expandHome)
+      .default(join(homedir(), ".dunlin"), "~/.dunlin"),
     new Setting("--log-level <level>", "the least that is logged")
       .choices(LOG_LEVELS)
       .default("info"),
@@ -64,15 +63,16 @@ export function agentOptions(): Option[] {
     repeatable(new Setting("--label <key=value>", "label the node"), checkLabel),
     repeatable(
       new Setting("--allow-path <path[:rw]>", "let jobs mount this path, or any below it"),
+      expandHome,
     ),
     new Setting("--cpu <cores>", "what jobs may use (default: 80% of the cores)").argParser(
       checked(parseCpu),
     ),
     new Setting("--memory <size>", "what jobs may use (default: 80% of the memory)").argParser(
-      checked(parseBytes),
+      checked(parseCapacity),
     ),
     new Setting("--disk <size>", "what jobs may reserve (default: 80% of what is free)").argParser(
-      checked(parseBytes),
+      checked(parseCapacity),
     ),
   ];
 }
@@ -120,13 +120,15 @@ export function listOptions(usualLimit: number): Option[] {
   ];
 }
 
-export function repeatable(option: Option, check: (value: string) => unknown = () => {}): Option {
-  const parse = checked(check);
+export function repeatable(
+  option: Option,
+  read: (value: string) => string = (value) => value,
+): Option {
+  const parse = checked(read);
   option.description += "; repeatable";
-  return option.default([], "none").argParser((value, earlier: string[]) => {
-    parse(value);
-    return [...earlier, value];
-  });
+  return option
+    .default([], "none")
+    .argParser((value, earlier: string[]) => [...earlier, parse(value)]);
 }
 
 function configOption(): Option {
@@ -162,9 +164,23 @@ function parseName(name: string): string {
   throw invalid("not a node's name", NODE_NAME_HINT);
 }
 
-function checkLabel(pair: string): void {
+/** A shell does this for flags, but nothing does for variables and files. */
+function expandHome(path: string): string {
+  return path.replace(/^~(?=$|[/:])/, homedir);
+}
+
+function parseCapacity(size: string): number {
+  if (parseBytes(size) >= MiB) return parseBytes(size);
+  throw invalid(
+    "too little",
+    "That is less than 1 MiB. Write the size with its unit, like 512MiB.",
+  );
+}
+
+function checkLabel(pair: string): string {
   const [key = ""] = Object.keys(parsePairs([pair]));
-  if (!LABEL_KEY.test(key)) throw invalid("not a label's key", LABEL_KEY_HINT);
+  if (LABEL_KEY.test(key)) return pair;
+  throw invalid("not a label's key", LABEL_KEY_HINT);
 }
 
 function parseHost(host: string): string {

@@ -54,9 +54,10 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
   const writer = new Writer(await load(), { ...platform, store, now, load });
 
   const fleet = new Fleet({ ...platform, writer, liveness, dial });
-  const followUps = new FollowUps(writer, platform, now);
+  const followUps = new FollowUps(writer, clock, now);
   const watchers = new Watchers(clock);
-  writer.onCommit((plans) => {
+  writer.onCommit(({ plans, isReload }) => {
+    if (isReload) watchers.notifyAll();
     for (const { jobs, executions } of plans) {
       for (const { after } of jobs) watchers.notify(after.id);
       for (const { jobId } of executions) watchers.notify(jobId);

@@ -42,6 +42,7 @@ export interface OrchestratorServer {
   apiUrl: string;
   /** For an agent on this machine. */
   loopback: Endpoints;
+  caFingerprint: string;
   enrolment: Enrolment;
   close(): Promise<void>;
 }
@@ -66,7 +67,7 @@ export function serveOrchestrator(options: ServerOptions): Promise<OrchestratorS
       dial: broker.dial,
     });
     const { writer, now } = cleanup.add(orchestrator);
-    writer.onCommit((plans) => discardSpentUploads(plans, blobs, logger));
+    writer.onCommit(({ plans }) => discardSpentUploads(plans, blobs, logger));
 
     const fleetHost = advertise === undefined ? LOOPBACK : undefined;
     // Enrolment comes before a node has a certificate, so each route checks for one itself.
@@ -96,7 +97,12 @@ export function serveOrchestrator(options: ServerOptions): Promise<OrchestratorS
     );
     listening.resolve();
 
-    return { apiUrl: urlOf("http", apiHost, http), loopback: endpointsAt(LOOPBACK), enrolment };
+    return {
+      apiUrl: urlOf("http", apiHost, http),
+      loopback: endpointsAt(LOOPBACK),
+      caFingerprint: authority.caFingerprint,
+      enrolment,
+    };
   });
 }
 

@@ -20,8 +20,13 @@ export class Ledger {
   }
 
   /** Reserves the resources, or says why not. Room that is about to come free is waited for. */
-  async reserve(executionId: string, resources: Resources): Promise<Refusal | undefined> {
+  async reserve(
+    executionId: string,
+    resources: Resources,
+    signal: AbortSignal,
+  ): Promise<Refusal | undefined> {
     for (;;) {
+      if (signal.aborted) return { reason: "no longer needs the room", temporary: true };
       const reason = whyFull(resources, this.#info, this.#usage);
       if (reason === undefined) break;
       if (this.#leaving.size === 0) return { reason, temporary: true };

@@ -9,7 +9,6 @@ import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { Ledger } from "../bidding/ledger.ts";
 import { type Journal, keys } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
-import { NO_OUTPUT } from "../runs/run-log.ts";
 import type { Sealed, TaskRunner } from "../runs/task-runner.ts";
 
 /** What the agent writes down about an execution, so that it can go on after a crash. */
@@ -101,10 +100,7 @@ export class LocalExecution {
       else {
         const message = `The agent restarted during run ${run}, and ${obstacle}`;
         const hint = "See why the agent stopped: a power cut, or the system out of memory.";
-        await this.#finish(assignment, run, {
-          output: NO_OUTPUT,
-          failure: failure("Interrupted", message, hint),
-        });
+        await this.#finish(assignment, run, { failure: failure("Interrupted", message, hint) });
       }
     });
   }
@@ -136,7 +132,8 @@ export class LocalExecution {
 
   async #reserve(assignment: Assignment): Promise<Refusal | undefined> {
     const { consider, ledger } = this.#context;
-    return (await consider(assignment)) ?? ledger.reserve(this.#id, demandOf(taskOf(assignment)));
+    const demand = demandOf(taskOf(assignment));
+    return (await consider(assignment)) ?? ledger.reserve(this.#id, demand, this.#running.signal);
   }
 
   async #whyNotAgain(assignment: Assignment, run: number): Promise<string | undefined> {
@@ -179,13 +176,9 @@ export class LocalExecution {
     return this.#report(assignment, { type: "finished", run, outcome }, { phase: "done" });
   }
 
-  #report(
-    { jobId, executionId }: Assignment,
-    progress: Progress,
-    record?: ExecutionRecord,
-  ): Promise<void> {
+  #report({ execution }: Assignment, progress: Progress, record?: ExecutionRecord): Promise<void> {
     return this.#context.outbox.add(
-      { jobId, executionId, ...progress },
+      { ...execution, ...progress },
       record && [this.#recording(record)],
     );
   }

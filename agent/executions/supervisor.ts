@@ -36,7 +36,7 @@ export class Supervisor {
     const listed = new Set([...bid, ...run]);
     for (const [id, { execution }] of this.#executions) if (!listed.has(id)) execution.withdraw();
     for (const assignment of assignments) {
-      const id = assignment.executionId;
+      const id = assignment.execution.executionId;
       if (!this.#executions.has(id)) this.#add(id, (execution) => execution.begin(assignment));
     }
     for (const id of run) this.#executions.get(id)?.execution.accept();

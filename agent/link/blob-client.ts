@@ -2,13 +2,14 @@ import { createWriteStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { codeOf, messageOf } from "../../core/model/errors.ts";
+import type { ExecutionRef } from "../../core/model/execution.ts";
+import { RunError } from "../../core/model/failure.ts";
 import { MiB } from "../../core/model/resources.ts";
 import { sizeOf } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { retry } from "../../core/platform/retry.ts";
 import {
   blobPath,
-  type ExecutionRef,
   type UploadRef,
   type UploadState,
   uploadPath,
@@ -17,6 +18,18 @@ import { type HttpsClient, mayPass } from "./https-client.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
 const TRANSFER_BACKOFF = { firstMs: 250, maxMs: 30_000 };
+
+/** Tries in a row that get nowhere although the control link is up: about eight minutes' worth. */
+const FRUITLESS_TRIES_MAX = 24;
+
+const DISK_ERRORS: ReadonlySet<unknown> = new Set([
+  "ENOSPC",
+  "EDQUOT",
+  "EROFS",
+  "EIO",
+  "ENOENT",
+  "EACCES",
+]);
 
 /** A second go mends bytes that a power cut at the other end left wrong. A third would not. */
 const UPLOAD_PASSES_MAX = 2;
@@ -29,7 +42,7 @@ export interface BlobFile {
 
 /**
  * Moves bulk data to and from the orchestrator. Each call outlasts any loss of the link and goes on
- * from where it was cut; it ends only with success, a refusal or the signal.
+ * from where it was cut; it ends with success, a refusal, the signal, or HTTPS alone being broken.
  */
 export interface BlobClient {
   /** Fills the file, keeping what it already holds. The caller checks the digest. */
@@ -48,15 +61,20 @@ export interface BlobClient {
 export class HttpsBlobClient implements BlobClient {
   readonly #https: HttpsClient;
   readonly #platform: Platform;
+  readonly #isLinked: () => boolean;
 
-  constructor(https: HttpsClient, platform: Platform) {
+  constructor(https: HttpsClient, platform: Platform, isLinked: () => boolean) {
+    this.#isLinked = isLinked;
     this.#https = https;
     this.#platform = platform;
   }
 
   download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void> {
-    return this.#persist(signal, async () => {
+    let furthest = 0;
+    return this.#persist(signal, async (madeProgress) => {
       const offset = await sizeOf(file.path);
+      if (offset !== undefined && offset > furthest) madeProgress();
+      furthest = offset ?? 0;
       if (offset !== undefined && offset >= file.size) return;
       const response = await this.#https.call({
         method: "GET",
@@ -113,14 +131,24 @@ export class HttpsBlobClient implements BlobClient {
     }
   }
 
-  #persist<T>(signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
+  #persist<T>(signal: AbortSignal, attempt: (madeProgress: () => void) => Promise<T>): Promise<T> {
+    let fruitless = 0;
+    const madeProgress = (): void => {
+      fruitless = 0;
+    };
     const shouldRetry = (error: unknown): boolean => {
       if (!mayPass(error) || DISK_ERRORS.has(codeOf(error))) return false;
+      if (this.#isLinked() && ++fruitless >= FRUITLESS_TRIES_MAX) {
+        throw new RunError(
+          "NodeError",
+          `The node reaches the broker, but its transfers keep failing: ${messageOf(error)}`,
+          "Check that it can reach the orchestrator's HTTPS port too.",
+        );
+      }
       this.#platform.logger.warn({ error: messageOf(error) }, "A transfer was cut, and will go on");
       return true;
     };
-    return retry(this.#platform, { backoff: TRANSFER_BACKOFF, signal, shouldRetry }, attempt);
+    const options = { backoff: TRANSFER_BACKOFF, signal, shouldRetry };
+    return retry(this.#platform, options, () => attempt(madeProgress));
   }
 }
-
-const DISK_ERRORS: ReadonlySet<unknown> = new Set(["ENOSPC", "EDQUOT", "EROFS", "EIO", "ENOENT"]);

@@ -38,6 +38,8 @@ export interface IdentityOptions extends Platform {
   directory: string;
   /** Asked for only if this device has not enrolled yet. */
   joinToken(): Promise<string | undefined> | string | undefined;
+  /** The fleet that the device is meant to be in, if that is known. */
+  caFingerprint?: string;
   nameFor(keyId: string): string;
   info: NodeInfo;
   signal: AbortSignal;
@@ -60,6 +62,12 @@ export async function loadIdentity(options: IdentityOptions): Promise<Identity> 
     await writeFileDurably(path, JSON.stringify(membership, null, 2));
   }
   const { ca, cert, ...rest } = membership;
+  if (options.caFingerprint !== undefined && options.caFingerprint !== fingerprintOf(ca)) {
+    throw invalid(
+      `The agent in ${options.directory} belongs to another fleet`,
+      "Choose another --data-dir, or delete that directory to make it a new node of this one.",
+    );
+  }
   return { ...rest, keyId: keyIdOf(createPublicKey(key)), credentials: { ca, cert, key } };
 }
 

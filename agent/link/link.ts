@@ -13,6 +13,8 @@ import {
 } from "../../core/protocol/messages.ts";
 import { downTopic, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Dial } from "../../core/protocol/transport.ts";
+import type { Journal } from "../journal.ts";
+import type { Outbox } from "./outbox.ts";
 
 const REDIAL_BACKOFF = { firstMs: 250, maxMs: 60_000 };
 const HELLO_BACKOFF = { firstMs: 4000, maxMs: 60_000 };
@@ -23,7 +25,8 @@ const STABLE_SESSION_MS = 30_000;
 export interface LinkOptions extends Platform {
   dial: Dial;
   keyId: string;
-  incarnation: string;
+  journal: Pick<Journal, "incarnation" | "reincarnate">;
+  outbox: Pick<Outbox, "lastSent">;
   hello(): Up;
   /** Gets each desired set that is newer than the last. The first one opens the session. */
   onDesired(desired: Desired): void;
@@ -74,12 +77,12 @@ export class Link {
   }
 
   #publication(message: Up): { topic: string; payload: string } {
-    const { keyId, incarnation } = this.#options;
+    const { keyId, journal } = this.#options;
     const envelope = {
       v: PROTOCOL_VERSION,
       connection: this.#connection,
       epoch: this.#epoch,
-      incarnation,
+      incarnation: journal.incarnation,
     };
     return {
       topic: upTopic(keyId, CHANNEL_OF[message.type]),
@@ -94,7 +97,7 @@ export class Link {
   }
 
   #receive(payload: string): void {
-    const { logger, clock, onDesired, onSession } = this.#options;
+    const { logger, clock, journal, outbox, onDesired, onSession } = this.#options;
     let message: ReturnType<typeof decodeDown>;
     try {
       message = decodeDown(payload);
@@ -113,11 +116,16 @@ export class Link {
     }
     // Revisions compare only within an epoch. The old orchestrator can't know a new connection.
     if (this.#epoch !== "" && message.epoch !== this.#epoch) {
-      void this.#broker.close();
       this.#dialLater("another orchestrator took charge");
       return;
     }
-    if (message.type !== "desired" || message.revision <= this.#revision) return;
+    // A restored card or backup has forgotten runs, and would give its reports numbers already used.
+    if (message.type === "superseded" || message.acked > outbox.lastSent) {
+      journal.reincarnate();
+      this.#dialLater("this node's store is an older copy");
+      return;
+    }
+    if (message.revision <= this.#revision) return;
 
     this.#epoch = message.epoch;
     this.#revision = message.revision;
@@ -140,6 +148,7 @@ export class Link {
 
   #dialLater(reason: string): void {
     const { logger, random } = this.#options;
+    void this.#broker?.close();
     this.#broker = undefined;
     this.#endSession();
     const delayMs = Math.round(jitteredMs(REDIAL_BACKOFF, ++this.#failures, random));

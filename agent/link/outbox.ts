@@ -29,6 +29,8 @@ export class Outbox {
   #inFlight = 0;
   #resends = 0;
   #lastNumber: number;
+  /** The highest that this process, or an earlier one, can have sent. */
+  #lastSent: number;
   #send: ((message: Up) => void) | undefined;
 
   private constructor(journal: Journal, clock: Clock, entries: Entry[], lastNumber: number) {
@@ -37,6 +39,7 @@ export class Outbox {
     this.#resend = new Alarm(clock);
     this.#entries = entries;
     this.#lastNumber = lastNumber;
+    this.#lastSent = lastNumber;
   }
 
   static async open(journal: Journal, clock: Clock): Promise<Outbox> {
@@ -65,6 +68,11 @@ export class Outbox {
     if (!this.#send) return;
     if (report.type !== "started") this.#pump();
     else if (!this.#sendSoon.isSet) this.#sendSoon.set(START_NOTICE_DELAY_MS, () => this.#pump());
+  }
+
+  /** An acknowledgement of more than this means that the store has been put back in time. */
+  get lastSent(): number {
+    return this.#lastSent;
   }
 
   acknowledge(lastStored: number): void {
@@ -104,6 +112,7 @@ export class Outbox {
     if (unsent[0]) {
       const reports = unsent.map(({ report }) => report);
       this.#inFlight = window.length;
+      this.#lastSent = Math.max(this.#lastSent, oldest.number + window.length - 1);
       this.#send({ type: "reports", first: unsent[0].number, oldest: oldest.number, reports });
     }
     if (this.#resend.isSet) return;

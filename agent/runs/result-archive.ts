@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { codeOf } from "../../core/model/errors.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
@@ -69,5 +69,9 @@ async function* entriesOf({
 export async function sealFile(path: string): Promise<BlobFile> {
   const workspace = dirname(path);
   for (const each of [path, workspace, dirname(workspace)]) await syncPath(each);
-  return { path, sha256: await sha256OfFile(path), size: (await sizeOf(path)) ?? 0 };
+  return {
+    path: basename(path),
+    sha256: await sha256OfFile(path),
+    size: (await sizeOf(path)) ?? 0,
+  };
 }

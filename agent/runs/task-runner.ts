@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { formatDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
-import type { Outcome } from "../../core/model/execution.ts";
+import type { Outcome, RunOutput } from "../../core/model/execution.ts";
 import { blameFor, type Failure, failure, RunError } from "../../core/model/failure.ts";
 import { allowsExitCode, diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
@@ -28,8 +28,9 @@ export interface TaskRunnerOptions extends Platform {
 
 /** A run that has ended. Its files are on disk, so delivering it never means running it again. */
 export interface Sealed {
-  outcome: Outcome;
+  outcome: Outcome & { output: RunOutput };
   publishes: boolean;
+  /** By paths within the workspace, so that the data directory can be moved. */
   log?: BlobFile;
   archive?: BlobFile;
 }
@@ -46,10 +47,10 @@ export class TaskRunner {
 
   /** Never throws: whatever goes wrong is the outcome's failure. */
   async run(assignment: Assignment, run: number, signal: AbortSignal): Promise<Sealed> {
-    const { jobId, executionId } = assignment;
-    const { sources, blobs, workDirectory } = this.#options;
+    const { execution } = assignment;
+    const { sources, blobs } = this.#options;
     const task = taskOf(assignment);
-    const workspace = new Workspace(join(workDirectory, executionId));
+    const workspace = new Workspace(this.#directoryOf(execution.executionId));
     const log = new RunLog(workspace);
     workspace.hold(log);
 
@@ -57,7 +58,7 @@ export class TaskRunner {
     let ending: { exitCode?: number; failure?: Failure };
     try {
       const staging = await stageTask(task, sources, {
-        execution: { jobId, executionId },
+        execution,
         workspace,
         blobs,
         signal,
@@ -89,7 +90,7 @@ export class TaskRunner {
       sealed.publishes = false;
     }
     await workspace.release();
-    if (workspace.exists) this.#onDisk.add(executionId);
+    if (workspace.exists) this.#onDisk.add(execution.executionId);
     return sealed;
   }
 
@@ -101,32 +102,39 @@ export class TaskRunner {
     signal: AbortSignal,
   ): Promise<Outcome | undefined> {
     const { publishers, blobs } = this.#options;
-    const { jobId, executionId } = assignment;
+    const { execution } = assignment;
+    const locate = (file: BlobFile): BlobFile => ({
+      ...file,
+      path: join(this.#directoryOf(execution.executionId), file.path),
+    });
     const outcome = { ...sealed.outcome };
-    try {
-      if (sealed.publishes) {
-        outcome.published = await publishers[taskOf(assignment).Publisher.Type]?.publish({
-          upload: { jobId, executionId, run, kind: "result" },
-          archive: sealed.archive,
-          blobs,
-          signal,
-        });
-      }
-      // Last, since committing it ends the live log that followers read until the report is in.
-      if (sealed.log) {
-        await blobs.upload({ jobId, executionId, run, kind: "log" }, sealed.log, signal);
+    const noteFailure = (error: unknown): undefined => {
+      outcome.failure ??= failureOf(error);
+    };
+
+    const publisher = sealed.publishes ? publishers[taskOf(assignment).Publisher.Type] : undefined;
+    const archive = sealed.archive && locate(sealed.archive);
+    outcome.published = await publisher
+      ?.publish({ upload: { ...execution, run, kind: "result" }, archive, blobs, signal })
+      .catch(noteFailure);
+
+    // Last, since committing it ends the live log that followers read until the report is in.
+    if (sealed.log) {
+      try {
+        await blobs.upload({ ...execution, run, kind: "log" }, locate(sealed.log), signal);
         outcome.output = { ...outcome.output, blob: sealed.log.sha256 };
+      } catch (error) {
+        noteFailure(error);
+        // A result may be made from the log.
+        if (!archive) outcome.published = undefined;
       }
-      return outcome;
-    } catch (error) {
-      if (signal.aborted) return undefined;
-      return { ...sealed.outcome, failure: sealed.outcome.failure ?? failureOf(error) };
     }
+    return signal.aborted ? undefined : outcome;
   }
 
   async cleanUp(executionId: string): Promise<void> {
     if (!this.#onDisk.delete(executionId)) return;
-    await removeTree(join(this.#options.workDirectory, executionId)).catch((error: unknown) => {
+    await removeTree(this.#directoryOf(executionId)).catch((error: unknown) => {
       this.#options.logger.warn(
         { executionId, error: messageOf(error) },
         "Could not remove a workspace",
@@ -142,9 +150,12 @@ export class TaskRunner {
     }
   }
 
+  #directoryOf(executionId: string): string {
+    return join(this.#options.workDirectory, executionId);
+  }
+
   async #execute({ assignment, run, staging, log, signal }: Execute): Promise<Exit> {
     const { engines, blobs, clock } = this.#options;
-    const { jobId, executionId } = assignment;
     const task = taskOf(assignment);
     const engine = engines[task.Engine.Type];
     if (!engine) throw new Error(`this node has no engine ${task.Engine.Type}`);
@@ -154,7 +165,12 @@ export class TaskRunner {
     const onStop = (): void => killer.abort(signal.reason);
     signal.addEventListener("abort", onStop);
     const cancelTimeout = clock.after(runMsMax(task), () => killer.abort(timeoutOf(task)));
-    const shipper = new LogShipper(log, { jobId, executionId, run, kind: "log" }, blobs, clock);
+    const shipper = new LogShipper(
+      log,
+      { ...assignment.execution, run, kind: "log" },
+      blobs,
+      clock,
+    );
     try {
       const exit = await engine.run({
         ...staging,
@@ -191,9 +207,9 @@ interface Execute {
 
 function environmentOf(assignment: Assignment): Record<string, string> {
   const facts = Object.entries({
-    JOB_ID: assignment.jobId,
+    JOB_ID: assignment.execution.jobId,
     JOB_TYPE: assignment.spec.Type,
-    EXECUTION_ID: assignment.executionId,
+    EXECUTION_ID: assignment.execution.executionId,
     PARTITION_INDEX: String(assignment.partition),
     PARTITION_COUNT: String(assignment.spec.Count),
   });
@@ -217,7 +233,7 @@ function timeoutOf(task: Task): RunError {
   return new RunError(
     "ExecutionTimeout",
     `The task was killed at its time limit of ${formatDuration(runMsMax(task))}`,
-    "Raise Timeouts.ExecutionTimeout.",
+    "Raise Timeouts.ExecutionTimeout (for a quick run, its timeout).",
   );
 }
 

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, invalid } from "../../core/model/errors.ts";
@@ -32,6 +33,10 @@ export class PathPolicy {
       return { path: await resolveLinks(resolve(path)), writable: grant.endsWith(":rw") };
     });
     return new PathPolicy(await Promise.all(parsed), await resolveLinks(resolve(secretsDirectory)));
+  }
+
+  get missing(): string[] {
+    return this.#grants.map(({ path }) => path).filter((path) => !existsSync(path));
   }
 
   describe(): string[] {

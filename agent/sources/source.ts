@@ -1,4 +1,4 @@
-import type { ExecutionRef } from "../../core/protocol/transfers.ts";
+import type { ExecutionRef } from "../../core/model/execution.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import type { Workspace } from "../runs/workspace.ts";
 

@@ -1,13 +1,15 @@
 import { join } from "node:path";
 import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
+import { parseJoinToken } from "../../core/protocol/enrolment.ts";
 import type { AgentFlags } from "../options.ts";
 import { print } from "../terminal/print.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
 
 export function agent(flags: AgentFlags & { join?: string }): Promise<void> {
   return runDaemon(flags, async (daemon) => {
-    const device = await openDevice(flags, daemon, { joinToken: () => flags.join });
+    const caFingerprint = flags.join && parseJoinToken(flags.join).caFingerprint;
+    const device = await openDevice(flags, daemon, { joinToken: () => flags.join, caFingerprint });
     void device.connected.then(() => print(`Agent ${device.name} is connected.`));
   });
 }
@@ -15,7 +17,7 @@ export function agent(flags: AgentFlags & { join?: string }): Promise<void> {
 export async function openDevice(
   { dataDir, name, label, allowPath, cpu, memory, disk }: AgentFlags,
   daemon: Daemon,
-  orchestrator: Pick<DeviceOptions, "joinToken" | "endpoints">,
+  orchestrator: Pick<DeviceOptions, "joinToken" | "caFingerprint" | "endpoints">,
 ): Promise<Device> {
   const device = await startDevice({
     ...daemon,

@@ -1,13 +1,13 @@
 import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import { hasEnded, shortId } from "../../core/model/job.ts";
+import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { plural } from "../../core/model/wording.ts";
 import { unpackArchive } from "../../core/platform/archive.ts";
 import type { JobView } from "../../orchestrator/api/views.ts";
 import { clientFor } from "../api-client.ts";
 import type { ClientFlags } from "../options.ts";
-import { print, remark } from "../terminal/print.ts";
+import { print, remark, sentence } from "../terminal/print.ts";
 
 /** Unpacks a job's result into a directory, or each partition's into one below it. */
 export async function getResults(
@@ -51,6 +51,6 @@ function noResults({ ID, State, Tasks }: JobView): DunlinError {
     ? `It is ${State.StateType.toLowerCase()}. Wait for it with \`dunlin job logs -f ${shortId(ID)}\`.`
     : State.StateType === "Completed"
       ? `Its publisher is ${Tasks[0].Publisher.Type}. Its output is in \`dunlin job logs\`.`
-      : `${State.StateType}: ${State.Message}`;
+      : sentence(statusLine(State.StateType, State.Message));
   return new DunlinError("NotFound", `${shortId(ID)} has no results`, hint);
 }

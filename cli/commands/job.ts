@@ -1,4 +1,4 @@
-import { shortId } from "../../core/model/job.ts";
+import { shortId, statusLine } from "../../core/model/job.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
 import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/views.ts";
 import { clientFor } from "../api-client.ts";
@@ -55,7 +55,7 @@ export async function showLogs(
   await printLog(client.logs(id, { follow: flags.follow, execution_id: flags.execution }));
   const { ID, State } = (await client.job(id)).Job;
   if (State.StateType === "Completed" || State.StateType === "Running") return;
-  remark(`${shortId(ID)} is ${State.StateType.toLowerCase()}: ${sentence(State.Message)}`);
+  remark(`${shortId(ID)} ${sentence(statusLine(State.StateType, State.Message))}`);
 }
 
 export async function stopJob(id: string, flags: ClientFlags & { reason?: string }): Promise<void> {
@@ -75,7 +75,7 @@ function summaryOf(job: JobView): string[] {
     ["Name", ownName(job)],
     ["Namespace", job.Namespace],
     ["Version", String(job.Version)],
-    ["State", Message === StateType ? StateType : `${StateType}: ${Message}`],
+    ["State", statusLine(StateType, Message)],
     ["Cause", Details && `${Details.ErrorCode} (${Details.FailureType})`],
     ["Hint", Details?.Hint],
     ["Type", `${job.Type}, count ${job.Count}, priority ${job.Priority}`],

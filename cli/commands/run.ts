@@ -3,7 +3,7 @@ import { basename, dirname, resolve } from "node:path";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/data-url.ts";
 import { parseDocument } from "../../core/model/document.ts";
 import { invalid } from "../../core/model/errors.ts";
-import { hasEnded, shortId } from "../../core/model/job.ts";
+import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import type { InputSource } from "../../core/model/task.ts";
@@ -73,8 +73,8 @@ async function attend(
   const { JobID, JobVersion, Warnings, Changes, NodesTouched = 0 } = reply;
   remark(...Warnings.map((warning) => `Warning: ${warning}`));
   if (Changes) {
-    const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "changes nothing";
-    remark(`Version ${JobVersion} ${what}, and touches ${plural(NodesTouched, "node")}.`);
+    const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "runs it again unchanged";
+    remark(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);
   }
   if (detach) {
     print(JobID);
@@ -98,7 +98,7 @@ export async function followJob(
   const version = { job_version: JobVersion };
   const notice = setTimeout(async () => {
     const state = (await client.job(JobID, version).catch(() => undefined))?.Job.State;
-    if (state?.StateType === "Queued") remark(`${shortId(JobID)}: ${sentence(state.Message)}`);
+    if (state?.StateType === "Queued") remark(`${shortId(JobID)} ${sentence(state.Message)}`);
   }, PATIENCE_MS);
   await printLog(client.logs(JobID, { ...version, follow: true })).finally(() =>
     clearTimeout(notice),
@@ -110,7 +110,7 @@ export async function followJob(
 
   const { StateType, Message, Details } = reply.Job.State;
   if (StateType === "Completed") return reply;
-  remark(`${shortId(JobID)} ${StateType.toLowerCase()}: ${sentence(Message)}`);
+  remark(`${shortId(JobID)} ${sentence(statusLine(StateType, Message))}`);
   if (Details?.Hint) remark(`Hint: ${Details.Hint}`);
   const failed = reply.Executions?.Items.findLast(
     ({ ComputeState }) => ComputeState.Name === "Failed",
@@ -138,9 +138,11 @@ function nodeInput(flag: string): InputSource {
 async function readUpload(path: string): Promise<{ bytes: Uint8Array; MediaType?: string }> {
   if (!(await stat(path).catch(() => undefined))?.isDirectory())
     return { bytes: await readUserFile(path) };
+  const warn = (left: string): void =>
+    remark(`Warning: left out ${left}, which is not a file or a directory.`);
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of packArchive(treeEntries(path, ""))) {
+  for await (const chunk of packArchive(treeEntries(path, "", warn))) {
     chunks.push(chunk as Buffer);
     size += (chunk as Buffer).length;
     checkUploadSize(path, size);

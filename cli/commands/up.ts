@@ -17,6 +17,7 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
     const server = await openOrchestrator(flags, daemon, ready.promise);
     const device = await openDevice(flags, daemon, {
       endpoints: server.loopback,
+      caFingerprint: server.caFingerprint,
       joinToken: () => server.enrolment.createToken(server.loopback.httpsUrl),
     });
     await abortable(device.connected, daemon.signal);

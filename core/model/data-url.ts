@@ -1,4 +1,5 @@
 import { invalid } from "./errors.ts";
+import { formatBytes, KiB } from "./resources.ts";
 import { quote } from "./wording.ts";
 
 export interface Content {
@@ -10,7 +11,31 @@ export interface Content {
 export const ARCHIVE_MEDIA_TYPE = "application/gzip";
 export const FILE_MEDIA_TYPE = "application/octet-stream";
 
+const TEXT_LENGTH_MAX = 256 * KiB;
+
 export function parseDataUrl(url: string): Content {
+  const { mediaType, isBase64, data } = splitDataUrl(url);
+  return { mediaType, bytes: isBase64 ? Buffer.from(data, "base64") : decodePercents(data) };
+}
+
+/** @throws unless {@link parseDataUrl} would read all of it. It skips what it can't read. */
+export function checkDataUrl(url: string): string {
+  const { isBase64, data } = splitDataUrl(url);
+  if (!isBase64 && data.length > TEXT_LENGTH_MAX) {
+    throw invalid(
+      `a data URL of more than ${formatBytes(TEXT_LENGTH_MAX)} must be base64`,
+      "Start it with data:;base64,",
+    );
+  }
+  const stray = isBase64 ? /[^\w+/=\s-]|=\s*[^=\s]/.exec(data)?.[0] : undefined;
+  if (stray === undefined) return url;
+  throw invalid(
+    `the base64 data contains ${quote(stray)}`,
+    "Encode the file again, for example with: base64 < FILE",
+  );
+}
+
+function splitDataUrl(url: string): { mediaType: string; isBase64: boolean; data: string } {
   const [prefix, header] = /^data:([^,]{0,200}),/i.exec(url) ?? [];
   if (prefix === undefined || header === undefined) {
     throw invalid(
@@ -19,39 +44,19 @@ export function parseDataUrl(url: string): Content {
     );
   }
   const [type, ...options] = header.toLowerCase().split(";");
-  const data = url.slice(prefix.length);
-  return {
-    mediaType: type?.trim() || FILE_MEDIA_TYPE,
-    bytes: options.includes("base64") ? decodeBase64(data) : decodePercents(data),
-  };
+  const mediaType = type?.trim() || FILE_MEDIA_TYPE;
+  return { mediaType, isBase64: options.includes("base64"), data: url.slice(prefix.length) };
 }
 
 export function formatDataUrl({ mediaType, bytes }: Content): string {
   return `data:${mediaType};base64,${Buffer.from(bytes).toString("base64")}`;
 }
 
-// Buffer.from skips what it can't read, which would silently corrupt a module.
-function decodeBase64(text: string): Uint8Array {
-  const compact = text.replace(/\s+/g, "").replace(/={1,2}$/, "");
-  const stray = /[^\w+/-]/.exec(compact)?.[0];
-  if (stray !== undefined || compact.length % 4 === 1) {
-    throw invalid(
-      `the base64 data ${stray === undefined ? "is cut short" : `contains ${quote(stray)}`}`,
-      "Encode the file again, for example with: base64 < FILE",
-    );
-  }
-  return Buffer.from(compact, "base64");
-}
-
+/** Unlike `decodeURIComponent`, this gives bytes, and leaves a lone `%` as it is. */
 function decodePercents(text: string): Uint8Array {
-  const source = Buffer.from(text);
-  let length = 0;
-  for (let at = 0; at < source.length; at++) {
-    const byte = source[at] ?? 0;
-    const hex = byte === 0x25 ? source.toString("latin1", at + 1, at + 3) : "";
-    const isEscape = hex !== "" && /^[0-9a-f]{2}$/i.test(hex);
-    source[length++] = isEscape ? Number.parseInt(hex, 16) : byte;
-    if (isEscape) at += 2;
-  }
-  return source.subarray(0, length);
+  const oneCharacterPerByte = Buffer.from(text).toString("latin1");
+  const decoded = oneCharacterPerByte.replace(/%([0-9a-f]{2})/gi, (_, hex: string) =>
+    String.fromCharCode(Number.parseInt(hex, 16)),
+  );
+  return Buffer.from(decoded, "latin1");
 }

@@ -26,6 +26,14 @@ test.for(Object.entries(FORMS))(
   },
 );
 
+test("an exclamation mark inside a value is only text", () => {
+  expect(parseDocument('a: "!="\nb: hi !there\nc: |\n  !x\n')).toEqual({
+    a: "!=",
+    b: "hi !there",
+    c: "!x\n",
+  });
+});
+
 test("anchors, merges and an empty last document are fine", () => {
   expect(parseDocument("---\na: &a {x: 1}\nb: {<<: *a, y: 2}\n---\n")).toEqual({
     a: { x: "1" },
@@ -38,6 +46,10 @@ test.for([
   ['{"a": 01}', /JSON is broken/],
   ["a: 1\na: 2", /line 2, column 1: Map keys must be unique/],
   ["a: 1\n---\nb: 2", /2 YAML documents/],
+  ["a:\n  Operator: !=\n", /takes "!=" at line 2, column 13 for a tag/],
+  ["Env: {PW: !secret abc}", /takes "!secret"/],
+  [`a: &a ${"x".repeat(1e6)}\nb: [${Array(60).fill("*a")}]`, /more than 8 MiB/],
+  [`a: |\n${" x\n".repeat(200_000)}`, /120000 lines/],
   ["a: *missing", /aliases can't be expanded/],
   ["a: &a [*a]", /nested more than/],
   [Buffer.from([0x61, 0x3a, 0x20, 0xe5]), /not UTF-8/],

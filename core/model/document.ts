@@ -1,9 +1,15 @@
-import { Composer, type CST, type Document, Lexer, Parser, type Tags } from "yaml";
+import { Composer, CST, type Document, Lexer, Parser, type Tags } from "yaml";
 import { DunlinError, invalid, messageOf } from "./errors.ts";
+import { formatBytes, MiB } from "./resources.ts";
+import { quote } from "./wording.ts";
 
 const NESTING_MAX = 32;
 const TOKENS_MAX = 50_000;
 const ALIASES_MAX = 100;
+
+/** YAML is slow to read, line by line. Aliases count as what they stand for. */
+const YAML_LENGTH_MAX = 8 * MiB;
+const YAML_LINES_MAX = 120_000;
 
 /**
  * Reads JSON or YAML as editors save it. Numbers stay text, exactly as typed (`1.10` is not `1.1`):
@@ -16,6 +22,12 @@ export function parseDocument(source: Uint8Array | string): unknown {
 }
 
 function decodeText(bytes: Uint8Array): string {
+  if (Buffer.from(bytes.subarray(0, 4)).toString("latin1") === "\0asm") {
+    throw invalid(
+      "This is a Wasm module, not a job",
+      "Run it with `dunlin run`, or send it to /api/v1/run as -F module=@FILE.",
+    );
+  }
   const [first, second] = bytes;
   const isLittle = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
   const isBig = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
@@ -79,11 +91,11 @@ function endOfString(json: string, start: number): number {
 }
 
 function parseYaml(text: string): unknown {
+  checkYamlSize(text.length, text.split("\n", YAML_LINES_MAX + 1).length);
   const composer = new Composer({
     schema: "failsafe",
     customTags: ["null"] satisfies Tags,
     merge: true,
-    stringKeys: false,
     logLevel: "silent",
   });
   const documents = [...composer.compose(boundedTokens(text))];
@@ -91,7 +103,8 @@ function parseYaml(text: string): unknown {
   if (error) {
     throw invalid(
       `The YAML is broken at ${place(text, error.pos[0])}: ${error.message}`,
-      "Indent with spaces, and quote values that contain a colon or start with a symbol.",
+      slipIn(text) ??
+        "Indent with spaces, and quote values that contain a colon or start with a symbol.",
     );
   }
   const values = documents.map(expandAliases).filter((value) => value !== null);
@@ -101,11 +114,30 @@ function parseYaml(text: string): unknown {
   return values[0];
 }
 
+/** What often comes along when a job is copied from a page. */
+function slipIn(text: string): string | undefined {
+  if (/^```/m.test(text)) return "Remove the lines of backticks around it.";
+  if (/^\s*\/[/*]/.test(text)) return "JSON has no comments, and YAML's start with #.";
+  const noBreakSpace = text.indexOf("\u00a0");
+  return noBreakSpace < 0
+    ? undefined
+    : `Retype the no-break space at ${place(text, noBreakSpace)}.`;
+}
+
 /** Stops while parsing, before a huge or deep document has cost any real time. */
 function* boundedTokens(text: string): Generator<CST.Token> {
   const parser = new Parser();
   let count = 0;
+  let previous = "";
   for (const lexeme of new Lexer().lex(text)) {
+    // The library would drop a tag, and `Operator: !=` is one.
+    if (previous !== CST.SCALAR && lexeme.startsWith("!") && lexeme !== "!!str") {
+      throw invalid(
+        `YAML takes ${quote(lexeme)} at ${place(text, parser.offset)} for a tag`,
+        "Put a value that starts with ! in quotes.",
+      );
+    }
+    previous = lexeme;
     yield* parser.next(lexeme);
     checkSize(parser.stack.length, ++count);
   }
@@ -124,13 +156,25 @@ function expandAliases(document: Document.Parsed): unknown {
   }
   // An alias can point at its own parent, or repeat a large value.
   let count = 0;
+  let length = 0;
   const visit = (node: unknown, depth: number): void => {
     checkSize(depth, ++count);
+    if (typeof node === "string") length += node.length;
     if (typeof node !== "object" || node === null) return;
-    for (const child of Object.values(node)) visit(child, depth + 1);
+    for (const child of Object.entries(node).flat()) visit(child, depth + 1);
   };
   visit(value, 0);
+  checkYamlSize(length, 0);
   return value;
+}
+
+function checkYamlSize(length: number, lines: number): void {
+  if (length <= YAML_LENGTH_MAX && lines <= YAML_LINES_MAX) return;
+  throw new DunlinError(
+    "TooLarge",
+    `The YAML comes to more than ${formatBytes(YAML_LENGTH_MAX)} or ${YAML_LINES_MAX} lines`,
+    "Send large files beside the job, in a form, and name them with File.",
+  );
 }
 
 function checkSize(depth: number, tokens: number): void {

@@ -26,11 +26,14 @@ export interface Evaluation {
   trigger: Trigger;
 }
 
+/** Nodes, each with the `infoRevision` at which it declined. */
+export type DeclinedBy = Readonly<Record<string, number>>;
+
 /** When to look at a live job again. Derived from the records, so it is not stored. */
 export interface FollowUp {
   jobId: string;
-  /** As soon as a node has room. */
-  waiting: boolean;
+  /** As soon as a node has room, other than those that have declined it for good. */
+  waiting?: { declinedBy: DeclinedBy };
   /** At this steady time, or never if it is `Infinity`. */
   dueSteadyMs: number;
 }

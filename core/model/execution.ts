@@ -14,6 +14,13 @@ export type ExecutionState =
   | "Failed"
   | "Cancelled";
 
+/** Enough to find an execution without reading its job's other versions. */
+export interface ExecutionRef {
+  jobId: string;
+  jobVersion: number;
+  executionId: string;
+}
+
 /** Why a node would not take an execution. A temporary refusal is asked again later. */
 export interface Refusal {
   reason: string;
@@ -32,13 +39,14 @@ export interface RunOutput {
 
 /** How a run ended. */
 export interface Outcome {
-  output: RunOutput;
+  /** Absent if the agent was interrupted. What it had sent of the live log then stands. */
+  output?: RunOutput;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
 }
 
 /** One placement of one partition of a task on one node. */
-export interface Execution extends Partial<Outcome> {
+export interface Execution extends Outcome {
   id: string;
   jobId: string;
   jobVersion: number;
@@ -71,6 +79,10 @@ export const BID_TTL_MS = 30_000;
 
 /** How often a node starts one execution, when its agent keeps being interrupted. */
 export const RUNS_MAX = 5;
+
+export function refOf({ jobId, jobVersion, id }: Execution): ExecutionRef {
+  return { jobId, jobVersion, executionId: id };
+}
 
 export function isBidding({ state }: Execution): boolean {
   return state === "AskedForBid" || state === "BidOffered";

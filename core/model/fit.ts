@@ -2,7 +2,7 @@ import type { JobSpec } from "./job.ts";
 import type { NodeInfo, Usage } from "./node.ts";
 import { formatAmount, type Resources, scarceResource, subtractResources } from "./resources.ts";
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
-import { demandOf, sourcesOf, type Task } from "./task.ts";
+import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task.ts";
 import { quote } from "./wording.ts";
 
 /** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
@@ -11,6 +11,7 @@ export interface Needs {
   sources: string[];
   publisher: string;
   network: boolean;
+  hostPaths: "none" | "read" | "write";
   constraints: Constraint[];
   resources: Resources;
 }
@@ -21,6 +22,7 @@ export function needsOf({ Constraints }: Pick<JobSpec, "Constraints">, task: Tas
     sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
     publisher: task.Publisher.Type,
     network: task.Network.Type !== "None",
+    hostPaths: hostAccessOf(task),
     constraints: Constraints.filter((constraint) => !isPreference(constraint)),
     resources: demandOf(task),
   };
@@ -34,6 +36,11 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
     lacks("publisher", [needs.publisher], info.publishers);
   if (lacking) return lacking;
   if (needs.network) return "does not allow networking";
+  // Which paths it allows, only the node can tell: links on its disk decide.
+  const suffix = needs.hostPaths === "write" ? ":rw" : "";
+  if (needs.hostPaths !== "none" && !info.allowedPaths.some((path) => path.endsWith(suffix))) {
+    return `lets jobs ${needs.hostPaths} no path (its agent needs --allow-path PATH${suffix})`;
+  }
 
   const unmet = needs.constraints.find((constraint) => !matches(info.labels, constraint));
   if (unmet) return `does not match ${formatConstraint(unmet)}`;

@@ -44,6 +44,11 @@ export function hasEnded(state: JobState): boolean {
   return state === "Completed" || state === "Failed" || state === "Stopped";
 }
 
+/** A state and its message as one line. */
+export function statusLine(state: JobState, message: string): string {
+  return message.startsWith(state) ? message : `${state}: ${message}`;
+}
+
 /** Whether a run that may have had side effects must never be followed by another. */
 export function runsAtMostOnce({ Disconnect, Retry }: JobSpec): boolean {
   return Disconnect.ReplaceAfter === "never" && Retry.Attempts === 0;

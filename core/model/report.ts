@@ -1,4 +1,4 @@
-import type { Outcome, Refusal } from "./execution.ts";
+import type { ExecutionRef, Outcome, Refusal } from "./execution.ts";
 
 export type Progress =
   | { type: "bid" }
@@ -8,4 +8,4 @@ export type Progress =
   | { type: "finished"; run: number; outcome: Outcome };
 
 /** What a node says about one of its executions. */
-export type Report = { jobId: string; executionId: string } & Progress;
+export type Report = ExecutionRef & Progress;

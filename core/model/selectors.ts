@@ -76,6 +76,7 @@ export function checkConstraint(constraint: Constraint): Constraint {
   return constraint;
 }
 
+export const CONSTRAINTS_MAX = 64;
 const SELECTOR_LENGTH_MAX = 4096;
 const PRESENCE = new RegExp(`^(!?)\\s*(${KEY})$`);
 const COMPARISON = new RegExp(`^(${KEY})\\s*(==|!=|=|>|<)([^=<>()]*)$`);
@@ -83,12 +84,15 @@ const MEMBERSHIP = new RegExp(`^(${KEY})\\s+(in|notin)\\s*\\(([^()]+)\\)$`);
 
 /** Reads a Kubernetes label selector, such as `site in (oslo,bergen),!retired`. */
 export function parseSelector(text: string): Constraint[] {
-  if (text.length > SELECTOR_LENGTH_MAX) {
-    throw invalid(`A selector has at most ${SELECTOR_LENGTH_MAX} characters`, "Use fewer terms.");
+  // A comma ends a term, except between brackets.
+  const terms = text.slice(0, SELECTOR_LENGTH_MAX).match(/(?:[^,(]|\([^)]*)+/g) ?? [];
+  if (text.length > SELECTOR_LENGTH_MAX || terms.length > CONSTRAINTS_MAX) {
+    throw invalid(
+      `A selector has at most ${SELECTOR_LENGTH_MAX} characters and ${CONSTRAINTS_MAX} terms`,
+      "Use fewer terms.",
+    );
   }
-  const commaOutsideBrackets = /,(?![^()]*\))/;
-  return text
-    .split(commaOutsideBrackets)
+  return terms
     .map((term) => term.trim())
     .filter((term) => term !== "")
     .map((term) => checkConstraint(parseTerm(term)));

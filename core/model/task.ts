@@ -80,6 +80,12 @@ export function sourcesOf(task: Task): Spec[] {
   );
 }
 
+export function hostAccessOf(task: Task): "none" | "read" | "write" {
+  const paths = sourcesOf(task).filter(isLocal);
+  if (paths.length === 0) return "none";
+  return paths.some(({ Params }) => Params.ReadWrite) ? "write" : "read";
+}
+
 export function demandOf({ Resources }: Task): Resources {
   return {
     CPU: parseCpu(Resources.CPU),

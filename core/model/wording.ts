@@ -19,14 +19,20 @@ export function listSome(items: readonly string[], shownMax: number, separator =
   return items.length > shownMax ? `${shown} and ${items.length - shownMax} more` : shown;
 }
 
-/** A hint for an unknown word: the likely one if it looks like a slip, or else all of them. */
-export function suggest(word: string, known: readonly string[]): string {
-  if (known.length === 0) return "Nothing is expected here.";
+/** The known word that this one looks like a slip for, if any. */
+export function intendedWord(word: string, known: readonly string[]): string | undefined {
   const typed = word.slice(0, QUOTE_LENGTH_MAX).toLowerCase();
   const lowered = known.map((candidate) => candidate.toLowerCase());
-  const nearest = closest(typed, lowered);
-  const isSlip = distance(typed, nearest) <= Math.max(2, nearest.length / 3);
-  return isSlip
-    ? `Did you mean ${known[lowered.indexOf(nearest)]}?`
-    : `Use one of: ${listSome(known, 20)}.`;
+  const nearest: string | undefined = closest(typed, lowered);
+  const isSlip =
+    nearest !== undefined &&
+    distance(typed, nearest) <= Math.min(3, Math.floor(nearest.length / 2));
+  return isSlip ? known[lowered.indexOf(nearest)] : undefined;
+}
+
+/** A hint for an unknown word: the likely one, or else all of them. */
+export function suggest(word: string, known: readonly string[]): string {
+  const intended = intendedWord(word, known);
+  if (intended !== undefined) return `Did you mean ${intended}?`;
+  return known.length > 0 ? `Use one of: ${listSome(known, 20)}.` : "Nothing is expected here.";
 }

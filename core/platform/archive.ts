@@ -36,14 +36,19 @@ export function outputEntries(output: RunOutput, readLog: () => Chunks): Archive
 }
 
 /** A directory's tree, each directory before its files. Symbolic links are left out. */
-export async function* treeEntries(directory: string, name: string): AsyncGenerator<ArchiveEntry> {
+export async function* treeEntries(
+  directory: string,
+  name: string,
+  onLeftOut?: (path: string) => void,
+): AsyncGenerator<ArchiveEntry> {
   if (name !== "") yield { name };
   const children = await readdir(directory, { withFileTypes: true });
   for (const child of children.sort((a, b) => (a.name < b.name ? -1 : 1))) {
     const path = join(directory, child.name);
     const childName = name === "" ? child.name : `${name}/${child.name}`;
-    if (child.isDirectory()) yield* treeEntries(path, childName);
-    if (child.isFile()) {
+    if (child.isDirectory()) yield* treeEntries(path, childName, onLeftOut);
+    else if (!child.isFile()) onLeftOut?.(path);
+    else {
       const { size } = await stat(path);
       yield { name: childName, content: { size, read: () => createReadStream(path) } };
     }

@@ -1,3 +1,4 @@
+import type { ExecutionRef } from "../model/execution.ts";
 import type { JobSpec } from "../model/job.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Report } from "../model/report.ts";
@@ -26,9 +27,7 @@ export interface Envelope {
 
 /** All that a node needs to bid on an execution and to run it. */
 export interface Assignment {
-  executionId: string;
-  jobId: string;
-  jobVersion: number;
+  execution: ExecutionRef;
   taskName: string;
   partition: number;
   spec: JobSpec;
@@ -58,7 +57,9 @@ export interface Desired {
 export type Down =
   | Desired
   /** The orchestrator has no session for this connection, and asks for a hello. */
-  | { type: "resync" };
+  | { type: "resync" }
+  /** The node has spoken from a newer store since this one, so this one needs a new incarnation. */
+  | { type: "superseded" };
 
 export const CHANNEL_OF: Record<Up["type"], Channel> = {
   hello: "info",

@@ -1,9 +1,6 @@
 /** The routes over which bulk data moves, on the orchestrator's HTTPS port for agents. */
 
-export interface ExecutionRef {
-  jobId: string;
-  executionId: string;
-}
+import type { ExecutionRef } from "../model/execution.ts";
 
 /** A run's log or result archive. It grows by appends, and becomes a blob when committed. */
 export interface UploadRef extends ExecutionRef {
@@ -14,12 +11,16 @@ export interface UploadRef extends ExecutionRef {
 export const CA_PATH = "/v1/ca";
 export const ENROL_PATH = "/v1/enrol";
 
-export function blobPath({ jobId, executionId }: ExecutionRef, digest: string): string {
-  return `/v1/jobs/${jobId}/executions/${executionId}/blobs/${digest}`;
+function executionPath({ jobId, jobVersion, executionId }: ExecutionRef): string {
+  return `/v1/executions/${jobId}/${jobVersion}/${executionId}`;
 }
 
-export function uploadPath({ jobId, executionId, run, kind }: UploadRef): string {
-  return `/v1/jobs/${jobId}/executions/${executionId}/runs/${run}/${kind}`;
+export function blobPath(execution: ExecutionRef, digest: string): string {
+  return `${executionPath(execution)}/blobs/${digest}`;
+}
+
+export function uploadPath(upload: UploadRef): string {
+  return `${executionPath(upload)}/runs/${upload.run}/${upload.kind}`;
 }
 
 /** Answers every request about an upload, so that the sender always learns where to go on. */

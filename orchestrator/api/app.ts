@@ -6,13 +6,14 @@ import { jobRoutes } from "./job-routes.ts";
 import { loopbackGuard } from "./loopback-guard.ts";
 import { nodeRoutes } from "./node-routes.ts";
 import { outputRoutes } from "./output-routes.ts";
+import { refuseMisspeltParams } from "./query.ts";
 import { runRoute } from "./run-route.ts";
 
 /** The HTTP API that users call. */
 export function createApi(services: Services): Hono<Env> {
   const app = new Hono<Env>({ strict: false });
   answerErrors(app, services.logger);
-  app.use(loopbackGuard);
+  app.use(loopbackGuard, refuseMisspeltParams);
 
   app.get("/api/v1/agent/alive", (c) => c.json({ Status: "OK" }));
   app.get("/api/v1/agent/version", (c) => c.json({ GitVersion: `v${VERSION}` }));

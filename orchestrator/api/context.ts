@@ -6,7 +6,7 @@ import type { BlobStore } from "../state/blob-store.ts";
 import type { ResultLinks } from "./result-links.ts";
 
 export type Env = { Bindings: HttpBindings };
-export type Request = Context<Env>;
+export type RouteContext = Context<Env>;
 
 /** What the routes work with. */
 export interface Services extends Orchestrator {
@@ -16,7 +16,7 @@ export interface Services extends Orchestrator {
 }
 
 /** Aborts when the client goes away before it has its whole answer. */
-export function departureOf({ env }: Request): AbortSignal {
+export function departureOf({ env }: RouteContext): AbortSignal {
   const controller = new AbortController();
   const { outgoing } = env;
   if (outgoing.destroyed) controller.abort();

@@ -4,13 +4,13 @@ import { readSubmission, type Submission } from "../../core/model/schema/job-sch
 import { UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
 import { quote } from "../../core/model/wording.ts";
 import { readBody } from "../http/request-body.ts";
-import type { Request } from "./context.ts";
+import type { RouteContext } from "./context.ts";
 import { type Part, readForm } from "./form.ts";
 import type { Uploads } from "./inline-content.ts";
 
 /** Reads a job sent as JSON or YAML under any Content-Type, or as a form with its files. */
 export async function readJobBody(
-  c: Request,
+  c: RouteContext,
 ): Promise<{ submission: Submission; uploads: Uploads }> {
   const body = await readBody(c.env.incoming, UPLOAD_BYTES_MAX);
   const parts = await readForm(c.req.header("Content-Type"), body);
@@ -44,23 +44,16 @@ function readBareJob(body: Buffer): Submission {
 
 function explainCurlSlip(body: Buffer, error: DunlinError): DunlinError | undefined {
   const start = body.toString("utf8", 0, 256).trim();
-  if (start.startsWith("\0asm")) {
-    return invalid(
-      "The body is a Wasm module, not a job",
-      "Run it with: curl -F module=@FILE …/api/v1/run",
-    );
-  }
   if (/^@?[\w./-]+\.(ya?ml|json)$/.test(start)) {
     return invalid(
       `The body is only the file's name, ${quote(start)}`,
       "Use curl --data-binary @FILE.",
     );
   }
-  if (start === "" || /^[{[]/.test(start) || body.includes("\n") || error.code === "TooLarge") {
-    return undefined;
-  }
+  const isOneLineOfYaml = /^[^{[\0]/.test(start) && !body.includes("\n");
+  if (!isOneLineOfYaml || error.code === "TooLarge") return undefined;
   return invalid(
     `${error.message} (the body has no line breaks)`,
-    "curl -d strips newlines, which YAML needs. Use curl --data-binary @job.yaml.",
+    `curl -d strips newlines, which YAML needs: use curl --data-binary @job.yaml. Otherwise: ${error.hint}`,
   );
 }

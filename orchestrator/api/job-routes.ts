@@ -8,7 +8,7 @@ import { integer, isMap, oneOf, text, validate } from "../../core/model/schema/f
 import { matchesAll } from "../../core/model/selectors.ts";
 import type { Spec } from "../../core/model/task.ts";
 import { readBody } from "../http/request-body.ts";
-import { departureOf, type Env, type Request, type Services } from "./context.ts";
+import { departureOf, type Env, type RouteContext, type Services } from "./context.ts";
 import { storeInlineContent } from "./inline-content.ts";
 import { readJobBody } from "./job-body.ts";
 import {
@@ -71,19 +71,18 @@ const shortText = text(1024);
 export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> {
   const app = new Hono<Env>();
 
-  const viewsOf = (c: Request, executions: Execution[]): ExecutionView[] =>
+  const viewsOf = (c: RouteContext, executions: Execution[]): ExecutionView[] =>
     executions.map((execution) => executionView(execution, links.resultOf(execution, c.req.url)));
 
-  async function describe(c: Request, job: Job, include: string[]): Promise<JobReply> {
+  async function describe(c: RouteContext, job: Job, include: string[]): Promise<JobReply> {
     const reply: JobReply = { Job: jobView(job) };
     if (include.includes("executions")) {
       reply.Executions = { Items: viewsOf(c, await records.executions(job.id, job.version)) };
     }
     if (include.includes("history")) {
-      const { items } = await records.history(job.id, {
+      const { items } = await records.history(job.id, job.version, {
         limit: INCLUDED_EVENTS_MAX,
         reverse: true,
-        accept: ({ jobVersion }) => jobVersion === job.version,
       });
       reply.History = { Items: items.reverse().map(eventView) };
     }
@@ -158,7 +157,10 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
   app.get("/:id/history", async (c) => {
     const job = await jobParam(c, records);
     const paging = pagingParams(c);
-    const page = await records.history(job.id, { ...paging, accept: eventFilter(c, job) });
+    const page = await records.history(job.id, versionParam(c, job), {
+      ...paging,
+      accept: eventFilter(c),
+    });
     // A client follows a job by asking for the next page until there is none.
     const goesOn = page.hasMore || (!paging.reverse && !hasEnded(job.state));
     const NextToken = goesOn ? pageToken(page.cursor) : "";
@@ -178,23 +180,21 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
   return app;
 }
 
-function waitParam(c: Request): number | undefined {
+function waitParam(c: RouteContext): number | undefined {
   const value = c.req.query("wait")?.toLowerCase();
   if (value === undefined || value === "false") return undefined;
   return value === "" || value === "true" ? USUAL_WAIT_MS : validate(durationSchema, value, "wait");
 }
 
-function versionParam(c: Request, job: Job): number | undefined {
+function versionParam(c: RouteContext, job: Job): number | undefined {
   return flagParam(c, "all_job_versions") ? undefined : job.version;
 }
 
-function eventFilter(c: Request, job: Job): (event: HistoryEvent) => boolean {
-  const version = versionParam(c, job);
+function eventFilter(c: RouteContext): (event: HistoryEvent) => boolean {
   const type = param(c, "event_type", eventTypeSchema) ?? "all";
   const sinceMs = (param(c, "since", sinceSchema) ?? 0) * 1000;
   const prefix = param(c, "execution_id", shortText);
-  return ({ jobVersion, executionId, atMs }) =>
-    (version === undefined || jobVersion === version) &&
+  return ({ executionId, atMs }) =>
     (type === "all" || type === (executionId ? "execution" : "job")) &&
     (prefix === undefined || executionId?.startsWith(prefix) === true) &&
     atMs >= sinceMs;

@@ -1,4 +1,10 @@
-import { type Execution, isLive, latestRuns } from "../../core/model/execution.ts";
+import {
+  type Execution,
+  type ExecutionRef,
+  isLive,
+  latestRuns,
+  refOf,
+} from "../../core/model/execution.ts";
 import { type Frame, FrameDecoder, STDERR } from "../../core/model/frames.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import type { Watch } from "../state/watchers.ts";
@@ -10,7 +16,7 @@ const LAST_WORDS_MS = 2000;
 export interface LogQuery {
   job: Job;
   /** One execution, rather than the latest run of each partition. */
-  executionId?: string;
+  execution?: ExecutionRef;
   follow: boolean;
   /** Skips what was written before the request. */
   tail: boolean;
@@ -22,10 +28,11 @@ type Sources = Pick<Services, "records" | "blobs" | "watchers">;
 /** A run's log from an offset: the finished one, or as much as its node has sent so far. */
 export async function* readLog(
   { blobs }: Pick<Services, "blobs">,
-  { id: executionId, jobId, run, output }: Execution,
+  execution: Execution,
   offset = 0,
 ): AsyncGenerator<Uint8Array> {
-  if (!output) yield* blobs.readUpload({ jobId, executionId, run, kind: "log" }, offset);
+  const { run, output } = execution;
+  if (!output) yield* blobs.readUpload({ ...refOf(execution), run, kind: "log" }, offset);
   else if (output.blob) yield* blobs.read(output.blob, offset);
   else yield Buffer.from(output.head, "base64").subarray(offset);
 }
@@ -36,7 +43,7 @@ export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGener
   try {
     const progress = new Progress(sources, query, watch);
     await progress.refresh();
-    const count = query.executionId ? 1 : query.job.spec.Count;
+    const count = query.execution ? 1 : query.job.spec.Count;
     for (let partition = 0; partition < count; partition++) {
       yield* readPartition(sources, progress, partition);
     }
@@ -71,7 +78,6 @@ class Progress {
   readonly #sources: Sources;
   readonly #query: LogQuery;
   readonly #watch: Watch;
-  #executions: Execution[] = [];
   #latestRuns = new Map<number, Execution>();
   #hasEnded = false;
   isSkipping: boolean;
@@ -85,17 +91,18 @@ class Progress {
 
   async refresh(): Promise<void> {
     const { records } = this.#sources;
-    const { job, executionId } = this.#query;
+    const { job, execution: ref } = this.#query;
+    if (ref) {
+      const execution = await records.execution(ref);
+      this.#latestRuns = new Map(execution?.run ? [[0, execution]] : []);
+      this.#hasEnded = !execution || !isLive(execution);
+      return;
+    }
     // The job first: if it has ended, the executions read after it are final too.
     const latest = await records.job(job.id);
-    const executions = await records.executions(job.id, executionId ? undefined : job.version);
-    this.#executions = executions.filter(({ id }) => !executionId || id === executionId);
-    this.#latestRuns = new Map(
-      latestRuns(this.#executions).map((each) => [executionId ? 0 : each.partition, each]),
-    );
-    this.#hasEnded = executionId
-      ? !this.#executions.some(isLive)
-      : latest?.version !== job.version || hasEnded(latest.state);
+    const runs = latestRuns(await records.executions(job.id, job.version));
+    this.#latestRuns = new Map(runs.map((execution) => [execution.partition, execution]));
+    this.#hasEnded = latest?.version !== job.version || hasEnded(latest.state);
   }
 
   latestRun(partition: number): Execution | undefined {

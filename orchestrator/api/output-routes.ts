@@ -1,12 +1,13 @@
 import { Hono } from "hono";
 import { DunlinError } from "../../core/model/errors.ts";
+import { type Execution, type ExecutionRef, refOf } from "../../core/model/execution.ts";
 import { encodeFrame, type Frame, STDERR, STDOUT } from "../../core/model/frames.ts";
 import type { Job } from "../../core/model/job.ts";
 import { oneOf, text } from "../../core/model/schema/fields.ts";
 import { quote } from "../../core/model/wording.ts";
 import { outputEntries, packArchive } from "../../core/platform/archive.ts";
 import { blobResponse, requireBlob, streamResponse } from "../http/streams.ts";
-import { departureOf, type Env, type Request, type Services } from "./context.ts";
+import { departureOf, type Env, type RouteContext, type Services } from "./context.ts";
 import { readJobLog, readLog } from "./log-reader.ts";
 import { flagParam, jobParam, param } from "./query.ts";
 import { RESULTS_PATH } from "./result-links.ts";
@@ -20,20 +21,23 @@ export const TEXT_HEADERS = {
 const STREAMS = { stdout: STDOUT, stderr: STDERR };
 const streamSchema = oneOf(["stdout", "stderr"]);
 const formatSchema = oneOf(["text", "frames"]);
-const idSchema = text(64);
+const prefixSchema = text(64);
 
 export function outputRoutes(services: Services): Hono<Env> {
   const { records, blobs, links } = services;
   const app = new Hono<Env>();
 
-  async function executionParam(c: Request, job: Job): Promise<string | undefined> {
-    const prefix = param(c, "execution_id", idSchema);
+  async function executionParam(c: RouteContext, job: Job): Promise<ExecutionRef | undefined> {
+    const prefix = param(c, "execution_id", prefixSchema);
     if (prefix === undefined) return undefined;
-    const found = (await records.executions(job.id)).filter(({ id }) => id.startsWith(prefix));
-    if (found.length === 1) return found[0]?.id;
+    const matching = async (version?: number): Promise<Execution[]> =>
+      (await records.executions(job.id, version)).filter(({ id }) => id.startsWith(prefix));
+    const current = await matching(job.version);
+    const found = current.length > 0 ? current : await matching();
+    if (found.length === 1 && found[0]) return refOf(found[0]);
     throw new DunlinError(
       found.length === 0 ? "NotFound" : "BadRequest",
-      `${found.length} of the job's executions start with ${quote(prefix)}`,
+      `${found.length === 0 ? "No" : "More than one"} execution of the job starts with ${quote(prefix)}`,
       "See their IDs with `dunlin job describe`.",
     );
   }
@@ -44,7 +48,7 @@ export function outputRoutes(services: Services): Hono<Env> {
     const isFramed = param(c, "format", formatSchema) === "frames";
     const frames = readJobLog(services, {
       job,
-      executionId: await executionParam(c, job),
+      execution: await executionParam(c, job),
       follow: flagParam(c, "follow"),
       tail: flagParam(c, "tail"),
       signal: departureOf(c),
@@ -54,10 +58,15 @@ export function outputRoutes(services: Services): Hono<Env> {
     return streamResponse(chunks, { headers: isFramed ? framedHeaders : TEXT_HEADERS });
   });
 
-  app.get(`${RESULTS_PATH}/:jobId/:archive`, async (c) => {
+  app.get(`${RESULTS_PATH}/:jobId/:jobVersion/:archive`, async (c) => {
     links.verify(c.req.url);
-    const executionId = c.req.param("archive").replace(/\.tar\.gz$/, "");
-    const execution = await records.execution(c.req.param("jobId"), executionId);
+    const { jobId, jobVersion, archive } = c.req.param();
+    const executionId = archive.replace(/\.tar\.gz$/, "");
+    const execution = await records.execution({
+      jobId,
+      jobVersion: Number(jobVersion),
+      executionId,
+    });
     if (!execution?.output || !execution.published) {
       throw new DunlinError("NotFound", "That result is gone", "Run the job again.");
     }

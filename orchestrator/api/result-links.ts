@@ -20,10 +20,10 @@ export class ResultLinks {
 
   /** Where a user gets the execution's result, if it published one. */
   resultOf(execution: Execution, requestUrl: string): Spec<Record<string, string>> | undefined {
-    const { published, jobId, id } = execution;
+    const { published, jobId, jobVersion, id } = execution;
     if (published?.Type !== "local") return published;
     // Bacalhau's client unpacks a download only if its path ends like this.
-    const path = `${RESULTS_PATH}/${jobId}/${id}.tar.gz`;
+    const path = `${RESULTS_PATH}/${jobId}/${jobVersion}/${id}.tar.gz`;
     const expires = String(this.#now().steadyMs + LINK_LIFETIME_MS);
     const query = `expires=${expires}&signature=${this.#sign(path, expires)}`;
     return {

@@ -2,7 +2,7 @@ import { Hono } from "hono";
 import { invalid } from "../../core/model/errors.ts";
 import { type Execution, latestRuns } from "../../core/model/execution.ts";
 import { bytesOf, STDERR, STDOUT, type Stream } from "../../core/model/frames.ts";
-import { hasEnded, type Job } from "../../core/model/job.ts";
+import { hasEnded, type Job, statusLine } from "../../core/model/job.ts";
 import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
@@ -77,7 +77,7 @@ async function* answer(
     ? job.failure?.hint
     : `The job goes on. Follow it with \`dunlin job logs -f ${job.id}\`, or raise ?wait=.`;
   const lines = [
-    `${endsLine ? "" : "\n"}${job.state}: ${job.message}\n`,
+    `${endsLine ? "" : "\n"}${statusLine(job.state, job.message)}\n`,
     hint ? `Hint: ${hint}\n` : "",
   ];
   yield Buffer.from(lines.join(""));

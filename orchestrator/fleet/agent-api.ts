@@ -1,12 +1,13 @@
 import type { TLSSocket } from "node:tls";
 import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
+import { z } from "zod";
 import { DunlinError } from "../../core/model/errors.ts";
-import { type Execution, RUNS_MAX } from "../../core/model/execution.ts";
+import { RUNS_MAX } from "../../core/model/execution.ts";
 import { LOG_BYTES_MAX, OUTPUT_BYTES_MAX } from "../../core/model/frames.ts";
 import type { Job } from "../../core/model/job.ts";
 import { KiB, MiB } from "../../core/model/resources.ts";
-import { fields, integer, oneOf, validate } from "../../core/model/schema/fields.ts";
+import { integer, oneOf, validate } from "../../core/model/schema/fields.ts";
 import { idSchema } from "../../core/model/schema/node-schema.ts";
 import { sha256Schema } from "../../core/model/schema/spec-schema.ts";
 import { diskBytesMax, isInline, sourcesOf } from "../../core/model/task.ts";
@@ -29,16 +30,19 @@ import { peerKeyId } from "./peer.ts";
 type Env = { Bindings: HttpBindings };
 
 const ENROL_BYTES_MAX = 256 * KiB;
-const EXECUTION = "/v1/jobs/:jobId/executions/:executionId";
+const EXECUTION = "/v1/executions/:jobId/:jobVersion/:executionId";
 const UPLOAD = `${EXECUTION}/runs/:run/:kind`;
 
-const uploadRefSchema = fields({
+const offsetSchema = integer(0, Number.MAX_SAFE_INTEGER);
+const executionRefSchema = z.object({
   jobId: idSchema,
+  jobVersion: offsetSchema,
   executionId: idSchema,
+});
+const uploadRefSchema = executionRefSchema.extend({
   run: integer(1, RUNS_MAX),
   kind: oneOf(["log", "result"]),
 });
-const offsetSchema = integer(0, Number.MAX_SAFE_INTEGER);
 
 export interface AgentApiOptions {
   orchestrator: Orchestrator;
@@ -58,15 +62,15 @@ export function createAgentApi({
   const app = new Hono<Env>();
   answerErrors(app, logger);
 
-  async function ownExecution(c: Context<Env>): Promise<{ execution: Execution; job: Job }> {
+  /** The job of the execution in the path, which must be this node's and still open to uploads. */
+  async function ownJob(c: Context<Env>): Promise<Job> {
     const node = writer.state.member(peerKeyId(c.env.incoming.socket as TLSSocket));
     if (!node) {
       throw new DunlinError("Unauthorized", "This needs a member's certificate", "Enrol first.");
     }
-    const jobId = validate(idSchema, c.req.param("jobId"), "The job");
-    const executionId = validate(idSchema, c.req.param("executionId"), "The execution");
-    const execution = await records.execution(jobId, executionId);
-    const latest = execution?.nodeId === node.id ? await records.job(jobId) : undefined;
+    const ref = validate(executionRefSchema, c.req.param(), "The execution");
+    const execution = await records.execution(ref);
+    const latest = execution?.nodeId === node.id ? await records.job(ref.jobId) : undefined;
     const job = execution && latest && (await records.jobVersion(latest, execution.jobVersion));
     if (!execution || !job || execution.output) {
       throw new DunlinError(
@@ -75,7 +79,7 @@ export function createAgentApi({
         "It may have ended.",
       );
     }
-    return { execution, job };
+    return job;
   }
 
   const uploadRef = (c: Context<Env>): UploadRef =>
@@ -91,7 +95,7 @@ export function createAgentApi({
   });
 
   app.get(`${EXECUTION}/blobs/:digest`, async (c) => {
-    const { job } = await ownExecution(c);
+    const job = await ownJob(c);
     const digest = c.req.param("digest");
     const isNamed = job.spec.Tasks.flatMap(sourcesOf)
       .filter(isInline)
@@ -102,7 +106,7 @@ export function createAgentApi({
   });
 
   app.patch(UPLOAD, async (c) => {
-    const { job } = await ownExecution(c);
+    const job = await ownJob(c);
     const upload = uploadRef(c);
     const offset = validate(offsetSchema, c.req.query("offset"), "offset");
     // Gzip can add a little to data that does not compress.
@@ -115,18 +119,11 @@ export function createAgentApi({
   });
 
   app.post(`${UPLOAD}/commit`, async (c) => {
-    await ownExecution(c);
+    await ownJob(c);
     const upload = uploadRef(c);
     const digest = validate(sha256Schema, c.req.query("sha256"), "sha256");
-    const expected = validate(offsetSchema, c.req.query("size"), "size");
-    const arrived = await blobs.uploadSize(upload);
-    const committed =
-      arrived >= expected
-        ? await blobs.commit(upload, digest)
-        : (await blobs.size(digest)) === expected;
-    if (committed) await blobs.discard(upload);
-    const size = committed ? expected : await blobs.uploadSize(upload);
-    return c.json({ size, committed } satisfies UploadState);
+    const size = validate(offsetSchema, c.req.query("size"), "size");
+    return c.json(await blobs.commit(upload, digest, size));
   });
 
   return app;

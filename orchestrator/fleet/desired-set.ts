@@ -1,4 +1,4 @@
-import { isBidding, isPlaced } from "../../core/model/execution.ts";
+import { isBidding, isPlaced, refOf } from "../../core/model/execution.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 
@@ -9,12 +9,11 @@ export function desiredSetOf(
   holding: ReadonlySet<string>,
 ): Omit<Desired, "revision"> {
   const executions = [...state.executionsOn(nodeId)];
-  const assignments = executions.flatMap(
-    ({ id: executionId, jobId, jobVersion, taskName, partition }): Assignment[] => {
-      const spec = holding.has(executionId) ? undefined : state.job(jobId)?.spec;
-      return spec ? [{ executionId, jobId, jobVersion, taskName, partition, spec }] : [];
-    },
-  );
+  const assignments = executions.flatMap((execution): Assignment[] => {
+    const { id, jobId, taskName, partition } = execution;
+    const spec = holding.has(id) ? undefined : state.job(jobId)?.spec;
+    return spec ? [{ execution: refOf(execution), taskName, partition, spec }] : [];
+  });
   return {
     type: "desired",
     bid: executions.filter(isBidding).map(({ id }) => id),

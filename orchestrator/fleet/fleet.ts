@@ -1,5 +1,4 @@
 import { messageOf } from "../../core/model/errors.ts";
-import type { Plan } from "../../core/model/evaluation.ts";
 import type { Node } from "../../core/model/node.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
@@ -14,8 +13,7 @@ import {
 import { downTopic, EVERY_UP_TOPIC, senderOf } from "../../core/protocol/topics.ts";
 import type { Connection, Delivery, Dial } from "../../core/protocol/transport.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
-import type { Snapshot } from "../scheduler/snapshot.ts";
-import type { Step, Writer } from "../state/writer.ts";
+import type { Commit, Step, Writer } from "../state/writer.ts";
 import { desiredSetOf } from "./desired-set.ts";
 import { takeReports } from "./inbox.ts";
 import type { Liveness } from "./liveness.ts";
@@ -27,6 +25,8 @@ type Address = Pick<Envelope, "connection" | "incarnation">;
 /** One connection of one node. */
 interface Session extends Address {
   keyId: string;
+  /** Its hello is stored. Before that, a new store could be handed its old one's work. */
+  isOpen: boolean;
   /** Of the last desired set sent. */
   revision: number;
   /** The executions whose specs the node should have by now. */
@@ -49,13 +49,12 @@ export class Fleet {
   readonly #redial: Alarm;
   #broker: Connection | undefined;
   #revision = 0;
-  #stateLastSent: Snapshot | undefined;
 
   constructor(options: FleetOptions) {
     this.#options = options;
     this.#epoch = newTag(options.random);
     this.#redial = new Alarm(options.clock);
-    options.writer.onCommit((plans) => this.#sendDesiredSets(plans));
+    options.writer.onCommit((commit) => this.#sendDesiredSets(commit));
   }
 
   connect(): void {
@@ -89,87 +88,84 @@ export class Fleet {
   }
 
   #handle(node: Node, message: Envelope & Up, retained: boolean): void {
-    if (message.incarnation === node.previousIncarnation) return;
-    if (message.type === "hello" && !retained) {
-      this.#open(node, message);
-      return;
-    }
     const session = this.#sessions.get(node.id);
-    if (session?.connection !== message.connection) {
+    const isCurrent = session?.connection === message.connection;
+    if (message.type === "offline") {
       // A late last will says nothing about the node's current connection.
-      if (message.type !== "offline") this.#send(node.keyId, message, { type: "resync" });
-      return;
-    }
-
-    const { liveness } = this.#options;
-    switch (message.type) {
-      case "offline":
-        this.#end(node.id, "its connection closed");
-        break;
-      case "heartbeat":
-        liveness.heard(node.id, message.vitals);
-        if (message.revision === session.revision) break;
-        session.holding = new Set(message.holding);
-        this.#writeAndAnswer(node.id, () => {});
-        break;
-      case "reports":
-        liveness.heard(node.id);
-        this.#writeAndAnswer(node.id, (transaction) => takeReports(transaction, node.id, message));
-        break;
+      if (isCurrent) this.#end(node.id, "its connection closed");
+    } else if (message.incarnation === node.previousIncarnation) {
+      this.#send(node.keyId, message, { type: "superseded" });
+    } else if (message.type === "hello" && !retained) {
+      this.#open(node, message, isCurrent && session.isOpen);
+    } else if (message.type === "hello" || !isCurrent || !session.isOpen) {
+      this.#send(node.keyId, message, { type: "resync" });
+    } else if (message.type === "reports") {
+      this.#options.liveness.heard(node.id);
+      this.#writeAndAnswer(node.id, (transaction) => takeReports(transaction, node.id, message));
+    } else {
+      this.#options.liveness.heard(node.id, message.vitals);
+      if (message.revision === session.revision) return;
+      session.holding = new Set(message.holding);
+      this.#writeAndAnswer(node.id, () => {});
     }
   }
 
-  #open({ id: nodeId, keyId }: Node, hello: Envelope & Extract<Up, { type: "hello" }>): void {
+  #open(
+    { id: nodeId, keyId }: Node,
+    hello: Envelope & Extract<Up, { type: "hello" }>,
+    isOpen: boolean,
+  ): void {
     const { liveness, logger } = this.#options;
     const { connection, incarnation, info, holding } = hello;
+    const session = {
+      keyId,
+      connection,
+      incarnation,
+      isOpen,
+      revision: 0,
+      holding: new Set(holding),
+    };
+    this.#sessions.set(nodeId, session);
     this.#writeAndAnswer(nodeId, (transaction) => {
-      if (incarnation === transaction.state.node(nodeId)?.previousIncarnation) return;
+      const isSuperseded = incarnation === transaction.state.node(nodeId)?.previousIncarnation;
+      if (isSuperseded || this.#sessions.get(nodeId) !== session) return;
       liveness.connect(nodeId, () => this.#end(nodeId, "it fell silent"));
       transaction.evaluate({ type: "node-connected", nodeId, incarnation, info });
-      // Only once a new incarnation is stored: the node must not be handed its old store's work.
       transaction.afterCommit(() => {
-        const session = { keyId, connection, incarnation, revision: 0, holding: new Set(holding) };
-        if (liveness.of(nodeId).connected) this.#sessions.set(nodeId, session);
+        session.isOpen = true;
         logger.info({ node: nodeId }, "Node connected");
       });
     });
   }
 
   #end(nodeId: string, reason: string): void {
-    const { liveness, logger } = this.#options;
+    const { liveness, logger, writer } = this.#options;
     this.#sessions.delete(nodeId);
     liveness.disconnect(nodeId);
     logger.info({ node: nodeId, reason }, "Node disconnected");
-    this.#write((transaction) => transaction.evaluate({ type: "node-disconnected", nodeId }));
+    writer.insist((transaction) => transaction.evaluate({ type: "node-disconnected", nodeId }));
   }
 
+  /** A node repeats whatever goes unanswered, so a refused write needs no retry here. */
   #writeAndAnswer(nodeId: string, step: Step<unknown>): void {
-    this.#write((transaction) => {
-      this.#owed.add(nodeId);
-      return step(transaction);
-    });
-  }
-
-  /** Nodes repeat whatever goes unanswered, so a refused write needs no retry here. */
-  #write(step: Step<unknown>): void {
     const { writer, logger } = this.#options;
-    writer.write(step).catch((error: unknown) => {
-      logger.warn({ error: messageOf(error) }, "Could not store a node's news");
-    });
+    writer
+      .write((transaction) => {
+        this.#owed.add(nodeId);
+        return step(transaction);
+      })
+      .catch((error: unknown) => {
+        logger.warn({ node: nodeId, error: messageOf(error) }, "Could not store a node's news");
+      });
   }
 
-  #sendDesiredSets(plans: readonly Plan[]): void {
-    const { state } = this.#options.writer;
-    // After a refused commit the state is read anew, and may differ from it for any node.
-    if (state !== this.#stateLastSent)
-      for (const nodeId of this.#sessions.keys()) this.#owed.add(nodeId);
-    this.#stateLastSent = state;
-
+  #sendDesiredSets({ plans, isReload }: Commit): void {
+    for (const nodeId of isReload ? this.#sessions.keys() : []) this.#owed.add(nodeId);
     for (const plan of plans) for (const { nodeId } of plan.executions) this.#owed.add(nodeId);
     for (const nodeId of this.#owed) {
       const session = this.#sessions.get(nodeId);
-      if (!session) continue;
-      const desired = desiredSetOf(state, nodeId, session.holding);
+      if (!session?.isOpen) continue;
+      const desired = desiredSetOf(this.#options.writer.state, nodeId, session.holding);
       session.revision = ++this.#revision;
       session.holding = new Set([...desired.bid, ...desired.run]);
       this.#send(session.keyId, session, { ...desired, revision: session.revision });

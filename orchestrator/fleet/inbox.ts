@@ -20,9 +20,9 @@ export async function takeReports(
   if (reports.length === 0) return;
 
   const ended: Execution[] = [];
-  for (const { type, jobId, executionId } of reports) {
-    if (type !== "finished" || state.execution(jobId, executionId)) continue;
-    const stored = await transaction.get<Execution>(keys.execution(jobId, executionId));
+  for (const report of reports) {
+    if (report.type !== "finished" || state.execution(report.jobId, report.executionId)) continue;
+    const stored = await transaction.get<Execution>(keys.execution(report));
     if (stored) ended.push(stored);
   }
   transaction.evaluate({

@@ -43,7 +43,7 @@ export class Liveness {
   }
 
   disconnect(nodeId: string): void {
-    this.#set(nodeId, false).clear();
+    if (this.of(nodeId).connected) this.#set(nodeId, false).clear();
   }
 
   close(): void {

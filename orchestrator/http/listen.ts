@@ -39,7 +39,8 @@ export async function listen(
     socket.once("close", () => sockets.delete(socket));
   });
   await new Promise<void>((resolve, reject) => {
-    server.once("error", reject).listen({ host, port }, resolve);
+    // It stays on: a later error, such as running out of descriptors, costs only one connection.
+    server.on("error", reject).listen({ host, port }, resolve);
   }).catch((error: unknown) => {
     const message =
       codeOf(error) === "EADDRINUSE"

@@ -1,6 +1,12 @@
 import type { IncomingMessage } from "node:http";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { formatBytes } from "../../core/model/resources.ts";
+import { formatBytes, MiB } from "../../core/model/resources.ts";
+
+const ARRIVING_BYTES_MAX = 192 * MiB;
+const ALWAYS_TAKEN_BYTES_MAX = 1 * MiB;
+
+/** Of all bodies that this process is reading, since it is the process's memory that they fill. */
+let arrivingBytes = 0;
 
 /** Reads a whole body, and refuses one that is too large as soon as that is known. */
 export async function readBody(incoming: IncomingMessage, bytesMax: number): Promise<Buffer> {
@@ -16,13 +22,26 @@ export async function readBody(incoming: IncomingMessage, bytesMax: number): Pro
 
   const chunks: Buffer[] = [];
   let size = 0;
-  // Destroying the request would take the connection with it, before the refusal is sent.
-  for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
-    chunks.push(chunk as Buffer);
-    size += (chunk as Buffer).length;
-    checkSize(size);
+  try {
+    // Destroying the request would take the connection with it, before the refusal is sent.
+    for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
+      const { length } = chunk as Buffer;
+      chunks.push(chunk as Buffer);
+      size += length;
+      arrivingBytes += length;
+      checkSize(size);
+      if (arrivingBytes > ARRIVING_BYTES_MAX && size > ALWAYS_TAKEN_BYTES_MAX) {
+        throw new DunlinError(
+          "ResourceExhausted",
+          "Too many large requests are arriving at once",
+          "Try again shortly.",
+        );
+      }
+    }
+    return Buffer.concat(chunks, size);
+  } finally {
+    arrivingBytes -= size;
   }
-  return Buffer.concat(chunks, size);
 }
 
 /** For bodies that programs send. What people write goes through `parseDocument`. */

@@ -1,3 +1,4 @@
+import type { DeclinedBy } from "../../core/model/evaluation.ts";
 import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
 import { type Failure, failure } from "../../core/model/failure.ts";
 import type { Job } from "../../core/model/job.ts";
@@ -29,7 +30,8 @@ export function advanceJob(draft: Draft, jobId: string): void {
     failJob(draft, job, hopeless);
     return;
   }
-  const live = draft.executionsOf(jobId).filter(isLive);
+  const executions = draft.executionsOf(jobId);
+  const live = executions.filter(isLive);
   draft.updateJob(job, statusOf(job, live, placement, backingOff));
   const deadlines = [
     totalDeadline(job),
@@ -39,7 +41,16 @@ export function advanceJob(draft: Draft, jobId: string): void {
     ...placement.obstacles.map(({ untilSteadyMs }) => untilSteadyMs),
   ];
   const dueSteadyMs = deadlines.reduce((a, b) => Math.min(a, b), NEVER);
-  draft.followUp({ jobId, waiting: placement.unplaced.length > 0, dueSteadyMs });
+  const waiting =
+    placement.unplaced.length > 0 ? { declinedBy: declinersOf(executions) } : undefined;
+  draft.followUp({ jobId, waiting, dueSteadyMs });
+}
+
+/** Sorted, so that jobs which the same nodes declined share a lane. */
+function declinersOf(executions: Execution[]): DeclinedBy {
+  const declined = executions.filter(({ refusal }) => refusal && !refusal.temporary);
+  declined.sort((a, b) => a.nodeId.localeCompare(b.nodeId) || a.nodeRevision - b.nodeRevision);
+  return Object.fromEntries(declined.map(({ nodeId, nodeRevision }) => [nodeId, nodeRevision]));
 }
 
 /** Partitions are independent, so a job fails only once the others have had their turn. */

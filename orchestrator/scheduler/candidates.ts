@@ -8,7 +8,7 @@ import { NEVER } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
 
 const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
-const TEMPORARY_REFUSALS_MAX = 20;
+const ROUNDS_OF_ASKING_MAX = 20;
 
 export interface Obstacle {
   nodeId: string;
@@ -58,8 +58,10 @@ function obstacleOn(
   if (unfit) return { nodeId, reason: unfit, final: true, untilSteadyMs: NEVER };
 
   const refused = past.filter((each) => each.refusal && each.nodeRevision === node.infoRevision);
-  const lasting =
-    refused.find(({ refusal }) => !refusal?.temporary) ?? refused[TEMPORARY_REFUSALS_MAX];
+  const rounds = new Set(refused.map(({ evaluationId }) => evaluationId)).size;
+  const lasting = refused.find(
+    ({ refusal }) => !refusal?.temporary || rounds > ROUNDS_OF_ASKING_MAX,
+  );
   if (lasting?.refusal) {
     return { nodeId, reason: lasting.refusal.reason, final: true, untilSteadyMs: NEVER };
   }
@@ -69,7 +71,7 @@ function obstacleOn(
 
   const latest = refused.sort((a, b) => a.changedSteadyMs - b.changedSteadyMs).at(-1);
   if (!latest?.refusal) return undefined;
-  const untilSteadyMs = latest.changedSteadyMs + backoffMs(ASK_AGAIN, refused.length);
+  const untilSteadyMs = latest.changedSteadyMs + backoffMs(ASK_AGAIN, rounds);
   if (untilSteadyMs <= nowMs) return undefined;
   return { nodeId, reason: latest.refusal.reason, final: false, untilSteadyMs };
 }
@@ -106,6 +108,9 @@ export function describeObstacles(obstacles: readonly Obstacle[]): string {
     nodeIds.push(nodeId);
     nodesByReason.set(reason, nodeIds);
   }
-  const lines = [...nodesByReason].map(([reason, nodeIds]) => `${listSome(nodeIds, 3)} ${reason}`);
+  const lines = [...nodesByReason].map(
+    ([reason, nodeIds]) =>
+      `${nodeIds.length > 1 ? "each of " : ""}${listSome(nodeIds, 3)} ${reason}`,
+  );
   return listSome(lines, 8, "; ");
 }

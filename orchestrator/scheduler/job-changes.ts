@@ -1,5 +1,5 @@
 import type { Trigger } from "../../core/model/evaluation.ts";
-import { isBidding, isLive } from "../../core/model/execution.ts";
+import { type Execution, isBidding, isLive } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Draft } from "./draft.ts";
@@ -10,7 +10,7 @@ export function submitJob(
   { jobId, spec, previous }: Extract<Trigger, { type: "job-submitted" }>,
 ): void {
   const version = (previous?.version ?? 0) + 1;
-  cancelExecutions(draft, jobId, `Replaced by version ${version}`);
+  cancelExecutions(draft, draft.executionsOf(jobId), `Replaced by version ${version}`);
   const sequence = draft.nextSequence();
   const job: Job = {
     id: jobId,
@@ -34,17 +34,17 @@ export function stopJob(
 ): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
-  cancelExecutions(draft, jobId, reason);
+  cancelExecutions(draft, draft.executionsOf(jobId), reason);
   draft.updateJob(job, { state: "Stopped", message: reason });
 }
 
 export function failJob(draft: Draft, job: Job, failure: Failure): void {
-  cancelExecutions(draft, job.id, failure.message);
+  cancelExecutions(draft, draft.executionsOf(job.id), failure.message);
   draft.updateJob(job, { state: "Failed", message: failure.message, failure });
 }
 
-function cancelExecutions(draft: Draft, jobId: string, message: string): void {
-  for (const execution of draft.executionsOf(jobId).filter(isLive)) {
+export function cancelExecutions(draft: Draft, executions: Execution[], message: string): void {
+  for (const execution of executions.filter(isLive)) {
     const state = isBidding(execution) ? "BidRejected" : "Cancelled";
     draft.updateExecution(execution, { state, message });
   }

@@ -36,7 +36,7 @@ export function connectNode(
 /** Waiting jobs that the node could once have run. They may now have nothing to wait for. */
 function jobsLeftBehind(draft: Draft, before: NodeInfo, after: NodeInfo): string[] {
   const jobs = draft.snapshot.waiting.inOrder(
-    (needs) => !whyUnfit(needs, before) && whyUnfit(needs, after) !== undefined,
+    ({ needs }) => !whyUnfit(needs, before) && whyUnfit(needs, after) !== undefined,
   );
   return [...jobs].map(({ id }) => id);
 }

@@ -1,7 +1,6 @@
 import { needsOf } from "../../core/model/fit.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Resources } from "../../core/model/resources.ts";
-import { isLocal, sourcesOf } from "../../core/model/task.ts";
 import { type Obstacle, surveyNodes } from "./candidates.ts";
 import type { Draft, NodeView } from "./draft.ts";
 import type { OpenPartition } from "./partitions.ts";
@@ -21,7 +20,7 @@ export function placePartitions(draft: Draft, job: Job, partitions: OpenPartitio
   const [task] = job.spec.Tasks;
   const needs = needsOf(job.spec, task);
   // Only the node knows what is on its disk.
-  const nodeDecides = sourcesOf(task).some(isLocal);
+  const nodeDecides = needs.hostPaths !== "none";
 
   const unplaced = [...partitions];
   while (unplaced.length > 0) {

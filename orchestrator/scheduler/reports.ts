@@ -2,6 +2,7 @@ import type { Trigger } from "../../core/model/evaluation.ts";
 import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
 import type { Report } from "../../core/model/report.ts";
 import type { Draft } from "./draft.ts";
+import { cancelExecutions } from "./job-changes.ts";
 
 /** Takes in a node's reports, and names the jobs that they touch. */
 export function applyReports(
@@ -17,7 +18,9 @@ export function applyReports(
       draft.execution(report.jobId, report.executionId) ??
       ended.find(({ id }) => id === report.executionId);
     if (execution?.nodeId !== nodeId) return [];
-    const change = isLive(execution) ? progress(execution, report) : epilogue(execution, report);
+    const change = isLive(execution)
+      ? progress(execution, report)
+      : epilogue(draft, execution, report);
     if (change) draft.updateExecution(execution, change);
     return change?.state ? [execution.jobId] : [];
   });
@@ -43,17 +46,39 @@ function progress(execution: Execution, report: Report): Partial<Execution> | un
     }
     case "publishing":
       return { state: "Publishing", run, message: "Uploading its logs and results" };
-    case "finished": {
-      const { failure } = report.outcome;
-      const message = failure?.message ?? `Completed on ${nodeId}`;
-      return { ...report.outcome, state: failure ? "Failed" : "Completed", run, message };
-    }
+    case "finished":
+      return ending(execution, report);
   }
 }
 
-/** An execution that was cancelled or given up on keeps its verdict, and gains only its output. */
-function epilogue(execution: Execution, report: Report): Partial<Execution> | undefined {
+function ending(
+  { nodeId }: Execution,
+  { run, outcome }: Extract<Report, { type: "finished" }>,
+): Partial<Execution> {
+  const { failure } = outcome;
+  const message = failure?.message ?? `Completed on ${nodeId}`;
+  return { ...outcome, failure, state: failure ? "Failed" : "Completed", run, message };
+}
+
+/**
+ * The end of an execution that was cancelled or given up on. The first result wins: a lost node that
+ * brings one before its replacement does is counted after all. Any other gains only its output.
+ */
+function epilogue(
+  draft: Draft,
+  execution: Execution,
+  report: Report,
+): Partial<Execution> | undefined {
   const wasPlaced = execution.state === "Cancelled" || execution.state === "Failed";
   if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
-  return { run: report.run, output: report.outcome.output };
+
+  const { jobId, jobVersion, partition, nodeId } = execution;
+  const attempts = draft.executionsOf(jobId).filter((other) => other.partition === partition);
+  const isStillWanted =
+    draft.liveJob(jobId)?.version === jobVersion &&
+    attempts.every(({ state }) => state !== "Completed");
+  if (report.outcome.failure || !isStillWanted)
+    return { run: report.run, output: report.outcome.output };
+  cancelExecutions(draft, attempts, `${nodeId} came back with the result`);
+  return ending(execution, report);
 }

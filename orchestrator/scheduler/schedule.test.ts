@@ -19,6 +19,7 @@ function infoWith({ cpu = 1, labels = {}, executionsMax = 64 } = {}) {
     executionsMax,
     engines: ["wasm"],
     sources: ["local"],
+    allowedPaths: ["/data"],
     publishers: ["local"],
   };
 }
@@ -112,7 +113,7 @@ test("partitions spread, then double up, then wait", () => {
     "j/3 b Assigned",
   ]);
   expect(plan.followUps).toEqual([
-    { jobId: "j", waiting: true, dueSteadyMs: Number.POSITIVE_INFINITY },
+    { jobId: "j", waiting: { declinedBy: {} }, dueSteadyMs: Number.POSITIVE_INFINITY },
   ]);
 });
 
@@ -155,6 +156,29 @@ test("freed room does not read the jobs that it can't hold", () => {
   state.job = (id) => read.add(id) && job(id);
   expect(summary(finish(running))).toEqual(["running/0 a Completed", "waiting-0/0 a Assigned"]);
   expect([...read]).toEqual(["running", "waiting-0"]);
+});
+
+test("room on a node does not read the jobs that it has declined", () => {
+  const { state, submit, report } = bench({ holder: { labels: { data: "yes" } }, idle: {} });
+  submit("running", 1, { Constraints: [{ Key: "data", Operator: "exists" }] });
+  const decline = (jobId) =>
+    report(submit(jobId, 1, {}, ON_HOST).executions[0], {
+      type: "declined",
+      refusal: { reason: "has no /data", temporary: false },
+    });
+  for (let n = 0; n < 50; n++) decline(`waiting-${n}`);
+  expect(decline("last").followUps.map(({ jobId }) => jobId)).toEqual(["last"]);
+  expect(state.jobCount).toBe(52);
+});
+
+test("a node that allows no writable path is not asked to bid on one", () => {
+  const InputSources = [
+    { Source: { Type: "local", Params: { SourcePath: "/data", ReadWrite: true } }, Target: "/in" },
+  ];
+  expect(jobIn(bench({ a: {} }).submit("j", 1, {}, { InputSources }))).toMatchObject({
+    state: "Failed",
+    message: expect.stringContaining("--allow-path PATH:rw"),
+  });
 });
 
 test("bids hold room; the first one wins and the others give it back", () => {

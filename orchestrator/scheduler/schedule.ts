@@ -1,5 +1,5 @@
 import type { Evaluation, Moment, Plan, Trigger } from "../../core/model/evaluation.ts";
-import { type Needs, whyFull, whyUnfit } from "../../core/model/fit.ts";
+import { whyFull, whyUnfit } from "../../core/model/fit.ts";
 import type { Job } from "../../core/model/job.ts";
 import { advanceJob } from "./advance-job.ts";
 import { Draft } from "./draft.ts";
@@ -8,6 +8,7 @@ import { connectNode, jobsOn } from "./node-changes.ts";
 import { applyReports } from "./reports.ts";
 import { settleJob } from "./settle-job.ts";
 import type { Snapshot } from "./snapshot.ts";
+import type { Wants } from "./waiting-queue.ts";
 
 /**
  * Decides what follows from one event. Pure: the same arguments give the same plan.
@@ -55,7 +56,7 @@ function takeIn(draft: Draft, trigger: Trigger): string[] {
 function handOutRoom(draft: Draft, openings: string[], touchedIds: string[]): void {
   const { waiting } = draft.snapshot;
   const touched = touchedIds.flatMap((jobId) => draft.liveJob(jobId) ?? []).sort(waiting.order);
-  const mayFit = (needs: Needs): boolean => openings.some((id) => hasRoom(draft, id, needs));
+  const mayFit = (wants: Wants): boolean => openings.some((id) => hasRoom(draft, id, wants));
 
   let next = 0;
   const advanceTouchedUpTo = (limit: Job | undefined): void => {
@@ -71,9 +72,9 @@ function handOutRoom(draft: Draft, openings: string[], touchedIds: string[]): vo
   advanceTouchedUpTo(undefined);
 }
 
-function hasRoom(draft: Draft, nodeId: string, needs: Needs): boolean {
+function hasRoom(draft: Draft, nodeId: string, { needs, declinedBy }: Wants): boolean {
   const view = draft.node(nodeId);
-  if (!view?.presence.connected) return false;
+  if (!view?.presence.connected || declinedBy[nodeId] === view.node.infoRevision) return false;
   const { info } = view.node;
   return !whyUnfit(needs, info) && !whyFull(needs.resources, info, view.usage);
 }

@@ -18,16 +18,17 @@ export function settleJob(draft: Draft, jobId: string): void {
   for (const execution of draft.executionsOf(jobId)) {
     const presence = draft.snapshot.presence(execution.nodeId);
     const isOverdue = executionDeadline(job, execution, presence) <= draft.now.steadyMs;
-    if (isOverdue) giveUpOn(draft, job, execution);
+    if (isOverdue) giveUpOn(draft, job, execution, presence.connected);
   }
   answerBids(draft, jobId);
 }
 
-function giveUpOn(draft: Draft, job: Job, execution: Execution): void {
+function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
   const { nodeId } = execution;
   if (isBidding(execution)) {
-    const refusal = { reason: "did not bid in time", temporary: true };
-    const message = `${nodeId} ${refusal.reason}`;
+    // Losing its link is not held against a node: it is asked again as soon as it is back.
+    const refusal = isConnected ? { reason: "did not bid in time", temporary: true } : undefined;
+    const message = `${nodeId} ${refusal?.reason ?? "was disconnected before it bid"}`;
     draft.updateExecution(execution, { state: "BidRejected", refusal, message });
     return;
   }

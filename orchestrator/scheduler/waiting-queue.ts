@@ -1,3 +1,4 @@
+import type { DeclinedBy } from "../../core/model/evaluation.ts";
 import { type Needs, needsOf } from "../../core/model/fit.ts";
 import type { Job } from "../../core/model/job.ts";
 
@@ -7,22 +8,27 @@ export type QueueOrder = (a: Job, b: Job) => number;
 export const byPriorityThenAge: QueueOrder = (a, b) =>
   b.spec.Priority - a.spec.Priority || a.submittedSequence - b.submittedSequence;
 
+/** What decides whether a waiting job can go to a node. */
+export interface Wants {
+  needs: Needs;
+  declinedBy: DeclinedBy;
+}
+
 export interface WaitingJobs {
   readonly order: QueueOrder;
   /**
-   * The waiting jobs in order. Once `mayFit` has said no to some needs, every other job with the
-   * same needs is passed over unread, so a long queue costs no more than a short one.
+   * The waiting jobs in order. Once `mayFit` has said no to some wants, every other job with the
+   * same ones is passed over unread, so a long queue costs no more than a short one.
    */
-  inOrder(mayFit: (needs: Needs) => boolean): Iterable<Job>;
+  inOrder(mayFit: (wants: Wants) => boolean): Iterable<Job>;
 }
 
-interface Lane {
+interface Lane extends Wants {
   key: string;
-  needs: Needs;
   jobs: Job[];
 }
 
-/** Jobs that wait for room, in one sorted lane for each distinct set of needs. */
+/** Jobs that wait for room, in one sorted lane for each distinct set of wants. */
 export class WaitingQueue implements WaitingJobs {
   readonly order: QueueOrder;
   readonly #lanes = new Map<string, Lane>();
@@ -32,12 +38,11 @@ export class WaitingQueue implements WaitingJobs {
     this.order = order;
   }
 
-  add(job: Job): void {
-    if (this.#places.get(job.id)?.job.version === job.version) return;
+  add(job: Job, declinedBy: DeclinedBy): void {
     this.delete(job.id);
     const needs = needsOf(job.spec, job.spec.Tasks[0]);
-    const key = JSON.stringify(needs);
-    const lane = this.#lanes.get(key) ?? { key, needs, jobs: [] };
+    const key = JSON.stringify([needs, declinedBy]);
+    const lane = this.#lanes.get(key) ?? { key, needs, declinedBy, jobs: [] };
     lane.jobs.splice(this.#indexIn(lane, job), 0, job);
     this.#lanes.set(key, lane);
     this.#places.set(job.id, { lane, job });
@@ -52,9 +57,9 @@ export class WaitingQueue implements WaitingJobs {
     this.#places.delete(jobId);
   }
 
-  *inOrder(mayFit: (needs: Needs) => boolean): Generator<Job> {
+  *inOrder(mayFit: (wants: Wants) => boolean): Generator<Job> {
     const cursors = new Map<Lane, number>();
-    for (const lane of this.#lanes.values()) if (mayFit(lane.needs)) cursors.set(lane, 0);
+    for (const lane of this.#lanes.values()) if (mayFit(lane)) cursors.set(lane, 0);
     for (;;) {
       let first: { lane: Lane; index: number; job: Job } | undefined;
       for (const [lane, index] of cursors) {
@@ -62,7 +67,7 @@ export class WaitingQueue implements WaitingJobs {
         if (job && (!first || this.order(job, first.job) < 0)) first = { lane, index, job };
       }
       if (!first) return;
-      if (mayFit(first.lane.needs)) {
+      if (mayFit(first.lane)) {
         cursors.set(first.lane, first.index + 1);
         yield first.job;
       } else cursors.delete(first.lane);

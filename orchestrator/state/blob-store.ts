@@ -4,16 +4,10 @@ import { join } from "node:path";
 import { codeOf, DunlinError } from "../../core/model/errors.ts";
 import type { Chunks } from "../../core/model/frames.ts";
 import { formatBytes } from "../../core/model/resources.ts";
-import {
-  sha256OfFile,
-  sizeOf,
-  syncPath,
-  unlessMissing,
-  writeFileDurably,
-} from "../../core/platform/files.ts";
+import { sha256OfFile, sizeOf, syncPath, writeFileDurably } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { Turns } from "../../core/platform/turns.ts";
-import type { UploadRef } from "../../core/protocol/transfers.ts";
+import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 
 /** Bulk data by its SHA-256. A blob is on disk before its digest is handed out. */
 export interface BlobStore {
@@ -23,11 +17,10 @@ export interface BlobStore {
 
   /** Adds to an upload if `offset` is its end. Either way, says where its end now is. */
   append(upload: UploadRef, offset: number, chunks: Chunks, bytesMax: number): Promise<number>;
-  uploadSize(upload: UploadRef): Promise<number>;
   /** What has arrived so far; nothing once it is committed. */
   readUpload(upload: UploadRef, offset: number): AsyncIterable<Uint8Array>;
-  /** Makes the upload a blob. If its digest is another, drops it and answers false. */
-  commit(upload: UploadRef, digest: string): Promise<boolean>;
+  /** Makes a complete upload a blob, or drops it if its digest is another. Safe to repeat. */
+  commit(upload: UploadRef, digest: string, size: number): Promise<UploadState>;
   discard(upload: UploadRef): Promise<void>;
 }
 
@@ -89,11 +82,7 @@ export class DiskBlobStore implements BlobStore {
       end += chunk.length;
       if (size !== end) return size;
     }
-    return this.uploadSize(upload);
-  }
-
-  async uploadSize(upload: UploadRef): Promise<number> {
-    return (await sizeOf(this.#pathOf(upload))) ?? 0;
+    return (await sizeOf(path)) ?? 0;
   }
 
   async *readUpload(upload: UploadRef, offset: number): AsyncGenerator<Uint8Array> {
@@ -104,20 +93,26 @@ export class DiskBlobStore implements BlobStore {
     }
   }
 
-  commit(upload: UploadRef, digest: string): Promise<boolean> {
+  commit(upload: UploadRef, digest: string, size: number): Promise<UploadState> {
     const path = this.#pathOf(upload);
-    return this.#turns.take(path, async () => {
-      if ((await unlessMissing(sha256OfFile(path))) !== digest) {
+    const commit = async (): Promise<UploadState> => {
+      if ((await this.size(digest)) === size) {
         await rm(path, { force: true });
-        return false;
+        return { size, committed: true };
+      }
+      const arrived = (await sizeOf(path)) ?? 0;
+      if (arrived === 0 || arrived < size) return { size: arrived, committed: false };
+      if ((await sha256OfFile(path)) !== digest) {
+        await rm(path);
+        return { size: 0, committed: false };
       }
       await syncPath(path);
-      await this.#turns.take(digest, async () => {
-        await rename(path, join(this.#blobs, digest));
-        await syncPath(this.#blobs);
-      });
-      return true;
-    });
+      await rename(path, join(this.#blobs, digest));
+      await syncPath(this.#blobs);
+      return { size, committed: true };
+    };
+    // A blob is seen only once it is synced, since everyone who looks takes the digest's turn.
+    return this.#turns.take(path, () => this.#turns.take(digest, commit));
   }
 
   discard(upload: UploadRef): Promise<void> {

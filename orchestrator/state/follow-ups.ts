@@ -1,25 +1,21 @@
-import { messageOf } from "../../core/model/errors.ts";
 import type { Moment, Plan } from "../../core/model/evaluation.ts";
 import { hasEnded } from "../../core/model/job.ts";
-import type { Cancel } from "../../core/platform/clock.ts";
-import type { Platform } from "../../core/platform/platform.ts";
+import type { Cancel, Clock } from "../../core/platform/clock.ts";
 import type { Writer } from "./writer.ts";
-
-const AFTER_REFUSAL_MS = 1000;
 
 /** Keeps one timer for each job that has a deadline, so that nothing needs to poll. */
 export class FollowUps {
   readonly #writer: Writer;
-  readonly #platform: Platform;
+  readonly #clock: Clock;
   readonly #now: () => Moment;
   readonly #timers = new Map<string, Cancel>();
   #isClosed = false;
 
-  constructor(writer: Writer, platform: Platform, now: () => Moment) {
+  constructor(writer: Writer, clock: Clock, now: () => Moment) {
     this.#writer = writer;
-    this.#platform = platform;
+    this.#clock = clock;
     this.#now = now;
-    writer.onCommit((plans) => {
+    writer.onCommit(({ plans }) => {
       for (const plan of plans) this.#follow(plan);
     });
   }
@@ -38,14 +34,9 @@ export class FollowUps {
   #set(jobId: string, delayMs: number): void {
     this.#clear(jobId);
     if (this.#isClosed || !Number.isFinite(delayMs)) return;
-    const cancel = this.#platform.clock.after(delayMs, () => {
+    const cancel = this.#clock.after(delayMs, () => {
       this.#timers.delete(jobId);
-      this.#writer
-        .write((transaction) => transaction.evaluate({ type: "job-due", jobId }))
-        .catch((error: unknown) => {
-          this.#platform.logger.warn({ jobId, error: messageOf(error) }, "A deadline has to wait");
-          this.#set(jobId, AFTER_REFUSAL_MS);
-        });
+      this.#writer.insist((transaction) => transaction.evaluate({ type: "job-due", jobId }));
     });
     this.#timers.set(jobId, cancel);
   }

@@ -1,4 +1,6 @@
 import type { Moment, Plan } from "../../core/model/evaluation.ts";
+import { type ExecutionRef, refOf } from "../../core/model/execution.ts";
+import type { HistoryEvent } from "../../core/model/history.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import { type Change, sortable } from "../../core/platform/store.ts";
 
@@ -18,9 +20,12 @@ export const keys = {
   job: (jobId = ""): string => `job/${jobId}`,
   supersededJob: (jobId: string, version: number): string =>
     `job-version/${jobId}/${sortable(version)}`,
-  execution: (jobId: string, executionId = ""): string => `execution/${jobId}/${executionId}`,
-  event: (jobId: string, sequence?: number): string =>
-    `event/${jobId}/${sequence === undefined ? "" : sortable(sequence)}`,
+  executions: (jobId: string, version?: number): string => `execution/${within(jobId, version)}`,
+  execution: ({ jobId, jobVersion, executionId }: ExecutionRef): string =>
+    keys.executions(jobId, jobVersion) + executionId,
+  events: (jobId: string, version?: number): string => `event/${within(jobId, version)}`,
+  event: ({ jobId, jobVersion, sequence }: HistoryEvent): string =>
+    keys.events(jobId, jobVersion) + sortable(sequence),
 
   // The indexes below each hold a job's ID.
   liveJob: (jobId = ""): string => `live-job/${jobId}`,
@@ -32,12 +37,17 @@ export const keys = {
     `job-by-change/${job ? `${sortable(job.modifiedAtMs)}/${job.id}` : ""}`,
 };
 
+/** One version's records lie together, so a name that is run often costs no more to read. */
+function within(jobId: string, version: number | undefined): string {
+  return version === undefined ? `${jobId}/` : `${jobId}/${sortable(version)}/`;
+}
+
 export function changesFor({ nodes, jobs, executions, events }: Plan): Change[] {
   return [
     ...nodes.map((node) => ({ key: keys.node(node.id), value: node })),
     ...jobs.flatMap(({ before, after }) => jobChanges(before, after)),
-    ...executions.map((each) => ({ key: keys.execution(each.jobId, each.id), value: each })),
-    ...events.map((event) => ({ key: keys.event(event.jobId, event.sequence), value: event })),
+    ...executions.map((each) => ({ key: keys.execution(refOf(each)), value: each })),
+    ...events.map((event) => ({ key: keys.event(event), value: event })),
   ];
 }
 

@@ -76,7 +76,7 @@ export class LiveState implements Snapshot {
     for (const execution of executions) this.putExecution(execution);
     for (const { jobId, waiting } of followUps) {
       const job = this.job(jobId);
-      if (job && waiting) this.waiting.add(job);
+      if (job && waiting) this.waiting.add(job, waiting.declinedBy);
       else this.waiting.delete(jobId);
     }
   }

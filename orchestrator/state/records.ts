@@ -1,5 +1,5 @@
 import { DunlinError } from "../../core/model/errors.ts";
-import type { Execution } from "../../core/model/execution.ts";
+import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import { type Job, shortId } from "../../core/model/job.ts";
 import type { Node } from "../../core/model/node.ts";
@@ -15,7 +15,7 @@ export interface PageRequest<T> {
   /** The cursor that the page before this one ended with. */
   after?: string;
   reverse?: boolean;
-  accept(item: T): boolean;
+  accept?(item: T): boolean;
 }
 
 export interface Page<T> {
@@ -69,20 +69,22 @@ export class Records {
     return this.#store.get(keys.supersededJob(latest.id, version));
   }
 
-  execution(jobId: string, executionId: string): Promise<Execution | undefined> {
-    return this.#store.get(keys.execution(jobId, executionId));
+  execution(ref: ExecutionRef): Promise<Execution | undefined> {
+    return this.#store.get(keys.execution(ref));
   }
 
   /** Oldest first; of one version of the job, or of all. */
   async executions(jobId: string, version?: number): Promise<Execution[]> {
-    const executions = await this.#values<Execution>({ prefix: keys.execution(jobId) });
-    return executions
-      .filter(({ jobVersion }) => version === undefined || jobVersion === version)
-      .sort((a, b) => a.sequence - b.sequence);
+    const executions = await this.#values<Execution>({ prefix: keys.executions(jobId, version) });
+    return executions.sort((a, b) => a.sequence - b.sequence);
   }
 
-  history(jobId: string, request: PageRequest<HistoryEvent>): Promise<Page<HistoryEvent>> {
-    return this.#page(keys.event(jobId), request, async (value) => value as HistoryEvent);
+  history(
+    jobId: string,
+    version: number | undefined,
+    request: PageRequest<HistoryEvent>,
+  ): Promise<Page<HistoryEvent>> {
+    return this.#page(keys.events(jobId, version), request, async (value) => value as HistoryEvent);
   }
 
   jobs(orderBy: "created_at" | "modified_at", request: PageRequest<Job>): Promise<Page<Job>> {
@@ -106,7 +108,7 @@ export class Records {
 
   async #page<T>(
     prefix: string,
-    { limit, after, reverse, accept }: PageRequest<T>,
+    { limit, after, reverse, accept = () => true }: PageRequest<T>,
     load: (value: unknown) => Promise<T | undefined>,
   ): Promise<Page<T>> {
     const items: T[] = [];

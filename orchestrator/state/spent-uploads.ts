@@ -1,5 +1,6 @@
 import { messageOf } from "../../core/model/errors.ts";
 import type { Plan } from "../../core/model/evaluation.ts";
+import { refOf } from "../../core/model/execution.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import type { BlobStore } from "./blob-store.ts";
 
@@ -10,10 +11,13 @@ export function discardSpentUploads(
   logger: Logger,
 ): void {
   const executions = plans.flatMap((plan) => plan.executions).filter(({ output }) => output);
-  for (const { id: executionId, jobId, run: lastRun } of executions) {
-    for (let run = 1; run <= lastRun; run++) {
-      blobs.discard({ jobId, executionId, run, kind: "log" }).catch((error: unknown) => {
-        logger.warn({ executionId, error: messageOf(error) }, "Could not remove a live log");
+  for (const execution of executions) {
+    for (let run = 1; run <= execution.run; run++) {
+      blobs.discard({ ...refOf(execution), run, kind: "log" }).catch((error: unknown) => {
+        logger.warn(
+          { executionId: execution.id, error: messageOf(error) },
+          "Could not remove a live log",
+        );
       });
     }
   }

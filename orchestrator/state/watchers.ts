@@ -7,7 +7,7 @@ export interface Watch {
   close(): void;
 }
 
-/** Wakes those who wait for news of a job or a node. */
+/** Wakes those who wait for news of a job. */
 export class Watchers {
   readonly #clock: Clock;
   readonly #listeners = new Map<string, Set<() => void>>();
@@ -18,6 +18,10 @@ export class Watchers {
 
   notify(subject: string): void {
     for (const listener of this.#listeners.get(subject) ?? []) listener();
+  }
+
+  notifyAll(): void {
+    for (const subject of this.#listeners.keys()) this.notify(subject);
   }
 
   watch(subject: string, signal: AbortSignal): Watch {

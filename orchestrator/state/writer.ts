@@ -11,7 +11,14 @@ const STEPS_WAITING_MAX = 50_000;
 const RECOVERY_BACKOFF = { firstMs: 200, maxMs: 5000 };
 
 export type Step<T> = (transaction: Transaction) => T | Promise<T>;
-export type CommitListener = (plans: readonly Plan[]) => void;
+
+export interface Commit {
+  plans: readonly Plan[];
+  /** The state was read anew after a refused commit, so anything may have changed unannounced. */
+  isReload: boolean;
+}
+
+type CommitListener = (commit: Commit) => void;
 
 interface Queued {
   step: Step<unknown>;
@@ -71,6 +78,11 @@ export class Writer {
     });
   }
 
+  /** For news that nobody will repeat: tries until the step is stored, or the writer closes. */
+  insist(step: Step<unknown>): void {
+    void this.#persist(() => this.write(step));
+  }
+
   /** Evaluates every live job, which rebuilds the waiting queue and the deadlines. */
   resume(): Promise<void> {
     return this.write(evaluateEveryJob);
@@ -93,7 +105,7 @@ export class Writer {
     while (this.#queue.length > 0) {
       const batch = this.#queue.splice(0, STEPS_PER_COMMIT_MAX);
       try {
-        await this.#commit(batch);
+        await this.#commit(batch, false);
       } catch (error) {
         this.#refusal = error;
         for (const { reject } of [...batch, ...this.#queue.splice(0)]) reject(error);
@@ -104,7 +116,7 @@ export class Writer {
     this.#draining = undefined;
   }
 
-  async #commit(batch: Queued[]): Promise<void> {
+  async #commit(batch: Queued[], isReload: boolean): Promise<void> {
     const { store, random, now, logger } = this.#options;
     const transaction = new Transaction(this.#state, store, random, now);
     const answers: (() => void)[] = [];
@@ -119,7 +131,9 @@ export class Writer {
     }
     await transaction.commit();
 
-    const notices = this.#listeners.map((listener) => () => listener(transaction.plans));
+    const notices = this.#listeners.map(
+      (listener) => () => listener({ plans: transaction.plans, isReload }),
+    );
     for (const effect of [...transaction.effects, ...notices, ...answers]) {
       try {
         effect();
@@ -130,21 +144,28 @@ export class Writer {
   }
 
   /** Memory is now ahead of the store, or maybe not. The store is the truth. */
-  async #recover(cause: unknown): Promise<void> {
-    const { logger, load } = this.#options;
+  #recover(cause: unknown): Promise<void> {
+    const complain = (error: unknown): void => this.#complain(error);
+    complain(cause);
+    return this.#persist(async () => {
+      this.#state = await this.#options.load();
+      await this.#commit([{ step: evaluateEveryJob, resolve: () => {}, reject: complain }], true);
+    });
+  }
+
+  async #persist(attempt: () => Promise<unknown>): Promise<void> {
     const shouldRetry = (error: unknown): boolean => {
-      logger.error({ error: messageOf(error) }, "The store refuses writes");
+      this.#complain(error);
       return true;
     };
-    shouldRetry(cause);
     const options = { backoff: RECOVERY_BACKOFF, signal: this.#closing.signal, shouldRetry };
-    await retry(this.#options, options, async () => {
-      this.#state = await load();
-      const step = evaluateEveryJob;
-      await this.#commit([{ step, resolve: () => {}, reject: shouldRetry }]);
-    }).catch(() => {
+    await retry(this.#options, options, attempt).catch(() => {
       // Only closing ends the retries.
     });
+  }
+
+  #complain(error: unknown): void {
+    this.#options.logger.error({ error: messageOf(error) }, "A change could not be stored");
   }
 }
 

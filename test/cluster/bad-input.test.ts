@@ -51,7 +51,7 @@ describe("a bad job", () => {
     ["deep JSON", `{"a":${"[".repeat(1e6)}`, 400, "nested more than 32", "brackets"],
     ["deep YAML", `a:\n${"- ".repeat(1e6)}x`, 400, "nested more than 32", "brackets"],
     ["an alias bomb", aliasBomb, 400, "aliases", "at most 100"],
-    ["a million values", `a:\n${"- 1\n".repeat(1e6)}`, 413, "more than 50000", "input file"],
+    ["a million values", `a: [${"1,".repeat(1e6)}]\n`, 413, "more than 50000", "input file"],
     [
       "a huge spec",
       wasmJob(HELLO, Array(9).fill("x".repeat(30_000))),
@@ -189,6 +189,7 @@ test.for([
 test.for([
   ["jobs?limit=ten", 400],
   ["jobs?limit=-1", 400],
+  ["jobs?label=a=b", 400],
   ["jobs?next_token=%00", 400],
   ["jobs?next_token=AAAA", 400],
   ["jobs?labels=a%20in%20(", 400],

@@ -106,6 +106,8 @@ test("a node can't touch another's execution, by message or over HTTPS, and its 
   await cluster.api.reaches(jobId, "Running");
   const executionId = (await cluster.api.executions(jobId)).find(({ Run }) => Run === 1).ID;
 
+  const ref = { jobId, jobVersion: 1, executionId };
+
   const client = await dial(rogue.keyId, rogue.tls);
   const heard = [];
   client.on("message", (_topic, payload) => heard.push(JSON.parse(payload)));
@@ -135,17 +137,17 @@ test("a node can't touch another's execution, by message or over HTTPS, and its 
     type: "reports",
     first: 1,
     oldest: 1,
-    reports: [{ jobId, executionId, type: "finished", run: 1, outcome }],
+    reports: [{ ...ref, type: "finished", run: 1, outcome }],
   });
   await expect.poll(() => heard.at(-1).acked).toBe(1);
   expect((await cluster.api.state(jobId)).StateType).toBe("Running");
 
   const { signal } = new AbortController();
   const calls = [
-    { method: "GET", path: blobPath({ jobId, executionId }, sha256(SHELL)), signal },
+    { method: "GET", path: blobPath(ref, sha256(SHELL)), signal },
     {
       method: "PATCH",
-      path: `${uploadPath({ jobId, executionId, run: 1, kind: "log" })}?offset=0`,
+      path: `${uploadPath({ ...ref, run: 1, kind: "log" })}?offset=0`,
       body: "forged",
       signal,
     },

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
@@ -30,7 +30,7 @@ test("run and job run pass on the task's streams, and exit non-zero when it fail
     code: 7,
     stdout: "1\n",
     stderr: expect.stringMatching(
-      /^careful\nj-\w{8} failed: The task exited with code 7\.\nHint: /,
+      /^careful\nj-\w{8} Failed: The task exited with code 7\.\nHint: /,
     ),
   });
   expect(await cli(["run", SHELL_PATH, "exit 256"])).toMatchObject({ code: 1 });
@@ -84,7 +84,7 @@ test("a job can be detached, listed, described, read and stopped", async () => {
 
   expect((await cli(["job", "stop", id.slice(0, 10), "--reason", "bedtime \x1b[2J"])).code).toBe(0);
   const described = (await cli(["job", "describe", "sleeper"])).stdout;
-  expect(described).toMatch(/State +Stopped: Stopped: bedtime \\x1b\[2J\n/);
+  expect(described).toMatch(/State +Stopped: bedtime \\x1b\[2J\n/);
   expect(described).toMatch(/Executions\n.*\n {2}e-\w{8} {2}0 +pi +Cancelled/);
   expect(described).toMatch(/History\n.*Submitted/);
   expect(await cli(["job", "logs", "-f", id])).toMatchObject({ code: 0, stdout: "zzz\n" });
@@ -151,6 +151,8 @@ test.for([
   [() => ["agent", "--data-dir", scratch(), "--join", "nonsense"], 1, "token is not whole"],
   [() => ["agent", "--data-dir", fileWith("file", "")], 1, "can't be made"],
   [() => ["agent", "--memory", "lots"], 2, "Write it like 128MiB"],
+  [() => ["agent", "--memory", "512"], 2, "with its unit"],
+  [() => ["job", "run", HELLO_PATH], 1, "dunlin run"],
   [() => ["agent", "--label", "oslo"], 2, "site=oslo"],
   [() => ["agent", "--config", fileWith("c.yaml", "lable: {a: b}")], 1, "Did you mean label?"],
   [() => ["up", "--data-dir", scratch(), "--api-host", "0.0.0.0"], 1, "listens only on loopback"],
@@ -170,6 +172,23 @@ test.for([
   const result = await dunlin(args()).done;
   expect(result).toMatchObject({ code, stdout: "", stderr: expect.stringContaining(message) });
   expect(result.stderr).not.toMatch(/^\s+at /m);
+});
+
+test("an agent of one fleet is not quietly taken for one of another", async () => {
+  const directory = scratch();
+  await (await serve(["up", "--data-dir", directory, ...ANY_PORTS])).kill();
+  const token = (await (await up()).cli(["join-token"])).stdout.trim();
+  rmSync(join(directory, "orchestrator"), { recursive: true });
+  for (const command of [
+    ["agent", "--join", token],
+    ["up", ...ANY_PORTS],
+  ]) {
+    const result = await dunlin([...command, "--data-dir", directory]).done;
+    expect(result).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("belongs to another fleet"),
+    });
+  }
 });
 
 test("a command says so when no orchestrator is there", async () => {

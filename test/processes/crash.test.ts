@@ -81,7 +81,7 @@ test("a killed orchestrator keeps its running and waiting jobs, and gets the res
 test("a killed agent starts an interrupted task again, unless its job runs at most once", async () => {
   const fleet = await pair();
   const job = (name, more) =>
-    wasmJob(SHELL, [`append gate/${name} x`, "await gate/go", "echo done"], {
+    wasmJob(SHELL, ["echo begun", `append gate/${name} x`, "await gate/go", "echo done"], {
       task: fleet.barrier.task,
       ...more,
     });
@@ -90,6 +90,7 @@ test("a killed agent starts an interrupted task again, unless its job runs at mo
     await fleet.api.submit(job("once")),
   ];
   await expect.poll(fleet.barrier.files).toEqual({ again: "x\n", once: "x\n" });
+  await expect.poll(() => fleet.api.logs(once)).toBe("begun\n");
 
   await fleet.agent.kill();
   fleet.startAgent();
@@ -97,13 +98,14 @@ test("a killed agent starts an interrupted task again, unless its job runs at mo
   fleet.barrier.open();
 
   expect((await fleet.api.wait(again)).Executions.Items).toMatchObject([
-    { Run: 2, RunOutput: { Stdout: "done\n" } },
+    { Run: 2, RunOutput: { Stdout: "begun\ndone\n" } },
   ]);
   expect((await fleet.api.wait(once)).Job.State).toMatchObject({
     StateType: "Failed",
     Message: expect.stringContaining("at most once"),
   });
   expect(fleet.barrier.files().once).toBe("x\n");
+  expect(await fleet.api.logs(once)).toBe("begun\n");
 });
 
 test("a runner that is killed from outside is the node's failure, and the task is tried again", async () => {

@@ -19,7 +19,7 @@ const INFO = {
   engines: ["sleep"],
   sources: ["local"],
   publishers: ["local"],
-  allowedPaths: [],
+  allowedPaths: ["/data"],
 };
 
 /** A job for the simulated engine. One that `bids` makes the orchestrator ask before it assigns. */
@@ -37,7 +37,7 @@ export function sleepJob({
   const task = {
     Name: "main",
     Engine: { Type: "sleep", Params: { ms, exitCode } },
-    Resources: { CPU },
+    Resources: { CPU, Memory: "16MiB" },
     InputSources,
     Timeouts,
   };

@@ -53,7 +53,7 @@ test("a late last will does not disconnect a node that is back", async () => {
   expect(isConnected(fleet, "n0")).toBe(true);
 });
 
-test("a disconnected node keeps its work until ReplaceAfter, and its late result does not count", async () => {
+test("a disconnected node keeps its work until ReplaceAfter, and a result that comes second does not count", async () => {
   const fleet = await SimulatedFleet.start(1, 2);
   const jobId = await fleet.submit({ ms: MINUTE });
   await fleet.time.advance(SECOND);
@@ -63,6 +63,7 @@ test("a disconnected node keeps its work until ReplaceAfter, and its late result
   await fleet.time.advance(5 * SECOND);
   expect(statesOf(fleet, jobId)).toEqual(["n0 Failed", "n1 Running"]);
 
+  await fleet.time.advance(2 * MINUTE);
   fleet.nodes[0].life.isCutOff = false;
   await fleet.time.advance(5 * MINUTE);
   const [lost, replacement] = fleet.executions(jobId);
@@ -73,6 +74,82 @@ test("a disconnected node keeps its work until ReplaceAfter, and its late result
   });
   expect(lost.published).toBeUndefined();
   expect(replacement).toMatchObject({ state: "Completed", previousId: lost.id, partition: 0 });
+});
+
+test("a lost node that brings its result first is counted, and its replacement is stopped", async () => {
+  const fleet = await SimulatedFleet.start(1, 2);
+  const jobId = await fleet.submit({ ms: 4 * MINUTE });
+  await fleet.time.advance(SECOND);
+  cutOff(fleet, fleet.nodes[0]);
+  await fleet.time.advance(6 * MINUTE);
+  fleet.nodes[0].life.isCutOff = false;
+  await fleet.time.advance(2 * MINUTE);
+  expect(statesOf(fleet, jobId)).toEqual(["n0 Completed", "n1 Cancelled"]);
+  expect(fleet.executions(jobId)[0].failure).toBeUndefined();
+  expect(fleet.job(jobId).state).toBe("Completed");
+});
+
+test("a link that drops during bidding is not held against the node", async () => {
+  const fleet = await SimulatedFleet.start(1, 1);
+  const jobId = await fleet.submit({ Count: 25, CPU: 0.01, bids: true });
+  fleet.network.sever(fleet.nodes[0].life);
+  await fleet.time.advance(5 * SECOND);
+  expect(fleet.job(jobId).state).toBe("Completed");
+});
+
+test("a node whose card is restored from an image rejoins, however often", async () => {
+  const fleet = await SimulatedFleet.start(1, 1);
+  const [node] = fleet.nodes;
+  const restore = node.disk.backUp();
+  for (let round = 0; round < 4; round++) {
+    const jobId = await fleet.submit();
+    await fleet.time.advance(MINUTE);
+    expect(fleet.job(jobId).state).toBe("Completed");
+    fleet.crash(node);
+    restore();
+    await fleet.boot(node);
+  }
+});
+
+test("a last will counts even if it overtakes the commit of its own hello", async () => {
+  const fleet = await SimulatedFleet.start(1, 1);
+  const [node] = fleet.nodes;
+  fleet.crash(node);
+  await fleet.time.advance(SECOND);
+  fleet.hub.disk.latencyMs = () => 100;
+  fleet.orchestrator.jobs.submit(sleepJob());
+  await fleet.boot(node);
+  await fleet.time.advance(10);
+  fleet.crash(node);
+  await fleet.time.advance(SECOND);
+  expect(isConnected(fleet, "n0")).toBe(false);
+});
+
+test("a last will that comes while the store refuses writes still starts the wait for ReplaceAfter", async () => {
+  const fleet = await SimulatedFleet.start(1, 2);
+  const jobId = await fleet.submit({ ms: 10 * MINUTE });
+  await fleet.time.advance(SECOND);
+  const refusals = ["after"];
+  Object.assign(fleet.hub.disk, { latencyMs: () => 100, refusal: () => refusals.pop() });
+  fleet.orchestrator.jobs.submit(sleepJob({ bids: true, Count: 9 })).catch(() => {});
+  fleet.crash(fleet.nodes[0], 150);
+  await fleet.time.advance(20 * MINUTE);
+  expect(statesOf(fleet, jobId)).toEqual(["n0 Failed", "n1 Completed"]);
+});
+
+test("whoever waits for a job hears of its end, even from a commit that seemed to fail", async () => {
+  const fleet = await SimulatedFleet.start(1, 1);
+  const jobId = await fleet.submit();
+  await fleet.time.advance(100);
+  const refusals = ["after"];
+  fleet.hub.disk.refusal = () => refusals.pop();
+  const ended = fleet.orchestrator.jobs.waitForEnd(
+    { jobId, version: 1 },
+    DAY,
+    new AbortController().signal,
+  );
+  await fleet.time.advance(2 * SECOND);
+  expect(await Promise.race([ended, "still waiting"])).toMatchObject({ state: "Completed" });
 });
 
 test("with ReplaceAfter never, a result that was finished offline arrives a week and a reboot later", async () => {

@@ -81,6 +81,14 @@ export class Disk {
     return this.#written.has(key) ? JSON.parse(this.#written.get(key)) : undefined;
   }
 
+  /** An image of the card as it is now, and a way to put it back. */
+  backUp() {
+    const image = new Map(this.#synced);
+    return () => {
+      this.#synced = new Map(image);
+    };
+  }
+
   open({ clock }) {
     this.#written = new Map(this.#synced);
     const delay = async () => {

@@ -23,14 +23,15 @@ const offline = { append: () => Promise.reject(new Error("offline")) };
 /** The agent's real task runner and Wasm engine, with its runner on the given runtime. */
 export function useSandbox(runtime = NODE) {
   let runner: TaskRunner;
+  const directory = scratch();
   let count = 0;
   const sandbox = {
     engine: undefined,
     async run(module, args, options, signal = new AbortController().signal) {
       const { spec } = readSubmission(wasmJob(module, args, options));
+      const executionId = `e-${++count}`;
       const assignment = {
-        jobId: "j-1",
-        executionId: `e-${++count}`,
+        execution: { jobId: "j-1", jobVersion: 1, executionId },
         taskName: "main",
         partition: 0,
         spec,
@@ -47,12 +48,12 @@ export function useSandbox(runtime = NODE) {
         exitCode: output.exitCode,
         failure,
         sealed,
-        cleanUp: () => runner.cleanUp(assignment.executionId),
+        workspace: join(directory, "work", executionId),
+        cleanUp: () => runner.cleanUp(executionId),
       };
     },
   };
   beforeAll(async () => {
-    const directory = scratch();
     sandbox.engine = new WasmEngine(platform, await runnerCommand(runtime));
     runner = new TaskRunner({
       ...platform,

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { RunError } from "../../core/model/failure.ts";
 import { OUTPUT_BYTES_MAX } from "../../core/model/frames.ts";
@@ -141,7 +141,7 @@ describe.for(runtimes())("on $name", (runtime) => {
 
     test("results nested past any path's length fail the run, and are still removed", async () => {
       const name = "d".repeat(200);
-      const { failure, sealed, cleanUp } = await run(
+      const { failure, workspace, cleanUp } = await run(
         SHELL,
         ["flood 20000", "cd out", `repeat 40 mkdir ${name} ; cd ${name}`],
         { task: OUT },
@@ -150,7 +150,6 @@ describe.for(runtimes())("on $name", (runtime) => {
         code: "DiskLimit",
         message: expect.stringContaining("nested"),
       });
-      const workspace = dirname(sealed.log.path);
       expect(readdirSync(workspace)).toContain("log");
       await cleanUp();
       expect(existsSync(workspace)).toBe(false);

@@ -10,6 +10,7 @@ const ROOT: u32 = 3;
 const FOLLOW_SYMLINKS: u32 = 1;
 const RIGHT_TO_READ: u64 = 2;
 const NEWLINE: u8 = 10;
+const RETURN: u8 = 13;
 const LINE_BYTES_MAX = 65536;
 
 /** Calls `take` with each line of a UTF-8 file. Answers false if the file can't be read. */
@@ -33,6 +34,7 @@ export function forEachLine(path: string, take: (line: string) => void): bool {
 
   const buffer = new Uint8Array(LINE_BYTES_MAX);
   let filled = 0;
+  let lastBreak = NEWLINE;
   let isAtEnd = false;
   while (!isAtEnd) {
     store<usize>(iovec, buffer.dataStart + filled);
@@ -43,8 +45,11 @@ export function forEachLine(path: string, take: (line: string) => void): bool {
 
     let start = 0;
     for (let at = 0; at < filled; at++) {
-      if (buffer[at] !== NEWLINE) continue;
-      take(String.UTF8.decodeUnsafe(buffer.dataStart + start, at - start));
+      const byte = buffer[at];
+      if (byte !== NEWLINE && byte !== RETURN) continue;
+      const endsPair = byte === NEWLINE && at === start && lastBreak === RETURN;
+      if (!endsPair) take(String.UTF8.decodeUnsafe(buffer.dataStart + start, at - start));
+      lastBreak = byte;
       start = at + 1;
     }
     buffer.copyWithin(0, start, filled);

@@ -20,7 +20,10 @@ const summaries = new Map<string, Summary>();
 let separator = ",";
 let sensorColumn = -1;
 let valueColumn = -1;
+let columnCount = 0;
+let lineNumber = 0;
 let skipped = 0;
+let firstSkipped = "";
 
 function fail(message: string): void {
   process.stderr.write(`${message}\n`);
@@ -44,30 +47,34 @@ function cellsOf(line: string): string[] {
 function tryHeader(line: string): void {
   separator = line.includes(";") ? ";" : line.includes("\t") ? "\t" : ",";
   const names = cellsOf(line.toLowerCase());
+  columnCount = names.length;
   valueColumn = names.indexOf("value");
   sensorColumn = valueColumn < 0 ? -1 : names.indexOf("sensor");
 }
 
+/** Only a sign, digits and one decimal mark: `f64.parse` alone would read a date as its year. */
 function numberIn(cell: string): f64 {
   // Where the comma does not separate cells, spreadsheets use it as the decimal mark.
-  const text = separator === "," ? cell : cell.replace(",", ".");
+  const text = (separator === "," ? cell : cell.replace(",", ".")).replace("\u2212", "-");
   for (let at = 0; at < text.length; at++) {
-    if (!"0123456789+-.eE".includes(text.charAt(at))) return f64.NaN;
+    if (!(at === 0 ? "+-0123456789." : "0123456789.").includes(text.charAt(at))) return f64.NaN;
   }
   return text.indexOf(".") === text.lastIndexOf(".") ? f64.parse(text) : f64.NaN;
 }
 
 function takeLine(line: string): void {
+  lineNumber++;
   if (sensorColumn < 0) {
     tryHeader(line);
     return;
   }
   const cells = cellsOf(line);
   if (cells.join("") === "") return;
-  const value =
-    cells.length > max(sensorColumn, valueColumn) ? numberIn(cells[valueColumn]) : f64.NaN;
+  const fitsHeader =
+    cells.length > max(sensorColumn, valueColumn) && cells.slice(columnCount).join("") === "";
+  const value = fitsHeader && cells[sensorColumn] !== "" ? numberIn(cells[valueColumn]) : f64.NaN;
   if (Number.isNaN(value)) {
-    skipped++;
+    if (skipped++ === 0) firstSkipped = `line ${lineNumber}: ${line}`;
     return;
   }
   const sensor = cells[sensorColumn];
@@ -86,7 +93,9 @@ function printRow(name: string, figures: string[]): void {
 
 const path = process.argv.length > 1 ? process.argv[1] : "/inputs/readings.csv";
 if (!forEachLine(path, takeLine))
-  fail(`Can't read ${path}. Give the CSV file's path as an argument.`);
+  fail(
+    `Can't read ${path}. Give the CSV file's path as an argument: with curl, -F arg=/inputs/NAME.`,
+  );
 if (sensorColumn < 0) fail(`${path} has no header with the columns sensor and value.`);
 
 printRow("sensor", ["readings", "min", "mean", "max"]);
@@ -101,4 +110,7 @@ for (let index = 0; index < sensors.length; index++) {
     oneDecimal(summary.max),
   ]);
 }
-if (skipped > 0) console.log(`Rows without a number, skipped: ${skipped}`);
+if (skipped > 0)
+  console.log(
+    `Rows skipped for want of a sensor and a plain number: ${skipped}. The first is ${firstSkipped}`,
+  );

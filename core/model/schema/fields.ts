@@ -20,12 +20,16 @@ export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: strin
   throw invalid(listSome(messages, PROBLEMS_SHOWN_MAX, "; "), [...hints].join(" "));
 }
 
-const KINDS: Record<string, string> = {
-  object: "a map",
-  record: "a map",
-  array: "a list",
-  string: "text",
+const SHAPES: Record<string, { name: string; hint: string }> = {
+  record: { name: "a map", hint: "Write it as {KEY: value}." },
+  array: { name: "a list", hint: "Write it as [a, b], or with a dash before each entry." },
+  string: { name: "text", hint: "Give one value, in quotes if it is empty or has symbols in it." },
 };
+
+function kindOf(value: unknown): string {
+  if (value === null) return "empty";
+  return Array.isArray(value) ? "a list" : typeof value === "object" ? "a map" : "text";
+}
 
 function explain(issue: z.core.$ZodIssue): { problem: string; hint: string } {
   if (issue.code === "custom") return { problem: issue.message, hint: String(issue.params?.hint) };
@@ -33,11 +37,8 @@ function explain(issue: z.core.$ZodIssue): { problem: string; hint: string } {
     return { problem: "is missing", hint: `Add ${String(issue.path.at(-1) ?? "it")}.` };
   }
   if (issue.code === "invalid_type") {
-    const found = Array.isArray(issue.input) ? "array" : typeof issue.input;
-    return {
-      problem: `must be ${KINDS[issue.expected] ?? issue.expected}, not ${KINDS[found] ?? found}`,
-      hint: "Check the indentation, the dashes and the brackets there.",
-    };
+    const { name, hint } = SHAPES[issue.expected] ?? { name: issue.expected, hint: "Correct it." };
+    return { problem: `must be ${name}, not ${kindOf(issue.input)}`, hint };
   }
   if (issue.code === "too_big") {
     const unit = issue.origin === "array" ? "entries" : "characters";
@@ -106,7 +107,14 @@ export function fields<Shape extends z.ZodRawShape>(
   const known = Object.keys(shape);
   const spelling = new Map([...known, ...ignored].map((key) => [key.toLowerCase(), key]));
   return z.preprocess((value, context) => {
-    if (!isMap(value)) return value;
+    if (value === undefined) return value;
+    if (!isMap(value)) {
+      const example = known
+        .slice(0, 4)
+        .map((key) => `${key}: …`)
+        .join(", ");
+      return complain(context, `must be a map, not ${kindOf(value)}`, `Write it as {${example}}.`);
+    }
     const respelt: Record<string, unknown> = {};
     for (const [typed, entry] of Object.entries(value).slice(0, ENTRIES_MAX)) {
       const key = spelling.get(typed.toLowerCase());
@@ -161,9 +169,11 @@ export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodT
   );
 }
 
-export const flag: z.ZodType<boolean> = oneOf(["true", "false", "yes", "no"]).transform(
-  (word) => word === "true" || word === "yes",
-);
+export const flag: z.ZodType<boolean> = matching(
+  /^(true|false|yes|no)$/i,
+  "true or false",
+  "Write true or false.",
+).transform((word) => /^(true|yes)$/i.test(word));
 
 export function list<T>(item: z.ZodType<T>, lengthMax = ENTRIES_MAX): z.ZodType<T[]> {
   return z.array(z.unknown()).max(lengthMax).pipe(z.array(item)).default([]);

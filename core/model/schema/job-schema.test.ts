@@ -119,11 +119,17 @@ test("what is dropped or changed comes with a warning", () => {
 });
 
 test.for([
-  [job({}, { Type: undefined }), "Type: is missing", "Add Type."],
-  [job({}, { Type: "bach" }), 'Type: "bach" is not a known value', "Did you mean batch?"],
-  [job({}, { Type: "daemon" }), "daemon jobs are not supported", "Use batch."],
+  [job({}, { Type: undefined }), "Type: is missing", "Type: batch"],
+  [job({}, { Type: "bach" }), 'Type: "bach" is not a supported type', "Type: batch"],
+  [job({ Publisher: "local" }), "Publisher: must be a map, not text", "{Type: …, Params: …}"],
+  [job({ Env: ["A=b"] }), "Env: must be a map, not a list", "{KEY: value}"],
+  [
+    job({ Engine: { Type: "wasm", Params: { EntryModule: "m", Parameters: [null] } } }),
+    "must be text, not empty",
+    "quotes",
+  ],
   [job({}, { Tasks: [] }), "Tasks: is empty", "Fill it in."],
-  [job({}, { Tasks: { Name: "x" } }), "Tasks: must be a list, not a map", "dashes"],
+  [job({}, { Tasks: { Name: "x" } }), "Tasks: must be a list, not a map", "dash"],
   [job({}, { Count: 1.5 }), "Count:", "digits"],
   [job({}, { Count: 1, count: 2 }), "Count: is given twice", "Keep one"],
   [job({}, { Name: "a\nb" }), "Name:", "one line"],
@@ -151,7 +157,7 @@ test.for([
   ],
   [job({ Resources: { Memory: "lots" } }), "Tasks[0].Resources.Memory:", "128MiB"],
   [job({ Resources: { Memory: 512 } }), "not 512 B", "with its unit"],
-  [job({ Resources: { Memory: "5GiB" } }), "to 4 GiB", "with its unit"],
+  [job({ Resources: { Memory: "5GiB" } }), "to 4 GiB", "at most 4GiB"],
   [
     job({ Timeouts: { ExecutionTimeout: 50, QueueTimeout: 20, TotalTimeout: 60 } }),
     "add up to more",

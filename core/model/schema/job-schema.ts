@@ -3,6 +3,7 @@ import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
 import { DEFAULT_NAMESPACE, type JobSpec } from "../job.ts";
 import {
+  CONSTRAINTS_MAX,
   type Constraint,
   checkConstraint,
   LABEL_KEY,
@@ -10,7 +11,7 @@ import {
   type Labels,
   OPERATORS,
 } from "../selectors.ts";
-import { isLocal, sourcesOf, type Task } from "../task.ts";
+import { hostAccessOf, type Task } from "../task.ts";
 import {
   complain,
   fields,
@@ -52,18 +53,25 @@ function checkDuration(typed: string): string {
   return typed.trim();
 }
 
+const jobType: z.ZodType<JobSpec["Type"]> = z.unknown().transform((type, context) => {
+  if (typeof type === "string" && type.trim().toLowerCase() === "batch") return "batch";
+  const problem =
+    type === undefined
+      ? "is missing"
+      : `${JSON.stringify(type).slice(0, 80)} is not a supported type`;
+  return complain(context, problem, "Write Type: batch.");
+});
+
 const jobFields = fields(
   {
     Name: nameSchema.optional(),
     Namespace: namespaceSchema.default(DEFAULT_NAMESPACE),
-    Type: oneOf(["batch", "ops", "service", "daemon"]).transform((type, context) =>
-      type === "batch" ? type : complain(context, `${type} jobs are not supported`, "Use batch."),
-    ),
+    Type: jobType,
     Count: integer(0, COUNT_MAX).default(1),
     Priority: integer(-(2 ** 31), 2 ** 31 - 1).default(0),
     Labels: labelsSchema,
     Meta: textMap(LABEL_KEY, LABEL_KEY_HINT),
-    Constraints: list(constraint, 64),
+    Constraints: list(constraint, CONSTRAINTS_MAX),
     Retry: fields({
       Attempts: integer(0, 100).default(0),
       Backoff: text(64).transform(reading(checkDuration)).default("5s"),
@@ -129,6 +137,5 @@ export function readSubmission(document: unknown): Submission {
 
 /** A second copy of a task that writes to its host could do harm, so none is made unasked. */
 function defaultReplaceAfter(task: Task): string {
-  const writesToHost = sourcesOf(task).some((source) => isLocal(source) && source.Params.ReadWrite);
-  return writesToHost ? "never" : "5m";
+  return hostAccessOf(task) === "write" ? "never" : "5m";
 }

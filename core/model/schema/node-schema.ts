@@ -38,20 +38,22 @@ export const vitalsSchema: z.ZodType<Vitals> = z.object({
 const HEAD_LENGTH_MAX = Math.ceil((INLINE_OUTPUT_BYTES_MAX * (FRAME_HEADER_BYTES + 1)) / 3) * 4;
 
 const outcome = z.object({
-  output: z.object({
-    exitCode: count.optional(),
-    stdoutBytes: count.max(OUTPUT_BYTES_MAX),
-    stderrBytes: count.max(OUTPUT_BYTES_MAX),
-    head: z.string().max(HEAD_LENGTH_MAX),
-    blob: sha256Schema.optional(),
-  }),
+  output: z
+    .object({
+      exitCode: count.optional(),
+      stdoutBytes: count.max(OUTPUT_BYTES_MAX),
+      stderrBytes: count.max(OUTPUT_BYTES_MAX),
+      head: z.string().max(HEAD_LENGTH_MAX),
+      blob: sha256Schema.optional(),
+    })
+    .optional(),
   failure: z
     .object({ type: z.enum(FAILURE_TYPES), code: word, message: sentence, hint: sentence })
     .optional(),
   published: z.object({ Type: word, Params: z.record(word, sentence) }).optional(),
 });
 
-const about = { jobId: idSchema, executionId: idSchema };
+const about = { jobId: idSchema, jobVersion: count, executionId: idSchema };
 const run = z.int().positive().max(RUNS_MAX);
 
 export const reportSchema: z.ZodType<Report> = z.discriminatedUnion("type", [

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { FILE_MEDIA_TYPE, parseDataUrl } from "../data-url.ts";
+import { checkDataUrl, FILE_MEDIA_TYPE } from "../data-url.ts";
 import { invalid } from "../errors.ts";
 import type {
   InlineParams,
@@ -77,10 +77,7 @@ function spec(paramsByType: Record<string, z.ZodType>): z.ZodType<Spec> {
 }
 
 const inlineParams: z.ZodType<InlineParams> = fields({
-  URL: z
-    .string()
-    .transform(reading((url) => parseDataUrl(url) && url))
-    .optional(),
+  URL: z.string().transform(reading(checkDataUrl)).optional(),
   File: text(1024).optional(),
   Blob: sha256Schema.optional(),
   Size: integer(0, Number.MAX_SAFE_INTEGER).default(0),

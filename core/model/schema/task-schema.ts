@@ -162,7 +162,7 @@ function checkWasmMemory(bytes: number, context: z.RefinementCtx): void {
   complain(
     context,
     `a Wasm task has from ${formatBytes(min)} to ${formatBytes(max)}, not ${formatBytes(bytes)}`,
-    "Write the size with its unit, like 128MiB.",
+    bytes < min ? "Write the size with its unit, like 128MiB." : "Ask for at most 4GiB.",
     ["Resources", "Memory"],
   );
 }

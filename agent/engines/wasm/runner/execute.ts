@@ -62,11 +62,12 @@ function isTasksFault(ending: unknown): boolean {
 
 function entrypointOf(exports: WebAssembly.Exports, name: string): () => void {
   const entrypoint = exports[name];
-  if (typeof entrypoint === "function") return entrypoint as () => void;
-  const functions = Object.keys(exports).filter((key) => typeof exports[key] === "function");
+  const isCallable = (value: unknown): boolean => typeof value === "function" && value.length === 0;
+  if (isCallable(entrypoint)) return entrypoint as () => void;
+  const functions = Object.keys(exports).filter((key) => isCallable(exports[key]));
   throw new RunError(
     "MissingEntrypoint",
-    `EntryModule exports no function ${quote(name)}`,
+    `EntryModule exports no function ${quote(name)} that takes no arguments`,
     functions.length > 0
       ? `Set Entrypoint to one of: ${listSome(functions.map(quote), 8)}.`
       : "Build it as a WASI command, which exports _start.",
