@@ -40,6 +40,7 @@ export class LocalExecution {
   readonly #answered = deferred();
   readonly #dropped = deferred();
   readonly #running = new AbortController();
+  readonly #packing = new AbortController();
   readonly #delivering = new AbortController();
   #record: ExecutionRecord | undefined;
   #status: "asked" | "accepted" | "withdrawn" | "suspended" = "asked";
@@ -66,6 +67,7 @@ export class LocalExecution {
         .write([this.#recording({ ...this.#record, isWithdrawn: true })])
         .catch(() => {});
     }
+    this.#packing.abort(STOPPED);
     this.#callOff("withdrawn");
   }
 
@@ -147,7 +149,7 @@ export class LocalExecution {
     const { runner, ledger } = this.#context;
     // On disk first: after a crash, this number is never used again.
     await this.#report(assignment, { type: "started", run }, { phase: "running", assignment, run });
-    const sealed = await runner.run(assignment, run, this.#running.signal);
+    const sealed = await runner.run(assignment, run, this.#running.signal, this.#packing.signal);
     ledger.release(this.#id);
     if (this.#status === "suspended" && sealed.outcome.failure?.code === STOPPED.failure.code)
       return;

@@ -1,3 +1,5 @@
+import { RunError } from "../../core/model/failure.ts";
+import { formatBytes } from "../../core/model/resources.ts";
 import { diskBytesMax, type Spec, sourcesOf, type Task } from "../../core/model/task.ts";
 import type { Mount } from "../engines/engine.ts";
 import type { Sources, Staged, StagingContext } from "../sources/source.ts";
@@ -17,16 +19,23 @@ export interface Staging {
 export async function stageTask(
   task: Task,
   sources: Sources,
-  context: Omit<StagingContext, "diskBytesMax">,
+  context: Omit<StagingContext, "charge">,
 ): Promise<Staging> {
+  let bytesLeft = diskBytesMax(task);
+  const charge = (bytes: number): void => {
+    bytesLeft -= bytes;
+    if (bytesLeft >= 0) return;
+    const limit = formatBytes(diskBytesMax(task));
+    throw new RunError(
+      "DiskLimit",
+      `The inputs unpack to more than ${limit}`,
+      "Raise Resources.Disk.",
+    );
+  };
   const staged = new Map<Spec, Staged>();
   for (const spec of sourcesOf(task)) {
     const source = sources[spec.Type];
-    if (source)
-      staged.set(
-        spec,
-        await source.stage(spec.Params, { ...context, diskBytesMax: diskBytesMax(task) }),
-      );
+    if (source) staged.set(spec, await source.stage(spec.Params, { ...context, charge }));
   }
   const stagedAt = (spec: Spec): Staged => {
     const found = staged.get(spec);
@@ -34,14 +43,15 @@ export async function stageTask(
     return found;
   };
 
-  const mounts = task.InputSources.map(({ Source, Target }) => ({
+  const inputs = task.InputSources.map(({ Source, Target }) => ({
     ...stagedAt(Source),
     guestPath: Target,
   }));
-  const results = task.ResultPaths.map(({ Name, Path }) => {
-    const hostPath = context.workspace.newDirectory();
-    mounts.push({ guestPath: Path, hostPath, writable: true });
-    return { name: Name, hostPath };
-  });
-  return { mounts, results, stagedAt };
+  const results = task.ResultPaths.map(({ Name, Path }) => ({
+    name: Name,
+    guestPath: Path,
+    hostPath: context.workspace.newDirectory(),
+    writable: true,
+  }));
+  return { mounts: [...inputs, ...results], results, stagedAt };
 }

@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
+import { addAbortSignal } from "node:stream";
 import { codeOf } from "../../core/model/errors.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
@@ -23,11 +24,16 @@ export interface ResultContent {
   bytesMax: number;
 }
 
-export async function writeResultArchive(path: string, content: ResultContent): Promise<BlobFile> {
+export async function writeResultArchive(
+  path: string,
+  content: ResultContent,
+  signal: AbortSignal,
+): Promise<BlobFile> {
   try {
     // Unlike a write stream, this is done with the file when it fails, so cleaning up can follow.
-    await writeFile(path, packArchive(entriesOf(content)));
+    await writeFile(path, addAbortSignal(signal, packArchive(entriesOf(content))));
   } catch (error) {
+    signal.throwIfAborted();
     if (codeOf(error) !== "ENAMETOOLONG") throw error;
     throw new RunError(
       "DiskLimit",

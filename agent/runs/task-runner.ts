@@ -45,8 +45,16 @@ export class TaskRunner {
     this.#options = options;
   }
 
-  /** Never throws: whatever goes wrong is the outcome's failure. */
-  async run(assignment: Assignment, run: number, signal: AbortSignal): Promise<Sealed> {
+  /**
+   * Never throws: whatever goes wrong is the outcome's failure. `packing` ends only the packing of
+   * results, which a shutdown lets finish so that the task need not run again.
+   */
+  async run(
+    assignment: Assignment,
+    run: number,
+    signal: AbortSignal,
+    packing: AbortSignal = signal,
+  ): Promise<Sealed> {
     const { execution } = assignment;
     const { sources, blobs } = this.#options;
     const task = taskOf(assignment);
@@ -78,12 +86,16 @@ export class TaskRunner {
       sealed.outcome.output = { ...output, exitCode: ending.exitCode };
       sealed.log = logPath === undefined ? undefined : await sealFile(logPath);
       if (sealed.publishes && this.#options.publishers[task.Publisher.Type]?.needsArchive(task)) {
-        sealed.archive = await writeResultArchive(workspace.pathOf("result.tar.gz"), {
-          output: sealed.outcome.output,
-          logPath,
-          directories: results ?? [],
-          bytesMax: diskBytesMax(task),
-        });
+        sealed.archive = await writeResultArchive(
+          workspace.pathOf("result.tar.gz"),
+          {
+            output: sealed.outcome.output,
+            logPath,
+            directories: results ?? [],
+            bytesMax: diskBytesMax(task),
+          },
+          packing,
+        );
       }
     } catch (error) {
       sealed.outcome.failure ??= failureOf(error);

@@ -46,20 +46,16 @@ function contentOf(
 
 async function unpack(
   archive: string,
-  { workspace, diskBytesMax }: StagingContext,
+  { workspace, charge, signal }: StagingContext,
 ): Promise<string> {
   const directory = workspace.newDirectory();
   try {
-    await unpackArchive(createReadStream(archive), directory, diskBytesMax);
+    await unpackArchive(createReadStream(archive), directory, { charge, signal });
     return directory;
   } catch (error) {
-    if (codeOf(error) === "ENOSPC") throw error;
+    if (error instanceof RunError || codeOf(error) === "ENOSPC") throw error;
     if (error instanceof DunlinError) {
-      throw new RunError(
-        error.code === "TooLarge" ? "DiskLimit" : "InvalidInput",
-        error.message,
-        error.hint,
-      );
+      throw new RunError("InvalidInput", error.message, error.hint);
     }
     throw new RunError(
       "InvalidInput",

@@ -44,7 +44,16 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
           "It changed after the bid.",
         );
       }
-      if (!verdict.exists) await create(verdict.path, params.CreateAs === "file");
+      if (!verdict.exists) {
+        await create(verdict.path, params.CreateAs === "file").catch((error: unknown) => {
+          const message = `${params.SourcePath} can't be created (${codeOf(error)})`;
+          throw new RunError(
+            "InputMissing",
+            message,
+            "Check the directories above it on the node.",
+          );
+        });
+      }
       return { hostPath: verdict.path, writable: params.ReadWrite };
     },
   };

@@ -14,7 +14,8 @@ export interface StagingContext {
   execution: ExecutionRef;
   workspace: Workspace;
   blobs: BlobClient;
-  diskBytesMax: number;
+  /** Counts bytes against the disk that the inputs may take together. @throws past that. */
+  charge(bytes: number): void;
   signal: AbortSignal;
 }
 

@@ -1,7 +1,9 @@
 import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { filesIn } from "../../test/support/api.ts";
 import { scratch } from "../../test/support/environment.ts";
@@ -22,6 +24,20 @@ test("a tree survives packing and unpacking, however fast the archive arrives", 
   const targets = Array.from({ length: 20 }, () => join(scratch(), "not/yet/made"));
   await Promise.all(targets.map((target) => unpackArchive([archive], target)));
   for (const target of targets) expect(filesIn(target)).toEqual(FILES);
+});
+
+test("packing waits for a slow reader, even with nothing but headers to send", async () => {
+  let produced = 0;
+  async function* directories() {
+    for (; produced < 20_000; produced++) {
+      await setImmediate();
+      yield { name: randomBytes(1000).toString("hex") };
+    }
+  }
+  const archive = packArchive(directories());
+  for (let turn = 0; turn < 30_000; turn++) await setImmediate();
+  expect(produced).toBeLessThan(2000);
+  archive.destroy();
 });
 
 test("an archive from the system's tar unpacks, without its links", async () => {

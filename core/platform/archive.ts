@@ -1,21 +1,24 @@
-import { createReadStream, createWriteStream } from "node:fs";
-import { mkdir, readdir, stat } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { Readable } from "node:stream";
+import { createReadStream } from "node:fs";
+import { mkdir, readdir, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract, type Pack, pack } from "tar-stream";
-import { DunlinError, invalid } from "../model/errors.ts";
+import { invalid } from "../model/errors.ts";
 import type { RunOutput } from "../model/execution.ts";
 import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
-import { ENTRY_COST_BYTES, formatBytes } from "../model/resources.ts";
+import { ENTRY_COST_BYTES } from "../model/resources.ts";
 import { quote } from "../model/wording.ts";
+import { sizeOf } from "./files.ts";
 
 /** A file, or without content a directory. */
 export interface ArchiveEntry {
   name: string;
   content?: { size: number; read(): Chunks };
 }
+
+const NAME_LENGTH_MAX = 4096;
 
 type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
 
@@ -59,16 +62,19 @@ export async function* treeEntries(
 export function packArchive(entries: Entries): Readable {
   const tar = pack();
   const gzip = createGzip();
-  addEntries(tar, entries).catch((error: Error) => tar.destroy(error));
+  addEntries(tar, entries, gzip).catch((error: Error) => tar.destroy(error));
   // The reader sees any error, since the pipeline destroys `gzip` with it.
   pipeline(Readable.from(tar as AsyncIterable<Uint8Array>), gzip).catch(() => {});
   return gzip;
 }
 
-async function addEntries(tar: Pack, entries: Entries): Promise<void> {
+async function addEntries(tar: Pack, entries: Entries, downstream: Writable): Promise<void> {
   // No timestamps, so that equal content gives an equal digest.
   const mtime = new Date(0);
   for await (const { name, content } of entries) {
+    // tar-stream holds back a file's bytes for a slow reader, but not headers.
+    if (downstream.writableNeedDrain) await drainOrClose(downstream);
+    if (downstream.destroyed) return;
     if (!content) tar.entry({ name, type: "directory", mtime });
     else {
       const sink = tar.entry({ name, size: content.size, mtime });
@@ -78,6 +84,22 @@ async function addEntries(tar: Pack, entries: Entries): Promise<void> {
   tar.finalize();
 }
 
+function drainOrClose(stream: Writable): Promise<void> {
+  return new Promise((resolve) => {
+    const wake = (): void => {
+      stream.off("drain", wake).off("close", wake);
+      resolve();
+    };
+    stream.on("drain", wake).on("close", wake);
+  });
+}
+
+export interface UnpackOptions {
+  /** Told what each file and directory will cost on disk, before it is made. It may throw. */
+  charge?(bytes: number): void;
+  signal?: AbortSignal;
+}
+
 /**
  * Unpacks the files and directories of a tar.gz into an empty directory. Links are never made, so
  * no entry can be led outside it.
@@ -85,32 +107,32 @@ async function addEntries(tar: Pack, entries: Entries): Promise<void> {
 export async function unpackArchive(
   archive: Chunks,
   directory: string,
-  bytesMax: number = Number.POSITIVE_INFINITY,
+  { charge, signal }: UnpackOptions = {},
 ): Promise<void> {
   await mkdir(directory, { recursive: true });
+  const makeDirectories = async (names: string[]): Promise<void> => {
+    if (names.length === 0 || (await sizeOf(join(directory, ...names))) !== undefined) return;
+    await makeDirectories(names.slice(0, -1));
+    charge?.(ENTRY_COST_BYTES);
+    await mkdir(join(directory, ...names));
+  };
+
   // Nothing is awaited from here to the loop, or the first entry could pass unseen.
   const tar = extract();
-  const gunzip = createGunzip();
-  const feeding = pipeline(Readable.from(archive), gunzip, tar as unknown as NodeJS.WritableStream);
+  const sink = tar as unknown as NodeJS.WritableStream;
+  const feeding = pipeline(Readable.from(archive), createGunzip(), sink, { signal });
   // Any error also reaches the loop below, through `tar`.
   feeding.catch(() => {});
-  let totalBytes = 0;
   for await (const entry of tar) {
     const { name, type, size } = entry.header;
-    totalBytes += ENTRY_COST_BYTES + size;
-    if (totalBytes > bytesMax) {
-      throw new DunlinError(
-        "TooLarge",
-        `The archive unpacks to more than ${formatBytes(bytesMax)}`,
-        "Raise Resources.Disk.",
-      );
-    }
-    const path = join(directory, ...safeNames(name));
+    const names = safeNames(name);
     if (type === "file" || type === "contiguous-file") {
-      await mkdir(dirname(path), { recursive: true });
-      await pipeline(Readable.from(entry as AsyncIterable<Uint8Array>), createWriteStream(path));
+      await makeDirectories(names.slice(0, -1));
+      charge?.(Math.max(size, ENTRY_COST_BYTES));
+      await writeFile(join(directory, ...names), entry as AsyncIterable<Uint8Array>);
     } else {
-      if (type === "directory") await mkdir(path, { recursive: true });
+      if (type === "directory") await makeDirectories(names);
+      else charge?.(size);
       entry.resume();
     }
   }
@@ -119,11 +141,13 @@ export async function unpackArchive(
 
 function safeNames(entryName: string): string[] {
   const names = entryName.split(process.platform === "win32" ? /[\\/]/ : "/");
+  if (entryName.length > NAME_LENGTH_MAX)
+    throw invalid("The archive has a name that is too long", "Use shorter paths.");
   if (names.includes("..")) {
     throw invalid(
       `The archive's entry ${quote(entryName)} points outside it`,
       "Pack the archive from inside the directory, with relative names.",
     );
   }
-  return names;
+  return names.filter((name) => name !== "" && name !== ".");
 }

@@ -105,11 +105,12 @@ function withFile(command: string, path: Text, rest: string): u16 {
   if (command === "write" || command === "fill") errno = open(path, CREATE | TRUNCATE, WRITE);
   else if (command === "append") errno = open(path, CREATE, WRITE, APPEND);
   else if (command === "resize") errno = open(path, 0, WRITE);
-  else errno = open(path, command === "ls" || command === "cd" ? DIRECTORY : 0, READ);
+  else errno = open(path, ["ls", "cd", "peek"].includes(command) ? DIRECTORY : 0, READ);
   if (errno) return errno;
 
   const fd = load<u32>(result);
   const text = new Text(`${rest}\n`);
+  if (command === "peek") return fd_readdir(fd, buffer.dataStart, 100, 0, result);
   if (command === "cd") cwd = fd;
   if (command === "cd" || command === "hold") return 0;
   if (command === "cat") errno = cat(fd);

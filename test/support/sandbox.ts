@@ -27,6 +27,7 @@ export function useSandbox(runtime = NODE) {
   let count = 0;
   const sandbox = {
     engine: undefined,
+    latestWorkspace: () => join(directory, "work", `e-${count}`),
     async run(module, args, options, signal = new AbortController().signal) {
       const { spec } = readSubmission(wasmJob(module, args, options));
       const executionId = `e-${++count}`;
@@ -48,7 +49,7 @@ export function useSandbox(runtime = NODE) {
         exitCode: output.exitCode,
         failure,
         sealed,
-        workspace: join(directory, "work", executionId),
+
         cleanUp: () => runner.cleanUp(executionId),
       };
     },

@@ -21,7 +21,7 @@ const GC_MODULE = Buffer.from("0061736d010000000105015f017f00", "hex");
 
 describe.for(runtimes())("on $name", (runtime) => {
   describe.skipIf(!runtime.executable)("limits", () => {
-    const { run } = useSandbox(runtime);
+    const { run, latestWorkspace } = useSandbox(runtime);
 
     test("memory stops at each run's own limit", async () => {
       const withMemory = (Memory) => run(GROWER, [], { task: { Resources: { Memory } } });
@@ -68,6 +68,53 @@ describe.for(runtimes())("on $name", (runtime) => {
         task: { Resources: { Memory: "1MiB" } },
       });
       expect(exitCode).toBe(1 + (16 - 1 - 3) / 2);
+    });
+
+    test.runIf(process.platform === "linux")(
+      "memory that a guest makes the host hold counts too",
+      async () => {
+        const directory = scratch();
+        for (let n = 0; n < 16_000; n++)
+          writeFileSync(join(directory, String(n).padEnd(250, "x")), "");
+        const task = { InputSources: [hostPath(directory, "/d")], Resources: { Memory: "4MiB" } };
+        const { failure } = await run(SHELL, ["repeat 500 peek d", "sleep 20000"], { task });
+        expect(failure).toMatchObject({
+          code: "MemoryLimit",
+          message: expect.stringContaining("far more than"),
+        });
+      },
+    );
+
+    test("a directory that has grown counts as disk after it is emptied", async () => {
+      const name = "n".repeat(240);
+      const churn = (n) => [
+        `mkdir out/${n}`,
+        `repeat 100 fill out/${n}/#${name} 0`,
+        `repeat 100 rm out/${n}/#${name}`,
+      ];
+      const { failure } = await run(SHELL, Array.from({ length: 40 }, (_, n) => churn(n)).flat(), {
+        task: { ...OUT, Resources: { Disk: "1MiB" } },
+      });
+      // Some file systems do shrink a directory, and then nothing is owed.
+      const staysLarge = statSync(join(latestWorkspace(), "1/0")).size > 20_000;
+      expect(failure?.code).toBe(staysLarge ? "DiskLimit" : undefined);
+    });
+
+    test("packing huge results ends when the task is stopped", async () => {
+      const stop = new AbortController();
+      const task = { ...OUT, Resources: { Disk: "200GiB" } };
+      const running = run(
+        SHELL,
+        ["write out/a x", "resize out/a 100000000000"],
+        { task },
+        stop.signal,
+      );
+      await expect.poll(() => existsSync(join(latestWorkspace(), "result.tar.gz"))).toBe(true);
+      stop.abort(new RunError("Stopped", "stopped", ""));
+      expect(await running).toMatchObject({
+        failure: { code: "Stopped" },
+        sealed: { publishes: false },
+      });
     });
 
     test("tables stop growing, together", async () => {
@@ -141,7 +188,7 @@ describe.for(runtimes())("on $name", (runtime) => {
 
     test("results nested past any path's length fail the run, and are still removed", async () => {
       const name = "d".repeat(200);
-      const { failure, workspace, cleanUp } = await run(
+      const { failure, cleanUp } = await run(
         SHELL,
         ["flood 20000", "cd out", `repeat 40 mkdir ${name} ; cd ${name}`],
         { task: OUT },
@@ -150,9 +197,9 @@ describe.for(runtimes())("on $name", (runtime) => {
         code: "DiskLimit",
         message: expect.stringContaining("nested"),
       });
-      expect(readdirSync(workspace)).toContain("log");
+      expect(readdirSync(latestWorkspace())).toContain("log");
       await cleanUp();
-      expect(existsSync(workspace)).toBe(false);
+      expect(existsSync(latestWorkspace())).toBe(false);
     });
 
     test("open files are capped, and closed ones don't count", async () => {

@@ -191,6 +191,21 @@ describe.for(runtimes())("on $name", (runtime) => {
       expect(sealed.publishes).toBe(false);
     });
 
+    test("that declares proc_exit wrongly, or is given a file as its root, is itself to blame", async () => {
+      const guest = wat(
+        `(import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i64))) (func (export "_start") (call $exit (i64.const 1)))`,
+      );
+      expect((await run(guest)).failure).toMatchObject({
+        code: "Trap",
+        message: "The task trapped: proc_exit takes one i32",
+      });
+      const task = { InputSources: [{ Source: inline("x"), Target: "/" }] };
+      expect((await run(HELLO, [], { task })).failure.code).toBe("InvalidInput");
+      expect((await run(ADDER, [], { params: { Entrypoint: "add" } })).failure.code).toBe(
+        "MissingEntrypoint",
+      );
+    });
+
     test("that imports itself is refused", async () => {
       const ImportModules = [{ Source: inline(callerOf("self")), Alias: "self" }];
       expect((await run(HELLO, [], { params: { ImportModules } })).failure.message).toContain(
@@ -212,6 +227,9 @@ describe.for(runtimes())("on $name", (runtime) => {
       expect((await withInput(await archiveOf({ bomb: Buffer.alloc(5e6) }))).failure.code).toBe(
         "DiskLimit",
       );
+      expect(
+        (await withInput(await archiveOf({ [`${"d/".repeat(400)}x`]: HELLO }))).failure.code,
+      ).toBe("DiskLimit");
     });
 
     test.for([

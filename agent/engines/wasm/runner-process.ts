@@ -43,6 +43,7 @@ export class RunnerProcess {
     | undefined;
   #lastWords = "";
   #isUsable = true;
+  #killedFor: unknown;
 
   private constructor([executable, ...args]: [string, ...string[]]) {
     // None of the agent's variables: they may hold credentials.
@@ -64,6 +65,10 @@ export class RunnerProcess {
     return runner;
   }
 
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
   get isUsable(): boolean {
     return this.#isUsable;
   }
@@ -76,7 +81,7 @@ export class RunnerProcess {
   ): Promise<RunResult> {
     signal.throwIfAborted();
     const result = deferred<RunResult>();
-    const onAbort = (): void => void this.kill();
+    const onAbort = (): void => void this.kill(signal.reason);
     signal.addEventListener("abort", onAbort);
     this.#current = { write, result, parts: [] };
     this.#child.stdin.write(`${JSON.stringify(request)}\n`);
@@ -84,15 +89,15 @@ export class RunnerProcess {
       const outcome = await result.promise;
       if (!outcome.reusable) this.#isUsable = false;
       return outcome;
-    } catch (error) {
-      throw signal.aborted ? signal.reason : error;
     } finally {
       this.#current = undefined;
       signal.removeEventListener("abort", onAbort);
     }
   }
 
-  kill(): Promise<void> {
+  /** A run that is under way fails with the reason. */
+  kill(reason?: unknown): Promise<void> {
+    this.#killedFor ??= reason;
     this.#isUsable = false;
     this.#child.kill("SIGKILL");
     return this.#gone.promise;
@@ -119,7 +124,7 @@ export class RunnerProcess {
       "The system may have run out of memory; see its log.",
     );
     this.#ready.reject(error);
-    this.#current?.result.reject(error);
+    this.#current?.result.reject(this.#killedFor ?? error);
     this.#gone.resolve();
   }
 }

@@ -6,29 +6,37 @@ import {
   type ModuleRef,
   type WasmParams,
 } from "../../../core/model/task.ts";
+import type { Clock } from "../../../core/platform/clock.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import type { Engine, EngineRun, Exit, Mount } from "../engine.ts";
+import { guardMemory } from "./memory-guard.ts";
 import { RunnerPool } from "./runner-pool.ts";
 import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
 import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
 
 /** Runs WASI preview 1 modules, each in a child process that can be killed whatever it does. */
 export class WasmEngine implements Engine {
+  readonly #clock: Clock;
   readonly #pool: RunnerPool;
 
   constructor({ clock }: Pick<Platform, "clock">, command?: [string, ...string[]]) {
     const resolved = command ? Promise.resolve(command) : defaultRunnerCommand();
+    this.#clock = clock;
     this.#pool = new RunnerPool(clock, async () => RunnerProcess.start(await resolved));
   }
 
   async run(run: EngineRun): Promise<Exit> {
     const request = requestFor(run);
     const runner = await this.#pool.acquire(run.signal);
+    const stopGuarding = guardMemory(this.#clock, runner.pid, request.memoryBytesMax, (reason) =>
+      runner.kill(reason),
+    );
     try {
       const result = await runner.run(request, run.write, run.signal);
       if ("exit" in result) return result.exit;
       throw RunError.from(result.failure);
     } finally {
+      stopGuarding();
       this.#pool.release(runner);
     }
   }

@@ -45,12 +45,11 @@ test("a table keeps a smaller maximum of its own", () => {
   expect(() => table.grow(1)).toThrow(RangeError);
 });
 
-test("a damaged module is refused with a reason, or is as valid after confining as before", () => {
+test("a damaged module is refused with a reason, or is still valid after confining", () => {
   const holds = (offset, byte) => {
     const damaged = Buffer.from(HELLO).fill(byte, offset, offset + 1);
     try {
-      const { bytes } = confine(damaged);
-      if (WebAssembly.validate(damaged)) expect(WebAssembly.validate(bytes)).toBe(true);
+      expect(WebAssembly.validate(confine(damaged).bytes)).toBe(true);
     } catch (error) {
       expect(error).toBeInstanceOf(RunError);
     }

@@ -1,6 +1,6 @@
 import { RunError } from "../../../../core/model/failure.ts";
 import { KiB } from "../../../../core/model/resources.ts";
-import { malformed, name, type Reader, u32 } from "./reader.ts";
+import { engineMessageOf, malformed, name, type Reader, u32 } from "./reader.ts";
 import { Sections } from "./sections.ts";
 import { watchGrowth } from "./watch-growth.ts";
 
@@ -49,7 +49,11 @@ export function confine(module: Uint8Array): Confined {
   if (!sections.read("tag", readTag).every((type) => fitsInTag[type] ?? true)) {
     throw unsupported(`exceptions that carry references, or more than ${TAG_VALUES_MAX} values`);
   }
-  sections.replace("table", capTables(sections.read("table", readTable)));
+  const tables = capTables(sections.read("table", readTable));
+  // Only now: a runtime that lacks a feature calls it invalid. And what is added below could make
+  // a broken module pass.
+  checkValid(module);
+  sections.replace("table", tables);
 
   const [memory] = memories;
   if (memory) {
@@ -65,6 +69,16 @@ export function confine(module: Uint8Array): Confined {
   }
   watchGrowth(sections, imports.filter((kind) => kind === KIND.global).length);
   return { bytes: sections.encode(), memory };
+}
+
+function checkValid(module: Uint8Array): void {
+  if (WebAssembly.validate(module as BufferSource)) return;
+  try {
+    // Compiling is the only way to learn what is wrong.
+    new WebAssembly.Module(module as BufferSource);
+  } catch (error) {
+    throw malformed(engineMessageOf(error));
+  }
 }
 
 function unsupported(feature: string): RunError {

@@ -1,3 +1,4 @@
+import { messageOf } from "../../../../core/model/errors.ts";
 import { RunError } from "../../../../core/model/failure.ts";
 
 export function malformed(problem: string): RunError {
@@ -8,10 +9,18 @@ export function malformed(problem: string): RunError {
   );
 }
 
+/** What the runtime says of a module, without its mention of our own calls. */
+export function engineMessageOf(error: unknown): string {
+  return messageOf(error).replace(/^WebAssembly\.\w+(\(\):)? | \(evaluating .*$/g, "");
+}
+
 /** These two are followed by a heap type. */
 const REF = 0x64;
 const REF_NULL = 0x63;
 const FIRST_NUMERIC_TYPE = 0x7b;
+
+/** What the runtimes themselves allow of functions, types and the like. */
+const VECTOR_LENGTH_MAX = 1_000_000;
 
 /** Reads the WebAssembly binary format. It never reads past its end. */
 export class Reader {
@@ -64,7 +73,9 @@ export class Reader {
 
   vector<T>(readItem: () => T): T[] {
     const items: T[] = [];
-    for (let left = this.u32(); left > 0; left--) items.push(readItem());
+    const count = this.u32();
+    if (count > VECTOR_LENGTH_MAX) throw malformed(`it has a list of ${count} entries`);
+    while (items.length < count) items.push(readItem());
     return items;
   }
 

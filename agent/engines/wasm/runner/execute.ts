@@ -4,6 +4,7 @@ import { formatBytes, MiB } from "../../../../core/model/resources.ts";
 import { listSome, quote } from "../../../../core/model/wording.ts";
 import type { EngineRun, Exit } from "../../engine.ts";
 import { TABLE_ENTRIES_MAX } from "../binary/confine.ts";
+import { engineMessageOf } from "../binary/reader.ts";
 import { GROW_RESULT_EXPORTS } from "../binary/watch-growth.ts";
 import type { RunRequest, RunResult } from "../runner-protocol.ts";
 import { GuestExit } from "../wasi/abi.ts";
@@ -11,10 +12,8 @@ import { Wasi } from "../wasi/wasi.ts";
 import { Linker } from "./linker.ts";
 import type { ModuleCache } from "./module-cache.ts";
 
-/** An idle runner collects no garbage, so one whose guest used more than this is not kept. */
-const REUSABLE_MEMORY_BYTES_MAX = 64 * MiB;
-
-const BUNS_QUOTE_OF_OUR_CODE = / \(evaluating .*$/;
+/** An idle runner collects no garbage, so one that has grown past this is not kept. */
+const REUSABLE_RSS_BYTES_MAX = 160 * MiB;
 
 /** Runs one guest to its end. */
 export function execute(
@@ -26,6 +25,7 @@ export function execute(
   try {
     wasi = new Wasi({ ...request, write });
   } catch (error) {
+    if (error instanceof RunError) return { failure: error.failure, reusable: true };
     const message = `An input can't be mounted: ${messageOf(error)}`;
     return {
       failure: failure("InputMissing", message, "It changed after the bid."),
@@ -44,7 +44,7 @@ export function execute(
 
   // A guest can catch what the host throws at it, but it can't undo an exit or a broken limit.
   const ending = wasi.ending ?? thrown;
-  const memoryBytes = linker.memories.reduce((sum, { buffer }) => sum + buffer.byteLength, 0);
+
   const mayHaveLeaked = !(
     ending instanceof GuestExit ||
     ending instanceof WebAssembly.RuntimeError ||
@@ -52,7 +52,7 @@ export function execute(
   );
   return {
     ...verdictOn(ending, refusedGrowth(linker.instances, request)),
-    reusable: memoryBytes <= REUSABLE_MEMORY_BYTES_MAX && !mayHaveLeaked,
+    reusable: process.memoryUsage.rss() <= REUSABLE_RSS_BYTES_MAX && !mayHaveLeaked,
   };
 }
 
@@ -82,7 +82,7 @@ function verdictOn(
   if (ending instanceof RunError) return { failure: ending.failure };
   const cause =
     ending instanceof Error
-      ? ending.message.replace(BUNS_QUOTE_OF_OUR_CODE, "")
+      ? engineMessageOf(ending)
       : "it threw an exception that it did not catch";
   const hint = "The program crashed. Its stderr may say why: see `dunlin job logs`.";
   return { failure: likelyCause ?? failure("Trap", `The task trapped: ${cause}`, hint) };

@@ -3,12 +3,13 @@ import { RunError } from "../../../../core/model/failure.ts";
 import { formatBytes } from "../../../../core/model/resources.ts";
 import { quote } from "../../../../core/model/wording.ts";
 import { MEMORY_IMPORT, PAGE_BYTES } from "../binary/confine.ts";
+import { engineMessageOf } from "../binary/reader.ts";
 import type { ModuleRequest, RunRequest } from "../runner-protocol.ts";
 import { WASI_MODULE, type Wasi } from "../wasi/wasi.ts";
 import type { Compiled, ModuleCache } from "./module-cache.ts";
 import { isMounted, loadModule } from "./module-files.ts";
 
-const MODULES_MAX = 32;
+const LINKED_MODULES_MAX = 32;
 
 interface Unit {
   label: string;
@@ -21,13 +22,12 @@ interface Unit {
 /** Finds a task's modules, shares its memory limit among them, and instantiates them in order. */
 export class Linker {
   readonly instances: WebAssembly.Instance[] = [];
-  readonly memories: WebAssembly.Memory[] = [];
   readonly #request: RunRequest;
   readonly #cache: ModuleCache;
   readonly #wasi: Wasi;
   /** Providers come before those that import from them. */
   readonly #units = new Map<string, Unit>();
-  readonly #loading = new Set<string>();
+  readonly #seen = new Set<string>();
 
   constructor(request: RunRequest, cache: ModuleCache, wasi: Wasi) {
     this.#request = request;
@@ -50,14 +50,13 @@ export class Linker {
       typeof location === "string" ? location.replace(/^\/*/, "/") : `host:${location.hostPath}`;
     const loaded = this.#units.get(key);
     if (loaded) return loaded;
-    if (this.#loading.has(key) || this.#loading.size >= MODULES_MAX) {
-      throw new RunError(
-        "InvalidModule",
-        `${label} is part of an import cycle, or of more than ${MODULES_MAX} modules`,
-        "Link them into fewer modules.",
-      );
+    if (this.#seen.has(key) || this.#seen.size >= LINKED_MODULES_MAX) {
+      const problem = this.#seen.has(key)
+        ? "is part of an import cycle"
+        : `is one of more than ${LINKED_MODULES_MAX} modules`;
+      throw new RunError("InvalidModule", `${label} ${problem}`, "Link them into fewer modules.");
     }
-    this.#loading.add(key);
+    this.#seen.add(key);
     const compiled = loadModule(request, this.#request.mounts, this.#cache);
     const providers = new Map<string, Unit>();
     for (const wanted of compiled.imports) {
@@ -118,7 +117,7 @@ export class Linker {
       if (!(error instanceof WebAssembly.LinkError)) throw error;
       throw new RunError(
         "MissingImport",
-        `${label} can't be linked: ${messageOf(error)}`,
+        `${label} can't be linked: ${engineMessageOf(error)}`,
         "Check the import's type.",
       );
     }
@@ -133,12 +132,7 @@ export class Linker {
   #newMemory({ memory: limits }: Compiled, sparePages: number): WebAssembly.Memory {
     const { initial = 0, maximum = Number.POSITIVE_INFINITY } = limits ?? {};
     try {
-      const memory = new WebAssembly.Memory({
-        initial,
-        maximum: Math.min(maximum, initial + sparePages),
-      });
-      this.memories.push(memory);
-      return memory;
+      return new WebAssembly.Memory({ initial, maximum: Math.min(maximum, initial + sparePages) });
     } catch (error) {
       throw new RunError(
         "NodeError",

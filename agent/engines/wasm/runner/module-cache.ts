@@ -1,9 +1,8 @@
-import { messageOf } from "../../../../core/model/errors.ts";
-import { RunError } from "../../../../core/model/failure.ts";
 import { MiB } from "../../../../core/model/resources.ts";
 import { type Confined, confine } from "../binary/confine.ts";
+import { engineMessageOf, malformed } from "../binary/reader.ts";
 
-const MODULES_MAX = 32;
+const CACHED_MODULES_MAX = 32;
 const SOURCE_BYTES_MAX = 32 * MiB;
 
 export interface Compiled {
@@ -33,7 +32,7 @@ export class ModuleCache {
 
   #evict(): void {
     for (const [digest, { sourceBytes }] of this.#modules) {
-      if (this.#modules.size < MODULES_MAX && this.#sourceBytes <= SOURCE_BYTES_MAX) return;
+      if (this.#modules.size < CACHED_MODULES_MAX && this.#sourceBytes <= SOURCE_BYTES_MAX) return;
       this.#modules.delete(digest);
       this.#sourceBytes -= sourceBytes;
     }
@@ -43,9 +42,6 @@ export class ModuleCache {
 function compile(source: Uint8Array): Compiled {
   const { bytes, memory } = confine(source);
   try {
-    // Confining adds to a module, which could make a broken one pass.
-    if (!WebAssembly.validate(source as BufferSource))
-      new WebAssembly.Module(source as BufferSource);
     const module = new WebAssembly.Module(bytes as BufferSource);
     return {
       module,
@@ -54,10 +50,6 @@ function compile(source: Uint8Array): Compiled {
       sourceBytes: source.length,
     };
   } catch (error) {
-    throw new RunError(
-      "InvalidModule",
-      `is not valid WebAssembly: ${messageOf(error).replace(/^WebAssembly\.Module(\(\):)? /, "")}`,
-      "Build it again for wasm32-wasip1, and check that the whole file was sent.",
-    );
+    throw malformed(engineMessageOf(error));
   }
 }

@@ -1,4 +1,5 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import { codeOf } from "../../../../core/model/errors.ts";
 import { RunError } from "../../../../core/model/failure.ts";
 import { formatBytes, MiB } from "../../../../core/model/resources.ts";
 import { sha256 } from "../../../../core/platform/ids.ts";
@@ -22,15 +23,7 @@ export function loadModule(
       ? [location, mounts]
       : ["module", [{ ...location, guestPath: "/module" }]];
   const relative = path.replace(/^\/+/, "") || ".";
-  const read = (): Uint8Array => {
-    const bytes = readFrom(within, relative);
-    if (bytes) return bytes;
-    throw new RunError(
-      "InvalidModule",
-      "does not exist",
-      "Check the path against the Targets of the inputs.",
-    );
-  };
+  const read = (): Uint8Array => readFrom(within, relative);
   try {
     const digest = within.find(({ guestPath }) => guestPath === `/${relative}`)?.sha256;
     if (digest) return cache.get(digest, read);
@@ -57,16 +50,25 @@ export function isMounted(path: string, files: FileSystem): boolean {
   }
 }
 
-function readFrom(mounts: Mount[], path: string): Uint8Array | undefined {
+function readFrom(mounts: Mount[], path: string): Uint8Array {
   const files = new FileSystem(mounts);
-  try {
-    if (!isMounted(path, files)) return undefined;
-    const file = files.at(files.root, path, true, (place) =>
-      lookUp(place.hostPath)?.isDirectory() ? `${path}/${onlyModuleIn(files.list(place))}` : path,
+  const read = (at: string): Uint8Array =>
+    files.at(files.root, at, true, (place) =>
+      at === path && lookUp(place.hostPath)?.isDirectory()
+        ? read(`${path}/${onlyModuleIn(files.list(place))}`)
+        : readFile(place.hostPath ?? ""),
     );
-    return isMounted(file, files)
-      ? files.at(files.root, file, true, ({ hostPath = "" }) => readFile(hostPath))
-      : undefined;
+  try {
+    return read(path);
+  } catch (error) {
+    if (errnoOf(error) === undefined) throw error;
+    const problem =
+      codeOf(error) === "EACCES" ? "may not be read by the agent's user" : "does not exist";
+    throw new RunError(
+      "InvalidModule",
+      problem,
+      "Check the path against the Targets of the inputs.",
+    );
   } finally {
     files.close();
   }

@@ -48,7 +48,7 @@ export const FILETYPE = {
   symlink: 7,
 };
 export const OPEN = { create: 1, directory: 2, exclusive: 4, truncate: 8 };
-export const FD_FLAG = { append: 1, dataSync: 2, nonBlock: 4, readSync: 8, sync: 16 };
+export const FD_FLAG = { append: 1, dataSync: 2, sync: 16 };
 export const SET_TIME = { access: 1, accessNow: 2, modify: 4, modifyNow: 8 };
 export const FOLLOW_SYMLINKS = 1;
 

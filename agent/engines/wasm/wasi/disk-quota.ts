@@ -1,6 +1,8 @@
 import type { BigIntStats } from "node:fs";
+import { dirname } from "node:path";
 import { RunError } from "../../../../core/model/failure.ts";
 import { ENTRY_COST_BYTES, formatBytes } from "../../../../core/model/resources.ts";
+import { lookUp } from "./host-files.ts";
 
 export function inodeOf({ dev, ino }: BigIntStats): string {
   return `${dev}:${ino}`;
@@ -26,19 +28,38 @@ export class DiskQuota {
     this.#bytesMax = bytesMax;
   }
 
-  /** Call before making a file, a directory or a link, and `named` after. */
-  checkRoomForName(): void {
+  /** Charges for the file, directory or link that `make` puts at the path. */
+  create<T>(hostPath: string, make: () => T): T {
     this.#check(ENTRY_COST_BYTES);
+    const made = this.place(hostPath, make);
+    const stats = lookUp(hostPath);
+    if (stats)
+      this.#update(inodeOf(stats), (account) => ({ ...account, names: account.names + 1 }));
+    return made;
   }
 
-  named(inode: string): void {
-    this.#update(inode, (account) => ({ ...account, names: account.names + 1 }));
+  /** Charges for what the path's directory grows by, since deleting names never shrinks it. */
+  place<T>(hostPath: string, make: () => T): T {
+    this.#check(0);
+    const parent = `${dirname(hostPath)}/.`;
+    const before = lookUp(parent);
+    const made = make();
+    const growth = Number((lookUp(parent)?.size ?? 0n) - (before?.size ?? 0n));
+    if (before && growth > 0)
+      this.#update(inodeOf(before), (account) => ({ ...account, bytes: account.bytes + growth }));
+    return made;
   }
 
   /** Call before a file grows, or when it shrinks. */
   resize(inode: string, byBytes: number): void {
     if (byBytes === 0) return;
-    this.#update(inode, (account) => ({ ...account, bytes: Math.max(0, account.bytes + byBytes) }));
+    const change = (account: Account): Account => ({
+      ...account,
+      bytes: Math.max(0, account.bytes + byBytes),
+    });
+    const account = this.#accountOf(inode);
+    if (byBytes > 0) this.#check(costOf(change(account)) - costOf(account));
+    this.#update(inode, change);
   }
 
   opened(inode: string): void {
@@ -59,18 +80,20 @@ export class DiskQuota {
     }));
   }
 
+  #accountOf(inode: string): Account {
+    return this.#accounts.get(inode) ?? { bytes: 0, names: 0, opens: 0, isDeleted: false };
+  }
+
   #update(inode: string, change: (account: Account) => Account): void {
-    const before = this.#accounts.get(inode) ?? { bytes: 0, names: 0, opens: 0, isDeleted: false };
+    const before = this.#accountOf(inode);
     const after = change(before);
-    const growth = costOf(after) - costOf(before);
-    this.#check(growth);
-    this.#used += growth;
+    this.#used += costOf(after) - costOf(before);
     if (costOf(after) === 0 && after.opens === 0) this.#accounts.delete(inode);
     else this.#accounts.set(inode, after);
   }
 
   #check(growth: number): void {
-    if (growth <= 0 || this.#used + growth <= this.#bytesMax) return;
+    if (this.#used + growth <= this.#bytesMax) return;
     throw new RunError(
       "DiskLimit",
       `The task wrote more than its disk limit of ${formatBytes(this.#bytesMax)}`,

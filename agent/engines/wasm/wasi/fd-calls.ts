@@ -235,9 +235,10 @@ function direntOf(
 ): Uint8Array {
   const name = listing?.[index] ?? "";
   // A guest can't open the parent through this descriptor, so it is not shown the parent's inode.
-  const stat = metadata.at(
-    name === "." || name === ".." ? placeOf(directory) : childOf(directory, name),
-  );
+  const place = name === "." || name === ".." ? placeOf(directory) : childOf(directory, name);
+  // A name that is not UTF-8 can't be opened, but the guest should not miss it unawares.
+  const stat =
+    metadata.at(place) ?? (name.includes("\ufffd") ? virtualStat(FILETYPE.unknown, 1) : undefined);
   if (!stat) return new Uint8Array();
   const entry = Buffer.alloc(DIRENT_BYTES + Buffer.byteLength(name));
   entry.writeBigUInt64LE(BigInt(index + 1), 0);

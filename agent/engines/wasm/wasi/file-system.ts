@@ -1,5 +1,6 @@
 import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { RunError } from "../../../../core/model/failure.ts";
 import type { Mount } from "../../engine.ts";
 import { WasiError } from "./abi.ts";
 import { HostDirectory, lookUp } from "./host-files.ts";
@@ -112,8 +113,15 @@ export class FileSystem {
     for (const anchor of this.#anchors.splice(0)) anchor.close();
   }
 
-  #openVolume({ hostPath, writable }: Mount): Volume {
+  #openVolume({ guestPath, hostPath, writable }: Mount): Volume {
     const isDirectory = lstatSync(hostPath).isDirectory();
+    if (guestPath === "/" && !isDirectory) {
+      throw new RunError(
+        "InvalidInput",
+        "An input that is a file has the Target /",
+        "Give it a name, like /input.",
+      );
+    }
     const anchor = HostDirectory.openReal(isDirectory ? hostPath : dirname(hostPath));
     this.#anchors.push(anchor);
     return { rootPath: anchor.at(isDirectory ? "." : basename(hostPath)), writable };

@@ -7,11 +7,13 @@ import {
   openSync,
   readlinkSync,
 } from "node:fs";
+import { codeOf } from "../../../../core/model/errors.ts";
 import { WasiError } from "./abi.ts";
 
 /** Never follow a link at the last step, and never block on something that isn't a file. */
 export const OPEN_SAFELY = (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
 
+const LINUX_O_PATH = 0o10000000;
 const HAS_PROCFS = process.platform === "linux" && existsSync("/proc/self/fd");
 
 /**
@@ -35,7 +37,14 @@ export class HostDirectory {
   readonly #path: string;
 
   constructor(hostPath: string) {
-    this.fd = openSync(hostPath, constants.O_RDONLY | (constants.O_DIRECTORY ?? 0) | OPEN_SAFELY);
+    const flags = constants.O_RDONLY | (constants.O_DIRECTORY ?? 0) | OPEN_SAFELY;
+    try {
+      this.fd = openSync(hostPath, flags);
+    } catch (error) {
+      // A directory that may not be listed can still be passed through.
+      if (codeOf(error) !== "EACCES" || !HAS_PROCFS) throw error;
+      this.fd = openSync(hostPath, flags | LINUX_O_PATH);
+    }
     this.#path = pathOfOpen(this.fd, hostPath);
   }
 

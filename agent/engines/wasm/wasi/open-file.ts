@@ -17,6 +17,7 @@ import { OPEN_SAFELY, pathOfOpen } from "./host-files.ts";
 const TRANSFER_BYTES_MAX = 2 ** 30;
 
 export interface FileMode {
+  reads: boolean;
   writes: boolean;
   creates: boolean;
   appends: boolean;
@@ -32,12 +33,13 @@ export class OpenFile {
   readonly #access: number;
   #appends: boolean;
 
-  constructor(hostPath: string, { writes, creates, appends }: FileMode, quota: DiskQuota) {
-    if (creates) quota.checkRoomForName();
-    this.#access = writes || creates ? constants.O_RDWR : constants.O_RDONLY;
+  constructor(hostPath: string, { reads, writes, creates, appends }: FileMode, quota: DiskQuota) {
+    this.#access =
+      !writes && !creates ? constants.O_RDONLY : reads ? constants.O_RDWR : constants.O_WRONLY;
     this.#appends = appends && writes;
     const creation = creates ? constants.O_CREAT | constants.O_EXCL : 0;
-    this.fd = openSync(hostPath, this.#hostFlags | creation | OPEN_SAFELY, 0o666);
+    const open = (): number => openSync(hostPath, this.#hostFlags | creation | OPEN_SAFELY, 0o666);
+    this.fd = creates ? quota.create(hostPath, open) : open();
     const stats = this.stat();
     if (!stats.isFile()) {
       closeSync(this.fd);
@@ -47,7 +49,6 @@ export class OpenFile {
     this.#inode = inodeOf(stats);
     this.#quota = quota;
     quota.opened(this.#inode);
-    if (creates) quota.named(this.#inode);
   }
 
   get size(): number {

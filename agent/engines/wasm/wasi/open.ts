@@ -50,11 +50,8 @@ export function openAt(
 
   const creates = type === undefined;
   const hostPath = writes || creates ? writablePath(place) : (place.hostPath ?? "");
-  const file = new OpenFile(
-    hostPath,
-    { writes, creates, appends: (flags & FD_FLAG.append) !== 0 },
-    quota,
-  );
+  const [reads, appends] = [(base & RIGHT.read) !== 0, (flags & FD_FLAG.append) !== 0];
+  const file = new OpenFile(hostPath, { reads, writes, creates, appends }, quota);
   if (truncates && !creates) file.resize(0);
   return {
     kind: "file",

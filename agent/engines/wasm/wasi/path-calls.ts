@@ -18,20 +18,31 @@ import { writeFilestat } from "./filestat.ts";
 import { lookUp } from "./host-files.ts";
 import { openAt, writablePath } from "./open.ts";
 
+interface PathAt {
+  fd: number;
+  right: number;
+  path: string;
+  lookupFlags?: number;
+}
+
 /** Resolves a path from a directory descriptor. Without `lookupFlags`, a last link is never followed. */
 function resolve<T>(
   { descriptors, files }: Guest,
-  {
-    fd,
-    right,
-    path,
-    lookupFlags,
-  }: { fd: number; right: number; path: string; lookupFlags?: number },
+  { fd, right, path, lookupFlags }: PathAt,
   use: (place: Place) => T,
 ): T {
   const follows =
     lookupFlags !== undefined && ((lookupFlags & FOLLOW_SYMLINKS) !== 0 || path.endsWith("/"));
   return files.at(descriptors.directory(fd, right).directory, path, follows, use);
+}
+
+function resolveBoth(
+  guest: Guest,
+  from: PathAt,
+  to: PathAt,
+  use: (from: Place, to: Place) => void,
+): void {
+  resolve(guest, from, (source) => resolve(guest, to, (target) => use(source, target)));
 }
 
 /** What is there, to be removed or renamed. */
@@ -48,9 +59,7 @@ function create({ metadata, quota }: Guest, place: Place, make: (hostPath: strin
   if (metadata.at(place)) throw new WasiError("EEXIST");
   if (place.mustBeDirectory) throw new WasiError("ENOENT");
   const hostPath = writablePath(place);
-  quota.checkRoomForName();
-  make(hostPath);
-  quota.named(inodeOf(lstatSync(hostPath, { bigint: true })));
+  quota.create(hostPath, () => make(hostPath));
 }
 
 /** A hard link out of a read-only mount would make its files writable. */
@@ -166,26 +175,19 @@ export const pathCalls: Calls = {
     toAt: number,
     toLength: number,
   ) {
-    resolve(
-      guest,
-      { fd, right: RIGHT.renameSource, path: memory.path(fromAt, fromLength) },
-      (from) =>
-        resolve(
-          guest,
-          { fd: toFd, right: RIGHT.renameTarget, path: memory.path(toAt, toLength) },
-          (to) => {
-            const { hostPath, stats } = removable({
-              ...from,
-              mustBeDirectory: from.mustBeDirectory || to.mustBeDirectory,
-            });
-            if (to.isFixed) throw new WasiError("EBUSY");
-            checkSameVolume(from, to);
-            const replaced = lookUp(to.hostPath);
-            renameSync(hostPath, writablePath(to));
-            if (replaced && inodeOf(replaced) !== inodeOf(stats)) guest.quota.unlinked(replaced);
-          },
-        ),
-    );
+    const source = { fd, right: RIGHT.renameSource, path: memory.path(fromAt, fromLength) };
+    const target = { fd: toFd, right: RIGHT.renameTarget, path: memory.path(toAt, toLength) };
+    resolveBoth(guest, source, target, (from, to) => {
+      const { hostPath, stats } = removable({
+        ...from,
+        mustBeDirectory: from.mustBeDirectory || to.mustBeDirectory,
+      });
+      if (to.isFixed) throw new WasiError("EBUSY");
+      checkSameVolume(from, to);
+      const replaced = lookUp(to.hostPath);
+      guest.quota.place(writablePath(to), () => renameSync(hostPath, writablePath(to)));
+      if (replaced && inodeOf(replaced) !== inodeOf(stats)) guest.quota.unlinked(replaced);
+    });
   },
   path_link(
     guest,
@@ -198,24 +200,22 @@ export const pathCalls: Calls = {
     toAt: number,
     toLength: number,
   ) {
-    resolve(
-      guest,
-      { fd, right: RIGHT.linkSource, path: memory.path(fromAt, fromLength), lookupFlags },
-      (from) =>
-        resolve(
-          guest,
-          { fd: toFd, right: RIGHT.linkTarget, path: memory.path(toAt, toLength) },
-          (to) => {
-            const type = guest.metadata.at(from)?.type;
-            if (type === undefined) throw new WasiError("ENOENT");
-            // Off Linux, `link` would follow a symbolic link on the host's terms.
-            const wouldFollow = type === FILETYPE.symlink && process.platform !== "linux";
-            if (type === FILETYPE.directory || wouldFollow) throw new WasiError("EPERM");
-            checkSameVolume(from, to);
-            create(guest, to, (hostPath) => linkSync(writablePath(from), hostPath));
-          },
-        ),
-    );
+    const source = {
+      fd,
+      right: RIGHT.linkSource,
+      path: memory.path(fromAt, fromLength),
+      lookupFlags,
+    };
+    const target = { fd: toFd, right: RIGHT.linkTarget, path: memory.path(toAt, toLength) };
+    resolveBoth(guest, source, target, (from, to) => {
+      const type = guest.metadata.at(from)?.type;
+      if (type === undefined) throw new WasiError("ENOENT");
+      // Off Linux, `link` would follow a symbolic link on the host's terms.
+      const wouldFollow = type === FILETYPE.symlink && process.platform !== "linux";
+      if (type === FILETYPE.directory || wouldFollow) throw new WasiError("EPERM");
+      checkSameVolume(from, to);
+      create(guest, to, (hostPath) => linkSync(writablePath(from), hostPath));
+    });
   },
 
   path_symlink(

@@ -62,6 +62,8 @@ export const processCalls: Calls = {
   },
 
   proc_exit(_guest, _memory, code: number) {
+    // The one call whose argument would outlive it, had the guest declared it wrongly.
+    if (typeof code !== "number") throw new TypeError("proc_exit takes one i32");
     throw new GuestExit(code);
   },
   proc_raise() {

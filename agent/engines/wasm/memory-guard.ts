@@ -1,0 +1,42 @@
+import { readFileSync } from "node:fs";
+import { RunError } from "../../../core/model/failure.ts";
+import { formatBytes, KiB, MiB } from "../../../core/model/resources.ts";
+import { Alarm, type Cancel, type Clock } from "../../../core/platform/clock.ts";
+
+/** For what a guest costs outside its own memory: compiled code, tables, directory listings. */
+const ALLOWANCE_BYTES = 256 * MiB;
+const CHECK_INTERVAL_MS = 50;
+
+/**
+ * Watches a runner's whole size while a guest runs, since a module can also make the compiler or
+ * the host grow. A shorter run than the interval costs nothing. It works on Linux only.
+ */
+export function guardMemory(
+  clock: Clock,
+  pid: number | undefined,
+  limitBytes: number,
+  kill: (reason: RunError) => void,
+): Cancel {
+  const alarm = new Alarm(clock);
+  const check = (): void => {
+    const bytes = privateBytesOf(pid);
+    if (bytes === undefined) return;
+    if (bytes <= limitBytes + ALLOWANCE_BYTES) {
+      alarm.set(CHECK_INTERVAL_MS, check);
+      return;
+    }
+    const message = `Running the task took ${formatBytes(bytes)}, far more than its memory limit of ${formatBytes(limitBytes)}`;
+    kill(new RunError("MemoryLimit", message, "Raise Resources.Memory, or use a smaller module."));
+  };
+  alarm.set(CHECK_INTERVAL_MS, check);
+  return () => alarm.clear();
+}
+
+function privateBytesOf(pid: number | undefined): number | undefined {
+  try {
+    const kibibytes = /^RssAnon:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1];
+    return kibibytes === undefined ? undefined : Number(kibibytes) * KiB;
+  } catch {
+    return undefined;
+  }
+}
