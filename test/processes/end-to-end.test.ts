@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { commandToRun } from "../../core/platform/runtime.ts";
@@ -153,10 +153,7 @@ test.for([
 
 describe("the examples in other languages", () => {
   const built = (path) =>
-    available(
-      `${path} (see wasm-examples/README.md)`,
-      outputOf("test", "-f", fromRoot("wasm-examples", path)) === "",
-    );
+    available(`${path} (see wasm-examples/README.md)`, existsSync(fromRoot("wasm-examples", path)));
 
   test.skipIf(!built("go/wordcount.wasm"))("Go walks a directory and writes a result", async () => {
     const server = await up();

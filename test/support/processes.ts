@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished } from "vitest";
 import { commandToRun } from "../../core/platform/runtime.ts";
@@ -88,17 +89,30 @@ export async function serve(args, options) {
 export const up = (args = [], options) =>
   serve(["up", "--data-dir", scratch(), ...ANY_PORTS, ...args], options);
 
-/** Every process that has not ended. */
-export function processes() {
-  return outputOf("ps", "-A", "-o", "pid=,ppid=,stat=,args=")
-    .split("\n")
-    .map((line) => line.trim().split(/\s+/))
-    .filter(([, , state]) => !state.startsWith("Z"))
-    .map(([pid, parent, , ...args]) => ({
+/** Every process that has not ended. A slim Linux has no `ps`, and other systems no /proc. */
+function processes() {
+  const rows = existsSync("/proc/self/stat")
+    ? readdirSync("/proc")
+        .filter((name) => /^\d+$/.test(name))
+        .flatMap(rowOf)
+    : outputOf("ps", "-A", "-o", "pid=,stat=,ppid=,args=").split("\n");
+  return rows
+    .map((row) => row.trim().split(/\s+/))
+    .filter(([, state]) => !state.startsWith("Z"))
+    .map(([pid, , parent, ...args]) => ({
       pid: Number(pid),
       parent: Number(parent),
       command: args.join(" "),
     }));
+}
+
+function rowOf(pid) {
+  try {
+    const [state, parent] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
+    return `${pid} ${state} ${parent} ${readFileSync(`/proc/${pid}/cmdline`, "utf8")}`;
+  } catch {
+    return [];
+  }
 }
 
 export const runnersOf = ({ pid }) =>
