@@ -13,7 +13,8 @@ import { Link } from "./link/link.ts";
 import { Outbox } from "./link/outbox.ts";
 import { TaskRunner, type TaskRunnerOptions } from "./runs/task-runner.ts";
 
-export interface AgentOptions extends TaskRunnerOptions {
+export interface AgentOptions extends Omit<TaskRunnerOptions, "node"> {
+  name: string;
   keyId: string;
   info: NodeInfo;
   store: Store;
@@ -40,7 +41,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     journal,
     outbox,
     ledger: new Ledger(info),
-    runner: new TaskRunner(options),
+    runner: new TaskRunner({ ...options, node: { name: options.name, labels: info.labels } }),
     consider: (assignment) =>
       firstRefusal(options.strategies ?? BID_STRATEGIES, {
         spec: assignment.spec,

@@ -75,6 +75,7 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
     agent = await startAgent({
       ...platform,
       ...capabilities,
+      name,
       keyId,
       info,
       store,

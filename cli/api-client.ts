@@ -2,7 +2,9 @@ import { type IncomingMessage, request } from "node:http";
 import { text } from "node:stream/consumers";
 import { codeOf, DunlinError, invalid, messageOf } from "../core/model/errors.ts";
 import { type Frame, FrameDecoder } from "../core/model/frames.ts";
+import type { OutcomeListing } from "../orchestrator/api/job-node-routes.ts";
 import type { JobReply, Listing, ResultView, SubmitReply } from "../orchestrator/api/job-routes.ts";
+import type { NodeOutcome, OutcomeGroup } from "../orchestrator/api/node-outcomes.ts";
 import type { NodeListing } from "../orchestrator/api/node-routes.ts";
 import type { NodeStateView } from "../orchestrator/api/node-view.ts";
 import type { JobView } from "../orchestrator/api/views.ts";
@@ -61,6 +63,22 @@ export class ApiClient {
 
   async stop(id: string, reason?: string): Promise<{ EvaluationID: string }> {
     return this.#json("DELETE", jobPath(id), { reason });
+  }
+
+  rerun(id: string, OnlyFailed: boolean): Promise<SubmitReply> {
+    const body = Buffer.from(JSON.stringify({ OnlyFailed }));
+    return this.#send("PUT", this.#url(`${jobPath(id)}/rerun`), { body }).then(
+      readJson<SubmitReply>,
+    );
+  }
+
+  async outcomeSummary(id: string, query: Query = {}): Promise<OutcomeGroup[]> {
+    return (await this.#json<OutcomeListing>("GET", `${jobPath(id)}/nodes`, { ...query, limit: 1 }))
+      .Summary;
+  }
+
+  outcomes(id: string): Promise<NodeOutcome[]> {
+    return this.#pages(`${jobPath(id)}/nodes`, {}, 0, (page: OutcomeListing) => page.Items);
   }
 
   async results(id: string): Promise<ResultView[]> {

@@ -65,33 +65,39 @@ function addServers(program: Command): void {
 }
 
 function addRun(program: Command): void {
-  command(program, "run <module> [args...]", "Run a Wasm module and show its output", [
-    repeatable(
-      new Option(
-        "-u, --upload <file[:target]>",
-        "send a file or directory along (default target: /inputs/NAME)",
+  command(
+    program,
+    "run <module> [args...]",
+    "Run a Wasm module, or grep, tail or copy, and show its output",
+    [
+      new Option("-a, --all", "run on every matching node").conflicts("count"),
+      repeatable(
+        new Option(
+          "-u, --upload <file[:target]>",
+          "send a file or directory along (default target: /inputs/NAME)",
+        ),
       ),
-    ),
-    repeatable(new Option("-i, --input <path:target[:rw]>", "mount a path that is on the node")),
-    repeatable(new Option("-r, --result <path>", "keep what the task writes to this directory")),
-    repeatable(new Option("-e, --env <key=value>", "set a variable")),
-    repeatable(new Option("-s, --selector <selector>", "run only on nodes whose labels match")),
-    repeatable(new Option("--label <key=value>", "label the job")),
-    new Option("--name <name>", "name the job; a name in use makes a new version"),
-    new Option("--count <n>", "run this many partitions"),
-    new Option("--priority <n>", "higher goes first among waiting jobs"),
-    new Option("--entrypoint <function>", "the export to call (default: _start)"),
-    new Option("--cpu <cores>", "reserve this much CPU (default: 100m)"),
-    new Option("--memory <size>", "the memory limit (default: 128MiB)"),
-    new Option("--disk <size>", "the limit on what it writes (default: 1GiB)"),
-    new Option("--timeout <duration>", "the limit on its run time (default: 1h)"),
-    new Option("--queue-timeout <duration>", "wait this long for a node that can run it"),
-    new Option("-d, --detach", "print the job's ID, and don't wait"),
-    ...jobOptions(),
-  ])
+      repeatable(new Option("-i, --input <path:target[:rw]>", "mount a path that is on the node")),
+      repeatable(new Option("-r, --result <path>", "keep what the task writes to this directory")),
+      repeatable(new Option("-e, --env <key=value>", "set a variable")),
+      repeatable(new Option("-s, --selector <selector>", "run only on nodes whose labels match")),
+      repeatable(new Option("--label <key=value>", "label the job")),
+      new Option("--name <name>", "name the job; a name in use makes a new version"),
+      new Option("--count <n>", "run this many partitions"),
+      new Option("--priority <n>", "higher goes first among waiting jobs"),
+      new Option("--entrypoint <function>", "the export to call (default: _start)"),
+      new Option("--cpu <cores>", "reserve this much CPU (default: 100m)"),
+      new Option("--memory <size>", "the memory limit (default: 128MiB)"),
+      new Option("--disk <size>", "the limit on what it writes (default: 1GiB)"),
+      new Option("--timeout <duration>", "the limit on its run time (default: 1h)"),
+      new Option("--queue-timeout <duration>", "wait this long for a node that can run it"),
+      new Option("-d, --detach", "print the job's ID, and don't wait"),
+      ...jobOptions(),
+    ],
+  )
     .addHelpText(
       "after",
-      "\nExample:\n  dunlin run summarise.wasm -u readings.csv -- /inputs/readings.csv",
+      "\nExamples:\n  dunlin run summarise.wasm -u readings.csv -- /inputs/readings.csv\n  dunlin run grep --all -s site=oslo -i /var/log/app:/in -- -i error",
     )
     .action(async (module, args, flags) => (await runCommands()).runModule(module, args, flags));
 }
@@ -110,6 +116,17 @@ function addJob(job: Command): void {
     outputOption(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).describeJob(id, flags));
+
+  command(job, "nodes <job>", "Show how a job stands on each node", [
+    outputOption(),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).showNodes(id, flags));
+
+  command(job, "rerun <job>", "Run a job again, as its next version", [
+    new Option("--failed", "only on the nodes where an ops job did not complete"),
+    new Option("-d, --detach", "print the job's ID, and don't wait"),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await runCommands()).rerunJob(id, flags));
 
   command(job, "logs <job>", "Print a job's output", [
     new Option("-f, --follow", "go on until the job ends"),

@@ -1,5 +1,5 @@
 import { DunlinError } from "../core/model/errors.ts";
-import { hasEnded, type Job, type JobSpec, shortId } from "../core/model/job.ts";
+import { hasEnded, isEndless, type Job, type JobSpec, shortId } from "../core/model/job.ts";
 import { formatPath } from "../core/model/schema/fields.ts";
 import type { Submission } from "../core/model/schema/job-schema.ts";
 import type { Platform } from "../core/platform/platform.ts";
@@ -38,33 +38,29 @@ export class Jobs {
   submit({ spec, force, warnings }: Submission): Promise<Receipt> {
     return this.#options.writer.write(async (transaction) => {
       const previous = await jobNamed(transaction, spec);
-      const changes = previous ? differences(previous.spec, spec, []) : [];
-      if (previous && !hasEnded(previous.state) && changes.length === 0 && !force) {
+      const isUnchanged = previous && differences(previous.spec, spec, []).length === 0;
+      if (isUnchanged && !hasEnded(previous.state) && !force) {
         const warning = `${previous.spec.Name} is unchanged and has not ended, so nothing new was started.`;
         const { id: jobId, version } = previous;
         return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
       }
-      if (transaction.state.jobCount >= LIVE_JOBS_MAX) {
+      const receipt = this.#addVersion(transaction, { spec, previous });
+      return { ...receipt, warnings };
+    });
+  }
+
+  /** Runs a version of a job again, as its next one. `targets` narrows an ops job to some nodes. */
+  rerun({ id, spec }: Job, targets?: string[]): Promise<Receipt> {
+    return this.#options.writer.write(async (transaction) => {
+      const previous = await transaction.get<Job>(keys.job(id));
+      if (previous && !hasEnded(previous.state) && !isEndless(previous.spec)) {
         throw new DunlinError(
-          "ResourceExhausted",
-          `${LIVE_JOBS_MAX} jobs are already waiting or running`,
-          "Try again once some have ended, or stop some.",
+          "ResourceInUse",
+          `${shortId(id)} has not ended`,
+          "Wait for it, or stop it first.",
         );
       }
-
-      const jobId = previous?.id ?? `j-${this.#options.random.uuid()}`;
-      const plan = transaction.evaluate({ type: "job-submitted", jobId, spec, previous });
-      const own = plan.executions.filter((execution) => execution.jobId === jobId);
-      return {
-        jobId,
-        version: (previous?.version ?? 0) + 1,
-        evaluationId: plan.evaluationId,
-        warnings,
-        update: previous && {
-          changes,
-          nodesTouched: new Set(own.map(({ nodeId }) => nodeId)).size,
-        },
-      };
+      return this.#addVersion(transaction, { spec, previous, targets });
     });
   }
 
@@ -104,6 +100,35 @@ export class Jobs {
     } finally {
       watch.close();
     }
+  }
+
+  #addVersion(
+    transaction: Transaction,
+    version: { spec: JobSpec; previous?: Job; targets?: string[] },
+  ): Receipt {
+    if (transaction.state.jobCount >= LIVE_JOBS_MAX) {
+      throw new DunlinError(
+        "ResourceExhausted",
+        `${LIVE_JOBS_MAX} jobs are already waiting or running`,
+        "Try again once some have ended, or stop some.",
+      );
+    }
+    const { spec, previous } = version;
+    const jobId = previous?.id ?? `j-${this.#options.random.uuid()}`;
+    const plan = transaction.evaluate({ type: "job-submitted", jobId, ...version });
+    const touched = new Set(
+      plan.executions.filter((each) => each.jobId === jobId).map(({ nodeId }) => nodeId),
+    );
+    return {
+      jobId,
+      version: (previous?.version ?? 0) + 1,
+      evaluationId: plan.evaluationId,
+      warnings: [],
+      update: previous && {
+        changes: differences(previous.spec, spec, []),
+        nodesTouched: touched.size,
+      },
+    };
   }
 }
 

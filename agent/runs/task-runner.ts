@@ -4,7 +4,9 @@ import { formatDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import type { Outcome, RunOutput } from "../../core/model/execution.ts";
 import { blameFor, type Failure, failure, RunError } from "../../core/model/failure.ts";
+import { isEndless } from "../../core/model/job.ts";
 import { allowsExitCode, diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
+import { Alarm } from "../../core/platform/clock.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
@@ -12,6 +14,7 @@ import type { Engines, Exit } from "../engines/engine.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Sources } from "../sources/source.ts";
+import { environmentOf, type NodeFacts } from "./environment.ts";
 import { LogShipper } from "./log-shipper.ts";
 import { type ResultDirectory, type Staging, stageTask } from "./mounts.ts";
 import { sealFile, writeResultArchive } from "./result-archive.ts";
@@ -19,6 +22,7 @@ import { NO_OUTPUT, RunLog } from "./run-log.ts";
 import { removeTree, Workspace } from "./workspace.ts";
 
 export interface TaskRunnerOptions extends Platform {
+  node: NodeFacts;
   workDirectory: string;
   engines: Engines;
   sources: Sources;
@@ -176,7 +180,9 @@ export class TaskRunner {
     const killer = new AbortController();
     const onStop = (): void => killer.abort(signal.reason);
     signal.addEventListener("abort", onStop);
-    const cancelTimeout = clock.after(runMsMax(task), () => killer.abort(timeoutOf(task)));
+    const timeout = new Alarm(clock);
+    if (!isEndless(assignment.spec))
+      timeout.set(runMsMax(task), () => killer.abort(timeoutOf(task)));
     const shipper = new LogShipper(
       log,
       { ...assignment.execution, run, kind: "log" },
@@ -187,7 +193,7 @@ export class TaskRunner {
       const exit = await engine.run({
         ...staging,
         task,
-        env: environmentOf(assignment),
+        env: environmentOf(assignment, this.#options.node),
         signal: killer.signal,
         write(stream, bytes) {
           try {
@@ -203,7 +209,7 @@ export class TaskRunner {
       return exit;
     } finally {
       shipper.close();
-      cancelTimeout();
+      timeout.clear();
       signal.removeEventListener("abort", onStop);
     }
   }
@@ -215,20 +221,6 @@ interface Execute {
   staging: Staging;
   log: RunLog;
   signal: AbortSignal;
-}
-
-function environmentOf(assignment: Assignment): Record<string, string> {
-  const facts = Object.entries({
-    JOB_ID: assignment.execution.jobId,
-    JOB_TYPE: assignment.spec.Type,
-    EXECUTION_ID: assignment.execution.executionId,
-    PARTITION_INDEX: String(assignment.partition),
-    PARTITION_COUNT: String(assignment.spec.Count),
-  });
-  const named = ["DUNLIN", "BACALHAU"].flatMap((prefix) =>
-    facts.map(([key, value]) => [`${prefix}_${key}`, value]),
-  );
-  return { ...taskOf(assignment).Env, ...Object.fromEntries(named) };
 }
 
 function judge(task: Task, { code, likelyCause }: Exit): { exitCode: number; failure?: Failure } {

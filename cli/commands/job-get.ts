@@ -1,7 +1,7 @@
 import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
+import { hasEnded, isPerNode, shortId, statusLine } from "../../core/model/job.ts";
 import { plural } from "../../core/model/wording.ts";
 import { unpackArchive } from "../../core/platform/archive.ts";
 import type { JobView } from "../../orchestrator/api/views.ts";
@@ -9,7 +9,7 @@ import { clientFor } from "../api-client.ts";
 import type { ClientFlags } from "../options.ts";
 import { print, remark, sentence } from "../terminal/print.ts";
 
-/** Unpacks a job's result into a directory, or each partition's into one below it. */
+/** Unpacks a job's result into a directory, or each node's or partition's into one below it. */
 export async function getResults(
   id: string,
   flags: ClientFlags & { outputDir?: string },
@@ -30,8 +30,8 @@ export async function getResults(
       );
     }
     for (const { Params, PartitionIndex, NodeID } of results) {
-      const target = Job.Count > 1 ? join(directory, `${PartitionIndex}-${NodeID}`) : directory;
-      await unpackArchive(await client.download(Params.URL ?? ""), target);
+      const own = isPerNode(Job) ? NodeID : Job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
+      await unpackArchive(await client.download(Params.URL ?? ""), join(directory, own));
     }
   } catch (error) {
     if (error instanceof DunlinError) throw error;

@@ -1,9 +1,10 @@
-import { shortId, statusLine } from "../../core/model/job.ts";
+import { isPerNode, shortId, statusLine } from "../../core/model/job.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
 import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/views.ts";
 import { clientFor } from "../api-client.ts";
 import type { ClientFlags, ListFlags, OutputFlags } from "../options.ts";
 import { printLog } from "../terminal/log-output.ts";
+import { summaryLines } from "../terminal/outcomes.ts";
 import {
   facts,
   formatLabels,
@@ -14,6 +15,8 @@ import {
   sentence,
   table,
 } from "../terminal/print.ts";
+
+const EXECUTIONS_SHOWN_MAX = 20;
 
 export async function listJobs(flags: ListFlags): Promise<void> {
   const jobs = await clientFor(flags).jobs({ labels: flags.labels, reverse: true }, flags.limit);
@@ -33,18 +36,51 @@ export async function listJobs(flags: ListFlags): Promise<void> {
 }
 
 export async function describeJob(id: string, flags: OutputFlags): Promise<void> {
-  const reply = await clientFor(flags).job(id, { include: "executions,history" });
+  const client = clientFor(flags);
+  const reply = await client.job(id, { include: "executions,history" });
   if (flags.output === "json") {
     printJson(reply);
     return;
   }
   print(...summaryOf(reply.Job));
+  if (isPerNode(reply.Job))
+    print("", "Nodes", ...summaryLines(await client.outcomeSummary(reply.Job.ID)));
+
   const executions = reply.Executions?.Items ?? [];
+  const isLarge = executions.length > EXECUTIONS_SHOWN_MAX;
   if (executions.length > 0) {
+    const title = isLarge
+      ? `The last ${EXECUTIONS_SHOWN_MAX} of ${executions.length} executions`
+      : "Executions";
     const header = ["ID", "PARTITION", "NODE", "STATE", "EXIT", "MESSAGE"];
-    print("", "Executions", ...table([header, ...executions.map(executionRow)], "  "));
+    print(
+      "",
+      title,
+      ...table([header, ...executions.slice(-EXECUTIONS_SHOWN_MAX).map(executionRow)], "  "),
+    );
   }
-  print("", "History", ...table((reply.History?.Items ?? []).map(eventRow), "  "));
+  const events = (reply.History?.Items ?? []).filter(({ ExecutionID }) => !isLarge || !ExecutionID);
+  print(
+    "",
+    "History",
+    ...table((isLarge ? events.slice(-EXECUTIONS_SHOWN_MAX) : events).map(eventRow), "  "),
+  );
+}
+
+export async function showNodes(id: string, flags: OutputFlags): Promise<void> {
+  const outcomes = await clientFor(flags).outcomes(id);
+  if (flags.output === "json") printJson(outcomes);
+  else if (outcomes.length === 0) remark("No nodes.");
+  else {
+    const rows = outcomes.map(({ NodeID, State, ExitCode, ExecutionID, Reason }) => [
+      NodeID,
+      State,
+      String(ExitCode ?? "-"),
+      shortId(ExecutionID ?? "-"),
+      Reason,
+    ]);
+    print(...table([["NODE", "STATE", "EXIT", "EXECUTION", "REASON"], ...rows]));
+  }
 }
 
 export async function showLogs(
@@ -78,7 +114,10 @@ function summaryOf(job: JobView): string[] {
     ["State", statusLine(StateType, Message)],
     ["Cause", Details && `${Details.ErrorCode} (${Details.FailureType})`],
     ["Hint", Details?.Hint],
-    ["Type", `${job.Type}, count ${job.Count}, priority ${job.Priority}`],
+    [
+      "Type",
+      `${job.Type}${isPerNode(job) ? "" : `, count ${job.Count}`}, priority ${job.Priority}`,
+    ],
     ["Task", `${Engine.Type}, ${formatLabels(Resources)}`],
     ["Constraints", job.Constraints.map(formatConstraint).join(", ")],
     ["Labels", formatLabels(job.Labels)],

@@ -3,17 +3,18 @@ import { basename, dirname, resolve } from "node:path";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/data-url.ts";
 import { parseDocument } from "../../core/model/document.ts";
 import { invalid } from "../../core/model/errors.ts";
-import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
+import { hasEnded, isEndless, shortId, statusLine } from "../../core/model/job.ts";
 import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import type { InputSource } from "../../core/model/task.ts";
-import { uploadsNamedBy } from "../../core/model/uploads.ts";
+import { READY_MADE_MODULES, READY_MADE_PREFIX, uploadsNamedBy } from "../../core/model/uploads.ts";
 import { listSome, plural, quote } from "../../core/model/wording.ts";
 import { packArchive, treeEntries } from "../../core/platform/archive.ts";
 import type { JobReply, SubmitReply } from "../../orchestrator/api/job-routes.ts";
 import { type ApiClient, clientFor } from "../api-client.ts";
 import type { ClientFlags } from "../options.ts";
 import { printLog } from "../terminal/log-output.ts";
+import { summaryLines } from "../terminal/outcomes.ts";
 import { print, remark, sentence } from "../terminal/print.ts";
 import { checkUploadSize, readUserFile } from "../user-files.ts";
 
@@ -29,9 +30,13 @@ type RunFlags = SubmitFlags &
   Record<"upload" | "input" | "result" | "selector" | "label", string[]>;
 
 export async function runModule(module: string, args: string[], flags: RunFlags): Promise<void> {
-  const uploads = new Map([
-    ["module", await readUserFile(module, "Give the path of a .wasm file.")],
-  ]);
+  const uploads = new Map<string, Uint8Array>();
+  const name = READY_MADE_MODULES.includes(module) ? READY_MADE_PREFIX + module : module;
+  const isReadyMade = name.startsWith(READY_MADE_PREFIX);
+  if (!isReadyMade) {
+    const hint = `Give the path of a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
+    uploads.set("module", await readUserFile(module, hint));
+  }
   const inputs = flags.input.map(nodeInput);
   for (const [index, upload] of flags.upload.entries()) {
     const [, path = upload, Target = `/inputs/${basename(resolve(path))}`] =
@@ -44,7 +49,15 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     });
   }
   const { selector: selectors, label: labels, result: outputs } = flags;
-  const job = quickJob({ ...flags, module: "module", args, inputs, selectors, labels, outputs });
+  const job = quickJob({
+    ...flags,
+    module: isReadyMade ? name : "module",
+    args,
+    inputs,
+    selectors,
+    labels,
+    outputs,
+  });
   const client = clientFor(flags);
   await attend(client, await client.submit(JSON.stringify(job), uploads), flags);
 }
@@ -52,6 +65,14 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
 export async function runJobFile(path: string, flags: SubmitFlags): Promise<void> {
   const client = clientFor(flags);
   await attend(client, await submitJobFile(client, path), flags);
+}
+
+export async function rerunJob(
+  id: string,
+  flags: SubmitFlags & { failed?: boolean },
+): Promise<void> {
+  const client = clientFor(flags);
+  await attend(client, await client.rerun(id, flags.failed ?? false), flags);
 }
 
 /** Sends a job file together with the files that it names, which are looked for beside it. */
@@ -76,8 +97,13 @@ async function attend(
     const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "runs it again unchanged";
     remark(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);
   }
-  if (detach) {
+  const keepsRunning = !detach && isEndless((await client.job(JobID)).Job);
+  if (detach || keepsRunning) {
     print(JobID);
+    if (keepsRunning)
+      remark(
+        `It runs until it is stopped. See how it does with \`dunlin job describe ${shortId(JobID)}\`.`,
+      );
     return;
   }
   process.once("SIGINT", () => {
@@ -109,6 +135,10 @@ export async function followJob(
   while (!hasEnded(reply.Job.State.StateType));
 
   const { StateType, Message, Details } = reply.Job.State;
+  if (reply.Job.Type === "ops") {
+    const groups = await client.outcomeSummary(JobID, version);
+    if (groups.some(({ State }) => State !== "Completed")) remark(...summaryLines(groups));
+  }
   if (StateType === "Completed") return reply;
   remark(`${shortId(JobID)} ${sentence(statusLine(StateType, Message))}`);
   if (Details?.Hint) remark(`Hint: ${Details.Hint}`);

@@ -12,7 +12,7 @@ export interface Moment {
 
 /** What happened. It brings along any stored record that is no longer in memory. */
 export type Trigger =
-  | { type: "job-submitted"; jobId: string; spec: JobSpec; previous?: Job }
+  | { type: "job-submitted"; jobId: string; spec: JobSpec; previous?: Job; targets?: string[] }
   | { type: "job-stopped"; jobId: string; reason: string }
   | { type: "job-due"; jobId: string }
   | { type: "node-enrolled"; node: Node }
@@ -26,16 +26,22 @@ export interface Evaluation {
   trigger: Trigger;
 }
 
-/** Nodes, each with the `infoRevision` at which it declined. */
-export type DeclinedBy = Readonly<Record<string, number>>;
+/** Which nodes' room is of use to a waiting job. */
+export interface Waiting {
+  onlyOn?: string[];
+  /** Each with the `infoRevision` for which it is ruled out. */
+  notOn?: Readonly<Record<string, number>>;
+}
 
 /** When to look at a live job again. Derived from the records, so it is not stored. */
 export interface FollowUp {
   jobId: string;
-  /** As soon as a node has room, other than those that have declined it for good. */
-  waiting?: { declinedBy: DeclinedBy };
+  /** As soon as one of these nodes has room. */
+  waiting?: Waiting;
   /** At this steady time, or never if it is `Infinity`. */
   dueSteadyMs: number;
+  /** Ended executions that no longer bear on any decision, and can leave memory. */
+  retired: string[];
 }
 
 /** The scheduler's answer: records of any number of jobs, committed together or not at all. */

@@ -10,6 +10,7 @@ export type ExecutionState =
   | "Publishing"
   | "Declined"
   | "BidRejected"
+  | "Skipped"
   | "Completed"
   | "Failed"
   | "Cancelled";
@@ -70,6 +71,7 @@ export interface Execution extends Outcome {
   sequence: number;
   /** When it last changed, in steady time. Bids expire and backoff counts from here. */
   changedSteadyMs: number;
+  createdSteadyMs: number;
   createdAtMs: number;
   modifiedAtMs: number;
 }
@@ -96,13 +98,4 @@ export function isPlaced({ state }: Execution): boolean {
 /** Whether it holds resources on its node. */
 export function isLive(execution: Execution): boolean {
   return isBidding(execution) || isPlaced(execution);
-}
-
-/** For each partition in order, the latest of the executions that started. */
-export function latestRuns(executions: readonly Execution[]): Execution[] {
-  const byPartition = new Map<number, Execution>();
-  for (const execution of executions.toSorted((a, b) => a.sequence - b.sequence)) {
-    if (execution.run > 0) byPartition.set(execution.partition, execution);
-  }
-  return [...byPartition.values()].sort((a, b) => a.partition - b.partition);
 }

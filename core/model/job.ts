@@ -2,11 +2,13 @@ import type { Failure } from "./failure.ts";
 import type { Constraint, Labels } from "./selectors.ts";
 import type { Task } from "./task.ts";
 
+export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const;
+
 /** What a user asks for, with every default filled in. Field names are Bacalhau's. */
 export interface JobSpec {
   Name?: string;
   Namespace: string;
-  Type: "batch";
+  Type: (typeof JOB_TYPES)[number];
   Count: number;
   Priority: number;
   Labels: Labels;
@@ -26,6 +28,8 @@ export interface Job {
   /** Counts changes to this record. */
   revision: number;
   spec: JobSpec & { Name: string };
+  /** For an ops job, the nodes that this version is for. */
+  targets?: string[];
   state: JobState;
   message: string;
   failure?: Failure;
@@ -44,14 +48,24 @@ export function hasEnded(state: JobState): boolean {
   return state === "Completed" || state === "Failed" || state === "Stopped";
 }
 
+/** Whether it runs on every matching node, rather than `Count` times. */
+export function isPerNode({ Type }: Pick<JobSpec, "Type">): boolean {
+  return Type === "ops" || Type === "daemon";
+}
+
+/** Whether it is kept running until it is stopped. */
+export function isEndless({ Type }: Pick<JobSpec, "Type">): boolean {
+  return Type === "service" || Type === "daemon";
+}
+
 /** A state and its message as one line. */
 export function statusLine(state: JobState, message: string): string {
   return message.startsWith(state) ? message : `${state}: ${message}`;
 }
 
 /** Whether a run that may have had side effects must never be followed by another. */
-export function runsAtMostOnce({ Disconnect, Retry }: JobSpec): boolean {
-  return Disconnect.ReplaceAfter === "never" && Retry.Attempts === 0;
+export function runsAtMostOnce(spec: JobSpec): boolean {
+  return !isEndless(spec) && spec.Disconnect.ReplaceAfter === "never" && spec.Retry.Attempts === 0;
 }
 
 /** `j-3f2a9c1e`, which is enough to name a job or an execution. */

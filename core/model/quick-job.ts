@@ -3,7 +3,7 @@ import type { InputSource } from "./task.ts";
 
 /** One module and a few options, as `dunlin run` and `/api/v1/run` take them. */
 export interface QuickRun {
-  /** The name of an upload. */
+  /** The name of an upload, or of a ready-made module. */
   module: string;
   args: string[];
   /** `KEY=VALUE` pairs. */
@@ -12,6 +12,8 @@ export interface QuickRun {
   inputs: InputSource[];
   /** Directories to keep, each named after its last part. */
   outputs?: string[];
+  /** On every matching node, as an ops job. */
+  all?: boolean;
   name?: string;
   namespace?: string;
   count?: string;
@@ -30,7 +32,7 @@ export function quickJob(run: QuickRun): unknown {
   return {
     Name: run.name,
     Namespace: run.namespace,
-    Type: "batch",
+    Type: run.all ? "ops" : "batch",
     Count: run.count,
     Priority: run.priority,
     Labels: parsePairs(run.labels ?? []),

@@ -50,6 +50,10 @@ export function isPreference({ Key }: Constraint): boolean {
   return Key.startsWith(PREFERENCE_PREFIX);
 }
 
+export function matchesRequired(labels: Labels, constraints: readonly Constraint[]): boolean {
+  return constraints.every((constraint) => isPreference(constraint) || matches(labels, constraint));
+}
+
 export function preferencesOf(constraints: readonly Constraint[]): Constraint[] {
   return constraints
     .filter(isPreference)

@@ -5,6 +5,10 @@ import { isInline, isWasm, type ModuleRef, sourcesOf, type Task } from "./task.t
 /** For a job and its files together. */
 export const UPLOAD_BYTES_MAX = 64 * MiB;
 
+/** `builtin:grep` names a file that the orchestrator already has. */
+export const READY_MADE_PREFIX = "builtin:";
+export const READY_MADE_MODULES = ["grep", "tail", "copy"];
+
 /**
  * A copy of the job in which each module path that leads into no input names an upload instead.
  * Other modules can import it by that file's name, less `.wasm`.
@@ -28,10 +32,12 @@ export function withUploadedModules(spec: JobSpec): JobSpec {
 /** The names of the files that must be sent along with a job. */
 export function uploadsNamedBy(spec: JobSpec): string[] {
   const sources = withUploadedModules(spec).Tasks.flatMap(sourcesOf).filter(isInline);
-  return [...new Set(sources.flatMap(({ Params }) => ("File" in Params ? [Params.File] : [])))];
+  const files = sources.flatMap(({ Params }) => ("File" in Params ? [Params.File] : []));
+  return [...new Set(files)].filter((file) => !file.startsWith(READY_MADE_PREFIX));
 }
 
 function isMounted({ InputSources }: Task, path: string): boolean {
+  if (path.startsWith(READY_MADE_PREFIX)) return false;
   const absolute = `/${path.replace(/^(\.?\/)+/, "")}/`;
   return InputSources.some(({ Target }) => Target === "/" || absolute.startsWith(`${Target}/`));
 }

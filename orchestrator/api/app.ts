@@ -2,6 +2,7 @@ import { Hono } from "hono";
 import { VERSION } from "../../core/platform/package.ts";
 import { answerErrors } from "../http/errors.ts";
 import type { Env, Services } from "./context.ts";
+import { jobNodeRoutes } from "./job-node-routes.ts";
 import { jobRoutes } from "./job-routes.ts";
 import { loopbackGuard } from "./loopback-guard.ts";
 import { nodeRoutes } from "./node-routes.ts";
@@ -21,6 +22,7 @@ export function createApi(services: Services): Hono<Env> {
     c.json({ Token: await services.enrolment.createToken() }),
   );
   app.route("/api/v1/orchestrator/jobs", jobRoutes(services));
+  app.route("/api/v1/orchestrator/jobs", jobNodeRoutes(services));
   app.route("/api/v1/orchestrator/nodes", nodeRoutes(services));
   app.route("/api/v1/run", runRoute(services));
   app.route("/", outputRoutes(services));

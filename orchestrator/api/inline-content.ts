@@ -12,6 +12,7 @@ import { withUploadedModules } from "../../core/model/uploads.ts";
 import { quote } from "../../core/model/wording.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { BlobStore } from "../state/blob-store.ts";
+import { readyMadeModule } from "./ready-made.ts";
 
 /** Larger content becomes a blob, so that specs stay small enough for MQTT. */
 const INLINE_BYTES_MAX = 2 * KiB;
@@ -63,7 +64,10 @@ async function contentOf(
     source.Params = { ...Params, Size };
     return undefined;
   }
-  const bytes = uploads.get(Params.File) ?? uploads.get(Params.File.replace(/^.*[\\/]/, ""));
+  const bytes =
+    (await readyMadeModule(Params.File)) ??
+    uploads.get(Params.File) ??
+    uploads.get(Params.File.replace(/^.*[\\/]/, ""));
   if (bytes) return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
   throw invalid(
     `The job names the file ${quote(Params.File)}, which was neither uploaded nor mounted as an input`,

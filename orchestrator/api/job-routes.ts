@@ -1,13 +1,14 @@
 import { Hono } from "hono";
 import { parseDocument } from "../../core/model/document.ts";
-import { type Execution, latestRuns } from "../../core/model/execution.ts";
+import type { Execution } from "../../core/model/execution.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
-import { KiB } from "../../core/model/resources.ts";
 import { integer, isMap, oneOf, text, validate } from "../../core/model/schema/fields.ts";
 import { matchesAll } from "../../core/model/selectors.ts";
+import { countedRuns } from "../../core/model/shares.ts";
 import type { Spec } from "../../core/model/task.ts";
-import { readBody } from "../http/request-body.ts";
+import { readBody, SMALL_BODY_BYTES_MAX } from "../http/request-body.ts";
+import type { Receipt } from "../jobs.ts";
 import { departureOf, type Env, type RouteContext, type Services } from "./context.ts";
 import { storeInlineContent } from "./inline-content.ts";
 import { readJobBody } from "./job-body.ts";
@@ -33,7 +34,6 @@ import {
 
 const USUAL_WAIT_MS = 30_000;
 const INCLUDED_EVENTS_MAX = 1000;
-const STOP_BYTES_MAX = 64 * KiB;
 
 export interface Listing<T> {
   Items: T[];
@@ -94,14 +94,7 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
     const { submission, uploads } = await readJobBody(c);
     const spec = await storeInlineContent(submission.spec, uploads, blobs);
     const receipt = await jobs.submit({ ...submission, spec });
-    const reply: SubmitReply = {
-      JobID: receipt.jobId,
-      JobVersion: receipt.version,
-      EvaluationID: receipt.evaluationId,
-      Warnings: receipt.warnings,
-      Changes: receipt.update?.changes,
-      NodesTouched: receipt.update?.nodesTouched,
-    };
+    const reply = submitReply(receipt);
     if (waitMs === undefined) return c.json(reply);
     const job = await jobs.waitForEnd(receipt, waitMs, departureOf(c));
     return c.json({ ...reply, ...(await describe(c, job, ["executions"])) });
@@ -136,7 +129,7 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
 
   app.delete("/:id", async (c) => {
     const job = await jobParam(c, records);
-    const body = parseDocument(await readBody(c.env.incoming, STOP_BYTES_MAX));
+    const body = parseDocument(await readBody(c.env.incoming, SMALL_BODY_BYTES_MAX));
     const given = (isMap(body) && (body.reason || body.Reason)) || c.req.query("reason");
     const reason = given
       ? `Stopped: ${validate(shortText, given, "reason")}`
@@ -169,15 +162,34 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
 
   app.get("/:id/results", async (c) => {
     const job = await jobParam(c, records);
-    const Items = latestRuns(await records.executions(job.id, job.version)).flatMap((execution) => {
-      const result = links.resultOf(execution, c.req.url);
-      const { id: ExecutionID, nodeId: NodeID, partition: PartitionIndex } = execution;
-      return result ? [{ ...result, ExecutionID, NodeID, PartitionIndex }] : [];
-    });
+    const Items = countedRuns(job.spec, await records.executions(job.id, job.version)).flatMap(
+      (execution) => {
+        const result = links.resultOf(execution, c.req.url);
+        const { id: ExecutionID, nodeId: NodeID, partition: PartitionIndex } = execution;
+        return result ? [{ ...result, ExecutionID, NodeID, PartitionIndex }] : [];
+      },
+    );
     return c.json({ Items, NextToken: "" } satisfies Listing<ResultView>);
   });
 
   return app;
+}
+
+export function submitReply({
+  jobId,
+  version,
+  evaluationId,
+  warnings,
+  update,
+}: Receipt): SubmitReply {
+  return {
+    JobID: jobId,
+    JobVersion: version,
+    EvaluationID: evaluationId,
+    Warnings: warnings,
+    Changes: update?.changes,
+    NodesTouched: update?.nodesTouched,
+  };
 }
 
 function waitParam(c: RouteContext): number | undefined {

@@ -99,11 +99,12 @@ export function pageOf<T>(
   };
 }
 
-/** The job in the path, at `job_version` if that is given. */
-export async function jobParam(c: RouteContext, records: Records): Promise<Job> {
+/** The job in the path, at the version asked for here or in `job_version`. */
+export async function jobParam(c: RouteContext, records: Records, asked = 0): Promise<Job> {
   const reference = validate(text(1024), c.req.param("id"), "The job");
   const latest = await records.findJob(reference, namespaceParam(c) ?? DEFAULT_NAMESPACE);
-  const version = param(c, "job_version", integer(0, Number.MAX_SAFE_INTEGER)) || latest.version;
+  const version =
+    asked || param(c, "job_version", integer(0, Number.MAX_SAFE_INTEGER)) || latest.version;
   const job = await records.jobVersion(latest, version);
   if (job) return job;
   throw new DunlinError(

@@ -1,11 +1,12 @@
 import { Hono } from "hono";
 import { invalid } from "../../core/model/errors.ts";
-import { type Execution, latestRuns } from "../../core/model/execution.ts";
+import type { Execution } from "../../core/model/execution.ts";
 import { bytesOf, STDERR, STDOUT, type Stream } from "../../core/model/frames.ts";
 import { hasEnded, type Job, statusLine } from "../../core/model/job.ts";
 import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
-import { UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
+import { countedRuns } from "../../core/model/shares.ts";
+import { READY_MADE_PREFIX, UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
 import { quote, suggest } from "../../core/model/wording.ts";
 import { readBody } from "../http/request-body.ts";
 import { streamResponse } from "../http/streams.ts";
@@ -45,7 +46,7 @@ export function runRoute(services: Services): Hono<Env> {
 
     const receipt = await jobs.submit({ ...submission, spec });
     const job = await jobs.waitForEnd(receipt, waitMs, departureOf(c));
-    const [execution] = latestRuns(await records.executions(job.id, job.version));
+    const [execution] = countedRuns(job.spec, await records.executions(job.id, job.version));
     const exitCode = execution?.output?.exitCode;
     return streamResponse(answer(services, job, execution), {
       status: job.state === "Completed" ? 200 : hasEnded(job.state) ? 422 : 408,
@@ -97,7 +98,9 @@ function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } {
   const [module, ...more] = named("module");
   if (!module || more.length > 0) throw invalid("The form needs exactly one module", USAGE);
   const files = [module, ...named("input")];
-  const notFile = files.find(({ fileName }) => fileName === undefined);
+  const typed = module.fileName === undefined ? Buffer.from(module.bytes).toString() : "";
+  const readyMade = typed.startsWith(READY_MADE_PREFIX) ? typed : undefined;
+  const notFile = files.slice(readyMade ? 1 : 0).find(({ fileName }) => fileName === undefined);
   if (notFile)
     throw invalid(
       `${notFile.field}: is text, not a file`,
@@ -107,7 +110,7 @@ function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } {
   return {
     uploads: new Map(files.map(({ bytes }, index) => [String(index), bytes])),
     run: {
-      module: "0",
+      module: readyMade ?? "0",
       inputs: files.slice(1).map(({ fileName }, index) => ({
         Source: { Type: "inline", Params: { File: String(index + 1) } },
         Target: `/inputs/${fileName}`,

@@ -69,6 +69,7 @@ const COMPUTE_STATES: Record<ExecutionState, number> = {
   AskedForBid: 2,
   BidOffered: 3,
   Declined: 4,
+  Skipped: 4,
   Assigned: 5,
   Running: 6,
   Publishing: 7,

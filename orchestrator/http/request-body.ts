@@ -1,6 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { formatBytes, MiB } from "../../core/model/resources.ts";
+import { formatBytes, KiB, MiB } from "../../core/model/resources.ts";
+
+export const SMALL_BODY_BYTES_MAX = 64 * KiB;
 
 const ARRIVING_BYTES_MAX = 192 * MiB;
 const ALWAYS_TAKEN_BYTES_MAX = 1 * MiB;

@@ -3,6 +3,7 @@ import { type Execution, isLive } from "../../core/model/execution.ts";
 import { type Needs, whyFull, whyUnfit } from "../../core/model/fit.ts";
 import type { Job } from "../../core/model/job.ts";
 import { matches, preferencesOf } from "../../core/model/selectors.ts";
+import { groupBy } from "../../core/model/shares.ts";
 import { listSome } from "../../core/model/wording.ts";
 import { NEVER } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
@@ -26,25 +27,30 @@ export interface Survey {
   obstacles: Obstacle[];
 }
 
-/** Filters and ranks the fleet for a job. */
-export function surveyNodes(draft: Draft, job: Job, needs: Needs): Survey {
-  const pastByNode = new Map<string, Execution[]>();
-  for (const execution of draft.executionsOf(job.id)) {
-    const past = pastByNode.get(execution.nodeId) ?? [];
-    past.push(execution);
-    pastByNode.set(execution.nodeId, past);
-  }
-
+/** Filters and ranks nodes for a job. */
+export function surveyNodes(
+  draft: Draft,
+  job: Job,
+  needs: Needs,
+  views: NodeView[] = draft.nodes(),
+): Survey {
+  const pastByNode = groupBy(draft.executionsOf(job.id), ({ nodeId }) => nodeId);
   const scored: { view: NodeView; penalties: number[] }[] = [];
   const obstacles: Obstacle[] = [];
-  for (const view of draft.nodes()) {
+  for (const view of views) {
     const past = pastByNode.get(view.node.id) ?? [];
-    const obstacle = obstacleOn(view, needs, past, draft.now.steadyMs);
+    const obstacle =
+      replicaOn(view, job, past) ?? obstacleOn(view, needs, past, draft.now.steadyMs);
     if (obstacle) obstacles.push(obstacle);
     else scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past)) });
   }
   scored.sort((a, b) => compareInOrder(a.penalties, b.penalties));
   return { ranked: scored.map(({ view }) => view), obstacles };
+}
+
+function replicaOn({ node }: NodeView, { spec }: Job, past: Execution[]): Obstacle | undefined {
+  if (spec.Type !== "service" || !past.some(isLive)) return undefined;
+  return { nodeId: node.id, reason: "already has a replica", final: false, untilSteadyMs: NEVER };
 }
 
 function obstacleOn(
@@ -100,17 +106,10 @@ function compareInOrder(a: number[], b: number[]): number {
 /** Each reason once, with the nodes that gave it. Reasons that may pass come first. */
 export function describeObstacles(obstacles: readonly Obstacle[]): string {
   if (obstacles.length === 0) return "no node has joined yet";
-  const nodesByReason = new Map<string, string[]>();
-  for (const { reason, nodeId } of obstacles.toSorted(
-    (a, b) => Number(a.final) - Number(b.final),
-  )) {
-    const nodeIds = nodesByReason.get(reason) ?? [];
-    nodeIds.push(nodeId);
-    nodesByReason.set(reason, nodeIds);
-  }
-  const lines = [...nodesByReason].map(
-    ([reason, nodeIds]) =>
-      `${nodeIds.length > 1 ? "each of " : ""}${listSome(nodeIds, 3)} ${reason}`,
-  );
+  const sorted = obstacles.toSorted((a, b) => Number(a.final) - Number(b.final));
+  const lines = [...groupBy(sorted, ({ reason }) => reason)].map(([reason, group]) => {
+    const nodeIds = group.map(({ nodeId }) => nodeId);
+    return `${nodeIds.length > 1 ? "each of " : ""}${listSome(nodeIds, 3)} ${reason}`;
+  });
   return listSome(lines, 8, "; ");
 }

@@ -18,6 +18,21 @@ export function queueDeadline({ spec }: Job, { readySteadyMs }: OpenPartition): 
   return QueueTimeout > 0 ? readySteadyMs + QueueTimeout * 1000 : NEVER;
 }
 
+/** When an ops job goes on without a node. A daemon never does. */
+export function skipDeadline(
+  job: Job,
+  partition: OpenPartition,
+  { final }: { final: boolean },
+  presence: Presence,
+): number {
+  if (job.spec.Type !== "ops") return NEVER;
+  if (final) return partition.readySteadyMs;
+  const deadline = queueDeadline(job, partition);
+  if (presence.connected) return deadline;
+  // Just after the orchestrator's own start, a node's silence has not begun yet.
+  return deadline === NEVER ? presence.sinceSteadyMs : deadline;
+}
+
 /** When to stop waiting for the execution's node: for its bid, or for its return. */
 export function executionDeadline(job: Job, execution: Execution, presence: Presence): number {
   if (!isLive(execution)) return NEVER;

@@ -12,7 +12,10 @@ export interface NodeView {
 }
 
 type Stamps = "revision" | "changedSteadyMs" | "modifiedAtMs";
-type NewExecution = Omit<Execution, Stamps | "id" | "evaluationId" | "sequence" | "createdAtMs">;
+export type NewExecution = Omit<
+  Execution,
+  Stamps | "id" | "evaluationId" | "sequence" | "createdSteadyMs" | "createdAtMs"
+>;
 type JobChange = Pick<Job, "state" | "message" | "failure">;
 
 /**
@@ -94,12 +97,13 @@ export class Draft {
       sequence,
       revision: 1,
       changedSteadyMs: this.now.steadyMs,
+      createdSteadyMs: this.now.steadyMs,
       createdAtMs: this.now.wallMs,
       modifiedAtMs: this.now.wallMs,
     };
     this.#currentOf(execution.jobId).set(execution.id, execution);
     this.#executions.set(execution.id, execution);
-    this.#hold(execution, 1);
+    if (isLive(execution)) this.#hold(execution, 1);
     this.#recordExecutionEvent(execution);
   }
 

@@ -3,11 +3,12 @@ import { type Execution, isBidding, isLive } from "../../core/model/execution.ts
 import type { Failure } from "../../core/model/failure.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Draft } from "./draft.ts";
+import { matchingNodes } from "./partitions.ts";
 
 /** Adds a job or, if its name is in use, replaces that job's current version. */
 export function submitJob(
   draft: Draft,
-  { jobId, spec, previous }: Extract<Trigger, { type: "job-submitted" }>,
+  { jobId, spec, previous, targets }: Extract<Trigger, { type: "job-submitted" }>,
 ): void {
   const version = (previous?.version ?? 0) + 1;
   cancelExecutions(draft, draft.executionsOf(jobId), `Replaced by version ${version}`);
@@ -17,6 +18,7 @@ export function submitJob(
     version,
     revision: (previous?.revision ?? 0) + 1,
     spec: { ...spec, Name: spec.Name ?? jobId },
+    targets: spec.Type === "ops" ? (targets ?? matchingNodes(draft, spec)) : undefined,
     state: "Pending",
     message: previous ? `Version ${version} submitted` : "Submitted",
     createdSequence: previous?.createdSequence ?? sequence,

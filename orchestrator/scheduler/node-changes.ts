@@ -6,8 +6,12 @@ import { whyUnfit } from "../../core/model/fit.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import type { Draft } from "./draft.ts";
 
-export function jobsOn(draft: Draft, nodeId: string): string[] {
-  return [...draft.snapshot.executionsOn(nodeId)].map(({ jobId }) => jobId);
+/** The jobs to look at when a node comes, goes or changes. */
+export function jobsAffectedBy({ snapshot }: Draft, nodeId: string): string[] {
+  return [
+    ...[...snapshot.executionsOn(nodeId)].map(({ jobId }) => jobId),
+    ...snapshot.perNodeJobIds(),
+  ];
 }
 
 /** Takes in a node's hello, and names the jobs that it touches. */
@@ -17,7 +21,7 @@ export function connectNode(
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
-  const touched = jobsOn(draft, nodeId);
+  const touched = jobsAffectedBy(draft, nodeId);
   let node = before;
 
   if (!isDeepStrictEqual(info, before.info)) {

@@ -1,45 +1,83 @@
 import { type Backoff, backoffMs, parseDuration } from "../../core/model/duration.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { blameFor, type Failure } from "../../core/model/failure.ts";
-import { type Job, runsAtMostOnce } from "../../core/model/job.ts";
+import { isEndless, isPerNode, type Job, runsAtMostOnce } from "../../core/model/job.ts";
+import { matchesRequired } from "../../core/model/selectors.ts";
+import { groupBy, shareOf } from "../../core/model/shares.ts";
+import type { Draft } from "./draft.ts";
 
 export const SYSTEM_RETRIES_MAX = 5;
 const SYSTEM_BACKOFF: Backoff = { firstMs: 1000, maxMs: 60_000 };
+const RESTART_BACKOFF: Backoff = { firstMs: 1000, maxMs: 300_000 };
+
+/** A service that stayed up this long was not crashing, so its backoff starts over. */
+const STABLE_RUN_MS = 60_000;
 
 /** A share of a job's work that needs a node, from `readySteadyMs` on. */
 export interface OpenPartition {
   status: "open";
   index: number;
+  /** For ops and daemon jobs, the only node that will do. */
+  nodeId?: string;
   readySteadyMs: number;
   previousId?: string;
 }
 
-export type Partition =
-  OpenPartition | { status: "active" | "completed" } | { status: "failed"; failure: Failure };
+type Standing =
+  | Omit<OpenPartition, "index" | "nodeId">
+  | { status: "active" | "completed" | "skipped" }
+  | { status: "failed"; failure: Failure };
 
-/** Where each of a job's `Count` partitions stands, given the executions it has had. */
-export function partitionsOf(job: Job, executions: readonly Execution[]): Partition[] {
-  const attempts = Array.from({ length: job.spec.Count }, (): Execution[] => []);
-  for (const execution of executions) attempts[execution.partition]?.push(execution);
-  return attempts.map((own, index) => statusOf(job, index, own));
+export type Partition = Standing & Pick<OpenPartition, "index" | "nodeId">;
+
+/** Where each share of a job stands: `Count` of them, or one for each of its nodes. */
+export function partitionsOf(draft: Draft, job: Job): Partition[] {
+  const { spec } = job;
+  const attempts = groupBy(draft.executionsOf(job.id), (execution) => shareOf(spec, execution));
+  const standing = (share: string | number): Standing => {
+    const own = (attempts.get(share) ?? []).sort((a, b) => a.sequence - b.sequence);
+    if (own.some(isLive)) return { status: "active" };
+    return isEndless(spec) ? restartOf(job, own) : outcomeOf(job, own);
+  };
+  if (!isPerNode(spec))
+    return Array.from({ length: spec.Count }, (_, index) => ({ index, ...standing(index) }));
+  return (job.targets ?? matchingNodes(draft, spec)).map((nodeId) => ({
+    index: 0,
+    nodeId,
+    ...standing(nodeId),
+  }));
 }
 
-function statusOf(job: Job, index: number, executions: Execution[]): Partition {
-  if (executions.some(({ state }) => state === "Completed")) return { status: "completed" };
-  if (executions.some(isLive)) return { status: "active" };
+export function matchingNodes(
+  draft: Draft,
+  { Constraints }: Pick<Job["spec"], "Constraints">,
+): string[] {
+  return draft
+    .nodes()
+    .filter(
+      ({ node }) =>
+        node.membership === "APPROVED" && matchesRequired(node.info.labels, Constraints),
+    )
+    .map(({ node }) => node.id)
+    .sort();
+}
 
-  const failed = executions
-    .filter(({ failure }) => failure)
-    .sort((a, b) => a.sequence - b.sequence);
+function outcomeOf(job: Job, executions: Execution[]): Standing {
+  if (executions.some(({ state }) => state === "Completed")) return { status: "completed" };
+  const isSkipped = executions.some(({ state }) => state === "Skipped");
+  const failed = executions.filter(({ failure }) => failure);
   const last = failed.at(-1);
-  if (!last?.failure) return { status: "open", index, readySteadyMs: job.submittedSteadyMs };
+  if (!last?.failure) {
+    return isSkipped
+      ? { status: "skipped" }
+      : { status: "open", readySteadyMs: job.submittedSteadyMs };
+  }
 
   const blame = blameFor(last.failure);
   const alike = failed.filter(({ failure }) => failure && blameFor(failure) === blame);
-  const delayMs = retryDelayMs(job, blame, alike.length);
+  const delayMs = isSkipped ? undefined : retryDelayMs(job, blame, alike.length);
   if (delayMs === undefined) return { status: "failed", failure: last.failure };
-  const readySteadyMs = last.changedSteadyMs + delayMs;
-  return { status: "open", index, readySteadyMs, previousId: last.id };
+  return { status: "open", readySteadyMs: last.changedSteadyMs + delayMs, previousId: last.id };
 }
 
 /** How long to wait before the next try, if there is to be one. */
@@ -53,4 +91,19 @@ function retryDelayMs(
     return backoffMs(SYSTEM_BACKOFF, failures);
   }
   return undefined;
+}
+
+/** However a service's or a daemon's task ends, it is started again, unless it can never work. */
+function restartOf(job: Job, executions: Execution[]): Standing {
+  const ended = executions.filter(({ state }) => state === "Completed" || state === "Failed");
+  const last = ended.at(-1);
+  if (!last) return { status: "open", readySteadyMs: job.submittedSteadyMs };
+  if (last.failure && blameFor(last.failure) === "request")
+    return { status: "failed", failure: last.failure };
+
+  const lastStable = ended.findLastIndex(
+    (each) => each.changedSteadyMs - each.createdSteadyMs >= STABLE_RUN_MS,
+  );
+  const delayMs = backoffMs(RESTART_BACKOFF, ended.length - Math.max(lastStable, 0));
+  return { status: "open", readySteadyMs: last.changedSteadyMs + delayMs, previousId: last.id };
 }

@@ -1,8 +1,8 @@
-import { needsOf } from "../../core/model/fit.ts";
-import type { Job } from "../../core/model/job.ts";
-import type { Resources } from "../../core/model/resources.ts";
+import { type Needs, needsOf } from "../../core/model/fit.ts";
+import { isPerNode, type Job } from "../../core/model/job.ts";
 import { type Obstacle, surveyNodes } from "./candidates.ts";
-import type { Draft, NodeView } from "./draft.ts";
+import { skipDeadline } from "./deadlines.ts";
+import type { Draft, NewExecution, NodeView } from "./draft.ts";
 import type { OpenPartition } from "./partitions.ts";
 
 const BIDDERS_PER_PARTITION = 3;
@@ -15,13 +15,21 @@ export interface Placement {
   obstacles: Obstacle[];
 }
 
-/** Gives partitions to the best nodes, one each per round, until either runs out. */
 export function placePartitions(draft: Draft, job: Job, partitions: OpenPartition[]): Placement {
-  const [task] = job.spec.Tasks;
-  const needs = needsOf(job.spec, task);
+  if (partitions.length === 0) return { unplaced: [], obstacles: [] };
+  const place = isPerNode(job.spec) ? placeOnOwnNodes : placeOnBestNodes;
+  return place(draft, job, needsOf(job.spec, job.spec.Tasks[0]), partitions);
+}
+
+/** Gives partitions to the best nodes, one each per round, until either runs out. */
+function placeOnBestNodes(
+  draft: Draft,
+  job: Job,
+  needs: Needs,
+  partitions: OpenPartition[],
+): Placement {
   // Only the node knows what is on its disk.
   const nodeDecides = needs.hostPaths !== "none";
-
   const unplaced = [...partitions];
   while (unplaced.length > 0) {
     const { ranked, obstacles } = surveyNodes(draft, job, needs);
@@ -30,40 +38,89 @@ export function placePartitions(draft: Draft, job: Job, partitions: OpenPartitio
     const round = unplaced.splice(0, ranked.length);
     const asked = ranked.slice(0, round.length * (nodeDecides ? BIDDERS_PER_PARTITION : 1));
     asked.forEach((view, rank) => {
-      // A bid that goes unanswered can be withdrawn; an assignment can't, as it may have started.
-      const asksFirst = nodeDecides || (ranked.length > 1 && isQuiet(draft, view));
       const partition = round[rank % round.length] as OpenPartition;
-      offer(draft, job, { partition, view, resources: needs.resources, asksFirst });
+      const asksFirst = nodeDecides || (ranked.length > 1 && isQuiet(draft, view));
+      draft.addExecution({
+        ...executionOn(view, job, needs, partition),
+        ...offer(view, asksFirst),
+      });
     });
   }
   return { unplaced, obstacles: [] };
 }
 
+/** Each partition has its one node. A daemon waits for it, and an ops job skips it in the end. */
+function placeOnOwnNodes(
+  draft: Draft,
+  job: Job,
+  needs: Needs,
+  partitions: OpenPartition[],
+): Placement {
+  const views = partitions.flatMap(({ nodeId = "" }) => draft.node(nodeId) ?? []);
+  const obstacleOn = new Map(
+    surveyNodes(draft, job, needs, views).obstacles.map((each) => [each.nodeId, each]),
+  );
+  const placement: Placement = { unplaced: [], obstacles: [] };
+
+  for (const partition of partitions) {
+    const view = draft.node(partition.nodeId ?? "");
+    if (!view) continue;
+    const execution = executionOn(view, job, needs, partition);
+    const obstacle = obstacleOn.get(view.node.id);
+    if (!obstacle) {
+      draft.addExecution({
+        ...execution,
+        ...offer(view, job.spec.Type === "ops" && isQuiet(draft, view)),
+      });
+      continue;
+    }
+    const skipAt = skipDeadline(job, partition, obstacle, view.presence);
+    if (skipAt <= draft.now.steadyMs) {
+      const refusal = { reason: obstacle.reason, temporary: false };
+      draft.addExecution({
+        ...execution,
+        state: "Skipped",
+        refusal,
+        message: `${view.node.id} ${refusal.reason}`,
+      });
+    } else {
+      placement.unplaced.push(partition);
+      placement.obstacles.push({
+        ...obstacle,
+        untilSteadyMs: Math.min(obstacle.untilSteadyMs, skipAt),
+      });
+    }
+  }
+  return placement;
+}
+
+/** A bid that goes unanswered can be withdrawn; an assignment can't, as it may have started. */
 function isQuiet({ now }: Draft, { presence }: NodeView): boolean {
   return now.steadyMs - (presence.heardSteadyMs ?? 0) > FRESH_CONTACT_MS;
 }
 
-interface Offer {
-  partition: OpenPartition;
-  view: NodeView;
-  resources: Resources;
-  asksFirst: boolean;
+function offer({ node }: NodeView, asksFirst: boolean): Pick<NewExecution, "state" | "message"> {
+  return asksFirst
+    ? { state: "AskedForBid", message: `Asked ${node.id} for a bid` }
+    : { state: "Assigned", message: `Assigned to ${node.id}` };
 }
 
-function offer(draft: Draft, job: Job, { partition, view, resources, asksFirst }: Offer): void {
-  const { id: nodeId, infoRevision } = view.node;
-  draft.addExecution({
+function executionOn(
+  { node }: NodeView,
+  job: Job,
+  { resources }: Needs,
+  partition: OpenPartition,
+): Omit<NewExecution, "state" | "message"> {
+  return {
     jobId: job.id,
     jobVersion: job.version,
     namespace: job.spec.Namespace,
     taskName: job.spec.Tasks[0].Name,
     partition: partition.index,
     previousId: partition.previousId,
-    nodeId,
-    nodeRevision: infoRevision,
+    nodeId: node.id,
+    nodeRevision: node.infoRevision,
     resources,
-    state: asksFirst ? "AskedForBid" : "Assigned",
-    message: asksFirst ? `Asked ${nodeId} for a bid` : `Assigned to ${nodeId}`,
     run: 0,
-  });
+  };
 }

@@ -1,6 +1,8 @@
 import type { Trigger } from "../../core/model/evaluation.ts";
 import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
+import { isEndless } from "../../core/model/job.ts";
 import type { Report } from "../../core/model/report.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import type { Draft } from "./draft.ts";
 import { cancelExecutions } from "./job-changes.ts";
 
@@ -72,13 +74,14 @@ function epilogue(
   const wasPlaced = execution.state === "Cancelled" || execution.state === "Failed";
   if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
 
-  const { jobId, jobVersion, partition, nodeId } = execution;
-  const attempts = draft.executionsOf(jobId).filter((other) => other.partition === partition);
-  const isStillWanted =
-    draft.liveJob(jobId)?.version === jobVersion &&
-    attempts.every(({ state }) => state !== "Completed");
-  if (report.outcome.failure || !isStillWanted)
-    return { run: report.run, output: report.outcome.output };
+  const { jobId, jobVersion, nodeId } = execution;
+  const outputOnly = { run: report.run, output: report.outcome.output };
+  const job = draft.liveJob(jobId);
+  if (report.outcome.failure || job?.version !== jobVersion || isEndless(job.spec))
+    return outputOnly;
+  const share = shareOf(job.spec, execution);
+  const attempts = draft.executionsOf(jobId).filter((other) => shareOf(job.spec, other) === share);
+  if (attempts.some(({ state }) => state === "Completed")) return outputOnly;
   cancelExecutions(draft, attempts, `${nodeId} came back with the result`);
   return ending(execution, report);
 }

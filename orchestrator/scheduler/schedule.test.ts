@@ -113,7 +113,7 @@ test("partitions spread, then double up, then wait", () => {
     "j/3 b Assigned",
   ]);
   expect(plan.followUps).toEqual([
-    { jobId: "j", waiting: { declinedBy: {} }, dueSteadyMs: Number.POSITIVE_INFINITY },
+    { jobId: "j", waiting: { notOn: {} }, retired: [], dueSteadyMs: Number.POSITIVE_INFINITY },
   ]);
 });
 

@@ -4,7 +4,7 @@ import type { Job } from "../../core/model/job.ts";
 import { advanceJob } from "./advance-job.ts";
 import { Draft } from "./draft.ts";
 import { stopJob, submitJob } from "./job-changes.ts";
-import { connectNode, jobsOn } from "./node-changes.ts";
+import { connectNode, jobsAffectedBy } from "./node-changes.ts";
 import { applyReports } from "./reports.ts";
 import { settleJob } from "./settle-job.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -46,7 +46,7 @@ function takeIn(draft: Draft, trigger: Trigger): string[] {
     case "node-connected":
       return connectNode(draft, trigger);
     case "node-disconnected":
-      return jobsOn(draft, trigger.nodeId);
+      return jobsAffectedBy(draft, trigger.nodeId);
     case "node-reported":
       return applyReports(draft, trigger);
   }
@@ -72,9 +72,10 @@ function handOutRoom(draft: Draft, openings: string[], touchedIds: string[]): vo
   advanceTouchedUpTo(undefined);
 }
 
-function hasRoom(draft: Draft, nodeId: string, { needs, declinedBy }: Wants): boolean {
+function hasRoom(draft: Draft, nodeId: string, { needs, onlyOn, notOn }: Wants): boolean {
   const view = draft.node(nodeId);
-  if (!view?.presence.connected || declinedBy[nodeId] === view.node.infoRevision) return false;
+  if (!view?.presence.connected || onlyOn?.includes(nodeId) === false) return false;
+  if (notOn?.[nodeId] === view.node.infoRevision) return false;
   const { info } = view.node;
   return !whyUnfit(needs, info) && !whyFull(needs.resources, info, view.usage);
 }

@@ -1,9 +1,11 @@
 import { type Execution, isBidding } from "../../core/model/execution.ts";
 import { failure } from "../../core/model/failure.ts";
-import type { Job } from "../../core/model/job.ts";
+import { isEndless, type Job } from "../../core/model/job.ts";
+import { matchesRequired } from "../../core/model/selectors.ts";
+import { groupBy, shareOf } from "../../core/model/shares.ts";
 import { executionDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
-import { failJob } from "./job-changes.ts";
+import { cancelExecutions, failJob } from "./job-changes.ts";
 
 /** Ends what is overdue and answers bids. This only ever frees room. */
 export function settleJob(draft: Draft, jobId: string): void {
@@ -20,7 +22,18 @@ export function settleJob(draft: Draft, jobId: string): void {
     const isOverdue = executionDeadline(job, execution, presence) <= draft.now.steadyMs;
     if (isOverdue) giveUpOn(draft, job, execution, presence.connected);
   }
-  answerBids(draft, jobId);
+  if (isEndless(job.spec)) leaveUnmatchedNodes(draft, job);
+  answerBids(draft, job);
+}
+
+function leaveUnmatchedNodes(draft: Draft, { id, spec }: Job): void {
+  const strays = draft
+    .executionsOf(id)
+    .filter(
+      ({ nodeId }) =>
+        !matchesRequired(draft.node(nodeId)?.node.info.labels ?? {}, spec.Constraints),
+    );
+  cancelExecutions(draft, strays, "The node no longer matches the job's constraints");
 }
 
 function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
@@ -41,18 +54,19 @@ function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boo
 }
 
 /** The first bid for a partition wins it. */
-function answerBids(draft: Draft, jobId: string): void {
-  const bids = draft.executionsOf(jobId).filter(isBidding);
-  const winners = new Map<number, Execution>();
-  for (const bid of bids) {
-    if (bid.state === "BidOffered" && !winners.has(bid.partition)) winners.set(bid.partition, bid);
-  }
-  for (const bid of bids) {
-    const winner = winners.get(bid.partition);
-    if (winner === bid) {
-      draft.updateExecution(bid, { state: "Assigned", message: `Accepted ${bid.nodeId}'s bid` });
-    } else if (winner) {
-      draft.updateExecution(bid, { state: "BidRejected", message: `${winner.nodeId} bid first` });
-    }
+function answerBids(draft: Draft, { id, spec }: Job): void {
+  const bids = draft.executionsOf(id).filter(isBidding);
+  for (const rivals of groupBy(bids, (bid) => shareOf(spec, bid)).values()) {
+    const winner = rivals.find(({ state }) => state === "BidOffered");
+    if (!winner) continue;
+    draft.updateExecution(winner, {
+      state: "Assigned",
+      message: `Accepted ${winner.nodeId}'s bid`,
+    });
+    cancelExecutions(
+      draft,
+      rivals.filter((bid) => bid !== winner),
+      `${winner.nodeId} bid first`,
+    );
   }
 }

@@ -8,6 +8,8 @@ export interface Snapshot {
   readonly sequence: number;
   readonly waiting: WaitingJobs;
   job(jobId: string): Job | undefined;
+  /** The ops and daemon jobs, for which any node may matter. */
+  perNodeJobIds(): Iterable<string>;
   /** Every execution of the job's current version. */
   executionsOf(jobId: string): Iterable<Execution>;
   /** The executions that hold resources on the node. */

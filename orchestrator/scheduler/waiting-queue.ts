@@ -1,4 +1,4 @@
-import type { DeclinedBy } from "../../core/model/evaluation.ts";
+import type { Waiting } from "../../core/model/evaluation.ts";
 import { type Needs, needsOf } from "../../core/model/fit.ts";
 import type { Job } from "../../core/model/job.ts";
 
@@ -9,9 +9,8 @@ export const byPriorityThenAge: QueueOrder = (a, b) =>
   b.spec.Priority - a.spec.Priority || a.submittedSequence - b.submittedSequence;
 
 /** What decides whether a waiting job can go to a node. */
-export interface Wants {
+export interface Wants extends Waiting {
   needs: Needs;
-  declinedBy: DeclinedBy;
 }
 
 export interface WaitingJobs {
@@ -38,11 +37,11 @@ export class WaitingQueue implements WaitingJobs {
     this.order = order;
   }
 
-  add(job: Job, declinedBy: DeclinedBy): void {
+  add(job: Job, waiting: Waiting): void {
     this.delete(job.id);
     const needs = needsOf(job.spec, job.spec.Tasks[0]);
-    const key = JSON.stringify([needs, declinedBy]);
-    const lane = this.#lanes.get(key) ?? { key, needs, declinedBy, jobs: [] };
+    const key = JSON.stringify([needs, waiting]);
+    const lane = this.#lanes.get(key) ?? { key, needs, ...waiting, jobs: [] };
     lane.jobs.splice(this.#indexIn(lane, job), 0, job);
     this.#lanes.set(key, lane);
     this.#places.set(job.id, { lane, job });

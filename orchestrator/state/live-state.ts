@@ -1,6 +1,6 @@
 import type { Plan } from "../../core/model/evaluation.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
-import { hasEnded, type Job } from "../../core/model/job.ts";
+import { hasEnded, isPerNode, type Job } from "../../core/model/job.ts";
 import { addUsage, NO_USAGE, type Node, type Presence, type Usage } from "../../core/model/node.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 import { type QueueOrder, WaitingQueue } from "../scheduler/waiting-queue.ts";
@@ -13,6 +13,7 @@ export class LiveState implements Snapshot {
   readonly waiting: WaitingQueue;
   readonly presence: PresenceOf;
   readonly #jobs = new Map<string, { job: Job; executions: Map<string, Execution> }>();
+  readonly #perNodeJobIds = new Set<string>();
   readonly #nodes = new Map<string, Node>();
   readonly #nodeIdsByKey = new Map<string, string>();
   readonly #held = new Map<string, { usage: Usage; executions: Map<string, Execution> }>();
@@ -32,6 +33,10 @@ export class LiveState implements Snapshot {
 
   jobs(): Job[] {
     return [...this.#jobs.values()].map(({ job }) => job);
+  }
+
+  perNodeJobIds(): Iterable<string> {
+    return this.#perNodeJobIds;
   }
 
   execution(jobId: string, executionId: string): Execution | undefined {
@@ -74,9 +79,10 @@ export class LiveState implements Snapshot {
     for (const node of nodes) this.putNode(node);
     for (const { after } of jobs) this.putJob(after);
     for (const execution of executions) this.putExecution(execution);
-    for (const { jobId, waiting } of followUps) {
+    for (const { jobId, waiting, retired } of followUps) {
+      for (const id of retired) this.#jobs.get(jobId)?.executions.delete(id);
       const job = this.job(jobId);
-      if (job && waiting) this.waiting.add(job, waiting.declinedBy);
+      if (job && waiting) this.waiting.add(job, waiting);
       else this.waiting.delete(jobId);
     }
   }
@@ -88,6 +94,8 @@ export class LiveState implements Snapshot {
 
   putJob(job: Job): void {
     const known = this.#jobs.get(job.id);
+    if (isPerNode(job.spec) && !hasEnded(job.state)) this.#perNodeJobIds.add(job.id);
+    else this.#perNodeJobIds.delete(job.id);
     if (hasEnded(job.state)) {
       this.#jobs.delete(job.id);
       this.waiting.delete(job.id);

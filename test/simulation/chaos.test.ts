@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { hasEnded, runsAtMostOnce } from "../../core/model/job.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import { NODE_CPU, SimulatedFleet, sleepJob } from "./fleet.ts";
 
 const MINUTE = 60_000;
@@ -15,6 +16,14 @@ async function storm(seed) {
   const { random, network, time, hub, nodes } = fleet;
   const { chance, between, pick } = random;
   const machines = [hub, ...nodes];
+  const daemon = await fleet.submit({ Type: "daemon", CPU: 0.1, ms: 1e12 });
+  const service = await fleet.submit({
+    Type: "service",
+    Count: 2,
+    CPU: 0.1,
+    ms: 1e12,
+    Disconnect: { ReplaceAfter: "10s" },
+  });
   const delay = () => (chance(0.1) ? between(0, 40_000) : between(0, 50));
   network.delaysMs = () => (chance(0.15) ? [] : chance(0.15) ? [delay(), delay()] : [delay()]);
   for (const { disk } of machines) {
@@ -26,8 +35,8 @@ async function storm(seed) {
   const refused = () => {};
   const submit = () => {
     const job = {
-      Count: pick([1, 1, 3]),
-      CPU: pick([0.25, 0.5, 1]),
+      ...pick([{ Count: 1 }, { Count: 1 }, { Count: 3 }, { Type: "ops" }]),
+      CPU: pick([0.2, 0.4, 0.8]),
       ms: pick([1, 500, 20_000]),
       bids: chance(0.4),
       Priority: pick([0, 0, 1]),
@@ -81,11 +90,21 @@ async function storm(seed) {
   }
   await bootAll();
   await time.advance(60 * MINUTE);
-  return { fleet, accepted };
+  const runningOn = (jobId) =>
+    fleet
+      .executions(jobId)
+      .filter(({ state }) => state === "Running")
+      .map(({ nodeId }) => nodeId);
+  const endless = { daemon: runningOn(daemon).sort(), service: runningOn(service) };
+  for (const jobId of [daemon, service]) fleet.orchestrator.jobs.stop(jobId, "stop");
+  await time.advance(MINUTE);
+  return { fleet, accepted, endless };
 }
 
 test.for(SEEDS)("seed %i keeps every promise", async (seed) => {
-  const { fleet, accepted } = await storm(seed);
+  const { fleet, accepted, endless } = await storm(seed);
+  expect(endless.daemon).toEqual(["n0", "n1", "n2"]);
+  expect([endless.service.length, new Set(endless.service).size]).toEqual([2, 2]);
   expect(accepted.length).toBeGreaterThan(10);
 
   for (const jobId of accepted) {
@@ -94,16 +113,17 @@ test.for(SEEDS)("seed %i keeps every promise", async (seed) => {
     const executions = fleet.executions(jobId);
     const completed = executions
       .filter(({ state }) => state === "Completed")
-      .map(({ partition }) => partition);
+      .map((each) => shareOf(job.spec, each));
     expect(new Set(completed).size, "each partition has one result").toBe(completed.length);
-    if (job.state === "Completed") expect(completed).toHaveLength(job.spec.Count);
+    const isBatch = job.spec.Type === "batch";
+    if (isBatch && job.state === "Completed") expect(completed).toHaveLength(job.spec.Count);
 
     const started = fleet.starts
       .filter((start) => start.jobId === jobId)
-      .map(({ partition }) => partition);
+      .map((start) => shareOf(job.spec, start));
     if (runsAtMostOnce(job.spec))
       expect(new Set(started).size, "at most once").toBe(started.length);
-    else if (job.state === "Failed") {
+    else if (isBatch && job.state === "Failed") {
       expect(
         executions.filter(({ failure }) => failure).length,
         "only the bound on retries ends it",
@@ -114,7 +134,7 @@ test.for(SEEDS)("seed %i keeps every promise", async (seed) => {
   const runs = fleet.starts.map(({ executionId, run }) => `${executionId} ${run}`);
   expect(new Set(runs).size, "no run starts twice").toBe(runs.length);
   for (const { id, disk, peakCpu } of fleet.nodes) {
-    expect(peakCpu).toBeLessThanOrEqual(NODE_CPU);
+    expect(peakCpu).toBeLessThanOrEqual(NODE_CPU + 1e-9);
     expect([...disk.keys("execution/"), ...disk.keys("report/")], "nothing is left behind").toEqual(
       [],
     );

@@ -158,8 +158,9 @@ export class SimulatedFleet {
     };
     return startAgent({
       ...parts,
+      name: node.id,
       keyId: `key-${node.id}`,
-      info: INFO,
+      info: { ...INFO, labels: node.labels ?? {} },
       readVitals: async () => ({ load: 0 }),
       workDirectory: this.#workDirectory,
       engines: { sleep: { run } },

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { countedRuns } from "../../core/model/shares.ts";
 import { SimulatedFleet, sleepJob } from "./fleet.ts";
 
 const SECOND = 1000;
@@ -85,6 +86,9 @@ test("a lost node that brings its result first is counted, and its replacement i
   fleet.nodes[0].life.isCutOff = false;
   await fleet.time.advance(2 * MINUTE);
   expect(statesOf(fleet, jobId)).toEqual(["n0 Completed", "n1 Cancelled"]);
+  expect(countedRuns(fleet.job(jobId).spec, fleet.executions(jobId))).toMatchObject([
+    { nodeId: "n0", published: { Type: "local" } },
+  ]);
   expect(fleet.executions(jobId)[0].failure).toBeUndefined();
   expect(fleet.job(jobId).state).toBe("Completed");
 });

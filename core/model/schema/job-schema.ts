@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
-import { DEFAULT_NAMESPACE, type JobSpec } from "../job.ts";
+import { DEFAULT_NAMESPACE, isEndless, isPerNode, JOB_TYPES, type JobSpec } from "../job.ts";
 import {
   CONSTRAINTS_MAX,
   type Constraint,
@@ -21,6 +21,7 @@ import {
   list,
   matching,
   oneOf,
+  parsePart,
   reading,
   text,
   textMap,
@@ -53,14 +54,17 @@ function checkDuration(typed: string): string {
   return typed.trim();
 }
 
-const jobType: z.ZodType<JobSpec["Type"]> = z.unknown().transform((type, context) => {
-  if (typeof type === "string" && type.trim().toLowerCase() === "batch") return "batch";
-  const problem =
+const jobType: z.ZodType<JobSpec["Type"]> = z
+  .unknown()
+  .transform((type, context) =>
     type === undefined
-      ? "is missing"
-      : `${JSON.stringify(type).slice(0, 80)} is not a supported type`;
-  return complain(context, problem, "Write Type: batch.");
-});
+      ? complain(
+          context,
+          "is missing",
+          "Write Type: batch to run it once, or ops, service or daemon.",
+        )
+      : parsePart(oneOf(JOB_TYPES), type, context),
+  );
 
 const jobFields = fields(
   {
@@ -120,22 +124,42 @@ export function readSubmission(document: unknown): Submission {
   const warnings: string[] = [];
   const [task, ...extraTasks] = given.Tasks as JobSpec["Tasks"];
   if (extraTasks.length > 0) warnings.push(`Only the first task, ${task.Name}, runs.`);
-  if (given.Count === 0) warnings.push("Count 0 was taken as 1.");
   const meta = Object.entries(given.Meta).filter(([key]) => !key.startsWith(RESERVED_META_PREFIX));
   if (meta.length < Object.keys(given.Meta).length) {
     warnings.push(`Meta keys under ${RESERVED_META_PREFIX} are reserved, and were dropped.`);
   }
   const spec: JobSpec = {
     ...given,
-    Count: given.Count || 1,
+    Count: countOf(given, warnings),
     Meta: Object.fromEntries(meta),
-    Disconnect: { ReplaceAfter: given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(task) },
-    Tasks: [task],
+    Disconnect: { ReplaceAfter: given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(given, task) },
+    Tasks: [isEndless(given) ? withoutTimeLimits(task, warnings) : task],
   };
   return { spec, force: Force, warnings };
 }
 
-/** A second copy of a task that writes to its host could do harm, so none is made unasked. */
-function defaultReplaceAfter(task: Task): string {
-  return hostAccessOf(task) === "write" ? "never" : "5m";
+function countOf({ Type, Count }: Pick<JobSpec, "Type" | "Count">, warnings: string[]): number {
+  if (isPerNode({ Type }) && Count > 1) {
+    throw invalid(
+      `Count: ${Type} jobs run once on each matching node`,
+      "Leave Count out, and choose nodes with Constraints.",
+    );
+  }
+  if (Type === "batch" && Count === 0) warnings.push("Count 0 was taken as 1.");
+  return Type === "service" ? Count : Count || 1;
+}
+
+function withoutTimeLimits(task: Task, warnings: string[]): Task {
+  const { ExecutionTimeout, TotalTimeout } = task.Timeouts;
+  if (ExecutionTimeout + TotalTimeout > 0) {
+    warnings.push(
+      "A service or a daemon runs until it is stopped, so ExecutionTimeout and TotalTimeout were dropped.",
+    );
+  }
+  return { ...task, Timeouts: { ...task.Timeouts, ExecutionTimeout: 0, TotalTimeout: 0 } };
+}
+
+/** No other node can stand in for a per-node job, and a second copy of a writer could do harm. */
+function defaultReplaceAfter(job: Pick<JobSpec, "Type">, task: Task): string {
+  return isPerNode(job) || hostAccessOf(task) === "write" ? "never" : "5m";
 }

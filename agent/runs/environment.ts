@@ -1,0 +1,29 @@
+import type { Labels } from "../../core/model/selectors.ts";
+import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+
+export interface NodeFacts {
+  name: string;
+  labels: Labels;
+}
+
+/** The task's own variables, and what it is told of its job and its node under both prefixes. */
+export function environmentOf(assignment: Assignment, node: NodeFacts): Record<string, string> {
+  const { execution, spec, partition } = assignment;
+  const labels = Object.entries(node.labels).map(([key, value]) => [
+    `NODE_LABEL_${key.toUpperCase().replace(/\W/g, "_")}`,
+    value,
+  ]);
+  const facts = [
+    ["JOB_ID", execution.jobId],
+    ["JOB_TYPE", spec.Type],
+    ["EXECUTION_ID", execution.executionId],
+    ["PARTITION_INDEX", String(partition)],
+    ["PARTITION_COUNT", String(spec.Count)],
+    ["NODE_ID", node.name],
+    ...labels,
+  ];
+  const named = ["DUNLIN", "BACALHAU"].flatMap((prefix) =>
+    facts.map(([key, value]) => [`${prefix}_${key}`, value]),
+  );
+  return { ...taskOf(assignment).Env, ...Object.fromEntries(named) };
+}

@@ -1,0 +1,93 @@
+import { type Execution, isLive } from "../../core/model/execution.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/shares.ts";
+
+export type OutcomeState = "Failed" | "Skipped" | "Stopped" | "Waiting" | "Running" | "Completed";
+
+/** How a job stands on one node. */
+export interface NodeOutcome {
+  NodeID: string;
+  State: OutcomeState;
+  /** Reads on from the node's name, or is a failure's message. Equal for nodes with the same trouble. */
+  Reason: string;
+  ExitCode?: number;
+  ExecutionID?: string;
+}
+
+/** The nodes that have the same state for the same reason. */
+export interface OutcomeGroup extends Pick<NodeOutcome, "State" | "Reason"> {
+  Count: number;
+  /** The first few. */
+  NodeIDs: string[];
+}
+
+const WORST_FIRST: OutcomeState[] = [
+  "Failed",
+  "Skipped",
+  "Stopped",
+  "Waiting",
+  "Running",
+  "Completed",
+];
+const NODES_NAMED_MAX = 5;
+const REASONS_PER_STATE_MAX = 5;
+
+/** One row for each node. `waiting` has the nodes that the job still wants, each with its obstacle. */
+export function nodeOutcomes(
+  job: Job,
+  executions: Execution[],
+  waiting: ReadonlyMap<string, string> = new Map(),
+): NodeOutcome[] {
+  const byNode = groupBy(executions, ({ nodeId }) => nodeId);
+  const nodeIds = new Set([...(job.targets ?? []), ...waiting.keys(), ...byNode.keys()]);
+  return [...nodeIds].sort().map((NodeID) => {
+    const own = byNode.get(NodeID) ?? [];
+    // A lost node's result may have come after the execution that was to replace it.
+    const result =
+      job.spec.Type === "ops" ? own.find(({ state }) => state === "Completed") : undefined;
+    const latest =
+      result ??
+      own.findLast(isLive) ??
+      own.findLast(({ run, failure }) => run > 0 || failure) ??
+      own.at(-1);
+    const row = { NodeID, ExecutionID: latest?.id, ExitCode: latest?.output?.exitCode };
+    return { ...row, ...standingOf(job, latest, waiting.get(NodeID)) };
+  });
+}
+
+function standingOf(
+  job: Job,
+  latest: Execution | undefined,
+  obstacle: string | undefined,
+): Pick<NodeOutcome, "State" | "Reason"> {
+  if (latest && isLive(latest)) return { State: "Running", Reason: "" };
+  if (obstacle !== undefined) {
+    return {
+      State: "Waiting",
+      Reason: latest?.failure ? `${obstacle}, after: ${latest.failure.message}` : obstacle,
+    };
+  }
+  if (latest?.failure) return { State: "Failed", Reason: latest.failure.message };
+  if (latest?.state === "Completed") return { State: "Completed", Reason: "" };
+  if (latest?.refusal && !latest.refusal.temporary)
+    return { State: "Skipped", Reason: latest.refusal.reason };
+  return { State: "Stopped", Reason: hasEnded(job.state) ? "" : (latest?.message ?? "") };
+}
+
+/** A few lines however many nodes there are: trouble first, and its commonest reasons first. */
+export function summarise(outcomes: NodeOutcome[]): OutcomeGroup[] {
+  const byState = groupBy(outcomes, ({ State }) => State);
+  return WORST_FIRST.flatMap((State) => {
+    const groups = [...groupBy(byState.get(State) ?? [], ({ Reason }) => Reason)].sort(
+      ([, a], [, b]) => b.length - a.length,
+    );
+    const rare = groups.splice(REASONS_PER_STATE_MAX).flatMap(([, rows]) => rows);
+    if (rare.length > 0) groups.push(["for other reasons", rare]);
+    return groups.map(([Reason, rows]) => ({
+      State,
+      Reason,
+      Count: rows.length,
+      NodeIDs: rows.slice(0, NODES_NAMED_MAX).map(({ NodeID }) => NodeID),
+    }));
+  });
+}

@@ -1,0 +1,62 @@
+import type { FollowUp, Waiting } from "../../core/model/evaluation.ts";
+import { type Execution, isLive } from "../../core/model/execution.ts";
+import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
+import { groupBy, shareOf } from "../../core/model/shares.ts";
+import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "./deadlines.ts";
+import type { Draft } from "./draft.ts";
+import type { OpenPartition } from "./partitions.ts";
+import type { Placement } from "./placement.ts";
+
+/** For each share on each node. Enough for every backoff to reach its cap. */
+const ENDED_IN_MEMORY_MAX = 32;
+
+/** When the scheduler must look at a job again. */
+export function followUpFor(
+  draft: Draft,
+  job: Job,
+  placement: Placement,
+  backingOff: OpenPartition[],
+): FollowUp {
+  const executions = draft.executionsOf(job.id);
+  const deadlines = [
+    totalDeadline(job),
+    ...executions.map((each) => executionDeadline(job, each, draft.snapshot.presence(each.nodeId))),
+    ...backingOff.map(({ readySteadyMs }) => readySteadyMs),
+    ...(isPerNode(job.spec)
+      ? []
+      : placement.unplaced.map((partition) => queueDeadline(job, partition))),
+    ...placement.obstacles.map(({ untilSteadyMs }) => untilSteadyMs),
+  ];
+  return {
+    jobId: job.id,
+    waiting: placement.unplaced.length > 0 ? waitingFor(job, executions, placement) : undefined,
+    dueSteadyMs: deadlines.reduce((a, b) => Math.min(a, b), NEVER),
+    retired: isEndless(job.spec) ? oldestEnded(job, executions) : [],
+  };
+}
+
+/** In a fixed order, so that jobs which wait for the same share a lane. */
+function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Placement): Waiting {
+  if (isPerNode(spec))
+    return { onlyOn: obstacles.filter(({ final }) => !final).map(({ nodeId }) => nodeId) };
+  const ruledOut = executions
+    .filter(
+      (each) =>
+        (each.refusal && !each.refusal.temporary) || (spec.Type === "service" && isLive(each)),
+    )
+    .sort((a, b) => a.nodeId.localeCompare(b.nodeId) || a.nodeRevision - b.nodeRevision);
+  return {
+    notOn: Object.fromEntries(ruledOut.map(({ nodeId, nodeRevision }) => [nodeId, nodeRevision])),
+  };
+}
+
+/** A service that crashes for a year must cost no more to evaluate than one that crashed today. */
+function oldestEnded({ spec }: Job, executions: Execution[]): string[] {
+  const ended = executions
+    .filter((execution) => !isLive(execution))
+    .sort((a, b) => a.sequence - b.sequence);
+  const groups = groupBy(ended, (execution) => `${shareOf(spec, execution)} ${execution.nodeId}`);
+  return [...groups.values()]
+    .flatMap((group) => group.slice(0, -ENDED_IN_MEMORY_MAX))
+    .map(({ id }) => id);
+}
