@@ -10,6 +10,9 @@ const SOURCE_FOLDERS = ["core", "orchestrator", "agent", "cli"];
 const ASSEMBLYSCRIPT_GUESTS = [
   "wasm-examples/hello/hello",
   "wasm-examples/summarise/summarise",
+  "modules/grep",
+  "modules/tail",
+  "modules/copy",
   "test/guests/shell",
 ];
 const INSTALLED = "node_modules/.dunlin-installed";

@@ -1,0 +1,129 @@
+// AssemblyScript. Copies files and trees, typically from a device's disk into a job's results.
+import { CommandLine } from "./shared/command-line";
+import { ensureDirectory } from "./shared/directories";
+import { secondsIn } from "./shared/duration";
+import { CHUNK_BYTES, File } from "./shared/file";
+import { NameFilter } from "./shared/name-filter";
+import { print } from "./shared/output";
+import { baseName, join, parentOf } from "./shared/paths";
+import { complain, exit, refuse, reportAs } from "./shared/report";
+import { Status } from "./shared/status";
+import { DEFAULT_INPUT, Walk } from "./shared/walk";
+
+const HELP = `Usage: copy [--include GLOB] [--newer DURATION] [SOURCE... TARGET]
+Copies files and trees. The default is the content of /in to /out.
+One directory has its content copied into TARGET. Several sources keep their names.
+
+  --include GLOB    only files whose name matches; may be repeated
+  --newer DURATION  only files changed within that time, such as 90s, 1h30m or 7d
+`;
+const DEFAULT_TARGET = "/out";
+
+const chunk = heap.alloc(CHUNK_BYTES);
+const filter = new NameFilter();
+let changedSinceSeconds = -f64.MAX_VALUE;
+let filesCopied: i64 = 0;
+let bytesCopied: i64 = 0;
+
+function copyFile(source: File, targetPath: string): void {
+  const status = source.status();
+  if (f64(status.modifiedNs) / 1e9 < changedSinceSeconds) return;
+  if (status.isSameAs(Status.ofPath(targetPath))) {
+    complain(`${source.path} and ${targetPath} are the same file`);
+    return;
+  }
+  // Reading comes first, so that an unreadable source does not empty an earlier copy.
+  let count = source.read(0, chunk, CHUNK_BYTES);
+  if (source.hasFailed || !ensureDirectory(parentOf(targetPath))) return;
+  const target = File.create(targetPath);
+  if (!target) return;
+  let size: i64 = 0;
+  while (count > 0 && !target.hasFailed) {
+    target.write(chunk, chunk + count);
+    size += count;
+    count = source.read(size, chunk, CHUNK_BYTES);
+  }
+  target.trySetModified(status.modifiedNs);
+  target.close();
+  if (source.hasFailed || target.hasFailed) return;
+  filesCopied++;
+  bytesCopied += size;
+}
+
+/** Copies `source` so that it becomes `destination`, and never copies out of `avoided`. */
+function copyTree(source: string, destination: string, avoided: Status | null): void {
+  const walk = new Walk(source, filter);
+  walk.avoided = avoided;
+  for (let file = walk.next(); file; file = walk.next()) {
+    copyFile(file, walk.way === "" ? destination : join(destination, walk.way));
+    file.close();
+  }
+}
+
+function prepareTarget(directory: string): Status {
+  if (!ensureDirectory(directory))
+    refuse(`can't copy to ${directory}`, "copy into a result directory, such as one from -r /out.");
+  return Status.ofPath(directory);
+}
+
+function copyInto(sources: string[], directory: string): void {
+  const target = prepareTarget(directory);
+  for (let index = 0; index < sources.length; index++) {
+    const source = sources[index];
+    const status = Status.ofPath(source);
+    const givesContent = sources.length === 1 && status.isDirectory;
+    if (status.isSameAs(target)) complain(`${source} and ${directory} are the same directory`);
+    else copyTree(source, givesContent ? directory : join(directory, baseName(source)), target);
+  }
+}
+
+function refuseClashes(sources: string[]): void {
+  const names = new Set<string>();
+  for (let index = 0; index < sources.length; index++) {
+    const name = baseName(sources[index]);
+    if (name === "..") refuse(`${sources[index]} has no name to keep`, "give it without the dots.");
+    if (names.has(name))
+      refuse(`two sources are named "${name}"`, "copy a directory above both, with --include.");
+    names.add(name);
+  }
+}
+
+function namesOneFile(sources: string[], target: string): bool {
+  if (sources.length > 1 || Status.ofPath(sources[0]).isDirectory) return false;
+  // A name in the root can only be a mount.
+  return parentOf(target) !== "" && !target.endsWith("/") && !Status.ofPath(target).isDirectory;
+}
+
+function takeNewer(duration: string): void {
+  const seconds = secondsIn(duration);
+  if (Number.isNaN(seconds))
+    refuse(`--newer needs a duration, not "${duration}"`, "write it like 90s, 15m, 1h30m or 7d.");
+  changedSinceSeconds = f64(Date.now()) / 1000 - seconds;
+}
+
+function counted(count: i64, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function main(): void {
+  const commandLine = new CommandLine(HELP);
+  while (commandLine.nextFlag()) {
+    if (commandLine.flag === "--include") filter.include(commandLine.value());
+    else if (commandLine.flag === "--newer") takeNewer(commandLine.value());
+    else commandLine.refuseFlag();
+  }
+  const paths =
+    commandLine.operands.length > 0 ? commandLine.operands : [DEFAULT_INPUT, DEFAULT_TARGET];
+  if (paths.length === 1) commandLine.refuse(`no target follows "${paths[0]}"`);
+  const target = paths.pop();
+  if (target === "") commandLine.refuse("the target is empty");
+  if (paths.length > 1) refuseClashes(paths);
+
+  if (namesOneFile(paths, target)) copyTree(paths[0], target, null);
+  else copyInto(paths, target);
+  print(`Copied ${counted(filesCopied, "file")} (${counted(bytesCopied, "byte")}) to ${target}\n`);
+}
+
+reportAs("copy");
+main();
+exit();

@@ -1,0 +1,52 @@
+import { otherCase } from "./byte-set";
+import { Matcher } from "./matcher";
+
+/**
+ * Finds plain text with the Knuth-Morris-Pratt method, which keeps time linear. Between partial
+ * matches it skips ahead as Horspool's does, and so never looks at most bytes.
+ */
+export class TextMatcher extends Matcher {
+  private text: Uint8Array;
+  /** Maps both cases of a letter to one, where case is ignored. */
+  private folded: StaticArray<u8> = new StaticArray<u8>(256);
+  /** How far the text may move on, by the byte under its last place. 0 if that byte fits. */
+  private skips: StaticArray<i32> = new StaticArray<i32>(256);
+  /** For each length of a partial match, the longest end of it that also starts the text. */
+  private fallbacks: StaticArray<i32>;
+
+  constructor(text: Uint8Array, ignoresCase: bool) {
+    super();
+    this.text = text;
+    this.fallbacks = new StaticArray<i32>(text.length + 1);
+    for (let byte = 0; byte < 256; byte++)
+      this.folded[byte] = u8(ignoresCase ? max(byte, otherCase(byte)) : byte);
+    for (let at = 0; at < text.length; at++) text[at] = this.folded[text[at]];
+    for (let byte = 0; byte < 256; byte++)
+      this.skips[byte] = text.length - 1 - text.lastIndexOf(this.folded[byte]);
+    for (let at = 1; at < text.length; at++)
+      this.fallbacks[at + 1] = this.extend(this.fallbacks[at], text[at]);
+  }
+
+  find(from: usize, end: usize): usize {
+    const length = this.text.length;
+    const skips = this.skips;
+    let matched = 0;
+    for (let at = from; at + length - matched <= end; ) {
+      const skip = matched === 0 ? unchecked(skips[load<u8>(at + length - 1)]) : 0;
+      if (skip > 0) {
+        at += skip;
+        continue;
+      }
+      matched = this.extend(matched, this.folded[load<u8>(at)]);
+      if (matched === length) return at;
+      at++;
+    }
+    return end;
+  }
+
+  private extend(matched: i32, byte: u8): i32 {
+    let length = matched;
+    while (length > 0 && this.text[length] !== byte) length = this.fallbacks[length];
+    return this.text[length] === byte ? length + 1 : 0;
+  }
+}

@@ -1,0 +1,57 @@
+import {
+  dirent,
+  fd_readdir,
+  filetype,
+  path_create_directory,
+} from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
+import { File } from "./file";
+import { parentOf } from "./paths";
+import { Status } from "./status";
+import { fromRoot, ROOT, succeeded } from "./wasi";
+
+const LISTING_BYTES: usize = 32768;
+const DIRENT_BYTES: usize = 24;
+const listing = heap.alloc(LISTING_BYTES);
+
+export class Child {
+  name: string = "";
+  isDirectory: bool = false;
+}
+
+/** Files and directories, sorted by name. Links, devices, pipes and sockets are left out. */
+export function childrenOf(directory: File): Child[] {
+  const children: Child[] = [];
+  const used = memory.data(4);
+  let cookie: u64 = 0;
+  while (directory.check(fd_readdir(directory.fd, listing, LISTING_BYTES, cookie, used))) {
+    const end = listing + load<usize>(used);
+    for (let at = listing; at + DIRENT_BYTES <= end; ) {
+      const entry = changetype<dirent>(at);
+      const nameAt = at + DIRENT_BYTES;
+      at = nameAt + entry.namlen;
+      // An entry that is cut off comes again in the next batch.
+      if (at > end) break;
+      cookie = entry.next;
+      const name = String.UTF8.decodeUnsafe(nameAt, entry.namlen);
+      if (isWanted(name, entry.type))
+        children.push({ name, isDirectory: entry.type === filetype.DIRECTORY });
+    }
+    if (end < listing + LISTING_BYTES) break;
+  }
+  return children.sort((a: Child, b: Child): i32 => i32(a.name > b.name) - i32(a.name < b.name));
+}
+
+function isWanted(name: string, type: filetype): bool {
+  if (type === filetype.DIRECTORY) return name !== "." && name !== "..";
+  // A name that is not UTF-8 has no type. It stays, so that the failure to open it is reported.
+  return type === filetype.REGULAR_FILE || (type === filetype.UNKNOWN && name.includes("\ufffd"));
+}
+
+/** Makes the missing parents too. */
+export function ensureDirectory(path: string): bool {
+  if (path === "" || Status.ofPath(path).isDirectory) return true;
+  if (!ensureDirectory(parentOf(path))) return false;
+  const name = fromRoot(path);
+  const code = path_create_directory(ROOT, name.dataStart, name.length);
+  return Status.ofPath(path).isDirectory || succeeded(code, path);
+}

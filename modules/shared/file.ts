@@ -1,0 +1,85 @@
+// AssemblyScript has no file API of its own, so this calls WASI directly.
+import {
+  errno,
+  fd_close,
+  fd_filestat_set_times,
+  fd_pread,
+  fd_write,
+  fstflags,
+  lookupflags,
+  oflags,
+  path_open,
+  rights,
+} from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
+import { Status } from "./status";
+import { fromRoot, ROOT, succeeded } from "./wasi";
+
+/** How much to ask of the host at a time. */
+export const CHUNK_BYTES: usize = 262144;
+
+const iovec = memory.data(8);
+const result = memory.data(4);
+
+/** An open file. Its first failure is reported, and after that it reads as empty. */
+export class File {
+  path: string;
+  fd: u32;
+  hasFailed: bool = false;
+
+  static open(path: string, followsLink: bool): File | null {
+    const wanted = rights.FD_READ | rights.FD_SEEK | rights.FD_READDIR | rights.FD_FILESTAT_GET;
+    return File.openWith(path, followsLink ? lookupflags.SYMLINK_FOLLOW : 0, 0, wanted);
+  }
+
+  static create(path: string): File | null {
+    const wanted = rights.FD_WRITE | rights.FD_FILESTAT_SET_TIMES;
+    return File.openWith(path, 0, oflags.CREAT | oflags.TRUNC, wanted);
+  }
+
+  private static openWith(path: string, lookup: u32, mode: u16, wanted: u64): File | null {
+    const name = fromRoot(path);
+    const code = path_open(ROOT, lookup, name.dataStart, name.length, mode, wanted, 0, 0, result);
+    return succeeded(code, path) ? new File(path, load<u32>(result)) : null;
+  }
+
+  private constructor(path: string, fd: u32) {
+    this.path = path;
+    this.fd = fd;
+  }
+
+  status(): Status {
+    const status = Status.ofDescriptor(this.fd);
+    this.check(status.error);
+    return status;
+  }
+
+  /** Answers how many bytes it read, which is 0 at the end. */
+  read(offset: i64, into: usize, countMax: usize): usize {
+    if (this.hasFailed) return 0;
+    store<usize>(iovec, into);
+    store<usize>(iovec, countMax, 4);
+    return this.check(fd_pread(this.fd, iovec, 1, offset, result)) ? load<usize>(result) : 0;
+  }
+
+  write(from: usize, end: usize): void {
+    for (let at = from; at < end && !this.hasFailed; at += load<usize>(result)) {
+      store<usize>(iovec, at);
+      store<usize>(iovec, end - at, 4);
+      this.check(fd_write(this.fd, iovec, 1, result));
+    }
+  }
+
+  /** Some file systems keep no times, and the content is good without. */
+  trySetModified(timeNs: i64): void {
+    fd_filestat_set_times(this.fd, 0, timeNs, fstflags.SET_MTIM);
+  }
+
+  close(): void {
+    this.check(fd_close(this.fd));
+  }
+
+  check(code: errno): bool {
+    if (!this.hasFailed) this.hasFailed = !succeeded(code, this.path);
+    return !this.hasFailed;
+  }
+}

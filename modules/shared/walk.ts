@@ -1,0 +1,63 @@
+import { childrenOf } from "./directories";
+import { File } from "./file";
+import { NameFilter } from "./name-filter";
+import { baseName, join } from "./paths";
+import { Status } from "./status";
+
+export const DEFAULT_INPUT = "/in";
+
+class Place {
+  /** The way from the root of the walk. Empty for the root itself. */
+  way: string = "";
+  isDirectory: bool = false;
+}
+
+/** Opens the files at or under a path, one by one. Only a link at the path itself is followed. */
+export class Walk {
+  /** The way from the root to the latest file. Empty if the root is that file. */
+  way: string = "";
+  /** A directory to stay out of. */
+  avoided: Status | null = null;
+  private root: string;
+  private filter: NameFilter;
+  private pending: Place[] = [];
+
+  constructor(root: string, filter: NameFilter) {
+    this.root = root;
+    this.filter = filter;
+    this.pending.push({ way: "", isDirectory: Status.ofPath(root).isDirectory });
+  }
+
+  /** The caller closes the file. */
+  next(): File | null {
+    while (this.pending.length > 0) {
+      const place = this.pending.pop();
+      const isRoot = place.way === "";
+      const path = isRoot ? this.root : join(this.root, place.way);
+      const isWanted = place.isDirectory || this.filter.passes(baseName(path));
+      // A root is opened even if unwanted, so that a mistyped path is reported.
+      const file = isWanted || isRoot ? File.open(path, isRoot) : null;
+      if (!file) continue;
+      this.way = place.way;
+      if (place.isDirectory) this.enter(file);
+      else if (isWanted) return file;
+      file.close();
+    }
+    return null;
+  }
+
+  private enter(directory: File): void {
+    const avoided = this.avoided;
+    if (avoided !== null && directory.status().isSameAs(avoided)) return;
+    const children = childrenOf(directory);
+    while (children.length > 0) {
+      const child = children.pop();
+      this.pending.push({ way: join(this.way, child.name), isDirectory: child.isDirectory });
+    }
+  }
+}
+
+/** Output then has to say which file it is from, however many there turn out to be. */
+export function mayBeSeveralFiles(paths: string[]): bool {
+  return paths.length > 1 || Status.ofPath(paths[0]).isDirectory;
+}

@@ -1,0 +1,86 @@
+// AssemblyScript. Prints the end of each file, reading backwards so that size does not matter.
+import { NEWLINE } from "./shared/bytes";
+import { CommandLine } from "./shared/command-line";
+import { CHUNK_BYTES, File } from "./shared/file";
+import { NameFilter } from "./shared/name-filter";
+import { print, printRange } from "./shared/output";
+import { exit, reportAs } from "./shared/report";
+import { DEFAULT_INPUT, mayBeSeveralFiles, Walk } from "./shared/walk";
+
+const HELP = `Usage: tail [-n N | -c N] [--include GLOB] [PATH...]
+Prints the end of each file. Directories are walked, and the default is /in.
+
+  -n N            the last N lines (default 10)
+  -c N            the last N bytes
+  --include GLOB  only files whose name matches; may be repeated
+`;
+
+const chunk = heap.alloc(CHUNK_BYTES);
+
+/** Files in /proc and /sys claim a small size that is not theirs, so small files are measured. */
+function sizeOf(file: File): i64 {
+  const claimed = file.status().size;
+  if (claimed > i64(CHUNK_BYTES)) return claimed;
+  let size: i64 = 0;
+  while (true) {
+    const count = file.read(size, chunk, CHUNK_BYTES);
+    if (count === 0) return size;
+    size += count;
+  }
+}
+
+function startOfLastLines(file: File, size: i64, lineCount: i64): i64 {
+  let missing = lineCount;
+  // The last byte belongs to the last line, whether it is a newline or not.
+  for (let end = size - 1; end > 0; end -= CHUNK_BYTES) {
+    const start = max<i64>(end - CHUNK_BYTES, 0);
+    for (let at = file.read(start, chunk, usize(end - start)); at > 0; at--) {
+      if (load<u8>(chunk + at - 1) === NEWLINE && --missing === 0) return start + at;
+    }
+  }
+  return 0;
+}
+
+function printEnd(file: File, count: i64, countsBytes: bool): void {
+  const size = sizeOf(file);
+  let offset = countsBytes ? max<i64>(size - count, 0) : startOfLastLines(file, size, count);
+  while (offset < size) {
+    const got = file.read(offset, chunk, usize(min<i64>(size - offset, CHUNK_BYTES)));
+    if (got === 0) return;
+    printRange(chunk, chunk + got);
+    offset += got;
+  }
+}
+
+function main(): void {
+  const commandLine = new CommandLine(HELP);
+  const filter = new NameFilter();
+  let count: i64 = 10;
+  let countsBytes = false;
+  while (commandLine.nextFlag()) {
+    const flag = commandLine.flag;
+    if (flag === "-n" || flag === "-c") {
+      count = commandLine.count();
+      countsBytes = flag === "-c";
+    } else if (flag === "--include") filter.include(commandLine.value());
+    else commandLine.refuseFlag();
+  }
+  if (count === 0) return;
+
+  const paths = commandLine.operands.length > 0 ? commandLine.operands : [DEFAULT_INPUT];
+  const printsHeaders = mayBeSeveralFiles(paths);
+  let gap = "";
+  for (let index = 0; index < paths.length; index++) {
+    const walk = new Walk(paths[index], filter);
+    for (let file = walk.next(); file; file = walk.next()) {
+      if (printsHeaders) print(`${gap}==> ${file.path} <==\n`);
+      gap = "\n";
+      printEnd(file, count, countsBytes);
+      file.close();
+    }
+  }
+}
+
+reportAs("tail");
+main();
+exit();

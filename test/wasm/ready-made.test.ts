@@ -1,0 +1,306 @@
+import { spawnSync } from "node:child_process";
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { available, fromRoot, outputOf, scratch } from "../support/environment.ts";
+import { hostPath } from "../support/guests.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const sandbox = useSandbox();
+const MIB = 2 ** 20;
+const SEED = 7;
+
+function tree(files) {
+  const root = scratch();
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, name)), { recursive: true });
+    writeFileSync(join(root, name), content);
+  }
+  return root;
+}
+
+async function runWith(InputSources, [name, ...args]) {
+  const module = readFileSync(fromRoot(`modules/${name}.wasm`));
+  const { stdout, stderr, exitCode } = await sandbox.run(module, args, { task: { InputSources } });
+  return { stdout, stderr, exitCode };
+}
+
+const run = (input, ...command) => runWith([hostPath(input, "/in")], command);
+const printed = (stdout) => ({ stdout, stderr: "", exitCode: 0 });
+
+const LOGS = tree({
+  "b.log": "ok\nERROR disk\nerrors: 2\nlast error",
+  "a/z.txt": "error 42\r\n",
+  "a/é.log": "Ошибка ééé\n",
+  "empty.log": "",
+});
+symlinkSync("b.log", join(LOGS, "link.log"));
+symlinkSync("..", join(LOGS, "a/loop"));
+
+describe("grep", () => {
+  test.for([
+    [["error"], "/in/a/z.txt:error 42\r\n/in/b.log:errors: 2\n/in/b.log:last error\n"],
+    [["-inw", "error", "/in/b.log"], "2:ERROR disk\n4:last error\n"],
+    [["-rEc", "error", "--include", "[b-e]*.l?g"], "/in/b.log:2\n/in/empty.log:0\n"],
+    [["-l", "-e", "42", "-edisk", "/in/"], "/in/a/z.txt\n/in/b.log\n"],
+    [["-Hvm1", "ok", "/in/link.log"], "/in/link.log:ERROR disk\n"],
+    [["-h", "\\s\\d{2}\\r$|: [\\d.]$"], "error 42\r\nerrors: 2\n"],
+    [["-hi", "ошибка"], "Ошибка ééé\n"],
+    [["-h", " é{2}[xé]$"], "Ошибка ééé\n"],
+    [["-F", "--", "-.*"], ""],
+    [['{"level"'], ""],
+  ])("%j", async ([args, stdout]) => {
+    expect(await run(LOGS, "grep", ...args)).toEqual(printed(stdout));
+  });
+
+  test.for([
+    ["(a)\\1", "back-references"],
+    ["a(?=b)", "look-around"],
+    ["(?<!a)b", "look-around"],
+    ["a+?", "lazy"],
+    ["\\x41", "escape \\x"],
+    ["[\\.]", "in brackets"],
+    ["[^é]", "ASCII"],
+    ["[:digit:]", "[[:digit:]]"],
+    ["[[:nope:]]", "class name is unknown"],
+    ["*a", "nothing before"],
+    ["(a", "( is not closed"],
+    ["[a-", "[ is not closed"],
+    ["a{3,2}", "malformed"],
+    ["((){999}){999}", "too large"],
+  ])("refuses %s by name", async ([pattern, name]) => {
+    const { stdout, stderr, exitCode } = await run(LOGS, "grep", pattern);
+    expect([stdout, exitCode]).toEqual(["", 2]);
+    expect(stderr).toContain(name);
+  });
+
+  test("ends on a pattern that a backtracking matcher would never finish", async () => {
+    const input = tree({ a: `${"a".repeat(MIB)}\n` });
+    expect(await run(input, "grep", "-hc", "(a*)*(a|aa)+b")).toEqual(printed("0\n"));
+  });
+
+  test("stays right when a pattern has more states than the table holds", async () => {
+    const line = fc.string({ unit: fc.constantFrom("a", "b"), minLength: 40, maxLength: 60 });
+    const lines = fc.sample(line, { seed: SEED, numRuns: 1000 });
+    const count = lines.filter((text) => text.at(-16) === "a").length;
+    const input = tree({ a: lines.join("\n") });
+    expect(await run(input, "grep", "-hc", "a[ab]{15}$")).toEqual(printed(`${count}\n`));
+  });
+
+  test("searches a line of 4 MiB whole", async () => {
+    const input = tree({ a: `x\n<${"a".repeat(4 * MIB - 2)}>\n<a>` });
+    expect(await run(input, "grep", "-hc", "^<a+>$")).toEqual(printed("2\n"));
+  });
+
+  test("searches a line larger than its memory in pieces, and says so", async () => {
+    const input = tree({ a: "" });
+    truncateSync(join(input, "a"), 160 * MIB);
+    writeFileSync(join(input, "a"), "needle\nneedle\n", { flag: "a" });
+    expect(await run(input, "grep", "-hn", "needle")).toEqual({
+      stdout: "1:needle\n2:needle\n",
+      stderr: "grep: /in/a: a line over 4 MiB is searched in pieces\n",
+      exitCode: 0,
+    });
+  });
+
+  test("finds every file of a large directory", async () => {
+    const names = Array.from({ length: 400 }, (_, index) => `${index}`.padEnd(200, "x"));
+    const input = tree(
+      Object.fromEntries(names.map((name) => [name, parseInt(name, 10).toString()])),
+    );
+    const listing = names.toSorted().map((name) => `${parseInt(name, 10)}\n`);
+    expect(await run(input, "grep", "-h", "")).toEqual(printed(listing.join("")));
+  });
+});
+
+describe("tail", () => {
+  test.for([
+    [["-n2", "/in/b.log"], "errors: 2\nlast error"],
+    [["-c", "4", "/in/a/z.txt"], "42\r\n"],
+    [["-n", "1", "--include=[be]*"], "==> /in/b.log <==\nlast error\n==> /in/empty.log <==\n"],
+  ])("%j", async ([args, stdout]) => {
+    expect(await run(LOGS, "tail", ...args)).toEqual(printed(stdout));
+  });
+
+  test("prints the last ten lines of a file over 4 GiB", async () => {
+    const path = join(tree({ a: "" }), "a");
+    truncateSync(path, 5000 * MIB);
+    writeFileSync(path, "line\n".repeat(11), { flag: "a" });
+    expect(await run(path, "tail")).toEqual(printed("line\n".repeat(10)));
+  });
+
+  test("counts lines across the chunks it reads", async () => {
+    const input = tree({ a: `first\nsecond${"\n".repeat(600_000)}` });
+    const { stdout } = await run(input, "tail", "-n", "600000", "/in/a");
+    expect(stdout.slice(0, 7)).toBe("second\n");
+  });
+});
+
+describe("copy", () => {
+  async function copy(input, ...args) {
+    const out = scratch();
+    const mounts = [hostPath(input, "/in"), hostPath(out, "/out", true)];
+    const result = await runWith(mounts, ["copy", ...args]);
+    const names = readdirSync(out, { recursive: true }).toSorted();
+    return { ...result, out, names };
+  }
+
+  test.for([
+    [[], ["a", "a/z.txt", "a/é.log", "b.log", "empty.log"], "4 files (64 bytes) to /out"],
+    [["--include", "b*"], ["b.log"], "1 file (34 bytes) to /out"],
+    [["/in/b.log", "/out/c"], ["c"], "1 file (34 bytes) to /out/c"],
+    [["/in/b.log", "/out/c/"], ["c", "c/b.log"], "1 file (34 bytes) to /out/c/"],
+    [
+      ["/in/a/", "/in/link.log", "/out"],
+      ["a", "a/z.txt", "a/é.log", "link.log"],
+      "3 files (64 bytes) to /out",
+    ],
+  ])("%j", async ([args, names, summary]) => {
+    expect(await copy(LOGS, ...args)).toMatchObject({ ...printed(`Copied ${summary}\n`), names });
+  });
+
+  test("takes recent files, and keeps their bytes and times", async () => {
+    const bytes = Buffer.alloc(MIB + 1, "\x00\xff\r\n1", "latin1");
+    const input = tree({ old: "x", recent: bytes });
+    const now = Math.floor(Date.now() / 1000);
+    utimesSync(join(input, "old"), now, now - 7200);
+    utimesSync(join(input, "recent"), now, now - 4000);
+    const { out, names } = await copy(input, "--newer", "1h30m");
+    expect(names).toEqual(["recent"]);
+    expect(readFileSync(join(out, "recent")).equals(bytes)).toBe(true);
+    expect(statSync(join(out, "recent")).mtimeMs).toBe((now - 4000) * 1000);
+  });
+
+  test("fills a result directory", async () => {
+    const task = {
+      InputSources: [hostPath(LOGS, "/in")],
+      ResultPaths: [{ Name: "out", Path: "/out" }],
+    };
+    const result = await sandbox.run(readFileSync(fromRoot("modules/copy.wasm")), [], { task });
+    expect(result).toMatchObject(printed("Copied 4 files (64 bytes) to /out\n"));
+  });
+
+  test("copies neither a file onto itself nor a target into itself", async () => {
+    const root = tree({ a: "kept" });
+    const mounts = [hostPath(root, "/in"), hostPath(root, "/out", true)];
+    expect(await runWith(mounts, ["copy", "/in/a", "/out"])).toMatchObject({
+      stderr: "copy: /in/a and /out/a are the same file\n",
+      exitCode: 2,
+    });
+    expect(await runWith(mounts, ["copy", "/in", "/out/z"])).toEqual(
+      printed("Copied 1 file (4 bytes) to /out/z\n"),
+    );
+    expect(readFileSync(join(root, "a"), "utf8")).toBe("kept");
+  });
+});
+
+test.for(["grep", "tail", "copy"])("%s has help", async (name) => {
+  const stdout = expect.stringMatching(`^Usage: ${name} `);
+  expect(await run(LOGS, name, "--help")).toEqual(printed(stdout));
+});
+
+test.for([
+  [["grep"], "no pattern was given"],
+  [["grep", "-iP", "a"], "unknown flag -P"],
+  [["grep", "a", "-m"], "-m needs a value"],
+  [["tail", "-n", "+5"], '-n needs a whole number such as 20, not "+5"'],
+  [["copy", "/in"], 'no target follows "/in"'],
+  [["copy", "--newer", "5"], '--newer needs a duration, not "5"'],
+  [["copy", "/in/a", "/in/a/", "/out"], 'two sources are named "a"'],
+  [["copy"], "can't copy to /out"],
+])("%j is refused with a hint", async ([command, message]) => {
+  const stderr = expect.stringContaining(`${command[0]}: ${message}\nHint: `);
+  expect(await run(LOGS, ...command)).toEqual({ stdout: "", stderr, exitCode: 2 });
+});
+
+test.for([
+  [["grep", "42"], "/in/a/z.txt:error 42\r\n"],
+  [["tail"], "==> /in/a/z.txt <==\nerror 42\r\n"],
+])("%j goes on after a file it can't read", async ([command, stdout]) => {
+  expect(await run(LOGS, ...command, "/in/gone", "/in/a/z.txt")).toEqual({
+    stdout,
+    stderr: `${command[0]}: /in/gone: no such file or directory\n`,
+    exitCode: 2,
+  });
+});
+
+const isGnu = (tool) => outputOf(tool, "--version")?.includes("(GNU ");
+
+describe.runIf(available("GNU grep and tail", isGnu("grep") && isGnu("tail")))("like GNU", () => {
+  const joined = (part, maxLength, separator = "") =>
+    fc.array(part, { minLength: 1, maxLength }).map((parts) => parts.join(separator));
+  const text = fc.string({
+    unit: fc.constantFrom(..."aaabbAB1_ .-\n\n\r\0\xff"),
+    maxLength: 200,
+    size: "max",
+  });
+  const contents = ["", ...fc.sample(text, { seed: SEED, numRuns: 5 })];
+  const files = contents.map((content, index) => [`f${index}`, Buffer.from(content, "latin1")]);
+  const corpus = tree(Object.fromEntries(files));
+  const paths = files.map(([name]) => name);
+
+  const single = fc.constantFrom(
+    ..."abAB1 .",
+    "\\.",
+    "\\w",
+    "\\W",
+    "\\s",
+    "[a-b1]",
+    "[^a ]",
+    "[]_-]",
+    "[[:upper:]]",
+    "[^[:alnum:]]",
+  );
+  const repeat = fc.constantFrom("", "", "", "*", "+", "?", "{2}", "{1,3}", "{2,}");
+  const repeated = (atom) => fc.tuple(atom, repeat).map((parts) => parts.join(""));
+  const group = joined(joined(repeated(single), 2), 2, "|").map((inside) => `(${inside})`);
+  const branch = fc
+    .tuple(
+      fc.constantFrom("", "", "^", "\\b", "\\<"),
+      joined(repeated(fc.oneof(single, single, group)), 3),
+      fc.constantFrom("", "", "$", "\\b", "\\>"),
+    )
+    .map((parts) => parts.join(""));
+  const patterns = fc.oneof(
+    joined(branch, 2, "|").map((pattern) => ["-E", "-e", pattern]),
+    fc.tuple(branch, branch).map(([one, other]) => ["-E", "-e", one, "-e", other]),
+    joined(fc.constantFrom(..."aaabbA."), 4).map((plain) => ["-F", "-e", plain]),
+  );
+  const flags = fc.subarray(["-i", "-v", "-w", "-n", "-h", "-m3"]);
+  const listing = fc.constantFrom([], [], [], ["-c"], ["-l"]);
+
+  async function expectSame(name, args, gnuFlags = []) {
+    const env = { PATH: process.env.PATH, LC_ALL: "C" };
+    const gnu = spawnSync(name, [...gnuFlags, ...args, ...paths], { cwd: corpus, env });
+    const ours = await run(corpus, name, ...args, ...paths.map((path) => `/in/${path}`));
+    expect({ ...ours, stdout: ours.stdout.replaceAll("/in/", "") }).toEqual(
+      printed(`${gnu.stdout}`),
+    );
+  }
+
+  test("grep", async () => {
+    const agrees = fc.asyncProperty(flags, listing, patterns, (...args) =>
+      expectSame("grep", args.flat(), ["--text"]),
+    );
+    await fc.assert(agrees, { seed: SEED, numRuns: 100 });
+  });
+
+  test("tail", async () => {
+    const agrees = fc.asyncProperty(
+      fc.constantFrom("-n", "-c"),
+      fc.integer({ min: 1, max: 30 }),
+      (unit, count) => expectSame("tail", [unit, `${count}`]),
+    );
+    await fc.assert(agrees, { seed: SEED, numRuns: 20 });
+  });
+});
