@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { NodeInfo, Vitals } from "../core/model/node.ts";
 import { Alarm } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
@@ -19,8 +20,10 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node"> {
   info: NodeInfo;
   store: Store;
   dial: Dial;
+  /** Asked with each heartbeat, for what has changed since `info`. */
+  readInfo(): Promise<NodeInfo>;
   readVitals(): Promise<Vitals>;
-  strategies?: readonly BidStrategy[];
+  policies: readonly BidStrategy[];
 }
 
 export interface Agent {
@@ -32,21 +35,22 @@ export interface Agent {
 
 /** The agent's logic. Its clock, transport, store and engines are passed in. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { keyId, info, store, dial, sources, clock, random, logger } = options;
+  const { keyId, store, dial, sources, clock, random, logger } = options;
   const platform: Platform = { clock, random, logger };
+  const node = { name: options.name, info: options.info };
   const journal = await Journal.open(store, platform);
   const outbox = await Outbox.open(journal, clock);
   const supervisor = new Supervisor({
     ...platform,
     journal,
     outbox,
-    ledger: new Ledger(info),
-    runner: new TaskRunner({ ...options, node: { name: options.name, labels: info.labels } }),
-    consider: (assignment) =>
-      firstRefusal(options.strategies ?? BID_STRATEGIES, {
+    ledger: new Ledger(node),
+    runner: new TaskRunner({ ...options, node }),
+    consider: (assignment, isNew) =>
+      firstRefusal([...BID_STRATEGIES, ...(isNew ? options.policies : [])], {
         spec: assignment.spec,
         task: taskOf(assignment),
-        info,
+        info: node.info,
         sources,
       }),
   });
@@ -58,9 +62,15 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   async function heartbeat(): Promise<void> {
     nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
-    const vitals = await options.readVitals();
-    if (nextHeartbeat.isSet)
+    const [vitals, info] = await Promise.all([options.readVitals(), options.readInfo()]);
+    if (!nextHeartbeat.isSet) return;
+    if (isDeepStrictEqual(info, node.info)) {
       link.send({ type: "heartbeat", revision, holding: supervisor.holding, vitals });
+      return;
+    }
+    // A new connection's hello is repeated until it is answered, so the change can't get lost.
+    node.info = info;
+    link.redial("this node's hardware or limits changed");
   }
 
   const link: Link = new Link({
@@ -69,7 +79,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     keyId,
     journal,
     outbox,
-    hello: () => ({ type: "hello", info, holding: supervisor.holding }),
+    hello: () => ({ type: "hello", info: node.info, holding: supervisor.holding }),
     onDesired(desired) {
       outbox.acknowledge(desired.acked);
       if (supervisor.follow(desired)) revision = desired.revision;

@@ -1,6 +1,7 @@
 import { realpath } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import type { Vitals } from "../core/model/node.ts";
 import type { Labels } from "../core/model/selectors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { makePrivateDirectory } from "../core/platform/files.ts";
@@ -9,9 +10,11 @@ import type { Platform } from "../core/platform/platform.ts";
 import type { Endpoints } from "../core/protocol/enrolment.ts";
 import { mqttDialer } from "../core/protocol/mqtt-transport.ts";
 import { type Agent, startAgent } from "./agent.ts";
+import { type PolicySettings, policiesFor } from "./bidding/policies.ts";
 import { openCapabilities } from "./capabilities.ts";
-import { type CapacityCaps, describeNode } from "./fingerprint/node-info.ts";
-import { readVitals } from "./fingerprint/vitals.ts";
+import { type CapacityCaps, fingerprint } from "./fingerprint/node-info.ts";
+import { SystemFiles } from "./fingerprint/system-files.ts";
+import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
 import { HttpsClient } from "./link/https-client.ts";
 import { type IdentityOptions, loadIdentity } from "./link/identity.ts";
@@ -20,6 +23,8 @@ import { PathPolicy } from "./sources/path-policy.ts";
 export interface DeviceOptions
   extends Platform,
     CapacityCaps,
+    HealthLimits,
+    PolicySettings,
     Pick<IdentityOptions, "joinToken" | "caFingerprint" | "signal"> {
   directory: string;
   /** No job may mount this, since it holds keys. It is the directory, or one above it. */
@@ -50,14 +55,17 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
     const capabilities = await openCapabilities({ ...options, directory, policy, cleanup });
     const { engines, sources, publishers } = capabilities;
 
-    const info = await describeNode({
-      ...options,
-      directory,
+    const files = new SystemFiles();
+    const offer = {
+      labels: options.labels,
       engines: Object.keys(engines),
       sources: Object.keys(sources),
       publishers: Object.keys(publishers),
       allowedPaths: policy.describe(),
-    });
+    };
+    const readInfo = await fingerprint(files, directory, offer, options);
+    const readOwnVitals = (): Promise<Vitals> => readVitals(files, directory, options);
+    const info = await readInfo();
     const nameFor = (keyId: string): string => options.name ?? defaultName(keyId);
     const { name, keyId, credentials, ...enrolled } = await loadIdentity({
       ...options,
@@ -80,7 +88,9 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
       info,
       store,
       dial: mqttDialer(brokerUrl, keyId, credentials),
-      readVitals,
+      readInfo,
+      readVitals: readOwnVitals,
+      policies: policiesFor(options, clock, readOwnVitals),
       workDirectory: join(directory, "work"),
       blobs: new HttpsBlobClient(https, platform, () => agent?.isLinked() ?? false),
     });

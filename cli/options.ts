@@ -52,6 +52,10 @@ export interface AgentFlags extends DaemonFlags {
   cpu?: number;
   memory?: number;
   disk?: number;
+  gpus?: number;
+  maxTemperature?: number;
+  onPoorHealth: "decline" | "bid";
+  stateless: "accept" | "reject";
 }
 
 export function agentOptions(): Option[] {
@@ -74,6 +78,19 @@ export function agentOptions(): Option[] {
     new Setting("--disk <size>", "what jobs may reserve (default: 80% of what is free)").argParser(
       checked(parseCapacity),
     ),
+    new Setting("--gpus <n>", "how many GPUs jobs may reserve (default: all)").argParser(
+      wholeNumberUpTo(1024),
+    ),
+    new Setting(
+      "--max-temperature <celsius>",
+      "what counts as too hot (default: 10 below critical)",
+    ).argParser(wholeNumberUpTo(200)),
+    new Setting("--on-poor-health <action>", "when hot, undervolted, or low on battery or disk")
+      .choices(["decline", "bid"])
+      .default("decline"),
+    new Setting("--stateless <action>", "what to do with jobs that have no inputs")
+      .choices(["accept", "reject"])
+      .default("accept"),
   ];
 }
 

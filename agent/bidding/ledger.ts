@@ -6,13 +6,13 @@ import { type Deferred, deferred } from "../../core/platform/promises.ts";
 
 /** What bids and runs hold of this node. The node has the last word on being overcommitted. */
 export class Ledger {
-  readonly #info: NodeInfo;
+  readonly #node: { readonly info: NodeInfo };
   readonly #held = new Map<string, Resources>();
   readonly #leaving = new Map<string, Deferred>();
   #usage: Usage = NO_USAGE;
 
-  constructor(info: NodeInfo) {
-    this.#info = info;
+  constructor(node: { readonly info: NodeInfo }) {
+    this.#node = node;
   }
 
   holds(executionId: string): boolean {
@@ -27,7 +27,7 @@ export class Ledger {
   ): Promise<Refusal | undefined> {
     for (;;) {
       if (signal.aborted) return { reason: "no longer needs the room", temporary: true };
-      const reason = whyFull(resources, this.#info, this.#usage);
+      const reason = whyFull(resources, this.#node.info, this.#usage);
       if (reason === undefined) break;
       if (this.#leaving.size === 0) return { reason, temporary: true };
       await Promise.race([...this.#leaving.values()].map(({ promise }) => promise));

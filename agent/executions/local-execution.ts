@@ -23,8 +23,8 @@ export interface ExecutionContext extends Platform {
   outbox: Outbox;
   ledger: Ledger;
   runner: TaskRunner;
-  /** Asks the bid strategies. */
-  consider(assignment: Assignment): Promise<Refusal | undefined>;
+  /** Asks the bid strategies and, about an execution that is new, the owner's policies. */
+  consider(assignment: Assignment, isNew: boolean): Promise<Refusal | undefined>;
 }
 
 const STOPPED = new RunError(
@@ -122,7 +122,7 @@ export class LocalExecution {
 
   async #bid(assignment: Assignment): Promise<Refusal | undefined> {
     const { clock, ledger } = this.#context;
-    const refusal = await this.#reserve(assignment);
+    const refusal = await this.#reserve(assignment, true);
     if (refusal || this.#status !== "asked") return refusal;
 
     await this.#report(assignment, { type: "bid" });
@@ -132,10 +132,12 @@ export class LocalExecution {
     return this.#isCalledOff || ledger.holds(this.#id) ? undefined : this.#reserve(assignment);
   }
 
-  async #reserve(assignment: Assignment): Promise<Refusal | undefined> {
+  async #reserve(assignment: Assignment, isNew = false): Promise<Refusal | undefined> {
     const { consider, ledger } = this.#context;
     const demand = demandOf(taskOf(assignment));
-    return (await consider(assignment)) ?? ledger.reserve(this.#id, demand, this.#running.signal);
+    return (
+      (await consider(assignment, isNew)) ?? ledger.reserve(this.#id, demand, this.#running.signal)
+    );
   }
 
   async #whyNotAgain(assignment: Assignment, run: number): Promise<string | undefined> {

@@ -3,11 +3,14 @@ import { cpu } from "systeminformation/cpu";
 import { fsSize } from "systeminformation/fs-size";
 import { mem } from "systeminformation/mem";
 import { osInfo } from "systeminformation/os-info";
-import type { NodeInfo } from "../../core/model/node.ts";
-import type { Resources } from "../../core/model/resources.ts";
+import type { Devices, NodeInfo } from "../../core/model/node.ts";
+import type { Labels } from "../../core/model/selectors.ts";
 import { contains } from "../../core/platform/files.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { currentRuntime } from "../../core/platform/runtime.ts";
+import { readCgroupLimits } from "./cgroup.ts";
+import { readDevices } from "./devices.ts";
+import type { SystemFiles } from "./system-files.ts";
 
 /** The rest is left to the system and to the agent itself. */
 const SHARE_FOR_JOBS = 0.8;
@@ -24,48 +27,75 @@ export interface CapacityCaps {
   cpu?: number;
   memoryBytes?: number;
   diskBytes?: number;
+  gpus?: number;
 }
 
-type Offer = Pick<NodeInfo, "labels" | "engines" | "sources" | "publishers" | "allowedPaths">;
+export type Offer = Pick<
+  NodeInfo,
+  "labels" | "engines" | "sources" | "publishers" | "allowedPaths"
+>;
 
-export async function describeNode(
-  options: Offer & CapacityCaps & { directory: string },
-): Promise<NodeInfo> {
+/** Measures what can't change, once. Each call of the result reads the rest anew. */
+export async function fingerprint(
+  files: SystemFiles,
+  directory: string,
+  offer: Offer,
+  caps: CapacityCaps,
+): Promise<() => Promise<NodeInfo>> {
   const [processor, memory, system, disk] = await Promise.all([
     cpu(),
     mem(),
     osInfo(),
-    diskAt(options.directory),
+    diskAt(directory),
   ]);
-  const { labels, engines, sources, publishers, allowedPaths } = options;
-  const capacity: Resources = {
-    CPU: options.cpu ?? Math.round(processor.cores * SHARE_FOR_JOBS * 1000) / 1000,
-    Memory: options.memoryBytes ?? Math.floor(memory.total * SHARE_FOR_JOBS),
-    Disk: options.diskBytes ?? Math.floor(disk.available * SHARE_FOR_JOBS),
-    GPU: 0,
+  const hardware = {
+    cpu: `${processor.manufacturer} ${processor.brand}`.trim().slice(0, 256),
+    cores: processor.cores,
+    memoryBytes: memory.total,
+    diskBytes: disk.size,
+    os: `${system.distro} ${system.release}`.trim().slice(0, 256),
   };
-  return {
-    version: VERSION,
-    labels: {
-      Architecture: ARCHITECTURES[process.arch] ?? process.arch,
-      "Operating-System": SYSTEMS[process.platform] ?? process.platform,
-      Runtime: currentRuntime.name,
-      ...labels,
-    },
-    hardware: {
-      cpu: `${processor.manufacturer} ${processor.brand}`.trim().slice(0, 256),
-      cores: processor.cores,
-      memoryBytes: memory.total,
-      diskBytes: disk.size,
-      os: `${system.distro} ${system.release}`.trim().slice(0, 256),
-    },
-    capacity,
-    executionsMax: EXECUTIONS_MAX,
-    engines,
-    sources,
-    publishers,
-    allowedPaths,
+  return async () => {
+    const [devices, cgroup] = await Promise.all([readDevices(files), readCgroupLimits(files)]);
+    const cores = Math.min(processor.cores, cgroup.cores);
+    return {
+      ...offer,
+      version: VERSION,
+      labels: { ...labelsOf(processor.cores, devices), ...offer.labels },
+      hardware,
+      devices,
+      capacity: {
+        CPU: caps.cpu ?? Math.round(cores * SHARE_FOR_JOBS * 1000) / 1000,
+        Memory:
+          caps.memoryBytes ??
+          Math.floor(Math.min(memory.total, cgroup.memoryBytes) * SHARE_FOR_JOBS),
+        Disk: caps.diskBytes ?? Math.floor(disk.available * SHARE_FOR_JOBS),
+        GPU: Math.min(devices.gpus.length, caps.gpus ?? devices.gpus.length),
+      },
+      executionsMax: EXECUTIONS_MAX,
+    };
   };
+}
+
+/** What a node lacks has no label, so that `Cameras` and `!Cameras` work as selectors. */
+function labelsOf(cores: number, { board, gpus, cameras, serialPorts }: Devices): Labels {
+  const labels = {
+    Architecture: ARCHITECTURES[process.arch] ?? process.arch,
+    "Operating-System": SYSTEMS[process.platform] ?? process.platform,
+    Runtime: currentRuntime.name,
+    Cores: cores,
+    Board: board
+      .toLowerCase()
+      .replace(/ rev .*$/, "")
+      .match(/[a-z0-9.]+/g)
+      ?.join("-"),
+    GPU: gpus[0]?.split(" ")[0]?.toLowerCase(),
+    Cameras: cameras.length,
+    "Serial-Ports": serialPorts.length,
+  };
+  return Object.fromEntries(
+    Object.entries(labels).flatMap(([key, value]) => (value ? [[key, String(value)]] : [])),
+  );
 }
 
 /** The file system that holds the directory. */

@@ -59,7 +59,7 @@ export class Link {
       will: this.#publication({ type: "offline" }),
       onOpen: () => this.#sayHello(1),
       onMessage: ({ payload }) => this.#receive(payload),
-      onClose: (reason) => this.#dialLater(reason),
+      onClose: (reason) => this.redial(reason),
     });
   }
 
@@ -116,13 +116,13 @@ export class Link {
     }
     // Revisions compare only within an epoch. The old orchestrator can't know a new connection.
     if (this.#epoch !== "" && message.epoch !== this.#epoch) {
-      this.#dialLater("another orchestrator took charge");
+      this.redial("another orchestrator took charge");
       return;
     }
     // A restored card or backup has forgotten runs, and would give its reports numbers already used.
     if (message.type === "superseded" || message.acked > outbox.lastSent) {
       journal.reincarnate();
-      this.#dialLater("this node's store is an older copy");
+      this.redial("this node's store is an older copy");
       return;
     }
     if (message.revision <= this.#revision) return;
@@ -146,7 +146,8 @@ export class Link {
     this.#options.onSession(false);
   }
 
-  #dialLater(reason: string): void {
+  /** Drops the connection, if there is one, and dials after a backoff. */
+  redial(reason: string): void {
     const { logger, random } = this.#options;
     void this.#broker?.close();
     this.#broker = undefined;

@@ -1,15 +1,15 @@
-import type { Labels } from "../../core/model/selectors.ts";
+import type { NodeInfo } from "../../core/model/node.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 
 export interface NodeFacts {
   name: string;
-  labels: Labels;
+  readonly info: Pick<NodeInfo, "labels">;
 }
 
 /** The task's own variables, and what it is told of its job and its node under both prefixes. */
 export function environmentOf(assignment: Assignment, node: NodeFacts): Record<string, string> {
   const { execution, spec, partition } = assignment;
-  const labels = Object.entries(node.labels).map(([key, value]) => [
+  const labels = Object.entries(node.info.labels).map(([key, value]) => [
     `NODE_LABEL_${key.toUpperCase().replace(/\W/g, "_")}`,
     value,
   ]);

@@ -15,7 +15,19 @@ export function agent(flags: AgentFlags & { join?: string }): Promise<void> {
 }
 
 export async function openDevice(
-  { dataDir, name, label, allowPath, cpu, memory, disk }: AgentFlags,
+  {
+    dataDir,
+    name,
+    label,
+    allowPath,
+    cpu,
+    memory,
+    disk,
+    gpus,
+    maxTemperature,
+    onPoorHealth,
+    stateless,
+  }: AgentFlags,
   daemon: Daemon,
   orchestrator: Pick<DeviceOptions, "joinToken" | "caFingerprint" | "endpoints">,
 ): Promise<Device> {
@@ -30,6 +42,10 @@ export async function openDevice(
     cpu,
     memoryBytes: memory,
     diskBytes: disk,
+    gpus,
+    temperatureMaxC: maxTemperature,
+    ignoreHealth: onPoorHealth === "bid",
+    rejectStateless: stateless === "reject",
   });
   return daemon.cleanup.add(device);
 }

@@ -39,9 +39,9 @@ export async function describeNode(name: string, flags: OutputFlags): Promise<vo
     printJson(node);
     return;
   }
-  const { NodeID, Labels, Hardware, ComputeNodeInfo: offer, BacalhauVersion } = node.Info;
+  const { NodeID, Labels, Hardware, Devices, ComputeNodeInfo: offer, BacalhauVersion } = node.Info;
   const { Status, ConnectedSince, DisconnectedSince, LastHeartbeat } = node.ConnectionState;
-  const { Load, TemperatureC } = node.Vitals ?? {};
+  const { Load, TemperatureC, BatteryPercent, Concerns } = node.Vitals ?? {};
   print(
     ...facts([
       ["Name", NodeID],
@@ -57,6 +57,12 @@ export async function describeNode(name: string, flags: OutputFlags): Promise<vo
         "Hardware",
         `${Hardware.Cores} × ${Hardware.CPU}, ${formatBytes(Hardware.Memory)} of memory, ${formatBytes(Hardware.Disk)} of disk`,
       ],
+      ["Board", Devices.Board],
+      ["GPUs", Devices.GPUs.join(", ")],
+      ["Cameras", Devices.Cameras.join(", ")],
+      ["Serial ports", Devices.SerialPorts.join(", ")],
+      ["Health", Concerns && (Concerns.join(", ") || "good")],
+      ["Battery", BatteryPercent === undefined ? undefined : `${BatteryPercent}%`],
       ["Load", Load?.toString()],
       ["Temperature", TemperatureC === undefined ? undefined : `${TemperatureC} °C`],
       ["Running", String(offer.RunningExecutions)],

@@ -1,11 +1,19 @@
 import { addResources, NO_RESOURCES, type Resources } from "./resources.ts";
 import type { Labels } from "./selectors.ts";
 
+export interface Devices {
+  board: string;
+  gpus: string[];
+  cameras: string[];
+  serialPorts: string[];
+}
+
 /** What a node says about itself. */
 export interface NodeInfo {
   version: string;
   labels: Labels;
   hardware: { cpu: string; cores: number; memoryBytes: number; diskBytes: number; os: string };
+  devices: Devices;
   /** What jobs may use in all. */
   capacity: Resources;
   executionsMax: number;
@@ -19,6 +27,9 @@ export interface Vitals {
   /** The one-minute load average. */
   load: number;
   temperatureC?: number;
+  batteryPercent?: number;
+  /** Each reads on from the node's name. Absent when it is healthy. */
+  concerns?: string[];
 }
 
 /** What the orchestrator stores about a node. */

@@ -11,6 +11,7 @@ export interface NodeStateView {
     Labels: Labels;
     BacalhauVersion: { GitVersion: string };
     Hardware: { CPU: string; Cores: number; Memory: number; Disk: number; OS: string };
+    Devices: { Board: string; GPUs: string[]; Cameras: string[]; SerialPorts: string[] };
     ComputeNodeInfo: {
       ExecutionEngines: string[];
       Publishers: string[];
@@ -30,12 +31,13 @@ export interface NodeStateView {
     ConnectedSince?: string;
     DisconnectedSince?: string;
   };
-  Vitals?: { Load: number; TemperatureC?: number };
+  Vitals?: { Load: number; TemperatureC?: number; BatteryPercent?: number; Concerns: string[] };
 }
 
 export function nodeView(state: Snapshot, { id, info, membership }: Node): NodeStateView {
   const { connected, sinceMs, heardAtMs, vitals } = state.presence(id);
   const usage = state.usage(id);
+  const { board, gpus, cameras, serialPorts } = info.devices;
   const since = new Date(sinceMs).toISOString();
   return {
     Info: {
@@ -44,6 +46,7 @@ export function nodeView(state: Snapshot, { id, info, membership }: Node): NodeS
       Labels: info.labels,
       BacalhauVersion: { GitVersion: `v${info.version}` },
       Hardware: hardwareView(info),
+      Devices: { Board: board, GPUs: gpus, Cameras: cameras, SerialPorts: serialPorts },
       ComputeNodeInfo: {
         ExecutionEngines: info.engines,
         Publishers: info.publishers,
@@ -63,7 +66,12 @@ export function nodeView(state: Snapshot, { id, info, membership }: Node): NodeS
       LastHeartbeat: heardAtMs === undefined ? undefined : new Date(heardAtMs).toISOString(),
       ...(connected ? { ConnectedSince: since } : { DisconnectedSince: since }),
     },
-    Vitals: vitals && { Load: vitals.load, TemperatureC: vitals.temperatureC },
+    Vitals: vitals && {
+      Load: vitals.load,
+      TemperatureC: vitals.temperatureC,
+      BatteryPercent: vitals.batteryPercent,
+      Concerns: vitals.concerns ?? [],
+    },
   };
 }
 

@@ -1,7 +1,7 @@
 import { type Backoff, backoffMs } from "../../core/model/duration.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { type Needs, whyFull, whyUnfit } from "../../core/model/fit.ts";
-import type { Job } from "../../core/model/job.ts";
+import { isEndless, type Job } from "../../core/model/job.ts";
 import { matches, preferencesOf } from "../../core/model/selectors.ts";
 import { groupBy } from "../../core/model/shares.ts";
 import { listSome } from "../../core/model/wording.ts";
@@ -9,7 +9,12 @@ import { NEVER } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
 
 const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
-const ROUNDS_OF_ASKING_MAX = 20;
+
+/** When a refusal that may pass is taken as final. An ops job does not keep its user waiting. */
+function roundsOfAskingMax({ spec }: Job): number {
+  if (isEndless(spec) || spec.Tasks[0].Timeouts.QueueTimeout > 0) return Number.POSITIVE_INFINITY;
+  return spec.Type === "ops" ? 2 : 20;
+}
 
 export interface Obstacle {
   nodeId: string;
@@ -40,7 +45,7 @@ export function surveyNodes(
   for (const view of views) {
     const past = pastByNode.get(view.node.id) ?? [];
     const obstacle =
-      replicaOn(view, job, past) ?? obstacleOn(view, needs, past, draft.now.steadyMs);
+      replicaOn(view, job, past) ?? obstacleOn(view, job, needs, past, draft.now.steadyMs);
     if (obstacle) obstacles.push(obstacle);
     else scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past)) });
   }
@@ -55,6 +60,7 @@ function replicaOn({ node }: NodeView, { spec }: Job, past: Execution[]): Obstac
 
 function obstacleOn(
   { node, presence, usage }: NodeView,
+  job: Job,
   needs: Needs,
   past: Execution[],
   nowMs: number,
@@ -66,7 +72,7 @@ function obstacleOn(
   const refused = past.filter((each) => each.refusal && each.nodeRevision === node.infoRevision);
   const rounds = new Set(refused.map(({ evaluationId }) => evaluationId)).size;
   const lasting = refused.find(
-    ({ refusal }) => !refusal?.temporary || rounds > ROUNDS_OF_ASKING_MAX,
+    ({ refusal }) => !refusal?.temporary || rounds > roundsOfAskingMax(job),
   );
   if (lasting?.refusal) {
     return { nodeId, reason: lasting.refusal.reason, final: true, untilSteadyMs: NEVER };

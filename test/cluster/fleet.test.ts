@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { gate } from "../support/api.ts";
 import { Cluster } from "../support/cluster.ts";
 import { scratch } from "../support/environment.ts";
-import { HELLO, hostPath, SHELL, SPINNER, wasmJob } from "../support/guests.ts";
+import { HELLO, hostPath, inline, SHELL, SPINNER, wasmJob } from "../support/guests.ts";
 
 async function clusterOf(...agents) {
   const cluster = await Cluster.start(...agents);
@@ -34,7 +34,9 @@ test("a node advertises its real hardware, its labels and its vitals", async () 
         Hardware: { Cores: cpus().length, Memory: totalmem() },
         ComputeNodeInfo: {
           ExecutionEngines: ["wasm"],
-          MaxCapacity: { Memory: Math.floor(totalmem() * 0.8) },
+          MaxCapacity: {
+            Memory: expect.toSatisfy((bytes) => bytes > 0 && bytes <= totalmem() * 0.8),
+          },
         },
       },
     },
@@ -216,6 +218,15 @@ test("a job that runs at most once is not started again by a node that lost its 
   });
   expect((await cluster.api.run(wasmJob(HELLO))).Job.State.StateType).toBe("Completed");
   expect(files()).toEqual({ starts: "x\n" });
+});
+
+test("a node can refuse jobs that have no inputs", async () => {
+  const { api } = await clusterOf({ name: "pi", rejectStateless: true });
+  expect((await api.run(wasmJob(HELLO))).Job.State.Message).toContain(
+    "pi takes no job without inputs",
+  );
+  const task = { InputSources: [{ Source: inline("x"), Target: "/x" }] };
+  expect(nodesThatRan(await api.run(wasmJob(HELLO, [], { task })))).toEqual(["pi"]);
 });
 
 test("a burst of jobs all complete, once each", async () => {

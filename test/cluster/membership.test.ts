@@ -123,6 +123,7 @@ test("a node can't touch another's execution, by message or over HTTPS, and its 
     version: "",
     labels: {},
     hardware: { cpu: "", cores: 0, memoryBytes: 0, diskBytes: 0, os: "" },
+    devices: { board: "", gpus: [], cameras: [], serialPorts: [] },
     capacity: { CPU: 0, Memory: 0, Disk: 0, GPU: 0 },
     executionsMax: 0,
     engines: [],

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { startAgent } from "../../agent/agent.ts";
+import { policiesFor } from "../../agent/bidding/policies.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { demandOf } from "../../core/model/task.ts";
@@ -14,6 +15,7 @@ const INFO = {
   version: "0",
   labels: {},
   hardware: { cpu: "simulated", cores: 1, memoryBytes: 2 ** 32, diskBytes: 0, os: "simulated" },
+  devices: { board: "", gpus: [], cameras: [], serialPorts: [] },
   capacity: { CPU: NODE_CPU, Memory: 2 ** 32, Disk: 0, GPU: 0 },
   executionsMax: 64,
   engines: ["sleep"],
@@ -156,12 +158,16 @@ export class SimulatedFleet {
         cpuInUse -= demandOf(task).CPU;
       }
     };
+    const infoNow = () => ({ ...INFO, labels: node.labels ?? {} });
+    const readVitals = async () => ({ load: 0, concerns: node.concerns });
     return startAgent({
       ...parts,
       name: node.id,
       keyId: `key-${node.id}`,
-      info: { ...INFO, labels: node.labels ?? {} },
-      readVitals: async () => ({ load: 0 }),
+      info: infoNow(),
+      readInfo: async () => infoNow(),
+      readVitals,
+      policies: policiesFor({}, parts.clock, readVitals),
       workDirectory: this.#workDirectory,
       engines: { sleep: { run } },
       sources: { local: { stage: async () => ({ hostPath: "/data", writable: false }) } },

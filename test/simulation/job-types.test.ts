@@ -178,3 +178,39 @@ describe("a service", () => {
     expect(Math.round((last.atMs - beforeLast.atMs) / SECOND)).toBe(121);
   });
 });
+
+test("a change in a node is advertised without a restart, and disturbs nothing that runs there", async () => {
+  const fleet = await SimulatedFleet.start(1, 1);
+  const running = await fleet.submit({ ms: 5 * MINUTE });
+  const daemon = await fleet.submit({ Type: "daemon", ms: FOR_EVER, Constraints: IN_OSLO });
+  await fleet.time.advance(SECOND);
+  fleet.nodes[0].labels = { site: "oslo" };
+  await fleet.time.advance(61 * SECOND);
+  expect([liveOn(fleet, running), liveOn(fleet, daemon), fleet.starts.length]).toEqual([
+    ["n0"],
+    ["n0"],
+    2,
+  ]);
+});
+
+test("an unhealthy node declines: an ops job skips it, and the others ask until it is well", async () => {
+  const fleet = await SimulatedFleet.start(1, 1);
+  fleet.nodes[0].concerns = ["is undervolted"];
+  const [batch, ops] = [
+    await fleet.submit({ CPU: 0.1 }),
+    await fleet.submit({ Type: "ops", CPU: 0.1 }),
+  ];
+  const daemon = await fleet.submit({ Type: "daemon", ms: FOR_EVER, CPU: 0.1 });
+  await fleet.time.advance(10 * MINUTE);
+  expect(fleet.job(batch).message).toBe("Waiting for a node: n0 is undervolted");
+  expect(rowsOf(fleet, ops)).toEqual(["n0 Skipped is undervolted"]);
+  await fleet.time.advance(600 * MINUTE);
+  expect(fleet.job(batch)).toMatchObject({
+    state: "Failed",
+    message: expect.stringContaining("n0 is undervolted"),
+  });
+
+  fleet.nodes[0].concerns = undefined;
+  await fleet.time.advance(6 * MINUTE);
+  expect(liveOn(fleet, daemon)).toEqual(["n0"]);
+});

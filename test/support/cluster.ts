@@ -32,6 +32,8 @@ export class Cluster {
       labels: {},
       allowedPaths: [],
       cpu: 2,
+      // Whether the machine under the tests is hot or on battery is not their business.
+      ignoreHealth: true,
       joinToken: () => this.server.enrolment.createToken(),
       signal: new AbortController().signal,
       runnerCommand: await runnerCommand(),

@@ -31,10 +31,15 @@ export function outputOf(command, ...args) {
   return status === 0 ? stdout.trim() : undefined;
 }
 
-/** This process's variables, without Dunlin's own settings, and with update checks off. */
+/** This process's variables, without Dunlin's own settings, and with update and health checks off. */
 export function quietEnv() {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("DUNLIN_"));
-  return { ...Object.fromEntries(inherited), DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
+  return {
+    ...Object.fromEntries(inherited),
+    DENO_NO_UPDATE_CHECK: "1",
+    DO_NOT_TRACK: "1",
+    DUNLIN_ON_POOR_HEALTH: "bid",
+  };
 }
 
 export const NODE = { name: "node", executable: process.execPath };

@@ -58,7 +58,7 @@ export function useSandbox(runtime = NODE) {
     sandbox.engine = new WasmEngine(platform, await runnerCommand(runtime));
     runner = new TaskRunner({
       ...platform,
-      node: { name: "pi", labels: { "site.name": "oslo" } },
+      node: { name: "pi", info: { labels: {} } },
       workDirectory: join(directory, "work"),
       engines: { wasm: sandbox.engine },
       sources: {

@@ -21,6 +21,7 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   version: word,
   labels: labelsSchema,
   hardware: z.object({ cpu: word, cores: amount, memoryBytes: count, diskBytes: count, os: word }),
+  devices: z.object({ board: word, gpus: words, cameras: words, serialPorts: words }),
   capacity: z.object({ CPU: amount, Memory: count, Disk: count, GPU: count }),
   executionsMax: count.max(1024),
   engines: words,
@@ -32,6 +33,8 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
 export const vitalsSchema: z.ZodType<Vitals> = z.object({
   load: amount,
   temperatureC: z.number().optional(),
+  batteryPercent: z.number().optional(),
+  concerns: words.optional(),
 });
 
 /** At worst every byte of output has a frame to itself. */

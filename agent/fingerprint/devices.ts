@@ -1,0 +1,82 @@
+import { basename } from "node:path";
+import type { Devices } from "../../core/model/node.ts";
+import type { SystemFiles } from "./system-files.ts";
+
+const PCI_VENDORS: Record<string, string> = {
+  "0x10de": "NVIDIA",
+  "0x1002": "AMD",
+  "0x8086": "Intel",
+};
+
+/** A Pi has a dozen video devices with no camera attached: its codecs and its image processor. */
+const NOT_A_CAMERA = /codec|isp|rpivid|hevc|[ed][ne]coder/i;
+
+const DEVICES_MAX = 32;
+
+/** What is plugged in. It starts no program, so it is cheap enough to ask every minute. */
+export async function readDevices(files: SystemFiles): Promise<Devices> {
+  const [board, gpus, cameras, serialPorts] = await Promise.all([
+    boardOf(files),
+    gpusOf(files),
+    camerasOf(files),
+    serialPortsOf(files),
+  ]);
+  const few = (items: string[]): string[] =>
+    items.slice(0, DEVICES_MAX).map((item) => item.slice(0, 256));
+  return {
+    board: board.slice(0, 256),
+    gpus: few(gpus),
+    cameras: few(cameras),
+    serialPorts: few(serialPorts),
+  };
+}
+
+async function boardOf(files: SystemFiles): Promise<string> {
+  return (
+    (await files.text("/proc/device-tree/model")) ??
+    (await files.text("/sys/class/dmi/id/product_name")) ??
+    ""
+  );
+}
+
+/** Each starts with its vendor's name. */
+async function gpusOf(files: SystemFiles): Promise<string[]> {
+  // A Jetson's GPU is on no PCI bus, and it has no nvidia-smi.
+  const chip = /nvidia,(tegra\d+)/.exec(
+    (await files.text("/proc/device-tree/compatible")) ?? "",
+  )?.[1];
+  if (chip) return [`NVIDIA ${chip}`];
+
+  const gpus: string[] = [];
+  for (const gpu of await files.list("/proc/driver/nvidia/gpus")) {
+    const model = /^Model:\s*(?:NVIDIA )?(.*)$/m.exec(
+      (await files.text(`${gpu}/information`)) ?? "",
+    )?.[1];
+    gpus.push(`NVIDIA ${model ?? ""}`.trim());
+  }
+  // A render node is what computing needs. NVIDIA's, without its own driver above, can't compute.
+  for (const node of await files.list("/sys/class/drm", /^renderD\d+$/)) {
+    const vendor = PCI_VENDORS[(await files.text(`${node}/device/vendor`)) ?? ""];
+    if (vendor && vendor !== "NVIDIA")
+      gpus.push(`${vendor} ${(await files.text(`${node}/device/device`)) ?? ""}`.trim());
+  }
+  return gpus;
+}
+
+async function camerasOf(files: SystemFiles): Promise<string[]> {
+  const cameras: string[] = [];
+  for (const device of await files.list("/sys/class/video4linux", /^video\d+$/)) {
+    // A USB camera has a second device, with index 1, for its metadata.
+    const isFirst = ((await files.number(`${device}/index`)) ?? 0) === 0;
+    if (isFirst && !NOT_A_CAMERA.test((await files.text(`${device}/name`)) ?? ""))
+      cameras.push(`/dev/${basename(device)}`);
+  }
+  return cameras;
+}
+
+/** `ttyS` is left out: PCs list dozens of them whether or not a port is there. */
+async function serialPortsOf(files: SystemFiles): Promise<string[]> {
+  return (await files.list("/sys/class/tty", /^tty(USB|ACM|AMA|THS)\d+$/)).map(
+    (port) => `/dev/${basename(port)}`,
+  );
+}
