@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { InvalidArgumentError, Option } from "commander";
 import { DunlinError, invalid } from "../core/model/errors.ts";
+import { bareHost } from "../core/model/hosts.ts";
 import { NODE_NAME, NODE_NAME_HINT } from "../core/model/node.ts";
 import { MiB, parseBytes, parseCpu } from "../core/model/resources.ts";
 import { LABEL_KEY, LABEL_KEY_HINT, parsePairs } from "../core/model/selectors.ts";
@@ -201,7 +202,7 @@ function checkLabel(pair: string): string {
 }
 
 function parseHost(host: string): string {
-  const bare = host.replace(/^\[(.*)\]$/, "$1");
+  const bare = bareHost(host);
   const isIPv6 = URL.canParse(`http://[${bare}]`);
   if ((isIPv6 || /^[\w.-]+$/.test(bare)) && bare !== "0.0.0.0" && bare !== "::") return bare;
   throw invalid(

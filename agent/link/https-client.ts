@@ -1,9 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import { Agent, type AgentOptions, request } from "node:https";
 import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
+import { bareHost } from "../../core/model/hosts.ts";
 import { KiB } from "../../core/model/resources.ts";
 import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
-import { hostOf } from "../../core/protocol/mqtt-transport.ts";
 
 const STALL_MS_MAX = 60_000;
 const REPLY_BYTES_MAX = 64 * KiB;
@@ -35,7 +35,11 @@ export class HttpsClient {
 
   /** @throws the orchestrator's {@link DunlinError} if it refuses. */
   async call({ method, path, headers, body, signal }: Call): Promise<IncomingMessage> {
-    const address = { host: hostOf(this.#url), port: this.#url.port, agent: this.#agent };
+    const address = {
+      host: bareHost(this.#url.hostname),
+      port: this.#url.port,
+      agent: this.#agent,
+    };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const outgoing = request(
         { ...this.#tls, ...address, method, path, headers, signal },

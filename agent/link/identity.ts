@@ -1,4 +1,4 @@
-import { createPublicKey, generateKeyPairSync, X509Certificate } from "node:crypto";
+import { createPublicKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
@@ -14,6 +14,7 @@ import {
   fingerprintOf,
   type JoinToken,
   keyIdOf,
+  newKeyPair,
   parseJoinToken,
 } from "../../core/protocol/enrolment.ts";
 import { CA_PATH, ENROL_PATH } from "../../core/protocol/transfers.ts";
@@ -75,8 +76,7 @@ export async function loadIdentity(options: IdentityOptions): Promise<Identity> 
 async function loadKey(path: string): Promise<string> {
   const stored = await unlessMissing(readFile(path, "utf8"));
   if (stored !== undefined) return stored;
-  const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-  const key = privateKey.export({ type: "pkcs8", format: "pem" }).toString();
+  const { key } = newKeyPair();
   await writeFileDurably(path, key);
   return key;
 }

@@ -1,4 +1,4 @@
-import { createHash, type KeyObject, X509Certificate } from "node:crypto";
+import { createHash, generateKeyPairSync, type KeyObject, X509Certificate } from "node:crypto";
 import { invalid } from "../model/errors.ts";
 import type { NodeInfo } from "../model/node.ts";
 
@@ -59,6 +59,12 @@ export function parseJoinToken(text: string): JoinToken {
 
 export function fingerprintOf(certificate: string): string {
   return createHash("sha256").update(new X509Certificate(certificate).raw).digest("base64url");
+}
+
+/** Every key in a fleet is P-256. The private half is PKCS #8, in PEM. */
+export function newKeyPair(): { publicKey: KeyObject; key: string } {
+  const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+  return { publicKey, key: privateKey.export({ type: "pkcs8", format: "pem" }).toString() };
 }
 
 export function keyIdOf(publicKey: KeyObject): string {

@@ -1,5 +1,6 @@
 import { connect } from "node:tls";
 import { MqttClient } from "mqtt";
+import { bareHost } from "../model/hosts.ts";
 import { type Credentials, SERVER_NAME } from "./enrolment.ts";
 import type { Dial } from "./transport.ts";
 
@@ -7,17 +8,13 @@ const KEEPALIVE_SECONDS = 90;
 const CONNECT_MS_MAX = 30_000;
 const CLOSE_MS_MAX = 1000;
 
-export function hostOf(url: URL): string {
-  return url.hostname.replace(/^\[|\]$/g, "");
-}
-
 /** Dials a broker with MQTT 3.1.1 over mutual TLS. */
 export function mqttDialer(brokerUrl: string, clientId: string, credentials: Credentials): Dial {
   const url = new URL(brokerUrl);
   return ({ subscription, will, onOpen, onMessage, onClose }) => {
     const socket = connect({
       ...credentials,
-      host: hostOf(url),
+      host: bareHost(url.hostname),
       port: Number(url.port),
       servername: SERVER_NAME,
     });

@@ -1,21 +1,18 @@
 import { isIP } from "node:net";
 import type { MiddlewareHandler } from "hono";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { bareHost } from "../../core/model/hosts.ts";
 import { quote } from "../../core/model/wording.ts";
 import type { Env } from "./context.ts";
 
-function bare(host: string): string {
-  return host.toLowerCase().replace(/^\[(.*)\]$/, "$1");
-}
-
 function isLoopback(host: string): boolean {
-  const name = bare(host);
+  const name = bareHost(host.toLowerCase());
   return name === "localhost" || name === "::1" || (isIP(name) === 4 && name.startsWith("127."));
 }
 
 /** The address to bind. @throws if it is not on loopback. */
 export function requireLoopback(host: string): string {
-  if (isLoopback(host)) return bare(host);
+  if (isLoopback(host)) return bareHost(host.toLowerCase());
   throw invalid(
     `The API has no tokens, so it listens only on loopback, not on ${host}`,
     "Reach it from elsewhere through a tunnel: ssh -L 1234:127.0.0.1:1234 HOST",

@@ -1,7 +1,7 @@
 import "reflect-metadata";
-import { createPrivateKey, generateKeyPairSync, type KeyObject, randomBytes } from "node:crypto";
+import { createPrivateKey, type KeyObject, randomBytes } from "node:crypto";
 import * as x509 from "@peculiar/x509";
-import { keyIdOf, SERVER_NAME } from "../../core/protocol/enrolment.ts";
+import { keyIdOf, newKeyPair, SERVER_NAME } from "../../core/protocol/enrolment.ts";
 
 /** A certificate and its private key, in PEM. */
 export interface Identity {
@@ -44,11 +44,6 @@ function leafExtensions(usage: x509.ExtendedKeyUsage): x509.Extension[] {
     new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
     new x509.ExtendedKeyUsageExtension([usage]),
   ];
-}
-
-function newKeyPair(): { publicKey: KeyObject; key: string } {
-  const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-  return { publicKey, key: privateKey.export({ type: "pkcs8", format: "pem" }).toString() };
 }
 
 async function sign(
