@@ -1,17 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../core/model/errors.ts";
 import type { NodeInfo, Vitals } from "../core/model/node.ts";
 import { Alarm } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { deferred } from "../core/platform/promises.ts";
 import type { Store } from "../core/platform/store.ts";
-import { HEARTBEAT_INTERVAL_MS, taskOf } from "../core/protocol/messages.ts";
+import { HEARTBEAT_INTERVAL_MS } from "../core/protocol/messages.ts";
 import type { Dial } from "../core/protocol/transport.ts";
+import { Bidder } from "./bidding/bidder.ts";
 import { Ledger } from "./bidding/ledger.ts";
-import { BID_STRATEGIES, type BidStrategy, firstRefusal } from "./bidding/strategies.ts";
+import type { Callbacks } from "./bidding/probes/callback-server.ts";
+import type { BidStrategy } from "./bidding/strategies.ts";
 import { Supervisor } from "./executions/supervisor.ts";
 import { Journal } from "./journal.ts";
 import { Link } from "./link/link.ts";
 import { Outbox } from "./link/outbox.ts";
+import type { KeptResults } from "./publishers/kept-results.ts";
+import { Courier } from "./runs/courier.ts";
 import { TaskRunner, type TaskRunnerOptions } from "./runs/task-runner.ts";
 
 export interface AgentOptions extends Omit<TaskRunnerOptions, "node"> {
@@ -24,6 +29,8 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node"> {
   readInfo(): Promise<NodeInfo>;
   readVitals(): Promise<Vitals>;
   policies: readonly BidStrategy[];
+  callbacks?: Callbacks;
+  kept: KeptResults;
 }
 
 export interface Agent {
@@ -35,28 +42,26 @@ export interface Agent {
 
 /** The agent's logic. Its clock, transport, store and engines are passed in. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { keyId, store, dial, sources, clock, random, logger } = options;
+  const { keyId, store, dial, kept, callbacks, clock, random, logger } = options;
   const platform: Platform = { clock, random, logger };
   const node = { name: options.name, info: options.info };
   const journal = await Journal.open(store, platform);
   const outbox = await Outbox.open(journal, clock);
+  const bidder = new Bidder({ ...options, node });
   const supervisor = new Supervisor({
     ...platform,
     journal,
     outbox,
     ledger: new Ledger(node),
     runner: new TaskRunner({ ...options, node }),
-    consider: (assignment, isNew) =>
-      firstRefusal([...BID_STRATEGIES, ...(isNew ? options.policies : [])], {
-        spec: assignment.spec,
-        task: taskOf(assignment),
-        info: node.info,
-        sources,
-      }),
+    courier: new Courier({ ...options, node }),
+    bidder,
+    callbacks,
   });
   await supervisor.resume();
 
   const connected = deferred();
+  const closing = new AbortController();
   const nextHeartbeat = new Alarm(clock);
   let revision = 0;
 
@@ -82,9 +87,16 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     hello: () => ({ type: "hello", info: node.info, holding: supervisor.holding }),
     onDesired(desired) {
       outbox.acknowledge(desired.acked);
+      kept.send(desired.recalled, options.blobs);
       if (supervisor.follow(desired)) revision = desired.revision;
       // The heartbeat shows an older revision, and what is held, so the rest is sent again.
       else void heartbeat();
+    },
+    onInquiry({ inquiryId, assignment }) {
+      bidder.opinionOn(assignment, closing.signal).then(
+        (answer) => link.send({ type: "opinion", inquiryId, answer }),
+        (error: unknown) => logger.warn({ error: messageOf(error) }, "Could not answer a dry run"),
+      );
     },
     onSession(isOpen) {
       outbox.sendWith(isOpen ? (message) => link.send(message) : undefined);
@@ -103,9 +115,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     connected: connected.promise,
     isLinked: () => nextHeartbeat.isSet,
     async close() {
+      closing.abort();
       await link.close();
       journal.giveUp();
       await supervisor.close();
+      await kept.close();
       await journal.close();
     },
   };

@@ -1,16 +1,29 @@
 import { join } from "node:path";
+import type { NodeInfo } from "../core/model/node.ts";
 import type { Cleanup } from "../core/platform/cleanup.ts";
-import type { Platform } from "../core/platform/platform.ts";
+import { Http, USUAL_STALL_MS } from "../core/remote/http.ts";
+import { IpfsAccess, type IpfsSettings } from "../core/remote/ipfs/access.ts";
+import type { S3Account } from "../core/remote/s3/account.ts";
+import { FileCache } from "./cache/file-cache.ts";
+import { AddressPolicy } from "./egress/address-policy.ts";
 import type { Engines } from "./engines/engine.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
+import { persevering, type Uplink } from "./link/persistence.ts";
+import { ipfsPublisher } from "./publishers/ipfs.ts";
+import type { KeptResults } from "./publishers/kept-results.ts";
 import { localPublisher } from "./publishers/local.ts";
 import { noopPublisher } from "./publishers/noop.ts";
 import type { Publishers } from "./publishers/publisher.ts";
-import { BlobCache } from "./sources/blob-cache.ts";
+import { s3Publisher } from "./publishers/s3.ts";
+import { s3ManagedPublisher } from "./publishers/s3-managed.ts";
+import { Fetcher } from "./sources/fetcher.ts";
 import { inlineSource } from "./sources/inline.ts";
 import { localSource } from "./sources/local.ts";
 import type { PathPolicy } from "./sources/path-policy.ts";
-import type { Sources } from "./sources/source.ts";
+import type { Source, Sources } from "./sources/source.ts";
+import { preSignedSource, urlSource } from "./sources/url.ts";
+
+const USUAL_UPLOAD_PATIENCE_MS = 600_000;
 
 export interface Capabilities {
   engines: Engines;
@@ -18,9 +31,20 @@ export interface Capabilities {
   publishers: Publishers;
 }
 
-export interface CapabilityOptions extends Platform {
+export interface TransferSettings extends IpfsSettings {
+  /** CIDR ranges that jobs may make the node reach, beside public addresses. */
+  allowedAddresses?: string[];
+  s3?: S3Account;
+  stallMs?: number;
+  /** How long an upload may get nowhere. */
+  uploadPatienceMs?: number;
+}
+
+export interface CapabilityOptions extends Uplink, TransferSettings {
   directory: string;
   policy: PathPolicy;
+  cacheBytes: number;
+  kept: KeptResults;
   cleanup: Cleanup;
   runnerCommand?: [string, ...string[]];
 }
@@ -30,12 +54,69 @@ export interface CapabilityOptions extends Platform {
  * `core/model/schema/spec-schema.ts` if its parameters are to be checked at submission.
  */
 export async function openCapabilities(options: CapabilityOptions): Promise<Capabilities> {
-  const { directory, policy, cleanup, runnerCommand } = options;
-  const cache = await BlobCache.open(join(directory, "cache"));
+  const { directory, policy, cleanup, clock, s3: account = {}, stallMs = USUAL_STALL_MS } = options;
+  const cache = cleanup.add(
+    await FileCache.open(join(directory, "cache"), options.cacheBytes, options),
+  );
+  const addresses = new AddressPolicy(options.allowedAddresses ?? []);
+  // The owner chose the one's addresses, and a job the other's.
+  const own = new Http({ stallMs });
+  const vetted = new Http({ stallMs, vet: (host, all) => addresses.vet(host, all) });
+  const ipfs = new IpfsAccess(own, vetted, options);
+
+  // A download gives up soon, since another node may do better. A result is only here.
+  const fetcher = new Fetcher(cache, persevering(options, 2 * stallMs));
+  const persevere = persevering(options, options.uploadPatienceMs ?? USUAL_UPLOAD_PATIENCE_MS);
   const local = localSource(policy);
+  const urlDownload = urlSource(fetcher, vetted, clock);
   return {
-    engines: { wasm: cleanup.add(new WasmEngine(options, runnerCommand)) },
-    sources: { inline: inlineSource(cache), localDirectory: local, local },
-    publishers: { local: localPublisher, noop: noopPublisher },
+    engines: { wasm: cleanup.add(new WasmEngine(options, options.runnerCommand)) },
+    sources: {
+      inline: inlineSource(cache),
+      localDirectory: local,
+      local,
+      urlDownload,
+      s3: onFirstUse(async () =>
+        (await import("./sources/s3.ts")).s3Source(fetcher, { account, own, vetted }),
+      ),
+      s3PreSigned: preSignedSource(urlDownload),
+      ipfs: {
+        ...onFirstUse(async () => (await import("./sources/ipfs.ts")).ipfsSource(fetcher, ipfs)),
+        isUsable: () => ipfs.isUsable(),
+      },
+    },
+    publishers: {
+      local: localPublisher(options.kept),
+      noop: noopPublisher,
+      s3: s3Publisher(account, own, persevere),
+      s3managed: s3ManagedPublisher(own, persevere),
+      ...(ipfs.kubo && { ipfs: ipfsPublisher(ipfs.kubo, persevere) }),
+    },
+  };
+}
+
+/** The types that work just now. */
+export async function usableOf({
+  engines,
+  sources,
+  publishers,
+}: Capabilities): Promise<Pick<NodeInfo, "engines" | "sources" | "publishers">> {
+  const usable = async (table: Sources | Publishers): Promise<string[]> => {
+    const answers = await Promise.all(
+      Object.values(table).map((each) => each.isUsable?.() ?? true),
+    );
+    return Object.keys(table).filter((_, index) => answers[index]);
+  };
+  const [workingSources, workingPublishers] = await Promise.all([
+    usable(sources),
+    usable(publishers),
+  ]);
+  return { engines: Object.keys(engines), sources: workingSources, publishers: workingPublishers };
+}
+
+function onFirstUse<Params>(load: () => Promise<Source<Params>>): Source<Params> {
+  return {
+    survey: async (params, context) => (await load()).survey(params, context),
+    stage: async (params, context) => (await load()).stage(params, context),
   };
 }

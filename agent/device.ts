@@ -1,7 +1,8 @@
-import { realpath } from "node:fs/promises";
+import { realpath, statfs } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import type { Vitals } from "../core/model/node.ts";
+import { GiB } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { makePrivateDirectory } from "../core/platform/files.ts";
@@ -11,20 +12,28 @@ import type { Endpoints } from "../core/protocol/enrolment.ts";
 import { mqttDialer } from "../core/protocol/mqtt-transport.ts";
 import { type Agent, startAgent } from "./agent.ts";
 import { type PolicySettings, policiesFor } from "./bidding/policies.ts";
-import { openCapabilities } from "./capabilities.ts";
-import { type CapacityCaps, fingerprint } from "./fingerprint/node-info.ts";
+import { CallbackServer } from "./bidding/probes/callback-server.ts";
+import { hasProbes, type ProbeSettings, probePolicy } from "./bidding/probes/probe-policy.ts";
+import { openCapabilities, type TransferSettings, usableOf } from "./capabilities.ts";
+import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-info.ts";
 import { SystemFiles } from "./fingerprint/system-files.ts";
 import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
 import { HttpsClient } from "./link/https-client.ts";
 import { type IdentityOptions, loadIdentity } from "./link/identity.ts";
+import type { Uplink } from "./link/persistence.ts";
+import { KeptResults } from "./publishers/kept-results.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
+
+const USUAL_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
 
 export interface DeviceOptions
   extends Platform,
     CapacityCaps,
     HealthLimits,
     PolicySettings,
+    ProbeSettings,
+    TransferSettings,
     Pick<IdentityOptions, "joinToken" | "caFingerprint" | "signal"> {
   directory: string;
   /** No job may mount this, since it holds keys. It is the directory, or one above it. */
@@ -33,6 +42,10 @@ export interface DeviceOptions
   labels: Labels;
   /** Each is `PATH` or `PATH:rw`. */
   allowedPaths: string[];
+  allowsNetwork?: boolean;
+  cacheBytes?: number;
+  /** For results that wait on the node. */
+  keepBytes?: number;
   /** Overrides where enrolment said that the orchestrator is. */
   endpoints?: Endpoints;
   runnerCommand?: [string, ...string[]];
@@ -52,18 +65,30 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
     const store = cleanup.add(await openLevelStore(join(directory, "store")));
     const policy = await PathPolicy.create(options.allowedPaths, options.secretsDirectory);
     for (const path of policy.missing) logger.warn({ path }, "An allowed path does not exist yet");
-    const capabilities = await openCapabilities({ ...options, directory, policy, cleanup });
-    const { engines, sources, publishers } = capabilities;
+    let agent: Agent | undefined;
+    const uplink: Uplink = { ...platform, isLinked: () => agent?.isLinked() ?? false };
+    const usualBytes = await usualStorageBytes(directory);
+    const { cacheBytes = usualBytes, keepBytes = usualBytes } = options;
+    const kept = await KeptResults.open(join(directory, "kept"), keepBytes, logger);
+    const capabilities = await openCapabilities({
+      ...options,
+      ...uplink,
+      directory,
+      policy,
+      cacheBytes,
+      kept,
+      cleanup,
+    });
 
     const files = new SystemFiles();
-    const offer = {
+    const readOffer = async (): Promise<Offer> => ({
+      ...(await usableOf(capabilities)),
       labels: options.labels,
-      engines: Object.keys(engines),
-      sources: Object.keys(sources),
-      publishers: Object.keys(publishers),
       allowedPaths: policy.describe(),
-    };
-    const readInfo = await fingerprint(files, directory, offer, options);
+      allowsNetwork: options.allowsNetwork ?? false,
+      holdsBids: hasProbes(options) || (options.holdBids ?? "none") !== "none",
+    });
+    const readInfo = await fingerprint(files, directory, readOffer, options);
     const readOwnVitals = (): Promise<Vitals> => readVitals(files, directory, options);
     const info = await readInfo();
     const nameFor = (keyId: string): string => options.name ?? defaultName(keyId);
@@ -79,7 +104,10 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
 
     const { httpsUrl, brokerUrl } = options.endpoints ?? enrolled;
     const https = cleanup.add(new HttpsClient(httpsUrl, credentials));
-    let agent: Agent | undefined;
+    const callbacks = hasProbes(options)
+      ? cleanup.add(await CallbackServer.start(store, logger))
+      : undefined;
+    const probes = hasProbes(options) ? [probePolicy(options, name, clock)] : [];
     agent = await startAgent({
       ...platform,
       ...capabilities,
@@ -90,12 +118,20 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
       dial: mqttDialer(brokerUrl, keyId, credentials),
       readInfo,
       readVitals: readOwnVitals,
-      policies: policiesFor(options, clock, readOwnVitals),
+      policies: [...policiesFor(options, clock, readOwnVitals), ...probes],
+      callbacks,
+      kept,
       workDirectory: join(directory, "work"),
-      blobs: new HttpsBlobClient(https, platform, () => agent?.isLinked() ?? false),
+      blobs: new HttpsBlobClient(https, uplink),
     });
+    callbacks?.beginAnswering();
     return { name, connected: cleanup.add(agent).connected };
   });
+}
+
+async function usualStorageBytes(directory: string): Promise<number> {
+  const { blocks, bsize } = await statfs(directory);
+  return Math.min(USUAL_STORAGE.bytesMax, blocks * bsize * USUAL_STORAGE.shareOfDisk);
 }
 
 /** Every Pi is `raspberrypi`, so the host's name alone won't do. */

@@ -12,6 +12,7 @@ const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 /** Every key in the agent's store. Leave out the last part to get a prefix. */
 export const keys = {
   incarnation: "incarnation",
+  callbackPort: "callback-port",
   lastReport: "last-report",
   report: (number?: number): string => `report/${number === undefined ? "" : sortable(number)}`,
   execution: (executionId = ""): string => `execution/${executionId}`,

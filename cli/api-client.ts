@@ -2,12 +2,15 @@ import { type IncomingMessage, request } from "node:http";
 import { text } from "node:stream/consumers";
 import { codeOf, DunlinError, invalid, messageOf } from "../core/model/errors.ts";
 import { type Frame, FrameDecoder } from "../core/model/frames.ts";
+import type { DecisionReply } from "../orchestrator/api/bid-routes.ts";
+import type { Uploads } from "../orchestrator/api/inline-content.ts";
 import type { OutcomeListing } from "../orchestrator/api/job-node-routes.ts";
 import type { JobReply, Listing, ResultView, SubmitReply } from "../orchestrator/api/job-routes.ts";
 import type { NodeOutcome, OutcomeGroup } from "../orchestrator/api/node-outcomes.ts";
 import type { NodeListing } from "../orchestrator/api/node-routes.ts";
 import type { NodeStateView } from "../orchestrator/api/node-view.ts";
-import type { JobView } from "../orchestrator/api/views.ts";
+import type { PlanReply } from "../orchestrator/api/plan-route.ts";
+import type { ExecutionView, JobView } from "../orchestrator/api/views.ts";
 import type { ErrorBody } from "../orchestrator/http/errors.ts";
 import type { ClientFlags } from "./options.ts";
 import { checkUploadSize } from "./user-files.ts";
@@ -38,18 +41,12 @@ export class ApiClient {
   }
 
   /** Sends a job's text with the files that it names. */
-  async submit(
-    job: Uint8Array | string,
-    uploads: ReadonlyMap<string, Uint8Array> = new Map(),
-  ): Promise<SubmitReply> {
-    const form = new FormData();
-    form.append("job", new Blob([job as BlobPart]), "job");
-    for (const [name, bytes] of uploads) form.append(name, new Blob([bytes as BlobPart]), "upload");
-    const encoded = new Response(form);
-    const headers = { "Content-Type": encoded.headers.get("Content-Type") ?? "" };
-    const body = new Uint8Array(await encoded.arrayBuffer());
-    checkUploadSize("What the job names", body.length);
-    return readJson(await this.#send("POST", this.#url("jobs"), { headers, body }));
+  submit(job: Uint8Array | string, uploads?: Uploads): Promise<SubmitReply> {
+    return this.#sendJob("jobs", job, uploads);
+  }
+
+  plan(job: Uint8Array | string, uploads?: Uploads): Promise<PlanReply> {
+    return this.#sendJob("jobs/plan", job, uploads);
   }
 
   job(id: string, query: Query = {}): Promise<JobReply> {
@@ -66,10 +63,15 @@ export class ApiClient {
   }
 
   rerun(id: string, OnlyFailed: boolean): Promise<SubmitReply> {
-    const body = Buffer.from(JSON.stringify({ OnlyFailed }));
-    return this.#send("PUT", this.#url(`${jobPath(id)}/rerun`), { body }).then(
-      readJson<SubmitReply>,
-    );
+    return this.#put(`${jobPath(id)}/rerun`, { OnlyFailed });
+  }
+
+  heldBids(): Promise<ExecutionView[]> {
+    return this.#pages("bids", {}, 0, (page: Listing<ExecutionView>) => page.Items);
+  }
+
+  decideBids(id: string, decision: Record<string, string | undefined>): Promise<DecisionReply> {
+    return this.#put(`${jobPath(id)}/bids`, decision);
   }
 
   async outcomeSummary(id: string, query: Query = {}): Promise<OutcomeGroup[]> {
@@ -103,8 +105,10 @@ export class ApiClient {
     }
   }
 
-  download(url: string): Promise<AsyncIterable<Uint8Array>> {
-    return this.#send("GET", new URL(url));
+  /** Only ever from the orchestrator, whatever address a result claims. */
+  download(url: string): Promise<IncomingMessage> {
+    const { pathname, search } = new URL(url);
+    return this.#send("GET", new URL(this.#base.origin + pathname + search));
   }
 
   nodes(query: Query = {}, limit = 0): Promise<NodeStateView[]> {
@@ -118,6 +122,26 @@ export class ApiClient {
 
   async joinToken(): Promise<string> {
     return (await this.#json<{ Token: string }>("POST", "join-tokens")).Token;
+  }
+
+  async #sendJob<T>(
+    path: string,
+    job: Uint8Array | string,
+    uploads: Uploads = new Map(),
+  ): Promise<T> {
+    const form = new FormData();
+    form.append("job", new Blob([job as BlobPart]), "job");
+    for (const [name, bytes] of uploads) form.append(name, new Blob([bytes as BlobPart]), "upload");
+    const encoded = new Response(form);
+    const headers = { "Content-Type": encoded.headers.get("Content-Type") ?? "" };
+    const body = new Uint8Array(await encoded.arrayBuffer());
+    checkUploadSize("What the job names", body.length);
+    return readJson(await this.#send("POST", this.#url(path), { headers, body }));
+  }
+
+  async #put<T>(path: string, content: object): Promise<T> {
+    const body = Buffer.from(JSON.stringify(content));
+    return readJson(await this.#send("PUT", this.#url(path), { body }));
   }
 
   async #pages<Page extends { NextToken: string }, Item>(

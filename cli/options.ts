@@ -1,17 +1,56 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { InvalidArgumentError, Option } from "commander";
-import { DunlinError, invalid } from "../core/model/errors.ts";
-import { bareHost } from "../core/model/hosts.ts";
-import { NODE_NAME, NODE_NAME_HINT } from "../core/model/node.ts";
-import { MiB, parseBytes, parseCpu } from "../core/model/resources.ts";
-import { LABEL_KEY, LABEL_KEY_HINT, parsePairs } from "../core/model/selectors.ts";
+import { Option } from "commander";
+import { parseCpu } from "../core/model/resources.ts";
+import {
+  parseEndpoint,
+  parseS3Address,
+  parseWebUrl,
+  type S3Location,
+} from "../core/model/storage.ts";
 import { LOG_LEVELS, type LogLevel } from "../core/platform/logger.ts";
+import {
+  checkAddressRange,
+  checked,
+  checkLabel,
+  durationUpTo,
+  expandHome,
+  parseCapacity,
+  parseHost,
+  parseName,
+  parseSwitch,
+  wholeNumberUpTo,
+} from "./flag-values.ts";
 import { Setting } from "./settings.ts";
 
 /** The flags that several commands share, and what each group parses to. */
 
-export interface DaemonFlags {
+export interface S3Flags {
+  s3Endpoint?: string;
+}
+
+export function s3Option(): Option {
+  const help = "the S3 service that the AWS_* credentials are for (default: Amazon's)";
+  return new Setting("--s3-endpoint <url>", help).argParser(checked(parseEndpoint));
+}
+
+export interface IpfsFlags {
+  ipfsApi?: string;
+  ipfsGateway?: string;
+}
+
+export function ipfsOptions(): Option[] {
+  return [
+    new Setting("--ipfs-api <url>", "Kubo's RPC API, such as http://127.0.0.1:5001").argParser(
+      checked(parseEndpoint),
+    ),
+    new Setting("--ipfs-gateway <url>", "an IPFS gateway to read from").argParser(
+      checked(parseEndpoint),
+    ),
+  ];
+}
+
+export interface DaemonFlags extends S3Flags {
   dataDir: string;
   logLevel: LogLevel;
 }
@@ -24,6 +63,7 @@ export function daemonOptions(): Option[] {
     new Setting("--log-level <level>", "the least that is logged")
       .choices(LOG_LEVELS)
       .default("info"),
+    s3Option(),
     configOption(),
   ];
 }
@@ -34,6 +74,7 @@ export interface OrchestratorFlags extends DaemonFlags {
   apiPort: number;
   mqttPort: number;
   httpsPort: number;
+  resultsBucket?: S3Location;
 }
 
 export function orchestratorOptions(advertiseHelp: string): Option[] {
@@ -43,13 +84,19 @@ export function orchestratorOptions(advertiseHelp: string): Option[] {
     portOption("--api-port", "the API's port", 1234),
     portOption("--mqtt-port", "the broker's port", 8883),
     portOption("--https-port", "the port for agents' enrolment and transfers", 8443),
+    new Setting(
+      "--results-bucket <s3://bucket/prefix>",
+      "where the publisher s3managed puts results",
+    ).argParser(checked(parseS3Address)),
   ];
 }
 
-export interface AgentFlags extends DaemonFlags {
+export interface AgentFlags extends DaemonFlags, IpfsFlags {
   name?: string;
   label: string[];
   allowPath: string[];
+  allowAddress: string[];
+  allowNetwork?: boolean;
   cpu?: number;
   memory?: number;
   disk?: number;
@@ -57,6 +104,15 @@ export interface AgentFlags extends DaemonFlags {
   maxTemperature?: number;
   onPoorHealth: "decline" | "bid";
   stateless: "accept" | "reject";
+  locality: "anywhere" | "local";
+  holdBids: "none" | "networked" | "all";
+  probeExec?: string;
+  probeHttp?: string;
+  probeTimeout?: number;
+  cacheSize?: number;
+  keepSize?: number;
+  stallTimeout?: number;
+  uploadPatience?: number;
 }
 
 export function agentOptions(): Option[] {
@@ -69,6 +125,13 @@ export function agentOptions(): Option[] {
     repeatable(
       new Setting("--allow-path <path[:rw]>", "let jobs mount this path, or any below it"),
       expandHome,
+    ),
+    repeatable(
+      new Setting("--allow-address <cidr>", "let jobs reach these addresses, beside public ones"),
+      checkAddressRange,
+    ),
+    new Setting("--allow-network", "take jobs that ask for networking").argParser(
+      checked(parseSwitch),
     ),
     new Setting("--cpu <cores>", "what jobs may use (default: 80% of the cores)").argParser(
       checked(parseCpu),
@@ -92,6 +155,37 @@ export function agentOptions(): Option[] {
     new Setting("--stateless <action>", "what to do with jobs that have no inputs")
       .choices(["accept", "reject"])
       .default("accept"),
+    new Setting("--locality <where>", "where the inputs of the jobs that it takes may be")
+      .choices(["anywhere", "local"])
+      .default("anywhere"),
+    new Setting("--hold-bids <which>", "the jobs that wait for `dunlin job approve`")
+      .choices(["none", "networked", "all"])
+      .default("none"),
+    new Setting("--probe-exec <command>", "ask this command whether to bid"),
+    new Setting("--probe-http <url>", "ask this URL whether to bid").argParser(
+      checked((url) => parseWebUrl(url).href),
+    ),
+    new Setting(
+      "--probe-timeout <duration>",
+      "how long the probes may take (default: 10s)",
+    ).argParser(durationUpTo("20s")),
+    new Setting(
+      "--cache-size <size>",
+      "for fetched inputs (default: 10% of the disk, up to 10GiB)",
+    ).argParser(checked(parseCapacity)),
+    new Setting(
+      "--keep-size <size>",
+      "for results that stay on the node (default: the same)",
+    ).argParser(checked(parseCapacity)),
+    new Setting(
+      "--stall-timeout <duration>",
+      "how long a transfer may stand still (default: 30s)",
+    ).argParser(durationUpTo("1h")),
+    new Setting(
+      "--upload-patience <duration>",
+      "how long an upload may keep failing (default: 10m)",
+    ).argParser(durationUpTo("365d")),
+    ...ipfsOptions(),
   ];
 }
 
@@ -157,56 +251,4 @@ function portOption(flag: string, description: string, usual: number): Option {
   return new Setting(`${flag} <port>`, description)
     .argParser(wholeNumberUpTo(65_535))
     .default(usual);
-}
-
-function wholeNumberUpTo(max: number): (value: string) => number {
-  return (value) => {
-    if (/^\d+$/.test(value) && Number(value) <= max) return Number(value);
-    throw new InvalidArgumentError(`Give a whole number from 0 to ${max}.`);
-  };
-}
-
-/** Has Commander report our own errors, together with the flag's name. */
-function checked<T>(parse: (value: string) => T): (value: string) => T {
-  return (value) => {
-    try {
-      return parse(value);
-    } catch (error) {
-      throw error instanceof DunlinError ? new InvalidArgumentError(error.hint) : error;
-    }
-  };
-}
-
-function parseName(name: string): string {
-  if (NODE_NAME.test(name)) return name;
-  throw invalid("not a node's name", NODE_NAME_HINT);
-}
-
-/** A shell does this for flags, but nothing does for variables and files. */
-function expandHome(path: string): string {
-  return path.replace(/^~(?=$|[/:])/, homedir);
-}
-
-function parseCapacity(size: string): number {
-  if (parseBytes(size) >= MiB) return parseBytes(size);
-  throw invalid(
-    "too little",
-    "That is less than 1 MiB. Write the size with its unit, like 512MiB.",
-  );
-}
-
-function checkLabel(pair: string): string {
-  const [key = ""] = Object.keys(parsePairs([pair]));
-  if (LABEL_KEY.test(key)) return pair;
-  throw invalid("not a label's key", LABEL_KEY_HINT);
-}
-
-function parseHost(host: string): string {
-  const bare = bareHost(host);
-  const isIPv6 = URL.canParse(`http://[${bare}]`);
-  if ((isIPv6 || /^[\w.-]+$/.test(bare)) && bare !== "0.0.0.0" && bare !== "::") return bare;
-  throw invalid(
-    "not a host",
-    "Give the name or address that devices can reach, with no scheme and no port.",
-  );
 }

@@ -4,15 +4,18 @@ import {
   agentOptions,
   clientOptions,
   daemonOptions,
+  ipfsOptions,
   jobOptions,
   listOptions,
   orchestratorOptions,
   outputOption,
   repeatable,
+  s3Option,
 } from "./options.ts";
 import { applySettings, Setting } from "./settings.ts";
 
 // Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory.
+const bidCommands = () => import("./commands/bids.ts");
 const jobCommands = () => import("./commands/job.ts");
 const nodeCommands = () => import("./commands/node.ts");
 const runCommands = () => import("./commands/run.ts");
@@ -26,7 +29,9 @@ export function createProgram(): Command {
     .hook("preAction", (root, command) => applySettings(root, command));
   addServers(program);
   addRun(program);
-  addJob(program.command("job").description("Submit and inspect jobs"));
+  const job = program.command("job").description("Submit and inspect jobs");
+  addJob(job);
+  addBids(job);
   addNode(program.command("node").description("Inspect the fleet"));
   return program;
 }
@@ -77,8 +82,17 @@ function addRun(program: Command): void {
           "send a file or directory along (default target: /inputs/NAME)",
         ),
       ),
-      repeatable(new Option("-i, --input <path:target[:rw]>", "mount a path that is on the node")),
+      repeatable(
+        new Option(
+          "-i, --input <source:target[:rw]>",
+          "mount a path that is on the node, or an https://, s3:// or ipfs:// address",
+        ),
+      ),
       repeatable(new Option("-r, --result <path>", "keep what the task writes to this directory")),
+      new Option(
+        "-p, --publisher <where>",
+        "s3://BUCKET/KEY, s3managed, ipfs, keep or noop (default: local)",
+      ),
       repeatable(new Option("-e, --env <key=value>", "set a variable")),
       repeatable(new Option("-s, --selector <selector>", "run only on nodes whose labels match")),
       repeatable(new Option("--label <key=value>", "label the job")),
@@ -91,6 +105,7 @@ function addRun(program: Command): void {
       new Option("--disk <size>", "the limit on what it writes (default: 1GiB)"),
       new Option("--timeout <duration>", "the limit on its run time (default: 1h)"),
       new Option("--queue-timeout <duration>", "wait this long for a node that can run it"),
+      new Option("--dry-run", "only show who would run it"),
       new Option("-d, --detach", "print the job's ID, and don't wait"),
       ...jobOptions(),
     ],
@@ -107,6 +122,11 @@ function addJob(job: Command): void {
     new Option("-d, --detach", "print the job's ID, and don't wait"),
     ...clientOptions(),
   ]).action(async (file, flags) => (await runCommands()).runJobFile(file, flags));
+
+  command(job, "plan <file>", "Show who would run a job, and why each other node would not", [
+    outputOption(),
+    ...clientOptions(),
+  ]).action(async (file, flags) => (await import("./commands/job-plan.ts")).planJob(file, flags));
 
   command(job, "list", "List jobs, the newest first", [...listOptions(20), ...jobOptions()]).action(
     async (flags) => (await jobCommands()).listJobs(flags),
@@ -136,6 +156,8 @@ function addJob(job: Command): void {
 
   command(job, "get <job>", "Download a job's results", [
     new Option("--output-dir <directory>", "an empty or new directory (default: job-ID)"),
+    s3Option(),
+    ...ipfsOptions(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await import("./commands/job-get.ts")).getResults(id, flags));
 
@@ -143,6 +165,25 @@ function addJob(job: Command): void {
     new Option("--reason <text>", "shown in the job's history"),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).stopJob(id, flags));
+}
+
+function addBids(job: Command): void {
+  command(job, "held", "List the bids that wait for approval", [
+    outputOption(),
+    ...jobOptions(),
+  ]).action(async (flags) => (await bidCommands()).listHeldBids(flags));
+
+  for (const [action, verb] of [
+    ["approve", "Approve"],
+    ["reject", "Reject"],
+  ] as const) {
+    command(job, `${action} <job>`, `${verb} a job's held bids`, [
+      new Option("--node <name>", "only this node's"),
+      new Option("--execution <id>", "only this one"),
+      new Option("--reason <text>", "shown in the job's history"),
+      ...jobOptions(),
+    ]).action(async (id, flags) => (await bidCommands()).decideBids(action, id, flags));
+  }
 }
 
 function addNode(node: Command): void {

@@ -1,4 +1,5 @@
 import { DunlinError } from "../core/model/errors.ts";
+import { awaitsApproval, type Decision, type Execution } from "../core/model/execution.ts";
 import { hasEnded, isEndless, type Job, type JobSpec, shortId } from "../core/model/job.ts";
 import { formatPath } from "../core/model/schema/fields.ts";
 import type { Submission } from "../core/model/schema/job-schema.ts";
@@ -77,6 +78,33 @@ export class Jobs {
         `${shortId(jobId)} has already ended as ${state}`,
         "Only a job that waits or runs can be stopped.",
       );
+    });
+  }
+
+  /** Approves or rejects those of a job's held bids that are meant, and answers with them. */
+  decideBids(
+    jobId: string,
+    isMeant: (bid: Execution) => boolean,
+    decision: Decision,
+  ): Promise<Execution[]> {
+    return this.#options.writer.write((transaction) => {
+      const bids = [...transaction.state.executionsOf(jobId)]
+        .filter(awaitsApproval)
+        .filter(isMeant);
+      if (bids.length === 0) {
+        throw new DunlinError(
+          "NotFound",
+          `${shortId(jobId)} has no such bid that waits for approval`,
+          "See those that do with `dunlin job held`.",
+        );
+      }
+      transaction.evaluate({
+        type: "bids-decided",
+        jobId,
+        executionIds: bids.map(({ id }) => id),
+        decision,
+      });
+      return bids;
     });
   }
 

@@ -3,7 +3,9 @@ import type { Platform } from "../core/platform/platform.ts";
 import { claimFormat, type Store } from "../core/platform/store.ts";
 import type { Dial } from "../core/protocol/transport.ts";
 import { Fleet } from "./fleet/fleet.ts";
+import type { Inquiries } from "./fleet/inquiries.ts";
 import { Liveness } from "./fleet/liveness.ts";
+import type { Recalls } from "./fleet/recalls.ts";
 import { Jobs } from "./jobs.ts";
 import { byPriorityThenAge, type QueueOrder } from "./scheduler/waiting-queue.ts";
 import { FollowUps } from "./state/follow-ups.ts";
@@ -28,6 +30,8 @@ export interface Orchestrator extends Platform {
   /** Notified with the ID of each job that changes. */
   watchers: Watchers;
   jobs: Jobs;
+  recalls: Recalls;
+  inquiries: Inquiries;
   close(): Promise<void>;
 }
 
@@ -73,6 +77,8 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     records,
     watchers,
     jobs: new Jobs({ ...platform, writer, records, watchers }),
+    recalls: fleet.recalls,
+    inquiries: fleet.inquiries,
     async close() {
       followUps.close();
       await fleet.close();

@@ -2,12 +2,14 @@ import { createServer as createHttpServer } from "node:http";
 import { createServer as createHttpsServer } from "node:https";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { join } from "node:path";
+import type { S3Location } from "../core/model/storage.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { makePrivateDirectory } from "../core/platform/files.ts";
 import { openLevelStore } from "../core/platform/level-store.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { deferred } from "../core/platform/promises.ts";
 import type { Endpoints } from "../core/protocol/enrolment.ts";
+import type { S3Account } from "../core/remote/s3/account.ts";
 import { createApi } from "./api/app.ts";
 import { requireLoopback } from "./api/loopback-guard.ts";
 import { ResultLinks } from "./api/result-links.ts";
@@ -17,6 +19,7 @@ import { createBroker } from "./fleet/broker.ts";
 import { Enrolment } from "./fleet/enrolment.ts";
 import { listen, listenerFor } from "./http/listen.ts";
 import { startOrchestrator } from "./orchestrator.ts";
+import { ResultStorage } from "./result-storage.ts";
 import { DiskBlobStore } from "./state/blob-store.ts";
 import { discardSpentUploads } from "./state/spent-uploads.ts";
 
@@ -34,6 +37,9 @@ export interface ServerOptions extends Platform {
   httpsPort: number;
   /** The address by which devices reach this machine. Without one, every port stays on loopback. */
   advertise?: string;
+  s3?: S3Account;
+  /** For the publisher `s3managed`. */
+  resultsBucket?: S3Location;
   /** API requests wait for this, so that a job can't arrive before a built-in agent does. */
   ready?: Promise<void>;
 }
@@ -52,6 +58,7 @@ export function serveOrchestrator(options: ServerOptions): Promise<OrchestratorS
   const { directory, advertise, ready = Promise.resolve(), clock, random, logger } = options;
   return Cleanup.build(async (cleanup) => {
     const apiHost = requireLoopback(options.apiHost);
+    const storage = new ResultStorage(options.s3, options.resultsBucket);
     await makePrivateDirectory(directory);
     const store = cleanup.add(await openLevelStore(join(directory, "store")));
     const authority = await openAuthority(directory);
@@ -80,9 +87,12 @@ export function serveOrchestrator(options: ServerOptions): Promise<OrchestratorS
       brokerUrl: urlOf("mqtts", host, broker.server),
     });
     const enrolment = new Enrolment(writer, authority, () => endpointsAt(advertise ?? LOOPBACK));
-    const links = new ResultLinks(authority.urlSecret, now);
-    const api = listenerFor(createApi({ ...orchestrator, blobs, enrolment, links }), logger);
-    const agentApi = createAgentApi({ orchestrator, authority, enrolment, blobs });
+    const links = new ResultLinks(authority.urlSecret, now, storage);
+    const api = listenerFor(
+      createApi({ ...orchestrator, blobs, enrolment, links, storage }),
+      logger,
+    );
+    const agentApi = createAgentApi({ orchestrator, authority, enrolment, blobs, storage });
     https.on("request", listenerFor(agentApi, logger));
 
     const listening = deferred();

@@ -7,6 +7,7 @@ const MAY_IMPORT = {
   "core/model": [],
   "core/protocol": ["core/model"],
   "core/platform": ["core/model"],
+  "core/remote": ["core/model", "core/platform"],
   "orchestrator/scheduler": ["core/model"],
   orchestrator: ["core"],
   agent: ["core"],
@@ -47,7 +48,7 @@ test.for(Object.entries(MAY_IMPORT))("%s imports only %j", ([folder, others]) =>
 test("an agent loads none of the orchestrator's libraries, and a runner next to none at all", () => {
   const packages = ["cli/main.ts", "cli/commands/agent.ts"].flatMap((file) => packagesOf(file));
   expect(packages).toContain("mqtt");
-  for (const heavy of ["zod", "yaml", "hono", "aedes", "@peculiar/x509"])
+  for (const heavy of ["zod", "yaml", "hono", "aedes", "@peculiar/x509", "re2js", "@ipld/dag-pb"])
     expect(packages).not.toContain(heavy);
   expect(packagesOf("agent/engines/wasm/runner/main.ts")).toEqual(["fastest-levenshtein"]);
 });

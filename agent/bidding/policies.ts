@@ -8,17 +8,22 @@ const VITALS_FRESH_MS = 5000;
 export interface PolicySettings {
   ignoreHealth?: boolean;
   rejectStateless?: boolean;
+  locality?: "anywhere" | "local";
+  /** Which bids wait for someone's approval. */
+  holdBids?: "none" | "networked" | "all";
 }
 
 /** The owner's say on each new execution. Unlike the strategies, it is never asked twice about one. */
 export function policiesFor(
-  settings: PolicySettings,
+  { rejectStateless, locality, ignoreHealth, holdBids = "none" }: PolicySettings,
   clock: Clock,
   readVitals: () => Promise<Vitals>,
 ): BidStrategy[] {
   return [
-    settings.rejectStateless && needsInputs,
-    !settings.ignoreHealth && isHealthy(clock, readVitals),
+    rejectStateless && needsInputs,
+    locality === "local" && hasInputsAlready,
+    !ignoreHealth && isHealthy(clock, readVitals),
+    holdBids !== "none" && needsApproval(holdBids),
   ].filter((policy) => policy !== false && policy !== undefined);
 }
 
@@ -26,6 +31,16 @@ const needsInputs: BidStrategy = ({ task }) =>
   task.InputSources.length > 0
     ? undefined
     : { reason: "takes no job without inputs", temporary: false };
+
+const hasInputsAlready: BidStrategy = async ({ survey }) =>
+  (await survey()).isLocal
+    ? undefined
+    : { reason: "takes only jobs whose inputs it already has", temporary: false };
+
+function needsApproval(which: "networked" | "all"): BidStrategy {
+  const hold = { waitsBecause: `its owner wants to approve ${which} jobs` };
+  return ({ task }) => (which === "all" || task.Network.Type !== "None" ? hold : undefined);
+}
 
 function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy {
   let latest: { atMs: number; vitals: Promise<Vitals> } | undefined;

@@ -1,47 +1,59 @@
 import type { Refusal } from "../../core/model/execution.ts";
-import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
 import { needsOf, whyUnfit } from "../../core/model/fit.ts";
-import type { JobSpec } from "../../core/model/job.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
-import { sourcesOf, type Task } from "../../core/model/task.ts";
-import type { Sources } from "../sources/source.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+import { demandOf, type Task } from "../../core/model/task.ts";
+import type { Assignment } from "../../core/protocol/messages.ts";
+import type { Publishers } from "../publishers/publisher.ts";
+import type { Survey } from "./survey.ts";
 
 export interface BidRequest {
-  spec: JobSpec;
+  assignment: Assignment;
   task: Task;
   info: NodeInfo;
-  sources: Sources;
+  publishers: Publishers;
+  /** It may ask servers, so it is made once, when first needed. */
+  survey(): Promise<Survey>;
+  /** Where a probe can send its decision on a held bid. */
+  callback?: string;
+  isDryRun?: boolean;
+  signal: AbortSignal;
 }
 
-/** Answers with a refusal, or with nothing to leave it to the next strategy. */
+/** The node bids only if someone approves. A later strategy may still refuse. */
+export interface Hold {
+  waitsBecause: string;
+}
+
+/** Answers with an objection, or with nothing to leave it to the next strategy. */
 export type BidStrategy = (
   request: BidRequest,
-) => Refusal | undefined | Promise<Refusal | undefined>;
+) => Refusal | Hold | undefined | Promise<Refusal | Hold | undefined>;
+
+function lasting(reason: string | undefined): Refusal | undefined {
+  return reason === undefined ? undefined : { reason, temporary: false };
+}
 
 /** The orchestrator has checked this too, but perhaps against what the node offered before. */
-const fitsThisNode: BidStrategy = ({ spec, task, info }) => {
-  const reason = whyUnfit(needsOf(spec, task), info);
-  return reason === undefined ? undefined : { reason, temporary: false };
-};
+const fitsThisNode: BidStrategy = ({ assignment, task, info }) =>
+  lasting(whyUnfit(needsOf(assignment.spec, task), info));
 
-const inputsAreWithinReach: BidStrategy = async ({ task, sources }) => {
-  for (const { Type, Params } of sourcesOf(task)) {
-    const reason = await sources[Type]?.whyNot?.(Params);
-    if (reason !== undefined) return { reason, temporary: false };
-  }
-  return undefined;
+const resultsCanBeDelivered: BidStrategy = ({ task: { Publisher }, publishers, info }) =>
+  publishers[Publisher.Type]?.whyNot?.(Publisher.Params, info);
+
+const inputsAreWithinReach: BidStrategy = async ({ survey }) => lasting((await survey()).refusal);
+
+const inputsFitOnDisk: BidStrategy = async ({ task, info, survey }) => {
+  const neededBytes = demandOf(task).Disk + (await survey()).diskBytes;
+  if (neededBytes <= info.capacity.Disk) return undefined;
+  const [offered, needed] = [info.capacity.Disk, neededBytes].map(formatBytes);
+  return lasting(`offers ${offered} of disk, and with its inputs the task needs ${needed}`);
 };
 
 /** Free room is not among them: the ledger checks it last, in the same step as it reserves. */
-export const BID_STRATEGIES: readonly BidStrategy[] = [fitsThisNode, inputsAreWithinReach];
-
-export async function firstRefusal(
-  strategies: readonly BidStrategy[],
-  request: BidRequest,
-): Promise<Refusal | undefined> {
-  for (const strategy of strategies) {
-    const refusal = await strategy(request);
-    if (refusal) return { ...refusal, reason: refusal.reason.slice(0, FAILURE_TEXT_MAX) };
-  }
-  return undefined;
-}
+export const BID_STRATEGIES: readonly BidStrategy[] = [
+  fitsThisNode,
+  resultsCanBeDelivered,
+  inputsAreWithinReach,
+  inputsFitOnDisk,
+];

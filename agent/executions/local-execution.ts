@@ -1,30 +1,30 @@
-import { BID_TTL_MS, type Outcome, type Refusal, RUNS_MAX } from "../../core/model/execution.ts";
-import { failure, RunError } from "../../core/model/failure.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import { type Outcome, RUNS_MAX } from "../../core/model/execution.ts";
+import { FAILURE_TEXT_MAX, failure, RunError } from "../../core/model/failure.ts";
 import { runsAtMostOnce } from "../../core/model/job.ts";
 import type { Progress } from "../../core/model/report.ts";
-import { demandOf } from "../../core/model/task.ts";
-import type { Platform } from "../../core/platform/platform.ts";
 import { deferred } from "../../core/platform/promises.ts";
-import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
-import type { Ledger } from "../bidding/ledger.ts";
+import type { Assignment } from "../../core/protocol/messages.ts";
 import { type Journal, keys } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
+import type { Courier } from "../runs/courier.ts";
 import type { Sealed, TaskRunner } from "../runs/task-runner.ts";
+import type { Cost } from "../sources/source.ts";
+import { Bid, type BidContext, type Clearance, type HeldRecord } from "./bid.ts";
 
 /** What the agent writes down about an execution, so that it can go on after a crash. */
 export type ExecutionRecord =
+  | HeldRecord
   | { phase: "running"; assignment: Assignment; run: number; isWithdrawn?: boolean }
   | { phase: "delivering"; assignment: Assignment; run: number; sealed: Sealed }
   /** Kept until the orchestrator drops it, so that a repeated assignment starts nothing. */
   | { phase: "done" };
 
-export interface ExecutionContext extends Platform {
+export interface ExecutionContext extends BidContext {
   journal: Journal;
   outbox: Outbox;
-  ledger: Ledger;
   runner: TaskRunner;
-  /** Asks the bid strategies and, about an execution that is new, the owner's policies. */
-  consider(assignment: Assignment, isNew: boolean): Promise<Refusal | undefined>;
+  courier: Courier;
 }
 
 const STOPPED = new RunError(
@@ -37,24 +37,32 @@ const STOPPED = new RunError(
 export class LocalExecution {
   readonly #id: string;
   readonly #context: ExecutionContext;
-  readonly #answered = deferred();
+  readonly #bid: Bid;
   readonly #dropped = deferred();
   readonly #running = new AbortController();
   readonly #packing = new AbortController();
   readonly #delivering = new AbortController();
   #record: ExecutionRecord | undefined;
-  #status: "asked" | "accepted" | "withdrawn" | "suspended" = "asked";
+  #status: "wanted" | "withdrawn" | "suspended" = "wanted";
 
   constructor(id: string, context: ExecutionContext) {
     this.#id = id;
     this.#context = context;
+    this.#bid = new Bid(id, context, {
+      report: (assignment, progress, record) => this.#report(assignment, progress, record),
+      write: (record) => context.journal.write([this.#recording(record)]),
+      signal: this.#running.signal,
+    });
   }
 
   /** The orchestrator wants it run. */
   accept(): void {
-    if (this.#status !== "asked") return;
-    this.#status = "accepted";
-    this.#answered.resolve();
+    this.#bid.accept();
+  }
+
+  /** Someone has approved it through the orchestrator. */
+  approve(): void {
+    this.#bid.decide({ approves: true });
   }
 
   /** The orchestrator no longer lists it. */
@@ -79,31 +87,19 @@ export class LocalExecution {
 
   /** Bids, runs and reports. Resolves once there is nothing left to remember. */
   begin(assignment: Assignment): Promise<void> {
-    return this.#live(async () => {
-      const refusal = await this.#bid(assignment);
-      if (this.#isCalledOff) return;
-      if (refusal) await this.#report(assignment, { type: "declined", refusal }, { phase: "done" });
-      else await this.#run(assignment, 1);
-    });
+    return this.#live(async () => this.#start(assignment, await this.#bid.place(assignment)));
   }
 
   /** Goes on from what an earlier process wrote down. */
   resume(record: ExecutionRecord): Promise<void> {
     this.#record = record;
     return this.#live(async () => {
+      if (record.phase === "held")
+        await this.#start(record.assignment, await this.#bid.resume(record));
       if (record.phase === "delivering")
         await this.#deliver(record.assignment, record.run, record.sealed);
-      if (record.phase !== "running" || record.isWithdrawn) return;
-
-      const { assignment, run } = record;
-      const obstacle = await this.#whyNotAgain(assignment, run);
-      if (this.#isCalledOff) return;
-      if (obstacle === undefined) await this.#run(assignment, run + 1);
-      else {
-        const message = `The agent restarted during run ${run}, and ${obstacle}`;
-        const hint = "See why the agent stopped: a power cut, or the system out of memory.";
-        await this.#finish(assignment, run, { failure: failure("Interrupted", message, hint) });
-      }
+      if (record.phase === "running" && !record.isWithdrawn)
+        await this.#runAgain(record.assignment, record.run);
     });
   }
 
@@ -111,6 +107,8 @@ export class LocalExecution {
     const { ledger, runner, journal } = this.#context;
     try {
       await work();
+    } catch (error) {
+      if (error !== STOPPED) throw error;
     } finally {
       ledger.release(this.#id);
     }
@@ -120,43 +118,41 @@ export class LocalExecution {
     if (this.#status === "withdrawn" && this.#record) journal.forget([keys.execution(this.#id)]);
   }
 
-  async #bid(assignment: Assignment): Promise<Refusal | undefined> {
-    const { clock, ledger } = this.#context;
-    const refusal = await this.#reserve(assignment, true);
-    if (refusal || this.#status !== "asked") return refusal;
-
-    await this.#report(assignment, { type: "bid" });
-    const cancelExpiry = clock.after(BID_TTL_MS, () => ledger.release(this.#id));
-    await this.#answered.promise;
-    cancelExpiry();
-    return this.#isCalledOff || ledger.holds(this.#id) ? undefined : this.#reserve(assignment);
+  async #start(assignment: Assignment, clearance: Clearance): Promise<void> {
+    if (this.#isCalledOff) return;
+    if ("cost" in clearance) await this.#run(assignment, 1, clearance.cost);
+    else await this.#report(assignment, { type: "declined", ...clearance }, { phase: "done" });
   }
 
-  async #reserve(assignment: Assignment, isNew = false): Promise<Refusal | undefined> {
-    const { consider, ledger } = this.#context;
-    const demand = demandOf(taskOf(assignment));
-    return (
-      (await consider(assignment, isNew)) ?? ledger.reserve(this.#id, demand, this.#running.signal)
-    );
+  async #runAgain(assignment: Assignment, run: number): Promise<void> {
+    const giveUp = (obstacle: string): Promise<void> => {
+      const message = `The agent restarted during run ${run}, and ${obstacle}`;
+      const hint = "See why the agent stopped: a power cut, or the system out of memory.";
+      return this.#finish(assignment, run, { failure: failure("Interrupted", message, hint) });
+    };
+    if (runsAtMostOnce(assignment.spec)) return giveUp("this job runs at most once");
+    if (run >= RUNS_MAX) return giveUp("that is as often as one node tries");
+    const clearance = await this.#bid.renew(assignment);
+    if (this.#isCalledOff) return;
+    if ("refusal" in clearance) return giveUp(`the node now ${clearance.refusal.reason}`);
+    return this.#run(assignment, run + 1, clearance.cost);
   }
 
-  async #whyNotAgain(assignment: Assignment, run: number): Promise<string | undefined> {
-    if (runsAtMostOnce(assignment.spec)) return "this job runs at most once";
-    if (run >= RUNS_MAX) return "that is as often as one node tries";
-    const refusal = await this.#reserve(assignment);
-    return refusal && `the node now ${refusal.reason}`;
-  }
-
-  async #run(assignment: Assignment, run: number): Promise<void> {
+  async #run(assignment: Assignment, run: number, { diskBytes }: Cost): Promise<void> {
     const { runner, ledger } = this.#context;
     // On disk first: after a crash, this number is never used again.
     await this.#report(assignment, { type: "started", run }, { phase: "running", assignment, run });
-    const sealed = await runner.run(assignment, run, this.#running.signal, this.#packing.signal);
+    const sealed = await runner.run(assignment, run, {
+      signal: this.#running.signal,
+      packing: this.#packing.signal,
+      inputBytes: diskBytes,
+      onSetback: this.#setbackReporter(assignment, run),
+    });
     ledger.release(this.#id);
     if (this.#status === "suspended" && sealed.outcome.failure?.code === STOPPED.failure.code)
       return;
 
-    if (sealed.log || sealed.archive) {
+    if (sealed.log || sealed.archive || sealed.tree) {
       await this.#report(
         assignment,
         { type: "publishing", run },
@@ -167,13 +163,23 @@ export class LocalExecution {
   }
 
   async #deliver(assignment: Assignment, run: number, sealed: Sealed): Promise<void> {
-    const outcome = await this.#context.runner.deliver(
-      assignment,
-      run,
-      sealed,
-      this.#delivering.signal,
-    );
+    const outcome = await this.#context.courier.deliver(assignment, run, sealed, {
+      signal: this.#delivering.signal,
+      onSetback: this.#setbackReporter(assignment, run),
+    });
     if (outcome) await this.#finish(assignment, run, outcome);
+  }
+
+  /** Reports only the first, or a long outage would fill the outbox. */
+  #setbackReporter(assignment: Assignment, run: number): (error: unknown) => void {
+    let isReported = false;
+    return (error) => {
+      if (isReported) return;
+      isReported = true;
+      const message = messageOf(error).slice(0, FAILURE_TEXT_MAX);
+      // Only closing makes it fail.
+      this.#report(assignment, { type: "setback", run, message }).catch(() => {});
+    };
   }
 
   #finish(assignment: Assignment, run: number, outcome: Outcome): Promise<void> {
@@ -193,13 +199,12 @@ export class LocalExecution {
   }
 
   get #isCalledOff(): boolean {
-    return this.#status === "withdrawn" || this.#status === "suspended";
+    return this.#status !== "wanted";
   }
 
   #callOff(status: "withdrawn" | "suspended"): void {
     this.#status = status;
     this.#running.abort(STOPPED);
-    this.#answered.resolve();
     this.#dropped.resolve();
   }
 }

@@ -32,13 +32,14 @@ export class Supervisor {
   }
 
   /** Answers false if the set lists an execution whose assignment never arrived. */
-  follow({ bid, run, assignments }: Desired): boolean {
+  follow({ bid, run, approved, assignments }: Desired): boolean {
     const listed = new Set([...bid, ...run]);
     for (const [id, { execution }] of this.#executions) if (!listed.has(id)) execution.withdraw();
     for (const assignment of assignments) {
       const id = assignment.execution.executionId;
       if (!this.#executions.has(id)) this.#add(id, (execution) => execution.begin(assignment));
     }
+    for (const id of approved) this.#executions.get(id)?.execution.approve();
     for (const id of run) this.#executions.get(id)?.execution.accept();
     return [...listed].every((id) => this.#executions.has(id));
   }

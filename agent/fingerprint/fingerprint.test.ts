@@ -17,7 +17,7 @@ function machine(readings) {
 }
 
 const infoOf = async (readings, caps = {}, labels = {}) =>
-  (await fingerprint(machine(readings), scratch(), { labels }, caps))();
+  (await fingerprint(machine(readings), scratch(), async () => ({ labels }), caps))();
 const concernsOf = async (readings, limits = {}) =>
   (await readVitals(machine(readings), scratch(), limits)).concerns;
 

@@ -32,14 +32,14 @@ export interface CapacityCaps {
 
 export type Offer = Pick<
   NodeInfo,
-  "labels" | "engines" | "sources" | "publishers" | "allowedPaths"
+  "labels" | "engines" | "sources" | "publishers" | "allowedPaths" | "allowsNetwork" | "holdsBids"
 >;
 
 /** Measures what can't change, once. Each call of the result reads the rest anew. */
 export async function fingerprint(
   files: SystemFiles,
   directory: string,
-  offer: Offer,
+  readOffer: () => Promise<Offer>,
   caps: CapacityCaps,
 ): Promise<() => Promise<NodeInfo>> {
   const [processor, memory, system, disk] = await Promise.all([
@@ -56,7 +56,11 @@ export async function fingerprint(
     os: `${system.distro} ${system.release}`.trim().slice(0, 256),
   };
   return async () => {
-    const [devices, cgroup] = await Promise.all([readDevices(files), readCgroupLimits(files)]);
+    const [offer, devices, cgroup] = await Promise.all([
+      readOffer(),
+      readDevices(files),
+      readCgroupLimits(files),
+    ]);
     const cores = Math.min(processor.cores, cgroup.cores);
     return {
       ...offer,

@@ -6,18 +6,17 @@ import type { ExecutionRef } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { MiB } from "../../core/model/resources.ts";
 import { sizeOf } from "../../core/platform/files.ts";
-import type { Platform } from "../../core/platform/platform.ts";
-import { retry } from "../../core/platform/retry.ts";
 import {
   blobPath,
+  type SigningRequest,
   type UploadRef,
   type UploadState,
   uploadPath,
 } from "../../core/protocol/transfers.ts";
 import { type HttpsClient, mayPass } from "./https-client.ts";
+import { persist, type Uplink } from "./persistence.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
-const TRANSFER_BACKOFF = { firstMs: 250, maxMs: 30_000 };
 
 /** Tries in a row that get nowhere although the control link is up: about eight minutes' worth. */
 const FRUITLESS_TRIES_MAX = 24;
@@ -56,17 +55,19 @@ export interface BlobClient {
   ): Promise<number>;
   /** Sends what the orchestrator lacks of the file, and has it made a blob. */
   upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void>;
+  /** Tells those who wait for a kept result why it won't come. */
+  abandon(upload: UploadRef, reason: string, signal: AbortSignal): Promise<void>;
+  /** A URL for one step of an upload to the orchestrator's bucket. */
+  presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string>;
 }
 
 export class HttpsBlobClient implements BlobClient {
   readonly #https: HttpsClient;
-  readonly #platform: Platform;
-  readonly #isLinked: () => boolean;
+  readonly #uplink: Uplink;
 
-  constructor(https: HttpsClient, platform: Platform, isLinked: () => boolean) {
-    this.#isLinked = isLinked;
+  constructor(https: HttpsClient, uplink: Uplink) {
     this.#https = https;
-    this.#platform = platform;
+    this.#uplink = uplink;
   }
 
   download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void> {
@@ -112,6 +113,20 @@ export class HttpsBlobClient implements BlobClient {
     }
   }
 
+  async abandon(upload: UploadRef, reason: string, signal: AbortSignal): Promise<void> {
+    await this.#post(`${uploadPath(upload)}/abandon`, { reason }, signal);
+  }
+
+  async presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string> {
+    return (await this.#post<{ url: string }>(`${uploadPath(upload)}/presign`, request, signal))
+      .url;
+  }
+
+  #post<T>(path: string, content: object, signal: AbortSignal): Promise<T> {
+    const body = JSON.stringify(content);
+    return this.#persist(signal, () => this.#https.json({ method: "POST", path, body, signal }));
+  }
+
   async #sendFrom(
     start: number,
     upload: UploadRef,
@@ -131,24 +146,27 @@ export class HttpsBlobClient implements BlobClient {
     }
   }
 
-  #persist<T>(signal: AbortSignal, attempt: (madeProgress: () => void) => Promise<T>): Promise<T> {
-    let fruitless = 0;
-    const madeProgress = (): void => {
-      fruitless = 0;
-    };
-    const shouldRetry = (error: unknown): boolean => {
-      if (!mayPass(error) || DISK_ERRORS.has(codeOf(error))) return false;
-      if (this.#isLinked() && ++fruitless >= FRUITLESS_TRIES_MAX) {
-        throw new RunError(
-          "NodeError",
-          `The node reaches the broker, but its transfers keep failing: ${messageOf(error)}`,
-          "Check that it can reach the orchestrator's HTTPS port too.",
-        );
-      }
-      this.#platform.logger.warn({ error: messageOf(error) }, "A transfer was cut, and will go on");
-      return true;
-    };
-    const options = { backoff: TRANSFER_BACKOFF, signal, shouldRetry };
-    return retry(this.#platform, options, () => attempt(madeProgress));
+  async #persist<T>(
+    signal: AbortSignal,
+    attempt: (madeProgress: () => void) => Promise<T>,
+  ): Promise<T> {
+    try {
+      return await persist(
+        this.#uplink,
+        { signal, mayPass: isLinkTrouble, isHopeless: ({ tries }) => tries >= FRUITLESS_TRIES_MAX },
+        attempt,
+      );
+    } catch (error) {
+      if (signal.aborted || !isLinkTrouble(error)) throw error;
+      throw new RunError(
+        "NodeError",
+        `The node reaches the broker, but its transfers keep failing: ${messageOf(error)}`,
+        "Check that it can reach the orchestrator's HTTPS port too.",
+      );
+    }
   }
+}
+
+function isLinkTrouble(error: unknown): boolean {
+  return mayPass(error) && !DISK_ERRORS.has(codeOf(error));
 }

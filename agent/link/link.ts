@@ -8,6 +8,7 @@ import {
   type Desired,
   decodeDown,
   encodeMessage,
+  type Inquiry,
   PROTOCOL_VERSION,
   type Up,
 } from "../../core/protocol/messages.ts";
@@ -30,6 +31,7 @@ export interface LinkOptions extends Platform {
   hello(): Up;
   /** Gets each desired set that is newer than the last. The first one opens the session. */
   onDesired(desired: Desired): void;
+  onInquiry(inquiry: Inquiry): void;
   onSession(isOpen: boolean): void;
 }
 
@@ -117,6 +119,10 @@ export class Link {
     // Revisions compare only within an epoch. The old orchestrator can't know a new connection.
     if (this.#epoch !== "" && message.epoch !== this.#epoch) {
       this.redial("another orchestrator took charge");
+      return;
+    }
+    if (message.type === "inquiry") {
+      this.#options.onInquiry(message);
       return;
     }
     // A restored card or backup has forgotten runs, and would give its reports numbers already used.

@@ -1,16 +1,23 @@
+import type { LocalPublisherParams } from "../../core/model/storage.ts";
+import type { KeptResults } from "./kept-results.ts";
 import type { Publisher } from "./publisher.ts";
 
-/** Keeps results on the orchestrator, since nobody can reach an agent. */
-export const localPublisher: Publisher = {
-  // Without result directories, the orchestrator makes the archive from the log that it has anyway.
-  needsArchive: ({ ResultPaths }) => ResultPaths.length > 0,
+/** Keeps results on the orchestrator, since nobody can reach an agent; with `Keep`, not until asked. */
+export function localPublisher(kept: KeptResults): Publisher<LocalPublisherParams> {
+  return {
+    async whyNot({ Keep }) {
+      if (!Keep || !kept.isFull) return undefined;
+      return { reason: "keeps as many results as its --keep-size allows", temporary: true };
+    },
 
-  async publish({ upload, archive, blobs, signal }) {
-    const Params: Record<string, string> = {};
-    if (archive) {
+    // Without result directories, the orchestrator makes the archive from the log that it has anyway.
+    formFor: (_params, { ResultPaths }) => (ResultPaths.length > 0 ? "archive" : undefined),
+
+    async publish({ Keep }, { upload, archive, blobs, signal }) {
+      if (!archive) return { Type: "local", Params: {} };
+      if (Keep) return kept.keep(upload, archive);
       await blobs.upload(upload, archive, signal);
-      Params.Blob = archive.sha256;
-    }
-    return { Type: "local", Params };
-  },
-};
+      return { Type: "local", Params: { Blob: archive.sha256 } };
+    },
+  };
+}

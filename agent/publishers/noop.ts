@@ -2,6 +2,6 @@ import type { Publisher } from "./publisher.ts";
 
 /** Throws result directories away. Logs are kept whatever the publisher. */
 export const noopPublisher: Publisher = {
-  needsArchive: () => false,
+  formFor: () => undefined,
   publish: async () => undefined,
 };

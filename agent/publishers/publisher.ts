@@ -1,20 +1,45 @@
-import type { Spec, Task } from "../../core/model/task.ts";
+import type { Outcome, Refusal } from "../../core/model/execution.ts";
+import type { KeyFacts } from "../../core/model/key-template.ts";
+import type { NodeInfo } from "../../core/model/node.ts";
+import type { Task } from "../../core/model/task.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 
 export interface Publication {
   upload: UploadRef;
-  /** The output and the result directories as a tar.gz, if the publisher asked for one. */
+  /** The output and the result directories, in the form that the publisher asked for. */
   archive: BlobFile | undefined;
+  tree: string | undefined;
+  /** Where to note how far an upload has come. It lasts until the run is delivered. */
+  workspace: string;
+  facts: KeyFacts;
   blobs: BlobClient;
   signal: AbortSignal;
+  /** Told of trouble that the publisher is trying to outlast. */
+  onSetback(error: unknown): void;
 }
 
-/** One place for results to go. */
-export interface Publisher {
-  needsArchive(task: Task): boolean;
-  /** Says where the result now is. It may be called again for the same run after a restart. */
-  publish(publication: Publication): Promise<Spec<Record<string, string>> | undefined>;
+export type Published = Outcome["published"];
+
+/** One place for results to go. The orchestrator has already validated `params`. */
+export interface Publisher<Params = unknown> {
+  /** Whether to advertise it, asked with each heartbeat. Yes, if absent. */
+  isUsable?(): Promise<boolean>;
+  /** Asked before bidding. */
+  whyNot?(params: Params, info: NodeInfo): Promise<Refusal | undefined>;
+  /** The form in which it takes a result, if it needs any. */
+  formFor(params: Params, task: Task): "archive" | "tree" | undefined;
+  /**
+   * Says where the result now is. It may be called again for the same run after a restart.
+   * @throws a `RunError` once it has given up.
+   */
+  publish(params: Params, publication: Publication): Promise<Published>;
 }
 
 export type Publishers = Readonly<Record<string, Publisher>>;
+
+/** For the form that the publisher has asked for. */
+export function required<Form>(form: Form | undefined): Form {
+  if (form === undefined) throw new Error("the result was sealed in another form");
+  return form;
+}

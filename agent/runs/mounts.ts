@@ -1,3 +1,4 @@
+import { DunlinError } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { diskBytesMax, type Spec, sourcesOf, type Task } from "../../core/model/task.ts";
@@ -15,27 +16,31 @@ export interface Staging {
   stagedAt(source: Spec): Staged;
 }
 
-/** Fetches what a task reads, and makes the directories that it writes. */
+/**
+ * Fetches what a task reads, and makes the directories that it writes. What nobody could size
+ * beforehand may take as much disk as the task itself.
+ */
 export async function stageTask(
   task: Task,
   sources: Sources,
+  reservedBytes: number,
   context: Omit<StagingContext, "charge">,
 ): Promise<Staging> {
-  let bytesLeft = diskBytesMax(task);
+  let bytesLeft = reservedBytes + diskBytesMax(task);
   const charge = (bytes: number): void => {
     bytesLeft -= bytes;
     if (bytesLeft >= 0) return;
-    const limit = formatBytes(diskBytesMax(task));
+    const limit = formatBytes(reservedBytes + diskBytesMax(task));
     throw new RunError(
       "DiskLimit",
-      `The inputs unpack to more than ${limit}`,
+      `The inputs come to more than ${limit}`,
       "Raise Resources.Disk.",
     );
   };
   const staged = new Map<Spec, Staged>();
   for (const spec of sourcesOf(task)) {
-    const source = sources[spec.Type];
-    if (source) staged.set(spec, await source.stage(spec.Params, { ...context, charge }));
+    const staging = sources[spec.Type]?.stage(spec.Params, { ...context, charge });
+    if (staging) staged.set(spec, await staging.catch(blameInput));
   }
   const stagedAt = (spec: Spec): Staged => {
     const found = staged.get(spec);
@@ -54,4 +59,9 @@ export async function stageTask(
     writable: true,
   }));
   return { mounts: [...inputs, ...results], results, stagedAt };
+}
+
+function blameInput(error: unknown): never {
+  const isInvalid = error instanceof DunlinError && error.code === "ValidationError";
+  throw isInvalid ? new RunError("InvalidInput", error.message, error.hint) : error;
 }

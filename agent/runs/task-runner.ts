@@ -2,14 +2,14 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { formatDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
-import type { Outcome, RunOutput } from "../../core/model/execution.ts";
-import { blameFor, type Failure, failure, RunError } from "../../core/model/failure.ts";
+import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
+import { blameFor, type Failure, failure, failureOf, RunError } from "../../core/model/failure.ts";
 import { isEndless } from "../../core/model/job.ts";
 import { allowsExitCode, diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
 import type { Engines, Exit } from "../engines/engine.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Publishers } from "../publishers/publisher.ts";
@@ -17,7 +17,12 @@ import type { Sources } from "../sources/source.ts";
 import { environmentOf, type NodeFacts } from "./environment.ts";
 import { LogShipper } from "./log-shipper.ts";
 import { type ResultDirectory, type Staging, stageTask } from "./mounts.ts";
-import { sealFile, writeResultArchive } from "./result-archive.ts";
+import {
+  type ResultContent,
+  sealFile,
+  writeResultArchive,
+  writeResultTree,
+} from "./result-files.ts";
 import { NO_OUTPUT, RunLog } from "./run-log.ts";
 import { removeTree, Workspace } from "./workspace.ts";
 
@@ -33,11 +38,25 @@ export interface TaskRunnerOptions extends Platform {
 /** A run that has ended. Its files are on disk, so delivering it never means running it again. */
 export interface Sealed {
   outcome: Outcome & { output: RunOutput };
+  endedAtMs: number;
   publishes: boolean;
   /** By paths within the workspace, so that the data directory can be moved. */
   log?: BlobFile;
   archive?: BlobFile;
+  tree?: string;
 }
+
+export interface RunOptions {
+  signal: AbortSignal;
+  /** Ends only the packing of results, which a shutdown lets finish so that the task need not run again. */
+  packing?: AbortSignal;
+  /** The disk that was reserved for its inputs. */
+  inputBytes?: number;
+  onSetback?(error: unknown): void;
+}
+
+export const ARCHIVE_NAME = "result.tar.gz";
+const TREE_NAME = "result";
 
 /** Runs one task once: inputs, engine, logs, results. */
 export class TaskRunner {
@@ -49,31 +68,32 @@ export class TaskRunner {
     this.#options = options;
   }
 
-  /**
-   * Never throws: whatever goes wrong is the outcome's failure. `packing` ends only the packing of
-   * results, which a shutdown lets finish so that the task need not run again.
-   */
-  async run(
-    assignment: Assignment,
-    run: number,
-    signal: AbortSignal,
-    packing: AbortSignal = signal,
-  ): Promise<Sealed> {
+  /** Never throws: whatever goes wrong is the outcome's failure. */
+  async run(assignment: Assignment, run: number, options: RunOptions): Promise<Sealed> {
     const { execution } = assignment;
-    const { sources, blobs } = this.#options;
+    const { signal, packing = signal, inputBytes = 0, onSetback = () => {} } = options;
+    const { sources, blobs, clock } = this.#options;
     const task = taskOf(assignment);
     const workspace = new Workspace(this.#directoryOf(execution.executionId));
     const log = new RunLog(workspace);
     workspace.hold(log);
 
+    const traffic: InputTraffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };
     let results: ResultDirectory[] | undefined;
     let ending: { exitCode?: number; failure?: Failure };
     try {
-      const staging = await stageTask(task, sources, {
+      const context = {
         execution,
+        share: shareIn(assignment),
         workspace,
         blobs,
+        traffic,
         signal,
+        onSetback,
+      };
+      const startMs = clock.monotonicMs();
+      const staging = await stageTask(task, sources, inputBytes, context).finally(() => {
+        traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
       });
       results = staging.results;
       ending = judge(task, await this.#execute({ assignment, run, staging, log, signal }));
@@ -82,24 +102,22 @@ export class TaskRunner {
     }
 
     const sealed: Sealed = {
-      outcome: { output: NO_OUTPUT, failure: ending.failure },
+      outcome: { output: NO_OUTPUT, inputs: traffic, failure: ending.failure },
+      endedAtMs: clock.wallMs(),
       publishes: results !== undefined && (!ending.failure || blameFor(ending.failure) === "task"),
     };
     try {
       const { output, path: logPath } = log.finish();
       sealed.outcome.output = { ...output, exitCode: ending.exitCode };
       sealed.log = logPath === undefined ? undefined : await sealFile(logPath);
-      if (sealed.publishes && this.#options.publishers[task.Publisher.Type]?.needsArchive(task)) {
-        sealed.archive = await writeResultArchive(
-          workspace.pathOf("result.tar.gz"),
-          {
-            output: sealed.outcome.output,
-            logPath,
-            directories: results ?? [],
-            bytesMax: diskBytesMax(task),
-          },
-          packing,
-        );
+      if (sealed.publishes) {
+        const content = {
+          output: sealed.outcome.output,
+          logPath,
+          directories: results ?? [],
+          bytesMax: diskBytesMax(task),
+        };
+        Object.assign(sealed, await this.#sealResult(task, workspace, content, packing));
       }
     } catch (error) {
       sealed.outcome.failure ??= failureOf(error);
@@ -108,44 +126,6 @@ export class TaskRunner {
     await workspace.release();
     if (workspace.exists) this.#onDisk.add(execution.executionId);
     return sealed;
-  }
-
-  /** Publishes the results and uploads a long log. Gives nothing if the signal cut that short. */
-  async deliver(
-    assignment: Assignment,
-    run: number,
-    sealed: Sealed,
-    signal: AbortSignal,
-  ): Promise<Outcome | undefined> {
-    const { publishers, blobs } = this.#options;
-    const { execution } = assignment;
-    const locate = (file: BlobFile): BlobFile => ({
-      ...file,
-      path: join(this.#directoryOf(execution.executionId), file.path),
-    });
-    const outcome = { ...sealed.outcome };
-    const noteFailure = (error: unknown): undefined => {
-      outcome.failure ??= failureOf(error);
-    };
-
-    const publisher = sealed.publishes ? publishers[taskOf(assignment).Publisher.Type] : undefined;
-    const archive = sealed.archive && locate(sealed.archive);
-    outcome.published = await publisher
-      ?.publish({ upload: { ...execution, run, kind: "result" }, archive, blobs, signal })
-      .catch(noteFailure);
-
-    // Last, since committing it ends the live log that followers read until the report is in.
-    if (sealed.log) {
-      try {
-        await blobs.upload({ ...execution, run, kind: "log" }, locate(sealed.log), signal);
-        outcome.output = { ...outcome.output, blob: sealed.log.sha256 };
-      } catch (error) {
-        noteFailure(error);
-        // A result may be made from the log.
-        if (!archive) outcome.published = undefined;
-      }
-    }
-    return signal.aborted ? undefined : outcome;
   }
 
   async cleanUp(executionId: string): Promise<void> {
@@ -168,6 +148,21 @@ export class TaskRunner {
 
   #directoryOf(executionId: string): string {
     return join(this.#options.workDirectory, executionId);
+  }
+
+  async #sealResult(
+    task: Task,
+    workspace: Workspace,
+    content: ResultContent,
+    signal: AbortSignal,
+  ): Promise<Pick<Sealed, "archive" | "tree">> {
+    const { Type, Params } = task.Publisher;
+    const form = this.#options.publishers[Type]?.formFor(Params, task);
+    if (form === "archive")
+      return { archive: await writeResultArchive(workspace.pathOf(ARCHIVE_NAME), content, signal) };
+    if (form === undefined) return {};
+    await writeResultTree(workspace.pathOf(TREE_NAME), content, signal);
+    return { tree: TREE_NAME };
   }
 
   async #execute({ assignment, run, staging, log, signal }: Execute): Promise<Exit> {
@@ -238,14 +233,5 @@ function timeoutOf(task: Task): RunError {
     "ExecutionTimeout",
     `The task was killed at its time limit of ${formatDuration(runMsMax(task))}`,
     "Raise Timeouts.ExecutionTimeout (for a quick run, its timeout).",
-  );
-}
-
-function failureOf(error: unknown): Failure {
-  if (error instanceof RunError) return error.failure;
-  return failure(
-    "NodeError",
-    `The node could not run the task: ${messageOf(error)}`,
-    "See the agent's log and free disk.",
   );
 }

@@ -5,43 +5,79 @@ import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import type { InlineParams } from "../../core/model/task.ts";
 import { unpackArchive } from "../../core/platform/archive.ts";
+import { sha256OfFile, sizeOf, unlessMissing } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import { abortable } from "../../core/platform/promises.ts";
-import type { BlobCache, Wanted } from "./blob-cache.ts";
-import type { Source, StagingContext } from "./source.ts";
+import type { CachedFile } from "../cache/cached-file.ts";
+import type { FileCache } from "../cache/file-cache.ts";
+import { costOf, type Source, type StagingContext } from "./source.ts";
+
+/** A resumed download may have kept bytes that a power cut left wrong. */
+const FILL_ATTEMPTS = 2;
+
+interface Content {
+  mediaType: string;
+  sha256: string;
+  size: number;
+  /** Completes the file at the path, which may hold the start of it. Says how much it fetched. */
+  fill(path: string, heldBytes: number): Promise<number>;
+}
 
 /** Data that came with the job: a file, or a tar.gz that becomes a directory. */
-export function inlineSource(cache: BlobCache): Source<InlineParams> {
+export function inlineSource(cache: FileCache): Source<InlineParams> {
   return {
+    async survey(params) {
+      if (!("Blob" in params)) return costOf(0);
+      return costOf(Math.max(0, params.Size - cache.bytesUnder(params.Blob)));
+    },
     async stage(params, context) {
-      const { mediaType, ...wanted } = contentOf(params, context);
-      context.workspace.hold(cache.pin(wanted.sha256));
-      const hostPath = await abortable(cache.fetch(wanted), context.signal);
-      if (mediaType !== ARCHIVE_MEDIA_TYPE)
-        return { hostPath, writable: false, sha256: wanted.sha256 };
+      const { workspace, traffic, signal } = context;
+      const content = contentOf(params, context);
+      workspace.hold(cache.pin(content.sha256));
+      const hostPath = await cache.use(content.sha256, signal, async (file) => {
+        const fetchedBytes = await fillVerified(file, content);
+        traffic.fetchedBytes += fetchedBytes;
+        traffic.localBytes += Math.max(0, content.size - fetchedBytes);
+        return file.path;
+      });
+      if (content.mediaType !== ARCHIVE_MEDIA_TYPE)
+        return { hostPath, writable: false, sha256: content.sha256 };
       return { hostPath: await unpack(hostPath, context), writable: false };
     },
   };
 }
 
-function contentOf(
-  params: InlineParams,
-  { execution, blobs, signal }: StagingContext,
-): Wanted & { mediaType: string } {
+function contentOf(params: InlineParams, { execution, blobs, signal }: StagingContext): Content {
   if ("URL" in params) {
     const { mediaType, bytes } = parseDataUrl(params.URL);
-    return {
-      mediaType,
-      sha256: sha256(bytes),
-      size: bytes.length,
-      fill: (path) => writeFile(path, bytes),
-    };
+    const fill = (path: string): Promise<number> => writeFile(path, bytes).then(() => 0);
+    return { mediaType, sha256: sha256(bytes), size: bytes.length, fill };
   }
   if ("File" in params) throw new Error(`the upload ${params.File} was never stored`);
   const blob = { sha256: params.Blob, size: params.Size };
-  const fill = (path: string): Promise<void> =>
-    blobs.download(execution, { ...blob, path }, signal);
+  const fill = async (path: string, heldBytes: number): Promise<number> => {
+    await blobs.download(execution, { ...blob, path }, signal);
+    return Math.max(0, blob.size - heldBytes);
+  };
   return { ...blob, mediaType: params.MediaType, fill };
+}
+
+/** Nothing is synced: the digest tells whether a file from before a restart is good. */
+async function fillVerified(file: CachedFile, content: Content): Promise<number> {
+  let fetchedBytes = 0;
+  file.sha256 ??= await unlessMissing(sha256OfFile(file.path));
+  for (let attempt = 0; file.sha256 !== content.sha256; attempt++) {
+    if (attempt > 0) await file.remove();
+    if (attempt === FILL_ATTEMPTS)
+      throw new Error(`the data for ${content.sha256} arrived damaged`);
+    try {
+      fetchedBytes += await content.fill(file.path, file.bytes);
+    } finally {
+      file.bytes = (await sizeOf(file.path)) ?? 0;
+    }
+    file.sha256 = await sha256OfFile(file.path);
+  }
+  file.isWhole = true;
+  return fetchedBytes;
 }
 
 async function unpack(
@@ -53,10 +89,8 @@ async function unpack(
     await unpackArchive(createReadStream(archive), directory, { charge, signal });
     return directory;
   } catch (error) {
-    if (error instanceof RunError || codeOf(error) === "ENOSPC") throw error;
-    if (error instanceof DunlinError) {
-      throw new RunError("InvalidInput", error.message, error.hint);
-    }
+    if (error instanceof RunError || error instanceof DunlinError || codeOf(error) === "ENOSPC")
+      throw error;
     throw new RunError(
       "InvalidInput",
       `An inline input of type ${ARCHIVE_MEDIA_TYPE} is not a tar.gz archive: ${messageOf(error)}`,

@@ -4,7 +4,8 @@ import { codeOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import type { LocalParams } from "../../core/model/task.ts";
 import type { PathPolicy } from "./path-policy.ts";
-import type { Source } from "./source.ts";
+import { costOf, type Source } from "./source.ts";
+import { sizeOfTree } from "./tree-size.ts";
 
 type Verdict = { path: string; exists: boolean } | { refusal: string };
 
@@ -31,11 +32,11 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
   }
 
   return {
-    async whyNot(params) {
+    async survey(params) {
       const verdict = await inspect(params);
-      return "refusal" in verdict ? verdict.refusal : undefined;
+      return "refusal" in verdict ? verdict : costOf(0);
     },
-    async stage(params) {
+    async stage(params, { traffic }) {
       const verdict = await inspect(params);
       if ("refusal" in verdict) {
         throw new RunError(
@@ -54,6 +55,7 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
           );
         });
       }
+      traffic.localBytes += await sizeOfTree(verdict.path);
       return { hostPath: verdict.path, writable: params.ReadWrite };
     },
   };

@@ -1,4 +1,5 @@
-import type { ExecutionRef } from "../../core/model/execution.ts";
+import type { ExecutionRef, InputTraffic } from "../../core/model/execution.ts";
+import type { Share } from "../../core/model/shares.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import type { Workspace } from "../runs/workspace.ts";
 
@@ -10,21 +11,45 @@ export interface Staged {
   sha256?: string;
 }
 
-export interface StagingContext {
+/** What it would take to have an input here. */
+export interface Cost {
+  /** Over the network. Absent if the server won't say. */
+  fetchBytes?: number;
+  diskBytes: number;
+}
+
+export interface SurveyContext {
+  share: Share;
+  signal: AbortSignal;
+}
+
+export interface StagingContext extends SurveyContext {
   execution: ExecutionRef;
   workspace: Workspace;
   blobs: BlobClient;
+  /** Each source adds what it fetched, and what it did not have to. */
+  traffic: InputTraffic;
   /** Counts bytes against the disk that the inputs may take together. @throws past that. */
   charge(bytes: number): void;
-  signal: AbortSignal;
+  /** Told of trouble that the source is trying to outlast. */
+  onSetback(error: unknown): void;
 }
 
 /** One kind of input. The orchestrator has already validated `params`. */
 export interface Source<Params = unknown> {
-  /** Asked before bidding. The reason follows the node's name, as in "pi has no /data". */
-  whyNot?(params: Params): Promise<string | undefined>;
+  /** Whether to advertise it, asked with each heartbeat. Yes, if absent. */
+  isUsable?(): Promise<boolean>;
+  /**
+   * Asked before bidding. A refusal follows the node's name, as in "pi has no /data".
+   * @throws whatever keeps it from knowing. Staging then meets the same, and reports it.
+   */
+  survey(params: Params, context: SurveyContext): Promise<Cost | { refusal: string }>;
   /** @throws a `RunError` that says what is wrong with the input. */
   stage(params: Params, context: StagingContext): Promise<Staged>;
 }
 
 export type Sources = Readonly<Record<string, Source>>;
+
+export function costOf(missingBytes: number | undefined): Cost {
+  return { fetchBytes: missingBytes, diskBytes: missingBytes ?? 0 };
+}

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { parseJoinToken } from "../../core/protocol/enrolment.ts";
+import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { AgentFlags } from "../options.ts";
 import { print } from "../terminal/print.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
@@ -15,37 +16,39 @@ export function agent(flags: AgentFlags & { join?: string }): Promise<void> {
 }
 
 export async function openDevice(
-  {
-    dataDir,
-    name,
-    label,
-    allowPath,
-    cpu,
-    memory,
-    disk,
-    gpus,
-    maxTemperature,
-    onPoorHealth,
-    stateless,
-  }: AgentFlags,
+  flags: AgentFlags,
   daemon: Daemon,
   orchestrator: Pick<DeviceOptions, "joinToken" | "caFingerprint" | "endpoints">,
 ): Promise<Device> {
   const device = await startDevice({
     ...daemon,
     ...orchestrator,
-    directory: join(dataDir, "agent"),
-    secretsDirectory: dataDir,
-    name,
-    labels: parsePairs(label),
-    allowedPaths: allowPath,
-    cpu,
-    memoryBytes: memory,
-    diskBytes: disk,
-    gpus,
-    temperatureMaxC: maxTemperature,
-    ignoreHealth: onPoorHealth === "bid",
-    rejectStateless: stateless === "reject",
+    directory: join(flags.dataDir, "agent"),
+    secretsDirectory: flags.dataDir,
+    name: flags.name,
+    labels: parsePairs(flags.label),
+    allowedPaths: flags.allowPath,
+    allowedAddresses: flags.allowAddress,
+    allowsNetwork: flags.allowNetwork,
+    cpu: flags.cpu,
+    memoryBytes: flags.memory,
+    diskBytes: flags.disk,
+    gpus: flags.gpus,
+    temperatureMaxC: flags.maxTemperature,
+    ignoreHealth: flags.onPoorHealth === "bid",
+    rejectStateless: flags.stateless === "reject",
+    locality: flags.locality,
+    holdBids: flags.holdBids,
+    probeExec: flags.probeExec,
+    probeHttp: flags.probeHttp,
+    probeTimeoutMs: flags.probeTimeout,
+    cacheBytes: flags.cacheSize,
+    keepBytes: flags.keepSize,
+    stallMs: flags.stallTimeout,
+    uploadPatienceMs: flags.uploadPatience,
+    s3: await readS3Account(process.env, flags.s3Endpoint),
+    ipfsApi: flags.ipfsApi,
+    ipfsGateway: flags.ipfsGateway,
   });
   return daemon.cleanup.add(device);
 }

@@ -1,49 +1,104 @@
-import { mkdir, readdir } from "node:fs/promises";
+import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import { RunError } from "../../core/model/failure.ts";
 import { hasEnded, isPerNode, shortId, statusLine } from "../../core/model/job.ts";
+import { formatBytes } from "../../core/model/resources.ts";
 import { plural } from "../../core/model/wording.ts";
-import { unpackArchive } from "../../core/platform/archive.ts";
+import { inLanes } from "../../core/platform/promises.ts";
+import { readS3Account } from "../../core/remote/s3/account.ts";
+import type { ResultView } from "../../orchestrator/api/job-routes.ts";
 import type { JobView } from "../../orchestrator/api/views.ts";
 import { clientFor } from "../api-client.ts";
-import type { ClientFlags } from "../options.ts";
-import { print, remark, sentence } from "../terminal/print.ts";
+import type { ClientFlags, IpfsFlags, S3Flags } from "../options.ts";
+import { type DownloadContext, download } from "../results/download.ts";
+import { print, printError, remark, sentence } from "../terminal/print.ts";
+import { Progress } from "../terminal/progress.ts";
 
-/** Unpacks a job's result into a directory, or each node's or partition's into one below it. */
+const RESULTS_AT_ONCE = 4;
+const FAILURES_SHOWN_MAX = 10;
+
+/**
+ * Saves each execution's result in a directory of its own, or a lone one in the directory itself.
+ * One that fails does not hold up the others.
+ */
 export async function getResults(
   id: string,
-  flags: ClientFlags & { outputDir?: string },
+  flags: ClientFlags & S3Flags & IpfsFlags & { outputDir?: string },
 ): Promise<void> {
   const client = clientFor(flags);
   const { Job } = await client.job(id);
   const results = await client.results(Job.ID);
   if (results.length === 0) throw noResults(Job);
-
   const directory = flags.outputDir ?? `job-${shortId(Job.ID)}`;
-  try {
-    await mkdir(directory, { recursive: true });
-    if ((await readdir(directory)).length > 0) {
-      throw new DunlinError(
-        "ResourceInUse",
-        `${directory} is not empty`,
-        "Choose another with --output-dir.",
+  await claimEmpty(directory);
+
+  const account = await readS3Account(process.env, flags.s3Endpoint);
+  const progress = new Progress(results.length);
+  const failures: DunlinError[] = [];
+  await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
+    const { PartitionIndex, NodeID } = result;
+    const own = isPerNode(Job) ? NodeID : Job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
+    try {
+      await save(result, directory, own, { ...flags, client, account, progress, signal });
+      progress.finishPart();
+    } catch (error) {
+      const hint =
+        error instanceof RunError
+          ? error.failure.hint
+          : error instanceof DunlinError
+            ? error.hint
+            : "";
+      failures.push(
+        new DunlinError("BadRequest", `Can't get ${NodeID}'s result. ${messageOf(error)}`, hint),
       );
     }
-    for (const { Params, PartitionIndex, NodeID } of results) {
-      const own = isPerNode(Job) ? NodeID : Job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
-      await unpackArchive(await client.download(Params.URL ?? ""), join(directory, own));
-    }
-  } catch (error) {
-    if (error instanceof DunlinError) throw error;
-    throw new DunlinError(
-      "BadRequest",
-      `Can't save to ${directory}: ${messageOf(error)}`,
-      "Try another --output-dir.",
-    );
-  }
-  print(`Saved ${plural(results.length, "result")} in ${directory}`);
-  if (results.length < Job.Count)
+  }).finally(() => progress.close());
+
+  for (const failure of failures.slice(0, FAILURES_SHOWN_MAX)) printError(failure);
+  const saved = results.length - failures.length;
+  if (saved > 0) print(`Saved ${plural(saved, "result")} in ${directory}`);
+  if (saved > 0) remark(`Downloaded ${formatBytes(progress.bytes)}.`);
+  if (failures.length > 0) {
+    if (results.length > 1) remark(`${failures.length} of ${results.length} results are missing.`);
+    process.exitCode = 1;
+  } else if (results.length < Job.Count)
     remark(`Only ${results.length} of its ${Job.Count} partitions have a result.`);
+}
+
+async function claimEmpty(directory: string): Promise<void> {
+  const names = await mkdir(directory, { recursive: true })
+    .then(() => readdir(directory))
+    .catch((error: unknown) => {
+      const message = `Can't save to ${directory}: ${messageOf(error)}`;
+      throw new DunlinError("BadRequest", message, "Try another --output-dir.");
+    });
+  if (names.length > 0)
+    throw new DunlinError(
+      "ResourceInUse",
+      `${directory} is not empty`,
+      "Choose another with --output-dir.",
+    );
+}
+
+/** A result appears under its name only once it is whole. */
+async function save(
+  result: ResultView,
+  directory: string,
+  own: string,
+  context: DownloadContext,
+): Promise<void> {
+  const partial = join(directory, `.partial-${result.ExecutionID}`);
+  try {
+    await mkdir(partial);
+    await download(result, partial, context);
+    if (own) await rename(partial, join(directory, own));
+    else
+      for (const name of await readdir(partial))
+        await rename(join(partial, name), join(directory, name));
+  } finally {
+    await rm(partial, { recursive: true, force: true });
+  }
 }
 
 function noResults({ ID, State, Tasks }: JobView): DunlinError {

@@ -1,4 +1,5 @@
 import { isPerNode, shortId, statusLine } from "../../core/model/job.ts";
+import { formatBytes } from "../../core/model/resources.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
 import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/views.ts";
 import { clientFor } from "../api-client.ts";
@@ -52,7 +53,7 @@ export async function describeJob(id: string, flags: OutputFlags): Promise<void>
     const title = isLarge
       ? `The last ${EXECUTIONS_SHOWN_MAX} of ${executions.length} executions`
       : "Executions";
-    const header = ["ID", "PARTITION", "NODE", "STATE", "EXIT", "MESSAGE"];
+    const header = ["ID", "PARTITION", "NODE", "STATE", "EXIT", "FETCHED", "ON NODE", "MESSAGE"];
     print(
       "",
       title,
@@ -131,6 +132,7 @@ function executionRow({
   NodeID,
   ComputeState,
   RunOutput,
+  Inputs,
 }: ExecutionView): string[] {
   const exit = RunOutput && RunOutput.ExitCode >= 0 ? String(RunOutput.ExitCode) : "-";
   return [
@@ -139,6 +141,8 @@ function executionRow({
     NodeID,
     ComputeState.Name,
     exit,
+    Inputs ? formatBytes(Inputs.FetchedBytes) : "-",
+    Inputs ? formatBytes(Inputs.LocalBytes) : "-",
     ComputeState.Message,
   ];
 }

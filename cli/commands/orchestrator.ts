@@ -1,5 +1,6 @@
 import { hostname, networkInterfaces } from "node:os";
 import { join } from "node:path";
+import { readS3Account } from "../../core/remote/s3/account.ts";
 import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
 import type { OrchestratorFlags } from "../options.ts";
 import { print } from "../terminal/print.ts";
@@ -21,7 +22,8 @@ export async function openOrchestrator(
   ready?: Promise<void>,
 ): Promise<OrchestratorServer> {
   const directory = join(flags.dataDir, "orchestrator");
-  return daemon.cleanup.add(await serveOrchestrator({ ...flags, ...daemon, directory, ready }));
+  const s3 = await readS3Account(process.env, flags.s3Endpoint);
+  return daemon.cleanup.add(await serveOrchestrator({ ...flags, ...daemon, directory, s3, ready }));
 }
 
 export async function invitation({ enrolment }: OrchestratorServer): Promise<string[]> {

@@ -1,22 +1,21 @@
 import { stat } from "node:fs/promises";
-import { basename, dirname, resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/data-url.ts";
-import { parseDocument } from "../../core/model/document.ts";
-import { invalid } from "../../core/model/errors.ts";
 import { hasEnded, isEndless, shortId, statusLine } from "../../core/model/job.ts";
 import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
-import type { InputSource } from "../../core/model/task.ts";
-import { READY_MADE_MODULES, READY_MADE_PREFIX, uploadsNamedBy } from "../../core/model/uploads.ts";
-import { listSome, plural, quote } from "../../core/model/wording.ts";
+import { READY_MADE_MODULES, READY_MADE_PREFIX } from "../../core/model/uploads.ts";
+import { listSome, plural } from "../../core/model/wording.ts";
 import { packArchive, treeEntries } from "../../core/platform/archive.ts";
 import type { JobReply, SubmitReply } from "../../orchestrator/api/job-routes.ts";
 import { type ApiClient, clientFor } from "../api-client.ts";
+import { inputFor, publisherFor } from "../data-flags.ts";
+import { readJobFile } from "../job-file.ts";
 import type { ClientFlags } from "../options.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { summaryLines } from "../terminal/outcomes.ts";
 import { print, remark, sentence } from "../terminal/print.ts";
 import { checkUploadSize, readUserFile } from "../user-files.ts";
+import { printPlan } from "./job-plan.ts";
 
 /** A job that is still waiting after this long says what for. */
 const PATIENCE_MS = 1000;
@@ -26,8 +25,10 @@ interface SubmitFlags extends ClientFlags {
 }
 
 type RunFlags = SubmitFlags &
-  Omit<QuickRun, "module" | "args" | "inputs" | "selectors"> &
-  Record<"upload" | "input" | "result" | "selector" | "label", string[]>;
+  Omit<QuickRun, "module" | "args" | "inputs" | "selectors" | "publisher"> & {
+    publisher?: string;
+    dryRun?: boolean;
+  } & Record<"upload" | "input" | "result" | "selector" | "label", string[]>;
 
 export async function runModule(module: string, args: string[], flags: RunFlags): Promise<void> {
   const uploads = new Map<string, Uint8Array>();
@@ -37,7 +38,7 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     const hint = `Give the path of a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
     uploads.set("module", await readUserFile(module, hint));
   }
-  const inputs = flags.input.map(nodeInput);
+  const inputs = flags.input.map(inputFor);
   for (const [index, upload] of flags.upload.entries()) {
     const [, path = upload, Target = `/inputs/${basename(resolve(path))}`] =
       /^(.+):(\/.*)$/.exec(upload) ?? [];
@@ -57,9 +58,11 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     selectors,
     labels,
     outputs,
+    publisher: flags.publisher === undefined ? undefined : publisherFor(flags.publisher),
   });
   const client = clientFor(flags);
-  await attend(client, await client.submit(JSON.stringify(job), uploads), flags);
+  if (flags.dryRun) printPlan(await client.plan(JSON.stringify(job), uploads));
+  else await attend(client, await client.submit(JSON.stringify(job), uploads), flags);
 }
 
 export async function runJobFile(path: string, flags: SubmitFlags): Promise<void> {
@@ -75,14 +78,8 @@ export async function rerunJob(
   await attend(client, await client.rerun(id, flags.failed ?? false), flags);
 }
 
-/** Sends a job file together with the files that it names, which are looked for beside it. */
 export async function submitJobFile(client: ApiClient, path: string): Promise<SubmitReply> {
-  const text = await readUserFile(path);
-  const uploads = new Map<string, Uint8Array>();
-  for (const name of uploadsNamedBy(readSubmission(parseDocument(text)).spec)) {
-    const hint = `The job names ${quote(name)}, which is looked for beside the job file.`;
-    uploads.set(name, await readUserFile(resolve(dirname(path), name), hint));
-  }
+  const { text, uploads } = await readJobFile(path);
   return client.submit(text, uploads);
 }
 
@@ -124,7 +121,8 @@ export async function followJob(
   const version = { job_version: JobVersion };
   const notice = setTimeout(async () => {
     const state = (await client.job(JobID, version).catch(() => undefined))?.Job.State;
-    if (state?.StateType === "Queued") remark(`${shortId(JobID)} ${sentence(state.Message)}`);
+    if (state?.Message.startsWith("Waiting"))
+      remark(`${shortId(JobID)} ${sentence(state.Message)}`);
   }, PATIENCE_MS);
   await printLog(client.logs(JobID, { ...version, follow: true })).finally(() =>
     clearTimeout(notice),
@@ -148,20 +146,6 @@ export async function followJob(
   const exitCode = failed?.RunOutput?.ExitCode ?? 1;
   process.exitCode = exitCode >= 1 && exitCode <= 255 ? exitCode : 1;
   return reply;
-}
-
-function nodeInput(flag: string): InputSource {
-  const [, SourcePath, Target, mode] = /^(\/.*?)(?::(\/.*?))?(?::(r[ow]))?$/.exec(flag) ?? [];
-  if (SourcePath === undefined) {
-    throw invalid(
-      `--input ${quote(flag)} is not an absolute path on the node`,
-      "Write it like /var/log/app:/in. To send a file from this machine, use --upload.",
-    );
-  }
-  return {
-    Source: { Type: "localDirectory", Params: { SourcePath, ReadWrite: mode === "rw" } },
-    Target: Target ?? SourcePath,
-  };
 }
 
 /** A directory travels as an archive. */

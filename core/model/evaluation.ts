@@ -1,4 +1,4 @@
-import type { Execution } from "./execution.ts";
+import type { Decision, Execution } from "./execution.ts";
 import type { HistoryEvent } from "./history.ts";
 import type { Job, JobSpec } from "./job.ts";
 import type { Node, NodeInfo } from "./node.ts";
@@ -15,6 +15,7 @@ export type Trigger =
   | { type: "job-submitted"; jobId: string; spec: JobSpec; previous?: Job; targets?: string[] }
   | { type: "job-stopped"; jobId: string; reason: string }
   | { type: "job-due"; jobId: string }
+  | { type: "bids-decided"; jobId: string; executionIds: string[]; decision: Decision }
   | { type: "node-enrolled"; node: Node }
   | { type: "node-connected"; nodeId: string; incarnation: string; info: NodeInfo }
   | { type: "node-disconnected"; nodeId: string }

@@ -4,6 +4,7 @@ import type { Spec } from "./task.ts";
 
 export type ExecutionState =
   | "AskedForBid"
+  | "BidHeld"
   | "BidOffered"
   | "Assigned"
   | "Running"
@@ -28,6 +29,16 @@ export interface Refusal {
   temporary: boolean;
 }
 
+/** What someone says to a held bid. */
+export interface Decision {
+  approves: boolean;
+  reason?: string;
+}
+
+export function refusalBy({ reason }: Decision): Refusal {
+  return { reason: `had its bid rejected${reason ? `: ${reason}` : ""}`, temporary: false };
+}
+
 export interface RunOutput {
   /** Absent if the task did not get to exit by itself. */
   exitCode?: number;
@@ -38,10 +49,19 @@ export interface RunOutput {
   blob?: string;
 }
 
+/** How a run came by its inputs and modules. */
+export interface InputTraffic {
+  fetchedBytes: number;
+  /** Those that were on the node already. */
+  localBytes: number;
+  stagingMs: number;
+}
+
 /** How a run ended. */
 export interface Outcome {
   /** Absent if the agent was interrupted. What it had sent of the live log then stands. */
   output?: RunOutput;
+  inputs?: InputTraffic;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
 }
@@ -64,6 +84,10 @@ export interface Execution extends Outcome {
   state: ExecutionState;
   message: string;
   refusal?: Refusal;
+  /** What its bid said that the node would have to fetch. Absent if the node could not tell. */
+  fetchBytes?: number;
+  /** Someone has approved this job on this node, so a bid need not be held again. */
+  isApproved?: boolean;
   /** The latest start that the node has reported; 0 before the first. */
   run: number;
   revision: number;
@@ -87,12 +111,21 @@ export function refOf({ jobId, jobVersion, id }: Execution): ExecutionRef {
 }
 
 export function isBidding({ state }: Execution): boolean {
-  return state === "AskedForBid" || state === "BidOffered";
+  return state === "AskedForBid" || state === "BidHeld" || state === "BidOffered";
 }
 
 /** Whether the node has been told to run it, and has not reported its end. */
 export function isPlaced({ state }: Execution): boolean {
   return state === "Assigned" || state === "Running" || state === "Publishing";
+}
+
+/** Whether its result waits on its node until someone asks for it. */
+export function isKept({ published }: Outcome): boolean {
+  return published?.Type === "local" && published.Params.Keep === "true";
+}
+
+export function awaitsApproval({ state, isApproved }: Execution): boolean {
+  return state === "BidHeld" && !isApproved;
 }
 
 /** Whether it holds resources on its node. */

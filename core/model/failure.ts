@@ -1,3 +1,5 @@
+import { messageOf } from "./errors.ts";
+
 export const FAILURE_TYPES = [
   "NonZeroExit",
   "TaskError",
@@ -33,11 +35,19 @@ const TYPE_OF_CODE = {
   NodeLost: "NodeFailed",
   NodeError: "NodeError",
   RunnerDied: "NodeError",
+  TransferFailed: "NodeError",
+  TransferStalled: "NodeError",
+  UploadFailed: "NodeError",
   Interrupted: "RestoreError",
   InputMissing: "ResourcesMissing",
   NoMatchingNode: "ResourcesMissing",
   QueueTimeout: "ResourcesMissing",
   InvalidInput: "InvalidRequest",
+  NotFound: "InvalidRequest",
+  AccessDenied: "InvalidRequest",
+  AddressRefused: "InvalidRequest",
+  RequestRefused: "InvalidRequest",
+  ChecksumMismatch: "InvalidRequest",
   InvalidModule: "InvalidRequest",
   UnsupportedFeature: "InvalidRequest",
   MissingImport: "InvalidRequest",
@@ -78,4 +88,14 @@ export class RunError extends Error {
   static from({ code, message, hint }: Failure): RunError {
     return new RunError(code as FailureCode, message, hint);
   }
+}
+
+/** Whatever was thrown on the way to a result. What no one has explained is the node's trouble. */
+export function failureOf(error: unknown): Failure {
+  if (error instanceof RunError) return error.failure;
+  return failure(
+    "NodeError",
+    `The node could not run the task: ${messageOf(error)}`,
+    "See the agent's log and free disk.",
+  );
 }

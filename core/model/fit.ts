@@ -35,7 +35,8 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
     lacks("source", needs.sources, info.sources) ??
     lacks("publisher", [needs.publisher], info.publishers);
   if (lacking) return lacking;
-  if (needs.network) return "does not allow networking";
+  if (needs.network && !info.allowsNetwork)
+    return "does not allow networking (its agent needs --allow-network)";
   // Which paths it allows, only the node can tell: links on its disk decide.
   const suffix = needs.hostPaths === "write" ? ":rw" : "";
   if (needs.hostPaths !== "none" && !info.allowedPaths.some((path) => path.endsWith(suffix))) {
@@ -50,10 +51,19 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   return `offers ${formatAmount(info.capacity, scarce)}, and the task needs ${formatAmount(needs.resources, scarce)}`;
 }
 
+/** What an agent offers only once it has been set up. */
+const SETUPS: Record<string, string> = {
+  "source ipfs": "--ipfs-gateway, or a Kubo that answers at --ipfs-api",
+  "publisher ipfs": "a Kubo that answers at --ipfs-api",
+  "publisher s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+};
+
 function lacks(kind: string, needed: string[], offered: string[]): string | undefined {
   const missing = needed.find((type) => !offered.includes(type));
   if (missing === undefined) return undefined;
-  return `has no ${kind} ${quote(missing)} (it has ${offered.join(", ")})`;
+  const remedy = SETUPS[`${kind} ${missing}`];
+  const aside = remedy ? `its agent needs ${remedy}` : `it has ${offered.join(", ")}`;
+  return `has no ${kind} ${quote(missing)} (${aside})`;
 }
 
 /** Why the node has no room for the task right now. */

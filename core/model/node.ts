@@ -21,6 +21,9 @@ export interface NodeInfo {
   sources: string[];
   publishers: string[];
   allowedPaths: string[];
+  allowsNetwork: boolean;
+  /** It has a probe or a policy that may hold a bid, so it is always asked before it is assigned. */
+  holdsBids: boolean;
 }
 
 export interface Vitals {

@@ -1,5 +1,5 @@
 import { parsePairs, parseSelector } from "./selectors.ts";
-import type { InputSource } from "./task.ts";
+import type { InputSource, Spec } from "./task.ts";
 
 /** One module and a few options, as `dunlin run` and `/api/v1/run` take them. */
 export interface QuickRun {
@@ -12,6 +12,7 @@ export interface QuickRun {
   inputs: InputSource[];
   /** Directories to keep, each named after its last part. */
   outputs?: string[];
+  publisher?: Spec;
   /** On every matching node, as an ops job. */
   all?: boolean;
   name?: string;
@@ -49,6 +50,7 @@ export function quickJob(run: QuickRun): unknown {
           },
         },
         Env: parsePairs(run.env),
+        Publisher: run.publisher,
         InputSources: run.inputs,
         ResultPaths: run.outputs?.map((Path) => ({
           Name: Path.split("/").findLast((name) => name !== "") ?? "outputs",

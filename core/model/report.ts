@@ -1,10 +1,19 @@
 import type { ExecutionRef, Outcome, Refusal } from "./execution.ts";
 
+/** A node's answer when it is asked to bid. */
+export type Answer =
+  /** Without `fetchBytes`, it could not tell how much it would have to fetch. */
+  | { type: "bid"; fetchBytes?: number }
+  /** It will bid if someone approves. */
+  | { type: "held"; reason: string; fetchBytes?: number }
+  | { type: "declined"; refusal: Refusal };
+
 export type Progress =
-  | { type: "bid" }
-  | { type: "declined"; refusal: Refusal }
+  | Answer
   | { type: "started"; run: number }
   | { type: "publishing"; run: number }
+  /** A transfer failed, and is being tried again. */
+  | { type: "setback"; run: number; message: string }
   | { type: "finished"; run: number; outcome: Outcome };
 
 /** What a node says about one of its executions. */

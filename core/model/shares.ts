@@ -1,6 +1,12 @@
 import type { Execution } from "./execution.ts";
 import { isEndless, isPerNode, type JobSpec } from "./job.ts";
 
+/** One partition among a job's. */
+export interface Share {
+  index: number;
+  count: number;
+}
+
 /** Which share of its job's work an execution does: a partition, or for ops and daemon a node. */
 export function shareOf(spec: JobSpec, { partition, nodeId }: Execution): string | number {
   return isPerNode(spec) ? nodeId : partition;

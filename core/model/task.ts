@@ -1,4 +1,4 @@
-import { GiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
+import { GiB, MiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
 
 /** An engine, a source or a publisher, with the parameters that its type defines. */
 export interface Spec<Params = unknown> {
@@ -57,6 +57,8 @@ export interface Task {
 const DEFAULT_DISK_BYTES_MAX = 1 * GiB;
 const DEFAULT_RUN_SECONDS_MAX = 3600;
 
+const BULK_BYTES_MIN = 1 * MiB;
+
 export function isWasm(engine: Spec): engine is Spec<WasmParams> {
   return engine.Type === "wasm";
 }
@@ -67,6 +69,10 @@ export function isInline(source: Spec): source is Spec<InlineParams> {
 
 export function isLocal(source: Spec): source is Spec<LocalParams> {
   return source.Type === "localDirectory" || source.Type === "local";
+}
+
+export function isRemote(source: Spec): boolean {
+  return !isInline(source) && !isLocal(source);
 }
 
 function modulesOf({ Engine }: Task): ModuleRef[] {
@@ -84,6 +90,15 @@ export function hostAccessOf(task: Task): "none" | "read" | "write" {
   const paths = sourcesOf(task).filter(isLocal);
   if (paths.length === 0) return "none";
   return paths.some(({ Params }) => Params.ReadWrite) ? "write" : "read";
+}
+
+/** Whether it reads enough that a node which has the data is worth looking for. */
+export function hasBulkInputs(task: Task): boolean {
+  return sourcesOf(task).some(
+    (source) =>
+      isRemote(source) ||
+      (isInline(source) && "Blob" in source.Params && source.Params.Size >= BULK_BYTES_MIN),
+  );
 }
 
 export function demandOf({ Resources }: Task): Resources {

@@ -5,22 +5,18 @@ import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract, type Pack, pack } from "tar-stream";
-import { invalid } from "../model/errors.ts";
 import type { RunOutput } from "../model/execution.ts";
 import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
 import { ENTRY_COST_BYTES } from "../model/resources.ts";
-import { quote } from "../model/wording.ts";
-import { sizeOf } from "./files.ts";
+import { TreeWriter } from "./tree-writer.ts";
 
 /** A file, or without content a directory. */
 export interface ArchiveEntry {
   name: string;
-  content?: { size: number; read(): Chunks };
+  content?: { size: number; read(): Chunks; path?: string };
 }
 
-const NAME_LENGTH_MAX = 4096;
-
-type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
+export type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
 
 /** The files at the root of every result. */
 export function outputEntries(output: RunOutput, readLog: () => Chunks): ArchiveEntry[] {
@@ -53,15 +49,15 @@ export async function* treeEntries(
     else if (!child.isFile()) onLeftOut?.(path);
     else {
       const { size } = await stat(path);
-      yield { name: childName, content: { size, read: () => createReadStream(path) } };
+      yield { name: childName, content: { size, path, read: () => createReadStream(path) } };
     }
   }
 }
 
 /** Streams a tar.gz. An entry that can't be read fails the stream. */
-export function packArchive(entries: Entries): Readable {
+export function packArchive(entries: Entries, { compresses = true } = {}): Readable {
   const tar = pack();
-  const gzip = createGzip();
+  const gzip = createGzip(compresses ? {} : { level: 0 });
   addEntries(tar, entries, gzip).catch((error: Error) => tar.destroy(error));
   // The reader sees any error, since the pipeline destroys `gzip` with it.
   pipeline(Readable.from(tar as AsyncIterable<Uint8Array>), gzip).catch(() => {});
@@ -100,22 +96,14 @@ export interface UnpackOptions {
   signal?: AbortSignal;
 }
 
-/**
- * Unpacks the files and directories of a tar.gz into an empty directory. Links are never made, so
- * no entry can be led outside it.
- */
+/** Unpacks the files and directories of a tar.gz into an empty directory. Links are left out. */
 export async function unpackArchive(
   archive: Chunks,
   directory: string,
   { charge, signal }: UnpackOptions = {},
 ): Promise<void> {
   await mkdir(directory, { recursive: true });
-  const makeDirectories = async (names: string[]): Promise<void> => {
-    if (names.length === 0 || (await sizeOf(join(directory, ...names))) !== undefined) return;
-    await makeDirectories(names.slice(0, -1));
-    charge?.(ENTRY_COST_BYTES);
-    await mkdir(join(directory, ...names));
-  };
+  const tree = new TreeWriter(directory, charge);
 
   // Nothing is awaited from here to the loop, or the first entry could pass unseen.
   const tar = extract();
@@ -125,29 +113,14 @@ export async function unpackArchive(
   feeding.catch(() => {});
   for await (const entry of tar) {
     const { name, type, size } = entry.header;
-    const names = safeNames(name);
     if (type === "file" || type === "contiguous-file") {
-      await makeDirectories(names.slice(0, -1));
       charge?.(Math.max(size, ENTRY_COST_BYTES));
-      await writeFile(join(directory, ...names), entry as AsyncIterable<Uint8Array>);
+      await tree.addFile(name, (path) => writeFile(path, entry as AsyncIterable<Uint8Array>));
     } else {
-      if (type === "directory") await makeDirectories(names);
+      if (type === "directory") await tree.addDirectory(name);
       else charge?.(size);
       entry.resume();
     }
   }
   await feeding;
-}
-
-function safeNames(entryName: string): string[] {
-  const names = entryName.split(process.platform === "win32" ? /[\\/]/ : "/");
-  if (entryName.length > NAME_LENGTH_MAX)
-    throw invalid("The archive has a name that is too long", "Use shorter paths.");
-  if (names.includes("..")) {
-    throw invalid(
-      `The archive's entry ${quote(entryName)} points outside it`,
-      "Pack the archive from inside the directory, with relative names.",
-    );
-  }
-  return names.filter((name) => name !== "" && name !== ".");
 }

@@ -70,3 +70,22 @@ export class Alarm {
     this.#cancel = undefined;
   }
 }
+
+/** Gives the work a signal that aborts with the outer one, or with `reason()` once the time is up. */
+export async function withDeadline<T>(
+  clock: Clock,
+  { afterMs, signal, reason }: { afterMs: number; signal?: AbortSignal; reason?(): unknown },
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  signal?.throwIfAborted();
+  const inner = new AbortController();
+  const onAbort = (): void => inner.abort(signal?.reason);
+  const cancel = clock.after(afterMs, () => inner.abort(reason?.()));
+  signal?.addEventListener("abort", onAbort);
+  try {
+    return await work(inner.signal);
+  } finally {
+    cancel();
+    signal?.removeEventListener("abort", onAbort);
+  }
+}

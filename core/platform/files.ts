@@ -1,8 +1,20 @@
 import { createHash, randomUUID } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { mkdir, open, readFile, rename, rm, stat } from "node:fs/promises";
+import {
+  constants,
+  copyFile,
+  link,
+  mkdir,
+  open,
+  readFile,
+  rename,
+  rm,
+  stat,
+} from "node:fs/promises";
 import { dirname, sep } from "node:path";
 import { codeOf, DunlinError, messageOf } from "../model/errors.ts";
+import { KiB } from "../model/resources.ts";
+
+const READ_BYTES = 256 * KiB;
 
 /** Makes a directory that only this user can enter. */
 export async function makePrivateDirectory(path: string): Promise<void> {
@@ -52,6 +64,16 @@ export async function writeFileDurably(
   await syncPath(dirname(path));
 }
 
+/** Gives a file a second name, by copying only where the file system has no hard links. */
+export async function linkOrCopy(path: string, target: string): Promise<void> {
+  try {
+    await link(path, target);
+  } catch (error) {
+    if (codeOf(error) === "EEXIST") throw error;
+    await copyFile(path, target, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+  }
+}
+
 export async function unlessMissing<T>(attempt: Promise<T>): Promise<T | undefined> {
   try {
     return await attempt;
@@ -75,9 +97,34 @@ export async function readJsonFile<T>(path: string): Promise<T | undefined> {
   }
 }
 
+/** A stretch of a file, in chunks that share one buffer: each is good until the next is asked for. */
+export async function* readRange(
+  path: string,
+  start: number,
+  length: number,
+): AsyncGenerator<Uint8Array> {
+  const handle = await open(path);
+  try {
+    const buffer = Buffer.allocUnsafe(Math.min(length, READ_BYTES));
+    for (let done = 0; done < length; ) {
+      const { bytesRead } = await handle.read(
+        buffer,
+        0,
+        Math.min(buffer.length, length - done),
+        start + done,
+      );
+      if (bytesRead === 0) throw new Error(`${path} is shorter than it was`);
+      done += bytesRead;
+      yield buffer.subarray(0, bytesRead);
+    }
+  } finally {
+    await handle.close();
+  }
+}
+
 export async function sha256OfFile(path: string): Promise<string> {
   const hash = createHash("sha256");
-  for await (const chunk of createReadStream(path)) hash.update(chunk as Buffer);
+  for await (const chunk of readRange(path, 0, (await stat(path)).size)) hash.update(chunk);
   return hash.digest("hex");
 }
 

@@ -20,3 +20,34 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
     work.then(resolve, reject).finally(() => signal.removeEventListener("abort", onAbort));
   });
 }
+
+/**
+ * Works through the items a few at a time. The first error aborts the signal that the others were
+ * given, and is thrown once they have all stopped.
+ */
+export async function inLanes<Item>(
+  items: Iterable<Item> | AsyncIterable<Item>,
+  lanes: number,
+  signal: AbortSignal,
+  work: (item: Item, signal: AbortSignal) => Promise<void>,
+): Promise<void> {
+  const queue = (async function* () {
+    yield* items;
+  })();
+  const stops = Array.from({ length: lanes }, () => new AbortController());
+  const stopAll = (reason: unknown): void => {
+    for (const stop of stops) stop.abort(reason);
+  };
+  const onAbort = (): void => stopAll(signal.reason);
+  const runLane = async (stop: AbortController): Promise<void> => {
+    for await (const item of queue) {
+      stop.signal.throwIfAborted();
+      await work(item, stop.signal);
+    }
+  };
+  signal.throwIfAborted();
+  signal.addEventListener("abort", onAbort);
+  await Promise.all(stops.map((stop) => runLane(stop).catch(stopAll)));
+  signal.removeEventListener("abort", onAbort);
+  stops[0]?.signal.throwIfAborted();
+}

@@ -1,10 +1,12 @@
 import type { ExecutionRef } from "../model/execution.ts";
 import type { JobSpec } from "../model/job.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
-import type { Report } from "../model/report.ts";
+import type { Answer, Report } from "../model/report.ts";
 import { KiB } from "../model/resources.ts";
+import type { Share } from "../model/shares.ts";
 import type { Task } from "../model/task.ts";
 import type { Channel } from "./topics.ts";
+import type { KeptResult } from "./transfers.ts";
 
 export const PROTOCOL_VERSION = 1;
 
@@ -39,6 +41,7 @@ export type Up =
   /** `revision` is that of the last desired set which the node could follow in full. */
   | { type: "heartbeat"; revision: number; holding: string[]; vitals: Vitals }
   | { type: "offline" }
+  | { type: "opinion"; inquiryId: string; answer: Answer }
   /** `reports` are numbered from `first`. The node no longer has any before `oldest`. */
   | { type: "reports"; first: number; oldest: number; reports: Report[] };
 
@@ -48,14 +51,26 @@ export interface Desired {
   revision: number;
   bid: string[];
   run: string[];
+  /** Those of them that need no further approval. */
+  approved: string[];
+  /** Results that the node keeps, and that someone has asked for. */
+  recalled: KeptResult[];
   /** For the listed executions that the node is not known to hold. */
   assignments: Assignment[];
   /** The last report that the orchestrator has stored. */
   acked: number;
 }
 
+/** Asks what the node would answer, for a dry run. Nothing is stored on either side. */
+export interface Inquiry {
+  type: "inquiry";
+  inquiryId: string;
+  assignment: Assignment;
+}
+
 export type Down =
   | Desired
+  | Inquiry
   /** The orchestrator has no session for this connection, and asks for a hello. */
   | { type: "resync" }
   /** The node has spoken from a newer store since this one, so this one needs a new incarnation. */
@@ -65,6 +80,7 @@ export const CHANNEL_OF: Record<Up["type"], Channel> = {
   hello: "info",
   heartbeat: "presence",
   offline: "presence",
+  opinion: "reports",
   reports: "reports",
 };
 
@@ -86,4 +102,8 @@ export function checkVersion(version: unknown): void {
 
 export function taskOf({ spec, taskName }: Assignment): Task {
   return spec.Tasks.find(({ Name }) => Name === taskName) ?? spec.Tasks[0];
+}
+
+export function shareIn({ spec, partition }: Assignment): Share {
+  return { index: partition, count: spec.Count };
 }

@@ -8,6 +8,19 @@ export interface UploadRef extends ExecutionRef {
   kind: "log" | "result";
 }
 
+/** An archive that stays on its node until it is asked for. */
+export interface KeptResult {
+  upload: UploadRef;
+  sha256: string;
+  size: number;
+}
+
+/** One step of an upload to the orchestrator's bucket, for the orchestrator to sign. */
+export interface SigningRequest {
+  method: string;
+  query?: Record<string, string | undefined>;
+}
+
 export const CA_PATH = "/v1/ca";
 export const ENROL_PATH = "/v1/enrol";
 

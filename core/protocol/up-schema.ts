@@ -2,6 +2,7 @@ import { z } from "zod";
 import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
 import { matching, validate } from "../model/schema/fields.ts";
 import {
+  answerSchema,
   idSchema,
   nodeInfoSchema,
   reportSchema,
@@ -35,6 +36,7 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     vitals: vitalsSchema,
   }),
   z.object({ ...envelope, type: z.literal("offline") }),
+  z.object({ ...envelope, type: z.literal("opinion"), inquiryId: idSchema, answer: answerSchema }),
   z.object({
     ...envelope,
     type: z.literal("reports"),

@@ -1,12 +1,14 @@
 import { Hono } from "hono";
 import { VERSION } from "../../core/platform/package.ts";
 import { answerErrors } from "../http/errors.ts";
+import { bidRoutes } from "./bid-routes.ts";
 import type { Env, Services } from "./context.ts";
 import { jobNodeRoutes } from "./job-node-routes.ts";
 import { jobRoutes } from "./job-routes.ts";
 import { loopbackGuard } from "./loopback-guard.ts";
 import { nodeRoutes } from "./node-routes.ts";
 import { outputRoutes } from "./output-routes.ts";
+import { planRoute } from "./plan-route.ts";
 import { refuseMisspeltParams } from "./query.ts";
 import { runRoute } from "./run-route.ts";
 
@@ -23,6 +25,8 @@ export function createApi(services: Services): Hono<Env> {
   );
   app.route("/api/v1/orchestrator/jobs", jobRoutes(services));
   app.route("/api/v1/orchestrator/jobs", jobNodeRoutes(services));
+  app.route("/api/v1/orchestrator/jobs", planRoute(services));
+  app.route("/api/v1/orchestrator", bidRoutes(services));
   app.route("/api/v1/orchestrator/nodes", nodeRoutes(services));
   app.route("/api/v1/run", runRoute(services));
   app.route("/", outputRoutes(services));

@@ -2,6 +2,7 @@ import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import type { Enrolment } from "../fleet/enrolment.ts";
 import type { Orchestrator } from "../orchestrator.ts";
+import type { ResultStorage } from "../result-storage.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import type { ResultLinks } from "./result-links.ts";
 
@@ -13,6 +14,7 @@ export interface Services extends Orchestrator {
   blobs: BlobStore;
   enrolment: Enrolment;
   links: ResultLinks;
+  storage: ResultStorage;
 }
 
 /** Aborts when the client goes away before it has its whole answer. */

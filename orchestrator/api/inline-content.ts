@@ -25,7 +25,7 @@ export type Uploads = ReadonlyMap<string, Uint8Array>;
 export async function storeInlineContent(
   given: JobSpec,
   uploads: Uploads,
-  blobs: BlobStore,
+  blobs: Pick<BlobStore, "size" | "put">,
 ): Promise<JobSpec> {
   const spec = withUploadedModules(given);
   const large: Uint8Array[] = [];
@@ -52,7 +52,7 @@ export async function storeInlineContent(
 async function contentOf(
   source: Spec<InlineParams>,
   uploads: Uploads,
-  blobs: BlobStore,
+  blobs: Pick<BlobStore, "size" | "put">,
 ): Promise<Content | undefined> {
   const { Params } = source;
   if ("URL" in Params) return parseDataUrl(Params.URL);

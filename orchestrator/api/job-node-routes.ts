@@ -7,7 +7,13 @@ import { readBody, SMALL_BODY_BYTES_MAX } from "../http/request-body.ts";
 import { explainWaiting } from "../scheduler/explain.ts";
 import type { Env, Services } from "./context.ts";
 import { submitReply } from "./job-routes.ts";
-import { type NodeOutcome, nodeOutcomes, type OutcomeGroup, summarise } from "./node-outcomes.ts";
+import {
+  type NodeOutcome,
+  nodeOutcomes,
+  type OutcomeGroup,
+  summarise,
+  WORST_FIRST,
+} from "./node-outcomes.ts";
 import { jobParam, pageOf, pagingParams } from "./query.ts";
 
 export interface OutcomeListing {
@@ -57,7 +63,7 @@ export function jobNodeRoutes({ jobs, records, writer, now }: Services): Hono<En
     const outcomes = await outcomesOf(await jobParam(c, records));
     const { items, token } = pageOf(outcomes, pagingParams(c));
     return c.json({
-      Summary: summarise(outcomes),
+      Summary: summarise(outcomes, WORST_FIRST),
       Items: items,
       NextToken: token,
     } satisfies OutcomeListing);

@@ -56,7 +56,7 @@ export interface SubmitReply extends Partial<JobReply> {
   NodesTouched?: number;
 }
 
-export type ResultView = Spec<Record<string, string>> & {
+export type ResultView = Spec & {
   ExecutionID: string;
   NodeID: string;
   PartitionIndex: number;
@@ -68,16 +68,18 @@ const includeSchema = oneOf(["executions", "history"]);
 const sinceSchema = integer(0, Number.MAX_SAFE_INTEGER);
 const shortText = text(1024);
 
-export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> {
+export function jobRoutes({ jobs, records, blobs, links, storage }: Services): Hono<Env> {
   const app = new Hono<Env>();
 
-  const viewsOf = (c: RouteContext, executions: Execution[]): ExecutionView[] =>
-    executions.map((execution) => executionView(execution, links.resultOf(execution, c.req.url)));
+  const viewsOf = (c: RouteContext, executions: Execution[]): Promise<ExecutionView[]> =>
+    Promise.all(
+      executions.map(async (each) => executionView(each, await links.resultOf(each, c.req.url))),
+    );
 
   async function describe(c: RouteContext, job: Job, include: string[]): Promise<JobReply> {
     const reply: JobReply = { Job: jobView(job) };
     if (include.includes("executions")) {
-      reply.Executions = { Items: viewsOf(c, await records.executions(job.id, job.version)) };
+      reply.Executions = { Items: await viewsOf(c, await records.executions(job.id, job.version)) };
     }
     if (include.includes("history")) {
       const { items } = await records.history(job.id, job.version, {
@@ -92,6 +94,7 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
   app.on(["POST", "PUT"], "/", async (c) => {
     const waitMs = waitParam(c);
     const { submission, uploads } = await readJobBody(c);
+    storage.checkPublisher(submission.spec);
     const spec = await storeInlineContent(submission.spec, uploads, blobs);
     const receipt = await jobs.submit({ ...submission, spec });
     const reply = submitReply(receipt);
@@ -144,7 +147,10 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
       executions.sort((a, b) => a.modifiedAtMs - b.modifiedAtMs);
     }
     const { items, token } = pageOf(executions, pagingParams(c));
-    return c.json({ Items: viewsOf(c, items), NextToken: token } satisfies Listing<ExecutionView>);
+    return c.json({
+      Items: await viewsOf(c, items),
+      NextToken: token,
+    } satisfies Listing<ExecutionView>);
   });
 
   app.get("/:id/history", async (c) => {
@@ -162,13 +168,12 @@ export function jobRoutes({ jobs, records, blobs, links }: Services): Hono<Env> 
 
   app.get("/:id/results", async (c) => {
     const job = await jobParam(c, records);
-    const Items = countedRuns(job.spec, await records.executions(job.id, job.version)).flatMap(
-      (execution) => {
-        const result = links.resultOf(execution, c.req.url);
-        const { id: ExecutionID, nodeId: NodeID, partition: PartitionIndex } = execution;
-        return result ? [{ ...result, ExecutionID, NodeID, PartitionIndex }] : [];
-      },
-    );
+    const Items: ResultView[] = [];
+    for (const execution of countedRuns(job.spec, await records.executions(job.id, job.version))) {
+      const result = await links.resultOf(execution, c.req.url);
+      const { id: ExecutionID, nodeId: NodeID, partition: PartitionIndex } = execution;
+      if (result) Items.push({ ...result, ExecutionID, NodeID, PartitionIndex });
+    }
     return c.json({ Items, NextToken: "" } satisfies Listing<ResultView>);
   });
 

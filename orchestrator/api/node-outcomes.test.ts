@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { summarise } from "./node-outcomes.ts";
+import { summarise, WORST_FIRST } from "./node-outcomes.ts";
 
 test("a thousand nodes with hundreds of different troubles come to a few lines", () => {
   const rows = Array.from({ length: 1000 }, (_, n) => ({
@@ -7,7 +7,7 @@ test("a thousand nodes with hundreds of different troubles come to a few lines",
     State: n < 700 ? "Completed" : n < 750 ? "Skipped" : "Failed",
     Reason: n < 700 ? "" : n < 750 ? "is disconnected" : `code ${n < 800 ? 1 : n}`,
   }));
-  const lines = summarise(rows).map(
+  const lines = summarise(rows, WORST_FIRST).map(
     ({ Count, State, Reason, NodeIDs }) => `${Count} ${State} ${Reason} (${NodeIDs.length})`,
   );
   expect(lines).toEqual([

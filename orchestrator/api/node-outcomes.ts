@@ -1,4 +1,4 @@
-import { type Execution, isLive } from "../../core/model/execution.ts";
+import { awaitsApproval, type Execution, isLive } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import { groupBy } from "../../core/model/shares.ts";
 
@@ -15,13 +15,15 @@ export interface NodeOutcome {
 }
 
 /** The nodes that have the same state for the same reason. */
-export interface OutcomeGroup extends Pick<NodeOutcome, "State" | "Reason"> {
+export interface OutcomeGroup<State extends string = OutcomeState> {
+  State: State;
+  Reason: string;
   Count: number;
   /** The first few. */
   NodeIDs: string[];
 }
 
-const WORST_FIRST: OutcomeState[] = [
+export const WORST_FIRST: OutcomeState[] = [
   "Failed",
   "Skipped",
   "Stopped",
@@ -60,6 +62,8 @@ function standingOf(
   latest: Execution | undefined,
   obstacle: string | undefined,
 ): Pick<NodeOutcome, "State" | "Reason"> {
+  if (latest && awaitsApproval(latest))
+    return { State: "Waiting", Reason: "holds its bid for approval" };
   if (latest && isLive(latest)) return { State: "Running", Reason: "" };
   if (obstacle !== undefined) {
     return {
@@ -74,10 +78,13 @@ function standingOf(
   return { State: "Stopped", Reason: hasEnded(job.state) ? "" : (latest?.message ?? "") };
 }
 
-/** A few lines however many nodes there are: trouble first, and its commonest reasons first. */
-export function summarise(outcomes: NodeOutcome[]): OutcomeGroup[] {
+/** A few lines however many nodes there are: the states in order, and the commonest reasons first. */
+export function summarise<State extends string>(
+  outcomes: { NodeID: string; State: State; Reason: string }[],
+  order: readonly State[],
+): OutcomeGroup<State>[] {
   const byState = groupBy(outcomes, ({ State }) => State);
-  return WORST_FIRST.flatMap((State) => {
+  return order.flatMap((State) => {
     const groups = [...groupBy(byState.get(State) ?? [], ({ Reason }) => Reason)].sort(
       ([, a], [, b]) => b.length - a.length,
     );

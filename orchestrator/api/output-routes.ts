@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { DunlinError } from "../../core/model/errors.ts";
-import { type Execution, type ExecutionRef, refOf } from "../../core/model/execution.ts";
+import { type Execution, type ExecutionRef, isKept, refOf } from "../../core/model/execution.ts";
 import { encodeFrame, type Frame, STDERR, STDOUT } from "../../core/model/frames.ts";
 import type { Job } from "../../core/model/job.ts";
 import { oneOf, text } from "../../core/model/schema/fields.ts";
@@ -8,6 +8,7 @@ import { quote } from "../../core/model/wording.ts";
 import { outputEntries, packArchive } from "../../core/platform/archive.ts";
 import { blobResponse, requireBlob, streamResponse } from "../http/streams.ts";
 import { departureOf, type Env, type RouteContext, type Services } from "./context.ts";
+import { recallResult } from "./kept-result.ts";
 import { readJobLog, readLog } from "./log-reader.ts";
 import { flagParam, jobParam, param } from "./query.ts";
 import { RESULTS_PATH } from "./result-links.ts";
@@ -70,6 +71,7 @@ export function outputRoutes(services: Services): Hono<Env> {
     if (!execution?.output || !execution.published) {
       throw new DunlinError("NotFound", "That result is gone", "Run the job again.");
     }
+    if (isKept(execution)) await recallResult(services, execution, departureOf(c));
     const { Blob } = execution.published.Params;
     if (Blob) return blobResponse(blobs, Blob, c.req.header("Range"), "application/gzip");
 

@@ -1,12 +1,14 @@
 import { expect, test } from "vitest";
 import { ResultLinks } from "./result-links.ts";
 
-test("a result's link works for an hour, and only under the secret that signed it", () => {
+test("a result's link works for an hour, and only under the secret that signed it", async () => {
   const now = { wallMs: 0, steadyMs: 0 };
   const links = new ResultLinks("secret", () => now);
-  const { URL } = links.resultOf(
-    { jobId: "j", id: "e", published: { Type: "local" } },
-    "http://localhost:1/x",
+  const { URL } = (
+    await links.resultOf(
+      { jobId: "j", id: "e", published: { Type: "local" } },
+      "http://localhost:1/x",
+    )
   ).Params;
   expect(() => new ResultLinks("other", () => now).verify(URL)).toThrow("signature is wrong");
   now.steadyMs = 3_600_000;

@@ -3,8 +3,7 @@ import { DunlinError } from "../../core/model/errors.ts";
 import type { Moment } from "../../core/model/evaluation.ts";
 import type { Execution } from "../../core/model/execution.ts";
 import type { Spec } from "../../core/model/task.ts";
-
-const LINK_LIFETIME_MS = 3_600_000;
+import { LINK_LIFETIME_MS, type ResultStorage } from "../result-storage.ts";
 
 export const RESULTS_PATH = "/api/v1/results";
 
@@ -12,16 +11,21 @@ export const RESULTS_PATH = "/api/v1/results";
 export class ResultLinks {
   readonly #secret: string;
   readonly #now: () => Moment;
+  readonly #storage: ResultStorage;
 
-  constructor(secret: string, now: () => Moment) {
+  constructor(secret: string, now: () => Moment, storage: ResultStorage) {
+    this.#storage = storage;
     this.#secret = secret;
     this.#now = now;
   }
 
   /** Where a user gets the execution's result, if it published one. */
-  resultOf(execution: Execution, requestUrl: string): Spec<Record<string, string>> | undefined {
+  async resultOf(execution: Execution, requestUrl: string): Promise<Spec | undefined> {
     const { published, jobId, jobVersion, id } = execution;
-    if (published?.Type !== "local") return published;
+    if (published?.Type !== "local") {
+      const Params = await this.#storage.presignResult(execution);
+      return Params ? { Type: "s3PreSigned", Params } : published;
+    }
     // Bacalhau's client unpacks a download only if its path ends like this.
     const path = `${RESULTS_PATH}/${jobId}/${jobVersion}/${id}.tar.gz`;
     const expires = String(this.#now().steadyMs + LINK_LIFETIME_MS);

@@ -38,7 +38,10 @@ export interface ExecutionView {
   AllocatedResources: { Tasks: Record<string, Resources> };
   DesiredState: { StateType: number };
   ComputeState: { StateType: number; Name: ExecutionState; Message: string; Details?: Details };
-  PublishedResult: Spec<Record<string, string>>;
+  PublishedResult: Spec;
+  /** What its bid said that the node would have to fetch. */
+  BidFetchBytes?: number;
+  Inputs?: { FetchedBytes: number; LocalBytes: number; StagingMs: number };
   RunOutput: RunOutputView | null;
   PreviousExecution: string;
   Revision: number;
@@ -67,6 +70,7 @@ export interface EventView {
 
 const COMPUTE_STATES: Record<ExecutionState, number> = {
   AskedForBid: 2,
+  BidHeld: 2,
   BidOffered: 3,
   Declined: 4,
   Skipped: 4,
@@ -95,11 +99,8 @@ export function jobView(job: Job): JobView {
   };
 }
 
-export function executionView(
-  execution: Execution,
-  result: Spec<Record<string, string>> | undefined,
-): ExecutionView {
-  const { state, message, failure } = execution;
+export function executionView(execution: Execution, result: Spec | undefined): ExecutionView {
+  const { state, message, failure, inputs } = execution;
   const desired = isBidding(execution) ? "Pending" : isLive(execution) ? "Running" : "Stopped";
   return {
     ID: execution.id,
@@ -120,6 +121,12 @@ export function executionView(
       Details: failureDetails(failure),
     },
     PublishedResult: result ?? { Type: "", Params: {} },
+    BidFetchBytes: execution.fetchBytes,
+    Inputs: inputs && {
+      FetchedBytes: inputs.fetchedBytes,
+      LocalBytes: inputs.localBytes,
+      StagingMs: inputs.stagingMs,
+    },
     RunOutput: runOutputView(execution),
     PreviousExecution: execution.previousId ?? "",
     Revision: execution.revision,

@@ -3,7 +3,8 @@ import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { DunlinError } from "../../core/model/errors.ts";
-import { RUNS_MAX } from "../../core/model/execution.ts";
+import { type Execution, isKept, RUNS_MAX, refOf } from "../../core/model/execution.ts";
+import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
 import { LOG_BYTES_MAX, OUTPUT_BYTES_MAX } from "../../core/model/frames.ts";
 import type { Job } from "../../core/model/job.ts";
 import { KiB, MiB } from "../../core/model/resources.ts";
@@ -22,6 +23,7 @@ import { answerErrors } from "../http/errors.ts";
 import { readBody, readJson } from "../http/request-body.ts";
 import { blobResponse } from "../http/streams.ts";
 import type { Orchestrator } from "../orchestrator.ts";
+import type { ResultStorage } from "../result-storage.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import type { Authority } from "./authority.ts";
 import type { Enrolment } from "./enrolment.ts";
@@ -29,7 +31,7 @@ import { peerKeyId } from "./peer.ts";
 
 type Env = { Bindings: HttpBindings };
 
-const ENROL_BYTES_MAX = 256 * KiB;
+const JSON_BYTES_MAX = 256 * KiB;
 const EXECUTION = "/v1/executions/:jobId/:jobVersion/:executionId";
 const UPLOAD = `${EXECUTION}/runs/:run/:kind`;
 
@@ -44,11 +46,31 @@ const uploadRefSchema = executionRefSchema.extend({
   kind: oneOf(["log", "result"]),
 });
 
+const abandonSchema = z.object({ reason: z.string().max(FAILURE_TEXT_MAX) });
+
+/** Only the steps of an upload. Any other parameter could read the object, or change who may. */
+const signingSchema = z
+  .object({
+    method: z.enum(["PUT", "POST", "DELETE"]),
+    query: z
+      .strictObject({
+        uploads: z.literal(""),
+        uploadId: z.string().min(1).max(1024),
+        partNumber: z.string().max(5),
+      })
+      .partial()
+      .default({}),
+  })
+  .refine(({ method, query }) => method !== "DELETE" || query.uploadId, {
+    params: { hint: "Only an upload can be deleted." },
+  });
+
 export interface AgentApiOptions {
   orchestrator: Orchestrator;
   authority: Authority;
   enrolment: Enrolment;
   blobs: BlobStore;
+  storage: ResultStorage;
 }
 
 /** What agents reach over HTTPS. Past enrolment, a node sees only its own executions' data. */
@@ -57,13 +79,14 @@ export function createAgentApi({
   authority,
   enrolment,
   blobs,
+  storage,
 }: AgentApiOptions): Hono<Env> {
-  const { records, watchers, writer, logger } = orchestrator;
+  const { records, watchers, writer, recalls, logger } = orchestrator;
   const app = new Hono<Env>();
   answerErrors(app, logger);
 
-  /** The job of the execution in the path, which must be this node's and still open to uploads. */
-  async function ownJob(c: Context<Env>): Promise<Job> {
+  /** The execution in the path, which must be this node's and still open to uploads. */
+  async function own(c: Context<Env>): Promise<{ job: Job; execution: Execution }> {
     const node = writer.state.member(peerKeyId(c.env.incoming.socket as TLSSocket));
     if (!node) {
       throw new DunlinError("Unauthorized", "This needs a member's certificate", "Enrol first.");
@@ -72,30 +95,35 @@ export function createAgentApi({
     const execution = await records.execution(ref);
     const latest = execution?.nodeId === node.id ? await records.job(ref.jobId) : undefined;
     const job = execution && latest && (await records.jobVersion(latest, execution.jobVersion));
-    if (!execution || !job || execution.output) {
+    const mayFollow = execution && isKept(execution) && c.req.param("kind") === "result";
+    if (!execution || !job || (execution.output && !mayFollow)) {
       throw new DunlinError(
         "NotFound",
         "This node has no such open execution",
         "It may have ended.",
       );
     }
-    return job;
+    return { job, execution };
   }
 
   const uploadRef = (c: Context<Env>): UploadRef =>
     validate(uploadRefSchema, c.req.param(), "The upload");
 
+  function settleRecall(execution: Execution, problem?: string): void {
+    recalls.settle(execution, problem);
+    watchers.notify(execution.jobId);
+  }
+
   app.get(CA_PATH, (c) => c.json({ ca: authority.caCertificate }));
 
   app.post(ENROL_PATH, async (c) => {
-    const body = readJson(await readBody(c.env.incoming, ENROL_BYTES_MAX));
-    const reply = await enrolment.enrol(validate(enrolRequestSchema, body, "The request"));
+    const reply = await enrolment.enrol(await bodyOf(c, enrolRequestSchema));
     logger.info({ node: reply.name }, "Node enrolled");
     return c.json(reply);
   });
 
   app.get(`${EXECUTION}/blobs/:digest`, async (c) => {
-    const job = await ownJob(c);
+    const { job } = await own(c);
     const digest = c.req.param("digest");
     const isNamed = job.spec.Tasks.flatMap(sourcesOf)
       .filter(isInline)
@@ -106,7 +134,7 @@ export function createAgentApi({
   });
 
   app.patch(UPLOAD, async (c) => {
-    const job = await ownJob(c);
+    const { job } = await own(c);
     const upload = uploadRef(c);
     const offset = validate(offsetSchema, c.req.query("offset"), "offset");
     // Gzip can add a little to data that does not compress.
@@ -119,12 +147,37 @@ export function createAgentApi({
   });
 
   app.post(`${UPLOAD}/commit`, async (c) => {
-    await ownJob(c);
+    const { execution } = await own(c);
     const upload = uploadRef(c);
     const digest = validate(sha256Schema, c.req.query("sha256"), "sha256");
     const size = validate(offsetSchema, c.req.query("size"), "size");
-    return c.json(await blobs.commit(upload, digest, size));
+    const state = await blobs.commit(upload, digest, size);
+    if (state.committed && isKept(execution)) settleRecall(execution);
+    return c.json(state);
+  });
+
+  app.post(`${UPLOAD}/abandon`, async (c) => {
+    const { execution } = await own(c);
+    settleRecall(execution, (await bodyOf(c, abandonSchema)).reason);
+    return c.json({});
+  });
+
+  app.post(`${UPLOAD}/presign`, async (c) => {
+    const { job, execution } = await own(c);
+    if (job.spec.Tasks[0].Publisher.Type !== "s3managed")
+      throw new DunlinError(
+        "Forbidden",
+        "The job's publisher is not s3managed",
+        "Use the job's own.",
+      );
+    return c.json({
+      url: await storage.presignManaged(refOf(execution), await bodyOf(c, signingSchema)),
+    });
   });
 
   return app;
+}
+
+async function bodyOf<T>(c: Context<Env>, schema: z.ZodType<T>): Promise<T> {
+  return validate(schema, readJson(await readBody(c.env.incoming, JSON_BYTES_MAX)), "The request");
 }

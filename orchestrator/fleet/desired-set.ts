@@ -7,7 +7,7 @@ export function desiredSetOf(
   state: Snapshot,
   nodeId: string,
   holding: ReadonlySet<string>,
-): Omit<Desired, "revision"> {
+): Omit<Desired, "revision" | "recalled"> {
   const executions = [...state.executionsOn(nodeId)];
   const assignments = executions.flatMap((execution): Assignment[] => {
     const { id, jobId, taskName, partition } = execution;
@@ -18,6 +18,7 @@ export function desiredSetOf(
     type: "desired",
     bid: executions.filter(isBidding).map(({ id }) => id),
     run: executions.filter(isPlaced).map(({ id }) => id),
+    approved: executions.filter(({ isApproved }) => isApproved).map(({ id }) => id),
     assignments,
     acked: state.node(nodeId)?.reportsAcked ?? 0,
   };

@@ -16,7 +16,9 @@ import { decodeUp } from "../../core/protocol/up-schema.ts";
 import type { Commit, Step, Writer } from "../state/writer.ts";
 import { desiredSetOf } from "./desired-set.ts";
 import { takeReports } from "./inbox.ts";
+import { Inquiries } from "./inquiries.ts";
 import type { Liveness } from "./liveness.ts";
+import { Recalls } from "./recalls.ts";
 
 const REDIAL_MS = 1000;
 
@@ -41,6 +43,8 @@ interface FleetOptions extends Platform {
 
 /** Turns nodes' messages into evaluations, and committed plans into desired sets. */
 export class Fleet {
+  readonly recalls = new Recalls((nodeId) => this.#writeAndAnswer(nodeId, () => {}));
+  readonly inquiries: Inquiries;
   readonly #options: FleetOptions;
   readonly #epoch: string;
   readonly #sessions = new Map<string, Session>();
@@ -54,6 +58,10 @@ export class Fleet {
     this.#options = options;
     this.#epoch = newTag(options.random);
     this.#redial = new Alarm(options.clock);
+    this.inquiries = new Inquiries(options, (nodeId, inquiry) => {
+      const session = this.#sessions.get(nodeId);
+      if (session) this.#send(session.keyId, session, inquiry);
+    });
     options.writer.onCommit((commit) => this.#sendDesiredSets(commit));
   }
 
@@ -102,6 +110,8 @@ export class Fleet {
     } else if (message.type === "reports") {
       this.#options.liveness.heard(node.id);
       this.#writeAndAnswer(node.id, (transaction) => takeReports(transaction, node.id, message));
+    } else if (message.type === "opinion") {
+      this.inquiries.take(node.id, message.inquiryId, message.answer);
     } else {
       this.#options.liveness.heard(node.id, message.vitals);
       if (message.revision === session.revision) return;
@@ -166,9 +176,10 @@ export class Fleet {
       const session = this.#sessions.get(nodeId);
       if (!session?.isOpen) continue;
       const desired = desiredSetOf(this.#options.writer.state, nodeId, session.holding);
+      const recalled = this.recalls.of(nodeId);
       session.revision = ++this.#revision;
       session.holding = new Set([...desired.bid, ...desired.run]);
-      this.#send(session.keyId, session, { ...desired, revision: session.revision });
+      this.#send(session.keyId, session, { ...desired, recalled, revision: session.revision });
     }
     this.#owed.clear();
   }

@@ -1,5 +1,6 @@
-import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
+import { awaitsApproval, type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
 import { isPerNode, type Job } from "../../core/model/job.ts";
+import { conductAuctions, nextAuctionStep } from "./auction.ts";
 import { describeObstacles } from "./candidates.ts";
 import type { Draft } from "./draft.ts";
 import { followUpFor } from "./follow-up.ts";
@@ -8,11 +9,12 @@ import { type Partition, partitionsOf } from "./partitions.ts";
 import { type Placement, placePartitions } from "./placement.ts";
 import { verdictOn } from "./verdict.ts";
 
-/** Places what is ready, then ends the job or says what it waits for and when to look again. */
+/** Answers bids and places what is ready, then ends the job or says what it waits for and when to look again. */
 export function advanceJob(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
   const nowMs = draft.now.steadyMs;
+  conductAuctions(draft, job);
   const before = partitionsOf(draft, job);
   const open = before.filter((partition) => partition.status === "open");
   const ready = open.filter(({ readySteadyMs }) => readySteadyMs <= nowMs);
@@ -24,7 +26,11 @@ export function advanceJob(draft: Draft, jobId: string): void {
   if (!verdict) {
     const live = draft.executionsOf(jobId).filter(isLive);
     draft.updateJob(job, statusOf(job, live, waitsFor(job, partitions, placement)));
-    draft.followUp(followUpFor(draft, job, placement, backingOff));
+    const dueMs = [
+      nextAuctionStep(draft, job),
+      ...backingOff.map(({ readySteadyMs }) => readySteadyMs),
+    ];
+    draft.followUp(followUpFor(draft, job, placement, dueMs));
   } else if ("failure" in verdict) failJob(draft, job, verdict.failure);
   else draft.updateJob(job, { state: "Completed", message: verdict.completed });
 }
@@ -53,6 +59,9 @@ function statusOf(
   if (job.state === "Running" || live.some(({ run }) => run > 0)) {
     return { state: "Running", message: waiting ?? "Running" };
   }
+  const held = live.find(awaitsApproval);
+  if (held && !live.some(isPlaced))
+    return { state: "Pending", message: `Waiting for approval: ${held.message}` };
   const offered = live.some(isPlaced) ? "Assigned to a node" : "Asking for bids";
   return { state: "Pending", message: waiting ?? offered };
 }

@@ -1,5 +1,11 @@
 import { parseDuration } from "../../core/model/duration.ts";
-import { BID_TTL_MS, type Execution, isBidding, isLive } from "../../core/model/execution.ts";
+import {
+  awaitsApproval,
+  BID_TTL_MS,
+  type Execution,
+  isBidding,
+  isLive,
+} from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Presence } from "../../core/model/node.ts";
 import type { OpenPartition } from "./partitions.ts";
@@ -13,7 +19,10 @@ export function totalDeadline({ spec, submittedSteadyMs }: Job): number {
 }
 
 /** A partition that is tried again gets the whole `QueueTimeout` again. */
-export function queueDeadline({ spec }: Job, { readySteadyMs }: OpenPartition): number {
+export function queueDeadline(
+  { spec }: Job,
+  { readySteadyMs }: Pick<OpenPartition, "readySteadyMs">,
+): number {
   const { QueueTimeout } = spec.Tasks[0].Timeouts;
   return QueueTimeout > 0 ? readySteadyMs + QueueTimeout * 1000 : NEVER;
 }
@@ -37,7 +46,11 @@ export function skipDeadline(
 export function executionDeadline(job: Job, execution: Execution, presence: Presence): number {
   if (!isLive(execution)) return NEVER;
   const silentSince = presence.connected ? NEVER : presence.sinceSteadyMs;
-  if (isBidding(execution)) return Math.min(execution.changedSteadyMs + BID_TTL_MS, silentSince);
   const { ReplaceAfter } = job.spec.Disconnect;
-  return ReplaceAfter === "never" ? NEVER : silentSince + parseDuration(ReplaceAfter);
+  const lostAt = ReplaceAfter === "never" ? NEVER : silentSince + parseDuration(ReplaceAfter);
+  if (awaitsApproval(execution))
+    return Math.min(lostAt, queueDeadline(job, { readySteadyMs: execution.createdSteadyMs }));
+  // A held bid is on the node's disk, so like a run it outlasts the node's absence.
+  if (execution.state === "BidHeld" || !isBidding(execution)) return lostAt;
+  return Math.min(execution.changedSteadyMs + BID_TTL_MS, silentSince);
 }

@@ -4,7 +4,6 @@ import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
 import { groupBy, shareOf } from "../../core/model/shares.ts";
 import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
-import type { OpenPartition } from "./partitions.ts";
 import type { Placement } from "./placement.ts";
 
 /** For each share on each node. Enough for every backoff to reach its cap. */
@@ -15,13 +14,13 @@ export function followUpFor(
   draft: Draft,
   job: Job,
   placement: Placement,
-  backingOff: OpenPartition[],
+  dueSteadyMs: number[],
 ): FollowUp {
   const executions = draft.executionsOf(job.id);
   const deadlines = [
     totalDeadline(job),
     ...executions.map((each) => executionDeadline(job, each, draft.snapshot.presence(each.nodeId))),
-    ...backingOff.map(({ readySteadyMs }) => readySteadyMs),
+    ...dueSteadyMs,
     ...(isPerNode(job.spec)
       ? []
       : placement.unplaced.map((partition) => queueDeadline(job, partition))),

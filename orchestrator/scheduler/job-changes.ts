@@ -9,7 +9,7 @@ import { matchingNodes } from "./partitions.ts";
 export function submitJob(
   draft: Draft,
   { jobId, spec, previous, targets }: Extract<Trigger, { type: "job-submitted" }>,
-): void {
+): Job {
   const version = (previous?.version ?? 0) + 1;
   cancelExecutions(draft, draft.executionsOf(jobId), `Replaced by version ${version}`);
   const sequence = draft.nextSequence();
@@ -28,6 +28,7 @@ export function submitJob(
     modifiedAtMs: draft.now.wallMs,
   };
   draft.addVersion(job, previous);
+  return job;
 }
 
 export function stopJob(

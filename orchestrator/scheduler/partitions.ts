@@ -75,7 +75,9 @@ function outcomeOf(job: Job, executions: Execution[]): Standing {
 
   const blame = blameFor(last.failure);
   const alike = failed.filter(({ failure }) => failure && blameFor(failure) === blame);
-  const delayMs = isSkipped ? undefined : retryDelayMs(job, blame, alike.length);
+  // The task did its work, and its result waits on the node.
+  const isFinal = isSkipped || last.failure.code === "UploadFailed";
+  const delayMs = isFinal ? undefined : retryDelayMs(job, blame, alike.length);
   if (delayMs === undefined) return { status: "failed", failure: last.failure };
   return { status: "open", readySteadyMs: last.changedSteadyMs + delayMs, previousId: last.id };
 }

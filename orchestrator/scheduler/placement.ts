@@ -2,10 +2,9 @@ import { type Needs, needsOf } from "../../core/model/fit.ts";
 import { isPerNode, type Job } from "../../core/model/job.ts";
 import { type Obstacle, surveyNodes } from "./candidates.ts";
 import { skipDeadline } from "./deadlines.ts";
-import type { Draft, NewExecution, NodeView } from "./draft.ts";
+import type { Draft, NodeView } from "./draft.ts";
+import { dependsOnData, Offers, type Slot, waveSize } from "./offers.ts";
 import type { OpenPartition } from "./partitions.ts";
-
-const BIDDERS_PER_PARTITION = 3;
 
 /** A node that has been quiet for longer may have lost its link without anyone noticing yet. */
 const FRESH_CONTACT_MS = 5000;
@@ -28,22 +27,18 @@ function placeOnBestNodes(
   needs: Needs,
   partitions: OpenPartition[],
 ): Placement {
-  // Only the node knows what is on its disk.
-  const nodeDecides = needs.hostPaths !== "none";
+  const offers = new Offers(draft, job);
+  const refusals = draft.executionsOf(job.id).filter(({ refusal }) => refusal).length;
+  const bidders = waveSize(job, Math.floor(refusals / job.spec.Count));
   const unplaced = [...partitions];
   while (unplaced.length > 0) {
     const { ranked, obstacles } = surveyNodes(draft, job, needs);
     if (ranked.length === 0) return { unplaced, obstacles };
 
     const round = unplaced.splice(0, ranked.length);
-    const asked = ranked.slice(0, round.length * (nodeDecides ? BIDDERS_PER_PARTITION : 1));
-    asked.forEach((view, rank) => {
-      const partition = round[rank % round.length] as OpenPartition;
-      const asksFirst = nodeDecides || (ranked.length > 1 && isQuiet(draft, view));
-      draft.addExecution({
-        ...executionOn(view, job, needs, partition),
-        ...offer(view, asksFirst),
-      });
+    ranked.slice(0, round.length * bidders).forEach((view, rank) => {
+      const asksFirst = dependsOnData(job) || (ranked.length > 1 && isQuiet(draft, view));
+      offers.make(view, slotOf(round[rank % round.length] as OpenPartition), asksFirst);
     });
   }
   return { unplaced, obstacles: [] };
@@ -60,25 +55,21 @@ function placeOnOwnNodes(
   const obstacleOn = new Map(
     surveyNodes(draft, job, needs, views).obstacles.map((each) => [each.nodeId, each]),
   );
+  const offers = new Offers(draft, job);
   const placement: Placement = { unplaced: [], obstacles: [] };
 
   for (const partition of partitions) {
     const view = draft.node(partition.nodeId ?? "");
     if (!view) continue;
-    const execution = executionOn(view, job, needs, partition);
     const obstacle = obstacleOn.get(view.node.id);
     if (!obstacle) {
-      draft.addExecution({
-        ...execution,
-        ...offer(view, job.spec.Type === "ops" && isQuiet(draft, view)),
-      });
+      offers.make(view, slotOf(partition), job.spec.Type === "ops" && isQuiet(draft, view));
       continue;
     }
     const skipAt = skipDeadline(job, partition, obstacle, view.presence);
     if (skipAt <= draft.now.steadyMs) {
       const refusal = { reason: obstacle.reason, temporary: false };
-      draft.addExecution({
-        ...execution,
+      offers.record(view, slotOf(partition), {
         state: "Skipped",
         refusal,
         message: `${view.node.id} ${refusal.reason}`,
@@ -99,28 +90,6 @@ function isQuiet({ now }: Draft, { presence }: NodeView): boolean {
   return now.steadyMs - (presence.heardSteadyMs ?? 0) > FRESH_CONTACT_MS;
 }
 
-function offer({ node }: NodeView, asksFirst: boolean): Pick<NewExecution, "state" | "message"> {
-  return asksFirst
-    ? { state: "AskedForBid", message: `Asked ${node.id} for a bid` }
-    : { state: "Assigned", message: `Assigned to ${node.id}` };
-}
-
-function executionOn(
-  { node }: NodeView,
-  job: Job,
-  { resources }: Needs,
-  partition: OpenPartition,
-): Omit<NewExecution, "state" | "message"> {
-  return {
-    jobId: job.id,
-    jobVersion: job.version,
-    namespace: job.spec.Namespace,
-    taskName: job.spec.Tasks[0].Name,
-    partition: partition.index,
-    previousId: partition.previousId,
-    nodeId: node.id,
-    nodeRevision: node.infoRevision,
-    resources,
-    run: 0,
-  };
+function slotOf({ index, previousId }: OpenPartition): Slot {
+  return { partition: index, previousId };
 }

@@ -1,9 +1,11 @@
 import type { Trigger } from "../../core/model/evaluation.ts";
-import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
+import { type Execution, isKept, isLive, isPlaced } from "../../core/model/execution.ts";
 import { isEndless } from "../../core/model/job.ts";
 import type { Report } from "../../core/model/report.ts";
+import { formatBytes } from "../../core/model/resources.ts";
 import { shareOf } from "../../core/model/shares.ts";
 import type { Draft } from "./draft.ts";
+import { declining } from "./held-bids.ts";
 import { cancelExecutions } from "./job-changes.ts";
 
 /** Takes in a node's reports, and names the jobs that they touch. */
@@ -21,7 +23,7 @@ export function applyReports(
       ended.find(({ id }) => id === report.executionId);
     if (execution?.nodeId !== nodeId) return [];
     const change = isLive(execution)
-      ? progress(execution, report)
+      ? progress(draft, execution, report)
       : epilogue(draft, execution, report);
     if (change) draft.updateExecution(execution, change);
     return change?.state ? [execution.jobId] : [];
@@ -29,15 +31,25 @@ export function applyReports(
 }
 
 /** What a report changes. One that does not fit the execution's state changes nothing. */
-function progress(execution: Execution, report: Report): Partial<Execution> | undefined {
+function progress(
+  draft: Draft,
+  execution: Execution,
+  report: Report,
+): Partial<Execution> | undefined {
   const { state, nodeId } = execution;
   if (report.type === "bid") {
-    return state === "AskedForBid" ? { state: "BidOffered", message: `${nodeId} bid` } : undefined;
+    if (state !== "AskedForBid" && state !== "BidHeld") return undefined;
+    const { fetchBytes } = report;
+    const cost = fetchBytes ? `, with ${formatBytes(fetchBytes)} to fetch` : "";
+    const isApproved = state === "BidHeld" || execution.isApproved;
+    return { state: "BidOffered", fetchBytes, isApproved, message: `${nodeId} bid${cost}` };
+  }
+  if (report.type === "held") {
+    const message = `${nodeId} holds its bid: ${report.reason}`;
+    return state === "AskedForBid" ? { state: "BidHeld", message } : undefined;
   }
   if (report.type === "declined") {
-    if (execution.run > 0) return undefined;
-    const { refusal } = report;
-    return { state: "Declined", refusal, message: `${nodeId} declined: ${refusal.reason}` };
+    return execution.run > 0 ? undefined : declining(draft, execution, report.refusal);
   }
   const { run } = report;
   if (!isPlaced(execution) || run < execution.run) return undefined;
@@ -48,6 +60,8 @@ function progress(execution: Execution, report: Report): Partial<Execution> | un
     }
     case "publishing":
       return { state: "Publishing", run, message: "Uploading its logs and results" };
+    case "setback":
+      return { state, run, message: `Trying again: ${report.message}` };
     case "finished":
       return ending(execution, report);
   }
@@ -75,7 +89,14 @@ function epilogue(
   if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
 
   const { jobId, jobVersion, nodeId } = execution;
-  const outputOnly = { run: report.run, output: report.outcome.output };
+  const { output, inputs, published } = report.outcome;
+  // Unless someone can ask for a kept result, it would stay on the node for ever.
+  const outputOnly = {
+    run: report.run,
+    output,
+    inputs,
+    ...(isKept(report.outcome) && { published }),
+  };
   const job = draft.liveJob(jobId);
   if (report.outcome.failure || job?.version !== jobVersion || isEndless(job.spec))
     return outputOnly;

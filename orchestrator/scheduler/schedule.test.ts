@@ -181,14 +181,14 @@ test("a node that allows no writable path is not asked to bid on one", () => {
   });
 });
 
-test("bids hold room; the first one wins and the others give it back", () => {
+test("bids hold room; the first with nothing to fetch wins, and the others give it back", () => {
   const { state, submit, report } = bench({ a: {}, b: {}, c: {}, d: {} });
   const asked = submit("j", 1, {}, ON_HOST);
   expect(summary(asked)).toEqual(["j/0 a AskedForBid", "j/0 b AskedForBid", "j/0 c AskedForBid"]);
   expect(summary(submit("next", 1, { Count: 2 }))).toEqual(["next/0 d Assigned"]);
 
   const [first, second] = asked.executions;
-  expect(summary(report(second, { type: "bid" })).sort()).toEqual([
+  expect(summary(report(second, { type: "bid", fetchBytes: 0 })).sort()).toEqual([
     "j/0 a BidRejected",
     "j/0 b Assigned",
     "j/0 c BidRejected",

@@ -3,6 +3,7 @@ import { whyFull, whyUnfit } from "../../core/model/fit.ts";
 import type { Job } from "../../core/model/job.ts";
 import { advanceJob } from "./advance-job.ts";
 import { Draft } from "./draft.ts";
+import { decideBids } from "./held-bids.ts";
 import { stopJob, submitJob } from "./job-changes.ts";
 import { connectNode, jobsAffectedBy } from "./node-changes.ts";
 import { applyReports } from "./reports.ts";
@@ -39,6 +40,9 @@ function takeIn(draft: Draft, trigger: Trigger): string[] {
       stopJob(draft, trigger);
       return [];
     case "job-due":
+      return [trigger.jobId];
+    case "bids-decided":
+      decideBids(draft, trigger);
       return [trigger.jobId];
     case "node-enrolled":
       draft.putNode(trigger.node);

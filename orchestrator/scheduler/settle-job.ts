@@ -1,13 +1,13 @@
-import { type Execution, isBidding } from "../../core/model/execution.ts";
+import { awaitsApproval, type Execution, isBidding } from "../../core/model/execution.ts";
 import { failure } from "../../core/model/failure.ts";
 import { isEndless, type Job } from "../../core/model/job.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
-import { groupBy, shareOf } from "../../core/model/shares.ts";
 import { executionDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
+import { declining } from "./held-bids.ts";
 import { cancelExecutions, failJob } from "./job-changes.ts";
 
-/** Ends what is overdue and answers bids. This only ever frees room. */
+/** Ends what is overdue. This only ever frees room. */
 export function settleJob(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
@@ -23,7 +23,6 @@ export function settleJob(draft: Draft, jobId: string): void {
     if (isOverdue) giveUpOn(draft, job, execution, presence.connected);
   }
   if (isEndless(job.spec)) leaveUnmatchedNodes(draft, job);
-  answerBids(draft, job);
 }
 
 function leaveUnmatchedNodes(draft: Draft, { id, spec }: Job): void {
@@ -38,6 +37,11 @@ function leaveUnmatchedNodes(draft: Draft, { id, spec }: Job): void {
 
 function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
   const { nodeId } = execution;
+  if (awaitsApproval(execution) && isConnected) {
+    const refusal = { reason: "was not approved in time", temporary: false };
+    draft.updateExecution(execution, declining(draft, execution, refusal));
+    return;
+  }
   if (isBidding(execution)) {
     // Losing its link is not held against a node: it is asked again as soon as it is back.
     const refusal = isConnected ? { reason: "did not bid in time", temporary: true } : undefined;
@@ -51,22 +55,4 @@ function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boo
     "To wait longer for a silent node, raise Disconnect.ReplaceAfter or set it to never.",
   );
   draft.updateExecution(execution, { state: "Failed", message: lost.message, failure: lost });
-}
-
-/** The first bid for a partition wins it. */
-function answerBids(draft: Draft, { id, spec }: Job): void {
-  const bids = draft.executionsOf(id).filter(isBidding);
-  for (const rivals of groupBy(bids, (bid) => shareOf(spec, bid)).values()) {
-    const winner = rivals.find(({ state }) => state === "BidOffered");
-    if (!winner) continue;
-    draft.updateExecution(winner, {
-      state: "Assigned",
-      message: `Accepted ${winner.nodeId}'s bid`,
-    });
-    cancelExecutions(
-      draft,
-      rivals.filter((bid) => bid !== winner),
-      `${winner.nodeId} bid first`,
-    );
-  }
 }

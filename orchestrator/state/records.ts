@@ -36,13 +36,17 @@ export class Records {
     return this.#store.get(keys.job(jobId));
   }
 
+  async jobNamed(namespace: string, name: string): Promise<Job | undefined> {
+    const jobId = await this.#store.get<string>(keys.jobByName(namespace, name));
+    return jobId === undefined ? undefined : this.job(jobId);
+  }
+
   /** Finds a job by its ID, by its name in the namespace, or by the start of its ID. */
   async findJob(reference: string, namespace: string): Promise<Job> {
     const isIdLike = /^[\w-]{1,64}$/.test(reference);
     const exact = isIdLike ? await this.job(reference) : undefined;
     if (exact) return exact;
-    const namedId = await this.#store.get<string>(keys.jobByName(namespace, reference));
-    const named = namedId === undefined ? undefined : await this.job(namedId);
+    const named = await this.jobNamed(namespace, reference);
     if (named) return named;
 
     const prefix = keys.job(reference.startsWith("j-") ? reference : `j-${reference}`);

@@ -130,6 +130,8 @@ test("a node can't touch another's execution, by message or over HTTPS, and its 
     sources: [],
     publishers: [],
     allowedPaths: [],
+    allowsNetwork: false,
+    holdsBids: false,
   };
   say({ type: "hello", info, holding: [] });
   await expect.poll(() => heard.length).toBe(1);

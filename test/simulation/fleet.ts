@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { startAgent } from "../../agent/agent.ts";
 import { policiesFor } from "../../agent/bidding/policies.ts";
+import { KeptResults } from "../../agent/publishers/kept-results.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { demandOf } from "../../core/model/task.ts";
@@ -22,6 +23,8 @@ const INFO = {
   sources: ["local"],
   publishers: ["local"],
   allowedPaths: ["/data"],
+  allowsNetwork: false,
+  holdsBids: false,
 };
 
 /** A job for the simulated engine. One that `bids` makes the orchestrator ask before it assigns. */
@@ -158,6 +161,7 @@ export class SimulatedFleet {
         cpuInUse -= demandOf(task).CPU;
       }
     };
+    const kept = new KeptResults(this.#workDirectory, 0, parts.logger);
     const infoNow = () => ({ ...INFO, labels: node.labels ?? {} });
     const readVitals = async () => ({ load: 0, concerns: node.concerns });
     return startAgent({
@@ -170,8 +174,14 @@ export class SimulatedFleet {
       policies: policiesFor({}, parts.clock, readVitals),
       workDirectory: this.#workDirectory,
       engines: { sleep: { run } },
-      sources: { local: { stage: async () => ({ hostPath: "/data", writable: false }) } },
-      publishers: { local: localPublisher },
+      sources: {
+        local: {
+          survey: async () => ({ fetchBytes: 0, diskBytes: 0 }),
+          stage: async () => ({ hostPath: "/data", writable: false }),
+        },
+      },
+      publishers: { local: localPublisher(kept) },
+      kept,
     });
   }
 }

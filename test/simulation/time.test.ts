@@ -192,15 +192,25 @@ test("the orchestrator's absence does not count as a node's silence", async () =
   expect(statesOf(fleet, jobId)).toEqual(["n0 Completed"]);
 });
 
-test("a bid that goes unanswered expires, and the job moves on", async () => {
+test("a node that does not answer holds a job up only briefly", async () => {
   const fleet = await SimulatedFleet.start(1, 2);
   await fleet.time.advance(10 * SECOND);
   cutOff(fleet, fleet.nodes[0], DAY);
   const jobId = await fleet.submit();
-  await fleet.time.advance(29 * SECOND);
+  await fleet.time.advance(1.9 * SECOND);
   expect(statesOf(fleet, jobId)).toEqual(["n0 AskedForBid"]);
-  await fleet.time.advance(3 * SECOND);
+  await fleet.time.advance(2 * SECOND);
   expect(statesOf(fleet, jobId)).toEqual(["n0 BidRejected", "n1 Completed"]);
+});
+
+test("a bid that goes unanswered expires", async () => {
+  const fleet = await SimulatedFleet.start(1, 1);
+  cutOff(fleet, fleet.nodes[0], DAY);
+  const jobId = await fleet.submit({ bids: true });
+  await fleet.time.advance(29.9 * SECOND);
+  expect(statesOf(fleet, jobId)).toEqual(["n0 AskedForBid"]);
+  await fleet.time.advance(0.2 * SECOND);
+  expect(statesOf(fleet, jobId)).toEqual(["n0 BidRejected"]);
 });
 
 test.for([DAY, -DAY])(

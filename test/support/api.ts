@@ -96,3 +96,11 @@ export function gate(directory = scratch()) {
     files: () => filesIn(directory),
   };
 }
+
+/** The latest execution that ran, from a reply that includes them. */
+export const runOf = ({ Executions }) => Executions.Items.findLast(({ Run }) => Run > 0);
+
+export const stdoutOf = (reply) => runOf(reply)?.RunOutput?.Stdout ?? reply.Job.State.Message;
+
+/** How a job failed, in one object. */
+export const failureOf = ({ Job: { State } }) => ({ Message: State.Message, ...State.Details });

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { afterAll, beforeAll } from "vitest";
+import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { startDevice } from "../../agent/device.ts";
 import { serveOrchestrator } from "../../orchestrator/server.ts";
 import { Api } from "./api.ts";
@@ -10,13 +10,18 @@ import { runnerCommand } from "./sandbox.ts";
 export class Cluster {
   devices = [];
 
-  static async start(...agents) {
+  static start(...agents) {
+    return Cluster.startWith({}, ...agents);
+  }
+
+  static async startWith(settings, ...agents) {
     const cluster = new Cluster();
     cluster.directory = scratch();
     const ports = { apiHost: "127.0.0.1", apiPort: 0, mqttPort: 0, httpsPort: 0 };
     cluster.server = await serveOrchestrator({
       ...platform,
       ...ports,
+      ...settings,
       directory: cluster.directory,
     });
     cluster.api = new Api(cluster.server.apiUrl);
@@ -44,6 +49,12 @@ export class Cluster {
     return { ...device, directory };
   }
 
+  /** Stops an agent, and starts it again on the same directory. */
+  async restart(device, options) {
+    await device.close();
+    return this.addAgent({ directory: device.directory, ...options });
+  }
+
   async close() {
     for (const device of this.devices) await device.close();
     await this.server.close();
@@ -55,5 +66,15 @@ export function useCluster(...agents) {
   const cluster = new Cluster();
   beforeAll(async () => void Object.assign(cluster, await Cluster.start(...agents)));
   afterAll(() => cluster.close());
+  return cluster;
+}
+
+/** A cluster for one test. Its agents are `nodes`, by name. */
+export async function clusterOf(agents, settings = {}) {
+  const cluster = await Cluster.startWith(settings);
+  onTestFinished(() => cluster.close());
+  cluster.nodes = {};
+  for (const [name, options] of Object.entries(agents))
+    cluster.nodes[name] = await cluster.addAgent({ name, labels: { name }, ...options });
   return cluster;
 }

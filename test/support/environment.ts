@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, realpathSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { devNull, tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import { removeTree } from "../../agent/runs/workspace.ts";
@@ -31,13 +31,14 @@ export function outputOf(command, ...args) {
   return status === 0 ? stdout.trim() : undefined;
 }
 
-/** This process's variables, without Dunlin's own settings, and with update and health checks off. */
+/** This process's variables, without Dunlin's or Amazon's settings, and with update and health checks off. */
 export function quietEnv() {
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("DUNLIN_"));
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(DUNLIN|AWS)_/.test(name));
   return {
     ...Object.fromEntries(inherited),
     DENO_NO_UPDATE_CHECK: "1",
     DO_NOT_TRACK: "1",
+    AWS_SHARED_CREDENTIALS_FILE: devNull,
     DUNLIN_ON_POOR_HEALTH: "bid",
   };
 }

@@ -51,3 +51,20 @@ export function wasmJob(module, args = [], { task = {}, params = {}, ...job } = 
     ...job,
   };
 }
+
+/** A shell job that has the source at /in. */
+export function readingJob(Type, Params, commands, { task, ...job } = {}) {
+  const InputSources = [{ Source: { Type, Params }, Target: "/in" }];
+  return wasmJob(SHELL, commands, { ...job, task: { InputSources, ...task } });
+}
+
+/** A shell job whose /out goes to the publisher. */
+export function publishingJob(Type, Params, commands, { task, ...job } = {}) {
+  const ResultPaths = [{ Name: "out", Path: "/out" }];
+  return wasmJob(SHELL, commands, {
+    ...job,
+    task: { ResultPaths, Publisher: { Type, Params }, ...task },
+  });
+}
+
+export const onNode = (name) => ({ Constraints: [{ Key: "name", Operator: "=", Values: [name] }] });

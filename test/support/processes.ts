@@ -61,12 +61,15 @@ export const ANY_PORTS = ["--api-port", "0", "--mqtt-port", "0", "--https-port",
  * system hands out its own, and each of Vitest's workers has a stretch to itself.
  */
 let nextPort = 20_000 + (process.pid % 40) * 250 + Number(process.env.VITEST_POOL_ID ?? 0) * 100;
+export async function fixedPort() {
+  while (!(await isFree(++nextPort)));
+  return nextPort;
+}
+
 export async function fixedPorts() {
   const flags = [];
-  for (const flag of ["--api-port", "--mqtt-port", "--https-port"]) {
-    while (!(await isFree(++nextPort)));
-    flags.push(flag, String(nextPort));
-  }
+  for (const flag of ["--api-port", "--mqtt-port", "--https-port"])
+    flags.push(flag, String(await fixedPort()));
   return flags;
 }
 

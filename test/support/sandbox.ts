@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
+import { FileCache } from "../../agent/cache/file-cache.ts";
 import { defaultRunnerCommand } from "../../agent/engines/wasm/runner-process.ts";
 import { WasmEngine } from "../../agent/engines/wasm/wasm-engine.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
 import { TaskRunner } from "../../agent/runs/task-runner.ts";
-import { BlobCache } from "../../agent/sources/blob-cache.ts";
 import { inlineSource } from "../../agent/sources/inline.ts";
 import { localSource } from "../../agent/sources/local.ts";
 import { PathPolicy } from "../../agent/sources/path-policy.ts";
@@ -37,7 +37,7 @@ export function useSandbox(runtime = NODE) {
         partition: 0,
         spec,
       };
-      const sealed = await runner.run(assignment, 1, signal);
+      const sealed = await runner.run(assignment, 1, { signal });
       const { output, failure } = sealed.outcome;
       const frames = [...new FrameDecoder().push(Buffer.from(output.head, "base64"))];
       const [stdout, stderr] = [STDOUT, STDERR].map((stream) =>
@@ -62,10 +62,10 @@ export function useSandbox(runtime = NODE) {
       workDirectory: join(directory, "work"),
       engines: { wasm: sandbox.engine },
       sources: {
-        inline: inlineSource(await BlobCache.open(join(directory, "cache"))),
+        inline: inlineSource(await FileCache.open(join(directory, "cache"), 2 ** 29, platform)),
         localDirectory: localSource(await PathPolicy.create(["/:rw"], directory)),
       },
-      publishers: { local: localPublisher },
+      publishers: { local: localPublisher() },
       blobs: offline,
     });
   });

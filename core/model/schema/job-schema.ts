@@ -2,6 +2,7 @@ import { z } from "zod";
 import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
 import { DEFAULT_NAMESPACE, isEndless, isPerNode, JOB_TYPES, type JobSpec } from "../job.ts";
+import { placeholdersIn } from "../key-template.ts";
 import {
   CONSTRAINTS_MAX,
   type Constraint,
@@ -11,6 +12,7 @@ import {
   type Labels,
   OPERATORS,
 } from "../selectors.ts";
+import type { S3PublisherParams } from "../storage.ts";
 import { hostAccessOf, type Task } from "../task.ts";
 import {
   complain,
@@ -135,7 +137,27 @@ export function readSubmission(document: unknown): Submission {
     Disconnect: { ReplaceAfter: given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(given, task) },
     Tasks: [isEndless(given) ? withoutTimeLimits(task, warnings) : task],
   };
+  if (sharesOneKey(spec)) {
+    warnings.push(
+      "Its results may overwrite each other. Put {executionID} in the publisher's Key.",
+    );
+  }
   return { spec, force: Force, warnings };
+}
+
+function sharesOneKey(spec: JobSpec): boolean {
+  const { Type, Params } = spec.Tasks[0].Publisher;
+  if (Type !== "s3" || (spec.Count <= 1 && !isPerNode(spec))) return false;
+  const { Key, Encoding } = Params as S3PublisherParams;
+  const distinct = [
+    "executionID",
+    ...(isPerNode(spec) ? [] : ["partitionIndex"]),
+    ...(spec.Type === "batch" ? [] : ["nodeID", "nodeName"]),
+  ];
+  return (
+    !(Encoding === "gzip" && Key.endsWith("/")) &&
+    !placeholdersIn(Key).some((name) => distinct.includes(name))
+  );
 }
 
 function countOf({ Type, Count }: Pick<JobSpec, "Type" | "Count">, warnings: string[]): number {

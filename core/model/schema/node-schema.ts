@@ -3,7 +3,7 @@ import { RUNS_MAX } from "../execution.ts";
 import { FAILURE_TEXT_MAX, FAILURE_TYPES } from "../failure.ts";
 import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX, OUTPUT_BYTES_MAX } from "../frames.ts";
 import type { NodeInfo, Vitals } from "../node.ts";
-import type { Report } from "../report.ts";
+import type { Answer, Report } from "../report.ts";
 import { labelsSchema } from "./job-schema.ts";
 import { sha256Schema } from "./spec-schema.ts";
 
@@ -28,6 +28,8 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   sources: words,
   publishers: words,
   allowedPaths: z.array(z.string().max(4096)).max(256),
+  allowsNetwork: z.boolean(),
+  holdsBids: z.boolean(),
 });
 
 export const vitalsSchema: z.ZodType<Vitals> = z.object({
@@ -50,6 +52,7 @@ const outcome = z.object({
       blob: sha256Schema.optional(),
     })
     .optional(),
+  inputs: z.object({ fetchedBytes: count, localBytes: count, stagingMs: amount }).optional(),
   failure: z
     .object({ type: z.enum(FAILURE_TYPES), code: word, message: sentence, hint: sentence })
     .optional(),
@@ -59,13 +62,20 @@ const outcome = z.object({
 const about = { jobId: idSchema, jobVersion: count, executionId: idSchema };
 const run = z.int().positive().max(RUNS_MAX);
 
+const bid = z.object({ type: z.literal("bid"), fetchBytes: count.optional() });
+const held = z.object({ type: z.literal("held"), reason: sentence, fetchBytes: count.optional() });
+const declined = z.object({
+  type: z.literal("declined"),
+  refusal: z.object({ reason: sentence, temporary: z.boolean() }),
+});
+
+export const answerSchema: z.ZodType<Answer> = z.discriminatedUnion("type", [bid, held, declined]);
+
 export const reportSchema: z.ZodType<Report> = z.discriminatedUnion("type", [
-  z.object({ ...about, type: z.literal("bid") }),
-  z.object({
-    ...about,
-    type: z.literal("declined"),
-    refusal: z.object({ reason: sentence, temporary: z.boolean() }),
-  }),
+  bid.extend(about),
+  held.extend(about),
+  declined.extend(about),
+  z.object({ ...about, type: z.literal("setback"), run, message: sentence }),
   z.object({ ...about, type: z.literal("started"), run }),
   z.object({ ...about, type: z.literal("publishing"), run }),
   z.object({ ...about, type: z.literal("finished"), run, outcome }),

@@ -25,6 +25,13 @@ import {
   text,
   textMap,
 } from "./fields.ts";
+import {
+  ipfsParams,
+  s3PreSignedParams,
+  s3PublisherParams,
+  s3SourceParams,
+  urlParams,
+} from "./storage-schema.ts";
 
 export const sha256Schema: z.ZodType<string> = matching(
   /^[0-9a-f]{64}$/,
@@ -104,6 +111,10 @@ const sourceSchema = spec({
   inline: inlineParams,
   localDirectory: localParams,
   local: localParams,
+  urlDownload: urlParams,
+  s3: s3SourceParams,
+  s3PreSigned: s3PreSignedParams,
+  ipfs: ipfsParams,
 });
 
 export const inputSourceSchema: z.ZodType<InputSource> = fields({
@@ -135,4 +146,10 @@ const wasmParams: z.ZodType<WasmParams> = fields({
 });
 
 export const engineSchema: z.ZodType<Spec> = spec({ wasm: wasmParams });
-export const publisherSchema: z.ZodType<Spec> = spec({ local: fields({}), noop: fields({}) });
+export const publisherSchema: z.ZodType<Spec> = spec({
+  local: fields({ Keep: flag.optional() }),
+  noop: fields({}),
+  s3: s3PublisherParams,
+  s3managed: fields({}),
+  ipfs: fields({}),
+});

@@ -1,0 +1,88 @@
+import type { Refusal } from "../../core/model/execution.ts";
+import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
+import type { NodeInfo } from "../../core/model/node.ts";
+import type { Answer } from "../../core/model/report.ts";
+import type { Clock } from "../../core/platform/clock.ts";
+import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import type { Publishers } from "../publishers/publisher.ts";
+import type { Cost, Sources } from "../sources/source.ts";
+import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.ts";
+import { type Survey, surveyInputs } from "./survey.ts";
+
+/** Dry runs reserve nothing, so nothing else would bound them. */
+const DRY_RUNS_AT_ONCE_MAX = 8;
+
+export type Verdict = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
+
+export interface BidderOptions {
+  node: { readonly info: NodeInfo };
+  sources: Sources;
+  publishers: Publishers;
+  policies: readonly BidStrategy[];
+  clock: Clock;
+}
+
+type Circumstances = Pick<BidRequest, "signal" | "callback" | "isDryRun">;
+
+/** Decides whether this node wants an execution, and what having it would cost. */
+export class Bidder {
+  readonly #options: BidderOptions;
+  #dryRuns = 0;
+
+  constructor(options: BidderOptions) {
+    this.#options = options;
+  }
+
+  /** Asks the strategies, and then the owner's policies. */
+  consider(assignment: Assignment, circumstances: Circumstances): Promise<Verdict> {
+    return this.#ask([...BID_STRATEGIES, ...this.#options.policies], assignment, circumstances);
+  }
+
+  /** For an execution that the owner has let through: can the node still run it? */
+  reconsider(assignment: Assignment, signal: AbortSignal): Promise<Verdict> {
+    return this.#ask(BID_STRATEGIES, assignment, { signal });
+  }
+
+  /** What the node would answer, for a dry run. */
+  async opinionOn(assignment: Assignment, signal: AbortSignal): Promise<Answer> {
+    if (this.#dryRuns >= DRY_RUNS_AT_ONCE_MAX)
+      return {
+        type: "declined",
+        refusal: { reason: "is busy with other dry runs", temporary: true },
+      };
+    this.#dryRuns++;
+    const verdict = await this.consider(assignment, { signal, isDryRun: true }).finally(
+      () => this.#dryRuns--,
+    );
+    if ("refusal" in verdict) return { type: "declined", ...verdict };
+    const { cost, waitsBecause: reason } = verdict;
+    const { fetchBytes } = cost;
+    return reason === undefined
+      ? { type: "bid", fetchBytes }
+      : { type: "held", reason, fetchBytes };
+  }
+
+  async #ask(
+    strategies: readonly BidStrategy[],
+    assignment: Assignment,
+    circumstances: Circumstances,
+  ): Promise<Verdict> {
+    const { node, publishers } = this.#options;
+    let surveying: Promise<Survey> | undefined;
+    const survey = (): Promise<Survey> => {
+      surveying ??= surveyInputs(assignment, { ...this.#options, ...circumstances });
+      return surveying;
+    };
+    const task = taskOf(assignment);
+    const request = { ...circumstances, assignment, task, info: node.info, publishers, survey };
+
+    let waitsBecause: string | undefined;
+    for (const strategy of strategies) {
+      const objection = await strategy(request);
+      if (objection && "reason" in objection)
+        return { refusal: { ...objection, reason: objection.reason.slice(0, FAILURE_TEXT_MAX) } };
+      waitsBecause = objection?.waitsBecause.slice(0, FAILURE_TEXT_MAX) ?? waitsBecause;
+    }
+    return { cost: await survey(), waitsBecause };
+  }
+}

@@ -1,0 +1,70 @@
+import { KiB } from "../../../core/model/resources.ts";
+import type { BidRequest } from "../strategies.ts";
+
+/** What a probe is told and what it may answer, in both of Bacalhau's versions at once. */
+
+export const ANSWER_BYTES_MAX = 64 * KiB;
+const REASON_LENGTH_MAX = 500;
+
+export interface ProbeAnswer {
+  shouldBid?: boolean;
+  shouldWait?: boolean;
+  reason?: string;
+}
+
+/** @throws if the probe could not be asked, or made no sense. */
+export type Probe = (question: Question, signal: AbortSignal) => Promise<ProbeAnswer>;
+
+export type Question = Record<string, unknown>;
+
+export function questionFor(
+  { assignment, task, callback, isDryRun }: BidRequest,
+  nodeName: string,
+): Question {
+  const { execution, spec } = assignment;
+  return {
+    Job: { ID: execution.jobId, Version: execution.jobVersion, ...spec },
+    node_id: nodeName,
+    job_id: execution.jobId,
+    execution_id: execution.executionId,
+    spec: task,
+    callback,
+    dry_run: isDryRun,
+  };
+}
+
+/** Keys may be in any case, as Go reads them. Nothing, if the text is not such an object. */
+export function parseAnswer(text: string): ProbeAnswer | undefined {
+  let fields: Map<string, unknown>;
+  try {
+    fields = fieldsOf(JSON.parse(text.trim()));
+  } catch {
+    return undefined;
+  }
+  // The old callback wrapped its decision.
+  if (fields.has("response")) fields = fieldsOf(fields.get("response"));
+  const [shouldBid, shouldWait] = ["shouldbid", "shouldwait"].map((name) => {
+    const value = fields.get(name);
+    return typeof value === "boolean" ? value : undefined;
+  });
+  const reason = fields.get("reason");
+  return {
+    shouldBid,
+    shouldWait,
+    reason: typeof reason === "string" ? oneLine(reason) : undefined,
+  };
+}
+
+export function oneLine(text: string): string | undefined {
+  return (
+    text
+      .replace(/[\s\p{Cc}]+/gu, " ")
+      .trim()
+      .slice(0, REASON_LENGTH_MAX) || undefined
+  );
+}
+
+function fieldsOf(value: unknown): Map<string, unknown> {
+  const entries = typeof value === "object" ? Object.entries(value ?? {}) : [];
+  return new Map(entries.map(([key, each]) => [key.toLowerCase().replaceAll("_", ""), each]));
+}

@@ -1,0 +1,52 @@
+import { isRemote, sourcesOf } from "../../core/model/task.ts";
+import { type Clock, withDeadline } from "../../core/platform/clock.ts";
+import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
+import { AddressRefused } from "../egress/address-policy.ts";
+import { type Cost, costOf, type Sources } from "../sources/source.ts";
+
+/** With the probes' time, this stays within what a node has to bid. */
+const SURVEY_MS_MAX = 8000;
+
+/** What it would take to have all of a task's inputs and modules here. */
+export interface Survey extends Cost {
+  /** Nothing would be fetched but what came with the job. */
+  isLocal: boolean;
+  refusal?: string;
+}
+
+export function surveyInputs(
+  assignment: Assignment,
+  { sources, clock, signal }: { sources: Sources; clock: Clock; signal: AbortSignal },
+): Promise<Survey> {
+  // A node that lacks a path need not ask any server.
+  const specs = sourcesOf(taskOf(assignment)).sort(
+    (a, b) => Number(isRemote(a)) - Number(isRemote(b)),
+  );
+  return withDeadline(clock, { afterMs: SURVEY_MS_MAX, signal }, async (signal) => {
+    const total: Survey = { fetchBytes: 0, diskBytes: 0, isLocal: true };
+    for (const spec of specs) {
+      const surveying = sources[spec.Type]?.survey(spec.Params, {
+        share: shareIn(assignment),
+        signal,
+      });
+      const cost = (await surveying?.catch(unknownCost)) ?? costOf(0);
+      if ("refusal" in cost) return { ...total, refusal: cost.refusal };
+      total.fetchBytes = wholeBytes(
+        (total.fetchBytes ?? Number.NaN) + (cost.fetchBytes ?? Number.NaN),
+      );
+      total.diskBytes += cost.diskBytes;
+      total.isLocal &&= !isRemote(spec) || cost.fetchBytes === 0;
+    }
+    return total;
+  });
+}
+
+/** The node still bids, last in line. If it wins, staging says what is wrong and whether it may pass. */
+function unknownCost(error: unknown): Cost | { refusal: string } {
+  return error instanceof AddressRefused ? { refusal: error.reason } : costOf(undefined);
+}
+
+/** Sizes come from servers, which may say anything. */
+function wholeBytes(bytes: number): number | undefined {
+  return Number.isSafeInteger(bytes) && bytes >= 0 ? bytes : undefined;
+}

@@ -1,0 +1,53 @@
+import type { FileHandle } from "node:fs/promises";
+import { MiB } from "../../core/model/resources.ts";
+
+const WAITING_BYTES_MAX = 1 * MiB;
+
+/** Appends to a file while the next chunks arrive. Those that come during one write share the next. */
+export class BatchedWriter {
+  readonly #handle: FileHandle;
+  readonly #onWritten: (bytes: number) => void;
+  #waiting: Uint8Array[] = [];
+  #waitingBytes = 0;
+  #writing: Promise<void> | undefined;
+  #failure: { error: unknown } | undefined;
+
+  constructor(handle: FileHandle, onWritten: (bytes: number) => void) {
+    this.#handle = handle;
+    this.#onWritten = onWritten;
+  }
+
+  /** @throws the error of an earlier write. */
+  async write(chunk: Uint8Array): Promise<void> {
+    if (this.#failure) throw this.#failure.error;
+    if (chunk.length === 0) return;
+    this.#waiting.push(chunk);
+    this.#waitingBytes += chunk.length;
+    this.#writing ??= this.#drain();
+    if (this.#waitingBytes >= WAITING_BYTES_MAX) await this.#writing;
+  }
+
+  async close(): Promise<void> {
+    await this.#writing;
+    await this.#handle.close();
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  async #drain(): Promise<void> {
+    try {
+      while (this.#waiting.length > 0) {
+        const [batch, batchBytes] = [this.#waiting, this.#waitingBytes];
+        [this.#waiting, this.#waitingBytes] = [[], 0];
+        const { bytesWritten } = await this.#handle.writev(batch);
+        this.#onWritten(bytesWritten);
+        if (bytesWritten === batchBytes) continue;
+        // A disk that is filling up takes a part, and names the error only at the next write.
+        this.#waiting.unshift(Buffer.concat(batch).subarray(bytesWritten));
+        this.#waitingBytes += batchBytes - bytesWritten;
+      }
+    } catch (error) {
+      this.#failure = { error };
+    }
+    this.#writing = undefined;
+  }
+}

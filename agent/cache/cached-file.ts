@@ -1,0 +1,128 @@
+import { open, rename, rm, truncate, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import type { Chunks } from "../../core/model/frames.ts";
+import type { Clock } from "../../core/platform/clock.ts";
+import { readJsonFile, sizeOf, syncPath } from "../../core/platform/files.ts";
+import { BatchedWriter } from "./batched-writer.ts";
+
+export const NOTE_SUFFIX = ".json";
+export const SCRATCH_SUFFIX = ".tmp";
+
+/** A power cut costs a download at most about this much of its time. */
+const CHECKPOINT_INTERVAL_MS = 2000;
+
+/** What the server said about the bytes, so that they can be revalidated and resumed. */
+export interface Origin {
+  etag?: string;
+  modified?: string;
+  size?: number;
+  name?: string;
+}
+
+/** Lies beside the file. Only the bytes that it vouches for are known to have reached the disk. */
+interface Note {
+  origin: Origin;
+  bytes: number;
+  isWhole: boolean;
+}
+
+export interface Backing {
+  clock: Clock;
+  /** Runs syncs one at a time, out of the way of the jobs. */
+  inBackground(work: () => Promise<void>): Promise<void>;
+}
+
+/** One file of the cache, whole or in part. Whoever uses it has its turn to themselves. */
+export class CachedFile {
+  readonly path: string;
+  /** What it takes on disk. Until it is loaded, not all of that need be good. */
+  bytes: number;
+  origin: Origin | undefined;
+  isWhole = false;
+  /** Known once someone has needed it. */
+  sha256: string | undefined;
+  /** When its origin last confirmed it, and to which request. */
+  confirmed: { atMs: number; request: string } | undefined;
+  readonly #backing: Backing;
+  #isLoaded = false;
+  #checkpoint: Promise<void> | undefined;
+
+  constructor(path: string, bytes: number, backing: Backing) {
+    this.path = path;
+    this.bytes = bytes;
+    this.#backing = backing;
+  }
+
+  /** Takes up what an earlier process left, as far as its note goes. */
+  async load(): Promise<void> {
+    const size = (await sizeOf(this.path)) ?? 0;
+    // Anyone may empty the directory at any time.
+    if (this.#isLoaded && size > 0 && size === this.bytes) return;
+    this.sha256 = undefined;
+    await this.#checkpoint;
+    const note = await readJsonFile<Note>(this.path + NOTE_SUFFIX).catch(() => undefined);
+    const isGood = note?.origin && note.bytes <= size && (await sizeOf(this.path)) !== undefined;
+    if (isGood && note.bytes < size) await truncate(this.path, note.bytes);
+    Object.assign(this, isGood ? note : { origin: undefined, isWhole: false, bytes: size });
+    this.#isLoaded = true;
+  }
+
+  /** Starts a new version. Jobs that have the old one linked keep it. */
+  async begin(origin: Origin): Promise<void> {
+    const hadNote = this.origin !== undefined;
+    await this.remove();
+    // Or a power cut could leave the old note vouching for new bytes.
+    if (hadNote) await syncPath(dirname(this.path));
+    this.origin = origin;
+  }
+
+  /** Adds the rest of the file. What arrives before an error is kept for the next try. */
+  async complete(chunks: Chunks): Promise<void> {
+    const { clock } = this.#backing;
+    const writer = new BatchedWriter(await open(this.path, "a", 0o600), (bytes) => {
+      this.bytes += bytes;
+    });
+    let checkpointMs = clock.monotonicMs();
+    try {
+      try {
+        for await (const chunk of chunks) {
+          await writer.write(chunk);
+          if (this.#checkpoint || clock.monotonicMs() - checkpointMs < CHECKPOINT_INTERVAL_MS)
+            continue;
+          checkpointMs = clock.monotonicMs();
+          this.#takeCheckpoint();
+        }
+      } finally {
+        await writer.close();
+      }
+      this.isWhole = true;
+    } finally {
+      this.#takeCheckpoint();
+    }
+  }
+
+  async remove(): Promise<void> {
+    await this.#checkpoint;
+    await rm(this.path + NOTE_SUFFIX, { force: true });
+    await rm(this.path, { force: true });
+    this.bytes = 0;
+    this.isWhole = false;
+    this.origin = this.sha256 = this.confirmed = undefined;
+  }
+
+  #takeCheckpoint(): void {
+    const { path, origin = {}, bytes, isWhole } = this;
+    const checkpoint = this.#backing.inBackground(async () => {
+      await syncPath(path);
+      await writeFile(
+        path + SCRATCH_SUFFIX,
+        JSON.stringify({ origin, bytes, isWhole } satisfies Note),
+      );
+      await rename(path + SCRATCH_SUFFIX, path + NOTE_SUFFIX);
+    });
+    this.#checkpoint = checkpoint;
+    void checkpoint.then(() => {
+      if (this.#checkpoint === checkpoint) this.#checkpoint = undefined;
+    });
+  }
+}

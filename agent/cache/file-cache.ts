@@ -1,0 +1,148 @@
+import { mkdir, readdir, rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf } from "../../core/model/errors.ts";
+import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
+import type { Closable } from "../../core/platform/cleanup.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { abortable } from "../../core/platform/promises.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import { type Backing, CachedFile, NOTE_SUFFIX } from "./cached-file.ts";
+
+/** Each costs memory, and time at start-up. */
+const FILES_MAX = 100_000;
+
+const KEY = /^[\w-]+$/;
+
+/** Every fetched file, under a key that can be a file's name. The least recently used go first. */
+export class FileCache {
+  readonly #directory: string;
+  readonly #bytesMax: number;
+  readonly #backing: Backing;
+  /** In order of use, the oldest first. */
+  readonly #entries = new Map<string, { file: CachedFile; cost: number }>();
+  /** Files larger than the whole cache. They only pass through, and displace nothing. */
+  readonly #oversized = new Set<string>();
+  readonly #pins = new Map<string, number>();
+  readonly #turns = new Turns();
+  #background = Promise.resolve();
+  #bytes = 0;
+
+  private constructor(directory: string, bytesMax: number, { clock, logger }: Platform) {
+    this.#directory = directory;
+    this.#bytesMax = bytesMax;
+    const inBackground = (work: () => Promise<void>): Promise<void> => {
+      this.#background = this.#background.then(work).catch((error: unknown) => {
+        logger.warn({ error: messageOf(error) }, "A cached file will not outlast a restart");
+      });
+      return this.#background;
+    };
+    this.#backing = { clock, inBackground };
+  }
+
+  static async open(directory: string, bytesMax: number, platform: Platform): Promise<FileCache> {
+    const cache = new FileCache(directory, bytesMax, platform);
+    await mkdir(directory, { recursive: true });
+    const names = await readdir(directory);
+    const keys = new Set(names.filter((name) => KEY.test(name)));
+    for (const stray of names.filter((name) => !keys.has(name.replace(NOTE_SUFFIX, ""))))
+      await rm(join(directory, stray), { recursive: true });
+
+    const found = await Promise.all(
+      [...keys].map(async (key) => ({ key, info: await stat(join(directory, key)) })),
+    );
+    for (const { key, info } of found.sort((a, b) => a.info.mtimeMs - b.info.mtimeMs))
+      cache.#count(key, new CachedFile(join(directory, key), info.size, cache.#backing));
+    await cache.#evict();
+    return cache;
+  }
+
+  /** Keeps a file from being evicted until the pin is closed. */
+  pin(key: string): Closable {
+    this.#pins.set(key, (this.#pins.get(key) ?? 0) + 1);
+    return {
+      close: () => {
+        const pins = (this.#pins.get(key) ?? 1) - 1;
+        if (pins > 0) this.#pins.set(key, pins);
+        else this.#pins.delete(key);
+        return this.#evict();
+      },
+    };
+  }
+
+  /** What is on disk under the key, good or not. */
+  bytesUnder(key: string): number {
+    return this.#entries.get(key)?.file.bytes ?? 0;
+  }
+
+  /** The file as it stands, to look at only. A download under way is not waited for. */
+  async peek(key: string): Promise<Readonly<CachedFile> | undefined> {
+    const file = this.#entries.get(key)?.file;
+    if (file && !this.#turns.isTaken(key)) await this.#turns.take(key, () => file.load());
+    return file;
+  }
+
+  /** Gives `work` the file to itself, so those who want it at the same time fetch it once. */
+  use<T>(key: string, signal: AbortSignal, work: (file: CachedFile) => Promise<T>): Promise<T> {
+    let hasBegun = false;
+    const turn = this.#turns.take(key, async () => {
+      signal.throwIfAborted();
+      hasBegun = true;
+      const file =
+        this.#entries.get(key)?.file ??
+        new CachedFile(join(this.#directory, key), 0, this.#backing);
+      this.#count(key, file);
+      try {
+        await file.load();
+        if (!file.isWhole) await mkdir(this.#directory, { recursive: true });
+        return await work(file);
+      } finally {
+        this.#count(key, file);
+      }
+    });
+    const done = turn.finally(() => this.#evict());
+    // Work that has begun heeds the signal itself, and may still be writing to a workspace.
+    return abortable(done, signal).catch((error) => (hasBegun ? done : Promise.reject(error)));
+  }
+
+  /** Evicts until that many more bytes would fit, or until nothing more can go. */
+  makeRoom(bytes: number): Promise<void> {
+    return this.#evict(bytes > this.#bytesMax ? 0 : bytes);
+  }
+
+  /** Waits until all that was fetched would outlast a restart. */
+  close(): Promise<void> {
+    return this.#background;
+  }
+
+  #count(key: string, file: CachedFile): void {
+    this.#forget(key);
+    const cost = Math.max(file.bytes, ENTRY_COST_BYTES);
+    this.#entries.set(key, { file, cost });
+    if (cost <= this.#bytesMax) this.#bytes += cost;
+    else this.#oversized.add(key);
+  }
+
+  #forget(key: string): void {
+    if (!this.#oversized.delete(key)) this.#bytes -= this.#entries.get(key)?.cost ?? 0;
+    this.#entries.delete(key);
+  }
+
+  async #evict(comingBytes = 0): Promise<void> {
+    // The start of the latest may stay, or it would never get across a link that keeps dropping.
+    const latest = [...this.#oversized].at(-1);
+    for (const key of this.#oversized)
+      if (key !== latest || this.#entries.get(key)?.file.isWhole) await this.#drop(key);
+    for (const key of this.#entries.keys()) {
+      if (this.#bytes + comingBytes <= this.#bytesMax && this.#entries.size <= FILES_MAX) return;
+      await this.#drop(key);
+    }
+  }
+
+  async #drop(key: string): Promise<void> {
+    const file = this.#entries.get(key)?.file;
+    if (!file || this.#pins.has(key) || this.#turns.isTaken(key)) return;
+    this.#forget(key);
+    // If it can't be removed, it is counted again at the next start.
+    await this.#turns.take(key, () => file.remove()).catch(() => {});
+  }
+}

@@ -1,0 +1,60 @@
+import { isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import { RunError } from "../../core/model/failure.ts";
+import { bareHost } from "../../core/model/hosts.ts";
+import { AddressRanges } from "../../core/platform/address-ranges.ts";
+
+/** IANA's special-purpose ranges, with multicast, and the IPv6 tunnels that end at an IPv4 address. */
+const RESERVED = new AddressRanges(
+  `0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24
+  192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3
+  ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16`.split(/\s+/),
+);
+
+export class AddressRefused extends RunError {
+  /** Reads on from the node's name. */
+  readonly reason: string;
+
+  constructor(host: string, address: string) {
+    const reason = `does not allow the address ${address}${host === address ? "" : ` of ${host}`}`;
+    const flag = `--allow-address ${address}`;
+    super("AddressRefused", `The node ${reason}`, `If jobs may reach it, give the agent ${flag}.`);
+    this.reason = `${reason} (its agent needs ${flag})`;
+  }
+}
+
+/** Which addresses a job may make this node dial: public ones, and those that the owner lists. */
+export class AddressPolicy {
+  readonly #allowed: AddressRanges;
+  readonly #ownNetworks: () => string[];
+
+  constructor(allowed: readonly string[], ownNetworks = networksOfThisMachine) {
+    this.#allowed = new AddressRanges(allowed);
+    this.#ownNetworks = ownNetworks;
+  }
+
+  /** @throws an {@link AddressRefused} if any of a host's addresses is off limits. */
+  vet(host: string, addresses: readonly string[]): void {
+    // A LAN may well have public addresses, as it usually does with IPv6.
+    const lan = new AddressRanges(this.#ownNetworks());
+    const refused = addresses
+      .map(plainForm)
+      .find((each) => (RESERVED.has(each) || lan.has(each)) && !this.#allowed.has(each));
+    if (refused !== undefined) throw new AddressRefused(host, refused);
+  }
+}
+
+function networksOfThisMachine(): string[] {
+  return Object.values(networkInterfaces()).flatMap((all = []) =>
+    all.flatMap(({ cidr }) => cidr ?? []),
+  );
+}
+
+/** An IPv4 address may be dressed up as IPv6: mapped, or behind NAT64. */
+function plainForm(address: string): string {
+  if (isIP(address) === 4) return address;
+  const canonical = bareHost(new URL(`http://[${address.replace(/%.*/, "")}]`).hostname);
+  const [, high, low] = /^(?:::ffff:|64:ff9b::)(\w{1,4}):(\w{1,4})$/.exec(canonical) ?? [];
+  if (!high || !low) return canonical;
+  return [...Buffer.from(high.padStart(4, "0") + low.padStart(4, "0"), "hex")].join(".");
+}

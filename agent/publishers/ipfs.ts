@@ -1,0 +1,18 @@
+import { treeEntries } from "../../core/platform/archive.ts";
+import type { Kubo } from "../../core/remote/ipfs/kubo.ts";
+import type { Persevere } from "../link/persistence.ts";
+import { type Publisher, required } from "./publisher.ts";
+
+/** Adds the result to the node's Kubo as one directory, and pins it. */
+export function ipfsPublisher(kubo: Kubo, persevere: Persevere): Publisher {
+  return {
+    isUsable: () => kubo.isUp(),
+    formFor: () => "tree",
+
+    async publish(_params, publication) {
+      const entries = () => treeEntries(required(publication.tree), "");
+      const CID = await persevere(publication, () => kubo.add(entries, publication.signal));
+      return { Type: "ipfs", Params: { CID } };
+    },
+  };
+}

@@ -1,0 +1,90 @@
+import { mkdir, readdir, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { messageOf } from "../../core/model/errors.ts";
+import { linkOrCopy, sizeOf, syncPath, unlessMissing } from "../../core/platform/files.ts";
+import type { Logger } from "../../core/platform/logger.ts";
+import type { KeptResult, UploadRef } from "../../core/protocol/transfers.ts";
+import type { BlobClient, BlobFile } from "../link/blob-client.ts";
+import type { Published } from "./publisher.ts";
+
+/** Archives that stay on this node until someone asks for them. None is ever evicted. */
+export class KeptResults {
+  readonly #directory: string;
+  readonly #bytesMax: number;
+  readonly #logger: Logger;
+  readonly #sizes = new Map<string, number>();
+  /** The executions whose archives are on their way, or next in line. */
+  readonly #recalled = new Set<string>();
+  readonly #closing = new AbortController();
+  #sending = Promise.resolve();
+
+  constructor(directory: string, bytesMax: number, logger: Logger) {
+    this.#directory = directory;
+    this.#bytesMax = bytesMax;
+    this.#logger = logger;
+  }
+
+  static async open(directory: string, bytesMax: number, logger: Logger): Promise<KeptResults> {
+    const kept = new KeptResults(directory, bytesMax, logger);
+    for (const name of (await unlessMissing(readdir(directory))) ?? []) {
+      const path = join(directory, name);
+      kept.#sizes.set(path, (await sizeOf(path)) ?? 0);
+    }
+    return kept;
+  }
+
+  get isFull(): boolean {
+    return [...this.#sizes.values()].reduce((sum, size) => sum + size, 0) >= this.#bytesMax;
+  }
+
+  async keep(upload: UploadRef, { path: source, sha256, size }: BlobFile): Promise<Published> {
+    const directory = this.#directory;
+    const path = this.#pathOf(upload);
+    await mkdir(directory, { recursive: true });
+    await rm(path, { force: true });
+    await linkOrCopy(source, path);
+    for (const each of [path, directory, dirname(directory)]) await syncPath(each);
+    this.#sizes.set(path, size);
+    return { Type: "local", Params: { Blob: sha256, Size: String(size), Keep: "true" } };
+  }
+
+  /** Hands each over, one at a time, and then deletes it. The orchestrator repeats what it still wants. */
+  send(results: KeptResult[], blobs: BlobClient): void {
+    for (const result of results) {
+      const { executionId } = result.upload;
+      if (this.#recalled.has(executionId)) continue;
+      this.#recalled.add(executionId);
+      this.#sending = this.#sending
+        .then(() => this.#handOver(result, blobs))
+        .catch((error: unknown) => {
+          this.#logger.warn(
+            { executionId, error: messageOf(error) },
+            "Could not send a kept result",
+          );
+        })
+        .finally(() => this.#recalled.delete(executionId));
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing.abort();
+    return this.#sending;
+  }
+
+  async #handOver({ upload, sha256, size }: KeptResult, blobs: BlobClient): Promise<void> {
+    const { signal } = this.#closing;
+    const path = this.#pathOf(upload);
+    try {
+      await blobs.upload(upload, { path, sha256, size }, signal);
+    } catch (error) {
+      await blobs.abandon(upload, messageOf(error), signal);
+      throw error;
+    }
+    await rm(path, { force: true });
+    this.#sizes.delete(path);
+  }
+
+  #pathOf({ executionId }: UploadRef): string {
+    return join(this.#directory, `${executionId}.tar.gz`);
+  }
+}

@@ -1,0 +1,37 @@
+import type { Http } from "../../core/remote/http.ts";
+import { Bucket } from "../../core/remote/s3/bucket.ts";
+import type { Signer } from "../../core/remote/s3/signer.ts";
+import type { Persevere } from "../link/persistence.ts";
+import { type Publisher, required } from "./publisher.ts";
+import { uploadObject } from "./s3-upload.ts";
+
+/** Uploads to the orchestrator's bucket. The orchestrator signs each step, so the node holds no credentials. */
+export function s3ManagedPublisher(http: Http, persevere: Persevere): Publisher {
+  return {
+    formFor: () => "archive",
+
+    async publish(_params, publication) {
+      const { upload, blobs } = publication;
+      const signer: Signer = {
+        accessHint:
+          "Check the orchestrator's AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and its clock.",
+        sign: async ({ method, query }, signal) => ({
+          url: new URL(await blobs.presign(upload, { method, query }, signal)),
+          headers: {},
+        }),
+      };
+      const file = required(publication.archive);
+      await uploadObject({
+        ...publication,
+        bucket: new Bucket(http, signer),
+        key: "",
+        file,
+        persevere,
+      });
+      return {
+        Type: "s3managed",
+        Params: { JobID: upload.jobId, ExecutionID: upload.executionId },
+      };
+    },
+  };
+}

@@ -1,0 +1,138 @@
+import { rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { RunError } from "../../core/model/failure.ts";
+import { MiB } from "../../core/model/resources.ts";
+import { readJsonFile, readRange } from "../../core/platform/files.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import { inLanes } from "../../core/platform/promises.ts";
+import { type Body, type Reply, textBody } from "../../core/remote/http.ts";
+import type { Bucket } from "../../core/remote/s3/bucket.ts";
+import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
+import type { Persevere } from "../link/persistence.ts";
+import type { Publication } from "./publisher.ts";
+
+/** A cut link costs one part. S3 takes none under 5 MiB, and at most 10,000. */
+const PART_BYTES_MIN = 8 * MiB;
+const PARTS_MAX = 10_000;
+
+/** On a slow link, parts that travel together only stand to be lost together. */
+const PARTS_AT_ONCE = 4;
+const QUICK_PART_MS = 4000;
+
+const ABORT_MS_MAX = 5000;
+
+export interface ObjectUpload extends Pick<Publication, "workspace" | "signal" | "onSetback"> {
+  bucket: Bucket;
+  key: string;
+  file: { path: string; size: number };
+  persevere: Persevere;
+}
+
+/** How far a multipart upload has come. If it is lost, the upload starts over. */
+interface Progress {
+  uploadId: string;
+  etags: (string | null)[];
+}
+
+/** Puts a file under a key, with no checksum that a server might not know. Gives its version, if any. */
+export async function uploadObject(upload: ObjectUpload): Promise<string | undefined> {
+  const { bucket, key, file, persevere, signal } = upload;
+  const body = bodyOf(file, 0, file.size);
+  const reply =
+    file.size > PART_BYTES_MIN
+      ? await uploadInParts(upload)
+      : await persevere(upload, () => bucket.put({ key, body, signal }));
+  return reply.headers["x-amz-version-id"]?.toString();
+}
+
+async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
+  const { bucket, key, workspace, persevere, signal } = upload;
+  const notePath = join(workspace, `upload-${sha256(key)}.json`);
+  const start = async (): Promise<Progress> => {
+    const request = {
+      method: "POST",
+      key,
+      query: { uploads: "" },
+      body: textBody(""),
+      signal,
+    } as const;
+    const { root } = await persevere(upload, () =>
+      bucket.call(request, "InitiateMultipartUploadResult"),
+    );
+    return { uploadId: textOf(root, "UploadId") ?? "", etags: [] };
+  };
+
+  let progress = (await readJsonFile<Progress>(notePath).catch(() => undefined)) ?? (await start());
+  for (let isRepeat = false; ; isRepeat = true) {
+    try {
+      await sendParts(upload, progress, () => writeFile(notePath, JSON.stringify(progress)));
+      return await persevere(upload, () => complete(upload, progress));
+    } catch (error) {
+      signal.throwIfAborted();
+      await rm(notePath, { force: true });
+      // The server has dropped it in the meantime, or its reply to the completion was lost.
+      if (!isRepeat && error instanceof RunError && error.failure.code === "NotFound")
+        progress = await start();
+      else {
+        await abort(upload, progress);
+        throw error;
+      }
+    }
+  }
+}
+
+async function sendParts(
+  upload: ObjectUpload,
+  progress: Progress,
+  note: () => Promise<void>,
+): Promise<void> {
+  const { bucket, key, file, persevere } = upload;
+  const { uploadId, etags } = progress;
+  const partBytes = Math.max(PART_BYTES_MIN, Math.ceil(file.size / PARTS_MAX));
+  let noting = note();
+  const send = async (index: number, signal: AbortSignal): Promise<void> => {
+    const query = { partNumber: String(index + 1), uploadId };
+    const body = bodyOf(file, index * partBytes, partBytes);
+    const reply = await persevere({ ...upload, signal }, () =>
+      bucket.put({ key, query, body, signal }),
+    );
+    etags[index] = reply.headers.etag ?? null;
+    noting = noting.then(note);
+    await noting;
+  };
+
+  await noting;
+  const all = Array.from({ length: Math.ceil(file.size / partBytes) }, (_, index) => index);
+  const [first, ...rest] = all.filter((index) => !etags[index]);
+  const startMs = performance.now();
+  if (first !== undefined) await send(first, upload.signal);
+  const lanes = performance.now() - startMs < QUICK_PART_MS ? PARTS_AT_ONCE : 1;
+  await inLanes(rest, lanes, upload.signal, send);
+}
+
+async function complete(
+  { bucket, key, signal }: ObjectUpload,
+  { uploadId, etags }: Progress,
+): Promise<Reply> {
+  const parts = etags.map(
+    (etag, index) =>
+      `<Part><PartNumber>${index + 1}</PartNumber><ETag>${escapeXml(etag ?? "")}</ETag></Part>`,
+  );
+  const body = textBody(`<CompleteMultipartUpload>${parts.join("")}</CompleteMultipartUpload>`);
+  const request = { method: "POST", key, query: { uploadId }, body, signal } as const;
+  return (await bucket.call(request, "CompleteMultipartUploadResult")).reply;
+}
+
+/** Parts that are left behind are paid for until a lifecycle rule removes them. */
+async function abort({ bucket, key }: ObjectUpload, { uploadId }: Progress): Promise<void> {
+  const signal = AbortSignal.timeout(ABORT_MS_MAX);
+  const reply = await bucket
+    .send({ method: "DELETE", key, query: { uploadId }, signal })
+    .catch(() => undefined);
+  reply?.discard();
+}
+
+function bodyOf({ path, size }: ObjectUpload["file"], start: number, bytesMax: number): Body {
+  const length = Math.min(bytesMax, size - start);
+  return { size: length, read: () => readRange(path, start, length) };
+}

@@ -1,0 +1,89 @@
+import { sha256 } from "../../core/platform/ids.ts";
+import type { CachedFile, Origin } from "../cache/cached-file.ts";
+import type { FileCache } from "../cache/file-cache.ts";
+import type { Persevere } from "../link/persistence.ts";
+import type { StagingContext } from "./source.ts";
+
+/** What a server sends: a file from its start, or the rest of the one that is held. */
+export interface Delivery {
+  /** Present when it starts over. */
+  origin?: Origin;
+  chunks: AsyncIterable<Uint8Array>;
+  discard?(): void;
+}
+
+export interface Wanted {
+  /** Names it in the cache, whatever its version. */
+  identity: string;
+  /** Asks for what the file lacks. Nothing means that it is whole, and still good. */
+  request(file: Readonly<CachedFile>): Promise<Delivery | undefined>;
+  /** It comes from a store on this node. */
+  isNearby?: boolean;
+}
+
+type Context = Pick<StagingContext, "signal" | "traffic" | "charge" | "onSetback">;
+
+/** Brings remote files into the cache: once for all who want them, and on from where it was cut. */
+export class Fetcher {
+  readonly persevere: Persevere;
+  readonly #cache: FileCache;
+
+  constructor(cache: FileCache, persevere: Persevere) {
+    this.#cache = cache;
+    this.persevere = persevere;
+  }
+
+  peek(identity: string): Promise<Readonly<CachedFile> | undefined> {
+    return this.#cache.peek(keyOf(identity));
+  }
+
+  /** Calls `take` with the whole file, while nobody can replace or evict it. */
+  fetch<T>(wanted: Wanted, context: Context, take: (file: CachedFile) => Promise<T>): Promise<T> {
+    const { signal, traffic, charge } = context;
+    return this.#cache.use(keyOf(wanted.identity), signal, async (file) => {
+      let [fetchedBytes, furthest] = [0, file.isWhole ? 0 : file.bytes];
+      await this.persevere(context, async (madeProgress) => {
+        const delivery = await wanted.request(file);
+        if (!delivery) return;
+        async function* counted(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+          let position = file.bytes;
+          for await (const chunk of chunks) {
+            position += chunk.length;
+            const travelled = wanted.isNearby ? 0 : chunk.length;
+            fetchedBytes += travelled;
+            traffic.fetchedBytes += travelled;
+            // A server that can't resume sends the same bytes again, which gets nowhere.
+            if (position > furthest) {
+              charge(position - furthest);
+              madeProgress();
+              furthest = position;
+            }
+            yield chunk;
+          }
+        }
+        try {
+          if (delivery.origin) await file.begin(delivery.origin);
+          await this.#cache.makeRoom(file.origin?.size ?? 0);
+          await file.complete(counted(delivery.chunks));
+        } finally {
+          delivery.discard?.();
+        }
+      });
+      traffic.localBytes += Math.max(0, file.bytes - fetchedBytes);
+      return take(file);
+    });
+  }
+
+  /** Caches something that was worked out here. */
+  keep(identity: string, text: string, signal: AbortSignal): Promise<void> {
+    return this.#cache.use(keyOf(identity), signal, async (file) => {
+      await file.begin({});
+      await file.complete([Buffer.from(text)]);
+    });
+  }
+}
+
+/** The prefix keeps a job from sending inline data whose digest is another input's key. */
+function keyOf(identity: string): string {
+  return `remote-${sha256(identity)}`;
+}

@@ -1,0 +1,84 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { CID } from "multiformats/cid";
+import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
+import type { IpfsParams } from "../../core/model/storage.ts";
+import { linkOrCopy } from "../../core/platform/files.ts";
+import { TreeWriter } from "../../core/platform/tree-writer.ts";
+import type { IpfsAccess } from "../../core/remote/ipfs/access.ts";
+import { type TreeEntry, UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
+import type { Fetcher, Wanted } from "./fetcher.ts";
+import { costOf, type Source } from "./source.ts";
+
+/** A CID's content never changes, so the cache keeps each file by its own, and each tree's list. */
+const fileIdentity = (cid: string): string => JSON.stringify(["ipfs", cid]);
+const treeIdentity = (path: string): string => JSON.stringify(["ipfs-tree", path]);
+
+/** A file or a directory by its CID. Every block is checked, whoever serves it. */
+export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParams> {
+  async function knownTree(path: string): Promise<TreeEntry[] | undefined> {
+    const file = await fetcher.peek(treeIdentity(path));
+    if (!file?.isWhole) return undefined;
+    // It may be evicted just now.
+    return readFile(file.path, "utf8").then(JSON.parse, () => undefined);
+  }
+
+  async function missingOf({ cid, size = 0 }: Omit<TreeEntry, "path">): Promise<number> {
+    const file = await fetcher.peek(fileIdentity(cid));
+    return size - (file?.origin ? file.bytes : 0);
+  }
+
+  return {
+    async survey({ CID: path }, { signal }) {
+      const entries = await knownTree(path);
+      let diskBytes = 0;
+      for (const entry of entries ?? []) diskBytes += await missingOf(entry);
+      if (entries && diskBytes === 0) return costOf(0);
+
+      const { cid, size } = await new UnixFsReader(ipfs, signal).resolve(path);
+      if (!entries) diskBytes = await missingOf({ cid: cid.toString(), size });
+      const shareToFetch = 1 - (await ipfs.shareHeld(cid, signal));
+      return { fetchBytes: Math.ceil(diskBytes * shareToFetch), diskBytes };
+    },
+
+    async stage({ CID: path }, context) {
+      const { signal, workspace, charge } = context;
+      const reader = new UnixFsReader(ipfs, signal, (attempt) =>
+        fetcher.persevere(context, attempt),
+      );
+      const isNearby = (await ipfs.shareHeld(CID.parse(path.split("/")[0] ?? ""), signal)) === 1;
+      const known = await knownTree(path);
+      const walk =
+        known?.map((entry) => ({ entry, node: undefined })) ??
+        reader.walk(await reader.resolve(path));
+
+      const directory = workspace.newDirectory();
+      const tree = new TreeWriter(directory, charge);
+      const entries: TreeEntry[] = [];
+      for await (const { entry, node } of walk) {
+        const { cid, size } = entry;
+        const name = `root/${entry.path}`;
+        entries.push(entry);
+        if (size === undefined) {
+          await tree.addDirectory(name);
+          continue;
+        }
+        const wanted: Wanted = {
+          identity: fileIdentity(cid),
+          isNearby,
+          async request({ isWhole, origin, bytes }) {
+            if (isWhole) return undefined;
+            const chunks = reader.read(node ?? (await reader.resolve(cid)), origin ? bytes : 0);
+            return { origin: origin ? undefined : { size }, chunks };
+          },
+        };
+        charge(Math.max(0, ENTRY_COST_BYTES - size));
+        await tree.addFile(name, (to) =>
+          fetcher.fetch(wanted, context, (file) => linkOrCopy(file.path, to)),
+        );
+      }
+      if (!known) await fetcher.keep(treeIdentity(path), JSON.stringify(entries), signal);
+      return { hostPath: join(directory, "root"), writable: false };
+    },
+  };
+}

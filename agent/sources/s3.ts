@@ -1,0 +1,127 @@
+import { RunError } from "../../core/model/failure.ts";
+import { selectorFor } from "../../core/model/object-selection.ts";
+import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
+import type { Share } from "../../core/model/shares.ts";
+import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/storage.ts";
+import { linkOrCopy, sha256OfFile } from "../../core/platform/files.ts";
+import { inLanes } from "../../core/platform/promises.ts";
+import { TreeWriter } from "../../core/platform/tree-writer.ts";
+import type { Http } from "../../core/remote/http.ts";
+import { isOwnEndpoint, type S3Account } from "../../core/remote/s3/account.ts";
+import { Bucket, type S3Object } from "../../core/remote/s3/bucket.ts";
+import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
+import { BucketSigner } from "../../core/remote/s3/signer.ts";
+import type { CachedFile } from "../cache/cached-file.ts";
+import { heldOf, requestMissing } from "./conditional-get.ts";
+import type { Fetcher, Wanted } from "./fetcher.ts";
+import { costOf, type Source } from "./source.ts";
+
+const OBJECTS_AT_ONCE = 4;
+
+export interface S3Access {
+  account: S3Account;
+  /** For the account's endpoint, which the node's owner chose. */
+  own: Http;
+  /** For an endpoint that a job chose. */
+  vetted: Http;
+}
+
+type Persist = <T>(attempt: () => Promise<T>) => Promise<T>;
+
+/** One object, or those under a prefix, as a directory. */
+export function s3Source(
+  fetcher: Fetcher,
+  { account, own, vetted }: S3Access,
+): Source<S3SourceParams> {
+  function open(params: S3SourceParams): { bucket: Bucket; identityOf(key: string): string } {
+    const signer = new BucketSigner(account, params);
+    return {
+      bucket: new Bucket(isOwnEndpoint(account, params.Endpoint) ? own : vetted, signer),
+      identityOf: (key) =>
+        JSON.stringify(["s3", signer.endpoint, params.Bucket, key, params.VersionID]),
+    };
+  }
+
+  return {
+    async survey(params, { share, signal }) {
+      const { bucket, identityOf } = open(params);
+      let missingBytes = 0;
+      for (const object of await findObjects(bucket, params, share, signal, (once) => once())) {
+        const heldBytes = heldOf(await fetcher.peek(identityOf(object.key)), object);
+        missingBytes += Math.max(0, object.size - heldBytes);
+      }
+      return costOf(missingBytes);
+    },
+
+    async stage(params, context) {
+      const { share, workspace, charge } = context;
+      const { bucket, identityOf } = open(params);
+      const persist: Persist = (attempt) => fetcher.persevere(context, attempt);
+      const objects = await findObjects(bucket, params, share, context.signal, persist);
+      const hostPath = workspace.newDirectory();
+      const tree = new TreeWriter(hostPath, charge);
+
+      await inLanes(objects, OBJECTS_AT_ONCE, context.signal, async (object, signal) => {
+        const { key } = object;
+        const name = relativeKey(params.Key, key);
+        // Consoles mark a folder with an empty object.
+        if (key.endsWith("/")) return tree.addDirectory(name);
+        const query = { versionId: params.VersionID };
+        const wanted: Wanted = {
+          identity: identityOf(key),
+          request: async (file) =>
+            file.isWhole && object.etag && file.origin?.etag === object.etag
+              ? undefined
+              : requestMissing(file, (headers) =>
+                  bucket.send({ method: "GET", key, query, headers, signal }),
+                ),
+        };
+        charge(Math.max(0, ENTRY_COST_BYTES - object.size));
+        await tree.addFile(name, (path) =>
+          fetcher.fetch(wanted, { ...context, signal }, async (file) => {
+            await verifyChecksum(file, params);
+            await linkOrCopy(file.path, path);
+          }),
+        );
+      });
+      return { hostPath, writable: false };
+    },
+  };
+}
+
+/** Their tags are what revalidates the cache. */
+async function findObjects(
+  bucket: Bucket,
+  params: S3SourceParams,
+  share: Share,
+  signal: AbortSignal,
+  persist: Persist,
+): Promise<S3Object[]> {
+  const { Key, VersionID } = params;
+  const prefix = prefixOf(Key);
+  const isChosen = selectorFor(params, prefix ?? Key, share);
+  if (prefix === undefined) {
+    const object = await persist(() => bucket.stat(Key, VersionID, signal));
+    return isChosen(Key) ? [object] : [];
+  }
+  const readPage = (token: string | undefined) => persist(() => bucket.list(prefix, token, signal));
+  const { objects, isBare } = await listAll(prefix, readPage, isChosen);
+  if (!isBare) return objects;
+  throw new RunError("NotFound", `No key matches ${s3Address(params)}`, "Check Key.");
+}
+
+async function verifyChecksum(file: CachedFile, params: S3SourceParams): Promise<void> {
+  const { ChecksumSHA256: expected } = params;
+  if (expected === undefined) return;
+  const encoding = expected.endsWith("=") ? "base64" : "hex";
+  file.sha256 ??= await sha256OfFile(file.path);
+  const actual = Buffer.from(file.sha256, "hex");
+  if (actual.equals(Buffer.from(expected, encoding))) return;
+  // The fault may be in this copy.
+  await file.remove();
+  throw new RunError(
+    "ChecksumMismatch",
+    `${s3Address(params)} has the SHA-256 checksum ${actual.toString(encoding)}, not ${expected}`,
+    "The object has changed, or ChecksumSHA256 is another's. To hold on to one, give its VersionID.",
+  );
+}

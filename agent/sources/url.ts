@@ -1,0 +1,100 @@
+import { unescape as decodePercents } from "node:querystring";
+import type { S3PreSignedParams, UrlParams } from "../../core/model/storage.ts";
+import type { Clock } from "../../core/platform/clock.ts";
+import { linkOrCopy } from "../../core/platform/files.ts";
+import { TreeWriter } from "../../core/platform/tree-writer.ts";
+import type { Http, Reply, Request } from "../../core/remote/http.ts";
+import { refusalFor } from "../../core/remote/refusals.ts";
+import { follow, publicPartOf } from "../../core/remote/web.ts";
+import { heldOf, originOf, requestMissing } from "./conditional-get.ts";
+import type { Fetcher, Wanted } from "./fetcher.ts";
+import { costOf, type Source } from "./source.ts";
+
+const NAMELESS = "download";
+const NAME_BYTES_MAX = 255;
+
+/** The parameters that differ each time that one object is signed for. */
+const SIGNATURE = /^(x-amz-.*|awsaccesskeyid|signature|expires)$/i;
+
+/** One file from a web server, in a directory of its own. */
+export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<UrlParams> {
+  async function ask(request: Request): Promise<Reply> {
+    const reply = await follow(http, request);
+    if ([200, 206, 304, 416].includes(reply.status)) return reply;
+    reply.discard();
+    throw refusalFor(reply.status, publicPartOf(request.url));
+  }
+
+  return {
+    async survey(params, { signal }) {
+      const url = new URL(params.URL);
+      // A signature is for one method, so a signed URL is asked for its first byte instead.
+      const isSigned = [...url.searchParams.keys()].some((name) => SIGNATURE.test(name));
+      const reply = await ask(
+        isSigned
+          ? { method: "GET", url, headers: { range: "bytes=0-0" }, signal }
+          : { method: "HEAD", url, signal },
+      );
+      reply.discard();
+      const offered = originOf(reply);
+      const file = await fetcher.peek(identityOf(url));
+      const heldBytes = heldOf(file, offered);
+      if (heldBytes > 0 && file?.isWhole) return costOf(0);
+      return costOf(offered.size === undefined ? undefined : Math.max(0, offered.size - heldBytes));
+    },
+
+    async stage(params, context) {
+      const { signal, workspace } = context;
+      const url = new URL(params.URL);
+      const askedAtMs = clock.monotonicMs();
+      let isShared = false;
+      const wanted: Wanted = {
+        identity: identityOf(url),
+        async request(file) {
+          // Another job fetched it while this one waited, which is as fresh as it can be.
+          const { isWhole, confirmed } = file;
+          isShared = isWhole && confirmed?.request === url.href && confirmed.atMs > askedAtMs;
+          if (isShared) return undefined;
+          return requestMissing(
+            file,
+            (headers) => ask({ method: "GET", url, headers, signal }),
+            (reply) => nameOf(reply, url),
+          );
+        },
+      };
+      const hostPath = workspace.newDirectory();
+      await fetcher.fetch(wanted, context, (file) => {
+        if (!isShared) file.confirmed = { request: url.href, atMs: clock.monotonicMs() };
+        const name = file.origin?.name ?? NAMELESS;
+        return new TreeWriter(hostPath).addFile(name, (path) => linkOrCopy(file.path, path));
+      });
+      return { hostPath, writable: false };
+    },
+  };
+}
+
+/** A presigned URL needs no credentials, so it is a download like any other. */
+export function preSignedSource(download: Source<UrlParams>): Source<S3PreSignedParams> {
+  return {
+    survey: ({ PreSignedURL }, context) => download.survey({ URL: PreSignedURL }, context),
+    stage: ({ PreSignedURL }, context) => download.stage({ URL: PreSignedURL }, context),
+  };
+}
+
+/** The server is asked at each use, so a job gets nothing that its own URL does not grant. */
+function identityOf(url: URL): string {
+  const query = [...url.searchParams].filter(([name]) => !SIGNATURE.test(name));
+  return JSON.stringify(["url", url.username, publicPartOf(url), query]);
+}
+
+/** The last part of the URL. After a redirect, the name that the server suggests comes first. */
+function nameOf({ url, headers }: Reply, asked: URL): string {
+  const disposition = url.href === asked.href ? "" : (headers["content-disposition"] ?? "");
+  const [, encoded] = /filename\*\s*=\s*utf-8'[^']*'([^;\s]+)/i.exec(disposition) ?? [];
+  const [, quoted, bare] = /filename\s*=\s*(?:"([^"]*)"|([^;\s]+))/i.exec(disposition) ?? [];
+  const offered = [encoded && decodePercents(encoded), quoted, bare, decodePercents(url.pathname)];
+  const usable = offered
+    .map((name) => name?.split(/[\\/]/).at(-1) ?? "")
+    .find((name) => !/^\.{0,2}$|\p{Cc}/u.test(name) && Buffer.byteLength(name) <= NAME_BYTES_MAX);
+  return usable ?? NAMELESS;
+}

@@ -1,0 +1,124 @@
+import { writeFile } from "node:fs/promises";
+import { DunlinError } from "../../core/model/errors.ts";
+import type { Chunks } from "../../core/model/frames.ts";
+import {
+  type IpfsParams,
+  prefixOf,
+  type S3PreSignedParams,
+  type S3SourceParams,
+  type UrlParams,
+} from "../../core/model/storage.ts";
+import type { Spec } from "../../core/model/task.ts";
+import { unpackArchive } from "../../core/platform/archive.ts";
+import { TreeWriter } from "../../core/platform/tree-writer.ts";
+import { Http, type Reply, USUAL_STALL_MS } from "../../core/remote/http.ts";
+import { IpfsAccess, type IpfsSettings } from "../../core/remote/ipfs/access.ts";
+import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
+import { refusalFor } from "../../core/remote/refusals.ts";
+import type { S3Account } from "../../core/remote/s3/account.ts";
+import { Bucket } from "../../core/remote/s3/bucket.ts";
+import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
+import { BucketSigner } from "../../core/remote/s3/signer.ts";
+import { publicPartOf } from "../../core/remote/web.ts";
+import type { ApiClient } from "../api-client.ts";
+import type { Progress } from "../terminal/progress.ts";
+
+export interface DownloadContext extends IpfsSettings {
+  client: ApiClient;
+  account: S3Account;
+  progress: Progress;
+  signal: AbortSignal;
+}
+
+type Downloader<Params> = (
+  params: Params,
+  directory: string,
+  context: DownloadContext,
+) => Promise<void>;
+
+const http = new Http({ stallMs: USUAL_STALL_MS });
+
+const fromOrchestrator: Downloader<UrlParams> = async (
+  { URL },
+  directory,
+  { client, progress },
+) => {
+  const response = await client.download(URL);
+  await unpackArchive(
+    progress.count(response, Number(response.headers["content-length"])),
+    directory,
+  );
+};
+
+const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
+  { PreSignedURL },
+  directory,
+  context,
+) => {
+  const url = new URL(PreSignedURL);
+  const reply = await http.send({ method: "GET", url, signal: context.signal });
+  if (reply.status === 200) return unpackArchive(counted(reply, context), directory);
+  reply.discard();
+  throw refusalFor(reply.status, publicPartOf(url));
+};
+
+const fromS3: Downloader<S3SourceParams> = async (params, directory, context) => {
+  const { account, progress, signal } = context;
+  const bucket = new Bucket(http, new BucketSigner(account, params));
+  const get = (key: string): Promise<Reply> =>
+    bucket.send({ method: "GET", key, query: { versionId: params.VersionID }, signal });
+  const prefix = prefixOf(params.Key);
+  if (prefix === undefined)
+    return unpackArchive(counted(await get(params.Key), context), directory);
+
+  const { objects, isBare } = await listAll(prefix, (token) => bucket.list(prefix, token, signal));
+  if (isBare)
+    throw new DunlinError("NotFound", `Nothing is left under ${prefix}`, "Run the job again.");
+  progress.expect(objects.reduce((sum, { size }) => sum + size, 0));
+  const tree = new TreeWriter(directory);
+  for (const { key } of objects) {
+    const name = relativeKey(prefix, key);
+    if (key.endsWith("/")) await tree.addDirectory(name);
+    else
+      await tree.addFile(name, async (path) =>
+        writeFile(path, progress.count((await get(key)).body)),
+      );
+  }
+};
+
+const fromIpfs: Downloader<IpfsParams> = async ({ CID }, directory, context) => {
+  const { progress, signal } = context;
+  const reader = new UnixFsReader(new IpfsAccess(http, http, context), signal);
+  const root = await reader.resolve(CID);
+  progress.expect(root.size);
+  const tree = new TreeWriter(directory);
+  for await (const { entry, node } of reader.walk(root)) {
+    if (entry.size === undefined) await tree.addDirectory(entry.path);
+    else
+      await tree.addFile(entry.path, (path) => writeFile(path, progress.count(reader.read(node))));
+  }
+};
+
+const DOWNLOADERS: Record<string, Downloader<never>> = {
+  urlDownload: fromOrchestrator,
+  s3PreSigned: fromPresignedUrl,
+  s3: fromS3,
+  ipfs: fromIpfs,
+};
+
+/** Fills an empty directory with one result, wherever it was published. */
+export function download(
+  { Type, Params }: Spec,
+  directory: string,
+  context: DownloadContext,
+): Promise<void> {
+  const downloader = Object.hasOwn(DOWNLOADERS, Type) ? DOWNLOADERS[Type] : undefined;
+  if (downloader) return downloader(Params as never, directory, context);
+  const hint =
+    Type === "s3managed" ? "The orchestrator needs its --results-bucket." : "Update dunlin.";
+  throw new DunlinError("BadRequest", `A result of type ${Type} can't be downloaded`, hint);
+}
+
+function counted({ body, headers }: Reply, { progress }: DownloadContext): Chunks {
+  return progress.count(body, Number(headers["content-length"]));
+}

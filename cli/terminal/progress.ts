@@ -1,0 +1,56 @@
+import { formatBytes } from "../../core/model/resources.ts";
+
+/** A terminal's one line is redrawn often. A log gets a new line now and then. */
+const INTERVAL_MS = { terminal: 100, log: 2000 };
+const CLEAR_LINE = "\r\x1b[K";
+
+/** Shows on stderr how far some downloads have come. */
+export class Progress {
+  bytes = 0;
+  readonly #partCount: number;
+  readonly #timer: ReturnType<typeof setInterval>;
+  #expectedBytes = 0;
+  #partsDone = 0;
+  #shown = "";
+
+  constructor(partCount: number) {
+    this.#partCount = partCount;
+    this.#timer = setInterval(
+      () => this.#show(),
+      INTERVAL_MS[process.stderr.isTTY ? "terminal" : "log"],
+    );
+  }
+
+  expect(bytes: number): void {
+    this.#expectedBytes += bytes || 0;
+  }
+
+  async *count(chunks: AsyncIterable<Uint8Array>, expectedBytes = 0): AsyncGenerator<Uint8Array> {
+    this.expect(expectedBytes);
+    for await (const chunk of chunks) {
+      this.bytes += chunk.length;
+      yield chunk;
+    }
+  }
+
+  finishPart(): void {
+    this.#partsDone++;
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+    if (process.stderr.isTTY && this.#shown) process.stderr.write(CLEAR_LINE);
+  }
+
+  #show(): void {
+    const total = this.#expectedBytes > this.bytes ? ` of ${formatBytes(this.#expectedBytes)}` : "";
+    const parts = this.#partCount > 1 ? `, ${this.#partsDone} of ${this.#partCount} results` : "";
+    const line =
+      this.bytes > 0
+        ? `Downloaded ${formatBytes(this.bytes)}${total}${parts}`
+        : "Waiting for the result";
+    if (line !== this.#shown)
+      process.stderr.write(process.stderr.isTTY ? CLEAR_LINE + line : `${line}\n`);
+    this.#shown = line;
+  }
+}

@@ -1,0 +1,127 @@
+import { CID } from "multiformats/cid";
+import type { z } from "zod";
+import { invalid } from "../errors.ts";
+import { checkKeyTemplate } from "../key-template.ts";
+import { compileDateFormat, compilePattern } from "../object-selection.ts";
+import {
+  hasDotSegment,
+  type IpfsParams,
+  parseEndpoint,
+  parseWebUrl,
+  prefixOf,
+  S3_KEY_BYTES_MAX,
+  type S3Partition,
+  type S3PreSignedParams,
+  type S3PublisherParams,
+  type S3SourceParams,
+  type UrlParams,
+} from "../storage.ts";
+import { quote } from "../wording.ts";
+import { complain, fields, flag, integer, matching, oneOf, reading, text } from "./fields.ts";
+
+/** Text that is kept as typed, once `check` has not thrown. */
+function passing(check: (typed: string) => unknown, lengthMax = 1024): z.ZodType<string> {
+  return text(lengthMax).transform(
+    reading((typed) => {
+      check(typed);
+      return typed;
+    }),
+  );
+}
+
+const webUrl = text(8192).transform(reading((typed) => parseWebUrl(typed.trim()).href));
+
+export const urlParams: z.ZodType<UrlParams> = fields({ URL: webUrl });
+
+function checkKey(key: string): void {
+  if (hasDotSegment(key) || /\p{Cs}/u.test(key) || Buffer.byteLength(key) > S3_KEY_BYTES_MAX) {
+    throw invalid(
+      `${quote(key)} can't be a key`,
+      `Use up to ${S3_KEY_BYTES_MAX} bytes of text, with no part that is . or ..`,
+    );
+  }
+}
+
+// Both become part of a host's name, so neither may hold anything that would end it.
+const location = {
+  Bucket: matching(
+    /^[A-Za-z0-9][\w.-]{1,254}$/,
+    "a bucket's name",
+    "Give the name alone, without s3:// and without the key.",
+  ),
+  Region: matching(/^[\w-]{1,64}$/, "a region", "Write it like eu-north-1.").optional(),
+  Endpoint: text(1024).transform(reading(parseEndpoint)).optional(),
+};
+
+const partition: z.ZodType<S3Partition> = fields({
+  Type: oneOf(["none", "object", "regex", "substring", "date"]).default("none"),
+  Pattern: passing(compilePattern).optional(),
+  StartIndex: integer(0, S3_KEY_BYTES_MAX).default(0),
+  EndIndex: integer(0, S3_KEY_BYTES_MAX).default(0),
+  DateFormat: passing(compileDateFormat, 64).optional(),
+}).transform(({ Type, Pattern, StartIndex, EndIndex, DateFormat }, context): S3Partition => {
+  const needs = (what: string, hint: string): never =>
+    complain(context, `the type ${Type} needs ${what}`, hint);
+  if (Type === "regex")
+    return Pattern ? { Type, Pattern } : needs("a Pattern", "Write it like ^([^/]+)/.");
+  if (Type === "date")
+    return DateFormat ? { Type, DateFormat } : needs("a DateFormat", "Write it like 2006-01-02.");
+  if (Type === "substring") {
+    return StartIndex < EndIndex
+      ? { Type, StartIndex, EndIndex }
+      : needs("an EndIndex past its StartIndex", "They count characters after the prefix, from 0.");
+  }
+  return Type === "none" && (Pattern || DateFormat || EndIndex)
+    ? needs("no other field", "Set Type to regex, substring or date.")
+    : { Type };
+});
+
+export const s3SourceParams: z.ZodType<S3SourceParams> = fields({
+  ...location,
+  Key: passing(checkKey).default(""),
+  Filter: passing(compilePattern).optional(),
+  VersionID: text(1024).optional(),
+  ChecksumSHA256: matching(
+    /^([0-9a-fA-F]{64}|[A-Za-z0-9+/]{43}=)$/,
+    "a SHA-256 digest",
+    "Give the digest of the whole object, in hexadecimal or base64.",
+  ).optional(),
+  Partition: partition.optional(),
+}).transform((params, context) => {
+  const isPrefix = prefixOf(params.Key) !== undefined;
+  if (isPrefix && (params.VersionID || params.ChecksumSHA256)) {
+    const hint = "Give that object's whole key.";
+    return complain(context, "VersionID and ChecksumSHA256 are for one object", hint);
+  }
+  if (!isPrefix && params.Filter) {
+    return complain(context, "Filter is for a prefix", "End the Key with / or *.");
+  }
+  return params;
+});
+
+export const s3PreSignedParams: z.ZodType<S3PreSignedParams> = fields({
+  PreSignedURL: webUrl,
+  SourceSpec: s3SourceParams.optional(),
+  Managed: flag.optional(),
+});
+
+export const s3PublisherParams: z.ZodType<S3PublisherParams> = fields({
+  ...location,
+  Key: passing(checkKey).transform(reading(checkKeyTemplate)),
+  Encoding: oneOf(["gzip", "plain"]).default("gzip"),
+});
+
+export const ipfsParams: z.ZodType<IpfsParams> = fields({
+  CID: text(1024).transform(
+    reading((typed) => {
+      const path = typed.trim().replace(/^(ipfs:\/\/|\/ipfs\/)/, "");
+      const [root = "", ...names] = path.split("/").filter((name) => name !== "");
+      try {
+        if (!hasDotSegment(path)) return [CID.parse(root), ...names].join("/");
+      } catch {
+        // Refused below.
+      }
+      throw invalid(`${quote(typed)} is not a CID`, "Copy all of it; it starts like Qm or baf.");
+    }),
+  ),
+});

@@ -1,0 +1,249 @@
+import { lookup } from "node:dns/promises";
+import {
+  type ClientRequest,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  request as plainRequest,
+} from "node:http";
+import { request as secureRequest } from "node:https";
+import { isIP } from "node:net";
+import { formatDuration } from "../model/duration.ts";
+import { codeOf, messageOf } from "../model/errors.ts";
+import { RunError } from "../model/failure.ts";
+import type { Chunks } from "../model/frames.ts";
+import { bareHost } from "../model/hosts.ts";
+import { formatBytes, KiB } from "../model/resources.ts";
+import { VERSION } from "../platform/package.ts";
+import { abortable } from "../platform/promises.ts";
+
+export const USUAL_STALL_MS = 30_000;
+
+/** Small enough that each write shows progress, even at a few kilobytes a second. */
+const WRITE_BYTES_MAX = 64 * KiB;
+
+const UNREACHABLE: ReadonlySet<unknown> = new Set([
+  "ECONNREFUSED",
+  "ENETUNREACH",
+  "EHOSTUNREACH",
+  "EADDRNOTAVAIL",
+  "EAFNOSUPPORT",
+]);
+
+export type Headers = Record<string, string>;
+
+/** It may be read again. Each chunk is sent before the next is asked for. */
+export interface Body {
+  size?: number;
+  read(): Chunks;
+}
+
+export interface Request {
+  method: "GET" | "HEAD" | "PUT" | "POST" | "DELETE";
+  url: URL;
+  headers?: Headers;
+  body?: Body;
+  signal: AbortSignal;
+}
+
+/** Its body must be read or discarded. */
+export interface Reply {
+  url: URL;
+  status: number;
+  headers: IncomingHttpHeaders;
+  body: AsyncIterable<Uint8Array>;
+  discard(): void;
+}
+
+export interface HttpOptions {
+  /** How long nothing may move, in either direction. */
+  stallMs: number;
+  /** Sees every address that a host resolves to, before any is dialled. @throws to refuse. */
+  vet?(host: string, addresses: string[]): void;
+}
+
+export function textBody(text: string): Body {
+  return { size: Buffer.byteLength(text), read: () => [Buffer.from(text)] };
+}
+
+export function brokenTransfer(url: URL, problem: string): RunError {
+  const hint = "Check the server, and the link to it. Trying again may help.";
+  return new RunError("TransferFailed", `The transfer with ${url.host} failed: ${problem}`, hint);
+}
+
+/** Calls servers outside the fleet. It follows no redirect, and throws only `RunError`s of its own. */
+export class Http {
+  readonly #options: HttpOptions;
+
+  constructor(options: HttpOptions) {
+    this.#options = options;
+  }
+
+  /** The addresses that may be dialled for a URL. */
+  async #resolve(url: URL, signal: AbortSignal): Promise<string[]> {
+    const host = bareHost(url.hostname);
+    const found = isIP(host)
+      ? [{ address: host }]
+      : await abortable(lookup(host, { all: true }), signal).catch((error: unknown) => {
+          signal.throwIfAborted();
+          throw brokenTransfer(url, `its name does not resolve (${codeOf(error)})`);
+        });
+    // IPv4 first: where IPv6 is broken, it tends to be silent rather than refused.
+    const addresses = found.map(({ address }) => address).sort((a, b) => isIP(a) - isIP(b));
+    this.#options.vet?.(host, addresses);
+    return addresses;
+  }
+
+  /** Dials the very address that was vetted, so a name can't change its meaning in between. */
+  async send(request: Request): Promise<Reply> {
+    const addresses = await this.#resolve(request.url, request.signal);
+    for (let next = 0; ; ) {
+      request.signal.throwIfAborted();
+      const exchange = new Exchange(request, addresses[next] ?? "", this.#options.stallMs);
+      try {
+        return await exchange.reply;
+      } catch (error) {
+        const triesNext = UNREACHABLE.has(codeOf(error)) && ++next < addresses.length;
+        if (!triesNext && !exchange.metClosedConnection(error)) throw exchange.explain(error);
+      }
+    }
+  }
+}
+
+/** One request and its reply, ended early by the signal or by a stall. */
+class Exchange {
+  readonly reply: Promise<Reply>;
+  readonly #request: Request;
+  readonly #outgoing: ClientRequest;
+  readonly #stall: ReturnType<typeof setTimeout>;
+  /** Aborts with the reason for which this side broke off. */
+  readonly #broken = new AbortController();
+  readonly #onAbort = (): void => this.#breakOff(this.#request.signal.reason);
+  #incoming: IncomingMessage | undefined;
+
+  constructor(request: Request, address: string, stallMs: number) {
+    const { method, url, headers, body, signal } = request;
+    const name = bareHost(url.hostname);
+    this.#request = request;
+    this.#outgoing = (url.protocol === "https:" ? secureRequest : plainRequest)({
+      method,
+      host: address,
+      port: url.port || (url.protocol === "https:" ? 443 : 80),
+      path: url.pathname + url.search,
+      ...(!isIP(name) && { servername: name }),
+      headers: {
+        host: url.host,
+        "user-agent": `dunlin/${VERSION}`,
+        ...(body?.size !== undefined && { "content-length": String(body.size) }),
+        ...headers,
+      },
+    });
+    this.#stall = setTimeout(() => this.#breakOff(stalled(url, stallMs)), stallMs);
+    signal.addEventListener("abort", this.#onAbort);
+
+    const response = new Promise<IncomingMessage>((resolve, reject) => {
+      this.#outgoing.on("response", resolve).on("error", reject);
+    });
+    this.reply = abortable(response, this.#broken.signal).then(
+      (incoming) => this.#replyOf(incoming),
+      (error: unknown) => {
+        this.#close();
+        throw error;
+      },
+    );
+    this.#write(body).catch((error: unknown) => this.#breakOff(error));
+  }
+
+  /** The server had closed a kept-alive connection just as it was used again. */
+  metClosedConnection(error: unknown): boolean {
+    return this.#outgoing.reusedSocket && ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? "");
+  }
+
+  explain(error: unknown): unknown {
+    const { aborted, reason } = this.#broken.signal;
+    if (aborted) return reason;
+    const isCut = ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? "");
+    return brokenTransfer(this.#request.url, isCut ? "the connection was cut" : messageOf(error));
+  }
+
+  async #write(body: Body | undefined): Promise<void> {
+    const outgoing = this.#outgoing;
+    for await (const chunk of body?.read() ?? []) {
+      for (let at = 0; at < chunk.length; at += WRITE_BYTES_MAX) {
+        if (outgoing.destroyed) return;
+        await new Promise<void>((resolve) => {
+          // A write that waits for a connection is never called back if none comes.
+          const done = (): void => {
+            outgoing.off("close", done);
+            resolve();
+          };
+          outgoing.once("close", done).write(chunk.subarray(at, at + WRITE_BYTES_MAX), done);
+        });
+        this.#stall.refresh();
+      }
+    }
+    outgoing.end();
+  }
+
+  #replyOf(incoming: IncomingMessage): Reply {
+    this.#incoming = incoming.on("error", () => {});
+    this.#stall.refresh();
+    return {
+      url: this.#request.url,
+      status: incoming.statusCode ?? 0,
+      headers: incoming.headers,
+      body: this.#read(incoming),
+      discard: () => this.#close(),
+    };
+  }
+
+  async *#read(incoming: IncomingMessage): AsyncGenerator<Uint8Array> {
+    try {
+      for await (const chunk of incoming) {
+        this.#stall.refresh();
+        yield chunk as Buffer;
+      }
+      if (!incoming.complete || this.#broken.signal.aborted) throw new Error("it was cut short");
+    } catch (error) {
+      // What arrived before the cut is good, though the iterator drops it.
+      const rest = this.#broken.signal.aborted ? null : (incoming.read() as Buffer | null);
+      if (rest) yield rest;
+      throw this.explain(error);
+    } finally {
+      this.#close();
+    }
+  }
+
+  #breakOff(reason: unknown): void {
+    this.#broken.abort(reason);
+    this.#close();
+    this.#incoming?.destroy();
+  }
+
+  /** The connection is kept for the next request only if both sides have said all. */
+  #close(): void {
+    clearTimeout(this.#stall);
+    this.#request.signal.removeEventListener("abort", this.#onAbort);
+    if (this.#incoming?.complete && this.#outgoing.writableEnded) this.#incoming.resume();
+    else this.#outgoing.destroy();
+  }
+}
+
+function stalled(url: URL, stallMs: number): RunError {
+  return new RunError(
+    "TransferStalled",
+    `The transfer with ${url.host} stalled: nothing moved for ${formatDuration(stallMs)}`,
+    "Check the server, and the link to it. If it is only slow, raise --stall-timeout.",
+  );
+}
+
+export async function readBytes(reply: Reply, bytesMax: number): Promise<Buffer> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of reply.body) {
+    size += chunk.length;
+    if (size > bytesMax)
+      throw brokenTransfer(reply.url, `its answer is longer than ${formatBytes(bytesMax)}`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks, size);
+}

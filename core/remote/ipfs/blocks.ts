@@ -1,0 +1,72 @@
+import { createHash } from "node:crypto";
+import type { CID } from "multiformats/cid";
+import { RunError } from "../../model/failure.ts";
+import { MiB } from "../../model/resources.ts";
+import { type Http, readBytes } from "../http.ts";
+import { refusalFor } from "../refusals.ts";
+import { follow } from "../web.ts";
+
+/** The most that IPFS nodes exchange. */
+export const BLOCK_BYTES_MAX = 2 * MiB;
+
+const IDENTITY_HASH = 0;
+const HASHES = new Map([
+  [0x12, "sha256"],
+  [0x13, "sha512"],
+  [0x16, "sha3-256"],
+]);
+
+/** Somewhere to get blocks from. It need not be honest. */
+export interface BlockSource {
+  block(cid: CID, signal: AbortSignal): Promise<Uint8Array>;
+}
+
+export function missingCid(cid: CID | string, where: string): RunError {
+  const hint = "Check the CID, and that a node which has it is online.";
+  return new RunError("NotFound", `The CID ${cid} was not found ${where}`, hint);
+}
+
+/** The one block that hashes to the CID. */
+export async function verifiedBlock(
+  source: BlockSource,
+  cid: CID,
+  signal: AbortSignal,
+): Promise<Uint8Array> {
+  const { code, digest } = cid.multihash;
+  if (code === IDENTITY_HASH) return digest;
+  const algorithm = HASHES.get(code);
+  if (!algorithm) {
+    const hint = "Add the data again with --hash sha2-256.";
+    throw new RunError("InvalidInput", `The CID ${cid} has a hash that can't be checked`, hint);
+  }
+  const block = await source.block(cid, signal);
+  if (createHash(algorithm).update(block).digest().equals(digest)) return block;
+  throw new RunError(
+    "ChecksumMismatch",
+    `The data that came for the CID ${cid} does not hash to it`,
+    "The gateway is faulty, or does not serve raw blocks. Use another.",
+  );
+}
+
+/** A trustless gateway, asked for raw blocks. */
+export function gatewayAt(own: Http, elsewhere: Http, address: string): BlockSource {
+  const base = new URL(address);
+  // Kubo sends whoever calls it by that name to a subdomain, which few systems can resolve.
+  if (base.hostname === "localhost") base.hostname = "127.0.0.1";
+  const { origin } = base;
+  const prefix = origin + base.pathname.replace(/(\/ipfs)?\/?$/, "");
+  const http: Pick<Http, "send"> = {
+    send: (request) => (request.url.origin === origin ? own : elsewhere).send(request),
+  };
+  return {
+    async block(cid, signal) {
+      const url = new URL(`${prefix}/ipfs/${cid}?format=raw`);
+      const headers = { accept: "application/vnd.ipld.raw" };
+      const reply = await follow(http, { method: "GET", url, headers, signal });
+      if (reply.status === 200) return readBytes(reply, BLOCK_BYTES_MAX);
+      reply.discard();
+      if (reply.status === 404) throw missingCid(cid, `at the gateway ${url.host}`);
+      throw refusalFor(reply.status, `the CID ${cid} at ${url.host}`);
+    },
+  };
+}

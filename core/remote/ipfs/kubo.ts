@@ -1,0 +1,112 @@
+import { randomUUID } from "node:crypto";
+import type { CID } from "multiformats/cid";
+import { RunError } from "../../model/failure.ts";
+import { KiB } from "../../model/resources.ts";
+import type { Entries } from "../../platform/archive.ts";
+import { brokenTransfer, type Http, type Reply, type Request, readBytes } from "../http.ts";
+import { refusalFor } from "../refusals.ts";
+import { BLOCK_BYTES_MAX, type BlockSource, missingCid } from "./blocks.ts";
+
+const MESSAGE_BYTES_MAX = 64 * KiB;
+const ANSWER_MS_MAX = 5000;
+
+/** Kubo's RPC API. */
+export class Kubo implements BlockSource {
+  readonly #http: Http;
+  readonly #address: string;
+
+  constructor(http: Http, address: string) {
+    this.#http = http;
+    this.#address = address.replace(/\/api\/v0$/, "");
+  }
+
+  async isUp(): Promise<boolean> {
+    const signal = AbortSignal.timeout(ANSWER_MS_MAX);
+    const reply = await this.#call("version", {}, { signal })
+      .then(readJson)
+      .catch(() => undefined);
+    return typeof reply?.Version === "string";
+  }
+
+  async block(cid: CID, signal: AbortSignal): Promise<Uint8Array> {
+    return readBytes(await this.#call("block/get", { arg: `${cid}` }, { signal }), BLOCK_BYTES_MAX);
+  }
+
+  /** How much of a DAG this Kubo has without asking its peers, from 0 to 1. */
+  async shareHeld(cid: CID, signal: AbortSignal): Promise<number> {
+    const query = { arg: `/ipfs/${cid}`, "with-local": "true", offline: "true" };
+    const { Local, SizeLocal, CumulativeSize } = await readJson(
+      await this.#call("files/stat", query, { signal }),
+    );
+    return Local ? 1 : Math.min(1, Number(SizeLocal) / Number(CumulativeSize)) || 0;
+  }
+
+  /** Adds and pins the entries as one directory, and gives its CID. */
+  async add(entries: () => Entries, signal: AbortSignal): Promise<string> {
+    const boundary = randomUUID();
+    const query = { "wrap-with-directory": "true", "cid-version": "1", pin: "true" };
+    const reply = await this.#call("add", query, {
+      headers: { "content-type": `multipart/form-data; boundary=${boundary}` },
+      body: { read: () => formOf(entries(), boundary) },
+      signal,
+    });
+    // A line for each entry, and last for the directory around them, which has no name.
+    let tail = "";
+    for await (const chunk of reply.body)
+      tail = (tail + Buffer.from(chunk)).slice(-MESSAGE_BYTES_MAX);
+    const { Name, Hash, Message } = parseObject(tail.trim().split("\n").at(-1) ?? "");
+    if (Name === "" && typeof Hash === "string") return Hash;
+    throw brokenTransfer(reply.url, String(Message ?? "Kubo did not finish adding the result"));
+  }
+
+  async #call(
+    command: string,
+    query: Record<string, string>,
+    request: Pick<Request, "headers" | "body" | "signal">,
+  ): Promise<Reply> {
+    const url = new URL(`${this.#address}/api/v0/${command}?${new URLSearchParams(query)}`);
+    const reply = await this.#http.send({ ...request, method: "POST", url }).catch((error) => {
+      throw query.arg ? explainSilence(error, query.arg) : error;
+    });
+    if (reply.status === 200) return reply;
+    // Kubo answers 500 to whatever goes wrong, so only its message tells.
+    const { Message } = await readJson(reply);
+    const detail = typeof Message === "string" ? Message : undefined;
+    if (query.arg && /not found|could not find/.test(detail ?? ""))
+      throw missingCid(query.arg, "by Kubo");
+    throw refusalFor(reply.status, `Kubo's ${command}`, { detail });
+  }
+}
+
+/** A Kubo that is online never says no: it goes on asking its peers. */
+function explainSilence(error: unknown, cid: string): unknown {
+  if (!(error instanceof RunError) || error.failure.code !== "TransferStalled") return error;
+  const hint = "Kubo may have found no peer that has it. Check the CID, or raise --stall-timeout.";
+  return new RunError("TransferStalled", `${error.message}, waiting for the CID ${cid}`, hint);
+}
+
+async function* formOf(entries: Entries, boundary: string): AsyncGenerator<Uint8Array> {
+  for await (const { name, content } of entries) {
+    const head = [
+      `--${boundary}`,
+      `Content-Disposition: form-data; name="file"; filename="${encodeURIComponent(name)}"`,
+      `Content-Type: application/${content ? "octet-stream" : "x-directory"}`,
+    ];
+    yield Buffer.from(`${head.join("\r\n")}\r\n\r\n`);
+    yield* content?.read() ?? [];
+    yield Buffer.from("\r\n");
+  }
+  yield Buffer.from(`--${boundary}--\r\n`);
+}
+
+async function readJson(reply: Reply): Promise<Record<string, unknown>> {
+  return parseObject((await readBytes(reply, MESSAGE_BYTES_MAX)).toString());
+}
+
+function parseObject(text: string): Record<string, unknown> {
+  try {
+    return { ...JSON.parse(text) };
+  } catch {
+    return {};
+  }
+}

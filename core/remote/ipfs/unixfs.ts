@@ -1,0 +1,166 @@
+import { setMaxListeners } from "node:events";
+import { decode, type PBLink } from "@ipld/dag-pb";
+import { UnixFS } from "ipfs-unixfs";
+import { CID } from "multiformats/cid";
+import { RunError } from "../../model/failure.ts";
+import { quote } from "../../model/wording.ts";
+import { type BlockSource, verifiedBlock } from "./blocks.ts";
+
+const CODECS = { raw: 0x55, dagPb: 0x70 };
+const ENTRIES_MAX = 100_000;
+const DEPTH_MAX = 64;
+const BLOCKS_AHEAD = 4;
+
+/** A file or, without a size, a directory. The root's path is empty. */
+export interface TreeEntry {
+  path: string;
+  cid: string;
+  size?: number;
+}
+
+/** One decoded block. */
+export interface DagNode {
+  cid: CID;
+  kind: "file" | "directory" | "other";
+  data: Uint8Array;
+  links: PBLink[];
+  /** For a file: the bytes below each link, and in all. */
+  linkSizes: number[];
+  size: number;
+  /** For a sharded directory: how many characters of each link's name only say which bucket it is. */
+  bucketLength?: number;
+}
+
+/** Reads files and directories out of blocks, each checked against its CID. One serves one input. */
+export class UnixFsReader {
+  readonly #load: (cid: CID) => Promise<Uint8Array>;
+  #entries = 0;
+
+  /** `persist` may try a block again. */
+  constructor(
+    source: BlockSource,
+    signal: AbortSignal,
+    persist = (attempt: () => Promise<Uint8Array>): Promise<Uint8Array> => attempt(),
+  ) {
+    // A few blocks are on their way at each level of the tree.
+    setMaxListeners(0, signal);
+    this.#load = (cid) => persist(() => verifiedBlock(source, cid, signal));
+  }
+
+  /** The node at `CID` or `CID/a/path`. */
+  async resolve(path: string): Promise<DagNode> {
+    const [root = "", ...names] = path.split("/");
+    let node = await this.#node(CID.parse(root));
+    for (const name of names) {
+      const link = (await this.#linksOf(node)).find(({ Name }) => Name === name);
+      if (!link) throw new RunError("NotFound", `${path} does not exist`, "Check the path.");
+      node = await this.#node(link.Hash);
+    }
+    if (node.kind !== "other") return node;
+    throw malformed(node.cid, "is neither a file nor a directory");
+  }
+
+  /** The node and all below it, each directory before its files. Symbolic links are left out. */
+  async *walk(
+    node: DagNode,
+    names: string[] = [],
+  ): AsyncGenerator<{ entry: TreeEntry; node: DagNode }> {
+    if (node.kind === "other") return;
+    if (names.length > DEPTH_MAX) throw malformed(node.cid, `lies over ${DEPTH_MAX} levels deep`);
+    const size = node.kind === "file" ? node.size : undefined;
+    yield { entry: { path: names.join("/"), cid: node.cid.toString(), size }, node };
+    for await (const { link, child } of this.#ahead(
+      await this.#linksOf(node),
+      (link) => link.Hash,
+    )) {
+      const { Name = "" } = link;
+      if (/^\.{0,2}$|[/\0]/.test(Name))
+        throw malformed(node.cid, `has an entry named ${quote(Name)}`);
+      yield* this.walk(child, [...names, Name]);
+    }
+  }
+
+  /** A file's bytes from an offset. No block before it is fetched. */
+  async *read(file: DagNode, offset = 0, depth = 0): AsyncGenerator<Uint8Array> {
+    if (offset < file.data.length) yield file.data.subarray(offset);
+    let end = file.data.length;
+    const pieces = file.links.flatMap(({ Hash: cid }, index) => {
+      const [start, size] = [end, file.linkSizes[index] ?? 0];
+      end += size;
+      return size > 0 && end > offset ? [{ cid, start, size }] : [];
+    });
+    for await (const { link, child } of this.#ahead(pieces, ({ cid }) => cid)) {
+      if (child.kind !== "file" || child.size !== link.size || depth > DEPTH_MAX)
+        throw malformed(file.cid, "is not made up as it says");
+      yield* this.read(child, Math.max(0, offset - link.start), depth + 1);
+    }
+  }
+
+  async #linksOf({ cid, kind, links, bucketLength }: DagNode, depth = 0): Promise<PBLink[]> {
+    if (kind !== "directory") return [];
+    this.#entries += links.length;
+    if (this.#entries > ENTRIES_MAX || depth > DEPTH_MAX)
+      throw malformed(cid, `is part of a tree of more than ${ENTRIES_MAX} entries`);
+    if (bucketLength === undefined) return links;
+
+    const named = links.map((link) => ({ ...link, Name: link.Name?.slice(bucketLength) }));
+    const lists: PBLink[][] = [named.filter(({ Name }) => Name)];
+    const shards = named.filter(({ Name }) => !Name);
+    for await (const { child } of this.#ahead(shards, (link) => link.Hash))
+      lists.push(await this.#linksOf(child, depth + 1));
+    return lists.flat();
+  }
+
+  /** The links' nodes in order, with a few on their way, since each costs a round trip. */
+  async *#ahead<Link>(
+    links: Link[],
+    cidOf: (link: Link) => CID,
+  ): AsyncGenerator<{ link: Link; child: DagNode }> {
+    const coming: Promise<{ link: Link; child: DagNode }>[] = [];
+    for (const link of links) {
+      const loading = this.#node(cidOf(link)).then((child) => ({ link, child }));
+      // Its error is met when its turn comes.
+      loading.catch(() => {});
+      coming.push(loading);
+      if (coming.length === BLOCKS_AHEAD) yield* coming.splice(0, 1);
+    }
+    yield* coming;
+  }
+
+  async #node(cid: CID): Promise<DagNode> {
+    if (cid.code !== CODECS.raw && cid.code !== CODECS.dagPb)
+      throw malformed(cid, "is neither a file nor a directory");
+    const block = await this.#load(cid);
+    if (cid.code === CODECS.raw)
+      return { cid, kind: "file", data: block, links: [], linkSizes: [], size: block.length };
+    try {
+      return decodeNode(cid, block);
+    } catch {
+      throw malformed(cid, "is neither a file nor a directory");
+    }
+  }
+}
+
+function decodeNode(cid: CID, block: Uint8Array): DagNode {
+  const { Data = new Uint8Array(), Links: links } = decode(block);
+  const unixFs = UnixFS.unmarshal(Data);
+  const { type, data = new Uint8Array(), fanout } = unixFs;
+  const linkSizes = links.map((_, index) => Number(unixFs.blockSizes[index] ?? 0));
+  const isFile = type === "file" || type === "raw";
+  return {
+    cid,
+    kind: isFile ? "file" : unixFs.isDirectory() ? "directory" : "other",
+    data,
+    links,
+    linkSizes,
+    size: isFile
+      ? linkSizes.reduce((sum, size) => sum + size, data.length)
+      : links.reduce((sum, { Tsize = 0 }) => sum + Tsize, 0),
+    bucketLength: fanout ? (fanout - 1n).toString(16).length : undefined,
+  };
+}
+
+function malformed(cid: CID, problem: string): RunError {
+  const hint = "Give the CID that `ipfs add` printed for a file or a directory.";
+  return new RunError("InvalidInput", `The CID ${cid} ${problem}`, hint);
+}

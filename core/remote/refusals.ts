@@ -1,0 +1,33 @@
+import { STATUS_CODES } from "node:http";
+import { type FailureCode, RunError } from "../model/failure.ts";
+
+const HINTS = {
+  NotFound: "Check its name, and that it has not been deleted.",
+  AccessDenied: "Check the credentials, and that they have not expired.",
+  TransferFailed: "That is the server's trouble. Trying again may help.",
+  RequestRefused: "Check the address, and that the server is of the right kind.",
+} satisfies Partial<Record<FailureCode, string>>;
+
+/** Whether the link or the server's own trouble, and not a refusal, ended a transfer. */
+export function isTransient(error: unknown): error is RunError {
+  const code = error instanceof RunError && error.failure.code;
+  return code === "TransferFailed" || code === "TransferStalled";
+}
+
+/** What an HTTP status means for a job. */
+export function refusalFor(
+  status: number,
+  subject: string,
+  { detail, hint }: { detail?: string; hint?: string } = {},
+): RunError {
+  const code = codeFor(status);
+  const answer = `${status} ${detail ?? STATUS_CODES[status] ?? ""}`.trim();
+  return new RunError(code, `For ${subject}, the server answered ${answer}`, hint ?? HINTS[code]);
+}
+
+function codeFor(status: number): keyof typeof HINTS {
+  if (status === 404 || status === 410) return "NotFound";
+  if (status === 401 || status === 403) return "AccessDenied";
+  const mayPass = status === 408 || status === 429 || (status >= 500 && status !== 501);
+  return mayPass ? "TransferFailed" : "RequestRefused";
+}

@@ -1,0 +1,66 @@
+import { readFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { parseEndpoint } from "../../model/storage.ts";
+
+export const AMAZON_ENDPOINT = "https://s3.amazonaws.com";
+
+const AMAZON = /^https:\/\/s3([.-][a-z0-9-]+)?\.amazonaws\.com$/;
+
+export interface S3Credentials {
+  accessKeyId: string;
+  secretAccessKey: string;
+  sessionToken?: string;
+}
+
+/** The one S3 service that a process belongs to. Its credentials sign for no other. */
+export interface S3Account {
+  /** Amazon's, if absent. */
+  endpoint?: string;
+  region?: string;
+  credentials?: S3Credentials;
+}
+
+type Variables = Readonly<Record<string, string | undefined>>;
+
+/** From where Amazon's own tools look first: the variables, then the credentials file. */
+export async function readS3Account(
+  variables: Variables,
+  endpoint = variables.AWS_ENDPOINT_URL_S3 || variables.AWS_ENDPOINT_URL,
+): Promise<S3Account> {
+  return {
+    endpoint: endpoint ? unlessAmazon(parseEndpoint(endpoint)) : undefined,
+    region: variables.AWS_REGION || variables.AWS_DEFAULT_REGION || undefined,
+    credentials: credentialsIn(variables) ?? credentialsIn(await readProfile(variables)),
+  };
+}
+
+export function unlessAmazon(endpoint: string): string | undefined {
+  return AMAZON.test(endpoint) ? undefined : endpoint;
+}
+
+/** Whether a location is at the account's own service. One that names no endpoint is. */
+export function isOwnEndpoint(account: S3Account, endpoint: string | undefined): boolean {
+  return endpoint === undefined || unlessAmazon(endpoint) === account.endpoint;
+}
+
+function credentialsIn(values: Variables): S3Credentials | undefined {
+  const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = values;
+  if (!accessKeyId || !secretAccessKey) return undefined;
+  return { accessKeyId, secretAccessKey, sessionToken: values.AWS_SESSION_TOKEN || undefined };
+}
+
+/** The profile's keys are the variables' names, in lower case. */
+async function readProfile(variables: Variables): Promise<Variables> {
+  const path = variables.AWS_SHARED_CREDENTIALS_FILE || join(homedir(), ".aws", "credentials");
+  const text = await readFile(path, "utf8").catch(() => "");
+  const values: Record<string, string> = {};
+  let isInside = false;
+  for (const line of text.split(/[\r\n]+/).map((each) => each.trim())) {
+    const section = /^\[(.*?)\]/.exec(line)?.[1];
+    if (section !== undefined) isInside = section.trim() === (variables.AWS_PROFILE || "default");
+    const [, key, value] = /^(\w+)\s*=\s*(\S+)/.exec(line) ?? [];
+    if (isInside && key && value) values[key.toUpperCase()] = value;
+  }
+  return values;
+}

@@ -1,0 +1,38 @@
+import { RunError } from "../../model/failure.ts";
+import type { ObjectPage, S3Object } from "./bucket.ts";
+
+const OBJECTS_MAX = 100_000;
+const PAGES_MAX = 10_000;
+
+export interface Listing {
+  objects: S3Object[];
+  /** Whether there was nothing at all under the prefix, chosen or not. */
+  isBare: boolean;
+}
+
+/** Goes through the pages of a prefix, and keeps the objects that are chosen. */
+export async function listAll(
+  prefix: string,
+  readPage: (token: string | undefined) => Promise<ObjectPage>,
+  isChosen: (key: string) => boolean = () => true,
+): Promise<Listing> {
+  const listing: Listing = { objects: [], isBare: true };
+  let token: string | undefined;
+  for (let pages = 0; pages < PAGES_MAX && listing.objects.length <= OBJECTS_MAX; pages++) {
+    if (pages > 0 && token === undefined) return listing;
+    const { objects, nextToken } = await readPage(token);
+    listing.objects.push(...objects.filter(({ key }) => key.startsWith(prefix) && isChosen(key)));
+    listing.isBare &&= objects.length === 0;
+    token = nextToken;
+  }
+  throw new RunError(
+    "InvalidInput",
+    `The prefix has more than ${OBJECTS_MAX} objects to read, or ${PAGES_MAX} pages to list`,
+    "Use a longer prefix, a Filter or more partitions.",
+  );
+}
+
+/** Where an object goes below its target: what follows the last slash of the key that was asked for. */
+export function relativeKey(asked: string, key: string): string {
+  return key.slice(asked.lastIndexOf("/") + 1);
+}

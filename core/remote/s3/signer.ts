@@ -1,0 +1,138 @@
+import { AwsV4Signer } from "aws4fetch";
+import { RunError } from "../../model/failure.ts";
+import { hasDotSegment, S3_KEY_BYTES_MAX, type S3Location } from "../../model/storage.ts";
+import { quote } from "../../model/wording.ts";
+import type { Headers, Request } from "../http.ts";
+import { isOwnEndpoint, type S3Account, type S3Credentials, unlessAmazon } from "./account.ts";
+
+const USUAL_REGION = "us-east-1";
+const AMAZON_REGION = /^[a-z]{2}(-[a-z]+)+-\d+$/;
+
+/** A name with dots would not match the wildcard in Amazon's certificate. */
+const HOSTABLE_BUCKET = /^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$/;
+
+export interface S3Operation {
+  method: Request["method"];
+  /** Empty for the bucket itself. */
+  key: string;
+  query?: Record<string, string | undefined>;
+}
+
+/** What a server's refusal says about how the next request must be signed. */
+export interface Correction {
+  region?: string;
+  serverMs?: number;
+}
+
+/** Addresses and authorises the requests to one bucket. */
+export interface Signer {
+  /** Absent if someone else chooses it. */
+  readonly bucket?: string;
+  /** What to do about it if the server refuses the credentials. */
+  readonly accessHint: string;
+  sign(operation: S3Operation, signal: AbortSignal): Promise<{ url: URL; headers: Headers }>;
+  /** Says whether that changed anything. */
+  correct?(correction: Correction): boolean;
+}
+
+/** Signs with the account's credentials at the account's own endpoint, and anywhere else not at all. */
+export class BucketSigner implements Signer {
+  readonly bucket: string;
+  /** Amazon's, if absent. */
+  readonly endpoint: string | undefined;
+  region: string;
+  readonly #credentials: S3Credentials | undefined;
+  readonly #derivedKeys = new Map<string, ArrayBuffer>();
+  #skewMs = 0;
+
+  constructor(account: S3Account, { Bucket, Region, Endpoint }: Omit<S3Location, "Key">) {
+    this.bucket = Bucket;
+    this.endpoint = Endpoint === undefined ? account.endpoint : unlessAmazon(Endpoint);
+    this.region = Region ?? account.region ?? USUAL_REGION;
+    this.#credentials = isOwnEndpoint(account, Endpoint) ? account.credentials : undefined;
+  }
+
+  get hasCredentials(): boolean {
+    return this.#credentials !== undefined;
+  }
+
+  get accessHint(): string {
+    if (this.#credentials)
+      return "Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and their rights.";
+    const flag = this.endpoint ? `, and --s3-endpoint ${this.endpoint}` : "";
+    return `No credentials were sent. That needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY${flag}.`;
+  }
+
+  async sign(operation: S3Operation): Promise<{ url: URL; headers: Headers }> {
+    const url = this.urlOf(operation);
+    const signed = await this.#signerFor(operation, url, false)?.sign();
+    return { url, headers: Object.fromEntries(signed?.headers ?? []) };
+  }
+
+  /** A URL with which anyone can do that one thing for a while. */
+  async presign(operation: S3Operation, lifetimeMs: number): Promise<string> {
+    const query = { ...operation.query, "X-Amz-Expires": String(lifetimeMs / 1000) };
+    const url = this.urlOf({ ...operation, query });
+    return ((await this.#signerFor(operation, url, true)?.sign())?.url ?? url).href;
+  }
+
+  correct({ region, serverMs }: Correction): boolean {
+    const isNewRegion = region !== undefined && region !== this.region && /^[\w-]+$/.test(region);
+    if (isNewRegion) this.region = region;
+    if (serverMs) this.#skewMs = serverMs - Date.now();
+    return isNewRegion || Boolean(serverMs);
+  }
+
+  urlOf({ key, query = {} }: Omit<S3Operation, "method">): URL {
+    if (hasDotSegment(key) || Buffer.byteLength(key) > S3_KEY_BYTES_MAX) {
+      throw new RunError(
+        "InvalidInput",
+        `The key ${quote(key)} is too long, or has a part that is . or ..`,
+        "Rename it, or leave it out with Filter.",
+      );
+    }
+    const pairs = Object.entries(query).flatMap(([name, value]) =>
+      value === undefined ? [] : [`${name}=${encode(value)}`],
+    );
+    const path = key.split("/").map(encode).join("/");
+    return new URL(`${this.#bucketUrl()}/${path}${pairs.length > 0 ? "?" : ""}${pairs.join("&")}`);
+  }
+
+  #bucketUrl(): string {
+    const { bucket, endpoint, region } = this;
+    if (endpoint && bucket.toLowerCase() === "minio") {
+      const message = "The bucket's name minio is reserved: it is the path of MinIO's own API";
+      throw new RunError("InvalidInput", message, "Use another bucket.");
+    }
+    // By path, so that the endpoint is the only host that is looked up or contacted.
+    if (endpoint) return `${endpoint}/${bucket}`;
+    if (!AMAZON_REGION.test(region)) {
+      const hint = "Write it like eu-north-1, or give the Endpoint of another service.";
+      throw new RunError("InvalidInput", `${quote(region)} is not one of Amazon's regions`, hint);
+    }
+    const host = `s3.${region}.amazonaws.com${region.startsWith("cn-") ? ".cn" : ""}`;
+    return HOSTABLE_BUCKET.test(bucket) ? `https://${bucket}.${host}` : `https://${host}/${bucket}`;
+  }
+
+  #signerFor({ method }: S3Operation, url: URL, signQuery: boolean): AwsV4Signer | undefined {
+    if (!this.#credentials) return undefined;
+    return new AwsV4Signer({
+      ...this.#credentials,
+      method,
+      url: url.href,
+      service: "s3",
+      region: this.region,
+      datetime: new Date(Date.now() + this.#skewMs).toISOString().replace(/[:-]|\.\d+/g, ""),
+      cache: this.#derivedKeys,
+      signQuery,
+    });
+  }
+}
+
+/** As the signature spells it, which is stricter than `encodeURIComponent`. */
+function encode(text: string): string {
+  return encodeURIComponent(text).replace(
+    /[!'()*]/g,
+    (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`,
+  );
+}

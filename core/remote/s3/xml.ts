@@ -1,0 +1,34 @@
+import { parse, type TNode } from "txml/txml";
+import { MiB } from "../../model/resources.ts";
+import { type Reply, readBytes } from "../http.ts";
+
+/** A page of a thousand keys, each at its longest and percent-encoded, fits. */
+const DOCUMENT_BYTES_MAX = 4 * MiB;
+
+/** The root of a reply's XML, or nothing if the reply is something else. */
+export async function readXml(reply: Reply): Promise<TNode | undefined> {
+  const text = (await readBytes(reply, DOCUMENT_BYTES_MAX)).toString();
+  try {
+    const options = { decodeEntities: true, keepWhitespace: true, selfClosingTags: [] };
+    return parse(text, options)
+      .filter((node) => typeof node !== "string")
+      .flatMap((node) => (node.tagName.startsWith("?") ? childrenOf(node) : node))
+      .at(0);
+  } catch {
+    return undefined;
+  }
+}
+
+export function childrenOf(parent: TNode | undefined, name?: string): TNode[] {
+  const elements = parent?.children.filter((child) => typeof child !== "string") ?? [];
+  return elements.filter(({ tagName }) => name === undefined || tagName === name);
+}
+
+export function textOf(parent: TNode | undefined, name: string): string | undefined {
+  const [element] = childrenOf(parent, name);
+  return element?.children.filter((child) => typeof child === "string").join("");
+}
+
+export function escapeXml(text: string): string {
+  return text.replace(/[<&]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+}
