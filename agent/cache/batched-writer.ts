@@ -7,12 +7,18 @@ const WAITING_BYTES_MAX = 1 * MiB;
 export class BatchedWriter {
   readonly #handle: FileHandle;
   readonly #onWritten: (bytes: number) => void;
+  readonly #release: ((chunk: Uint8Array) => void) | undefined;
   #waiting: Uint8Array[] = [];
   #waitingBytes = 0;
   #writing: Promise<void> | undefined;
   #failure: { error: unknown } | undefined;
 
-  constructor(handle: FileHandle, onWritten: (bytes: number) => void) {
+  constructor(
+    handle: FileHandle,
+    onWritten: (bytes: number) => void,
+    release?: (chunk: Uint8Array) => void,
+  ) {
+    this.#release = release;
     this.#handle = handle;
     this.#onWritten = onWritten;
   }
@@ -40,10 +46,11 @@ export class BatchedWriter {
         [this.#waiting, this.#waitingBytes] = [[], 0];
         const { bytesWritten } = await this.#handle.writev(batch);
         this.#onWritten(bytesWritten);
-        if (bytesWritten === batchBytes) continue;
         // A disk that is filling up takes a part, and names the error only at the next write.
-        this.#waiting.unshift(Buffer.concat(batch).subarray(bytesWritten));
+        if (bytesWritten < batchBytes)
+          this.#waiting.unshift(Buffer.concat(batch).subarray(bytesWritten));
         this.#waitingBytes += batchBytes - bytesWritten;
+        for (const chunk of batch) this.#release?.(chunk);
       }
     } catch (error) {
       this.#failure = { error };

@@ -13,6 +13,8 @@ const CHECKPOINT_INTERVAL_MS = 2000;
 
 /** What the server said about the bytes, so that they can be revalidated and resumed. */
 export interface Origin {
+  /** Where the redirects ended. */
+  path?: string;
   etag?: string;
   modified?: string;
   size?: number;
@@ -77,11 +79,15 @@ export class CachedFile {
   }
 
   /** Adds the rest of the file. What arrives before an error is kept for the next try. */
-  async complete(chunks: Chunks): Promise<void> {
+  async complete(chunks: Chunks, release?: (chunk: Uint8Array) => void): Promise<void> {
     const { clock } = this.#backing;
-    const writer = new BatchedWriter(await open(this.path, "a", 0o600), (bytes) => {
-      this.bytes += bytes;
-    });
+    const writer = new BatchedWriter(
+      await open(this.path, "a", 0o600),
+      (bytes) => {
+        this.bytes += bytes;
+      },
+      release,
+    );
     let checkpointMs = clock.monotonicMs();
     try {
       try {

@@ -1,3 +1,4 @@
+import { release } from "../../core/platform/runtime.ts";
 import { brokenTransfer, type Headers, type Reply } from "../../core/remote/http.ts";
 import type { CachedFile, Origin } from "../cache/cached-file.ts";
 import type { Delivery } from "./fetcher.ts";
@@ -13,25 +14,30 @@ export async function requestMissing(
 ): Promise<Delivery | undefined> {
   const conditions = conditionsFor(file);
   let reply = await get(conditions);
+  if (file.isWhole && isUnchanged(reply, file)) {
+    reply.discard();
+    return undefined;
+  }
   const isAnswer = Object.keys(conditions).length > 0 && reply.status !== 200;
-  if (isAnswer && continues(reply, file)) return { chunks: reply.body, discard: reply.discard };
+  if (isAnswer && continues(reply, file))
+    return { chunks: reply.body, release, discard: reply.discard };
   if (isAnswer) {
     reply.discard();
-    if (reply.status === 304 && file.isWhole) return undefined;
     reply = await get({});
   }
   if (reply.status === 200) {
     const origin = { ...originOf(reply), name: nameOf?.(reply) };
-    return { origin, chunks: reply.body, discard: reply.discard };
+    return { origin, chunks: reply.body, release, discard: reply.discard };
   }
   reply.discard();
   throw brokenTransfer(reply.url, `it answered ${reply.status} to a request for the whole file`);
 }
 
-export function originOf({ headers }: Reply): Origin {
+export function originOf({ url, headers }: Reply): Origin {
   const { etag, date, "last-modified": modified } = headers;
   const size = Number(headers["content-range"]?.split("/")[1] ?? headers["content-length"]);
   return {
+    path: url.pathname,
     etag,
     // A file that changed within this second could change again, and keep its date.
     modified: modified === date ? undefined : modified,
@@ -42,7 +48,8 @@ export function originOf({ headers }: Reply): Origin {
 /** How many bytes of the version that a server has described are held already. */
 export function heldOf(file: Readonly<CachedFile> | undefined, offered: Origin): number {
   const held = file?.origin;
-  if (!held) return 0;
+  // A URL may now redirect to another file, whose date and tag mean something else.
+  if (!held || (offered.path !== undefined && offered.path !== held.path)) return 0;
   const isSame = held.etag
     ? held.etag === offered.etag
     : held.modified && held.modified === offered.modified;
@@ -56,6 +63,13 @@ function conditionsFor({ origin, isWhole, bytes }: Readonly<CachedFile>): Header
   // A weak tag does not promise the same bytes.
   const version = etag ? !etag.startsWith("W/") && etag : modified;
   return version && bytes > 0 ? { range: `bytes=${bytes}-`, "if-range": version } : {};
+}
+
+/** Some servers ignore the condition, and send the same version again. */
+function isUnchanged(reply: Reply, file: Readonly<CachedFile>): boolean {
+  const offered = originOf(reply);
+  if (reply.status === 304) return offered.path === file.origin?.path;
+  return reply.status === 200 && heldOf(file, offered) > 0 && offered.size === file.bytes;
 }
 
 /** Not every server heeds If-Range, so the version is checked here too. */

@@ -9,6 +9,8 @@ export interface Delivery {
   /** Present when it starts over. */
   origin?: Origin;
   chunks: AsyncIterable<Uint8Array>;
+  /** Told of each chunk that has been written. */
+  release?(chunk: Uint8Array): void;
   discard?(): void;
 }
 
@@ -64,7 +66,7 @@ export class Fetcher {
         try {
           if (delivery.origin) await file.begin(delivery.origin);
           await this.#cache.makeRoom(file.origin?.size ?? 0);
-          await file.complete(counted(delivery.chunks));
+          await file.complete(counted(delivery.chunks), delivery.release);
         } finally {
           delivery.discard?.();
         }

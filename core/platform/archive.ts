@@ -7,7 +7,7 @@ import { createGunzip, createGzip } from "node:zlib";
 import { extract, type Pack, pack } from "tar-stream";
 import type { RunOutput } from "../model/execution.ts";
 import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
-import { ENTRY_COST_BYTES } from "../model/resources.ts";
+import { ENTRY_COST_BYTES, KiB } from "../model/resources.ts";
 import { TreeWriter } from "./tree-writer.ts";
 
 /** A file, or without content a directory. */
@@ -15,6 +15,9 @@ export interface ArchiveEntry {
   name: string;
   content?: { size: number; read(): Chunks; path?: string };
 }
+
+/** Each chunk costs a trip to another thread. */
+const CHUNK_BYTES = 128 * KiB;
 
 export type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
 
@@ -49,7 +52,10 @@ export async function* treeEntries(
     else if (!child.isFile()) onLeftOut?.(path);
     else {
       const { size } = await stat(path);
-      yield { name: childName, content: { size, path, read: () => createReadStream(path) } };
+      yield {
+        name: childName,
+        content: { size, path, read: () => createReadStream(path, { highWaterMark: CHUNK_BYTES }) },
+      };
     }
   }
 }
@@ -57,7 +63,7 @@ export async function* treeEntries(
 /** Streams a tar.gz. An entry that can't be read fails the stream. */
 export function packArchive(entries: Entries, { compresses = true } = {}): Readable {
   const tar = pack();
-  const gzip = createGzip(compresses ? {} : { level: 0 });
+  const gzip = createGzip({ chunkSize: CHUNK_BYTES, ...(!compresses && { level: 0 }) });
   addEntries(tar, entries, gzip).catch((error: Error) => tar.destroy(error));
   // The reader sees any error, since the pipeline destroys `gzip` with it.
   pipeline(Readable.from(tar as AsyncIterable<Uint8Array>), gzip).catch(() => {});

@@ -21,3 +21,12 @@ const ARGUMENTS: Record<RuntimeName, string[]> = {
 export function commandToRun({ name, executable }: Runtime, script: string): [string, ...string[]] {
   return [executable, ...ARGUMENTS[name], script];
 }
+
+/**
+ * Frees a chunk that nobody will read again, where the runtime can. Bun's collector would let a
+ * fast download's chunks pile up.
+ */
+export function release({ buffer, byteLength }: Uint8Array): void {
+  const { transfer } = buffer as { transfer?(byteLength: number): unknown };
+  if (byteLength === buffer.byteLength) transfer?.call(buffer, 0);
+}

@@ -18,8 +18,9 @@ import { abortable } from "../platform/promises.ts";
 
 export const USUAL_STALL_MS = 30_000;
 
-/** Small enough that each write shows progress, even at a few kilobytes a second. */
-const WRITE_BYTES_MAX = 64 * KiB;
+/** Writes start small enough to show progress at a kilobyte a second, and grow while they are quick. */
+const WRITE_BYTES = { min: 16 * KiB, max: 256 * KiB };
+const QUICK_WRITE_MS = 20;
 
 const UNREACHABLE: ReadonlySet<unknown> = new Set([
   "ECONNREFUSED",
@@ -167,18 +168,16 @@ class Exchange {
 
   async #write(body: Body | undefined): Promise<void> {
     const outgoing = this.#outgoing;
+    let writeBytes = WRITE_BYTES.min;
     for await (const chunk of body?.read() ?? []) {
-      for (let at = 0; at < chunk.length; at += WRITE_BYTES_MAX) {
+      for (let rest = chunk; rest.length > 0; ) {
         if (outgoing.destroyed) return;
-        await new Promise<void>((resolve) => {
-          // A write that waits for a connection is never called back if none comes.
-          const done = (): void => {
-            outgoing.off("close", done);
-            resolve();
-          };
-          outgoing.once("close", done).write(chunk.subarray(at, at + WRITE_BYTES_MAX), done);
-        });
+        const startMs = performance.now();
+        await written(outgoing, rest.subarray(0, writeBytes));
         this.#stall.refresh();
+        rest = rest.subarray(writeBytes);
+        const isQuick = performance.now() - startMs < QUICK_WRITE_MS;
+        writeBytes = isQuick ? Math.min(2 * writeBytes, WRITE_BYTES.max) : WRITE_BYTES.min;
       }
     }
     outgoing.end();
@@ -226,6 +225,17 @@ class Exchange {
     if (this.#incoming?.complete && this.#outgoing.writableEnded) this.#incoming.resume();
     else this.#outgoing.destroy();
   }
+}
+
+function written(outgoing: ClientRequest, bytes: Uint8Array): Promise<void> {
+  return new Promise((resolve) => {
+    // A write that waits for a connection is never called back if none comes.
+    const done = (): void => {
+      outgoing.off("close", done);
+      resolve();
+    };
+    outgoing.once("close", done).write(bytes, done);
+  });
 }
 
 function stalled(url: URL, stallMs: number): RunError {

@@ -19,6 +19,8 @@ const { values: flags } = parseArgs({
   },
 });
 const MEBIBYTES = Number(flags.mebibytes);
+const IS_PLAIN = flags.encoding === "plain";
+const RESULT_KEY = IS_PLAIN ? "result/out/noise" : "result.tar.gz";
 const KEYS = { accessKeyId: "benchkey", secretAccessKey: "benchsecret" };
 const run = promisify(execFile);
 const bench = new Bench(flags.runtime);
@@ -90,10 +92,8 @@ async function runCopy(apiUrl, Key) {
 }
 
 async function checkResult(minio, digest) {
-  const isPlain = flags.encoding === "plain";
-  const key = isPlain ? "result/out/noise" : "result.tar.gz";
-  const { url } = await client.sign(`${minio}/bench/${key}`, { aws: { signQuery: true } });
-  const pipeline = `curl -sf "$0" ${isPlain ? "" : "| tar -xzO out/noise"} | sha256sum`;
+  const { url } = await client.sign(`${minio}/bench/${RESULT_KEY}`, { aws: { signQuery: true } });
+  const pipeline = `curl -sf "$0" ${IS_PLAIN ? "" : "| tar -xzO out/noise"} | sha256sum`;
   if (!(await run("sh", ["-c", pipeline, url])).stdout.includes(digest))
     throw new Error("The result differs");
 }
@@ -121,7 +121,8 @@ try {
   const rounds = [];
   let key = "";
   while (rounds.length < Number(flags.rounds)) {
-    if (key) await client.fetch(`${minio}/bench/${key}`, { method: "DELETE" });
+    for (const spent of key ? [key, RESULT_KEY] : [])
+      await client.fetch(`${minio}/bench/${spent}`, { method: "DELETE" });
     key = `${rounds.length}/noise`;
     const curlOutMs = await curlMs("PUT", `${minio}/bench/${key}`, "--upload-file", noise);
     const curlInMs = await curlMs("GET", `${minio}/bench/${key}`, "--output", copy);

@@ -44,6 +44,21 @@ test("a download is fetched once, revalidated at each use, and fetched again whe
   expect(stdoutOf(await api.run(job))).toMatch(/^changed/);
 });
 
+test("a URL that now redirects to an older file is not taken for unchanged", async () => {
+  const { api } = await clusterOf({ pi: LOOPBACK });
+  let latest = "/v2";
+  const site = await webServer(({ url, headers }, response) => {
+    if (url === "/latest") response.writeHead(302, { Location: latest }).end();
+    else if (headers["if-modified-since"]) response.writeHead(304).end();
+    else response.writeHead(200, { "Last-Modified": new Date(0).toUTCString() }).end(url);
+  });
+  const run = () => api.run(download(`${site.url}/latest`, ["ls in"]));
+  await run();
+  expect(runOf(await run()).Inputs.FetchedBytes).toBe(0);
+  latest = "/v1";
+  expect(stdoutOf(await run())).toBe("v1\n");
+});
+
 test("a task can't change the cache's copy by linking it into its results", async () => {
   const { api } = await clusterOf({ pi: LOOPBACK });
   const site = await fileServer("intact");

@@ -12,7 +12,10 @@ const SEEDS = Array.from(
 
 /** Submits and stops jobs while everything that can go wrong does, and then lets the fleet be. */
 async function storm(seed) {
-  const fleet = await SimulatedFleet.start(seed, 3);
+  const fleet = await SimulatedFleet.start(seed, 3, {}, (index) => ({
+    missingBytes: () => [2 ** 30, 2 ** 20, undefined][index],
+    holdBids: index === 2 && seed % 2 === 1 ? "all" : undefined,
+  }));
   const { random, network, time, hub, nodes } = fleet;
   const { chance, between, pick } = random;
   const machines = [hub, ...nodes];
@@ -39,6 +42,7 @@ async function storm(seed) {
       CPU: pick([0.2, 0.4, 0.8]),
       ms: pick([1, 500, 20_000]),
       bids: chance(0.4),
+      fetches: chance(0.3),
       Priority: pick([0, 0, 1]),
       Disconnect: { ReplaceAfter: pick(["never", "10s", "5m"]) },
     };
@@ -53,6 +57,10 @@ async function storm(seed) {
       !hub.life.isOver &&
       fleet.orchestrator.jobs.stop(accepted.at(-1), "stop").catch(refused)
     );
+  const approveAll = () => {
+    for (const { id } of hub.life.isOver ? [] : fleet.orchestrator.writer.state.jobs())
+      fleet.orchestrator.jobs.decideBids(id, () => true, { approves: true }).catch(refused);
+  };
   const crashOrBoot = (machine = pick(machines)) =>
     machine.life.isOver ? fleet.boot(machine) : fleet.crash(machine, delay());
   const bootAll = async () => {
@@ -74,6 +82,7 @@ async function storm(seed) {
       submit,
       submit,
       stop,
+      approveAll,
       crashOrBoot,
       bootAll,
       bootAll,
@@ -89,7 +98,10 @@ async function storm(seed) {
     life.isCutOff = false;
   }
   await bootAll();
-  await time.advance(60 * MINUTE);
+  for (let minute = 0; minute < 60; minute++) {
+    approveAll();
+    await time.advance(MINUTE);
+  }
   const runningOn = (jobId) =>
     fleet
       .executions(jobId)

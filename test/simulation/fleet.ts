@@ -20,7 +20,7 @@ const INFO = {
   capacity: { CPU: NODE_CPU, Memory: 2 ** 32, Disk: 0, GPU: 0 },
   executionsMax: 64,
   engines: ["sleep"],
-  sources: ["local"],
+  sources: ["local", "remote"],
   publishers: ["local"],
   allowedPaths: ["/data"],
   allowsNetwork: false,
@@ -33,12 +33,14 @@ export function sleepJob({
   exitCode = 0,
   CPU = 0.5,
   bids = false,
+  fetches = false,
   Timeouts,
   ...job
 } = {}) {
   const InputSources = bids
     ? [{ Source: { Type: "local", Params: { SourcePath: "/data" } }, Target: "/in" }]
     : [];
+  if (fetches) InputSources.push({ Source: { Type: "remote" }, Target: "/fetched" });
   const task = {
     Name: "main",
     Engine: { Type: "sleep", Params: { ms, exitCode } },
@@ -59,12 +61,12 @@ export class SimulatedFleet {
   starts = [];
   #workDirectory = join(scratch(), "work");
 
-  static async start(seed, nodeCount, options = {}) {
+  static async start(seed, nodeCount, options = {}, traitsOf = () => {}) {
     const fleet = new SimulatedFleet();
     Object.assign(fleet, { random: seededRandom(seed), options });
     await fleet.boot(fleet.hub);
     for (let index = 0; index < nodeCount; index++) {
-      const node = { id: `n${index}`, disk: new Disk(), peakCpu: 0 };
+      const node = { id: `n${index}`, disk: new Disk(), peakCpu: 0, ...traitsOf(index) };
       const record = {
         id: node.id,
         keyId: `key-${node.id}`,
@@ -162,7 +164,11 @@ export class SimulatedFleet {
       }
     };
     const kept = new KeptResults(this.#workDirectory, 0, parts.logger);
-    const infoNow = () => ({ ...INFO, labels: node.labels ?? {} });
+    const infoNow = () => ({
+      ...INFO,
+      labels: node.labels ?? {},
+      holdsBids: node.holdBids !== undefined,
+    });
     const readVitals = async () => ({ load: 0, concerns: node.concerns });
     return startAgent({
       ...parts,
@@ -171,12 +177,20 @@ export class SimulatedFleet {
       info: infoNow(),
       readInfo: async () => infoNow(),
       readVitals,
-      policies: policiesFor({}, parts.clock, readVitals),
+      policies: policiesFor({ holdBids: node.holdBids }, parts.clock, readVitals),
       workDirectory: this.#workDirectory,
       engines: { sleep: { run } },
       sources: {
+        remote: {
+          async survey(_params, { share }) {
+            await sleep(parts.clock, node.surveyMs ?? 0);
+            return { fetchBytes: node.missingBytes?.(share.index), diskBytes: 0 };
+          },
+          stage: async () => ({ hostPath: "/data", writable: false }),
+        },
         local: {
-          survey: async () => ({ fetchBytes: 0, diskBytes: 0 }),
+          survey: async () =>
+            node.lacksPath ? { refusal: "has no /data" } : { fetchBytes: 0, diskBytes: 0 },
           stage: async () => ({ hostPath: "/data", writable: false }),
         },
       },

@@ -72,6 +72,7 @@ export class Disk {
   commits = 0;
   #written = new Map();
   #synced = new Map();
+  #unsynced = new Set();
 
   keys(prefix) {
     return [...this.#written.keys()].filter((key) => key.startsWith(prefix)).sort();
@@ -123,7 +124,13 @@ export class Disk {
       if (value === undefined) this.#written.delete(key);
       else this.#written.set(key, value);
     }
-    if (sync) this.#synced = new Map(this.#written);
+    for (const [key] of encoded) this.#unsynced.add(key);
+    if (!sync) return;
+    for (const key of this.#unsynced) {
+      if (this.#written.has(key)) this.#synced.set(key, this.#written.get(key));
+      else this.#synced.delete(key);
+    }
+    this.#unsynced.clear();
   }
 }
 

@@ -1,40 +1,66 @@
 import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import type { Readable } from "node:stream";
+import { type FileHandle, open, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { KiB } from "../../../core/model/resources.ts";
+import { Cleanup } from "../../../core/platform/cleanup.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { ANSWER_BYTES_MAX, oneLine, type Probe, parseAnswer, type Question } from "./contract.ts";
 
 /** Linux starts no program that has a longer variable. */
 const VARIABLE_BYTES_MAX = 127 * KiB;
 
-/** Something that the probe left running, to call back later, may hold its output open. */
-const LAST_OUTPUT_MS = 100;
-
 /** Runs the owner's command. The job reaches it only as data, on stdin and in a variable. */
 export function execProbe(command: string): Probe {
   const shell = existsSync("/bin/bash") ? "/bin/bash" : true;
   return async (question, signal) => {
-    const env = { PATH: process.env.PATH, BACALHAU_JOB_SELECTION_PROBE_DATA: shortened(question) };
-    // In a group of its own, so that a timeout also ends what it has started.
-    const child = spawn(command, { shell, env, detached: process.platform !== "win32" });
-    const [stdout, stderr] = [collect(child.stdout), collect(child.stderr)];
-    const closed = new Promise((resolve) => child.once("close", resolve));
-    child.stdin.on("error", () => {}).end(JSON.stringify(question));
+    const files = new Cleanup();
+    try {
+      const stdin = files.add(await namelessFile(JSON.stringify(question)));
+      const [stdout, stderr] = [files.add(await namelessFile()), files.add(await namelessFile())];
+      const child = spawn(command, {
+        shell,
+        env: { PATH: process.env.PATH, BACALHAU_JOB_SELECTION_PROBE_DATA: shortened(question) },
+        stdio: [stdin.fd, stdout.fd, stderr.fd],
+        // In a group of its own, so that a timeout also ends what it has started.
+        detached: process.platform !== "win32",
+      });
+      const [code, killedBy] = await abortable(once(child, "exit"), signal).catch((error) => {
+        killGroup(child.pid);
+        throw error;
+      });
 
-    const [code, killedBy] = await abortable(once(child, "exit"), signal).catch((error) => {
-      killGroup(child.pid);
-      throw error;
-    });
-    await abortable(closed, AbortSignal.timeout(LAST_OUTPUT_MS)).catch(() => {});
-
-    const answer = parseAnswer(stdout());
-    const reason = answer?.reason ?? oneLine(stderr());
-    if (code === 0)
-      return { shouldBid: answer?.shouldBid ?? true, shouldWait: answer?.shouldWait, reason };
-    return { shouldBid: false, reason: reason ?? `it ended with ${killedBy ?? `code ${code}`}` };
+      const answer = parseAnswer(await startOf(stdout));
+      const reason = answer?.reason ?? oneLine(await startOf(stderr));
+      if (code === 0) return { ...answer, shouldBid: answer?.shouldBid ?? true, reason };
+      return { shouldBid: false, reason: reason ?? `it ended with ${killedBy ?? `code ${code}`}` };
+    } finally {
+      await files.close();
+    }
   };
+}
+
+/**
+ * In place of the runtime's pipes, which are sockets: on those `/dev/stdin` can't be opened, bash
+ * reads its `.bashrc`, and something left running to call back later would hold the output open.
+ */
+async function namelessFile(content = ""): Promise<FileHandle> {
+  const path = join(tmpdir(), `dunlin-probe-${randomUUID()}`);
+  await writeFile(path, content, { flag: "wx", mode: 0o600 });
+  return open(path, "r+").finally(() => rm(path));
+}
+
+async function startOf(file: FileHandle): Promise<string> {
+  const { buffer, bytesRead } = await file.read(
+    Buffer.alloc(ANSWER_BYTES_MAX),
+    0,
+    ANSWER_BYTES_MAX,
+    0,
+  );
+  return buffer.toString("utf8", 0, bytesRead);
 }
 
 /** `spec` only repeats a part of `Job`. */
@@ -42,14 +68,6 @@ function shortened(question: Question): string {
   const whole = JSON.stringify(question);
   const fits = Buffer.byteLength(whole) <= VARIABLE_BYTES_MAX;
   return fits ? whole : JSON.stringify({ ...question, spec: undefined });
-}
-
-function collect(stream: Readable): () => string {
-  let text = "";
-  stream.setEncoding("utf8").on("data", (chunk: string) => {
-    if (text.length < ANSWER_BYTES_MAX) text += chunk;
-  });
-  return () => text;
 }
 
 function killGroup(pid: number | undefined): void {

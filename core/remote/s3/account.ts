@@ -5,7 +5,7 @@ import { parseEndpoint } from "../../model/storage.ts";
 
 export const AMAZON_ENDPOINT = "https://s3.amazonaws.com";
 
-const AMAZON = /^https:\/\/s3([.-][a-z0-9-]+)?\.amazonaws\.com$/;
+const AMAZON = /^https:\/\/s3(?:[.-]([a-z0-9-]+))?\.amazonaws\.com$/;
 
 export interface S3Credentials {
   accessKeyId: string;
@@ -37,6 +37,10 @@ export async function readS3Account(
 
 export function unlessAmazon(endpoint: string): string | undefined {
   return AMAZON.test(endpoint) ? undefined : endpoint;
+}
+
+export function amazonRegionOf(endpoint = ""): string | undefined {
+  return AMAZON.exec(endpoint)?.[1];
 }
 
 /** Whether a location is at the account's own service. One that names no endpoint is. */

@@ -3,7 +3,13 @@ import { RunError } from "../../model/failure.ts";
 import { hasDotSegment, S3_KEY_BYTES_MAX, type S3Location } from "../../model/storage.ts";
 import { quote } from "../../model/wording.ts";
 import type { Headers, Request } from "../http.ts";
-import { isOwnEndpoint, type S3Account, type S3Credentials, unlessAmazon } from "./account.ts";
+import {
+  amazonRegionOf,
+  isOwnEndpoint,
+  type S3Account,
+  type S3Credentials,
+  unlessAmazon,
+} from "./account.ts";
 
 const USUAL_REGION = "us-east-1";
 const AMAZON_REGION = /^[a-z]{2}(-[a-z]+)+-\d+$/;
@@ -48,7 +54,7 @@ export class BucketSigner implements Signer {
   constructor(account: S3Account, { Bucket, Region, Endpoint }: Omit<S3Location, "Key">) {
     this.bucket = Bucket;
     this.endpoint = Endpoint === undefined ? account.endpoint : unlessAmazon(Endpoint);
-    this.region = Region ?? account.region ?? USUAL_REGION;
+    this.region = Region ?? amazonRegionOf(Endpoint) ?? account.region ?? USUAL_REGION;
     this.#credentials = isOwnEndpoint(account, Endpoint) ? account.credentials : undefined;
   }
 
