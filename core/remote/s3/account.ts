@@ -63,7 +63,7 @@ async function readProfile(variables: Variables): Promise<Variables> {
   for (const line of text.split(/[\r\n]+/).map((each) => each.trim())) {
     const section = /^\[(.*?)\]/.exec(line)?.[1];
     if (section !== undefined) isInside = section.trim() === (variables.AWS_PROFILE || "default");
-    const [, key, value] = /^(\w+)\s*=\s*(\S+)/.exec(line) ?? [];
+    const [, key, value] = /^(\w+)\s*=\s*["']?([^\s"']+)/.exec(line) ?? [];
     if (isInside && key && value) values[key.toUpperCase()] = value;
   }
   return values;

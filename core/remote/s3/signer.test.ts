@@ -62,7 +62,7 @@ test("credentials come from the variables, or else from a profile as Notepad sav
   const AWS_SHARED_CREDENTIALS_FILE = join(scratch(), "credentials");
   const lines = [
     "\ufeff[default]",
-    "aws_access_key_id=id",
+    'aws_access_key_id="id"',
     "# aws_access_key_id=old",
     "aws_secret_access_key = secret ",
     "[ edge ]",
