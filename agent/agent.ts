@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../core/model/errors.ts";
 import type { NodeInfo, Vitals } from "../core/model/node.ts";
-import { Alarm } from "../core/platform/clock.ts";
+import { Alarm, withDeadline } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
-import { deferred } from "../core/platform/promises.ts";
+import { abortable, deferred } from "../core/platform/promises.ts";
 import type { Store } from "../core/platform/store.ts";
 import { HEARTBEAT_INTERVAL_MS } from "../core/protocol/messages.ts";
 import type { Dial } from "../core/protocol/transport.ts";
@@ -18,6 +18,8 @@ import { Outbox } from "./link/outbox.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
 import { Courier } from "./runs/courier.ts";
 import { TaskRunner, type TaskRunnerOptions } from "./runs/task-runner.ts";
+
+const ANSWER_MS_MAX = 10_000;
 
 export interface AgentOptions extends Omit<TaskRunnerOptions, "node"> {
   name: string;
@@ -37,6 +39,7 @@ export interface Agent {
   /** Resolves when the orchestrator has first answered. */
   connected: Promise<void>;
   isLinked(): boolean;
+  answers(): Promise<boolean>;
   close(): Promise<void>;
 }
 
@@ -64,6 +67,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const closing = new AbortController();
   const nextHeartbeat = new Alarm(clock);
   let revision = 0;
+  let nextDesired = deferred();
 
   async function heartbeat(): Promise<void> {
     nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
@@ -86,6 +90,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     outbox,
     hello: () => ({ type: "hello", info: node.info, holding: supervisor.holding }),
     onDesired(desired) {
+      nextDesired.resolve();
+      nextDesired = deferred();
       outbox.acknowledge(desired.acked);
       kept.send(desired.recalled, options.blobs);
       if (supervisor.follow(desired)) revision = desired.revision;
@@ -114,6 +120,18 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   return {
     connected: connected.promise,
     isLinked: () => nextHeartbeat.isSet,
+    answers() {
+      const answered = nextDesired.promise;
+      // A heartbeat that shows an old revision is always answered.
+      revision = 0;
+      if (nextHeartbeat.isSet) void heartbeat();
+      return withDeadline(clock, { afterMs: ANSWER_MS_MAX }, (signal) =>
+        abortable(answered, signal),
+      ).then(
+        () => true,
+        () => false,
+      );
+    },
     async close() {
       closing.abort();
       await link.close();

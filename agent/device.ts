@@ -66,10 +66,14 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
     const policy = await PathPolicy.create(options.allowedPaths, options.secretsDirectory);
     for (const path of policy.missing) logger.warn({ path }, "An allowed path does not exist yet");
     let agent: Agent | undefined;
-    const uplink: Uplink = { ...platform, isLinked: () => agent?.isLinked() ?? false };
+    const uplink: Uplink = {
+      ...platform,
+      isLinked: () => agent?.isLinked() ?? false,
+      answers: async () => (await agent?.answers()) ?? false,
+    };
     const usualBytes = await usualStorageBytes(directory);
     const { cacheBytes = usualBytes, keepBytes = usualBytes } = options;
-    const kept = await KeptResults.open(join(directory, "kept"), keepBytes, logger);
+    const kept = new KeptResults(join(directory, "kept"), keepBytes, logger);
     const capabilities = await openCapabilities({
       ...options,
       ...uplink,

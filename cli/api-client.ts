@@ -83,8 +83,9 @@ export class ApiClient {
     return this.#pages(`${jobPath(id)}/nodes`, {}, 0, (page: OutcomeListing) => page.Items);
   }
 
-  async results(id: string): Promise<ResultView[]> {
-    return (await this.#json<Listing<ResultView>>("GET", `${jobPath(id)}/results`)).Items;
+  async results({ ID, Version }: JobView): Promise<ResultView[]> {
+    const query = { job_version: Version };
+    return (await this.#json<Listing<ResultView>>("GET", `${jobPath(ID)}/results`, query)).Items;
   }
 
   async *logs(id: string, query: Query = {}): AsyncGenerator<Frame> {

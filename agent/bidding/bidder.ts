@@ -3,14 +3,11 @@ import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import { type Assignment, DRY_RUNS_AT_ONCE_MAX, taskOf } from "../../core/protocol/messages.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Cost, Sources } from "../sources/source.ts";
 import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.ts";
 import { type Survey, surveyInputs } from "./survey.ts";
-
-/** Dry runs reserve nothing, so nothing else would bound them. */
-const DRY_RUNS_AT_ONCE_MAX = 8;
 
 export type Verdict = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
 

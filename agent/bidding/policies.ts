@@ -32,10 +32,14 @@ const needsInputs: BidStrategy = ({ task }) =>
     ? undefined
     : { reason: "takes no job without inputs", temporary: false };
 
-const hasInputsAlready: BidStrategy = async ({ survey }) =>
-  (await survey()).isLocal
-    ? undefined
-    : { reason: "takes only jobs whose inputs it already has", temporary: false };
+const hasInputsAlready: BidStrategy = async ({ survey }) => {
+  const { isLocal, fetchBytes } = await survey();
+  const reason = "takes only jobs whose inputs it already has";
+  if (isLocal) return undefined;
+  return fetchBytes === undefined
+    ? { reason: `${reason}, and can't check that just now`, temporary: true }
+    : { reason, temporary: false };
+};
 
 function needsApproval(which: "networked" | "all"): BidStrategy {
   const hold = { waitsBecause: `its owner wants to approve ${which} jobs` };

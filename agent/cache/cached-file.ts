@@ -65,7 +65,9 @@ export class CachedFile {
     const note = await readJsonFile<Note>(this.path + NOTE_SUFFIX).catch(() => undefined);
     const isGood = note?.origin && note.bytes <= size && (await sizeOf(this.path)) !== undefined;
     if (isGood && note.bytes < size) await truncate(this.path, note.bytes);
-    Object.assign(this, isGood ? note : { origin: undefined, isWhole: false, bytes: size });
+    this.origin = isGood ? note.origin : undefined;
+    this.bytes = isGood ? note.bytes : size;
+    this.isWhole = isGood ? note.isWhole : false;
     this.#isLoaded = true;
   }
 

@@ -11,6 +11,9 @@ import { type Backing, CachedFile, NOTE_SUFFIX } from "./cached-file.ts";
 /** Each costs memory, and time at start-up. */
 const FILES_MAX = 100_000;
 
+/** How long the start of a file that is larger than the cache waits for its job to come back. */
+const OVERSIZED_PART_MS_MAX = 3_600_000;
+
 const KEY = /^[\w-]+$/;
 
 /** Every fetched file, under a key that can be a file's name. The least recently used go first. */
@@ -21,7 +24,7 @@ export class FileCache {
   /** In order of use, the oldest first. */
   readonly #entries = new Map<string, { file: CachedFile; cost: number }>();
   /** Files larger than the whole cache. They only pass through, and displace nothing. */
-  readonly #oversized = new Set<string>();
+  readonly #oversized = new Map<string, { usedAtMs: number }>();
   readonly #pins = new Map<string, number>();
   readonly #turns = new Turns();
   #background = Promise.resolve();
@@ -119,7 +122,7 @@ export class FileCache {
     const cost = Math.max(file.bytes, ENTRY_COST_BYTES);
     this.#entries.set(key, { file, cost });
     if (cost <= this.#bytesMax) this.#bytes += cost;
-    else this.#oversized.add(key);
+    else this.#oversized.set(key, { usedAtMs: this.#backing.clock.monotonicMs() });
   }
 
   #forget(key: string): void {
@@ -129,9 +132,11 @@ export class FileCache {
 
   async #evict(comingBytes = 0): Promise<void> {
     // The start of the latest may stay, or it would never get across a link that keeps dropping.
-    const latest = [...this.#oversized].at(-1);
-    for (const key of this.#oversized)
-      if (key !== latest || this.#entries.get(key)?.file.isWhole) await this.#drop(key);
+    const latest = [...this.#oversized.keys()].at(-1);
+    for (const [key, { usedAtMs }] of this.#oversized) {
+      const isStale = this.#backing.clock.monotonicMs() - usedAtMs > OVERSIZED_PART_MS_MAX;
+      if (key !== latest || isStale || this.#entries.get(key)?.file.isWhole) await this.#drop(key);
+    }
     for (const key of this.#entries.keys()) {
       if (this.#bytes + comingBytes <= this.#bytesMax && this.#entries.size <= FILES_MAX) return;
       await this.#drop(key);

@@ -9,7 +9,6 @@ import { type Journal, keys } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { Courier } from "../runs/courier.ts";
 import type { Sealed, TaskRunner } from "../runs/task-runner.ts";
-import type { Cost } from "../sources/source.ts";
 import { Bid, type BidContext, type Clearance, type HeldRecord } from "./bid.ts";
 
 /** What the agent writes down about an execution, so that it can go on after a crash. */
@@ -120,7 +119,7 @@ export class LocalExecution {
 
   async #start(assignment: Assignment, clearance: Clearance): Promise<void> {
     if (this.#isCalledOff) return;
-    if ("cost" in clearance) await this.#run(assignment, 1, clearance.cost);
+    if ("cost" in clearance) await this.#run(assignment, 1);
     else await this.#report(assignment, { type: "declined", ...clearance }, { phase: "done" });
   }
 
@@ -135,17 +134,17 @@ export class LocalExecution {
     const clearance = await this.#bid.renew(assignment);
     if (this.#isCalledOff) return;
     if ("refusal" in clearance) return giveUp(`the node now ${clearance.refusal.reason}`);
-    return this.#run(assignment, run + 1, clearance.cost);
+    return this.#run(assignment, run + 1);
   }
 
-  async #run(assignment: Assignment, run: number, { diskBytes }: Cost): Promise<void> {
+  async #run(assignment: Assignment, run: number): Promise<void> {
     const { runner, ledger } = this.#context;
     // On disk first: after a crash, this number is never used again.
     await this.#report(assignment, { type: "started", run }, { phase: "running", assignment, run });
     const sealed = await runner.run(assignment, run, {
       signal: this.#running.signal,
       packing: this.#packing.signal,
-      inputBytes: diskBytes,
+      onRecovery: () => this.#tell(assignment, { type: "started", run }),
       onSetback: this.#setbackReporter(assignment, run),
     });
     ledger.release(this.#id);
@@ -177,9 +176,13 @@ export class LocalExecution {
       if (isReported) return;
       isReported = true;
       const message = messageOf(error).slice(0, FAILURE_TEXT_MAX);
-      // Only closing makes it fail.
-      this.#report(assignment, { type: "setback", run, message }).catch(() => {});
+      this.#tell(assignment, { type: "setback", run, message });
     };
+  }
+
+  /** For a report that nothing waits for. Only closing makes it fail. */
+  #tell(assignment: Assignment, progress: Progress): void {
+    this.#report(assignment, progress).catch(() => {});
   }
 
   #finish(assignment: Assignment, run: number, outcome: Outcome): Promise<void> {

@@ -10,9 +10,14 @@ test("a transfer outlasts any outage, but gives up if only HTTPS is broken", asy
     ...platform.clock,
     after: (_delayMs, callback) => platform.clock.after(0, callback),
   };
-  const client = new HttpsBlobClient(broken, { ...platform, clock, isLinked: () => tries > 100 });
+  const client = new HttpsBlobClient(broken, {
+    ...platform,
+    clock,
+    isLinked: () => tries > 100,
+    answers: async () => tries > 130,
+  });
   const file = { path: join(scratch(), "blob"), sha256: "", size: 1 };
   await expect(client.download({}, file, new AbortController().signal)).rejects.toThrow(
-    "transfers keep failing: refused, try 124",
+    "transfers keep failing: refused, try 148",
   );
 });

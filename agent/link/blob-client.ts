@@ -14,7 +14,7 @@ import {
   uploadPath,
 } from "../../core/protocol/transfers.ts";
 import { type HttpsClient, mayPass } from "./https-client.ts";
-import { persist, type Uplink } from "./persistence.ts";
+import { keepTrying, type Uplink } from "./persistence.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
 
@@ -72,7 +72,7 @@ export class HttpsBlobClient implements BlobClient {
 
   download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void> {
     let furthest = 0;
-    return this.#persist(signal, async (madeProgress) => {
+    return this.#keepTrying(signal, async (madeProgress) => {
       const offset = await sizeOf(file.path);
       if (offset !== undefined && offset > furthest) madeProgress();
       furthest = offset ?? 0;
@@ -98,14 +98,14 @@ export class HttpsBlobClient implements BlobClient {
     const path = `${uploadPath(upload)}?offset=${offset}`;
     const call = (): Promise<UploadState> =>
       this.#https.json({ method: "PATCH", path, body, signal });
-    return (await this.#persist(signal, call)).size;
+    return (await this.#keepTrying(signal, call)).size;
   }
 
   async upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void> {
     const path = `${uploadPath(upload)}/commit?sha256=${file.sha256}&size=${file.size}`;
     const commit = (): Promise<UploadState> => this.#https.json({ method: "POST", path, signal });
     for (let passes = 0; ; passes++) {
-      const { size, committed } = await this.#persist(signal, commit);
+      const { size, committed } = await this.#keepTrying(signal, commit);
       if (committed) return;
       if (passes === UPLOAD_PASSES_MAX)
         throw new Error(`${file.path} no longer matches its digest`);
@@ -124,7 +124,7 @@ export class HttpsBlobClient implements BlobClient {
 
   #post<T>(path: string, content: object, signal: AbortSignal): Promise<T> {
     const body = JSON.stringify(content);
-    return this.#persist(signal, () => this.#https.json({ method: "POST", path, body, signal }));
+    return this.#keepTrying(signal, () => this.#https.json({ method: "POST", path, body, signal }));
   }
 
   async #sendFrom(
@@ -146,12 +146,12 @@ export class HttpsBlobClient implements BlobClient {
     }
   }
 
-  async #persist<T>(
+  async #keepTrying<T>(
     signal: AbortSignal,
     attempt: (madeProgress: () => void) => Promise<T>,
   ): Promise<T> {
     try {
-      return await persist(
+      return await keepTrying(
         this.#uplink,
         { signal, mayPass: isLinkTrouble, isHopeless: ({ tries }) => tries >= FRUITLESS_TRIES_MAX },
         attempt,

@@ -1,5 +1,7 @@
 import { messageOf } from "../../core/model/errors.ts";
+import type { Chunks } from "../../core/model/frames.ts";
 import type { Platform } from "../../core/platform/platform.ts";
+import { abortable } from "../../core/platform/promises.ts";
 import { retry } from "../../core/platform/retry.ts";
 import { isTransient } from "../../core/remote/refusals.ts";
 
@@ -7,9 +9,11 @@ const TRANSFER_BACKOFF = { firstMs: 250, maxMs: 30_000 };
 
 export interface Uplink extends Platform {
   isLinked(): boolean;
+  /** Asks the orchestrator. A link that has dropped silently looks up for minutes. */
+  answers(): Promise<boolean>;
 }
 
-export interface PersistOptions {
+export interface TryOptions {
   signal: AbortSignal;
   mayPass(error: unknown): boolean;
   /** Asked about the tries in a row that got nowhere although the control link was up. */
@@ -22,9 +26,9 @@ export interface PersistOptions {
  * Tries a transfer until it is done. It outlasts any loss of the uplink, since a node that can't
  * reach its broker can't tell that anything else is wrong.
  */
-export function persist<T>(
+export function keepTrying<T>(
   uplink: Uplink,
-  { signal, mayPass, isHopeless, onSetback }: PersistOptions,
+  { signal, mayPass, isHopeless, onSetback }: TryOptions,
   attempt: (madeProgress: () => void) => Promise<T>,
 ): Promise<T> {
   const { clock, logger, isLinked } = uplink;
@@ -34,10 +38,13 @@ export function persist<T>(
     tries = 0;
     sinceMs = clock.monotonicMs();
   };
-  const shouldRetry = (error: unknown): boolean => {
+  const shouldRetry = async (error: unknown): Promise<boolean> => {
     if (!mayPass(error)) return false;
     if (!isLinked()) startOver();
-    else if (isHopeless({ tries: ++tries, ms: clock.monotonicMs() - sinceMs })) return false;
+    else if (isHopeless({ tries: ++tries, ms: clock.monotonicMs() - sinceMs })) {
+      if (await abortable(uplink.answers(), signal)) return false;
+      startOver();
+    }
     logger.warn({ error: messageOf(error) }, "A transfer was cut, and will go on");
     onSetback?.(error);
     return true;
@@ -49,7 +56,7 @@ export function persist<T>(
 
 /** Runs one step of a transfer with a server outside the fleet. */
 export type Persevere = <T>(
-  options: Pick<PersistOptions, "signal" | "onSetback">,
+  options: Pick<TryOptions, "signal" | "onSetback">,
   attempt: (madeProgress: () => void) => Promise<T>,
 ) => Promise<T>;
 
@@ -57,5 +64,22 @@ export type Persevere = <T>(
 export function persevering(uplink: Uplink, patienceMs: number): Persevere {
   const isHopeless = ({ ms }: { ms: number }): boolean => ms >= patienceMs;
   return ({ signal, onSetback }, attempt) =>
-    persist(uplink, { signal, onSetback, mayPass: isTransient, isHopeless }, attempt);
+    keepTrying(uplink, { signal, onSetback, mayPass: isTransient, isHopeless }, attempt);
+}
+
+/** For what is sent from its start each time: only getting further than before is progress. */
+export function furthestOnly(): (
+  chunks: Chunks,
+  madeProgress: () => void,
+) => AsyncGenerator<Uint8Array> {
+  let furthest = 0;
+  return async function* (chunks, madeProgress) {
+    let sent = 0;
+    for await (const chunk of chunks) {
+      yield chunk;
+      sent += chunk.length;
+      if (sent > furthest) madeProgress();
+      furthest = Math.max(furthest, sent);
+    }
+  };
 }

@@ -1,6 +1,6 @@
 import { treeEntries } from "../../core/platform/archive.ts";
 import type { Kubo } from "../../core/remote/ipfs/kubo.ts";
-import type { Persevere } from "../link/persistence.ts";
+import { furthestOnly, type Persevere } from "../link/persistence.ts";
 import { type Publisher, required } from "./publisher.ts";
 
 /** Adds the result to the node's Kubo as one directory, and pins it. */
@@ -11,7 +11,10 @@ export function ipfsPublisher(kubo: Kubo, persevere: Persevere): Publisher {
 
     async publish(_params, publication) {
       const entries = () => treeEntries(required(publication.tree), "");
-      const CID = await persevere(publication, () => kubo.add(entries, publication.signal));
+      const watched = furthestOnly();
+      const CID = await persevere(publication, (madeProgress) =>
+        kubo.add(entries, publication.signal, (form) => watched(form, madeProgress)),
+      );
       return { Type: "ipfs", Params: { CID } };
     },
   };

@@ -12,7 +12,6 @@ export class KeptResults {
   readonly #directory: string;
   readonly #bytesMax: number;
   readonly #logger: Logger;
-  readonly #sizes = new Map<string, number>();
   /** The executions whose archives are on their way, or next in line. */
   readonly #recalled = new Set<string>();
   readonly #closing = new AbortController();
@@ -24,17 +23,12 @@ export class KeptResults {
     this.#logger = logger;
   }
 
-  static async open(directory: string, bytesMax: number, logger: Logger): Promise<KeptResults> {
-    const kept = new KeptResults(directory, bytesMax, logger);
-    for (const name of (await unlessMissing(readdir(directory))) ?? []) {
-      const path = join(directory, name);
-      kept.#sizes.set(path, (await sizeOf(path)) ?? 0);
-    }
-    return kept;
-  }
-
-  get isFull(): boolean {
-    return [...this.#sizes.values()].reduce((sum, size) => sum + size, 0) >= this.#bytesMax;
+  /** By the files themselves, so that an owner can make room by deleting some. */
+  async isFull(): Promise<boolean> {
+    let bytes = 0;
+    for (const name of (await unlessMissing(readdir(this.#directory))) ?? [])
+      bytes += (await sizeOf(join(this.#directory, name))) ?? 0;
+    return bytes >= this.#bytesMax;
   }
 
   async keep(upload: UploadRef, { path: source, sha256, size }: BlobFile): Promise<Published> {
@@ -44,7 +38,6 @@ export class KeptResults {
     await rm(path, { force: true });
     await linkOrCopy(source, path);
     for (const each of [path, directory, dirname(directory)]) await syncPath(each);
-    this.#sizes.set(path, size);
     return { Type: "local", Params: { Blob: sha256, Size: String(size), Keep: "true" } };
   }
 
@@ -81,7 +74,6 @@ export class KeptResults {
       throw error;
     }
     await rm(path, { force: true });
-    this.#sizes.delete(path);
   }
 
   #pathOf({ executionId }: UploadRef): string {

@@ -6,7 +6,7 @@ import type { Publisher } from "./publisher.ts";
 export function localPublisher(kept: KeptResults): Publisher<LocalPublisherParams> {
   return {
     async whyNot({ Keep }) {
-      if (!Keep || !kept.isFull) return undefined;
+      if (!Keep || !(await kept.isFull())) return undefined;
       return { reason: "keeps as many results as its --keep-size allows", temporary: true };
     },
 

@@ -5,10 +5,10 @@ import { MiB } from "../../core/model/resources.ts";
 import { readJsonFile, readRange } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
-import { type Body, type Reply, textBody } from "../../core/remote/http.ts";
+import { type Reply, textBody } from "../../core/remote/http.ts";
 import type { Bucket } from "../../core/remote/s3/bucket.ts";
 import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
-import type { Persevere } from "../link/persistence.ts";
+import { furthestOnly, type Persevere } from "../link/persistence.ts";
 import type { Publication } from "./publisher.ts";
 
 /** A cut link costs one part. S3 takes none under 5 MiB, and at most 10,000. */
@@ -36,12 +36,8 @@ interface Progress {
 
 /** Puts a file under a key, with no checksum that a server might not know. Gives its version, if any. */
 export async function uploadObject(upload: ObjectUpload): Promise<string | undefined> {
-  const { bucket, key, file, persevere, signal } = upload;
-  const body = bodyOf(file, 0, file.size);
-  const reply =
-    file.size > PART_BYTES_MIN
-      ? await uploadInParts(upload)
-      : await persevere(upload, () => bucket.put({ key, body, signal }));
+  const { size } = upload.file;
+  const reply = await (size > PART_BYTES_MIN ? uploadInParts(upload) : putRange(upload, 0, size));
   return reply.headers["x-amz-version-id"]?.toString();
 }
 
@@ -86,16 +82,13 @@ async function sendParts(
   progress: Progress,
   note: () => Promise<void>,
 ): Promise<void> {
-  const { bucket, key, file, persevere } = upload;
+  const { file } = upload;
   const { uploadId, etags } = progress;
   const partBytes = Math.max(PART_BYTES_MIN, Math.ceil(file.size / PARTS_MAX));
   let noting = note();
   const send = async (index: number, signal: AbortSignal): Promise<void> => {
     const query = { partNumber: String(index + 1), uploadId };
-    const body = bodyOf(file, index * partBytes, partBytes);
-    const reply = await persevere({ ...upload, signal }, () =>
-      bucket.put({ key, query, body, signal }),
-    );
+    const reply = await putRange({ ...upload, signal }, index * partBytes, partBytes, query);
     etags[index] = reply.headers.etag ?? null;
     noting = noting.then(note);
     await noting;
@@ -132,7 +125,17 @@ async function abort({ bucket, key }: ObjectUpload, { uploadId }: Progress): Pro
   reply?.discard();
 }
 
-function bodyOf({ path, size }: ObjectUpload["file"], start: number, bytesMax: number): Body {
-  const length = Math.min(bytesMax, size - start);
-  return { size: length, read: () => readRange(path, start, length) };
+function putRange(
+  upload: ObjectUpload,
+  start: number,
+  bytesMax: number,
+  query?: Record<string, string>,
+): Promise<Reply> {
+  const { bucket, key, file, persevere, signal } = upload;
+  const size = Math.min(bytesMax, file.size - start);
+  const watched = furthestOnly();
+  return persevere(upload, (madeProgress) => {
+    const body = { size, read: () => watched(readRange(file.path, start, size), madeProgress) };
+    return bucket.put({ key, query, body, signal });
+  });
 }

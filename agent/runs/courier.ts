@@ -1,6 +1,8 @@
 import { join } from "node:path";
-import type { Outcome } from "../../core/model/execution.ts";
+import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
+import { isKept, type Outcome } from "../../core/model/execution.ts";
 import {
+  FAILURE_TEXT_MAX,
   type Failure,
   type FailureCode,
   failure,
@@ -11,7 +13,12 @@ import { treeEntries } from "../../core/platform/archive.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { KeptResults } from "../publishers/kept-results.ts";
-import type { Publication, Published, Publishers } from "../publishers/publisher.ts";
+import {
+  type Publication,
+  type Published,
+  type Publishers,
+  required,
+} from "../publishers/publisher.ts";
 import type { NodeFacts } from "./environment.ts";
 import { writeArchive } from "./result-files.ts";
 import { ARCHIVE_NAME, type Sealed } from "./task-runner.ts";
@@ -69,11 +76,9 @@ export class Courier {
       }
     } catch (error) {
       if (signal.aborted) return undefined;
-      const isKeepable = error instanceof RunError && !this.#options.kept.isFull;
-      outcome.published = isKeepable
-        ? await this.#keep(publication).catch(() => undefined)
-        : undefined;
-      outcome.failure ??= uploadFailure(error, outcome.published !== undefined);
+      const isFull = await this.#options.kept.isFull().catch(() => true);
+      outcome.published = isFull ? undefined : await this.#keep(publication).catch(() => undefined);
+      outcome.failure = withUploadFailure(outcome, "result", error);
     }
 
     // Last, since committing it ends the live log that followers read until the report is in.
@@ -86,7 +91,7 @@ export class Courier {
         );
         outcome.output = { ...outcome.output, blob: sealed.log.sha256 };
       } catch (error) {
-        outcome.failure ??= failureOf(error);
+        outcome.failure = withUploadFailure(outcome, "log", error);
         // A result may be made from the log.
         if (!sealed.archive && !sealed.tree) outcome.published = undefined;
       }
@@ -95,9 +100,9 @@ export class Courier {
   }
 
   /** A result that can't be delivered is not lost: it waits on the node. */
-  async #keep({ upload, archive, tree = "", workspace, signal }: Publication): Promise<Published> {
+  async #keep({ upload, archive, tree, workspace, signal }: Publication): Promise<Published> {
     const pack = (): Promise<BlobFile> =>
-      writeArchive(join(workspace, ARCHIVE_NAME), () => treeEntries(tree, ""), signal);
+      writeArchive(join(workspace, ARCHIVE_NAME), () => treeEntries(required(tree), ""), signal);
     return this.#options.kept.keep(upload, archive ?? within(workspace, await pack()));
   }
 }
@@ -106,10 +111,18 @@ function within(workspace: string, file: BlobFile): BlobFile {
   return { ...file, path: join(workspace, file.path) };
 }
 
-function uploadFailure(error: unknown, isKept: boolean): Failure {
-  const cause = failureOf(error);
-  if (!(error instanceof RunError)) return cause;
-  const code = cause.type === "InvalidRequest" ? (cause.code as FailureCode) : "UploadFailed";
-  const comfort = isKept ? " The result waits on the node for `dunlin job get`." : "";
-  return failure(code, `The result could not be uploaded. ${cause.message}`, cause.hint + comfort);
+/** Only if the files themselves are gone or unreadable is it the node's failure, and the task run again. */
+function withUploadFailure(outcome: Outcome, what: "result" | "log", error: unknown): Failure {
+  const message = `The ${what} could not be uploaded. ${messageOf(error)}`;
+  const comfort = isKept(outcome) ? " The result waits on the node for `dunlin job get`." : "";
+  const own = outcome.failure;
+  if (own) return { ...own, hint: `${own.hint} ${message}.${comfort}`.slice(0, FAILURE_TEXT_MAX) };
+  if (error instanceof DunlinError) return failure("UploadFailed", message, error.hint + comfort);
+  const { type, code, hint } = failureOf(error);
+  if (!(error instanceof RunError) && codeOf(error)) return failureOf(error);
+  return failure(
+    type === "InvalidRequest" ? (code as FailureCode) : "UploadFailed",
+    message,
+    hint + comfort,
+  );
 }

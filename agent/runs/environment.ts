@@ -3,7 +3,7 @@ import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 
 export interface NodeFacts {
   name: string;
-  readonly info: Pick<NodeInfo, "labels">;
+  readonly info: Pick<NodeInfo, "labels" | "capacity">;
 }
 
 /** The task's own variables, and what it is told of its job and its node under both prefixes. */

@@ -16,30 +16,30 @@ export interface Staging {
   stagedAt(source: Spec): Staged;
 }
 
-/**
- * Fetches what a task reads, and makes the directories that it writes. What nobody could size
- * beforehand may take as much disk as the task itself.
- */
+/** Fetches what a task reads, and makes the directories that it writes. */
 export async function stageTask(
   task: Task,
   sources: Sources,
-  reservedBytes: number,
-  context: Omit<StagingContext, "charge">,
+  nodeDiskBytes: number,
+  context: Omit<StagingContext, "charge" | "expect">,
 ): Promise<Staging> {
-  let bytesLeft = reservedBytes + diskBytesMax(task);
-  const charge = (bytes: number): void => {
-    bytesLeft -= bytes;
-    if (bytesLeft >= 0) return;
-    const limit = formatBytes(reservedBytes + diskBytesMax(task));
-    throw new RunError(
-      "DiskLimit",
-      `The inputs come to more than ${limit}`,
-      "Raise Resources.Disk.",
-    );
-  };
+  const charge = budgetOf(
+    diskBytesMax(task),
+    (limit) =>
+      new RunError("DiskLimit", `The inputs come to more than ${limit}`, "Raise Resources.Disk."),
+  );
+  const expect = budgetOf(
+    nodeDiskBytes,
+    (limit) =>
+      new RunError(
+        "InputMissing",
+        `The inputs come to more than the node's ${limit} of disk`,
+        "Use a larger node, or more partitions.",
+      ),
+  );
   const staged = new Map<Spec, Staged>();
   for (const spec of sourcesOf(task)) {
-    const staging = sources[spec.Type]?.stage(spec.Params, { ...context, charge });
+    const staging = sources[spec.Type]?.stage(spec.Params, { ...context, charge, expect });
     if (staging) staged.set(spec, await staging.catch(blameInput));
   }
   const stagedAt = (spec: Spec): Staged => {
@@ -59,6 +59,14 @@ export async function stageTask(
     writable: true,
   }));
   return { mounts: [...inputs, ...results], results, stagedAt };
+}
+
+function budgetOf(bytesMax: number, overrun: (limit: string) => RunError): (bytes: number) => void {
+  let spentBytes = 0;
+  return (bytes) => {
+    spentBytes += bytes;
+    if (spentBytes > bytesMax) throw overrun(formatBytes(bytesMax));
+  };
 }
 
 function blameInput(error: unknown): never {

@@ -50,9 +50,9 @@ export interface RunOptions {
   signal: AbortSignal;
   /** Ends only the packing of results, which a shutdown lets finish so that the task need not run again. */
   packing?: AbortSignal;
-  /** The disk that was reserved for its inputs. */
-  inputBytes?: number;
   onSetback?(error: unknown): void;
+  /** Its inputs are there after all. */
+  onRecovery?(): void;
 }
 
 export const ARCHIVE_NAME = "result.tar.gz";
@@ -71,8 +71,13 @@ export class TaskRunner {
   /** Never throws: whatever goes wrong is the outcome's failure. */
   async run(assignment: Assignment, run: number, options: RunOptions): Promise<Sealed> {
     const { execution } = assignment;
-    const { signal, packing = signal, inputBytes = 0, onSetback = () => {} } = options;
-    const { sources, blobs, clock } = this.#options;
+    const { signal, packing = signal } = options;
+    let hadSetback = false;
+    const onSetback = (error: unknown): void => {
+      hadSetback = true;
+      options.onSetback?.(error);
+    };
+    const { node, sources, blobs, clock } = this.#options;
     const task = taskOf(assignment);
     const workspace = new Workspace(this.#directoryOf(execution.executionId));
     const log = new RunLog(workspace);
@@ -92,10 +97,13 @@ export class TaskRunner {
         onSetback,
       };
       const startMs = clock.monotonicMs();
-      const staging = await stageTask(task, sources, inputBytes, context).finally(() => {
-        traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
-      });
+      const staging = await stageTask(task, sources, node.info.capacity.Disk, context).finally(
+        () => {
+          traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
+        },
+      );
       results = staging.results;
+      if (hadSetback) options.onRecovery?.();
       ending = judge(task, await this.#execute({ assignment, run, staging, log, signal }));
     } catch (error) {
       ending = { failure: failureOf(signal.aborted ? signal.reason : error) };

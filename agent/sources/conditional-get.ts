@@ -37,7 +37,8 @@ export function originOf({ url, headers }: Reply): Origin {
   const { etag, date, "last-modified": modified } = headers;
   const size = Number(headers["content-range"]?.split("/")[1] ?? headers["content-length"]);
   return {
-    path: url.pathname,
+    // Download servers put a new token in the query each time, so it counts only if a date is all there is.
+    path: etag ? url.pathname : url.pathname + url.search,
     etag,
     // A file that changed within this second could change again, and keep its date.
     modified: modified === date ? undefined : modified,
@@ -68,7 +69,7 @@ function conditionsFor({ origin, isWhole, bytes }: Readonly<CachedFile>): Header
 /** Some servers ignore the condition, and send the same version again. */
 function isUnchanged(reply: Reply, file: Readonly<CachedFile>): boolean {
   const offered = originOf(reply);
-  if (reply.status === 304) return offered.path === file.origin?.path;
+  if (reply.status === 304) return [offered.path, reply.url.pathname].includes(file.origin?.path);
   return reply.status === 200 && heldOf(file, offered) > 0 && offered.size === file.bytes;
 }
 

@@ -23,7 +23,7 @@ export interface Wanted {
   isNearby?: boolean;
 }
 
-type Context = Pick<StagingContext, "signal" | "traffic" | "charge" | "onSetback">;
+type Context = Pick<StagingContext, "signal" | "traffic" | "charge" | "expect" | "onSetback">;
 
 /** Brings remote files into the cache: once for all who want them, and on from where it was cut. */
 export class Fetcher {
@@ -39,11 +39,20 @@ export class Fetcher {
     return this.#cache.peek(keyOf(identity));
   }
 
+  /** What is cached comes first, or fetching the rest could evict it before its turn. */
+  cachedFirst<Item>(items: Item[], identityOf: (item: Item) => string): Item[] {
+    const cached = new Set(
+      items.filter((item) => this.#cache.bytesUnder(keyOf(identityOf(item))) > 0),
+    );
+    return [...cached, ...items.filter((item) => !cached.has(item))];
+  }
+
   /** Calls `take` with the whole file, while nobody can replace or evict it. */
   fetch<T>(wanted: Wanted, context: Context, take: (file: CachedFile) => Promise<T>): Promise<T> {
-    const { signal, traffic, charge } = context;
+    const { signal, traffic, charge, expect } = context;
     return this.#cache.use(keyOf(wanted.identity), signal, async (file) => {
       let [fetchedBytes, furthest] = [0, file.isWhole ? 0 : file.bytes];
+      let coveredBytes = furthest;
       await this.persevere(context, async (madeProgress) => {
         const delivery = await wanted.request(file);
         if (!delivery) return;
@@ -54,9 +63,10 @@ export class Fetcher {
             const travelled = wanted.isNearby ? 0 : chunk.length;
             fetchedBytes += travelled;
             traffic.fetchedBytes += travelled;
+            if (position > coveredBytes) charge(position - coveredBytes);
+            coveredBytes = Math.max(coveredBytes, position);
             // A server that can't resume sends the same bytes again, which gets nowhere.
             if (position > furthest) {
-              charge(position - furthest);
               madeProgress();
               furthest = position;
             }
@@ -65,7 +75,10 @@ export class Fetcher {
         }
         try {
           if (delivery.origin) await file.begin(delivery.origin);
-          await this.#cache.makeRoom(file.origin?.size ?? 0);
+          const { size = 0 } = file.origin ?? {};
+          expect(Math.max(0, size - coveredBytes));
+          coveredBytes = Math.max(coveredBytes, size);
+          await this.#cache.makeRoom(size);
           await file.complete(counted(delivery.chunks), delivery.release);
         } finally {
           delivery.discard?.();

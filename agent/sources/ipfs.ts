@@ -35,7 +35,7 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
       for (const entry of entries ?? []) diskBytes += await missingOf(entry);
       if (entries && diskBytes === 0) return costOf(0);
 
-      const { cid, size } = await new UnixFsReader(ipfs, signal).resolve(path);
+      const { cid, size } = await new UnixFsReader(ipfs.blockSource(), signal).resolve(path);
       if (!entries) diskBytes = await missingOf({ cid: cid.toString(), size });
       const shareToFetch = 1 - (await ipfs.shareHeld(cid, signal));
       return { fetchBytes: Math.ceil(diskBytes * shareToFetch), diskBytes };
@@ -43,14 +43,16 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
 
     async stage({ CID: path }, context) {
       const { signal, workspace, charge } = context;
-      const reader = new UnixFsReader(ipfs, signal, (attempt) =>
+      const reader = new UnixFsReader(ipfs.blockSource(), signal, (attempt) =>
         fetcher.persevere(context, attempt),
       );
       const isNearby = (await ipfs.shareHeld(CID.parse(path.split("/")[0] ?? ""), signal)) === 1;
       const known = await knownTree(path);
       const walk =
-        known?.map((entry) => ({ entry, node: undefined })) ??
-        reader.walk(await reader.resolve(path));
+        (known && fetcher.cachedFirst(known, ({ cid }) => fileIdentity(cid)))?.map((entry) => ({
+          entry,
+          node: undefined,
+        })) ?? reader.walk(await reader.resolve(path));
 
       const directory = workspace.newDirectory();
       const tree = new TreeWriter(directory, charge);

@@ -26,7 +26,7 @@ export interface S3Access {
   vetted: Http;
 }
 
-type Persist = <T>(attempt: () => Promise<T>) => Promise<T>;
+type Retrying = <T>(attempt: () => Promise<T>) => Promise<T>;
 
 /** One object, or those under a prefix, as a directory. */
 export function s3Source(
@@ -56,12 +56,13 @@ export function s3Source(
     async stage(params, context) {
       const { share, workspace, charge } = context;
       const { bucket, identityOf } = open(params);
-      const persist: Persist = (attempt) => fetcher.persevere(context, attempt);
-      const objects = await findObjects(bucket, params, share, context.signal, persist);
+      const retrying: Retrying = (attempt) => fetcher.persevere(context, attempt);
+      const objects = await findObjects(bucket, params, share, context.signal, retrying);
       const hostPath = workspace.newDirectory();
       const tree = new TreeWriter(hostPath, charge);
 
-      await inLanes(objects, OBJECTS_AT_ONCE, context.signal, async (object, signal) => {
+      const ordered = fetcher.cachedFirst(objects, ({ key }) => identityOf(key));
+      await inLanes(ordered, OBJECTS_AT_ONCE, context.signal, async (object, signal) => {
         const { key } = object;
         const name = relativeKey(params.Key, key);
         // Consoles mark a folder with an empty object.
@@ -95,16 +96,17 @@ async function findObjects(
   params: S3SourceParams,
   share: Share,
   signal: AbortSignal,
-  persist: Persist,
+  retrying: Retrying,
 ): Promise<S3Object[]> {
   const { Key, VersionID } = params;
   const prefix = prefixOf(Key);
   const isChosen = selectorFor(params, prefix ?? Key, share);
   if (prefix === undefined) {
-    const object = await persist(() => bucket.stat(Key, VersionID, signal));
+    const object = await retrying(() => bucket.stat(Key, VersionID, signal));
     return isChosen(Key) ? [object] : [];
   }
-  const readPage = (token: string | undefined) => persist(() => bucket.list(prefix, token, signal));
+  const readPage = (token: string | undefined) =>
+    retrying(() => bucket.list(prefix, token, signal));
   const { objects, isBare } = await listAll(prefix, readPage, isChosen);
   if (!isBare) return objects;
   throw new RunError("NotFound", `No key matches ${s3Address(params)}`, "Check Key.");

@@ -29,7 +29,9 @@ export interface StagingContext extends SurveyContext {
   blobs: BlobClient;
   /** Each source adds what it fetched, and what it did not have to. */
   traffic: InputTraffic;
-  /** Counts bytes against the disk that the inputs may take together. @throws past that. */
+  /** For bytes whose number is known before they come. @throws if they can't fit on the node. */
+  expect(bytes: number): void;
+  /** For any others, which may take as much disk as the task itself. @throws past that. */
   charge(bytes: number): void;
   /** Told of trouble that the source is trying to outlast. */
   onSetback(error: unknown): void;

@@ -9,7 +9,7 @@ import { inLanes } from "../../core/platform/promises.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { ResultView } from "../../orchestrator/api/job-routes.ts";
 import type { JobView } from "../../orchestrator/api/views.ts";
-import { clientFor } from "../api-client.ts";
+import { type ApiClient, clientFor } from "../api-client.ts";
 import type { ClientFlags, IpfsFlags, S3Flags } from "../options.ts";
 import { type DownloadContext, download } from "../results/download.ts";
 import { print, printError, remark, sentence } from "../terminal/print.ts";
@@ -17,6 +17,7 @@ import { Progress } from "../terminal/progress.ts";
 
 const RESULTS_AT_ONCE = 4;
 const FAILURES_SHOWN_MAX = 10;
+const LINKS_FRESH_MS = 600_000;
 
 /**
  * Saves each execution's result in a directory of its own, or a lone one in the directory itself.
@@ -28,19 +29,26 @@ export async function getResults(
 ): Promise<void> {
   const client = clientFor(flags);
   const { Job } = await client.job(id);
-  const results = await client.results(Job.ID);
+  const results = await client.results(Job);
   if (results.length === 0) throw noResults(Job);
   const directory = flags.outputDir ?? `job-${shortId(Job.ID)}`;
   await claimEmpty(directory);
 
   const account = await readS3Account(process.env, flags.s3Endpoint);
+  const withFreshLink = linkRenewer(client, Job, results);
   const progress = new Progress(results.length);
   const failures: DunlinError[] = [];
   await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
     const { PartitionIndex, NodeID } = result;
     const own = isPerNode(Job) ? NodeID : Job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
     try {
-      await save(result, directory, own, { ...flags, client, account, progress, signal });
+      await save(await withFreshLink(result), directory, own, {
+        ...flags,
+        client,
+        account,
+        progress,
+        signal,
+      });
       progress.finishPart();
     } catch (error) {
       const hint =
@@ -64,6 +72,23 @@ export async function getResults(
     process.exitCode = 1;
   } else if (results.length < Job.Count)
     remark(`Only ${results.length} of its ${Job.Count} partitions have a result.`);
+}
+
+/** A link is good for an hour, and a large job's results may take longer. */
+function linkRenewer(
+  client: ApiClient,
+  job: JobView,
+  first: ResultView[],
+): (result: ResultView) => Promise<ResultView> {
+  let listing = { atMs: performance.now(), results: Promise.resolve(first) };
+  return async (result) => {
+    if (performance.now() - listing.atMs > LINKS_FRESH_MS)
+      listing = { atMs: performance.now(), results: client.results(job).catch(() => first) };
+    return (
+      (await listing.results).find(({ ExecutionID }) => ExecutionID === result.ExecutionID) ??
+      result
+    );
+  };
 }
 
 async function claimEmpty(directory: string): Promise<void> {

@@ -1,6 +1,6 @@
+import { createHash } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { DunlinError } from "../../core/model/errors.ts";
-import type { Chunks } from "../../core/model/frames.ts";
 import {
   type IpfsParams,
   prefixOf,
@@ -51,13 +51,13 @@ const fromOrchestrator: Downloader<UrlParams> = async (
 };
 
 const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
-  { PreSignedURL },
+  { PreSignedURL, SourceSpec },
   directory,
   context,
 ) => {
   const url = new URL(PreSignedURL);
   const reply = await http.send({ method: "GET", url, signal: context.signal });
-  if (reply.status === 200) return unpackArchive(counted(reply, context), directory);
+  if (reply.status === 200) return unpackArchive(checked(reply, SourceSpec, context), directory);
   reply.discard();
   throw refusalFor(reply.status, publicPartOf(url));
 };
@@ -69,7 +69,7 @@ const fromS3: Downloader<S3SourceParams> = async (params, directory, context) =>
     bucket.send({ method: "GET", key, query: { versionId: params.VersionID }, signal });
   const prefix = prefixOf(params.Key);
   if (prefix === undefined)
-    return unpackArchive(counted(await get(params.Key), context), directory);
+    return unpackArchive(checked(await get(params.Key), params, context), directory);
 
   const { objects, isBare } = await listAll(prefix, (token) => bucket.list(prefix, token, signal));
   if (isBare)
@@ -88,7 +88,7 @@ const fromS3: Downloader<S3SourceParams> = async (params, directory, context) =>
 
 const fromIpfs: Downloader<IpfsParams> = async ({ CID }, directory, context) => {
   const { progress, signal } = context;
-  const reader = new UnixFsReader(new IpfsAccess(http, http, context), signal);
+  const reader = new UnixFsReader(new IpfsAccess(http, http, context).blockSource(), signal);
   const root = await reader.resolve(CID);
   progress.expect(root.size);
   const tree = new TreeWriter(directory);
@@ -119,6 +119,22 @@ export function download(
   throw new DunlinError("BadRequest", `A result of type ${Type} can't be downloaded`, hint);
 }
 
-function counted({ body, headers }: Reply, { progress }: DownloadContext): Chunks {
-  return progress.count(body, Number(headers["content-length"]));
+/** Another job may since have published under the same key. */
+async function* checked(
+  { body, headers }: Reply,
+  { Key, ChecksumSHA256 }: Partial<S3SourceParams> = {},
+  { progress }: DownloadContext,
+): AsyncGenerator<Uint8Array> {
+  const hash = createHash("sha256");
+  for await (const chunk of progress.count(body, Number(headers["content-length"]))) {
+    hash.update(chunk);
+    yield chunk;
+  }
+  if (ChecksumSHA256 === undefined || hash.digest("base64") === ChecksumSHA256) return;
+  const hint = "Put {jobID} or {executionID} in the publisher's Key.";
+  throw new DunlinError(
+    "NotFound",
+    `${Key} has been overwritten since: its checksum is another`,
+    hint,
+  );
 }

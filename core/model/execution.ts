@@ -77,6 +77,8 @@ export interface Execution extends Outcome {
   evaluationId: string;
   /** The execution of this partition that failed before this one. */
   previousId?: string;
+  /** Since when the partition has wanted a node, in steady time. */
+  readySteadyMs: number;
   nodeId: string;
   /** The node's `infoRevision` when it was asked. A refusal holds only for that revision. */
   nodeRevision: number;

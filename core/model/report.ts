@@ -14,6 +14,8 @@ export type Progress =
   | { type: "publishing"; run: number }
   /** A transfer failed, and is being tried again. */
   | { type: "setback"; run: number; message: string }
+  /** Stands for a report that could not be read. */
+  | { type: "unreadable" }
   | { type: "finished"; run: number; outcome: Outcome };
 
 /** What a node says about one of its executions. */

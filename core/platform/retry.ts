@@ -12,7 +12,7 @@ export interface RetryOptions {
   backoff: Backoff;
   signal: AbortSignal;
   /** Sees each error, and says whether to try again. */
-  shouldRetry(error: unknown): boolean;
+  shouldRetry(error: unknown): boolean | Promise<boolean>;
 }
 
 /** Tries until the attempt succeeds, its error is final, or the signal aborts. */
@@ -27,7 +27,7 @@ export async function retry<T>(
       return await attempt();
     } catch (error) {
       signal.throwIfAborted();
-      if (!shouldRetry(error)) throw error;
+      if (!(await shouldRetry(error))) throw error;
     }
     await sleep(clock, jitteredMs(backoff, failures, random), signal);
   }

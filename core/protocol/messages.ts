@@ -13,6 +13,9 @@ export const PROTOCOL_VERSION = 1;
 export const HEARTBEAT_INTERVAL_MS = 60_000;
 export const SILENCE_MS_MAX = 150_000;
 
+/** Dry runs reserve nothing, so nothing else would bound them. */
+export const DRY_RUNS_AT_ONCE_MAX = 8;
+
 export const UP_MESSAGE_BYTES_MAX = 512 * KiB;
 export const REPORTS_PER_MESSAGE_MAX = 64;
 

@@ -2,14 +2,13 @@ import { Hono } from "hono";
 import { DunlinError } from "../../core/model/errors.ts";
 import { isPerNode, type JobSpec } from "../../core/model/job.ts";
 import { plural } from "../../core/model/wording.ts";
+import { DRY_RUNS_AT_ONCE_MAX } from "../../core/protocol/messages.ts";
 import { DryRun, PROSPECTS, type Prospect } from "../scheduler/dry-run.ts";
 import { departureOf, type Env, type Services } from "./context.ts";
 import { storeInlineContent } from "./inline-content.ts";
 import { readJobBody } from "./job-body.ts";
 import { type OutcomeGroup, summarise } from "./node-outcomes.ts";
 
-/** Each asks the whole fleet. */
-const DRY_RUNS_AT_ONCE_MAX = 8;
 const DRY_RUN_ID = "dry-run";
 
 export interface PlanReply {

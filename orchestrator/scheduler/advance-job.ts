@@ -1,6 +1,6 @@
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
 import { isPerNode, type Job } from "../../core/model/job.ts";
-import { conductAuctions, nextAuctionStep } from "./auction.ts";
+import { auctionDeadlines, conductAuctions } from "./auctioneer.ts";
 import { describeObstacles } from "./candidates.ts";
 import type { Draft } from "./draft.ts";
 import { followUpFor } from "./follow-up.ts";
@@ -14,7 +14,7 @@ export function advanceJob(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
   const nowMs = draft.now.steadyMs;
-  conductAuctions(draft, job);
+  const auctionObstacles = conductAuctions(draft, job);
   const before = partitionsOf(draft, job);
   const open = before.filter((partition) => partition.status === "open");
   const ready = open.filter(({ readySteadyMs }) => readySteadyMs <= nowMs);
@@ -27,10 +27,12 @@ export function advanceJob(draft: Draft, jobId: string): void {
     const live = draft.executionsOf(jobId).filter(isLive);
     draft.updateJob(job, statusOf(job, live, waitsFor(job, partitions, placement)));
     const dueMs = [
-      nextAuctionStep(draft, job),
+      ...auctionDeadlines(draft, job),
+      ...(auctionObstacles ?? []).map(({ untilSteadyMs }) => untilSteadyMs),
       ...backingOff.map(({ readySteadyMs }) => readySteadyMs),
     ];
-    draft.followUp(followUpFor(draft, job, placement, dueMs));
+    const wantsRoom = placement.unplaced.length > 0 || auctionObstacles !== undefined;
+    draft.followUp(followUpFor(draft, job, placement, { dueMs, wantsRoom }));
   } else if ("failure" in verdict) failJob(draft, job, verdict.failure);
   else draft.updateJob(job, { state: "Completed", message: verdict.completed });
 }

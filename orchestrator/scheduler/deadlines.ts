@@ -48,8 +48,7 @@ export function executionDeadline(job: Job, execution: Execution, presence: Pres
   const silentSince = presence.connected ? NEVER : presence.sinceSteadyMs;
   const { ReplaceAfter } = job.spec.Disconnect;
   const lostAt = ReplaceAfter === "never" ? NEVER : silentSince + parseDuration(ReplaceAfter);
-  if (awaitsApproval(execution))
-    return Math.min(lostAt, queueDeadline(job, { readySteadyMs: execution.createdSteadyMs }));
+  if (awaitsApproval(execution)) return Math.min(lostAt, queueDeadline(job, execution));
   // A held bid is on the node's disk, so like a run it outlasts the node's absence.
   if (execution.state === "BidHeld" || !isBidding(execution)) return lostAt;
   return Math.min(execution.changedSteadyMs + BID_TTL_MS, silentSince);

@@ -1,12 +1,14 @@
 import type { Moment, Trigger } from "../../core/model/evaluation.ts";
-import { needsOf } from "../../core/model/fit.ts";
+import { needsOf, whyFull } from "../../core/model/fit.ts";
 import { isPerNode, type Job } from "../../core/model/job.ts";
+import { addUsage } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
+import { demandOf } from "../../core/model/task.ts";
 import { byBytesToFetch } from "./auction.ts";
 import { type Survey, surveyNodes } from "./candidates.ts";
 import { Draft, type NodeView } from "./draft.ts";
 import { submitJob } from "./job-changes.ts";
-import { dependsOnData, Offers } from "./offers.ts";
+import { dependsOnData } from "./offers.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 export const PROSPECTS = ["Runs", "NeedsApproval", "Standby", "NotNow", "Never"] as const;
@@ -25,27 +27,27 @@ export interface Prospect {
 type Submitted = Extract<Trigger, { type: "job-submitted" }>;
 type Bid = Exclude<Answer, { type: "declined" }> & { view: NodeView };
 
-/** Places a job by the scheduler's own rules, in a draft that is never committed. */
+/** Filters and ranks nodes as the scheduler does, and then places a job as if they all bid at once. */
 export class DryRun {
-  readonly #draft: Draft;
   readonly #job: Job;
-  readonly #first: Survey;
+  readonly #survey: Survey;
 
   constructor(snapshot: Snapshot, submitted: Submitted, now: Moment) {
-    this.#draft = new Draft(snapshot, "00000000", now);
-    this.#job = submitJob(this.#draft, submitted);
-    this.#first = this.#survey();
+    const { spec } = submitted;
+    const draft = new Draft(snapshot, "00000000", now);
+    this.#job = submitJob(draft, submitted);
+    this.#survey = surveyNodes(draft, this.#job, needsOf(spec, spec.Tasks[0]));
   }
 
   /** Those that only the node itself could rule out. */
   get nodesToAsk(): string[] {
-    return this.#first.ranked.map(({ node }) => node.id);
+    return this.#survey.ranked.map(({ node }) => node.id);
   }
 
   /** A row for each node, those that would run it first. */
   conclude(answers: ReadonlyMap<string, Answer>): Prospect[] {
     const winners = this.#place(answers);
-    const ruledOut = this.#first.obstacles.map(({ nodeId, reason, final }) =>
+    const ruledOut = this.#survey.obstacles.map(({ nodeId, reason, final }) =>
       refusal(nodeId, reason, !final),
     );
     const asked = this.nodesToAsk.map((NodeID): Prospect => {
@@ -77,35 +79,37 @@ export class DryRun {
     );
   }
 
+  /** The nearest nodes first, and equally near ones in turn, as long as they have room. */
   #place(answers: ReadonlyMap<string, Answer>): { partitions: Map<string, number[]>; last?: Bid } {
     const { spec } = this.#job;
-    const bidsOf = ({ ranked }: Survey): Bid[] =>
-      ranked.flatMap((view) => {
-        const answer = answers.get(view.node.id);
-        return answer && answer.type !== "declined" ? [{ ...answer, view }] : [];
-      });
+    const bids = this.#survey.ranked.flatMap((view): Bid[] => {
+      const answer = answers.get(view.node.id);
+      return answer && answer.type !== "declined" ? [{ ...answer, view }] : [];
+    });
     if (isPerNode(spec))
-      return { partitions: new Map(bidsOf(this.#first).map(({ view }) => [view.node.id, [0]])) };
+      return { partitions: new Map(bids.map(({ view }) => [view.node.id, [0]])) };
 
-    const offers = new Offers(this.#draft, this.#job);
-    const partitions = new Map<string, number[]>();
     const order = (a: Bid, b: Bid): number =>
       Number(a.type === "held") - Number(b.type === "held") ||
       (dependsOnData(this.#job) ? byBytesToFetch(a, b) : 0);
+    const demand = demandOf(spec.Tasks[0]);
+    const partitions = new Map<string, number[]>();
+    const queue = bids.sort(order);
     let last: Bid | undefined;
     for (let partition = 0; partition < spec.Count; partition++) {
-      const [best] = bidsOf(this.#survey()).sort(order);
-      if (!best) break;
-      offers.make(best.view, { partition }, false);
-      partitions.set(best.view.node.id, [...(partitions.get(best.view.node.id) ?? []), partition]);
-      last = best;
+      const bid = queue.shift();
+      if (!bid) break;
+      const { node, usage } = bid.view;
+      partitions.set(node.id, [...(partitions.get(node.id) ?? []), partition]);
+      last = bid;
+      const view = { ...bid.view, usage: addUsage(usage, demand, 1) };
+      if (spec.Type === "service" || whyFull(demand, node.info, view.usage)) continue;
+      queue.splice(queue.findLastIndex((other) => order(other, bid) === 0) + 1, 0, {
+        ...bid,
+        view,
+      });
     }
     return { partitions, last };
-  }
-
-  #survey(): Survey {
-    const { spec } = this.#job;
-    return surveyNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
   }
 }
 

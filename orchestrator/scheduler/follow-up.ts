@@ -1,5 +1,5 @@
 import type { FollowUp, Waiting } from "../../core/model/evaluation.ts";
-import { type Execution, isLive } from "../../core/model/execution.ts";
+import { type Execution, isBidding, isLive, isPlaced } from "../../core/model/execution.ts";
 import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
 import { groupBy, shareOf } from "../../core/model/shares.ts";
 import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "./deadlines.ts";
@@ -14,13 +14,13 @@ export function followUpFor(
   draft: Draft,
   job: Job,
   placement: Placement,
-  dueSteadyMs: number[],
+  { dueMs, wantsRoom }: { dueMs: number[]; wantsRoom: boolean },
 ): FollowUp {
   const executions = draft.executionsOf(job.id);
   const deadlines = [
     totalDeadline(job),
     ...executions.map((each) => executionDeadline(job, each, draft.snapshot.presence(each.nodeId))),
-    ...dueSteadyMs,
+    ...dueMs,
     ...(isPerNode(job.spec)
       ? []
       : placement.unplaced.map((partition) => queueDeadline(job, partition))),
@@ -28,7 +28,7 @@ export function followUpFor(
   ];
   return {
     jobId: job.id,
-    waiting: placement.unplaced.length > 0 ? waitingFor(job, executions, placement) : undefined,
+    waiting: wantsRoom ? waitingFor(job, executions, placement) : undefined,
     dueSteadyMs: deadlines.reduce((a, b) => Math.min(a, b), NEVER),
     retired: isEndless(job.spec) ? oldestEnded(job, executions) : [],
   };
@@ -41,7 +41,7 @@ function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Place
   const ruledOut = executions
     .filter(
       (each) =>
-        (each.refusal && !each.refusal.temporary) || (spec.Type === "service" && isLive(each)),
+        (each.refusal && !each.refusal.temporary) || (spec.Type === "service" && isPlaced(each)),
     )
     .sort((a, b) => a.nodeId.localeCompare(b.nodeId) || a.nodeRevision - b.nodeRevision);
   return {
@@ -55,7 +55,9 @@ function oldestEnded({ spec }: Job, executions: Execution[]): string[] {
     .filter((execution) => !isLive(execution))
     .sort((a, b) => a.sequence - b.sequence);
   const groups = groupBy(ended, (execution) => `${shareOf(spec, execution)} ${execution.nodeId}`);
-  return [...groups.values()]
-    .flatMap((group) => group.slice(0, -ENDED_IN_MEMORY_MAX))
-    .map(({ id }) => id);
+  const old = [...groups.values()].flatMap((group) => group.slice(0, -ENDED_IN_MEMORY_MAX));
+  const lostBids = executions.some(isBidding)
+    ? []
+    : ended.filter(({ state, refusal }) => state === "BidRejected" && !refusal);
+  return [...old, ...lostBids].map(({ id }) => id);
 }

@@ -8,7 +8,7 @@ const FIRST_WAVE_NODES = 3;
 /** For all of a job's partitions together. */
 const WAVE_NODES_MAX = 128;
 
-export type Slot = Pick<Execution, "partition" | "previousId">;
+export type Slot = Pick<Execution, "partition" | "previousId" | "readySteadyMs">;
 
 /** Only a node knows what is on its disk and in its cache. */
 export function dependsOnData({ spec }: Pick<Job, "spec">): boolean {
@@ -49,7 +49,7 @@ export class Offers {
 
   record(
     { node }: NodeView,
-    { partition, previousId }: Slot,
+    { partition, previousId, readySteadyMs }: Slot,
     standing: Pick<NewExecution, "state" | "message" | "refusal">,
   ): void {
     const { id: jobId, version: jobVersion, spec } = this.#job;
@@ -60,6 +60,7 @@ export class Offers {
       taskName: spec.Tasks[0].Name,
       partition,
       previousId,
+      readySteadyMs,
       nodeId: node.id,
       nodeRevision: node.infoRevision,
       resources: demandOf(spec.Tasks[0]),

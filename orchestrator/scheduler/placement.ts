@@ -1,8 +1,11 @@
+import { blameFor } from "../../core/model/failure.ts";
 import { type Needs, needsOf } from "../../core/model/fit.ts";
 import { isPerNode, type Job } from "../../core/model/job.ts";
+import { hasBulkInputs } from "../../core/model/task.ts";
 import { type Obstacle, surveyNodes } from "./candidates.ts";
-import { skipDeadline } from "./deadlines.ts";
+import { queueDeadline, skipDeadline } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
+import { NOT_APPROVED_IN_TIME } from "./held-bids.ts";
 import { dependsOnData, Offers, type Slot, waveSize } from "./offers.ts";
 import type { OpenPartition } from "./partitions.ts";
 
@@ -30,10 +33,16 @@ function placeOnBestNodes(
   const offers = new Offers(draft, job);
   const refusals = draft.executionsOf(job.id).filter(({ refusal }) => refusal).length;
   const bidders = waveSize(job, Math.floor(refusals / job.spec.Count));
-  const unplaced = [...partitions];
+  const unplaced = partitions.filter(
+    (partition) => !returnToData(draft, job, needs, partition, offers),
+  );
   while (unplaced.length > 0) {
     const { ranked, obstacles } = surveyNodes(draft, job, needs);
-    if (ranked.length === 0) return { unplaced, obstacles };
+    // The other nodes might each hold a bid in their turn, and the wait would never end.
+    const hasWaitedInVain =
+      obstacles.some(({ reason }) => reason === NOT_APPROVED_IN_TIME) &&
+      unplaced.some((partition) => queueDeadline(job, partition) <= draft.now.steadyMs);
+    if (ranked.length === 0 || hasWaitedInVain) return { unplaced, obstacles };
 
     const round = unplaced.splice(0, ranked.length);
     ranked.slice(0, round.length * bidders).forEach((view, rank) => {
@@ -42,6 +51,24 @@ function placeOnBestNodes(
     });
   }
   return { unplaced, obstacles: [] };
+}
+
+/** A task that ended by its own doing has left its data on its node, so that one is asked first. */
+function returnToData(
+  draft: Draft,
+  job: Job,
+  needs: Needs,
+  partition: OpenPartition,
+  offers: Offers,
+): boolean {
+  const previous = draft.execution(job.id, partition.previousId ?? "");
+  if (!previous || !hasBulkInputs(job.spec.Tasks[0])) return false;
+  const view = draft.node(previous.nodeId);
+  const wasNodesFault = previous.failure && blameFor(previous.failure) === "system";
+  if (!view || wasNodesFault || surveyNodes(draft, job, needs, [view]).ranked.length === 0)
+    return false;
+  offers.make(view, slotOf(partition), true);
+  return true;
 }
 
 /** Each partition has its one node. A daemon waits for it, and an ops job skips it in the end. */
@@ -90,6 +117,6 @@ function isQuiet({ now }: Draft, { presence }: NodeView): boolean {
   return now.steadyMs - (presence.heardSteadyMs ?? 0) > FRESH_CONTACT_MS;
 }
 
-function slotOf({ index, previousId }: OpenPartition): Slot {
-  return { partition: index, previousId };
+function slotOf({ index, previousId, readySteadyMs }: OpenPartition): Slot {
+  return { partition: index, previousId, readySteadyMs };
 }

@@ -37,6 +37,7 @@ function progress(
   report: Report,
 ): Partial<Execution> | undefined {
   const { state, nodeId } = execution;
+  if (report.type === "unreadable") return undefined;
   if (report.type === "bid") {
     if (state !== "AskedForBid" && state !== "BidHeld") return undefined;
     const { fetchBytes } = report;

@@ -4,7 +4,7 @@ import { isEndless, type Job } from "../../core/model/job.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
 import { executionDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
-import { declining } from "./held-bids.ts";
+import { declining, NOT_APPROVED_IN_TIME } from "./held-bids.ts";
 import { cancelExecutions, failJob } from "./job-changes.ts";
 
 /** Ends what is overdue. This only ever frees room. */
@@ -38,7 +38,7 @@ function leaveUnmatchedNodes(draft: Draft, { id, spec }: Job): void {
 function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
   const { nodeId } = execution;
   if (awaitsApproval(execution) && isConnected) {
-    const refusal = { reason: "was not approved in time", temporary: false };
+    const refusal = { reason: NOT_APPROVED_IN_TIME, temporary: false };
     draft.updateExecution(execution, declining(draft, execution, refusal));
     return;
   }

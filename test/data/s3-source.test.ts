@@ -64,6 +64,17 @@ describe.skipIf(!hasMinio())("the s3 source", () => {
     expect([stdoutOf(changed), runOf(changed).Inputs.FetchedBytes]).toEqual(["changed", 7]);
   });
 
+  test("a prefix that is larger than the cache keeps what is cached, and needs no Resources.Disk", async () => {
+    const { api } = await fleet({ cacheBytes: 3.5 * 2 ** 20 });
+    const Bucket = await minio.bucket(
+      Object.fromEntries([..."abcdefghij"].map((name) => [name, Buffer.alloc(2 ** 20)])),
+    );
+    const job = s3({ Bucket }, [], { task: { Resources: { Disk: "1MiB" } } });
+    await api.run(job);
+    const { ComputeState, Inputs } = runOf(await api.run(job));
+    expect([ComputeState.Name, Inputs.LocalBytes > 2 ** 20]).toEqual(["Completed", true]);
+  });
+
   test("reads a version, and checks a checksum in either spelling", async () => {
     const { api } = await fleet();
     const Bucket = await minio.bucket();

@@ -95,6 +95,7 @@ test("a download that is cut goes on by Range, however often", async () => {
     "bytes=8-",
   ]);
   const history = JSON.stringify(await api.get(`jobs/${reply.JobID}/history`));
+  expect(history).toMatch(/Trying again.*Running on pi/);
   expect(history).toMatch(
     /Trying again: The transfer with 127.0.0.1:\d+ failed: the connection was cut/,
   );

@@ -71,6 +71,19 @@ describe.skipIf(!hasMinio() || !hasKubo())("with MinIO and Kubo", () => {
     );
   }
 
+  test("an archive that another job has overwritten is not saved as this job's", async () => {
+    const { api, cli } = await up(["--s3-endpoint", minio.url], { env: AWS_VARIABLES });
+    const Params = { Bucket: await minio.bucket(), Key: "same" };
+    const { JobID } = await api.run(publishingJob("s3", Params, ["echo first"]));
+    await api.run(publishingJob("s3", Params, ["echo second"]));
+    const target = scratch();
+    expect(await cli(["job", "get", JobID, "--output-dir", target])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("has been overwritten"),
+    });
+    expect(readdirSync(target)).toEqual([]);
+  });
+
   test("plain results need the client's own credentials, show progress, and get a directory each", async () => {
     const tap = await tapOn(minio.url);
     const { api, cli } = await up(["--name", "pi", "--s3-endpoint", tap.url], {

@@ -146,3 +146,70 @@ test("a daemon that was approved once needs no approval to start again", async (
   await fleet.time.advance(10 * SECOND);
   expect(ranOn(fleet)).toEqual(["n0", "n0", "n0"]);
 });
+
+test("a held bid does not keep a node that was hot, or busy, from being asked", async () => {
+  for (const trouble of ["hot", "busy"]) {
+    const fleet = await fleetOf(2, (index) =>
+      index === 0 ? { holdBids: "all" } : { labels: { free: "yes" } },
+    );
+    if (trouble === "hot") fleet.nodes[1].concerns = ["is too hot"];
+    else
+      await fleet.submit({
+        CPU: 1,
+        ms: 10 * SECOND,
+        Constraints: [{ Key: "free", Operator: "exists" }],
+      });
+    const jobId = await fleet.submit();
+    await fleet.time.advance(10 * SECOND);
+    fleet.nodes[1].concerns = undefined;
+    await fleet.time.advance(30 * SECOND);
+    expect([fleet.job(jobId).state, ranOn(fleet).at(-1)], trouble).toEqual(["Completed", "n1"]);
+  }
+});
+
+test("QueueTimeout counts once, however many nodes would hold a bid", async () => {
+  const fleet = await fleetOf(12, () => ({ holdBids: "all" }));
+  const jobId = await fleet.submit({ Timeouts: { QueueTimeout: 600 } });
+  await fleet.time.advance(600 * SECOND);
+  expect(fleet.job(jobId).failure.code).toBe("QueueTimeout");
+});
+
+test("a retry avoids the node that failed, though the failed attempt has filled its cache", async () => {
+  const fleet = await fleetOf(2, (index) => ({
+    missingBytes: () => index * MiB,
+    isBroken: index === 0,
+  }));
+  const jobId = await fleet.submit({ fetches: true });
+  await fleet.time.advance(10 * SECOND);
+  expect([fleet.job(jobId).state, ranOn(fleet)]).toEqual(["Completed", ["n0", "n1"]]);
+});
+
+test("a service that crashes goes back to its data without asking the fleet", async () => {
+  const fleet = await fleetOf(40, (index) => ({
+    missingBytes: () => (index === 39 ? 0 : 100 * MiB),
+  }));
+  const jobId = await fleet.submit({ Type: "service", fetches: true, exitCode: 1 });
+  await fleet.time.advance(10 * SECOND);
+  expect(ranOn(fleet)).toEqual(["n39", "n39", "n39"]);
+  expect(fleet.executions(jobId)).toHaveLength(42);
+  expect([...fleet.orchestrator.writer.state.executionsOf(jobId)]).toHaveLength(3);
+});
+
+test("a job waits a moment for the node that has its data, if only another job's bid fills it", async () => {
+  const fleet = await fleetOf(3, (index) => ({
+    missingBytes: () => MiB,
+    surveyMs: index === 2 ? 500 : 0,
+  }));
+  // It has the second job's data, and not the first's.
+  const answers = [9 * MiB, 0];
+  fleet.nodes[2].missingBytes = () => answers.shift();
+  const ids = [
+    await fleet.submit({ fetches: true, CPU: 1 }),
+    await fleet.submit({ fetches: true, CPU: 1 }),
+  ];
+  await fleet.time.advance(5 * SECOND);
+  expect(ids.map((id) => fleet.starts.find(({ jobId }) => jobId === id).nodeId)).toEqual([
+    "n0",
+    "n2",
+  ]);
+});

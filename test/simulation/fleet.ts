@@ -152,6 +152,7 @@ export class SimulatedFleet {
         nodeId: node.id,
         atMs: this.time.nowMs,
       });
+      if (node.isBroken) throw new Error("broken");
       cpuInUse += demandOf(task).CPU;
       node.peakCpu = Math.max(node.peakCpu, cpuInUse);
       try {

@@ -58,7 +58,7 @@ export function useSandbox(runtime = NODE) {
     sandbox.engine = new WasmEngine(platform, await runnerCommand(runtime));
     runner = new TaskRunner({
       ...platform,
-      node: { name: "pi", info: { labels: {} } },
+      node: { name: "pi", info: { labels: {}, capacity: { Disk: 0 } } },
       workDirectory: join(directory, "work"),
       engines: { wasm: sandbox.engine },
       sources: {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { RUNS_MAX } from "../execution.ts";
-import { FAILURE_TEXT_MAX, FAILURE_TYPES } from "../failure.ts";
+import { FAILURE_TEXT_MAX, FAILURE_TYPES, failure } from "../failure.ts";
 import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX, OUTPUT_BYTES_MAX } from "../frames.ts";
 import type { NodeInfo, Vitals } from "../node.ts";
 import type { Answer, Report } from "../report.ts";
@@ -52,7 +52,10 @@ const outcome = z.object({
       blob: sha256Schema.optional(),
     })
     .optional(),
-  inputs: z.object({ fetchedBytes: count, localBytes: count, stagingMs: amount }).optional(),
+  inputs: z
+    .object({ fetchedBytes: count, localBytes: count, stagingMs: amount })
+    .optional()
+    .catch(undefined),
   failure: z
     .object({ type: z.enum(FAILURE_TYPES), code: word, message: sentence, hint: sentence })
     .optional(),
@@ -71,7 +74,7 @@ const declined = z.object({
 
 export const answerSchema: z.ZodType<Answer> = z.discriminatedUnion("type", [bid, held, declined]);
 
-export const reportSchema: z.ZodType<Report> = z.discriminatedUnion("type", [
+const readable: z.ZodType<Report> = z.discriminatedUnion("type", [
   bid.extend(about),
   held.extend(about),
   declined.extend(about),
@@ -80,3 +83,18 @@ export const reportSchema: z.ZodType<Report> = z.discriminatedUnion("type", [
   z.object({ ...about, type: z.literal("publishing"), run }),
   z.object({ ...about, type: z.literal("finished"), run, outcome }),
 ]);
+
+const unreadable: z.ZodType<Report> = z
+  .object({ ...about, type: z.string(), run: run.catch(1) })
+  .transform(({ type, run, ...ref }): Report => {
+    if (type !== "finished") return { ...ref, type: "unreadable" };
+    const cause = failure(
+      "NodeError",
+      "The node's report of the run could not be read",
+      "Check its agent's version.",
+    );
+    return { ...ref, type, run, outcome: { failure: cause } };
+  });
+
+/** A node repeats a report until it is taken, so refusing one would block all that follow it. */
+export const reportSchema: z.ZodType<Report> = z.union([readable, unreadable]);

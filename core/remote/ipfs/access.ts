@@ -11,7 +11,7 @@ export interface IpfsSettings {
 }
 
 /** A process's way into IPFS: its Kubo first, and its gateway for what Kubo can't give. */
-export class IpfsAccess implements BlockSource {
+export class IpfsAccess {
   readonly kubo: Kubo | undefined;
   readonly gateway: BlockSource | undefined;
 
@@ -26,16 +26,30 @@ export class IpfsAccess implements BlockSource {
     return this.gateway !== undefined || (await this.kubo?.isUp()) === true;
   }
 
-  async block(cid: CID, signal: AbortSignal): Promise<Uint8Array> {
-    const { kubo, gateway } = this;
-    try {
-      if (kubo) return await kubo.block(cid, signal);
-    } catch (error) {
-      if (!gateway || signal.aborted) throw error;
-    }
-    if (gateway) return gateway.block(cid, signal);
-    const hint = "Give the address of one with --ipfs-api or --ipfs-gateway.";
-    throw new RunError("InvalidInput", `${cid} is in IPFS, which takes a Kubo or a gateway`, hint);
+  /** For one input. Whichever gave the last block is asked first, since a refusal may be a long silence. */
+  blockSource(): BlockSource {
+    let order = [this.kubo, this.gateway].filter((source) => source !== undefined);
+    return {
+      async block(cid, signal) {
+        const [first, second] = order;
+        if (!first) {
+          const hint = "Give the address of one with --ipfs-api or --ipfs-gateway.";
+          throw new RunError(
+            "InvalidInput",
+            `${cid} is in IPFS, which takes a Kubo or a gateway`,
+            hint,
+          );
+        }
+        try {
+          return await first.block(cid, signal);
+        } catch (error) {
+          if (!second || signal.aborted) throw error;
+          const block = await second.block(cid, signal);
+          order = [second, first];
+          return block;
+        }
+      },
+    };
   }
 
   /** How much of a DAG is on this machine already, from 0 to 1. */

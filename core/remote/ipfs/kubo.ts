@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { CID } from "multiformats/cid";
 import { RunError } from "../../model/failure.ts";
+import type { Chunks } from "../../model/frames.ts";
 import { KiB } from "../../model/resources.ts";
 import type { Entries } from "../../platform/archive.ts";
 import { brokenTransfer, type Http, type Reply, type Request, readBytes } from "../http.ts";
@@ -42,12 +43,16 @@ export class Kubo implements BlockSource {
   }
 
   /** Adds and pins the entries as one directory, and gives its CID. */
-  async add(entries: () => Entries, signal: AbortSignal): Promise<string> {
+  async add(
+    entries: () => Entries,
+    signal: AbortSignal,
+    watched: (form: Chunks) => Chunks,
+  ): Promise<string> {
     const boundary = randomUUID();
     const query = { "wrap-with-directory": "true", "cid-version": "1", pin: "true" };
     const reply = await this.#call("add", query, {
       headers: { "content-type": `multipart/form-data; boundary=${boundary}` },
-      body: { read: () => formOf(entries(), boundary) },
+      body: { read: () => watched(formOf(entries(), boundary)) },
       signal,
     });
     // A line for each entry, and last for the directory around them, which has no name.

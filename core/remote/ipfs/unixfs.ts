@@ -36,15 +36,15 @@ export class UnixFsReader {
   readonly #load: (cid: CID) => Promise<Uint8Array>;
   #entries = 0;
 
-  /** `persist` may try a block again. */
+  /** `retrying` may try a block again. */
   constructor(
     source: BlockSource,
     signal: AbortSignal,
-    persist = (attempt: () => Promise<Uint8Array>): Promise<Uint8Array> => attempt(),
+    retrying = (attempt: () => Promise<Uint8Array>): Promise<Uint8Array> => attempt(),
   ) {
     // A few blocks are on their way at each level of the tree.
     setMaxListeners(0, signal);
-    this.#load = (cid) => persist(() => verifiedBlock(source, cid, signal));
+    this.#load = (cid) => retrying(() => verifiedBlock(source, cid, signal));
   }
 
   /** The node at `CID` or `CID/a/path`. */

@@ -30,7 +30,10 @@ export async function readS3Account(
 ): Promise<S3Account> {
   return {
     endpoint: endpoint ? unlessAmazon(parseEndpoint(endpoint)) : undefined,
-    region: variables.AWS_REGION || variables.AWS_DEFAULT_REGION || undefined,
+    region:
+      variables.AWS_REGION ||
+      variables.AWS_DEFAULT_REGION ||
+      amazonRegionOf(endpoint && parseEndpoint(endpoint)),
     credentials: credentialsIn(variables) ?? credentialsIn(await readProfile(variables)),
   };
 }

@@ -19,6 +19,8 @@ const STATUS_BY_CODE = new Map([
   ["InvalidToken", 403],
 ]);
 
+const REGION_CODE = /Redirect$|^Authorization(HeaderMalformed|QueryParametersError)$/;
+
 export interface S3Request extends S3Operation {
   headers?: Headers;
   body?: Body;
@@ -141,7 +143,12 @@ export class Bucket {
     const meant = STATUS_BY_CODE.get(code) ?? status;
     return refusalFor(meant, subject, {
       detail: code ? `${code}: ${textOf(error, "Message") ?? ""}` : undefined,
-      hint: meant === 403 ? accessHint : undefined,
+      hint:
+        meant === 403
+          ? accessHint
+          : REGION_CODE.test(code)
+            ? "Set AWS_REGION to the bucket's region, where the request is signed."
+            : undefined,
     });
   }
 }
