@@ -79,7 +79,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     }
     // A new connection's hello is repeated until it is answered, so the change can't get lost.
     node.info = info;
-    link.redial("this node's hardware or limits changed");
+    link.redial("what this node offers has changed");
   }
 
   const link: Link = new Link({

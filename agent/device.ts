@@ -6,6 +6,7 @@ import { GiB } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { makePrivateDirectory } from "../core/platform/files.ts";
+import { newTag } from "../core/platform/ids.ts";
 import { openLevelStore } from "../core/platform/level-store.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import type { Endpoints } from "../core/protocol/enrolment.ts";
@@ -85,7 +86,15 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
     });
 
     const files = new SystemFiles();
+    // New at each start too, since the agent may have new credentials, and has forgotten what it missed.
+    let inputsTag = newTag(random);
+    const readInputsTag = async (): Promise<string> => {
+      for (const source of Object.values(capabilities.sources))
+        if (await source.hasNews?.()) inputsTag = newTag(random);
+      return inputsTag;
+    };
     const readOffer = async (): Promise<Offer> => ({
+      inputsTag: await readInputsTag(),
       ...(await usableOf(capabilities)),
       labels: options.labels,
       allowedPaths: policy.describe(),

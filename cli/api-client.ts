@@ -19,8 +19,11 @@ export type Query = Record<string, string | number | boolean | string[] | undefi
 
 const PAGE_SIZE_MAX = 1000;
 
-export function clientFor({ api, apiPort, namespace }: ClientFlags): ApiClient {
-  return new ApiClient(api ?? `http://127.0.0.1:${apiPort}`, namespace);
+export function clientFor({ api, apiPort, namespace, jobVersion }: ClientFlags): ApiClient {
+  return new ApiClient(api ?? `http://127.0.0.1:${apiPort}`, {
+    namespace,
+    job_version: jobVersion,
+  });
 }
 
 /**
@@ -29,15 +32,16 @@ export function clientFor({ api, apiPort, namespace }: ClientFlags): ApiClient {
  */
 export class ApiClient {
   readonly #base: URL;
-  readonly #namespace: string | undefined;
+  /** Goes with every request. */
+  readonly #scope: Query;
 
-  constructor(url: string, namespace?: string) {
+  constructor(url: string, scope: Query = {}) {
     const full = url.includes("://") ? url : `http://${url}`;
     if (!full.startsWith("http://") || !URL.canParse(full)) {
       throw invalid(`${url} is not the API's address`, "Write it like http://127.0.0.1:1234.");
     }
     this.#base = new URL(full);
-    this.#namespace = namespace;
+    this.#scope = scope;
   }
 
   /** Sends a job's text with the files that it names. */
@@ -173,7 +177,7 @@ export class ApiClient {
 
   #url(path: string, query: Query = {}): URL {
     const url = new URL(`/api/v1/orchestrator/${path}`, this.#base);
-    for (const [name, values] of Object.entries({ namespace: this.#namespace, ...query })) {
+    for (const [name, values] of Object.entries({ ...this.#scope, ...query })) {
       for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
     }
     return url;

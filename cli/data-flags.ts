@@ -6,9 +6,15 @@ import { quote } from "../core/model/wording.ts";
 /** What `--input` and `--publisher` stand for. */
 
 export function inputFor(flag: string): InputSource {
-  const [, address, scheme, Target = "/inputs"] =
-    /^((https?|s3|ipfs):\/\/.*?)(?::(\/.*))?$/.exec(flag) ?? [];
+  const [, address, scheme, Target = "/inputs", mode] =
+    /^((https?|s3|ipfs):\/\/.*?)(?::(\/(?!\/)[^:]*))?(?::(r[ow]))?$/.exec(flag) ?? [];
   if (address === undefined) return nodeInput(flag);
+  if (mode === "rw" || /\/:[^/]*$/.test(address)) {
+    throw invalid(
+      `--input ${quote(flag)} can't be mounted like that`,
+      "End it with an absolute target, like :/in. It is always read-only.",
+    );
+  }
   if (scheme === "s3") return { Source: { Type: "s3", Params: parseS3Address(address) }, Target };
   if (scheme === "ipfs") return { Source: { Type: "ipfs", Params: { CID: address } }, Target };
   return { Source: { Type: "urlDownload", Params: { URL: address } }, Target };

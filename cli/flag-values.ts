@@ -59,10 +59,7 @@ export function expandHome(path: string): string {
 
 export function parseCapacity(size: string): number {
   if (parseBytes(size) >= MiB) return parseBytes(size);
-  throw invalid(
-    "too little",
-    "That is less than 1 MiB. Write the size with its unit, like 512MiB.",
-  );
+  throw invalid("too little", "Give at least 1MiB, with its unit, like 512MiB.");
 }
 
 export function checkLabel(pair: string): string {

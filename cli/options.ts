@@ -193,6 +193,7 @@ export interface ClientFlags {
   api?: string;
   apiPort: number;
   namespace?: string;
+  jobVersion?: number;
 }
 
 export function clientOptions(): Option[] {
@@ -205,6 +206,13 @@ export function clientOptions(): Option[] {
 
 export function jobOptions(): Option[] {
   return [new Setting("--namespace <name>", "the job's namespace"), ...clientOptions()];
+}
+
+export function versionOption(): Option {
+  return new Option(
+    "--job-version <n>",
+    "an earlier version, such as the one before a rerun",
+  ).argParser(wholeNumberUpTo(1e9));
 }
 
 export interface OutputFlags extends ClientFlags {

@@ -11,6 +11,7 @@ import {
   outputOption,
   repeatable,
   s3Option,
+  versionOption,
 } from "./options.ts";
 import { applySettings, Setting } from "./settings.ts";
 
@@ -133,11 +134,13 @@ function addJob(job: Command): void {
   );
 
   command(job, "describe <job>", "Show a job's state, executions and history", [
+    versionOption(),
     outputOption(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).describeJob(id, flags));
 
   command(job, "nodes <job>", "Show how a job stands on each node", [
+    versionOption(),
     outputOption(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).showNodes(id, flags));
@@ -149,12 +152,14 @@ function addJob(job: Command): void {
   ]).action(async (id, flags) => (await runCommands()).rerunJob(id, flags));
 
   command(job, "logs <job>", "Print a job's output", [
+    versionOption(),
     new Option("-f, --follow", "go on until the job ends"),
     new Option("--execution <id>", "of this execution only"),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).showLogs(id, flags));
 
   command(job, "get <job>", "Download a job's results", [
+    versionOption(),
     new Option("--output-dir <directory>", "an empty or new directory (default: job-ID)"),
     s3Option(),
     ...ipfsOptions(),

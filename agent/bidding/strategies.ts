@@ -41,7 +41,7 @@ const fitsThisNode: BidStrategy = ({ assignment, task, info }) =>
 const resultsCanBeDelivered: BidStrategy = ({ task: { Publisher }, publishers, info }) =>
   publishers[Publisher.Type]?.whyNot?.(Publisher.Params, info);
 
-const inputsAreWithinReach: BidStrategy = async ({ survey }) => lasting((await survey()).refusal);
+const inputsAreWithinReach: BidStrategy = async ({ survey }) => (await survey()).refusal;
 
 const inputsFitOnDisk: BidStrategy = async ({ task, info, survey }) => {
   const neededBytes = demandOf(task).Disk + (await survey()).diskBytes;

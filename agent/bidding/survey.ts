@@ -1,8 +1,10 @@
+import type { Refusal } from "../../core/model/execution.ts";
+import { isPerNode } from "../../core/model/job.ts";
 import { isRemote, sourcesOf } from "../../core/model/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
 import { AddressRefused } from "../egress/address-policy.ts";
-import { type Cost, costOf, type Sources } from "../sources/source.ts";
+import { type Cost, costOf, type Sources, type Unavailable } from "../sources/source.ts";
 
 /** With the probes' time, this stays within what a node has to bid. */
 const SURVEY_MS_MAX = 8000;
@@ -11,7 +13,7 @@ const SURVEY_MS_MAX = 8000;
 export interface Survey extends Cost {
   /** Nothing would be fetched but what came with the job. */
   isLocal: boolean;
-  refusal?: string;
+  refusal?: Refusal;
 }
 
 export function surveyInputs(
@@ -29,8 +31,11 @@ export function surveyInputs(
         share: shareIn(assignment),
         signal,
       });
-      const cost = (await surveying?.catch(unknownCost)) ?? costOf(0);
-      if ("refusal" in cost) return { ...total, refusal: cost.refusal };
+      const given = (await surveying?.catch(unknownCost)) ?? costOf(0);
+      // No other node can stand in for this one, so let it fail rather than be skipped.
+      const cost = "cause" in given && isPerNode(assignment.spec) ? costOf(undefined) : given;
+      if ("refusal" in cost)
+        return { ...total, refusal: { reason: cost.refusal, temporary: false, cause: cost.cause } };
       total.fetchBytes = wholeBytes(
         (total.fetchBytes ?? Number.NaN) + (cost.fetchBytes ?? Number.NaN),
       );
@@ -42,7 +47,7 @@ export function surveyInputs(
 }
 
 /** The node still bids, last in line. If it wins, staging says what is wrong and whether it may pass. */
-function unknownCost(error: unknown): Cost | { refusal: string } {
+function unknownCost(error: unknown): Cost | Unavailable {
   return error instanceof AddressRefused ? { refusal: error.reason } : costOf(undefined);
 }
 

@@ -32,7 +32,14 @@ export interface CapacityCaps {
 
 export type Offer = Pick<
   NodeInfo,
-  "labels" | "engines" | "sources" | "publishers" | "allowedPaths" | "allowsNetwork" | "holdsBids"
+  | "labels"
+  | "engines"
+  | "sources"
+  | "publishers"
+  | "allowedPaths"
+  | "allowsNetwork"
+  | "holdsBids"
+  | "inputsTag"
 >;
 
 /** Measures what can't change, once. Each call of the result reads the rest anew. */

@@ -1,5 +1,5 @@
 import type { Http } from "../../core/remote/http.ts";
-import { Bucket } from "../../core/remote/s3/bucket.ts";
+import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import type { Signer } from "../../core/remote/s3/signer.ts";
 import type { Persevere } from "../link/persistence.ts";
 import { type Publisher, required } from "./publisher.ts";
@@ -23,7 +23,7 @@ export function s3ManagedPublisher(http: Http, persevere: Persevere): Publisher 
       const file = required(publication.archive);
       await uploadObject({
         ...publication,
-        bucket: new Bucket(http, signer),
+        bucket: new S3Bucket(http, signer),
         key: "",
         file,
         persevere,

@@ -6,7 +6,7 @@ import { readJsonFile, readRange } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import { type Reply, textBody } from "../../core/remote/http.ts";
-import type { Bucket } from "../../core/remote/s3/bucket.ts";
+import type { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
 import { furthestOnly, type Persevere } from "../link/persistence.ts";
 import type { Publication } from "./publisher.ts";
@@ -19,10 +19,11 @@ const PARTS_MAX = 10_000;
 const PARTS_AT_ONCE = 4;
 const QUICK_PART_MS = 4000;
 
+const PATIENCE_MAX = 16;
 const ABORT_MS_MAX = 5000;
 
 export interface ObjectUpload extends Pick<Publication, "workspace" | "signal" | "onSetback"> {
-  bucket: Bucket;
+  bucket: S3Bucket;
   key: string;
   file: { path: string; size: number };
   persevere: Persevere;
@@ -134,8 +135,11 @@ function putRange(
   const { bucket, key, file, persevere, signal } = upload;
   const size = Math.min(bytesMax, file.size - start);
   const watched = furthestOnly();
+  // A proxy may take the whole body at once, and be silent while it passes that on.
+  let patience = 0.5;
   return persevere(upload, (madeProgress) => {
     const body = { size, read: () => watched(readRange(file.path, start, size), madeProgress) };
-    return bucket.put({ key, query, body, signal });
+    patience = Math.min(2 * patience, PATIENCE_MAX);
+    return bucket.put({ key, query, body, patience, signal });
   });
 }

@@ -4,7 +4,7 @@ import { treeEntries } from "../../core/platform/archive.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import type { Http } from "../../core/remote/http.ts";
 import { AMAZON_ENDPOINT, isOwnEndpoint, type S3Account } from "../../core/remote/s3/account.ts";
-import { Bucket } from "../../core/remote/s3/bucket.ts";
+import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
 import type { Persevere } from "../link/persistence.ts";
 import { type Publisher, required } from "./publisher.ts";
@@ -33,8 +33,8 @@ export function s3Publisher(
 
     async publish(params, publication) {
       const signer = new BucketSigner(account, params);
-      const common = { ...publication, bucket: new Bucket(http, signer), persevere };
-      const key = expandKey(params.Key, publication.facts).replace(/^\/+|\/+$/g, "");
+      const common = { ...publication, bucket: new S3Bucket(http, signer), persevere };
+      const key = expandKey(params.Key, publication.facts).replace(/^\/+|\/+$|\/(?=\/)/g, "");
       // The region is read last: the server may have corrected it.
       const at = (Key: string): Record<string, string> => ({
         Bucket: params.Bucket,

@@ -8,7 +8,7 @@ import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { IpfsAccess } from "../../core/remote/ipfs/access.ts";
 import { type TreeEntry, UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
-import { costOf, type Source } from "./source.ts";
+import { type Cost, costOf, type Source, type SurveyContext, unavailableOn } from "./source.ts";
 
 /** A CID's content never changes, so the cache keeps each file by its own, and each tree's list. */
 const fileIdentity = (cid: string): string => JSON.stringify(["ipfs", cid]);
@@ -28,18 +28,20 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
     return size - (file?.origin ? file.bytes : 0);
   }
 
-  return {
-    async survey({ CID: path }, { signal }) {
-      const entries = await knownTree(path);
-      let diskBytes = 0;
-      for (const entry of entries ?? []) diskBytes += await missingOf(entry);
-      if (entries && diskBytes === 0) return costOf(0);
+  async function costFor({ CID: path }: IpfsParams, { signal }: SurveyContext): Promise<Cost> {
+    const entries = await knownTree(path);
+    let diskBytes = 0;
+    for (const entry of entries ?? []) diskBytes += await missingOf(entry);
+    if (entries && diskBytes === 0) return costOf(0);
 
-      const { cid, size } = await new UnixFsReader(ipfs.blockSource(), signal).resolve(path);
-      if (!entries) diskBytes = await missingOf({ cid: cid.toString(), size });
-      const shareToFetch = 1 - (await ipfs.shareHeld(cid, signal));
-      return { fetchBytes: Math.ceil(diskBytes * shareToFetch), diskBytes };
-    },
+    const { cid, size } = await new UnixFsReader(ipfs.blockSource(), signal).resolve(path);
+    if (!entries) diskBytes = await missingOf({ cid: cid.toString(), size });
+    const shareToFetch = 1 - (await ipfs.shareHeld(cid, signal));
+    return { fetchBytes: Math.ceil(diskBytes * shareToFetch), diskBytes };
+  }
+
+  return {
+    survey: (params, context) => unavailableOn("NotFound", costFor(params, context)),
 
     async stage({ CID: path }, context) {
       const { signal, workspace, charge } = context;

@@ -7,10 +7,15 @@ import type { PathPolicy } from "./path-policy.ts";
 import { costOf, type Source } from "./source.ts";
 import { sizeOfTree } from "./tree-size.ts";
 
+const WATCHED_PATHS_MAX = 256;
+
 type Verdict = { path: string; exists: boolean } | { refusal: string };
 
 /** A file or directory that is already on the node, mounted in place. */
 export function localSource(policy: PathPolicy): Source<LocalParams> {
+  /** A USB stick may be plugged in later, or a program may make its directory. */
+  const missed = new Set<string>();
+
   async function inspect({ SourcePath, ReadWrite, CreateAs }: LocalParams): Promise<Verdict> {
     const verdict = await policy.check(SourcePath, ReadWrite);
     if ("refusal" in verdict) return verdict;
@@ -25,13 +30,20 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
     } catch (error) {
       if (codeOf(error) !== "ENOENT")
         return { refusal: `can't open ${SourcePath} (${codeOf(error)})` };
-      if (CreateAs === "noCreate") return { refusal: `has no ${SourcePath}` };
-      if (ReadWrite) return { path, exists: false };
-      return { refusal: `has no ${SourcePath}, and creates it only with ReadWrite` };
+      if (ReadWrite && CreateAs !== "noCreate") return { path, exists: false };
+      missed.add(path);
+      if (missed.size > WATCHED_PATHS_MAX) missed.delete([...missed][0] ?? "");
+      const why = CreateAs === "noCreate" ? "" : ", and creates it only with ReadWrite";
+      return { refusal: `has no ${SourcePath}${why}` };
     }
   }
 
   return {
+    async hasNews() {
+      const { size } = missed;
+      for (const path of missed) if (await lstat(path).catch(() => undefined)) missed.delete(path);
+      return missed.size < size;
+    },
     async survey(params) {
       const verdict = await inspect(params);
       return "refusal" in verdict ? verdict : costOf(0);

@@ -8,13 +8,13 @@ import { inLanes } from "../../core/platform/promises.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { Http } from "../../core/remote/http.ts";
 import { isOwnEndpoint, type S3Account } from "../../core/remote/s3/account.ts";
-import { Bucket, type S3Object } from "../../core/remote/s3/bucket.ts";
+import { S3Bucket, type S3Object } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
 import type { CachedFile } from "../cache/cached-file.ts";
 import { heldOf, requestMissing } from "./conditional-get.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
-import { costOf, type Source } from "./source.ts";
+import { type Cost, costOf, type Source, type SurveyContext, unavailableOn } from "./source.ts";
 
 const OBJECTS_AT_ONCE = 4;
 
@@ -33,25 +33,27 @@ export function s3Source(
   fetcher: Fetcher,
   { account, own, vetted }: S3Access,
 ): Source<S3SourceParams> {
-  function open(params: S3SourceParams): { bucket: Bucket; identityOf(key: string): string } {
+  function open(params: S3SourceParams): { bucket: S3Bucket; identityOf(key: string): string } {
     const signer = new BucketSigner(account, params);
     return {
-      bucket: new Bucket(isOwnEndpoint(account, params.Endpoint) ? own : vetted, signer),
+      bucket: new S3Bucket(isOwnEndpoint(account, params.Endpoint) ? own : vetted, signer),
       identityOf: (key) =>
         JSON.stringify(["s3", signer.endpoint, params.Bucket, key, params.VersionID]),
     };
   }
 
+  async function costFor(params: S3SourceParams, { share, signal }: SurveyContext): Promise<Cost> {
+    const { bucket, identityOf } = open(params);
+    let missingBytes = 0;
+    for (const object of await findObjects(bucket, params, share, signal, (once) => once())) {
+      const heldBytes = heldOf(await fetcher.peek(identityOf(object.key)), object);
+      missingBytes += Math.max(0, object.size - heldBytes);
+    }
+    return costOf(missingBytes);
+  }
+
   return {
-    async survey(params, { share, signal }) {
-      const { bucket, identityOf } = open(params);
-      let missingBytes = 0;
-      for (const object of await findObjects(bucket, params, share, signal, (once) => once())) {
-        const heldBytes = heldOf(await fetcher.peek(identityOf(object.key)), object);
-        missingBytes += Math.max(0, object.size - heldBytes);
-      }
-      return costOf(missingBytes);
-    },
+    survey: (params, context) => unavailableOn("AccessDenied", costFor(params, context)),
 
     async stage(params, context) {
       const { share, workspace, charge } = context;
@@ -92,7 +94,7 @@ export function s3Source(
 
 /** Their tags are what revalidates the cache. */
 async function findObjects(
-  bucket: Bucket,
+  bucket: S3Bucket,
   params: S3SourceParams,
   share: Share,
   signal: AbortSignal,

@@ -1,4 +1,5 @@
 import type { ExecutionRef, InputTraffic } from "../../core/model/execution.ts";
+import { type Failure, type FailureCode, RunError } from "../../core/model/failure.ts";
 import type { Share } from "../../core/model/shares.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import type { Workspace } from "../runs/workspace.ts";
@@ -16,6 +17,12 @@ export interface Cost {
   /** Over the network. Absent if the server won't say. */
   fetchBytes?: number;
   diskBytes: number;
+}
+
+/** Why this node can't have an input that another might. */
+export interface Unavailable {
+  refusal: string;
+  cause?: Failure;
 }
 
 export interface SurveyContext {
@@ -41,11 +48,13 @@ export interface StagingContext extends SurveyContext {
 export interface Source<Params = unknown> {
   /** Whether to advertise it, asked with each heartbeat. Yes, if absent. */
   isUsable?(): Promise<boolean>;
+  /** Whether something that it has refused is there now. Asked with each heartbeat. */
+  hasNews?(): Promise<boolean>;
   /**
    * Asked before bidding. A refusal follows the node's name, as in "pi has no /data".
    * @throws whatever keeps it from knowing. Staging then meets the same, and reports it.
    */
-  survey(params: Params, context: SurveyContext): Promise<Cost | { refusal: string }>;
+  survey(params: Params, context: SurveyContext): Promise<Cost | Unavailable>;
   /** @throws a `RunError` that says what is wrong with the input. */
   stage(params: Params, context: StagingContext): Promise<Staged>;
 }
@@ -54,4 +63,17 @@ export type Sources = Readonly<Record<string, Source>>;
 
 export function costOf(missingBytes: number | undefined): Cost {
   return { fetchBytes: missingBytes, diskBytes: missingBytes ?? 0 };
+}
+
+/** For a failure that depends on the node, such as on its credentials. */
+export async function unavailableOn(
+  code: FailureCode,
+  surveying: Promise<Cost>,
+): Promise<Cost | Unavailable> {
+  try {
+    return await surveying;
+  } catch (error) {
+    if (!(error instanceof RunError) || error.failure.code !== code) throw error;
+    return { refusal: `can't read an input. ${error.message}`, cause: error.failure };
+  }
 }

@@ -1,22 +1,27 @@
-import { mkdir, readdir, rename, rm } from "node:fs/promises";
-import { join } from "node:path";
-import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { hasEnded, isPerNode, shortId, statusLine } from "../../core/model/job.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { plural } from "../../core/model/wording.ts";
+import { systemClock } from "../../core/platform/clock.ts";
+import { systemRandom } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
+import { retry } from "../../core/platform/retry.ts";
+import { isTransient } from "../../core/remote/refusals.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { ResultView } from "../../orchestrator/api/job-routes.ts";
 import type { JobView } from "../../orchestrator/api/views.ts";
 import { type ApiClient, clientFor } from "../api-client.ts";
 import type { ClientFlags, IpfsFlags, S3Flags } from "../options.ts";
-import { type DownloadContext, download } from "../results/download.ts";
+import { download } from "../results/download.ts";
+import { ResultDirectory } from "../results/result-directory.ts";
 import { print, printError, remark, sentence } from "../terminal/print.ts";
 import { Progress } from "../terminal/progress.ts";
 
 const RESULTS_AT_ONCE = 4;
 const FAILURES_SHOWN_MAX = 10;
+const TRIES_MAX = 4;
+const BACKOFF = { firstMs: 1000, maxMs: 8000 };
 const LINKS_FRESH_MS = 600_000;
 
 /**
@@ -32,7 +37,7 @@ export async function getResults(
   const results = await client.results(Job);
   if (results.length === 0) throw noResults(Job);
   const directory = flags.outputDir ?? `job-${shortId(Job.ID)}`;
-  await claimEmpty(directory);
+  const target = await ResultDirectory.claim(directory, `${Job.ID} ${Job.Version}`);
 
   const account = await readS3Account(process.env, flags.s3Endpoint);
   const withFreshLink = linkRenewer(client, Job, results);
@@ -41,34 +46,45 @@ export async function getResults(
   await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
     const { PartitionIndex, NodeID } = result;
     const own = isPerNode(Job) ? NodeID : Job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
+    const context = { ...flags, client, account, progress, signal };
+    let tries = 0;
+    const shouldRetry = (error: unknown): boolean =>
+      (isTransient(error) || codeOf(error) === "ECONNRESET") && ++tries < TRIES_MAX;
     try {
-      await save(await withFreshLink(result), directory, own, {
-        ...flags,
-        client,
-        account,
-        progress,
-        signal,
-      });
+      await retry(
+        { clock: systemClock, random: systemRandom },
+        { backoff: BACKOFF, signal, shouldRetry },
+        () =>
+          target.save(own, async (path) => download(await withFreshLink(result), path, context)),
+      );
       progress.finishPart();
     } catch (error) {
       const hint =
-        error instanceof RunError
-          ? error.failure.hint
-          : error instanceof DunlinError
-            ? error.hint
+        error instanceof DunlinError
+          ? error.hint
+          : error instanceof RunError
+            ? error.failure.hint
             : "";
       failures.push(
         new DunlinError("BadRequest", `Can't get ${NodeID}'s result. ${messageOf(error)}`, hint),
       );
     }
   }).finally(() => progress.close());
+  if (failures.length === 0 || failures.length === results.length) await target.release();
 
   for (const failure of failures.slice(0, FAILURES_SHOWN_MAX)) printError(failure);
   const saved = results.length - failures.length;
   if (saved > 0) print(`Saved ${plural(saved, "result")} in ${directory}`);
   if (saved > 0) remark(`Downloaded ${formatBytes(progress.bytes)}.`);
+  if (Job.Type === "ops" && Job.Version > 1 && flags.jobVersion === undefined)
+    remark(
+      `That is version ${Job.Version}. For the nodes that ran an earlier one, add --job-version.`,
+    );
   if (failures.length > 0) {
-    if (results.length > 1) remark(`${failures.length} of ${results.length} results are missing.`);
+    if (results.length > 1)
+      remark(
+        `${failures.length} of ${results.length} results are missing. The same command gets just those.`,
+      );
     process.exitCode = 1;
   } else if (results.length < Job.Count)
     remark(`Only ${results.length} of its ${Job.Count} partitions have a result.`);
@@ -89,41 +105,6 @@ function linkRenewer(
       result
     );
   };
-}
-
-async function claimEmpty(directory: string): Promise<void> {
-  const names = await mkdir(directory, { recursive: true })
-    .then(() => readdir(directory))
-    .catch((error: unknown) => {
-      const message = `Can't save to ${directory}: ${messageOf(error)}`;
-      throw new DunlinError("BadRequest", message, "Try another --output-dir.");
-    });
-  if (names.length > 0)
-    throw new DunlinError(
-      "ResourceInUse",
-      `${directory} is not empty`,
-      "Choose another with --output-dir.",
-    );
-}
-
-/** A result appears under its name only once it is whole. */
-async function save(
-  result: ResultView,
-  directory: string,
-  own: string,
-  context: DownloadContext,
-): Promise<void> {
-  const partial = join(directory, `.partial-${result.ExecutionID}`);
-  try {
-    await mkdir(partial);
-    await download(result, partial, context);
-    if (own) await rename(partial, join(directory, own));
-    else
-      for (const name of await readdir(partial))
-        await rename(join(partial, name), join(directory, name));
-  } finally {
-    await rm(partial, { recursive: true, force: true });
-  }
 }
 
 function noResults({ ID, State, Tasks }: JobView): DunlinError {

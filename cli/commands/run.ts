@@ -108,7 +108,11 @@ async function attend(
     process.exit(130);
   });
   const { Job } = await followJob(client, reply);
-  if (Job.State.StateType === "Completed" && Job.Tasks[0].ResultPaths.length > 0) {
+  if (
+    Job.State.StateType === "Completed" &&
+    Job.Tasks[0].ResultPaths.length > 0 &&
+    Job.Tasks[0].Publisher.Type !== "noop"
+  ) {
     remark(`Download its results with \`dunlin job get ${shortId(JobID)}\`.`);
   }
 }

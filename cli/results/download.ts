@@ -16,7 +16,7 @@ import { IpfsAccess, type IpfsSettings } from "../../core/remote/ipfs/access.ts"
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { refusalFor } from "../../core/remote/refusals.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
-import { Bucket } from "../../core/remote/s3/bucket.ts";
+import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
 import { publicPartOf } from "../../core/remote/web.ts";
@@ -64,7 +64,7 @@ const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
 
 const fromS3: Downloader<S3SourceParams> = async (params, directory, context) => {
   const { account, progress, signal } = context;
-  const bucket = new Bucket(http, new BucketSigner(account, params));
+  const bucket = new S3Bucket(http, new BucketSigner(account, params));
   const get = (key: string): Promise<Reply> =>
     bucket.send({ method: "GET", key, query: { versionId: params.VersionID }, signal });
   const prefix = prefixOf(params.Key);

@@ -27,6 +27,8 @@ export interface ExecutionRef {
 export interface Refusal {
   reason: string;
   temporary: boolean;
+  /** What running it would have failed with. If no node takes the job, the job fails with this. */
+  cause?: Failure;
 }
 
 /** What someone says to a held bid. */

@@ -3,7 +3,7 @@ import type { NodeInfo, Usage } from "./node.ts";
 import { formatAmount, type Resources, scarceResource, subtractResources } from "./resources.ts";
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
 import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task.ts";
-import { quote } from "./wording.ts";
+import { intendedWord, quote } from "./wording.ts";
 
 /** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
 export interface Needs {
@@ -62,7 +62,14 @@ function lacks(kind: string, needed: string[], offered: string[]): string | unde
   const missing = needed.find((type) => !offered.includes(type));
   if (missing === undefined) return undefined;
   const remedy = SETUPS[`${kind} ${missing}`];
-  const aside = remedy ? `its agent needs ${remedy}` : `it has ${offered.join(", ")}`;
+  const intended =
+    intendedWord(missing, offered) ??
+    offered.find((type) => type.toLowerCase().startsWith(missing));
+  const aside = remedy
+    ? `its agent needs ${remedy}`
+    : intended
+      ? `did you mean ${intended}?`
+      : `it has ${offered.join(", ")}`;
   return `has no ${kind} ${quote(missing)} (${aside})`;
 }
 

@@ -24,6 +24,8 @@ export interface NodeInfo {
   allowsNetwork: boolean;
   /** It has a probe or a policy that may hold a bid, so it is always asked before it is assigned. */
   holdsBids: boolean;
+  /** Changes when an input that it has refused may have come within reach, so that it is asked again. */
+  inputsTag?: string;
 }
 
 export interface Vitals {

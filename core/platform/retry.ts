@@ -17,7 +17,7 @@ export interface RetryOptions {
 
 /** Tries until the attempt succeeds, its error is final, or the signal aborts. */
 export async function retry<T>(
-  { clock, random }: Platform,
+  { clock, random }: Pick<Platform, "clock" | "random">,
   { backoff, signal, shouldRetry }: RetryOptions,
   attempt: () => Promise<T>,
 ): Promise<T> {

@@ -43,6 +43,8 @@ export interface Request {
   url: URL;
   headers?: Headers;
   body?: Body;
+  /** Multiplies how long nothing may move. */
+  patience?: number;
   signal: AbortSignal;
 }
 
@@ -99,7 +101,11 @@ export class Http {
     const addresses = await this.#resolve(request.url, request.signal);
     for (let next = 0; ; ) {
       request.signal.throwIfAborted();
-      const exchange = new Exchange(request, addresses[next] ?? "", this.#options.stallMs);
+      const exchange = new Exchange(
+        request,
+        addresses[next] ?? "",
+        this.#options.stallMs * (request.patience ?? 1),
+      );
       try {
         return await exchange.reply;
       } catch (error) {
@@ -163,6 +169,13 @@ class Exchange {
     const { aborted, reason } = this.#broken.signal;
     if (aborted) return reason;
     const isCut = ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? "");
+    if (codeOf(error) === "EPROTO")
+      return brokenTransfer(this.#request.url, "it does not speak TLS there");
+    if (/CERT|UNABLE_TO_VERIFY/.test(codeOf(error) ?? "")) {
+      const message = `The certificate of ${this.#request.url.host} is not trusted: ${messageOf(error)}`;
+      const hint = "Check the clock. For a CA of your own, name its file in NODE_EXTRA_CA_CERTS.";
+      return new RunError("TransferFailed", message, hint);
+    }
     return brokenTransfer(this.#request.url, isCut ? "the connection was cut" : messageOf(error));
   }
 

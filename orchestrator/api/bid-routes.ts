@@ -1,7 +1,9 @@
 import { Hono } from "hono";
 import { parseDocument } from "../../core/model/document.ts";
+import { invalid } from "../../core/model/errors.ts";
 import { awaitsApproval, type Execution } from "../../core/model/execution.ts";
 import { fields, oneOf, text, validate } from "../../core/model/schema/fields.ts";
+import { quote } from "../../core/model/wording.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../http/request-body.ts";
 import type { Env, Services } from "./context.ts";
 import type { Listing } from "./job-routes.ts";
@@ -36,6 +38,13 @@ export function bidRoutes({ jobs, records, writer }: Services): Hono<Env> {
   });
 
   app.on(["PUT", "POST"], "/jobs/:id/bids", async (c) => {
+    // A filter that was ignored would decide more bids than were meant.
+    const stray = Object.keys(c.req.query()).find((name) => name !== "namespace");
+    if (stray)
+      throw invalid(
+        `${quote(stray)} is not a parameter here`,
+        "Put NodeID or ExecutionID in the body.",
+      );
     const body = parseDocument(await readBody(c.env.incoming, SMALL_BODY_BYTES_MAX)) ?? {};
     const {
       Action,

@@ -1,5 +1,5 @@
 import { type Backoff, backoffMs } from "../../core/model/duration.ts";
-import { type Execution, isLive } from "../../core/model/execution.ts";
+import { type Execution, isLive, type Refusal } from "../../core/model/execution.ts";
 import { type Needs, whyFull, whyUnfit } from "../../core/model/fit.ts";
 import { isEndless, type Job } from "../../core/model/job.ts";
 import { matches, preferencesOf } from "../../core/model/selectors.ts";
@@ -23,6 +23,8 @@ export interface Obstacle {
   final: boolean;
   /** When it passes by itself. */
   untilSteadyMs: number;
+  /** The node said so itself, so it knows more than a mismatch does. */
+  refusal?: Refusal;
 }
 
 export interface Survey {
@@ -75,7 +77,13 @@ function obstacleOn(
     ({ refusal }) => !refusal?.temporary || rounds > roundsOfAskingMax(job),
   );
   if (lasting?.refusal) {
-    return { nodeId, reason: lasting.refusal.reason, final: true, untilSteadyMs: NEVER };
+    return {
+      nodeId,
+      reason: lasting.refusal.reason,
+      refusal: lasting.refusal,
+      final: true,
+      untilSteadyMs: NEVER,
+    };
   }
 
   const busy = presence.connected ? whyFull(needs.resources, node.info, usage) : "is disconnected";
@@ -109,10 +117,12 @@ function compareInOrder(a: number[], b: number[]): number {
   return (a[at] ?? 0) - (b[at] ?? 0);
 }
 
-/** Each reason once, with the nodes that gave it. Reasons that may pass come first. */
+/** Each reason once, with the nodes that gave it. Reasons that may pass come first, then the nodes' own. */
 export function describeObstacles(obstacles: readonly Obstacle[]): string {
   if (obstacles.length === 0) return "no node has joined yet";
-  const sorted = obstacles.toSorted((a, b) => Number(a.final) - Number(b.final));
+  const sorted = obstacles.toSorted(
+    (a, b) => Number(a.final) - Number(b.final) || Number(!a.refusal) - Number(!b.refusal),
+  );
   const lines = [...groupBy(sorted, ({ reason }) => reason)].map(([reason, group]) => {
     const nodeIds = group.map(({ nodeId }) => nodeId);
     return `${nodeIds.length > 1 ? "each of " : ""}${listSome(nodeIds, 3)} ${reason}`;

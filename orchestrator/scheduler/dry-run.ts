@@ -67,10 +67,14 @@ export class DryRun {
       if (row.Partitions.length > 0) return { ...row, State: "Runs", Reason: "" };
       const isFarther =
         winners.last && dependsOnData(this.#job) && byBytesToFetch(answer, winners.last) > 0;
+      const farther =
+        answer.fetchBytes === undefined
+          ? "can't tell how much it would fetch"
+          : "has more to fetch";
       return {
         ...row,
         State: "Standby",
-        Reason: isFarther ? "has more to fetch" : "is ranked lower",
+        Reason: isFarther ? farther : "is ranked lower",
       };
     });
     const rank = ({ State }: Prospect): number => PROSPECTS.indexOf(State);

@@ -10,6 +10,9 @@ export const SYSTEM_RETRIES_MAX = 5;
 const SYSTEM_BACKOFF: Backoff = { firstMs: 1000, maxMs: 60_000 };
 const RESTART_BACKOFF: Backoff = { firstMs: 1000, maxMs: 300_000 };
 
+/** A file may appear, and access may be granted. That is worth waiting for, for what runs for ever. */
+const SERVERS_MAY_RELENT = new Set(["NotFound", "AccessDenied", "RequestRefused"]);
+
 /** A service that stayed up this long was not crashing, so its backoff starts over. */
 const STABLE_RUN_MS = 60_000;
 
@@ -100,7 +103,11 @@ function restartOf(job: Job, executions: Execution[]): Standing {
   const ended = executions.filter(({ state }) => state === "Completed" || state === "Failed");
   const last = ended.at(-1);
   if (!last) return { status: "open", readySteadyMs: job.submittedSteadyMs };
-  if (last.failure && blameFor(last.failure) === "request")
+  if (
+    last.failure &&
+    blameFor(last.failure) === "request" &&
+    !SERVERS_MAY_RELENT.has(last.failure.code)
+  )
     return { status: "failed", failure: last.failure };
 
   const lastStable = ended.findLastIndex(

@@ -1,10 +1,11 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { HEARTBEAT_INTERVAL_MS } from "../../core/protocol/messages.ts";
 import { failureOf, runOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
-import { scratch } from "../support/environment.ts";
+import { platform, scratch } from "../support/environment.ts";
 import { HELLO, hostPath, onNode, readingJob, SHELL, wasmJob } from "../support/guests.ts";
 import { isRunning } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
@@ -226,4 +227,23 @@ test("a dry run names who would run a job and why no other would, is right, and 
     NodeID: "warm",
     Inputs: { FetchedBytes: 0, LocalBytes: 8 + SHELL.length },
   });
+});
+
+test("a node is asked again once a path that it lacked has appeared", async () => {
+  const media = scratch();
+  // Only so that the test need not wait a minute for a heartbeat.
+  const clock = {
+    ...platform.clock,
+    after: (ms, callback) =>
+      platform.clock.after(ms === HEARTBEAT_INTERVAL_MS ? 100 : ms, callback),
+  };
+  const { api } = await clusterOf({ pi: { allowedPaths: [media], clock } });
+  const task = {
+    InputSources: [hostPath(join(media, "stick"), "/in")],
+    Timeouts: { QueueTimeout: 600 },
+  };
+  const id = await api.submit(hello({ task }));
+  await says(api, id, "pi has no");
+  mkdirSync(join(media, "stick"));
+  expect((await api.wait(id)).Job.State.StateType).toBe("Completed");
 });

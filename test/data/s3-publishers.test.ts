@@ -166,7 +166,7 @@ describe.skipIf(!hasMinio())("publishing to S3", () => {
       `pi has no credentials for ${elsewhere.url}`,
     );
     expect(await reason({ Key: "{label:site}" })).toMatch(
-      /bare has no publisher "s3" \(its agent needs AWS_ACCESS_KEY_ID.*pi has no label site/,
+      /pi has no label site.*bare has no publisher "s3" \(its agent needs AWS_ACCESS_KEY_ID/,
     );
     expect(elsewhere.seen).toEqual([]);
   });

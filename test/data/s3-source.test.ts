@@ -122,6 +122,23 @@ describe.skipIf(!hasMinio())("the s3 source", () => {
     });
   });
 
+  test("a node without the credentials leaves the job to one that has them, though that one is away", async () => {
+    const cluster = await clusterOf({
+      able: { s3: minio.account() },
+      bare: { s3: { endpoint: minio.url } },
+    });
+    await cluster.nodes.able.close();
+    const id = await cluster.api.submit(s3({ Bucket: await minio.bucket({ f: "x" }), Key: "f" }));
+    await expect
+      .poll(async () => (await cluster.api.state(id)).Message)
+      .toContain("bare can't read an input");
+    await cluster.restart(cluster.nodes.able, { s3: minio.account() });
+    expect(runOf(await cluster.api.wait(id))).toMatchObject({
+      NodeID: "able",
+      ComputeState: { Name: "Completed" },
+    });
+  });
+
   test("sends the node's credentials to no endpoint of a job's choosing, nor to the server's own API", async () => {
     const chosen = await tapOn(minio.url);
     const { api } = await fleet({ allowedAddresses: ["127.0.0.0/8"] });

@@ -242,3 +242,14 @@ test("the node that has a file cached gets the job, and one with locality local 
     failureOf(await api.run(download(`${site.url}/other`, [], onNode("e")))).Message,
   ).toContain("e takes only jobs whose inputs it already has");
 });
+
+test("a daemon waits for a file that is not on the server yet", async () => {
+  const { api } = await clusterOf({ pi: LOOPBACK });
+  const site = await webServer((_request, response) =>
+    response.writeHead(gets(site).length > 1 ? 200 : 404).end("there"),
+  );
+  const id = await api.submit(
+    download(`${site.url}/f`, ["cat in/f", "echo", "sleep 600000"], { Type: "daemon" }),
+  );
+  await expect.poll(() => api.logs(id)).toBe("pi: there\n");
+});

@@ -97,18 +97,31 @@ describe.skipIf(!hasMinio() || !hasKubo())("with MinIO and Kubo", () => {
     const args = ["job", "get", JobID, "--output-dir", target];
     expect(await cli(args)).toMatchObject({
       code: 1,
-      stderr: expect.stringMatching(/403 AccessDenied.*--s3-endpoint/s),
+      stderr: expect.stringMatching(/For s3:\/\/bucket-.*403 AccessDenied.*--s3-endpoint/s),
     });
 
-    const held = [];
-    tap.relay = ({ url }, reply, response) =>
-      url.includes("/1/stdout") && held.push(() => reply.pipe(response));
+    tap.relay = ({ url }) => url.includes("/1/stdout");
     const getting = dunlin([...args, "--api", api.url, "--s3-endpoint", tap.url], {
       env: AWS_VARIABLES,
     });
     await getting.prints(/Downloaded 4 B of 6 B, 1 of 2 results\n/);
-    held[0]();
-    expect((await getting.done).code).toBe(0);
+    await getting.kill("SIGINT");
+
+    // The same command gets only what is missing, and outlasts a cut.
+    let cuts = 1;
+    Object.assign(tap, {
+      relay: undefined,
+      fault: ({ url }, response) => url.includes("/1/stdout") && cuts-- > 0 && response.destroy(),
+    });
+    tap.seen.length = 0;
+    expect(
+      (
+        await dunlin([...args, "--api", api.url, "--s3-endpoint", tap.url], { env: AWS_VARIABLES })
+          .done
+      ).code,
+    ).toBe(0);
+    expect(tap.seen.filter(({ url }) => url.includes("/0/"))).toEqual([]);
+    expect(readdirSync(target)).toEqual(["0-pi", "1-pi"]);
     expect(filesIn(target)).toMatchObject({ "0-pi/stdout": "0\n", "1-pi/stdout": "1\n" });
   });
 });

@@ -6,7 +6,7 @@ import type { Logger } from "../../../core/platform/logger.ts";
 import { deferred } from "../../../core/platform/promises.ts";
 import type { Store } from "../../../core/platform/store.ts";
 import { keys } from "../../journal.ts";
-import { ANSWER_BYTES_MAX, parseAnswer } from "./contract.ts";
+import { ANSWER_BYTES_MAX, type ProbeAnswer, parseAnswer } from "./contract.ts";
 
 const LOOPBACK = "127.0.0.1";
 const USAGE = 'POST {"shouldBid": true} or {"shouldBid": false, "reason": "…"}.';
@@ -90,10 +90,18 @@ export class CallbackServer implements Callbacks {
     const path = request.url ?? "";
     const decide = this.#waiting.get(path);
     if (!decide) return [404, "No bid waits here. It has been decided, or its job has moved on."];
-    const { shouldBid, shouldWait, reason } = parseAnswer(text) ?? {};
+    const { shouldBid, shouldWait, reason } = decisionIn(text);
     if (shouldBid === undefined || shouldWait) return [400, `That is no decision. ${USAGE}`];
     this.#waiting.delete(path);
     await decide({ approves: shouldBid, reason });
     return [200, shouldBid ? "The bid is approved." : "The bid is rejected."];
+  }
+}
+
+function decisionIn(text: string): ProbeAnswer {
+  try {
+    return parseAnswer(text) ?? {};
+  } catch {
+    return {};
   }
 }

@@ -5,6 +5,7 @@ import type { BidRequest } from "../strategies.ts";
 
 export const ANSWER_BYTES_MAX = 64 * KiB;
 const REASON_LENGTH_MAX = 500;
+const UNREADABLE = 'its answer does not end with JSON like {"shouldBid": true}';
 
 export interface ProbeAnswer {
   shouldBid?: boolean;
@@ -33,26 +34,38 @@ export function questionFor(
   };
 }
 
-/** Keys may be in any case, as Go reads them. Nothing, if the text is not such an object. */
+/**
+ * Reads the whole text, or else its last line. Keys may be in any case, as Go reads them.
+ * @throws if the text seems meant as an answer and is none, since a misread no must not become a yes.
+ */
 export function parseAnswer(text: string): ProbeAnswer | undefined {
-  let fields: Map<string, unknown>;
+  const trimmed = text.trim();
+  let fields = fieldsIn(trimmed) ?? fieldsIn(trimmed.slice(trimmed.lastIndexOf("\n") + 1));
+  // The old callback wrapped its decision.
+  if (fields?.has("response")) fields = fieldsOf(fields.get("response"));
+  const [shouldBid, shouldWait] = ["shouldbid", "shouldwait"].map((name) => {
+    const word = String(fields?.get(name) ?? "").toLowerCase();
+    if (!/^(true|false|)$/.test(word)) throw new Error(UNREADABLE);
+    return word === "" ? undefined : word === "true";
+  });
+  if (shouldBid === undefined && shouldWait === undefined && /should_?(bid|wait)/i.test(text))
+    throw new Error(UNREADABLE);
+  const reason = fields?.get("reason");
+  return (
+    fields && {
+      shouldBid,
+      shouldWait,
+      reason: typeof reason === "string" ? oneLine(reason) : undefined,
+    }
+  );
+}
+
+function fieldsIn(json: string): Map<string, unknown> | undefined {
   try {
-    fields = fieldsOf(JSON.parse(text.trim()));
+    return fieldsOf(JSON.parse(json));
   } catch {
     return undefined;
   }
-  // The old callback wrapped its decision.
-  if (fields.has("response")) fields = fieldsOf(fields.get("response"));
-  const [shouldBid, shouldWait] = ["shouldbid", "shouldwait"].map((name) => {
-    const value = fields.get(name);
-    return typeof value === "boolean" ? value : undefined;
-  });
-  const reason = fields.get("reason");
-  return {
-    shouldBid,
-    shouldWait,
-    reason: typeof reason === "string" ? oneLine(reason) : undefined,
-  };
 }
 
 export function oneLine(text: string): string | undefined {

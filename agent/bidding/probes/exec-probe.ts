@@ -33,8 +33,8 @@ export function execProbe(command: string): Probe {
         throw error;
       });
 
-      const answer = parseAnswer(await startOf(stdout));
-      const reason = answer?.reason ?? oneLine(await startOf(stderr));
+      const answer = parseAnswer(await endOf(stdout));
+      const reason = answer?.reason ?? oneLine(await endOf(stderr));
       if (code === 0) return { ...answer, shouldBid: answer?.shouldBid ?? true, reason };
       return { shouldBid: false, reason: reason ?? `it ended with ${killedBy ?? `code ${code}`}` };
     } finally {
@@ -53,12 +53,13 @@ async function namelessFile(content = ""): Promise<FileHandle> {
   return open(path, "r+").finally(() => rm(path));
 }
 
-async function startOf(file: FileHandle): Promise<string> {
+async function endOf(file: FileHandle): Promise<string> {
+  const start = Math.max(0, (await file.stat()).size - ANSWER_BYTES_MAX);
   const { buffer, bytesRead } = await file.read(
     Buffer.alloc(ANSWER_BYTES_MAX),
     0,
     ANSWER_BYTES_MAX,
-    0,
+    start,
   );
   return buffer.toString("utf8", 0, bytesRead);
 }

@@ -30,6 +30,7 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   allowedPaths: z.array(z.string().max(4096)).max(256),
   allowsNetwork: z.boolean(),
   holdsBids: z.boolean(),
+  inputsTag: word.optional(),
 });
 
 export const vitalsSchema: z.ZodType<Vitals> = z.object({
@@ -41,6 +42,13 @@ export const vitalsSchema: z.ZodType<Vitals> = z.object({
 
 /** At worst every byte of output has a frame to itself. */
 const HEAD_LENGTH_MAX = Math.ceil((INLINE_OUTPUT_BYTES_MAX * (FRAME_HEADER_BYTES + 1)) / 3) * 4;
+
+const failureSchema = z.object({
+  type: z.enum(FAILURE_TYPES),
+  code: word,
+  message: sentence,
+  hint: sentence,
+});
 
 const outcome = z.object({
   output: z
@@ -56,9 +64,7 @@ const outcome = z.object({
     .object({ fetchedBytes: count, localBytes: count, stagingMs: amount })
     .optional()
     .catch(undefined),
-  failure: z
-    .object({ type: z.enum(FAILURE_TYPES), code: word, message: sentence, hint: sentence })
-    .optional(),
+  failure: failureSchema.optional(),
   published: z.object({ Type: word, Params: z.record(word, sentence) }).optional(),
 });
 
@@ -69,7 +75,7 @@ const bid = z.object({ type: z.literal("bid"), fetchBytes: count.optional() });
 const held = z.object({ type: z.literal("held"), reason: sentence, fetchBytes: count.optional() });
 const declined = z.object({
   type: z.literal("declined"),
-  refusal: z.object({ reason: sentence, temporary: z.boolean() }),
+  refusal: z.object({ reason: sentence, temporary: z.boolean(), cause: failureSchema.optional() }),
 });
 
 export const answerSchema: z.ZodType<Answer> = z.discriminatedUnion("type", [bid, held, declined]);

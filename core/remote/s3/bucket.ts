@@ -24,6 +24,7 @@ const REGION_CODE = /Redirect$|^Authorization(HeaderMalformed|QueryParametersErr
 export interface S3Request extends S3Operation {
   headers?: Headers;
   body?: Body;
+  patience?: number;
   signal: AbortSignal;
 }
 
@@ -40,7 +41,7 @@ export interface ObjectPage {
 }
 
 /** The requests to one bucket. Each is one try, and a refusal is a `RunError` that names its cause. */
-export class Bucket {
+export class S3Bucket {
   readonly #http: Http;
   readonly #signer: Signer;
 
@@ -113,7 +114,7 @@ export class Bucket {
     throw brokenTransfer(reply.url, "its listing does not say where to go on");
   }
 
-  async #sendOnce({ headers, body, signal, ...operation }: S3Request): Promise<Reply> {
+  async #sendOnce({ headers, body, patience, signal, ...operation }: S3Request): Promise<Reply> {
     const signed = await this.#signer.sign(operation, signal);
     const all = { ...signed.headers, ...headers };
     return this.#http.send({
@@ -121,6 +122,7 @@ export class Bucket {
       url: signed.url,
       headers: all,
       body,
+      patience,
       signal,
     });
   }
@@ -137,7 +139,9 @@ export class Bucket {
     }
     if (code === "NoSuchKey" || code === "NoSuchVersion") {
       const version = query?.versionId ? `Version ${query.versionId} of ` : "The key ";
-      const hint = "Check Key. For all the objects below it, end it with /.";
+      const hint = query?.versionId
+        ? "Check VersionID."
+        : "Check Key. For the objects below it, end it with /, and choose among them with Filter.";
       return new RunError("NotFound", `${version}${subject} does not exist (${code})`, hint);
     }
     const meant = STATUS_BY_CODE.get(code) ?? status;
