@@ -6,7 +6,9 @@ import { IpfsAccess, type IpfsSettings } from "../core/remote/ipfs/access.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
 import { FileCache } from "./cache/file-cache.ts";
 import { AddressPolicy } from "./egress/address-policy.ts";
+import { DockerEngine, type DockerSettings } from "./engines/docker/docker-engine.ts";
 import type { Engines } from "./engines/engine.ts";
+import { PortPool } from "./engines/ports.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
 import { persevering, type Uplink } from "./link/persistence.ts";
 import { ipfsPublisher } from "./publishers/ipfs.ts";
@@ -29,6 +31,7 @@ export interface Capabilities {
   engines: Engines;
   sources: Sources;
   publishers: Publishers;
+  addresses: AddressPolicy;
 }
 
 export interface TransferSettings extends IpfsSettings {
@@ -40,7 +43,7 @@ export interface TransferSettings extends IpfsSettings {
   uploadPatienceMs?: number;
 }
 
-export interface CapabilityOptions extends Uplink, TransferSettings {
+export interface CapabilityOptions extends Uplink, TransferSettings, DockerSettings {
   directory: string;
   policy: PathPolicy;
   cacheBytes: number;
@@ -65,12 +68,18 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const ipfs = new IpfsAccess(own, vetted, options);
 
   // A download gives up soon, since another node may do better. A result is only here.
-  const fetcher = new Fetcher(cache, persevering(options, 2 * stallMs));
+  const download = persevering(options, 2 * stallMs);
+  const fetcher = new Fetcher(cache, download);
   const persevere = persevering(options, options.uploadPatienceMs ?? USUAL_UPLOAD_PATIENCE_MS);
+  const ports = new PortPool();
   const local = localSource(policy);
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
-    engines: { wasm: cleanup.add(new WasmEngine(options, options.runnerCommand)) },
+    addresses,
+    engines: {
+      wasm: cleanup.add(new WasmEngine(options, options.runnerCommand)),
+      docker: cleanup.add(new DockerEngine({ ...options, addresses, ports, persevere: download })),
+    },
     sources: {
       inline: inlineSource(cache),
       localDirectory: local,
@@ -100,18 +109,16 @@ export async function usableOf({
   engines,
   sources,
   publishers,
-}: Capabilities): Promise<Pick<NodeInfo, "engines" | "sources" | "publishers">> {
-  const usable = async (table: Sources | Publishers): Promise<string[]> => {
+}: Capabilities): Promise<Pick<NodeInfo, "engines" | "sources" | "publishers" | "caveats">> {
+  const usable = async (table: Engines | Sources | Publishers): Promise<string[]> => {
     const answers = await Promise.all(
       Object.values(table).map((each) => each.isUsable?.() ?? true),
     );
     return Object.keys(table).filter((_, index) => answers[index]);
   };
-  const [workingSources, workingPublishers] = await Promise.all([
-    usable(sources),
-    usable(publishers),
-  ]);
-  return { engines: Object.keys(engines), sources: workingSources, publishers: workingPublishers };
+  const working = await Promise.all([usable(engines), usable(sources), usable(publishers)]);
+  const caveats = Object.values(engines).flatMap((engine) => engine.caveats ?? []);
+  return { engines: working[0], sources: working[1], publishers: working[2], caveats };
 }
 
 function onFirstUse<Params>(load: () => Promise<Source<Params>>): Source<Params> {

@@ -1,6 +1,7 @@
 import { realpath, statfs } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import type { NetworkReach } from "../core/model/network.ts";
 import type { Vitals } from "../core/model/node.ts";
 import { GiB } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
@@ -16,6 +17,7 @@ import { type PolicySettings, policiesFor } from "./bidding/policies.ts";
 import { CallbackServer } from "./bidding/probes/callback-server.ts";
 import { hasProbes, type ProbeSettings, probePolicy } from "./bidding/probes/probe-policy.ts";
 import { openCapabilities, type TransferSettings, usableOf } from "./capabilities.ts";
+import type { DockerSettings } from "./engines/docker/docker-engine.ts";
 import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-info.ts";
 import { SystemFiles } from "./fingerprint/system-files.ts";
 import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
@@ -34,6 +36,7 @@ export interface DeviceOptions
     HealthLimits,
     PolicySettings,
     ProbeSettings,
+    DockerSettings,
     TransferSettings,
     Pick<IdentityOptions, "joinToken" | "caFingerprint" | "signal"> {
   directory: string;
@@ -43,7 +46,7 @@ export interface DeviceOptions
   labels: Labels;
   /** Each is `PATH` or `PATH:rw`. */
   allowedPaths: string[];
-  allowsNetwork?: boolean;
+  network?: NetworkReach;
   cacheBytes?: number;
   /** For results that wait on the node. */
   keepBytes?: number;
@@ -98,7 +101,7 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
       ...(await usableOf(capabilities)),
       labels: options.labels,
       allowedPaths: policy.describe(),
-      allowsNetwork: options.allowsNetwork ?? false,
+      network: options.network ?? "none",
       holdsBids: hasProbes(options) || (options.holdBids ?? "none") !== "none",
     });
     const readInfo = await fingerprint(files, directory, readOffer, options);

@@ -3,6 +3,7 @@ import { InvalidArgumentError } from "commander";
 import { parseDuration } from "../core/model/duration.ts";
 import { DunlinError, invalid } from "../core/model/errors.ts";
 import { bareHost } from "../core/model/hosts.ts";
+import type { NetworkReach } from "../core/model/network.ts";
 import { NODE_NAME, NODE_NAME_HINT } from "../core/model/node.ts";
 import { MiB, parseBytes } from "../core/model/resources.ts";
 import { LABEL_KEY, LABEL_KEY_HINT, parsePairs } from "../core/model/selectors.ts";
@@ -25,10 +26,21 @@ export function durationUpTo(max: string): (value: string) => number {
   });
 }
 
-/** The bare flag has no value. A variable or a file gives one. */
-export function parseSwitch(value = "true"): boolean {
-  if (/^(true|yes|on|1|false|no|off|0)$/i.test(value)) return /^(true|yes|on|1)$/i.test(value);
-  throw invalid("not true or false", "Write true or false.");
+/** A variable or a file may say it as yes or no. */
+export function parseNetworkReach(value: string): NetworkReach {
+  if (/^(all|true|yes|on|1)$/i.test(value)) return "all";
+  if (/^(none|false|no|off|0)$/i.test(value)) return "none";
+  if (/^http$/i.test(value)) return "http";
+  throw invalid("not a kind of networking", "Write all, http or none.");
+}
+
+export function parseDockerHost(host: string): string[] {
+  if (host === "none") return [];
+  if (/^(unix:\/\/)?\//.test(host)) return [host.replace(/^unix:\/\//, "")];
+  throw invalid(
+    "not a socket",
+    "Write unix:///path/to/docker.sock, or none. Docker must be on this machine.",
+  );
 }
 
 export function checkAddressRange(range: string): string {

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { Option } from "commander";
+import type { NetworkReach } from "../core/model/network.ts";
 import { parseCpu } from "../core/model/resources.ts";
 import {
   parseEndpoint,
@@ -16,9 +17,10 @@ import {
   durationUpTo,
   expandHome,
   parseCapacity,
+  parseDockerHost,
   parseHost,
   parseName,
-  parseSwitch,
+  parseNetworkReach,
   wholeNumberUpTo,
 } from "./flag-values.ts";
 import { Setting } from "./settings.ts";
@@ -96,7 +98,9 @@ export interface AgentFlags extends DaemonFlags, IpfsFlags {
   label: string[];
   allowPath: string[];
   allowAddress: string[];
-  allowNetwork?: boolean;
+  allowNetwork?: NetworkReach;
+  allowDevice: string[];
+  dockerHost?: string[];
   cpu?: number;
   memory?: number;
   disk?: number;
@@ -130,9 +134,19 @@ export function agentOptions(): Option[] {
       new Setting("--allow-address <cidr>", "let jobs reach these addresses, beside public ones"),
       checkAddressRange,
     ),
-    new Setting("--allow-network", "take jobs that ask for networking").argParser(
-      checked(parseSwitch),
+    new Setting("--allow-network [kind]", "take jobs that ask for networking: all, or only http")
+      .preset("all")
+      .argParser(checked(parseNetworkReach)),
+    repeatable(
+      new Setting(
+        "--allow-device <path>",
+        "let containers use this device, or any below it or that it starts with *",
+      ),
     ),
+    new Setting(
+      "--docker-host <socket>",
+      "Docker's or Podman's, or none (default: DOCKER_HOST, or the usual ones)",
+    ).argParser(checked(parseDockerHost)),
     new Setting("--cpu <cores>", "what jobs may use (default: 80% of the cores)").argParser(
       checked(parseCpu),
     ),

@@ -23,7 +23,7 @@ const runCommands = () => import("./commands/run.ts");
 
 export function createProgram(): Command {
   const program = new Command("dunlin")
-    .description("Run Wasm jobs on a fleet of small machines, next to their data.")
+    .description("Run Wasm and Docker jobs on a fleet of small machines, next to their data.")
     .version(VERSION)
     .showHelpAfterError("Add --help to see how to use it.")
     .exitOverride()
@@ -73,8 +73,8 @@ function addServers(program: Command): void {
 function addRun(program: Command): void {
   command(
     program,
-    "run <module> [args...]",
-    "Run a Wasm module, or grep, tail or copy, and show its output",
+    "run <module-or-image> [args...]",
+    "Run a Wasm module, an image, or grep, tail or copy, and show its output",
     [
       new Option("-a, --all", "run on every matching node").conflicts("count"),
       repeatable(
@@ -98,11 +98,21 @@ function addRun(program: Command): void {
       repeatable(new Option("-s, --selector <selector>", "run only on nodes whose labels match")),
       repeatable(new Option("--label <key=value>", "label the job")),
       new Option("--name <name>", "name the job; a name in use makes a new version"),
+      new Option("--service", "keep it running; with --all, as a daemon"),
+      new Option("--network <type>", "none, http, full, or for an image bridge"),
+      repeatable(new Option("--domain <rule>", "let it reach this host, such as .example.com")),
+      repeatable(new Option("--port <port[:target]>", "open this port on the device")),
+      repeatable(new Option("--device <path>", "give a container this device")),
+      new Option("--gpu <n>", "give a container this many GPUs"),
+      new Option("--workdir <path>", "a container's working directory"),
       new Option("--count <n>", "run this many partitions"),
       new Option("--priority <n>", "higher goes first among waiting jobs"),
-      new Option("--entrypoint <function>", "the export to call (default: _start)"),
-      new Option("--cpu <cores>", "reserve this much CPU (default: 100m)"),
-      new Option("--memory <size>", "the memory limit (default: 128MiB)"),
+      new Option(
+        "--entrypoint <name>",
+        "the export to call (default: _start), or a container's program",
+      ),
+      new Option("--cpu <cores>", "reserve this much CPU (default: 100m; for an image 250m)"),
+      new Option("--memory <size>", "the memory limit (default: 128MiB; for an image 256MiB)"),
       new Option("--disk <size>", "the limit on what it writes (default: 1GiB)"),
       new Option("--timeout <duration>", "the limit on its run time (default: 1h)"),
       new Option("--queue-timeout <duration>", "wait this long for a node that can run it"),

@@ -10,6 +10,7 @@ const SOURCE_FOLDERS = ["core", "orchestrator", "agent", "cli"];
 const ASSEMBLYSCRIPT_GUESTS = [
   "wasm-examples/hello/hello",
   "wasm-examples/summarise/summarise",
+  "wasm-examples/fetch/fetch",
   "modules/grep",
   "modules/tail",
   "modules/copy",

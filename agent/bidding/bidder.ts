@@ -4,6 +4,7 @@ import type { NodeInfo } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { type Assignment, DRY_RUNS_AT_ONCE_MAX, taskOf } from "../../core/protocol/messages.ts";
+import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Cost, Sources } from "../sources/source.ts";
 import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.ts";
@@ -13,6 +14,7 @@ export type Verdict = { refusal: Refusal } | { cost: Cost; waitsBecause?: string
 
 export interface BidderOptions {
   node: { readonly info: NodeInfo };
+  engines: Engines;
   sources: Sources;
   publishers: Publishers;
   policies: readonly BidStrategy[];
@@ -64,14 +66,22 @@ export class Bidder {
     assignment: Assignment,
     circumstances: Circumstances,
   ): Promise<Verdict> {
-    const { node, publishers } = this.#options;
+    const { node, engines, publishers } = this.#options;
     let surveying: Promise<Survey> | undefined;
     const survey = (): Promise<Survey> => {
       surveying ??= surveyInputs(assignment, { ...this.#options, ...circumstances });
       return surveying;
     };
     const task = taskOf(assignment);
-    const request = { ...circumstances, assignment, task, info: node.info, publishers, survey };
+    const request = {
+      ...circumstances,
+      assignment,
+      task,
+      info: node.info,
+      engines,
+      publishers,
+      survey,
+    };
 
     let waitsBecause: string | undefined;
     for (const strategy of strategies) {

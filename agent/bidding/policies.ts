@@ -1,3 +1,4 @@
+import { reachOf } from "../../core/model/network.ts";
 import type { Vitals } from "../../core/model/node.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import type { BidStrategy } from "./strategies.ts";
@@ -43,7 +44,7 @@ const hasInputsAlready: BidStrategy = async ({ survey }) => {
 
 function needsApproval(which: "networked" | "all"): BidStrategy {
   const hold = { waitsBecause: `its owner wants to approve ${which} jobs` };
-  return ({ task }) => (which === "all" || task.Network.Type !== "None" ? hold : undefined);
+  return ({ task }) => (which === "all" || reachOf(task.Network) !== "none" ? hold : undefined);
 }
 
 function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy {

@@ -4,6 +4,7 @@ import type { NodeInfo } from "../../core/model/node.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { demandOf, type Task } from "../../core/model/task.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
+import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Survey } from "./survey.ts";
 
@@ -11,6 +12,7 @@ export interface BidRequest {
   assignment: Assignment;
   task: Task;
   info: NodeInfo;
+  engines: Engines;
   publishers: Publishers;
   /** It may ask servers, so it is made once, when first needed. */
   survey(): Promise<Survey>;
@@ -38,6 +40,9 @@ function lasting(reason: string | undefined): Refusal | undefined {
 const fitsThisNode: BidStrategy = ({ assignment, task, info }) =>
   lasting(whyUnfit(needsOf(assignment.spec, task), info));
 
+const engineCanRunIt: BidStrategy = ({ task, engines }) =>
+  engines[task.Engine.Type]?.whyNot?.(task);
+
 const resultsCanBeDelivered: BidStrategy = ({ task: { Publisher }, publishers, info }) =>
   publishers[Publisher.Type]?.whyNot?.(Publisher.Params, info);
 
@@ -53,6 +58,7 @@ const inputsFitOnDisk: BidStrategy = async ({ task, info, survey }) => {
 /** Free room is not among them: the ledger checks it last, in the same step as it reserves. */
 export const BID_STRATEGIES: readonly BidStrategy[] = [
   fitsThisNode,
+  engineCanRunIt,
   resultsCanBeDelivered,
   inputsAreWithinReach,
   inputsFitOnDisk,

@@ -4,6 +4,7 @@ import { isRemote, sourcesOf } from "../../core/model/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
 import { AddressRefused } from "../egress/address-policy.ts";
+import type { Engines } from "../engines/engine.ts";
 import { type Cost, costOf, type Sources, type Unavailable } from "../sources/source.ts";
 
 /** With the probes' time, this stays within what a node has to bid. */
@@ -11,27 +12,37 @@ const SURVEY_MS_MAX = 8000;
 
 /** What it would take to have all of a task's inputs and modules here. */
 export interface Survey extends Cost {
-  /** Nothing would be fetched but what came with the job. */
+  /** Nothing would be fetched but an image, or what came with the job. */
   isLocal: boolean;
   refusal?: Refusal;
 }
 
 export function surveyInputs(
   assignment: Assignment,
-  { sources, clock, signal }: { sources: Sources; clock: Clock; signal: AbortSignal },
+  {
+    engines,
+    sources,
+    clock,
+    signal,
+  }: { engines: Engines; sources: Sources; clock: Clock; signal: AbortSignal },
 ): Promise<Survey> {
-  // A node that lacks a path need not ask any server.
-  const specs = sourcesOf(taskOf(assignment)).sort(
-    (a, b) => Number(isRemote(a)) - Number(isRemote(b)),
-  );
+  const task = taskOf(assignment);
+  const share = shareIn(assignment);
   return withDeadline(clock, { afterMs: SURVEY_MS_MAX, signal }, async (signal) => {
+    const inputs = sourcesOf(task).map((spec) => ({
+      isRemoteInput: isRemote(spec),
+      ask: () => sources[spec.Type]?.survey(spec.Params, { share, signal }),
+    }));
+    // A node that lacks a path need not ask any server.
+    inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));
+    const engine = {
+      isRemoteInput: false,
+      ask: () => engines[task.Engine.Type]?.survey?.(task, signal),
+    };
+
     const total: Survey = { fetchBytes: 0, diskBytes: 0, isLocal: true };
-    for (const spec of specs) {
-      const surveying = sources[spec.Type]?.survey(spec.Params, {
-        share: shareIn(assignment),
-        signal,
-      });
-      const given = (await surveying?.catch(unknownCost)) ?? costOf(0);
+    for (const { isRemoteInput, ask } of [...inputs, engine]) {
+      const given = (await ask()?.catch(unknownCost)) ?? costOf(0);
       // No other node can stand in for this one, so let it fail rather than be skipped.
       const cost = "cause" in given && isPerNode(assignment.spec) ? costOf(undefined) : given;
       if ("refusal" in cost)
@@ -40,7 +51,7 @@ export function surveyInputs(
         (total.fetchBytes ?? Number.NaN) + (cost.fetchBytes ?? Number.NaN),
       );
       total.diskBytes += cost.diskBytes;
-      total.isLocal &&= !isRemote(spec) || cost.fetchBytes === 0;
+      total.isLocal &&= !isRemoteInput || cost.fetchBytes === 0;
     }
     return total;
   });

@@ -84,7 +84,7 @@ export class CachedFile {
   async complete(chunks: Chunks, release?: (chunk: Uint8Array) => void): Promise<void> {
     const { clock } = this.#backing;
     const writer = new BatchedWriter(
-      await open(this.path, "a", 0o600),
+      await open(this.path, "a"),
       (bytes) => {
         this.bytes += bytes;
       },

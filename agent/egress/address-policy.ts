@@ -1,7 +1,6 @@
-import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
+import { canonicalHost } from "../../core/model/domains.ts";
 import { RunError } from "../../core/model/failure.ts";
-import { bareHost } from "../../core/model/hosts.ts";
 import { AddressRanges } from "../../core/platform/address-ranges.ts";
 
 /** IANA's special-purpose ranges, with multicast, and the IPv6 tunnels that end at an IPv4 address. */
@@ -35,12 +34,19 @@ export class AddressPolicy {
 
   /** @throws an {@link AddressRefused} if any of a host's addresses is off limits. */
   vet(host: string, addresses: readonly string[]): void {
-    // A LAN may well have public addresses, as it usually does with IPv6.
-    const lan = new AddressRanges(this.#ownNetworks());
     const refused = addresses
-      .map(plainForm)
-      .find((each) => (RESERVED.has(each) || lan.has(each)) && !this.#allowed.has(each));
+      .map(plainAddress)
+      .find((each) => !this.isPublic(each) && !this.isAllowed(each));
     if (refused !== undefined) throw new AddressRefused(host, refused);
+  }
+
+  isPublic(address: string): boolean {
+    // A LAN may well have public addresses, as it usually does with IPv6.
+    return !RESERVED.has(address) && !new AddressRanges(this.#ownNetworks()).has(address);
+  }
+
+  isAllowed(address: string): boolean {
+    return this.#allowed.has(address);
   }
 }
 
@@ -50,11 +56,6 @@ function networksOfThisMachine(): string[] {
   );
 }
 
-/** An IPv4 address may be dressed up as IPv6: mapped, or behind NAT64. */
-function plainForm(address: string): string {
-  if (isIP(address) === 4) return address;
-  const canonical = bareHost(new URL(`http://[${address.replace(/%.*/, "")}]`).hostname);
-  const [, high, low] = /^(?:::ffff:|64:ff9b::)(\w{1,4}):(\w{1,4})$/.exec(canonical) ?? [];
-  if (!high || !low) return canonical;
-  return [...Buffer.from(high.padStart(4, "0") + low.padStart(4, "0"), "hex")].join(".");
+export function plainAddress(address: string): string {
+  return canonicalHost(address.replace(/%.*/, "")) ?? address;
 }

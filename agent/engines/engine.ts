@@ -1,19 +1,44 @@
-import type { Failure } from "../../core/model/failure.ts";
+import type { Refusal } from "../../core/model/execution.ts";
+import { type Failure, RunError } from "../../core/model/failure.ts";
 import type { Stream } from "../../core/model/frames.ts";
+import type { Endpoint } from "../../core/model/network.ts";
 import type { Spec, Task } from "../../core/model/task.ts";
-import type { Staged } from "../sources/source.ts";
+import type { Gate } from "../egress/gate.ts";
+import type { Workspace } from "../runs/workspace.ts";
+import type { Cost, Staged, StagingContext } from "../sources/source.ts";
+
+/** The reasons with which a run's signal aborts, beside a broken limit. */
+export const STOPPED = new RunError(
+  "Stopped",
+  "The execution was stopped",
+  "Submit the job again to rerun it.",
+);
+export const SUSPENDED = new RunError("Stopped", "The agent is shutting down", "Start it again.");
 
 export interface Mount extends Staged {
   guestPath: string;
 }
 
 export interface EngineRun {
+  executionId: string;
+  number: number;
   task: Task;
   env: Record<string, string>;
   mounts: Mount[];
+  /** The mounts that are published. */
+  results: { hostPath: string }[];
+  workspace: Workspace;
+  /** All of the task's traffic that the agent carries. */
+  gate: Gate;
   /** Where one of the task's sources now is, for those that the engine reads itself. */
   stagedAt(source: Spec): Staged;
-  write(stream: Stream, bytes: Uint8Array): void;
+  /** Output that `standsAlone` is never joined with its neighbours, so a replay gives the same log. */
+  write(stream: Stream, bytes: Uint8Array, options?: { standsAlone: boolean }): void;
+  /** Adds a line to the job's history. */
+  notify(message: string): void;
+  announce(endpoints: Endpoint[]): void;
+  /** For an engine that has another program mount the paths by their names. */
+  whileMountsHold<T>(mount: () => Promise<T>): Promise<T>;
   signal: AbortSignal;
 }
 
@@ -23,10 +48,39 @@ export interface Exit {
   likelyCause?: Failure;
 }
 
-/** One way to run a task. */
+export type Preparation = Pick<StagingContext, "signal" | "traffic" | "onSetback"> &
+  Pick<EngineRun, "notify">;
+
+export interface RunRef {
+  executionId: string;
+  run: number;
+}
+
+/** A run that went on without the agent. */
+export interface Survivor {
+  executionId: string;
+  ranMs: number;
+}
+
+/** One way to run a task. Only `run` is required. */
 export interface Engine {
+  /** Whether to advertise it, asked with each heartbeat. */
+  isUsable?(): Promise<boolean>;
+  /** What it can't enforce on this node, each with its fix. */
+  readonly caveats?: string[];
+  /** These two are asked before bidding, like a publisher's and a source's. */
+  whyNot?(task: Task): Promise<Refusal | undefined>;
+  survey?(task: Task, signal: AbortSignal): Promise<Cost | { refusal: string }>;
+  /** Fetches what it needs itself, before the task's time counts. */
+  prepare?(task: Task, preparation: Preparation): Promise<void>;
   /**
-   * Settles only once the task is gone and its output has been written.
+   * For an engine whose tasks outlast the agent, at start-up: says which of these runs `run` will
+   * take over, and removes whatever else an earlier process left.
+   */
+  recover?(runs: RunRef[]): Promise<Survivor[]>;
+  /**
+   * Settles only once the task is gone and its output has been written, or if it can recover the
+   * task, at {@link SUSPENDED}.
    * @throws the signal's reason if it aborts, or a `RunError` if the task could not exit by itself.
    */
   run(run: EngineRun): Promise<Exit>;

@@ -103,6 +103,11 @@ export class Bid {
     return this.#reserve(assignment, verdict);
   }
 
+  /** For a task that never stopped. It runs on even if the node has no room for it any more. */
+  async reclaim(assignment: Assignment): Promise<void> {
+    await this.#reserve(assignment, { cost: { diskBytes: 0 } });
+  }
+
   async #withCallback<T>(token: string, work: (url?: string) => Promise<T>): Promise<T> {
     const callback = this.#context.callbacks?.open(token, async (decision) => {
       // Queued first, so that it can't overwrite the record of what follows from the decision.

@@ -1,10 +1,11 @@
 import { messageOf } from "../../core/model/errors.ts";
 import { type Outcome, RUNS_MAX } from "../../core/model/execution.ts";
-import { FAILURE_TEXT_MAX, failure, RunError } from "../../core/model/failure.ts";
+import { FAILURE_TEXT_MAX, failure } from "../../core/model/failure.ts";
 import { runsAtMostOnce } from "../../core/model/job.ts";
 import type { Progress } from "../../core/model/report.ts";
 import { deferred } from "../../core/platform/promises.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
+import { STOPPED, SUSPENDED } from "../engines/engine.ts";
 import { type Journal, keys } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { Courier } from "../runs/courier.ts";
@@ -25,12 +26,6 @@ export interface ExecutionContext extends BidContext {
   runner: TaskRunner;
   courier: Courier;
 }
-
-const STOPPED = new RunError(
-  "Stopped",
-  "The execution was stopped",
-  "Submit the job again to rerun it.",
-);
 
 /** One execution on this node, from its bid to its last report. */
 export class LocalExecution {
@@ -107,7 +102,7 @@ export class LocalExecution {
     try {
       await work();
     } catch (error) {
-      if (error !== STOPPED) throw error;
+      if (error !== STOPPED && error !== SUSPENDED) throw error;
     } finally {
       ledger.release(this.#id);
     }
@@ -129,6 +124,15 @@ export class LocalExecution {
       const hint = "See why the agent stopped: a power cut, or the system out of memory.";
       return this.#finish(assignment, run, { failure: failure("Interrupted", message, hint) });
     };
+    if (this.#context.runner.adopts(this.#id)) {
+      await this.#bid.reclaim(assignment);
+      this.#tell(assignment, {
+        type: "notice",
+        run,
+        message: "Still running, after its agent's restart",
+      });
+      return this.#seeThrough(assignment, run);
+    }
     if (runsAtMostOnce(assignment.spec)) return giveUp("this job runs at most once");
     if (run >= RUNS_MAX) return giveUp("that is as often as one node tries");
     const clearance = await this.#bid.renew(assignment);
@@ -138,13 +142,24 @@ export class LocalExecution {
   }
 
   async #run(assignment: Assignment, run: number): Promise<void> {
-    const { runner, ledger } = this.#context;
     // On disk first: after a crash, this number is never used again.
     await this.#report(assignment, { type: "started", run }, { phase: "running", assignment, run });
+    await this.#seeThrough(assignment, run);
+  }
+
+  async #seeThrough(assignment: Assignment, run: number): Promise<void> {
+    const { runner, ledger } = this.#context;
     const sealed = await runner.run(assignment, run, {
       signal: this.#running.signal,
       packing: this.#packing.signal,
       onRecovery: () => this.#tell(assignment, { type: "started", run }),
+      notify: (message) =>
+        this.#tell(assignment, {
+          type: "notice",
+          run,
+          message: message.slice(0, FAILURE_TEXT_MAX),
+        }),
+      announce: (endpoints) => this.#tell(assignment, { type: "listening", run, endpoints }),
       onSetback: this.#setbackReporter(assignment, run),
     });
     ledger.release(this.#id);
@@ -175,8 +190,8 @@ export class LocalExecution {
     return (error) => {
       if (isReported) return;
       isReported = true;
-      const message = messageOf(error).slice(0, FAILURE_TEXT_MAX);
-      this.#tell(assignment, { type: "setback", run, message });
+      const message = `Trying again: ${messageOf(error)}`.slice(0, FAILURE_TEXT_MAX);
+      this.#tell(assignment, { type: "notice", run, message });
     };
   }
 
@@ -207,7 +222,7 @@ export class LocalExecution {
 
   #callOff(status: "withdrawn" | "suspended"): void {
     this.#status = status;
-    this.#running.abort(STOPPED);
+    this.#running.abort(status === "suspended" ? SUSPENDED : STOPPED);
     this.#dropped.resolve();
   }
 }

@@ -25,7 +25,12 @@ export class Supervisor {
       id: key.slice(prefix.length),
       record: value,
     }));
-    await runner.cleanUpAllBut(
+    await runner.recover(
+      records.flatMap(({ id, record }) =>
+        record.phase === "running" && !record.isWithdrawn
+          ? [{ executionId: id, run: record.run }]
+          : [],
+      ),
       records.filter(({ record }) => record.phase === "delivering").map(({ id }) => id),
     );
     for (const { id, record } of records) this.#add(id, (execution) => execution.resume(record));

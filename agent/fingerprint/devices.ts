@@ -13,6 +13,15 @@ const NOT_A_CAMERA = /codec|isp|rpivid|hevc|[ed][ne]coder/i;
 
 const DEVICES_MAX = 32;
 
+export interface Gpu {
+  /** Starts with its vendor's. */
+  name: string;
+  /** NVIDIA's come first, so theirs is also their driver's number for them. */
+  index: number;
+  /** The devices that a container needs, unless the vendor's runtime sees to that. */
+  paths: string[];
+}
+
 /** What is plugged in. It starts no program, so it is cheap enough to ask every minute. */
 export async function readDevices(files: SystemFiles): Promise<Devices> {
   const [board, gpus, cameras, serialPorts] = await Promise.all([
@@ -25,7 +34,7 @@ export async function readDevices(files: SystemFiles): Promise<Devices> {
     items.slice(0, DEVICES_MAX).map((item) => item.slice(0, 256));
   return {
     board: board.slice(0, 256),
-    gpus: few(gpus),
+    gpus: few(gpus.map(({ name }) => name)),
     cameras: few(cameras),
     serialPorts: few(serialPorts),
   };
@@ -39,26 +48,31 @@ async function boardOf(files: SystemFiles): Promise<string> {
   );
 }
 
-/** Each starts with its vendor's name. */
-async function gpusOf(files: SystemFiles): Promise<string[]> {
+export async function gpusOf(files: SystemFiles): Promise<Gpu[]> {
   // A Jetson's GPU is on no PCI bus, and it has no nvidia-smi.
   const chip = /nvidia,(tegra\d+)/.exec(
     (await files.text("/proc/device-tree/compatible")) ?? "",
   )?.[1];
-  if (chip) return [`NVIDIA ${chip}`];
+  if (chip) return [{ name: `NVIDIA ${chip}`, index: 0, paths: [] }];
 
-  const gpus: string[] = [];
+  const gpus: Gpu[] = [];
   for (const gpu of await files.list("/proc/driver/nvidia/gpus")) {
     const model = /^Model:\s*(?:NVIDIA )?(.*)$/m.exec(
       (await files.text(`${gpu}/information`)) ?? "",
     )?.[1];
-    gpus.push(`NVIDIA ${model ?? ""}`.trim());
+    gpus.push({ name: `NVIDIA ${model ?? ""}`.trim(), index: gpus.length, paths: [] });
   }
   // A render node is what computing needs. NVIDIA's, without its own driver above, can't compute.
   for (const node of await files.list("/sys/class/drm", /^renderD\d+$/)) {
     const vendor = PCI_VENDORS[(await files.text(`${node}/device/vendor`)) ?? ""];
-    if (vendor && vendor !== "NVIDIA")
-      gpus.push(`${vendor} ${(await files.text(`${node}/device/device`)) ?? ""}`.trim());
+    if (!vendor || vendor === "NVIDIA") continue;
+    const name = `${vendor} ${(await files.text(`${node}/device/device`)) ?? ""}`.trim();
+    const hasRocm = vendor === "AMD" && (await files.list("/sys/class/kfd")).length > 0;
+    gpus.push({
+      name,
+      index: gpus.length,
+      paths: [`/dev/dri/${basename(node)}`, ...(hasRocm ? ["/dev/kfd"] : [])],
+    });
   }
   return gpus;
 }

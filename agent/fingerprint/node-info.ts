@@ -37,7 +37,8 @@ export type Offer = Pick<
   | "sources"
   | "publishers"
   | "allowedPaths"
-  | "allowsNetwork"
+  | "network"
+  | "caveats"
   | "holdsBids"
   | "inputsTag"
 >;

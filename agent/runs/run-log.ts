@@ -56,7 +56,7 @@ export class RunLog {
   }
 
   read(offset: number, lengthMax: number): Uint8Array {
-    this.#closeFrame();
+    this.closeFrame();
     if (!this.#file || offset >= this.#fileBytes) {
       const start = offset - this.#fileBytes;
       return Buffer.concat(this.#frames).subarray(start, start + lengthMax);
@@ -67,7 +67,7 @@ export class RunLog {
 
   /** Ends the log. If it is too long for a report, `path` holds all of it. */
   finish(): { output: RunOutput; path?: string } {
-    this.#closeFrame();
+    this.closeFrame();
     const counts = { stdoutBytes: this.#counts[STDOUT], stderrBytes: this.#counts[STDERR] };
     if (this.#outputBytes <= INLINE_OUTPUT_BYTES_MAX) {
       return { output: { ...counts, head: Buffer.concat(this.#frames).toString("base64") } };
@@ -93,7 +93,7 @@ export class RunLog {
 
   #append(stream: Stream, bytes: Uint8Array): void {
     if (this.#growing?.stream !== stream) {
-      this.#closeFrame();
+      this.closeFrame();
       this.#growing = { stream, parts: [] };
       this.#size += FRAME_HEADER_BYTES;
     }
@@ -105,7 +105,7 @@ export class RunLog {
     if (this.#size - this.#fileBytes > BUFFERED_BYTES_MAX) this.#spill();
   }
 
-  #closeFrame(): void {
+  closeFrame(): void {
     if (!this.#growing) return;
     const { stream: type, parts } = this.#growing;
     this.#frames.push(encodeFrame({ type, bytes: Buffer.concat(parts) }));
@@ -114,10 +114,10 @@ export class RunLog {
 
   /** Synchronous, which is what holds a task back to the speed of the disk. */
   #spill(): string {
-    this.#closeFrame();
+    this.closeFrame();
     if (!this.#file) {
       const path = this.#workspace.pathOf("log");
-      this.#file = { path, fd: openSync(path, "a+") };
+      this.#file = { path, fd: openSync(path, "w+") };
     }
     appendFileSync(this.#file.fd, Buffer.concat(this.#frames));
     this.#frames = [];

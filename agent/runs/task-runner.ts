@@ -1,21 +1,21 @@
-import { readdir } from "node:fs/promises";
+import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { formatDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
-import { blameFor, type Failure, failure, failureOf, RunError } from "../../core/model/failure.ts";
-import { isEndless } from "../../core/model/job.ts";
-import { allowsExitCode, diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
-import { Alarm } from "../../core/platform/clock.ts";
-import { unlessMissing } from "../../core/platform/files.ts";
+import { blameFor, failureOf } from "../../core/model/failure.ts";
+import { diskBytesMax, type Task } from "../../core/model/task.ts";
+import { readJsonFile, unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
-import type { Engines, Exit } from "../engines/engine.ts";
+import type { AddressPolicy } from "../egress/address-policy.ts";
+import { Gate } from "../egress/gate.ts";
+import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Publishers } from "../publishers/publisher.ts";
-import type { Sources } from "../sources/source.ts";
+import type { Sources, StagingContext } from "../sources/source.ts";
 import { environmentOf, type NodeFacts } from "./environment.ts";
-import { LogShipper } from "./log-shipper.ts";
+import { type Ending, execute } from "./execute.ts";
+import { MountGuard } from "./mount-guard.ts";
 import { type ResultDirectory, type Staging, stageTask } from "./mounts.ts";
 import {
   type ResultContent,
@@ -32,6 +32,7 @@ export interface TaskRunnerOptions extends Platform {
   engines: Engines;
   sources: Sources;
   publishers: Publishers;
+  addresses: AddressPolicy;
   blobs: BlobClient;
 }
 
@@ -53,40 +54,67 @@ export interface RunOptions {
   onSetback?(error: unknown): void;
   /** Its inputs are there after all. */
   onRecovery?(): void;
+  notify?: EngineRun["notify"];
+  announce?: EngineRun["announce"];
 }
 
 export const ARCHIVE_NAME = "result.tar.gz";
 const TREE_NAME = "result";
+const STAGING_NAME = "staging.json";
 
 /** Runs one task once: inputs, engine, logs, results. */
 export class TaskRunner {
   readonly #options: TaskRunnerOptions;
   /** The executions that have a directory. */
   readonly #onDisk = new Set<string>();
+  readonly #survivors = new Map<string, Survivor>();
+  readonly #mountGuard = new MountGuard();
 
   constructor(options: TaskRunnerOptions) {
     this.#options = options;
   }
 
+  /**
+   * At start-up. Has the engines take over those of the interrupted runs that went on meanwhile, and
+   * removes whatever else an earlier process left, but for the executions that are `kept`.
+   */
+  async recover(interrupted: RunRef[], kept: readonly string[]): Promise<void> {
+    const { engines, workDirectory, logger } = this.#options;
+    for (const engine of Object.values(engines)) {
+      const survivors = await engine.recover?.(interrupted).catch((error: unknown) => {
+        logger.warn({ error: messageOf(error) }, "Could not look for tasks that are still running");
+      });
+      for (const survivor of survivors ?? []) this.#survivors.set(survivor.executionId, survivor);
+    }
+    for (const name of (await unlessMissing(readdir(workDirectory))) ?? []) {
+      this.#onDisk.add(name);
+      if (!kept.includes(name) && !this.adopts(name)) await this.cleanUp(name);
+    }
+  }
+
+  /** Whether `run` will go on with the execution's interrupted run, rather than start one. */
+  adopts(executionId: string): boolean {
+    return this.#survivors.has(executionId);
+  }
+
   /** Never throws: whatever goes wrong is the outcome's failure. */
   async run(assignment: Assignment, run: number, options: RunOptions): Promise<Sealed> {
     const { execution } = assignment;
-    const { signal, packing = signal } = options;
-    let hadSetback = false;
-    const onSetback = (error: unknown): void => {
-      hadSetback = true;
-      options.onSetback?.(error);
-    };
-    const { node, sources, blobs, clock } = this.#options;
+    const { executionId } = execution;
+    const { signal, packing = signal, notify = ignore, announce = ignore } = options;
+    const { node, engines, addresses, blobs, clock } = this.#options;
     const task = taskOf(assignment);
-    const workspace = new Workspace(this.#directoryOf(execution.executionId));
+    const workspace = new Workspace(this.#directoryOf(executionId));
     const log = new RunLog(workspace);
     workspace.hold(log);
+    const gate = new Gate(task.Network, addresses, notify);
 
     const traffic: InputTraffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };
     let results: ResultDirectory[] | undefined;
-    let ending: { exitCode?: number; failure?: Failure };
+    let ending: Ending;
     try {
+      const engine = engines[task.Engine.Type];
+      if (!engine) throw new Error(`this node has no engine ${task.Engine.Type}`);
       const context = {
         execution,
         share: shareIn(assignment),
@@ -94,23 +122,42 @@ export class TaskRunner {
         blobs,
         traffic,
         signal,
-        onSetback,
       };
-      const startMs = clock.monotonicMs();
-      const staging = await stageTask(task, sources, node.info.capacity.Disk, context).finally(
-        () => {
-          traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
-        },
-      );
+      const staging = await this.#stage(assignment, engine, context, options);
       results = staging.results;
-      if (hadSetback) options.onRecovery?.();
-      ending = judge(task, await this.#execute({ assignment, run, staging, log, signal }));
+      workspace.hold(await this.#mountGuard.enter(staging.mounts));
+      const whileMountsHold: EngineRun["whileMountsHold"] = (mount) =>
+        this.#mountGuard.whileHeld(staging.mounts, mount);
+      const env = environmentOf(assignment, node);
+      ending = await execute(
+        engine,
+        {
+          ...staging,
+          executionId,
+          number: run,
+          task,
+          env,
+          workspace,
+          gate,
+          notify,
+          announce,
+          whileMountsHold,
+          signal,
+        },
+        { assignment, log, blobs, clock, ranMs: this.#survivors.get(executionId)?.ranMs ?? 0 },
+      );
     } catch (error) {
       ending = { failure: failureOf(signal.aborted ? signal.reason : error) };
     }
+    this.#survivors.delete(executionId);
 
     const sealed: Sealed = {
-      outcome: { output: NO_OUTPUT, inputs: traffic, failure: ending.failure },
+      outcome: {
+        output: NO_OUTPUT,
+        inputs: traffic,
+        receipt: gate.receipt,
+        failure: ending.failure,
+      },
       endedAtMs: clock.wallMs(),
       publishes: results !== undefined && (!ending.failure || blameFor(ending.failure) === "task"),
     };
@@ -146,14 +193,6 @@ export class TaskRunner {
     });
   }
 
-  /** Removes what an earlier process left behind. */
-  async cleanUpAllBut(kept: readonly string[]): Promise<void> {
-    for (const name of (await unlessMissing(readdir(this.#options.workDirectory))) ?? []) {
-      this.#onDisk.add(name);
-      if (!kept.includes(name)) await this.cleanUp(name);
-    }
-  }
-
   #directoryOf(executionId: string): string {
     return join(this.#options.workDirectory, executionId);
   }
@@ -173,73 +212,47 @@ export class TaskRunner {
     return { tree: TREE_NAME };
   }
 
-  async #execute({ assignment, run, staging, log, signal }: Execute): Promise<Exit> {
-    const { engines, blobs, clock } = this.#options;
+  /** Stages the task, or for one that is taken over, reads what an earlier process staged. */
+  async #stage(
+    assignment: Assignment,
+    engine: Engine,
+    context: Omit<StagingContext, "charge" | "expect" | "onSetback">,
+    options: RunOptions,
+  ): Promise<Staging> {
+    const { node, sources, clock } = this.#options;
+    const { workspace, traffic } = context;
     const task = taskOf(assignment);
-    const engine = engines[task.Engine.Type];
-    if (!engine) throw new Error(`this node has no engine ${task.Engine.Type}`);
-    signal.throwIfAborted();
-
-    const killer = new AbortController();
-    const onStop = (): void => killer.abort(signal.reason);
-    signal.addEventListener("abort", onStop);
-    const timeout = new Alarm(clock);
-    if (!isEndless(assignment.spec))
-      timeout.set(runMsMax(task), () => killer.abort(timeoutOf(task)));
-    const shipper = new LogShipper(
-      log,
-      { ...assignment.execution, run, kind: "log" },
-      blobs,
-      clock,
-    );
-    try {
-      const exit = await engine.run({
-        ...staging,
-        task,
-        env: environmentOf(assignment, this.#options.node),
-        signal: killer.signal,
-        write(stream, bytes) {
-          try {
-            log.write(stream, bytes);
-            shipper.notice();
-          } catch (error) {
-            killer.abort(error);
-          }
-        },
-      });
-      // Its last words may have been one too many.
-      killer.signal.throwIfAborted();
-      return exit;
-    } finally {
-      shipper.close();
-      timeout.clear();
-      signal.removeEventListener("abort", onStop);
+    if (this.adopts(assignment.execution.executionId)) {
+      const noted = await readJsonFile<Staging & { traffic: InputTraffic }>(
+        workspace.pathOf(STAGING_NAME),
+      );
+      Object.assign(traffic, noted?.traffic);
+      return { mounts: [], results: [], ...noted, stagedAt: notStaged };
     }
+    const startMs = clock.monotonicMs();
+    let hadSetback = false;
+    const onSetback = (error: unknown): void => {
+      hadSetback = true;
+      options.onSetback?.(error);
+    };
+    let staging: Staging;
+    try {
+      staging = await stageTask(task, sources, node.info.capacity.Disk, { ...context, onSetback });
+      await engine.prepare?.(task, { ...context, onSetback, notify: options.notify ?? ignore });
+    } finally {
+      traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
+    }
+    context.signal.throwIfAborted();
+    if (hadSetback) options.onRecovery?.();
+    // Not synced: no task outlasts a power cut.
+    if (engine.recover)
+      await writeFile(workspace.pathOf(STAGING_NAME), JSON.stringify({ ...staging, traffic }));
+    return staging;
   }
 }
 
-interface Execute {
-  assignment: Assignment;
-  run: number;
-  staging: Staging;
-  log: RunLog;
-  signal: AbortSignal;
-}
+function ignore(): void {}
 
-function judge(task: Task, { code, likelyCause }: Exit): { exitCode: number; failure?: Failure } {
-  if (allowsExitCode(task, code)) return { exitCode: code };
-  const hint =
-    "See its output with `dunlin job logs`. If that code is fine, list it in AllowedExitCodes.";
-  return {
-    exitCode: code,
-    failure: likelyCause ?? failure("NonZeroExit", `The task exited with code ${code}`, hint),
-  };
-}
-
-function timeoutOf(task: Task): RunError {
-  return new RunError(
-    "ExecutionTimeout",
-    `The task was killed at its time limit of ${formatDuration(runMsMax(task))}`,
-    "Raise Timeouts.ExecutionTimeout (for a quick run, its timeout).",
-  );
+function notStaged(): never {
+  throw new Error("a task that is taken over has no sources to read");
 }

@@ -1,3 +1,4 @@
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
@@ -29,7 +30,10 @@ export async function openDevice(
     labels: parsePairs(flags.label),
     allowedPaths: flags.allowPath,
     allowedAddresses: flags.allowAddress,
-    allowsNetwork: flags.allowNetwork,
+    network: flags.allowNetwork,
+    allowedDevices: flags.allowDevice,
+    dockerSockets: flags.dockerHost ?? usualDockerSockets(daemon),
+    dockerConfig: process.env.DOCKER_CONFIG || join(homedir(), ".docker"),
     cpu: flags.cpu,
     memoryBytes: flags.memory,
     diskBytes: flags.disk,
@@ -51,4 +55,20 @@ export async function openDevice(
     ipfsGateway: flags.ipfsGateway,
   });
   return daemon.cleanup.add(device);
+}
+
+function usualDockerSockets({ logger }: Daemon): string[] {
+  const { DOCKER_HOST, XDG_RUNTIME_DIR } = process.env;
+  if (DOCKER_HOST?.startsWith("unix://")) return [DOCKER_HOST.slice("unix://".length)];
+  if (DOCKER_HOST) {
+    logger.warn(
+      { DOCKER_HOST },
+      "Docker is not used: it must be on this machine, at a unix:// socket",
+    );
+    return [];
+  }
+  const directories = XDG_RUNTIME_DIR ? ["/var/run", XDG_RUNTIME_DIR] : ["/var/run"];
+  return ["docker.sock", "podman/podman.sock"].flatMap((name) =>
+    directories.map((each) => join(each, name)),
+  );
 }

@@ -60,6 +60,13 @@ export async function describeJob(id: string, flags: OutputFlags): Promise<void>
       ...table([header, ...executions.slice(-EXECUTIONS_SHOWN_MAX).map(executionRow)], "  "),
     );
   }
+  const shown = executions.slice(-EXECUTIONS_SHOWN_MAX);
+  printSection("Ports", ["NODE", "NAME", "ADDRESSES"], shown.flatMap(endpointRows));
+  printSection(
+    "Egress",
+    ["EXECUTION", "HOST", "CONNECTIONS", "DENIED", "SENT", "RECEIVED", "TO ALLOW IT"],
+    shown.flatMap(egressRows),
+  );
   const events = (reply.History?.Items ?? []).filter(({ ExecutionID }) => !isLarge || !ExecutionID);
   print(
     "",
@@ -145,6 +152,29 @@ function executionRow({
     Inputs ? formatBytes(Inputs.LocalBytes) : "-",
     ComputeState.Message,
   ];
+}
+
+function printSection(title: string, header: string[], rows: string[][]): void {
+  if (rows.length > 0) print("", title, ...table([header, ...rows], "  "));
+}
+
+function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): string[][] {
+  return Endpoints.map(({ Name, Addresses }) => [NodeID, Name, Addresses.join(", ")]);
+}
+
+function egressRows({ ID, Egress }: ExecutionView): string[][] {
+  if (!Egress) return [];
+  const rows = Egress.Hosts.map(
+    ({ Host, Connections, Denials, SentBytes, ReceivedBytes, Remedy = "" }) => [
+      Host,
+      ...[Connections, Denials].map(String),
+      ...[SentBytes, ReceivedBytes].map(formatBytes),
+      Remedy,
+    ],
+  );
+  const { Connections, Denials } = Egress.Unlisted;
+  if (Connections + Denials > 0) rows.push(["others", String(Connections), String(Denials)]);
+  return rows.map((row) => [shortId(ID), ...row]);
 }
 
 function eventRow({ Time, ExecutionID, Event }: EventView): string[] {

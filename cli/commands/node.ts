@@ -73,6 +73,8 @@ export async function describeNode(name: string, flags: OutputFlags): Promise<vo
       ["Sources", offer.StorageSources.join(", ")],
       ["Publishers", offer.Publishers.join(", ")],
       ["Allowed paths", offer.AllowedPaths.join(", ") || "none"],
+      ["Networking", offer.AllowedNetwork],
+      ...offer.Caveats.map((caveat): [string, string] => ["Warning", caveat]),
       ["Labels", formatLabels(Labels)],
     ]),
   );

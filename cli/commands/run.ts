@@ -19,6 +19,7 @@ import { printPlan } from "./job-plan.ts";
 
 /** A job that is still waiting after this long says what for. */
 const PATIENCE_MS = 1000;
+const DENIALS_SHOWN_MAX = 5;
 
 interface SubmitFlags extends ClientFlags {
   detach?: boolean;
@@ -28,13 +29,21 @@ type RunFlags = SubmitFlags &
   Omit<QuickRun, "module" | "args" | "inputs" | "selectors" | "publisher"> & {
     publisher?: string;
     dryRun?: boolean;
-  } & Record<"upload" | "input" | "result" | "selector" | "label", string[]>;
+  } & Record<
+    "upload" | "input" | "result" | "selector" | "label" | "domain" | "port" | "device",
+    string[]
+  >;
 
 export async function runModule(module: string, args: string[], flags: RunFlags): Promise<void> {
   const uploads = new Map<string, Uint8Array>();
   const name = READY_MADE_MODULES.includes(module) ? READY_MADE_PREFIX + module : module;
   const isReadyMade = name.startsWith(READY_MADE_PREFIX);
-  if (!isReadyMade) {
+  // An image's name never starts like a path.
+  const isImage =
+    !isReadyMade &&
+    !/\.wasm$|^[-./~]|\\/i.test(module) &&
+    !(await stat(module).catch(() => undefined))?.isFile();
+  if (!isReadyMade && !isImage) {
     const hint = `Give the path of a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
     uploads.set("module", await readUserFile(module, hint));
   }
@@ -52,7 +61,11 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   const { selector: selectors, label: labels, result: outputs } = flags;
   const job = quickJob({
     ...flags,
-    module: isReadyMade ? name : "module",
+    module: isReadyMade || isImage ? name : "module",
+    isImage,
+    domains: flags.domain,
+    ports: flags.port,
+    devices: flags.device,
     args,
     inputs,
     selectors,
@@ -141,7 +154,14 @@ export async function followJob(
     const groups = await client.outcomeSummary(JobID, version);
     if (groups.some(({ State }) => State !== "Completed")) remark(...summaryLines(groups));
   }
-  if (StateType === "Completed") return reply;
+  if (StateType === "Completed") {
+    const lines = reply.Executions?.Items.flatMap(({ Egress }) => Egress?.Hosts ?? []) ?? [];
+    const denials = lines.flatMap(({ Host, Remedy }) =>
+      Remedy ? [`The task was denied ${Host}; ${Remedy}.`] : [],
+    );
+    remark(...[...new Set(denials)].slice(0, DENIALS_SHOWN_MAX));
+    return reply;
+  }
   remark(`${shortId(JobID)} ${sentence(statusLine(StateType, Message))}`);
   if (Details?.Hint) remark(`Hint: ${Details.Hint}`);
   const failed = reply.Executions?.Items.findLast(

@@ -1,4 +1,5 @@
 import type { Failure } from "./failure.ts";
+import type { Endpoint, Receipt } from "./network.ts";
 import type { Resources } from "./resources.ts";
 import type { Spec } from "./task.ts";
 
@@ -64,6 +65,7 @@ export interface Outcome {
   /** Absent if the agent was interrupted. What it had sent of the live log then stands. */
   output?: RunOutput;
   inputs?: InputTraffic;
+  receipt?: Receipt;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
 }
@@ -88,6 +90,7 @@ export interface Execution extends Outcome {
   state: ExecutionState;
   message: string;
   refusal?: Refusal;
+  endpoints?: Endpoint[];
   /** What its bid said that the node would have to fetch. Absent if the node could not tell. */
   fetchBytes?: number;
   /** Someone has approved this job on this node, so a bid need not be held again. */

@@ -1,4 +1,5 @@
 import type { JobSpec } from "./job.ts";
+import { NETWORK_REACHES, type NetworkReach, reachOf } from "./network.ts";
 import type { NodeInfo, Usage } from "./node.ts";
 import { formatAmount, type Resources, scarceResource, subtractResources } from "./resources.ts";
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
@@ -10,7 +11,7 @@ export interface Needs {
   engine: string;
   sources: string[];
   publisher: string;
-  network: boolean;
+  network: NetworkReach;
   hostPaths: "none" | "read" | "write";
   constraints: Constraint[];
   resources: Resources;
@@ -21,7 +22,7 @@ export function needsOf({ Constraints }: Pick<JobSpec, "Constraints">, task: Tas
     engine: task.Engine.Type,
     sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
     publisher: task.Publisher.Type,
-    network: task.Network.Type !== "None",
+    network: reachOf(task.Network),
     hostPaths: hostAccessOf(task),
     constraints: Constraints.filter((constraint) => !isPreference(constraint)),
     resources: demandOf(task),
@@ -35,8 +36,13 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
     lacks("source", needs.sources, info.sources) ??
     lacks("publisher", [needs.publisher], info.publishers);
   if (lacking) return lacking;
-  if (needs.network && !info.allowsNetwork)
-    return "does not allow networking (its agent needs --allow-network)";
+  if (NETWORK_REACHES.indexOf(needs.network) > NETWORK_REACHES.indexOf(info.network)) {
+    const allowed =
+      info.network === "none"
+        ? "does not allow networking"
+        : "allows only HTTP networking, without ports";
+    return `${allowed} (its agent needs --allow-network)`;
+  }
   // Which paths it allows, only the node can tell: links on its disk decide.
   const suffix = needs.hostPaths === "write" ? ":rw" : "";
   if (needs.hostPaths !== "none" && !info.allowedPaths.some((path) => path.endsWith(suffix))) {
@@ -53,6 +59,7 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
 
 /** What an agent offers only once it has been set up. */
 const SETUPS: Record<string, string> = {
+  "engine docker": "a Docker or a Podman that it may use",
   "source ipfs": "--ipfs-gateway, or a Kubo that answers at --ipfs-api",
   "publisher ipfs": "a Kubo that answers at --ipfs-api",
   "publisher s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",

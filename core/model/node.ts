@@ -1,3 +1,4 @@
+import type { NetworkReach } from "./network.ts";
 import { addResources, NO_RESOURCES, type Resources } from "./resources.ts";
 import type { Labels } from "./selectors.ts";
 
@@ -21,7 +22,10 @@ export interface NodeInfo {
   sources: string[];
   publishers: string[];
   allowedPaths: string[];
-  allowsNetwork: boolean;
+  /** The most that a task may ask for. */
+  network: NetworkReach;
+  /** What it can't enforce, each with its fix. */
+  caveats: string[];
   /** It has a probe or a policy that may hold a bid, so it is always asked before it is assigned. */
   holdsBids: boolean;
   /** Changes when an input that it has refused may have come within reach, so that it is asked again. */

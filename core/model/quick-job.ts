@@ -5,6 +5,15 @@ import type { InputSource, Spec } from "./task.ts";
 export interface QuickRun {
   /** The name of an upload, or of a ready-made module. */
   module: string;
+  /** `module` is then an image's name. */
+  isImage?: boolean;
+  network?: string;
+  domains?: string[];
+  /** Each is `PORT`, or `PORT:TARGET`. */
+  ports?: string[];
+  devices?: string[];
+  gpu?: string;
+  workdir?: string;
   args: string[];
   /** `KEY=VALUE` pairs. */
   env: string[];
@@ -13,7 +22,9 @@ export interface QuickRun {
   /** Directories to keep, each named after its last part. */
   outputs?: string[];
   publisher?: Spec;
-  /** On every matching node, as an ops job. */
+  /** It is kept running. */
+  service?: boolean;
+  /** On every matching node, as an ops job or a daemon. */
   all?: boolean;
   name?: string;
   namespace?: string;
@@ -33,7 +44,7 @@ export function quickJob(run: QuickRun): unknown {
   return {
     Name: run.name,
     Namespace: run.namespace,
-    Type: run.all ? "ops" : "batch",
+    Type: run.service ? (run.all ? "daemon" : "service") : run.all ? "ops" : "batch",
     Count: run.count,
     Priority: run.priority,
     Labels: parsePairs(run.labels ?? []),
@@ -41,14 +52,9 @@ export function quickJob(run: QuickRun): unknown {
     Tasks: [
       {
         Name: "main",
-        Engine: {
-          Type: "wasm",
-          Params: {
-            EntryModule: { Source: { Type: "inline", Params: { File: run.module } } },
-            Entrypoint: run.entrypoint,
-            Parameters: run.args,
-          },
-        },
+        Engine: engineOf(run),
+        Network: networkOf(run),
+        Devices: run.devices,
         Env: parsePairs(run.env),
         Publisher: run.publisher,
         InputSources: run.inputs,
@@ -56,9 +62,31 @@ export function quickJob(run: QuickRun): unknown {
           Name: Path.split("/").findLast((name) => name !== "") ?? "outputs",
           Path,
         })),
-        Resources: { CPU: run.cpu, Memory: run.memory, Disk: run.disk },
+        Resources: { CPU: run.cpu, Memory: run.memory, Disk: run.disk, GPU: run.gpu },
         Timeouts: { ExecutionTimeout: run.timeout, QueueTimeout: run.queueTimeout },
       },
     ],
   };
+}
+
+function engineOf({ module, isImage, entrypoint, workdir, args: Parameters }: QuickRun): Spec {
+  if (isImage) {
+    const Entrypoint = entrypoint === undefined ? [] : [entrypoint];
+    return {
+      Type: "docker",
+      Params: { Image: module, Entrypoint, Parameters, WorkingDirectory: workdir },
+    };
+  }
+  const EntryModule = { Source: { Type: "inline", Params: { File: module } } };
+  return { Type: "wasm", Params: { EntryModule, Entrypoint: entrypoint, Parameters } };
+}
+
+/** Domains and ports each imply the type that they need. */
+function networkOf({ network, domains = [], ports = [], isImage }: QuickRun): unknown {
+  const implied = domains.length > 0 ? "HTTP" : ports.length > 0 && isImage ? "Bridge" : undefined;
+  const Ports = ports.map((port, index) => {
+    const [Static, Target] = port.split(/:(.*)/);
+    return { Name: index === 0 ? "http" : `port${index + 1}`, Static, Target };
+  });
+  return { Type: network ?? implied, Domains: domains, Ports };
 }

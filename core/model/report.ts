@@ -1,4 +1,5 @@
 import type { ExecutionRef, Outcome, Refusal } from "./execution.ts";
+import type { Endpoint } from "./network.ts";
 
 /** A node's answer when it is asked to bid. */
 export type Answer =
@@ -12,8 +13,9 @@ export type Progress =
   | Answer
   | { type: "started"; run: number }
   | { type: "publishing"; run: number }
-  /** A transfer failed, and is being tried again. */
-  | { type: "setback"; run: number; message: string }
+  /** Something that the user should know: a pull's progress, a setback, a denial. */
+  | { type: "notice"; run: number; message: string }
+  | { type: "listening"; run: number; endpoints: Endpoint[] }
   /** Stands for a report that could not be read. */
   | { type: "unreadable" }
   | { type: "finished"; run: number; outcome: Outcome };

@@ -1,3 +1,4 @@
+import type { Network } from "./network.ts";
 import { GiB, MiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
 
 /** An engine, a source or a publisher, with the parameters that its type defines. */
@@ -24,6 +25,15 @@ export interface WasmParams {
   ImportModules: ModuleRef[];
 }
 
+export interface DockerParams {
+  Image: string;
+  Entrypoint: string[];
+  Parameters: string[];
+  /** Each is `NAME=value`. */
+  EnvironmentVariables: string[];
+  WorkingDirectory?: string;
+}
+
 /** `File` names an upload, and lasts only until the orchestrator has stored it. */
 export type InlineParams =
   | { URL: string }
@@ -36,8 +46,6 @@ export interface LocalParams {
   CreateAs: "noCreate" | "dir" | "file";
 }
 
-export const NETWORK_TYPES = ["None", "Default", "HTTP", "Full", "Host", "Bridge"] as const;
-
 export interface Task {
   Name: string;
   Engine: Spec;
@@ -47,7 +55,9 @@ export interface Task {
   InputSources: InputSource[];
   ResultPaths: { Name: string; Path: string }[];
   Resources: { CPU: string; Memory: string; Disk?: string; GPU?: string };
-  Network: { Type: (typeof NETWORK_TYPES)[number]; Domains: string[] };
+  Network: Network;
+  /** Paths on the node, for a container. */
+  Devices?: string[];
   /** Seconds; 0 means unset. */
   Timeouts: { ExecutionTimeout: number; QueueTimeout: number; TotalTimeout: number };
   AllowedExitCodes: number[] | "any";
@@ -61,6 +71,10 @@ const BULK_BYTES_MIN = 1 * MiB;
 
 export function isWasm(engine: Spec): engine is Spec<WasmParams> {
   return engine.Type === "wasm";
+}
+
+export function isDocker(engine: Spec): engine is Spec<DockerParams> {
+  return engine.Type === "docker";
 }
 
 export function isInline(source: Spec): source is Spec<InlineParams> {
@@ -94,10 +108,13 @@ export function hostAccessOf(task: Task): "none" | "read" | "write" {
 
 /** Whether it reads enough that a node which has the data is worth looking for. */
 export function hasBulkInputs(task: Task): boolean {
-  return sourcesOf(task).some(
-    (source) =>
-      isRemote(source) ||
-      (isInline(source) && "Blob" in source.Params && source.Params.Size >= BULK_BYTES_MIN),
+  return (
+    isDocker(task.Engine) ||
+    sourcesOf(task).some(
+      (source) =>
+        isRemote(source) ||
+        (isInline(source) && "Blob" in source.Params && source.Params.Size >= BULK_BYTES_MIN),
+    )
   );
 }
 

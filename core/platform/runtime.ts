@@ -30,3 +30,9 @@ export function release({ buffer, byteLength }: Uint8Array): void {
   const { transfer } = buffer as { transfer?(byteLength: number): unknown };
   if (byteLength === buffer.byteLength) transfer?.call(buffer, 0);
 }
+
+export function commandToEvaluate({ name, executable }: Runtime, script: string): string[] {
+  return name === "deno"
+    ? [executable, "eval", script]
+    : [executable, ...ARGUMENTS[name], "-e", script];
+}

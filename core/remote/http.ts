@@ -39,7 +39,7 @@ export interface Body {
 }
 
 export interface Request {
-  method: "GET" | "HEAD" | "PUT" | "POST" | "DELETE";
+  method: string;
   url: URL;
   headers?: Headers;
   body?: Body;
@@ -53,6 +53,8 @@ export interface Reply {
   url: URL;
   status: number;
   headers: IncomingHttpHeaders;
+  /** In the order and the case in which they came. */
+  rawHeaders: [string, string][];
   body: AsyncIterable<Uint8Array>;
   discard(): void;
 }
@@ -68,9 +70,19 @@ export function textBody(text: string): Body {
   return { size: Buffer.byteLength(text), read: () => [Buffer.from(text)] };
 }
 
-export function brokenTransfer(url: URL, problem: string): RunError {
+export function brokenTransfer(url: Pick<URL, "host">, problem: string): RunError {
   const hint = "Check the server, and the link to it. Trying again may help.";
   return new RunError("TransferFailed", `The transfer with ${url.host} failed: ${problem}`, hint);
+}
+
+export async function resolveHost(host: string, signal: AbortSignal): Promise<string[]> {
+  if (isIP(host)) return [host];
+  const found = await abortable(lookup(host, { all: true }), signal).catch((error: unknown) => {
+    signal.throwIfAborted();
+    throw brokenTransfer({ host }, `its name does not resolve (${codeOf(error)})`);
+  });
+  // IPv4 first: where IPv6 is broken, it tends to be silent rather than refused.
+  return found.map(({ address }) => address).sort((a, b) => isIP(a) - isIP(b));
 }
 
 /** Calls servers outside the fleet. It follows no redirect, and throws only `RunError`s of its own. */
@@ -81,24 +93,11 @@ export class Http {
     this.#options = options;
   }
 
-  /** The addresses that may be dialled for a URL. */
-  async #resolve(url: URL, signal: AbortSignal): Promise<string[]> {
-    const host = bareHost(url.hostname);
-    const found = isIP(host)
-      ? [{ address: host }]
-      : await abortable(lookup(host, { all: true }), signal).catch((error: unknown) => {
-          signal.throwIfAborted();
-          throw brokenTransfer(url, `its name does not resolve (${codeOf(error)})`);
-        });
-    // IPv4 first: where IPv6 is broken, it tends to be silent rather than refused.
-    const addresses = found.map(({ address }) => address).sort((a, b) => isIP(a) - isIP(b));
-    this.#options.vet?.(host, addresses);
-    return addresses;
-  }
-
   /** Dials the very address that was vetted, so a name can't change its meaning in between. */
   async send(request: Request): Promise<Reply> {
-    const addresses = await this.#resolve(request.url, request.signal);
+    const host = bareHost(request.url.hostname);
+    const addresses = await resolveHost(host, request.signal);
+    this.#options.vet?.(host, addresses);
     for (let next = 0; ; ) {
       request.signal.throwIfAborted();
       const exchange = new Exchange(
@@ -203,6 +202,9 @@ class Exchange {
       url: this.#request.url,
       status: incoming.statusCode ?? 0,
       headers: incoming.headers,
+      rawHeaders: incoming.rawHeaders.flatMap((name, at, all): [string, string][] =>
+        at % 2 === 0 ? [[name, all[at + 1] ?? ""]] : [],
+      ),
       body: this.#read(incoming),
       discard: () => this.#close(),
     };

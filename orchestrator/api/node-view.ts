@@ -17,6 +17,8 @@ export interface NodeStateView {
       Publishers: string[];
       StorageSources: string[];
       AllowedPaths: string[];
+      AllowedNetwork: NodeInfo["network"];
+      Caveats: string[];
       MaxCapacity: Resources;
       MaxJobRequirements: Resources;
       AvailableCapacity: Resources;
@@ -52,6 +54,8 @@ export function nodeView(state: Snapshot, { id, info, membership }: Node): NodeS
         Publishers: info.publishers,
         StorageSources: info.sources,
         AllowedPaths: info.allowedPaths,
+        AllowedNetwork: info.network,
+        Caveats: info.caveats,
         MaxCapacity: info.capacity,
         MaxJobRequirements: info.capacity,
         AvailableCapacity: subtractResources(info.capacity, usage.resources),

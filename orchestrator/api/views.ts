@@ -8,6 +8,7 @@ import type { Failure } from "../../core/model/failure.ts";
 import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/model/frames.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Job, JobSpec, JobState } from "../../core/model/job.ts";
+import type { Receipt } from "../../core/model/network.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import type { Spec } from "../../core/model/task.ts";
 
@@ -42,11 +43,26 @@ export interface ExecutionView {
   /** What its bid said that the node would have to fetch. */
   BidFetchBytes?: number;
   Inputs?: { FetchedBytes: number; LocalBytes: number; StagingMs: number };
+  /** While it runs. */
+  Endpoints?: { Name: string; Addresses: string[] }[];
+  Egress?: EgressView;
   RunOutput: RunOutputView | null;
   PreviousExecution: string;
   Revision: number;
   CreateTime: number;
   ModifyTime: number;
+}
+
+export interface EgressView {
+  Hosts: {
+    Host: string;
+    Connections: number;
+    Denials: number;
+    SentBytes: number;
+    ReceivedBytes: number;
+    Remedy?: string;
+  }[];
+  Unlisted: { Connections: number; Denials: number };
 }
 
 export interface RunOutputView {
@@ -127,11 +143,29 @@ export function executionView(execution: Execution, result: Spec | undefined): E
       LocalBytes: inputs.localBytes,
       StagingMs: inputs.stagingMs,
     },
+    Endpoints: isLive(execution)
+      ? execution.endpoints?.map(({ name, addresses }) => ({ Name: name, Addresses: addresses }))
+      : undefined,
+    Egress: execution.receipt && egressView(execution.receipt),
     RunOutput: runOutputView(execution),
     PreviousExecution: execution.previousId ?? "",
     Revision: execution.revision,
     CreateTime: execution.createdAtMs * NS_PER_MS,
     ModifyTime: execution.modifiedAtMs * NS_PER_MS,
+  };
+}
+
+function egressView({ hosts, unlisted }: Receipt): EgressView {
+  return {
+    Hosts: hosts.map((line) => ({
+      Host: line.host,
+      Connections: line.connections,
+      Denials: line.denials,
+      SentBytes: line.sentBytes,
+      ReceivedBytes: line.receivedBytes,
+      Remedy: line.remedy,
+    })),
+    Unlisted: { Connections: unlisted.connections, Denials: unlisted.denials },
   };
 }
 

@@ -61,8 +61,13 @@ function progress(
     }
     case "publishing":
       return { state: "Publishing", run, message: "Uploading its logs and results" };
-    case "setback":
-      return { state, run, message: `Trying again: ${report.message}` };
+    case "notice":
+      return { state, run, message: report.message };
+    case "listening": {
+      const { endpoints } = report;
+      const where = endpoints.map(({ name, addresses }) => `${name} at ${addresses.join(" and ")}`);
+      return { state, run, endpoints, message: `Running on ${nodeId}, with ${where.join(", ")}` };
+    }
     case "finished":
       return ending(execution, report);
   }
@@ -90,12 +95,13 @@ function epilogue(
   if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
 
   const { jobId, jobVersion, nodeId } = execution;
-  const { output, inputs, published } = report.outcome;
+  const { output, inputs, receipt, published } = report.outcome;
   // Unless someone can ask for a kept result, it would stay on the node for ever.
   const outputOnly = {
     run: report.run,
     output,
     inputs,
+    receipt,
     ...(isKept(report.outcome) && { published }),
   };
   const job = draft.liveJob(jobId);

@@ -173,7 +173,7 @@ test("a networked job needs a node that allows it, which may want to approve it"
   const { api } = cluster;
   expect(failureOf(await api.run(networked)).Message).toContain("closed does not allow networking");
   await cluster.nodes.closed.close();
-  await cluster.addAgent({ name: "open", allowsNetwork: true, holdBids: "networked" });
+  await cluster.addAgent({ name: "open", network: "all", holdBids: "networked" });
   expect(runOf(await api.run(hello())).NodeID).toBe("open");
   await says(api, await api.submit(networked), "its owner wants to approve networked jobs");
 });

@@ -130,7 +130,8 @@ test("a node can't touch another's execution, by message or over HTTPS, and its 
     sources: [],
     publishers: [],
     allowedPaths: [],
-    allowsNetwork: false,
+    network: "none",
+    caveats: [],
     holdsBids: false,
   };
   say({ type: "hello", info, holding: [] });

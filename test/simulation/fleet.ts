@@ -23,7 +23,8 @@ const INFO = {
   sources: ["local", "remote"],
   publishers: ["local"],
   allowedPaths: ["/data"],
-  allowsNetwork: false,
+  network: "none",
+  caveats: [],
   holdsBids: false,
 };
 

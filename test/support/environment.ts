@@ -38,6 +38,8 @@ export function quietEnv() {
     ...Object.fromEntries(inherited),
     DENO_NO_UPDATE_CHECK: "1",
     DO_NOT_TRACK: "1",
+    // Never the machine's own Docker.
+    DOCKER_HOST: `unix://${devNull}/none`,
     AWS_SHARED_CREDENTIALS_FILE: devNull,
     DUNLIN_ON_POOR_HEALTH: "bid",
   };

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
 import { FileCache } from "../../agent/cache/file-cache.ts";
+import { AddressPolicy } from "../../agent/egress/address-policy.ts";
 import { defaultRunnerCommand } from "../../agent/engines/wasm/runner-process.ts";
 import { WasmEngine } from "../../agent/engines/wasm/wasm-engine.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
@@ -21,7 +22,7 @@ export const runnerCommand = (runtime = NODE) => defaultRunnerCommand(runtime, R
 const offline = { append: () => Promise.reject(new Error("offline")) };
 
 /** The agent's real task runner and Wasm engine, with its runner on the given runtime. */
-export function useSandbox(runtime = NODE) {
+export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {
   let runner: TaskRunner;
   const directory = scratch();
   let count = 0;
@@ -66,6 +67,7 @@ export function useSandbox(runtime = NODE) {
         localDirectory: localSource(await PathPolicy.create(["/:rw"], directory)),
       },
       publishers: { local: localPublisher() },
+      addresses: new AddressPolicy(allowedAddresses),
       blobs: offline,
     });
   });

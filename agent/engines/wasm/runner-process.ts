@@ -3,11 +3,22 @@ import { extname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { RunError } from "../../../core/model/failure.ts";
-import { FrameDecoder, STDERR, STDOUT } from "../../../core/model/frames.ts";
+import { encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../../core/model/frames.ts";
 import { type Deferred, deferred } from "../../../core/platform/promises.ts";
 import { commandToRun, currentRuntime, type Runtime } from "../../../core/platform/runtime.ts";
 import type { EngineRun } from "../engine.ts";
-import { READY, RESULT, type RunRequest, type RunResult } from "./runner-protocol.ts";
+import {
+  CALL,
+  decodeMessage,
+  encodeMessage,
+  type HostCall,
+  type HostReply,
+  type Message,
+  READY,
+  RESULT,
+  type RunRequest,
+  type RunResult,
+} from "./runner-protocol.ts";
 
 const SETPRIV = ["/usr/bin/setpriv", "--pdeathsig", "KILL"] as const;
 const LAST_WORDS_MAX = 500;
@@ -32,15 +43,18 @@ export async function defaultRunnerCommand(
   }
 }
 
+/** What a guest reaches through its runner. */
+export interface Host extends Pick<EngineRun, "write"> {
+  answer(call: Message<HostCall>): Promise<Message<HostReply>>;
+}
+
 /** The agent's end of one runner. */
 export class RunnerProcess {
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #ready = deferred();
   readonly #gone = deferred();
   readonly #decoder = new FrameDecoder();
-  #current:
-    | { write: EngineRun["write"]; result: Deferred<RunResult>; parts: Uint8Array[] }
-    | undefined;
+  #current: (Host & { result: Deferred<RunResult>; parts: Uint8Array[] }) | undefined;
   #lastWords = "";
   #isUsable = true;
   #killedFor: unknown;
@@ -74,17 +88,13 @@ export class RunnerProcess {
   }
 
   /** Kills the runner if the signal aborts, and then throws its reason. */
-  async run(
-    request: RunRequest,
-    write: EngineRun["write"],
-    signal: AbortSignal,
-  ): Promise<RunResult> {
+  async run(request: RunRequest, host: Host, signal: AbortSignal): Promise<RunResult> {
     signal.throwIfAborted();
     const result = deferred<RunResult>();
     const onAbort = (): void => void this.kill(signal.reason);
     signal.addEventListener("abort", onAbort);
-    this.#current = { write, result, parts: [] };
-    this.#child.stdin.write(`${JSON.stringify(request)}\n`);
+    this.#current = { ...host, result, parts: [] };
+    this.#send({ head: request });
     try {
       const outcome = await result.promise;
       if (!outcome.reusable) this.#isUsable = false;
@@ -107,12 +117,19 @@ export class RunnerProcess {
     for (const { type, bytes, last } of this.#decoder.push(chunk)) {
       if (type === READY) this.#ready.resolve();
       else if (type === STDOUT || type === STDERR) this.#current?.write(type, bytes);
-      else if (type === RESULT && this.#current) {
-        const { parts, result } = this.#current;
+      else if (this.#current) {
+        const { parts, result, answer } = this.#current;
         parts.push(bytes);
-        if (last) result.resolve(JSON.parse(Buffer.concat(parts).toString()) as RunResult);
+        if (!last) continue;
+        const message = Buffer.concat(parts.splice(0));
+        if (type === RESULT) result.resolve(decodeMessage<RunResult>(message).head);
+        if (type === CALL) void answer(decodeMessage(message)).then((reply) => this.#send(reply));
       }
     }
+  }
+
+  #send(message: Message<RunRequest | HostReply>): void {
+    this.#child.stdin.write(encodeFrame({ type: CALL, bytes: encodeMessage(message) }));
   }
 
   #end(cause: string): void {

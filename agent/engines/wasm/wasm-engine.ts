@@ -9,6 +9,7 @@ import {
 import type { Clock } from "../../../core/platform/clock.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import type { Engine, EngineRun, Exit, Mount } from "../engine.ts";
+import { HttpDoor } from "./http-door.ts";
 import { guardMemory } from "./memory-guard.ts";
 import { RunnerPool } from "./runner-pool.ts";
 import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
@@ -31,11 +32,17 @@ export class WasmEngine implements Engine {
     const stopGuarding = guardMemory(this.#clock, runner.pid, request.memoryBytesMax, (reason) =>
       runner.kill(reason),
     );
+    const door = new HttpDoor(run.gate);
     try {
-      const result = await runner.run(request, run.write, run.signal);
+      const result = await runner.run(
+        request,
+        { write: run.write, answer: (call) => door.answer(call) },
+        run.signal,
+      );
       if ("exit" in result) return result.exit;
       throw RunError.from(result.failure);
     } finally {
+      door.close();
       stopGuarding();
       this.#pool.release(runner);
     }

@@ -181,7 +181,7 @@ function withoutTimeLimits(task: Task, warnings: string[]): Task {
   return { ...task, Timeouts: { ...task.Timeouts, ExecutionTimeout: 0, TotalTimeout: 0 } };
 }
 
-/** No other node can stand in for a per-node job, and a second copy of a writer could do harm. */
+/** No other node can stand in for a per-node job, and a second copy that writes or drives a device could do harm. */
 function defaultReplaceAfter(job: Pick<JobSpec, "Type">, task: Task): string {
-  return isPerNode(job) || hostAccessOf(task) === "write" ? "never" : "5m";
+  return isPerNode(job) || hostAccessOf(task) === "write" || task.Devices ? "never" : "5m";
 }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { RUNS_MAX } from "../execution.ts";
 import { FAILURE_TEXT_MAX, FAILURE_TYPES, failure } from "../failure.ts";
 import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX, OUTPUT_BYTES_MAX } from "../frames.ts";
+import { NETWORK_REACHES, RECEIPT_HOSTS_MAX } from "../network.ts";
 import type { NodeInfo, Vitals } from "../node.ts";
 import type { Answer, Report } from "../report.ts";
 import { labelsSchema } from "./job-schema.ts";
@@ -28,7 +29,8 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   sources: words,
   publishers: words,
   allowedPaths: z.array(z.string().max(4096)).max(256),
-  allowsNetwork: z.boolean(),
+  network: z.enum(NETWORK_REACHES),
+  caveats: z.array(sentence).max(16),
   holdsBids: z.boolean(),
   inputsTag: word.optional(),
 });
@@ -50,6 +52,22 @@ const failureSchema = z.object({
   hint: sentence,
 });
 
+const contacts = { connections: count, denials: count };
+const receipt = z.object({
+  hosts: z
+    .array(
+      z.object({
+        ...contacts,
+        host: sentence,
+        sentBytes: count,
+        receivedBytes: count,
+        remedy: sentence.optional(),
+      }),
+    )
+    .max(RECEIPT_HOSTS_MAX),
+  unlisted: z.object(contacts),
+});
+
 const outcome = z.object({
   output: z
     .object({
@@ -65,6 +83,7 @@ const outcome = z.object({
     .optional()
     .catch(undefined),
   failure: failureSchema.optional(),
+  receipt: receipt.optional(),
   published: z.object({ Type: word, Params: z.record(word, sentence) }).optional(),
 });
 
@@ -84,7 +103,13 @@ const readable: z.ZodType<Report> = z.discriminatedUnion("type", [
   bid.extend(about),
   held.extend(about),
   declined.extend(about),
-  z.object({ ...about, type: z.literal("setback"), run, message: sentence }),
+  z.object({ ...about, type: z.literal("notice"), run, message: sentence }),
+  z.object({
+    ...about,
+    type: z.literal("listening"),
+    run,
+    endpoints: z.array(z.object({ name: word, addresses: words })).max(16),
+  }),
   z.object({ ...about, type: z.literal("started"), run }),
   z.object({ ...about, type: z.literal("publishing"), run }),
   z.object({ ...about, type: z.literal("finished"), run, outcome }),

@@ -11,6 +11,7 @@ import type {
   WasmParams,
 } from "../task.ts";
 import { quote } from "../wording.ts";
+import { dockerParams } from "./docker-schema.ts";
 import {
   complain,
   fields,
@@ -145,7 +146,7 @@ const wasmParams: z.ZodType<WasmParams> = fields({
   ImportModules: list(moduleRef, 16),
 });
 
-export const engineSchema: z.ZodType<Spec> = spec({ wasm: wasmParams });
+export const engineSchema: z.ZodType<Spec> = spec({ wasm: wasmParams, docker: dockerParams });
 export const publisherSchema: z.ZodType<Spec> = spec({
   local: fields({ Keep: flag.optional() }),
   noop: fields({}),

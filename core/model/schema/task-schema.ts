@@ -3,8 +3,9 @@ import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
 import { formatBytes, GiB, KiB, parseBytes, parseCpu } from "../resources.ts";
 import { LABEL_KEY, LABEL_KEY_HINT } from "../selectors.ts";
-import { isWasm, NETWORK_TYPES, type Task } from "../task.ts";
+import { isDocker, isWasm, type Task } from "../task.ts";
 import { quote } from "../wording.ts";
+import { checkContainer, devicesSchema } from "./docker-schema.ts";
 import {
   complain,
   fields,
@@ -18,6 +19,7 @@ import {
   text,
   textMap,
 } from "./fields.ts";
+import { networkSchema } from "./network-schema.ts";
 import {
   engineSchema,
   environmentSchema,
@@ -68,18 +70,6 @@ const timeouts: z.ZodType<Task["Timeouts"]> = fields({
     : given,
 );
 
-const network: z.ZodType<Task["Network"]> = fields({
-  Type: oneOf(NETWORK_TYPES).default("None"),
-  Domains: list(text(256)),
-}).transform(({ Type, Domains }, context) =>
-  Domains.length > 0 && Type !== "HTTP"
-    ? complain(context, "Domains need Type HTTP", "Set Type to HTTP, or remove Domains.")
-    : {
-        Type: Type === "Default" ? "None" : Type,
-        Domains: Domains.map((domain) => domain.trim().toLowerCase()),
-      },
-);
-
 const resultPath: z.ZodType<Task["ResultPaths"][number]> = fields({
   Name: matching(
     new RegExp(`^(?!(\\.\\.?|${RESULT_FILES.join("|")})$)[^/\\\\\\p{Cc}\\p{Cs}]{1,60}$`, "u"),
@@ -125,15 +115,18 @@ export const taskSchema: z.ZodType<Task> = fields({
       .transform((count) => (count > 0 ? String(count) : undefined))
       .optional(),
   }).prefault({}),
-  Network: network.prefault({}),
+  Network: networkSchema.prefault({}),
+  Devices: devicesSchema,
   Timeouts: timeouts.prefault({}),
   AllowedExitCodes: exitCodes.default([0]),
 }).transform((given, context) => {
   const defaults = isWasm(given.Engine) ? WASM_DEFAULTS : CONTAINER_DEFAULTS;
   const { CPU = defaults.CPU, Memory = defaults.Memory, Disk, GPU } = given.Resources;
-  const task: Task = { ...given, Resources: { CPU, Memory, Disk, GPU } };
+  const Devices = given.Devices.length > 0 ? [...new Set(given.Devices)] : undefined;
+  const task: Task = { ...given, Resources: { CPU, Memory, Disk, GPU }, Devices };
   checkMounts(task, context);
-  if (isWasm(task.Engine)) checkWasmMemory(parseBytes(Memory), context);
+  if (isWasm(task.Engine)) checkWasm(task, context);
+  if (isDocker(task.Engine)) checkContainer(task, context);
   return task;
 });
 
@@ -156,7 +149,15 @@ function checkMounts({ InputSources, ResultPaths }: Task, context: z.RefinementC
   });
 }
 
-function checkWasmMemory(bytes: number, context: z.RefinementCtx): void {
+function checkWasm({ Resources, Devices, Network }: Task, context: z.RefinementCtx): void {
+  if (Devices)
+    complain(context, "only a container can use devices", "Use the docker engine.", ["Devices"]);
+  if (Network.Type === "Bridge")
+    complain(context, "only a container can be on a bridge", "Use HTTP or Full.", [
+      "Network",
+      "Type",
+    ]);
+  const bytes = parseBytes(Resources.Memory);
   const { min, max } = WASM_MEMORY_BYTES;
   if (bytes >= min && bytes <= max) return;
   complain(

@@ -6,6 +6,8 @@ import { MEMORY_IMPORT, PAGE_BYTES } from "../binary/confine.ts";
 import { engineMessageOf } from "../binary/reader.ts";
 import type { ModuleRequest, RunRequest } from "../runner-protocol.ts";
 import { WASI_MODULE, type Wasi } from "../wasi/wasi.ts";
+import { callHost } from "./channel.ts";
+import { bindHttpRequest, HTTP_IMPORT } from "./http-request.ts";
 import type { Compiled, ModuleCache } from "./module-cache.ts";
 import { isMounted, loadModule } from "./module-files.ts";
 
@@ -60,7 +62,8 @@ export class Linker {
     const compiled = loadModule(request, this.#request.mounts, this.#cache);
     const providers = new Map<string, Unit>();
     for (const wanted of compiled.imports) {
-      const isOurs = wanted.module === WASI_MODULE || isOwnMemory(compiled, wanted);
+      const isOurs =
+        wanted.module === WASI_MODULE || isHttpRequest(wanted) || isOwnMemory(compiled, wanted);
       if (isOurs || providers.has(wanted.module)) continue;
       const provider = this.#find(wanted.module);
       if (!provider) throw missingImport(label, wanted);
@@ -97,6 +100,7 @@ export class Linker {
     let memory: WebAssembly.Memory | undefined;
     const resolve = (wanted: WebAssembly.ModuleImportDescriptor): unknown => {
       if (wanted.module === WASI_MODULE) return this.#wasi.bind(wanted.name, () => memory);
+      if (isHttpRequest(wanted)) return bindHttpRequest(callHost, () => memory);
       if (isOwnMemory(compiled, wanted)) return this.#newMemory(compiled, sparePages);
       return providers.get(wanted.module)?.instance?.exports[wanted.name];
     };
@@ -141,6 +145,10 @@ export class Linker {
       );
     }
   }
+}
+
+function isHttpRequest({ module, name }: WebAssembly.ModuleImportDescriptor): boolean {
+  return module === HTTP_IMPORT.module && name === HTTP_IMPORT.name;
 }
 
 function isOwnMemory(

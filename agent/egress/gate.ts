@@ -1,0 +1,160 @@
+import { once } from "node:events";
+import { connect, isIP, type Socket } from "node:net";
+import {
+  authorityOf,
+  canonicalHost,
+  type Destination,
+  permits,
+  ruleFor,
+} from "../../core/model/domains.ts";
+import {
+  type Network,
+  RECEIPT_HOSTS_MAX,
+  type Receipt,
+  type ReceiptLine,
+} from "../../core/model/network.ts";
+import { quote } from "../../core/model/wording.ts";
+import { abortable } from "../../core/platform/promises.ts";
+import {
+  Http,
+  type Reply,
+  type Request,
+  resolveHost,
+  USUAL_STALL_MS,
+} from "../../core/remote/http.ts";
+import { type AddressPolicy, plainAddress } from "./address-policy.ts";
+
+/** Each is an event in the job's history. The receipt has the rest. */
+const DENIALS_ANNOUNCED_MAX = 5;
+
+export class EgressDenied extends Error {
+  override readonly name = "EgressDenied";
+}
+
+/** The one way out for one run. Every door leads here: both of Wasm's, and a container's proxy. */
+export class Gate {
+  readonly #network: Network;
+  readonly #addresses: AddressPolicy;
+  readonly #announce: (message: string) => void;
+  readonly #lines = new Map<string, ReceiptLine>();
+  readonly #unlisted = blankLine("");
+  readonly #announced: string[] = [];
+
+  constructor(network: Network, addresses: AddressPolicy, announce: (message: string) => void) {
+    this.#network = network;
+    this.#addresses = addresses;
+    this.#announce = announce;
+  }
+
+  /** Nothing, if the run never knocked. */
+  get receipt(): Receipt | undefined {
+    const { connections, denials } = this.#unlisted;
+    if (this.#lines.size === 0) return undefined;
+    return {
+      hosts: [...this.#lines.values()].map((line) => ({ ...line })),
+      unlisted: { connections, denials },
+    };
+  }
+
+  get firstDenial(): string | undefined {
+    return this.#announced[0];
+  }
+
+  /** One request. A redirect is not followed, so its next hop comes through here too. */
+  async send(request: Request): Promise<Reply> {
+    const { url, body } = request;
+    const destination = this.#admit(
+      url.hostname,
+      Number(url.port || (url.protocol === "https:" ? 443 : 80)),
+    );
+    const line = this.#lineFor(destination);
+    const vet = (_host: string, addresses: string[]): void => this.#vet(destination, addresses);
+    const reply = await new Http({ stallMs: USUAL_STALL_MS, vet }).send(request);
+    line.sentBytes += body?.size ?? 0;
+    async function* counted(): AsyncGenerator<Uint8Array> {
+      for await (const chunk of reply.body) {
+        line.receivedBytes += chunk.length;
+        yield chunk;
+      }
+    }
+    return { ...reply, body: counted() };
+  }
+
+  /** A TCP connection to the very address that was checked. Its bytes count when it closes. */
+  async connect(host: string, port: number, signal: AbortSignal): Promise<Socket> {
+    const destination = this.#admit(host, port);
+    const addresses = await resolveHost(destination.host, signal);
+    this.#vet(destination, addresses);
+    let failure: unknown;
+    for (const address of addresses) {
+      const socket = connect({ host: address, port, allowHalfOpen: true }).on("error", () => {});
+      try {
+        await abortable(once(socket, "connect"), signal);
+      } catch (error) {
+        socket.destroy();
+        failure = error;
+        continue;
+      }
+      return socket.once("close", () => {
+        const line = this.#lineFor(destination);
+        line.sentBytes += socket.bytesWritten;
+        line.receivedBytes += socket.bytesRead;
+      });
+    }
+    throw failure;
+  }
+
+  /** Comes before any look-up, since a name can itself carry data out. */
+  #admit(written: string, port: number): Destination {
+    const { Type, Domains } = this.#network;
+    const host = canonicalHost(written);
+    if (host === undefined) throw new EgressDenied(`${quote(written)} is not a host`);
+    const destination = { host, port };
+    const rule = quote(ruleFor(destination));
+    if (Type === "None") this.#deny(destination, `set Network to {Type: HTTP, Domains: [${rule}]}`);
+    if (Type === "HTTP" && !permits(Domains, destination))
+      this.#deny(destination, `add ${rule} to Network.Domains`);
+    return destination;
+  }
+
+  #vet(destination: Destination, addresses: string[]): void {
+    const { Type, Domains } = this.#network;
+    for (const host of addresses
+      .map(plainAddress)
+      .filter((each) => !this.#addresses.isPublic(each))) {
+      const address = { ...destination, host };
+      const remedies = [
+        Type === "HTTP" &&
+          !permits(Domains, address) &&
+          `add ${quote(ruleFor(address))} to Network.Domains`,
+        !this.#addresses.isAllowed(host) && `give the agent --allow-address ${host}`,
+      ].filter((remedy) => remedy !== false);
+      const why = isIP(destination.host) ? "" : `it is at ${host}, which is not public: `;
+      if (remedies.length > 0) this.#deny(destination, why + remedies.join(", and "));
+    }
+    this.#lineFor(destination).connections++;
+  }
+
+  #deny(destination: Destination, remedy: string): never {
+    const line = this.#lineFor(destination);
+    line.denials++;
+    line.remedy = remedy;
+    const message = `The task was denied ${authorityOf(destination)}; ${remedy}`;
+    if (this.#announced.length < DENIALS_ANNOUNCED_MAX && !this.#announced.includes(message)) {
+      this.#announced.push(message);
+      this.#announce(message);
+    }
+    throw new EgressDenied(message);
+  }
+
+  #lineFor(destination: Destination): ReceiptLine {
+    const host = authorityOf(destination);
+    if (!this.#lines.has(host) && this.#lines.size < RECEIPT_HOSTS_MAX)
+      this.#lines.set(host, blankLine(host));
+    return this.#lines.get(host) ?? this.#unlisted;
+  }
+}
+
+function blankLine(host: string): ReceiptLine {
+  return { host, connections: 0, denials: 0, sentBytes: 0, receivedBytes: 0 };
+}

@@ -1,0 +1,122 @@
+import type { Network } from "../../../core/model/network.ts";
+import { type DockerParams, demandOf } from "../../../core/model/task.ts";
+import type { Gpu } from "../../fingerprint/devices.ts";
+import type { EngineRun } from "../engine.ts";
+import { type OpenPort, portVariables } from "../ports.ts";
+import type { ContainerSpec, Labels } from "./containers.ts";
+import type { Daemon } from "./daemon.ts";
+import type { Plugged } from "./device-policy.ts";
+import { bind, PROXY_URL } from "./helpers.ts";
+
+/** Threads count too. */
+const PROCESSES_MAX = 1024;
+
+/** The least that Docker takes. */
+const CPU_MIN = 0.01;
+
+/** What of the node a container has been given. */
+export interface Grants {
+  ports: OpenPort[];
+  devices: Plugged[];
+  gpus: Gpu[];
+}
+
+export interface Surroundings extends Grants {
+  daemon: Daemon;
+  labels: Labels;
+  /** The container whose network it joins, in HTTP mode. */
+  relayId?: string;
+}
+
+export function containerSpecFor(
+  { task, env, mounts }: Pick<EngineRun, "task" | "env" | "mounts">,
+  { daemon, labels, relayId, ports, devices, gpus }: Surroundings,
+): ContainerSpec {
+  const params = task.Engine.Params as DockerParams;
+  const { CPU, Memory } = demandOf(task);
+  const { limits } = daemon;
+  const networkMode = relayId ? `container:${relayId}` : MODES[task.Network.Type];
+  const published = networkMode === "bridge" ? ports : [];
+  const nvidia = gpus.filter(({ name }) => name.startsWith("NVIDIA"));
+  const variables = {
+    ...env,
+    ...Object.fromEntries(params.EnvironmentVariables.map((pair) => pair.split(/=(.*)/s))),
+    ...portVariables(ports),
+    ...(relayId && proxyVariables()),
+    // Where NVIDIA's runtime is the default, an image could otherwise help itself to every GPU.
+    NVIDIA_VISIBLE_DEVICES: nvidia.map(({ index }) => index).join(",") || "void",
+  };
+  const gpuPaths = [...new Set(gpus.flatMap(({ paths }) => paths))];
+  const isJetson = nvidia.some(({ name }) => name.includes("tegra"));
+
+  return {
+    Image: params.Image,
+    Entrypoint: params.Entrypoint.length > 0 ? params.Entrypoint : undefined,
+    Cmd: params.Parameters.length > 0 ? params.Parameters : undefined,
+    WorkingDir: params.WorkingDirectory,
+    Env: Object.entries(variables).map(([name, value]) => `${name}=${value}`),
+    Labels: labels,
+    ExposedPorts: Object.fromEntries(published.map((port) => [insideOf(port), {}])),
+    HostConfig: {
+      Mounts: mounts.map(({ hostPath, guestPath, writable }) =>
+        bind(hostPath, guestPath, writable),
+      ),
+      NetworkMode: networkMode,
+      PortBindings: Object.fromEntries(
+        published.map((port) => [
+          insideOf(port),
+          [{ HostIp: port.HostNetwork ?? "", HostPort: String(port.Static) }],
+        ]),
+      ),
+      SecurityOpt: ["no-new-privileges"],
+      CapDrop: networkMode === "host" ? ["MKNOD"] : ["MKNOD", "NET_RAW"],
+      ...(limits.cpu && { NanoCpus: Math.round(Math.max(CPU, CPU_MIN) * 1e9) }),
+      ...(limits.memory && { Memory }),
+      ...(limits.memory && limits.swap && { MemorySwap: Memory }),
+      ...(limits.processes && { PidsLimit: PROCESSES_MAX }),
+      Devices: [
+        ...devices.map(({ realPath, path }) => mapped(realPath, path)),
+        ...gpuPaths.map((path) => mapped(path, path)),
+      ],
+      // So that an image's own user can open them.
+      GroupAdd: [...new Set(devices.map(({ groupId }) => String(groupId)))],
+      ...(isJetson && { Runtime: "nvidia" }),
+      ...(nvidia.length > 0 &&
+        !isJetson && {
+          DeviceRequests: [
+            {
+              Driver: "nvidia",
+              DeviceIDs: nvidia.map(({ index }) => String(index)),
+              Capabilities: [["gpu"]],
+            },
+          ],
+        }),
+      // Unlike json-file, `local` keeps bytes that are not UTF-8.
+      LogConfig: daemon.isPodman
+        ? { Type: "k8s-file" }
+        : { Type: "local", Config: { "max-size": "256m", "max-file": "1", compress: "false" } },
+    },
+  };
+}
+
+const MODES: Record<Network["Type"], string> = {
+  None: "none",
+  Default: "none",
+  HTTP: "none",
+  Bridge: "bridge",
+  Full: "host",
+  Host: "host",
+};
+
+function proxyVariables(): Record<string, string> {
+  const names = ["http_proxy", "https_proxy"].flatMap((name) => [name, name.toUpperCase()]);
+  return Object.fromEntries(names.map((name) => [name, PROXY_URL]));
+}
+
+function insideOf({ Static, Target = Static }: OpenPort): string {
+  return `${Target}/tcp`;
+}
+
+function mapped(PathOnHost: string, PathInContainer: string): object {
+  return { PathOnHost, PathInContainer, CgroupPermissions: "rw" };
+}

@@ -1,0 +1,95 @@
+import type { Frame } from "../../../core/model/frames.ts";
+import { type DockerApi, lostDocker, unlessGone } from "./api.ts";
+
+const LOG_HEADER_BYTES = 8;
+const OWNER_LABEL = "dunlin.agent";
+
+export type Labels = Record<string, string>;
+
+export interface Listed {
+  Id: string;
+  State: string;
+  Labels: Labels;
+}
+
+export interface Inspected {
+  State: { Running: boolean; ExitCode: number; OOMKilled: boolean; StartedAt: string };
+  SizeRw?: number;
+}
+
+export interface ContainerSpec {
+  Image: string;
+  Labels: Labels;
+  HostConfig: Record<string, unknown>;
+  [setting: string]: unknown;
+}
+
+/** This agent's containers. It sees no others, not even another agent's on the same Docker. */
+export class Containers {
+  readonly #api: DockerApi;
+  readonly #owner: string;
+
+  constructor(api: DockerApi, owner: string) {
+    this.#api = api;
+    this.#owner = owner;
+  }
+
+  list(): Promise<Listed[]> {
+    const filters = JSON.stringify({ label: [`${OWNER_LABEL}=${this.#owner}`] });
+    return this.#api.json("GET", "/containers/json", { query: { all: "true", filters } });
+  }
+
+  /** Not to be aborted: a container whose ID never arrived could not be removed. */
+  async create(spec: ContainerSpec): Promise<string> {
+    const body = { ...spec, Labels: { ...spec.Labels, [OWNER_LABEL]: this.#owner } };
+    return (await this.#api.json<{ Id: string }>("POST", "/containers/create", { body })).Id;
+  }
+
+  start(id: string): Promise<void> {
+    return this.#api.json("POST", `/containers/${id}/start`);
+  }
+
+  async wait(id: string, signal: AbortSignal): Promise<number> {
+    return (
+      await this.#api.json<{ StatusCode: number }>("POST", `/containers/${id}/wait`, { signal })
+    ).StatusCode;
+  }
+
+  inspect(id: string, { withSize = false } = {}): Promise<Inspected> {
+    return this.#api.json("GET", `/containers/${id}/json`, { query: { size: String(withSize) } });
+  }
+
+  /** SIGTERM, and SIGKILL once the grace is over. */
+  async stop(id: string, graceSeconds: number): Promise<void> {
+    await unlessGone(
+      this.#api.json("POST", `/containers/${id}/stop`, { query: { t: String(graceSeconds) } }),
+    );
+  }
+
+  async remove(id: string): Promise<void> {
+    await unlessGone(
+      this.#api.json("DELETE", `/containers/${id}`, { query: { force: "true", v: "true" } }),
+    );
+  }
+
+  /** From its start, in the same pieces each time. */
+  async *logs(id: string, follows: boolean, signal: AbortSignal): AsyncGenerator<Frame> {
+    const query = { stdout: "true", stderr: "true", follow: String(follows) };
+    const response = await this.#api.stream("GET", `/containers/${id}/logs`, { query, signal });
+    let rest = Buffer.alloc(0);
+    try {
+      for await (const chunk of response) {
+        rest = Buffer.concat([rest, chunk as Buffer]);
+        while (rest.length >= LOG_HEADER_BYTES) {
+          const end = LOG_HEADER_BYTES + rest.readUInt32BE(4);
+          if (rest.length < end) break;
+          yield { type: rest.readUInt8(0), bytes: rest.subarray(LOG_HEADER_BYTES, end) };
+          rest = rest.subarray(end);
+        }
+      }
+    } catch (error) {
+      signal.throwIfAborted();
+      throw lostDocker(error);
+    }
+  }
+}

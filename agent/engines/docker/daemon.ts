@@ -1,0 +1,97 @@
+import { messageOf } from "../../../core/model/errors.ts";
+import type { Logger } from "../../../core/platform/logger.ts";
+import type { DockerApi } from "./api.ts";
+
+const GREETING_MS_MAX = 10_000;
+
+/** What a Docker daemon is, and which limits it can enforce on this host. */
+export interface Daemon {
+  architecture: string;
+  isPodman: boolean;
+  /** Root in a container is then the agent's own user. */
+  isRootless: boolean;
+  limits: { memory: boolean; swap: boolean; cpu: boolean; processes: boolean };
+}
+
+interface Info {
+  OSType: string;
+  MemoryLimit?: boolean;
+  SwapLimit?: boolean;
+  CpuCfsQuota?: boolean;
+  PidsLimit?: boolean;
+  SecurityOptions?: string[] | null;
+}
+
+/** Finds out, with each heartbeat, whether Docker is there. Only a change is logged. */
+export class DaemonWatch {
+  current: Daemon | undefined;
+  readonly #api: DockerApi;
+  readonly #logger: Logger;
+  #lastProblem = "";
+
+  constructor(api: DockerApi, logger: Logger) {
+    this.#api = api;
+    this.#logger = logger;
+  }
+
+  async refresh(): Promise<Daemon | undefined> {
+    const { socketPath } = this.#api;
+    try {
+      const signal = AbortSignal.timeout(GREETING_MS_MAX);
+      if (socketPath === undefined) this.current = undefined;
+      else if (this.current)
+        await this.#api.stream("GET", "/_ping", { signal }).then((reply) => reply.resume());
+      else {
+        this.current = await describe(this.#api, signal);
+        for (const caveat of caveatsOf(this.current)) this.#logger.warn({}, caveat);
+      }
+      this.#lastProblem = "";
+    } catch (error) {
+      this.current = undefined;
+      const problem = messageOf(error);
+      const hint = problem.includes("EACCES")
+        ? "Add the agent's user to the group docker."
+        : undefined;
+      if (problem !== this.#lastProblem)
+        this.#logger.warn({ socketPath, problem, hint }, "Docker can't be used");
+      this.#lastProblem = problem;
+    }
+    return this.current;
+  }
+}
+
+async function describe(api: DockerApi, signal: AbortSignal): Promise<Daemon> {
+  const greeting = await api.greet(signal);
+  const info = await api.json<Info>("GET", "/info", { signal });
+  if (info.OSType !== "linux") throw new Error(`it runs ${info.OSType} containers`);
+  return {
+    ...greeting,
+    isRootless: info.SecurityOptions?.some((option) => option.includes("rootless")) ?? false,
+    limits: {
+      memory: info.MemoryLimit === true,
+      swap: info.SwapLimit === true,
+      // Podman enforces it, but does not say so.
+      cpu: info.CpuCfsQuota === true || (greeting.isPodman && info.MemoryLimit === true),
+      processes: info.PidsLimit === true,
+    },
+  };
+}
+
+/** Each limit that this host can't enforce, with its fix. */
+export function caveatsOf({ limits, isRootless }: Daemon): string[] {
+  const delegate = (controller: string): string =>
+    `Delegate the ${controller} cgroup to the agent's user: Delegate=cpu memory pids in a drop-in for user@.service.`;
+  const fixes = {
+    memory: isRootless
+      ? delegate("memory")
+      : "Add cgroup_enable=memory cgroup_memory=1 to the kernel's command line (on a Raspberry Pi, /boot/firmware/cmdline.txt), and reboot.",
+    cpu: isRootless ? delegate("cpu") : "Use a kernel with CONFIG_CFS_BANDWIDTH.",
+    processes: isRootless ? delegate("pids") : "Use a kernel with CONFIG_CGROUP_PIDS.",
+  };
+  return (["memory", "cpu", "processes"] as const)
+    .filter((limit) => !limits[limit])
+    .map(
+      (limit) =>
+        `This node can't limit a container's ${limit === "cpu" ? "CPU" : limit}. ${fixes[limit]}`,
+    );
+}

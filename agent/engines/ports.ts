@@ -1,0 +1,97 @@
+import { createServer, isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import { authorityOf } from "../../core/model/domains.ts";
+import { RunError } from "../../core/model/failure.ts";
+import type { Endpoint, Port } from "../../core/model/network.ts";
+
+const FREE_PORTS = { first: 20_000, count: 12_000 };
+const TRIES_MAX = 100;
+const ADDRESSES_SHOWN_MAX = 8;
+
+/** Docker's and Podman's own networks, which nothing outside the device can reach. */
+const INNER_INTERFACE = /^(docker|br-|veth|podman|cni-)/;
+
+export type OpenPort = Port & { Static: number };
+
+/** The device's ports that tasks hold, also before they listen on them. */
+export class PortPool {
+  readonly #held = new Set<number>();
+
+  async whyNot(ports: readonly Port[] = []): Promise<string | undefined> {
+    for (const { Static, HostNetwork } of ports) {
+      if (HostNetwork && !(await canListen(0, HostNetwork))) return `has no address ${HostNetwork}`;
+      if (Static && !(await this.#isFree(Static, HostNetwork))) return `has port ${Static} in use`;
+    }
+    return undefined;
+  }
+
+  /** Gives each a number, and holds them until `release`. */
+  async open(ports: readonly Port[] = []): Promise<OpenPort[]> {
+    const opened: OpenPort[] = [];
+    try {
+      for (const port of ports) opened.push({ ...port, Static: await this.#take(port) });
+      return opened;
+    } catch (error) {
+      this.release(opened);
+      throw error;
+    }
+  }
+
+  hold(ports: readonly OpenPort[]): void {
+    for (const { Static } of ports) this.#held.add(Static);
+  }
+
+  release(ports: readonly OpenPort[]): void {
+    for (const { Static } of ports) this.#held.delete(Static);
+  }
+
+  async #take({ Name, Static, HostNetwork }: Port): Promise<number> {
+    for (let tries = 0; tries < (Static ? 1 : TRIES_MAX); tries++) {
+      const number = Static ?? FREE_PORTS.first + Math.floor(Math.random() * FREE_PORTS.count);
+      if (!(await this.#isFree(number, HostNetwork)) || this.#held.has(number)) continue;
+      this.#held.add(number);
+      return number;
+    }
+    const message = `The port ${Static ?? Name} is in use on the node`;
+    throw new RunError("PortInUse", message, "Stop what listens there, or leave Static out.");
+  }
+
+  async #isFree(port: number, host: string | undefined): Promise<boolean> {
+    return !this.#held.has(port) && (await canListen(port, host));
+  }
+}
+
+function canListen(port: number, host = "0.0.0.0"): Promise<boolean> {
+  const server = createServer();
+  return new Promise((resolve) => {
+    server
+      .on("error", () => resolve(false))
+      .listen(port, host, () => server.close(() => resolve(true)));
+  });
+}
+
+/** What a task is told of its ports, under both prefixes. */
+export function portVariables(ports: readonly OpenPort[]): Record<string, string> {
+  return Object.fromEntries(
+    ["DUNLIN", "BACALHAU"].flatMap((prefix) =>
+      ports.flatMap(({ Name, Static, Target = Static }) => [
+        [`${prefix}_HOST_PORT_${Name}`, String(Static)],
+        [`${prefix}_PORT_${Name}`, String(Target)],
+      ]),
+    ),
+  );
+}
+
+export function endpointsOf(ports: readonly OpenPort[]): Endpoint[] {
+  const own = Object.entries(networkInterfaces())
+    .filter(([name]) => !INNER_INTERFACE.test(name))
+    .flatMap(([, all = []]) =>
+      all.filter(({ internal, address }) => !internal && isIP(address) === 4),
+    )
+    .map(({ address }) => address)
+    .slice(0, ADDRESSES_SHOWN_MAX);
+  return ports.map(({ Name, Static: port, HostNetwork }) => {
+    const hosts = HostNetwork ? [HostNetwork] : own.length > 0 ? own : ["127.0.0.1"];
+    return { name: Name, addresses: hosts.map((host) => authorityOf({ host, port })) };
+  });
+}

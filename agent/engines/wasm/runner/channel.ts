@@ -1,0 +1,52 @@
+import { readSync, writeSync } from "node:fs";
+import { codeOf } from "../../../../core/model/errors.ts";
+import { encodeFrame, FRAME_HEADER_BYTES } from "../../../../core/model/frames.ts";
+import {
+  CALL,
+  decodeMessage,
+  encodeMessage,
+  type HostCall,
+  type HostReply,
+  type Message,
+} from "../runner-protocol.ts";
+import { sleepSync } from "../wasi/poll.ts";
+
+/** The runner's end of its line to the agent. It blocks, as a guest's calls do. */
+
+const STDIN_FD = 0;
+const STDOUT_FD = 1;
+
+export type CallHost = (call: HostCall, bytes?: Uint8Array) => Message<HostReply>;
+
+/** Blocks while the agent is behind, which holds a noisy guest back. */
+export function send(type: number, bytes: Uint8Array): void {
+  const frame = encodeFrame({ type, bytes });
+  transfer(frame.length, (done) => writeSync(STDOUT_FD, frame, done));
+}
+
+export function receive<Head>(): Message<Head> {
+  return decodeMessage(read(read(FRAME_HEADER_BYTES).readUInt32BE(1)));
+}
+
+export const callHost: CallHost = (head, bytes) => {
+  send(CALL, encodeMessage({ head, bytes }));
+  return receive();
+};
+
+function read(length: number): Buffer {
+  const buffer = Buffer.allocUnsafe(length);
+  transfer(length, (done) => readSync(STDIN_FD, buffer, done, length - done, null));
+  return buffer;
+}
+
+/** Ends the process once the agent has gone. */
+function transfer(length: number, step: (done: number) => number): void {
+  for (let done = 0; done < length; ) {
+    try {
+      done += step(done) || process.exit(0);
+    } catch (error) {
+      if (codeOf(error) !== "EAGAIN" && codeOf(error) !== "EINTR") process.exit(1);
+      sleepSync(1);
+    }
+  }
+}

@@ -1,0 +1,87 @@
+import { formatDuration } from "../../core/model/duration.ts";
+import { type Failure, failure, RunError } from "../../core/model/failure.ts";
+import { isEndless } from "../../core/model/job.ts";
+import { allowsExitCode, runMsMax, type Task } from "../../core/model/task.ts";
+import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import type { Assignment } from "../../core/protocol/messages.ts";
+import type { Engine, EngineRun, Exit } from "../engines/engine.ts";
+import type { BlobClient } from "../link/blob-client.ts";
+import { LogShipper } from "./log-shipper.ts";
+import type { RunLog } from "./run-log.ts";
+
+export interface Ending {
+  exitCode?: number;
+  failure?: Failure;
+}
+
+export interface Supervision {
+  assignment: Assignment;
+  log: RunLog;
+  blobs: BlobClient;
+  clock: Clock;
+  /** How much of its time the task has used already. */
+  ranMs: number;
+}
+
+/** Has an engine run a task, within its limits on time and output, and sends its log as it grows. */
+export async function execute(
+  engine: Engine,
+  run: Omit<EngineRun, "write">,
+  { assignment, log, blobs, clock, ranMs }: Supervision,
+): Promise<Ending> {
+  const { task, signal } = run;
+  const killer = new AbortController();
+  const onStop = (): void => killer.abort(signal.reason);
+  if (signal.aborted) onStop();
+  signal.addEventListener("abort", onStop);
+  const timeout = new Alarm(clock);
+  if (!isEndless(assignment.spec))
+    timeout.set(runMsMax(task) - ranMs, () => killer.abort(timeoutOf(task)));
+  const shipper = new LogShipper(
+    log,
+    { ...assignment.execution, run: run.number, kind: "log" },
+    blobs,
+    clock,
+  );
+  try {
+    const exit = await engine.run({
+      ...run,
+      signal: killer.signal,
+      write(stream, bytes, options) {
+        try {
+          log.write(stream, bytes);
+          if (options?.standsAlone) log.closeFrame();
+          shipper.notice();
+        } catch (error) {
+          killer.abort(error);
+        }
+      },
+    });
+    // Its last words may have been one too many.
+    killer.signal.throwIfAborted();
+    return judge(task, exit, run.gate.firstDenial);
+  } finally {
+    shipper.close();
+    timeout.clear();
+    signal.removeEventListener("abort", onStop);
+  }
+}
+
+function judge(task: Task, { code, likelyCause }: Exit, denial: string | undefined): Ending {
+  if (allowsExitCode(task, code)) return { exitCode: code };
+  const hint = denial
+    ? `${denial}.`
+    : "See its output with `dunlin job logs`. If that code is fine, list it in AllowedExitCodes.";
+  return {
+    exitCode: code,
+    failure: likelyCause ?? failure("NonZeroExit", `The task exited with code ${code}`, hint),
+  };
+}
+
+function timeoutOf(task: Task): RunError {
+  return new RunError(
+    "ExecutionTimeout",
+    `The task was killed at its time limit of ${formatDuration(runMsMax(task))}`,
+    "Raise Timeouts.ExecutionTimeout (for a quick run, its timeout).",
+  );
+}

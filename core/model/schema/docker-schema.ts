@@ -1,0 +1,67 @@
+import type { z } from "zod";
+import { formatBytes, MiB, parseBytes } from "../resources.ts";
+import type { DockerParams, Task } from "../task.ts";
+import { complain, fields, list, matching, text } from "./fields.ts";
+
+const HOST = String.raw`(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?`;
+const NAME = "[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?";
+const IMAGE = new RegExp(
+  `^(?=.{1,400}$)(?:${HOST}/)?${NAME}(?:/${NAME})*(?::\\w[\\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?$`,
+);
+
+const words = list(text(32_768), 1024);
+
+export const dockerParams: z.ZodType<DockerParams> = fields({
+  Image: matching(
+    IMAGE,
+    "an image's name",
+    "Write it in lower case, like ubuntu:24.04 or registry.example.com/team/app:1.2.",
+  ),
+  Entrypoint: words,
+  Parameters: words,
+  EnvironmentVariables: list(
+    text(32_768).transform((pair, context) =>
+      /^(?!DUNLIN_|BACALHAU_)[A-Za-z_]\w*=/.test(pair)
+        ? pair
+        : complain(context, "is not NAME=value", "DUNLIN_ and BACALHAU_ names are reserved."),
+    ),
+  ),
+  WorkingDirectory: matching(/^\//, "an absolute path", "Write it like /app.").optional(),
+});
+
+export const devicesSchema: z.ZodType<string[]> = list(
+  matching(
+    /^(\/(?!\.\.?(\/|$))[^/]+)+$/,
+    "a device's path",
+    "Write it like /dev/video0 or /dev/serial/by-id/NAME.",
+  ),
+  16,
+);
+
+/** The least that Docker takes. */
+const MEMORY_BYTES_MIN = 6 * MiB;
+
+export function checkContainer(
+  { Network, Resources, InputSources, ResultPaths }: Task,
+  context: z.RefinementCtx,
+): void {
+  if (parseBytes(Resources.Memory) < MEMORY_BYTES_MIN)
+    complain(
+      context,
+      `a container needs at least ${formatBytes(MEMORY_BYTES_MIN)}`,
+      "Write the size with its unit, like 256MiB.",
+      ["Resources", "Memory"],
+    );
+  if (Network.Ports && (Network.Type === "None" || Network.Type === "HTTP"))
+    complain(
+      context,
+      "a container's ports need Type Bridge, Host or Full",
+      "Set Network.Type to Bridge.",
+      ["Network"],
+    );
+  if (
+    InputSources.some(({ Target }) => Target === "/") ||
+    ResultPaths.some(({ Path }) => Path === "/")
+  )
+    complain(context, "nothing can be mounted at / in a container", "Use a directory such as /in.");
+}
