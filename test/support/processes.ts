@@ -50,8 +50,8 @@ export function launch([executable, ...args], { env, input, ...options } = {}) {
   return program;
 }
 
-export function dunlin(args, { runtime = NODE, prefix = [], ...options } = {}) {
-  return launch([...prefix, ...commandToRun(runtime, CLI), ...args], options);
+export function dunlin(args, { runtime = NODE, prefix = [], script = CLI, ...options } = {}) {
+  return launch([...prefix, ...commandToRun(runtime, script), ...args], options);
 }
 
 export const ANY_PORTS = ["--api-port", "0", "--mqtt-port", "0", "--https-port", "0"];

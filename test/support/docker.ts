@@ -1,0 +1,196 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import {
+  chmodSync,
+  copyFileSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, vi } from "vitest";
+import { sha256 } from "../../core/platform/ids.ts";
+import { available, outputOf, quietEnv } from "./environment.ts";
+import { launch } from "./processes.ts";
+
+export const hasDocker = () =>
+  available(
+    "Docker (root, iproute2, dockerd, docker-registry and a static busybox)",
+    process.getuid?.() === 0 &&
+      outputOf("dockerd", "--version") &&
+      outputOf("docker-registry", "--version") &&
+      outputOf("busybox", "--list") &&
+      outputOf("unshare", "--net", "ip", "-V"),
+  );
+
+export const IMAGE = "box:1";
+export const REGISTRY = "127.0.0.1:5000";
+export const PRIVATE_REGISTRY = "127.0.0.1:5001";
+export const LOGIN = { user: "edge", password: "pass?word>" };
+
+const STARTING = { timeout: 90_000, interval: 100 };
+
+export function dockerJob(script, { task = {}, params = {}, ...job } = {}) {
+  const Params = { Image: IMAGE, Parameters: ["sh", "-c", script], ...params };
+  return {
+    Type: "batch",
+    Tasks: [{ Name: "main", Engine: { Type: "docker", Params }, ...task }],
+    ...job,
+  };
+}
+
+/** A dockerd and two registries of the file's own, in a network namespace that leads nowhere. */
+export function useDocker() {
+  const namespace = `dunlin-docker-${process.pid}-${process.env.VITEST_POOL_ID}`;
+  const daemons = [];
+  let directory: string;
+  const at = (name) => join(directory, name);
+  const docker = {
+    /** Put before a command, to run it on Docker's host. */
+    onHost: ["nsenter", `--net=/run/netns/${namespace}`],
+    cli: (...args) =>
+      execFileSync("docker", args, {
+        env: {
+          ...quietEnv(),
+          DOCKER_HOST: `unix://${docker.socket}`,
+          DOCKER_CONFIG: docker.loggedIn,
+        },
+        encoding: "utf8",
+        stdio: "pipe",
+      }).trim(),
+    containers: () => docker.cli("ps", "--all", "--quiet").split("\n").filter(Boolean),
+    /** An image that only the registry has. */
+    publish(name, architecture) {
+      load(name, architecture);
+      docker.cli("push", name);
+      docker.cli("rmi", name);
+      return name;
+    },
+    /** Listens on every address of Docker's host, and prints each connection or datagram. */
+    async listen(port) {
+      const script = `
+        require("net").createServer((socket) => { console.log("reached"); socket.on("error", () => {}).end("HTTP/1.0 200 OK\\r\\n\\r\\nhost"); })
+          .listen(${port}, () => require("dgram").createSocket("udp4", () => console.log("reached")).bind(53, () => console.log("listening")));`;
+      const listener = launch([...docker.onHost, process.execPath, "-e", script]);
+      await listener.prints(/listening/);
+      return listener;
+    },
+  };
+
+  function start(...command) {
+    const env = { ...quietEnv(), OTEL_SDK_DISABLED: "true" };
+    const child = spawn(docker.onHost[0], [docker.onHost[1], ...command], { env, stdio: "ignore" });
+    daemons.push({ child, exited: once(child, "exit") });
+  }
+
+  function startRegistry(address, more) {
+    const path = at(`${address.split(":")[1]}.json`);
+    writeFileSync(
+      path,
+      JSON.stringify({
+        version: "0.1",
+        storage: { filesystem: { rootdirectory: `${path}.d` } },
+        http: { addr: address },
+        ...more,
+      }),
+    );
+    start("docker-registry", "serve", path);
+  }
+
+  /** Busybox, and a layer of its own so that a pull has something to fetch. */
+  function load(name, architecture = docker.cli("version", "--format", "{{.Server.Arch}}")) {
+    const image = mkdtempSync(at("image-"));
+    writeFileSync(at("root/name"), name);
+    execFileSync("tar", ["-C", at("root"), "-cf", join(image, "layer.tar"), "."]);
+    const rootfs = {
+      type: "layers",
+      diff_ids: [`sha256:${sha256(readFileSync(join(image, "layer.tar")))}`],
+    };
+    writeFileSync(
+      join(image, "config.json"),
+      JSON.stringify({ architecture, os: "linux", config: { Cmd: ["cat", "/name"] }, rootfs }),
+    );
+    writeFileSync(
+      join(image, "manifest.json"),
+      JSON.stringify([{ Config: "config.json", RepoTags: [name], Layers: ["layer.tar"] }]),
+    );
+    execFileSync("tar", ["-C", image, "-cf", `${image}.tar`, "."]);
+    docker.cli("load", "--input", `${image}.tar`);
+  }
+  docker.load = load;
+
+  beforeAll(async () => {
+    // Short, since sockets go below it.
+    directory = mkdtempSync("/tmp/dunlin-d");
+    chmodSync(directory, 0o755);
+    Object.assign(docker, { socket: at("docker.sock"), loggedIn: at("config") });
+    execFileSync("ip", ["netns", "add", namespace]);
+    execFileSync("ip", ["-n", namespace, "link", "set", "lo", "up"]);
+    const isOld = /version (19|20)\./.test(outputOf("dockerd", "--version"));
+    writeFileSync(
+      at("daemon.json"),
+      JSON.stringify(isOld ? { "deprecated-key-path": at("key.json") } : {}),
+    );
+    start(
+      ...["dockerd", "--config-file", at("daemon.json"), "--host", `unix://${docker.socket}`],
+      ...[
+        "--data-root",
+        at("data"),
+        "--exec-root",
+        at("run"),
+        "--pidfile",
+        at("pid"),
+        "--cgroup-parent",
+        "/dunlin-test",
+      ],
+    );
+    const hash = outputOf(
+      "perl",
+      "-e",
+      "print crypt($ARGV[0], $ARGV[1])",
+      LOGIN.password,
+      `$2b$04$${"a".repeat(21)}.`,
+    );
+    writeFileSync(at("htpasswd"), `${LOGIN.user}:${hash}\n`);
+    startRegistry(REGISTRY);
+    startRegistry(PRIVATE_REGISTRY, {
+      auth: { htpasswd: { realm: "test", path: at("htpasswd") } },
+    });
+
+    for (const name of ["bin", "tmp"]) mkdirSync(at(`root/${name}`), { recursive: true });
+    copyFileSync(outputOf("which", "busybox"), at("root/bin/busybox"));
+    for (const applet of outputOf("busybox", "--list").split("\n"))
+      if (applet !== "busybox") symlinkSync("busybox", at(`root/bin/${applet}`));
+    execFileSync("tar", ["-C", at("root"), "-cf", at("root.tar"), "."]);
+    await vi.waitFor(
+      () => expect(docker.cli("import", at("root.tar"), IMAGE)).toMatch(/^sha256/),
+      STARTING,
+    );
+    docker.cli("import", "--change", "USER 1234", at("root.tar"), "box:user");
+    await vi.waitFor(
+      () =>
+        docker.cli(
+          "login",
+          "--username",
+          LOGIN.user,
+          "--password",
+          LOGIN.password,
+          PRIVATE_REGISTRY,
+        ),
+      STARTING,
+    );
+  });
+
+  afterAll(async () => {
+    const left = docker.containers();
+    if (left.length > 0) docker.cli("rm", "--force", ...left);
+    for (const { child, exited } of daemons) if (child.kill()) await exited;
+    execFileSync("ip", ["netns", "delete", namespace]);
+    outputOf("umount", at("run/netns/default"));
+    rmSync(directory, { recursive: true });
+  });
+  return docker;
+}
