@@ -5,7 +5,7 @@ import type { Endpoint } from "../../core/model/network.ts";
 import type { Spec, Task } from "../../core/model/task.ts";
 import type { Gate } from "../egress/gate.ts";
 import type { Workspace } from "../runs/workspace.ts";
-import type { Cost, Staged, StagingContext } from "../sources/source.ts";
+import type { Cost, Staged, StagingContext, Unavailable } from "../sources/source.ts";
 
 /** The reasons with which a run's signal aborts, beside a broken limit. */
 export const STOPPED = new RunError(
@@ -70,7 +70,7 @@ export interface Engine {
   readonly caveats?: string[];
   /** These two are asked before bidding, like a publisher's and a source's. */
   whyNot?(task: Task): Promise<Refusal | undefined>;
-  survey?(task: Task, signal: AbortSignal): Promise<Cost | { refusal: string }>;
+  survey?(task: Task, signal: AbortSignal): Promise<Cost | Unavailable>;
   /** Fetches what it needs itself, before the task's time counts. */
   prepare?(task: Task, preparation: Preparation): Promise<void>;
   /**

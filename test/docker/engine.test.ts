@@ -65,12 +65,14 @@ describe.skipIf(!hasDocker())("Docker", () => {
   test("keeps output byte for byte, however long its lines", async () => {
     const { api } = await fleet();
     const { JobID } = await api.run(
-      dockerJob("cat /bin/busybox; head -c 40000 /dev/zero; printf end"),
+      dockerJob(
+        "cat /bin/busybox; echo; for n in 16383 16384 32768 40000; do head -c $n /dev/zero; echo; done; printf end",
+      ),
     );
     const log = Buffer.from(await (await api.fetch(`jobs/${JobID}/logs`)).arrayBuffer());
     const expected = Buffer.concat([
       readFileSync(outputOf("which", "busybox")),
-      Buffer.alloc(40_000),
+      ...[0, 16_383, 16_384, 32_768, 40_000].map((n) => Buffer.from(`${"\0".repeat(n)}\n`)),
       Buffer.from("end"),
     ]);
     expect([log.length, log.equals(expected)]).toEqual([expected.length, true]);

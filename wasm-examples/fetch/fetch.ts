@@ -51,7 +51,8 @@ for (let index = 1; index < process.argv.length; index++) {
   if (result === 0) {
     const text = String.UTF8.decodeUnsafe(addressOf(replyBody), load<u32>(numbers, 4));
     console.log(`${load<u32>(numbers, 8)} ${text}`);
-    console.error(String.UTF8.decodeUnsafe(addressOf(replyHeaders), load<u32>(numbers)));
+    const headers = String.UTF8.decodeUnsafe(addressOf(replyHeaders), load<u32>(numbers));
+    process.stderr.write(`${headers}\n`);
   } else {
     console.log(PROBLEMS[result]);
     failures++;

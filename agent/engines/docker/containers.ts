@@ -1,7 +1,7 @@
 import type { Frame } from "../../../core/model/frames.ts";
 import { type DockerApi, lostDocker, unlessGone } from "./api.ts";
+import { framesOf, withLineEnds } from "./log-frames.ts";
 
-const LOG_HEADER_BYTES = 8;
 const OWNER_LABEL = "dunlin.agent";
 
 export type Labels = Record<string, string>;
@@ -74,19 +74,10 @@ export class Containers {
 
   /** From its start, in the same pieces each time. */
   async *logs(id: string, follows: boolean, signal: AbortSignal): AsyncGenerator<Frame> {
-    const query = { stdout: "true", stderr: "true", follow: String(follows) };
+    const query = { stdout: "true", stderr: "true", timestamps: "true", follow: String(follows) };
     const response = await this.#api.stream("GET", `/containers/${id}/logs`, { query, signal });
-    let rest = Buffer.alloc(0);
     try {
-      for await (const chunk of response) {
-        rest = Buffer.concat([rest, chunk as Buffer]);
-        while (rest.length >= LOG_HEADER_BYTES) {
-          const end = LOG_HEADER_BYTES + rest.readUInt32BE(4);
-          if (rest.length < end) break;
-          yield { type: rest.readUInt8(0), bytes: rest.subarray(LOG_HEADER_BYTES, end) };
-          rest = rest.subarray(end);
-        }
-      }
+      yield* withLineEnds(framesOf(response));
     } catch (error) {
       signal.throwIfAborted();
       throw lostDocker(error);

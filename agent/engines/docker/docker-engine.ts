@@ -12,7 +12,7 @@ import { serveProxy } from "../../egress/proxy.ts";
 import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
 import { SystemFiles } from "../../fingerprint/system-files.ts";
 import type { Persevere } from "../../link/persistence.ts";
-import type { Cost } from "../../sources/source.ts";
+import type { Cost, Unavailable } from "../../sources/source.ts";
 import {
   type Engine,
   type EngineRun,
@@ -104,7 +104,7 @@ export class DockerEngine implements Engine {
     return reason === undefined ? undefined : { reason, temporary: true };
   }
 
-  async survey(task: Task, signal: AbortSignal): Promise<Cost | { refusal: string }> {
+  async survey(task: Task, signal: AbortSignal): Promise<Cost | Unavailable> {
     return this.#images.survey(imageOf(task), this.#requireDaemon().architecture, signal);
   }
 

@@ -7,7 +7,7 @@ import { Alarm, type Clock } from "../../../core/platform/clock.ts";
 import { resolveHost } from "../../../core/remote/http.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
 import type { Persevere } from "../../link/persistence.ts";
-import { type Cost, costOf } from "../../sources/source.ts";
+import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal, lostDocker, unlessGone } from "./api.ts";
 import { DOCKER_HUB, loginFor, registryOf } from "./registry-logins.ts";
@@ -49,7 +49,7 @@ export class Images {
     image: string,
     architecture: string,
     signal: AbortSignal,
-  ): Promise<Cost | { refusal: string }> {
+  ): Promise<Cost | Unavailable> {
     const cached = await this.#inspect(image);
     const built = cached
       ? [cached.Architecture]

@@ -1,0 +1,39 @@
+import type { Frame } from "../../../core/model/frames.ts";
+import { KiB } from "../../../core/model/resources.ts";
+
+const HEADER_BYTES = 8;
+const PIECE_BYTES = 16 * KiB;
+const NEWLINE = 0x0a;
+const SPACE = 0x20;
+
+/** Takes apart Docker's stream of a container's two outputs. */
+export async function* framesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Frame> {
+  let rest = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    rest = Buffer.concat([rest, chunk]);
+    while (rest.length >= HEADER_BYTES) {
+      const end = HEADER_BYTES + rest.readUInt32BE(4);
+      if (rest.length < end) break;
+      yield { type: rest.readUInt8(0), bytes: rest.subarray(HEADER_BYTES, end) };
+      rest = rest.subarray(end);
+    }
+  }
+}
+
+/**
+ * Drops the timestamps. Docker stores a long line in pieces that share one, and 20.10 gives them back
+ * without the line's end. So where the timestamp changes, that end is put back.
+ */
+export async function* withLineEnds(stamped: AsyncIterable<Frame>): AsyncGenerator<Frame> {
+  const openLines = new Map<number, string>();
+  for await (const { type, bytes: whole } of stamped) {
+    const start = whole.indexOf(SPACE) + 1;
+    const [stamp, bytes] = [String(whole.subarray(0, start)), whole.subarray(start)];
+    const openLine = openLines.get(type);
+    openLines.delete(type);
+    if (openLine !== undefined && openLine !== stamp) yield { type, bytes: Uint8Array.of(NEWLINE) };
+    if (bytes.at(-1) !== NEWLINE && (bytes.length === PIECE_BYTES || openLine === stamp))
+      openLines.set(type, stamp);
+    if (bytes.length > 0) yield { type, bytes };
+  }
+}
