@@ -77,7 +77,7 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   return {
     addresses,
     engines: {
-      wasm: cleanup.add(new WasmEngine(options, options.runnerCommand)),
+      wasm: cleanup.add(new WasmEngine({ ...options, cache, ports })),
       docker: cleanup.add(new DockerEngine({ ...options, addresses, ports, persevere: download })),
     },
     sources: {

@@ -38,6 +38,7 @@ export class Gate {
   readonly #announce: (message: string) => void;
   readonly #lines = new Map<string, ReceiptLine>();
   readonly #unlisted = blankLine("");
+  readonly #uncounted = new Map<Socket, ReceiptLine>();
   readonly #announced: string[] = [];
 
   constructor(network: Network, addresses: AddressPolicy, announce: (message: string) => void) {
@@ -46,8 +47,9 @@ export class Gate {
     this.#announce = announce;
   }
 
-  /** Nothing, if the run never knocked. */
+  /** For the end of the run. Nothing, if it never knocked. */
   get receipt(): Receipt | undefined {
+    for (const socket of this.#uncounted.keys()) this.#count(socket);
     const { connections, denials } = this.#unlisted;
     if (this.#lines.size === 0) return undefined;
     return {
@@ -80,7 +82,7 @@ export class Gate {
     return { ...reply, body: counted() };
   }
 
-  /** A TCP connection to the very address that was checked. Its bytes count when it closes. */
+  /** A TCP connection to the very address that was checked. */
   async connect(host: string, port: number, signal: AbortSignal): Promise<Socket> {
     const destination = this.#admit(host, port);
     const addresses = await resolveHost(destination.host, signal);
@@ -95,13 +97,31 @@ export class Gate {
         failure = error;
         continue;
       }
-      return socket.once("close", () => {
-        const line = this.#lineFor(destination);
-        line.sentBytes += socket.bytesWritten;
-        line.receivedBytes += socket.bytesRead;
-      });
+      this.#uncounted.set(socket, this.#lineFor(destination));
+      return socket.once("close", () => this.#count(socket));
     }
     throw failure;
+  }
+
+  /** Comes before anything that a guest does with a socket of its own. */
+  admitSocket(subject: string): void {
+    if (this.#network.Type === "Full" || this.#network.Type === "Host") return;
+    this.deny(subject, "set Network.Type to Full, which raw sockets need");
+  }
+
+  /** Gives the line on which datagrams to and from that address count. */
+  admitDatagrams({ host, port }: Destination): ReceiptLine {
+    const destination = this.#admit(host, port);
+    this.#vet(destination, [destination.host]);
+    return this.#lineFor(destination);
+  }
+
+  #count(socket: Socket): void {
+    const line = this.#uncounted.get(socket);
+    if (!line) return;
+    this.#uncounted.delete(socket);
+    line.sentBytes += socket.bytesWritten;
+    line.receivedBytes += socket.bytesRead;
   }
 
   /** Comes before any look-up, since a name can itself carry data out. */
@@ -111,9 +131,9 @@ export class Gate {
     if (host === undefined) throw new EgressDenied(`${quote(written)} is not a host`);
     const destination = { host, port };
     const rule = quote(ruleFor(destination));
-    if (Type === "None") this.#deny(destination, `set Network to {Type: HTTP, Domains: [${rule}]}`);
+    if (Type === "None") this.deny(destination, `set Network to {Type: HTTP, Domains: [${rule}]}`);
     if (Type === "HTTP" && !permits(Domains, destination))
-      this.#deny(destination, `add ${rule} to Network.Domains`);
+      this.deny(destination, `add ${rule} to Network.Domains`);
     return destination;
   }
 
@@ -130,16 +150,16 @@ export class Gate {
         !this.#addresses.isAllowed(host) && `give the agent --allow-address ${host}`,
       ].filter((remedy) => remedy !== false);
       const why = isIP(destination.host) ? "" : `it is at ${host}, which is not public: `;
-      if (remedies.length > 0) this.#deny(destination, why + remedies.join(", and "));
+      if (remedies.length > 0) this.deny(destination, why + remedies.join(", and "));
     }
     this.#lineFor(destination).connections++;
   }
 
-  #deny(destination: Destination, remedy: string): never {
+  deny(destination: Destination | string, remedy: string): never {
     const line = this.#lineFor(destination);
     line.denials++;
     line.remedy = remedy;
-    const message = `The task was denied ${authorityOf(destination)}; ${remedy}`;
+    const message = `The task was denied ${nameOf(destination)}; ${remedy}`;
     if (this.#announced.length < DENIALS_ANNOUNCED_MAX && !this.#announced.includes(message)) {
       this.#announced.push(message);
       this.#announce(message);
@@ -147,12 +167,16 @@ export class Gate {
     throw new EgressDenied(message);
   }
 
-  #lineFor(destination: Destination): ReceiptLine {
-    const host = authorityOf(destination);
+  #lineFor(destination: Destination | string): ReceiptLine {
+    const host = nameOf(destination);
     if (!this.#lines.has(host) && this.#lines.size < RECEIPT_HOSTS_MAX)
       this.#lines.set(host, blankLine(host));
     return this.#lines.get(host) ?? this.#unlisted;
   }
+}
+
+function nameOf(destination: Destination | string): string {
+  return typeof destination === "string" ? destination : authorityOf(destination);
 }
 
 function blankLine(host: string): ReceiptLine {

@@ -56,13 +56,10 @@ export async function serveProxy(socketPath: string, gate: Gate): Promise<Closab
   });
   await once(listener.listen(socketPath), "listening");
   return {
-    async close() {
+    close() {
       closing.abort();
       listener.close();
-      // Only then has the gate counted their bytes.
-      await Promise.all(
-        [...sockets].map((socket) => new Promise((done) => socket.once("close", done).destroy())),
-      );
+      for (const socket of sockets) socket.destroy();
     },
   };
 }

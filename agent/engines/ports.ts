@@ -1,6 +1,7 @@
 import { createServer, isIP } from "node:net";
 import { networkInterfaces } from "node:os";
 import { authorityOf } from "../../core/model/domains.ts";
+import type { Refusal } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
 import type { Endpoint, Port } from "../../core/model/network.ts";
 
@@ -17,10 +18,12 @@ export type OpenPort = Port & { Static: number };
 export class PortPool {
   readonly #held = new Set<number>();
 
-  async whyNot(ports: readonly Port[] = []): Promise<string | undefined> {
+  async whyNot(ports: readonly Port[] = []): Promise<Refusal | undefined> {
     for (const { Static, HostNetwork } of ports) {
-      if (HostNetwork && !(await canListen(0, HostNetwork))) return `has no address ${HostNetwork}`;
-      if (Static && !(await this.#isFree(Static, HostNetwork))) return `has port ${Static} in use`;
+      if (HostNetwork && !(await canListen(0, HostNetwork)))
+        return { reason: `has no address ${HostNetwork}`, temporary: true };
+      if (Static && !(await this.#isFree(Static, HostNetwork)))
+        return { reason: `has port ${Static} in use`, temporary: true };
     }
     return undefined;
   }
@@ -52,13 +55,17 @@ export class PortPool {
       this.#held.add(number);
       return number;
     }
-    const message = `The port ${Static ?? Name} is in use on the node`;
-    throw new RunError("PortInUse", message, "Stop what listens there, or leave Static out.");
+    throw portInUse(Static ?? Name);
   }
 
   async #isFree(port: number, host: string | undefined): Promise<boolean> {
     return !this.#held.has(port) && (await canListen(port, host));
   }
+}
+
+export function portInUse(port: number | string): RunError {
+  const message = `The port ${port} is in use on the node`;
+  return new RunError("PortInUse", message, "Stop what listens there, or leave Static out.");
 }
 
 function canListen(port: number, host = "0.0.0.0"): Promise<boolean> {

@@ -40,6 +40,7 @@ const TYPE_OF_CODE = {
   UploadFailed: "NodeError",
   Interrupted: "RestoreError",
   InputMissing: "ResourcesMissing",
+  EngineMissing: "ResourcesMissing",
   DeviceLost: "ResourcesMissing",
   PortInUse: "ResourcesMissing",
   NoMatchingNode: "ResourcesMissing",

@@ -11,6 +11,12 @@ export function deferred<T = void>(): Deferred<T> {
   return result;
 }
 
+/** At once, if it has already. */
+export function whenAborted(signal: AbortSignal, act: () => void): void {
+  if (signal.aborted) act();
+  else signal.addEventListener("abort", act, { once: true });
+}
+
 /** Stops waiting when the signal aborts. The work itself goes on. */
 export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {

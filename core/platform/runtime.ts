@@ -18,8 +18,18 @@ const ARGUMENTS: Record<RuntimeName, string[]> = {
   deno: ["run", "--allow-all", "--quiet", "--no-config", "--no-lock", "--node-modules-dir=manual"],
 };
 
-export function commandToRun({ name, executable }: Runtime, script: string): [string, ...string[]] {
-  return [executable, ...ARGUMENTS[name], script];
+export function commandToRun(
+  { name, executable }: Runtime,
+  script: string,
+  { mayCollect = false } = {},
+): [string, ...string[]] {
+  const collecting = name === "deno" ? "--v8-flags=--expose-gc" : "--expose-gc";
+  return [executable, ...ARGUMENTS[name], ...(mayCollect ? [collecting] : []), script];
+}
+
+/** Does nothing unless the process was started with `mayCollect`. */
+export function collectGarbage(): void {
+  globalThis.gc?.();
 }
 
 /**

@@ -70,6 +70,12 @@ export function textBody(text: string): Body {
   return { size: Buffer.byteLength(text), read: () => [Buffer.from(text)] };
 }
 
+export function headerListOf(flat: string[]): [string, string][] {
+  return flat.flatMap((name, at): [string, string][] =>
+    at % 2 === 0 ? [[name, flat[at + 1] ?? ""]] : [],
+  );
+}
+
 export function brokenTransfer(url: Pick<URL, "host">, problem: string): RunError {
   const hint = "Check the server, and the link to it. Trying again may help.";
   return new RunError("TransferFailed", `The transfer with ${url.host} failed: ${problem}`, hint);
@@ -202,9 +208,7 @@ class Exchange {
       url: this.#request.url,
       status: incoming.statusCode ?? 0,
       headers: incoming.headers,
-      rawHeaders: incoming.rawHeaders.flatMap((name, at, all): [string, string][] =>
-        at % 2 === 0 ? [[name, all[at + 1] ?? ""]] : [],
-      ),
+      rawHeaders: headerListOf(incoming.rawHeaders),
       body: this.#read(incoming),
       discard: () => this.#close(),
     };

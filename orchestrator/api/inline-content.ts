@@ -1,3 +1,4 @@
+import { COMPONENT_MEDIA_TYPE, isComponent } from "../../core/model/component.ts";
 import {
   type Content,
   FILE_MEDIA_TYPE,
@@ -40,7 +41,8 @@ export async function storeInlineContent(
       if ("File" in source.Params) source.Params = { URL: formatDataUrl(content) };
     } else {
       large.push(bytes);
-      source.Params = { Blob: sha256(bytes), Size: bytes.length, MediaType: mediaType };
+      const MediaType = isComponent(bytes) ? COMPONENT_MEDIA_TYPE : mediaType;
+      source.Params = { Blob: sha256(bytes), Size: bytes.length, MediaType };
     }
   }
   checkSpecSize(spec);

@@ -21,6 +21,7 @@ function infoWith({ cpu = 1, labels = {}, executionsMax = 64 } = {}) {
     sources: ["local"],
     allowedPaths: ["/data"],
     publishers: ["local"],
+    network: "none",
   };
 }
 

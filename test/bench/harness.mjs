@@ -2,13 +2,47 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
+import { Agent, request } from "node:http";
 import { cpus, loadavg } from "node:os";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { commandToRun } from "../../dist/core/platform/runtime.js";
 
 export const fromRoot = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 export const show = (name, value) => console.log(`${name.padEnd(44)}${value}`);
+
+/** Gives a function that runs one job on a kept-alive connection, checks its output, and answers with the job. */
+export function jobRunner(apiUrl, Engine, stdout) {
+  const agent = new Agent({ keepAlive: true });
+  const body = JSON.stringify({ Type: "batch", Tasks: [{ Name: "hello", Engine }] });
+  return async () => {
+    const outgoing = request(`${apiUrl}/api/v1/orchestrator/jobs?wait=60s`, {
+      method: "POST",
+      agent,
+    });
+    const [response] = await once(outgoing.end(body), "response");
+    const reply = await json(response);
+    if (reply.Executions?.Items.at(-1)?.RunOutput?.Stdout === stdout) return reply.Job;
+    throw new Error(`A job did not complete: ${JSON.stringify(reply)}`);
+  };
+}
+
+export async function timeOf(work) {
+  const startMs = performance.now();
+  await work();
+  return performance.now() - startMs;
+}
+
+export function percentile(times, share) {
+  return times.toSorted((a, b) => a - b)[Math.ceil(share * times.length) - 1];
+}
+
+export async function timeEach(count, work) {
+  const times = [];
+  while (times.length < count) times.push(await timeOf(work));
+  return `median ${percentile(times, 0.5).toFixed(2)} ms, p99 ${percentile(times, 0.99).toFixed(2)} ms`;
+}
 
 export class Bench {
   // In the checkout, since the system's temporary folder may be in memory, where a sync is free.

@@ -1,10 +1,7 @@
-import { once } from "node:events";
 import { closeSync, fdatasyncSync, openSync, readFileSync, writeSync } from "node:fs";
-import { Agent, request } from "node:http";
 import { join } from "node:path";
-import { json } from "node:stream/consumers";
 import { parseArgs } from "node:util";
-import { Bench, fromRoot, show } from "./harness.mjs";
+import { Bench, fromRoot, jobRunner, show, timeEach } from "./harness.mjs";
 
 const { values: flags } = parseArgs({
   options: {
@@ -19,36 +16,9 @@ const BURST_CLIENTS = 64;
 const bench = new Bench(flags.runtime);
 
 function helloRunner(apiUrl) {
-  const agent = new Agent({ keepAlive: true });
   const URL = `data:;base64,${readFileSync(fromRoot("wasm-examples/hello/hello.wasm"), "base64")}`;
-  const Engine = {
-    Type: "wasm",
-    Params: { EntryModule: { Source: { Type: "inline", Params: { URL } } } },
-  };
-  const body = JSON.stringify({ Type: "batch", Tasks: [{ Name: "hello", Engine }] });
-  return async () => {
-    const outgoing = request(`${apiUrl}/api/v1/orchestrator/jobs?wait=60s`, {
-      method: "POST",
-      agent,
-    });
-    const [response] = await once(outgoing.end(body), "response");
-    const reply = await json(response);
-    if (reply.Executions?.Items.at(-1)?.RunOutput?.Stdout !== "Hello, world!\n") {
-      throw new Error(`A job did not complete: ${JSON.stringify(reply)}`);
-    }
-  };
-}
-
-async function timeEach(count, work) {
-  const times = [];
-  while (times.length < count) {
-    const startMs = performance.now();
-    await work();
-    times.push(performance.now() - startMs);
-  }
-  times.sort((a, b) => a - b);
-  const at = (share) => times[Math.ceil(share * count) - 1].toFixed(2);
-  return `median ${at(0.5)} ms, p99 ${at(0.99)} ms`;
+  const Params = { EntryModule: { Source: { Type: "inline", Params: { URL } } } };
+  return jobRunner(apiUrl, { Type: "wasm", Params }, "Hello, world!\n");
 }
 
 async function timeSyncs() {

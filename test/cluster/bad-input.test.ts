@@ -133,7 +133,7 @@ describe("a bad job", () => {
     [
       "an engine that no node has",
       wasmJob([], [], { task: { Engine: { Type: "Docker", Params: { Image: "x" } } } }),
-      'pi has no engine "docker" (it has wasm)',
+      'pi has no engine "docker" (its agent needs a Docker',
     ],
     [
       "a need for the network",

@@ -35,6 +35,11 @@ const subscription = memory.data(48);
 const event = memory.data(32);
 const buffer = new Uint8Array(65536);
 
+// Made into a component, it must give the adapter its memory, or both would use the same pages.
+export function cabi_realloc(_old: usize, _oldSize: usize, _alignment: usize, size: usize): usize {
+  return heap.alloc(size);
+}
+
 // Other hosts put a root of their own first, so take the last preopened directory.
 let cwd: u32 = 3;
 while (fd_prestat_get(cwd + 1, changetype<prestat>(result)) === 0) cwd++;

@@ -1,6 +1,8 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { CALL, encodeMessage } from "../../agent/engines/wasm/runner-protocol.ts";
+import { encodeFrame } from "../../core/model/frames.ts";
 import { commandToRun } from "../../core/platform/runtime.ts";
 import { Api, filesIn } from "../support/api.ts";
 import { available, fromRoot, outputOf, runtimes, scratch } from "../support/environment.ts";
@@ -127,7 +129,7 @@ describe.for(ALL)("on $name", (runtime) => {
       };
       const runner = [...commandToRun(runtime, RUNNER_SCRIPT), "--watch-parent"];
       const parent = launch(["sh", "-c", '"$@"; true', "sh", ...runner], {
-        input: `${JSON.stringify(request)}\n`,
+        input: encodeFrame({ type: CALL, bytes: encodeMessage({ head: request }) }),
       });
       await parent.prints(/spinning/);
       const [pid] = runnersOf(parent);

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
 import { FileCache } from "../../agent/cache/file-cache.ts";
 import { AddressPolicy } from "../../agent/egress/address-policy.ts";
+import { PortPool } from "../../agent/engines/ports.ts";
 import { defaultRunnerCommand } from "../../agent/engines/wasm/runner-process.ts";
 import { WasmEngine } from "../../agent/engines/wasm/wasm-engine.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
@@ -28,6 +29,7 @@ export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {
   let count = 0;
   const sandbox = {
     engine: undefined,
+    cacheDirectory: join(directory, "cache"),
     latestWorkspace: () => join(directory, "work", `e-${count}`),
     async run(module, args, options, signal = new AbortController().signal) {
       const { spec } = readSubmission(wasmJob(module, args, options));
@@ -56,14 +58,20 @@ export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {
     },
   };
   beforeAll(async () => {
-    sandbox.engine = new WasmEngine(platform, await runnerCommand(runtime));
+    const cache = await FileCache.open(sandbox.cacheDirectory, 2 ** 29, platform);
+    sandbox.engine = new WasmEngine({
+      ...platform,
+      cache,
+      ports: new PortPool(),
+      runnerCommand: await runnerCommand(runtime),
+    });
     runner = new TaskRunner({
       ...platform,
       node: { name: "pi", info: { labels: {}, capacity: { Disk: 0 } } },
       workDirectory: join(directory, "work"),
       engines: { wasm: sandbox.engine },
       sources: {
-        inline: inlineSource(await FileCache.open(join(directory, "cache"), 2 ** 29, platform)),
+        inline: inlineSource(cache),
         localDirectory: localSource(await PathPolicy.create(["/:rw"], directory)),
       },
       publishers: { local: localPublisher() },

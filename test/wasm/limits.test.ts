@@ -138,7 +138,6 @@ describe.for(runtimes())("on $name", (runtime) => {
       ["shared memory", () => wat(`(import "env" "memory" (memory 1 1 shared))`)],
       ["Wasm GC", () => GC_MODULE],
       ["exceptions that carry references", () => wat("(tag (param externref))")],
-      ["a component", () => Buffer.from("0061736d0d000100", "hex")],
     ])("%s is refused by name", async ([feature, module]) => {
       expect((await run(module())).failure).toMatchObject({
         type: "InvalidRequest",

@@ -1,8 +1,10 @@
-import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { componentNew } from "@bytecodealliance/jco-transpile/wasm-tools";
 import { describe, expect, test } from "vitest";
 import { STDOUT } from "../../core/model/frames.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { component } from "../support/components.ts";
 import { runtimes, scratch } from "../support/environment.ts";
 import { wasmJob } from "../support/guests.ts";
 import { useSandbox } from "../support/sandbox.ts";
@@ -21,37 +23,54 @@ const cases = (checkout ? ["assemblyscript", "c", "rust"] : []).flatMap((languag
     .map((file) => ({ name: `${language}/${file}`, directory, path: join(directory, file) }));
 });
 
+/** The adapter has only the exit codes 0 and 1, and shares memory and descriptors badly with AssemblyScript. */
+const LOST_IN_THE_ADAPTER =
+  /^assemblyscript.(proc_exit-failure|fd_write-to-invalid-fd|\w+_get-multiple)/;
+
+async function adapted(path) {
+  const target = join(scratch(), "component.wasm");
+  const adapters = [["wasi_snapshot_preview1", component("adapter")]];
+  writeFileSync(target, await componentNew(readFileSync(path), adapters));
+  return target;
+}
+
 describe.for(runtimes())("wasi-testsuite on $name", (runtime) => {
-  describe.skipIf(!checkout || !runtime.executable)("preview 1", () => {
-    const sandbox = useSandbox(runtime);
+  describe.skipIf(!checkout || !runtime.executable).for(["core modules", "components"])(
+    "as %s",
+    (kind) => {
+      const sandbox = useSandbox(runtime);
 
-    test("the checkout has the whole suite", () => {
-      expect(cases.length).toBeGreaterThanOrEqual(72);
-    });
+      test("the checkout has the whole suite", () => {
+        expect(cases.length).toBeGreaterThanOrEqual(72);
+      });
 
-    // Straight on the engine: some cases count their variables, and a job gets Dunlin's as well.
-    test.for(cases)("$name", async ({ directory, path }) => {
-      const specPath = path.replace(/\.wasm$/, ".json");
-      const spec = existsSync(specPath) ? JSON.parse(readFileSync(specPath, "utf8")) : {};
-      const root = scratch();
-      if (spec.root) cpSync(join(directory, spec.root), root, { recursive: true });
+      // Straight on the engine: some cases count their variables, and a job gets Dunlin's as well.
+      test.for(
+        cases.filter(({ name }) => kind !== "components" || !LOST_IN_THE_ADAPTER.test(name)),
+      )("$name", async ({ directory, path }) => {
+        const hostPath = kind === "components" ? await adapted(path) : path;
+        const specPath = path.replace(/\.wasm$/, ".json");
+        const spec = existsSync(specPath) ? JSON.parse(readFileSync(specPath, "utf8")) : {};
+        const root = scratch();
+        if (spec.root) cpSync(join(directory, spec.root), root, { recursive: true });
 
-      const output = { stdout: "", stderr: "" };
-      const exit = await sandbox.engine
-        .run({
-          task: readSubmission(wasmJob([], spec.args)).spec.Tasks[0],
-          env: spec.env ?? {},
-          mounts: spec.root ? [{ guestPath: "/", hostPath: root, writable: true }] : [],
-          stagedAt: () => ({ hostPath: path, writable: false }),
-          write(stream, bytes) {
-            output[stream === STDOUT ? "stdout" : "stderr"] += Buffer.from(bytes).toString();
-          },
-          signal: new AbortController().signal,
-        })
-        .catch((error) => error);
+        const output = { stdout: "", stderr: "" };
+        const exit = await sandbox.engine
+          .run({
+            task: readSubmission(wasmJob([], spec.args)).spec.Tasks[0],
+            env: spec.env ?? {},
+            mounts: spec.root ? [{ guestPath: "/", hostPath: root, writable: true }] : [],
+            stagedAt: () => ({ hostPath, writable: false }),
+            write(stream, bytes) {
+              output[stream === STDOUT ? "stdout" : "stderr"] += Buffer.from(bytes).toString();
+            },
+            signal: new AbortController().signal,
+          })
+          .catch((error) => error);
 
-      expect(exit, output.stderr).toEqual({ code: spec.exit_code ?? 0 });
-      if (spec.stdout) expect(output.stdout).toBe(spec.stdout);
-    });
-  });
+        expect(exit, output.stderr).toEqual({ code: spec.exit_code ?? 0 });
+        if (spec.stdout) expect(output.stdout).toBe(spec.stdout);
+      });
+    },
+  );
 });

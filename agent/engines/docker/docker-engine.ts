@@ -100,8 +100,7 @@ export class DockerEngine implements Engine {
       const verdict = await this.#devices.check(path);
       if ("reason" in verdict) return verdict;
     }
-    const reason = await this.#options.ports.whyNot(Network.Ports);
-    return reason === undefined ? undefined : { reason, temporary: true };
+    return this.#options.ports.whyNot(Network.Ports);
   }
 
   async survey(task: Task, signal: AbortSignal): Promise<Cost | Unavailable> {
@@ -149,8 +148,8 @@ export class DockerEngine implements Engine {
       const egress = run.task.Network.Type === "HTTP" ? await openProxy(run, cleanup) : undefined;
       if (!held.grants) {
         held.grants = { devices: await this.#plug(run.task), ports: [], gpus: [] };
-        const all = await gpusOf(this.#files);
-        held.grants.gpus = this.#freeAmong(all).slice(0, demandOf(run.task).GPU);
+        const { GPU } = demandOf(run.task);
+        if (GPU > 0) held.grants.gpus = this.#freeAmong(await gpusOf(this.#files)).slice(0, GPU);
         held.grants.ports = await ports.open(run.task.Network.Ports);
       }
       const id = held.survivorId ?? (await this.#launch(run, held.grants, egress));

@@ -37,8 +37,8 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
     }
   };
   const following = copyLog(true).catch(() => {});
-  // Docker may end a followed log before its last lines.
-  const finishLog = (): Promise<void> => following.then(() => copyLog(false));
+  // Docker may end a followed log late, or before its last lines.
+  const finishLog = (): Promise<void> => copyLog(false);
 
   try {
     const exited = containers.wait(id, leaving.signal);

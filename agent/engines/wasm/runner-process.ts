@@ -33,7 +33,7 @@ export async function defaultRunnerCommand(
     new URL(`./runner/main${extname(import.meta.url)}`, import.meta.url),
   ),
 ): Promise<[string, ...string[]]> {
-  const command = commandToRun(runtime, script);
+  const command = commandToRun(runtime, script, { mayCollect: true });
   const [setpriv, ...flags] = SETPRIV;
   try {
     await promisify(execFile)(setpriv, [...flags, "true"]);
@@ -41,6 +41,15 @@ export async function defaultRunnerCommand(
   } catch {
     return [...command, "--watch-parent"];
   }
+}
+
+export function spawnRunner([executable, ...args]: [
+  string,
+  ...string[],
+]): ChildProcessWithoutNullStreams {
+  // None of the agent's variables: they may hold credentials.
+  const env = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
+  return spawn(executable, args, { env, cwd: "/", windowsHide: true });
 }
 
 /** What a guest reaches through its runner. */
@@ -59,10 +68,8 @@ export class RunnerProcess {
   #isUsable = true;
   #killedFor: unknown;
 
-  private constructor([executable, ...args]: [string, ...string[]]) {
-    // None of the agent's variables: they may hold credentials.
-    const env = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
-    this.#child = spawn(executable, args, { env, cwd: "/", windowsHide: true });
+  private constructor(command: [string, ...string[]]) {
+    this.#child = spawnRunner(command);
     this.#child.stdout.on("data", (chunk: Buffer) => this.#receive(chunk));
     this.#child.stderr.on("data", (chunk: Buffer) => {
       if (this.#lastWords.length < LAST_WORDS_MAX) this.#lastWords += chunk.toString();

@@ -1,3 +1,4 @@
+import type { Destination } from "../../../core/model/domains.ts";
 import type { Failure } from "../../../core/model/failure.ts";
 import { MiB } from "../../../core/model/resources.ts";
 import type { Staged } from "../../sources/source.ts";
@@ -11,6 +12,9 @@ import type { Exit, Mount } from "../engine.ts";
 export const READY = 3;
 export const RESULT = 4;
 export const CALL = 5;
+
+/** Of a runner that was started with `--transpile`. Its stderr then says what is wrong. */
+export const INVALID_COMPONENT_EXIT_CODE = 65;
 
 /** The agent holds a request's body in memory, since a redirect may need it again. */
 export const REQUEST_BODY_BYTES_MAX = 32 * MiB;
@@ -30,29 +34,73 @@ export function decodeMessage<Head>(encoded: Buffer): Message<Head> {
   return { head: JSON.parse(encoded.toString("utf8", 0, end)) as Head, bytes };
 }
 
-export type HostCall =
-  | {
-      op: "send";
-      method: string;
-      url: string;
-      headers: [string, string][];
-      followsRedirects: boolean;
-    }
-  /** The next piece of a reply's body, or at its end none. */
-  | { op: "read" | "close"; handle: number };
+export type HeaderList = [name: string, value: string][];
 
-export interface HttpHead {
-  handle: number;
-  status: number;
-  headers: [string, string][];
+export interface HttpRequest {
+  kind: "request";
+  method: string;
+  url: string;
+  headers: HeaderList;
+  followsRedirects: boolean;
+  /** How long nothing may move, if not the usual time. */
+  quietMsMax?: number;
 }
 
-export type HttpProblem = "denied" | "invalid" | "network" | "timeout";
+/**
+ * A runner dials nothing itself. It has the agent open a channel, and takes items from it: first a
+ * note, and then bytes. The channels that listen give a note for each caller, with a new channel.
+ */
+export type Opening =
+  | HttpRequest
+  | { kind: "serve" }
+  | { kind: "lookup"; name: string }
+  | { kind: "connect" | "listen" | "datagrams"; address: Destination };
 
-export interface HostReply {
-  http?: HttpHead;
-  problem?: HttpProblem;
+export interface Note {
+  status?: number;
+  method?: string;
+  target?: string;
+  headers?: HeaderList;
+  local?: Destination;
+  remote?: Destination;
+  addresses?: string[];
+}
+
+/** Holds once that call on that channel would not block. */
+export interface Wait {
+  handle: number;
+  op: "take" | "put";
+}
+
+export type HostCall =
+  | { op: "open"; opening: Opening }
+  | { op: "take"; handle: number; blocks: boolean }
+  /** Answers before the item is sent, and blocks only while the one before it is not. */
+  | { op: "put"; handle: number; note?: Note; isLast?: boolean }
+  | { op: "wait"; waits: Wait[]; ms?: number }
+  | { op: "close"; handle: number }
+  /** Without the component's bytes, it only looks in the cache. */
+  | { op: "transpile"; digest: string };
+
+export type Problem = "denied" | "invalid" | "limit" | "timeout" | "refused" | "inUse" | "network";
+
+export interface HostReply extends Note {
+  handle?: number;
+  /** Why `take` has no item. */
+  state?: "pending" | "over";
+  /** For each wait, whether it holds. */
+  ready?: boolean[];
+  path?: string;
+  problem?: Problem;
   message?: string;
+}
+
+/** The head of a transpiled component. Its core modules follow, in this order. */
+export interface Transpiled {
+  /** The body of a function that returns jco's `instantiate`. */
+  glue: string;
+  exports: string[];
+  modules: { name: string; size: number }[];
 }
 
 export interface ModuleRequest {
@@ -74,6 +122,7 @@ export interface RunRequest {
   args: string[];
   env: Record<string, string>;
   mounts: Mount[];
+  hasPorts: boolean;
   memoryBytesMax: number;
   diskBytesMax: number;
 }

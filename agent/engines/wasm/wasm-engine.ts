@@ -1,50 +1,77 @@
 import { basename } from "node:path/posix";
+import { bringsComponent } from "../../../core/model/component.ts";
+import type { Refusal } from "../../../core/model/execution.ts";
 import { RunError } from "../../../core/model/failure.ts";
 import {
   demandOf,
   diskBytesMax,
   type ModuleRef,
+  type Task,
   type WasmParams,
 } from "../../../core/model/task.ts";
+import { Cleanup } from "../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../core/platform/clock.ts";
-import type { Platform } from "../../../core/platform/platform.ts";
+import type { FileCache } from "../../cache/file-cache.ts";
 import type { Engine, EngineRun, Exit, Mount } from "../engine.ts";
-import { HttpDoor } from "./http-door.ts";
+import { type OpenPort, type PortPool, portVariables } from "../ports.ts";
+import { RunHost } from "./host/run-host.ts";
+import { hasJco, JCO_HINT, Transpiler } from "./host/transpiler.ts";
 import { guardMemory } from "./memory-guard.ts";
 import { RunnerPool } from "./runner-pool.ts";
 import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
 import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
 
-/** Runs WASI preview 1 modules, each in a child process that can be killed whatever it does. */
-export class WasmEngine implements Engine {
-  readonly #clock: Clock;
-  readonly #pool: RunnerPool;
+export interface WasmEngineOptions {
+  clock: Clock;
+  cache: FileCache;
+  ports: PortPool;
+  runnerCommand?: [string, ...string[]];
+}
 
-  constructor({ clock }: Pick<Platform, "clock">, command?: [string, ...string[]]) {
-    const resolved = command ? Promise.resolve(command) : defaultRunnerCommand();
-    this.#clock = clock;
-    this.#pool = new RunnerPool(clock, async () => RunnerProcess.start(await resolved));
+/** Runs core modules and components, each in a child process that can be killed whatever it does. */
+export class WasmEngine implements Engine {
+  readonly #options: WasmEngineOptions;
+  readonly #pool: RunnerPool;
+  readonly #transpiler: Transpiler;
+
+  constructor(options: WasmEngineOptions) {
+    const { clock, cache, runnerCommand } = options;
+    const command = runnerCommand ? Promise.resolve(runnerCommand) : defaultRunnerCommand();
+    this.#options = options;
+    this.#pool = new RunnerPool(clock, async () => RunnerProcess.start(await command));
+    this.#transpiler = new Transpiler(clock, cache, command);
+  }
+
+  async whyNot(task: Task): Promise<Refusal | undefined> {
+    if (bringsComponent(task) && !hasJco())
+      return { reason: `can't run components. ${JCO_HINT}`, temporary: false };
+    return this.#options.ports.whyNot(task.Network.Ports);
   }
 
   async run(run: EngineRun): Promise<Exit> {
-    const request = requestFor(run);
-    const runner = await this.#pool.acquire(run.signal);
-    const stopGuarding = guardMemory(this.#clock, runner.pid, request.memoryBytesMax, (reason) =>
-      runner.kill(reason),
-    );
-    const door = new HttpDoor(run.gate);
+    const { clock, ports: pool } = this.#options;
+    const cleanup = new Cleanup();
     try {
+      const ports = await pool.open(run.task.Network.Ports);
+      cleanup.add({ close: () => pool.release(ports) });
+      const request = requestFor(run, ports);
+      const runner = await this.#pool.acquire(run.signal);
+      cleanup.add({ close: () => this.#pool.release(runner) });
+      const kill = (reason: unknown): void => void runner.kill(reason);
+      cleanup.add({ close: guardMemory(clock, runner.pid, request.memoryBytesMax, kill) });
+      const host = cleanup.add(
+        new RunHost({ run, ports, clock, kill, transpiler: this.#transpiler }),
+      );
+
       const result = await runner.run(
         request,
-        { write: run.write, answer: (call) => door.answer(call) },
+        { write: run.write, answer: (call) => host.answer(call) },
         run.signal,
       );
       if ("exit" in result) return result.exit;
       throw RunError.from(result.failure);
     } finally {
-      door.close();
-      stopGuarding();
-      this.#pool.release(runner);
+      await cleanup.close();
     }
   }
 
@@ -53,7 +80,7 @@ export class WasmEngine implements Engine {
   }
 }
 
-function requestFor({ task, env, mounts, stagedAt }: EngineRun): RunRequest {
+function requestFor({ task, env, mounts, stagedAt }: EngineRun, ports: OpenPort[]): RunRequest {
   const params = task.Engine.Params as WasmParams;
   const moduleAt = (module: ModuleRef, field: string): ModuleRequest => {
     if (typeof module === "string") {
@@ -80,7 +107,8 @@ function requestFor({ task, env, mounts, stagedAt }: EngineRun): RunRequest {
     ),
     entrypoint: params.Entrypoint,
     args: params.Parameters,
-    env: { ...params.EnvironmentVariables, ...env },
+    env: { ...params.EnvironmentVariables, ...env, ...portVariables(ports) },
+    hasPorts: ports.length > 0,
     mounts: [...mounts, ...resultsByName(task.ResultPaths, mounts)],
     memoryBytesMax: demandOf(task).Memory,
     diskBytesMax: diskBytesMax(task),

@@ -87,13 +87,6 @@ export class Sections {
 function checkHeader(start: Buffer): void {
   if (start.subarray(0, HEADER.length).equals(HEADER)) return;
   const text = start.toString("latin1");
-  if (text.startsWith("\0asm") && start[6] === 1) {
-    throw new RunError(
-      "UnsupportedFeature",
-      "is a component (WASI 0.2), not a core module",
-      "Build it for wasm32-wasip1.",
-    );
-  }
   const hint = /^\s*(\(module|;;)/.test(text)
     ? "This is the text format. Assemble it first, for example with wat2wasm."
     : text.startsWith("\x7fELF")

@@ -16,8 +16,6 @@ import { sleepSync } from "../wasi/poll.ts";
 const STDIN_FD = 0;
 const STDOUT_FD = 1;
 
-export type CallHost = (call: HostCall, bytes?: Uint8Array) => Message<HostReply>;
-
 /** Blocks while the agent is behind, which holds a noisy guest back. */
 export function send(type: number, bytes: Uint8Array): void {
   const frame = encodeFrame({ type, bytes });
@@ -28,10 +26,10 @@ export function receive<Head>(): Message<Head> {
   return decodeMessage(read(read(FRAME_HEADER_BYTES).readUInt32BE(1)));
 }
 
-export const callHost: CallHost = (head, bytes) => {
+export function callHost(head: HostCall, bytes?: Uint8Array): Message<HostReply> {
   send(CALL, encodeMessage({ head, bytes }));
   return receive();
-};
+}
 
 function read(length: number): Buffer {
   const buffer = Buffer.allocUnsafe(length);

@@ -1,26 +1,24 @@
 import { messageOf } from "../../../../core/model/errors.ts";
 import { type Failure, failure, RunError } from "../../../../core/model/failure.ts";
-import { formatBytes, MiB } from "../../../../core/model/resources.ts";
+import { formatBytes } from "../../../../core/model/resources.ts";
 import { listSome, quote } from "../../../../core/model/wording.ts";
 import type { EngineRun, Exit } from "../../engine.ts";
 import { TABLE_ENTRIES_MAX } from "../binary/confine.ts";
-import { engineMessageOf } from "../binary/reader.ts";
 import { GROW_RESULT_EXPORTS } from "../binary/watch-growth.ts";
 import type { RunRequest, RunResult } from "../runner-protocol.ts";
 import { GuestExit } from "../wasi/abi.ts";
 import { Wasi } from "../wasi/wasi.ts";
 import { Linker } from "./linker.ts";
 import type { ModuleCache } from "./module-cache.ts";
-
-/** An idle runner collects no garbage, so one that has grown past this is not kept. */
-const REUSABLE_RSS_BYTES_MAX = 160 * MiB;
+import { loadModule } from "./module-files.ts";
+import { causeOfTrap } from "./session.ts";
 
 /** Runs one guest to its end. */
-export function execute(
+export async function execute(
   request: RunRequest,
   cache: ModuleCache,
   write: EngineRun["write"],
-): RunResult {
+): Promise<RunResult> {
   let wasi: Wasi;
   try {
     wasi = new Wasi({ ...request, write });
@@ -32,10 +30,13 @@ export function execute(
       reusable: true,
     };
   }
-  const linker = new Linker(request, cache, wasi);
+  const instances = new Set<WebAssembly.Instance>();
+  const session = { request, cache, wasi, instances };
   let thrown: unknown = new GuestExit(0);
   try {
-    entrypointOf(linker.link(), request.entrypoint)();
+    const entry = loadModule(request.entry, request.mounts, cache);
+    if ("instantiate" in entry) await (await import("./component.ts")).runComponent(entry, session);
+    else entrypointOf(new Linker(session).link(entry), request.entrypoint)();
   } catch (error) {
     thrown = error;
   } finally {
@@ -50,10 +51,7 @@ export function execute(
     ending instanceof WebAssembly.RuntimeError ||
     isTasksFault(ending)
   );
-  return {
-    ...verdictOn(ending, refusedGrowth(linker.instances, request)),
-    reusable: process.memoryUsage.rss() <= REUSABLE_RSS_BYTES_MAX && !mayHaveLeaked,
-  };
+  return { ...verdictOn(ending, refusedGrowth([...instances], request)), reusable: !mayHaveLeaked };
 }
 
 function isTasksFault(ending: unknown): boolean {
@@ -80,12 +78,10 @@ function verdictOn(
 ): { exit: Exit } | { failure: Failure } {
   if (ending instanceof GuestExit) return { exit: { code: ending.code, likelyCause } };
   if (ending instanceof RunError) return { failure: ending.failure };
-  const cause =
-    ending instanceof Error
-      ? engineMessageOf(ending)
-      : "it threw an exception that it did not catch";
   const hint = "The program crashed. Its stderr may say why: see `dunlin job logs`.";
-  return { failure: likelyCause ?? failure("Trap", `The task trapped: ${cause}`, hint) };
+  return {
+    failure: likelyCause ?? failure("Trap", `The task trapped: ${causeOfTrap(ending)}`, hint),
+  };
 }
 
 /** A refused `grow` is no failure by itself, but it explains one that follows. */

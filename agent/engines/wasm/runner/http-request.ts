@@ -1,16 +1,15 @@
 import { KiB } from "../../../../core/model/resources.ts";
-import { type HttpProblem, REQUEST_BODY_BYTES_MAX } from "../runner-protocol.ts";
+import { type Problem, REQUEST_BODY_BYTES_MAX } from "../runner-protocol.ts";
 import { WasiError } from "../wasi/abi.ts";
 import { GuestMemory } from "../wasi/guest-memory.ts";
-import type { CallHost } from "./channel.ts";
+import { Pipe, PipeError } from "./pipe.ts";
 
 /** Bacalhau's import for core modules. */
 export const HTTP_IMPORT = { module: "wasi:http/requests", name: "http_request" };
 
 const METHODS = ["GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH"];
-const RESULTS = { ok: 0, invalidUrl: 1, tooLarge: 5, badInput: 6, memory: 7 };
-const RESULT_OF: Record<HttpProblem, number> = {
-  network: 2,
+const RESULTS = { ok: 0, invalidUrl: 1, network: 2, tooLarge: 5, badInput: 6, memory: 7 };
+const RESULT_OF: Partial<Record<Problem, number>> = {
   timeout: 3,
   denied: 4,
   invalid: RESULTS.badInput,
@@ -18,24 +17,23 @@ const RESULT_OF: Record<HttpProblem, number> = {
 const HEAD_BYTES_MAX = 64 * KiB;
 
 export function bindHttpRequest(
-  callHost: CallHost,
   memoryOf: () => WebAssembly.Memory | undefined,
 ): (...args: number[]) => number {
   return (...args) => {
     try {
       return request(
-        callHost,
         new GuestMemory(memoryOf()),
         args.map((arg) => arg >>> 0),
       );
     } catch (error) {
+      if (error instanceof PipeError) return RESULT_OF[error.problem] ?? RESULTS.network;
       if (error instanceof WasiError) return RESULTS.memory;
       throw error;
     }
   };
 }
 
-function request(callHost: CallHost, memory: GuestMemory, args: number[]): number {
+function request(memory: GuestMemory, args: number[]): number {
   const [
     method = 0,
     urlAt = 0,
@@ -65,32 +63,26 @@ function request(callHost: CallHost, memory: GuestMemory, args: number[]): numbe
       .toString("latin1")
       .matchAll(/^([^:\r\n]+):(.*)$/gm),
   ].map(([, name = "", value = ""]): [string, string] => [name.trim(), value.trim()]);
-  const call = {
-    op: "send",
-    method: METHODS[method] ?? "GET",
-    url,
-    headers,
-    followsRedirects: true,
-  } as const;
-  const { http, problem } = callHost(call, memory.bytes(bodyAt, bodyLength)).head;
-  if (!http) return RESULT_OF[problem ?? "network"];
-
-  let filled = 0;
+  const pipe = Pipe.open(
+    { kind: "request", method: METHODS[method] ?? "GET", url, headers, followsRedirects: true },
+    memory.bytes(bodyAt, bodyLength),
+  );
   try {
+    const { status = 0, headers: replied = [] } = pipe.take(true).head;
+    let filled = 0;
     while (filled < bodyBuffer.length) {
-      const { head, bytes } = callHost({ op: "read", handle: http.handle });
-      if (head.problem) return RESULT_OF[head.problem];
+      const { bytes } = pipe.take(true);
       if (!bytes) break;
       filled += fill(bodyBuffer.subarray(filled), bytes);
     }
+    const lines = replied.map(([name, value]) => `${name}: ${value}`).join("\n");
+    memory.setU32(headersLengthAt, fill(headerBuffer, Buffer.from(lines, "latin1")));
+    memory.setU32(bodyLengthAt, filled);
+    if (statusAt) memory.setU32(statusAt, status);
+    return RESULTS.ok;
   } finally {
-    callHost({ op: "close", handle: http.handle });
+    pipe.close();
   }
-  const lines = http.headers.map(([name, value]) => `${name}: ${value}`).join("\n");
-  memory.setU32(headersLengthAt, fill(headerBuffer, Buffer.from(lines, "latin1")));
-  memory.setU32(bodyLengthAt, filled);
-  if (statusAt) memory.setU32(statusAt, http.status);
-  return RESULTS.ok;
 }
 
 function fill(buffer: Uint8Array, bytes: Uint8Array): number {

@@ -1,15 +1,14 @@
-import { messageOf } from "../../../../core/model/errors.ts";
 import { RunError } from "../../../../core/model/failure.ts";
-import { formatBytes } from "../../../../core/model/resources.ts";
 import { quote } from "../../../../core/model/wording.ts";
-import { MEMORY_IMPORT, PAGE_BYTES } from "../binary/confine.ts";
+import { MEMORY_IMPORT } from "../binary/confine.ts";
 import { engineMessageOf } from "../binary/reader.ts";
 import type { ModuleRequest, RunRequest } from "../runner-protocol.ts";
 import { WASI_MODULE, type Wasi } from "../wasi/wasi.ts";
-import { callHost } from "./channel.ts";
 import { bindHttpRequest, HTTP_IMPORT } from "./http-request.ts";
+import { Memories } from "./memories.ts";
 import type { Compiled, ModuleCache } from "./module-cache.ts";
 import { isMounted, loadModule } from "./module-files.ts";
+import type { Session } from "./session.ts";
 
 const LINKED_MODULES_MAX = 32;
 
@@ -23,7 +22,7 @@ interface Unit {
 
 /** Finds a task's modules, shares its memory limit among them, and instantiates them in order. */
 export class Linker {
-  readonly instances: WebAssembly.Instance[] = [];
+  readonly #instances: Set<WebAssembly.Instance>;
   readonly #request: RunRequest;
   readonly #cache: ModuleCache;
   readonly #wasi: Wasi;
@@ -31,22 +30,27 @@ export class Linker {
   readonly #units = new Map<string, Unit>();
   readonly #seen = new Set<string>();
 
-  constructor(request: RunRequest, cache: ModuleCache, wasi: Wasi) {
+  constructor({ request, cache, wasi, instances }: Session) {
+    this.#instances = instances;
     this.#request = request;
     this.#cache = cache;
     this.#wasi = wasi;
   }
 
   /** The entry module's exports. Start functions run here, so this can trap or exit. */
-  link(): WebAssembly.Exports {
+  link(compiled: Compiled): WebAssembly.Exports {
     for (const module of this.#request.imports) this.#load(module);
-    const entry = this.#load(this.#request.entry);
-    const sparePages = this.#sparePagesEach();
-    for (const unit of this.#units.values()) this.#instantiate(unit, sparePages);
+    const entry = this.#load(this.#request.entry, compiled);
+    const units = [...this.#units.values()];
+    const memories = new Memories(
+      units.map(({ compiled }) => compiled),
+      this.#request.memoryBytesMax,
+    );
+    for (const unit of units) this.#instantiate(unit, memories);
     return entry.instance?.exports ?? {};
   }
 
-  #load(request: ModuleRequest): Unit {
+  #load(request: ModuleRequest, given?: Compiled): Unit {
     const { label, location } = request;
     const key =
       typeof location === "string" ? location.replace(/^\/*/, "/") : `host:${location.hostPath}`;
@@ -59,7 +63,15 @@ export class Linker {
       throw new RunError("InvalidModule", `${label} ${problem}`, "Link them into fewer modules.");
     }
     this.#seen.add(key);
-    const compiled = loadModule(request, this.#request.mounts, this.#cache);
+    const compiled = given ?? loadModule(request, this.#request.mounts, this.#cache);
+    if ("instantiate" in compiled) {
+      const hint = "Build it for wasm32-wasip1, or compose it into an EntryModule that is one too.";
+      throw new RunError(
+        "InvalidModule",
+        `${label} is a component, which no core module can import`,
+        hint,
+      );
+    }
     const providers = new Map<string, Unit>();
     for (const wanted of compiled.imports) {
       const isOurs =
@@ -81,27 +93,13 @@ export class Linker {
     return { label: `The module at ${name}`, names: [name], location: name };
   }
 
-  /** Each memory gets what it starts with, and an equal share of the rest. */
-  #sparePagesEach(): number {
-    const { memoryBytesMax } = this.#request;
-    const memories = [...this.#units.values()].flatMap(({ compiled }) => compiled.memory ?? []);
-    const initialPages = memories.reduce((sum, { initial }) => sum + initial, 0);
-    const sparePages = Math.floor(memoryBytesMax / PAGE_BYTES) - initialPages;
-    if (sparePages >= 0) return Math.floor(sparePages / Math.max(memories.length, 1));
-    throw new RunError(
-      "MemoryLimit",
-      `The task needs ${formatBytes(initialPages * PAGE_BYTES)} of memory to start, and its limit is ${formatBytes(memoryBytesMax)}`,
-      "Raise Resources.Memory.",
-    );
-  }
-
-  #instantiate(unit: Unit, sparePages: number): void {
+  #instantiate(unit: Unit, memories: Memories): void {
     const { label, compiled, providers } = unit;
     let memory: WebAssembly.Memory | undefined;
     const resolve = (wanted: WebAssembly.ModuleImportDescriptor): unknown => {
       if (wanted.module === WASI_MODULE) return this.#wasi.bind(wanted.name, () => memory);
-      if (isHttpRequest(wanted)) return bindHttpRequest(callHost, () => memory);
-      if (isOwnMemory(compiled, wanted)) return this.#newMemory(compiled, sparePages);
+      if (isHttpRequest(wanted)) return bindHttpRequest(() => memory);
+      if (isOwnMemory(compiled, wanted)) return memories.create(compiled);
       return providers.get(wanted.module)?.instance?.exports[wanted.name];
     };
 
@@ -125,25 +123,12 @@ export class Linker {
         "Check the import's type.",
       );
     }
-    this.instances.push(unit.instance);
+    this.#instances.add(unit.instance);
 
     // A library's constructors, by WASI's convention for modules without a `_start`.
     const { _initialize } = unit.instance.exports;
     if (typeof _initialize === "function" && this.#request.entrypoint !== "_initialize")
       _initialize();
-  }
-
-  #newMemory({ memory: limits }: Compiled, sparePages: number): WebAssembly.Memory {
-    const { initial = 0, maximum = Number.POSITIVE_INFINITY } = limits ?? {};
-    try {
-      return new WebAssembly.Memory({ initial, maximum: Math.min(maximum, initial + sparePages) });
-    } catch (error) {
-      throw new RunError(
-        "NodeError",
-        `The node has no memory for the task: ${messageOf(error)}`,
-        "Lower Resources.Memory.",
-      );
-    }
   }
 }
 

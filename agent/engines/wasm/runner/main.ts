@@ -3,6 +3,7 @@ import { extname } from "node:path";
 import { encodeMessage, READY, RESULT, type RunRequest } from "../runner-protocol.ts";
 import { receive, send } from "./channel.ts";
 import { execute } from "./execute.ts";
+import { collectIfGrown, isSmallEnoughToKeep } from "./garbage.ts";
 import { ModuleCache } from "./module-cache.ts";
 
 // Ctrl-C and systemd signal the whole group. The agent decides what becomes of a run.
@@ -15,12 +16,16 @@ if (process.argv.includes("--watch-parent")) {
   await new Promise((resolve, reject) => watcher.once("message", resolve).once("error", reject));
 }
 
+if (process.argv.includes("--transpile")) await (await import("./transpile.ts")).transpileAndExit();
+
 const cache = new ModuleCache();
 send(READY, new Uint8Array());
 
 for (;;) {
-  const head = execute(receive<RunRequest>().head, cache, send);
+  const result = await execute(receive<RunRequest>().head, cache, send);
+  const head = { ...result, reusable: result.reusable && isSmallEnoughToKeep(cache.sourceBytes) };
   send(RESULT, encodeMessage({ head }));
   // Lets the runtime finish what it has put off, such as optimised code, before this blocks again.
   await new Promise(setImmediate);
+  collectIfGrown();
 }

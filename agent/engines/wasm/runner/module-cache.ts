@@ -1,6 +1,10 @@
+import { readFileSync } from "node:fs";
+import { isComponent } from "../../../../core/model/component.ts";
 import { MiB } from "../../../../core/model/resources.ts";
 import { type Confined, confine } from "../binary/confine.ts";
 import { engineMessageOf, malformed } from "../binary/reader.ts";
+import { decodeMessage, type Transpiled } from "../runner-protocol.ts";
+import { callHost } from "./channel.ts";
 
 const CACHED_MODULES_MAX = 32;
 const SOURCE_BYTES_MAX = 32 * MiB;
@@ -12,17 +16,34 @@ export interface Compiled {
   sourceBytes: number;
 }
 
+/** A component, as jco's glue and its core modules. */
+export interface Component {
+  instantiate(
+    moduleNamed: (name: string) => Compiled | undefined,
+    imports: object,
+    instantiateCore: (compiled: Compiled, imports?: WebAssembly.Imports) => WebAssembly.Instance,
+  ): Record<string, unknown>;
+  exports: string[];
+  modules: Map<string, Compiled>;
+  sourceBytes: number;
+}
+
 /** Compiled modules by digest, the least recently used going first. */
 export class ModuleCache {
-  readonly #modules = new Map<string, Compiled>();
+  readonly #modules = new Map<string, Compiled | Component>();
   #sourceBytes = 0;
 
+  get sourceBytes(): number {
+    return this.#sourceBytes;
+  }
+
   /** `read` is called only if the module is not cached. */
-  get(digest: string, read: () => Uint8Array): Compiled {
+  get(digest: string, read: () => Uint8Array): Compiled | Component {
     let compiled = this.#modules.get(digest);
     if (compiled) this.#modules.delete(digest);
     else {
-      compiled = compile(read());
+      const source = read();
+      compiled = isComponent(source) ? compileComponent(digest, source) : compile(source);
       this.#sourceBytes += compiled.sourceBytes;
       this.#evict();
     }
@@ -52,4 +73,19 @@ function compile(source: Uint8Array): Compiled {
   } catch (error) {
     throw malformed(engineMessageOf(error));
   }
+}
+
+/** The agent keeps what has been transpiled, and is sent the component only if it lacks that. */
+function compileComponent(digest: string, source: Uint8Array): Component {
+  const call = { op: "transpile", digest } as const;
+  const path = callHost(call).head.path ?? callHost(call, source).head.path ?? "";
+  const { head, bytes = new Uint8Array() } = decodeMessage<Transpiled>(readFileSync(path));
+  const modules = new Map<string, Compiled>();
+  let start = 0;
+  for (const { name, size } of head.modules) {
+    modules.set(name, compile(bytes.subarray(start, start + size)));
+    start += size;
+  }
+  const instantiate = new Function(head.glue)() as Component["instantiate"];
+  return { instantiate, exports: head.exports, modules, sourceBytes: start + head.glue.length };
 }

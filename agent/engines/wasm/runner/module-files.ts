@@ -8,7 +8,7 @@ import type { ModuleRequest } from "../runner-protocol.ts";
 import { errnoOf } from "../wasi/abi.ts";
 import { FileSystem } from "../wasi/file-system.ts";
 import { lookUp, OPEN_SAFELY } from "../wasi/host-files.ts";
-import type { Compiled, ModuleCache } from "./module-cache.ts";
+import type { Compiled, Component, ModuleCache } from "./module-cache.ts";
 
 const MODULE_BYTES_MAX = 128 * MiB;
 
@@ -17,7 +17,7 @@ export function loadModule(
   { label, location }: ModuleRequest,
   mounts: Mount[],
   cache: ModuleCache,
-): Compiled {
+): Compiled | Component {
   const [path, within] =
     typeof location === "string"
       ? [location, mounts]

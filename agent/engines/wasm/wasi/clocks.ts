@@ -1,6 +1,6 @@
 import { WasiError } from "./abi.ts";
 
-const CLOCK = { realtime: 0, monotonic: 1, processCpu: 2, threadCpu: 3 };
+export const CLOCK = { realtime: 0, monotonic: 1, processCpu: 2, threadCpu: 3 };
 
 export function realtimeNs(): bigint {
   return BigInt(Date.now()) * 1_000_000n;

@@ -1,49 +1,17 @@
-import { fstatSync, fsyncSync, futimesSync } from "node:fs";
-import { FD_FLAG, FILETYPE, offsetFrom, RIGHT, rightsFrom, WasiError } from "./abi.ts";
+import { FD_FLAG, offsetFrom, RIGHT, rightsFrom, WasiError } from "./abi.ts";
 import type { Calls, Guest } from "./call.ts";
-import type { Descriptor, DirectoryDescriptor, FileDescriptor } from "./descriptors.ts";
-import { childOf, placeOf } from "./file-system.ts";
-import { type Filestat, virtualStat, writeFilestat } from "./filestat.ts";
+import type { DirectoryDescriptor } from "./descriptors.ts";
+import { FILETYPES, openFor, print, setTimes, statEntry, statOf, sync } from "./fd-operations.ts";
+import { placeOf } from "./file-system.ts";
+import { writeFilestat } from "./filestat.ts";
 
-const OUTPUT_FRAME_BYTES_MAX = 65_536;
 const LAST_ADVICE = 5;
 const DIRENT_BYTES = 24;
-
-/** The standard streams are pipes, for which WASI has no type. A terminal would invite colours. */
-const FILETYPES = {
-  file: FILETYPE.file,
-  directory: FILETYPE.directory,
-  stdin: FILETYPE.unknown,
-  output: FILETYPE.unknown,
-};
-
-function openFor({ descriptors }: Guest, fd: number, right: number, mode: number): FileDescriptor {
-  const descriptor = descriptors.file(fd, right | mode);
-  if (!(descriptor.rights.base & mode)) throw new WasiError("EBADF");
-  return descriptor;
-}
-
-function hostFdOf(descriptor: Descriptor): number | undefined {
-  if (descriptor.kind === "file") return descriptor.file.fd;
-  return descriptor.kind === "directory" ? descriptor.directory.host?.fd : undefined;
-}
-
-function statOf({ metadata }: Guest, descriptor: Descriptor): Filestat {
-  const hostFd = hostFdOf(descriptor);
-  if (hostFd !== undefined) return metadata.of(fstatSync(hostFd, { bigint: true }));
-  const inode = descriptor.kind === "directory" ? descriptor.directory.point?.inode : 0;
-  return virtualStat(FILETYPES[descriptor.kind], inode ?? 0);
-}
 
 function preopenName({ descriptors }: Guest, fd: number): Uint8Array {
   const descriptor = descriptors.get(fd);
   if (descriptor.kind !== "directory" || !descriptor.preopenedAs) throw new WasiError("EBADF");
   return Buffer.from(descriptor.preopenedAs);
-}
-
-function sync({ descriptors }: Guest, fd: number, right: number): void {
-  const hostFd = hostFdOf(descriptors.get(fd, right));
-  if (hostFd !== undefined) fsyncSync(hostFd);
 }
 
 export const fdCalls: Calls = {
@@ -76,9 +44,7 @@ export const fdCalls: Calls = {
     }
     let written = 0;
     for (const buffer of buffers) {
-      for (let at = 0; at < buffer.length; at += OUTPUT_FRAME_BYTES_MAX) {
-        guest.write(descriptor.stream, buffer.subarray(at, at + OUTPUT_FRAME_BYTES_MAX));
-      }
+      print(guest, descriptor.stream, buffer);
       written += buffer.length;
     }
     memory.setU32(resultAt, written);
@@ -167,25 +133,14 @@ export const fdCalls: Calls = {
     openFor(guest, fd, RIGHT.setSize, RIGHT.write).file.resize(offsetFrom(size));
   },
   fd_filestat_set_times(
-    { descriptors, metadata },
+    guest,
     _memory,
     fd: number,
     atimeNs: bigint,
     mtimeNs: bigint,
     flags: number,
   ) {
-    const descriptor = descriptors.get(fd, RIGHT.setTimes);
-    const hostFd = hostFdOf(descriptor);
-    const isWritable =
-      descriptor.kind === "file"
-        ? descriptor.isOnWritableVolume
-        : descriptor.kind === "directory" && descriptor.directory.volume?.writable;
-    if (hostFd === undefined || !isWritable) throw new WasiError("EROFS");
-    metadata.setTimes(
-      { atimeNs, mtimeNs, flags },
-      () => fstatSync(hostFd, { bigint: true }),
-      (atime, mtime) => futimesSync(hostFd, atime, mtime),
-    );
+    setTimes(guest, fd, { atimeNs, mtimeNs, flags });
   },
 
   fd_prestat_get(guest, memory, fd: number, resultAt: number) {
@@ -229,16 +184,12 @@ export const fdCalls: Calls = {
 
 /** Empty for a name that has gone since the listing was made. */
 function direntOf(
-  { metadata }: Guest,
+  guest: Guest,
   { directory, listing }: DirectoryDescriptor,
   index: number,
 ): Uint8Array {
   const name = listing?.[index] ?? "";
-  // A guest can't open the parent through this descriptor, so it is not shown the parent's inode.
-  const place = name === "." || name === ".." ? placeOf(directory) : childOf(directory, name);
-  // A name that is not UTF-8 can't be opened, but the guest should not miss it unawares.
-  const stat =
-    metadata.at(place) ?? (name.includes("\ufffd") ? virtualStat(FILETYPE.unknown, 1) : undefined);
+  const stat = statEntry(guest, directory, name);
   if (!stat) return new Uint8Array();
   const entry = Buffer.alloc(DIRENT_BYTES + Buffer.byteLength(name));
   entry.writeBigUInt64LE(BigInt(index + 1), 0);

@@ -6,6 +6,16 @@ const PATH_BYTES_MAX = 4096;
 
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
+export function decodePath(bytes: Uint8Array): string {
+  if (bytes.length > PATH_BYTES_MAX) throw new WasiError("ENAMETOOLONG");
+  if (bytes.includes(0)) throw new WasiError("EINVAL");
+  try {
+    return utf8.decode(bytes);
+  } catch {
+    throw new WasiError("EILSEQ");
+  }
+}
+
 /** A guest's memory for the length of one call. An address outside it is `EFAULT`. */
 export class GuestMemory {
   readonly #buffer: ArrayBuffer;
@@ -39,14 +49,7 @@ export class GuestMemory {
   }
 
   path(address: number, length: number): string {
-    if (length > PATH_BYTES_MAX) throw new WasiError("ENAMETOOLONG");
-    const bytes = this.bytes(address, length);
-    if (bytes.includes(0)) throw new WasiError("EINVAL");
-    try {
-      return utf8.decode(bytes);
-    } catch {
-      throw new WasiError("EILSEQ");
-    }
+    return decodePath(this.bytes(address, length));
   }
 
   iovecs(address: number, count: number): Uint8Array[] {

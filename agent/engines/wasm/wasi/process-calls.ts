@@ -6,6 +6,12 @@ import type { GuestMemory } from "./guest-memory.ts";
 /** `randomFillSync` takes no more than 2 GiB, and on some runtimes 64 KiB. */
 const RANDOM_BYTES_MAX = 65_536;
 
+export function fillRandomly(buffer: Uint8Array): Uint8Array {
+  for (let at = 0; at < buffer.length; at += RANDOM_BYTES_MAX)
+    randomFillSync(buffer.subarray(at, at + RANDOM_BYTES_MAX));
+  return buffer;
+}
+
 function writeSizes(
   memory: GuestMemory,
   strings: Uint8Array[],
@@ -56,9 +62,7 @@ export const processCalls: Calls = {
     memory.setU64(resultAt, clocks.nowNs(clock));
   },
   random_get(_guest, memory, address: number, length: number) {
-    const buffer = memory.bytes(address, length);
-    for (let at = 0; at < length; at += RANDOM_BYTES_MAX)
-      randomFillSync(buffer.subarray(at, at + RANDOM_BYTES_MAX));
+    fillRandomly(memory.bytes(address, length));
   },
 
   proc_exit(_guest, _memory, code: number) {

@@ -17,6 +17,9 @@ import { processCalls } from "./process-calls.ts";
 
 export const WASI_MODULE = "wasi_snapshot_preview1";
 
+/** The preopened directory follows the standard streams. */
+export const ROOT_FD = 3;
+
 const CALLS = new Map<string, Call>(
   Object.entries({ ...processCalls, ...pollCalls, ...fdCalls, ...pathCalls }),
 );
@@ -25,12 +28,12 @@ export type WasiOptions = Pick<RunRequest, "args" | "env" | "mounts" | "diskByte
   Pick<EngineRun, "write">;
 export type HostFunction = (...args: (number | bigint)[]) => number;
 
-/** A WASI preview 1 host for one run. */
+/** One run's files and streams, and the calls of WASI preview 1 on them. */
 export class Wasi {
   readonly files: FileSystem;
   /** Set once the guest has exited or broken a limit. Every later call throws it again. */
   ending: GuestExit | RunError | undefined;
-  readonly #guest: Guest;
+  readonly guest: Guest;
 
   constructor({ args, env, mounts, diskBytesMax, write }: WasiOptions) {
     this.files = new FileSystem(mounts);
@@ -54,7 +57,7 @@ export class Wasi {
     }
 
     const terminated = (text: string): Uint8Array => Buffer.from(`${text}\0`);
-    this.#guest = {
+    this.guest = {
       // The program's name is empty, as it is in Bacalhau.
       args: ["", ...args].map(terminated),
       env: Object.entries(env).map(([key, value]) => terminated(`${key}=${value}`)),
@@ -78,7 +81,7 @@ export class Wasi {
       try {
         // Wasm hands over every 32-bit number as signed.
         call(
-          this.#guest,
+          this.guest,
           new GuestMemory(memoryOf()),
           ...args.map((arg) => (typeof arg === "bigint" ? arg : arg >>> 0)),
         );
@@ -93,7 +96,7 @@ export class Wasi {
   }
 
   close(): void {
-    this.#guest.descriptors.closeAll();
+    this.guest.descriptors.closeAll();
     this.files.close();
   }
 }

@@ -1,0 +1,39 @@
+import { deferred } from "../../../../core/platform/promises.ts";
+
+/** What has arrived for a guest that has not yet asked for it. It ends when the signal aborts. */
+export class Backlog<T> {
+  readonly #items: T[] = [];
+  readonly #lengthMax: number;
+  readonly #signal: AbortSignal;
+  #changed = deferred();
+
+  constructor(lengthMax: number, signal: AbortSignal) {
+    this.#lengthMax = lengthMax;
+    this.#signal = signal;
+    signal.addEventListener("abort", () => this.#changed.resolve());
+  }
+
+  /** Says whether there was room. */
+  offer(item: T): boolean {
+    if (this.#items.length >= this.#lengthMax || this.#signal.aborted) return false;
+    this.#items.push(item);
+    this.#changed.resolve();
+    return true;
+  }
+
+  /** Those that were never asked for. */
+  drain(): T[] {
+    return this.#items.splice(0);
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<T> {
+    while (!this.#signal.aborted) {
+      const item = this.#items.shift();
+      if (item !== undefined) yield item;
+      else {
+        this.#changed = deferred();
+        await this.#changed.promise;
+      }
+    }
+  }
+}

@@ -1,0 +1,53 @@
+import { type Headers, type Request, USUAL_STALL_MS } from "../../../../core/remote/http.ts";
+import { follow } from "../../../../core/remote/web.ts";
+import type { Gate } from "../../../egress/gate.ts";
+import type { HeaderList, HttpRequest } from "../runner-protocol.ts";
+import { type Item, itemsOf } from "./channels.ts";
+
+const HOP_HEADER = /^(transfer-encoding|connection|keep-alive|upgrade|expect|proxy-.*)$/i;
+
+/** The agent sets these itself. A guest's own `Host` could lead to another site at the same address. */
+const OWN_HEADER = /^(host|content-length)$/;
+
+/** Without those that are only about one connection, which is the agent's and not the guest's. */
+export function endToEnd(headers: HeaderList): HeaderList {
+  return headers.filter(([name]) => !HOP_HEADER.test(name));
+}
+
+/** Makes a guest's request, and gives the reply's head and then its body. */
+export async function* requestHttp(
+  gate: Gate,
+  {
+    method,
+    url: written,
+    headers: given,
+    followsRedirects,
+    quietMsMax = USUAL_STALL_MS,
+  }: HttpRequest,
+  bytes: Uint8Array,
+  signal: AbortSignal,
+): AsyncGenerator<Item> {
+  const url = new URL(written);
+  if (!/^https?:$/.test(url.protocol) || /^connect$/i.test(method))
+    throw new TypeError("only HTTP requests can be made");
+  const headers: Headers = Object.create(null);
+  for (const [anyCase, value] of endToEnd(given)) {
+    const name = anyCase.toLowerCase();
+    if (OWN_HEADER.test(name)) continue;
+    headers[name] =
+      name in headers ? `${headers[name]}${name === "cookie" ? ";" : ","} ${value}` : value;
+  }
+  const hasBody = bytes.length > 0 || !/^(GET|HEAD)$/.test(method);
+  const body = hasBody ? { size: bytes.length, read: () => [bytes] } : undefined;
+  const request: Request = {
+    method,
+    url,
+    headers,
+    body,
+    signal,
+    patience: quietMsMax / USUAL_STALL_MS,
+  };
+  const reply = await (followsRedirects ? follow(gate, request) : gate.send(request));
+  yield { note: { status: reply.status, headers: endToEnd(reply.rawHeaders) } };
+  yield* itemsOf(reply.body);
+}

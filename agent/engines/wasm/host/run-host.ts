@@ -1,0 +1,90 @@
+import { Cleanup } from "../../../../core/platform/cleanup.ts";
+import type { Clock } from "../../../../core/platform/clock.ts";
+import type { EngineRun } from "../../engine.ts";
+import { endpointsOf, type OpenPort } from "../../ports.ts";
+import type { HostCall, HostReply, Message, Opening } from "../runner-protocol.ts";
+import { type Channel, Channels } from "./channels.ts";
+import { requestHttp } from "./http-client.ts";
+import { serveHttp } from "./http-server.ts";
+import { connect, datagrams, listen, lookUp } from "./sockets.ts";
+import type { Transpiler } from "./transpiler.ts";
+
+export interface RunHostOptions {
+  run: Pick<EngineRun, "gate" | "announce" | "signal">;
+  ports: OpenPort[];
+  clock: Clock;
+  transpiler: Transpiler;
+  /** Ends the run with that failure. */
+  kill(reason: unknown): void;
+}
+
+/** Does for one run what its runner may not do itself. */
+export class RunHost {
+  readonly #options: RunHostOptions;
+  readonly #channels: Channels;
+  readonly #cleanup = new Cleanup();
+  #hasAnnounced = false;
+
+  constructor(options: RunHostOptions) {
+    this.#options = options;
+    this.#channels = new Channels(options.clock);
+  }
+
+  /** Never throws: what the guest can't handle ends the run. */
+  async answer({ head: call, bytes }: Message<HostCall>): Promise<Message<HostReply>> {
+    const channels = this.#channels;
+    const { run, transpiler, kill } = this.#options;
+    try {
+      switch (call.op) {
+        case "open":
+          return {
+            head: channels.open((signal) => this.#open(call.opening, signal, bytes), bytes?.length),
+          };
+        case "take":
+          return await channels.take(call.handle, call.blocks);
+        case "put":
+          return { head: await channels.put(call.handle, { note: call.note, bytes }, call.isLast) };
+        case "wait":
+          return { head: { ready: await channels.wait(call.waits, call.ms) } };
+        case "close":
+          channels.close(call.handle);
+          return { head: {} };
+        case "transpile": {
+          const work = { ...call, source: bytes, cleanup: this.#cleanup, signal: run.signal };
+          return { head: { path: await transpiler.transpile(work) } };
+        }
+      }
+    } catch (error) {
+      kill(error);
+      return { head: {} };
+    }
+  }
+
+  close(): Promise<void> {
+    this.#channels.closeAll();
+    return this.#cleanup.close();
+  }
+
+  #open(opening: Opening, signal: AbortSignal, bytes: Uint8Array = new Uint8Array()): Channel {
+    const { run, ports, clock, kill } = this.#options;
+    const onListening = (): void => {
+      if (!this.#hasAnnounced) run.announce(endpointsOf(ports));
+      this.#hasAnnounced = true;
+    };
+    const sockets = { gate: run.gate, ports, onListening, signal };
+    switch (opening.kind) {
+      case "request":
+        return { items: requestHttp(run.gate, opening, bytes, signal) };
+      case "serve":
+        return { items: serveHttp({ ports, clock, kill, onListening }, signal) };
+      case "lookup":
+        return { items: lookUp(opening.name, sockets) };
+      case "connect":
+        return connect(opening.address, sockets);
+      case "listen":
+        return { items: listen(opening.address, sockets) };
+      case "datagrams":
+        return datagrams(opening.address, sockets);
+    }
+  }
+}

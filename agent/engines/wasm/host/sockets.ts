@@ -1,0 +1,130 @@
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
+import { type AddressInfo, createServer, isIP, type Socket } from "node:net";
+import { authorityOf, canonicalHost, type Destination } from "../../../../core/model/domains.ts";
+import type { ReceiptLine } from "../../../../core/model/network.ts";
+import { whenAborted } from "../../../../core/platform/promises.ts";
+import { resolveHost } from "../../../../core/remote/http.ts";
+import type { Gate } from "../../../egress/gate.ts";
+import type { OpenPort } from "../../ports.ts";
+import { Backlog } from "./backlog.ts";
+import { type Channel, type Item, itemsOf } from "./channels.ts";
+
+/** A component's raw sockets. Each begins at the gate, which allows none unless the type is Full. */
+
+const CALLERS_WAITING_MAX = 128;
+const DATAGRAMS_WAITING_MAX = 64;
+const PEERS_REMEMBERED_MAX = 1024;
+
+export interface Sockets {
+  gate: Gate;
+  ports: OpenPort[];
+  onListening(): void;
+  signal: AbortSignal;
+}
+
+export async function* lookUp(name: string, { gate, signal }: Sockets): AsyncGenerator<Item> {
+  const host = canonicalHost(name);
+  if (host === undefined) throw new TypeError("that is no host name");
+  if (!isIP(host)) gate.admitSocket(host);
+  yield { note: { addresses: await resolveHost(host, signal) } };
+}
+
+export function connect(remote: Destination, { gate, signal }: Sockets): Channel {
+  let connected: Required<Channel> | undefined;
+  async function* items(): AsyncGenerator<Item> {
+    gate.admitSocket(authorityOf(remote));
+    const socket = await gate.connect(remote.host, remote.port, signal);
+    connected = channelOver(socket, signal);
+    yield { note: endsOf(socket) };
+    yield* connected.items;
+  }
+  return { items: items(), put: async (item, isLast) => connected?.put(item, isLast) };
+}
+
+export async function* listen(local: Destination, sockets: Sockets): AsyncGenerator<Item> {
+  const { signal } = sockets;
+  const { host, port } = admitPort(local, sockets);
+  const waiting = new Backlog<Socket>(CALLERS_WAITING_MAX, signal);
+  const server = createServer({ allowHalfOpen: true }, (socket) => {
+    if (!waiting.offer(socket.on("error", () => {}))) socket.destroy();
+  }).on("error", () => {});
+  await once(server.listen(port, host), "listening");
+  whenAborted(signal, () => {
+    server.close();
+    for (const socket of waiting.drain()) socket.destroy();
+  });
+  sockets.onListening();
+  yield { note: { local: { host, port } } };
+  for await (const socket of waiting)
+    yield { note: endsOf(socket), caller: (signal) => channelOver(socket, signal) };
+}
+
+export function datagrams(local: Destination, sockets: Sockets): Channel {
+  const { gate, signal } = sockets;
+  const lines = new Map<string, ReceiptLine>();
+  const waiting = new Backlog<Item>(DATAGRAMS_WAITING_MAX, signal);
+  const socket = createSocket(isIP(local.host) === 6 ? "udp6" : "udp4", (bytes, from) => {
+    const remote = destinationOf(from);
+    const line = lines.get(authorityOf(remote));
+    if (waiting.offer({ note: { remote }, bytes }) && line) line.receivedBytes += bytes.length;
+  }).on("error", () => {});
+  whenAborted(signal, () => socket.close());
+
+  async function* items(): AsyncGenerator<Item> {
+    if (local.port === 0) gate.admitSocket("a UDP socket");
+    const { host, port } = local.port === 0 ? local : admitPort(local, sockets);
+    await once(socket.bind(port, host), "listening", { signal });
+    if (port !== 0) sockets.onListening();
+    yield { note: { local: destinationOf(socket.address()) } };
+    yield* waiting;
+  }
+  return {
+    items: items(),
+    put({ note, bytes = new Uint8Array() }) {
+      const { host = "", port = 0 } = note?.remote ?? {};
+      const peer = authorityOf({ host, port });
+      gate.admitSocket(peer);
+      const line = lines.get(peer) ?? gate.admitDatagrams({ host, port });
+      if (lines.size < PEERS_REMEMBERED_MAX) lines.set(peer, line);
+      line.sentBytes += bytes.length;
+      // One that can't be sent is lost, as any datagram may be.
+      return new Promise((resolve) => socket.send(bytes, port, host, () => resolve()));
+    },
+  };
+}
+
+/** A task listens only on the ports that it was given. */
+function admitPort({ host, port }: Destination, { gate, ports }: Sockets): Destination {
+  const subject = `listening on port ${port}`;
+  gate.admitSocket(subject);
+  const given = ports.find(({ Static }) => Static === port);
+  if (given) return { host: given.HostNetwork ?? host, port };
+  return gate.deny(subject, "add a port to Network.Ports, and listen on DUNLIN_PORT_<its Name>");
+}
+
+function channelOver(socket: Socket, signal: AbortSignal): Required<Channel> {
+  whenAborted(signal, () => socket.destroy());
+  socket.setNoDelay();
+  return {
+    // Its end is not the connection's: the guest may still have something to say.
+    items: itemsOf(socket.iterator({ destroyOnReturn: false })),
+    put: ({ bytes = new Uint8Array() }, isLast) =>
+      new Promise((resolve, reject) => {
+        const done = (error?: Error | null): void => (error ? reject(error) : resolve());
+        if (isLast) socket.end(done);
+        else socket.write(bytes, done);
+      }),
+  };
+}
+
+function endsOf(socket: Socket): { local: Destination; remote: Destination } {
+  return {
+    local: { host: socket.localAddress ?? "0.0.0.0", port: socket.localPort ?? 0 },
+    remote: { host: socket.remoteAddress ?? "0.0.0.0", port: socket.remotePort ?? 0 },
+  };
+}
+
+function destinationOf({ address, port }: Pick<AddressInfo, "address" | "port">): Destination {
+  return { host: address, port };
+}

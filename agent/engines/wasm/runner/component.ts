@@ -1,0 +1,109 @@
+import { RunError } from "../../../../core/model/failure.ts";
+import { STDERR } from "../../../../core/model/frames.ts";
+import { listSome, quote } from "../../../../core/model/wording.ts";
+import { MEMORY_IMPORT } from "../binary/confine.ts";
+import { GuestExit } from "../wasi/abi.ts";
+import { print } from "../wasi/fd-operations.ts";
+import { IncomingRequest, ResponseOutparam } from "../wasi2/http-incoming.ts";
+import { importsFor } from "../wasi2/imports.ts";
+import { collectIfGrown } from "./garbage.ts";
+import { Memories } from "./memories.ts";
+import type { Component } from "./module-cache.ts";
+import { Pipe } from "./pipe.ts";
+import { causeOfTrap, type Session } from "./session.ts";
+
+const COMMAND = "wasi:cli/run@0.2.";
+const HANDLER = "wasi:http/incoming-handler@0.2.";
+
+interface Instance {
+  /** Its export of the interface that it was made for. */
+  entry: { run(): void; handle(request: IncomingRequest, reply: ResponseOutparam): void };
+  /** Drops all that it has open. */
+  stop(): void;
+}
+
+/** Runs a command to its end, or a handler until the runner is killed. */
+export async function runComponent(component: Component, session: Session): Promise<void> {
+  const { entrypoint, imports, hasPorts, args } = session.request;
+  if (entrypoint !== "_start" || imports.length > 0) {
+    const message = "EntryModule is a component, which takes no Entrypoint and no ImportModules";
+    throw new RunError("InvalidModule", message, "Leave them out, and compose its parts into one.");
+  }
+  const [command, handler] = [COMMAND, HANDLER].map((prefix) =>
+    component.exports.find((name) => name.startsWith(prefix)),
+  );
+  // One that is both is a command when it has arguments, which a handler has no use for.
+  if (handler && hasPorts && !(command && args.length > 0))
+    return serve(() => instantiate(component, handler, session), session);
+  if (!command) throw noEntry(component, handler !== undefined);
+  const { entry } = instantiate(component, command, session);
+  try {
+    entry.run();
+  } catch (thrown) {
+    // That is how jco passes on an error that has no value.
+    throw thrown === undefined ? new GuestExit(1) : thrown;
+  }
+}
+
+/** Takes the requests in turn. Each gets an instance of its own, as handlers expect, so a crash fails only one. */
+async function serve(start: () => Instance, { wasi }: Session): Promise<never> {
+  let instance = start();
+  const listener = Pipe.open({ kind: "serve" });
+  for (;;) {
+    const { head } = listener.take(true);
+    const pipe = new Pipe(head.handle);
+    try {
+      instance.entry.handle(new IncomingRequest(head, pipe), new ResponseOutparam(pipe));
+    } catch (thrown) {
+      if (thrown instanceof RunError) throw thrown;
+      const cause =
+        thrown instanceof GuestExit ? `it exited with code ${thrown.code}` : causeOfTrap(thrown);
+      print(wasi.guest, STDERR, Buffer.from(`The handler crashed: ${cause}\n`));
+    }
+    instance.stop();
+    pipe.close();
+    await new Promise(setImmediate);
+    collectIfGrown();
+    instance = start();
+  }
+}
+
+function instantiate(component: Component, entry: string, session: Session): Instance {
+  const { request, wasi, instances } = session;
+  const memories = new Memories([...component.modules.values()], request.memoryBytesMax);
+  const exports = component.instantiate(
+    (name) => component.modules.get(name),
+    importsFor(wasi.guest, request),
+    (compiled, imports) => {
+      const { module, name } = MEMORY_IMPORT;
+      const own = compiled.memory && {
+        [module]: { ...imports?.[module], [name]: memories.create(compiled) },
+      };
+      const instance = new WebAssembly.Instance(compiled.module, { ...imports, ...own });
+      instances.add(instance);
+      return instance;
+    },
+  );
+  return {
+    entry: exports[entry] as Instance["entry"],
+    stop() {
+      instances.clear();
+      (exports._util as Pick<Instance, "stop">).stop();
+    },
+  };
+}
+
+function noEntry({ exports }: Component, isHandler: boolean): RunError {
+  if (isHandler) {
+    const message = "EntryModule is a wasi:http handler, and the task has no port";
+    const hint =
+      "Run it as a service, with Network: {Ports: [{Name: http}]}, or with --service --port 8080.";
+    return new RunError("MissingEntrypoint", message, hint);
+  }
+  const offered = exports.length > 0 ? listSome(exports.map(quote), 8) : "nothing";
+  return new RunError(
+    "MissingEntrypoint",
+    `EntryModule is a component that exports ${offered}`,
+    "Build it for the world wasi:cli/command or wasi:http/proxy, of WASI 0.2.",
+  );
+}

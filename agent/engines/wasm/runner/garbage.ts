@@ -1,0 +1,28 @@
+import { MiB } from "../../../../core/model/resources.ts";
+import { collectGarbage } from "../../../../core/platform/runtime.ts";
+
+const GARBAGE_BYTES_MAX = 48 * MiB;
+const KEPT_BYTES_MAX = 160 * MiB;
+
+/** A large module is dear to compile again, so it earns room. The sum stays within the memory guard's allowance. */
+const FOR_MODULES = { bytesPerSourceByte: 8, bytesMax: 96 * MiB };
+
+let leanBytes = process.memoryUsage.rss();
+
+/** For between instances. A runtime is slow to free their memories, which lie outside its heap. */
+export function collectIfGrown(): void {
+  const bytes = process.memoryUsage.rss();
+  leanBytes = Math.min(leanBytes, bytes);
+  if (bytes - leanBytes <= GARBAGE_BYTES_MAX) return;
+  collectGarbage();
+  // Some runtimes free on another thread, so the next look may find less.
+  leanBytes = process.memoryUsage.rss();
+}
+
+/** An idle runner collects no garbage, so one that has grown is replaced. */
+export function isSmallEnoughToKeep(cachedSourceBytes: number): boolean {
+  const earned = Math.min(FOR_MODULES.bytesPerSourceByte * cachedSourceBytes, FOR_MODULES.bytesMax);
+  const fits = (): boolean => process.memoryUsage.rss() <= KEPT_BYTES_MAX + earned;
+  if (!fits()) collectGarbage();
+  return fits();
+}

@@ -1,0 +1,56 @@
+import type {
+  HostCall,
+  HostReply,
+  Message,
+  Note,
+  Opening,
+  Problem,
+  Wait,
+} from "../runner-protocol.ts";
+import { callHost } from "./channel.ts";
+
+export class PipeError {
+  readonly problem: Problem;
+  readonly message: string;
+
+  constructor(problem: Problem, message: string) {
+    this.problem = problem;
+    this.message = message;
+  }
+}
+
+/** The runner's end of a channel that the agent holds for it. Its calls throw a {@link PipeError}. */
+export class Pipe {
+  readonly readable: Wait;
+  readonly writable: Wait;
+  readonly #handle: number;
+
+  constructor(handle = 0) {
+    this.#handle = handle;
+    this.readable = { handle, op: "take" };
+    this.writable = { handle, op: "put" };
+  }
+
+  static open(opening: Opening, bytes?: Uint8Array): Pipe {
+    return new Pipe(call({ op: "open", opening }, bytes).head.handle);
+  }
+
+  take(blocks: boolean): Message<HostReply> {
+    return call({ op: "take", handle: this.#handle, blocks });
+  }
+
+  put({ note, bytes, isLast }: { note?: Note; bytes?: Uint8Array; isLast?: boolean }): void {
+    call({ op: "put", handle: this.#handle, note, isLast }, bytes);
+  }
+
+  close(): void {
+    callHost({ op: "close", handle: this.#handle });
+  }
+}
+
+function call(head: HostCall, bytes?: Uint8Array): Message<HostReply> {
+  const reply = callHost(head, bytes);
+  const { problem, message = "" } = reply.head;
+  if (problem) throw new PipeError(problem, message);
+  return reply;
+}

@@ -1,0 +1,19 @@
+import { engineMessageOf } from "../binary/reader.ts";
+import type { RunRequest } from "../runner-protocol.ts";
+import type { Wasi } from "../wasi/wasi.ts";
+import type { ModuleCache } from "./module-cache.ts";
+
+/** One run, as its runner holds it. */
+export interface Session {
+  request: RunRequest;
+  cache: ModuleCache;
+  wasi: Wasi;
+  /** The core instances that are alive, which know whether they were refused memory. */
+  instances: Set<WebAssembly.Instance>;
+}
+
+export function causeOfTrap(thrown: unknown): string {
+  return thrown instanceof Error
+    ? engineMessageOf(thrown)
+    : "it threw an exception that it did not catch";
+}

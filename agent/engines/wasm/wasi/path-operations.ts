@@ -1,0 +1,175 @@
+import {
+  type BigIntStats,
+  linkSync,
+  lstatSync,
+  lutimesSync,
+  mkdirSync,
+  readlinkSync,
+  renameSync,
+  rmdirSync,
+  symlinkSync,
+  unlinkSync,
+} from "node:fs";
+import { FILETYPE, FOLLOW_SYMLINKS, RIGHT, WasiError } from "./abi.ts";
+import type { Guest } from "./call.ts";
+import { inodeOf } from "./disk-quota.ts";
+import type { Place } from "./file-system.ts";
+import type { Filestat, TimeChange } from "./filestat.ts";
+import { lookUp } from "./host-files.ts";
+import { type OpenRequest, openAt, writablePath } from "./open.ts";
+
+/** What a guest does by path, under either version of WASI. */
+
+export interface PathAt {
+  fd: number;
+  path: string;
+  lookupFlags?: number;
+}
+
+type Lookup = PathAt & { right: number };
+
+/** Resolves a path from a directory descriptor. Without `lookupFlags`, a last link is never followed. */
+function resolve<T>(
+  { descriptors, files }: Guest,
+  { fd, right, path, lookupFlags }: Lookup,
+  use: (place: Place) => T,
+): T {
+  const follows =
+    lookupFlags !== undefined && ((lookupFlags & FOLLOW_SYMLINKS) !== 0 || path.endsWith("/"));
+  return files.at(descriptors.directory(fd, right).directory, path, follows, use);
+}
+
+function resolveBoth(
+  guest: Guest,
+  from: Lookup,
+  to: Lookup,
+  use: (from: Place, to: Place) => void,
+): void {
+  resolve(guest, from, (source) => resolve(guest, to, (target) => use(source, target)));
+}
+
+/** What is there, to be removed or renamed. */
+function removable(place: Place): { hostPath: string; stats: BigIntStats } {
+  if (place.isFixed) throw new WasiError("EBUSY");
+  const stats = lookUp(place.hostPath);
+  if (!stats) throw new WasiError("ENOENT");
+  if (place.mustBeDirectory && !stats.isDirectory()) throw new WasiError("ENOTDIR");
+  return { hostPath: writablePath(place), stats };
+}
+
+/** Makes a new name, and charges for it. */
+function create({ metadata, quota }: Guest, place: Place, make: (hostPath: string) => void): void {
+  if (metadata.at(place)) throw new WasiError("EEXIST");
+  if (place.mustBeDirectory) throw new WasiError("ENOENT");
+  const hostPath = writablePath(place);
+  quota.create(hostPath, () => make(hostPath));
+}
+
+/** A hard link out of a read-only mount would make its files writable. */
+function checkSameVolume(from: Place, to: Place): void {
+  writablePath(to);
+  if (from.volume !== to.volume) throw new WasiError("EXDEV");
+}
+
+export function openPath(guest: Guest, at: PathAt, request: Omit<OpenRequest, "parentFd">): number {
+  return guest.descriptors.add(
+    resolve(guest, { ...at, right: RIGHT.open }, (place) =>
+      openAt(guest, place, { ...request, parentFd: at.fd }),
+    ),
+  );
+}
+
+export function statPath(guest: Guest, at: PathAt): Filestat {
+  return resolve(guest, { ...at, right: RIGHT.pathStat }, (place) => {
+    const stat = guest.metadata.at(place);
+    if (!stat) throw new WasiError("ENOENT");
+    if (place.mustBeDirectory && stat.type !== FILETYPE.directory) throw new WasiError("ENOTDIR");
+    return stat;
+  });
+}
+
+export function setPathTimes(guest: Guest, at: PathAt, change: TimeChange): void {
+  resolve(guest, { ...at, right: RIGHT.pathSetTimes }, (place) => {
+    const hostPath = writablePath(place);
+    guest.metadata.setTimes(
+      change,
+      () => lstatSync(hostPath, { bigint: true }),
+      (atime, mtime) => lutimesSync(hostPath, atime, mtime),
+    );
+  });
+}
+
+export function createDirectory(guest: Guest, at: PathAt): void {
+  resolve(guest, { ...at, right: RIGHT.createDirectory }, (place) =>
+    create(guest, { ...place, mustBeDirectory: false }, (hostPath) => mkdirSync(hostPath)),
+  );
+}
+
+export function removeDirectory(guest: Guest, at: PathAt): void {
+  resolve(guest, { ...at, right: RIGHT.removeDirectory }, (place) => {
+    const { hostPath, stats } = removable({ ...place, mustBeDirectory: true });
+    rmdirSync(hostPath);
+    guest.quota.unlinked(stats);
+  });
+}
+
+export function unlinkFile(guest: Guest, at: PathAt): void {
+  resolve(guest, { ...at, right: RIGHT.unlink }, (place) => {
+    const { hostPath, stats } = removable(place);
+    if (stats.isDirectory()) throw new WasiError("EISDIR");
+    unlinkSync(hostPath);
+    guest.quota.unlinked(stats);
+  });
+}
+
+export function rename(guest: Guest, source: PathAt, target: PathAt): void {
+  resolveBoth(
+    guest,
+    { ...source, right: RIGHT.renameSource },
+    { ...target, right: RIGHT.renameTarget },
+    (from, to) => {
+      const { hostPath, stats } = removable({
+        ...from,
+        mustBeDirectory: from.mustBeDirectory || to.mustBeDirectory,
+      });
+      if (to.isFixed) throw new WasiError("EBUSY");
+      checkSameVolume(from, to);
+      const replaced = lookUp(to.hostPath);
+      guest.quota.place(writablePath(to), () => renameSync(hostPath, writablePath(to)));
+      if (replaced && inodeOf(replaced) !== inodeOf(stats)) guest.quota.unlinked(replaced);
+    },
+  );
+}
+
+export function link(guest: Guest, source: PathAt, target: PathAt): void {
+  resolveBoth(
+    guest,
+    { ...source, right: RIGHT.linkSource },
+    { ...target, right: RIGHT.linkTarget },
+    (from, to) => {
+      const type = guest.metadata.at(from)?.type;
+      if (type === undefined) throw new WasiError("ENOENT");
+      // Off Linux, `link` would follow a symbolic link on the host's terms.
+      const wouldFollow = type === FILETYPE.symlink && process.platform !== "linux";
+      if (type === FILETYPE.directory || wouldFollow) throw new WasiError("EPERM");
+      checkSameVolume(from, to);
+      create(guest, to, (hostPath) => linkSync(writablePath(from), hostPath));
+    },
+  );
+}
+
+export function symlink(guest: Guest, target: string, at: PathAt): void {
+  if (target.startsWith("/")) throw new WasiError("ENOTCAPABLE");
+  resolve(guest, { ...at, right: RIGHT.symlink }, (place) =>
+    create(guest, place, (hostPath) => symlinkSync(target, hostPath)),
+  );
+}
+
+export function readLink(guest: Guest, at: PathAt): string {
+  return resolve(guest, { ...at, right: RIGHT.readLink }, (place) => {
+    const type = guest.metadata.at(place)?.type;
+    if (type !== FILETYPE.symlink || !place.hostPath)
+      throw new WasiError(type === undefined ? "ENOENT" : "EINVAL");
+    return readlinkSync(place.hostPath);
+  });
+}

@@ -1,0 +1,41 @@
+import { isIP } from "node:net";
+import type { Destination } from "../../../../core/model/domains.ts";
+
+/** The addresses of `wasi:sockets`, which are lists of numbers. */
+
+export type Family = "ipv4" | "ipv6";
+
+export interface IpAddress {
+  tag: Family;
+  val: number[];
+}
+
+export interface SocketAddress {
+  tag: Family;
+  val: { port: number; address: number[]; flowInfo?: number; scopeId?: number };
+}
+
+export function destinationOf({ tag, val: { address, port } }: SocketAddress): Destination {
+  if (tag === "ipv4") return { host: address.join("."), port };
+  return { host: shortest(address.map((group) => group.toString(16)).join(":")), port };
+}
+
+export function ipAddressOf(host: string): IpAddress {
+  if (isIP(host) === 4) return { tag: "ipv4", val: host.split(".").map(Number) };
+  const [before = [], after = []] = shortest(host.replace(/%.*/, ""))
+    .split("::")
+    .map((part) => (part ? part.split(":").map((group) => Number.parseInt(group, 16)) : []));
+  const zeros = new Array<number>(8 - before.length - after.length).fill(0);
+  return { tag: "ipv6", val: [...before, ...zeros, ...after] };
+}
+
+export function socketAddressOf(destination: Destination | undefined): SocketAddress {
+  if (!destination) throw "invalid-state";
+  const { tag, val: address } = ipAddressOf(destination.host);
+  return { tag, val: { address, port: destination.port, flowInfo: 0, scopeId: 0 } };
+}
+
+/** In hexadecimal throughout, with the longest run of zeros left out. */
+function shortest(ipv6: string): string {
+  return new URL(`http://[${ipv6}]`).hostname.slice(1, -1);
+}

@@ -1,0 +1,87 @@
+import { type Pipe, PipeError } from "../runner/pipe.ts";
+import type { Note } from "../runner-protocol.ts";
+import { IncomingBody, OutgoingMessage } from "./http-bodies.ts";
+import { type Fields, receivedFields, valuesOf } from "./http-fields.ts";
+import { methodFrom, type Variant } from "./http-values.ts";
+import { Once, type Result, refuse } from "./resource.ts";
+import { sinkOver } from "./streams.ts";
+
+/** A handler's side of `wasi:http`. The pipe is closed for it when it returns. */
+
+export class IncomingRequest {
+  readonly #note: Note;
+  readonly #body: Once<IncomingBody>;
+
+  constructor(note: Note, pipe: Pipe) {
+    this.#note = note;
+    this.#body = new Once(new IncomingBody(pipe, () => {}));
+  }
+
+  method(): Variant {
+    return methodFrom(this.#note.method ?? "");
+  }
+
+  pathWithQuery(): string | undefined {
+    return this.#note.target;
+  }
+
+  scheme(): Variant {
+    return { tag: "HTTP" };
+  }
+
+  authority(): string {
+    return valuesOf(this.#note.headers ?? [], "host")[0] ?? "localhost";
+  }
+
+  headers(): Fields {
+    return receivedFields(this.#note.headers);
+  }
+
+  consume(): IncomingBody {
+    return this.#body.take();
+  }
+}
+
+export class OutgoingResponse extends OutgoingMessage {
+  #status = 200;
+
+  statusCode(): number {
+    return this.#status;
+  }
+
+  setStatusCode(status: number): void {
+    this.#status = status >= 200 && status <= 999 ? status : refuse();
+  }
+}
+
+export class ResponseOutparam {
+  readonly #pipe: Pipe;
+
+  constructor(pipe: Pipe) {
+    this.#pipe = pipe;
+  }
+
+  static set(
+    param: ResponseOutparam,
+    { tag, val: response }: Result<OutgoingResponse, Variant>,
+  ): void {
+    const pipe = param.#pipe;
+    if (tag === "err") return;
+    const end = (_held: Uint8Array, isWhole: boolean): void => {
+      if (isWhole) unlessClientLeft(() => pipe.put({ isLast: true }));
+    };
+    unlessClientLeft(() =>
+      pipe.put({ note: { status: response.statusCode(), headers: response.headerList } }),
+    );
+    unlessClientLeft(() => response.sendBodyTo({ sink: sinkOver(pipe), end }));
+  }
+}
+
+/** A handler learns of that when it writes. To most, a failure anywhere else is a reason to crash. */
+function unlessClientLeft(send: () => void): void {
+  try {
+    send();
+  } catch (error) {
+    if (!(error instanceof PipeError)) throw error;
+  }
+}

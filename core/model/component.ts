@@ -1,0 +1,21 @@
+import { parseDataUrl } from "./data-url.ts";
+import { isInline, type Task, type WasmParams } from "./task.ts";
+
+/** Marks a blob that is a component, so that a node can tell before it has fetched it. */
+export const COMPONENT_MEDIA_TYPE = "application/x-wasm-component";
+
+/** Both kinds of binary start with `\0asm` and a version. The layer that follows is 0 for a core module. */
+export function isComponent(bytes: Uint8Array): boolean {
+  return Buffer.from(bytes.subarray(0, 4)).toString("latin1") === "\0asm" && bytes[6] === 1;
+}
+
+/** Whether a Wasm task's entry came with the job, and is a component. */
+export function bringsComponent({ Engine, InputSources }: Task): boolean {
+  const { EntryModule: entry } = Engine.Params as WasmParams;
+  const { Source } =
+    typeof entry === "string" ? (InputSources.find(({ Target }) => Target === entry) ?? {}) : entry;
+  if (!Source || !isInline(Source)) return false;
+  const { Params } = Source;
+  if ("URL" in Params) return isComponent(parseDataUrl(Params.URL).bytes);
+  return Params.MediaType === COMPONENT_MEDIA_TYPE;
+}
