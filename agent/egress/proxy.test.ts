@@ -1,4 +1,5 @@
-import { connect } from "node:net";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
@@ -26,7 +27,7 @@ async function setUp(rules, { Type = "HTTP", allowed = ["127.0.0.1", "::1"] } = 
     socket.write(fill(request));
     return text(socket);
   };
-  return { site, gate, proxy, announced, ask, fill };
+  return { site, gate, proxy, announced, ask, fill, path };
 }
 
 const GET = "GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n";
@@ -104,4 +105,19 @@ test("a receipt and its announcements are bounded", async () => {
   expect([gate.receipt.hosts.length, gate.receipt.unlisted.denials, announced.length]).toEqual([
     64, 6, 5,
   ]);
+});
+
+test("connections that the server resets give their places back", async () => {
+  const rude = createServer((socket) => socket.once("data", () => socket.resetAndDestroy()));
+  await once(rude.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void rude.close());
+  const target = `127.0.0.1:${rude.address().port}`;
+  const { ask, path } = await setUp([target, "127.0.0.1:PORT"]);
+  for (let count = 0; count < 520; count++) {
+    const socket = connect({ path, allowHalfOpen: true }).on("error", () => {});
+    socket.resume().write(`CONNECT ${target} HTTP/1.1\r\n\r\nhello`);
+    await once(socket, "end");
+    await new Promise((resolve) => socket.once("close", resolve).end("goodbye"));
+  }
+  expect(await ask("GET http://127.0.0.1:PORT/ HTTP/1.1\r\n\r\n")).toMatch(/^HTTP\/1.1 200/);
 });

@@ -8,6 +8,8 @@ import { EgressDenied, type Gate } from "./gate.ts";
 
 const HEAD_BYTES_MAX = 32 * KiB;
 const HEAD_MS_MAX = 30_000;
+const HALF_CLOSED_MS_MAX = 120_000;
+const KEEPALIVE_MS = 120_000;
 const CONNECTIONS_MAX = 256;
 const END_OF_HEAD = "\r\n\r\n";
 const HOP_HEADER = /^(host|connection|keep-alive|proxy-[\w-]+|upgrade):/i;
@@ -44,7 +46,15 @@ export async function serveProxy(socketPath: string, gate: Gate): Promise<Closab
     if (passage.head === undefined) client.write(`HTTP/1.1 200 OK${END_OF_HEAD}`);
     server.write(Buffer.concat([Buffer.from(passage.head ?? "", "latin1"), rest]));
     client.once("close", () => server.destroy());
-    server.once("close", () => client.end());
+    server.once("close", () =>
+      client
+        .unpipe(server)
+        .resume()
+        .end(() => client.destroy()),
+    );
+    // A peer that has gone without a word would hold its place for good.
+    server.setKeepAlive(true, KEEPALIVE_MS);
+    client.once("end", () => server.setTimeout(HALF_CLOSED_MS_MAX, () => server.destroy()));
     client.pipe(server).pipe(client);
   }
 

@@ -60,6 +60,11 @@ export async function execute(
     // Its last words may have been one too many.
     killer.signal.throwIfAborted();
     return judge(task, exit, run.gate.firstDenial);
+  } catch (error) {
+    // A program that meets a denial often just panics.
+    const { firstDenial } = run.gate;
+    const isTrap = error instanceof RunError && error.failure.code === "Trap";
+    throw isTrap && firstDenial ? new RunError("Trap", error.message, `${firstDenial}.`) : error;
   } finally {
     shipper.close();
     timeout.clear();

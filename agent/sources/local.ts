@@ -9,6 +9,9 @@ import { sizeOfTree } from "./tree-size.ts";
 
 const WATCHED_PATHS_MAX = 256;
 
+/** The size is only reported, so a large tree must not hold its task up. */
+const ENTRIES_COUNTED_MAX = 2000;
+
 type Verdict = { path: string; exists: boolean } | { refusal: string };
 
 /** A file or directory that is already on the node, mounted in place. */
@@ -67,7 +70,7 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
           );
         });
       }
-      traffic.localBytes += await sizeOfTree(verdict.path);
+      traffic.localBytes += await sizeOfTree(verdict.path, ENTRIES_COUNTED_MAX);
       return { hostPath: verdict.path, writable: params.ReadWrite };
     },
   };

@@ -6,8 +6,9 @@ import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
 import { READY_MADE_MODULES, READY_MADE_PREFIX } from "../../core/model/uploads.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import { packArchive, treeEntries } from "../../core/platform/archive.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { JobReply, SubmitReply } from "../../orchestrator/api/job-routes.ts";
-import { type ApiClient, clientFor } from "../api-client.ts";
+import { type ApiClient, clientFor, type Query } from "../api-client.ts";
 import { inputFor, publisherFor } from "../data-flags.ts";
 import { readJobFile } from "../job-file.ts";
 import type { ClientFlags } from "../options.ts";
@@ -19,6 +20,7 @@ import { printPlan } from "./job-plan.ts";
 
 /** A job that is still waiting after this long says what for. */
 const PATIENCE_MS = 1000;
+const DELAYS_EXPLAINED_ROUNDS_MAX = 200;
 const DENIALS_SHOWN_MAX = 5;
 
 interface SubmitFlags extends ClientFlags {
@@ -136,14 +138,9 @@ export async function followJob(
   { JobID, JobVersion }: SubmitReply,
 ): Promise<JobReply> {
   const version = { job_version: JobVersion };
-  const notice = setTimeout(async () => {
-    const state = (await client.job(JobID, version).catch(() => undefined))?.Job.State;
-    if (state?.Message.startsWith("Waiting"))
-      remark(`${shortId(JobID)} ${sentence(state.Message)}`);
-  }, PATIENCE_MS);
-  await printLog(client.logs(JobID, { ...version, follow: true })).finally(() =>
-    clearTimeout(notice),
-  );
+  const printing = new AbortController();
+  void explainDelays(client, JobID, version, printing.signal).catch(() => {});
+  await printLog(client.logs(JobID, { ...version, follow: true })).finally(() => printing.abort());
 
   let reply: JobReply;
   do reply = await client.job(JobID, { ...version, include: "executions", wait: "60s" });
@@ -170,6 +167,28 @@ export async function followJob(
   const exitCode = failed?.RunOutput?.ExitCode ?? 1;
   process.exitCode = exitCode >= 1 && exitCode <= 255 ? exitCode : 1;
   return reply;
+}
+
+/** Says what a job waits for, and how its pull or its download does. */
+async function explainDelays(
+  client: ApiClient,
+  id: string,
+  version: Query,
+  signal: AbortSignal,
+): Promise<void> {
+  let said = "";
+  for (let round = 0; round < DELAYS_EXPLAINED_ROUNDS_MAX; round++) {
+    await sleep(systemClock, PATIENCE_MS * Math.min(2 ** round, 8), signal);
+    const { State, Type, Count } = (await client.job(id, version)).Job;
+    const isSingle = Type === "batch" && Count === 1 && State.StateType === "Running";
+    const runs = isSingle
+      ? (await client.job(id, { ...version, include: "executions" })).Executions
+      : undefined;
+    const message = runs?.Items.at(-1)?.ComputeState.Message ?? State.Message;
+    if (message !== said && /^(Waiting|Pulling|Trying again)/.test(message) && !signal.aborted)
+      remark(`${shortId(id)} ${sentence(message)}`);
+    said = message;
+  }
 }
 
 /** A directory travels as an archive. */

@@ -62,6 +62,30 @@ describe.skipIf(!hasDocker())("Docker", () => {
     });
   });
 
+  test("a read-only path is read-only through what is mounted below it", async () => {
+    const media = scratch();
+    const stick = join(media, "usb stick");
+    mkdirSync(stick);
+    execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", stick]);
+    onTestFinished(() => void execFileSync("umount", [stick]));
+    writeFileSync(join(stick, "a"), "seen\n");
+    const { api } = await fleet({ allowedPaths: [media] });
+    const task = { InputSources: [hostPath(media, "/in")] };
+    const reply = await api.run(dockerJob("cd /in/usb*; cat a; touch b || echo refused", { task }));
+    expect([stdoutOf(reply), readdirSync(stick)]).toEqual(["seen\nrefused\n", ["a"]]);
+  });
+
+  test("a job waits for a Docker that is away", async () => {
+    const socket = join(scratch(), "s");
+    symlinkSync(docker.socket, socket);
+    const { api } = await fleet({ dockerSockets: [socket] });
+    rmSync(socket);
+    const id = await api.submit(dockerJob("echo ran", ONCE));
+    await expect.poll(async () => (await api.state(id)).Message).toContain("does not answer");
+    symlinkSync(docker.socket, socket);
+    expect(stdoutOf(await api.wait(id))).toBe("ran\n");
+  });
+
   test("keeps output byte for byte, however long its lines", async () => {
     const { api } = await fleet();
     const { JobID } = await api.run(
@@ -96,6 +120,18 @@ describe.skipIf(!hasDocker())("Docker", () => {
     [
       "head -c 3000000 /dev/zero > /tmp/f; sleep 600",
       { task: { Resources: { Disk: "1MiB" } } },
+      "DiskLimit",
+      "more than 1 MiB",
+    ],
+    [
+      "seq 2100 | sed s,^,/out/, | xargs touch; mkdir /out/z; head -c 3000000 /dev/zero > /out/z/f; sleep 600",
+      { task: { ...OUT, Resources: { CPU: 1, Disk: "1MiB" } } },
+      "DiskLimit",
+      "more than 1 MiB",
+    ],
+    [
+      "head -c 3000000 /dev/zero > /data/f; sleep 600",
+      { params: { Image: "box:volume" }, task: { Resources: { Disk: "1MiB" } } },
       "DiskLimit",
       "more than 1 MiB",
     ],

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
@@ -66,6 +67,8 @@ describe.skipIf(!hasComponents)("components", () => {
         const HANDLER = `
           const { pathname } = new URL(request.url);
           if (pathname === "/exit") exitWithCode(3);
+          if (pathname === "/throw") throw new Error("oops");
+          if (pathname === "/short") return new Response(null, { headers: { "content-length": "20" } });
           if (pathname === "/out") return fetch("${site.url}");
           if (pathname === "/large") return new Response("x".repeat(9e6));
           const headers = [["set-cookie", "a=1"], ["set-cookie", "b=2"], ["x-said", request.method + request.headers.get("x-a")]];
@@ -81,12 +84,20 @@ describe.skipIf(!hasComponents)("components", () => {
           echoed.headers.getSetCookie(),
         ]).toEqual([201, "PUT1", ["a=1", "b=2"]]);
         expect((await echoed.text()) === body).toBe(true);
-        expect((await fetch(`${url}/exit`)).status).toBe(500);
+        for (const path of ["exit", "throw", "short"])
+          expect([path, (await fetch(`${url}/${path}`)).status]).toEqual([path, 500]);
+        expect((await fetch(`${url}/short`, { method: "HEAD" })).status).toBe(200);
         await expect
           .poll(() => api.logs(id))
           .toContain("The handler crashed: it exited with code 3");
 
         const { port } = new URL(url);
+        const idle = Array.from({ length: 600 }, () =>
+          connect(port, "127.0.0.1")
+            .on("error", () => {})
+            .resume(),
+        );
+        await Promise.all(idle.map((socket) => once(socket, "connect")));
         const stalled = connect(port, "127.0.0.1");
         stalled.write("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf");
         await (await fetch(`${url}/large`)).body.cancel();
@@ -94,7 +105,7 @@ describe.skipIf(!hasComponents)("components", () => {
           Array.from({ length: 20 }, async () => (await fetch(`${url}/out`)).text()),
         );
         expect(new Set(replies)).toEqual(new Set(["upstream"]));
-        stalled.destroy();
+        for (const socket of [stalled, ...idle]) socket.destroy();
         expect(await api.executions(id)).toMatchObject([
           { Run: 1, ComputeState: { Name: "Running" } },
         ]);

@@ -169,6 +169,7 @@ export function useDocker() {
       () => expect(docker.cli("import", at("root.tar"), IMAGE)).toMatch(/^sha256/),
       STARTING,
     );
+    docker.cli("import", "--change", "VOLUME /data", at("root.tar"), "box:volume");
     docker.cli("import", "--change", "USER 1234", at("root.tar"), "box:user");
     await vi.waitFor(
       () =>

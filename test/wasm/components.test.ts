@@ -99,6 +99,17 @@ describe.for(runtimes())("on $name", (runtime) => {
       });
     });
 
+    test("reaches nothing that JavaScript's classes inherit", async () => {
+      const imports = `
+        (import "wasi:http/types@0.2.0" (instance $i (export "fields" (type (sub resource))) (export "[static]fields.constructor" (func))))
+        (core func $f (canon lower (func $i "[static]fields.constructor")))
+        (core module $user (import "i" "f" (func $f)) (start $f))
+        (core instance (instantiate $user (with "i" (instance (export "f" (func $f))))))`;
+      expect((await failureOf(commandOf("(i32.const 0)", "", imports)))?.message).toContain(
+        "not a function",
+      );
+    });
+
     test("is not linked with other modules", async () => {
       const command = await commandOf("(i32.const 0)");
       const importing = (module) => ({ params: { ImportModules: [{ Source: inline(module) }] } });

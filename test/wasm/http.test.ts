@@ -51,6 +51,18 @@ for (const runtime of runtimes()) {
       expect(other.seen).toEqual([]);
     });
 
+    test("a guest that crashes at a denial is told of it too", async () => {
+      const numbers = [0, 64, 18, 0, 0, 0, 0, 8, 8, 8, 8, 8].map((each) => `(i32.const ${each})`);
+      const guest = wat(`
+        (import "wasi:http/requests" "http_request" (func $http (param ${"i32 ".repeat(12)}) (result i32)))
+        (memory (export "memory") 1) (data (i32.const 64) "http://a.invalid/x")
+        (func (export "_start") (drop (call $http ${numbers.join(" ")})) unreachable)`);
+      expect((await run(guest)).failure).toMatchObject({
+        code: "Trap",
+        hint: expect.stringContaining("denied a.invalid"),
+      });
+    });
+
     test("None means none, and Full means any", async () => {
       const site = await echo();
       expect((await run(FETCH, [site.url])).failure.hint).toContain("set Network to {Type: HTTP");

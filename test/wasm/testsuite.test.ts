@@ -35,9 +35,8 @@ async function adapted(path) {
 }
 
 describe.for(runtimes())("wasi-testsuite on $name", (runtime) => {
-  describe.skipIf(!checkout || !runtime.executable).for(["core modules", "components"])(
-    "as %s",
-    (kind) => {
+  for (const kind of ["core modules", "components"])
+    describe.skipIf(!checkout || !runtime.executable)(`as ${kind}`, () => {
       const sandbox = useSandbox(runtime);
 
       test("the checkout has the whole suite", () => {
@@ -71,6 +70,5 @@ describe.for(runtimes())("wasi-testsuite on $name", (runtime) => {
         expect(exit, output.stderr).toEqual({ code: spec.exit_code ?? 0 });
         if (spec.stdout) expect(output.stdout).toBe(spec.stdout);
       });
-    },
-  );
+    });
 });

@@ -3,10 +3,11 @@ import { type DockerParams, demandOf } from "../../../core/model/task.ts";
 import type { Gpu } from "../../fingerprint/devices.ts";
 import type { EngineRun } from "../engine.ts";
 import { type OpenPort, portVariables } from "../ports.ts";
+import { bindsFor } from "./binds.ts";
 import type { ContainerSpec, Labels } from "./containers.ts";
 import type { Daemon } from "./daemon.ts";
 import type { Plugged } from "./device-policy.ts";
-import { bind, PROXY_URL } from "./helpers.ts";
+import { PROXY_URL } from "./helpers.ts";
 
 /** Threads count too. */
 const PROCESSES_MAX = 1024;
@@ -24,13 +25,14 @@ export interface Grants {
 export interface Surroundings extends Grants {
   daemon: Daemon;
   labels: Labels;
+  mountPoints: string[];
   /** The container whose network it joins, in HTTP mode. */
   relayId?: string;
 }
 
 export function containerSpecFor(
   { task, env, mounts }: Pick<EngineRun, "task" | "env" | "mounts">,
-  { daemon, labels, relayId, ports, devices, gpus }: Surroundings,
+  { daemon, labels, mountPoints, relayId, ports, devices, gpus }: Surroundings,
 ): ContainerSpec {
   const params = task.Engine.Params as DockerParams;
   const { CPU, Memory } = demandOf(task);
@@ -58,9 +60,7 @@ export function containerSpecFor(
     Labels: labels,
     ExposedPorts: Object.fromEntries(published.map((port) => [insideOf(port), {}])),
     HostConfig: {
-      Mounts: mounts.map(({ hostPath, guestPath, writable }) =>
-        bind(hostPath, guestPath, writable),
-      ),
+      Mounts: bindsFor(mounts, mountPoints),
       NetworkMode: networkMode,
       PortBindings: Object.fromEntries(
         published.map((port) => [
@@ -70,7 +70,9 @@ export function containerSpecFor(
       ),
       SecurityOpt: ["no-new-privileges"],
       CapDrop: networkMode === "host" ? ["MKNOD"] : ["MKNOD", "NET_RAW"],
-      ...(limits.cpu && { NanoCpus: Math.round(Math.max(CPU, CPU_MIN) * 1e9) }),
+      ...(limits.cpu && {
+        NanoCpus: Math.round(Math.min(Math.max(CPU, CPU_MIN), daemon.cores) * 1e9),
+      }),
       ...(limits.memory && { Memory }),
       ...(limits.memory && limits.swap && { MemorySwap: Memory }),
       ...(limits.processes && { PidsLimit: PROCESSES_MAX }),

@@ -15,6 +15,7 @@ export interface Listed {
 export interface Inspected {
   State: { Running: boolean; ExitCode: number; OOMKilled: boolean; StartedAt: string };
   SizeRw?: number;
+  Mounts?: { Type: string; Source: string }[];
 }
 
 export interface ContainerSpec {

@@ -8,6 +8,7 @@ const GREETING_MS_MAX = 10_000;
 export interface Daemon {
   architecture: string;
   isPodman: boolean;
+  cores: number;
   /** Root in a container is then the agent's own user. */
   isRootless: boolean;
   limits: { memory: boolean; swap: boolean; cpu: boolean; processes: boolean };
@@ -15,6 +16,7 @@ export interface Daemon {
 
 interface Info {
   OSType: string;
+  NCPU: number;
   MemoryLimit?: boolean;
   SwapLimit?: boolean;
   CpuCfsQuota?: boolean;
@@ -66,6 +68,7 @@ async function describe(api: DockerApi, signal: AbortSignal): Promise<Daemon> {
   if (info.OSType !== "linux") throw new Error(`it runs ${info.OSType} containers`);
   return {
     ...greeting,
+    cores: info.NCPU,
     isRootless: info.SecurityOptions?.some((option) => option.includes("rootless")) ?? false,
     limits: {
       memory: info.MemoryLimit === true,

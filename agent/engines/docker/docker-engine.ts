@@ -24,6 +24,7 @@ import {
 } from "../engine.ts";
 import { endpointsOf, type PortPool } from "../ports.ts";
 import { DockerApi, DockerRefusal } from "./api.ts";
+import { mountPointsIn } from "./binds.ts";
 import { containerSpecFor, type Grants } from "./container-spec.ts";
 import { Containers, type Labels, type Listed } from "./containers.ts";
 import { caveatsOf, type Daemon, DaemonWatch } from "./daemon.ts";
@@ -34,6 +35,9 @@ import { watchContainer } from "./watch.ts";
 
 const EXECUTION_LABEL = "dunlin.execution";
 const NOTE_LABEL = "dunlin.note";
+
+/** For so long, Docker is taken to be restarting: it is still advertised, and jobs wait for it. */
+const OUTAGE_MS_MAX = 300_000;
 
 export interface DockerSettings {
   /** The sockets at which Docker may be. None, if absent. */
@@ -51,8 +55,14 @@ export interface DockerEngineOptions extends Platform, DockerSettings {
   persevere: Persevere;
 }
 
+interface Launched {
+  id: string;
+  relayId: string | undefined;
+}
+
 /** What a task's container carries in a label, so that another process can take it over. */
 interface Note extends Grants {
+  relayId?: string;
   run: number;
   bootId: string | undefined;
   resultDirectories: string[];
@@ -68,9 +78,10 @@ export class DockerEngine implements Engine {
   readonly #devices: DevicePolicy;
   readonly #files = new SystemFiles();
   /** The executions whose containers are wanted, each with what it holds of the node. */
-  readonly #active = new Map<string, { grants?: Grants; survivorId?: string }>();
+  readonly #active = new Map<string, { grants?: Grants; survivor?: Launched }>();
   /** The containers whose results are the agent's own by now. */
   readonly #collected = new Set<string>();
+  #seenAtMs = Number.NEGATIVE_INFINITY;
   #sweeping = Promise.resolve();
   /** Containers may be left that could not be removed. */
   #owesSweep = false;
@@ -87,8 +98,10 @@ export class DockerEngine implements Engine {
 
   async isUsable(): Promise<boolean> {
     const isUp = (await this.#daemon.refresh()) !== undefined;
+    const nowMs = this.#options.clock.monotonicMs();
+    if (isUp) this.#seenAtMs = nowMs;
     if (isUp && this.#owesSweep) void this.#sweep();
-    return isUp;
+    return nowMs - this.#seenAtMs <= OUTAGE_MS_MAX;
   }
 
   get caveats(): string[] {
@@ -96,6 +109,8 @@ export class DockerEngine implements Engine {
   }
 
   async whyNot({ Devices = [], Network }: Task): Promise<Refusal | undefined> {
+    if (!(await this.#daemon.refresh()))
+      return { reason: "has a Docker that does not answer", temporary: true };
     for (const path of Devices) {
       const verdict = await this.#devices.check(path);
       if ("reason" in verdict) return verdict;
@@ -130,7 +145,10 @@ export class DockerEngine implements Engine {
         continue;
       const { State } = await this.#containers.inspect(container.Id);
       const ranMs = State.Running ? this.#options.clock.wallMs() - Date.parse(State.StartedAt) : 0;
-      this.#active.set(executionId, { grants: note, survivorId: container.Id });
+      this.#active.set(executionId, {
+        grants: note,
+        survivor: { id: container.Id, relayId: note.relayId },
+      });
       this.#options.ports.hold(note.ports);
       survivors.push({ executionId, ranMs: Math.max(0, ranMs) });
     }
@@ -152,9 +170,16 @@ export class DockerEngine implements Engine {
         if (GPU > 0) held.grants.gpus = this.#freeAmong(await gpusOf(this.#files)).slice(0, GPU);
         held.grants.ports = await ports.open(run.task.Network.Ports);
       }
-      const id = held.survivorId ?? (await this.#launch(run, held.grants, egress));
+      const { id, relayId } = held.survivor ?? (await this.#launch(run, held.grants, egress));
       if (held.grants.ports.length > 0) run.announce(endpointsOf(held.grants.ports));
-      const watched = { id, devices: held.grants.devices, containers: this.#containers, clock };
+      const watched = {
+        id,
+        relayId,
+        isPodman: this.#daemon.current?.isPodman ?? false,
+        devices: held.grants.devices,
+        containers: this.#containers,
+        clock,
+      };
       return await watchContainer(run, watched).finally(async () => {
         if (run.signal.reason === SUSPENDED) return;
         await this.#collect(
@@ -178,7 +203,7 @@ export class DockerEngine implements Engine {
     return this.#sweeping;
   }
 
-  async #launch(run: EngineRun, grants: Grants, egress: string | undefined): Promise<string> {
+  async #launch(run: EngineRun, grants: Grants, egress: string | undefined): Promise<Launched> {
     const daemon = this.#requireDaemon();
     const labels: Labels = { [EXECUTION_LABEL]: run.executionId };
     const resultDirectories = run.results.map(({ hostPath }) => hostPath);
@@ -197,13 +222,14 @@ export class DockerEngine implements Engine {
       ...grants,
       daemon,
       relayId,
-      labels: { ...labels, [NOTE_LABEL]: JSON.stringify(note) },
+      mountPoints: mountPointsIn(await this.#files.text("/proc/self/mountinfo")),
+      labels: { ...labels, [NOTE_LABEL]: JSON.stringify({ ...note, relayId }) },
     };
     try {
       const id = await this.#containers.create(containerSpecFor(run, surroundings));
       run.signal.throwIfAborted();
       await run.whileMountsHold(() => this.#containers.start(id));
-      return id;
+      return { id, relayId };
     } catch (error) {
       throw error instanceof DockerRefusal ? explainRefusal(error) : error;
     }
@@ -239,29 +265,36 @@ export class DockerEngine implements Engine {
 
   /** Removes every container of this agent that no run wants. */
   #sweep(): Promise<void> {
+    const tryLater = (error: unknown): void => {
+      this.#owesSweep = true;
+      this.#options.logger.warn({ error: messageOf(error) }, "Could not remove a container yet");
+    };
     this.#owesSweep = true;
     this.#sweeping = this.#sweeping
       .then(async () => {
         if (!this.#owesSweep) return;
         this.#owesSweep = false;
-        for (const container of await this.#containers.list()) {
-          if (this.#active.has(executionOf(container))) continue;
-          const directories = noteOf(container)?.resultDirectories ?? [];
-          if (!this.#collected.delete(container.Id) && directories.length > 0) {
-            await this.#containers.stop(container.Id, 0);
-            await this.#collect(
-              executionOf(container),
-              directories.filter((path) => existsSync(path)),
-            );
-          }
-          await this.#containers.remove(container.Id);
-        }
+        const all = await this.#containers.list();
+        // Podman keeps a relay for as long as a task's container uses its network.
+        all.sort((a, b) => Number(!noteOf(a)) - Number(!noteOf(b)));
+        for (const container of all)
+          if (!this.#active.has(executionOf(container)))
+            await this.#remove(container).catch(tryLater);
       })
-      .catch((error: unknown) => {
-        this.#owesSweep = true;
-        this.#options.logger.warn({ error: messageOf(error) }, "Could not remove a container yet");
-      });
+      .catch(tryLater);
     return this.#sweeping;
+  }
+
+  async #remove(container: Listed): Promise<void> {
+    const directories =
+      noteOf(container)?.resultDirectories.filter((path) => existsSync(path)) ?? [];
+    try {
+      if (this.#collected.delete(container.Id) || directories.length === 0) return;
+      await this.#containers.stop(container.Id, 0);
+      await this.#collect(executionOf(container), directories);
+    } finally {
+      await this.#containers.remove(container.Id);
+    }
   }
 
   #bootId(): Promise<string | undefined> {
@@ -294,7 +327,7 @@ function explainRefusal(refusal: DockerRefusal): RunError {
       "Stop what listens there.",
     );
   const isTasksOwn =
-    /exec:|executable file|no command|chdir to cwd|unable to find user|not a directory|create mountpoint|read-only file system/i.test(
+    /exec:|executable file|no command|chdir to cwd|unable to find user|not a directory|create mountpoint|cannot be mounted|read-only file system/i.test(
       said,
     );
   if (!isTasksOwn) return refusal;

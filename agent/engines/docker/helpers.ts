@@ -4,6 +4,7 @@ import { RunError } from "../../../core/model/failure.ts";
 import { MiB } from "../../../core/model/resources.ts";
 import { commandToEvaluate, currentRuntime } from "../../../core/platform/runtime.ts";
 import { type DockerApi, unlessGone } from "./api.ts";
+import { bind } from "./binds.ts";
 import type { ContainerSpec, Containers, Labels } from "./containers.ts";
 import type { Daemon } from "./daemon.ts";
 
@@ -15,6 +16,7 @@ const EMPTY_TAR = new Uint8Array(1024);
 const RUNTIME_PATH = "/dunlin-runtime";
 const HOST_LIBRARIES = ["/usr", "/lib", "/lib64", "/etc/ld.so.cache"];
 const HELPER_MEMORY_BYTES = 256 * MiB;
+const HELPER_CPU = 0.5;
 const START_MS_MAX = 60_000;
 
 const RELAY = `import("node:net").then(({ connect, createServer }) => {
@@ -38,10 +40,6 @@ const HAND_OVER = `Promise.all([import("node:fs"), import("node:buffer")]).then(
       paths.push(Buffer.concat([path, Buffer.from("/"), name]));
   }
 });`;
-
-export function bind(Source: string, Target: string, isWritable: boolean): object {
-  return { Type: "bind", Source, Target, ReadOnly: !isWritable };
-}
 
 /**
  * Containers that do the agent's own chores. They run the agent's own runtime, mounted into an empty
@@ -132,6 +130,7 @@ export class Helpers {
         Tmpfs: { "/tmp": "size=16m" },
         Mounts: [bind(currentRuntime.executable, RUNTIME_PATH, false), ...libraries, ...mounts],
         LogConfig: { Type: "json-file" },
+        ...(daemon.limits.cpu && { NanoCpus: HELPER_CPU * 1e9 }),
         ...(daemon.limits.memory && { Memory: HELPER_MEMORY_BYTES }),
       },
     };

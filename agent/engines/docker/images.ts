@@ -189,6 +189,12 @@ function pullFailure(image: string, said: string): RunError {
     return new RunError("InputMissing", message, "Build the image for this architecture too.");
   if (/manifest.* (unknown|not found)|name unknown|not found/i.test(said))
     return new RunError("NotFound", message, "Check its name and its tag.");
+  if (/HTTP response to HTTPS client/i.test(said))
+    return new RunError(
+      "RequestRefused",
+      message,
+      "Give the registry TLS, or list it as insecure on the node.",
+    );
   if (/no space left/i.test(said))
     return new RunError("NodeError", message, "Remove images that are not needed.");
   return new RunError("TransferFailed", message, "Check the registry, and the link to it.");

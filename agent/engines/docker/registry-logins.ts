@@ -10,7 +10,7 @@ interface Config {
 /** The host that an image's name starts with, by Docker's own rule. */
 export function registryOf(image: string): string {
   const [first = "", ...rest] = image.split("/");
-  return rest.length > 0 && /[.:]|^localhost$/.test(first) ? hostOf(first) : DOCKER_HUB;
+  return rest.length > 0 && /[.:A-Z]|^localhost$/.test(first) ? hostOf(first) : DOCKER_HUB;
 }
 
 /** What `docker login` has stored for that registry, as the API wants it. It is read anew each time. */

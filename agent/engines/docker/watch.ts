@@ -1,5 +1,5 @@
-import { RunError } from "../../../core/model/failure.ts";
-import { STDERR, STDOUT } from "../../../core/model/frames.ts";
+import { type Failure, failure, RunError } from "../../../core/model/failure.ts";
+import { type Frame, STDERR, STDOUT } from "../../../core/model/frames.ts";
 import { formatBytes } from "../../../core/model/resources.ts";
 import { demandOf, diskBytesMax } from "../../../core/model/task.ts";
 import { type Clock, sleep } from "../../../core/platform/clock.ts";
@@ -10,11 +10,16 @@ import type { Containers } from "./containers.ts";
 import { findDevice, type Plugged } from "./device-policy.ts";
 
 const STOP_GRACE_SECONDS = 10;
+const KILLED_EXIT_CODE = 137;
+const NEWLINE = 0x0a;
+const LOG_POLL_MS = 1000;
 const DEVICE_CHECK_MS = 1000;
 const CHECKS_PER_DISK_CHECK = 5;
 
 export interface Watched {
   id: string;
+  relayId: string | undefined;
+  isPodman: boolean;
   devices: Plugged[];
   containers: Containers;
   clock: Clock;
@@ -25,18 +30,33 @@ export interface Watched {
  * When the agent is only shutting down, the container is left running.
  */
 export async function watchContainer(run: EngineRun, watched: Watched): Promise<Exit> {
-  const { id, containers } = watched;
+  const { id, containers, clock } = watched;
   const leaving = new AbortController();
   let framesSeen = 0;
-  const copyLog = async (follows: boolean): Promise<void> => {
+  const copyLog = async (follows: boolean, { isWhole = true } = {}): Promise<void> => {
     let index = 0;
-    for await (const { type, bytes } of containers.logs(id, follows, leaving.signal)) {
-      if (index++ < framesSeen) continue;
+    const copy = ({ type, bytes }: Frame): void => {
+      if (index++ < framesSeen) return;
       framesSeen++;
       if (type === STDOUT || type === STDERR) run.write(type, bytes, { standsAlone: true });
+    };
+    let last: Frame | undefined;
+    for await (const frame of containers.logs(id, follows, leaving.signal)) {
+      if (last) copy(last);
+      // Only a line that is still being written lacks its end.
+      last = isWhole || frame.bytes.at(-1) === NEWLINE ? void copy(frame) : frame;
     }
   };
-  const following = copyLog(true).catch(() => {});
+  // Podman garbles a log that is followed while it grows fast, so its log is read again and again.
+  const pollLog = async (): Promise<never> => {
+    for (let tookMs = 0; ; ) {
+      await sleep(clock, Math.max(LOG_POLL_MS, 10 * tookMs), leaving.signal);
+      const startMs = clock.monotonicMs();
+      await copyLog(false, { isWhole: false });
+      tookMs = clock.monotonicMs() - startMs;
+    }
+  };
+  const following = (watched.isPodman ? pollLog() : copyLog(true)).catch(() => {});
   // Docker may end a followed log late, or before its last lines.
   const finishLog = (): Promise<void> => copyLog(false);
 
@@ -47,7 +67,7 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
       run.signal,
     );
     const [{ State }] = await Promise.all([containers.inspect(id), finishLog()]);
-    return { code, likelyCause: State.OOMKilled ? outOfMemory(run).failure : undefined };
+    return { code, likelyCause: likelyCauseOf(code, State.OOMKilled, run) };
   } catch (error) {
     if (error === SUSPENDED) throw error;
     // If Docker itself is gone, the error says so already.
@@ -65,7 +85,7 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
 /** Ends only by throwing. */
 async function checkLimits(
   run: EngineRun,
-  { id, devices, containers, clock }: Watched,
+  { id, relayId, devices, containers, clock }: Watched,
   signal: AbortSignal,
 ): Promise<never> {
   for (let checks = 1; ; checks++) {
@@ -80,9 +100,21 @@ async function checkLimits(
       );
     }
     if (checks % CHECKS_PER_DISK_CHECK !== 0) continue;
-    let bytes =
-      (await containers.inspect(id, { withSize: true }).catch(() => undefined))?.SizeRw ?? 0;
-    for (const { hostPath } of run.results) bytes += await sizeOfTree(hostPath);
+    if (
+      relayId &&
+      (await containers.inspect(relayId).catch(() => undefined))?.State.Running === false
+    )
+      throw new RunError(
+        "NodeError",
+        "The relay to the task's proxy has stopped",
+        "See Docker's log.",
+      );
+    const { SizeRw: ownBytes = 0, Mounts = [] } =
+      (await containers.inspect(id, { withSize: true }).catch(() => undefined)) ?? {};
+    const volumes = Mounts.filter(({ Type }) => Type === "volume").map(({ Source }) => Source);
+    let bytes = ownBytes;
+    for (const path of [...run.results.map(({ hostPath }) => hostPath), ...volumes])
+      bytes += await sizeOfTree(path);
     if (bytes > diskBytesMax(run.task))
       throw new RunError(
         "DiskLimit",
@@ -92,7 +124,23 @@ async function checkLimits(
   }
 }
 
-function outOfMemory({ task }: EngineRun): RunError {
-  const message = `The task ran out of memory, with a limit of ${formatBytes(demandOf(task).Memory)}`;
-  return new RunError("MemoryLimit", message, "Raise Resources.Memory.");
+function likelyCauseOf(
+  code: number,
+  wasOutOfMemory: boolean,
+  { task }: EngineRun,
+): Failure | undefined {
+  const limit = formatBytes(demandOf(task).Memory);
+  if (wasOutOfMemory)
+    return failure(
+      "MemoryLimit",
+      `The task ran out of memory, with a limit of ${limit}`,
+      "Raise Resources.Memory.",
+    );
+  if (code !== KILLED_EXIT_CODE) return undefined;
+  // Podman does not always know.
+  return failure(
+    "NonZeroExit",
+    `The task exited with code ${code}`,
+    `It was killed, most likely at its memory limit of ${limit}.`,
+  );
 }

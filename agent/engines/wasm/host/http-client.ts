@@ -4,7 +4,8 @@ import type { Gate } from "../../../egress/gate.ts";
 import type { HeaderList, HttpRequest } from "../runner-protocol.ts";
 import { type Item, itemsOf } from "./channels.ts";
 
-const HOP_HEADER = /^(transfer-encoding|connection|keep-alive|upgrade|expect|proxy-.*)$/i;
+const HOP_HEADER =
+  /^(transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect|proxy-.*)$/i;
 
 /** The agent sets these itself. A guest's own `Host` could lead to another site at the same address. */
 const OWN_HEADER = /^(host|content-length)$/;

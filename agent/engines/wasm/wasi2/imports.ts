@@ -65,9 +65,22 @@ export function importsFor(guest: Guest, request: RunRequest): object {
   };
   const guarded = Object.entries(interfaces).map(([name, members]) => [
     name,
-    orMissing(members, (member) => `${quote(member)} from ${name}`),
+    orMissing(mapValues(members, sealed), (member) => `${quote(member)} from ${name}`),
   ]);
   return orMissing(Object.fromEntries(guarded), quote);
+}
+
+/** jco looks up whatever member a component names. Through a class's inherited ones it would reach `Function`. */
+function sealed(member: unknown): unknown {
+  if (typeof member !== "function") return member;
+  return new Proxy(member, {
+    get: (_member, key): unknown =>
+      typeof key === "symbol" || Object.hasOwn(member, key) ? Reflect.get(member, key) : undefined,
+  });
+}
+
+function mapValues(table: object, change: (value: unknown) => unknown): object {
+  return Object.fromEntries(Object.entries(table).map(([name, value]) => [name, change(value)]));
 }
 
 function orMissing(table: object, describe: (name: string) => string): object {

@@ -1,0 +1,112 @@
+import { once } from "node:events";
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
+import { KiB } from "../../../../core/model/resources.ts";
+import { type Clock, withDeadline } from "../../../../core/platform/clock.ts";
+import { abortable } from "../../../../core/platform/promises.ts";
+import { USUAL_STALL_MS } from "../../../../core/remote/http.ts";
+import type { Note } from "../runner-protocol.ts";
+import type { Channel, Item } from "./channels.ts";
+import { endToEnd } from "./http-client.ts";
+
+/** So much of a body is held each way, so that a slow client of the usual kind holds nobody up. */
+const BUFFER_BYTES = 128 * KiB;
+
+export interface Arrival {
+  request: IncomingMessage;
+  response: ServerResponse;
+  /** The start of its body, and the rest. */
+  first: Uint8Array[];
+  rest: AsyncIterator<Uint8Array>;
+}
+
+export async function receive(
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<Arrival> {
+  const rest: AsyncIterator<Uint8Array> = request[Symbol.asyncIterator]();
+  const first: Uint8Array[] = [];
+  for (let size = 0; size < BUFFER_BYTES; ) {
+    const { done, value } = await rest.next();
+    if (done) break;
+    first.push(value);
+    size += value.length;
+  }
+  return { request, response, first, rest };
+}
+
+export function exchange(
+  { request, response, first, rest }: Arrival,
+  { clock, signal, onMovement }: { clock: Clock; signal: AbortSignal; onMovement(): void },
+): Channel {
+  const gone = new AbortController();
+  response.once("close", () => gone.abort(new Error("the client has gone")));
+  signal.addEventListener("abort", () => {
+    if (!response.headersSent) refuse(response, 500, "The handler gave no whole response.");
+    else if (!response.writableEnded) response.destroy();
+    void discard(rest);
+  });
+  const fromClient = async <T>(work: Promise<T>): Promise<T> => {
+    try {
+      return await withDeadline(clock, { afterMs: USUAL_STALL_MS, signal: gone.signal }, (signal) =>
+        abortable(work, signal),
+      );
+    } catch (error) {
+      work.catch(() => {});
+      if (!signal.aborted) response.destroy();
+      throw error;
+    } finally {
+      if (!signal.aborted) onMovement();
+    }
+  };
+
+  async function* body(): AsyncGenerator<Item> {
+    if (first.length > 0) yield { bytes: Buffer.concat(first.splice(0)) };
+    for (;;) {
+      const { done, value } = await fromClient(rest.next());
+      if (done) return;
+      yield { bytes: value };
+    }
+  }
+
+  let owedBytes: number | undefined;
+  return {
+    items: body(),
+    async put({ note, bytes }, isLast) {
+      gone.signal.throwIfAborted();
+      onMovement();
+      // The head leaves only with the body, so that a handler that fails before it can still get a 500.
+      if (note) owedBytes = setHead(response, note, request.method);
+      if (owedBytes !== undefined) owedBytes -= bytes?.length ?? 0;
+      if (isLast && owedBytes) throw new RangeError("the body's size is not its Content-Length");
+      if (isLast) return void response.end(bytes);
+      if (bytes && !response.write(bytes) && response.writableLength > BUFFER_BYTES)
+        await fromClient(once(response, "drain"));
+    },
+  };
+}
+
+/** Answers with the size that the body must have, if that is fixed. */
+function setHead(
+  response: ServerResponse,
+  { status = 200, headers = [] }: Note,
+  method = "",
+): number | undefined {
+  response.statusCode = status;
+  for (const [name, value] of endToEnd(headers)) response.appendHeader(name, value);
+  const length = response.getHeader("content-length");
+  if (length === undefined) return undefined;
+  if (!/^\d{1,15}$/.test(String(length))) throw new RangeError("its Content-Length is no number");
+  return method === "HEAD" || status === 204 || status === 304 ? undefined : Number(length);
+}
+
+/** A client may not read its reply before it has sent all. */
+async function discard(chunks: AsyncIterator<Uint8Array>): Promise<void> {
+  while (!(await chunks.next().catch(() => ({ done: true }))).done);
+}
+
+export function refuse(response: ServerResponse, status: number, reason: string): void {
+  for (const name of response.getHeaderNames()) response.removeHeader(name);
+  response
+    .writeHead(status, STATUS_CODES[status], { "content-type": "text/plain", connection: "close" })
+    .end(`${reason}\n`);
+}
