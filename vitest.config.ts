@@ -1,8 +1,14 @@
-import { defineConfig } from "vitest/config";
+import { configDefaults, defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
     include: ["{core,orchestrator,agent,cli,test}/**/*.test.ts"],
+    // Their environments take gigabytes.
+    exclude: [
+      ...configDefaults.exclude,
+      ...(process.env.TEST_FRAMEWORKS ? [] : ["test/frameworks/**"]),
+    ],
+    setupFiles: ["test/support/properties.ts"],
     // Only a hang should reach these: no test asserts on speed.
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../core/model/errors.ts";
-import type { NodeInfo, Vitals } from "../core/model/node.ts";
+import { type NodeInfo, type Vitals, withLabels } from "../core/model/node.ts";
+import type { Resources } from "../core/model/resources.ts";
+import type { Labels } from "../core/model/selectors.ts";
 import { Alarm, withDeadline } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { abortable, deferred } from "../core/platform/promises.ts";
@@ -12,24 +14,34 @@ import { Ledger } from "./bidding/ledger.ts";
 import type { Callbacks } from "./bidding/probes/callback-server.ts";
 import type { BidStrategy } from "./bidding/strategies.ts";
 import { Supervisor } from "./executions/supervisor.ts";
-import { Journal } from "./journal.ts";
+import { Journal, keys } from "./journal.ts";
+import { onceIntroduced } from "./link/introductions.ts";
 import { Link } from "./link/link.ts";
 import { Outbox } from "./link/outbox.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
 import { Courier } from "./runs/courier.ts";
 import { TaskRunner, type TaskRunnerOptions } from "./runs/task-runner.ts";
+import { Vault, type VaultSettings } from "./secrets/vault.ts";
+import type { SiteBroker } from "./triggers/site-broker.ts";
+import { TriggerStates } from "./triggers/trigger-states.ts";
+import { Triggers } from "./triggers/triggers.ts";
 
 const ANSWER_MS_MAX = 10_000;
 
-export interface AgentOptions extends Omit<TaskRunnerOptions, "node"> {
+export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSettings {
+  siteBroker?: SiteBroker;
   name: string;
   keyId: string;
   info: NodeInfo;
   store: Store;
   dial: Dial;
+  /** Tells this start of the agent from any other that has the same key. */
+  instance?: string;
+  checkIn?(): Promise<boolean>;
+  onHttpsUrls?(urls: string[]): void;
   /** Asked with each heartbeat, for what has changed since `info`. */
   readInfo(): Promise<NodeInfo>;
-  readVitals(): Promise<Vitals>;
+  readVitals(reserved: Resources): Promise<Vitals>;
   policies: readonly BidStrategy[];
   callbacks?: Callbacks;
   kept: KeptResults;
@@ -38,8 +50,15 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node"> {
 export interface Agent {
   /** Resolves when the orchestrator has first answered. */
   connected: Promise<void>;
+  /** Resolves when it first finds that it may not connect, or can't. */
+  turnedAway: Promise<void>;
   isLinked(): boolean;
   answers(): Promise<boolean>;
+  clockSkewMs(): number | undefined;
+  /** Masks the secrets that it holds. */
+  conceal(text: string): string;
+  /** Stops all that it runs. */
+  standDown(): void;
   close(): Promise<void>;
 }
 
@@ -47,63 +66,135 @@ export interface Agent {
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const { keyId, store, dial, kept, callbacks, clock, random, logger } = options;
   const platform: Platform = { clock, random, logger };
-  const node = { name: options.name, info: options.info };
-  const journal = await Journal.open(store, platform);
-  const outbox = await Outbox.open(journal, clock);
-  const bidder = new Bidder({ ...options, node });
-  const supervisor = new Supervisor({
-    ...platform,
-    journal,
-    outbox,
-    ledger: new Ledger(node),
-    runner: new TaskRunner({ ...options, node }),
-    courier: new Courier({ ...options, node }),
-    bidder,
-    callbacks,
-  });
-  await supervisor.resume();
 
-  const connected = deferred();
-  const closing = new AbortController();
+  const journal = await Journal.open(store, platform);
+  let ownInfo = options.info;
+  let adminsLabels = await store.get<Labels>(keys.adminsLabels);
+  const node = { name: options.name, info: withLabels(ownInfo, adminsLabels) };
+  const outbox = await Outbox.open(journal, clock);
+  const blobs = onceIntroduced(options.blobs, outbox);
   const nextHeartbeat = new Alarm(clock);
+  const isLinked = (): boolean => nextHeartbeat.isSet;
+  /** Added to the monotonic clock, this gives the orchestrator's time, however this device's jumps. */
+  let fleetTimeOffsetMs: number | undefined;
+  const clockSkewMs = (): number | undefined =>
+    fleetTimeOffsetMs === undefined
+      ? undefined
+      : clock.wallMs() - clock.monotonicMs() - fleetTimeOffsetMs;
+  const vault = await Vault.open({ ...options, journal, blobs });
+  const states = await TriggerStates.open(journal, clock);
+  const triggers = new Triggers({
+    ...platform,
+    node,
+    states,
+    siteBroker: options.siteBroker,
+    clockSkewMs,
+  });
+  const parts = { ...options, node, blobs, vault, triggers };
+  const bidder = new Bidder(parts);
+  const ledger = new Ledger(node);
+  const forgetUnneeded = (): void => {
+    vault.keepOnly(() => supervisor.releases);
+    states.keepOnly((jobId) => supervisor.releases.some((release) => release.jobId === jobId));
+  };
+  const supervisor: Supervisor = new Supervisor(
+    {
+      ...platform,
+      journal,
+      outbox,
+      ledger,
+      runner: new TaskRunner(parts),
+      courier: new Courier(parts),
+      bidder,
+      callbacks,
+      retained: options.retained,
+    },
+    forgetUnneeded,
+  );
+  await supervisor.resume();
+  forgetUnneeded();
+
+  const [connected, turnedAway] = [deferred(), deferred()];
+  const closing = new AbortController();
   let revision = 0;
   let nextDesired = deferred();
+  // On a metered link, the counts wait for the next heartbeat.
+  if (!options.meter?.hasBudget) states.onNews = () => void (isLinked() && heartbeat());
 
   async function heartbeat(): Promise<void> {
     nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
-    const [vitals, info] = await Promise.all([options.readVitals(), options.readInfo()]);
+    const [vitals, info] = await Promise.all([
+      options.readVitals(ledger.reserved),
+      options.readInfo(),
+    ]);
     if (!nextHeartbeat.isSet) return;
-    if (isDeepStrictEqual(info, node.info)) {
-      link.send({ type: "heartbeat", revision, holding: supervisor.holding, vitals });
+    if (isDeepStrictEqual(info, ownInfo)) {
+      link.send({
+        type: "heartbeat",
+        revision,
+        holding: supervisor.holding,
+        vitals: {
+          ...vitals,
+          wallMs: clock.wallMs(),
+          tallies: states.tallies,
+          traffic: options.meter?.reading,
+        },
+      });
       return;
     }
     // A new connection's hello is repeated until it is answered, so the change can't get lost.
-    node.info = info;
+    ownInfo = info;
+    node.info = withLabels(ownInfo, adminsLabels);
     link.redial("what this node offers has changed");
+  }
+
+  /** Stored, since a job that restarts without a link is checked against its constraints again. */
+  function takeLabels(labels: Labels | undefined): void {
+    if (isDeepStrictEqual(labels, adminsLabels)) return;
+    adminsLabels = labels;
+    node.info = withLabels(ownInfo, labels);
+    journal.write([{ key: keys.adminsLabels, value: labels }]).catch(() => {});
   }
 
   const link: Link = new Link({
     ...platform,
     dial,
     keyId,
+    name: node.name,
+    checkIn: options.checkIn,
     journal,
     outbox,
-    hello: () => ({ type: "hello", info: node.info, holding: supervisor.holding }),
+    hello: () => ({
+      type: "hello",
+      info: ownInfo,
+      holding: supervisor.holding,
+      runs: supervisor.runs,
+    }),
     onDesired(desired) {
       nextDesired.resolve();
       nextDesired = deferred();
+      fleetTimeOffsetMs = desired.wallMs - clock.monotonicMs();
       outbox.acknowledge(desired.acked);
+      takeLabels(desired.labels);
+      if (desired.httpsUrls) options.onHttpsUrls?.(desired.httpsUrls);
       kept.send(desired.recalled, options.blobs);
       if (supervisor.follow(desired)) revision = desired.revision;
       // The heartbeat shows an older revision, and what is held, so the rest is sent again.
       else void heartbeat();
     },
-    onInquiry({ inquiryId, assignment }) {
-      bidder.opinionOn(assignment, closing.signal).then(
+    onQuestion(question) {
+      const { inquiryId } = question;
+      if (question.type === "roll-call") {
+        link.send({ type: "present", inquiryId, instance: options.instance ?? keyId });
+        return;
+      }
+      bidder.opinionOn(question.assignment, closing.signal).then(
         (answer) => link.send({ type: "opinion", inquiryId, answer }),
         (error: unknown) => logger.warn({ error: messageOf(error) }, "Could not answer a dry run"),
       );
     },
+    onFailure: turnedAway.resolve,
+    onBytes: options.meter?.add,
     onSession(isOpen) {
       outbox.sendWith(isOpen ? (message) => link.send(message) : undefined);
       if (isOpen) {
@@ -115,11 +206,15 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       }
     },
   });
-  link.dial();
+  link.open();
 
   return {
     connected: connected.promise,
-    isLinked: () => nextHeartbeat.isSet,
+    turnedAway: turnedAway.promise,
+    isLinked,
+    clockSkewMs,
+    conceal: (text) => vault.conceal(text),
+    standDown: () => supervisor.withdrawAll(),
     answers() {
       const answered = nextDesired.promise;
       // A heartbeat that shows an old revision is always answered.
@@ -137,6 +232,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       await link.close();
       journal.giveUp();
       await supervisor.close();
+      await states.close();
       await kept.close();
       await journal.close();
     },

@@ -1,10 +1,14 @@
 import { join } from "node:path";
 import type { NodeInfo } from "../core/model/node.ts";
+import { likelyTimeMs } from "../core/model/plausible-time.ts";
 import type { Cleanup } from "../core/platform/cleanup.ts";
+import type { Store } from "../core/platform/store.ts";
 import { Http, USUAL_STALL_MS } from "../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../core/remote/ipfs/access.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
+import { SigningClock } from "../core/remote/s3/signing-clock.ts";
 import { FileCache } from "./cache/file-cache.ts";
+import type { DiskKeeper } from "./disk/disk-keeper.ts";
 import { AddressPolicy } from "./egress/address-policy.ts";
 import { DockerEngine, type DockerSettings } from "./engines/docker/docker-engine.ts";
 import type { Engines } from "./engines/engine.ts";
@@ -14,16 +18,19 @@ import { persevering, type Uplink } from "./link/persistence.ts";
 import { ipfsPublisher } from "./publishers/ipfs.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
 import { localPublisher } from "./publishers/local.ts";
+import { mqttPublisher } from "./publishers/mqtt.ts";
 import { noopPublisher } from "./publishers/noop.ts";
 import type { Publishers } from "./publishers/publisher.ts";
 import { s3Publisher } from "./publishers/s3.ts";
 import { s3ManagedPublisher } from "./publishers/s3-managed.ts";
+import { RetainedInputs } from "./runs/retained-inputs.ts";
 import { Fetcher } from "./sources/fetcher.ts";
 import { inlineSource } from "./sources/inline.ts";
 import { localSource } from "./sources/local.ts";
 import type { PathPolicy } from "./sources/path-policy.ts";
 import type { Source, Sources } from "./sources/source.ts";
 import { preSignedSource, urlSource } from "./sources/url.ts";
+import { SiteBroker } from "./triggers/site-broker.ts";
 
 const USUAL_UPLOAD_PATIENCE_MS = 600_000;
 
@@ -32,12 +39,19 @@ export interface Capabilities {
   sources: Sources;
   publishers: Publishers;
   addresses: AddressPolicy;
+  disk: DiskKeeper;
+  retained: RetainedInputs;
+  likelyMs(): number;
+  siteBroker?: SiteBroker;
 }
 
 export interface TransferSettings extends IpfsSettings {
   /** CIDR ranges that jobs may make the node reach, beside public addresses. */
   allowedAddresses?: string[];
   s3?: S3Account;
+  siteBrokerUrl?: string;
+  /** Each is `FILTER` or `FILTER:rw`. */
+  allowedTopics?: string[];
   stallMs?: number;
   /** How long an upload may get nowhere. */
   uploadPatienceMs?: number;
@@ -45,9 +59,11 @@ export interface TransferSettings extends IpfsSettings {
 
 export interface CapabilityOptions extends Uplink, TransferSettings, DockerSettings {
   directory: string;
+  store: Store;
   policy: PathPolicy;
   cacheBytes: number;
   kept: KeptResults;
+  disk: DiskKeeper;
   cleanup: Cleanup;
   runnerCommand?: [string, ...string[]];
 }
@@ -57,14 +73,18 @@ export interface CapabilityOptions extends Uplink, TransferSettings, DockerSetti
  * `core/model/schema/spec-schema.ts` if its parameters are to be checked at submission.
  */
 export async function openCapabilities(options: CapabilityOptions): Promise<Capabilities> {
-  const { directory, policy, cleanup, clock, s3: account = {}, stallMs = USUAL_STALL_MS } = options;
-  const cache = cleanup.add(
-    await FileCache.open(join(directory, "cache"), options.cacheBytes, options),
-  );
+  const { directory, store, disk, policy, cleanup, clock, logger } = options;
+  const { stallMs = USUAL_STALL_MS } = options;
+  const likelyMs = (): number => likelyTimeMs(clock.wallMs(), options.clockSkewMs());
+  const account: S3Account = { ...options.s3, clock: new SigningClock(likelyMs) };
+  const retained = await RetainedInputs.open(join(directory, "inputs"), store, logger);
+  const cache = cleanup.add(await FileCache.open(disk.cacheDirectory, options.cacheBytes, options));
+  await disk.watch(cache);
   const addresses = new AddressPolicy(options.allowedAddresses ?? []);
+  const onBytes = options.meter?.add;
   // The owner chose the one's addresses, and a job the other's.
-  const own = new Http({ stallMs });
-  const vetted = new Http({ stallMs, vet: (host, all) => addresses.vet(host, all) });
+  const own = new Http({ stallMs, onBytes });
+  const vetted = new Http({ stallMs, onBytes, vet: (host, all) => addresses.vet(host, all) });
   const ipfs = new IpfsAccess(own, vetted, options);
 
   // A download gives up soon, since another node may do better. A result is only here.
@@ -72,10 +92,19 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const fetcher = new Fetcher(cache, download);
   const persevere = persevering(options, options.uploadPatienceMs ?? USUAL_UPLOAD_PATIENCE_MS);
   const ports = new PortPool();
+  const { siteBrokerUrl, allowedTopics = [] } = options;
+  const siteBroker =
+    siteBrokerUrl === undefined
+      ? undefined
+      : cleanup.add(new SiteBroker(siteBrokerUrl, allowedTopics));
   const local = localSource(policy);
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
     addresses,
+    disk,
+    retained,
+    likelyMs,
+    siteBroker,
     engines: {
       wasm: cleanup.add(new WasmEngine({ ...options, cache, ports })),
       docker: cleanup.add(new DockerEngine({ ...options, addresses, ports, persevere: download })),
@@ -97,7 +126,8 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
     publishers: {
       local: localPublisher(options.kept),
       noop: noopPublisher,
-      s3: s3Publisher(account, own, persevere),
+      ...(siteBroker && { mqtt: mqttPublisher(siteBroker) }),
+      s3: s3Publisher({ account, own, vetted }, persevere),
       s3managed: s3ManagedPublisher(own, persevere),
       ...(ipfs.kubo && { ipfs: ipfsPublisher(ipfs.kubo, persevere) }),
     },

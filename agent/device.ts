@@ -1,34 +1,47 @@
 import { realpath, statfs } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import { messageOf } from "../core/model/errors.ts";
 import type { NetworkReach } from "../core/model/network.ts";
-import type { Vitals } from "../core/model/node.ts";
+import { nameWithSuffix, type Vitals } from "../core/model/node.ts";
 import { GiB } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { makePrivateDirectory } from "../core/platform/files.ts";
 import { newTag } from "../core/platform/ids.ts";
-import { openLevelStore } from "../core/platform/level-store.ts";
 import type { Platform } from "../core/platform/platform.ts";
+import { deferred, whenAborted } from "../core/platform/promises.ts";
+import { retry } from "../core/platform/retry.ts";
+import { keyFor } from "../core/platform/sealing.ts";
 import type { Endpoints } from "../core/protocol/enrolment.ts";
 import { mqttDialer } from "../core/protocol/mqtt-transport.ts";
 import { type Agent, startAgent } from "./agent.ts";
-import { type PolicySettings, policiesFor } from "./bidding/policies.ts";
+import { type PolicySettings, policiesFor, withinBudget } from "./bidding/policies.ts";
 import { CallbackServer } from "./bidding/probes/callback-server.ts";
 import { hasProbes, type ProbeSettings, probePolicy } from "./bidding/probes/probe-policy.ts";
 import { openCapabilities, type TransferSettings, usableOf } from "./capabilities.ts";
+import { DiskKeeper } from "./disk/disk-keeper.ts";
+import { openReservedStore } from "./disk/reserved-store.ts";
 import type { DockerSettings } from "./engines/docker/docker-engine.ts";
+import { ownAddresses } from "./fingerprint/addresses.ts";
+import { readBoardId } from "./fingerprint/board.ts";
 import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-info.ts";
+import { readOutsideUse } from "./fingerprint/outside-use.ts";
 import { SystemFiles } from "./fingerprint/system-files.ts";
 import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
-import { HttpsClient } from "./link/https-client.ts";
-import { type IdentityOptions, loadIdentity } from "./link/identity.ts";
+import { type IdentityOptions, isCopy, loadIdentity } from "./link/identity.ts";
+import { type BudgetSettings, Meter } from "./link/meter.ts";
 import type { Uplink } from "./link/persistence.ts";
+import { Standing } from "./link/standing.ts";
+import { openAgentStore } from "./open-store.ts";
 import { KeptResults } from "./publishers/kept-results.ts";
+import type { VaultSettings } from "./secrets/vault.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
 
 const USUAL_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
+
+const START_OVER_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 
 export interface DeviceOptions
   extends Platform,
@@ -38,6 +51,8 @@ export interface DeviceOptions
     ProbeSettings,
     DockerSettings,
     TransferSettings,
+    BudgetSettings,
+    Pick<VaultSettings, "hostVariables">,
     Pick<IdentityOptions, "joinToken" | "caFingerprint" | "signal"> {
   directory: string;
   /** No job may mount this, since it holds keys. It is the directory, or one above it. */
@@ -47,33 +62,91 @@ export interface DeviceOptions
   /** Each is `PATH` or `PATH:rw`. */
   allowedPaths: string[];
   network?: NetworkReach;
+  /** Where the other members of a gang reach it. */
+  address?: string;
   cacheBytes?: number;
   /** For results that wait on the node. */
   keepBytes?: number;
   /** Overrides where enrolment said that the orchestrator is. */
   endpoints?: Endpoints;
   runnerCommand?: [string, ...string[]];
+  /** Where /proc, /sys and /dev are. */
+  systemRoot?: string;
 }
 
-export interface Device extends Pick<Agent, "connected" | "close"> {
+export interface Device extends Pick<Agent, "connected" | "turnedAway" | "close"> {
   name: string;
 }
 
 /** Runs an agent on this machine: real hardware, a real store, and the network. */
-export function startDevice(options: DeviceOptions): Promise<Device> {
+export async function startDevice(options: DeviceOptions): Promise<Device> {
+  const [connected, turnedAway] = [deferred(), deferred()];
+  const closing = new AbortController();
+  whenAborted(options.signal, () => closing.abort());
+  const { signal } = closing;
+
+  const begin = async (): Promise<Device> => {
+    const life = await assemble({ ...options, signal }, startOver);
+    void life.connected.then(connected.resolve);
+    void life.turnedAway.then(turnedAway.resolve);
+    device.name = life.name;
+    return life;
+  };
+  const shouldRetry = (error: unknown): boolean => {
+    options.logger.error({ error: messageOf(error) }, "The agent could not start over");
+    return true;
+  };
+  function startOver(): void {
+    current = current
+      .then((life) => life?.close())
+      .then(() => retry(options, { backoff: START_OVER_BACKOFF, signal, shouldRetry }, begin))
+      // Only closing ends the retries.
+      .catch(() => undefined);
+  }
+
+  const device: Device = {
+    name: "",
+    connected: connected.promise,
+    turnedAway: turnedAway.promise,
+    async close() {
+      closing.abort();
+      await (await current)?.close();
+    },
+  };
+  let current: Promise<Device | undefined> = begin();
+  await current;
+  return device;
+}
+
+/** The agent under one name and key. It calls `onNewIdentity` when either must change. */
+function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<Device> {
   const { clock, random, logger } = options;
   const platform: Platform = { clock, random, logger };
   return Cleanup.build(async (cleanup) => {
     await makePrivateDirectory(options.directory);
     const directory = await realpath(options.directory);
-    const store = cleanup.add(await openLevelStore(join(directory, "store")));
+    const disk = cleanup.add(new DiskKeeper(directory, platform));
+    const files = new SystemFiles(options.systemRoot);
+    const board = await readBoardId(files);
+    const store = cleanup.add(
+      await openAgentStore(directory, {
+        open: (path) => openReservedStore(path, disk, options),
+        isAnothers: () => isCopy(directory, board),
+        logger,
+      }),
+    );
     const policy = await PathPolicy.create(options.allowedPaths, options.secretsDirectory);
     for (const path of policy.missing) logger.warn({ path }, "An allowed path does not exist yet");
     let agent: Agent | undefined;
+    const clockSkewMs = (): number | undefined => agent?.clockSkewMs();
+    const meter = cleanup.add(await Meter.open(store, clock, clockSkewMs, options));
     const uplink: Uplink = {
       ...platform,
+      meter,
       isLinked: () => agent?.isLinked() ?? false,
       answers: async () => (await agent?.answers()) ?? false,
+      clockSkewMs,
+      conceal: (text) => agent?.conceal(text) ?? text,
     };
     const usualBytes = await usualStorageBytes(directory);
     const { cacheBytes = usualBytes, keepBytes = usualBytes } = options;
@@ -85,10 +158,11 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
       policy,
       cacheBytes,
       kept,
+      store,
+      disk,
       cleanup,
     });
 
-    const files = new SystemFiles();
     // New at each start too, since the agent may have new credentials, and has forgotten what it missed.
     let inputsTag = newTag(random);
     const readInputsTag = async (): Promise<string> => {
@@ -102,24 +176,26 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
       labels: options.labels,
       allowedPaths: policy.describe(),
       network: options.network ?? "none",
+      address:
+        options.network === "all"
+          ? (options.address ?? ownAddresses()[0] ?? "127.0.0.1")
+          : undefined,
       holdsBids: hasProbes(options) || (options.holdBids ?? "none") !== "none",
     });
     const readInfo = await fingerprint(files, directory, readOffer, options);
     const readOwnVitals = (): Promise<Vitals> => readVitals(files, directory, options);
     const info = await readInfo();
     const nameFor = (keyId: string): string => options.name ?? defaultName(keyId);
-    const { name, keyId, credentials, ...enrolled } = await loadIdentity({
-      ...options,
-      directory,
-      info,
-      nameFor,
-    });
+    const identity = await loadIdentity({ ...options, directory, board, info, nameFor });
+    const { name, keyId } = identity.membership;
     if (options.name !== undefined && options.name !== name) {
       logger.warn({ name, ignored: options.name }, "A node keeps the name that it enrolled with");
     }
 
-    const { httpsUrl, brokerUrl } = options.endpoints ?? enrolled;
-    const https = cleanup.add(new HttpsClient(httpsUrl, credentials));
+    const onExpelled = (): void => agent?.standDown();
+    const standing = cleanup.add(
+      new Standing({ ...options, directory, identity, info, onExpelled, onNewIdentity }),
+    );
     const callbacks = hasProbes(options)
       ? cleanup.add(await CallbackServer.start(store, logger))
       : undefined;
@@ -131,17 +207,27 @@ export function startDevice(options: DeviceOptions): Promise<Device> {
       keyId,
       info,
       store,
-      dial: mqttDialer(brokerUrl, keyId, credentials),
+      dial: mqttDialer(keyId, () => standing.broker),
+      instance: standing.instance,
+      checkIn: () => standing.checkIn(),
+      onHttpsUrls: (urls) => void standing.takeHttpsUrls(urls),
       readInfo,
-      readVitals: readOwnVitals,
-      policies: [...policiesFor(options, clock, readOwnVitals), ...probes],
+      async readVitals(reserved) {
+        const vitals = await readOwnVitals();
+        return { ...vitals, outside: await readOutsideUse(files, vitals.load, reserved) };
+      },
+      policies: [withinBudget(meter), ...policiesFor(options, clock, readOwnVitals), ...probes],
+      meter,
+      vaultKey: keyFor("secrets on a node", identity.key),
+      hostVariables: options.hostVariables,
       callbacks,
       kept,
       workDirectory: join(directory, "work"),
-      blobs: new HttpsBlobClient(https, uplink),
+      blobs: new HttpsBlobClient(standing.https, uplink),
     });
     callbacks?.beginAnswering();
-    return { name, connected: cleanup.add(agent).connected };
+    const { connected, turnedAway } = cleanup.add(agent);
+    return { name, connected, turnedAway };
   });
 }
 
@@ -156,5 +242,5 @@ function defaultName(keyId: string): string {
     .replace(/\..*|[^\w-]/g, "")
     .replace(/^[_-]+/, "")
     .slice(0, 48);
-  return `${host || "node"}-${keyId.slice(0, 6)}`;
+  return nameWithSuffix(host || "node", keyId);
 }

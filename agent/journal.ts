@@ -1,4 +1,5 @@
 import { messageOf } from "../core/model/errors.ts";
+import { Alarm } from "../core/platform/clock.ts";
 import { newTag } from "../core/platform/ids.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { type Deferred, deferred } from "../core/platform/promises.ts";
@@ -8,11 +9,17 @@ import { type Change, claimFormat, type Store, sortable } from "../core/platform
 /** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
 const FORMAT_VERSION = 1;
 const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
+/** On a busy node, deletions thus ride along with the next write. */
+const FORGETTING_DELAY_MS = 100;
 
 /** Every key in the agent's store. Leave out the last part to get a prefix. */
 export const keys = {
   incarnation: "incarnation",
   callbackPort: "callback-port",
+  adminsLabels: "admins-labels",
+  traffic: "traffic",
+  trigger: (jobId = ""): string => `trigger/${jobId}`,
+  secrets: (release = ""): string => `secrets/${release}`,
   lastReport: "last-report",
   report: (number?: number): string => `report/${number === undefined ? "" : sortable(number)}`,
   execution: (executionId = ""): string => `execution/${executionId}`,
@@ -31,6 +38,7 @@ export class Journal {
   incarnation: string;
   readonly #platform: Platform;
   readonly #closing = new AbortController();
+  readonly #drainSoon: Alarm;
   #next: Batch | undefined;
   #isBroken = false;
   #draining: Promise<void> | undefined;
@@ -39,6 +47,7 @@ export class Journal {
     this.store = store;
     this.incarnation = incarnation;
     this.#platform = platform;
+    this.#drainSoon = new Alarm(platform.clock);
   }
 
   static async open(store: Store, platform: Platform): Promise<Journal> {
@@ -66,7 +75,9 @@ export class Journal {
 
   /** Deletes what would do no harm if a power cut brought it back. */
   forget(staleKeys: string[]): void {
-    this.#enqueue(staleKeys.map((key) => ({ key, value: undefined })));
+    this.#gather(staleKeys.map((key) => ({ key, value: undefined })));
+    if (!this.#drainSoon.isSet)
+      this.#drainSoon.set(FORGETTING_DELAY_MS, () => this.#startDraining());
   }
 
   /** Stops trying again. What is queued still gets one try. */
@@ -76,15 +87,26 @@ export class Journal {
 
   async close(): Promise<void> {
     this.giveUp();
+    this.#startDraining();
     await this.#draining;
   }
 
   #enqueue(changes: Change[]): Batch {
+    const batch = this.#gather(changes);
+    this.#startDraining();
+    return batch;
+  }
+
+  #gather(changes: Change[]): Batch {
     const batch = this.#next ?? { changes: [], sync: false, stored: deferred() };
     batch.changes.push(...changes);
     this.#next = batch;
-    this.#draining ??= this.#drain();
     return batch;
+  }
+
+  #startDraining(): void {
+    this.#drainSoon.clear();
+    this.#draining ??= this.#drain();
   }
 
   async #drain(): Promise<void> {
@@ -92,6 +114,7 @@ export class Journal {
     await undefined;
     for (let batch = this.#next; batch; batch = this.#next) {
       this.#next = undefined;
+      this.#drainSoon.clear();
       try {
         // Once one batch is given up on, a later one would leave a gap in the outbox.
         if (this.#isBroken) throw this.#closing.signal.reason;

@@ -1,12 +1,21 @@
+import { isIP } from "node:net";
 import { homedir } from "node:os";
 import { InvalidArgumentError } from "commander";
+import { canonicalHost } from "../core/model/domains.ts";
 import { parseDuration } from "../core/model/duration.ts";
 import { DunlinError, invalid } from "../core/model/errors.ts";
 import { bareHost } from "../core/model/hosts.ts";
 import type { NetworkReach } from "../core/model/network.ts";
 import { NODE_NAME, NODE_NAME_HINT } from "../core/model/node.ts";
-import { MiB, parseBytes } from "../core/model/resources.ts";
+import {
+  MiB,
+  parseBytes,
+  parseCpu,
+  RESOURCE_KINDS,
+  type Resources,
+} from "../core/model/resources.ts";
 import { LABEL_KEY, LABEL_KEY_HINT, parsePairs } from "../core/model/selectors.ts";
+import { checkTopicFilter } from "../core/model/topic-filters.ts";
 import { AddressRanges } from "../core/platform/address-ranges.ts";
 
 /** Readers of what is typed after a flag. */
@@ -18,11 +27,11 @@ export function wholeNumberUpTo(max: number): (value: string) => number {
   };
 }
 
-export function durationUpTo(max: string): (value: string) => number {
+export function durationUpTo(max: string, min = "1ms"): (value: string) => number {
   return checked((value) => {
     const ms = parseDuration(value);
-    if (ms > 0 && ms <= parseDuration(max)) return ms;
-    throw invalid("out of range", `Give more than 0s, and at most ${max}.`);
+    if (ms >= parseDuration(min) && ms <= parseDuration(max)) return ms;
+    throw invalid("out of range", `Give at least ${min}, and at most ${max}.`);
   });
 }
 
@@ -64,6 +73,37 @@ export function parseName(name: string): string {
   throw invalid("not a node's name", NODE_NAME_HINT);
 }
 
+export function parsePool(name: string): string {
+  if (NODE_NAME.test(name)) return name;
+  throw invalid("not a pool's name", NODE_NAME_HINT);
+}
+
+/** A resource that is there and undefined has its cap lifted. */
+export function parseQuota(change: string): Partial<Resources> {
+  if (/^none$/i.test(change)) return Object.fromEntries(RESOURCE_KINDS.map((kind) => [kind]));
+  const [, name = "", amount = ""] = /^(\w+)=(.+)$/.exec(change) ?? [];
+  const kind = RESOURCE_KINDS.find((each) => each.toLowerCase() === name.toLowerCase());
+  if (!kind) throw invalid("not a quota", "Write it like cpu=8, memory=16GiB, disk=1TB or gpu=2.");
+  const parse = { CPU: parseCpu, Memory: parseBytes, Disk: parseBytes, GPU: wholeNumberUpTo(1e6) };
+  return { [kind]: /^none$/i.test(amount) ? undefined : parse[kind](amount) };
+}
+
+/** The API takes an empty value for none, so a shell variable that is unset would go unnoticed. */
+export function checkNotEmpty(value: string): string {
+  if (/[^\s,]/.test(value)) return value;
+  throw new InvalidArgumentError("Give a value, or leave the flag out.");
+}
+
+export function checkQuota(change: string): string {
+  parseQuota(change);
+  return change;
+}
+
+export function parseAddress(address: string): string {
+  if (isIP(address) && !address.includes("%")) return address;
+  throw invalid("not an IP address", "Give one of this device's own, like 192.168.1.20.");
+}
+
 /** A shell does this for flags, but nothing does for variables and files. */
 export function expandHome(path: string): string {
   return path.replace(/^~(?=$|[/:])/, homedir);
@@ -82,10 +122,41 @@ export function checkLabel(pair: string): string {
 
 export function parseHost(host: string): string {
   const bare = bareHost(host);
-  const isIPv6 = URL.canParse(`http://[${bare}]`);
-  if ((isIPv6 || /^[\w.-]+$/.test(bare)) && bare !== "0.0.0.0" && bare !== "::") return bare;
+  const canonical = /^[\w.:-]+$/.test(bare) ? canonicalHost(bare) : undefined;
+  if (canonical !== undefined && canonical !== "0.0.0.0" && canonical !== "::") return bare;
   throw invalid(
     "not a host",
     "Give the name or address that devices can reach, with no scheme and no port.",
   );
+}
+
+export function parseBrokerUrl(url: string): string {
+  const parsed =
+    /^mqtts:\/\/[^/@?#]+\/?$/i.test(url) && URL.canParse(url) ? new URL(url) : undefined;
+  if (parsed) return `mqtts://${parsed.hostname}:${parsed.port || 8883}`;
+  throw invalid(
+    "not a broker's URL",
+    "Write it like mqtts://HOST:8883. It is always TLS, with certificates and no password.",
+  );
+}
+
+export function parseStoreUrl(url: string): string {
+  if (/^postgres(ql)?:\/\//.test(url) && URL.canParse(url)) return url;
+  throw invalid(
+    "not a PostgreSQL URL",
+    "Write it like postgres://USER@HOST/DATABASE, with the password in PGPASSWORD.",
+  );
+}
+
+export function parseSiteBroker(url: string): string {
+  if (/^mqtts?:\/\/./i.test(url) && URL.canParse(url)) return url;
+  throw invalid(
+    "not a broker's URL",
+    "Write it like mqtt://127.0.0.1:1883, or mqtts://USER:PASSWORD@HOST.",
+  );
+}
+
+export function checkTopicRule(rule: string): string {
+  checkTopicFilter(rule.replace(/:r[ow]$/, ""));
+  return rule;
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf } from "../core/model/errors.ts";
+import { exitCodeFor } from "./exit-codes.ts";
 import { createProgram } from "./program.ts";
 import { printError } from "./terminal/print.ts";
 
@@ -13,6 +14,7 @@ try {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
   else {
     printError(error);
-    process.exitCode = 1;
+    const isDaemon = ["up", "orchestrator", "agent"].includes(process.argv[2] ?? "");
+    process.exitCode = isDaemon ? 1 : exitCodeFor(error);
   }
 }

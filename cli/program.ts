@@ -1,8 +1,13 @@
 import { Command, Option } from "commander";
+import { JOB_STATES, JOB_TYPES } from "../core/model/job.ts";
 import { VERSION } from "../core/platform/package.ts";
+import { addAdministration } from "./admin-program.ts";
+import { addExamples } from "./examples.ts";
+import { addRollout, addSecrets, addUpkeep, addVersions, addWatching } from "./fleet-program.ts";
 import {
   agentOptions,
   clientOptions,
+  command,
   daemonOptions,
   ipfsOptions,
   jobOptions,
@@ -11,14 +16,21 @@ import {
   outputOption,
   repeatable,
   s3Option,
+  sharingOptions,
   versionOption,
+  withoutOutput,
 } from "./options.ts";
+import { addSharing } from "./queue-program.ts";
 import { applySettings, Setting } from "./settings.ts";
+import { addCompletion, addContexts, addStatus } from "./status-program.ts";
+import { remark, withoutPassword } from "./terminal/print.ts";
 
 // Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory.
 const bidCommands = () => import("./commands/bids.ts");
 const jobCommands = () => import("./commands/job.ts");
+const validateCommands = () => import("./commands/job-validate.ts");
 const nodeCommands = () => import("./commands/node.ts");
+const planCommands = () => import("./commands/job-plan.ts");
 const runCommands = () => import("./commands/run.ts");
 
 export function createProgram(): Command {
@@ -26,6 +38,14 @@ export function createProgram(): Command {
     .description("Run Wasm and Docker jobs on a fleet of small machines, next to their data.")
     .version(VERSION)
     .showHelpAfterError("Add --help to see how to use it.")
+    .enablePositionalOptions()
+    .configureOutput({
+      outputError: (text) => {
+        // What follows is the hint, with its own example of a URL.
+        const hidden = text.replace(/^.*(?= is invalid\.)|^.*/s, withoutPassword);
+        remark(...hidden.trimEnd().split("\n"));
+      },
+    })
     .exitOverride()
     .hook("preAction", (root, command) => applySettings(root, command));
   addServers(program);
@@ -33,14 +53,28 @@ export function createProgram(): Command {
   const job = program.command("job").description("Submit and inspect jobs");
   addJob(job);
   addBids(job);
-  addNode(program.command("node").description("Inspect the fleet"));
+  addVersions(job);
+  addRollout(
+    program
+      .command("rollout")
+      .description("Follow and steer a new version of a service or a daemon"),
+  );
+  addSharing(program, job);
+  const node = program.command("node").description("Inspect and manage the fleet");
+  addNode(node);
+  addUpkeep(node);
+  addSecrets(
+    program.command("secret").description("Manage the secrets that jobs name with secret:NAME"),
+  );
+  addWatching(program, job);
+  addAdministration(program);
+  addStatus(program, node);
+  addContexts(
+    program.command("context").description("Save the addresses and tokens of your fleets"),
+  );
+  addCompletion(program);
+  addExamples(program);
   return program;
-}
-
-function command(parent: Command, usage: string, description: string, options: Option[]): Command {
-  const child = parent.command(usage).description(description);
-  for (const option of options) child.addOption(option);
-  return child;
 }
 
 function addServers(program: Command): void {
@@ -54,6 +88,7 @@ function addServers(program: Command): void {
   command(program, "orchestrator", "Run an orchestrator and its broker, open to devices", [
     ...daemonOptions(),
     ...orchestratorOptions("the address that devices dial (default: this machine's first)"),
+    ...sharingOptions(),
   ]).action(async (flags) => (await import("./commands/orchestrator.ts")).orchestrator(flags));
 
   command(program, "agent", "Run an agent on this device", [
@@ -61,13 +96,6 @@ function addServers(program: Command): void {
     new Setting("--join <token>", "enrol with this token; needed only the first time"),
     ...agentOptions(),
   ]).action(async (flags) => (await import("./commands/agent.ts")).agent(flags));
-
-  command(
-    program,
-    "join-token",
-    "Print a token with which one device can join",
-    clientOptions(),
-  ).action(async (flags) => (await nodeCommands()).joinToken(flags));
 }
 
 function addRun(program: Command): void {
@@ -107,6 +135,10 @@ function addRun(program: Command): void {
       new Option("--workdir <path>", "a container's working directory"),
       new Option("--count <n>", "run this many partitions"),
       new Option("--priority <n>", "higher goes first among waiting jobs"),
+      new Option("--queue <name>", "the queue to wait in"),
+      new Option("--pool <name>", "run only on the nodes of this pool"),
+      new Option("--preemptible", "let it be stopped to make room, and then wait again"),
+      new Option("--job-set <name>", "add it to this set, to be watched or stopped as one"),
       new Option(
         "--entrypoint <name>",
         "the export to call (default: _start), or a container's program",
@@ -120,12 +152,7 @@ function addRun(program: Command): void {
       new Option("-d, --detach", "print the job's ID, and don't wait"),
       ...jobOptions(),
     ],
-  )
-    .addHelpText(
-      "after",
-      "\nExamples:\n  dunlin run summarise.wasm -u readings.csv -- /inputs/readings.csv\n  dunlin run grep --all -s site=oslo -i /var/log/app:/in -- -i error",
-    )
-    .action(async (module, args, flags) => (await runCommands()).runModule(module, args, flags));
+  ).action(async (module, args, flags) => (await runCommands()).runModule(module, args, flags));
 }
 
 function addJob(job: Command): void {
@@ -134,29 +161,61 @@ function addJob(job: Command): void {
     ...clientOptions(),
   ]).action(async (file, flags) => (await runCommands()).runJobFile(file, flags));
 
-  command(job, "plan <file>", "Show who would run a job, and why each other node would not", [
-    outputOption(),
+  command(job, "validate <files...>", "Check job files, and name the line of each mistake", [
+    new Option("--online", "also have the orchestrator check secrets, publishers and webhooks"),
     ...clientOptions(),
-  ]).action(async (file, flags) => (await import("./commands/job-plan.ts")).planJob(file, flags));
+  ]).action(async (files, flags) => (await validateCommands()).validateJobs(files, flags));
 
-  command(job, "list", "List jobs, the newest first", [...listOptions(20), ...jobOptions()]).action(
-    async (flags) => (await jobCommands()).listJobs(flags),
-  );
+  command(job, "schema", "Print the JSON Schema with which editors complete job files", [
+    outputOption(),
+  ]).action(async (flags) => (await validateCommands()).showSchema(flags));
+
+  command(job, "plan <file>", "Show who would run a job, and why each other node would not", [
+    ...clientOptions(),
+  ]).action(async (file, flags) => (await planCommands()).planJob(file, flags));
+
+  command(job, "compare <file>", "Show what a job file would change in the job of its name", [
+    ...clientOptions(),
+  ]).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
+
+  command(job, "list", "List jobs, the newest first", [
+    new Option("--job-set <name>", "only those of this job set"),
+    new Option("--queue <name>", "only those of this queue"),
+    new Option("--search <text>", "a part of the name, or the start of the ID"),
+    repeatable(new Option("--state <state>", `only those that are ${JOB_STATES.join(", ")}`)),
+    repeatable(new Option("--type <type>", `only ${JOB_TYPES.join(", ")}`)),
+    ...listOptions(20),
+    ...jobOptions(),
+  ]).action(async (flags) => (await jobCommands()).listJobs(flags));
 
   command(job, "describe <job>", "Show a job's state, executions and history", [
     versionOption(),
-    outputOption(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).describeJob(id, flags));
 
+  for (const [name, description, list] of [
+    ["executions", "List a job's executions", "listExecutions"],
+    ["history", "List what has happened to a job", "listHistory"],
+  ] as const)
+    command(job, `${name} <job>`, description, [
+      versionOption(),
+      new Option("--all-versions", "of every version"),
+      ...jobOptions(),
+    ]).action(async (id, flags) => (await jobCommands())[list](id, flags));
+
+  command(job, "results <job>", "List where a job's results are", [
+    versionOption(),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).listResults(id, flags));
+
   command(job, "nodes <job>", "Show how a job stands on each node", [
     versionOption(),
-    outputOption(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).showNodes(id, flags));
 
   command(job, "rerun <job>", "Run a job again, as its next version", [
     new Option("--failed", "only on the nodes where an ops job did not complete"),
+    versionOption(),
     new Option("-d, --detach", "print the job's ID, and don't wait"),
     ...jobOptions(),
   ]).action(async (id, flags) => (await runCommands()).rerunJob(id, flags));
@@ -165,7 +224,8 @@ function addJob(job: Command): void {
     versionOption(),
     new Option("-f, --follow", "go on until the job ends"),
     new Option("--execution <id>", "of this execution only"),
-    ...jobOptions(),
+    new Option("--tail", "skip what is already there"),
+    ...withoutOutput(jobOptions()),
   ]).action(async (id, flags) => (await jobCommands()).showLogs(id, flags));
 
   command(job, "get <job>", "Download a job's results", [
@@ -183,10 +243,9 @@ function addJob(job: Command): void {
 }
 
 function addBids(job: Command): void {
-  command(job, "held", "List the bids that wait for approval", [
-    outputOption(),
-    ...jobOptions(),
-  ]).action(async (flags) => (await bidCommands()).listHeldBids(flags));
+  command(job, "held", "List the bids that wait for approval", [...jobOptions()]).action(
+    async (flags) => (await bidCommands()).listHeldBids(flags),
+  );
 
   for (const [action, verb] of [
     ["approve", "Approve"],
@@ -206,7 +265,24 @@ function addNode(node: Command): void {
     async (flags) => (await nodeCommands()).listNodes(flags),
   );
   command(node, "describe <node>", "Show a node's hardware, capacity and labels", [
-    outputOption(),
     ...clientOptions(),
   ]).action(async (name, flags) => (await nodeCommands()).describeNode(name, flags));
+  for (const [action, description] of [
+    ["approve", "Let nodes take part"],
+    ["reject", "Keep nodes out, until they are approved"],
+    ["forget", "Remove nodes that are gone. One that turns up again is pending"],
+    ["revoke", "Cut nodes off at once and for good, such as stolen ones"],
+  ] as const) {
+    command(node, `${action} <nodes...>`, description, clientOptions()).action(
+      async (names, flags) => (await nodeCommands()).changeNodes(action, names, flags),
+    );
+  }
+  command(
+    node,
+    "replace <old> <new>",
+    "Give a node's name and place to another, and revoke the old one",
+    clientOptions(),
+  ).action(async (old, successor, flags) =>
+    (await nodeCommands()).replaceNode(old, successor, flags),
+  );
 }

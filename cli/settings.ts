@@ -1,6 +1,8 @@
 import { type Command, Option } from "commander";
 import { DunlinError, invalid, messageOf } from "../core/model/errors.ts";
+import { wrongField } from "../core/model/problems.ts";
 import { quote, suggest } from "../core/model/wording.ts";
+import { withoutPassword } from "./terminal/print.ts";
 import { readUserFile } from "./user-files.ts";
 
 /** A flag that can also be given as a `DUNLIN_*` variable, or in the `--config` file. */
@@ -14,32 +16,69 @@ export class Setting extends Option {
   }
 }
 
+/** What a variable or the file says for a setting. */
+interface Given {
+  value: unknown;
+  source: "env" | "config";
+  /** Throws an error that says where it was given. */
+  refuse(problem: string, hint: string): never;
+}
+
 /** Fills in each setting that no flag gave: from its variable, or else from the file. */
 export async function applySettings(program: Command, command: Command): Promise<void> {
   const path = command.getOptionValue("config") as string | undefined;
-  const file =
-    path === undefined ? new Map<string, unknown>() : await readConfig(path, settingsOf(program));
+  const file = path === undefined ? undefined : await readConfig(path, settingsOf(program));
 
   for (const setting of command.options.filter((option) => option instanceof Setting)) {
     const key = setting.attributeName();
-    if (command.getOptionValueSource(key) === "cli") continue;
-    const fromVariable = process.env[setting.variable];
-    const given = fromVariable
-      ? setting.isList
-        ? fromVariable.split(",")
-        : fromVariable
-      : file.get(setting.name());
-    const origin = fromVariable ? setting.variable : `${path}: ${setting.name()}`;
-    for (const value of valuesOf(setting, given, origin)) {
+    const given = variableFor(setting) ?? file?.get(setting.name());
+    if (!given || command.getOptionValueSource(key) === "cli") continue;
+    for (const typed of valuesOf(setting, given)) {
+      const value = setting.argChoices ? typed.toLowerCase() : typed;
       try {
-        command.setOptionValue(
-          key,
-          setting.parseArg?.(value, command.getOptionValue(key)) ?? value,
-        );
+        const parsed = setting.parseArg?.(value, command.getOptionValue(key)) ?? value;
+        command.setOptionValueWithSource(key, parsed, given.source);
       } catch (error) {
-        throw invalid(`${origin}: ${quote(value)} won't do`, messageOf(error));
+        given.refuse(`${quote(withoutPassword(typed))} won't do`, messageOf(error));
       }
     }
+  }
+  // A port that is typed outranks an address from a variable or the file.
+  const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
+  if (isTyped("apiPort") && !isTyped("api")) command.setOptionValue("api", undefined);
+  if (command.options.some((option) => option.name() === "context")) await applyContext(command);
+}
+
+function variableFor({ variable, isList }: Setting): Given | undefined {
+  const text = process.env[variable];
+  if (!text) return undefined;
+  return {
+    value: isList ? text.split(",") : text,
+    source: "env",
+    refuse(problem, hint) {
+      throw invalid(`${variable}: ${problem}`, hint);
+    },
+  };
+}
+
+/** A context is used whole or not at all, so that its token never goes to another address. */
+async function applyContext(command: Command): Promise<void> {
+  const sourceOf = (key: string): string => command.getOptionValueSource(key) ?? "default";
+  const rankOf = (key: string): number =>
+    ["default", "config", "env", "cli"].indexOf(sourceOf(key));
+  const addressRank = Math.max(rankOf("api"), rankOf("apiPort"));
+  if (addressRank > 0 && addressRank >= rankOf("context")) return;
+  const { contextNamed, readContexts } = await import("./contexts.ts");
+  const saved = await readContexts();
+  const name = (command.getOptionValue("context") as string | undefined) ?? saved.current;
+  if (name === undefined) return;
+  const context = contextNamed(saved, name);
+  for (const key of ["api", "token", "apiCa", "namespace"] as const) {
+    const isSetting = command.options.some(
+      (option) => option instanceof Setting && option.attributeName() === key,
+    );
+    if (isSetting && rankOf(key) < Math.max(rankOf("context"), 1))
+      command.setOptionValue(key, context[key]);
   }
 }
 
@@ -51,36 +90,51 @@ function settingsOf(command: Command): string[] {
 }
 
 /** By the flag's name. One file serves every command, so it may hold settings for others. */
-async function readConfig(path: string, known: string[]): Promise<Map<string, unknown>> {
-  const { parseDocument } = await import("../core/model/document.ts");
+async function readConfig(path: string, known: string[]): Promise<Map<string, Given>> {
+  const { Document } = await import("../core/model/document.ts");
   const bytes = await readUserFile(path);
-  let document: unknown;
-  try {
-    document = parseDocument(bytes) ?? {};
-  } catch (error) {
-    throw error instanceof DunlinError ? invalid(`${path}: ${error.message}`, error.hint) : error;
+  function namingFile<T>(read: () => T): T {
+    try {
+      return read();
+    } catch (error) {
+      throw error instanceof DunlinError ? invalid(`${path}: ${error.message}`, error.hint) : error;
+    }
   }
+  const document = namingFile(() => Document.onlyIn(bytes, "Keep the settings in one."));
+  const entries = namingFile(() => document.read((value) => entriesIn(value ?? {}, known)));
+  return new Map(
+    [...entries].map(([name, { key, value }]): [string, Given] => {
+      const refuse = (problem: string, hint: string): never =>
+        namingFile(() => document.refuse(wrongField([key], problem, hint)));
+      return [name, { value, source: "config", refuse }];
+    }),
+  );
+}
+
+/** `key` is as it was typed. */
+type Entries = Map<string, { key: string; value: unknown }>;
+
+function entriesIn(document: unknown, known: string[]): Entries {
   if (typeof document !== "object" || Array.isArray(document)) {
     throw invalid(
-      `${path} is not a map of settings`,
+      "It is not a map of settings",
       "Write one to a line, like data-dir: /var/lib/dunlin",
     );
   }
 
   // `data-dir`, `dataDir` and `DATA_DIR` are one key, and so are `label` and `labels`.
   const plain = (key: string): string => key.toLowerCase().replace(/[-_]|s$/g, "");
-  const settings = new Map<string, unknown>();
+  const settings: Entries = new Map();
   for (const [key, value] of Object.entries(document as object)) {
     const name = known.find((candidate) => plain(candidate) === plain(key));
-    if (name === undefined)
-      throw invalid(`${path}: ${quote(key)} is not a setting`, suggest(key, known));
-    if (settings.has(name)) throw invalid(`${path}: ${name} is given twice`, "Keep one of them.");
-    settings.set(name, value);
+    if (name === undefined) throw wrongField([key], "is not a setting", suggest(key, known));
+    if (settings.has(name)) throw wrongField([key], "is given twice", "Keep one of them.");
+    settings.set(name, { key, value });
   }
   return settings;
 }
 
-function valuesOf(setting: Setting, given: unknown, origin: string): string[] {
+function valuesOf(setting: Setting, { value: given, refuse }: Given): string[] {
   if (given === undefined || given === null) return [];
   const isMap = typeof given === "object" && !Array.isArray(given);
   const values: unknown[] =
@@ -94,8 +148,8 @@ function valuesOf(setting: Setting, given: unknown, origin: string): string[] {
     (setting.isList || typeof given === "string")
   )
     return values;
-  throw invalid(
-    `${origin} must be ${setting.isList ? "a list of values" : "one value"}`,
+  return refuse(
+    `must be ${setting.isList ? "a list of values" : "one value"}`,
     "Check the indentation there.",
   );
 }

@@ -1,9 +1,20 @@
+import { differences } from "../core/model/differences.ts";
 import { DunlinError } from "../core/model/errors.ts";
+import type { Trigger } from "../core/model/evaluation.ts";
 import { awaitsApproval, type Decision, type Execution } from "../core/model/execution.ts";
-import { hasEnded, isEndless, type Job, type JobSpec, shortId } from "../core/model/job.ts";
-import { formatPath } from "../core/model/schema/fields.ts";
+import {
+  goesOnUntilStopped,
+  hasEnded,
+  type Job,
+  type JobSpec,
+  shortId,
+} from "../core/model/job.ts";
+import { formatPath } from "../core/model/problems.ts";
+import type { RolloutAction } from "../core/model/rollout.ts";
 import type { Submission } from "../core/model/schema/job-schema.ts";
 import type { Platform } from "../core/platform/platform.ts";
+import { once } from "./idempotency.ts";
+import { checkQueue } from "./queues.ts";
 import { keys } from "./state/layout.ts";
 import type { Records } from "./state/records.ts";
 import type { Transaction } from "./state/transaction.ts";
@@ -22,6 +33,8 @@ export interface Receipt {
   update?: { changes: string[]; nodesTouched: number };
 }
 
+type NewVersion = Omit<Extract<Trigger, { type: "job-submitted" }>, "type" | "jobId">;
+
 interface JobsOptions extends Platform {
   writer: Writer;
   records: Records;
@@ -36,40 +49,88 @@ export class Jobs {
     this.#options = options;
   }
 
-  submit({ spec, force, warnings }: Submission): Promise<Receipt> {
-    return this.#options.writer.write(async (transaction) => {
-      const previous = await jobNamed(transaction, spec);
-      const isUnchanged = previous && differences(previous.spec, spec, []).length === 0;
-      if (isUnchanged && !hasEnded(previous.state) && !force) {
-        const warning = `${previous.spec.Name} is unchanged and has not ended, so nothing new was started.`;
-        const { id: jobId, version } = previous;
-        return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
-      }
-      const receipt = this.#addVersion(transaction, { spec, previous });
-      return { ...receipt, warnings };
+  submit(submission: Submission, by?: string, idempotencyKey?: string): Promise<Receipt> {
+    return this.#options.writer.write((transaction) => {
+      const work = (): Promise<Receipt> => this.#submit(transaction, submission, by);
+      return idempotencyKey === undefined
+        ? work()
+        : once(transaction, idempotencyKey, submission, work);
     });
   }
 
+  async #submit(
+    transaction: Transaction,
+    { spec, force, warnings }: Submission,
+    by: string | undefined,
+  ): Promise<Receipt> {
+    const previous = await jobNamed(transaction, spec);
+    const isUnchanged = previous && differences(previous.spec, spec).length === 0;
+    if (isUnchanged && !hasEnded(previous.state) && !force) {
+      const warning = `${previous.spec.Name} is unchanged and has not ended, so nothing new was started.`;
+      const { id: jobId, version } = previous;
+      return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
+    }
+    const receipt = this.#addVersion(
+      transaction,
+      { spec, previous, restarts: force && isUnchanged },
+      by,
+    );
+    return { ...receipt, warnings };
+  }
+
   /** Runs a version of a job again, as its next one. `targets` narrows an ops job to some nodes. */
-  rerun({ id, spec }: Job, targets?: string[]): Promise<Receipt> {
+  rerun(job: Job, targets?: string[], by?: string): Promise<Receipt> {
+    return this.#bringBack(job, by, () => ({ targets, restarts: true }));
+  }
+
+  /** The same, but copies of a service that still run that version go on, and there is no canary. */
+  revert(job: Job, by?: string): Promise<Receipt> {
+    return this.#bringBack(job, by, ({ version }) => ({
+      revert: { from: version, to: job.version, reason: "that was asked for" },
+    }));
+  }
+
+  steer(jobId: string, action: RolloutAction, toAll: boolean, by?: string): Promise<void> {
+    return this.#options.writer.write((transaction) => {
+      if (!transaction.state.job(jobId)?.rollout)
+        throw new DunlinError(
+          "ResourceInUse",
+          `${shortId(jobId)} has no rollout under way`,
+          "To go back to an earlier version, use `dunlin job revert`.",
+        );
+      transaction.evaluate({ type: "rollout-steered", jobId, action, toAll }, by);
+    });
+  }
+
+  #bringBack(
+    { id, version, spec }: Job,
+    by: string | undefined,
+    how: (latest: Job) => Partial<NewVersion>,
+  ): Promise<Receipt> {
     return this.#options.writer.write(async (transaction) => {
       const previous = await transaction.get<Job>(keys.job(id));
-      if (previous && !hasEnded(previous.state) && !isEndless(previous.spec)) {
+      // With the version go the files that it names.
+      if (
+        !previous ||
+        (previous.version !== version && !(await transaction.get(keys.supersededJob(id, version))))
+      )
+        throw gone(id);
+      if (!hasEnded(previous.state) && !goesOnUntilStopped(previous.spec)) {
         throw new DunlinError(
           "ResourceInUse",
           `${shortId(id)} has not ended`,
           "Wait for it, or stop it first.",
         );
       }
-      return this.#addVersion(transaction, { spec, previous, targets });
+      return this.#addVersion(transaction, { spec, previous, ...how(previous) }, by);
     });
   }
 
   /** Answers with the evaluation's ID, which is empty if the job was already stopped. */
-  stop(jobId: string, reason: string): Promise<string> {
+  stop(jobId: string, reason: string, by?: string): Promise<string> {
     return this.#options.writer.write(async (transaction) => {
       if (transaction.state.job(jobId)) {
-        return transaction.evaluate({ type: "job-stopped", jobId, reason }).evaluationId;
+        return transaction.evaluate({ type: "job-stopped", jobId, reason }, by).evaluationId;
       }
       const state = (await transaction.get<Job>(keys.job(jobId)))?.state;
       if (state === "Stopped") return "";
@@ -86,6 +147,7 @@ export class Jobs {
     jobId: string,
     isMeant: (bid: Execution) => boolean,
     decision: Decision,
+    by?: string,
   ): Promise<Execution[]> {
     return this.#options.writer.write((transaction) => {
       const bids = [...transaction.state.executionsOf(jobId)]
@@ -98,12 +160,15 @@ export class Jobs {
           "See those that do with `dunlin job held`.",
         );
       }
-      transaction.evaluate({
-        type: "bids-decided",
-        jobId,
-        executionIds: bids.map(({ id }) => id),
-        decision,
-      });
+      transaction.evaluate(
+        {
+          type: "bids-decided",
+          jobId,
+          executionIds: bids.map(({ id }) => id),
+          decision,
+        },
+        by,
+      );
       return bids;
     });
   }
@@ -121,7 +186,7 @@ export class Jobs {
       for (;;) {
         const latest = await records.job(jobId);
         const job = latest && (await records.jobVersion(latest, version));
-        if (!job) throw new Error(`version ${version} of ${jobId} is not in the store`);
+        if (!job) throw gone(jobId);
         const leftMs = deadlineMs - clock.monotonicMs();
         if (hasEnded(job.state) || leftMs <= 0 || !(await watch.changed(leftMs))) return job;
       }
@@ -130,20 +195,19 @@ export class Jobs {
     }
   }
 
-  #addVersion(
-    transaction: Transaction,
-    version: { spec: JobSpec; previous?: Job; targets?: string[] },
-  ): Receipt {
-    if (transaction.state.jobCount >= LIVE_JOBS_MAX) {
+  #addVersion(transaction: Transaction, version: NewVersion, by: string | undefined): Receipt {
+    const { spec, previous } = version;
+    const isLive = previous && transaction.state.job(previous.id);
+    if (!isLive && transaction.state.jobCount >= LIVE_JOBS_MAX) {
       throw new DunlinError(
         "ResourceExhausted",
         `${LIVE_JOBS_MAX} jobs are already waiting or running`,
         "Try again once some have ended, or stop some.",
       );
     }
-    const { spec, previous } = version;
+    checkQueue(transaction.state, spec);
     const jobId = previous?.id ?? `j-${this.#options.random.uuid()}`;
-    const plan = transaction.evaluate({ type: "job-submitted", jobId, ...version });
+    const plan = transaction.evaluate({ type: "job-submitted", jobId, ...version }, by);
     const touched = new Set(
       plan.executions.filter((each) => each.jobId === jobId).map(({ nodeId }) => nodeId),
     );
@@ -153,11 +217,19 @@ export class Jobs {
       evaluationId: plan.evaluationId,
       warnings: [],
       update: previous && {
-        changes: differences(previous.spec, spec, []),
+        changes: differences(previous.spec, spec).map(({ path }) => formatPath(path)),
         nodesTouched: touched.size,
       },
     };
   }
+}
+
+function gone(jobId: string): DunlinError {
+  return new DunlinError(
+    "NotFound",
+    `${shortId(jobId)} has just been removed`,
+    "To keep jobs for longer, raise --retain.",
+  );
 }
 
 async function jobNamed(
@@ -167,15 +239,4 @@ async function jobNamed(
   if (Name === undefined) return undefined;
   const jobId = await transaction.get<string>(keys.jobByName(Namespace, Name));
   return jobId === undefined ? undefined : transaction.get<Job>(keys.job(jobId));
-}
-
-/** The paths at which two JSON values differ. */
-function differences(a: unknown, b: unknown, path: PropertyKey[]): string[] {
-  if (typeof a !== "object" || typeof b !== "object" || a === null || b === null) {
-    return a === b ? [] : [formatPath(path)];
-  }
-  const [left, right] = [new Map(Object.entries(a)), new Map(Object.entries(b))];
-  return [...new Set([...left.keys(), ...right.keys()])].flatMap((key) =>
-    differences(left.get(key), right.get(key), [...path, Array.isArray(a) ? Number(key) : key]),
-  );
 }

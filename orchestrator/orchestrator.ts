@@ -1,13 +1,20 @@
 import type { Moment } from "../core/model/evaluation.ts";
+import type { Queue } from "../core/model/queue.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { claimFormat, type Store } from "../core/platform/store.ts";
 import type { Dial } from "../core/protocol/transport.ts";
+import { Feed } from "./feed/feed.ts";
 import { Fleet } from "./fleet/fleet.ts";
 import type { Inquiries } from "./fleet/inquiries.ts";
 import { Liveness } from "./fleet/liveness.ts";
 import type { Recalls } from "./fleet/recalls.ts";
+import { Roster } from "./fleet/roster.ts";
+import type { VitalsHistory } from "./fleet/vitals-history.ts";
 import { Jobs } from "./jobs.ts";
-import { byPriorityThenAge, type QueueOrder } from "./scheduler/waiting-queue.ts";
+import { Notifier, type WebhookSettings } from "./notifications/notifier.ts";
+import { Outages } from "./notifications/outages.ts";
+import { Queues } from "./queues.ts";
+import { Secrets } from "./secrets/secrets.ts";
 import { FollowUps } from "./state/follow-ups.ts";
 import { FORMAT_VERSION, keys, type Watermark } from "./state/layout.ts";
 import { LiveState } from "./state/live-state.ts";
@@ -19,10 +26,19 @@ import { Writer } from "./state/writer.ts";
 export interface OrchestratorOptions extends Platform {
   store: Store;
   dial: Dial;
-  queueOrder?: QueueOrder;
+  /** Cuts whatever connections a node's key still has. */
+  evict?(keyId: string): void;
+
+  /** Where there are several orchestrators, their ports for agents. This one's is first. */
+  httpsUrls?(): string[];
+  eventsKept?: number;
+  /** Keys are derived from it. It lies outside the store. */
+  rootSecret: string;
+  offlineAfterMs?: number;
+  webhooks?: WebhookSettings;
 }
 
-/** The orchestrator's logic. It opens no port and no file, so it also runs in a simulation. */
+/** The orchestrator's logic. It listens on no port and opens no file, so it also runs in a simulation. */
 export interface Orchestrator extends Platform {
   now(): Moment;
   writer: Writer;
@@ -30,13 +46,20 @@ export interface Orchestrator extends Platform {
   /** Notified with the ID of each job that changes. */
   watchers: Watchers;
   jobs: Jobs;
+  queues: Queues;
+  roster: Roster;
+  vitals: VitalsHistory;
   recalls: Recalls;
   inquiries: Inquiries;
+  secrets: Secrets;
+  feed: Feed;
+  notifier: Notifier;
+  hasBroker(): boolean;
   close(): Promise<void>;
 }
 
 export async function startOrchestrator(options: OrchestratorOptions): Promise<Orchestrator> {
-  const { store, dial, clock, random, logger, queueOrder = byPriorityThenAge } = options;
+  const { store, rootSecret, dial, clock, random, logger } = options;
   const platform: Platform = { clock, random, logger };
   await claimFormat(store, FORMAT_VERSION);
   const now = steadyClock(clock, await store.get<Watermark>(keys.watermark));
@@ -44,12 +67,17 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
   const liveness = new Liveness(clock, now);
 
   const load = async (): Promise<LiveState> => {
-    const state = new LiveState(queueOrder, (nodeId) => liveness.of(nodeId));
-    state.sequence = (await store.get<Watermark>(keys.watermark))?.sequence ?? 0;
+    const state = new LiveState((nodeId) => liveness.of(nodeId), now().steadyMs);
+    const watermark = await store.get<Watermark>(keys.watermark);
+    state.sequence = watermark?.sequence ?? 0;
+    state.endedCount = watermark?.endedCount ?? 0;
+    state.commits = watermark?.commits ?? 0;
+    for (const { value } of await store.list<Queue>({ prefix: keys.queue() }))
+      state.book.put(value);
     for (const node of await records.nodes()) state.putNode(node);
     for (const job of await records.liveJobs()) {
       state.putJob(job);
-      for (const execution of await records.executions(job.id, job.version)) {
+      for (const execution of await records.executionsOf(job)) {
         state.putExecution(execution);
       }
     }
@@ -57,7 +85,15 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
   };
   const writer = new Writer(await load(), { ...platform, store, now, load });
 
-  const fleet = new Fleet({ ...platform, writer, liveness, dial });
+  const fleet = new Fleet({
+    ...platform,
+    writer,
+    liveness,
+    dial,
+    evict: options.evict,
+    httpsUrls: options.httpsUrls,
+  });
+  const roster = new Roster(writer, fleet);
   const followUps = new FollowUps(writer, clock, now);
   const watchers = new Watchers(clock);
   writer.onCommit(({ plans, isReload }) => {
@@ -67,7 +103,37 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
       for (const { jobId } of executions) watchers.notify(jobId);
     }
   });
-  await writer.resume();
+  const feed = new Feed({ ...platform, writer, store, eventsKept: options.eventsKept });
+  const notifier = new Notifier({
+    ...platform,
+    ...options.webhooks,
+    now,
+    writer,
+    store,
+    rootSecret,
+  });
+  const outages = new Outages({
+    clock,
+    writer,
+    feed,
+    notifier,
+    offlineAfterMs: options.offlineAfterMs,
+  });
+  const close = async (): Promise<void> => {
+    followUps.close();
+    outages.close();
+    notifier.close();
+    await fleet.close();
+    await writer.close();
+  };
+  try {
+    await notifier.resume();
+    await roster.dropRevoked();
+    await writer.resume();
+  } catch (error) {
+    await close();
+    throw error;
+  }
   fleet.connect();
 
   return {
@@ -77,12 +143,15 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     records,
     watchers,
     jobs: new Jobs({ ...platform, writer, records, watchers }),
+    queues: new Queues(writer),
+    roster,
+    vitals: liveness.vitals,
+    secrets: new Secrets(writer, store, rootSecret),
+    feed,
+    notifier,
     recalls: fleet.recalls,
     inquiries: fleet.inquiries,
-    async close() {
-      followUps.close();
-      await fleet.close();
-      await writer.close();
-    },
+    hasBroker: () => fleet.hasBroker,
+    close,
   };
 }

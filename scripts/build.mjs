@@ -1,6 +1,6 @@
 // Installs and builds whatever is missing or stale. Plain JavaScript, since nothing is installed yet.
 import { spawnSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -11,11 +11,14 @@ const ASSEMBLYSCRIPT_GUESTS = [
   "wasm-examples/hello/hello",
   "wasm-examples/summarise/summarise",
   "wasm-examples/fetch/fetch",
+  "wasm-examples/sensors/filter",
+  "wasm-examples/sensors/hourly",
   "modules/grep",
   "modules/tail",
   "modules/copy",
   "test/guests/shell",
 ];
+const DASHBOARD = "orchestrator/dashboard/app";
 const INSTALLED = "node_modules/.dunlin-installed";
 const IS_DENO = "Deno" in globalThis;
 const BUILT = "dist/.built";
@@ -52,21 +55,35 @@ function install() {
   console.error("Installing dependencies…");
   // Every native part ships prebuilt, so no install script has to run.
   const flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
-  if (IS_DENO) run(process.execPath, ["install", "--quiet"]);
+  if (IS_DENO) installWithDeno();
   else run("npm", ["ci", ...flags], { shell: process.platform === "win32" });
   writeFileSync(INSTALLED, "");
 }
 
+/** `deno install` passes over the project's own optional dependencies, and the compiler needs their types. */
+function installWithDeno() {
+  const { optionalDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  const optional = Object.entries(optionalDependencies).map(
+    ([name, range]) => `npm:${name}@${range}`,
+  );
+  run(process.execPath, ["install", "--quiet", "--no-save", ...optional]);
+}
+
 function compile() {
-  if (
-    !isStale(BUILT, ["tsconfig.json", "package-lock.json", ...SOURCE_FOLDERS.flatMap(typeScriptIn)])
-  )
-    return;
+  const settings = ["tsconfig.json", "package-lock.json", "scripts/bundle-command.mjs"];
+  if (!isStale(BUILT, [...settings, ...SOURCE_FOLDERS.flatMap(typeScriptIn)])) return;
   console.error("Compiling…");
   rmSync("dist", { recursive: true, force: true });
   runScript("node_modules/typescript/bin/tsc");
-  chmodSync("dist/cli/main.js", 0o755);
+  runScript("scripts/bundle-command.mjs");
   writeFileSync(BUILT, "");
+}
+
+function bundleDashboard() {
+  const sources = readdirSync(DASHBOARD, { recursive: true }).map((name) => join(DASHBOARD, name));
+  if (!isStale("dist/dashboard/main.js", sources)) return;
+  // In a process of its own, since Deno can't import what was installed after it started.
+  runScript("scripts/bundle-dashboard.mjs", DASHBOARD);
 }
 
 function compileGuests() {
@@ -84,4 +101,5 @@ function compileGuests() {
 
 install();
 compile();
+bundleDashboard();
 compileGuests();

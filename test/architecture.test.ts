@@ -32,7 +32,7 @@ function packagesOf(file, seen = new Set()) {
 
 test.for(Object.entries(MAY_IMPORT))("%s imports only %j", ([folder, others]) => {
   const files = readdirSync(fromRoot(folder), { recursive: true }).filter((name) =>
-    /(?<!\.test)\.ts$/.test(name),
+    /(?<!\.test)\.tsx?$/.test(name),
   );
   const imported = files
     .flatMap((name) => importsOf(join(folder, name), { withTypes: true }))

@@ -6,6 +6,7 @@ import type { Clock } from "../../core/platform/clock.ts";
 import { type Assignment, DRY_RUNS_AT_ONCE_MAX, taskOf } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
+import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { Cost, Sources } from "../sources/source.ts";
 import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.ts";
 import { type Survey, surveyInputs } from "./survey.ts";
@@ -13,12 +14,15 @@ import { type Survey, surveyInputs } from "./survey.ts";
 export type Verdict = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
 
 export interface BidderOptions {
-  node: { readonly info: NodeInfo };
+  node: { name: string; readonly info: NodeInfo };
+  siteBroker?: BidRequest["siteBroker"];
+  vault?: BidRequest["vault"];
   engines: Engines;
   sources: Sources;
   publishers: Publishers;
   policies: readonly BidStrategy[];
   clock: Clock;
+  retained?: RetainedInputs;
 }
 
 type Circumstances = Pick<BidRequest, "signal" | "callback" | "isDryRun">;
@@ -66,10 +70,11 @@ export class Bidder {
     assignment: Assignment,
     circumstances: Circumstances,
   ): Promise<Verdict> {
-    const { node, engines, publishers } = this.#options;
+    const { node, engines, sources, publishers, retained, siteBroker, vault } = this.#options;
+    const hasFetched = retained && (await retained.has(assignment.execution));
     let surveying: Promise<Survey> | undefined;
     const survey = (): Promise<Survey> => {
-      surveying ??= surveyInputs(assignment, { ...this.#options, ...circumstances });
+      surveying ??= surveyInputs(assignment, { ...this.#options, ...circumstances, hasFetched });
       return surveying;
     };
     const task = taskOf(assignment);
@@ -77,9 +82,13 @@ export class Bidder {
       ...circumstances,
       assignment,
       task,
-      info: node.info,
+      // What is here already needs no Kubo.
+      info: hasFetched ? { ...node.info, sources: Object.keys(sources) } : node.info,
       engines,
       publishers,
+      nodeName: node.name,
+      siteBroker,
+      vault,
       survey,
     };
 

@@ -15,6 +15,10 @@ export class Ledger {
     this.#node = node;
   }
 
+  get reserved(): Resources {
+    return this.#usage.resources;
+  }
+
   holds(executionId: string): boolean {
     return this.#held.has(executionId);
   }
@@ -24,10 +28,13 @@ export class Ledger {
     executionId: string,
     resources: Resources,
     signal: AbortSignal,
+    inPlaceOf: readonly string[] = [],
   ): Promise<Refusal | undefined> {
     for (;;) {
       if (signal.aborted) return { reason: "no longer needs the room", temporary: true };
-      const reason = whyFull(resources, this.#node.info, this.#usage);
+      const freed = inPlaceOf.flatMap((id) => this.#held.get(id) ?? []);
+      const usage = freed.reduce((rest, each) => addUsage(rest, each, -1), this.#usage);
+      const reason = whyFull(resources, this.#node.info, usage);
       if (reason === undefined) break;
       if (this.#leaving.size === 0) return { reason, temporary: true };
       await Promise.race([...this.#leaving.values()].map(({ promise }) => promise));

@@ -1,6 +1,8 @@
 import { reachOf } from "../../core/model/network.ts";
 import type { Vitals } from "../../core/model/node.ts";
+import type { LocalPublisherParams } from "../../core/model/storage.ts";
 import type { Clock } from "../../core/platform/clock.ts";
+import type { Meter } from "../link/meter.ts";
 import type { BidStrategy } from "./strategies.ts";
 
 /** A burst of bids shares one reading. */
@@ -55,5 +57,23 @@ function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy
       latest = { atMs: nowMs, vitals: readVitals() };
     const { concerns } = await latest.vitals;
     return concerns && { reason: concerns.join(" and "), temporary: true };
+  };
+}
+
+export function withinBudget(meter: Meter): BidStrategy {
+  return async ({ task, survey }) => {
+    const reason = meter.whySpent;
+    if (reason === undefined) return undefined;
+    const { Type, Params } = task.Publisher;
+    const staysHere =
+      Type === "noop" ||
+      Type === "mqtt" ||
+      (Type === "local" &&
+        (task.ResultPaths.length === 0 || (Params as LocalPublisherParams).Keep));
+    const needsNoTransfer =
+      staysHere && reachOf(task.Network) === "none" && (await survey()).fetchBytes === 0;
+    return needsNoTransfer
+      ? undefined
+      : { reason: `${reason}, and the job needs transfers`, temporary: true };
   };
 }

@@ -3,17 +3,25 @@ import { needsOf, whyUnfit } from "../../core/model/fit.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { demandOf, type Task } from "../../core/model/task.ts";
+import { covers, withoutShare } from "../../core/model/topic-filters.ts";
+import { topicFilterOf } from "../../core/model/topic-template.ts";
+import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
+import type { Vault } from "../secrets/vault.ts";
+import type { SiteBroker } from "../triggers/site-broker.ts";
 import type { Survey } from "./survey.ts";
 
 export interface BidRequest {
   assignment: Assignment;
   task: Task;
+  nodeName: string;
   info: NodeInfo;
   engines: Engines;
   publishers: Publishers;
+  siteBroker?: SiteBroker;
+  vault?: Vault;
   /** It may ask servers, so it is made once, when first needed. */
   survey(): Promise<Survey>;
   /** Where a probe can send its decision on a held bid. */
@@ -40,11 +48,35 @@ function lasting(reason: string | undefined): Refusal | undefined {
 const fitsThisNode: BidStrategy = ({ assignment, task, info }) =>
   lasting(whyUnfit(needsOf(assignment.spec, task), info));
 
-const engineCanRunIt: BidStrategy = ({ task, engines }) =>
-  engines[task.Engine.Type]?.whyNot?.(task);
+const engineCanRunIt: BidStrategy = ({ assignment, task, engines }) => {
+  // The copy that it replaces still has the ports.
+  const Network = assignment.update ? { ...task.Network, Ports: undefined } : task.Network;
+  return engines[task.Engine.Type]?.whyNot?.({ ...task, Network });
+};
 
 const resultsCanBeDelivered: BidStrategy = ({ task: { Publisher }, publishers, info }) =>
   publishers[Publisher.Type]?.whyNot?.(Publisher.Params, info);
+
+const topicsAreAllowed: BidStrategy = ({
+  assignment: { spec },
+  task: { Publisher },
+  siteBroker,
+  nodeName,
+}) => {
+  const incoming = spec.Trigger && "MQTT" in spec.Trigger ? spec.Trigger.MQTT.Topic : undefined;
+  const outgoing =
+    Publisher.Type === "mqtt"
+      ? topicFilterOf((Publisher.Params as MqttPublisherParams).Topic, incoming, nodeName)
+      : undefined;
+  if (incoming && outgoing && covers(withoutShare(incoming), outgoing))
+    return lasting(`would publish to ${outgoing}, which fires the job's own trigger`);
+  return lasting(
+    (incoming && siteBroker?.whyNot(incoming, "subscribe")) ??
+      (outgoing && siteBroker?.whyNot(outgoing, "publish")),
+  );
+};
+
+const variablesAreAllowed: BidStrategy = ({ task, vault }) => lasting(vault?.whyNot(task));
 
 const inputsAreWithinReach: BidStrategy = async ({ survey }) => (await survey()).refusal;
 
@@ -60,6 +92,8 @@ export const BID_STRATEGIES: readonly BidStrategy[] = [
   fitsThisNode,
   engineCanRunIt,
   resultsCanBeDelivered,
+  topicsAreAllowed,
+  variablesAreAllowed,
   inputsAreWithinReach,
   inputsFitOnDisk,
 ];

@@ -1,6 +1,7 @@
 import type { Refusal } from "../../core/model/execution.ts";
 import { isPerNode } from "../../core/model/job.ts";
-import { isRemote, sourcesOf } from "../../core/model/task.ts";
+import { credentialsOf } from "../../core/model/references.ts";
+import { isLocal, isRemote, sourcesOf } from "../../core/model/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
 import { AddressRefused } from "../egress/address-policy.ts";
@@ -17,21 +18,30 @@ export interface Survey extends Cost {
   refusal?: Refusal;
 }
 
+export interface SurveyOptions {
+  engines: Engines;
+  sources: Sources;
+  clock: Clock;
+  signal: AbortSignal;
+  /** The execution still has all that it fetched before, so no server is asked. */
+  hasFetched?: boolean;
+}
+
 export function surveyInputs(
   assignment: Assignment,
-  {
-    engines,
-    sources,
-    clock,
-    signal,
-  }: { engines: Engines; sources: Sources; clock: Clock; signal: AbortSignal },
+  { engines, sources, clock, signal, hasFetched }: SurveyOptions,
 ): Promise<Survey> {
   const task = taskOf(assignment);
   const share = shareIn(assignment);
   return withDeadline(clock, { afterMs: SURVEY_MS_MAX, signal }, async (signal) => {
-    const inputs = sourcesOf(task).map((spec) => ({
+    const specs = sourcesOf(task).filter((spec) => !hasFetched || isLocal(spec));
+    const inputs = specs.map((spec) => ({
       isRemoteInput: isRemote(spec),
-      ask: () => sources[spec.Type]?.survey(spec.Params, { share, signal }),
+      // Only the node that wins gets the credentials, so a bid can't know.
+      ask: async () =>
+        credentialsOf(spec)
+          ? costOf(undefined)
+          : sources[spec.Type]?.survey(spec.Params, { share, signal }),
     }));
     // A node that lacks a path need not ask any server.
     inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));

@@ -1,8 +1,8 @@
-import { open, rename, rm, truncate, writeFile } from "node:fs/promises";
+import { open, rename, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Chunks } from "../../core/model/frames.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { readJsonFile, sizeOf, syncPath } from "../../core/platform/files.ts";
+import { readJsonFile, sizeOf, syncPath, unlessMissing } from "../../core/platform/files.ts";
 import { BatchedWriter } from "./batched-writer.ts";
 
 export const NOTE_SUFFIX = ".json";
@@ -63,7 +63,9 @@ export class CachedFile {
     this.sha256 = undefined;
     await this.#checkpoint;
     const note = await readJsonFile<Note>(this.path + NOTE_SUFFIX).catch(() => undefined);
-    const isGood = note?.origin && note.bytes <= size && (await sizeOf(this.path)) !== undefined;
+    const links = (await unlessMissing(stat(this.path)))?.nlink;
+    // Cutting it back to an older note would cut a service's copy too.
+    const isGood = note?.origin && links && (links > 1 ? note.bytes === size : note.bytes <= size);
     if (isGood && note.bytes < size) await truncate(this.path, note.bytes);
     this.origin = isGood ? note.origin : undefined;
     this.bytes = isGood ? note.bytes : size;

@@ -1,4 +1,13 @@
-import { appendFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  linkSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { sha256 } from "../../core/platform/ids.ts";
@@ -98,4 +107,32 @@ test("inline data that a power cut left wrong is written again", async () => {
     context,
   );
   expect(readFileSync(hostPath, "utf8")).toBe("right");
+});
+
+test("the order of the files outlasts a restart after the clock has been set back", async () => {
+  const directory = scratch();
+  const tomorrow = Date.now() / 1000 + 86_400;
+  const first = await open(directory);
+  await want(first, "older");
+  await first.close();
+  utimesSync(join(directory, "older"), tomorrow, tomorrow);
+  const second = await open(directory);
+  await want(second, "newer");
+  await second.close();
+  const third = await FileCache.open(directory, 15_000, platform);
+  expect(["older", "newer"].map((key) => third.bytesUnder(key))).toEqual([0, 10_000]);
+});
+
+test("a file that a service has linked is not cut back to an older note", async () => {
+  const directory = scratch();
+  const first = await open(directory);
+  await want(first, "a");
+  await first.close();
+  const linked = join(scratch(), "a");
+  linkSync(join(directory, "a"), linked);
+  const older = { origin: { etag: "a" }, bytes: 10, isWhole: false };
+  writeFileSync(join(directory, "a.json"), JSON.stringify(older));
+  const second = await open(directory);
+  expect(await second.peek("a")).toMatchObject({ origin: undefined });
+  expect(statSync(linked).size).toBe(10_000);
 });

@@ -1,11 +1,13 @@
-import { mkdir, readdir, rm, stat } from "node:fs/promises";
+import { mkdir, readdir, rm, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../core/model/errors.ts";
-import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
+import { diskFull, isDiskFull } from "../../core/model/failure.ts";
+import { ENTRY_COST_BYTES, formatBytes, MiB } from "../../core/model/resources.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { Turns } from "../../core/platform/turns.ts";
+import { freeBytesAt } from "../disk/free-space.ts";
 import { type Backing, CachedFile, NOTE_SUFFIX } from "./cached-file.ts";
 
 /** Each costs memory, and time at start-up. */
@@ -13,6 +15,9 @@ const FILES_MAX = 100_000;
 
 /** How long the start of a file that is larger than the cache waits for its job to come back. */
 const OVERSIZED_PART_MS_MAX = 3_600_000;
+
+/** A smaller file is just tried: asking the disk first would slow down a tree of them. */
+const CHECKED_BYTES_MIN = 1 * MiB;
 
 const KEY = /^[\w-]+$/;
 
@@ -29,6 +34,8 @@ export class FileCache {
   readonly #turns = new Turns();
   #background = Promise.resolve();
   #bytes = 0;
+  /** The latest time on any file. */
+  #newestMs = 0;
 
   private constructor(directory: string, bytesMax: number, { clock, logger }: Platform) {
     this.#directory = directory;
@@ -55,6 +62,7 @@ export class FileCache {
     );
     for (const { key, info } of found.sort((a, b) => a.info.mtimeMs - b.info.mtimeMs))
       cache.#count(key, new CachedFile(join(directory, key), info.size, cache.#backing));
+    cache.#newestMs = found.at(-1)?.info.mtimeMs ?? 0;
     await cache.#evict();
     return cache;
   }
@@ -94,12 +102,19 @@ export class FileCache {
         this.#entries.get(key)?.file ??
         new CachedFile(join(this.#directory, key), 0, this.#backing);
       this.#count(key, file);
+      const { bytes, origin } = file;
       try {
         await file.load();
         if (!file.isWhole) await mkdir(this.#directory, { recursive: true });
         return await work(file);
+      } catch (error) {
+        // The start of a file is worth less than the last of the disk.
+        if (isDiskFull(error) && !file.isWhole) await file.remove();
+        throw error;
       } finally {
         this.#count(key, file);
+        const isWritten = file.bytes !== bytes || (origin !== undefined && file.origin !== origin);
+        if (isWritten) await this.#markNewest(file.path).catch(() => {});
       }
     });
     const done = turn.finally(() => this.#evict());
@@ -112,9 +127,43 @@ export class FileCache {
     return this.#evict(bytes > this.#bytesMax ? 0 : bytes);
   }
 
+  /** Evicts until the disk itself can take a download. @throws if it can't, before any is fetched. */
+  async claimDisk(bytes: number): Promise<void> {
+    if (bytes < CHECKED_BYTES_MIN) return;
+    const freeBytes = await freeBytesAt(this.#directory);
+    if (freeBytes >= bytes) return;
+    // The cache is not emptied for a file that would still not fit.
+    if (freeBytes + this.#bytes >= bytes && (await this.giveWay(bytes + CHECKED_BYTES_MIN))) return;
+    const [needed, free] = [bytes, freeBytes].map(formatBytes);
+    throw diskFull(`An input needs ${needed}, and the node's disk has ${free} free`);
+  }
+
+  /** Evicts until that much of the disk is free. Answers false if nothing more can go. */
+  async giveWay(freeBytesMin: number): Promise<boolean> {
+    const hasRoom = async (): Promise<boolean> =>
+      (await freeBytesAt(this.#directory)) >= freeBytesMin;
+    if (await hasRoom()) return true;
+    for (const key of [...this.#entries.keys()]) {
+      // Dropping a file that a run has linked would free nothing.
+      const info = await stat(join(this.#directory, key)).catch(() => undefined);
+      if (info && info.nlink > 1) continue;
+      await this.#drop(key);
+      if (await hasRoom()) return true;
+    }
+    return false;
+  }
+
   /** Waits until all that was fetched would outlast a restart. */
   close(): Promise<void> {
     return this.#background;
+  }
+
+  /** The files' times are their order after a restart, so they must rise even if the clock falls. */
+  async #markNewest(path: string): Promise<void> {
+    const { mtimeMs } = await stat(path);
+    const isBehind = mtimeMs < this.#newestMs;
+    this.#newestMs = isBehind ? this.#newestMs + 1 : mtimeMs;
+    if (isBehind) await utimes(path, this.#newestMs / 1000, this.#newestMs / 1000);
   }
 
   #count(key: string, file: CachedFile): void {

@@ -36,12 +36,20 @@ export class Gate {
   readonly #network: Network;
   readonly #addresses: AddressPolicy;
   readonly #announce: (message: string) => void;
+  readonly #onBytes: ((bytes: number) => void) | undefined;
   readonly #lines = new Map<string, ReceiptLine>();
   readonly #unlisted = blankLine("");
-  readonly #uncounted = new Map<Socket, ReceiptLine>();
+  /** The open sockets, with how much of each has been counted. */
+  readonly #sockets = new Map<Socket, { line: ReceiptLine; sent: number; received: number }>();
   readonly #announced: string[] = [];
 
-  constructor(network: Network, addresses: AddressPolicy, announce: (message: string) => void) {
+  constructor(
+    network: Network,
+    addresses: AddressPolicy,
+    announce: (message: string) => void,
+    onBytes?: (bytes: number) => void,
+  ) {
+    this.#onBytes = onBytes;
     this.#network = network;
     this.#addresses = addresses;
     this.#announce = announce;
@@ -49,7 +57,7 @@ export class Gate {
 
   /** For the end of the run. Nothing, if it never knocked. */
   get receipt(): Receipt | undefined {
-    for (const socket of this.#uncounted.keys()) this.#count(socket);
+    this.countOpenSockets();
     const { connections, denials } = this.#unlisted;
     if (this.#lines.size === 0) return undefined;
     return {
@@ -71,7 +79,9 @@ export class Gate {
     );
     const line = this.#lineFor(destination);
     const vet = (_host: string, addresses: string[]): void => this.#vet(destination, addresses);
-    const reply = await new Http({ stallMs: USUAL_STALL_MS, vet }).send(request);
+    const reply = await new Http({ stallMs: USUAL_STALL_MS, vet, onBytes: this.#onBytes }).send(
+      request,
+    );
     line.sentBytes += body?.size ?? 0;
     async function* counted(): AsyncGenerator<Uint8Array> {
       for await (const chunk of reply.body) {
@@ -97,8 +107,11 @@ export class Gate {
         failure = error;
         continue;
       }
-      this.#uncounted.set(socket, this.#lineFor(destination));
-      return socket.once("close", () => this.#count(socket));
+      this.#sockets.set(socket, { line: this.#lineFor(destination), sent: 0, received: 0 });
+      return socket.once("close", () => {
+        this.#countSocket(socket);
+        this.#sockets.delete(socket);
+      });
     }
     throw failure;
   }
@@ -116,12 +129,25 @@ export class Gate {
     return this.#lineFor(destination);
   }
 
-  #count(socket: Socket): void {
-    const line = this.#uncounted.get(socket);
+  /** With no line, it comes from a stranger, and still crosses the link. */
+  count(line: ReceiptLine | undefined, { sent = 0, received = 0 }): void {
+    this.#onBytes?.(sent + received);
     if (!line) return;
-    this.#uncounted.delete(socket);
-    line.sentBytes += socket.bytesWritten;
-    line.receivedBytes += socket.bytesRead;
+    line.sentBytes += sent;
+    line.receivedBytes += received;
+  }
+
+  /** A service may keep a connection for months. */
+  countOpenSockets(): void {
+    for (const socket of this.#sockets.keys()) this.#countSocket(socket);
+  }
+
+  #countSocket(socket: Socket): void {
+    const before = this.#sockets.get(socket);
+    if (!before) return;
+    const { bytesWritten: sent, bytesRead: received } = socket;
+    this.count(before.line, { sent: sent - before.sent, received: received - before.received });
+    this.#sockets.set(socket, { ...before, sent, received });
   }
 
   /** Comes before any look-up, since a name can itself carry data out. */

@@ -2,6 +2,7 @@ import type { Refusal } from "../../core/model/execution.ts";
 import { type Failure, RunError } from "../../core/model/failure.ts";
 import type { Stream } from "../../core/model/frames.ts";
 import type { Endpoint } from "../../core/model/network.ts";
+import { formatBytes, MiB } from "../../core/model/resources.ts";
 import type { Spec, Task } from "../../core/model/task.ts";
 import type { Gate } from "../egress/gate.ts";
 import type { Workspace } from "../runs/workspace.ts";
@@ -15,6 +16,30 @@ export const STOPPED = new RunError(
 );
 export const SUSPENDED = new RunError("Stopped", "The agent is shutting down", "Start it again.");
 
+export class Preempted extends RunError {
+  readonly graceMs: number;
+  /** Resolves if it is stopped meanwhile, or the agent shuts down. Neither waits for a long grace. */
+  readonly calledOff: Promise<void>;
+
+  constructor(graceMs: number, calledOff: Promise<void>) {
+    super("Preempted", "The task was preempted", "It runs again once there is room.");
+    this.graceMs = graceMs;
+    this.calledOff = calledOff;
+  }
+}
+
+export const STDIN_BYTES_MAX = MiB;
+
+/** @throws a `RunError` if it is more than a task may be given. */
+export function checkStdin({ stdin }: Pick<EngineRun, "stdin">): void {
+  if (!stdin || stdin.length <= STDIN_BYTES_MAX) return;
+  throw new RunError(
+    "InvalidInput",
+    `The task's standard input has ${stdin.length} bytes, and the limit is ${formatBytes(STDIN_BYTES_MAX)}`,
+    "Give the task larger data as a file.",
+  );
+}
+
 export interface Mount extends Staged {
   guestPath: string;
 }
@@ -25,6 +50,8 @@ export interface EngineRun {
   task: Task;
   env: Record<string, string>;
   mounts: Mount[];
+  /** The task's standard input, which then ends. At most {@link STDIN_BYTES_MAX}. */
+  stdin?: Uint8Array;
   /** The mounts that are published. */
   results: { hostPath: string }[];
   workspace: Workspace;
@@ -66,6 +93,8 @@ export interface Survivor {
 export interface Engine {
   /** Whether to advertise it, asked with each heartbeat. */
   isUsable?(): Promise<boolean>;
+  /** It tells its task of a {@link Preempted}, and lets it have the grace. Other tasks run on until they are stopped. */
+  readonly windsDown?: boolean;
   /** What it can't enforce on this node, each with its fix. */
   readonly caveats?: string[];
   /** These two are asked before bidding, like a publisher's and a source's. */

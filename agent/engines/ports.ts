@@ -1,16 +1,12 @@
-import { createServer, isIP } from "node:net";
-import { networkInterfaces } from "node:os";
+import { createServer } from "node:net";
 import { authorityOf } from "../../core/model/domains.ts";
 import type { Refusal } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
-import type { Endpoint, Port } from "../../core/model/network.ts";
+import { type Endpoint, FREE_PORTS, type Port } from "../../core/model/network.ts";
+import { ownAddresses } from "../fingerprint/addresses.ts";
 
-const FREE_PORTS = { first: 20_000, count: 12_000 };
 const TRIES_MAX = 100;
 const ADDRESSES_SHOWN_MAX = 8;
-
-/** Docker's and Podman's own networks, which nothing outside the device can reach. */
-const INNER_INTERFACE = /^(docker|br-|veth|podman|cni-)/;
 
 export type OpenPort = Port & { Static: number };
 
@@ -90,13 +86,7 @@ export function portVariables(ports: readonly OpenPort[]): Record<string, string
 }
 
 export function endpointsOf(ports: readonly OpenPort[]): Endpoint[] {
-  const own = Object.entries(networkInterfaces())
-    .filter(([name]) => !INNER_INTERFACE.test(name))
-    .flatMap(([, all = []]) =>
-      all.filter(({ internal, address }) => !internal && isIP(address) === 4),
-    )
-    .map(({ address }) => address)
-    .slice(0, ADDRESSES_SHOWN_MAX);
+  const own = ownAddresses().slice(0, ADDRESSES_SHOWN_MAX);
   return ports.map(({ Name, Static: port, HostNetwork }) => {
     const hosts = HostNetwork ? [HostNetwork] : own.length > 0 ? own : ["127.0.0.1"];
     return { name: Name, addresses: hosts.map((host) => authorityOf({ host, port })) };

@@ -1,9 +1,9 @@
 import { BID_TTL_MS, type Decision, type Refusal, refusalBy } from "../../core/model/execution.ts";
+import { reservationOf } from "../../core/model/fit.ts";
 import type { Progress } from "../../core/model/report.ts";
-import { demandOf } from "../../core/model/task.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
-import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Bidder, Verdict } from "../bidding/bidder.ts";
 import type { Ledger } from "../bidding/ledger.ts";
 import type { Callbacks } from "../bidding/probes/callback-server.ts";
@@ -28,6 +28,8 @@ export interface BidContext extends Platform {
 export interface BidChannel {
   report(assignment: Assignment, progress: Progress, record?: HeldRecord): Promise<void>;
   write(record: HeldRecord): Promise<void>;
+  /** The executions whose room it will take over. */
+  inPlaceOf(assignment: Assignment): string[];
   /** Aborts when the execution is called off, and the bid's methods then throw its reason. */
   signal: AbortSignal;
 }
@@ -143,9 +145,15 @@ export class Bid {
 
   async #reserve(assignment: Assignment, verdict: Verdict): Promise<Clearance> {
     if ("refusal" in verdict) return verdict;
-    const demand = demandOf(taskOf(assignment));
+    const demand = reservationOf(assignment.spec);
     const withInputs = { ...demand, Disk: demand.Disk + verdict.cost.diskBytes };
-    const refusal = await this.#context.ledger.reserve(this.#id, withInputs, this.#channel.signal);
+    const { signal, inPlaceOf } = this.#channel;
+    const refusal = await this.#context.ledger.reserve(
+      this.#id,
+      withInputs,
+      signal,
+      inPlaceOf(assignment),
+    );
     return refusal ? { refusal } : verdict;
   }
 }

@@ -1,30 +1,49 @@
+import { successorOf } from "../../core/model/derived-ids.ts";
+import { backoffMs, parseDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
-import { type Outcome, RUNS_MAX } from "../../core/model/execution.ts";
-import { FAILURE_TEXT_MAX, failure } from "../../core/model/failure.ts";
-import { runsAtMostOnce } from "../../core/model/job.ts";
+import {
+  type ExecutionRef,
+  type Outcome,
+  type Refusal,
+  RUNS_MAX,
+} from "../../core/model/execution.ts";
+import { FAILURE_TEXT_MAX, type Failure, failure, failureOf } from "../../core/model/failure.ts";
+import { isEndless, runsAtMostOnce } from "../../core/model/job.ts";
+import type { Endpoint } from "../../core/model/network.ts";
 import type { Progress } from "../../core/model/report.ts";
-import { deferred } from "../../core/platform/promises.ts";
-import type { Assignment } from "../../core/protocol/messages.ts";
-import { STOPPED, SUSPENDED } from "../engines/engine.ts";
+import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../core/model/restart.ts";
+import { sleep } from "../../core/platform/clock.ts";
+import { abortable, deferred, whenAborted } from "../../core/platform/promises.ts";
+import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import { Preempted, STOPPED, SUSPENDED } from "../engines/engine.ts";
 import { type Journal, keys } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { Courier } from "../runs/courier.ts";
-import type { Sealed, TaskRunner } from "../runs/task-runner.ts";
-import { Bid, type BidContext, type Clearance, type HeldRecord } from "./bid.ts";
+import type { RetainedInputs } from "../runs/retained-inputs.ts";
+import type { RunOptions, Sealed, TaskRunner } from "../runs/task-runner.ts";
+import { Bid, type BidContext, type Clearance } from "./bid.ts";
+import type { ExecutionRecord, RunningRecord, StandbyRecord } from "./records.ts";
+import { whenHealthy } from "./trial.ts";
 
-/** What the agent writes down about an execution, so that it can go on after a crash. */
-export type ExecutionRecord =
-  | HeldRecord
-  | { phase: "running"; assignment: Assignment; run: number; isWithdrawn?: boolean }
-  | { phase: "delivering"; assignment: Assignment; run: number; sealed: Sealed }
-  /** Kept until the orchestrator drops it, so that a repeated assignment starts nothing. */
-  | { phase: "done" };
+/** The first wait gives an orchestrator that is in reach the time to decide instead. */
+const RESTART_BACKOFF = { firstMs: 5000, maxMs: RESTART_DELAY_MS_MAX };
+/** Past this a service that keeps ending waits for the link, or its reports would have no bound. */
+const BACKLOG_FOR_RESTARTS_MAX = 4000;
 
 export interface ExecutionContext extends BidContext {
   journal: Journal;
   outbox: Outbox;
   runner: TaskRunner;
   courier: Courier;
+  standBy(record: StandbyRecord): void;
+  /** Those that keep a service or a daemon up on this node, or stand by to. */
+  copiesOf(jobId: string): LocalExecution[];
+  retained?: RetainedInputs;
+  fire(
+    parent: Assignment,
+    slotMs: number,
+    signal: AbortSignal,
+  ): Promise<Failure | undefined> | undefined;
 }
 
 /** One execution on this node, from its bid to its last report. */
@@ -33,11 +52,20 @@ export class LocalExecution {
   readonly #context: ExecutionContext;
   readonly #bid: Bid;
   readonly #dropped = deferred();
+  readonly #ended = deferred();
   readonly #running = new AbortController();
   readonly #packing = new AbortController();
   readonly #delivering = new AbortController();
   #record: ExecutionRecord | undefined;
   #status: "wanted" | "withdrawn" | "suspended" = "wanted";
+  #streak = { crashes: 0, sinceMs: 0 };
+  #isAnnouncing = false;
+  #isAccepted = false;
+  #hasEnded = false;
+  #isReplaced = false;
+  #given: Assignment | undefined;
+  /** The task has ended, and with that failure. */
+  readonly #ran = deferred<Failure | undefined>();
 
   constructor(id: string, context: ExecutionContext) {
     this.#id = id;
@@ -45,12 +73,55 @@ export class LocalExecution {
     this.#bid = new Bid(id, context, {
       report: (assignment, progress, record) => this.#report(assignment, progress, record),
       write: (record) => context.journal.write([this.#recording(record)]),
+      inPlaceOf: (assignment) =>
+        assignment.update ? this.#othersOf(assignment).map((copy) => copy.#id) : [],
       signal: this.#running.signal,
     });
   }
 
+  get record(): ExecutionRecord | undefined {
+    return this.#record;
+  }
+
+  /** The versions that it runs, or may go back to. */
+  get releases(): ExecutionRef[] {
+    const record = this.#record;
+    if (record?.phase === "done") return [];
+    const assignments = [
+      this.#assignment ?? this.#given,
+      record?.phase === "running" ? record.fallback : undefined,
+    ];
+    return assignments.flatMap((each) => each?.execution ?? []);
+  }
+
+  /** One run of a trigger. No desired set lists it. */
+  get isFiring(): boolean {
+    return this.#given?.firing !== undefined;
+  }
+
+  get ran(): Promise<Failure | undefined> {
+    return this.#ran.promise;
+  }
+
+  get ended(): Promise<void> {
+    return this.#ended.promise;
+  }
+
+  isCopyOf(jobId: string): boolean {
+    const record = this.#record;
+    if (this.#hasEnded || (record?.phase !== "running" && record?.phase !== "standby"))
+      return false;
+    return isEndless(record.assignment.spec) && record.assignment.execution.jobId === jobId;
+  }
+
+  /** It has started as a successor, and the report of that is on its way into the outbox. */
+  get isAnnouncing(): boolean {
+    return this.#isAnnouncing;
+  }
+
   /** The orchestrator wants it run. */
   accept(): void {
+    this.#isAccepted = true;
     this.#bid.accept();
   }
 
@@ -59,16 +130,24 @@ export class LocalExecution {
     this.#bid.decide({ approves: true });
   }
 
+  /** Its room is wanted for another. */
+  evict(): void {
+    const record = this.#record;
+    if (record?.phase !== "running" || !this.#context.runner.windsDown(taskOf(record.assignment)))
+      return;
+    // Or after a crash, the exit code with which it made room would pass for its result.
+    if (!record.isPreempted) this.#note({ ...record, isPreempted: true });
+    const graceMs = parseDuration(record.assignment.spec.GracePeriod ?? "0");
+    this.#running.abort(new Preempted(graceMs, this.#dropped.promise));
+  }
+
   /** The orchestrator no longer lists it. */
   withdraw(): void {
-    if (this.#isCalledOff) return;
+    if (this.#status !== "wanted") return;
     this.#context.ledger.expectRelease(this.#id);
-    if (this.#record?.phase === "running") {
-      // Only closing makes a write fail, and then the next desired set withdraws it again.
-      this.#context.journal
-        .write([this.#recording({ ...this.#record, isWithdrawn: true })])
-        .catch(() => {});
-    }
+    // Synced, or after a power cut the node would start what it was told to stop.
+    if (this.#record?.phase === "running") this.#note({ ...this.#record, isWithdrawn: true });
+    if (this.#record?.phase === "standby") this.#note({ phase: "done" });
     this.#packing.abort(STOPPED);
     this.#callOff("withdrawn");
   }
@@ -81,19 +160,36 @@ export class LocalExecution {
 
   /** Bids, runs and reports. Resolves once there is nothing left to remember. */
   begin(assignment: Assignment): Promise<void> {
+    this.#given = assignment;
     return this.#live(async () => this.#start(assignment, await this.#bid.place(assignment)));
+  }
+
+  /** Runs at once, in the room that its trigger's execution holds. */
+  beginFiring(
+    assignment: Assignment,
+    { parent, slotMs }: NonNullable<Assignment["firing"]>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    this.#given = assignment;
+    whenAborted(signal, () => this.#running.abort(signal.reason));
+    const announced = this.#context.outbox.add({ ...parent, type: "fired", slotMs });
+    return this.#live(async () => void (await Promise.all([announced, this.#run(assignment, 1)])));
   }
 
   /** Goes on from what an earlier process wrote down. */
   resume(record: ExecutionRecord): Promise<void> {
     this.#record = record;
+    this.#given = this.#assignment;
     return this.#live(async () => {
       if (record.phase === "held")
         await this.#start(record.assignment, await this.#bid.resume(record));
+      if (record.phase === "standby") await this.#succeed(record);
       if (record.phase === "delivering")
         await this.#deliver(record.assignment, record.run, record.sealed);
       if (record.phase === "running" && !record.isWithdrawn)
         await this.#runAgain(record.assignment, record.run);
+      if (record.phase === "running" && record.isReplaced)
+        await this.#finish(record.assignment, record.run, { failure: STOPPED.failure });
     });
   }
 
@@ -105,17 +201,121 @@ export class LocalExecution {
       if (error !== STOPPED && error !== SUSPENDED) throw error;
     } finally {
       ledger.release(this.#id);
+      this.#hasEnded = true;
+      this.#ran.resolve(undefined);
+      this.#ended.resolve();
     }
     if (this.#status === "suspended" && this.#record?.phase !== "done") return;
     await runner.cleanUp(this.#id);
-    await this.#dropped.promise;
-    if (this.#status === "withdrawn" && this.#record) journal.forget([keys.execution(this.#id)]);
+    if (!this.isFiring) await this.#dropped.promise;
+    if ((this.#status === "withdrawn" || this.isFiring) && this.#record)
+      journal.forget([keys.execution(this.#id)]);
   }
 
   async #start(assignment: Assignment, clearance: Clearance): Promise<void> {
     if (this.#isCalledOff) return;
-    if ("cost" in clearance) await this.#run(assignment, 1);
-    else await this.#report(assignment, { type: "declined", ...clearance }, { phase: "done" });
+    if ("refusal" in clearance) return this.#decline(assignment, clearance.refusal);
+    if (assignment.update) return this.#takeOver(assignment);
+    // Checked again after each wait, since another may have been waiting too.
+    while (this.#othersOf(assignment).length > 0) await this.#outlastOthers(assignment);
+    if (!this.#isCalledOff) await this.#run(assignment, 1);
+  }
+
+  /** The old copy, here or on another node, runs on until the new one has all that it needs. */
+  async #takeOver(assignment: Assignment): Promise<void> {
+    const { runner, retained } = this.#context;
+    const failure = await runner.prefetch(assignment, {
+      ...this.#reporters(assignment, 1),
+      signal: this.#running.signal,
+    });
+    if (failure) return this.#finish(assignment, 1, { failure });
+
+    const { fallbackVersion } = assignment.update ?? {};
+    const old = this.#othersOf(assignment).find(
+      (copy) => copy.#assignment?.execution.jobVersion === fallbackVersion,
+    );
+    const fallback = old ? old.#assignment : undefined;
+    if (old) await retained?.keepAsFallback(old.#id, this.#id);
+    if (this.#isCalledOff) return;
+    // In one commit with its start, so that after a power cut one of the two runs.
+    for (const copy of this.#othersOf(assignment)) copy.#giveWay();
+    await this.#reportStart({ phase: "running", assignment, run: 1, fallback });
+    await this.#outlastOthers(assignment).catch(() => {});
+    await this.#seeThrough(assignment, 1);
+  }
+
+  /** It stays held until the orchestrator has heard, or its assignment would come again. */
+  #giveWay(): void {
+    this.#isReplaced = true;
+    if (this.#record?.phase === "running")
+      this.#note({ ...this.#record, isWithdrawn: true, isReplaced: true });
+    // The orchestrator may be counting on it.
+    if (this.#record?.phase === "standby")
+      this.#decline(this.#record.assignment, {
+        reason: "started another version instead",
+        temporary: true,
+      }).catch(() => {});
+    this.#running.abort(STOPPED);
+  }
+
+  #othersOf({ execution }: Assignment): LocalExecution[] {
+    return this.#context.copiesOf(execution.jobId).filter((copy) => copy !== this);
+  }
+
+  /** Two copies of a service would contend for its ports, its devices and its files. */
+  async #outlastOthers(assignment: Assignment): Promise<void> {
+    for (let [other] = this.#othersOf(assignment); other; [other] = this.#othersOf(assignment))
+      await abortable(other.ended, this.#running.signal);
+  }
+
+  get #assignment(): Assignment | undefined {
+    return this.#record && "assignment" in this.#record ? this.#record.assignment : undefined;
+  }
+
+  #decline(assignment: Assignment, refusal: Refusal): Promise<void> {
+    return this.#report(assignment, { type: "declined", refusal }, { phase: "done" });
+  }
+
+  async #succeed({ assignment, previous, crashes }: StandbyRecord): Promise<void> {
+    const { clock, outbox } = this.#context;
+    for (let waits = crashes; ; waits++) {
+      await sleep(clock, backoffMs(RESTART_BACKOFF, waits), this.#running.signal);
+      if (outbox.backlog.length > BACKLOG_FOR_RESTARTS_MAX) continue;
+      const clearance = await this.#bid.renew(assignment);
+      if (this.#isCalledOff) return;
+      if ("cost" in clearance) break;
+      // The orchestrator has left the restart to this node, and must learn that it can't.
+      if (this.#isAccepted) return this.#decline(assignment, clearance.refusal);
+    }
+    this.#streak = { crashes, sinceMs: clock.monotonicMs() };
+    this.#isAnnouncing = true;
+    const announced = outbox
+      .add({ ...previous, type: "restarted", asVersion: assignment.execution.jobVersion })
+      .then(() => {
+        this.#isAnnouncing = false;
+      });
+    await Promise.all([announced, this.#run(assignment, 1)]);
+  }
+
+  /** Must be called in the same tick as the end is reported, so that the two share a commit. */
+  #prepareSuccessor(assignment: Assignment, { failure }: Outcome): void {
+    const record = this.#record;
+    if (record?.phase !== "running" || record.isWithdrawn || !isEndless(assignment.spec)) return;
+    const { fallback } = record;
+    if ((!fallback && canNeverWork(failure)) || failure?.code === "Preempted") return;
+    const next = fallback ? { ...fallback, update: undefined } : record.assignment;
+    const execution = {
+      ...successorOf(assignment.execution),
+      jobVersion: next.execution.jobVersion,
+    };
+    const { crashes, sinceMs } = this.#streak;
+    const wasStable = this.#context.clock.monotonicMs() - sinceMs >= STABLE_RUN_MS;
+    this.#context.standBy({
+      phase: "standby",
+      assignment: { ...next, execution },
+      previous: assignment.execution,
+      crashes: wasStable || fallback ? 1 : crashes + 1,
+    });
   }
 
   async #runAgain(assignment: Assignment, run: number): Promise<void> {
@@ -124,6 +324,7 @@ export class LocalExecution {
       const hint = "See why the agent stopped: a power cut, or the system out of memory.";
       return this.#finish(assignment, run, { failure: failure("Interrupted", message, hint) });
     };
+    if (this.#record?.phase === "running" && this.#record.isPreempted) this.evict();
     if (this.#context.runner.adopts(this.#id)) {
       await this.#bid.reclaim(assignment);
       this.#tell(assignment, {
@@ -133,6 +334,9 @@ export class LocalExecution {
       });
       return this.#seeThrough(assignment, run);
     }
+    const { reason } = this.#running.signal;
+    if (reason instanceof Preempted)
+      return this.#finish(assignment, run, { failure: reason.failure });
     if (runsAtMostOnce(assignment.spec)) return giveUp("this job runs at most once");
     if (run >= RUNS_MAX) return giveUp("that is as often as one node tries");
     const clearance = await this.#bid.renew(assignment);
@@ -143,30 +347,50 @@ export class LocalExecution {
 
   async #run(assignment: Assignment, run: number): Promise<void> {
     // On disk first: after a crash, this number is never used again.
-    await this.#report(assignment, { type: "started", run }, { phase: "running", assignment, run });
+    const fallback = this.#record?.phase === "running" ? this.#record.fallback : undefined;
+    await this.#reportStart({ phase: "running", assignment, run, fallback });
     await this.#seeThrough(assignment, run);
+  }
+
+  #reportStart(record: RunningRecord): Promise<void> {
+    const { assignment, run, fallback } = record;
+    return this.#report(
+      assignment,
+      { type: "started", run, fallbackVersion: fallback?.execution.jobVersion },
+      record,
+    );
   }
 
   async #seeThrough(assignment: Assignment, run: number): Promise<void> {
     const { runner, ledger } = this.#context;
+    const over = new AbortController();
+    let endpoints: Endpoint[] = [];
     const sealed = await runner.run(assignment, run, {
+      ...this.#reporters(assignment, run),
       signal: this.#running.signal,
       packing: this.#packing.signal,
-      onRecovery: () => this.#tell(assignment, { type: "started", run }),
-      notify: (message) =>
-        this.#tell(assignment, {
-          type: "notice",
-          run,
-          message: message.slice(0, FAILURE_TEXT_MAX),
-        }),
-      announce: (endpoints) => this.#tell(assignment, { type: "listening", run, endpoints }),
-      onSetback: this.#setbackReporter(assignment, run),
+      onStart: () => void this.#standTrial(assignment, run, () => endpoints, over.signal),
+      onRecovery: () => {
+        if (this.#record?.phase === "running") this.#reportStart(this.#record).catch(() => {});
+      },
+      triggerHost: {
+        isOnTrial: () => this.#assignment?.update !== undefined,
+        fireStored: (slotMs, signal) => this.#context.fire(assignment, slotMs, signal),
+      },
+      announce: (opened) => {
+        endpoints = opened;
+        this.#tell(assignment, { type: "listening", run, endpoints });
+      },
     });
+    over.abort(STOPPED);
+    // Until its files are stored and deleted, the next run would take them again.
+    if (!sealed.spent) this.#ran.resolve(sealed.outcome.failure);
     ledger.release(this.#id);
     if (this.#status === "suspended" && sealed.outcome.failure?.code === STOPPED.failure.code)
       return;
 
     if (sealed.log || sealed.archive || sealed.tree) {
+      this.#prepareSuccessor(assignment, sealed.outcome);
       await this.#report(
         assignment,
         { type: "publishing", run },
@@ -176,23 +400,52 @@ export class LocalExecution {
     await this.#deliver(assignment, run, sealed);
   }
 
+  async #standTrial(
+    assignment: Assignment,
+    run: number,
+    endpoints: () => Endpoint[],
+    over: AbortSignal,
+  ): Promise<void> {
+    // Its gang waits to hear that it is past fetching.
+    if (assignment.spec.Gang) return this.#tell(assignment, { type: "healthy", run });
+    if (!assignment.update && !taskOf(assignment).HealthCheck) return;
+    try {
+      await whenHealthy(assignment, endpoints, this.#context.clock, over);
+      if (this.#isCalledOff || over.aborted) return;
+      const proved = { ...assignment, update: undefined };
+      await this.#report(
+        assignment,
+        { type: "healthy", run },
+        { phase: "running", assignment: proved, run },
+      );
+      await this.#context.retained?.dropFallback(this.#id);
+    } catch (error) {
+      if (!over.aborted) this.#running.abort(error);
+    }
+  }
+
+  #reporters(
+    assignment: Assignment,
+    run: number,
+  ): Required<Pick<RunOptions, "notify" | "warn" | "onSetback">> {
+    const tell = (text: string, isWarning?: boolean): void =>
+      this.#tell(assignment, {
+        type: "notice",
+        run,
+        message: text.slice(0, FAILURE_TEXT_MAX),
+        isWarning,
+      });
+    const warn = (text: string): void => tell(text, true);
+    return { notify: (text) => tell(text), warn, onSetback: firstOfEachKind(warn) };
+  }
+
   async #deliver(assignment: Assignment, run: number, sealed: Sealed): Promise<void> {
     const outcome = await this.#context.courier.deliver(assignment, run, sealed, {
       signal: this.#delivering.signal,
-      onSetback: this.#setbackReporter(assignment, run),
+      ...this.#reporters(assignment, run),
     });
+    this.#ran.resolve(outcome?.failure);
     if (outcome) await this.#finish(assignment, run, outcome);
-  }
-
-  /** Reports only the first, or a long outage would fill the outbox. */
-  #setbackReporter(assignment: Assignment, run: number): (error: unknown) => void {
-    let isReported = false;
-    return (error) => {
-      if (isReported) return;
-      isReported = true;
-      const message = `Trying again: ${messageOf(error)}`.slice(0, FAILURE_TEXT_MAX);
-      this.#tell(assignment, { type: "notice", run, message });
-    };
   }
 
   /** For a report that nothing waits for. Only closing makes it fail. */
@@ -201,6 +454,7 @@ export class LocalExecution {
   }
 
   #finish(assignment: Assignment, run: number, outcome: Outcome): Promise<void> {
+    this.#prepareSuccessor(assignment, outcome);
     return this.#report(assignment, { type: "finished", run, outcome }, { phase: "done" });
   }
 
@@ -211,13 +465,19 @@ export class LocalExecution {
     );
   }
 
+  /** Only closing makes the write fail, and then the next desired set leads to it again. */
+  #note(record: ExecutionRecord): void {
+    this.#context.journal.write([this.#recording(record)]).catch(() => {});
+  }
+
   #recording(record: ExecutionRecord): { key: string; value: ExecutionRecord } {
     this.#record = record;
+    if (record.phase === "delivering") this.#ended.resolve();
     return { key: keys.execution(this.#id), value: record };
   }
 
   get #isCalledOff(): boolean {
-    return this.#status !== "wanted";
+    return this.#status !== "wanted" || this.#isReplaced;
   }
 
   #callOff(status: "withdrawn" | "suspended"): void {
@@ -225,4 +485,16 @@ export class LocalExecution {
     this.#running.abort(status === "suspended" ? SUSPENDED : STOPPED);
     this.#dropped.resolve();
   }
+}
+
+/** Reports only the first setback of each kind, or a long outage would fill the outbox. */
+function firstOfEachKind(warn: (text: string) => void): (error: unknown) => void {
+  const reported = new Set<string>();
+  return (error) => {
+    // Hints are few, where messages quote times and servers.
+    const { hint } = failureOf(error);
+    if (reported.has(hint)) return;
+    reported.add(hint);
+    warn(`Trying again: ${messageOf(error)}`);
+  };
 }

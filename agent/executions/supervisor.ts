@@ -1,19 +1,63 @@
+import { firingOf } from "../../core/model/derived-ids.ts";
 import { messageOf } from "../../core/model/errors.ts";
-import type { Desired } from "../../core/protocol/messages.ts";
+import type { ExecutionRef } from "../../core/model/execution.ts";
+import type { Failure } from "../../core/model/failure.ts";
+import type { JobSpec } from "../../core/model/job.ts";
+import { isCron } from "../../core/model/trigger.ts";
+import { abortable } from "../../core/platform/promises.ts";
+import { type Assignment, type Desired, HOLDING_MAX } from "../../core/protocol/messages.ts";
 import { keys } from "../journal.ts";
-import { type ExecutionContext, type ExecutionRecord, LocalExecution } from "./local-execution.ts";
+import { introducedBy } from "../link/introductions.ts";
+import { type ExecutionContext, LocalExecution } from "./local-execution.ts";
+import type { ExecutionRecord, StandbyRecord } from "./records.ts";
+
+/** Runs of triggers whose results wait for a link. Past this, slots are dropped. */
+const SPOOLED_FIRINGS_MAX = 1000;
 
 /** Makes the executions on this node match the orchestrator's desired set. */
 export class Supervisor {
   readonly #context: ExecutionContext;
   readonly #executions = new Map<string, { execution: LocalExecution; life: Promise<void> }>();
 
-  constructor(context: ExecutionContext) {
-    this.#context = context;
+  readonly #onGone: () => void;
+  #isClosing = false;
+
+  constructor(
+    context: Omit<ExecutionContext, "standBy" | "copiesOf" | "fire">,
+    onGone: () => void = () => {},
+  ) {
+    this.#onGone = onGone;
+    this.#context = {
+      ...context,
+      standBy: (record) => this.#standBy(record),
+      fire: (parent, slotMs, signal) => this.#fire(parent, slotMs, signal),
+      copiesOf: (jobId) =>
+        [...this.#executions.values()]
+          .map(({ execution }) => execution)
+          .filter((each) => each.isCopyOf(jobId)),
+    };
   }
 
   get holding(): string[] {
-    return [...this.#executions.keys()];
+    return [...this.#executions.keys()].slice(-HOLDING_MAX);
+  }
+
+  /** The versions of jobs that this node still needs. */
+  get releases(): ExecutionRef[] {
+    return [...this.#executions.values()].flatMap(({ execution }) => execution.releases);
+  }
+
+  /** The number of each run that is under way. */
+  get runs(): Record<string, number> {
+    const running = [...this.#executions].flatMap(
+      ([
+        id,
+        {
+          execution: { record },
+        },
+      ]) => (record?.phase === "running" ? [[id, record.run]] : []),
+    );
+    return Object.fromEntries(running);
   }
 
   /** Takes up what was under way when the agent last stopped. It needs no link. */
@@ -37,28 +81,132 @@ export class Supervisor {
   }
 
   /** Answers false if the set lists an execution whose assignment never arrived. */
-  follow({ bid, run, approved, assignments }: Desired): boolean {
+  follow({
+    bid,
+    run,
+    approved,
+    evicted = [],
+    assignments,
+  }: Pick<Desired, "bid" | "run" | "approved" | "evicted" | "assignments">): boolean {
     const listed = new Set([...bid, ...run]);
-    for (const [id, { execution }] of this.#executions) if (!listed.has(id)) execution.withdraw();
+    const staying = new Set([...listed, ...this.#unheardOf()]);
+    for (const [id, { execution }] of this.#executions)
+      if (!staying.has(id) && !execution.isFiring && !this.#isLeftToNode(execution.record, staying))
+        execution.withdraw();
     for (const assignment of assignments) {
       const id = assignment.execution.executionId;
       if (!this.#executions.has(id)) this.#add(id, (execution) => execution.begin(assignment));
     }
     for (const id of approved) this.#executions.get(id)?.execution.approve();
     for (const id of run) this.#executions.get(id)?.execution.accept();
+    for (const id of evicted) this.#executions.get(id)?.execution.evict();
     return [...listed].every((id) => this.#executions.has(id));
   }
 
+  /** For a node that has been put out of the fleet. */
+  withdrawAll(): void {
+    for (const { execution } of this.#executions.values()) execution.withdraw();
+  }
+
   async close(): Promise<void> {
+    this.#isClosing = true;
     const all = [...this.#executions.values()];
     for (const { execution } of all) execution.suspend();
     await Promise.all(all.map(({ life }) => life));
   }
 
-  #add(id: string, start: (execution: LocalExecution) => Promise<void>): void {
+  /** The orchestrator starts nothing while it counts on an earlier run, even one that only uploads. */
+  #isLeftToNode(standby: ExecutionRecord | undefined, staying: ReadonlySet<string>): boolean {
+    if (standby?.phase !== "standby") return false;
+    const { jobId, jobVersion, executionId } = standby.previous;
+    if (staying.has(executionId)) return true;
+    return [...staying].some((id) => {
+      const record = this.#executions.get(id)?.execution.record;
+      if (record?.phase !== "delivering") return false;
+      const { execution } = record.assignment;
+      return execution.jobId === jobId && execution.jobVersion === jobVersion;
+    });
+  }
+
+  /** The successors that a desired set can't list yet, since their reports have not been taken. */
+  #unheardOf(): string[] {
+    return [
+      ...this.#context.outbox.backlog.flatMap(
+        (report) => (report.type === "restarted" && introducedBy(report)) || [],
+      ),
+      ...[...this.#executions]
+        .filter(([, { execution }]) => execution.isAnnouncing)
+        .map(([id]) => id),
+    ];
+  }
+
+  #fire(
+    armed: Assignment,
+    slotMs: number,
+    signal: AbortSignal,
+  ): Promise<Failure | undefined> | undefined {
+    const spooled = [...this.#executions.values()]
+      .map(({ execution }) => execution)
+      .filter(({ isFiring }) => isFiring);
+    if (this.#isClosing || spooled.length >= SPOOLED_FIRINGS_MAX) return undefined;
+    // After a restart, an earlier run may still be sending the files that this one would take.
+    const sending = spooled.filter(
+      ({ record }) =>
+        record?.phase === "delivering" &&
+        record.sealed.spent !== undefined &&
+        record.assignment.execution.jobId === armed.execution.jobId,
+    );
+    if (sending.length === 0) return this.#startFiring(armed, slotMs, signal);
+    const { Trigger } = armed.spec;
+    if (!Trigger || !isCron(Trigger) || Trigger.Overlap !== "Queue") return undefined;
+    return abortable(Promise.all(sending.map(({ ran }) => ran)), signal).then(
+      () => (this.#isClosing ? undefined : this.#startFiring(armed, slotMs, signal)),
+      () => undefined,
+    );
+  }
+
+  #startFiring(
+    { execution: parent, spec, ...rest }: Assignment,
+    slotMs: number,
+    signal: AbortSignal,
+  ): Promise<Failure | undefined> {
+    const firing = { parent, slotMs };
+    // As an ops job's run it ends, has a time limit, and is never started twice.
+    const once: JobSpec = {
+      ...spec,
+      Type: "ops",
+      Trigger: undefined,
+      Retry: { ...spec.Retry, Attempts: 0 },
+      Disconnect: { ReplaceAfter: "never" },
+    };
+    const assignment = {
+      ...rest,
+      execution: firingOf(parent, slotMs),
+      spec: once,
+      update: undefined,
+      firing,
+    };
+    const { ran } = this.#add(assignment.execution.executionId, (execution) =>
+      execution.beginFiring(assignment, firing, signal),
+    );
+    return abortable(ran, signal).catch(() => undefined);
+  }
+
+  #standBy(record: StandbyRecord): void {
+    const id = record.assignment.execution.executionId;
+    if (this.#executions.has(id)) return;
+    // Only closing makes a write fail.
+    this.#context.journal.write([{ key: keys.execution(id), value: record }]).catch(() => {});
+    if (!this.#isClosing) this.#add(id, (execution) => execution.resume(record));
+  }
+
+  #add(id: string, start: (execution: LocalExecution) => Promise<void>): LocalExecution {
     const execution = new LocalExecution(id, this.#context);
     const life = start(execution).then(
-      () => void this.#executions.delete(id),
+      () => {
+        this.#executions.delete(id);
+        if (!this.#isClosing) this.#onGone();
+      },
       // It stays held: forgetting it would let a repeated assignment start it a second time.
       (error: unknown) => {
         this.#context.logger.error(
@@ -68,5 +216,6 @@ export class Supervisor {
       },
     );
     this.#executions.set(id, { execution, life });
+    return execution;
   }
 }

@@ -30,13 +30,12 @@ async function coresIn(files: SystemFiles, directory: string): Promise<number> {
     await files.number(`${directory}/cpu.cfs_quota_us`),
     await files.number(`${directory}/cpu.cfs_period_us`),
   ];
-  return quota && period && quota > 0 ? quota / period : NONE;
+  return quota && period && quota > 0 && period > 0 ? quota / period : NONE;
 }
 
 async function memoryIn(files: SystemFiles, directory: string): Promise<number> {
-  return (
+  const bytes =
     (await files.number(`${directory}/memory.max`)) ??
-    (await files.number(`${directory}/memory.limit_in_bytes`)) ??
-    NONE
-  );
+    (await files.number(`${directory}/memory.limit_in_bytes`));
+  return bytes !== undefined && bytes >= 0 ? bytes : NONE;
 }

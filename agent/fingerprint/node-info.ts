@@ -8,6 +8,7 @@ import type { Labels } from "../../core/model/selectors.ts";
 import { contains } from "../../core/platform/files.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { currentRuntime } from "../../core/platform/runtime.ts";
+import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import { readCgroupLimits } from "./cgroup.ts";
 import { readDevices } from "./devices.ts";
 import type { SystemFiles } from "./system-files.ts";
@@ -28,6 +29,10 @@ export interface CapacityCaps {
   memoryBytes?: number;
   diskBytes?: number;
   gpus?: number;
+  executionsMax?: number;
+  /** The least that a batch or service task must ask for. */
+  cpuMin?: number;
+  memoryBytesMin?: number;
 }
 
 export type Offer = Pick<
@@ -38,6 +43,7 @@ export type Offer = Pick<
   | "publishers"
   | "allowedPaths"
   | "network"
+  | "address"
   | "caveats"
   | "holdsBids"
   | "inputsTag"
@@ -63,12 +69,17 @@ export async function fingerprint(
     diskBytes: disk.size,
     os: `${system.distro} ${system.release}`.trim().slice(0, 256),
   };
+  let { available } = disk;
   return async () => {
-    const [offer, devices, cgroup] = await Promise.all([
+    const [offer, devices, cgroup, freeBytes] = await Promise.all([
       readOffer(),
       readDevices(files),
       readCgroupLimits(files),
+      freeBytesAt(directory),
     ]);
+    // For an agent that started on a full disk. Only a doubling counts, since each change is a new hello.
+    if (Number.isFinite(freeBytes) && freeBytes >= Math.max(2 * available, DISK_FREE_BYTES_MIN))
+      available = freeBytes;
     const cores = Math.min(processor.cores, cgroup.cores);
     return {
       ...offer,
@@ -81,10 +92,14 @@ export async function fingerprint(
         Memory:
           caps.memoryBytes ??
           Math.floor(Math.min(memory.total, cgroup.memoryBytes) * SHARE_FOR_JOBS),
-        Disk: caps.diskBytes ?? Math.floor(disk.available * SHARE_FOR_JOBS),
+        Disk: caps.diskBytes ?? Math.floor(available * SHARE_FOR_JOBS),
         GPU: Math.min(devices.gpus.length, caps.gpus ?? devices.gpus.length),
       },
-      executionsMax: EXECUTIONS_MAX,
+      executionsMax: caps.executionsMax ?? EXECUTIONS_MAX,
+      minimum:
+        caps.cpuMin || caps.memoryBytesMin
+          ? { CPU: caps.cpuMin ?? 0, Memory: caps.memoryBytesMin ?? 0 }
+          : undefined,
     };
   };
 }

@@ -1,7 +1,7 @@
-import { statfs } from "node:fs/promises";
 import { loadavg } from "node:os";
 import type { Vitals } from "../../core/model/node.ts";
-import { formatBytes, MiB } from "../../core/model/resources.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import type { SystemFiles } from "./system-files.ts";
 
 const CPU_ZONE = "/sys/class/thermal/thermal_zone0";
@@ -12,7 +12,6 @@ const PI_FLAG = { undervoltage: 1, throttled: 4 };
 
 const BELOW_CRITICAL_C = 10;
 const BATTERY_PERCENT_MIN = 15;
-const DISK_FREE_BYTES_MIN = 64 * MiB;
 
 export interface HealthLimits {
   /** In place of the limit that the hardware names. */
@@ -25,15 +24,14 @@ export async function readVitals(
   dataDirectory: string,
   limits: HealthLimits,
 ): Promise<Vitals> {
-  const [millidegrees, limitC, flags, battery, disk] = await Promise.all([
+  const [millidegrees, limitC, flags, battery, freeBytes] = await Promise.all([
     files.number(`${CPU_ZONE}/temp`),
     limits.temperatureMaxC ?? tripPointOf(files),
     powerFlagsOf(files),
     batteryOf(files),
-    statfs(dataDirectory).catch(() => undefined),
+    freeBytesAt(dataDirectory),
   ]);
   const temperatureC = millidegrees === undefined ? undefined : Math.round(millidegrees / 100) / 10;
-  const freeBytes = disk ? disk.bavail * disk.bsize : Number.POSITIVE_INFINITY;
 
   // Without the readings, so that a node's reason stays the same while the trouble does.
   const concerns = [

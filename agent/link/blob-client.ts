@@ -9,6 +9,7 @@ import { sizeOf } from "../../core/platform/files.ts";
 import {
   blobPath,
   type SigningRequest,
+  secretsPath,
   type UploadRef,
   type UploadState,
   uploadPath,
@@ -17,6 +18,8 @@ import { type HttpsClient, mayPass } from "./https-client.ts";
 import { keepTrying, type Uplink } from "./persistence.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
+/** About what a request and its answer add to a body, which for a live log is most of the traffic. */
+const REQUEST_BYTES = 500;
 
 /** Tries in a row that get nowhere although the control link is up: about eight minutes' worth. */
 const FRUITLESS_TRIES_MAX = 24;
@@ -57,6 +60,8 @@ export interface BlobClient {
   upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void>;
   /** Tells those who wait for a kept result why it won't come. */
   abandon(upload: UploadRef, reason: string, signal: AbortSignal): Promise<void>;
+  /** By name, those that the execution's job refers to. */
+  secrets(execution: ExecutionRef, signal: AbortSignal): Promise<Record<string, string>>;
   /** A URL for one step of an upload to the orchestrator's bucket. */
   presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string>;
 }
@@ -83,7 +88,9 @@ export class HttpsBlobClient implements BlobClient {
         headers: { Range: `bytes=${offset ?? 0}-` },
         signal,
       });
-      await pipeline(response, createWriteStream(file.path, { flags: "a" }));
+      const saving = pipeline(response, createWriteStream(file.path, { flags: "a" }));
+      response.on("data", ({ length }: Buffer) => this.#uplink.meter?.add(length));
+      await saving;
       if (((await sizeOf(file.path)) ?? 0) < file.size)
         throw new Error("the download was cut short");
     });
@@ -95,9 +102,14 @@ export class HttpsBlobClient implements BlobClient {
     body: Uint8Array,
     signal: AbortSignal,
   ): Promise<number> {
+    const { meter } = this.#uplink;
+    await meter?.whenUnspent(signal);
     const path = `${uploadPath(upload)}?offset=${offset}`;
     const call = (): Promise<UploadState> =>
-      this.#https.json({ method: "PATCH", path, body, signal });
+      this.#https.json<UploadState>({ method: "PATCH", path, body, signal }).then((state) => {
+        meter?.add(body.length + REQUEST_BYTES);
+        return state;
+      });
     return (await this.#keepTrying(signal, call)).size;
   }
 
@@ -115,6 +127,10 @@ export class HttpsBlobClient implements BlobClient {
 
   async abandon(upload: UploadRef, reason: string, signal: AbortSignal): Promise<void> {
     await this.#post(`${uploadPath(upload)}/abandon`, { reason }, signal);
+  }
+
+  secrets(execution: ExecutionRef, signal: AbortSignal): Promise<Record<string, string>> {
+    return this.#post(secretsPath(execution), {}, signal);
   }
 
   async presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string> {
@@ -168,5 +184,6 @@ export class HttpsBlobClient implements BlobClient {
 }
 
 function isLinkTrouble(error: unknown): boolean {
-  return mayPass(error) && !DISK_ERRORS.has(codeOf(error));
+  // A certificate that has run out is being renewed, and a node that is not a member may become one.
+  return (mayPass(error) || codeOf(error) === "Unauthorized") && !DISK_ERRORS.has(codeOf(error));
 }

@@ -6,7 +6,10 @@ import { KiB } from "../../core/model/resources.ts";
 import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
 
 const STALL_MS_MAX = 60_000;
-const REPLY_BYTES_MAX = 64 * KiB;
+/** Room for all of a job's secrets. */
+const REPLY_BYTES_MAX = 1024 * KiB;
+
+type Tls = Pick<AgentOptions, "ca" | "cert" | "key" | "rejectUnauthorized">;
 
 export interface Call {
   method: "GET" | "POST" | "PATCH";
@@ -23,23 +26,36 @@ export function mayPass(error: unknown): boolean {
 
 /** Calls the orchestrator's HTTPS port for agents. */
 export class HttpsClient {
-  readonly #url: URL;
-  readonly #tls: AgentOptions;
-  readonly #agent: Agent;
+  onUnauthorized: (() => void) | undefined;
+  /** It goes on to the next when one does not answer. */
+  #urls: string[];
+  #tls: AgentOptions;
+  #agent: Agent;
 
-  constructor(url: string, tls: Pick<AgentOptions, "ca" | "cert" | "key" | "rejectUnauthorized">) {
-    this.#url = new URL(url);
+  constructor(url: string | string[], tls: Tls) {
+    this.#urls = [url].flat();
     this.#tls = { ...tls, servername: SERVER_NAME };
     this.#agent = new Agent({ ...this.#tls, keepAlive: true });
   }
 
+  /** Cuts the calls that are under way, since their connections go by the old certificate. */
+  renew(tls: Tls): void {
+    this.close();
+    this.#tls = { ...tls, servername: SERVER_NAME };
+    this.#agent = new Agent({ ...this.#tls, keepAlive: true });
+  }
+
+  /** Cuts the calls that are under way, since a leader that froze would never end them. */
+  moveTo(urls: string[]): void {
+    if (urls[0] !== this.#urls[0]) this.renew(this.#tls);
+    this.#urls = urls;
+  }
+
   /** @throws the orchestrator's {@link DunlinError} if it refuses. */
   async call({ method, path, headers, body, signal }: Call): Promise<IncomingMessage> {
-    const address = {
-      host: bareHost(this.#url.hostname),
-      port: this.#url.port,
-      agent: this.#agent,
-    };
+    const urls = this.#urls;
+    const { hostname, port } = new URL(urls[0] ?? "");
+    const address = { host: bareHost(hostname), port, agent: this.#agent };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const outgoing = request(
         { ...this.#tls, ...address, method, path, headers, signal },
@@ -49,9 +65,13 @@ export class HttpsClient {
         outgoing.destroy(new Error("the connection stalled")),
       );
       outgoing.on("error", reject).end(body);
+    }).catch((error: unknown) => {
+      if (urls === this.#urls) this.#urls = [...urls.slice(1), ...urls.slice(0, 1)];
+      throw error;
     });
     if ((response.statusCode ?? 0) < 300) return response;
     const refusal = await readJson<{ Code: ErrorCode; Message: string; Hint: string }>(response);
+    if (refusal.Code === "Unauthorized") this.onUnauthorized?.();
     throw new DunlinError(refusal.Code, refusal.Message, refusal.Hint);
   }
 
@@ -71,4 +91,10 @@ async function readJson<T>(response: IncomingMessage): Promise<T> {
     if (text.length > REPLY_BYTES_MAX) throw new Error("the reply is too long");
   }
   return JSON.parse(text) as T;
+}
+
+/** One call, on a connection of its own. */
+export async function callOnce<T>(url: string, tls: Tls, call: Call): Promise<T> {
+  const https = new HttpsClient(url, tls);
+  return https.json<T>(call).finally(() => https.close());
 }

@@ -1,127 +1,188 @@
-import { createPublicKey, X509Certificate } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { createPublicKey } from "node:crypto";
+import { readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
-import type { NodeInfo } from "../../core/model/node.ts";
-import { readJsonFile, unlessMissing, writeFileDurably } from "../../core/platform/files.ts";
-import type { Platform } from "../../core/platform/platform.ts";
-import { retry } from "../../core/platform/retry.ts";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import {
+  readJsonFile,
+  syncPath,
+  unlessMissing,
+  writeFileDurably,
+} from "../../core/platform/files.ts";
 import {
   type Credentials,
   type Endpoints,
-  type EnrolReply,
-  type EnrolRequest,
   fingerprintOf,
-  type JoinToken,
   keyIdOf,
   newKeyPair,
   parseJoinToken,
 } from "../../core/protocol/enrolment.ts";
-import { CA_PATH, ENROL_PATH } from "../../core/protocol/transfers.ts";
-import { HttpsClient, mayPass } from "./https-client.ts";
+import { type Application, enrol, fetchCa } from "./enrol.ts";
 
-const ENROL_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
+export const KEY_FILE = "node.key";
+/** The key that came with a copied directory. It is here only until the copy has its own. */
+export const ORIGIN_KEY_FILE = "origin.key";
+export const MEMBERSHIP_FILE = "membership.json";
 
 /** What enrolment leaves on the device, beside the key. The token is not kept. */
-interface Membership extends Endpoints {
-  name: string;
-  ca: string;
-  cert: string;
-}
-
-export interface Identity extends Endpoints {
+export interface Membership extends Endpoints {
   name: string;
   keyId: string;
-  credentials: Credentials;
+  ca: string;
+  cert: string;
+  /** What the orchestrator last said. `brokerUrl` follows it only when it changes, so an edit lasts. */
+  announcedBrokerUrl: string;
+  /** Where there are several orchestrators, the addresses beside `httpsUrl`. */
+  standbyUrls?: string[];
+  /** The machine that enrolled, if it can be told from others. */
+  board?: string;
 }
 
-export interface IdentityOptions extends Platform {
+export interface Identity {
+  membership: Membership;
+  key: string;
+}
+
+export interface IdentityOptions extends Application {
   directory: string;
+  board?: string;
+  /** Overrides where enrolment said that the orchestrator is. */
+  endpoints?: Endpoints;
   /** Asked for only if this device has not enrolled yet. */
   joinToken(): Promise<string | undefined> | string | undefined;
   /** The fleet that the device is meant to be in, if that is known. */
   caFingerprint?: string;
   nameFor(keyId: string): string;
-  info: NodeInfo;
-  signal: AbortSignal;
 }
 
-/** Reads the device's key and certificate, and enrols first if it has none. */
+export function credentialsOf({ membership: { ca, cert }, key }: Identity): Credentials {
+  return { ca, cert, key };
+}
+
+/** Reads the device's key and certificate. It enrols first if it has none, or has only another's. */
 export async function loadIdentity(options: IdentityOptions): Promise<Identity> {
-  const key = await loadKey(join(options.directory, "node.key"));
-  const path = join(options.directory, "membership.json");
-  let membership = await readJsonFile<Membership>(path);
-  if (!membership) {
-    const token = await options.joinToken();
-    if (token === undefined) {
-      throw invalid(
-        "This device has not joined a fleet yet",
-        "Run `dunlin join-token` beside the orchestrator, and pass what it prints with --join.",
-      );
-    }
-    membership = await enrol(parseJoinToken(token), key, options);
-    await writeFileDurably(path, JSON.stringify(membership, null, 2));
-  }
-  const { ca, cert, ...rest } = membership;
-  if (options.caFingerprint !== undefined && options.caFingerprint !== fingerprintOf(ca)) {
+  const { directory, caFingerprint } = options;
+  let membership = (await readMembership(directory)) ?? (await joinWithToken(options));
+  if (caFingerprint !== undefined && caFingerprint !== fingerprintOf(membership.ca)) {
     throw invalid(
-      `The agent in ${options.directory} belongs to another fleet`,
+      `The agent in ${directory} belongs to another fleet`,
       "Choose another --data-dir, or delete that directory to make it a new node of this one.",
     );
   }
-  return { ...rest, keyId: keyIdOf(createPublicKey(key)), credentials: { ca, cert, key } };
-}
 
-/** The key is on disk before it is used, so an enrolment that was cut short can be repeated. */
-async function loadKey(path: string): Promise<string> {
-  const stored = await unlessMissing(readFile(path, "utf8"));
-  if (stored !== undefined) return stored;
-  const { key } = newKeyPair();
-  await writeFileDurably(path, key);
-  return key;
-}
+  const originKey = await readKey(directory, ORIGIN_KEY_FILE);
+  if (originKey !== undefined) {
+    if (idOf(originKey) === membership.keyId)
+      membership = await joinAsCopy({ membership, key: originKey }, options);
+    await rm(join(directory, ORIGIN_KEY_FILE));
+  }
 
-/** Keeps trying while the orchestrator is out of reach: a device may boot before its link does. */
-function enrol(token: JoinToken, key: string, options: IdentityOptions): Promise<Membership> {
-  const { info, nameFor, logger, signal } = options;
-  const publicKey = createPublicKey(key);
-  const request: EnrolRequest = {
-    secret: token.secret,
-    publicKey: publicKey.export({ type: "spki", format: "pem" }).toString(),
-    name: nameFor(keyIdOf(publicKey)),
-    info,
-  };
-  const shouldRetry = (error: unknown): boolean => {
-    if (!mayPass(error)) return false;
-    logger.warn(
-      { url: token.url, error: messageOf(error) },
-      "Can't reach the orchestrator to enrol",
-    );
-    return true;
-  };
-  return retry(options, { backoff: ENROL_BACKOFF, signal, shouldRetry }, async () => {
-    const ca = await fetchCa(token, signal);
-    const https = new HttpsClient(token.url, { ca });
-    const reply = await https
-      .json<EnrolReply>({ method: "POST", path: ENROL_PATH, body: JSON.stringify(request), signal })
-      .finally(() => https.close());
-    const { name, certificate: cert, brokerUrl } = reply;
-    return { name, httpsUrl: token.url, brokerUrl, ca, cert };
-  });
-}
-
-/** The one call that can't check the server. It sends nothing, and the token vouches for the reply. */
-async function fetchCa({ url, caFingerprint }: JoinToken, signal: AbortSignal): Promise<string> {
-  const https = new HttpsClient(url, { rejectUnauthorized: false });
-  const { ca } = await https
-    .json<{ ca: string }>({ method: "GET", path: CA_PATH, signal })
-    .finally(() => https.close());
-  // Only the certificate that was checked is trusted, not whatever may follow it in the text.
-  const pem = new X509Certificate(ca).toString();
-  if (fingerprintOf(pem) === caFingerprint) return pem;
-  throw new DunlinError(
-    "Forbidden",
-    `The server at ${url} is not the orchestrator that made this token`,
-    "Get a new token, and check that no proxy on the way inspects TLS.",
+  const key = await readKey(directory, KEY_FILE);
+  if (key !== undefined && idOf(key) === membership.keyId) return { membership, key };
+  throw invalid(
+    `${join(directory, KEY_FILE)} is missing or damaged`,
+    `Delete ${directory}, and join with a token from \`dunlin join-token --replace ${membership.name}\`.`,
   );
+}
+
+/** Whether the directory is a copy that has yet to get its own key. One from another board is. */
+export async function isCopy(directory: string, board: string | undefined): Promise<boolean> {
+  if ((await readKey(directory, ORIGIN_KEY_FILE)) !== undefined) return true;
+  const home = (await readMembership(directory))?.board;
+  if (home === undefined || board === undefined || home === board) return false;
+  await markAsCopy(directory);
+  return true;
+}
+
+/** From here on the key is never used to connect again, whatever crashes. */
+export async function markAsCopy(directory: string): Promise<void> {
+  await rename(join(directory, KEY_FILE), join(directory, ORIGIN_KEY_FILE));
+  await syncPath(directory);
+}
+
+export function saveMembership(directory: string, membership: Membership): Promise<void> {
+  return writeFileDurably(join(directory, MEMBERSHIP_FILE), JSON.stringify(membership, null, 2));
+}
+
+async function joinWithToken(options: IdentityOptions): Promise<Membership> {
+  const text = await options.joinToken();
+  if (text === undefined) {
+    throw invalid(
+      (await readKey(options.directory, KEY_FILE)) === undefined
+        ? "This device has not joined a fleet yet"
+        : `This device has a key but no readable ${MEMBERSHIP_FILE}; with a token it comes back as the same node`,
+      "Run `dunlin join-token` beside the orchestrator, and pass what it prints with --join.",
+    );
+  }
+  const token = parseJoinToken(text);
+  // The key is made only once the orchestrator is in reach, so an image that never was holds none.
+  const ca = await fetchCa(token, options);
+  return register({ httpsUrl: token.url, ca }, { secret: token.secret }, options);
+}
+
+async function joinAsCopy(origin: Identity, options: IdentityOptions): Promise<Membership> {
+  const { name } = origin.membership;
+  options.logger.warn(
+    { of: name },
+    "This data directory is a copy, and joins as a new node that waits for approval",
+  );
+  return register(
+    { ...origin.membership, ...options.endpoints },
+    { origin: credentialsOf(origin) },
+    { ...options, nameFor: () => name },
+  );
+}
+
+async function register(
+  { httpsUrl, ca }: Pick<Membership, "httpsUrl" | "ca">,
+  warrant: { secret: string } | { origin: Credentials },
+  options: IdentityOptions,
+): Promise<Membership> {
+  const { directory, board, nameFor } = options;
+  // On disk before it is used, so an enrolment that was cut short is repeated and leaves no ghost.
+  let key = await readKey(directory, KEY_FILE);
+  if (key === undefined || idOf(key) === undefined) {
+    key = newKeyPair().key;
+    await writeFileDurably(join(directory, KEY_FILE), key);
+  }
+  const keyId = keyIdOf(createPublicKey(key));
+  const {
+    name,
+    certificate: cert,
+    brokerUrl,
+  } = await enrol({ httpsUrl, ca, key, name: nameFor(keyId), ...warrant }, options);
+  const membership = {
+    name,
+    keyId,
+    httpsUrl,
+    brokerUrl,
+    announcedBrokerUrl: brokerUrl,
+    board,
+    ca,
+    cert,
+  };
+  await saveMembership(directory, membership);
+  return membership;
+}
+
+/** One that is damaged counts as none: with its key and any token the device gets it again. */
+async function readMembership(directory: string): Promise<Membership | undefined> {
+  try {
+    const membership = await readJsonFile<Membership>(join(directory, MEMBERSHIP_FILE));
+    return membership?.cert ? membership : undefined;
+  } catch (error) {
+    if (error instanceof DunlinError) return undefined;
+    throw error;
+  }
+}
+
+function readKey(directory: string, name: string): Promise<string | undefined> {
+  return unlessMissing(readFile(join(directory, name), "utf8"));
+}
+
+export function idOf(key: string): string | undefined {
+  try {
+    return keyIdOf(createPublicKey(key));
+  } catch {
+    return undefined;
+  }
 }

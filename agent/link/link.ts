@@ -6,9 +6,9 @@ import { jitteredMs } from "../../core/platform/retry.ts";
 import {
   CHANNEL_OF,
   type Desired,
+  type Down,
   decodeDown,
   encodeMessage,
-  type Inquiry,
   PROTOCOL_VERSION,
   type Up,
 } from "../../core/protocol/messages.ts";
@@ -23,16 +23,24 @@ const HELLO_BACKOFF = { firstMs: 4000, maxMs: 60_000 };
 /** Only a session that lasted this long resets the backoff, so a flapping link can't spin. */
 const STABLE_SESSION_MS = 30_000;
 
+/** About what its topic, MQTT, TLS and TCP add to a message. */
+const MESSAGE_OVERHEAD_BYTES = 180;
+
 export interface LinkOptions extends Platform {
   dial: Dial;
   keyId: string;
+  name: string;
+  /** Asks over HTTPS where the node stands, and says whether to dial. */
+  checkIn?(): Promise<boolean>;
   journal: Pick<Journal, "incarnation" | "reincarnate">;
   outbox: Pick<Outbox, "lastSent">;
   hello(): Up;
   /** Gets each desired set that is newer than the last. The first one opens the session. */
   onDesired(desired: Desired): void;
-  onInquiry(inquiry: Inquiry): void;
+  onQuestion(question: Extract<Down, { inquiryId: string }>): void;
   onSession(isOpen: boolean): void;
+  onFailure(): void;
+  onBytes?(bytes: number): void;
 }
 
 /** The agent's session with the orchestrator. It dials again for as long as the agent lives. */
@@ -45,14 +53,31 @@ export class Link {
   #revision = 0;
   #openedAtMs: number | undefined;
   #failures = 0;
+  /** A stable connection that ends is simply dialled again. Anything else may have a cause to ask about. */
+  #wasStable = false;
+  #isClosed = false;
 
   constructor(options: LinkOptions) {
     this.#options = options;
     this.#retry = new Alarm(options.clock);
   }
 
-  dial(): void {
+  open(): void {
+    const { checkIn } = this.#options;
+    if (!checkIn || this.#wasStable) {
+      this.#dial();
+      return;
+    }
+    void checkIn().then((mayDial) => {
+      if (this.#isClosed) return;
+      if (mayDial) this.#dial();
+      else this.#tryLater();
+    });
+  }
+
+  #dial(): void {
     const { dial, keyId, random } = this.#options;
+    this.#wasStable = false;
     this.#connection = newTag(random);
     this.#epoch = "";
     this.#revision = 0;
@@ -67,10 +92,12 @@ export class Link {
 
   send(message: Up): void {
     const { topic, payload } = this.#publication(message);
+    if (this.#broker) this.#options.onBytes?.(payload.length + MESSAGE_OVERHEAD_BYTES);
     this.#broker?.publish(topic, payload, { retain: message.type === "hello" });
   }
 
   async close(): Promise<void> {
+    this.#isClosed = true;
     this.send({ type: "offline" });
     const broker = this.#broker;
     this.#broker = undefined;
@@ -100,6 +127,7 @@ export class Link {
 
   #receive(payload: string): void {
     const { logger, clock, journal, outbox, onDesired, onSession } = this.#options;
+    this.#options.onBytes?.(payload.length + MESSAGE_OVERHEAD_BYTES);
     let message: ReturnType<typeof decodeDown>;
     try {
       message = decodeDown(payload);
@@ -108,27 +136,39 @@ export class Link {
       return;
     }
     if (!this.#broker) return;
+    if (message.type === "dismissed") {
+      if (message.connection === this.#connection) this.#askWhy("this node is not a member");
+      return;
+    }
 
+    // Revisions compare only within an epoch. The old orchestrator can't know a new connection.
+    // A hello on this one would only make the node seem to come, go and come again.
+    const isOurs = message.connection === this.#connection;
+    if (isOurs && this.#epoch !== "" && message.epoch !== this.#epoch) {
+      // Or it would hold the check-in back, to ask this connection whether it is a copy.
+      this.send({ type: "offline" });
+      this.redial("another orchestrator took charge");
+      return;
+    }
     // The orchestrator has no session for this connection, or has taken up an older one.
-    if (message.type === "resync" || message.connection !== this.#connection) {
+    if (message.type === "resync" || !isOurs) {
       if (this.#openedAtMs === undefined) return;
       this.#endSession();
       this.#sayHello(1);
       return;
     }
-    // Revisions compare only within an epoch. The old orchestrator can't know a new connection.
-    if (this.#epoch !== "" && message.epoch !== this.#epoch) {
-      this.redial("another orchestrator took charge");
-      return;
-    }
-    if (message.type === "inquiry") {
-      this.#options.onInquiry(message);
+    if (message.type === "inquiry" || message.type === "roll-call") {
+      this.#options.onQuestion(message);
       return;
     }
     // A restored card or backup has forgotten runs, and would give its reports numbers already used.
     if (message.type === "superseded" || message.acked > outbox.lastSent) {
       journal.reincarnate();
       this.redial("this node's store is an older copy");
+      return;
+    }
+    if (message.name !== this.#options.name) {
+      this.#askWhy("this node has a new name");
       return;
     }
     if (message.revision <= this.#revision) return;
@@ -146,20 +186,32 @@ export class Link {
   #endSession(): void {
     this.#retry.clear();
     if (this.#openedAtMs === undefined) return;
-    if (this.#options.clock.monotonicMs() - this.#openedAtMs >= STABLE_SESSION_MS)
-      this.#failures = 0;
+    this.#wasStable = this.#options.clock.monotonicMs() - this.#openedAtMs >= STABLE_SESSION_MS;
+    if (this.#wasStable) this.#failures = 0;
     this.#openedAtMs = undefined;
     this.#options.onSession(false);
   }
 
   /** Drops the connection, if there is one, and dials after a backoff. */
   redial(reason: string): void {
-    const { logger, random } = this.#options;
     void this.#broker?.close();
     this.#broker = undefined;
     this.#endSession();
-    const delayMs = Math.round(jitteredMs(REDIAL_BACKOFF, ++this.#failures, random));
-    logger.warn({ reason, retryInMs: delayMs }, "No link to the orchestrator");
-    this.#retry.set(delayMs, () => this.dial());
+    this.#options.logger.warn(
+      { reason, retryInMs: this.#tryLater() },
+      "No link to the orchestrator",
+    );
+  }
+
+  #askWhy(reason: string): void {
+    this.redial(reason);
+    this.#wasStable = false;
+  }
+
+  #tryLater(): number {
+    const delayMs = Math.round(jitteredMs(REDIAL_BACKOFF, ++this.#failures, this.#options.random));
+    this.#retry.set(delayMs, () => this.open());
+    this.#options.onFailure();
+    return delayMs;
   }
 }

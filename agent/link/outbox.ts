@@ -2,6 +2,7 @@ import { backoffMs } from "../../core/model/duration.ts";
 import type { Report } from "../../core/model/report.ts";
 import { KiB } from "../../core/model/resources.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Change } from "../../core/platform/store.ts";
 import { REPORTS_PER_MESSAGE_MAX, type Up } from "../../core/protocol/messages.ts";
 import { type Journal, keys } from "../journal.ts";
@@ -26,6 +27,7 @@ export class Outbox {
   readonly #resend: Alarm;
   /** Stored and not yet acknowledged, oldest first. The first `#inFlight` have been sent. */
   readonly #entries: Entry[];
+  #nextTaken = deferred();
   #inFlight = 0;
   #resends = 0;
   #lastNumber: number;
@@ -75,6 +77,18 @@ export class Outbox {
     return this.#lastSent;
   }
 
+  /** What the orchestrator has not taken yet, oldest first. */
+  get backlog(): Report[] {
+    return this.#entries.map(({ report }) => report);
+  }
+
+  /** Resolves once the orchestrator has taken the first such report, or at once if none waits. */
+  async whenTaken(isMeant: (report: Report) => boolean, signal: AbortSignal): Promise<void> {
+    const number = this.#entries.find(({ report }) => isMeant(report))?.number ?? 0;
+    while ((this.#entries[0]?.number ?? Number.POSITIVE_INFINITY) <= number)
+      await abortable(this.#nextTaken.promise, signal);
+  }
+
   acknowledge(lastStored: number): void {
     const unacknowledged = this.#entries.findIndex(({ number }) => number > lastStored);
     const done = this.#entries.splice(
@@ -82,6 +96,8 @@ export class Outbox {
       unacknowledged < 0 ? this.#entries.length : unacknowledged,
     );
     if (done.length === 0) return;
+    this.#nextTaken.resolve();
+    this.#nextTaken = deferred();
     this.#journal.forget(done.map(({ number }) => keys.report(number)));
     this.#inFlight = Math.max(0, this.#inFlight - done.length);
     this.#resends = 0;

@@ -1,16 +1,24 @@
 import { messageOf } from "../../core/model/errors.ts";
+import { RunError } from "../../core/model/failure.ts";
 import type { Chunks } from "../../core/model/frames.ts";
+import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { retry } from "../../core/platform/retry.ts";
-import { isTransient } from "../../core/remote/refusals.ts";
+import { isTransient, UntrustedCertificate } from "../../core/remote/refusals.ts";
+import type { Meter } from "./meter.ts";
 
 const TRANSFER_BACKOFF = { firstMs: 250, maxMs: 30_000 };
 
 export interface Uplink extends Platform {
+  meter?: Meter;
   isLinked(): boolean;
   /** Asks the orchestrator. A link that has dropped silently looks up for minutes. */
   answers(): Promise<boolean>;
+  /** How far this device's clock is ahead of the orchestrator's. Unknown until they have met. */
+  clockSkewMs(): number | undefined;
+  /** A server may quote the credentials that it was sent. */
+  conceal?(text: string): string;
 }
 
 export interface TryOptions {
@@ -40,17 +48,31 @@ export function keepTrying<T>(
   };
   const shouldRetry = async (error: unknown): Promise<boolean> => {
     if (!mayPass(error)) return false;
-    if (!isLinked()) startOver();
+    const wait = waitForClock(uplink, error);
+    if (wait || !isLinked()) startOver();
     else if (isHopeless({ tries: ++tries, ms: clock.monotonicMs() - sinceMs })) {
       if (await abortable(uplink.answers(), signal)) return false;
       startOver();
     }
-    logger.warn({ error: messageOf(error) }, "A transfer was cut, and will go on");
-    onSetback?.(error);
+    const said = messageOf(wait ?? error);
+    logger.warn({ error: uplink.conceal?.(said) ?? said }, "A transfer was cut, and will go on");
+    onSetback?.(wait ?? error);
     return true;
   };
   return retry(uplink, { backoff: TRANSFER_BACKOFF, signal, shouldRetry }, () =>
     attempt(startOver),
+  );
+}
+
+/** No check is relaxed for a wrong clock, so the transfer has to outlast it. Gives the reason, if so. */
+function waitForClock({ clock, clockSkewMs }: Uplink, error: unknown): RunError | undefined {
+  if (!(error instanceof UntrustedCertificate)) return undefined;
+  if (isClockPlausible(clock.wallMs(), clockSkewMs())) return undefined;
+  const shown = new Date(clock.wallMs()).toISOString().replace(/\.\d+/, "");
+  return new RunError(
+    "TransferFailed",
+    `TLS waits until the node's clock is set. It shows ${shown}. ${error.message}`,
+    "Give the node a time server.",
   );
 }
 

@@ -1,9 +1,9 @@
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { messageOf } from "../../core/model/errors.ts";
+import { codeOf, messageOf } from "../../core/model/errors.ts";
 import { linkOrCopy, sizeOf, syncPath, unlessMissing } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
-import type { KeptResult, UploadRef } from "../../core/protocol/transfers.ts";
+import { type KeptResult, RESULT_GONE, type UploadRef } from "../../core/protocol/transfers.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Published } from "./publisher.ts";
 
@@ -70,7 +70,11 @@ export class KeptResults {
     try {
       await blobs.upload(upload, { path, sha256, size }, signal);
     } catch (error) {
-      await blobs.abandon(upload, messageOf(error), signal);
+      await blobs.abandon(
+        upload,
+        codeOf(error) === "ENOENT" ? RESULT_GONE : messageOf(error),
+        signal,
+      );
       throw error;
     }
     await rm(path, { force: true });

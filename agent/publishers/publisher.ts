@@ -10,6 +10,8 @@ export interface Publication {
   /** The output and the result directories, in the form that the publisher asked for. */
   archive: BlobFile | undefined;
   tree: string | undefined;
+  /** Of a task that succeeded. */
+  stdout?: { size: number; read(): AsyncIterable<Uint8Array> };
   /** Where to note how far an upload has come. It lasts until the run is delivered. */
   workspace: string;
   facts: KeyFacts;

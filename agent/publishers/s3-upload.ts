@@ -60,9 +60,11 @@ async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
   };
 
   let progress = (await readJsonFile<Progress>(notePath).catch(() => undefined)) ?? (await start());
+  // A full disk must not stop the upload that will free it.
+  const note = (): Promise<void> => writeFile(notePath, JSON.stringify(progress)).catch(() => {});
   for (let isRepeat = false; ; isRepeat = true) {
     try {
-      await sendParts(upload, progress, () => writeFile(notePath, JSON.stringify(progress)));
+      await sendParts(upload, progress, note);
       return await persevere(upload, () => complete(upload, progress));
     } catch (error) {
       signal.throwIfAborted();

@@ -2,38 +2,34 @@ import { expandKey, labelsIn } from "../../core/model/key-template.ts";
 import type { S3PublisherParams } from "../../core/model/storage.ts";
 import { treeEntries } from "../../core/platform/archive.ts";
 import { inLanes } from "../../core/platform/promises.ts";
-import type { Http } from "../../core/remote/http.ts";
-import { AMAZON_ENDPOINT, isOwnEndpoint, type S3Account } from "../../core/remote/s3/account.ts";
-import { S3Bucket } from "../../core/remote/s3/bucket.ts";
-import { BucketSigner } from "../../core/remote/s3/signer.ts";
+import { AMAZON_ENDPOINT, isOwnEndpoint } from "../../core/remote/s3/account.ts";
 import type { Persevere } from "../link/persistence.ts";
+import { openBucket, type S3Access } from "../sources/s3-access.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";
 
 const FILES_AT_ONCE = 2;
 
-/** Uploads with the node's own credentials, and so only to the node's own endpoint. */
-export function s3Publisher(
-  account: S3Account,
-  http: Http,
-  persevere: Persevere,
-): Publisher<S3PublisherParams> {
+/** Uploads with the job's credentials, or with the node's and then only to the node's own endpoint. */
+export function s3Publisher(access: S3Access, persevere: Persevere): Publisher<S3PublisherParams> {
+  const { account } = access;
   return {
     isUsable: async () => account.credentials !== undefined,
 
-    async whyNot({ Endpoint, Key }, { labels }) {
+    async whyNot({ Endpoint, Key, Credentials }, { labels }) {
       const missing = labelsIn(Key).find((label) => !Object.hasOwn(labels, label));
-      const reason = isOwnEndpoint(account, Endpoint)
-        ? missing !== undefined && `has no label ${missing} for the result's key`
-        : `has no credentials for ${Endpoint} (its agent needs --s3-endpoint ${Endpoint})`;
+      const reason =
+        Credentials || isOwnEndpoint(account, Endpoint)
+          ? missing !== undefined && `has no label ${missing} for the result's key`
+          : `has no credentials for ${Endpoint} (its agent needs --s3-endpoint ${Endpoint})`;
       return reason ? { reason, temporary: false } : undefined;
     },
 
     formFor: ({ Encoding }) => (Encoding === "plain" ? "tree" : "archive"),
 
     async publish(params, publication) {
-      const signer = new BucketSigner(account, params);
-      const common = { ...publication, bucket: new S3Bucket(http, signer), persevere };
+      const { bucket, signer } = openBucket(access, params);
+      const common = { ...publication, bucket, persevere };
       const key = expandKey(params.Key, publication.facts).replace(/^\/+|\/+$|\/(?=\/)/g, "");
       // The region is read last: the server may have corrected it.
       const at = (Key: string): Record<string, string> => ({

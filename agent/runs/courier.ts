@@ -1,3 +1,4 @@
+import { createReadStream } from "node:fs";
 import { join } from "node:path";
 import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
 import { isKept, type Outcome } from "../../core/model/execution.ts";
@@ -9,9 +10,15 @@ import {
   failureOf,
   RunError,
 } from "../../core/model/failure.ts";
+import { bytesOf, type Chunks, STDOUT } from "../../core/model/frames.ts";
+import { isClockPlausible } from "../../core/model/plausible-time.ts";
+import { credentialsOf } from "../../core/model/references.ts";
+import type { LocalPublisherParams } from "../../core/model/storage.ts";
 import { treeEntries } from "../../core/platform/archive.ts";
+import { Turns } from "../../core/platform/turns.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
+import type { Meter } from "../link/meter.ts";
 import type { KeptResults } from "../publishers/kept-results.ts";
 import {
   type Publication,
@@ -19,21 +26,28 @@ import {
   type Publishers,
   required,
 } from "../publishers/publisher.ts";
+import { concealedFailure, concealing } from "../secrets/conceal.ts";
+import type { Vault } from "../secrets/vault.ts";
 import type { NodeFacts } from "./environment.ts";
 import { writeArchive } from "./result-files.ts";
-import { ARCHIVE_NAME, type Sealed } from "./task-runner.ts";
+import { deleteSpentInputs } from "./spent-inputs.ts";
+import { ARCHIVE_NAME, type RunOptions, type Sealed } from "./task-runner.ts";
 
 export interface CourierOptions {
+  vault?: Vault;
+  meter?: Meter;
   node: NodeFacts;
   workDirectory: string;
   publishers: Publishers;
   blobs: BlobClient;
   kept: KeptResults;
+  likelyMs?(): number;
 }
 
 /** Takes what a run has left on disk to where it belongs. */
 export class Courier {
   readonly #options: CourierOptions;
+  readonly #turns = new Turns();
 
   constructor(options: CourierOptions) {
     this.#options = options;
@@ -44,41 +58,65 @@ export class Courier {
     assignment: Assignment,
     run: number,
     sealed: Sealed,
-    { signal, onSetback }: Pick<Publication, "signal" | "onSetback">,
+    {
+      signal,
+      onSetback,
+      warn,
+    }: Pick<Publication, "signal" | "onSetback"> & Pick<RunOptions, "warn">,
   ): Promise<Outcome | undefined> {
-    const { node, workDirectory, publishers, blobs } = this.#options;
+    const { node, workDirectory, publishers, blobs, likelyMs, vault, meter } = this.#options;
+    const { endedAtMs } = sealed;
     const { execution, partition } = assignment;
     const workspace = join(workDirectory, execution.executionId);
     const { Publisher } = taskOf(assignment);
     const outcome = { ...sealed.outcome };
+    let secrets: string[] = [];
     const publication: Publication = {
       upload: { ...execution, run, kind: "result" },
       archive: sealed.archive && within(workspace, sealed.archive),
       tree: sealed.tree && join(workspace, sealed.tree),
+      stdout: outcome.failure ? undefined : stdoutOf(sealed, workspace),
       workspace,
       facts: {
         ...execution,
         partition,
         nodeName: node.name,
         labels: node.info.labels,
-        atMs: sealed.endedAtMs,
+        // It may have ended before the node had any idea of the time.
+        atMs: isClockPlausible(endedAtMs) ? endedAtMs : (likelyMs?.() ?? endedAtMs),
       },
       blobs,
       signal,
-      onSetback,
+      onSetback: concealing({ onSetback }, () => secrets).onSetback,
     };
 
-    try {
+    const publish = async (): Promise<void> => {
+      signal.throwIfAborted();
+      const isBulk =
+        sealed.log ||
+        ((sealed.archive || sealed.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
+      if (isBulk && meter?.whySpent) {
+        warn?.(`Waiting to upload, since ${node.name} ${meter.whySpent}`);
+        await meter.whenUnspent(signal);
+      }
       if (sealed.publishes) {
         const publisher = publishers[Publisher.Type];
         if (!publisher) throw new Error(`this node has no publisher ${Publisher.Type}`);
-        outcome.published = await publisher.publish(Publisher.Params, publication);
+        const revealed = credentialsOf(Publisher) && (await vault?.reveal(assignment, signal));
+        secrets = revealed?.secrets ?? [];
+        const { Params } = revealed ? taskOf(revealed.assignment).Publisher : Publisher;
+        outcome.published = await publisher.publish(Params, publication);
+        await deleteSpentInputs(sealed.spent ?? []);
       }
+    };
+    try {
+      // After an outage, a trigger's spool would otherwise pass the budget's check all at once.
+      await (assignment.firing ? this.#turns.take(execution.jobId, publish) : publish());
     } catch (error) {
       if (signal.aborted) return undefined;
       const isFull = await this.#options.kept.isFull().catch(() => true);
       outcome.published = isFull ? undefined : await this.#keep(publication).catch(() => undefined);
-      outcome.failure = withUploadFailure(outcome, "result", error);
+      outcome.failure = concealedFailure(withUploadFailure(outcome, "result", error), secrets);
     }
 
     // Last, since committing it ends the live log that followers read until the report is in.
@@ -105,6 +143,12 @@ export class Courier {
       writeArchive(join(workspace, ARCHIVE_NAME), () => treeEntries(required(tree), ""), signal);
     return this.#options.kept.keep(upload, archive ?? within(workspace, await pack()));
   }
+}
+
+function stdoutOf({ outcome: { output }, log }: Sealed, workspace: string): Publication["stdout"] {
+  const chunks = (): Chunks =>
+    log ? createReadStream(join(workspace, log.path)) : [Buffer.from(output.head, "base64")];
+  return { size: output.stdoutBytes, read: () => bytesOf(chunks(), STDOUT) };
 }
 
 function within(workspace: string, file: BlobFile): BlobFile {

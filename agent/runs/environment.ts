@@ -25,5 +25,8 @@ export function environmentOf(assignment: Assignment, node: NodeFacts): Record<s
   const named = ["DUNLIN", "BACALHAU"].flatMap((prefix) =>
     facts.map(([key, value]) => [`${prefix}_${key}`, value]),
   );
-  return { ...taskOf(assignment).Env, ...Object.fromEntries(named) };
+  const slot = assignment.firing && {
+    TRIGGER_TIME: new Date(assignment.firing.slotMs).toISOString(),
+  };
+  return { ...taskOf(assignment).Env, ...slot, ...Object.fromEntries(named) };
 }

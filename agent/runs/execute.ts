@@ -1,11 +1,13 @@
 import { formatDuration } from "../../core/model/duration.ts";
 import { type Failure, failure, RunError } from "../../core/model/failure.ts";
+import { STDERR, STDOUT } from "../../core/model/frames.ts";
 import { isEndless } from "../../core/model/job.ts";
 import { allowsExitCode, runMsMax, type Task } from "../../core/model/task.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engine, EngineRun, Exit } from "../engines/engine.ts";
 import type { BlobClient } from "../link/blob-client.ts";
+import { Mask } from "../secrets/mask.ts";
 import { LogShipper } from "./log-shipper.ts";
 import type { RunLog } from "./run-log.ts";
 
@@ -21,13 +23,17 @@ export interface Supervision {
   clock: Clock;
   /** How much of its time the task has used already. */
   ranMs: number;
+  /** What must not reach the log. */
+  secrets: string[];
+  /** The node pays for its traffic. */
+  isMetered: boolean;
 }
 
 /** Has an engine run a task, within its limits on time and output, and sends its log as it grows. */
 export async function execute(
-  engine: Engine,
+  engine: Pick<Engine, "run">,
   run: Omit<EngineRun, "write">,
-  { assignment, log, blobs, clock, ranMs }: Supervision,
+  { assignment, log, blobs, clock, ranMs, secrets, isMetered }: Supervision,
 ): Promise<Ending> {
   const { task, signal } = run;
   const killer = new AbortController();
@@ -42,14 +48,16 @@ export async function execute(
     { ...assignment.execution, run: run.number, kind: "log" },
     blobs,
     clock,
+    isMetered,
   );
+  const masks = { [STDOUT]: new Mask(secrets), [STDERR]: new Mask(secrets) };
   try {
     const exit = await engine.run({
       ...run,
       signal: killer.signal,
       write(stream, bytes, options) {
         try {
-          log.write(stream, bytes);
+          log.write(stream, masks[stream].push(bytes));
           if (options?.standsAlone) log.closeFrame();
           shipper.notice();
         } catch (error) {
@@ -57,6 +65,7 @@ export async function execute(
         }
       },
     });
+    for (const stream of [STDOUT, STDERR] as const) log.write(stream, masks[stream].flush());
     // Its last words may have been one too many.
     killer.signal.throwIfAborted();
     return judge(task, exit, run.gate.firstDenial);
@@ -72,7 +81,7 @@ export async function execute(
   }
 }
 
-function judge(task: Task, { code, likelyCause }: Exit, denial: string | undefined): Ending {
+export function judge(task: Task, { code, likelyCause }: Exit, denial: string | undefined): Ending {
   if (allowsExitCode(task, code)) return { exitCode: code };
   const hint = denial
     ? `${denial}.`
@@ -83,7 +92,7 @@ function judge(task: Task, { code, likelyCause }: Exit, denial: string | undefin
   };
 }
 
-function timeoutOf(task: Task): RunError {
+export function timeoutOf(task: Task): RunError {
   return new RunError(
     "ExecutionTimeout",
     `The task was killed at its time limit of ${formatDuration(runMsMax(task))}`,

@@ -1,9 +1,11 @@
 import { DunlinError } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { formatBytes } from "../../core/model/resources.ts";
-import { diskBytesMax, type Spec, sourcesOf, type Task } from "../../core/model/task.ts";
+import { diskBytesMax, isLocal, type Spec, sourcesOf, type Task } from "../../core/model/task.ts";
 import type { Mount } from "../engines/engine.ts";
 import type { Sources, Staged, StagingContext } from "../sources/source.ts";
+import type { RetainedInputs } from "./retained-inputs.ts";
+import type { Workspace } from "./workspace.ts";
 
 export interface ResultDirectory {
   name: string;
@@ -22,6 +24,7 @@ export async function stageTask(
   sources: Sources,
   nodeDiskBytes: number,
   context: Omit<StagingContext, "charge" | "expect">,
+  retained?: RetainedInputs,
 ): Promise<Staging> {
   const charge = budgetOf(
     diskBytesMax(task),
@@ -37,14 +40,27 @@ export async function stageTask(
         "Use a larger node, or more partitions.",
       ),
   );
-  const staged = new Map<Spec, Staged>();
-  for (const spec of sourcesOf(task)) {
-    const staging = sources[spec.Type]?.stage(spec.Params, { ...context, charge, expect });
-    if (staging) staged.set(spec, await staging.catch(blameInput));
-  }
+  const stageAll = async (specs: Spec[], workspace: Workspace): Promise<Staged[]> => {
+    const all: Staged[] = [];
+    for (const { Type, Params } of specs) {
+      const staging = sources[Type]?.stage(Params, { ...context, workspace, charge, expect });
+      if (!staging) throw new Error(`this node has no source ${Type}`);
+      all.push(await staging.catch(blameInput));
+    }
+    return all;
+  };
+  const paths = sourcesOf(task).filter(isLocal);
+  const fetched = sourcesOf(task).filter((spec) => !isLocal(spec));
+  const staged = [
+    ...(retained && fetched.length > 0
+      ? await retained.obtain(context, (workspace) => stageAll(fetched, workspace))
+      : await stageAll(fetched, context.workspace)),
+    // Last, so that they are checked just before they are used.
+    ...(await stageAll(paths, context.workspace)),
+  ];
   const stagedAt = (spec: Spec): Staged => {
-    const found = staged.get(spec);
-    if (!found) throw new Error(`this node has no source ${spec.Type}`);
+    const found = staged[[...fetched, ...paths].indexOf(spec)];
+    if (!found) throw new Error(`the task has no such source of type ${spec.Type}`);
     return found;
   };
 

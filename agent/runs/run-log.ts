@@ -1,4 +1,4 @@
-import { appendFileSync, closeSync, openSync, readSync } from "node:fs";
+import { appendFileSync, closeSync, openSync, readSync, rmSync } from "node:fs";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
 import {
@@ -14,7 +14,7 @@ import {
 import { formatBytes, KiB } from "../../core/model/resources.ts";
 import type { Workspace } from "./workspace.ts";
 
-export const NO_OUTPUT: RunOutput = { stdoutBytes: 0, stderrBytes: 0, head: "" };
+export const LOG_NAME = "log";
 
 const BUFFERED_BYTES_MAX = 128 * KiB;
 const PREVIEW_BYTES_MAX = INLINE_OUTPUT_BYTES_MAX / 2;
@@ -30,6 +30,8 @@ export class RunLog {
   #frames: Buffer[] = [];
   #growing: { stream: Stream; parts: Uint8Array[] } | undefined;
   #size = 0;
+  /** Why the file was given up. */
+  #loss: unknown;
 
   constructor(workspace: Workspace) {
     this.#workspace = workspace;
@@ -42,6 +44,7 @@ export class RunLog {
 
   /** Keeps what fits. @throws a {@link RunError} if that was not all of it. */
   write(stream: Stream, bytes: Uint8Array): void {
+    if (this.#loss) throw this.#loss;
     const room = Math.min(
       OUTPUT_BYTES_MAX - this.#outputBytes,
       LOG_BYTES_MAX - FRAME_HEADER_BYTES - this.#size,
@@ -56,6 +59,7 @@ export class RunLog {
   }
 
   read(offset: number, lengthMax: number): Uint8Array {
+    if (this.#loss) throw this.#loss;
     this.closeFrame();
     if (!this.#file || offset >= this.#fileBytes) {
       const start = offset - this.#fileBytes;
@@ -65,26 +69,31 @@ export class RunLog {
     return buffer.subarray(0, readSync(this.#file.fd, buffer, 0, buffer.length, offset));
   }
 
-  /** Ends the log. If it is too long for a report, `path` holds all of it. */
-  finish(): { output: RunOutput; path?: string } {
+  /** Ends the log. If it is too long for a report, that gets the start of each stream. */
+  finish(): RunOutput {
     this.closeFrame();
     const counts = { stdoutBytes: this.#counts[STDOUT], stderrBytes: this.#counts[STDERR] };
-    if (this.#outputBytes <= INLINE_OUTPUT_BYTES_MAX) {
-      return { output: { ...counts, head: Buffer.concat(this.#frames).toString("base64") } };
-    }
+    if (!this.#isLong) return { ...counts, head: Buffer.concat(this.#frames).toString("base64") };
     const streams: Stream[] = [STDOUT, STDERR];
     const previews = streams.map((type) =>
       encodeFrame({ type, bytes: Buffer.concat(this.#previews[type]) }),
     );
-    return {
-      output: { ...counts, head: Buffer.concat(previews).toString("base64") },
-      path: this.#spill(),
-    };
+    return { ...counts, head: Buffer.concat(previews).toString("base64") };
+  }
+
+  /** The file that holds all of a log that is too long for a report. @throws if the disk is full. */
+  save(): string | undefined {
+    if (this.#loss) throw this.#loss;
+    return this.#isLong ? this.#spill() : undefined;
   }
 
   close(): void {
     if (this.#file) closeSync(this.#file.fd);
     this.#file = undefined;
+  }
+
+  get #isLong(): boolean {
+    return this.#outputBytes > INLINE_OUTPUT_BYTES_MAX;
   }
 
   get #outputBytes(): number {
@@ -116,10 +125,18 @@ export class RunLog {
   #spill(): string {
     this.closeFrame();
     if (!this.#file) {
-      const path = this.#workspace.pathOf("log");
+      const path = this.#workspace.pathOf(LOG_NAME);
       this.#file = { path, fd: openSync(path, "w+") };
     }
-    appendFileSync(this.#file.fd, Buffer.concat(this.#frames));
+    try {
+      appendFileSync(this.#file.fd, Buffer.concat(this.#frames));
+    } catch (error) {
+      // It ends within a frame now, and may be what has filled the disk.
+      this.#loss = error;
+      rmSync(this.#file.path, { force: true });
+      this.close();
+      throw error;
+    }
     this.#frames = [];
     this.#fileBytes = this.#size;
     return this.#file.path;

@@ -1,29 +1,43 @@
 import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { formatDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
-import { blameFor, failureOf } from "../../core/model/failure.ts";
-import { diskBytesMax, type Task } from "../../core/model/task.ts";
+import { blameFor, type Failure, failureOf, isDiskFull } from "../../core/model/failure.ts";
+import { isEndless } from "../../core/model/job.ts";
+import { deletesInputs, diskBytesMax, type Task } from "../../core/model/task.ts";
 import { readJsonFile, unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
+import type { DiskKeeper } from "../disk/disk-keeper.ts";
 import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
 import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
+import type { Meter } from "../link/meter.ts";
 import type { Publishers } from "../publishers/publisher.ts";
+import {
+  concealedFailure,
+  concealedReceipt,
+  concealing,
+  type Reporters,
+} from "../secrets/conceal.ts";
+import type { Revealed, Vault } from "../secrets/vault.ts";
 import type { Sources, StagingContext } from "../sources/source.ts";
+import type { TriggerHost, Triggers } from "../triggers/triggers.ts";
 import { environmentOf, type NodeFacts } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
 import { MountGuard } from "./mount-guard.ts";
-import { type ResultDirectory, type Staging, stageTask } from "./mounts.ts";
+import { type Staging, stageTask } from "./mounts.ts";
 import {
   type ResultContent,
   sealFile,
   writeResultArchive,
   writeResultTree,
 } from "./result-files.ts";
-import { NO_OUTPUT, RunLog } from "./run-log.ts";
+import type { RetainedInputs } from "./retained-inputs.ts";
+import { LOG_NAME, RunLog } from "./run-log.ts";
+import { findSpentInputs, type SpentInput } from "./spent-inputs.ts";
 import { removeTree, Workspace } from "./workspace.ts";
 
 export interface TaskRunnerOptions extends Platform {
@@ -34,6 +48,13 @@ export interface TaskRunnerOptions extends Platform {
   publishers: Publishers;
   addresses: AddressPolicy;
   blobs: BlobClient;
+  disk?: DiskKeeper;
+  retained?: RetainedInputs;
+  vault?: Vault;
+  triggers?: Triggers;
+  meter?: Meter;
+  /** The time of day, corrected if the clock is known to be wrong. */
+  likelyMs?(): number;
 }
 
 /** A run that has ended. Its files are on disk, so delivering it never means running it again. */
@@ -45,20 +66,24 @@ export interface Sealed {
   log?: BlobFile;
   archive?: BlobFile;
   tree?: string;
+  /** To delete once the result is stored. */
+  spent?: SpentInput[];
 }
 
-export interface RunOptions {
+export interface RunOptions extends Partial<Reporters> {
   signal: AbortSignal;
   /** Ends only the packing of results, which a shutdown lets finish so that the task need not run again. */
   packing?: AbortSignal;
-  onSetback?(error: unknown): void;
   /** Its inputs are there after all. */
   onRecovery?(): void;
-  notify?: EngineRun["notify"];
+  /** Its inputs are there, and its engine is about to start it. */
+  onStart?(): void;
+  triggerHost?: TriggerHost;
   announce?: EngineRun["announce"];
 }
 
 export const ARCHIVE_NAME = "result.tar.gz";
+const SLOW_STAGING_MS = 60_000;
 const TREE_NAME = "result";
 const STAGING_NAME = "staging.json";
 
@@ -88,7 +113,7 @@ export class TaskRunner {
     }
     for (const name of (await unlessMissing(readdir(workDirectory))) ?? []) {
       this.#onDisk.add(name);
-      if (!kept.includes(name) && !this.adopts(name)) await this.cleanUp(name);
+      if (!kept.includes(name) && !this.adopts(name)) await this.#removeWorkspace(name);
     }
   }
 
@@ -98,39 +123,49 @@ export class TaskRunner {
   }
 
   /** Never throws: whatever goes wrong is the outcome's failure. */
-  async run(assignment: Assignment, run: number, options: RunOptions): Promise<Sealed> {
-    const { execution } = assignment;
+  async run(given: Assignment, run: number, options: RunOptions): Promise<Sealed> {
+    const { execution, spec } = given;
     const { executionId } = execution;
-    const { signal, packing = signal, notify = ignore, announce = ignore } = options;
-    const { node, engines, addresses, blobs, clock } = this.#options;
-    const task = taskOf(assignment);
+    const { signal, packing = signal, announce = ignore } = options;
+    let secrets: string[] = [];
+    const reporters = concealing(options, () => secrets);
+    const { notify } = reporters;
+    const { node, addresses, blobs, clock, triggers, meter } = this.#options;
     const workspace = new Workspace(this.#directoryOf(executionId));
     const log = new RunLog(workspace);
     workspace.hold(log);
-    const gate = new Gate(task.Network, addresses, notify);
+    const gate = new Gate(taskOf(given).Network, addresses, notify, meter?.add);
+    if (meter) workspace.hold(meter.follow(() => gate.countOpenSockets()));
 
     const traffic: InputTraffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };
-    let results: ResultDirectory[] | undefined;
+    let staging: Staging | undefined;
     let ending: Ending;
     try {
-      const engine = engines[task.Engine.Type];
-      if (!engine) throw new Error(`this node has no engine ${task.Engine.Type}`);
+      const revealed = await this.#reveal(given, signal);
+      const { assignment } = revealed;
+      const task = taskOf(assignment);
+      secrets = revealed.secrets;
+      const engine = this.#engineFor(task);
       const context = {
-        execution,
+        execution: given.firing?.parent ?? execution,
         share: shareIn(assignment),
         workspace,
         blobs,
         traffic,
         signal,
       };
-      const staging = await this.#stage(assignment, engine, context, options);
-      results = staging.results;
-      workspace.hold(await this.#mountGuard.enter(staging.mounts));
+      staging = await this.#stage(assignment, engine, context, { ...options, ...reporters });
+      const { mounts } = staging;
+      workspace.hold(await this.#mountGuard.enter(mounts));
       const whileMountsHold: EngineRun["whileMountsHold"] = (mount) =>
-        this.#mountGuard.whileHeld(staging.mounts, mount);
+        this.#mountGuard.whileHeld(mounts, mount);
       const env = environmentOf(assignment, node);
+      options.onStart?.();
+      const { triggerHost } = options;
+      const armed =
+        spec.Trigger && triggerHost && triggers?.arm(engine, revealed, spec.Trigger, triggerHost);
       ending = await execute(
-        engine,
+        armed ?? engine,
         {
           ...staging,
           executionId,
@@ -144,46 +179,101 @@ export class TaskRunner {
           whileMountsHold,
           signal,
         },
-        { assignment, log, blobs, clock, ranMs: this.#survivors.get(executionId)?.ranMs ?? 0 },
+        {
+          assignment,
+          log,
+          blobs,
+          clock,
+          secrets,
+          isMetered: meter?.hasBudget ?? false,
+          ranMs: this.#survivors.get(executionId)?.ranMs ?? 0,
+        },
       );
     } catch (error) {
       ending = { failure: failureOf(signal.aborted ? signal.reason : error) };
     }
     this.#survivors.delete(executionId);
+    const task = taskOf(given);
+    const { receipt } = gate;
 
     const sealed: Sealed = {
       outcome: {
-        output: NO_OUTPUT,
+        output: { ...log.finish(), exitCode: ending.exitCode },
         inputs: traffic,
-        receipt: gate.receipt,
-        failure: ending.failure,
+        receipt: receipt && concealedReceipt(receipt, secrets),
+        failure: ending.failure && concealedFailure(ending.failure, secrets),
       },
-      endedAtMs: clock.wallMs(),
-      publishes: results !== undefined && (!ending.failure || blameFor(ending.failure) === "task"),
+      endedAtMs: this.#options.likelyMs?.() ?? clock.wallMs(),
+      publishes:
+        staging !== undefined &&
+        !spec.Trigger &&
+        (!ending.failure || blameFor(ending.failure) === "task"),
     };
+    if (ending.failure?.code === "DiskFull") await this.#giveSpaceBack(workspace);
     try {
-      const { output, path: logPath } = log.finish();
-      sealed.outcome.output = { ...output, exitCode: ending.exitCode };
+      const logPath = log.save();
       sealed.log = logPath === undefined ? undefined : await sealFile(logPath);
-      if (sealed.publishes) {
+      if (staging && sealed.publishes) {
+        if (!ending.failure && deletesInputs(task))
+          sealed.spent = await findSpentInputs(task, staging.mounts, staging.results);
         const content = {
           output: sealed.outcome.output,
           logPath,
-          directories: results ?? [],
+          directories: staging.results,
           bytesMax: diskBytesMax(task),
         };
         Object.assign(sealed, await this.#sealResult(task, workspace, content, packing));
       }
     } catch (error) {
-      sealed.outcome.failure ??= failureOf(error);
+      sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
       sealed.publishes = false;
+      if (isDiskFull(error)) await this.#giveSpaceBack(workspace);
     }
     await workspace.release();
     if (workspace.exists) this.#onDisk.add(execution.executionId);
     return sealed;
   }
 
+  /** Fetches all that a service reads, so that it can start at once. Answers with what went wrong. */
+  async prefetch(assignment: Assignment, options: RunOptions): Promise<Failure | undefined> {
+    const { execution } = assignment;
+    const workspace = new Workspace(this.#directoryOf(execution.executionId));
+    let secrets: string[] = [];
+    try {
+      const traffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };
+      const context = {
+        execution,
+        share: shareIn(assignment),
+        workspace,
+        blobs: this.#options.blobs,
+        traffic,
+        signal: options.signal,
+      };
+      const revealed = await this.#reveal(assignment, options.signal);
+      secrets = revealed.secrets;
+      await this.#stage(revealed.assignment, this.#engineFor(taskOf(assignment)), context, {
+        ...options,
+        ...concealing(options, () => secrets),
+        onRecovery: undefined,
+      });
+      return undefined;
+    } catch (error) {
+      options.signal.throwIfAborted();
+      return concealedFailure(failureOf(error), secrets);
+    } finally {
+      await workspace.release();
+      if (workspace.exists) this.#onDisk.add(execution.executionId);
+      await this.#removeWorkspace(execution.executionId);
+    }
+  }
+
+  /** For an execution that is over. */
   async cleanUp(executionId: string): Promise<void> {
+    await this.#removeWorkspace(executionId);
+    await this.#options.retained?.release(executionId);
+  }
+
+  async #removeWorkspace(executionId: string): Promise<void> {
     if (!this.#onDisk.delete(executionId)) return;
     await removeTree(this.#directoryOf(executionId)).catch((error: unknown) => {
       this.#options.logger.warn(
@@ -191,6 +281,34 @@ export class TaskRunner {
         "Could not remove a workspace",
       );
     });
+  }
+
+  /** At once: delivering the log may take as long as the link is down. */
+  async #giveSpaceBack(workspace: Workspace): Promise<void> {
+    // The cache first, or the next try would find no more room than this one did.
+    await this.#options.disk?.tend();
+    await workspace.clear(join(workspace.root, LOG_NAME));
+  }
+
+  async #reveal(assignment: Assignment, signal: AbortSignal): Promise<Revealed> {
+    // One that is taken over has the values that it started with, and those are what its log must hide.
+    const refreshes = !assignment.firing && !this.adopts(assignment.execution.executionId);
+    return (
+      (await this.#options.vault?.reveal(assignment, signal, { refreshes })) ?? {
+        assignment,
+        secrets: [],
+      }
+    );
+  }
+
+  windsDown({ Engine }: Task): boolean {
+    return this.#options.engines[Engine.Type]?.windsDown === true;
+  }
+
+  #engineFor({ Engine: { Type } }: Task): Engine {
+    const engine = this.#options.engines[Type];
+    if (!engine) throw new Error(`this node has no engine ${Type}`);
+    return engine;
   }
 
   #directoryOf(executionId: string): string {
@@ -235,11 +353,30 @@ export class TaskRunner {
       hadSetback = true;
       options.onSetback?.(error);
     };
+    const retained =
+      isEndless(assignment.spec) || assignment.firing ? this.#options.retained : undefined;
+    const cancelWarning = clock.after(SLOW_STAGING_MS, () => {
+      hadSetback = true;
+      options.warn?.(
+        `Still fetching its inputs or its image after ${formatDuration(SLOW_STAGING_MS)}`,
+      );
+    });
     let staging: Staging;
     try {
-      staging = await stageTask(task, sources, node.info.capacity.Disk, { ...context, onSetback });
-      await engine.prepare?.(task, { ...context, onSetback, notify: options.notify ?? ignore });
+      staging = await stageTask(
+        task,
+        sources,
+        node.info.capacity.Disk,
+        { ...context, onSetback },
+        retained,
+      );
+      const stagedBytes = traffic.fetchedBytes;
+      await engine
+        .prepare?.(task, { ...context, onSetback, notify: options.notify ?? ignore })
+        // Docker pulls by itself, so the meter has not seen these.
+        .finally(() => this.#options.meter?.add(traffic.fetchedBytes - stagedBytes));
     } finally {
+      cancelWarning();
       traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
     }
     context.signal.throwIfAborted();

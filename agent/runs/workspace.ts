@@ -34,6 +34,15 @@ export class Workspace {
     return path;
   }
 
+  /** Removes all but that file. What can't be removed now goes with the workspace. */
+  async clear(keptPath: string): Promise<void> {
+    for (const entry of await readdir(this.root, { withFileTypes: true }).catch(() => [])) {
+      const path = join(this.root, entry.name);
+      if (path !== keptPath)
+        await (entry.isDirectory() ? removeTree : unlink)(path).catch(() => {});
+    }
+  }
+
   /** Closes the resource when the run is over. */
   hold(resource: Closable): void {
     this.#held.add(resource);

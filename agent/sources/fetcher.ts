@@ -79,6 +79,7 @@ export class Fetcher {
           expect(Math.max(0, size - coveredBytes));
           coveredBytes = Math.max(coveredBytes, size);
           await this.#cache.makeRoom(size);
+          await this.#cache.claimDisk(size - file.bytes);
           await file.complete(counted(delivery.chunks), delivery.release);
         } finally {
           delivery.discard?.();

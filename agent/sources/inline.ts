@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { ARCHIVE_MEDIA_TYPE, parseDataUrl } from "../../core/model/data-url.ts";
-import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
-import { RunError } from "../../core/model/failure.ts";
+import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import { isDiskFull, RunError } from "../../core/model/failure.ts";
 import type { InlineParams } from "../../core/model/task.ts";
 import { unpackArchive } from "../../core/platform/archive.ts";
 import { sha256OfFile, sizeOf, unlessMissing } from "../../core/platform/files.ts";
@@ -34,6 +34,7 @@ export function inlineSource(cache: FileCache): Source<InlineParams> {
       const content = contentOf(params, context);
       workspace.hold(cache.pin(content.sha256));
       const hostPath = await cache.use(content.sha256, signal, async (file) => {
+        await cache.claimDisk(content.size - file.bytes);
         const fetchedBytes = await fillVerified(file, content);
         traffic.fetchedBytes += fetchedBytes;
         traffic.localBytes += Math.max(0, content.size - fetchedBytes);
@@ -89,8 +90,7 @@ async function unpack(
     await unpackArchive(createReadStream(archive), directory, { charge, signal });
     return directory;
   } catch (error) {
-    if (error instanceof RunError || error instanceof DunlinError || codeOf(error) === "ENOSPC")
-      throw error;
+    if (error instanceof RunError || error instanceof DunlinError || isDiskFull(error)) throw error;
     throw new RunError(
       "InvalidInput",
       `An inline input of type ${ARCHIVE_MEDIA_TYPE} is not a tar.gz archive: ${messageOf(error)}`,

@@ -4,41 +4,31 @@ import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
 import type { Share } from "../../core/model/shares.ts";
 import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/storage.ts";
 import { linkOrCopy, sha256OfFile } from "../../core/platform/files.ts";
+import { sha256 } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
-import type { Http } from "../../core/remote/http.ts";
-import { isOwnEndpoint, type S3Account } from "../../core/remote/s3/account.ts";
-import { S3Bucket, type S3Object } from "../../core/remote/s3/bucket.ts";
+import type { S3Bucket, S3Object } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
-import { BucketSigner } from "../../core/remote/s3/signer.ts";
 import type { CachedFile } from "../cache/cached-file.ts";
 import { heldOf, requestMissing } from "./conditional-get.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
+import { openBucket, type S3Access } from "./s3-access.ts";
 import { type Cost, costOf, type Source, type SurveyContext, unavailableOn } from "./source.ts";
 
 const OBJECTS_AT_ONCE = 4;
 
-export interface S3Access {
-  account: S3Account;
-  /** For the account's endpoint, which the node's owner chose. */
-  own: Http;
-  /** For an endpoint that a job chose. */
-  vetted: Http;
-}
-
 type Retrying = <T>(attempt: () => Promise<T>) => Promise<T>;
 
 /** One object, or those under a prefix, as a directory. */
-export function s3Source(
-  fetcher: Fetcher,
-  { account, own, vetted }: S3Access,
-): Source<S3SourceParams> {
+export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourceParams> {
   function open(params: S3SourceParams): { bucket: S3Bucket; identityOf(key: string): string } {
-    const signer = new BucketSigner(account, params);
+    const { bucket, signer } = openBucket(access, params);
+    // What one job's credentials have fetched is not for those that may only list it.
+    const reader = params.Credentials ? [sha256(params.Credentials.AccessKeyID)] : [];
     return {
-      bucket: new S3Bucket(isOwnEndpoint(account, params.Endpoint) ? own : vetted, signer),
+      bucket,
       identityOf: (key) =>
-        JSON.stringify(["s3", signer.endpoint, params.Bucket, key, params.VersionID]),
+        JSON.stringify(["s3", signer.endpoint, params.Bucket, key, params.VersionID, ...reader]),
     };
   }
 

@@ -2,6 +2,7 @@ import { unescape as decodePercents } from "node:querystring";
 import type { S3PreSignedParams, UrlParams } from "../../core/model/storage.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { linkOrCopy } from "../../core/platform/files.ts";
+import { sha256 } from "../../core/platform/ids.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { Http, Reply, Request } from "../../core/remote/http.ts";
 import { refusalFor } from "../../core/remote/refusals.ts";
@@ -46,6 +47,9 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
     async stage(params, context) {
       const { signal, workspace } = context;
       const url = new URL(params.URL);
+      const login = params.Credentials && { authorization: params.Credentials.Authorization };
+      // Without asking the server, a job gets only what was fetched with its own credentials.
+      const asked = login ? `${url.href} ${sha256(login.authorization)}` : url.href;
       const askedAtMs = clock.monotonicMs();
       let isShared = false;
       const wanted: Wanted = {
@@ -53,18 +57,18 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
         async request(file) {
           // Another job fetched it while this one waited, which is as fresh as it can be.
           const { isWhole, confirmed } = file;
-          isShared = isWhole && confirmed?.request === url.href && confirmed.atMs > askedAtMs;
+          isShared = isWhole && confirmed?.request === asked && confirmed.atMs > askedAtMs;
           if (isShared) return undefined;
           return requestMissing(
             file,
-            (headers) => ask({ method: "GET", url, headers, signal }),
+            (headers) => ask({ method: "GET", url, headers: { ...headers, ...login }, signal }),
             (reply) => nameOf(reply, url),
           );
         },
       };
       const hostPath = workspace.newDirectory();
       await fetcher.fetch(wanted, context, (file) => {
-        if (!isShared) file.confirmed = { request: url.href, atMs: clock.monotonicMs() };
+        if (!isShared) file.confirmed = { request: asked, atMs: clock.monotonicMs() };
         const name = file.origin?.name ?? NAMELESS;
         return new TreeWriter(hostPath).addFile(name, (path) => linkOrCopy(file.path, path));
       });
@@ -88,7 +92,7 @@ function identityOf(url: URL): string {
 }
 
 /** The last part of the URL. After a redirect, the name that the server suggests comes first. */
-function nameOf({ url, headers }: Reply, asked: URL): string {
+export function nameOf({ url, headers }: Reply, asked: URL): string {
   const disposition = url.href === asked.href ? "" : (headers["content-disposition"] ?? "");
   const [, encoded] = /filename\*\s*=\s*utf-8'[^']*'([^;\s]+)/i.exec(disposition) ?? [];
   const [, quoted, bare] = /filename\s*=\s*(?:"([^"]*)"|([^;\s]+))/i.exec(disposition) ?? [];

@@ -1,7 +1,10 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
+import { usualDockerSockets } from "../../agent/engines/docker/sockets.ts";
+import { POOL_LABEL } from "../../core/model/queue.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
+import { favourMemoryOverSpeed } from "../../core/platform/runtime.ts";
 import { parseJoinToken } from "../../core/protocol/enrolment.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { AgentFlags } from "../options.ts";
@@ -10,6 +13,8 @@ import { type Daemon, runDaemon } from "./daemon.ts";
 
 export function agent(flags: AgentFlags & { join?: string }): Promise<void> {
   return runDaemon(flags, async (daemon) => {
+    // A site's broker may send a thousand messages a second, and each would cost twice as much.
+    if (flags.siteBroker === undefined) await favourMemoryOverSpeed();
     const caFingerprint = flags.join && parseJoinToken(flags.join).caFingerprint;
     const device = await openDevice(flags, daemon, { joinToken: () => flags.join, caFingerprint });
     void device.connected.then(() => print(`Agent ${device.name} is connected.`));
@@ -27,17 +32,26 @@ export async function openDevice(
     directory: join(flags.dataDir, "agent"),
     secretsDirectory: flags.dataDir,
     name: flags.name,
-    labels: parsePairs(flags.label),
+    labels: { ...parsePairs(flags.label), ...(flags.pool && { [POOL_LABEL]: flags.pool }) },
+    address: flags.address,
     allowedPaths: flags.allowPath,
     allowedAddresses: flags.allowAddress,
     network: flags.allowNetwork,
     allowedDevices: flags.allowDevice,
-    dockerSockets: flags.dockerHost ?? usualDockerSockets(daemon),
+    hostVariables: variablesAllowedBy(flags.allowEnv),
+    siteBrokerUrl: flags.siteBroker,
+    allowedTopics: flags.allowTopic,
+    monthlyBudgetBytes: flags.monthlyBudget,
+    budgetResetDay: flags.budgetResetDay,
+    dockerSockets: flags.dockerHost ?? dockerSocketsFor(daemon),
     dockerConfig: process.env.DOCKER_CONFIG || join(homedir(), ".docker"),
     cpu: flags.cpu,
     memoryBytes: flags.memory,
     diskBytes: flags.disk,
     gpus: flags.gpus,
+    executionsMax: flags.maxExecutions,
+    cpuMin: flags.minCpu,
+    memoryBytesMin: flags.minMemory,
     temperatureMaxC: flags.maxTemperature,
     ignoreHealth: flags.onPoorHealth === "bid",
     rejectStateless: flags.stateless === "reject",
@@ -57,18 +71,30 @@ export async function openDevice(
   return daemon.cleanup.add(device);
 }
 
-function usualDockerSockets({ logger }: Daemon): string[] {
-  const { DOCKER_HOST, XDG_RUNTIME_DIR } = process.env;
-  if (DOCKER_HOST?.startsWith("unix://")) return [DOCKER_HOST.slice("unix://".length)];
-  if (DOCKER_HOST) {
+/** No pattern reaches Dunlin's own settings, which may hold a token or a password. */
+function variablesAllowedBy(patterns: string[]): Record<string, string> {
+  const isAllowed = (name: string): boolean =>
+    patterns.some(
+      (pattern) =>
+        pattern === name ||
+        (pattern.endsWith("*") &&
+          name.startsWith(pattern.slice(0, -1)) &&
+          !name.startsWith("DUNLIN_")),
+    );
+  return Object.fromEntries(
+    Object.entries(process.env).flatMap(([name, value]) =>
+      value !== undefined && isAllowed(name) ? [[name, value]] : [],
+    ),
+  );
+}
+
+function dockerSocketsFor({ logger }: Daemon): string[] {
+  const { DOCKER_HOST } = process.env;
+  const sockets = usualDockerSockets(process.env);
+  if (sockets.length === 0)
     logger.warn(
       { DOCKER_HOST },
       "Docker is not used: it must be on this machine, at a unix:// socket",
     );
-    return [];
-  }
-  const directories = XDG_RUNTIME_DIR ? ["/var/run", XDG_RUNTIME_DIR] : ["/var/run"];
-  return ["docker.sock", "podman/podman.sock"].flatMap((name) =>
-    directories.map((each) => join(each, name)),
-  );
+  return sockets;
 }

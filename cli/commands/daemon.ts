@@ -13,6 +13,8 @@ export interface Daemon extends Platform {
   cleanup: Cleanup;
   /** Aborts at Ctrl-C or SIGTERM. */
   signal: AbortSignal;
+  /** Ends the process with an error that came after its start. */
+  fail(error: unknown): void;
 }
 
 /** Starts something, keeps it up until a signal, and then closes it. */
@@ -27,6 +29,9 @@ export async function runDaemon(
     stopped.resolve();
   };
   process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
+  // Its output may go to a file on a full disk, or to a reader that has left. Neither may stop it.
+  for (const stream of [process.stdout, process.stderr])
+    stream.removeAllListeners("error").on("error", () => {});
 
   const cleanup = new Cleanup();
   const { signal } = stopping;
@@ -37,6 +42,7 @@ export async function runDaemon(
       logger: createLogger(logLevel),
       cleanup,
       signal,
+      fail: stopped.reject,
     });
     await stopped.promise;
   } catch (error) {

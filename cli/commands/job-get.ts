@@ -1,5 +1,6 @@
 import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
+import { memberName, roleAt } from "../../core/model/gang.ts";
 import { hasEnded, isPerNode, shortId, statusLine } from "../../core/model/job.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { plural } from "../../core/model/wording.ts";
@@ -9,13 +10,14 @@ import { inLanes } from "../../core/platform/promises.ts";
 import { retry } from "../../core/platform/retry.ts";
 import { isTransient } from "../../core/remote/refusals.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
-import type { ResultView } from "../../orchestrator/api/job-routes.ts";
-import type { JobView } from "../../orchestrator/api/views.ts";
-import { type ApiClient, clientFor } from "../api-client.ts";
+import type { JobView, ResultView } from "../../orchestrator/api/replies/index.ts";
+import type { DunlinClient } from "../client/client.ts";
+import { clientFor } from "../connect.ts";
 import type { ClientFlags, IpfsFlags, S3Flags } from "../options.ts";
 import { download } from "../results/download.ts";
 import { ResultDirectory } from "../results/result-directory.ts";
-import { print, printError, remark, sentence } from "../terminal/print.ts";
+import { answer } from "../terminal/output.ts";
+import { printError, remark, sentence } from "../terminal/print.ts";
 import { Progress } from "../terminal/progress.ts";
 
 const RESULTS_AT_ONCE = 4;
@@ -44,8 +46,7 @@ export async function getResults(
   const progress = new Progress(results.length);
   const failures: DunlinError[] = [];
   await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
-    const { PartitionIndex, NodeID } = result;
-    const own = isPerNode(Job) ? NodeID : Job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
+    const own = directoryOf(Job, result);
     const context = { ...flags, client, account, progress, signal };
     let tries = 0;
     const shouldRetry = (error: unknown): boolean =>
@@ -66,7 +67,11 @@ export async function getResults(
             ? error.failure.hint
             : "";
       failures.push(
-        new DunlinError("BadRequest", `Can't get ${NodeID}'s result. ${messageOf(error)}`, hint),
+        new DunlinError(
+          "BadRequest",
+          `Can't get ${Job.Gang ? own : result.NodeID}'s result. ${messageOf(error)}`,
+          hint,
+        ),
       );
     }
   }).finally(() => progress.close());
@@ -74,7 +79,12 @@ export async function getResults(
 
   for (const failure of failures.slice(0, FAILURES_SHOWN_MAX)) printError(failure);
   const saved = results.length - failures.length;
-  if (saved > 0) print(`Saved ${plural(saved, "result")} in ${directory}`);
+  if (saved > 0)
+    answer(
+      flags,
+      { Directory: directory, Saved: saved, Missing: failures.length },
+      `Saved ${plural(saved, "result")} in ${directory}`,
+    );
   if (saved > 0) remark(`Downloaded ${formatBytes(progress.bytes)}.`);
   if (Job.Type === "ops" && Job.Version > 1 && flags.jobVersion === undefined)
     remark(
@@ -87,12 +97,20 @@ export async function getResults(
       );
     process.exitCode = 1;
   } else if (results.length < Job.Count)
-    remark(`Only ${results.length} of its ${Job.Count} partitions have a result.`);
+    remark(
+      `Only ${results.length} of its ${Job.Count} ${Job.Gang ? "members" : "partitions"} have a result.`,
+    );
+}
+
+function directoryOf(job: JobView, { PartitionIndex, NodeID }: ResultView): string {
+  if (job.Gang) return memberName(roleAt(job, PartitionIndex));
+  if (isPerNode(job)) return NodeID;
+  return job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
 }
 
 /** A link is good for an hour, and a large job's results may take longer. */
 function linkRenewer(
-  client: ApiClient,
+  client: DunlinClient,
   job: JobView,
   first: ResultView[],
 ): (result: ResultView) => Promise<ResultView> {

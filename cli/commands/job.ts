@@ -1,46 +1,70 @@
+import { memberName, roleAt } from "../../core/model/gang.ts";
 import { isPerNode, shortId, statusLine } from "../../core/model/job.ts";
+import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
-import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/views.ts";
-import { clientFor } from "../api-client.ts";
-import type { ClientFlags, ListFlags, OutputFlags } from "../options.ts";
+import { describeGang } from "../../orchestrator/api/gang-members.ts";
+import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/replies/index.ts";
+import type { JobsQuery } from "../client/inputs.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags, ListFlags } from "../options.ts";
+import { gangSections } from "../terminal/gang.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { summaryLines } from "../terminal/outcomes.ts";
-import {
-  facts,
-  formatLabels,
-  formatTime,
-  print,
-  printJson,
-  remark,
-  sentence,
-  table,
-} from "../terminal/print.ts";
+import { answer, printData, printList } from "../terminal/output.ts";
+import { formatLabels, formatTime, type Line, print, remark, sentence } from "../terminal/print.ts";
+import { facts, type SparseRow, section, table } from "../terminal/table.ts";
+import { explainDelays } from "./run.ts";
 
 const EXECUTIONS_SHOWN_MAX = 20;
+const EXECUTION_HEADER = [
+  "ID",
+  "PARTITION",
+  "MEMBER",
+  "NODE",
+  "STATE",
+  "EXIT",
+  "FETCHED",
+  "ON NODE",
+  "MESSAGE",
+];
 
-export async function listJobs(flags: ListFlags): Promise<void> {
-  const jobs = await clientFor(flags).jobs({ labels: flags.labels, reverse: true }, flags.limit);
-  if (flags.output === "json") printJson(jobs);
-  else if (jobs.length === 0) remark("No jobs.");
-  else {
-    const rows = jobs.map((job) => [
+export async function listJobs(
+  flags: ListFlags & Pick<JobsQuery, "queue" | "search" | "state" | "type"> & { jobSet?: string },
+): Promise<void> {
+  const jobs = await clientFor(flags).jobs(
+    {
+      labels: flags.labels,
+      job_set: flags.jobSet,
+      queue: flags.queue,
+      search: flags.search,
+      state: flags.state,
+      type: flags.type,
+      reverse: true,
+    },
+    flags.limit,
+  );
+  const hasQueues = jobs.some(({ Queue }) => Queue);
+  printList(flags, jobs, {
+    none: "No jobs.",
+    header: ["ID", "NAME", "NAMESPACE", "QUEUE", "TYPE", "STATE", "CREATED"],
+    rowOf: (job) => [
       shortId(job.ID),
       ownName(job) ?? "-",
       job.Namespace,
+      hasQueues ? (job.Queue ?? DEFAULT_QUEUE) : undefined,
       job.Type,
-      job.State.StateType,
+      job.State.StateType + (job.Warnings ? ", with warnings" : ""),
       formatTime(job.CreateTime / 1e6),
-    ]);
-    print(...table([["ID", "NAME", "NAMESPACE", "TYPE", "STATE", "CREATED"], ...rows]));
-  }
+    ],
+  });
 }
 
-export async function describeJob(id: string, flags: OutputFlags): Promise<void> {
+export async function describeJob(id: string, flags: ClientFlags): Promise<void> {
   const client = clientFor(flags);
-  const reply = await client.job(id, { include: "executions,history" });
-  if (flags.output === "json") {
-    printJson(reply);
+  const reply = await client.job(id, { include: ["executions", "history"] });
+  if (flags.output !== "table") {
+    printData(flags, reply);
     return;
   }
   print(...summaryOf(reply.Job));
@@ -49,18 +73,18 @@ export async function describeJob(id: string, flags: OutputFlags): Promise<void>
 
   const executions = reply.Executions?.Items ?? [];
   const isLarge = executions.length > EXECUTIONS_SHOWN_MAX;
-  if (executions.length > 0) {
+  const shown = executions.slice(-EXECUTIONS_SHOWN_MAX);
+  if (reply.Job.Gang) print(...gangSections(reply.Job, executions));
+  else {
     const title = isLarge
       ? `The last ${EXECUTIONS_SHOWN_MAX} of ${executions.length} executions`
       : "Executions";
-    const header = ["ID", "PARTITION", "NODE", "STATE", "EXIT", "FETCHED", "ON NODE", "MESSAGE"];
-    print(
-      "",
+    printSection(
       title,
-      ...table([header, ...executions.slice(-EXECUTIONS_SHOWN_MAX).map(executionRow)], "  "),
+      EXECUTION_HEADER,
+      shown.map((each) => executionRow(reply.Job, each)),
     );
   }
-  const shown = executions.slice(-EXECUTIONS_SHOWN_MAX);
   printSection("Ports", ["NODE", "NAME", "ADDRESSES"], shown.flatMap(endpointRows));
   printSection(
     "Egress",
@@ -75,28 +99,72 @@ export async function describeJob(id: string, flags: OutputFlags): Promise<void>
   );
 }
 
-export async function showNodes(id: string, flags: OutputFlags): Promise<void> {
-  const outcomes = await clientFor(flags).outcomes(id);
-  if (flags.output === "json") printJson(outcomes);
-  else if (outcomes.length === 0) remark("No nodes.");
-  else {
-    const rows = outcomes.map(({ NodeID, State, ExitCode, ExecutionID, Reason }) => [
+type VersionsFlags = ClientFlags & { allVersions?: boolean };
+
+export async function listExecutions(id: string, flags: VersionsFlags): Promise<void> {
+  const client = clientFor(flags);
+  const { Job } = await client.job(id);
+  const executions = await client.executions(Job.ID, { all_job_versions: flags.allVersions });
+  const jobs = flags.allVersions ? await client.versions(Job.ID) : [];
+  const jobOf = ({ JobVersion }: ExecutionView): JobView =>
+    jobs.find(({ Version }) => Version === JobVersion) ?? Job;
+  printList(flags, executions, {
+    none: "No executions.",
+    header: ["VERSION", ...EXECUTION_HEADER],
+    rowOf: (each) => [
+      flags.allVersions ? String(each.JobVersion) : undefined,
+      ...executionRow(jobOf(each), each),
+    ],
+  });
+}
+
+export async function listHistory(id: string, flags: VersionsFlags): Promise<void> {
+  const events = await clientFor(flags).history(id, { all_job_versions: flags.allVersions });
+  printList(flags, events, {
+    none: "No events.",
+    header: ["TIME", "OF", "STATE", "MESSAGE"],
+    rowOf: eventRow,
+  });
+}
+
+export async function listResults(id: string, flags: ClientFlags): Promise<void> {
+  const client = clientFor(flags);
+  const { Job } = await client.job(id);
+  printList(flags, await client.results(Job), {
+    none: "No results.",
+    header: ["EXECUTION", "PARTITION", "MEMBER", "NODE", "TYPE", "WHERE"],
+    rowOf: ({ ExecutionID, PartitionIndex, NodeID, Type, Params }) => {
+      const { URL, PreSignedURL, CID, Bucket, Key } = Params as Partial<Record<string, string>>;
+      const where = URL ?? PreSignedURL ?? CID ?? (Bucket ? `s3://${Bucket}/${Key}` : "-");
+      return [shortId(ExecutionID), ...placeCells(Job, PartitionIndex), NodeID, Type, where];
+    },
+  });
+}
+
+export async function showNodes(id: string, flags: ClientFlags): Promise<void> {
+  printList(flags, await clientFor(flags).outcomes(id), {
+    none: "No nodes.",
+    header: ["NODE", "STATE", "EXIT", "EXECUTION", "REASON"],
+    rowOf: ({ NodeID, State, ExitCode, ExecutionID, Reason }) => [
       NodeID,
       State,
       String(ExitCode ?? "-"),
       shortId(ExecutionID ?? "-"),
       Reason,
-    ]);
-    print(...table([["NODE", "STATE", "EXIT", "EXECUTION", "REASON"], ...rows]));
-  }
+    ],
+  });
 }
 
 export async function showLogs(
   id: string,
-  flags: ClientFlags & { follow?: boolean; execution?: string },
+  flags: ClientFlags & { follow?: boolean; execution?: string; tail?: boolean },
 ): Promise<void> {
   const client = clientFor(flags);
-  await printLog(client.logs(id, { follow: flags.follow, execution_id: flags.execution }));
+  const printing = new AbortController();
+  if (flags.follow) void explainDelays(client, id, {}, printing.signal).catch(() => {});
+  await printLog(
+    client.logs(id, { follow: flags.follow, tail: flags.tail, execution_id: flags.execution }),
+  ).finally(() => printing.abort());
   const { ID, State } = (await client.job(id)).Job;
   if (State.StateType === "Completed" || State.StateType === "Running") return;
   remark(`${shortId(ID)} ${sentence(statusLine(State.StateType, State.Message))}`);
@@ -104,14 +172,14 @@ export async function showLogs(
 
 export async function stopJob(id: string, flags: ClientFlags & { reason?: string }): Promise<void> {
   const { EvaluationID } = await clientFor(flags).stop(id, flags.reason);
-  print(EvaluationID ? `Stopped ${id}.` : `${id} was already stopped.`);
+  answer(flags, { EvaluationID }, EvaluationID ? `Stopped ${id}.` : `${id} was already stopped.`);
 }
 
 function ownName({ ID, Name }: JobView): string | undefined {
   return Name === ID ? undefined : Name;
 }
 
-function summaryOf(job: JobView): string[] {
+function summaryOf(job: JobView): Line[] {
   const { StateType, Message, Details } = job.State;
   const [{ Engine, Resources }] = job.Tasks;
   return facts([
@@ -122,29 +190,47 @@ function summaryOf(job: JobView): string[] {
     ["State", statusLine(StateType, Message)],
     ["Cause", Details && `${Details.ErrorCode} (${Details.FailureType})`],
     ["Hint", Details?.Hint],
+    ...(job.Warnings ?? []).map((warning): [string, string] => ["Warning", warning]),
     [
       "Type",
-      `${job.Type}${isPerNode(job) ? "" : `, count ${job.Count}`}, priority ${job.Priority}`,
+      `${job.Type}${isPerNode(job) || job.Gang ? "" : `, count ${job.Count}`}, priority ${job.Priority}`,
     ],
-    ["Task", `${Engine.Type}, ${formatLabels(Resources)}`],
+    ["Queue", job.Queue],
+    ["Pool", job.Pool],
+    ["Position", job.Position === undefined ? undefined : `${job.Position} among those that wait`],
+    ["Preemptible", job.Preemptible ? `with ${job.GracePeriod} to end` : undefined],
+    job.Gang
+      ? ["Gang", describeGang(job.Gang, job.Count)]
+      : ["Task", `${Engine.Type}, ${formatLabels(Resources)}`],
+    [
+      "Trigger",
+      job.Trigger &&
+        ("Cron" in job.Trigger
+          ? `${job.Trigger.Cron}, ${job.Trigger.TimeZone}`
+          : job.Trigger.MQTT.Topic),
+    ],
+    ["Job set", job.JobSet],
     ["Constraints", job.Constraints.map(formatConstraint).join(", ")],
     ["Labels", formatLabels(job.Labels)],
     ["Created", formatTime(job.CreateTime / 1e6)],
   ]);
 }
 
-function executionRow({
-  ID,
-  PartitionIndex,
-  NodeID,
-  ComputeState,
-  RunOutput,
-  Inputs,
-}: ExecutionView): string[] {
+/** The cells under PARTITION and MEMBER, of which a job has one. */
+function placeCells(job: JobView, partition: number): SparseRow {
+  return job.Gang
+    ? [undefined, memberName(roleAt(job, partition))]
+    : [String(partition), undefined];
+}
+
+function executionRow(
+  job: JobView,
+  { ID, PartitionIndex, NodeID, ComputeState, RunOutput, Inputs }: ExecutionView,
+): SparseRow {
   const exit = RunOutput && RunOutput.ExitCode >= 0 ? String(RunOutput.ExitCode) : "-";
   return [
     shortId(ID),
-    String(PartitionIndex),
+    ...placeCells(job, PartitionIndex),
     NodeID,
     ComputeState.Name,
     exit,
@@ -154,8 +240,8 @@ function executionRow({
   ];
 }
 
-function printSection(title: string, header: string[], rows: string[][]): void {
-  if (rows.length > 0) print("", title, ...table([header, ...rows], "  "));
+function printSection(title: string, header: string[], rows: SparseRow[]): void {
+  print(...section(title, header, rows));
 }
 
 function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): string[][] {
@@ -173,15 +259,16 @@ function egressRows({ ID, Egress }: ExecutionView): string[][] {
     ],
   );
   const { Connections, Denials } = Egress.Unlisted;
-  if (Connections + Denials > 0) rows.push(["others", String(Connections), String(Denials)]);
+  if (Connections + Denials > 0)
+    rows.push(["others", String(Connections), String(Denials), "", "", ""]);
   return rows.map((row) => [shortId(ID), ...row]);
 }
 
-function eventRow({ Time, ExecutionID, Event }: EventView): string[] {
+function eventRow({ Time, ExecutionID, By, Event }: EventView): string[] {
   return [
     formatTime(Time),
     ExecutionID ? shortId(ExecutionID) : "job",
     Event.Details.NewState ?? "",
-    Event.Message,
+    By === undefined ? Event.Message : `${Event.Message}, by ${By}`,
   ];
 }

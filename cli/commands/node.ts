@@ -1,47 +1,93 @@
-import { formatBytes } from "../../core/model/resources.ts";
-import type { NodeStateView } from "../../orchestrator/api/node-view.ts";
-import { clientFor } from "../api-client.ts";
-import type { ClientFlags, ListFlags, OutputFlags } from "../options.ts";
-import {
-  facts,
-  formatLabels,
-  formatTime,
-  print,
-  printJson,
-  remark,
-  table,
-} from "../terminal/print.ts";
+import { formatDuration } from "../../core/model/duration.ts";
+import { codeOf } from "../../core/model/errors.ts";
+import { DEFAULT_POOL } from "../../core/model/queue.ts";
+import { formatBytes, formatCompute } from "../../core/model/resources.ts";
+import { formatTaints } from "../../core/model/taints.ts";
+import { listSome, plural } from "../../core/model/wording.ts";
+import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
+import { clientFor } from "../connect.ts";
+import { exitCodeFor } from "../exit-codes.ts";
+import type { ClientFlags, ListFlags } from "../options.ts";
+import { answer, printData, printList } from "../terminal/output.ts";
+import { formatLabels, formatTime, print, printError, remark } from "../terminal/print.ts";
+import { facts } from "../terminal/table.ts";
 
-export async function joinToken(flags: ClientFlags): Promise<void> {
-  print(await clientFor(flags).joinToken());
-}
+/** Less than this may be only the time that a heartbeat took to arrive. */
+const SKEW_SHOWN_MS_MIN = 5000;
 
 export async function listNodes(flags: ListFlags): Promise<void> {
   const nodes = await clientFor(flags).nodes({ labels: flags.labels }, flags.limit);
-  if (flags.output === "json") printJson(nodes);
-  else if (nodes.length === 0) remark("No nodes. Add one with a token from `dunlin join-token`.");
-  else {
-    const rows = nodes.map((node) => [
+  printList(flags, nodes, {
+    none: "No nodes. Add one with a token from `dunlin join-token`.",
+    header: ["NAME", "STATUS", "RUNNING", "FREE CPU", "FREE MEMORY", "TAINTS", "LABELS"],
+    rowOf: (node) => [
       node.Info.NodeID,
-      node.ConnectionState.Status.toLowerCase(),
+      statusOf(node),
       String(node.Info.ComputeNodeInfo.RunningExecutions),
       freeOf(node, "CPU"),
       freeOf(node, "Memory"),
+      formatTaints(node.Taints) || undefined,
       formatLabels(node.Info.Labels),
-    ]);
-    print(...table([["NAME", "STATUS", "RUNNING", "FREE CPU", "FREE MEMORY", "LABELS"], ...rows]));
-  }
+    ],
+  });
+  const pending = nodes.filter(({ Membership }) => Membership === "PENDING");
+  if (flags.output !== "table" || pending.length === 0) return;
+  const reasons = pending.map(({ Info, Origin }) => `${Info.NodeID} ${Origin}`);
+  remark("", `Waiting for \`dunlin node approve\`: ${listSome(reasons, 3, "; ")}.`);
 }
 
-export async function describeNode(name: string, flags: OutputFlags): Promise<void> {
+const DONE = { approve: "Approved", reject: "Rejected", forget: "Forgot", revoke: "Revoked" };
+
+/** One name that is wrong does not keep the others from their turn. */
+export async function changeNodes(
+  action: keyof typeof DONE,
+  names: string[],
+  flags: ClientFlags,
+): Promise<void> {
+  const client = clientFor(flags);
+  const changed: object[] = [];
+  for (const name of names) {
+    try {
+      const { Warnings } = await client.changeNode(name, { Action: action });
+      changed.push({ NodeID: name, Warnings });
+      if (flags.output === "table") print(`${DONE[action]} ${name}.`);
+      remark(...Warnings.map((warning) => `Warning: ${warning}`));
+    } catch (error) {
+      if (codeOf(error) !== "NotFound") throw error;
+      printError(error);
+      process.exitCode = exitCodeFor(error);
+    }
+  }
+  answer(flags, changed);
+}
+
+export async function replaceNode(
+  old: string,
+  successor: string,
+  flags: ClientFlags,
+): Promise<void> {
+  const { Warnings } = await clientFor(flags).changeNode(old, {
+    Action: "replace",
+    With: successor,
+  });
+  answer(
+    flags,
+    { NodeID: old, Warnings },
+    `${successor} is now ${old}, and the device that had that name is revoked.`,
+  );
+  remark(...Warnings.map((warning) => `Warning: ${warning}`));
+}
+
+export async function describeNode(name: string, flags: ClientFlags): Promise<void> {
   const node = await clientFor(flags).node(name);
-  if (flags.output === "json") {
-    printJson(node);
+  if (flags.output !== "table") {
+    printData(flags, node);
     return;
   }
   const { NodeID, Labels, Hardware, Devices, ComputeNodeInfo: offer, BacalhauVersion } = node.Info;
   const { Status, ConnectedSince, DisconnectedSince, LastHeartbeat } = node.ConnectionState;
-  const { Load, TemperatureC, BatteryPercent, Concerns } = node.Vitals ?? {};
+  const { Load, TemperatureC, BatteryPercent, ClockSkewMs, Concerns, TrafficBytes, BudgetBytes } =
+    node.Vitals ?? {};
   print(
     ...facts([
       ["Name", NodeID],
@@ -50,7 +96,7 @@ export async function describeNode(name: string, flags: OutputFlags): Promise<vo
         `${Status.toLowerCase()} since ${formatTime(ConnectedSince ?? DisconnectedSince ?? 0)}`,
       ],
       ["Last heard", LastHeartbeat && formatTime(LastHeartbeat)],
-      ["Membership", node.Membership.toLowerCase()],
+      ["Membership", `${node.Membership.toLowerCase()}${node.Origin ? `; ${node.Origin}` : ""}`],
       ["Agent", BacalhauVersion.GitVersion],
       ["System", Hardware.OS],
       [
@@ -63,9 +109,19 @@ export async function describeNode(name: string, flags: OutputFlags): Promise<vo
       ["Serial ports", Devices.SerialPorts.join(", ")],
       ["Health", Concerns && (Concerns.join(", ") || "good")],
       ["Battery", BatteryPercent === undefined ? undefined : `${BatteryPercent}%`],
+      ["Clock", describeSkew(ClockSkewMs)],
+      [
+        "Traffic",
+        TrafficBytes === undefined
+          ? undefined
+          : `${formatBytes(TrafficBytes)} this month${BudgetBytes ? `, of ${formatBytes(BudgetBytes)}` : ""}`,
+      ],
       ["Load", Load?.toString()],
       ["Temperature", TemperatureC === undefined ? undefined : `${TemperatureC} °C`],
       ["Running", String(offer.RunningExecutions)],
+      ["Limit", `${plural(offer.MaxExecutions, "task")} at once`],
+      ["Smallest task", offer.MinJobRequirements && formatCompute(offer.MinJobRequirements)],
+      ["Other programs", node.Vitals?.Outside && formatCompute(node.Vitals.Outside)],
       ["Free CPU", freeOf(node, "CPU")],
       ["Free memory", freeOf(node, "Memory")],
       ["Free disk", freeOf(node, "Disk")],
@@ -74,14 +130,33 @@ export async function describeNode(name: string, flags: OutputFlags): Promise<vo
       ["Publishers", offer.Publishers.join(", ")],
       ["Allowed paths", offer.AllowedPaths.join(", ") || "none"],
       ["Networking", offer.AllowedNetwork],
+      ["Address", offer.Address],
       ...offer.Caveats.map((caveat): [string, string] => ["Warning", caveat]),
+      ["Scheduling", node.Scheduling.toLowerCase()],
+      ["Pool", offer.Pool === DEFAULT_POOL ? undefined : offer.Pool],
+      ["Taints", formatTaints(node.Taints)],
       ["Labels", formatLabels(Labels)],
     ]),
   );
+}
+
+function statusOf({ Membership, ConnectionState, Scheduling }: NodeStateView): string {
+  const words = [
+    Membership === "APPROVED" ? ConnectionState.Status : Membership,
+    ...(Scheduling === "Open" ? [] : [Scheduling]),
+  ];
+  return words.join(", ").toLowerCase();
 }
 
 function freeOf({ Info }: NodeStateView, kind: "CPU" | "Memory" | "Disk"): string {
   const { AvailableCapacity, MaxCapacity } = Info.ComputeNodeInfo;
   const format = kind === "CPU" ? String : formatBytes;
   return `${format(AvailableCapacity[kind])} of ${format(MaxCapacity[kind])}`;
+}
+
+function describeSkew(skewMs: number | undefined): string | undefined {
+  if (skewMs === undefined) return undefined;
+  if (Math.abs(skewMs) < SKEW_SHOWN_MS_MIN) return "right";
+  const amount = formatDuration(Math.round(Math.abs(skewMs) / 1000) * 1000);
+  return `${amount} ${skewMs > 0 ? "ahead of" : "behind"} the orchestrator's`;
 }

@@ -1,25 +1,36 @@
 import { stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/data-url.ts";
-import { hasEnded, isEndless, shortId, statusLine } from "../../core/model/job.ts";
+import { invalid } from "../../core/model/errors.ts";
+import { goesOnUntilStopped, shortId, statusLine } from "../../core/model/job.ts";
 import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
-import { READY_MADE_MODULES, READY_MADE_PREFIX } from "../../core/model/uploads.ts";
+import {
+  checkUploadSize,
+  READY_MADE_MODULES,
+  READY_MADE_PREFIX,
+} from "../../core/model/uploads.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import { packArchive, treeEntries } from "../../core/platform/archive.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import type { JobReply, SubmitReply } from "../../orchestrator/api/job-routes.ts";
-import { type ApiClient, clientFor, type Query } from "../api-client.ts";
+import type { JobReply, SubmitReply } from "../../orchestrator/api/replies/index.ts";
+import type { DunlinClient } from "../client/client.ts";
+import type { OneJob } from "../client/inputs.ts";
+import { clientFor } from "../connect.ts";
 import { inputFor, publisherFor } from "../data-flags.ts";
 import { readJobFile } from "../job-file.ts";
 import type { ClientFlags } from "../options.ts";
 import { printLog } from "../terminal/log-output.ts";
-import { summaryLines } from "../terminal/outcomes.ts";
+import { showTally, summaryLines } from "../terminal/outcomes.ts";
+import { printData } from "../terminal/output.ts";
 import { print, remark, sentence } from "../terminal/print.ts";
-import { checkUploadSize, readUserFile } from "../user-files.ts";
+import { showUpload } from "../terminal/progress.ts";
+import { clearStatus, hasStatusLine } from "../terminal/status-line.ts";
+import { readUserFile } from "../user-files.ts";
 import { printPlan } from "./job-plan.ts";
 
 /** A job that is still waiting after this long says what for. */
 const PATIENCE_MS = 1000;
+const TALLY_INTERVAL_MS = 400;
 const DELAYS_EXPLAINED_ROUNDS_MAX = 200;
 const DENIALS_SHOWN_MAX = 5;
 
@@ -37,6 +48,11 @@ type RunFlags = SubmitFlags &
   >;
 
 export async function runModule(module: string, args: string[], flags: RunFlags): Promise<void> {
+  if (/\.(ya?ml|json)$/i.test(module))
+    throw invalid(
+      `${module} looks like a job file`,
+      `Submit it with \`dunlin job run ${module}\`.`,
+    );
   const uploads = new Map<string, Uint8Array>();
   const name = READY_MADE_MODULES.includes(module) ? READY_MADE_PREFIX + module : module;
   const isReadyMade = name.startsWith(READY_MADE_PREFIX);
@@ -76,13 +92,30 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     publisher: flags.publisher === undefined ? undefined : publisherFor(flags.publisher),
   });
   const client = clientFor(flags);
-  if (flags.dryRun) printPlan(await client.plan(JSON.stringify(job), uploads));
-  else await attend(client, await client.submit(JSON.stringify(job), uploads), flags);
+  if (flags.dryRun) {
+    const plan = await client.plan(JSON.stringify(job), uploads);
+    if (flags.output === "table") printPlan(plan);
+    else printData(flags, plan);
+  } else
+    await attend(
+      client,
+      await client.submit(JSON.stringify(job), uploads, { onSent: showUpload }),
+      flags,
+    );
 }
 
 export async function runJobFile(path: string, flags: SubmitFlags): Promise<void> {
   const client = clientFor(flags);
-  await attend(client, await submitJobFile(client, path), flags);
+  const jobs = await readJobFile(path);
+  for (const [index, { text, uploads }] of jobs.entries()) {
+    const reply = await client.submit(text, uploads, { onSent: showUpload });
+    await attend(client, reply, { ...flags, isStream: jobs.length > 1 });
+    // A later job may depend on this one.
+    if (!process.exitCode) continue;
+    if (index + 1 < jobs.length)
+      remark(`Left out the ${plural(jobs.length - index - 1, "job")} after it.`);
+    return;
+  }
 }
 
 export async function rerunJob(
@@ -93,15 +126,10 @@ export async function rerunJob(
   await attend(client, await client.rerun(id, flags.failed ?? false), flags);
 }
 
-export async function submitJobFile(client: ApiClient, path: string): Promise<SubmitReply> {
-  const { text, uploads } = await readJobFile(path);
-  return client.submit(text, uploads);
-}
-
 async function attend(
-  client: ApiClient,
+  client: DunlinClient,
   reply: SubmitReply,
-  { detach }: SubmitFlags,
+  { detach, output, isStream }: SubmitFlags & { isStream?: boolean },
 ): Promise<void> {
   const { JobID, JobVersion, Warnings, Changes, NodesTouched = 0 } = reply;
   remark(...Warnings.map((warning) => `Warning: ${warning}`));
@@ -109,24 +137,39 @@ async function attend(
     const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "runs it again unchanged";
     remark(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);
   }
-  const keepsRunning = !detach && isEndless((await client.job(JobID)).Job);
+  const { Job } = await client.job(JobID);
+  const keepsRunning = !detach && goesOnUntilStopped(Job);
   if (detach || keepsRunning) {
-    print(JobID);
+    if (output === "table") print(JobID);
+    else printData({ output }, reply, { isStream });
     if (keepsRunning)
       remark(
-        `It runs until it is stopped. See how it does with \`dunlin job describe ${shortId(JobID)}\`.`,
+        Job.Rollout
+          ? `Follow its rollout with \`dunlin rollout status --watch ${shortId(JobID)}\`.`
+          : `It runs until it is stopped. See how it does with \`dunlin job describe ${shortId(JobID)}\`.`,
       );
     return;
   }
-  process.once("SIGINT", () => {
+  const onInterrupt = (): void => {
     remark("", `The job goes on. Stop it with \`dunlin job stop ${shortId(JobID)}\`.`);
     process.exit(130);
+  };
+  process.once("SIGINT", onInterrupt);
+  const following = new AbortController();
+  if (Job.Type === "ops" && hasStatusLine())
+    void tallyNodes(client, JobID, following.signal).catch(() => {});
+  const ended = await followJob(client, reply, output === "table").finally(() => {
+    following.abort();
+    clearStatus();
+    process.off("SIGINT", onInterrupt);
   });
-  const { Job } = await followJob(client, reply);
+  if (output !== "table") printData({ output }, ended, { isStream });
+  const { State } = ended.Job;
   if (
-    Job.State.StateType === "Completed" &&
-    Job.Tasks[0].ResultPaths.length > 0 &&
-    Job.Tasks[0].Publisher.Type !== "noop"
+    State.StateType === "Completed" &&
+    Job.Tasks.some(
+      ({ ResultPaths, Publisher }) => ResultPaths.length > 0 && Publisher.Type !== "noop",
+    )
   ) {
     remark(`Download its results with \`dunlin job get ${shortId(JobID)}\`.`);
   }
@@ -134,17 +177,20 @@ async function attend(
 
 /** Prints a job's output until it ends. If it did not complete, says why and sets the exit code. */
 export async function followJob(
-  client: ApiClient,
+  client: DunlinClient,
   { JobID, JobVersion }: SubmitReply,
+  showsLog = true,
 ): Promise<JobReply> {
   const version = { job_version: JobVersion };
   const printing = new AbortController();
   void explainDelays(client, JobID, version, printing.signal).catch(() => {});
-  await printLog(client.logs(JobID, { ...version, follow: true })).finally(() => printing.abort());
-
   let reply: JobReply;
-  do reply = await client.job(JobID, { ...version, include: "executions", wait: "60s" });
-  while (!hasEnded(reply.Job.State.StateType));
+  try {
+    if (showsLog) await printLog(client.logs(JobID, { ...version, follow: true }));
+    reply = await client.waitForEnd(JobID, version);
+  } finally {
+    printing.abort();
+  }
 
   const { StateType, Message, Details } = reply.Job.State;
   if (reply.Job.Type === "ops") {
@@ -169,11 +215,19 @@ export async function followJob(
   return reply;
 }
 
+async function tallyNodes(client: DunlinClient, id: string, signal: AbortSignal): Promise<void> {
+  for (;;) {
+    await sleep(systemClock, TALLY_INTERVAL_MS, signal);
+    const groups = await client.outcomeSummary(id);
+    if (!signal.aborted) showTally(groups, ["Waiting", "Running"]);
+  }
+}
+
 /** Says what a job waits for, and how its pull or its download does. */
-async function explainDelays(
-  client: ApiClient,
+export async function explainDelays(
+  client: DunlinClient,
   id: string,
-  version: Query,
+  version: OneJob,
   signal: AbortSignal,
 ): Promise<void> {
   let said = "";
@@ -182,7 +236,7 @@ async function explainDelays(
     const { State, Type, Count } = (await client.job(id, version)).Job;
     const isSingle = Type === "batch" && Count === 1 && State.StateType === "Running";
     const runs = isSingle
-      ? (await client.job(id, { ...version, include: "executions" })).Executions
+      ? (await client.job(id, { ...version, include: ["executions"] })).Executions
       : undefined;
     const message = runs?.Items.at(-1)?.ComputeState.Message ?? State.Message;
     if (message !== said && /^(Waiting|Pulling|Trying again)/.test(message) && !signal.aborted)

@@ -1,39 +1,51 @@
 import { join, relative } from "node:path";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
-import { ApiClient } from "../api-client.ts";
+import type { Leader } from "../../orchestrator/leader.ts";
+import { DunlinClient } from "../client/client.ts";
+import { readJobFile } from "../job-file.ts";
 import type { AgentFlags, OrchestratorFlags } from "../options.ts";
 import { print } from "../terminal/print.ts";
 import { openDevice } from "./agent.ts";
 import { runDaemon } from "./daemon.ts";
-import { invitation, openOrchestrator } from "./orchestrator.ts";
-import { followJob, submitJobFile } from "./run.ts";
+import { dashboardLine, invitation, openOrchestrator } from "./orchestrator.ts";
+import { followJob } from "./run.ts";
 
 const EXAMPLE = join(PACKAGE_ROOT, "wasm-examples", "summarise");
 
 export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }): Promise<void> {
   return runDaemon(flags, async (daemon) => {
     const ready = deferred();
-    const server = await openOrchestrator(flags, daemon, ready.promise);
+    // It has no --store, and so it leads.
+    const server = (await openOrchestrator(flags, daemon, ready.promise)) as Leader;
     const device = await openDevice(flags, daemon, {
       endpoints: server.loopback,
       caFingerprint: server.caFingerprint,
-      joinToken: () => server.enrolment.createToken(server.loopback.httpsUrl),
+      joinToken: async () =>
+        (await server.joinTokens.create({ by: "the orchestrator", url: server.loopback.httpsUrl }))
+          .text,
     });
-    await abortable(device.connected, daemon.signal);
+    await server.roster.keepMoved(device.name);
+    // Its node may have been rejected or forgotten, which only the API can mend, or its broker be down.
+    await abortable(Promise.race([device.connected, device.turnedAway]), daemon.signal);
     ready.resolve();
 
-    print(`Dunlin is up, with the node ${device.name}. Its API is at ${server.apiUrl}`);
+    print(
+      `Dunlin is up, with the node ${device.name}. Its API is at ${server.apiUrl}`,
+      dashboardLine(server),
+    );
     if (flags.advertise !== undefined) print(...(await invitation(server)));
-    if (flags.example) await abortable(runExample(server.apiUrl), daemon.signal);
+    const isOpen = server.apiUrl.startsWith("http://127.") && flags.apiAuth !== "all";
+    if (flags.example && isOpen) await abortable(runExample(server.apiUrl), daemon.signal);
   });
 }
 
 async function runExample(apiUrl: string): Promise<void> {
   const path = (name: string): string => shellWord(relative(process.cwd(), join(EXAMPLE, name)));
   print("", `Running ${path("job.yaml")}, which summarises a CSV of sensor readings:`, "");
-  const client = new ApiClient(apiUrl);
-  await followJob(client, await submitJobFile(client, join(EXAMPLE, "job.yaml")));
+  const client = new DunlinClient(apiUrl);
+  for (const { text, uploads } of await readJobFile(join(EXAMPLE, "job.yaml")))
+    await followJob(client, await client.submit(text, uploads));
   print(
     "",
     "Try this next, in another terminal in this directory:",

@@ -20,11 +20,11 @@ import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
 import { publicPartOf } from "../../core/remote/web.ts";
-import type { ApiClient } from "../api-client.ts";
+import type { DunlinClient } from "../client/client.ts";
 import type { Progress } from "../terminal/progress.ts";
 
 export interface DownloadContext extends IpfsSettings {
-  client: ApiClient;
+  client: DunlinClient;
   account: S3Account;
   progress: Progress;
   signal: AbortSignal;

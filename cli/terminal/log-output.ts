@@ -1,10 +1,21 @@
 import { once } from "node:events";
 import { type Frame, STDERR } from "../../core/model/frames.ts";
+import { inert } from "../../core/model/inert.ts";
+import { clearStatus } from "./status-line.ts";
 
-/** Passes a task's two streams on to ours, byte for byte. */
+/** Passes a task's two streams on to ours: byte for byte, except that it can't drive a terminal. */
 export async function printLog(frames: AsyncIterable<Frame>): Promise<void> {
+  const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
   for await (const { type, bytes } of frames) {
-    const stream = type === STDERR ? process.stderr : process.stdout;
-    if (!stream.write(bytes)) await once(stream, "drain");
+    const name = type === STDERR ? "stderr" : "stdout";
+    const stream = process[name];
+    const shown = stream.isTTY
+      ? decoders[name]
+          .decode(bytes, { stream: true })
+          .replace(/\r\n?/g, "\n")
+          .replace(/[^\n\t]+/g, inert)
+      : bytes;
+    clearStatus(stream.isTTY && bytes.at(-1) !== 0x0a);
+    if (!stream.write(shown)) await once(stream, "drain");
   }
 }

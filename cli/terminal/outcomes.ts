@@ -1,8 +1,11 @@
-import type { OutcomeGroup } from "../../orchestrator/api/node-outcomes.ts";
-import { table } from "./print.ts";
+import { inert } from "../../core/model/inert.ts";
+import type { OutcomeGroup } from "../../orchestrator/api/replies/index.ts";
+import type { Line } from "./print.ts";
+import { bar, showStatus } from "./status-line.ts";
+import { table } from "./table.ts";
 
 /** A line for each state and reason, with a few of the nodes that share it. */
-export function summaryLines(groups: OutcomeGroup<string>[]): string[] {
+export function summaryLines(groups: OutcomeGroup<string>[]): Line[] {
   const rows = groups.map(({ Count, State, Reason, NodeIDs }) => {
     const more = Count > NodeIDs.length ? ", …" : "";
     return [
@@ -17,4 +20,14 @@ export function summaryLines(groups: OutcomeGroup<string>[]): string[] {
 /** `NotNow` is "not now". */
 export function wordsOf(state: string): string {
   return state.replace(/\B[A-Z]/g, " $&").toLowerCase();
+}
+
+/** On a terminal, how many nodes are past the states in `pending`. */
+export function showTally(groups: OutcomeGroup<string>[], pending: string[]): void {
+  const counts = new Map<string, number>();
+  for (const { State, Count } of groups) counts.set(State, (counts.get(State) ?? 0) + Count);
+  const total = groups.reduce((sum, { Count }) => sum + Count, 0);
+  const done = pending.reduce((left, state) => left - (counts.get(state) ?? 0), total);
+  const parts = [...counts].map(([state, count]) => `${count} ${inert(wordsOf(state))}`);
+  showStatus(`${bar(done, total)} ${done} of ${total} nodes: ${parts.join(", ")}`);
 }

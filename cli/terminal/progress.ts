@@ -1,8 +1,8 @@
 import { formatBytes } from "../../core/model/resources.ts";
+import { bar, clearStatus, hasStatusLine, showStatus } from "./status-line.ts";
 
 /** A terminal's one line is redrawn often. A log gets a new line now and then. */
 const INTERVAL_MS = { terminal: 100, log: 2000 };
-const CLEAR_LINE = "\r\x1b[K";
 
 /** Shows on stderr how far some downloads have come. */
 export class Progress {
@@ -17,7 +17,7 @@ export class Progress {
     this.#partCount = partCount;
     this.#timer = setInterval(
       () => this.#show(),
-      INTERVAL_MS[process.stderr.isTTY ? "terminal" : "log"],
+      INTERVAL_MS[hasStatusLine() ? "terminal" : "log"],
     );
   }
 
@@ -39,7 +39,7 @@ export class Progress {
 
   close(): void {
     clearInterval(this.#timer);
-    if (process.stderr.isTTY && this.#shown) process.stderr.write(CLEAR_LINE);
+    clearStatus();
   }
 
   #show(): void {
@@ -49,8 +49,16 @@ export class Progress {
       this.bytes > 0
         ? `Downloaded ${formatBytes(this.bytes)}${total}${parts}`
         : "Waiting for the result";
-    if (line !== this.#shown)
-      process.stderr.write(process.stderr.isTTY ? CLEAR_LINE + line : `${line}\n`);
+    if (hasStatusLine())
+      showStatus(total ? `${bar(this.bytes, this.#expectedBytes)} ${line}` : line);
+    else if (line !== this.#shown) process.stderr.write(`${line}\n`);
     this.#shown = line;
   }
+}
+
+export function showUpload(bytes: number, totalBytes: number): void {
+  if (bytes > 0)
+    showStatus(
+      `${bar(bytes, totalBytes)} Sent ${formatBytes(bytes)} of ${formatBytes(totalBytes)}`,
+    );
 }

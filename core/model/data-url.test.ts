@@ -13,6 +13,8 @@ test.for([
 test.for([
   ["https://example.com/x.wasm", "is not a data URL"],
   ["data:;base64,$(base64 x.wasm)", 'contains "$"'],
+  ["data:;base64,aGVsb", "is cut short"],
+  ["data:;base64,aGVs\u202fbG8=", 'contains "\u202f"'],
   ["data:;base64,aGk=aGk=", 'contains "=a"'],
   [`data:,${"%".repeat(300_000)}`, "must be base64"],
 ])("URL %# is refused", ([url, message]) => {

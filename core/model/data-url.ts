@@ -27,12 +27,17 @@ export function checkDataUrl(url: string): string {
       "Start it with data:;base64,",
     );
   }
-  const stray = isBase64 ? /[^\w+/=\s-]|=\s*[^=\s]/.exec(data)?.[0] : undefined;
-  if (stray === undefined) return url;
-  throw invalid(
-    `the base64 data contains ${quote(stray)}`,
-    "Encode the file again, for example with: base64 < FILE",
-  );
+  if (isBase64) checkBase64(data);
+  return url;
+}
+
+function checkBase64(data: string): void {
+  const hint = "Encode the file again, for example with: base64 < FILE";
+  // Only ASCII spaces: Buffer reads a character's low byte, so U+202F would count as a slash.
+  const stray = /[^\w+/=\t-\r -]|=\s*[^=\s]/.exec(data)?.[0];
+  if (stray !== undefined) throw invalid(`the base64 data contains ${quote(stray)}`, hint);
+  if (data.replace(/[\s=]+/g, "").length % 4 === 1)
+    throw invalid("the base64 data is cut short", hint);
 }
 
 function splitDataUrl(url: string): { mediaType: string; isBase64: boolean; data: string } {

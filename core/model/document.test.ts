@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { effort } from "../../test/support/properties.ts";
 import { parseDocument } from "./document.ts";
 import { DunlinError } from "./errors.ts";
 
@@ -42,17 +43,23 @@ test("anchors, merges and an empty last document are fine", () => {
 });
 
 test.for([
-  ['{"a": 1,\n "b" 2}', /JSON is broken at line 2, column 6/],
+  ['{"a": 1,\n "b" 2}', /JSON is broken: colon expected \(line 2, column 6/],
   ['{"a": 01}', /JSON is broken/],
-  ["a: 1\na: 2", /line 2, column 1: Map keys must be unique/],
-  ["a: 1\n---\nb: 2", /2 YAML documents/],
-  ["a:\n  Operator: !=\n", /takes "!=" at line 2, column 13 for a tag/],
+  ["a: 1\na: 2", /Map keys must be unique \(line 2, column 1/],
+  ["a: 1\n---\nb: 2", /2 YAML documents.*line 3/],
+  ['{"a": 1}\n---\n{"b": 2}', /2 YAML documents/],
+  ['{"a": [1,\n]}', /value expected \(line 2, column 1/],
+  ['{"a": 1,\n "a": 2}', /"a" is given twice \(line 2, column 2/],
+  ["a: 1\nb: {version: 1,5}", /ends a value at a comma \(line 2, column 15/],
+  ["a:\n  b:\n\tc: 1\n", /depends on their width \(line 3, column 1/],
+  ["a:\n\tb: |\n\t\tall:\n\t\t\tmake\n", /depends on their width/],
+  ["a:\n  Operator: !=\n", /takes "!=" for a tag \(line 2, column 13/],
   ["Env: {PW: !secret abc}", /takes "!secret"/],
   [`a: &a ${"x".repeat(1e6)}\nb: [${Array(60).fill("*a")}]`, /more than 8 MiB/],
   [`a: |\n${" x\n".repeat(200_000)}`, /120000 lines/],
   ["a: *missing", /aliases can't be expanded/],
   ["a: &a [*a]", /nested more than/],
-  [Buffer.from([0x61, 0x3a, 0x20, 0xe5]), /not UTF-8/],
+  [Buffer.from([0x61, 0x3a, 0x20, 0xe5]), /not UTF-8.*line 1, column 4/],
 ])("document %# is refused with its cause", ([text, message]) => {
   expect(() => parseDocument(text)).toThrow(message);
 });
@@ -66,7 +73,6 @@ test("JSON's strings come through whatever they hold", () => {
       (a, b) =>
         void expect(parseDocument(JSON.stringify({ k: [a, 5, b] }))).toEqual({ k: [a, "5", b] }),
     ),
-    { seed: 1 },
   );
 });
 
@@ -82,5 +88,5 @@ test("any text gives a value or an error with a hint", () => {
       expect(error).toBeInstanceOf(DunlinError);
     }
   };
-  fc.assert(fc.property(soup, parses), { seed: 1, numRuns: 3000 });
+  fc.assert(fc.property(soup, parses), effort(30));
 });

@@ -33,8 +33,10 @@ export function canonicalHost(host: string): string | undefined {
 
 /** An IPv4 address may be dressed up as IPv6: mapped, or behind NAT64. */
 function embeddedIPv4(address: string): string | undefined {
-  const [, high, low] = /^(?:::ffff:|64:ff9b::)(\w{1,4}):(\w{1,4})$/.exec(address) ?? [];
-  if (!high || !low) return undefined;
+  // Zeros after the NAT64 prefix are part of its `::`.
+  const match = /^::ffff:(\w+):(\w+)$/.exec(address) ?? /^64:ff9b::(?:(\w+):)?(\w*)$/.exec(address);
+  if (!match) return undefined;
+  const [, high = "", low = ""] = match;
   return [...Buffer.from(high.padStart(4, "0") + low.padStart(4, "0"), "hex")].join(".");
 }
 

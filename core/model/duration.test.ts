@@ -14,7 +14,7 @@ test.for([
   expect(parseDuration(formatDuration(ms))).toBe(ms);
 });
 
-test.for(["", "-5s", "5 minutes", "1h30", "s", "1.2.3", "1,5m"])("%j is no duration", (text) => {
+test.for(["", "-5s", "5 minutes", "1h30", "s", "1.2.3"])("%j is no duration", (text) => {
   expect(() => parseDuration(text)).toThrow("is not a duration");
 });
 

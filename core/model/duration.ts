@@ -1,4 +1,5 @@
 import { invalid } from "./errors.ts";
+import { compactAmount } from "./resources.ts";
 import { quote } from "./wording.ts";
 
 const MS_PER_UNIT = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
@@ -7,7 +8,7 @@ const DURATION_MS_MAX = 3650 * MS_PER_UNIT.d;
 
 /** Reads `90`, `90s` or `1h30m` as milliseconds. A bare number counts seconds. */
 export function parseDuration(text: string): number {
-  const compact = text.toLowerCase().replaceAll(" ", "");
+  const compact = compactAmount(text);
   const withUnit = /^[\d.]+$/.test(compact) ? `${compact}s` : compact;
   if (withUnit === "" || withUnit.length > 32 || withUnit.replace(PART, "") !== "") {
     throw invalid(`${quote(text)} is not a duration`, "Write it like 90s, 5m or 1h30m.");

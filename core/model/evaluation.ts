@@ -1,8 +1,9 @@
 import type { Decision, Execution } from "./execution.ts";
 import type { HistoryEvent } from "./history.ts";
 import type { Job, JobSpec } from "./job.ts";
-import type { Node, NodeInfo } from "./node.ts";
+import type { Arrangement, Node, NodeInfo } from "./node.ts";
 import type { Report } from "./report.ts";
+import type { RolloutAction } from "./rollout.ts";
 
 /** Wall time is for people to read. Steady time never jumps, and decides every deadline. */
 export interface Moment {
@@ -12,19 +13,52 @@ export interface Moment {
 
 /** What happened. It brings along any stored record that is no longer in memory. */
 export type Trigger =
-  | { type: "job-submitted"; jobId: string; spec: JobSpec; previous?: Job; targets?: string[] }
+  | {
+      type: "job-submitted";
+      jobId: string;
+      spec: JobSpec;
+      previous?: Job;
+      targets?: string[];
+      /** Replaces running copies even if their task is the same. */
+      restarts?: boolean;
+      revert?: Job["revert"];
+    }
+  | { type: "rollout-steered"; jobId: string; action: RolloutAction; toAll?: boolean }
+  | { type: "node-arranged"; nodeId: string; arrangement: Arrangement }
   | { type: "job-stopped"; jobId: string; reason: string }
+  | { type: "job-set-stopped"; jobIds: string[]; reason: string }
+  | { type: "job-moved"; jobId: string; move: Move }
+  | { type: "job-preempted"; jobId: string; reason: string }
+  /** A weight or a quota is new, or shares have shifted. */
+  | { type: "queues-changed" }
+  /** What the device uses outside its tasks has shrunk. */
+  | { type: "node-eased"; nodeId: string }
   | { type: "job-due"; jobId: string }
   | { type: "bids-decided"; jobId: string; executionIds: string[]; decision: Decision }
   | { type: "node-enrolled"; node: Node }
-  | { type: "node-connected"; nodeId: string; incarnation: string; info: NodeInfo }
+  | { type: "node-judged"; nodeId: string; membership: "APPROVED" | "REJECTED" }
+  /** `how` reads on from "was". With `successor`, that node takes over the name. */
+  | { type: "node-removed"; nodeId: string; how: string; successor?: Node }
+  | {
+      type: "node-connected";
+      nodeId: string;
+      incarnation: string;
+      info: NodeInfo;
+      holding?: string[];
+      runs?: Record<string, number>;
+    }
   | { type: "node-disconnected"; nodeId: string }
   | { type: "node-reported"; nodeId: string; reports: Report[]; acked: number; ended: Execution[] };
+
+/** To another priority, or next to the waiting job with this ID. */
+export type Move = { priority: number } | { side: "ahead" | "behind"; of: string };
 
 /** One question to the scheduler. */
 export interface Evaluation {
   id: string;
   trigger: Trigger;
+  /** Who asked for it, if anyone did. */
+  by?: string;
 }
 
 /** Which nodes' room is of use to a waiting job. */
@@ -39,6 +73,8 @@ export interface FollowUp {
   jobId: string;
   /** As soon as one of these nodes has room. */
   waiting?: Waiting;
+  /** The partitions that wait. For a gang that has not started, those that it needs. */
+  unplaced?: number[];
   /** At this steady time, or never if it is `Infinity`. */
   dueSteadyMs: number;
   /** Ended executions that no longer bear on any decision, and can leave memory. */
@@ -51,8 +87,22 @@ export interface Plan {
   jobs: { before: Job | undefined; after: Job }[];
   executions: Execution[];
   nodes: Node[];
+  removedNodeIds: string[];
   events: HistoryEvent[];
   followUps: FollowUp[];
+  /** Like follow-ups, these are not stored. */
+  postponed: Postponement[];
+  /** It has done all that earlier plans put off. */
+  hasCaughtUp: boolean;
+  steadyMs: number;
   /** The last sequence number given out. */
   sequence: number;
+}
+
+/** A job with news that has not been acted on, and the room that waits for it. */
+export interface Postponement {
+  jobId: string;
+  delayMs: number;
+  nodeIds: string[];
+  queues: string[];
 }

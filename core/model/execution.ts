@@ -3,19 +3,21 @@ import type { Endpoint, Receipt } from "./network.ts";
 import type { Resources } from "./resources.ts";
 import type { Spec } from "./task.ts";
 
-export type ExecutionState =
-  | "AskedForBid"
-  | "BidHeld"
-  | "BidOffered"
-  | "Assigned"
-  | "Running"
-  | "Publishing"
-  | "Declined"
-  | "BidRejected"
-  | "Skipped"
-  | "Completed"
-  | "Failed"
-  | "Cancelled";
+export const EXECUTION_STATES = [
+  "AskedForBid",
+  "BidHeld",
+  "BidOffered",
+  "Assigned",
+  "Running",
+  "Publishing",
+  "Declined",
+  "BidRejected",
+  "Skipped",
+  "Completed",
+  "Failed",
+  "Cancelled",
+] as const;
+export type ExecutionState = (typeof EXECUTION_STATES)[number];
 
 /** Enough to find an execution without reading its job's other versions. */
 export interface ExecutionRef {
@@ -70,6 +72,13 @@ export interface Outcome {
   published?: Spec<Record<string, string>>;
 }
 
+export interface Update {
+  /** It is for the node that runs the old copy, and no other. */
+  isInPlace?: boolean;
+  /** What the node goes back to by itself if the new version ends before it is healthy. */
+  fallbackVersion?: number;
+}
+
 /** One placement of one partition of a task on one node. */
 export interface Execution extends Outcome {
   id: string;
@@ -87,6 +96,11 @@ export interface Execution extends Outcome {
   /** The node's `infoRevision` when it was asked. A refusal holds only for that revision. */
   nodeRevision: number;
   resources: Resources;
+  /** Whose usage it counts as. */
+  queue: string;
+  pool: string;
+  /** It has been preempted, and is stopped at this steady time if it has not ended. */
+  eviction?: { reason: string; dueSteadyMs: number };
   state: ExecutionState;
   message: string;
   refusal?: Refusal;
@@ -95,6 +109,16 @@ export interface Execution extends Outcome {
   fetchBytes?: number;
   /** Someone has approved this job on this node, so a bid need not be held again. */
   isApproved?: boolean;
+  /** It takes the place of an earlier version, or of a copy elsewhere, and must prove itself. */
+  update?: Update;
+  /** For a member of a gang: its task has got past fetching, and runs. */
+  isHealthy?: boolean;
+  /** It was cancelled or given up on, and its node has since reported its end. */
+  isOver?: boolean;
+  /** Trouble that its node has told of, and that it has not got past. */
+  warning?: string;
+  /** It is one run of that execution's trigger. It holds no room, and is only recorded. */
+  firedBy?: string;
   /** The latest start that the node has reported; 0 before the first. */
   run: number;
   revision: number;

@@ -1,4 +1,4 @@
-import { messageOf } from "./errors.ts";
+import { codeOf, messageOf } from "./errors.ts";
 
 export const FAILURE_TYPES = [
   "NonZeroExit",
@@ -30,11 +30,17 @@ const TYPE_OF_CODE = {
   OpenFilesLimit: "TaskError",
   OutputLimit: "TaskError",
   ExecutionTimeout: "TaskError",
+  Unhealthy: "TaskError",
   TotalTimeout: "Aborted",
   Stopped: "Aborted",
+  Drained: "Aborted",
+  Preempted: "Aborted",
+  StartTimeout: "NodeError",
+  MemberLost: "NodeFailed",
   NodeLost: "NodeFailed",
   NodeError: "NodeError",
   RunnerDied: "NodeError",
+  DiskFull: "NodeError",
   TransferFailed: "NodeError",
   TransferStalled: "NodeError",
   UploadFailed: "NodeError",
@@ -94,12 +100,29 @@ export class RunError extends Error {
   }
 }
 
+export function diskFull(message = "The node's disk is full"): RunError {
+  const hint =
+    "Free some space on the node. With Resources.Disk set, the task goes only to nodes that offer that much.";
+  return new RunError("DiskFull", message, hint);
+}
+
+export function isDiskFull(error: unknown): boolean {
+  if (error instanceof RunError) return error.failure.code === "DiskFull";
+  return codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT";
+}
+
+/** For programs that give the system's words and no code. */
+export function tellsOfFullDisk(said: string): boolean {
+  return /no space left|dis[kc] quota exceeded/i.test(said);
+}
+
 /** Whatever was thrown on the way to a result. What no one has explained is the node's trouble. */
 export function failureOf(error: unknown): Failure {
   if (error instanceof RunError) return error.failure;
+  if (isDiskFull(error)) return diskFull().failure;
   return failure(
     "NodeError",
     `The node could not run the task: ${messageOf(error)}`,
-    "See the agent's log and free disk.",
+    "See the agent's log.",
   );
 }

@@ -1,8 +1,18 @@
-import type { JobSpec } from "./job.ts";
+import { isPerNode, type JobSpec } from "./job.ts";
 import { NETWORK_REACHES, type NetworkReach, reachOf } from "./network.ts";
-import type { NodeInfo, Usage } from "./node.ts";
-import { formatAmount, type Resources, scarceResource, subtractResources } from "./resources.ts";
+import type { Arrangement, NodeInfo, Usage, Vitals } from "./node.ts";
+import { DEFAULT_POOL, poolOf } from "./queue.ts";
+import { credentialsOf } from "./references.ts";
+import {
+  addResources,
+  formatAmount,
+  NO_RESOURCES,
+  type Resources,
+  scarceResource,
+  subtractResources,
+} from "./resources.ts";
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
+import { type Toleration, untolerated } from "./taints.ts";
 import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task.ts";
 import { intendedWord, quote } from "./wording.ts";
 
@@ -10,32 +20,56 @@ import { intendedWord, quote } from "./wording.ts";
 export interface Needs {
   engine: string;
   sources: string[];
-  publisher: string;
+  /** None, if the job brings what the node would need for it. */
+  publishers: string[];
+  subscribes: boolean;
   network: NetworkReach;
   hostPaths: "none" | "read" | "write";
   constraints: Constraint[];
+  tolerations: Toleration[];
+  isPerNode: boolean;
+  /** Absent for an ops job or a daemon that is for every pool. */
+  pool?: string;
   resources: Resources;
 }
 
-export function needsOf({ Constraints }: Pick<JobSpec, "Constraints">, task: Task): Needs {
+export function needsOf(spec: JobSpec, task: Task): Needs {
+  const { Constraints, Tolerations = [] } = spec;
   return {
     engine: task.Engine.Type,
     sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
-    publisher: task.Publisher.Type,
+    publishers: credentialsOf(task.Publisher) ? [] : [task.Publisher.Type],
+    subscribes: spec.Trigger !== undefined && "MQTT" in spec.Trigger,
     network: reachOf(task.Network),
     hostPaths: hostAccessOf(task),
     constraints: Constraints.filter((constraint) => !isPreference(constraint)),
-    resources: demandOf(task),
+    tolerations: Tolerations,
+    isPerNode: isPerNode(spec),
+    pool: spec.Pool ?? (isPerNode(spec) ? undefined : DEFAULT_POOL),
+    resources: reservationOf(spec, task),
   };
+}
+
+/** What an execution holds: room for as many runs as its trigger may have at once. */
+export function reservationOf({ Trigger, Tasks }: JobSpec, task: Task = Tasks[0]): Resources {
+  const one = demandOf(task);
+  return Array.from({ length: (Trigger?.Concurrency ?? 1) - 1 }).reduce<Resources>(
+    (sum) => addResources(sum, one, 1),
+    one,
+  );
 }
 
 /** Why the node could not run the task even if it were idle. */
 export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
+  if (needs.pool !== undefined && needs.pool !== poolOf(info))
+    return `is in the pool ${poolOf(info)}, and the job is for ${needs.pool}`;
   const lacking =
     lacks("engine", [needs.engine], info.engines) ??
     lacks("source", needs.sources, info.sources) ??
-    lacks("publisher", [needs.publisher], info.publishers);
+    lacks("publisher", needs.publishers, info.publishers);
   if (lacking) return lacking;
+  if (needs.subscribes && !info.publishers.includes("mqtt"))
+    return "has no site broker (its agent needs --site-broker)";
   if (NETWORK_REACHES.indexOf(needs.network) > NETWORK_REACHES.indexOf(info.network)) {
     const allowed =
       info.network === "none"
@@ -52,9 +86,25 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   const unmet = needs.constraints.find((constraint) => !matches(info.labels, constraint));
   if (unmet) return `does not match ${formatConstraint(unmet)}`;
 
+  const least = { ...NO_RESOURCES, ...info.minimum };
+  const small = needs.isPerNode ? undefined : scarceResource(least, needs.resources);
+  if (small) return `takes no task of less than ${formatAmount(least, small)}`;
+
   const scarce = scarceResource(needs.resources, info.capacity);
   if (!scarce) return undefined;
   return `offers ${formatAmount(info.capacity, scarce)}, and the task needs ${formatAmount(needs.resources, scarce)}`;
+}
+
+/** Why an admin keeps such work off the node. A cordon passes, so work waits for it. */
+export function whyClosed(
+  { tolerations, isPerNode }: Needs,
+  { taints = {}, isCordoned, drainBySteadyMs }: Arrangement = {},
+): { reason: string; final: boolean } | undefined {
+  const taint = untolerated(taints, tolerations);
+  if (taint !== undefined)
+    return { reason: `has the taint ${taint}, which is not in the job's Tolerations`, final: true };
+  if (drainBySteadyMs !== undefined) return { reason: "is drained", final: isPerNode };
+  return isCordoned && !isPerNode ? { reason: "is cordoned", final: false } : undefined;
 }
 
 /** What an agent offers only once it has been set up. */
@@ -62,6 +112,7 @@ const SETUPS: Record<string, string> = {
   "engine docker": "a Docker or a Podman that it may use",
   "source ipfs": "--ipfs-gateway, or a Kubo that answers at --ipfs-api",
   "publisher ipfs": "a Kubo that answers at --ipfs-api",
+  "publisher mqtt": "--site-broker",
   "publisher s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
 };
 
@@ -87,4 +138,15 @@ export function whyFull(demand: Resources, info: NodeInfo, usage: Usage): string
   }
   const scarce = scarceResource(demand, subtractResources(info.capacity, usage.resources));
   return scarce && `does not have ${formatAmount(demand, scarce)} free`;
+}
+
+/** The memory that other programs take from what the node offers, once they have used up the rest. */
+export function memorySqueeze(
+  { hardware, capacity }: NodeInfo,
+  vitals: Vitals | undefined,
+): number {
+  if (!vitals?.outside) return 0;
+  const spareBytes = hardware.memoryBytes - capacity.Memory;
+  // An owner who offers more than there is does not want this counted.
+  return spareBytes < 0 ? 0 : Math.max(0, vitals.outside.Memory - spareBytes);
 }

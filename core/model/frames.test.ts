@@ -16,5 +16,5 @@ test("both streams come out whole wherever the log is cut", () => {
       expect(joinStream(read, stream)).toEqual(joinStream(written, stream));
     expect(read.filter(({ last }) => last)).toHaveLength(written.length);
   };
-  fc.assert(fc.property(frames, fc.integer({ min: 1, max: 20 }), survives), { seed: 1 });
+  fc.assert(fc.property(frames, fc.integer({ min: 1, max: 20 }), survives));
 });

@@ -7,8 +7,10 @@ export interface HistoryEvent {
   jobVersion: number;
   executionId?: string;
   atMs: number;
-  topic: "Submission" | "Scheduling" | "Execution";
+  topic: "Submission" | "Scheduling" | "Rollout" | "Execution";
   newState: string;
   message: string;
   failure?: Failure;
+  /** Who made the change, unless it followed from another. */
+  by?: string;
 }

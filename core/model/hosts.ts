@@ -2,3 +2,7 @@
 export function bareHost(host: string): string {
   return host.replace(/^\[(.*)\]$/, "$1");
 }
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|::1|(::ffff:)?127(\.\d{1,3}){3})$/i.test(bareHost(host));
+}

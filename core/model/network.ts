@@ -53,3 +53,6 @@ export interface ReceiptLine {
   /** What would have let it through. */
   remedy?: string;
 }
+
+/** Where a port that names no number is taken from. */
+export const FREE_PORTS = { first: 20_000, count: 12_000 };

@@ -1,6 +1,7 @@
 import type { NetworkReach } from "./network.ts";
 import { addResources, NO_RESOURCES, type Resources } from "./resources.ts";
 import type { Labels } from "./selectors.ts";
+import type { Tally } from "./trigger.ts";
 
 export interface Devices {
   board: string;
@@ -18,6 +19,10 @@ export interface NodeInfo {
   /** What jobs may use in all. */
   capacity: Resources;
   executionsMax: number;
+  /** It takes no batch or service task that asks for less. */
+  minimum?: Pick<Resources, "CPU" | "Memory">;
+  /** Where other devices reach it. */
+  address?: string;
   engines: string[];
   sources: string[];
   publishers: string[];
@@ -37,8 +42,35 @@ export interface Vitals {
   load: number;
   temperatureC?: number;
   batteryPercent?: number;
+  /** What its clock says. */
+  wallMs?: number;
   /** Each reads on from the node's name. Absent when it is healthy. */
   concerns?: string[];
+  /** By job. */
+  tallies?: Record<string, Tally>;
+  /** What the device uses beyond what its tasks have reserved. */
+  outside?: Pick<Resources, "CPU" | "Memory">;
+  /** Since the month began. */
+  traffic?: { bytes: number; budgetBytes?: number };
+}
+
+/** How a node came to be listed. */
+export type Origin =
+  | { type: "token"; tokenId: string; wantedName?: string }
+  | { type: "copy"; of: string }
+  | { type: "forgotten" }
+  /** It has a certificate of this fleet and no record, as when it joined after a backup was made. */
+  | { type: "returned" };
+
+/** What admins have set on a node. */
+export interface Arrangement {
+  /** They override its own. */
+  labels?: Labels;
+  taints?: Labels;
+  /** It takes no new batch or service work. */
+  isCordoned?: boolean;
+  /** Its work is moving off, and what is left at this steady time is stopped. */
+  drainBySteadyMs?: number;
 }
 
 /** What the orchestrator stores about a node. */
@@ -48,12 +80,20 @@ export interface Node {
   /** Derived from its key; names it in topics and in its certificate. */
   keyId: string;
   membership: "PENDING" | "APPROVED" | "REJECTED";
+  origin?: Origin;
+  /** Since when this device has had the name. Earlier executions under it were another's. */
+  namedSteadyMs?: number;
+  arrangement?: Arrangement;
+  /** The labels that it gave itself, if `info` has an admin's as well. */
+  ownLabels?: Labels;
   info: NodeInfo;
   infoRevision: number;
   /** The agent store that it speaks from, and the last report taken from that store. */
   incarnation?: string;
   previousIncarnation?: string;
   reportsAcked: number;
+  /** This record comes from a backup, and the node has not been heard from since. */
+  isRestored?: boolean;
 }
 
 /** What the orchestrator knows of a node's link. Never stored: a restart learns it anew. */
@@ -63,6 +103,8 @@ export interface Presence {
   sinceSteadyMs: number;
   heardAtMs?: number;
   heardSteadyMs?: number;
+  /** How far its clock was ahead at its last heartbeat, less the time that this took to arrive. */
+  clockSkewMs?: number;
   vitals?: Vitals;
 }
 
@@ -83,3 +125,20 @@ export function addUsage(usage: Usage, resources: Resources, sign: 1 | -1): Usag
 
 export const NODE_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
 export const NODE_NAME_HINT = "Use up to 63 letters, digits, dots, dashes and underscores.";
+
+/** Tells apart devices that go by the same name. */
+export function nameWithSuffix(name: string, keyId: string, digits = 6): string {
+  return `${name.slice(0, 62 - digits)}-${keyId.slice(0, digits)}`;
+}
+
+/** Reads on from the node's name. */
+export function describeOrigin(origin: Origin): string {
+  if (origin.type === "copy") return `is a copy of ${origin.of}`;
+  if (origin.type === "forgotten") return "was forgotten, and has turned up again";
+  if (origin.type === "returned") return "joined after the backup that was restored";
+  return `joined with the token ${origin.tokenId}${origin.wantedName ? `, and asked for the name ${origin.wantedName}` : ""}`;
+}
+
+export function withLabels(info: NodeInfo, labels: Labels | undefined): NodeInfo {
+  return labels ? { ...info, labels: { ...info.labels, ...labels } } : info;
+}

@@ -30,6 +30,10 @@ export interface QuickRun {
   namespace?: string;
   count?: string;
   priority?: string;
+  queue?: string;
+  pool?: string;
+  preemptible?: boolean;
+  jobSet?: string;
   labels?: string[];
   entrypoint?: string;
   cpu?: string;
@@ -47,6 +51,10 @@ export function quickJob(run: QuickRun): unknown {
     Type: run.service ? (run.all ? "daemon" : "service") : run.all ? "ops" : "batch",
     Count: run.count,
     Priority: run.priority,
+    Queue: run.queue,
+    Pool: run.pool,
+    Preemptible: run.preemptible,
+    JobSet: run.jobSet,
     Labels: parsePairs(run.labels ?? []),
     Constraints: run.selectors.flatMap(parseSelector),
     Tasks: [

@@ -11,10 +11,15 @@ export type Answer =
 
 export type Progress =
   | Answer
-  | { type: "started"; run: number }
+  /** With no word from the orchestrator, the node has followed this execution with its successor. */
+  | { type: "restarted"; asVersion?: number }
+  | { type: "healthy"; run: number }
+  /** Its trigger has started a run that is an execution of its own. */
+  | { type: "fired"; slotMs: number }
+  | { type: "started"; run: number; fallbackVersion?: number }
   | { type: "publishing"; run: number }
   /** Something that the user should know: a pull's progress, a setback, a denial. */
-  | { type: "notice"; run: number; message: string }
+  | { type: "notice"; run: number; message: string; isWarning?: boolean }
   | { type: "listening"; run: number; endpoints: Endpoint[] }
   /** Stands for a report that could not be read. */
   | { type: "unreadable" }

@@ -32,11 +32,11 @@ test.for([
   expect(parseBytes(text)).toBe(bytes);
 });
 
-test.for(["", "-1", "1,5", "two", "1e3", "0.0001", "1.2.3"])("%j is no amount of CPU", (text) => {
+test.for(["", "-1", "1 ,5", "two", "1e3", "0.0001", "1.2.3"])("%j is no amount of CPU", (text) => {
   expect(() => parseCpu(text)).toThrow("is not an amount of CPU");
 });
 
-test.for(["", "-1GB", "1,5GB", "GB", "1XB", "1iB", "99EB"])("%j is no size", (text) => {
+test.for(["", "-1GB", "1,5,5GB", "GB", "1XB", "1iB", "99EB"])("%j is no size", (text) => {
   expect(() => parseBytes(text)).toThrow("is not a size");
 });
 

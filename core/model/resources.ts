@@ -20,7 +20,7 @@ export const NO_RESOURCES: Resources = { CPU: 0, Memory: 0, Disk: 0, GPU: 0 };
 
 /** Reads `500m` or `1.5` as cores, cut to millicores. */
 export function parseCpu(text: string): number {
-  const [, amount, milli] = /^(\d{1,9}(?:\.\d*)?|\.\d+)(m?)$/.exec(compact(text)) ?? [];
+  const [, amount, milli] = /^(\d{1,9}(?:\.\d*)?|\.\d+)(m?)$/.exec(compactAmount(text)) ?? [];
   const millicores = Math.floor(milli ? Number(amount) : Number(amount) * 1000 + 1e-6);
   if (Number.isNaN(millicores) || (millicores === 0 && Number(amount) > 0)) {
     throw invalid(
@@ -34,7 +34,7 @@ export function parseCpu(text: string): number {
 /** Reads `128MiB` (powers of 1024) or `1GB` (powers of 1000) as bytes. */
 export function parseBytes(text: string): number {
   const [, amount, prefix, binary] =
-    /^(\d+(?:\.\d*)?|\.\d+)(?:([kmgtpe])(i?))?b?$/.exec(compact(text)) ?? [];
+    /^(\d+(?:\.\d*)?|\.\d+)(?:([kmgtpe])(i?))?b?$/.exec(compactAmount(text)) ?? [];
   const power = prefix ? "kmgtpe".indexOf(prefix) + 1 : 0;
   const bytes = Math.round(Number(amount) * (binary ? 1024 : 1000) ** power);
   if (!Number.isSafeInteger(bytes)) {
@@ -43,8 +43,28 @@ export function parseBytes(text: string): number {
   return bytes;
 }
 
-function compact(text: string): string {
-  return text.toLowerCase().replaceAll(" ", "");
+/**
+ * `1,5 Gi` as `1.5Gi`. A space inside a number stays, and gets it refused: `1 30m` must not be read as `130m`.
+ * @throws if a comma may mark either decimals or thousands.
+ */
+export function tidyAmount(text: string): string {
+  const tidy = text.replace(/[ \t\u00a0\u202f]+/g, " ").replace(/(?<![\d.,]) | (?![\d.,])/g, "");
+  if (/(?<![\d.])[1-9]\d{0,2},\d{3}(?!\d)/.test(tidy)) {
+    throw invalid(
+      `The comma in ${quote(text)} may mark decimals or thousands`,
+      "Write decimals with a point, like 1.5, and thousands with no mark, like 1500.",
+    );
+  }
+  return withoutExponent(tidy.replace(/(?<=\d),(?=\d)/g, "."));
+}
+
+/** Programs that write JSON may spell a number like `5.12e+08`. */
+export function withoutExponent(text: string): string {
+  return /^\d+(\.\d+)?e[+-]\d{1,2}$/i.test(text) ? String(Number(text)) : text;
+}
+
+export function compactAmount(text: string): string {
+  return tidyAmount(text).toLowerCase();
 }
 
 export function formatBytes(bytes: number): string {
@@ -63,18 +83,24 @@ export function addResources(a: Resources, b: Resources, sign: 1 | -1 = 1): Reso
   };
 }
 
+export function sumResources(all: Iterable<Resources>): Resources {
+  let sum = NO_RESOURCES;
+  for (const each of all) sum = addResources(sum, each);
+  return sum;
+}
+
 export function subtractResources(a: Resources, b: Resources): Resources {
   return addResources(a, b, -1);
 }
 
-const KINDS = ["CPU", "Memory", "Disk", "GPU"] as const;
+export const RESOURCE_KINDS = ["CPU", "Memory", "Disk", "GPU"] as const;
 
 /** The first resource of which there is too little, if any. */
 export function scarceResource(
   demand: Resources,
   available: Resources,
 ): keyof Resources | undefined {
-  return KINDS.find((kind) => demand[kind] > 0 && demand[kind] > available[kind]);
+  return RESOURCE_KINDS.find((kind) => demand[kind] > 0 && demand[kind] > available[kind]);
 }
 
 export function formatAmount(resources: Resources, kind: keyof Resources): string {
@@ -82,4 +108,21 @@ export function formatAmount(resources: Resources, kind: keyof Resources): strin
   return kind === "CPU" || kind === "GPU"
     ? `${amount} ${kind}`
     : `${formatBytes(amount)} of ${kind.toLowerCase()}`;
+}
+
+/** Each amount that is given, even one of 0. */
+export function formatResources(amounts: Partial<Resources>): string {
+  return RESOURCE_KINDS.filter((kind) => amounts[kind] !== undefined)
+    .map((kind) => formatAmount({ ...NO_RESOURCES, ...amounts }, kind))
+    .join(", ");
+}
+
+/** Short enough for a table's cell: without disk, and without what is 0. */
+export function formatCompute({ CPU, Memory, GPU }: Partial<Resources>): string {
+  const parts = [CPU && `${CPU} CPU`, Memory && formatBytes(Memory), GPU && `${GPU} GPU`];
+  return parts.filter(Boolean).join(", ") || "none";
+}
+
+export function formatShare(share: number): string {
+  return share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
 }

@@ -5,6 +5,8 @@ import { quote } from "./wording.ts";
 
 export interface UrlParams {
   URL: string;
+  /** The value of the header. */
+  Credentials?: { Authorization: string };
 }
 
 export interface S3Location {
@@ -12,6 +14,8 @@ export interface S3Location {
   Key: string;
   Region?: string;
   Endpoint?: string;
+  /** In place of the node's own. */
+  Credentials?: { AccessKeyID: string; SecretAccessKey: string; SessionToken?: string };
 }
 
 export type S3Partition =
@@ -64,7 +68,7 @@ export function s3Address({ Bucket, Key }: Pick<S3Location, "Bucket" | "Key">): 
 }
 
 export function parseS3Address(text: string): S3Location {
-  const [, Bucket, Key = ""] = /^s3:\/\/([\w.-]+)(?:\/(.*))?$/.exec(text) ?? [];
+  const [, Bucket, Key = ""] = /^s3:\/\/([\w.-]+)(?:\/(.*))?$/s.exec(text) ?? [];
   if (Bucket !== undefined && !hasDotSegment(Key)) return { Bucket, Key };
   throw invalid(`${quote(text)} is not an S3 address`, "Write it like s3://bucket/a/prefix/.");
 }
@@ -79,8 +83,8 @@ export function parseWebUrl(text: string): URL {
 /** A server's address, spelt so that equal ones compare equal. */
 export function parseEndpoint(text: string): string {
   const url = parseWebUrl(text.trim());
-  if (!url.username && !url.password && !url.search && !url.hash)
-    return url.href.replace(/\/+$/, "");
+  // An empty query or fragment shows only in the whole address.
+  if (!url.username && !url.password && !/[?#]/.test(url.href)) return url.href.replace(/\/+$/, "");
   throw invalid(
     "An endpoint has no user, password, query or fragment",
     "Write it like https://s3.example.com:9000.",

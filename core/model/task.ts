@@ -1,3 +1,4 @@
+import type { RestartPolicy } from "./gang.ts";
 import type { Network } from "./network.ts";
 import { GiB, MiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
 
@@ -32,6 +33,7 @@ export interface DockerParams {
   /** Each is `NAME=value`. */
   EnvironmentVariables: string[];
   WorkingDirectory?: string;
+  Credentials?: { Username: string; Password: string };
 }
 
 /** `File` names an upload, and lasts only until the orchestrator has stored it. */
@@ -44,6 +46,8 @@ export interface LocalParams {
   SourcePath: string;
   ReadWrite: boolean;
   CreateAs: "noCreate" | "dir" | "file";
+  /** The files that a run has copied into its result go, once that is stored. */
+  DeleteOncePublished?: boolean;
 }
 
 export interface Task {
@@ -61,6 +65,19 @@ export interface Task {
   /** Seconds; 0 means unset. */
   Timeouts: { ExecutionTimeout: number; QueueTimeout: number; TotalTimeout: number };
   AllowedExitCodes: number[] | "any";
+  HealthCheck?: HealthCheck;
+  /** These two are for a role in a gang. */
+  Count?: number;
+  RestartPolicy?: RestartPolicy;
+}
+
+/** How to tell that a service which has just started works. */
+export interface HealthCheck {
+  Type: "HTTP" | "TCP";
+  /** The name of one of the task's ports. */
+  Port: string;
+  Path?: string;
+  Deadline: string;
 }
 
 /** Caps for a task that names none. Unlike `Resources.Disk`, the disk cap reserves nothing. */
@@ -104,6 +121,10 @@ export function hostAccessOf(task: Task): "none" | "read" | "write" {
   const paths = sourcesOf(task).filter(isLocal);
   if (paths.length === 0) return "none";
   return paths.some(({ Params }) => Params.ReadWrite) ? "write" : "read";
+}
+
+export function deletesInputs(task: Task): boolean {
+  return sourcesOf(task).some((source) => isLocal(source) && source.Params.DeleteOncePublished);
 }
 
 /** Whether it reads enough that a node which has the data is worth looking for. */

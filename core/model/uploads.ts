@@ -1,5 +1,6 @@
+import { DunlinError } from "./errors.ts";
 import type { JobSpec } from "./job.ts";
-import { MiB } from "./resources.ts";
+import { formatBytes, MiB } from "./resources.ts";
 import { isInline, isWasm, type ModuleRef, sourcesOf, type Task } from "./task.ts";
 
 /** For a job and its files together. */
@@ -40,4 +41,20 @@ function isMounted({ InputSources }: Task, path: string): boolean {
   if (path.startsWith(READY_MADE_PREFIX)) return false;
   const absolute = `/${path.replace(/^(\.?\/)+/, "")}/`;
   return InputSources.some(({ Target }) => Target === "/" || absolute.startsWith(`${Target}/`));
+}
+
+/** The digests of the files that the orchestrator holds for a job. */
+export function blobsNamedBy({ Tasks }: JobSpec): string[] {
+  return Tasks.flatMap(sourcesOf)
+    .filter(isInline)
+    .flatMap(({ Params }) => ("Blob" in Params ? [Params.Blob] : []));
+}
+
+export function checkUploadSize(what: string, bytes: number): void {
+  if (bytes <= UPLOAD_BYTES_MAX) return;
+  throw new DunlinError(
+    "TooLarge",
+    `${what} is larger than the ${formatBytes(UPLOAD_BYTES_MAX)} that can be sent with a job`,
+    "Leave large data on the node, and mount it from there.",
+  );
 }

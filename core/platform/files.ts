@@ -1,4 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
+import { statSync } from "node:fs";
 import {
   constants,
   copyFile,
@@ -83,8 +84,9 @@ export async function unlessMissing<T>(attempt: Promise<T>): Promise<T | undefin
   }
 }
 
+/** Asked for every job, and a trip to another thread costs many times what the look does. */
 export async function sizeOf(path: string): Promise<number | undefined> {
-  return (await unlessMissing(stat(path)))?.size;
+  return statSync(path, { throwIfNoEntry: false })?.size;
 }
 
 export async function readJsonFile<T>(path: string): Promise<T | undefined> {

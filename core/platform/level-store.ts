@@ -1,13 +1,25 @@
+import { readdir } from "node:fs/promises";
 import { Level } from "level";
 import { codeOf, DunlinError, messageOf } from "../model/errors.ts";
-import { type Change, CommitRefused, type Entry, type Range, type Store } from "./store.ts";
+import { type Change, CommitRefused, type Entry, type Range, type SnapshotStore } from "./store.ts";
 
 /** Sorts after every ASCII key. */
 const END = "\x7f";
+const PAGE_SIZE = 1000;
+
+/** In bytes. LevelDB's own are 8 and 4 MiB. */
+interface Buffers {
+  cacheSize: number;
+  writeBufferSize: number;
+}
 
 /** Opens a LevelDB store. Its lock also keeps a second process out of the data directory. */
-export async function openLevelStore(directory: string): Promise<Store> {
-  const db = new Level<string, unknown>(directory, { valueEncoding: "json" });
+export async function openLevelStore(directory: string, buffers?: Buffers): Promise<SnapshotStore> {
+  // Without this file LevelDB would begin anew, and delete the tables that are there.
+  const names = await readdir(directory).catch((): string[] => []);
+  if (!names.includes("CURRENT") && names.some((name) => /\.(ldb|log)$/.test(name)))
+    throw new StoreDamaged(directory, "its file CURRENT is missing");
+  const db = new Level<string, unknown>(directory, { valueEncoding: "json", ...buffers });
   await db.open().catch((error: Error) => {
     throw explainOpenError(directory, error.cause ?? error);
   });
@@ -32,7 +44,8 @@ export async function openLevelStore(directory: string): Promise<Store> {
   return {
     async get<T>(key: string): Promise<T | undefined> {
       await healthy();
-      return (await db.get(key)) as T | undefined;
+      // A trip to another thread costs ten times what the read does.
+      return db.getSync(key) as T | undefined;
     },
     async list<T>({ prefix, after, reverse = false, limit = -1 }: Range): Promise<Entry<T>[]> {
       await healthy();
@@ -42,6 +55,21 @@ export async function openLevelStore(directory: string): Promise<Store> {
       const entries = await db.iterator({ ...from, lt, reverse, limit }).all();
       return entries.map(([key, value]) => ({ key, value: value as T }));
     },
+    async *snapshot(): AsyncGenerator<Entry<unknown>[]> {
+      await healthy();
+      const iterator = db.iterator();
+      try {
+        for (
+          let page = await iterator.nextv(PAGE_SIZE);
+          page.length > 0;
+          page = await iterator.nextv(PAGE_SIZE)
+        )
+          yield page.map(([key, value]) => ({ key, value }));
+      } finally {
+        await iterator.close();
+      }
+    },
+
     async commit(changes: readonly Change[], { sync }: { sync: boolean }): Promise<void> {
       try {
         await healthy();
@@ -65,6 +93,26 @@ export async function openLevelStore(directory: string): Promise<Store> {
   };
 }
 
+export class StoreDamaged extends DunlinError {
+  constructor(directory: string, why: string, otherwise = "") {
+    super(
+      "BadRequest",
+      `The store in ${directory} is damaged: ${why}`,
+      `Bring back a backup with \`dunlin restore FILE --data-dir DIRECTORY\`.${otherwise}`,
+    );
+  }
+}
+
+/** Nothing for an error that may pass, such as a full disk or a wrong owner. */
+export function asDamage(directory: string, error: unknown): StoreDamaged | undefined {
+  const isDamage =
+    ["LEVEL_CORRUPTION", "LEVEL_DECODE_ERROR"].includes(codeOf(error) ?? "") ||
+    /Corruption|No such file or directory|Invalid argument|Input\/output error/.test(
+      messageOf(error),
+    );
+  return isDamage ? new StoreDamaged(directory, messageOf(error)) : undefined;
+}
+
 function explainOpenError(directory: string, cause: unknown): DunlinError {
   if (codeOf(cause) === "LEVEL_LOCKED") {
     return new DunlinError(
@@ -73,9 +121,12 @@ function explainOpenError(directory: string, cause: unknown): DunlinError {
       "",
     );
   }
-  return new DunlinError(
-    "BadRequest",
-    `The store in ${directory} can't be opened: ${messageOf(cause)}`,
-    "Check that this user may write there, or choose another --data-dir.",
+  return (
+    asDamage(directory, cause) ??
+    new DunlinError(
+      "BadRequest",
+      `The store in ${directory} can't be opened: ${messageOf(cause)}`,
+      "Check that this user may write there, or choose another --data-dir.",
+    )
   );
 }

@@ -46,3 +46,14 @@ export function commandToEvaluate({ name, executable }: Runtime, script: string)
     ? [executable, "eval", script]
     : [executable, ...ARGUMENTS[name], "-e", script];
 }
+
+/**
+ * For a process that mostly waits, and leaves the computing to others. V8 would let its heap grow
+ * by 60 MiB in a burst and keep that, and its optimising compiler takes another 14.
+ */
+export async function favourMemoryOverSpeed(): Promise<void> {
+  if (currentRuntime.name !== "node") return;
+  const { setFlagsFromString } = await import("node:v8");
+  for (const flag of ["--optimize-for-size", "--semi-space-growth-factor=1", "--no-opt"])
+    setFlagsFromString(flag);
+}

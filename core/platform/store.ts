@@ -23,12 +23,18 @@ export interface Entry<T> {
 export interface Store {
   get<T>(key: string): Promise<T | undefined>;
   list<T>(range: Range): Promise<Entry<T>[]>;
+
   /**
    * Applies all the changes or none. With `sync`, they have reached the disk when this resolves.
    * @throws a {@link CommitRefused}, after which the caller must not assume either outcome.
    */
   commit(changes: readonly Change[], options: { sync: boolean }): Promise<void>;
   close(): Promise<void>;
+}
+
+export interface SnapshotStore extends Store {
+  /** Everything as it was at one moment, a page at a time, while commits go on. */
+  snapshot(): AsyncIterable<Entry<unknown>[]>;
 }
 
 export class CommitRefused extends DunlinError {
@@ -55,7 +61,7 @@ export async function claimFormat(store: Store, version: number): Promise<void> 
     throw new DunlinError(
       "BadRequest",
       `The data directory has format ${found}, and this Dunlin reads format ${version}`,
-      "Run the version that wrote it, or use another --data-dir.",
+      `Run the ${found > version ? "newer " : ""}version that wrote it, or use another --data-dir.`,
     );
   }
 }

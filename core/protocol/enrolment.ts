@@ -1,9 +1,20 @@
-import { createHash, generateKeyPairSync, type KeyObject, X509Certificate } from "node:crypto";
+import {
+  createHash,
+  createPublicKey,
+  generateKeyPairSync,
+  type KeyObject,
+  sign,
+  verify,
+  X509Certificate,
+} from "node:crypto";
 import { invalid } from "../model/errors.ts";
-import type { NodeInfo } from "../model/node.ts";
+import type { Node, NodeInfo } from "../model/node.ts";
 
 /** The name in the orchestrator's certificate. Agents trust only its CA, so any address serves. */
 export const SERVER_NAME = "orchestrator.dunlin.internal";
+
+/** A broker that runs elsewhere has only this name, so it can't pose as the orchestrator. */
+export const BROKER_NAME = "broker.dunlin.internal";
 
 export interface JoinToken {
   /** The orchestrator's HTTPS address for agents. */
@@ -18,8 +29,19 @@ export interface Endpoints {
   brokerUrl: string;
 }
 
+/** Shows that a device holds a key, even once that key's certificate has expired. */
+export interface Proof {
+  /** P-256, as SPKI in PEM. */
+  publicKey: string;
+  certificate: string;
+  signature: string;
+}
+
 export interface EnrolRequest {
-  secret: string;
+  /** A join token's. */
+  secret?: string;
+  /** Or, from a copy of a node's data directory, that node's key vouching for the new one. */
+  origin?: Proof;
   /** P-256, as SPKI in PEM. */
   publicKey: string;
   name: string;
@@ -31,6 +53,29 @@ export interface EnrolReply {
   certificate: string;
   brokerUrl: string;
 }
+
+export interface CheckInRequest {
+  /** Signs `instance`. */
+  proof: Proof;
+  /** New each time an agent starts. */
+  instance: string;
+  name: string;
+  info: NodeInfo;
+}
+
+export type CheckInReply =
+  /** `COPY` means that another agent is connected with the same key. */
+  | { standing: "REVOKED" | "COPY" }
+  | {
+      standing: Node["membership"];
+      name: string;
+      /** Its work has been given up on. A node that a restored backup does not know keeps working. */
+      standsDown: boolean;
+      brokerUrl: string;
+      /** If it is due for a new one. */
+      certificate?: string;
+      againInMs: number;
+    };
 
 /** A node's side of mutual TLS, in PEM. */
 export interface Credentials {
@@ -48,6 +93,8 @@ export function formatJoinToken({ url, caFingerprint, secret }: JoinToken): stri
 export function parseJoinToken(text: string): JoinToken {
   const [, address = "", caFingerprint, secret] = TOKEN.exec(text.replace(/\s+/g, "")) ?? [];
   const url = Buffer.from(address, "base64url").toString();
+  if (text.trim().startsWith("dunlin_"))
+    throw invalid("That is an API token, not a join token", "Get one with `dunlin join-token`.");
   if (!caFingerprint || !secret || !url.startsWith("https://") || !URL.canParse(url)) {
     throw invalid(
       "The join token is not whole",
@@ -70,4 +117,30 @@ export function newKeyPair(): { publicKey: KeyObject; key: string } {
 export function keyIdOf(publicKey: KeyObject): string {
   const spki = publicKey.export({ type: "spki", format: "der" });
   return createHash("sha256").update(spki).digest("hex").slice(0, 32);
+}
+
+export function publicPemOf(key: string): string {
+  return createPublicKey(key).export({ type: "spki", format: "pem" }).toString();
+}
+
+export function prove({ key, cert }: Pick<Credentials, "key" | "cert">, subject: string): Proof {
+  const signature = sign("sha256", statementAbout(subject), key).toString("base64url");
+  return { publicKey: publicPemOf(key), certificate: cert, signature };
+}
+
+export function proves({ publicKey, signature }: Proof, subject: string): boolean {
+  try {
+    return verify(
+      "sha256",
+      statementAbout(subject),
+      publicKey,
+      Buffer.from(signature, "base64url"),
+    );
+  } catch {
+    return false;
+  }
+}
+
+function statementAbout(subject: string): Buffer {
+  return Buffer.from(`Dunlin proof of key\n${subject}`);
 }

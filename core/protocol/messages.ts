@@ -1,8 +1,9 @@
-import type { ExecutionRef } from "../model/execution.ts";
+import type { ExecutionRef, Update } from "../model/execution.ts";
 import type { JobSpec } from "../model/job.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Answer, Report } from "../model/report.ts";
 import { KiB } from "../model/resources.ts";
+import type { Labels } from "../model/selectors.ts";
 import type { Share } from "../model/shares.ts";
 import type { Task } from "../model/task.ts";
 import type { Channel } from "./topics.ts";
@@ -17,7 +18,10 @@ export const SILENCE_MS_MAX = 150_000;
 export const DRY_RUNS_AT_ONCE_MAX = 8;
 
 export const UP_MESSAGE_BYTES_MAX = 512 * KiB;
+/** What a broker must carry, in either direction. */
+export const PACKET_BYTES_MAX = 2 * UP_MESSAGE_BYTES_MAX;
 export const REPORTS_PER_MESSAGE_MAX = 64;
+export const HOLDING_MAX = 4096;
 
 /** Says whose numbers a message speaks of. */
 export interface Envelope {
@@ -36,14 +40,20 @@ export interface Assignment {
   taskName: string;
   partition: number;
   spec: JobSpec;
+  update?: Update;
+  /** For a member of a gang: its place within its role. */
+  share?: Share;
+  /** Made by a node for itself: this is one run of that execution's trigger. */
+  firing?: { parent: ExecutionRef; slotMs: number };
 }
 
 export type Up =
-  /** Opens a session, and is repeated until a desired set answers it. */
-  | { type: "hello"; info: NodeInfo; holding: string[] }
+  /** Opens a session, and is repeated until a desired set answers it. `runs` are those under way. */
+  | { type: "hello"; info: NodeInfo; holding: string[]; runs?: Record<string, number> }
   /** `revision` is that of the last desired set which the node could follow in full. */
   | { type: "heartbeat"; revision: number; holding: string[]; vitals: Vitals }
   | { type: "offline" }
+  | { type: "present"; inquiryId: string; instance: string }
   | { type: "opinion"; inquiryId: string; answer: Answer }
   /** `reports` are numbered from `first`. The node no longer has any before `oldest`. */
   | { type: "reports"; first: number; oldest: number; reports: Report[] };
@@ -52,16 +62,26 @@ export type Up =
 export interface Desired {
   type: "desired";
   revision: number;
+  /** The node's name, which an admin may have changed. */
+  name: string;
+  /** Those that an admin has set. */
+  labels?: Labels;
   bid: string[];
   run: string[];
   /** Those of them that need no further approval. */
   approved: string[];
+  /** Those of them that have been preempted, and should wind down. */
+  evicted?: string[];
   /** Results that the node keeps, and that someone has asked for. */
   recalled: KeptResult[];
   /** For the listed executions that the node is not known to hold. */
   assignments: Assignment[];
   /** The last report that the orchestrator has stored. */
   acked: number;
+  /** Where there are several orchestrators, and it is news: their HTTPS addresses, the leader's first. */
+  httpsUrls?: string[];
+  /** What the orchestrator's clock says. */
+  wallMs: number;
 }
 
 /** Asks what the node would answer, for a dry run. Nothing is stored on either side. */
@@ -74,6 +94,10 @@ export interface Inquiry {
 export type Down =
   | Desired
   | Inquiry
+  /** Asks which agent is behind this connection, when another checks in with the same key. */
+  | { type: "roll-call"; inquiryId: string }
+  /** The node is not a member. Checking in tells it why. */
+  | { type: "dismissed" }
   /** The orchestrator has no session for this connection, and asks for a hello. */
   | { type: "resync" }
   /** The node has spoken from a newer store since this one, so this one needs a new incarnation. */
@@ -84,6 +108,7 @@ export const CHANNEL_OF: Record<Up["type"], Channel> = {
   heartbeat: "presence",
   offline: "presence",
   opinion: "reports",
+  present: "presence",
   reports: "reports",
 };
 
@@ -100,13 +125,15 @@ export function decodeDown(payload: string): Envelope & Down {
 
 export function checkVersion(version: unknown): void {
   if (version === PROTOCOL_VERSION) return;
-  throw new Error(`the peer speaks protocol ${Number(version)}, not ${PROTOCOL_VERSION}`);
+  throw new Error(
+    `the peer speaks protocol ${typeof version === "number" ? version : "none"}, not ${PROTOCOL_VERSION}`,
+  );
 }
 
 export function taskOf({ spec, taskName }: Assignment): Task {
   return spec.Tasks.find(({ Name }) => Name === taskName) ?? spec.Tasks[0];
 }
 
-export function shareIn({ spec, partition }: Assignment): Share {
-  return { index: partition, count: spec.Count };
+export function shareIn({ spec, partition, share }: Assignment): Share {
+  return share ?? { index: partition, count: spec.Count };
 }

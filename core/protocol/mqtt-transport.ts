@@ -1,22 +1,26 @@
 import { connect } from "node:tls";
 import { MqttClient } from "mqtt";
 import { bareHost } from "../model/hosts.ts";
-import { type Credentials, SERVER_NAME } from "./enrolment.ts";
+import { BROKER_NAME, type Credentials } from "./enrolment.ts";
 import type { Dial } from "./transport.ts";
 
 const KEEPALIVE_SECONDS = 90;
 const CONNECT_MS_MAX = 30_000;
 const CLOSE_MS_MAX = 1000;
 
-/** Dials a broker with MQTT 3.1.1 over mutual TLS. */
-export function mqttDialer(brokerUrl: string, clientId: string, credentials: Credentials): Dial {
-  const url = new URL(brokerUrl);
+/** Dials a broker with MQTT 3.1.1 over mutual TLS, wherever it is and with whatever is valid by then. */
+export function mqttDialer(
+  clientId: string,
+  current: () => { brokerUrl: string; credentials: Credentials },
+): Dial {
   return ({ subscription, will, onOpen, onMessage, onClose }) => {
+    const { brokerUrl, credentials } = current();
+    const url = new URL(brokerUrl);
     const socket = connect({
       ...credentials,
       host: bareHost(url.hostname),
       port: Number(url.port),
-      servername: SERVER_NAME,
+      servername: BROKER_NAME,
     });
     // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
     socket.once("secureConnect", () => socket.setNoDelay(true));

@@ -15,6 +15,9 @@ export interface KeptResult {
   size: number;
 }
 
+/** The reason with which a node gives up a kept result for good. */
+export const RESULT_GONE = "it is no longer on its disk";
+
 /** One step of an upload to the orchestrator's bucket, for the orchestrator to sign. */
 export interface SigningRequest {
   method: string;
@@ -23,6 +26,7 @@ export interface SigningRequest {
 
 export const CA_PATH = "/v1/ca";
 export const ENROL_PATH = "/v1/enrol";
+export const CHECK_IN_PATH = "/v1/check-in";
 
 function executionPath({ jobId, jobVersion, executionId }: ExecutionRef): string {
   return `/v1/executions/${jobId}/${jobVersion}/${executionId}`;
@@ -30,6 +34,10 @@ function executionPath({ jobId, jobVersion, executionId }: ExecutionRef): string
 
 export function blobPath(execution: ExecutionRef, digest: string): string {
   return `${executionPath(execution)}/blobs/${digest}`;
+}
+
+export function secretsPath(execution: ExecutionRef): string {
+  return `${executionPath(execution)}/secrets`;
 }
 
 export function uploadPath(upload: UploadRef): string {

@@ -1,4 +1,5 @@
-import { z } from "zod";
+import * as z from "zod";
+import { RUNS_MAX } from "../model/execution.ts";
 import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
 import { matching, validate } from "../model/schema/fields.ts";
 import {
@@ -8,10 +9,11 @@ import {
   reportSchema,
   vitalsSchema,
 } from "../model/schema/node-schema.ts";
-import type { EnrolRequest } from "./enrolment.ts";
+import type { CheckInRequest, EnrolRequest } from "./enrolment.ts";
 import {
   checkVersion,
   type Envelope,
+  HOLDING_MAX,
   REPORTS_PER_MESSAGE_MAX,
   UP_MESSAGE_BYTES_MAX,
   type Up,
@@ -23,11 +25,17 @@ const envelope = {
   epoch: z.string().max(64),
   incarnation: idSchema,
 };
-const holding = z.array(idSchema).max(4096);
+const holding = z.array(idSchema).max(HOLDING_MAX);
 const position = z.int().positive();
 
 const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
-  z.object({ ...envelope, type: z.literal("hello"), info: nodeInfoSchema, holding }),
+  z.object({
+    ...envelope,
+    type: z.literal("hello"),
+    info: nodeInfoSchema,
+    holding,
+    runs: z.record(idSchema, position.max(RUNS_MAX)).optional(),
+  }),
   z.object({
     ...envelope,
     type: z.literal("heartbeat"),
@@ -36,6 +44,7 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     vitals: vitalsSchema,
   }),
   z.object({ ...envelope, type: z.literal("offline") }),
+  z.object({ ...envelope, type: z.literal("present"), inquiryId: idSchema, instance: idSchema }),
   z.object({ ...envelope, type: z.literal("opinion"), inquiryId: idSchema, answer: answerSchema }),
   z.object({
     ...envelope,
@@ -54,9 +63,23 @@ export function decodeUp(payload: string): Envelope & Up {
   return validate(upSchema, message, "The message");
 }
 
+const publicKey = z.string().max(1024);
+const proof = z.object({
+  publicKey,
+  certificate: z.string().max(4096),
+  signature: z.string().max(256),
+});
+const device = { name: matching(NODE_NAME, "a node's name", NODE_NAME_HINT), info: nodeInfoSchema };
+
 export const enrolRequestSchema: z.ZodType<EnrolRequest> = z.object({
-  secret: z.string().max(256),
-  publicKey: z.string().max(1024),
-  name: matching(NODE_NAME, "a node's name", NODE_NAME_HINT),
-  info: nodeInfoSchema,
+  ...device,
+  publicKey,
+  secret: z.string().max(256).optional(),
+  origin: proof.optional(),
+});
+
+export const checkInRequestSchema: z.ZodType<CheckInRequest> = z.object({
+  ...device,
+  proof,
+  instance: idSchema,
 });

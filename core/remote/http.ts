@@ -15,6 +15,7 @@ import { bareHost } from "../model/hosts.ts";
 import { formatBytes, KiB } from "../model/resources.ts";
 import { VERSION } from "../platform/package.ts";
 import { abortable } from "../platform/promises.ts";
+import { UntrustedCertificate } from "./refusals.ts";
 
 export const USUAL_STALL_MS = 30_000;
 
@@ -64,6 +65,8 @@ export interface HttpOptions {
   stallMs: number;
   /** Sees every address that a host resolves to, before any is dialled. @throws to refuse. */
   vet?(host: string, addresses: string[]): void;
+  /** Told of the bodies' bytes as they move, in either direction. */
+  onBytes?(bytes: number): void;
 }
 
 export function textBody(text: string): Body {
@@ -99,8 +102,25 @@ export class Http {
     this.#options = options;
   }
 
-  /** Dials the very address that was vetted, so a name can't change its meaning in between. */
   async send(request: Request): Promise<Reply> {
+    const { onBytes } = this.#options;
+    if (!onBytes) return this.#dial(request);
+    async function* counted(chunks: Chunks): AsyncGenerator<Uint8Array> {
+      for await (const chunk of chunks) {
+        onBytes?.(chunk.length);
+        yield chunk;
+      }
+    }
+    const { body } = request;
+    const reply = await this.#dial({
+      ...request,
+      body: body && { ...body, read: () => counted(body.read()) },
+    });
+    return { ...reply, body: counted(reply.body) };
+  }
+
+  /** Dials the very address that was vetted, so a name can't change its meaning in between. */
+  async #dial(request: Request): Promise<Reply> {
     const host = bareHost(request.url.hostname);
     const addresses = await resolveHost(host, request.signal);
     this.#options.vet?.(host, addresses);
@@ -179,7 +199,7 @@ class Exchange {
     if (/CERT|UNABLE_TO_VERIFY/.test(codeOf(error) ?? "")) {
       const message = `The certificate of ${this.#request.url.host} is not trusted: ${messageOf(error)}`;
       const hint = "Check the clock. For a CA of your own, name its file in NODE_EXTRA_CA_CERTS.";
-      return new RunError("TransferFailed", message, hint);
+      return new UntrustedCertificate(message, hint);
     }
     return brokenTransfer(this.#request.url, isCut ? "the connection was cut" : messageOf(error));
   }

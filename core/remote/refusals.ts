@@ -8,6 +8,13 @@ const HINTS = {
   RequestRefused: "Check the address, and that the server is of the right kind.",
 } satisfies Partial<Record<FailureCode, string>>;
 
+/** The fault may be in this machine's clock. Deno, for one, does not say whether it is. */
+export class UntrustedCertificate extends RunError {
+  constructor(message: string, hint: string) {
+    super("TransferFailed", message, hint);
+  }
+}
+
 /** Whether the link or the server's own trouble, and not a refusal, ended a transfer. */
 export function isTransient(error: unknown): error is RunError {
   const code = error instanceof RunError && error.failure.code;

@@ -1,34 +1,74 @@
 import { Hono } from "hono";
-import { VERSION } from "../../core/platform/package.ts";
+import { serveDashboard } from "../dashboard/serve.ts";
 import { answerErrors } from "../http/errors.ts";
-import { bidRoutes } from "./bid-routes.ts";
+import { authenticate } from "./authentication.ts";
 import type { Env, Services } from "./context.ts";
-import { jobNodeRoutes } from "./job-node-routes.ts";
-import { jobRoutes } from "./job-routes.ts";
-import { loopbackGuard } from "./loopback-guard.ts";
-import { nodeRoutes } from "./node-routes.ts";
-import { outputRoutes } from "./output-routes.ts";
-import { planRoute } from "./plan-route.ts";
-import { refuseMisspeltParams } from "./query.ts";
-import { runRoute } from "./run-route.ts";
+import { refuseMisspelt } from "./parameters.ts";
+import { adminRoutes } from "./routes/admin.ts";
+import { bidRoutes } from "./routes/bids.ts";
+import { eventRoutes } from "./routes/events.ts";
+import { fleetRoutes } from "./routes/fleet.ts";
+import { jobNodeRoutes } from "./routes/job-nodes.ts";
+import { jobRoutes } from "./routes/jobs.ts";
+import { loginRoutes } from "./routes/login.ts";
+import { logRoutes } from "./routes/logs.ts";
+import { metricsRoutes } from "./routes/metrics.ts";
+import { nodeUpkeepRoutes } from "./routes/node-upkeep.ts";
+import { nodeRoutes } from "./routes/nodes.ts";
+import { notificationRoutes } from "./routes/notifications.ts";
+import { placeRoutes } from "./routes/places.ts";
+import { planRoutes } from "./routes/plan.ts";
+import { queueRoutes } from "./routes/queues.ts";
+import { resultRoutes } from "./routes/results.ts";
+import { rolloutRoutes } from "./routes/rollouts.ts";
+import { runRoutes } from "./routes/run.ts";
+import { schemaRoutes } from "./routes/schemas.ts";
+import { secretRoutes } from "./routes/secrets.ts";
+import { statusRoutes } from "./routes/status.ts";
+import { tokenRoutes } from "./routes/tokens.ts";
+import { triggerRoutes } from "./routes/triggers.ts";
+import { type AddRoute, type Operation, type Route, routeOf, serve } from "./routes.ts";
+
+const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = {
+  Jobs: [
+    jobRoutes,
+    planRoutes,
+    runRoutes,
+    jobNodeRoutes,
+    logRoutes,
+    resultRoutes,
+    bidRoutes,
+    triggerRoutes,
+  ],
+  Rollouts: [rolloutRoutes],
+  Nodes: [nodeRoutes, nodeUpkeepRoutes, fleetRoutes],
+  Queues: [queueRoutes, placeRoutes],
+  Secrets: [secretRoutes],
+  Watching: [eventRoutes, notificationRoutes, metricsRoutes, statusRoutes],
+  Administration: [tokenRoutes, loginRoutes, adminRoutes],
+};
 
 /** The HTTP API that users call. */
 export function createApi(services: Services): Hono<Env> {
-  const app = new Hono<Env>({ strict: false });
-  answerErrors(app, services.logger);
-  app.use(loopbackGuard, refuseMisspeltParams);
+  const routes: Route[] = [];
+  const adderFor =
+    (topic: string): AddRoute =>
+    (line, operation) =>
+      void routes.push(routeOf(topic, line, operation as Operation));
+  for (const [topic, groups] of Object.entries(TOPICS))
+    for (const addGroup of groups) addGroup(adderFor(topic), services);
+  schemaRoutes(adderFor("Schemas"), routes);
 
-  app.get("/api/v1/agent/alive", (c) => c.json({ Status: "OK" }));
-  app.get("/api/v1/agent/version", (c) => c.json({ GitVersion: `v${VERSION}` }));
-  app.post("/api/v1/orchestrator/join-tokens", async (c) =>
-    c.json({ Token: await services.enrolment.createToken() }),
+  const app = new Hono<Env>({ strict: false });
+  const mount = (route: Route): void =>
+    void app.on(route.methods, route.path, (c) => serve(route, c));
+  answerErrors(app, services.logger);
+  serveDashboard(app);
+  routes.filter(({ role }) => role === "anyone").forEach(mount);
+  app.use(
+    authenticate(services),
+    refuseMisspelt(routes.flatMap(({ parameters }) => parameters ?? [])),
   );
-  app.route("/api/v1/orchestrator/jobs", jobRoutes(services));
-  app.route("/api/v1/orchestrator/jobs", jobNodeRoutes(services));
-  app.route("/api/v1/orchestrator/jobs", planRoute(services));
-  app.route("/api/v1/orchestrator", bidRoutes(services));
-  app.route("/api/v1/orchestrator/nodes", nodeRoutes(services));
-  app.route("/api/v1/run", runRoute(services));
-  app.route("/", outputRoutes(services));
+  routes.filter(({ role }) => role !== "anyone").forEach(mount);
   return app;
 }

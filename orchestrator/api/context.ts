@@ -1,18 +1,38 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
-import type { Enrolment } from "../fleet/enrolment.ts";
+import type * as z from "zod";
+import type { ApiTokens } from "../access/api-tokens.ts";
+import type { Caller } from "../access/caller.ts";
+import type { Backups } from "../backup/backups.ts";
+import type { JoinTokens } from "../fleet/join-tokens.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import type { ResultStorage } from "../result-storage.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import type { ResultLinks } from "./result-links.ts";
 
-export type Env = { Bindings: HttpBindings };
+/** Something that a route takes from the query or from a header. */
+export interface Parameter<T> {
+  name: string;
+  in: "query" | "header";
+  help: string;
+  schema: z.ZodType;
+  of(c: RouteContext): T;
+}
+
+export type Env = {
+  Bindings: HttpBindings;
+  Variables: { caller: Caller; parameters: Parameter<unknown>[] };
+};
 export type RouteContext = Context<Env>;
 
 /** What the routes work with. */
 export interface Services extends Orchestrator {
   blobs: BlobStore;
-  enrolment: Enrolment;
+  joinTokens: JoinTokens;
+  apiTokens: ApiTokens;
+  /** Whether a call from this machine needs no token. */
+  trustsLoopback: boolean;
+  backups: Backups;
   links: ResultLinks;
   storage: ResultStorage;
 }

@@ -1,4 +1,4 @@
-import { parseDocument } from "../../core/model/document.ts";
+import { Document } from "../../core/model/document.ts";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
 import { readSubmission, type Submission } from "../../core/model/schema/job-schema.ts";
 import { UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
@@ -18,7 +18,7 @@ export async function readJobBody(
 
   const job = parts.find(({ field }) => field.toLowerCase() === "job");
   if (!job) throw invalid("The form has no field named job", "Add -F job=@job.yaml.");
-  const submission = readSubmission(parseDocument(job.bytes));
+  const submission = readJob(job.bytes);
   return { submission, uploads: uploadsOf(parts.filter((part) => part !== job)) };
 }
 
@@ -34,9 +34,14 @@ function uploadsOf(parts: Part[]): Uploads {
   return uploads;
 }
 
+function readJob(bytes: Uint8Array): Submission {
+  const hint = "Send one job at a time, or use `dunlin job run`, which submits each in turn.";
+  return Document.onlyIn(bytes, hint).read(readSubmission);
+}
+
 function readBareJob(body: Buffer): Submission {
   try {
-    return readSubmission(parseDocument(body));
+    return readJob(body);
   } catch (error) {
     throw (error instanceof DunlinError && explainCurlSlip(body, error)) || error;
   }

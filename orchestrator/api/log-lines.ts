@@ -19,13 +19,16 @@ export class LinePrefixer {
   push({ type, bytes }: Frame): Frame {
     let rest = Buffer.concat([this.#unfinished.get(type) ?? Buffer.alloc(0), bytes]);
     const parts: Uint8Array[] = [];
-    for (
-      let end = rest.indexOf(NEWLINE);
-      end >= 0 || rest.length > LINE_BYTES_MAX;
-      end = rest.indexOf(NEWLINE)
-    ) {
-      parts.push(this.#prefix, rest.subarray(0, end < 0 ? rest.length : end), Buffer.of(NEWLINE));
-      rest = rest.subarray(end < 0 ? rest.length : end + 1);
+    for (;;) {
+      // Broken at the same place however the bytes arrive, so that a reader can resume by offset.
+      const newline = rest.subarray(0, LINE_BYTES_MAX + 1).indexOf(NEWLINE);
+      if (newline < 0 && rest.length <= LINE_BYTES_MAX) break;
+      parts.push(
+        this.#prefix,
+        rest.subarray(0, newline < 0 ? LINE_BYTES_MAX : newline),
+        Buffer.of(NEWLINE),
+      );
+      rest = rest.subarray(newline < 0 ? LINE_BYTES_MAX : newline + 1);
     }
     this.#unfinished.set(type, rest);
     return { type, bytes: Buffer.concat(parts) };

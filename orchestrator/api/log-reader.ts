@@ -1,7 +1,10 @@
 import { type Execution, type ExecutionRef, isLive, refOf } from "../../core/model/execution.ts";
 import { type Frame, FrameDecoder, STDERR } from "../../core/model/frames.ts";
-import { hasEnded, type Job } from "../../core/model/job.ts";
-import { countedRuns } from "../../core/model/shares.ts";
+import { memberName, roleAt } from "../../core/model/gang.ts";
+import type { JobSpec } from "../../core/model/job.ts";
+import { hasEnded, isEndless, type Job } from "../../core/model/job.ts";
+import { LogPlaces } from "../../core/model/log-places.ts";
+import { countedRuns, shareOf } from "../../core/model/shares.ts";
 import type { Watch } from "../state/watchers.ts";
 import type { Services } from "./context.ts";
 import { LinePrefixer } from "./log-lines.ts";
@@ -16,7 +19,13 @@ export interface LogQuery {
   follow: boolean;
   /** Skips what was written before the request. */
   tail: boolean;
+  /** Skips what an earlier request has had. */
+  from: LogPlaces;
   signal: AbortSignal;
+}
+
+export interface LogPiece extends Frame {
+  source: string;
 }
 
 type Sources = Pick<Services, "records" | "blobs" | "watchers">;
@@ -35,19 +44,21 @@ export async function* readLog(
 
 /**
  * A job's output. A batch job's comes as it was written, one partition after another. Other jobs
- * run on many nodes at once, or for ever, so theirs comes line by line under each node's name.
+ * run on many nodes at once, or for ever, so theirs comes line by line under each node's or member's name.
  */
-export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGenerator<Frame> {
+export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGenerator<LogPiece> {
   const watch = sources.watchers.watch(query.job.id, query.signal);
   try {
     const progress = new Progress(sources, query, watch);
     await progress.refresh();
-    const { Type, Count } = query.job.spec;
-    if (query.execution) yield* readOneShare(sources, progress, () => true);
-    else if (Type !== "batch") yield* readByLine(sources, progress);
-    else {
-      for (let index = 0; index < Count; index++) {
-        yield* readOneShare(sources, progress, ({ partition }) => partition === index);
+    const { Count } = query.job.spec;
+    const isInTurn = !runsSideBySide(query.job.spec) && !query.execution;
+    const passed = new LogPlaces();
+    for (let index = 0; index < (isInTurn ? Count : 1); index++) {
+      for await (const piece of readRuns(sources, query, progress, isInTurn ? index : undefined)) {
+        const had = query.from.at(piece.source, piece.type) - passed.at(piece.source, piece.type);
+        passed.advance(piece.source, piece);
+        if (!progress.isSkipping) yield { ...piece, bytes: piece.bytes.subarray(Math.max(had, 0)) };
       }
     }
   } finally {
@@ -55,69 +66,102 @@ export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGener
   }
 }
 
-/** How far one run's log has been read. */
-class Cursor {
-  readonly #decoder = new FrameDecoder();
-  #offset = 0;
+/** The runs of one partition, or all runs. */
+function runsSideBySide({ Type, Gang }: JobSpec): boolean {
+  return Type !== "batch" || Gang !== undefined;
+}
 
-  async *read(
-    sources: Sources,
-    execution: Execution,
-    { isSkipping }: Progress,
-  ): AsyncGenerator<Frame> {
+async function* readRuns(
+  sources: Sources,
+  query: LogQuery,
+  progress: Progress,
+  partition?: number,
+): AsyncGenerator<LogPiece> {
+  const { spec } = query.job;
+  const isByLine = runsSideBySide(spec) && !query.execution;
+  const nameOf = (each: Execution): string =>
+    spec.Gang ? memberName(roleAt(spec, each.partition)) : each.nodeId;
+  const readers = new Map<string, RunReader>();
+  let runs: Execution[];
+  do {
+    runs = progress.runs.filter((each) => (partition ?? each.partition) === each.partition);
+    for (const execution of runs) {
+      let reader = readers.get(execution.id);
+      if (reader?.run !== execution.run) {
+        if (reader) yield* reader.flush();
+        const isAnother = !isByLine && readers.size > 0;
+        reader = new RunReader(execution, isByLine ? nameOf(execution) : undefined);
+        readers.set(execution.id, reader);
+        // A batch job's last run has all of its output. Only a follower may have seen part of another.
+        if (execution.run > 1 && (query.follow || isEndless(query.job.spec)))
+          yield reader.remark(
+            "again",
+            `started again after a restart of ${execution.nodeId}; output that it had not sent is lost`,
+          );
+        else if (isAnother) yield reader.remark("again", `started again on ${execution.nodeId}`);
+      }
+      yield* reader.read(sources, execution);
+      // A run that was stopped may yet send its last words.
+      if (execution.state === "Failed") yield* reader.markGap(execution);
+    }
+  } while (
+    !(partition !== undefined && runs.some(({ state }) => state === "Completed")) &&
+    (await progress.waitForMore())
+  );
+
+  for (const execution of runs) {
+    const reader = readers.get(execution.id);
+    if (reader) yield* [...reader.flush(), ...reader.markGap(execution)];
+  }
+}
+
+const sourceOf = ({ id }: Execution): string => id.slice(2, 10);
+
+/** Reads one run's log, a part at a time as it arrives. */
+class RunReader {
+  readonly run: number;
+  readonly #source: string;
+  readonly #decoder = new FrameDecoder();
+  readonly #lines: LinePrefixer | undefined;
+  #offset = 0;
+  #isDone = false;
+  #hasMarkedGap = false;
+
+  constructor(execution: Execution, linePrefix: string | undefined) {
+    this.run = execution.run;
+    this.#source = `${sourceOf(execution)}.${execution.run}`;
+    this.#lines = linePrefix === undefined ? undefined : new LinePrefixer(linePrefix);
+  }
+
+  async *read(sources: Sources, execution: Execution): AsyncGenerator<LogPiece> {
+    if (this.#isDone) return;
     for await (const chunk of readLog(sources, execution, this.#offset)) {
       this.#offset += chunk.length;
-      for (const frame of this.#decoder.push(chunk)) if (!isSkipping) yield frame;
+      for (const frame of this.#decoder.push(chunk))
+        yield { ...(this.#lines?.push(frame) ?? frame), source: this.#source };
     }
+    this.#isDone = execution.output !== undefined;
+    if (this.#isDone) yield* this.flush();
   }
-}
 
-const runKey = ({ id, run }: Execution): string => `${id} ${run}`;
-
-async function* readOneShare(
-  sources: Sources,
-  progress: Progress,
-  isOwn: (run: Execution) => boolean,
-): AsyncGenerator<Frame> {
-  let shown: { key: string; cursor: Cursor } | undefined;
-  for (;;) {
-    const execution = progress.runs.find(isOwn);
-    if (execution) {
-      if (shown?.key !== runKey(execution)) {
-        if (shown)
-          yield {
-            type: STDERR,
-            bytes: Buffer.from(`--- started again on ${execution.nodeId} ---\n`),
-          };
-        shown = { key: runKey(execution), cursor: new Cursor() };
-      }
-      yield* shown.cursor.read(sources, execution, progress);
-    }
-    if (execution?.state === "Completed" || !(await progress.waitForMore())) return;
+  flush(): LogPiece[] {
+    return (this.#lines?.flush() ?? []).map((frame) => ({ ...frame, source: this.#source }));
   }
-}
 
-async function* readByLine(sources: Sources, progress: Progress): AsyncGenerator<Frame> {
-  let readers = new Map<string, { cursor: Cursor; lines: LinePrefixer; isDone: boolean }>();
-  do {
-    const earlier = readers;
-    readers = new Map();
-    for (const execution of progress.runs) {
-      const key = runKey(execution);
-      const reader = earlier.get(key) ?? {
-        cursor: new Cursor(),
-        lines: new LinePrefixer(execution.nodeId),
-        isDone: false,
-      };
-      readers.set(key, reader);
-      if (reader.isDone) continue;
-      for await (const frame of reader.cursor.read(sources, execution, progress))
-        yield reader.lines.push(frame);
-      reader.isDone = execution.output !== undefined;
-      if (reader.isDone) yield* reader.lines.flush();
-    }
-  } while (await progress.waitForMore());
-  for (const { lines } of readers.values()) yield* lines.flush();
+  /** Says so, once, if the run is over and the end of its log has not come. */
+  markGap(execution: Execution): LogPiece[] {
+    if (isLive(execution) || execution.output || this.#hasMarkedGap) return [];
+    this.#hasMarkedGap = true;
+    return [this.remark("gap", `the rest of this log is missing from ${execution.nodeId}`)];
+  }
+
+  remark(kind: string, text: string): LogPiece {
+    return {
+      source: `${this.#source}.${kind}`,
+      type: STDERR,
+      bytes: Buffer.from(`--- ${text} ---\n`),
+    };
+  }
 }
 
 /** Where the job stands, read again each time that it changes. */
@@ -127,7 +171,9 @@ class Progress {
   readonly #watch: Watch;
   #hasEnded = false;
   #hasGivenUp = false;
-  /** The run that counts, for each share that has started. */
+  /** Earlier runs, which were over before this reader came. */
+  #bygone: Set<string> | undefined;
+  /** For each share the run that counts and, for a follower, all others since it came. */
   runs: Execution[] = [];
   isSkipping: boolean;
 
@@ -140,7 +186,7 @@ class Progress {
 
   async refresh(): Promise<void> {
     const { records } = this.#sources;
-    const { job, execution: ref } = this.#query;
+    let { job, execution: ref } = this.#query;
     if (ref) {
       const execution = await records.execution(ref);
       this.runs = execution?.run ? [execution] : [];
@@ -149,8 +195,39 @@ class Progress {
     }
     // The job first: if it has ended, the executions read after it are final too.
     const latest = await records.job(job.id);
-    this.runs = countedRuns(job.spec, await records.executions(job.id, job.version));
+    // A service goes on through its versions, and so does whoever follows it.
+    if (
+      latest &&
+      isEndless(latest.spec) &&
+      isEndless(job.spec) &&
+      this.#query.follow &&
+      !hasEnded(job.state)
+    )
+      job = latest;
+    const started = (await records.executionsOf(job)).filter(({ run }) => run > 0);
+    const counted = countedRuns(job.spec, started);
+    this.#bygone ??= this.#before(started, counted);
+    const order = new Map(counted.map((each, index) => [shareOf(job.spec, each), index]));
+    const placeOf = (each: Execution): number => order.get(shareOf(job.spec, each)) ?? 0;
+    this.runs = this.#query.follow
+      ? started.filter(({ id }) => !this.#bygone?.has(id)).sort((a, b) => placeOf(a) - placeOf(b))
+      : counted;
     this.#hasEnded = latest?.version !== job.version || hasEnded(latest.state);
+  }
+
+  /** In each share, those before the run that counts and before any that `from` names. */
+  #before(started: Execution[], counted: Execution[]): Set<string> {
+    const { job, from } = this.#query;
+    const named = new Set(from.sources.map((source) => source.split(".")[0]));
+    const firsts = new Set([...counted, ...started.filter((each) => named.has(sourceOf(each)))]);
+    const reached = new Set<string | number>();
+    const bygone = new Set<string>();
+    for (const execution of started) {
+      const share = shareOf(job.spec, execution);
+      if (firsts.has(execution)) reached.add(share);
+      if (!reached.has(share)) bygone.add(execution.id);
+    }
+    return bygone;
   }
 
   async waitForMore(): Promise<boolean> {

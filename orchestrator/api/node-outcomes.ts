@@ -1,36 +1,16 @@
 import { awaitsApproval, type Execution, isLive } from "../../core/model/execution.ts";
-import { hasEnded, type Job } from "../../core/model/job.ts";
+import { hasEnded, isPerNode, type Job } from "../../core/model/job.ts";
 import { groupBy } from "../../core/model/shares.ts";
+import type { NodeOutcome, OutcomeGroup } from "./replies/index.ts";
 
-export type OutcomeState = "Failed" | "Skipped" | "Stopped" | "Waiting" | "Running" | "Completed";
-
-/** How a job stands on one node. */
-export interface NodeOutcome {
-  NodeID: string;
-  State: OutcomeState;
-  /** Reads on from the node's name, or is a failure's message. Equal for nodes with the same trouble. */
-  Reason: string;
-  ExitCode?: number;
-  ExecutionID?: string;
-}
-
-/** The nodes that have the same state for the same reason. */
-export interface OutcomeGroup<State extends string = OutcomeState> {
-  State: State;
-  Reason: string;
-  Count: number;
-  /** The first few. */
-  NodeIDs: string[];
-}
-
-export const WORST_FIRST: OutcomeState[] = [
+export const WORST_FIRST = [
   "Failed",
   "Skipped",
   "Stopped",
   "Waiting",
   "Running",
   "Completed",
-];
+] as const;
 const NODES_NAMED_MAX = 5;
 const REASONS_PER_STATE_MAX = 5;
 
@@ -40,7 +20,10 @@ export function nodeOutcomes(
   executions: Execution[],
   waiting: ReadonlyMap<string, string> = new Map(),
 ): NodeOutcome[] {
-  const byNode = groupBy(executions, ({ nodeId }) => nodeId);
+  const byNode = groupBy(
+    executions.filter(({ firedBy }) => !firedBy),
+    ({ nodeId }) => nodeId,
+  );
   const nodeIds = new Set([...(job.targets ?? []), ...waiting.keys(), ...byNode.keys()]);
   return [...nodeIds].sort().map((NodeID) => {
     const own = byNode.get(NodeID) ?? [];
@@ -73,8 +56,11 @@ function standingOf(
   }
   if (latest?.failure) return { State: "Failed", Reason: latest.failure.message };
   if (latest?.state === "Completed") return { State: "Completed", Reason: "" };
-  if (latest?.refusal && !latest.refusal.temporary)
+  // A job that any node may run does not wait for the one that declined, or that lost the bidding.
+  if (latest?.refusal && !(latest.refusal.temporary && isPerNode(job.spec)))
     return { State: "Skipped", Reason: latest.refusal.reason };
+  if (latest?.state === "BidRejected" && !isPerNode(job.spec) && job.state !== "Stopped")
+    return { State: "Skipped", Reason: "was not chosen" };
   return { State: "Stopped", Reason: hasEnded(job.state) ? "" : (latest?.message ?? "") };
 }
 

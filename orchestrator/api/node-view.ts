@@ -1,52 +1,35 @@
-import type { Node, NodeInfo } from "../../core/model/node.ts";
+import {
+  type Arrangement,
+  describeOrigin,
+  type Node,
+  type NodeInfo,
+  type Usage,
+} from "../../core/model/node.ts";
+import { poolOf } from "../../core/model/queue.ts";
 import { type Resources, subtractResources } from "../../core/model/resources.ts";
-import type { Labels } from "../../core/model/selectors.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
+import type { NodeGlance, NodeStateView } from "./replies/index.ts";
 
 /** Bacalhau's NodeState, plus the hardware and the last vitals. */
-export interface NodeStateView {
-  Info: {
-    NodeID: string;
-    NodeType: "Compute";
-    Labels: Labels;
-    BacalhauVersion: { GitVersion: string };
-    Hardware: { CPU: string; Cores: number; Memory: number; Disk: number; OS: string };
-    Devices: { Board: string; GPUs: string[]; Cameras: string[]; SerialPorts: string[] };
-    ComputeNodeInfo: {
-      ExecutionEngines: string[];
-      Publishers: string[];
-      StorageSources: string[];
-      AllowedPaths: string[];
-      AllowedNetwork: NodeInfo["network"];
-      Caveats: string[];
-      MaxCapacity: Resources;
-      MaxJobRequirements: Resources;
-      AvailableCapacity: Resources;
-      RunningExecutions: number;
-      EnqueuedExecutions: number;
-    };
-  };
-  Membership: Node["membership"];
-  ConnectionState: {
-    Status: "CONNECTED" | "DISCONNECTED";
-    LastHeartbeat?: string;
-    ConnectedSince?: string;
-    DisconnectedSince?: string;
-  };
-  Vitals?: { Load: number; TemperatureC?: number; BatteryPercent?: number; Concerns: string[] };
-}
-
-export function nodeView(state: Snapshot, { id, info, membership }: Node): NodeStateView {
-  const { connected, sinceMs, heardAtMs, vitals } = state.presence(id);
+export function nodeView(
+  state: Snapshot,
+  { id, info, membership, origin, arrangement = {} }: Node,
+): NodeStateView {
+  const { connected, sinceMs, heardAtMs, vitals, clockSkewMs } = state.presence(id);
   const usage = state.usage(id);
   const { board, gpus, cameras, serialPorts } = info.devices;
+  const Status = connected ? "CONNECTED" : "DISCONNECTED";
   const since = new Date(sinceMs).toISOString();
   return {
     Info: {
       NodeID: id,
       NodeType: "Compute",
       Labels: info.labels,
-      BacalhauVersion: { GitVersion: `v${info.version}` },
+      BacalhauVersion: {
+        GitVersion: `v${info.version}`,
+        GOOS: info.labels["Operating-System"],
+        GOARCH: info.labels.Architecture,
+      },
       Hardware: hardwareView(info),
       Devices: { Board: board, GPUs: gpus, Cameras: cameras, SerialPorts: serialPorts },
       ComputeNodeInfo: {
@@ -58,15 +41,24 @@ export function nodeView(state: Snapshot, { id, info, membership }: Node): NodeS
         Caveats: info.caveats,
         MaxCapacity: info.capacity,
         MaxJobRequirements: info.capacity,
-        AvailableCapacity: subtractResources(info.capacity, usage.resources),
+        AvailableCapacity: freeOn(info, usage),
+        Pool: poolOf(info),
+        MaxExecutions: info.executionsMax,
+        MinJobRequirements: info.minimum,
+        Address: info.address,
         RunningExecutions: usage.executions,
         // Work waits in the orchestrator's queue, never on a node.
         EnqueuedExecutions: 0,
       },
     },
     Membership: membership,
+    Taints: arrangement.taints ?? {},
+    Scheduling: schedulingOf(arrangement, usage.executions),
+    Origin: origin && describeOrigin(origin),
+    // Without it, Bacalhau's CLI describes every node as connected.
+    Connection: Status,
     ConnectionState: {
-      Status: connected ? "CONNECTED" : "DISCONNECTED",
+      Status,
       LastHeartbeat: heardAtMs === undefined ? undefined : new Date(heardAtMs).toISOString(),
       ...(connected ? { ConnectedSince: since } : { DisconnectedSince: since }),
     },
@@ -74,9 +66,54 @@ export function nodeView(state: Snapshot, { id, info, membership }: Node): NodeS
       Load: vitals.load,
       TemperatureC: vitals.temperatureC,
       BatteryPercent: vitals.batteryPercent,
+      ClockSkewMs: clockSkewMs,
       Concerns: vitals.concerns ?? [],
+      Outside: vitals.outside,
+      TrafficBytes: vitals.traffic?.bytes,
+      BudgetBytes: vitals.traffic?.budgetBytes,
     },
   };
+}
+
+export function nodeGlance(state: Snapshot, { id, membership, arrangement }: Node): NodeGlance {
+  const { connected, vitals } = state.presence(id);
+  const { executions } = state.usage(id);
+  const heard = connected ? vitals : undefined;
+  const holds: [NodeGlance["State"], unknown][] = [
+    ["Pending", membership === "PENDING"],
+    ["Rejected", membership === "REJECTED"],
+    ["Offline", !connected],
+    ["Unhealthy", heard?.concerns?.length],
+    ["Cordoned", arrangement?.isCordoned],
+    ["Busy", executions],
+  ];
+  return {
+    NodeID: id,
+    State: holds.find(([, isSo]) => isSo)?.[0] ?? "Idle",
+    Executions: executions,
+    Load: heard?.load,
+    TemperatureC: heard?.temperatureC,
+    Concern: heard?.concerns?.[0],
+  };
+}
+
+/** A node that comes back smaller may have more work than room, and Bacalhau's numbers have no sign. */
+export function freeOn({ capacity }: NodeInfo, { resources }: Usage): Resources {
+  const { CPU, Memory, Disk, GPU } = subtractResources(capacity, resources);
+  return {
+    CPU: Math.max(CPU, 0),
+    Memory: Math.max(Memory, 0),
+    Disk: Math.max(Disk, 0),
+    GPU: Math.max(GPU, 0),
+  };
+}
+
+function schedulingOf(
+  { isCordoned, drainBySteadyMs }: Arrangement,
+  executions: number,
+): NodeStateView["Scheduling"] {
+  if (drainBySteadyMs !== undefined) return executions > 0 ? "Draining" : "Drained";
+  return isCordoned ? "Cordoned" : "Open";
 }
 
 function hardwareView({ hardware }: NodeInfo): NodeStateView["Info"]["Hardware"] {

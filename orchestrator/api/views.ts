@@ -1,3 +1,4 @@
+import type { Moment } from "../../core/model/evaluation.ts";
 import {
   type Execution,
   type ExecutionState,
@@ -7,82 +8,23 @@ import {
 import type { Failure } from "../../core/model/failure.ts";
 import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/model/frames.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
-import type { Job, JobSpec, JobState } from "../../core/model/job.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
 import type { Receipt } from "../../core/model/network.ts";
-import type { Resources } from "../../core/model/resources.ts";
 import type { Spec } from "../../core/model/task.ts";
+import type { Snapshot } from "../scheduler/snapshot.ts";
+import type {
+  EgressView,
+  EventView,
+  ExecutionView,
+  JobView,
+  RolloutView,
+  RunOutputView,
+} from "./replies/index.ts";
+import { warningsOf } from "./warnings.ts";
 
 /** Jobs, executions and events as the API shows them: Bacalhau's shapes, with a few more fields. */
 
 type Details = Record<string, string>;
-
-export interface JobView extends JobSpec {
-  ID: string;
-  Name: string;
-  State: { StateType: JobState; Message: string; Details?: Details };
-  Version: number;
-  Revision: number;
-  CreateTime: number;
-  ModifyTime: number;
-}
-
-export interface ExecutionView {
-  ID: string;
-  Namespace: string;
-  EvalID: string;
-  Name: string;
-  NodeID: string;
-  JobID: string;
-  JobVersion: number;
-  PartitionIndex: number;
-  Run: number;
-  AllocatedResources: { Tasks: Record<string, Resources> };
-  DesiredState: { StateType: number };
-  ComputeState: { StateType: number; Name: ExecutionState; Message: string; Details?: Details };
-  PublishedResult: Spec;
-  /** What its bid said that the node would have to fetch. */
-  BidFetchBytes?: number;
-  Inputs?: { FetchedBytes: number; LocalBytes: number; StagingMs: number };
-  /** While it runs. */
-  Endpoints?: { Name: string; Addresses: string[] }[];
-  Egress?: EgressView;
-  RunOutput: RunOutputView | null;
-  PreviousExecution: string;
-  Revision: number;
-  CreateTime: number;
-  ModifyTime: number;
-}
-
-export interface EgressView {
-  Hosts: {
-    Host: string;
-    Connections: number;
-    Denials: number;
-    SentBytes: number;
-    ReceivedBytes: number;
-    Remedy?: string;
-  }[];
-  Unlisted: { Connections: number; Denials: number };
-}
-
-export interface RunOutputView {
-  Stdout: string;
-  StdoutTruncated: boolean;
-  stderr: string;
-  StderrTruncated: boolean;
-  ExitCode: number;
-  ErrorMsg: string;
-}
-
-export interface EventView {
-  SeqNum: number;
-  Type: "JobLevel" | "ExecutionLevel";
-  JobID: string;
-  JobVersion: number;
-  ExecutionID?: string;
-  Time: string;
-  Event: { Message: string; Topic: string; Timestamp: string; Details: Details };
-}
 
 const COMPUTE_STATES: Record<ExecutionState, number> = {
   AskedForBid: 2,
@@ -103,15 +45,35 @@ const DESIRED_STATES = { Pending: 0, Running: 1, Stopped: 2 };
 /** Past 2^53, but JSON still prints such a number as plain digits. */
 const NS_PER_MS = 1e6;
 
-export function jobView(job: Job): JobView {
+export function currentJobView(state: Snapshot, job: Job, now: Moment): JobView {
+  const isLatest = state.job(job.id)?.version === job.version;
+  return {
+    ...jobView(job, warningsOf(state, job, now)),
+    Position: isLatest ? state.waiting.positionOf(job.id) : undefined,
+  };
+}
+
+export function jobView(job: Job, warnings: string[] = []): JobView {
   return {
     ID: job.id,
     ...job.spec,
     State: { StateType: job.state, Message: job.message, Details: failureDetails(job.failure) },
+    Rollout: rolloutView(job),
+    Warnings: warnings.length > 0 ? warnings : undefined,
     Version: job.version,
     Revision: job.revision,
     CreateTime: job.createdAtMs * NS_PER_MS,
     ModifyTime: job.modifiedAtMs * NS_PER_MS,
+  };
+}
+
+export function rolloutView({ rollout, state }: Job): RolloutView | undefined {
+  if (!rollout || hasEnded(state)) return undefined;
+  const { isPastCanary, stableVersion, pausedBecause } = rollout;
+  return {
+    Phase: isPastCanary ? "Waves" : "Canary",
+    StableVersion: stableVersion,
+    PausedBecause: pausedBecause,
   };
 }
 
@@ -149,6 +111,7 @@ export function executionView(execution: Execution, result: Spec | undefined): E
     Egress: execution.receipt && egressView(execution.receipt),
     RunOutput: runOutputView(execution),
     PreviousExecution: execution.previousId ?? "",
+    FiredBy: execution.firedBy,
     Revision: execution.revision,
     CreateTime: execution.createdAtMs * NS_PER_MS,
     ModifyTime: execution.modifiedAtMs * NS_PER_MS,
@@ -192,6 +155,7 @@ export function eventView(event: HistoryEvent): EventView {
     JobVersion: event.jobVersion,
     ExecutionID: event.executionId,
     Time: time,
+    By: event.by,
     Event: {
       Message: event.message,
       Topic: event.topic,

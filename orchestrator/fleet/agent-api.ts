@@ -1,33 +1,38 @@
 import type { TLSSocket } from "node:tls";
 import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
-import { z } from "zod";
+import * as z from "zod";
 import { DunlinError } from "../../core/model/errors.ts";
-import { type Execution, isKept, RUNS_MAX, refOf } from "../../core/model/execution.ts";
+import { type Execution, isKept, isPlaced, RUNS_MAX, refOf } from "../../core/model/execution.ts";
 import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
 import { LOG_BYTES_MAX, OUTPUT_BYTES_MAX } from "../../core/model/frames.ts";
+import { specFor } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
 import { KiB, MiB } from "../../core/model/resources.ts";
 import { integer, oneOf, validate } from "../../core/model/schema/fields.ts";
 import { idSchema } from "../../core/model/schema/node-schema.ts";
 import { sha256Schema } from "../../core/model/schema/spec-schema.ts";
-import { diskBytesMax, isInline, sourcesOf } from "../../core/model/task.ts";
+import { diskBytesMax } from "../../core/model/task.ts";
+import { blobsNamedBy } from "../../core/model/uploads.ts";
 import {
   CA_PATH,
+  CHECK_IN_PATH,
   ENROL_PATH,
+  RESULT_GONE,
   type UploadRef,
   type UploadState,
 } from "../../core/protocol/transfers.ts";
-import { enrolRequestSchema } from "../../core/protocol/up-schema.ts";
+import { checkInRequestSchema, enrolRequestSchema } from "../../core/protocol/up-schema.ts";
 import { answerErrors } from "../http/errors.ts";
 import { readBody, readJson } from "../http/request-body.ts";
 import { blobResponse } from "../http/streams.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import type { ResultStorage } from "../result-storage.ts";
+import { claimUpload, forgetKeptResult } from "../retention/blob-uses.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import type { Authority } from "./authority.ts";
 import type { Enrolment } from "./enrolment.ts";
-import { peerKeyId } from "./peer.ts";
+import type { Peers } from "./peers.ts";
 
 type Env = { Bindings: HttpBindings };
 
@@ -69,6 +74,7 @@ export interface AgentApiOptions {
   orchestrator: Orchestrator;
   authority: Authority;
   enrolment: Enrolment;
+  peers: Peers;
   blobs: BlobStore;
   storage: ResultStorage;
 }
@@ -78,18 +84,23 @@ export function createAgentApi({
   orchestrator,
   authority,
   enrolment,
+  peers,
   blobs,
   storage,
 }: AgentApiOptions): Hono<Env> {
-  const { records, watchers, writer, recalls, logger } = orchestrator;
+  const { records, watchers, writer, recalls, secrets, logger } = orchestrator;
   const app = new Hono<Env>();
   answerErrors(app, logger);
 
   /** The execution in the path, which must be this node's and still open to uploads. */
-  async function own(c: Context<Env>): Promise<{ job: Job; execution: Execution }> {
-    const node = writer.state.member(peerKeyId(c.env.incoming.socket as TLSSocket));
+  async function own(c: Context<Env>): Promise<{ job: Job; execution: Execution; keyId: string }> {
+    const node = writer.state.member(peers.identify(c.env.incoming.socket as TLSSocket));
     if (!node) {
-      throw new DunlinError("Unauthorized", "This needs a member's certificate", "Enrol first.");
+      throw new DunlinError(
+        "Unauthorized",
+        "This needs a member's certificate",
+        "Enrol first, or check in for a new one.",
+      );
     }
     const ref = validate(executionRefSchema, c.req.param(), "The execution");
     const execution = await records.execution(ref);
@@ -103,7 +114,7 @@ export function createAgentApi({
         "It may have ended.",
       );
     }
-    return { job, execution };
+    return { job, execution, keyId: node.keyId };
   }
 
   const uploadRef = (c: Context<Env>): UploadRef =>
@@ -122,23 +133,36 @@ export function createAgentApi({
     return c.json(reply);
   });
 
+  app.post(CHECK_IN_PATH, async (c) =>
+    c.json(await enrolment.checkIn(await bodyOf(c, checkInRequestSchema))),
+  );
+
   app.get(`${EXECUTION}/blobs/:digest`, async (c) => {
     const { job } = await own(c);
     const digest = c.req.param("digest");
-    const isNamed = job.spec.Tasks.flatMap(sourcesOf)
-      .filter(isInline)
-      .some(({ Params }) => "Blob" in Params && Params.Blob === digest);
-    if (!isNamed)
+    if (!blobsNamedBy(job.spec).includes(digest))
       throw new DunlinError("NotFound", "The job names no such blob", "Check the digest.");
     return blobResponse(blobs, digest, c.req.header("Range"));
   });
 
+  app.post(`${EXECUTION}/secrets`, async (c) => {
+    const { job, execution, keyId } = await own(c);
+    if (!isPlaced(execution))
+      throw new DunlinError(
+        "Forbidden",
+        "This node has not been given the job to run",
+        "A bid gets no secrets.",
+      );
+    return c.json(await secrets.handTo(keyId, specFor(job.spec, execution)));
+  });
+
   app.patch(UPLOAD, async (c) => {
-    const { job } = await own(c);
+    const { job, execution } = await own(c);
     const upload = uploadRef(c);
     const offset = validate(offsetSchema, c.req.query("offset"), "offset");
     // Gzip can add a little to data that does not compress.
-    const resultBytesMax = (diskBytesMax(job.spec.Tasks[0]) + OUTPUT_BYTES_MAX) * 1.01 + MiB;
+    const resultBytesMax =
+      (diskBytesMax(specFor(job.spec, execution).Tasks[0]) + OUTPUT_BYTES_MAX) * 1.01 + MiB;
     const bytesMax = upload.kind === "log" ? LOG_BYTES_MAX : resultBytesMax;
     const chunks = c.env.incoming.iterator({ destroyOnReturn: false });
     const size = await blobs.append(upload, offset, chunks, bytesMax);
@@ -151,6 +175,8 @@ export function createAgentApi({
     const upload = uploadRef(c);
     const digest = validate(sha256Schema, c.req.query("sha256"), "sha256");
     const size = validate(offsetSchema, c.req.query("size"), "size");
+    // Claimed first: its report may come a week later, and until then it would pass for garbage.
+    await writer.write((transaction) => claimUpload(transaction, upload, digest));
     const state = await blobs.commit(upload, digest, size);
     if (state.committed && isKept(execution)) settleRecall(execution);
     return c.json(state);
@@ -158,13 +184,16 @@ export function createAgentApi({
 
   app.post(`${UPLOAD}/abandon`, async (c) => {
     const { execution } = await own(c);
-    settleRecall(execution, (await bodyOf(c, abandonSchema)).reason);
+    const { reason } = await bodyOf(c, abandonSchema);
+    if (reason === RESULT_GONE && isKept(execution))
+      await writer.write((transaction) => forgetKeptResult(transaction, refOf(execution)));
+    settleRecall(execution, reason);
     return c.json({});
   });
 
   app.post(`${UPLOAD}/presign`, async (c) => {
     const { job, execution } = await own(c);
-    if (job.spec.Tasks[0].Publisher.Type !== "s3managed")
+    if (specFor(job.spec, execution).Tasks[0].Publisher.Type !== "s3managed")
       throw new DunlinError(
         "Forbidden",
         "The job's publisher is not s3managed",

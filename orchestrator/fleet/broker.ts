@@ -1,17 +1,18 @@
 import { createServer, type Server, type TLSSocket } from "node:tls";
 import { Aedes, type AedesPublishPacket, type AuthenticateError } from "aedes";
-import { UP_MESSAGE_BYTES_MAX } from "../../core/protocol/messages.ts";
-import { downTopic, senderOf } from "../../core/protocol/topics.ts";
+import { PACKET_BYTES_MAX, UP_MESSAGE_BYTES_MAX } from "../../core/protocol/messages.ts";
+import { downTopic, ORCHESTRATOR_ID, senderOf } from "../../core/protocol/topics.ts";
 import type { Dial } from "../../core/protocol/transport.ts";
 import type { Authority } from "./authority.ts";
-import { peerKeyId } from "./peer.ts";
+import type { Peers } from "./peers.ts";
 
 const HANDSHAKE_MS_MAX = 30_000;
 const NOT_AUTHORIZED = 5;
 
 export interface Broker {
-  server: Server;
-  /** Connects from within this process, with the right to every topic. */
+  /** Absent for a broker that runs elsewhere. */
+  server?: Server;
+  /** Connects with the right to every node's topics. */
   dial: Dial;
   close(): Promise<void>;
 }
@@ -19,23 +20,34 @@ export interface Broker {
 /** An MQTT broker on which a member of the fleet can touch only its own topics. */
 export async function createBroker(
   authority: Authority,
+  peers: Peers,
   isMember: (keyId: string) => boolean,
 ): Promise<Broker> {
+  // Aedes would gather a packet of up to 256 MiB before anyone could refuse it.
+  const bytesSincePublish = new WeakMap<object, number>();
   const aedes = await Aedes.createBroker({
     maxClientsIdLength: 64,
+    // With a limit, a few stalled clients hold up all, and a long queue overflows the stack as it drains.
+    concurrency: 0,
     // The client's ID must be its certificate's, so from here on it can be trusted.
     authenticate(client, _username, _password, done) {
-      if (peerKeyId(client.conn as TLSSocket) === client.id && isMember(client.id))
+      if (peers.identify(client.conn as TLSSocket) === client.id && isMember(client.id))
         done(null, true);
       else {
         const error = Object.assign(new Error("not a member"), { returnCode: NOT_AUTHORIZED });
         done(error as AuthenticateError, false);
       }
     },
-    authorizePublish(client, { topic, payload }, done) {
+    authorizePublish(client, packet, done) {
+      const { topic, payload } = packet;
+      // Its one reader is never away, and Aedes would search all that it retains at each subscription.
+      packet.retain = false;
+      if (client) bytesSincePublish.set(client.conn, 0);
       const isOwn = client !== null && senderOf(topic) === client.id;
       done(isOwn && payload.length <= UP_MESSAGE_BYTES_MAX ? null : new Error("not allowed"));
     },
+    // Done at once, Aedes would read on from within its parser, which garbles a stream that has more.
+    published: (_packet, _client, done) => queueMicrotask(done),
     authorizeSubscribe(client, subscription, done) {
       done(null, subscription.topic === downTopic(client.id) ? subscription : null);
     },
@@ -50,6 +62,11 @@ export async function createBroker(
     // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
     socket.setNoDelay(true);
     aedes.handle(socket);
+    socket.on("data", ({ length }: Buffer) => {
+      const bytes = (bytesSincePublish.get(socket) ?? 0) + length;
+      bytesSincePublish.set(socket, bytes);
+      if (bytes > PACKET_BYTES_MAX) socket.destroy();
+    });
   });
   server.on("tlsClientError", (_error, socket) => socket.destroy());
 
@@ -57,6 +74,16 @@ export async function createBroker(
     server,
     dial: inProcessDialer(aedes),
     close: () => new Promise((resolve) => aedes.close(resolve)),
+  };
+}
+
+/** A broker that was set up with the files of `dunlin broker-config`. */
+export async function useBrokerAt(brokerUrl: string, authority: Authority): Promise<Broker> {
+  const { mqttDialer } = await import("../../core/protocol/mqtt-transport.ts");
+  const credentials = await authority.issueToOrchestrator();
+  return {
+    dial: mqttDialer(ORCHESTRATOR_ID, () => ({ brokerUrl, credentials })),
+    close: async () => {},
   };
 }
 

@@ -1,8 +1,10 @@
 import { messageOf } from "../../core/model/errors.ts";
+import { memorySqueeze } from "../../core/model/fit.ts";
 import type { Node } from "../../core/model/node.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
+import { jitteredMs } from "../../core/platform/retry.ts";
 import {
   type Down,
   type Envelope,
@@ -10,17 +12,20 @@ import {
   PROTOCOL_VERSION,
   type Up,
 } from "../../core/protocol/messages.ts";
-import { downTopic, EVERY_UP_TOPIC, senderOf } from "../../core/protocol/topics.ts";
+import { downTopic, EVERY_UP_TOPIC, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Delivery, Dial } from "../../core/protocol/transport.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
-import type { Commit, Step, Writer } from "../state/writer.ts";
+import type { Transaction } from "../state/transaction.ts";
+import { type Commit, evaluateEveryJob, type Step, type Writer } from "../state/writer.ts";
 import { desiredSetOf } from "./desired-set.ts";
 import { takeReports } from "./inbox.ts";
 import { Inquiries } from "./inquiries.ts";
 import type { Liveness } from "./liveness.ts";
 import { Recalls } from "./recalls.ts";
 
-const REDIAL_MS = 1000;
+const REDIAL_BACKOFF = { firstMs: 250, maxMs: 10_000 };
+/** Past this a node's messages are dropped, so that one node can't fill the writer's queue. */
+const WRITES_WAITING_PER_NODE_MAX = 128;
 
 type Address = Pick<Envelope, "connection" | "incarnation">;
 
@@ -33,12 +38,17 @@ interface Session extends Address {
   revision: number;
   /** The executions whose specs the node should have by now. */
   holding: Set<string>;
+  /** The orchestrators' addresses that it has been told, as one text. */
+  toldUrls?: string;
 }
 
 interface FleetOptions extends Platform {
   writer: Writer;
   liveness: Liveness;
   dial: Dial;
+  /** Cuts whatever connections the key still has. */
+  evict?(keyId: string): void;
+  httpsUrls?(): string[];
 }
 
 /** Turns nodes' messages into evaluations, and committed plans into desired sets. */
@@ -50,9 +60,12 @@ export class Fleet {
   readonly #sessions = new Map<string, Session>();
   /** Nodes that get their desired set at the end of this commit. */
   readonly #owed = new Set<string>();
+  readonly #writesWaiting = new Map<string, number>();
   readonly #redial: Alarm;
+  #failedDials = 0;
   #broker: Connection | undefined;
   #revision = 0;
+  #hasBroker = false;
 
   constructor(options: FleetOptions) {
     this.#options = options;
@@ -61,20 +74,46 @@ export class Fleet {
     this.inquiries = new Inquiries(options, (nodeId, inquiry) => {
       const session = this.#sessions.get(nodeId);
       if (session) this.#send(session.keyId, session, inquiry);
+      return session !== undefined;
     });
     options.writer.onCommit((commit) => this.#sendDesiredSets(commit));
   }
 
+  get hasBroker(): boolean {
+    return this.#hasBroker;
+  }
+
   connect(): void {
-    const { dial, logger } = this.#options;
+    const { dial, logger, random } = this.#options;
     this.#broker = dial({
       subscription: EVERY_UP_TOPIC,
-      onOpen: () => {},
+      onOpen: () => {
+        this.#hasBroker = true;
+        if (this.#failedDials > 0) this.#startOver(true);
+        this.#failedDials = 0;
+      },
       onMessage: (delivery) => this.#receive(delivery),
       onClose: (reason) => {
-        logger.warn({ reason }, "Lost the broker");
-        this.#redial.set(REDIAL_MS, () => this.connect());
+        this.#hasBroker = false;
+        logger.warn({ reason }, "No link to the broker");
+        if (++this.#failedDials === 1) this.#startOver(false);
+        this.#redial.set(jitteredMs(REDIAL_BACKOFF, this.#failedDials, random), () =>
+          this.connect(),
+        );
       },
+    });
+  }
+
+  /** Ends a node's session before a change to its membership, and cuts it off once that is stored. */
+  dismiss(transaction: Transaction, { id, keyId }: Node): void {
+    const { liveness, evict } = this.#options;
+    const session = this.#sessions.get(id);
+    this.#sessions.delete(id);
+    liveness.forget(id);
+    transaction.afterCommit(() => {
+      if (session) this.#send(keyId, session, { type: "dismissed" });
+      this.#broker?.publish(upTopic(keyId, "info"), "", { retain: true });
+      evict?.(keyId);
     });
   }
 
@@ -84,14 +123,24 @@ export class Fleet {
     this.#options.liveness.close();
   }
 
+  #startOver(canHear: boolean): void {
+    this.#sessions.clear();
+    this.#options.liveness.startOver({ canHear });
+    this.#options.writer.insist(evaluateEveryJob);
+  }
+
   #receive({ topic, payload, retained }: Delivery): void {
     const { writer, logger } = this.#options;
-    const node = writer.state.member(senderOf(topic));
-    if (!node) return;
+    const keyId = senderOf(topic);
+    if (keyId === undefined || payload === "") return;
+    const node = writer.state.member(keyId);
     try {
-      this.#handle(node, decodeUp(payload), retained);
+      const message = decodeUp(payload);
+      if (node) this.#handle(node, message, retained);
+      // A broker that runs elsewhere admits whoever has a certificate.
+      else if (message.type !== "offline") this.#send(keyId, message, { type: "dismissed" });
     } catch (error) {
-      logger.warn({ node: node.id, error: messageOf(error) }, "Ignored a message");
+      if (node) logger.warn({ node: node.id, error: messageOf(error) }, "Ignored a message");
     }
   }
 
@@ -110,12 +159,19 @@ export class Fleet {
     } else if (message.type === "reports") {
       this.#options.liveness.heard(node.id);
       this.#writeAndAnswer(node.id, (transaction) => takeReports(transaction, node.id, message));
-    } else if (message.type === "opinion") {
-      this.inquiries.take(node.id, message.inquiryId, message.answer);
+    } else if (message.type === "opinion" || message.type === "present") {
+      this.inquiries.take(node.id, message);
     } else {
-      this.#options.liveness.heard(node.id, message.vitals);
+      const { liveness, writer } = this.#options;
+      const squeezeBefore = memorySqueeze(node.info, liveness.of(node.id).vitals);
+      liveness.heard(node.id, message.vitals);
+      if (memorySqueeze(node.info, message.vitals) < squeezeBefore)
+        writer.insist((transaction) =>
+          transaction.evaluate({ type: "node-eased", nodeId: node.id }),
+        );
       if (message.revision === session.revision) return;
       session.holding = new Set(message.holding);
+      session.toldUrls = undefined;
       this.#writeAndAnswer(node.id, () => {});
     }
   }
@@ -126,7 +182,7 @@ export class Fleet {
     isOpen: boolean,
   ): void {
     const { liveness, logger } = this.#options;
-    const { connection, incarnation, info, holding } = hello;
+    const { connection, incarnation, info, holding, runs } = hello;
     const session = {
       keyId,
       connection,
@@ -140,7 +196,7 @@ export class Fleet {
       const isSuperseded = incarnation === transaction.state.node(nodeId)?.previousIncarnation;
       if (isSuperseded || this.#sessions.get(nodeId) !== session) return;
       liveness.connect(nodeId, () => this.#end(nodeId, "it fell silent"));
-      transaction.evaluate({ type: "node-connected", nodeId, incarnation, info });
+      transaction.evaluate({ type: "node-connected", nodeId, incarnation, info, holding, runs });
       transaction.afterCommit(() => {
         session.isOpen = true;
         logger.info({ node: nodeId }, "Node connected");
@@ -159,6 +215,13 @@ export class Fleet {
   /** A node repeats whatever goes unanswered, so a refused write needs no retry here. */
   #writeAndAnswer(nodeId: string, step: Step<unknown>): void {
     const { writer, logger } = this.#options;
+    const count = (change: number): void => {
+      const waiting = (this.#writesWaiting.get(nodeId) ?? 0) + change;
+      if (waiting > 0) this.#writesWaiting.set(nodeId, waiting);
+      else this.#writesWaiting.delete(nodeId);
+    };
+    if (this.#writesWaiting.get(nodeId) === WRITES_WAITING_PER_NODE_MAX) return;
+    count(1);
     writer
       .write((transaction) => {
         this.#owed.add(nodeId);
@@ -166,20 +229,31 @@ export class Fleet {
       })
       .catch((error: unknown) => {
         logger.warn({ node: nodeId, error: messageOf(error) }, "Could not store a node's news");
-      });
+      })
+      .finally(() => count(-1));
   }
 
   #sendDesiredSets({ plans, isReload }: Commit): void {
     for (const nodeId of isReload ? this.#sessions.keys() : []) this.#owed.add(nodeId);
     for (const plan of plans) for (const { nodeId } of plan.executions) this.#owed.add(nodeId);
+    for (const plan of plans) for (const { id } of plan.nodes) this.#owed.add(id);
     for (const nodeId of this.#owed) {
       const session = this.#sessions.get(nodeId);
       if (!session?.isOpen) continue;
       const desired = desiredSetOf(this.#options.writer.state, nodeId, session.holding);
       const recalled = this.recalls.of(nodeId);
+      const urls = this.#options.httpsUrls?.() ?? [];
+      const httpsUrls = urls.join() === (session.toldUrls ?? "") ? undefined : urls;
+      session.toldUrls = urls.join();
       session.revision = ++this.#revision;
       session.holding = new Set([...desired.bid, ...desired.run]);
-      this.#send(session.keyId, session, { ...desired, recalled, revision: session.revision });
+      this.#send(session.keyId, session, {
+        ...desired,
+        recalled,
+        httpsUrls,
+        revision: session.revision,
+        wallMs: this.#options.clock.wallMs(),
+      });
     }
     this.#owed.clear();
   }

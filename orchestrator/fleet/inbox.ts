@@ -1,5 +1,8 @@
-import type { Execution } from "../../core/model/execution.ts";
+import { type Execution, isKept } from "../../core/model/execution.ts";
+import { failure } from "../../core/model/failure.ts";
+import type { Report } from "../../core/model/report.ts";
 import type { Envelope, Up } from "../../core/protocol/messages.ts";
+import { claimKeyOf } from "../retention/blob-uses.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
@@ -16,12 +19,13 @@ export async function takeReports(
   // If this store was restored, the node has dropped reports that it no longer remembers taking.
   const acked = Math.max(node.reportsAcked, message.oldest - 1);
   const taken = acked + 1 - message.first;
-  const reports = taken < 0 ? [] : message.reports.slice(taken);
-  if (reports.length === 0) return;
+  const fresh = taken < 0 ? [] : message.reports.slice(taken);
+  if (fresh.length === 0) return;
+  const reports = await Promise.all(fresh.map((report) => withoutLostUploads(transaction, report)));
 
   const ended: Execution[] = [];
   for (const report of reports) {
-    if (report.type !== "finished" || state.execution(report.jobId, report.executionId)) continue;
+    if (state.execution(report.jobId, report.executionId)) continue;
     const stored = await transaction.get<Execution>(keys.execution(report));
     if (stored) ended.push(stored);
   }
@@ -32,4 +36,27 @@ export async function takeReports(
     ended,
     acked: acked + reports.length,
   });
+}
+
+/** A report may outlast a restore that its uploads did not. A job must not complete with a result that is gone. */
+async function withoutLostUploads(transaction: Transaction, report: Report): Promise<Report> {
+  if (report.type !== "finished") return report;
+  const { output, published } = report.outcome;
+  const result =
+    published?.Type === "local" && !isKept(report.outcome) ? published.Params.Blob : undefined;
+  for (const [kind, digest] of [
+    ["log", output?.blob],
+    ["result", result],
+  ] as const) {
+    if (digest === undefined || (await transaction.get(claimKeyOf({ ...report, kind }))) === digest)
+      continue;
+    const hint = "It was uploaded after the backup that was restored had been made.";
+    return {
+      ...report,
+      outcome: {
+        failure: failure("Interrupted", `The orchestrator no longer has the run's ${kind}`, hint),
+      },
+    };
+  }
+  return report;
 }

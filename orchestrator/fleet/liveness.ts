@@ -2,21 +2,27 @@ import type { Moment } from "../../core/model/evaluation.ts";
 import type { Presence, Vitals } from "../../core/model/node.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { SILENCE_MS_MAX } from "../../core/protocol/messages.ts";
+import { VitalsHistory } from "./vitals-history.ts";
 
 /** Which nodes are connected, and since when. */
 export class Liveness {
+  readonly vitals = new VitalsHistory();
   readonly #clock: Clock;
   readonly #now: () => Moment;
   readonly #nodes = new Map<string, { presence: Presence; alarm: Alarm }>();
-  readonly #notHeardYet: Presence;
+  #notHeardYet: Presence;
 
   constructor(clock: Clock, now: () => Moment) {
     this.#clock = clock;
     this.#now = now;
-    const { wallMs, steadyMs } = now();
-    // The orchestrator's own absence is not a node's silence, so each gets the full allowance anew.
-    const sinceSteadyMs = steadyMs + SILENCE_MS_MAX;
-    this.#notHeardYet = { connected: false, sinceMs: wallMs, sinceSteadyMs };
+    this.#notHeardYet = this.#unheard(SILENCE_MS_MAX);
+  }
+
+  /** While the orchestrator has no broker it hears nobody, and no node is silent. */
+  startOver({ canHear }: { canHear: boolean }): void {
+    this.close();
+    this.#nodes.clear();
+    this.#notHeardYet = this.#unheard(canHear ? SILENCE_MS_MAX : Number.POSITIVE_INFINITY);
   }
 
   of(nodeId: string): Presence {
@@ -39,7 +45,14 @@ export class Liveness {
     const known = this.#nodes.get(nodeId);
     if (!known) return;
     const { wallMs: heardAtMs, steadyMs: heardSteadyMs } = this.#now();
-    known.presence = { ...known.presence, heardAtMs, heardSteadyMs, ...(vitals && { vitals }) };
+    if (vitals) this.vitals.add(nodeId, { ...vitals, atMs: heardAtMs });
+    const clockSkewMs = vitals?.wallMs === undefined ? undefined : vitals.wallMs - heardAtMs;
+    known.presence = {
+      ...known.presence,
+      heardAtMs,
+      heardSteadyMs,
+      ...(vitals && { vitals, clockSkewMs }),
+    };
   }
 
   disconnect(nodeId: string): void {
@@ -48,6 +61,18 @@ export class Liveness {
 
   close(): void {
     for (const { alarm } of this.#nodes.values()) alarm.clear();
+  }
+
+  forget(nodeId: string): void {
+    this.#nodes.get(nodeId)?.alarm.clear();
+    this.#nodes.delete(nodeId);
+    this.vitals.forget(nodeId);
+  }
+
+  /** The orchestrator's own absence is not a node's silence, so each gets the full allowance anew. */
+  #unheard(allowanceMs: number): Presence {
+    const { wallMs, steadyMs } = this.#now();
+    return { connected: false, sinceMs: wallMs, sinceSteadyMs: steadyMs + allowanceMs };
   }
 
   #set(nodeId: string, connected: boolean): Alarm {

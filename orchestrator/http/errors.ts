@@ -1,7 +1,9 @@
+import type { ServerResponse } from "node:http";
 import type { Env, Hono } from "hono";
 import { codeOf, DunlinError, type ErrorCode, messageOf } from "../../core/model/errors.ts";
 import { quote } from "../../core/model/wording.ts";
 import type { Logger } from "../../core/platform/logger.ts";
+import type { ErrorBody } from "../api/replies/index.ts";
 
 const STATUS_OF: Record<ErrorCode, number> = {
   BadRequest: 400,
@@ -15,17 +17,6 @@ const STATUS_OF: Record<ErrorCode, number> = {
   InternalError: 500,
   ServiceUnavailable: 503,
 };
-
-/** Bacalhau's error body, plus `Retryable`. */
-export interface ErrorBody {
-  Status: number;
-  Code: ErrorCode;
-  Message: string;
-  Hint: string;
-  Retryable: boolean;
-  Component: string;
-  RequestID: string;
-}
 
 /** Makes every error and every unknown route answer in the same shape. */
 export function answerErrors<E extends Env>(app: Hono<E>, logger: Logger): void {
@@ -49,6 +40,8 @@ export function errorResponse(thrown: unknown, logger: Logger): Response {
     Code: error.code,
     Message: error.message,
     Hint: error.hint,
+    Line: error.place?.line,
+    Column: error.place?.column,
     Retryable: error.retryable,
     Component: "Orchestrator",
     RequestID,
@@ -56,8 +49,21 @@ export function errorResponse(thrown: unknown, logger: Logger): Response {
   const headers = {
     "Content-Type": "application/json",
     ...(error.retryable && { "Retry-After": "1" }),
+    ...(error.code === "Unauthorized" && { "WWW-Authenticate": "Bearer" }),
   };
   return new Response(`${JSON.stringify(body)}\n`, { status: body.Status, headers });
+}
+
+/** For a request that never reached the routes. */
+export async function refuse(
+  response: ServerResponse,
+  error: unknown,
+  logger: Logger,
+): Promise<void> {
+  const answer = errorResponse(error, logger);
+  const body = await answer.text();
+  if (response.headersSent) response.destroy();
+  else response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(body);
 }
 
 function explain(error: unknown): DunlinError {

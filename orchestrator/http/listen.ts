@@ -8,8 +8,8 @@ import type { Logger } from "../../core/platform/logger.ts";
 import { errorResponse } from "./errors.ts";
 
 /** Serves a Hono app from a `node:http` or `node:https` server, which all three runtimes have. */
-export function listenerFor(
-  app: Hono<{ Bindings: HttpBindings }>,
+export function listenerFor<E extends { Bindings: HttpBindings }>(
+  app: Hono<E>,
   logger: Logger,
 ): RequestListener {
   const hint = "Check the URL and the Host header.";
@@ -19,6 +19,9 @@ export function listenerFor(
       errorResponse(new DunlinError("BadRequest", messageOf(error), hint), logger),
   });
 }
+
+/** A whole fleet dials at once after a restart. The system may allow less. */
+const BACKLOG = 8192;
 
 export interface ListenOptions {
   /** Every interface, if absent. */
@@ -40,7 +43,7 @@ export async function listen(
   });
   await new Promise<void>((resolve, reject) => {
     // It stays on: a later error, such as running out of descriptors, costs only one connection.
-    server.on("error", reject).listen({ host, port }, resolve);
+    server.on("error", reject).listen({ host, port, backlog: BACKLOG }, resolve);
   }).catch((error: unknown) => {
     const message =
       codeOf(error) === "EADDRINUSE"

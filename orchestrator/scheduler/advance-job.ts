@@ -1,16 +1,33 @@
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
-import { isPerNode, type Job } from "../../core/model/job.ts";
+import { describeRevert, isPerNode, type Job } from "../../core/model/job.ts";
+import { isCron, isFiredCentrally } from "../../core/model/trigger.ts";
+import { advanceGang } from "./advance-gang.ts";
 import { auctionDeadlines, conductAuctions } from "./auctioneer.ts";
 import { describeObstacles } from "./candidates.ts";
+import { reviewClaim } from "./claims.ts";
+import { fireCronJob } from "./cron-jobs.ts";
 import type { Draft } from "./draft.ts";
+import { drainDeadlines, moveOffDrainedNodes, stopOnDrainedNodes, waitsToMove } from "./drain.ts";
 import { followUpFor } from "./follow-up.ts";
 import { failJob } from "./job-changes.ts";
 import { type Partition, partitionsOf } from "./partitions.ts";
 import { type Placement, placePartitions } from "./placement.ts";
+import { advanceRollout, type RolloutOutlook } from "./rollout.ts";
 import { verdictOn } from "./verdict.ts";
 
 /** Answers bids and places what is ready, then ends the job or says what it waits for and when to look again. */
 export function advanceJob(draft: Draft, jobId: string): void {
+  const given = draft.liveJob(jobId);
+  if (given && isFiredCentrally(given.spec) && isCron(given.spec.Trigger)) {
+    for (const runId of fireCronJob(draft, given, given.spec.Trigger)) advanceJob(draft, runId);
+    return;
+  }
+  if (given?.spec.Gang) {
+    advanceGang(draft, given, given.spec.Gang);
+    return;
+  }
+  stopOnDrainedNodes(draft, jobId);
+  const outlook = advanceRollout(draft, jobId);
   const job = draft.liveJob(jobId);
   if (!job) return;
   const nowMs = draft.now.steadyMs;
@@ -20,21 +37,38 @@ export function advanceJob(draft: Draft, jobId: string): void {
   const ready = open.filter(({ readySteadyMs }) => readySteadyMs <= nowMs);
   const backingOff = open.filter(({ readySteadyMs }) => readySteadyMs > nowMs);
   const placement = placePartitions(draft, job, ready);
+  const moveDueMs = moveOffDrainedNodes(draft, job);
 
   const partitions = ready.length > 0 ? partitionsOf(draft, job) : before;
   const verdict = verdictOn(job, partitions, placement, nowMs);
   if (!verdict) {
     const live = draft.executionsOf(jobId).filter(isLive);
-    draft.updateJob(job, statusOf(job, live, waitsFor(job, partitions, placement)));
+    draft.updateJob(job, statusOf(job, live, waitsFor(job, partitions, placement), outlook));
     const dueMs = [
+      ...outlook.dueMs,
+      ...moveDueMs,
+      ...drainDeadlines(draft, live),
       ...auctionDeadlines(draft, job),
       ...(auctionObstacles ?? []).map(({ untilSteadyMs }) => untilSteadyMs),
       ...backingOff.map(({ readySteadyMs }) => readySteadyMs),
     ];
-    const wantsRoom = placement.unplaced.length > 0 || auctionObstacles !== undefined;
+    const wantsRoom =
+      placement.unplaced.length > 0 ||
+      auctionObstacles !== undefined ||
+      waitsToMove(draft, job, live);
     draft.followUp(followUpFor(draft, job, placement, { dueMs, wantsRoom }));
+    reviewClaim(draft, jobId, { waits: placement.unplaced.length > 0 });
   } else if ("failure" in verdict) failJob(draft, job, verdict.failure);
   else draft.updateJob(job, { state: "Completed", message: verdict.completed });
+}
+
+function runningMessage({ version, rollout, revert }: Job, { obstacle }: RolloutOutlook): string {
+  if (rollout?.pausedBecause !== undefined)
+    return `Running. The rollout of version ${version} is paused, because ${rollout.pausedBecause}`;
+  if (obstacle !== undefined)
+    return `Running. Version ${version} waits for a node that can run it: ${obstacle}`;
+  if (rollout) return `Running, and rolling out version ${version}`;
+  return revert ? `Running. ${describeRevert(revert)}` : "Running";
 }
 
 function waitsFor(
@@ -56,10 +90,11 @@ function statusOf(
   job: Job,
   live: Execution[],
   waiting: string | undefined,
+  outlook: RolloutOutlook,
 ): Pick<Job, "state" | "message"> {
   if (live.length === 0) return { state: "Queued", message: waiting ?? job.message };
   if (job.state === "Running" || live.some(({ run }) => run > 0)) {
-    return { state: "Running", message: waiting ?? "Running" };
+    return { state: "Running", message: waiting ?? runningMessage(job, outlook) };
   }
   const held = live.find(awaitsApproval);
   if (held && !live.some(isPlaced))

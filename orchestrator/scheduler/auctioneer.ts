@@ -1,6 +1,8 @@
 import type { Execution } from "../../core/model/execution.ts";
 import { needsOf } from "../../core/model/fit.ts";
 import type { Job } from "../../core/model/job.ts";
+import { jobAt } from "../../core/model/rollout.ts";
+import { groupBy } from "../../core/model/shares.ts";
 import { type Auction, auctionsOf } from "./auction.ts";
 import { type Obstacle, type Survey, surveyNodes } from "./candidates.ts";
 import type { Draft } from "./draft.ts";
@@ -14,9 +16,13 @@ import { Offers } from "./offers.ts";
 export function conductAuctions(draft: Draft, job: Job): Obstacle[] | undefined {
   const auctions = auctionsOf(draft, job);
   if (auctions.length === 0) return undefined;
-  const auctioneer = new Auctioneer(draft, job);
-  for (const auction of auctions) auctioneer.conduct(auction);
-  return auctioneer.obstacles;
+  let obstacles: Obstacle[] | undefined;
+  for (const [version, own] of groupBy(auctions, ({ bids }) => bids[0].jobVersion)) {
+    const auctioneer = new Auctioneer(draft, jobAt(job, version));
+    for (const auction of own) auctioneer.conduct(auction);
+    if (auctioneer.obstacles) obstacles = [...(obstacles ?? []), ...auctioneer.obstacles];
+  }
+  return obstacles;
 }
 
 /** When an auction's patience may next run out. */
@@ -58,7 +64,7 @@ class Auctioneer {
 
   /** Asks the next wave, or waits for a node to ask. Says whether there is any point in either. */
   #searchOn({ bids: [slot], best, nextWaveSize, askedNodeIds }: Auction): boolean {
-    if (nextWaveSize === 0) return false;
+    if (nextWaveSize === 0 || slot.update?.isInPlace) return false;
     const { spec } = this.#job;
     this.#survey ??= surveyNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
     const { ranked, obstacles } = this.#survey;

@@ -1,12 +1,17 @@
 import { type Backoff, backoffMs } from "../../core/model/duration.ts";
 import { type Execution, isLive, type Refusal } from "../../core/model/execution.ts";
-import { type Needs, whyFull, whyUnfit } from "../../core/model/fit.ts";
+import { type Needs, whyClosed, whyUnfit } from "../../core/model/fit.ts";
 import { isEndless, type Job } from "../../core/model/job.ts";
+import { addUsage } from "../../core/model/node.ts";
+import { queueOf } from "../../core/model/queue.ts";
+import { isUpToDate } from "../../core/model/rollout.ts";
 import { matches, preferencesOf } from "../../core/model/selectors.ts";
 import { groupBy } from "../../core/model/shares.ts";
 import { listSome } from "../../core/model/wording.ts";
 import { NEVER } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
+import { whyOverQuota } from "./quota.ts";
+import { whyNoRoom } from "./room.ts";
 
 const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
 
@@ -25,34 +30,45 @@ export interface Obstacle {
   untilSteadyMs: number;
   /** The node said so itself, so it knows more than a mismatch does. */
   refusal?: Refusal;
+  /** Nothing but a lack of room, on the node or under a quota. */
+  isOnlyRoom?: boolean;
 }
 
 export interface Survey {
   /** The nodes that can take a partition now, best first. */
   ranked: NodeView[];
+  /** Those, and after them the nodes that could if they had the room. */
+  usable: NodeView[];
   /** Why each other node can't. */
   obstacles: Obstacle[];
 }
 
-/** Filters and ranks nodes for a job. */
+/** Filters and ranks nodes for a job, or for one role of a gang. */
 export function surveyNodes(
   draft: Draft,
   job: Job,
   needs: Needs,
   views: NodeView[] = draft.nodes(),
+  role?: string,
 ): Survey {
-  const pastByNode = groupBy(draft.executionsOf(job.id), ({ nodeId }) => nodeId);
+  const pastByNode = groupBy(
+    draft.executionsOf(job.id).filter(({ taskName }) => role === undefined || taskName === role),
+    ({ nodeId }) => nodeId,
+  );
+  const full: NodeView[] = [];
   const scored: { view: NodeView; penalties: number[] }[] = [];
   const obstacles: Obstacle[] = [];
   for (const view of views) {
-    const past = pastByNode.get(view.node.id) ?? [];
-    const obstacle =
-      replicaOn(view, job, past) ?? obstacleOn(view, job, needs, past, draft.now.steadyMs);
+    const all = pastByNode.get(view.node.id) ?? [];
+    const past = all.filter((each) => isUpToDate(job, each));
+    const obstacle = replicaOn(view, job, all) ?? obstacleOn(draft, view, job, needs, past);
+    if (obstacle?.isOnlyRoom) full.push(view);
     if (obstacle) obstacles.push(obstacle);
     else scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past)) });
   }
   scored.sort((a, b) => compareInOrder(a.penalties, b.penalties));
-  return { ranked: scored.map(({ view }) => view), obstacles };
+  const ranked = scored.map(({ view }) => view);
+  return { ranked, usable: [...ranked, ...full], obstacles };
 }
 
 function replicaOn({ node }: NodeView, { spec }: Job, past: Execution[]): Obstacle | undefined {
@@ -60,16 +76,22 @@ function replicaOn({ node }: NodeView, { spec }: Job, past: Execution[]): Obstac
   return { nodeId: node.id, reason: "already has a replica", final: false, untilSteadyMs: NEVER };
 }
 
-function obstacleOn(
-  { node, presence, usage }: NodeView,
+/** `replaced` is a copy on the node, whose room the job will have. */
+export function obstacleOn(
+  draft: Draft,
+  view: NodeView,
   job: Job,
   needs: Needs,
   past: Execution[],
-  nowMs: number,
+  replaced?: Execution,
 ): Obstacle | undefined {
+  const { node, presence } = view;
   const nodeId = node.id;
   const unfit = node.membership === "APPROVED" ? whyUnfit(needs, node.info) : "is not approved";
   if (unfit) return { nodeId, reason: unfit, final: true, untilSteadyMs: NEVER };
+
+  const closed = whyClosed(needs, node.arrangement);
+  if (closed) return { nodeId, ...closed, untilSteadyMs: NEVER };
 
   const refused = past.filter((each) => each.refusal && each.nodeRevision === node.infoRevision);
   const rounds = new Set(refused.map(({ evaluationId }) => evaluationId)).size;
@@ -86,14 +108,20 @@ function obstacleOn(
     };
   }
 
-  const busy = presence.connected ? whyFull(needs.resources, node.info, usage) : "is disconnected";
-  if (busy) return { nodeId, reason: busy, final: false, untilSteadyMs: NEVER };
+  const freed = replaced?.queue === queueOf(job.spec) ? replaced.resources : undefined;
+  const overQuota = whyOverQuota(draft, job, needs.resources, freed);
+  if (overQuota?.final) return { nodeId, ...overQuota, untilSteadyMs: NEVER };
+  if (!presence.connected)
+    return { nodeId, reason: "is disconnected", final: false, untilSteadyMs: NEVER };
 
   const latest = refused.sort((a, b) => a.changedSteadyMs - b.changedSteadyMs).at(-1);
-  if (!latest?.refusal) return undefined;
-  const untilSteadyMs = latest.changedSteadyMs + backoffMs(ASK_AGAIN, rounds);
-  if (untilSteadyMs <= nowMs) return undefined;
-  return { nodeId, reason: latest.refusal.reason, final: false, untilSteadyMs };
+  const untilSteadyMs = latest ? latest.changedSteadyMs + backoffMs(ASK_AGAIN, rounds) : 0;
+  const refusal = untilSteadyMs > draft.now.steadyMs ? latest?.refusal : undefined;
+  const usage = replaced ? addUsage(view.usage, replaced.resources, -1) : view.usage;
+  const full = overQuota?.reason ?? whyNoRoom(draft, job, needs.resources, { ...view, usage });
+  if (full)
+    return { nodeId, reason: full, final: false, untilSteadyMs: NEVER, isOnlyRoom: !refusal };
+  return refusal && { nodeId, reason: refusal.reason, final: false, untilSteadyMs };
 }
 
 /** Lower is better. Each rule only breaks the ties of the rules before it. */
@@ -105,9 +133,11 @@ const letDownBefore: Penalty = (_view, _job, past) =>
 const unmetPreferences: Penalty = ({ node }, { spec }) =>
   preferencesOf(spec.Constraints).filter((wish) => !matches(node.info.labels, wish)).length;
 
-const ownPartitions: Penalty = (_view, _job, past) => past.filter(isLive).length;
+const ownPartitions: Penalty = (_view, { spec }, past) =>
+  spec.Placement === "pack" ? 0 : past.filter(isLive).length;
 
-const shareInUse: Penalty = ({ node: { info }, usage: { resources } }) =>
+const shareInUse: Penalty = ({ node: { info }, usage: { resources } }, { spec }) =>
+  (spec.Placement === "pack" ? -1 : 1) *
   Math.max(resources.CPU / info.capacity.CPU, resources.Memory / info.capacity.Memory);
 
 const PENALTIES: readonly Penalty[] = [letDownBefore, unmetPreferences, ownPartitions, shareInUse];
@@ -124,7 +154,7 @@ export function describeObstacles(obstacles: readonly Obstacle[]): string {
     (a, b) => Number(a.final) - Number(b.final) || Number(!a.refusal) - Number(!b.refusal),
   );
   const lines = [...groupBy(sorted, ({ reason }) => reason)].map(([reason, group]) => {
-    const nodeIds = group.map(({ nodeId }) => nodeId);
+    const nodeIds = [...new Set(group.map(({ nodeId }) => nodeId))];
     return `${nodeIds.length > 1 ? "each of " : ""}${listSome(nodeIds, 3)} ${reason}`;
   });
   return listSome(lines, 8, "; ");

@@ -15,7 +15,7 @@ export const NEVER = Number.POSITIVE_INFINITY;
 
 export function totalDeadline({ spec, submittedSteadyMs }: Job): number {
   const { TotalTimeout } = spec.Tasks[0].Timeouts;
-  return TotalTimeout > 0 ? submittedSteadyMs + TotalTimeout * 1000 : NEVER;
+  return TotalTimeout > 0 && !spec.Trigger ? submittedSteadyMs + TotalTimeout * 1000 : NEVER;
 }
 
 /** A partition that is tried again gets the whole `QueueTimeout` again. */
@@ -51,5 +51,10 @@ export function executionDeadline(job: Job, execution: Execution, presence: Pres
   if (awaitsApproval(execution)) return Math.min(lostAt, queueDeadline(job, execution));
   // A held bid is on the node's disk, so like a run it outlasts the node's absence.
   if (execution.state === "BidHeld" || !isBidding(execution)) return lostAt;
+  // Withdrawing a member's restart would stop its whole gang.
+  const isRestart = job.spec.Gang && execution.previousId !== undefined;
+  if (isRestart && (!presence.connected || execution.state === "BidOffered")) return lostAt;
+  // A member of a gang waits for the others.
+  if (job.spec.Gang && execution.state === "BidOffered") return silentSince;
   return Math.min(execution.changedSteadyMs + BID_TTL_MS, silentSince);
 }

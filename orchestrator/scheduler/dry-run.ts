@@ -1,14 +1,19 @@
 import type { Moment, Trigger } from "../../core/model/evaluation.ts";
 import { needsOf, whyFull } from "../../core/model/fit.ts";
+import { roleAt } from "../../core/model/gang.ts";
 import { isPerNode, type Job } from "../../core/model/job.ts";
 import { addUsage } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
-import { demandOf } from "../../core/model/task.ts";
+import { groupBy } from "../../core/model/shares.ts";
+import { demandOf, type Task } from "../../core/model/task.ts";
 import { byBytesToFetch } from "./auction.ts";
 import { type Survey, surveyNodes } from "./candidates.ts";
+import { NEVER } from "./deadlines.ts";
 import { Draft, type NodeView } from "./draft.ts";
+import { seatGang, whyUnseated } from "./gang-seating.ts";
 import { submitJob } from "./job-changes.ts";
 import { dependsOnData } from "./offers.ts";
+import { countWithinQuota } from "./quota.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 export const PROSPECTS = ["Runs", "NeedsApproval", "Standby", "NotNow", "Never"] as const;
@@ -30,18 +35,26 @@ type Bid = Exclude<Answer, { type: "declined" }> & { view: NodeView };
 /** Filters and ranks nodes as the scheduler does, and then places a job as if they all bid at once. */
 export class DryRun {
   readonly #job: Job;
-  readonly #survey: Survey;
+  readonly #survey: Pick<Survey, "ranked" | "obstacles">;
+  readonly #countWithinQuota: number;
+  /** For a gang, the partitions on each of its nodes. */
+  readonly #seats: Map<string, number[]> | undefined;
 
   constructor(snapshot: Snapshot, submitted: Submitted, now: Moment) {
     const { spec } = submitted;
     const draft = new Draft(snapshot, "00000000", now);
     this.#job = submitJob(draft, submitted);
-    this.#survey = surveyNodes(draft, this.#job, needsOf(spec, spec.Tasks[0]));
+    const needs = needsOf(spec, spec.Tasks[0]);
+    this.#countWithinQuota = countWithinQuota(draft, this.#job, needs.resources, spec.Count);
+    const gang = spec.Gang && surveyGang(draft, this.#job);
+    this.#survey = gang ?? surveyNodes(draft, this.#job, needs);
+    this.#seats = gang?.seats;
   }
 
-  /** Those that only the node itself could rule out. */
-  get nodesToAsk(): string[] {
-    return this.#survey.ranked.map(({ node }) => node.id);
+  /** Those that only the node itself could rule out, by the task to ask them about. */
+  get nodesToAsk(): Map<Task, string[]> {
+    const nodeIds = this.#survey.ranked.map(({ node }) => node.id);
+    return groupBy(nodeIds, (id) => roleAt(this.#job.spec, this.#seats?.get(id)?.[0] ?? 0).task);
   }
 
   /** A row for each node, those that would run it first. */
@@ -50,7 +63,7 @@ export class DryRun {
     const ruledOut = this.#survey.obstacles.map(({ nodeId, reason, final }) =>
       refusal(nodeId, reason, !final),
     );
-    const asked = this.nodesToAsk.map((NodeID): Prospect => {
+    const asked = this.#survey.ranked.map(({ node: { id: NodeID } }): Prospect => {
       const answer = answers.get(NodeID);
       if (!answer) return refusal(NodeID, "did not answer in time", true);
       if (answer.type === "declined")
@@ -90,6 +103,8 @@ export class DryRun {
       const answer = answers.get(view.node.id);
       return answer && answer.type !== "declined" ? [{ ...answer, view }] : [];
     });
+    if (this.#seats)
+      return { partitions: bids.length === this.#seats.size ? this.#seats : new Map() };
     if (isPerNode(spec))
       return { partitions: new Map(bids.map(({ view }) => [view.node.id, [0]])) };
 
@@ -100,7 +115,7 @@ export class DryRun {
     const partitions = new Map<string, number[]>();
     const queue = bids.sort(order);
     let last: Bid | undefined;
-    for (let partition = 0; partition < spec.Count; partition++) {
+    for (let partition = 0; partition < this.#countWithinQuota; partition++) {
       const bid = queue.shift();
       if (!bid) break;
       const { node, usage } = bid.view;
@@ -108,13 +123,49 @@ export class DryRun {
       last = bid;
       const view = { ...bid.view, usage: addUsage(usage, demand, 1) };
       if (spec.Type === "service" || whyFull(demand, node.info, view.usage)) continue;
-      queue.splice(queue.findLastIndex((other) => order(other, bid) === 0) + 1, 0, {
-        ...bid,
-        view,
-      });
+      queue.splice(
+        spec.Placement === "pack" ? 0 : queue.findLastIndex((other) => order(other, bid) === 0) + 1,
+        0,
+        {
+          ...bid,
+          view,
+        },
+      );
     }
     return { partitions, last };
   }
+}
+
+/** Only the nodes that it would be seated on are asked. */
+function surveyGang(
+  draft: Draft,
+  job: Job,
+): Pick<Survey, "ranked" | "obstacles"> & { seats: Map<string, number[]> } {
+  const { seating, surveys } = seatGang(draft, job);
+  const seats = new Map(
+    [...groupBy(seating?.seats ?? [], ({ nodeId }) => nodeId)].map(([nodeId, own]) => [
+      nodeId,
+      own.map(({ partition }) => partition).sort((a, b) => a - b),
+    ]),
+  );
+  const able = new Set(
+    [...surveys.values()].flatMap(({ ranked }) => ranked.map(({ node }) => node.id)),
+  );
+  const known = new Map(
+    [...surveys.values()].flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
+  );
+  const spare = seating
+    ? { reason: "is not needed", final: false }
+    : { reason: "has room, but not the whole gang", final: whyUnseated(draft, job, surveys).final };
+  const views = draft.nodes();
+  const obstacles = views
+    .map(({ node }) => node.id)
+    .filter((id) => !seats.has(id))
+    .map(
+      (nodeId) =>
+        (!able.has(nodeId) && known.get(nodeId)) || { ...spare, nodeId, untilSteadyMs: NEVER },
+    );
+  return { seats, ranked: views.filter(({ node }) => seats.has(node.id)), obstacles };
 }
 
 function refusal(NodeID: string, Reason: string, mayPass: boolean): Prospect {

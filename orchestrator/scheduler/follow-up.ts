@@ -1,10 +1,12 @@
 import type { FollowUp, Waiting } from "../../core/model/evaluation.ts";
 import { type Execution, isBidding, isLive, isPlaced } from "../../core/model/execution.ts";
 import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
+import { releaseOf } from "../../core/model/rollout.ts";
 import { groupBy, shareOf } from "../../core/model/shares.ts";
 import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
 import type { Placement } from "./placement.ts";
+import { evictionDeadline } from "./preemption.ts";
 
 /** For each share on each node. Enough for every backoff to reach its cap. */
 const ENDED_IN_MEMORY_MAX = 32;
@@ -20,6 +22,7 @@ export function followUpFor(
   const deadlines = [
     totalDeadline(job),
     ...executions.map((each) => executionDeadline(job, each, draft.snapshot.presence(each.nodeId))),
+    ...executions.map(evictionDeadline),
     ...dueMs,
     ...(isPerNode(job.spec)
       ? []
@@ -29,8 +32,9 @@ export function followUpFor(
   return {
     jobId: job.id,
     waiting: wantsRoom ? waitingFor(job, executions, placement) : undefined,
+    unplaced: wantsRoom ? placement.unplaced.map(({ index }) => index) : undefined,
     dueSteadyMs: deadlines.reduce((a, b) => Math.min(a, b), NEVER),
-    retired: isEndless(job.spec) ? oldestEnded(job, executions) : [],
+    retired: oldestEnded(job, executions),
   };
 }
 
@@ -38,6 +42,8 @@ export function followUpFor(
 function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Placement): Waiting {
   if (isPerNode(spec))
     return { onlyOn: obstacles.filter(({ final }) => !final).map(({ nodeId }) => nodeId) };
+  // A node that has refused one role may take another.
+  if (spec.Gang) return {};
   const ruledOut = executions
     .filter(
       (each) =>
@@ -49,15 +55,25 @@ function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Place
   };
 }
 
-/** A service that crashes for a year must cost no more to evaluate than one that crashed today. */
-function oldestEnded({ spec }: Job, executions: Execution[]): string[] {
+/** A job that crashes or is preempted for a year must cost no more to evaluate than one that was today. */
+function oldestEnded(job: Job, executions: Execution[]): string[] {
+  const { spec } = job;
   const ended = executions
-    .filter((execution) => !isLive(execution))
+    .filter(
+      (execution) => !isLive(execution) && (isEndless(spec) || !decidesOutcome(job, execution)),
+    )
     .sort((a, b) => a.sequence - b.sequence);
   const groups = groupBy(ended, (execution) => `${shareOf(spec, execution)} ${execution.nodeId}`);
   const old = [...groups.values()].flatMap((group) => group.slice(0, -ENDED_IN_MEMORY_MAX));
+  if (!isEndless(spec)) return old.map(({ id }) => id);
   const lostBids = executions.some(isBidding)
     ? []
     : ended.filter(({ state, refusal }) => state === "BidRejected" && !refusal);
-  return [...old, ...lostBids].map(({ id }) => id);
+  const bygone = ended.filter(({ jobVersion }) => !releaseOf(job, jobVersion));
+  return [...old, ...lostBids, ...bygone].map(({ id }) => id);
+}
+
+/** Failures and refusals are counted. Of a gang's member, only the latest result counts. */
+function decidesOutcome({ spec }: Job, { failure, refusal, state }: Execution): boolean {
+  return failure !== undefined || refusal !== undefined || (state === "Completed" && !spec.Gang);
 }

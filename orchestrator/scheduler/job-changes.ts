@@ -1,26 +1,49 @@
+import { differences } from "../../core/model/differences.ts";
 import type { Trigger } from "../../core/model/evaluation.ts";
 import { type Execution, isBidding, isLive } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
-import type { Job } from "../../core/model/job.ts";
+import { describeRevert, isEndless, isPinned, type Job } from "../../core/model/job.ts";
+import { definitionOf, type Release, releaseOf, updatePolicyOf } from "../../core/model/rollout.ts";
 import type { Draft } from "./draft.ts";
 import { matchingNodes } from "./partitions.ts";
 
 /** Adds a job or, if its name is in use, replaces that job's current version. */
 export function submitJob(
   draft: Draft,
-  { jobId, spec, previous, targets }: Extract<Trigger, { type: "job-submitted" }>,
+  submitted: Extract<Trigger, { type: "job-submitted" }>,
 ): Job {
+  const { jobId, spec, previous, targets, revert } = submitted;
   const version = (previous?.version ?? 0) + 1;
-  cancelExecutions(draft, draft.executionsOf(jobId), `Replaced by version ${version}`);
+  const running = draft.liveJob(jobId);
+  const succession =
+    running && isEndless(spec) && running.spec.Type === spec.Type
+      ? succeed(draft, running, submitted)
+      : undefined;
+  if (!succession)
+    cancelExecutions(draft, draft.executionsOf(jobId), `Replaced by version ${version}`);
   const sequence = draft.nextSequence();
   const job: Job = {
     id: jobId,
     version,
     revision: (previous?.revision ?? 0) + 1,
     spec: { ...spec, Name: spec.Name ?? jobId },
-    targets: spec.Type === "ops" ? (targets ?? matchingNodes(draft, spec)) : undefined,
-    state: "Pending",
-    message: previous ? `Version ${version} submitted` : "Submitted",
+    cron: spec.Trigger &&
+      running?.cron && {
+        ...running.cron,
+        lastSlotMs: Math.max(running.cron.lastSlotMs, draft.now.wallMs),
+      },
+    targets:
+      spec.Type === "ops" && !spec.Trigger ? (targets ?? matchingNodes(draft, spec)) : undefined,
+    ...succession,
+    firedBy: previous?.firedBy,
+    homes: succession && isPinned(spec) ? running?.homes : undefined,
+    revert,
+    state: succession && running?.state === "Running" ? "Running" : "Pending",
+    message: revert
+      ? describeRevert(revert)
+      : previous
+        ? `Version ${version} submitted`
+        : "Submitted",
     createdSequence: previous?.createdSequence ?? sequence,
     submittedSequence: sequence,
     submittedSteadyMs: draft.now.steadyMs,
@@ -31,14 +54,39 @@ export function submitJob(
   return job;
 }
 
-export function stopJob(
+/** What a new version of a service or a daemon takes over from the one that runs. */
+function succeed(
   draft: Draft,
-  { jobId, reason }: Extract<Trigger, { type: "job-stopped" }>,
-): void {
+  running: Job,
+  { spec, restarts, revert }: Extract<Trigger, { type: "job-submitted" }>,
+): Pick<Job, "generation" | "carried" | "rollout"> {
+  const stableVersion = running.rollout?.stableVersion ?? running.version;
+  const carried = [...(running.carried ?? []), releaseOf(running, running.version) ?? []].flat();
+  const [stable, latest] = [releaseOf(running, stableVersion), carried.at(-1)];
+  const isSameAs = (release: Release | undefined): release is Release =>
+    !restarts &&
+    release !== undefined &&
+    differences(definitionOf(release.spec), definitionOf(spec)).length === 0;
+
+  if (isSameAs(stable)) return { generation: stable.generation, carried };
+  if (isSameAs(latest)) return { generation: latest.generation, carried, rollout: running.rollout };
+  const generation = running.version + 1;
+  if (draft.executionsOf(running.id).length === 0) return { generation, carried };
+  // What is brought back has run before, and whoever asks for it is in a hurry.
+  const isPastCanary = revert !== undefined || updatePolicyOf(spec).Canary === 0;
+  return {
+    generation,
+    carried,
+    rollout: { stableVersion, isPastCanary, wave: [] },
+  };
+}
+
+export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason: string }): void {
   const job = draft.liveJob(jobId);
   if (!job) return;
   cancelExecutions(draft, draft.executionsOf(jobId), reason);
   draft.updateJob(job, { state: "Stopped", message: reason });
+  for (const runId of job.cron?.runIds ?? []) stopJob(draft, { jobId: runId, reason });
 }
 
 export function failJob(draft: Draft, job: Job, failure: Failure): void {

@@ -1,15 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Trigger } from "../../core/model/evaluation.ts";
-import { isPlaced } from "../../core/model/execution.ts";
-import { failure } from "../../core/model/failure.ts";
-import { whyUnfit } from "../../core/model/fit.ts";
-import type { NodeInfo } from "../../core/model/node.ts";
+import { isBidding, isPlaced } from "../../core/model/execution.ts";
+import { type Failure, failure } from "../../core/model/failure.ts";
+import { type Needs, whyUnfit } from "../../core/model/fit.ts";
+import { type Arrangement, type Node, type NodeInfo, withLabels } from "../../core/model/node.ts";
 import type { Draft } from "./draft.ts";
+import { cancelExecutions } from "./job-changes.ts";
 
 /** The jobs to look at when a node comes, goes or changes. */
 export function jobsAffectedBy({ snapshot }: Draft, nodeId: string): string[] {
   return [
     ...[...snapshot.executionsOn(nodeId)].map(({ jobId }) => jobId),
+    ...snapshot.claimantIds(nodeId),
     ...snapshot.perNodeJobIds(),
   ];
 }
@@ -17,42 +19,121 @@ export function jobsAffectedBy({ snapshot }: Draft, nodeId: string): string[] {
 /** Takes in a node's hello, and names the jobs that it touches. */
 export function connectNode(
   draft: Draft,
-  { nodeId, incarnation, info }: Extract<Trigger, { type: "node-connected" }>,
+  {
+    nodeId,
+    incarnation,
+    info: own,
+    holding = [],
+    runs = {},
+  }: Extract<Trigger, { type: "node-connected" }>,
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
   const touched = jobsAffectedBy(draft, nodeId);
   let node = before;
-
-  if (!isDeepStrictEqual(info, before.info)) {
-    node = { ...node, info, infoRevision: before.infoRevision + 1 };
+  const info = withLabels(own, before.arrangement?.labels);
+  const ownLabels = info === own ? undefined : own.labels;
+  if (!isDeepStrictEqual([info, ownLabels], [before.info, before.ownLabels])) {
+    node = { ...node, info, ownLabels, infoRevision: before.infoRevision + 1 };
     touched.push(...jobsLeftBehind(draft, before.info, info));
   }
   if (incarnation !== before.incarnation) {
     node = { ...node, incarnation, previousIncarnation: before.incarnation, reportsAcked: 0 };
-    failForgottenWork(draft, nodeId);
+    failWork(draft, nodeId, forgottenBy(nodeId, "Its store was deleted or replaced."));
+  } else if (before.isRestored) {
+    const hint = "It ended after the backup that was restored had been made.";
+    failWork(draft, nodeId, forgottenBy(nodeId, hint), holding);
+    catchUpWith(draft, nodeId, runs);
   }
+  if (before.isRestored) node = { ...node, isRestored: undefined };
   if (node !== before) draft.putNode(node);
   draft.markOpening(nodeId);
   return touched;
 }
 
-/** Waiting jobs that the node could once have run. They may now have nothing to wait for. */
-function jobsLeftBehind(draft: Draft, before: NodeInfo, after: NodeInfo): string[] {
-  const jobs = draft.snapshot.waiting.inOrder(
-    ({ needs }) => !whyUnfit(needs, before) && whyUnfit(needs, after) !== undefined,
-  );
-  return [...jobs].map(({ id }) => id);
+export function arrangeNode(
+  draft: Draft,
+  { nodeId, arrangement }: Extract<Trigger, { type: "node-arranged" }>,
+): string[] {
+  const before = draft.node(nodeId)?.node;
+  if (!before) return [];
+  draft.putNode({ ...arranged(before, arrangement), infoRevision: before.infoRevision + 1 });
+  draft.markOpening(nodeId);
+  return [...jobsAffectedBy(draft, nodeId), ...jobsLeftBehind(draft, before.info)];
 }
 
-/** A node with a new store can't know what it had started, so it must not be told to again. */
-function failForgottenWork(draft: Draft, nodeId: string): void {
-  const lost = failure(
-    "Interrupted",
-    `${nodeId} came back without its record of this execution`,
-    "Its store was deleted or replaced.",
+function arranged(node: Node, arrangement: Arrangement | undefined): Node {
+  const own = { ...node.info, labels: node.ownLabels ?? node.info.labels };
+  return {
+    ...node,
+    arrangement,
+    info: withLabels(own, arrangement?.labels),
+    ownLabels: arrangement?.labels && own.labels,
+  };
+}
+
+export function judgeNode(
+  draft: Draft,
+  { nodeId, membership }: Extract<Trigger, { type: "node-judged" }>,
+): string[] {
+  const node = draft.node(nodeId)?.node;
+  if (!node) return [];
+  draft.putNode({ ...node, membership, infoRevision: node.infoRevision + 1 });
+  return membership === "APPROVED"
+    ? jobsAffectedBy(draft, nodeId)
+    : giveUpOn(draft, node, "rejected");
+}
+
+export function removeNode(
+  draft: Draft,
+  { nodeId, how, successor }: Extract<Trigger, { type: "node-removed" }>,
+): string[] {
+  const node = draft.node(nodeId)?.node;
+  if (!node) return [];
+  if (successor)
+    draft.putNode({
+      ...arranged(successor, node.arrangement),
+      id: nodeId,
+      namedSteadyMs: draft.now.steadyMs,
+      infoRevision: node.infoRevision + 1,
+    });
+  else draft.removeNode(nodeId);
+  return giveUpOn(draft, node, how);
+}
+
+function giveUpOn(draft: Draft, { id, info }: Node, how: string): string[] {
+  const message = `${id} was ${how}`;
+  failWork(draft, id, failure("NodeLost", message, "See who did that with `dunlin audit`."));
+  cancelExecutions(draft, [...draft.snapshot.executionsOn(id)].filter(isBidding), message);
+  return [...jobsAffectedBy(draft, id), ...jobsLeftBehind(draft, info)];
+}
+
+/** Waiting jobs that the node could once have run. They may now have nothing to wait for. */
+function jobsLeftBehind(draft: Draft, before: NodeInfo, after?: NodeInfo): string[] {
+  const isLost = (needs: Needs): boolean =>
+    !whyUnfit(needs, before) && (!after || whyUnfit(needs, after) !== undefined);
+  return [...draft.snapshot.waiting.lanes()].flatMap(({ needs, jobs }) =>
+    needs.some(isLost) ? jobs.map(({ id }) => id) : [],
   );
+}
+
+/** A node can't know what it had started of what it has forgotten, so it must not be told to again. */
+function forgottenBy(nodeId: string, hint: string): Failure {
+  return failure("Interrupted", `${nodeId} came back without its record of this execution`, hint);
+}
+
+/** The reports of runs that started after a backup are not sent again. */
+function catchUpWith(draft: Draft, nodeId: string, runs: Record<string, number>): void {
   for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced)) {
-    draft.updateExecution(execution, { state: "Failed", message: lost.message, failure: lost });
+    const run = runs[execution.id] ?? 0;
+    if (run > execution.run)
+      draft.updateExecution(execution, { state: "Running", run, message: `Running on ${nodeId}` });
+  }
+}
+
+function failWork(draft: Draft, nodeId: string, cause: Failure, spared: string[] = []): void {
+  for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced)) {
+    if (spared.includes(execution.id)) continue;
+    draft.updateExecution(execution, { state: "Failed", message: cause.message, failure: cause });
   }
 }

@@ -1,6 +1,9 @@
 import type { Execution } from "../../core/model/execution.ts";
+import { reservationOf } from "../../core/model/fit.ts";
+import { specFor } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
-import { demandOf, hasBulkInputs, hostAccessOf } from "../../core/model/task.ts";
+import { isUpToDate } from "../../core/model/rollout.ts";
+import { hasBulkInputs, hostAccessOf } from "../../core/model/task.ts";
 import type { Draft, NewExecution, NodeView } from "./draft.ts";
 
 const FIRST_WAVE_NODES = 3;
@@ -8,7 +11,7 @@ const FIRST_WAVE_NODES = 3;
 /** For all of a job's partitions together. */
 const WAVE_NODES_MAX = 128;
 
-export type Slot = Pick<Execution, "partition" | "previousId" | "readySteadyMs">;
+export type Slot = Pick<Execution, "partition" | "previousId" | "readySteadyMs" | "update">;
 
 /** Only a node knows what is on its disk and in its cache. */
 export function dependsOnData({ spec }: Pick<Job, "spec">): boolean {
@@ -31,7 +34,9 @@ export class Offers {
   constructor(draft: Draft, job: Job) {
     this.#draft = draft;
     this.#job = job;
-    const approved = draft.executionsOf(job.id).filter(({ isApproved }) => isApproved);
+    const approved = draft
+      .executionsOf(job.id)
+      .filter((each) => each.isApproved && isUpToDate(job, each));
     this.#approvedOn = new Set(approved.map(({ nodeId }) => nodeId));
   }
 
@@ -49,10 +54,12 @@ export class Offers {
 
   record(
     { node }: NodeView,
-    { partition, previousId, readySteadyMs }: Slot,
+    { partition, previousId, readySteadyMs, update }: Slot,
     standing: Pick<NewExecution, "state" | "message" | "refusal">,
   ): void {
-    const { id: jobId, version: jobVersion, spec } = this.#job;
+    const { id: jobId, version: jobVersion, rollout } = this.#job;
+    const spec = specFor(this.#job.spec, { partition });
+    const isOnTrial = rollout !== undefined && rollout.stableVersion !== jobVersion;
     this.#draft.addExecution({
       jobId,
       jobVersion,
@@ -63,8 +70,9 @@ export class Offers {
       readySteadyMs,
       nodeId: node.id,
       nodeRevision: node.infoRevision,
-      resources: demandOf(spec.Tasks[0]),
+      resources: reservationOf(spec),
       isApproved: this.#approvedOn.has(node.id) || undefined,
+      update: update ?? (isOnTrial ? {} : undefined),
       run: 0,
       ...standing,
     });

@@ -7,6 +7,10 @@ import { shareOf } from "../../core/model/shares.ts";
 import type { Draft } from "./draft.ts";
 import { declining } from "./held-bids.ts";
 import { cancelExecutions } from "./job-changes.ts";
+import { preemptedMessage } from "./preemption.ts";
+import { retirePredecessors } from "./replacement.ts";
+import { isRoutine } from "./routine.ts";
+import { adoptSuccessor, expectSuccessor, recordFiring } from "./successors.ts";
 
 /** Takes in a node's reports, and names the jobs that they touch. */
 export function applyReports(
@@ -22,11 +26,24 @@ export function applyReports(
       draft.execution(report.jobId, report.executionId) ??
       ended.find(({ id }) => id === report.executionId);
     if (execution?.nodeId !== nodeId) return [];
+    if (report.type === "restarted") {
+      adoptSuccessor(draft, execution, report.asVersion);
+      return [execution.jobId];
+    }
+    if (report.type === "fired") {
+      recordFiring(draft, execution, report.slotMs);
+      return [];
+    }
     const change = isLive(execution)
       ? progress(draft, execution, report)
       : epilogue(draft, execution, report);
     if (change) draft.updateExecution(execution, change);
-    return change?.state ? [execution.jobId] : [];
+    if (execution.firedBy) return [];
+    if (change && report.type === "started") retirePredecessors(draft, execution);
+    const hasEnded = report.type === "finished" && report.outcome.failure?.code !== "Preempted";
+    if (hasEnded && isPlaced(execution) && change)
+      expectSuccessor(draft, { ...execution, ...change });
+    return change?.state && !isRoutine(draft, execution, report) ? [execution.jobId] : [];
   });
 }
 
@@ -34,7 +51,7 @@ export function applyReports(
 function progress(
   draft: Draft,
   execution: Execution,
-  report: Report,
+  report: Exclude<Report, { type: "restarted" | "fired" }>,
 ): Partial<Execution> | undefined {
   const { state, nodeId } = execution;
   if (report.type === "unreadable") return undefined;
@@ -57,12 +74,36 @@ function progress(
   switch (report.type) {
     case "started": {
       const again = run > 1 ? ` again, after a restart (run ${run})` : "";
-      return { state: "Running", run, message: `Running on ${nodeId}${again}` };
+      const update = execution.update && {
+        ...execution.update,
+        fallbackVersion: report.fallbackVersion,
+      };
+      return {
+        state: "Running",
+        run,
+        update,
+        warning: undefined,
+        message: `Running on ${nodeId}${again}`,
+      };
     }
+    case "healthy":
+      return draft.liveJob(execution.jobId)?.spec.Gang
+        ? { isHealthy: true }
+        : { state, run, isHealthy: true, message: `Running on ${nodeId}, and healthy` };
     case "publishing":
-      return { state: "Publishing", run, message: "Uploading its logs and results" };
+      return {
+        state: "Publishing",
+        run,
+        warning: undefined,
+        message: "Uploading its logs and results",
+      };
     case "notice":
-      return { state, run, message: report.message };
+      return {
+        state,
+        run,
+        message: report.message,
+        ...(report.isWarning && { warning: report.message }),
+      };
     case "listening": {
       const { endpoints } = report;
       const where = endpoints.map(({ name, addresses }) => `${name} at ${addresses.join(" and ")}`);
@@ -74,11 +115,21 @@ function progress(
 }
 
 function ending(
-  { nodeId }: Execution,
+  execution: Execution,
   { run, outcome }: Extract<Report, { type: "finished" }>,
 ): Partial<Execution> {
   const { failure } = outcome;
-  const message = failure?.message ?? `Completed on ${nodeId}`;
+  // Whatever ends a task that was told to leave, it is not held against its job.
+  if (failure && execution.eviction)
+    return {
+      ...outcome,
+      failure: undefined,
+      state: "Cancelled",
+      run,
+      isOver: true,
+      message: preemptedMessage(execution),
+    };
+  const message = failure?.message ?? `Completed on ${execution.nodeId}`;
   return { ...outcome, failure, state: failure ? "Failed" : "Completed", run, message };
 }
 
@@ -91,6 +142,8 @@ function epilogue(
   execution: Execution,
   report: Report,
 ): Partial<Execution> | undefined {
+  // The node will not put its successor on trial again.
+  if (report.type === "healthy" && execution.update) return { isHealthy: true };
   const wasPlaced = execution.state === "Cancelled" || execution.state === "Failed";
   if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
 
@@ -99,13 +152,14 @@ function epilogue(
   // Unless someone can ask for a kept result, it would stay on the node for ever.
   const outputOnly = {
     run: report.run,
+    isOver: true,
     output,
     inputs,
     receipt,
     ...(isKept(report.outcome) && { published }),
   };
   const job = draft.liveJob(jobId);
-  if (report.outcome.failure || job?.version !== jobVersion || isEndless(job.spec))
+  if (report.outcome.failure || job?.version !== jobVersion || isEndless(job.spec) || job.spec.Gang)
     return outputOnly;
   const share = shareOf(job.spec, execution);
   const attempts = draft.executionsOf(jobId).filter((other) => shareOf(job.spec, other) === share);

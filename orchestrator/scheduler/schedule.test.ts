@@ -1,93 +1,12 @@
 import { expect, test } from "vitest";
 import { failure } from "../../core/model/failure.ts";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
-import { LiveState } from "../state/live-state.ts";
+import { bench, infoWith } from "../../test/support/scheduler.ts";
 import { SYSTEM_RETRIES_MAX } from "./partitions.ts";
 import { schedule } from "./schedule.ts";
-import { byPriorityThenAge } from "./waiting-queue.ts";
 
-const OUTPUT = { stdoutBytes: 0, stderrBytes: 0, head: "" };
 const ON_HOST = {
   InputSources: [{ Source: { Type: "local", Params: { SourcePath: "/data" } }, Target: "/in" }],
 };
-
-function infoWith({ cpu = 1, labels = {}, executionsMax = 64 } = {}) {
-  const capacity = { CPU: cpu, Memory: 2 ** 32, Disk: 0, GPU: 0 };
-  return {
-    labels,
-    capacity,
-    executionsMax,
-    engines: ["wasm"],
-    sources: ["local"],
-    allowedPaths: ["/data"],
-    publishers: ["local"],
-    network: "none",
-  };
-}
-
-/** Feeds triggers to the scheduler and applies its plans, with no store and no clock. */
-function bench(nodes) {
-  let count = 0;
-  const now = { wallMs: 0, steadyMs: 0 };
-  const state = new LiveState(byPriorityThenAge, () => ({
-    connected: true,
-    heardSteadyMs: now.steadyMs,
-  }));
-  for (const [id, info] of Object.entries(nodes)) {
-    state.putNode({
-      id,
-      keyId: id,
-      membership: "APPROVED",
-      info: infoWith(info),
-      infoRevision: 1,
-      incarnation: "i",
-    });
-  }
-  const plan = (trigger) =>
-    schedule(state, { id: `${(++count).toString(16).padStart(8, "0")}-${count}`, trigger }, now);
-  const apply = (trigger) => {
-    const result = plan(trigger);
-    state.apply(result);
-    return result;
-  };
-  const submission = (jobId, CPU, fields, task) => {
-    const Tasks = [
-      {
-        Name: "t",
-        Engine: { Type: "wasm", Params: { EntryModule: "m" } },
-        Resources: { CPU },
-        ...task,
-      },
-    ];
-    return {
-      type: "job-submitted",
-      jobId,
-      spec: readSubmission({ Type: "batch", Tasks, ...fields }).spec,
-    };
-  };
-  const report = ({ jobId, id, nodeId }, progress) =>
-    apply({
-      type: "node-reported",
-      nodeId,
-      reports: [{ jobId, executionId: id, ...progress }],
-      acked: 0,
-      ended: [],
-    });
-  return {
-    state,
-    now,
-    apply,
-    report,
-    submission,
-    submit: (...args) => apply(submission(...args)),
-    finish: (execution, cause) =>
-      report(execution, { type: "finished", run: 1, outcome: { output: OUTPUT, failure: cause } }),
-    wait(jobId, ms) {
-      now.steadyMs += ms;
-      return apply({ type: "job-due", jobId });
-    },
-  };
-}
 
 const summary = ({ executions }) =>
   executions.map(
@@ -114,7 +33,13 @@ test("partitions spread, then double up, then wait", () => {
     "j/3 b Assigned",
   ]);
   expect(plan.followUps).toEqual([
-    { jobId: "j", waiting: { notOn: {} }, retired: [], dueSteadyMs: Number.POSITIVE_INFINITY },
+    {
+      jobId: "j",
+      waiting: { notOn: {} },
+      unplaced: [4],
+      retired: [],
+      dueSteadyMs: Number.POSITIVE_INFINITY,
+    },
   ]);
 });
 
@@ -156,7 +81,7 @@ test("freed room does not read the jobs that it can't hold", () => {
   const job = state.job.bind(state);
   state.job = (id) => read.add(id) && job(id);
   expect(summary(finish(running))).toEqual(["running/0 a Completed", "waiting-0/0 a Assigned"]);
-  expect([...read]).toEqual(["running", "waiting-0"]);
+  expect([...read]).toEqual(["running", "waiting-0", "waiting-1"]);
 });
 
 test("room on a node does not read the jobs that it has declined", () => {

@@ -1,16 +1,22 @@
 import { awaitsApproval, type Execution, isBidding } from "../../core/model/execution.ts";
 import { failure } from "../../core/model/failure.ts";
 import { isEndless, type Job } from "../../core/model/job.ts";
-import { matchesRequired } from "../../core/model/selectors.ts";
+import { isFiredCentrally } from "../../core/model/trigger.ts";
 import { executionDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
+import { stopOnDrainedNodes } from "./drain.ts";
 import { declining, NOT_APPROVED_IN_TIME } from "./held-bids.ts";
-import { cancelExecutions, failJob } from "./job-changes.ts";
+import { untieHomes } from "./homes.ts";
+import { failJob } from "./job-changes.ts";
+import { endEvictions } from "./preemption.ts";
+import { dropUnwanted } from "./replacement.ts";
+import { judgeRollout } from "./rollout.ts";
+import { settleGang } from "./settle-gang.ts";
 
-/** Ends what is overdue. This only ever frees room. */
+/** Ends what is overdue. This takes no room that the job did not hold. */
 export function settleJob(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
-  if (!job) return;
+  if (!job || isFiredCentrally(job.spec)) return;
   if (totalDeadline(job) <= draft.now.steadyMs) {
     const { TotalTimeout } = job.spec.Tasks[0].Timeouts;
     const message = `The job did not end within its TotalTimeout of ${TotalTimeout}s`;
@@ -22,17 +28,15 @@ export function settleJob(draft: Draft, jobId: string): void {
     const isOverdue = executionDeadline(job, execution, presence) <= draft.now.steadyMs;
     if (isOverdue) giveUpOn(draft, job, execution, presence.connected);
   }
-  if (isEndless(job.spec)) leaveUnmatchedNodes(draft, job);
-}
-
-function leaveUnmatchedNodes(draft: Draft, { id, spec }: Job): void {
-  const strays = draft
-    .executionsOf(id)
-    .filter(
-      ({ nodeId }) =>
-        !matchesRequired(draft.node(nodeId)?.node.info.labels ?? {}, spec.Constraints),
-    );
-  cancelExecutions(draft, strays, "The node no longer matches the job's constraints");
+  endEvictions(draft, jobId);
+  if (job.spec.Gang) {
+    stopOnDrainedNodes(draft, jobId);
+    settleGang(draft, jobId, job.spec.Gang);
+  }
+  if (!isEndless(job.spec)) return;
+  judgeRollout(draft, draft.liveJob(jobId) ?? job);
+  untieHomes(draft, jobId);
+  dropUnwanted(draft, draft.liveJob(jobId) ?? job);
 }
 
 function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {

@@ -1,87 +1,107 @@
 import type { Waiting } from "../../core/model/evaluation.ts";
 import { type Needs, needsOf } from "../../core/model/fit.ts";
-import type { Job } from "../../core/model/job.ts";
+import { isPerNode, type Job } from "../../core/model/job.ts";
+import { DEFAULT_POOL, queueOf } from "../../core/model/queue.ts";
 
-/** Must tell any two jobs apart, and must not change while a job waits. */
-export type QueueOrder = (a: Job, b: Job) => number;
+/** Within one queue: by priority, and then by age or by where it was moved to. It tells any two apart. */
+export function inQueueOrder(a: Job, b: Job): number {
+  if (a.spec.Priority !== b.spec.Priority) return b.spec.Priority - a.spec.Priority;
+  if (a.rank || b.rank) {
+    const [first, second] = [rankOf(a), rankOf(b)];
+    for (let at = 0; at < Math.max(first.length, second.length); at++)
+      if (first[at] !== second[at]) return (first[at] ?? 0) - (second[at] ?? 0);
+  }
+  return a.submittedSequence - b.submittedSequence;
+}
 
-export const byPriorityThenAge: QueueOrder = (a, b) =>
-  b.spec.Priority - a.spec.Priority || a.submittedSequence - b.submittedSequence;
+export function rankOf({ rank, submittedSequence }: Job): number[] {
+  return rank ?? [submittedSequence];
+}
 
-/** What decides whether a waiting job can go to a node. */
-export interface Wants extends Waiting {
-  needs: Needs;
+/** Jobs of one queue that wait for the same. If the first has no use for some room, none has. */
+export interface Lane extends Waiting {
+  /** One for each role. */
+  readonly needs: Needs[];
+  /** In order. There is at least one. */
+  readonly jobs: readonly Job[];
 }
 
 export interface WaitingJobs {
-  readonly order: QueueOrder;
-  /**
-   * The waiting jobs in order. Once `mayFit` has said no to some wants, every other job with the
-   * same ones is passed over unread, so a long queue costs no more than a short one.
-   */
-  inOrder(mayFit: (wants: Wants) => boolean): Iterable<Job>;
+  lanes(): Iterable<Lane>;
+  /** Absent if the job does not wait. */
+  unplacedOf(jobId: string): number[] | undefined;
+  /** Among those of its queue and pool, from 1. */
+  positionOf(jobId: string): number | undefined;
 }
 
-interface Lane extends Wants {
+interface OwnLane extends Lane {
   key: string;
   jobs: Job[];
 }
 
-/** Jobs that wait for room, in one sorted lane for each distinct set of wants. */
+/** Jobs that wait for room, in lanes, so that a long queue costs no more than a short one. */
 export class WaitingQueue implements WaitingJobs {
-  readonly order: QueueOrder;
-  readonly #lanes = new Map<string, Lane>();
-  readonly #places = new Map<string, { lane: Lane; job: Job }>();
+  readonly #lanes = new Map<string, OwnLane>();
+  readonly #places = new Map<string, { lane: OwnLane; job: Job; unplaced: number[] }>();
 
-  constructor(order: QueueOrder) {
-    this.order = order;
-  }
-
-  add(job: Job, waiting: Waiting): void {
+  add(job: Job, waiting: Waiting, unplaced: number[] = []): void {
     this.delete(job.id);
-    const needs = needsOf(job.spec, job.spec.Tasks[0]);
-    const key = JSON.stringify([needs, waiting]);
+    const { spec } = job;
+    const needs = spec.Tasks.map((task) => needsOf(spec, task));
+    // A gang that runs has use for any room, and one that does not only for room for all.
+    const isFormed = job.gang?.formation !== undefined;
+    const shape = spec.Gang && [spec.Gang, spec.Tasks.map(({ Count }) => Count), isFormed];
+    const passesClaims = isPerNode(spec) && !spec.Preemptible;
+    const key = JSON.stringify([queueOf(spec), needs, waiting, shape, passesClaims]);
     const lane = this.#lanes.get(key) ?? { key, needs, ...waiting, jobs: [] };
-    lane.jobs.splice(this.#indexIn(lane, job), 0, job);
+    lane.jobs.splice(countAhead(lane, job), 0, job);
     this.#lanes.set(key, lane);
-    this.#places.set(job.id, { lane, job });
+    this.#places.set(job.id, { lane, job, unplaced });
   }
 
   delete(jobId: string): void {
     const place = this.#places.get(jobId);
     if (!place) return;
     const { lane, job } = place;
-    lane.jobs.splice(this.#indexIn(lane, job), 1);
+    lane.jobs.splice(countAhead(lane, job), 1);
     if (lane.jobs.length === 0) this.#lanes.delete(lane.key);
     this.#places.delete(jobId);
   }
 
-  *inOrder(mayFit: (wants: Wants) => boolean): Generator<Job> {
-    const cursors = new Map<Lane, number>();
-    for (const lane of this.#lanes.values()) if (mayFit(lane)) cursors.set(lane, 0);
-    for (;;) {
-      let first: { lane: Lane; index: number; job: Job } | undefined;
-      for (const [lane, index] of cursors) {
-        const job = lane.jobs[index];
-        if (job && (!first || this.order(job, first.job) < 0)) first = { lane, index, job };
-      }
-      if (!first) return;
-      if (mayFit(first.lane)) {
-        cursors.set(first.lane, first.index + 1);
-        yield first.job;
-      } else cursors.delete(first.lane);
-    }
+  lanes(): Iterable<Lane> {
+    return this.#lanes.values();
   }
 
-  /** Where the job stands, or would stand. */
-  #indexIn({ jobs }: Lane, job: Job): number {
-    let low = 0;
-    let high = jobs.length;
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (this.order(jobs[middle] as Job, job) < 0) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+  unplacedOf(jobId: string): number[] | undefined {
+    return this.#places.get(jobId)?.unplaced;
   }
+
+  positionOf(jobId: string): number | undefined {
+    const job = this.#places.get(jobId)?.job;
+    if (!job) return undefined;
+    let position = 1;
+    for (const lane of this.#lanes.values())
+      if (isSameLine(lane.jobs[0] as Job, job)) position += countAhead(lane, job);
+    return position;
+  }
+}
+
+/** Where a job's turn is worked out. One that is for every pool takes its turn in the default. */
+export function homePoolOf({ spec }: Job): string {
+  return spec.Pool ?? DEFAULT_POOL;
+}
+
+export function isSameLine(a: Job, b: Job): boolean {
+  return queueOf(a.spec) === queueOf(b.spec) && homePoolOf(a) === homePoolOf(b);
+}
+
+function countAhead({ jobs }: Lane, job: Job): number {
+  let low = 0;
+  let high = jobs.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (inQueueOrder(jobs[middle] as Job, job) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

@@ -1,13 +1,15 @@
 import { createReadStream } from "node:fs";
-import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
+import { mkdir, open, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf, DunlinError } from "../../core/model/errors.ts";
 import type { Chunks } from "../../core/model/frames.ts";
 import { formatBytes } from "../../core/model/resources.ts";
-import { sha256OfFile, sizeOf, syncPath, writeFileDurably } from "../../core/platform/files.ts";
+import type { Closable } from "../../core/platform/cleanup.ts";
+import { sha256OfFile, sizeOf } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
+import { DiskShelf, type Shelf, UPLOADS_DIRECTORY } from "./shelf.ts";
 
 /** Bulk data by its SHA-256. A blob is on disk before its digest is handed out. */
 export interface BlobStore {
@@ -22,42 +24,62 @@ export interface BlobStore {
   /** Makes a complete upload a blob, or drops it if its digest is another. Safe to repeat. */
   commit(upload: UploadRef, digest: string, size: number): Promise<UploadState>;
   discard(upload: UploadRef): Promise<void>;
+  uploads(): Promise<UploadRef[]>;
+  /** No blob that the work looks at or puts is removed before the work is done. */
+  holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T>;
+  /** No blob at all is removed until this is closed. */
+  holdAll(): Closable;
+  /** Answers false if it is garbage that a hold keeps for now. */
+  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<boolean>;
+  /** Lists every digest, and counts `totalBytes` anew. */
+  survey(): Promise<string[]>;
+  readonly totalBytes: number;
 }
 
-export class DiskBlobStore implements BlobStore {
-  readonly #blobs: string;
+/** Gathers uploads on the local disk, and puts those that are complete on a shelf. */
+export class ShelvedBlobStore implements BlobStore {
+  totalBytes = 0;
+  readonly #shelf: Shelf;
   readonly #uploads: string;
   /** A sender that gave up on a stalled request may be back while that request still lingers. */
   readonly #turns = new Turns();
+  readonly #holds = new Set<{ has(digest: string): boolean }>();
+  /** The paths of uploads that may be on disk. Most runs have none, and then cost no look there. */
+  readonly #begun = new Set<string>();
 
-  private constructor(directory: string) {
-    this.#blobs = join(directory, "blobs");
-    this.#uploads = join(directory, "uploads");
+  private constructor(directory: string, shelf: Shelf) {
+    this.#shelf = shelf;
+    this.#uploads = join(directory, UPLOADS_DIRECTORY);
   }
 
-  static async open(directory: string): Promise<DiskBlobStore> {
-    const store = new DiskBlobStore(directory);
-    await mkdir(store.#blobs, { recursive: true });
+  static async open(directory: string, shelf?: Shelf): Promise<ShelvedBlobStore> {
+    const store = new ShelvedBlobStore(directory, shelf ?? (await DiskShelf.open(directory)));
     await mkdir(store.#uploads, { recursive: true });
     for (const name of await readdir(store.#uploads)) {
-      if (name.endsWith(".tmp")) await rm(join(store.#uploads, name));
+      const path = join(store.#uploads, name);
+      if (name.endsWith(".tmp")) await rm(path);
+      else store.#begun.add(path);
     }
     return store;
   }
 
   size(digest: string): Promise<number | undefined> {
-    return sizeOf(join(this.#blobs, digest));
+    return this.#shelf.size(digest);
   }
 
   read(digest: string, offset = 0): AsyncIterable<Uint8Array> {
-    return createReadStream(join(this.#blobs, digest), { start: offset });
+    return this.#shelf.read(digest, offset);
   }
 
-  async put(bytes: Uint8Array): Promise<string> {
-    const digest = sha256(bytes);
+  put(bytes: Uint8Array): Promise<string> {
+    return this.#put(sha256(bytes), bytes);
+  }
+
+  async #put(digest: string, bytes: Uint8Array): Promise<string> {
     await this.#turns.take(digest, async () => {
       if ((await this.size(digest)) !== undefined) return;
-      await writeFileDurably(join(this.#blobs, digest), bytes, this.#uploads);
+      await this.#shelf.put(digest, bytes);
+      this.totalBytes += bytes.length;
     });
     return digest;
   }
@@ -78,7 +100,10 @@ export class DiskBlobStore implements BlobStore {
           "Raise Resources.Disk.",
         );
       }
-      const size = await this.#turns.take(path, () => appendAt(path, end, chunk));
+      const size = await this.#turns.take(path, () => {
+        this.#begun.add(path);
+        return appendAt(path, end, chunk);
+      });
       end += chunk.length;
       if (size !== end) return size;
     }
@@ -97,18 +122,18 @@ export class DiskBlobStore implements BlobStore {
     const path = this.#pathOf(upload);
     const commit = async (): Promise<UploadState> => {
       if ((await this.size(digest)) === size) {
-        await rm(path, { force: true });
+        await this.#remove(path);
         return { size, committed: true };
       }
       const arrived = (await sizeOf(path)) ?? 0;
       if (arrived === 0 || arrived < size) return { size: arrived, committed: false };
       if ((await sha256OfFile(path)) !== digest) {
-        await rm(path);
+        await this.#remove(path);
         return { size: 0, committed: false };
       }
-      await syncPath(path);
-      await rename(path, join(this.#blobs, digest));
-      await syncPath(this.#blobs);
+      await this.#shelf.moveIn(digest, path);
+      this.#begun.delete(path);
+      this.totalBytes += arrived;
       return { size, committed: true };
     };
     // A blob is seen only once it is synced, since everyone who looks takes the digest's turn.
@@ -117,11 +142,72 @@ export class DiskBlobStore implements BlobStore {
 
   discard(upload: UploadRef): Promise<void> {
     const path = this.#pathOf(upload);
-    return this.#turns.take(path, () => rm(path, { force: true }));
+    return this.#turns.take(path, () => this.#remove(path));
   }
 
-  #pathOf({ executionId, run, kind }: UploadRef): string {
-    return join(this.#uploads, `${executionId}.${run}.${kind}`);
+  async #remove(uploadPath: string): Promise<void> {
+    if (!this.#begun.has(uploadPath)) return;
+    await rm(uploadPath, { force: true });
+    this.#begun.delete(uploadPath);
+  }
+
+  async holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T> {
+    const digests = new Set<string>();
+    this.#holds.add(digests);
+    try {
+      return await work({
+        size: (digest) => {
+          digests.add(digest);
+          return this.#turns.take(digest, () => this.size(digest));
+        },
+        put: (bytes) => {
+          const digest = sha256(bytes);
+          digests.add(digest);
+          return this.#put(digest, bytes);
+        },
+      });
+    } finally {
+      this.#holds.delete(digests);
+    }
+  }
+
+  holdAll(): Closable {
+    const hold = { has: () => true };
+    this.#holds.add(hold);
+    return { close: () => void this.#holds.delete(hold) };
+  }
+
+  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<boolean> {
+    // A holder records its use before it lets go, and one that comes later waits for this turn.
+    const isHeld = (): boolean => [...this.#holds].some((hold) => hold.has(digest));
+    return this.#turns.take(digest, async () => {
+      const wasHeld = isHeld();
+      if (await isUsed()) return true;
+      const size = (await this.size(digest)) ?? 0;
+      if (wasHeld || isHeld()) return false;
+      await this.#shelf.remove(digest);
+      this.totalBytes -= size;
+      return true;
+    });
+  }
+
+  async survey(): Promise<string[]> {
+    const sizes = await this.#shelf.sizes();
+    this.totalBytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
+    return [...sizes.keys()];
+  }
+
+  async uploads(): Promise<UploadRef[]> {
+    return (await readdir(this.#uploads)).flatMap((name): UploadRef[] => {
+      const [executionId = "", run, kind, jobId = "", jobVersion] = name.split(".");
+      return kind === "log" || kind === "result"
+        ? [{ jobId, jobVersion: Number(jobVersion), executionId, run: Number(run), kind }]
+        : [];
+    });
+  }
+
+  #pathOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
+    return join(this.#uploads, [executionId, run, kind, jobId, jobVersion].join("."));
   }
 }
 

@@ -1,25 +1,68 @@
+import { parseDuration } from "../../core/model/duration.ts";
 import type { Moment, Plan } from "../../core/model/evaluation.ts";
 import { type ExecutionRef, refOf } from "../../core/model/execution.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
+import { blobsNamedBy } from "../../core/model/uploads.ts";
 import { type Change, sortable } from "../../core/platform/store.ts";
 
 /** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
 export const FORMAT_VERSION = 1;
 
+export const STORE_DIRECTORY = "store";
+
 /** Written with every commit, so that sequence numbers and steady time go on after a restart. */
 export interface Watermark extends Moment {
   sequence: number;
+  endedCount: number;
+  commits: number;
+}
+
+export interface JobVersion {
+  jobId: string;
+  version: number;
+  endedSteadyMs: number;
+}
+
+export interface Expiry extends JobVersion {
+  dueSteadyMs: number;
 }
 
 /** Every key in the orchestrator's store. Leave out the last part to get a prefix. */
 export const keys = {
   watermark: "watermark",
+  /** Each commit adds its own and deletes the one before, so a commit that is lost leaves two. */
+  commit: (number?: number): string => `commit/${number === undefined ? "" : sortable(number)}`,
   node: (nodeId = ""): string => `node/${nodeId}`,
-  joinToken: (secretHash: string): string => `join-token/${secretHash}`,
+  joinToken: (secretHash = ""): string => `join-token/${secretHash}`,
+  apiToken: (secretHash = ""): string => `api-token/${secretHash}`,
+  /** By a node's key ID or a token's hash. Kept apart, so that a restore can carry these over. */
+  revocation: (id = ""): string => `revocation/${id}`,
+  forgotten: (keyId: string): string => `forgotten/${keyId}`,
+  lastAuditEntry: "last-audit-entry",
+  auditEntry: (number?: number): string => `audit/${number === undefined ? "" : sortable(number)}`,
+  secret: (namespace?: string, name = ""): string =>
+    `secret/${namespace === undefined ? "" : `${namespace}/${name}`}`,
+  /** Holds the fingerprint of the value that the node with this key was last given. */
+  secretHeld: (keyId: string, secretKey = ""): string => `secret-held/${keyId}/${secretKey}`,
+  /** By the number of its last event. */
+  feedPage: (number?: number): string => `feed/${number === undefined ? "" : sortable(number)}`,
+  /** The node has been reported as offline, and has not come back. */
+  offline: (keyId = ""): string => `offline/${keyId}`,
+  lastNotification: "last-notification",
+  notification: (number?: number): string =>
+    `notification/${number === undefined ? "" : sortable(number)}`,
+
+  pendingNotification: (number?: number): string =>
+    `pending-notification/${number === undefined ? "" : sortable(number)}`,
+  /** Holds how often the key has been changed. */
+  signingKey: (namespace: string): string => `signing-key/${namespace}`,
+  idempotency: (day?: number, name = ""): string =>
+    `idempotency/${day === undefined ? "" : `${sortable(day)}/${name}`}`,
+  queue: (name = ""): string => `queue/${name}`,
   job: (jobId = ""): string => `job/${jobId}`,
-  supersededJob: (jobId: string, version: number): string =>
-    `job-version/${jobId}/${sortable(version)}`,
+  supersededJob: (jobId: string, version?: number): string =>
+    `job-version/${jobId}/${version === undefined ? "" : sortable(version)}`,
   executions: (jobId: string, version?: number): string => `execution/${within(jobId, version)}`,
   execution: ({ jobId, jobVersion, executionId }: ExecutionRef): string =>
     keys.executions(jobId, jobVersion) + executionId,
@@ -27,6 +70,17 @@ export const keys = {
   event: ({ jobId, jobVersion, sequence }: HistoryEvent): string =>
     keys.events(jobId, jobVersion) + sortable(sequence),
 
+  /** Holds a {@link JobVersion}. In the order in which they ended. */
+  ended: (steadyMs?: number, job?: Pick<Job, "id" | "version">): string =>
+    `ended/${job ? `${sortable(steadyMs ?? 0)}/${within(job.id, job.version)}` : ""}`,
+  /** The same, in the order in which their `TTLAfterFinished` runs out. */
+  expiry: (steadyMs?: number, job?: Job): string =>
+    `expiry/${job ? `${sortable(steadyMs ?? 0)}/${within(job.id, job.version)}` : ""}`,
+  /** Holds a digest. An owner is a part of a job's spec, or a run's log or result. */
+  blobOf: (jobId: string, version: number, owner = ""): string =>
+    `blob-of/${within(jobId, version)}${owner}`,
+  /** The same the other way round. A blob without one of these is garbage. */
+  blobUse: (digest: string, blobOfKey = ""): string => `blob-use/${digest}/${blobOfKey}`,
   // The indexes below each hold a job's ID.
   liveJob: (jobId = ""): string => `live-job/${jobId}`,
   jobByName: (namespace: string, name: string): string =>
@@ -42,12 +96,52 @@ function within(jobId: string, version: number | undefined): string {
   return version === undefined ? `${jobId}/` : `${jobId}/${sortable(version)}/`;
 }
 
-export function changesFor({ nodes, jobs, executions, events }: Plan): Change[] {
+export function changesFor(
+  { nodes, removedNodeIds, jobs, executions, events }: Plan,
+  steadyMs: number,
+): Change[] {
   return [
     ...nodes.map((node) => ({ key: keys.node(node.id), value: node })),
+    ...removedNodeIds.map((id) => ({ key: keys.node(id), value: undefined })),
     ...jobs.flatMap(({ before, after }) => jobChanges(before, after)),
+    ...endedIn(jobs).flatMap((job) => endChanges(job, steadyMs)),
     ...executions.map((each) => ({ key: keys.execution(refOf(each)), value: each })),
     ...events.map((event) => ({ key: keys.event(event), value: event })),
+  ];
+}
+
+/** The versions that a plan ends or replaces. */
+export function endedIn(jobs: Plan["jobs"]): Job[] {
+  return jobs.flatMap(({ before, after }) => [
+    ...(before && before.version !== after.version && !hasEnded(before.state) ? [before] : []),
+    ...(hasEnded(after.state) ? [after] : []),
+  ]);
+}
+
+/** Nothing for a version that was replaced: its job goes on, and may be reverted to it. */
+export function ttlMsOf({ state, spec }: Job): number | undefined {
+  return hasEnded(state) && spec.TTLAfterFinished
+    ? parseDuration(spec.TTLAfterFinished)
+    : undefined;
+}
+
+function endChanges(job: Job, endedSteadyMs: number): Change[] {
+  const value: JobVersion = { jobId: job.id, version: job.version, endedSteadyMs };
+  const changes: Change[] = [{ key: keys.ended(endedSteadyMs, job), value }];
+  const ttlMs = ttlMsOf(job);
+  if (ttlMs === undefined) return changes;
+  const expiry: Expiry = { ...value, dueSteadyMs: endedSteadyMs + ttlMs };
+  return [...changes, { key: keys.expiry(expiry.dueSteadyMs, job), value: expiry }];
+}
+
+export function blobUseChanges(
+  blobOfKey: string,
+  digest: string,
+  { isUsed }: { isUsed: boolean },
+): Change[] {
+  return [
+    { key: blobOfKey, value: isUsed ? digest : undefined },
+    { key: keys.blobUse(digest, blobOfKey), value: isUsed || undefined },
   ];
 }
 
@@ -62,13 +156,18 @@ function jobChanges(before: Job | undefined, job: Job): Change[] {
   if (before && before.version !== job.version) {
     const superseded: Job = hasEnded(before.state)
       ? before
-      : { ...before, state: "Stopped", message: `Replaced by version ${job.version}` };
+      : {
+          ...before,
+          state: "Stopped",
+          message: `Replaced by version ${job.version}`,
+          carried: undefined,
+          rollout: undefined,
+        };
     changes.push({ key: keys.supersededJob(id, before.version), value: superseded });
   }
-  return [
-    ...changes,
-    { key: keys.job(id), value: job },
-    { key: keys.jobByChange(job), value: id },
-    { key: keys.liveJob(id), value: hasEnded(job.state) ? undefined : id },
-  ];
+  for (const digest of before?.version === job.version ? [] : blobsNamedBy(spec))
+    changes.push(...blobUseChanges(keys.blobOf(id, job.version, digest), digest, { isUsed: true }));
+  if (!before || hasEnded(before.state) !== hasEnded(job.state))
+    changes.push({ key: keys.liveJob(id), value: hasEnded(job.state) ? undefined : id });
+  return [...changes, { key: keys.job(id), value: job }, { key: keys.jobByChange(job), value: id }];
 }

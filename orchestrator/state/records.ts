@@ -3,8 +3,11 @@ import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import { type Job, shortId } from "../../core/model/job.ts";
 import type { Node } from "../../core/model/node.ts";
+import { belongsTo } from "../../core/model/rollout.ts";
 import { listSome, quote } from "../../core/model/wording.ts";
 import type { Entry, Range, Store } from "../../core/platform/store.ts";
+import type { Notification } from "../notifications/notifier.ts";
+import type { AuditEntry } from "./audit.ts";
 import { keys } from "./layout.ts";
 
 /** How many records one page may look at. A page that runs out is short, and has a next one. */
@@ -42,15 +45,22 @@ export class Records {
   }
 
   /** Finds a job by its ID, by its name in the namespace, or by the start of its ID. */
-  async findJob(reference: string, namespace: string): Promise<Job> {
+  async findJob(
+    reference: string,
+    namespace: string,
+    isVisible: (job: Job) => boolean,
+  ): Promise<Job> {
     const isIdLike = /^[\w-]{1,64}$/.test(reference);
     const exact = isIdLike ? await this.job(reference) : undefined;
-    if (exact) return exact;
+    if (exact && isVisible(exact)) return exact;
     const named = await this.jobNamed(namespace, reference);
-    if (named) return named;
+    if (named && isVisible(named)) return named;
 
     const prefix = keys.job(reference.startsWith("j-") ? reference : `j-${reference}`);
-    const jobs = isIdLike ? await this.#values<Job>({ prefix, limit: 5 }) : [];
+    const load = async (value: unknown): Promise<Job> => value as Job;
+    const jobs = isIdLike
+      ? (await this.#page(prefix, { limit: 5, accept: isVisible }, load)).items
+      : [];
     if (jobs.length > 1) {
       const ids = jobs.map(({ id }) => shortId(id));
       throw new DunlinError(
@@ -83,6 +93,21 @@ export class Records {
     return executions.sort((a, b) => a.sequence - b.sequence);
   }
 
+  /** Oldest first: a version's own, and those of earlier versions that went on under it. */
+  async executionsOf(job: Job): Promise<Execution[]> {
+    const versions = [...(job.carried ?? []), job].map(({ version }) => version);
+    const all = await Promise.all(versions.map((version) => this.executions(job.id, version)));
+    return all
+      .flat()
+      .filter((each) => belongsTo(job, each))
+      .sort((a, b) => a.sequence - b.sequence);
+  }
+
+  /** Oldest first. */
+  async versions(latest: Job): Promise<Job[]> {
+    return [...(await this.#values<Job>({ prefix: keys.supersededJob(latest.id) })), latest];
+  }
+
   history(
     jobId: string,
     version: number | undefined,
@@ -94,6 +119,14 @@ export class Records {
   jobs(orderBy: "created_at" | "modified_at", request: PageRequest<Job>): Promise<Page<Job>> {
     const index = orderBy === "created_at" ? keys.jobByCreation() : keys.jobByChange();
     return this.#page(index, request, (jobId) => this.job(jobId as string));
+  }
+
+  audit(request: PageRequest<AuditEntry>): Promise<Page<AuditEntry>> {
+    return this.#page(keys.auditEntry(), request, async (value) => value as AuditEntry);
+  }
+
+  notifications(request: PageRequest<Notification>): Promise<Page<Notification>> {
+    return this.#page(keys.notification(), request, async (value) => value as Notification);
   }
 
   async liveJobs(): Promise<Job[]> {

@@ -1,13 +1,20 @@
 import type { Moment } from "../../core/model/evaluation.ts";
+import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import type { Clock } from "../../core/platform/clock.ts";
+
+/** A start with a clock that is years ahead must not age the whole history past its retention. */
+const DOWNTIME_MS_MAX = 86_400_000;
 
 /**
  * The orchestrator's own time, in which it stores deadlines. It follows the monotonic clock while
  * the process runs. Across a restart it goes on from the last commit, by as much as the wall clock
- * has moved forward since.
+ * has moved forward since, up to a day.
  */
 export function steadyClock(clock: Clock, lastCommit: Moment | undefined): () => Moment {
-  const downtimeMs = Math.max(0, clock.wallMs() - (lastCommit?.wallMs ?? 0));
-  const offsetMs = (lastCommit?.steadyMs ?? 0) + downtimeMs - clock.monotonicMs();
+  const { wallMs, steadyMs } = lastCommit ?? { wallMs: clock.wallMs(), steadyMs: clock.wallMs() };
+  const downtimeMs = isClockPlausible(wallMs)
+    ? Math.min(Math.max(0, clock.wallMs() - wallMs), DOWNTIME_MS_MAX)
+    : 0;
+  const offsetMs = steadyMs + downtimeMs - clock.monotonicMs();
   return () => ({ wallMs: clock.wallMs(), steadyMs: Math.floor(offsetMs + clock.monotonicMs()) });
 }

@@ -1,6 +1,6 @@
-import type { Moment, Plan, Trigger } from "../../core/model/evaluation.ts";
+import type { Evaluation, Moment, Plan, Trigger } from "../../core/model/evaluation.ts";
 import type { Random } from "../../core/platform/ids.ts";
-import type { Change, Store } from "../../core/platform/store.ts";
+import type { Change, Entry, Store } from "../../core/platform/store.ts";
 import { schedule } from "../scheduler/schedule.ts";
 import { changesFor, keys, type Watermark } from "./layout.ts";
 import type { LiveState } from "./live-state.ts";
@@ -9,7 +9,7 @@ import type { LiveState } from "./live-state.ts";
 export class Transaction {
   readonly state: LiveState;
   readonly now: () => Moment;
-  readonly plans: Plan[] = [];
+  readonly decisions: { evaluation: Evaluation; plan: Plan }[] = [];
   readonly effects: (() => void)[] = [];
   readonly #store: Store;
   readonly #random: Random;
@@ -23,11 +23,12 @@ export class Transaction {
   }
 
   /** Asks the scheduler, and takes its plan into this commit. */
-  evaluate(trigger: Trigger): Plan {
-    const plan = schedule(this.state, { id: this.#random.uuid(), trigger }, this.now());
+  evaluate(trigger: Trigger, by?: string): Plan {
+    const evaluation = { id: this.#random.uuid(), trigger, by };
+    const plan = schedule(this.state, evaluation, this.now());
     this.state.apply(plan);
-    for (const { key, value } of changesFor(plan)) this.put(key, value);
-    this.plans.push(plan);
+    this.putAll(changesFor(plan, this.now().steadyMs));
+    this.decisions.push({ evaluation, plan });
     return plan;
   }
 
@@ -35,8 +36,21 @@ export class Transaction {
     return this.#pending.has(key) ? (this.#pending.get(key) as T) : this.#store.get<T>(key);
   }
 
+  /** Everything under a prefix, in no particular order. */
+  async list<T>(prefix: string): Promise<Entry<T>[]> {
+    const stored = await this.#store.list<T>({ prefix });
+    const pending = [...this.#pending]
+      .filter(([key, value]) => key.startsWith(prefix) && value !== undefined)
+      .map(([key, value]) => ({ key, value: value as T }));
+    return [...stored.filter(({ key }) => !this.#pending.has(key)), ...pending];
+  }
+
   put(key: string, value: unknown): void {
     this.#pending.set(key, value);
+  }
+
+  putAll(changes: Change[]): void {
+    for (const { key, value } of changes) this.put(key, value);
   }
 
   /** Runs once the commit is on disk, while memory and store agree. */
@@ -46,7 +60,11 @@ export class Transaction {
 
   async commit(): Promise<void> {
     if (this.#pending.size === 0) return;
-    const watermark: Watermark = { ...this.now(), sequence: this.state.sequence };
+    const { sequence, endedCount } = this.state;
+    const commits = ++this.state.commits;
+    const watermark: Watermark = { ...this.now(), sequence, endedCount, commits };
+    this.put(keys.commit(commits - 1), undefined);
+    this.put(keys.commit(commits), true);
     this.put(keys.watermark, watermark);
     const changes = [...this.#pending].map(([key, value]): Change => ({ key, value }));
     await this.#store.commit(changes, { sync: true });

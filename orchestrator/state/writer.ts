@@ -3,6 +3,7 @@ import type { Moment, Plan } from "../../core/model/evaluation.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { retry } from "../../core/platform/retry.ts";
 import type { Store } from "../../core/platform/store.ts";
+import { inQueueOrder } from "../scheduler/waiting-queue.ts";
 import type { LiveState } from "./live-state.ts";
 import { Transaction } from "./transaction.ts";
 
@@ -40,6 +41,7 @@ export interface WriterOptions extends Platform {
 export class Writer {
   readonly #options: WriterOptions;
   readonly #listeners: CommitListener[] = [];
+  readonly #lastSteps: Step<void>[] = [];
   readonly #closing = new AbortController();
   #queue: Queued[] = [];
   #state: LiveState;
@@ -55,6 +57,16 @@ export class Writer {
   /** Outside a step or a listener, this may be one commit ahead of the store. */
   get state(): LiveState {
     return this.#state;
+  }
+
+  /** Whether it takes changes. It does not from a refused commit until the store works again. */
+  get isWritable(): boolean {
+    return this.#refusal === undefined;
+  }
+
+  /** Adds a step to the end of every commit, for what must be stored together with its cause. */
+  beforeCommit(step: Step<void>): void {
+    this.#lastSteps.push(step);
   }
 
   onCommit(listener: CommitListener): void {
@@ -129,11 +141,11 @@ export class Writer {
         answers.push(() => reject(error));
       }
     }
+    for (const step of this.#lastSteps) await step(transaction);
     await transaction.commit();
 
-    const notices = this.#listeners.map(
-      (listener) => () => listener({ plans: transaction.plans, isReload }),
-    );
+    const plans = transaction.decisions.map(({ plan }) => plan);
+    const notices = this.#listeners.map((listener) => () => listener({ plans, isReload }));
     for (const effect of [...transaction.effects, ...notices, ...answers]) {
       try {
         effect();
@@ -169,9 +181,9 @@ export class Writer {
   }
 }
 
-function evaluateEveryJob(transaction: Transaction): void {
+export function evaluateEveryJob(transaction: Transaction): void {
   const { state } = transaction;
-  for (const { id } of state.jobs().sort(state.waiting.order)) {
+  for (const { id } of state.jobs().sort(inQueueOrder)) {
     transaction.evaluate({ type: "job-due", jobId: id });
   }
 }

@@ -1,32 +1,108 @@
 // Runs the built product from outside, as separate processes, with TLS and synced writes on.
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { Agent, request } from "node:http";
+import { createServer } from "node:net";
 import { cpus, loadavg } from "node:os";
 import { join } from "node:path";
-import { json } from "node:stream/consumers";
+import { json, text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { commandToRun } from "../../dist/core/platform/runtime.js";
 
+const CLIENTS = 64;
+
 export const fromRoot = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+export const COMMAND = fromRoot("dist/bin/dunlin.js");
 export const show = (name, value) => console.log(`${name.padEnd(44)}${value}`);
 
+export const batchJob = (Engine, more) => ({
+  Type: "batch",
+  Tasks: [{ Name: "hello", Engine, ...more }],
+});
+
+export function checkResult(reply, stdout) {
+  const output = reply.Executions?.Items.at(-1)?.RunOutput;
+  if (reply.Job?.State.StateType === "Completed" && output.Stdout === stdout) return reply.Job;
+  throw new Error(`A job did not complete: ${JSON.stringify(reply)}`);
+}
+
 /** Gives a function that runs one job on a kept-alive connection, checks its output, and answers with the job. */
-export function jobRunner(apiUrl, Engine, stdout) {
+export function jobRunner(apiUrl, Engine, stdout, more) {
   const agent = new Agent({ keepAlive: true });
-  const body = JSON.stringify({ Type: "batch", Tasks: [{ Name: "hello", Engine }] });
+  const body = JSON.stringify(batchJob(Engine, more));
   return async () => {
     const outgoing = request(`${apiUrl}/api/v1/orchestrator/jobs?wait=60s`, {
       method: "POST",
       agent,
     });
     const [response] = await once(outgoing.end(body), "response");
-    const reply = await json(response);
-    if (reply.Executions?.Items.at(-1)?.RunOutput?.Stdout === stdout) return reply.Job;
-    throw new Error(`A job did not complete: ${JSON.stringify(reply)}`);
+    return checkResult(await json(response), stdout);
   };
 }
+
+export const inline = (bytes) => ({
+  Type: "inline",
+  Params: { URL: `data:application/octet-stream;base64,${Buffer.from(bytes).toString("base64")}` },
+});
+/** Bacalhau refuses a module that has none. */
+const NAME_SECTION = Buffer.from("\0\x0d\x04name\0\x06\x05hello");
+export const HELLO = inline(
+  Buffer.concat([readFileSync(fromRoot("wasm-examples/hello/hello.wasm")), NAME_SECTION]),
+);
+export const HELLO_STDOUT = "Hello, world!\n";
+
+export const HELLO_ENGINE = { Type: "wasm", Params: { EntryModule: { Source: HELLO } } };
+export const helloRunner = (apiUrl) => jobRunner(apiUrl, HELLO_ENGINE, HELLO_STDOUT);
+
+export async function exchange(method, url, body) {
+  const outgoing = request(url, { method, headers: { "Content-Type": "application/json" } });
+  const [response] = await once(outgoing.end(body && JSON.stringify(body)), "response");
+  const reply = await text(response);
+  if (response.statusCode !== 200) throw new Error(`${method} ${url}: ${reply}`);
+  return { reply: JSON.parse(reply), headers: response.headers };
+}
+
+export const callApi = async (apiUrl, method, path, body) =>
+  (await exchange(method, `${apiUrl}/api/v1/orchestrator/${path}`, body)).reply;
+
+/** Waits for something that is starting, and may not answer yet. */
+export async function until(what, isSo, { everyMs = 100, patienceMs = 60_000 } = {}) {
+  for (const startMs = performance.now(); !(await isSo().catch(() => false)); await sleep(everyMs))
+    if (performance.now() - startMs > patienceMs) throw new Error(`Gave up waiting for ${what}`);
+}
+
+export async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** With that of the children that it has waited for. */
+export function processorSeconds(pid) {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
+  return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
+}
+
+/** `VmHWM` is the peak, and `RssAnon` leaves out the files that are mapped, such as the runtime's own. */
+export function residentMiB(pid, field = "VmRSS") {
+  const status = readFileSync(`/proc/${pid}/status`, "utf8");
+  return Math.round(new RegExp(`${field}:\\s+(\\d+)`).exec(status)[1] / 1024);
+}
+
+export function withDescendants(pid) {
+  const children = readdirSync(`/proc/${pid}/task`).flatMap(
+    (task) => readFileSync(`/proc/${pid}/task/${task}/children`, "utf8").match(/\d+/g) ?? [],
+  );
+  return [pid, ...children.flatMap(withDescendants)];
+}
+
+export const sumOver = (pid, read) =>
+  withDescendants(pid).reduce((sum, each) => sum + read(each), 0);
 
 export async function timeOf(work) {
   const startMs = performance.now();
@@ -38,9 +114,23 @@ export function percentile(times, share) {
   return times.toSorted((a, b) => a - b)[Math.ceil(share * times.length) - 1];
 }
 
-export async function timeEach(count, work) {
+export async function timesOf(count, work) {
   const times = [];
   while (times.length < count) times.push(await timeOf(work));
+  return times;
+}
+
+/** Each client begins anew as soon as it is done, until the count is reached. */
+export async function fromManyClients(count, work) {
+  let begun = 0;
+  const client = async () => {
+    while (begun++ < count) await work();
+  };
+  await Promise.all(Array.from({ length: CLIENTS }, client));
+}
+
+export async function timeEach(count, work) {
+  const times = await timesOf(count, work);
   return `median ${percentile(times, 0.5).toFixed(2)} ms, p99 ${percentile(times, 0.99).toFixed(2)} ms`;
 }
 
@@ -54,30 +144,36 @@ export class Bench {
     this.#runtime = { name, executable: name === "node" ? process.execPath : name };
   }
 
-  spawn(executable, args, env) {
+  spawn(executable, args, { env, stdio = ["ignore", "pipe", "inherit"], ...options } = {}) {
     const quiet = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
-    const options = {
+    const child = spawn(executable, args, {
+      ...options,
+      stdio,
       env: { ...process.env, ...quiet, ...env },
-      stdio: ["ignore", "pipe", "inherit"],
-    };
-    const child = spawn(executable, args, options);
+    });
     this.#children.push(child);
     return child;
   }
 
+  async startOrchestrator({ mqttPort = 0, httpsPort = 0, flags = [], ...options } = {}) {
+    const ports = ["--api-port", "0", "--mqtt-port", mqttPort, "--https-port", httpsPort];
+    const args = ["orchestrator", "--advertise", "127.0.0.1", ...ports, ...flags];
+    const { match, ...started } = await this.start(
+      args,
+      /API is at (http:\/\/[\d.]+:\d+)\D/,
+      options,
+    );
+    return { ...started, apiUrl: match[1] };
+  }
+
   /** An orchestrator and one agent. */
-  async startFleet(agentFlags = [], agentEnv = {}) {
-    const ports = ["--api-port", "0", "--mqtt-port", "0", "--https-port", "0"];
-    const { match } = await this.#start(
-      ["orchestrator", "--advertise", "127.0.0.1", ...ports],
-      /API is at (\S+).*--join (\S+)\n/s,
-    );
-    const { pid } = await this.#start(
-      ["agent", "--join", match[2], ...agentFlags],
-      /is connected/,
-      agentEnv,
-    );
-    return { apiUrl: match[1], agentPid: pid };
+  async startFleet(agentFlags = [], agentEnv = {}, options = {}) {
+    const { apiUrl, ...orchestrator } = await this.startOrchestrator(options);
+    const { Token } = await callApi(apiUrl, "POST", "join-tokens");
+    const agent = await this.start(["agent", "--join", Token, ...agentFlags], /is connected/, {
+      env: agentEnv,
+    });
+    return { apiUrl, orchestrator, agent, agentPid: agent.pid };
   }
 
   showMachine() {
@@ -86,20 +182,27 @@ export class Bench {
     show("Runtime", name === "node" ? `node ${process.version}` : name);
   }
 
+  async stopAll() {
+    for (const child of this.#children.splice(0).reverse())
+      if (child.kill() && child.kill("SIGCONT")) await once(child, "exit");
+  }
+
   async close() {
-    for (const child of this.#children.reverse()) if (child.kill()) await once(child, "exit");
+    await this.stopAll();
+    this.beforeRemoval?.();
     rmSync(this.directory, { recursive: true });
   }
 
   /** Starts a Dunlin process, and waits until it has printed the pattern. */
-  async #start(args, pattern, env) {
-    const [executable, ...rest] = commandToRun(this.#runtime, fromRoot("dist/cli/main.js"));
-    const common = ["--data-dir", join(this.directory, "data"), "--log-level", "error"];
-    const child = this.spawn(executable, [...rest, ...args, ...common], env);
-    let text = "";
+  async start(args, pattern, { env, dataDir = "data" } = {}) {
+    const [executable, ...rest] = commandToRun(this.#runtime, COMMAND);
+    const common = ["--data-dir", join(this.directory, dataDir), "--log-level", "error"];
+    const child = this.spawn(executable, [...rest, ...args, ...common], { env });
+    let printed = "";
     for await (const chunk of child.stdout.iterator({ destroyOnReturn: false })) {
-      text += chunk;
-      if (pattern.test(text)) return { pid: child.pid, match: pattern.exec(text) };
+      printed += chunk;
+      const kill = (signal = "SIGKILL") => child.kill(signal) && once(child, "exit");
+      if (pattern.test(printed)) return { pid: child.pid, match: pattern.exec(printed), kill };
     }
     throw new Error(`dunlin ${args[0]} ended early`);
   }

@@ -1,14 +1,15 @@
 // Moves a large object from MinIO through a task and back, beside curl. It needs Linux, minio and curl.
 import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
-import { once } from "node:events";
+
 import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
+
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { parseArgs, promisify } from "node:util";
-import { AwsClient } from "aws4fetch";
+
 import { Bench, show } from "./harness.mjs";
+import { S3_VARIABLES, s3Client, startMinio } from "./services.mjs";
 
 const { values: flags } = parseArgs({
   options: {
@@ -21,30 +22,8 @@ const { values: flags } = parseArgs({
 const MEBIBYTES = Number(flags.mebibytes);
 const IS_PLAIN = flags.encoding === "plain";
 const RESULT_KEY = IS_PLAIN ? "result/out/noise" : "result.tar.gz";
-const KEYS = { accessKeyId: "benchkey", secretAccessKey: "benchsecret" };
 const run = promisify(execFile);
 const bench = new Bench(flags.runtime);
-const client = new AwsClient({ ...KEYS, service: "s3", region: "us-east-1" });
-
-async function startMinio() {
-  const probe = createServer();
-  await once(probe.listen(0, "127.0.0.1"), "listening");
-  const address = `127.0.0.1:${probe.address().port}`;
-  probe.close();
-  const [data, certs] = ["minio", "certs"].map((name) => join(bench.directory, name));
-  bench.spawn("minio", ["server", data, "--address", address, "--certs-dir", certs, "--quiet"], {
-    MINIO_UPDATE: "off",
-    MINIO_CALLHOME_ENABLE: "off",
-    MINIO_BROWSER: "off",
-    MINIO_ROOT_USER: KEYS.accessKeyId,
-    MINIO_ROOT_PASSWORD: KEYS.secretAccessKey,
-  });
-  const url = `http://${address}`;
-  while (!(await fetch(`${url}/minio/health/cluster`).catch(() => undefined))?.ok)
-    await setTimeout(100);
-  await client.fetch(`${url}/bench`, { method: "PUT" });
-  return url;
-}
 
 function writeNoise(path) {
   const hash = createHash("sha256");
@@ -60,7 +39,7 @@ function writeNoise(path) {
 const settle = () => run("sync");
 
 async function curlMs(method, url, ...args) {
-  const signed = await client.sign(url, { method, aws: { signQuery: true } });
+  const signed = await s3Client.sign(url, { method, aws: { signQuery: true } });
   await settle();
   const startMs = performance.now();
   await run("curl", ["--silent", "--show-error", "--fail", ...args, signed.url]);
@@ -92,7 +71,7 @@ async function runCopy(apiUrl, Key) {
 }
 
 async function checkResult(minio, digest) {
-  const { url } = await client.sign(`${minio}/bench/${RESULT_KEY}`, { aws: { signQuery: true } });
+  const { url } = await s3Client.sign(`${minio}/bench/${RESULT_KEY}`, { aws: { signQuery: true } });
   const pipeline = `curl -sf "$0" ${IS_PLAIN ? "" : "| tar -xzO out/noise"} | sha256sum`;
   if (!(await run("sh", ["-c", pipeline, url])).stdout.includes(digest))
     throw new Error("The result differs");
@@ -105,12 +84,12 @@ const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.le
 const speed = (ms) => `${Math.round((MEBIBYTES * 1000) / ms)} MiB/s`;
 
 try {
-  const minio = await startMinio();
+  const minio = await startMinio(bench);
   const [noise, copy] = ["noise", "copy"].map((name) => join(bench.directory, name));
   const digest = writeNoise(noise);
   const { apiUrl, agentPid } = await bench.startFleet(
     ["--s3-endpoint", minio, "--cache-size", `${MEBIBYTES + 1}MiB`],
-    { AWS_ACCESS_KEY_ID: KEYS.accessKeyId, AWS_SECRET_ACCESS_KEY: KEYS.secretAccessKey },
+    S3_VARIABLES,
   );
   bench.showMachine();
   await setTimeout(2000);
@@ -122,7 +101,7 @@ try {
   let key = "";
   while (rounds.length < Number(flags.rounds)) {
     for (const spent of key ? [key, RESULT_KEY] : [])
-      await client.fetch(`${minio}/bench/${spent}`, { method: "DELETE" });
+      await s3Client.fetch(`${minio}/bench/${spent}`, { method: "DELETE" });
     key = `${rounds.length}/noise`;
     const curlOutMs = await curlMs("PUT", `${minio}/bench/${key}`, "--upload-file", noise);
     const curlInMs = await curlMs("GET", `${minio}/bench/${key}`, "--output", copy);

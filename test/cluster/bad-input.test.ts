@@ -1,9 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { serveOrchestrator } from "../../orchestrator/server.ts";
 import { form } from "../support/api.ts";
 import { useCluster } from "../support/cluster.ts";
-import { platform, scratch } from "../support/environment.ts";
 import { HELLO, wasmJob, wat } from "../support/guests.ts";
 
 const cluster = useCluster({ name: "pi" });
@@ -22,7 +20,7 @@ describe("a bad job", () => {
   test.for([
     ["nothing", "", 400, "The job is empty", "Type and Tasks"],
     ["broken JSON", '{"Type": "batch",\n "Tasks": [}', 400, "The JSON is broken", "bracket"],
-    ["broken YAML", "Type: batch\nTasks:\n\t- Name: x\n", 400, "line 3", "spaces"],
+    ["broken YAML", "Type: batch\nTasks: a: b\n", 400, "line 2", "spaces"],
     ["a list", "[1, 2]", 400, "not a map", "Type and Tasks"],
     ["a missing field", { Type: "batch" }, 400, "Tasks: is missing", "Add Tasks"],
     [
@@ -93,6 +91,19 @@ describe("a bad job", () => {
         Retryable: false,
       },
     });
+  });
+
+  test.for([
+    ["Type: batch\r\nTasks:\r\n  - Nmae: x\r\n", "Nmae: is not a known field", 3, 5],
+    ["Type: batch\n---\nType: ops\n", "2 YAML documents", 3, 1],
+  ])("is refused with the line and the column: %j", async ([text, message, Line, Column]) => {
+    for (const body of [text, form([["job", text, "job.yaml"]])]) {
+      expect((await cluster.api.call("POST", `${JOBS}/validate`, body)).body).toMatchObject({
+        Message: expect.stringMatching(`${message}.*line ${Line}, column ${Column}`),
+        Line,
+        Column,
+      });
+    }
   });
 
   test("that is too large is refused from its header alone", async () => {
@@ -231,17 +242,5 @@ describe("the tokenless API", () => {
     ]) {
       expect((await post(headers)).status).toBe(200);
     }
-  });
-
-  test("refuses to listen anywhere but on loopback", async () => {
-    const options = {
-      ...platform,
-      directory: scratch(),
-      apiHost: "0.0.0.0",
-      apiPort: 0,
-      mqttPort: 0,
-      httpsPort: 0,
-    };
-    await expect(serveOrchestrator(options)).rejects.toThrow("listens only on loopback");
   });
 });

@@ -18,7 +18,7 @@ import { Cluster, useCluster } from "../support/cluster.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
 
 const cluster = useCluster();
-const newToken = () => cluster.server.enrolment.createToken();
+const newToken = () => cluster.joinToken();
 
 /** Enrols a node and stops it, so that a test can speak with its certificate. */
 async function enrolled(name, fleet = cluster) {
@@ -82,6 +82,16 @@ describe("the broker", () => {
     await expect(dial(stranger.keyId, { ...stranger.tls, ca: a.tls.ca })).rejects.toThrow();
     await expect(dial(b.keyId, a.tls)).rejects.toThrow("Not authorized");
     expect((await dial(a.keyId, a.tls)).connected).toBe(true);
+  });
+
+  test("drops a node that sends a huge packet, long before all of it has come", async () => {
+    const { keyId, tls } = await enrolled("huge");
+    const client = await dial(keyId, tls);
+    // The header of a PUBLISH of 256 MiB, and its start.
+    client.stream.write(
+      Buffer.concat([Buffer.of(0x30, 0xff, 0xff, 0xff, 0x7f), Buffer.alloc(2 ** 21)]),
+    );
+    await expect.poll(() => client.connected).toBe(false);
   });
 
   test("keeps a node to its own topics", async () => {

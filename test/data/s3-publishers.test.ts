@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { download, failureOf, gate, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { scratch } from "../support/environment.ts";
-import { publishingJob, readingJob } from "../support/guests.ts";
+import { onNode, publishingJob, readingJob } from "../support/guests.ts";
 import { tapOn } from "../support/servers.ts";
 import { CREDENTIALS, hasMinio, useMinio } from "../support/services.ts";
 
@@ -37,6 +37,40 @@ describe.skipIf(!hasMinio())("publishing to S3", () => {
     expect(stdoutOf(await api.run(readingJob("s3", Params.SourceSpec, ["ls in"])))).toMatch(
       /-0\.tar\.gz\n$/,
     );
+  });
+
+  test("a job's own credentials read and publish where the nodes have none", async () => {
+    const reach = { allowedAddresses: ["127.0.0.0/8"] };
+    const { api } = await clusterOf({ a: reach, b: reach, strict: {} });
+    const Bucket = await minio.bucket({ "in.txt": "private" });
+    await api.ok("PUT", "secrets/s3", CREDENTIALS.secretAccessKey);
+    await api.ok("PUT", "secrets/stale", "an old key");
+    const at = (Key, secret = "s3") => ({
+      Bucket,
+      Key,
+      Endpoint: minio.url,
+      Credentials: { AccessKeyID: CREDENTIALS.accessKeyId, SecretAccessKey: `secret:${secret}` },
+    });
+    const copying = (secret, job) =>
+      readingJob("s3", at("in.txt", secret), ["cat in/in.txt"], {
+        ...job,
+        task: { Publisher: { Type: "s3", Params: { ...at("{nodeName}"), Encoding: "plain" } } },
+      });
+
+    const reply = await api.run(copying("s3", { Type: "ops" }));
+    expect([
+      await minio.text(`${Bucket}/a/stdout`),
+      await minio.text(`${Bucket}/b/stdout`),
+    ]).toEqual(["private", "private"]);
+    expect(
+      JSON.stringify(reply.Executions.Items.find(({ NodeID }) => NodeID === "strict")),
+    ).toContain("--allow-address");
+    expect(JSON.stringify([reply, await api.get(`jobs/${reply.JobID}/results`)])).not.toContain(
+      CREDENTIALS.secretAccessKey,
+    );
+    expect(failureOf(await api.run(copying("stale", onNode("a"))))).toMatchObject({
+      ErrorCode: "AccessDenied",
+    });
   });
 
   test("plain results are single objects, large ones in parts, with no checksum headers and no host file", async () => {

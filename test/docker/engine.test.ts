@@ -6,7 +6,14 @@ import { json } from "node:stream/consumers";
 import { afterEach, describe, expect, onTestFinished, test } from "vitest";
 import { download, failureOf, gate, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
-import { dockerJob, hasDocker, PRIVATE_REGISTRY, REGISTRY, useDocker } from "../support/docker.ts";
+import {
+  dockerJob,
+  hasDocker,
+  LOGIN,
+  PRIVATE_REGISTRY,
+  REGISTRY,
+  useDocker,
+} from "../support/docker.ts";
 import { outputOf, scratch } from "../support/environment.ts";
 import { hostPath, inline, SHELL, wasmJob } from "../support/guests.ts";
 import { webServer } from "../support/servers.ts";
@@ -191,6 +198,30 @@ describe.skipIf(!hasDocker())("Docker", () => {
     expect(failureOf(await loggedIn.api.run(image(`${REGISTRY}/other`))).Message).toContain(
       "does not allow the address 127.0.0.1",
     );
+  });
+
+  test("pulls with a job's own login, and hides its secrets in the log", async () => {
+    const { api } = await fleet({ allowedAddresses: ["127.0.0.1"] });
+    await api.ok("PUT", "secrets/registry", LOGIN.password);
+    const params = {
+      Image: docker.publish(`${PRIVATE_REGISTRY}/own-login:1`),
+      Credentials: { Username: LOGIN.user, Password: "secret:registry" },
+      EnvironmentVariables: ["A=secret:registry"],
+    };
+    expect(
+      stdoutOf(await api.run(dockerJob('echo "$A is $(printf %s "$A" | wc -c) long"', { params }))),
+    ).toBe(`*** is ${LOGIN.password.length} long\n`);
+  });
+
+  test("runs a container for each slot of a trigger", async () => {
+    const { api } = await fleet();
+    const id = await api.submit(
+      dockerJob("echo at $TRIGGER_TIME", { Type: "daemon", Trigger: { Cron: "* * * * * *" } }),
+    );
+    await expect
+      .poll(async () => new Set((await api.logs(id)).match(/at 2\S+Z/g)).size)
+      .toBeGreaterThan(1);
+    await api.ok("DELETE", `jobs/${id}`);
   });
 
   test("runs a cached image whose registry is gone, and declines one for another architecture", async () => {

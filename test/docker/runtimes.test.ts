@@ -1,11 +1,10 @@
-import { execFileSync } from "node:child_process";
 import { chmodSync, chownSync, copyFileSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { download, gate, runOf } from "../support/api.ts";
 import { dockerJob, hasDocker, IMAGE, useDocker } from "../support/docker.ts";
-import { fromRoot, runtimes, scratch } from "../support/environment.ts";
-import { ANY_PORTS, serve } from "../support/processes.ts";
+import { installInto, runtimesLike, scratch } from "../support/environment.ts";
+import { ANY_PORTS, dunlin, launch, serve } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
 
 const NOBODY = 65_534;
@@ -13,7 +12,33 @@ const NOBODY = 65_534;
 describe.skipIf(!hasDocker())("Docker, from the command line", () => {
   const docker = useDocker();
 
-  for (const runtime of runtimes()) {
+  test("the doctor finds it, and tells another user what they have no right to", async () => {
+    const dataDir = scratch();
+    const flags = ["--data-dir", dataDir, "--docker-host", docker.socket];
+    expect((await dunlin(["doctor", ...flags]).done).stdout).toMatch(/ok +docker +Docker for/);
+
+    chmodSync(docker.socket, 0o660);
+    const options = {
+      directory: dataDir,
+      secretsDirectory: dataDir,
+      allowedPaths: [],
+      dockerSockets: [docker.socket],
+      patienceMs: 10_000,
+    };
+    const script = `
+      const { examine } = await import("./dist/agent/doctor/examine.js");
+      process.setgroups([]), process.setgid(${NOBODY}), process.setuid(${NOBODY});
+      const results = await examine({ ...${JSON.stringify(options)}, clock: { wallMs: Date.now } });
+      console.log(JSON.stringify(Object.fromEntries(results)));`;
+    const { stdout } = await launch([process.execPath, "--input-type=module", "-e", script]).done;
+    expect(JSON.parse(stdout)).toMatchObject({
+      certificate: { status: "problem", fix: expect.stringContaining("as the agent's user") },
+      disk: { status: "problem", fix: expect.stringContaining("chown") },
+      docker: { status: "problem", fix: expect.stringContaining("group docker") },
+    });
+  });
+
+  for (const runtime of runtimesLike("deno")) {
     test.skipIf(!runtime.executable)(
       `on ${runtime.name}, an agent that is not root filters a container's traffic, takes it over after SIGKILL, and collects what root wrote`,
       async () => {
@@ -22,11 +47,7 @@ describe.skipIf(!hasDocker())("Docker, from the command line", () => {
         for (const path of [dirname(home), home]) chmodSync(path, 0o755);
         chownSync(home, NOBODY, NOBODY);
         chmodSync(docker.socket, 0o666);
-        execFileSync("cp", [
-          "-a",
-          ...["dist", "node_modules", "package.json"].map((name) => fromRoot(name)),
-          home,
-        ]);
+        installInto(home);
         copyFileSync(runtime.executable, join(home, runtime.name));
         const door = gate();
         chmodSync(door.directory, 0o777);
@@ -48,7 +69,7 @@ describe.skipIf(!hasDocker())("Docker, from the command line", () => {
             ],
             {
               runtime: { ...runtime, executable: join(home, runtime.name) },
-              script: join(home, "dist/cli/main.js"),
+              script: join(home, "dist/bin/dunlin.js"),
               uid: NOBODY,
               gid: NOBODY,
               cwd: home,

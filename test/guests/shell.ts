@@ -137,7 +137,9 @@ function run(words: string[]): u16 {
   else if (command === "warn") process.stderr.write(`${words.slice(1).join(" ")}\n`);
   else if (command === "env")
     console.log(process.env.has(first) ? process.env.get(first) : "(unset)");
+  else if (command === "keep") return withFile("append", a, process.env.get(words[2]));
   else if (command === "exit") process.exit(i32.parse(first));
+  else if (command === "stdin") return cat(0);
   else if (command === "flood") return fill(1, i32.parse(first));
   else if (command === "sleep") return sleep(i32.parse(first));
   else if (command === "mkdir") return path_create_directory(cwd, a.at, a.size);

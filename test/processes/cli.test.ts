@@ -34,7 +34,7 @@ test("run and job run pass on the task's streams, and exit non-zero when it fail
     ),
   });
   expect(await cli(["run", SHELL_PATH, "exit 256"])).toMatchObject({ code: 1 });
-  expect(await cli(["run", "package.json"])).toMatchObject({
+  expect(await cli(["run", "LICENSE"])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("is not a WebAssembly module"),
   });
@@ -78,7 +78,7 @@ test("a job can be detached, listed, described, read and stopped", async () => {
   ).toMatchObject([{ ID: id }]);
   expect((await cli(["job", "logs", "sleeper"])).stdout).toBe("zzz\n");
   expect(await cli(["job", "get", id])).toMatchObject({
-    code: 1,
+    code: 66,
     stderr: expect.stringContaining("It is running"),
   });
 
@@ -106,7 +106,7 @@ test("settings come from flags, then variables, then the file", async () => {
   const shared = scratch();
   const config = fileWith(
     "dunlin.yaml",
-    `\ufeffname: from-file\r\ncpu: 3\r\nMemory: 1GiB\r\nlabels:\r\n  version: 1.10\r\nallow_paths: [${shared}]\r\n`,
+    `\ufeffname: from-file\r\ncpu: 3\r\nlog-level: WARN\r\nMemory: 1GiB\r\nlabels:\r\n  version: 1.10\r\nallow_paths: [${shared}]\r\n`,
   );
   const { cli } = await up(["--config", config, "--name", "from-flag"], {
     env: { DUNLIN_NAME: "from-variable", DUNLIN_CPU: "2" },
@@ -117,6 +117,12 @@ test("settings come from flags, then variables, then the file", async () => {
   expect((await cli(["node", "describe", "from"])).stdout).toMatch(
     new RegExp(`Allowed paths +${shared}\n`),
   );
+});
+
+test.for(["up", "orchestrator"])("%s says where the dashboard is", async (command) => {
+  const flags = ["--data-dir", scratch(), "--advertise", "127.0.0.1", ...ANY_PORTS];
+  const server = await serve([command, ...flags]);
+  expect((await server.prints(/The dashboard is at (\S+)\n/))[1]).toBe(`${server.api.url}/`);
 });
 
 describe("one plain sentence explains", () => {
@@ -152,19 +158,24 @@ test.for([
   [() => ["agent", "--data-dir", fileWith("file", "")], 1, "can't be made"],
   [() => ["agent", "--memory", "lots"], 2, "Write it like 128MiB"],
   [() => ["agent", "--memory", "512"], 2, "with its unit"],
-  [() => ["job", "run", HELLO_PATH], 1, "dunlin run"],
+  [() => ["job", "run", HELLO_PATH], 65, "dunlin run"],
   [() => ["agent", "--label", "oslo"], 2, "site=oslo"],
   [() => ["agent", "--config", fileWith("c.yaml", "lable: {a: b}")], 1, "Did you mean label?"],
-  [() => ["up", "--data-dir", scratch(), "--api-host", "0.0.0.0"], 1, "listens only on loopback"],
-  [() => ["run", "missing.wasm"], 1, "Can't read missing.wasm: there is no such file"],
-  [() => ["job", "run", fileWith("job.yaml", "Type: batch\nTask: []")], 1, "Did you mean Tasks?"],
+  [
+    () => ["agent", "--config", fileWith("c.yaml", "hold-bids: ALL\nMemory: lots\n")],
+    1,
+    'c.yaml: Memory: "lots" won\'t do (line 2, column 1)',
+  ],
+  [() => ["up", "--data-dir", scratch(), "--api-cert", "c.pem"], 1, "go together"],
+  [() => ["run", "missing.wasm"], 66, "Can't read missing.wasm: there is no such file"],
+  [() => ["job", "run", fileWith("job.yaml", "Type: batch\nTask: []")], 65, "Did you mean Tasks?"],
   [
     () => [
       "job",
       "run",
       fileWith("job.yaml", stringify(wasmJob([], [], { params: { EntryModule: "x.wasm" } }))),
     ],
-    1,
+    65,
     "beside the job file",
   ],
   [() => ["job", "lsit"], 2, "Did you mean list?"],
@@ -193,5 +204,5 @@ test("an agent of one fleet is not quietly taken for one of another", async () =
 
 test("a command says so when no orchestrator is there", async () => {
   const { code, stderr } = await dunlin(["node", "list", ...(await fixedPorts()).slice(0, 2)]).done;
-  expect([code, stderr]).toEqual([1, expect.stringContaining("Start one with `dunlin up`")]);
+  expect([code, stderr]).toEqual([69, expect.stringContaining("Start one with `dunlin up`")]);
 });

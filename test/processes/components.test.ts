@@ -1,13 +1,12 @@
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { failureOf, form } from "../support/api.ts";
 import { componentPath, hasComponents } from "../support/components.ts";
-import { fromRoot, runtimes, scratch } from "../support/environment.ts";
+import { fromRoot, installInto, runtimesLike, scratch } from "../support/environment.ts";
 import { HELLO_PATH, hostPath, wasmJob } from "../support/guests.ts";
 import { ANY_PORTS, serve } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
@@ -30,7 +29,7 @@ async function deploy(api, name, args, task, Type = "service") {
 }
 
 describe.skipIf(!hasComponents)("components", () => {
-  for (const runtime of runtimes()) {
+  for (const runtime of runtimesLike("bun")) {
     describe.skipIf(!runtime.executable)(`on ${runtime.name}`, () => {
       const networked = () => up(["--allow-network", "--allow-address", "127.0.0.1"], { runtime });
 
@@ -149,15 +148,11 @@ describe.skipIf(!hasComponents)("components", () => {
 
   test("an agent without jco runs core modules, and declines components with a hint", async () => {
     const home = scratch();
-    execFileSync("cp", [
-      "-a",
-      ...["dist", "node_modules", "package.json"].map((name) => fromRoot(name)),
-      home,
-    ]);
-    rmSync(join(home, "node_modules/@bytecodealliance"), { recursive: true });
+    installInto(home);
+
     const guests = fromRoot("test/guests");
     const { api, cli } = await up(["--allow-path", guests], {
-      script: join(home, "dist/cli/main.js"),
+      script: join(home, "dist/bin/dunlin.js"),
     });
     expect((await cli(["run", HELLO_PATH])).code).toBe(0);
     expect((await cli(["run", componentPath("shell")])).stderr).toMatch(

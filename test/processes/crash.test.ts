@@ -39,7 +39,7 @@ async function pair() {
     },
   };
   await fleet.startHub();
-  fleet.startAgent("--join", (await fleet.hub.prints(/dunlin agent --join (\S+)\n/))[1]);
+  fleet.startAgent("--join", await fleet.hub.joinToken());
   await fleet.agent.prints(/is connected/);
   return fleet;
 }
@@ -105,7 +105,7 @@ test("a killed agent starts an interrupted task again, unless its job runs at mo
     Message: expect.stringContaining("at most once"),
   });
   expect(fleet.barrier.files().once).toBe("x\n");
-  expect(await fleet.api.logs(once)).toBe("begun\n");
+  expect(await fleet.api.logs(once)).toMatch(/^begun\n--- the rest of this log is missing/);
 });
 
 test("a runner that is killed from outside is the node's failure, and the task is tried again", async () => {

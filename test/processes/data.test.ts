@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { failureOf, filesIn, runOf } from "../support/api.ts";
-import { runtimes, scratch } from "../support/environment.ts";
+import { runtimes, runtimesLike, scratch } from "../support/environment.ts";
 import { HELLO_PATH, publishingJob, readingJob, SHELL, wasmJob } from "../support/guests.ts";
 import { ANY_PORTS, dunlin, serve, up } from "../support/processes.ts";
 import { tapOn, webServer } from "../support/servers.ts";
@@ -126,7 +126,7 @@ describe.skipIf(!hasMinio() || !hasKubo())("with MinIO and Kubo", () => {
   });
 });
 
-for (const runtime of runtimes()) {
+for (const runtime of runtimesLike("deno")) {
   test.skipIf(!runtime.executable)(
     `on ${runtime.name}, a download goes on after SIGKILL, and a stall and a refused address are named`,
     async () => {
@@ -211,7 +211,7 @@ test("a job is planned, held, approved and rejected from the command line", asyn
   }
 });
 
-for (const runtime of runtimes()) {
+for (const runtime of runtimesLike("bun")) {
   test.skipIf(!runtime.executable)(
     `on ${runtime.name}, both probes are asked, and the callback approves`,
     async () => {

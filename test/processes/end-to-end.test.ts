@@ -6,8 +6,16 @@ import { encodeFrame } from "../../core/model/frames.ts";
 import { commandToRun } from "../../core/platform/runtime.ts";
 import { Api, filesIn } from "../support/api.ts";
 import { available, fromRoot, outputOf, runtimes, scratch } from "../support/environment.ts";
-import { HELLO, SHELL_PATH, SPINNER, wasmJob } from "../support/guests.ts";
-import { ANY_PORTS, dunlin, isRunning, launch, runnersOf, up } from "../support/processes.ts";
+import { HELLO, SHELL, SHELL_PATH, SPINNER, wasmJob } from "../support/guests.ts";
+import {
+  ANY_PORTS,
+  dunlin,
+  isRunning,
+  launch,
+  runnersOf,
+  serve,
+  up,
+} from "../support/processes.ts";
 import { RUNNER_SCRIPT } from "../support/sandbox.ts";
 
 const SUMMARY = `sensor               readings      min     mean      max
@@ -34,6 +42,21 @@ describe.for(ALL)("on $name", (runtime) => {
       const failing = `curl -sf --noproxy '*' -F module=@"$0" -F 'arg=exit 1' ${server.api.url}/api/v1/run`;
       expect((await launch(["sh", "-c", failing, SHELL_PATH]).done).code).toBe(22);
       expect((await server.kill("SIGTERM")).code).toBe(0);
+    });
+
+    test("keeps a node's link through a flood of reports", async () => {
+      const { api, cli } = await serve(["orchestrator", "--data-dir", scratch(), ...ANY_PORTS], {
+        runtime,
+      });
+      const token = (await cli(["join-token"])).stdout.trim();
+      const agent = dunlin(["agent", "--data-dir", scratch(), "--join", token]);
+      await agent.prints(/is connected/);
+      const job = wasmJob(SHELL, ["flood 6000"], { Count: 100 });
+      await Promise.all([api.run(job), api.run(job), api.run(job)]);
+      expect((await api.ok("GET", "jobs")).Items.map(({ State }) => State.StateType)).toEqual(
+        Array(3).fill("Completed"),
+      );
+      expect(agent.stderr).not.toContain("No link");
     });
 
     test("gives work to agents on every runtime, each joined with one token", async () => {

@@ -120,7 +120,11 @@ test("a ready-made module runs from a form or a job file too", async () => {
 
 test("a daemon is left running, its logs are followed on all nodes at once, and a rerun restarts it", async () => {
   const { cli, api } = await twoNodes();
-  const job = wasmJob(SHELL, ["echo up", "sleep 999999"], { Name: "watch", Type: "daemon" });
+  const job = wasmJob(SHELL, ["echo up", "sleep 999999"], {
+    Name: "watch",
+    Type: "daemon",
+    Update: { HealthyAfter: "10ms" },
+  });
   expect(await cli(["job", "run", "-"], { input: JSON.stringify(job) })).toMatchObject({
     code: 0,
     stderr: expect.stringContaining("until it is stopped"),
@@ -129,8 +133,8 @@ test("a daemon is left running, its logs are followed on all nodes at once, and 
   const following = dunlin(["job", "logs", "-f", "watch", "--api", api.url]);
   await expect.poll(() => sortedLines(following.stdout)).toEqual(["a: up", "b: up"]);
   expect((await cli(["job", "rerun", "watch"])).code).toBe(0);
-  expect(sortedLines((await following.done).stdout)).toEqual(["a: up", "b: up"]);
-  await expect
-    .poll(() => api.executions("watch"))
-    .toMatchObject(Array(2).fill({ JobVersion: 2, Run: 1 }));
+  const twice = ["a: up", "a: up", "b: up", "b: up"];
+  await expect.poll(() => sortedLines(following.stdout)).toEqual(twice);
+  await cli(["job", "stop", "watch"]);
+  expect(sortedLines((await following.done).stdout)).toEqual(twice);
 });

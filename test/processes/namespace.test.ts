@@ -24,10 +24,17 @@ test.skipIf(!available("network namespaces (root and iproute2)", canMakeNamespac
     const on = (host, args) => dunlin(args, { prefix: ["ip", "netns", "exec", host] });
 
     const server = on(hub, ["up", "--data-dir", scratch(), "--advertise", "192.0.2.1"]);
-    const [, command] = await server.prints(/^ {2}dunlin (agent --join \S+)\n/m);
-    await on(device, [...command.split(" "), "--data-dir", scratch(), "--label", "far=yes"]).prints(
-      /is connected/,
-    );
+    await server.prints(/dunlin agent --join TOKEN/);
+    const token = (await on(hub, ["join-token"]).done).stdout.trim();
+    await on(device, [
+      "agent",
+      "--join",
+      token,
+      "--data-dir",
+      scratch(),
+      "--label",
+      "far=yes",
+    ]).prints(/is connected/);
 
     const run = await on(hub, ["run", SHELL_PATH, "-s", "far=yes", "--", "flood 50000"]).done;
     expect(run).toMatchObject({ code: 0, stdout: "x".repeat(50_000) });

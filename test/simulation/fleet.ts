@@ -1,16 +1,21 @@
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startAgent } from "../../agent/agent.ts";
 import { policiesFor } from "../../agent/bidding/policies.ts";
 import { KeptResults } from "../../agent/publishers/kept-results.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
-import { demandOf } from "../../core/model/task.ts";
 import { sleep } from "../../core/platform/clock.ts";
+import { createLogger } from "../../core/platform/logger.ts";
 import { startOrchestrator } from "../../orchestrator/orchestrator.ts";
-import { platform, scratch } from "../support/environment.ts";
+import { sleepEngine, uploaderFor } from "./tasks.ts";
 import { Disk, Life, Network, seededRandom, VirtualTime } from "./world.ts";
 
 export const NODE_CPU = 1;
+
+/** Never made: a simulated task has no files. */
+const WORK_DIRECTORY = join(tmpdir(), `dunlin-simulation-${crypto.randomUUID()}`);
+const logger = createLogger(process.env.TEST_LOG_LEVEL ?? "silent");
 
 const INFO = {
   version: "0",
@@ -28,28 +33,44 @@ const INFO = {
   holdsBids: false,
 };
 
-/** A job for the simulated engine. One that `bids` makes the orchestrator ask before it assigns. */
+/** A job for the simulated engine. One that `bids` makes the orchestrator ask before it assigns, and one with `roles` is a gang. */
 export function sleepJob({
-  ms = 1000,
-  exitCode = 0,
-  CPU = 0.5,
-  bids = false,
-  fetches = false,
+  roles,
+  ms,
+  exitCode,
+  failsWith,
+  uploads,
+  CPU,
+  Memory,
+  bids,
+  fetches,
   Timeouts,
   ...job
 } = {}) {
+  const shared = { ms, exitCode, failsWith, uploads, CPU, Memory, bids, fetches, Timeouts };
+  const Tasks = Object.entries(roles ?? { main: {} }).map(([Name, role]) =>
+    sleepTask({ ...shared, Name, ...role }),
+  );
+  return readSubmission({ Type: "batch", Tasks, ...(roles && { Gang: {} }), ...job });
+}
+
+function sleepTask({
+  ms = 1000,
+  exitCode = 0,
+  failsWith = "",
+  uploads = false,
+  CPU = 0.5,
+  Memory = "16MiB",
+  bids,
+  fetches,
+  ...task
+}) {
   const InputSources = bids
     ? [{ Source: { Type: "local", Params: { SourcePath: "/data" } }, Target: "/in" }]
     : [];
   if (fetches) InputSources.push({ Source: { Type: "remote" }, Target: "/fetched" });
-  const task = {
-    Name: "main",
-    Engine: { Type: "sleep", Params: { ms, exitCode } },
-    Resources: { CPU, Memory: "16MiB" },
-    InputSources,
-    Timeouts,
-  };
-  return readSubmission({ Type: "batch", Tasks: [task], ...job });
+  const Engine = { Type: "sleep", Params: { ms, exitCode, failsWith, uploads } };
+  return { Engine, Resources: { CPU, Memory }, InputSources, ...task };
 }
 
 /** The real orchestrator and the real agents, on a virtual clock, a faulty broker and volatile disks. */
@@ -60,7 +81,9 @@ export class SimulatedFleet {
   nodes = [];
   /** Every start of a task, as the engines saw it. */
   starts = [];
-  #workDirectory = join(scratch(), "work");
+  /** Sees each of them, before it counts as running. */
+  onStart = () => {};
+  onLog = () => {};
 
   static async start(seed, nodeCount, options = {}, traitsOf = () => {}) {
     const fleet = new SimulatedFleet();
@@ -96,6 +119,16 @@ export class SimulatedFleet {
     return (await receipt).jobId;
   }
 
+  async setQueue(name, settings) {
+    const done = this.orchestrator.queues.change(
+      name,
+      (queue) => ({ ...queue, ...settings }),
+      "a test",
+    );
+    await this.time.advance(0);
+    await done;
+  }
+
   job(jobId) {
     return this.hub.disk.read(`job/${jobId}`);
   }
@@ -108,8 +141,32 @@ export class SimulatedFleet {
       .sort((a, b) => a.sequence - b.sequence);
   }
 
+  /** The tasks that really run just now, whatever the orchestrator thinks. */
+  running(jobId) {
+    const tasks = this.nodes.flatMap((node) => [...node.tasks]);
+    return jobId ? tasks.filter((task) => task.jobId === jobId) : tasks;
+  }
+
+  cutOff(machine, willDelayMs, noticeMs) {
+    machine.life.isCutOff = true;
+    this.network.sever(machine.life, willDelayMs, noticeMs);
+  }
+
+  mend(machine) {
+    machine.life.isCutOff = false;
+  }
+
+  /** A power cut that does not mend the link. */
+  async reboot(machine) {
+    const { isCutOff } = machine.life;
+    this.crash(machine);
+    await this.boot(machine);
+    machine.life.isCutOff = isCutOff;
+  }
+
   crash(machine, willDelayMs) {
     machine.life.isOver = true;
+    machine.tasks?.clear();
     this.network.sever(machine.life, willDelayMs);
   }
 
@@ -122,7 +179,7 @@ export class SimulatedFleet {
     const { latencyMs, refusal } = disk;
     Object.assign(disk, { latencyMs: () => 0, refusal: () => undefined });
     const parts = {
-      ...platform,
+      logger: this.#loggerFor(machine),
       clock: life.clock,
       random: this.random,
       store: disk.open(life),
@@ -130,48 +187,28 @@ export class SimulatedFleet {
     };
     machine.process =
       machine === this.hub
-        ? await startOrchestrator({ ...parts, ...this.options })
+        ? await startOrchestrator({ ...parts, rootSecret: "simulated", ...this.options })
         : await this.#startAgent(machine, parts);
     Object.assign(disk, { latencyMs, refusal });
   }
 
-  #startAgent(node, parts) {
-    let cpuInUse = 0;
-    const run = async ({ task, env, signal }) => {
-      const {
-        DUNLIN_JOB_ID: jobId,
-        DUNLIN_EXECUTION_ID: executionId,
-        DUNLIN_PARTITION_INDEX: partition,
-      } = env;
-      // What the agent had written down by the time that the task started.
-      const record = node.disk.read(`execution/${executionId}`);
-      this.starts.push({
-        jobId,
-        executionId,
-        partition,
-        run: record?.run,
-        nodeId: node.id,
-        atMs: this.time.nowMs,
-      });
-      if (node.isBroken) throw new Error("broken");
-      cpuInUse += demandOf(task).CPU;
-      node.peakCpu = Math.max(node.peakCpu, cpuInUse);
-      try {
-        await sleep(parts.clock, task.Engine.Params.ms, signal);
-        return { code: task.Engine.Params.exitCode };
-      } finally {
-        // A task takes a moment to die.
-        if (signal.aborted) await sleep(parts.clock, 50);
-        cpuInUse -= demandOf(task).CPU;
-      }
+  #loggerFor({ id = "hub", life }) {
+    const at = (level) => (fields, message) => {
+      logger[level]({ atMs: Math.round(this.time.nowMs), on: id, ...fields }, message);
+      this.onLog(fields, message, life);
     };
-    const kept = new KeptResults(this.#workDirectory, 0, parts.logger);
+    return { info: at("info"), warn: at("warn"), error: at("error") };
+  }
+
+  #startAgent(node, parts) {
+    const kept = new KeptResults(WORK_DIRECTORY, 0, parts.logger);
     const infoNow = () => ({
       ...INFO,
       labels: node.labels ?? {},
       holdsBids: node.holdBids !== undefined,
+      ...node.info,
     });
-    const readVitals = async () => ({ load: 0, concerns: node.concerns });
+    const readVitals = async () => ({ load: 0, concerns: node.concerns, outside: node.outside });
     return startAgent({
       ...parts,
       name: node.id,
@@ -180,15 +217,19 @@ export class SimulatedFleet {
       readInfo: async () => infoNow(),
       readVitals,
       policies: policiesFor({ holdBids: node.holdBids }, parts.clock, readVitals),
-      workDirectory: this.#workDirectory,
-      engines: { sleep: { run } },
+      workDirectory: WORK_DIRECTORY,
+      engines: { sleep: sleepEngine(this, node) },
+      blobs: uploaderFor(this, node),
       sources: {
         remote: {
           async survey(_params, { share }) {
             await sleep(parts.clock, node.surveyMs ?? 0);
             return { fetchBytes: node.missingBytes?.(share.index), diskBytes: 0 };
           },
-          stage: async () => ({ hostPath: "/data", writable: false }),
+          async stage() {
+            await node.fetch?.();
+            return { hostPath: "/data", writable: false };
+          },
         },
         local: {
           survey: async () =>

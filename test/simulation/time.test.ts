@@ -10,11 +10,6 @@ const statesOf = (fleet, jobId) =>
   fleet.executions(jobId).map(({ nodeId, state }) => `${nodeId} ${state}`);
 const isConnected = (fleet, nodeId) => fleet.orchestrator.writer.state.presence(nodeId).connected;
 
-function cutOff(fleet, node, willDelayMs) {
-  node.life.isCutOff = true;
-  fleet.network.sever(node.life, willDelayMs);
-}
-
 test("an idle fleet sends one heartbeat a minute, and writes nothing", async () => {
   const fleet = await SimulatedFleet.start(1, 1);
   await fleet.submit();
@@ -39,7 +34,7 @@ test("a job that leaves the node nothing to decide takes one message each way", 
 
 test("a node is disconnected after 150 s of silence, and not before", async () => {
   const fleet = await SimulatedFleet.start(1, 1);
-  cutOff(fleet, fleet.nodes[0], DAY);
+  fleet.cutOff(fleet.nodes[0], DAY);
   await fleet.time.advance(149 * SECOND);
   expect(isConnected(fleet, "n0")).toBe(true);
   await fleet.time.advance(2 * SECOND);
@@ -58,7 +53,7 @@ test("a disconnected node keeps its work until ReplaceAfter, and a result that c
   const fleet = await SimulatedFleet.start(1, 2);
   const jobId = await fleet.submit({ ms: MINUTE });
   await fleet.time.advance(SECOND);
-  cutOff(fleet, fleet.nodes[0]);
+  fleet.cutOff(fleet.nodes[0]);
   await fleet.time.advance(5 * MINUTE - SECOND);
   expect(statesOf(fleet, jobId)).toEqual(["n0 Running"]);
   await fleet.time.advance(5 * SECOND);
@@ -81,7 +76,7 @@ test("a lost node that brings its result first is counted, and its replacement i
   const fleet = await SimulatedFleet.start(1, 2);
   const jobId = await fleet.submit({ ms: 4 * MINUTE });
   await fleet.time.advance(SECOND);
-  cutOff(fleet, fleet.nodes[0]);
+  fleet.cutOff(fleet.nodes[0]);
   await fleet.time.advance(6 * MINUTE);
   fleet.nodes[0].life.isCutOff = false;
   await fleet.time.advance(2 * MINUTE);
@@ -161,7 +156,7 @@ test("with ReplaceAfter never, a result that was finished offline arrives a week
   const [node] = fleet.nodes;
   const jobId = await fleet.submit({ ms: MINUTE, Disconnect: { ReplaceAfter: "never" } });
   await fleet.time.advance(SECOND);
-  cutOff(fleet, node);
+  fleet.cutOff(node);
   await fleet.time.advance(2 * MINUTE);
   for (const machine of [node, fleet.nodes[1]]) fleet.crash(machine);
   await fleet.time.advance(7 * DAY);
@@ -195,7 +190,7 @@ test("the orchestrator's absence does not count as a node's silence", async () =
 test("a node that does not answer holds a job up only briefly", async () => {
   const fleet = await SimulatedFleet.start(1, 2);
   await fleet.time.advance(10 * SECOND);
-  cutOff(fleet, fleet.nodes[0], DAY);
+  fleet.cutOff(fleet.nodes[0], DAY);
   const jobId = await fleet.submit();
   await fleet.time.advance(1.9 * SECOND);
   expect(statesOf(fleet, jobId)).toEqual(["n0 AskedForBid"]);
@@ -205,7 +200,7 @@ test("a node that does not answer holds a job up only briefly", async () => {
 
 test("a bid that goes unanswered expires", async () => {
   const fleet = await SimulatedFleet.start(1, 1);
-  cutOff(fleet, fleet.nodes[0], DAY);
+  fleet.cutOff(fleet.nodes[0], DAY);
   const jobId = await fleet.submit({ bids: true });
   await fleet.time.advance(29.9 * SECOND);
   expect(statesOf(fleet, jobId)).toEqual(["n0 AskedForBid"]);
@@ -246,15 +241,6 @@ test("the room of a stopped task is used only once that task is gone", async () 
   await fleet.time.advance(2 * SECOND);
   expect(statesOf(fleet, second)).toEqual(["n0 Completed"]);
   expect(fleet.nodes[0].peakCpu).toBe(1);
-});
-
-test("the order of the waiting queue can be replaced", async () => {
-  const queueOrder = (a, b) => b.submittedSequence - a.submittedSequence;
-  const fleet = await SimulatedFleet.start(1, 1, { queueOrder });
-  const ids = [];
-  for (let n = 0; n < 4; n++) ids.push(await fleet.submit({ CPU: 1 }));
-  await fleet.time.advance(MINUTE);
-  expect(fleet.starts.map(({ jobId }) => ids.indexOf(jobId))).toEqual([0, 3, 2, 1]);
 });
 
 test("submissions that arrive during a sync share the next one", async () => {

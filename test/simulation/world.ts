@@ -22,15 +22,25 @@ export function seededRandom(seed) {
   };
 }
 
+/** A tick that is queued from a promise's job runs only once no such job is left. */
+const promisesSettle = () => new Promise(process.nextTick);
+
 export class VirtualTime {
   nowMs = 0;
+  /** The next to fire is last, where adding and removing are cheap. */
   #timers = [];
 
   after(delayMs, callback) {
     const timer = { atMs: this.nowMs + Math.max(delayMs, 0), callback };
-    this.#timers.splice(this.#timers.findLastIndex(({ atMs }) => atMs <= timer.atMs) + 1, 0, timer);
+    let [low, high] = [0, this.#timers.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (this.#timers[middle].atMs > timer.atMs) low = middle + 1;
+      else high = middle;
+    }
+    this.#timers.splice(low, 0, timer);
     return () => {
-      this.#timers = this.#timers.filter((other) => other !== timer);
+      timer.callback = undefined;
     };
   }
 
@@ -38,11 +48,12 @@ export class VirtualTime {
   async advance(durationMs) {
     const endMs = this.nowMs + durationMs;
     await setImmediate();
-    while (this.#timers[0]?.atMs <= endMs) {
-      const { atMs, callback } = this.#timers.shift();
+    while (this.#timers.at(-1)?.atMs <= endMs) {
+      const { atMs, callback } = this.#timers.pop();
+      if (!callback) continue;
       this.nowMs = atMs;
       callback();
-      await setImmediate();
+      await promisesSettle();
     }
     this.nowMs = endMs;
   }
@@ -51,6 +62,7 @@ export class VirtualTime {
 /** One life of a process. Once it has crashed, none of its timers fire. */
 export class Life {
   isOver = false;
+  dialsAtMs = [];
   wallOffsetMs = Date.UTC(2026, 0);
 
   constructor(time) {
@@ -69,6 +81,10 @@ export class Disk {
   latencyMs = () => 0;
   /** "before" refuses a commit outright, and "after" refuses one that did go through. */
   refusal = () => undefined;
+  /** Sees each change as it is written. */
+  onChange = () => {};
+  /** Sees each commit's changes together. */
+  onCommit = () => {};
   commits = 0;
   #written = new Map();
   #synced = new Map();
@@ -82,6 +98,11 @@ export class Disk {
     return this.#written.has(key) ? JSON.parse(this.#written.get(key)) : undefined;
   }
 
+  /** For what reaches the store by a way that is not simulated. */
+  plant(key, value) {
+    for (const copy of [this.#written, this.#synced]) copy.set(key, JSON.stringify(value));
+  }
+
   /** An image of the card as it is now, and a way to put it back. */
   backUp() {
     const image = new Map(this.#synced);
@@ -92,6 +113,7 @@ export class Disk {
 
   open({ clock }) {
     this.#written = new Map(this.#synced);
+    this.#unsynced.clear();
     const delay = async () => {
       const ms = this.latencyMs();
       if (ms > 0) await new Promise((resolve) => clock.after(ms / 2, resolve));
@@ -110,7 +132,12 @@ export class Disk {
         const encoded = changes.map(({ key, value }) => [key, JSON.stringify(value)]);
         const refusal = this.refusal();
         await delay();
-        if (refusal !== "before") this.#apply(encoded, sync);
+        if (refusal !== "before") {
+          this.#apply(encoded);
+          if (sync) this.sync();
+          for (const change of changes) this.onChange(change);
+          this.onCommit(changes);
+        }
         await delay();
         if (refusal) throw new CommitRefused(new Error("injected"));
       },
@@ -118,14 +145,16 @@ export class Disk {
     };
   }
 
-  #apply(encoded, sync) {
+  #apply(encoded) {
     this.commits++;
     for (const [key, value] of encoded) {
       if (value === undefined) this.#written.delete(key);
       else this.#written.set(key, value);
     }
     for (const [key] of encoded) this.#unsynced.add(key);
-    if (!sync) return;
+  }
+
+  sync() {
     for (const key of this.#unsynced) {
       if (this.#written.has(key)) this.#synced.set(key, this.#written.get(key));
       else this.#synced.delete(key);
@@ -134,10 +163,12 @@ export class Disk {
   }
 }
 
-/** A broker that may drop, repeat and reorder, and that outlives everyone who dials it. */
+/** A broker that may drop, repeat and reorder. A life that `isCutOff` or `isRefused` can't connect. */
 export class Network {
   /** The delay of each copy of a message that gets through. */
   delaysMs = () => [1];
+  isDown = false;
+  /** Every message published, unless this is set to `undefined`. */
   sent = [];
   #time;
   #peers = new Set();
@@ -150,9 +181,14 @@ export class Network {
   dialerFor(life) {
     return (options) => {
       const filter = new RegExp(`^${options.subscription.replaceAll("+", "[^/]+")}$`);
-      const peer = { ...options, filter, life };
-      life.clock.after(1, () => {
-        if (life.isCutOff) return options.onClose("unreachable");
+      const matches = options.subscription.includes("+")
+        ? (topic) => filter.test(topic)
+        : (topic) => topic === options.subscription;
+      const peer = { ...options, matches, life };
+      life.dialsAtMs.push(this.#time.nowMs);
+      const cancel = life.clock.after(1, () => {
+        if (this.isDown || life.isCutOff) return options.onClose("unreachable");
+        if (life.isRefused) return options.onClose("Connection refused: Not authorized");
         this.#peers.add(peer);
         options.onOpen();
         for (const [topic, payload] of this.#retained)
@@ -161,29 +197,44 @@ export class Network {
       return {
         publish: (topic, payload, how) =>
           this.#peers.has(peer) && this.#publish(topic, payload, how),
-        close: async () => void this.#peers.delete(peer),
+        close: async () => {
+          cancel();
+          peer.cancelNotice?.();
+          this.#peers.delete(peer);
+        },
       };
     };
   }
 
-  /** Ends a process's connections. The broker may notice only much later. */
-  sever(life, willDelayMs = 0) {
+  /** Ends a process's connections. The broker, and the process itself, may notice only much later. */
+  sever(life, willDelayMs = 0, noticeMs = 1) {
     for (const peer of [...this.#peers].filter((each) => each.life === life)) {
-      this.#peers.delete(peer);
-      life.clock.after(1, () => peer.onClose("cut"));
+      this.#drop(peer, noticeMs);
       if (peer.will)
         this.#time.after(willDelayMs, () => this.#publish(peer.will.topic, peer.will.payload));
     }
   }
 
+  /** A broker that is killed sends no last wills, and forgets what it retained. */
+  kill() {
+    this.isDown = true;
+    this.#retained.clear();
+    for (const peer of this.#peers) this.#drop(peer, 1);
+  }
+
+  #drop(peer, noticeMs) {
+    this.#peers.delete(peer);
+    peer.cancelNotice = peer.life.clock.after(noticeMs, () => peer.onClose("cut"));
+  }
+
   #publish(topic, payload, { retain } = {}) {
-    this.sent.push(JSON.parse(payload));
+    this.sent?.push(JSON.parse(payload));
     if (retain) this.#retained.set(topic, payload);
     for (const peer of this.#peers) this.#deliver(peer, { topic, payload, retained: false });
   }
 
   #deliver(peer, delivery) {
-    if (!peer.filter.test(delivery.topic)) return;
+    if (!peer.matches(delivery.topic)) return;
     for (const delayMs of this.delaysMs()) {
       peer.life.clock.after(delayMs, () => this.#peers.has(peer) && peer.onMessage(delivery));
     }

@@ -3,20 +3,28 @@ import { request } from "node:http";
 import { join, relative } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect } from "vitest";
+import { contractAt } from "./contract.ts";
 import { outputOf, scratch } from "./environment.ts";
 import { hostPath } from "./guests.ts";
 
-/** Calls the API as `curl` would, with nothing of the product's own client in between. */
+/** Calls the API as `curl` would, with nothing of the product's own client in between. Each reply must match the OpenAPI document. */
 export class Api {
-  constructor(url) {
+  constructor(url, headers = {}) {
     this.url = url;
+    this.headers = headers;
   }
 
-  fetch(path, init) {
-    return fetch(
+  with(token) {
+    return new Api(this.url, { Authorization: `Bearer ${token}` });
+  }
+
+  async fetch(path, init) {
+    const response = await fetch(
       path.startsWith("/") ? this.url + path : `${this.url}/api/v1/orchestrator/${path}`,
-      init,
+      { headers: this.headers, ...init },
     );
+    await (await contractAt(this.url))?.check(init?.method ?? "GET", response);
+    return response;
   }
 
   async call(method, path, body) {
@@ -42,6 +50,18 @@ export class Api {
   state = async (id) => (await this.get(`jobs/${id}`)).Job.State;
   executions = async (id) => (await this.get(`jobs/${id}/executions`)).Items;
   logs = async (id, query = "") => (await this.fetch(`jobs/${id}/logs${query}`)).text();
+
+  nodes = async () => (await this.get("nodes")).Nodes;
+  changeNode = (name, Action, With) => this.ok("PUT", `nodes/${name}`, { Action, With });
+
+  /** Each node's membership or, once it is approved, its link. */
+  async roster() {
+    const statusOf = ({ Membership, ConnectionState }) =>
+      Membership === "APPROVED" ? ConnectionState.Status : Membership;
+    return Object.fromEntries(
+      (await this.nodes()).map((node) => [node.Info.NodeID, statusOf(node)]),
+    );
+  }
 
   reaches(id, StateType) {
     return expect.poll(() => this.state(id)).toMatchObject({ StateType });

@@ -16,7 +16,7 @@ export class Cluster {
 
   static async startWith(settings, ...agents) {
     const cluster = new Cluster();
-    cluster.directory = scratch();
+    cluster.directory = settings.directory ?? scratch();
     const ports = { apiHost: "127.0.0.1", apiPort: 0, mqttPort: 0, httpsPort: 0 };
     cluster.server = await serveOrchestrator({
       ...platform,
@@ -29,7 +29,18 @@ export class Cluster {
     return cluster;
   }
 
-  async addAgent({ directory = scratch(), ...options } = {}) {
+  async joinToken(fields) {
+    return (await this.server.joinTokens.create({ by: "a test", ...fields })).text;
+  }
+
+  async addAgent(options) {
+    const device = await this.startAgent(options);
+    await device.connected;
+    return device;
+  }
+
+  /** Does not wait for it to connect. */
+  async startAgent({ directory = scratch(), ...options } = {}) {
     const device = await startDevice({
       ...platform,
       directory: join(directory, "agent"),
@@ -39,14 +50,13 @@ export class Cluster {
       cpu: 2,
       // Whether the machine under the tests is hot or on battery is not their business.
       ignoreHealth: true,
-      joinToken: () => this.server.enrolment.createToken(),
+      joinToken: () => this.joinToken(),
       signal: new AbortController().signal,
       runnerCommand: await runnerCommand(),
       ...options,
     });
     this.devices.push(device);
-    await device.connected;
-    return { ...device, directory };
+    return Object.assign(device, { directory });
   }
 
   /** Stops an agent, and starts it again on the same directory. */

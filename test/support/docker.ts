@@ -5,6 +5,7 @@ import {
   copyFileSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   rmSync,
   symlinkSync,
@@ -43,12 +44,13 @@ export function dockerJob(script, { task = {}, params = {}, ...job } = {}) {
 }
 
 /** A dockerd and two registries of the file's own, in a network namespace that leads nowhere. */
-export function useDocker() {
-  const namespace = `dunlin-docker-${process.pid}-${process.env.VITEST_POOL_ID}`;
+export function useDocker(host = "docker") {
+  const namespace = `dunlin-${host}-${process.pid}-${process.env.VITEST_POOL_ID}`;
   const daemons = [];
   let directory: string;
   const at = (name) => join(directory, name);
   const docker = {
+    namespace,
     /** Put before a command, to run it on Docker's host. */
     onHost: ["nsenter", `--net=/run/netns/${namespace}`],
     cli: (...args) =>
@@ -62,6 +64,12 @@ export function useDocker() {
         stdio: "pipe",
       }).trim(),
     containers: () => docker.cli("ps", "--all", "--quiet").split("\n").filter(Boolean),
+    /** An image of busybox and whatever is in that directory. */
+    importWith(directory, name) {
+      const more = ["-C", directory, ...readdirSync(directory)];
+      execFileSync("tar", ["-cf", at("more.tar"), "-C", at("root"), ".", ...more]);
+      docker.cli("import", at("more.tar"), name);
+    },
     /** An image that only the registry has. */
     publish(name, architecture) {
       load(name, architecture);
@@ -146,6 +154,8 @@ export function useDocker() {
         "--cgroup-parent",
         "/dunlin-test",
       ],
+      // Not the machine's own name server.
+      ...["--dns", "127.0.0.1"],
     );
     const hash = outputOf(
       "perl",

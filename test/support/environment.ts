@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, realpathSync } from "node:fs";
+import { cpSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
 import { devNull, tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
@@ -56,6 +56,25 @@ export function runtimes() {
   return [NODE, { name: "bun", executable: bun }, { name: "deno", executable: deno }];
 }
 
+/** For a long test of what differs little between runtimes. `TEST_RUNTIMES=all` runs it on each. */
+export function runtimesLike(usual) {
+  return runtimes().filter(({ name }) => name === usual || process.env.TEST_RUNTIMES === "all");
+}
+
+/** The built command, in a directory, with only the packages that it can't start without. */
+export function installInto(directory) {
+  const copy = (path) => cpSync(fromRoot(path), join(directory, path), { recursive: true });
+  const packages = new Set(["level", "systeminformation"]);
+  for (const name of packages) {
+    copy(`node_modules/${name}`);
+    const { dependencies } = JSON.parse(
+      readFileSync(fromRoot("node_modules", name, "package.json")),
+    );
+    for (const each of Object.keys(dependencies ?? {})) packages.add(each);
+  }
+  ["dist/bin", "package.json"].forEach(copy);
+}
+
 let scratchRoot: string;
 afterAll(() => scratchRoot && removeTree(scratchRoot));
 
@@ -63,4 +82,24 @@ afterAll(() => scratchRoot && removeTree(scratchRoot));
 export function scratch(parent) {
   scratchRoot ??= realpathSync(mkdtempSync(join(tmpdir(), "dunlin-test-")));
   return mkdtempSync(join(parent ?? scratchRoot, "d"));
+}
+
+/** A clock that a test can move on. Timers of `hurriedMs` fire at once, and all others in real time. */
+export function movableClock(hurriedMs) {
+  let aheadMs = 0;
+  return {
+    wallMs: () => systemClock.wallMs() + aheadMs,
+    monotonicMs: () => systemClock.monotonicMs() + aheadMs,
+    after: (delayMs, callback) => systemClock.after(delayMs === hurriedMs ? 20 : delayMs, callback),
+    skip(ms) {
+      aheadMs += ms;
+    },
+  };
+}
+
+/** A logger whose lines a test can read. */
+export function notingLogger() {
+  const lines = [];
+  const note = (fields, message) => lines.push(`${message} ${JSON.stringify(fields)}`);
+  return { info: note, warn: note, error: note, text: () => lines.join("\n") };
 }

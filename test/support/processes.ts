@@ -7,7 +7,7 @@ import { commandToRun } from "../../core/platform/runtime.ts";
 import { Api } from "./api.ts";
 import { fromRoot, NODE, outputOf, quietEnv, scratch } from "./environment.ts";
 
-export const CLI = fromRoot("dist/cli/main.js");
+export const CLI = fromRoot("dist/bin/dunlin.js");
 
 /** Starts a program, and kills it when the test ends. */
 export function launch([executable, ...args], { env, input, ...options } = {}) {
@@ -84,9 +84,11 @@ function isFree(port) {
 export async function serve(args, options) {
   const program = dunlin(args, options);
   const [, url] = await program.prints(/Its API is at (\S+)\n/);
+  const api = new Api(url);
+  const joinToken = async () => (await api.ok("POST", "join-tokens")).Token;
   const cli = (cliArgs, more) =>
     dunlin(cliArgs, { runtime: options?.runtime, env: { DUNLIN_API: url }, ...more }).done;
-  return Object.assign(program, { api: new Api(url), cli });
+  return Object.assign(program, { api, cli, joinToken });
 }
 
 export const up = (args = [], options) =>

@@ -15,12 +15,32 @@ import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { fromRoot, NODE, platform, scratch } from "./environment.ts";
 import { wasmJob } from "./guests.ts";
 
-export const RUNNER_SCRIPT = fromRoot("dist/agent/engines/wasm/runner/main.js");
+export const RUNNER_SCRIPT = fromRoot("dist/bin/runner/main.js");
 
 export const runnerCommand = (runtime = NODE) => defaultRunnerCommand(runtime, RUNNER_SCRIPT);
 
 /** There is no orchestrator here, so live logs have nowhere to go. */
 const offline = { append: () => Promise.reject(new Error("offline")) };
+
+/** Has the engine itself run the job's task. What it stages is at `modulePath`. */
+export async function runOn(engine, job, { modulePath, ...more } = {}) {
+  const frames = [];
+  const { code } = await engine.run({
+    executionId: "e-direct",
+    number: 1,
+    task: readSubmission(job).spec.Tasks[0],
+    env: {},
+    mounts: [],
+    results: [],
+    stagedAt: () => ({ hostPath: modulePath, writable: false }),
+    write: (type, bytes) => frames.push({ type, bytes }),
+    notify() {},
+    whileMountsHold: (mount) => mount(),
+    signal: new AbortController().signal,
+    ...more,
+  });
+  return { code, stdout: joinStream(frames, STDOUT) };
+}
 
 /** The agent's real task runner and Wasm engine, with its runner on the given runtime. */
 export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {

@@ -171,6 +171,15 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
         expect(statSync(join(place.ro, "data")).mtimeMs).toBe(before);
       });
 
+      test("opens a file that another makes at the same moment", async () => {
+        const shared = site();
+        const writer = (own, other) =>
+          shell(shared, `write rw/${own} x`, `await rw/${other}`, "repeat 200 append rw/# x");
+        await Promise.all([writer("a", "b"), writer("b", "a")]);
+        const sizes = Array.from({ length: 200 }, (_, n) => statSync(join(shared.rw, `${n}`)).size);
+        expect(new Set(sizes)).toEqual(new Set([4]));
+      });
+
       test("sees one file of a directory when only that is mounted", async () => {
         const { ro } = site();
         const task = { InputSources: [hostPath(join(ro, "data"), "/in/file", true)] };

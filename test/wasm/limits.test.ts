@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, linkSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { RunError } from "../../core/model/failure.ts";
@@ -74,8 +74,10 @@ describe.for(runtimes())("on $name", (runtime) => {
       "memory that a guest makes the host hold counts too",
       async () => {
         const directory = scratch();
+        // Links, since so many files take some file systems half a minute.
+        writeFileSync(join(directory, "file"), "");
         for (let n = 0; n < 16_000; n++)
-          writeFileSync(join(directory, String(n).padEnd(250, "x")), "");
+          linkSync(join(directory, "file"), join(directory, String(n).padEnd(250, "x")));
         const task = { InputSources: [hostPath(directory, "/d")], Resources: { Memory: "4MiB" } };
         const { failure } = await run(SHELL, ["repeat 500 peek d", "sleep 20000"], { task });
         expect(failure).toMatchObject({

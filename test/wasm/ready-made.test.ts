@@ -14,11 +14,11 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { available, fromRoot, outputOf, scratch } from "../support/environment.ts";
 import { hostPath } from "../support/guests.ts";
+import { effort } from "../support/properties.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = useSandbox();
 const MIB = 2 ** 20;
-const SEED = 7;
 
 function tree(files) {
   const root = scratch();
@@ -91,7 +91,7 @@ describe("grep", () => {
 
   test("stays right when a pattern has more states than the table holds", async () => {
     const line = fc.string({ unit: fc.constantFrom("a", "b"), minLength: 40, maxLength: 60 });
-    const lines = fc.sample(line, { seed: SEED, numRuns: 1000 });
+    const lines = fc.sample(line, 1000);
     const count = lines.filter((text) => text.at(-16) === "a").length;
     const input = tree({ a: lines.join("\n") });
     expect(await run(input, "grep", "-hc", "a[ab]{15}$")).toEqual(printed(`${count}\n`));
@@ -244,7 +244,7 @@ describe.runIf(available("GNU grep and tail", isGnu("grep") && isGnu("tail")))("
     maxLength: 200,
     size: "max",
   });
-  const contents = ["", ...fc.sample(text, { seed: SEED, numRuns: 5 })];
+  const contents = ["", ...fc.sample(text, 5)];
   const files = contents.map((content, index) => [`f${index}`, Buffer.from(content, "latin1")]);
   const corpus = tree(Object.fromEntries(files));
   const paths = files.map(([name]) => name);
@@ -292,7 +292,7 @@ describe.runIf(available("GNU grep and tail", isGnu("grep") && isGnu("tail")))("
     const agrees = fc.asyncProperty(flags, listing, patterns, (...args) =>
       expectSame("grep", args.flat(), ["--text"]),
     );
-    await fc.assert(agrees, { seed: SEED, numRuns: 100 });
+    await fc.assert(agrees);
   });
 
   test("tail", async () => {
@@ -301,6 +301,6 @@ describe.runIf(available("GNU grep and tail", isGnu("grep") && isGnu("tail")))("
       fc.integer({ min: 1, max: 30 }),
       (unit, count) => expectSame("tail", [unit, `${count}`]),
     );
-    await fc.assert(agrees, { seed: SEED, numRuns: 20 });
+    await fc.assert(agrees, effort(0.2));
   });
 });

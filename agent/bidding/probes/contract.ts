@@ -44,7 +44,10 @@ export function parseAnswer(text: string): ProbeAnswer | undefined {
   // The old callback wrapped its decision.
   if (fields?.has("response")) fields = fieldsOf(fields.get("response"));
   const [shouldBid, shouldWait] = ["shouldbid", "shouldwait"].map((name) => {
-    const word = String(fields?.get(name) ?? "").toLowerCase();
+    const value = fields?.get(name) ?? "";
+    // As text, `[true]` would be a yes and `[]` no answer.
+    if (typeof value === "object") throw new Error(UNREADABLE);
+    const word = String(value).toLowerCase();
     if (!/^(true|false|)$/.test(word)) throw new Error(UNREADABLE);
     return word === "" ? undefined : word === "true";
   });

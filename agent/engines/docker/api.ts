@@ -1,13 +1,14 @@
 import { existsSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
+import { connect, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { codeOf, messageOf } from "../../../core/model/errors.ts";
-import { RunError } from "../../../core/model/failure.ts";
+import { RunError, tellsOfFullDisk } from "../../../core/model/failure.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 
 /** The version that this code is written for. A daemon that has dropped it is asked in its oldest. */
 const API_MINOR = 41;
-const ANSWER_MS_MAX = 120_000;
+export const ANSWER_MS_MAX = 120_000;
 
 export interface Call {
   query?: Record<string, string>;
@@ -22,7 +23,9 @@ export class DockerRefusal extends RunError {
   readonly said: string;
 
   constructor(status: number, said: string) {
-    super("NodeError", `Docker answered: ${said}`, "See Docker's log on the node.");
+    const isFull = tellsOfFullDisk(said);
+    const hint = isFull ? "Remove images that are not needed." : "See Docker's log on the node.";
+    super(isFull ? "DiskFull" : "NodeError", `Docker answered: ${said}`, hint);
     this.status = status;
     this.said = said;
   }
@@ -38,7 +41,8 @@ export function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
 export function lostDocker(error: unknown): RunError {
   if (error instanceof RunError) return error;
   const message = `The agent lost its connection to Docker (${codeOf(error) ?? messageOf(error)})`;
-  return new RunError("NodeError", message, "See whether Docker was restarted, and its log.");
+  const hint = "See whether Docker was restarted, and its log.";
+  return Object.assign(new RunError("NodeError", message, hint), { cause: error });
 }
 
 /** The Engine API on a Unix socket, Docker's or Podman's. */
@@ -121,6 +125,35 @@ export class DockerApi {
     const status = response.statusCode ?? 0;
     if (status < 400) return response;
     throw new DockerRefusal(status, messageIn(await text(response).catch(messageOf)));
+  }
+
+  /** For a call that turns its connection into a raw stream. By hand, since the runtimes' clients differ there. */
+  async hijack(path: string, signal: AbortSignal): Promise<Socket> {
+    const socket = connect({ path: this.socketPath ?? this.#candidates[0] ?? "" });
+    const answered = new Promise<string>((resolve, reject) => {
+      let head = "";
+      const onData = (chunk: Buffer): void => {
+        head += chunk.toString("latin1");
+        if (!head.includes("\r\n\r\n")) return;
+        socket.off("data", onData).resume();
+        resolve(head);
+      };
+      socket.on("data", onData).on("error", reject);
+      socket.on("close", () => reject(new Error("it hung up")));
+      socket.setTimeout(ANSWER_MS_MAX, () => reject(new Error("it did not answer")));
+    });
+    socket.write(
+      `POST ${this.#prefix}${path} HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n`,
+    );
+    try {
+      const [, status = "", said = ""] =
+        /^\S+ (\d+) (.*)/.exec(await abortable(answered, signal)) ?? [];
+      if (status === "101" || status === "200") return socket;
+      throw new DockerRefusal(Number(status), said);
+    } catch (error) {
+      socket.destroy();
+      throw signal.aborted ? signal.reason : lostDocker(error);
+    }
   }
 }
 

@@ -31,7 +31,7 @@ export interface Surroundings extends Grants {
 }
 
 export function containerSpecFor(
-  { task, env, mounts }: Pick<EngineRun, "task" | "env" | "mounts">,
+  { task, env, mounts, stdin }: Pick<EngineRun, "task" | "env" | "mounts" | "stdin">,
   { daemon, labels, mountPoints, relayId, ports, devices, gpus }: Surroundings,
 ): ContainerSpec {
   const params = task.Engine.Params as DockerParams;
@@ -58,6 +58,7 @@ export function containerSpecFor(
     WorkingDir: params.WorkingDirectory,
     Env: Object.entries(variables).map(([name, value]) => `${name}=${value}`),
     Labels: labels,
+    ...(stdin && { OpenStdin: true, AttachStdin: true, StdinOnce: true }),
     ExposedPorts: Object.fromEntries(published.map((port) => [insideOf(port), {}])),
     HostConfig: {
       Mounts: bindsFor(mounts, mountPoints),

@@ -1,5 +1,6 @@
 import type { Frame } from "../../../core/model/frames.ts";
-import { type DockerApi, lostDocker, unlessGone } from "./api.ts";
+import type { Closable } from "../../../core/platform/cleanup.ts";
+import { ANSWER_MS_MAX, type DockerApi, lostDocker, unlessGone } from "./api.ts";
 import { framesOf, withLineEnds } from "./log-frames.ts";
 
 const OWNER_LABEL = "dunlin.agent";
@@ -13,7 +14,7 @@ export interface Listed {
 }
 
 export interface Inspected {
-  State: { Running: boolean; ExitCode: number; OOMKilled: boolean; StartedAt: string };
+  State: { Running: boolean; ExitCode: number; OOMKilled: boolean };
   SizeRw?: number;
   Mounts?: { Type: string; Source: string }[];
 }
@@ -46,6 +47,13 @@ export class Containers {
     return (await this.#api.json<{ Id: string }>("POST", "/containers/create", { body })).Id;
   }
 
+  /** For before its start. It may never read them, so nothing waits until the bytes have gone. */
+  async feed(id: string, stdin: Uint8Array, signal: AbortSignal): Promise<Closable> {
+    const socket = await this.#api.hijack(`/containers/${id}/attach?stream=1&stdin=1`, signal);
+    socket.end(stdin);
+    return { close: () => void socket.destroy() };
+  }
+
   start(id: string): Promise<void> {
     return this.#api.json("POST", `/containers/${id}/start`);
   }
@@ -63,7 +71,10 @@ export class Containers {
   /** SIGTERM, and SIGKILL once the grace is over. */
   async stop(id: string, graceSeconds: number): Promise<void> {
     await unlessGone(
-      this.#api.json("POST", `/containers/${id}/stop`, { query: { t: String(graceSeconds) } }),
+      this.#api.json("POST", `/containers/${id}/stop`, {
+        query: { t: String(graceSeconds) },
+        signal: AbortSignal.timeout(graceSeconds * 1000 + ANSWER_MS_MAX),
+      }),
     );
   }
 

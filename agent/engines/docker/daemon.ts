@@ -44,7 +44,7 @@ export class DaemonWatch {
       else if (this.current)
         await this.#api.stream("GET", "/_ping", { signal }).then((reply) => reply.resume());
       else {
-        this.current = await describe(this.#api, signal);
+        this.current = await describeDaemon(this.#api, signal);
         for (const caveat of caveatsOf(this.current)) this.#logger.warn({}, caveat);
       }
       this.#lastProblem = "";
@@ -62,7 +62,7 @@ export class DaemonWatch {
   }
 }
 
-async function describe(api: DockerApi, signal: AbortSignal): Promise<Daemon> {
+export async function describeDaemon(api: DockerApi, signal: AbortSignal): Promise<Daemon> {
   const greeting = await api.greet(signal);
   const info = await api.json<Info>("GET", "/info", { signal });
   if (info.OSType !== "linux") throw new Error(`it runs ${info.OSType} containers`);
@@ -80,8 +80,17 @@ async function describe(api: DockerApi, signal: AbortSignal): Promise<Daemon> {
   };
 }
 
+export function caveatsOf(daemon: Daemon): string[] {
+  return gapsOf(daemon).map(
+    ({ limit, fix }) => `This node can't limit a container's ${limit}. ${fix}`,
+  );
+}
+
 /** Each limit that this host can't enforce, with its fix. */
-export function caveatsOf({ limits, isRootless }: Daemon): string[] {
+export function gapsOf({
+  limits,
+  isRootless,
+}: Pick<Daemon, "limits" | "isRootless">): { limit: string; fix: string }[] {
   const delegate = (controller: string): string =>
     `Delegate the ${controller} cgroup to the agent's user: Delegate=cpu memory pids in a drop-in for user@.service.`;
   const fixes = {
@@ -93,8 +102,5 @@ export function caveatsOf({ limits, isRootless }: Daemon): string[] {
   };
   return (["memory", "cpu", "processes"] as const)
     .filter((limit) => !limits[limit])
-    .map(
-      (limit) =>
-        `This node can't limit a container's ${limit === "cpu" ? "CPU" : limit}. ${fixes[limit]}`,
-    );
+    .map((limit) => ({ limit: limit === "cpu" ? "CPU" : limit, fix: fixes[limit] }));
 }

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { chmod, mkdir, open, rm } from "node:fs/promises";
+import { uptime } from "node:os";
 import { messageOf } from "../../../core/model/errors.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
 import { RunError } from "../../../core/model/failure.ts";
@@ -14,6 +15,7 @@ import { SystemFiles } from "../../fingerprint/system-files.ts";
 import type { Persevere } from "../../link/persistence.ts";
 import type { Cost, Unavailable } from "../../sources/source.ts";
 import {
+  checkStdin,
   type Engine,
   type EngineRun,
   type Exit,
@@ -65,11 +67,16 @@ interface Note extends Grants {
   relayId?: string;
   run: number;
   bootId: string | undefined;
+  /** When it started, by the one clock that outlasts the agent and never jumps. */
+  uptimeMs: number;
   resultDirectories: string[];
+  /** It is then never taken over: its input ended with the agent, and may have been cut short. */
+  hasStdin?: boolean;
 }
 
 /** Runs tasks in containers, which outlast the agent. */
 export class DockerEngine implements Engine {
+  readonly windsDown = true;
   readonly #options: DockerEngineOptions;
   readonly #daemon: DaemonWatch;
   readonly #containers: Containers;
@@ -123,7 +130,11 @@ export class DockerEngine implements Engine {
   }
 
   async prepare(task: Task, preparation: Preparation): Promise<void> {
-    await this.#images.ensure(imageOf(task), this.#requireDaemon().architecture, preparation);
+    await this.#images.ensure(
+      task.Engine.Params as DockerParams,
+      this.#requireDaemon().architecture,
+      preparation,
+    );
   }
 
   async recover(runs: RunRef[]): Promise<Survivor[]> {
@@ -139,12 +150,13 @@ export class DockerEngine implements Engine {
       if (
         !note ||
         !isWanted ||
+        note.hasStdin ||
         note.bootId !== (await this.#bootId()) ||
         !/^(running|exited)$/.test(container.State)
       )
         continue;
       const { State } = await this.#containers.inspect(container.Id);
-      const ranMs = State.Running ? this.#options.clock.wallMs() - Date.parse(State.StartedAt) : 0;
+      const ranMs = State.Running ? uptime() * 1000 - note.uptimeMs : 0;
       this.#active.set(executionId, {
         grants: note,
         survivor: { id: container.Id, relayId: note.relayId },
@@ -157,6 +169,7 @@ export class DockerEngine implements Engine {
   }
 
   async run(run: EngineRun): Promise<Exit> {
+    checkStdin(run);
     const { executionId } = run;
     const { clock, ports } = this.#options;
     const held = this.#active.get(executionId) ?? {};
@@ -170,7 +183,8 @@ export class DockerEngine implements Engine {
         if (GPU > 0) held.grants.gpus = this.#freeAmong(await gpusOf(this.#files)).slice(0, GPU);
         held.grants.ports = await ports.open(run.task.Network.Ports);
       }
-      const { id, relayId } = held.survivor ?? (await this.#launch(run, held.grants, egress));
+      const { id, relayId } =
+        held.survivor ?? (await this.#launch(run, held.grants, egress, cleanup));
       if (held.grants.ports.length > 0) run.announce(endpointsOf(held.grants.ports));
       const watched = {
         id,
@@ -203,15 +217,21 @@ export class DockerEngine implements Engine {
     return this.#sweeping;
   }
 
-  async #launch(run: EngineRun, grants: Grants, egress: string | undefined): Promise<Launched> {
+  async #launch(
+    run: EngineRun,
+    grants: Grants,
+    egress: string | undefined,
+    cleanup: Cleanup,
+  ): Promise<Launched> {
     const daemon = this.#requireDaemon();
     const labels: Labels = { [EXECUTION_LABEL]: run.executionId };
     const resultDirectories = run.results.map(({ hostPath }) => hostPath);
-    const note: Note = {
+    const note: Omit<Note, "uptimeMs"> = {
       ...grants,
       run: run.number,
       bootId: await this.#bootId(),
       resultDirectories,
+      ...(run.stdin && { hasStdin: true }),
     };
     for (const caveat of caveatsOf(daemon)) run.notify(caveat);
     // The image may run as any user. The data directory keeps the node's own users out.
@@ -223,10 +243,14 @@ export class DockerEngine implements Engine {
       daemon,
       relayId,
       mountPoints: mountPointsIn(await this.#files.text("/proc/self/mountinfo")),
-      labels: { ...labels, [NOTE_LABEL]: JSON.stringify({ ...note, relayId }) },
+      labels: {
+        ...labels,
+        [NOTE_LABEL]: JSON.stringify({ ...note, relayId, uptimeMs: uptime() * 1000 }),
+      },
     };
     try {
       const id = await this.#containers.create(containerSpecFor(run, surroundings));
+      if (run.stdin) cleanup.add(await this.#containers.feed(id, run.stdin, run.signal));
       run.signal.throwIfAborted();
       await run.whileMountsHold(() => this.#containers.start(id));
       return { id, relayId };

@@ -1,16 +1,18 @@
 import type { IncomingMessage } from "node:http";
 import { formatDuration } from "../../../core/model/duration.ts";
-import { RunError } from "../../../core/model/failure.ts";
+import { RunError, tellsOfFullDisk } from "../../../core/model/failure.ts";
 import { bareHost } from "../../../core/model/hosts.ts";
 import { formatBytes } from "../../../core/model/resources.ts";
+import type { DockerParams } from "../../../core/model/task.ts";
 import { Alarm, type Clock } from "../../../core/platform/clock.ts";
 import { resolveHost } from "../../../core/remote/http.ts";
+import { UntrustedCertificate } from "../../../core/remote/refusals.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
 import type { Persevere } from "../../link/persistence.ts";
 import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal, lostDocker, unlessGone } from "./api.ts";
-import { DOCKER_HUB, loginFor, registryOf } from "./registry-logins.ts";
+import { DOCKER_HUB, encodeLogin, loginFor, registryOf } from "./registry-logins.ts";
 
 /** What a host runs beside its own architecture. */
 const ALSO_RUNS: Record<string, string> = { arm64: "arm", amd64: "386" };
@@ -58,14 +60,18 @@ export class Images {
     return refusal ? { refusal } : costOf(cached ? 0 : undefined);
   }
 
-  async ensure(image: string, architecture: string, preparation: Preparation): Promise<void> {
+  async ensure(
+    { Image: image, Credentials }: DockerParams,
+    architecture: string,
+    preparation: Preparation,
+  ): Promise<void> {
     const { traffic, notify } = preparation;
     let found = await this.#inspect(image);
     if (found) traffic.localBytes += found.Size;
     else {
       notify(`Pulling ${image}`);
       await this.#options.persevere(preparation, (madeProgress) =>
-        this.#pull(image, preparation, madeProgress),
+        this.#pull(image, Credentials, preparation, madeProgress),
       );
       found = await this.#inspect(image);
       notify(`Pulled ${image}`);
@@ -103,11 +109,18 @@ export class Images {
 
   async #pull(
     image: string,
+    credentials: DockerParams["Credentials"],
     { signal, traffic, notify }: Preparation,
     madeProgress: () => void,
   ): Promise<void> {
     const { api, clock } = this.#options;
     const headers = await this.#admit(image, signal);
+    if (credentials)
+      headers["x-registry-auth"] = encodeLogin({
+        serveraddress: registryOf(image),
+        username: credentials.Username,
+        password: credentials.Password,
+      });
     // With no tag at all, Docker would pull every one.
     const fromImage = /[:@][^/]*$/.test(image) ? image : `${image}:latest`;
     const response = await api
@@ -179,6 +192,11 @@ function whyForeign(image: string, built: string[], own: string): string | undef
 /** Only Docker's words tell why. */
 function pullFailure(image: string, said: string): RunError {
   const message = `The image ${image} can't be pulled: ${said}`;
+  if (/x509: certificate has expired or is not yet valid/.test(said))
+    return new UntrustedCertificate(
+      message,
+      "Check the node's clock, and the registry's certificate.",
+    );
   if (/unauthorized|access denied|denied:|no basic auth|authentication required/i.test(said))
     return new RunError(
       "AccessDenied",
@@ -195,7 +213,7 @@ function pullFailure(image: string, said: string): RunError {
       message,
       "Give the registry TLS, or list it as insecure on the node.",
     );
-  if (/no space left/i.test(said))
-    return new RunError("NodeError", message, "Remove images that are not needed.");
+  if (tellsOfFullDisk(said))
+    return new RunError("DiskFull", message, "Remove images that are not needed.");
   return new RunError("TransferFailed", message, "Check the registry, and the link to it.");
 }

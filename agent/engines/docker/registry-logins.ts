@@ -26,7 +26,11 @@ export async function loginFor(
     Object.entries(config?.auths ?? {}).find(([server]) => hostOf(server) === registry) ?? [];
   const [, username, password] = /^(.*?):(.*)$/s.exec(Buffer.from(auth, "base64").toString()) ?? [];
   if (!username && !identitytoken) return undefined;
-  const login = Buffer.from(JSON.stringify({ serveraddress, username, password, identitytoken }));
+  return encodeLogin({ serveraddress, username, password, identitytoken });
+}
+
+export function encodeLogin(fields: Record<string, string | undefined>): string {
+  const login = Buffer.from(JSON.stringify(fields));
   // The URL alphabet, but with its padding.
   return login.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
 }

@@ -1,13 +1,14 @@
-import { type Failure, failure, RunError } from "../../../core/model/failure.ts";
+import { diskFull, type Failure, failure, RunError } from "../../../core/model/failure.ts";
 import { type Frame, STDERR, STDOUT } from "../../../core/model/frames.ts";
 import { formatBytes } from "../../../core/model/resources.ts";
 import { demandOf, diskBytesMax } from "../../../core/model/task.ts";
 import { type Clock, sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";
-import { type EngineRun, type Exit, STOPPED, SUSPENDED } from "../engine.ts";
+import { type EngineRun, type Exit, Preempted, STOPPED, SUSPENDED } from "../engine.ts";
 import type { Containers } from "./containers.ts";
 import { findDevice, type Plugged } from "./device-policy.ts";
+import { writesToFullDisk } from "./full-disk.ts";
 
 const STOP_GRACE_SECONDS = 10;
 const KILLED_EXIT_CODE = 137;
@@ -67,12 +68,15 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
       run.signal,
     );
     const [{ State }] = await Promise.all([containers.inspect(id), finishLog()]);
+    if (code !== 0 && !State.OOMKilled && (await writesToFullDisk(run))) {
+      const message = `The node's disk is full, and the task exited with code ${code}`;
+      return { code, likelyCause: diskFull(message).failure };
+    }
     return { code, likelyCause: likelyCauseOf(code, State.OOMKilled, run) };
   } catch (error) {
     if (error === SUSPENDED) throw error;
     // If Docker itself is gone, the error says so already.
-    await containers
-      .stop(id, error === STOPPED ? STOP_GRACE_SECONDS : 0)
+    await stopFor(error, watched, leaving.signal)
       .then(finishLog)
       .catch(() => {});
     throw error;
@@ -82,12 +86,28 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
   }
 }
 
+function stopFor(
+  reason: unknown,
+  { id, containers, clock }: Watched,
+  signal: AbortSignal,
+): Promise<void> {
+  if (!(reason instanceof Preempted))
+    return containers.stop(id, reason === STOPPED ? STOP_GRACE_SECONDS : 0);
+  const cutShort = async (): Promise<void> => {
+    await reason.calledOff;
+    await sleep(clock, STOP_GRACE_SECONDS * 1000, signal);
+    await containers.stop(id, 0);
+  };
+  return Promise.race([containers.stop(id, Math.ceil(reason.graceMs / 1000)), cutShort()]);
+}
+
 /** Ends only by throwing. */
 async function checkLimits(
   run: EngineRun,
   { id, relayId, devices, containers, clock }: Watched,
   signal: AbortSignal,
 ): Promise<never> {
+  let bytesBefore = 0;
   for (let checks = 1; ; checks++) {
     await sleep(clock, DEVICE_CHECK_MS, signal);
     for (const { path, identity } of devices) {
@@ -121,6 +141,9 @@ async function checkLimits(
         `The task wrote more than ${formatBytes(diskBytesMax(run.task))}`,
         "Raise Resources.Disk.",
       );
+    if (bytes > bytesBefore && (await writesToFullDisk(run)))
+      throw diskFull("The node's disk is full, so the task could not write");
+    bytesBefore = bytes;
   }
 }
 

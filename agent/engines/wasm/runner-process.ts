@@ -23,6 +23,14 @@ import {
 const SETPRIV = ["/usr/bin/setpriv", "--pdeathsig", "KILL"] as const;
 const LAST_WORDS_MAX = 500;
 
+/** None of the agent's own: they may hold credentials. */
+const RUNNER_VARIABLES = {
+  DENO_NO_UPDATE_CHECK: "1",
+  DO_NOT_TRACK: "1",
+  // Bun collects garbage whenever half of these are taken, which by default is every other run.
+  BUN_JSC_maxNumWasmFastMemories: "64",
+};
+
 /**
  * A guest in an endless loop never notices that its agent is gone. Where `setpriv` can, it has the
  * kernel kill the runner then. Elsewhere the runner watches from a thread, which costs memory.
@@ -47,9 +55,7 @@ export function spawnRunner([executable, ...args]: [
   string,
   ...string[],
 ]): ChildProcessWithoutNullStreams {
-  // None of the agent's variables: they may hold credentials.
-  const env = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
-  return spawn(executable, args, { env, cwd: "/", windowsHide: true });
+  return spawn(executable, args, { env: RUNNER_VARIABLES, cwd: "/", windowsHide: true });
 }
 
 /** What a guest reaches through its runner. */
@@ -95,13 +101,13 @@ export class RunnerProcess {
   }
 
   /** Kills the runner if the signal aborts, and then throws its reason. */
-  async run(request: RunRequest, host: Host, signal: AbortSignal): Promise<RunResult> {
+  async run(request: Message<RunRequest>, host: Host, signal: AbortSignal): Promise<RunResult> {
     signal.throwIfAborted();
     const result = deferred<RunResult>();
     const onAbort = (): void => void this.kill(signal.reason);
     signal.addEventListener("abort", onAbort);
     this.#current = { ...host, result, parts: [] };
-    this.#send({ head: request });
+    this.#send(request);
     try {
       const outcome = await result.promise;
       if (!outcome.reusable) this.#isUsable = false;

@@ -112,6 +112,7 @@ export interface ModuleRequest {
   location: string | Staged;
 }
 
+/** The bytes that follow it are the guest's standard input. */
 export interface RunRequest {
   entry: ModuleRequest;
   /** Always loaded. */

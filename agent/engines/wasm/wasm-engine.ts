@@ -12,7 +12,7 @@ import {
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../core/platform/clock.ts";
 import type { FileCache } from "../../cache/file-cache.ts";
-import type { Engine, EngineRun, Exit, Mount } from "../engine.ts";
+import { checkStdin, type Engine, type EngineRun, type Exit, type Mount } from "../engine.ts";
 import { type OpenPort, type PortPool, portVariables } from "../ports.ts";
 import { RunHost } from "./host/run-host.ts";
 import { hasJco, JCO_HINT, Transpiler } from "./host/transpiler.ts";
@@ -49,6 +49,7 @@ export class WasmEngine implements Engine {
   }
 
   async run(run: EngineRun): Promise<Exit> {
+    checkStdin(run);
     const { clock, ports: pool } = this.#options;
     const cleanup = new Cleanup();
     try {
@@ -64,7 +65,7 @@ export class WasmEngine implements Engine {
       );
 
       const result = await runner.run(
-        request,
+        { head: request, bytes: run.stdin },
         { write: run.write, answer: (call) => host.answer(call) },
         run.signal,
       );

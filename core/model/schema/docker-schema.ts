@@ -1,7 +1,8 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import { formatBytes, MiB, parseBytes } from "../resources.ts";
 import type { DockerParams, Task } from "../task.ts";
-import { complain, fields, list, matching, text } from "./fields.ts";
+import { complain, fields, list, matching, reading, text } from "./fields.ts";
+import { checkReference, secretSchema, valueSchema } from "./reference-schema.ts";
 
 const HOST = String.raw`(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?`;
 const NAME = "[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?";
@@ -16,17 +17,27 @@ export const dockerParams: z.ZodType<DockerParams> = fields({
     IMAGE,
     "an image's name",
     "Write it in lower case, like ubuntu:24.04 or registry.example.com/team/app:1.2.",
-  ),
-  Entrypoint: words,
-  Parameters: words,
+  ).describe("Such as ubuntu:24.04"),
+  Entrypoint: words.describe("In place of the image's entrypoint"),
+  Parameters: words.describe("In place of the image's command"),
   EnvironmentVariables: list(
-    text(32_768).transform((pair, context) =>
-      /^(?!DUNLIN_|BACALHAU_)[A-Za-z_]\w*=/.test(pair)
-        ? pair
-        : complain(context, "is not NAME=value", "DUNLIN_ and BACALHAU_ names are reserved."),
-    ),
-  ),
-  WorkingDirectory: matching(/^\//, "an absolute path", "Write it like /app.").optional(),
+    text(32_768)
+      .transform((pair, context) =>
+        /^(?!DUNLIN_|BACALHAU_)[A-Za-z_]\w*=/.test(pair)
+          ? pair
+          : complain(context, "is not NAME=value", "DUNLIN_ and BACALHAU_ names are reserved."),
+      )
+      .transform(reading((pair) => pair.replace(/(?<==).*/s, checkReference))),
+  ).describe("Each is NAME=value, and overrides the task's Env"),
+  Credentials: fields({
+    Username: valueSchema.describe("Text, secret:NAME or env:NAME"),
+    Password: secretSchema.describe("secret:NAME or env:NAME"),
+  })
+    .optional()
+    .describe("For a private registry"),
+  WorkingDirectory: matching(/^\//, "an absolute path", "Write it like /app.")
+    .optional()
+    .describe("An absolute path in the container"),
 });
 
 export const devicesSchema: z.ZodType<string[]> = list(

@@ -1,23 +1,34 @@
-import { z } from "zod";
-import { DunlinError, invalid } from "../errors.ts";
-import { listSome, quote, suggest } from "../wording.ts";
+import * as z from "zod";
+import { parseDuration } from "../duration.ts";
+import { DunlinError } from "../errors.ts";
+import { DocumentError, formatPath, type Path } from "../problems.ts";
+import { tidyAmount, withoutExponent } from "../resources.ts";
+import { quote, suggest } from "../wording.ts";
+import { outlined } from "./json-schema.ts";
 
 /** Building blocks for schemas that read what people write, and that explain what they refuse. */
 
-const PROBLEMS_SHOWN_MAX = 5;
 const ENTRIES_MAX = 256;
 
-/** @throws a {@link DunlinError} that names each wrong field. */
-export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
+/**
+ * `under` is where the value is in its document.
+ * @throws a {@link DocumentError} that names each wrong field.
+ */
+export function validate<T>(
+  schema: z.ZodType<T>,
+  value: unknown,
+  subject: string,
+  under: Path = [],
+): T {
   const result = schema.safeParse(value, { reportInput: true });
   if (result.success) return result.data;
-  const problems = result.error.issues.map((issue) => {
-    const { problem, hint } = explain(issue);
-    return { message: `${formatPath(issue.path) || subject}: ${problem}`, hint };
-  });
-  const messages = problems.map(({ message }) => message);
-  const hints = new Set(problems.slice(0, PROBLEMS_SHOWN_MAX).map(({ hint }) => hint));
-  throw invalid(listSome(messages, PROBLEMS_SHOWN_MAX, "; "), [...hints].join(" "));
+  throw new DocumentError(
+    result.error.issues.map((issue) => {
+      const { problem, hint } = explain(issue);
+      const message = `${formatPath(issue.path) || subject}: ${problem}`;
+      return { message, hint, path: [...under, ...issue.path] };
+    }),
+  );
 }
 
 const SHAPES: Record<string, { name: string; hint: string }> = {
@@ -46,13 +57,6 @@ function explain(issue: z.core.$ZodIssue): { problem: string; hint: string } {
   }
   if (issue.code === "too_small") return { problem: "is empty", hint: "Fill it in." };
   return { problem: issue.message, hint: "Correct that field." };
-}
-
-export function formatPath(path: readonly PropertyKey[]): string {
-  return path
-    .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key).slice(0, 80)}`))
-    .join("")
-    .replace(/^\./, "");
 }
 
 export function complain(
@@ -106,7 +110,7 @@ export function fields<Shape extends z.ZodRawShape>(
 ): z.ZodType<z.output<z.ZodObject<Shape>>> {
   const known = Object.keys(shape);
   const spelling = new Map([...known, ...ignored].map((key) => [key.toLowerCase(), key]));
-  return z.preprocess((value, context) => {
+  const schema = z.preprocess((value, context) => {
     if (value === undefined) return value;
     if (!isMap(value)) {
       const example = known
@@ -120,11 +124,20 @@ export function fields<Shape extends z.ZodRawShape>(
       const key = spelling.get(typed.toLowerCase());
       if (key === undefined)
         complain(context, "is not a known field", suggest(typed, known), [typed]);
-      else if (key in respelt) complain(context, "is given twice", "Keep one of them.", [key]);
+      else if (key in respelt) complain(context, "is given twice", "Keep one of them.", [typed]);
       else respelt[key] = entry === null || entry === "" ? undefined : entry;
     }
     return respelt;
   }, z.object(shape));
+  return outlined(schema, (writer) => {
+    const { properties, ...rest } = writer.objectOf(shape);
+    const passed = writer.isLenient ? ignored.map((key) => [key, { doNotSuggest: true }]) : [];
+    return {
+      ...rest,
+      properties: { ...properties, ...Object.fromEntries(passed) },
+      additionalProperties: false,
+    };
+  });
 }
 
 function asText(value: unknown): unknown {
@@ -133,11 +146,14 @@ function asText(value: unknown): unknown {
 
 /** Text as it was typed. */
 export function text(lengthMax = 4096): z.ZodType<string> {
-  return z
+  const schema = z
     .preprocess(asText, z.string().max(lengthMax))
     .transform((value, context) =>
       value.includes("\0") ? complain(context, "contains a NUL character", "Remove it.") : value,
     );
+  return outlined(schema, ({ isLenient }) => ({
+    type: isLenient ? ["string", "number", "boolean"] : "string",
+  }));
 }
 
 export function matching(pattern: RegExp, what: string, hint: string): z.ZodType<string> {
@@ -149,8 +165,10 @@ export function matching(pattern: RegExp, what: string, hint: string): z.ZodType
 }
 
 export function integer(min: number, max: number): z.ZodType<number> {
-  return text().transform((value, context) => {
-    const number = /^\s*[+-]?\d+(\.0+)?\s*$/.test(value) ? Number(value) : Number.NaN;
+  const schema = text().transform((value, context) => {
+    const number = /^\s*[+-]?\d+(\.0+)?\s*$/.test(withoutExponent(value))
+      ? Number(value)
+      : Number.NaN;
     if (number >= min && number <= max) return number;
     return complain(
       context,
@@ -158,25 +176,65 @@ export function integer(min: number, max: number): z.ZodType<number> {
       "Use digits only, within that range.",
     );
   });
+  return outlined(schema, () => ({ type: "integer", minimum: min, maximum: max }));
 }
 
 /** One of some words, in any case. */
 export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodType<Word> {
-  return text().transform(
+  const schema = text().transform(
     (value, context) =>
       words.find((word) => word.toLowerCase() === value.trim().toLowerCase()) ??
       complain(context, `${quote(value)} is not a known value`, suggest(value, words)),
   );
+  return outlined(schema, () => ({ type: "string", enum: words }));
 }
 
-export const flag: z.ZodType<boolean> = matching(
-  /^(true|false|yes|no)$/i,
-  "true or false",
-  "Write true or false.",
-).transform((word) => /^(true|yes)$/i.test(word));
+export function checkDuration(typed: string): string {
+  parseDuration(typed);
+  return tidyAmount(typed).replace(/[\d.]$/, "$&s");
+}
+
+/** Kept in its own units. */
+export const duration: z.ZodType<string> = text(64).transform(reading(checkDuration));
+
+export const flag: z.ZodType<boolean> = outlined(
+  matching(/^(true|false|yes|no)$/i, "true or false", "Write true or false.").transform((word) =>
+    /^(true|yes)$/i.test(word),
+  ),
+  () => ({ type: "boolean" }),
+);
 
 export function list<T>(item: z.ZodType<T>, lengthMax = ENTRIES_MAX): z.ZodType<T[]> {
-  return z.array(z.unknown()).max(lengthMax).pipe(z.array(item)).default([]);
+  return boundedList(item, 0, lengthMax).default([]);
+}
+
+/** The length is checked first, so that a long list costs nothing. */
+export function boundedList<T>(
+  item: z.ZodType<T>,
+  minItems: number,
+  maxItems: number,
+): z.ZodType<T[]> {
+  const schema = z.array(z.unknown()).min(minItems).max(maxItems).pipe(z.array(item));
+  return outlined(schema, (writer) => ({
+    type: "array",
+    items: writer.of(item),
+    minItems,
+    maxItems,
+  }));
+}
+
+/** One of two schemas, chosen by a look at the value, so that its problems are those of the one meant. */
+export function either<A, B>(
+  isFirst: (value: unknown) => boolean,
+  first: z.ZodType<A>,
+  second: z.ZodType<B>,
+): z.ZodType<A | B> {
+  const schema = z
+    .unknown()
+    .transform((value, context) =>
+      parsePart<A | B>(isFirst(value) ? first : second, value, context),
+    );
+  return outlined(schema, (writer) => ({ anyOf: [writer.of(first), writer.of(second)] }));
 }
 
 /** A map whose keys are the user's own, so their case is kept. */

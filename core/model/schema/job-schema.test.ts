@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { effort } from "../../../test/support/properties.ts";
 import { DunlinError } from "../errors.ts";
 import { readSubmission } from "./job-schema.ts";
 
@@ -132,7 +133,7 @@ test.for([
   [job({}, { Tasks: [] }), "Tasks: is empty", "Fill it in."],
   [job({}, { Tasks: { Name: "x" } }), "Tasks: must be a list, not a map", "dash"],
   [job({}, { Count: 1.5 }), "Count:", "digits"],
-  [job({}, { Count: 1, count: 2 }), "Count: is given twice", "Keep one"],
+  [job({}, { Count: 1, count: 2 }), "count: is given twice", "Keep one"],
   [job({}, { Name: "a\nb" }), "Name:", "one line"],
   [job({}, JSON.parse('{"Labels": {"__proto__": "x"}}')), "Labels:", "letters"],
   [
@@ -178,7 +179,7 @@ test.for([
   ],
   [job({ Env: { DUNLIN_JOB_ID: "x" } }), "Env:", "reserved"],
   [job({ Env: { A: "a\0b" } }), "Env.A: contains a NUL", "Remove it."],
-  [job({ Env: { TOKEN: "secret:api" } }), "not supported", "value itself"],
+  [job({ Env: { TOKEN: "secret:a b" } }), "is not a name", "letters"],
 ])("mistake %# names its field and gives a hint", ([document, message, hint]) => {
   expect(() => readSubmission(document)).toThrow(
     expect.objectContaining({
@@ -217,6 +218,6 @@ test("any value in any place gives a job or an error with a hint", () => {
       fc.jsonValue({ maxDepth: 2 }),
       copes,
     ),
-    { seed: 1, numRuns: 4000 },
+    effort(40),
   );
 });

@@ -1,8 +1,17 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
-import { DEFAULT_NAMESPACE, isEndless, isPerNode, JOB_TYPES, type JobSpec } from "../job.ts";
-import { placeholdersIn } from "../key-template.ts";
+import {
+  DEFAULT_NAMESPACE,
+  isEndless,
+  isPerNode,
+  JOB_TYPES,
+  type JobSpec,
+  OCCASIONS,
+} from "../job.ts";
+import { wrongField } from "../problems.ts";
+import { PLACEMENTS, USUAL_GRACE_PERIOD } from "../queue.ts";
+import { type UpdatePolicy, USUAL_UPDATE } from "../rollout.ts";
 import {
   CONSTRAINTS_MAX,
   type Constraint,
@@ -12,10 +21,13 @@ import {
   type Labels,
   OPERATORS,
 } from "../selectors.ts";
-import type { S3PublisherParams } from "../storage.ts";
+import type { Toleration } from "../taints.ts";
 import { hostAccessOf, type Task } from "../task.ts";
 import {
+  boundedList,
+  checkDuration,
   complain,
+  duration,
   fields,
   flag,
   integer,
@@ -29,12 +41,28 @@ import {
   textMap,
   validate,
 } from "./fields.ts";
+import { checkNoRoles, gangSchema, readGang } from "./gang-schema.ts";
+import { outlined } from "./json-schema.ts";
+import { checkDeletion, resultWarnings } from "./result-checks.ts";
+import { webUrl } from "./storage-schema.ts";
 import { nameSchema, taskSchema } from "./task-schema.ts";
+import { checkTrigger, triggerSchema } from "./trigger-schema.ts";
 
 const COUNT_MAX = 1000;
+const GRACE_MS_MAX = 3_600_000;
 
 /** What the orchestrator adds to a job, ignored so that a fetched job can be posted back. */
-const SERVER_FIELDS = ["ID", "State", "Version", "Revision", "CreateTime", "ModifyTime"];
+const SERVER_FIELDS = [
+  "ID",
+  "State",
+  "Version",
+  "Revision",
+  "CreateTime",
+  "ModifyTime",
+  "Rollout",
+  "Warnings",
+  "Position",
+];
 const RESERVED_META_PREFIX = "bacalhau.org/";
 
 export const labelsSchema: z.ZodType<Labels> = textMap(LABEL_KEY, LABEL_KEY_HINT, text(256));
@@ -45,49 +73,116 @@ export const namespaceSchema: z.ZodType<string> = matching(
   "Use up to 128 letters, digits, dots, dashes and underscores.",
 );
 
+export const queueNameSchema: z.ZodType<string> = matching(
+  /^[A-Za-z0-9][\w.-]{0,62}$/,
+  "a name for a queue or a pool",
+  "Use up to 63 letters, digits, dots, dashes and underscores.",
+);
+
+export const prioritySchema: z.ZodType<number> = integer(-(2 ** 31), 2 ** 31 - 1);
+
 const constraint: z.ZodType<Constraint> = fields({
-  Key: matching(LABEL_KEY, "a label's key", LABEL_KEY_HINT),
-  Operator: oneOf(OPERATORS),
-  Values: list(text(256)),
+  Key: matching(LABEL_KEY, "a label's key", LABEL_KEY_HINT).describe("A node's label"),
+  Operator: oneOf(OPERATORS).describe("How the label is compared with Values"),
+  Values: list(text(256)).describe("What the label is compared with"),
 }).transform(reading(checkConstraint));
 
-function checkDuration(typed: string): string {
-  parseDuration(typed);
-  return typed.trim();
+const update: z.ZodType<UpdatePolicy> = fields({
+  Canary: integer(0, COUNT_MAX)
+    .default(USUAL_UPDATE.Canary)
+    .describe("How many copies must be healthy before the first wave; 0 skips that step"),
+  MaxParallel: matching(
+    /^([1-9]\d{0,4}|([1-9]\d?|100)%)$/,
+    "a number or a share",
+    "Write it like 5 or 10%.",
+  )
+    .default(USUAL_UPDATE.MaxParallel)
+    .describe("The size of a wave, such as 5 or 10%"),
+  HealthyAfter: duration
+    .default(USUAL_UPDATE.HealthyAfter)
+    .describe("How long a task without a HealthCheck must stay up"),
+  AutoRevert: flag
+    .default(USUAL_UPDATE.AutoRevert)
+    .describe("If false, a failing version pauses the rollout"),
+});
+
+const toleration: z.ZodType<Toleration> = fields({
+  Key: matching(LABEL_KEY, "a taint's key", LABEL_KEY_HINT).describe("The taint's key"),
+  Value: text(256).optional().describe("If absent, any value is tolerated"),
+});
+
+const jobType: z.ZodType<JobSpec["Type"]> = outlined(z.unknown(), (writer) =>
+  writer.of(oneOf(JOB_TYPES)),
+).transform((type, context) =>
+  type === undefined
+    ? complain(
+        context,
+        "is missing",
+        "Write Type: batch to run it once, or ops, service or daemon.",
+      )
+    : parsePart(oneOf(JOB_TYPES), type, context),
+);
+
+function unlessEmpty<T>(all: T[]): T[] | undefined {
+  return all.length > 0 ? all : undefined;
 }
 
-const jobType: z.ZodType<JobSpec["Type"]> = z
-  .unknown()
-  .transform((type, context) =>
-    type === undefined
-      ? complain(
-          context,
-          "is missing",
-          "Write Type: batch to run it once, or ops, service or daemon.",
-        )
-      : parsePart(oneOf(JOB_TYPES), type, context),
-  );
-
-const jobFields = fields(
+export const jobFields = fields(
   {
-    Name: nameSchema.optional(),
-    Namespace: namespaceSchema.default(DEFAULT_NAMESPACE),
-    Type: jobType,
-    Count: integer(0, COUNT_MAX).default(1),
-    Priority: integer(-(2 ** 31), 2 ** 31 - 1).default(0),
-    Labels: labelsSchema,
-    Meta: textMap(LABEL_KEY, LABEL_KEY_HINT),
-    Constraints: list(constraint, CONSTRAINTS_MAX),
+    Name: nameSchema.optional().describe("A name in use makes a new version of that job"),
+    Namespace: namespaceSchema.default(DEFAULT_NAMESPACE).describe("Names are unique within one"),
+    Type: jobType.describe(
+      "batch runs to its end, ops once on each node; a service and a daemon are kept up",
+    ),
+    Count: integer(0, COUNT_MAX).default(1).describe("Partitions, or replicas"),
+    Priority: prioritySchema
+      .default(0)
+      .describe("Higher goes first among its queue's waiting jobs"),
+    Queue: queueNameSchema.optional().describe("Queues share the fleet by their weights"),
+    Pool: queueNameSchema.optional().describe("The nodes whose label Pool has this value"),
+    Placement: oneOf(PLACEMENTS).optional().describe("On the emptiest nodes, or on the fullest"),
+    Preemptible: flag
+      .transform((is) => is || undefined)
+      .optional()
+      .describe("It may be stopped to make room, and then waits again"),
+    GracePeriod: duration.optional().describe("How long a preempted task has to end"),
+    Gang: gangSchema.optional().describe("Its tasks are roles, whose members start together"),
+    Labels: labelsSchema.describe("Lists of jobs can be filtered by these"),
+    Meta: textMap(LABEL_KEY, LABEL_KEY_HINT).describe("Notes of your own"),
+    Constraints: list(constraint, CONSTRAINTS_MAX).describe("Over nodes' labels. All must hold"),
     Retry: fields({
-      Attempts: integer(0, 100).default(0),
-      Backoff: text(64).transform(reading(checkDuration)).default("5s"),
-    }).prefault({}),
+      Attempts: integer(0, 100).default(0).describe("How many; 0 by default"),
+      Backoff: duration.default("5s").describe("The pause before each; 5s by default"),
+    })
+      .prefault({})
+      .describe("Further tries after the task's own failure"),
     Disconnect: fields({
       ReplaceAfter: text(64)
         .transform(reading((typed) => (/^never$/i.test(typed) ? "never" : checkDuration(typed))))
-        .optional(),
-    }).prefault({}),
-    Tasks: z.array(z.unknown()).min(1).max(16).pipe(z.array(taskSchema)),
+        .optional()
+        .describe("How long a silent node keeps its work, or never"),
+    })
+      .prefault({})
+      .describe("What becomes of its work when a node loses its link"),
+    Update: update.optional().describe("How a new version of a service or a daemon is rolled out"),
+    Trigger: triggerSchema.optional().describe("Runs it on a schedule, or for each MQTT message"),
+    JobSet: matching(LABEL_KEY, "a job set's name", LABEL_KEY_HINT)
+      .optional()
+      .describe("Jobs that are watched as one"),
+    Notifications: list(
+      fields({
+        On: oneOf(OCCASIONS).describe("When to call"),
+        URL: webUrl.describe("An address that --allow-webhook permits"),
+      }),
+      8,
+    )
+      .transform(unlessEmpty)
+      .describe("Signed webhooks"),
+    TTLAfterFinished: duration.optional().describe("Removes the job this long after its end"),
+    Tolerations: list(toleration, 16)
+      .transform(unlessEmpty)
+      .describe("The taints that it may run beside"),
+    Tasks: boundedList(taskSchema, 1, 16).describe("Only the first runs, unless the job is a gang"),
   },
   SERVER_FIELDS,
 );
@@ -121,11 +216,15 @@ export function readSubmission(document: unknown): Submission {
   const { Job, Force } = isWrapped
     ? validate(envelope, document, "The request")
     : { Job: document, Force: false };
-  const given = validate(jobFields, Job, "Job");
+  const given = validate(jobFields, Job, "Job", isWrapped ? ["Job"] : []);
 
   const warnings: string[] = [];
-  const [task, ...extraTasks] = given.Tasks as JobSpec["Tasks"];
-  if (extraTasks.length > 0) warnings.push(`Only the first task, ${task.Name}, runs.`);
+  const Tasks = given.Tasks as JobSpec["Tasks"];
+  const [task, ...extraTasks] = Tasks;
+  if (!given.Gang) checkNoRoles({ ...given, Tasks });
+  const gang = given.Gang && readGang(given.Gang, { ...given, Tasks });
+  if (extraTasks.length > 0 && !given.Gang)
+    warnings.push(`Only the first task, ${task.Name}, runs.`);
   const meta = Object.entries(given.Meta).filter(([key]) => !key.startsWith(RESERVED_META_PREFIX));
   if (meta.length < Object.keys(given.Meta).length) {
     warnings.push(`Meta keys under ${RESERVED_META_PREFIX} are reserved, and were dropped.`);
@@ -134,36 +233,62 @@ export function readSubmission(document: unknown): Submission {
     ...given,
     Count: countOf(given, warnings),
     Meta: Object.fromEntries(meta),
-    Disconnect: { ReplaceAfter: given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(given, task) },
-    Tasks: [isEndless(given) ? withoutTimeLimits(task, warnings) : task],
+    Update: updateOf(given, task),
+    Disconnect: {
+      ReplaceAfter:
+        given.Disconnect.ReplaceAfter ?? defaultReplaceAfter(given, gang?.Tasks ?? [task]),
+    },
+    GracePeriod: gracePeriodOf(given),
+    Gang: undefined,
+    Tasks: [isEndless(given) && !given.Trigger ? withoutTimeLimits(task, warnings) : task],
+    ...gang,
   };
-  if (sharesOneKey(spec)) {
-    warnings.push(
-      "Its results may overwrite each other. Put {executionID} in the publisher's Key.",
-    );
+  checkTrigger(spec);
+  for (const each of spec.Tasks) {
+    const alone: JobSpec = { ...spec, Count: each.Count ?? spec.Count, Tasks: [each] };
+    checkDeletion(alone);
+    warnings.push(...resultWarnings(alone).filter((warning) => !warnings.includes(warning)));
   }
   return { spec, force: Force, warnings };
 }
 
-function sharesOneKey(spec: JobSpec): boolean {
-  const { Type, Params } = spec.Tasks[0].Publisher;
-  if (Type !== "s3" || (spec.Count <= 1 && !isPerNode(spec))) return false;
-  const { Key, Encoding } = Params as S3PublisherParams;
-  const distinct = [
-    "executionID",
-    ...(isPerNode(spec) ? [] : ["partitionIndex"]),
-    ...(spec.Type === "batch" ? [] : ["nodeID", "nodeName"]),
-  ];
-  return (
-    !(Encoding === "gzip" && Key.endsWith("/")) &&
-    !placeholdersIn(Key).some((name) => distinct.includes(name))
+function gracePeriodOf({
+  Preemptible,
+  GracePeriod,
+}: Pick<JobSpec, "Preemptible" | "GracePeriod">): string | undefined {
+  if (GracePeriod !== undefined && !Preemptible)
+    throw wrongField(
+      ["GracePeriod"],
+      "is for a job that may be preempted",
+      "Add Preemptible: true, or leave it out.",
+    );
+  if (parseDuration(GracePeriod ?? "0") > GRACE_MS_MAX)
+    throw wrongField(
+      ["GracePeriod"],
+      "is longer than an hour",
+      "Others wait that long for the room, so shorten it.",
+    );
+  return Preemptible ? (GracePeriod ?? USUAL_GRACE_PERIOD) : undefined;
+}
+
+function updateOf(
+  job: Pick<JobSpec, "Type" | "Update">,
+  { HealthCheck }: Task,
+): UpdatePolicy | undefined {
+  if (isEndless(job)) return job.Update ?? USUAL_UPDATE;
+  if (!job.Update && !HealthCheck) return undefined;
+  throw wrongField(
+    job.Update ? ["Update"] : ["Tasks", 0, "HealthCheck"],
+    "is for a service or a daemon",
+    "Leave it out, or change the Type.",
   );
 }
 
 function countOf({ Type, Count }: Pick<JobSpec, "Type" | "Count">, warnings: string[]): number {
   if (isPerNode({ Type }) && Count > 1) {
-    throw invalid(
-      `Count: ${Type} jobs run once on each matching node`,
+    throw wrongField(
+      ["Count"],
+      `${Type} jobs run once on each matching node`,
       "Leave Count out, and choose nodes with Constraints.",
     );
   }
@@ -182,6 +307,7 @@ function withoutTimeLimits(task: Task, warnings: string[]): Task {
 }
 
 /** No other node can stand in for a per-node job, and a second copy that writes or drives a device could do harm. */
-function defaultReplaceAfter(job: Pick<JobSpec, "Type">, task: Task): string {
-  return isPerNode(job) || hostAccessOf(task) === "write" || task.Devices ? "never" : "5m";
+function defaultReplaceAfter(job: Pick<JobSpec, "Type">, tasks: Task[]): string {
+  const mayDoHarm = tasks.some((task) => hostAccessOf(task) === "write" || task.Devices);
+  return isPerNode(job) || mayDoHarm ? "never" : "5m";
 }

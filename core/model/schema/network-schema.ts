@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import type { z } from "zod";
+import type * as z from "zod";
 import { checkDomainRule } from "../domains.ts";
 import { NETWORK_TYPES, type Network, type Port } from "../network.ts";
 import { quote } from "../wording.ts";
@@ -11,9 +11,13 @@ const portNumber = integer(0, 65_535)
   .optional();
 
 const port: z.ZodType<Port> = fields({
-  Name: matching(/^[A-Za-z_]\w{0,63}$/, "a port's name", "Use letters, digits and _, like http."),
-  Static: portNumber,
-  Target: portNumber,
+  Name: matching(
+    /^[A-Za-z_]\w{0,63}$/,
+    "a port's name",
+    "Use letters, digits and _, like http.",
+  ).describe("The task finds the number in DUNLIN_PORT_ and this name"),
+  Static: portNumber.describe("On the device, from 1024; by default a free one"),
+  Target: portNumber.describe("On a bridge, the port in the container"),
   HostNetwork: text(64)
     .transform((address, context) =>
       isIP(address)
@@ -24,7 +28,8 @@ const port: z.ZodType<Port> = fields({
             "Give one of the device's own.",
           ),
     )
-    .optional(),
+    .optional()
+    .describe("The device's address to listen on"),
 }).transform((given, context) =>
   (given.Static ?? 1024) < 1024
     ? complain(
@@ -37,9 +42,11 @@ const port: z.ZodType<Port> = fields({
 );
 
 export const networkSchema: z.ZodType<Network> = fields({
-  Type: oneOf(NETWORK_TYPES).default("None"),
-  Domains: list(text(256).transform(reading(checkDomainRule))),
-  Ports: list(port, 16),
+  Type: oneOf(NETWORK_TYPES).default("None").describe("What the task may reach; None by default"),
+  Domains: list(text(256).transform(reading(checkDomainRule))).describe(
+    "For HTTP, such as a.com, or .a.com with its subdomains",
+  ),
+  Ports: list(port, 16).describe("TCP ports to open on the device"),
 }).transform(({ Type, Domains, Ports }, context) => {
   if (Domains.length > 0 && Type !== "HTTP")
     return complain(context, "Domains need Type HTTP", "Set Type to HTTP, or remove Domains.");

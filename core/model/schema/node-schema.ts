@@ -1,10 +1,11 @@
-import { z } from "zod";
+import * as z from "zod";
 import { RUNS_MAX } from "../execution.ts";
 import { FAILURE_TEXT_MAX, FAILURE_TYPES, failure } from "../failure.ts";
 import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX, OUTPUT_BYTES_MAX } from "../frames.ts";
 import { NETWORK_REACHES, RECEIPT_HOSTS_MAX } from "../network.ts";
 import type { NodeInfo, Vitals } from "../node.ts";
 import type { Answer, Report } from "../report.ts";
+import { TALLIED_FAILURES_MAX } from "../trigger.ts";
 import { labelsSchema } from "./job-schema.ts";
 import { sha256Schema } from "./spec-schema.ts";
 
@@ -25,6 +26,8 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   devices: z.object({ board: word, gpus: words, cameras: words, serialPorts: words }),
   capacity: z.object({ CPU: amount, Memory: count, Disk: count, GPU: count }),
   executionsMax: count.max(1024),
+  minimum: z.object({ CPU: amount, Memory: count }).optional(),
+  address: z.union([z.ipv4(), z.ipv6()]).optional(),
   engines: words,
   sources: words,
   publishers: words,
@@ -35,11 +38,29 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   inputsTag: word.optional(),
 });
 
+/** What a date can be made of. */
+const instant = amount.max(8e15);
+
+const tally = z.object({
+  runs: count,
+  failed: count,
+  dropped: count,
+  lastRunAtMs: instant.optional(),
+  lastDropAtMs: instant.optional(),
+  nextRunAtMs: instant.optional(),
+  waitsBecause: sentence.optional(),
+  failures: z.array(z.object({ atMs: instant, message: sentence })).max(TALLIED_FAILURES_MAX),
+});
+
 export const vitalsSchema: z.ZodType<Vitals> = z.object({
   load: amount,
   temperatureC: z.number().optional(),
   batteryPercent: z.number().optional(),
+  wallMs: z.number().optional(),
   concerns: words.optional(),
+  outside: z.object({ CPU: amount, Memory: count }).optional(),
+  tallies: z.record(idSchema, tally).optional(),
+  traffic: z.object({ bytes: count, budgetBytes: count.optional() }).optional(),
 });
 
 /** At worst every byte of output has a frame to itself. */
@@ -103,14 +124,23 @@ const readable: z.ZodType<Report> = z.discriminatedUnion("type", [
   bid.extend(about),
   held.extend(about),
   declined.extend(about),
-  z.object({ ...about, type: z.literal("notice"), run, message: sentence }),
+  z.object({
+    ...about,
+    type: z.literal("notice"),
+    run,
+    message: sentence,
+    isWarning: z.boolean().optional(),
+  }),
   z.object({
     ...about,
     type: z.literal("listening"),
     run,
     endpoints: z.array(z.object({ name: word, addresses: words })).max(16),
   }),
-  z.object({ ...about, type: z.literal("started"), run }),
+  z.object({ ...about, type: z.literal("restarted"), asVersion: count.optional() }),
+  z.object({ ...about, type: z.literal("healthy"), run }),
+  z.object({ ...about, type: z.literal("fired"), slotMs: instant }),
+  z.object({ ...about, type: z.literal("started"), run, fallbackVersion: count.optional() }),
   z.object({ ...about, type: z.literal("publishing"), run }),
   z.object({ ...about, type: z.literal("finished"), run, outcome }),
 ]);

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { checkDataUrl, FILE_MEDIA_TYPE } from "../data-url.ts";
 import { invalid } from "../errors.ts";
 import type {
@@ -14,6 +14,7 @@ import { quote } from "../wording.ts";
 import { dockerParams } from "./docker-schema.ts";
 import {
   complain,
+  either,
   fields,
   flag,
   integer,
@@ -26,6 +27,8 @@ import {
   text,
   textMap,
 } from "./fields.ts";
+import { outlined } from "./json-schema.ts";
+import { valueSchema } from "./reference-schema.ts";
 import {
   ipfsParams,
   s3PreSignedParams,
@@ -33,6 +36,7 @@ import {
   s3SourceParams,
   urlParams,
 } from "./storage-schema.ts";
+import { mqttPublisherParams } from "./trigger-schema.ts";
 
 export const sha256Schema: z.ZodType<string> = matching(
   /^[0-9a-f]{64}$/,
@@ -57,11 +61,7 @@ export const guestPathSchema: z.ZodType<string> = text(1024).transform(
 export const environmentSchema: z.ZodType<Record<string, string>> = textMap(
   /^(?!DUNLIN_|BACALHAU_)[A-Za-z_]\w{0,255}$/,
   "Use letters, digits and _, with no digit first. DUNLIN_ and BACALHAU_ names are reserved.",
-  text(32_768).transform((value, context) =>
-    /^(env|secret):/.test(value)
-      ? complain(context, "env: and secret: references are not supported", "Give the value itself.")
-      : value,
-  ),
+  valueSchema,
 );
 
 /**
@@ -70,7 +70,7 @@ export const environmentSchema: z.ZodType<Record<string, string>> = textMap(
  */
 function spec(paramsByType: Record<string, z.ZodType>): z.ZodType<Spec> {
   const known = Object.entries(paramsByType);
-  return fields({
+  const schema = fields({
     Type: matching(
       /^[\w-]{1,64}$/,
       "a type's name",
@@ -82,14 +82,34 @@ function spec(paramsByType: Record<string, z.ZodType>): z.ZodType<Spec> {
     if (!row) return { Type: Type.toLowerCase(), Params };
     return { Type: row[0], Params: parsePart(row[1], Params, context, ["Params"]) };
   });
+  return outlined(schema, (writer) => ({
+    type: "object",
+    properties: {
+      Type: {
+        type: "string",
+        description: `One of ${Object.keys(paramsByType).join(", ")}`,
+        examples: Object.keys(paramsByType),
+      },
+      Params: { type: "object", description: "They depend on the Type" },
+    },
+    required: ["Type"],
+    additionalProperties: false,
+    // Each reads "if it is not of this type, nothing; or else these Params".
+    allOf: known.map(([type, params]) => ({
+      if: { not: { properties: { Type: { const: type } }, required: ["Type"] } },
+      else: { properties: { Params: writer.of(params) } },
+    })),
+  }));
 }
 
 const inlineParams: z.ZodType<InlineParams> = fields({
-  URL: z.string().transform(reading(checkDataUrl)).optional(),
-  File: text(1024).optional(),
-  Blob: sha256Schema.optional(),
-  Size: integer(0, Number.MAX_SAFE_INTEGER).default(0),
-  MediaType: matching(/^[\w.+-]+\/[\w.+-]+$/, "a media type", "Write it like text/csv.").optional(),
+  URL: z.string().transform(reading(checkDataUrl)).optional().describe("A data URL"),
+  File: text(1024).optional().describe("The name of a file that is sent with the job"),
+  Blob: sha256Schema.optional().describe("The SHA-256 of a file that the orchestrator has stored"),
+  Size: integer(0, Number.MAX_SAFE_INTEGER).default(0).describe("Of the Blob, in bytes"),
+  MediaType: matching(/^[\w.+-]+\/[\w.+-]+$/, "a media type", "Write it like text/csv.")
+    .optional()
+    .describe("With application/gzip, a tar.gz is unpacked as a directory"),
 }).transform(({ URL, File, Blob, Size, MediaType }, context) => {
   const given = [URL, File, Blob].filter((value) => value !== undefined).length;
   if (given === 1 && URL) return { URL };
@@ -103,12 +123,25 @@ const inlineParams: z.ZodType<InlineParams> = fields({
 });
 
 const localParams: z.ZodType<LocalParams> = fields({
-  SourcePath: matching(/^(\/|[A-Za-z]:[\\/])/, "an absolute path", "Write it like /var/log/app."),
-  ReadWrite: flag.default(false),
-  CreateAs: oneOf(["noCreate", "dir", "file"]).default("noCreate"),
-});
+  SourcePath: matching(
+    /^(\/|[A-Za-z]:[\\/])/,
+    "an absolute path",
+    "Write it like /var/log/app.",
+  ).describe("A path on the node that its --allow-path permits"),
+  ReadWrite: flag.default(false).describe("The task may write to it"),
+  CreateAs: oneOf(["noCreate", "dir", "file"])
+    .default("noCreate")
+    .describe("What to make if it is missing; needs ReadWrite"),
+  DeleteOncePublished: flag
+    .optional()
+    .describe("Deletes each file that the stored result holds; needs ReadWrite"),
+}).transform((params, context) =>
+  params.DeleteOncePublished && !params.ReadWrite
+    ? complain(context, "DeleteOncePublished needs ReadWrite", "Add ReadWrite: true.")
+    : params,
+);
 
-const sourceSchema = spec({
+const SOURCES = {
   inline: inlineParams,
   localDirectory: localParams,
   local: localParams,
@@ -116,41 +149,60 @@ const sourceSchema = spec({
   s3: s3SourceParams,
   s3PreSigned: s3PreSignedParams,
   ipfs: ipfsParams,
-});
+};
+export const sourceSchema: z.ZodType<Spec> = spec(SOURCES);
+
+/** Bacalhau's CLI makes a source's URL its alias, even a data URL that holds a whole module. */
+const alias = z.preprocess(
+  (value) => (typeof value === "string" && value.startsWith("data:") ? undefined : value),
+  text(8192).optional(),
+);
 
 export const inputSourceSchema: z.ZodType<InputSource> = fields({
-  Source: sourceSchema,
-  Alias: text(256).optional(),
-  Target: guestPathSchema,
+  Source: sourceSchema.describe("Where the data is"),
+  Alias: alias.describe("A name by which a Wasm module may import it"),
+  Target: guestPathSchema.describe("Where the task finds it"),
 });
 
 const moduleSource: z.ZodType<ModuleSource> = fields({
-  Source: sourceSchema,
-  Alias: text(256).optional(),
-  Target: guestPathSchema.optional(),
+  Source: sourceSchema.describe("Where the module is"),
+  Alias: alias.describe("The name by which others import from it"),
+  Target: guestPathSchema.optional().describe("The module's path"),
 });
 
 const modulePath = matching(/\S/, "a path", "Name the module's file.");
 
-const moduleRef: z.ZodType<ModuleRef> = z
-  .unknown()
-  .transform((value, context) =>
-    parsePart<ModuleRef>(isMap(value) ? moduleSource : modulePath, value, context),
-  );
+const moduleRef: z.ZodType<ModuleRef> = either(isMap, moduleSource, modulePath);
 
 const wasmParams: z.ZodType<WasmParams> = fields({
-  EntryModule: moduleRef,
-  Entrypoint: text(256).default("_start"),
-  Parameters: list(text(32_768), 1024),
-  EnvironmentVariables: environmentSchema,
-  ImportModules: list(moduleRef, 16),
+  EntryModule: moduleRef.describe(
+    "An uploaded file, builtin:NAME, a path among the inputs, or a source",
+  ),
+  Entrypoint: text(256).default("_start").describe("The export to call; _start by default"),
+  Parameters: list(text(32_768), 1024).describe("The module's arguments"),
+  EnvironmentVariables: environmentSchema.describe("The task's Env overrides these"),
+  ImportModules: list(moduleRef, 16).describe(
+    "Modules that others import from, in the same forms as EntryModule",
+  ),
 });
 
-export const engineSchema: z.ZodType<Spec> = spec({ wasm: wasmParams, docker: dockerParams });
-export const publisherSchema: z.ZodType<Spec> = spec({
-  local: fields({ Keep: flag.optional() }),
+const ENGINES = { wasm: wasmParams, docker: dockerParams };
+export const engineSchema: z.ZodType<Spec> = spec(ENGINES);
+
+const PUBLISHERS = {
+  local: fields({
+    Keep: flag.optional().describe("It stays on the node until someone downloads it"),
+  }),
   noop: fields({}),
   s3: s3PublisherParams,
   s3managed: fields({}),
   ipfs: fields({}),
-});
+  mqtt: mqttPublisherParams,
+};
+export const publisherSchema: z.ZodType<Spec> = spec(PUBLISHERS);
+
+export const KNOWN_TYPES: Record<"engine" | "source" | "publisher", string[]> = {
+  engine: Object.keys(ENGINES),
+  source: Object.keys(SOURCES),
+  publisher: Object.keys(PUBLISHERS),
+};

@@ -1,24 +1,27 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
-import { formatBytes, GiB, KiB, parseBytes, parseCpu } from "../resources.ts";
+import { MEMBERS_MAX, RESTART_POLICIES } from "../gang.ts";
+import { formatBytes, GiB, KiB, parseBytes, parseCpu, tidyAmount } from "../resources.ts";
 import { LABEL_KEY, LABEL_KEY_HINT } from "../selectors.ts";
 import { isDocker, isWasm, type Task } from "../task.ts";
-import { quote } from "../wording.ts";
+import { quote, suggest } from "../wording.ts";
 import { checkContainer, devicesSchema } from "./docker-schema.ts";
 import {
   complain,
+  duration,
+  either,
   fields,
   integer,
   isMap,
   list,
   matching,
   oneOf,
-  parsePart,
   reading,
   text,
   textMap,
 } from "./fields.ts";
+import { outlined } from "./json-schema.ts";
 import { networkSchema } from "./network-schema.ts";
 import {
   engineSchema,
@@ -39,14 +42,14 @@ export const nameSchema: z.ZodType<string> = matching(
   "Use up to 200 characters, on one line.",
 );
 
-/** Kept as typed. Zero means unset, as it does in Bacalhau. */
+/** Kept in its own unit. Zero means unset, as it does in Bacalhau. */
 function amount(parse: (text: string) => number): z.ZodType<string | undefined> {
   return text(64)
-    .transform(reading((typed) => (parse(typed) > 0 ? typed.trim() : undefined)))
+    .transform(reading((typed) => (parse(typed) > 0 ? tidyAmount(typed) : undefined)))
     .optional();
 }
 
-const seconds: z.ZodType<number> = text(64)
+const seconds: z.ZodType<number> = outlined(text(64), () => ({ type: ["integer", "string"] }))
   .transform(
     reading((typed) => {
       const ms = parseDuration(typed);
@@ -57,9 +60,11 @@ const seconds: z.ZodType<number> = text(64)
   .default(0);
 
 const timeouts: z.ZodType<Task["Timeouts"]> = fields({
-  ExecutionTimeout: seconds,
-  QueueTimeout: seconds,
-  TotalTimeout: seconds,
+  ExecutionTimeout: seconds.describe(
+    "From the start of a run; by default TotalTimeout, or else an hour",
+  ),
+  QueueTimeout: seconds.describe("How long it may wait for a node"),
+  TotalTimeout: seconds.describe("From its submission to its end"),
 }).transform((given, context) =>
   given.TotalTimeout > 0 && given.ExecutionTimeout + given.QueueTimeout > given.TotalTimeout
     ? complain(
@@ -75,23 +80,15 @@ const resultPath: z.ZodType<Task["ResultPaths"][number]> = fields({
     new RegExp(`^(?!(\\.\\.?|${RESULT_FILES.join("|")})$)[^/\\\\\\p{Cc}\\p{Cs}]{1,60}$`, "u"),
     "a name for a result directory",
     `Use a short name without slashes, other than ${RESULT_FILES.join(", ")}.`,
-  ),
-  Path: guestPathSchema,
+  ).describe("The directory's name in the result"),
+  Path: guestPathSchema.describe("Where the task writes it"),
 });
 
-const exitCodeList = list(integer(0, 2 ** 32 - 1));
-const anyExitCode = oneOf(["any"]);
-
-const exitCodes: z.ZodType<Task["AllowedExitCodes"]> = z
-  .unknown()
-  .transform((value, context) =>
-    parsePart<Task["AllowedExitCodes"]>(
-      typeof value === "string" && !/^\d/.test(value) ? anyExitCode : exitCodeList,
-      value,
-      context,
-    ),
-  )
-  .transform((codes) => (codes.length === 0 ? [0] : codes));
+const exitCodes: z.ZodType<Task["AllowedExitCodes"]> = either(
+  (value) => typeof value === "string" && !/^\d/.test(value),
+  oneOf(["any"]),
+  list(integer(0, 2 ** 32 - 1)).transform((codes) => (codes.length === 0 ? [0] : codes)),
+);
 
 // Bacalhau's clients send a publisher with an empty type for "none named".
 const publisher = z.preprocess(
@@ -99,31 +96,64 @@ const publisher = z.preprocess(
   publisherSchema.prefault({ Type: "local" }),
 );
 
+const healthCheck = fields({
+  Type: oneOf(["HTTP", "TCP"]).describe(
+    "HTTP needs a status below 400, and TCP a connection that stays open",
+  ),
+  Port: text(64).optional().describe("The Name of one of the task's ports; by default the first"),
+  Path: matching(/^\/[!-~]{0,1024}$/, "a URL's path", "Write it like /healthz.")
+    .optional()
+    .describe("For HTTP, such as /healthz"),
+  Deadline: duration
+    .default("5m")
+    .describe("The task fails unless it has passed by then; 5m by default"),
+});
+
 export const taskSchema: z.ZodType<Task> = fields({
-  Name: nameSchema,
-  Engine: engineSchema,
-  Publisher: publisher.prefault({}),
-  Env: environmentSchema,
-  Meta: textMap(LABEL_KEY, LABEL_KEY_HINT),
-  InputSources: list(inputSourceSchema, 64),
-  ResultPaths: list(resultPath, 16),
+  Name: nameSchema.describe("In a gang, also the role's name"),
+  Count: integer(1, MEMBERS_MAX).optional().describe("In a gang, how many members have this role"),
+  RestartPolicy: oneOf(RESTART_POLICIES)
+    .optional()
+    .describe("In a gang, when a member is started again"),
+  Engine: engineSchema.describe("wasm or docker"),
+  Publisher: publisher.prefault({}).describe("Where results go; local by default"),
+  Env: environmentSchema.describe("A value may be secret:NAME or env:NAME"),
+  Meta: textMap(LABEL_KEY, LABEL_KEY_HINT).describe("Notes of your own"),
+  InputSources: list(inputSourceSchema, 64).describe("Each is mounted at its Target"),
+  ResultPaths: list(resultPath, 16).describe("Writable directories whose content is published"),
   Resources: fields({
-    CPU: amount(parseCpu),
-    Memory: amount(parseBytes),
-    Disk: amount(parseBytes),
+    CPU: amount(parseCpu).describe("Such as 0.5 or 500m"),
+    Memory: amount(parseBytes).describe("Reserved, and the limit; such as 128MiB"),
+    Disk: amount(parseBytes).describe("Reserved, and the limit; such as 2GiB"),
     GPU: integer(0, 1024)
       .transform((count) => (count > 0 ? String(count) : undefined))
-      .optional(),
-  }).prefault({}),
-  Network: networkSchema.prefault({}),
-  Devices: devicesSchema,
-  Timeouts: timeouts.prefault({}),
-  AllowedExitCodes: exitCodes.default([0]),
+      .optional()
+      .describe("How many, for a container"),
+  })
+    .prefault({})
+    .describe("What is reserved for it on its node"),
+  Network: networkSchema.prefault({}).describe("None by default. HTTP reaches only the Domains"),
+  Devices: devicesSchema.describe("Paths on the node, for a container"),
+  Timeouts: timeouts.prefault({}).describe("Seconds, or durations such as 1h30m"),
+  AllowedExitCodes: exitCodes.default([0]).describe("Those that count as success"),
+  HealthCheck: healthCheck.optional().describe("How a rollout tells that a service works"),
 }).transform((given, context) => {
   const defaults = isWasm(given.Engine) ? WASM_DEFAULTS : CONTAINER_DEFAULTS;
   const { CPU = defaults.CPU, Memory = defaults.Memory, Disk, GPU } = given.Resources;
   const Devices = given.Devices.length > 0 ? [...new Set(given.Devices)] : undefined;
-  const task: Task = { ...given, Resources: { CPU, Memory, Disk, GPU }, Devices };
+  const ports = (given.Network.Ports ?? []).map(({ Name }) => Name);
+  const HealthCheck = given.HealthCheck && {
+    ...given.HealthCheck,
+    Port: given.HealthCheck.Port ?? ports[0] ?? "",
+  };
+  const task: Task = { ...given, Resources: { CPU, Memory, Disk, GPU }, Devices, HealthCheck };
+  if (HealthCheck && !ports.includes(HealthCheck.Port))
+    complain(
+      context,
+      "needs the Name of one of the task's Network.Ports",
+      suggest(HealthCheck.Port, ports),
+      ["HealthCheck", "Port"],
+    );
   checkMounts(task, context);
   if (isWasm(task.Engine)) checkWasm(task, context);
   if (isDocker(task.Engine)) checkContainer(task, context);

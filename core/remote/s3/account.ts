@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { parseEndpoint } from "../../model/storage.ts";
+import type { SigningClock } from "./signing-clock.ts";
 
 export const AMAZON_ENDPOINT = "https://s3.amazonaws.com";
 
@@ -19,6 +20,8 @@ export interface S3Account {
   endpoint?: string;
   region?: string;
   credentials?: S3Credentials;
+  /** Shares what one request learns of the service's time with all later ones. */
+  clock?: SigningClock;
 }
 
 type Variables = Readonly<Record<string, string | undefined>>;

@@ -10,6 +10,7 @@ import {
   type S3Credentials,
   unlessAmazon,
 } from "./account.ts";
+import { SigningClock } from "./signing-clock.ts";
 
 const USUAL_REGION = "us-east-1";
 const AMAZON_REGION = /^[a-z]{2}(-[a-z]+)+-\d+$/;
@@ -49,13 +50,15 @@ export class BucketSigner implements Signer {
   region: string;
   readonly #credentials: S3Credentials | undefined;
   readonly #derivedKeys = new Map<string, ArrayBuffer>();
-  #skewMs = 0;
+  readonly #clock: SigningClock;
 
   constructor(account: S3Account, { Bucket, Region, Endpoint }: Omit<S3Location, "Key">) {
     this.bucket = Bucket;
     this.endpoint = Endpoint === undefined ? account.endpoint : unlessAmazon(Endpoint);
     this.region = Region ?? amazonRegionOf(Endpoint) ?? account.region ?? USUAL_REGION;
     this.#credentials = isOwnEndpoint(account, Endpoint) ? account.credentials : undefined;
+    // A server that a job chose must not set the time for the node's own.
+    this.#clock = (this.#credentials && account.clock) ?? new SigningClock();
   }
 
   get hasCredentials(): boolean {
@@ -85,7 +88,7 @@ export class BucketSigner implements Signer {
   correct({ region, serverMs }: Correction): boolean {
     const isNewRegion = region !== undefined && region !== this.region && /^[\w-]+$/.test(region);
     if (isNewRegion) this.region = region;
-    if (serverMs) this.#skewMs = serverMs - Date.now();
+    if (serverMs) this.#clock.set(serverMs);
     return isNewRegion || Boolean(serverMs);
   }
 
@@ -128,7 +131,7 @@ export class BucketSigner implements Signer {
       url: url.href,
       service: "s3",
       region: this.region,
-      datetime: new Date(Date.now() + this.#skewMs).toISOString().replace(/[:-]|\.\d+/g, ""),
+      datetime: new Date(this.#clock.nowMs()).toISOString().replace(/[:-]|\.\d+/g, ""),
       cache: this.#derivedKeys,
       signQuery,
     });

@@ -30,5 +30,5 @@ export function textOf(parent: TNode | undefined, name: string): string | undefi
 }
 
 export function escapeXml(text: string): string {
-  return text.replace(/[<&]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+  return text.replace(/[<>&]/g, (mark) => `&#${mark.charCodeAt(0)};`);
 }

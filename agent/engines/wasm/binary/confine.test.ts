@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RunError } from "../../../../core/model/failure.ts";
 import { HELLO, wat } from "../../../../test/support/guests.ts";
+import { effort } from "../../../../test/support/properties.ts";
 import { confine, MEMORY_IMPORT } from "./confine.ts";
 import { GROW_RESULT_EXPORTS } from "./watch-growth.ts";
 
@@ -55,5 +56,5 @@ test("a damaged module is refused with a reason, or is still valid after confini
     }
   };
   const offset = fc.oneof(fc.nat(600), fc.nat(HELLO.length - 1));
-  fc.assert(fc.property(offset, fc.nat(255), holds), { seed: 1, numRuns: 2000 });
+  fc.assert(fc.property(offset, fc.nat(255), holds), effort(20));
 });

@@ -1,3 +1,4 @@
+import { RunError } from "../../../../core/model/failure.ts";
 import { type Growth, skipInstruction } from "./instructions.ts";
 import { name, Reader, sized, u32 } from "./reader.ts";
 import type { Sections } from "./sections.ts";
@@ -22,6 +23,7 @@ const OPCODES = ["4000", "4080", "fc0f"].map((hex) => Buffer.from(hex, "hex"));
  * failures: the caps hold even where an instruction is missed.
  */
 export function watchGrowth(sections: Sections, importedGlobals: number): void {
+  sections.read("export", checkExport);
   const addRecorder = (growth: Growth): Uint8Array => {
     const index = u32(importedGlobals + sections.count("global"));
     sections.append("global", MUTABLE_I32);
@@ -32,6 +34,19 @@ export function watchGrowth(sections: Sections, importedGlobals: number): void {
   sections.replace(
     "code",
     sections.read("code", (reader) => sized(instrument(reader.sized(), recorders))),
+  );
+}
+
+/** A second export of one name would make the module invalid. */
+function checkExport(reader: Reader): void {
+  const exported = Buffer.from(reader.sized()).toString();
+  reader.byte();
+  reader.u32();
+  if (!Object.values(GROW_RESULT_EXPORTS).includes(exported)) return;
+  throw new RunError(
+    "InvalidModule",
+    `exports ${exported}, a name that Dunlin keeps for itself`,
+    "Rename that export.",
   );
 }
 

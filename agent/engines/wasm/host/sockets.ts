@@ -66,8 +66,8 @@ export function datagrams(local: Destination, sockets: Sockets): Channel {
   const waiting = new Backlog<Item>(DATAGRAMS_WAITING_MAX, signal);
   const socket = createSocket(isIP(local.host) === 6 ? "udp6" : "udp4", (bytes, from) => {
     const remote = destinationOf(from);
-    const line = lines.get(authorityOf(remote));
-    if (waiting.offer({ note: { remote }, bytes }) && line) line.receivedBytes += bytes.length;
+    gate.count(lines.get(authorityOf(remote)), { received: bytes.length });
+    waiting.offer({ note: { remote }, bytes });
   }).on("error", () => {});
   whenAborted(signal, () => socket.close());
 
@@ -87,7 +87,7 @@ export function datagrams(local: Destination, sockets: Sockets): Channel {
       gate.admitSocket(peer);
       const line = lines.get(peer) ?? gate.admitDatagrams({ host, port });
       if (lines.size < PEERS_REMEMBERED_MAX) lines.set(peer, line);
-      line.sentBytes += bytes.length;
+      gate.count(line, { sent: bytes.length });
       // One that can't be sent is lost, as any datagram may be.
       return new Promise((resolve) => socket.send(bytes, port, host, () => resolve()));
     },

@@ -5,7 +5,7 @@ import { listSome, quote } from "../../../../core/model/wording.ts";
 import type { EngineRun, Exit } from "../../engine.ts";
 import { TABLE_ENTRIES_MAX } from "../binary/confine.ts";
 import { GROW_RESULT_EXPORTS } from "../binary/watch-growth.ts";
-import type { RunRequest, RunResult } from "../runner-protocol.ts";
+import type { Message, RunRequest, RunResult } from "../runner-protocol.ts";
 import { GuestExit } from "../wasi/abi.ts";
 import { Wasi } from "../wasi/wasi.ts";
 import { Linker } from "./linker.ts";
@@ -15,13 +15,13 @@ import { causeOfTrap } from "./session.ts";
 
 /** Runs one guest to its end. */
 export async function execute(
-  request: RunRequest,
+  { head: request, bytes: stdin }: Message<RunRequest>,
   cache: ModuleCache,
   write: EngineRun["write"],
 ): Promise<RunResult> {
   let wasi: Wasi;
   try {
-    wasi = new Wasi({ ...request, write });
+    wasi = new Wasi({ ...request, stdin, write });
   } catch (error) {
     if (error instanceof RunError) return { failure: error.failure, reusable: true };
     const message = `An input can't be mounted: ${messageOf(error)}`;

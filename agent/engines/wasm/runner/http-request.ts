@@ -22,7 +22,7 @@ export function bindHttpRequest(
   return (...args) => {
     try {
       return request(
-        new GuestMemory(memoryOf()),
+        new GuestMemory(memoryOf()?.buffer),
         args.map((arg) => arg >>> 0),
       );
     } catch (error) {

@@ -3,7 +3,7 @@ import { extname } from "node:path";
 import { encodeMessage, READY, RESULT, type RunRequest } from "../runner-protocol.ts";
 import { receive, send } from "./channel.ts";
 import { execute } from "./execute.ts";
-import { collectIfGrown, isSmallEnoughToKeep } from "./garbage.ts";
+import { collectIfGrown, isLookDue, isSmallEnoughToKeep } from "./garbage.ts";
 import { ModuleCache } from "./module-cache.ts";
 
 // Ctrl-C and systemd signal the whole group. The agent decides what becomes of a run.
@@ -22,9 +22,11 @@ const cache = new ModuleCache();
 send(READY, new Uint8Array());
 
 for (;;) {
-  const result = await execute(receive<RunRequest>().head, cache, send);
-  const head = { ...result, reusable: result.reusable && isSmallEnoughToKeep(cache.sourceBytes) };
-  send(RESULT, encodeMessage({ head }));
+  const result = await execute(receive<RunRequest>(), cache, send);
+  const looks = isLookDue();
+  if (looks) result.reusable &&= isSmallEnoughToKeep(cache.sourceBytes);
+  send(RESULT, encodeMessage({ head: result }));
+  if (!looks) continue;
   // Lets the runtime finish what it has put off, such as optimised code, before this blocks again.
   await new Promise(setImmediate);
   collectIfGrown();

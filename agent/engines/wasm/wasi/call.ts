@@ -5,6 +5,7 @@ import type { DiskQuota } from "./disk-quota.ts";
 import type { FileSystem } from "./file-system.ts";
 import type { Metadata } from "./filestat.ts";
 import type { GuestMemory } from "./guest-memory.ts";
+import type { Stdin } from "./stdin.ts";
 
 /** What the host keeps for one run. */
 export interface Guest {
@@ -15,6 +16,7 @@ export interface Guest {
   files: FileSystem;
   metadata: Metadata;
   quota: DiskQuota;
+  stdin: Stdin;
   write: EngineRun["write"];
 }
 

@@ -1,11 +1,18 @@
 import type { BigIntStats } from "node:fs";
 import { dirname } from "node:path";
-import { RunError } from "../../../../core/model/failure.ts";
+import { diskFull, isDiskFull, RunError } from "../../../../core/model/failure.ts";
 import { ENTRY_COST_BYTES, formatBytes } from "../../../../core/model/resources.ts";
 import { lookUp } from "./host-files.ts";
 
 export function inodeOf({ dev, ino }: BigIntStats): string {
   return `${dev}:${ino}`;
+}
+
+/** As an errno, it would be blamed on the task, or ignored and leave results that are cut short. */
+export function fatalIfDiskFull(error: unknown): unknown {
+  return isDiskFull(error)
+    ? diskFull("The node's disk is full, so the task could not write")
+    : error;
 }
 
 interface Account {

@@ -17,10 +17,8 @@ function preopenName({ descriptors }: Guest, fd: number): Uint8Array {
 export const fdCalls: Calls = {
   fd_read(guest, memory, fd: number, iovecs: number, count: number, resultAt: number) {
     const isStdin = guest.descriptors.get(fd, RIGHT.read).kind === "stdin";
-    memory.setU32(
-      resultAt,
-      isStdin ? 0 : openFor(guest, fd, 0, RIGHT.read).file.read(memory.iovecs(iovecs, count)),
-    );
+    const source = isStdin ? guest.stdin : openFor(guest, fd, 0, RIGHT.read).file;
+    memory.setU32(resultAt, source.read(memory.iovecs(iovecs, count)));
   },
   fd_pread(
     guest,

@@ -16,12 +16,20 @@ export function decodePath(bytes: Uint8Array): string {
   }
 }
 
-/** A guest's memory for the length of one call. An address outside it is `EFAULT`. */
+/** A guest's memory until it grows. An address outside it is `EFAULT`. */
 export class GuestMemory {
   readonly #buffer: ArrayBuffer;
+  readonly #whole: DataView;
+  readonly #size: number;
 
-  constructor(memory: WebAssembly.Memory | undefined) {
-    this.#buffer = memory?.buffer ?? new ArrayBuffer(0);
+  constructor(buffer: ArrayBuffer = new ArrayBuffer(0)) {
+    this.#buffer = buffer;
+    this.#whole = new DataView(buffer);
+    this.#size = buffer.byteLength;
+  }
+
+  isOver(buffer: ArrayBuffer | undefined): boolean {
+    return buffer === this.#buffer;
   }
 
   bytes(address: number, length: number): Uint8Array {
@@ -41,7 +49,8 @@ export class GuestMemory {
   }
 
   setU32(address: number, value: number): void {
-    this.view(address, 4).setUint32(0, value, true);
+    this.#check(address, 4);
+    this.#whole.setUint32(address, value, true);
   }
 
   setU64(address: number, value: number | bigint): void {
@@ -53,9 +62,11 @@ export class GuestMemory {
   }
 
   iovecs(address: number, count: number): Uint8Array[] {
-    const table = this.view(address, Math.min(count, IOVECS_MAX) * 8);
+    const length = Math.min(count, IOVECS_MAX) * 8;
+    this.#check(address, length);
+    const table = this.#whole;
     const buffers: Uint8Array[] = [];
-    for (let at = 0; at < table.byteLength; at += 8) {
+    for (let at = address; at < address + length; at += 8) {
       const buffer = this.bytes(table.getUint32(at, true), table.getUint32(at + 4, true));
       if (buffer.length > 0) buffers.push(buffer);
     }
@@ -63,6 +74,6 @@ export class GuestMemory {
   }
 
   #check(address: number, length: number): void {
-    if (!(address + length <= this.#buffer.byteLength)) throw new WasiError("EFAULT");
+    if (!(address + length <= this.#size)) throw new WasiError("EFAULT");
   }
 }

@@ -74,9 +74,12 @@ export class OpenFile {
     const start = this.#appends ? size : (offset ?? this.position);
     const length = buffers.reduce((sum, buffer) => sum + buffer.length, 0);
     if (length > 0) this.#quota.resize(this.#inode, Math.max(0, start + length - size));
-    const total = transfer(buffers, (buffer, count, done) =>
-      writeSync(this.fd, buffer, 0, count, this.#appends ? null : start + done),
-    );
+    const total = transfer(buffers, (buffer, count, done) => {
+      // A disk that is filling up takes a part, and names the error only at the next write.
+      for (let at = 0; at < count; )
+        at += writeSync(this.fd, buffer, at, count - at, this.#appends ? null : start + done + at);
+      return count;
+    });
     if (offset === undefined) this.position = start + total;
     if (flags & (FD_FLAG.sync | FD_FLAG.dataSync)) fdatasyncSync(this.fd);
     return total;

@@ -1,3 +1,4 @@
+import { codeOf } from "../../../../core/model/errors.ts";
 import { DIRECTORY_RIGHTS, FD_FLAG, FILE_RIGHTS, FILETYPE, OPEN, RIGHT, WasiError } from "./abi.ts";
 import type { Guest } from "./call.ts";
 import type { Descriptor, Rights } from "./descriptors.ts";
@@ -17,8 +18,22 @@ export function writablePath({ volume, hostPath }: Place): string {
   return hostPath;
 }
 
+/** Between a look and its open, another process may make or delete the file. */
+const LOOKS_MAX = 8;
+
 /** The rules of `path_open`, once its path is resolved. */
-export function openAt(
+export function openAt(guest: Guest, place: Place, request: OpenRequest): Descriptor {
+  for (let looks = 1; ; looks++) {
+    try {
+      return lookAndOpen(guest, place, request);
+    } catch (error) {
+      const wasOvertaken = ["EEXIST", "ENOENT"].includes(codeOf(error) ?? "");
+      if (error instanceof WasiError || !wasOvertaken || looks === LOOKS_MAX) throw error;
+    }
+  }
+}
+
+function lookAndOpen(
   guest: Guest,
   place: Place,
   { parentFd, openFlags, rights, flags }: OpenRequest,

@@ -60,7 +60,7 @@ export const pollCalls: Calls = {
 };
 
 /** A bad clock or descriptor is reported in its own event, and does not fail the call. */
-function readSubscription({ clocks, descriptors }: Guest, view: DataView): Subscription {
+function readSubscription({ clocks, descriptors, stdin }: Guest, view: DataView): Subscription {
   const type = view.getUint8(8);
   if (type > EVENT.write) throw new WasiError("EINVAL");
   const subscription = {
@@ -80,7 +80,9 @@ function readSubscription({ clocks, descriptors }: Guest, view: DataView): Subsc
       };
     }
     const descriptor = descriptors.get(view.getUint32(16, true), RIGHT.poll);
-    if (descriptor.kind !== "file" || type !== EVENT.read) return subscription;
+    if (type !== EVENT.read) return subscription;
+    if (descriptor.kind === "stdin") return { ...subscription, bytesReady: stdin.bytesLeft };
+    if (descriptor.kind !== "file") return subscription;
     return {
       ...subscription,
       bytesReady: Math.max(0, descriptor.file.size - descriptor.file.position),

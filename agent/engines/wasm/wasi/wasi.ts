@@ -6,7 +6,7 @@ import { ALL_RIGHTS, DIRECTORY_RIGHTS, errnoOf, GuestExit, RIGHT } from "./abi.t
 import type { Call, Guest } from "./call.ts";
 import { Clocks } from "./clocks.ts";
 import { Descriptors } from "./descriptors.ts";
-import { DiskQuota } from "./disk-quota.ts";
+import { DiskQuota, fatalIfDiskFull } from "./disk-quota.ts";
 import { fdCalls } from "./fd-calls.ts";
 import { FileSystem } from "./file-system.ts";
 import { Metadata } from "./filestat.ts";
@@ -14,6 +14,7 @@ import { GuestMemory } from "./guest-memory.ts";
 import { pathCalls } from "./path-calls.ts";
 import { pollCalls } from "./poll.ts";
 import { processCalls } from "./process-calls.ts";
+import { Stdin } from "./stdin.ts";
 
 export const WASI_MODULE = "wasi_snapshot_preview1";
 
@@ -25,7 +26,7 @@ const CALLS = new Map<string, Call>(
 );
 
 export type WasiOptions = Pick<RunRequest, "args" | "env" | "mounts" | "diskBytesMax"> &
-  Pick<EngineRun, "write">;
+  Pick<EngineRun, "stdin" | "write">;
 export type HostFunction = (...args: (number | bigint)[]) => number;
 
 /** One run's files and streams, and the calls of WASI preview 1 on them. */
@@ -35,7 +36,7 @@ export class Wasi {
   ending: GuestExit | RunError | undefined;
   readonly guest: Guest;
 
-  constructor({ args, env, mounts, diskBytesMax, write }: WasiOptions) {
+  constructor({ args, env, mounts, diskBytesMax, stdin, write }: WasiOptions) {
     this.files = new FileSystem(mounts);
     const descriptors = new Descriptors();
     const granting = (base: number, inheriting = 0) => ({
@@ -66,6 +67,7 @@ export class Wasi {
       files: this.files,
       metadata: new Metadata(),
       quota: new DiskQuota(diskBytesMax),
+      stdin: new Stdin(stdin),
       write,
     };
   }
@@ -76,17 +78,17 @@ export class Wasi {
       | ((guest: Guest, memory: GuestMemory, ...args: (number | bigint)[]) => void)
       | undefined;
     if (!call) return undefined;
+    let memory: GuestMemory | undefined;
     return (...args) => {
       if (this.ending) throw this.ending;
       try {
+        const buffer = memoryOf()?.buffer;
+        if (!memory?.isOver(buffer)) memory = new GuestMemory(buffer);
         // Wasm hands over every 32-bit number as signed.
-        call(
-          this.guest,
-          new GuestMemory(memoryOf()),
-          ...args.map((arg) => (typeof arg === "bigint" ? arg : arg >>> 0)),
-        );
+        call(this.guest, memory, ...args.map(unsigned));
         return 0;
-      } catch (error) {
+      } catch (thrown) {
+        const error = fatalIfDiskFull(thrown);
         if (error instanceof GuestExit || error instanceof RunError) this.ending = error;
         const errno = errnoOf(error);
         if (errno === undefined) throw error;
@@ -99,4 +101,8 @@ export class Wasi {
     this.guest.descriptors.closeAll();
     this.files.close();
   }
+}
+
+function unsigned(value: number | bigint): number | bigint {
+  return typeof value === "bigint" ? value : value >>> 0;
 }

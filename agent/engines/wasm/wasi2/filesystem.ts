@@ -1,5 +1,6 @@
 import { FD_FLAG, FOLLOW_SYMLINKS, offsetFrom, RIGHT } from "../wasi/abi.ts";
 import type { Guest } from "../wasi/call.ts";
+import { fatalIfDiskFull } from "../wasi/disk-quota.ts";
 import { openFor, setTimes, statEntry, statOf, sync } from "../wasi/fd-operations.ts";
 import { placeOf } from "../wasi/file-system.ts";
 import type { Filestat } from "../wasi/filestat.ts";
@@ -41,7 +42,8 @@ export function filesystemImports(guest: Guest, hasMounts: boolean): Record<stri
 function attempt<T>(operate: () => T): T {
   try {
     return operate();
-  } catch (error) {
+  } catch (thrown) {
+    const error = fatalIfDiskFull(thrown);
     throw errorCodeOf(error) ?? error;
   }
 }

@@ -33,7 +33,7 @@ export function processImports(
   guest: Guest,
   { args, env, memoryBytesMax }: RunRequest,
 ): Record<string, object> {
-  const { clocks } = guest;
+  const { clocks, stdin } = guest;
   const outputTo = (stream: Stream) => (): OutputStream =>
     new OutputStream({ write: (bytes) => print(guest, stream, bytes) });
   const exitWithCode = (code: number): never => {
@@ -49,6 +49,8 @@ export function processImports(
   };
   const randomU64 = (): bigint => new DataView(randomBytes(8n).buffer).getBigUint64(0);
   const none = (): undefined => undefined;
+  const readStdin = (lengthMax: number): Uint8Array | undefined =>
+    stdin.bytesLeft > 0 ? stdin.take(lengthMax) : undefined;
 
   return {
     "wasi:cli/environment": {
@@ -60,7 +62,7 @@ export function processImports(
       exit: ({ tag }: Result<undefined>) => exitWithCode(tag === "ok" ? 0 : 1),
       exitWithCode,
     },
-    "wasi:cli/stdin": { getStdin: () => new InputStream({ read: none }) },
+    "wasi:cli/stdin": { getStdin: () => new InputStream({ read: readStdin }) },
     "wasi:cli/stdout": { getStdout: outputTo(STDOUT) },
     "wasi:cli/stderr": { getStderr: outputTo(STDERR) },
     "wasi:cli/terminal-input": { TerminalInput: Terminal },

@@ -2,6 +2,7 @@ import { codeOf, messageOf } from "../../../../core/model/errors.ts";
 import { MiB } from "../../../../core/model/resources.ts";
 import { type Pipe, PipeError } from "../runner/pipe.ts";
 import { errnoOf } from "../wasi/abi.ts";
+import { fatalIfDiskFull } from "../wasi/disk-quota.ts";
 import { type Condition, NOW, Pollable } from "./poll.ts";
 import { Resource } from "./resource.ts";
 
@@ -54,7 +55,8 @@ abstract class Stream<End extends Omit<Source, "read">> extends Resource {
     if (this.#hasFailed) throw CLOSED;
     try {
       return operate(this.#end);
-    } catch (error) {
+    } catch (thrown) {
+      const error = fatalIfDiskFull(thrown);
       if (!(error instanceof PipeError) && errnoOf(error) === undefined) throw error;
       this.#hasFailed = true;
       throw { tag: "last-operation-failed", val: new StreamFailure(error) };

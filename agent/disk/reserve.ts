@@ -1,0 +1,46 @@
+import { randomBytes } from "node:crypto";
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { KiB } from "../../core/model/resources.ts";
+import { sizeOf } from "../../core/platform/files.ts";
+import { freeBytesAt } from "./free-space.ts";
+
+/** Many, since whatever has filled the disk may take each one that is given up. */
+const SLICES = 16;
+const SLICE_BYTES = 512 * KiB;
+
+/** Enough for LevelDB to write out a full memory table, which it must do to open. */
+export const RESERVE_BYTES = SLICES * SLICE_BYTES;
+
+/** Files that only take up room, so that there is some to give to the store when the disk is full. */
+export class Reserve {
+  readonly #directory: string;
+  readonly #paths: string[];
+
+  constructor(directory: string) {
+    this.#directory = directory;
+    this.#paths = Array.from({ length: SLICES }, (_, index) => join(directory, String(index)));
+  }
+
+  /** Frees one slice. Answers false if none is left. */
+  async spend(): Promise<boolean> {
+    for (const path of this.#paths) {
+      if ((await sizeOf(path)) === undefined) continue;
+      await rm(path, { force: true });
+      return true;
+    }
+    return false;
+  }
+
+  /** Writes only the slices that are missing, and only while that leaves room. Says if it is whole. */
+  async refill(): Promise<boolean> {
+    for (const path of this.#paths) {
+      if ((await sizeOf(path)) === SLICE_BYTES) continue;
+      await mkdir(this.#directory, { recursive: true });
+      if ((await freeBytesAt(this.#directory)) < RESERVE_BYTES) return false;
+      // Zeros would take no room on a file system that compresses.
+      await writeFile(path, randomBytes(SLICE_BYTES));
+    }
+    return true;
+  }
+}

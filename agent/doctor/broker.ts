@@ -1,0 +1,40 @@
+import { once } from "node:events";
+import { connect } from "node:tls";
+import { type Clock, sleep } from "../../core/platform/clock.ts";
+import { abortable } from "../../core/platform/promises.ts";
+import { BROKER_NAME, type Credentials } from "../../core/protocol/enrolment.ts";
+import { type Finding, ok, problem } from "./finding.ts";
+import { addressOf, reach } from "./reach.ts";
+
+const REFUSAL_WAIT_MS_MIN = 250;
+
+/** Stops after the TLS handshake: to speak MQTT would take the agent's client ID from it. */
+export function checkBroker(
+  url: string,
+  tls: Pick<Credentials, "ca"> | Credentials,
+  clock: Clock,
+  patienceMs: number,
+): Promise<Finding> {
+  return reach({ role: "broker", url, patienceMs }, async (signal) => {
+    const startMs = clock.monotonicMs();
+    const socket = connect({ ...tls, ...addressOf(url), servername: BROKER_NAME });
+    const dropped = new Promise<true>((resolve) => {
+      for (const event of ["error", "end", "close"]) socket.on(event, () => resolve(true));
+    });
+    try {
+      await abortable(once(socket, "secureConnect"), signal);
+      if (!("cert" in tls)) return ok(`${url} answers, and is this fleet's`);
+      // Under TLS 1.3, a refusal of the client's certificate comes a round trip after the handshake.
+      socket.resume();
+      const waitMs = Math.max(REFUSAL_WAIT_MS_MIN, clock.monotonicMs() - startMs);
+      if (!(await Promise.race([dropped, sleep(clock, waitMs)])))
+        return ok(`${url} answers, and accepts the device's certificate`);
+      return problem(
+        `${url} is this fleet's, but refuses the device's certificate`,
+        "Check the clock of the broker's machine, and see the broker's log.",
+      );
+    } finally {
+      socket.destroy();
+    }
+  });
+}

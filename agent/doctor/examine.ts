@@ -1,0 +1,79 @@
+import type { Clock } from "../../core/platform/clock.ts";
+import type { JoinToken } from "../../core/protocol/enrolment.ts";
+import { readBoardId } from "../fingerprint/board.ts";
+import { SystemFiles } from "../fingerprint/system-files.ts";
+import { checkBroker } from "./broker.ts";
+import { checkCertificate } from "./certificate.ts";
+import { checkCgroups } from "./cgroups.ts";
+import { checkClock } from "./clock.ts";
+import { checkDisk } from "./disk.ts";
+import { checkDocker } from "./docker.ts";
+import { readEnrolment } from "./enrolment.ts";
+import { type Finding, skipped } from "./finding.ts";
+import { type Contact, checkOrchestrator } from "./orchestrator.ts";
+import { checkAllowedPath } from "./paths.ts";
+
+export interface DoctorOptions {
+  clock: Clock;
+  directory: string;
+  secretsDirectory: string;
+  token?: JoinToken;
+  /** In place of the one that the device learns when it joins. */
+  brokerUrl?: string;
+  allowedPaths: string[];
+  dockerSockets?: string[];
+  env: NodeJS.ProcessEnv;
+  /** How long each server may take. */
+  patienceMs: number;
+  /** Where /proc and /sys are. */
+  systemRoot?: string;
+}
+
+export type Result = [check: string, finding: Finding];
+
+/** Checks a device without changing it, and without anything that a running agent would notice. */
+export async function examine(options: DoctorOptions): Promise<Result[]> {
+  const { directory, secretsDirectory, allowedPaths, dockerSockets, env, patienceMs } = options;
+  const files = new SystemFiles(options.systemRoot);
+  const [link, disk, paths, docker] = await Promise.all([
+    examineLink(options, files),
+    checkDisk(directory),
+    Promise.all(allowedPaths.map((grant) => checkAllowedPath(grant, secretsDirectory))),
+    checkDocker(dockerSockets, env, patienceMs),
+  ]);
+  return [
+    ...link,
+    ["disk", disk],
+    ...paths.map((finding): Result => ["path", finding]),
+    ["docker", docker.finding],
+    ["cgroups", await checkCgroups(files, docker.daemon)],
+  ];
+}
+
+async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<Result[]> {
+  const { clock, directory, token, patienceMs } = options;
+  const enrolment = await readEnrolment(directory);
+  const { membership, key } = enrolment.state === "joined" ? enrolment : {};
+  const fleet = membership ? { url: membership.httpsUrl, ca: membership.ca } : token;
+  const contact: Contact = fleet
+    ? await checkOrchestrator(fleet, clock, patienceMs)
+    : { finding: skipped("Its address is not known") };
+
+  const nowMs = clock.wallMs() - (contact.skewMs ?? 0);
+  const board = await readBoardId(files);
+  const certificate = checkCertificate(enrolment, { directory, token, board, nowMs });
+
+  // A certificate that is known to be bad is not shown, so that one fault makes one problem.
+  const own = certificate.status === "ok" && membership && key && { cert: membership.cert, key };
+  const [url, ca] = [options.brokerUrl ?? membership?.brokerUrl, membership?.ca ?? contact.ca];
+  let broker = skipped("Its address is learned at joining. To try it now, give --broker");
+  if (url && ca) broker = await checkBroker(url, { ca, ...(own || {}) }, clock, patienceMs);
+  else if (url) broker = skipped("The fleet's CA is not known");
+
+  return [
+    ["clock", checkClock(clock.wallMs(), contact.skewMs)],
+    ["orchestrator", contact.finding],
+    ["broker", broker],
+    ["certificate", certificate],
+  ];
+}

@@ -1,0 +1,50 @@
+import { X509Certificate } from "node:crypto";
+import type { Clock } from "../../core/platform/clock.ts";
+import { fingerprintOf } from "../../core/protocol/enrolment.ts";
+import { CA_PATH } from "../../core/protocol/transfers.ts";
+import { type Call, callOnce, HttpsClient } from "../link/https-client.ts";
+import { type Finding, ok } from "./finding.ts";
+import { reach } from "./reach.ts";
+
+/** A member has the fleet's CA, and a token only its fingerprint. */
+export type Fleet = { url: string } & ({ ca: string } | { caFingerprint: string });
+
+export interface Contact {
+  finding: Finding;
+  ca?: string;
+  /** How far the device's clock is ahead of the orchestrator's, to a second or so. */
+  skewMs?: number;
+}
+
+/** Asks only for the CA, and shows no certificate: the orchestrator takes no note of that. */
+export async function checkOrchestrator(
+  fleet: Fleet,
+  clock: Clock,
+  patienceMs: number,
+): Promise<Contact> {
+  const { url } = fleet;
+  const learned: Omit<Contact, "finding"> = {};
+  const finding = await reach({ role: "orchestrator", url, patienceMs }, async (signal) => {
+    const call: Call = { method: "GET", path: CA_PATH, signal };
+    const ca = "ca" in fleet ? fleet.ca : await fetchCa(url, fleet.caFingerprint, call);
+    // Anyone can pass on the right CA, so only a call that is checked against it counts.
+    const https = new HttpsClient(url, { ca });
+    try {
+      const response = await https.call(call);
+      response.on("error", () => {}).resume();
+      const skewMs = clock.wallMs() - Date.parse(response.headers.date ?? "");
+      Object.assign(learned, { ca, skewMs: Number.isNaN(skewMs) ? undefined : skewMs });
+      return ok(`${url} answers, and is this fleet's`);
+    } finally {
+      https.close();
+    }
+  });
+  return { finding, ...learned };
+}
+
+async function fetchCa(url: string, fingerprint: string, call: Call): Promise<string> {
+  const { ca } = await callOnce<{ ca: string }>(url, { rejectUnauthorized: false }, call);
+  const pem = new X509Certificate(ca).toString();
+  if (fingerprintOf(pem) === fingerprint) return pem;
+  throw new Error("its CA is not the token's");
+}

@@ -1,0 +1,26 @@
+import { availableParallelism } from "node:os";
+import type { Vitals } from "../../core/model/node.ts";
+import { KiB, MiB, type Resources } from "../../core/model/resources.ts";
+import type { SystemFiles } from "./system-files.ts";
+
+/** So that a small change does not make the orchestrator look at its queue. */
+const MEMORY_STEP_BYTES = 16 * MiB;
+
+/** What the device uses, less the agent and all that tasks have reserved. So it is never too high. */
+export async function readOutsideUse(
+  files: SystemFiles,
+  load: number,
+  reserved: Resources,
+): Promise<Vitals["outside"]> {
+  const meminfo = (await files.text("/proc/meminfo")) ?? "";
+  const bytesOf = (name: string): number =>
+    KiB * Number(new RegExp(`^${name}: +(\\d+)`, "m").exec(meminfo)?.[1]);
+  const bytes =
+    bytesOf("MemTotal") - bytesOf("MemAvailable") - process.memoryUsage.rss() - reserved.Memory;
+  if (Number.isNaN(bytes)) return undefined;
+  const cores = Math.min(load, availableParallelism()) - reserved.CPU;
+  return {
+    CPU: Math.max(0, Math.round(cores * 100) / 100),
+    Memory: Math.max(0, Math.floor(bytes / MEMORY_STEP_BYTES) * MEMORY_STEP_BYTES),
+  };
+}

@@ -1,0 +1,86 @@
+import { createPublicKey, X509Certificate } from "node:crypto";
+import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import type { NodeInfo } from "../../core/model/node.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { retry } from "../../core/platform/retry.ts";
+import {
+  type Credentials,
+  type EnrolReply,
+  type EnrolRequest,
+  fingerprintOf,
+  type JoinToken,
+  keyIdOf,
+  prove,
+  publicPemOf,
+} from "../../core/protocol/enrolment.ts";
+import { CA_PATH, ENROL_PATH } from "../../core/protocol/transfers.ts";
+import { callOnce, mayPass } from "./https-client.ts";
+
+const ENROL_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
+
+export interface Application extends Platform {
+  info: NodeInfo;
+  signal: AbortSignal;
+}
+
+interface Applicant {
+  httpsUrl: string;
+  ca: string;
+  key: string;
+  name: string;
+  secret?: string;
+  origin?: Credentials;
+}
+
+/** The one call that can't check the server. It sends nothing, and the token vouches for the reply. */
+export function fetchCa(
+  { url, caFingerprint }: JoinToken,
+  application: Application,
+): Promise<string> {
+  return untilReached(url, application, async (signal) => {
+    const { ca } = await callOnce<{ ca: string }>(
+      url,
+      { rejectUnauthorized: false },
+      { method: "GET", path: CA_PATH, signal },
+    );
+    // Only the certificate that was checked is trusted, not whatever may follow it in the text.
+    const pem = new X509Certificate(ca).toString();
+    if (fingerprintOf(pem) === caFingerprint) return pem;
+    throw new DunlinError(
+      "Forbidden",
+      `The server at ${url} is not the orchestrator that made this token`,
+      "Get a new token, and check that no proxy on the way inspects TLS.",
+    );
+  });
+}
+
+export function enrol(
+  { httpsUrl, ca, key, name, secret, origin }: Applicant,
+  application: Application,
+): Promise<EnrolReply> {
+  const body = JSON.stringify({
+    secret,
+    origin: origin && prove(origin, keyIdOf(createPublicKey(key))),
+    publicKey: publicPemOf(key),
+    name,
+    info: application.info,
+  } satisfies EnrolRequest);
+  return untilReached(httpsUrl, application, (signal) =>
+    callOnce(httpsUrl, { ca }, { method: "POST", path: ENROL_PATH, body, signal }),
+  );
+}
+
+/** A device may boot before its link does. */
+function untilReached<T>(
+  url: string,
+  application: Application,
+  call: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const { logger, signal } = application;
+  const shouldRetry = (error: unknown): boolean => {
+    if (!mayPass(error)) return false;
+    logger.warn({ url, error: messageOf(error) }, "Can't reach the orchestrator to enrol");
+    return true;
+  };
+  return retry(application, { backoff: ENROL_BACKOFF, signal, shouldRetry }, () => call(signal));
+}

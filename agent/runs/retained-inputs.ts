@@ -1,0 +1,203 @@
+import { readdir, rename, rm } from "node:fs/promises";
+import { basename, dirname, join, relative } from "node:path";
+import { successorOf } from "../../core/model/derived-ids.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import type { ExecutionRef } from "../../core/model/execution.ts";
+import { treeEntries } from "../../core/platform/archive.ts";
+import {
+  contains,
+  linkOrCopy,
+  readJsonFile,
+  sizeOf,
+  syncPath,
+  unlessMissing,
+  writeFileDurably,
+} from "../../core/platform/files.ts";
+import type { Logger } from "../../core/platform/logger.ts";
+import { inLanes } from "../../core/platform/promises.ts";
+import type { Store } from "../../core/platform/store.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import { keys } from "../journal.ts";
+import type { Staged, StagingContext } from "../sources/source.ts";
+import { removeTree, Workspace } from "./workspace.ts";
+
+const MANIFEST_NAME = "inputs.json";
+const SYNCS_AT_ONCE = 4;
+
+/** Written last, so it vouches for all the files. */
+interface Manifest {
+  /** By paths within the directory, which is renamed for each successor. */
+  inputs: Staged[];
+  bytes: number;
+  jobVersion: number;
+}
+
+type Context = Pick<StagingContext, "execution" | "workspace" | "traffic" | "signal">;
+
+/**
+ * What each service and daemon fetched when it started, so that it can start again with no server in
+ * reach. These are hard links to the cache's files, so neither eviction nor a newer version takes
+ * them away. They are one execution's alone, since no server is asked whether it may have them.
+ */
+export class RetainedInputs {
+  readonly #root: string;
+  readonly #store: Store;
+  readonly #logger: Logger;
+  /** The executions that have a directory. */
+  readonly #holders = new Set<string>();
+  readonly #turns = new Turns();
+
+  private constructor(root: string, store: Store, logger: Logger) {
+    this.#root = root;
+    this.#store = store;
+    this.#logger = logger;
+  }
+
+  static async open(root: string, store: Store, logger: Logger): Promise<RetainedInputs> {
+    const retained = new RetainedInputs(root, store, logger);
+    const prefix = keys.execution();
+    const recorded = (await store.list({ prefix })).map(({ key }) => key.slice(prefix.length));
+    const related = new Set([...recorded, ...recorded.map(successorIdOf)]);
+    for (const id of (await unlessMissing(readdir(root))) ?? []) {
+      if (related.has(id) || recorded.includes(successorIdOf(id))) retained.#holders.add(id);
+      else await retained.#remove(id);
+    }
+    return retained;
+  }
+
+  async has({ executionId, jobVersion }: ExecutionRef): Promise<boolean> {
+    const holder = this.#holderFor(executionId);
+    return holder !== undefined && (await this.#read(holder))?.jobVersion === jobVersion;
+  }
+
+  /** What the execution, or the one that it follows, had before. Failing that, what `fetch` brings. */
+  async obtain(
+    context: Context,
+    fetch: (workspace: Workspace) => Promise<Staged[]>,
+  ): Promise<Staged[]> {
+    const id = context.execution.executionId;
+    await this.#inherit(id);
+    const found = await this.#read(id);
+    const earlier = found?.jobVersion === context.execution.jobVersion ? found : undefined;
+    context.traffic.localBytes += earlier?.bytes ?? 0;
+    const { inputs } = earlier ?? (await this.#fill(context, fetch));
+    return inputs.map((input) => ({ ...input, hostPath: join(this.#root, id, input.hostPath) }));
+  }
+
+  /** Keeps an old version's inputs for the successor of the one that replaces it, should that fail. */
+  async keepAsFallback(oldId: string, newId: string): Promise<void> {
+    await this.#inherit(oldId);
+    await this.#turns.take(this.#root, async () => {
+      if (this.#holders.has(oldId)) await this.#move(oldId, successorIdOf(newId));
+    });
+  }
+
+  dropFallback(executionId: string): Promise<void> {
+    const holder = successorIdOf(executionId);
+    return this.#turns.take(this.#root, async () => {
+      if (this.#holders.has(holder)) await this.#remove(holder);
+    });
+  }
+
+  /** The execution is over. Its inputs go, unless a successor stands by. */
+  async release(executionId: string): Promise<void> {
+    const successorId = successorIdOf(executionId);
+    if (this.#holderFor(executionId) === undefined && !this.#holders.has(successorId)) return;
+    try {
+      await this.#inherit(executionId);
+      await this.#turns.take(this.#root, async () => {
+        const isFollowed = await this.#isRecorded(successorId);
+        if (!isFollowed || this.#holders.has(successorId)) await this.#remove(executionId);
+        if (!isFollowed && this.#holders.has(successorId)) await this.#remove(successorId);
+      });
+    } catch (error) {
+      this.#warn(executionId, error);
+    }
+  }
+
+  async #fill(
+    { execution: { executionId, jobVersion }, workspace, signal }: Context,
+    fetch: (workspace: Workspace) => Promise<Staged[]>,
+  ): Promise<Manifest> {
+    await this.#remove(executionId);
+    this.#holders.add(executionId);
+    const own = new Workspace(join(this.#root, executionId));
+    workspace.hold({ close: () => own.release() });
+    try {
+      const manifest: Manifest = { inputs: [], bytes: 0, jobVersion };
+      for (const input of await fetch(own)) {
+        let path = input.hostPath;
+        if (!contains(own.root, path)) {
+          path = join(own.newDirectory(), basename(path));
+          await linkOrCopy(input.hostPath, path);
+        }
+        manifest.inputs.push({ ...input, hostPath: relative(own.root, path) });
+      }
+      await inLanes(treeEntries(own.root, ""), SYNCS_AT_ONCE, signal, ({ name, content }) => {
+        manifest.bytes += content?.size ?? 0;
+        return syncPath(join(own.root, name));
+      });
+      await writeFileDurably(own.pathOf(MANIFEST_NAME), JSON.stringify(manifest));
+      for (const directory of [this.#root, dirname(this.#root)]) await syncPath(directory);
+      return manifest;
+    } catch (error) {
+      await this.#remove(executionId);
+      throw error;
+    }
+  }
+
+  #holderFor(executionId: string): string | undefined {
+    return this.#holders.has(executionId)
+      ? executionId
+      : [...this.#holders].find((id) => successorIdOf(id) === executionId);
+  }
+
+  #inherit(executionId: string): Promise<void> {
+    return this.#turns.take(this.#root, async () => {
+      const holder = this.#holderFor(executionId);
+      if (holder !== undefined && holder !== executionId) await this.#move(holder, executionId);
+    });
+  }
+
+  async #move(from: string, to: string): Promise<void> {
+    await unlessMissing(
+      rename(join(this.#root, from), join(this.#root, to)).then(() => syncPath(this.#root)),
+    );
+    this.#holders.delete(from);
+    this.#holders.add(to);
+  }
+
+  async #read(holder: string): Promise<Manifest | undefined> {
+    const directory = join(this.#root, holder);
+    const manifest = await readJsonFile<Manifest>(join(directory, MANIFEST_NAME)).catch(
+      () => undefined,
+    );
+    for (const { hostPath } of manifest?.inputs ?? [])
+      if ((await sizeOf(join(directory, hostPath))) === undefined) return undefined;
+    return manifest;
+  }
+
+  async #isRecorded(executionId: string): Promise<boolean> {
+    return (await this.#store.get(keys.execution(executionId))) !== undefined;
+  }
+
+  async #remove(holder: string): Promise<void> {
+    this.#holders.delete(holder);
+    const directory = join(this.#root, holder);
+    // The manifest first, or a crash could leave it vouching for half a tree.
+    await rm(join(directory, MANIFEST_NAME), { force: true })
+      .then(() => unlessMissing(removeTree(directory)))
+      .catch((error: unknown) => this.#warn(holder, error));
+  }
+
+  #warn(executionId: string, error: unknown): void {
+    this.#logger.warn(
+      { executionId, error: messageOf(error) },
+      "Could not remove a service's inputs",
+    );
+  }
+}
+
+function successorIdOf(executionId: string): string {
+  return successorOf({ jobId: "", jobVersion: 0, executionId }).executionId;
+}

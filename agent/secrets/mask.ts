@@ -1,0 +1,67 @@
+const STAND_IN = Buffer.from("***");
+const NOTHING = Buffer.alloc(0);
+
+/** Replaces exact occurrences of some secrets in a stream, however it is cut into chunks. */
+export class Mask {
+  readonly #secrets: Buffer[];
+  #held: Buffer = NOTHING;
+
+  constructor(secrets: readonly string[]) {
+    // The longest first, since one may begin with another.
+    this.#secrets = secrets
+      .filter((each) => each !== "")
+      .map((each) => Buffer.from(each))
+      .sort((a, b) => b.length - a.length);
+  }
+
+  static text(secrets: readonly string[], text: string): string {
+    const mask = new Mask(secrets);
+    return Buffer.concat([mask.push(Buffer.from(text)), mask.flush()]).toString();
+  }
+
+  /** Holds back an end that may be the start of a secret. */
+  push(chunk: Uint8Array): Uint8Array {
+    if (this.#secrets.length === 0) return chunk;
+    return this.#scan(Buffer.concat([this.#held, chunk]), false);
+  }
+
+  flush(): Uint8Array {
+    return this.#scan(this.#held, true);
+  }
+
+  #scan(bytes: Buffer, isLast: boolean): Buffer {
+    const parts: Buffer[] = [];
+    const next = this.#secrets.map((secret) => bytes.indexOf(secret));
+    let at = 0;
+    let end = isLast ? bytes.length : this.#startOfPartial(bytes, at);
+    for (;;) {
+      const found = Math.min(...next.filter((index) => index >= 0));
+      if (!(found < end)) break;
+      parts.push(bytes.subarray(at, found), STAND_IN);
+      at = found + (this.#secrets[next.indexOf(found)]?.length ?? 0);
+      this.#secrets.forEach((secret, index) => {
+        if (next[index] !== -1 && (next[index] ?? 0) < at) next[index] = bytes.indexOf(secret, at);
+      });
+      if (at > end) end = this.#startOfPartial(bytes, at);
+    }
+    this.#held = Buffer.from(bytes.subarray(end));
+    return Buffer.concat([...parts, bytes.subarray(at, end)]);
+  }
+
+  #startOfPartial(bytes: Buffer, from: number): number {
+    const longest = this.#secrets[0]?.length ?? 0;
+    for (let start = Math.max(from, bytes.length - longest + 1); start < bytes.length; start++) {
+      const length = bytes.length - start;
+      if (
+        this.#secrets.some(
+          (secret) =>
+            secret[0] === bytes[start] &&
+            secret.length > length &&
+            secret.compare(bytes, start, bytes.length, 0, length) === 0,
+        )
+      )
+        return start;
+    }
+    return bytes.length;
+  }
+}

@@ -1,0 +1,87 @@
+import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../core/model/cron.ts";
+import { parseDuration } from "../../core/model/duration.ts";
+import { RunError } from "../../core/model/failure.ts";
+import { admitSlots, type CronTrigger, withDrops } from "../../core/model/trigger.ts";
+import { sleep } from "../../core/platform/clock.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import type { Arming } from "./firing.ts";
+
+const REPLACED = new RunError(
+  "Stopped",
+  "The run was replaced by the next",
+  "Let it finish with Trigger.Overlap: Skip or Queue.",
+);
+
+export interface CronArming extends Arming {
+  /** Differs between devices, and stays the same on each. */
+  jitterSeed: string;
+  isClockPlausible(): boolean;
+  lastSlotMs: number | undefined;
+  /** Resolves once it is on disk. */
+  saveLastSlot(slotMs: number): Promise<void>;
+}
+
+/** Fires at each slot, at most once whatever the clock does. */
+export async function watchCron(trigger: CronTrigger, arming: CronArming): Promise<never> {
+  const { clock, signal, count } = arming;
+  const fraction = Number.parseInt(sha256(arming.jitterSeed).slice(0, 8), 16) / 2 ** 32;
+  const jitterMs = Math.floor(fraction * parseDuration(trigger.Jitter ?? "0"));
+  const running = new Map<AbortController, Promise<void>>();
+  let { lastSlotMs } = arming;
+  let waiting: number[] = [];
+
+  function startWaiting(): void {
+    while (!signal.aborted && running.size < trigger.Concurrency) {
+      const slotMs = waiting.shift();
+      if (slotMs === undefined) return;
+      const stop = new AbortController();
+      const firing = { slotMs, env: { TRIGGER_TIME: new Date(slotMs).toISOString() } };
+      const ended = arming.fire(firing, stop.signal).then(() => {
+        running.delete(stop);
+        startWaiting();
+      });
+      running.set(stop, ended);
+    }
+  }
+
+  /** Answers with how long to wait. */
+  async function fireDue(): Promise<number> {
+    const nowMs = clock.wallMs() - jitterMs;
+    const slots = dueSlots(trigger, lastSlotMs ?? clock.wallMs(), nowMs);
+    // First, so that a power cut costs a run rather than repeat one.
+    if (slots.lastSlotMs !== lastSlotMs) await arming.saveLastSlot(slots.lastSlotMs);
+    lastSlotMs = slots.lastSlotMs;
+
+    const isBusy = running.size >= trigger.Concurrency;
+    const admitted = admitSlots(trigger, { waiting, due: slots.due, isBusy });
+    waiting = admitted.waiting;
+    if (isBusy && slots.due.length > 0 && trigger.Overlap === "Replace")
+      [...running.keys()][0]?.abort(REPLACED);
+    startWaiting();
+
+    const nextMs = slotAfter(trigger, Math.max(lastSlotMs, nowMs));
+    const nextRunAtMs = nextMs === undefined ? undefined : nextMs + jitterMs;
+    count((tally) => ({
+      ...withDrops(tally, clock.wallMs(), admitted.dropped),
+      nextRunAtMs,
+      waitsBecause: undefined,
+    }));
+    return (nextRunAtMs ?? Number.POSITIVE_INFINITY) - clock.wallMs();
+  }
+
+  try {
+    for (;;) {
+      const isPlausible = arming.isClockPlausible();
+      if (!isPlausible)
+        count((tally) => ({ ...tally, nextRunAtMs: undefined, waitsBecause: CLOCK_NOT_SET }));
+      await sleep(
+        clock,
+        Math.min(isPlausible ? await fireDue() : CLOCK_CHECK_MS, CLOCK_CHECK_MS),
+        signal,
+      );
+    }
+  } finally {
+    for (const stop of running.keys()) stop.abort(signal.reason);
+    await Promise.all(running.values());
+  }
+}

@@ -1,0 +1,121 @@
+import type { MqttClient } from "mqtt";
+import { RunError } from "../../core/model/failure.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+import type { MqttPublisherParams } from "../../core/model/trigger.ts";
+import type { Closable } from "../../core/platform/cleanup.ts";
+import { abortable, type Deferred, deferred } from "../../core/platform/promises.ts";
+import { whenOutOfReach } from "./out-of-reach.ts";
+
+/** In MQTT 3.1.1 a broker refuses a message by hanging up, and sending it for ever would block all others. */
+const HANG_UPS_MAX = 3;
+
+export interface Sending {
+  /** Takes the message back, unless it has left. */
+  signal?: AbortSignal;
+  onSetback?(error: unknown): void;
+}
+
+interface Message extends Sending {
+  topic: string;
+  payload: Buffer;
+  params: MqttPublisherParams;
+  confirmed: Deferred;
+  isSent: boolean;
+  hangUps: number;
+}
+
+/** Sends messages to the site's broker in order, and again after a lost connection. */
+export class Outlet {
+  readonly #client: MqttClient;
+  readonly #watch: Closable;
+  /** Oldest first. */
+  readonly #unconfirmed = new Set<Message>();
+
+  constructor(client: MqttClient, onState: (problem: string | undefined) => void) {
+    this.#client = client;
+    client.on("connect", () => {
+      onState(undefined);
+      this.#sendWaiting();
+    });
+    this.#watch = whenOutOfReach(client, (problem) => {
+      onState(problem);
+      this.#takeBack(problem);
+    });
+  }
+
+  get isConnected(): boolean {
+    return this.#client.connected;
+  }
+
+  /** Resolves once the broker has it, which may be long. @throws a `RunError` if it won't take it. */
+  send(
+    topic: string,
+    payload: Buffer,
+    params: MqttPublisherParams,
+    sending: Sending = {},
+  ): Promise<void> {
+    const confirmed = deferred();
+    const message = { ...sending, topic, payload, params, confirmed, isSent: false, hangUps: 0 };
+    this.#unconfirmed.add(message);
+    this.#sendWaiting();
+    const { signal } = sending;
+    return (signal ? abortable(confirmed.promise, signal) : confirmed.promise).finally(() => {
+      this.#unconfirmed.delete(message);
+      if (message.hangUps > 0) this.#sendWaiting();
+    });
+  }
+
+  close(): void {
+    void this.#watch.close();
+    this.#client.end(true);
+    for (const { confirmed } of this.#unconfirmed)
+      confirmed.reject(
+        new RunError(
+          "UploadFailed",
+          "The job stopped before the site's broker had taken its message",
+          "Check that the broker runs.",
+        ),
+      );
+    this.#unconfirmed.clear();
+  }
+
+  #sendWaiting(): void {
+    if (!this.isConnected) return;
+    for (const message of this.#unconfirmed) {
+      const { topic, payload, params, confirmed } = message;
+      if (!message.isSent) {
+        message.isSent = true;
+        this.#client.publish(
+          topic,
+          payload,
+          { qos: params.QoS, retain: params.Retain },
+          (error) => {
+            if (!error) confirmed.resolve();
+          },
+        );
+      }
+      // A suspect goes alone, so that the next hang-up is its own.
+      if (message.hangUps > 0) return;
+    }
+  }
+
+  #takeBack(problem: string): void {
+    for (const id of Object.keys(this.#client.outgoing))
+      this.#client.removeOutgoingMessage(Number(id));
+    const [oldest] = this.#unconfirmed;
+    if (oldest?.isSent && ++oldest.hangUps >= HANG_UPS_MAX) {
+      this.#unconfirmed.delete(oldest);
+      oldest.confirmed.reject(
+        new RunError(
+          "RequestRefused",
+          `The site's broker hangs up on a message of ${formatBytes(oldest.payload.length)} to ${oldest.topic}`,
+          "See its log. It may limit the size of a message, or who may publish there.",
+        ),
+      );
+    }
+    for (const message of this.#unconfirmed) {
+      message.isSent = false;
+      message.onSetback?.(new RunError("TransferFailed", problem, "Check that the broker runs."));
+    }
+  }
+}

@@ -1,0 +1,93 @@
+import type { Socket } from "node:net";
+import { connect, type MqttClient } from "mqtt";
+import { covers } from "../../core/model/topic-filters.ts";
+import type { MqttPublisherParams, MqttTrigger } from "../../core/model/trigger.ts";
+import type { Closable } from "../../core/platform/cleanup.ts";
+import { whenOutOfReach } from "./out-of-reach.ts";
+import { Outlet, type Sending } from "./outlet.ts";
+
+const RECONNECT_MS = 1000;
+
+/** The MQTT broker of the device's own site, as far as its owner lets jobs use it. */
+export class SiteBroker {
+  readonly #url: string;
+  readonly #allowed: { filter: string; mayPublish: boolean }[];
+  #shared: Outlet | undefined;
+
+  /** Each of `allowedTopics` is `FILTER`, or `FILTER:rw` to allow publishing too. */
+  constructor(url: string, allowedTopics: string[]) {
+    this.#url = url;
+    this.#allowed = allowedTopics.map((rule) => ({
+      filter: rule.replace(/:r[ow]$/, ""),
+      mayPublish: rule.endsWith(":rw"),
+    }));
+  }
+
+  /** Reads on from the node's name. */
+  whyNot(filter: string, use: "subscribe" | "publish"): string | undefined {
+    if (
+      this.#allowed.some(
+        (rule) => (rule.mayPublish || use === "subscribe") && covers(rule.filter, filter),
+      )
+    )
+      return undefined;
+    return `lets no job ${use} to ${filter} (its agent needs --allow-topic '${filter}${use === "publish" ? ":rw" : ""}')`;
+  }
+
+  /** On a connection of its own, so that filters which overlap don't get each other's messages twice. */
+  subscribe(
+    { Topic, QoS }: MqttTrigger["MQTT"],
+    onMessage: (topic: string, payload: Buffer) => void,
+    onState: (problem: string | undefined) => void,
+  ): Closable {
+    const client = this.#connect();
+    onState("the site's broker has not answered yet");
+    const watch = whenOutOfReach(client, onState);
+    client.on("connect", () => {
+      client.subscribe(Topic, { qos: QoS }, (error) =>
+        onState(error ? `the site's broker refuses ${Topic}` : undefined),
+      );
+    });
+    // What a broker has retained would fire again at each connection.
+    client.on("message", (topic, payload, { retain }) => retain || onMessage(topic, payload));
+    return {
+      close() {
+        watch.close();
+        client.end(true);
+      },
+    };
+  }
+
+  /** On a connection of its own, so that one job's messages hold up no other's. */
+  openOutlet(onState: (problem: string | undefined) => void): Outlet {
+    return new Outlet(this.#connect(), onState);
+  }
+
+  /** For a job that sends one message. */
+  publish(
+    topic: string,
+    payload: Buffer,
+    params: MqttPublisherParams,
+    sending?: Sending,
+  ): Promise<void> {
+    this.#shared ??= this.openOutlet(() => {});
+    return this.#shared.send(topic, payload, params, sending);
+  }
+
+  close(): void {
+    this.#shared?.close();
+  }
+
+  #connect(): MqttClient {
+    const client = connect(this.#url, {
+      reconnectPeriod: RECONNECT_MS,
+      reconnectOnConnackError: true,
+      resubscribe: false,
+      writeCache: false,
+    });
+    // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
+    return client
+      .on("connect", () => (client.stream as Socket).setNoDelay?.(true))
+      .on("error", () => {});
+  }
+}

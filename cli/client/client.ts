@@ -1,0 +1,441 @@
+import type { IncomingMessage } from "node:http";
+import type { Readable } from "node:stream";
+import { backoffMs, parseDuration } from "../../core/model/duration.ts";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { Frame } from "../../core/model/frames.ts";
+import { hasEnded } from "../../core/model/job.ts";
+import type { RolloutAction } from "../../core/model/rollout.ts";
+import { checkUploadSize } from "../../core/model/uploads.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
+import type {
+  ApiTokenView,
+  AuditView,
+  CallerView,
+  ComparisonReply,
+  DecisionReply,
+  DiffReply,
+  EventView,
+  ExecutionView,
+  FleetReply,
+  JobReply,
+  JobSetStopReply,
+  JobView,
+  JoinTokenView,
+  Listing,
+  NodeChangeReply,
+  NodeExecution,
+  NodeListing,
+  NodeOutcome,
+  NodeStateView,
+  NotificationView,
+  OutcomeGroup,
+  OutcomeListing,
+  PlanReply,
+  PreemptionReply,
+  QueueListing,
+  QueueReply,
+  RestoreReply,
+  ResultView,
+  RolloutReply,
+  ScalingReply,
+  SecretView,
+  SubmitReply,
+  TallyView,
+  ValidationReply,
+  VersionView,
+  VitalsReply,
+} from "../../orchestrator/api/replies/index.ts";
+import {
+  ApiConnection,
+  type ConnectionOptions,
+  OUTAGE_BACKOFF,
+  OUTAGE_FAILURES_MAX,
+} from "./connection.ts";
+import type * as input from "./inputs.ts";
+import { resumingEvents, type StreamItem } from "./resuming-events.ts";
+import { resumingLog } from "./resuming-log.ts";
+
+interface TokenViews {
+  "join-tokens": JoinTokenView;
+  tokens: ApiTokenView;
+}
+
+export type TokenKind = keyof TokenViews;
+
+/** For an answer that waits on a node or on a large archive. */
+const UNHURRIED = { graceMs: Number.POSITIVE_INFINITY };
+/** A dry run waits for nodes' probes. */
+const DRY_RUN_GRACE_MS = 30_000;
+
+/** The orchestrator's API, typed. */
+export class DunlinClient {
+  readonly #api: ApiConnection;
+
+  constructor(url: string, options?: ConnectionOptions) {
+    this.#api = new ApiConnection(url, options);
+  }
+
+  /** Sends a job with the files that it names. If the reply is lost it asks again, under the same key. */
+  submit(
+    job: input.JobSource,
+    uploads?: input.Uploads,
+    { idempotencyKey = crypto.randomUUID(), onSent }: input.SubmitOptions = {},
+  ): Promise<SubmitReply> {
+    return this.#sendJob("jobs", job, uploads, { idempotencyKey, onSent });
+  }
+
+  /** Submits a job, and waits until it has ended, however it ends. */
+  async run(job: input.JobSource, uploads?: input.Uploads): Promise<JobReply> {
+    const { JobID, JobVersion } = await this.submit(job, uploads);
+    return this.waitForEnd(JobID, { job_version: JobVersion });
+  }
+
+  /** Outlasts a restart of the orchestrator. */
+  async waitForEnd(id: string, version: input.OneJob = {}): Promise<JobReply> {
+    const query: input.JobQuery = { ...version, include: ["executions"] };
+    // What was never reached is more likely a wrong address than an outage.
+    let reply = await this.job(id, query);
+    for (let failures = 0; !hasEnded(reply.Job.State.StateType); ) {
+      try {
+        reply = await this.job(reply.Job.ID, { ...query, wait: "60s" });
+        failures = 0;
+      } catch (error) {
+        const mayPass = error instanceof DunlinError && error.retryable;
+        if (!mayPass || ++failures > OUTAGE_FAILURES_MAX) throw error;
+        await sleep(systemClock, backoffMs(OUTAGE_BACKOFF, failures));
+      }
+    }
+    return reply;
+  }
+
+  validate(job: input.JobSource, uploads?: input.Uploads): Promise<ValidationReply> {
+    return this.#sendJob("jobs/validate", job, uploads);
+  }
+
+  /** How a job differs from the stored one of its name. */
+  compare(job: input.JobSource, uploads?: input.Uploads): Promise<ComparisonReply> {
+    return this.#sendJob("jobs/diff", job, uploads);
+  }
+
+  executions(id: string, query: input.VersionsQuery = {}): Promise<ExecutionView[]> {
+    return this.#api.pages(
+      `${jobPath(id)}/executions`,
+      query,
+      0,
+      (page: Listing<ExecutionView>) => page.Items,
+    );
+  }
+
+  /** What has happened so far, the oldest first. */
+  async history(id: string, query: input.VersionsQuery = {}): Promise<EventView[]> {
+    // Forwards, there is always a next page until the job ends.
+    const events = await this.#api.pages(
+      `${jobPath(id)}/history`,
+      { ...query, reverse: true },
+      0,
+      (page: Listing<EventView>) => page.Items,
+    );
+    return events.reverse();
+  }
+
+  fleet(query: input.NodesQuery & { search?: string } = {}): Promise<FleetReply> {
+    return this.#api.json("GET", "fleet", query);
+  }
+
+  async vitals(name: string): Promise<VitalsReply["Items"]> {
+    return (await this.#api.json<VitalsReply>("GET", `${itemPath("nodes", name)}/vitals`)).Items;
+  }
+
+  nodeExecutions(name: string): Promise<NodeExecution[]> {
+    return this.#api.pages(
+      `${itemPath("nodes", name)}/executions`,
+      {},
+      0,
+      (page: Listing<NodeExecution>) => page.Items,
+    );
+  }
+
+  caller(): Promise<CallerView> {
+    return this.#api.json("GET", "caller");
+  }
+
+  version(): Promise<{ GitVersion: string }> {
+    return this.#api.json("GET", "/api/v1/agent/version");
+  }
+
+  readiness(): Promise<{ Status: "OK" | "NotReady"; Checks: { Store: boolean; Broker: boolean } }> {
+    return this.#api.json("GET", "/readyz", {}, { alsoStatus: 503 });
+  }
+
+  openApi(): Promise<Record<string, unknown>> {
+    return this.#api.json("GET", "/api/v1/openapi.json");
+  }
+
+  jobSchema(): Promise<Record<string, unknown>> {
+    return this.#api.json("GET", "/api/v1/job.schema.json");
+  }
+
+  plan(job: input.JobSource, uploads?: input.Uploads): Promise<PlanReply> {
+    return this.#sendJob("jobs/plan", job, uploads, { graceMs: DRY_RUN_GRACE_MS });
+  }
+
+  async job(id: string, query: input.JobQuery = {}): Promise<JobReply> {
+    return this.#api.json("GET", jobPath(id), query, { graceMs: parseDuration(query.wait || "0") });
+  }
+
+  /** A `limit` of 0 gives them all. */
+  jobs(query: input.JobsQuery = {}, limit = 0): Promise<JobView[]> {
+    return this.#api.pages("jobs", query, limit, (page: Listing<JobView>) => page.Items);
+  }
+
+  async stop(id: string, reason?: string): Promise<{ EvaluationID: string }> {
+    return this.#api.json("DELETE", jobPath(id), { reason });
+  }
+
+  rerun(id: string, OnlyFailed = false): Promise<SubmitReply> {
+    return this.#api.submit("PUT", `${jobPath(id)}/rerun`, { OnlyFailed });
+  }
+
+  versions(id: string): Promise<VersionView[]> {
+    return this.#api.pages(
+      `${jobPath(id)}/versions`,
+      {},
+      0,
+      (page: Listing<VersionView>) => page.Items,
+    );
+  }
+
+  diff(id: string, from?: number): Promise<DiffReply> {
+    return this.#api.json("GET", `${jobPath(id)}/diff`, { from });
+  }
+
+  revert(id: string, JobVersion?: number): Promise<SubmitReply> {
+    return this.#api.submit("PUT", `${jobPath(id)}/revert`, { JobVersion });
+  }
+
+  rollout(id: string): Promise<RolloutReply> {
+    return this.#api.json("GET", `${jobPath(id)}/rollout`, { limit: 1000 });
+  }
+
+  steerRollout(id: string, Action: RolloutAction, All?: boolean): Promise<RolloutReply> {
+    return this.#api.submit("PUT", `${jobPath(id)}/rollout`, { Action, All });
+  }
+
+  trigger(id: string): Promise<TallyView[]> {
+    return this.#api.pages(
+      `${jobPath(id)}/trigger`,
+      {},
+      0,
+      (page: Listing<TallyView>) => page.Items,
+    );
+  }
+
+  queues(): Promise<QueueListing> {
+    return this.#api.json("GET", "queues");
+  }
+
+  queue(name: string): Promise<QueueReply> {
+    return this.#api.json("GET", itemPath("queues", name));
+  }
+
+  /** Makes the queue if it is new. */
+  setQueue(name: string, fields: input.QueueFields = {}): Promise<QueueReply> {
+    return this.#api.submit("PUT", itemPath("queues", name), fields);
+  }
+
+  async deleteQueue(name: string): Promise<void> {
+    await this.#api.json("DELETE", itemPath("queues", name));
+  }
+
+  move(id: string, move: input.JobMove): Promise<JobReply> {
+    return this.#api.submit("PUT", `${jobPath(id)}/move`, move);
+  }
+
+  preempt(id: string, Reason?: string): Promise<PreemptionReply> {
+    return this.#api.submit("PUT", `${jobPath(id)}/preempt`, { Reason });
+  }
+
+  stopJobSet(name: string, query: input.JobSetStop = {}): Promise<JobSetStopReply> {
+    return this.#api.json("DELETE", itemPath("job-sets", name), query);
+  }
+
+  async scaling(query: input.ScalingQuery = {}): Promise<ScalingReply["Items"]> {
+    return (await this.#api.json<ScalingReply>("GET", "scaling", query)).Items;
+  }
+
+  setSecret(name: string, value: Uint8Array): Promise<SecretView> {
+    return this.#api.json("PUT", itemPath("secrets", name), {}, { body: value });
+  }
+
+  secrets(): Promise<SecretView[]> {
+    return this.#api.pages("secrets", {}, 0, (page: Listing<SecretView>) => page.Items);
+  }
+
+  async deleteSecret(name: string): Promise<void> {
+    await this.#api.json("DELETE", itemPath("secrets", name));
+  }
+
+  /** The newest first. */
+  notifications(job?: string, limit = 0): Promise<NotificationView[]> {
+    return this.#api.pages(
+      "notifications",
+      { job, reverse: true },
+      limit,
+      (page: Listing<NotificationView>) => page.Items,
+    );
+  }
+
+  async signingKey(request: { Fleet?: boolean; Rotate?: boolean } = {}): Promise<string> {
+    return (await this.#api.submit<{ Key: string }>("POST", "notifications/key", request)).Key;
+  }
+
+  /** Goes on from where it was, however often the connection is cut. */
+  events(query: input.EventsQuery = {}): AsyncGenerator<StreamItem> {
+    return resumingEvents((after) =>
+      this.#api.send("GET", this.#api.url("events", { ...query, ...(after && { after }) })),
+    );
+  }
+
+  async metrics(): Promise<string> {
+    return this.#api.textOf(await this.#api.send("GET", new URL("/metrics", this.#api.base)));
+  }
+
+  heldBids(): Promise<ExecutionView[]> {
+    return this.#api.pages("bids", {}, 0, (page: Listing<ExecutionView>) => page.Items);
+  }
+
+  decideBids(id: string, decision: input.BidDecision): Promise<DecisionReply> {
+    return this.#api.submit("PUT", `${jobPath(id)}/bids`, decision);
+  }
+
+  async outcomeSummary(id: string, query: input.OneJob = {}): Promise<OutcomeGroup[]> {
+    return (
+      await this.#api.json<OutcomeListing>("GET", `${jobPath(id)}/nodes`, { ...query, limit: 1 })
+    ).Summary;
+  }
+
+  outcomes(id: string): Promise<NodeOutcome[]> {
+    return this.#api.pages(`${jobPath(id)}/nodes`, {}, 0, (page: OutcomeListing) => page.Items);
+  }
+
+  async results({ ID, Version }: JobView): Promise<ResultView[]> {
+    const query = { job_version: Version };
+    return (await this.#api.json<Listing<ResultView>>("GET", `${jobPath(ID)}/results`, query))
+      .Items;
+  }
+
+  logs(id: string, query: input.LogsQuery = {}): AsyncGenerator<Frame> {
+    return resumingLog(id, query, (more) =>
+      this.#api.send("GET", this.#api.url(`${jobPath(id)}/logs`, more), UNHURRIED),
+    );
+  }
+
+  /** Only ever from the orchestrator, whatever address a result claims. */
+  download(url: string): Promise<IncomingMessage> {
+    const { pathname, search } = new URL(url);
+    return this.#api.send("GET", new URL(this.#api.base.origin + pathname + search), UNHURRIED);
+  }
+
+  nodes(query: input.NodesQuery = {}, limit = 0): Promise<NodeStateView[]> {
+    return this.#api.pages("nodes", query, limit, (page: NodeListing) => page.Nodes);
+  }
+
+  async node(name: string): Promise<NodeStateView> {
+    return (await this.#api.json<{ Node: NodeStateView }>("GET", itemPath("nodes", name))).Node;
+  }
+
+  changeNode(name: string, change: input.NodeChange): Promise<NodeChangeReply> {
+    return this.#api.submit("PUT", itemPath("nodes", name), change);
+  }
+
+  async arrangeNode<What extends keyof input.Arrangements>(
+    name: string,
+    what: What,
+    fields?: input.Arrangements[What],
+  ): Promise<NodeStateView> {
+    return (
+      await this.#api.submit<{ Node: NodeStateView }>(
+        "PUT",
+        `${itemPath("nodes", name)}/${what}`,
+        fields ?? {},
+      )
+    ).Node;
+  }
+
+  createToken<Kind extends TokenKind>(
+    kind: Kind,
+    fields: input.TokenFields[Kind],
+  ): Promise<TokenViews[Kind] & { Token: string }> {
+    return this.#api.submit("POST", kind, fields);
+  }
+
+  tokens<Kind extends TokenKind>(kind: Kind): Promise<TokenViews[Kind][]> {
+    return this.#api.pages(kind, {}, 0, (page: Listing<TokenViews[Kind]>) => page.Items);
+  }
+
+  async revokeToken(kind: TokenKind, id: string): Promise<void> {
+    await this.#api.json("DELETE", itemPath(kind, id));
+  }
+
+  /** The newest first. */
+  audit(limit = 0): Promise<AuditView[]> {
+    return this.#api.pages(
+      "audit",
+      { reverse: true },
+      limit,
+      (page: Listing<AuditView>) => page.Items,
+    );
+  }
+
+  backup(): Promise<IncomingMessage> {
+    return this.#api.send("POST", this.#api.url("backup"), UNHURRIED);
+  }
+
+  restore(archive: Readable): Promise<RestoreReply> {
+    return this.#api.json("POST", "restore", {}, { ...UNHURRIED, body: archive });
+  }
+
+  async isAlive(): Promise<boolean> {
+    const asking = this.#api.send("GET", new URL("/api/v1/agent/alive", this.#api.base));
+    return asking.then(
+      (response) => Boolean(response.resume()),
+      () => false,
+    );
+  }
+
+  async #sendJob<T>(
+    path: string,
+    job: input.JobSource,
+    uploads: input.Uploads = new Map(),
+    { idempotencyKey, onSent, graceMs }: input.SubmitOptions & { graceMs?: number } = {},
+  ): Promise<T> {
+    const form = new FormData();
+    const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
+    form.append("job", new Blob([source as BlobPart]), "job");
+    for (const [name, bytes] of uploads) form.append(name, new Blob([bytes as BlobPart]), "upload");
+    const encoded = new Response(form);
+    const headers = {
+      "Content-Type": encoded.headers.get("Content-Type") ?? "",
+      ...(idempotencyKey && { "Idempotency-Key": idempotencyKey }),
+    };
+    const body = new Uint8Array(await encoded.arrayBuffer());
+    checkUploadSize("What the job names", body.length);
+    return this.#api.json(
+      "POST",
+      path,
+      {},
+      { headers, body, onSent, graceMs, isRepeatable: idempotencyKey !== undefined },
+    );
+  }
+}
+
+function jobPath(id: string): string {
+  return itemPath("jobs", id);
+}
+
+/** A URL would take a dot or two for a step in the path. */
+function itemPath(collection: string, name: string): string {
+  if (/^\.{0,2}$/.test(name))
+    throw invalid("That is not an ID or a name", "List them, and give one of those.");
+  return `${collection}/${encodeURIComponent(name)}`;
+}

@@ -1,0 +1,234 @@
+import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { Readable } from "node:stream";
+import { backoffMs } from "../../core/model/duration.ts";
+import { codeOf, DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
+import type { ErrorBody } from "../../orchestrator/api/replies/index.ts";
+import { SilenceError, unlessSilent } from "./silence.ts";
+
+export type Query = Record<string, string | number | boolean | string[] | undefined>;
+
+export interface ConnectionOptions {
+  /** The namespace of every request. */
+  namespace?: string;
+  /** The version of every job that is asked for; by default the latest. */
+  jobVersion?: number;
+  token?: string;
+  /** The CA to trust, in PEM. */
+  ca?: string;
+  /** How long the orchestrator may be silent when an answer is due; 30 s by default. */
+  timeoutMs?: number;
+}
+
+export interface Content {
+  headers?: Record<string, string>;
+  body?: Uint8Array | Readable;
+  /** Another status that comes with an answer, rather than with an error. */
+  alsoStatus?: number;
+  /** Sending it twice does no more than sending it once. */
+  isRepeatable?: boolean;
+  /** How much longer than usual its answer may take to begin. */
+  graceMs?: number;
+  onSent?(bytes: number, totalBytes: number): void;
+}
+
+/** How a reader that has once been answered waits for an orchestrator that has gone. */
+export const OUTAGE_BACKOFF = { firstMs: 250, maxMs: 5000 };
+/** About five minutes' worth. */
+export const OUTAGE_FAILURES_MAX = 64;
+
+const PAGE_SIZE_MAX = 1000;
+const TRIES_MAX = 5;
+/** Each such try has taken long already. */
+const SILENT_TRIES_MAX = 2;
+const USUAL_TIMEOUT_MS = 30_000;
+/** What has left the program may still be on its way, as over a link of 32 kbit/s. */
+const UPLOAD_BYTES_PER_MS_MIN = 4;
+const BACKOFF = { firstMs: 250, maxMs: 2000 };
+const PIECE_BYTES = 256 * 1024;
+
+/**
+ * Requests to the orchestrator's API. It uses `node:http` because Node's `fetch` gives up on a reply
+ * that is quiet for five minutes, as a followed log may well be.
+ */
+export class ApiConnection {
+  readonly base: URL;
+  readonly #scope: Query;
+  readonly #authorization: Record<string, string>;
+  readonly #timeoutMs: number;
+  readonly #ca: string | undefined;
+
+  constructor(
+    url: string,
+    { namespace, jobVersion, token, ca, timeoutMs = USUAL_TIMEOUT_MS }: ConnectionOptions = {},
+  ) {
+    const full = url.includes("://") ? url : `http://${url}`;
+    if (!/^https?:\/\//.test(full) || !URL.canParse(full))
+      throw invalid(`${url} is not the API's address`, "Write it like http://127.0.0.1:1234.");
+    const bearer = token?.trim();
+    if (bearer && !/^[\w.-]+$/.test(bearer))
+      throw invalid(
+        "The API token is not whole",
+        "Copy all of what `dunlin token create` prints; it starts with dunlin_.",
+      );
+    this.base = new URL(full);
+    this.#scope = { namespace, job_version: jobVersion };
+    this.#authorization = bearer ? { Authorization: `Bearer ${bearer}` } : {};
+    this.#ca = ca;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  url(path: string, query: Query = {}): URL {
+    const url = new URL(path.startsWith("/") ? path : `/api/v1/orchestrator/${path}`, this.base);
+    for (const [name, values] of Object.entries({ ...this.#scope, ...query })) {
+      for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
+    }
+    return url;
+  }
+
+  async json<T>(method: string, path: string, query: Query = {}, content?: Content): Promise<T> {
+    let wasCut = false;
+    for (let failures = 1; ; failures++) {
+      try {
+        return await this.#readJson(await this.send(method, this.url(path, query), content));
+      } catch (error) {
+        const isRepeatable = method === "GET" || content?.isRepeatable;
+        const mayPass = isRepeatable && error instanceof DunlinError && error.retryable;
+        const triesMax = error instanceof SilenceError ? SILENT_TRIES_MAX : TRIES_MAX;
+        if (!mayPass || failures >= triesMax) throw error;
+        // What was never reached is more likely a wrong address than an outage.
+        wasCut ||= !["ECONNREFUSED", "ENOTFOUND", "EPROTO"].includes(codeOf(error.cause) ?? "");
+        if (!wasCut) throw error;
+        await sleep(systemClock, backoffMs(BACKOFF, failures));
+      }
+    }
+  }
+
+  submit<T>(method: string, path: string, fields: object): Promise<T> {
+    return this.json(method, path, {}, { body: Buffer.from(JSON.stringify(fields)) });
+  }
+
+  /** A `limit` of 0 gives them all. */
+  async pages<Page extends { NextToken: string }, Item>(
+    path: string,
+    query: Query,
+    limit: number,
+    itemsOf: (page: Page) => Item[],
+  ): Promise<Item[]> {
+    const wanted = limit || Number.POSITIVE_INFINITY;
+    const items: Item[] = [];
+    let token: string | undefined;
+    do {
+      const size = Math.min(wanted - items.length, PAGE_SIZE_MAX);
+      const page: Page = await this.json("GET", path, { ...query, limit: size, next_token: token });
+      items.push(...itemsOf(page));
+      token = page.NextToken;
+    } while (token && items.length < wanted);
+    return items;
+  }
+
+  async send(
+    method: string,
+    url: URL,
+    { headers, body, alsoStatus, graceMs = 0, onSent }: Content = {},
+  ): Promise<IncomingMessage> {
+    const request = url.protocol === "https:" ? httpsRequest : httpRequest;
+    // A server that is to close the connection does so before a refused upload has ended, and its answer is lost.
+    const lingering = body && {
+      Connection: "keep-alive",
+      ...(body instanceof Uint8Array && { "Content-Length": body.length }),
+    };
+    const options = {
+      method,
+      headers: { ...this.#authorization, ...lingering, ...headers },
+      agent: false,
+      ca: this.#ca,
+    };
+    const outgoing = request(url, options);
+    // A followed log may be quiet for good reason, so there only the system can tell that the link is dead.
+    outgoing.on("socket", (socket) => socket.setKeepAlive?.(true, USUAL_TIMEOUT_MS));
+    const answered = new Promise<IncomingMessage>((resolve, reject) => {
+      outgoing.on("response", resolve).on("error", reject);
+      if (body instanceof Readable)
+        body.on("error", (error) => outgoing.destroy(error)).pipe(outgoing);
+      else if (body && onSent)
+        Readable.from(piecesOf(body, onSent), { objectMode: false }).pipe(outgoing);
+      else outgoing.end(body);
+    }).catch((error: unknown) => {
+      throw explainUnreachable(url, error);
+    });
+    const uploadMs = body instanceof Uint8Array ? body.length / UPLOAD_BYTES_PER_MS_MIN : 0;
+    const dueMs = this.#timeoutMs + graceMs + uploadMs;
+    const response = await unlessSilent(answered, url, dueMs, () => outgoing.destroy());
+    if (response.statusCode === 200 || response.statusCode === alsoStatus) return response;
+    const {
+      Code = "BadRequest",
+      Message,
+      Hint = "",
+      Line,
+      Column = 1,
+    } = await this.#readJson<Partial<ErrorBody>>(response);
+    if (body instanceof Readable) response.socket?.destroy();
+    throw new DunlinError(Code, Message ?? `The server answered ${response.statusCode}`, Hint, {
+      place: Line ? { line: Line, column: Column } : undefined,
+    });
+  }
+
+  /** A slow answer is waited for, as long as more of it comes. */
+  async textOf(response: IncomingMessage): Promise<string> {
+    const pieces: AsyncIterator<Uint8Array> = response[Symbol.asyncIterator]();
+    const read: Uint8Array[] = [];
+    for (;;) {
+      const next = await unlessSilent(pieces.next(), this.base, this.#timeoutMs, () =>
+        response.destroy(),
+      );
+      if (next.done) return Buffer.concat(read).toString();
+      read.push(next.value);
+    }
+  }
+
+  async #readJson<T>(response: IncomingMessage): Promise<T> {
+    try {
+      return JSON.parse(await this.textOf(response)) as T;
+    } catch (error) {
+      if (error instanceof SilenceError) throw error;
+      throw new DunlinError(
+        "ServiceUnavailable",
+        `The server's answer (status ${response.statusCode}) is not a whole one from Dunlin`,
+        "Check the address.",
+      );
+    }
+  }
+}
+
+function* piecesOf(
+  body: Uint8Array,
+  onSent: NonNullable<Content["onSent"]>,
+): Generator<Uint8Array> {
+  for (let at = 0; at < body.length; at += PIECE_BYTES) {
+    onSent(at, body.length);
+    yield body.subarray(at, at + PIECE_BYTES);
+  }
+}
+
+function explainUnreachable({ origin }: URL, error: unknown): DunlinError {
+  const cause = codeOf(error) ?? messageOf(error);
+  if (/CERT|SIGNATURE|ISSUER/i.test(cause)) {
+    return new DunlinError(
+      "Unauthorized",
+      `The certificate of ${origin} is not trusted: ${messageOf(error)}`,
+      "Use a name that is in it, and give its CA: with --api-ca, or in a program as `ca`.",
+    );
+  }
+  const hint =
+    cause === "ECONNRESET" || cause === "EPROTO"
+      ? "If it is up, check whether the address should start with http:// or https://."
+      : "Start one with `dunlin up`, or check the address (--api).";
+  return new DunlinError(
+    "ServiceUnavailable",
+    `Can't reach an orchestrator at ${origin} (${cause})`,
+    hint,
+    { cause: error },
+  );
+}

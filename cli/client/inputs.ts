@@ -1,0 +1,101 @@
+import type { JobSpec, JobState } from "../../core/model/job.ts";
+import type { Resources } from "../../core/model/resources.ts";
+import type { DockerParams, Task, WasmParams } from "../../core/model/task.ts";
+import type { Role } from "../../orchestrator/access/caller.ts";
+
+/** What the client's methods take. Names are the API's. */
+
+type Loose<T> = T extends readonly (infer Item)[]
+  ? Loose<Item>[]
+  : T extends object
+    ? { [Key in keyof T]?: Loose<T[Key]> }
+    : T;
+type With<T, Needed extends keyof T> = Loose<T> & Pick<T, Needed>;
+
+export interface TaskInput extends Loose<Omit<Task, "Engine" | "Timeouts" | "Resources">> {
+  Name: string;
+  Engine:
+    | { Type: "wasm"; Params: With<WasmParams, "EntryModule"> }
+    | { Type: "docker"; Params: With<DockerParams, "Image"> };
+  Resources?: Partial<Record<keyof Task["Resources"], string | number>>;
+  /** Seconds, or durations such as `1h30m`. */
+  Timeouts?: Partial<Record<keyof Task["Timeouts"], string | number>>;
+}
+
+export interface JobInput extends With<Omit<JobSpec, "Tasks">, "Type"> {
+  Tasks: TaskInput[];
+}
+
+/** A job, or its JSON or YAML. */
+export type JobSource = JobInput | string | Uint8Array;
+
+/** The files that a job names, by those names. */
+export type Uploads = Iterable<readonly [name: string, bytes: Uint8Array]>;
+
+export interface SubmitOptions {
+  /** A random one by default. Give your own to make it safe to repeat the call itself. */
+  idempotencyKey?: string;
+  onSent?(bytes: number, totalBytes: number): void;
+}
+
+export type OneJob = { job_version?: number };
+export type JobQuery = OneJob & { include?: ("executions" | "history")[]; wait?: string };
+export type VersionsQuery = OneJob & { all_job_versions?: boolean };
+export type LogsQuery = OneJob & {
+  follow?: boolean;
+  tail?: boolean;
+  execution_id?: string;
+  stream?: "stdout" | "stderr";
+};
+export type NodesQuery = { labels?: string[] };
+export type JobsQuery = {
+  labels?: string[];
+  job_set?: string;
+  queue?: string;
+  namespace?: string;
+  state?: JobState[];
+  type?: JobSpec["Type"][];
+  search?: string;
+  reverse?: boolean;
+};
+export type EventsQuery = Partial<
+  Record<"job" | "job_set" | "namespace" | "node" | "kind" | "after", string>
+>;
+export type ScalingQuery = { idle_for?: string; disconnected_for?: string };
+export type JobSetStop = { state?: ("Pending" | "Queued" | "Running")[]; reason?: string };
+
+/** What is left out stays as it is. */
+export interface QueueFields {
+  Weight?: number | string;
+  /** Replaces the whole quota. An empty one lifts it. */
+  Quota?: Partial<Record<keyof Resources, number | string>>;
+  /** An empty list admits all. */
+  Namespaces?: string[];
+}
+
+export type JobMove = { Priority: number | string } | { AheadOf: string } | { Behind: string };
+
+export interface BidDecision {
+  Action: "approve" | "reject";
+  NodeID?: string;
+  ExecutionID?: string;
+  Reason?: string;
+}
+
+export type NodeChange =
+  { Action: "approve" | "reject" | "forget" | "revoke" } | { Action: "replace"; With: string };
+
+type Edit = { Set?: Record<string, string>; Remove?: string[] };
+
+export interface Arrangements {
+  labels: Edit;
+  taints: Edit;
+  cordon: never;
+  uncordon: never;
+  drain: { Deadline?: string };
+}
+
+export interface TokenFields {
+  "join-tokens": { TTL?: string; Uses?: number; Approve?: boolean; Replace?: string };
+  tokens: { Name: string; Role: Role; Namespaces?: string[]; TTL?: string };
+}

@@ -1,0 +1,34 @@
+import { formatDuration } from "../../core/model/duration.ts";
+import { DunlinError } from "../../core/model/errors.ts";
+
+/** The longest that a timer can be set for. */
+const TIMER_MS_MAX = 2 ** 31 - 1;
+
+export class SilenceError extends DunlinError {
+  constructor(origin: string, silentMs: number) {
+    super(
+      "ServiceUnavailable",
+      `Nothing has come from ${origin} for ${formatDuration(Math.round(silentMs))}`,
+      "Check the link. If it is only slow, raise --api-timeout, or in a program `timeoutMs`. A change that was sent may have been made.",
+    );
+  }
+}
+
+/** Not a socket's own timeout, which means something else on each runtime. */
+export function unlessSilent<T>(
+  awaited: Promise<T>,
+  { origin }: URL,
+  silentMs: number,
+  cut: () => void,
+): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(
+      () => {
+        reject(new SilenceError(origin, silentMs));
+        cut();
+      },
+      Math.min(silentMs, TIMER_MS_MAX),
+    );
+    awaited.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}

@@ -1,0 +1,54 @@
+import { chmod, mkdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { invalid, messageOf } from "../../core/model/errors.ts";
+import { systemClock } from "../../core/platform/clock.ts";
+import { makePrivateDirectory, sizeOf, writeFileDurably } from "../../core/platform/files.ts";
+import { hasKeys, openAuthority, requireKeys } from "../../orchestrator/fleet/authority.ts";
+import { mosquittoFiles } from "../../orchestrator/fleet/mosquitto.ts";
+import { STORE_DIRECTORY } from "../../orchestrator/state/layout.ts";
+import { print, remark } from "../terminal/print.ts";
+
+interface BrokerConfigFlags {
+  dataDir: string;
+  port: number;
+  bind?: string;
+  installDir?: string;
+}
+
+export async function writeBrokerConfig(
+  output: string,
+  { dataDir, port, bind, installDir }: BrokerConfigFlags,
+): Promise<void> {
+  const directory = installDir ?? resolve(output);
+  if (/\p{Cc}/u.test(directory) || !directory.startsWith("/"))
+    throw invalid("Mosquitto needs an absolute path on one line", "Give one with --install-dir.");
+  const home = join(dataDir, "orchestrator");
+  if (!(await hasKeys(home))) {
+    if (await sizeOf(join(home, STORE_DIRECTORY))) await requireKeys(home);
+    remark(
+      `Warning: ${dataDir} held no fleet, so this begins a new one. For a fleet that runs, give its --data-dir.`,
+    );
+  }
+  await makePrivateDirectory(home);
+  const credentials = await (await openAuthority(home, systemClock)).issueToBroker();
+  try {
+    await mkdir(output, { recursive: true });
+    for (const [name, content] of Object.entries(
+      mosquittoFiles(credentials, { directory, port, host: bind }),
+    )) {
+      await writeFileDurably(join(output, name), content);
+      if (!name.endsWith(".key")) await chmod(join(output, name), 0o644);
+    }
+  } catch (error) {
+    throw invalid(
+      `Can't write to ${output}: ${messageOf(error)}`,
+      "Choose a directory where this user may write.",
+    );
+  }
+  print(
+    `Wrote Mosquitto's files to ${output}, for the fleet in ${dataDir}. Next:`,
+    `  chown mosquitto ${join(directory, "broker.key")}`,
+    `  mosquitto -c ${join(directory, "mosquitto.conf")}`,
+    `  dunlin orchestrator --data-dir ${dataDir} --broker mqtts://${bind ?? "HOST"}:${port}`,
+  );
+}

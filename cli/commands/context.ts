@@ -1,0 +1,65 @@
+import { resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { invalid } from "../../core/model/errors.ts";
+import { DunlinClient } from "../client/client.ts";
+import { type Context, contextNamed, readContexts, writeContexts } from "../contexts.ts";
+import type { ClientFlags } from "../options.ts";
+import { printList } from "../terminal/output.ts";
+import { print } from "../terminal/print.ts";
+
+export async function setContext(name: string, flags: Partial<Context>): Promise<void> {
+  const { current = name, contexts } = await readContexts();
+  const earlier = contexts.find((each) => each.name === name);
+  const api = flags.api ?? earlier?.api;
+  if (!api) throw invalid("A new context needs an address", "Give it with --api.");
+  const given = flags.token === "-" ? (await text(process.stdin)).trim() : flags.token;
+  // A token is for the address that it was saved with.
+  const token = given ?? (api === earlier?.api ? earlier.token : undefined);
+  // Refuses an address or a token that could never work.
+  new DunlinClient(api, { token });
+  const apiCa = flags.apiCa === undefined ? earlier?.apiCa : resolve(flags.apiCa);
+  const context = { name, api, token, apiCa, namespace: flags.namespace ?? earlier?.namespace };
+  await writeContexts({
+    current,
+    contexts: [...contexts.filter((each) => each !== earlier), context],
+  });
+  print(`Saved ${name}${current === name ? ", which is the current context" : ""}.`);
+}
+
+export async function useContext(name: string | undefined): Promise<void> {
+  const saved = await readContexts();
+  await writeContexts({ ...saved, current: name && contextNamed(saved, name).name });
+  print(name ? `Using ${name}.` : "Using no context.");
+}
+
+export async function deleteContext(name: string): Promise<void> {
+  const saved = await readContexts();
+  const gone = contextNamed(saved, name);
+  await writeContexts({
+    current: saved.current === name ? undefined : saved.current,
+    contexts: saved.contexts.filter((each) => each !== gone),
+  });
+  print(`Deleted ${name}.`);
+}
+
+export async function listContexts(flags: Pick<ClientFlags, "output">): Promise<void> {
+  const { current, contexts } = await readContexts();
+  const items = contexts.map(({ name, api, namespace, token }) => ({
+    Name: name,
+    API: api,
+    Namespace: namespace,
+    HasToken: Boolean(token),
+    IsCurrent: name === current,
+  }));
+  printList(flags, items, {
+    none: "No contexts. Save one with `dunlin context set`.",
+    header: ["CURRENT", "NAME", "API", "NAMESPACE", "TOKEN"],
+    rowOf: ({ Name, API, Namespace = "-", HasToken, IsCurrent }) => [
+      IsCurrent ? "*" : "",
+      Name,
+      API,
+      Namespace,
+      HasToken ? "saved" : "-",
+    ],
+  });
+}

@@ -1,0 +1,22 @@
+import { plural } from "../../core/model/wording.ts";
+import type { JobMove } from "../client/inputs.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { answer } from "../terminal/output.ts";
+
+type MoveFlags = ClientFlags & Partial<Record<"aheadOf" | "behind" | "priority", string>>;
+
+export async function moveJob(id: string, flags: MoveFlags): Promise<void> {
+  const move = { AheadOf: flags.aheadOf, Behind: flags.behind, Priority: flags.priority };
+  const { Job } = await clientFor(flags).move(id, move as JobMove);
+  const place = Job.Position === undefined ? "" : `, and position ${Job.Position} in its queue`;
+  answer(flags, Job, `${id} has priority ${Job.Priority}${place}.`);
+}
+
+export async function preemptJob(
+  id: string,
+  flags: ClientFlags & { reason?: string },
+): Promise<void> {
+  const reply = await clientFor(flags).preempt(id, flags.reason);
+  answer(flags, reply, `Told ${plural(reply.Executions, "execution")} of ${id} to make room.`);
+}

@@ -1,0 +1,112 @@
+import { DunlinError } from "../../core/model/errors.ts";
+import {
+  DEFAULT_NAMESPACE,
+  hasEnded,
+  JOB_STATES,
+  type JobState,
+  shortId,
+  statusLine,
+} from "../../core/model/job.ts";
+import { plural, quote } from "../../core/model/wording.ts";
+import type { JobSetStop } from "../client/inputs.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { answer } from "../terminal/output.ts";
+import { print, remark } from "../terminal/print.ts";
+import { bar, clearStatus, showStatus } from "../terminal/status-line.ts";
+
+interface Standing {
+  JobID: string;
+  JobName: string;
+  JobVersion: number;
+  State: JobState;
+  Message: string;
+}
+
+export async function stopJobSet(name: string, flags: ClientFlags & JobSetStop): Promise<void> {
+  const client = clientFor(flags);
+  const reply = await client.stopJobSet(name, { state: flags.state, reason: flags.reason });
+  const scope = scopeOf(name, flags);
+  // A slip in the name must not pass for a set that is already over.
+  if (reply.JobIDs.length === 0 && (await client.jobs(scope, 1)).length === 0) throw noSet(scope);
+  answer(flags, reply, `Stopped ${plural(reply.JobIDs.length, "job")} of ${name}.`);
+}
+
+/** Prints each job as it ends. Jobs that join the set meanwhile are waited for too. */
+export async function watchJobSet(name: string, flags: ClientFlags): Promise<void> {
+  const [client, scope] = [clientFor(flags), scopeOf(name, flags)];
+  // Kept here, since a job with a TTLAfterFinished may be gone before the last one ends.
+  const ended = new Map<string, Standing>();
+  const live = new Set<string>();
+
+  function note(job: Standing): void {
+    const { JobID, JobName, JobVersion, State, Message } = job;
+    // An event may be older than the list that was read meanwhile.
+    if (JobVersion <= (ended.get(JobID)?.JobVersion ?? 0)) return;
+    if (!hasEnded(State)) {
+      live.add(JobID);
+      ended.delete(JobID);
+      return;
+    }
+    if (flags.output === "table" && !Message.startsWith("Replaced"))
+      print(`${JobName === JobID ? shortId(JobID) : JobName}  ${statusLine(State, Message)}`);
+    live.delete(JobID);
+    ended.set(JobID, job);
+  }
+
+  async function readAll(): Promise<void> {
+    const jobs = await client.jobs(scope);
+    live.clear();
+    for (const { ID, Name, Version, State } of jobs)
+      note({
+        JobID: ID,
+        JobName: Name,
+        JobVersion: Version,
+        State: State.StateType,
+        Message: State.Message,
+      });
+    if (live.size + ended.size === 0) throw noSet(scope);
+  }
+
+  // The stream opens before the list is read, so that no end falls between the two.
+  for await (const item of client.events({ ...scope, kind: "job" })) {
+    if (item.type === "lost") remark("Lost the orchestrator; waiting for it.");
+    else if (item.type !== "event") await readAll();
+    else {
+      const { JobID = "", JobName = JobID, JobVersion = 0, State, Message } = item.event;
+      const state = JOB_STATES.find((each) => each === State);
+      if (state) note({ JobID, JobName, JobVersion, State: state, Message });
+      // A version may have ended only because the next one replaces it.
+      if (live.size === 0) await readAll();
+    }
+    if (live.size === 0) break;
+    const total = live.size + ended.size;
+    showStatus(`${bar(ended.size, total)} ${ended.size} of ${plural(total, "job")} ended`);
+  }
+  clearStatus();
+
+  const all = [...ended.values()];
+  const counts = JOB_STATES.flatMap((state) => {
+    const { length } = all.filter(({ State }) => State === state);
+    return length > 0 ? [`${length} ${state.toLowerCase()}`] : [];
+  });
+  answer(flags, all, `${name} has ended: ${counts.join(", ")}.`);
+  if (all.some(({ State }) => State !== "Completed")) process.exitCode = 1;
+}
+
+type Scope = { job_set: string; namespace: string };
+
+/** Two teams may each have a set of one name. */
+function scopeOf(name: string, { namespace = DEFAULT_NAMESPACE }: ClientFlags): Scope {
+  // The API takes an empty filter for none, which would be every job.
+  if (name === "") throw noSet({ job_set: name, namespace });
+  return { job_set: name, namespace };
+}
+
+function noSet({ job_set, namespace }: Scope): DunlinError {
+  return new DunlinError(
+    "NotFound",
+    `No job of the namespace ${namespace} is in the set ${quote(job_set)}`,
+    "A job joins one with JobSet in its file, or with `dunlin run --job-set`.",
+  );
+}

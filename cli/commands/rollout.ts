@@ -1,0 +1,108 @@
+import { hasEnded, statusLine } from "../../core/model/job.ts";
+import type { RolloutAction } from "../../core/model/rollout.ts";
+import { listSome, plural } from "../../core/model/wording.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
+import type { RolloutReply } from "../../orchestrator/api/replies/index.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { showTally, summaryLines } from "../terminal/outcomes.ts";
+import { answer, printData, printList } from "../terminal/output.ts";
+import { formatTime, type Line, print, remark, sentence } from "../terminal/print.ts";
+import { hasStatusLine } from "../terminal/status-line.ts";
+
+const WATCH_INTERVAL_MS = 500;
+
+export async function listVersions(id: string, flags: ClientFlags): Promise<void> {
+  printList(flags, await clientFor(flags).versions(id), {
+    none: "No versions.",
+    header: ["VERSION", "STATE", "LAST CHANGE", "WHAT IT CHANGED"],
+    rowOf: ({ Version, State, ModifyTime, Changes, Reverted }) => [
+      String(Version),
+      State.Message.startsWith("Replaced") ? "Replaced" : State.StateType,
+      formatTime(ModifyTime / 1e6),
+      Reverted ?? (Changes ? listSome(Changes, 3) || "nothing" : "-"),
+    ],
+  });
+}
+
+export async function showDiff(id: string, flags: ClientFlags & { from?: number }): Promise<void> {
+  const diff = await clientFor(flags).diff(id, flags.from);
+  if (flags.output !== "table") printData(flags, diff);
+  else if (diff.Items.length === 0) remark(`Versions ${diff.From} and ${diff.To} are the same.`);
+  else {
+    const line = (sign: string, path: string, value: unknown): string[] =>
+      value === undefined ? [] : [`${sign} ${path}: ${JSON.stringify(value)}`];
+    print(`--- version ${diff.From}`, `+++ version ${diff.To}`);
+    print(
+      ...diff.Items.flatMap(({ Path, Before, After }) => [
+        ...line("-", Path, Before),
+        ...line("+", Path, After),
+      ]),
+    );
+  }
+}
+
+export async function revert(id: string, flags: ClientFlags & { to?: number }): Promise<void> {
+  const reply = await clientFor(flags).revert(id, flags.to);
+  const { JobVersion, Changes = [] } = reply;
+  answer(
+    flags,
+    reply,
+    `Made version ${JobVersion}, which changes ${plural(Changes.length, "field")} back.`,
+  );
+}
+
+export async function showRollout(
+  id: string,
+  flags: ClientFlags & { watch?: boolean },
+): Promise<void> {
+  const client = clientFor(flags);
+  let shown = "";
+  let firstVersion: number | undefined;
+  for (;;) {
+    const reply = await client.rollout(id);
+    firstVersion ??= reply.Version;
+    const lines = describe(reply);
+    const goesOn = flags.watch && reply.Rollout && reply.Rollout.PausedBecause === undefined;
+    const isNews = JSON.stringify(lines) !== shown && !(goesOn && hasStatusLine());
+    if (flags.output === "table" && (isNews || (!goesOn && hasStatusLine()))) print(...lines);
+    shown = JSON.stringify(lines);
+    if (!goesOn) {
+      if (flags.output !== "table") printData(flags, reply);
+      if (flags.watch && !isRolledOut(reply, firstVersion)) process.exitCode = 1;
+      return;
+    }
+    showTally(reply.Summary, ["Waiting", "Starting"]);
+    await sleep(systemClock, WATCH_INTERVAL_MS);
+  }
+}
+
+export async function steer(
+  action: RolloutAction,
+  id: string,
+  flags: ClientFlags & { all?: boolean },
+): Promise<void> {
+  const reply = await clientFor(flags).steerRollout(id, action, flags.all);
+  answer(flags, reply, ...describe(reply));
+}
+
+/** A revert that was asked for is a rollout like any other, unless it took back the version being watched. */
+function isRolledOut(reply: RolloutReply, watchedVersion: number): boolean {
+  if (reply.Rollout || hasEnded(reply.State)) return false;
+  return !reply.Reverted || (reply.RevertedOnRequest === true && reply.Version === watchedVersion);
+}
+
+function describe({ Version, State, Message, Rollout, Reverted, Summary }: RolloutReply): Line[] {
+  if (hasEnded(State))
+    return [sentence(`Version ${Version} no longer runs. ${statusLine(State, Message)}`)];
+  const standing = !Rollout
+    ? "has no rollout under way"
+    : Rollout.PausedBecause === undefined
+      ? `is replacing version ${Rollout.StableVersion}, ${Rollout.Phase === "Canary" ? "at the canary" : "in waves"}`
+      : `is paused, because ${Rollout.PausedBecause}`;
+  return [
+    sentence(`Version ${Version} ${standing}`),
+    ...(Reverted ? [sentence(Reverted)] : []),
+    ...summaryLines(Summary),
+  ];
+}

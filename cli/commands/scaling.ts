@@ -1,0 +1,30 @@
+import { formatDuration } from "../../core/model/duration.ts";
+import { formatCompute } from "../../core/model/resources.ts";
+import { listSome } from "../../core/model/wording.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { printList } from "../terminal/output.ts";
+
+const NODES_NAMED_MAX = 3;
+
+export async function showScaling(
+  flags: ClientFlags & { idleFor?: string; disconnectedFor?: string },
+): Promise<void> {
+  const query = { idle_for: flags.idleFor, disconnected_for: flags.disconnectedFor };
+  printList(flags, await clientFor(flags).scaling(query), {
+    none: "No pools.",
+    header: ["POOL", "NODES", "MORE WANTED", "WAITING WORK", "IDLE", "DISCONNECTED"],
+    rowOf: ({ Pool, Nodes, NodesWanted, Waiting, Idle, Disconnected }) => [
+      Pool,
+      String(Nodes),
+      String(NodesWanted),
+      formatCompute(Waiting),
+      ...[Idle, Disconnected].map(listSpells),
+    ],
+  });
+}
+
+function listSpells(spells: { NodeID: string; Seconds: number }[]): string {
+  const each = spells.map(({ NodeID, Seconds }) => `${NodeID} (${formatDuration(Seconds * 1000)})`);
+  return listSome(each, NODES_NAMED_MAX) || "none";
+}

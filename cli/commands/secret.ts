@@ -1,0 +1,64 @@
+import { createInterface } from "node:readline/promises";
+import { Writable } from "node:stream";
+import { invalid } from "../../core/model/errors.ts";
+import { inert } from "../../core/model/inert.ts";
+import { listSome } from "../../core/model/wording.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { answer, printList } from "../terminal/output.ts";
+import { formatTime, print } from "../terminal/print.ts";
+import { readUserFile } from "../user-files.ts";
+
+export async function setSecret(
+  name: string,
+  extra: string[],
+  flags: ClientFlags & { file?: string },
+): Promise<void> {
+  if (extra.length > 0 || name.includes("="))
+    throw invalid(
+      "A secret is not taken from the command line, which others can read",
+      "Give only its name, and then type the value, pipe it in, or use --file.",
+    );
+  const value =
+    flags.file === undefined && process.stdin.isTTY
+      ? await typedUnseen(name)
+      : await readUserFile(flags.file ?? "-");
+  const secret = await clientFor(flags).setSecret(name, value);
+  const { Namespace, Version } = secret;
+  answer(flags, secret, `${Namespace}/${name} is at version ${Version}.`);
+  if (Version > 1 && flags.output === "table")
+    print("A task gets the new value when it next starts; see `dunlin job rerun`.");
+}
+
+async function typedUnseen(name: string): Promise<Uint8Array> {
+  const nowhere = new Writable({ write: (_chunk, _encoding, done) => done() });
+  const terminal = createInterface({ input: process.stdin, output: nowhere, terminal: true });
+  terminal.on("SIGINT", () => process.exit(130));
+  process.stderr.write(`Value of ${inert(name)} (not shown): `);
+  try {
+    return Buffer.from(await terminal.question(""));
+  } finally {
+    terminal.close();
+    process.stderr.write("\n");
+  }
+}
+
+export async function listSecrets(flags: ClientFlags): Promise<void> {
+  printList(flags, await clientFor(flags).secrets(), {
+    none: "No secrets. Add one with `dunlin secret set NAME`.",
+    header: ["NAME", "NAMESPACE", "VERSION", "SET", "BY", "TO DO"],
+    rowOf: ({ Name, Namespace, Version, SetAt, SetBy, ExposedTo }) => [
+      Name,
+      Namespace,
+      String(Version),
+      formatTime(SetAt),
+      SetBy,
+      ExposedTo.length > 0 ? `rotate it: the revoked ${listSome(ExposedTo, 3)} had it` : "",
+    ],
+  });
+}
+
+export async function deleteSecret(name: string, flags: ClientFlags): Promise<void> {
+  await clientFor(flags).deleteSecret(name);
+  answer(flags, { Name: name }, `Deleted ${name}. Tasks that have it keep it until they end.`);
+}

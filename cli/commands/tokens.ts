@@ -1,0 +1,79 @@
+import type { Role } from "../../orchestrator/access/caller.ts";
+import type { TokenView } from "../../orchestrator/api/replies/index.ts";
+import type { TokenKind } from "../client/client.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { answer, printList } from "../terminal/output.ts";
+import { formatTime } from "../terminal/print.ts";
+
+export async function createJoinToken(
+  flags: ClientFlags & { ttl?: string; uses?: number; approve?: boolean; replace?: string },
+): Promise<void> {
+  const fields = {
+    TTL: flags.ttl,
+    Uses: flags.uses,
+    Approve: flags.approve,
+    Replace: flags.replace,
+  };
+  const created = await clientFor(flags).createToken("join-tokens", fields);
+  answer(flags, created, created.Token);
+}
+
+export async function createApiToken(
+  name: string,
+  {
+    namespace,
+    ...flags
+  }: Omit<ClientFlags, "namespace"> & { role: Role; namespace: string[]; ttl?: string },
+): Promise<void> {
+  const fields = { Name: name, Role: flags.role, Namespaces: namespace, TTL: flags.ttl };
+  const created = await clientFor(flags).createToken("tokens", fields);
+  answer(flags, created, created.Token);
+}
+
+const COMMON_HEADER = ["STATE", "EXPIRES", "MADE BY"];
+
+function commonCells({ State, ExpiresAt, CreatedBy }: TokenView): string[] {
+  return [State, ExpiresAt ? formatTime(ExpiresAt) : "never", CreatedBy];
+}
+
+export async function listTokens(kind: TokenKind, flags: ClientFlags): Promise<void> {
+  const client = clientFor(flags);
+  if (kind === "tokens") {
+    printList(flags, await client.tokens(kind), {
+      none: "No API tokens. Make one with `dunlin token create`.",
+      header: ["ID", "NAME", "ROLE", "NAMESPACES", ...COMMON_HEADER],
+      rowOf: (token) => [
+        token.ID,
+        token.Name,
+        token.Role,
+        token.Namespaces.join(",") || "all",
+        ...commonCells(token),
+      ],
+    });
+    return;
+  }
+  printList(flags, await client.tokens(kind), {
+    none: "No join tokens.",
+    header: ["ID", "USED", "ITS NODES", ...COMMON_HEADER],
+    rowOf: (token) => [
+      token.ID,
+      `${token.Uses} of ${token.UsesMax}`,
+      token.Replaces ? `replace ${token.Replaces}` : token.Approves ? "approved" : "pending",
+      ...commonCells(token),
+    ],
+  });
+}
+
+export async function revokeToken(kind: TokenKind, id: string, flags: ClientFlags): Promise<void> {
+  await clientFor(flags).revokeToken(kind, id);
+  answer(flags, { ID: id }, `Revoked ${id}.`);
+}
+
+export async function showAudit(flags: ClientFlags & { limit: number }): Promise<void> {
+  printList(flags, await clientFor(flags).audit(flags.limit), {
+    none: "Nothing has been changed yet.",
+    header: ["TIME", "BY", "CHANGE"],
+    rowOf: ({ Time, By, Message }) => [formatTime(Time), By, Message],
+  });
+}

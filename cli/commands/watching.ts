@@ -1,0 +1,99 @@
+import { shortId } from "../../core/model/job.ts";
+import type { FleetEvent } from "../../orchestrator/feed/events.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { answer, printData, printList } from "../terminal/output.ts";
+import { formatTime, print, remark } from "../terminal/print.ts";
+import { table } from "../terminal/table.ts";
+
+interface EventFlags extends ClientFlags {
+  job?: string;
+  jobSet?: string;
+  node?: string;
+  kind?: string;
+  after?: string;
+}
+
+const FAILURES_SHOWN_MAX = 10;
+
+const REMARKS = {
+  open: "Watching.",
+  gap: "Some events were missed: they are no longer stored, or a backup was restored.",
+  lost: "Lost the orchestrator; waiting for it.",
+};
+
+export async function watchEvents(flags: EventFlags): Promise<void> {
+  const { job, jobSet, node, kind, after } = flags;
+  for await (const item of clientFor(flags).events({ job, job_set: jobSet, node, kind, after })) {
+    if (item.type !== "event") remark(REMARKS[item.type]);
+    else if (flags.output === "table") print(lineOf(item.event));
+    else printData(flags, { ID: item.id, ...item.event }, { isStream: true });
+  }
+}
+
+function lineOf({
+  Time,
+  Kind,
+  State,
+  Message,
+  JobID = "",
+  JobName,
+  NodeID,
+  By,
+}: FleetEvent): string {
+  const subject = Kind === "node" ? NodeID : JobName === JobID ? shortId(JobID) : JobName;
+  const text = Message.startsWith(State) ? Message : `${State}: ${Message}`;
+  return `${formatTime(Time)}  ${Kind.padEnd(9)}  ${subject}  ${text}${By ? `, by ${By}` : ""}`;
+}
+
+export async function showMetrics(flags: ClientFlags): Promise<void> {
+  print(...(await clientFor(flags).metrics()).trimEnd().split("\n"));
+}
+
+export async function listNotifications(
+  flags: ClientFlags & { job?: string; limit: number },
+): Promise<void> {
+  printList(flags, await clientFor(flags).notifications(flags.job, flags.limit), {
+    none: "No notifications.",
+    header: ["TIME", "ON", "JOB", "URL", "STATE", "TRIES", "PROBLEM"],
+    rowOf: ({ CreatedAt, Type, JobID = "-", URL, State, Attempts, Problem = "" }) => [
+      formatTime(CreatedAt),
+      Type,
+      shortId(JobID),
+      URL,
+      State,
+      String(Attempts),
+      Problem,
+    ],
+  });
+}
+
+export async function showSigningKey(
+  flags: ClientFlags & { fleet?: boolean; rotate?: boolean },
+): Promise<void> {
+  const Key = await clientFor(flags).signingKey({ Fleet: flags.fleet, Rotate: flags.rotate });
+  answer(flags, { Key }, Key);
+}
+
+export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
+  const tallies = await clientFor(flags).trigger(id);
+  const time = (at: string | undefined): string => (at ? formatTime(at) : "-");
+  printList(flags, tallies, {
+    none: "No node has it armed.",
+    header: ["FIRED BY", "RUNS", "FAILED", "DROPPED", "LAST RUN", "NEXT RUN"],
+    rowOf: ({ NodeID, Runs, Failed, Dropped, LastRun, NextRun, WaitsBecause }) => [
+      NodeID || "the orchestrator",
+      ...[Runs, Failed, Dropped].map(String),
+      time(LastRun),
+      WaitsBecause ? `waits, since ${WaitsBecause}` : time(NextRun),
+    ],
+  });
+  const failures = tallies
+    .flatMap(({ NodeID, Failures }) =>
+      Failures.map(({ Time, Message }) => [formatTime(Time), NodeID, Message]),
+    )
+    .sort()
+    .slice(-FAILURES_SHOWN_MAX);
+  if (flags.output === "table" && failures.length > 0)
+    print("", "Latest failures", ...table(failures, "  "));
+}

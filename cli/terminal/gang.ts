@@ -1,0 +1,36 @@
+import { shortId } from "../../core/model/job.ts";
+import { membersOf } from "../../orchestrator/api/gang-members.ts";
+import type { ExecutionView, JobView } from "../../orchestrator/api/replies/index.ts";
+import { formatLabels, type Line } from "./print.ts";
+import { section } from "./table.ts";
+
+/** Its roles, and how each member last stood. */
+export function gangSections(job: JobView, executions: ExecutionView[]): Line[] {
+  const roles = job.Tasks.map(({ Name, Count = 1, Engine, RestartPolicy = "Never", Resources }) => [
+    Name,
+    String(Count),
+    Engine.Type,
+    RestartPolicy,
+    formatLabels(Resources),
+  ]);
+  const members = membersOf(job, executions).map(({ name, latest, runs }) => {
+    const exitCode = latest?.RunOutput?.ExitCode ?? -1;
+    return [
+      name,
+      latest?.NodeID,
+      latest?.ComputeState.Name ?? "Unplaced",
+      exitCode >= 0 ? String(exitCode) : undefined,
+      String(runs),
+      latest && shortId(latest.ID),
+      latest?.ComputeState.Message,
+    ];
+  });
+  return [
+    ...section("Roles", ["ROLE", "COUNT", "ENGINE", "RESTART POLICY", "EACH RESERVES"], roles),
+    ...section(
+      "Members",
+      ["MEMBER", "NODE", "STATE", "EXIT", "RUNS", "EXECUTION", "MESSAGE"],
+      members,
+    ),
+  ];
+}

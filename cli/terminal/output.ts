@@ -1,0 +1,44 @@
+import { Document, Scalar, visit } from "yaml";
+import { escapeControls, inert } from "../../core/model/inert.ts";
+import type { ClientFlags } from "../options.ts";
+import { type Line, print, remark } from "./print.ts";
+import { type SparseRow, sparseTable } from "./table.ts";
+
+type Format = Pick<ClientFlags, "output">;
+
+/** As YAML if that is asked for, and otherwise as JSON. In a stream, each is one line or one document. */
+export function printData({ output }: Format, value: unknown, { isStream = false } = {}): void {
+  const text =
+    output === "yaml"
+      ? (isStream ? "---\n" : "") + yamlOf(value)
+      : JSON.stringify(value, null, isStream ? 0 : 2);
+  print({ painted: escapeControls(text) });
+}
+
+function yamlOf(value: unknown): string {
+  const document = new Document(value, { aliasDuplicateObjects: false, compat: "yaml-1.1" });
+  visit(document, {
+    Scalar(_, node) {
+      // Only between double quotes can a character be escaped.
+      if (typeof node.value === "string" && inert(node.value) !== node.value)
+        node.type = Scalar.QUOTE_DOUBLE;
+    },
+  });
+  return document.toString({ lineWidth: 0 }).trimEnd();
+}
+
+/** The lines for a person, or the value for a program. */
+export function answer(flags: Format, value: unknown, ...lines: Line[]): void {
+  if (flags.output === "table") print(...lines);
+  else printData(flags, value);
+}
+
+export function printList<Item>(
+  flags: Format,
+  items: Item[],
+  { none, header, rowOf }: { none: string; header: string[]; rowOf(item: Item): SparseRow },
+): void {
+  if (flags.output !== "table") printData(flags, items);
+  else if (items.length === 0) remark(none);
+  else print(...sparseTable(header, items.map(rowOf)));
+}

@@ -1,0 +1,71 @@
+import picocolors from "picocolors";
+import stringWidth from "string-width";
+import { inert } from "../../core/model/inert.ts";
+import type { Line } from "./print.ts";
+
+const colours = picocolors.createColors(true);
+
+const STATE_COLOURS: [RegExp, (text: string) => string][] = [
+  [/^(completed|connected|healthy|idle|active|delivered|ok)$/i, colours.green],
+  [/^(failed|disconnected|offline|rejected|unhealthy|unable|revoked|problem)$/i, colours.red],
+  [/^(pending|queued|waiting|skipped|starting|cordoned|warning)$/i, colours.yellow],
+  [/^(running|busy)$/i, colours.cyan],
+];
+
+function hasColour(): boolean {
+  return (
+    process.stdout.isTTY === true &&
+    process.stderr.isTTY === true &&
+    !process.env.NO_COLOR &&
+    process.env.TERM !== "dumb"
+  );
+}
+
+/** Rows in aligned columns. On a terminal, a header is bold and each state has its colour. */
+export function table(rows: string[][], indent = ""): Line[] {
+  const cells = rows.map((row) =>
+    row.map(inert).map((text) => ({ text, width: stringWidth(text) })),
+  );
+  const widths: number[] = [];
+  for (const row of cells)
+    for (const [column, { width }] of row.entries())
+      widths[column] = Math.max(widths[column] ?? 0, width);
+  const hasHeader = rows[0]?.every((text) => /^[A-Z ]+$/.test(text));
+  const paint = (text: string, row: number): string => {
+    if (!hasColour()) return text;
+    if (row === 0 && hasHeader) return colours.bold(text);
+    return STATE_COLOURS.find(([state]) => state.test(text))?.[1](text) ?? text;
+  };
+  return cells.map((row, index) => ({
+    painted:
+      indent +
+      row
+        .map(
+          ({ text, width }, column) =>
+            paint(text, index) + " ".repeat((widths[column] ?? 0) - width),
+        )
+        .join("  ")
+        .trimEnd(),
+  }));
+}
+
+export type SparseRow = (string | undefined)[];
+
+/** A column that no row has a value for is left out, so that a feature shows only once it is used. */
+export function sparseTable(header: string[], rows: SparseRow[], indent = ""): Line[] {
+  const used = [...header.keys()].filter((column) => rows.some((row) => row[column] !== undefined));
+  return table(
+    [header, ...rows].map((row) => used.map((column) => row[column] ?? "-")),
+    indent,
+  );
+}
+
+/** A table under a title, or nothing if it has no rows. */
+export function section(title: string, header: string[], rows: SparseRow[]): Line[] {
+  return rows.length > 0 ? ["", title, ...sparseTable(header, rows, "  ")] : [];
+}
+
+/** Names and their values. Those without a value are left out. */
+export function facts(pairs: [string, string | undefined][]): Line[] {
+  return table(pairs.flatMap(([name, value]) => (value ? [[name, value]] : [])));
+}

@@ -1,0 +1,98 @@
+import { Cron, CronPattern } from "croner";
+import { invalid, messageOf } from "./errors.ts";
+import type { CronTrigger } from "./trigger.ts";
+import { quote } from "./wording.ts";
+
+/** A timer knows nothing of a clock that is set meanwhile, so none is longer than this. */
+export const CLOCK_CHECK_MS = 30_000;
+
+export const CLOCK_NOT_SET = "the clock is not plausible";
+
+/** A slot that is noticed later than this was missed. */
+const ON_TIME_MS = 2 * CLOCK_CHECK_MS;
+
+/** A slot further ahead than this was fired by a clock that was wrong, and must not hold up all others. */
+const AHEAD_MS_MAX = 2 * 86_400_000;
+
+type Schedule = Pick<CronTrigger, "Cron" | "TimeZone">;
+
+export function checkTimeZone(name: string): string {
+  try {
+    new Intl.DateTimeFormat("en", { timeZone: name.trim() });
+    return name.trim();
+  } catch {
+    throw invalid(`${quote(name)} is not a time zone`, "Write it like Europe/Oslo or UTC.");
+  }
+}
+
+export function checkCron(typed: string): string {
+  const pattern = typed.trim().replace(/\s+/g, " ");
+  const refuse = (why: string): Error =>
+    invalid(
+      `${quote(typed)} ${why}`,
+      'Write minute, hour, day, month and weekday, in quotes, like "30 3 * * *".',
+    );
+  // Croner would take text with a colon for a date.
+  if (pattern.includes(":")) throw refuse("is not a cron expression");
+  let next: number | undefined;
+  try {
+    next = slotAfter({ Cron: pattern, TimeZone: "UTC" }, 0);
+  } catch (error) {
+    throw refuse(
+      `is not a cron expression (${messageOf(error)
+        .replace(/^\w+: /, "")
+        .slice(0, 100)})`,
+    );
+  }
+  if (next === undefined) throw refuse("never comes");
+  return pattern;
+}
+
+export function slotAfter(schedule: Schedule, afterMs: number): number | undefined {
+  return slotsAfter(schedule, afterMs).next().value;
+}
+
+/** The slots to fire now, oldest first, and the one that is then the last to have been dealt with. */
+export function dueSlots(
+  trigger: CronTrigger,
+  lastSlotMs: number,
+  nowMs: number,
+): { due: number[]; lastSlotMs: number } {
+  if (lastSlotMs > nowMs + AHEAD_MS_MAX) return { due: [], lastSlotMs: nowMs };
+  let slots: number[] = [];
+  // From the present backwards, since years may have passed.
+  for (let spanMs = ON_TIME_MS; ; spanMs *= 4) {
+    const fromMs = Math.max(lastSlotMs, nowMs - spanMs);
+    slots = [];
+    for (const slot of slotsAfter(trigger, fromMs)) {
+      if (slot > nowMs) break;
+      slots.push(slot);
+    }
+    if (fromMs === lastSlotMs || slots.length > trigger.CatchUp) break;
+  }
+  const latest = slots.at(-1);
+  if (latest === undefined) return { due: [], lastSlotMs };
+  const count = trigger.CatchUp + (nowMs - latest <= ON_TIME_MS ? 1 : 0);
+  return { due: slots.slice(Math.max(0, slots.length - count)), lastSlotMs: latest };
+}
+
+function* slotsAfter(schedule: Schedule, afterMs: number): Generator<number, undefined> {
+  const cron = cronOf(schedule);
+  for (let next = cron.nextRun(new Date(afterMs)); next; next = cron.nextRun(next))
+    yield next.getTime();
+}
+
+/**
+ * Croner keeps a time to one firing across daylight saving only if it is spelled out. Left to
+ * itself, it would skip `0,30 2 * * *` in spring and fire it four times in autumn.
+ */
+function cronOf({ Cron: typed, TimeZone: timezone }: Schedule): Cron {
+  const { second, minute, hour, pattern } = new CronPattern(typed);
+  if (hour.every(Boolean)) return new Cron(typed, { timezone });
+  const times = [second, minute, hour].map((isSet) =>
+    isSet.flatMap((set, value) => (set ? [value] : [])).join(","),
+  );
+  const fields = pattern.split(" ");
+  const days = fields.slice(fields.length === 5 ? 2 : 3);
+  return new Cron([...times, ...days].join(" "), { timezone, fixedTimeRule: "no-wildcard" });
+}

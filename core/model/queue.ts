@@ -1,0 +1,40 @@
+import type { JobSpec } from "./job.ts";
+import type { NodeInfo } from "./node.ts";
+import { RESOURCE_KINDS, type Resources } from "./resources.ts";
+
+/** Of a job that names no queue or no pool, and of a node without the label. */
+export const DEFAULT_QUEUE = "default";
+export const DEFAULT_POOL = "default";
+export const POOL_LABEL = "Pool";
+
+export const PLACEMENTS = ["spread", "pack"] as const;
+
+export const USUAL_GRACE_PERIOD = "10s";
+
+/** A team's claim on the fleet. */
+export interface Queue {
+  name: string;
+  weight: number;
+  /** The most that its jobs may hold, in all pools together. */
+  quota?: Partial<Resources>;
+  /** Those whose jobs may join it. Any, if absent. */
+  namespaces?: string[];
+}
+
+export const USUAL_QUEUE: Queue = { name: DEFAULT_QUEUE, weight: 1 };
+
+export function queueOf({ Queue }: Pick<JobSpec, "Queue">): string {
+  return Queue ?? DEFAULT_QUEUE;
+}
+
+export function poolOf({ labels }: Pick<NodeInfo, "labels">): string {
+  return labels[POOL_LABEL] || DEFAULT_POOL;
+}
+
+/** The largest fraction that it takes of any one resource. */
+export function dominantShare(used: Resources, capacity: Resources): number {
+  let share = 0;
+  for (const kind of RESOURCE_KINDS)
+    if (capacity[kind] > 0) share = Math.max(share, used[kind] / capacity[kind]);
+  return share;
+}

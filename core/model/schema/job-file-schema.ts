@@ -1,0 +1,27 @@
+import type * as z from "zod";
+import { jobFields } from "./job-schema.ts";
+import { type JsonSchema, JsonSchemaWriter } from "./json-schema.ts";
+import { engineSchema, publisherSchema, sourceSchema } from "./spec-schema.ts";
+import { taskSchema } from "./task-schema.ts";
+
+/** The parts of a job that have a name in a JSON Schema. */
+export const JOB_PARTS: Record<string, z.ZodType> = {
+  Task: taskSchema,
+  Engine: engineSchema,
+  Source: sourceSchema,
+  Publisher: publisherSchema,
+};
+
+/** For editors. It holds each field's shape; what depends on several fields is left to `job validate`. */
+export function jobFileSchema(): JsonSchema {
+  const parts = Object.entries(JOB_PARTS);
+  const references = new Map(parts.map(([name, part]) => [part, `#/definitions/${name}`]));
+  const writer = new JsonSchemaWriter({ isLenient: true, references });
+  return {
+    // The newest draft that all common editors read in full.
+    $schema: "http://json-schema.org/draft-07/schema#",
+    title: "Dunlin job",
+    ...writer.inFull(jobFields),
+    definitions: Object.fromEntries(parts.map(([name, part]) => [name, writer.inFull(part)])),
+  };
+}

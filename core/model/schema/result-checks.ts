@@ -1,0 +1,62 @@
+import { isEndless, isPerNode, type JobSpec } from "../job.ts";
+import { placeholdersIn } from "../key-template.ts";
+import { wrongField } from "../problems.ts";
+import type { LocalPublisherParams, S3PublisherParams } from "../storage.ts";
+import { deletesInputs } from "../task.ts";
+
+const OWN_KEY_HINT = "Put {executionID} in the publisher's Key.";
+
+/** @throws if the job could delete a file of which no copy stays. */
+export function checkDeletion(spec: JobSpec): void {
+  const [task] = spec.Tasks;
+  if (!deletesInputs(task)) return;
+  const { Type, Params } = task.Publisher;
+  const isStored = !["noop", "mqtt"].includes(Type) && !(Params as LocalPublisherParams).Keep;
+  if (!isStored || task.ResultPaths.length === 0 || (isEndless(spec) && !spec.Trigger))
+    throw wrongField(
+      ["Tasks", 0, "InputSources"],
+      "DeleteOncePublished needs runs that end, ResultPaths, and a publisher that takes them off the node",
+      "Copy the files to a result directory.",
+    );
+  const s3 = s3Of(spec);
+  if (s3?.Encoding === "gzip" && (isShared(spec, s3) || isReused(spec, s3)))
+    throw wrongField(
+      ["Tasks", 0, "Publisher", "Params", "Key"],
+      "one run's archive would replace another's, whose files are deleted by then",
+      OWN_KEY_HINT,
+    );
+}
+
+export function resultWarnings(spec: JobSpec): string[] {
+  const s3 = s3Of(spec);
+  if (!s3) return [];
+  // Plain files go by their own names, and a trigger may well mean to renew those.
+  const mindsReuse = s3.Encoding === "gzip" || deletesInputs(spec.Tasks[0]);
+  return isShared(spec, s3) || (mindsReuse && isReused(spec, s3))
+    ? [`Its results may overwrite each other. ${OWN_KEY_HINT}`]
+    : [];
+}
+
+/** Only where the key may be the same for two executions. */
+function s3Of({ Tasks: [{ Publisher }] }: JobSpec): S3PublisherParams | undefined {
+  if (Publisher.Type !== "s3") return undefined;
+  const s3 = Publisher.Params as S3PublisherParams;
+  const isNamedForExecution = s3.Encoding === "gzip" && s3.Key.endsWith("/");
+  return isNamedForExecution || placeholdersIn(s3.Key).includes("executionID") ? undefined : s3;
+}
+
+/** Between partitions, or between nodes. */
+function isShared(spec: JobSpec, { Key }: S3PublisherParams): boolean {
+  if (spec.Count <= 1 && !isPerNode(spec)) return false;
+  const distinct = [
+    ...(isPerNode(spec) ? [] : ["partitionIndex"]),
+    ...(spec.Type === "batch" ? [] : ["nodeID", "nodeName"]),
+  ];
+  return !placeholdersIn(Key).some((name) => distinct.includes(name));
+}
+
+/** From one firing to the next. */
+function isReused({ Trigger }: JobSpec, { Key }: S3PublisherParams): boolean {
+  const names = placeholdersIn(Key);
+  return Trigger !== undefined && !(names.includes("date") && names.includes("time"));
+}

@@ -1,0 +1,39 @@
+import { DunlinError } from "../../core/model/errors.ts";
+import { quote } from "../../core/model/wording.ts";
+
+/** Each may do all that those before it may. */
+export const ROLES = ["read", "submit", "admin"] as const;
+export type Role = (typeof ROLES)[number];
+
+/** Who is behind a request. */
+export interface Caller {
+  name: string;
+  role: Role;
+  /** Empty for all of them. */
+  namespaces: string[];
+}
+
+/** Whoever calls from the orchestrator's own machine without a token. */
+export const LOCAL: Caller = { name: "local", role: "admin", namespaces: [] };
+
+export function sees({ namespaces }: Caller, namespace: string): boolean {
+  return namespaces.length === 0 || namespaces.includes(namespace);
+}
+
+export function requireNamespace(caller: Caller, namespace: string): void {
+  if (sees(caller, namespace)) return;
+  throw new DunlinError(
+    "Forbidden",
+    `This token is not for the namespace ${quote(namespace)}`,
+    `Give Namespace in the job, or else --namespace or ?namespace=, as one of: ${caller.namespaces.join(", ")}.`,
+  );
+}
+
+export function requireRole({ role }: Caller, needed: Role): void {
+  if (ROLES.indexOf(role) >= ROLES.indexOf(needed)) return;
+  throw new DunlinError(
+    "Forbidden",
+    `This needs the role ${needed}, and the token has ${role}`,
+    "An admin makes tokens with `dunlin token create`.",
+  );
+}

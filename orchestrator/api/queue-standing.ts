@@ -1,0 +1,12 @@
+import type { QueueView } from "./replies/index.ts";
+
+/** One queue in one pool, as the command and the dashboard read it. */
+export type Standing = QueueView["Pools"][number];
+
+export function isActive({ Used, WaitingJobs }: Standing): boolean {
+  return WaitingJobs > 0 || Object.values(Used).some((amount) => amount > 0);
+}
+
+export function waitingIn({ Pools }: QueueView): number {
+  return Pools.reduce((sum, { WaitingJobs }) => sum + WaitingJobs, 0);
+}

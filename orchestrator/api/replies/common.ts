@@ -1,0 +1,64 @@
+import * as z from "zod";
+import { ERROR_CODES } from "../../../core/model/errors.ts";
+
+export const time = z.string().describe("In ISO 8601");
+export const nanoseconds = z.int().describe("Unix time in nanoseconds");
+export const texts = z.array(z.string());
+export const textsByKey = z.record(z.string(), z.string());
+export const failureDetails = textsByKey.describe(
+  "After a failure: FailureType, ErrorCode, Hint and Retryable",
+);
+export const nextToken = z.string().describe("Pass it as next_token. Empty on the last page");
+
+export function listingOf<Item extends z.ZodType>(
+  item: Item,
+): z.ZodObject<{ Items: z.ZodArray<Item>; NextToken: z.ZodString }> {
+  return z.object({ Items: z.array(item), NextToken: nextToken });
+}
+
+export interface Listing<Item> {
+  Items: Item[];
+  NextToken: string;
+}
+
+/** The nodes that have the same state for the same reason. */
+export interface OutcomeGroup<State extends string = string> {
+  State: State;
+  Reason: string;
+  Count: number;
+  NodeIDs: string[];
+}
+
+export function summaryOf<State extends string>(
+  state: z.ZodType<State>,
+): z.ZodType<OutcomeGroup<State>[]> {
+  const group = z.object({
+    State: state,
+    Reason: z.string(),
+    Count: z.int(),
+    NodeIDs: texts.describe("The first few"),
+  });
+  return z.array(group).describe("The nodes, grouped by state and reason");
+}
+
+export const ErrorBody = z.object({
+  Status: z.int(),
+  Code: z.enum(ERROR_CODES),
+  Message: z.string(),
+  Hint: z.string().describe("What to do about it"),
+  Line: z.int().optional().describe("Of the first thing that is wrong in the body, from 1"),
+  Column: z.int().optional(),
+  Retryable: z.boolean(),
+  Component: z.string(),
+  RequestID: z.string(),
+});
+export type ErrorBody = z.infer<typeof ErrorBody>;
+
+export const Empty = z.object({});
+
+export const Resources = z.object({
+  CPU: z.number().describe("Cores"),
+  Memory: z.number().describe("Bytes"),
+  Disk: z.number().describe("Bytes"),
+  GPU: z.number(),
+});

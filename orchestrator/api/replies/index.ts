@@ -1,0 +1,9 @@
+/** Every reply's shape. Routes import only the types, so the schemas load when the OpenAPI document is asked for. */
+export * from "./admin.ts";
+export { Empty, ErrorBody, type Listing, type OutcomeGroup, Resources } from "./common.ts";
+export * from "./executions.ts";
+export * from "./jobs.ts";
+export * from "./nodes.ts";
+export * from "./progress.ts";
+export * from "./queues.ts";
+export * from "./watching.ts";

@@ -1,0 +1,79 @@
+import { invalid } from "../../../core/model/errors.ts";
+import { awaitsApproval, type Execution } from "../../../core/model/execution.ts";
+import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
+import { quote } from "../../../core/model/wording.ts";
+import type { Services } from "../context.ts";
+import {
+  idOf,
+  jobNamedBy,
+  NAMESPACE,
+  namespaceFilter,
+  PAGING,
+  pageOf,
+  pagingParams,
+} from "../parameters.ts";
+import type { AddRoute } from "../routes.ts";
+import { executionView } from "../views.ts";
+
+const decisionSchema = fields({
+  Action: oneOf(["approve", "reject"]),
+  Reason: text(500).optional(),
+  NodeID: text(64).optional(),
+  ExecutionID: text(64).optional(),
+});
+
+/** The bids that wait for someone's approval. */
+export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): void {
+  add("GET bids", {
+    id: "listHeldBids",
+    summary: "The executions whose bids wait for approval",
+    parameters: [NAMESPACE, ...PAGING],
+    reply: "ExecutionListing",
+    async handle(c) {
+      const { state } = writer;
+      const isListed = namespaceFilter(c);
+      const held = state
+        .nodeIds()
+        .flatMap((nodeId) => [...state.executionsOn(nodeId)])
+        .filter((bid) => awaitsApproval(bid) && isListed(bid.namespace))
+        .sort((a, b) => a.sequence - b.sequence);
+      const { items, token } = pageOf(held, pagingParams(c));
+      const Items = items.map((bid) => executionView(bid, undefined));
+      return { Items, NextToken: token };
+    },
+  });
+
+  // Holding bids is how an owner checks those who submit, so they can't approve their own.
+  add("PUT|POST jobs/:id/bids", {
+    id: "decideBids",
+    summary: "Approves or rejects a job's held bids",
+    role: "admin",
+    parameters: [NAMESPACE],
+    reply: "DecisionReply",
+    fields: decisionSchema,
+    async handle(c, { Action, Reason, NodeID, ExecutionID = "" }) {
+      // A filter that was ignored would decide more bids than were meant.
+      const stray = Object.keys(c.req.query()).find((name) => name !== "namespace");
+      if (stray)
+        throw invalid(
+          `${quote(stray)} is not a parameter here`,
+          "Put NodeID or ExecutionID in the body.",
+        );
+
+      const isMeant = ({ id, nodeId }: Execution): boolean =>
+        id.startsWith(ExecutionID) && (NodeID === undefined || nodeId === NodeID);
+      const { id } = await jobNamedBy(c, records, idOf(c));
+      const decided = await jobs.decideBids(
+        id,
+        isMeant,
+        {
+          approves: Action === "approve",
+          reason: Reason,
+        },
+        c.var.caller.name,
+      );
+      const Items = decided.map((bid) => ({ ExecutionID: bid.id, NodeID: bid.nodeId }));
+      return { Items };
+    },
+  });
+}

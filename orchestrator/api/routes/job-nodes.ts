@@ -1,0 +1,75 @@
+import { DunlinError, invalid } from "../../../core/model/errors.ts";
+import { hasEnded, type Job } from "../../../core/model/job.ts";
+import { fields, flag, integer, text } from "../../../core/model/schema/fields.ts";
+import { explainWaiting } from "../../scheduler/explain.ts";
+import type { Services } from "../context.ts";
+import { nodeOutcomes, summarise, WORST_FIRST } from "../node-outcomes.ts";
+import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams } from "../parameters.ts";
+import type { NodeOutcome } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+import { submitReply } from "./jobs.ts";
+
+// The ignored fields are those that Bacalhau's clients add.
+const rerunSchema = fields(
+  {
+    JobVersion: integer(0, Number.MAX_SAFE_INTEGER).default(0),
+    OnlyFailed: flag.default(false),
+    Reason: text().optional(),
+  },
+  ["JobID", "JobIDOrName", "Namespace", "IdempotencyToken", "Credential", "Headers"],
+);
+
+/** A job node by node, and running it again on all of them or on some. */
+export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Services): void {
+  async function outcomesOf(job: Job): Promise<NodeOutcome[]> {
+    const executions = await records.executionsOf(job);
+    return nodeOutcomes(
+      job,
+      executions,
+      hasEnded(job.state) ? undefined : explainWaiting(writer.state, job.id, now()),
+    );
+  }
+
+  async function nodesToRedo(job: Job): Promise<string[]> {
+    if (job.spec.Type !== "ops")
+      throw invalid("OnlyFailed: is for ops jobs", "Rerun the whole job.");
+    const nodeIds = (await outcomesOf(job))
+      .filter(({ State }) => State !== "Completed")
+      .map(({ NodeID }) => NodeID);
+    if (nodeIds.length > 0) return nodeIds;
+    throw new DunlinError(
+      "ResourceInUse",
+      "The job has no node that failed or was skipped",
+      "Rerun the whole job.",
+    );
+  }
+
+  add("GET jobs/:id/nodes", {
+    id: "listJobNodes",
+    summary: "How a job stands on each node, and why it waits",
+    parameters: [...ONE_JOB, ...PAGING],
+    reply: "OutcomeListing",
+    async handle(c) {
+      const outcomes = await outcomesOf(await jobParam(c, records));
+      const { items, token } = pageOf(outcomes, pagingParams(c));
+      return {
+        Summary: summarise(outcomes, WORST_FIRST),
+        Items: items,
+        NextToken: token,
+      };
+    },
+  });
+
+  add("PUT|POST jobs/:id/rerun", {
+    id: "rerunJob",
+    summary: "Runs a version again, as the next one",
+    parameters: ONE_JOB,
+    reply: "SubmitReply",
+    fields: rerunSchema,
+    async handle(c, { JobVersion, OnlyFailed }) {
+      const job = await jobParam(c, records, JobVersion);
+      const targets = OnlyFailed ? await nodesToRedo(job) : undefined;
+      return submitReply(await jobs.rerun(job, targets, c.var.caller.name));
+    },
+  });
+}

@@ -1,0 +1,259 @@
+import { parseDocument } from "../../../core/model/document.ts";
+import { type Execution, isLive } from "../../../core/model/execution.ts";
+import type { HistoryEvent } from "../../../core/model/history.ts";
+import { hasEnded, JOB_STATES, JOB_TYPES, type Job } from "../../../core/model/job.ts";
+import { queueOf } from "../../../core/model/queue.ts";
+import { integer, isMap, oneOf, text, validate } from "../../../core/model/schema/fields.ts";
+import { matchesAll } from "../../../core/model/selectors.ts";
+import { countedRuns } from "../../../core/model/shares.ts";
+import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
+import type { Receipt } from "../../jobs.ts";
+import { explainQueued } from "../../scheduler/explain.ts";
+import { readableBy } from "../bacalhau/old-clients.ts";
+import { departureOf, type RouteContext, type Services } from "../context.ts";
+import { readJobBody } from "../job-body.ts";
+import {
+  flagParameter,
+  jobParam,
+  LABELS,
+  NAMESPACE,
+  namespaceFilter,
+  ONE_JOB,
+  PAGING,
+  pageOf,
+  pageToken,
+  pagingParams,
+  parameter,
+  WAIT,
+  wordsParameter,
+} from "../parameters.ts";
+import type {
+  ExecutionView,
+  JobReply,
+  JobView,
+  ResultView,
+  SubmitReply,
+} from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+import { IDEMPOTENCY_KEY, submit } from "../submission.ts";
+import { currentJobView, eventView, executionView } from "../views.ts";
+
+const INCLUDED_EVENTS_MAX = 1000;
+
+const shortText = text(1024);
+
+const JOB_SET = parameter("job_set", shortText, "Only the jobs of this set");
+const QUEUE = parameter("queue", shortText, "Only the jobs of this queue");
+const STATES = wordsParameter("state", oneOf(JOB_STATES), "Only jobs in these states");
+const TYPES = wordsParameter("type", oneOf(JOB_TYPES), "Only jobs of these types");
+const SEARCH = parameter("search", shortText, "A part of the name, or the start of the ID");
+const ORDER = parameter("order_by", oneOf(["created_at", "modified_at"]), "By default created_at");
+const INCLUDE = wordsParameter("include", oneOf(["executions", "history"]), "What to send along");
+const REASON = parameter("reason", shortText, "For the job's history");
+const ALL_VERSIONS = flagParameter("all_job_versions", "Of every version");
+const EVENT_TYPE = parameter("event_type", oneOf(["all", "job", "execution"]), "By default all");
+const SINCE = parameter("since", integer(0, Number.MAX_SAFE_INTEGER), "In Unix seconds");
+const EXECUTION = parameter("execution_id", shortText, "The start of an execution's ID");
+
+export function jobRoutes(add: AddRoute, services: Services): void {
+  const { jobs, records, links, writer, now } = services;
+
+  const viewOf = (c: RouteContext, job: Job): JobView =>
+    readableBy(c, currentJobView(writer.state, job, now()));
+
+  const viewsOf = (c: RouteContext, executions: Execution[]): Promise<ExecutionView[]> =>
+    Promise.all(
+      executions.map(async (each) => executionView(each, await links.resultOf(each, c.req.url))),
+    );
+
+  async function describe(c: RouteContext, job: Job, include: string[]): Promise<JobReply> {
+    const isLatest = writer.state.job(job.id)?.version === job.version;
+    const reason =
+      isLatest && job.state === "Queued" ? explainQueued(writer.state, job.id, now()) : undefined;
+    const reply: JobReply = { Job: viewOf(c, { ...job, message: reason ?? job.message }) };
+    if (include.includes("executions")) {
+      reply.Executions = { Items: await viewsOf(c, await records.executionsOf(job)) };
+    }
+    if (include.includes("history")) {
+      const { items } = await records.history(job.id, job.version, {
+        limit: INCLUDED_EVENTS_MAX,
+        reverse: true,
+      });
+      reply.History = { Items: items.reverse().map(eventView) };
+    }
+    return reply;
+  }
+
+  async function mayHaveMoreEvents(job: Job, executionPrefix?: string): Promise<boolean> {
+    if (hasEnded(job.state)) return false;
+    if (executionPrefix === undefined) return true;
+    return (await records.executionsOf(job)).some(
+      (each) => each.id.startsWith(executionPrefix) && isLive(each),
+    );
+  }
+
+  add("POST|PUT jobs", {
+    id: "submitJob",
+    summary: "Submits a job, or a new version of one",
+    parameters: [WAIT, IDEMPOTENCY_KEY],
+    takes: "job",
+    reply: "SubmitReply",
+    async handle(c) {
+      const waitMs = WAIT.of(c);
+      const receipt = await submit(services, c, await readJobBody(c));
+      const reply = submitReply(receipt);
+      if (waitMs === undefined) return reply;
+      const job = await jobs.waitForEnd(receipt, waitMs, departureOf(c));
+      return { ...reply, ...(await describe(c, job, ["executions"])) };
+    },
+  });
+
+  add("GET jobs", {
+    id: "listJobs",
+    summary: "Jobs, the oldest first",
+    parameters: [NAMESPACE, LABELS, JOB_SET, QUEUE, STATES, TYPES, SEARCH, ORDER, ...PAGING],
+    reply: "JobListing",
+    async handle(c) {
+      const { items, cursor, hasMore } = await records.jobs(ORDER.of(c) ?? "created_at", {
+        ...pagingParams(c),
+        accept: jobFilter(c),
+      });
+      const NextToken = hasMore ? pageToken(cursor) : "";
+      return { Items: items.map((job) => viewOf(c, job)), NextToken };
+    },
+  });
+
+  add("GET jobs/:id", {
+    id: "getJob",
+    summary: "A job, by its ID, its name or the start of its ID",
+    parameters: [...ONE_JOB, INCLUDE, WAIT],
+    reply: "JobReply",
+    async handle(c) {
+      const waitMs = WAIT.of(c);
+      const found = await jobParam(c, records);
+      const version = { jobId: found.id, version: found.version };
+      const job =
+        waitMs === undefined ? found : await jobs.waitForEnd(version, waitMs, departureOf(c));
+      return await describe(c, job, INCLUDE.of(c));
+    },
+  });
+
+  add("DELETE jobs/:id", {
+    id: "stopJob",
+    summary: "Stops a job",
+    parameters: [...ONE_JOB, REASON],
+    reply: "StopReply",
+    async handle(c) {
+      const job = await jobParam(c, records);
+      const body = parseDocument(await readBody(c.env.incoming, SMALL_BODY_BYTES_MAX));
+      const given = (isMap(body) && (body.reason || body.Reason)) || REASON.of(c);
+      const reason = given
+        ? `Stopped: ${validate(shortText, given, "reason")}`
+        : "Stopped on request";
+      return { EvaluationID: await jobs.stop(job.id, reason, c.var.caller.name) };
+    },
+  });
+
+  add("GET jobs/:id/executions", {
+    id: "listExecutions",
+    summary: "A job's executions",
+    parameters: [...ONE_JOB, ALL_VERSIONS, ORDER, ...PAGING],
+    reply: "ExecutionListing",
+    async handle(c) {
+      const job = await jobParam(c, records);
+      const executions = await (versionParam(c, job)
+        ? records.executionsOf(job)
+        : records.executions(job.id));
+      if (ORDER.of(c) === "modified_at") {
+        executions.sort((a, b) => a.modifiedAtMs - b.modifiedAtMs);
+      }
+      const { items, token } = pageOf(executions, pagingParams(c));
+      return {
+        Items: await viewsOf(c, items),
+        NextToken: token,
+      };
+    },
+  });
+
+  add("GET jobs/:id/history", {
+    id: "listHistory",
+    summary: "A job's events. There is a next page for as long as it has not ended",
+    parameters: [...ONE_JOB, ALL_VERSIONS, EVENT_TYPE, SINCE, EXECUTION, ...PAGING],
+    reply: "HistoryListing",
+    async handle(c) {
+      const job = await jobParam(c, records);
+      const paging = pagingParams(c);
+      // Asked first, so that the last events can't fall between the page and the answer.
+      const awaitsMore = !paging.reverse && (await mayHaveMoreEvents(job, EXECUTION.of(c)));
+      const page = await records.history(job.id, versionParam(c, job), {
+        ...paging,
+        accept: eventFilter(c),
+      });
+      // A client follows a job by asking for the next page until there is none.
+      const NextToken = page.hasMore || awaitsMore ? pageToken(page.cursor) : "";
+      return { Items: page.items.map(eventView), NextToken };
+    },
+  });
+
+  add("GET jobs/:id/results", {
+    id: "listResults",
+    summary: "Where a job's results are",
+    parameters: ONE_JOB,
+    reply: "ResultListing",
+    async handle(c) {
+      const job = await jobParam(c, records);
+      const Items: ResultView[] = [];
+      for (const execution of countedRuns(job.spec, await records.executionsOf(job))) {
+        const result = await links.resultOf(execution, c.req.url);
+        const { id: ExecutionID, nodeId: NodeID, partition: PartitionIndex } = execution;
+        if (result) Items.push({ ...result, ExecutionID, NodeID, PartitionIndex });
+      }
+      return { Items, NextToken: "" };
+    },
+  });
+}
+
+export function submitReply({
+  jobId,
+  version,
+  evaluationId,
+  warnings,
+  update,
+}: Receipt): SubmitReply {
+  return {
+    JobID: jobId,
+    JobVersion: version,
+    EvaluationID: evaluationId,
+    Warnings: warnings,
+    Changes: update?.changes,
+    NodesTouched: update?.nodesTouched,
+  };
+}
+
+function jobFilter(c: RouteContext): (job: Job) => boolean {
+  const [isListed, labels, jobSet] = [namespaceFilter(c), LABELS.of(c), JOB_SET.of(c)];
+  const [states, types, sought] = [STATES.of(c), TYPES.of(c), SEARCH.of(c)?.toLowerCase() ?? ""];
+  const queue = QUEUE.of(c);
+  return ({ id, state, spec }) =>
+    (queue === undefined || queueOf(spec) === queue) &&
+    isListed(spec.Namespace) &&
+    matchesAll(spec.Labels, labels) &&
+    (jobSet === undefined || spec.JobSet === jobSet) &&
+    (states.length === 0 || states.includes(state)) &&
+    (types.length === 0 || types.includes(spec.Type)) &&
+    (id.startsWith(sought) || spec.Name.toLowerCase().includes(sought));
+}
+
+function versionParam(c: RouteContext, job: Job): number | undefined {
+  return ALL_VERSIONS.of(c) ? undefined : job.version;
+}
+
+function eventFilter(c: RouteContext): (event: HistoryEvent) => boolean {
+  const type = EVENT_TYPE.of(c) ?? "all";
+  const sinceMs = (SINCE.of(c) ?? 0) * 1000;
+  const prefix = EXECUTION.of(c);
+  return ({ executionId, atMs }) =>
+    (type === "all" || type === (executionId ? "execution" : "job")) &&
+    (prefix === undefined || executionId?.startsWith(prefix) === true) &&
+    atMs >= sinceMs;
+}

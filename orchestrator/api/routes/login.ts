@@ -1,0 +1,87 @@
+import { DunlinError } from "../../../core/model/errors.ts";
+import { fields, text, validate } from "../../../core/model/schema/fields.ts";
+import { quote } from "../../../core/model/wording.ts";
+import { readJson } from "../../http/request-body.ts";
+import { localCaller, NO_TOKEN } from "../authentication.ts";
+import type { RouteContext, Services } from "../context.ts";
+import { idOf } from "../parameters.ts";
+import type { LoginMethods } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+
+/** Anyone can make a key, so a signature would prove nothing, and none is checked. */
+const CHALLENGE: LoginMethods["Methods"] = {
+  ClientKey: { type: "challenge", params: { InputPhrase: btoa("dunlin") } },
+};
+
+/** The client prompts with the field's name, and hides what is typed. */
+const PROMPT = "API token";
+const ASK: LoginMethods["Methods"] = {
+  Token: {
+    type: "ask",
+    params: {
+      type: "object",
+      properties: { [PROMPT]: { type: "string", writeOnly: true } },
+      required: [PROMPT],
+    },
+  },
+};
+
+// The ignored fields are those that Bacalhau's clients add.
+const loginSchema = fields({ MethodData: text(16_384).default("") }, [
+  "Name",
+  "Namespace",
+  "Credential",
+  "Headers",
+]);
+const answerSchema = fields({ [PROMPT]: text(1024).default("") });
+
+/** Bacalhau's CLI logs in before all else. It gets no right here that it did not have already. */
+export function loginRoutes(add: AddRoute, { apiTokens, trustsLoopback }: Services): void {
+  function needsToken(c: RouteContext): boolean {
+    try {
+      localCaller(c.env.incoming, trustsLoopback);
+      return false;
+    } catch {
+      return true;
+    }
+  }
+
+  add("GET /api/v1/auth", {
+    id: "listLoginMethods",
+    summary: "How Bacalhau's CLI is to log in",
+    role: "anyone",
+    reply: "LoginMethods",
+    // Just one, or the client would ask which.
+    handle: (c) => ({ Methods: needsToken(c) ? ASK : CHALLENGE }),
+  });
+
+  async function tokenFor(c: RouteContext, methodData: string): Promise<string> {
+    const method = idOf(c);
+    if (method === "ClientKey") {
+      localCaller(c.env.incoming, trustsLoopback);
+      return NO_TOKEN;
+    }
+    if (method !== "Token")
+      throw new DunlinError("NotFound", `There is no login ${quote(method)}`, "See /api/v1/auth.");
+    const answer = validate(
+      answerSchema,
+      readJson(Buffer.from(methodData, "base64")),
+      "MethodData",
+    );
+    const token = answer[PROMPT].trim();
+    await apiTokens.callerWith(token);
+    return token;
+  }
+
+  add("POST /api/v1/auth/:id", {
+    id: "logIn",
+    summary: "Gives Bacalhau's CLI the token to keep",
+    role: "anyone",
+    reply: "LoginReply",
+    fields: loginSchema,
+    // A refusal must be an error: on `success: false` the client tries again for ever.
+    handle: async (c, { MethodData }) => ({
+      Authentication: { success: true, token: await tokenFor(c, MethodData) },
+    }),
+  });
+}

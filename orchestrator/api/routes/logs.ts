@@ -1,0 +1,140 @@
+import { DunlinError } from "../../../core/model/errors.ts";
+import { type Execution, type ExecutionRef, refOf } from "../../../core/model/execution.ts";
+import { encodeFrame, STDERR, STDOUT } from "../../../core/model/frames.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { LogPlaces, PLACES_LENGTH_MAX, SOURCE } from "../../../core/model/log-places.ts";
+import { integer, oneOf, reading, text } from "../../../core/model/schema/fields.ts";
+import { quote } from "../../../core/model/wording.ts";
+import { streamResponse } from "../../http/streams.ts";
+import { wantsWebSocket } from "../../http/upgrades.ts";
+import { webSocketResponse } from "../../http/websocket.ts";
+import { logMessages } from "../bacalhau/log-messages.ts";
+import { departureOf, type RouteContext, type Services } from "../context.ts";
+import { type LogPiece, readJobLog } from "../log-reader.ts";
+import { flagParameter, jobParam, ONE_JOB, parameter } from "../parameters.ts";
+import type { AddRoute } from "../routes.ts";
+
+/** A guest's output must never be taken for a page. */
+export const TEXT_HEADERS = {
+  "Content-Type": "text/plain; charset=utf-8",
+  "X-Content-Type-Options": "nosniff",
+};
+
+const STREAMS = { stdout: STDOUT, stderr: STDERR };
+
+const EXECUTION = parameter("execution_id", text(64), "The start of an execution's ID");
+const STREAM = parameter("stream", oneOf(["stdout", "stderr"]), "By default both");
+const FOLLOW = flagParameter("follow", "Goes on until the job ends");
+const TAIL = flagParameter("tail", "Skips what is already there");
+const FORMAT = parameter("format", oneOf(["text", "frames", "resumable"]), "By default text");
+const FROM = parameter(
+  "from",
+  text(PLACES_LENGTH_MAX).transform(reading(LogPlaces.parse)),
+  "For resumable, how far each source has been read",
+);
+const OFFSET = parameter("offset", integer(0, Number.MAX_SAFE_INTEGER), "Bytes to skip");
+
+export function logRoutes(add: AddRoute, services: Services): void {
+  const { records, logger } = services;
+
+  async function executionParam(c: RouteContext, job: Job): Promise<ExecutionRef | undefined> {
+    const prefix = EXECUTION.of(c);
+    if (prefix === undefined) return undefined;
+    const matching = async (version?: number): Promise<Execution[]> =>
+      (await records.executions(job.id, version)).filter(({ id }) => id.startsWith(prefix));
+    const current = await matching(job.version);
+    const found = current.length > 0 ? current : await matching();
+    if (found.length === 1 && found[0]) return refOf(found[0]);
+    throw new DunlinError(
+      found.length === 0 ? "NotFound" : "BadRequest",
+      `${found.length === 0 ? "No" : "More than one"} execution of the job starts with ${quote(prefix)}`,
+      "See their IDs with `dunlin job describe`.",
+    );
+  }
+
+  async function logOf(
+    c: RouteContext,
+    job: Job,
+    signal: AbortSignal,
+  ): Promise<AsyncIterable<LogPiece>> {
+    const stream = STREAM.of(c);
+    const pieces = readJobLog(services, {
+      job,
+      execution: await executionParam(c, job),
+      follow: FOLLOW.of(c),
+      tail: TAIL.of(c),
+      from: FROM.of(c) ?? new LogPlaces(),
+      signal,
+    });
+    return only(stream && STREAMS[stream], pieces);
+  }
+
+  /** Bacalhau's `job run --follow` shows nothing but the log, so a job that never ran must say why there. */
+  async function* logOrFailure(c: RouteContext, signal: AbortSignal): AsyncGenerator<LogPiece> {
+    const asked = await jobParam(c, records);
+    let isSilent = true;
+    for await (const piece of await logOf(c, asked, signal)) {
+      isSilent = false;
+      yield piece;
+    }
+    const job = isSilent ? await jobParam(c, records, asked.version) : undefined;
+    if (job?.state === "Failed" && !TAIL.of(c) && !STREAM.of(c))
+      throw new DunlinError(
+        "NotFound",
+        `The job failed and printed nothing: ${job.message}`,
+        job.failure?.hint ?? "See its history.",
+      );
+  }
+
+  add("GET jobs/:id/logs", {
+    id: "getLogs",
+    summary: "What a job's runs have printed. It is also served as a websocket",
+    parameters: [...ONE_JOB, EXECUTION, STREAM, FOLLOW, TAIL, FORMAT, FROM, OFFSET],
+    streams: ["text/plain", "application/octet-stream"],
+    async handle(c) {
+      const { incoming } = c.env;
+      if (wantsWebSocket(incoming))
+        return webSocketResponse(incoming, (signal) =>
+          logMessages(logOrFailure(c, signal), logger),
+        );
+      const job = await jobParam(c, records);
+      const format = FORMAT.of(c) ?? "text";
+      const offset = OFFSET.of(c) ?? 0;
+      const chunks = skipping(offset, render(await logOf(c, job, departureOf(c)), format));
+      const framedHeaders = { "Content-Type": "application/octet-stream" };
+      return streamResponse(chunks, { headers: format === "text" ? TEXT_HEADERS : framedHeaders });
+    },
+  });
+}
+
+async function* only(
+  stream: number | undefined,
+  pieces: AsyncIterable<LogPiece>,
+): AsyncGenerator<LogPiece> {
+  for await (const piece of pieces)
+    if (piece.bytes.length > 0 && (stream ?? piece.type) === piece.type) yield piece;
+}
+
+async function* render(
+  pieces: AsyncIterable<LogPiece>,
+  format: "text" | "frames" | "resumable",
+): AsyncGenerator<Uint8Array> {
+  let source = "";
+  for await (const piece of pieces) {
+    if (format === "resumable" && piece.source !== source)
+      yield encodeFrame({ type: SOURCE, bytes: Buffer.from(piece.source) });
+    source = piece.source;
+    yield format === "text" ? piece.bytes : encodeFrame(piece);
+  }
+}
+
+async function* skipping(
+  offset: number,
+  chunks: AsyncIterable<Uint8Array>,
+): AsyncGenerator<Uint8Array> {
+  let left = offset;
+  for await (const chunk of chunks) {
+    if (chunk.length > left) yield chunk.subarray(left);
+    left = Math.max(0, left - chunk.length);
+  }
+}

@@ -1,0 +1,253 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { DunlinError } from "../../../core/model/errors.ts";
+import { hasEnded } from "../../../core/model/job.ts";
+import type { Vitals } from "../../../core/model/node.ts";
+import { NO_TALLY } from "../../../core/model/trigger.ts";
+import { VERSION } from "../../../core/platform/package.ts";
+import { poolShares, type QueueShare } from "../../scheduler/pool-shares.ts";
+import { type ScalingSignal, scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
+import type { Services } from "../context.ts";
+import type { AddRoute } from "../routes.ts";
+import { warningsOf } from "../warnings.ts";
+import { talliesOf } from "./triggers.ts";
+
+type Labels = Record<string, string>;
+/** Samples with the same labels add up. */
+type Sample = [Labels, number | undefined];
+
+type Reading = [name: string, help: string, labelNames: string[], read: () => Sample[]];
+
+/** Prometheus's text format. */
+export function metricsRoutes(add: AddRoute, services: Services): void {
+  const registry = new Registry();
+  countEnds(registry, services);
+  for (const [name, help, labelNames, read] of [
+    ...readingsOf(services),
+    ...sharingReadingsOf(services),
+  ]) {
+    new (name.endsWith("_total") ? Counter : Gauge)({
+      name: `dunlin_${name}`,
+      help,
+      labelNames,
+      registers: [registry],
+      collect(this: Counter | Gauge) {
+        this.reset();
+        for (const [labels, value] of read()) if (value !== undefined) this.inc(labels, value);
+      },
+    });
+  }
+
+  add("GET /metrics", {
+    id: "getMetrics",
+    summary: "In Prometheus's text format",
+    streams: ["text/plain"],
+    async handle(c) {
+      if (c.var.caller.namespaces.length > 0)
+        throw new DunlinError(
+          "Forbidden",
+          "Metrics tell of every namespace",
+          "Use a token that is not limited to some.",
+        );
+      return c.body(await registry.metrics(), 200, { "Content-Type": registry.contentType });
+    },
+  });
+}
+
+function countEnds(registry: Registry, { writer, now }: Services): void {
+  const registers = [registry];
+  const jobs = new Histogram({
+    name: "dunlin_job_duration_seconds",
+    help: "From a version's submission to its end",
+    labelNames: ["namespace", "type", "state"],
+    buckets: [0.01, 0.1, 1, 10, 60, 600, 3600, 86_400],
+    registers,
+  });
+  const executions = new Counter({
+    name: "dunlin_executions_ended_total",
+    help: "Executions that have ended, by state and by the type of failure",
+    labelNames: ["state", "failure"],
+    registers,
+  });
+  writer.onCommit(({ plans }) => {
+    for (const plan of plans) {
+      for (const { state, spec, submittedSteadyMs } of plan.jobs.map(({ after }) => after)) {
+        if (hasEnded(state))
+          jobs.observe(
+            { namespace: spec.Namespace, type: spec.Type, state },
+            (now().steadyMs - submittedSteadyMs) / 1000,
+          );
+      }
+      for (const { executionId, newState, failure } of plan.events)
+        if (executionId && ENDS.includes(newState))
+          executions.inc({ state: newState, failure: failure?.type ?? "" });
+    }
+  });
+}
+
+const ENDS = ["Completed", "Failed", "Cancelled", "Declined", "Skipped"];
+
+function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
+  const byNode = (read: (nodeId: string) => number | undefined) => (): Sample[] =>
+    writer.state.nodeIds().map((node) => [{ node }, read(node)]);
+  const vital = (read: (vitals: Vitals) => number | undefined) =>
+    byNode((nodeId) => {
+      const { connected, vitals } = writer.state.presence(nodeId);
+      return connected && vitals ? read(vitals) : undefined;
+    });
+  const tallied = (field: "runs" | "failed" | "dropped") => (): Sample[] =>
+    writer.state
+      .jobs()
+      .filter(({ spec }) => spec.Trigger)
+      .flatMap((job) =>
+        [...talliesOf(writer.state, job, now().wallMs)].map(
+          ([node, tally]): Sample => [
+            { namespace: job.spec.Namespace, job_name: job.spec.Name, node },
+            tally === NO_TALLY ? undefined : tally[field],
+          ],
+        ),
+      );
+  const triggerLabels = ["namespace", "job_name", "node"];
+  return [
+    ["build_info", "The orchestrator's version", ["version"], () => [[{ version: VERSION }, 1]]],
+    ["resident_memory_bytes", "Of the orchestrator", [], () => [[{}, process.memoryUsage().rss]]],
+    [
+      "blob_bytes",
+      "Modules, logs and results on the orchestrator",
+      [],
+      () => [[{}, blobs.totalBytes]],
+    ],
+    [
+      "notifications_pending",
+      "Webhooks that have not been taken yet",
+      [],
+      () => [[{}, notifier.pendingCount]],
+    ],
+    [
+      "jobs",
+      "Jobs that have not ended",
+      ["namespace", "type", "state"],
+      () =>
+        writer.state
+          .jobs()
+          .map(({ spec, state }) => [{ namespace: spec.Namespace, type: spec.Type, state }, 1]),
+    ],
+    [
+      "job_warnings",
+      "Of each job that has any",
+      ["namespace", "job_name"],
+      () =>
+        writer.state
+          .jobs()
+          .map((job) => [
+            { namespace: job.spec.Namespace, job_name: job.spec.Name },
+            warningsOf(writer.state, job, now()).length || undefined,
+          ]),
+    ],
+    [
+      "nodes",
+      "Nodes, by membership",
+      ["membership"],
+      () => writer.state.nodes().map(({ membership }) => [{ membership }, 1]),
+    ],
+    [
+      "node_connected",
+      "1 or 0",
+      ["node"],
+      byNode((id) => Number(writer.state.presence(id).connected)),
+    ],
+    [
+      "node_executions",
+      "That hold room on the node",
+      ["node"],
+      byNode((id) => writer.state.usage(id).executions),
+    ],
+    ["node_load1", "The one-minute load average", ["node"], vital(({ load }) => load)],
+    [
+      "node_temperature_celsius",
+      "Where it can be read",
+      ["node"],
+      vital(({ temperatureC }) => temperatureC),
+    ],
+    [
+      "node_traffic_bytes",
+      "Moved since its month began",
+      ["node"],
+      vital(({ traffic }) => traffic?.bytes),
+    ],
+    [
+      "node_budget_bytes",
+      "What it may move in a month",
+      ["node"],
+      vital(({ traffic }) => traffic?.budgetBytes),
+    ],
+    ["trigger_runs_total", "Runs that a trigger has started", triggerLabels, tallied("runs")],
+    ["trigger_failures_total", "Those that failed", triggerLabels, tallied("failed")],
+    [
+      "trigger_drops_total",
+      "Messages and slots for which there was no room",
+      triggerLabels,
+      tallied("dropped"),
+    ],
+  ];
+}
+
+function sharingReadingsOf({ writer, now }: Services): Reading[] {
+  const pools = forOneScrape(() => poolShares(writer.state));
+  const signals = forOneScrape(() => scalingSignals(writer.state, now().steadyMs, USUAL_PATIENCE));
+  const byQueue = (name: string, help: string, read: (share: QueueShare) => number): Reading => [
+    `queue_${name}`,
+    help,
+    ["queue", "pool"],
+    () =>
+      pools().flatMap(({ pool, queues }) =>
+        queues.map((share): Sample => [{ queue: share.queue.name, pool }, read(share)]),
+      ),
+  ];
+  const byPool = (
+    name: string,
+    help: string,
+    labelNames: string[],
+    read: (signal: ScalingSignal) => Sample[],
+  ): Reading => [
+    name,
+    help,
+    ["pool", ...labelNames],
+    () =>
+      signals().flatMap((signal) =>
+        read(signal).map(([labels, value]): Sample => [{ pool: signal.pool, ...labels }, value]),
+      ),
+  ];
+  const seconds = (spells: ScalingSignal["idle"]): Sample[] =>
+    spells.map(({ nodeId, forMs }) => [{ node: nodeId }, Math.floor(forMs / 1000)]);
+  return [
+    byQueue("used_share", "Of the resource of which it has the most", ({ usedShare }) => usedShare),
+    byQueue(
+      "fair_share",
+      "What its weight gives it, of what it asks for",
+      ({ fairShare }) => fairShare,
+    ),
+    byQueue("waiting_jobs", "That wait for room", ({ waitingJobs }) => waitingJobs),
+    byPool("pool_nodes_wanted", "How many more the waiting work needs", [], ({ nodesWanted }) => [
+      [{}, nodesWanted],
+    ]),
+    byPool("node_idle_seconds", "Of each node that has been idle for long", ["node"], ({ idle }) =>
+      seconds(idle),
+    ),
+    byPool(
+      "node_disconnected_seconds",
+      "Of each that has been away for long",
+      ["node"],
+      ({ disconnected }) => seconds(disconnected),
+    ),
+  ];
+}
+
+/** A scrape collects all its metrics in one tick. */
+function forOneScrape<T>(read: () => T): () => T {
+  let known: T | undefined;
+  return () => {
+    if (known === undefined) queueMicrotask(() => (known = undefined));
+    known ??= read();
+    return known;
+  };
+}

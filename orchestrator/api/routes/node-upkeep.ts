@@ -1,0 +1,104 @@
+import { invalid } from "../../../core/model/errors.ts";
+import { fields, list, text } from "../../../core/model/schema/fields.ts";
+import { labelsSchema } from "../../../core/model/schema/job-schema.ts";
+import type { Labels } from "../../../core/model/selectors.ts";
+import { quote } from "../../../core/model/wording.ts";
+import { nodeNamed, type Roster } from "../../fleet/roster.ts";
+import type { RouteContext, Services } from "../context.ts";
+import { nodeView } from "../node-view.ts";
+import { durationSchema, nodeParam } from "../parameters.ts";
+import type { NodeReply } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+
+const ENTRIES_MAX = 64;
+const USUAL_DRAIN_MS = 3_600_000;
+
+const editSchema = fields({ Set: labelsSchema, Remove: list(text(256)) });
+const drainSchema = fields({ Deadline: durationSchema.default(USUAL_DRAIN_MS) });
+
+/** Labels, taints, cordons and drains. Each answers with the node as it then is. */
+export function nodeUpkeepRoutes(add: AddRoute, { roster, writer }: Services): void {
+  async function arrange(
+    c: RouteContext,
+    what: string,
+    change: Parameters<Roster["arrange"]>[3],
+  ): Promise<NodeReply> {
+    const name = nodeParam(c, writer.state).id;
+    await roster.arrange(name, what, c.var.caller.name, change);
+    return { Node: nodeView(writer.state, nodeNamed(writer.state, name)) };
+  }
+
+  for (const [kind, id] of [
+    ["labels", "labelNode"],
+    ["taints", "taintNode"],
+  ] as const) {
+    add(`PUT|POST nodes/:id/${kind}`, {
+      id,
+      summary: `Sets or removes a node's ${kind}`,
+      role: "admin",
+      fields: editSchema,
+      reply: "NodeReply",
+      handle(c, edit) {
+        const words = [
+          ...Object.entries(edit.Set).map((pair) =>
+            pair[1] === "" && kind === "taints" ? pair[0] : pair.join("="),
+          ),
+          ...edit.Remove.map((key) => `${key}-`),
+        ];
+        return arrange(c, `Set the ${kind} ${words.join(" ")} on`, (before) => ({
+          ...before,
+          [kind]: edited(before[kind], edit, kind),
+        }));
+      },
+    });
+  }
+
+  add("PUT|POST nodes/:id/cordon", {
+    id: "cordonNode",
+    summary: "Keeps new batch and service work off a node",
+    role: "admin",
+    reply: "NodeReply",
+    handle: (c) => arrange(c, "Cordoned", (before) => ({ ...before, isCordoned: true })),
+  });
+
+  add("PUT|POST nodes/:id/uncordon", {
+    id: "uncordonNode",
+    summary: "Ends a cordon or a drain",
+    role: "admin",
+    reply: "NodeReply",
+    handle: (c) => arrange(c, "Uncordoned", ({ labels, taints }) => ({ labels, taints })),
+  });
+
+  add("PUT|POST nodes/:id/drain", {
+    id: "drainNode",
+    summary: "Moves work off a node, and stops what is left at the deadline",
+    role: "admin",
+    fields: drainSchema,
+    reply: "NodeReply",
+    handle: (c, { Deadline }) =>
+      arrange(c, "Drained", (before, nowMs) => ({
+        ...before,
+        isCordoned: true,
+        drainBySteadyMs: nowMs + Deadline,
+      })),
+  });
+}
+
+function edited(
+  before: Labels = {},
+  edit: { Set: Labels; Remove: string[] },
+  kind: string,
+): Labels | undefined {
+  const absent = edit.Remove.find((key) => !Object.hasOwn(before, key));
+  if (absent !== undefined)
+    throw invalid(
+      `${quote(absent)} is not among the ${kind} that were set from here`,
+      "A label that the node gives itself can only be overridden.",
+    );
+  const entries = Object.entries({ ...before, ...edit.Set }).filter(
+    ([key]) => !edit.Remove.includes(key),
+  );
+  if (entries.length > ENTRIES_MAX)
+    throw invalid(`That would be more than ${ENTRIES_MAX} ${kind}`, "Remove some.");
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}

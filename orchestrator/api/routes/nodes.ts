@@ -1,0 +1,131 @@
+import { invalid } from "../../../core/model/errors.ts";
+import type { Node } from "../../../core/model/node.ts";
+import type { Resources } from "../../../core/model/resources.ts";
+import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
+import { matchesAll } from "../../../core/model/selectors.ts";
+import { admitsMore } from "../../fleet/join-tokens.ts";
+import type { Snapshot } from "../../scheduler/snapshot.ts";
+import type { Services } from "../context.ts";
+import { freeOn, nodeView } from "../node-view.ts";
+import { idOf, LABELS, nodeParam, PAGING, pageOf, pagingParams, parameter } from "../parameters.ts";
+import type { AddRoute } from "../routes.ts";
+
+const free = (state: Snapshot, node: Node): Resources => freeOn(node.info, state.usage(node.id));
+const statusOf = (state: Snapshot, { id }: Node): string =>
+  state.presence(id).connected ? "CONNECTED" : "DISCONNECTED";
+
+/** Capacities are negated, so that the freest node comes first. */
+const SORT_KEYS = {
+  id: (_state, { id }) => id,
+  type: () => "Compute",
+  status: statusOf,
+  approval: (_state, { membership }) => membership,
+  available_cpu: (state, node) => -free(state, node).CPU,
+  available_memory: (state, node) => -free(state, node).Memory,
+  available_disk: (state, node) => -free(state, node).Disk,
+  available_gpu: (state, node) => -free(state, node).GPU,
+} satisfies Record<string, (state: Snapshot, node: Node) => string | number>;
+
+const compare = <T>(a: T, b: T): number => Number(a > b) - Number(a < b);
+
+const ORDER = parameter(
+  "order_by",
+  oneOf(Object.keys(SORT_KEYS) as (keyof typeof SORT_KEYS)[]),
+  "By default id",
+);
+const STATUS = parameter(
+  "filter-status",
+  oneOf(["CONNECTED", "DISCONNECTED"]),
+  "Only nodes with such a link",
+);
+const APPROVAL = parameter(
+  "filter-approval",
+  oneOf(["PENDING", "APPROVED", "REJECTED"]),
+  "Only nodes with this membership",
+);
+
+// The ignored fields are those that Bacalhau's clients add.
+const changeSchema = fields(
+  {
+    Action: oneOf(["approve", "reject", "forget", "delete", "revoke", "replace"]),
+    With: text(64).optional(),
+  },
+  ["NodeID", "Message", "Namespace", "IdempotencyToken", "Credential", "Headers"],
+);
+
+export function nodeRoutes(add: AddRoute, { writer, roster, joinTokens }: Services): void {
+  add("GET nodes", {
+    id: "listNodes",
+    summary: "Nodes",
+    parameters: [LABELS, STATUS, APPROVAL, ORDER, ...PAGING],
+    reply: "NodeListing",
+    handle(c) {
+      const { state } = writer;
+      const labels = LABELS.of(c);
+      const status = STATUS.of(c);
+      const approval = APPROVAL.of(c);
+      const keyOf = SORT_KEYS[ORDER.of(c) ?? "id"];
+      const ranked = state
+        .nodes()
+        .filter(
+          (node) =>
+            matchesAll(node.info.labels, labels) &&
+            (!approval || node.membership === approval) &&
+            (!status || statusOf(state, node) === status),
+        )
+        .map((node) => ({ node, key: keyOf(state, node) }))
+        .sort((a, b) => compare(a.key, b.key) || compare(a.node.id, b.node.id));
+      const { items, token } = pageOf(ranked, pagingParams(c));
+      return { Nodes: items.map(({ node }) => nodeView(state, node)), NextToken: token };
+    },
+  });
+
+  add("GET nodes/:id", {
+    id: "getNode",
+    summary: "A node, by its name or the start of it",
+    reply: "NodeReply",
+    handle: (c) => ({ Node: nodeView(writer.state, nodeParam(c, writer.state)) }),
+  });
+
+  /** A stolen card may hold the token in a file of its owner's making. */
+  async function warningsOnRevoking({ origin }: Node): Promise<string[]> {
+    const token = (await joinTokens.list()).find(
+      ({ id }) => origin?.type === "token" && id === origin.tokenId,
+    );
+    return token && admitsMore(token)
+      ? [
+          `The token with which it joined admits more devices. If it is on the device, run \`dunlin join-token revoke ${token.id}\`.`,
+        ]
+      : [];
+  }
+
+  // By the whole name only: these are not for guessing.
+  add("PUT|POST nodes/:id", {
+    id: "changeNode",
+    summary: "Approves, rejects, forgets, revokes or replaces a node",
+    role: "admin",
+    reply: "NodeChangeReply",
+    fields: changeSchema,
+    async handle(c, { Action, With }) {
+      const [name, by] = [idOf(c), c.var.caller.name];
+      if ((Action === "replace") !== (With !== undefined))
+        throw invalid(
+          "With: goes with the action replace, which needs it",
+          "Name the node that takes over.",
+        );
+      if (Action !== "revoke" && Action !== "replace") {
+        await roster[Action === "delete" ? "forget" : Action](name, by);
+        return { Success: true, Warnings: [] };
+      }
+      const { node, exposed } = await (With === undefined
+        ? roster.revoke(name, by)
+        : roster.replace(name, With, by));
+      const Warnings = Action === "revoke" ? await warningsOnRevoking(node) : [];
+      if (exposed.length > 0)
+        Warnings.push(
+          `The device was given these secrets. Change them where they are used, and set them again: ${exposed.join(", ")}.`,
+        );
+      return { Success: true, Warnings, SecretsToRotate: exposed };
+    },
+  });
+}

@@ -1,0 +1,85 @@
+import { invalid } from "../../../core/model/errors.ts";
+import type { Move } from "../../../core/model/evaluation.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
+import { prioritySchema } from "../../../core/model/schema/job-schema.ts";
+import type { Services } from "../context.ts";
+import {
+  idOf,
+  jobNamedBy,
+  jobParam,
+  NAMESPACE,
+  ONE_JOB,
+  oneNamespace,
+  parameter,
+  wordsParameter,
+} from "../parameters.ts";
+import type { AddRoute } from "../routes.ts";
+import { currentJobView } from "../views.ts";
+
+const LIVE_STATES = wordsParameter(
+  "state",
+  oneOf(["Pending", "Queued", "Running"]),
+  "Only the jobs in these states",
+);
+const REASON = parameter("reason", text(1024), "For the jobs' history");
+
+const moveFields = fields({
+  Priority: prioritySchema.optional(),
+  AheadOf: text(256).optional().describe("A waiting job of the same queue and pool"),
+  Behind: text(256).optional(),
+});
+
+/** Changing who goes first. */
+export function placeRoutes(add: AddRoute, { queues, records, writer, now }: Services): void {
+  add("PUT|POST jobs/:id/move", {
+    id: "moveJob",
+    summary: "Gives a job a new priority, or the place next to another waiting job",
+    parameters: ONE_JOB,
+    fields: moveFields,
+    reply: "JobReply",
+    async handle(c, { Priority, AheadOf, Behind }) {
+      if ([Priority, AheadOf, Behind].filter((each) => each !== undefined).length !== 1)
+        throw invalid("A move needs one of Priority, AheadOf and Behind", "Give exactly one.");
+      const job = await jobParam(c, records);
+      const move: Move =
+        Priority === undefined
+          ? {
+              side: AheadOf === undefined ? "behind" : "ahead",
+              of: (await jobNamedBy(c, records, AheadOf ?? Behind ?? "")).id,
+            }
+          : { priority: Priority };
+      await queues.move(job.id, move, c.var.caller.name);
+      return { Job: currentJobView(writer.state, (await records.job(job.id)) ?? job, now()) };
+    },
+  });
+
+  add("PUT|POST jobs/:id/preempt", {
+    id: "preemptJob",
+    summary: "Takes a preemptible job's room away, and sends it to the back of its priority",
+    parameters: ONE_JOB,
+    fields: fields({ Reason: text(1024).optional() }),
+    reply: "PreemptionReply",
+    async handle(c, { Reason }) {
+      const { id } = await jobParam(c, records);
+      return { Executions: await queues.preempt(id, Reason, c.var.caller.name) };
+    },
+  });
+
+  add("DELETE job-sets/:id", {
+    id: "stopJobSet",
+    summary: "Stops all jobs of a set in one step",
+    parameters: [NAMESPACE, LIVE_STATES, REASON],
+    reply: "JobSetStopReply",
+    async handle(c) {
+      const [name, states, reason] = [idOf(c), LIVE_STATES.of(c) as string[], REASON.of(c)];
+      const namespace = oneNamespace(c);
+      const isMeant = ({ spec, state }: Job): boolean =>
+        spec.JobSet === name &&
+        spec.Namespace === namespace &&
+        (states.length === 0 || states.includes(state));
+      const message = `Stopped with the job set ${name}${reason ? `: ${reason}` : ""}`;
+      return { JobIDs: await queues.stopTogether(isMeant, message, c.var.caller.name) };
+    },
+  });
+}

@@ -1,0 +1,115 @@
+import { differences } from "../../../core/model/differences.ts";
+import { DunlinError } from "../../../core/model/errors.ts";
+import { isPerNode, type Job, type JobSpec } from "../../../core/model/job.ts";
+import { formatPath } from "../../../core/model/problems.ts";
+import type { Task } from "../../../core/model/task.ts";
+import { plural } from "../../../core/model/wording.ts";
+import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
+import { DryRun, PROSPECTS, type Prospect } from "../../scheduler/dry-run.ts";
+import { departureOf, type Services } from "../context.ts";
+import { summarise } from "../node-outcomes.ts";
+import type { AddRoute } from "../routes.ts";
+import { rehearse } from "../submission.ts";
+
+const DRY_RUN_ID = "dry-run";
+
+/** Trying a job out. Nothing is stored. */
+export function planRoutes(add: AddRoute, services: Services): void {
+  const { writer, records, inquiries, now } = services;
+
+  const namesakeOf = async ({ Namespace, Name }: JobSpec): Promise<Job | undefined> =>
+    Name === undefined ? undefined : await records.jobNamed(Namespace, Name);
+
+  add("POST|PUT jobs/validate", {
+    id: "validateJob",
+    summary: "Checks a job as a submission would, and shows it with its defaults",
+    takes: "job",
+    reply: "ValidationReply",
+    async handle(c) {
+      const { spec, warnings } = await rehearse(services, c);
+      return { Job: spec, Warnings: warnings };
+    },
+  });
+
+  add("PUT|POST jobs/diff", {
+    id: "compareJob",
+    summary: "Says how a job differs from the stored one of its name, if there is one",
+    takes: "job",
+    reply: "ComparisonReply",
+    async handle(c) {
+      const { spec, warnings } = await rehearse(services, c);
+      return { Diff: diffText((await namesakeOf(spec))?.spec, spec), Warnings: warnings };
+    },
+  });
+
+  let running = 0;
+  add("POST|PUT jobs/plan", {
+    id: "planJob",
+    summary: "Says who would run a job, and why each other node would not",
+    takes: "job",
+    reply: "PlanReply",
+    async handle(c) {
+      const { spec, warnings } = await rehearse(services, c);
+      const previous = await namesakeOf(spec);
+      if (running >= DRY_RUNS_AT_ONCE_MAX)
+        throw new DunlinError(
+          "ResourceExhausted",
+          "Too many dry runs are under way",
+          "Try again shortly.",
+        );
+
+      const jobId = previous?.id ?? `j-${DRY_RUN_ID}`;
+      const dryRun = new DryRun(
+        writer.state,
+        { type: "job-submitted", jobId, spec, previous },
+        now(),
+      );
+      const execution = {
+        jobId,
+        jobVersion: (previous?.version ?? 0) + 1,
+        executionId: `e-${DRY_RUN_ID}`,
+      };
+      const ask = ([task, nodeIds]: [Task, string[]]): ReturnType<typeof inquiries.ask> =>
+        inquiries.ask(
+          nodeIds,
+          { execution, taskName: task.Name, partition: 0, spec: { ...spec, Tasks: [task] } },
+          departureOf(c),
+        );
+      running++;
+      const answers = await Promise.all([...dryRun.nodesToAsk].map(ask)).finally(() => running--);
+
+      const Items = dryRun.conclude(new Map(answers.flatMap((each) => [...each])));
+      return {
+        Message: messageFor(spec, Items),
+        Summary: summarise(Items, PROSPECTS),
+        Items,
+        Warnings: warnings,
+      };
+    },
+  });
+}
+
+function diffText(stored: JobSpec | undefined, given: JobSpec): string {
+  const line = (sign: string, path: PropertyKey[], value: unknown): string[] =>
+    value === undefined ? [] : [`${sign} ${formatPath(path)}: ${JSON.stringify(value)}`];
+  return differences(stored ?? {}, given)
+    .flatMap(({ path, before, after }) => [...line("-", path, before), ...line("+", path, after)])
+    .join("\n");
+}
+
+function messageFor(spec: JobSpec, prospects: Prospect[]): string {
+  const chosen = prospects.filter(({ Partitions }) => Partitions.length > 0);
+  if (spec.Count === 0) return "It is scaled to zero";
+  if (chosen.length === 0) {
+    const mayPass = prospects.some(({ State }) => State === "NotNow");
+    return mayPass ? "No node would run it just now" : "No node can run it";
+  }
+  const waiting = isPerNode(spec)
+    ? 0
+    : spec.Count - chosen.flatMap(({ Partitions }) => Partitions).length;
+  return [
+    `It would run on ${chosen.length} of ${plural(prospects.length, "node")}`,
+    chosen.every(({ State }) => State === "NeedsApproval") ? ", once approved" : "",
+    waiting > 0 ? `, and ${plural(waiting, spec.Gang ? "member" : "partition")} would wait` : "",
+  ].join("");
+}

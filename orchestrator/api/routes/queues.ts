@@ -1,0 +1,192 @@
+import type * as z from "zod";
+import { invalid } from "../../../core/model/errors.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { type Queue, queueOf } from "../../../core/model/queue.ts";
+import { parseBytes, parseCpu, sumResources, tidyAmount } from "../../../core/model/resources.ts";
+import {
+  boundedList,
+  fields,
+  integer,
+  reading,
+  text,
+  validate,
+} from "../../../core/model/schema/fields.ts";
+import { namespaceSchema, queueNameSchema } from "../../../core/model/schema/job-schema.ts";
+import { quote } from "../../../core/model/wording.ts";
+import { queueNamed } from "../../queues.ts";
+import { type PoolShares, poolShares } from "../../scheduler/pool-shares.ts";
+import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
+import { inQueueOrder } from "../../scheduler/waiting-queue.ts";
+import type { RouteContext, Services } from "../context.ts";
+import { durationSchema, idOf, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
+import type { QueueReply, QueueView } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+import { currentJobView } from "../views.ts";
+
+const WAITING_SHOWN_MAX = 100;
+const WEIGHTS = { min: 0.001, max: 1_000_000 };
+
+const IDLE_FOR = parameter(
+  "idle_for",
+  durationSchema,
+  "How long a node must have been idle; by default 20m",
+);
+const DISCONNECTED_FOR = parameter(
+  "disconnected_for",
+  durationSchema,
+  "The same, disconnected; by default 10m",
+);
+
+const amount = (parse: (typed: string) => number): z.ZodType<number | undefined> =>
+  text(64).transform(reading(parse)).optional();
+
+const queueFields = fields({
+  Weight: amount(parseWeight).describe(
+    "Under load, shares are in proportion to these; 1 by default",
+  ),
+  Quota: fields({
+    CPU: amount(parseCpu),
+    Memory: amount(parseBytes),
+    Disk: amount(parseBytes),
+    GPU: integer(0, 1_000_000).optional(),
+  })
+    .optional()
+    .describe("Replaces the whole quota. An empty one lifts it"),
+  Namespaces: boundedList(namespaceSchema, 0, 64)
+    .optional()
+    .describe("Those whose jobs may join it. An empty list admits all"),
+});
+
+/** Queues, their shares of each pool, and what an autoscaler needs to know. */
+export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): void {
+  function describe(c: RouteContext, queue: Queue): QueueReply {
+    const { state } = writer;
+    const isListed = namespaceFilter(c);
+    const waiting = [...state.waiting.lanes()]
+      .filter(({ jobs }) => queueOf((jobs[0] as Job).spec) === queue.name)
+      .flatMap(({ jobs }) =>
+        jobs.filter(({ spec }) => isListed(spec.Namespace)).slice(0, WAITING_SHOWN_MAX),
+      )
+      .sort(inQueueOrder)
+      .slice(0, WAITING_SHOWN_MAX);
+    return {
+      Queue: queueView(queue, poolShares(state)),
+      Waiting: waiting.map((job) => currentJobView(state, state.job(job.id) ?? job, now())),
+    };
+  }
+
+  add("GET queues", {
+    id: "listQueues",
+    summary: "Each queue's share and usage, and each pool's",
+    reply: "QueueListing",
+    handle() {
+      const pools = poolShares(writer.state);
+      const all = [...writer.state.queues()].sort((a, b) => (a.name < b.name ? -1 : 1));
+      return {
+        Items: all.map((queue) => queueView(queue, pools)),
+        Pools: pools.map(({ pool, nodes, capacity, outside, queues: shares }) => ({
+          Name: pool,
+          Nodes: nodes.length,
+          Capacity: capacity,
+          Used: sumResources(shares.map(({ used }) => used)),
+          Outside: outside,
+        })),
+      };
+    },
+  });
+
+  add("GET queues/:id", {
+    id: "getQueue",
+    summary: "A queue, and its waiting jobs in order",
+    parameters: [NAMESPACE],
+    reply: "QueueReply",
+    handle: (c) => describe(c, queueNamed(writer.state, idOf(c))),
+  });
+
+  add("PUT|POST queues/:id", {
+    id: "setQueue",
+    summary: "Makes a queue, or changes the fields that are given",
+    role: "admin",
+    parameters: [NAMESPACE],
+    fields: queueFields,
+    reply: "QueueReply",
+    async handle(c, { Weight, Quota, Namespaces }) {
+      const name = validate(queueNameSchema, idOf(c), "The name");
+      const limits = Object.entries(Quota ?? {}).filter(([, limit]) => limit !== undefined);
+      const change = (before: Queue): Queue => ({
+        ...before,
+        weight: Weight ?? before.weight,
+        ...(Quota && { quota: limits.length > 0 ? Object.fromEntries(limits) : undefined }),
+        ...(Namespaces && { namespaces: Namespaces.length > 0 ? Namespaces : undefined }),
+      });
+      return describe(c, await queues.change(name, change, c.var.caller.name));
+    },
+  });
+
+  add("DELETE queues/:id", {
+    id: "deleteQueue",
+    summary: "Deletes a queue that has no jobs. The default one only loses its settings",
+    role: "admin",
+    reply: "Empty",
+    handle: (c) => queues.delete(idOf(c), c.var.caller.name).then(() => ({})),
+  });
+
+  add("GET scaling", {
+    id: "getScaling",
+    summary:
+      "For each pool, how many more nodes the waiting work needs, and which are idle or gone",
+    parameters: [IDLE_FOR, DISCONNECTED_FOR],
+    reply: "ScalingReply",
+    handle(c) {
+      const signals = scalingSignals(writer.state, now().steadyMs, {
+        idleMs: IDLE_FOR.of(c) ?? USUAL_PATIENCE.idleMs,
+        disconnectedMs: DISCONNECTED_FOR.of(c) ?? USUAL_PATIENCE.disconnectedMs,
+      });
+      const spell = ({
+        nodeId,
+        forMs,
+      }: {
+        nodeId: string;
+        forMs: number;
+      }): { NodeID: string; Seconds: number } => ({
+        NodeID: nodeId,
+        Seconds: Math.floor(forMs / 1000),
+      });
+      return {
+        Items: signals.map(({ pool, nodeCount, nodesWanted, waiting, idle, disconnected }) => ({
+          Pool: pool,
+          Nodes: nodeCount,
+          NodesWanted: nodesWanted,
+          Waiting: waiting,
+          Idle: idle.map(spell),
+          Disconnected: disconnected.map(spell),
+        })),
+      };
+    },
+  });
+}
+
+function queueView({ name, weight, quota, namespaces }: Queue, pools: PoolShares[]): QueueView {
+  const Pools = pools.flatMap(({ pool, queues }) =>
+    queues
+      .filter(({ queue }) => queue.name === name)
+      .map(({ used, waiting, waitingJobs, usedShare, fairShare }) => ({
+        Pool: pool,
+        Used: used,
+        Waiting: waiting,
+        WaitingJobs: waitingJobs,
+        UsedShare: Number(usedShare.toFixed(4)),
+        FairShare: Number(fairShare.toFixed(4)),
+      })),
+  );
+  return { Name: name, Weight: weight, Quota: quota, Namespaces: namespaces, Pools };
+}
+
+function parseWeight(typed: string): number {
+  const weight = Number(tidyAmount(typed));
+  if (weight >= WEIGHTS.min && weight <= WEIGHTS.max) return weight;
+  throw invalid(
+    `${quote(typed)} is not a weight`,
+    `Write a number from ${WEIGHTS.min} to ${WEIGHTS.max}, like 2. To hold a queue's jobs back, give it a quota of 0 CPU.`,
+  );
+}

@@ -1,0 +1,144 @@
+import { differences } from "../../../core/model/differences.ts";
+import { DunlinError, invalid } from "../../../core/model/errors.ts";
+import { describeRevert, isEndless, type Job } from "../../../core/model/job.ts";
+import { formatPath } from "../../../core/model/problems.ts";
+import { ROLLOUT_ACTIONS } from "../../../core/model/rollout.ts";
+import { fields, flag, integer, oneOf } from "../../../core/model/schema/fields.ts";
+import { explainRollout } from "../../scheduler/explain.ts";
+import { SHARE_STATES } from "../../scheduler/rollout-progress.ts";
+import type { RouteContext, Services } from "../context.ts";
+import { summarise } from "../node-outcomes.ts";
+import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams, parameter } from "../parameters.ts";
+import type { RolloutReply, VersionView } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+import { jobView, rolloutView } from "../views.ts";
+import { submitReply } from "./jobs.ts";
+
+/** The reasons that `revert` and `abort` give. Any other is a failure. */
+const REQUESTS = ["that was asked for", "the rollout was aborted"];
+
+const versionSchema = integer(1, Number.MAX_SAFE_INTEGER);
+const FROM = parameter("from", versionSchema, "By default the version before");
+const revertSchema = fields({ JobVersion: versionSchema.optional() });
+const steeringSchema = fields({ Action: oneOf(ROLLOUT_ACTIONS), All: flag.default(false) });
+
+/** A job's versions, and the way of the latest to the fleet. */
+export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Services): void {
+  /** The version that is asked for, or else the one before this. */
+  function earlier(c: RouteContext, { version }: Job, asked: number | undefined): Promise<Job> {
+    if (asked === undefined && version === 1)
+      throw new DunlinError(
+        "NotFound",
+        "The job has no earlier version",
+        "Submit it again with a change.",
+      );
+    return jobParam(c, records, asked ?? version - 1);
+  }
+
+  add("GET jobs/:id/versions", {
+    id: "listVersions",
+    summary: "A job's versions",
+    parameters: [...ONE_JOB, ...PAGING],
+    reply: "VersionListing",
+    async handle(c) {
+      const versions = await records.versions(await jobParam(c, records));
+      const { items, token } = pageOf([...versions.entries()], pagingParams(c));
+      const Items = items.map(([index, job]): VersionView => {
+        const before = versions[index - 1];
+        const Changes =
+          before && differences(before.spec, job.spec).map(({ path }) => formatPath(path));
+        return {
+          ...jobView(job),
+          Changes,
+          Reverted: job.revert && describeRevert(job.revert),
+          RevertedFrom: job.revert?.from,
+        };
+      });
+      return { Items, NextToken: token };
+    },
+  });
+
+  add("GET jobs/:id/diff", {
+    id: "diffVersions",
+    summary: "What differs between two versions",
+    parameters: [...ONE_JOB, FROM],
+    reply: "DiffReply",
+    async handle(c) {
+      const to = await jobParam(c, records);
+      const from = await earlier(c, to, FROM.of(c));
+      const Items = differences(from.spec, to.spec).map(({ path, before, after }) => ({
+        Path: formatPath(path),
+        Before: before,
+        After: after,
+      }));
+      return { From: from.version, To: to.version, Items };
+    },
+  });
+
+  add("PUT|POST jobs/:id/revert", {
+    id: "revertJob",
+    summary: "Brings back an earlier version",
+    parameters: ONE_JOB,
+    reply: "SubmitReply",
+    fields: revertSchema,
+    async handle(c, { JobVersion }) {
+      const latest = await jobParam(c, records);
+      if (JobVersion === undefined && latest.revert) {
+        const { from } = latest.revert;
+        throw invalid(
+          `Version ${latest.version} is itself a revert, from version ${from}`,
+          "Name the version that you want; see `dunlin job versions`.",
+        );
+      }
+      const wanted = await earlier(c, latest, JobVersion ?? latest.rollout?.stableVersion);
+      return submitReply(await jobs.revert(wanted, c.var.caller.name));
+    },
+  });
+
+  async function describe(c: RouteContext): Promise<RolloutReply> {
+    const job = await jobParam(c, records);
+    if (!isEndless(job.spec))
+      throw invalid("Only a service or a daemon is rolled out", "See `dunlin job nodes`.");
+    const shares = explainRollout(writer.state, job.id, now()).map(
+      ({ nodeId, share, state, reason, version }) => ({
+        NodeID: nodeId ?? `replica ${share}`,
+        State: state,
+        Reason: reason,
+        RunningVersion: version,
+      }),
+    );
+    const { items, token } = pageOf(shares, pagingParams(c));
+    return {
+      Version: job.version,
+      State: job.state,
+      Message: job.message,
+      RevertedOnRequest: job.revert && REQUESTS.includes(job.revert.reason),
+      Rollout: rolloutView(job),
+      Reverted: job.revert && describeRevert(job.revert),
+      Summary: summarise(shares, SHARE_STATES),
+      Items: items,
+      NextToken: token,
+    };
+  }
+
+  add("GET jobs/:id/rollout", {
+    id: "getRollout",
+    summary: "How far the latest version has come",
+    parameters: [...ONE_JOB, ...PAGING],
+    reply: "RolloutReply",
+    handle: describe,
+  });
+
+  add("PUT|POST jobs/:id/rollout", {
+    id: "steerRollout",
+    summary: "Pauses, resumes, promotes or aborts a rollout",
+    parameters: [...ONE_JOB, ...PAGING],
+    reply: "RolloutReply",
+    fields: steeringSchema,
+    async handle(c, { Action, All }) {
+      if (All && Action !== "promote") throw invalid("All: goes with promote", "Leave it out.");
+      await jobs.steer((await jobParam(c, records)).id, Action, All, c.var.caller.name);
+      return await describe(c);
+    },
+  });
+}

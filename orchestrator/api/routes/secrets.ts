@@ -1,0 +1,80 @@
+import { invalid } from "../../../core/model/errors.ts";
+import { SECRET_NAME, SECRET_NAME_HINT } from "../../../core/model/references.ts";
+import { readBody } from "../../http/request-body.ts";
+import { SECRET_BYTES_MAX, type Secret } from "../../secrets/secrets.ts";
+import type { RouteContext, Services } from "../context.ts";
+import { listing, NAMESPACE, namespaceFilter, oneNamespace, PAGING } from "../parameters.ts";
+import type { SecretView } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+
+/** Room for what an editor adds, in UTF-16. */
+const BODY_BYTES_MAX = 2 * SECRET_BYTES_MAX + 6;
+
+/** No route answers with a value. */
+export function secretRoutes(add: AddRoute, { secrets }: Services): void {
+  add("GET secrets", {
+    id: "listSecrets",
+    summary: "Secrets, without their values",
+    parameters: [NAMESPACE, ...PAGING],
+    reply: "SecretListing",
+    async handle(c) {
+      const isListed = namespaceFilter(c);
+      const all = (await secrets.list()).filter(({ namespace }) => isListed(namespace));
+      return listing(c, all.map(secretView));
+    },
+  });
+
+  add("PUT|POST secrets/:name", {
+    id: "setSecret",
+    summary: "Sets a secret to the body",
+    parameters: [NAMESPACE],
+    takes: "text",
+    reply: "SecretView",
+    async handle(c) {
+      const [namespace, name] = [oneNamespace(c), nameParam(c)];
+      const value = valueIn(await readBody(c.env.incoming, BODY_BYTES_MAX));
+      return secretView(await secrets.set(namespace, name, value, c.var.caller.name));
+    },
+  });
+
+  add("DELETE secrets/:name", {
+    id: "deleteSecret",
+    summary: "Deletes a secret",
+    parameters: [NAMESPACE],
+    reply: "Empty",
+    async handle(c) {
+      await secrets.delete(oneNamespace(c), nameParam(c), c.var.caller.name);
+      return {};
+    },
+  });
+}
+
+/** What was typed is not repeated: it may be the value, in the wrong place. */
+function nameParam(c: RouteContext): string {
+  const name = c.req.param("name") ?? "";
+  if (SECRET_NAME.test(name)) return name;
+  throw invalid("That is not a name for a secret", SECRET_NAME_HINT);
+}
+
+/** Without the byte order mark that an editor adds, or the line end that follows a single line. */
+function valueIn(body: Uint8Array): string {
+  const encoding = body[0] === 0xff && body[1] === 0xfe ? "utf-16le" : "utf-8";
+  try {
+    return new TextDecoder(encoding, { fatal: true })
+      .decode(body)
+      .replace(/^([^\r\n]*)\r?\n$/, "$1");
+  } catch {
+    throw invalid("The secret is not text", "Encode it, such as with base64.");
+  }
+}
+
+function secretView({ name, namespace, version, setAtMs, setBy, exposedTo }: Secret): SecretView {
+  return {
+    Name: name,
+    Namespace: namespace,
+    Version: version,
+    SetAt: new Date(setAtMs).toISOString(),
+    SetBy: setBy,
+    ExposedTo: exposedTo,
+  };
+}

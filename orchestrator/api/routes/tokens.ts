@@ -1,0 +1,153 @@
+import { NODE_NAME, NODE_NAME_HINT } from "../../../core/model/node.ts";
+import { fields, flag, integer, list, matching, oneOf } from "../../../core/model/schema/fields.ts";
+import { namespaceSchema } from "../../../core/model/schema/job-schema.ts";
+import { type Caller, ROLES } from "../../access/caller.ts";
+import type { JoinGrant } from "../../fleet/join-tokens.ts";
+import type { Held } from "../../state/token-shelf.ts";
+import type { Services } from "../context.ts";
+import { durationSchema, idOf, listing, PAGING } from "../parameters.ts";
+import type { ApiTokenView, JoinTokenView, TokenView } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+
+const ttl = durationSchema
+  .refine((ms) => ms > 0, { message: "is no time at all", params: { hint: "Write it like 24h." } })
+  .optional();
+
+const joinTokenSchema = fields({
+  TTL: ttl,
+  Uses: integer(1, 100_000).optional(),
+  Approve: flag.optional(),
+  Replace: matching(NODE_NAME, "a node's name", NODE_NAME_HINT).optional(),
+});
+
+const apiTokenSchema = fields({
+  Name: matching(
+    /^\w[\w.@+-]{0,62}$/,
+    "a name for a token",
+    "Use up to 63 letters, digits and . _ - + @.",
+  ),
+  Role: oneOf(ROLES),
+  Namespaces: list(namespaceSchema, 64),
+  TTL: ttl,
+});
+
+/** Join tokens for devices, and API tokens for users. A token itself is in one reply only: the first. */
+export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Services): void {
+  function tokenView({
+    id,
+    state,
+    createdBy,
+    createdAtMs,
+    expiresSteadyMs,
+    expiresAtMs = Number.POSITIVE_INFINITY,
+  }: Held<object>): TokenView {
+    const { wallMs, steadyMs } = now();
+    return {
+      ID: id,
+      State: state,
+      CreatedBy: createdBy,
+      CreatedAt: new Date(createdAtMs).toISOString(),
+      ExpiresAt:
+        expiresSteadyMs === undefined
+          ? undefined
+          : new Date(Math.min(expiresAtMs, wallMs + expiresSteadyMs - steadyMs)).toISOString(),
+    };
+  }
+  const joinTokenView = (token: Held<JoinGrant>): JoinTokenView => ({
+    ...tokenView(token),
+    ...(token.uses >= token.usesMax && { State: "used" }),
+    Uses: token.uses,
+    UsesMax: token.usesMax,
+    Approves: token.approves,
+    Replaces: token.replaces,
+  });
+  const apiTokenView = (token: Held<Caller>): ApiTokenView => ({
+    ...tokenView(token),
+    Name: token.name,
+    Role: token.role,
+    Namespaces: token.namespaces,
+  });
+
+  add("POST join-tokens", {
+    id: "createJoinToken",
+    summary: "Makes a token with which devices join",
+    role: "admin",
+    reply: "NewJoinToken",
+    fields: joinTokenSchema,
+    async handle(c, { TTL, Uses, Approve, Replace }) {
+      const by = c.var.caller.name;
+      const { text, token } = await joinTokens.create({
+        by,
+        ttlMs: TTL,
+        usesMax: Uses,
+        approves: Approve,
+        replaces: Replace,
+      });
+      return { Token: text, ...joinTokenView(token) };
+    },
+  });
+
+  add("GET join-tokens", {
+    id: "listJoinTokens",
+    summary: "Join tokens",
+    role: "admin",
+    parameters: PAGING,
+    reply: "JoinTokenListing",
+    handle: async (c) => listing(c, (await joinTokens.list()).map(joinTokenView)),
+  });
+
+  add("POST tokens", {
+    id: "createToken",
+    summary: "Makes an API token",
+    role: "admin",
+    reply: "NewApiToken",
+    fields: apiTokenSchema,
+    async handle(c, { Name, Role, Namespaces, TTL }) {
+      const by = c.var.caller.name;
+      const { text, token } = await apiTokens.create({
+        by,
+        ttlMs: TTL,
+        name: Name,
+        role: Role,
+        namespaces: Namespaces,
+      });
+      return { Token: text, ...apiTokenView(token) };
+    },
+  });
+
+  add("GET tokens", {
+    id: "listTokens",
+    summary: "API tokens",
+    role: "admin",
+    parameters: PAGING,
+    reply: "ApiTokenListing",
+    handle: async (c) => listing(c, (await apiTokens.list()).map(apiTokenView)),
+  });
+
+  for (const [path, id, tokens] of [
+    ["join-tokens", "revokeJoinToken", joinTokens],
+    ["tokens", "revokeToken", apiTokens],
+  ] as const) {
+    add(`DELETE ${path}/:id`, {
+      id,
+      summary: "Revokes a token",
+      role: "admin",
+      reply: "Empty",
+      async handle(c) {
+        await tokens.revoke(idOf(c), c.var.caller.name);
+        return {};
+      },
+    });
+  }
+
+  add("GET caller", {
+    id: "getCaller",
+    summary: "Who the API takes you for",
+    reply: "CallerView",
+    handle: ({ var: { caller } }) => ({
+      Name: caller.name,
+      Role: caller.role,
+      Namespaces: caller.namespaces,
+    }),
+  });
+}

@@ -1,0 +1,51 @@
+import type { JobSpec } from "../../core/model/job.ts";
+import { matching } from "../../core/model/schema/fields.ts";
+import type { Submission } from "../../core/model/schema/job-schema.ts";
+import { requireNamespace } from "../access/caller.ts";
+import type { Receipt } from "../jobs.ts";
+import { checkQueue } from "../queues.ts";
+import type { RouteContext, Services } from "./context.ts";
+import { storeInlineContent, type Uploads } from "./inline-content.ts";
+import { readJobBody } from "./job-body.ts";
+import { parameter } from "./parameters.ts";
+
+export const IDEMPOTENCY_KEY = parameter(
+  "Idempotency-Key",
+  matching(/^[ -~]{1,255}$/, "a key", "Use up to 255 plain characters, such as a UUID."),
+  "A request that is repeated with the same key within a day starts nothing new",
+  "header",
+);
+
+/** Stores a job's files, and then the job. */
+export async function submit(
+  services: Services,
+  c: RouteContext,
+  { submission, uploads }: { submission: Submission; uploads: Uploads },
+): Promise<Receipt> {
+  const key = IDEMPOTENCY_KEY.of(c);
+  await check(services, c, submission.spec);
+  return services.blobs.holding(async (held) => {
+    const spec = await storeInlineContent(submission.spec, uploads, held);
+    return services.jobs.submit({ ...submission, spec }, c.var.caller.name, key);
+  });
+}
+
+/** The request's job as it would be stored. */
+export async function rehearse(services: Services, c: RouteContext): Promise<Submission> {
+  const { submission, uploads } = await readJobBody(c);
+  await check(services, c, submission.spec);
+  const readOnly = { size: (digest: string) => services.blobs.size(digest), put: async () => "" };
+  return { ...submission, spec: await storeInlineContent(submission.spec, uploads, readOnly) };
+}
+
+async function check(
+  { storage, secrets, notifier, writer }: Services,
+  c: RouteContext,
+  spec: JobSpec,
+): Promise<void> {
+  requireNamespace(c.var.caller, spec.Namespace);
+  checkQueue(writer.state, spec);
+  storage.checkPublisher(spec);
+  notifier.check(spec);
+  await secrets.check(spec);
+}

@@ -1,0 +1,82 @@
+import type { Moment } from "../../core/model/evaluation.ts";
+import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
+import { isEndless, type Job } from "../../core/model/job.ts";
+import { STABLE_RUN_MS } from "../../core/model/restart.ts";
+import { isUpToDate } from "../../core/model/rollout.ts";
+import { groupBy, shareOf } from "../../core/model/shares.ts";
+import type { Tally } from "../../core/model/trigger.ts";
+import { listSome } from "../../core/model/wording.ts";
+import type { Snapshot } from "../scheduler/snapshot.ts";
+import { talliesOf } from "./routes/triggers.ts";
+
+const CRASHES_FOR_A_LOOP = 3;
+/** How long a trigger's failure or drop is worth a warning, unless it has not run since. */
+const RECENT_MS = 3_600_000;
+const WARNINGS_MAX = 10;
+
+type Trouble = [nodeId: string, text: string];
+
+/** Trouble that is not yet failure. It is worked out from what is live, so it goes when its cause does. */
+export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
+  if (state.job(job.id)?.version !== job.version) return [];
+  const executions = [...state.executionsOf(job.id)];
+  const troubles: Trouble[] = [
+    ...(isEndless(job.spec) ? crashLoops(job, executions, now) : []),
+    ...executions
+      .filter((each) => each.warning && isPlaced(each))
+      .map(({ nodeId, warning = "" }): Trouble => [nodeId, warning]),
+    ...(job.spec.Trigger ? [...talliesOf(state, job, now.wallMs)] : []).flatMap(([nodeId, tally]) =>
+      troublesOf(tally, now).map((text): Trouble => [nodeId, text]),
+    ),
+  ];
+  return [...groupBy(troubles, ([, text]) => text)].slice(0, WARNINGS_MAX).map(([text, alike]) => {
+    const nodeIds = alike.map(([nodeId]) => nodeId).filter(Boolean);
+    return nodeIds.length > 0 ? `On ${listSome(nodeIds.sort(), 3)}: ${text}` : text;
+  });
+}
+
+function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Trouble[] {
+  // On a large fleet, few shares have anything to tell.
+  const troubled = new Set(
+    executions.filter((each) => !isLive(each)).map((each) => shareOf(job.spec, each)),
+  );
+  const runs = executions
+    .filter((each) => troubled.has(shareOf(job.spec, each)))
+    .filter(
+      (each) =>
+        isUpToDate(job, each) &&
+        (isPlaced(each) || each.state === "Failed" || each.state === "Completed"),
+    )
+    .sort((a, b) => a.sequence - b.sequence);
+  const shares = groupBy(runs, (each) => shareOf(job.spec, each));
+  return [...shares.values()].flatMap((tries): Trouble[] => {
+    const wasStable = (each: Execution): boolean =>
+      (isLive(each) ? steadyMs : each.changedSteadyMs) - each.createdSteadyMs >= STABLE_RUN_MS;
+    const crashes = tries.slice(tries.findLastIndex(wasStable) + 1).filter((each) => !isLive(each));
+    const last = crashes.at(-1);
+    return last && crashes.length >= CRASHES_FOR_A_LOOP
+      ? [
+          [
+            last.nodeId,
+            `It keeps ending soon after it starts: ${last.failure?.message ?? "it exits with 0"}`,
+          ],
+        ]
+      : [];
+  });
+}
+
+function troublesOf(
+  { waitsBecause, failures, lastDropAtMs, lastRunAtMs = 0 }: Tally,
+  { wallMs }: Moment,
+): string[] {
+  const isRecent = (atMs: number | undefined): boolean =>
+    atMs !== undefined && atMs >= Math.min(wallMs - RECENT_MS, lastRunAtMs);
+  const last = failures.at(-1);
+  return [
+    ...(waitsBecause ? [`The trigger waits, since ${waitsBecause}`] : []),
+    ...(last && isRecent(last.atMs) ? [`A run of the trigger failed: ${last.message}`] : []),
+    ...(isRecent(lastDropAtMs)
+      ? ["The trigger fires faster than its runs end, and some were dropped"]
+      : []),
+  ];
+}

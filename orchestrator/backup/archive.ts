@@ -1,0 +1,55 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { ArchiveEntry } from "../../core/platform/archive.ts";
+import type { SnapshotStore } from "../../core/platform/store.ts";
+import { sortable } from "../../core/platform/store.ts";
+import { KEYS_FILE } from "../fleet/authority.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+import { FORMAT_VERSION, keys } from "../state/layout.ts";
+import { BLOBS_DIRECTORY } from "../state/shelf.ts";
+
+/** A backup is a tar.gz of the keys, the store's entries as pages of JSON, the blobs, and last a manifest. */
+
+export const MANIFEST_FILE = "dunlin-backup.json";
+export const PAGES_DIRECTORY = "pages";
+
+export interface Manifest {
+  format: number;
+  madeAtMs: number;
+  pages: number;
+}
+
+export async function* backupEntries(
+  directory: string,
+  store: SnapshotStore,
+  blobs: BlobStore,
+  madeAtMs: number,
+): AsyncGenerator<ArchiveEntry> {
+  yield fileOf(KEYS_FILE, await readFile(join(directory, KEYS_FILE)));
+  const usePrefix = keys.blobUse("").slice(0, -1);
+  const digests = new Set<string>();
+  let pages = 0;
+  for await (const page of store.snapshot()) {
+    for (const { key } of page) if (key.startsWith(usePrefix)) digests.add(key.split("/")[1] ?? "");
+    yield fileOf(pageName(pages++), Buffer.from(JSON.stringify(page)));
+  }
+  for (const digest of digests) {
+    // One that is claimed may still be on its way.
+    const size = await blobs.size(digest);
+    if (size !== undefined)
+      yield {
+        name: `${BLOBS_DIRECTORY}/${digest}`,
+        content: { size, read: () => blobs.read(digest) },
+      };
+  }
+  const manifest: Manifest = { format: FORMAT_VERSION, madeAtMs, pages };
+  yield fileOf(MANIFEST_FILE, Buffer.from(JSON.stringify(manifest)));
+}
+
+export function pageName(index: number): string {
+  return `${PAGES_DIRECTORY}/${sortable(index)}.json`;
+}
+
+function fileOf(name: string, bytes: Buffer): ArchiveEntry {
+  return { name, content: { size: bytes.length, read: () => [bytes] } };
+}

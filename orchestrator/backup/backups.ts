@@ -1,0 +1,71 @@
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { Chunks } from "../../core/model/frames.ts";
+import { packArchive } from "../../core/platform/archive.ts";
+import type { SnapshotStore } from "../../core/platform/store.ts";
+import type { Orchestrator } from "../orchestrator.ts";
+import { audit } from "../state/audit.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+import { backupEntries } from "./archive.ts";
+import { type Restored, stageRestore } from "./restore.ts";
+
+interface BackupsOptions extends Pick<Orchestrator, "writer" | "now"> {
+  directory: string;
+  store: SnapshotStore;
+  blobs: BlobStore;
+  caCertificate: string;
+  adoptRestore?(): Promise<void>;
+  /** Closes the orchestrator and opens it again, which finishes a restore. */
+  reopen(): void;
+}
+
+/** Backs up and restores an orchestrator while it runs. */
+export class Backups {
+  readonly #options: BackupsOptions;
+  #isRestoring = false;
+
+  constructor(options: BackupsOptions) {
+    this.#options = options;
+  }
+
+  async *make(by: string): AsyncGenerator<Uint8Array> {
+    const { writer, now, directory, store, blobs } = this.#options;
+    const hold = blobs.holdAll();
+    try {
+      await writer.write((transaction) =>
+        audit(transaction, by, "Made a backup, which holds the fleet's keys"),
+      );
+      yield* packArchive(backupEntries(directory, store, blobs, now().wallMs));
+    } finally {
+      await hold.close();
+    }
+  }
+
+  /** Takes effect once the caller has been `answered`. */
+  async restore(archive: Chunks, by: string, answered: Promise<void>): Promise<Restored> {
+    const { writer, directory, store, caCertificate, reopen } = this.#options;
+    if (this.#isRestoring)
+      throw new DunlinError("ResourceInUse", "A restore is under way", "Wait for it.");
+    const checkCa = (certificate: string): void => {
+      if (certificate === caCertificate || writer.state.nodes().length === 0) return;
+      throw invalid(
+        "That backup is of another fleet, and would lock out this one's nodes",
+        "Restore it into an empty directory, with --data-dir.",
+      );
+    };
+    this.#isRestoring = true;
+    try {
+      const restored = await stageRestore(archive, { directory, current: store, by, checkCa });
+      // What it accepted from here on would be lost without a word.
+      await writer.close();
+      try {
+        await this.#options.adoptRestore?.();
+      } finally {
+        void answered.then(reopen);
+      }
+      return restored;
+    } catch (error) {
+      this.#isRestoring = false;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,210 @@
+import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf, type DunlinError, invalid } from "../../core/model/errors.ts";
+import type { Chunks } from "../../core/model/frames.ts";
+import type { Node } from "../../core/model/node.ts";
+import { unpackArchive } from "../../core/platform/archive.ts";
+import {
+  makePrivateDirectory,
+  readJsonFile,
+  sha256OfFile,
+  sizeOf,
+  syncPath,
+  unlessMissing,
+  writeFileDurably,
+} from "../../core/platform/files.ts";
+import { openLevelStore, StoreDamaged } from "../../core/platform/level-store.ts";
+import type { Change, Store } from "../../core/platform/store.ts";
+import { KEYS_FILE } from "../fleet/authority.ts";
+import type { AuditEntry } from "../state/audit.ts";
+import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
+import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../state/shelf.ts";
+import { MANIFEST_FILE, type Manifest, PAGES_DIRECTORY, pageName } from "./archive.ts";
+
+/** A backup is unpacked and checked here. */
+const UNPACKING = "restore.tmp";
+/** Renaming it to this is what decides. Any start that finds it finishes the restore. */
+export const STAGED = "restore";
+export const REPLACED = "before-restore";
+const PARTS = [KEYS_FILE, STORE_DIRECTORY, BLOBS_DIRECTORY, UPLOADS_DIRECTORY];
+
+export interface RestoreOptions {
+  directory: string;
+  /** The store that is being replaced, for what has been revoked since the backup. */
+  current: Store | undefined;
+  by: string;
+  /** Sees the backup's CA, and may throw. */
+  checkCa?(certificate: string): void;
+}
+
+export interface Restored {
+  madeAtMs: number;
+  warnings: string[];
+}
+
+/** Readies a backup beside the data that it will replace. If this throws, nothing has changed. */
+export async function stageRestore(archive: Chunks, options: RestoreOptions): Promise<Restored> {
+  const { directory } = options;
+  const unpacked = join(directory, UNPACKING);
+  await rm(unpacked, { recursive: true, force: true });
+  try {
+    await makePrivateDirectory(unpacked);
+    const manifest = await unpack(archive, unpacked);
+    await checkKeys(unpacked, options);
+    await checkBlobs(unpacked);
+    const warnings = await buildStore(unpacked, manifest, options);
+    await syncPath(unpacked);
+    await rm(join(directory, REPLACED), { recursive: true, force: true });
+    await rename(unpacked, join(directory, STAGED));
+    await syncPath(directory);
+    return { madeAtMs: manifest.madeAtMs, warnings };
+  } finally {
+    await rm(unpacked, { recursive: true, force: true });
+  }
+}
+
+/** Swaps in a staged backup, if there is one. Safe to repeat from any point. */
+export async function finishRestore(directory: string): Promise<void> {
+  const [staged, replaced] = [join(directory, STAGED), join(directory, REPLACED)];
+  const waiting = await unlessMissing(readdir(staged));
+  if (!waiting) return;
+  await mkdir(replaced, { recursive: true, mode: 0o700 });
+  for (const part of PARTS.filter((each) => waiting.includes(each))) {
+    await unlessMissing(rename(join(directory, part), join(replaced, part)));
+    await rename(join(staged, part), join(directory, part));
+  }
+  await syncPath(directory);
+  await rm(staged, { recursive: true });
+}
+
+/** For a data directory that no orchestrator is using. It may be empty, or its store damaged. */
+export async function restoreInto(
+  directory: string,
+  archive: Chunks,
+  by: string,
+): Promise<Restored> {
+  await makePrivateDirectory(directory);
+  await finishRestore(directory);
+  const path = join(directory, STORE_DIRECTORY);
+  const hasStore = (await sizeOf(path)) !== undefined;
+  const current = hasStore ? await openLevelStore(path).catch(unlessDamaged) : undefined;
+  const restored = await stageRestore(archive, { directory, current, by }).finally(() =>
+    current?.close(),
+  );
+  await finishRestore(directory);
+  return restored;
+}
+
+function unlessDamaged(error: unknown): undefined {
+  if (error instanceof StoreDamaged) return undefined;
+  throw error;
+}
+
+async function unpack(archive: Chunks, unpacked: string): Promise<Manifest> {
+  await unpackArchive(archive, unpacked).catch((error: unknown) => {
+    throw codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT"
+      ? error
+      : notWhole("it ends early, or is not a tar.gz");
+  });
+  const manifest = await readPart<Manifest>(unpacked, MANIFEST_FILE);
+  if (manifest.format === FORMAT_VERSION) return manifest;
+  throw invalid(
+    `The backup has format ${manifest.format}, and this Dunlin reads format ${FORMAT_VERSION}`,
+    "Restore it with the version that made it.",
+  );
+}
+
+async function checkKeys(unpacked: string, { checkCa }: RestoreOptions): Promise<void> {
+  const { ca } = await readPart<{ ca?: { cert?: string } }>(unpacked, KEYS_FILE);
+  if (!ca?.cert) throw notWhole("it has no CA");
+  checkCa?.(ca.cert);
+  // Written again, to be synced and private.
+  await writeFileDurably(join(unpacked, KEYS_FILE), await readFile(join(unpacked, KEYS_FILE)));
+}
+
+async function checkBlobs(unpacked: string): Promise<void> {
+  const blobs = join(unpacked, BLOBS_DIRECTORY);
+  for (const path of [blobs, join(unpacked, UPLOADS_DIRECTORY)])
+    await mkdir(path, { recursive: true });
+  for (const digest of await readdir(blobs)) {
+    if ((await sha256OfFile(join(blobs, digest))) !== digest)
+      throw notWhole(`the blob ${digest} is damaged`);
+    await syncPath(join(blobs, digest));
+  }
+  await syncPath(blobs);
+}
+
+async function buildStore(
+  unpacked: string,
+  { pages, madeAtMs }: Manifest,
+  { current, by }: RestoreOptions,
+): Promise<string[]> {
+  const store = await openLevelStore(join(unpacked, STORE_DIRECTORY));
+  try {
+    for (let index = 0; index < pages; index++) {
+      const page = await readPart<Change[]>(unpacked, pageName(index));
+      await store.commit(page.map(markingNodes), { sync: true });
+    }
+    const since = await readSince(current, (await store.get<number>(keys.lastAuditEntry)) ?? 0);
+    const entry: AuditEntry = {
+      atMs: Date.now(),
+      by,
+      message: `Restored the backup of ${new Date(madeAtMs).toISOString()}`,
+    };
+    const earlier = [
+      ...(await store.list({ prefix: keys.auditEntry(), reverse: true, limit: 1 })),
+      ...(since?.audit ?? []),
+    ];
+    const number = Number(earlier.at(-1)?.key.slice(keys.auditEntry().length) ?? 0) + 1;
+    const restoring = [
+      { key: keys.lastAuditEntry, value: number },
+      { key: keys.auditEntry(number), value: entry },
+    ];
+    await store.commit([...(since?.revocations ?? []), ...(since?.audit ?? []), ...restoring], {
+      sync: true,
+    });
+    return [
+      "Tokens that were made after the backup are gone. If that leaves no admin's, a new one is in orchestrator/first-token.",
+      ...(since ? [] : ["Whatever was revoked after the backup is good again. Revoke it anew."]),
+    ];
+  } finally {
+    await store.close();
+  }
+  await rm(join(unpacked, PAGES_DIRECTORY), { recursive: true, force: true });
+}
+
+/** What outlasts a restore, if the store that is replaced can still be read. */
+async function readSince(
+  current: Store | undefined,
+  lastAuditEntry: number,
+): Promise<{ revocations: Change[]; audit: Change[] } | undefined> {
+  if (!current) return undefined;
+  const reading = Promise.all([
+    current.list({ prefix: keys.revocation() }),
+    current.list({ prefix: keys.auditEntry(), after: keys.auditEntry(lastAuditEntry) }),
+  ]);
+  return reading.then(
+    ([revocations, audit]) => ({ revocations, audit }),
+    () => undefined,
+  );
+}
+
+function markingNodes({ key, value }: Change): Change {
+  return {
+    key,
+    value: key.startsWith(keys.node()) ? { ...(value as Node), isRestored: true } : value,
+  };
+}
+
+async function readPart<T>(unpacked: string, name: string): Promise<T> {
+  const part = await readJsonFile<T>(join(unpacked, name)).catch(() => undefined);
+  if (!part) throw notWhole(`it has no readable ${name}`);
+  return part;
+}
+
+function notWhole(why: string): DunlinError {
+  return invalid(
+    `That is not a whole backup: ${why}`,
+    "Give a file that `dunlin backup` wrote. Nothing has changed.",
+  );
+}

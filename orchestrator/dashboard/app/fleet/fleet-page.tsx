@@ -1,0 +1,94 @@
+import type { JSX } from "preact";
+import { plural } from "../../../../core/model/wording.ts";
+import type { FleetReply, NodeGlance } from "../../../api/replies/index.ts";
+import { toneOf } from "../parts/badge.tsx";
+import { Empty, Heading } from "../parts/layout.tsx";
+import { Pending, Problem } from "../parts/notice.tsx";
+import { Search, searchQuery } from "../parts/search.tsx";
+import { call } from "../state/api.ts";
+import { useQuery } from "../state/location.ts";
+import { useLive } from "../state/use-live.ts";
+import { NodeGrid } from "./node-grid.tsx";
+
+const STATES: NodeGlance["State"][] = [
+  "Busy",
+  "Idle",
+  "Unhealthy",
+  "Offline",
+  "Cordoned",
+  "Pending",
+];
+
+export function FleetPage(): JSX.Element {
+  const [query, setQuery] = useQuery();
+  const [sought, state] = [query.get("q") ?? "", query.get("state") ?? ""];
+  const { value, problem } = useLive(
+    sought,
+    (signal) => call<FleetReply>("fleet", { query: searchQuery(sought), signal }),
+    ({ Kind }) => Kind !== "job",
+  );
+  if (!value && !problem) return <Pending problem={undefined} />;
+  const { Total, Items } = value ?? { Total: undefined, Items: [] };
+  const countOf = (wanted: string): number => Items.filter(({ State }) => State === wanted).length;
+  const shown = state ? Items.filter(({ State }) => State === state) : Items;
+
+  return (
+    <>
+      <Heading
+        title="Fleet"
+        below={
+          Total !== undefined &&
+          (shown.length === Total ? "" : `${shown.length.toLocaleString()} of `) +
+            plural(Total, "node").replace(/\d+/, Total.toLocaleString())
+        }
+      >
+        <Search
+          label="Name or label, such as site=oslo"
+          value={sought}
+          onChange={(q) => setQuery({ q })}
+        />
+      </Heading>
+      <Problem of={problem} />
+      <div class="tiles">
+        {[...STATES, ...(countOf("Rejected") > 0 ? ["Rejected"] : [])].map((each) => (
+          <button
+            key={each}
+            type="button"
+            class={`tile ${toneOf(each)}`}
+            aria-pressed={each === state}
+            onClick={() => setQuery({ state: each === state ? "" : each })}
+          >
+            <span>
+              <i class={`cell ${each}`} />
+              {each}
+            </span>
+            <b class={countOf(each) === 0 ? "muted" : undefined}>
+              {countOf(each).toLocaleString()}
+            </b>
+          </button>
+        ))}
+      </div>
+      {shown.length > 0 ? (
+        <NodeGrid nodes={shown} />
+      ) : (
+        value && (
+          <div class="card">
+            {Total === 0 ? (
+              <Empty title="No device has joined yet">
+                <p>Get a token on the orchestrator, and give it to the agent on the device.</p>
+                <pre>{"dunlin join-token\ndunlin agent --join TOKEN --label site=oslo"}</pre>
+              </Empty>
+            ) : (
+              <Empty title="No node matches">
+                <p>
+                  Try a part of a name, or a selector such as <code>site in (oslo,bergen)</code>.{" "}
+                  <a href="/">Show all</a>
+                </p>
+              </Empty>
+            )}
+          </div>
+        )
+      )}
+    </>
+  );
+}

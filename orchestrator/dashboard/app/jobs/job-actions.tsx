@@ -1,0 +1,111 @@
+import type { JSX } from "preact";
+import { goesOnUntilStopped, hasEnded } from "../../../../core/model/job.ts";
+import { Action } from "../parts/action.tsx";
+import { call, put } from "../state/api.ts";
+import { goTo, jobPath } from "../state/location.ts";
+import type { Dossier } from "./dossier.ts";
+
+export function JobActions({ job, isLatest, versions, outcomes }: Dossier): JSX.Element {
+  const path = `jobs/${job.ID}`;
+  const isOver = hasEnded(job.State.StateType);
+  const earlier = versions.filter(({ Version }) => Version !== versions[0]?.Version);
+  const takenBack = new Set(versions.map(({ RevertedFrom }) => RevertedFrom));
+  const [previous] = earlier;
+  // Right after a revert, the version before is the bad one, so none is suggested.
+  const suggested = isLatest
+    ? (job.Rollout?.StableVersion ??
+      (takenBack.has(previous?.Version) ? undefined : previous?.Version))
+    : job.Version;
+  const hasLeftovers =
+    job.Type === "ops" && isOver && outcomes.Summary.some(({ State }) => State !== "Completed");
+  const makeVersion = async (how: string, fields: object): Promise<void> => {
+    await put(`${path}/${how}`, fields);
+    goTo(jobPath(job.ID));
+  };
+
+  return (
+    <>
+      {earlier.length > 0 && (
+        <Action
+          label="Revert"
+          needs="submit"
+          question="Go back to an earlier version?"
+          run={(fields) => makeVersion("revert", { JobVersion: fields.get("version") })}
+        >
+          <p>
+            It becomes the newest version. A service or a daemon goes back to it without a canary.
+          </p>
+          <label class="field">
+            Version
+            <select name="version" required>
+              {suggested === undefined && <option value="">Choose one</option>}
+              {earlier.map(({ Version, Changes }) => (
+                <option key={Version} value={Version} selected={Version === suggested}>
+                  {Version}
+                  {takenBack.has(Version) && " (reverted)"}
+                  {Changes?.length ? `, which changed ${Changes.join(", ")}` : ""}
+                </option>
+              ))}
+            </select>
+          </label>
+        </Action>
+      )}
+      {(isOver || goesOnUntilStopped(job)) && (
+        <Action
+          label="Rerun"
+          needs="submit"
+          question={`Run version ${job.Version} again?`}
+          run={(fields) =>
+            makeVersion("rerun", { JobVersion: job.Version, OnlyFailed: fields.has("failed") })
+          }
+        >
+          <p>
+            {isOver
+              ? "It runs as a new version of this job."
+              : "Its copies are restarted, as a new version of this job."}
+          </p>
+          {hasLeftovers && (
+            <label class="row">
+              <input type="checkbox" name="failed" defaultChecked />
+              Only on the nodes that did not complete
+            </label>
+          )}
+        </Action>
+      )}
+      {job.Preemptible && job.State.StateType === "Running" && (
+        <Action
+          label="Preempt"
+          needs="submit"
+          question="Take this job's room away?"
+          run={(fields) => put(`${path}/preempt`, { Reason: fields.get("reason") })}
+        >
+          <p>
+            Its tasks have {job.GracePeriod} to end. It then waits again, behind the others of its
+            priority.
+          </p>
+          <label class="field">
+            Reason, for its history
+            <input name="reason" />
+          </label>
+        </Action>
+      )}
+      {!isOver && (
+        <Action
+          label="Stop"
+          needs="submit"
+          look="danger"
+          question="Stop this job?"
+          run={(fields) =>
+            call(path, { method: "DELETE", query: { reason: String(fields.get("reason")) } })
+          }
+        >
+          <p>Its tasks end on every node. One that is offline stops them when it returns.</p>
+          <label class="field">
+            Reason, for its history
+            <input name="reason" />
+          </label>
+        </Action>
+      )}
+    </>
+  );
+}

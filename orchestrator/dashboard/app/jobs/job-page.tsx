@@ -1,0 +1,163 @@
+import type { ComponentChildren, JSX } from "preact";
+import { hasEnded, shortId } from "../../../../core/model/job.ts";
+import { queueOf } from "../../../../core/model/queue.ts";
+import { isDocker } from "../../../../core/model/task.ts";
+import { isFiredCentrally } from "../../../../core/model/trigger.ts";
+import type { JobView } from "../../../api/replies/index.ts";
+import { Badge, toneOf } from "../parts/badge.tsx";
+import { jobTitle } from "../parts/job-title.ts";
+import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
+import { Notice, Pending, Problem } from "../parts/notice.tsx";
+import { NS_PER_MS, When } from "../parts/time.tsx";
+import { jobPath, queuePath, useQuery } from "../state/location.ts";
+import { useLive } from "../state/use-live.ts";
+import { Definition } from "./definition.tsx";
+import { loadDossier } from "./dossier.ts";
+import { Egress } from "./egress.tsx";
+import { HeldBids } from "./held-bids.tsx";
+import { JobActions } from "./job-actions.tsx";
+import { Logs } from "./logs.tsx";
+import { Members } from "./members.tsx";
+import { Outcomes } from "./outcomes.tsx";
+import { Results } from "./results.tsx";
+import { Rollout } from "./rollout.tsx";
+import { Timeline } from "./timeline.tsx";
+import { FIRED_BY, Trigger } from "./trigger.tsx";
+
+export function JobPage({ reference }: { reference: string }): JSX.Element {
+  const [query, setQuery] = useQuery();
+  const { value: dossier, problem } = useLive(
+    String(query),
+    (signal) => loadDossier(reference, query, signal),
+    // A node that comes or goes changes why a job waits, and other jobs change its position.
+    ({ Kind, JobID }, known) =>
+      !known ||
+      JobID === known.job.ID ||
+      known.job.Position !== undefined ||
+      (Kind === "node" && !hasEnded(known.job.State.StateType)),
+  );
+  if (!dossier) return <Pending problem={problem} />;
+  const { job, isLatest, versions, executions, rollout, trigger } = dossier;
+  const { StateType, Message, Details } = job.State;
+  const reverted = versions.find(({ Version }) => Version === job.Version)?.Reverted;
+  // A gang's members say where it runs, but not who turned it down.
+  const hasRefusals = dossier.outcomes.Summary.some(
+    ({ State }) => State === "Skipped" || State === "Waiting",
+  );
+  const runsItself = !isFiredCentrally(job);
+  // The rollout's card, the trigger's card or the notice of the revert says the same.
+  const isSaidBelow =
+    StateType === "Running" && (job.Rollout || !runsItself || Message === `Running. ${reverted}`);
+
+  return (
+    <>
+      <Heading
+        title={jobTitle(job.ID, job.Name)}
+        badge={<Badge state={StateType} />}
+        below={
+          <>
+            {job.Type} job · version {job.Version} · changed{" "}
+            <When at={job.ModifyTime / NS_PER_MS} />
+          </>
+        }
+      >
+        {versions.length > 1 && (
+          <select
+            aria-label="Version"
+            value={isLatest ? "" : job.Version}
+            onChange={(event) => setQuery({ version: event.currentTarget.value, nodes: "" })}
+          >
+            {versions.map(({ Version }, index) => (
+              <option key={Version} value={index === 0 ? "" : Version}>
+                Version {Version}
+              </option>
+            ))}
+          </select>
+        )}
+        <JobActions {...dossier} />
+      </Heading>
+      <Problem of={problem} />
+      {!isLatest && (
+        <Notice tone="quiet" title="There is a newer version">
+          <a href={jobPath(job.ID)}>See the latest</a>
+        </Notice>
+      )}
+      {Message !== StateType && StateType !== "Completed" && !isSaidBelow && (
+        <Notice tone={toneOf(StateType)} title={Message} hint={Details?.Hint} />
+      )}
+      {reverted && <Notice tone="warn" title={reverted} />}
+      {job.Warnings?.map((warning) => (
+        <Notice key={warning} tone="warn" title={warning} />
+      ))}
+      <div class="columns">
+        <div class="stack">
+          <HeldBids job={job} bids={dossier.held} />
+          {rollout && <Rollout job={job} progress={rollout} />}
+          {runsItself && <Members {...dossier} />}
+          {runsItself && (!job.Gang || hasRefusals) && <Outcomes {...dossier} />}
+          {trigger && <Trigger job={job} counters={trigger} />}
+          {runsItself && <Logs key={job.Version} {...dossier} />}
+          <Results job={job} executions={executions} />
+          <Egress executions={executions} />
+          <Definition job={job} />
+        </div>
+        <div class="stack">
+          <About job={job} />
+          <Timeline {...dossier} />
+        </div>
+      </div>
+    </>
+  );
+}
+
+function taskFacts({
+  Tasks: [{ Engine, Resources, Network, Publisher }],
+  Count,
+}: JobView): Record<string, ComponentChildren> {
+  return {
+    Engine: isDocker(Engine) ? `docker, ${Engine.Params.Image}` : Engine.Type,
+    Count: Count !== 1 && Count,
+    Reserves: `${Resources.CPU} CPU, ${Resources.Memory}`,
+    Network: [Network.Type, ...Network.Domains].join(", "),
+    Publisher: Publisher.Type,
+  };
+}
+
+function roleFacts({ Tasks }: JobView): Record<string, ComponentChildren> {
+  return {
+    Roles: Tasks.map(({ Name, Count = 1, Resources }) => (
+      <p key={Name}>
+        {Count} × {Name}{" "}
+        <span class="muted unbroken">
+          {Resources.CPU} CPU, {Resources.Memory}
+        </span>
+      </p>
+    )),
+  };
+}
+
+function About({ job }: { job: JobView }): JSX.Element {
+  const parent = job.Labels[FIRED_BY];
+  return (
+    <Card title="Details">
+      <Facts
+        of={{
+          ID: <code title={job.ID}>{shortId(job.ID)}</code>,
+          Namespace: job.Namespace,
+          "Fired by": parent && <a href={jobPath(parent)}>{shortId(parent)}</a>,
+          "Job set": job.JobSet,
+          Queue: job.Queue && <a href={queuePath(job.Queue)}>{job.Queue}</a>,
+          Pool: job.Pool,
+          Position: job.Position && (
+            <a href={queuePath(queueOf(job))}>{job.Position} among those that wait</a>
+          ),
+          Priority: job.Priority !== 0 && job.Priority,
+          Preemptible: job.Preemptible && `With ${job.GracePeriod} to end`,
+          ...(job.Gang ? roleFacts(job) : taskFacts(job)),
+          Created: <When at={job.CreateTime / NS_PER_MS} />,
+        }}
+      />
+      {Object.keys(job.Labels).length > 0 && <Labels of={job.Labels} list="/jobs" />}
+    </Card>
+  );
+}

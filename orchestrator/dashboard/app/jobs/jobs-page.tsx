@@ -1,0 +1,165 @@
+import type { JSX } from "preact";
+import { JOB_STATES, JOB_TYPES } from "../../../../core/model/job.ts";
+import { plural } from "../../../../core/model/wording.ts";
+import type { ExecutionView, JobView, Listing } from "../../../api/replies/index.ts";
+import { Badge } from "../parts/badge.tsx";
+import { jobTitle } from "../parts/job-title.ts";
+import { Empty, Heading, remark, Table } from "../parts/layout.tsx";
+import { Notice, Pending, Problem } from "../parts/notice.tsx";
+import { Search, searchQuery } from "../parts/search.tsx";
+import { NS_PER_MS, When } from "../parts/time.tsx";
+import { call } from "../state/api.ts";
+import { jobPath, useQuery } from "../state/location.ts";
+import { useLive } from "../state/use-live.ts";
+
+const PAGE_SIZE = 50;
+const HELD_JOBS_NAMED_MAX = 5;
+
+export function JobsPage(): JSX.Element {
+  const [query, setQuery] = useQuery();
+  const [sought = "", state = "", type = "", page = ""] = ["q", "state", "type", "page"].map(
+    (name) => query.get(name) ?? "",
+  );
+  const filter = (changes: Record<string, string>): void => setQuery({ ...changes, page: "" });
+  const { value, problem } = useLive(
+    String(query),
+    (signal) =>
+      Promise.all([
+        call<Listing<JobView>>("jobs", {
+          signal,
+          query: {
+            ...searchQuery(sought),
+            state,
+            type,
+            next_token: page,
+            order_by: "modified_at",
+            reverse: true,
+            limit: PAGE_SIZE,
+          },
+        }),
+        call<Listing<ExecutionView>>("bids", { signal }),
+      ]),
+    ({ Kind, State }) => Kind === "job" || State.startsWith("Bid") || State === "Assigned",
+  );
+  if (!value && !problem) return <Pending problem={undefined} />;
+  const [jobs, bids] = value ?? [];
+  const held = [...new Set(bids?.Items.map(({ JobID }) => JobID))];
+
+  return (
+    <>
+      <Heading title="Jobs" below="The latest change first">
+        <Search label="Name, ID or label=value" value={sought} onChange={(q) => filter({ q })} />
+        <Choice
+          label="State"
+          any="Any state"
+          among={JOB_STATES}
+          value={state}
+          onChange={(state) => filter({ state })}
+        />
+        <Choice
+          label="Type"
+          any="Any type"
+          among={JOB_TYPES}
+          value={type}
+          onChange={(type) => filter({ type })}
+        />
+      </Heading>
+      <Problem of={problem} />
+      {held.length > 0 && (
+        <Notice tone="warn" title={`Bids on ${plural(held.length, "job")} wait for approval`}>
+          {held.slice(0, HELD_JOBS_NAMED_MAX).map((id) => (
+            <a key={id} href={jobPath(id)}>
+              Review {jobTitle(id, jobs?.Items.find(({ ID }) => ID === id)?.Name)}
+            </a>
+          ))}
+        </Notice>
+      )}
+      {jobs && (
+        <div class="card">
+          {jobs.Items.length > 0 ? (
+            <JobTable jobs={jobs.Items} />
+          ) : query.size > 0 ? (
+            <Empty title={jobs.NextToken ? "No recent job matches" : "No job matches"}>
+              <p>
+                <a href="/jobs">Show all</a>
+              </p>
+            </Empty>
+          ) : (
+            <Empty title="No jobs yet">
+              <p>
+                <a href="/submit">Submit one</a>, or run a module from a terminal.
+              </p>
+              <pre>dunlin run task.wasm --all</pre>
+            </Empty>
+          )}
+        </div>
+      )}
+      <div class="row end">
+        {page && (
+          <button type="button" onClick={() => filter({})}>
+            Newest
+          </button>
+        )}
+        {jobs?.NextToken && (
+          <button type="button" onClick={() => setQuery({ page: jobs.NextToken })}>
+            Older
+          </button>
+        )}
+      </div>
+    </>
+  );
+}
+
+function JobTable({ jobs }: { jobs: JobView[] }): JSX.Element {
+  return (
+    <Table
+      rows={jobs}
+      columns={{
+        Name: ({ ID, Name, Namespace }) => (
+          <a class="strong" href={jobPath(ID)}>
+            {Namespace !== "default" && <span class="muted">{Namespace} / </span>}
+            {jobTitle(ID, Name)}
+          </a>
+        ),
+        State: ({ State }) => <Badge state={State.StateType} />,
+        "-Type": ({ Type, Tasks }) => (
+          <span class="unbroken">
+            {Type} <span class="muted">· {Tasks[0].Engine.Type}</span>
+          </span>
+        ),
+        "+Status": (job) =>
+          remark(statusOf(job), job.Warnings ? "clipped warn toned" : "clipped muted"),
+        "-Changed": ({ ModifyTime }) => <When at={ModifyTime / NS_PER_MS} />,
+      }}
+    />
+  );
+}
+
+function statusOf({ Warnings, Rollout, Version, State }: JobView): string {
+  if (Warnings?.[0]) return Warnings[0];
+  if (Rollout) return `Version ${Version} is ${Rollout.PausedBecause ? "paused" : "rolling out"}`;
+  return State.Message === State.StateType ? "" : State.Message;
+}
+
+interface ChoiceProps {
+  label: string;
+  any: string;
+  among: readonly string[];
+  value: string;
+  onChange(value: string): void;
+}
+
+function Choice({ label, any, among, value, onChange }: ChoiceProps): JSX.Element {
+  return (
+    <select
+      aria-label={label}
+      value={value}
+      onChange={(event) => onChange(event.currentTarget.value)}
+    >
+      <option value="">{any}</option>
+      {among.map((each) => (
+        <option key={each}>{each}</option>
+      ))}
+    </select>
+  );
+}

@@ -1,0 +1,29 @@
+import type { JSX } from "preact";
+import { hasEnded } from "../../../../core/model/job.ts";
+import { describeGang, membersOf } from "../../../api/gang-members.ts";
+import { Badge } from "../parts/badge.tsx";
+import { Card, remark, Table } from "../parts/layout.tsx";
+import { NodeLink } from "../parts/summary.tsx";
+import type { Dossier } from "./dossier.ts";
+
+export function Members({ job, executions }: Dossier): JSX.Element | null {
+  if (!job.Gang) return null;
+  const unplaced = hasEnded(job.State.StateType) ? "Unplaced" : "Waiting";
+  return (
+    <Card title="Members" aside={remark(describeGang(job.Gang, job.Count))}>
+      <Table
+        rows={membersOf(job, executions.Items.toReversed())}
+        columns={{
+          Member: ({ name }) => name,
+          Node: ({ latest }) => latest && <NodeLink name={latest.NodeID} />,
+          State: ({ latest }) => <Badge state={latest?.ComputeState.Name ?? unplaced} />,
+          "-Restarts": ({ runs }) => (runs > 1 ? runs - 1 : undefined),
+          "+Detail": ({ latest }) => {
+            const { Name, Message = "" } = latest?.ComputeState ?? {};
+            return remark(Message.startsWith(`${Name} on `) || Message === Name ? "" : Message);
+          },
+        }}
+      />
+    </Card>
+  );
+}

@@ -1,0 +1,70 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import { hasEnded } from "../../../../core/model/job.ts";
+import { Badge } from "../parts/badge.tsx";
+import { Card, Empty, Table } from "../parts/layout.tsx";
+import { NodeLink, Summary } from "../parts/summary.tsx";
+import { useQuery } from "../state/location.ts";
+import type { Dossier } from "./dossier.ts";
+
+const ROWS_AT_FIRST_MAX = 8;
+
+/** Row by row for a few nodes. For more, grouped by what became of them until the rows are asked for. */
+export function Outcomes({
+  job,
+  outcomes: { Summary: groups, Items, NextToken },
+  executions,
+}: Dossier): JSX.Element {
+  const [query, setQuery] = useQuery();
+  const [wantsRows, setWantsRows] = useState(query.has("nodes"));
+  const isMany = groups.reduce((sum, { Count }) => sum + Count, 0) > ROWS_AT_FIRST_MAX;
+  const addressesOf = (id: string | undefined): string | undefined =>
+    executions.Items.find(({ ID }) => ID === id)
+      ?.Endpoints?.flatMap(({ Addresses }) => Addresses)
+      .join(", ");
+
+  return (
+    <Card
+      title="Nodes"
+      aside={
+        isMany && (
+          <>
+            {wantsRows && query.has("nodes") && (
+              <button type="button" onClick={() => setQuery({ nodes: "" })}>
+                First page
+              </button>
+            )}
+            {wantsRows && NextToken && (
+              <button type="button" onClick={() => setQuery({ nodes: NextToken })}>
+                Next page
+              </button>
+            )}
+            <button type="button" onClick={() => setWantsRows(!wantsRows)}>
+              {wantsRows ? "Group" : "List each"}
+            </button>
+          </>
+        )
+      }
+    >
+      {groups.length === 0 ? (
+        <Empty title={hasEnded(job.State.StateType) ? "No node ran it" : "No node has it yet"} />
+      ) : isMany && !wantsRows ? (
+        <Summary groups={groups} />
+      ) : (
+        <Table
+          rows={Items}
+          columns={{
+            Node: ({ NodeID }) => (
+              <span class="name">
+                <NodeLink name={NodeID} />
+              </span>
+            ),
+            State: ({ State }) => <Badge state={State} />,
+            "-Exit": ({ ExitCode }) => ExitCode ?? undefined,
+            "+Detail": ({ Reason, ExecutionID }) => Reason || addressesOf(ExecutionID) || undefined,
+          }}
+        />
+      )}
+    </Card>
+  );
+}

@@ -1,0 +1,54 @@
+import type { JSX } from "preact";
+import type { JobView, RolloutReply } from "../../../api/replies/index.ts";
+import { Action } from "../parts/action.tsx";
+import { Card } from "../parts/layout.tsx";
+import { Summary } from "../parts/summary.tsx";
+import { put } from "../state/api.ts";
+
+export function Rollout({
+  job,
+  progress,
+}: {
+  job: JobView;
+  progress: RolloutReply;
+}): JSX.Element | null {
+  if (!progress.Rollout) return null;
+  const { Phase, StableVersion, PausedBecause } = progress.Rollout;
+  const steer = (Action: string): Promise<unknown> => put(`jobs/${job.ID}/rollout`, { Action });
+  return (
+    <Card
+      title="Rollout"
+      aside={
+        <>
+          <Action
+            label={PausedBecause ? "Resume" : "Pause"}
+            needs="submit"
+            run={() => steer(PausedBecause ? "resume" : "pause")}
+          />
+          {Phase === "Canary" && (
+            <Action
+              label="Promote"
+              needs="submit"
+              question="Go on to the waves without waiting for the canary?"
+              run={() => steer("promote")}
+            />
+          )}
+          <Action
+            label="Abort"
+            needs="submit"
+            look="danger"
+            question={`Go back to version ${StableVersion}?`}
+            run={() => steer("abort")}
+          />
+        </>
+      }
+    >
+      <p class="lead">
+        Version {StableVersion} to {job.Version},{" "}
+        {Phase === "Canary" ? "on the canary" : "in waves"}.
+        {PausedBecause && <span class="warn toned"> Paused: {PausedBecause}</span>}
+      </p>
+      <Summary groups={progress.Summary.toReversed()} />
+    </Card>
+  );
+}

@@ -1,0 +1,65 @@
+import type { JSX } from "preact";
+import { shortId } from "../../../../core/model/job.ts";
+import type { EventView } from "../../../api/replies/index.ts";
+import { toneOf } from "../parts/badge.tsx";
+import { Card } from "../parts/layout.tsx";
+import { clockTime, When } from "../parts/time.tsx";
+import type { Dossier } from "./dossier.ts";
+
+interface Entry {
+  latest: EventView;
+  source: string | undefined;
+  count: number;
+}
+
+export function Timeline({ job, history, executions }: Dossier): JSX.Element {
+  return (
+    <Card title="Timeline">
+      <ol class="timeline">
+        {entriesOf({ history, executions }).map(
+          ({ latest: { SeqNum, Time, ExecutionID, Event }, source, count }) => (
+            <li
+              key={SeqNum}
+              class={`${toneOf(Event.Details.NewState ?? "")} ${ExecutionID ? "minor" : ""}`}
+            >
+              <p>{Event.Message}</p>
+              <small class="muted">
+                {count > 1 && `${count} times, last `}
+                {isToday(Time) ? clockTime(Time) : <When at={Time} />}
+                {source && ` · ${source}`}
+              </small>
+            </li>
+          ),
+        )}
+      </ol>
+      {history.NextToken && (
+        <p class="lead muted">
+          Earlier: <code>dunlin job history {shortId(job.ID)}</code>
+        </p>
+      )}
+    </Card>
+  );
+}
+
+/** A node that is asked again and again would bury the rest, so what repeats is shown once. */
+function entriesOf({ history, executions }: Pick<Dossier, "history" | "executions">): Entry[] {
+  const nodeOf = new Map(executions.Items.map(({ ID, NodeID }) => [ID, NodeID]));
+  const entries = new Map<string, Entry>();
+  for (const event of history.Items) {
+    const {
+      By,
+      ExecutionID,
+      Event: { Message },
+    } = event;
+    const node = nodeOf.get(ExecutionID ?? "");
+    const source = node && !Message.includes(node) ? node : By && `by ${By}`;
+    const key = JSON.stringify([Message, source]);
+    const entry = entries.get(key) ?? { latest: event, source, count: 0 };
+    entries.set(key, { ...entry, count: entry.count + 1 });
+  }
+  return [...entries.values()];
+}
+
+function isToday(time: string): boolean {
+  return new Date(time).toDateString() === new Date().toDateString();
+}

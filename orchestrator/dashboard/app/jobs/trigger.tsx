@@ -1,0 +1,60 @@
+import type { JSX } from "preact";
+import { isCron, isFiredCentrally, type TriggerSpec } from "../../../../core/model/trigger.ts";
+import type { JobView, TriggerReply } from "../../../api/replies/index.ts";
+import { Card, remark, Table } from "../parts/layout.tsx";
+import { NodeLink } from "../parts/summary.tsx";
+import { When } from "../parts/time.tsx";
+
+const ROWS_MAX = 20;
+
+/** On each job that the orchestrator fires. Its value is the ID of the job that has the trigger. */
+export const FIRED_BY = "fired-by";
+
+interface TriggerProps {
+  job: JobView;
+  counters: TriggerReply;
+}
+
+export function Trigger({ job, counters: { Totals, Items } }: TriggerProps): JSX.Element {
+  const worstFirst = Items.toSorted((a, b) => b.Failed + b.Dropped - a.Failed - a.Dropped);
+  const totals = Object.entries(Totals).map(([name, count]) => `${name} ${count.toLocaleString()}`);
+  return (
+    <Card title="Trigger" aside={<span class="muted">{totals.join(" · ")}</span>}>
+      <p class="lead">
+        {job.Trigger && <Cause trigger={job.Trigger} />}{" "}
+        {isFiredCentrally(job) && (
+          <>
+            Each run is a job of its own.{" "}
+            <a href={`/jobs?${new URLSearchParams({ q: `${FIRED_BY}=${job.ID}` })}`}>
+              See the runs
+            </a>
+          </>
+        )}
+      </p>
+      <Table
+        rows={worstFirst.slice(0, ROWS_MAX)}
+        columns={{
+          "Fired by": ({ NodeID }) => (NodeID ? <NodeLink name={NodeID} /> : "The orchestrator"),
+          Runs: ({ Runs }) => <span class="unbroken">{Runs.toLocaleString()}</span>,
+          Failed: ({ Failed }) => <span class="unbroken">{Failed.toLocaleString()}</span>,
+          "-Last": ({ LastRun }) => LastRun && <When at={LastRun} />,
+          "-Next": ({ NextRun }) => NextRun && <When at={NextRun} near="within a minute" />,
+          "+Trouble": ({ WaitsBecause, Failures }) =>
+            remark(WaitsBecause ?? Failures.at(-1)?.Message),
+        }}
+      />
+    </Card>
+  );
+}
+
+function Cause({ trigger }: { trigger: TriggerSpec }): JSX.Element {
+  return isCron(trigger) ? (
+    <>
+      At <code>{trigger.Cron}</code>, {trigger.TimeZone}.
+    </>
+  ) : (
+    <>
+      On messages to <code>{trigger.MQTT.Topic}</code>.
+    </>
+  );
+}

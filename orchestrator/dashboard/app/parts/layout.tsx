@@ -1,0 +1,146 @@
+import { type ComponentChildren, Fragment, type JSX } from "preact";
+import { useEffect } from "preact/hooks";
+
+interface Children {
+  children?: ComponentChildren;
+}
+
+interface HeadingProps extends Children {
+  title: string;
+  badge?: ComponentChildren;
+  below?: ComponentChildren;
+}
+
+/** Its children are the page's actions. */
+export function Heading({ title, badge, below, children }: HeadingProps): JSX.Element {
+  useEffect(() => {
+    document.title = `${title} · Dunlin`;
+  }, [title]);
+  return (
+    <div class="heading">
+      <div>
+        <div class="row">
+          <h1>{title}</h1>
+          {badge}
+        </div>
+        {below && <p class="muted">{below}</p>}
+      </div>
+      <div class="row">{children}</div>
+    </div>
+  );
+}
+
+export function Card({
+  title,
+  aside,
+  children,
+}: Children & { title: string; aside?: ComponentChildren }): JSX.Element {
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        <div class="row">{aside}</div>
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ title, children }: Children & { title: string }): JSX.Element {
+  return (
+    <div class="empty">
+      <h3>{title}</h3>
+      {children}
+    </div>
+  );
+}
+
+/** Nothing without a text, so that a table can leave out its column. */
+export function remark(text: string | undefined, look = "muted"): JSX.Element | undefined {
+  return text ? <span class={look}>{text}</span> : undefined;
+}
+
+/** A fact without a value is left out. */
+export function Facts({ of }: { of: Record<string, ComponentChildren> }): JSX.Element {
+  return (
+    <dl class="facts">
+      {Object.entries(of)
+        .filter(([, value]) => value || value === 0)
+        .map(([name, value]) => (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+    </dl>
+  );
+}
+
+interface TableProps<Row> {
+  rows: readonly Row[];
+  /**
+   * By heading. On a phone, one that starts with `-` is left out, and one with `+` goes below the row.
+   * One with no values is left out everywhere.
+   */
+  columns: Record<string, (row: Row) => ComponentChildren>;
+  /** For rows that change places, so that an open dialog stays with its own. */
+  keyOf?(row: Row): string;
+}
+
+export function Table<Row>({ rows, columns, keyOf }: TableProps<Row>): JSX.Element {
+  const all = Object.entries(columns)
+    .filter(([, cell]) => rows.some((row) => cell(row) !== undefined))
+    .map(([name, cell]) => ({
+      name: name.replace(/^[-+]/, ""),
+      cell,
+      kind: /^[-+]/.test(name) ? "spare" : undefined,
+      goesBelow: name.startsWith("+"),
+    }));
+  const below = all.find(({ goesBelow }) => goesBelow)?.cell;
+  return (
+    <div class="table">
+      <table>
+        <thead>
+          <tr>
+            {all.map(({ name, kind }) => (
+              <th key={name} class={kind}>
+                {name}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row, index) => (
+            <Fragment key={keyOf?.(row) ?? index}>
+              <tr>
+                {all.map(({ name, cell, kind }) => (
+                  <td key={name} class={kind}>
+                    {cell(row)}
+                  </td>
+                ))}
+              </tr>
+              {below?.(row) && (
+                <tr class="below">
+                  <td colSpan={all.length}>{below(row)}</td>
+                </tr>
+              )}
+            </Fragment>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+/** Each leads to the list of all that have it. */
+export function Labels({ of, list }: { of: Record<string, string>; list: string }): JSX.Element {
+  return (
+    <div class="chips">
+      {Object.entries(of).map(([key, value]) => (
+        <a key={key} class="chip" href={`${list}?${new URLSearchParams({ q: `${key}=${value}` })}`}>
+          <span class="muted">{key}</span> {value}
+        </a>
+      ))}
+    </div>
+  );
+}

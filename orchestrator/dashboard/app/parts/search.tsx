@@ -1,0 +1,49 @@
+import type { JSX } from "preact";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+
+const PAUSE_MS = 200;
+
+/** What has an operator in it is a label selector. */
+export function searchQuery(text: string): { labels?: string; search?: string } {
+  return /[=<>(!]/.test(text) ? { labels: text } : { search: text.trim() };
+}
+
+interface SearchProps {
+  label: string;
+  value: string;
+  onChange(value: string): void;
+}
+
+export function Search({ label, value, onChange }: SearchProps): JSX.Element {
+  const input = useRef<HTMLInputElement>(null);
+  const [typed, setTyped] = useState(value);
+  // At once, since a key pressed before a later effect would be overwritten.
+  useLayoutEffect(() => setTyped(value), [value]);
+  useEffect(() => {
+    const timer = typed === value ? undefined : setTimeout(() => onChange(typed), PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  useEffect(() => {
+    const onKey = (event: KeyboardEvent): void => {
+      if (event.key !== "/" || (event.target as Element).closest("input, textarea")) return;
+      event.preventDefault();
+      input.current?.focus();
+    };
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  }, []);
+  return (
+    <div class="search">
+      <input
+        ref={input}
+        type="search"
+        aria-label="Search"
+        placeholder={label}
+        spellcheck={false}
+        value={typed}
+        onInput={(event) => setTyped(event.currentTarget.value)}
+      />
+      <kbd>/</kbd>
+    </div>
+  );
+}

@@ -1,0 +1,61 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { JobView } from "../../../api/replies/index.ts";
+import { Action } from "../parts/action.tsx";
+import { jobTitle } from "../parts/job-title.ts";
+import { put } from "../state/api.ts";
+
+interface MoveProps {
+  job: JobView;
+  /** The rest of its queue and pool, in order. */
+  others: JobView[];
+}
+
+export function MoveJob({ job, others }: MoveProps): JSX.Element {
+  return (
+    <Action
+      label="Move"
+      needs="submit"
+      question={`Move ${jobTitle(job.ID, job.Name)}?`}
+      run={(fields) => put(`jobs/${job.ID}/move`, Object.fromEntries(fields))}
+    >
+      <Destination job={job} others={others} />
+    </Action>
+  );
+}
+
+/** Only the field that is shown has a name, so the form is the request. */
+function Destination({ job, others }: MoveProps): JSX.Element {
+  const [how, setHow] = useState(others.length > 0 ? "AheadOf" : "Priority");
+  return (
+    <>
+      {others.length > 0 && (
+        <label class="field">
+          Where
+          <select value={how} onChange={(event) => setHow(event.currentTarget.value)}>
+            <option value="AheadOf">Ahead of another job</option>
+            <option value="Behind">Behind another job</option>
+            <option value="Priority">To a new priority</option>
+          </select>
+        </label>
+      )}
+      {how === "Priority" ? (
+        <label class="field">
+          Priority; higher goes first
+          <input name={how} type="number" required defaultValue={job.Priority} />
+        </label>
+      ) : (
+        <label class="field">
+          That job, whose priority it takes
+          <select name={how}>
+            {others.map(({ ID, Name, Position }) => (
+              <option key={ID} value={ID}>
+                {Position}. {jobTitle(ID, Name)}
+              </option>
+            ))}
+          </select>
+        </label>
+      )}
+    </>
+  );
+}

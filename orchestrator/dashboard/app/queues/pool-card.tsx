@@ -1,0 +1,67 @@
+import type { JSX } from "preact";
+import { formatCompute } from "../../../../core/model/resources.ts";
+import { plural } from "../../../../core/model/wording.ts";
+import { isActive } from "../../../api/queue-standing.ts";
+import type { PoolView, QueueView, ScalingReply } from "../../../api/replies/index.ts";
+import { Card, Empty, Facts } from "../parts/layout.tsx";
+import { NodeLink } from "../parts/summary.tsx";
+import { roughly } from "../parts/time.tsx";
+import { queuePath } from "../state/location.ts";
+import { Shares, SharesKey } from "./shares.tsx";
+
+const NODES_NAMED_MAX = 5;
+
+type Signal = ScalingReply["Items"][number];
+
+interface PoolProps {
+  pool: PoolView;
+  queues: QueueView[];
+  signal: Signal | undefined;
+}
+
+export function PoolCard({ pool, queues, signal }: PoolProps): JSX.Element {
+  const rows = queues.flatMap(({ Name, Pools }) =>
+    Pools.filter((standing) => standing.Pool === pool.Name && isActive(standing)).map(
+      (standing) => ({ ...standing, name: Name, href: queuePath(Name) }),
+    ),
+  );
+  return (
+    <Card title={`Pool ${pool.Name}`} aside={rows.length > 0 && <SharesKey />}>
+      <div class="pool">
+        {rows.length > 0 ? <Shares rows={rows} /> : <Empty title="Nothing runs or waits here" />}
+        <Facts
+          of={{
+            Nodes: pool.Nodes,
+            Capacity: formatCompute(pool.Capacity),
+            Reserved: formatCompute(pool.Used),
+            "Outside use": formatCompute(pool.Outside),
+            Scaling: signal && <Want {...signal} />,
+            Idle: spellsOf(signal?.Idle),
+            Disconnected: spellsOf(signal?.Disconnected),
+          }}
+        />
+      </div>
+    </Card>
+  );
+}
+
+function Want({ NodesWanted }: Signal): JSX.Element {
+  if (NodesWanted === 0) return <span>Wants no more nodes</span>;
+  return <span class="badge warn">Wants {plural(NodesWanted, "more node")}</span>;
+}
+
+function spellsOf(spells: Signal["Idle"] = []): JSX.Element | undefined {
+  if (spells.length === 0) return undefined;
+  return (
+    <>
+      {spells.slice(0, NODES_NAMED_MAX).map(({ NodeID, Seconds }) => (
+        <p key={NodeID}>
+          <NodeLink name={NodeID} /> <span class="muted">for {roughly(Seconds * 1000)}</span>
+        </p>
+      ))}
+      {spells.length > NODES_NAMED_MAX && (
+        <p class="muted">and {(spells.length - NODES_NAMED_MAX).toLocaleString()} more</p>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,119 @@
+import type { JSX } from "preact";
+import { DEFAULT_POOL } from "../../../../core/model/queue.ts";
+import { formatResources } from "../../../../core/model/resources.ts";
+import { plural } from "../../../../core/model/wording.ts";
+import { isActive, waitingIn } from "../../../api/queue-standing.ts";
+import type { JobView, QueueReply } from "../../../api/replies/index.ts";
+import { jobTitle } from "../parts/job-title.ts";
+import { Card, Empty, Facts, Heading, Table } from "../parts/layout.tsx";
+import { Pending, Problem } from "../parts/notice.tsx";
+import { NS_PER_MS, When } from "../parts/time.tsx";
+import { call } from "../state/api.ts";
+import { jobPath } from "../state/location.ts";
+import { useLive } from "../state/use-live.ts";
+import { MoveJob } from "./move-job.tsx";
+import { Shares, SharesKey } from "./shares.tsx";
+
+export function QueuePage({ reference }: { reference: string }): JSX.Element {
+  const { value, problem } = useLive(
+    reference,
+    (signal) => call<QueueReply>(`queues/${reference}`, { signal }),
+    () => true,
+  );
+  if (!value) return <Pending problem={problem} />;
+  const { Queue, Waiting } = value;
+  const active = Queue.Pools.filter(isActive);
+  const poolOf = ({ Pool = DEFAULT_POOL }: JobView): string => Pool;
+  const pools = [...new Set(Waiting.map(poolOf))].sort();
+
+  return (
+    <>
+      <Heading
+        title={Queue.Name}
+        below={
+          <>
+            <a href="/queues">Queue</a> · {plural(waitingIn(Queue), "job")} waiting
+          </>
+        }
+      />
+      <Problem of={problem} />
+      <div class="columns">
+        <div class="stack">
+          {pools.map((pool) => (
+            <Line
+              key={pool}
+              title={Queue.Pools.length > 1 ? `Waiting for the pool ${pool}` : "Waiting jobs"}
+              jobs={Waiting.filter((job) => poolOf(job) === pool)}
+              total={Queue.Pools.find(({ Pool }) => Pool === pool)?.WaitingJobs ?? 0}
+            />
+          ))}
+          {pools.length === 0 && (
+            <Card title="Waiting jobs">
+              <Empty title={waitingIn(Queue) > 0 ? "None that you may see" : "No job waits"} />
+            </Card>
+          )}
+        </div>
+        <div class="stack">
+          {active.length > 0 && (
+            <Card title="By pool" aside={<SharesKey />}>
+              <Shares rows={active.map((standing) => ({ ...standing, name: standing.Pool }))} />
+            </Card>
+          )}
+          <Card title="Settings">
+            <Facts
+              of={{
+                Weight: Queue.Weight,
+                Quota: Queue.Quota ? formatResources(Queue.Quota) : "None",
+                Admits: Queue.Namespaces?.join(", ") ?? "Every namespace",
+              }}
+            />
+          </Card>
+        </div>
+      </div>
+    </>
+  );
+}
+
+function Line({
+  title,
+  jobs,
+  total,
+}: {
+  title: string;
+  jobs: JobView[];
+  total: number;
+}): JSX.Element {
+  return (
+    <Card
+      title={title}
+      aside={
+        total > jobs.length && (
+          <span class="muted">
+            {jobs.length} of {total.toLocaleString()}
+          </span>
+        )
+      }
+    >
+      <Table
+        rows={jobs}
+        keyOf={({ ID }) => ID}
+        columns={{
+          Job: ({ ID, Name, Position }) => (
+            <span class="row">
+              <span class="position">{Position}</span>
+              <a href={jobPath(ID)}>{jobTitle(ID, Name)}</a>
+            </span>
+          ),
+          "-Namespace": ({ Namespace }) => Namespace,
+          Priority: ({ Priority }) => Priority,
+          "-Created": ({ CreateTime }) => <When at={CreateTime / NS_PER_MS} />,
+          Place: (job) => (
+            <div class="row end">
+              <MoveJob job={job} others={jobs.filter(({ ID }) => ID !== job.ID)} />
+            </div>
+          ),
+        }}
+      />
+    </Card>
+  );
+}

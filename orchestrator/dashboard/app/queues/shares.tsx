@@ -1,0 +1,50 @@
+import type { JSX } from "preact";
+import { formatCompute, formatShare } from "../../../../core/model/resources.ts";
+import type { Standing } from "../../../api/queue-standing.ts";
+
+export interface ShareRow extends Standing {
+  name: string;
+  href?: string;
+}
+
+/** A bar of what each row uses of its pool, with a mark at its fair share. */
+export function Shares({ rows }: { rows: ShareRow[] }): JSX.Element {
+  return (
+    <ul class="shares">
+      {rows.map(({ name, href, Used, UsedShare, FairShare, WaitingJobs }) => (
+        <li key={name}>
+          <div class="row between">
+            <span class="strong">{href ? <a href={href}>{name}</a> : name}</span>
+            <span class="unbroken">
+              <b>{formatShare(UsedShare)}</b> used{" "}
+              <span class="muted">· fair share {formatShare(FairShare)}</span>
+            </span>
+          </div>
+          <div class="gauge" aria-hidden="true">
+            <span style={{ width: percent(UsedShare) }} />
+            <i style={{ left: percent(FairShare) }} />
+          </div>
+          <div class="row between muted">
+            <span>{UsedShare > 0 ? formatCompute(Used) : "Holds nothing"}</span>
+            {WaitingJobs > 0 && (
+              <span class="unbroken">{WaitingJobs.toLocaleString()} waiting</span>
+            )}
+          </div>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+export function SharesKey(): JSX.Element {
+  return (
+    <span class="gauge-key muted" aria-hidden="true">
+      <span /> Used <i /> Fair share
+    </span>
+  );
+}
+
+/** A node that comes back smaller may have more work than room. */
+function percent(share: number): string {
+  return `${100 * Math.min(share, 1)}%`;
+}

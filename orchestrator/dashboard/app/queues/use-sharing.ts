@@ -1,0 +1,18 @@
+import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../../../core/model/queue.ts";
+import type { QueueListing } from "../../../api/replies/index.ts";
+import { call } from "../state/api.ts";
+import { useLive } from "../state/use-live.ts";
+
+/** Whether anyone has made a queue, a quota or a pool. Until then, there is nothing to look at. */
+export function useSharing(): boolean {
+  const { value } = useLive(
+    "",
+    (signal) => call<QueueListing>("queues", { signal }),
+    () => false,
+  );
+  return (
+    value !== undefined &&
+    (value.Items.some(({ Name, Quota }) => Name !== DEFAULT_QUEUE || Quota) ||
+      value.Pools.some(({ Name }) => Name !== DEFAULT_POOL))
+  );
+}

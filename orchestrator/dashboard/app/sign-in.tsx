@@ -1,0 +1,92 @@
+import type { JSX } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import type { CallerView } from "../../api/replies/index.ts";
+import { Pending, Problem } from "./parts/notice.tsx";
+import { call, Refusal, refusalOf } from "./state/api.ts";
+import { caller, dismissal, signIn } from "./state/session.ts";
+import { keepReading } from "./state/streams.ts";
+
+/** Finds out who we are, and asks for a token only if the API wants one. */
+export function SignIn(): JSX.Element {
+  const [needsToken, setNeedsToken] = useState(false);
+  const [problem, setProblem] = useState<Refusal>();
+
+  useEffect(
+    () =>
+      keepReading(async (signal) => {
+        try {
+          caller.set(await call<CallerView>("caller", { signal }));
+          return true;
+        } catch (error) {
+          const refusal = refusalOf(error);
+          const isFinal = !refusal.body.Retryable;
+          setNeedsToken(isFinal);
+          setProblem(isFinal ? dismissal.value : refusal);
+          return isFinal;
+        }
+      }),
+    [],
+  );
+
+  async function tryToken(fields: FormData): Promise<void> {
+    const text = String(fields.get("token")).replace(/^\s*Bearer |\s/gi, "");
+    try {
+      if (!/^[!-~]+$/.test(text))
+        throw new Refusal({ Message: "That is not a token", Hint: "It starts with `dunlin_`." });
+      const who = await call<CallerView>("caller", {
+        headers: { Authorization: `Bearer ${text}` },
+      });
+      signIn(text, { remembers: fields.has("remember") });
+      caller.set(who);
+    } catch (error) {
+      setProblem(refusalOf(error));
+    }
+  }
+
+  if (!needsToken)
+    return (
+      <main>
+        <Pending problem={problem} />
+      </main>
+    );
+  return (
+    <main class="sign-in">
+      <form
+        class="card stack"
+        onSubmit={(event) => {
+          event.preventDefault();
+          void tryToken(new FormData(event.currentTarget));
+        }}
+      >
+        <img src="/assets/icon.svg" alt="" width="44" height="44" />
+        <h1>Sign in to Dunlin</h1>
+        <label class="field">
+          API token
+          <input
+            ref={focus}
+            name="token"
+            type="password"
+            placeholder="dunlin_…"
+            autocomplete="off"
+            required
+          />
+        </label>
+        <label class="row">
+          <input name="remember" type="checkbox" />
+          Stay signed in on this browser
+        </label>
+        <Problem of={problem} />
+        <button type="submit" class="primary">
+          Sign in
+        </button>
+        <p class="muted">
+          An admin makes one with <code>dunlin token create</code>.
+        </p>
+      </form>
+    </main>
+  );
+}
+
+function focus(input: HTMLInputElement | null): void {
+  input?.focus();
+}

@@ -1,0 +1,62 @@
+import type { ErrorBody } from "../../../api/replies/index.ts";
+import { signOut, token } from "./session.ts";
+
+export class Refusal extends Error {
+  readonly body: Partial<ErrorBody>;
+
+  constructor(body: Partial<ErrorBody>) {
+    super(body.Message);
+    this.body = body;
+  }
+}
+
+const UNREACHED = {
+  Message: "The orchestrator can't be reached",
+  Hint: "Nodes go on working meanwhile.",
+  Retryable: true,
+};
+
+export function refusalOf(error: unknown): Refusal {
+  return error instanceof Refusal ? error : new Refusal(UNREACHED);
+}
+
+export interface Call extends Pick<RequestInit, "method" | "body" | "signal"> {
+  query?: Record<string, string | number | boolean | null | undefined>;
+  headers?: Record<string, string>;
+}
+
+/** @throws a {@link Refusal} unless the answer is good. */
+export async function send(
+  path: string,
+  { query = {}, headers, ...init }: Call = {},
+): Promise<Response> {
+  const given = Object.entries(query).flatMap(([name, value]) =>
+    value ? [[name, String(value)]] : [],
+  );
+  const used = token.value;
+  const response = await fetch(`/api/v1/orchestrator/${path}?${new URLSearchParams(given)}`, {
+    ...init,
+    cache: "no-store",
+    headers: { ...(used && { Authorization: `Bearer ${used}` }), ...headers },
+  });
+  if (response.ok) return response;
+  // What is not JSON comes from a proxy in between.
+  const refusal = new Refusal(await response.json().catch(() => UNREACHED));
+  if (response.status === 401 && used && used === token.value) signOut(refusal);
+  throw refusal;
+}
+
+export async function call<T>(path: string, options?: Call): Promise<T> {
+  return (await send(path, options)).json();
+}
+
+export function put<T>(path: string, fields: object = {}): Promise<T> {
+  return call(path, { method: "PUT", body: JSON.stringify(fields) });
+}
+
+/** The pieces of a streamed answer. */
+export async function* textOf({ body }: Response): AsyncGenerator<string> {
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  for (let piece = await reader?.read(); piece?.value !== undefined; piece = await reader?.read())
+    yield piece.value;
+}

@@ -1,0 +1,25 @@
+const RETRY_MS = 2000;
+
+/**
+ * Keeps a stream open until `read` returns true, and gives the function that stops it. A browser has only
+ * six connections to a host, so a hidden tab lets go of its own.
+ */
+export function keepReading(read: (signal: AbortSignal) => Promise<boolean>): () => void {
+  let current = new AbortController();
+  let isDone = false;
+  const start = async (): Promise<void> => {
+    current.abort();
+    current = new AbortController();
+    const { signal } = current;
+    while (!isDone && !document.hidden && !signal.aborted) {
+      if (await read(signal).catch(() => false)) isDone = true;
+      else await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  };
+  document.addEventListener("visibilitychange", start);
+  void start();
+  return () => {
+    document.removeEventListener("visibilitychange", start);
+    current.abort();
+  };
+}

@@ -1,0 +1,53 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Env, Hono } from "hono";
+import { DunlinError } from "../../core/model/errors.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import { PACKAGE_ROOT } from "../../core/platform/package.ts";
+
+const PAGES = [
+  "/",
+  "/nodes",
+  "/nodes/:name",
+  "/jobs",
+  "/jobs/:id",
+  "/queues",
+  "/queues/:name",
+  "/submit",
+];
+const ASSETS = {
+  "main.js": "text/javascript",
+  "main.css": "text/css",
+  "icon.svg": "image/svg+xml",
+};
+
+/** Should a name ever be taken for markup, it still can't run or call out. No other page may frame the buttons. */
+const POLICY =
+  "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; object-src 'none'";
+
+/** The files say nothing of the fleet, so they need no token. The page asks the API for the rest. */
+export function serveDashboard<E extends Env>(app: Hono<E>): void {
+  for (const path of PAGES)
+    app.get(path, ({ req }) => fileResponse(req.raw, "index.html", "text/html"));
+  for (const [name, type] of Object.entries(ASSETS))
+    app.get(`/assets/${name}`, ({ req }) => fileResponse(req.raw, name, type));
+}
+
+async function fileResponse(request: Request, name: string, type: string): Promise<Response> {
+  const bytes = await readFile(join(PACKAGE_ROOT, "dist", "dashboard", name)).catch(() => {
+    throw new DunlinError("NotFound", "The dashboard has not been built", "Run `npm run build`.");
+  });
+  const headers = {
+    "Content-Type": `${type}; charset=utf-8`,
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+    ETag: `"${sha256(bytes)}"`,
+  };
+  const isKnown = request.headers.get("If-None-Match") === headers.ETag;
+  return new Response(isKnown ? null : new Uint8Array(bytes), {
+    status: isKnown ? 304 : 200,
+    headers,
+  });
+}

@@ -1,0 +1,127 @@
+import type { Evaluation, Plan } from "../../core/model/evaluation.ts";
+import type { Failure } from "../../core/model/failure.ts";
+import type { Job } from "../../core/model/job.ts";
+import type { Arrangement } from "../../core/model/node.ts";
+import { listSome } from "../../core/model/wording.ts";
+import { keys } from "../state/layout.ts";
+import type { Transaction } from "../state/transaction.ts";
+
+export const EVENT_KINDS = ["job", "execution", "node"] as const;
+const ENTRIES_NAMED_MAX = 8;
+
+/** Something that has happened, as watchers and webhooks are told it. */
+export interface FleetEvent {
+  Kind: (typeof EVENT_KINDS)[number];
+  Time: string;
+  State: string;
+  Message: string;
+  Namespace?: string;
+  JobID?: string;
+  JobName?: string;
+  JobSet?: string;
+  JobVersion?: number;
+  ExecutionID?: string;
+  NodeID?: string;
+  ErrorCode?: Failure["code"];
+  Hint?: string;
+  By?: string;
+}
+
+export function aboutJob({ id, version, spec }: Job): Partial<FleetEvent> {
+  return {
+    Namespace: spec.Namespace,
+    JobID: id,
+    JobName: spec.Name,
+    JobSet: spec.JobSet,
+    JobVersion: version,
+  };
+}
+
+export function nodeEvent(
+  atMs: number,
+  NodeID: string,
+  State: string,
+  what: string,
+  By?: string,
+): FleetEvent {
+  return {
+    Kind: "node",
+    Time: new Date(atMs).toISOString(),
+    State,
+    Message: `${NodeID} ${what}`,
+    NodeID,
+    By,
+  };
+}
+
+/** What a transaction has done so far, in order. */
+export async function eventsOf(transaction: Transaction): Promise<FleetEvent[]> {
+  const events: FleetEvent[] = [];
+  for (const { evaluation, plan } of transaction.decisions) {
+    const news = nodeNewsIn(evaluation);
+    if (news) events.push(nodeEvent(transaction.now().wallMs, ...news, evaluation.by));
+    for (const event of await jobEventsIn(plan, transaction)) events.push(event);
+  }
+  return events;
+}
+
+async function jobEventsIn(
+  { events, executions }: Plan,
+  transaction: Transaction,
+): Promise<FleetEvent[]> {
+  const nodeIds = new Map(executions.map(({ id, nodeId }) => [id, nodeId]));
+  const told: FleetEvent[] = [];
+  for (const { jobId, jobVersion, executionId, atMs, newState, message, failure, by } of events) {
+    const job = transaction.state.job(jobId) ?? (await transaction.get<Job>(keys.job(jobId)));
+    if (!job) continue;
+    told.push({
+      Kind: executionId === undefined ? "job" : "execution",
+      Time: new Date(atMs).toISOString(),
+      State: newState,
+      Message: message,
+      ...aboutJob(job),
+      JobVersion: jobVersion,
+      ExecutionID: executionId,
+      NodeID: nodeIds.get(executionId ?? ""),
+      ErrorCode: failure?.code,
+      Hint: failure?.hint,
+      By: by,
+    });
+  }
+  return told;
+}
+
+function nodeNewsIn({
+  trigger,
+}: Evaluation): [nodeId: string, state: string, what: string] | undefined {
+  switch (trigger.type) {
+    case "node-enrolled":
+      return trigger.node.membership === "PENDING"
+        ? [trigger.node.id, "Pending", "waits for approval"]
+        : [trigger.node.id, "Joined", "has joined"];
+    case "node-judged":
+      return trigger.membership === "APPROVED"
+        ? [trigger.nodeId, "Approved", "was approved"]
+        : [trigger.nodeId, "Rejected", "was rejected"];
+    case "node-removed":
+      return [trigger.nodeId, trigger.successor ? "Replaced" : "Removed", `was ${trigger.how}`];
+    case "node-connected":
+      return [trigger.nodeId, "Connected", "is connected"];
+    case "node-disconnected":
+      return [trigger.nodeId, "Disconnected", "is disconnected"];
+    case "node-arranged":
+      return [trigger.nodeId, "Changed", `was changed, and is ${describe(trigger.arrangement)}`];
+    default:
+      return undefined;
+  }
+}
+
+function describe({ isCordoned, drainBySteadyMs, labels, taints }: Arrangement): string {
+  const standing =
+    drainBySteadyMs !== undefined ? "being drained" : isCordoned ? "cordoned" : "open to work";
+  const given = Object.entries({ Labels: labels, Taints: taints }).flatMap(([kind, set = {}]) => {
+    const words = Object.entries(set).map(([key, value]) => (value ? `${key}=${value}` : key));
+    return words.length > 0 ? `${kind} set: ${listSome(words, ENTRIES_NAMED_MAX)}` : [];
+  });
+  return [standing, ...given].join(". ");
+}

@@ -1,0 +1,152 @@
+import { newTag } from "../../core/platform/ids.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import type { Store } from "../../core/platform/store.ts";
+import { keys } from "../state/layout.ts";
+import type { Transaction } from "../state/transaction.ts";
+import { Watchers } from "../state/watchers.ts";
+import type { Writer } from "../state/writer.ts";
+import { eventsOf, type FleetEvent } from "./events.ts";
+
+const USUAL_EVENTS_KEPT = 100_000;
+const EVENTS_PER_PAGE_MAX = 256;
+const PAGES_READ_AT_ONCE = 16;
+const SUBJECT = "feed";
+
+interface Page {
+  /** The number of its last event. */
+  last: number;
+  /** Of the process that wrote it. After a restore numbers are used again, but not with the same tag. */
+  tag: string;
+  events: FleetEvent[];
+}
+
+export interface Position {
+  number: number;
+  tag: string;
+}
+
+/** `gap` says that events were missed, and `quiet` that there have been none for a while. */
+export type FeedItem = { position: Position; event: FleetEvent | "gap" | "quiet" };
+
+interface FeedOptions extends Platform {
+  writer: Writer;
+  store: Store;
+  eventsKept?: number;
+}
+
+/** The latest events, numbered, and stored in the same commit as what they tell of. */
+export class Feed {
+  readonly #options: FeedOptions;
+  readonly #tag: string;
+  readonly #watchers: Watchers;
+  readonly #ends = new WeakMap<Transaction, number>();
+  /** Unknown while a commit is under way, and so after one that was refused. */
+  #last: number | undefined;
+  #sinceTrim = Number.POSITIVE_INFINITY;
+  /** LevelDB would step over each deleted page again. */
+  #trimmedTo = 0;
+
+  constructor(options: FeedOptions) {
+    this.#options = options;
+    this.#tag = newTag(options.random).slice(0, 8);
+    this.#watchers = new Watchers(options.clock);
+    options.writer.beforeCommit(async (transaction) =>
+      this.add(transaction, await eventsOf(transaction)),
+    );
+  }
+
+  async add(transaction: Transaction, events: FleetEvent[]): Promise<void> {
+    if (events.length === 0) return;
+    let last = this.#ends.get(transaction) ?? this.#last ?? (await this.#end()).number;
+    this.#last = undefined;
+    await this.#trim(transaction, last);
+    for (let at = 0; at < events.length; at += EVENTS_PER_PAGE_MAX) {
+      const some = events.slice(at, at + EVENTS_PER_PAGE_MAX);
+      last += some.length;
+      transaction.put(keys.feedPage(last), { last, tag: this.#tag, events: some } satisfies Page);
+    }
+    this.#sinceTrim += events.length;
+    this.#ends.set(transaction, last);
+    transaction.afterCommit(() => {
+      this.#last = last;
+      this.#watchers.notify(SUBJECT);
+    });
+  }
+
+  /** Begins with a `quiet` that tells where it stands. Without `from`, that is the present. */
+  async *follow(
+    from: Position | "start" | undefined,
+    quietMs: number,
+    signal: AbortSignal,
+  ): AsyncGenerator<FeedItem> {
+    const watch = this.#watchers.watch(SUBJECT, signal);
+    try {
+      let position = from === "start" ? START : (from ?? (await this.#end()));
+      const isKnown = typeof from !== "object" || (await this.#holds(from));
+      if (!isKnown) position = await this.#end();
+      yield { position, event: isKnown ? "quiet" : "gap" };
+      while (!signal.aborted) {
+        const pages = await this.#pagesAfter(position.number, PAGES_READ_AT_ONCE);
+        for (const { last, tag, events } of pages) {
+          const before = last - events.length;
+          const isFirst = from === "start" && position === START;
+          if (before > position.number && !isFirst) yield { position, event: "gap" };
+          for (const [index, event] of events.entries()) {
+            if (before + index < position.number) continue;
+            position = { number: before + index + 1, tag };
+            yield { position, event };
+          }
+        }
+        if (pages.length < PAGES_READ_AT_ONCE && !(await watch.changed(quietMs)))
+          yield { position, event: "quiet" };
+      }
+    } finally {
+      watch.close();
+    }
+  }
+
+  async #holds({ number, tag }: Position): Promise<boolean> {
+    if (number === 0) return true;
+    const [page] = await this.#pagesAfter(number - 1, 1);
+    return page?.tag === tag && page.last - page.events.length < number;
+  }
+
+  async #end(): Promise<Position> {
+    const [page] = await this.#options.store.list<Page>({
+      prefix: keys.feedPage(),
+      reverse: true,
+      limit: 1,
+    });
+    return page ? { number: page.value.last, tag: page.value.tag } : START;
+  }
+
+  async #pagesAfter(number: number, limit: number): Promise<Page[]> {
+    const range = { prefix: keys.feedPage(), after: keys.feedPage(number), limit };
+    return (await this.#options.store.list<Page>(range)).map(({ value }) => value);
+  }
+
+  /** Only now and then, since it has to read. */
+  async #trim(transaction: Transaction, last: number): Promise<void> {
+    const { eventsKept = USUAL_EVENTS_KEPT } = this.#options;
+    const step = Math.ceil(eventsKept / 100);
+    if (last <= eventsKept || this.#sinceTrim < step) return;
+    this.#sinceTrim = 0;
+    // A few pages at a time, since a few hundred full ones are the whole feed.
+    for (
+      let after = this.#trimmedTo, dropped = 0;
+      dropped < 2 * step;
+      dropped += PAGES_READ_AT_ONCE
+    ) {
+      const pages = await this.#pagesAfter(after, PAGES_READ_AT_ONCE);
+      const old = pages.filter((page) => page.last <= last - eventsKept);
+      for (const page of old) transaction.put(keys.feedPage(page.last), undefined);
+      after = old.at(-1)?.last ?? after;
+      transaction.afterCommit(() => {
+        this.#trimmedTo = after;
+      });
+      if (old.length < PAGES_READ_AT_ONCE) return;
+    }
+  }
+}
+
+const START: Position = { number: 0, tag: "0" };

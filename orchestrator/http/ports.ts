@@ -1,0 +1,50 @@
+import { createServer as createHttpServer, type Server as HttpServer } from "node:http";
+import { createServer as createHttpsServer } from "node:https";
+import { type AddressInfo, isIPv6, type Server } from "node:net";
+import { invalid, messageOf } from "../../core/model/errors.ts";
+import { bareHost } from "../../core/model/hosts.ts";
+import type { ServerOptions } from "../server-options.ts";
+import { ONLY_WEBSOCKETS } from "./upgrades.ts";
+
+export const LOOPBACK = "127.0.0.1";
+/** Node's own five minutes would cut a large restore short. */
+const API_REQUEST_MS_MAX = 3_600_000;
+
+export function apiHostOf({ apiHost }: ServerOptions): string {
+  return bareHost(apiHost.toLowerCase());
+}
+
+export function apiUrlOf(options: ServerOptions, server: Server): string {
+  const host = apiHostOf(options);
+  return urlOf(options.apiTls ? "https" : "http", isWildcard(host) ? LOOPBACK : host, server);
+}
+
+export function createApiServer(tls: ServerOptions["apiTls"]): HttpServer {
+  const settings = { ...ONLY_WEBSOCKETS, requestTimeout: API_REQUEST_MS_MAX };
+  if (!tls) return createHttpServer(settings);
+  try {
+    return createHttpsServer({ ...settings, ...tls });
+  } catch (error) {
+    throw invalid(
+      `--api-cert and --api-key are not a certificate and its key: ${messageOf(error)}`,
+      "Give both in PEM, the key without a passphrase.",
+    );
+  }
+}
+
+/** Every interface, unless devices are told to dial loopback. */
+export function bindingFor(advertise = LOOPBACK): string | undefined {
+  return advertise === "localhost" || advertise === LOOPBACK ? LOOPBACK : undefined;
+}
+
+export function isWildcard(host: string): boolean {
+  return host === "0.0.0.0" || host === "::";
+}
+
+export function portOf(server: Server): number {
+  return (server.address() as AddressInfo).port;
+}
+
+export function urlOf(scheme: string, host: string, server: Server): string {
+  return `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${portOf(server)}`;
+}

@@ -1,0 +1,37 @@
+import type { IncomingMessage } from "node:http";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import type { WebSocket } from "ws";
+import { KiB } from "../../core/model/resources.ts";
+
+/** Clients have nothing to say, and what they do say is dropped. */
+const HEARD_BYTES_MAX = 1 * KiB;
+const NORMAL_CLOSURE = 1000;
+const INTERNAL_ERROR = 1011;
+
+/** The signal aborts when the client leaves. */
+type Messages = (signal: AbortSignal) => AsyncIterable<string>;
+
+/** Turns the request into a websocket, sends the messages at the client's pace, and closes it. */
+export async function webSocketResponse(
+  incoming: IncomingMessage,
+  messages: Messages,
+): Promise<Response> {
+  const { WebSocketServer } = await import("ws");
+  const server = new WebSocketServer({ noServer: true, maxPayload: HEARD_BYTES_MAX });
+  server.handleUpgrade(incoming, incoming.socket, Buffer.alloc(0), (socket) => {
+    sendAll(socket, messages).then(
+      () => socket.close(NORMAL_CLOSURE),
+      () => socket.close(INTERNAL_ERROR),
+    );
+  });
+  return RESPONSE_ALREADY_SENT;
+}
+
+async function sendAll(socket: WebSocket, messages: Messages): Promise<void> {
+  const departure = new AbortController();
+  socket.on("close", () => departure.abort()).on("error", () => departure.abort());
+  for await (const message of messages(departure.signal)) {
+    const error = await new Promise((resolve) => socket.send(message, resolve));
+    if (error || departure.signal.aborted) return;
+  }
+}

@@ -1,0 +1,207 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createServer as createHttpsServer } from "node:https";
+import type { TLSSocket } from "node:tls";
+import { isLoopback } from "../core/model/hosts.ts";
+import { Cleanup } from "../core/platform/cleanup.ts";
+import { deferred } from "../core/platform/promises.ts";
+import type { Endpoints } from "../core/protocol/enrolment.ts";
+import { ORCHESTRATOR_ID } from "../core/protocol/topics.ts";
+import type { Dial } from "../core/protocol/transport.ts";
+import { ApiTokens } from "./access/api-tokens.ts";
+import { ensureAdminToken } from "./access/first-token.ts";
+import { createApi } from "./api/app.ts";
+import { ResultLinks } from "./api/result-links.ts";
+import { Backups } from "./backup/backups.ts";
+import { createAgentApi } from "./fleet/agent-api.ts";
+import { createBroker, useBrokerAt } from "./fleet/broker.ts";
+import { Enrolment } from "./fleet/enrolment.ts";
+import { JoinTokens } from "./fleet/join-tokens.ts";
+import { Peers } from "./fleet/peers.ts";
+import type { Roster } from "./fleet/roster.ts";
+import type { Term } from "./home/home.ts";
+import { refuse } from "./http/errors.ts";
+import { takeForwarded } from "./http/forwarding.ts";
+import { listen, listenerFor } from "./http/listen.ts";
+import {
+  apiHostOf,
+  apiUrlOf,
+  bindingFor,
+  createApiServer,
+  isWildcard,
+  LOOPBACK,
+  portOf,
+  urlOf,
+} from "./http/ports.ts";
+import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/upgrades.ts";
+import { startOrchestrator } from "./orchestrator.ts";
+import { ResultStorage } from "./result-storage.ts";
+import { Retention } from "./retention/retention.ts";
+import type { Ports, ServerOptions } from "./server-options.ts";
+import { discardSpentUploads } from "./state/spent-uploads.ts";
+
+/** Cuts a connection on which nothing moves. A slow transfer may take as long as it needs. */
+const AGENT_IDLE_MS_MAX = 120_000;
+
+export interface Leader {
+  apiUrl: string;
+  ports: Ports;
+  /** For an agent on this machine. */
+  loopback: Endpoints;
+  caFingerprint: string;
+  joinTokens: JoinTokens;
+  roster: Roster;
+  /** Where an admin's token has just been put, if there was none. */
+  firstTokenPath?: string;
+  close(): Promise<void>;
+}
+
+/** Runs the orchestrator for one term, with its broker and its ports. `reopen` ends the term and begins anew. */
+export function lead(options: ServerOptions, term: Term, reopen: () => void): Promise<Leader> {
+  const { directory, advertise, apiTls, ready = Promise.resolve(), logger } = options;
+  return Cleanup.build(async (cleanup) => {
+    const { store, blobs, authority, lease, onCommit, adoptRestore } = cleanup.add(term);
+    if (lease) lease.onLost = reopen;
+    const storage = new ResultStorage(options.s3, options.resultsBucket);
+    const http = createApiServer(apiTls);
+
+    const peers = new Peers();
+    const isMember = (keyId: string): boolean => writer.state.member(keyId) !== undefined;
+    const broker = cleanup.add(
+      await (options.broker === undefined
+        ? createBroker(authority, peers, isMember)
+        : useBrokerAt(options.broker, authority)),
+    );
+    const evict = (keyId: string): void => peers.evict(keyId);
+    const orchestrator = cleanup.add(
+      await startOrchestrator({
+        ...options,
+        store,
+        dial: whileLeading(broker.dial, term),
+        httpsUrls: lease && (() => lease.urls),
+        evict,
+        rootSecret: authority.rootSecret,
+      }),
+    );
+    const { writer, now } = orchestrator;
+    if (onCommit) writer.onCommit(onCommit);
+    writer.onCommit(({ plans }) => discardSpentUploads(plans, blobs, logger));
+    cleanup.add(new Retention(orchestrator, store, blobs, options.retention));
+
+    // Enrolment comes before a node has a certificate, so each route checks for one itself.
+    const tls = { ...authority.serverTls, rejectUnauthorized: false, requestTimeout: 0 };
+    const https = createHttpsServer({ ...tls, ...(lease && ONLY_WEBSOCKETS) }).setTimeout(
+      AGENT_IDLE_MS_MAX,
+    );
+    const endpointsAt = (host: string): Endpoints => ({
+      httpsUrl: urlOf("https", host, https),
+      brokerUrl: broker.server ? urlOf("mqtts", host, broker.server) : String(options.broker),
+    });
+    const advertised = (): Endpoints => endpointsAt(advertise ?? LOOPBACK);
+    const { caCertificate, caFingerprint } = authority;
+    const joinTokens = new JoinTokens(writer, () => ({
+      url: advertised().httpsUrl,
+      caFingerprint,
+    }));
+    const enrolment = new Enrolment({
+      ...orchestrator,
+      authority,
+      joinTokens,
+      brokerUrl: () => advertised().brokerUrl,
+    });
+    const agentApi = listenerFor(
+      createAgentApi({ orchestrator, authority, enrolment, peers, blobs, storage }),
+      logger,
+    );
+
+    const apiHost = apiHostOf(options);
+    const apiTokens = new ApiTokens(writer, store, now);
+    const trustsLoopback = options.apiAuth !== "all";
+    const isOpenToLocals = trustsLoopback && (isLoopback(apiHost) || isWildcard(apiHost));
+    const firstTokenPath = isOpenToLocals
+      ? undefined
+      : await ensureAdminToken(apiTokens, directory);
+    if (!isLoopback(apiHost) && !apiTls)
+      logger.warn(
+        {},
+        "The API is open to the network without TLS, so its tokens travel in the clear. See --api-cert",
+      );
+    const links = new ResultLinks(authority.rootSecret, now, storage);
+    const backups = new Backups({
+      writer,
+      now,
+      directory,
+      store,
+      blobs,
+      caCertificate,
+      adoptRestore,
+      reopen,
+    });
+    const services = {
+      ...orchestrator,
+      blobs,
+      joinTokens,
+      apiTokens,
+      trustsLoopback,
+      backups,
+      links,
+      storage,
+    };
+    const api = listenerFor(createApi(services), logger);
+    const listening = deferred();
+    const mayServe = Promise.all([listening.promise, ready]);
+    const serveUser = (request: IncomingMessage, response: ServerResponse): void =>
+      void mayServe
+        .then(() => lease?.confirm())
+        .then(
+          () => api(request, response),
+          (error: unknown) => refuse(response, error, logger),
+        );
+    http.on("request", serveUser);
+    https.on("request", (request, response) => {
+      const isFromStandby =
+        lease && peers.identify(request.socket as TLSSocket) === ORCHESTRATOR_ID;
+      if (isFromStandby) serveUser(takeForwarded(request), response);
+      else agentApi(request, response);
+    });
+    for (const server of lease ? [http, https] : [http]) treatUpgradesAsRequests(server);
+
+    const fleetHost = bindingFor(advertise);
+    cleanup.add(await listen(http, { host: apiHost, port: options.apiPort, flag: "--api-port" }));
+    if (broker.server)
+      cleanup.add(
+        await listen(broker.server, {
+          host: fleetHost,
+          port: options.mqttPort,
+          flag: "--mqtt-port",
+        }),
+      );
+    cleanup.add(
+      await listen(https, { host: fleetHost, port: options.httpsPort, flag: "--https-port" }),
+    );
+    await lease?.announce(advertised().httpsUrl);
+    listening.resolve();
+
+    return {
+      apiUrl: apiUrlOf(options, http),
+      loopback: endpointsAt(LOOPBACK),
+      caFingerprint,
+      joinTokens,
+      roster: orchestrator.roster,
+      firstTokenPath,
+      ports: {
+        apiPort: portOf(http),
+        mqttPort: broker.server ? portOf(broker.server) : options.mqttPort,
+        httpsPort: portOf(https),
+      },
+    };
+  });
+}
+
+/** One that has lost the lead unawares would take the broker's one place from the orchestrator that has it. */
+function whileLeading(dial: Dial, { lease }: Term): Dial {
+  return (options) => {
+    if (lease?.isTrusted !== false) return dial(options);
+    queueMicrotask(() => options.onClose("its lease has not been renewed"));
+    return { publish() {}, async close() {} };
+  };
+}

@@ -1,0 +1,216 @@
+import { setMaxListeners } from "node:events";
+import { invalid } from "../../core/model/errors.ts";
+import type { Moment } from "../../core/model/evaluation.ts";
+import type { JobSpec } from "../../core/model/job.ts";
+import type { Cancel } from "../../core/platform/clock.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { jitteredMs } from "../../core/platform/retry.ts";
+import { keyFor } from "../../core/platform/sealing.ts";
+import type { Store } from "../../core/platform/store.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import { publicPartOf } from "../../core/remote/web.ts";
+import { audit } from "../state/audit.ts";
+import { keys } from "../state/layout.ts";
+import type { Transaction } from "../state/transaction.ts";
+import type { Writer } from "../state/writer.ts";
+import { addressesFor, type Occasion, type OccasionType, occasionsIn } from "./occasions.ts";
+import { callWebhook, isAllowed, type Webhook } from "./webhook.ts";
+
+/** Stands for a namespace in the fleet's own notifications. */
+export const FLEET = "*";
+
+const BACKOFF = { firstMs: 1000, maxMs: 600_000 };
+const USUAL_PATIENCE_MS = 86_400_000;
+/** The oldest then makes room, delivered or not. */
+const NOTIFICATIONS_MAX = 100_000;
+/** Calls to one address take turns. One that hangs holds up no other server, and only a part of its own. */
+const LANES_PER_SERVER = 4;
+
+export interface WebhookSettings {
+  /** Jobs may name these, and what lies below them. */
+  allowed?: string[];
+  /** Told of every node that goes offline, and of every revert. */
+  fleet?: string[];
+  /** How long a call is tried. */
+  patienceMs?: number;
+}
+
+interface NotifierOptions extends Platform, WebhookSettings {
+  writer: Writer;
+  store: Store;
+  rootSecret: string;
+  now(): Moment;
+}
+
+export interface Notification extends Webhook {
+  number: number;
+  type: OccasionType;
+  namespace: string;
+  jobId?: string;
+  state: "Pending" | "Delivered" | "GivenUp";
+  attempts: number;
+  problem?: string;
+  createdAtMs: number;
+  createdSteadyMs: number;
+}
+
+/** Stores each notification in the same commit as its occasion, and calls until it is taken. */
+export class Notifier {
+  readonly #options: NotifierOptions;
+  readonly #pending = new Map<number, { jobId: string | undefined; cancel: Cancel }>();
+  readonly #lanes = new Turns();
+  readonly #closing = new AbortController();
+
+  constructor(options: NotifierOptions) {
+    this.#options = options;
+    setMaxListeners(0, this.#closing.signal);
+    options.writer.beforeCommit((transaction) =>
+      this.add(
+        transaction,
+        transaction.decisions.flatMap(({ plan }) => occasionsIn(plan)),
+      ),
+    );
+    // A commit that was refused may have been stored all the same.
+    options.writer.onCommit(({ isReload }) => isReload && this.resume().catch(() => {}));
+  }
+
+  get pendingCount(): number {
+    return this.#pending.size;
+  }
+
+  /** The jobs that have a notification on its way. */
+  pendingJobIds(): Set<string | undefined> {
+    return new Set([...this.#pending.values()].map(({ jobId }) => jobId));
+  }
+
+  /** Goes on with what an earlier process left. */
+  async resume(): Promise<void> {
+    for (const { value } of await this.#options.store.list<Pending>({
+      prefix: keys.pendingNotification(),
+    }))
+      if (!this.#pending.has(value.number)) this.#callAfter(0, value);
+  }
+
+  /** @throws if the job names an address that is not allowed. */
+  check({ Notifications = [] }: JobSpec): void {
+    const refused = Notifications.find(({ URL }) => !isAllowed(URL, this.#options.allowed ?? []));
+    if (!refused) return;
+    const url = new URL(refused.URL);
+    throw invalid(
+      `Notifications: the orchestrator may not call ${publicPartOf(url)}`,
+      `Start it with --allow-webhook ${url.origin}.`,
+    );
+  }
+
+  async add(transaction: Transaction, occasions: Occasion[]): Promise<void> {
+    for (const occasion of occasions) {
+      for (const url of addressesFor(occasion, this.#options.fleet ?? [])) {
+        const { type, job, event } = occasion;
+        const { wallMs, steadyMs } = transaction.now();
+        const number = ((await transaction.get<number>(keys.lastNotification)) ?? 0) + 1;
+        const notification: Notification = {
+          number,
+          id: `n-${this.#options.random.uuid()}`,
+          url,
+          body: JSON.stringify({ Type: type, ...event }),
+          type,
+          namespace: job?.spec.Namespace ?? FLEET,
+          jobId: job?.id,
+          state: "Pending",
+          attempts: 0,
+          createdAtMs: wallMs,
+          createdSteadyMs: steadyMs,
+        };
+        transaction.put(keys.lastNotification, number);
+        put(transaction, notification);
+        if (number > NOTIFICATIONS_MAX)
+          for (const key of [keys.notification, keys.pendingNotification])
+            transaction.put(key(number - NOTIFICATIONS_MAX), undefined);
+        transaction.afterCommit(() => this.#callAfter(0, notification));
+      }
+    }
+  }
+
+  async signingKey(namespace: string): Promise<Buffer> {
+    const changes = (await this.#options.store.get<number>(keys.signingKey(namespace))) ?? 0;
+    return keyFor(`webhooks ${namespace} ${changes}`, this.#options.rootSecret);
+  }
+
+  changeSigningKey(namespace: string, by: string): Promise<void> {
+    const key = keys.signingKey(namespace);
+    return this.#options.writer.write(async (transaction) => {
+      transaction.put(key, ((await transaction.get<number>(key)) ?? 0) + 1);
+      await audit(
+        transaction,
+        by,
+        `Changed the key that signs the webhooks of ${namespace === FLEET ? "the fleet" : namespace}`,
+      );
+    });
+  }
+
+  close(): void {
+    this.#closing.abort();
+    for (const { cancel } of this.#pending.values()) cancel();
+  }
+
+  #callAfter(delayMs: number, { number, jobId }: Pending): void {
+    if (this.#closing.signal.aborted) return;
+    const cancel = this.#options.clock.after(delayMs, () => {
+      this.#attempt(number).then(
+        (againMs) =>
+          againMs === undefined
+            ? this.#pending.delete(number)
+            : this.#callAfter(againMs, { number, jobId }),
+        // The store has failed, and the writer says so.
+        () => this.#callAfter(BACKOFF.maxMs, { number, jobId }),
+      );
+    });
+    this.#pending.set(number, { jobId, cancel });
+  }
+
+  /** Answers with when to try again, if at all. */
+  async #attempt(number: number): Promise<number | undefined> {
+    const { clock, random, logger, writer, now } = this.#options;
+    const { allowed = [], fleet = [], patienceMs = USUAL_PATIENCE_MS } = this.#options;
+    const before = await this.#options.store.get<Notification>(keys.notification(number));
+    if (before?.state !== "Pending") return undefined;
+
+    const { url, namespace } = before;
+    const mayCall = isAllowed(url, namespace === FLEET ? fleet : allowed);
+    const lane = `${new URL(url).origin} ${Number.parseInt(sha256(url).slice(0, 2), 16) % LANES_PER_SERVER}`;
+    const call = async (): Promise<string | undefined> =>
+      callWebhook(before, await this.signingKey(namespace), clock, this.#closing.signal);
+    const problem = mayCall
+      ? await this.#lanes.take(lane, call)
+      : "its address is no longer allowed";
+    this.#closing.signal.throwIfAborted();
+
+    const leftMs = mayCall ? before.createdSteadyMs + patienceMs - now().steadyMs : 0;
+    const state = problem === undefined ? "Delivered" : leftMs > 0 ? "Pending" : "GivenUp";
+    const attempts = before.attempts + 1;
+    await writer.write(async (transaction) => {
+      if (await transaction.get(keys.notification(number)))
+        put(transaction, { ...before, state, attempts, problem });
+    });
+    if (state === "GivenUp")
+      logger.warn(
+        { id: before.id, server: new URL(url).host, problem },
+        "Gave up on a notification",
+      );
+    return state === "Pending"
+      ? Math.min(jitteredMs(BACKOFF, attempts, random), leftMs)
+      : undefined;
+  }
+}
+
+type Pending = Pick<Notification, "number" | "jobId">;
+
+function put(transaction: Transaction, notification: Notification): void {
+  const { number, jobId, state } = notification;
+  transaction.put(keys.notification(number), notification);
+  transaction.put(
+    keys.pendingNotification(number),
+    state === "Pending" ? ({ number, jobId } satisfies Pending) : undefined,
+  );
+}

@@ -1,0 +1,130 @@
+import { formatDuration } from "../../core/model/duration.ts";
+import type { Plan, Trigger } from "../../core/model/evaluation.ts";
+import type { Job } from "../../core/model/job.ts";
+import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import { nodeEvent } from "../feed/events.ts";
+import type { Feed } from "../feed/feed.ts";
+import { keys } from "../state/layout.ts";
+import type { Transaction } from "../state/transaction.ts";
+import type { Writer } from "../state/writer.ts";
+import type { Notifier } from "./notifier.ts";
+import { occasionsOfOutage, outageFor } from "./occasions.ts";
+
+const USUAL_OFFLINE_AFTER_MS = 120_000;
+const CHECK_INTERVAL_MS = 10_000;
+
+interface OutagesOptions {
+  clock: Clock;
+  writer: Writer;
+  feed: Feed;
+  notifier: Notifier;
+  offlineAfterMs?: number;
+}
+
+/** Tells of each node that stays disconnected, once for each outage. A link that flaps is not news. */
+export class Outages {
+  readonly #options: OutagesOptions;
+  readonly #afterMs: number;
+  readonly #next: Alarm;
+  /** By key. Saves asking the store about those that stay away. */
+  readonly #told = new Set<string>();
+  /** By name, in steady time, until it connects. A node's absence before it was let in is no outage. */
+  readonly #admitted = new Map<string, number>();
+
+  constructor(options: OutagesOptions) {
+    this.#options = options;
+    this.#afterMs = options.offlineAfterMs ?? USUAL_OFFLINE_AFTER_MS;
+    this.#next = new Alarm(options.clock);
+    options.writer.beforeCommit((transaction) => this.#follow(transaction));
+    this.#checkLater();
+  }
+
+  close(): void {
+    this.#next.clear();
+  }
+
+  #checkLater(): void {
+    this.#next.set(Math.min(CHECK_INTERVAL_MS, this.#afterMs), () => {
+      this.#checkLater();
+      // If the store refuses, the next check finds the same.
+      this.#options.writer.write((transaction) => this.#check(transaction)).catch(() => {});
+    });
+  }
+
+  async #check(transaction: Transaction): Promise<void> {
+    const { state } = transaction;
+    const { wallMs, steadyMs } = transaction.now();
+    for (const keyId of this.#told) if (!state.nodeWithKey(keyId)) this.#told.delete(keyId);
+    for (const node of state.nodes()) {
+      const { connected, sinceSteadyMs } = state.presence(node.id);
+      const awayMs = steadyMs - Math.max(sinceSteadyMs, this.#admitted.get(node.id) ?? 0);
+      const isOffline = !connected && awayMs >= this.#afterMs && node.membership === "APPROVED";
+      if (!isOffline || this.#told.has(node.keyId)) continue;
+      transaction.afterCommit(() => this.#told.add(node.keyId));
+      if (await transaction.get(keys.offline(node.keyId))) continue;
+      transaction.put(keys.offline(node.keyId), true);
+      const event = nodeEvent(
+        wallMs,
+        node.id,
+        "Offline",
+        `has been disconnected for ${formatDuration(this.#afterMs)}`,
+      );
+      await this.#options.feed.add(transaction, [event]);
+      await this.#options.notifier.add(transaction, occasionsOfOutage(state, node, event));
+    }
+  }
+
+  async #follow(transaction: Transaction): Promise<void> {
+    const { state } = transaction;
+    for (const { evaluation, plan } of transaction.decisions) {
+      const { trigger } = evaluation;
+      this.#noteAdmission(trigger, transaction.now().steadyMs);
+      const keyId = trigger.type === "node-connected" && state.node(trigger.nodeId)?.keyId;
+      if (keyId) {
+        transaction.put(keys.offline(keyId), undefined);
+        transaction.afterCommit(() => this.#told.delete(keyId));
+      }
+      await this.#tellOfLosses(transaction, plan);
+    }
+  }
+
+  #noteAdmission(trigger: Trigger, nowMs: number): void {
+    if (trigger.type === "node-enrolled") this.#admitted.set(trigger.node.id, nowMs);
+    else if (
+      trigger.type === "node-judged" ||
+      (trigger.type === "node-removed" && trigger.successor)
+    )
+      this.#admitted.set(trigger.nodeId, nowMs);
+    else if (trigger.type === "node-connected" || trigger.type === "node-removed")
+      this.#admitted.delete(trigger.nodeId);
+  }
+
+  /** A job that gives a node up sooner than the fleet does would otherwise never hear. */
+  async #tellOfLosses(transaction: Transaction, { executions, events }: Plan): Promise<void> {
+    const { state } = transaction;
+    const lost = new Set(
+      events
+        .filter(({ failure }) => failure?.code === "NodeLost")
+        .map(({ executionId }) => executionId),
+    );
+    // A job may have several partitions on one node.
+    const losses = new Map(
+      executions
+        .filter(({ id }) => lost.has(id))
+        .map((each) => [`${each.jobId} ${each.nodeId}`, each]),
+    );
+    for (const { jobId, nodeId } of losses.values()) {
+      if (state.presence(nodeId).connected) continue;
+      const node = state.member(state.node(nodeId)?.keyId);
+      const job = await transaction.get<Job>(keys.job(jobId));
+      if (!node || !job || (await transaction.get(keys.offline(node.keyId)))) continue;
+      const event = nodeEvent(
+        transaction.now().wallMs,
+        nodeId,
+        "Offline",
+        "stayed disconnected for longer than the job waits",
+      );
+      await this.#options.notifier.add(transaction, [outageFor(job, event)]);
+    }
+  }
+}

@@ -1,0 +1,65 @@
+import { createHmac } from "node:crypto";
+import { messageOf } from "../../core/model/errors.ts";
+import { type Clock, withDeadline } from "../../core/platform/clock.ts";
+import { Http, textBody } from "../../core/remote/http.ts";
+import { loginFor } from "../../core/remote/web.ts";
+
+/** One call, signed as the Standard Webhooks specification has it. */
+
+const ANSWER_MS_MAX = 10_000;
+const http = new Http({ stallMs: ANSWER_MS_MAX });
+
+export interface Webhook {
+  /** The same for every try, so that a receiver can drop repeats. */
+  id: string;
+  url: string;
+  body: string;
+}
+
+export function formatSigningKey(key: Buffer): string {
+  return `whsec_${key.toString("base64")}`;
+}
+
+/** Whether it has an allowed address's scheme, host and port, and lies at or below its path. */
+export function isAllowed(address: string, allowed: readonly string[]): boolean {
+  const { origin, pathname } = new URL(address);
+  // Some servers decode these before they follow the path.
+  if (/%2f|%5c|\.\.;/i.test(pathname))
+    return allowed.some((each) => each === `${origin}/` || each === address);
+  return allowed
+    .map((each) => new URL(each))
+    .some(
+      (prefix) =>
+        prefix.origin === origin && `${pathname}/`.startsWith(prefix.pathname.replace(/\/?$/, "/")),
+    );
+}
+
+/** Answers with what went wrong. A redirect is not followed, since its target may not be allowed. */
+export async function callWebhook(
+  { id, url: address, body }: Webhook,
+  key: Buffer,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const url = new URL(address);
+  const timestamp = String(Math.floor(clock.wallMs() / 1000));
+  const signature = createHmac("sha256", key).update(`${id}.${timestamp}.${body}`).digest("base64");
+  const headers = {
+    ...loginFor(url),
+    "content-type": "application/json",
+    "webhook-id": id,
+    "webhook-timestamp": timestamp,
+    "webhook-signature": `v1,${signature}`,
+  };
+  try {
+    const reply = await withDeadline(clock, { afterMs: ANSWER_MS_MAX, signal }, (signal) =>
+      http.send({ method: "POST", url, headers, body: textBody(body), signal }),
+    );
+    reply.discard();
+    return reply.status >= 200 && reply.status < 300
+      ? undefined
+      : `${url.host} answered ${reply.status}`;
+  } catch (error) {
+    return messageOf(error);
+  }
+}

@@ -1,0 +1,117 @@
+import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
+import type { Job } from "../../core/model/job.ts";
+import { releaseOf } from "../../core/model/rollout.ts";
+import type { Entry } from "../../core/platform/store.ts";
+import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
+import type { Transaction } from "../state/transaction.ts";
+import { releaseBlobs } from "./blob-uses.ts";
+
+/** For a job that goes on, beyond the ended executions that the scheduler still needs. */
+const PAST_EXECUTIONS_MAX = 1000;
+const PAST_PER_NODE_MAX = 32;
+const EVENTS_MAX = 10_000;
+
+/** What has left the store, and may still have files. */
+export interface Remains {
+  executions: Execution[];
+  digests: string[];
+}
+
+/** Removes a version that has ended. The latest stands for the job, so it goes only as the last. */
+export async function pruneVersion(
+  transaction: Transaction,
+  ended: Entry<JobVersion>,
+): Promise<Remains | undefined> {
+  const { jobId, version } = ended.value;
+  const isLatest = (await transaction.get<Job>(keys.job(jobId)))?.version === version;
+  if (isLatest && (await transaction.list(keys.supersededJob(jobId))).length > 0) return undefined;
+  if (await transaction.get(ended.key)) transaction.state.endedCount--;
+  drop(transaction, [ended.key]);
+  return removeVersion(transaction, jobId, version);
+}
+
+/** Removes a job whose time is up, with all its versions. If it has been run again since, only that version goes. */
+export async function expireJob(
+  transaction: Transaction,
+  { key, value }: Entry<Expiry>,
+): Promise<Remains[]> {
+  const { jobId, version, endedSteadyMs } = value;
+  const isLatest = (await transaction.get<Job>(keys.job(jobId)))?.version === version;
+  const remains: Remains[] = [];
+  // Their entries among the ended go when their turn comes.
+  for (const earlier of isLatest ? await transaction.list<Job>(keys.supersededJob(jobId)) : [])
+    remains.push(await removeVersion(transaction, jobId, earlier.value.version));
+  drop(transaction, [key]);
+  const own = await pruneVersion(transaction, {
+    key: keys.ended(endedSteadyMs, { id: jobId, version }),
+    value,
+  });
+  return own ? [...remains, own] : remains;
+}
+
+async function removeVersion(
+  transaction: Transaction,
+  jobId: string,
+  version: number,
+): Promise<Remains> {
+  const job = await transaction.get<Job>(keys.job(jobId));
+  if (job?.version === version) {
+    const { Namespace, Name } = job.spec;
+    drop(transaction, [
+      keys.job(jobId),
+      keys.jobByName(Namespace, Name),
+      keys.jobByCreation(job),
+      keys.jobByChange(job),
+    ]);
+  }
+  const executions = await transaction.list<Execution>(keys.executions(jobId, version));
+  const events = await transaction.list(keys.events(jobId, version));
+  drop(transaction, [
+    keys.supersededJob(jobId, version),
+    ...[...executions, ...events].map(({ key }) => key),
+  ]);
+  return {
+    executions: executions.map(({ value }) => value),
+    digests: await releaseBlobs(transaction, keys.blobOf(jobId, version)),
+  };
+}
+
+/** Shortens the past of a job that goes on. */
+export async function trimJob(
+  transaction: Transaction,
+  { id, version }: Pick<Job, "id" | "version">,
+  {
+    isOld,
+    isSpared,
+  }: { isOld(execution: Execution): boolean; isSpared(execution: Execution): Promise<boolean> },
+): Promise<Remains> {
+  const remains: Remains = { executions: [], digests: [] };
+  const job = transaction.state.job(id);
+  if (!job || !releaseOf(job, version)) return remains;
+  const past = (await transaction.list<Execution>(keys.executions(id, version)))
+    .map(({ value }) => value)
+    .filter(
+      (execution) =>
+        (!isLive(execution) || isOld(execution)) && !transaction.state.execution(id, execution.id),
+    )
+    .sort((a, b) => b.sequence - a.sequence);
+  const keptMax = Math.max(
+    PAST_EXECUTIONS_MAX,
+    PAST_PER_NODE_MAX * new Set(past.map(({ nodeId }) => nodeId)).size,
+  );
+  for (const [index, execution] of past.entries()) {
+    if ((index < keptMax && !isOld(execution)) || (await isSpared(execution))) continue;
+    drop(transaction, [keys.execution(refOf(execution))]);
+    remains.executions.push(execution);
+    remains.digests.push(
+      ...(await releaseBlobs(transaction, keys.blobOf(id, version, `${execution.id}/`))),
+    );
+  }
+  const events = (await transaction.list(keys.events(id, version))).map(({ key }) => key);
+  drop(transaction, events.sort().slice(0, -EVENTS_MAX));
+  return remains;
+}
+
+function drop(transaction: Transaction, stale: string[]): void {
+  for (const key of stale) transaction.put(key, undefined);
+}

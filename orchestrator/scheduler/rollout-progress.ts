@@ -1,0 +1,148 @@
+import { awaitsApproval, type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
+import type { Failure } from "../../core/model/failure.ts";
+import { needsOf } from "../../core/model/fit.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isUpToDate, jobAt, type Rollout, type ShareKey } from "../../core/model/rollout.ts";
+import { groupBy } from "../../core/model/shares.ts";
+import { describeObstacles, type Obstacle, obstacleOn, surveyNodes } from "./candidates.ts";
+import { NEVER } from "./deadlines.ts";
+import type { Draft } from "./draft.ts";
+import { attemptsByShare, turnsOf } from "./partitions.ts";
+import { isMovable, recheckAt, whyNotInPlaceOf } from "./replacement.ts";
+
+/** A node that is trying the version is waited for this long, so that a blip does not cost a second canary. */
+const BLIP_MS_MAX = 30_000;
+/** A node that has let the version down this often is still tried, but no longer waited for. */
+const SETBACKS_MAX = 3;
+
+export const SHARE_STATES = [
+  "Failed",
+  "Unable",
+  "Offline",
+  "Waiting",
+  "Starting",
+  "Healthy",
+] as const;
+
+/** How far a job's version has come on one share. */
+export interface ShareProgress {
+  share: ShareKey;
+  nodeId?: string;
+  state: (typeof SHARE_STATES)[number];
+  reason: string;
+  /** The version that runs there. */
+  version?: number;
+  runsStable: boolean;
+  /** Its node is not connected, and will count as offline from then on. */
+  awayAtSteadyMs?: number;
+  /** When what makes it `Unable` may have passed. */
+  recheckAtSteadyMs?: number;
+}
+
+export function progressOf(draft: Draft, job: Job): ShareProgress[] {
+  const { spec, rollout } = job;
+  const stable = jobAt(job, rollout?.stableVersion ?? job.version);
+  const needs = needsOf(spec, spec.Tasks[0]);
+  const elsewhere = spec.Type === "service" ? surveyNodes(draft, job, needs) : undefined;
+  const hasRoomElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
+  const hasItsTurn = turnsOf(job);
+  const overlooked = new Set(rollout?.overlooked);
+  return [...attemptsByShare(draft, job)].map(([share, attempts]): ShareProgress => {
+    const tries = attempts.filter((each) => isUpToDate(job, each));
+    const running = attempts.findLast((each) => isLive(each) && each.run > 0);
+    const nodeId =
+      typeof share === "string" ? share : (attempts.findLast(isLive) ?? job.homes?.[share])?.nodeId;
+    const at = (state: ShareProgress["state"], reason = ""): ShareProgress => ({
+      share,
+      nodeId,
+      state,
+      reason,
+      version: running?.jobVersion,
+      runsStable: running !== undefined && isUpToDate(stable, running),
+    });
+    const unable = (obstacle: Obstacle): ShareProgress => ({
+      ...at("Unable", obstacle.reason),
+      recheckAtSteadyMs: recheckAt(draft, job, obstacle),
+    });
+
+    const failures = rollout ? tries.filter(speaksAgainst) : [];
+    const failed = failures.find((each) => !overlooked.has(each.nodeId));
+    if (failed) return { ...at("Failed", whyItEnded(failed)), nodeId: failed.nodeId };
+    // A rollout asks whether the version has proved itself. Afterwards, it is whether it runs.
+    const isProof = (each: Execution): boolean =>
+      each.isHealthy ? rollout !== undefined || isLive(each) : each === running && !each.update;
+    const view = nodeId === undefined ? undefined : draft.node(nodeId);
+    if (tries.some(isProof)) return at(rollout || view?.presence.connected ? "Healthy" : "Offline");
+
+    const state = hasItsTurn(share, attempts) ? "Starting" : "Waiting";
+    if (view && !view.presence.connected) {
+      const awayAtSteadyMs = view.presence.sinceSteadyMs + (tries.some(isLive) ? BLIP_MS_MAX : 0);
+      return awayAtSteadyMs <= draft.now.steadyMs
+        ? at("Offline")
+        : { ...at(state, "is disconnected"), awayAtSteadyMs };
+    }
+    const excused = failures.findLast((each) => each.nodeId === tries.at(-1)?.nodeId);
+    if (excused) return at("Unable", `failed, which was overlooked: ${whyItEnded(excused)}`);
+    const setback = repeatedSetbackAmong(tries);
+    if (setback) return at("Unable", `keeps failing to run it: ${setback.message}`);
+    const trying = tries.findLast(isLive);
+    if (trying)
+      return at(state, awaitsApproval(trying) ? "holds its bid for approval" : trying.warning);
+    if (hasRoomElsewhere && (!view || isMovable(spec))) return at(state);
+    if (!view) {
+      const reason = `has no node: ${describeObstacles(elsewhere?.obstacles ?? [])}`;
+      return unable({ nodeId: "", reason, final: false, untilSteadyMs: NEVER });
+    }
+    const obstacle = running
+      ? whyNotInPlaceOf(draft, job, running, tries)
+      : obstacleOn(draft, view, job, needs, tries);
+    return obstacle ? unable(obstacle) : at(state);
+  });
+}
+
+/** The nodes that were given the version, and then fell silent or kept failing to run it. */
+export function casualtiesOf(draft: Draft, job: Job): string[] {
+  const overlooked = new Set(job.rollout?.overlooked);
+  const tries = draft
+    .executionsOf(job.id)
+    .filter((each) => each.update && isUpToDate(job, each) && (isPlaced(each) || each.failure));
+  return [...groupBy(tries, ({ nodeId }) => nodeId)]
+    .filter(([nodeId, own]) => {
+      const presence = draft.node(nodeId)?.presence;
+      if (!presence || overlooked.has(nodeId) || own.some(({ isHealthy }) => isHealthy))
+        return false;
+      const isSilent =
+        !presence.connected && presence.sinceSteadyMs + BLIP_MS_MAX <= draft.now.steadyMs;
+      return isSilent || repeatedSetbackAmong(own) !== undefined;
+    })
+    .map(([nodeId]) => nodeId);
+}
+
+/** The nodes that a rollout passes over once someone has told it to go on. */
+export function overlookedAfter(draft: Draft, job: Job, { overlooked = [] }: Rollout): string[] {
+  const failedOn = draft
+    .executionsOf(job.id)
+    .filter((each) => isUpToDate(job, each) && speaksAgainst(each))
+    .map(({ nodeId }) => nodeId);
+  return [...new Set([...overlooked, ...failedOn, ...casualtiesOf(draft, job)])];
+}
+
+function repeatedSetbackAmong(tries: Execution[]): Failure | undefined {
+  const setbacks = tries.flatMap(({ failure }) =>
+    failure?.type === "NodeError" || failure?.type === "RestoreError" ? failure : [],
+  );
+  return setbacks.length >= SETBACKS_MAX ? setbacks.at(-1) : undefined;
+}
+
+/** A lost node or a cut download says nothing about the version. */
+function speaksAgainst({ state, failure, isHealthy }: Execution): boolean {
+  if (state === "Completed") return !isHealthy;
+  return (
+    state === "Failed" &&
+    ["NonZeroExit", "TaskError", "InvalidRequest", "ResourcesMissing"].includes(failure?.type ?? "")
+  );
+}
+
+function whyItEnded({ failure }: Execution): string {
+  return failure?.message ?? "It exited before it was healthy";
+}

@@ -1,0 +1,157 @@
+import { createHmac } from "node:crypto";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { JobSpec } from "../../core/model/job.ts";
+import { referencesIn } from "../../core/model/references.ts";
+import { formatBytes, KiB } from "../../core/model/resources.ts";
+import { quote } from "../../core/model/wording.ts";
+import { keyFor, seal, unseal } from "../../core/platform/sealing.ts";
+import type { Store } from "../../core/platform/store.ts";
+import { audit } from "../state/audit.ts";
+import { keys } from "../state/layout.ts";
+import type { Writer } from "../state/writer.ts";
+
+export const SECRET_BYTES_MAX = 16 * KiB;
+const SECRETS_PER_JOB_MAX = 32;
+const SECRETS_PER_NAMESPACE_MAX = 1000;
+
+export interface Secret {
+  namespace: string;
+  name: string;
+  sealed: string;
+  /** Tells values apart, and without the key nothing of them. */
+  fingerprint: string;
+  /** Counts its values. */
+  version: number;
+  setAtMs: number;
+  setBy: string;
+  /** The revoked nodes that were given this value. */
+  exposedTo: string[];
+}
+
+/** Secrets, by namespace. A value leaves only for a node that runs a job which names it. */
+export class Secrets {
+  readonly #writer: Writer;
+  readonly #store: Store;
+  readonly #key: Buffer;
+  readonly #fingerprintKey: Buffer;
+
+  /** `rootSecret` lies outside the store. */
+  constructor(writer: Writer, store: Store, rootSecret: string) {
+    this.#writer = writer;
+    this.#store = store;
+    this.#key = keyFor("secrets", rootSecret);
+    this.#fingerprintKey = keyFor("fingerprints of secrets", rootSecret);
+  }
+
+  set(namespace: string, name: string, value: string, by: string): Promise<Secret> {
+    checkValue(value);
+    const key = keys.secret(namespace, name);
+    const fingerprint = createHmac("sha256", this.#fingerprintKey)
+      .update(`${key} ${value}`)
+      .digest("base64");
+    return this.#writer.write(async (transaction) => {
+      const before = await transaction.get<Secret>(key);
+      if (before?.fingerprint === fingerprint) return before;
+      if (
+        !before &&
+        (await transaction.list(keys.secret(namespace))).length >= SECRETS_PER_NAMESPACE_MAX
+      )
+        throw invalid(
+          `The namespace has ${SECRETS_PER_NAMESPACE_MAX} secrets already`,
+          "Delete some.",
+        );
+      const secret: Secret = {
+        namespace,
+        name,
+        sealed: seal(this.#key, key, value),
+        fingerprint,
+        version: (before?.version ?? 0) + 1,
+        setAtMs: transaction.now().wallMs,
+        setBy: by,
+        exposedTo: [],
+      };
+      transaction.put(key, secret);
+      await audit(transaction, by, `Set the secret ${namespace}/${name}`);
+      return secret;
+    });
+  }
+
+  async list(): Promise<Secret[]> {
+    return (await this.#store.list<Secret>({ prefix: keys.secret() })).map(({ value }) => value);
+  }
+
+  delete(namespace: string, name: string, by: string): Promise<void> {
+    const key = keys.secret(namespace, name);
+    return this.#writer.write(async (transaction) => {
+      if (!(await transaction.get(key)))
+        throw new DunlinError(
+          "NotFound",
+          absence(namespace, name),
+          "See them with `dunlin secret list`.",
+        );
+      transaction.put(key, undefined);
+      await audit(transaction, by, `Deleted the secret ${namespace}/${name}`);
+    });
+  }
+
+  /** @throws if the job names one that does not exist. */
+  async check(spec: JobSpec): Promise<void> {
+    await this.#namedBy(spec, this.#store);
+  }
+
+  /** The values for a job. Who has them is on disk before they leave. */
+  handTo(keyId: string, spec: JobSpec): Promise<Record<string, string>> {
+    return this.#writer.write(async (transaction) => {
+      if (!transaction.state.member(keyId))
+        throw new DunlinError("Unauthorized", "This node is no longer a member", "Enrol again.");
+      const values: [string, string][] = [];
+      for (const { namespace, name, sealed, fingerprint } of await this.#namedBy(
+        spec,
+        transaction,
+      )) {
+        const key = keys.secret(namespace, name);
+        const held = keys.secretHeld(keyId, key);
+        if ((await transaction.get(held)) !== fingerprint) transaction.put(held, fingerprint);
+        values.push([name, unseal(this.#key, key, sealed)]);
+      }
+      return Object.fromEntries(values);
+    });
+  }
+
+  async #namedBy({ Namespace, Tasks }: JobSpec, reader: Pick<Store, "get">): Promise<Secret[]> {
+    const names = [...new Set(Tasks.flatMap((task) => referencesIn(task, "secret")))];
+    if (names.length > SECRETS_PER_JOB_MAX)
+      throw invalid(
+        `The job names more than ${SECRETS_PER_JOB_MAX} secrets`,
+        "Put several values into one.",
+      );
+    return Promise.all(
+      names.map(async (name) => {
+        const secret = await reader.get<Secret>(keys.secret(Namespace, name));
+        if (secret) return secret;
+        throw invalid(
+          absence(Namespace, name),
+          `Store it with \`dunlin secret set ${name} --namespace ${Namespace}\`.`,
+        );
+      }),
+    );
+  }
+}
+
+function absence(namespace: string, name: string): string {
+  return `The namespace ${quote(namespace)} has no secret ${quote(name)}`;
+}
+
+/** It must be able to become a variable. */
+function checkValue(value: string): void {
+  if (value === "")
+    throw invalid("The secret is empty", "Send its value as the body, or on standard input.");
+  if (value.includes("\0"))
+    throw invalid("The secret is not text", "Encode it, such as with base64.");
+  if (Buffer.byteLength(value) > SECRET_BYTES_MAX)
+    throw new DunlinError(
+      "TooLarge",
+      `A secret holds up to ${formatBytes(SECRET_BYTES_MAX)}`,
+      "Store a key here, and the data elsewhere.",
+    );
+}

@@ -1,0 +1,152 @@
+import { Agent } from "node:https";
+import { connect, createServer, type Socket } from "node:net";
+import { DunlinError, messageOf } from "../core/model/errors.ts";
+import { bareHost } from "../core/model/hosts.ts";
+import { Cleanup } from "../core/platform/cleanup.ts";
+import { Alarm } from "../core/platform/clock.ts";
+import { type Credentials, SERVER_NAME } from "../core/protocol/enrolment.ts";
+import { type Leadership, notePresence, readLeadership } from "./home/postgres/lease.ts";
+import type { SharedHome } from "./home/shared-home.ts";
+import { refuse } from "./http/errors.ts";
+import { forward, splice } from "./http/forwarding.ts";
+import { listen } from "./http/listen.ts";
+import {
+  apiHostOf,
+  apiUrlOf,
+  bindingFor,
+  createApiServer,
+  LOOPBACK,
+  portOf,
+  urlOf,
+} from "./http/ports.ts";
+import { treatUpgradesAsRequests } from "./http/upgrades.ts";
+import type { Ports, ServerOptions } from "./server-options.ts";
+
+const LOOK_MS = 500;
+const LOOKS_PER_PRESENCE = 7200;
+/** A URL leaves it out. */
+const HTTPS_PORT = 443;
+
+export interface Standby {
+  apiUrl: string;
+  ports: Ports;
+  close(): Promise<void>;
+}
+
+/** Passes users and agents on to the leader, and calls `onVacancy` once its lease has run out. */
+export function standBy(
+  options: ServerOptions,
+  home: SharedHome,
+  onVacancy: () => void,
+): Promise<Standby> {
+  const { advertise, apiTls, clock, logger } = options;
+  return Cleanup.build(async (cleanup) => {
+    const way = cleanup.add(new WayToLeader(await home.authority.issueToOrchestrator()));
+    // Without the database it answers 503, and looks again.
+    await readLeadership(home.leases).then(
+      (leadership) => way.follow(leadership),
+      () => {},
+    );
+
+    const http = createApiServer(apiTls).on("request", (request, response) => {
+      const onFailure = (): void => void refuse(response, noLeader(), logger);
+      const { url: leader, agent } = way;
+      // A supervisor asks whether this process lives, not whether the leader does.
+      if (request.url === "/healthz")
+        response.writeHead(200, { "Content-Type": "application/json" }).end('{"Status":"OK"}');
+      else if (!leader) onFailure();
+      else
+        forward(request, response, {
+          leader,
+          agent,
+          scheme: apiTls ? "https" : "http",
+          tellsAddress: options.apiAuth !== "all",
+          onFailure,
+        });
+    });
+    treatUpgradesAsRequests(http);
+    // Not ended here, so that the leader sees each node's own certificate.
+    const agents = createServer((socket) => way.pass(socket, ownUrl()));
+    const ownUrl = (): string => urlOf("https", advertise ?? LOOPBACK, agents);
+    cleanup.add(
+      await listen(http, { host: apiHostOf(options), port: options.apiPort, flag: "--api-port" }),
+    );
+    cleanup.add(
+      await listen(agents, {
+        host: bindingFor(advertise),
+        port: options.httpsPort,
+        flag: "--https-port",
+      }),
+    );
+
+    const next = new Alarm(clock);
+    let [looks, isClosed] = [0, false];
+    async function look(): Promise<void> {
+      try {
+        if (looks % LOOKS_PER_PRESENCE === 0) await notePresence(home.leases, ownUrl());
+        looks++;
+        const leadership = await readLeadership(home.leases);
+        if (isClosed) return;
+        way.follow(leadership);
+        if (leadership.isVacant) return onVacancy();
+      } catch (error) {
+        logger.warn({ error: messageOf(error) }, "Could not read the lease");
+      }
+      if (!isClosed) next.set(LOOK_MS, look);
+    }
+    next.set(0, look);
+    cleanup.add({
+      close() {
+        isClosed = true;
+        next.clear();
+      },
+    });
+    return {
+      apiUrl: apiUrlOf(options, http),
+      ports: { apiPort: portOf(http), httpsPort: portOf(agents), mqttPort: options.mqttPort },
+    };
+  });
+}
+
+/** The connections to the leader. They are cut when its term ends, since a frozen one would hold them for ever. */
+class WayToLeader {
+  url: URL | undefined;
+  readonly agent: Agent;
+  readonly #passed = new Set<Socket>();
+  #holder: string | null = null;
+
+  constructor(credentials: Credentials) {
+    this.agent = new Agent({ ...credentials, servername: SERVER_NAME, keepAlive: true });
+  }
+
+  follow({ isVacant, url, holder }: Leadership): void {
+    if (isVacant || holder !== this.#holder) this.close();
+    this.#holder = holder;
+    this.url = url && !isVacant ? new URL(url) : undefined;
+  }
+
+  pass(socket: Socket, ownUrl: string): void {
+    // As after a crash and a quick restart. Each connection would come back here, and open another.
+    if (!this.url || this.url.href === new URL(ownUrl).href) return void socket.destroy();
+    const onward = connect({
+      host: bareHost(this.url.hostname),
+      port: Number(this.url.port || HTTPS_PORT),
+      noDelay: true,
+    });
+    this.#passed.add(onward.once("close", () => this.#passed.delete(onward)));
+    splice(socket.setNoDelay(), onward);
+  }
+
+  close(): void {
+    this.agent.destroy();
+    for (const socket of this.#passed) socket.destroy();
+  }
+}
+
+function noLeader(): DunlinError {
+  return new DunlinError(
+    "ServiceUnavailable",
+    "This standby can't reach a leader just now",
+    "Try again shortly. If it lasts, check that it can reach the database and the leader's --advertise address.",
+  );
+}

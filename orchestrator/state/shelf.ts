@@ -1,0 +1,64 @@
+import { createReadStream } from "node:fs";
+import { mkdir, readdir, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { sizeOf, syncPath, writeFileDurably } from "../../core/platform/files.ts";
+
+export const BLOBS_DIRECTORY = "blobs";
+export const UPLOADS_DIRECTORY = "uploads";
+
+/** Where finished blobs lie. One is durable before it can be seen. */
+export interface Shelf {
+  size(digest: string): Promise<number | undefined>;
+  read(digest: string, offset: number): AsyncIterable<Uint8Array>;
+  put(digest: string, bytes: Uint8Array): Promise<void>;
+  /** The file is gone afterwards. */
+  moveIn(digest: string, path: string): Promise<void>;
+  remove(digest: string): Promise<void>;
+  /** By digest. */
+  sizes(): Promise<Map<string, number>>;
+}
+
+export class DiskShelf implements Shelf {
+  readonly #blobs: string;
+  readonly #unfinished: string;
+
+  private constructor(directory: string) {
+    this.#blobs = join(directory, BLOBS_DIRECTORY);
+    this.#unfinished = join(directory, UPLOADS_DIRECTORY);
+  }
+
+  static async open(directory: string): Promise<DiskShelf> {
+    const shelf = new DiskShelf(directory);
+    await mkdir(shelf.#blobs, { recursive: true });
+    return shelf;
+  }
+
+  size(digest: string): Promise<number | undefined> {
+    return sizeOf(join(this.#blobs, digest));
+  }
+
+  read(digest: string, offset: number): AsyncIterable<Uint8Array> {
+    return createReadStream(join(this.#blobs, digest), { start: offset });
+  }
+
+  put(digest: string, bytes: Uint8Array): Promise<void> {
+    return writeFileDurably(join(this.#blobs, digest), bytes, this.#unfinished);
+  }
+
+  async moveIn(digest: string, path: string): Promise<void> {
+    await syncPath(path);
+    await rename(path, join(this.#blobs, digest));
+    await syncPath(this.#blobs);
+  }
+
+  remove(digest: string): Promise<void> {
+    return rm(join(this.#blobs, digest), { force: true });
+  }
+
+  async sizes(): Promise<Map<string, number>> {
+    const sizes = new Map<string, number>();
+    for (const digest of await readdir(this.#blobs))
+      sizes.set(digest, (await this.size(digest)) ?? 0);
+    return sizes;
+  }
+}

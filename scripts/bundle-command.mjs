@@ -1,0 +1,38 @@
+// Bundles the `dunlin` command and its runner. Run by build.mjs.
+// A few files in place of a thousand start sooner and take less memory, most of all from an SD card.
+import { build, stop } from "esbuild";
+
+const common = {
+  outdir: "dist/bin",
+  platform: "node",
+  target: "node20",
+  format: "esm",
+  bundle: true,
+  mainFields: ["module", "main"],
+  // What a command imports on first use stays out of memory until then.
+  splitting: true,
+  // Names stay, for the sake of stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 120,
+
+  legalComments: "linked",
+  // These find native code, Wasm or more code beside their own files.
+  external: ["level", "pg", "systeminformation", "@bytecodealliance/jco-transpile"],
+};
+
+await build({
+  ...common,
+  entryPoints: { dunlin: "cli/main.ts" },
+  // For the libraries that are CommonJS.
+  banner: {
+    js: `import { createRequire as requireFor } from "node:module"; const require = requireFor(import.meta.url);`,
+  },
+});
+await build({
+  ...common,
+  outdir: "dist/bin/runner",
+  entryPoints: ["main", "watch-parent"].map((name) => `agent/engines/wasm/runner/${name}.ts`),
+});
+
+await stop();

@@ -1,0 +1,51 @@
+// Runs the simulation's storm for many seeds: `npm run simulate -- [--first N] [--seeds N]`, or `--seed N`.
+// With `--sharing` it is the storm of queues, preemption and gangs.
+import { register } from "node:module";
+import { parseArgs } from "node:util";
+
+const PROGRESS_EVERY = 500;
+
+function wholeNumber(text) {
+  if (/^\d+$/.test(text)) return Number(text);
+  console.error(`Expected a whole number, and got "${text}".`);
+  process.exit(2);
+}
+
+const { values } = parseArgs({
+  options: {
+    first: { type: "string", default: "0" },
+    seeds: { type: "string", default: "10000" },
+    seed: { type: "string" },
+    sharing: { type: "boolean" },
+  },
+});
+const first = wholeNumber(values.seed ?? values.first);
+const count = values.seed === undefined ? wholeNumber(values.seeds) : 1;
+
+register("./simulate-hooks.mjs", import.meta.url);
+const runStorm = values.sharing
+  ? (await import("../test/simulation/sharing-storm.ts")).runSharingStorm
+  : (await import("../test/simulation/storm.ts")).runStorm;
+
+const failed = new Set();
+let seed = first;
+function fail(error) {
+  failed.add(seed);
+  console.log(`Seed ${seed}: ${count === 1 ? error.stack : error.message}`);
+}
+process.on("uncaughtException", fail);
+
+for (let done = 1; done <= count; done++, seed++) {
+  await runStorm(seed).catch(fail);
+  if (done % PROGRESS_EVERY === 0 || done === count)
+    console.log(
+      `${done - failed.size} of ${done} seeds passed, in ${Math.round(process.uptime())} s`,
+    );
+}
+if (failed.size > 0) {
+  const seeds = [...failed];
+  console.log(`Failed: ${seeds.join(" ")}`);
+  const flags = `${values.sharing ? "--sharing " : ""}--seed ${seeds[0]}`;
+  console.log(`Replay one, with logs: TEST_LOG_LEVEL=info npm run simulate -- ${flags}`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,27 @@
+import { VERSION } from "../../../dist/core/platform/package.js";
+import {
+  batchJob,
+  callApi,
+  checkResult,
+  HELLO_ENGINE,
+  HELLO_STDOUT,
+  helloRunner,
+} from "../harness.mjs";
+
+export const NAME = "Dunlin";
+export const version = () => VERSION;
+
+export async function start(bench) {
+  const { apiUrl, agentPid } = await bench.startFleet();
+  const runHello = helloRunner(apiUrl);
+  return {
+    agentPid,
+    runOne: async () => void (await runHello()),
+    submit: async () => (await callApi(apiUrl, "POST", "jobs", batchJob(HELLO_ENGINE))).JobID,
+    awaitResult: async (jobId) =>
+      checkResult(
+        await callApi(apiUrl, "GET", `jobs/${jobId}?wait=60s&include=executions`),
+        HELLO_STDOUT,
+      ),
+  };
+}

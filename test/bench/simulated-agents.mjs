@@ -1,0 +1,66 @@
+// Many agents in one process: the real agent's logic on a real MQTT connection each, with a store in
+// memory, an engine that ends at once, and no check-in over HTTPS.
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { setImmediate as breathe } from "node:timers/promises";
+import { startAgent } from "../../dist/agent/agent.js";
+import { KeptResults } from "../../dist/agent/publishers/kept-results.js";
+import { localPublisher } from "../../dist/agent/publishers/local.js";
+import { systemClock } from "../../dist/core/platform/clock.js";
+import { systemRandom } from "../../dist/core/platform/ids.js";
+import { createLogger } from "../../dist/core/platform/logger.js";
+import { mqttDialer } from "../../dist/core/protocol/mqtt-transport.js";
+
+const [path] = process.argv.slice(2);
+const { brokerUrl, ca, info, nodes } = JSON.parse(readFileSync(path));
+const platform = { clock: systemClock, random: systemRandom, logger: createLogger("error") };
+const workDirectory = join(dirname(path), "never-made");
+const kept = new KeptResults(workDirectory, 0, platform.logger);
+
+function storeInMemory() {
+  const entries = new Map();
+  return {
+    get: async (key) => entries.get(key),
+    list: async ({ prefix }) =>
+      [...entries.keys()]
+        .filter((key) => key.startsWith(prefix))
+        .sort()
+        .map((key) => ({ key, value: entries.get(key) })),
+    async commit(changes) {
+      for (const { key, value } of changes) {
+        if (value === undefined) entries.delete(key);
+        else entries.set(key, value);
+      }
+    },
+    async close() {},
+  };
+}
+
+const simulated = {
+  run: ({ task, signal }) =>
+    new Promise((resolve, reject) => {
+      if (task.Engine.Params.ends) resolve({ code: 0 });
+      else signal.addEventListener("abort", () => reject(signal.reason));
+    }),
+};
+
+for (const { name, keyId, key, cert } of nodes) {
+  await startAgent({
+    ...platform,
+    name,
+    keyId,
+    info,
+    store: storeInMemory(),
+    dial: mqttDialer(keyId, () => ({ brokerUrl, credentials: { ca, cert, key } })),
+    readInfo: async () => info,
+    readVitals: async () => ({ load: 0.1, temperatureC: 45 }),
+    policies: [],
+    workDirectory,
+    engines: { simulated },
+    sources: {},
+    publishers: { local: localPublisher(kept) },
+    blobs: {},
+    kept,
+  });
+  await breathe();
+}

@@ -1,0 +1,240 @@
+import { describe, expect, test } from "vitest";
+import { failureOf, gate } from "../support/api.ts";
+import { clusterOf } from "../support/cluster.ts";
+import { onNode, SHELL, wasmJob } from "../support/guests.ts";
+import { hasMosquitto, siteBroker } from "../support/mosquitto.ts";
+
+const TOPICS = ["sensors/#", "alerts/#:rw"];
+const ALERTS = { Type: "mqtt", Params: { Topic: "alerts/{nodeName}/{topic}" } };
+
+function filter(commands, { MQTT, Concurrency, task, ...job } = {}) {
+  const Trigger = { MQTT: { Topic: "sensors/+/door", ...MQTT }, Concurrency };
+  return wasmJob(SHELL, commands, {
+    Name: "filter",
+    Type: "daemon",
+    Trigger,
+    task: { Publisher: ALERTS, ...task },
+    ...job,
+  });
+}
+
+async function siteWith(names, { brokerSettings, ...options } = {}) {
+  const site = await siteBroker(brokerSettings);
+  const agent = { siteBrokerUrl: site.url, allowedTopics: TOPICS, ...options };
+  const cluster = await clusterOf(Object.fromEntries(names.map((name) => [name, agent])));
+  const subscriptions = () => site.process.stderr.match(/ sensors\/\S+\n/g)?.length ?? 0;
+  const subscribed = (count) => expect.poll(subscriptions).toBe(count);
+  const totals = async () => (await cluster.api.get("jobs/filter/trigger")).Totals;
+  return { site, agent, cluster, api: cluster.api, subscribed, totals };
+}
+
+describe.runIf(hasMosquitto())("with the site's own broker", () => {
+  test("each device runs the task for each message, and stores one execution for them all", async () => {
+    const { site, api, subscribed, totals } = await siteWith(["a", "b"]);
+    await site.publish("sensors/old/door", "retained", { retain: true });
+    const id = await api.submit(filter(["env MQTT_TOPIC", "stdin", "warn seen"]));
+    await subscribed(2);
+    await site.publish("sensors/1/window", "not for it");
+    for (let n = 0; n < 20; n++) await site.publish(`sensors/${n}/door`, `open ${n}`);
+
+    await expect.poll(() => site.on("alerts/")).toHaveLength(40);
+    for (const name of ["a", "b"])
+      expect(site.on(`alerts/${name}/`)).toEqual(
+        Array.from({ length: 20 }, (_, n) => [
+          `alerts/${name}/sensors/${n}/door`,
+          `sensors/${n}/door\nopen ${n}`,
+        ]),
+      );
+    await expect.poll(totals).toEqual({ Runs: 40, Failed: 0, Dropped: 0 });
+    expect(await api.executions(id)).toHaveLength(2);
+    await expect.poll(() => api.logs(id)).toMatch(/seen/);
+    expect(await (await api.fetch("/metrics")).text()).toContain(
+      'dunlin_trigger_runs_total{namespace="default",job_name="filter",node="a"} 20',
+    );
+  });
+
+  test("it fires with no orchestrator, after a restart of the device, and after one of the broker", async () => {
+    const { site, agent, cluster, api, subscribed } = await siteWith(["a"]);
+    await api.submit(filter(["stdin"]));
+    await subscribed(1);
+    await cluster.server.close();
+    await cluster.nodes.a.close();
+    await cluster.startAgent({ ...agent, directory: cluster.nodes.a.directory });
+    await subscribed(2);
+    await site.publish("sensors/1/door", "first");
+    await expect.poll(() => site.on("alerts/")).toHaveLength(1);
+
+    await site.process.kill();
+    await site.start();
+    await subscribed(1);
+    await site.publish("sensors/1/door", "second");
+    await expect.poll(() => site.on("alerts/").at(-1)[1]).toBe("second");
+  });
+
+  test("a batch goes to one run when it is full, or has waited long enough", async () => {
+    const { site, api, subscribed } = await siteWith(["a"]);
+    await api.submit(
+      filter(["env MQTT_MESSAGES", "stdin"], { MQTT: { Batch: { Size: 3, Wait: "3s" } } }),
+    );
+    await subscribed(1);
+    await Promise.all(
+      ["1", "2", "3", "4"].map((payload) => site.publish("sensors/1/door", payload)),
+    );
+    await expect
+      .poll(() => site.on("alerts/").map(([, text]) => text))
+      .toEqual(["3\n1\n2\n3\n", "1\n4\n"]);
+  });
+
+  test("past the backlog the oldest messages are dropped, counted and warned of", async () => {
+    const door = gate();
+    const { site, api, subscribed, totals } = await siteWith(["a"], {
+      allowedPaths: [`${door.directory}:rw`],
+    });
+    await api.submit(
+      filter(["await gate/go", "stdin"], { MQTT: { Backlog: 3 }, Concurrency: 2, task: door.task }),
+    );
+    await subscribed(1);
+    for (let n = 0; n < 10; n++) await site.publish("sensors/1/door", String(n));
+    await expect.poll(totals).toEqual({ Runs: 2, Failed: 0, Dropped: 5 });
+    door.open();
+    await expect
+      .poll(() =>
+        site
+          .on("alerts/")
+          .map(([, text]) => text)
+          .sort(),
+      )
+      .toEqual(["0", "1", "7", "8", "9"]);
+    expect((await api.get("jobs/filter")).Job.Warnings).toEqual([
+      expect.stringMatching(/^On a: .* dropped/),
+    ]);
+  });
+
+  test("runs that fail publish nothing, and only the latest are remembered", async () => {
+    const { site, api, subscribed, totals } = await siteWith(["a"]);
+    await api.submit(filter(["echo half", "warn no such door", "exit 3"]));
+    await subscribed(1);
+    for (let n = 0; n < 8; n++) await site.publish(`sensors/${n}/door`, "x");
+    await expect.poll(totals).toEqual({ Runs: 8, Failed: 8, Dropped: 0 });
+    const [{ Failures }] = (await api.get("jobs/filter/trigger")).Items;
+    expect(Failures.map(({ Message }) => Message)).toEqual(
+      [3, 4, 5, 6, 7].map(
+        (n) => `sensors/${n}/door: The task exited with code 3 (stderr: no such door)`,
+      ),
+    );
+    expect(site.on("alerts/")).toEqual([]);
+    expect(await api.state("filter")).toMatchObject({ StateType: "Running" });
+  });
+
+  test("batches that fill the backlog while nothing runs go early, and none is dropped", async () => {
+    const { site, api, subscribed } = await siteWith(["a"]);
+    await api.submit(filter(["stdin"], { MQTT: { Backlog: 3, Batch: { Size: 3, Wait: "1h" } } }));
+    await subscribed(1);
+    for (let n = 0; n < 4; n++) await site.publish(`sensors/${n}/door`, String(n));
+    await expect.poll(() => site.on("alerts/")).toEqual([["alerts/a/sensors/0/door", "0\n"]]);
+  });
+
+  test("a trigger outlives its log", async () => {
+    const { site, api, subscribed, totals } = await siteWith(["a"]);
+    const id = await api.submit(filter(["flood 8000000"], { task: { Publisher: undefined } }));
+    await subscribed(1);
+    for (let n = 0; n < 10; n++) await site.publish("sensors/1/door", "x");
+    await expect.poll(totals, { timeout: 40_000 }).toEqual({ Runs: 10, Failed: 0, Dropped: 0 });
+    expect(await api.executions(id)).toHaveLength(1);
+    expect(JSON.stringify(await api.get(`jobs/${id}/history`))).toContain("The log is full");
+  });
+
+  test("a job's output never fires its own trigger", async () => {
+    const { site, api, totals } = await siteWith(["a"], { allowedTopics: ["#:rw"] });
+    const echoing = (from, Topic) =>
+      filter(["stdin"], {
+        MQTT: { Topic: from },
+        task: { Publisher: { Type: "mqtt", Params: { Topic } } },
+      });
+    for (const job of [echoing("site/a/#", "site/{nodeName}/x"), echoing("$share/g/s/#", "s/x")])
+      expect(JSON.stringify(await api.ok("POST", "jobs/plan", job))).toContain("own trigger");
+
+    // Of this one's output, only some comes back.
+    await api.submit(echoing("+/+/out/#", "copy/out/{topic}"));
+    await expect.poll(() => site.process.stderr).toContain(" +/+/out/#\n");
+    await site.publish("out/out/out", "x");
+    await expect.poll(totals).toEqual({ Runs: 1, Failed: 1, Dropped: 0 });
+    expect(site.on("copy/")).toEqual([]);
+  });
+
+  test("a message that the broker hangs up on is given up, and holds up no other", async () => {
+    const { site, api, subscribed, totals } = await siteWith(["a"], {
+      brokerSettings: "max_packet_size 10000",
+    });
+    await api.submit(filter(["stdin", "flood 5000"]));
+    await subscribed(1);
+    for (const payload of ["y".repeat(6000), "small"])
+      await site.publish("sensors/1/door", payload);
+    await expect.poll(() => site.on("alerts/").map(([, text]) => text.length)).toEqual([5005]);
+    await expect.poll(totals, { timeout: 40_000 }).toEqual({ Runs: 2, Failed: 1, Dropped: 0 });
+    expect((await api.get("jobs/filter")).Job.Warnings).toEqual([
+      expect.stringContaining("hangs up on a message"),
+    ]);
+  });
+
+  test("output waits for a broker that is away, and the job says so", async () => {
+    const { site, api } = await siteWith(["a"]);
+    await site.process.kill();
+    const Publisher = { Type: "mqtt", Params: { Topic: "alerts/tick" } };
+    await api.submit(
+      filter(["env TRIGGER_TIME"], { Trigger: { Cron: "* * * * * *" }, task: { Publisher } }),
+    );
+    await expect
+      .poll(async () => (await api.get("jobs/filter")).Job.Warnings, { timeout: 40_000 })
+      .toContainEqual(expect.stringContaining("the site's broker is out of reach"));
+    await site.start();
+    await expect.poll(() => site.on("alerts/").length).toBeGreaterThan(0);
+  });
+
+  test("a secret stays out of the failures that a trigger counts", async () => {
+    const { site, api, subscribed, totals } = await siteWith(["a"]);
+    await api.ok("PUT", "secrets/key", "hunter2");
+    await api.submit(filter(["warn hunter2", "exit 1"], { task: { Env: { A: "secret:key" } } }));
+    await subscribed(1);
+    await site.publish("sensors/1/door", "x");
+    await expect.poll(totals).toMatchObject({ Failed: 1 });
+    const [{ Failures }] = (await api.get("jobs/filter/trigger")).Items;
+    expect(Failures).toMatchObject([{ Message: expect.stringContaining("(stderr: ***)") }]);
+  });
+
+  test("a version whose run fails on the canary is reverted", async () => {
+    const { site, api, subscribed } = await siteWith(["a", "b"]);
+    await api.submit(filter(["stdin"]));
+    await subscribed(2);
+    await api.submit(filter(["exit 1"]));
+    await subscribed(3);
+    await site.publish("sensors/1/door", "x");
+    await expect
+      .poll(async () => (await api.get("jobs/filter/rollout")).Reverted)
+      .toMatch(/version 2 to version 1/);
+    await subscribed(4);
+    await site.publish("sensors/2/door", "y");
+    await expect.poll(() => site.on("alerts/").filter(([, text]) => text === "y")).toHaveLength(2);
+  });
+
+  test("the owner's list decides which topics a job may read and write", async () => {
+    const { site, cluster, api } = await siteWith(["a"]);
+    await cluster.addAgent({ name: "bare", labels: { name: "bare" } });
+    const refusals = async (job) => JSON.stringify(await api.ok("POST", "jobs/plan", job));
+    expect(
+      await refusals(filter([], { MQTT: { Topic: "#" }, task: { Publisher: undefined } })),
+    ).toContain("--allow-topic '#'");
+    expect(await refusals(filter([], onNode("bare")))).toContain("--site-broker");
+
+    const sending = (Topic) =>
+      wasmJob(SHELL, ["echo hi"], {
+        ...onNode("a"),
+        task: { Publisher: { Type: "mqtt", Params: { Topic } } },
+      });
+    expect(failureOf(await api.run(sending("sensors/1/door"))).Message).toContain(
+      "--allow-topic 'sensors/1/door:rw'",
+    );
+    expect((await api.run(sending("alerts/once"))).Job.State.StateType).toBe("Completed");
+    await expect.poll(() => site.heard).toEqual([["alerts/once", "hi\n"]]);
+  });
+});

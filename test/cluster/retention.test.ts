@@ -1,0 +1,195 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { request } from "node:http";
+import { join } from "node:path";
+import { finished } from "node:stream/promises";
+import { expect, test } from "vitest";
+import { systemClock } from "../../core/platform/clock.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import { openLevelStore } from "../../core/platform/level-store.ts";
+import { SILENCE_MS_MAX } from "../../core/protocol/messages.ts";
+import { SWEEP_INTERVAL_MS } from "../../orchestrator/retention/retention.ts";
+import { download, runOf, stdoutOf } from "../support/api.ts";
+import { clusterOf } from "../support/cluster.ts";
+import { movableClock } from "../support/environment.ts";
+import { HELLO, inline, SHELL, wasmJob } from "../support/guests.ts";
+
+const HOUR = 3_600_000;
+const OUT = { ResultPaths: [{ Name: "out", Path: "/out" }] };
+
+async function fleetWith(retention) {
+  const clock = movableClock(SWEEP_INTERVAL_MS);
+  const cluster = await clusterOf({ pi: {} }, { clock, retention });
+  const names = async () => (await cluster.api.get("jobs")).Items.map(({ Name }) => Name);
+  const files = (folder) => readdirSync(join(cluster.directory, folder));
+  return { cluster, api: cluster.api, clock, names, files };
+}
+
+test("what has ended goes when it is old, with its history, logs and blobs, and leaves no trace", async () => {
+  const { cluster, api, clock, names, files } = await fleetWith({ ageMs: 24 * HOUR });
+  await api.run(wasmJob(SHELL, ["write out/a one"], { Name: "twice", task: OUT }));
+  await api.run(wasmJob(SHELL, ["write out/a two"], { Name: "twice", task: OUT }));
+  await api.run(
+    wasmJob(
+      SHELL,
+      [`echo ${"x".repeat(4000)}`].flatMap((line) => Array(5).fill(line)),
+      { Name: "long" },
+    ),
+  );
+  await api.run(wasmJob(HELLO, [], { Name: "impossible", task: { Resources: { CPU: 99 } } }));
+  await api.submit(wasmJob(SHELL, ["sleep 999998"], { Name: "replaced" }));
+  await api.run(wasmJob(SHELL, ["echo done"], { Name: "replaced" }));
+  writeFileSync(join(cluster.directory, "blobs", sha256("left by a crash")), "left by a crash");
+
+  clock.skip(23 * HOUR);
+  await expect.poll(() => files("blobs")).not.toContain(sha256("left by a crash"));
+  expect(await names()).toEqual(["twice", "long", "impossible", "replaced"]);
+  expect(files("blobs")).toHaveLength(5);
+
+  clock.skip(HOUR);
+  await expect.poll(names).toEqual([]);
+  await expect.poll(() => [...files("blobs"), ...files("uploads")]).toEqual([]);
+  await cluster.close();
+  const store = await openLevelStore(join(cluster.directory, "store"));
+  const entries = await store.list({ prefix: "" });
+  await store.close();
+  expect(
+    entries
+      .map(({ key }) => key)
+      .filter((key) => !/audit|^join-token|^commit|^feed|^offline/.test(key)),
+  ).toEqual(["format", "node/pi", "watermark"]);
+  expect(entries.at(-1).value.endedCount).toBe(0);
+});
+
+test("the oldest go first when there are too many, and a live job keeps its module", async () => {
+  const { api, clock, names, files } = await fleetWith({ count: 2 });
+  await api.submit(wasmJob(SHELL, ["sleep 999999"], { Name: "live" }));
+  for (const Name of ["a", "b", "c", "d"]) await api.run(wasmJob(SHELL, ["echo x"], { Name }));
+  clock.skip(HOUR);
+  await expect.poll(names).toEqual(["live", "c", "d"]);
+  clock.skip(1000 * HOUR);
+  await expect.poll(names).toEqual(["live"]);
+  expect(files("blobs")).toEqual([sha256(SHELL)]);
+  expect(stdoutOf(await api.run(wasmJob(SHELL, ["echo again"], { Name: "a" })))).toBe("again\n");
+});
+
+test("blobs are kept within their size, at the cost of no more jobs than that takes", async () => {
+  const { api, clock, names } = await fleetWith({ bytes: SHELL.length + 25_000 });
+  await api.run(
+    wasmJob(HELLO, [], {
+      Name: "bare",
+      task: { Resources: { CPU: 99 } },
+      params: { EntryModule: { Source: { Type: "inline", Params: { URL: "data:,x" } } } },
+    }),
+  );
+  for (const Name of ["a", "b", "c"])
+    await api.run(wasmJob(SHELL, Array(5).fill(`echo ${Name.repeat(4000)}`), { Name }));
+  clock.skip(HOUR);
+  await expect.poll(names).toEqual(["bare", "c"]);
+  expect(await api.logs("c")).toHaveLength(20_005);
+});
+
+test("a result that waits on its node keeps its job until it is fetched", async () => {
+  const { api, clock, names } = await fleetWith({ ageMs: HOUR });
+  await api.run(
+    wasmJob(SHELL, ["write out/a kept"], {
+      Name: "kept",
+      task: { ...OUT, Publisher: { Type: "local", Params: { Keep: true } } },
+    }),
+  );
+  await api.run(wasmJob(HELLO, [], { Name: "other" }));
+  clock.skip(2 * HOUR);
+  await expect.poll(names).toEqual(["kept"]);
+  expect(await download(runOf(await api.wait("kept")).PublishedResult.Params.URL)).toMatchObject({
+    "out/a": "kept\n",
+  });
+  await expect.poll(names).toEqual([]);
+});
+
+test("a service that keeps ending does not grow without bound", async () => {
+  const fast = {
+    wallMs: Date.now,
+    monotonicMs: () => performance.now() * 10_000,
+    // A node is never silent for long here, so the check for that need not hurry.
+    after: (delayMs, callback) =>
+      systemClock.after(
+        delayMs > 100_000 && delayMs <= SILENCE_MS_MAX ? HOUR : delayMs / 10_000,
+        callback,
+      ),
+  };
+  const { api } = await clusterOf(
+    { pi: {} },
+    { clock: fast, retention: { ageMs: SWEEP_INTERVAL_MS } },
+  );
+  const id = await api.submit(wasmJob(HELLO, [], { Type: "service" }));
+  const seen = new Set();
+  const stored = async () => {
+    const executions = await api.executions(id);
+    for (const { ID } of executions) seen.add(ID);
+    return executions.length;
+  };
+  await expect.poll(async () => (await stored()) && seen.size).toBeGreaterThan(60);
+  await expect.poll(stored).toBeLessThan(45);
+});
+
+test("a backup that is under way costs no job that would have stayed", async () => {
+  const { cluster, api, clock, names, files } = await fleetWith({
+    bytes: SHELL.length + 20 * 2 ** 20,
+  });
+  for (const Name of ["a", "b", "c"]) {
+    const InputSources = [{ Source: inline(randomBytes(8 * 2 ** 20)), Target: "/in" }];
+    await api.run(wasmJob(SHELL, ["echo x"], { Name, task: { InputSources } }));
+  }
+  const unread = await new Promise((resolve) =>
+    request(`${cluster.api.url}/api/v1/orchestrator/backup`, { method: "POST" }, resolve).end(),
+  );
+  clock.skip(HOUR);
+  await expect.poll(names).not.toContain("a");
+  await finished(unread.resume());
+  await expect.poll(() => files("blobs")).toHaveLength(3);
+  expect(await names()).toEqual(["b", "c"]);
+});
+
+test("a start with a clock that is a year ahead costs neither history nor tokens", async () => {
+  const first = await clusterOf({ pi: {} });
+  await first.api.run(wasmJob(HELLO, [], { Name: "recent" }));
+  const { Token } = await first.api.ok("POST", "tokens", { Name: "ci", Role: "read", TTL: "90d" });
+  await first.close();
+  const { directory } = first;
+  const ahead = await clusterOf(
+    {},
+    { directory, clock: { ...systemClock, wallMs: () => Date.now() + 400 * 24 * HOUR } },
+  );
+  expect((await ahead.api.with(Token).call("GET", "jobs")).status).toBe(401);
+  await ahead.joinToken();
+  await ahead.close();
+
+  const garbage = join(directory, "blobs", sha256("garbage"));
+  writeFileSync(garbage, "garbage");
+  const { api } = await clusterOf({}, { directory, clock: movableClock(SWEEP_INTERVAL_MS) });
+  await expect.poll(() => existsSync(garbage)).toBe(false);
+  await api.ok("POST", "join-tokens");
+  expect((await api.with(Token).get("jobs")).Items).toMatchObject([{ Name: "recent" }]);
+});
+
+test.for(["is replaced", "has lost it"])(
+  "a kept result does not keep its job once its node %s",
+  async (how) => {
+    const { cluster, api, clock, names } = await fleetWith({ ageMs: HOUR });
+    const reply = await api.run(
+      wasmJob(SHELL, ["write out/a kept"], {
+        task: { ...OUT, Publisher: { Type: "local", Params: { Keep: true } } },
+      }),
+    );
+    if (how === "is replaced")
+      await cluster.addAgent({ joinToken: () => cluster.joinToken({ replaces: "pi" }) });
+    else {
+      rmSync(join(cluster.nodes.pi.directory, "agent/kept"), { recursive: true });
+      expect(await (await fetch(runOf(reply).PublishedResult.Params.URL)).text()).toContain(
+        "no longer on its disk",
+      );
+    }
+    clock.skip(2 * HOUR);
+    await expect.poll(names).toEqual([]);
+  },
+);

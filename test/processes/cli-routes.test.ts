@@ -1,0 +1,135 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { contractAt } from "../support/contract.ts";
+import { scratch } from "../support/environment.ts";
+import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
+import { dunlin, fixedPorts, serve } from "../support/processes.ts";
+import { tapOn } from "../support/servers.ts";
+
+/** Routes that are another client's way to what a command does. */
+const FOR_OTHERS = {
+  runModule: "curl's form of `dunlin run`",
+  getHealth: "a supervisor's form of `dunlin status`",
+  getJobSchema: "an editor's form of `dunlin job schema`, which needs no orchestrator",
+  listLoginMethods: "for Bacalhau's CLI; ours has tokens",
+  logIn: "for Bacalhau's CLI; ours has tokens",
+};
+
+test("every route is reached by a command, and each command answers in JSON", {
+  timeout: 400_000,
+}, async () => {
+  const flags = ["--name", "pi", "--hold-bids", "networked", "--allow-network"];
+  const { api } = await serve(["up", "--data-dir", scratch(), ...(await fixedPorts()), ...flags]);
+  const tap = await tapOn(api.url);
+  const cwd = scratch();
+  const start = (words, input) =>
+    dunlin(words.split(" "), { cwd, input, env: { DUNLIN_API: tap.url } });
+  async function text(words, input) {
+    const { code, stdout, stderr } = await start(words, input).done;
+    expect(code, `${words}: ${stderr}`).toBe(0);
+    return stdout;
+  }
+  const json = async (words, input) => JSON.parse(await text(`${words} -o json`, input));
+  const save = (job) => writeFileSync(join(cwd, "job.json"), JSON.stringify(job));
+
+  save(wasmJob(HELLO, ["a"], { Name: "once" }));
+  expect(await json("job validate --online job.json")).toMatchObject([{ Jobs: 1 }]);
+  expect(await json("job plan job.json")).toMatchObject({ Items: [{ NodeID: "pi" }] });
+  const { Job } = await json("job run job.json");
+  expect(Job.State.StateType).toBe("Completed");
+  save(wasmJob(HELLO, ["b"], { Name: "once" }));
+  expect((await json("job compare job.json")).Diff).toMatch(/^-.*a.*\n\+.*b/m);
+  expect(await json("job list")).toMatchObject([{ ID: Job.ID }]);
+  expect(await json(`job describe ${Job.ID.slice(0, 6)}`)).toMatchObject({ Job: { Name: "once" } });
+  for (const listing of ["executions", "results", "nodes"])
+    expect(await json(`job ${listing} once`)).toMatchObject([{ NodeID: "pi" }]);
+  expect((await json("job history once"))[0].Event.Message).toMatch(/^Submitted/);
+  expect(await text("job logs once")).toBe("Hello, a!\n");
+  expect(await json("job get once")).toMatchObject({ Saved: 1 });
+  expect(await json("job rerun once")).toMatchObject({ Job: { Version: 2 } });
+  expect(await json("job schema")).toEqual(await api.get("/api/v1/job.schema.json"));
+
+  await api.submit(wasmJob(HELLO, [], { Name: "held", task: { Network: { Type: "Full" } } }));
+  await expect.poll(async () => (await api.get("bids")).Items).toHaveLength(1);
+  expect(await json("job held")).toMatchObject([{ NodeID: "pi" }]);
+  expect(await json("job approve held")).toMatchObject([{ NodeID: "pi" }]);
+
+  const app = (ms) =>
+    wasmJob(SHELL, [`sleep ${ms}`], {
+      Name: "app",
+      Type: "daemon",
+      Update: { HealthyAfter: "1h" },
+    });
+  await api.reaches(await api.submit(app(1111111)), "Running");
+  await api.submit(app(2222222));
+  expect(await json("rollout status app")).toMatchObject({ Version: 2 });
+  expect((await json("rollout pause app")).Rollout).toHaveProperty("PausedBecause");
+  expect(await json("job versions app")).toHaveLength(2);
+  expect(await json("job diff app")).toMatchObject({ From: 1, To: 2 });
+  expect(await json("job revert app")).toMatchObject({ JobVersion: 3 });
+  expect(await json("job stop app")).toHaveProperty("EvaluationID");
+  await api.submit(wasmJob(HELLO, [], { Name: "yearly", Trigger: { Cron: "0 0 1 1 *" } }));
+  expect(await json("job trigger yearly")).toMatchObject([{ Runs: 0 }]);
+
+  expect(await json("queue set team --weight 2")).toMatchObject({ Name: "team", Weight: 2 });
+  expect((await json("queue list")).Items).toHaveLength(2);
+  expect(await json("queue describe team")).toMatchObject({ Waiting: [] });
+  expect(await json("queue delete team")).toEqual({ Name: "team" });
+  const spare = { Name: "spare", JobSet: "set", Preemptible: true };
+  await api.reaches(await api.submit(wasmJob(SHELL, ["sleep 1111111"], spare)), "Running");
+  expect(await json("job move spare --priority 2")).toMatchObject({ Priority: 2 });
+  expect(await json("job preempt spare")).toEqual({ Executions: 1 });
+  expect((await json("job-set stop set")).JobIDs).toHaveLength(1);
+  expect(await json("scaling")).toMatchObject([{ Pool: "default", NodesWanted: 0 }]);
+
+  expect(await json("fleet")).toMatchObject([{ NodeID: "pi" }]);
+  expect(await json("node list")).toMatchObject([{ Info: { NodeID: "pi" } }]);
+  expect(await json("node describe p")).toMatchObject({ Info: { NodeID: "pi" } });
+  expect(await json("node vitals p")).toBeInstanceOf(Array);
+  expect((await json("node executions p")).map(({ JobName }) => JobName)).toContain("once");
+  expect(await json("node approve pi")).toMatchObject([{ NodeID: "pi" }]);
+  expect(await json("node label pi site=oslo")).toMatchObject({ site: "oslo" });
+  expect(await json("node taint pi a=b")).toEqual({ a: "b" });
+  expect(await json("node cordon p")).toMatchObject([{ Scheduling: "Cordoned" }]);
+  expect(await json("node drain pi")).toMatchObject({ Scheduling: "Drained" });
+  expect(await json("node uncordon pi")).toMatchObject([{ Scheduling: "Open" }]);
+
+  expect(await json("secret set key", "value")).toMatchObject({ Version: 1 });
+  expect(await json("secret list")).toMatchObject([{ Name: "key" }]);
+  expect(await json("secret delete key")).toEqual({ Name: "key" });
+  for (const [kind, create] of [
+    ["token", "token create ci"],
+    ["join-token", "join-token"],
+  ]) {
+    const { ID } = await json(create);
+    expect(await json(`${kind} list`)).toContainEqual(expect.objectContaining({ ID }));
+    expect(await json(`${kind} revoke ${ID}`)).toEqual({ ID });
+  }
+  expect(await json("audit --limit 2")).toHaveLength(2);
+  expect(await json("whoami")).toMatchObject({ Role: "admin" });
+
+  const events = start("events --after start -o json");
+  expect(JSON.parse((await events.prints(/^\{.*\n/))[0])).toHaveProperty("Kind");
+  await events.kill();
+  expect(await json("notification list")).toEqual([]);
+  expect(await json("notification key")).toHaveProperty("Key");
+  expect(await text("metrics")).toMatch(/^dunlin_/m);
+  expect(await json("status")).toMatchObject({ Status: "OK" });
+  const { Client, Orchestrator } = await json("version");
+  expect(Orchestrator).toBe(Client);
+  expect((await json("openapi")).openapi).toMatch(/^3\.1/);
+  expect(await json("backup fleet.tar.gz")).toEqual({ File: "fleet.tar.gz" });
+  expect(await json("restore fleet.tar.gz")).toHaveProperty("MadeAt");
+
+  const { operations } = await contractAt(api.url);
+  const reached = tap.seen.map(({ method, url }) =>
+    operations.find(
+      ({ methods, pattern }) => methods.includes(method) && pattern.test(url.split("?")[0]),
+    ),
+  );
+  const unreached = operations.filter((operation) => !reached.includes(operation));
+  expect(unreached.map(({ operationId }) => operationId).sort()).toEqual(
+    Object.keys(FOR_OTHERS).sort(),
+  );
+});

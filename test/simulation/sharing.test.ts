@@ -1,0 +1,20 @@
+import { expect, test } from "vitest";
+import { runSharingStorm } from "./sharing-storm.ts";
+
+/** In 60 and 158, the claims of three jobs compete for one node. */
+const SEEDS = [...Array(10).keys(), 60, 158, 1227];
+
+// To replay one: npm run simulate -- --sharing --seed N
+test("a fleet that teams compete for keeps every promise", { timeout: 900_000 }, async () => {
+  const tallies = [];
+  for (const seed of SEEDS) {
+    const { referee } = await runSharingStorm(seed).catch((cause) => {
+      throw new Error(`Seed ${seed}: ${cause.message}`, { cause });
+    });
+    tallies.push(referee.tally);
+  }
+  for (const what of ["evictions", "formations", "claims"])
+    expect(tallies.filter((tally) => tally[what] > 0).length, what).toBeGreaterThan(
+      SEEDS.length / 2,
+    );
+});

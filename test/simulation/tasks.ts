@@ -1,0 +1,81 @@
+import { TaskRunner } from "../../agent/runs/task-runner.ts";
+import { RunError } from "../../core/model/failure.ts";
+import { demandOf } from "../../core/model/task.ts";
+import { sleep } from "../../core/platform/clock.ts";
+import { abortable } from "../../core/platform/promises.ts";
+import { taskOf } from "../../core/protocol/messages.ts";
+import { claimKeyOf } from "../../orchestrator/retention/blob-uses.ts";
+
+const DYING_MS = 50;
+const UPLOAD_RETRY_MS = 5000;
+
+/** An engine whose tasks only take time. Each is in `node.tasks` while it runs, where `exit` ends it early. */
+export function sleepEngine(fleet, node) {
+  const { clock } = node.life;
+  const tasks = new Set();
+  node.tasks = tasks;
+  return {
+    windsDown: node.windsDown,
+    async run({ task, env, executionId, number, signal }) {
+      signal.throwIfAborted();
+      const { ms, exitCode, failsWith } = task.Engine.Params;
+      const start = {
+        jobId: env.DUNLIN_JOB_ID,
+        version: node.disk.read(`execution/${executionId}`)?.assignment?.execution.jobVersion,
+        executionId,
+        partition: Number(env.DUNLIN_PARTITION_INDEX),
+        run: number,
+        nodeId: node.id,
+        atMs: fleet.time.nowMs,
+        cpu: demandOf(task).CPU,
+        env,
+      };
+      fleet.onStart(start);
+      fleet.starts.push(start);
+      if (node.isBroken) throw new Error("broken");
+      const failure = failsWith || node.failsWith;
+      if (failure) throw new RunError(failure, "Simulated", "None.");
+
+      const exited = new Promise((resolve) => {
+        start.exit = resolve;
+      });
+      const cancel = clock.after(ms, () => start.exit(exitCode));
+      tasks.add(start);
+      const cpuInUse = [...tasks].reduce((sum, { cpu }) => sum + cpu, 0);
+      node.peakCpu = Math.max(node.peakCpu, cpuInUse);
+      try {
+        start.exitCode = await abortable(exited, signal);
+        return { code: start.exitCode };
+      } finally {
+        cancel();
+        if (signal.aborted) await sleep(clock, DYING_MS);
+        tasks.delete(start);
+      }
+    },
+  };
+}
+
+/** Stands in for HTTPS to the orchestrator. Like the real client, it tries until it gets through. */
+export function uploaderFor({ hub }, node) {
+  const { life } = node;
+  return {
+    async upload(upload, { sha256 }, signal) {
+      try {
+        await sleep(life.clock, 20, signal);
+        while (life.isCutOff || node.stuckUpload === upload.executionId || hub.life.isOver)
+          await sleep(life.clock, UPLOAD_RETRY_MS, signal);
+        hub.disk.plant(claimKeyOf(upload), sha256);
+      } catch {
+        throw new RunError("TransferFailed", "Cut short", "None.");
+      }
+    },
+  };
+}
+
+// Real files would take real time, and no seed would replay. So a long log is only said to be there.
+const { run } = TaskRunner.prototype;
+TaskRunner.prototype.run = async function (assignment, ...rest) {
+  const sealed = await run.call(this, assignment, ...rest);
+  const log = { path: "log", bytes: 2 ** 20, sha256: "0".repeat(64) };
+  return taskOf(assignment).Engine.Params.uploads ? { ...sealed, log } : sealed;
+};

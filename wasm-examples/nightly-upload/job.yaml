@@ -1,0 +1,42 @@
+# Moves each device's files to S3 every night. Without a link, the copies wait on the device.
+# Needs agents with --allow-path /var/spool/outbox:rw, and:
+#   dunlin secret set s3-key-id
+#   dunlin secret set s3-secret-key
+Name: nightly-upload
+Type: daemon
+Trigger:
+  Cron: "30 3 * * *"
+  TimeZone: Europe/Oslo
+  Jitter: 1h # Each device has its own moment within that hour.
+  Overlap: Queue # After nights without a link, newer files follow the waiting ones at once.
+Tasks:
+  - Name: upload
+    Engine:
+      Type: wasm
+      Params:
+        EntryModule: builtin:copy
+        Parameters: [/outbox, /files]
+    InputSources:
+      - Source:
+          Type: localDirectory
+          Params:
+            SourcePath: /var/spool/outbox
+            ReadWrite: true
+            # A file goes once S3 has it. One that has changed since stays for the next night.
+            # Put only finished files here: a program that holds one open would write on into nothing.
+            DeleteOncePublished: true
+        Target: /outbox
+    ResultPaths:
+      - { Name: files, Path: /files }
+    Resources:
+      Disk: 1GiB # Room for the copies. A run that finds more than this fails, and deletes nothing.
+    Publisher:
+      Type: s3
+      Params:
+        Bucket: my-bucket # For a server other than the agent's --s3-endpoint, or Amazon, add Endpoint.
+        # A key for each run, so that a name that comes again overwrites nothing.
+        Key: uploads/{nodeName}/{date}/{executionID}
+        Encoding: plain
+        Credentials:
+          AccessKeyID: secret:s3-key-id
+          SecretAccessKey: secret:s3-secret-key
