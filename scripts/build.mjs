@@ -87,16 +87,10 @@ function bundleDashboard() {
 }
 
 function compileGuests() {
-  const asc = [
-    "node_modules/assemblyscript/bin/asc.js",
-    "--config",
-    "node_modules/@assemblyscript/wasi-shim/asconfig.json",
-  ];
-  for (const guest of ASSEMBLYSCRIPT_GUESTS) {
-    if (!isStale(`${guest}.wasm`, typeScriptIn(dirname(guest)))) continue;
-    console.error(`Building ${guest}.wasm…`);
-    runScript(...asc, `${guest}.ts`, "--optimize", "--outFile", `${guest}.wasm`);
-  }
+  const stale = ASSEMBLYSCRIPT_GUESTS.filter((guest) =>
+    isStale(`${guest}.wasm`, typeScriptIn(dirname(guest))),
+  );
+  if (stale.length > 0) runScript("scripts/compile-guests.mjs", ...stale);
 }
 
 install();
