@@ -1,6 +1,17 @@
 // Installs and builds whatever is missing or stale. Plain JavaScript, since nothing is installed yet.
 import { spawnSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -21,6 +32,7 @@ const ASSEMBLYSCRIPT_GUESTS = [
 const DASHBOARD = "orchestrator/dashboard/app";
 const INSTALLED = "node_modules/.dunlin-installed";
 const IS_DENO = "Deno" in globalThis;
+const IS_WINDOWS = process.platform === "win32";
 const BUILT = "dist/.built";
 
 /** Its output goes to stderr, so that `npm start` prints only Dunlin's own to stdout. */
@@ -53,11 +65,22 @@ function install() {
   const isFresh = records.some((record) => !isStale(record, ["package-lock.json"]));
   if (isFresh && existsSync("node_modules/typescript")) return;
   console.error("Installing dependencies…");
-  // Every native part ships prebuilt, so no install script has to run.
-  const flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
   if (IS_DENO) installWithDeno();
-  else run("npm", ["ci", ...flags], { shell: process.platform === "win32" });
+  else installWithNpm();
   writeFileSync(INSTALLED, "");
+}
+
+function installWithNpm() {
+  // An npm that runs this script hands its flags down as variables, and these are not meant for us.
+  const isForeign = /^npm_config_(global|location|dry_run|package_lock_only|allow_scripts)$/i;
+  const env = Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !isForeign.test(name)),
+  );
+  // The compilers' binaries are optional dependencies.
+  const wanted = ["--include=dev", "--include=optional"];
+  // Every native part ships prebuilt, so no install script has to run. Ours would start this again.
+  const flags = ["--ignore-scripts", "--no-audit", "--no-fund"];
+  run("npm", ["ci", ...wanted, ...flags], { env, shell: IS_WINDOWS });
 }
 
 /** `deno install` passes over the project's own optional dependencies, and the compiler needs their types. */
@@ -91,6 +114,35 @@ function compileGuests() {
     isStale(`${guest}.wasm`, typeScriptIn(dirname(guest))),
   );
   if (stale.length > 0) runScript("scripts/compile-guests.mjs", ...stale);
+}
+
+/**
+ * To prepare a git dependency, npm runs `npm install` in a temporary clone. Under `-g` that is
+ * global too, and so puts a link to the clone where the package is about to be unpacked. The
+ * package would go when the clone does.
+ */
+function undoGlobalLink() {
+  const { npm_config_global_prefix: prefix, npm_package_name: name } = process.env;
+  if (!prefix || !name) return;
+  const path = join(prefix, IS_WINDOWS ? "" : "lib", "node_modules", name);
+  const isLink = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
+  if (!isLink || !existsSync(path) || realpathSync(path) !== realpathSync(".")) return;
+  unlinkSync(path);
+  mkdirSync(path);
+}
+
+/** As `npm ci --omit=dev` in a checkout, which a build would undo by installing the compilers. */
+function isProductionInstall() {
+  const { npm_command: command, npm_config_local_prefix: project, NODE_ENV } = process.env;
+  const isOwnInstall = ["ci", "install"].includes(command) && project === process.cwd();
+  const omitsDev = NODE_ENV === "production" || /\bdev\b/.test(process.env.npm_config_omit ?? "");
+  return isOwnInstall && omitsDev && !existsSync("node_modules/typescript");
+}
+
+if (process.argv.includes("--prepare")) {
+  // npm sets this only for its install in a temporary clone, so `npm link` keeps its link.
+  if (process.env._PACOTE_NO_PREPARE_) undoGlobalLink();
+  if (isProductionInstall()) process.exit();
 }
 
 install();
