@@ -3,16 +3,23 @@ import { messageOf } from "../core/model/errors.ts";
 import { type NodeInfo, type Vitals, withLabels } from "../core/model/node.ts";
 import type { Resources } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
+import type { Order, Progress } from "../core/model/upgrade.ts";
 import { Alarm, withDeadline } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { abortable, deferred } from "../core/platform/promises.ts";
 import type { Store } from "../core/platform/store.ts";
-import { HEARTBEAT_INTERVAL_MS } from "../core/protocol/messages.ts";
+import {
+  type Farewell,
+  HEARTBEAT_INTERVAL_MS,
+  type Question,
+  type Reply,
+} from "../core/protocol/messages.ts";
 import type { Dial } from "../core/protocol/transport.ts";
 import { Bidder } from "./bidding/bidder.ts";
 import { Ledger } from "./bidding/ledger.ts";
 import type { Callbacks } from "./bidding/probes/callback-server.ts";
 import type { BidStrategy } from "./bidding/strategies.ts";
+import type { Debugging } from "./debugging/answers.ts";
 import { Supervisor } from "./executions/supervisor.ts";
 import { Journal, keys } from "./journal.ts";
 import { onceIntroduced } from "./link/introductions.ts";
@@ -25,6 +32,7 @@ import { Vault, type VaultSettings } from "./secrets/vault.ts";
 import type { SiteBroker } from "./triggers/site-broker.ts";
 import { TriggerStates } from "./triggers/trigger-states.ts";
 import { Triggers } from "./triggers/triggers.ts";
+import type { Upgrader } from "./upgrades/upgrader.ts";
 
 const ANSWER_MS_MAX = 10_000;
 
@@ -37,6 +45,11 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSett
   dial: Dial;
   /** Tells this start of the agent from any other that has the same key. */
   instance?: string;
+  bootId?: string;
+  upgrader?: Pick<Upgrader, "follow" | "progressOf" | "onNews">;
+  debugging?: Debugging;
+  /** Why it is being closed. */
+  farewell?(): Farewell;
   checkIn?(): Promise<boolean>;
   onHttpsUrls?(urls: string[]): void;
   /** Asked with each heartbeat, for what has changed since `info`. */
@@ -53,6 +66,7 @@ export interface Agent {
   /** Resolves when it first finds that it may not connect, or can't. */
   turnedAway: Promise<void>;
   isLinked(): boolean;
+  isBusy(): boolean;
   answers(): Promise<boolean>;
   clockSkewMs(): number | undefined;
   /** Masks the secrets that it holds. */
@@ -64,7 +78,9 @@ export interface Agent {
 
 /** The agent's logic. Its clock, transport, store and engines are passed in. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { keyId, store, dial, kept, callbacks, clock, random, logger } = options;
+  const { keyId, store, dial, kept, callbacks, upgrader, debugging, clock, random, logger } =
+    options;
+  const { instance = keyId, bootId } = options;
   const platform: Platform = { clock, random, logger };
 
   const journal = await Journal.open(store, platform);
@@ -118,8 +134,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const closing = new AbortController();
   let revision = 0;
   let nextDesired = deferred();
+  let order: Order | undefined;
+  const tellNews = (): void => void (isLinked() && heartbeat());
   // On a metered link, the counts wait for the next heartbeat.
-  if (!options.meter?.hasBudget) states.onNews = () => void (isLinked() && heartbeat());
+  if (!options.meter?.hasBudget) states.onNews = tellNews;
+  if (upgrader) upgrader.onNews = tellNews;
 
   async function heartbeat(): Promise<void> {
     nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
@@ -139,6 +158,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
           tallies: states.tallies,
           traffic: options.meter?.reading,
         },
+        progress: order && (upgrader ? upgrader.progressOf(order) : refusalOf(order)),
       });
       return;
     }
@@ -156,6 +176,28 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     journal.write([{ key: keys.adminsLabels, value: labels }]).catch(() => {});
   }
 
+  function takeOrder(latest: Order | undefined): void {
+    const isNews = latest !== undefined && latest.id !== order?.id;
+    order = latest;
+    upgrader?.follow(order);
+    if (isNews) tellNews();
+  }
+
+  /** Nothing for a question that only a newer agent knows. */
+  async function replyTo(question: Question): Promise<Reply | undefined> {
+    const { inquiryId } = question;
+    if (question.type === "roll-call") return { type: "present", inquiryId, instance };
+    if (question.type === "inquiry") {
+      const answer = await bidder.opinionOn(question.assignment, closing.signal);
+      return { type: "opinion", inquiryId, answer };
+    }
+    if (question.type === "check-up" && debugging)
+      return { type: "findings", inquiryId, findings: await debugging.checkUp() };
+    if (question.type !== "log-query" || !debugging?.log) return undefined;
+    const { lines, next } = debugging.log.read(question.linesMax, question.after);
+    return { type: "log", inquiryId, lines: lines.map((line) => vault.conceal(line)), next };
+  }
+
   const link: Link = new Link({
     ...platform,
     dial,
@@ -169,6 +211,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       info: ownInfo,
       holding: supervisor.holding,
       runs: supervisor.runs,
+      life: { instance, bootId },
     }),
     onDesired(desired) {
       nextDesired.resolve();
@@ -176,6 +219,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       fleetTimeOffsetMs = desired.wallMs - clock.monotonicMs();
       outbox.acknowledge(desired.acked);
       takeLabels(desired.labels);
+      takeOrder(desired.order);
       if (desired.httpsUrls) options.onHttpsUrls?.(desired.httpsUrls);
       kept.send(desired.recalled, options.blobs);
       if (supervisor.follow(desired)) revision = desired.revision;
@@ -183,14 +227,9 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       else void heartbeat();
     },
     onQuestion(question) {
-      const { inquiryId } = question;
-      if (question.type === "roll-call") {
-        link.send({ type: "present", inquiryId, instance: options.instance ?? keyId });
-        return;
-      }
-      bidder.opinionOn(question.assignment, closing.signal).then(
-        (answer) => link.send({ type: "opinion", inquiryId, answer }),
-        (error: unknown) => logger.warn({ error: messageOf(error) }, "Could not answer a dry run"),
+      replyTo(question).then(
+        (reply) => reply && link.send(reply),
+        (error: unknown) => logger.warn({ error: messageOf(error) }, "Could not answer a question"),
       );
     },
     onFailure: turnedAway.resolve,
@@ -212,6 +251,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     connected: connected.promise,
     turnedAway: turnedAway.promise,
     isLinked,
+    isBusy: () => supervisor.isBusy,
     clockSkewMs,
     conceal: (text) => vault.conceal(text),
     standDown: () => supervisor.withdrawAll(),
@@ -229,7 +269,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     async close() {
       closing.abort();
-      await link.close();
+      await link.close(options.farewell?.() ?? "stopped");
       journal.giveUp();
       await supervisor.close();
       await states.close();
@@ -237,4 +277,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       await journal.close();
     },
   };
+}
+
+function refusalOf({ id }: Order): Progress {
+  return { id, stage: "refused", reason: "is part of another program, such as `dunlin up`" };
 }

@@ -5,6 +5,7 @@ import type { Cleanup } from "../core/platform/cleanup.ts";
 import type { Store } from "../core/platform/store.ts";
 import { Http, USUAL_STALL_MS } from "../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../core/remote/ipfs/access.ts";
+import type { Outbound } from "../core/remote/outbound.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
 import { SigningClock } from "../core/remote/s3/signing-clock.ts";
 import { FileCache } from "./cache/file-cache.ts";
@@ -48,6 +49,7 @@ export interface Capabilities {
 export interface TransferSettings extends IpfsSettings {
   /** CIDR ranges that jobs may make the node reach, beside public addresses. */
   allowedAddresses?: string[];
+  outbound?: Outbound;
   s3?: S3Account;
   siteBrokerUrl?: string;
   /** Each is `FILTER` or `FILTER:rw`. */
@@ -81,10 +83,10 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const cache = cleanup.add(await FileCache.open(disk.cacheDirectory, options.cacheBytes, options));
   await disk.watch(cache);
   const addresses = new AddressPolicy(options.allowedAddresses ?? []);
-  const onBytes = options.meter?.add;
+  const settings = { stallMs, onBytes: options.meter?.add, outbound: options.outbound };
   // The owner chose the one's addresses, and a job the other's.
-  const own = new Http({ stallMs, onBytes });
-  const vetted = new Http({ stallMs, onBytes, vet: (host, all) => addresses.vet(host, all) });
+  const own = new Http(settings);
+  const vetted = new Http({ ...settings, vet: (host, all) => addresses.vet(host, all) });
   const ipfs = new IpfsAccess(own, vetted, options);
 
   // A download gives up soon, since another node may do better. A result is only here.

@@ -1,9 +1,8 @@
 import { realpath, statfs } from "node:fs/promises";
-import { hostname } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "../core/model/errors.ts";
 import type { NetworkReach } from "../core/model/network.ts";
-import { nameWithSuffix, type Vitals } from "../core/model/node.ts";
+import { type NodeInfo, SERIAL_IN_NAME, type Vitals } from "../core/model/node.ts";
 import { GiB } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
@@ -13,34 +12,40 @@ import type { Platform } from "../core/platform/platform.ts";
 import { deferred, whenAborted } from "../core/platform/promises.ts";
 import { retry } from "../core/platform/retry.ts";
 import { keyFor } from "../core/platform/sealing.ts";
-import type { Endpoints } from "../core/protocol/enrolment.ts";
+import { formatOf } from "../core/platform/store.ts";
 import { mqttDialer } from "../core/protocol/mqtt-transport.ts";
 import { type Agent, startAgent } from "./agent.ts";
 import { type PolicySettings, policiesFor, withinBudget } from "./bidding/policies.ts";
 import { CallbackServer } from "./bidding/probes/callback-server.ts";
 import { hasProbes, type ProbeSettings, probePolicy } from "./bidding/probes/probe-policy.ts";
 import { openCapabilities, type TransferSettings, usableOf } from "./capabilities.ts";
+import { checkUpWith } from "./debugging/answers.ts";
+import type { RecentLog } from "./debugging/recent-log.ts";
 import { DiskKeeper } from "./disk/disk-keeper.ts";
 import { openReservedStore } from "./disk/reserved-store.ts";
 import type { DockerSettings } from "./engines/docker/docker-engine.ts";
 import { ownAddresses } from "./fingerprint/addresses.ts";
-import { readBoardId } from "./fingerprint/board.ts";
+import { readBoardId, readBootId } from "./fingerprint/board.ts";
 import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-info.ts";
 import { readOutsideUse } from "./fingerprint/outside-use.ts";
 import { SystemFiles } from "./fingerprint/system-files.ts";
 import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
+import { FORMAT_VERSION } from "./journal.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
 import { type IdentityOptions, isCopy, loadIdentity } from "./link/identity.ts";
 import { type BudgetSettings, Meter } from "./link/meter.ts";
+import { nameToAskFor } from "./link/naming.ts";
 import type { Uplink } from "./link/persistence.ts";
 import { Standing } from "./link/standing.ts";
 import { openAgentStore } from "./open-store.ts";
 import { KeptResults } from "./publishers/kept-results.ts";
 import type { VaultSettings } from "./secrets/vault.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
+import { Upgrader, type UpgradeSettings } from "./upgrades/upgrader.ts";
 
 const USUAL_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
 
+const CHECK_UP_PATIENCE_MS = 10_000;
 const START_OVER_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 
 export interface DeviceOptions
@@ -53,7 +58,7 @@ export interface DeviceOptions
     TransferSettings,
     BudgetSettings,
     Pick<VaultSettings, "hostVariables">,
-    Pick<IdentityOptions, "joinToken" | "caFingerprint" | "signal"> {
+    Pick<IdentityOptions, "joinToken" | "caFingerprint" | "addresses" | "signal"> {
   directory: string;
   /** No job may mount this, since it holds keys. It is the directory, or one above it. */
   secretsDirectory: string;
@@ -67,8 +72,13 @@ export interface DeviceOptions
   cacheBytes?: number;
   /** For results that wait on the node. */
   keepBytes?: number;
-  /** Overrides where enrolment said that the orchestrator is. */
-  endpoints?: Endpoints;
+  /** Without it, the agent takes no upgrades. */
+  upgrades?: UpgradeSettings;
+  /** What it tells of those that the orchestrator has set. */
+  settings?: NodeInfo["settings"];
+  recentLog?: RecentLog;
+  /** Those of `dockerSockets` that the owner named, and that the doctor would miss. */
+  namedDockerSockets?: string[];
   runnerCommand?: [string, ...string[]];
   /** Where /proc, /sys and /dev are. */
   systemRoot?: string;
@@ -120,7 +130,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
 
 /** The agent under one name and key. It calls `onNewIdentity` when either must change. */
 function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<Device> {
-  const { clock, random, logger } = options;
+  const { clock, random, logger, upgrades } = options;
   const platform: Platform = { clock, random, logger };
   return Cleanup.build(async (cleanup) => {
     await makePrivateDirectory(options.directory);
@@ -131,10 +141,18 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
     const store = cleanup.add(
       await openAgentStore(directory, {
         open: (path) => openReservedStore(path, disk, options),
-        isAnothers: () => isCopy(directory, board),
+        async isAnothers(opened) {
+          const isNewer = ((await formatOf(opened)) ?? 0) > FORMAT_VERSION;
+          return (await isCopy(directory, board)) || (isNewer && !!upgrades?.trials.followsFailure);
+        },
         logger,
       }),
     );
+    await upgrades?.trials
+      .settle()
+      .catch((error: unknown) =>
+        logger.warn({ error: messageOf(error) }, "Could not tidy up after an upgrade"),
+      );
     const policy = await PathPolicy.create(options.allowedPaths, options.secretsDirectory);
     for (const path of policy.missing) logger.warn({ path }, "An allowed path does not exist yet");
     let agent: Agent | undefined;
@@ -174,6 +192,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       inputsTag: await readInputsTag(),
       ...(await usableOf(capabilities)),
       labels: options.labels,
+      settings: options.settings,
       allowedPaths: policy.describe(),
       network: options.network ?? "none",
       address:
@@ -185,10 +204,11 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
     const readInfo = await fingerprint(files, directory, readOffer, options);
     const readOwnVitals = (): Promise<Vitals> => readVitals(files, directory, options);
     const info = await readInfo();
-    const nameFor = (keyId: string): string => options.name ?? defaultName(keyId);
+    const nameFor = (keyId: string): string =>
+      nameToAskFor(options.name, info.devices.serial, keyId);
     const identity = await loadIdentity({ ...options, directory, board, info, nameFor });
     const { name, keyId } = identity.membership;
-    if (options.name !== undefined && options.name !== name) {
+    if (options.name && options.name !== name && !options.name.includes(SERIAL_IN_NAME)) {
       logger.warn({ name, ignored: options.name }, "A node keeps the name that it enrolled with");
     }
 
@@ -200,6 +220,27 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       ? cleanup.add(await CallbackServer.start(store, logger))
       : undefined;
     const probes = hasProbes(options) ? [probePolicy(options, name, clock)] : [];
+    const blobs = new HttpsBlobClient(standing.https, uplink);
+    const upgrader =
+      upgrades &&
+      cleanup.add(
+        new Upgrader({
+          ...upgrades,
+          ...uplink,
+          directory,
+          ca: identity.membership.ca,
+          https: standing.https,
+          blobs,
+          isBusy: () => agent?.isBusy() ?? false,
+        }),
+      );
+    const checkUp = checkUpWith(() => ({
+      ...options,
+      directory,
+      dockerSockets: options.namedDockerSockets,
+      env: process.env,
+      patienceMs: CHECK_UP_PATIENCE_MS,
+    }));
     agent = await startAgent({
       ...platform,
       ...capabilities,
@@ -209,6 +250,10 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       store,
       dial: mqttDialer(keyId, () => standing.broker),
       instance: standing.instance,
+      bootId: await readBootId(files),
+      upgrader,
+      farewell: () => (upgrades?.trials.isRestarting ? "upgrading" : "stopped"),
+      debugging: { log: options.recentLog, checkUp },
       checkIn: () => standing.checkIn(),
       onHttpsUrls: (urls) => void standing.takeHttpsUrls(urls),
       readInfo,
@@ -223,9 +268,10 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       callbacks,
       kept,
       workDirectory: join(directory, "work"),
-      blobs: new HttpsBlobClient(standing.https, uplink),
+      blobs,
     });
     callbacks?.beginAnswering();
+    upgrader?.start();
     const { connected, turnedAway } = cleanup.add(agent);
     return { name, connected, turnedAway };
   });
@@ -234,13 +280,4 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
 async function usualStorageBytes(directory: string): Promise<number> {
   const { blocks, bsize } = await statfs(directory);
   return Math.min(USUAL_STORAGE.bytesMax, blocks * bsize * USUAL_STORAGE.shareOfDisk);
-}
-
-/** Every Pi is `raspberrypi`, so the host's name alone won't do. */
-function defaultName(keyId: string): string {
-  const host = hostname()
-    .replace(/\..*|[^\w-]/g, "")
-    .replace(/^[_-]+/, "")
-    .slice(0, 48);
-  return nameWithSuffix(host || "node", keyId);
 }

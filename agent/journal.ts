@@ -7,7 +7,7 @@ import { retry } from "../core/platform/retry.ts";
 import { type Change, claimFormat, type Store, sortable } from "../core/platform/store.ts";
 
 /** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
-const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 1;
 const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 /** On a busy node, deletions thus ride along with the next write. */
 const FORGETTING_DELAY_MS = 100;

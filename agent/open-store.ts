@@ -15,7 +15,11 @@ export async function openAgentStore(
     open,
     logger,
     isAnothers,
-  }: { open(path: string): Promise<Store>; logger: Logger; isAnothers(): Promise<boolean> },
+  }: {
+    open(path: string): Promise<Store>;
+    logger: Logger;
+    isAnothers(store: Store): Promise<boolean>;
+  },
 ): Promise<Store> {
   const path = join(directory, "store");
   let store: Store | undefined;
@@ -25,7 +29,7 @@ export async function openAgentStore(
     await store.list({ prefix: "" }).catch((error: unknown) => {
       throw asDamage(path, error) ?? error;
     });
-    if (!(await isAnothers())) return store;
+    if (!(await isAnothers(store))) return store;
   } catch (error) {
     await store?.close();
     if (!(error instanceof StoreDamaged)) throw error;

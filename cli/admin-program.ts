@@ -1,31 +1,20 @@
 import { type Command, Option } from "commander";
 import { ROLES } from "../orchestrator/access/caller.ts";
 import type { TokenKind } from "./client/client.ts";
+import { checked, checkLabel, expandHome, parseHost, wholeNumberUpTo } from "./flag-values.ts";
 import {
-  checked,
-  durationUpTo,
-  expandHome,
-  parseBrokerUrl,
-  parseHost,
-  wholeNumberUpTo,
-} from "./flag-values.ts";
-import {
-  agentOptions,
   clientOptions,
   command,
   configOption,
-  daemonOptions,
   dataDirOption,
   limitOption,
-  outputOption,
   repeatable,
 } from "./options.ts";
-import { Setting } from "./settings.ts";
 
 const tokenCommands = () => import("./commands/tokens.ts");
 const backupCommands = () => import("./commands/backup.ts");
 
-/** The commands for tokens, the audit log, backups, a broker of one's own and checking a device. */
+/** The commands for tokens, the audit log, backups and a broker of one's own. */
 export function addAdministration(program: Command): void {
   const joinToken = command(program, "join-token", "Print a token with which a device can join", [
     new Option("--ttl <duration>", "how long it is good for (default: 24h)"),
@@ -37,6 +26,11 @@ export function addAdministration(program: Command): void {
     new Option(
       "--replace <node>",
       "hand over that node's name and place, as to a reflashed device",
+    ),
+    repeatable(new Option("--label <key=value>", "give its nodes this label"), checkLabel),
+    new Option(
+      "--installer [version]",
+      "print the line that installs a bundle and joins with the token",
     ),
     ...clientOptions(),
   ]).action(async (flags) => (await tokenCommands()).createJoinToken(flags));
@@ -92,25 +86,6 @@ export function addAdministration(program: Command): void {
   ).action(async (directory, flags) =>
     (await import("./commands/broker-config.ts")).writeBrokerConfig(directory, flags),
   );
-  addDoctor(program);
-}
-
-/** It takes every flag of the agent, so that the agent's command line serves as it is. */
-function addDoctor(program: Command): void {
-  const used = ["data-dir", "config", "allow-path", "docker-host"];
-  command(program, "doctor", "Check this device, and say how to fix what is wrong", [
-    ...[...daemonOptions(), ...agentOptions()].map((option) =>
-      option.hideHelp(!used.includes(option.name())),
-    ),
-    new Setting("--join <token>", "for a device that has not joined; it is not used up"),
-    new Option("--broker <url>", "try this broker, as before joining").argParser(
-      checked(parseBrokerUrl),
-    ),
-    new Option("--timeout <duration>", "how long each server may take")
-      .argParser(durationUpTo("10m"))
-      .default(10_000, "10s"),
-    outputOption(),
-  ]).action(async (flags) => (await import("./commands/doctor.ts")).doctor(flags));
 }
 
 function addListAndRevoke(parent: Command, kind: TokenKind, noun: string): void {

@@ -6,7 +6,7 @@ import { parseDuration } from "../core/model/duration.ts";
 import { DunlinError, invalid } from "../core/model/errors.ts";
 import { bareHost } from "../core/model/hosts.ts";
 import type { NetworkReach } from "../core/model/network.ts";
-import { NODE_NAME, NODE_NAME_HINT } from "../core/model/node.ts";
+import { NODE_NAME, NODE_NAME_HINT, SERIAL_IN_NAME } from "../core/model/node.ts";
 import {
   MiB,
   parseBytes,
@@ -69,7 +69,7 @@ export function checked<T>(parse: (value: string) => T): (value: string) => T {
 }
 
 export function parseName(name: string): string {
-  if (NODE_NAME.test(name)) return name;
+  if (NODE_NAME.test(name.replace(SERIAL_IN_NAME, "0"))) return name;
   throw invalid("not a node's name", NODE_NAME_HINT);
 }
 
@@ -138,6 +138,27 @@ export function parseBrokerUrl(url: string): string {
     "not a broker's URL",
     "Write it like mqtts://HOST:8883. It is always TLS, with certificates and no password.",
   );
+}
+
+export function parseOrchestratorUrl(url: string): string {
+  if (/^https:\/\/[\w.:[\]-]+\/?$/i.test(url) && URL.canParse(url)) return new URL(url).origin;
+  throw invalid(
+    "not an orchestrator's URL",
+    "Write it like https://HOST:8443, with the port that is for agents.",
+  );
+}
+
+/** A variable or a file may say it as yes or no. */
+export function parseSigner(value: string): string[] {
+  if (/^(fleet|true|yes|on|1)$/i.test(value)) return ["fleet"];
+  if (/^(none|false|no|off|0)$/i.test(value)) return [];
+  if (/^[\da-f]{32}$/i.test(value)) return [value.toLowerCase()];
+  throw invalid("not a key's ID", "Give what `dunlin bundle key` printed, or fleet.");
+}
+
+export function parseTag(tag: string): string {
+  if (/^[\w.-]{1,32}$/.test(tag)) return tag;
+  throw invalid("not a tag", "Use up to 32 letters, digits, dots, dashes and underscores.");
 }
 
 export function parseStoreUrl(url: string): string {

@@ -5,6 +5,7 @@ import {
   command,
   jobOptions,
   limitOption,
+  selectorOption,
   versionOption,
   withoutOutput,
 } from "./options.ts";
@@ -58,17 +59,26 @@ export function addUpkeep(node: Command): void {
     ["label", "Set labels with KEY=VALUE, and remove them with KEY-"],
     ["taint", "Keep off the jobs that don't tolerate KEY or KEY=VALUE; remove with KEY-"],
   ] as const) {
-    command(node, `${kind} <node> <changes...>`, description, clientOptions()).action(
-      async (name, changes, flags) => (await upkeepCommands()).edit(kind, name, changes, flags),
+    const sheet = new Option(
+      "--csv <file>",
+      "a column headed node or serial, and one for each label",
+    ).conflicts("selector");
+    command(node, `${kind} [node-and-changes...]`, description, [
+      selectorOption(),
+      ...(kind === "label" ? [sheet] : []),
+      ...clientOptions(),
+    ]).action(async (words, flags) =>
+      (await import("./commands/node-labels.ts")).edit(kind, words, flags),
     );
   }
   for (const [action, description] of [
     ["cordon", "Place no new batch or service work on nodes"],
     ["uncordon", "End a cordon or a drain"],
   ] as const) {
-    command(node, `${action} <nodes...>`, description, clientOptions()).action(
-      async (names, flags) => (await upkeepCommands()).setCordon(action, names, flags),
-    );
+    command(node, `${action} [nodes...]`, description, [
+      selectorOption(),
+      ...clientOptions(),
+    ]).action(async (names, flags) => (await upkeepCommands()).setCordon(action, names, flags));
   }
   command(node, "drain <node>", "Move all work off a node", [
     new Option("--deadline <duration>", "when to stop what is left (default: 1h)"),

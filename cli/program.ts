@@ -2,28 +2,30 @@ import { Command, Option } from "commander";
 import { JOB_STATES, JOB_TYPES } from "../core/model/job.ts";
 import { VERSION } from "../core/platform/package.ts";
 import { addAdministration } from "./admin-program.ts";
+import { agentOptions } from "./agent-options.ts";
+import { addDeviceCommands } from "./device-program.ts";
 import { addExamples } from "./examples.ts";
 import { addRollout, addSecrets, addUpkeep, addVersions, addWatching } from "./fleet-program.ts";
 import {
-  agentOptions,
   clientOptions,
   command,
   daemonOptions,
   ipfsOptions,
   jobOptions,
   listOptions,
-  orchestratorOptions,
   outputOption,
   repeatable,
   s3Option,
-  sharingOptions,
+  selectorOption,
   versionOption,
   withoutOutput,
 } from "./options.ts";
+import { orchestratorOptions, sharingOptions } from "./orchestrator-options.ts";
 import { addSharing } from "./queue-program.ts";
-import { applySettings, Setting } from "./settings.ts";
+import { applySettings } from "./settings.ts";
 import { addCompletion, addContexts, addStatus } from "./status-program.ts";
 import { remark, withoutPassword } from "./terminal/print.ts";
+import { addRemoteCare } from "./upgrade-program.ts";
 
 // Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory.
 const bidCommands = () => import("./commands/bids.ts");
@@ -49,6 +51,7 @@ export function createProgram(): Command {
     .exitOverride()
     .hook("preAction", (root, command) => applySettings(root, command));
   addServers(program);
+  addDeviceCommands(program);
   addRun(program);
   const job = program.command("job").description("Submit and inspect jobs");
   addJob(job);
@@ -63,6 +66,7 @@ export function createProgram(): Command {
   const node = program.command("node").description("Inspect and manage the fleet");
   addNode(node);
   addUpkeep(node);
+  addRemoteCare(program, node);
   addSecrets(
     program.command("secret").description("Manage the secrets that jobs name with secret:NAME"),
   );
@@ -90,12 +94,6 @@ function addServers(program: Command): void {
     ...orchestratorOptions("the address that devices dial (default: this machine's first)"),
     ...sharingOptions(),
   ]).action(async (flags) => (await import("./commands/orchestrator.ts")).orchestrator(flags));
-
-  command(program, "agent", "Run an agent on this device", [
-    ...daemonOptions(),
-    new Setting("--join <token>", "enrol with this token; needed only the first time"),
-    ...agentOptions(),
-  ]).action(async (flags) => (await import("./commands/agent.ts")).agent(flags));
 }
 
 function addRun(program: Command): void {
@@ -273,9 +271,14 @@ function addNode(node: Command): void {
     ["forget", "Remove nodes that are gone. One that turns up again is pending"],
     ["revoke", "Cut nodes off at once and for good, such as stolen ones"],
   ] as const) {
-    command(node, `${action} <nodes...>`, description, clientOptions()).action(
-      async (names, flags) => (await nodeCommands()).changeNodes(action, names, flags),
-    );
+    const selects = action === "approve" || action === "reject";
+    const options = [...(selects ? [selectorOption()] : []), ...clientOptions()];
+    command(
+      node,
+      `${action} ${selects ? "[nodes...]" : "<nodes...>"}`,
+      description,
+      options,
+    ).action(async (names, flags) => (await nodeCommands()).changeNodes(action, names, flags));
   }
   command(
     node,

@@ -1,3 +1,4 @@
+import { accessSync, constants, existsSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { DunlinError, invalid, messageOf } from "../core/model/errors.ts";
 import { wrongField } from "../core/model/problems.ts";
@@ -24,15 +25,48 @@ interface Given {
   refuse(problem: string, hint: string): never;
 }
 
-/** Fills in each setting that no flag gave: from its variable, or else from the file. */
-export async function applySettings(program: Command, command: Command): Promise<void> {
-  const path = command.getOptionValue("config") as string | undefined;
-  const file = path === undefined ? undefined : await readConfig(path, settingsOf(program));
+/** Windows hides the ending that its editor adds. */
+const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
+  ["yaml", "yml", "yaml.txt", "txt"].map((ending) => `${directory}/dunlin.${ending}`),
+);
 
-  for (const setting of command.options.filter((option) => option instanceof Setting)) {
-    const key = setting.attributeName();
-    const given = variableFor(setting) ?? file?.get(setting.name());
-    if (!given || command.getOptionValueSource(key) === "cli") continue;
+/** Fills in each setting that no flag gave: from its variable, or else from the files. */
+export async function applySettings(program: Command, command: Command): Promise<void> {
+  const read = (path: unknown): Promise<Map<string, Given>> | undefined =>
+    typeof path === "string" ? readConfig(path, settingsOf(program)) : undefined;
+  const settings = command.options.filter((option) => option instanceof Setting);
+  const files = [await read(command.getOptionValue("config"))];
+
+  // An image that is being made must not take in the settings of the card that makes it.
+  const boot = command.name() !== "install" && settings.find((each) => each.name() === "boot-file");
+  if (boot) {
+    fillIn(command, boot, files);
+    const named = command.getOptionValue("bootFile") as string | undefined;
+    command.setOptionValue(
+      "bootFile",
+      named ? [named].find(existsSync) : BOOT_FILES.find(isReadable),
+    );
+    files.push(await read(command.getOptionValue("bootFile")));
+  }
+  for (const setting of settings) if (setting !== boot) fillIn(command, setting, files);
+  // A port that is typed outranks an address from a variable or the file.
+  const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
+  if (isTyped("apiPort") && !isTyped("api")) command.setOptionValue("api", undefined);
+  if (command.options.some((option) => option.name() === "context")) await applyContext(command);
+}
+
+/** A later file overrides an earlier one's value, and adds to its list. */
+function fillIn(
+  command: Command,
+  setting: Setting,
+  files: (Map<string, Given> | undefined)[],
+): void {
+  const key = setting.attributeName();
+  if (command.getOptionValueSource(key) === "cli") return;
+  const variable = variableFor(setting);
+  for (const given of variable
+    ? [variable]
+    : files.flatMap((file) => file?.get(setting.name()) ?? []))
     for (const typed of valuesOf(setting, given)) {
       const value = setting.argChoices ? typed.toLowerCase() : typed;
       try {
@@ -42,11 +76,15 @@ export async function applySettings(program: Command, command: Command): Promise
         given.refuse(`${quote(withoutPassword(typed))} won't do`, messageOf(error));
       }
     }
+}
+
+function isReadable(path: string): boolean {
+  try {
+    accessSync(path, constants.R_OK);
+    return true;
+  } catch {
+    return false;
   }
-  // A port that is typed outranks an address from a variable or the file.
-  const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
-  if (isTyped("apiPort") && !isTyped("api")) command.setOptionValue("api", undefined);
-  if (command.options.some((option) => option.name() === "context")) await applyContext(command);
 }
 
 function variableFor({ variable, isList }: Setting): Given | undefined {
@@ -143,11 +181,8 @@ function valuesOf(setting: Setting, { value: given, refuse }: Given): string[] {
           typeof value === "object" ? value : `${key}=${value}`,
         )
       : [given].flat();
-  if (
-    values.every((value) => typeof value === "string") &&
-    (setting.isList || typeof given === "string")
-  )
-    return values;
+  const isPlain = (value: unknown): boolean => ["string", "boolean"].includes(typeof value);
+  if (values.every(isPlain) && (setting.isList || isPlain(given))) return values.map(String);
   return refuse(
     `must be ${setting.isList ? "a list of values" : "one value"}`,
     "Check the indentation there.",

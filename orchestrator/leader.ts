@@ -15,6 +15,7 @@ import { Backups } from "./backup/backups.ts";
 import { createAgentApi } from "./fleet/agent-api.ts";
 import { createBroker, useBrokerAt } from "./fleet/broker.ts";
 import { Enrolment } from "./fleet/enrolment.ts";
+import { FleetPorts } from "./fleet/fleet-ports.ts";
 import { JoinTokens } from "./fleet/join-tokens.ts";
 import { Peers } from "./fleet/peers.ts";
 import type { Roster } from "./fleet/roster.ts";
@@ -25,12 +26,10 @@ import { listen, listenerFor } from "./http/listen.ts";
 import {
   apiHostOf,
   apiUrlOf,
-  bindingFor,
   createApiServer,
   isWildcard,
   LOOPBACK,
   portOf,
-  urlOf,
 } from "./http/ports.ts";
 import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/upgrades.ts";
 import { startOrchestrator } from "./orchestrator.ts";
@@ -38,6 +37,8 @@ import { ResultStorage } from "./result-storage.ts";
 import { Retention } from "./retention/retention.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
 import { discardSpentUploads } from "./state/spent-uploads.ts";
+import { Bundles } from "./upgrades/bundles.ts";
+import type { Source } from "./upgrades/installer.ts";
 
 /** Cuts a connection on which nothing moves. A slow transfer may take as long as it needs. */
 const AGENT_IDLE_MS_MAX = 120_000;
@@ -92,11 +93,8 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const https = createHttpsServer({ ...tls, ...(lease && ONLY_WEBSOCKETS) }).setTimeout(
       AGENT_IDLE_MS_MAX,
     );
-    const endpointsAt = (host: string): Endpoints => ({
-      httpsUrl: urlOf("https", host, https),
-      brokerUrl: broker.server ? urlOf("mqtts", host, broker.server) : String(options.broker),
-    });
-    const advertised = (): Endpoints => endpointsAt(advertise ?? LOOPBACK);
+    const fleetPorts = new FleetPorts(options, https, broker.server);
+    const advertised = (): Endpoints => fleetPorts.endpointsAt(advertise ?? LOOPBACK);
     const { caCertificate, caFingerprint } = authority;
     const joinTokens = new JoinTokens(writer, () => ({
       url: advertised().httpsUrl,
@@ -108,8 +106,22 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       joinTokens,
       brokerUrl: () => advertised().brokerUrl,
     });
+    const bundles = new Bundles({ writer, store, blobs, authority });
+    const installerSource = (): Source => ({
+      url: advertised().httpsUrl,
+      pin: authority.serverPin,
+    });
     const agentApi = listenerFor(
-      createAgentApi({ orchestrator, authority, enrolment, peers, blobs, storage }),
+      createAgentApi({
+        orchestrator,
+        authority,
+        enrolment,
+        peers,
+        blobs,
+        storage,
+        bundles,
+        installerSource,
+      }),
       logger,
     );
 
@@ -143,6 +155,8 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       apiTokens,
       trustsLoopback,
       backups,
+      bundles,
+      installerSource,
       links,
       storage,
     };
@@ -165,34 +179,19 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     });
     for (const server of lease ? [http, https] : [http]) treatUpgradesAsRequests(server);
 
-    const fleetHost = bindingFor(advertise);
     cleanup.add(await listen(http, { host: apiHost, port: options.apiPort, flag: "--api-port" }));
-    if (broker.server)
-      cleanup.add(
-        await listen(broker.server, {
-          host: fleetHost,
-          port: options.mqttPort,
-          flag: "--mqtt-port",
-        }),
-      );
-    cleanup.add(
-      await listen(https, { host: fleetHost, port: options.httpsPort, flag: "--https-port" }),
-    );
+    await fleetPorts.open(cleanup);
     await lease?.announce(advertised().httpsUrl);
     listening.resolve();
 
     return {
       apiUrl: apiUrlOf(options, http),
-      loopback: endpointsAt(LOOPBACK),
+      loopback: fleetPorts.endpointsAt(LOOPBACK),
       caFingerprint,
       joinTokens,
       roster: orchestrator.roster,
       firstTokenPath,
-      ports: {
-        apiPort: portOf(http),
-        mqttPort: broker.server ? portOf(broker.server) : options.mqttPort,
-        httpsPort: portOf(https),
-      },
+      ports: { apiPort: portOf(http), ...fleetPorts.numbers },
     };
   });
 }

@@ -4,6 +4,7 @@ import type { Platform } from "../core/platform/platform.ts";
 import { claimFormat, type Store } from "../core/platform/store.ts";
 import type { Dial } from "../core/protocol/transport.ts";
 import { Feed } from "./feed/feed.ts";
+import { Contacts } from "./fleet/contacts.ts";
 import { Fleet } from "./fleet/fleet.ts";
 import type { Inquiries } from "./fleet/inquiries.ts";
 import { Liveness } from "./fleet/liveness.ts";
@@ -22,6 +23,7 @@ import { Records } from "./state/records.ts";
 import { steadyClock } from "./state/steady-clock.ts";
 import { Watchers } from "./state/watchers.ts";
 import { Writer } from "./state/writer.ts";
+import { Upgrades } from "./upgrades/upgrades.ts";
 
 export interface OrchestratorOptions extends Platform {
   store: Store;
@@ -48,6 +50,8 @@ export interface Orchestrator extends Platform {
   jobs: Jobs;
   queues: Queues;
   roster: Roster;
+  contacts: Contacts;
+  upgrades: Upgrades;
   vitals: VitalsHistory;
   recalls: Recalls;
   inquiries: Inquiries;
@@ -85,10 +89,15 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
   };
   const writer = new Writer(await load(), { ...platform, store, now, load });
 
-  const fleet = new Fleet({
+  const contacts = await Contacts.load(store);
+  const refresh = (nodeId: string): void => fleet.refresh(nodeId);
+  const upgrades = new Upgrades({ ...platform, writer, store, now, refresh });
+  const fleet: Fleet = new Fleet({
     ...platform,
     writer,
     liveness,
+    contacts,
+    upgrades,
     dial,
     evict: options.evict,
     httpsUrls: options.httpsUrls,
@@ -122,6 +131,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
   const close = async (): Promise<void> => {
     followUps.close();
     outages.close();
+    upgrades.close();
     notifier.close();
     await fleet.close();
     await writer.close();
@@ -130,6 +140,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     await notifier.resume();
     await roster.dropRevoked();
     await writer.resume();
+    await upgrades.resume();
   } catch (error) {
     await close();
     throw error;
@@ -145,6 +156,8 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     jobs: new Jobs({ ...platform, writer, records, watchers }),
     queues: new Queues(writer),
     roster,
+    contacts,
+    upgrades,
     vitals: liveness.vitals,
     secrets: new Secrets(writer, store, rootSecret),
     feed,

@@ -4,7 +4,7 @@ import { type Clock, sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { BROKER_NAME, type Credentials } from "../../core/protocol/enrolment.ts";
 import { type Finding, ok, problem } from "./finding.ts";
-import { addressOf, reach } from "./reach.ts";
+import { dial, reach, type Server, type Way } from "./reach.ts";
 
 const REFUSAL_WAIT_MS_MIN = 250;
 
@@ -13,11 +13,12 @@ export function checkBroker(
   url: string,
   tls: Pick<Credentials, "ca"> | Credentials,
   clock: Clock,
-  patienceMs: number,
+  way: Way,
 ): Promise<Finding> {
-  return reach({ role: "broker", url, patienceMs }, async (signal) => {
+  const server: Server = { ...way, role: "broker", url };
+  return reach(server, async (signal) => {
     const startMs = clock.monotonicMs();
-    const socket = connect({ ...tls, ...addressOf(url), servername: BROKER_NAME });
+    const socket = connect({ ...tls, socket: await dial(server, signal), servername: BROKER_NAME });
     const dropped = new Promise<true>((resolve) => {
       for (const event of ["error", "end", "close"]) socket.on(event, () => resolve(true));
     });

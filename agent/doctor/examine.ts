@@ -1,7 +1,9 @@
 import type { Clock } from "../../core/platform/clock.ts";
 import type { JoinToken } from "../../core/protocol/enrolment.ts";
+import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
 import { readBoardId } from "../fingerprint/board.ts";
 import { SystemFiles } from "../fingerprint/system-files.ts";
+import type { Addresses } from "../link/identity.ts";
 import { checkBroker } from "./broker.ts";
 import { checkCertificate } from "./certificate.ts";
 import { checkCgroups } from "./cgroups.ts";
@@ -18,8 +20,9 @@ export interface DoctorOptions {
   directory: string;
   secretsDirectory: string;
   token?: JoinToken;
-  /** In place of the one that the device learns when it joins. */
-  brokerUrl?: string;
+  /** In place of those that the device learns when it joins. */
+  addresses?: Addresses;
+  outbound?: Outbound;
   allowedPaths: string[];
   dockerSockets?: string[];
   env: NodeJS.ProcessEnv;
@@ -51,12 +54,13 @@ export async function examine(options: DoctorOptions): Promise<Result[]> {
 }
 
 async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<Result[]> {
-  const { clock, directory, token, patienceMs } = options;
+  const { clock, directory, token, patienceMs, addresses, outbound = DIRECT } = options;
+  const way = { outbound, patienceMs };
   const enrolment = await readEnrolment(directory);
   const { membership, key } = enrolment.state === "joined" ? enrolment : {};
   const fleet = membership ? { url: membership.httpsUrl, ca: membership.ca } : token;
   const contact: Contact = fleet
-    ? await checkOrchestrator(fleet, clock, patienceMs)
+    ? await checkOrchestrator({ ...fleet, url: addresses?.httpsUrls?.[0] ?? fleet.url }, clock, way)
     : { finding: skipped("Its address is not known") };
 
   const nowMs = clock.wallMs() - (contact.skewMs ?? 0);
@@ -65,9 +69,9 @@ async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<
 
   // A certificate that is known to be bad is not shown, so that one fault makes one problem.
   const own = certificate.status === "ok" && membership && key && { cert: membership.cert, key };
-  const [url, ca] = [options.brokerUrl ?? membership?.brokerUrl, membership?.ca ?? contact.ca];
+  const [url, ca] = [addresses?.brokerUrl ?? membership?.brokerUrl, membership?.ca ?? contact.ca];
   let broker = skipped("Its address is learned at joining. To try it now, give --broker");
-  if (url && ca) broker = await checkBroker(url, { ca, ...(own || {}) }, clock, patienceMs);
+  if (url && ca) broker = await checkBroker(url, { ca, ...(own || {}) }, clock, way);
   else if (url) broker = skipped("The fleet's CA is not known");
 
   return [

@@ -2,9 +2,10 @@ import { X509Certificate } from "node:crypto";
 import type { Clock } from "../../core/platform/clock.ts";
 import { fingerprintOf } from "../../core/protocol/enrolment.ts";
 import { CA_PATH } from "../../core/protocol/transfers.ts";
+import { destinationOf } from "../../core/remote/http.ts";
 import { type Call, callOnce, HttpsClient } from "../link/https-client.ts";
 import { type Finding, ok } from "./finding.ts";
-import { reach } from "./reach.ts";
+import { reach, type Way } from "./reach.ts";
 
 /** A member has the fleet's CA, and a token only its fingerprint. */
 export type Fleet = { url: string } & ({ ca: string } | { caFingerprint: string });
@@ -17,24 +18,21 @@ export interface Contact {
 }
 
 /** Asks only for the CA, and shows no certificate: the orchestrator takes no note of that. */
-export async function checkOrchestrator(
-  fleet: Fleet,
-  clock: Clock,
-  patienceMs: number,
-): Promise<Contact> {
+export async function checkOrchestrator(fleet: Fleet, clock: Clock, way: Way): Promise<Contact> {
   const { url } = fleet;
   const learned: Omit<Contact, "finding"> = {};
-  const finding = await reach({ role: "orchestrator", url, patienceMs }, async (signal) => {
+  const finding = await reach({ ...way, role: "orchestrator", url }, async (signal) => {
     const call: Call = { method: "GET", path: CA_PATH, signal };
-    const ca = "ca" in fleet ? fleet.ca : await fetchCa(url, fleet.caFingerprint, call);
+    const ca = "ca" in fleet ? fleet.ca : await fetchCa(url, fleet.caFingerprint, call, way);
     // Anyone can pass on the right CA, so only a call that is checked against it counts.
-    const https = new HttpsClient(url, { ca });
+    const https = new HttpsClient(url, { ca }, way.outbound);
     try {
       const response = await https.call(call);
       response.on("error", () => {}).resume();
       const skewMs = clock.wallMs() - Date.parse(response.headers.date ?? "");
       Object.assign(learned, { ca, skewMs: Number.isNaN(skewMs) ? undefined : skewMs });
-      return ok(`${url} answers, and is this fleet's`);
+      const proxy = way.outbound.proxyFor(destinationOf(new URL(url)));
+      return ok(`${url} answers${proxy ? ` through ${proxy.host}` : ""}, and is this fleet's`);
     } finally {
       https.close();
     }
@@ -42,8 +40,13 @@ export async function checkOrchestrator(
   return { finding, ...learned };
 }
 
-async function fetchCa(url: string, fingerprint: string, call: Call): Promise<string> {
-  const { ca } = await callOnce<{ ca: string }>(url, { rejectUnauthorized: false }, call);
+async function fetchCa(url: string, fingerprint: string, call: Call, way: Way): Promise<string> {
+  const { ca } = await callOnce<{ ca: string }>(
+    url,
+    { rejectUnauthorized: false },
+    call,
+    way.outbound,
+  );
   const pem = new X509Certificate(ca).toString();
   if (fingerprintOf(pem) === fingerprint) return pem;
   throw new Error("its CA is not the token's");

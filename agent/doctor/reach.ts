@@ -1,19 +1,41 @@
 import { once } from "node:events";
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
+import { connect as connectTls } from "node:tls";
+import { authorityOf } from "../../core/model/domains.ts";
 import { codeOf, messageOf } from "../../core/model/errors.ts";
-import { bareHost } from "../../core/model/hosts.ts";
+import { quote } from "../../core/model/wording.ts";
 import { abortable } from "../../core/platform/promises.ts";
+import { BROKER_NAME, SERVER_NAME } from "../../core/protocol/enrolment.ts";
+import { destinationOf } from "../../core/remote/http.ts";
+import type { Outbound } from "../../core/remote/outbound.ts";
+import { ProxyTrouble } from "../../core/remote/tunnel.ts";
 import { type Finding, problem } from "./finding.ts";
 
-export interface Server {
-  role: "orchestrator" | "broker";
-  url: string;
+const TLS_NAMES = { orchestrator: SERVER_NAME, broker: BROKER_NAME };
+/** How the CA of every fleet calls itself. */
+const FLEET_CA = /^Dunlin\b/;
+
+export interface Way {
+  outbound: Outbound;
   patienceMs: number;
 }
 
-export function addressOf(url: string): { host: string; port: number } {
-  const { hostname, port } = new URL(url);
-  return { host: bareHost(hostname), port: Number(port || 443) };
+export interface Server extends Way {
+  role: keyof typeof TLS_NAMES;
+  url: string;
+}
+
+/** A plain connection, made as the agent would make it. */
+export async function dial({ url, outbound }: Server, signal: AbortSignal): Promise<Socket> {
+  const destination = destinationOf(new URL(url));
+  const tunnel = outbound.tunnelTo(destination, signal);
+  if (tunnel) return tunnel;
+  const socket = connect(destination).on("error", () => {});
+  await abortable(once(socket, "connect"), signal).catch((error: unknown) => {
+    socket.destroy();
+    throw error;
+  });
+  return socket;
 }
 
 /** Tries plain TCP before `talk`, so that a network's trouble is told from the wrong server. */
@@ -23,13 +45,11 @@ export async function reach(
 ): Promise<Finding> {
   const { role, url, patienceMs } = server;
   const signal = AbortSignal.timeout(patienceMs);
-  const socket = connect(addressOf(url)).on("error", () => {});
   try {
-    await abortable(once(socket, "connect"), signal);
+    (await dial(server, signal)).destroy();
   } catch (error) {
+    if (error instanceof ProxyTrouble) return problem(error.message, error.failure.hint);
     return whyUnreachable(server, signal.aborted ? "ETIMEDOUT" : causeOf(error));
-  } finally {
-    socket.destroy();
   }
   try {
     return await abortable(talk(signal), signal);
@@ -40,11 +60,39 @@ export async function reach(
         `See whether the ${role} hangs, or a firewall drops TLS. On a slow link, raise --timeout.`,
       );
     }
+    const issuer = await issuerShownBy(server, signal).catch(() => undefined);
+    if (issuer !== undefined && !FLEET_CA.test(issuer)) return inspected(server, issuer);
     return problem(
       `The server at ${url} is not this fleet's ${role} (${causeOf(error)})`,
-      `Check the address, and that no proxy on the way inspects TLS. If the fleet was set up anew, join it with a new token.`,
+      "Check the address, and that no proxy on the way inspects TLS. If the fleet was set up anew, join it with a new token.",
     );
   }
+}
+
+/** Sends nothing after the handshake, so it need not know who is there. */
+async function issuerShownBy(server: Server, signal: AbortSignal): Promise<string> {
+  const socket = connectTls({
+    socket: await dial(server, signal),
+    servername: TLS_NAMES[server.role],
+    rejectUnauthorized: false,
+  }).on("error", () => {});
+  try {
+    await abortable(once(socket, "secureConnect"), signal);
+    const { CN, O } = socket.getPeerCertificate().issuer;
+    return String(CN ?? O ?? "");
+  } finally {
+    socket.destroy();
+  }
+}
+
+function inspected({ url, outbound }: Server, issuer: string): Finding {
+  const destination = destinationOf(new URL(url));
+  const proxy = outbound.proxyFor(destination);
+  const inspector = proxy ? `the proxy at ${proxy.host}` : "a proxy or a firewall on the way";
+  return problem(
+    `${url} shows a certificate from ${quote(issuer)}: ${inspector} inspects TLS, or that is another server's address`,
+    `Exempt ${authorityOf(destination)} from inspection, or if that goes by TLS names, ${SERVER_NAME} and ${BROKER_NAME}. Trusting the proxy's CA won't do, since a node must show its own certificate.`,
+  );
 }
 
 export function causeOf(error: unknown): string {
@@ -52,7 +100,7 @@ export function causeOf(error: unknown): string {
 }
 
 function whyUnreachable({ role, url }: Server, cause: string): Finding {
-  const { host, port } = addressOf(url);
+  const { host, port } = destinationOf(new URL(url));
   if (cause === "ECONNREFUSED") {
     const fix = `Start the ${role}, or open port ${port} in the firewall before it.`;
     return problem(`${url} refuses connections`, fix);
@@ -63,6 +111,6 @@ function whyUnreachable({ role, url }: Server, cause: string): Finding {
   }
   return problem(
     `${url} can't be reached (${cause})`,
-    `Check the device's link and routes, and that firewalls let it out to port ${port} of ${host}.`,
+    `Check the device's link and routes, and that firewalls let it out to port ${port} of ${host}. If the site has a proxy, set HTTPS_PROXY.`,
   );
 }

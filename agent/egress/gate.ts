@@ -16,12 +16,15 @@ import {
 import { quote } from "../../core/model/wording.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import {
+  destinationOf,
   Http,
   type Reply,
   type Request,
-  resolveHost,
   USUAL_STALL_MS,
 } from "../../core/remote/http.ts";
+import { resolveBehindProxy, resolveHost } from "../../core/remote/names.ts";
+import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
+import { openTunnel } from "../../core/remote/tunnel.ts";
 import { type AddressPolicy, plainAddress } from "./address-policy.ts";
 
 /** Each is an event in the job's history. The receipt has the rest. */
@@ -37,6 +40,7 @@ export class Gate {
   readonly #addresses: AddressPolicy;
   readonly #announce: (message: string) => void;
   readonly #onBytes: ((bytes: number) => void) | undefined;
+  readonly #outbound: Outbound;
   readonly #lines = new Map<string, ReceiptLine>();
   readonly #unlisted = blankLine("");
   /** The open sockets, with how much of each has been counted. */
@@ -48,7 +52,9 @@ export class Gate {
     addresses: AddressPolicy,
     announce: (message: string) => void,
     onBytes?: (bytes: number) => void,
+    outbound: Outbound = DIRECT,
   ) {
+    this.#outbound = outbound;
     this.#onBytes = onBytes;
     this.#network = network;
     this.#addresses = addresses;
@@ -73,15 +79,11 @@ export class Gate {
   /** One request. A redirect is not followed, so its next hop comes through here too. */
   async send(request: Request): Promise<Reply> {
     const { url, body } = request;
-    const destination = this.#admit(
-      url.hostname,
-      Number(url.port || (url.protocol === "https:" ? 443 : 80)),
-    );
+    const destination = this.#admit(url.hostname, destinationOf(url).port);
     const line = this.#lineFor(destination);
     const vet = (_host: string, addresses: string[]): void => this.#vet(destination, addresses);
-    const reply = await new Http({ stallMs: USUAL_STALL_MS, vet, onBytes: this.#onBytes }).send(
-      request,
-    );
+    const options = { vet, onBytes: this.#onBytes, outbound: this.#outbound };
+    const reply = await new Http({ ...options, stallMs: USUAL_STALL_MS }).send(request);
     line.sentBytes += body?.size ?? 0;
     async function* counted(): AsyncGenerator<Uint8Array> {
       for await (const chunk of reply.body) {
@@ -92,26 +94,33 @@ export class Gate {
     return { ...reply, body: counted() };
   }
 
-  /** A TCP connection to the very address that was checked. */
   async connect(host: string, port: number, signal: AbortSignal): Promise<Socket> {
     const destination = this.#admit(host, port);
-    const addresses = await resolveHost(destination.host, signal);
+    const socket = await this.#dial(destination, signal);
+    this.#sockets.set(socket, { line: this.#lineFor(destination), sent: 0, received: 0 });
+    return socket.once("close", () => {
+      this.#countSocket(socket);
+      this.#sockets.delete(socket);
+    });
+  }
+
+  /** To the very address that was checked, unless it is web traffic for the site's proxy. */
+  async #dial(destination: Destination, signal: AbortSignal): Promise<Socket> {
+    const { host, port } = destination;
+    const proxy = this.#network.Type === "HTTP" && this.#outbound.proxyFor(destination);
+    const addresses = await (proxy ? resolveBehindProxy : resolveHost)(host, signal);
     this.#vet(destination, addresses);
+    if (proxy) return openTunnel(proxy, destination, { ...this.#outbound.trust, signal });
     let failure: unknown;
     for (const address of addresses) {
       const socket = connect({ host: address, port, allowHalfOpen: true }).on("error", () => {});
       try {
         await abortable(once(socket, "connect"), signal);
+        return socket;
       } catch (error) {
         socket.destroy();
         failure = error;
-        continue;
       }
-      this.#sockets.set(socket, { line: this.#lineFor(destination), sent: 0, received: 0 });
-      return socket.once("close", () => {
-        this.#countSocket(socket);
-        this.#sockets.delete(socket);
-      });
     }
     throw failure;
   }

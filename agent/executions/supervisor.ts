@@ -3,6 +3,7 @@ import { messageOf } from "../../core/model/errors.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
 import type { JobSpec } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { type Assignment, type Desired, HOLDING_MAX } from "../../core/protocol/messages.ts";
@@ -58,6 +59,14 @@ export class Supervisor {
       ]) => (record?.phase === "running" ? [[id, record.run]] : []),
     );
     return Object.fromEntries(running);
+  }
+
+  /** Whether a run that ends by itself is under way. */
+  get isBusy(): boolean {
+    return [...this.#executions.values()].some(({ execution: { record, isFiring } }) => {
+      if (record?.phase !== "running") return false;
+      return isFiring || !isEndless(record.assignment.spec);
+    });
   }
 
   /** Takes up what was under way when the agent last stopped. It needs no link. */

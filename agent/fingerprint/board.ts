@@ -1,11 +1,13 @@
 import { sha256 } from "../../core/platform/ids.ts";
 import type { SystemFiles } from "./system-files.ts";
 
+const DEVICE_TREE_SERIAL = "sys/firmware/devicetree/base/serial-number";
+
 /** Not the machine ID, which is copied with the card, nor a MAC address, which may be a dongle's. */
-const SERIAL_NUMBERS = [
-  "sys/firmware/devicetree/base/serial-number",
-  "sys/class/dmi/id/product_uuid",
-];
+const SERIAL_NUMBERS = [DEVICE_TREE_SERIAL, "sys/class/dmi/id/product_uuid"];
+
+/** What makers leave in the field when they have no number to put there. */
+const NO_SERIAL = /^0*$|^0?123456789|default|filled|serial|specified|^none$/i;
 
 /** Tells this machine from one that was flashed with the same image, where its hardware can. */
 export async function readBoardId(files: SystemFiles): Promise<string | undefined> {
@@ -14,4 +16,26 @@ export async function readBoardId(files: SystemFiles): Promise<string | undefine
     if (serial) return sha256(serial).slice(0, 16);
   }
   return undefined;
+}
+
+/** For people. Only root may read a PC's, so there it is usually the first built-in MAC address. */
+export async function readSerial(files: SystemFiles): Promise<string | undefined> {
+  const candidates = [
+    await files.text(DEVICE_TREE_SERIAL),
+    /^Serial\s*: (.*)$/m.exec((await files.text("proc/cpuinfo")) ?? "")?.[1],
+    await files.text("sys/class/dmi/id/product_serial"),
+  ];
+  for (const card of await files.list("sys/class/net")) {
+    const isHardware = (await files.list(card, /^device$/)).length > 0;
+    if (isHardware && (await files.number(`${card}/addr_assign_type`)) === 0)
+      candidates.push(await files.text(`${card}/address`));
+  }
+  return candidates
+    .map((text = "") => text.replace(/[^A-Za-z0-9]/g, "").slice(0, 32))
+    .find((serial) => !NO_SERIAL.test(serial));
+}
+
+/** New each time the system starts. */
+export function readBootId(files: SystemFiles): Promise<string | undefined> {
+  return files.text("proc/sys/kernel/random/boot_id");
 }

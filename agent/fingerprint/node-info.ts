@@ -7,8 +7,9 @@ import type { Devices, NodeInfo } from "../../core/model/node.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { contains } from "../../core/platform/files.ts";
 import { VERSION } from "../../core/platform/package.ts";
-import { currentRuntime } from "../../core/platform/runtime.ts";
+import { currentRuntime, OWN_PLATFORM } from "../../core/platform/runtime.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
+import { readSerial } from "./board.ts";
 import { readCgroupLimits } from "./cgroup.ts";
 import { readDevices } from "./devices.ts";
 import type { SystemFiles } from "./system-files.ts";
@@ -38,6 +39,7 @@ export interface CapacityCaps {
 export type Offer = Pick<
   NodeInfo,
   | "labels"
+  | "settings"
   | "engines"
   | "sources"
   | "publishers"
@@ -56,11 +58,12 @@ export async function fingerprint(
   readOffer: () => Promise<Offer>,
   caps: CapacityCaps,
 ): Promise<() => Promise<NodeInfo>> {
-  const [processor, memory, system, disk] = await Promise.all([
+  const [processor, memory, system, disk, serial] = await Promise.all([
     cpu(),
     mem(),
     osInfo(),
     diskAt(directory),
+    readSerial(files),
   ]);
   const hardware = {
     cpu: `${processor.manufacturer} ${processor.brand}`.trim().slice(0, 256),
@@ -84,9 +87,10 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
+      platform: OWN_PLATFORM,
       labels: { ...labelsOf(processor.cores, devices), ...offer.labels },
       hardware,
-      devices,
+      devices: { ...devices, serial },
       capacity: {
         CPU: caps.cpu ?? Math.round(cores * SHARE_FOR_JOBS * 1000) / 1000,
         Memory:

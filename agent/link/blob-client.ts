@@ -76,6 +76,10 @@ export class HttpsBlobClient implements BlobClient {
   }
 
   download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void> {
+    return this.downloadFrom(blobPath(execution, file.sha256), file, signal);
+  }
+
+  downloadFrom(path: string, file: BlobFile, signal: AbortSignal): Promise<void> {
     let furthest = 0;
     return this.#keepTrying(signal, async (madeProgress) => {
       const offset = await sizeOf(file.path);
@@ -84,7 +88,7 @@ export class HttpsBlobClient implements BlobClient {
       if (offset !== undefined && offset >= file.size) return;
       const response = await this.#https.call({
         method: "GET",
-        path: blobPath(execution, file.sha256),
+        path,
         headers: { Range: `bytes=${offset ?? 0}-` },
         signal,
       });

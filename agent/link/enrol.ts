@@ -14,12 +14,15 @@ import {
   publicPemOf,
 } from "../../core/protocol/enrolment.ts";
 import { CA_PATH, ENROL_PATH } from "../../core/protocol/transfers.ts";
+import { PROTOCOLS } from "../../core/protocol/versions.ts";
+import type { Outbound } from "../../core/remote/outbound.ts";
 import { callOnce, mayPass } from "./https-client.ts";
 
 const ENROL_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 
 export interface Application extends Platform {
   info: NodeInfo;
+  outbound?: Outbound;
   signal: AbortSignal;
 }
 
@@ -42,6 +45,7 @@ export function fetchCa(
       url,
       { rejectUnauthorized: false },
       { method: "GET", path: CA_PATH, signal },
+      application.outbound,
     );
     // Only the certificate that was checked is trusted, not whatever may follow it in the text.
     const pem = new X509Certificate(ca).toString();
@@ -59,6 +63,7 @@ export function enrol(
   application: Application,
 ): Promise<EnrolReply> {
   const body = JSON.stringify({
+    protocols: PROTOCOLS,
     secret,
     origin: origin && prove(origin, keyIdOf(createPublicKey(key))),
     publicKey: publicPemOf(key),
@@ -66,7 +71,12 @@ export function enrol(
     info: application.info,
   } satisfies EnrolRequest);
   return untilReached(httpsUrl, application, (signal) =>
-    callOnce(httpsUrl, { ca }, { method: "POST", path: ENROL_PATH, body, signal }),
+    callOnce(
+      httpsUrl,
+      { ca },
+      { method: "POST", path: ENROL_PATH, body, signal },
+      application.outbound,
+    ),
   );
 }
 
@@ -79,7 +89,10 @@ function untilReached<T>(
   const { logger, signal } = application;
   const shouldRetry = (error: unknown): boolean => {
     if (!mayPass(error)) return false;
-    logger.warn({ url, error: messageOf(error) }, "Can't reach the orchestrator to enrol");
+    logger.warn(
+      { url, error: messageOf(error) },
+      "Can't reach the orchestrator to enrol; `dunlin doctor` may tell why",
+    );
     return true;
   };
   return retry(application, { backoff: ENROL_BACKOFF, signal, shouldRetry }, () => call(signal));

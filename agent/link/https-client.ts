@@ -1,9 +1,10 @@
 import type { IncomingMessage } from "node:http";
-import { Agent, type AgentOptions, request } from "node:https";
+import { type Agent, type AgentOptions, request } from "node:https";
 import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
 import { bareHost } from "../../core/model/hosts.ts";
 import { KiB } from "../../core/model/resources.ts";
 import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
+import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
 
 const STALL_MS_MAX = 60_000;
 /** Room for all of a job's secrets. */
@@ -27,22 +28,24 @@ export function mayPass(error: unknown): boolean {
 /** Calls the orchestrator's HTTPS port for agents. */
 export class HttpsClient {
   onUnauthorized: (() => void) | undefined;
+  readonly #outbound: Outbound;
   /** It goes on to the next when one does not answer. */
   #urls: string[];
   #tls: AgentOptions;
   #agent: Agent;
 
-  constructor(url: string | string[], tls: Tls) {
+  constructor(url: string | string[], tls: Tls, outbound: Outbound = DIRECT) {
+    this.#outbound = outbound;
     this.#urls = [url].flat();
     this.#tls = { ...tls, servername: SERVER_NAME };
-    this.#agent = new Agent({ ...this.#tls, keepAlive: true });
+    this.#agent = this.#outbound.newAgent({ ...this.#tls, keepAlive: true });
   }
 
   /** Cuts the calls that are under way, since their connections go by the old certificate. */
   renew(tls: Tls): void {
     this.close();
     this.#tls = { ...tls, servername: SERVER_NAME };
-    this.#agent = new Agent({ ...this.#tls, keepAlive: true });
+    this.#agent = this.#outbound.newAgent({ ...this.#tls, keepAlive: true });
   }
 
   /** Cuts the calls that are under way, since a leader that froze would never end them. */
@@ -94,7 +97,12 @@ async function readJson<T>(response: IncomingMessage): Promise<T> {
 }
 
 /** One call, on a connection of its own. */
-export async function callOnce<T>(url: string, tls: Tls, call: Call): Promise<T> {
-  const https = new HttpsClient(url, tls);
+export async function callOnce<T>(
+  url: string,
+  tls: Tls,
+  call: Call,
+  outbound?: Outbound,
+): Promise<T> {
+  const https = new HttpsClient(url, tls, outbound);
   return https.json<T>(call).finally(() => https.close());
 }

@@ -37,6 +37,12 @@ export interface Membership extends Endpoints {
   board?: string;
 }
 
+/** The owner's word on where the orchestrator is, over what the device has learned. */
+export interface Addresses {
+  httpsUrls?: string[];
+  brokerUrl?: string;
+}
+
 export interface Identity {
   membership: Membership;
   key: string;
@@ -45,8 +51,7 @@ export interface Identity {
 export interface IdentityOptions extends Application {
   directory: string;
   board?: string;
-  /** Overrides where enrolment said that the orchestrator is. */
-  endpoints?: Endpoints;
+  addresses?: Addresses;
   /** Asked for only if this device has not enrolled yet. */
   joinToken(): Promise<string | undefined> | string | undefined;
   /** The fleet that the device is meant to be in, if that is known. */
@@ -113,20 +118,21 @@ async function joinWithToken(options: IdentityOptions): Promise<Membership> {
       "Run `dunlin join-token` beside the orchestrator, and pass what it prints with --join.",
     );
   }
-  const token = parseJoinToken(text);
+  const given = parseJoinToken(text);
+  const token = { ...given, url: options.addresses?.httpsUrls?.[0] ?? given.url };
   // The key is made only once the orchestrator is in reach, so an image that never was holds none.
   const ca = await fetchCa(token, options);
   return register({ httpsUrl: token.url, ca }, { secret: token.secret }, options);
 }
 
 async function joinAsCopy(origin: Identity, options: IdentityOptions): Promise<Membership> {
-  const { name } = origin.membership;
+  const { name, ca, httpsUrl } = origin.membership;
   options.logger.warn(
     { of: name },
     "This data directory is a copy, and joins as a new node that waits for approval",
   );
   return register(
-    { ...origin.membership, ...options.endpoints },
+    { ca, httpsUrl: options.addresses?.httpsUrls?.[0] ?? httpsUrl },
     { origin: credentialsOf(origin) },
     { ...options, nameFor: () => name },
   );

@@ -6,14 +6,15 @@ import { jitteredMs } from "../../core/platform/retry.ts";
 import {
   CHANNEL_OF,
   type Desired,
-  type Down,
   decodeDown,
   encodeMessage,
-  PROTOCOL_VERSION,
+  type Farewell,
+  type Question,
   type Up,
 } from "../../core/protocol/messages.ts";
 import { downTopic, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Dial } from "../../core/protocol/transport.ts";
+import { OtherProtocol, PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
 import type { Journal } from "../journal.ts";
 import type { Outbox } from "./outbox.ts";
 
@@ -37,7 +38,7 @@ export interface LinkOptions extends Platform {
   hello(): Up;
   /** Gets each desired set that is newer than the last. The first one opens the session. */
   onDesired(desired: Desired): void;
-  onQuestion(question: Extract<Down, { inquiryId: string }>): void;
+  onQuestion(question: Question): void;
   onSession(isOpen: boolean): void;
   onFailure(): void;
   onBytes?(bytes: number): void;
@@ -96,9 +97,9 @@ export class Link {
     this.#broker?.publish(topic, payload, { retain: message.type === "hello" });
   }
 
-  async close(): Promise<void> {
+  async close(farewell: Farewell): Promise<void> {
     this.#isClosed = true;
-    this.send({ type: "offline" });
+    this.send({ type: "offline", farewell });
     const broker = this.#broker;
     this.#broker = undefined;
     this.#endSession();
@@ -132,7 +133,8 @@ export class Link {
     try {
       message = decodeDown(payload);
     } catch (error) {
-      logger.warn({ error: messageOf(error) }, "Ignored a message");
+      if (error instanceof OtherProtocol && this.#broker) this.#askWhy(error.message);
+      else logger.warn({ error: messageOf(error) }, "Ignored a message");
       return;
     }
     if (!this.#broker) return;
@@ -146,7 +148,7 @@ export class Link {
     const isOurs = message.connection === this.#connection;
     if (isOurs && this.#epoch !== "" && message.epoch !== this.#epoch) {
       // Or it would hold the check-in back, to ask this connection whether it is a copy.
-      this.send({ type: "offline" });
+      this.send({ type: "offline", farewell: "moved" });
       this.redial("another orchestrator took charge");
       return;
     }
@@ -157,10 +159,12 @@ export class Link {
       this.#sayHello(1);
       return;
     }
-    if (message.type === "inquiry" || message.type === "roll-call") {
+    if ("inquiryId" in message) {
       this.#options.onQuestion(message);
       return;
     }
+    // A newer orchestrator may say more than this agent knows.
+    if (message.type !== "desired" && message.type !== "superseded") return;
     // A restored card or backup has forgotten runs, and would give its reports numbers already used.
     if (message.type === "superseded" || message.acked > outbox.lastSent) {
       journal.reincarnate();

@@ -7,12 +7,15 @@ import {
   type CheckInReply,
   type CheckInRequest,
   type Credentials,
-  type Endpoints,
   prove,
 } from "../../core/protocol/enrolment.ts";
+import type { BrokerAccess } from "../../core/protocol/mqtt-transport.ts";
 import { CHECK_IN_PATH } from "../../core/protocol/transfers.ts";
+import { describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
+import type { Outbound } from "../../core/remote/outbound.ts";
 import { callOnce, HttpsClient } from "./https-client.ts";
 import {
+  type Addresses,
   credentialsOf,
   type Identity,
   type Membership,
@@ -35,8 +38,8 @@ export interface StandingOptions extends Platform {
   directory: string;
   identity: Identity;
   info: NodeInfo;
-  /** Overrides where enrolment said that the orchestrator is. */
-  endpoints?: Endpoints;
+  addresses?: Addresses;
+  outbound?: Outbound;
   onExpelled(): void;
   /** Its name or its key has changed, and the agent must start over. */
   onNewIdentity(): void;
@@ -59,12 +62,17 @@ export class Standing {
     this.#membership = options.identity.membership;
     this.#next = new Alarm(options.clock);
     this.instance = newTag(options.random);
-    this.https = new HttpsClient(this.#httpsUrls, this.#credentials);
+    this.https = new HttpsClient(this.#httpsUrls, this.#credentials, options.outbound);
     this.https.onUnauthorized = () => void this.checkIn();
   }
 
-  get broker(): { brokerUrl: string; credentials: Credentials } {
-    return { brokerUrl: this.#endpoints.brokerUrl, credentials: this.#credentials };
+  get broker(): BrokerAccess {
+    const { addresses, outbound } = this.#options;
+    return {
+      brokerUrl: addresses?.brokerUrl ?? this.#membership.brokerUrl,
+      credentials: this.#credentials,
+      tunnelTo: (destination, signal) => outbound?.tunnelTo(destination, signal),
+    };
   }
 
   /** Answers whether to dial. An orchestrator that is out of reach over HTTPS is no reason not to. */
@@ -84,7 +92,7 @@ export class Standing {
   }
 
   async takeHttpsUrls([httpsUrl, ...standbyUrls]: string[]): Promise<void> {
-    if (this.#options.endpoints || !httpsUrl) return;
+    if (this.#options.addresses?.httpsUrls || !httpsUrl) return;
     const before = this.#httpsUrls.join();
     this.#membership = { ...this.#membership, httpsUrl, standbyUrls };
     this.https.moveTo(this.#httpsUrls);
@@ -100,13 +108,9 @@ export class Standing {
     this.https.close();
   }
 
-  get #endpoints(): Endpoints {
-    return this.#options.endpoints ?? this.#membership;
-  }
-
   get #httpsUrls(): string[] {
-    const others = this.#options.endpoints ? [] : (this.#membership.standbyUrls ?? []);
-    return [this.#endpoints.httpsUrl, ...others];
+    const { httpsUrl, standbyUrls = [] } = this.#membership;
+    return this.#options.addresses?.httpsUrls ?? [httpsUrl, ...standbyUrls];
   }
 
   get #credentials(): Credentials {
@@ -114,10 +118,11 @@ export class Standing {
   }
 
   async #ask(): Promise<CheckInReply> {
-    const { clock, info } = this.#options;
+    const { clock, info, outbound } = this.#options;
     const { name, ca } = this.#membership;
     const { instance } = this;
     const request: CheckInRequest = {
+      protocols: PROTOCOLS,
       proof: prove(this.#credentials, instance),
       instance,
       name,
@@ -128,11 +133,9 @@ export class Standing {
     const deadline = { afterMs: CHECK_IN_MS_MAX / urls.length, signal: this.#closing.signal };
     const ask = (url: string): Promise<CheckInReply> =>
       withDeadline(clock, deadline, (signal) =>
-        callOnce(url, { ca }, { method: "POST", path: CHECK_IN_PATH, body, signal }),
+        callOnce(url, { ca }, { method: "POST", path: CHECK_IN_PATH, body, signal }, outbound),
       );
-    return urls
-      .slice(1)
-      .reduce((before, url) => before.catch(() => ask(url)), ask(this.#endpoints.httpsUrl));
+    return urls.slice(1).reduce((before, url) => before.catch(() => ask(url)), ask(urls[0] ?? ""));
   }
 
   async #take(reply: CheckInReply): Promise<boolean> {
@@ -143,6 +146,11 @@ export class Standing {
     if (standing === "COPY") {
       await markAsCopy(directory);
       onNewIdentity();
+      return false;
+    }
+    if (standing === "INCOMPATIBLE") {
+      const { message, hint } = describeMismatch(PROTOCOLS, reply.protocols);
+      if (isNews) logger.error({ hint }, `${message}, so the node works on without a link`);
       return false;
     }
     if (isNews && standing !== "APPROVED")

@@ -9,6 +9,7 @@ import { deletesInputs, diskBytesMax, type Task } from "../../core/model/task.ts
 import { readJsonFile, unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
+import type { Outbound } from "../../core/remote/outbound.ts";
 import type { DiskKeeper } from "../disk/disk-keeper.ts";
 import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
@@ -47,6 +48,7 @@ export interface TaskRunnerOptions extends Platform {
   sources: Sources;
   publishers: Publishers;
   addresses: AddressPolicy;
+  outbound?: Outbound;
   blobs: BlobClient;
   disk?: DiskKeeper;
   retained?: RetainedInputs;
@@ -130,11 +132,11 @@ export class TaskRunner {
     let secrets: string[] = [];
     const reporters = concealing(options, () => secrets);
     const { notify } = reporters;
-    const { node, addresses, blobs, clock, triggers, meter } = this.#options;
+    const { node, addresses, blobs, clock, triggers, meter, outbound } = this.#options;
     const workspace = new Workspace(this.#directoryOf(executionId));
     const log = new RunLog(workspace);
     workspace.hold(log);
-    const gate = new Gate(taskOf(given).Network, addresses, notify, meter?.add);
+    const gate = new Gate(taskOf(given).Network, addresses, notify, meter?.add, outbound);
     if (meter) workspace.hold(meter.follow(() => gate.countOpenSockets()));
 
     const traffic: InputTraffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };

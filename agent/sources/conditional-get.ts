@@ -1,5 +1,6 @@
 import { release } from "../../core/platform/runtime.ts";
-import { brokenTransfer, type Headers, type Reply } from "../../core/remote/http.ts";
+import type { Headers, Reply } from "../../core/remote/http.ts";
+import { brokenTransfer } from "../../core/remote/refusals.ts";
 import type { CachedFile, Origin } from "../cache/cached-file.ts";
 import type { Delivery } from "./fetcher.ts";
 

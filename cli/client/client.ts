@@ -5,18 +5,22 @@ import { DunlinError, invalid } from "../../core/model/errors.ts";
 import type { Frame } from "../../core/model/frames.ts";
 import { hasEnded } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
+import type { Signature } from "../../core/model/upgrade.ts";
 import { checkUploadSize } from "../../core/model/uploads.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type {
   ApiTokenView,
   AuditView,
+  BundleView,
   CallerView,
+  CheckUpReply,
   ComparisonReply,
   DecisionReply,
   DiffReply,
   EventView,
   ExecutionView,
   FleetReply,
+  InstallerReply,
   JobReply,
   JobSetStopReply,
   JobView,
@@ -25,11 +29,13 @@ import type {
   NodeChangeReply,
   NodeExecution,
   NodeListing,
+  NodeLogReply,
   NodeOutcome,
   NodeStateView,
   NotificationView,
   OutcomeGroup,
   OutcomeListing,
+  PartReply,
   PlanReply,
   PreemptionReply,
   QueueListing,
@@ -41,6 +47,8 @@ import type {
   SecretView,
   SubmitReply,
   TallyView,
+  UpgradeReply,
+  UpgradeView,
   ValidationReply,
   VersionView,
   VitalsReply,
@@ -64,8 +72,8 @@ export type TokenKind = keyof TokenViews;
 
 /** For an answer that waits on a node or on a large archive. */
 const UNHURRIED = { graceMs: Number.POSITIVE_INFINITY };
-/** A dry run waits for nodes' probes. */
-const DRY_RUN_GRACE_MS = 30_000;
+/** For a question that the orchestrator puts to nodes. */
+const ASKING_NODES = { graceMs: 30_000 };
 
 /** The orchestrator's API, typed. */
 export class DunlinClient {
@@ -176,7 +184,7 @@ export class DunlinClient {
   }
 
   plan(job: input.JobSource, uploads?: input.Uploads): Promise<PlanReply> {
-    return this.#sendJob("jobs/plan", job, uploads, { graceMs: DRY_RUN_GRACE_MS });
+    return this.#sendJob("jobs/plan", job, uploads, ASKING_NODES);
   }
 
   async job(id: string, query: input.JobQuery = {}): Promise<JobReply> {
@@ -360,6 +368,58 @@ export class DunlinClient {
         fields ?? {},
       )
     ).Node;
+  }
+
+  nodeLogs(name: string, query: { lines?: number; after?: string } = {}): Promise<NodeLogReply> {
+    return this.#api.json("GET", `${itemPath("nodes", name)}/logs`, query, ASKING_NODES);
+  }
+
+  async checkNode(name: string): Promise<CheckUpReply["Items"]> {
+    return (
+      await this.#api.json<CheckUpReply>(
+        "GET",
+        `${itemPath("nodes", name)}/doctor`,
+        {},
+        ASKING_NODES,
+      )
+    ).Items;
+  }
+
+  addBundlePart(body: Uint8Array): Promise<PartReply> {
+    return this.#api.json("POST", "bundle-parts", {}, { body, isRepeatable: true });
+  }
+
+  addBundle(Manifest: string, signed?: Signature): Promise<BundleView> {
+    const Signature = signed && { PublicKey: signed.publicKey, Signature: signed.signature };
+    return this.#api.submit("POST", "bundles", { Manifest, Signature });
+  }
+
+  bundles(): Promise<BundleView[]> {
+    return this.#api.pages("bundles", {}, 0, (page: Listing<BundleView>) => page.Items);
+  }
+
+  async removeBundles(version: string): Promise<void> {
+    await this.#api.json("DELETE", itemPath("bundles", version));
+  }
+
+  installer(version?: string): Promise<InstallerReply> {
+    return this.#api.json("GET", "installer", { version });
+  }
+
+  beginUpgrade(request: input.UpgradeRequest): Promise<UpgradeReply> {
+    return this.#api.submit("POST", "upgrades", request);
+  }
+
+  upgrades(): Promise<UpgradeView[]> {
+    return this.#api.pages("upgrades", {}, 0, (page: Listing<UpgradeView>) => page.Items);
+  }
+
+  upgrade(id: number | string): Promise<UpgradeReply> {
+    return this.#api.json("GET", itemPath("upgrades", String(id)), { limit: 1000 });
+  }
+
+  steerUpgrade(id: number | string, Action: input.UpgradeAction): Promise<UpgradeReply> {
+    return this.#api.submit("PUT", itemPath("upgrades", String(id)), { Action });
   }
 
   createToken<Kind extends TokenKind>(

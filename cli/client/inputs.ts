@@ -96,6 +96,29 @@ export interface Arrangements {
 }
 
 export interface TokenFields {
-  "join-tokens": { TTL?: string; Uses?: number; Approve?: boolean; Replace?: string };
+  "join-tokens": {
+    TTL?: string;
+    Uses?: number;
+    Approve?: boolean;
+    Replace?: string;
+    Labels?: Record<string, string>;
+  };
   tokens: { Name: string; Role: Role; Namespaces?: string[]; TTL?: string };
 }
+
+/** `Version` or `Settings`, for `Nodes`, a `Selector` or `All`. */
+export interface UpgradeRequest {
+  /** By default, without `Settings`, the one added last. */
+  Version?: string;
+  /** An empty list gives the device its own value back. */
+  Settings?: Record<string, string | string[]>;
+  Nodes?: string[];
+  Selector?: string;
+  All?: boolean;
+  Canary?: number;
+  MaxParallel?: number | string;
+  HealthyAfter?: string;
+  Deadline?: string;
+}
+
+export type UpgradeAction = "pause" | "resume" | "abort";

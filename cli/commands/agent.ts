@@ -1,100 +1,109 @@
-import { homedir } from "node:os";
-import { join } from "node:path";
-import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
-import { usualDockerSockets } from "../../agent/engines/docker/sockets.ts";
-import { POOL_LABEL } from "../../core/model/queue.ts";
-import { parsePairs } from "../../core/model/selectors.ts";
+import { RecentLog } from "../../agent/debugging/recent-log.ts";
+import type { Device } from "../../agent/device.ts";
+import { Trials } from "../../agent/upgrades/trials.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import type { Settings } from "../../core/model/upgrade.ts";
+import { createLogger, withoutPasswords } from "../../core/platform/logger.ts";
+import { abortable } from "../../core/platform/promises.ts";
 import { favourMemoryOverSpeed } from "../../core/platform/runtime.ts";
 import { parseJoinToken } from "../../core/protocol/enrolment.ts";
-import { readS3Account } from "../../core/remote/s3/account.ts";
-import type { AgentFlags } from "../options.ts";
+import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../agent-options.ts";
+import { forgetToken, tokenFor } from "../first-boot.ts";
+import { openDevice } from "../open-device.ts";
+import type { DaemonFlags } from "../options.ts";
+import { whyNotSet, withSettings } from "../remote-settings.ts";
 import { print } from "../terminal/print.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
 
-export function agent(flags: AgentFlags & { join?: string }): Promise<void> {
-  return runDaemon(flags, async (daemon) => {
+/** Asks `device/launcher.sh` to look again at what it should run. */
+const RESTART_EXIT_CODE = 75;
+
+type AgentDaemon = Daemon & { recentLog: RecentLog };
+
+export function agent(flags: DeviceFlags): Promise<void> {
+  return runAgentDaemon(flags, async (daemon) => {
     // A site's broker may send a thousand messages a second, and each would cost twice as much.
     if (flags.siteBroker === undefined) await favourMemoryOverSpeed();
-    const caFingerprint = flags.join && parseJoinToken(flags.join).caFingerprint;
-    const device = await openDevice(flags, daemon, { joinToken: () => flags.join, caFingerprint });
-    void device.connected.then(() => print(`Agent ${device.name} is connected.`));
+    const directory = agentDirectoryOf(flags);
+    const trials = await Trials.open({ ...daemon, directory, slot: process.env.DUNLIN_SLOT });
+    let life: Device | undefined;
+    daemon.cleanup.add({ close: () => life?.close() });
+    for (;;) {
+      life = await live(flags, daemon, trials);
+      void life?.connected.then(() => print(`Agent ${life?.name} is connected.`));
+      if ((await abortable(trials.nextRestart(), daemon.signal)) === "process") break;
+      await life?.close();
+    }
+    process.exitCode = RESTART_EXIT_CODE;
+    daemon.stop();
   });
 }
 
-export async function openDevice(
-  flags: AgentFlags,
-  daemon: Daemon,
-  orchestrator: Pick<DeviceOptions, "joinToken" | "caFingerprint" | "endpoints">,
-): Promise<Device> {
-  const device = await startDevice({
-    ...daemon,
-    ...orchestrator,
-    directory: join(flags.dataDir, "agent"),
-    secretsDirectory: flags.dataDir,
-    name: flags.name,
-    labels: { ...parsePairs(flags.label), ...(flags.pool && { [POOL_LABEL]: flags.pool }) },
-    address: flags.address,
-    allowedPaths: flags.allowPath,
-    allowedAddresses: flags.allowAddress,
-    network: flags.allowNetwork,
-    allowedDevices: flags.allowDevice,
-    hostVariables: variablesAllowedBy(flags.allowEnv),
-    siteBrokerUrl: flags.siteBroker,
-    allowedTopics: flags.allowTopic,
-    monthlyBudgetBytes: flags.monthlyBudget,
-    budgetResetDay: flags.budgetResetDay,
-    dockerSockets: flags.dockerHost ?? dockerSocketsFor(daemon),
-    dockerConfig: process.env.DOCKER_CONFIG || join(homedir(), ".docker"),
-    cpu: flags.cpu,
-    memoryBytes: flags.memory,
-    diskBytes: flags.disk,
-    gpus: flags.gpus,
-    executionsMax: flags.maxExecutions,
-    cpuMin: flags.minCpu,
-    memoryBytesMin: flags.minMemory,
-    temperatureMaxC: flags.maxTemperature,
-    ignoreHealth: flags.onPoorHealth === "bid",
-    rejectStateless: flags.stateless === "reject",
-    locality: flags.locality,
-    holdBids: flags.holdBids,
-    probeExec: flags.probeExec,
-    probeHttp: flags.probeHttp,
-    probeTimeoutMs: flags.probeTimeout,
-    cacheBytes: flags.cacheSize,
-    keepBytes: flags.keepSize,
-    stallMs: flags.stallTimeout,
-    uploadPatienceMs: flags.uploadPatience,
-    s3: await readS3Account(process.env, flags.s3Endpoint),
-    ipfsApi: flags.ipfsApi,
-    ipfsGateway: flags.ipfsGateway,
-  });
-  return daemon.cleanup.add(device);
-}
+/** One life of the agent. Gives nothing if it was a trial, and that has failed already. */
+async function live(
+  flags: DeviceFlags,
+  daemon: AgentDaemon,
+  trials: Trials,
+): Promise<Device | undefined> {
+  const { logger, recentLog, signal } = daemon;
+  const token = await tokenFor(flags);
+  const caFingerprint = token && parseJoinToken(token).caFingerprint;
+  const judge = (settings: Settings): string | undefined => whyNotSet(flags.allowSetting, settings);
+  const open = async (settings: Settings): Promise<Device> => {
+    const merged = withSettings(flags, settings);
+    const device = await openDevice(merged, daemon, {
+      joinToken: () => token,
+      caFingerprint,
+      addresses: addressesIn(merged),
+      upgrades: { trials, signers: flags.allowUpgrade, whyNotSet: judge },
+      settings: Object.keys(settings).length > 0 ? withoutPasswords(settings) : undefined,
+      recentLog,
+    });
+    if (token) await forgetToken(flags, token, logger);
+    return device;
+  };
 
-/** No pattern reaches Dunlin's own settings, which may hold a token or a password. */
-function variablesAllowedBy(patterns: string[]): Record<string, string> {
-  const isAllowed = (name: string): boolean =>
-    patterns.some(
-      (pattern) =>
-        pattern === name ||
-        (pattern.endsWith("*") &&
-          name.startsWith(pattern.slice(0, -1)) &&
-          !name.startsWith("DUNLIN_")),
+  // The owner may have narrowed the limits since.
+  const allowed = Object.entries(trials.settings).filter(([name, values]) => {
+    const reason = judge({ [name]: values });
+    if (reason) logger.warn({ reason }, "A setting from the orchestrator is passed over");
+    return !reason;
+  });
+  try {
+    return await open(Object.fromEntries(allowed));
+  } catch (error) {
+    if (signal.aborted || (allowed.length === 0 && !trials.isUnderWay)) throw error;
+    if (trials.isUnderWay) {
+      await trials.goBack(`it could not start: ${messageOf(error)}`);
+      return undefined;
+    }
+    logger.error(
+      { error: messageOf(error) },
+      "Could not start with the orchestrator's settings, and tries without",
     );
-  return Object.fromEntries(
-    Object.entries(process.env).flatMap(([name, value]) =>
-      value !== undefined && isAllowed(name) ? [[name, value]] : [],
-    ),
+    return open({});
+  }
+}
+
+/** As `runDaemon`, with the end of the log kept for `dunlin node logs`, also past a crash. */
+export async function runAgentDaemon(
+  flags: DaemonFlags,
+  start: (daemon: AgentDaemon) => Promise<void>,
+): Promise<void> {
+  const recentLog = new RecentLog(agentDirectoryOf(flags));
+  const keep = (line: string): void => recentLog.add(line);
+  const noteDeath = (error: unknown): void =>
+    createLogger("silent", keep).error(
+      { error: String((error as Error)?.stack ?? error) },
+      "The agent died",
+    );
+  process.on("uncaughtExceptionMonitor", noteDeath).on("exit", (code) => {
+    if (code !== 0) recentLog.leaveLastWords();
+  });
+  await runDaemon(flags, (daemon) => start({ ...daemon, recentLog }), keep).catch(
+    (error: unknown) => {
+      noteDeath(messageOf(error));
+      throw error;
+    },
   );
-}
-
-function dockerSocketsFor({ logger }: Daemon): string[] {
-  const { DOCKER_HOST } = process.env;
-  const sockets = usualDockerSockets(process.env);
-  if (sockets.length === 0)
-    logger.warn(
-      { DOCKER_HOST },
-      "Docker is not used: it must be on this machine, at a unix:// socket",
-    );
-  return sockets;
 }

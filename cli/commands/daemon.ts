@@ -5,6 +5,7 @@ import { createLogger } from "../../core/platform/logger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { deferred } from "../../core/platform/promises.ts";
 import type { DaemonFlags } from "../options.ts";
+import { feedWatchdog } from "../watchdog.ts";
 
 /** Being cut off loses nothing, so a shutdown that hangs is not waited for. */
 const SHUTDOWN_MS_MAX = 5000;
@@ -13,6 +14,7 @@ export interface Daemon extends Platform {
   cleanup: Cleanup;
   /** Aborts at Ctrl-C or SIGTERM. */
   signal: AbortSignal;
+  stop(): void;
   /** Ends the process with an error that came after its start. */
   fail(error: unknown): void;
 }
@@ -21,6 +23,7 @@ export interface Daemon extends Platform {
 export async function runDaemon(
   { logLevel }: DaemonFlags,
   start: (daemon: Daemon) => Promise<void>,
+  keepLog?: (line: string) => void,
 ): Promise<void> {
   const stopping = new AbortController();
   const stopped = deferred();
@@ -35,13 +38,20 @@ export async function runDaemon(
 
   const cleanup = new Cleanup();
   const { signal } = stopping;
+  const logger = createLogger(logLevel, keepLog);
+  cleanup.add(
+    feedWatchdog(process.env, ({ message }) =>
+      logger.warn({ error: message }, "Could not tell systemd's watchdog"),
+    ),
+  );
   try {
     await start({
       clock: systemClock,
       random: systemRandom,
-      logger: createLogger(logLevel),
+      logger,
       cleanup,
       signal,
+      stop: onSignal,
       fail: stopped.reject,
     });
     await stopped.promise;

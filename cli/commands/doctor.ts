@@ -1,41 +1,44 @@
-import { join } from "node:path";
 import { examine } from "../../agent/doctor/examine.ts";
+import { readRecord } from "../../agent/upgrades/record.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { parseJoinToken } from "../../core/protocol/enrolment.ts";
-import type { AgentFlags, ClientFlags } from "../options.ts";
-import { printData } from "../terminal/output.ts";
-import { print, sentence } from "../terminal/print.ts";
-import { table } from "../terminal/table.ts";
+import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../agent-options.ts";
+import { tokenFor } from "../first-boot.ts";
+import type { ClientFlags } from "../options.ts";
+import { outboundFor } from "../outbound.ts";
+import { whyNotSet, withSettings } from "../remote-settings.ts";
+import { printFindings } from "../terminal/findings.ts";
 
-interface DoctorFlags extends AgentFlags, Pick<ClientFlags, "output"> {
-  join?: string;
-  broker?: string;
+interface DoctorFlags extends DeviceFlags, Pick<ClientFlags, "output"> {
   timeout: number;
 }
 
-export async function doctor(flags: DoctorFlags): Promise<void> {
+export async function doctor(own: DoctorFlags): Promise<void> {
+  const directory = agentDirectoryOf(own);
+  const remote = Object.entries((await readRecord(directory)).settings).filter(
+    ([name, values]) => !whyNotSet(own.allowSetting, { [name]: values }),
+  );
+  const flags = withSettings(own, Object.fromEntries(remote));
+  const token = await tokenFor(flags).catch(() => undefined);
   const results = await examine({
     clock: systemClock,
-    directory: join(flags.dataDir, "agent"),
+    directory,
     secretsDirectory: flags.dataDir,
-    token: flags.join ? parseJoinToken(flags.join) : undefined,
-    brokerUrl: flags.broker,
+    token: token ? parseJoinToken(token) : undefined,
+    addresses: addressesIn(flags),
+    outbound: await outboundFor(flags),
     allowedPaths: flags.allowPath,
     dockerSockets: flags.dockerHost,
     env: process.env,
     patienceMs: flags.timeout,
   });
-  const items = results.map(([check, finding]) => ({
-    Check: check,
-    Status: finding.status,
-    Message: sentence(finding.message),
-    Fix: "fix" in finding ? finding.fix : undefined,
-  }));
-  const rows = items.flatMap(({ Check, Status, Message, Fix }) => [
-    [Status, Check, Message],
-    ...(Fix ? [["", "", `Fix: ${Fix}`]] : []),
-  ]);
-  if (flags.output !== "table") printData(flags, items);
-  else print(...table(rows));
-  if (items.some(({ Status }) => Status === "problem")) process.exitCode = 1;
+  printFindings(
+    flags,
+    results.map(([Check, finding]) => ({
+      Check,
+      Status: finding.status,
+      Message: finding.message,
+      Fix: "fix" in finding ? finding.fix : undefined,
+    })),
+  );
 }

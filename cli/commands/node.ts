@@ -1,15 +1,14 @@
 import { formatDuration } from "../../core/model/duration.ts";
-import { codeOf } from "../../core/model/errors.ts";
 import { DEFAULT_POOL } from "../../core/model/queue.ts";
 import { formatBytes, formatCompute } from "../../core/model/resources.ts";
 import { formatTaints } from "../../core/model/taints.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
 import { clientFor } from "../connect.ts";
-import { exitCodeFor } from "../exit-codes.ts";
+import { chosenNodes, forEachNode, type SelectionFlags } from "../node-selection.ts";
 import type { ClientFlags, ListFlags } from "../options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
-import { formatLabels, formatTime, print, printError, remark } from "../terminal/print.ts";
+import { formatLabels, formatSettings, formatTime, print, remark } from "../terminal/print.ts";
 import { facts } from "../terminal/table.ts";
 
 /** Less than this may be only the time that a heartbeat took to arrive. */
@@ -17,15 +16,17 @@ const SKEW_SHOWN_MS_MIN = 5000;
 
 export async function listNodes(flags: ListFlags): Promise<void> {
   const nodes = await clientFor(flags).nodes({ labels: flags.labels }, flags.limit);
+  const versions = new Set(nodes.map(({ Info }) => Info.BacalhauVersion.GitVersion));
   printList(flags, nodes, {
     none: "No nodes. Add one with a token from `dunlin join-token`.",
-    header: ["NAME", "STATUS", "RUNNING", "FREE CPU", "FREE MEMORY", "TAINTS", "LABELS"],
+    header: ["NAME", "STATUS", "RUNNING", "FREE CPU", "FREE MEMORY", "AGENT", "TAINTS", "LABELS"],
     rowOf: (node) => [
       node.Info.NodeID,
       statusOf(node),
       String(node.Info.ComputeNodeInfo.RunningExecutions),
       freeOf(node, "CPU"),
       freeOf(node, "Memory"),
+      versions.size > 1 ? node.Info.BacalhauVersion.GitVersion : undefined,
       formatTaints(node.Taints) || undefined,
       formatLabels(node.Info.Labels),
     ],
@@ -38,26 +39,19 @@ export async function listNodes(flags: ListFlags): Promise<void> {
 
 const DONE = { approve: "Approved", reject: "Rejected", forget: "Forgot", revoke: "Revoked" };
 
-/** One name that is wrong does not keep the others from their turn. */
+/** A selector picks only among the pending, so that it undoes no earlier verdict. */
 export async function changeNodes(
   action: keyof typeof DONE,
   names: string[],
-  flags: ClientFlags,
+  flags: SelectionFlags,
 ): Promise<void> {
   const client = clientFor(flags);
-  const changed: object[] = [];
-  for (const name of names) {
-    try {
-      const { Warnings } = await client.changeNode(name, { Action: action });
-      changed.push({ NodeID: name, Warnings });
-      if (flags.output === "table") print(`${DONE[action]} ${name}.`);
-      remark(...Warnings.map((warning) => `Warning: ${warning}`));
-    } catch (error) {
-      if (codeOf(error) !== "NotFound") throw error;
-      printError(error);
-      process.exitCode = exitCodeFor(error);
-    }
-  }
+  const changed = await forEachNode(await chosenNodes(names, flags, "PENDING"), async (name) => {
+    const { Warnings } = await client.changeNode(name, { Action: action });
+    if (flags.output === "table") print(`${DONE[action]} ${name}.`);
+    remark(...Warnings.map((warning) => `Warning: ${warning}`));
+    return { NodeID: name, Warnings };
+  });
   answer(flags, changed);
 }
 
@@ -88,6 +82,8 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
   const { Status, ConnectedSince, DisconnectedSince, LastHeartbeat } = node.ConnectionState;
   const { Load, TemperatureC, BatteryPercent, ClockSkewMs, Concerns, TrafficBytes, BudgetBytes } =
     node.Vitals ?? {};
+  const last = (name: string): string =>
+    Status === "CONNECTED" ? name : `Last ${name.toLowerCase()}`;
   print(
     ...facts([
       ["Name", NodeID],
@@ -96,19 +92,23 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
         `${Status.toLowerCase()} since ${formatTime(ConnectedSince ?? DisconnectedSince ?? 0)}`,
       ],
       ["Last heard", LastHeartbeat && formatTime(LastHeartbeat)],
+      ["Last disconnection", describeEnding(node)],
+      ["Problem", node.Incompatible],
       ["Membership", `${node.Membership.toLowerCase()}${node.Origin ? `; ${node.Origin}` : ""}`],
       ["Agent", BacalhauVersion.GitVersion],
+      ["Set from here", formatSettings(node.Info.Settings ?? {})],
       ["System", Hardware.OS],
       [
         "Hardware",
         `${Hardware.Cores} × ${Hardware.CPU}, ${formatBytes(Hardware.Memory)} of memory, ${formatBytes(Hardware.Disk)} of disk`,
       ],
       ["Board", Devices.Board],
+      ["Serial", Devices.Serial],
       ["GPUs", Devices.GPUs.join(", ")],
       ["Cameras", Devices.Cameras.join(", ")],
       ["Serial ports", Devices.SerialPorts.join(", ")],
-      ["Health", Concerns && (Concerns.join(", ") || "good")],
-      ["Battery", BatteryPercent === undefined ? undefined : `${BatteryPercent}%`],
+      [last("Health"), Concerns && (Concerns.join(", ") || "good")],
+      [last("Battery"), BatteryPercent === undefined ? undefined : `${BatteryPercent}%`],
       ["Clock", describeSkew(ClockSkewMs)],
       [
         "Traffic",
@@ -116,8 +116,8 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
           ? undefined
           : `${formatBytes(TrafficBytes)} this month${BudgetBytes ? `, of ${formatBytes(BudgetBytes)}` : ""}`,
       ],
-      ["Load", Load?.toString()],
-      ["Temperature", TemperatureC === undefined ? undefined : `${TemperatureC} °C`],
+      [last("Load"), Load?.toString()],
+      [last("Temperature"), TemperatureC === undefined ? undefined : `${TemperatureC} °C`],
       ["Running", String(offer.RunningExecutions)],
       ["Limit", `${plural(offer.MaxExecutions, "task")} at once`],
       ["Smallest task", offer.MinJobRequirements && formatCompute(offer.MinJobRequirements)],
@@ -138,6 +138,20 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
       ["Labels", formatLabels(Labels)],
     ]),
   );
+}
+
+function describeEnding({
+  LastDisconnection,
+  Connection,
+  Membership,
+}: NodeStateView): string | undefined {
+  const { Message, At, BackAt } = LastDisconnection ?? {};
+  if (Connection === "DISCONNECTED" && (!Message || BackAt))
+    return Membership === "APPROVED"
+      ? "Not seen; it has not connected since the orchestrator started"
+      : undefined;
+  const times = [At && `left ${formatTime(At)}`, BackAt && `back ${formatTime(BackAt)}`];
+  return Message && `${Message} (${times.filter(Boolean).join(", ")})`;
 }
 
 function statusOf({ Membership, ConnectionState, Scheduling }: NodeStateView): string {

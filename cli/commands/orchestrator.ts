@@ -4,7 +4,7 @@ import { invalid } from "../../core/model/errors.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
 import type { ServerOptions } from "../../orchestrator/server-options.ts";
-import type { OrchestratorFlags } from "../options.ts";
+import type { OrchestratorFlags } from "../orchestrator-options.ts";
 import { print } from "../terminal/print.ts";
 import { readUserFile } from "../user-files.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";

@@ -1,22 +1,35 @@
+import { parsePairs } from "../../core/model/selectors.ts";
 import type { Role } from "../../orchestrator/access/caller.ts";
 import type { TokenView } from "../../orchestrator/api/replies/index.ts";
 import type { TokenKind } from "../client/client.ts";
 import { clientFor } from "../connect.ts";
 import type { ClientFlags } from "../options.ts";
 import { answer, printList } from "../terminal/output.ts";
-import { formatTime } from "../terminal/print.ts";
+import { formatLabels, formatTime } from "../terminal/print.ts";
 
 export async function createJoinToken(
-  flags: ClientFlags & { ttl?: string; uses?: number; approve?: boolean; replace?: string },
+  flags: ClientFlags & {
+    ttl?: string;
+    uses?: number;
+    approve?: boolean;
+    replace?: string;
+    label: string[];
+    installer?: string | true;
+  },
 ): Promise<void> {
   const fields = {
     TTL: flags.ttl,
     Uses: flags.uses,
     Approve: flags.approve,
     Replace: flags.replace,
+    Labels: parsePairs(flags.label),
   };
-  const created = await clientFor(flags).createToken("join-tokens", fields);
-  answer(flags, created, created.Token);
+  const client = clientFor(flags);
+  const { installer: version } = flags;
+  const installer = version && (await client.installer(version === true ? undefined : version));
+  const created = await client.createToken("join-tokens", fields);
+  const Installer = installer && `${installer.Command} --join ${created.Token}`;
+  answer(flags, { ...created, Installer }, Installer || created.Token);
 }
 
 export async function createApiToken(
@@ -55,11 +68,12 @@ export async function listTokens(kind: TokenKind, flags: ClientFlags): Promise<v
   }
   printList(flags, await client.tokens(kind), {
     none: "No join tokens.",
-    header: ["ID", "USED", "ITS NODES", ...COMMON_HEADER],
+    header: ["ID", "USED", "ITS NODES", "LABELS", ...COMMON_HEADER],
     rowOf: (token) => [
       token.ID,
       `${token.Uses} of ${token.UsesMax}`,
       token.Replaces ? `replace ${token.Replaces}` : token.Approves ? "approved" : "pending",
+      token.Labels && formatLabels(token.Labels),
       ...commonCells(token),
     ],
   });

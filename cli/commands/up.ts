@@ -1,30 +1,34 @@
 import { join, relative } from "node:path";
+import { shellWord } from "../../core/model/wording.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Leader } from "../../orchestrator/leader.ts";
+import type { AgentFlags } from "../agent-options.ts";
 import { DunlinClient } from "../client/client.ts";
 import { readJobFile } from "../job-file.ts";
-import type { AgentFlags, OrchestratorFlags } from "../options.ts";
+import { openDevice } from "../open-device.ts";
+import type { OrchestratorFlags } from "../orchestrator-options.ts";
 import { print } from "../terminal/print.ts";
-import { openDevice } from "./agent.ts";
-import { runDaemon } from "./daemon.ts";
+import { runAgentDaemon } from "./agent.ts";
 import { dashboardLine, invitation, openOrchestrator } from "./orchestrator.ts";
 import { followJob } from "./run.ts";
 
 const EXAMPLE = join(PACKAGE_ROOT, "wasm-examples", "summarise");
 
 export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }): Promise<void> {
-  return runDaemon(flags, async (daemon) => {
+  return runAgentDaemon(flags, async (daemon) => {
     const ready = deferred();
     // It has no --store, and so it leads.
     const server = (await openOrchestrator(flags, daemon, ready.promise)) as Leader;
     const device = await openDevice(flags, daemon, {
-      endpoints: server.loopback,
+      addresses: { httpsUrls: [server.loopback.httpsUrl], brokerUrl: server.loopback.brokerUrl },
+      recentLog: daemon.recentLog,
       caFingerprint: server.caFingerprint,
       joinToken: async () =>
         (await server.joinTokens.create({ by: "the orchestrator", url: server.loopback.httpsUrl }))
           .text,
     });
+    daemon.cleanup.add(device);
     await server.roster.keepMoved(device.name);
     // Its node may have been rejected or forgotten, which only the API can mend, or its broker be down.
     await abortable(Promise.race([device.connected, device.turnedAway]), daemon.signal);
@@ -54,8 +58,4 @@ async function runExample(apiUrl: string): Promise<void> {
     "",
     "Dunlin stays up until you press Ctrl-C.",
   );
-}
-
-function shellWord(word: string): string {
-  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

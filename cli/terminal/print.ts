@@ -1,5 +1,6 @@
 import { DunlinError } from "../../core/model/errors.ts";
 import { inert } from "../../core/model/inert.ts";
+import type { Settings } from "../../core/model/upgrade.ts";
 import { clearStatus } from "./status-line.ts";
 
 /** A line that is inert already, apart from our own colours. */
@@ -51,5 +52,14 @@ export function formatTime(time: number | string): string {
 export function formatLabels(labels: Record<string, string>): string {
   return Object.entries(labels)
     .map(([key, value]) => `${key}=${value}`)
+    .join(" ");
+}
+
+/** As `dunlin node configure` takes them. */
+export function formatSettings(settings: Settings): string {
+  return Object.entries(settings)
+    .flatMap(([name, values]) =>
+      values.length > 0 ? values.map((value) => `${name}=${value}`) : `${name}-`,
+    )
     .join(" ");
 }

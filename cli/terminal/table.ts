@@ -6,10 +6,13 @@ import type { Line } from "./print.ts";
 const colours = picocolors.createColors(true);
 
 const STATE_COLOURS: [RegExp, (text: string) => string][] = [
-  [/^(completed|connected|healthy|idle|active|delivered|ok)$/i, colours.green],
-  [/^(failed|disconnected|offline|rejected|unhealthy|unable|revoked|problem)$/i, colours.red],
+  [/^(completed|connected|healthy|idle|active|delivered|done|ok)$/i, colours.green],
+  [
+    /^(failed|disconnected|offline|rejected|unhealthy|unable|revoked|missing|problem)$/i,
+    colours.red,
+  ],
   [/^(pending|queued|waiting|skipped|starting|cordoned|warning)$/i, colours.yellow],
-  [/^(running|busy)$/i, colours.cyan],
+  [/^(running|busy|fetching|trying)$/i, colours.cyan],
 ];
 
 function hasColour(): boolean {

@@ -2,9 +2,11 @@ import type { NetworkReach } from "./network.ts";
 import { addResources, NO_RESOURCES, type Resources } from "./resources.ts";
 import type { Labels } from "./selectors.ts";
 import type { Tally } from "./trigger.ts";
+import type { Settings } from "./upgrade.ts";
 
 export interface Devices {
   board: string;
+  serial?: string;
   gpus: string[];
   cameras: string[];
   serialPorts: string[];
@@ -13,6 +15,10 @@ export interface Devices {
 /** What a node says about itself. */
 export interface NodeInfo {
   version: string;
+  /** Which bundles it can run, such as `linux-arm64`. */
+  platform?: string;
+  /** Those that the orchestrator has set, without passwords. */
+  settings?: Settings;
   labels: Labels;
   hardware: { cpu: string; cores: number; memoryBytes: number; diskBytes: number; os: string };
   devices: Devices;
@@ -61,6 +67,9 @@ export type Origin =
   | { type: "forgotten" }
   /** It has a certificate of this fleet and no record, as when it joined after a backup was made. */
   | { type: "returned" };
+
+/** Of the labels that admins set on a node, and of its taints. */
+export const ARRANGED_MAX = 64;
 
 /** What admins have set on a node. */
 export interface Arrangement {
@@ -125,6 +134,9 @@ export function addUsage(usage: Usage, resources: Resources, sign: 1 | -1): Usag
 
 export const NODE_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
 export const NODE_NAME_HINT = "Use up to 63 letters, digits, dots, dashes and underscores.";
+
+/** In the name that a device is given, this stands for its serial number. */
+export const SERIAL_IN_NAME = "{serial}";
 
 /** Tells apart devices that go by the same name. */
 export function nameWithSuffix(name: string, keyId: string, digits = 6): string {

@@ -50,7 +50,10 @@ export function updatePolicyOf({ Update }: JobSpec): UpdatePolicy {
   return Update ?? USUAL_UPDATE;
 }
 
-export function waveSizeOf({ MaxParallel }: UpdatePolicy, shares: number): number {
+export function waveSizeOf(
+  { MaxParallel }: Pick<UpdatePolicy, "MaxParallel">,
+  shares: number,
+): number {
   const amount = Number.parseFloat(MaxParallel);
   return Math.max(1, MaxParallel.endsWith("%") ? Math.floor((shares * amount) / 100) : amount);
 }

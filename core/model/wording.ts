@@ -36,3 +36,8 @@ export function suggest(word: string, known: readonly string[]): string {
   if (intended !== undefined) return `Did you mean ${intended}?`;
   return known.length > 0 ? `Use one of: ${listSome(known, 20)}.` : "Nothing is expected here.";
 }
+
+/** As one word for a POSIX shell. */
+export function shellWord(word: string): string {
+  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}

@@ -13,7 +13,7 @@ import { TreeWriter } from "./tree-writer.ts";
 /** A file, or without content a directory. */
 export interface ArchiveEntry {
   name: string;
-  content?: { size: number; read(): Chunks; path?: string };
+  content?: { size: number; read(): Chunks; path?: string; mode?: number };
 }
 
 /** Each chunk costs a trip to another thread. */
@@ -79,7 +79,7 @@ async function addEntries(tar: Pack, entries: Entries, downstream: Writable): Pr
     if (downstream.destroyed) return;
     if (!content) tar.entry({ name, type: "directory", mtime });
     else {
-      const sink = tar.entry({ name, size: content.size, mtime });
+      const sink = tar.entry({ name, size: content.size, mode: content.mode, mtime });
       await pipeline(Readable.from(content.read()), sink as unknown as NodeJS.WritableStream);
     }
   }

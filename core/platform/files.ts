@@ -17,6 +17,11 @@ import { KiB } from "../model/resources.ts";
 
 const READ_BYTES = 256 * KiB;
 
+export interface Owner {
+  uid: number;
+  gid: number;
+}
+
 /** Makes a directory that only this user can enter. */
 export async function makePrivateDirectory(path: string): Promise<void> {
   try {
@@ -47,11 +52,13 @@ export async function writeFileDurably(
   path: string,
   data: Uint8Array | string,
   scratchDirectory: string = dirname(path),
+  owner?: Owner,
 ): Promise<void> {
   const scratch = `${scratchDirectory}/${randomUUID()}.tmp`;
   try {
     const handle = await open(scratch, "wx", 0o600);
     try {
+      if (owner) await handle.chown(owner.uid, owner.gid);
       await handle.writeFile(data);
       await handle.sync();
     } finally {

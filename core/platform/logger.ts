@@ -1,5 +1,6 @@
 import { pino } from "pino";
 import { inert } from "../model/inert.ts";
+import type { Settings } from "../model/upgrade.ts";
 
 type Log = (fields: Record<string, unknown>, message: string) => void;
 
@@ -12,15 +13,18 @@ export interface Logger {
 export const LOG_LEVELS = ["info", "warn", "error", "silent"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
-/** Logs to stderr: plain lines on a terminal, and JSON lines for anything else. */
-export function createLogger(level: LogLevel): Logger {
+/** Logs to stderr: plain lines on a terminal, and JSON lines for anything else. `keep` gets every level. */
+export function createLogger(level: LogLevel, keep?: (line: string) => void): Logger {
+  const shown: readonly string[] = LOG_LEVELS.slice(LOG_LEVELS.indexOf(level));
   const write = (line: string): void => {
     const safe = withoutCredentials(line);
-    process.stderr.write(process.stderr.isTTY ? forPeople(safe) : safe);
+    keep?.(safe);
+    if (!shown.some((each) => line.startsWith(`{"level":"${each}"`))) return;
+    process.stderr.write(process.stderr.isTTY ? `${forPeople(safe)}\n` : safe);
   };
   return pino(
     {
-      level,
+      level: keep ? "info" : level,
       base: undefined,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
@@ -41,8 +45,17 @@ export function withoutCredentials(text: string): string {
   return CREDENTIALS.reduce((rest, pattern) => rest.replace(pattern, "***"), text);
 }
 
-function forPeople(line: string): string {
+/** For settings, where a proxy's address may come without a scheme. */
+export function withoutPasswords(settings: Settings): Settings {
+  const hide = (value: string): string =>
+    withoutCredentials(value.replace(/^(\w+:\/\/)?[^/]*:.*(?=@)/, "$1***"));
+  return Object.fromEntries(
+    Object.entries(settings).map(([name, values]) => [name, values.map(hide)]),
+  );
+}
+
+export function forPeople(line: string, formatTime = (iso: string) => iso.slice(11, 19)): string {
   const { time, level, msg, ...fields } = JSON.parse(line) as Record<string, unknown>;
   const details = Object.entries(fields).map(([key, value]) => ` ${key}=${JSON.stringify(value)}`);
-  return `${String(time).slice(11, 19)} ${level} ${inert(msg + details.join(""))}\n`;
+  return `${formatTime(String(time))} ${level} ${inert(msg + details.join(""))}`;
 }

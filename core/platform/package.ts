@@ -10,6 +10,12 @@ function findRoot(directory: string): string {
 
 export const PACKAGE_ROOT: string = findRoot(dirname(fileURLToPath(import.meta.url)));
 
-export const VERSION: string = (
-  JSON.parse(readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string }
-).version;
+const manifest = JSON.parse(readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8")) as {
+  version: string;
+  bundledRuntime?: string;
+};
+
+export const VERSION: string = manifest.version;
+
+/** In an agent's bundle, the digest of the part that holds its Node. */
+export const BUNDLED_RUNTIME: string | undefined = manifest.bundledRuntime;

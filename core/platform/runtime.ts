@@ -11,6 +11,13 @@ export const currentRuntime: Runtime = {
   executable: process.execPath,
 };
 
+const { arm_version: armVersion = 7 } = (process.config?.variables ?? {}) as {
+  arm_version?: string;
+};
+
+/** As bundles name it, such as `linux-arm64`. */
+export const OWN_PLATFORM: string = `${process.platform}-${process.arch === "arm" ? `armv${armVersion}` : process.arch}`;
+
 /** Bun and Deno would otherwise read `.env` and configuration files that they find nearby. */
 const ARGUMENTS: Record<RuntimeName, string[]> = {
   node: [],

@@ -53,9 +53,13 @@ export function sortable(number: number): string {
   return String(Math.max(0, Math.floor(number))).padStart(16, "0");
 }
 
+export function formatOf(store: Store): Promise<number | undefined> {
+  return store.get<number>("format");
+}
+
 /** Marks a new store with its format version, and refuses one that another version wrote. */
 export async function claimFormat(store: Store, version: number): Promise<void> {
-  const found = await store.get<number>("format");
+  const found = await formatOf(store);
   if (found === undefined) await store.commit([{ key: "format", value: version }], { sync: true });
   else if (found !== version) {
     throw new DunlinError(

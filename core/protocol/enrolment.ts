@@ -9,6 +9,7 @@ import {
 } from "node:crypto";
 import { invalid } from "../model/errors.ts";
 import type { Node, NodeInfo } from "../model/node.ts";
+import type { Protocols } from "../model/upgrade.ts";
 
 /** The name in the orchestrator's certificate. Agents trust only its CA, so any address serves. */
 export const SERVER_NAME = "orchestrator.dunlin.internal";
@@ -37,7 +38,15 @@ export interface Proof {
   signature: string;
 }
 
+/** What an agent of any version sends to enrol or to check in. */
+export interface Greeting {
+  protocols: Protocols;
+  proof?: Proof;
+  instance?: string;
+}
+
 export interface EnrolRequest {
+  protocols?: Protocols;
   /** A join token's. */
   secret?: string;
   /** Or, from a copy of a node's data directory, that node's key vouching for the new one. */
@@ -55,6 +64,7 @@ export interface EnrolReply {
 }
 
 export interface CheckInRequest {
+  protocols?: Protocols;
   /** Signs `instance`. */
   proof: Proof;
   /** New each time an agent starts. */
@@ -66,6 +76,8 @@ export interface CheckInRequest {
 export type CheckInReply =
   /** `COPY` means that another agent is connected with the same key. */
   | { standing: "REVOKED" | "COPY" }
+  /** With the orchestrator's own, of which the agent speaks none. */
+  | { standing: "INCOMPATIBLE"; protocols: Protocols }
   | {
       standing: Node["membership"];
       name: string;
@@ -75,6 +87,8 @@ export type CheckInReply =
       /** If it is due for a new one. */
       certificate?: string;
       againInMs: number;
+      /** The newest version that both speak. */
+      protocol: number;
     };
 
 /** A node's side of mutual TLS, in PEM. */

@@ -6,10 +6,10 @@ import { KiB } from "../model/resources.ts";
 import type { Labels } from "../model/selectors.ts";
 import type { Share } from "../model/shares.ts";
 import type { Task } from "../model/task.ts";
+import type { Order, Progress } from "../model/upgrade.ts";
 import type { Channel } from "./topics.ts";
 import type { KeptResult } from "./transfers.ts";
-
-export const PROTOCOL_VERSION = 1;
+import { checkVersion } from "./versions.ts";
 
 export const HEARTBEAT_INTERVAL_MS = 60_000;
 export const SILENCE_MS_MAX = 150_000;
@@ -22,6 +22,28 @@ export const UP_MESSAGE_BYTES_MAX = 512 * KiB;
 export const PACKET_BYTES_MAX = 2 * UP_MESSAGE_BYTES_MAX;
 export const REPORTS_PER_MESSAGE_MAX = 64;
 export const HOLDING_MAX = 4096;
+export const LOG_EXCERPT = { linesMax: 1000, lineLengthMax: 4000, bytesMax: 192 * KiB };
+export const FINDINGS_MAX = 64;
+
+export const FAREWELLS = ["stopped", "upgrading", "moved"] as const;
+/** Why an agent hangs up. `moved` is to another orchestrator. */
+export type Farewell = (typeof FAREWELLS)[number];
+
+/** One finding of the doctor. */
+export interface Checked {
+  check: string;
+  status: "ok" | "skipped" | "warning" | "problem";
+  message: string;
+  fix?: string;
+}
+
+/** Tells a node that comes back from a reboot from one that only lost its link. */
+export interface Life {
+  /** New each time the system starts, where it says. */
+  bootId?: string;
+  /** New each time the agent starts. */
+  instance: string;
+}
 
 /** Says whose numbers a message speaks of. */
 export interface Envelope {
@@ -49,10 +71,14 @@ export interface Assignment {
 
 export type Up =
   /** Opens a session, and is repeated until a desired set answers it. `runs` are those under way. */
-  | { type: "hello"; info: NodeInfo; holding: string[]; runs?: Record<string, number> }
+  | { type: "hello"; info: NodeInfo; holding: string[]; runs?: Record<string, number>; life?: Life }
   /** `revision` is that of the last desired set which the node could follow in full. */
-  | { type: "heartbeat"; revision: number; holding: string[]; vitals: Vitals }
-  | { type: "offline" }
+  | { type: "heartbeat"; revision: number; holding: string[]; vitals: Vitals; progress?: Progress }
+  /** The last will has no `farewell`. */
+  | { type: "offline"; farewell?: Farewell }
+  /** `lines` are JSON, unless they were cut. */
+  | { type: "log"; inquiryId: string; lines: string[]; next: string }
+  | { type: "findings"; inquiryId: string; findings: Checked[] }
   | { type: "present"; inquiryId: string; instance: string }
   | { type: "opinion"; inquiryId: string; answer: Answer }
   /** `reports` are numbered from `first`. The node no longer has any before `oldest`. */
@@ -80,6 +106,8 @@ export interface Desired {
   acked: number;
   /** Where there are several orchestrators, and it is news: their HTTPS addresses, the leader's first. */
   httpsUrls?: string[];
+  /** While it is this node's turn in an upgrade. Its heartbeats then carry its progress. */
+  order?: Order;
   /** What the orchestrator's clock says. */
   wallMs: number;
 }
@@ -96,18 +124,25 @@ export type Down =
   | Inquiry
   /** Asks which agent is behind this connection, when another checks in with the same key. */
   | { type: "roll-call"; inquiryId: string }
-  /** The node is not a member. Checking in tells it why. */
+  | { type: "log-query"; inquiryId: string; linesMax: number; after?: string }
+  | { type: "check-up"; inquiryId: string }
+  /** The node is not a member, or speaks another protocol. Checking in tells it which. */
   | { type: "dismissed" }
   /** The orchestrator has no session for this connection, and asks for a hello. */
   | { type: "resync" }
   /** The node has spoken from a newer store since this one, so this one needs a new incarnation. */
   | { type: "superseded" };
 
+export type Question = Extract<Down, { inquiryId: string }>;
+export type Reply = Extract<Up, { inquiryId: string }>;
+
 export const CHANNEL_OF: Record<Up["type"], Channel> = {
   hello: "info",
   heartbeat: "presence",
   offline: "presence",
   opinion: "reports",
+  log: "reports",
+  findings: "reports",
   present: "presence",
   reports: "reports",
 };
@@ -121,13 +156,6 @@ export function decodeDown(payload: string): Envelope & Down {
   const message = JSON.parse(payload) as Envelope & Down;
   checkVersion(message.v);
   return message;
-}
-
-export function checkVersion(version: unknown): void {
-  if (version === PROTOCOL_VERSION) return;
-  throw new Error(
-    `the peer speaks protocol ${typeof version === "number" ? version : "none"}, not ${PROTOCOL_VERSION}`,
-  );
 }
 
 export function taskOf({ spec, taskName }: Assignment): Task {

@@ -1,82 +1,112 @@
-import { connect } from "node:tls";
+import type { Socket } from "node:net";
+import { connect, type TLSSocket } from "node:tls";
 import { MqttClient } from "mqtt";
+import type { Destination } from "../model/domains.ts";
+import { messageOf } from "../model/errors.ts";
 import { bareHost } from "../model/hosts.ts";
 import { BROKER_NAME, type Credentials } from "./enrolment.ts";
-import type { Dial } from "./transport.ts";
+import type { Connection, Dial, DialOptions } from "./transport.ts";
 
 const KEEPALIVE_SECONDS = 90;
 const CONNECT_MS_MAX = 30_000;
 const CLOSE_MS_MAX = 1000;
 
+export interface BrokerAccess {
+  brokerUrl: string;
+  credentials: Credentials;
+  /** Gives nothing if the broker is to be dialled directly. */
+  tunnelTo?(destination: Destination, signal: AbortSignal): Promise<Socket> | undefined;
+}
+
 /** Dials a broker with MQTT 3.1.1 over mutual TLS, wherever it is and with whatever is valid by then. */
-export function mqttDialer(
+export function mqttDialer(clientId: string, current: () => BrokerAccess): Dial {
+  return (options) => {
+    const { brokerUrl, credentials, tunnelTo } = current();
+    const { hostname, port } = new URL(brokerUrl);
+    const destination = { host: bareHost(hostname), port: Number(port) };
+    const over = (socket?: Socket): Connection =>
+      speakMqtt(
+        connect({ ...credentials, ...destination, socket, servername: BROKER_NAME }),
+        clientId,
+        options,
+      );
+    const closing = new AbortController();
+    const tunnel = tunnelTo?.(destination, closing.signal);
+    if (!tunnel) return over();
+
+    let connection: Connection | undefined;
+    tunnel
+      .then((socket) => {
+        if (closing.signal.aborted) socket.destroy();
+        else connection = over(socket);
+      })
+      .catch((error: unknown) => closing.signal.aborted || options.onClose(messageOf(error)));
+    return {
+      publish: (...message) => connection?.publish(...message),
+      close: async () => (connection ? connection.close() : closing.abort()),
+    };
+  };
+}
+
+function speakMqtt(
+  socket: TLSSocket,
   clientId: string,
-  current: () => { brokerUrl: string; credentials: Credentials },
-): Dial {
-  return ({ subscription, will, onOpen, onMessage, onClose }) => {
-    const { brokerUrl, credentials } = current();
-    const url = new URL(brokerUrl);
-    const socket = connect({
-      ...credentials,
-      host: bareHost(url.hostname),
-      port: Number(url.port),
-      servername: BROKER_NAME,
-    });
-    // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
-    socket.once("secureConnect", () => socket.setNoDelay(true));
+  { subscription, will, onOpen, onMessage, onClose }: DialOptions,
+): Connection {
+  // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
+  socket.once("secureConnect", () => socket.setNoDelay(true));
 
-    // QoS 0 on a clean session: the outbox and the desired set repair any loss end to end.
-    const client = new MqttClient(() => socket, {
-      clientId,
-      protocolVersion: 4,
-      clean: true,
-      keepalive: KEEPALIVE_SECONDS,
-      connectTimeout: CONNECT_MS_MAX,
-      reconnectPeriod: 0,
-      queueQoSZero: false,
-      writeCache: false,
-      will: will && {
-        topic: will.topic,
-        payload: Buffer.from(will.payload),
-        qos: 1,
-        retain: false,
-      },
-    });
+  // QoS 0 on a clean session: the outbox and the desired set repair any loss end to end.
+  const client = new MqttClient(() => socket, {
+    clientId,
+    protocolVersion: 4,
+    clean: true,
+    keepalive: KEEPALIVE_SECONDS,
+    connectTimeout: CONNECT_MS_MAX,
+    reconnectPeriod: 0,
+    queueQoSZero: false,
+    writeCache: false,
+    will: will && {
+      topic: will.topic,
+      payload: Buffer.from(will.payload),
+      qos: 1,
+      retain: false,
+    },
+  });
 
-    let isClosed = false;
-    const fail = (reason: string): void => {
+  let isClosed = false;
+  const fail = (reason: string): void => {
+    if (isClosed) return;
+    isClosed = true;
+    client.end(true);
+    onClose(reason);
+  };
+  socket.on("error", (error: Error) => fail(error.message));
+  client.on("error", (error) => fail(error.message));
+  client.on("close", () => fail("the connection closed"));
+  client.on("connect", () => {
+    client.subscribe(subscription, (error) => (error ? fail(error.message) : onOpen()));
+  });
+  client.on("message", (topic, payload, { retain }) => {
+    if (!isClosed) onMessage({ topic, payload: payload.toString(), retained: retain });
+  });
+
+  return {
+    publish(topic, payload, options) {
+      if (!isClosed && client.connected) client.publish(topic, payload, options);
+    },
+    async close() {
       if (isClosed) return;
       isClosed = true;
-      client.end(true);
-      onClose(reason);
-    };
-    socket.on("error", (error: Error) => fail(error.message));
-    client.on("error", (error) => fail(error.message));
-    client.on("close", () => fail("the connection closed"));
-    client.on("connect", () => {
-      client.subscribe(subscription, (error) => (error ? fail(error.message) : onOpen()));
-    });
-    client.on("message", (topic, payload, { retain }) => {
-      if (!isClosed) onMessage({ topic, payload: payload.toString(), retained: retain });
-    });
-
-    return {
-      publish(topic, payload, options) {
-        if (!isClosed && client.connected) client.publish(topic, payload, options);
-      },
-      async close() {
-        if (isClosed) return;
-        isClosed = true;
-        // A dead link would never finish the goodbye.
-        await new Promise<void>((resolve) => {
-          const timer = setTimeout(resolve, CLOSE_MS_MAX);
-          client.end(!client.connected, () => {
-            clearTimeout(timer);
-            resolve();
-          });
+      // A dead link would never finish the goodbye.
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, CLOSE_MS_MAX);
+        client.end(!client.connected, () => {
+          clearTimeout(timer);
+          resolve();
         });
-        socket.destroy();
-      },
-    };
+      });
+      socket.destroy();
+    },
   };
 }

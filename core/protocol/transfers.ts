@@ -28,6 +28,12 @@ export const CA_PATH = "/v1/ca";
 export const ENROL_PATH = "/v1/enrol";
 export const CHECK_IN_PATH = "/v1/check-in";
 
+export const INSTALLER_PATH = "/install.sh";
+
+export function bundlePath(digest: string): string {
+  return `/v1/bundles/${digest}`;
+}
+
 function executionPath({ jobId, jobVersion, executionId }: ExecutionRef): string {
   return `/v1/executions/${jobId}/${jobVersion}/${executionId}`;
 }

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { RUNS_MAX } from "../model/execution.ts";
+import { FAILURE_TEXT_MAX } from "../model/failure.ts";
 import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
 import { matching, validate } from "../model/schema/fields.ts";
 import {
@@ -9,15 +10,19 @@ import {
   reportSchema,
   vitalsSchema,
 } from "../model/schema/node-schema.ts";
-import type { CheckInRequest, EnrolRequest } from "./enrolment.ts";
+import { progressSchema, protocolsSchema } from "../model/schema/upgrade-schema.ts";
+import type { CheckInRequest, EnrolRequest, Greeting } from "./enrolment.ts";
 import {
-  checkVersion,
   type Envelope,
+  FAREWELLS,
+  FINDINGS_MAX,
   HOLDING_MAX,
+  LOG_EXCERPT,
   REPORTS_PER_MESSAGE_MAX,
   UP_MESSAGE_BYTES_MAX,
   type Up,
 } from "./messages.ts";
+import { checkVersion } from "./versions.ts";
 
 const envelope = {
   v: z.int(),
@@ -28,6 +33,14 @@ const envelope = {
 const holding = z.array(idSchema).max(HOLDING_MAX);
 const position = z.int().positive();
 
+const sentence = z.string().max(FAILURE_TEXT_MAX);
+const finding = z.object({
+  check: idSchema,
+  status: z.enum(["ok", "skipped", "warning", "problem"]),
+  message: sentence,
+  fix: sentence.optional(),
+});
+
 const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
   z.object({
     ...envelope,
@@ -35,6 +48,7 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     info: nodeInfoSchema,
     holding,
     runs: z.record(idSchema, position.max(RUNS_MAX)).optional(),
+    life: z.object({ bootId: idSchema.optional().catch(undefined), instance: idSchema }).optional(),
   }),
   z.object({
     ...envelope,
@@ -42,8 +56,27 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     revision: z.int(),
     holding,
     vitals: vitalsSchema,
+    // What a newer agent says here must not cost it its heartbeat.
+    progress: progressSchema.optional().catch(undefined),
   }),
-  z.object({ ...envelope, type: z.literal("offline") }),
+  z.object({
+    ...envelope,
+    type: z.literal("offline"),
+    farewell: z.enum(FAREWELLS).optional().catch(undefined),
+  }),
+  z.object({
+    ...envelope,
+    type: z.literal("log"),
+    inquiryId: idSchema,
+    lines: z.array(z.string()).max(LOG_EXCERPT.linesMax),
+    next: idSchema,
+  }),
+  z.object({
+    ...envelope,
+    type: z.literal("findings"),
+    inquiryId: idSchema,
+    findings: z.array(finding).max(FINDINGS_MAX),
+  }),
   z.object({ ...envelope, type: z.literal("present"), inquiryId: idSchema, instance: idSchema }),
   z.object({ ...envelope, type: z.literal("opinion"), inquiryId: idSchema, answer: answerSchema }),
   z.object({
@@ -70,6 +103,13 @@ const proof = z.object({
   signature: z.string().max(256),
 });
 const device = { name: matching(NODE_NAME, "a node's name", NODE_NAME_HINT), info: nodeInfoSchema };
+
+/** It is read first, since the rest of a request in another protocol may have any shape. */
+export const greetingSchema: z.ZodType<Greeting> = z.object({
+  protocols: protocolsSchema.default({ min: 1, max: 1 }),
+  proof: proof.optional(),
+  instance: idSchema.optional(),
+});
 
 export const enrolRequestSchema: z.ZodType<EnrolRequest> = z.object({
   ...device,

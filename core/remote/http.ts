@@ -1,4 +1,3 @@
-import { lookup } from "node:dns/promises";
 import {
   type ClientRequest,
   type IncomingHttpHeaders,
@@ -7,6 +6,7 @@ import {
 } from "node:http";
 import { request as secureRequest } from "node:https";
 import { isIP } from "node:net";
+import type { Destination } from "../model/domains.ts";
 import { formatDuration } from "../model/duration.ts";
 import { codeOf, messageOf } from "../model/errors.ts";
 import { RunError } from "../model/failure.ts";
@@ -15,7 +15,10 @@ import { bareHost } from "../model/hosts.ts";
 import { formatBytes, KiB } from "../model/resources.ts";
 import { VERSION } from "../platform/package.ts";
 import { abortable } from "../platform/promises.ts";
-import { UntrustedCertificate } from "./refusals.ts";
+import { resolveBehindProxy, resolveHost } from "./names.ts";
+import { DIRECT, type Outbound } from "./outbound.ts";
+import { brokenTransfer, UntrustedCertificate } from "./refusals.ts";
+import { outOfReach, ProxyTrouble, refusalBy, requestVia } from "./tunnel.ts";
 
 export const USUAL_STALL_MS = 30_000;
 
@@ -67,6 +70,19 @@ export interface HttpOptions {
   vet?(host: string, addresses: string[]): void;
   /** Told of the bodies' bytes as they move, in either direction. */
   onBytes?(bytes: number): void;
+  outbound?: Outbound;
+}
+
+/** How one request gets to its server: to one of its addresses, or by its name through a proxy. */
+interface Way {
+  host: string;
+  proxy?: URL;
+  outbound: Outbound;
+}
+
+export function destinationOf(url: URL): Destination {
+  const port = Number(url.port || (url.protocol === "http:" ? 80 : 443));
+  return { host: bareHost(url.hostname), port };
 }
 
 export function textBody(text: string): Body {
@@ -77,21 +93,6 @@ export function headerListOf(flat: string[]): [string, string][] {
   return flat.flatMap((name, at): [string, string][] =>
     at % 2 === 0 ? [[name, flat[at + 1] ?? ""]] : [],
   );
-}
-
-export function brokenTransfer(url: Pick<URL, "host">, problem: string): RunError {
-  const hint = "Check the server, and the link to it. Trying again may help.";
-  return new RunError("TransferFailed", `The transfer with ${url.host} failed: ${problem}`, hint);
-}
-
-export async function resolveHost(host: string, signal: AbortSignal): Promise<string[]> {
-  if (isIP(host)) return [host];
-  const found = await abortable(lookup(host, { all: true }), signal).catch((error: unknown) => {
-    signal.throwIfAborted();
-    throw brokenTransfer({ host }, `its name does not resolve (${codeOf(error)})`);
-  });
-  // IPv4 first: where IPv6 is broken, it tends to be silent rather than refused.
-  return found.map(({ address }) => address).sort((a, b) => isIP(a) - isIP(b));
 }
 
 /** Calls servers outside the fleet. It follows no redirect, and throws only `RunError`s of its own. */
@@ -119,18 +120,18 @@ export class Http {
     return { ...reply, body: counted(reply.body) };
   }
 
-  /** Dials the very address that was vetted, so a name can't change its meaning in between. */
+  /** Without a proxy it dials the very address that was vetted, so a name can't change its meaning. */
   async #dial(request: Request): Promise<Reply> {
-    const host = bareHost(request.url.hostname);
-    const addresses = await resolveHost(host, request.signal);
-    this.#options.vet?.(host, addresses);
+    const { url, signal, patience = 1 } = request;
+    const { vet, stallMs, outbound = DIRECT } = this.#options;
+    const { host, port } = destinationOf(url);
+    const proxy = outbound.proxyFor({ host, port }, { isPlain: url.protocol === "http:" });
+    const addresses = proxy ? [host] : await resolveHost(host, signal);
+    vet?.(host, proxy ? await resolveBehindProxy(host, signal) : addresses);
     for (let next = 0; ; ) {
-      request.signal.throwIfAborted();
-      const exchange = new Exchange(
-        request,
-        addresses[next] ?? "",
-        this.#options.stallMs * (request.patience ?? 1),
-      );
+      signal.throwIfAborted();
+      const way = { host: addresses[next] ?? "", proxy, outbound };
+      const exchange = new Exchange(request, way, stallMs * patience);
       try {
         return await exchange.reply;
       } catch (error) {
@@ -146,34 +147,28 @@ class Exchange {
   readonly reply: Promise<Reply>;
   readonly #request: Request;
   readonly #outgoing: ClientRequest;
+  /** A proxy that is handed the request itself, and not asked for a tunnel. */
+  readonly #relay: URL | undefined;
   readonly #stall: ReturnType<typeof setTimeout>;
   /** Aborts with the reason for which this side broke off. */
   readonly #broken = new AbortController();
   readonly #onAbort = (): void => this.#breakOff(this.#request.signal.reason);
   #incoming: IncomingMessage | undefined;
 
-  constructor(request: Request, address: string, stallMs: number) {
-    const { method, url, headers, body, signal } = request;
-    const name = bareHost(url.hostname);
+  constructor(request: Request, way: Way, stallMs: number) {
+    const { url, body, signal } = request;
     this.#request = request;
-    this.#outgoing = (url.protocol === "https:" ? secureRequest : plainRequest)({
-      method,
-      host: address,
-      port: url.port || (url.protocol === "https:" ? 443 : 80),
-      path: url.pathname + url.search,
-      ...(!isIP(name) && { servername: name }),
-      headers: {
-        host: url.host,
-        "user-agent": `dunlin/${VERSION}`,
-        ...(body?.size !== undefined && { "content-length": String(body.size) }),
-        ...headers,
-      },
-    });
+    this.#relay = url.protocol === "http:" ? way.proxy : undefined;
+    this.#outgoing = begin(request, way);
     this.#stall = setTimeout(() => this.#breakOff(stalled(url, stallMs)), stallMs);
     signal.addEventListener("abort", this.#onAbort);
 
     const response = new Promise<IncomingMessage>((resolve, reject) => {
-      this.#outgoing.on("response", resolve).on("error", reject);
+      this.#outgoing.on("error", reject).on("response", (incoming) => {
+        if (this.#relay && incoming.statusCode === 407)
+          reject(refusalBy(this.#relay, incoming.statusCode, url.host));
+        else resolve(incoming);
+      });
     });
     this.reply = abortable(response, this.#broken.signal).then(
       (incoming) => this.#replyOf(incoming),
@@ -193,12 +188,15 @@ class Exchange {
   explain(error: unknown): unknown {
     const { aborted, reason } = this.#broken.signal;
     if (aborted) return reason;
+    if (error instanceof ProxyTrouble) return error;
+    if (this.#relay && UNREACHABLE.has(codeOf(error))) return outOfReach(this.#relay, error);
     const isCut = ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? "");
     if (codeOf(error) === "EPROTO")
       return brokenTransfer(this.#request.url, "it does not speak TLS there");
     if (/CERT|UNABLE_TO_VERIFY/.test(codeOf(error) ?? "")) {
       const message = `The certificate of ${this.#request.url.host} is not trusted: ${messageOf(error)}`;
-      const hint = "Check the clock. For a CA of your own, name its file in NODE_EXTRA_CA_CERTS.";
+      const hint =
+        "Check the clock. For a CA of your own, name its file in NODE_EXTRA_CA_CERTS, or an agent's --extra-ca.";
       return new UntrustedCertificate(message, hint);
     }
     return brokenTransfer(this.#request.url, isCut ? "the connection was cut" : messageOf(error));
@@ -264,6 +262,35 @@ class Exchange {
     if (this.#incoming?.complete && this.#outgoing.writableEnded) this.#incoming.resume();
     else this.#outgoing.destroy();
   }
+}
+
+function begin({ method, url, headers, body }: Request, way: Way): ClientRequest {
+  const { host, proxy, outbound } = way;
+  const { host: name, port } = destinationOf(url);
+  const path = url.pathname + url.search;
+  const options = {
+    method,
+    headers: {
+      host: url.host,
+      "user-agent": `dunlin/${VERSION}`,
+      ...(body?.size !== undefined && { "content-length": String(body.size) }),
+      ...headers,
+    },
+  };
+  if (url.protocol === "http:") {
+    return proxy
+      ? requestVia(proxy, { ...options, ...outbound.trust, path: url.origin + path })
+      : plainRequest({ ...options, host, port, path });
+  }
+  const agent = proxy ? outbound.agents.tunnelling : outbound.agents.direct;
+  return secureRequest({
+    ...options,
+    host,
+    port,
+    path,
+    agent,
+    ...(!isIP(name) && { servername: name }),
+  });
 }
 
 function written(outgoing: ClientRequest, bytes: Uint8Array): Promise<void> {

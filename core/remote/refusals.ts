@@ -38,3 +38,8 @@ function codeFor(status: number): keyof typeof HINTS {
   const mayPass = status === 408 || status === 429 || (status >= 500 && status !== 501);
   return mayPass ? "TransferFailed" : "RequestRefused";
 }
+
+export function brokenTransfer(url: Pick<URL, "host">, problem: string): RunError {
+  const hint = "Check the server, and the link to it. Trying again may help.";
+  return new RunError("TransferFailed", `The transfer with ${url.host} failed: ${problem}`, hint);
+}

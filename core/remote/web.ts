@@ -1,6 +1,6 @@
-import { unescape as decodePercents } from "node:querystring";
 import { RunError } from "../model/failure.ts";
 import type { Http, Reply, Request } from "./http.ts";
+import { basicLoginOf } from "./tunnel.ts";
 
 const REDIRECTS_MAX = 10;
 const REDIRECT_STATUSES: ReadonlySet<number> = new Set([301, 302, 303, 307, 308]);
@@ -42,10 +42,9 @@ function redirected(request: Request, status: number, url: URL): Request {
   };
 }
 
-export function loginFor({ username, password }: URL): { authorization?: string } {
-  if (!username && !password) return {};
-  const login = Buffer.from(decodePercents(`${username}:${password}`));
-  return { authorization: `Basic ${login.toString("base64")}` };
+export function loginFor(url: URL): { authorization?: string } {
+  const authorization = basicLoginOf(url);
+  return authorization ? { authorization } : {};
 }
 
 function badRedirect(url: URL, how: string): RunError {

@@ -6,6 +6,7 @@ import type { Env, Services } from "./context.ts";
 import { refuseMisspelt } from "./parameters.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { bidRoutes } from "./routes/bids.ts";
+import { bundleRoutes } from "./routes/bundles.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
 import { jobNodeRoutes } from "./routes/job-nodes.ts";
@@ -13,6 +14,7 @@ import { jobRoutes } from "./routes/jobs.ts";
 import { loginRoutes } from "./routes/login.ts";
 import { logRoutes } from "./routes/logs.ts";
 import { metricsRoutes } from "./routes/metrics.ts";
+import { nodeDebuggingRoutes } from "./routes/node-debugging.ts";
 import { nodeUpkeepRoutes } from "./routes/node-upkeep.ts";
 import { nodeRoutes } from "./routes/nodes.ts";
 import { notificationRoutes } from "./routes/notifications.ts";
@@ -27,6 +29,7 @@ import { secretRoutes } from "./routes/secrets.ts";
 import { statusRoutes } from "./routes/status.ts";
 import { tokenRoutes } from "./routes/tokens.ts";
 import { triggerRoutes } from "./routes/triggers.ts";
+import { upgradeRoutes } from "./routes/upgrades.ts";
 import { type AddRoute, type Operation, type Route, routeOf, serve } from "./routes.ts";
 
 const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = {
@@ -41,7 +44,8 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
     triggerRoutes,
   ],
   Rollouts: [rolloutRoutes],
-  Nodes: [nodeRoutes, nodeUpkeepRoutes, fleetRoutes],
+  Nodes: [nodeRoutes, nodeUpkeepRoutes, nodeDebuggingRoutes, fleetRoutes],
+  Upgrades: [bundleRoutes, upgradeRoutes],
   Queues: [queueRoutes, placeRoutes],
   Secrets: [secretRoutes],
   Watching: [eventRoutes, notificationRoutes, metricsRoutes, statusRoutes],

@@ -8,6 +8,8 @@ import type { JoinTokens } from "../fleet/join-tokens.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import type { ResultStorage } from "../result-storage.ts";
 import type { BlobStore } from "../state/blob-store.ts";
+import type { Bundles } from "../upgrades/bundles.ts";
+import type { Source } from "../upgrades/installer.ts";
 import type { ResultLinks } from "./result-links.ts";
 
 /** Something that a route takes from the query or from a header. */
@@ -33,6 +35,8 @@ export interface Services extends Orchestrator {
   /** Whether a call from this machine needs no token. */
   trustsLoopback: boolean;
   backups: Backups;
+  bundles: Bundles;
+  installerSource(): Source;
   links: ResultLinks;
   storage: ResultStorage;
 }

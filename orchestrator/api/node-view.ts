@@ -7,17 +7,26 @@ import {
 } from "../../core/model/node.ts";
 import { poolOf } from "../../core/model/queue.ts";
 import { type Resources, subtractResources } from "../../core/model/resources.ts";
+import type { Contacts } from "../fleet/contacts.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
+import { contactView, isoTime } from "./contact-view.ts";
 import type { NodeGlance, NodeStateView } from "./replies/index.ts";
 
 /** Bacalhau's NodeState, plus the hardware and the last vitals. */
 export function nodeView(
   state: Snapshot,
-  { id, info, membership, origin, arrangement = {} }: Node,
+  { id, keyId, info, membership, origin, arrangement = {} }: Node,
+  contacts: Contacts,
 ): NodeStateView {
-  const { connected, sinceMs, heardAtMs, vitals, clockSkewMs } = state.presence(id);
+  const presence = state.presence(id);
+  const contact = contacts.of(keyId);
+  // The stored ending knows more than an orchestrator that has started since.
+  const ending = presence.connected || contact.ending?.back ? undefined : contact.ending;
+  const { connected, clockSkewMs } = presence;
+  const { heardAtMs, vitals } = ending ?? presence;
+  const sinceMs = ending?.atMs ?? presence.sinceMs;
   const usage = state.usage(id);
-  const { board, gpus, cameras, serialPorts } = info.devices;
+  const { board, serial, gpus, cameras, serialPorts } = info.devices;
   const Status = connected ? "CONNECTED" : "DISCONNECTED";
   const since = new Date(sinceMs).toISOString();
   return {
@@ -30,8 +39,16 @@ export function nodeView(
         GOOS: info.labels["Operating-System"],
         GOARCH: info.labels.Architecture,
       },
+      Platform: info.platform,
+      Settings: info.settings,
       Hardware: hardwareView(info),
-      Devices: { Board: board, GPUs: gpus, Cameras: cameras, SerialPorts: serialPorts },
+      Devices: {
+        Board: board,
+        Serial: serial,
+        GPUs: gpus,
+        Cameras: cameras,
+        SerialPorts: serialPorts,
+      },
       ComputeNodeInfo: {
         ExecutionEngines: info.engines,
         Publishers: info.publishers,
@@ -59,9 +76,10 @@ export function nodeView(
     Connection: Status,
     ConnectionState: {
       Status,
-      LastHeartbeat: heardAtMs === undefined ? undefined : new Date(heardAtMs).toISOString(),
+      LastHeartbeat: isoTime(heardAtMs),
       ...(connected ? { ConnectedSince: since } : { DisconnectedSince: since }),
     },
+    ...contactView(contact),
     Vitals: vitals && {
       Load: vitals.load,
       TemperatureC: vitals.temperatureC,

@@ -12,17 +12,25 @@ import { KiB, MiB } from "../../core/model/resources.ts";
 import { integer, oneOf, validate } from "../../core/model/schema/fields.ts";
 import { idSchema } from "../../core/model/schema/node-schema.ts";
 import { sha256Schema } from "../../core/model/schema/spec-schema.ts";
+import { bundleVersionSchema } from "../../core/model/schema/upgrade-schema.ts";
 import { diskBytesMax } from "../../core/model/task.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import {
+  bundlePath,
   CA_PATH,
   CHECK_IN_PATH,
   ENROL_PATH,
+  INSTALLER_PATH,
   RESULT_GONE,
   type UploadRef,
   type UploadState,
 } from "../../core/protocol/transfers.ts";
-import { checkInRequestSchema, enrolRequestSchema } from "../../core/protocol/up-schema.ts";
+import {
+  checkInRequestSchema,
+  enrolRequestSchema,
+  greetingSchema,
+} from "../../core/protocol/up-schema.ts";
+import { commonProtocol, describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
 import { answerErrors } from "../http/errors.ts";
 import { readBody, readJson } from "../http/request-body.ts";
 import { blobResponse } from "../http/streams.ts";
@@ -30,6 +38,8 @@ import type { Orchestrator } from "../orchestrator.ts";
 import type { ResultStorage } from "../result-storage.ts";
 import { claimUpload, forgetKeptResult } from "../retention/blob-uses.ts";
 import type { BlobStore } from "../state/blob-store.ts";
+import type { Bundles } from "../upgrades/bundles.ts";
+import { installerScript, type Source } from "../upgrades/installer.ts";
 import type { Authority } from "./authority.ts";
 import type { Enrolment } from "./enrolment.ts";
 import type { Peers } from "./peers.ts";
@@ -77,6 +87,8 @@ export interface AgentApiOptions {
   peers: Peers;
   blobs: BlobStore;
   storage: ResultStorage;
+  bundles: Bundles;
+  installerSource(): Source;
 }
 
 /** What agents reach over HTTPS. Past enrolment, a node sees only its own executions' data. */
@@ -87,6 +99,8 @@ export function createAgentApi({
   peers,
   blobs,
   storage,
+  bundles,
+  installerSource,
 }: AgentApiOptions): Hono<Env> {
   const { records, watchers, writer, recalls, secrets, logger } = orchestrator;
   const app = new Hono<Env>();
@@ -128,14 +142,41 @@ export function createAgentApi({
   app.get(CA_PATH, (c) => c.json({ ca: authority.caCertificate }));
 
   app.post(ENROL_PATH, async (c) => {
-    const reply = await enrolment.enrol(await bodyOf(c, enrolRequestSchema));
+    const body = await bodyOf(c, z.unknown());
+    const { protocols } = validate(greetingSchema, body, "The request");
+    if (commonProtocol(PROTOCOLS, protocols) === undefined) {
+      const { message, hint } = describeMismatch(protocols, PROTOCOLS);
+      throw new DunlinError("BadRequest", message, hint);
+    }
+    const reply = await enrolment.enrol(validate(enrolRequestSchema, body, "The request"));
     logger.info({ node: reply.name }, "Node enrolled");
     return c.json(reply);
   });
 
-  app.post(CHECK_IN_PATH, async (c) =>
-    c.json(await enrolment.checkIn(await bodyOf(c, checkInRequestSchema))),
-  );
+  app.post(CHECK_IN_PATH, async (c) => {
+    const body = await bodyOf(c, z.unknown());
+    const greeting = validate(greetingSchema, body, "The request");
+    return c.json(
+      commonProtocol(PROTOCOLS, greeting.protocols) === undefined
+        ? await enrolment.turnAway(greeting)
+        : await enrolment.checkIn(validate(checkInRequestSchema, body, "The request")),
+    );
+  });
+
+  // Open to anyone, since a device installs before it has a key. They hold no secret.
+  app.get(INSTALLER_PATH, async (c) => {
+    const version = validate(bundleVersionSchema.optional(), c.req.query("version"), "version");
+    return c.text(
+      await installerScript(installerSource(), (await bundles.ofVersion(version)).bundles),
+    );
+  });
+
+  app.get(bundlePath(":digest"), async (c) => {
+    const digest = validate(sha256Schema, c.req.param("digest"), "The digest");
+    if (!(await bundles.hasPart(digest)))
+      throw new DunlinError("NotFound", "No bundle has that part", "It may have been removed.");
+    return blobResponse(blobs, digest, c.req.header("Range"));
+  });
 
   app.get(`${EXECUTION}/blobs/:digest`, async (c) => {
     const { job } = await own(c);

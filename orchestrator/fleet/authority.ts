@@ -1,8 +1,10 @@
-import { type KeyObject, randomBytes, X509Certificate } from "node:crypto";
+import { createHash, type KeyObject, randomBytes, X509Certificate } from "node:crypto";
 import { join } from "node:path";
 import { invalid } from "../../core/model/errors.ts";
+import type { Signature } from "../../core/model/upgrade.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { readJsonFile, sizeOf, writeFileDurably } from "../../core/platform/files.ts";
+import { signManifest } from "../../core/protocol/bundle-signatures.ts";
 import {
   BROKER_NAME,
   type Credentials,
@@ -31,6 +33,9 @@ export interface Authority {
   rootSecret: string;
   /** Options for a server that checks its clients against the CA. */
   serverTls: { ca: string; cert: string; key: string; requestCert: true };
+  /** The server's key, as curl's `--pinnedpubkey` takes it. */
+  serverPin: string;
+  signManifest(manifest: string): Signature;
   /** Of a node's certificate. */
   lifetimeMs: number;
   certify(publicKey: KeyObject): Promise<string>;
@@ -72,6 +77,8 @@ export async function openAuthority(
     caFingerprint: fingerprintOf(ca.cert),
     rootSecret,
     serverTls: { ca: ca.cert, ...server, requestCert: true },
+    serverPin: pinOf(server.cert),
+    signManifest: (manifest) => signManifest(manifest, ca.key),
     lifetimeMs,
     certify: async (publicKey) =>
       (await certificates()).certifyClient(
@@ -96,6 +103,11 @@ export async function openAuthority(
       };
     },
   };
+}
+
+function pinOf(certificate: string): string {
+  const spki = new X509Certificate(certificate).publicKey.export({ type: "spki", format: "der" });
+  return `sha256//${createHash("sha256").update(spki).digest("base64")}`;
 }
 
 /** Not a number if it can't be read. */

@@ -1,15 +1,23 @@
 import { createPublicKey, type KeyObject } from "node:crypto";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { describeOrigin, type Node, nameWithSuffix, type Origin } from "../../core/model/node.ts";
+import {
+  describeOrigin,
+  type Node,
+  nameWithSuffix,
+  type Origin,
+  withLabels,
+} from "../../core/model/node.ts";
 import {
   type CheckInReply,
   type CheckInRequest,
   type EnrolReply,
   type EnrolRequest,
+  type Greeting,
   keyIdOf,
   type Proof,
   proves,
 } from "../../core/protocol/enrolment.ts";
+import { PROTOCOL_VERSION, PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import { audit, isRevoked } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
@@ -24,7 +32,8 @@ const UNINVITED_MAX = 1000;
 
 type Applicant = Pick<EnrolRequest, "name" | "info"> & { keyId: string };
 
-interface EnrolmentOptions extends Pick<Orchestrator, "writer" | "roster" | "inquiries"> {
+interface EnrolmentOptions
+  extends Pick<Orchestrator, "writer" | "roster" | "inquiries" | "contacts"> {
   authority: Authority;
   joinTokens: JoinTokens;
   brokerUrl(): string;
@@ -78,7 +87,17 @@ export class Enrolment {
       brokerUrl: brokerUrl(),
       certificate: renews ? await authority.certify(readPublicKey(proof.publicKey)) : undefined,
       againInMs: Math.min(CHECK_IN_INTERVAL_MS_MAX, authority.lifetimeMs / 3),
+      protocol: PROTOCOL_VERSION,
     };
+  }
+
+  /** For an agent that shares no protocol with this orchestrator. Its node then shows why it is away. */
+  async turnAway({ proof, instance = "", protocols }: Greeting): Promise<CheckInReply> {
+    const { writer, contacts } = this.#options;
+    const keyId = proof && (await this.#proven(proof, instance));
+    if (keyId && writer.state.nodeWithKey(keyId))
+      await writer.write((transaction) => contacts.turnedAway(transaction, keyId, protocols));
+    return { standing: "INCOMPATIBLE", protocols: PROTOCOLS };
   }
 
   /** The ID of the key that made the proof, which this fleet has certified at some time. */
@@ -113,7 +132,7 @@ export class Enrolment {
       return known;
     }
 
-    const { replaces, usesMax, approves } = token;
+    const { replaces, usesMax, approves, labels } = token;
     const replaced = replaces === undefined ? undefined : state.node(replaces);
     const isTaken = replaces === undefined && state.node(applicant.name) !== undefined;
     // Cards flashed from one image all ask for its name, and nobody is there to choose another.
@@ -124,7 +143,14 @@ export class Enrolment {
       wantedName: isTaken ? applicant.name : undefined,
     };
     const id = replaces ?? freeName(state, applicant);
-    const node = newNode(id, applicant, origin, approves ? "APPROVED" : "PENDING");
+    const node: Node = {
+      ...newNode(id, applicant, origin, approves ? "APPROVED" : "PENDING"),
+      ...(labels && {
+        arrangement: { labels },
+        ownLabels: applicant.info.labels,
+        info: withLabels(applicant.info, labels),
+      }),
+    };
 
     joinTokens.countUse(transaction, secret, token);
     if (replaced) await roster.handOver(transaction, replaced, node, token.createdBy);

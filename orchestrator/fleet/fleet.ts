@@ -5,18 +5,15 @@ import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
-import {
-  type Down,
-  type Envelope,
-  encodeMessage,
-  PROTOCOL_VERSION,
-  type Up,
-} from "../../core/protocol/messages.ts";
+import { type Down, type Envelope, encodeMessage, type Up } from "../../core/protocol/messages.ts";
 import { downTopic, EVERY_UP_TOPIC, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Delivery, Dial } from "../../core/protocol/transport.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
+import { OtherProtocol, PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
 import type { Transaction } from "../state/transaction.ts";
 import { type Commit, evaluateEveryJob, type Step, type Writer } from "../state/writer.ts";
+import type { Upgrades } from "../upgrades/upgrades.ts";
+import type { Contacts, Ending } from "./contacts.ts";
 import { desiredSetOf } from "./desired-set.ts";
 import { takeReports } from "./inbox.ts";
 import { Inquiries } from "./inquiries.ts";
@@ -45,6 +42,8 @@ interface Session extends Address {
 interface FleetOptions extends Platform {
   writer: Writer;
   liveness: Liveness;
+  contacts: Contacts;
+  upgrades: Pick<Upgrades, "orderFor" | "heard">;
   dial: Dial;
   /** Cuts whatever connections the key still has. */
   evict?(keyId: string): void;
@@ -53,7 +52,7 @@ interface FleetOptions extends Platform {
 
 /** Turns nodes' messages into evaluations, and committed plans into desired sets. */
 export class Fleet {
-  readonly recalls = new Recalls((nodeId) => this.#writeAndAnswer(nodeId, () => {}));
+  readonly recalls = new Recalls((nodeId) => this.refresh(nodeId));
   readonly inquiries: Inquiries;
   readonly #options: FleetOptions;
   readonly #epoch: string;
@@ -104,9 +103,15 @@ export class Fleet {
     });
   }
 
+  /** Sends a node its desired set, after the commits that are under way. */
+  refresh(nodeId: string): void {
+    this.#writeAndAnswer(nodeId, () => {});
+  }
+
   /** Ends a node's session before a change to its membership, and cuts it off once that is stored. */
   dismiss(transaction: Transaction, { id, keyId }: Node): void {
-    const { liveness, evict } = this.#options;
+    const { liveness, contacts, evict } = this.#options;
+    contacts.forget(transaction, keyId);
     const session = this.#sessions.get(id);
     this.#sessions.delete(id);
     liveness.forget(id);
@@ -140,6 +145,10 @@ export class Fleet {
       // A broker that runs elsewhere admits whoever has a certificate.
       else if (message.type !== "offline") this.#send(keyId, message, { type: "dismissed" });
     } catch (error) {
+      if (error instanceof OtherProtocol && !retained) {
+        const { connection, incarnation } = JSON.parse(payload) as Address;
+        this.#send(keyId, { connection, incarnation }, { type: "dismissed" });
+      }
       if (node) logger.warn({ node: node.id, error: messageOf(error) }, "Ignored a message");
     }
   }
@@ -149,7 +158,7 @@ export class Fleet {
     const isCurrent = session?.connection === message.connection;
     if (message.type === "offline") {
       // A late last will says nothing about the node's current connection.
-      if (isCurrent) this.#end(node.id, "its connection closed");
+      if (isCurrent) this.#end(node, message.farewell ?? "dropped");
     } else if (message.incarnation === node.previousIncarnation) {
       this.#send(node.keyId, message, { type: "superseded" });
     } else if (message.type === "hello" && !retained) {
@@ -159,10 +168,11 @@ export class Fleet {
     } else if (message.type === "reports") {
       this.#options.liveness.heard(node.id);
       this.#writeAndAnswer(node.id, (transaction) => takeReports(transaction, node.id, message));
-    } else if (message.type === "opinion" || message.type === "present") {
+    } else if ("inquiryId" in message) {
       this.inquiries.take(node.id, message);
     } else {
-      const { liveness, writer } = this.#options;
+      const { liveness, writer, upgrades } = this.#options;
+      if (message.progress) upgrades.heard(node.keyId, message.progress);
       const squeezeBefore = memorySqueeze(node.info, liveness.of(node.id).vitals);
       liveness.heard(node.id, message.vitals);
       if (memorySqueeze(node.info, message.vitals) < squeezeBefore)
@@ -172,17 +182,14 @@ export class Fleet {
       if (message.revision === session.revision) return;
       session.holding = new Set(message.holding);
       session.toldUrls = undefined;
-      this.#writeAndAnswer(node.id, () => {});
+      this.refresh(node.id);
     }
   }
 
-  #open(
-    { id: nodeId, keyId }: Node,
-    hello: Envelope & Extract<Up, { type: "hello" }>,
-    isOpen: boolean,
-  ): void {
-    const { liveness, logger } = this.#options;
-    const { connection, incarnation, info, holding, runs } = hello;
+  #open(node: Node, hello: Envelope & Extract<Up, { type: "hello" }>, isOpen: boolean): void {
+    const { liveness, contacts, logger } = this.#options;
+    const { id: nodeId, keyId } = node;
+    const { connection, incarnation, info, holding, runs, life } = hello;
     const session = {
       keyId,
       connection,
@@ -195,7 +202,8 @@ export class Fleet {
     this.#writeAndAnswer(nodeId, (transaction) => {
       const isSuperseded = incarnation === transaction.state.node(nodeId)?.previousIncarnation;
       if (isSuperseded || this.#sessions.get(nodeId) !== session) return;
-      liveness.connect(nodeId, () => this.#end(nodeId, "it fell silent"));
+      liveness.connect(nodeId, () => this.#end(node, "silent"));
+      contacts.connected(transaction, keyId, life);
       transaction.evaluate({ type: "node-connected", nodeId, incarnation, info, holding, runs });
       transaction.afterCommit(() => {
         session.isOpen = true;
@@ -204,12 +212,17 @@ export class Fleet {
     });
   }
 
-  #end(nodeId: string, reason: string): void {
-    const { liveness, logger, writer } = this.#options;
+  #end({ id: nodeId, keyId }: Node, how: Ending["how"]): void {
+    const { liveness, contacts, logger, writer } = this.#options;
     this.#sessions.delete(nodeId);
+    const wasConnected = liveness.of(nodeId).connected;
     liveness.disconnect(nodeId);
-    logger.info({ node: nodeId, reason }, "Node disconnected");
-    writer.insist((transaction) => transaction.evaluate({ type: "node-disconnected", nodeId }));
+    const presence = liveness.of(nodeId);
+    logger.info({ node: nodeId, how }, "Node disconnected");
+    writer.insist((transaction) => {
+      if (wasConnected) contacts.ended(transaction, keyId, how, presence);
+      transaction.evaluate({ type: "node-disconnected", nodeId });
+    });
   }
 
   /** A node repeats whatever goes unanswered, so a refused write needs no retry here. */
@@ -240,7 +253,9 @@ export class Fleet {
     for (const nodeId of this.#owed) {
       const session = this.#sessions.get(nodeId);
       if (!session?.isOpen) continue;
-      const desired = desiredSetOf(this.#options.writer.state, nodeId, session.holding);
+      const { state } = this.#options.writer;
+      const node = state.node(nodeId);
+      const desired = desiredSetOf(state, nodeId, session.holding);
       const recalled = this.recalls.of(nodeId);
       const urls = this.#options.httpsUrls?.() ?? [];
       const httpsUrls = urls.join() === (session.toldUrls ?? "") ? undefined : urls;
@@ -250,6 +265,7 @@ export class Fleet {
       this.#send(session.keyId, session, {
         ...desired,
         recalled,
+        order: node && this.#options.upgrades.orderFor(node),
         httpsUrls,
         revision: session.revision,
         wallMs: this.#options.clock.wallMs(),

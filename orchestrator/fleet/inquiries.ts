@@ -4,13 +4,16 @@ import { withDeadline } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable, deferred, inLanes } from "../../core/platform/promises.ts";
-import type { Assignment, Down, Up } from "../../core/protocol/messages.ts";
+import type { Assignment, Question, Reply } from "../../core/protocol/messages.ts";
 
 const NODES_AT_ONCE = 256;
 const ROLL_CALL = { tries: 3, eachMs: 3000 };
 
-type Question = Extract<Down, { inquiryId: string }>;
-type Reply = Extract<Up, { inquiryId: string }>;
+/** A lost message is made up for, and the whole stays within a client's patience. */
+const REQUEST = { tries: 2, eachMs: 13_000 };
+
+type Unnumbered<Each> = Each extends unknown ? Omit<Each, "inquiryId"> : never;
+export type Request = Unnumbered<Question>;
 
 /** Questions to nodes that change nothing, and so are not stored. */
 export class Inquiries {
@@ -50,16 +53,31 @@ export class Inquiries {
 
   /** Which agent is connected as this node, if one is. A connection may long outlive its agent. */
   async rollCall(nodeId: string): Promise<string | undefined> {
-    const question = { type: "roll-call", inquiryId: newTag(this.#platform.random) } as const;
-    for (let tries = 0; tries < ROLL_CALL.tries; tries++) {
-      const reply = await this.#put(nodeId, question, ROLL_CALL.eachMs);
-      if (reply?.type === "present") return reply.instance;
-    }
-    return undefined;
+    const reply = await this.#insist(nodeId, { type: "roll-call" }, ROLL_CALL);
+    return reply?.type === "present" ? reply.instance : undefined;
+  }
+
+  /** Nothing if the node does not answer. */
+  request(nodeId: string, request: Request, signal: AbortSignal): Promise<Reply | undefined> {
+    return this.#insist(nodeId, request, REQUEST, signal);
   }
 
   take(nodeId: string, reply: Reply): void {
     this.#waiting.get(`${reply.inquiryId} ${nodeId}`)?.(reply);
+  }
+
+  async #insist(
+    nodeId: string,
+    request: Request,
+    { tries, eachMs }: typeof REQUEST,
+    signal?: AbortSignal,
+  ): Promise<Reply | undefined> {
+    const question = { ...request, inquiryId: newTag(this.#platform.random) };
+    for (let left = tries; left > 0 && !signal?.aborted; left--) {
+      const reply = await this.#put(nodeId, question, eachMs, signal);
+      if (reply) return reply;
+    }
+    return undefined;
   }
 
   async #put(

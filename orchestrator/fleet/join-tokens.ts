@@ -1,4 +1,5 @@
 import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { Labels } from "../../core/model/selectors.ts";
 import { plural } from "../../core/model/wording.ts";
 import { formatJoinToken, type JoinToken } from "../../core/protocol/enrolment.ts";
 import { keys } from "../state/layout.ts";
@@ -16,6 +17,8 @@ export interface JoinGrant {
   approves: boolean;
   /** The node whose name and place it hands over. */
   replaces?: string;
+  /** Its nodes get them as if an admin had set them. */
+  labels?: Labels;
 }
 
 export interface JoinTokenRequest extends Partial<Omit<JoinGrant, "uses">> {
@@ -39,9 +42,10 @@ export class JoinTokens {
 
   async create(request: JoinTokenRequest): Promise<{ text: string; token: Held<JoinGrant> }> {
     const { by, usesMax = 1, approves = usesMax === 1, replaces, ttlMs = USUAL_TTL_MS } = request;
-    if (replaces !== undefined && (usesMax > 1 || !approves))
+    const labels = Object.keys(request.labels ?? {}).length > 0 ? request.labels : undefined;
+    if (replaces !== undefined && (usesMax > 1 || !approves || labels))
       throw invalid(
-        "A token that replaces a node is for one device, and approves it",
+        "A token that replaces a node is for one device, approves it, and hands over its labels",
         "Leave the other options out.",
       );
     const purpose =
@@ -50,7 +54,7 @@ export class JoinTokens {
       if (replaces !== undefined) nodeNamed(transaction.state, replaces);
       return this.#shelf.add(
         transaction,
-        { usesMax, uses: 0, approves, replaces },
+        { usesMax, uses: 0, approves, replaces, labels },
         { by, ttlMs, purpose },
       );
     });

@@ -49,6 +49,19 @@ export const keys = {
   feedPage: (number?: number): string => `feed/${number === undefined ? "" : sortable(number)}`,
   /** The node has been reported as offline, and has not come back. */
   offline: (keyId = ""): string => `offline/${keyId}`,
+  /** How the node's last connection ended. */
+  contact: (keyId = ""): string => `contact/${keyId}`,
+  bundle: (version?: string, platform = ""): string =>
+    `bundle/${version === undefined ? "" : `${version}/${platform}`}`,
+  /** Holds a digest, and owns that blob as a `blobOf` key does. */
+  bundlePart: (version?: string, part = ""): string =>
+    `bundle-part/${version === undefined ? "" : `${version}/${part}`}`,
+  upgrade: (number?: number): string => `upgrade/${number === undefined ? "" : sortable(number)}`,
+  upgradeTarget: (number: number, keyId = ""): string =>
+    `upgrade-target/${sortable(number)}/${keyId}`,
+  /** Holds the number of one that has a node still to hear from. */
+  openUpgrade: (number?: number): string =>
+    `open-upgrade/${number === undefined ? "" : sortable(number)}`,
   lastNotification: "last-notification",
   notification: (number?: number): string =>
     `notification/${number === undefined ? "" : sortable(number)}`,

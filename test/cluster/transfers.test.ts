@@ -39,7 +39,7 @@ async function badLink(port, bytesPerConnection) {
 test("a download and an upload both finish over a link that never carries a whole one", async () => {
   const { httpsUrl, brokerUrl } = cluster.server.loopback;
   const link = await badLink(new URL(httpsUrl).port, 1_500_000);
-  await cluster.addAgent({ endpoints: { httpsUrl: link.url, brokerUrl } });
+  await cluster.addAgent({ addresses: { httpsUrls: [link.url], brokerUrl } });
 
   const data = randomBytes(4_000_000);
   const job = (command) =>

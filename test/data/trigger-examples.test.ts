@@ -73,7 +73,7 @@ describe.runIf(hasMinio())("the examples with triggers, from their own job files
       ...settings,
       allowedPaths: [`${directory}:rw`],
       s3: { endpoint: s3.url },
-      endpoints: { brokerUrl: cables[0].url, httpsUrl: cables[1].url },
+      addresses: { brokerUrl: cables[0].url, httpsUrls: [cables[1].url] },
     };
     let agent = await cluster.addAgent(options);
     let refusals = 0;

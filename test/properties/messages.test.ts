@@ -4,9 +4,10 @@ import { parseAnswer } from "../../agent/bidding/probes/contract.ts";
 import { RUNS_MAX } from "../../core/model/execution.ts";
 import { reportSchema } from "../../core/model/schema/node-schema.ts";
 import { formatJoinToken, parseJoinToken } from "../../core/protocol/enrolment.ts";
-import { encodeMessage, PROTOCOL_VERSION } from "../../core/protocol/messages.ts";
+import { encodeMessage } from "../../core/protocol/messages.ts";
 import { downTopic, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
+import { PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
 import { readForm } from "../../orchestrator/api/form.ts";
 import { PAGING, pageOf, pagingParams } from "../../orchestrator/api/parameters.ts";
 import {

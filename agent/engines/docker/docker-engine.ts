@@ -8,6 +8,7 @@ import { type DockerParams, demandOf, type Task } from "../../../core/model/task
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
+import type { Outbound } from "../../../core/remote/outbound.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
 import { serveProxy } from "../../egress/proxy.ts";
 import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
@@ -53,6 +54,7 @@ export interface DockerEngineOptions extends Platform, DockerSettings {
   /** The agent's own, which tells its containers from any others. */
   directory: string;
   addresses: AddressPolicy;
+  outbound?: Outbound;
   ports: PortPool;
   persevere: Persevere;
 }

@@ -5,7 +5,8 @@ import { bareHost } from "../../../core/model/hosts.ts";
 import { formatBytes } from "../../../core/model/resources.ts";
 import type { DockerParams } from "../../../core/model/task.ts";
 import { Alarm, type Clock } from "../../../core/platform/clock.ts";
-import { resolveHost } from "../../../core/remote/http.ts";
+import { resolveBehindProxy, resolveHost } from "../../../core/remote/names.ts";
+import type { Outbound } from "../../../core/remote/outbound.ts";
 import { UntrustedCertificate } from "../../../core/remote/refusals.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
 import type { Persevere } from "../../link/persistence.ts";
@@ -26,6 +27,7 @@ const FIRST_PROGRESS_MS = 5000;
 export interface ImagesOptions {
   api: DockerApi;
   addresses: AddressPolicy;
+  outbound?: Outbound;
   persevere: Persevere;
   clock: Clock;
   /** Where `docker login` keeps its file. */
@@ -98,12 +100,13 @@ export class Images {
 
   /** A job chooses the registry, so it is vetted like any address, unless the owner has logged in to it. */
   async #admit(image: string, signal: AbortSignal): Promise<Record<string, string>> {
-    const { addresses, configDirectory } = this.#options;
+    const { addresses, outbound, configDirectory } = this.#options;
     const registry = registryOf(image);
     const login = await loginFor(registry, configDirectory);
     if (login) return { "x-registry-auth": login };
     const host = bareHost(new URL(`http://${registry}`).hostname);
-    if (registry !== DOCKER_HUB) addresses.vet(host, await resolveHost(host, signal));
+    const resolve = outbound?.proxyFor({ host, port: 443 }) ? resolveBehindProxy : resolveHost;
+    if (registry !== DOCKER_HUB) addresses.vet(host, await resolve(host, signal));
     return {};
   }
 

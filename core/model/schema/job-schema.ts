@@ -87,15 +87,17 @@ const constraint: z.ZodType<Constraint> = fields({
   Values: list(text(256)).describe("What the label is compared with"),
 }).transform(reading(checkConstraint));
 
+export const waveSizeSchema: z.ZodType<string> = matching(
+  /^([1-9]\d{0,4}|([1-9]\d?|100)%)$/,
+  "a number or a share",
+  "Write it like 5 or 10%.",
+);
+
 const update: z.ZodType<UpdatePolicy> = fields({
   Canary: integer(0, COUNT_MAX)
     .default(USUAL_UPDATE.Canary)
     .describe("How many copies must be healthy before the first wave; 0 skips that step"),
-  MaxParallel: matching(
-    /^([1-9]\d{0,4}|([1-9]\d?|100)%)$/,
-    "a number or a share",
-    "Write it like 5 or 10%.",
-  )
+  MaxParallel: waveSizeSchema
     .default(USUAL_UPDATE.MaxParallel)
     .describe("The size of a wave, such as 5 or 10%"),
   HealthyAfter: duration

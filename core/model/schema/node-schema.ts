@@ -21,9 +21,17 @@ export const idSchema: z.ZodType<string> = z.string().regex(/^[\w-]{1,64}$/);
 
 export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   version: word,
+  platform: word.optional(),
+  settings: z.record(word, z.array(z.string().max(4096)).max(256)).optional(),
   labels: labelsSchema,
   hardware: z.object({ cpu: word, cores: amount, memoryBytes: count, diskBytes: count, os: word }),
-  devices: z.object({ board: word, gpus: words, cameras: words, serialPorts: words }),
+  devices: z.object({
+    board: word,
+    serial: word.optional(),
+    gpus: words,
+    cameras: words,
+    serialPorts: words,
+  }),
   capacity: z.object({ CPU: amount, Memory: count, Disk: count, GPU: count }),
   executionsMax: count.max(1024),
   minimum: z.object({ CPU: amount, Memory: count }).optional(),

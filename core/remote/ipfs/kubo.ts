@@ -4,8 +4,8 @@ import { RunError } from "../../model/failure.ts";
 import type { Chunks } from "../../model/frames.ts";
 import { KiB } from "../../model/resources.ts";
 import type { Entries } from "../../platform/archive.ts";
-import { brokenTransfer, type Http, type Reply, type Request, readBytes } from "../http.ts";
-import { refusalFor } from "../refusals.ts";
+import { type Http, type Reply, type Request, readBytes } from "../http.ts";
+import { brokenTransfer, refusalFor } from "../refusals.ts";
 import { BLOCK_BYTES_MAX, type BlockSource, missingCid } from "./blocks.ts";
 
 const MESSAGE_BYTES_MAX = 64 * KiB;

@@ -2,8 +2,8 @@ import { unescape as decodePercents } from "node:querystring";
 import type { TNode } from "txml/txml";
 import { RunError } from "../../model/failure.ts";
 import { s3Address } from "../../model/storage.ts";
-import { type Body, brokenTransfer, type Headers, type Http, type Reply } from "../http.ts";
-import { refusalFor } from "../refusals.ts";
+import type { Body, Headers, Http, Reply } from "../http.ts";
+import { brokenTransfer, refusalFor } from "../refusals.ts";
 import type { S3Operation, Signer } from "./signer.ts";
 import { childrenOf, readXml, textOf } from "./xml.ts";
 

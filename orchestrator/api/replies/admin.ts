@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { ROLES } from "../../access/caller.ts";
-import { listingOf, texts, time } from "./common.ts";
+import { listingOf, texts, textsByKey, time } from "./common.ts";
 
 export const TokenView = z.object({
   ID: z.string(),
@@ -25,6 +25,7 @@ export const JoinTokenView = TokenView.extend({
   UsesMax: z.int(),
   Approves: z.boolean(),
   Replaces: z.string().optional(),
+  Labels: textsByKey.optional(),
 });
 export type JoinTokenView = z.infer<typeof JoinTokenView>;
 

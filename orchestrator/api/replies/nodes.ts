@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { NETWORK_REACHES } from "../../../core/model/network.ts";
+import { ENDINGS } from "../../fleet/contacts.ts";
 import { listingOf, nextToken, Resources, texts, textsByKey, time } from "./common.ts";
 import { ExecutionView } from "./executions.ts";
 
@@ -15,6 +16,8 @@ export const NodeStateView = z.object({
       GOOS: z.string().optional(),
       GOARCH: z.string().optional(),
     }),
+    Platform: z.string().optional().describe("Which bundles it can run"),
+    Settings: z.record(z.string(), texts).optional().describe("Those that were set from here"),
     Hardware: z.object({
       CPU: z.string(),
       Cores: z.number(),
@@ -22,7 +25,13 @@ export const NodeStateView = z.object({
       Disk: z.number(),
       OS: z.string(),
     }),
-    Devices: z.object({ Board: z.string(), GPUs: texts, Cameras: texts, SerialPorts: texts }),
+    Devices: z.object({
+      Board: z.string(),
+      Serial: z.string().optional(),
+      GPUs: texts,
+      Cameras: texts,
+      SerialPorts: texts,
+    }),
     ComputeNodeInfo: z.object({
       ExecutionEngines: texts,
       Publishers: texts,
@@ -54,6 +63,17 @@ export const NodeStateView = z.object({
     ConnectedSince: time.optional(),
     DisconnectedSince: time.optional(),
   }),
+  LastDisconnection: z
+    .object({
+      How: z.enum(ENDINGS),
+      Message: z.string(),
+      At: time.optional(),
+      BackAt: time.optional(),
+      Restarted: z.boolean().optional().describe("Whether its agent had, when it came back"),
+      Rebooted: z.boolean().optional().describe("Whether the device had, if it can tell"),
+    })
+    .optional(),
+  Incompatible: z.string().optional().describe("Why its agent and the orchestrator can't talk"),
   Vitals: z
     .object({
       Load: z.number(),
@@ -109,3 +129,21 @@ export const NodeExecution = ExecutionView.extend({ JobName: z.string() });
 export type NodeExecution = z.infer<typeof NodeExecution>;
 
 export const NodeExecutionListing = listingOf(NodeExecution);
+
+export const NodeLogReply = z.object({
+  Lines: texts.describe("Each is JSON, unless it was cut"),
+  Next: z.string().describe("Pass it as after"),
+});
+export type NodeLogReply = z.infer<typeof NodeLogReply>;
+
+export const CheckUpReply = z.object({
+  Items: z.array(
+    z.object({
+      Check: z.string(),
+      Status: z.enum(["ok", "skipped", "warning", "problem"]),
+      Message: z.string(),
+      Fix: z.string().optional(),
+    }),
+  ),
+});
+export type CheckUpReply = z.infer<typeof CheckUpReply>;

@@ -1,4 +1,5 @@
 import { invalid } from "../../../core/model/errors.ts";
+import { ARRANGED_MAX } from "../../../core/model/node.ts";
 import { fields, list, text } from "../../../core/model/schema/fields.ts";
 import { labelsSchema } from "../../../core/model/schema/job-schema.ts";
 import type { Labels } from "../../../core/model/selectors.ts";
@@ -10,14 +11,13 @@ import { durationSchema, nodeParam } from "../parameters.ts";
 import type { NodeReply } from "../replies/index.ts";
 import type { AddRoute } from "../routes.ts";
 
-const ENTRIES_MAX = 64;
 const USUAL_DRAIN_MS = 3_600_000;
 
 const editSchema = fields({ Set: labelsSchema, Remove: list(text(256)) });
 const drainSchema = fields({ Deadline: durationSchema.default(USUAL_DRAIN_MS) });
 
 /** Labels, taints, cordons and drains. Each answers with the node as it then is. */
-export function nodeUpkeepRoutes(add: AddRoute, { roster, writer }: Services): void {
+export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts }: Services): void {
   async function arrange(
     c: RouteContext,
     what: string,
@@ -25,7 +25,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer }: Services): v
   ): Promise<NodeReply> {
     const name = nodeParam(c, writer.state).id;
     await roster.arrange(name, what, c.var.caller.name, change);
-    return { Node: nodeView(writer.state, nodeNamed(writer.state, name)) };
+    return { Node: nodeView(writer.state, nodeNamed(writer.state, name), contacts) };
   }
 
   for (const [kind, id] of [
@@ -98,7 +98,7 @@ function edited(
   const entries = Object.entries({ ...before, ...edit.Set }).filter(
     ([key]) => !edit.Remove.includes(key),
   );
-  if (entries.length > ENTRIES_MAX)
-    throw invalid(`That would be more than ${ENTRIES_MAX} ${kind}`, "Remove some.");
+  if (entries.length > ARRANGED_MAX)
+    throw invalid(`That would be more than ${ARRANGED_MAX} ${kind}`, "Remove some.");
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

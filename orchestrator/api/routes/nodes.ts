@@ -53,7 +53,10 @@ const changeSchema = fields(
   ["NodeID", "Message", "Namespace", "IdempotencyToken", "Credential", "Headers"],
 );
 
-export function nodeRoutes(add: AddRoute, { writer, roster, joinTokens }: Services): void {
+export function nodeRoutes(
+  add: AddRoute,
+  { writer, roster, joinTokens, contacts }: Services,
+): void {
   add("GET nodes", {
     id: "listNodes",
     summary: "Nodes",
@@ -76,7 +79,7 @@ export function nodeRoutes(add: AddRoute, { writer, roster, joinTokens }: Servic
         .map((node) => ({ node, key: keyOf(state, node) }))
         .sort((a, b) => compare(a.key, b.key) || compare(a.node.id, b.node.id));
       const { items, token } = pageOf(ranked, pagingParams(c));
-      return { Nodes: items.map(({ node }) => nodeView(state, node)), NextToken: token };
+      return { Nodes: items.map(({ node }) => nodeView(state, node, contacts)), NextToken: token };
     },
   });
 
@@ -84,7 +87,7 @@ export function nodeRoutes(add: AddRoute, { writer, roster, joinTokens }: Servic
     id: "getNode",
     summary: "A node, by its name or the start of it",
     reply: "NodeReply",
-    handle: (c) => ({ Node: nodeView(writer.state, nodeParam(c, writer.state)) }),
+    handle: (c) => ({ Node: nodeView(writer.state, nodeParam(c, writer.state), contacts) }),
   });
 
   /** A stolen card may hold the token in a file of its owner's making. */

@@ -1,6 +1,6 @@
-import { NODE_NAME, NODE_NAME_HINT } from "../../../core/model/node.ts";
+import { ARRANGED_MAX, NODE_NAME, NODE_NAME_HINT } from "../../../core/model/node.ts";
 import { fields, flag, integer, list, matching, oneOf } from "../../../core/model/schema/fields.ts";
-import { namespaceSchema } from "../../../core/model/schema/job-schema.ts";
+import { labelsSchema, namespaceSchema } from "../../../core/model/schema/job-schema.ts";
 import { type Caller, ROLES } from "../../access/caller.ts";
 import type { JoinGrant } from "../../fleet/join-tokens.ts";
 import type { Held } from "../../state/token-shelf.ts";
@@ -18,6 +18,10 @@ const joinTokenSchema = fields({
   Uses: integer(1, 100_000).optional(),
   Approve: flag.optional(),
   Replace: matching(NODE_NAME, "a node's name", NODE_NAME_HINT).optional(),
+  Labels: labelsSchema.refine((labels) => Object.keys(labels).length <= ARRANGED_MAX, {
+    message: `has more than ${ARRANGED_MAX} entries`,
+    params: { hint: "Use fewer." },
+  }),
 });
 
 const apiTokenSchema = fields({
@@ -60,6 +64,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
     UsesMax: token.usesMax,
     Approves: token.approves,
     Replaces: token.replaces,
+    Labels: token.labels,
   });
   const apiTokenView = (token: Held<Caller>): ApiTokenView => ({
     ...tokenView(token),
@@ -74,7 +79,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
     role: "admin",
     reply: "NewJoinToken",
     fields: joinTokenSchema,
-    async handle(c, { TTL, Uses, Approve, Replace }) {
+    async handle(c, { TTL, Uses, Approve, Replace, Labels }) {
       const by = c.var.caller.name;
       const { text, token } = await joinTokens.create({
         by,
@@ -82,6 +87,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
         usesMax: Uses,
         approves: Approve,
         replaces: Replace,
+        labels: Labels,
       });
       return { Token: text, ...joinTokenView(token) };
     },

@@ -4,7 +4,7 @@ import { type AddressInfo, createServer, isIP, type Socket } from "node:net";
 import { authorityOf, canonicalHost, type Destination } from "../../../../core/model/domains.ts";
 import type { ReceiptLine } from "../../../../core/model/network.ts";
 import { whenAborted } from "../../../../core/platform/promises.ts";
-import { resolveHost } from "../../../../core/remote/http.ts";
+import { resolveHost } from "../../../../core/remote/names.ts";
 import type { Gate } from "../../../egress/gate.ts";
 import type { OpenPort } from "../../ports.ts";
 import { Backlog } from "./backlog.ts";

@@ -18,6 +18,7 @@ import { NS_PER_MS, roughly, When } from "../parts/time.tsx";
 import { call } from "../state/api.ts";
 import { jobPath } from "../state/location.ts";
 import { useLive } from "../state/use-live.ts";
+import { LastDisconnection } from "./last-disconnection.tsx";
 import { NodeActions } from "./node-actions.tsx";
 import { Plot, type Point } from "./plot.tsx";
 
@@ -86,6 +87,9 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
           hint={node.Origin && `It ${node.Origin}.`}
         />
       )}
+      {node.Incompatible && (
+        <Notice tone="bad" title="It can't talk to this orchestrator" hint={node.Incompatible} />
+      )}
       {Vitals?.Concerns.map((concern) => (
         <Notice key={concern} tone="bad" title={`It ${concern}`} />
       ))}
@@ -116,11 +120,13 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
           </Card>
         </div>
         <div class="stack">
+          <LastDisconnection node={node} />
           <Reserved node={node} />
           <Card title="Hardware">
             <Facts
               of={{
                 Board: Info.Devices.Board,
+                Serial: Info.Devices.Serial,
                 Processor: [Info.Hardware.CPU, plural(Info.Hardware.Cores, "core")]
                   .filter(Boolean)
                   .join(", "),

@@ -1,0 +1,25 @@
+import { join } from "node:path";
+import type { Probation, Progress, Settings } from "../../core/model/upgrade.ts";
+import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
+
+const RECORD_FILE = "upgrades.json";
+
+/** It lies outside the store, which the version before or after may not be able to open. */
+export interface UpgradeRecord {
+  /** Those that the orchestrator has set, and that passed their trial. */
+  settings: Settings;
+  /** Settings on trial are in memory only, so any restart drops them. */
+  trial?: Probation & { id: string; slot?: string };
+  /** How the last trial ended. */
+  verdict?: Progress;
+}
+
+/** One that is damaged counts as none, which leaves the owner's own settings. */
+export async function readRecord(directory: string): Promise<UpgradeRecord> {
+  const stored = await readJsonFile<UpgradeRecord>(join(directory, RECORD_FILE)).catch(() => {});
+  return { settings: {}, ...stored };
+}
+
+export function writeRecord(directory: string, record: UpgradeRecord): Promise<void> {
+  return writeFileDurably(join(directory, RECORD_FILE), JSON.stringify(record, null, 2));
+}

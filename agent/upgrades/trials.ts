@@ -1,0 +1,168 @@
+import { formatDuration } from "../../core/model/duration.ts";
+import type { Order, Progress, Settings } from "../../core/model/upgrade.ts";
+import { sleep, withDeadline } from "../../core/platform/clock.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { deferred } from "../../core/platform/promises.ts";
+import { readRecord, type UpgradeRecord, writeRecord } from "./record.ts";
+import { Slots } from "./slots.ts";
+
+/** How much longer than the agent the launcher waits, so that the agent can say what went wrong. */
+const LAUNCHER_GRACE = { share: 0.25, msMin: 5000 };
+const ASK_AGAIN_MS = 2000;
+const KILLED = 137;
+
+export interface TrialOptions extends Platform {
+  directory: string;
+  /** What the launcher started this process from. Absent without a launcher. */
+  slot?: string;
+}
+
+/** Either way the agent ends. `process` asks the launcher to start another. */
+export type Restart = "in-place" | "process";
+
+/**
+ * Tries a change once. It is kept only if the changed agent reaches the orchestrator, and that is
+ * one rename or one durable write, so a power cut at any other moment leaves the device as it was.
+ */
+export class Trials {
+  readonly slots: Slots;
+  isRestarting = false;
+  readonly #options: TrialOptions;
+  #record: UpgradeRecord;
+  #settingsOnTrial: Settings | undefined;
+  #restart = deferred<Restart>();
+
+  private constructor(options: TrialOptions, record: UpgradeRecord) {
+    this.#options = options;
+    this.#record = record;
+    this.slots = new Slots(options.directory);
+  }
+
+  /** It only reads, since another agent may hold the directory. */
+  static async open(options: TrialOptions): Promise<Trials> {
+    return new Trials(options, await readRecord(options.directory));
+  }
+
+  get hasLauncher(): boolean {
+    return this.#options.slot !== undefined;
+  }
+
+  /** What to run with, over the owner's own. */
+  get settings(): Settings {
+    return this.#settingsOnTrial ?? this.#record.settings;
+  }
+
+  get isUnderWay(): boolean {
+    const { trial } = this.#record;
+    if (trial?.slot === undefined) return this.#settingsOnTrial !== undefined;
+    return trial.slot === this.#options.slot;
+  }
+
+  /** Whether another version may have been at the store since this one last ran. */
+  get followsFailure(): boolean {
+    return this.#record.trial ? !this.isUnderWay : this.#record.verdict?.stage === "failed";
+  }
+
+  get progress(): Progress | undefined {
+    const { trial, verdict } = this.#record;
+    return trial ? { id: trial.id, stage: "trying" } : verdict;
+  }
+
+  async nextRestart(): Promise<Restart> {
+    const restart = await this.#restart.promise;
+    this.#restart = deferred();
+    return restart;
+  }
+
+  /** For a bundle, the slot that is named after the order must have been filled. */
+  async begin({ id, change, healthyAfterMs, deadlineMs }: Order): Promise<void> {
+    const slot = "bundle" in change ? id : undefined;
+    const record = { ...this.#record, trial: { id, slot, healthyAfterMs, deadlineMs } };
+    await writeRecord(this.#options.directory, record);
+    if ("settings" in change) {
+      const merged = Object.entries({ ...record.settings, ...change.settings });
+      this.#settingsOnTrial = Object.fromEntries(merged.filter(([, values]) => values.length > 0));
+    } else {
+      const graceMs = Math.max(deadlineMs * LAUNCHER_GRACE.share, LAUNCHER_GRACE.msMin);
+      await this.slots.askForTrial(id, healthyAfterMs + deadlineMs + graceMs);
+    }
+    this.#record = record;
+    this.#askFor(slot ? "process" : "in-place");
+  }
+
+  /** Gives the verdict on a trial that ended without one. For when the agent has its directory. */
+  async settle(): Promise<void> {
+    this.isRestarting = false;
+    const { trial } = this.#record;
+    if (trial?.slot !== undefined && trial.slot === (await this.slots.current()))
+      await this.#conclude("done");
+    else if (trial && !this.isUnderWay) {
+      const status = trial.slot === undefined ? undefined : await this.slots.exitStatus();
+      await this.#conclude("failed", `went back, since ${describeEnd(status)}`);
+    }
+    await this.slots.tidy(this.#options.slot, { keepsDownloads: !trial });
+  }
+
+  /** `whyUnwell` asks the orchestrator, and reads on from "it". @throws if the signal aborts first. */
+  async judge(
+    whyUnwell: (signal: AbortSignal) => Promise<string | undefined>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { clock, slot } = this.#options;
+    const { trial } = this.#record;
+    if (!trial || !this.isUnderWay) return;
+    await sleep(clock, trial.healthyAfterMs, signal);
+    let trouble: string | undefined = "got no answer";
+    await withDeadline(clock, { afterMs: trial.deadlineMs, signal }, async (patience) => {
+      for (trouble = await whyUnwell(patience); trouble; trouble = await whyUnwell(patience))
+        await sleep(clock, ASK_AGAIN_MS, patience);
+    }).catch(() => signal.throwIfAborted());
+    if (trouble) {
+      await this.goBack(
+        `after ${formatDuration(trial.healthyAfterMs + trial.deadlineMs)} it ${trouble}`,
+      );
+      return;
+    }
+    if (trial.slot !== undefined) await this.slots.passTrial();
+    await this.#conclude("done", undefined, this.settings);
+    await this.slots.tidy(slot);
+  }
+
+  /** It needs no write to succeed. */
+  async goBack(why: string): Promise<void> {
+    const restart = this.#record.trial?.slot === undefined ? "in-place" : "process";
+    await this.#conclude("failed", `went back, since ${why}`).catch(() => {});
+    this.#askFor(restart);
+  }
+
+  #askFor(restart: Restart): void {
+    this.isRestarting = true;
+    this.#restart.resolve(restart);
+  }
+
+  async #conclude(
+    stage: "done" | "failed",
+    reason?: string,
+    settings = this.#record.settings,
+  ): Promise<void> {
+    const { directory, logger } = this.#options;
+    const record = { settings, verdict: { id: this.#record.trial?.id ?? "", stage, reason } };
+    const take = (): void => {
+      this.#record = record;
+      this.#settingsOnTrial = undefined;
+    };
+    // A failure holds whether or not it is written. A success is told only once it is.
+    if (stage === "failed") take();
+    await writeRecord(directory, record);
+    take();
+    if (stage === "done") logger.info({}, "The upgrade has passed its trial");
+    else logger.error({ reason }, "The upgrade has failed");
+  }
+}
+
+function describeEnd(status: number | undefined): string {
+  if (status === undefined) return "it lost power or was restarted during the trial";
+  return status === KILLED
+    ? "the new version hung, or was killed"
+    : `the new version ended with status ${status}`;
+}

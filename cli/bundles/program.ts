@@ -1,0 +1,107 @@
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { invalid } from "../../core/model/errors.ts";
+import type { BundlePlatform } from "../../core/model/upgrade.ts";
+import { type ArchiveEntry, packArchive, treeEntries } from "../../core/platform/archive.ts";
+import { PACKAGE_ROOT } from "../../core/platform/package.ts";
+
+/** All else that an agent imports is in `dist/bin`. */
+const PACKAGES = ["level", "systeminformation"];
+const TRANSPILER = "@bytecodealliance/jco-transpile";
+/** For browsers, for compiling the addon, and for optimising, none of which an agent does. */
+const LEFT_OUT = new Set(["browser-level", "napi-macros", "binaryen", "oxc-minify"]);
+/** The transpiler imports it, and never calls it here. The real one is native code for one platform. */
+const NO_MINIFIER = {
+  "package.json": '{"type":"module","exports":"./index.js"}',
+  "index.js": "export const minify = undefined;",
+};
+const NOT_RUN = /\.(ts|map|md|cc|h)$|\/(deps|types)\//;
+const LICENSE = /\/licen[cs]e[^/]*$/i;
+
+const ADDONS: Record<BundlePlatform, string> = {
+  "linux-x64": "linux-x64/classic-level.node",
+  "linux-arm64": "linux-arm64/classic-level.armv8.node",
+  "linux-armv7": "linux-arm/classic-level.armv7.node",
+};
+
+export interface ProgramOptions {
+  version: string;
+  platform: BundlePlatform;
+  runtimeDigest: string;
+  runtimeLicense?: Uint8Array;
+  withComponents?: boolean;
+  /** Of the Dunlin that is packed. */
+  root?: string;
+}
+
+/** The part of a bundle that is Dunlin. The same input gives the same bytes. */
+export function packProgram(options: ProgramOptions): Promise<Buffer> {
+  return buffer(packArchive(entriesOf(options)));
+}
+
+async function* entriesOf(options: ProgramOptions): AsyncGenerator<ArchiveEntry> {
+  const {
+    version,
+    platform,
+    runtimeDigest,
+    runtimeLicense,
+    withComponents,
+    root = PACKAGE_ROOT,
+  } = options;
+  const own = (path: string): Buffer => readFileSync(join(root, path));
+  const manifest = { name: "dunlin", version, type: "module", bundledRuntime: runtimeDigest };
+  yield file("package.json", JSON.stringify(manifest));
+  yield file("LICENSE", own("LICENSE"));
+  if (runtimeLicense) yield file("runtime/LICENSE", runtimeLicense);
+  yield file("bin/dunlin", own("device/dunlin.sh"), 0o755);
+  yield file("device/launcher.sh", own("device/launcher.sh"), 0o755);
+  yield* treeEntries(join(root, "dist", "bin"), "dist/bin");
+
+  const isWanted = (name: string): boolean =>
+    name.includes("/prebuilds/")
+      ? name.endsWith(ADDONS[platform])
+      : !NOT_RUN.test(name) || LICENSE.test(name);
+  for (const [target, directory] of packagesFor(
+    [...PACKAGES, ...(withComponents ? [TRANSPILER] : [])],
+    root,
+  ))
+    for await (const entry of treeEntries(directory, target)) {
+      const isNested = entry.name.slice(target.length).includes("/node_modules/");
+      if (entry.content && !isNested && isWanted(entry.name)) yield entry;
+    }
+  for (const [name, text] of withComponents ? Object.entries(NO_MINIFIER) : [])
+    yield file(`node_modules/oxc-minify/${name}`, text);
+}
+
+function file(name: string, content: string | Uint8Array, mode?: number): ArchiveEntry {
+  const bytes = Buffer.from(content);
+  return { name, content: { size: bytes.length, read: () => [bytes], mode } };
+}
+
+/** Where each package and all that it needs is installed, by its place in the bundle. */
+function packagesFor(names: string[], root: string): Map<string, string> {
+  const places = new Map<string, string>();
+  const add = (name: string, user: string, usersPlace: string): void => {
+    const directory = locate(name, user);
+    const top = `node_modules/${name}`;
+    const place = (places.get(top) ?? directory) === directory ? top : `${usersPlace}/${top}`;
+    if (places.has(place)) return;
+    places.set(place, directory);
+    const { dependencies = {} } = JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
+    for (const each of Object.keys(dependencies))
+      if (!LEFT_OUT.has(each)) add(each, directory, place);
+  };
+  for (const name of names) add(name, root, "");
+  return places;
+}
+
+function locate(name: string, from: string): string {
+  const candidate = join(from, "node_modules", name);
+  if (existsSync(join(candidate, "package.json"))) return realpathSync(candidate);
+  if (dirname(from) !== from) return locate(name, dirname(from));
+  throw invalid(
+    `The package ${name} is not installed beside this Dunlin`,
+    "Make bundles with a Dunlin that npm installed, for --components with its optional dependencies.",
+  );
+}

@@ -1,0 +1,129 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { codeOf, DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
+import { RunError } from "../../core/model/failure.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+import { VERSION } from "../../core/platform/package.ts";
+import { signManifest } from "../../core/protocol/bundle-signatures.ts";
+import { keyIdOf, newKeyPair } from "../../core/protocol/enrolment.ts";
+import { Http, readBytes, USUAL_STALL_MS } from "../../core/remote/http.ts";
+import { Outbound } from "../../core/remote/outbound.ts";
+import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
+import { refusalFor } from "../../core/remote/refusals.ts";
+import { follow, publicPartOf } from "../../core/remote/web.ts";
+import type { BundleView } from "../../orchestrator/api/replies/index.ts";
+import { buildBundle } from "../bundles/build.ts";
+import { NODE_BYTES_MAX, runtimeIn } from "../bundles/runtime.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { answer, printList } from "../terminal/output.ts";
+import { formatTime, print, remark } from "../terminal/print.ts";
+import { showStatus } from "../terminal/status-line.ts";
+import { readUserFile, unreadable } from "../user-files.ts";
+
+const NODE_MIN = "20.19";
+
+interface AddFlags extends ClientFlags {
+  tag?: string;
+  signKey?: string;
+  components?: boolean;
+}
+
+/** Packs this very Dunlin with each Node. */
+export async function addBundles(sources: string[], flags: AddFlags): Promise<void> {
+  const client = clientFor(flags);
+  const key = flags.signKey === undefined ? undefined : await readSigningKey(flags.signKey);
+  const version = flags.tag ? `${VERSION}+${flags.tag}` : VERSION;
+  const known = (await client.bundles()).flatMap(({ Program, Runtime }) => [
+    Program.SHA256,
+    Runtime.SHA256,
+  ]);
+  const added: BundleView[] = [];
+  for (const source of sources.length > 0 ? sources : [process.execPath]) {
+    showStatus("Packing…");
+    const node = await runtimeIn(await readSource(source), source);
+    if (node.nodeVersion.localeCompare(NODE_MIN, "en", { numeric: true }) < 0)
+      remark(
+        `Warning: ${source} is Node ${node.nodeVersion}, and Dunlin is made for ${NODE_MIN} or later.`,
+      );
+    const built = await buildBundle(node, { version, withComponents: flags.components });
+    showStatus("Sending…");
+    for (const part of ["program", "runtime"] as const)
+      if (!known.includes(built.manifest[part].sha256)) await client.addBundlePart(built[part]);
+    const text = JSON.stringify(built.manifest);
+    const bundle = await client.addBundle(
+      text,
+      key === undefined ? undefined : signManifest(text, key),
+    );
+    added.push(bundle);
+    if (flags.output === "table")
+      print(`Added ${version} for ${bundle.Platform}: ${sizeOf(bundle)}.`);
+  }
+  answer(flags, added);
+}
+
+export async function listBundles(flags: ClientFlags): Promise<void> {
+  printList(flags, await clientFor(flags).bundles(), {
+    none: "No bundles. Make them with `dunlin bundle add`.",
+    header: ["VERSION", "PLATFORM", "SIZE", "ALSO SIGNED BY", "ADDED"],
+    rowOf: (bundle) => [
+      bundle.Version,
+      bundle.Platform,
+      sizeOf(bundle),
+      bundle.Signers.slice(1).join(" ") || undefined,
+      formatTime(bundle.AddedAt),
+    ],
+  });
+}
+
+export async function removeBundles(version: string, flags: ClientFlags): Promise<void> {
+  await clientFor(flags).removeBundles(version);
+  answer(flags, { Version: version }, `Removed ${version}.`);
+}
+
+export async function makeSigningKey(path: string): Promise<void> {
+  const { key, publicKey } = newKeyPair();
+  await writeFile(path, key, { flag: "wx", mode: 0o600 }).catch((error: unknown) => {
+    const problem = codeOf(error) === "EEXIST" ? "it exists" : messageOf(error);
+    throw invalid(`Can't write ${path}: ${problem}`, "Name a new file.");
+  });
+  remark(
+    `Keep ${path} safe. Devices that should take only what it signs need --allow-upgrade with:`,
+  );
+  print(keyIdOf(publicKey));
+}
+
+function sizeOf({ Program, Runtime, NodeVersion }: BundleView): string {
+  return `${formatBytes(Program.Size)}, and ${formatBytes(Runtime.Size)} of Node ${NodeVersion}`;
+}
+
+async function readSigningKey(path: string): Promise<string> {
+  const key = Buffer.from(await readUserFile(path)).toString();
+  try {
+    signManifest("", key);
+    return key;
+  } catch {
+    throw invalid(`${path} is not a signing key`, "Make one with `dunlin bundle key`.");
+  }
+}
+
+async function readSource(source: string): Promise<Buffer> {
+  if (!/^https?:\/\//.test(source) || !URL.canParse(source))
+    return readFile(source).catch((error: unknown) => {
+      throw unreadable(source, error, "Give a file or a URL with Node in it.");
+    });
+  const url = new URL(source);
+  const http = new Http({
+    stallMs: USUAL_STALL_MS,
+    outbound: new Outbound(proxySettingsIn(process.env)),
+  });
+  try {
+    const reply = await follow(http, { method: "GET", url, signal: new AbortController().signal });
+    if (reply.status === 200) return await readBytes(reply, NODE_BYTES_MAX);
+    reply.discard();
+    throw refusalFor(reply.status, publicPartOf(url));
+  } catch (error) {
+    throw error instanceof RunError
+      ? new DunlinError("BadRequest", error.message, error.failure.hint)
+      : error;
+  }
+}

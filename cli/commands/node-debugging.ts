@@ -1,0 +1,50 @@
+import { DunlinError } from "../../core/model/errors.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
+import { forPeople } from "../../core/platform/logger.ts";
+import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { printFindings } from "../terminal/findings.ts";
+import { printData } from "../terminal/output.ts";
+import { formatTime, print, remark, sentence } from "../terminal/print.ts";
+
+/** Each look is a round trip on the device's link. */
+const FOLLOW_INTERVAL_MS = 2000;
+
+export async function showNodeLogs(
+  name: string,
+  flags: ClientFlags & { lines: number; follow?: boolean },
+): Promise<void> {
+  const client = clientFor(flags);
+  let reply = await client.nodeLogs(name, { lines: flags.lines });
+  for (let isAway = false; ; ) {
+    for (const line of reply.Lines) show(line, flags);
+    if (!flags.follow) return;
+    await sleep(systemClock, FOLLOW_INTERVAL_MS);
+    try {
+      reply = await client.nodeLogs(name, { lines: LOG_EXCERPT.linesMax, after: reply.Next });
+      isAway = false;
+    } catch (error) {
+      if (!(error instanceof DunlinError && (error.retryable || error.code === "BadRequest")))
+        throw error;
+      if (!isAway) remark(`${sentence(error.message)} Waiting for it.`);
+      [reply, isAway] = [{ ...reply, Lines: [] }, true];
+    }
+  }
+}
+
+export async function checkNode(name: string, flags: ClientFlags): Promise<void> {
+  printFindings(flags, await clientFor(flags).checkNode(name));
+}
+
+/** A line that was cut is no longer JSON. */
+function show(line: string, flags: ClientFlags): void {
+  let [entry, text]: [unknown, string] = [{ msg: line }, line];
+  try {
+    [entry, text] = [JSON.parse(line), forPeople(line, formatTime)];
+  } catch {
+    // It is shown as it came.
+  }
+  if (flags.output === "table") print(text);
+  else printData(flags, entry, { isStream: true });
+}

@@ -1,0 +1,116 @@
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { ARRANGED_MAX } from "../../core/model/node.ts";
+import { parsePairs } from "../../core/model/selectors.ts";
+import { formatTaints } from "../../core/model/taints.ts";
+import { listSome, plural, quote } from "../../core/model/wording.ts";
+import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
+import type { Arrangements } from "../client/inputs.ts";
+import { clientFor } from "../connect.ts";
+import { readLabelSheet, type Sheet, wrong } from "../label-sheet.ts";
+import { chosenNodes, forEachNode, type SelectionFlags } from "../node-selection.ts";
+import { answer } from "../terminal/output.ts";
+import { formatLabels, print } from "../terminal/print.ts";
+import { readUserFile } from "../user-files.ts";
+
+type Kind = "label" | "taint";
+type Edits = Map<string, Arrangements["labels"]>;
+
+/** Without a selector or a file, the first word is the node. */
+export async function edit(
+  kind: Kind,
+  words: string[],
+  flags: SelectionFlags & { csv?: string },
+): Promise<void> {
+  if (flags.csv !== undefined) {
+    if (words.length > 0) throw invalid("--csv takes no other labels", "Put them into the file.");
+    const edits = await editsInFile(flags.csv, flags);
+    return answer(flags, await apply(kind, edits, flags));
+  }
+  const isSelected = flags.selector.length > 0;
+  const changes = words.slice(isSelected ? 0 : 1);
+  if (changes.length === 0)
+    throw invalid(
+      `No ${kind} is named`,
+      `Write it like \`dunlin node ${kind} NODE KEY=VALUE\`, or with --selector in place of the node.`,
+    );
+  const isRemoval = (change: string): boolean => /^[^=]+-$/.test(change);
+  const pairs = changes.filter((change) => !isRemoval(change));
+  const change = {
+    Set: parsePairs(
+      pairs.map((pair) => (kind === "taint" && !pair.includes("=") ? `${pair}=` : pair)),
+    ),
+    Remove: changes.filter(isRemoval).map((each) => each.slice(0, -1)),
+  };
+  const names = await chosenNodes(words.slice(0, isSelected ? 0 : 1), flags);
+  const results = await apply(kind, new Map(names.map((name) => [name, change])), flags);
+  const [only] = Object.values(results);
+  if (isSelected || only) answer(flags, isSelected ? results : only);
+}
+
+/** Gives what each node then has. */
+async function apply(
+  kind: Kind,
+  edits: Edits,
+  flags: SelectionFlags,
+): Promise<Record<string, object>> {
+  const client = clientFor(flags);
+  const results = await forEachNode([...edits.keys()], async (name) => {
+    const { Info, Taints } = await client.arrangeNode(name, `${kind}s`, edits.get(name));
+    const shown = kind === "label" ? formatLabels(Info.Labels) : formatTaints(Taints);
+    if (flags.output === "table") print(`${Info.NodeID} has the ${kind}s: ${shown || "none"}`);
+    return [Info.NodeID, kind === "label" ? Info.Labels : Taints] as const;
+  });
+  return Object.fromEntries(results);
+}
+
+/** All of the file is checked before any node is changed. */
+async function editsInFile(path: string, flags: SelectionFlags): Promise<Edits> {
+  const bytes = await readUserFile(path);
+  const nodes = await clientFor(flags).nodes();
+  try {
+    return editsIn(readLabelSheet(bytes), nodes);
+  } catch (error) {
+    if (!(error instanceof DunlinError)) throw error;
+    throw invalid(`${path}: ${error.message}`, `${error.hint} Nothing has been changed.`);
+  }
+}
+
+function editsIn({ by, rows }: Sheet, nodes: NodeStateView[]): Edits {
+  // A spreadsheet drops leading zeros, and may change the case.
+  const plain = (text = ""): string =>
+    (by === "serial" ? text.replace(/[^A-Za-z0-9]/g, "").replace(/^0+/, "") : text).toLowerCase();
+  const known = new Map<string, string[]>();
+  for (const { Info } of nodes) {
+    const key = plain(by === "name" ? Info.NodeID : Info.Devices.Serial);
+    if (key) known.set(key, [...(known.get(key) ?? []), Info.NodeID]);
+  }
+  const edits: Edits = new Map();
+  const unknown: string[] = [];
+  for (const { line, node, labels } of rows) {
+    if (/^\d[.,]\d+E\+\d+$/i.test(node))
+      throw wrong(
+        line,
+        `${node} has been rounded to a number`,
+        "Format that column as text, and enter it again.",
+      );
+    const alike = known.get(plain(node)) ?? [];
+    const [name, other] = by === "name" && alike.includes(node) ? [node] : alike;
+    if (other)
+      throw wrong(
+        line,
+        `${quote(node)} could be ${listSome(alike, 3, " or ")}`,
+        "Give its exact name, in a column headed node.",
+      );
+    if (Object.keys(labels).length > ARRANGED_MAX)
+      throw wrong(line, `it has more than ${ARRANGED_MAX} labels`, "Use fewer.");
+    if (name === undefined) unknown.push(`${quote(node)} (line ${line})`);
+    else if (edits.has(name)) throw wrong(line, `${name} has a row already`, "Keep one.");
+    else edits.set(name, { Set: labels });
+  }
+  if (unknown.length > 0)
+    throw invalid(
+      `${plural(unknown.length, "row")} for no node: ${listSome(unknown, 5)}`,
+      "Enrol those devices first, or take their rows out.",
+    );
+  return new Map([...edits].filter(([, edit]) => Object.keys(edit.Set ?? {}).length > 0));
+}

@@ -1,0 +1,153 @@
+import { invalid } from "../../core/model/errors.ts";
+import type { Settings } from "../../core/model/upgrade.ts";
+import { quote } from "../../core/model/wording.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
+import type { UpgradeReply, UpgradeView } from "../../orchestrator/api/replies/index.ts";
+import type { UpgradeAction, UpgradeRequest } from "../client/inputs.ts";
+import { clientFor } from "../connect.ts";
+import type { ClientFlags } from "../options.ts";
+import { withSettings } from "../remote-settings.ts";
+import { showTally, summaryLines } from "../terminal/outcomes.ts";
+import { answer, printList } from "../terminal/output.ts";
+import {
+  formatSettings,
+  formatTime,
+  type Line,
+  remark,
+  sentence,
+  withoutPassword,
+} from "../terminal/print.ts";
+
+const WATCH_INTERVAL_MS = 500;
+const UNDER_WAY = ["Waiting", "Fetching", "Trying"];
+
+interface BeginFlags extends ClientFlags {
+  selector: string[];
+  all?: boolean;
+  canary?: number;
+  maxParallel?: string;
+  healthyAfter?: string;
+  deadline?: string;
+  detach?: boolean;
+}
+
+export function upgradeNodes(names: string[], flags: BeginFlags & { to?: string }): Promise<void> {
+  return begin({ Version: flags.to }, names, flags);
+}
+
+/** Each word is a node's name, a `NAME=VALUE` or a `NAME-`. */
+export function configureNodes(words: string[], flags: BeginFlags): Promise<void> {
+  const isChange = (word: string): boolean => word.includes("=") || word.endsWith("-");
+  const settings: Settings = {};
+  for (const change of words.filter(isChange)) {
+    const [, name = "", value] = /^([^=]*?)(?:=(.*)|-)$/s.exec(change) ?? [];
+    if (value === "")
+      throw invalid(
+        `${quote(withoutPassword(change))} has no value`,
+        `To go back to the device's own, write ${name}-.`,
+      );
+    withSettings({}, { [name]: [] });
+    settings[name] = [...(settings[name] ?? []), ...(value === undefined ? [] : [value])];
+  }
+  if (Object.keys(settings).length === 0)
+    throw invalid("No setting is named", "Write NAME=VALUE, or NAME- for the device's own again.");
+  withSettings({}, settings);
+  return begin(
+    { Settings: settings },
+    words.filter((word) => !isChange(word)),
+    flags,
+  );
+}
+
+async function begin(change: UpgradeRequest, Nodes: string[], flags: BeginFlags): Promise<void> {
+  const reply = await clientFor(flags).beginUpgrade({
+    ...change,
+    Nodes,
+    Selector: flags.selector.join(","),
+    All: flags.all,
+    Canary: flags.canary,
+    MaxParallel: flags.maxParallel,
+    HealthyAfter: flags.healthyAfter,
+    Deadline: flags.deadline,
+  });
+  if (flags.detach) return answer(flags, reply, String(reply.ID));
+  remark(`${titleOf(reply)} has begun. It goes on if you stop watching.`);
+  await showUpgrade(String(reply.ID), { ...flags, watch: true });
+}
+
+export async function showUpgrade(
+  id: string,
+  flags: ClientFlags & { watch?: boolean },
+): Promise<void> {
+  const client = clientFor(flags);
+  let reply = await client.upgrade(id);
+  while (flags.watch && isMoving(reply)) {
+    showTally(reply.Summary, UNDER_WAY);
+    await sleep(systemClock, WATCH_INTERVAL_MS);
+    reply = await client.upgrade(id);
+  }
+  answer(flags, reply, ...describe(reply));
+  const reached = reply.Summary.some(
+    ({ State, Reason }) => State !== "Skipped" || Reason === "already runs it",
+  );
+  if (flags.watch && !(reached && ["Running", "Completed"].includes(reply.State)))
+    process.exitCode = 1;
+}
+
+export async function steerUpgrade(
+  action: UpgradeAction,
+  id: string,
+  flags: ClientFlags,
+): Promise<void> {
+  const reply = await clientFor(flags).steerUpgrade(id, action);
+  answer(flags, reply, ...describe(reply));
+}
+
+export async function listUpgrades(flags: ClientFlags): Promise<void> {
+  printList(flags, await clientFor(flags).upgrades(), {
+    none: "No upgrades yet.",
+    header: ["ID", "STATE", "CHANGE", "BEGUN", "BY"],
+    rowOf: (upgrade) => [
+      String(upgrade.ID),
+      upgrade.State,
+      changeOf(upgrade),
+      formatTime(upgrade.CreatedAt),
+      upgrade.CreatedBy,
+    ],
+  });
+}
+
+/** Nodes that are offline, or held up by an earlier upgrade, may take weeks. */
+function isMoving({ State, Summary }: UpgradeReply): boolean {
+  return (
+    State === "Running" && Summary.some((group) => UNDER_WAY.includes(group.State) && !group.Reason)
+  );
+}
+
+function changeOf({ Version, Settings = {} }: UpgradeView): string {
+  return Version ?? formatSettings(Settings);
+}
+
+function titleOf(upgrade: UpgradeView): string {
+  return `Upgrade ${upgrade.ID} (${changeOf(upgrade)})`;
+}
+
+function describe(reply: UpgradeReply): Line[] {
+  const { ID, State, PausedBecause, Summary } = reply;
+  const standing = {
+    Running: isMoving(reply) ? "is under way" : "waits for nodes, which take it when they can",
+    Paused: `is paused, because ${PausedBecause}`,
+    Completed: "has ended",
+    Failed: "has ended, and failed on some nodes",
+    Aborted: "was aborted",
+  }[State];
+  return [
+    sentence(`${titleOf(reply)} ${standing}`),
+    ...summaryLines(Summary),
+    ...(State === "Paused"
+      ? [
+          `Go on with \`dunlin upgrade resume ${ID}\`, or end it with \`dunlin upgrade abort ${ID}\`.`,
+        ]
+      : []),
+  ];
+}

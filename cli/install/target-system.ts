@@ -1,0 +1,101 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { chmod, mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { invalid, messageOf } from "../../core/model/errors.ts";
+import { contains, type Owner, writeFileDurably } from "../../core/platform/files.ts";
+
+/** Stands in for a user that is yet to be made, and so owns nothing. */
+const NOBODY: Owner = { uid: 65_534, gid: 65_534 };
+
+export type Access = "read" | "write" | "run";
+
+/** The system that the agent is installed into: this one, or an image that is mounted at `root`. */
+export class TargetSystem {
+  readonly #root: string;
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  get isRunning(): boolean {
+    return this.#root === "/" && existsSync("/run/systemd/system");
+  }
+
+  /** Where its file is, seen from here. */
+  outer(path: string): string {
+    return join(this.#root, path);
+  }
+
+  /** Where a file that is seen here will be once it runs. */
+  inner(path: string): string {
+    return contains(this.#root, path) ? join("/", path.slice(this.#root.length)) : path;
+  }
+
+  user(name: string): Owner | undefined {
+    const row = this.#rows("/etc/passwd").find(([each]) => each === name);
+    return row && { uid: Number(row[2]), gid: Number(row[3]) };
+  }
+
+  groupId(name: string): number | undefined {
+    const row = this.#rows("/etc/group").find(([each]) => each === name);
+    return row && Number(row[2]);
+  }
+
+  groupOf(path: string): string | undefined {
+    const { gid } = statSync(this.outer(path));
+    return this.#rows("/etc/group").find((row) => Number(row[2]) === gid)?.[0];
+  }
+
+  /** The kernel is asked, so that ACLs and the directories on the way count. */
+  permits(path: string, access: Access, user: string, groups: string[]): boolean {
+    const { uid, gid } = this.user(user) ?? NOBODY;
+    const gids = this.#rows("/etc/group")
+      .filter(
+        ([name = "", , , members = ""]) =>
+          groups.includes(name) || members.split(",").includes(user),
+      )
+      .map((row) => row[2]);
+    const needs = new Set(["-r", ...(access === "write" ? ["-w"] : [])]);
+    if (access === "run" || statSync(this.outer(path)).isDirectory()) needs.add("-x");
+    const identity = [`--reuid=${uid}`, `--regid=${gid}`, `--groups=${[gid, ...gids].join()}`];
+    return [...needs].every(
+      (need) => this.#spawn("setpriv", [...identity, "test", need, `.${path}`]).status === 0,
+    );
+  }
+
+  async write(path: string, text: string, mode: number, owner?: Owner): Promise<void> {
+    const outer = this.outer(path);
+    await mkdir(dirname(outer), { recursive: true });
+    await chmod(dirname(outer), 0o755);
+    await writeFileDurably(outer, text, dirname(outer), owner);
+    await chmod(outer, mode);
+  }
+
+  /** For systemd's own programs, which all take `--root`. */
+  run(program: string, ...args: string[]): void {
+    const { status, stderr } = this.#spawn(program, [
+      ...(this.#root === "/" ? [] : [`--root=${this.#root}`]),
+      ...args,
+    ]);
+    if (status !== 0)
+      throw invalid(
+        `${program} ${args.join(" ")} failed: ${stderr.trim()}`,
+        "Mend that, and run this again.",
+      );
+  }
+
+  #spawn(program: string, args: string[]): { status: number | null; stderr: string } {
+    const result = spawnSync(program, args, { cwd: this.#root, encoding: "utf8" });
+    if (!result.error) return result;
+    throw invalid(
+      `${program} can't be run (${messageOf(result.error)})`,
+      "This needs systemd and util-linux. Under another init, have it run the package's device/launcher.sh.",
+    );
+  }
+
+  #rows(path: string): string[][] {
+    const text = existsSync(this.outer(path)) ? readFileSync(this.outer(path), "utf8") : "";
+    return text.split("\n").map((line) => line.split(":"));
+  }
+}

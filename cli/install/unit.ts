@@ -1,0 +1,92 @@
+import { invalid } from "../../core/model/errors.ts";
+import { quote } from "../../core/model/wording.ts";
+import { contains } from "../../core/platform/files.ts";
+
+export const SERVICE_USER = "dunlin";
+export const UNIT_NAME = "dunlin-agent.service";
+export const CONFIG_PATH = "/etc/dunlin/agent.yaml";
+const VARIABLES_PATH = "/etc/dunlin/agent.env";
+
+export interface UnitOptions {
+  /** Runs the installed `dunlin`. */
+  command: string[];
+  launcher: string;
+  dataDirectory: string;
+  groups: string[];
+  /** All that it must see, beside the system's own files. */
+  usedPaths: string[];
+  writablePaths: string[];
+}
+
+/** It holds no secret, since anyone on the device may read a unit. */
+export function unitFor(options: UnitOptions): string {
+  const { command, launcher, dataDirectory, groups, usedPaths, writablePaths } = options;
+  const uses = (...places: string[]): boolean =>
+    [...usedPaths, dataDirectory].some((path) =>
+      places.some((place) => contains(place, path) || contains(path, place)),
+    );
+  const words = (all: string[]): string => all.map(unitWord).join(" ");
+  const exec = (all: string[]): string => words(all).replaceAll("$", "$$$$");
+  return `# Written by \`dunlin agent install\`. Make changes with \`systemctl edit dunlin-agent\`.
+[Unit]
+Description=Dunlin agent
+# Not network-online.target: it must also start its services without a link.
+After=network.target docker.service
+RequiresMountsFor=${words([dataDirectory])}
+StartLimitIntervalSec=0
+
+[Service]
+User=${SERVICE_USER}
+Group=${SERVICE_USER}
+SupplementaryGroups=${words(groups)}
+Environment=${words([`DUNLIN_CONFIG=${CONFIG_PATH}`, `DUNLIN_DATA_DIR=${dataDirectory}`])}
+EnvironmentFile=-${VARIABLES_PATH}
+# As root, which alone may erase a token from the boot partition.
+ExecStartPre=-+${exec([...command, "agent", "first-boot"])}
+ExecStart=${exec(["/bin/sh", launcher, ...command])}
+Restart=always
+RestartSec=5
+WatchdogSec=240
+NotifyAccess=all
+KillMode=mixed
+TimeoutStopSec=30
+# A task that runs out of memory must not take the agent with it.
+OOMPolicy=continue
+
+ProtectSystem=strict
+ReadWritePaths=${words([dataDirectory, ...writablePaths.map((path) => `-${path}`)])}
+ProtectHome=${uses("/home", "/root", "/run/user") ? "read-only" : "yes"}
+PrivateTmp=${uses("/tmp", "/var/tmp") ? "no" : "yes"}
+# Not PrivateDevices: it lists cameras and serial ports, and only containers open them.
+DevicePolicy=closed
+NoNewPrivileges=yes
+CapabilityBoundingSet=
+ProtectClock=yes
+ProtectControlGroups=yes
+ProtectHostname=yes
+ProtectKernelLogs=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+ProtectProc=invisible
+LockPersonality=yes
+RemoveIPC=yes
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
+# Not MemoryDenyWriteExecute: Wasm is compiled as it runs.
+SystemCallArchitectures=native
+SystemCallFilter=@system-service @pkey
+SystemCallErrorNumber=EPERM
+
+[Install]
+WantedBy=multi-user.target
+`;
+}
+
+function unitWord(word: string): string {
+  if (/\p{Cc}/u.test(word))
+    throw invalid(`${quote(word)} can't stand in a systemd unit`, "Leave out control characters.");
+  const escaped = word.replaceAll("%", "%%");
+  return /^[\w%/.=+:@-]+$/.test(escaped) ? escaped : `"${escaped.replace(/["\\]/g, "\\$&")}"`;
+}

@@ -1,0 +1,26 @@
+import { createPublicKey, sign, verify } from "node:crypto";
+import type { Signature, SignedBundle } from "../model/upgrade.ts";
+import { keyIdOf, publicPemOf } from "./enrolment.ts";
+
+export function signManifest(manifest: string, key: string): Signature {
+  const signature = sign("sha256", statementOf(manifest), key).toString("base64url");
+  return { publicKey: publicPemOf(key), signature };
+}
+
+/** The IDs of the keys whose signatures hold. */
+export function signersOf({ manifest, signatures }: SignedBundle): string[] {
+  return signatures.flatMap(({ publicKey, signature }) => {
+    try {
+      const bytes = Buffer.from(signature, "base64url");
+      const holds = verify("sha256", statementOf(manifest), publicKey, bytes);
+      return holds ? [keyIdOf(createPublicKey(publicKey))] : [];
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** The first line keeps a signature of the CA's from passing for one on a certificate. */
+function statementOf(manifest: string): Buffer {
+  return Buffer.from(`Dunlin bundle\n${manifest}`);
+}

@@ -1,0 +1,39 @@
+import type { Protocols } from "../model/upgrade.ts";
+
+/**
+ * New fields and new kinds of message need no new version, since both sides pass over what they
+ * don't know. Whatever else changes, these never do: the topics, the envelope, `dismissed`, and in
+ * enrolment and check-in the proof, `protocols` and the answer `INCOMPATIBLE`.
+ */
+export const PROTOCOL_VERSION = 1;
+export const PROTOCOLS: Protocols = { min: 1, max: PROTOCOL_VERSION };
+
+/** The newest version that both speak, if there is one. */
+export function commonProtocol(ours: Protocols, theirs: Protocols): number | undefined {
+  const newest = Math.min(ours.max, theirs.max);
+  return newest >= Math.max(ours.min, theirs.min) ? newest : undefined;
+}
+
+export function describeMismatch(
+  agent: Protocols,
+  orchestrator: Protocols,
+): { message: string; hint: string } {
+  const range = ({ min, max }: Protocols): string => (min === max ? `${min}` : `${min} to ${max}`);
+  return {
+    message: `The agent speaks protocol ${range(agent)}, and the orchestrator ${range(orchestrator)}`,
+    hint:
+      agent.min > orchestrator.max
+        ? "Upgrade the orchestrator."
+        : `Install a newer agent on the device, or upgrade it from an orchestrator that still speaks ${agent.max}.`,
+  };
+}
+
+export class OtherProtocol extends Error {
+  override readonly name = "OtherProtocol";
+}
+
+export function checkVersion(version: unknown): void {
+  if (version === PROTOCOL_VERSION) return;
+  if (typeof version !== "number") throw new Error("the message names no protocol");
+  throw new OtherProtocol(`the peer speaks protocol ${version}, not ${PROTOCOL_VERSION}`);
+}

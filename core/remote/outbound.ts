@@ -1,0 +1,68 @@
+import { Agent, type AgentOptions, type RequestOptions } from "node:https";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import {
+  type ConnectionOptions,
+  connect,
+  createSecureContext,
+  rootCertificates,
+  type SecureContext,
+} from "node:tls";
+import type { Destination } from "../model/domains.ts";
+import { ProxyRules, type ProxySettings } from "./proxy-rules.ts";
+import { openTunnel } from "./tunnel.ts";
+
+const IDLE_MS_MAX = 5000;
+
+/** The way out of a site: its proxy, and the CAs that are trusted there beside the public ones. */
+export class Outbound extends ProxyRules {
+  /** Options for TLS with any server outside the fleet. */
+  readonly trust: { secureContext?: SecureContext };
+  /** For HTTPS with such servers. The one is given addresses, of which the rules may know nothing. */
+  readonly agents: { direct: Agent; tunnelling: Agent };
+
+  constructor(proxies: ProxySettings, extraCas: string[] = []) {
+    super(proxies);
+    const ca = extraCas.length > 0 && [...rootCertificates, ...extraCas];
+    this.trust = ca ? { secureContext: createSecureContext({ ca }) } : {};
+    const pooling = { ...this.trust, keepAlive: true, timeout: IDLE_MS_MAX };
+    this.agents = { direct: new Agent(pooling), tunnelling: this.newAgent(pooling) };
+  }
+
+  /** Nothing for a host that is to be dialled directly. */
+  tunnelTo(destination: Destination, signal?: AbortSignal): Promise<Socket> | undefined {
+    const proxy = this.proxyFor(destination);
+    return proxy && openTunnel(proxy, destination, { ...this.trust, signal });
+  }
+
+  /** One that tunnels wherever the rules say so. */
+  newAgent(options: AgentOptions): Agent {
+    return new TunnellingAgent(options, this);
+  }
+}
+
+class TunnellingAgent extends Agent {
+  readonly #outbound: Outbound;
+
+  constructor(options: AgentOptions, outbound: Outbound) {
+    super(options);
+    this.#outbound = outbound;
+  }
+
+  override createConnection(
+    options: RequestOptions,
+    done: (error: Error | null, socket: Duplex) => void,
+  ): Duplex | null | undefined {
+    const tunnel = this.#outbound.tunnelTo({
+      host: options.host ?? "",
+      port: Number(options.port),
+    });
+    if (!tunnel) return super.createConnection(options, done);
+    tunnel
+      .then((socket) => connect({ ...(options as ConnectionOptions), socket }))
+      .then((socket) => done(null, socket), done as (error: Error) => void);
+    return undefined;
+  }
+}
+
+export const DIRECT: Outbound = new Outbound({ bypass: [] });

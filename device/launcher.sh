@@ -1,0 +1,87 @@
+#!/bin/sh
+# Runs the agent, and makes its upgrades safe: a new version gets one start in which to prove
+# itself, and however that ends, the one before it runs next. It depends on no version of the agent.
+#
+#   DUNLIN_DATA_DIR=DIRECTORY launcher.sh COMMAND...
+#
+# COMMAND runs the installed `dunlin`. Settings come from DUNLIN_CONFIG and the other variables.
+# In DIRECTORY/agent/versions:
+#
+#   current   a link to the version that has proved itself; without it, COMMAND runs
+#   next      a link that the agent makes, to ask for a trial
+#   trial     that link during the trial; the new agent passes by renaming it to current
+#   patience  how many seconds the trial may last
+#   ended     how the last trial's process ended, if it did
+
+: "${DUNLIN_DATA_DIR:?Set it to the data directory of the agent}"
+[ $# -gt 0 ] || set -- "$(dirname "$0")/../bin/dunlin"
+
+RESTART=75
+SHORT_LIFE_SECONDS=30
+SHORT_LIVES_MAX=3
+versions=$DUNLIN_DATA_DIR/agent/versions
+
+agent=
+stopping=
+trap 'stopping=yes; [ -z "$agent" ] || kill "$agent" 2>/dev/null' TERM INT HUP
+
+# For a version that hangs before it can set a timer of its own.
+guard() {
+  left=$(cat "$versions/patience" 2>/dev/null) || left=600
+  while [ -L "$versions/trial" ] && [ "$left" -gt 0 ]; do
+    sleep 1
+    left=$((left - 1))
+  done
+  [ -L "$versions/trial" ] && kill -KILL "$agent"
+}
+
+short_lives=0
+while [ -z "$stopping" ]; do
+  rm -f "$versions/trial"
+  slot=
+  guardian=
+  if [ -L "$versions/next" ] && mv "$versions/next" "$versions/trial"; then
+    # From here a power cut finds no `next`.
+    sync "$versions" 2>/dev/null || sync
+    slot=$(readlink "$versions/trial")
+  elif [ -L "$versions/current" ] && [ "$short_lives" -lt "$SHORT_LIVES_MAX" ]; then
+    slot=$(readlink "$versions/current")
+  fi
+
+  if [ -n "$slot" ]; then
+    DUNLIN_SLOT=$slot "$versions/$slot/bin/dunlin" agent &
+  else
+    DUNLIN_SLOT=installed "$@" agent &
+  fi
+  agent=$!
+  began=$(date +%s)
+  [ -z "$stopping" ] || kill "$agent"
+  if [ -L "$versions/trial" ]; then
+    guard &
+    guardian=$!
+  fi
+
+  # A signal ends the wait, and not yet the agent.
+  wait "$agent"
+  status=$?
+  while kill -0 "$agent" 2>/dev/null; do
+    wait "$agent"
+    status=$?
+  done
+  agent=
+  [ -z "$guardian" ] || kill "$guardian" 2>/dev/null
+
+  if [ -n "$stopping" ]; then
+    exit 0
+  elif [ -L "$versions/trial" ]; then
+    echo "$status" >"$versions/ended"
+  elif [ "$status" -eq "$RESTART" ]; then
+    short_lives=0
+  elif [ -n "$slot" ] && [ "$status" -ne 0 ] && [ $(($(date +%s) - began)) -lt "$SHORT_LIFE_SECONDS" ]; then
+    # The card may have damaged it. The installed version can at least be upgraded again.
+    short_lives=$((short_lives + 1))
+    sleep 1
+  else
+    exit "$status"
+  fi
+done

@@ -1,0 +1,68 @@
+import { DunlinError } from "../../../core/model/errors.ts";
+import { integer, matching } from "../../../core/model/schema/fields.ts";
+import { LOG_EXCERPT, type Reply } from "../../../core/protocol/messages.ts";
+import type { Request } from "../../fleet/inquiries.ts";
+import { departureOf, type RouteContext, type Services } from "../context.ts";
+import { nodeParam, parameter } from "../parameters.ts";
+import type { AddRoute } from "../routes.ts";
+
+const USUAL_LINES = 100;
+
+const LINES = parameter(
+  "lines",
+  integer(0, LOG_EXCERPT.linesMax),
+  `The last ${USUAL_LINES} by default`,
+);
+const AFTER = parameter(
+  "after",
+  matching(/^[\w-]{1,64}$/, "a place in a log", "Pass Next as it came."),
+  "Only what came since the reply that gave this as Next",
+);
+
+/** What an agent tells of itself, over its own connection. */
+export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Services): void {
+  async function ask<Type extends Reply["type"]>(
+    c: RouteContext,
+    request: Request,
+    type: Type,
+  ): Promise<Extract<Reply, { type: Type }>> {
+    const { id } = nodeParam(c, writer.state);
+    const hint = `\`dunlin node describe ${id}\` shows what was last heard from it.`;
+    if (!writer.state.presence(id).connected)
+      throw new DunlinError("BadRequest", `${id} is not connected`, hint);
+    const reply = await inquiries.request(id, request, departureOf(c));
+    if (reply?.type === type) return reply as Extract<Reply, { type: Type }>;
+    throw new DunlinError("BadRequest", `${id} did not answer, so its link may be down`, hint);
+  }
+
+  add("GET nodes/:id/logs", {
+    id: "getNodeLogs",
+    summary: "The end of an agent's own log",
+    role: "admin",
+    parameters: [LINES, AFTER],
+    reply: "NodeLogReply",
+    async handle(c) {
+      const query = { linesMax: LINES.of(c) ?? USUAL_LINES, after: AFTER.of(c) };
+      const { lines, next } = await ask(c, { type: "log-query", ...query }, "log");
+      return { Lines: lines, Next: next };
+    },
+  });
+
+  add("GET nodes/:id/doctor", {
+    id: "checkNode",
+    summary: "Has an agent check its device",
+    role: "admin",
+    reply: "CheckUpReply",
+    async handle(c) {
+      const { findings } = await ask(c, { type: "check-up" }, "findings");
+      return {
+        Items: findings.map(({ check, status, message, fix }) => ({
+          Check: check,
+          Status: status,
+          Message: message,
+          Fix: fix,
+        })),
+      };
+    },
+  });
+}

@@ -1,0 +1,184 @@
+import * as z from "zod";
+import { parseDuration } from "../../../core/model/duration.ts";
+import { invalid } from "../../../core/model/errors.ts";
+import type { Node } from "../../../core/model/node.ts";
+import { USUAL_UPDATE } from "../../../core/model/rollout.ts";
+import {
+  either,
+  fields,
+  flag,
+  integer,
+  list,
+  matching,
+  oneOf,
+  text,
+  validate,
+} from "../../../core/model/schema/fields.ts";
+import { waveSizeSchema } from "../../../core/model/schema/job-schema.ts";
+import { bundleVersionSchema } from "../../../core/model/schema/upgrade-schema.ts";
+import { matchesAll, parseSelector } from "../../../core/model/selectors.ts";
+import { manifestOf } from "../../../core/model/upgrade.ts";
+import { withoutPasswords } from "../../../core/platform/logger.ts";
+import { commonProtocol, describeMismatch, PROTOCOLS } from "../../../core/protocol/versions.ts";
+import { nodeNamed } from "../../fleet/roster.ts";
+import { type Campaign, type Change, TARGET_STATES, type Upgrade } from "../../upgrades/upgrade.ts";
+import { UPGRADE_ACTIONS } from "../../upgrades/upgrades.ts";
+import type { RouteContext, Services } from "../context.ts";
+import { summarise } from "../node-outcomes.ts";
+import { durationSchema, idOf, listing, PAGING } from "../parameters.ts";
+import type { UpgradeReply, UpgradeView } from "../replies/index.ts";
+import type { AddRoute } from "../routes.ts";
+
+const USUAL_DEADLINE_MS = 300_000;
+
+const within = (min: string, max: string): z.ZodType<number> =>
+  durationSchema.refine((ms) => ms >= parseDuration(min) && ms <= parseDuration(max), {
+    message: "is out of range",
+    params: { hint: `Give at least ${min}, and at most ${max}.` },
+  });
+
+const settingName = matching(
+  /^[a-z][a-z0-9-]{0,63}$/,
+  "a setting's name",
+  "Write it like max-executions.",
+);
+
+const upgradeSchema = fields({
+  Version: bundleVersionSchema.optional(),
+  Settings: z.record(settingName, either(Array.isArray, list(text(), 64), text())).optional(),
+  Nodes: list(text(64), 10_000),
+  Selector: text().optional(),
+  All: flag.optional(),
+  Canary: integer(0, 10_000).default(USUAL_UPDATE.Canary),
+  MaxParallel: waveSizeSchema.default(USUAL_UPDATE.MaxParallel),
+  HealthyAfter: within("0s", "24h").default(parseDuration(USUAL_UPDATE.HealthyAfter)),
+  Deadline: within("1s", "24h").default(USUAL_DEADLINE_MS),
+});
+type Request = z.infer<typeof upgradeSchema>;
+
+const steerSchema = fields({ Action: oneOf(UPGRADE_ACTIONS) });
+const numberOf = (c: RouteContext): number =>
+  validate(integer(1, Number.MAX_SAFE_INTEGER), idOf(c), "The upgrade's ID");
+
+/** New versions and new settings for agents. */
+export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Services): void {
+  async function changeIn({ Version, Settings }: Request): Promise<Change> {
+    if (Settings) {
+      const entries = Object.entries(Settings);
+      if (Version || entries.length === 0)
+        throw invalid(
+          "Settings: name at least one, and no Version beside them",
+          "Make one upgrade of each.",
+        );
+      return {
+        settings: Object.fromEntries(entries.map(([name, values]) => [name, [values].flat()])),
+      };
+    }
+    const found = await bundles.ofVersion(Version);
+    const entries = found.bundles.map(({ manifest, signatures }) => {
+      const { platform, protocols } = manifestOf({ manifest, signatures });
+      if (commonProtocol(PROTOCOLS, protocols) !== undefined)
+        return [platform, { manifest, signatures }];
+      const { message, hint } = describeMismatch(protocols, PROTOCOLS);
+      throw invalid(`No node could come back on ${found.version}. ${message}`, hint);
+    });
+    return { version: found.version, bundles: Object.fromEntries(entries) };
+  }
+
+  function nodesIn({ Nodes, Selector = "", All }: Request): Node[] {
+    const constraints = parseSelector(Selector);
+    if ([Nodes.length > 0, constraints.length > 0, All].filter(Boolean).length !== 1)
+      throw invalid("Choose the nodes in one way", "Name them, give a selector, or ask for all.");
+    const { state } = writer;
+    const named = [...new Set(Nodes)].map((name) => nodeNamed(state, name));
+    const outsider = named.find(({ membership }) => membership !== "APPROVED");
+    if (outsider) throw invalid(`${outsider.id} is not approved`, "Approve it, or leave it out.");
+    const chosen = (named.length > 0 ? named : state.nodes()).filter(
+      ({ membership, info }) => membership === "APPROVED" && matchesAll(info.labels, constraints),
+    );
+    if (chosen.length === 0)
+      throw invalid("No approved node matches", "See their labels with `dunlin node list`.");
+    return chosen.sort((a, b) => (a.id < b.id ? -1 : 1));
+  }
+
+  function replyOf(c: RouteContext, { upgrade, targets }: Campaign): UpgradeReply {
+    const rows = [...targets.values()].map(({ keyId, name, state, reason = "" }) => {
+      const NodeID = writer.state.nodeWithKey(keyId)?.id ?? name;
+      const isOffline = state === "Waiting" && !writer.state.presence(NodeID).connected;
+      const behind = state === "Waiting" ? upgrades.firstFor(keyId) : undefined;
+      const Reason = behind && behind !== upgrade.number ? `waits for upgrade ${behind}` : reason;
+      return { NodeID, State: isOffline ? ("Offline" as const) : state, Reason };
+    });
+    const Summary = summarise(rows, [...TARGET_STATES, "Offline"]);
+    return { ...upgradeView(upgrade), Summary, ...listing(c, rows) };
+  }
+
+  add("POST upgrades", {
+    id: "beginUpgrade",
+    summary: "Takes a version or settings to agents: a canary first, then waves",
+    role: "admin",
+    parameters: PAGING,
+    fields: upgradeSchema,
+    reply: "UpgradeReply",
+    async handle(c, request) {
+      const pace = {
+        canary: request.Canary,
+        maxParallel: request.MaxParallel,
+        healthyAfterMs: request.HealthyAfter,
+        deadlineMs: request.Deadline,
+      };
+      const nodes = nodesIn(request);
+      return replyOf(
+        c,
+        await upgrades.begin(await changeIn(request), pace, nodes, c.var.caller.name),
+      );
+    },
+  });
+
+  add("GET upgrades", {
+    id: "listUpgrades",
+    summary: "The last 100 upgrades, the oldest first",
+    parameters: PAGING,
+    reply: "UpgradeListing",
+    handle: async (c) => listing(c, (await upgrades.list()).map(upgradeView)),
+  });
+
+  add("GET upgrades/:id", {
+    id: "getUpgrade",
+    summary: "How an upgrade stands on each node",
+    parameters: PAGING,
+    reply: "UpgradeReply",
+    handle: async (c) => replyOf(c, await upgrades.read(numberOf(c))),
+  });
+
+  add("PUT|POST upgrades/:id", {
+    id: "steerUpgrade",
+    summary: "Pauses, resumes or aborts an upgrade",
+    role: "admin",
+    parameters: PAGING,
+    fields: steerSchema,
+    reply: "UpgradeReply",
+    handle: async (c, { Action }) =>
+      replyOf(c, await upgrades.steer(numberOf(c), Action, c.var.caller.name)),
+  });
+}
+
+function upgradeView({
+  number,
+  change,
+  state,
+  pausedBecause,
+  createdBy,
+  createdAtMs,
+}: Upgrade): UpgradeView {
+  return {
+    ID: number,
+    ...("version" in change
+      ? { Version: change.version }
+      : { Settings: withoutPasswords(change.settings) }),
+    State: state,
+    PausedBecause: pausedBecause,
+    CreatedBy: createdBy,
+    CreatedAt: new Date(createdAtMs).toISOString(),
+  };
+}

@@ -1,0 +1,62 @@
+import { connect, type Server } from "node:net";
+import { bareHost } from "../../core/model/hosts.ts";
+import type { Cleanup } from "../../core/platform/cleanup.ts";
+import type { Endpoints } from "../../core/protocol/enrolment.ts";
+import { splice } from "../http/forwarding.ts";
+import { listen } from "../http/listen.ts";
+import { bindingFor, portOf, urlOf } from "../http/ports.ts";
+import { createSharedPort, type Taker } from "../http/shared-port.ts";
+import type { Ports, ServerOptions } from "../server-options.ts";
+
+/** Where devices reach the orchestrator: a port each for HTTPS and MQTT, or one for both. */
+export class FleetPorts {
+  readonly #options: ServerOptions;
+  readonly #https: Server;
+  /** Absent if devices dial a broker that runs elsewhere. */
+  readonly #mqtt: Server | undefined;
+
+  constructor(options: ServerOptions, https: Server, broker: Server | undefined) {
+    const isShared = options.httpsPort !== 0 && options.httpsPort === options.mqttPort;
+    const shared = isShared
+      ? createSharedPort({
+          https: takerFor(https),
+          broker: broker ? takerFor(broker) : relayTo(new URL(String(options.broker))),
+        })
+      : undefined;
+    this.#options = options;
+    this.#https = shared ?? https;
+    this.#mqtt = shared ?? broker;
+  }
+
+  async open(cleanup: Cleanup): Promise<void> {
+    const { advertise, mqttPort, httpsPort } = this.#options;
+    const host = bindingFor(advertise);
+    if (this.#mqtt && this.#mqtt !== this.#https)
+      cleanup.add(await listen(this.#mqtt, { host, port: mqttPort, flag: "--mqtt-port" }));
+    cleanup.add(await listen(this.#https, { host, port: httpsPort, flag: "--https-port" }));
+  }
+
+  get numbers(): Omit<Ports, "apiPort"> {
+    return {
+      mqttPort: this.#mqtt ? portOf(this.#mqtt) : this.#options.mqttPort,
+      httpsPort: portOf(this.#https),
+    };
+  }
+
+  endpointsAt(host: string): Endpoints {
+    return {
+      httpsUrl: urlOf("https", host, this.#https),
+      brokerUrl: this.#mqtt ? urlOf("mqtts", host, this.#mqtt) : String(this.#options.broker),
+    };
+  }
+}
+
+function takerFor(server: Server): Taker {
+  return (socket) => void server.emit("connection", socket);
+}
+
+/** TLS is not ended here, so the broker sees each node's own certificate. */
+function relayTo({ hostname, port }: URL): Taker {
+  return (socket) =>
+    splice(socket, connect({ host: bareHost(hostname), port: Number(port), noDelay: true }));
+}

@@ -1,0 +1,35 @@
+import { createServer, type Server, type Socket } from "node:net";
+import { BROKER_NAME } from "../../core/protocol/enrolment.ts";
+
+const HELLO_MS_MAX = 30_000;
+const RECORD = { handshake: 0x16, headerBytes: 5, lengthAt: 3 };
+
+export type Taker = (socket: Socket) => void;
+
+/** Serves MQTT and HTTPS on one port. A client's first TLS record names the server that it wants. */
+export function createSharedPort(takers: { broker: Taker; https: Taker }): Server {
+  return createServer({ noDelay: true }, (socket) => {
+    const timer = setTimeout(() => socket.destroy(), HELLO_MS_MAX);
+    let head = Buffer.alloc(0);
+    const onData = (chunk: Buffer): void => {
+      head = Buffer.concat([head, chunk]);
+      if (!hasFirstRecord(head)) return;
+      clearTimeout(timer);
+      socket.off("data", onData).pause().unshift(head);
+      (head.includes(BROKER_NAME) ? takers.broker : takers.https)(socket);
+    };
+    socket
+      .on("data", onData)
+      .on("error", () => socket.destroy())
+      .once("close", () => clearTimeout(timer));
+  });
+}
+
+/** What is not TLS counts as whole, so that the HTTPS server turns it away at once. */
+function hasFirstRecord(head: Buffer): boolean {
+  if (head[0] !== RECORD.handshake) return true;
+  return (
+    head.length >= RECORD.headerBytes &&
+    head.length >= RECORD.headerBytes + head.readUInt16BE(RECORD.lengthAt)
+  );
+}

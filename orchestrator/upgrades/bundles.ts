@@ -1,0 +1,134 @@
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { validate } from "../../core/model/schema/fields.ts";
+import { manifestSchema } from "../../core/model/schema/upgrade-schema.ts";
+import {
+  type Manifest,
+  manifestOf,
+  type Signature,
+  type SignedBundle,
+} from "../../core/model/upgrade.ts";
+import { listSome } from "../../core/model/wording.ts";
+import type { Store } from "../../core/platform/store.ts";
+import { signersOf } from "../../core/protocol/bundle-signatures.ts";
+import type { Authority } from "../fleet/authority.ts";
+import { readJson } from "../http/request-body.ts";
+import { releaseBlobs } from "../retention/blob-uses.ts";
+import { audit } from "../state/audit.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+import { blobUseChanges, keys } from "../state/layout.ts";
+import type { Writer } from "../state/writer.ts";
+
+const BUNDLES_MAX = 256;
+const SIGNATURES_MAX = 8;
+
+export interface StoredBundle extends SignedBundle {
+  /** Counts up, whatever the clock does. */
+  position: number;
+  addedBy: string;
+  addedAtMs: number;
+}
+
+interface BundlesOptions {
+  writer: Writer;
+  store: Store;
+  blobs: BlobStore;
+  authority: Pick<Authority, "signManifest">;
+}
+
+/** The agent's self-contained builds. For each version and platform there is one, which never changes. */
+export class Bundles {
+  readonly #options: BundlesOptions;
+
+  constructor(options: BundlesOptions) {
+    this.#options = options;
+  }
+
+  /** The oldest first. */
+  async list(): Promise<StoredBundle[]> {
+    const stored = await this.#options.store.list<StoredBundle>({ prefix: keys.bundle() });
+    return stored.map(({ value }) => value).sort((a, b) => a.position - b.position);
+  }
+
+  /** One for each platform that has it. By default, of the version that was added last. */
+  async ofVersion(asked?: string): Promise<{ version: string; bundles: StoredBundle[] }> {
+    const all = await this.list();
+    const versions = [...new Set(all.map((bundle) => manifestOf(bundle).version))].reverse();
+    const version = asked ?? versions[0];
+    const bundles = all.filter((bundle) => manifestOf(bundle).version === version);
+    if (version !== undefined && bundles.length > 0) return { version, bundles };
+    throw new DunlinError(
+      "NotFound",
+      `There is no bundle${asked ? ` of version ${asked}` : " yet"}`,
+      `Make one with \`dunlin bundle add\`${all.length > 0 ? `, or choose among ${listSome(versions, 5)}` : ""}.`,
+    );
+  }
+
+  /** Whether it may be served to anyone. */
+  async hasPart(digest: string): Promise<boolean> {
+    const prefix = keys.blobUse(digest, keys.bundlePart());
+    return (await this.#options.store.list({ prefix, limit: 1 })).length > 0;
+  }
+
+  /** Its parts must be among the blobs. Adding it again only adds the signature. */
+  async add(text: string, signature: Signature | undefined, by: string): Promise<StoredBundle> {
+    const { writer, blobs, authority } = this.#options;
+    const manifest = validate(manifestSchema, readJson(Buffer.from(text)), "The manifest");
+    const { version, platform } = manifest;
+    const given = signature ? [signature] : [];
+    if (signersOf({ manifest: text, signatures: given }).length < given.length)
+      throw invalid(
+        "The signature is not one of this manifest",
+        "Sign the very text that is sent.",
+      );
+
+    return blobs.holding(async (held) => {
+      for (const { sha256, size } of [manifest.program, manifest.runtime])
+        if ((await held.size(sha256)) !== size)
+          throw invalid(`The part ${sha256} has not been sent`, "Send each part first.");
+      return writer.write(async (transaction) => {
+        const key = keys.bundle(version, platform);
+        const all = await transaction.list<StoredBundle>(keys.bundle());
+        const before = all.find((entry) => entry.key === key)?.value;
+        if (before && before.manifest !== text) throw alreadyThere(manifest);
+        if (!before && all.length >= BUNDLES_MAX)
+          throw invalid(`There are ${BUNDLES_MAX} bundles already`, "Remove old ones.");
+        const [fleets = authority.signManifest(text), ...others] = before?.signatures ?? [];
+        const kept = others.filter(({ publicKey }) => publicKey !== signature?.publicKey);
+        const bundle: StoredBundle = {
+          position: Math.max(0, ...all.map(({ value }) => value.position)) + 1,
+          addedBy: by,
+          addedAtMs: transaction.now().wallMs,
+          ...before,
+          manifest: text,
+          signatures: [fleets, ...[...kept, ...given].slice(1 - SIGNATURES_MAX)],
+        };
+        transaction.put(key, bundle);
+        for (const part of ["program", "runtime"] as const) {
+          const owner = keys.bundlePart(version, `${platform}/${part}`);
+          transaction.putAll(blobUseChanges(owner, manifest[part].sha256, { isUsed: true }));
+        }
+        await audit(transaction, by, `Added the bundle ${version} for ${platform}`);
+        return bundle;
+      });
+    });
+  }
+
+  /** Its blobs go with the next thorough sweep. */
+  async remove(version: string, by: string): Promise<void> {
+    const { bundles } = await this.ofVersion(version);
+    await this.#options.writer.write(async (transaction) => {
+      for (const bundle of bundles)
+        transaction.put(keys.bundle(version, manifestOf(bundle).platform), undefined);
+      await releaseBlobs(transaction, keys.bundlePart(version));
+      await audit(transaction, by, `Removed the bundles of ${version}`);
+    });
+  }
+}
+
+function alreadyThere({ version, platform }: Manifest): DunlinError {
+  return new DunlinError(
+    "ResourceInUse",
+    `There is another bundle of ${version} for ${platform}`,
+    "Devices tell bundles apart by their version, so give this one a --tag.",
+  );
+}

@@ -1,0 +1,38 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { manifestOf, type SignedBundle } from "../../core/model/upgrade.ts";
+import { shellWord } from "../../core/model/wording.ts";
+import { PACKAGE_ROOT } from "../../core/platform/package.ts";
+import { INSTALLER_PATH } from "../../core/protocol/transfers.ts";
+
+/** Where devices download from, and the digest of that server's key as curl takes it. */
+export interface Source {
+  url: string;
+  pin: string;
+}
+
+/**
+ * The pin vouches for the script, and the script for the digest of each part. A device that has
+ * nothing yet can't check the fleet's CA in any other way.
+ */
+export function installerLine({ url, pin }: Source, version: string): string {
+  const script = shellWord(`${url}${INSTALLER_PATH}?version=${encodeURIComponent(version)}`);
+  return `curl -fsSk --pinnedpubkey ${pin} ${script} | sudo -E sh -s --`;
+}
+
+export async function installerScript(
+  { url, pin }: Source,
+  bundles: SignedBundle[],
+): Promise<string> {
+  const rows = bundles
+    .map(manifestOf)
+    .map(({ platform, version, program, runtime }) =>
+      [platform, version, program.sha256, runtime.sha256].join(" "),
+    );
+  const values = { ORCHESTRATOR: url, PIN: pin, BUNDLES: rows.join("\n") };
+  return [
+    "#!/bin/sh",
+    ...Object.entries(values).map(([name, value]) => `${name}=${shellWord(value)}`),
+    await readFile(join(PACKAGE_ROOT, "device", "install.sh"), "utf8"),
+  ].join("\n");
+}

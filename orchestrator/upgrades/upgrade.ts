@@ -1,0 +1,74 @@
+import type { Order, Probation, Settings, SignedBundle } from "../../core/model/upgrade.ts";
+
+export const UPGRADE_STATES = ["Running", "Paused", "Completed", "Failed", "Aborted"] as const;
+
+/** `Missing` has not been heard from since its trial should have ended. */
+export const TARGET_STATES = [
+  "Missing",
+  "Failed",
+  "Trying",
+  "Fetching",
+  "Waiting",
+  "Skipped",
+  "Done",
+] as const;
+
+/** `bundles` are by platform. */
+export type Change =
+  { version: string; bundles: Record<string, SignedBundle> } | { settings: Settings };
+
+export interface Pace extends Probation {
+  /** How many nodes of each platform must pass before the first wave. */
+  canary: number;
+  /** A number, or a share such as `10%`. */
+  maxParallel: string;
+}
+
+/** A change on its way to the agents that were chosen when it began. */
+export interface Upgrade extends Pace {
+  number: number;
+  /** Names it to nodes, since a restored backup gives numbers out again. */
+  orderId: string;
+  change: Change;
+  state: (typeof UPGRADE_STATES)[number];
+  pausedBecause?: string;
+  createdBy: string;
+  createdAtMs: number;
+}
+
+/** One node's part in an upgrade. */
+export interface Target {
+  keyId: string;
+  name: string;
+  state: (typeof TARGET_STATES)[number];
+  /** Reads on from the node's name. */
+  reason?: string;
+}
+
+export interface Campaign {
+  upgrade: Upgrade;
+  /** By key ID. */
+  targets: Map<string, Target>;
+}
+
+export function isOpen({ state }: Target): boolean {
+  return state !== "Done" && state !== "Failed" && state !== "Skipped";
+}
+
+export function hasOrder(target: Target): boolean {
+  return isOpen(target) && target.state !== "Waiting";
+}
+
+export function orderFor(upgrade: Upgrade, target: Target, platform = ""): Order | undefined {
+  const { orderId: id, change, healthyAfterMs, deadlineMs } = upgrade;
+  const terms = { id, healthyAfterMs, deadlineMs, mayStart: target.state !== "Fetching" };
+  if ("settings" in change) return { ...terms, change };
+  const bundle = change.bundles[platform];
+  return bundle && { ...terms, change: { bundle } };
+}
+
+/** Whether a node that takes the one has no use for the other. */
+export function supersedes(newer: Change, older: Change): boolean {
+  if ("version" in newer || "version" in older) return "version" in newer && "version" in older;
+  return Object.keys(older.settings).every((name) => Object.hasOwn(newer.settings, name));
+}

@@ -1,0 +1,304 @@
+import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import type { Moment } from "../../core/model/evaluation.ts";
+import type { Node } from "../../core/model/node.ts";
+import type { Order, Progress } from "../../core/model/upgrade.ts";
+import { plural } from "../../core/model/wording.ts";
+import { Alarm } from "../../core/platform/clock.ts";
+import { newTag } from "../../core/platform/ids.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import type { Store } from "../../core/platform/store.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import { audit } from "../state/audit.ts";
+import { keys } from "../state/layout.ts";
+import type { Transaction } from "../state/transaction.ts";
+import type { Writer } from "../state/writer.ts";
+import { advance, type Sight } from "./advance.ts";
+import {
+  type Campaign,
+  type Change,
+  hasOrder,
+  isOpen,
+  orderFor,
+  type Pace,
+  supersedes,
+  type Target,
+  type Upgrade,
+} from "./upgrade.ts";
+
+const OPEN_MAX = 32;
+const KEPT_MAX = 100;
+/** News that comes together shares a commit. Silence makes no news, so it is also looked for. */
+const LOOK = { afterNewsMs: 50, everyMs: 2000 };
+
+export const UPGRADE_ACTIONS = ["pause", "resume", "abort"] as const;
+type Action = (typeof UPGRADE_ACTIONS)[number];
+const STEERED = {
+  pause: ["Paused", "Paused"],
+  resume: ["Running", "Resumed"],
+  abort: ["Aborted", "Aborted"],
+} as const;
+
+interface UpgradesOptions extends Platform {
+  writer: Writer;
+  store: Store;
+  now(): Moment;
+  /** Sends a node its desired set. */
+  refresh(nodeId: string): void;
+}
+
+/** Takes changes of agents through a fleet. A node takes them one at a time, the oldest first. */
+export class Upgrades {
+  readonly #options: UpgradesOptions;
+  readonly #turns = new Turns();
+  readonly #next: Alarm;
+  /** By key ID, since the last look. A node repeats it with each heartbeat. */
+  #news = new Map<string, Progress>();
+  /** Those with a node still to hear from, the oldest first, as they are stored. */
+  #open: Campaign[] = [];
+  #isStale = false;
+  #isSoon = false;
+  #isClosed = false;
+
+  constructor(options: UpgradesOptions) {
+    this.#options = options;
+    this.#next = new Alarm(options.clock);
+  }
+
+  async resume(): Promise<void> {
+    await this.#load();
+    this.#lookLater();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#next.clear();
+  }
+
+  orderFor({ keyId, info }: Node): Order | undefined {
+    for (const { upgrade, targets } of this.#open) {
+      const target = targets.get(keyId);
+      if (target && hasOrder(target)) return orderFor(upgrade, target, info.platform);
+    }
+    return undefined;
+  }
+
+  heard(keyId: string, progress: Progress): void {
+    if (this.#open.length === 0 || this.#isClosed) return;
+    this.#news.set(keyId, progress);
+    if (!this.#isSoon) this.#next.set(LOOK.afterNewsMs, () => this.#look());
+    this.#isSoon = true;
+  }
+
+  /** The upgrade that the node must be done with before any other. */
+  firstFor(keyId: string): number | undefined {
+    return this.#open.find(({ targets }) => {
+      const target = targets.get(keyId);
+      return target && isOpen(target);
+    })?.upgrade.number;
+  }
+
+  usesVersion(version: string): number | undefined {
+    return this.#open.find(
+      ({ upgrade: { change } }) => "version" in change && change.version === version,
+    )?.upgrade.number;
+  }
+
+  /** The oldest first. */
+  async list(): Promise<Upgrade[]> {
+    const stored = await this.#options.store.list<Upgrade>({ prefix: keys.upgrade() });
+    return stored.map(({ value }) => value);
+  }
+
+  async read(number: number): Promise<Campaign> {
+    const open = this.#open.find(({ upgrade }) => upgrade.number === number);
+    return open ?? this.#readStored(number);
+  }
+
+  begin(change: Change, pace: Pace, nodes: Node[], by: string): Promise<Campaign> {
+    const { random, now } = this.#options;
+    return this.#change(async (transaction, open) => {
+      if (open.length >= OPEN_MAX)
+        throw new DunlinError(
+          "ResourceInUse",
+          `${OPEN_MAX} upgrades are under way already`,
+          "Abort those that wait for nodes that are gone.",
+        );
+      const earlier = await this.list();
+      const number = (earlier.at(-1)?.number ?? 0) + 1;
+      const upgrade: Upgrade = {
+        ...pace,
+        number,
+        orderId: `${number}-${newTag(random)}`,
+        change,
+        state: "Running",
+        createdBy: by,
+        createdAtMs: now().wallMs,
+      };
+      const targets = new Map(
+        nodes.map(({ keyId, id }): [string, Target] => [
+          keyId,
+          { keyId, name: id, state: "Waiting" },
+        ]),
+      );
+      for (const older of open.filter((each) => supersedes(change, each.upgrade.change)))
+        for (const target of older.targets.values()) {
+          const hasNotBegun = target.state === "Waiting" || target.state === "Fetching";
+          if (!hasNotBegun || !targets.has(target.keyId)) continue;
+          const reason = `takes upgrade ${number} instead`;
+          older.targets.set(target.keyId, { ...target, state: "Skipped", reason });
+        }
+      const campaign = { upgrade, targets };
+      open.push(campaign);
+      for (const old of earlier.slice(0, 1 - KEPT_MAX))
+        if (!open.some((each) => each.upgrade.number === old.number)) await drop(transaction, old);
+      const what =
+        "version" in change
+          ? `to ${change.version}`
+          : `of ${Object.keys(change.settings).join(", ")}`;
+      await audit(
+        transaction,
+        by,
+        `Began upgrade ${number} ${what} on ${plural(nodes.length, "node")}`,
+      );
+      return campaign;
+    });
+  }
+
+  async steer(number: number, action: Action, by: string): Promise<Campaign> {
+    await this.read(number);
+    return this.#change(async (transaction, open) => {
+      const campaign = open.find(({ upgrade }) => upgrade.number === number);
+      if (!campaign || campaign.upgrade.state === "Aborted")
+        throw new DunlinError("BadRequest", `Upgrade ${number} has ended`, "Begin another.");
+      const [state, verb] = STEERED[action];
+      const pausedBecause = action === "pause" ? `${by} paused it` : undefined;
+      campaign.upgrade = { ...campaign.upgrade, state, pausedBecause };
+      await audit(transaction, by, `${verb} upgrade ${number}`);
+      return campaign;
+    });
+  }
+
+  #look(): void {
+    this.#isSoon = false;
+    this.#change(async () => {}).catch((error: unknown) =>
+      this.#options.logger.warn({ error: messageOf(error) }, "Could not go on with upgrades"),
+    );
+  }
+
+  #lookLater(): void {
+    const isNeeded = this.#open.length > 0 || this.#isStale;
+    if (isNeeded && !this.#isClosed && !this.#isSoon)
+      this.#next.set(LOOK.everyMs, () => this.#look());
+  }
+
+  /** Edits a copy of the open upgrades, advances it, and tells nodes only what has been stored. */
+  #change<T>(edit: (transaction: Transaction, open: Campaign[]) => Promise<T>): Promise<T> {
+    const { writer, refresh } = this.#options;
+    const step = async (transaction: Transaction): Promise<T> => {
+      const open = this.#open.map(({ upgrade, targets }) => ({
+        upgrade,
+        targets: new Map(targets),
+      }));
+      const result = await edit(transaction, open);
+      this.#advanceAll(transaction, open);
+      const touched = open.flatMap((campaign, index) =>
+        save(transaction, campaign, this.#open[index]),
+      );
+      // A commit that is refused may have been stored all the same.
+      this.#isStale = true;
+      transaction.afterCommit(() => {
+        this.#isStale = false;
+        this.#open = open.filter(({ targets }) => [...targets.values()].some(isOpen));
+        for (const keyId of touched) {
+          const node = writer.state.member(keyId);
+          if (node) refresh(node.id);
+        }
+      });
+      return result;
+    };
+    return this.#turns
+      .take("upgrades", async () => {
+        if (this.#isStale) await this.#load();
+        return writer.write(step);
+      })
+      .finally(() => this.#lookLater());
+  }
+
+  #advanceAll({ state, now }: Transaction, open: Campaign[]): void {
+    const taken = new Set<string>();
+    const { steadyMs } = now();
+    for (const campaign of open) {
+      const sight: Sight = (keyId) => {
+        const node = state.member(keyId);
+        if (!node) return undefined;
+        const { connected, sinceSteadyMs } = state.presence(node.id);
+        const progress = this.#news.get(keyId);
+        return {
+          version: node.info.version,
+          platform: node.info.platform ?? "unknown",
+          awayMs: connected ? undefined : steadyMs - sinceSteadyMs,
+          isTaken: taken.has(keyId),
+          progress: progress?.id === campaign.upgrade.orderId ? progress : undefined,
+        };
+      };
+      const { upgrade, changed } = advance(campaign, sight);
+      campaign.upgrade = upgrade;
+      for (const target of changed) campaign.targets.set(target.keyId, target);
+      for (const target of campaign.targets.values()) if (isOpen(target)) taken.add(target.keyId);
+    }
+    // A node that is ready stays so through a pause, and need not say it again.
+    this.#news = new Map(
+      [...this.#news].filter(([keyId, { stage }]) => {
+        const node = state.member(keyId);
+        return stage === "ready" && taken.has(keyId) && node && state.presence(node.id).connected;
+      }),
+    );
+  }
+
+  async #load(): Promise<void> {
+    const marks = await this.#options.store.list<number>({ prefix: keys.openUpgrade() });
+    this.#open = await Promise.all(marks.map(({ value }) => this.#readStored(value)));
+    this.#isStale = false;
+  }
+
+  async #readStored(number: number): Promise<Campaign> {
+    const { store } = this.#options;
+    const upgrade = await store.get<Upgrade>(keys.upgrade(number));
+    if (!upgrade)
+      throw new DunlinError(
+        "NotFound",
+        `There is no upgrade ${number}`,
+        "See them all with `dunlin upgrade list`.",
+      );
+    const stored = await store.list<Target>({ prefix: keys.upgradeTarget(number) });
+    const byName = stored.map(({ value }) => value).sort((a, b) => (a.name < b.name ? -1 : 1));
+    return { upgrade, targets: new Map(byName.map((target) => [target.keyId, target])) };
+  }
+}
+
+/** Stores what differs, and names the nodes whose order does. */
+function save(
+  transaction: Transaction,
+  { upgrade, targets }: Campaign,
+  before?: Campaign,
+): string[] {
+  const { number } = upgrade;
+  const changed = [...targets.values()].filter((each) => each !== before?.targets.get(each.keyId));
+  if (upgrade !== before?.upgrade) transaction.put(keys.upgrade(number), upgrade);
+  for (const target of changed) transaction.put(keys.upgradeTarget(number, target.keyId), target);
+  if (changed.length > 0)
+    transaction.put(
+      keys.openUpgrade(number),
+      [...targets.values()].some(isOpen) ? number : undefined,
+    );
+  return changed.flatMap((target) => {
+    const earlier = before?.targets.get(target.keyId);
+    return hasOrder(target) || (earlier && hasOrder(earlier)) ? [target.keyId] : [];
+  });
+}
+
+async function drop(transaction: Transaction, { number }: Upgrade): Promise<void> {
+  transaction.put(keys.upgrade(number), undefined);
+  for (const { key } of await transaction.list(keys.upgradeTarget(number)))
+    transaction.put(key, undefined);
+}
