@@ -120,6 +120,9 @@ function compileGuests() {
  * To prepare a git dependency, npm runs `npm install` in a temporary clone. Under `-g` that is
  * global too, and so puts a link to the clone where the package is about to be unpacked. The
  * package would go when the clone does.
+ *
+ * package.json bundles one small dependency, since npm then unpacks this package before the others.
+ * Otherwise it is unpacking them while the link comes and goes, and loses some of their files.
  */
 function undoGlobalLink() {
   const { npm_config_global_prefix: prefix, npm_package_name: name } = process.env;

@@ -175,4 +175,8 @@ describe.skipIf(!hasGit)("a git URL", { timeout: INSTALL_MS }, () => {
   test("runs a job as a dependency", async () => {
     await firstJob([join(await projectWith(url), "node_modules/.bin/dunlin")]);
   });
+
+  test("runs a job when installed globally", async () => {
+    await firstJob([join(await prefixWith(url), "bin/dunlin")]);
+  });
 });
