@@ -39,11 +39,7 @@ services:
 
   agent:
     <<: *dunlin
-    entrypoint: [sh, -c]
-    command:
-      - DUNLIN_JOIN=$$(cat /var/lib/dunlin/join-token) exec dunlin agent
-    environment:
-      DUNLIN_NAME: compose
+    command: [agent, --name, compose]
     restart: unless-stopped
     volumes: ["agent:/var/lib/dunlin"]
     depends_on:

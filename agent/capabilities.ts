@@ -40,6 +40,7 @@ export interface Capabilities {
   sources: Sources;
   publishers: Publishers;
   addresses: AddressPolicy;
+  outbound?: Outbound;
   disk: DiskKeeper;
   retained: RetainedInputs;
   likelyMs(): number;
@@ -103,6 +104,7 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
     addresses,
+    outbound: options.outbound,
     disk,
     retained,
     likelyMs,

@@ -21,7 +21,8 @@ export function inputFor(flag: string): InputSource {
 }
 
 function nodeInput(flag: string): InputSource {
-  const [, SourcePath, Target, mode] = /^(\/.*?)(?::(\/.*?))?(?::(r[ow]))?$/.exec(flag) ?? [];
+  const [, SourcePath, Target, mode] =
+    /^((?:\/|[A-Za-z]:\\).*?)(?::(\/.*?))?(?::(r[ow]))?$/.exec(flag) ?? [];
   if (SourcePath === undefined) {
     throw invalid(
       `--input ${quote(flag)} is not an absolute path on the node`,

@@ -59,6 +59,7 @@ ProtectHome=${uses("/home", "/root", "/run/user") ? "read-only" : "yes"}
 PrivateTmp=${uses("/tmp", "/var/tmp") ? "no" : "yes"}
 # Not PrivateDevices: it lists cameras and serial ports, and only containers open them.
 DevicePolicy=closed
+PrivateMounts=yes
 NoNewPrivileges=yes
 CapabilityBoundingSet=
 ProtectClock=yes

@@ -3,8 +3,8 @@ import { waveSizeOf } from "../../core/model/rollout.ts";
 import type { Progress } from "../../core/model/upgrade.ts";
 import { type Campaign, isOpen, type Target, type Upgrade } from "./upgrade.ts";
 
-/** A trial and the way back from it take less than this many times its limit. */
-const TRIALS_UNTIL_MISSING = 3;
+/** Room for a trial, the launcher's grace, and the old version's way back through a backoff. */
+const UNTIL_MISSING = { trials: 2, moreMs: 120_000 };
 
 /** What is known of a member of the fleet. */
 export interface Sighting {
@@ -68,7 +68,8 @@ function takeNews(upgrade: Upgrade, target: Target, node: Sighting | undefined):
     // It has changed nothing yet, so it need not hold the others up.
     return awayMs === undefined ? target : become("Waiting");
   }
-  const patienceMs = TRIALS_UNTIL_MISSING * (upgrade.healthyAfterMs + upgrade.deadlineMs);
+  const trialMs = upgrade.healthyAfterMs + upgrade.deadlineMs;
+  const patienceMs = UNTIL_MISSING.trials * trialMs + UNTIL_MISSING.moreMs;
   if (awayMs === undefined) return become("Trying");
   if (awayMs < patienceMs && target.state === "Trying") return target;
   const reason = `has not come back within ${formatDuration(patienceMs)} of its trial`;

@@ -3,10 +3,12 @@ import { validate } from "@readme/openapi-parser";
 import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { RecentLog } from "../../agent/debugging/recent-log.ts";
 import { Api, form, gate } from "../support/api.ts";
+import { addHollowBundle } from "../support/bundles.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { contractAt } from "../support/contract.ts";
-import { fromRoot } from "../support/environment.ts";
+import { fromRoot, scratch } from "../support/environment.ts";
 import { HELLO, onNode, SHELL, SPINNER, wasmJob } from "../support/guests.ts";
 
 test("the OpenAPI document is valid, and needs no token", async () => {
@@ -29,7 +31,11 @@ test("the OpenAPI document is valid, and needs no token", async () => {
 
 // The calls below check each reply against the document, as they do in every other test.
 test("every operation answers as the document says", async () => {
-  const { api } = await clusterOf({ pi: {}, wary: { holdBids: "all" } });
+  const { api, nodes } = await clusterOf({
+    pi: { recentLog: new RecentLog(scratch()), namedDockerSockets: [] },
+    wary: { holdBids: "all" },
+    away: {},
+  });
   const stream = async (path, init) => (await api.fetch(path, init)).body.cancel();
   for (const path of ["/healthz", "/readyz", "/api/v1/agent/alive", "/api/v1/agent/version"])
     await api.get(path);
@@ -80,7 +86,16 @@ test("every operation answers as the document says", async () => {
   for (const part of ["labels", "taints", "cordon", "drain", "uncordon"])
     await api.ok("PUT", `nodes/pi/${part}`);
   for (const part of ["", "/pi", "/pi/vitals", "/pi/executions"]) await api.get(`nodes${part}`);
+  for (const part of ["logs", "doctor"]) await api.get(`nodes/pi/${part}`);
   await api.changeNode("wary", "revoke");
+
+  await addHollowBundle(api, "9.0.0");
+  await nodes.away.close();
+  await expect.poll(() => api.roster()).toMatchObject({ away: "DISCONNECTED" });
+  await api.ok("POST", "upgrades", { Settings: { cpu: 1 }, Nodes: ["away"] });
+  await api.ok("PUT", "upgrades/1", { Action: "abort" });
+  for (const path of ["bundles", "installer", "upgrades", "upgrades/1"]) await api.get(path);
+  await api.ok("DELETE", "bundles/9.0.0");
 
   await api.ok("PUT", "queues/team", { Weight: 2, Quota: { CPU: 1 }, Namespaces: ["default"] });
   const spare = await api.submit(

@@ -18,6 +18,22 @@ function boardAt(degrees) {
 describe.runIf(hasChromium())("the fleet in a browser", () => {
   const open = useBrowser();
 
+  test("a node that has left shows how and in what state, and on its return that it had rebooted", async () => {
+    const board = boardAt(71);
+    const bootAs = (id) => {
+      mkdirSync(join(board.systemRoot, "proc/sys/kernel/random"), { recursive: true });
+      writeFileSync(join(board.systemRoot, "proc/sys/kernel/random/boot_id"), id);
+      return board;
+    };
+    const cluster = await clusterOf({ pi: bootAs("first") });
+    await expect.poll(async () => (await cluster.api.get("nodes/pi")).Node.Vitals).toBeDefined();
+    const page = await open(cluster, "/nodes/pi");
+    await cluster.nodes.pi.close();
+    await textOf(card(page, "How it left")).toMatch(/Its agent was stopped.*71 °C/);
+    await cluster.restart(cluster.nodes.pi, bootAs("second"));
+    await textOf(card(page, "Last disconnection")).toContain("The device had rebooted");
+  });
+
   test("nodes come, get busy and go without a reload, and can be searched by label", async () => {
     const cluster = await clusterOf({ oslo: { labels: { site: "oslo" } } });
     const page = await open(cluster);

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { HOLLOW_NODE } from "../support/bundles.ts";
 import { contractAt } from "../support/contract.ts";
 import { scratch } from "../support/environment.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
@@ -94,6 +95,19 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json("node cordon p")).toMatchObject([{ Scheduling: "Cordoned" }]);
   expect(await json("node drain pi")).toMatchObject({ Scheduling: "Drained" });
   expect(await json("node uncordon pi")).toMatchObject([{ Scheduling: "Open" }]);
+
+  expect(await json("node logs pi -n 1")).toHaveProperty("msg");
+  expect(JSON.parse((await start("node doctor pi -o json").done).stdout)[0].Check).toBe("clock");
+
+  writeFileSync(join(cwd, "node"), HOLLOW_NODE);
+  const [{ Version }] = await json("bundle add node --tag x");
+  expect(await json("bundle list")).toMatchObject([{ Version }]);
+  expect((await json("join-token --installer")).Installer).toMatch(/^curl .* --join dunlin1/);
+  expect(await json("node upgrade pi -d")).toMatchObject({ ID: 1 });
+  expect(await json("upgrade list")).toMatchObject([{ Version }]);
+  expect((await start("upgrade status 1 --watch").done).stdout).toMatch(/skipped +pi: /);
+  expect((await start("upgrade pause 1").done).stderr).toContain("has ended");
+  expect(await json(`bundle remove ${Version}`)).toEqual({ Version });
 
   expect(await json("secret set key", "value")).toMatchObject({ Version: 1 });
   expect(await json("secret list")).toMatchObject([{ Name: "key" }]);

@@ -96,3 +96,9 @@ export async function addHollowBundle(api, version, more = {}) {
   };
   return api.ok("POST", "bundles", { Manifest: JSON.stringify({ ...manifest, ...more }) });
 }
+
+/** As much of Node for x64 as `dunlin bundle add` looks at. */
+export const HOLLOW_NODE = Buffer.from(
+  `${"\x7fELF".padEnd(18, "\0")}${"\x3e".padEnd(64, "\0")}/download/release/v22.1.0/`,
+  "latin1",
+);
