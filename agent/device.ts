@@ -143,7 +143,9 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
         open: (path) => openReservedStore(path, disk, options),
         async isAnothers(opened) {
           const isNewer = ((await formatOf(opened)) ?? 0) > FORMAT_VERSION;
-          return (await isCopy(directory, board)) || (isNewer && !!upgrades?.trials.followsFailure);
+          return (
+            (await isCopy(directory, board)) || (isNewer && !!upgrades?.trials.mayHaveGoneBack)
+          );
         },
         logger,
       }),

@@ -16,6 +16,17 @@ test.for([
     ["/srv/a:rw", "/srv/../etc", "/srv/a/..", "/srvx", "/etc"],
   ],
   ["allow-path=/srv/*:rw", ["/srv/a:rw"], ["/srv/..:rw"]],
+  ["allow-address=192.168.1.*", ["192.168.1.7"], ["192.168.1.0/0"]],
+  [
+    "s3-endpoint=https://*.example.com",
+    ["https://s3.example.com"],
+    ["https://evil.org/.example.com"],
+  ],
+  [
+    "probe-http=https://example.com/*",
+    ["https://example.com/a/b"],
+    ["https://example.com.evil.org/"],
+  ],
   ["label=ring=*", ["ring=2"], ["site=oslo"]],
   [
     "proxy=http://*.example.com:*",
@@ -38,9 +49,10 @@ test.for([
 test("a link does not lead a path out of its pattern", () => {
   const directory = scratch();
   symlinkSync("/etc", join(directory, "out"));
-  expect(
-    whyNotSet([`allow-path=${directory}/*`], { "allow-path": [`${directory}/out`] }),
-  ).toContain("allows allow-path to be only");
+  for (const path of ["out", "out/*", "out/not-there-yet"])
+    expect(
+      whyNotSet([`allow-path=${directory}/*`], { "allow-path": [`${directory}/${path}`] }),
+    ).toContain("allows allow-path to be only");
 });
 
 test.for([

@@ -1,4 +1,5 @@
 import { existsSync, realpathSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import type { Option } from "commander";
 import { DunlinError, invalid, messageOf } from "../core/model/errors.ts";
 import type { Settings } from "../core/model/upgrade.ts";
@@ -8,8 +9,8 @@ import { changeableOptions } from "./agent-options.ts";
 
 /** Settings that come from the orchestrator, and the limits that a device's owner puts on them. */
 
-/** A star can't add `:rw`, nor move a URL's host. */
-const STAR = String.raw`[^:@?#\\]*`;
+/** A star can't add `:rw`, move a URL's host, or widen an address to a range. */
+const STAR = { inPath: String.raw`[^:@?#\\]*`, elsewhere: String.raw`[^:@?#\\/]*` };
 
 /** @throws if there is no such setting, or it is the owner's alone. */
 export function changeableNamed(name: string): Option {
@@ -103,15 +104,26 @@ function admits(option: Option, limit: string | undefined, value: string): boole
     const amount = Number(parse(option, [value]));
     return amount >= range[0] && amount <= range[1];
   }
-  const literals = limit.split("*").map((part) => part.replace(/[^\w]/g, "\\$&"));
-  const pattern = new RegExp(`^${literals.join(STAR)}$`);
   if (limit === value) return true;
-  const spellings = option.name() === "allow-path" ? [value, resolved(value)] : [value];
+  const isPath = option.name() === "allow-path";
+  if (isPath && value.includes("*")) return false;
+  const pattern = patternOf(limit);
+  const spellings = isPath ? [value, resolved(value)] : [value];
   return spellings.every((each) => pattern.test(each) && !each.split(/[/:]/).includes(".."));
+}
+
+function patternOf(limit: string): RegExp {
+  const source = limit.replace(/\W/g, (mark, at: number) => {
+    if (mark !== "*") return `\\${mark}`;
+    return limit.slice(0, at).replace("://", "").includes("/") ? STAR.inPath : STAR.elsewhere;
+  });
+  return new RegExp(`^${source}$`);
 }
 
 /** A job that may write there could have left a link that leads elsewhere. */
 function resolved(grant: string): string {
   const path = grant.replace(/:r[ow]$/, "");
-  return existsSync(path) ? realpathSync(path) + grant.slice(path.length) : grant;
+  let there = path;
+  while (!existsSync(there) && there !== dirname(there)) there = dirname(there);
+  return join(realpathSync(there), relative(there, path)) + grant.slice(path.length);
 }

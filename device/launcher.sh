@@ -24,6 +24,8 @@ versions=$DUNLIN_DATA_DIR/agent/versions
 agent=
 stopping=
 trap 'stopping=yes; [ -z "$agent" ] || kill "$agent" 2>/dev/null' TERM INT HUP
+# From systemd's watchdog, which goes on to kill the agent.
+trap '[ ! -L "$versions/trial" ] || echo 137 >"$versions/ended"; exit 1' ABRT
 
 # For a version that hangs before it can set a timer of its own.
 guard() {
@@ -74,7 +76,7 @@ while [ -z "$stopping" ]; do
   if [ -n "$stopping" ]; then
     exit 0
   elif [ -L "$versions/trial" ]; then
-    echo "$status" >"$versions/ended"
+    echo "$status" >"$versions/ended" || sleep 1
   elif [ "$status" -eq "$RESTART" ]; then
     short_lives=0
   elif [ -n "$slot" ] && [ "$status" -ne 0 ] && [ $(($(date +%s) - began)) -lt "$SHORT_LIFE_SECONDS" ]; then

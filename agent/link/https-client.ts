@@ -3,6 +3,7 @@ import { type Agent, type AgentOptions, request } from "node:https";
 import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
 import { bareHost } from "../../core/model/hosts.ts";
 import { KiB } from "../../core/model/resources.ts";
+import { abortable } from "../../core/platform/promises.ts";
 import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
 import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
 
@@ -59,7 +60,7 @@ export class HttpsClient {
     const urls = this.#urls;
     const { hostname, port } = new URL(urls[0] ?? "");
     const address = { host: bareHost(hostname), port, agent: this.#agent };
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    const answered = new Promise<IncomingMessage>((resolve, reject) => {
       const outgoing = request(
         { ...this.#tls, ...address, method, path, headers, signal },
         resolve,
@@ -68,7 +69,9 @@ export class HttpsClient {
         outgoing.destroy(new Error("the connection stalled")),
       );
       outgoing.on("error", reject).end(body);
-    }).catch((error: unknown) => {
+    });
+    // A request that still waits for its tunnel does not heed the signal.
+    const response = await abortable(answered, signal).catch((error: unknown) => {
       if (urls === this.#urls) this.#urls = [...urls.slice(1), ...urls.slice(0, 1)];
       throw error;
     });

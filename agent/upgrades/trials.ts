@@ -3,6 +3,7 @@ import type { Order, Progress, Settings } from "../../core/model/upgrade.ts";
 import { sleep, withDeadline } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { deferred } from "../../core/platform/promises.ts";
+import { retry } from "../../core/platform/retry.ts";
 import { readRecord, type UpgradeRecord, writeRecord } from "./record.ts";
 import { Slots } from "./slots.ts";
 
@@ -10,6 +11,8 @@ import { Slots } from "./slots.ts";
 const LAUNCHER_GRACE = { share: 0.25, msMin: 5000 };
 const ASK_AGAIN_MS = 2000;
 const KILLED = 137;
+const INSTALLED = "installed";
+const WRITE_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 
 export interface TrialOptions extends Platform {
   directory: string;
@@ -59,7 +62,8 @@ export class Trials {
   }
 
   /** Whether another version may have been at the store since this one last ran. */
-  get followsFailure(): boolean {
+  get mayHaveGoneBack(): boolean {
+    if (this.#options.slot === INSTALLED) return true;
     return this.#record.trial ? !this.isUnderWay : this.#record.verdict?.stage === "failed";
   }
 
@@ -100,7 +104,12 @@ export class Trials {
       const status = trial.slot === undefined ? undefined : await this.slots.exitStatus();
       await this.#conclude("failed", `went back, since ${describeEnd(status)}`);
     }
-    await this.slots.tidy(this.#options.slot, { keepsDownloads: !trial });
+    await this.tidy({ keepsDownloads: !trial });
+  }
+
+  /** What can't be freed now is freed another time. */
+  async tidy(options?: { keepsDownloads: boolean }): Promise<void> {
+    if (!this.isRestarting) await this.slots.tidy(this.#options.slot, options).catch(() => {});
   }
 
   /** `whyUnwell` asks the orchestrator, and reads on from "it". @throws if the signal aborts first. */
@@ -108,7 +117,7 @@ export class Trials {
     whyUnwell: (signal: AbortSignal) => Promise<string | undefined>,
     signal: AbortSignal,
   ): Promise<void> {
-    const { clock, slot } = this.#options;
+    const { clock } = this.#options;
     const { trial } = this.#record;
     if (!trial || !this.isUnderWay) return;
     await sleep(clock, trial.healthyAfterMs, signal);
@@ -123,9 +132,18 @@ export class Trials {
       );
       return;
     }
-    if (trial.slot !== undefined) await this.slots.passTrial();
-    await this.#conclude("done", undefined, this.settings);
-    await this.slots.tidy(slot);
+    // Once the link is renamed there is no way back, whatever else fails.
+    const hasPassed = async (): Promise<boolean> =>
+      trial.slot !== undefined && trial.slot === (await this.slots.current());
+    await retry(
+      this.#options,
+      { backoff: WRITE_BACKOFF, signal, shouldRetry: hasPassed },
+      async () => {
+        if (trial.slot !== undefined && !(await hasPassed())) await this.slots.passTrial();
+        await this.#conclude("done", undefined, this.settings);
+      },
+    );
+    await this.tidy();
   }
 
   /** It needs no write to succeed. */

@@ -14,6 +14,9 @@ import { whyRefused } from "./vetting.ts";
 /** A restart would cut a Wasm run short, so runs that end by themselves are waited for. */
 const BUSY = { msMax: 600_000, checkMs: 250 };
 
+/** An order's ID is not signed, and it names a directory. */
+const SLOT_NAME = /^\d+-[\w-]{1,40}$/;
+
 /** What the device's owner allows, and what outlives any one life of the agent. */
 export interface UpgradeSettings {
   trials: Trials;
@@ -81,8 +84,10 @@ export class Upgrader {
     this.#turn = turn;
     this.#work = this.#work
       .then(() => this.#carryOut(() => turn.order, say, withdrawn.signal))
-      .catch((error: unknown) => {
-        if (!withdrawn.signal.aborted) say("failed", `could not prepare it: ${messageOf(error)}`);
+      .catch(async (error: unknown) => {
+        const isWithdrawn = withdrawn.signal.aborted;
+        await this.#options.trials.tidy({ keepsDownloads: isWithdrawn });
+        if (!isWithdrawn) say("failed", `could not prepare it: ${messageOf(error)}`);
       });
   }
 
@@ -102,7 +107,9 @@ export class Upgrader {
     signal.throwIfAborted();
     // The trial before this order has failed, and the agent is about to restart.
     if (trials.isRestarting) return;
-    const refusal = await this.#whyRefused(change);
+    // As when a restored backup gives an old order again.
+    if (id === (await trials.slots.current())) return say("done");
+    const refusal = SLOT_NAME.test(id) ? await this.#whyRefused(change) : "can't read the order";
     if (refusal) return say("refused", refusal);
     if ("bundle" in change) {
       await trials.slots.fill(id, manifestOf(change.bundle), (part) =>

@@ -1,5 +1,6 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, realpathSync } from "node:fs";
-import { chmod, lchown, lstat, mkdir, readdir, readFile, rm } from "node:fs/promises";
+import { chmod, mkdir, readdir, readFile, stat } from "node:fs/promises";
 import { dirname, isAbsolute, join } from "node:path";
 import { stringify } from "yaml";
 import { MEMBERSHIP_FILE } from "../../agent/link/identity.ts";
@@ -37,6 +38,8 @@ export async function installAgent(
     );
   if (!existsSync(root))
     throw invalid(`There is no ${root}`, "Give --root the directory where the image is mounted.");
+  // Whatever the shell's, the agent must get through the directories that are made here.
+  process.umask(0o022);
   const system = new TargetSystem(realpathSync(root));
   const {
     join: [token] = [],
@@ -65,11 +68,12 @@ export async function installAgent(
     if (!isAbsolute(path))
       throw invalid(`${path} is not an absolute path`, "A service has no directory to start from.");
   for (const need of needs) check(system, need, groups);
-  await checkDataDirectory(system.outer(dataDirectory));
+  const home = system.real(dataDirectory);
+  await checkDataDirectory(system, home, groups);
   const unit = unitFor({
     command,
     launcher,
-    dataDirectory,
+    dataDirectory: home,
     groups,
     usedPaths: [...needs, ...later].map(({ path }) => path),
     writablePaths: [...grants, ...later]
@@ -90,8 +94,8 @@ export async function installAgent(
       "Make it with `useradd --system`.",
     );
   if (system.isRunning && existsSync(unitPath())) system.run("systemctl", "stop", UNIT_NAME);
-  await prepareDataDirectory(system.outer(dataDirectory), user);
-  if (token) await leaveToken(system.outer(dataDirectory), token);
+  await prepareDataDirectory(system, home, user);
+  if (token) await leaveToken(system.outer(home), token);
   await writeSettings(system, { ...settings, "data-dir": [dataDirectory] }, user);
   await system.write(unitPath(), unit, 0o644);
   system.run("systemctl", "enable", UNIT_NAME);
@@ -157,25 +161,42 @@ function check(system: TargetSystem, { path, access }: Need, groups: string[]): 
 }
 
 /** It is about to become the agent's, with all that is in it. */
-async function checkDataDirectory(path: string): Promise<void> {
-  const names = (await unlessMissing(readdir(path))) ?? [];
-  const foreign = names.find((name) => !/^(agent|join-token|lost\+found|\..*)$/.test(name));
+async function checkDataDirectory(
+  system: TargetSystem,
+  path: string,
+  groups: string[],
+): Promise<void> {
+  const names = (await unlessMissing(readdir(system.outer(path)))) ?? [];
+  const foreign = names.find(
+    (name) => !/^(agent|join-token|lost\+found|[\da-f-]+\.tmp)$/.test(name),
+  );
   if (foreign !== undefined)
     throw invalid(
       `${path} holds ${foreign}, which is not an agent's`,
       "Give the agent a --data-dir of its own.",
     );
+  let above = dirname(path);
+  while (!existsSync(system.outer(above))) above = dirname(above);
+  check(system, { path: above, access: "enter" }, groups);
 }
 
-async function prepareDataDirectory(path: string, { uid, gid }: Owner): Promise<void> {
-  await mkdir(path, { recursive: true });
-  // As after a first try by hand. Once it is the agent's, root follows no name that the agent could have set.
-  if ((await lstat(path)).uid !== uid)
-    for (const name of [...(await readdir(path, { recursive: true })), ""])
-      await lchown(join(path, name), uid, gid);
-  await chmod(path, 0o700);
+/** Root follows no link in there, since the agent or a job may have made it. */
+async function prepareDataDirectory(
+  system: TargetSystem,
+  path: string,
+  { uid, gid }: Owner,
+): Promise<void> {
+  const outer = system.outer(path);
+  await mkdir(outer, { recursive: true });
+  // All of it, as after a first try by hand.
+  if ((await stat(outer)).uid !== uid) execFileSync("chown", ["-hRP", `${uid}:${gid}`, outer]);
+  await chmod(outer, 0o700);
   // What is installed now outranks what upgrades have brought.
-  await rm(join(path, "agent", VERSIONS_DIRECTORY, "current"), { force: true });
+  system.succeedsAs(
+    SERVICE_USER,
+    [],
+    ["rm", "-f", `.${join(path, "agent", VERSIONS_DIRECTORY, "current")}`],
+  );
 }
 
 /** A proxy's password may be among them. The file that they replace is kept beside it. */

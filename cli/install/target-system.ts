@@ -1,14 +1,14 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { chmod, mkdir } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { invalid, messageOf } from "../../core/model/errors.ts";
 import { contains, type Owner, writeFileDurably } from "../../core/platform/files.ts";
 
 /** Stands in for a user that is yet to be made, and so owns nothing. */
 const NOBODY: Owner = { uid: 65_534, gid: 65_534 };
 
-export type Access = "read" | "write" | "run";
+export type Access = "read" | "write" | "run" | "enter";
 
 /** The system that the agent is installed into: this one, or an image that is mounted at `root`. */
 export class TargetSystem {
@@ -49,6 +49,13 @@ export class TargetSystem {
 
   /** The kernel is asked, so that ACLs and the directories on the way count. */
   permits(path: string, access: Access, user: string, groups: string[]): boolean {
+    const needs = new Set(access === "enter" ? [] : ["-r", ...(access === "write" ? ["-w"] : [])]);
+    if (access === "run" || statSync(this.outer(path)).isDirectory()) needs.add("-x");
+    return [...needs].every((need) => this.succeedsAs(user, groups, ["test", need, `.${path}`]));
+  }
+
+  /** It starts in the system's root. */
+  succeedsAs(user: string, groups: string[], command: string[]): boolean {
     const { uid, gid } = this.user(user) ?? NOBODY;
     const gids = this.#rows("/etc/group")
       .filter(
@@ -56,11 +63,18 @@ export class TargetSystem {
           groups.includes(name) || members.split(",").includes(user),
       )
       .map((row) => row[2]);
-    const needs = new Set(["-r", ...(access === "write" ? ["-w"] : [])]);
-    if (access === "run" || statSync(this.outer(path)).isDirectory()) needs.add("-x");
     const identity = [`--reuid=${uid}`, `--regid=${gid}`, `--groups=${[gid, ...gids].join()}`];
-    return [...needs].every(
-      (need) => this.#spawn("setpriv", [...identity, "test", need, `.${path}`]).status === 0,
+    return this.#spawn("setpriv", [...identity, ...command]).status === 0;
+  }
+
+  /** With its links followed, as far as it exists. @throws if they lead out of an image. */
+  real(path: string): string {
+    if (!existsSync(this.outer(path))) return join(this.real(dirname(path)), basename(path));
+    const real = realpathSync(this.outer(path));
+    if (contains(this.#root, real)) return this.inner(real);
+    throw invalid(
+      `${path} is a link that leads out of the image`,
+      "Name the place that it leads to.",
     );
   }
 

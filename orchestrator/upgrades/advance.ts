@@ -9,7 +9,8 @@ const UNTIL_MISSING = { trials: 2, moreMs: 120_000 };
 /** What is known of a member of the fleet. */
 export interface Sighting {
   version: string;
-  platform: string;
+  /** Absent for an agent that knows nothing of upgrades. */
+  platform?: string;
   /** Absent while it is connected. */
   awayMs?: number;
   /** An earlier upgrade is not done with it. */
@@ -77,6 +78,7 @@ function takeNews(upgrade: Upgrade, target: Target, node: Sighting | undefined):
 }
 
 function whyPassedOver({ change }: Upgrade, node: Sighting): string | undefined {
+  if (node.platform === undefined) return "has an agent that takes no upgrades";
   if ("settings" in change || node.isTaken) return undefined;
   if (node.version === change.version) return "already runs it";
   return Object.hasOwn(change.bundles, node.platform)

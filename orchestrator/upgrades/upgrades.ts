@@ -193,7 +193,7 @@ export class Upgrades {
 
   /** Edits a copy of the open upgrades, advances it, and tells nodes only what has been stored. */
   #change<T>(edit: (transaction: Transaction, open: Campaign[]) => Promise<T>): Promise<T> {
-    const { writer, refresh } = this.#options;
+    const { writer } = this.#options;
     const step = async (transaction: Transaction): Promise<T> => {
       const open = this.#open.map(({ upgrade, targets }) => ({
         upgrade,
@@ -209,16 +209,13 @@ export class Upgrades {
       transaction.afterCommit(() => {
         this.#isStale = false;
         this.#open = open.filter(({ targets }) => [...targets.values()].some(isOpen));
-        for (const keyId of touched) {
-          const node = writer.state.member(keyId);
-          if (node) refresh(node.id);
-        }
+        this.#refresh(touched);
       });
       return result;
     };
     return this.#turns
       .take("upgrades", async () => {
-        if (this.#isStale) await this.#load();
+        if (this.#isStale) await this.#catchUp();
         return writer.write(step);
       })
       .finally(() => this.#lookLater());
@@ -235,7 +232,7 @@ export class Upgrades {
         const progress = this.#news.get(keyId);
         return {
           version: node.info.version,
-          platform: node.info.platform ?? "unknown",
+          platform: node.info.platform,
           awayMs: connected ? undefined : steadyMs - sinceSteadyMs,
           isTaken: taken.has(keyId),
           progress: progress?.id === campaign.upgrade.orderId ? progress : undefined,
@@ -253,6 +250,22 @@ export class Upgrades {
         return stage === "ready" && taken.has(keyId) && node && state.presence(node.id).connected;
       }),
     );
+  }
+
+  /** Nodes were last told what memory held, which the store may have overtaken. */
+  async #catchUp(): Promise<void> {
+    const before = this.#open;
+    await this.#load();
+    const targets = [...before, ...this.#open].flatMap(({ targets }) => [...targets.values()]);
+    this.#refresh(targets.filter(hasOrder).map(({ keyId }) => keyId));
+  }
+
+  #refresh(keyIds: string[]): void {
+    const { writer, refresh } = this.#options;
+    for (const keyId of new Set(keyIds)) {
+      const node = writer.state.member(keyId);
+      if (node) refresh(node.id);
+    }
   }
 
   async #load(): Promise<void> {

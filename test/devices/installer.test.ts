@@ -8,6 +8,7 @@ import {
   readdirSync,
   readFileSync,
   statSync,
+  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
@@ -256,6 +257,37 @@ describe.runIf(canBundle())("installing a bundle", () => {
     },
   );
 });
+
+test.runIf(hasSystemd)(
+  "the service takes over only a data directory of its own, and follows no link in it",
+  async () => {
+    const root = scratch();
+    const inside = (path) => join(root, path);
+    for (const path of ["etc", "var/lib", "ssd/dunlin/agent", "home/pi/.ssh", "other"])
+      mkdirSync(inside(path), { recursive: true });
+    for (const path of ["etc/passwd", "etc/group", "other/current"])
+      writeFileSync(inside(path), "");
+    chmodSync(root, 0o755);
+    chmodSync(inside("home/pi"), 0o700);
+    symlinkSync("../../ssd/dunlin", inside("var/lib/dunlin"));
+    symlinkSync("../../../other", inside("ssd/dunlin/agent/versions"));
+    const install = (...flags) => dunlin(["agent", "install", "--root", root, ...flags]).done;
+
+    expect((await install("--data-dir", "/home/pi")).stderr).toContain(
+      "holds .ssh, which is not an agent's",
+    );
+    expect((await install("--data-dir", "/home/pi/dunlin")).stderr).toContain(
+      "could not enter /home/pi",
+    );
+    expect(await install()).toMatchObject({ code: 0 });
+    const isRoots = (path) => statSync(inside(path)).uid === 0;
+    expect(["ssd/dunlin/agent", "other", "other/current"].map(isRoots)).toEqual([
+      false,
+      true,
+      true,
+    ]);
+  },
+);
 
 test("a bundle is made from a URL, signed with an owner's key, and never changes", async () => {
   const { api } = await clusterOf({});

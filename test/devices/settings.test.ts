@@ -1,6 +1,11 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { callOnce } from "../../agent/link/https-client.ts";
+import { openLevelStore } from "../../core/platform/level-store.ts";
+import { Outbound } from "../../core/remote/outbound.ts";
 import { addHollowBundle } from "../support/bundles.ts";
 import { cableTo } from "../support/cable.ts";
 import { Cluster, clusterOf } from "../support/cluster.ts";
@@ -26,7 +31,11 @@ async function fleetWith(flags, settings) {
 const allowing = (...rules) => rules.flatMap((rule) => ["--allow-setting", rule]);
 
 test("settings change within the owner's limits, outlast a restart, and give way when the limits do", async () => {
-  const flags = ["--max-executions", "5", ...allowing("max-executions=1..16", "label", "extra-ca")];
+  const flags = [
+    "--max-executions",
+    "5",
+    ...allowing("max-executions=1..16", "label", "extra-ca", "proxy=none"),
+  ];
   const { api, agent, cli, start, info } = await fleetWith(flags);
   expect(
     await cli(`node configure pi max-executions=8 label=a=1 label=b=2 ${QUICK}`),
@@ -39,6 +48,7 @@ test("settings change within the owner's limits, outlast a restart, and give way
 
   for (const [change, said] of [
     ["max-executions=17", "allows max-executions to be only 1..16, and not 17"],
+    ["proxy=me:hunter2@127.0.0.1:1", "allows proxy to be only none, and not ***@127.0.0.1:1"],
     ["allow-path=/", "does not let allow-path be set from afar"],
     ["extra-ca=/no/such.pem", "went back, since it could not start: Can't read /no/such.pem"],
   ])
@@ -127,6 +137,33 @@ test("an upgrade outlasts a restart of the orchestrator, and a returning node ta
   for (const path of ["upgrades", "nodes/pi", "audit", "nodes/pi/logs"])
     expect(JSON.stringify(await api.get(path))).not.toContain("hunter2");
   expect(readFileSync(join(dataDir, "agent/upgrades.json"), "utf8")).toContain("hunter2");
+});
+
+test("a store that a later version has migrated is set aside by the installed one, and refused by one with no launcher", async () => {
+  const { agent, dataDir } = await fleetWith([]);
+  await agent.kill();
+  const store = await openLevelStore(join(dataDir, "agent/store"));
+  await store.commit([{ key: "format", value: 99 }], { sync: true });
+  await store.close();
+  const start = (env) => dunlin(["agent", "--data-dir", dataDir], { env });
+  expect((await start().done).stderr).toContain("has format 99");
+  await start({ DUNLIN_SLOT: "installed" }).prints(/Agent pi is connected/);
+});
+
+test("a proxy that never answers does not hold the way back up", async () => {
+  const silent = createServer((socket) => socket.on("error", () => {}));
+  await once(silent.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void silent.close());
+  const outbound = new Outbound({
+    secure: `http://127.0.0.1:${silent.address().port}`,
+    bypass: [],
+  });
+  const stop = new AbortController();
+  silent.once("connection", () => stop.abort(new Error("stopped")));
+  const call = { method: "GET", path: "/", signal: stop.signal };
+  await expect(callOnce("https://hub.example.com", {}, call, outbound)).rejects.toThrow(
+    /^stopped$/,
+  );
 });
 
 test.for([

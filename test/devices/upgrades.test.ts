@@ -157,13 +157,16 @@ describe.runIf(canBundle())("upgrading agents", () => {
     const device = await enrolled("steps");
     const has = (path) => () => existsSync(join(device.versions, path));
     const isUnpacking = () => readdirSync(device.versions).some((name) => /^\d/.test(name));
+    const currentSlot = () => has("current")() && readlinkSync(join(device.versions, "current"));
+    let slotBefore: unknown;
     for (const [step, ...conditions] of [
       ["the download", has("downloads")],
       ["unpacking", has("."), isUnpacking],
       ["the handover", has("next")],
       ["the start of the trial", has("trial")],
-      ["passing", has("current")],
+      ["passing", () => currentSlot() !== slotBefore],
     ]) {
+      slotBefore = currentSlot();
       const from = await versionOf("steps");
       const Version = from === "v1.0.0" ? "2.0.0" : "1.0.0";
       const id = await begin({ Version, Nodes: ["steps"] });

@@ -216,6 +216,7 @@ export class SimulatedFleet {
       info: infoNow(),
       readInfo: async () => infoNow(),
       readVitals,
+      upgrader: node.upgraderFor?.(node, parts.clock),
       policies: policiesFor({ holdBids: node.holdBids }, parts.clock, readVitals),
       workDirectory: WORK_DIRECTORY,
       engines: { sleep: sleepEngine(this, node) },

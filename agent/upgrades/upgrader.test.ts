@@ -1,0 +1,124 @@
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
+import { expect, onTestFinished, test } from "vitest";
+import { packArchive } from "../../core/platform/archive.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import { OWN_PLATFORM } from "../../core/platform/runtime.ts";
+import { signManifest } from "../../core/protocol/bundle-signatures.ts";
+import { newKeyPair } from "../../core/protocol/enrolment.ts";
+import { createCa } from "../../orchestrator/fleet/certificates.ts";
+import { platform, scratch } from "../../test/support/environment.ts";
+import { Trials } from "./trials.ts";
+import { Upgrader } from "./upgrader.ts";
+
+const ca = await createCa();
+const program = await buffer(
+  packArchive([{ name: "bin/dunlin", content: { size: 1, read: () => [Buffer.from("#")] } }]),
+);
+const runtime = gzipSync("node");
+const partOf = (bytes) => ({ sha256: sha256(bytes), size: bytes.length });
+const manifest = JSON.stringify({
+  version: "2",
+  platform: OWN_PLATFORM,
+  program: partOf(program),
+  runtime: partOf(runtime),
+});
+const bundle = { manifest, signatures: [signManifest(manifest, ca.key)] };
+const orderOf = (id, more) => ({
+  id,
+  change: { bundle },
+  healthyAfterMs: 0,
+  deadlineMs: 60_000,
+  mayStart: false,
+  ...more,
+});
+
+/** A device whose link is played by the test, which is where the faults come from. */
+async function deviceAt(directory, { slot = "installed", serve = (bytes) => bytes } = {}) {
+  const trials = await Trials.open({ ...platform, directory, slot });
+  await trials.settle();
+  const downloadFrom = async (_, { path, sha256: digest }) =>
+    writeFileSync(path, serve([program, runtime].find((bytes) => sha256(bytes) === digest)));
+  const link = {
+    blobs: { downloadFrom },
+    https: { json: async () => ({}) },
+    isLinked: () => true,
+    answers: async () => true,
+  };
+  const upgrader = new Upgrader({
+    ...platform,
+    ...link,
+    directory,
+    trials,
+    signers: ["fleet"],
+    ca: ca.cert,
+    isBusy: () => false,
+  });
+  onTestFinished(() => upgrader.close());
+  const versions = join(directory, "versions");
+  return {
+    trials,
+    upgrader,
+    versions,
+    slots: () =>
+      existsSync(versions) ? readdirSync(versions).filter((name) => /^\d/.test(name)) : [],
+    answers(order, stage, reason = "") {
+      upgrader.follow(order);
+      return expect
+        .poll(() => ({ reason: "", ...JSON.parse(JSON.stringify(upgrader.progressOf(order))) }))
+        .toMatchObject({ stage, reason: expect.stringContaining(reason) });
+    },
+  };
+}
+
+test("nothing is unpacked for a changed manifest, a stranger's key, wrong bytes, or an ID that is a path", async () => {
+  const device = await deviceAt(scratch(), { serve: () => "wrong" });
+  const changed = { ...bundle, manifest: manifest.replace('"2"', '"3"') };
+  const strangers = { manifest, signatures: [signManifest(manifest, newKeyPair().key)] };
+  await device.answers(
+    orderOf("1-a", { change: { bundle: changed } }),
+    "refused",
+    "signed by fleet",
+  );
+  await device.answers(
+    orderOf("2-a", { change: { bundle: strangers } }),
+    "refused",
+    "signed by fleet",
+  );
+  await device.answers(orderOf("../../elsewhere"), "refused", "can't read the order");
+  await device.answers(orderOf("3-a"), "failed", "does not have the signed digest");
+  expect(device.slots()).toEqual([]);
+});
+
+test("an order that is withdrawn leaves no version behind", async () => {
+  const device = await deviceAt(scratch());
+  await device.answers(orderOf("1-a"), "ready");
+  await device.answers(orderOf("2-a"), "ready");
+  expect(device.slots()).toEqual(["2-a"]);
+  device.upgrader.follow(undefined);
+  await expect.poll(device.slots).toEqual([]);
+});
+
+test("a version that has passed is never reported as failed, nor replaced by its own order", async () => {
+  const directory = scratch();
+  const old = await deviceAt(directory);
+  await old.answers(orderOf("1-a", { mayStart: true }), "trying");
+  renameSync(join(old.versions, "next"), join(old.versions, "trial"));
+
+  const tried = await deviceAt(directory, { slot: "1-a" });
+  const record = join(directory, "upgrades.json");
+  rmSync(record);
+  mkdirSync(record);
+  tried.upgrader.start();
+  await expect.poll(() => tried.trials.slots.current()).toBe("1-a");
+  await new Promise((resolve) => setTimeout(resolve, 50));
+  rmSync(record, { recursive: true });
+  await tried.answers(orderOf("1-a"), "done");
+
+  rmSync(record);
+  const forgetful = await deviceAt(directory, { slot: "1-a", serve: () => expect.unreachable() });
+  await forgetful.answers(orderOf("1-a"), "done");
+  expect(forgetful.slots()).toEqual(["1-a"]);
+});
