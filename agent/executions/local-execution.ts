@@ -1,34 +1,26 @@
-import { successorOf } from "../../core/model/derived-ids.ts";
-import { backoffMs, parseDuration } from "../../core/model/duration.ts";
-import { messageOf } from "../../core/model/errors.ts";
+import { parseDuration } from "../../core/model/duration.ts";
 import {
   type ExecutionRef,
   type Outcome,
   type Refusal,
   RUNS_MAX,
 } from "../../core/model/execution.ts";
-import { FAILURE_TEXT_MAX, type Failure, failure, failureOf } from "../../core/model/failure.ts";
+import { type Failure, failure } from "../../core/model/failure.ts";
 import { isEndless, runsAtMostOnce } from "../../core/model/job.ts";
 import type { Endpoint } from "../../core/model/network.ts";
-import type { Progress } from "../../core/model/report.ts";
-import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../core/model/restart.ts";
-import { sleep } from "../../core/platform/clock.ts";
 import { abortable, deferred, whenAborted } from "../../core/platform/promises.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import { Preempted, STOPPED, SUSPENDED } from "../engines/engine.ts";
-import { type Journal, keys } from "../journal.ts";
+import type { Journal } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { Courier } from "../runs/courier.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
-import type { RunOptions, Sealed, TaskRunner } from "../runs/task-runner.ts";
+import type { Sealed, TaskRunner } from "../runs/task-runner.ts";
 import { Bid, type BidContext, type Clearance } from "./bid.ts";
-import type { ExecutionRecord, RunningRecord, StandbyRecord } from "./records.ts";
+import { Chronicle } from "./chronicle.ts";
+import type { ExecutionRecord, StandbyRecord } from "./records.ts";
+import { Succession } from "./succession.ts";
 import { whenHealthy } from "./trial.ts";
-
-/** The first wait gives an orchestrator that is in reach the time to decide instead. */
-const RESTART_BACKOFF = { firstMs: 5000, maxMs: RESTART_DELAY_MS_MAX };
-/** Past this a service that keeps ending waits for the link, or its reports would have no bound. */
-const BACKLOG_FOR_RESTARTS_MAX = 4000;
 
 export interface ExecutionContext extends BidContext {
   journal: Journal;
@@ -50,16 +42,15 @@ export interface ExecutionContext extends BidContext {
 export class LocalExecution {
   readonly #id: string;
   readonly #context: ExecutionContext;
+  readonly #chronicle: Chronicle;
+  readonly #succession: Succession;
   readonly #bid: Bid;
   readonly #dropped = deferred();
   readonly #ended = deferred();
   readonly #running = new AbortController();
   readonly #packing = new AbortController();
   readonly #delivering = new AbortController();
-  #record: ExecutionRecord | undefined;
   #status: "wanted" | "withdrawn" | "suspended" = "wanted";
-  #streak = { crashes: 0, sinceMs: 0 };
-  #isAnnouncing = false;
   #isAccepted = false;
   #hasEnded = false;
   #isReplaced = false;
@@ -70,9 +61,14 @@ export class LocalExecution {
   constructor(id: string, context: ExecutionContext) {
     this.#id = id;
     this.#context = context;
+    this.#chronicle = new Chronicle(id, context, ({ phase }) => {
+      if (phase === "delivering") this.#ended.resolve();
+    });
+    this.#succession = new Succession(context);
     this.#bid = new Bid(id, context, {
-      report: (assignment, progress, record) => this.#report(assignment, progress, record),
-      write: (record) => context.journal.write([this.#recording(record)]),
+      report: (assignment, progress, record) =>
+        this.#chronicle.report(assignment, progress, record),
+      write: (record) => this.#chronicle.write(record),
       inPlaceOf: (assignment) =>
         assignment.update ? this.#othersOf(assignment).map((copy) => copy.#id) : [],
       signal: this.#running.signal,
@@ -80,15 +76,15 @@ export class LocalExecution {
   }
 
   get record(): ExecutionRecord | undefined {
-    return this.#record;
+    return this.#chronicle.record;
   }
 
   /** The versions that it runs, or may go back to. */
   get releases(): ExecutionRef[] {
-    const record = this.#record;
+    const { record } = this;
     if (record?.phase === "done") return [];
     const assignments = [
-      this.#assignment ?? this.#given,
+      this.#chronicle.assignment ?? this.#given,
       record?.phase === "running" ? record.fallback : undefined,
     ];
     return assignments.flatMap((each) => each?.execution ?? []);
@@ -108,15 +104,14 @@ export class LocalExecution {
   }
 
   isCopyOf(jobId: string): boolean {
-    const record = this.#record;
+    const { record } = this;
     if (this.#hasEnded || (record?.phase !== "running" && record?.phase !== "standby"))
       return false;
     return isEndless(record.assignment.spec) && record.assignment.execution.jobId === jobId;
   }
 
-  /** It has started as a successor, and the report of that is on its way into the outbox. */
   get isAnnouncing(): boolean {
-    return this.#isAnnouncing;
+    return this.#succession.isAnnouncing;
   }
 
   /** The orchestrator wants it run. */
@@ -132,11 +127,10 @@ export class LocalExecution {
 
   /** Its room is wanted for another. */
   evict(): void {
-    const record = this.#record;
-    if (record?.phase !== "running" || !this.#context.runner.windsDown(taskOf(record.assignment)))
-      return;
+    const record = this.#chronicle.running;
+    if (!record || !this.#context.runner.windsDown(taskOf(record.assignment))) return;
     // Or after a crash, the exit code with which it made room would pass for its result.
-    if (!record.isPreempted) this.#note({ ...record, isPreempted: true });
+    if (!record.isPreempted) this.#chronicle.note({ ...record, isPreempted: true });
     const graceMs = parseDuration(record.assignment.spec.GracePeriod ?? "0");
     this.#running.abort(new Preempted(graceMs, this.#dropped.promise));
   }
@@ -146,8 +140,9 @@ export class LocalExecution {
     if (this.#status !== "wanted") return;
     this.#context.ledger.expectRelease(this.#id);
     // Synced, or after a power cut the node would start what it was told to stop.
-    if (this.#record?.phase === "running") this.#note({ ...this.#record, isWithdrawn: true });
-    if (this.#record?.phase === "standby") this.#note({ phase: "done" });
+    if (this.record?.phase === "running")
+      this.#chronicle.note({ ...this.record, isWithdrawn: true });
+    if (this.record?.phase === "standby") this.#chronicle.note({ phase: "done" });
     this.#packing.abort(STOPPED);
     this.#callOff("withdrawn");
   }
@@ -178,8 +173,8 @@ export class LocalExecution {
 
   /** Goes on from what an earlier process wrote down. */
   resume(record: ExecutionRecord): Promise<void> {
-    this.#record = record;
-    this.#given = this.#assignment;
+    this.#chronicle.record = record;
+    this.#given = this.#chronicle.assignment;
     return this.#live(async () => {
       if (record.phase === "held")
         await this.#start(record.assignment, await this.#bid.resume(record));
@@ -194,7 +189,7 @@ export class LocalExecution {
   }
 
   async #live(work: () => Promise<void>): Promise<void> {
-    const { ledger, runner, journal } = this.#context;
+    const { ledger, runner } = this.#context;
     try {
       await work();
     } catch (error) {
@@ -205,11 +200,10 @@ export class LocalExecution {
       this.#ran.resolve(undefined);
       this.#ended.resolve();
     }
-    if (this.#status === "suspended" && this.#record?.phase !== "done") return;
+    if (this.#status === "suspended" && this.record?.phase !== "done") return;
     await runner.cleanUp(this.#id);
     if (!this.isFiring) await this.#dropped.promise;
-    if ((this.#status === "withdrawn" || this.isFiring) && this.#record)
-      journal.forget([keys.execution(this.#id)]);
+    if (this.#status === "withdrawn" || this.isFiring) this.#chronicle.forget();
   }
 
   async #start(assignment: Assignment, clearance: Clearance): Promise<void> {
@@ -225,21 +219,21 @@ export class LocalExecution {
   async #takeOver(assignment: Assignment): Promise<void> {
     const { runner, retained } = this.#context;
     const failure = await runner.prefetch(assignment, {
-      ...this.#reporters(assignment, 1),
+      ...this.#chronicle.reportersFor(assignment, 1),
       signal: this.#running.signal,
     });
     if (failure) return this.#finish(assignment, 1, { failure });
 
     const { fallbackVersion } = assignment.update ?? {};
     const old = this.#othersOf(assignment).find(
-      (copy) => copy.#assignment?.execution.jobVersion === fallbackVersion,
+      (copy) => copy.#chronicle.assignment?.execution.jobVersion === fallbackVersion,
     );
-    const fallback = old ? old.#assignment : undefined;
+    const fallback = old ? old.#chronicle.assignment : undefined;
     if (old) await retained?.keepAsFallback(old.#id, this.#id);
     if (this.#isCalledOff) return;
     // In one commit with its start, so that after a power cut one of the two runs.
     for (const copy of this.#othersOf(assignment)) copy.#giveWay();
-    await this.#reportStart({ phase: "running", assignment, run: 1, fallback });
+    await this.#chronicle.reportStart({ phase: "running", assignment, run: 1, fallback });
     await this.#outlastOthers(assignment).catch(() => {});
     await this.#seeThrough(assignment, 1);
   }
@@ -247,11 +241,11 @@ export class LocalExecution {
   /** It stays held until the orchestrator has heard, or its assignment would come again. */
   #giveWay(): void {
     this.#isReplaced = true;
-    if (this.#record?.phase === "running")
-      this.#note({ ...this.#record, isWithdrawn: true, isReplaced: true });
+    if (this.record?.phase === "running")
+      this.#chronicle.note({ ...this.record, isWithdrawn: true, isReplaced: true });
     // The orchestrator may be counting on it.
-    if (this.#record?.phase === "standby")
-      this.#decline(this.#record.assignment, {
+    if (this.record?.phase === "standby")
+      this.#decline(this.record.assignment, {
         reason: "started another version instead",
         temporary: true,
       }).catch(() => {});
@@ -268,54 +262,29 @@ export class LocalExecution {
       await abortable(other.ended, this.#running.signal);
   }
 
-  get #assignment(): Assignment | undefined {
-    return this.#record && "assignment" in this.#record ? this.#record.assignment : undefined;
-  }
-
   #decline(assignment: Assignment, refusal: Refusal): Promise<void> {
-    return this.#report(assignment, { type: "declined", refusal }, { phase: "done" });
+    return this.#chronicle.report(assignment, { type: "declined", refusal }, { phase: "done" });
   }
 
-  async #succeed({ assignment, previous, crashes }: StandbyRecord): Promise<void> {
-    const { clock, outbox } = this.#context;
-    for (let waits = crashes; ; waits++) {
-      await sleep(clock, backoffMs(RESTART_BACKOFF, waits), this.#running.signal);
-      if (outbox.backlog.length > BACKLOG_FOR_RESTARTS_MAX) continue;
+  async #succeed(standby: StandbyRecord): Promise<void> {
+    const { assignment } = standby;
+    for await (const _ of this.#succession.chances(standby, this.#running.signal)) {
       const clearance = await this.#bid.renew(assignment);
       if (this.#isCalledOff) return;
-      if ("cost" in clearance) break;
+      if ("cost" in clearance) {
+        await Promise.all([this.#succession.announce(standby), this.#run(assignment, 1)]);
+        return;
+      }
       // The orchestrator has left the restart to this node, and must learn that it can't.
       if (this.#isAccepted) return this.#decline(assignment, clearance.refusal);
     }
-    this.#streak = { crashes, sinceMs: clock.monotonicMs() };
-    this.#isAnnouncing = true;
-    const announced = outbox
-      .add({ ...previous, type: "restarted", asVersion: assignment.execution.jobVersion })
-      .then(() => {
-        this.#isAnnouncing = false;
-      });
-    await Promise.all([announced, this.#run(assignment, 1)]);
   }
 
   /** Must be called in the same tick as the end is reported, so that the two share a commit. */
   #prepareSuccessor(assignment: Assignment, { failure }: Outcome): void {
-    const record = this.#record;
-    if (record?.phase !== "running" || record.isWithdrawn || !isEndless(assignment.spec)) return;
-    const { fallback } = record;
-    if ((!fallback && canNeverWork(failure)) || failure?.code === "Preempted") return;
-    const next = fallback ? { ...fallback, update: undefined } : record.assignment;
-    const execution = {
-      ...successorOf(assignment.execution),
-      jobVersion: next.execution.jobVersion,
-    };
-    const { crashes, sinceMs } = this.#streak;
-    const wasStable = this.#context.clock.monotonicMs() - sinceMs >= STABLE_RUN_MS;
-    this.#context.standBy({
-      phase: "standby",
-      assignment: { ...next, execution },
-      previous: assignment.execution,
-      crashes: wasStable || fallback ? 1 : crashes + 1,
-    });
+    const { running } = this.#chronicle;
+    const standby = running && this.#succession.after(assignment, running, failure);
+    if (standby) this.#context.standBy(standby);
   }
 
   async #runAgain(assignment: Assignment, run: number): Promise<void> {
@@ -324,10 +293,10 @@ export class LocalExecution {
       const hint = "See why the agent stopped: a power cut, or the system out of memory.";
       return this.#finish(assignment, run, { failure: failure("Interrupted", message, hint) });
     };
-    if (this.#record?.phase === "running" && this.#record.isPreempted) this.evict();
+    if (this.#chronicle.running?.isPreempted) this.evict();
     if (this.#context.runner.adopts(this.#id)) {
       await this.#bid.reclaim(assignment);
-      this.#tell(assignment, {
+      this.#chronicle.tell(assignment, {
         type: "notice",
         run,
         message: "Still running, after its agent's restart",
@@ -347,18 +316,9 @@ export class LocalExecution {
 
   async #run(assignment: Assignment, run: number): Promise<void> {
     // On disk first: after a crash, this number is never used again.
-    const fallback = this.#record?.phase === "running" ? this.#record.fallback : undefined;
-    await this.#reportStart({ phase: "running", assignment, run, fallback });
+    const fallback = this.#chronicle.running?.fallback;
+    await this.#chronicle.reportStart({ phase: "running", assignment, run, fallback });
     await this.#seeThrough(assignment, run);
-  }
-
-  #reportStart(record: RunningRecord): Promise<void> {
-    const { assignment, run, fallback } = record;
-    return this.#report(
-      assignment,
-      { type: "started", run, fallbackVersion: fallback?.execution.jobVersion },
-      record,
-    );
   }
 
   async #seeThrough(assignment: Assignment, run: number): Promise<void> {
@@ -366,20 +326,21 @@ export class LocalExecution {
     const over = new AbortController();
     let endpoints: Endpoint[] = [];
     const sealed = await runner.run(assignment, run, {
-      ...this.#reporters(assignment, run),
+      ...this.#chronicle.reportersFor(assignment, run),
       signal: this.#running.signal,
       packing: this.#packing.signal,
       onStart: () => void this.#standTrial(assignment, run, () => endpoints, over.signal),
       onRecovery: () => {
-        if (this.#record?.phase === "running") this.#reportStart(this.#record).catch(() => {});
+        if (this.record?.phase === "running")
+          this.#chronicle.reportStart(this.record).catch(() => {});
       },
       triggerHost: {
-        isOnTrial: () => this.#assignment?.update !== undefined,
+        isOnTrial: () => this.#chronicle.assignment?.update !== undefined,
         fireStored: (slotMs, signal) => this.#context.fire(assignment, slotMs, signal),
       },
       announce: (opened) => {
         endpoints = opened;
-        this.#tell(assignment, { type: "listening", run, endpoints });
+        this.#chronicle.tell(assignment, { type: "listening", run, endpoints });
       },
     });
     over.abort(STOPPED);
@@ -391,7 +352,7 @@ export class LocalExecution {
 
     if (sealed.log || sealed.archive || sealed.tree) {
       this.#prepareSuccessor(assignment, sealed.outcome);
-      await this.#report(
+      await this.#chronicle.report(
         assignment,
         { type: "publishing", run },
         { phase: "delivering", assignment, run, sealed },
@@ -407,13 +368,13 @@ export class LocalExecution {
     over: AbortSignal,
   ): Promise<void> {
     // Its gang waits to hear that it is past fetching.
-    if (assignment.spec.Gang) return this.#tell(assignment, { type: "healthy", run });
+    if (assignment.spec.Gang) return this.#chronicle.tell(assignment, { type: "healthy", run });
     if (!assignment.update && !taskOf(assignment).HealthCheck) return;
     try {
       await whenHealthy(assignment, endpoints, this.#context.clock, over);
       if (this.#isCalledOff || over.aborted) return;
       const proved = { ...assignment, update: undefined };
-      await this.#report(
+      await this.#chronicle.report(
         assignment,
         { type: "healthy", run },
         { phase: "running", assignment: proved, run },
@@ -424,56 +385,22 @@ export class LocalExecution {
     }
   }
 
-  #reporters(
-    assignment: Assignment,
-    run: number,
-  ): Required<Pick<RunOptions, "notify" | "warn" | "onSetback">> {
-    const tell = (text: string, isWarning?: boolean): void =>
-      this.#tell(assignment, {
-        type: "notice",
-        run,
-        message: text.slice(0, FAILURE_TEXT_MAX),
-        isWarning,
-      });
-    const warn = (text: string): void => tell(text, true);
-    return { notify: (text) => tell(text), warn, onSetback: firstOfEachKind(warn) };
-  }
-
   async #deliver(assignment: Assignment, run: number, sealed: Sealed): Promise<void> {
     const outcome = await this.#context.courier.deliver(assignment, run, sealed, {
       signal: this.#delivering.signal,
-      ...this.#reporters(assignment, run),
+      ...this.#chronicle.reportersFor(assignment, run),
     });
     this.#ran.resolve(outcome?.failure);
     if (outcome) await this.#finish(assignment, run, outcome);
   }
 
-  /** For a report that nothing waits for. Only closing makes it fail. */
-  #tell(assignment: Assignment, progress: Progress): void {
-    this.#report(assignment, progress).catch(() => {});
-  }
-
   #finish(assignment: Assignment, run: number, outcome: Outcome): Promise<void> {
     this.#prepareSuccessor(assignment, outcome);
-    return this.#report(assignment, { type: "finished", run, outcome }, { phase: "done" });
-  }
-
-  #report({ execution }: Assignment, progress: Progress, record?: ExecutionRecord): Promise<void> {
-    return this.#context.outbox.add(
-      { ...execution, ...progress },
-      record && [this.#recording(record)],
+    return this.#chronicle.report(
+      assignment,
+      { type: "finished", run, outcome },
+      { phase: "done" },
     );
-  }
-
-  /** Only closing makes the write fail, and then the next desired set leads to it again. */
-  #note(record: ExecutionRecord): void {
-    this.#context.journal.write([this.#recording(record)]).catch(() => {});
-  }
-
-  #recording(record: ExecutionRecord): { key: string; value: ExecutionRecord } {
-    this.#record = record;
-    if (record.phase === "delivering") this.#ended.resolve();
-    return { key: keys.execution(this.#id), value: record };
   }
 
   get #isCalledOff(): boolean {
@@ -485,16 +412,4 @@ export class LocalExecution {
     this.#running.abort(status === "suspended" ? SUSPENDED : STOPPED);
     this.#dropped.resolve();
   }
-}
-
-/** Reports only the first setback of each kind, or a long outage would fill the outbox. */
-function firstOfEachKind(warn: (text: string) => void): (error: unknown) => void {
-  const reported = new Set<string>();
-  return (error) => {
-    // Hints are few, where messages quote times and servers.
-    const { hint } = failureOf(error);
-    if (reported.has(hint)) return;
-    reported.add(hint);
-    warn(`Trying again: ${messageOf(error)}`);
-  };
 }
