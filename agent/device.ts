@@ -76,6 +76,7 @@ export interface DeviceOptions
   upgrades?: UpgradeSettings;
   /** What it tells of those that the orchestrator has set. */
   settings?: NodeInfo["settings"];
+  notices?: string[];
   recentLog?: RecentLog;
   /** Those of `dockerSockets` that the owner named, and that the doctor would miss. */
   namedDockerSockets?: string[];
@@ -195,6 +196,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       ...(await usableOf(capabilities)),
       labels: options.labels,
       settings: options.settings,
+      notices: options.notices,
       allowedPaths: policy.describe(),
       network: options.network ?? "none",
       address:

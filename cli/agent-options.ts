@@ -212,6 +212,8 @@ export interface DeviceFlags extends AgentFlags {
   join?: string;
   /** After the settings are applied, the one that was read. */
   bootFile?: string;
+  /** What is wrong with that file, on a device that has joined and so can do without it. */
+  bootProblems?: string[];
   orchestrator: string[];
   broker?: string;
   allowUpgrade: string[];

@@ -4,7 +4,7 @@ import { deviceOptions } from "./agent-options.ts";
 import { durationUpTo } from "./flag-values.ts";
 import { command, outputOption, repeatable } from "./options.ts";
 import { checkSettingRule } from "./remote-settings.ts";
-import { Setting } from "./settings.ts";
+import { applyFallback, Setting } from "./settings.ts";
 
 /** The commands that are run on a device. Each takes every flag of the agent, so one command line serves. */
 export function addDeviceCommands(program: Command): void {
@@ -19,9 +19,13 @@ export function addDeviceCommands(program: Command): void {
     ),
     new Option("--root <directory>", "install into the image that is mounted here").default("/"),
     ...allOptions().map((option) => noting(option, typed)),
-  ]).action(async (flags) =>
-    (await import("./commands/agent-install.ts")).installAgent(flags, typed),
-  );
+  ]).action(async (flags, self: Command) => {
+    const { installAgent } = await import("./commands/agent-install.ts");
+    await installAgent(flags, async (earlierFile) => {
+      if (earlierFile) await applyFallback(program, self, earlierFile);
+      return typed;
+    });
+  });
 
   command(
     agent,

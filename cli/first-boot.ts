@@ -1,7 +1,7 @@
 import { open, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../core/model/errors.ts";
-import { unlessMissing, writeFileDurably } from "../core/platform/files.ts";
+import { makePrivateDirectory, unlessMissing, writeFileDurably } from "../core/platform/files.ts";
 import type { Logger } from "../core/platform/logger.ts";
 import { parseJoinToken } from "../core/protocol/enrolment.ts";
 import type { DeviceFlags } from "./agent-options.ts";
@@ -18,13 +18,14 @@ export async function leaveToken(dataDirectory: string, token: string): Promise<
 }
 
 export async function tokenFor({ join: given, dataDir }: DeviceFlags): Promise<string | undefined> {
-  return given?.trim() || unlessMissing(readFile(join(dataDir, TOKEN_FILE), "utf8"));
+  return given?.trim() || readFile(join(dataDir, TOKEN_FILE), "utf8").catch(() => undefined);
 }
 
 /** For a step that runs as root, since the agent's own user may not write to the boot partition. */
 export async function moveToken({ join: given, dataDir, bootFile }: DeviceFlags): Promise<void> {
   const token = given?.trim();
   if (!token || !bootFile) return;
+  await makePrivateDirectory(dataDir);
   await leaveToken(dataDir, token);
   await eraseToken(bootFile, token);
 }

@@ -70,7 +70,7 @@ export function checked<T>(parse: (value: string) => T): (value: string) => T {
 
 export function parseName(name: string): string {
   if (NODE_NAME.test(name.replace(SERIAL_IN_NAME, "0"))) return name;
-  throw invalid("not a node's name", NODE_NAME_HINT);
+  throw invalid("not a node's name", `${NODE_NAME_HINT} It may hold ${SERIAL_IN_NAME} once.`);
 }
 
 export function parsePool(name: string): string {

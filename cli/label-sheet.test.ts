@@ -40,6 +40,7 @@ test.for([
   ["node,site\npi,Oslo, Norway", 'Line 2: "Norway" is in a column with no heading'],
   ["node,site\npi,a\n,b", "Line 3: it has no node"],
   ['node,site\npi,"a\npj,b', "Line 2: a quote is not closed"],
+  ["node,site\npi,#N/A", "Line 2: site is a formula's error"],
   ["PK\x03\x04…", "a workbook"],
 ])("the sheet %j is refused", ([text, said]) => {
   expect(() => read(text)).toThrow(said);

@@ -47,6 +47,12 @@ export function readLabelSheet(bytes: Uint8Array): Sheet {
           `${quote(value)} is in a column with no heading`,
           "Add one, or put a value that has a comma in quotes.",
         );
+      if (/^#(N\/A|[A-Z/0]+[!?])$/.test(value))
+        throw wrong(
+          line,
+          `${names[at]} is a formula's error, ${value}`,
+          "Mend it, or empty the cell.",
+        );
       if (value.length > VALUE_LENGTH_MAX)
         throw wrong(
           line,

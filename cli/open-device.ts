@@ -11,7 +11,7 @@ import { outboundFor } from "./outbound.ts";
 
 type Wiring = Pick<
   DeviceOptions,
-  "joinToken" | "caFingerprint" | "addresses" | "upgrades" | "settings" | "recentLog"
+  "joinToken" | "caFingerprint" | "addresses" | "upgrades" | "settings" | "notices" | "recentLog"
 >;
 
 /** Starts an agent as the flags say. */

@@ -1,4 +1,5 @@
 import { accessSync, constants, existsSync } from "node:fs";
+import { join } from "node:path";
 import { type Command, Option } from "commander";
 import { DunlinError, invalid, messageOf } from "../core/model/errors.ts";
 import { wrongField } from "../core/model/problems.ts";
@@ -32,50 +33,72 @@ const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
 
 /** Fills in each setting that no flag gave: from its variable, or else from the files. */
 export async function applySettings(program: Command, command: Command): Promise<void> {
-  const read = (path: unknown): Promise<Map<string, Given>> | undefined =>
-    typeof path === "string" ? readConfig(path, settingsOf(program)) : undefined;
-  const settings = command.options.filter((option) => option instanceof Setting);
-  const files = [await read(command.getOptionValue("config"))];
-
+  const path = command.getOptionValue("config") as string | undefined;
+  const file = path === undefined ? undefined : await readConfig(path, settingsOf(program));
+  for (const setting of settingsIn(command))
+    fillIn(command, setting, variableFor(setting) ?? file?.get(setting.name()));
   // An image that is being made must not take in the settings of the card that makes it.
-  const boot = command.name() !== "install" && settings.find((each) => each.name() === "boot-file");
-  if (boot) {
-    fillIn(command, boot, files);
-    const named = command.getOptionValue("bootFile") as string | undefined;
-    command.setOptionValue(
-      "bootFile",
-      named ? [named].find(existsSync) : BOOT_FILES.find(isReadable),
-    );
-    files.push(await read(command.getOptionValue("bootFile")));
-  }
-  for (const setting of settings) if (setting !== boot) fillIn(command, setting, files);
+  const hasBootFile = settingsIn(command).some((each) => each.name() === "boot-file");
+  if (hasBootFile && command.name() !== "install") await applyBootFile(program, command);
   // A port that is typed outranks an address from a variable or the file.
   const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
   if (isTyped("apiPort") && !isTyped("api")) command.setOptionValue("api", undefined);
   if (command.options.some((option) => option.name() === "context")) await applyContext(command);
 }
 
-/** A later file overrides an earlier one's value, and adds to its list. */
-function fillIn(
+/** Fills in from a file what nothing has given so far. */
+export async function applyFallback(
+  program: Command,
   command: Command,
-  setting: Setting,
-  files: (Map<string, Given> | undefined)[],
-): void {
-  const key = setting.attributeName();
-  if (command.getOptionValueSource(key) === "cli") return;
-  const variable = variableFor(setting);
-  for (const given of variable
-    ? [variable]
-    : files.flatMap((file) => file?.get(setting.name()) ?? []))
-    for (const typed of valuesOf(setting, given)) {
-      const value = setting.argChoices ? typed.toLowerCase() : typed;
-      try {
-        const parsed = setting.parseArg?.(value, command.getOptionValue(key)) ?? value;
-        command.setOptionValueWithSource(key, parsed, given.source);
-      } catch (error) {
-        given.refuse(`${quote(withoutPassword(typed))} won't do`, messageOf(error));
-      }
+  path: string,
+): Promise<void> {
+  const file = await readConfig(path, settingsOf(program));
+  for (const setting of settingsIn(command))
+    if ((command.getOptionValueSource(setting.attributeName()) ?? "default") === "default")
+      fillIn(command, setting, file.get(setting.name()));
+}
+
+/** It overrides the other file's values, and adds to its lists. */
+async function applyBootFile(program: Command, command: Command): Promise<void> {
+  const named = command.getOptionValue("bootFile") as string | undefined;
+  const path = named ? [named].find(existsSync) : BOOT_FILES.find(isReadable);
+  command.setOptionValue("bootFile", path);
+  if (path === undefined) return;
+
+  // A slip on the card must not take a working device off the fleet.
+  const membership = join(command.getOptionValue("dataDir"), "agent", "membership.json");
+  const problems: string[] = [];
+  const note = (error: unknown): undefined => {
+    if (command.name() !== "agent" || !existsSync(membership)) throw error;
+    command.setOptionValue("bootProblems", problems);
+    problems.push(messageOf(error));
+  };
+  const file = await readConfig(path, settingsOf(program), note).catch(note);
+  for (const setting of settingsIn(command).filter((each) => !variableFor(each))) {
+    try {
+      fillIn(command, setting, file?.get(setting.name()));
+    } catch (error) {
+      note(error);
     }
+  }
+}
+
+function settingsIn(command: Command): Setting[] {
+  return command.options.filter((option) => option instanceof Setting);
+}
+
+function fillIn(command: Command, setting: Setting, given: Given | undefined): void {
+  const key = setting.attributeName();
+  if (!given || command.getOptionValueSource(key) === "cli") return;
+  for (const typed of valuesOf(setting, given)) {
+    const value = setting.argChoices ? typed.toLowerCase() : typed;
+    try {
+      const parsed = setting.parseArg?.(value, command.getOptionValue(key)) ?? value;
+      command.setOptionValueWithSource(key, parsed, given.source);
+    } catch (error) {
+      given.refuse(`${quote(withoutPassword(typed))} won't do`, messageOf(error));
+    }
+  }
 }
 
 function isReadable(path: string): boolean {
@@ -121,14 +144,16 @@ async function applyContext(command: Command): Promise<void> {
 }
 
 function settingsOf(command: Command): string[] {
-  const own = command.options
-    .filter((option) => option instanceof Setting)
-    .map((setting) => setting.name());
+  const own = settingsIn(command).map((setting) => setting.name());
   return [...new Set([...own, ...command.commands.flatMap(settingsOf)])];
 }
 
 /** By the flag's name. One file serves every command, so it may hold settings for others. */
-async function readConfig(path: string, known: string[]): Promise<Map<string, Given>> {
+async function readConfig(
+  path: string,
+  known: string[],
+  onWrongKey?: (error: unknown) => void,
+): Promise<Map<string, Given>> {
   const { Document } = await import("../core/model/document.ts");
   const bytes = await readUserFile(path);
   function namingFile<T>(read: () => T): T {
@@ -139,7 +164,19 @@ async function readConfig(path: string, known: string[]): Promise<Map<string, Gi
     }
   }
   const document = namingFile(() => Document.onlyIn(bytes, "Keep the settings in one."));
-  const entries = namingFile(() => document.read((value) => entriesIn(value ?? {}, known)));
+  const wrongKey = (problem: DunlinError): void => {
+    try {
+      namingFile(() => document.refuse(problem));
+    } catch (error) {
+      if (!onWrongKey) throw error;
+      onWrongKey(error);
+    }
+  };
+  const entries = entriesIn(
+    namingFile(() => document.read(mapIn)),
+    known,
+    wrongKey,
+  );
   return new Map(
     [...entries].map(([name, { key, value }]): [string, Given] => {
       const refuse = (problem: string, hint: string): never =>
@@ -152,22 +189,27 @@ async function readConfig(path: string, known: string[]): Promise<Map<string, Gi
 /** `key` is as it was typed. */
 type Entries = Map<string, { key: string; value: unknown }>;
 
-function entriesIn(document: unknown, known: string[]): Entries {
-  if (typeof document !== "object" || Array.isArray(document)) {
-    throw invalid(
-      "It is not a map of settings",
-      "Write one to a line, like data-dir: /var/lib/dunlin",
-    );
-  }
+function mapIn(document: unknown): object {
+  if (typeof (document ?? {}) === "object" && !Array.isArray(document)) return document ?? {};
+  throw invalid(
+    "It is not a map of settings",
+    "Write one to a line, like data-dir: /var/lib/dunlin",
+  );
+}
 
+function entriesIn(
+  document: object,
+  known: string[],
+  wrongKey: (problem: DunlinError) => void,
+): Entries {
   // `data-dir`, `dataDir` and `DATA_DIR` are one key, and so are `label` and `labels`.
   const plain = (key: string): string => key.toLowerCase().replace(/[-_]|s$/g, "");
   const settings: Entries = new Map();
-  for (const [key, value] of Object.entries(document as object)) {
+  for (const [key, value] of Object.entries(document)) {
     const name = known.find((candidate) => plain(candidate) === plain(key));
-    if (name === undefined) throw wrongField([key], "is not a setting", suggest(key, known));
-    if (settings.has(name)) throw wrongField([key], "is given twice", "Keep one of them.");
-    settings.set(name, { key, value });
+    if (name === undefined) wrongKey(wrongField([key], "is not a setting", suggest(key, known)));
+    else if (settings.has(name)) wrongKey(wrongField([key], "is given twice", "Keep one of them."));
+    else settings.set(name, { key, value });
   }
   return settings;
 }
@@ -185,6 +227,6 @@ function valuesOf(setting: Setting, { value: given, refuse }: Given): string[] {
   if (values.every(isPlain) && (setting.isList || isPlain(given))) return values.map(String);
   return refuse(
     `must be ${setting.isList ? "a list of values" : "one value"}`,
-    "Check the indentation there.",
+    "Check the indentation there, and put a value that starts with { or [ in quotes.",
   );
 }

@@ -12,13 +12,12 @@
 #   trial     that link during the trial; the new agent passes by renaming it to current
 #   patience  how many seconds the trial may last
 #   ended     how the last trial's process ended, if it did
+#   start-N   one for each start of current that did not last; the agent removes them once it has
 
 : "${DUNLIN_DATA_DIR:?Set it to the data directory of the agent}"
 [ $# -gt 0 ] || set -- "$(dirname "$0")/../bin/dunlin"
 
 RESTART=75
-SHORT_LIFE_SECONDS=30
-SHORT_LIVES_MAX=3
 versions=$DUNLIN_DATA_DIR/agent/versions
 
 agent=
@@ -37,7 +36,17 @@ guard() {
   [ -L "$versions/trial" ] && kill -KILL "$agent"
 }
 
-short_lives=0
+# Fails once three are taken. The card may have damaged that version, and the installed one can at
+# least be upgraded again.
+count_start() {
+  for number in 1 2 3; do
+    [ -e "$versions/start-$number" ] && continue
+    touch "$versions/start-$number"
+    return 0
+  done
+  return 1
+}
+
 while [ -z "$stopping" ]; do
   rm -f "$versions/trial"
   slot=
@@ -46,7 +55,7 @@ while [ -z "$stopping" ]; do
     # From here a power cut finds no `next`.
     sync "$versions" 2>/dev/null || sync
     slot=$(readlink "$versions/trial")
-  elif [ -L "$versions/current" ] && [ "$short_lives" -lt "$SHORT_LIVES_MAX" ]; then
+  elif [ -L "$versions/current" ] && count_start; then
     slot=$(readlink "$versions/current")
   fi
 
@@ -56,7 +65,6 @@ while [ -z "$stopping" ]; do
     DUNLIN_SLOT=installed "$@" agent &
   fi
   agent=$!
-  began=$(date +%s)
   [ -z "$stopping" ] || kill "$agent"
   if [ -L "$versions/trial" ]; then
     guard &
@@ -73,17 +81,14 @@ while [ -z "$stopping" ]; do
   agent=
   [ -z "$guardian" ] || kill "$guardian" 2>/dev/null
 
-  if [ -n "$stopping" ]; then
-    exit 0
-  elif [ -L "$versions/trial" ]; then
+  if [ -z "$stopping" ] && [ -L "$versions/trial" ]; then
     echo "$status" >"$versions/ended" || sleep 1
-  elif [ "$status" -eq "$RESTART" ]; then
-    short_lives=0
-  elif [ -n "$slot" ] && [ "$status" -ne 0 ] && [ $(($(date +%s) - began)) -lt "$SHORT_LIFE_SECONDS" ]; then
-    # The card may have damaged it. The installed version can at least be upgraded again.
-    short_lives=$((short_lives + 1))
+  elif [ -n "$stopping" ] || [ "$status" -eq "$RESTART" ]; then
+    rm -f "$versions"/start-?
+  elif [ -n "$slot" ]; then
     sleep 1
   else
     exit "$status"
   fi
 done
+exit 0

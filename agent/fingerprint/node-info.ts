@@ -40,6 +40,7 @@ export type Offer = Pick<
   NodeInfo,
   | "labels"
   | "settings"
+  | "notices"
   | "engines"
   | "sources"
   | "publishers"

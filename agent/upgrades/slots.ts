@@ -15,7 +15,8 @@ import { BUNDLED_RUNTIME } from "../../core/platform/package.ts";
 
 export const VERSIONS_DIRECTORY = "versions";
 const DOWNLOADS = "downloads";
-const LAUNCHERS_OWN = ["current", "next", "trial", "patience", "ended"];
+const STARTS = ["start-1", "start-2", "start-3"];
+const LAUNCHERS_OWN = ["current", "next", "trial", "patience", "ended", ...STARTS];
 
 /** Fills the file, keeping what it already holds. */
 export type Download = (part: Part & { path: string }) => Promise<void>;
@@ -68,6 +69,10 @@ export class Slots {
   async passTrial(): Promise<void> {
     await rename(this.#path("trial"), this.#path("current"));
     await syncPath(this.#directory);
+  }
+
+  async forgetStarts(): Promise<void> {
+    for (const name of STARTS) await rm(this.#path(name), { force: true });
   }
 
   current(): Promise<string | undefined> {

@@ -67,6 +67,11 @@ export class Trials {
     return this.#record.trial ? !this.isUnderWay : this.#record.verdict?.stage === "failed";
   }
 
+  /** Whether the launcher has passed over the version that should run. */
+  async hasFallenBack(): Promise<boolean> {
+    return this.#options.slot === INSTALLED && (await this.slots.current()) !== undefined;
+  }
+
   get progress(): Progress | undefined {
     const { trial, verdict } = this.#record;
     return trial ? { id: trial.id, stage: "trying" } : verdict;

@@ -14,6 +14,8 @@ import { whyRefused } from "./vetting.ts";
 /** A restart would cut a Wasm run short, so runs that end by themselves are waited for. */
 const BUSY = { msMax: 600_000, checkMs: 250 };
 
+const LASTING_START_MS = 60_000;
+
 /** An order's ID is not signed, and it names a directory. */
 const SLOT_NAME = /^\d+-[\w-]{1,40}$/;
 
@@ -53,8 +55,11 @@ export class Upgrader {
 
   /** Judges the trial that this life of the agent is, if it is one. */
   start(): void {
-    const { trials } = this.#options;
+    const { trials, clock } = this.#options;
     const { signal } = this.#closing;
+    sleep(clock, LASTING_START_MS, signal)
+      .then(() => trials.slots.forgetStarts())
+      .catch(() => {});
     this.#work = trials
       .judge((patience) => abortable(this.#whyUnwell(patience), patience), signal)
       .catch(async (error: unknown) => {

@@ -29,6 +29,8 @@ export interface Runtime {
 
 /** Takes Node's executable, or a tar.gz with it as `bin/node`. It is never run, so any platform's will do. */
 export async function runtimeIn(bytes: Buffer, source: string): Promise<Runtime> {
+  if (bytes.toString("latin1", 1, 5) === "7zXZ")
+    throw invalid(`${source} is packed with xz`, WHERE_FROM);
   const isGzip = bytes[0] === 0x1f && bytes[1] === 0x8b;
   const { node, license } = isGzip
     ? await unpack(bytes).catch((): Unpacked => ({}))

@@ -15,10 +15,11 @@ import { parseJoinToken } from "../../core/protocol/enrolment.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
 import { leaveToken } from "../first-boot.ts";
 import { type Access, TargetSystem } from "../install/target-system.ts";
-import { CONFIG_PATH, SERVICE_USER, UNIT_NAME, unitFor } from "../install/unit.ts";
+import { CONFIG_PATH, groupsIn, SERVICE_USER, UNIT_NAME, unitFor } from "../install/unit.ts";
 import { print, remark } from "../terminal/print.ts";
 
 const USUAL_DATA_DIRECTORY = "/var/lib/dunlin";
+const UNIT_PATH = `/etc/systemd/system/${UNIT_NAME}`;
 const USERS_PATH = "/etc/sysusers.d/dunlin.conf";
 
 interface InstallFlags {
@@ -26,10 +27,13 @@ interface InstallFlags {
   group: string[];
 }
 
-/** `typed` are the agent's settings. Nothing is changed until all of them have been checked. */
+/** Gives the agent's settings as they were typed, with those of an earlier install for the rest. */
+type ReadSettings = (earlierFile: string | undefined) => Promise<Settings>;
+
+/** Nothing is changed until all has been checked. */
 export async function installAgent(
-  { root, group: groups }: InstallFlags,
-  typed: Settings,
+  { root, group }: InstallFlags,
+  readSettings: ReadSettings,
 ): Promise<void> {
   if (process.platform !== "linux" || process.getuid?.() !== 0)
     throw invalid(
@@ -41,6 +45,9 @@ export async function installAgent(
   // Whatever the shell's, the agent must get through the directories that are made here.
   process.umask(0o022);
   const system = new TargetSystem(realpathSync(root));
+  const typed = await readSettings([system.outer(CONFIG_PATH)].find(existsSync));
+  const earlierUnit = await unlessMissing(readFile(system.outer(UNIT_PATH), "utf8"));
+  const groups = [...new Set([...groupsIn(earlierUnit ?? ""), ...group])];
   const {
     join: [token] = [],
     "data-dir": [dataDirectory = USUAL_DATA_DIRECTORY] = [],
@@ -93,11 +100,11 @@ export async function installAgent(
       `The user ${SERVICE_USER} is not in /etc/passwd`,
       "Make it with `useradd --system`.",
     );
-  if (system.isRunning && existsSync(unitPath())) system.run("systemctl", "stop", UNIT_NAME);
+  if (system.isRunning && earlierUnit) system.run("systemctl", "stop", UNIT_NAME);
   await prepareDataDirectory(system, home, user);
   if (token) await leaveToken(system.outer(home), token);
   await writeSettings(system, { ...settings, "data-dir": [dataDirectory] }, user);
-  await system.write(unitPath(), unit, 0o644);
+  await system.write(UNIT_PATH, unit, 0o644);
   system.run("systemctl", "enable", UNIT_NAME);
   if (system.isRunning)
     for (const args of [["daemon-reload"], ["restart", UNIT_NAME]])
@@ -120,10 +127,6 @@ export async function installAgent(
 interface Need {
   path: string;
   access: Access;
-}
-
-function unitPath(): string {
-  return `/etc/systemd/system/${UNIT_NAME}`;
 }
 
 function grantOf(grant: string): Need {
@@ -213,7 +216,9 @@ async function writeSettings(
   const before = await unlessMissing(readFile(system.outer(CONFIG_PATH), "utf8"));
   if (before !== undefined && before !== text) {
     await system.write(`${CONFIG_PATH}.before`, before, 0o600);
-    remark(`The settings that were there are now in ${CONFIG_PATH}.before.`);
+    remark(
+      `Settings that were not given again are kept. The file as it was is ${CONFIG_PATH}.before.`,
+    );
   }
   await system.write(CONFIG_PATH, text, 0o640, { uid: 0, gid });
 }

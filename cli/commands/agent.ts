@@ -2,8 +2,9 @@ import { RecentLog } from "../../agent/debugging/recent-log.ts";
 import type { Device } from "../../agent/device.ts";
 import { Trials } from "../../agent/upgrades/trials.ts";
 import { messageOf } from "../../core/model/errors.ts";
+import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
-import { createLogger, withoutPasswords } from "../../core/platform/logger.ts";
+import { createLogger, withoutCredentials, withoutPasswords } from "../../core/platform/logger.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { favourMemoryOverSpeed } from "../../core/platform/runtime.ts";
 import { parseJoinToken } from "../../core/protocol/enrolment.ts";
@@ -17,6 +18,9 @@ import { type Daemon, runDaemon } from "./daemon.ts";
 
 /** Asks `device/launcher.sh` to look again at what it should run. */
 const RESTART_EXIT_CODE = 75;
+
+const FALLEN_BACK =
+  "It runs the installed version, since the one that an upgrade brought kept failing to start. Upgrade it again.";
 
 type AgentDaemon = Daemon & { recentLog: RecentLog };
 
@@ -49,16 +53,25 @@ async function live(
   const token = await tokenFor(flags);
   const caFingerprint = token && parseJoinToken(token).caFingerprint;
   const judge = (settings: Settings): string | undefined => whyNotSet(flags.allowSetting, settings);
-  const open = async (settings: Settings): Promise<Device> => {
+  const notices = [
+    ...(flags.bootProblems ?? []).map((problem) => `It passes over a mistake in ${problem}`),
+    ...((await trials.hasFallenBack()) ? [FALLEN_BACK] : []),
+  ];
+  const open = async (settings: Settings, more: string[] = []): Promise<Device> => {
     const merged = withSettings(flags, settings);
+    const told = [...notices, ...more].map((text) =>
+      withoutCredentials(text).slice(0, FAILURE_TEXT_MAX),
+    );
     const device = await openDevice(merged, daemon, {
       joinToken: () => token,
       caFingerprint,
       addresses: addressesIn(merged),
       upgrades: { trials, signers: flags.allowUpgrade, whyNotSet: judge },
       settings: Object.keys(settings).length > 0 ? withoutPasswords(settings) : undefined,
+      notices: told.length > 0 ? told : undefined,
       recentLog,
     });
+    for (const notice of told) logger.warn({}, notice);
     if (token) await forgetToken(flags, token, logger);
     return device;
   };
@@ -66,22 +79,26 @@ async function live(
   // The owner may have narrowed the limits since.
   const allowed = Object.entries(trials.settings).filter(([name, values]) => {
     const reason = judge({ [name]: values });
-    if (reason) logger.warn({ reason }, "A setting from the orchestrator is passed over");
+    if (reason) notices.push(`It passes over the orchestrator's ${name}, since it ${reason}`);
     return !reason;
   });
   try {
     return await open(Object.fromEntries(allowed));
   } catch (error) {
-    if (signal.aborted || (allowed.length === 0 && !trials.isUnderWay)) throw error;
+    if (signal.aborted) throw error;
     if (trials.isUnderWay) {
       await trials.goBack(`it could not start: ${messageOf(error)}`);
       return undefined;
     }
-    logger.error(
-      { error: messageOf(error) },
-      "Could not start with the orchestrator's settings, and tries without",
-    );
-    return open({});
+    // As few as possible are left out, since another may be its only way to the orchestrator.
+    const names = allowed.map(([name]) => name);
+    for (const leftOut of [...names.map((name) => [name]), ...(names.length > 1 ? [names] : [])]) {
+      const rest = Object.fromEntries(allowed.filter(([name]) => !leftOut.includes(name)));
+      const notice = `It could not start with the orchestrator's ${leftOut.join(" and ")}: ${messageOf(error)}`;
+      const device = await open(rest, [notice]).catch(() => undefined);
+      if (device) return device;
+    }
+    throw error;
   }
 }
 

@@ -19,7 +19,7 @@ export async function doctor(own: DoctorFlags): Promise<void> {
     ([name, values]) => !whyNotSet(own.allowSetting, { [name]: values }),
   );
   const flags = withSettings(own, Object.fromEntries(remote));
-  const token = await tokenFor(flags).catch(() => undefined);
+  const token = await tokenFor(flags);
   const results = await examine({
     clock: systemClock,
     directory,

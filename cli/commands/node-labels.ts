@@ -30,7 +30,7 @@ export async function edit(
   const changes = words.slice(isSelected ? 0 : 1);
   if (changes.length === 0)
     throw invalid(
-      `No ${kind} is named`,
+      `Name a node, and then its ${kind}s`,
       `Write it like \`dunlin node ${kind} NODE KEY=VALUE\`, or with --selector in place of the node.`,
     );
   const isRemoval = (change: string): boolean => /^[^=]+-$/.test(change);
@@ -83,6 +83,14 @@ function editsIn({ by, rows }: Sheet, nodes: NodeStateView[]): Edits {
   for (const { Info } of nodes) {
     const key = plain(by === "name" ? Info.NodeID : Info.Devices.Serial);
     if (key) known.set(key, [...(known.get(key) ?? []), Info.NodeID]);
+  }
+  const keys = new Set(nodes.flatMap(({ Info }) => Object.keys(Info.Labels)));
+  for (const key of new Set(rows.flatMap(({ labels }) => Object.keys(labels)))) {
+    const twin = keys.has(key)
+      ? undefined
+      : [...keys].find((each) => each.toLowerCase() === key.toLowerCase());
+    if (twin)
+      throw invalid(`The column ${key} would be a second label beside ${twin}`, `Head it ${twin}.`);
   }
   const edits: Edits = new Map();
   const unknown: string[] = [];

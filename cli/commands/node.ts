@@ -131,7 +131,10 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
       ["Allowed paths", offer.AllowedPaths.join(", ") || "none"],
       ["Networking", offer.AllowedNetwork],
       ["Address", offer.Address],
-      ...offer.Caveats.map((caveat): [string, string] => ["Warning", caveat]),
+      ...[...(node.Info.Notices ?? []), ...offer.Caveats].map((caveat): [string, string] => [
+        "Warning",
+        caveat,
+      ]),
       ["Scheduling", node.Scheduling.toLowerCase()],
       ["Pool", offer.Pool === DEFAULT_POOL ? undefined : offer.Pool],
       ["Taints", formatTaints(node.Taints)],

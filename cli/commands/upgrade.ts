@@ -90,7 +90,7 @@ export async function showUpgrade(
   const reached = reply.Summary.some(
     ({ State, Reason }) => State !== "Skipped" || Reason === "already runs it",
   );
-  if (flags.watch && !(reached && ["Running", "Completed"].includes(reply.State)))
+  if (flags.watch && !(reached && ["Running", "Completed", "Skipped"].includes(reply.State)))
     process.exitCode = 1;
 }
 
@@ -138,6 +138,7 @@ function describe(reply: UpgradeReply): Line[] {
     Running: isMoving(reply) ? "is under way" : "waits for nodes, which take it when they can",
     Paused: `is paused, because ${PausedBecause}`,
     Completed: "has ended",
+    Skipped: "has ended, and changed no node",
     Failed: "has ended, and failed on some nodes",
     Aborted: "was aborted",
   }[State];

@@ -85,6 +85,10 @@ WantedBy=multi-user.target
 `;
 }
 
+export function groupsIn(unit: string): string[] {
+  return /^SupplementaryGroups=(.*)$/m.exec(unit)?.[1]?.match(/\S+/g) ?? [];
+}
+
 function unitWord(word: string): string {
   if (/\p{Cc}/u.test(word))
     throw invalid(`${quote(word)} can't stand in a systemd unit`, "Leave out control characters.");

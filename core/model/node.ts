@@ -19,6 +19,8 @@ export interface NodeInfo {
   platform?: string;
   /** Those that the orchestrator has set, without passwords. */
   settings?: Settings;
+  /** What its agent has had to do without in order to start. */
+  notices?: string[];
   labels: Labels;
   hardware: { cpu: string; cores: number; memoryBytes: number; diskBytes: number; os: string };
   devices: Devices;

@@ -41,6 +41,7 @@ export function nodeView(
       },
       Platform: info.platform,
       Settings: info.settings,
+      Notices: info.notices,
       Hardware: hardwareView(info),
       Devices: {
         Board: board,

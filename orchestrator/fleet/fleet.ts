@@ -5,7 +5,13 @@ import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
-import { type Down, type Envelope, encodeMessage, type Up } from "../../core/protocol/messages.ts";
+import {
+  type Down,
+  type Envelope,
+  encodeMessage,
+  HEARTBEAT_INTERVAL_MS,
+  type Up,
+} from "../../core/protocol/messages.ts";
 import { downTopic, EVERY_UP_TOPIC, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Delivery, Dial } from "../../core/protocol/transport.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
@@ -158,7 +164,7 @@ export class Fleet {
     const isCurrent = session?.connection === message.connection;
     if (message.type === "offline") {
       // A late last will says nothing about the node's current connection.
-      if (isCurrent) this.#end(node, message.farewell ?? "dropped");
+      if (isCurrent) this.#end(node, message.farewell ?? this.#causeOfWill(node));
     } else if (message.incarnation === node.previousIncarnation) {
       this.#send(node.keyId, message, { type: "superseded" });
     } else if (message.type === "hello" && !retained) {
@@ -210,6 +216,11 @@ export class Fleet {
         logger.info({ node: nodeId }, "Node connected");
       });
     });
+  }
+
+  /** The broker gives up on a silent connection a little before the orchestrator would. */
+  #causeOfWill({ id }: Node): Ending["how"] {
+    return this.#options.liveness.silentMs(id) >= 2 * HEARTBEAT_INTERVAL_MS ? "silent" : "dropped";
   }
 
   #end({ id: nodeId, keyId }: Node, how: Ending["how"]): void {

@@ -29,12 +29,16 @@ export class Liveness {
     return this.#nodes.get(nodeId)?.presence ?? this.#notHeardYet;
   }
 
+  silentMs(nodeId: string): number {
+    return this.#now().steadyMs - (this.of(nodeId).heardSteadyMs ?? 0);
+  }
+
   /** Calls `onSilent` if the node then goes unheard for too long. */
   connect(nodeId: string, onSilent: () => void): void {
     const alarm = this.#set(nodeId, true);
     this.heard(nodeId);
     const check = (): void => {
-      const silentMs = this.#now().steadyMs - (this.of(nodeId).heardSteadyMs ?? 0);
+      const silentMs = this.silentMs(nodeId);
       if (silentMs >= SILENCE_MS_MAX) onSilent();
       else alarm.set(SILENCE_MS_MAX - silentMs, check);
     };

@@ -47,7 +47,8 @@ export function advance(
 
   const all = [...next.values()];
   if (!all.some(isOpen) && upgrade.state !== "Aborted") {
-    const state = all.some((target) => target.state === "Failed") ? "Failed" : "Completed";
+    const states = new Set(all.map((target) => target.state));
+    const state = states.has("Failed") ? "Failed" : states.has("Done") ? "Completed" : "Skipped";
     upgrade = { ...upgrade, state, pausedBecause: undefined };
   }
   return { upgrade, changed: all.filter((target) => target !== targets.get(target.keyId)) };

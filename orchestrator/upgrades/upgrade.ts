@@ -1,6 +1,13 @@
 import type { Order, Probation, Settings, SignedBundle } from "../../core/model/upgrade.ts";
 
-export const UPGRADE_STATES = ["Running", "Paused", "Completed", "Failed", "Aborted"] as const;
+export const UPGRADE_STATES = [
+  "Running",
+  "Paused",
+  "Completed",
+  "Skipped",
+  "Failed",
+  "Aborted",
+] as const;
 
 /** `Missing` has not been heard from since its trial should have ended. */
 export const TARGET_STATES = [

@@ -145,7 +145,7 @@ test("a node can't touch another's execution, by message or over HTTPS, and its 
     holdsBids: false,
   };
   say({ type: "hello", info, holding: [] });
-  await expect.poll(() => heard.length).toBe(1);
+  await expect.poll(() => heard.map(({ type }) => type)).toEqual(["dismissed", "desired"]);
   const outcome = { output: { exitCode: 0, stdoutBytes: 0, stderrBytes: 0, head: "" } };
   say({
     type: "reports",

@@ -81,22 +81,35 @@ test("a silent node shows its last vitals and how it left, also after a restart,
     mkdirSync(join(systemRoot, directory), { recursive: true });
     writeFileSync(join(systemRoot, directory, name), text);
   };
-  put("sys/class/thermal/thermal_zone0", "temp", "79000");
+  const heat = (degrees) => put("sys/class/thermal/thermal_zone0", "temp", `${degrees}000`);
+  heat(60);
   put("proc/sys/kernel/random", "boot_id", "first");
   const cable = await cableTo(cluster.server.loopback.brokerUrl);
   const options = { name: "pi", systemRoot, addresses: { brokerUrl: cable.url } };
   let device = await cluster.addAgent(options);
   const node = async () => (await api.get("nodes/pi")).Node;
   const ending = () => expect.poll(async () => (await node()).LastDisconnection);
-  await expect.poll(async () => (await node()).Vitals).toBeDefined();
+  const heardAt = (degrees) =>
+    expect.poll(async () => (await node()).Vitals?.TemperatureC).toBe(degrees);
+  await heardAt(60);
   expect((await node()).LastDisconnection).toBeUndefined();
 
   cable.cut({ isSilent: false });
   await ending().toMatchObject({ How: "dropped" });
   cable.mend();
   await ending().toMatchObject({ How: "dropped", Restarted: false, Rebooted: false });
+  heat(70);
   device = await cluster.restart(device, options);
   await ending().toMatchObject({ How: "stopped", Restarted: true, Rebooted: false });
+
+  await heardAt(70);
+  heat(79);
+  // As when the broker's keep-alive runs out.
+  clock.skip(135_000);
+  cable.cut({ isSilent: false });
+  await ending().toMatchObject({ How: "silent" });
+  cable.mend();
+  await heardAt(79);
 
   cable.cut({ isSilent: true });
   await device.close();

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { readSerial } from "../../agent/fingerprint/board.ts";
@@ -62,7 +62,12 @@ test.for([
   await agent.kill();
   expect([holdsToken(boot), holdsToken(dataDir)]).toEqual([false, false]);
   expect(statSync(bootFile)).toMatchObject({ ino, size });
+  appendFileSync(bootFile, save("lable: x=y\ncpu: many\n").slice(isMoved ? 2 : 0));
   await start().prints(/Agent card is connected/);
+  expect((await cluster.api.get("nodes/card")).Node.Info.Notices).toEqual([
+    expect.stringContaining("lable: is not a setting"),
+    expect.stringContaining('cpu: "many" won\'t do'),
+  ]);
   expect((await cluster.api.get("nodes/card")).Node.Info.Labels).toMatchObject({
     image: "v3",
     floor: "2",

@@ -233,6 +233,21 @@ describe.runIf(canBundle())("installing a bundle", () => {
       expect(statSync(inside("etc/dunlin/agent.yaml"))).toMatchObject({ uid: 0, mode: 0o100640 });
       expect(statSync(inside("var/lib/dunlin/join-token"))).toMatchObject({ uid, mode: 0o100600 });
 
+      const again = [
+        inside("opt/dunlin/bin/dunlin"),
+        "agent",
+        "install",
+        "--root",
+        root,
+        "--memory",
+        "2GiB",
+      ];
+      expect(await launch(again).done).toMatchObject({ code: 0 });
+      expect(readFileSync(unitPath, "utf8")).toBe(unit);
+      expect(readFileSync(inside("etc/dunlin/agent.yaml"), "utf8")).toMatch(
+        /^(?=.*memory: 2GiB)(?=.*me:secret@)(?=.*allow-upgrade)/s,
+      );
+
       // The image has no shell and no targets of its own, and `verify` looks for both.
       for (const path of ["/bin/sh", "/lib/systemd/system/sysinit.target"]) {
         mkdirSync(inside(dirname(path)), { recursive: true });

@@ -1,5 +1,6 @@
+import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -126,7 +127,7 @@ test("an upgrade outlasts a restart of the orchestrator, and a returning node ta
   await cli("upgrade resume 2");
   await expect
     .poll(async () => (await api.get("upgrades")).Items.map(({ State }) => State))
-    .toEqual(["Completed", "Completed", "Completed"]);
+    .toEqual(["Skipped", "Completed", "Completed"]);
   expect((await api.get("upgrades/1")).Items).toEqual([
     { NodeID: "pi", State: "Skipped", Reason: "takes upgrade 2 instead" },
   ]);
@@ -137,6 +138,28 @@ test("an upgrade outlasts a restart of the orchestrator, and a returning node ta
   for (const path of ["upgrades", "nodes/pi", "audit", "nodes/pi/logs"])
     expect(JSON.stringify(await api.get(path))).not.toContain("hunter2");
   expect(readFileSync(join(dataDir, "agent/upgrades.json"), "utf8")).toContain("hunter2");
+});
+
+test("a setting that stops working is left out alone, and the node says so", async () => {
+  const flags = allowing("extra-ca", "max-executions");
+  const { cluster, agent, cli, start, info } = await fleetWith(flags);
+  const ca = join(scratch(), "ca.der");
+  writeFileSync(
+    ca,
+    new X509Certificate(JSON.parse(readFileSync(join(cluster.directory, "keys.json"))).ca.cert).raw,
+  );
+  expect(await cli(`node configure pi max-executions=8 extra-ca=${ca} ${QUICK}`)).toMatchObject({
+    code: 0,
+  });
+  await agent.kill();
+  rmSync(ca);
+  await start(flags);
+  expect(await info()).toMatchObject({
+    Settings: { "max-executions": ["8"] },
+    Notices: [
+      expect.stringContaining("could not start with the orchestrator's extra-ca: Can't read"),
+    ],
+  });
 });
 
 test("a store that a later version has migrated is set aside by the installed one, and refused by one with no launcher", async () => {

@@ -148,9 +148,17 @@ describe.runIf(canBundle())("upgrading agents", () => {
 
     await reaches(await begin({ Version: "2.0.0", Nodes: ["power"] }), { power: "Done" });
     await device.cutPower();
-    writeFileSync(join(device.versions, "current/dist/bin/dunlin.js"), "\0\0\0");
+    const program = join(device.versions, "current/dist/bin/dunlin.js");
+    // First it hangs, until the power is cycled. Then it ends at once, with no error.
+    writeFileSync(program, "console.log('hangs'); setInterval(() => {}, 1000)");
+    await device.boot().program.prints(/hangs/);
+    await device.cutPower();
+    writeFileSync(program, "");
     await device.boot().program.prints(/is connected/);
     expect(await versionOf("power")).toBe("v1.0.0");
+    expect((await nodeOf("power")).Info.Notices).toEqual([
+      expect.stringContaining("runs the installed version"),
+    ]);
   });
 
   test("a device that loses power at any step ends on one whole version, and says which", async () => {

@@ -60,7 +60,7 @@ export const ANY_PORTS = ["--api-port", "0", "--mqtt-port", "0", "--https-port",
  * Ports that a restarted orchestrator can take again. They lie below the range from which the
  * system hands out its own, and each of Vitest's workers has a stretch to itself.
  */
-let nextPort = 20_000 + (process.pid % 40) * 250 + Number(process.env.VITEST_POOL_ID ?? 0) * 100;
+let nextPort = 20_000 + Number(process.env.VITEST_POOL_ID ?? 0) * 2500 + (process.pid % 20) * 100;
 export async function fixedPort() {
   while (!(await isFree(++nextPort)));
   return nextPort;

@@ -22,6 +22,7 @@ export const idSchema: z.ZodType<string> = z.string().regex(/^[\w-]{1,64}$/);
 export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   version: word,
   platform: word.optional(),
+  notices: z.array(sentence).max(64).optional(),
   settings: z.record(word, z.array(z.string().max(4096)).max(256)).optional(),
   labels: labelsSchema,
   hardware: z.object({ cpu: word, cores: amount, memoryBytes: count, diskBytes: count, os: word }),

@@ -18,6 +18,7 @@ export const NodeStateView = z.object({
     }),
     Platform: z.string().optional().describe("Which bundles it can run"),
     Settings: z.record(z.string(), texts).optional().describe("Those that were set from here"),
+    Notices: texts.optional().describe("What its agent has had to do without in order to start"),
     Hardware: z.object({
       CPU: z.string(),
       Cores: z.number(),

@@ -90,6 +90,9 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
       {node.Incompatible && (
         <Notice tone="bad" title="It can't talk to this orchestrator" hint={node.Incompatible} />
       )}
+      {Info.Notices?.map((notice) => (
+        <Notice key={notice} tone="warn" title="It does not run as it was set up" hint={notice} />
+      ))}
       {Vitals?.Concerns.map((concern) => (
         <Notice key={concern} tone="bad" title={`It ${concern}`} />
       ))}
