@@ -13,6 +13,7 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 20 } },
-    maxWorkers: 2,
+    // Most tests wait much of the time. `fixedPort` has room for four.
+    maxWorkers: 3,
   },
 });

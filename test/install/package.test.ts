@@ -4,14 +4,7 @@ import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { beforeAll, describe, expect, test } from "vitest";
-import {
-  available,
-  fromRoot,
-  outputOf,
-  quietEnv,
-  runtimes,
-  scratch,
-} from "../support/environment.ts";
+import { available, fromRoot, outputOf, runtimes, scratch } from "../support/environment.ts";
 import { ANY_PORTS, launch } from "../support/processes.ts";
 
 /** An install from git builds everything, and any install may wait for the registry. */
@@ -23,8 +16,8 @@ const PATH = process.env.PATH.split(delimiter)
   .join(delimiter);
 
 async function run(cwd, command, ...args) {
-  // Under a hook, git's variables would lead to the checkout's own repository.
-  const inherited = Object.entries(quietEnv()).filter(
+  // npm needs the rest to reach its registry. Under a hook, these would lead git to the checkout.
+  const inherited = Object.entries(process.env).filter(
     ([name]) => !/^GIT_(DIR|INDEX_FILE|WORK_TREE)$/.test(name),
   );
   const env = { ...Object.fromEntries(inherited), PATH };

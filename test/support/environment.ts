@@ -31,9 +31,12 @@ export function outputOf(command, ...args) {
   return status === 0 ? stdout.trim() : undefined;
 }
 
-/** This process's variables, without Dunlin's or Amazon's settings, and with update and health checks off. */
+/** Tests reach only their own servers. A list of CAs would also cost each start of Node some 50 ms. */
+const NOT_INHERITED = /^(DUNLIN|AWS)_|^(HTTPS?|NO)_PROXY$|^NODE_EXTRA_CA_CERTS$/i;
+
+/** This process's variables, without those that would steer Dunlin, and with update and health checks off. */
 export function quietEnv() {
-  const inherited = Object.entries(process.env).filter(([name]) => !/^(DUNLIN|AWS)_/.test(name));
+  const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
   return {
     ...Object.fromEntries(inherited),
     DENO_NO_UPDATE_CHECK: "1",
