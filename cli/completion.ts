@@ -22,6 +22,8 @@ const KINDS: Record<string, Kind> = {
   pool: "pool",
   node: "node",
   nodes: "node",
+  "node-and-changes": "node",
+  "nodes-and-settings": "node",
   old: "node",
   new: "node",
   replace: "node",

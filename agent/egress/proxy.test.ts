@@ -3,6 +3,7 @@ import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
+import { Outbound } from "../../core/remote/outbound.ts";
 import { scratch } from "../../test/support/environment.ts";
 import { webServer } from "../../test/support/servers.ts";
 import { AddressPolicy } from "./address-policy.ts";
@@ -10,14 +11,19 @@ import { Gate } from "./gate.ts";
 import { serveProxy } from "./proxy.ts";
 
 /** A site on loopback, and a proxy whose rules may name its port as PORT. */
-async function setUp(rules, { Type = "HTTP", allowed = ["127.0.0.1", "::1"] } = {}) {
+async function setUp(rules, { Type = "HTTP", allowed = ["127.0.0.1", "::1"], outbound } = {}) {
   const site = await webServer((request, response) =>
     text(request).then((body) => response.end(`got ${body}`)),
   );
   const fill = (template) => template.replaceAll("PORT", new URL(site.url).port);
   const announced = [];
-  const gate = new Gate({ Type, Domains: rules.map(fill) }, new AddressPolicy(allowed), (line) =>
-    announced.push(line),
+  const announce = (line) => announced.push(line);
+  const gate = new Gate(
+    { Type, Domains: rules.map(fill) },
+    new AddressPolicy(allowed),
+    announce,
+    undefined,
+    outbound,
   );
   const path = join(scratch(), "s");
   const proxy = await serveProxy(path, gate);
@@ -120,4 +126,29 @@ test("connections that the server resets give their places back", async () => {
     await new Promise((resolve) => socket.once("close", resolve).end("goodbye"));
   }
   expect(await ask("GET http://127.0.0.1:PORT/ HTTP/1.1\r\n\r\n")).toMatch(/^HTTP\/1.1 200/);
+});
+
+test("behind a site's proxy, only what the gate admits is tunnelled, with the site's password", async () => {
+  const asked = [];
+  const upstream = createServer((socket) =>
+    socket.once("data", (head) => {
+      asked.push(String(head));
+      socket.end("HTTP/1.1 200 OK\r\n\r\nfrom afar");
+    }),
+  );
+  await once(upstream.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void upstream.close());
+  const outbound = new Outbound({
+    secure: `http://a:b@127.0.0.1:${upstream.address().port}`,
+    bypass: [],
+  });
+  const { ask } = await setUp(["192.0.2.7", "192.0.2.8"], { allowed: ["192.0.2.7"], outbound });
+  expect(await ask("CONNECT 192.0.2.7:443 HTTP/1.1\r\n\r\n")).toBe(
+    "HTTP/1.1 200 OK\r\n\r\nfrom afar",
+  );
+  for (const host of ["192.0.2.8", "192.0.2.9"])
+    expect(await ask(`CONNECT ${host}:443 HTTP/1.1\r\n\r\n`)).toMatch(/^HTTP\/1.1 403/);
+  expect(asked).toEqual([
+    expect.stringMatching(/^CONNECT 192.0.2.7:443 .*proxy-authorization: Basic YTpi/is),
+  ]);
 });

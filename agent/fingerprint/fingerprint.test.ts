@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch } from "../../test/support/environment.ts";
+import { readHardware } from "./hardware.ts";
 import { fingerprint } from "./node-info.ts";
 import { SystemFiles } from "./system-files.ts";
 import { readVitals } from "./vitals.ts";
@@ -116,4 +117,19 @@ test("the owner's temperature limit replaces the hardware's", async () => {
   expect(await concernsOf(zoneAt("61000"), { temperatureMaxC: 60 })).toEqual([
     "is too hot (60 °C or more)",
   ]);
+});
+
+test("the system is named by its os-release, and without one by asking it", async () => {
+  const root = scratch();
+  const hardware = () => readHardware(new SystemFiles(root), root);
+  expect((await hardware()).os).toMatch(/\w/);
+  mkdirSync(join(root, "etc"));
+  writeFileSync(
+    join(root, "etc/os-release"),
+    'PRETTY_NAME="x"\nNAME="Raspbian GNU/Linux"\nVERSION_ID="12"\n',
+  );
+  expect(await hardware()).toMatchObject({
+    os: "Raspbian GNU/Linux 12",
+    cpu: expect.stringMatching(/\w/),
+  });
 });

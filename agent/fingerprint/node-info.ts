@@ -1,17 +1,13 @@
-import { stat, statfs } from "node:fs/promises";
-import { cpu } from "systeminformation/cpu";
-import { fsSize } from "systeminformation/fs-size";
-import { mem } from "systeminformation/mem";
-import { osInfo } from "systeminformation/os-info";
+import { statfs } from "node:fs/promises";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
 import type { Labels } from "../../core/model/selectors.ts";
-import { contains } from "../../core/platform/files.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { currentRuntime, OWN_PLATFORM } from "../../core/platform/runtime.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import { readSerial } from "./board.ts";
 import { readCgroupLimits } from "./cgroup.ts";
 import { readDevices } from "./devices.ts";
+import { readHardware } from "./hardware.ts";
 import type { SystemFiles } from "./system-files.ts";
 
 /** The rest is left to the system and to the agent itself. */
@@ -59,21 +55,12 @@ export async function fingerprint(
   readOffer: () => Promise<Offer>,
   caps: CapacityCaps,
 ): Promise<() => Promise<NodeInfo>> {
-  const [processor, memory, system, disk, serial] = await Promise.all([
-    cpu(),
-    mem(),
-    osInfo(),
-    diskAt(directory),
+  const [hardware, serial, { bavail, bsize }] = await Promise.all([
+    readHardware(files, directory),
     readSerial(files),
+    statfs(directory),
   ]);
-  const hardware = {
-    cpu: `${processor.manufacturer} ${processor.brand}`.trim().slice(0, 256),
-    cores: processor.cores,
-    memoryBytes: memory.total,
-    diskBytes: disk.size,
-    os: `${system.distro} ${system.release}`.trim().slice(0, 256),
-  };
-  let { available } = disk;
+  let available = bavail * bsize;
   return async () => {
     const [offer, devices, cgroup, freeBytes] = await Promise.all([
       readOffer(),
@@ -84,19 +71,19 @@ export async function fingerprint(
     // For an agent that started on a full disk. Only a doubling counts, since each change is a new hello.
     if (Number.isFinite(freeBytes) && freeBytes >= Math.max(2 * available, DISK_FREE_BYTES_MIN))
       available = freeBytes;
-    const cores = Math.min(processor.cores, cgroup.cores);
+    const cores = Math.min(hardware.cores, cgroup.cores);
     return {
       ...offer,
       version: VERSION,
       platform: OWN_PLATFORM,
-      labels: { ...labelsOf(processor.cores, devices), ...offer.labels },
+      labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,
       devices: { ...devices, serial },
       capacity: {
         CPU: caps.cpu ?? Math.round(cores * SHARE_FOR_JOBS * 1000) / 1000,
         Memory:
           caps.memoryBytes ??
-          Math.floor(Math.min(memory.total, cgroup.memoryBytes) * SHARE_FOR_JOBS),
+          Math.floor(Math.min(hardware.memoryBytes, cgroup.memoryBytes) * SHARE_FOR_JOBS),
         Disk: caps.diskBytes ?? Math.floor(available * SHARE_FOR_JOBS),
         GPU: Math.min(devices.gpus.length, caps.gpus ?? devices.gpus.length),
       },
@@ -128,14 +115,4 @@ function labelsOf(cores: number, { board, gpus, cameras, serialPorts }: Devices)
   return Object.fromEntries(
     Object.entries(labels).flatMap(([key, value]) => (value ? [[key, String(value)]] : [])),
   );
-}
-
-/** The file system that holds the directory. */
-async function diskAt(directory: string): Promise<{ size: number; available: number }> {
-  const listed = (await fsSize()).filter(({ mount }) => contains(mount, directory));
-  const [nearest] = listed.sort((a, b) => b.mount.length - a.mount.length);
-  if (nearest && (await stat(nearest.mount)).dev === (await stat(directory)).dev) return nearest;
-  // systeminformation leaves some out, such as tmpfs.
-  const { blocks, bavail, bsize } = await statfs(directory);
-  return { size: blocks * bsize, available: bavail * bsize };
 }

@@ -114,6 +114,7 @@ test("a silent node shows its last vitals and how it left, also after a restart,
   cable.cut({ isSilent: true });
   await device.close();
   clock.skip(150_000);
+  await ending().not.toHaveProperty("BackAt");
   await ending().toMatchObject({ How: "silent" });
   await cluster.close();
   cluster.server = (await Cluster.startWith({ ...ports, directory: cluster.directory })).server;

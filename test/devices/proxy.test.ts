@@ -24,6 +24,7 @@ const hasSquid = available(
 const FETCH = fromRoot("wasm-examples/fetch/fetch.wasm");
 const PROXY = "http://pi:s3%2Fcret@192.0.2.1:3128";
 const INSPECTING_PROXY = "http://pi:s3%2Fcret@192.0.2.1:3129";
+const EXEMPTING_PROXY = "http://pi:s3%2Fcret@192.0.2.1:3130";
 const WEB_SERVER = `require("http").createServer((request, response) => response.end(request.headers.via ? "by proxy" : "direct")).listen(80, () => console.log("up"))`;
 
 /** The device reaches only the hub's host, and resolves no name. Squid there lets it out to ports 80 and 443, and to S3. */
@@ -73,8 +74,15 @@ async function siteBehindSquid() {
     inside("squid.conf"),
     `http_port 192.0.2.1:3128
     http_port 192.0.2.1:3129 name=inspecting ssl-bump tls-cert=${inside("site.crt")} tls-key=${inside("site.key")}
+    http_port 192.0.2.1:3130 name=exempting ssl-bump tls-cert=${inside("site.crt")} tls-key=${inside("site.key")}
+    tls_outgoing_options cafile=${inside("site.crt")}
     sslcrtd_program /usr/lib/squid/security_file_certgen
     sslcrtd_children 1
+    acl exempting myportname exempting
+    acl hello at_step SslBump1
+    acl fleet ssl::server_name --client-requested orchestrator.dunlin.internal broker.dunlin.internal
+    ssl_bump peek exempting hello
+    ssl_bump splice exempting fleet
     ssl_bump bump all
     auth_param basic program /usr/lib/squid/basic_ncsa_auth ${inside("users")}
     acl known proxy_auth REQUIRED
@@ -143,7 +151,7 @@ async function siteBehindSquid() {
   );
   const web = launch([...outside, process.execPath, "-e", WEB_SERVER]);
   await Promise.all([
-    squid.prints(/Accepting SSL bumped/),
+    squid.prints(/Accepting SSL bumped.*:3130/),
     minio.prints(/API: /),
     web.prints(/up/),
   ]);
@@ -184,7 +192,8 @@ test.runIf(canMakeHosts() && hasSquid && hasMinio())(
       dunlin(["agent", "--data-dir", scratch(), "--name", runtime.name, ...flags], {
         prefix: device,
         runtime,
-        env,
+        // One goes through the port that inspects all but the names that the doctor says to exempt.
+        env: runtime.name === "node" ? { ...env, HTTPS_PROXY: EXEMPTING_PROXY } : env,
       }),
     );
     await Promise.all(agents.map((agent) => agent.prints(/is connected/)));
@@ -224,7 +233,7 @@ test.runIf(canMakeHosts() && hasSquid && hasMinio())(
     const local = ["--domain", "intranet", "--", "http://intranet/"];
     expect((await cli("run", FETCH, ...local)).stdout).toBe("network error\n");
     expect((await cli("node", "doctor", "node")).stdout).toContain(
-      "https://hub.example.com:443 answers through 192.0.2.1:3128",
+      "https://hub.example.com:443 answers through 192.0.2.1:3130",
     );
 
     for (const [proxy, more, said] of [

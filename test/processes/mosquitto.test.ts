@@ -9,7 +9,7 @@ import { stdoutOf } from "../support/api.ts";
 import { runtimesLike, scratch } from "../support/environment.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
 import { hasMosquitto, mosquittoFor } from "../support/mosquitto.ts";
-import { dunlin, fixedPorts, serve } from "../support/processes.ts";
+import { dunlin, fixedPort, fixedPorts, serve } from "../support/processes.ts";
 
 async function fleetOnMosquitto({ runtime, settings } = {}) {
   const dataDir = scratch();
@@ -43,6 +43,30 @@ function identityIn(directory) {
 }
 
 describe.runIf(hasMosquitto())("with Mosquitto", () => {
+  test("on one port, the orchestrator passes MQTT on to it", async () => {
+    const [dataDir, port] = [scratch(), String(await fixedPort())];
+    const broker = await mosquittoFor(dataDir);
+    const ports = ["--api-port", "0", "--https-port", port, "--mqtt-port", port];
+    const hub = await serve([
+      "orchestrator",
+      "--data-dir",
+      dataDir,
+      "--advertise",
+      "127.0.0.1",
+      "--broker",
+      broker.url,
+      ...ports,
+    ]);
+    const directory = scratch();
+    await dunlin(["agent", "--join", await hub.joinToken(), "--data-dir", directory]).prints(
+      /is connected/,
+    );
+    expect(readFileSync(join(directory, "agent/membership.json"), "utf8")).toContain(
+      `"brokerUrl": "mqtts://127.0.0.1:${port}"`,
+    );
+    expect(stdoutOf(await hub.api.run(wasmJob(HELLO, ["port"])))).toBe("Hello, port!\n");
+  });
+
   test.for(runtimesLike("bun"))(
     "on $name, jobs run, and a broker that is away costs no node its work",
     async (runtime, { skip }) => {

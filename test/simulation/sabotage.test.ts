@@ -49,6 +49,7 @@ const SABOTAGES = [
   {
     bug: "a node that never finds itself full",
     promise: "no node is overcommitted",
+    firstSeed: 100,
     plant: () => patch(Ledger, "reserve", async () => undefined),
   },
   {
@@ -60,18 +61,20 @@ const SABOTAGES = [
 
 test.for(SABOTAGES.map((each) => [each.bug, each]))(
   "the simulation catches %s",
-  // A rare bug takes most of the seeds to show.
+  // A rare bug takes most of the seeds to show, unless its `firstSeed` still does.
   { timeout: 900_000 },
-  async ([, { promise, plant, prepare }]) => {
+  async ([, { promise, plant, prepare, firstSeed = 0 }]) => {
     const complaintAbout = (seed) =>
       runStorm(seed, prepare).then(
         () => "",
         ({ message }) => message,
       );
     plant?.();
-    let [seed, complaint] = [-1, ""];
-    while (!complaint.includes(promise) && ++seed < SEEDS_MAX)
+    let [seed, complaint] = [firstSeed, ""];
+    for (let tries = 0; !complaint.includes(promise) && tries < SEEDS_MAX; tries++) {
+      seed = (firstSeed + tries) % SEEDS_MAX;
       complaint = await complaintAbout(seed);
+    }
     expect(complaint).toContain(`"${promise}"`);
     expect(await complaintAbout(seed), "the failure replays from its seed").toBe(complaint);
   },
