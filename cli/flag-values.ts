@@ -4,6 +4,7 @@ import { InvalidArgumentError } from "commander";
 import { canonicalHost } from "../core/model/domains.ts";
 import { parseDuration } from "../core/model/duration.ts";
 import { DunlinError, invalid } from "../core/model/errors.ts";
+import { splitGrant } from "../core/model/grant.ts";
 import { bareHost } from "../core/model/hosts.ts";
 import type { NetworkReach } from "../core/model/network.ts";
 import { NODE_NAME, NODE_NAME_HINT, SERIAL_IN_NAME } from "../core/model/node.ts";
@@ -178,6 +179,6 @@ export function parseSiteBroker(url: string): string {
 }
 
 export function checkTopicRule(rule: string): string {
-  checkTopicFilter(rule.replace(/:r[ow]$/, ""));
+  checkTopicFilter(splitGrant(rule).subject);
   return rule;
 }

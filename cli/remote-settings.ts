@@ -2,6 +2,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import type { Option } from "commander";
 import { DunlinError, invalid, messageOf } from "../core/model/errors.ts";
+import { splitGrant } from "../core/model/grant.ts";
 import type { Settings } from "../core/model/upgrade.ts";
 import { quote, suggest } from "../core/model/wording.ts";
 import { withoutPasswords } from "../core/platform/logger.ts";
@@ -68,6 +69,20 @@ export function whyNotSet(rules: string[], settings: Settings): string | undefin
   return undefined;
 }
 
+/** Those of the stored settings that the owner still allows, who may have narrowed the limits since. */
+export function stillAllowed(
+  rules: string[],
+  settings: Settings,
+  onPassedOver?: (name: string, reason: string) => void,
+): Settings {
+  const allowed = Object.entries(settings).filter(([name, values]) => {
+    const reason = whyNotSet(rules, { [name]: values });
+    if (reason) onPassedOver?.(name, reason);
+    return !reason;
+  });
+  return Object.fromEntries(allowed);
+}
+
 function parse(option: Option, values: string[]): unknown {
   const name = option.name();
   if (values.length > 1 && !Array.isArray(option.defaultValue))
@@ -122,7 +137,7 @@ function patternOf(limit: string): RegExp {
 
 /** A job that may write there could have left a link that leads elsewhere. */
 function resolved(grant: string): string {
-  const path = grant.replace(/:r[ow]$/, "");
+  const path = splitGrant(grant).subject;
   let there = path;
   while (!existsSync(there) && there !== dirname(there)) there = dirname(there);
   return join(realpathSync(there), relative(there, path)) + grant.slice(path.length);

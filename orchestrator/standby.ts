@@ -1,10 +1,10 @@
 import { Agent } from "node:https";
 import { connect, createServer, type Socket } from "node:net";
 import { DunlinError, messageOf } from "../core/model/errors.ts";
-import { bareHost } from "../core/model/hosts.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { Alarm } from "../core/platform/clock.ts";
 import { type Credentials, SERVER_NAME } from "../core/protocol/enrolment.ts";
+import { destinationOf } from "../core/remote/http.ts";
 import { type Leadership, notePresence, readLeadership } from "./home/postgres/lease.ts";
 import type { SharedHome } from "./home/shared-home.ts";
 import { refuse } from "./http/errors.ts";
@@ -24,8 +24,6 @@ import type { Ports, ServerOptions } from "./server-options.ts";
 
 const LOOK_MS = 500;
 const LOOKS_PER_PRESENCE = 7200;
-/** A URL leaves it out. */
-const HTTPS_PORT = 443;
 
 export interface Standby {
   apiUrl: string;
@@ -128,11 +126,7 @@ class WayToLeader {
   pass(socket: Socket, ownUrl: string): void {
     // As after a crash and a quick restart. Each connection would come back here, and open another.
     if (!this.url || this.url.href === new URL(ownUrl).href) return void socket.destroy();
-    const onward = connect({
-      host: bareHost(this.url.hostname),
-      port: Number(this.url.port || HTTPS_PORT),
-      noDelay: true,
-    });
+    const onward = connect({ ...destinationOf(this.url), noDelay: true });
     this.#passed.add(onward.once("close", () => this.#passed.delete(onward)));
     splice(socket.setNoDelay(), onward);
   }

@@ -1,6 +1,7 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
 import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
+import { splitGrant } from "../../core/model/grant.ts";
 import { PathPolicy } from "../sources/path-policy.ts";
 import { type Finding, ok, problem, warning } from "./finding.ts";
 
@@ -14,7 +15,7 @@ export async function checkAllowedPath(grant: string, secretsDirectory: string):
     const message = `${grant} can't be resolved (${codeOf(error) ?? messageOf(error)})`;
     return problem(message, "Correct --allow-path, or let the agent's user through to it.");
   }
-  const isWritable = grant.endsWith(":rw");
+  const { isWritable } = splitGrant(grant);
   const path = policy.describe().join().replace(/:rw$/, "");
   if (policy.missing.length > 0)
     return warning(`${path} does not exist yet`, "Create or mount it, or correct --allow-path.");

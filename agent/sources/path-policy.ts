@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, invalid } from "../../core/model/errors.ts";
+import { splitGrant } from "../../core/model/grant.ts";
 import { quote } from "../../core/model/wording.ts";
 import { contains } from "../../core/platform/files.ts";
 
@@ -23,14 +24,15 @@ export class PathPolicy {
   /** Each grant is `PATH`, `PATH:ro` or `PATH:rw`. */
   static async create(grants: readonly string[], secretsDirectory: string): Promise<PathPolicy> {
     const parsed = grants.map(async (grant) => {
-      const path = grant.replace(/:r[ow]$/, "").replace(/(?<=\/)\*{1,2}$/, "");
+      const { subject, isWritable } = splitGrant(grant);
+      const path = subject.replace(/(?<=\/)\*{1,2}$/, "");
       if (path === "" || path.includes("*")) {
         throw invalid(
           `--allow-path ${quote(grant)} is not a plain path`,
           "Name a directory; all below it is allowed.",
         );
       }
-      return { path: await resolveLinks(resolve(path)), writable: grant.endsWith(":rw") };
+      return { path: await resolveLinks(resolve(path)), writable: isWritable };
     });
     return new PathPolicy(await Promise.all(parsed), await resolveLinks(resolve(secretsDirectory)));
   }

@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import { connect, type MqttClient } from "mqtt";
+import { splitGrant } from "../../core/model/grant.ts";
 import { covers } from "../../core/model/topic-filters.ts";
 import type { MqttPublisherParams, MqttTrigger } from "../../core/model/trigger.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
@@ -17,9 +18,9 @@ export class SiteBroker {
   /** Each of `allowedTopics` is `FILTER`, or `FILTER:rw` to allow publishing too. */
   constructor(url: string, allowedTopics: string[]) {
     this.#url = url;
-    this.#allowed = allowedTopics.map((rule) => ({
-      filter: rule.replace(/:r[ow]$/, ""),
-      mayPublish: rule.endsWith(":rw"),
+    this.#allowed = allowedTopics.map(splitGrant).map(({ subject, isWritable }) => ({
+      filter: subject,
+      mayPublish: isWritable,
     }));
   }
 

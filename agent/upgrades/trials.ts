@@ -103,8 +103,7 @@ export class Trials {
   async settle(): Promise<void> {
     this.isRestarting = false;
     const { trial } = this.#record;
-    if (trial?.slot !== undefined && trial.slot === (await this.slots.current()))
-      await this.#conclude("done");
+    if (await this.#hasPassed()) await this.#conclude("done");
     else if (trial && !this.isUnderWay) {
       const status = trial.slot === undefined ? undefined : await this.slots.exitStatus();
       await this.#conclude("failed", `went back, since ${describeEnd(status)}`);
@@ -138,13 +137,11 @@ export class Trials {
       return;
     }
     // Once the link is renamed there is no way back, whatever else fails.
-    const hasPassed = async (): Promise<boolean> =>
-      trial.slot !== undefined && trial.slot === (await this.slots.current());
     await retry(
       this.#options,
-      { backoff: WRITE_BACKOFF, signal, shouldRetry: hasPassed },
+      { backoff: WRITE_BACKOFF, signal, shouldRetry: () => this.#hasPassed() },
       async () => {
-        if (trial.slot !== undefined && !(await hasPassed())) await this.slots.passTrial();
+        if (trial.slot !== undefined && !(await this.#hasPassed())) await this.slots.passTrial();
         await this.#conclude("done", undefined, this.settings);
       },
     );
@@ -156,6 +153,12 @@ export class Trials {
     const restart = this.#record.trial?.slot === undefined ? "in-place" : "process";
     await this.#conclude("failed", `went back, since ${why}`).catch(() => {});
     this.#askFor(restart);
+  }
+
+  /** Whether the version on trial has become the current one, whatever the record says. */
+  async #hasPassed(): Promise<boolean> {
+    const slot = this.#record.trial?.slot;
+    return slot !== undefined && slot === (await this.slots.current());
   }
 
   #askFor(restart: Restart): void {

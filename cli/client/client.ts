@@ -58,6 +58,7 @@ import {
   type ConnectionOptions,
   OUTAGE_BACKOFF,
   OUTAGE_FAILURES_MAX,
+  type Query,
 } from "./connection.ts";
 import type * as input from "./inputs.ts";
 import { resumingEvents, type StreamItem } from "./resuming-events.ts";
@@ -126,23 +127,16 @@ export class DunlinClient {
   }
 
   executions(id: string, query: input.VersionsQuery = {}): Promise<ExecutionView[]> {
-    return this.#api.pages(
-      `${jobPath(id)}/executions`,
-      query,
-      0,
-      (page: Listing<ExecutionView>) => page.Items,
-    );
+    return this.#items(`${jobPath(id)}/executions`, query);
   }
 
   /** What has happened so far, the oldest first. */
   async history(id: string, query: input.VersionsQuery = {}): Promise<EventView[]> {
     // Forwards, there is always a next page until the job ends.
-    const events = await this.#api.pages(
-      `${jobPath(id)}/history`,
-      { ...query, reverse: true },
-      0,
-      (page: Listing<EventView>) => page.Items,
-    );
+    const events = await this.#items<EventView>(`${jobPath(id)}/history`, {
+      ...query,
+      reverse: true,
+    });
     return events.reverse();
   }
 
@@ -155,12 +149,7 @@ export class DunlinClient {
   }
 
   nodeExecutions(name: string): Promise<NodeExecution[]> {
-    return this.#api.pages(
-      `${itemPath("nodes", name)}/executions`,
-      {},
-      0,
-      (page: Listing<NodeExecution>) => page.Items,
-    );
+    return this.#items(`${itemPath("nodes", name)}/executions`);
   }
 
   caller(): Promise<CallerView> {
@@ -193,7 +182,7 @@ export class DunlinClient {
 
   /** A `limit` of 0 gives them all. */
   jobs(query: input.JobsQuery = {}, limit = 0): Promise<JobView[]> {
-    return this.#api.pages("jobs", query, limit, (page: Listing<JobView>) => page.Items);
+    return this.#items("jobs", query, limit);
   }
 
   async stop(id: string, reason?: string): Promise<{ EvaluationID: string }> {
@@ -205,12 +194,7 @@ export class DunlinClient {
   }
 
   versions(id: string): Promise<VersionView[]> {
-    return this.#api.pages(
-      `${jobPath(id)}/versions`,
-      {},
-      0,
-      (page: Listing<VersionView>) => page.Items,
-    );
+    return this.#items(`${jobPath(id)}/versions`);
   }
 
   diff(id: string, from?: number): Promise<DiffReply> {
@@ -230,12 +214,7 @@ export class DunlinClient {
   }
 
   trigger(id: string): Promise<TallyView[]> {
-    return this.#api.pages(
-      `${jobPath(id)}/trigger`,
-      {},
-      0,
-      (page: Listing<TallyView>) => page.Items,
-    );
+    return this.#items(`${jobPath(id)}/trigger`);
   }
 
   queues(): Promise<QueueListing> {
@@ -276,7 +255,7 @@ export class DunlinClient {
   }
 
   secrets(): Promise<SecretView[]> {
-    return this.#api.pages("secrets", {}, 0, (page: Listing<SecretView>) => page.Items);
+    return this.#items("secrets");
   }
 
   async deleteSecret(name: string): Promise<void> {
@@ -285,12 +264,7 @@ export class DunlinClient {
 
   /** The newest first. */
   notifications(job?: string, limit = 0): Promise<NotificationView[]> {
-    return this.#api.pages(
-      "notifications",
-      { job, reverse: true },
-      limit,
-      (page: Listing<NotificationView>) => page.Items,
-    );
+    return this.#items("notifications", { job, reverse: true }, limit);
   }
 
   async signingKey(request: { Fleet?: boolean; Rotate?: boolean } = {}): Promise<string> {
@@ -309,7 +283,7 @@ export class DunlinClient {
   }
 
   heldBids(): Promise<ExecutionView[]> {
-    return this.#api.pages("bids", {}, 0, (page: Listing<ExecutionView>) => page.Items);
+    return this.#items("bids");
   }
 
   decideBids(id: string, decision: input.BidDecision): Promise<DecisionReply> {
@@ -395,7 +369,7 @@ export class DunlinClient {
   }
 
   bundles(): Promise<BundleView[]> {
-    return this.#api.pages("bundles", {}, 0, (page: Listing<BundleView>) => page.Items);
+    return this.#items("bundles");
   }
 
   async removeBundles(version: string): Promise<void> {
@@ -411,7 +385,7 @@ export class DunlinClient {
   }
 
   upgrades(): Promise<UpgradeView[]> {
-    return this.#api.pages("upgrades", {}, 0, (page: Listing<UpgradeView>) => page.Items);
+    return this.#items("upgrades");
   }
 
   upgrade(id: number | string): Promise<UpgradeReply> {
@@ -430,7 +404,7 @@ export class DunlinClient {
   }
 
   tokens<Kind extends TokenKind>(kind: Kind): Promise<TokenViews[Kind][]> {
-    return this.#api.pages(kind, {}, 0, (page: Listing<TokenViews[Kind]>) => page.Items);
+    return this.#items(kind);
   }
 
   async revokeToken(kind: TokenKind, id: string): Promise<void> {
@@ -439,12 +413,7 @@ export class DunlinClient {
 
   /** The newest first. */
   audit(limit = 0): Promise<AuditView[]> {
-    return this.#api.pages(
-      "audit",
-      { reverse: true },
-      limit,
-      (page: Listing<AuditView>) => page.Items,
-    );
+    return this.#items("audit", { reverse: true }, limit);
   }
 
   backup(): Promise<IncomingMessage> {
@@ -461,6 +430,10 @@ export class DunlinClient {
       (response) => Boolean(response.resume()),
       () => false,
     );
+  }
+
+  #items<Item>(path: string, query: Query = {}, limit = 0): Promise<Item[]> {
+    return this.#api.pages(path, query, limit, (page: Listing<Item>) => page.Items);
   }
 
   async #sendJob<T>(

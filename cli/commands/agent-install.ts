@@ -6,6 +6,7 @@ import { stringify } from "yaml";
 import { MEMBERSHIP_FILE } from "../../agent/link/identity.ts";
 import { VERSIONS_DIRECTORY } from "../../agent/upgrades/slots.ts";
 import { invalid } from "../../core/model/errors.ts";
+import { splitGrant } from "../../core/model/grant.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { quote } from "../../core/model/wording.ts";
 import { type Owner, unlessMissing } from "../../core/platform/files.ts";
@@ -130,7 +131,8 @@ interface Need {
 }
 
 function grantOf(grant: string): Need {
-  return { path: grant.replace(/:r[ow]$/, ""), access: grant.endsWith(":rw") ? "write" : "read" };
+  const { subject, isWritable } = splitGrant(grant);
+  return { path: subject, access: isWritable ? "write" : "read" };
 }
 
 function grantableUnder(rule: string): Need[] {

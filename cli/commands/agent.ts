@@ -12,7 +12,7 @@ import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../agent-option
 import { forgetToken, tokenFor } from "../first-boot.ts";
 import { openDevice } from "../open-device.ts";
 import type { DaemonFlags } from "../options.ts";
-import { whyNotSet, withSettings } from "../remote-settings.ts";
+import { stillAllowed, whyNotSet, withSettings } from "../remote-settings.ts";
 import { print } from "../terminal/print.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
 
@@ -76,14 +76,11 @@ async function live(
     return device;
   };
 
-  // The owner may have narrowed the limits since.
-  const allowed = Object.entries(trials.settings).filter(([name, values]) => {
-    const reason = judge({ [name]: values });
-    if (reason) notices.push(`It passes over the orchestrator's ${name}, since it ${reason}`);
-    return !reason;
-  });
+  const allowed = stillAllowed(flags.allowSetting, trials.settings, (name, reason) =>
+    notices.push(`It passes over the orchestrator's ${name}, since it ${reason}`),
+  );
   try {
-    return await open(Object.fromEntries(allowed));
+    return await open(allowed);
   } catch (error) {
     if (signal.aborted) throw error;
     if (trials.isUnderWay) {
@@ -91,9 +88,11 @@ async function live(
       return undefined;
     }
     // As few as possible are left out, since another may be its only way to the orchestrator.
-    const names = allowed.map(([name]) => name);
+    const names = Object.keys(allowed);
     for (const leftOut of [...names.map((name) => [name]), ...(names.length > 1 ? [names] : [])]) {
-      const rest = Object.fromEntries(allowed.filter(([name]) => !leftOut.includes(name)));
+      const rest = Object.fromEntries(
+        Object.entries(allowed).filter(([name]) => !leftOut.includes(name)),
+      );
       const notice = `It could not start with the orchestrator's ${leftOut.join(" and ")}: ${messageOf(error)}`;
       const device = await open(rest, [notice]).catch(() => undefined);
       if (device) return device;

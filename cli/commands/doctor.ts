@@ -6,7 +6,7 @@ import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../agent-option
 import { tokenFor } from "../first-boot.ts";
 import type { ClientFlags } from "../options.ts";
 import { outboundFor } from "../outbound.ts";
-import { whyNotSet, withSettings } from "../remote-settings.ts";
+import { stillAllowed, withSettings } from "../remote-settings.ts";
 import { printFindings } from "../terminal/findings.ts";
 
 interface DoctorFlags extends DeviceFlags, Pick<ClientFlags, "output"> {
@@ -15,10 +15,8 @@ interface DoctorFlags extends DeviceFlags, Pick<ClientFlags, "output"> {
 
 export async function doctor(own: DoctorFlags): Promise<void> {
   const directory = agentDirectoryOf(own);
-  const remote = Object.entries((await readRecord(directory)).settings).filter(
-    ([name, values]) => !whyNotSet(own.allowSetting, { [name]: values }),
-  );
-  const flags = withSettings(own, Object.fromEntries(remote));
+  const { settings } = await readRecord(directory);
+  const flags = withSettings(own, stillAllowed(own.allowSetting, settings));
   const token = await tokenFor(flags);
   const results = await examine({
     clock: systemClock,
