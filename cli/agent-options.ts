@@ -32,7 +32,7 @@ import {
   repeatable,
   s3Option,
 } from "./options.ts";
-import { Setting } from "./settings.ts";
+import { Setting } from "./settings/setting.ts";
 
 export interface AgentFlags extends DaemonFlags, IpfsFlags {
   name?: string;

@@ -3,7 +3,7 @@ import { shortId } from "../core/model/job.ts";
 import { clientFor } from "./connect.ts";
 import { readContexts } from "./contexts.ts";
 import type { ClientFlags } from "./options.ts";
-import { applySettings } from "./settings.ts";
+import { applySettings } from "./settings/apply-settings.ts";
 
 /** A person is waiting at the prompt. */
 const LOOKUP_MS_MAX = 2000;

@@ -4,7 +4,8 @@ import { deviceOptions } from "./agent-options.ts";
 import { durationUpTo } from "./flag-values.ts";
 import { command, outputOption, repeatable } from "./options.ts";
 import { checkSettingRule } from "./remote-settings.ts";
-import { applyFallback, Setting } from "./settings.ts";
+import { applyFallback } from "./settings/apply-settings.ts";
+import { Setting } from "./settings/setting.ts";
 
 /** The commands that are run on a device. Each takes every flag of the agent, so one command line serves. */
 export function addDeviceCommands(program: Command): void {

@@ -10,7 +10,7 @@ import {
   expandHome,
   wholeNumberUpTo,
 } from "./flag-values.ts";
-import { Setting } from "./settings.ts";
+import { Setting } from "./settings/setting.ts";
 
 /** The flags that several commands share, and what each group parses to. */
 

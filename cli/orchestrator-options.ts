@@ -11,7 +11,7 @@ import {
   wholeNumberUpTo,
 } from "./flag-values.ts";
 import { type DaemonFlags, portOption, repeatable } from "./options.ts";
-import { Setting } from "./settings.ts";
+import { Setting } from "./settings/setting.ts";
 
 export interface OrchestratorFlags extends DaemonFlags {
   advertise?: string;

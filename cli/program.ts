@@ -22,7 +22,7 @@ import {
 } from "./options.ts";
 import { orchestratorOptions, sharingOptions } from "./orchestrator-options.ts";
 import { addSharing } from "./queue-program.ts";
-import { applySettings } from "./settings.ts";
+import { applySettings } from "./settings/apply-settings.ts";
 import { addCompletion, addContexts, addStatus } from "./status-program.ts";
 import { remark, withoutPassword } from "./terminal/print.ts";
 import { addRemoteCare } from "./upgrade-program.ts";

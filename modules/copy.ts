@@ -8,7 +8,7 @@ import { print } from "./shared/output";
 import { baseName, join, parentOf } from "./shared/paths";
 import { complain, exit, refuse, reportAs } from "./shared/report";
 import { Status } from "./shared/status";
-import { DEFAULT_INPUT, Walk } from "./shared/walk";
+import { defaultInput, Walk } from "./shared/walk";
 
 const HELP = `Usage: copy [--include GLOB] [--newer DURATION] [SOURCE... TARGET]
 Copies files and trees. The default is the content of /in to /out.
@@ -113,7 +113,7 @@ function main(): void {
     else commandLine.refuseFlag();
   }
   const paths =
-    commandLine.operands.length > 0 ? commandLine.operands : [DEFAULT_INPUT, DEFAULT_TARGET];
+    commandLine.operands.length > 0 ? commandLine.operands : [defaultInput(), DEFAULT_TARGET];
   if (paths.length === 1) commandLine.refuse(`no target follows "${paths[0]}"`);
   const target = paths.pop();
   if (target === "") commandLine.refuse("the target is empty");

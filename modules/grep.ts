@@ -4,7 +4,7 @@ import { MatchOptions, matcherFor } from "./search/matcher-for";
 import { CommandLine } from "./shared/command-line";
 import { NameFilter } from "./shared/name-filter";
 import { exit, reportAs } from "./shared/report";
-import { DEFAULT_INPUT, mayBeSeveralFiles, Walk } from "./shared/walk";
+import { defaultInput, mayBeSeveralFiles, Walk } from "./shared/walk";
 
 const HELP = `Usage: grep [flags] PATTERN [PATH...]
 Prints the lines that match an extended regular expression. Directories are walked,
@@ -51,7 +51,7 @@ function main(): void {
     if (paths.length === 0) commandLine.refuse("no pattern was given");
     patterns.push(paths.shift());
   }
-  if (paths.length === 0) paths.push(DEFAULT_INPUT);
+  if (paths.length === 0) paths.push(defaultInput());
   options.printsNames = namesFlag === "" ? mayBeSeveralFiles(paths) : namesFlag === "-H";
 
   const matcher = matcherFor(patterns.join("\n").split("\n"), matching);

@@ -1,11 +1,11 @@
 // AssemblyScript. Prints the end of each file, reading backwards so that size does not matter.
 import { NEWLINE } from "./shared/bytes";
 import { CommandLine } from "./shared/command-line";
-import { CHUNK_BYTES, File } from "./shared/file";
+import { CHUNK_BYTES, type File } from "./shared/file";
 import { NameFilter } from "./shared/name-filter";
 import { print, printRange } from "./shared/output";
 import { exit, reportAs } from "./shared/report";
-import { DEFAULT_INPUT, mayBeSeveralFiles, Walk } from "./shared/walk";
+import { defaultInput, mayBeSeveralFiles, Walk } from "./shared/walk";
 
 const HELP = `Usage: tail [-n N | -c N] [--include GLOB] [PATH...]
 Prints the end of each file. Directories are walked, and the default is /in.
@@ -67,7 +67,7 @@ function main(): void {
   }
   if (count === 0) return;
 
-  const paths = commandLine.operands.length > 0 ? commandLine.operands : [DEFAULT_INPUT];
+  const paths = commandLine.operands.length > 0 ? commandLine.operands : [defaultInput()];
   const printsHeaders = mayBeSeveralFiles(paths);
   let gap = "";
   for (let index = 0; index < paths.length; index++) {

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
+import { causeOf } from "../../core/model/errors.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Membership } from "../link/identity.ts";
 import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../link/identity.ts";
@@ -31,7 +31,7 @@ export async function readEnrolment(directory: string): Promise<Enrolment> {
     const message = `${join(directory, MEMBERSHIP_FILE)} is damaged`;
     return { state: "unreadable", finding: problem(message, joinAgain(directory)) };
   } catch (error) {
-    const message = `The files in ${directory} can't be read (${codeOf(error)})`;
+    const message = `The files in ${directory} can't be read (${causeOf(error)})`;
     const fix = "Run this as the agent's user, with the agent's --data-dir.";
     return { state: "unreadable", finding: problem(message, fix) };
   }

@@ -1,3 +1,4 @@
+import type { CheckUp } from "../../core/model/finding.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import type { JoinToken } from "../../core/protocol/enrolment.ts";
 import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
@@ -11,7 +12,7 @@ import { checkClock } from "./clock.ts";
 import { checkDisk } from "./disk.ts";
 import { checkDocker } from "./docker.ts";
 import { readEnrolment } from "./enrolment.ts";
-import { type Finding, skipped } from "./finding.ts";
+import { skipped } from "./finding.ts";
 import { type Contact, checkOrchestrator } from "./orchestrator.ts";
 import { checkAllowedPath } from "./paths.ts";
 
@@ -32,10 +33,8 @@ export interface DoctorOptions {
   systemRoot?: string;
 }
 
-export type Result = [check: string, finding: Finding];
-
 /** Checks a device without changing it, and without anything that a running agent would notice. */
-export async function examine(options: DoctorOptions): Promise<Result[]> {
+export async function examine(options: DoctorOptions): Promise<CheckUp> {
   const { directory, secretsDirectory, allowedPaths, dockerSockets, env, patienceMs } = options;
   const files = new SystemFiles(options.systemRoot);
   const [link, disk, paths, docker] = await Promise.all([
@@ -46,14 +45,14 @@ export async function examine(options: DoctorOptions): Promise<Result[]> {
   ]);
   return [
     ...link,
-    ["disk", disk],
-    ...paths.map((finding): Result => ["path", finding]),
-    ["docker", docker.finding],
-    ["cgroups", await checkCgroups(files, docker.daemon)],
+    { check: "disk", ...disk },
+    ...paths.map((finding) => ({ check: "path", ...finding })),
+    { check: "docker", ...docker.finding },
+    { check: "cgroups", ...(await checkCgroups(files, docker.daemon)) },
   ];
 }
 
-async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<Result[]> {
+async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<CheckUp> {
   const { clock, directory, token, patienceMs, addresses, outbound = DIRECT } = options;
   const way = { outbound, patienceMs };
   const enrolment = await readEnrolment(directory);
@@ -75,9 +74,9 @@ async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<
   else if (url) broker = skipped("The fleet's CA is not known");
 
   return [
-    ["clock", checkClock(clock.wallMs(), contact.skewMs)],
-    ["orchestrator", contact.finding],
-    ["broker", broker],
-    ["certificate", certificate],
+    { check: "clock", ...checkClock(clock.wallMs(), contact.skewMs) },
+    { check: "orchestrator", ...contact.finding },
+    { check: "broker", ...broker },
+    { check: "certificate", ...certificate },
   ];
 }

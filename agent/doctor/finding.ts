@@ -1,7 +1,6 @@
-/** A warning is for what the agent can work with, but that is seldom meant. */
-export type Finding =
-  | { status: "ok" | "skipped"; message: string }
-  | { status: "warning" | "problem"; message: string; fix: string };
+import type { Finding } from "../../core/model/finding.ts";
+
+export type { Finding };
 
 export const ok = (message: string): Finding => ({ status: "ok", message });
 export const skipped = (message: string): Finding => ({ status: "skipped", message });

@@ -1,6 +1,6 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
-import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
+import { causeOf, codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
 import { splitGrant } from "../../core/model/grant.ts";
 import { PathPolicy } from "../sources/path-policy.ts";
 import { type Finding, ok, problem, warning } from "./finding.ts";
@@ -31,7 +31,7 @@ export async function checkAllowedPath(grant: string, secretsDirectory: string):
     return ok(`${path} can be ${use}`);
   } catch (error) {
     return problem(
-      `${path} can't be ${use} (${codeOf(error)})`,
+      `${path} can't be ${use} (${causeOf(error)})`,
       codeOf(error) === "EROFS"
         ? "Mount it for writing, or leave out :rw."
         : "Give the agent's user access, as by adding it to the path's group.",

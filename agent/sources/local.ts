@@ -1,6 +1,6 @@
 import { access, constants, lstat, mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
+import { causeOf, codeOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import type { LocalParams } from "../../core/model/task.ts";
 import type { PathPolicy } from "./path-policy.ts";
@@ -32,7 +32,7 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
       return { path, exists: true };
     } catch (error) {
       if (codeOf(error) !== "ENOENT")
-        return { refusal: `can't open ${SourcePath} (${codeOf(error)})` };
+        return { refusal: `can't open ${SourcePath} (${causeOf(error)})` };
       if (ReadWrite && CreateAs !== "noCreate") return { path, exists: false };
       missed.add(path);
       if (missed.size > WATCHED_PATHS_MAX) missed.delete([...missed][0] ?? "");
@@ -62,11 +62,11 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
       }
       if (!verdict.exists) {
         await create(verdict.path, params.CreateAs === "file").catch((error: unknown) => {
-          const message = `${params.SourcePath} can't be created (${codeOf(error)})`;
+          const message = `${params.SourcePath} can't be created (${causeOf(error)})`;
           throw new RunError(
             "InputMissing",
             message,
-            "Check the directories above it on the node.",
+            "Create it on the node, and let the agent's user write to it.",
           );
         });
       }

@@ -2,6 +2,7 @@ import { examine } from "../../agent/doctor/examine.ts";
 import { readRecord } from "../../agent/upgrades/record.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { parseJoinToken } from "../../core/protocol/enrolment.ts";
+import { checkUpView } from "../../orchestrator/api/check-up-view.ts";
 import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../agent-options.ts";
 import { tokenFor } from "../first-boot.ts";
 import type { ClientFlags } from "../options.ts";
@@ -30,13 +31,5 @@ export async function doctor(own: DoctorFlags): Promise<void> {
     env: process.env,
     patienceMs: flags.timeout,
   });
-  printFindings(
-    flags,
-    results.map(([Check, finding]) => ({
-      Check,
-      Status: finding.status,
-      Message: finding.message,
-      Fix: "fix" in finding ? finding.fix : undefined,
-    })),
-  );
+  printFindings(flags, checkUpView(results));
 }

@@ -53,6 +53,8 @@ export async function changeNodes(
     return { NodeID: name, Warnings };
   });
   answer(flags, changed);
+  if (action === "approve" && flags.output === "table" && changed.length > 0)
+    remark("A node that was waiting connects within a minute.");
 }
 
 export async function replaceNode(

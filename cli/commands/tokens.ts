@@ -1,11 +1,13 @@
+import { isLoopback } from "../../core/model/hosts.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
+import { parseJoinToken } from "../../core/protocol/enrolment.ts";
 import type { Role } from "../../orchestrator/access/caller.ts";
 import type { TokenView } from "../../orchestrator/api/replies/index.ts";
 import type { TokenKind } from "../client/client.ts";
 import { clientFor } from "../connect.ts";
 import type { ClientFlags } from "../options.ts";
 import { answer, printList } from "../terminal/output.ts";
-import { formatLabels, formatTime } from "../terminal/print.ts";
+import { formatLabels, formatTime, remark } from "../terminal/print.ts";
 
 export async function createJoinToken(
   flags: ClientFlags & {
@@ -30,6 +32,8 @@ export async function createJoinToken(
   const created = await client.createToken("join-tokens", fields);
   const Installer = installer && `${installer.Command} --join ${created.Token}`;
   answer(flags, { ...created, Installer }, Installer || created.Token);
+  if (isLoopback(new URL(parseJoinToken(created.Token).url).hostname))
+    remark("Only this machine can join with it. For others, start Dunlin with --advertise HOST.");
 }
 
 export async function createApiToken(

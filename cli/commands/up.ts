@@ -1,5 +1,6 @@
 import { join, relative } from "node:path";
 import { shellWord } from "../../core/model/wording.ts";
+import { contains } from "../../core/platform/files.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Leader } from "../../orchestrator/leader.ts";
@@ -45,7 +46,8 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
 }
 
 async function runExample(apiUrl: string): Promise<void> {
-  const path = (name: string): string => shellWord(relative(process.cwd(), join(EXAMPLE, name)));
+  const shown = contains(process.cwd(), EXAMPLE) ? relative(process.cwd(), EXAMPLE) : EXAMPLE;
+  const path = (name: string): string => shellWord(join(shown, name));
   print("", `Running ${path("job.yaml")}, which summarises a CSV of sensor readings:`, "");
   const client = new DunlinClient(apiUrl);
   for (const { text, uploads } of await readJobFile(join(EXAMPLE, "job.yaml")))

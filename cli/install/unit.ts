@@ -4,6 +4,8 @@ import { contains } from "../../core/platform/files.ts";
 
 export const SERVICE_USER = "dunlin";
 export const UNIT_NAME = "dunlin-agent.service";
+export const UNIT_PATH = `/etc/systemd/system/${UNIT_NAME}`;
+export const USUAL_DATA_DIRECTORY = "/var/lib/dunlin";
 export const CONFIG_PATH = "/etc/dunlin/agent.yaml";
 const VARIABLES_PATH = "/etc/dunlin/agent.env";
 

@@ -32,7 +32,7 @@ export function withoutPassword(text: string): string {
 }
 
 export function sentence(text: string): string {
-  return /[.?!]$/.test(text) ? text : `${text}.`;
+  return /[.?!]\)?$/.test(text) ? text : `${text}.`;
 }
 
 export function printError(error: unknown): void {

@@ -58,3 +58,20 @@ export function codeOf(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;
   return typeof code === "string" ? code : undefined;
 }
+
+const CAUSES: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EISDIR: "it is a directory",
+  ENOTDIR: "a part of its path is not a directory",
+  EACCES: "permission is denied",
+  EPERM: "permission is denied",
+  EROFS: "its file system is read-only",
+  ENOSPC: "the disk is full",
+  ELOOP: "its links form a loop",
+};
+
+/** Why a file could not be used, without the path that the system's own message repeats. */
+export function causeOf(error: unknown): string {
+  const code = codeOf(error);
+  return code === undefined ? messageOf(error) : (CAUSES[code] ?? code);
+}

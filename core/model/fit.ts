@@ -113,7 +113,7 @@ const SETUPS: Record<string, string> = {
   "source ipfs": "--ipfs-gateway, or a Kubo that answers at --ipfs-api",
   "publisher ipfs": "a Kubo that answers at --ipfs-api",
   "publisher mqtt": "--site-broker",
-  "publisher s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+  "publisher s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, unless the job has Credentials",
 };
 
 function lacks(kind: string, needed: string[], offered: string[]): string | undefined {

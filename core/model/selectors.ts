@@ -117,6 +117,13 @@ function parseTerm(term: string): Constraint {
   return { Key, Operator, Values: values.split(",").map((value) => value.trim()) };
 }
 
+/** One term of a selector. */
+export function parseConstraint(text: string): Constraint {
+  const [only, ...others] = parseSelector(text);
+  if (only && others.length === 0) return only;
+  throw invalid(`${quote(text)} is not one condition`, "Give each its own entry, like site=oslo.");
+}
+
 export function formatConstraint({ Key, Operator, Values }: Constraint): string {
   if (Operator === "exists") return Key;
   if (Operator === "!") return `!${Key}`;

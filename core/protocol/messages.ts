@@ -1,4 +1,5 @@
 import type { ExecutionRef, Update } from "../model/execution.ts";
+import type { CheckUp } from "../model/finding.ts";
 import type { JobSpec } from "../model/job.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Answer, Report } from "../model/report.ts";
@@ -28,14 +29,6 @@ export const FINDINGS_MAX = 64;
 export const FAREWELLS = ["stopped", "upgrading", "moved"] as const;
 /** Why an agent hangs up. `moved` is to another orchestrator. */
 export type Farewell = (typeof FAREWELLS)[number];
-
-/** One finding of the doctor. */
-export interface Checked {
-  check: string;
-  status: "ok" | "skipped" | "warning" | "problem";
-  message: string;
-  fix?: string;
-}
 
 /** Tells a node that comes back from a reboot from one that only lost its link. */
 export interface Life {
@@ -78,7 +71,7 @@ export type Up =
   | { type: "offline"; farewell?: Farewell }
   /** `lines` are JSON, unless they were cut. */
   | { type: "log"; inquiryId: string; lines: string[]; next: string }
-  | { type: "findings"; inquiryId: string; findings: Checked[] }
+  | { type: "findings"; inquiryId: string; findings: CheckUp }
   | { type: "present"; inquiryId: string; instance: string }
   | { type: "opinion"; inquiryId: string; answer: Answer }
   /** `reports` are numbered from `first`. The node no longer has any before `oldest`. */

@@ -1,7 +1,7 @@
 import { NEWLINE } from "../shared/bytes";
-import { ByteSet, WORD_BYTES } from "./byte-set";
+import { type ByteSet, WORD_BYTES } from "./byte-set";
 import { Matcher } from "./matcher";
-import { Action, Program } from "./program";
+import { Action, type Program } from "./program";
 import { Condition } from "./tree";
 
 const STATES_MAX = 4096;

@@ -1,7 +1,7 @@
 import {
   errno,
   fd_filestat_get,
-  filestat,
+  type filestat,
   filetype,
   lookupflags,
   path_filestat_get,
@@ -33,6 +33,10 @@ export class Status {
   private constructor(error: errno) {
     this.error = error;
     this.isDirectory = error === errno.SUCCESS && answer.filetype === filetype.DIRECTORY;
+  }
+
+  get isMissing(): bool {
+    return this.error === errno.NOENT;
   }
 
   isSameAs(other: Status): bool {

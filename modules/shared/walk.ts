@@ -1,10 +1,21 @@
 import { childrenOf } from "./directories";
 import { File } from "./file";
-import { NameFilter } from "./name-filter";
+import type { NameFilter } from "./name-filter";
 import { baseName, join } from "./paths";
+import { refuse } from "./report";
 import { Status } from "./status";
 
-export const DEFAULT_INPUT = "/in";
+const DEFAULT_INPUT = "/in";
+
+/** What is read when no path is given. */
+export function defaultInput(): string {
+  if (Status.ofPath(DEFAULT_INPUT).isMissing)
+    refuse(
+      `nothing is mounted at ${DEFAULT_INPUT}`,
+      `Mount an input there, like --input /var/log:${DEFAULT_INPUT}, or name a path to read.`,
+    );
+  return DEFAULT_INPUT;
+}
 
 class Place {
   /** The way from the root of the walk. Empty for the root itself. */

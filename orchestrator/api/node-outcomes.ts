@@ -47,11 +47,14 @@ function standingOf(
 ): Pick<NodeOutcome, "State" | "Reason"> {
   if (latest && awaitsApproval(latest))
     return { State: "Waiting", Reason: "holds its bid for approval" };
+  if (latest?.state === "AskedForBid") return { State: "Waiting", Reason: "has not answered yet" };
   if (latest && isLive(latest)) return { State: "Running", Reason: "" };
   if (obstacle !== undefined) {
     return {
       State: "Waiting",
-      Reason: latest?.failure ? `${obstacle}, after: ${latest.failure.message}` : obstacle,
+      Reason: latest?.failure
+        ? `${obstacle}. Its last try failed: ${latest.failure.message}`
+        : obstacle,
     };
   }
   if (latest?.failure) return { State: "Failed", Reason: latest.failure.message };

@@ -40,7 +40,7 @@ export function advanceJob(draft: Draft, jobId: string): void {
   const moveDueMs = moveOffDrainedNodes(draft, job);
 
   const partitions = ready.length > 0 ? partitionsOf(draft, job) : before;
-  const verdict = verdictOn(job, partitions, placement, nowMs);
+  const verdict = verdictOn(draft, job, partitions, placement);
   if (!verdict) {
     const live = draft.executionsOf(jobId).filter(isLive);
     draft.updateJob(job, statusOf(job, live, waitsFor(job, partitions, placement), outlook));
@@ -80,10 +80,12 @@ function waitsFor(
     return spec.Type === "daemon" ? "Waiting for a node that matches" : "Scaled to zero";
   // Among many nodes some are always away. Their rows say so, and the job's history stays short.
   if (isPerNode(spec) && partitions.some(({ status }) => status === "active")) return undefined;
-  if (unplaced.length > 0) return `Waiting for a node: ${describeObstacles(obstacles)}`;
-  return partitions.some(({ status }) => status === "open")
-    ? "Waiting to start again after a backoff"
-    : undefined;
+  const isBackingOff =
+    partitions.filter(({ status }) => status === "open").length > unplaced.length;
+  // A node that could never run it says less about a daemon than those on which it keeps failing.
+  if (isBackingOff && obstacles.every(({ final }) => final))
+    return "Waiting to start again after a backoff";
+  return unplaced.length > 0 ? `Waiting for a node: ${describeObstacles(obstacles)}` : undefined;
 }
 
 function statusOf(

@@ -13,6 +13,9 @@ import type { OpenPartition } from "./partitions.ts";
 /** Every deadline, in steady time. `NEVER` sorts after them all. */
 export const NEVER = Number.POSITIVE_INFINITY;
 
+/** A node that returns from a cut link first ends its dead connection, and only then says hello. */
+const REDIAL_GRACE_MS = 10_000;
+
 export function totalDeadline({ spec, submittedSteadyMs }: Job): number {
   const { TotalTimeout } = spec.Tasks[0].Timeouts;
   return TotalTimeout > 0 && !spec.Trigger ? submittedSteadyMs + TotalTimeout * 1000 : NEVER;
@@ -38,8 +41,11 @@ export function skipDeadline(
   if (final) return partition.readySteadyMs;
   const deadline = queueDeadline(job, partition);
   if (presence.connected) return deadline;
+  if (deadline !== NEVER) return deadline;
   // Just after the orchestrator's own start, a node's silence has not begun yet.
-  return deadline === NEVER ? presence.sinceSteadyMs : deadline;
+  const { sinceSteadyMs, heardSteadyMs } = presence;
+  const hasLeftSince = heardSteadyMs !== undefined && sinceSteadyMs >= partition.readySteadyMs;
+  return sinceSteadyMs + (hasLeftSince ? REDIAL_GRACE_MS : 0);
 }
 
 /** When to stop waiting for the execution's node: for its bid, or for its return. */

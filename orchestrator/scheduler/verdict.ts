@@ -1,8 +1,10 @@
 import { type Failure, failure } from "../../core/model/failure.ts";
+import { needsOf } from "../../core/model/fit.ts";
 import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
 import { plural } from "../../core/model/wording.ts";
-import { describeObstacles } from "./candidates.ts";
+import { describeObstacles, surveyNodes } from "./candidates.ts";
 import { queueDeadline } from "./deadlines.ts";
+import type { Draft } from "./draft.ts";
 import type { Partition } from "./partitions.ts";
 import type { Placement } from "./placement.ts";
 
@@ -13,16 +15,24 @@ const SEE_NODES = "See what nodes offer with `dunlin node list`";
 
 /** Nothing, for as long as the job goes on. */
 export function verdictOn(
+  draft: Draft,
   job: Job,
   partitions: Partition[],
   placement: Placement,
-  nowMs: number,
 ): Verdict | undefined {
   const goesOn = partitions.some(({ status }) => status === "open" || status === "active");
-  if (goesOn) return isPerNode(job.spec) ? undefined : whyGiveUp(job, placement, nowMs);
+  if (goesOn)
+    return isPerNode(job.spec) ? undefined : whyGiveUp(job, placement, draft.now.steadyMs);
   // A service scaled to zero, or a daemon that matches no node yet.
   if (isEndless(job.spec) && partitions.length === 0) return undefined;
-  return job.spec.Type === "ops" ? concludeOps(partitions) : conclude(partitions);
+  if (job.spec.Type !== "ops") return conclude(partitions);
+  if (partitions.length > 0) return concludeOps(partitions);
+  const message = `No node matches this job: ${whyNoneMatches(draft, job)}`;
+  return { failure: failure("NoMatchingNode", message, `${SEE_NODES}.`) };
+}
+
+function whyNoneMatches(draft: Draft, job: Job): string {
+  return describeObstacles(surveyNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0])).obstacles);
 }
 
 /** Partitions are independent, so a job fails only once the others have had their turn. */
@@ -36,8 +46,6 @@ function conclude(partitions: Partition[]): Verdict {
 
 /** Skipped nodes don't fail an ops job, unless there were no others. */
 function concludeOps(partitions: Partition[]): Verdict {
-  if (partitions.length === 0)
-    return { failure: failure("NoMatchingNode", "No node matches this job", `${SEE_NODES}.`) };
   const count = (wanted: Partition["status"]): number =>
     partitions.filter(({ status }) => status === wanted).length;
   const others = (["failed", "skipped"] as const)

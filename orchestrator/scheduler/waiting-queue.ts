@@ -77,13 +77,20 @@ export class WaitingQueue implements WaitingJobs {
   }
 
   positionOf(jobId: string): number | undefined {
-    const job = this.#places.get(jobId)?.job;
-    if (!job) return undefined;
+    const place = this.#places.get(jobId);
+    if (!place || !hasUseForRoom(place.lane)) return undefined;
+    const { job } = place;
     let position = 1;
     for (const lane of this.#lanes.values())
-      if (isSameLine(lane.jobs[0] as Job, job)) position += countAhead(lane, job);
+      if (hasUseForRoom(lane) && isSameLine(lane.jobs[0] as Job, job))
+        position += countAhead(lane, job);
     return position;
   }
+}
+
+/** Not a daemon that lacks only the nodes which can't run it. */
+function hasUseForRoom({ onlyOn }: Lane): boolean {
+  return onlyOn?.length !== 0;
 }
 
 /** Where a job's turn is worked out. One that is for every pool takes its turn in the default. */

@@ -29,7 +29,7 @@ describe.skipIf(!hasDocker())("Docker, from the command line", () => {
       const { examine } = await import("./dist/agent/doctor/examine.js");
       process.setgroups([]), process.setgid(${NOBODY}), process.setuid(${NOBODY});
       const results = await examine({ ...${JSON.stringify(options)}, clock: { wallMs: Date.now } });
-      console.log(JSON.stringify(Object.fromEntries(results)));`;
+      console.log(JSON.stringify(Object.fromEntries(results.map((each) => [each.check, each]))));`;
     const { stdout } = await launch([process.execPath, "--input-type=module", "-e", script]).done;
     expect(JSON.parse(stdout)).toMatchObject({
       certificate: { status: "problem", fix: expect.stringContaining("as the agent's user") },

@@ -176,7 +176,7 @@ test("before joining it goes by the token and leaves it unused, and afterwards b
     patienceMs: 10_000,
     systemRoot: directoryOf({ "sys/class/dmi/id/product_uuid": "another" }),
   });
-  expect(new Map(results).get("certificate").message).toContain("is a copy");
+  expect(results.find(({ check }) => check === "certificate").message).toContain("is a copy");
   expect(readdirSync(join(copy, "agent")).sort()).toEqual(["membership.json", "node.key"]);
 });
 

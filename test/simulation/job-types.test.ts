@@ -82,6 +82,21 @@ describe("an ops job", () => {
     expect(fleet.job(late).message).toBe("1 of 2 nodes completed, 1 skipped");
   });
 
+  test("runs on a node that comes back while it is still taken for connected", async () => {
+    const fleet = await SimulatedFleet.start(1, 1);
+    const [node] = fleet.nodes;
+    await fleet.time.advance(10 * SECOND);
+    // Its last will comes only as it dials again.
+    fleet.crash(node, 20 * SECOND);
+    const jobId = await fleet.submit({ Type: "ops" });
+    await fleet.time.advance(19 * SECOND);
+    expect(rowsOf(fleet, jobId)).toEqual(["n0 Waiting has not answered yet"]);
+    await fleet.time.advance(2 * SECOND);
+    await fleet.boot(node);
+    await fleet.time.advance(10 * SECOND);
+    expect(rowsOf(fleet, jobId)).toEqual(["n0 Completed"]);
+  });
+
   test("is retried on the same node, and fails if any node does, or if none ran it", async () => {
     const fleet = await SimulatedFleet.start(1, 2);
     const failing = await fleet.submit({ Type: "ops", exitCode: 3, Retry: { Attempts: 1 } });
@@ -92,7 +107,10 @@ describe("an ops job", () => {
     expect([failing, tooLarge, nowhere].map((id) => fleet.job(id))).toMatchObject([
       { state: "Failed", message: "0 of 2 nodes completed, 2 failed" },
       { state: "Failed", message: "0 of 2 nodes completed, 2 skipped" },
-      { state: "Failed", message: "No node matches this job" },
+      {
+        state: "Failed",
+        message: "No node matches this job: each of n0, n1 does not match site=oslo",
+      },
     ]);
   });
 });
@@ -126,7 +144,7 @@ describe("a daemon", () => {
       .map(({ atMs }, index) => Math.round((atMs - fleet.starts[index].atMs) / SECOND));
     expect([...gaps.slice(0, 4), gaps.at(-1)]).toEqual([1, 2, 4, 8, 300]);
     expect(rowsOf(fleet, jobId)).toEqual([
-      "n0 Waiting starts again after a backoff, after: The task exited with code 1",
+      "n0 Waiting starts again after a backoff. Its last try failed: The task exited with code 1",
     ]);
     expect(fleet.executions(jobId).length).toBeGreaterThan(60);
     expect([...fleet.orchestrator.writer.state.executionsOf(jobId)]).toHaveLength(32);

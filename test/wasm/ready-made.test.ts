@@ -234,6 +234,15 @@ test.for([
   });
 });
 
+test.for([["grep", "42"], ["tail"], ["copy"]])(
+  "%s says where it looks by default",
+  async (command) => {
+    expect((await runWith([hostPath(LOGS, "/logs")], command)).stderr).toMatch(
+      /: nothing is mounted at \/in\nHint: Mount an input there/,
+    );
+  },
+);
+
 const isGnu = (tool) => outputOf(tool, "--version")?.includes("(GNU ");
 
 describe.runIf(available("GNU grep and tail", isGnu("grep") && isGnu("tail")))("like GNU", () => {

@@ -122,6 +122,7 @@ test("what is dropped or changed comes with a warning", () => {
 test.for([
   [job({}, { Type: undefined }), "Type: is missing", "Type: batch"],
   [job({}, { Type: "bach" }), 'Type: "bach" is not a known value', "Did you mean batch?"],
+  [job({}, { Constraints: ["a=1,b=2"] }), "is not one condition", "its own entry"],
   [job({}, { Type: "ops", Count: 2 }), "once on each matching node", "Constraints"],
   [job({ Publisher: "local" }), "Publisher: must be a map, not text", "{Type: …, Params: …}"],
   [job({ Env: ["A=b"] }), "Env: must be a map, not a list", "{KEY: value}"],

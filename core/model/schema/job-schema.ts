@@ -20,6 +20,7 @@ import {
   LABEL_KEY_HINT,
   type Labels,
   OPERATORS,
+  parseConstraint,
 } from "../selectors.ts";
 import type { Toleration } from "../taints.ts";
 import { hostAccessOf, type Task } from "../task.ts";
@@ -28,6 +29,7 @@ import {
   checkDuration,
   complain,
   duration,
+  either,
   fields,
   flag,
   integer,
@@ -81,11 +83,17 @@ export const queueNameSchema: z.ZodType<string> = matching(
 
 export const prioritySchema: z.ZodType<number> = integer(-(2 ** 31), 2 ** 31 - 1);
 
-const constraint: z.ZodType<Constraint> = fields({
+const constraintFields: z.ZodType<Constraint> = fields({
   Key: matching(LABEL_KEY, "a label's key", LABEL_KEY_HINT).describe("A node's label"),
   Operator: oneOf(OPERATORS).describe("How the label is compared with Values"),
   Values: list(text(256)).describe("What the label is compared with"),
 }).transform(reading(checkConstraint));
+
+const constraint: z.ZodType<Constraint> = either(
+  (value) => typeof value === "string",
+  z.string().transform(reading(parseConstraint)),
+  constraintFields,
+);
 
 export const waveSizeSchema: z.ZodType<string> = matching(
   /^([1-9]\d{0,4}|([1-9]\d?|100)%)$/,

@@ -2,6 +2,7 @@ import { DunlinError } from "../../../core/model/errors.ts";
 import { integer, matching } from "../../../core/model/schema/fields.ts";
 import { LOG_EXCERPT, type Reply } from "../../../core/protocol/messages.ts";
 import type { Request } from "../../fleet/inquiries.ts";
+import { checkUpView } from "../check-up-view.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import { nodeParam, parameter } from "../parameters.ts";
 import type { AddRoute } from "../routes.ts";
@@ -55,14 +56,7 @@ export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Servic
     reply: "CheckUpReply",
     async handle(c) {
       const { findings } = await ask(c, { type: "check-up" }, "findings");
-      return {
-        Items: findings.map(({ check, status, message, fix }) => ({
-          Check: check,
-          Status: status,
-          Message: message,
-          Fix: fix,
-        })),
-      };
+      return { Items: checkUpView(findings) };
     },
   });
 }

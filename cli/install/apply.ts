@@ -1,0 +1,84 @@
+import { execFileSync } from "node:child_process";
+import { chmod, lchown, mkdir, readFile, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { VERSIONS_DIRECTORY } from "../../agent/upgrades/slots.ts";
+import { invalid } from "../../core/model/errors.ts";
+import type { Settings } from "../../core/model/upgrade.ts";
+import { type Owner, unlessMissing } from "../../core/platform/files.ts";
+import { leaveToken } from "../first-boot.ts";
+import { remark } from "../terminal/print.ts";
+import type { InstallPlan } from "./plan.ts";
+import type { TargetSystem } from "./target-system.ts";
+import { CONFIG_PATH, SERVICE_USER, UNIT_NAME, UNIT_PATH, USUAL_DATA_DIRECTORY } from "./unit.ts";
+
+const USERS_PATH = "/etc/sysusers.d/dunlin.conf";
+
+export async function applyInstall(system: TargetSystem, plan: InstallPlan): Promise<void> {
+  const { unit, settings, token, home } = plan;
+  await system.write(
+    USERS_PATH,
+    `u ${SERVICE_USER} - "Dunlin agent" ${USUAL_DATA_DIRECTORY}\n`,
+    0o644,
+  );
+  system.run("systemd-sysusers", "dunlin.conf");
+  const user = system.user(SERVICE_USER);
+  if (!user)
+    throw invalid(
+      `The user ${SERVICE_USER} is not in /etc/passwd`,
+      "Make it with `useradd --system`.",
+    );
+  if (system.isRunning && plan.replacesUnit) system.run("systemctl", "stop", UNIT_NAME);
+  await prepareDataDirectory(system, home, user);
+  for (const path of plan.newDirectories) {
+    await mkdir(system.outer(path));
+    await lchown(system.outer(path), user.uid, user.gid);
+  }
+  if (token) await leaveToken(system.outer(home), token);
+  await writeSettings(system, settings, user);
+  await system.write(UNIT_PATH, unit, 0o644);
+  system.run("systemctl", "enable", UNIT_NAME);
+  if (system.isRunning)
+    for (const args of [["daemon-reload"], ["restart", UNIT_NAME]])
+      system.run("systemctl", ...args);
+}
+
+/** Root follows no link in there, since the agent or a job may have made it. */
+async function prepareDataDirectory(
+  system: TargetSystem,
+  path: string,
+  { uid, gid }: Owner,
+): Promise<void> {
+  const outer = system.outer(path);
+  await mkdir(outer, { recursive: true });
+  // All of it, as after a first try by hand.
+  if ((await stat(outer)).uid !== uid) execFileSync("chown", ["-hRP", `${uid}:${gid}`, outer]);
+  await chmod(outer, 0o700);
+  // What is installed now outranks what upgrades have brought.
+  system.succeedsAs(
+    SERVICE_USER,
+    [],
+    ["rm", "-f", `.${join(path, "agent", VERSIONS_DIRECTORY, "current")}`],
+  );
+}
+
+/** A proxy's password may be among them. The file that they replace is kept beside it. */
+async function writeSettings(
+  system: TargetSystem,
+  settings: Settings,
+  { gid }: Owner,
+): Promise<void> {
+  const entries = Object.entries(settings).map(([name, values]) => [
+    name,
+    values.length === 1 ? values[0] : values,
+  ]);
+  const text = stringify(Object.fromEntries(entries), { lineWidth: 0 });
+  const before = await unlessMissing(readFile(system.outer(CONFIG_PATH), "utf8"));
+  if (before !== undefined && before !== text) {
+    await system.write(`${CONFIG_PATH}.before`, before, 0o600);
+    remark(
+      `Settings that were not given again are kept. The file as it was is ${CONFIG_PATH}.before.`,
+    );
+  }
+  await system.write(CONFIG_PATH, text, 0o640, { uid: 0, gid });
+}

@@ -1,0 +1,149 @@
+import { existsSync } from "node:fs";
+import { readdir, readFile } from "node:fs/promises";
+import { dirname, isAbsolute, join } from "node:path";
+import { invalid } from "../../core/model/errors.ts";
+import { splitGrant } from "../../core/model/grant.ts";
+import type { Settings } from "../../core/model/upgrade.ts";
+import { quote } from "../../core/model/wording.ts";
+import { unlessMissing } from "../../core/platform/files.ts";
+import { PACKAGE_ROOT } from "../../core/platform/package.ts";
+import { commandToRun, currentRuntime } from "../../core/platform/runtime.ts";
+import { parseJoinToken } from "../../core/protocol/enrolment.ts";
+import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
+import type { Access, TargetSystem } from "./target-system.ts";
+import { groupsIn, SERVICE_USER, UNIT_PATH, USUAL_DATA_DIRECTORY, unitFor } from "./unit.ts";
+
+export interface InstallPlan {
+  unit: string;
+  replacesUnit: boolean;
+  settings: Settings;
+  groups: string[];
+  token: string | undefined;
+  /** The data directory, with its links followed. */
+  home: string;
+  /** Writable paths that are missing. The unit would not let the agent make them. */
+  newDirectories: string[];
+  /** Other paths that it is to use, and that are missing. */
+  missing: string[];
+}
+
+/** Checks that the agent could run with these settings, and changes nothing. */
+export async function planInstall(
+  system: TargetSystem,
+  typed: Settings,
+  group: string[],
+): Promise<InstallPlan> {
+  const earlierUnit = await unlessMissing(readFile(system.outer(UNIT_PATH), "utf8"));
+  const groups = [...new Set([...groupsIn(earlierUnit ?? ""), ...group])];
+  const {
+    join: [token] = [],
+    "data-dir": [dataDirectory = USUAL_DATA_DIRECTORY] = [],
+    ...given
+  } = typed;
+  const settings: Settings = { ...inheritedProxy(), ...given, "data-dir": [dataDirectory] };
+  if (token) parseJoinToken(token);
+  const absent = groups.find((name) => system.groupId(name) === undefined);
+  if (absent !== undefined)
+    throw invalid(`There is no group ${quote(absent)}`, "See them in /etc/group.");
+
+  const script = join(PACKAGE_ROOT, "dist", "bin", "dunlin.js");
+  const launcher = system.inner(join(PACKAGE_ROOT, "device", "launcher.sh"));
+  const command = commandToRun(currentRuntime, script).map((word) => system.inner(word));
+  const grants = (settings["allow-path"] ?? []).map(grantOf);
+  const needs: Need[] = [
+    { path: system.inner(currentRuntime.executable), access: "run" },
+    { path: system.inner(script), access: "read" },
+    ...(settings["extra-ca"] ?? []).map((path): Need => ({ path, access: "read" })),
+    ...grants,
+  ];
+  // What the orchestrator may grant later must not be hidden by the unit either.
+  const later = (settings["allow-setting"] ?? []).flatMap(grantableUnder);
+  for (const { path } of [...needs, ...later, { path: dataDirectory }])
+    if (!isAbsolute(path))
+      throw invalid(`${path} is not an absolute path`, "A service has no directory to start from.");
+  const exists = (path: string): boolean => existsSync(system.outer(path));
+  for (const need of needs) if (exists(need.path)) check(system, need, groups);
+  const absentees = needs.filter(({ path }) => !exists(path));
+  const creatable = absentees.filter(
+    ({ path, access }) => access === "write" && exists(dirname(path)),
+  );
+  for (const { path } of creatable) check(system, { path: dirname(path), access: "enter" }, groups);
+  const home = system.real(dataDirectory);
+  await checkDataDirectory(system, home, groups);
+  const unit = unitFor({
+    command,
+    launcher,
+    dataDirectory: home,
+    groups,
+    usedPaths: [...needs, ...later].map(({ path }) => path),
+    writablePaths: [...grants, ...later]
+      .filter(({ access }) => access === "write")
+      .map(({ path }) => path),
+  });
+  return {
+    unit,
+    replacesUnit: earlierUnit !== undefined,
+    settings,
+    groups,
+    token,
+    home,
+    newDirectories: [...new Set(creatable.map(({ path }) => system.real(path)))],
+    missing: absentees.filter((need) => !creatable.includes(need)).map(({ path }) => path),
+  };
+}
+
+interface Need {
+  path: string;
+  access: Access;
+}
+
+function grantOf(grant: string): Need {
+  const { subject, isWritable } = splitGrant(grant);
+  return { path: subject, access: isWritable ? "write" : "read" };
+}
+
+function grantableUnder(rule: string): Need[] {
+  const pattern = /^allow-path=(.*)/.exec(rule)?.[1];
+  if (pattern === undefined) return [];
+  const { path, access } = grantOf(pattern);
+  return [{ path: path.includes("*") ? dirname(path.replace(/\*.*/, "x")) : path, access }];
+}
+
+/** A service does not inherit the variables of the shell that installs it. */
+function inheritedProxy(): Settings {
+  const { secure, bypass } = proxySettingsIn(process.env);
+  return secure ? { proxy: [secure], ...(bypass.length > 0 && { "proxy-bypass": bypass }) } : {};
+}
+
+function check(system: TargetSystem, { path, access }: Need, groups: string[]): void {
+  if (system.permits(path, access, SERVICE_USER, groups)) return;
+  const group = system.groupOf(path);
+  const helps =
+    group && group !== "root" && system.permits(path, access, SERVICE_USER, [...groups, group]);
+  throw invalid(
+    `The agent's user, ${SERVICE_USER}, could not ${access} ${path}`,
+    helps
+      ? `Add --group ${group}. Nothing has been changed.`
+      : "Open it, and the directories above it, to a group that you name with --group. Nothing has been changed.",
+  );
+}
+
+/** It is about to become the agent's, with all that is in it. */
+async function checkDataDirectory(
+  system: TargetSystem,
+  path: string,
+  groups: string[],
+): Promise<void> {
+  const names = (await unlessMissing(readdir(system.outer(path)))) ?? [];
+  const foreign = names.find(
+    (name) => !/^(agent|join-token|lost\+found|[\da-f-]+\.tmp)$/.test(name),
+  );
+  if (foreign !== undefined)
+    throw invalid(
+      `${path} holds ${foreign}, which is not an agent's`,
+      "Give the agent a --data-dir of its own.",
+    );
+  let above = dirname(path);
+  while (!existsSync(system.outer(above))) above = dirname(above);
+  check(system, { path: above, access: "enter" }, groups);
+}

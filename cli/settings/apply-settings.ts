@@ -1,0 +1,66 @@
+import { existsSync } from "node:fs";
+import type { Command } from "commander";
+import { CONFIG_PATH } from "../install/unit.ts";
+import { remark } from "../terminal/print.ts";
+import { applyBootFile } from "./boot-file.ts";
+import { fillIn, Setting, settingsIn, variableFor } from "./setting.ts";
+import { readSettingsFile } from "./settings-file.ts";
+
+/** Fills in each setting that no flag gave: from its variable, or else from the files. */
+export async function applySettings(program: Command, command: Command): Promise<void> {
+  const path =
+    (command.getOptionValue("config") as string | undefined) ?? installedFileFor(command);
+  const file = path === undefined ? undefined : await readSettingsFile(path, program);
+  for (const setting of settingsIn(command))
+    fillIn(command, setting, variableFor(setting) ?? file?.get(setting.name()));
+  // An image that is being made must not take in the settings of the card that makes it.
+  const hasBootFile = settingsIn(command).some((each) => each.name() === "boot-file");
+  if (hasBootFile && command.name() !== "install") await applyBootFile(program, command);
+  // A port that is typed outranks an address from a variable or the file.
+  const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
+  if (isTyped("apiPort") && !isTyped("api")) command.setOptionValue("api", undefined);
+  if (command.options.some((option) => option.name() === "context")) await applyContext(command);
+}
+
+/** Fills in from a file what nothing has given so far. */
+export async function applyFallback(
+  program: Command,
+  command: Command,
+  path: string,
+): Promise<void> {
+  const file = await readSettingsFile(path, program);
+  for (const setting of settingsIn(command))
+    if ((command.getOptionValueSource(setting.attributeName()) ?? "default") === "default")
+      fillIn(command, setting, file.get(setting.name()));
+}
+
+/** The doctor looks at the installed agent, unless it is pointed at another. */
+function installedFileFor(command: Command): string | undefined {
+  const isPointed =
+    command.getOptionValueSource("dataDir") === "cli" || process.env.DUNLIN_DATA_DIR;
+  const isDoctor = command.name() === "doctor" && !command.parent?.parent;
+  if (!isDoctor || isPointed || !existsSync(CONFIG_PATH)) return undefined;
+  remark(`Checking the agent of ${CONFIG_PATH}, which is best done with \`sudo -u dunlin\`.`);
+  return CONFIG_PATH;
+}
+
+/** A context is used whole or not at all, so that its token never goes to another address. */
+async function applyContext(command: Command): Promise<void> {
+  const sourceOf = (key: string): string => command.getOptionValueSource(key) ?? "default";
+  const rankOf = (key: string): number =>
+    ["default", "config", "env", "cli"].indexOf(sourceOf(key));
+  const addressRank = Math.max(rankOf("api"), rankOf("apiPort"));
+  if (addressRank > 0 && addressRank >= rankOf("context")) return;
+  const { contextNamed, readContexts } = await import("../contexts.ts");
+  const saved = await readContexts();
+  const name = (command.getOptionValue("context") as string | undefined) ?? saved.current;
+  if (name === undefined) return;
+  const context = contextNamed(saved, name);
+  for (const key of ["api", "token", "apiCa", "namespace"] as const) {
+    const isSetting = command.options.some(
+      (option) => option instanceof Setting && option.attributeName() === key,
+    );
+    if (isSetting && rankOf(key) < Math.max(rankOf("context"), 1))
+      command.setOptionValue(key, context[key]);
+  }
+}

@@ -1,0 +1,45 @@
+import { accessSync, constants, existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Command } from "commander";
+import { messageOf } from "../../core/model/errors.ts";
+import { fillIn, settingsIn, variableFor } from "./setting.ts";
+import { readSettingsFile } from "./settings-file.ts";
+
+/** Windows hides the ending that its editor adds. */
+const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
+  ["yaml", "yml", "yaml.txt", "txt"].map((ending) => `${directory}/dunlin.${ending}`),
+);
+
+/** It overrides the other file's values, and adds to its lists. */
+export async function applyBootFile(program: Command, command: Command): Promise<void> {
+  const named = command.getOptionValue("bootFile") as string | undefined;
+  const path = named ? [named].find(existsSync) : BOOT_FILES.find(isReadable);
+  command.setOptionValue("bootFile", path);
+  if (path === undefined) return;
+
+  // A slip on the card must not take a working device off the fleet.
+  const membership = join(command.getOptionValue("dataDir"), "agent", "membership.json");
+  const problems: string[] = [];
+  const note = (error: unknown): undefined => {
+    if (command.name() !== "agent" || !existsSync(membership)) throw error;
+    command.setOptionValue("bootProblems", problems);
+    problems.push(messageOf(error));
+  };
+  const file = await readSettingsFile(path, program, note).catch(note);
+  for (const setting of settingsIn(command).filter((each) => !variableFor(each))) {
+    try {
+      fillIn(command, setting, file?.get(setting.name()));
+    } catch (error) {
+      note(error);
+    }
+  }
+}
+
+function isReadable(path: string): boolean {
+  try {
+    accessSync(path, constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,70 @@
+import { type Command, Option } from "commander";
+import { invalid, messageOf } from "../../core/model/errors.ts";
+import { quote } from "../../core/model/wording.ts";
+import { withoutPassword } from "../terminal/print.ts";
+
+/** A flag that can also be given as a `DUNLIN_*` variable, or in the `--config` file. */
+export class Setting extends Option {
+  get variable(): string {
+    return `DUNLIN_${this.name().toUpperCase().replaceAll("-", "_")}`;
+  }
+
+  get isList(): boolean {
+    return Array.isArray(this.defaultValue);
+  }
+}
+
+/** What a variable or the file says for a setting. */
+export interface Given {
+  value: unknown;
+  source: "env" | "config";
+  /** Throws an error that says where it was given. */
+  refuse(problem: string, hint: string): never;
+}
+
+export function settingsIn(command: Command): Setting[] {
+  return command.options.filter((option) => option instanceof Setting);
+}
+
+export function fillIn(command: Command, setting: Setting, given: Given | undefined): void {
+  const key = setting.attributeName();
+  if (!given || command.getOptionValueSource(key) === "cli") return;
+  for (const typed of valuesOf(setting, given)) {
+    const value = setting.argChoices ? typed.toLowerCase() : typed;
+    try {
+      const parsed = setting.parseArg?.(value, command.getOptionValue(key)) ?? value;
+      command.setOptionValueWithSource(key, parsed, given.source);
+    } catch (error) {
+      given.refuse(`${quote(withoutPassword(typed))} won't do`, messageOf(error));
+    }
+  }
+}
+
+export function variableFor({ variable, isList }: Setting): Given | undefined {
+  const text = process.env[variable];
+  if (!text) return undefined;
+  return {
+    value: isList ? text.split(",") : text,
+    source: "env",
+    refuse(problem, hint) {
+      throw invalid(`${variable}: ${problem}`, hint);
+    },
+  };
+}
+
+function valuesOf(setting: Setting, { value: given, refuse }: Given): string[] {
+  if (given === undefined || given === null) return [];
+  const isMap = typeof given === "object" && !Array.isArray(given);
+  const values: unknown[] =
+    isMap && setting.flags.includes("=")
+      ? Object.entries(given).map(([key, value]) =>
+          typeof value === "object" ? value : `${key}=${value}`,
+        )
+      : [given].flat();
+  const isPlain = (value: unknown): boolean => ["string", "boolean"].includes(typeof value);
+  if (values.every(isPlain) && (setting.isList || isPlain(given))) return values.map(String);
+  return refuse(
+    `must be ${setting.isList ? "a list of values" : "one value"}`,
+    "Check the indentation there, and put a value that starts with { or [ in quotes.",
+  );
+}

@@ -1,0 +1,77 @@
+import type { Command } from "commander";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { wrongField } from "../../core/model/problems.ts";
+import { suggest } from "../../core/model/wording.ts";
+import { readUserFile } from "../user-files.ts";
+import { type Given, settingsIn } from "./setting.ts";
+
+/** By the flag's name. One file serves every command, so it may hold settings for others. */
+export async function readSettingsFile(
+  path: string,
+  program: Command,
+  onWrongKey?: (error: unknown) => void,
+): Promise<Map<string, Given>> {
+  const { Document } = await import("../../core/model/document.ts");
+  const bytes = await readUserFile(path);
+  function namingFile<T>(read: () => T): T {
+    try {
+      return read();
+    } catch (error) {
+      throw error instanceof DunlinError ? invalid(`${path}: ${error.message}`, error.hint) : error;
+    }
+  }
+  const document = namingFile(() => Document.onlyIn(bytes, "Keep the settings in one."));
+  const wrongKey = (problem: DunlinError): void => {
+    try {
+      namingFile(() => document.refuse(problem));
+    } catch (error) {
+      if (!onWrongKey) throw error;
+      onWrongKey(error);
+    }
+  };
+  const entries = entriesIn(
+    namingFile(() => document.read(mapIn)),
+    settingsOf(program),
+    wrongKey,
+  );
+  return new Map(
+    [...entries].map(([name, { key, value }]): [string, Given] => {
+      const refuse = (problem: string, hint: string): never =>
+        namingFile(() => document.refuse(wrongField([key], problem, hint)));
+      return [name, { value, source: "config", refuse }];
+    }),
+  );
+}
+
+/** `key` is as it was typed. */
+type Entries = Map<string, { key: string; value: unknown }>;
+
+function mapIn(document: unknown): object {
+  if (typeof (document ?? {}) === "object" && !Array.isArray(document)) return document ?? {};
+  throw invalid(
+    "It is not a map of settings",
+    "Write one to a line, like data-dir: /var/lib/dunlin",
+  );
+}
+
+function entriesIn(
+  document: object,
+  known: string[],
+  wrongKey: (problem: DunlinError) => void,
+): Entries {
+  // `data-dir`, `dataDir` and `DATA_DIR` are one key, and so are `label` and `labels`.
+  const plain = (key: string): string => key.toLowerCase().replace(/[-_]|s$/g, "");
+  const settings: Entries = new Map();
+  for (const [key, value] of Object.entries(document)) {
+    const name = known.find((candidate) => plain(candidate) === plain(key));
+    if (name === undefined) wrongKey(wrongField([key], "is not a setting", suggest(key, known)));
+    else if (settings.has(name)) wrongKey(wrongField([key], "is given twice", "Keep one of them."));
+    else settings.set(name, { key, value });
+  }
+  return settings;
+}
+
+function settingsOf(command: Command): string[] {
+  const own = settingsIn(command).map((setting) => setting.name());
+  return [...new Set([...own, ...command.commands.flatMap(settingsOf)])];
+}
