@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { messageOf } from "../core/model/errors.ts";
 import { asDamage, StoreDamaged } from "../core/platform/level-store.ts";
 import type { Logger } from "../core/platform/logger.ts";
-import type { Store } from "../core/platform/store.ts";
+import { checkFormat, type Store } from "../core/platform/store.ts";
+import { FORMAT_VERSION } from "./journal.ts";
 
 /**
  * Opens the agent's store, or a new one if that is damaged or `isAnothers`. The keys lie outside it,
@@ -29,7 +30,10 @@ export async function openAgentStore(
     await store.list({ prefix: "" }).catch((error: unknown) => {
       throw asDamage(path, error) ?? error;
     });
-    if (!(await isAnothers(store))) return store;
+    if (!(await isAnothers(store))) {
+      await checkFormat(store, FORMAT_VERSION);
+      return store;
+    }
   } catch (error) {
     await store?.close();
     if (!(error instanceof StoreDamaged)) throw error;

@@ -15,7 +15,12 @@ import {
   RESOURCE_KINDS,
   type Resources,
 } from "../core/model/resources.ts";
-import { LABEL_KEY, LABEL_KEY_HINT, parsePairs } from "../core/model/selectors.ts";
+import {
+  LABEL_KEY,
+  LABEL_KEY_HINT,
+  LABEL_VALUE_LENGTH_MAX,
+  parsePairs,
+} from "../core/model/selectors.ts";
 import { checkTopicFilter } from "../core/model/topic-filters.ts";
 import { AddressRanges } from "../core/platform/address-ranges.ts";
 
@@ -116,9 +121,12 @@ export function parseCapacity(size: string): number {
 }
 
 export function checkLabel(pair: string): string {
-  const [key = ""] = Object.keys(parsePairs([pair]));
-  if (LABEL_KEY.test(key)) return pair;
-  throw invalid("not a label's key", LABEL_KEY_HINT);
+  for (const [key, value] of Object.entries(parsePairs([pair]))) {
+    if (!LABEL_KEY.test(key)) throw invalid("not a label's key", LABEL_KEY_HINT);
+    if (value.length > LABEL_VALUE_LENGTH_MAX)
+      throw invalid("too long", `A label's value has up to ${LABEL_VALUE_LENGTH_MAX} characters.`);
+  }
+  return pair;
 }
 
 export function parseHost(host: string): string {

@@ -156,12 +156,12 @@ function addRun(program: Command): void {
 function addJob(job: Command): void {
   command(job, "run <file>", "Submit a JSON or YAML job (- for stdin) and show its output", [
     new Option("-d, --detach", "print the job's ID, and don't wait"),
-    ...clientOptions(),
+    ...jobOptions(),
   ]).action(async (file, flags) => (await runCommands()).runJobFile(file, flags));
 
   command(job, "validate <files...>", "Check job files, and name the line of each mistake", [
     new Option("--online", "also have the orchestrator check secrets, publishers and webhooks"),
-    ...clientOptions(),
+    ...jobOptions(),
   ]).action(async (files, flags) => (await validateCommands()).validateJobs(files, flags));
 
   command(job, "schema", "Print the JSON Schema with which editors complete job files", [
@@ -169,11 +169,11 @@ function addJob(job: Command): void {
   ]).action(async (flags) => (await validateCommands()).showSchema(flags));
 
   command(job, "plan <file>", "Show who would run a job, and why each other node would not", [
-    ...clientOptions(),
+    ...jobOptions(),
   ]).action(async (file, flags) => (await planCommands()).planJob(file, flags));
 
   command(job, "compare <file>", "Show what a job file would change in the job of its name", [
-    ...clientOptions(),
+    ...jobOptions(),
   ]).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
 
   command(job, "list", "List jobs, the newest first", [

@@ -1,7 +1,7 @@
 // AssemblyScript. Prints the end of each file, reading backwards so that size does not matter.
 import { NEWLINE } from "./shared/bytes";
 import { CommandLine } from "./shared/command-line";
-import { CHUNK_BYTES, type File } from "./shared/file";
+import { CHUNK_BYTES, File } from "./shared/file";
 import { NameFilter } from "./shared/name-filter";
 import { print, printRange } from "./shared/output";
 import { exit, reportAs } from "./shared/report";

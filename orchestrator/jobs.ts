@@ -86,7 +86,7 @@ export class Jobs {
   /** The same, but copies of a service that still run that version go on, and there is no canary. */
   revert(job: Job, by?: string): Promise<Receipt> {
     return this.#bringBack(job, by, ({ version }) => ({
-      revert: { from: version, to: job.version, reason: "that was asked for" },
+      revert: { from: version, to: job.version, reason: "that was asked for", isRequested: true },
     }));
   }
 

@@ -6,6 +6,7 @@ import type { ExecutionRef } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { MiB } from "../../core/model/resources.ts";
 import { sizeOf } from "../../core/platform/files.ts";
+import type { Abandonment } from "../../core/protocol/transfers.ts";
 import {
   blobPath,
   type SigningRequest,
@@ -59,7 +60,7 @@ export interface BlobClient {
   /** Sends what the orchestrator lacks of the file, and has it made a blob. */
   upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void>;
   /** Tells those who wait for a kept result why it won't come. */
-  abandon(upload: UploadRef, reason: string, signal: AbortSignal): Promise<void>;
+  abandon(upload: UploadRef, why: Abandonment, signal: AbortSignal): Promise<void>;
   /** By name, those that the execution's job refers to. */
   secrets(execution: ExecutionRef, signal: AbortSignal): Promise<Record<string, string>>;
   /** A URL for one step of an upload to the orchestrator's bucket. */
@@ -129,8 +130,8 @@ export class HttpsBlobClient implements BlobClient {
     }
   }
 
-  async abandon(upload: UploadRef, reason: string, signal: AbortSignal): Promise<void> {
-    await this.#post(`${uploadPath(upload)}/abandon`, { reason }, signal);
+  async abandon(upload: UploadRef, why: Abandonment, signal: AbortSignal): Promise<void> {
+    await this.#post(`${uploadPath(upload)}/abandon`, why, signal);
   }
 
   secrets(execution: ExecutionRef, signal: AbortSignal): Promise<Record<string, string>> {

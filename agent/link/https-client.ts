@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { type Agent, type AgentOptions, request } from "node:https";
-import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
+import { DunlinError, ERROR_CODES } from "../../core/model/errors.ts";
 import { bareHost } from "../../core/model/hosts.ts";
 import { KiB } from "../../core/model/resources.ts";
 import { abortable } from "../../core/platform/promises.ts";
@@ -76,9 +76,11 @@ export class HttpsClient {
       throw error;
     });
     if ((response.statusCode ?? 0) < 300) return response;
-    const refusal = await readJson<{ Code: ErrorCode; Message: string; Hint: string }>(response);
-    if (refusal.Code === "Unauthorized") this.onUnauthorized?.();
-    throw new DunlinError(refusal.Code, refusal.Message, refusal.Hint);
+    const { Code, Message, Hint, Retryable } = await readJson<Refusal>(response);
+    if (Code === "Unauthorized") this.onUnauthorized?.();
+    // A later orchestrator may have more codes.
+    const nearest = Retryable ? "ServiceUnavailable" : "BadRequest";
+    throw new DunlinError(ERROR_CODES.find((known) => known === Code) ?? nearest, Message, Hint);
   }
 
   async json<T>(call: Call): Promise<T> {
@@ -88,6 +90,13 @@ export class HttpsClient {
   close(): void {
     this.#agent.destroy();
   }
+}
+
+interface Refusal {
+  Code: string;
+  Message: string;
+  Hint: string;
+  Retryable?: boolean;
 }
 
 async function readJson<T>(response: IncomingMessage): Promise<T> {

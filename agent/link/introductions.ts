@@ -21,7 +21,7 @@ export function onceIntroduced(blobs: BlobClient, outbox: Outbox): BlobClient {
       known(ref, signal).then(() => blobs.append(ref, offset, bytes, signal)),
     upload: (ref, file, signal) => known(ref, signal).then(() => blobs.upload(ref, file, signal)),
     secrets: (ref, signal) => known(ref, signal).then(() => blobs.secrets(ref, signal)),
-    abandon: (ref, reason, signal) => blobs.abandon(ref, reason, signal),
+    abandon: (ref, why, signal) => blobs.abandon(ref, why, signal),
     presign: (ref, request, signal) =>
       known(ref, signal).then(() => blobs.presign(ref, request, signal)),
   };

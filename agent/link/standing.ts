@@ -27,7 +27,7 @@ import {
 const CHECK_IN_MS_MAX = 20_000;
 const AFTER_FAILURE_MS = 3_600_000;
 
-const COMPLAINTS = {
+const COMPLAINTS: Record<string, string> = {
   PENDING: "This node waits for `dunlin node approve`",
   REJECTED: "This node has been rejected",
   REVOKED:
@@ -153,9 +153,13 @@ export class Standing {
       if (isNews) logger.error({ hint }, `${message}, so the node works on without a link`);
       return false;
     }
+    // A later orchestrator may know other standings. Only one that says so stops the node's work.
     if (isNews && standing !== "APPROVED")
-      logger.warn({ name: this.#membership.name }, COMPLAINTS[standing]);
-    if (!("name" in reply) || reply.standsDown) onExpelled();
+      logger.warn(
+        { name: this.#membership.name },
+        COMPLAINTS[standing] ?? `This node is ${standing}`,
+      );
+    if (standing === "REVOKED" || ("standsDown" in reply && reply.standsDown)) onExpelled();
     if (!("name" in reply)) return false;
 
     const isRenamed = reply.name !== this.#membership.name;

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { codeOf, messageOf } from "../../core/model/errors.ts";
 import { linkOrCopy, sizeOf, syncPath, unlessMissing } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
-import { type KeptResult, RESULT_GONE, type UploadRef } from "../../core/protocol/transfers.ts";
+import type { KeptResult, UploadRef } from "../../core/protocol/transfers.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Published } from "./publisher.ts";
 
@@ -70,11 +70,9 @@ export class KeptResults {
     try {
       await blobs.upload(upload, { path, sha256, size }, signal);
     } catch (error) {
-      await blobs.abandon(
-        upload,
-        codeOf(error) === "ENOENT" ? RESULT_GONE : messageOf(error),
-        signal,
-      );
+      const isGone = codeOf(error) === "ENOENT";
+      const reason = isGone ? "it is no longer on its disk" : messageOf(error);
+      await blobs.abandon(upload, { reason, isGone }, signal);
       throw error;
     }
     await rm(path, { force: true });

@@ -172,7 +172,9 @@ export class Trials {
     settings = this.#record.settings,
   ): Promise<void> {
     const { directory, logger } = this.#options;
-    const record = { settings, verdict: { id: this.#record.trial?.id ?? "", stage, reason } };
+    const verdict = { id: this.#record.trial?.id ?? "", stage, reason };
+    // It keeps the fields that only the other version knows.
+    const record = { ...this.#record, trial: undefined, settings, verdict };
     const take = (): void => {
       this.#record = record;
       this.#settingsOnTrial = undefined;

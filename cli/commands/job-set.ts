@@ -4,6 +4,7 @@ import {
   hasEnded,
   JOB_STATES,
   type JobState,
+  REPLACED_BY,
   shortId,
   statusLine,
 } from "../../core/model/job.ts";
@@ -48,7 +49,7 @@ export async function watchJobSet(name: string, flags: ClientFlags): Promise<voi
       ended.delete(JobID);
       return;
     }
-    if (flags.output === "table" && !Message.startsWith("Replaced"))
+    if (flags.output === "table" && !Message.startsWith(REPLACED_BY))
       print(`${JobName === JobID ? shortId(JobID) : JobName}  ${statusLine(State, Message)}`);
     live.delete(JobID);
     ended.set(JobID, job);

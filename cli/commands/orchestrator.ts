@@ -1,5 +1,6 @@
-import { hostname, networkInterfaces } from "node:os";
+import { hostname } from "node:os";
 import { join } from "node:path";
+import { ownAddresses } from "../../agent/fingerprint/addresses.ts";
 import { invalid } from "../../core/model/errors.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
@@ -14,7 +15,7 @@ const INVITATION_TTL_MS = 3_600_000;
 export function orchestrator(flags: OrchestratorFlags): Promise<void> {
   return runDaemon(flags, async (daemon) => {
     const server = await openOrchestrator(
-      { ...flags, advertise: flags.advertise ?? ownAddress() },
+      { ...flags, advertise: flags.advertise ?? ownAddresses()[0] ?? hostname() },
       daemon,
     );
     print(
@@ -85,9 +86,4 @@ async function readApiTls({
   const read = async (path: string): Promise<string> =>
     Buffer.from(await readUserFile(path)).toString();
   return { cert: await read(apiCert), key: await read(apiKey) };
-}
-
-function ownAddress(): string {
-  const addresses = Object.values(networkInterfaces()).flat();
-  return addresses.find((each) => each?.family === "IPv4" && !each.internal)?.address ?? hostname();
 }

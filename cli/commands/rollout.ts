@@ -1,4 +1,4 @@
-import { hasEnded, statusLine } from "../../core/model/job.ts";
+import { hasEnded, REPLACED_BY, statusLine } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
@@ -18,7 +18,7 @@ export async function listVersions(id: string, flags: ClientFlags): Promise<void
     header: ["VERSION", "STATE", "LAST CHANGE", "WHAT IT CHANGED"],
     rowOf: ({ Version, State, ModifyTime, Changes, Reverted }) => [
       String(Version),
-      State.Message.startsWith("Replaced") ? "Replaced" : State.StateType,
+      State.Message.startsWith(REPLACED_BY) ? "Replaced" : State.StateType,
       formatTime(ModifyTime / 1e6),
       Reverted ?? (Changes ? listSome(Changes, 3) || "nothing" : "-"),
     ],

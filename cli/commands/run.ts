@@ -157,7 +157,7 @@ async function attend(
   process.once("SIGINT", onInterrupt);
   const following = new AbortController();
   if (Job.Type === "ops" && hasStatusLine())
-    void tallyNodes(client, JobID, following.signal).catch(() => {});
+    void tallyNodes(client, reply, following.signal).catch(() => {});
   const ended = await followJob(client, reply, output === "table").finally(() => {
     following.abort();
     clearStatus();
@@ -215,10 +215,14 @@ export async function followJob(
   return reply;
 }
 
-async function tallyNodes(client: DunlinClient, id: string, signal: AbortSignal): Promise<void> {
+async function tallyNodes(
+  client: DunlinClient,
+  { JobID, JobVersion }: SubmitReply,
+  signal: AbortSignal,
+): Promise<void> {
   for (;;) {
     await sleep(systemClock, TALLY_INTERVAL_MS, signal);
-    const groups = await client.outcomeSummary(id);
+    const groups = await client.outcomeSummary(JobID, { job_version: JobVersion });
     if (!signal.aborted) showTally(groups, ["Waiting", "Running"]);
   }
 }

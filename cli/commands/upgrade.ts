@@ -1,5 +1,6 @@
 import { invalid } from "../../core/model/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
+import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";
 import { quote } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { UpgradeReply, UpgradeView } from "../../orchestrator/api/replies/index.ts";
@@ -88,7 +89,7 @@ export async function showUpgrade(
   }
   answer(flags, reply, ...describe(reply));
   const reached = reply.Summary.some(
-    ({ State, Reason }) => State !== "Skipped" || Reason === "already runs it",
+    ({ State, Reason }) => State !== "Skipped" || Reason === ALREADY_RUNS_IT,
   );
   if (flags.watch && !(reached && ["Running", "Completed", "Skipped"].includes(reply.State)))
     process.exitCode = 1;

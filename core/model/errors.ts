@@ -50,6 +50,8 @@ export function invalid(message: string, hint: string): DunlinError {
 }
 
 export function messageOf(error: unknown): string {
+  // Node's has no message of its own when each address of a host has refused.
+  if (error instanceof AggregateError && error.message === "") return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);
 }
 

@@ -32,6 +32,8 @@ export interface Refusal {
   temporary: boolean;
   /** What running it would have failed with. If no node takes the job, the job fails with this. */
   cause?: Failure;
+  /** It held its bid, and nobody approved in time. */
+  hasLapsed?: true;
 }
 
 /** What someone says to a held bid. */

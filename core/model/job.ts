@@ -104,7 +104,7 @@ export interface Job {
   /** The job whose trigger made this one. */
   firedBy?: string;
   /** This version brings back an earlier one. */
-  revert?: { from: number; to: number; reason: string };
+  revert?: { from: number; to: number; reason: string; isRequested?: true };
   /** Room that is kept for it while others leave. */
   claim?: Claim;
   /** Its place among waiting jobs of its priority, if it was moved. Absent parts count as 0. */
@@ -167,3 +167,6 @@ export function describeRevert({ from, to, reason }: NonNullable<Job["revert"]>)
 export function isPinned({ Type, Disconnect }: JobSpec): boolean {
   return Type === "service" && Disconnect.ReplaceAfter === "never";
 }
+
+/** Starts the message of what was stopped for a successor. Stores hold it and clients look for it, so it can't be reworded. */
+export const REPLACED_BY = "Replaced by";

@@ -17,6 +17,7 @@ const INTEGER = /^-?\d+$/;
 const PREFERENCE_PREFIX = "favour_";
 
 export const LABEL_KEY = new RegExp(`^${KEY}$`);
+export const LABEL_VALUE_LENGTH_MAX = 256;
 export const LABEL_KEY_HINT = "Use letters, digits and . _ / -, starting with a letter or digit.";
 
 export function matches(labels: Labels, { Key, Operator, Values }: Constraint): boolean {

@@ -72,3 +72,6 @@ export interface Progress {
 export function manifestOf({ manifest }: SignedBundle): Manifest {
   return JSON.parse(manifest) as Manifest;
 }
+
+/** Why a node is skipped that needs no upgrade. Stores hold it and clients look for it, so it can't be reworded. */
+export const ALREADY_RUNS_IT = "already runs it";

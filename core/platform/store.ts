@@ -53,15 +53,22 @@ export function sortable(number: number): string {
   return String(Math.max(0, Math.floor(number))).padStart(16, "0");
 }
 
+const FORMAT_KEY = "format";
+
 export function formatOf(store: Store): Promise<number | undefined> {
-  return store.get<number>("format");
+  return store.get<number>(FORMAT_KEY);
 }
 
 /** Marks a new store with its format version, and refuses one that another version wrote. */
 export async function claimFormat(store: Store, version: number): Promise<void> {
-  const found = await formatOf(store);
-  if (found === undefined) await store.commit([{ key: "format", value: version }], { sync: true });
-  else if (found !== version) {
+  if ((await formatOf(store)) !== undefined) return checkFormat(store, version);
+  await store.commit([{ key: FORMAT_KEY, value: version }], { sync: true });
+}
+
+/** Must come before anything acts on what is in the store. */
+export async function checkFormat(store: Store, version: number): Promise<void> {
+  const found = (await formatOf(store)) ?? version;
+  if (found !== version) {
     throw new DunlinError(
       "BadRequest",
       `The data directory has format ${found}, and this Dunlin reads format ${version}`,

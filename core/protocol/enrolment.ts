@@ -87,8 +87,6 @@ export type CheckInReply =
       /** If it is due for a new one. */
       certificate?: string;
       againInMs: number;
-      /** The newest version that both speak. */
-      protocol: number;
     };
 
 /** A node's side of mutual TLS, in PEM. */

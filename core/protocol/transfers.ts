@@ -15,8 +15,12 @@ export interface KeptResult {
   size: number;
 }
 
-/** The reason with which a node gives up a kept result for good. */
-export const RESULT_GONE = "it is no longer on its disk";
+/** Why a node does not send a kept result. */
+export interface Abandonment {
+  reason: string;
+  /** It never will. */
+  isGone?: boolean;
+}
 
 /** One step of an upload to the orchestrator's bucket, for the orchestrator to sign. */
 export interface SigningRequest {

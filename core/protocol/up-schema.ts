@@ -36,7 +36,7 @@ const position = z.int().positive();
 const sentence = z.string().max(FAILURE_TEXT_MAX);
 const finding = z.object({
   check: idSchema,
-  status: z.enum(["ok", "skipped", "warning", "problem"]),
+  status: z.enum(["ok", "skipped", "warning", "problem"]).catch("warning"),
   message: sentence,
   fix: sentence.optional(),
 });

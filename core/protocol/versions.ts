@@ -1,12 +1,12 @@
 import type { Protocols } from "../model/upgrade.ts";
 
 /**
- * New fields and new kinds of message need no new version, since both sides pass over what they
+ * New fields, values and kinds of message need no new version, since both sides pass over what they
  * don't know. Whatever else changes, these never do: the topics, the envelope, `dismissed`, and in
  * enrolment and check-in the proof, `protocols` and the answer `INCOMPATIBLE`.
  */
 export const PROTOCOL_VERSION = 1;
-export const PROTOCOLS: Protocols = { min: 1, max: PROTOCOL_VERSION };
+export const PROTOCOLS: Protocols = { min: PROTOCOL_VERSION, max: PROTOCOL_VERSION };
 
 /** The newest version that both speak, if there is one. */
 export function commonProtocol(ours: Protocols, theirs: Protocols): number | undefined {

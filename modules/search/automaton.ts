@@ -1,7 +1,7 @@
 import { NEWLINE } from "../shared/bytes";
-import { type ByteSet, WORD_BYTES } from "./byte-set";
+import { ByteSet, WORD_BYTES } from "./byte-set";
 import { Matcher } from "./matcher";
-import { Action, type Program } from "./program";
+import { Action, Program } from "./program";
 import { Condition } from "./tree";
 
 const STATES_MAX = 4096;

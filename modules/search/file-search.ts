@@ -1,9 +1,9 @@
 import { afterLastNewline, countNewlines, nextNewline, utf8 } from "../shared/bytes";
-import type { File } from "../shared/file";
+import { File } from "../shared/file";
 import { print, printBytes, printRange } from "../shared/output";
 import { warn } from "../shared/report";
 import { LINE_MIB_MAX, LineBlocks } from "./line-blocks";
-import type { Matcher } from "./matcher";
+import { Matcher } from "./matcher";
 
 /** What is printed. If several are asked for, the later one here wins. */
 export enum Listing {

@@ -1,5 +1,5 @@
 import { afterLastNewline, NEWLINE } from "../shared/bytes";
-import { CHUNK_BYTES, type File } from "../shared/file";
+import { CHUNK_BYTES, File } from "../shared/file";
 
 export const LINE_MIB_MAX = 4;
 const LINE_BYTES_MAX: usize = usize(LINE_MIB_MAX) << 20;

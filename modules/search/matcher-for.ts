@@ -1,6 +1,6 @@
 import { utf8 } from "../shared/bytes";
 import { Automaton } from "./automaton";
-import type { Matcher } from "./matcher";
+import { Matcher } from "./matcher";
 import { Parser } from "./parser";
 import { Program } from "./program";
 import { TextMatcher } from "./text-matcher";

@@ -1,6 +1,6 @@
 import { refuse } from "../shared/report";
-import type { ByteSet } from "./byte-set";
-import { Condition, Kind, type Tree, UNBOUNDED } from "./tree";
+import { ByteSet } from "./byte-set";
+import { Condition, Kind, Tree, UNBOUNDED } from "./tree";
 
 /** Keeps a step's number within 16 bits, which is how the automaton names its states. */
 const STEPS_MAX = 30000;

@@ -1,4 +1,4 @@
-import type { ByteSet } from "./byte-set";
+import { ByteSet } from "./byte-set";
 
 export const UNBOUNDED = -1;
 

@@ -1,10 +1,10 @@
 import {
-  type dirent,
+  dirent,
   fd_readdir,
   filetype,
   path_create_directory,
 } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
-import type { File } from "./file";
+import { File } from "./file";
 import { parentOf } from "./paths";
 import { Status } from "./status";
 import { fromRoot, ROOT, succeeded } from "./wasi";

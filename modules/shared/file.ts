@@ -1,6 +1,6 @@
 // AssemblyScript has no file API of its own, so this calls WASI directly.
 import {
-  type errno,
+  errno,
   fd_close,
   fd_filestat_set_times,
   fd_pread,

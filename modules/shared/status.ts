@@ -1,7 +1,7 @@
 import {
   errno,
   fd_filestat_get,
-  type filestat,
+  filestat,
   filetype,
   lookupflags,
   path_filestat_get,

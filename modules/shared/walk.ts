@@ -1,6 +1,6 @@
 import { childrenOf } from "./directories";
 import { File } from "./file";
-import type { NameFilter } from "./name-filter";
+import { NameFilter } from "./name-filter";
 import { baseName, join } from "./paths";
 import { refuse } from "./report";
 import { Status } from "./status";

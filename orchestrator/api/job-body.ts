@@ -7,18 +7,20 @@ import { readBody } from "../http/request-body.ts";
 import type { RouteContext } from "./context.ts";
 import { type Part, readForm } from "./form.ts";
 import type { Uploads } from "./inline-content.ts";
+import { NAMESPACE } from "./parameters.ts";
 
 /** Reads a job sent as JSON or YAML under any Content-Type, or as a form with its files. */
 export async function readJobBody(
   c: RouteContext,
 ): Promise<{ submission: Submission; uploads: Uploads }> {
+  const namespace = NAMESPACE.of(c);
   const body = await readBody(c.env.incoming, UPLOAD_BYTES_MAX);
   const parts = await readForm(c.req.header("Content-Type"), body);
-  if (!parts) return { submission: readBareJob(body), uploads: new Map() };
+  if (!parts) return { submission: readBareJob(body, namespace), uploads: new Map() };
 
   const job = parts.find(({ field }) => field.toLowerCase() === "job");
   if (!job) throw invalid("The form has no field named job", "Add -F job=@job.yaml.");
-  const submission = readJob(job.bytes);
+  const submission = readJob(job.bytes, namespace);
   return { submission, uploads: uploadsOf(parts.filter((part) => part !== job)) };
 }
 
@@ -34,14 +36,14 @@ function uploadsOf(parts: Part[]): Uploads {
   return uploads;
 }
 
-function readJob(bytes: Uint8Array): Submission {
+function readJob(bytes: Uint8Array, namespace: string | undefined): Submission {
   const hint = "Send one job at a time, or use `dunlin job run`, which submits each in turn.";
-  return Document.onlyIn(bytes, hint).read(readSubmission);
+  return Document.onlyIn(bytes, hint).read((job) => readSubmission(job, namespace));
 }
 
-function readBareJob(body: Buffer): Submission {
+function readBareJob(body: Buffer, namespace: string | undefined): Submission {
   try {
-    return readJob(body);
+    return readJob(body, namespace);
   } catch (error) {
     throw (error instanceof DunlinError && explainCurlSlip(body, error)) || error;
   }

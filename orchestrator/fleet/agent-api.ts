@@ -16,12 +16,12 @@ import { bundleVersionSchema } from "../../core/model/schema/upgrade-schema.ts";
 import { diskBytesMax } from "../../core/model/task.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import {
+  type Abandonment,
   bundlePath,
   CA_PATH,
   CHECK_IN_PATH,
   ENROL_PATH,
   INSTALLER_PATH,
-  RESULT_GONE,
   type UploadRef,
   type UploadState,
 } from "../../core/protocol/transfers.ts";
@@ -61,7 +61,10 @@ const uploadRefSchema = executionRefSchema.extend({
   kind: oneOf(["log", "result"]),
 });
 
-const abandonSchema = z.object({ reason: z.string().max(FAILURE_TEXT_MAX) });
+const abandonSchema: z.ZodType<Abandonment> = z.object({
+  reason: z.string().max(FAILURE_TEXT_MAX),
+  isGone: z.boolean().optional(),
+});
 
 /** Only the steps of an upload. Any other parameter could read the object, or change who may. */
 const signingSchema = z
@@ -225,8 +228,8 @@ export function createAgentApi({
 
   app.post(`${UPLOAD}/abandon`, async (c) => {
     const { execution } = await own(c);
-    const { reason } = await bodyOf(c, abandonSchema);
-    if (reason === RESULT_GONE && isKept(execution))
+    const { reason, isGone } = await bodyOf(c, abandonSchema);
+    if (isGone && isKept(execution))
       await writer.write((transaction) => forgetKeptResult(transaction, refOf(execution)));
     settleRecall(execution, reason);
     return c.json({});

@@ -17,7 +17,7 @@ import {
   type Proof,
   proves,
 } from "../../core/protocol/enrolment.ts";
-import { PROTOCOL_VERSION, PROTOCOLS } from "../../core/protocol/versions.ts";
+import { PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import { audit, isRevoked } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
@@ -87,7 +87,6 @@ export class Enrolment {
       brokerUrl: brokerUrl(),
       certificate: renews ? await authority.certify(readPublicKey(proof.publicKey)) : undefined,
       againInMs: Math.min(CHECK_IN_INTERVAL_MS_MAX, authority.lifetimeMs / 3),
-      protocol: PROTOCOL_VERSION,
     };
   }
 

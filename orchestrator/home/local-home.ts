@@ -3,11 +3,12 @@ import { invalid } from "../../core/model/errors.ts";
 import { Cleanup } from "../../core/platform/cleanup.ts";
 import { makePrivateDirectory, sizeOf } from "../../core/platform/files.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
+import { checkFormat } from "../../core/platform/store.ts";
 import { finishRestore } from "../backup/restore.ts";
 import { openAuthority, requireKeys } from "../fleet/authority.ts";
 import type { ServerOptions } from "../server-options.ts";
 import { ShelvedBlobStore } from "../state/blob-store.ts";
-import { keys, STORE_DIRECTORY } from "../state/layout.ts";
+import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { LossGuard } from "../state/loss-guard.ts";
 import { SHARED_MARK, type Term } from "./home.ts";
 
@@ -32,6 +33,7 @@ export function openLocalTerm({
         "Give --store and --blobs. To move it here, restore a backup with --data-dir.",
       );
     const store = cleanup.add(await openLevelStore(path));
+    await checkFormat(store, FORMAT_VERSION);
     const lossGuard = cleanup.add(new LossGuard(path, store, clock));
     await lossGuard.check({ acceptsLoss: acceptLoss });
     if ((await store.list({ prefix: keys.node(), limit: 1 })).length > 0)

@@ -154,7 +154,7 @@ export function describeObstacles(obstacles: readonly Obstacle[]): string {
     (a, b) => Number(a.final) - Number(b.final) || Number(!a.refusal) - Number(!b.refusal),
   );
   const lines = [...groupBy(sorted, ({ reason }) => reason)].map(([reason, group]) => {
-    const nodeIds = [...new Set(group.map(({ nodeId }) => nodeId))];
+    const nodeIds = [...new Set(group.map(({ nodeId }) => nodeId))].sort();
     return `${nodeIds.length > 1 ? "each of " : ""}${listSome(nodeIds, 3)} ${reason}`;
   });
   return listSome(lines, 8, "; ");

@@ -1,5 +1,6 @@
 import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../core/model/cron.ts";
 import type { CronState, Job } from "../../core/model/job.ts";
+import { REPLACED_BY } from "../../core/model/job.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import type { Task } from "../../core/model/task.ts";
 import {
@@ -43,7 +44,7 @@ export function fireCronJob(draft: Draft, job: Job, trigger: CronTrigger): strin
   const { waiting, dropped } = admitSlots(trigger, { waiting: before.waitingSlots, due, isBusy });
   if (isBusy && due.length > 0 && trigger.Overlap === "Replace")
     for (const jobId of live.splice(0, 1))
-      stopJob(draft, { jobId, reason: "Replaced by the next run" });
+      stopJob(draft, { jobId, reason: `${REPLACED_BY} the next run` });
   const room = Math.max(0, trigger.Concurrency - live.length);
   const fired = waiting.slice(0, room).map((slotMs) => submitRun(draft, job, slotMs));
 

@@ -7,8 +7,6 @@ import {
 } from "../../core/model/execution.ts";
 import type { Draft } from "./draft.ts";
 
-export const NOT_APPROVED_IN_TIME = "was not approved in time";
-
 /** An approved bid stays held until its node has heard, and has checked that it can still run the job. */
 export function decideBids(
   draft: Draft,

@@ -2,7 +2,13 @@ import { differences } from "../../core/model/differences.ts";
 import type { Trigger } from "../../core/model/evaluation.ts";
 import { type Execution, isBidding, isLive } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
-import { describeRevert, isEndless, isPinned, type Job } from "../../core/model/job.ts";
+import {
+  describeRevert,
+  isEndless,
+  isPinned,
+  type Job,
+  REPLACED_BY,
+} from "../../core/model/job.ts";
 import { definitionOf, type Release, releaseOf, updatePolicyOf } from "../../core/model/rollout.ts";
 import type { Draft } from "./draft.ts";
 import { matchingNodes } from "./partitions.ts";
@@ -20,7 +26,7 @@ export function submitJob(
       ? succeed(draft, running, submitted)
       : undefined;
   if (!succession)
-    cancelExecutions(draft, draft.executionsOf(jobId), `Replaced by version ${version}`);
+    cancelExecutions(draft, draft.executionsOf(jobId), `${REPLACED_BY} version ${version}`);
   const sequence = draft.nextSequence();
   const job: Job = {
     id: jobId,

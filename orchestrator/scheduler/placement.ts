@@ -11,7 +11,6 @@ import { type Obstacle, type Survey, surveyNodes } from "./candidates.ts";
 import { yieldsNode } from "./claims.ts";
 import { NEVER, queueDeadline, skipDeadline } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
-import { NOT_APPROVED_IN_TIME } from "./held-bids.ts";
 import { dependsOnData, Offers, type Slot, waveSize } from "./offers.ts";
 import type { OpenPartition } from "./partitions.ts";
 import { countWithinQuota, whyOverQuota } from "./quota.ts";
@@ -57,7 +56,7 @@ function placeOnBestNodes(
     const { ranked, obstacles } = surveyFor(draft, job, needs, unplaced.length);
     // The other nodes might each hold a bid in their turn, and the wait would never end.
     const hasWaitedInVain =
-      obstacles.some(({ reason }) => reason === NOT_APPROVED_IN_TIME) &&
+      obstacles.some(({ refusal }) => refusal?.hasLapsed) &&
       unplaced.some((partition) => queueDeadline(job, partition) <= draft.now.steadyMs);
     if (ranked.length === 0 || hasWaitedInVain) return { unplaced, obstacles };
 

@@ -1,6 +1,6 @@
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { needsOf } from "../../core/model/fit.ts";
-import { isEndless, isPerNode, isPinned, type Job } from "../../core/model/job.ts";
+import { isEndless, isPerNode, isPinned, type Job, REPLACED_BY } from "../../core/model/job.ts";
 
 import { isUpToDate, jobAt, updatePolicyOf } from "../../core/model/rollout.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
@@ -98,7 +98,7 @@ export function retirePredecessors(draft: Draft, started: Execution): void {
   // Not by sequence: a node may start the old version again after the new one was assigned to it.
   for (const copy of copies) {
     if (copy.jobVersion < started.jobVersion)
-      cancelExecutions(draft, [copy], `Replaced by version ${started.jobVersion}`);
+      cancelExecutions(draft, [copy], `${REPLACED_BY} version ${started.jobVersion}`);
     else if (copy.sequence < started.sequence && copy.nodeId !== started.nodeId)
       cancelExecutions(draft, [copy], `Moved to ${started.nodeId}`);
   }
@@ -123,7 +123,7 @@ export function dropUnwanted(draft: Draft, job: Job): void {
     draft,
     job.id,
     live.filter((each) => each.run === 0 && !isWanted(each)),
-    `Replaced by version ${job.version}`,
+    `${REPLACED_BY} version ${job.version}`,
   );
   cancelExecutions(
     draft,

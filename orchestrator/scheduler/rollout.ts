@@ -23,7 +23,7 @@ export function judgeRollout(draft: Draft, job: Job): void {
   const reason = `it failed on ${failed.nodeId}. ${failed.reason}`;
   // Going back from a revert would only bring back what was wrong in the first place.
   if (updatePolicyOf(job.spec).AutoRevert && !job.revert)
-    revertToStable(draft, job, rollout, reason);
+    revertToStable(draft, job, rollout, { reason });
   else if (!isHeld(rollout)) pause(draft, job, rollout, reason);
 }
 
@@ -66,7 +66,8 @@ export function steerRollout(
   const job = draft.liveJob(jobId);
   const rollout = job?.rollout;
   if (!job || !rollout) return;
-  if (action === "abort") revertToStable(draft, job, rollout, "the rollout was aborted");
+  if (action === "abort")
+    revertToStable(draft, job, rollout, { reason: "the rollout was aborted", isRequested: true });
   else if (action === "pause") pause(draft, job, rollout, "that was asked for");
   else if (toAll)
     draft.amendJob(job, { rollout: undefined }, `Version ${job.version} goes to every node`);
@@ -167,8 +168,13 @@ function pause(
   );
 }
 
-function revertToStable(draft: Draft, job: Job, { stableVersion }: Rollout, reason: string): void {
+function revertToStable(
+  draft: Draft,
+  job: Job,
+  { stableVersion }: Rollout,
+  why: { reason: string; isRequested?: true },
+): void {
   const spec = releaseOf(job, stableVersion)?.spec;
-  const revert = { from: job.version, to: stableVersion, reason };
+  const revert = { from: job.version, to: stableVersion, ...why };
   if (spec) submitJob(draft, { type: "job-submitted", jobId: job.id, spec, previous: job, revert });
 }

@@ -5,7 +5,7 @@ import { isFiredCentrally } from "../../core/model/trigger.ts";
 import { executionDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
 import { stopOnDrainedNodes } from "./drain.ts";
-import { declining, NOT_APPROVED_IN_TIME } from "./held-bids.ts";
+import { declining } from "./held-bids.ts";
 import { untieHomes } from "./homes.ts";
 import { failJob } from "./job-changes.ts";
 import { endEvictions } from "./preemption.ts";
@@ -42,7 +42,11 @@ export function settleJob(draft: Draft, jobId: string): void {
 function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
   const { nodeId } = execution;
   if (awaitsApproval(execution) && isConnected) {
-    const refusal = { reason: NOT_APPROVED_IN_TIME, temporary: false };
+    const refusal = {
+      reason: "was not approved in time",
+      temporary: false,
+      hasLapsed: true,
+    } as const;
     draft.updateExecution(execution, declining(draft, execution, refusal));
     return;
   }

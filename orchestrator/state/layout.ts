@@ -2,7 +2,7 @@ import { parseDuration } from "../../core/model/duration.ts";
 import type { Moment, Plan } from "../../core/model/evaluation.ts";
 import { type ExecutionRef, refOf } from "../../core/model/execution.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
-import { hasEnded, type Job } from "../../core/model/job.ts";
+import { hasEnded, type Job, REPLACED_BY } from "../../core/model/job.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import { type Change, sortable } from "../../core/platform/store.ts";
 
@@ -172,7 +172,7 @@ function jobChanges(before: Job | undefined, job: Job): Change[] {
       : {
           ...before,
           state: "Stopped",
-          message: `Replaced by version ${job.version}`,
+          message: `${REPLACED_BY} version ${job.version}`,
           carried: undefined,
           rollout: undefined,
         };

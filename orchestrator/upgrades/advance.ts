@@ -1,6 +1,7 @@
 import { formatDuration } from "../../core/model/duration.ts";
 import { waveSizeOf } from "../../core/model/rollout.ts";
 import type { Progress } from "../../core/model/upgrade.ts";
+import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";
 import { type Campaign, isOpen, type Target, type Upgrade } from "./upgrade.ts";
 
 /** Room for a trial, the launcher's grace, and the old version's way back through a backoff. */
@@ -81,7 +82,7 @@ function takeNews(upgrade: Upgrade, target: Target, node: Sighting | undefined):
 function whyPassedOver({ change }: Upgrade, node: Sighting): string | undefined {
   if (node.platform === undefined) return "has an agent that takes no upgrades";
   if ("settings" in change || node.isTaken) return undefined;
-  if (node.version === change.version) return "already runs it";
+  if (node.version === change.version) return ALREADY_RUNS_IT;
   return Object.hasOwn(change.bundles, node.platform)
     ? undefined
     : `is ${node.platform}, for which there is no bundle of ${change.version}`;

@@ -409,7 +409,10 @@ describe("a store", () => {
       await store.commit([{ key: "format", value: 99 }], { sync: true });
       await store.close();
     }
+    const inputs = join(directory, "agent/inputs/of-a-record-with-another-key");
+    mkdirSync(inputs, { recursive: true });
     await expect(cluster.startAgent({ directory })).rejects.toThrow("has format 99");
+    expect(existsSync(inputs)).toBe(true);
     expect(existsSync(join(directory, "agent/store.set-aside"))).toBe(false);
     await expect(Cluster.startWith({ directory: cluster.directory })).rejects.toThrow(
       "has format 99",

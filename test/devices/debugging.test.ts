@@ -11,6 +11,7 @@ import { addHollowBundle } from "../support/bundles.ts";
 import { cableTo } from "../support/cable.ts";
 import { Cluster, clusterOf } from "../support/cluster.ts";
 import { movableClock, notingLogger, scratch } from "../support/environment.ts";
+import { SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin, fixedPort } from "../support/processes.ts";
 
 const cliOf = (cluster) => (words) =>
@@ -187,12 +188,12 @@ test("the orchestrator works with a newer agent that still speaks its protocol, 
     devices,
     capacity,
     executionsMax: 1,
-    network: "none",
+    network: "a kind that is yet to come",
     holdsBids: false,
   };
   expect(
     await post("/v1/check-in", { ...greeting, name: "pi", info, protocols: { min: 1, max: 3 } }),
-  ).toMatchObject({ standing: "APPROVED", protocol: 1 });
+  ).toMatchObject({ standing: "APPROVED" });
   await cluster.restart(cluster.nodes.pi);
   expect((await cluster.api.get("nodes/pi")).Node.Incompatible).toBeUndefined();
 
@@ -224,4 +225,40 @@ test("an agent that a newer orchestrator has left behind says so, and connects o
   );
   newer.close();
   await device.connected;
+});
+
+test("a newer orchestrator's unknown standings and error codes cost an agent no work", async () => {
+  const cluster = await clusterOf({ pi: {} });
+  const id = await cluster.api.submit(wasmJob(SHELL, ["sleep 600000"], { Type: "daemon" }));
+  const runs = async () =>
+    (await cluster.api.executions(id)).map(({ ComputeState }) => ComputeState.Name);
+  await expect.poll(runs).toEqual(["Running"]);
+  await stoppedMember(cluster);
+  const { server: tls, ca } = JSON.parse(
+    readFileSync(join(cluster.directory, "keys.json"), "utf8"),
+  );
+  const newer = createServer(tls, ({ url }, response) => {
+    if (url === "/v1/check-in") return response.end(JSON.stringify({ standing: "ON_LEAVE" }));
+    response.writeHead(503).end(JSON.stringify({ Code: "Moving", Message: "", Retryable: true }));
+  });
+  await once(newer.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void newer.close());
+  const url = `https://127.0.0.1:${newer.address().port}`;
+  await expect(callOnce(url, { ca: ca.cert }, { method: "GET", path: "/" })).rejects.toMatchObject({
+    retryable: true,
+  });
+
+  const logger = notingLogger();
+  const addresses = { httpsUrls: [url, cluster.server.loopback.httpsUrl] };
+  const device = await cluster.startAgent({
+    directory: cluster.nodes.pi.directory,
+    logger,
+    addresses,
+  });
+  await device.turnedAway;
+  expect(logger.text()).toContain("This node is ON_LEAVE");
+  newer.close();
+  await device.connected;
+  await expect.poll(async () => (await cluster.api.executions(id))[0].Run).toBe(2);
+  expect(await runs()).toEqual(["Running"]);
 });

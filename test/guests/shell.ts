@@ -17,7 +17,7 @@ import {
   path_symlink,
   path_unlink_file,
   poll_oneoff,
-  type prestat,
+  prestat,
 } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
 
 const READ: u64 = 2;

@@ -1,32 +1,10 @@
-import { execFile } from "node:child_process";
 import { cpSync, existsSync, writeFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { promisify } from "node:util";
 import { beforeAll, describe, expect, test } from "vitest";
 import { available, fromRoot, outputOf, runtimes, scratch } from "../support/environment.ts";
+import { INSTALL_MS, npm, run } from "../support/npm.ts";
 import { ANY_PORTS, launch } from "../support/processes.ts";
-
-/** An install from git builds everything, and any install may wait for the registry. */
-const INSTALL_MS = 900_000;
-
-// Without the checkout's compilers, which `npm test` puts on the path and a user does not have.
-const PATH = process.env.PATH.split(delimiter)
-  .filter((directory) => directory !== fromRoot("node_modules", ".bin"))
-  .join(delimiter);
-
-async function run(cwd, command, ...args) {
-  // npm needs the rest to reach its registry. Under a hook, these would lead git to the checkout.
-  const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^GIT_(DIR|INDEX_FILE|WORK_TREE)$/.test(name),
-  );
-  const env = { ...Object.fromEntries(inherited), PATH };
-  const { stdout } = await promisify(execFile)(command, args, { cwd, env, timeout: INSTALL_MS });
-  return stdout;
-}
-
-const npm = (cwd, ...args) =>
-  run(cwd, "npm", ...args, "--prefer-offline", "--no-audit", "--no-fund", "--no-update-notifier");
 
 async function projectWith(source) {
   const project = scratch();
@@ -79,6 +57,7 @@ const { Executions } = await client.run(job, [["hello.wasm", hello]]);
 console.log(Executions?.Items.at(-1)?.RunOutput?.Stdout);
 `;
 
+// The tutorial installs one globally.
 describe("a tarball", { timeout: INSTALL_MS }, () => {
   let tarball: string;
   let paths: string[];
@@ -136,10 +115,6 @@ describe("a tarball", { timeout: INSTALL_MS }, () => {
       );
     });
   }
-
-  test("runs a job when installed globally", async () => {
-    await firstJob([join(await prefixWith(tarball), "bin/dunlin")]);
-  });
 });
 
 const hasGit = available(

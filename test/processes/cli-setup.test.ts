@@ -53,6 +53,20 @@ test("contexts are saved, chosen and deleted, and hold an address, a token and a
   ]);
 });
 
+test("a job file that names no namespace goes to the context's", async () => {
+  const { api } = await clusterOf({});
+  const { say } = user();
+  await say(`context set prod --api ${api.url} --namespace team`);
+  const job = { ...wasmJob(HELLO), Type: "daemon", Name: "mine" };
+  await say("job run -d -", { input: JSON.stringify(job) });
+  await say("job run -d -", { input: JSON.stringify({ ...job, Namespace: "other" }) });
+  expect((await api.get("jobs")).Items.map(({ Namespace }) => Namespace)).toEqual([
+    "team",
+    "other",
+  ]);
+  expect(await say("job describe mine")).toMatch(/Namespace +team/);
+});
+
 test("a context's token goes to no other address", async () => {
   const { api } = await clusterOf({});
   const { Token } = await api.ok("POST", "tokens", { Name: "ci", Role: "read" });

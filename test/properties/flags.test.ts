@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import { InvalidArgumentError } from "commander";
 import fc from "fast-check";
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { inputFor, publisherFor } from "../../cli/data-flags.ts";
 import * as flags from "../../cli/flag-values.ts";
 import { anyText, joined, mistyped, property, soup, unlessRefused } from "../support/properties.ts";
@@ -63,6 +63,11 @@ property(
     expect(["0.0.0.0", "[::]"]).not.toContain(hostname);
   },
 );
+
+test("a label's value is as long as a node may report", () => {
+  expect(flags.checkLabel(`a=${"x".repeat(256)}`)).toHaveLength(258);
+  expect(() => flags.checkLabel(`a=${"x".repeat(257)}`)).toThrow("too long");
+});
 
 const READERS = [
   inputFor,

@@ -18,6 +18,14 @@ export const AWS_VARIABLES = {
   AWS_SECRET_ACCESS_KEY: CREDENTIALS.secretAccessKey,
 };
 
+export const MINIO_VARIABLES = {
+  MINIO_UPDATE: "off",
+  MINIO_CALLHOME_ENABLE: "off",
+  MINIO_BROWSER: "off",
+  MINIO_ROOT_USER: CREDENTIALS.accessKeyId,
+  MINIO_ROOT_PASSWORD: CREDENTIALS.secretAccessKey,
+};
+
 const STARTING = { timeout: 60_000, interval: 50 };
 
 function start(command, args, env) {
@@ -58,13 +66,11 @@ export function useMinio() {
   beforeAll(async () => {
     const address = `127.0.0.1:${await fixedPort()}`;
     minio.url = `http://${address}`;
-    stop = start("minio", ["server", scratch(), "--address", address, "--certs-dir", scratch()], {
-      MINIO_UPDATE: "off",
-      MINIO_CALLHOME_ENABLE: "off",
-      MINIO_BROWSER: "off",
-      MINIO_ROOT_USER: CREDENTIALS.accessKeyId,
-      MINIO_ROOT_PASSWORD: CREDENTIALS.secretAccessKey,
-    });
+    stop = start(
+      "minio",
+      ["server", scratch(), "--address", address, "--certs-dir", scratch()],
+      MINIO_VARIABLES,
+    );
     await vi.waitFor(
       async () => expect((await fetch(`${minio.url}/minio/health/cluster`)).ok).toBe(true),
       STARTING,

@@ -1,6 +1,6 @@
 // AssemblyScript has no file API of its own, so this calls WASI directly. Any failure ends the run.
 import {
-  type dirent,
+  dirent,
   errno,
   errnoToString,
   fd_close,

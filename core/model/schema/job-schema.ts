@@ -18,6 +18,7 @@ import {
   checkConstraint,
   LABEL_KEY,
   LABEL_KEY_HINT,
+  LABEL_VALUE_LENGTH_MAX,
   type Labels,
   OPERATORS,
   parseConstraint,
@@ -67,7 +68,11 @@ const SERVER_FIELDS = [
 ];
 const RESERVED_META_PREFIX = "bacalhau.org/";
 
-export const labelsSchema: z.ZodType<Labels> = textMap(LABEL_KEY, LABEL_KEY_HINT, text(256));
+export const labelsSchema: z.ZodType<Labels> = textMap(
+  LABEL_KEY,
+  LABEL_KEY_HINT,
+  text(LABEL_VALUE_LENGTH_MAX),
+);
 
 export const namespaceSchema: z.ZodType<string> = matching(
   /^[A-Za-z0-9][\w.-]{0,127}$/,
@@ -86,7 +91,7 @@ export const prioritySchema: z.ZodType<number> = integer(-(2 ** 31), 2 ** 31 - 1
 const constraintFields: z.ZodType<Constraint> = fields({
   Key: matching(LABEL_KEY, "a label's key", LABEL_KEY_HINT).describe("A node's label"),
   Operator: oneOf(OPERATORS).describe("How the label is compared with Values"),
-  Values: list(text(256)).describe("What the label is compared with"),
+  Values: list(text(LABEL_VALUE_LENGTH_MAX)).describe("What the label is compared with"),
 }).transform(reading(checkConstraint));
 
 const constraint: z.ZodType<Constraint> = either(
@@ -140,7 +145,7 @@ function unlessEmpty<T>(all: T[]): T[] | undefined {
 export const jobFields = fields(
   {
     Name: nameSchema.optional().describe("A name in use makes a new version of that job"),
-    Namespace: namespaceSchema.default(DEFAULT_NAMESPACE).describe("Names are unique within one"),
+    Namespace: namespaceSchema.optional().describe("Names are unique within one"),
     Type: jobType.describe(
       "batch runs to its end, ops once on each node; a service and a daemon are kept up",
     ),
@@ -215,7 +220,10 @@ export interface Submission {
 }
 
 /** Validates a job, bare or wrapped in `Job`, and fills in its defaults. */
-export function readSubmission(document: unknown): Submission {
+export function readSubmission(
+  document: unknown,
+  namespace: string = DEFAULT_NAMESPACE,
+): Submission {
   if (!isMap(document)) {
     throw invalid(
       document === undefined ? "The job is empty" : "The job is not a map of fields",
@@ -241,6 +249,7 @@ export function readSubmission(document: unknown): Submission {
   }
   const spec: JobSpec = {
     ...given,
+    Namespace: given.Namespace ?? namespace,
     Count: countOf(given, warnings),
     Meta: Object.fromEntries(meta),
     Update: updateOf(given, task),

@@ -41,7 +41,7 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   sources: words,
   publishers: words,
   allowedPaths: z.array(z.string().max(4096)).max(256),
-  network: z.enum(NETWORK_REACHES),
+  network: z.enum(NETWORK_REACHES).catch("none"),
   caveats: z.array(sentence).max(16),
   holdsBids: z.boolean(),
   inputsTag: word.optional(),
@@ -76,7 +76,7 @@ export const vitalsSchema: z.ZodType<Vitals> = z.object({
 const HEAD_LENGTH_MAX = Math.ceil((INLINE_OUTPUT_BYTES_MAX * (FRAME_HEADER_BYTES + 1)) / 3) * 4;
 
 const failureSchema = z.object({
-  type: z.enum(FAILURE_TYPES),
+  type: z.enum(FAILURE_TYPES).catch("NodeError"),
   code: word,
   message: sentence,
   hint: sentence,

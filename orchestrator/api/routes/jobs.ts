@@ -95,7 +95,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
   add("POST|PUT jobs", {
     id: "submitJob",
     summary: "Submits a job, or a new version of one",
-    parameters: [WAIT, IDEMPOTENCY_KEY],
+    parameters: [NAMESPACE, WAIT, IDEMPOTENCY_KEY],
     takes: "job",
     reply: "SubmitReply",
     async handle(c) {

@@ -8,6 +8,7 @@ import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
 import { DryRun, PROSPECTS, type Prospect } from "../../scheduler/dry-run.ts";
 import { departureOf, type Services } from "../context.ts";
 import { summarise } from "../node-outcomes.ts";
+import { NAMESPACE } from "../parameters.ts";
 import type { AddRoute } from "../routes.ts";
 import { rehearse } from "../submission.ts";
 
@@ -23,6 +24,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
   add("POST|PUT jobs/validate", {
     id: "validateJob",
     summary: "Checks a job as a submission would, and shows it with its defaults",
+    parameters: [NAMESPACE],
     takes: "job",
     reply: "ValidationReply",
     async handle(c) {
@@ -34,6 +36,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
   add("PUT|POST jobs/diff", {
     id: "compareJob",
     summary: "Says how a job differs from the stored one of its name, if there is one",
+    parameters: [NAMESPACE],
     takes: "job",
     reply: "ComparisonReply",
     async handle(c) {
@@ -46,6 +49,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
   add("POST|PUT jobs/plan", {
     id: "planJob",
     summary: "Says who would run a job, and why each other node would not",
+    parameters: [NAMESPACE],
     takes: "job",
     reply: "PlanReply",
     async handle(c) {

@@ -14,9 +14,6 @@ import type { AddRoute } from "../routes.ts";
 import { jobView, rolloutView } from "../views.ts";
 import { submitReply } from "./jobs.ts";
 
-/** The reasons that `revert` and `abort` give. Any other is a failure. */
-const REQUESTS = ["that was asked for", "the rollout was aborted"];
-
 const versionSchema = integer(1, Number.MAX_SAFE_INTEGER);
 const FROM = parameter("from", versionSchema, "By default the version before");
 const revertSchema = fields({ JobVersion: versionSchema.optional() });
@@ -112,7 +109,7 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
       Version: job.version,
       State: job.state,
       Message: job.message,
-      RevertedOnRequest: job.revert && REQUESTS.includes(job.revert.reason),
+      RevertedOnRequest: job.revert && job.revert.isRequested === true,
       Rollout: rolloutView(job),
       Reverted: job.revert && describeRevert(job.revert),
       Summary: summarise(shares, SHARE_STATES),

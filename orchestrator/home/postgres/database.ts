@@ -103,7 +103,7 @@ export class Database {
 
   /** It names no more than the host, since the URL may hold a password. */
   #unavailable(cause: unknown): DunlinError {
-    const message = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
+    const message = messageOf(cause);
     const lacksPassword = message.includes("client password must be");
     const said = lacksPassword ? "it asks for a password" : message;
     const hint = HINTS[lacksPassword ? WRONG_PASSWORD : (codeOf(cause) ?? "")];
