@@ -81,11 +81,16 @@ function speakMqtt(
     client.end(true);
     onClose(reason);
   };
-  socket.on("error", (error: Error) => fail(error.message));
-  client.on("error", (error) => fail(error.message));
+  socket.on("error", (error) => fail(messageOf(error)));
+  client.on("error", (error) => fail(messageOf(error)));
   client.on("close", () => fail("the connection closed"));
   client.on("connect", () => {
-    client.subscribe(subscription, (error) => (error ? fail(error.message) : onOpen()));
+    client.subscribe(subscription, (error) => {
+      // Had the connection ended, that would have been told by now.
+      if (error) fail(`the broker refuses a subscription to ${subscription}`);
+      // MQTT.js puts its goodbye off until this answer has come.
+      else if (!isClosed) onOpen();
+    });
   });
   client.on("message", (topic, payload, { retain }) => {
     if (!isClosed) onMessage({ topic, payload: payload.toString(), retained: retain });

@@ -1,5 +1,5 @@
 import { createServer, type Server, type TLSSocket } from "node:tls";
-import { Aedes, type AedesPublishPacket, type AuthenticateError } from "aedes";
+import { Aedes, type AedesPublishPacket } from "aedes";
 import { PACKET_BYTES_MAX, UP_MESSAGE_BYTES_MAX } from "../../core/protocol/messages.ts";
 import { downTopic, ORCHESTRATOR_ID, senderOf } from "../../core/protocol/topics.ts";
 import type { Dial } from "../../core/protocol/transport.ts";
@@ -7,7 +7,10 @@ import type { Authority } from "./authority.ts";
 import type { Peers } from "./peers.ts";
 
 const HANDSHAKE_MS_MAX = 30_000;
-const NOT_AUTHORIZED = 5;
+
+interface WillStore {
+  putWill(): Promise<void>;
+}
 
 export interface Broker {
   /** Absent for a broker that runs elsewhere. */
@@ -26,25 +29,26 @@ export async function createBroker(
   // Aedes would gather a packet of up to 256 MiB before anyone could refuse it.
   const bytesSincePublish = new WeakMap<object, number>();
   const aedes = await Aedes.createBroker({
-    maxClientsIdLength: 64,
     // With a limit, a few stalled clients hold up all, and a long queue overflows the stack as it drains.
     concurrency: 0,
-    // The client's ID must be its certificate's, so from here on it can be trusted.
     authenticate(client, _username, _password, done) {
-      if (peers.identify(client.conn as TLSSocket) === client.id && isMember(client.id))
-        done(null, true);
-      else {
-        const error = Object.assign(new Error("not a member"), { returnCode: NOT_AUTHORIZED });
-        done(error as AuthenticateError, false);
-      }
+      // The client's ID must be its certificate's, so from here on it can be trusted.
+      const isKnown = peers.identify(client.conn as TLSSocket) === client.id && isMember(client.id);
+      // With a lasting session Aedes stores refused subscriptions too, and queues messages for them.
+      done(null, isKnown && client.clean);
     },
     authorizePublish(client, packet, done) {
-      const { topic, payload } = packet;
+      const { topic, payload, qos } = packet;
       // Its one reader is never away, and Aedes would search all that it retains at each subscription.
       packet.retain = false;
       if (client) bytesSincePublish.set(client.conn, 0);
       const isOwn = client !== null && senderOf(topic) === client.id;
-      done(isOwn && payload.length <= UP_MESSAGE_BYTES_MAX ? null : new Error("not allowed"));
+      // At QoS 2, Aedes would keep up to 1,000 messages of each client until it releases them.
+      done(
+        isOwn && qos < 2 && payload.length <= UP_MESSAGE_BYTES_MAX
+          ? null
+          : new Error("not allowed"),
+      );
     },
     // Done at once, Aedes would read on from within its parser, which garbles a stream that has more.
     published: (_packet, _client, done) => queueMicrotask(done),
@@ -52,6 +56,10 @@ export async function createBroker(
       done(null, subscription.topic === downTopic(client.id) ? subscription : null);
     },
   });
+
+  // A client holds its own will. The stored copy is for a cluster's other brokers, and after a jump
+  // of the wall clock Aedes takes itself for a dead one of those, and sends the wills of the living.
+  (aedes as Aedes & { persistence: WillStore }).persistence.putWill = async () => {};
 
   const tls = {
     ...authority.serverTls,
@@ -95,9 +103,11 @@ function inProcessDialer(aedes: Aedes): Dial {
     };
     aedes.subscribe(subscription, deliver, onOpen);
     return {
-      publish(topic, payload, options) {
-        const retain = options?.retain ?? false;
-        aedes.publish({ cmd: "publish", topic, payload, qos: 0, dup: false, retain }, () => {});
+      publish(topic, payload) {
+        aedes.publish(
+          { cmd: "publish", topic, payload, qos: 0, dup: false, retain: false },
+          () => {},
+        );
       },
       close: () => new Promise((resolve) => aedes.unsubscribe(subscription, deliver, resolve)),
     };
