@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { checkTopicFilter, covers } from "./topic-filters.ts";
-import { topicFilterOf } from "./topic-template.ts";
+import { checkSubscription, checkTopicFilter, covers } from "./topic-filters.ts";
+import { whyNotPublished } from "./topic-limits.ts";
+import { checkTopicTemplate, topicFilterOf } from "./topic-template.ts";
 
 test.for([
   ["a/#", "a", true],
@@ -16,14 +17,42 @@ test.for([
   expect(covers(outer, inner)).toBe(expected);
 });
 
-test.for(["", "a/#/b", "a+", "a/b#", "a\0"])("%j is not a filter", (typed) => {
-  expect(() => checkTopicFilter(typed)).toThrow(
-    expect.objectContaining({ code: "ValidationError" }),
-  );
+const INVALID = expect.objectContaining({ code: "ValidationError" });
+const levels = (count) => "/".repeat(count - 1);
+
+test.for(["", "a/#/b", "a+", "a/b#", "a\0", "\x9f", "\ud800", "\ufdd0", "\u{1ffff}", levels(202)])(
+  "%j is neither a filter nor a topic",
+  (typed) => {
+    expect(() => checkSubscription(typed)).toThrow(INVALID);
+    expect(() => checkTopicTemplate(typed)).toThrow(INVALID);
+  },
+);
+
+test.for(["/", "a//b", "a b", "\ufeff", "dør/🚪", "a/$b", levels(201)])(
+  "%j is both a filter and a topic",
+  (typed) => {
+    expect([checkSubscription(typed), checkTopicTemplate(typed)]).toEqual([typed, typed]);
+  },
+);
+
+test.for(["$share", "$share/g", "$share/g/", "$share//a", "$share/+/a", "$share/#"])(
+  "%s may be an owner's rule, but is no shared subscription",
+  (typed) => {
+    expect(checkTopicFilter(typed)).toBe(typed);
+    expect(() => checkSubscription(typed)).toThrow(INVALID);
+  },
+);
+
+test("a topic has up to 65,535 bytes, and is not one of the broker's own", () => {
+  expect(whyNotPublished("€".repeat(21_845))).toBeUndefined();
+  expect(whyNotPublished(`${"€".repeat(21_845)}x`)).toBe("is over 65535 bytes long");
+  expect(whyNotPublished("$SYS/x")).toMatch(/^starts with \$/);
 });
 
 test("a template's filter takes in all that it can come to", () => {
   expect(topicFilterOf("out/{topic}/x", "a/+")).toBe("out/a/+/x");
   expect(topicFilterOf("out-{topic}/x", "+/b")).toBe("+/b/x");
   expect(topicFilterOf("out/{topic}/x", "a/#")).toBe("out/a/#");
+  expect(topicFilterOf("out/{topic}-x", "a/#")).toBe("out/+/#");
+  expect(topicFilterOf("out/{topic}", "$share/g/a/+")).toBe("out/a/+");
 });

@@ -1,6 +1,7 @@
 import { invalid } from "./errors.ts";
 import { placeholdersIn } from "./key-template.ts";
 import { withoutShare } from "./topic-filters.ts";
+import { whyNotPublished } from "./topic-limits.ts";
 import { quote } from "./wording.ts";
 
 /** The topic of the publisher `mqtt`, such as `alerts/{nodeName}/{topic}`. */
@@ -8,14 +9,13 @@ import { quote } from "./wording.ts";
 const NAMES = ["topic", "nodeName"];
 
 export function checkTopicTemplate(template: string): string {
-  if (
-    /^[^+#$\p{Cc}][^+#\p{Cc}]*$/u.test(template) &&
-    placeholdersIn(template).every((name) => NAMES.includes(name))
-  )
-    return template;
+  const flaw = placeholdersIn(template).every((name) => NAMES.includes(name))
+    ? whyNotPublished(template)
+    : "has an unknown placeholder";
+  if (flaw === undefined) return template;
   throw invalid(
-    `${quote(template)} is not a topic to publish on`,
-    "It has no + or #, and may hold {topic} and {nodeName}.",
+    `${quote(template)} is not a topic to publish on: it ${flaw}`,
+    "Write it like alerts/door. It may hold {topic} and {nodeName}.",
   );
 }
 
@@ -31,7 +31,10 @@ export function expandTopic(
 
 /** A filter for all that the template can come to, if messages arrive on `incoming`. */
 export function topicFilterOf(template: string, incoming = "", nodeName = "+"): string {
-  const levels = expandTopic(template, { topic: withoutShare(incoming), nodeName }).split("/");
+  // A # takes in its parent too, so under a/# the template {topic}-x can come to a-x.
+  const levels = expandTopic(template, { topic: withoutShare(incoming), nodeName })
+    .replace(/\/#(?=[^/])/, "+/#")
+    .split("/");
   const rest = levels.findIndex((level) => level.includes("#"));
   const fixed = (rest < 0 ? levels : levels.slice(0, rest)).map((level) =>
     level.includes("+") ? "+" : level,

@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { checkCron, checkTimeZone } from "../cron.ts";
 import type { JobSpec } from "../job.ts";
 import { wrongField } from "../problems.ts";
-import { checkTopicFilter, covers } from "../topic-filters.ts";
+import { checkSubscription, covers, withoutShare } from "../topic-filters.ts";
 import { checkTopicTemplate, topicFilterOf } from "../topic-template.ts";
 import {
   isCron,
@@ -13,11 +13,11 @@ import {
 } from "../trigger.ts";
 import { complain, duration, fields, flag, integer, oneOf, reading, text } from "./fields.ts";
 
-const qos = integer(0, 1).default(1) as z.ZodType<0 | 1>;
+const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
 
 const mqtt = fields({
-  Topic: text(1024).transform(reading(checkTopicFilter)).describe("A filter, with + and #"),
-  QoS: qos.describe("0 or 1; 1 by default"),
+  Topic: text(1024).transform(reading(checkSubscription)).describe("A filter, with + and #"),
+  QoS: qos,
   Backlog: integer(1, 100_000)
     .default(1000)
     .describe("How many messages may wait; 1,000 by default"),
@@ -65,7 +65,7 @@ export const mqttPublisherParams: z.ZodType<MqttPublisherParams> = fields({
   Topic: text(1024)
     .transform(reading(checkTopicTemplate))
     .describe("May hold {nodeName} and, under an MQTT trigger, {topic}"),
-  QoS: qos.describe("0 or 1; 1 by default"),
+  QoS: qos,
   Retain: flag.default(false).describe("The broker keeps the last message"),
 });
 
@@ -122,7 +122,8 @@ export function checkTrigger({
       "its runs are too many to store a result of each",
       "Use the publisher mqtt, or append to a directory on the node that a Cron job uploads.",
     );
-  if (output !== undefined && covers(Trigger.MQTT.Topic, topicFilterOf(output, Trigger.MQTT.Topic)))
+  const incoming = withoutShare(Trigger.MQTT.Topic);
+  if (output !== undefined && covers(incoming, topicFilterOf(output, incoming)))
     throw wrongField(
       ["Tasks", 0, "Publisher"],
       "its Topic would fire the Trigger again, for ever",
