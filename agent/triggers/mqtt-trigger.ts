@@ -15,6 +15,8 @@ interface Batch {
   topic: string;
   payloads: Buffer[];
   bytes: number;
+  /** Up to 64 KiB, so it counts towards the backlog. */
+  topicBytes: number;
   cancelWait?: Cancel;
 }
 
@@ -38,7 +40,7 @@ export async function watchTopic(
     if (!ready.delete(oldest)) gathering.delete(oldest.topic);
     oldest.cancelWait?.();
     held.messages -= oldest.payloads.length;
-    held.bytes -= oldest.bytes;
+    held.bytes -= oldest.bytes + oldest.topicBytes;
     return oldest;
   }
 
@@ -74,14 +76,16 @@ export async function watchTopic(
     }
     const full = gathering.get(topic);
     if (full && full.bytes + bytes > STDIN_BYTES_MAX) release(full);
-    while (held.messages >= MQTT.Backlog || held.bytes + bytes > BACKLOG_BYTES_MAX) {
+    const topicBytes = Buffer.byteLength(topic);
+    while (held.messages >= MQTT.Backlog || held.bytes + bytes + topicBytes > BACKLOG_BYTES_MAX) {
       const [oldest] = gathering.values();
       // Batches of many topics can fill the backlog while nothing runs.
       if (oldest && lanes.size < Concurrency) release(oldest);
       else drop((take(ready) ?? take(gathering.values()))?.payloads.length ?? 0);
     }
 
-    const batch = gathering.get(topic) ?? { topic, payloads: [], bytes: 0 };
+    const batch = gathering.get(topic) ?? { topic, payloads: [], bytes: 0, topicBytes };
+    if (!gathering.has(topic)) held.bytes += topicBytes;
     // A copy, since the payload may be a small part of a large buffer.
     batch.payloads.push(Buffer.from(payload));
     batch.bytes += bytes;

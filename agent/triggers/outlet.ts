@@ -1,6 +1,7 @@
 import type { MqttClient } from "mqtt";
 import { RunError } from "../../core/model/failure.ts";
 import { formatBytes } from "../../core/model/resources.ts";
+import { whyNotPublished } from "../../core/model/topic-limits.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { abortable, type Deferred, deferred } from "../../core/platform/promises.ts";
@@ -48,12 +49,20 @@ export class Outlet {
   }
 
   /** Resolves once the broker has it, which may be long. @throws a `RunError` if it won't take it. */
-  send(
+  async send(
     topic: string,
     payload: Buffer,
     params: MqttPublisherParams,
     sending: Sending = {},
   ): Promise<void> {
+    // At a topic that is too long, MQTT.js throws with half a packet written.
+    const flaw = whyNotPublished(topic);
+    if (flaw)
+      throw new RunError(
+        "RequestRefused",
+        `Its output was not sent, since the topic for it ${flaw}`,
+        "Narrow the trigger's Topic, or change the publisher's.",
+      );
     const confirmed = deferred();
     const message = { ...sending, topic, payload, params, confirmed, isSent: false, hangUps: 0 };
     this.#unconfirmed.add(message);
@@ -109,7 +118,7 @@ export class Outlet {
         new RunError(
           "RequestRefused",
           `The site's broker hangs up on a message of ${formatBytes(oldest.payload.length)} to ${oldest.topic}`,
-          "See its log. It may limit the size of a message, or who may publish there.",
+          "See its log. It may limit the size of a message, its QoS, Retain, or who may publish there.",
         ),
       );
     }

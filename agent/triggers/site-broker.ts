@@ -1,13 +1,10 @@
-import type { Socket } from "node:net";
-import { connect, type MqttClient } from "mqtt";
 import { splitGrant } from "../../core/model/grant.ts";
 import { covers } from "../../core/model/topic-filters.ts";
 import type { MqttPublisherParams, MqttTrigger } from "../../core/model/trigger.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { whenOutOfReach } from "./out-of-reach.ts";
 import { Outlet, type Sending } from "./outlet.ts";
-
-const RECONNECT_MS = 1000;
+import { dialSite, RETRY_MS } from "./site-client.ts";
 
 /** The MQTT broker of the device's own site, as far as its owner lets jobs use it. */
 export class SiteBroker {
@@ -41,18 +38,30 @@ export class SiteBroker {
     onMessage: (topic: string, payload: Buffer) => void,
     onState: (problem: string | undefined) => void,
   ): Closable {
-    const client = this.#connect();
+    const client = dialSite(this.#url);
+    let retry: ReturnType<typeof setTimeout> | undefined;
+    const ask = (): void => {
+      client.subscribe(Topic, { qos: QoS }, (error, _granted, answer) => {
+        // Without an answer the connection has ended, which is told as that.
+        if (!answer || client.disconnecting) return;
+        onState(error ? `the site's broker refuses ${Topic}` : undefined);
+        // It keeps the connection open, and won't say when its rules change.
+        if (error) retry = setTimeout(ask, RETRY_MS);
+      });
+    };
     onState("the site's broker has not answered yet");
-    const watch = whenOutOfReach(client, onState);
-    client.on("connect", () => {
-      client.subscribe(Topic, { qos: QoS }, (error) =>
-        onState(error ? `the site's broker refuses ${Topic}` : undefined),
-      );
+    const watch = whenOutOfReach(client, (problem) => {
+      clearTimeout(retry);
+      onState(problem);
     });
-    // What a broker has retained would fire again at each connection.
-    client.on("message", (topic, payload, { retain }) => retain || onMessage(topic, payload));
+    client.on("connect", ask);
+    client.on("message", (topic, payload, { retain }) => {
+      // What a broker has retained would fire again at each connection.
+      if (!retain && !client.disconnecting) onMessage(topic, payload);
+    });
     return {
       close() {
+        clearTimeout(retry);
         watch.close();
         client.end(true);
       },
@@ -61,7 +70,7 @@ export class SiteBroker {
 
   /** On a connection of its own, so that one job's messages hold up no other's. */
   openOutlet(onState: (problem: string | undefined) => void): Outlet {
-    return new Outlet(this.#connect(), onState);
+    return new Outlet(dialSite(this.#url), onState);
   }
 
   /** For a job that sends one message. */
@@ -77,18 +86,5 @@ export class SiteBroker {
 
   close(): void {
     this.#shared?.close();
-  }
-
-  #connect(): MqttClient {
-    const client = connect(this.#url, {
-      reconnectPeriod: RECONNECT_MS,
-      reconnectOnConnackError: true,
-      resubscribe: false,
-      writeCache: false,
-    });
-    // Without this, Nagle's algorithm and delayed ACKs add 44 ms to a small message.
-    return client
-      .on("connect", () => (client.stream as Socket).setNoDelay?.(true))
-      .on("error", () => {});
   }
 }

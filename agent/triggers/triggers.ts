@@ -21,6 +21,13 @@ import type { SiteBroker } from "./site-broker.ts";
 import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
 
+/** A tally cuts a failure short, and the topic must leave room for the cause. */
+const TOPIC_SHOWN_MAX = 80;
+
+function shortened(topic: string): string {
+  return topic.length > TOPIC_SHOWN_MAX ? `${topic.slice(0, TOPIC_SHOWN_MAX)}…` : topic;
+}
+
 export interface TriggersOptions extends Platform {
   node: { name: string };
   states: TriggerStates;
@@ -79,7 +86,9 @@ export class Triggers {
     // An earlier version may have had a schedule.
     count((tally) => ({ ...tally, nextRunAtMs: undefined }));
     const countFailure = (atMs: number, { topic }: Firing, { message }: Failure): void =>
-      count((tally) => withFailure(tally, atMs, topic ? `${topic}: ${message}` : message));
+      count((tally) =>
+        withFailure(tally, atMs, topic ? `${shortened(topic)}: ${message}` : message),
+      );
 
     const { Publisher } = armed.task;
     const output =

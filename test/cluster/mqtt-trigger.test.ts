@@ -1,4 +1,12 @@
-import { describe, expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { Aedes } from "aedes";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { watchTopic } from "../../agent/triggers/mqtt-trigger.ts";
+import { SiteBroker } from "../../agent/triggers/site-broker.ts";
+import { RETRY_MS } from "../../agent/triggers/site-client.ts";
+import { NO_TALLY } from "../../core/model/trigger.ts";
+import { systemClock } from "../../core/platform/clock.ts";
 import { failureOf, gate } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { onNode, SHELL, wasmJob } from "../support/guests.ts";
@@ -27,6 +35,89 @@ async function siteWith(names, { brokerSettings, ...options } = {}) {
   const totals = async () => (await cluster.api.get("jobs/filter/trigger")).Totals;
   return { site, agent, cluster, api: cluster.api, subscribed, totals };
 }
+
+/** For what Mosquitto's own settings can't make a broker do. */
+async function aedesSite(hooks, urlFor = (address) => `mqtt://${address}`) {
+  const aedes = await Aedes.createBroker(hooks);
+  const server = createServer(aedes.handle);
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => aedes.close(() => server.close()));
+  const broker = new SiteBroker(urlFor(`127.0.0.1:${server.address().port}`), []);
+  const states = [];
+  const subscribe = () => {
+    const onState = (state) => states.push(state);
+    onTestFinished(broker.subscribe({ Topic: "a", QoS: 1 }, () => {}, onState).close);
+  };
+  return { aedes, broker, states, subscribe };
+}
+
+describe("with Aedes as the site's broker", () => {
+  test("a subscription that is refused is asked for again, and a hang-up is no refusal", async () => {
+    const answers = [[new Error("hangs up")], [null, null], [null, { topic: "a", qos: 1 }]];
+    const { states, subscribe } = await aedesSite({
+      authorizeSubscribe: (_client, _subscription, done) => done(...answers.shift()),
+    });
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "setInterval", "clearInterval"] });
+    onTestFinished(() => vi.useRealTimers());
+    subscribe();
+    for (const count of [2, 3]) {
+      await expect.poll(() => states.length).toBeGreaterThanOrEqual(count);
+      vi.advanceTimersByTime(RETRY_MS);
+    }
+    await expect
+      .poll(() => states)
+      .toEqual([
+        expect.stringContaining("has not answered"),
+        expect.stringContaining("is out of reach"),
+        "the site's broker refuses a",
+        undefined,
+      ]);
+  });
+
+  test("each connection has the URL's user and password, and an ID that any broker takes", async () => {
+    const logins = [];
+    const authenticate = ({ id }, user, password, done) =>
+      done(null, logins.push([id, user, String(password)]) > 0);
+    const { subscribe } = await aedesSite(
+      { authenticate },
+      (address) => `mqtt://site%3Aa:1%40100%@${address}?clientId=same`,
+    );
+    subscribe();
+    const login = [expect.stringMatching(/^dunlin[a-z\d]{1,17}$/), "site:a", "1@100%"];
+    await expect.poll(() => logins).toEqual([login]);
+  });
+
+  test("output whose topic MQTT can't carry is refused, and holds up no other", async () => {
+    const { broker } = await aedesSite();
+    onTestFinished(() => broker.close());
+    const send = (bytes) => broker.publish("x".repeat(bytes), Buffer.from("1"), { QoS: 1 });
+    await expect(send(65_536)).rejects.toThrow("over 65535 bytes");
+    await send(65_535);
+  });
+
+  test("topics count towards the backlog's 16 MiB", async () => {
+    const { aedes, broker } = await aedesSite();
+    const stop = new AbortController();
+    let tally = NO_TALLY;
+    const watching = watchTopic(
+      { MQTT: { Topic: "#", QoS: 0, Backlog: 1000 }, Concurrency: 1 },
+      broker,
+      {
+        clock: systemClock,
+        signal: stop.signal,
+        fire: () => once(stop.signal, "abort"),
+        count: (change) => (tally = change(tally)),
+      },
+    );
+    await once(aedes, "subscribe");
+    // One runs, and 256 of 64 KiB wait.
+    for (let n = 0; n < 260; n++)
+      aedes.publish({ topic: "x".repeat(65_535), payload: "1" }, () => {});
+    await expect.poll(() => tally.dropped).toBe(3);
+    stop.abort();
+    await expect(watching).rejects.toThrow();
+  });
+});
 
 describe.runIf(hasMosquitto())("with the site's own broker", () => {
   test("each device runs the task for each message, and stores one execution for them all", async () => {
@@ -151,14 +242,19 @@ describe.runIf(hasMosquitto())("with the site's own broker", () => {
         MQTT: { Topic: from },
         task: { Publisher: { Type: "mqtt", Params: { Topic } } },
       });
-    for (const job of [echoing("site/a/#", "site/{nodeName}/x"), echoing("$share/g/s/#", "s/x")])
-      expect(JSON.stringify(await api.ok("POST", "jobs/plan", job))).toContain("own trigger");
+    const plan = (job) => api.ok("POST", "jobs/plan", job);
+    expect(JSON.stringify(await plan(echoing("site/a/#", "site/{nodeName}/x")))).toContain(
+      "own trigger",
+    );
+    await expect(plan(echoing("$share/g/s/#", "s/x"))).rejects.toThrow("fire the Trigger again");
 
     // Of this one's output, only some comes back.
     await api.submit(echoing("+/+/out/#", "copy/out/{topic}"));
     await expect.poll(() => site.process.stderr).toContain(" +/+/out/#\n");
-    await site.publish("out/out/out", "x");
+    await site.publish(`out/out/out/${"long".repeat(100)}`, "x");
     await expect.poll(totals).toEqual({ Runs: 1, Failed: 1, Dropped: 0 });
+    const [{ Failures }] = (await api.get("jobs/filter/trigger")).Items;
+    expect(Failures).toMatchObject([{ Message: expect.stringContaining("was not sent") }]);
     expect(site.on("copy/")).toEqual([]);
   });
 
