@@ -1,6 +1,6 @@
 import type { Http } from "../../core/remote/http.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
-import type { Signer } from "../../core/remote/s3/signer.ts";
+import { presignedBy } from "../../core/remote/s3/signer.ts";
 import type { Persevere } from "../link/persistence.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";
@@ -12,14 +12,9 @@ export function s3ManagedPublisher(http: Http, persevere: Persevere): Publisher 
 
     async publish(_params, publication) {
       const { upload, blobs } = publication;
-      const signer: Signer = {
-        accessHint:
-          "Check the orchestrator's AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and its clock.",
-        sign: async ({ method, query }, signal) => ({
-          url: new URL(await blobs.presign(upload, { method, query }, signal)),
-          headers: {},
-        }),
-      };
+      const signer = presignedBy(({ method, query }, signal) =>
+        blobs.presign(upload, { method, query }, signal),
+      );
       const file = required(publication.archive);
       await uploadObject({
         ...publication,

@@ -1,11 +1,13 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { RunError } from "../../core/model/failure.ts";
+import type { Chunks } from "../../core/model/frames.ts";
 import { MiB } from "../../core/model/resources.ts";
 import { readJsonFile, readRange } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import { type Reply, textBody } from "../../core/remote/http.ts";
+import { brokenTransfer } from "../../core/remote/refusals.ts";
 import type { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
 import { furthestOnly, type Persevere } from "../link/persistence.ts";
@@ -35,7 +37,7 @@ interface Progress {
   etags: (string | null)[];
 }
 
-/** Puts a file under a key, with no checksum that a server might not know. Gives its version, if any. */
+/** Puts a file under a key, with no checksum unless the server asks. Gives its version, if any. */
 export async function uploadObject(upload: ObjectUpload): Promise<string | undefined> {
   const { size } = upload.file;
   const reply = await (size > PART_BYTES_MIN ? uploadInParts(upload) : putRange(upload, 0, size));
@@ -53,10 +55,12 @@ async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
       body: textBody(""),
       signal,
     } as const;
-    const { root } = await persevere(upload, () =>
+    const { reply, root } = await persevere(upload, () =>
       bucket.call(request, "InitiateMultipartUploadResult"),
     );
-    return { uploadId: textOf(root, "UploadId") ?? "", etags: [] };
+    const uploadId = textOf(root, "UploadId");
+    if (uploadId) return { uploadId, etags: [] };
+    throw brokenTransfer(reply.url, "it gave the upload no ID");
   };
 
   let progress = (await readJsonFile<Progress>(notePath).catch(() => undefined)) ?? (await start());
@@ -136,12 +140,13 @@ function putRange(
 ): Promise<Reply> {
   const { bucket, key, file, persevere, signal } = upload;
   const size = Math.min(bytesMax, file.size - start);
-  const watched = furthestOnly();
+  const body = { size, read: () => readRange(file.path, start, size) };
+  const furthest = furthestOnly();
   // A proxy may take the whole body at once, and be silent while it passes that on.
   let patience = 0.5;
   return persevere(upload, (madeProgress) => {
-    const body = { size, read: () => watched(readRange(file.path, start, size), madeProgress) };
     patience = Math.min(2 * patience, PATIENCE_MAX);
-    return bucket.put({ key, query, body, patience, signal });
+    const watched = (chunks: Chunks): Chunks => furthest(chunks, madeProgress);
+    return bucket.put({ key, query, body, watched, patience, signal });
   });
 }

@@ -11,15 +11,14 @@ import {
 import type { Spec } from "../../core/model/task.ts";
 import { unpackArchive } from "../../core/platform/archive.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
-import { Http, type Reply, USUAL_STALL_MS } from "../../core/remote/http.ts";
+import { type Reply, USUAL_STALL_MS } from "../../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../../core/remote/ipfs/access.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
-import { refusalFor } from "../../core/remote/refusals.ts";
+import { PatientHttp } from "../../core/remote/patient-http.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
-import { BucketSigner } from "../../core/remote/s3/signer.ts";
-import { publicPartOf } from "../../core/remote/web.ts";
+import { BucketSigner, presignedBy } from "../../core/remote/s3/signer.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { Progress } from "../terminal/progress.ts";
 
@@ -36,7 +35,7 @@ type Downloader<Params> = (
   context: DownloadContext,
 ) => Promise<void>;
 
-const http = new Http({ stallMs: USUAL_STALL_MS });
+const http = new PatientHttp({ stallMs: USUAL_STALL_MS });
 
 const fromOrchestrator: Downloader<UrlParams> = async (
   { URL },
@@ -55,11 +54,10 @@ const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
   directory,
   context,
 ) => {
-  const url = new URL(PreSignedURL);
-  const reply = await http.send({ method: "GET", url, signal: context.signal });
-  if (reply.status === 200) return unpackArchive(checked(reply, SourceSpec, context), directory);
-  reply.discard();
-  throw refusalFor(reply.status, publicPartOf(url));
+  const signer = { ...presignedBy(async () => PreSignedURL), bucket: SourceSpec?.Bucket };
+  const request = { method: "GET", key: SourceSpec?.Key ?? "", signal: context.signal } as const;
+  const reply = await new S3Bucket(http, signer).send(request);
+  await unpackArchive(checked(reply, SourceSpec, context), directory);
 };
 
 const fromS3: Downloader<S3SourceParams> = async (params, directory, context) => {

@@ -5,6 +5,7 @@ import { RunError } from "../../core/model/failure.ts";
 import type { S3Location } from "../../core/model/storage.ts";
 import { sizeOf } from "../../core/platform/files.ts";
 import { type Body, Http, USUAL_STALL_MS } from "../../core/remote/http.ts";
+import { PatientHttp } from "../../core/remote/patient-http.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
@@ -23,14 +24,15 @@ export interface S3ShelfOptions {
 
 export class S3Shelf implements Shelf {
   readonly #bucket: S3Bucket;
+  /** Tries once: a later try might come after the lease that allowed it. */
+  readonly #remover: S3Bucket;
   readonly #options: S3ShelfOptions;
 
   constructor(options: S3ShelfOptions) {
     this.#options = options;
-    this.#bucket = new S3Bucket(
-      new Http({ stallMs: USUAL_STALL_MS }),
-      new BucketSigner(options.account, options.location),
-    );
+    const signer = new BucketSigner(options.account, options.location);
+    this.#bucket = new S3Bucket(new PatientHttp({ stallMs: USUAL_STALL_MS }), signer);
+    this.#remover = new S3Bucket(new Http({ stallMs: USUAL_STALL_MS }), signer);
   }
 
   size(digest: string): Promise<number | undefined> {
@@ -69,11 +71,8 @@ export class S3Shelf implements Shelf {
   async remove(digest: string): Promise<void> {
     const { mayRemove, signal } = this.#options;
     await mayRemove();
-    (
-      await this.#bucket
-        .send({ method: "DELETE", key: this.#keyOf(digest), signal })
-        .catch(unavailable)
-    ).discard();
+    const request = { method: "DELETE", key: this.#keyOf(digest), signal } as const;
+    (await this.#remover.send(request).catch(unavailable)).discard();
   }
 
   async sizes(): Promise<Map<string, number>> {

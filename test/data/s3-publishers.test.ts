@@ -157,6 +157,24 @@ describe.skipIf(!hasMinio())("publishing to S3", () => {
     expect(parts(tap)).toHaveLength(6);
   });
 
+  test("a bucket with Object Lock gets the signed Content-MD5 that Amazon demands there", async () => {
+    const tap = await tapOn(minio.url);
+    const { api } = await clusterOf({ pi: { s3: minio.account(tap.url) } });
+    const Bucket = await minio.bucket();
+    const message =
+      "Content-MD5 OR x-amz-checksum- HTTP header is required for Put Part requests with Object Lock parameters";
+    // MinIO checks the digest, but does not ask for it.
+    tap.fault = ({ method, headers }, response) =>
+      method === "PUT" &&
+      !headers.authorization.includes("content-md5") &&
+      response
+        .writeHead(400)
+        .end(`<Error><Code>InvalidRequest</Code><Message>${message}</Message></Error>`);
+    const commands = [`fill out/big ${8 * 2 ** 20 + 1}`];
+    await api.run(publishingJob("s3", { Bucket, Key: "r", Encoding: "plain" }, commands));
+    expect(await minio.keys(Bucket)).toEqual(["r/exitCode", "r/out/big", "r/stderr", "r/stdout"]);
+  });
+
   test.for([
     ["a missing bucket", "gzip", "NotFound", "The bucket absent does not exist", "false"],
     ["bad credentials", "plain", "AccessDenied", "403 InvalidAccessKeyId", "false"],

@@ -1,10 +1,17 @@
 import { createHash } from "node:crypto";
 import { describe, expect, test } from "vitest";
+import { Http } from "../../core/remote/http.ts";
+import { S3Bucket } from "../../core/remote/s3/bucket.ts";
+import { listAll } from "../../core/remote/s3/listing.ts";
+import { BucketSigner } from "../../core/remote/s3/signer.ts";
+import { S3Shelf } from "../../orchestrator/home/s3-shelf.ts";
 import { failureOf, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { readingJob, SHELL } from "../support/guests.ts";
 import { passOnly, tapOn } from "../support/servers.ts";
 import { CREDENTIALS, hasMinio, useMinio } from "../support/services.ts";
+
+const VERSIONING = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
 
 describe.skipIf(!hasMinio())("the s3 source", () => {
   const minio = useMinio();
@@ -78,11 +85,7 @@ describe.skipIf(!hasMinio())("the s3 source", () => {
   test("reads a version, and checks a checksum in either spelling", async () => {
     const { api } = await fleet();
     const Bucket = await minio.bucket();
-    await minio.call(
-      "PUT",
-      `${Bucket}?versioning`,
-      "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>",
-    );
+    await minio.call("PUT", `${Bucket}?versioning`, VERSIONING);
     const VersionID = (await minio.put(Bucket, "f", "old")).headers.get("x-amz-version-id");
     await minio.put(Bucket, "f", "new");
     const run = (params) => api.run(s3({ Bucket, Key: "f", ...params }, ["cat in/f"]));
@@ -235,6 +238,94 @@ describe.skipIf(!hasMinio())("the s3 source", () => {
       );
     };
     expect(stdoutOf(await api.run(s3({ Bucket, Key: "f" }, ["cat in/f"])))).toBe("found");
+  });
+
+  describe("its requests", () => {
+    const { signal } = new AbortController();
+    const errorOf = (code) => `<Error><Code>${code}</Code></Error>`;
+    const failing = (request) => request.then(expect.fail, ({ failure }) => failure);
+    async function tapped(objects, region) {
+      const [tap, Bucket] = [await tapOn(minio.url), await minio.bucket(objects)];
+      const signer = new BucketSigner({ ...minio.account(tap.url), region }, { Bucket });
+      return { tap, Bucket, bucket: new S3Bucket(new Http({ stallMs: 30_000 }), signer) };
+    }
+
+    test.for([
+      [301, "PermanentRedirect", "every refusal"],
+      [400, "IllegalLocationConstraintException", "a HEAD of the bucket"],
+    ])("all find the region after %i %s, if %s names it", async ([status, code, teller]) => {
+      const { tap, bucket } = await tapped({ f: "x" }, "eu-west-1");
+      tap.fault = ({ method, headers }, response) => {
+        const tells = teller === "every refusal" || method === "HEAD";
+        return (
+          headers.authorization.includes("eu-west-1") &&
+          response
+            .writeHead(status, tells ? { "x-amz-bucket-region": "us-east-1" } : {})
+            .end(errorOf(code))
+        );
+      };
+      const pages = await Promise.all([1, 2, 3].map(() => bucket.list("", undefined, signal)));
+      expect(pages.map(({ objects }) => objects.length)).toEqual([1, 1, 1]);
+    });
+
+    test.for([
+      [400, errorOf("TokenRefreshRequired"), "AccessDenied"],
+      [400, errorOf("ExpiredToken"), "AccessDenied"],
+      [403, errorOf("InvalidObjectState"), "RequestRefused"],
+      [400, errorOf("RequestTimeout"), "TransferFailed"],
+      [400, errorOf("KMS.ThrottlingException"), "TransferFailed"],
+      [409, errorOf("OperationAborted"), "TransferFailed"],
+      [307, errorOf("TemporaryRedirect"), "TransferFailed"],
+      [503, errorOf("SlowDown"), "TransferFailed"],
+      [200, `<?xml version="1.0"?>\n  ${errorOf("SlowDown")}`, "TransferFailed"],
+      [200, errorOf("NoSuchUpload"), "NotFound"],
+      [200, errorOf("InvalidPart"), "RequestRefused"],
+      [200, '<?xml version="1.0"?>\n  ', "TransferFailed"],
+      [200, "<ListBucketResult><Contents><Key>f</Key></Contents>", "TransferFailed"],
+      [200, "<html>Log in</html>", "RequestRefused"],
+    ])("take %i %j for %s", async ([status, text, code]) => {
+      const { tap, bucket } = await tapped();
+      tap.fault = (_request, response) => response.writeHead(status).end(text);
+      expect(await failing(bucket.list("", undefined, signal))).toMatchObject({ code });
+    });
+
+    test("list past an empty page, and read back keys that XML can't hold", async () => {
+      const keys = ["a\u0001b", "a\nb", "a b+%2B", "a?b#c"];
+      const { tap, bucket } = await tapped(Object.fromEntries(keys.map((key) => [key, ""])));
+      const empty =
+        "<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>";
+      tap.fault = (_request, response) =>
+        tap.seen.length === 1 && response.end(`<ListBucketResult>${empty}</ListBucketResult>`);
+      // MinIO does not know the token that was slipped in.
+      const { objects } = await listAll("", () => bucket.list("", undefined, signal));
+      expect(objects.map(({ key }) => key)).toEqual(keys);
+      for (const object of objects)
+        expect(await bucket.stat(object.key, undefined, signal)).toEqual(object);
+    });
+
+    test("take a delete marker for a version that is not there", async () => {
+      const { Bucket, bucket } = await tapped({ f: "x" });
+      await minio.call("PUT", `${Bucket}?versioning`, VERSIONING);
+      const marker = (await minio.call("DELETE", `${Bucket}/f`)).headers.get("x-amz-version-id");
+      expect(await failing(bucket.stat("f", undefined, signal))).toMatchObject({
+        code: "NotFound",
+      });
+      expect(await failing(bucket.stat("f", marker, signal))).toMatchObject({
+        code: "NotFound",
+        message: `Version ${marker} of s3://${Bucket}/f is a delete marker`,
+      });
+    });
+
+    test("for the orchestrator's blobs outlast a SlowDown, but for a deletion", async () => {
+      const { tap, Bucket } = await tapped();
+      const [account, location] = [minio.account(tap.url), { Bucket, Key: "blobs/" }];
+      const shelf = new S3Shelf({ account, location, mayRemove: async () => {}, signal });
+      tap.fault = (_request, response) =>
+        tap.seen.length % 2 === 1 && response.writeHead(503).end(errorOf("SlowDown"));
+      await shelf.put("digest", Buffer.from("kept"));
+      await expect(shelf.remove("digest")).rejects.toThrow("503 SlowDown");
+      expect(await minio.text(`${Bucket}/blobs/digest`)).toBe("kept");
+    });
   });
 
   test("a presigned URL needs no credentials, and a new signature finds the old copy", async () => {

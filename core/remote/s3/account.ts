@@ -6,7 +6,11 @@ import type { SigningClock } from "./signing-clock.ts";
 
 export const AMAZON_ENDPOINT = "https://s3.amazonaws.com";
 
-const AMAZON = /^https:\/\/s3(?:[.-]([a-z0-9-]+))?\.amazonaws\.com$/;
+const AMAZON = /^https:\/\/s3(?:[.-][a-z0-9-]+)?\.amazonaws\.com$/;
+
+/** Also in the hosts that are dialled as they are given: dual-stack, FIPS, China's and the like. */
+const REGION_IN_HOST =
+  /[.-]((?:[a-z]{2}|eusc)(?:-[a-z]+)+-\d+)\.(?:vpce\.)?amazonaws\.(?:com|com\.cn|eu)$/;
 
 export interface S3Credentials {
   accessKeyId: string;
@@ -31,12 +35,10 @@ export async function readS3Account(
   variables: Variables,
   endpoint = variables.AWS_ENDPOINT_URL_S3 || variables.AWS_ENDPOINT_URL,
 ): Promise<S3Account> {
+  const address = endpoint ? parseEndpoint(endpoint) : undefined;
   return {
-    endpoint: endpoint ? unlessAmazon(parseEndpoint(endpoint)) : undefined,
-    region:
-      variables.AWS_REGION ||
-      variables.AWS_DEFAULT_REGION ||
-      amazonRegionOf(endpoint && parseEndpoint(endpoint)),
+    endpoint: address && unlessAmazon(address),
+    region: variables.AWS_REGION || variables.AWS_DEFAULT_REGION || amazonRegionOf(address),
     credentials: credentialsIn(variables) ?? credentialsIn(await readProfile(variables)),
   };
 }
@@ -46,7 +48,7 @@ export function unlessAmazon(endpoint: string): string | undefined {
 }
 
 export function amazonRegionOf(endpoint = ""): string | undefined {
-  return AMAZON.exec(endpoint)?.[1];
+  return REGION_IN_HOST.exec(endpoint)?.[1];
 }
 
 /** Whether a location is at the account's own service. One that names no endpoint is. */

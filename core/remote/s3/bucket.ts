@@ -1,29 +1,23 @@
+import { createHash } from "node:crypto";
 import { unescape as decodePercents } from "node:querystring";
 import type { TNode } from "txml/txml";
 import { RunError } from "../../model/failure.ts";
-import { s3Address } from "../../model/storage.ts";
+import type { Chunks } from "../../model/frames.ts";
 import type { Body, Headers, Http, Reply } from "../http.ts";
-import { brokenTransfer, refusalFor } from "../refusals.ts";
+import { brokenTransfer } from "../refusals.ts";
+import { demandsMd5, isAboutRegion, s3Refusal } from "./refusal.ts";
 import type { S3Operation, Signer } from "./signer.ts";
 import { childrenOf, readXml, textOf } from "./xml.ts";
 
-/** One for the region, and one for the clock. */
-const CORRECTIONS_MAX = 2;
+/** One each for the region, the clock and a checksum. */
+const CORRECTIONS_MAX = 3;
+const REGION_HEADER = "x-amz-bucket-region";
 
-/** Codes whose status would give the wrong idea of them. */
-const STATUS_BY_CODE = new Map([
-  ["RequestTimeout", 408],
-  ["IncompleteBody", 408],
-  ["InternalError", 500],
-  ["ExpiredToken", 403],
-  ["InvalidToken", 403],
-]);
-
-const REGION_CODE = /Redirect$|^Authorization(HeaderMalformed|QueryParametersError)$/;
-
-export interface S3Request extends S3Operation {
+export interface S3Request extends Omit<S3Operation, "md5"> {
   headers?: Headers;
   body?: Body;
+  /** Sees the body as it is sent. */
+  watched?(chunks: Chunks): Chunks;
   patience?: number;
   signal: AbortSignal;
 }
@@ -44,6 +38,8 @@ export interface ObjectPage {
 export class S3Bucket {
   readonly #http: Http;
   readonly #signer: Signer;
+  /** Only once the server has asked, since it means reading each body twice. */
+  #sendsMd5 = false;
 
   constructor(http: Http, signer: Signer) {
     this.#http = http;
@@ -52,26 +48,30 @@ export class S3Bucket {
 
   /** Follows no redirect: a bucket in another region is signed for again instead. */
   async send(request: S3Request): Promise<Reply> {
+    const signer = this.#signer;
     for (let corrections = 0; ; corrections++) {
+      // Another request may make the correction while this one is under way.
+      const [region, sentMd5] = [signer.region, this.#sendsMd5];
       const reply = await this.#sendOnce(request);
       if (reply.status < 300 || reply.status === 304 || reply.status === 416) return reply;
       const error = await readXml(reply);
       const isSkewed = textOf(error, "Code") === "RequestTimeTooSkewed";
-      const correction = {
-        region: textOf(error, "Region") ?? reply.headers["x-amz-bucket-region"]?.toString(),
-        serverMs: isSkewed ? Date.parse(reply.headers.date ?? "") : undefined,
-      };
-      if (corrections === CORRECTIONS_MAX || !this.#signer.correct?.(correction))
-        throw this.#refusal(request, reply.status, error);
+      const serverMs = isSkewed ? Date.parse(reply.headers.date ?? "") : undefined;
+      signer.correct?.({ region: await this.#regionBy(reply, error, request.signal), serverMs });
+      this.#sendsMd5 ||= demandsMd5(error);
+      const isCorrected =
+        signer.region !== region || this.#sendsMd5 !== sentMd5 || (signer.correct && serverMs);
+      if (corrections === CORRECTIONS_MAX || !isCorrected)
+        throw s3Refusal(signer, request, reply.status, error);
     }
   }
 
   /** For the requests that are answered in XML, in which a 200 may still hold an error. */
   async call(request: S3Request, rootName: string): Promise<{ reply: Reply; root: TNode }> {
     const reply = await this.send(request);
-    const root = await readXml(reply);
+    const root = await readXml(reply, rootName);
     if (root?.tagName === rootName) return { reply, root };
-    if (root?.tagName === "Error") throw this.#refusal(request, 500, root);
+    if (root?.tagName === "Error") throw s3Refusal(this.#signer, request, 500, root);
     const hint = "Check the Endpoint: it may be a console's port, or a login page on the way.";
     throw new RunError("RequestRefused", `${reply.url.host} does not answer like S3`, hint);
   }
@@ -114,45 +114,36 @@ export class S3Bucket {
     throw brokenTransfer(reply.url, "its listing does not say where to go on");
   }
 
-  async #sendOnce({ headers, body, patience, signal, ...operation }: S3Request): Promise<Reply> {
-    const signed = await this.#signer.sign(operation, signal);
-    const all = { ...signed.headers, ...headers };
+  async #sendOnce(request: S3Request): Promise<Reply> {
+    const { method, key, query, body, watched = (chunks) => chunks, patience, signal } = request;
+    const md5 = this.#sendsMd5 && method === "PUT" && body ? await md5Of(body) : undefined;
+    const { url, headers } = await this.#signer.sign({ method, key, query, md5 }, signal);
     return this.#http.send({
-      method: operation.method,
-      url: signed.url,
-      headers: all,
-      body,
+      method,
+      url,
+      headers: { ...headers, ...request.headers },
+      body: body && { ...body, read: () => watched(body.read()) },
       patience,
       signal,
     });
   }
 
-  #refusal({ key, query }: S3Operation, status: number, error: TNode | undefined): RunError {
-    const { bucket, accessHint } = this.#signer;
-    const Key = key || (query?.prefix ?? "");
-    const subject = bucket ? s3Address({ Bucket: bucket, Key }) : "the orchestrator's bucket";
-    const code = textOf(error, "Code") ?? "";
-    if (code === "NoSuchBucket") {
-      const name = bucket ?? textOf(error, "BucketName") ?? "of the orchestrator";
-      const hint = "Check its name and the endpoint.";
-      return new RunError("NotFound", `The bucket ${name} does not exist (${code})`, hint);
-    }
-    if (code === "NoSuchKey" || code === "NoSuchVersion") {
-      const version = query?.versionId ? `Version ${query.versionId} of ` : "The key ";
-      const hint = query?.versionId
-        ? "Check VersionID."
-        : "Check Key. For the objects below it, end it with /, and choose among them with Filter.";
-      return new RunError("NotFound", `${version}${subject} does not exist (${code})`, hint);
-    }
-    const meant = STATUS_BY_CODE.get(code) ?? status;
-    return refusalFor(meant, subject, {
-      detail: code ? `${code}: ${textOf(error, "Message") ?? ""}` : undefined,
-      hint:
-        meant === 403
-          ? accessHint
-          : REGION_CODE.test(code)
-            ? "Set AWS_REGION to the bucket's region, where the request is signed."
-            : undefined,
-    });
+  /** Amazon does not always name the right region in its refusal, but does to a HEAD of the bucket. */
+  async #regionBy(
+    { headers }: Reply,
+    error: TNode | undefined,
+    signal: AbortSignal,
+  ): Promise<string | undefined> {
+    const named = textOf(error, "Region") ?? headers[REGION_HEADER]?.toString();
+    if (named || !this.#signer.correct || !isAboutRegion(error)) return named;
+    const reply = await this.#sendOnce({ method: "HEAD", key: "", signal });
+    reply.discard();
+    return reply.headers[REGION_HEADER]?.toString();
   }
+}
+
+async function md5Of(body: Body): Promise<string> {
+  const hash = createHash("md5");
+  for await (const chunk of body.read()) hash.update(chunk);
+  return hash.digest("base64");
 }

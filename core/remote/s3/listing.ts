@@ -18,11 +18,12 @@ export async function listAll(
 ): Promise<Listing> {
   const listing: Listing = { objects: [], isBare: true };
   let token: string | undefined;
-  for (let pages = 0; pages < PAGES_MAX && listing.objects.length <= OBJECTS_MAX; pages++) {
-    if (pages > 0 && token === undefined) return listing;
+  for (let pages = 0; pages < PAGES_MAX; pages++) {
     const { objects, nextToken } = await readPage(token);
     listing.objects.push(...objects.filter(({ key }) => key.startsWith(prefix) && isChosen(key)));
     listing.isBare &&= objects.length === 0;
+    if (listing.objects.length > OBJECTS_MAX) break;
+    if (nextToken === undefined) return listing;
     token = nextToken;
   }
   throw new RunError(

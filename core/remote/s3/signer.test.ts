@@ -52,6 +52,27 @@ test.for([
   },
 );
 
+test.for([
+  ["https://s3-eu-west-1.amazonaws.com", "eu-west-1", "logs.s3.eu-west-1.amazonaws.com"],
+  ["https://s3-external-1.amazonaws.com", "us-east-1", "logs.s3.us-east-1.amazonaws.com"],
+  ["https://s3.dualstack.eu-north-1.amazonaws.com", "eu-north-1"],
+  ["https://s3-fips.us-gov-west-1.amazonaws.com", "us-gov-west-1"],
+  ["https://s3.cn-north-1.amazonaws.com.cn", "cn-north-1"],
+  ["https://s3.eusc-de-east-1.amazonaws.eu", "eusc-de-east-1"],
+])("%s is signed for %s", ([Endpoint, region, host = new URL(Endpoint).host]) => {
+  const signer = new BucketSigner({}, { Bucket: "logs", Endpoint });
+  expect([signer.region, signer.urlOf({ key: "" }).host]).toEqual([region, host]);
+});
+
+test.for([
+  ["cn-north-1", "amazonaws.com.cn"],
+  ["eusc-de-east-1", "amazonaws.eu"],
+  ["us-gov-west-1", "amazonaws.com"],
+])("the region %s is at %s", ([Region, domain]) => {
+  const { host } = new BucketSigner({}, { Bucket: "logs", Region }).urlOf({ key: "" });
+  expect(host).toBe(`logs.s3.${Region}.${domain}`);
+});
+
 test("a region can't lead to another of Amazon's services", () => {
   expect(() => new BucketSigner({}, { Bucket: "logs", Region: "elb" }).urlOf({ key: "" })).toThrow(
     "not one of Amazon's regions",

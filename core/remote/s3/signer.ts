@@ -13,7 +13,11 @@ import {
 import { SigningClock } from "./signing-clock.ts";
 
 const USUAL_REGION = "us-east-1";
-const AMAZON_REGION = /^[a-z]{2}(-[a-z]+)+-\d+$/;
+const AMAZON_REGION = /^([a-z]{2}|eusc)(-[a-z]+)+-\d+$/;
+const DOMAIN_BY_AREA = new Map([
+  ["cn", "amazonaws.com.cn"],
+  ["eusc", "amazonaws.eu"],
+]);
 
 /** A name with dots would not match the wildcard in Amazon's certificate. */
 const HOSTABLE_BUCKET = /^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$/;
@@ -23,6 +27,8 @@ export interface S3Operation {
   /** Empty for the bucket itself. */
   key: string;
   query?: Record<string, string | undefined>;
+  /** Of the body, in base64. Amazon refuses the header unless it is signed. */
+  md5?: string;
 }
 
 /** What a server's refusal says about how the next request must be signed. */
@@ -35,11 +41,25 @@ export interface Correction {
 export interface Signer {
   /** Absent if someone else chooses it. */
   readonly bucket?: string;
+  readonly region?: string;
   /** What to do about it if the server refuses the credentials. */
   readonly accessHint: string;
   sign(operation: S3Operation, signal: AbortSignal): Promise<{ url: URL; headers: Headers }>;
-  /** Says whether that changed anything. */
-  correct?(correction: Correction): boolean;
+  correct?(correction: Correction): void;
+}
+
+/** For requests that the orchestrator signs, which it does for the region and by the clock that it has. */
+export function presignedBy(
+  presign: (operation: S3Operation, signal: AbortSignal) => Promise<string>,
+): Signer {
+  return {
+    accessHint:
+      "Check the orchestrator's AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and its clock.",
+    sign: async (operation, signal) => ({
+      url: new URL(await presign(operation, signal)),
+      headers: {},
+    }),
+  };
 }
 
 /** Signs with the account's credentials at the account's own endpoint, and anywhere else not at all. */
@@ -85,11 +105,9 @@ export class BucketSigner implements Signer {
     return ((await this.#signerFor(operation, url, true)?.sign())?.url ?? url).href;
   }
 
-  correct({ region, serverMs }: Correction): boolean {
-    const isNewRegion = region !== undefined && region !== this.region && /^[\w-]+$/.test(region);
-    if (isNewRegion) this.region = region;
+  correct({ region, serverMs }: Correction): void {
+    if (region && /^[\w-]+$/.test(region)) this.region = region;
     if (serverMs) this.#clock.set(serverMs);
-    return isNewRegion || Boolean(serverMs);
   }
 
   urlOf({ key, query = {} }: Omit<S3Operation, "method">): URL {
@@ -115,20 +133,22 @@ export class BucketSigner implements Signer {
     }
     // By path, so that the endpoint is the only host that is looked up or contacted.
     if (endpoint) return `${endpoint}/${bucket}`;
-    if (!AMAZON_REGION.test(region)) {
+    const area = AMAZON_REGION.exec(region)?.[1];
+    if (!area) {
       const hint = "Write it like eu-north-1, or give the Endpoint of another service.";
       throw new RunError("InvalidInput", `${quote(region)} is not one of Amazon's regions`, hint);
     }
-    const host = `s3.${region}.amazonaws.com${region.startsWith("cn-") ? ".cn" : ""}`;
+    const host = `s3.${region}.${DOMAIN_BY_AREA.get(area) ?? "amazonaws.com"}`;
     return HOSTABLE_BUCKET.test(bucket) ? `https://${bucket}.${host}` : `https://${host}/${bucket}`;
   }
 
-  #signerFor({ method }: S3Operation, url: URL, signQuery: boolean): AwsV4Signer | undefined {
+  #signerFor({ method, md5 }: S3Operation, url: URL, signQuery: boolean): AwsV4Signer | undefined {
     if (!this.#credentials) return undefined;
     return new AwsV4Signer({
       ...this.#credentials,
       method,
       url: url.href,
+      headers: md5 ? { "content-md5": md5 } : {},
       service: "s3",
       region: this.region,
       datetime: new Date(this.#clock.nowMs()).toISOString().replace(/[:-]|\.\d+/g, ""),

@@ -1,13 +1,29 @@
 import { parse, type TNode } from "txml/txml";
 import { MiB } from "../../model/resources.ts";
 import { type Reply, readBytes } from "../http.ts";
+import { brokenTransfer } from "../refusals.ts";
 
 /** A page of a thousand keys, each at its longest and percent-encoded, fits. */
 const DOCUMENT_BYTES_MAX = 4 * MiB;
 
-/** The root of a reply's XML, or nothing if the reply is something else. */
-export async function readXml(reply: Reply): Promise<TNode | undefined> {
+/**
+ * The root of a reply's XML, or nothing if the reply is something else.
+ * @throws if it is only the start of the `expected` root. S3 sends its 200 before it has the answer.
+ */
+export async function readXml(reply: Reply, expected?: string): Promise<TNode | undefined> {
   const text = (await readBytes(reply, DOCUMENT_BYTES_MAX)).toString();
+  if (expected && [expected, "Error"].some((name) => isUnfinished(text, name)))
+    throw brokenTransfer(reply.url, "its answer stops short");
+  return rootOf(text);
+}
+
+function isUnfinished(text: string, rootName: string): boolean {
+  const element = text.replace(/<\?[^>]*>?/, "").trim();
+  const isBegun = `<${rootName}`.startsWith(element.slice(0, rootName.length + 1));
+  return isBegun && !element.endsWith(`</${rootName}>`);
+}
+
+function rootOf(text: string): TNode | undefined {
   try {
     const options = { decodeEntities: true, keepWhitespace: true, selfClosingTags: [] };
     return parse(text, options)
