@@ -26,6 +26,7 @@ export const USUAL_STALL_MS = 30_000;
 const WRITE_BYTES = { min: 16 * KiB, max: 256 * KiB };
 const QUICK_WRITE_MS = 20;
 
+const CUT: ReadonlySet<unknown> = new Set(["ECONNRESET", "EPIPE"]);
 const UNREACHABLE: ReadonlySet<unknown> = new Set([
   "ECONNREFUSED",
   "ENETUNREACH",
@@ -60,6 +61,8 @@ export interface Reply {
   /** In the order and the case in which they came. */
   rawHeaders: [string, string][];
   body: AsyncIterable<Uint8Array>;
+  /** Known once the body has been read. */
+  trailer(name: string): string | undefined;
   discard(): void;
 }
 
@@ -182,7 +185,7 @@ class Exchange {
 
   /** The server had closed a kept-alive connection just as it was used again. */
   metClosedConnection(error: unknown): boolean {
-    return this.#outgoing.reusedSocket && ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? "");
+    return this.#outgoing.reusedSocket && CUT.has(codeOf(error));
   }
 
   explain(error: unknown): unknown {
@@ -190,7 +193,6 @@ class Exchange {
     if (aborted) return reason;
     if (error instanceof ProxyTrouble) return error;
     if (this.#relay && UNREACHABLE.has(codeOf(error))) return outOfReach(this.#relay, error);
-    const isCut = ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? "");
     if (codeOf(error) === "EPROTO")
       return brokenTransfer(this.#request.url, "it does not speak TLS there");
     if (/CERT|UNABLE_TO_VERIFY/.test(codeOf(error) ?? "")) {
@@ -199,7 +201,8 @@ class Exchange {
         "Check the clock. For a CA of your own, name its file in NODE_EXTRA_CA_CERTS, or an agent's --extra-ca.";
       return new UntrustedCertificate(message, hint);
     }
-    return brokenTransfer(this.#request.url, isCut ? "the connection was cut" : messageOf(error));
+    const problem = CUT.has(codeOf(error)) ? "the connection was cut" : messageOf(error);
+    return brokenTransfer(this.#request.url, problem);
   }
 
   async #write(body: Body | undefined): Promise<void> {
@@ -228,6 +231,7 @@ class Exchange {
       headers: incoming.headers,
       rawHeaders: headerListOf(incoming.rawHeaders),
       body: this.#read(incoming),
+      trailer: (name) => incoming.trailers?.[name],
       discard: () => this.#close(),
     };
   }

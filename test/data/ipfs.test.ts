@@ -5,6 +5,10 @@ import { encode, prepare } from "@ipld/dag-pb";
 import { UnixFS } from "ipfs-unixfs";
 import { CID } from "multiformats/cid";
 import { describe, expect, test } from "vitest";
+import { Http } from "../../core/remote/http.ts";
+import { verifiedBlock } from "../../core/remote/ipfs/blocks.ts";
+import { Kubo } from "../../core/remote/ipfs/kubo.ts";
+import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { download, failureOf, filesIn, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { scratch } from "../support/environment.ts";
@@ -159,6 +163,83 @@ describe.skipIf(!hasKubo())("IPFS", () => {
       3_000_000,
       { stdout: "hi\n", stderr: "", exitCode: "0", 'out/a+b%41/"ø".txt': "alpha\n" },
     ]);
+  });
+
+  describe("its requests", () => {
+    const { signal } = new AbortController();
+    const kuboAt = (url) => new Kubo(new Http({ stallMs: 30_000 }), url);
+    const adding = (url, entries = []) =>
+      kuboAt(url).add(
+        () => entries,
+        signal,
+        (form) => form,
+      );
+
+    test.for([8, 1024])("find a name among shards of %i without the others", async (fanout) => {
+      // Of every length around the hash's rounds.
+      const names = Array.from({ length: 40 }, (_, at) => "å".repeat(at >> 1) + "ab".slice(at % 2));
+      const directory = treeOf(Object.fromEntries(names.map((name) => [name, name])));
+      const flags = ["--inline", "--max-directory-links=2", `--max-hamt-fanout=${fanout}`];
+      const cid = kubo.add(directory, "--cid-version=1", "--inline-limit=64", ...flags);
+      const tap = await tapOn(kubo.api);
+      const reader = new UnixFsReader(kuboAt(tap.url), signal);
+      await expect(reader.resolve(`${cid}/absent`)).rejects.toThrow("does not exist");
+      expect(tap.seen.length).toBeLessThan(4);
+      for (const name of names)
+        expect(Buffer.from((await reader.resolve(`${cid}/${name}`)).data).toString()).toBe(name);
+    });
+
+    test.for(["mhtype=sha3-512", "mhlen=20"])(
+      "check a block that was put with %s",
+      async (query) => {
+        const body = new FormData();
+        body.set("file", new Blob(["block"]));
+        const reply = await fetch(`${kubo.api}/api/v0/block/put?${query}`, {
+          method: "POST",
+          body,
+        });
+        const cid = CID.parse((await reply.json()).Key);
+        expect(`${await verifiedBlock(kuboAt(kubo.api), cid, signal)}`).toBe("block");
+      },
+    );
+
+    test("keep an empty directory and an empty file", async () => {
+      const entries = [{ name: "d" }, { name: "f", content: { read: () => [] } }];
+      const reader = new UnixFsReader(kuboAt(kubo.api), signal);
+      const found = [];
+      for await (const { entry } of reader.walk(
+        await reader.resolve(await adding(kubo.api, entries)),
+      ))
+        found.push([entry.path, entry.size]);
+      expect(found).toEqual([
+        ["", undefined],
+        ["d", undefined],
+        ["f", 0],
+      ]);
+    });
+
+    test("take no 200 that ends with an error in its trailer", async () => {
+      const tap = await tapOn(kubo.api);
+      tap.fault = (_request, response) => {
+        response.write('{"Name":"","Hash":"bafkqaaa"}\n');
+        response.addTrailers({ "X-Stream-Error": "no space left on device" });
+        return response.end();
+      };
+      await expect(adding(tap.url)).rejects.toThrow("no space left");
+      await expect(kuboAt(tap.url).block("bafkqaaa", signal)).rejects.toThrow("no space left");
+    });
+
+    test.for([
+      [403, "Kubo RPC Access Denied", "AccessDenied", "API.Authorizations"],
+      [404, "404 page not found", "NotFound", "RPC port"],
+      [500, '{"Message":"blocked and cannot be provided"}', "NotFound", "denylist"],
+    ])("explain %i %s", async ([status, text, code, hint]) => {
+      const tap = await tapOn(kubo.api);
+      tap.fault = (_request, response) => response.writeHead(status).end(text);
+      await expect(kuboAt(tap.url).block("bafkqaaa", signal)).rejects.toMatchObject({
+        failure: { code, hint: expect.stringContaining(hint) },
+      });
+    });
   });
 
   test("a Kubo that does not answer is not advertised", async () => {

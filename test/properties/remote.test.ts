@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { UnixFS } from "ipfs-unixfs";
 import { CID } from "multiformats/cid";
 import { identity } from "multiformats/hashes/identity";
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { RunError } from "../../core/model/failure.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { childrenOf, escapeXml, readXml, textOf } from "../../core/remote/s3/xml.ts";
@@ -113,6 +113,29 @@ property(
     ),
   0.5,
 );
+
+const [one, two] = ["1", "2"].map((text) => cidOf(0x55, Buffer.from(text)));
+
+test.for([
+  [
+    "a file with a piece of no size",
+    { type: "file", blockSizes: [1n] },
+    [{ Hash: one }, { Hash: two }],
+  ],
+  ["a shard with no fanout", { type: "hamt-sharded-directory" }, [{ Name: "0Aa", Hash: one }]],
+  [
+    "a file in a shard's place",
+    { type: "hamt-sharded-directory", fanout: 256n },
+    [{ Name: "0A", Hash: one }],
+  ],
+])("%s is refused, and not read in part", ([, fields, links]) =>
+  expect(contentsOf(nodeOf(fields, links))).rejects.toThrow(RunError),
+);
+
+test("of an IPFS directory's two entries with one name, the first counts", async () => {
+  const links = [one, two].map((Hash) => ({ Name: "a", Hash }));
+  expect(await contentsOf(nodeOf({ type: "directory" }, links))).toEqual({ a: Buffer.from("1") });
+});
 
 const root = fc.oneof(
   file.map(({ cid }) => cid),

@@ -13,8 +13,14 @@ const IDENTITY_HASH = 0;
 const HASHES = new Map([
   [0x12, "sha256"],
   [0x13, "sha512"],
+  [0x14, "sha3-512"],
+  [0x15, "sha3-384"],
   [0x16, "sha3-256"],
+  [0x17, "sha3-224"],
 ]);
+
+/** A CID may hold only the start of a digest. Kubo takes no less than this. */
+const DIGEST_BYTES_MIN = 20;
 
 /** Somewhere to get blocks from. It need not be honest. */
 export interface BlockSource {
@@ -35,12 +41,13 @@ export async function verifiedBlock(
   const { code, digest } = cid.multihash;
   if (code === IDENTITY_HASH) return digest;
   const algorithm = HASHES.get(code);
-  if (!algorithm) {
+  if (!algorithm || digest.length < DIGEST_BYTES_MIN) {
     const hint = "Add the data again with --hash sha2-256.";
     throw new RunError("InvalidInput", `The CID ${cid} has a hash that can't be checked`, hint);
   }
   const block = await source.block(cid, signal);
-  if (createHash(algorithm).update(block).digest().equals(digest)) return block;
+  const actual = createHash(algorithm).update(block).digest();
+  if (actual.subarray(0, digest.length).equals(digest)) return block;
   throw new RunError(
     "ChecksumMismatch",
     `The data that came for the CID ${cid} does not hash to it`,
@@ -52,7 +59,7 @@ export async function verifiedBlock(
 export function gatewayAt(own: Http, elsewhere: Http, address: string): BlockSource {
   const base = new URL(address);
   // Kubo sends whoever calls it by that name to a subdomain, which few systems can resolve.
-  if (base.hostname === "localhost") base.hostname = "127.0.0.1";
+  if (base.protocol === "http:" && base.hostname === "localhost") base.hostname = "127.0.0.1";
   const { origin } = base;
   const prefix = origin + base.pathname.replace(/(\/ipfs)?\/?$/, "");
   const http: Pick<Http, "send"> = {

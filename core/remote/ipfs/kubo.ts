@@ -10,6 +10,10 @@ import { BLOCK_BYTES_MAX, type BlockSource, missingCid } from "./blocks.ts";
 
 const MESSAGE_BYTES_MAX = 64 * KiB;
 const ANSWER_MS_MAX = 5000;
+const DETAIL_LENGTH_MAX = 300;
+
+const ADDRESS_HINT =
+  "Check --ipfs-api: it takes Kubo's RPC port, usually 5001, with no API.Authorizations.";
 
 /** Kubo's RPC API. */
 export class Kubo implements BlockSource {
@@ -30,7 +34,10 @@ export class Kubo implements BlockSource {
   }
 
   async block(cid: CID, signal: AbortSignal): Promise<Uint8Array> {
-    return readBytes(await this.#call("block/get", { arg: `${cid}` }, { signal }), BLOCK_BYTES_MAX);
+    const reply = await this.#call("block/get", { arg: `${cid}` }, { signal });
+    const block = await readBytes(reply, BLOCK_BYTES_MAX);
+    checkEnd(reply);
+    return block;
   }
 
   /** How much of a DAG this Kubo has without asking its peers, from 0 to 1. */
@@ -59,9 +66,11 @@ export class Kubo implements BlockSource {
     let tail = "";
     for await (const chunk of reply.body)
       tail = (tail + Buffer.from(chunk)).slice(-MESSAGE_BYTES_MAX);
-    const { Name, Hash, Message } = parseObject(tail.trim().split("\n").at(-1) ?? "");
+    // It names the directory before it has stored and pinned it.
+    checkEnd(reply);
+    const { Name, Hash } = parseObject(tail.trim().split("\n").at(-1) ?? "");
     if (Name === "" && typeof Hash === "string") return Hash;
-    throw brokenTransfer(reply.url, String(Message ?? "Kubo did not finish adding the result"));
+    throw brokenTransfer(reply.url, "Kubo did not finish adding the result");
   }
 
   async #call(
@@ -74,13 +83,26 @@ export class Kubo implements BlockSource {
       throw query.arg ? explainSilence(error, query.arg) : error;
     });
     if (reply.status === 200) return reply;
-    // Kubo answers 500 to whatever goes wrong, so only its message tells.
-    const { Message } = await readJson(reply);
-    const detail = typeof Message === "string" ? Message : undefined;
-    if (query.arg && /not found|could not find/.test(detail ?? ""))
+    // Kubo answers 500 to whatever goes wrong in a command, so only its message tells.
+    // What it refuses before that, it explains in plain text.
+    const text = (await readBytes(reply, MESSAGE_BYTES_MAX)).toString();
+    const detail = String(parseObject(text).Message ?? text.trim()).slice(0, DETAIL_LENGTH_MAX);
+    const { status } = reply;
+    if (query.arg && status === 500 && /not found|could not find/.test(detail))
       throw missingCid(query.arg, "by Kubo");
-    throw refusalFor(reply.status, `Kubo's ${command}`, { detail });
+    if (query.arg && detail.includes("blocked and cannot be provided")) {
+      const hint = "Take it off that Kubo's denylist, or use another.";
+      throw new RunError("NotFound", `The CID ${query.arg} is blocked by Kubo`, hint);
+    }
+    const hint = [401, 403, 404, 405].includes(status) ? ADDRESS_HINT : undefined;
+    throw refusalFor(status, `Kubo's ${command}`, { detail: detail || undefined, hint });
   }
+}
+
+/** Once Kubo has begun a 200, it can report an error only after the body. */
+function checkEnd(reply: Reply): void {
+  const problem = reply.trailer("x-stream-error");
+  if (problem) throw brokenTransfer(reply.url, problem);
 }
 
 /** A Kubo that is online never says no: it goes on asking its peers. */

@@ -5,11 +5,14 @@ import { CID } from "multiformats/cid";
 import { RunError } from "../../model/failure.ts";
 import { quote } from "../../model/wording.ts";
 import { type BlockSource, verifiedBlock } from "./blocks.ts";
+import { nameHash } from "./name-hash.ts";
 
 const CODECS = { raw: 0x55, dagPb: 0x70 };
 const ENTRIES_MAX = 100_000;
 const DEPTH_MAX = 64;
 const BLOCKS_AHEAD = 4;
+const FANOUTS = [8, 16, 32, 64, 128, 256, 512, 1024];
+const NAME_HASH_BITS = 64;
 
 /** A file or, without a size, a directory. The root's path is empty. */
 export interface TreeEntry {
@@ -27,14 +30,15 @@ export interface DagNode {
   /** For a file: the bytes below each link, and in all. */
   linkSizes: number[];
   size: number;
-  /** For a sharded directory: how many characters of each link's name only say which bucket it is. */
-  bucketLength?: number;
+  /** For a sharded directory: how many bits of a name's hash choose its bucket. */
+  bucketBits?: number;
 }
 
 /** Reads files and directories out of blocks, each checked against its CID. One serves one input. */
 export class UnixFsReader {
   readonly #load: (cid: CID) => Promise<Uint8Array>;
   #entries = 0;
+  #shards = 0;
 
   /** `retrying` may try a block again. */
   constructor(
@@ -52,7 +56,7 @@ export class UnixFsReader {
     const [root = "", ...names] = path.split("/");
     let node = await this.#node(CID.parse(root));
     for (const name of names) {
-      const link = (await this.#linksOf(node)).find(({ Name }) => Name === name);
+      const link = await this.#find(node, name);
       if (!link) throw new RunError("NotFound", `${path} does not exist`, "Check the path.");
       node = await this.#node(link.Hash);
     }
@@ -69,10 +73,12 @@ export class UnixFsReader {
     if (names.length > DEPTH_MAX) throw malformed(node.cid, `lies over ${DEPTH_MAX} levels deep`);
     const size = node.kind === "file" ? node.size : undefined;
     yield { entry: { path: names.join("/"), cid: node.cid.toString(), size }, node };
-    for await (const { link, child } of this.#ahead(
-      await this.#linksOf(node),
-      (link) => link.Hash,
-    )) {
+    // Of two entries with one name, the first counts.
+    const seen = new Set<string | undefined>();
+    const links = (await this.#linksOf(node)).filter(
+      ({ Name }) => !seen.has(Name) && seen.add(Name),
+    );
+    for await (const { link, child } of this.#ahead(links)) {
       const { Name = "" } = link;
       if (/^\.{0,2}$|[/\0]/.test(Name))
         throw malformed(node.cid, `has an entry named ${quote(Name)}`);
@@ -84,41 +90,68 @@ export class UnixFsReader {
   async *read(file: DagNode, offset = 0, depth = 0): AsyncGenerator<Uint8Array> {
     if (offset < file.data.length) yield file.data.subarray(offset);
     let end = file.data.length;
-    const pieces = file.links.flatMap(({ Hash: cid }, index) => {
+    const pieces = file.links.flatMap(({ Hash }, index) => {
       const [start, size] = [end, file.linkSizes[index] ?? 0];
       end += size;
-      return size > 0 && end > offset ? [{ cid, start, size }] : [];
+      return size > 0 && end > offset ? [{ Hash, start, size }] : [];
     });
-    for await (const { link, child } of this.#ahead(pieces, ({ cid }) => cid)) {
+    for await (const { link, child } of this.#ahead(pieces)) {
       if (child.kind !== "file" || child.size !== link.size || depth > DEPTH_MAX)
         throw malformed(file.cid, "is not made up as it says");
       yield* this.read(child, Math.max(0, offset - link.start), depth + 1);
     }
   }
 
-  async #linksOf({ cid, kind, links, bucketLength }: DagNode, depth = 0): Promise<PBLink[]> {
-    if (kind !== "directory") return [];
-    this.#entries += links.length;
-    if (this.#entries > ENTRIES_MAX || depth > DEPTH_MAX)
-      throw malformed(cid, `is part of a tree of more than ${ENTRIES_MAX} entries`);
-    if (bucketLength === undefined) return links;
+  /** In a sharded directory it fetches only the shards on the name's way, however many there are. */
+  async #find(directory: DagNode, name: string): Promise<PBLink | undefined> {
+    if (directory.kind !== "directory") return undefined;
+    if (!directory.bucketBits) return directory.links.find(({ Name }) => Name === name);
+    const hash = nameHash(name);
+    for (let shard = directory, bitsLeft = NAME_HASH_BITS; ; ) {
+      const bits = bucketBitsOf(shard);
+      bitsLeft -= bits;
+      if (bitsLeft < 0) throw malformed(directory.cid, "has shards too many levels deep");
+      const index = BigInt.asUintN(bits, hash >> BigInt(bitsLeft));
+      const bucket = index.toString(16).toUpperCase().padStart(bucketLengthOf(bits), "0");
+      const link = shard.links.find(({ Name }) => Name === bucket || Name === bucket + name);
+      if (link?.Name !== bucket) return link;
+      shard = await this.#node(link.Hash);
+    }
+  }
 
-    const named = links.map((link) => ({ ...link, Name: link.Name?.slice(bucketLength) }));
-    const lists: PBLink[][] = [named.filter(({ Name }) => Name)];
-    const shards = named.filter(({ Name }) => !Name);
-    for await (const { child } of this.#ahead(shards, (link) => link.Hash))
-      lists.push(await this.#linksOf(child, depth + 1));
+  async #linksOf(node: DagNode): Promise<PBLink[]> {
+    if (node.kind !== "directory") return [];
+    if (node.bucketBits) return this.#linksOfShard(node, 0);
+    this.#count(node, node.links.length, 0);
+    return node.links;
+  }
+
+  async #linksOfShard(shard: DagNode, depth: number): Promise<PBLink[]> {
+    if (depth > DEPTH_MAX) throw malformed(shard.cid, "has shards too many levels deep");
+    const bucketLength = bucketLengthOf(bucketBitsOf(shard));
+    const links = shard.links.map((link) => ({ ...link, Name: link.Name?.slice(bucketLength) }));
+    const [entries, shards] = [links.filter(({ Name }) => Name), links.filter(({ Name }) => !Name)];
+    this.#count(shard, entries.length, shards.length);
+    const lists: PBLink[][] = [entries];
+    for await (const { child } of this.#ahead(shards))
+      lists.push(await this.#linksOfShard(child, depth + 1));
     return lists.flat();
   }
 
+  #count({ cid }: DagNode, entries: number, shards: number): void {
+    this.#entries += entries;
+    this.#shards += shards;
+    if (Math.max(this.#entries, this.#shards) > ENTRIES_MAX)
+      throw malformed(cid, `is part of a tree of more than ${ENTRIES_MAX} entries`);
+  }
+
   /** The links' nodes in order, with a few on their way, since each costs a round trip. */
-  async *#ahead<Link>(
+  async *#ahead<Link extends Pick<PBLink, "Hash">>(
     links: Link[],
-    cidOf: (link: Link) => CID,
   ): AsyncGenerator<{ link: Link; child: DagNode }> {
     const coming: Promise<{ link: Link; child: DagNode }>[] = [];
     for (const link of links) {
-      const loading = this.#node(cidOf(link)).then((child) => ({ link, child }));
+      const loading = this.#node(link.Hash).then((child) => ({ link, child }));
       // Its error is met when its turn comes.
       loading.catch(() => {});
       coming.push(loading);
@@ -145,8 +178,11 @@ function decodeNode(cid: CID, block: Uint8Array): DagNode {
   const { Data = new Uint8Array(), Links: links } = decode(block);
   const unixFs = UnixFS.unmarshal(Data);
   const { type, data = new Uint8Array(), fanout } = unixFs;
-  const linkSizes = links.map((_, index) => Number(unixFs.blockSizes[index] ?? 0));
+  const linkSizes = unixFs.blockSizes.map(Number);
   const isFile = type === "file" || type === "raw";
+  const isSharded = type === "hamt-sharded-directory";
+  if (isFile && linkSizes.length !== links.length) throw new Error("A piece has no size");
+  if (isSharded && !FANOUTS.includes(Number(fanout))) throw new Error("No such fanout");
   return {
     cid,
     kind: isFile ? "file" : unixFs.isDirectory() ? "directory" : "other",
@@ -156,8 +192,18 @@ function decodeNode(cid: CID, block: Uint8Array): DagNode {
     size: isFile
       ? linkSizes.reduce((sum, size) => sum + size, data.length)
       : links.reduce((sum, { Tsize = 0 }) => sum + Tsize, 0),
-    bucketLength: fanout ? (fanout - 1n).toString(16).length : undefined,
+    bucketBits: isSharded ? Math.log2(Number(fanout)) : undefined,
   };
+}
+
+/** Each link of a shard starts with its bucket, in hexadecimal. One with no more leads to another shard. */
+function bucketLengthOf(bucketBits: number): number {
+  return Math.ceil(bucketBits / 4);
+}
+
+function bucketBitsOf({ cid, bucketBits }: DagNode): number {
+  if (bucketBits) return bucketBits;
+  throw malformed(cid, "is in the place of a directory's shard, but is none");
 }
 
 function malformed(cid: CID, problem: string): RunError {
