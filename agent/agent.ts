@@ -3,7 +3,7 @@ import { messageOf } from "../core/model/errors.ts";
 import { type NodeInfo, type Vitals, withLabels } from "../core/model/node.ts";
 import type { Resources } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
-import type { Order, Progress } from "../core/model/upgrade.ts";
+import type { Order, OrderProgress } from "../core/model/upgrade.ts";
 import { Alarm, withDeadline } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { abortable, deferred } from "../core/platform/promises.ts";
@@ -279,6 +279,6 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   };
 }
 
-function refusalOf({ id }: Order): Progress {
+function refusalOf({ id }: Order): OrderProgress {
   return { id, stage: "refused", reason: "is part of another program, such as `dunlin up`" };
 }

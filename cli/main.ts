@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf } from "../core/model/errors.ts";
-import { exitCodeFor } from "./exit-codes.ts";
-import { createProgram } from "./program.ts";
+import { createProgram } from "./program/program.ts";
+import { exitCodeFor } from "./terminal/exit-codes.ts";
 import { printError } from "./terminal/print.ts";
 
 // As in `dunlin job logs | head`: the reader has had enough.

@@ -12,13 +12,13 @@ import { ensureAdminToken } from "./access/first-token.ts";
 import { createApi } from "./api/app.ts";
 import { ResultLinks } from "./api/result-links.ts";
 import { Backups } from "./backup/backups.ts";
-import { createAgentApi } from "./fleet/agent-api.ts";
-import { createBroker, useBrokerAt } from "./fleet/broker.ts";
-import { Enrolment } from "./fleet/enrolment.ts";
-import { FleetPorts } from "./fleet/fleet-ports.ts";
-import { JoinTokens } from "./fleet/join-tokens.ts";
-import { Peers } from "./fleet/peers.ts";
 import type { Roster } from "./fleet/roster.ts";
+import { createAgentApi } from "./gateway/agent-api.ts";
+import { createBroker, useBrokerAt } from "./gateway/broker.ts";
+import { Enrolment } from "./gateway/enrolment.ts";
+import { FleetPorts } from "./gateway/fleet-ports.ts";
+import { JoinTokens } from "./gateway/join-tokens.ts";
+import { Peers } from "./gateway/peers.ts";
 import type { Term } from "./home/home.ts";
 import { refuse } from "./http/errors.ts";
 import { takeForwarded } from "./http/forwarding.ts";
@@ -31,14 +31,14 @@ import {
   LOOPBACK,
   portOf,
 } from "./http/ports.ts";
-import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/upgrades.ts";
+import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
+import { ResultStorage } from "./jobs/result-storage.ts";
 import { startOrchestrator } from "./orchestrator.ts";
-import { ResultStorage } from "./result-storage.ts";
 import { Retention } from "./retention/retention.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
 import { discardSpentUploads } from "./state/spent-uploads.ts";
 import { Bundles } from "./upgrades/bundles.ts";
-import type { Source } from "./upgrades/installer.ts";
+import type { InstallerSource } from "./upgrades/installer.ts";
 
 /** Cuts a connection on which nothing moves. A slow transfer may take as long as it needs. */
 const AGENT_IDLE_MS_MAX = 120_000;
@@ -107,7 +107,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       brokerUrl: () => advertised().brokerUrl,
     });
     const bundles = new Bundles({ writer, store, blobs, authority });
-    const installerSource = (): Source => ({
+    const installerSource = (): InstallerSource => ({
       url: advertised().httpsUrl,
       pin: authority.serverPin,
     });

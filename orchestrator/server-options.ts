@@ -1,6 +1,7 @@
 import type { S3Location } from "../core/model/storage.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
+import type { ApiListener } from "./http/ports.ts";
 import type { OrchestratorOptions } from "./orchestrator.ts";
 import type { RetentionLimits } from "./retention/retention.ts";
 
@@ -14,11 +15,9 @@ export interface Ports {
 export interface ServerOptions
   extends Platform,
     Ports,
+    ApiListener,
     Pick<OrchestratorOptions, "webhooks" | "offlineAfterMs" | "eventsKept"> {
   directory: string;
-  apiHost: string;
-  /** In PEM. Without it the API is plain HTTP. */
-  apiTls?: { cert: string; key: string };
   /** Whose calls need a token: those from other machines, or all. */
   apiAuth?: "remote" | "all";
   /** The address by which devices reach this machine. Without one, their ports stay on loopback. */

@@ -3,7 +3,8 @@ import { connect, createServer, type Socket } from "node:net";
 import { DunlinError, messageOf } from "../core/model/errors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { Alarm } from "../core/platform/clock.ts";
-import { type Credentials, SERVER_NAME } from "../core/protocol/enrolment.ts";
+import { SERVER_NAME } from "../core/protocol/enrolment.ts";
+import type { TlsCredentials } from "../core/protocol/keys.ts";
 import { destinationOf } from "../core/remote/http.ts";
 import { type Leadership, notePresence, readLeadership } from "./home/postgres/lease.ts";
 import type { SharedHome } from "./home/shared-home.ts";
@@ -19,7 +20,7 @@ import {
   portOf,
   urlOf,
 } from "./http/ports.ts";
-import { treatUpgradesAsRequests } from "./http/upgrades.ts";
+import { treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
 
 const LOOK_MS = 500;
@@ -113,7 +114,7 @@ class WayToLeader {
   readonly #passed = new Set<Socket>();
   #holder: string | null = null;
 
-  constructor(credentials: Credentials) {
+  constructor(credentials: TlsCredentials) {
     this.agent = new Agent({ ...credentials, servername: SERVER_NAME, keepAlive: true });
   }
 

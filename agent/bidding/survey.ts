@@ -1,5 +1,5 @@
 import type { Refusal } from "../../core/model/execution.ts";
-import { isPerNode } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import { credentialsOf } from "../../core/model/references.ts";
 import { isLocal, isRemote, sourcesOf } from "../../core/model/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";

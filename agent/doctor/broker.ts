@@ -2,7 +2,8 @@ import { once } from "node:events";
 import { connect } from "node:tls";
 import { type Clock, sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
-import { BROKER_NAME, type Credentials } from "../../core/protocol/enrolment.ts";
+import { BROKER_NAME } from "../../core/protocol/enrolment.ts";
+import type { TlsCredentials } from "../../core/protocol/keys.ts";
 import { type Finding, ok, problem } from "./finding.ts";
 import { dial, reach, type Server, type Way } from "./reach.ts";
 
@@ -11,7 +12,7 @@ const REFUSAL_WAIT_MS_MIN = 250;
 /** Stops after the TLS handshake: to speak MQTT would take the agent's client ID from it. */
 export function checkBroker(
   url: string,
-  tls: Pick<Credentials, "ca"> | Credentials,
+  tls: Pick<TlsCredentials, "ca"> | TlsCredentials,
   clock: Clock,
   way: Way,
 ): Promise<Finding> {

@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
-import { fingerprintOf, type JoinToken, keyIdOf } from "../../core/protocol/enrolment.ts";
+import type { JoinToken } from "../../core/protocol/join-token.ts";
+import { fingerprintOf, keyIdOf } from "../../core/protocol/keys.ts";
 import { idOf } from "../link/identity.ts";
 import { type Enrolment, joinAgain } from "./enrolment.ts";
 import { type Finding, formatInstant, ok, problem, skipped, warning } from "./finding.ts";

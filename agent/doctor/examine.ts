@@ -1,6 +1,6 @@
 import type { CheckUp } from "../../core/model/finding.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import type { JoinToken } from "../../core/protocol/enrolment.ts";
+import type { JoinToken } from "../../core/protocol/join-token.ts";
 import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
 import { readBoardId } from "../fingerprint/board.ts";
 import { SystemFiles } from "../fingerprint/system-files.ts";

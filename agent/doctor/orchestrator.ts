@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import type { Clock } from "../../core/platform/clock.ts";
-import { fingerprintOf } from "../../core/protocol/enrolment.ts";
+import { fingerprintOf } from "../../core/protocol/keys.ts";
 import { CA_PATH } from "../../core/protocol/transfers.ts";
 import { destinationOf } from "../../core/remote/http.ts";
 import { type Call, callOnce, HttpsClient } from "../link/https-client.ts";

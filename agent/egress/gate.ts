@@ -8,9 +8,9 @@ import {
   ruleFor,
 } from "../../core/model/domains.ts";
 import {
+  type EgressReceipt,
   type Network,
   RECEIPT_HOSTS_MAX,
-  type Receipt,
   type ReceiptLine,
 } from "../../core/model/network.ts";
 import { quote } from "../../core/model/wording.ts";
@@ -62,7 +62,7 @@ export class Gate {
   }
 
   /** For the end of the run. Nothing, if it never knocked. */
-  get receipt(): Receipt | undefined {
+  get receipt(): EgressReceipt | undefined {
     this.countOpenSockets();
     const { connections, denials } = this.#unlisted;
     if (this.#lines.size === 0) return undefined;

@@ -6,7 +6,7 @@ import {
   RUNS_MAX,
 } from "../../core/model/execution.ts";
 import { type Failure, failure } from "../../core/model/failure.ts";
-import { isEndless, runsAtMostOnce } from "../../core/model/job.ts";
+import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import type { Endpoint } from "../../core/model/network.ts";
 import { abortable, deferred, whenAborted } from "../../core/platform/promises.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";

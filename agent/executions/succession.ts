@@ -1,7 +1,7 @@
+import { backoffMs } from "../../core/model/backoff.ts";
 import { successorOf } from "../../core/model/derived-ids.ts";
-import { backoffMs } from "../../core/model/duration.ts";
 import type { Failure } from "../../core/model/failure.ts";
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../core/model/restart.ts";
 import { type Clock, sleep } from "../../core/platform/clock.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";

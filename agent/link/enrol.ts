@@ -3,16 +3,15 @@ import { DunlinError, messageOf } from "../../core/model/errors.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { retry } from "../../core/platform/retry.ts";
+import type { EnrolReply, EnrolRequest } from "../../core/protocol/enrolment.ts";
+import type { JoinToken } from "../../core/protocol/join-token.ts";
 import {
-  type Credentials,
-  type EnrolReply,
-  type EnrolRequest,
   fingerprintOf,
-  type JoinToken,
   keyIdOf,
   prove,
   publicPemOf,
-} from "../../core/protocol/enrolment.ts";
+  type TlsCredentials,
+} from "../../core/protocol/keys.ts";
 import { CA_PATH, ENROL_PATH } from "../../core/protocol/transfers.ts";
 import { PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Outbound } from "../../core/remote/outbound.ts";
@@ -32,7 +31,7 @@ interface Applicant {
   key: string;
   name: string;
   secret?: string;
-  origin?: Credentials;
+  origin?: TlsCredentials;
 }
 
 /** The one call that can't check the server. It sends nothing, and the token vouches for the reply. */

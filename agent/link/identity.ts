@@ -8,14 +8,14 @@ import {
   unlessMissing,
   writeFileDurably,
 } from "../../core/platform/files.ts";
+import type { Endpoints } from "../../core/protocol/enrolment.ts";
+import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import {
-  type Credentials,
-  type Endpoints,
   fingerprintOf,
   keyIdOf,
   newKeyPair,
-  parseJoinToken,
-} from "../../core/protocol/enrolment.ts";
+  type TlsCredentials,
+} from "../../core/protocol/keys.ts";
 import { type Application, enrol, fetchCa } from "./enrol.ts";
 
 export const KEY_FILE = "node.key";
@@ -59,7 +59,7 @@ export interface IdentityOptions extends Application {
   nameFor(keyId: string): string;
 }
 
-export function credentialsOf({ membership: { ca, cert }, key }: Identity): Credentials {
+export function credentialsOf({ membership: { ca, cert }, key }: Identity): TlsCredentials {
   return { ca, cert, key };
 }
 
@@ -140,7 +140,7 @@ async function joinAsCopy(origin: Identity, options: IdentityOptions): Promise<M
 
 async function register(
   { httpsUrl, ca }: Pick<Membership, "httpsUrl" | "ca">,
-  warrant: { secret: string } | { origin: Credentials },
+  warrant: { secret: string } | { origin: TlsCredentials },
   options: IdentityOptions,
 ): Promise<Membership> {
   const { directory, board, nameFor } = options;

@@ -1,4 +1,4 @@
-import { backoffMs } from "../../core/model/duration.ts";
+import { backoffMs } from "../../core/model/backoff.ts";
 import type { Report } from "../../core/model/report.ts";
 import { KiB } from "../../core/model/resources.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";

@@ -3,12 +3,8 @@ import type { NodeInfo } from "../../core/model/node.ts";
 import { Alarm, withDeadline } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import {
-  type CheckInReply,
-  type CheckInRequest,
-  type Credentials,
-  prove,
-} from "../../core/protocol/enrolment.ts";
+import type { CheckInReply, CheckInRequest } from "../../core/protocol/enrolment.ts";
+import { prove, type TlsCredentials } from "../../core/protocol/keys.ts";
 import type { BrokerAccess } from "../../core/protocol/mqtt-transport.ts";
 import { CHECK_IN_PATH } from "../../core/protocol/transfers.ts";
 import { describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
@@ -113,7 +109,7 @@ export class Standing {
     return this.#options.addresses?.httpsUrls ?? [httpsUrl, ...standbyUrls];
   }
 
-  get #credentials(): Credentials {
+  get #credentials(): TlsCredentials {
     return credentialsOf({ ...this.#options.identity, membership: this.#membership });
   }
 

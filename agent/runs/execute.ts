@@ -1,7 +1,7 @@
 import { formatDuration } from "../../core/model/duration.ts";
 import { type Failure, failure, RunError } from "../../core/model/failure.ts";
 import { STDERR, STDOUT } from "../../core/model/frames.ts";
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { allowsExitCode, runMsMax, type Task } from "../../core/model/task.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";

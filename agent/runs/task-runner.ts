@@ -4,7 +4,7 @@ import { formatDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
 import { blameFor, type Failure, failureOf, isDiskFull } from "../../core/model/failure.ts";
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { deletesInputs, diskBytesMax, type Task } from "../../core/model/task.ts";
 import { readJsonFile, unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";

@@ -1,6 +1,6 @@
 import { messageOf } from "../../core/model/errors.ts";
 import { FAILURE_TEXT_MAX, type Failure, failureOf, RunError } from "../../core/model/failure.ts";
-import type { Receipt } from "../../core/model/network.ts";
+import type { EgressReceipt } from "../../core/model/network.ts";
 import { Mask } from "./mask.ts";
 
 /** Keeps secrets out of what is reported of a run, which may quote its task or a server. */
@@ -21,7 +21,10 @@ export function concealedFailure(failure: Failure, secrets: readonly string[]): 
   };
 }
 
-export function concealedReceipt(receipt: Receipt, secrets: readonly string[]): Receipt {
+export function concealedReceipt(
+  receipt: EgressReceipt,
+  secrets: readonly string[],
+): EgressReceipt {
   const hosts = receipt.hosts.map((line) => ({
     ...line,
     host: concealed(line.host, secrets),

@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { type Failure, RunError } from "../../core/model/failure.ts";
+import { storesEachRun } from "../../core/model/job-spec.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import {
   isCron,
   type MqttPublisherParams,
-  storesEachRun,
   type TriggerSpec,
   withDrops,
   withFailure,

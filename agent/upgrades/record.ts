@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { Probation, Progress, Settings } from "../../core/model/upgrade.ts";
+import type { OrderProgress, Probation, Settings } from "../../core/model/upgrade.ts";
 import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
 
 const RECORD_FILE = "upgrades.json";
@@ -11,7 +11,7 @@ export interface UpgradeRecord {
   /** Settings on trial are in memory only, so any restart drops them. */
   trial?: Probation & { id: string; slot?: string };
   /** How the last trial ended. */
-  verdict?: Progress;
+  verdict?: OrderProgress;
 }
 
 /** One that is damaged counts as none, which leaves the owner's own settings. */

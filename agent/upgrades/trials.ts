@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/model/duration.ts";
-import type { Order, Progress, Settings } from "../../core/model/upgrade.ts";
+import type { Order, OrderProgress, Settings } from "../../core/model/upgrade.ts";
 import { sleep, withDeadline } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { deferred } from "../../core/platform/promises.ts";
@@ -72,7 +72,7 @@ export class Trials {
     return this.#options.slot === INSTALLED && (await this.slots.current()) !== undefined;
   }
 
-  get progress(): Progress | undefined {
+  get progress(): OrderProgress | undefined {
     const { trial, verdict } = this.#record;
     return trial ? { id: trial.id, stage: "trying" } : verdict;
   }

@@ -1,6 +1,11 @@
 import { messageOf } from "../../core/model/errors.ts";
 import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
-import { manifestOf, type Order, type Progress, type Settings } from "../../core/model/upgrade.ts";
+import {
+  manifestOf,
+  type Order,
+  type OrderProgress,
+  type Settings,
+} from "../../core/model/upgrade.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { bundlePath, CA_PATH } from "../../core/protocol/transfers.ts";
@@ -42,14 +47,14 @@ export class Upgrader {
   onNews: (() => void) | undefined;
   readonly #options: UpgraderOptions;
   readonly #closing = new AbortController();
-  #turn: { order: Order; progress: Progress; withdrawn: AbortController } | undefined;
+  #turn: { order: Order; progress: OrderProgress; withdrawn: AbortController } | undefined;
   #work: Promise<unknown> = Promise.resolve();
 
   constructor(options: UpgraderOptions) {
     this.#options = options;
   }
 
-  progressOf({ id }: Order): Progress | undefined {
+  progressOf({ id }: Order): OrderProgress | undefined {
     return [this.#options.trials.progress, this.#turn?.progress].find((each) => each?.id === id);
   }
 
@@ -80,8 +85,8 @@ export class Upgrader {
     if (!order || this.progressOf(order)) return;
     const { id } = order;
     const withdrawn = new AbortController();
-    const turn = { order, withdrawn, progress: { id, stage: "fetching" } as Progress };
-    const say = (stage: Progress["stage"], reason?: string): void => {
+    const turn = { order, withdrawn, progress: { id, stage: "fetching" } as OrderProgress };
+    const say = (stage: OrderProgress["stage"], reason?: string): void => {
       turn.progress = { id, stage, reason: reason?.slice(0, FAILURE_TEXT_MAX) };
       if (reason) this.#options.logger.warn({ reason }, "This node does not take an upgrade");
       this.onNews?.();
@@ -104,7 +109,7 @@ export class Upgrader {
 
   async #carryOut(
     latest: () => Order,
-    say: (stage: Progress["stage"], reason?: string) => void,
+    say: (stage: OrderProgress["stage"], reason?: string) => void,
     signal: AbortSignal,
   ): Promise<void> {
     const { trials, blobs, clock, logger, isBusy } = this.#options;

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
-import { backoffMs, parseDuration } from "../../core/model/duration.ts";
+import { backoffMs } from "../../core/model/backoff.ts";
+import { parseDuration } from "../../core/model/duration.ts";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
 import type { Frame } from "../../core/model/frames.ts";
 import { hasEnded } from "../../core/model/job.ts";

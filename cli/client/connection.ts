@@ -1,7 +1,7 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { Readable } from "node:stream";
-import { backoffMs } from "../../core/model/duration.ts";
+import { backoffMs } from "../../core/model/backoff.ts";
 import { codeOf, DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ErrorBody } from "../../orchestrator/api/replies/index.ts";

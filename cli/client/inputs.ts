@@ -1,4 +1,5 @@
-import type { JobSpec, JobState } from "../../core/model/job.ts";
+import type { JobState } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import type { DockerParams, Task, WasmParams } from "../../core/model/task.ts";
 import type { Role } from "../../orchestrator/access/caller.ts";

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { backoffMs } from "../../core/model/duration.ts";
+import { backoffMs } from "../../core/model/backoff.ts";
 import { DunlinError } from "../../core/model/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { FleetEvent } from "../../orchestrator/feed/events.ts";

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { backoffMs } from "../../core/model/duration.ts";
+import { backoffMs } from "../../core/model/backoff.ts";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
 import { type Frame, FrameDecoder, STDERR } from "../../core/model/frames.ts";
 import { LogPlaces, PLACES_LENGTH_MAX, SOURCE } from "../../core/model/log-places.ts";

@@ -6,7 +6,7 @@ import type { Settings } from "../../core/model/upgrade.ts";
 import { applyInstall } from "../install/apply.ts";
 import { planInstall } from "../install/plan.ts";
 import { TargetSystem } from "../install/target-system.ts";
-import { CONFIG_PATH } from "../install/unit.ts";
+import { CONFIG_PATH } from "../settings/settings-file.ts";
 import { print, remark } from "../terminal/print.ts";
 
 interface InstallFlags {

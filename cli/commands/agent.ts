@@ -1,28 +1,24 @@
-import { RecentLog } from "../../agent/debugging/recent-log.ts";
 import type { Device } from "../../agent/device.ts";
 import { Trials } from "../../agent/upgrades/trials.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
-import { createLogger, withoutCredentials, withoutPasswords } from "../../core/platform/logger.ts";
+import { withoutCredentials, withoutPasswords } from "../../core/platform/logger.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { favourMemoryOverSpeed } from "../../core/platform/runtime.ts";
-import { parseJoinToken } from "../../core/protocol/enrolment.ts";
-import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../agent-options.ts";
-import { forgetToken, tokenFor } from "../first-boot.ts";
-import { openDevice } from "../open-device.ts";
-import type { DaemonFlags } from "../options.ts";
-import { stillAllowed, whyNotSet, withSettings } from "../remote-settings.ts";
+import { parseJoinToken } from "../../core/protocol/join-token.ts";
+import { type AgentDaemon, runAgentDaemon } from "../daemons/agent-daemon.ts";
+import { forgetToken, tokenFor } from "../daemons/first-boot.ts";
+import { openDevice } from "../daemons/open-device.ts";
+import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../settings/agent-options.ts";
+import { stillAllowed, whyNotSet, withSettings } from "../settings/remote-settings.ts";
 import { print } from "../terminal/print.ts";
-import { type Daemon, runDaemon } from "./daemon.ts";
 
 /** Asks `device/launcher.sh` to look again at what it should run. */
 const RESTART_EXIT_CODE = 75;
 
 const FALLEN_BACK =
   "It runs the installed version, since the one that an upgrade brought kept failing to start. Upgrade it again.";
-
-type AgentDaemon = Daemon & { recentLog: RecentLog };
 
 export function agent(flags: DeviceFlags): Promise<void> {
   return runAgentDaemon(flags, async (daemon) => {
@@ -99,27 +95,4 @@ async function live(
     }
     throw error;
   }
-}
-
-/** As `runDaemon`, with the end of the log kept for `dunlin node logs`, also past a crash. */
-export async function runAgentDaemon(
-  flags: DaemonFlags,
-  start: (daemon: AgentDaemon) => Promise<void>,
-): Promise<void> {
-  const recentLog = new RecentLog(agentDirectoryOf(flags));
-  const keep = (line: string): void => recentLog.add(line);
-  const noteDeath = (error: unknown): void =>
-    createLogger("silent", keep).error(
-      { error: String((error as Error)?.stack ?? error) },
-      "The agent died",
-    );
-  process.on("uncaughtExceptionMonitor", noteDeath).on("exit", (code) => {
-    if (code !== 0) recentLog.leaveLastWords();
-  });
-  await runDaemon(flags, (daemon) => start({ ...daemon, recentLog }), keep).catch(
-    (error: unknown) => {
-      noteDeath(messageOf(error));
-      throw error;
-    },
-  );
 }

@@ -10,12 +10,12 @@ import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { sizeOf, syncPath } from "../../core/platform/files.ts";
 import type { RestoreReply } from "../../orchestrator/api/replies/index.ts";
 import type { DunlinClient } from "../client/client.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import { unreadable } from "../input/user-files.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
 import { formatTime, remark } from "../terminal/print.ts";
 import { Progress, showUpload } from "../terminal/progress.ts";
-import { unreadable } from "../user-files.ts";
+import { clientFor } from "./connect.ts";
 
 const REOPENING = { tries: 240, eachMs: 250 };
 const UPLOAD_SHOWN_EACH_MS = 100;

@@ -1,9 +1,9 @@
 import { shortId } from "../../core/model/job.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { formatTime } from "../terminal/print.ts";
+import { clientFor } from "./connect.ts";
 
 export async function listHeldBids(flags: ClientFlags): Promise<void> {
   printList(flags, await clientFor(flags).heldBids(), {

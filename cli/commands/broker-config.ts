@@ -3,8 +3,8 @@ import { join, resolve } from "node:path";
 import { invalid, messageOf } from "../../core/model/errors.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { makePrivateDirectory, sizeOf, writeFileDurably } from "../../core/platform/files.ts";
-import { hasKeys, openAuthority, requireKeys } from "../../orchestrator/fleet/authority.ts";
-import { mosquittoFiles } from "../../orchestrator/fleet/mosquitto.ts";
+import { hasKeys, openAuthority, requireKeys } from "../../orchestrator/access/authority.ts";
+import { mosquittoFiles } from "../../orchestrator/gateway/mosquitto.ts";
 import { STORE_DIRECTORY } from "../../orchestrator/state/layout.ts";
 import { print, remark } from "../terminal/print.ts";
 

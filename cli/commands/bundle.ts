@@ -4,7 +4,7 @@ import { RunError } from "../../core/model/failure.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { signManifest } from "../../core/protocol/bundle-signatures.ts";
-import { keyIdOf, newKeyPair } from "../../core/protocol/enrolment.ts";
+import { keyIdOf, newKeyPair } from "../../core/protocol/keys.ts";
 import { Http, readBytes, USUAL_STALL_MS } from "../../core/remote/http.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
@@ -13,12 +13,12 @@ import { follow, publicPartOf } from "../../core/remote/web.ts";
 import type { BundleView } from "../../orchestrator/api/replies/index.ts";
 import { buildBundle } from "../bundles/build.ts";
 import { NODE_BYTES_MAX, runtimeIn } from "../bundles/runtime.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import { readUserFile, unreadable } from "../input/user-files.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { formatTime, print, remark } from "../terminal/print.ts";
 import { showStatus } from "../terminal/status-line.ts";
-import { readUserFile, unreadable } from "../user-files.ts";
+import { clientFor } from "./connect.ts";
 
 const NODE_MIN = "20.19";
 

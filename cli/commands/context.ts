@@ -2,8 +2,8 @@ import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { invalid } from "../../core/model/errors.ts";
 import { DunlinClient } from "../client/client.ts";
-import { type Context, contextNamed, readContexts, writeContexts } from "../contexts.ts";
-import type { ClientFlags } from "../options.ts";
+import { type Context, contextNamed, readContexts, writeContexts } from "../settings/contexts.ts";
+import type { OutputFlags } from "../terminal/output.ts";
 import { printList } from "../terminal/output.ts";
 import { print } from "../terminal/print.ts";
 
@@ -42,7 +42,7 @@ export async function deleteContext(name: string): Promise<void> {
   print(`Deleted ${name}.`);
 }
 
-export async function listContexts(flags: Pick<ClientFlags, "output">): Promise<void> {
+export async function listContexts(flags: OutputFlags): Promise<void> {
   const { current, contexts } = await readContexts();
   const items = contexts.map(({ name, api, namespace, token }) => ({
     Name: name,

@@ -1,16 +1,16 @@
 import { examine } from "../../agent/doctor/examine.ts";
 import { readRecord } from "../../agent/upgrades/record.ts";
 import { systemClock } from "../../core/platform/clock.ts";
-import { parseJoinToken } from "../../core/protocol/enrolment.ts";
+import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import { checkUpView } from "../../orchestrator/api/check-up-view.ts";
-import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../agent-options.ts";
-import { tokenFor } from "../first-boot.ts";
-import type { ClientFlags } from "../options.ts";
-import { outboundFor } from "../outbound.ts";
-import { stillAllowed, withSettings } from "../remote-settings.ts";
+import { tokenFor } from "../daemons/first-boot.ts";
+import { outboundFor } from "../daemons/outbound.ts";
+import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../settings/agent-options.ts";
+import { stillAllowed, withSettings } from "../settings/remote-settings.ts";
 import { printFindings } from "../terminal/findings.ts";
+import type { OutputFlags } from "../terminal/output.ts";
 
-interface DoctorFlags extends DeviceFlags, Pick<ClientFlags, "output"> {
+interface DoctorFlags extends DeviceFlags, OutputFlags {
   timeout: number;
 }
 

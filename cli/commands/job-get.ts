@@ -1,7 +1,8 @@
 import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { memberName, roleAt } from "../../core/model/gang.ts";
-import { hasEnded, isPerNode, shortId, statusLine } from "../../core/model/job.ts";
+import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { plural } from "../../core/model/wording.ts";
 import { systemClock } from "../../core/platform/clock.ts";
@@ -12,13 +13,13 @@ import { isTransient } from "../../core/remote/refusals.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { JobView, ResultView } from "../../orchestrator/api/replies/index.ts";
 import type { DunlinClient } from "../client/client.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags, IpfsFlags, S3Flags } from "../options.ts";
 import { download } from "../results/download.ts";
 import { ResultDirectory } from "../results/result-directory.ts";
+import type { ClientFlags, IpfsFlags, S3Flags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
 import { printError, remark, sentence } from "../terminal/print.ts";
 import { Progress } from "../terminal/progress.ts";
+import { clientFor } from "./connect.ts";
 
 const RESULTS_AT_ONCE = 4;
 const FAILURES_SHOWN_MAX = 10;

@@ -1,8 +1,8 @@
 import { plural } from "../../core/model/wording.ts";
 import type { JobMove } from "../client/inputs.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
+import { clientFor } from "./connect.ts";
 
 type MoveFlags = ClientFlags & Partial<Record<"aheadOf" | "behind" | "priority", string>>;
 

@@ -1,6 +1,5 @@
 import { DunlinError } from "../../core/model/errors.ts";
 import {
-  DEFAULT_NAMESPACE,
   hasEnded,
   JOB_STATES,
   type JobState,
@@ -8,13 +7,14 @@ import {
   shortId,
   statusLine,
 } from "../../core/model/job.ts";
+import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
 import { plural, quote } from "../../core/model/wording.ts";
 import type { JobSetStop } from "../client/inputs.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
 import { print, remark } from "../terminal/print.ts";
 import { bar, clearStatus, showStatus } from "../terminal/status-line.ts";
+import { clientFor } from "./connect.ts";
 
 interface Standing {
   JobID: string;

@@ -1,14 +1,15 @@
 import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
-import type { JobSpec } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import { DocumentError, type Problem } from "../../core/model/problems.ts";
 import { jobFileSchema } from "../../core/model/schema/job-file-schema.ts";
 import { KNOWN_TYPES } from "../../core/model/schema/spec-schema.ts";
 import { plural, quote, suggest } from "../../core/model/wording.ts";
-import { clientFor } from "../connect.ts";
-import { EXIT_CODES } from "../exit-codes.ts";
-import { readJobFile } from "../job-file.ts";
-import type { ClientFlags } from "../options.ts";
+import { readJobFile } from "../input/job-file.ts";
+import type { ClientFlags } from "../settings/options.ts";
+import { EXIT_CODES } from "../terminal/exit-codes.ts";
+import type { OutputFlags } from "../terminal/output.ts";
 import { answer, printData } from "../terminal/output.ts";
+import { clientFor } from "./connect.ts";
 
 const FAULTS_OF_THE_FILE: ErrorCode[] = ["BadRequest", "ValidationError", "TooLarge", "NotFound"];
 
@@ -83,6 +84,6 @@ function linesOf({ File, Jobs, Warnings, Problems }: Verdict): string[] {
   ];
 }
 
-export function showSchema(flags: Pick<ClientFlags, "output">): void {
+export function showSchema(flags: OutputFlags): void {
   printData(flags, jobFileSchema());
 }

@@ -1,20 +1,21 @@
 import { memberName, roleAt } from "../../core/model/gang.ts";
-import { isPerNode, shortId, statusLine } from "../../core/model/job.ts";
+import { shortId, statusLine } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
 import { describeGang } from "../../orchestrator/api/gang-members.ts";
 import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/replies/index.ts";
 import type { JobsQuery } from "../client/inputs.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags, ListFlags } from "../options.ts";
+import type { ClientFlags, ListFlags } from "../settings/options.ts";
 import { gangSections } from "../terminal/gang.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { summaryLines } from "../terminal/outcomes.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import { formatLabels, formatTime, type Line, print, remark, sentence } from "../terminal/print.ts";
 import { facts, type SparseRow, section, table } from "../terminal/table.ts";
-import { explainDelays } from "./run.ts";
+import { clientFor } from "./connect.ts";
+import { explainDelays } from "./follow-job.ts";
 
 const EXECUTIONS_SHOWN_MAX = 20;
 const EXECUTION_HEADER = [

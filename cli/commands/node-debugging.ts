@@ -2,11 +2,11 @@ import { DunlinError } from "../../core/model/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { forPeople } from "../../core/platform/logger.ts";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { printFindings } from "../terminal/findings.ts";
 import { printData } from "../terminal/output.ts";
 import { formatTime, print, remark, sentence } from "../terminal/print.ts";
+import { clientFor } from "./connect.ts";
 
 /** Each look is a round trip on the device's link. */
 const FOLLOW_INTERVAL_MS = 2000;

@@ -5,12 +5,12 @@ import { formatTaints } from "../../core/model/taints.ts";
 import { listSome, plural, quote } from "../../core/model/wording.ts";
 import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
 import type { Arrangements } from "../client/inputs.ts";
-import { clientFor } from "../connect.ts";
-import { readLabelSheet, type Sheet, wrong } from "../label-sheet.ts";
-import { chosenNodes, forEachNode, type SelectionFlags } from "../node-selection.ts";
+import { readLabelSheet, type Sheet, wrong } from "../input/label-sheet.ts";
+import { readUserFile } from "../input/user-files.ts";
 import { answer } from "../terminal/output.ts";
 import { formatLabels, print } from "../terminal/print.ts";
-import { readUserFile } from "../user-files.ts";
+import { clientFor } from "./connect.ts";
+import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
 
 type Kind = "label" | "taint";
 type Edits = Map<string, Arrangements["labels"]>;

@@ -1,10 +1,10 @@
 import { plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import { clientFor } from "../connect.ts";
-import { chosenNodes, forEachNode, type SelectionFlags } from "../node-selection.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
 import { print, remark } from "../terminal/print.ts";
+import { clientFor } from "./connect.ts";
+import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
 
 const DRAIN_CHECK_MS = 500;
 

@@ -4,12 +4,12 @@ import { formatBytes, formatCompute } from "../../core/model/resources.ts";
 import { formatTaints } from "../../core/model/taints.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
-import { clientFor } from "../connect.ts";
-import { chosenNodes, forEachNode, type SelectionFlags } from "../node-selection.ts";
-import type { ClientFlags, ListFlags } from "../options.ts";
+import type { ClientFlags, ListFlags } from "../settings/options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import { formatLabels, formatSettings, formatTime, print, remark } from "../terminal/print.ts";
 import { facts } from "../terminal/table.ts";
+import { clientFor } from "./connect.ts";
+import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
 
 /** Less than this may be only the time that a heartbeat took to arrive. */
 const SKEW_SHOWN_MS_MIN = 5000;

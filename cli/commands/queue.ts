@@ -6,12 +6,12 @@ import { isActive, type Standing, waitingIn } from "../../orchestrator/api/queue
 import type { PoolView, QueueView } from "../../orchestrator/api/replies/index.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { QueueFields } from "../client/inputs.ts";
-import { clientFor } from "../connect.ts";
-import { parseQuota } from "../flag-values.ts";
-import type { ClientFlags } from "../options.ts";
+import { parseQuota } from "../settings/flag-values.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
 import { formatTime, type Line } from "../terminal/print.ts";
 import { facts, section, sparseTable } from "../terminal/table.ts";
+import { clientFor } from "./connect.ts";
 
 interface SetFlags extends ClientFlags {
   weight?: string;

@@ -3,12 +3,12 @@ import type { RolloutAction } from "../../core/model/rollout.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { RolloutReply } from "../../orchestrator/api/replies/index.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { showTally, summaryLines } from "../terminal/outcomes.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import { formatTime, type Line, print, remark, sentence } from "../terminal/print.ts";
 import { hasStatusLine } from "../terminal/status-line.ts";
+import { clientFor } from "./connect.ts";
 
 const WATCH_INTERVAL_MS = 500;
 

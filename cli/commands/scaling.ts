@@ -1,9 +1,9 @@
 import { formatDuration } from "../../core/model/duration.ts";
 import { formatCompute } from "../../core/model/resources.ts";
 import { listSome } from "../../core/model/wording.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { printList } from "../terminal/output.ts";
+import { clientFor } from "./connect.ts";
 
 const NODES_NAMED_MAX = 3;
 

@@ -3,11 +3,11 @@ import { Writable } from "node:stream";
 import { invalid } from "../../core/model/errors.ts";
 import { inert } from "../../core/model/inert.ts";
 import { listSome } from "../../core/model/wording.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import { readUserFile } from "../input/user-files.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { formatTime, print } from "../terminal/print.ts";
-import { readUserFile } from "../user-files.ts";
+import { clientFor } from "./connect.ts";
 
 export async function setSecret(
   name: string,

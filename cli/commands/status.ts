@@ -1,11 +1,11 @@
 import { shortId } from "../../core/model/job.ts";
 import { VERSION } from "../../core/platform/package.ts";
-import { clientFor } from "../connect.ts";
-import { EXIT_CODES } from "../exit-codes.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
+import { EXIT_CODES } from "../terminal/exit-codes.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import { formatTime } from "../terminal/print.ts";
 import { facts } from "../terminal/table.ts";
+import { clientFor } from "./connect.ts";
 
 const cell = (value: number | undefined): string => String(value ?? "-");
 

@@ -1,13 +1,13 @@
 import { isLoopback } from "../../core/model/hosts.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
-import { parseJoinToken } from "../../core/protocol/enrolment.ts";
+import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import type { Role } from "../../orchestrator/access/caller.ts";
 import type { TokenView } from "../../orchestrator/api/replies/index.ts";
 import type { TokenKind } from "../client/client.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { formatLabels, formatTime, remark } from "../terminal/print.ts";
+import { clientFor } from "./connect.ts";
 
 export async function createJoinToken(
   flags: ClientFlags & {

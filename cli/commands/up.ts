@@ -4,15 +4,15 @@ import { contains } from "../../core/platform/files.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Leader } from "../../orchestrator/leader.ts";
-import type { AgentFlags } from "../agent-options.ts";
 import { DunlinClient } from "../client/client.ts";
-import { readJobFile } from "../job-file.ts";
-import { openDevice } from "../open-device.ts";
-import type { OrchestratorFlags } from "../orchestrator-options.ts";
+import { runAgentDaemon } from "../daemons/agent-daemon.ts";
+import { openDevice } from "../daemons/open-device.ts";
+import { dashboardLine, invitation, openOrchestrator } from "../daemons/open-orchestrator.ts";
+import { readJobFile } from "../input/job-file.ts";
+import type { AgentFlags } from "../settings/agent-options.ts";
+import type { OrchestratorFlags } from "../settings/orchestrator-options.ts";
 import { print } from "../terminal/print.ts";
-import { runAgentDaemon } from "./agent.ts";
-import { dashboardLine, invitation, openOrchestrator } from "./orchestrator.ts";
-import { followJob } from "./run.ts";
+import { followJob } from "./follow-job.ts";
 
 const EXAMPLE = join(PACKAGE_ROOT, "wasm-examples", "summarise");
 

@@ -5,9 +5,8 @@ import { quote } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { UpgradeReply, UpgradeView } from "../../orchestrator/api/replies/index.ts";
 import type { UpgradeAction, UpgradeRequest } from "../client/inputs.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
-import { withSettings } from "../remote-settings.ts";
+import type { ClientFlags } from "../settings/options.ts";
+import { withSettings } from "../settings/remote-settings.ts";
 import { showTally, summaryLines } from "../terminal/outcomes.ts";
 import { answer, printList } from "../terminal/output.ts";
 import {
@@ -18,6 +17,7 @@ import {
   sentence,
   withoutPassword,
 } from "../terminal/print.ts";
+import { clientFor } from "./connect.ts";
 
 const WATCH_INTERVAL_MS = 500;
 const UNDER_WAY = ["Waiting", "Fetching", "Trying"];

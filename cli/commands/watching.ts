@@ -1,10 +1,10 @@
 import { shortId } from "../../core/model/job.ts";
 import type { FleetEvent } from "../../orchestrator/feed/events.ts";
-import { clientFor } from "../connect.ts";
-import type { ClientFlags } from "../options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import { formatTime, print, remark } from "../terminal/print.ts";
 import { table } from "../terminal/table.ts";
+import { clientFor } from "./connect.ts";
 
 interface EventFlags extends ClientFlags {
   job?: string;

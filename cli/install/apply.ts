@@ -6,11 +6,12 @@ import { VERSIONS_DIRECTORY } from "../../agent/upgrades/slots.ts";
 import { invalid } from "../../core/model/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { type Owner, unlessMissing } from "../../core/platform/files.ts";
-import { leaveToken } from "../first-boot.ts";
+import { leaveToken } from "../daemons/first-boot.ts";
+import { CONFIG_PATH } from "../settings/settings-file.ts";
 import { remark } from "../terminal/print.ts";
 import type { InstallPlan } from "./plan.ts";
 import type { TargetSystem } from "./target-system.ts";
-import { CONFIG_PATH, SERVICE_USER, UNIT_NAME, UNIT_PATH, USUAL_DATA_DIRECTORY } from "./unit.ts";
+import { SERVICE_USER, UNIT_NAME, UNIT_PATH, USUAL_DATA_DIRECTORY } from "./unit.ts";
 
 const USERS_PATH = "/etc/sysusers.d/dunlin.conf";
 

@@ -8,7 +8,7 @@ import { quote } from "../../core/model/wording.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { commandToRun, currentRuntime } from "../../core/platform/runtime.ts";
-import { parseJoinToken } from "../../core/protocol/enrolment.ts";
+import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
 import type { Access, TargetSystem } from "./target-system.ts";
 import { groupsIn, SERVICE_USER, UNIT_PATH, USUAL_DATA_DIRECTORY, unitFor } from "./unit.ts";

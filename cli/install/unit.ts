@@ -1,12 +1,12 @@
 import { invalid } from "../../core/model/errors.ts";
 import { quote } from "../../core/model/wording.ts";
 import { contains } from "../../core/platform/files.ts";
+import { CONFIG_PATH } from "../settings/settings-file.ts";
 
 export const SERVICE_USER = "dunlin";
 export const UNIT_NAME = "dunlin-agent.service";
 export const UNIT_PATH = `/etc/systemd/system/${UNIT_NAME}`;
 export const USUAL_DATA_DIRECTORY = "/var/lib/dunlin";
-export const CONFIG_PATH = "/etc/dunlin/agent.yaml";
 const VARIABLES_PATH = "/etc/dunlin/agent.env";
 
 export interface UnitOptions {

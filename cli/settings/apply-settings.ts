@@ -1,10 +1,9 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
-import { CONFIG_PATH } from "../install/unit.ts";
 import { remark } from "../terminal/print.ts";
 import { applyBootFile } from "./boot-file.ts";
 import { fillIn, Setting, settingsIn, variableFor } from "./setting.ts";
-import { readSettingsFile } from "./settings-file.ts";
+import { CONFIG_PATH, readSettingsFile } from "./settings-file.ts";
 
 /** Fills in each setting that no flag gave: from its variable, or else from the files. */
 export async function applySettings(program: Command, command: Command): Promise<void> {
@@ -51,7 +50,7 @@ async function applyContext(command: Command): Promise<void> {
     ["default", "config", "env", "cli"].indexOf(sourceOf(key));
   const addressRank = Math.max(rankOf("api"), rankOf("apiPort"));
   if (addressRank > 0 && addressRank >= rankOf("context")) return;
-  const { contextNamed, readContexts } = await import("../contexts.ts");
+  const { contextNamed, readContexts } = await import("./contexts.ts");
   const saved = await readContexts();
   const name = (command.getOptionValue("context") as string | undefined) ?? saved.current;
   if (name === undefined) return;

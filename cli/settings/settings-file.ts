@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
 import { wrongField } from "../../core/model/problems.ts";
 import { suggest } from "../../core/model/wording.ts";
-import { readUserFile } from "../user-files.ts";
+import { readUserFile } from "../input/user-files.ts";
 import { type Given, settingsIn } from "./setting.ts";
 
 /** By the flag's name. One file serves every command, so it may hold settings for others. */
@@ -75,3 +75,5 @@ function settingsOf(command: Command): string[] {
   const own = settingsIn(command).map((setting) => setting.name());
   return [...new Set([...own, ...command.commands.flatMap(settingsOf)])];
 }
+
+export const CONFIG_PATH = "/etc/dunlin/agent.yaml";

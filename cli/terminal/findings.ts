@@ -1,14 +1,11 @@
 import type { CheckUpReply } from "../../orchestrator/api/replies/index.ts";
-import type { ClientFlags } from "../options.ts";
+import type { OutputFlags } from "./output.ts";
 import { answer } from "./output.ts";
 import { sentence } from "./print.ts";
 import { table } from "./table.ts";
 
 /** Sets the exit code too. */
-export function printFindings(
-  flags: Pick<ClientFlags, "output">,
-  findings: CheckUpReply["Items"],
-): void {
+export function printFindings(flags: OutputFlags, findings: CheckUpReply["Items"]): void {
   const items = findings.map((item) => ({ ...item, Message: sentence(item.Message) }));
   const rows = items.flatMap(({ Check, Status, Message, Fix }) => [
     [Status, Check, Message],

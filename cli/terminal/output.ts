@@ -1,10 +1,13 @@
 import { Document, Scalar, visit } from "yaml";
 import { escapeControls, inert } from "../../core/model/inert.ts";
-import type { ClientFlags } from "../options.ts";
 import { type Line, print, remark } from "./print.ts";
 import { type SparseRow, sparseTable } from "./table.ts";
 
-type Format = Pick<ClientFlags, "output">;
+export interface OutputFlags {
+  output: "table" | "json" | "yaml";
+}
+
+type Format = OutputFlags;
 
 /** As YAML if that is asked for, and otherwise as JSON. In a stream, each is one line or one document. */
 export function printData({ output }: Format, value: unknown, { isStream = false } = {}): void {

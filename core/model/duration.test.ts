@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { backoffMs, formatDuration, parseDuration } from "./duration.ts";
+import { backoffMs } from "./backoff.ts";
+import { formatDuration, parseDuration } from "./duration.ts";
 
 test.for([
   ["90", 90_000],

@@ -1,6 +1,7 @@
 import type { Decision, Execution } from "./execution.ts";
 import type { HistoryEvent } from "./history.ts";
-import type { Job, JobSpec } from "./job.ts";
+import type { Job } from "./job.ts";
+import type { JobSpec } from "./job-spec.ts";
 import type { Arrangement, Node, NodeInfo } from "./node.ts";
 import type { Report } from "./report.ts";
 import type { RolloutAction } from "./rollout.ts";
@@ -12,7 +13,7 @@ export interface Moment {
 }
 
 /** What happened. It brings along any stored record that is no longer in memory. */
-export type Trigger =
+export type Cause =
   | {
       type: "job-submitted";
       jobId: string;
@@ -56,7 +57,7 @@ export type Move = { priority: number } | { side: "ahead" | "behind"; of: string
 /** One question to the scheduler. */
 export interface Evaluation {
   id: string;
-  trigger: Trigger;
+  cause: Cause;
   /** Who asked for it, if anyone did. */
   by?: string;
 }

@@ -1,5 +1,5 @@
 import type { Failure } from "./failure.ts";
-import type { Endpoint, Receipt } from "./network.ts";
+import type { EgressReceipt, Endpoint } from "./network.ts";
 import type { Resources } from "./resources.ts";
 import type { Spec } from "./task.ts";
 
@@ -69,7 +69,7 @@ export interface Outcome {
   /** Absent if the agent was interrupted. What it had sent of the live log then stands. */
   output?: RunOutput;
   inputs?: InputTraffic;
-  receipt?: Receipt;
+  receipt?: EgressReceipt;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
 }

@@ -1,4 +1,5 @@
-import { isPerNode, type JobSpec } from "./job.ts";
+import type { JobSpec } from "./job-spec.ts";
+import { isPerNode } from "./job-spec.ts";
 import { NETWORK_REACHES, type NetworkReach, reachOf } from "./network.ts";
 import type { Arrangement, NodeInfo, Usage, Vitals } from "./node.ts";
 import { DEFAULT_POOL, poolOf } from "./queue.ts";

@@ -1,5 +1,6 @@
 import { authorityOf } from "./domains.ts";
-import type { GangSpec, RestartPolicy } from "./gang.ts";
+import type { GangRules } from "./gang-rules.ts";
+import type { RestartPolicy } from "./task.ts";
 import { demandOf, type Task } from "./task.ts";
 
 /** A member, as the others see it. */
@@ -43,7 +44,7 @@ export interface Framework {
   endsAsOne?: boolean;
   /** Members listen on nothing but the gang's port, which is all that a bridge lets in. */
   usesOnePort?: boolean;
-  CleanUp: GangSpec["CleanUp"];
+  CleanUp: GangRules["CleanUp"];
   RestartPolicy?: RestartPolicy;
   takesNewMembers?: boolean;
   wire(circle: Circle): Wiring;

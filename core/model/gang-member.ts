@@ -1,7 +1,8 @@
 import { authorityOf } from "./domains.ts";
 import { FRAMEWORKS, type Peer } from "./frameworks.ts";
-import { GANG_PORT, type GangSpec, type Member, roleAt } from "./gang.ts";
-import type { Job, JobSpec } from "./job.ts";
+import { GANG_PORT, type Member, roleAt } from "./gang.ts";
+import type { Job } from "./job.ts";
+import type { GangSpec, JobSpec } from "./job-spec.ts";
 import type { Share } from "./shares.ts";
 import type { InputSource, Task } from "./task.ts";
 

@@ -1,34 +1,12 @@
 import type { Execution } from "./execution.ts";
-import type { FrameworkName } from "./frameworks.ts";
-import type { JobSpec } from "./job.ts";
+import type { JobSpec } from "./job-spec.ts";
 import type { Task } from "./task.ts";
 
 /** Each member is told of all the others. */
 export const MEMBERS_MAX = 256;
 
-export const RESTART_POLICIES = ["Always", "OnFailure", "Never", "ExitCode"] as const;
-export type RestartPolicy = (typeof RESTART_POLICIES)[number];
-
-export const CLEAN_UPS = ["Stop", "Wait"] as const;
-
 /** The name of the port that each member on a network is given. */
 export const GANG_PORT = "gang";
-
-export interface GangSpec {
-  Framework?: FrameworkName;
-  MinAvailable: number;
-  /** Members may join and leave while it runs. */
-  Elastic: boolean;
-  /** A label that has the same value on all of its nodes. */
-  Within?: string;
-  StartTimeout: string;
-  /** How often one member is restarted after a failure. */
-  Restarts: number;
-  /** `All`, `Any`, or the role whose members must complete. */
-  Success: string;
-  /** What becomes of the members that still run after the success. */
-  CleanUp: (typeof CLEAN_UPS)[number];
-}
 
 export interface Member {
   partition: number;

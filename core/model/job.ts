@@ -1,58 +1,8 @@
 import type { Failure } from "./failure.ts";
-import type { GangSpec, GangState } from "./gang.ts";
-import type { PLACEMENTS } from "./queue.ts";
+import type { GangState } from "./gang.ts";
+import type { JobSpec } from "./job-spec.ts";
 import type { Resources } from "./resources.ts";
-import type { Release, Rollout, UpdatePolicy } from "./rollout.ts";
-import type { Constraint, Labels } from "./selectors.ts";
-import type { Toleration } from "./taints.ts";
-import type { Task } from "./task.ts";
-import type { Tally, TriggerSpec } from "./trigger.ts";
-
-export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const;
-
-/** What a user asks for, with every default filled in. Field names are Bacalhau's. */
-export interface JobSpec {
-  Name?: string;
-  Namespace: string;
-  Type: (typeof JOB_TYPES)[number];
-  Count: number;
-  Priority: number;
-  Labels: Labels;
-  Meta: Record<string, string>;
-  Constraints: Constraint[];
-  Retry: { Attempts: number; Backoff: string };
-  /** A duration, or `never`. */
-  Disconnect: { ReplaceAfter: string };
-  /** For a service or a daemon. */
-  Update?: UpdatePolicy;
-  Tolerations?: Toleration[];
-  Trigger?: TriggerSpec;
-  JobSet?: string;
-  Queue?: string;
-  Pool?: string;
-  Placement?: (typeof PLACEMENTS)[number];
-  Preemptible?: boolean;
-  /** How long a preempted task has to end. */
-  GracePeriod?: string;
-  Gang?: GangSpec;
-  Notifications?: NotificationRule[];
-  TTLAfterFinished?: string;
-  Tasks: [Task, ...Task[]];
-}
-
-export const OCCASIONS = [
-  "Succeeded",
-  "Failed",
-  "Stopped",
-  "Done",
-  "Reverted",
-  "NodeOffline",
-] as const;
-
-export interface NotificationRule {
-  On: (typeof OCCASIONS)[number];
-  URL: string;
-}
+import type { Tally } from "./trigger.ts";
 
 export interface CronState {
   lastSlotMs: number;
@@ -122,36 +72,13 @@ export interface Job {
   modifiedAtMs: number;
 }
 
-export const DEFAULT_NAMESPACE = "default";
-
 export function hasEnded(state: JobState): boolean {
   return state === "Completed" || state === "Failed" || state === "Stopped";
-}
-
-/** Whether it runs on every matching node, rather than `Count` times. */
-export function isPerNode({ Type }: Pick<JobSpec, "Type">): boolean {
-  return Type === "ops" || Type === "daemon";
-}
-
-/** Whether it is kept running until it is stopped. */
-export function isEndless({ Type }: Pick<JobSpec, "Type">): boolean {
-  return Type === "service" || Type === "daemon";
-}
-
-/** Whether it never ends by itself. */
-export function goesOnUntilStopped(spec: Pick<JobSpec, "Type" | "Trigger">): boolean {
-  return isEndless(spec) || spec.Trigger !== undefined;
 }
 
 /** A state and its message as one line. */
 export function statusLine(state: JobState, message: string): string {
   return message.startsWith(state) ? message : `${state}: ${message}`;
-}
-
-/** Whether a run that may have had side effects must never be followed by another. */
-export function runsAtMostOnce(spec: JobSpec): boolean {
-  const mayRunAgain = isEndless(spec) || spec.Preemptible || spec.Retry.Attempts > 0;
-  return !mayRunAgain && spec.Disconnect.ReplaceAfter === "never";
 }
 
 /** `j-3f2a9c1e`, which is enough to name a job or an execution. */
@@ -163,10 +90,30 @@ export function describeRevert({ from, to, reason }: NonNullable<Job["revert"]>)
   return `Reverted from version ${from} to version ${to}: ${reason}`;
 }
 
-/** Whether its replicas stay on their nodes, since no second copy may ever run. */
-export function isPinned({ Type, Disconnect }: JobSpec): boolean {
-  return Type === "service" && Disconnect.ReplaceAfter === "never";
-}
-
 /** Starts the message of what was stopped for a successor. Stores hold it and clients look for it, so it can't be reworded. */
 export const REPLACED_BY = "Replaced by";
+
+/** One version of a service or a daemon. Versions of one generation run the same, so none replaces another. */
+export interface Release {
+  version: number;
+  generation: number;
+  spec: Job["spec"];
+}
+
+/** A partition's index or, for a daemon, a node's name. */
+export type ShareKey = string | number;
+
+/** A version on its way to the fleet. */
+export interface Rollout {
+  /** The version that runs wherever this one has not come yet. */
+  stableVersion: number;
+  isPastCanary: boolean;
+  /** The shares whose turn it is. */
+  wave: ShareKey[];
+  /** Why it goes no further for now. */
+  pausedBecause?: string;
+  /** It is paused for the sake of nodes that may yet recover, and then goes on by itself. */
+  awaitsNodes?: boolean;
+  /** The nodes whose trouble with it someone has overruled. They are passed over. */
+  overlooked?: string[];
+}

@@ -37,7 +37,7 @@ export interface Endpoint {
 export const RECEIPT_HOSTS_MAX = 64;
 
 /** Whom a run contacted or was denied, through the agent. */
-export interface Receipt {
+export interface EgressReceipt {
   hosts: ReceiptLine[];
   /** Connections to further hosts, which the list had no room for. */
   unlisted: { connections: number; denials: number };

@@ -1,4 +1,4 @@
-import type { JobSpec } from "./job.ts";
+import type { JobSpec } from "./job-spec.ts";
 import type { NodeInfo } from "./node.ts";
 import { RESOURCE_KINDS, type Resources } from "./resources.ts";
 
@@ -6,8 +6,6 @@ import { RESOURCE_KINDS, type Resources } from "./resources.ts";
 export const DEFAULT_QUEUE = "default";
 export const DEFAULT_POOL = "default";
 export const POOL_LABEL = "Pool";
-
-export const PLACEMENTS = ["spread", "pack"] as const;
 
 export const USUAL_GRACE_PERIOD = "10s";
 

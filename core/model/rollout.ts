@@ -1,15 +1,8 @@
 import { type Execution, isLive } from "./execution.ts";
-import type { Job, JobSpec } from "./job.ts";
+import type { Job, Release } from "./job.ts";
+import type { JobSpec, UpdatePolicy } from "./job-spec.ts";
 import type { S3SourceParams } from "./storage.ts";
 import { sourcesOf } from "./task.ts";
-
-export interface UpdatePolicy {
-  Canary: number;
-  /** A number, or a share such as `10%`. */
-  MaxParallel: string;
-  HealthyAfter: string;
-  AutoRevert: boolean;
-}
 
 export const USUAL_UPDATE: UpdatePolicy = {
   Canary: 1,
@@ -17,31 +10,6 @@ export const USUAL_UPDATE: UpdatePolicy = {
   HealthyAfter: "30s",
   AutoRevert: true,
 };
-
-/** One version of a service or a daemon. Versions of one generation run the same, so none replaces another. */
-export interface Release {
-  version: number;
-  generation: number;
-  spec: Job["spec"];
-}
-
-/** A partition's index or, for a daemon, a node's name. */
-export type ShareKey = string | number;
-
-/** A version on its way to the fleet. */
-export interface Rollout {
-  /** The version that runs wherever this one has not come yet. */
-  stableVersion: number;
-  isPastCanary: boolean;
-  /** The shares whose turn it is. */
-  wave: ShareKey[];
-  /** Why it goes no further for now. */
-  pausedBecause?: string;
-  /** It is paused for the sake of nodes that may yet recover, and then goes on by itself. */
-  awaitsNodes?: boolean;
-  /** The nodes whose trouble with it someone has overruled. They are passed over. */
-  overlooked?: string[];
-}
 
 export const ROLLOUT_ACTIONS = ["pause", "resume", "promote", "abort"] as const;
 export type RolloutAction = (typeof ROLLOUT_ACTIONS)[number];

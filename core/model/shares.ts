@@ -1,5 +1,7 @@
 import type { Execution } from "./execution.ts";
-import { isEndless, isPerNode, type JobSpec } from "./job.ts";
+import { groupBy } from "./group-by.ts";
+import type { JobSpec } from "./job-spec.ts";
+import { isEndless, isPerNode } from "./job-spec.ts";
 
 /** One partition among a job's. */
 export interface Share {
@@ -21,19 +23,4 @@ export function countedRuns(spec: JobSpec, executions: readonly Execution[]): Ex
   return [...groupBy(started, (execution) => shareOf(spec, execution)).values()]
     .flatMap((runs) => runs.find(isResult) ?? runs.slice(-1))
     .sort((a, b) => a.partition - b.partition || (a.nodeId < b.nodeId ? -1 : 1));
-}
-
-/** `Map.groupBy`, which Node 20 lacks. */
-export function groupBy<Item, Key>(
-  items: Iterable<Item>,
-  keyOf: (item: Item) => Key,
-): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
 }

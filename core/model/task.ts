@@ -1,4 +1,3 @@
-import type { RestartPolicy } from "./gang.ts";
 import type { Network } from "./network.ts";
 import { GiB, MiB, parseBytes, parseCpu, type Resources } from "./resources.ts";
 
@@ -159,3 +158,6 @@ export function runMsMax({ Timeouts }: Task): number {
 export function allowsExitCode({ AllowedExitCodes }: Task, exitCode: number): boolean {
   return AllowedExitCodes === "any" || AllowedExitCodes.includes(exitCode);
 }
+
+export const RESTART_POLICIES = ["Always", "OnFailure", "Never", "ExitCode"] as const;
+export type RestartPolicy = (typeof RESTART_POLICIES)[number];

@@ -1,5 +1,3 @@
-import type { JobSpec } from "./job.ts";
-
 export const OVERLAPS = ["Skip", "Queue", "Replace"] as const;
 
 /** What makes a job run again and again. */
@@ -59,18 +57,6 @@ export function withDrops(tally: Tally, atMs: number, count: number): Tally {
 
 export function isCron(trigger: TriggerSpec | undefined): trigger is CronTrigger {
   return trigger !== undefined && "Cron" in trigger;
-}
-
-/** Whether the orchestrator fires it, and makes a job of each run. */
-export function isFiredCentrally({ Type, Trigger }: Pick<JobSpec, "Type" | "Trigger">): boolean {
-  return Trigger !== undefined && Type !== "daemon";
-}
-
-/** Whether each run has a result to deliver, and so is an execution of its own. */
-export function storesEachRun({
-  Tasks: [{ ResultPaths, Publisher }],
-}: Pick<JobSpec, "Tasks">): boolean {
-  return ResultPaths.length > 0 || !["local", "noop", "mqtt"].includes(Publisher.Type);
 }
 
 /** The slots that are to run or wait, given those that wait already and those that have just come. */

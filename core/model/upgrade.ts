@@ -62,7 +62,7 @@ export interface Order extends Probation {
 export const STAGES = ["fetching", "ready", "trying", "done", "failed", "refused"] as const;
 
 /** What a node says of an order. */
-export interface Progress {
+export interface OrderProgress {
   id: string;
   stage: (typeof STAGES)[number];
   /** Reads on from the node's name. */

@@ -1,5 +1,5 @@
 import { DunlinError } from "./errors.ts";
-import type { JobSpec } from "./job.ts";
+import type { JobSpec } from "./job-spec.ts";
 import { formatBytes, MiB } from "./resources.ts";
 import { isInline, isWasm, type ModuleRef, sourcesOf, type Task } from "./task.ts";
 

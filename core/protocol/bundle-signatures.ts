@@ -1,6 +1,6 @@
 import { createPublicKey, sign, verify } from "node:crypto";
 import type { Signature, SignedBundle } from "../model/upgrade.ts";
-import { keyIdOf, publicPemOf } from "./enrolment.ts";
+import { keyIdOf, publicPemOf } from "./keys.ts";
 
 export function signManifest(manifest: string, key: string): Signature {
   const signature = sign("sha256", statementOf(manifest), key).toString("base64url");

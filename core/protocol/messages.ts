@@ -1,13 +1,13 @@
 import type { ExecutionRef, Update } from "../model/execution.ts";
 import type { CheckUp } from "../model/finding.ts";
-import type { JobSpec } from "../model/job.ts";
+import type { JobSpec } from "../model/job-spec.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Answer, Report } from "../model/report.ts";
 import { KiB } from "../model/resources.ts";
 import type { Labels } from "../model/selectors.ts";
 import type { Share } from "../model/shares.ts";
 import type { Task } from "../model/task.ts";
-import type { Order, Progress } from "../model/upgrade.ts";
+import type { Order, OrderProgress } from "../model/upgrade.ts";
 import type { Channel } from "./topics.ts";
 import type { KeptResult } from "./transfers.ts";
 import { checkVersion } from "./versions.ts";
@@ -66,7 +66,13 @@ export type Up =
   /** Opens a session, and is repeated until a desired set answers it. `runs` are those under way. */
   | { type: "hello"; info: NodeInfo; holding: string[]; runs?: Record<string, number>; life?: Life }
   /** `revision` is that of the last desired set which the node could follow in full. */
-  | { type: "heartbeat"; revision: number; holding: string[]; vitals: Vitals; progress?: Progress }
+  | {
+      type: "heartbeat";
+      revision: number;
+      holding: string[];
+      vitals: Vitals;
+      progress?: OrderProgress;
+    }
   /** The last will has no `farewell`. */
   | { type: "offline"; farewell?: Farewell }
   /** `lines` are JSON, unless they were cut. */

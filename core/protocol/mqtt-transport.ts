@@ -4,7 +4,8 @@ import { MqttClient } from "mqtt";
 import type { Destination } from "../model/domains.ts";
 import { messageOf } from "../model/errors.ts";
 import { bareHost } from "../model/hosts.ts";
-import { BROKER_NAME, type Credentials } from "./enrolment.ts";
+import { BROKER_NAME } from "./enrolment.ts";
+import type { TlsCredentials } from "./keys.ts";
 import type { Connection, Dial, DialOptions } from "./transport.ts";
 
 const KEEPALIVE_SECONDS = 90;
@@ -13,7 +14,7 @@ const CLOSE_MS_MAX = 1000;
 
 export interface BrokerAccess {
   brokerUrl: string;
-  credentials: Credentials;
+  credentials: TlsCredentials;
   /** Gives nothing if the broker is to be dialled directly. */
   tunnelTo?(destination: Destination, signal: AbortSignal): Promise<Socket> | undefined;
 }

@@ -1,8 +1,8 @@
 import { Hono } from "hono";
-import { serveDashboard } from "../dashboard/serve.ts";
 import { answerErrors } from "../http/errors.ts";
 import { authenticate } from "./authentication.ts";
 import type { Env, Services } from "./context.ts";
+import { type AddRoute, type Operation, type Route, routeOf, serve } from "./operation.ts";
 import { refuseMisspelt } from "./parameters.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { bidRoutes } from "./routes/bids.ts";
@@ -30,7 +30,7 @@ import { statusRoutes } from "./routes/status.ts";
 import { tokenRoutes } from "./routes/tokens.ts";
 import { triggerRoutes } from "./routes/triggers.ts";
 import { upgradeRoutes } from "./routes/upgrades.ts";
-import { type AddRoute, type Operation, type Route, routeOf, serve } from "./routes.ts";
+import { serveDashboard } from "./serve-dashboard.ts";
 
 const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = {
   Jobs: [

@@ -4,12 +4,12 @@ import type * as z from "zod";
 import type { ApiTokens } from "../access/api-tokens.ts";
 import type { Caller } from "../access/caller.ts";
 import type { Backups } from "../backup/backups.ts";
-import type { JoinTokens } from "../fleet/join-tokens.ts";
+import type { JoinTokens } from "../gateway/join-tokens.ts";
+import type { ResultStorage } from "../jobs/result-storage.ts";
 import type { Orchestrator } from "../orchestrator.ts";
-import type { ResultStorage } from "../result-storage.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import type { Bundles } from "../upgrades/bundles.ts";
-import type { Source } from "../upgrades/installer.ts";
+import type { InstallerSource } from "../upgrades/installer.ts";
 import type { ResultLinks } from "./result-links.ts";
 
 /** Something that a route takes from the query or from a header. */
@@ -36,7 +36,7 @@ export interface Services extends Orchestrator {
   trustsLoopback: boolean;
   backups: Backups;
   bundles: Bundles;
-  installerSource(): Source;
+  installerSource(): InstallerSource;
   links: ResultLinks;
   storage: ResultStorage;
 }

@@ -1,4 +1,5 @@
-import { type GangSpec, memberName, rolesOf } from "../../core/model/gang.ts";
+import { memberName, rolesOf } from "../../core/model/gang.ts";
+import type { GangSpec } from "../../core/model/job-spec.ts";
 import { plural } from "../../core/model/wording.ts";
 import type { ExecutionView, JobView } from "./replies/index.ts";
 

@@ -6,7 +6,7 @@ import {
   parseDataUrl,
 } from "../../core/model/data-url.ts";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
-import type { JobSpec } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import { formatBytes, KiB } from "../../core/model/resources.ts";
 import { type InlineParams, isInline, type Spec, sourcesOf } from "../../core/model/task.ts";
 import { withUploadedModules } from "../../core/model/uploads.ts";

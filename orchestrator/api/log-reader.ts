@@ -1,8 +1,9 @@
 import { type Execution, type ExecutionRef, isLive, refOf } from "../../core/model/execution.ts";
 import { type Frame, FrameDecoder, STDERR } from "../../core/model/frames.ts";
 import { memberName, roleAt } from "../../core/model/gang.ts";
-import type { JobSpec } from "../../core/model/job.ts";
-import { hasEnded, isEndless, type Job } from "../../core/model/job.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { LogPlaces } from "../../core/model/log-places.ts";
 import { countedRuns, shareOf } from "../../core/model/shares.ts";
 import type { Watch } from "../state/watchers.ts";
@@ -49,7 +50,7 @@ export async function* readLog(
 export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGenerator<LogPiece> {
   const watch = sources.watchers.watch(query.job.id, query.signal);
   try {
-    const progress = new Progress(sources, query, watch);
+    const progress = new RunTracker(sources, query, watch);
     await progress.refresh();
     const { Count } = query.job.spec;
     const isInTurn = !runsSideBySide(query.job.spec) && !query.execution;
@@ -74,7 +75,7 @@ function runsSideBySide({ Type, Gang }: JobSpec): boolean {
 async function* readRuns(
   sources: Sources,
   query: LogQuery,
-  progress: Progress,
+  progress: RunTracker,
   partition?: number,
 ): AsyncGenerator<LogPiece> {
   const { spec } = query.job;
@@ -165,7 +166,7 @@ class RunReader {
 }
 
 /** Where the job stands, read again each time that it changes. */
-class Progress {
+class RunTracker {
   readonly #sources: Sources;
   readonly #query: LogQuery;
   readonly #watch: Watch;

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { summarise, WORST_FIRST } from "./node-outcomes.ts";
+import { summarise } from "./node-outcomes.ts";
+import { WORST_FIRST } from "./outcome-states.ts";
 
 test("a thousand nodes with hundreds of different troubles come to a few lines", () => {
   const rows = Array.from({ length: 1000 }, (_, n) => ({

@@ -1,16 +1,9 @@
 import { awaitsApproval, type Execution, isLive } from "../../core/model/execution.ts";
-import { hasEnded, isPerNode, type Job } from "../../core/model/job.ts";
-import { groupBy } from "../../core/model/shares.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import type { NodeOutcome, OutcomeGroup } from "./replies/index.ts";
 
-export const WORST_FIRST = [
-  "Failed",
-  "Skipped",
-  "Stopped",
-  "Waiting",
-  "Running",
-  "Completed",
-] as const;
 const NODES_NAMED_MAX = 5;
 const REASONS_PER_STATE_MAX = 5;
 

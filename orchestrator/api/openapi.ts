@@ -3,9 +3,9 @@ import { JOB_PARTS } from "../../core/model/schema/job-file-schema.ts";
 import { jobFields } from "../../core/model/schema/job-schema.ts";
 import { type JsonSchema, JsonSchemaWriter } from "../../core/model/schema/json-schema.ts";
 import { VERSION } from "../../core/platform/package.ts";
+import type { Route } from "./operation.ts";
 import * as replies from "./replies/index.ts";
-import { runFormSchema } from "./routes/run.ts";
-import type { Route } from "./routes.ts";
+import { runFormSchema } from "./run-form.ts";
 
 type Content = Record<string, { schema?: JsonSchema }>;
 

@@ -2,7 +2,8 @@ import type { MiddlewareHandler } from "hono";
 import type * as z from "zod";
 import { parseDuration } from "../../core/model/duration.ts";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { DEFAULT_NAMESPACE, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
 import type { Node } from "../../core/model/node.ts";
 import {
   flag,

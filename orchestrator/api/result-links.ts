@@ -3,7 +3,7 @@ import { DunlinError } from "../../core/model/errors.ts";
 import type { Moment } from "../../core/model/evaluation.ts";
 import type { Execution } from "../../core/model/execution.ts";
 import type { Spec } from "../../core/model/task.ts";
-import { LINK_LIFETIME_MS, type ResultStorage } from "../result-storage.ts";
+import { LINK_LIFETIME_MS, type ResultStorage } from "../jobs/result-storage.ts";
 
 export const RESULTS_PATH = "/api/v1/results";
 

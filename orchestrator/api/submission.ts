@@ -1,9 +1,9 @@
-import type { JobSpec } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import { matching } from "../../core/model/schema/fields.ts";
 import type { Submission } from "../../core/model/schema/job-schema.ts";
 import { requireNamespace } from "../access/caller.ts";
-import type { Receipt } from "../jobs.ts";
-import { checkQueue } from "../queues.ts";
+import type { Submitted } from "../jobs/jobs.ts";
+import { checkQueue } from "../jobs/queues.ts";
 import type { RouteContext, Services } from "./context.ts";
 import { storeInlineContent, type Uploads } from "./inline-content.ts";
 import { readJobBody } from "./job-body.ts";
@@ -21,7 +21,7 @@ export async function submit(
   services: Services,
   c: RouteContext,
   { submission, uploads }: { submission: Submission; uploads: Uploads },
-): Promise<Receipt> {
+): Promise<Submitted> {
   const key = IDEMPOTENCY_KEY.of(c);
   await check(services, c, submission.spec);
   return services.blobs.holding(async (held) => {

@@ -9,8 +9,9 @@ import type { Failure } from "../../core/model/failure.ts";
 import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/model/frames.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
-import type { Receipt } from "../../core/model/network.ts";
+import type { EgressReceipt } from "../../core/model/network.ts";
 import type { Spec } from "../../core/model/task.ts";
+import type { Submitted } from "../jobs/jobs.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 import type {
   EgressView,
@@ -19,6 +20,7 @@ import type {
   JobView,
   RolloutView,
   RunOutputView,
+  SubmitReply,
 } from "./replies/index.ts";
 import { warningsOf } from "./warnings.ts";
 
@@ -118,7 +120,7 @@ export function executionView(execution: Execution, result: Spec | undefined): E
   };
 }
 
-function egressView({ hosts, unlisted }: Receipt): EgressView {
+function egressView({ hosts, unlisted }: EgressReceipt): EgressView {
   return {
     Hosts: hosts.map((line) => ({
       Host: line.host,
@@ -170,4 +172,21 @@ function failureDetails(failure: Failure | undefined): Details | undefined {
   const { type, code, hint } = failure;
   const Retryable = String(type !== "InvalidRequest");
   return { IsError: "true", FailureType: type, ErrorCode: code, Hint: hint, Retryable };
+}
+
+export function submitReply({
+  jobId,
+  version,
+  evaluationId,
+  warnings,
+  update,
+}: Submitted): SubmitReply {
+  return {
+    JobID: jobId,
+    JobVersion: version,
+    EvaluationID: evaluationId,
+    Warnings: warnings,
+    Changes: update?.changes,
+    NodesTouched: update?.nodesTouched,
+  };
 }

@@ -1,13 +1,15 @@
 import type { Moment } from "../../core/model/evaluation.ts";
 import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
-import { isEndless, type Job } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { STABLE_RUN_MS } from "../../core/model/restart.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
-import { groupBy, shareOf } from "../../core/model/shares.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import type { Tally } from "../../core/model/trigger.ts";
 import { listSome } from "../../core/model/wording.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
-import { talliesOf } from "./routes/triggers.ts";
+import { talliesOf } from "./tallies.ts";
 
 const CRASHES_FOR_A_LOOP = 3;
 /** How long a trigger's failure or drop is worth a warning, unless it has not run since. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { ArchiveEntry } from "../../core/platform/archive.ts";
 import type { SnapshotStore } from "../../core/platform/store.ts";
 import { sortable } from "../../core/platform/store.ts";
-import { KEYS_FILE } from "../fleet/authority.ts";
+import { KEYS_FILE } from "../access/authority.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import { FORMAT_VERSION, keys } from "../state/layout.ts";
 import { BLOBS_DIRECTORY } from "../state/shelf.ts";

@@ -15,7 +15,7 @@ import {
 } from "../../core/platform/files.ts";
 import { openLevelStore, StoreDamaged } from "../../core/platform/level-store.ts";
 import type { Change, Store } from "../../core/platform/store.ts";
-import { KEYS_FILE } from "../fleet/authority.ts";
+import { KEYS_FILE } from "../access/authority.ts";
 import type { AuditEntry } from "../state/audit.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../state/shelf.ts";

@@ -92,25 +92,25 @@ async function jobEventsIn(
 }
 
 function nodeNewsIn({
-  trigger,
+  cause,
 }: Evaluation): [nodeId: string, state: string, what: string] | undefined {
-  switch (trigger.type) {
+  switch (cause.type) {
     case "node-enrolled":
-      return trigger.node.membership === "PENDING"
-        ? [trigger.node.id, "Pending", "waits for approval"]
-        : [trigger.node.id, "Joined", "has joined"];
+      return cause.node.membership === "PENDING"
+        ? [cause.node.id, "Pending", "waits for approval"]
+        : [cause.node.id, "Joined", "has joined"];
     case "node-judged":
-      return trigger.membership === "APPROVED"
-        ? [trigger.nodeId, "Approved", "was approved"]
-        : [trigger.nodeId, "Rejected", "was rejected"];
+      return cause.membership === "APPROVED"
+        ? [cause.nodeId, "Approved", "was approved"]
+        : [cause.nodeId, "Rejected", "was rejected"];
     case "node-removed":
-      return [trigger.nodeId, trigger.successor ? "Replaced" : "Removed", `was ${trigger.how}`];
+      return [cause.nodeId, cause.successor ? "Replaced" : "Removed", `was ${cause.how}`];
     case "node-connected":
-      return [trigger.nodeId, "Connected", "is connected"];
+      return [cause.nodeId, "Connected", "is connected"];
     case "node-disconnected":
-      return [trigger.nodeId, "Disconnected", "is disconnected"];
+      return [cause.nodeId, "Disconnected", "is disconnected"];
     case "node-arranged":
-      return [trigger.nodeId, "Changed", `was changed, and is ${describe(trigger.arrangement)}`];
+      return [cause.nodeId, "Changed", `was changed, and is ${describe(cause.arrangement)}`];
     default:
       return undefined;
   }

@@ -1,6 +1,6 @@
 import type { Closable } from "../../core/platform/cleanup.ts";
 import type { SnapshotStore } from "../../core/platform/store.ts";
-import type { Authority } from "../fleet/authority.ts";
+import type { Authority } from "../access/authority.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import type { Lease } from "./postgres/lease.ts";
 

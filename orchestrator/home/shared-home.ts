@@ -11,8 +11,8 @@ import {
   writeFileDurably,
 } from "../../core/platform/files.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
+import { type Authority, hasKeys, KEYS_FILE, openAuthority } from "../access/authority.ts";
 import { REPLACED, STAGED } from "../backup/restore.ts";
-import { type Authority, hasKeys, KEYS_FILE, openAuthority } from "../fleet/authority.ts";
 import type { ServerOptions } from "../server-options.ts";
 import { ShelvedBlobStore } from "../state/blob-store.ts";
 import { keys, STORE_DIRECTORY } from "../state/layout.ts";

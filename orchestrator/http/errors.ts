@@ -3,7 +3,7 @@ import type { Env, Hono } from "hono";
 import { codeOf, DunlinError, type ErrorCode, messageOf } from "../../core/model/errors.ts";
 import { quote } from "../../core/model/wording.ts";
 import type { Logger } from "../../core/platform/logger.ts";
-import type { ErrorBody } from "../api/replies/index.ts";
+import type { ErrorBody } from "./error-body.ts";
 
 const STATUS_OF: Record<ErrorCode, number> = {
   BadRequest: 400,

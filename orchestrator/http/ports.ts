@@ -3,23 +3,28 @@ import { createServer as createHttpsServer } from "node:https";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { invalid, messageOf } from "../../core/model/errors.ts";
 import { bareHost } from "../../core/model/hosts.ts";
-import type { ServerOptions } from "../server-options.ts";
-import { ONLY_WEBSOCKETS } from "./upgrades.ts";
+import { ONLY_WEBSOCKETS } from "./websocket-upgrade.ts";
 
 export const LOOPBACK = "127.0.0.1";
 /** Node's own five minutes would cut a large restore short. */
 const API_REQUEST_MS_MAX = 3_600_000;
 
-export function apiHostOf({ apiHost }: ServerOptions): string {
+export interface ApiListener {
+  apiHost: string;
+  /** In PEM. Without it the API is plain HTTP. */
+  apiTls?: { cert: string; key: string };
+}
+
+export function apiHostOf({ apiHost }: ApiListener): string {
   return bareHost(apiHost.toLowerCase());
 }
 
-export function apiUrlOf(options: ServerOptions, server: Server): string {
+export function apiUrlOf(options: ApiListener, server: Server): string {
   const host = apiHostOf(options);
   return urlOf(options.apiTls ? "https" : "http", isWildcard(host) ? LOOPBACK : host, server);
 }
 
-export function createApiServer(tls: ServerOptions["apiTls"]): HttpServer {
+export function createApiServer(tls: ApiListener["apiTls"]): HttpServer {
   const settings = { ...ONLY_WEBSOCKETS, requestTimeout: API_REQUEST_MS_MAX };
   if (!tls) return createHttpServer(settings);
   try {

@@ -68,3 +68,9 @@ export async function requireBlob(blobs: BlobStore, digest: string): Promise<num
     "Submit the job again, with the file itself.",
   );
 }
+
+/** A guest's output must never be taken for a page. */
+export const TEXT_HEADERS = {
+  "Content-Type": "text/plain; charset=utf-8",
+  "X-Content-Type-Options": "nosniff",
+};

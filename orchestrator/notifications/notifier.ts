@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { invalid } from "../../core/model/errors.ts";
 import type { Moment } from "../../core/model/evaluation.ts";
-import type { JobSpec } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";

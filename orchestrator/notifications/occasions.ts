@@ -1,6 +1,7 @@
 import type { Plan } from "../../core/model/evaluation.ts";
 import { isPlaced } from "../../core/model/execution.ts";
-import { describeRevert, hasEnded, type Job, type NotificationRule } from "../../core/model/job.ts";
+import { describeRevert, hasEnded, type Job } from "../../core/model/job.ts";
+import type { NotificationRule } from "../../core/model/job-spec.ts";
 import type { Node } from "../../core/model/node.ts";
 import { aboutJob, type FleetEvent } from "../feed/events.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";

@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/model/duration.ts";
-import type { Plan, Trigger } from "../../core/model/evaluation.ts";
+import type { Cause, Plan } from "../../core/model/evaluation.ts";
 import type { Job } from "../../core/model/job.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { nodeEvent } from "../feed/events.ts";
@@ -77,9 +77,9 @@ export class Outages {
   async #follow(transaction: Transaction): Promise<void> {
     const { state } = transaction;
     for (const { evaluation, plan } of transaction.decisions) {
-      const { trigger } = evaluation;
-      this.#noteAdmission(trigger, transaction.now().steadyMs);
-      const keyId = trigger.type === "node-connected" && state.node(trigger.nodeId)?.keyId;
+      const { cause } = evaluation;
+      this.#noteAdmission(cause, transaction.now().steadyMs);
+      const keyId = cause.type === "node-connected" && state.node(cause.nodeId)?.keyId;
       if (keyId) {
         transaction.put(keys.offline(keyId), undefined);
         transaction.afterCommit(() => this.#told.delete(keyId));
@@ -88,15 +88,12 @@ export class Outages {
     }
   }
 
-  #noteAdmission(trigger: Trigger, nowMs: number): void {
-    if (trigger.type === "node-enrolled") this.#admitted.set(trigger.node.id, nowMs);
-    else if (
-      trigger.type === "node-judged" ||
-      (trigger.type === "node-removed" && trigger.successor)
-    )
-      this.#admitted.set(trigger.nodeId, nowMs);
-    else if (trigger.type === "node-connected" || trigger.type === "node-removed")
-      this.#admitted.delete(trigger.nodeId);
+  #noteAdmission(cause: Cause, nowMs: number): void {
+    if (cause.type === "node-enrolled") this.#admitted.set(cause.node.id, nowMs);
+    else if (cause.type === "node-judged" || (cause.type === "node-removed" && cause.successor))
+      this.#admitted.set(cause.nodeId, nowMs);
+    else if (cause.type === "node-connected" || cause.type === "node-removed")
+      this.#admitted.delete(cause.nodeId);
   }
 
   /** A job that gives a node up sooner than the fleet does would otherwise never hear. */

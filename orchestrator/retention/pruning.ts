@@ -2,9 +2,9 @@ import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
 import type { Entry } from "../../core/platform/store.ts";
+import { releaseBlobs } from "../state/blob-uses.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
-import { releaseBlobs } from "./blob-uses.ts";
 
 /** For a job that goes on, beyond the ended executions that the scheduler still needs. */
 const PAST_EXECUTIONS_MAX = 1000;

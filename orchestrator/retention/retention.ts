@@ -1,13 +1,14 @@
 import { messageOf } from "../../core/model/errors.ts";
 import { type Execution, isKept, isPlaced, RUNS_MAX, refOf } from "../../core/model/execution.ts";
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { GiB } from "../../core/model/resources.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import type { Entry, Store } from "../../core/platform/store.ts";
-import { forgetOldKeys } from "../idempotency.ts";
+import { forgetOldKeys } from "../jobs/idempotency.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import type { BlobStore } from "../state/blob-store.ts";
-import { type Expiry, type JobVersion, keys, ttlMsOf } from "../state/layout.ts";
+import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
+import { ttlMsOf } from "../state/plan-changes.ts";
 import { expireJob, pruneVersion, type Remains, trimJob } from "./pruning.ts";
 
 export interface RetentionLimits {

@@ -1,13 +1,8 @@
 import { awaitsApproval, type Execution, isBidding, isLive } from "../../core/model/execution.ts";
 import { blameFor, failure } from "../../core/model/failure.ts";
-import {
-  type Formation,
-  type GangSpec,
-  isReachable,
-  type Member,
-  roleAt,
-} from "../../core/model/gang.ts";
+import { type Formation, isReachable, type Member, roleAt } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
+import type { GangSpec } from "../../core/model/job-spec.ts";
 import { FREE_PORTS } from "../../core/model/network.ts";
 import { plural } from "../../core/model/wording.ts";
 import { reviewClaim, yieldsNode } from "./claims.ts";

@@ -1,6 +1,7 @@
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
-import { describeRevert, isPerNode, type Job } from "../../core/model/job.ts";
-import { isCron, isFiredCentrally } from "../../core/model/trigger.ts";
+import { describeRevert, type Job } from "../../core/model/job.ts";
+import { isFiredCentrally, isPerNode } from "../../core/model/job-spec.ts";
+import { isCron } from "../../core/model/trigger.ts";
 import { advanceGang } from "./advance-gang.ts";
 import { auctionDeadlines, conductAuctions } from "./auctioneer.ts";
 import { describeObstacles } from "./candidates.ts";

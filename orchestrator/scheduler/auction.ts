@@ -1,8 +1,10 @@
 import { BID_TTL_MS, type Execution, isBidding } from "../../core/model/execution.ts";
 import { blameFor } from "../../core/model/failure.ts";
-import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless, isPerNode } from "../../core/model/job-spec.ts";
 import { KiB, MiB } from "../../core/model/resources.ts";
-import { groupBy, shareOf } from "../../core/model/shares.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import { hasBulkInputs } from "../../core/model/task.ts";
 import type { Draft } from "./draft.ts";
 import { dependsOnData, waveSize } from "./offers.ts";

@@ -1,8 +1,8 @@
 import type { Execution } from "../../core/model/execution.ts";
 import { needsOf } from "../../core/model/fit.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
 import { jobAt } from "../../core/model/rollout.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import { type Auction, auctionsOf } from "./auction.ts";
 import { type Obstacle, type Survey, surveyNodes } from "./candidates.ts";
 import type { Draft } from "./draft.ts";

@@ -1,12 +1,13 @@
-import { type Backoff, backoffMs } from "../../core/model/duration.ts";
+import { type Backoff, backoffMs } from "../../core/model/backoff.ts";
 import { type Execution, isLive, type Refusal } from "../../core/model/execution.ts";
 import { type Needs, whyClosed, whyUnfit } from "../../core/model/fit.ts";
-import { isEndless, type Job } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { addUsage } from "../../core/model/node.ts";
 import { queueOf } from "../../core/model/queue.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
 import { matches, preferencesOf } from "../../core/model/selectors.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import { listSome } from "../../core/model/wording.ts";
 import { NEVER } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";

@@ -1,6 +1,7 @@
 import type { Execution } from "../../core/model/execution.ts";
 import { whyFull, whyUnfit } from "../../core/model/fit.ts";
-import { isEndless, type Job, type Seat } from "../../core/model/job.ts";
+import type { Job, Seat } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { poolOf, queueOf } from "../../core/model/queue.ts";
 import { countAlike, seatsOf } from "./accounts.ts";
 import type { Draft, NodeView } from "./draft.ts";

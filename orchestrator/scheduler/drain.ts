@@ -1,9 +1,10 @@
 import { type Execution, isBidding, isLive } from "../../core/model/execution.ts";
 import { failure } from "../../core/model/failure.ts";
-import { isEndless, isPinned, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless, isPinned } from "../../core/model/job-spec.ts";
 import type { Draft } from "./draft.ts";
-import { stopInPlace } from "./homes.ts";
 import { attemptsByShare, type OpenPartition, restartAt, turnsOf } from "./partitions.ts";
+import { stopInPlace } from "./pinned-replicas.ts";
 import { placePartitions } from "./placement.ts";
 import { isMovable, moveOf } from "./replacement.ts";
 

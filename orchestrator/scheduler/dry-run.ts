@@ -1,10 +1,11 @@
-import type { Moment, Trigger } from "../../core/model/evaluation.ts";
+import type { Cause, Moment } from "../../core/model/evaluation.ts";
 import { needsOf, whyFull } from "../../core/model/fit.ts";
 import { roleAt } from "../../core/model/gang.ts";
-import { isPerNode, type Job } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import { addUsage } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import { demandOf, type Task } from "../../core/model/task.ts";
 import { byBytesToFetch } from "./auction.ts";
 import { type Survey, surveyNodes } from "./candidates.ts";
@@ -29,7 +30,7 @@ export interface Prospect {
   FetchBytes?: number;
 }
 
-type Submitted = Extract<Trigger, { type: "job-submitted" }>;
+type Submitted = Extract<Cause, { type: "job-submitted" }>;
 type Bid = Exclude<Answer, { type: "declined" }> & { view: NodeView };
 
 /** Filters and ranks nodes as the scheduler does, and then places a job as if they all bid at once. */

@@ -1,7 +1,6 @@
 import type { Moment } from "../../core/model/evaluation.ts";
 import { needsOf } from "../../core/model/fit.ts";
-import { isPerNode } from "../../core/model/job.ts";
-import { isFiredCentrally } from "../../core/model/trigger.ts";
+import { isFiredCentrally, isPerNode } from "../../core/model/job-spec.ts";
 import { describeObstacles, surveyNodes } from "./candidates.ts";
 import { Draft } from "./draft.ts";
 import { seatGang, whyUnseated } from "./gang-seating.ts";

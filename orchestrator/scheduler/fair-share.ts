@@ -1,6 +1,7 @@
 import { reservationOf } from "../../core/model/fit.ts";
 import { rolesOf } from "../../core/model/gang.ts";
-import type { Job, JobSpec } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import { dominantShare, queueOf } from "../../core/model/queue.ts";
 import {
   addResources,
@@ -26,7 +27,7 @@ export function standingOf(
 }
 
 /** Whose turn it is among some jobs. Good until the draft changes. */
-export class Turns {
+export class FairOrder {
   readonly #draft: Draft;
   readonly #contenders: readonly Job[];
   readonly #levels = new Map<string, number>();

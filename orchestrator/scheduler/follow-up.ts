@@ -1,8 +1,10 @@
 import type { FollowUp, Waiting } from "../../core/model/evaluation.ts";
 import { type Execution, isBidding, isLive, isPlaced } from "../../core/model/execution.ts";
-import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless, isPerNode } from "../../core/model/job-spec.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
-import { groupBy, shareOf } from "../../core/model/shares.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
 import type { Placement } from "./placement.ts";

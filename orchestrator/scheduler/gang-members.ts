@@ -1,16 +1,17 @@
-import { type Backoff, backoffMs, parseDuration } from "../../core/model/duration.ts";
+import { type Backoff, backoffMs } from "../../core/model/backoff.ts";
+import { parseDuration } from "../../core/model/duration.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { blameFor, type Failure, failure } from "../../core/model/failure.ts";
 import {
   type Formation,
-  type GangSpec,
   type Member,
   memberName,
   type Role,
   roleAt,
 } from "../../core/model/gang.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
-import { groupBy } from "../../core/model/shares.ts";
+import type { GangSpec } from "../../core/model/job-spec.ts";
 import { NEVER } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
 

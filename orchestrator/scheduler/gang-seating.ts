@@ -1,8 +1,9 @@
 import { needsOf, reservationOf } from "../../core/model/fit.ts";
-import { type GangSpec, roleAt, rolesOf } from "../../core/model/gang.ts";
-import type { Job, JobSpec } from "../../core/model/job.ts";
+import { roleAt, rolesOf } from "../../core/model/gang.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job } from "../../core/model/job.ts";
+import type { GangSpec, JobSpec } from "../../core/model/job-spec.ts";
 import { sumResources } from "../../core/model/resources.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import type { Task } from "../../core/model/task.ts";
 import { plural } from "../../core/model/wording.ts";
 import { describeObstacles, type Obstacle, type Survey, surveyNodes } from "./candidates.ts";

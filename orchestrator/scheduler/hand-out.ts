@@ -1,9 +1,9 @@
+import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
 import { queueOf } from "../../core/model/queue.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import { advanceJob } from "./advance-job.ts";
 import type { Draft, Openings } from "./draft.ts";
-import { Turns } from "./fair-share.ts";
+import { FairOrder } from "./fair-share.ts";
 import { usesOf } from "./openings.ts";
 import { readyPartitionsOf } from "./partitions.ts";
 import { placePartitions } from "./placement.ts";
@@ -57,7 +57,7 @@ export function handOutRoom(draft: Draft, freed: Openings, touchedIds: string[])
     });
     const heads = cursors.map(headOf) as Job[];
     if (heads.length === 0) break;
-    const turns = new Turns(draft, heads);
+    const turns = new FairOrder(draft, heads);
     const job = heads.reduce((first, each) => (turns.isBefore(each, first) ? each : first));
     const cursor = cursors[heads.indexOf(job)] as Cursor;
     if (cursor.lane && !underWay.has(job.id) && postpone(draft, job, openings)) {

@@ -1,4 +1,4 @@
-import type { Trigger } from "../../core/model/evaluation.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
 import {
   awaitsApproval,
   type Execution,
@@ -10,7 +10,7 @@ import type { Draft } from "./draft.ts";
 /** An approved bid stays held until its node has heard, and has checked that it can still run the job. */
 export function decideBids(
   draft: Draft,
-  { jobId, executionIds, decision }: Extract<Trigger, { type: "bids-decided" }>,
+  { jobId, executionIds, decision }: Extract<Cause, { type: "bids-decided" }>,
 ): void {
   const bids = executionIds.flatMap((id) => draft.execution(jobId, id) ?? []);
   for (const bid of bids.filter(awaitsApproval)) {

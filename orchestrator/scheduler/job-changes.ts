@@ -1,23 +1,16 @@
 import { differences } from "../../core/model/differences.ts";
-import type { Trigger } from "../../core/model/evaluation.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
 import { type Execution, isBidding, isLive } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
-import {
-  describeRevert,
-  isEndless,
-  isPinned,
-  type Job,
-  REPLACED_BY,
-} from "../../core/model/job.ts";
-import { definitionOf, type Release, releaseOf, updatePolicyOf } from "../../core/model/rollout.ts";
+import type { Release } from "../../core/model/job.ts";
+import { describeRevert, type Job, REPLACED_BY } from "../../core/model/job.ts";
+import { isEndless, isPinned } from "../../core/model/job-spec.ts";
+import { definitionOf, releaseOf, updatePolicyOf } from "../../core/model/rollout.ts";
 import type { Draft } from "./draft.ts";
 import { matchingNodes } from "./partitions.ts";
 
 /** Adds a job or, if its name is in use, replaces that job's current version. */
-export function submitJob(
-  draft: Draft,
-  submitted: Extract<Trigger, { type: "job-submitted" }>,
-): Job {
+export function submitJob(draft: Draft, submitted: Extract<Cause, { type: "job-submitted" }>): Job {
   const { jobId, spec, previous, targets, revert } = submitted;
   const version = (previous?.version ?? 0) + 1;
   const running = draft.liveJob(jobId);
@@ -64,7 +57,7 @@ export function submitJob(
 function succeed(
   draft: Draft,
   running: Job,
-  { spec, restarts, revert }: Extract<Trigger, { type: "job-submitted" }>,
+  { spec, restarts, revert }: Extract<Cause, { type: "job-submitted" }>,
 ): Pick<Job, "generation" | "carried" | "rollout"> {
   const stableVersion = running.rollout?.stableVersion ?? running.version;
   const carried = [...(running.carried ?? []), releaseOf(running, running.version) ?? []].flat();

@@ -1,4 +1,4 @@
-import type { Trigger } from "../../core/model/evaluation.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
 import { shortId } from "../../core/model/job.ts";
 import type { Draft } from "./draft.ts";
 import { rankOf } from "./waiting-queue.ts";
@@ -6,7 +6,7 @@ import { rankOf } from "./waiting-queue.ts";
 /** Gives a job a new priority, or the place right next to another, whose priority it then has. */
 export function moveJob(
   draft: Draft,
-  { jobId, move }: Extract<Trigger, { type: "job-moved" }>,
+  { jobId, move }: Extract<Cause, { type: "job-moved" }>,
 ): void {
   const job = draft.liveJob(jobId);
   if (!job) return;

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Trigger } from "../../core/model/evaluation.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
 import { isBidding, isPlaced } from "../../core/model/execution.ts";
 import { type Failure, failure } from "../../core/model/failure.ts";
 import { type Needs, whyUnfit } from "../../core/model/fit.ts";
@@ -25,7 +25,7 @@ export function connectNode(
     info: own,
     holding = [],
     runs = {},
-  }: Extract<Trigger, { type: "node-connected" }>,
+  }: Extract<Cause, { type: "node-connected" }>,
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
@@ -53,7 +53,7 @@ export function connectNode(
 
 export function arrangeNode(
   draft: Draft,
-  { nodeId, arrangement }: Extract<Trigger, { type: "node-arranged" }>,
+  { nodeId, arrangement }: Extract<Cause, { type: "node-arranged" }>,
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
@@ -74,7 +74,7 @@ function arranged(node: Node, arrangement: Arrangement | undefined): Node {
 
 export function judgeNode(
   draft: Draft,
-  { nodeId, membership }: Extract<Trigger, { type: "node-judged" }>,
+  { nodeId, membership }: Extract<Cause, { type: "node-judged" }>,
 ): string[] {
   const node = draft.node(nodeId)?.node;
   if (!node) return [];
@@ -86,7 +86,7 @@ export function judgeNode(
 
 export function removeNode(
   draft: Draft,
-  { nodeId, how, successor }: Extract<Trigger, { type: "node-removed" }>,
+  { nodeId, how, successor }: Extract<Cause, { type: "node-removed" }>,
 ): string[] {
   const node = draft.node(nodeId)?.node;
   if (!node) return [];

@@ -1,11 +1,14 @@
-import { type Backoff, backoffMs, parseDuration } from "../../core/model/duration.ts";
+import { type Backoff, backoffMs } from "../../core/model/backoff.ts";
+import { parseDuration } from "../../core/model/duration.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { blameFor, type Failure } from "../../core/model/failure.ts";
-import { isEndless, isPerNode, type Job, runsAtMostOnce } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job, ShareKey } from "../../core/model/job.ts";
+import { isEndless, isPerNode, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../core/model/restart.ts";
-import { isUpToDate, jobAt, type ShareKey } from "../../core/model/rollout.ts";
+import { isUpToDate, jobAt } from "../../core/model/rollout.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
-import { groupBy, shareOf } from "../../core/model/shares.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import type { Draft } from "./draft.ts";
 
 export const SYSTEM_RETRIES_MAX = 5;

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { blameFor } from "../../core/model/failure.ts";
 import { type Needs, needsOf } from "../../core/model/fit.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
 import { queueOf } from "../../core/model/queue.ts";
 import { jobAt } from "../../core/model/rollout.ts";
 import { preferencesOf } from "../../core/model/selectors.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import { hasBulkInputs } from "../../core/model/task.ts";
 import { type Obstacle, type Survey, surveyNodes } from "./candidates.ts";
 import { yieldsNode } from "./claims.ts";

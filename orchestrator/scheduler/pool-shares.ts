@@ -1,4 +1,5 @@
 import { roleAt } from "../../core/model/gang.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Node } from "../../core/model/node.ts";
 import {
@@ -15,7 +16,6 @@ import {
   type Resources,
   sumResources,
 } from "../../core/model/resources.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { homePoolOf } from "./waiting-queue.ts";
 

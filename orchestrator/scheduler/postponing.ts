@@ -2,7 +2,8 @@
 // news in as it comes, and is looked at a moment later, once for all of it. It loses no turn by that.
 import type { Plan } from "../../core/model/evaluation.ts";
 import { isLive } from "../../core/model/execution.ts";
-import { hasEnded, isEndless, isPerNode, type Job } from "../../core/model/job.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
+import { isEndless, isPerNode } from "../../core/model/job-spec.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
 import { seatsOf } from "./accounts.ts";
 import type { Draft, Openings } from "./draft.ts";

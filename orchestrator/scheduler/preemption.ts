@@ -1,10 +1,10 @@
 import { parseDuration } from "../../core/model/duration.ts";
-import type { Trigger } from "../../core/model/evaluation.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { type Job, shortId } from "../../core/model/job.ts";
 import { queueOf, USUAL_GRACE_PERIOD } from "../../core/model/queue.ts";
 import type { Draft } from "./draft.ts";
-import { stopInPlace } from "./homes.ts";
+import { stopInPlace } from "./pinned-replicas.ts";
 import { canBeEvicted } from "./victims.ts";
 
 /** Each reads on from "Preempted". */
@@ -32,7 +32,7 @@ export function evict(draft: Draft, execution: Execution, reason: string): void 
 /** An operator's word. The job goes to the back of its priority, or it would take its room straight back. */
 export function preemptJob(
   draft: Draft,
-  { jobId, reason }: Extract<Trigger, { type: "job-preempted" }>,
+  { jobId, reason }: Extract<Cause, { type: "job-preempted" }>,
 ): void {
   const job = draft.liveJob(jobId);
   if (!job) return;

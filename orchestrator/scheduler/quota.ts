@@ -1,4 +1,5 @@
-import { isEndless, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { queueOf } from "../../core/model/queue.ts";
 import {
   addResources,

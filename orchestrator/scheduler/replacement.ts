@@ -1,6 +1,7 @@
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { needsOf } from "../../core/model/fit.ts";
-import { isEndless, isPerNode, isPinned, type Job, REPLACED_BY } from "../../core/model/job.ts";
+import { type Job, REPLACED_BY } from "../../core/model/job.ts";
+import { isEndless, isPerNode, isPinned } from "../../core/model/job-spec.ts";
 
 import { isUpToDate, jobAt, updatePolicyOf } from "../../core/model/rollout.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
@@ -8,10 +9,10 @@ import { shareOf } from "../../core/model/shares.ts";
 import { type Obstacle, obstacleOn } from "./candidates.ts";
 import { NEVER } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
-import { stopInPlace } from "./homes.ts";
 import { cancelExecutions } from "./job-changes.ts";
 import { Offers } from "./offers.ts";
 import { type OpenPartition, partitionsOf } from "./partitions.ts";
+import { stopInPlace } from "./pinned-replicas.ts";
 import { placePartitions } from "./placement.ts";
 
 /** The waiting queue knows nothing of the room that an old copy will leave, so it can't wake an update. */

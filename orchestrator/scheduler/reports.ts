@@ -1,6 +1,6 @@
-import type { Trigger } from "../../core/model/evaluation.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
 import { type Execution, isKept, isLive, isPlaced } from "../../core/model/execution.ts";
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import type { Report } from "../../core/model/report.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { shareOf } from "../../core/model/shares.ts";
@@ -15,7 +15,7 @@ import { adoptSuccessor, expectSuccessor, recordFiring } from "./successors.ts";
 /** Takes in a node's reports, and names the jobs that they touch. */
 export function applyReports(
   draft: Draft,
-  { nodeId, reports, acked, ended }: Extract<Trigger, { type: "node-reported" }>,
+  { nodeId, reports, acked, ended }: Extract<Cause, { type: "node-reported" }>,
 ): string[] {
   const node = draft.node(nodeId)?.node;
   if (!node) return [];

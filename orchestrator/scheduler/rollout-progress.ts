@@ -1,9 +1,9 @@
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
 import { needsOf } from "../../core/model/fit.ts";
-import type { Job } from "../../core/model/job.ts";
-import { isUpToDate, jobAt, type Rollout, type ShareKey } from "../../core/model/rollout.ts";
-import { groupBy } from "../../core/model/shares.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import type { Job, Rollout, ShareKey } from "../../core/model/job.ts";
+import { isUpToDate, jobAt } from "../../core/model/rollout.ts";
 import { describeObstacles, type Obstacle, obstacleOn, surveyNodes } from "./candidates.ts";
 import { NEVER } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";

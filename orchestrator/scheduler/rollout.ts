@@ -1,6 +1,6 @@
-import type { Trigger } from "../../core/model/evaluation.ts";
-import type { Job } from "../../core/model/job.ts";
-import { type Rollout, releaseOf, updatePolicyOf, waveSizeOf } from "../../core/model/rollout.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
+import type { Job, Rollout } from "../../core/model/job.ts";
+import { releaseOf, updatePolicyOf, waveSizeOf } from "../../core/model/rollout.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import type { Draft } from "./draft.ts";
 import { submitJob } from "./job-changes.ts";
@@ -61,7 +61,7 @@ function nameOf({ nodeId, share }: ShareProgress): string {
 
 export function steerRollout(
   draft: Draft,
-  { jobId, action, toAll }: Extract<Trigger, { type: "rollout-steered" }>,
+  { jobId, action, toAll }: Extract<Cause, { type: "rollout-steered" }>,
 ): void {
   const job = draft.liveJob(jobId);
   const rollout = job?.rollout;

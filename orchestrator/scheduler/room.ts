@@ -1,5 +1,6 @@
 import { memorySqueeze, whyFull } from "../../core/model/fit.ts";
-import { isPerNode, type Job, shortId } from "../../core/model/job.ts";
+import { type Job, shortId } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import { addUsage, type Usage } from "../../core/model/node.ts";
 import { queueOf } from "../../core/model/queue.ts";
 import { formatBytes, type Resources } from "../../core/model/resources.ts";

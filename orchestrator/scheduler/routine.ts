@@ -1,5 +1,6 @@
 import { type Execution, isPlaced } from "../../core/model/execution.ts";
-import { isPerNode, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import type { Report } from "../../core/model/report.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
 import type { Draft } from "./draft.ts";

@@ -1,6 +1,8 @@
 import { type Needs, whyClosed, whyUnfit } from "../../core/model/fit.ts";
-import { type GangSpec, roleAt } from "../../core/model/gang.ts";
+import { roleAt } from "../../core/model/gang.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
+import type { GangSpec } from "../../core/model/job-spec.ts";
 import { NO_USAGE, type Node, type NodeInfo, type Usage } from "../../core/model/node.ts";
 import { dominantShare, queueOf } from "../../core/model/queue.ts";
 import {
@@ -9,7 +11,6 @@ import {
   type Resources,
   sumResources,
 } from "../../core/model/resources.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import { Accounts, seatsOf } from "./accounts.ts";
 import { HAIR } from "./fair-share.ts";
 import { membersByPool } from "./pool-shares.ts";

@@ -16,7 +16,7 @@ const jobIn = ({ jobs }) => jobs[0]?.after;
 
 test("the same question gets the same plan, and changes nothing", () => {
   const { state, now, submission } = bench({ a: {}, b: {} });
-  const evaluation = { id: "0badcafe-1", trigger: submission("j", 1, { Count: 3 }) };
+  const evaluation = { id: "0badcafe-1", cause: submission("j", 1, { Count: 3 }) };
   const plan = schedule(state, evaluation, now);
   expect(schedule(state, evaluation, now)).toEqual(plan);
   expect(new Set(plan.executions.map(({ id }) => id.slice(0, 10))).size).toBe(2);

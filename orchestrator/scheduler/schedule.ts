@@ -1,4 +1,4 @@
-import type { Evaluation, Moment, Plan, Trigger } from "../../core/model/evaluation.ts";
+import type { Cause, Evaluation, Moment, Plan } from "../../core/model/evaluation.ts";
 import { countRunEnded } from "./cron-jobs.ts";
 import { Draft } from "./draft.ts";
 import { handOutRoom } from "./hand-out.ts";
@@ -18,8 +18,8 @@ const ROUNDS_WITH_CLAIMS_MAX = 32;
 
 /** Decides what follows from one event. Pure: the same arguments give the same plan. */
 export function schedule(snapshot: Snapshot, evaluation: Evaluation, now: Moment): Plan {
-  const { id, trigger } = evaluation;
-  if (trigger.type !== "job-due" || !snapshot.arrears.jobIds.has(trigger.jobId)) {
+  const { id, cause } = evaluation;
+  if (cause.type !== "job-due" || !snapshot.arrears.jobIds.has(cause.jobId)) {
     const hasty = new Draft(snapshot, id, now);
     const plan = decide(hasty, evaluation);
     if (!oversteps(hasty, plan)) return plan;
@@ -34,10 +34,10 @@ export function schedule(snapshot: Snapshot, evaluation: Evaluation, now: Moment
  * Takes in what happened, ends whatever is over, and only then hands out room, so that room goes
  * to the job that is first in line and not to the job that gave it up.
  */
-function decide(draft: Draft, { trigger, by }: Evaluation): Plan {
-  for (const jobId of takeIn(draft, trigger)) {
+function decide(draft: Draft, { cause, by }: Evaluation): Plan {
+  for (const jobId of takeIn(draft, cause)) {
     const job = draft.liveJob(jobId);
-    const isPostponed = job && "nodeId" in trigger && postponeNewsOf(draft, job, trigger.nodeId);
+    const isPostponed = job && "nodeId" in cause && postponeNewsOf(draft, job, cause.nodeId);
     if (!isPostponed) draft.touch(jobId);
   }
   if (by !== undefined) draft.attribute(by);
@@ -58,58 +58,58 @@ function decide(draft: Draft, { trigger, by }: Evaluation): Plan {
   return draft.toPlan();
 }
 
-/** Records the trigger's facts, and names the jobs that they touch. */
-function takeIn(draft: Draft, trigger: Trigger): string[] {
-  switch (trigger.type) {
+/** Records the cause's facts, and names the jobs that they touch. */
+function takeIn(draft: Draft, cause: Cause): string[] {
+  switch (cause.type) {
     case "job-submitted":
-      submitJob(draft, trigger);
-      exposeToPreemption(draft, trigger.jobId);
-      return [trigger.jobId];
+      submitJob(draft, cause);
+      exposeToPreemption(draft, cause.jobId);
+      return [cause.jobId];
     case "job-stopped":
-      stopJob(draft, trigger);
+      stopJob(draft, cause);
       return [];
     case "job-set-stopped":
-      for (const jobId of trigger.jobIds) stopJob(draft, { jobId, reason: trigger.reason });
+      for (const jobId of cause.jobIds) stopJob(draft, { jobId, reason: cause.reason });
       return [];
     case "job-moved":
-      moveJob(draft, trigger);
-      exposeToPreemption(draft, trigger.jobId);
-      return [trigger.jobId];
+      moveJob(draft, cause);
+      exposeToPreemption(draft, cause.jobId);
+      return [cause.jobId];
     case "job-preempted":
-      preemptJob(draft, trigger);
+      preemptJob(draft, cause);
       return [];
     case "queues-changed":
       for (const { name } of draft.snapshot.queues()) draft.markRelief(name);
       return draft.snapshot.nodeIds().flatMap((id) => [...draft.snapshot.claimantIds(id)]);
     case "node-eased":
-      draft.markOpening(trigger.nodeId);
+      draft.markOpening(cause.nodeId);
       return [];
     case "rollout-steered":
-      steerRollout(draft, trigger);
-      return [trigger.jobId];
+      steerRollout(draft, cause);
+      return [cause.jobId];
     case "node-arranged":
-      return arrangeNode(draft, trigger);
+      return arrangeNode(draft, cause);
     case "job-due":
-      return [trigger.jobId];
+      return [cause.jobId];
     case "bids-decided":
-      decideBids(draft, trigger);
-      return [trigger.jobId];
+      decideBids(draft, cause);
+      return [cause.jobId];
     case "node-enrolled":
-      draft.putNode({ ...trigger.node, namedSteadyMs: draft.now.steadyMs });
+      draft.putNode({ ...cause.node, namedSteadyMs: draft.now.steadyMs });
       return [];
     case "node-judged":
-      return judgeNode(draft, trigger);
+      return judgeNode(draft, cause);
     case "node-removed":
-      return removeNode(draft, trigger);
+      return removeNode(draft, cause);
     case "node-connected":
-      return connectNode(draft, trigger);
+      return connectNode(draft, cause);
     case "node-disconnected":
-      return jobsAffectedBy(draft, trigger.nodeId);
+      return jobsAffectedBy(draft, cause.nodeId);
     case "node-reported": {
-      const isDrained = draft.node(trigger.nodeId)?.node.arrangement?.drainBySteadyMs !== undefined;
+      const isDrained = draft.node(cause.nodeId)?.node.arrangement?.drainBySteadyMs !== undefined;
       return [
-        ...applyReports(draft, trigger),
-        ...(isDrained ? jobsAffectedBy(draft, trigger.nodeId) : []),
+        ...applyReports(draft, cause),
+        ...(isDrained ? jobsAffectedBy(draft, cause.nodeId) : []),
       ];
     }
   }

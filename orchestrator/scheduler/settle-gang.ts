@@ -1,12 +1,8 @@
 import { isLive, isPlaced } from "../../core/model/execution.ts";
 import { blameFor, type Failure, failure } from "../../core/model/failure.ts";
-import {
-  type Formation,
-  type GangSpec,
-  type GangState,
-  memberName,
-} from "../../core/model/gang.ts";
+import { type Formation, type GangState, memberName } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
+import type { GangSpec } from "../../core/model/job-spec.ts";
 import type { Draft } from "./draft.ts";
 import {
   causeOfLoss,

@@ -1,13 +1,13 @@
 import { awaitsApproval, type Execution, isBidding } from "../../core/model/execution.ts";
 import { failure } from "../../core/model/failure.ts";
-import { isEndless, type Job } from "../../core/model/job.ts";
-import { isFiredCentrally } from "../../core/model/trigger.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless, isFiredCentrally } from "../../core/model/job-spec.ts";
 import { executionDeadline, totalDeadline } from "./deadlines.ts";
 import type { Draft } from "./draft.ts";
 import { stopOnDrainedNodes } from "./drain.ts";
 import { declining } from "./held-bids.ts";
-import { untieHomes } from "./homes.ts";
 import { failJob } from "./job-changes.ts";
+import { untieHomes } from "./pinned-replicas.ts";
 import { endEvictions } from "./preemption.ts";
 import { dropUnwanted } from "./replacement.ts";
 import { judgeRollout } from "./rollout.ts";

@@ -1,7 +1,7 @@
 import { firingOf, successorOf } from "../../core/model/derived-ids.ts";
 import { type Execution, isBidding, isLive, refOf } from "../../core/model/execution.ts";
 import { reservationOf } from "../../core/model/fit.ts";
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { NO_RESOURCES } from "../../core/model/resources.ts";
 import { canNeverWork } from "../../core/model/restart.ts";
 import { releaseOf } from "../../core/model/rollout.ts";

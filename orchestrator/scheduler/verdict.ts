@@ -1,6 +1,7 @@
 import { type Failure, failure } from "../../core/model/failure.ts";
 import { needsOf } from "../../core/model/fit.ts";
-import { isEndless, isPerNode, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless, isPerNode } from "../../core/model/job-spec.ts";
 import { plural } from "../../core/model/wording.ts";
 import { describeObstacles, surveyNodes } from "./candidates.ts";
 import { queueDeadline } from "./deadlines.ts";

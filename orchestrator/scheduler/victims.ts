@@ -1,5 +1,6 @@
 import { type Execution, isLive } from "../../core/model/execution.ts";
-import { isEndless, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import type { Node } from "../../core/model/node.ts";
 import { poolOf, queueOf } from "../../core/model/queue.ts";
 import {

@@ -1,6 +1,7 @@
 import type { Waiting } from "../../core/model/evaluation.ts";
 import { type Needs, needsOf } from "../../core/model/fit.ts";
-import { isPerNode, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_POOL, queueOf } from "../../core/model/queue.ts";
 
 /** Within one queue: by priority, and then by age or by where it was moved to. It tells any two apart. */

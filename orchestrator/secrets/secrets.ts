@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
-import type { JobSpec } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import { referencesIn } from "../../core/model/references.ts";
 import { formatBytes, KiB } from "../../core/model/resources.ts";
 import { quote } from "../../core/model/wording.ts";

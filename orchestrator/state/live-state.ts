@@ -1,6 +1,7 @@
 import type { Plan } from "../../core/model/evaluation.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
-import { hasEnded, isPerNode, type Job } from "../../core/model/job.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
 import { addUsage, NO_USAGE, type Node, type Presence, type Usage } from "../../core/model/node.ts";
 import { poolOf, type Queue, queueOf, USUAL_QUEUE } from "../../core/model/queue.ts";
 import { addResources, NO_RESOURCES, type Resources } from "../../core/model/resources.ts";
@@ -9,7 +10,7 @@ import { Accounts, isCharged, isLeaving, seatsOf } from "../scheduler/accounts.t
 import { Arrears } from "../scheduler/arrears.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 import { WaitingQueue } from "../scheduler/waiting-queue.ts";
-import { endedIn } from "./layout.ts";
+import { endedIn } from "./plan-changes.ts";
 import { QueueBook } from "./queue-book.ts";
 
 export type PresenceOf = (nodeId: string) => Presence;

@@ -6,7 +6,6 @@ import type { Node } from "../../core/model/node.ts";
 import { belongsTo } from "../../core/model/rollout.ts";
 import { listSome, quote } from "../../core/model/wording.ts";
 import type { Entry, Range, Store } from "../../core/platform/store.ts";
-import type { Notification } from "../notifications/notifier.ts";
 import type { AuditEntry } from "./audit.ts";
 import { keys } from "./layout.ts";
 
@@ -125,8 +124,9 @@ export class Records {
     return this.#page(keys.auditEntry(), request, async (value) => value as AuditEntry);
   }
 
-  notifications(request: PageRequest<Notification>): Promise<Page<Notification>> {
-    return this.#page(keys.notification(), request, async (value) => value as Notification);
+  /** Of records that another folder owns. */
+  page<T>(prefix: string, request: PageRequest<T>): Promise<Page<T>> {
+    return this.#page(prefix, request, async (value) => value as T);
   }
 
   async liveJobs(): Promise<Job[]> {

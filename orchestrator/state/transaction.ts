@@ -1,9 +1,10 @@
-import type { Evaluation, Moment, Plan, Trigger } from "../../core/model/evaluation.ts";
+import type { Cause, Evaluation, Moment, Plan } from "../../core/model/evaluation.ts";
 import type { Random } from "../../core/platform/ids.ts";
 import type { Change, Entry, Store } from "../../core/platform/store.ts";
 import { schedule } from "../scheduler/schedule.ts";
-import { changesFor, keys, type Watermark } from "./layout.ts";
+import { keys, type Watermark } from "./layout.ts";
 import type { LiveState } from "./live-state.ts";
+import { changesFor } from "./plan-changes.ts";
 
 /** The changes that share one commit. Each step sees what the steps before it did. */
 export class Transaction {
@@ -23,8 +24,8 @@ export class Transaction {
   }
 
   /** Asks the scheduler, and takes its plan into this commit. */
-  evaluate(trigger: Trigger, by?: string): Plan {
-    const evaluation = { id: this.#random.uuid(), trigger, by };
+  evaluate(cause: Cause, by?: string): Plan {
+    const evaluation = { id: this.#random.uuid(), cause, by };
     const plan = schedule(this.state, evaluation, this.now());
     this.state.apply(plan);
     this.putAll(changesFor(plan, this.now().steadyMs));

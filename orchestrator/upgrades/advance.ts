@@ -1,6 +1,6 @@
 import { formatDuration } from "../../core/model/duration.ts";
 import { waveSizeOf } from "../../core/model/rollout.ts";
-import type { Progress } from "../../core/model/upgrade.ts";
+import type { OrderProgress } from "../../core/model/upgrade.ts";
 import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";
 import { type Campaign, isOpen, type Target, type Upgrade } from "./upgrade.ts";
 
@@ -16,7 +16,7 @@ export interface Sighting {
   awayMs?: number;
   /** An earlier upgrade is not done with it. */
   isTaken: boolean;
-  progress?: Progress;
+  progress?: OrderProgress;
 }
 
 /** Gives nothing for a node that has left the fleet. */

@@ -10,12 +10,13 @@ import {
 import { listSome } from "../../core/model/wording.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { signersOf } from "../../core/protocol/bundle-signatures.ts";
-import type { Authority } from "../fleet/authority.ts";
+import type { Authority } from "../access/authority.ts";
 import { readJson } from "../http/request-body.ts";
-import { releaseBlobs } from "../retention/blob-uses.ts";
 import { audit } from "../state/audit.ts";
 import type { BlobStore } from "../state/blob-store.ts";
-import { blobUseChanges, keys } from "../state/layout.ts";
+import { releaseBlobs } from "../state/blob-uses.ts";
+import { keys } from "../state/layout.ts";
+import { blobUseChanges } from "../state/plan-changes.ts";
 import type { Writer } from "../state/writer.ts";
 
 const BUNDLES_MAX = 256;

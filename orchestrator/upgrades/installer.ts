@@ -6,7 +6,7 @@ import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { INSTALLER_PATH } from "../../core/protocol/transfers.ts";
 
 /** Where devices download from, and the digest of that server's key as curl takes it. */
-export interface Source {
+export interface InstallerSource {
   url: string;
   pin: string;
 }
@@ -15,13 +15,13 @@ export interface Source {
  * The pin vouches for the script, and the script for the digest of each part. A device that has
  * nothing yet can't check the fleet's CA in any other way.
  */
-export function installerLine({ url, pin }: Source, version: string): string {
+export function installerLine({ url, pin }: InstallerSource, version: string): string {
   const script = shellWord(`${url}${INSTALLER_PATH}?version=${encodeURIComponent(version)}`);
   return `curl -fsSk --pinnedpubkey ${pin} ${script} | sudo -E sh -s --`;
 }
 
 export async function installerScript(
-  { url, pin }: Source,
+  { url, pin }: InstallerSource,
   bundles: SignedBundle[],
 ): Promise<string> {
   const rows = bundles

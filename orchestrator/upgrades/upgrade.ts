@@ -21,7 +21,7 @@ export const TARGET_STATES = [
 ] as const;
 
 /** `bundles` are by platform. */
-export type Change =
+export type AgentChange =
   { version: string; bundles: Record<string, SignedBundle> } | { settings: Settings };
 
 export interface Pace extends Probation {
@@ -36,7 +36,7 @@ export interface Upgrade extends Pace {
   number: number;
   /** Names it to nodes, since a restored backup gives numbers out again. */
   orderId: string;
-  change: Change;
+  change: AgentChange;
   state: (typeof UPGRADE_STATES)[number];
   pausedBecause?: string;
   createdBy: string;
@@ -75,7 +75,7 @@ export function orderFor(upgrade: Upgrade, target: Target, platform = ""): Order
 }
 
 /** Whether a node that takes the one has no use for the other. */
-export function supersedes(newer: Change, older: Change): boolean {
+export function supersedes(newer: AgentChange, older: AgentChange): boolean {
   if ("version" in newer || "version" in older) return "version" in newer && "version" in older;
   return Object.keys(older.settings).every((name) => Object.hasOwn(newer.settings, name));
 }

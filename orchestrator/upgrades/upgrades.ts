@@ -1,7 +1,7 @@
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
 import type { Moment } from "../../core/model/evaluation.ts";
 import type { Node } from "../../core/model/node.ts";
-import type { Order, Progress } from "../../core/model/upgrade.ts";
+import type { Order, OrderProgress } from "../../core/model/upgrade.ts";
 import { plural } from "../../core/model/wording.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
@@ -14,8 +14,8 @@ import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
 import { advance, type Sight } from "./advance.ts";
 import {
+  type AgentChange,
   type Campaign,
-  type Change,
   hasOrder,
   isOpen,
   orderFor,
@@ -52,7 +52,7 @@ export class Upgrades {
   readonly #turns = new Turns();
   readonly #next: Alarm;
   /** By key ID, since the last look. A node repeats it with each heartbeat. */
-  #news = new Map<string, Progress>();
+  #news = new Map<string, OrderProgress>();
   /** Those with a node still to hear from, the oldest first, as they are stored. */
   #open: Campaign[] = [];
   #isStale = false;
@@ -82,7 +82,7 @@ export class Upgrades {
     return undefined;
   }
 
-  heard(keyId: string, progress: Progress): void {
+  heard(keyId: string, progress: OrderProgress): void {
     if (this.#open.length === 0 || this.#isClosed) return;
     this.#news.set(keyId, progress);
     if (!this.#isSoon) this.#next.set(LOOK.afterNewsMs, () => this.#look());
@@ -114,7 +114,7 @@ export class Upgrades {
     return open ?? this.#readStored(number);
   }
 
-  begin(change: Change, pace: Pace, nodes: Node[], by: string): Promise<Campaign> {
+  begin(change: AgentChange, pace: Pace, nodes: Node[], by: string): Promise<Campaign> {
     const { random, now } = this.#options;
     return this.#change(async (transaction, open) => {
       if (open.length >= OPEN_MAX)

@@ -6,7 +6,7 @@ import { parseArgs } from "node:util";
 import { systemClock } from "../../dist/core/platform/clock.js";
 import { openLevelStore } from "../../dist/core/platform/level-store.js";
 import { keyIdOf, newKeyPair } from "../../dist/core/protocol/enrolment.js";
-import { openAuthority } from "../../dist/orchestrator/fleet/authority.js";
+import { openAuthority } from "../../dist/orchestrator/access/authority.js";
 import { keys, STORE_DIRECTORY } from "../../dist/orchestrator/state/layout.js";
 import {
   Bench,

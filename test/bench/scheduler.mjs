@@ -38,8 +38,8 @@ function measure(waitingCount, queueCount, Preemptible) {
     return readSubmission({ Type: "batch", Queue: `q${index}`, Preemptible, Tasks: [task] }).spec;
   });
   const running = [];
-  function evaluate(trigger) {
-    const plan = schedule(state, { id: crypto.randomUUID(), trigger }, now);
+  function evaluate(cause) {
+    const plan = schedule(state, { id: crypto.randomUUID(), cause }, now);
     state.apply(plan);
     running.push(...plan.executions.filter((each) => each.state === "Assigned"));
   }

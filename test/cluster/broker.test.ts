@@ -6,9 +6,9 @@ import { deferred } from "../../core/platform/promises.ts";
 import { BROKER_NAME } from "../../core/protocol/enrolment.ts";
 import { mqttDialer } from "../../core/protocol/mqtt-transport.ts";
 import { downTopic, EVERY_UP_TOPIC, ORCHESTRATOR_ID, upTopic } from "../../core/protocol/topics.ts";
-import { openAuthority } from "../../orchestrator/fleet/authority.ts";
-import { createBroker } from "../../orchestrator/fleet/broker.ts";
-import { Peers } from "../../orchestrator/fleet/peers.ts";
+import { openAuthority } from "../../orchestrator/access/authority.ts";
+import { createBroker } from "../../orchestrator/gateway/broker.ts";
+import { Peers } from "../../orchestrator/gateway/peers.ts";
 import { scratch } from "../support/environment.ts";
 
 const DOWN = downTopic(ORCHESTRATOR_ID);

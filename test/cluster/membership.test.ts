@@ -5,12 +5,9 @@ import { connectAsync } from "mqtt";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { HttpsClient } from "../../agent/link/https-client.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import {
-  formatJoinToken,
-  keyIdOf,
-  parseJoinToken,
-  SERVER_NAME,
-} from "../../core/protocol/enrolment.ts";
+import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
+import { formatJoinToken, parseJoinToken } from "../../core/protocol/join-token.ts";
+import { keyIdOf } from "../../core/protocol/keys.ts";
 import { downTopic, upTopic } from "../../core/protocol/topics.ts";
 import { blobPath, uploadPath } from "../../core/protocol/transfers.ts";
 import { filesIn } from "../support/api.ts";

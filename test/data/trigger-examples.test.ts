@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { PathPolicy } from "../../agent/sources/path-policy.ts";
-import { readJobFile } from "../../cli/job-file.ts";
+import { readJobFile } from "../../cli/input/job-file.ts";
 import { CLOCK_CHECK_MS } from "../../core/model/cron.ts";
 import { filesIn, form } from "../support/api.ts";
 import { cableTo } from "../support/cable.ts";

@@ -4,7 +4,7 @@ import { createServer } from "node:https";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { callOnce } from "../../agent/link/https-client.ts";
-import { prove } from "../../core/protocol/enrolment.ts";
+import { prove } from "../../core/protocol/keys.ts";
 import { mqttDialer } from "../../core/protocol/mqtt-transport.ts";
 import { downTopic, upTopic } from "../../core/protocol/topics.ts";
 import { addHollowBundle } from "../support/bundles.ts";

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readlinkSync, statSync, writeFileSync } from "
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { keyIdOf, newKeyPair } from "../../core/protocol/enrolment.ts";
+import { keyIdOf, newKeyPair } from "../../core/protocol/keys.ts";
 import { gate, stdoutOf } from "../support/api.ts";
 import { addBundle, canBundle, deviceAt, ownRuntime, runInstaller } from "../support/bundles.ts";
 import { Cluster } from "../support/cluster.ts";

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { createProgram } from "../../cli/program.ts";
+import { createProgram } from "../../cli/program/program.ts";
 import { applyFallback } from "../../cli/settings/apply-settings.ts";
 import { Document } from "../../core/model/document.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";

@@ -2,7 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { cpSync, existsSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { createCa, createServerIdentity } from "../../orchestrator/fleet/certificates.ts";
+import { createCa, createServerIdentity } from "../../orchestrator/access/certificates.ts";
 import { fromRoot, runtimesLike, scratch } from "../support/environment.ts";
 import { ANY_PORTS, dunlin, fixedPort, serve } from "../support/processes.ts";
 

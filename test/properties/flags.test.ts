@@ -2,8 +2,8 @@ import { isIP } from "node:net";
 import { InvalidArgumentError } from "commander";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { inputFor, publisherFor } from "../../cli/data-flags.ts";
-import * as flags from "../../cli/flag-values.ts";
+import { inputFor, publisherFor } from "../../cli/input/data-flags.ts";
+import * as flags from "../../cli/settings/flag-values.ts";
 import { anyText, joined, mistyped, property, soup, unlessRefused } from "../support/properties.ts";
 
 const path = fc.stringMatching(/^(\/[\w .é-]{0,4}\w){1,3}$/);

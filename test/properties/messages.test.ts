@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { parseAnswer } from "../../agent/bidding/probes/contract.ts";
 import { RUNS_MAX } from "../../core/model/execution.ts";
 import { reportSchema } from "../../core/model/schema/node-schema.ts";
-import { formatJoinToken, parseJoinToken } from "../../core/protocol/enrolment.ts";
+import { formatJoinToken, parseJoinToken } from "../../core/protocol/join-token.ts";
 import { encodeMessage } from "../../core/protocol/messages.ts";
 import { downTopic, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { groupBy } from "../../core/model/group-by.ts";
 import { GiB } from "../../core/model/resources.ts";
-import { groupBy } from "../../core/model/shares.ts";
 import { explainQueued } from "../../orchestrator/scheduler/explain.ts";
 import { poolShares } from "../../orchestrator/scheduler/pool-shares.ts";
 import { scalingSignals, USUAL_PATIENCE } from "../../orchestrator/scheduler/scaling.ts";

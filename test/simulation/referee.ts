@@ -1,8 +1,10 @@
 import { isLive } from "../../core/model/execution.ts";
 import { blameFor } from "../../core/model/failure.ts";
-import { hasEnded, isEndless, runsAtMostOnce } from "../../core/model/job.ts";
+import { groupBy } from "../../core/model/group-by.ts";
+import { hasEnded } from "../../core/model/job.ts";
+import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
-import { groupBy, shareOf } from "../../core/model/shares.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import { SYSTEM_RETRIES_MAX } from "../../orchestrator/scheduler/partitions.ts";
 import { NODE_CPU } from "./fleet.ts";
 

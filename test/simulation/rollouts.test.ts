@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { isLive } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
-import { groupBy } from "../../core/model/shares.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { explainRollout } from "../../orchestrator/scheduler/explain.ts";
 import { SimulatedFleet } from "./fleet.ts";

@@ -1,8 +1,9 @@
 import { successorOf } from "../../core/model/derived-ids.ts";
 import { isLive, isPlaced } from "../../core/model/execution.ts";
 import { blameFor } from "../../core/model/failure.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import { hasEnded } from "../../core/model/job.ts";
-import { groupBy, shareOf } from "../../core/model/shares.ts";
+import { shareOf } from "../../core/model/shares.ts";
 import { Draft } from "../../orchestrator/scheduler/draft.ts";
 import { startDeadline } from "../../orchestrator/scheduler/gang-members.ts";
 import { schedule } from "../../orchestrator/scheduler/schedule.ts";
@@ -99,8 +100,8 @@ export class SharingReferee extends Referee {
     const { writer, now } = this.#fleet.orchestrator;
     return writer.state.jobs().flatMap(({ id: jobId }) => {
       if (!writer.state.waiting.unplacedOf(jobId)?.length) return [];
-      const trigger = { type: "job-due", jobId };
-      const { executions } = schedule(writer.state, { id: EVALUATION_ID, trigger }, now());
+      const cause = { type: "job-due", jobId };
+      const { executions } = schedule(writer.state, { id: EVALUATION_ID, cause }, now());
       const isForShare = executions.some(({ eviction }) => eviction?.reason.endsWith("its share"));
       return executions.length > 0 ? { jobId, patienceMs: isForShare ? SHARE_REVIEW_MS : 0 } : [];
     });

@@ -1,4 +1,4 @@
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { SimulatedFleet } from "./fleet.ts";
 import { SharingReferee } from "./sharing-referee.ts";
 import { Storm } from "./storm.ts";

@@ -1,4 +1,4 @@
-import { isEndless } from "../../core/model/job.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import { ROLLOUT_ACTIONS } from "../../core/model/rollout.ts";
 import { SimulatedFleet, sleepJob } from "./fleet.ts";
 import { Referee } from "./referee.ts";

@@ -4,7 +4,7 @@ import { demandOf } from "../../core/model/task.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { taskOf } from "../../core/protocol/messages.ts";
-import { claimKeyOf } from "../../orchestrator/retention/blob-uses.ts";
+import { claimKeyOf } from "../../orchestrator/state/blob-uses.ts";
 
 const DYING_MS = 50;
 const UPLOAD_RETRY_MS = 5000;

@@ -18,7 +18,7 @@ export function infoWith({ cpu = 1, labels = {}, executionsMax = 64 } = {}) {
   };
 }
 
-/** Feeds triggers to the scheduler and applies its plans, with no store and no clock. */
+/** Feeds causes to the scheduler and applies its plans, with no store and no clock. */
 export function bench(nodes) {
   let count = 0;
   const now = { wallMs: 0, steadyMs: 0 };
@@ -36,10 +36,10 @@ export function bench(nodes) {
       incarnation: "i",
     });
   }
-  const plan = (trigger) =>
-    schedule(state, { id: `${(++count).toString(16).padStart(8, "0")}-${count}`, trigger }, now);
-  const apply = (trigger) => {
-    const result = plan(trigger);
+  const plan = (cause) =>
+    schedule(state, { id: `${(++count).toString(16).padStart(8, "0")}-${count}`, cause }, now);
+  const apply = (cause) => {
+    const result = plan(cause);
     state.apply(result);
     return result;
   };

@@ -1,7 +1,8 @@
 import type * as z from "zod";
 import { FRAMEWORKS, type Framework, type FrameworkName } from "../frameworks.ts";
-import { CLEAN_UPS, GANG_PORT, type GangSpec, isReachable, MEMBERS_MAX, rolesOf } from "../gang.ts";
-import type { JobSpec } from "../job.ts";
+import { GANG_PORT, isReachable, MEMBERS_MAX, rolesOf } from "../gang.ts";
+import { CLEAN_UPS } from "../gang-rules.ts";
+import type { GangSpec, JobSpec } from "../job-spec.ts";
 import { wrongField } from "../problems.ts";
 import { LABEL_KEY, LABEL_KEY_HINT } from "../selectors.ts";
 import type { Task } from "../task.ts";

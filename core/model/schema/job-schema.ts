@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
+import type { UpdatePolicy } from "../job-spec.ts";
 import {
   DEFAULT_NAMESPACE,
   isEndless,
@@ -8,10 +9,11 @@ import {
   JOB_TYPES,
   type JobSpec,
   OCCASIONS,
-} from "../job.ts";
+  PLACEMENTS,
+} from "../job-spec.ts";
 import { wrongField } from "../problems.ts";
-import { PLACEMENTS, USUAL_GRACE_PERIOD } from "../queue.ts";
-import { type UpdatePolicy, USUAL_UPDATE } from "../rollout.ts";
+import { USUAL_GRACE_PERIOD } from "../queue.ts";
+import { USUAL_UPDATE } from "../rollout.ts";
 import {
   CONSTRAINTS_MAX,
   type Constraint,

@@ -1,4 +1,5 @@
-import { isEndless, isPerNode, type JobSpec } from "../job.ts";
+import type { JobSpec } from "../job-spec.ts";
+import { isEndless, isPerNode } from "../job-spec.ts";
 import { placeholdersIn } from "../key-template.ts";
 import { wrongField } from "../problems.ts";
 import type { LocalPublisherParams, S3PublisherParams } from "../storage.ts";

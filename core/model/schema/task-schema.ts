@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
-import { MEMBERS_MAX, RESTART_POLICIES } from "../gang.ts";
+import { MEMBERS_MAX } from "../gang.ts";
 import { formatBytes, GiB, KiB, parseBytes, parseCpu, tidyAmount } from "../resources.ts";
 import { LABEL_KEY, LABEL_KEY_HINT } from "../selectors.ts";
-import { isDocker, isWasm, type Task } from "../task.ts";
+import { isDocker, isWasm, RESTART_POLICIES, type Task } from "../task.ts";
 import { quote, suggest } from "../wording.ts";
 import { checkContainer, devicesSchema } from "./docker-schema.ts";
 import {

@@ -1,16 +1,11 @@
 import type * as z from "zod";
 import { checkCron, checkTimeZone } from "../cron.ts";
-import type { JobSpec } from "../job.ts";
+import type { JobSpec } from "../job-spec.ts";
+import { storesEachRun } from "../job-spec.ts";
 import { wrongField } from "../problems.ts";
 import { checkSubscription, covers, withoutShare } from "../topic-filters.ts";
 import { checkTopicTemplate, topicFilterOf } from "../topic-template.ts";
-import {
-  isCron,
-  type MqttPublisherParams,
-  OVERLAPS,
-  storesEachRun,
-  type TriggerSpec,
-} from "../trigger.ts";
+import { isCron, type MqttPublisherParams, OVERLAPS, type TriggerSpec } from "../trigger.ts";
 import { complain, duration, fields, flag, integer, oneOf, reading, text } from "./fields.ts";
 
 const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;

@@ -4,8 +4,8 @@ import { MiB } from "../resources.ts";
 import {
   BUNDLE_VERSION,
   type Manifest,
+  type OrderProgress,
   PLATFORMS,
-  type Progress,
   type Protocols,
   STAGES,
 } from "../upgrade.ts";
@@ -34,7 +34,7 @@ export const manifestSchema: z.ZodType<Manifest> = z.object({
   runtime: part,
 });
 
-export const progressSchema: z.ZodType<Progress> = z.object({
+export const progressSchema: z.ZodType<OrderProgress> = z.object({
   id: idSchema,
   stage: z.enum(STAGES),
   reason: z.string().max(FAILURE_TEXT_MAX).optional(),

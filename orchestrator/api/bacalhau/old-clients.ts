@@ -1,4 +1,4 @@
-import type { JobSpec } from "../../../core/model/job.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
 import type { RouteContext } from "../context.ts";
 
 /** These know neither Host nor Bridge, and one such job would fail a whole list for them. */

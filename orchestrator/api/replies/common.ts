@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { ERROR_CODES } from "../../../core/model/errors.ts";
 
 export const time = z.string().describe("In ISO 8601");
 export const nanoseconds = z.int().describe("Unix time in nanoseconds");
@@ -40,19 +39,6 @@ export function summaryOf<State extends string>(
   });
   return z.array(group).describe("The nodes, grouped by state and reason");
 }
-
-export const ErrorBody = z.object({
-  Status: z.int(),
-  Code: z.enum(ERROR_CODES),
-  Message: z.string(),
-  Hint: z.string().describe("What to do about it"),
-  Line: z.int().optional().describe("Of the first thing that is wrong in the body, from 1"),
-  Column: z.int().optional(),
-  Retryable: z.boolean(),
-  Component: z.string(),
-  RequestID: z.string(),
-});
-export type ErrorBody = z.infer<typeof ErrorBody>;
 
 export const Empty = z.object({});
 

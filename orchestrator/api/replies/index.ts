@@ -1,6 +1,8 @@
 /** Every reply's shape. Routes import only the types, so the schemas load when the OpenAPI document is asked for. */
+
+export { ErrorBody } from "../../http/error-body.ts";
 export * from "./admin.ts";
-export { Empty, ErrorBody, type Listing, type OutcomeGroup, Resources } from "./common.ts";
+export { Empty, type Listing, type OutcomeGroup, Resources } from "./common.ts";
 export * from "./executions.ts";
 export * from "./jobs.ts";
 export * from "./nodes.ts";

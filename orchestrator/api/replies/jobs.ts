@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { JOB_STATES, type JobSpec } from "../../../core/model/job.ts";
+import { JOB_STATES } from "../../../core/model/job.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { jobFields } from "../../../core/model/schema/job-schema.ts";
 import { failureDetails, listingOf, nanoseconds, texts, textsByKey, time } from "./common.ts";
 import { ExecutionView } from "./executions.ts";

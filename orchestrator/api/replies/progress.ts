@@ -2,7 +2,7 @@ import * as z from "zod";
 import { JOB_STATES } from "../../../core/model/job.ts";
 import { PROSPECTS } from "../../scheduler/dry-run.ts";
 import { SHARE_STATES } from "../../scheduler/rollout-progress.ts";
-import { WORST_FIRST } from "../node-outcomes.ts";
+import { WORST_FIRST } from "../outcome-states.ts";
 import { listingOf, summaryOf, texts, time } from "./common.ts";
 import { RolloutView } from "./jobs.ts";
 

@@ -3,6 +3,7 @@ import { awaitsApproval, type Execution } from "../../../core/model/execution.ts
 import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { quote } from "../../../core/model/wording.ts";
 import type { Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import {
   idOf,
   jobNamedBy,
@@ -12,7 +13,6 @@ import {
   pageOf,
   pagingParams,
 } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
 import { executionView } from "../views.ts";
 
 const decisionSchema = fields({

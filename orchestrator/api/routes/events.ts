@@ -5,8 +5,8 @@ import type { FeedItem, Position } from "../../feed/feed.ts";
 import { streamResponse } from "../../http/streams.ts";
 import { callerOf } from "../authentication.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import { NAMESPACE, namespaceFilter, parameter, wordsParameter } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
 
 /** Keeps proxies from closing the stream, and bounds how long a revoked token goes on reading. */
 const QUIET_MS = 15_000;

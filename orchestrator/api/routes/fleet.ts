@@ -4,6 +4,7 @@ import { text } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import type { Services } from "../context.ts";
 import { nodeGlance } from "../node-view.ts";
+import type { AddRoute } from "../operation.ts";
 import {
   LABELS,
   NAMESPACE,
@@ -14,7 +15,6 @@ import {
   pagingParams,
   parameter,
 } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
 import { executionView } from "../views.ts";
 
 const ENDED_PER_NODE_MAX = 10;

@@ -3,11 +3,12 @@ import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { fields, flag, integer, text } from "../../../core/model/schema/fields.ts";
 import { explainWaiting } from "../../scheduler/explain.ts";
 import type { Services } from "../context.ts";
-import { nodeOutcomes, summarise, WORST_FIRST } from "../node-outcomes.ts";
+import { nodeOutcomes, summarise } from "../node-outcomes.ts";
+import type { AddRoute } from "../operation.ts";
+import { WORST_FIRST } from "../outcome-states.ts";
 import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams } from "../parameters.ts";
 import type { NodeOutcome } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
-import { submitReply } from "./jobs.ts";
+import { submitReply } from "../views.ts";
 
 // The ignored fields are those that Bacalhau's clients add.
 const rerunSchema = fields(

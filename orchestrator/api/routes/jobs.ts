@@ -1,17 +1,18 @@
 import { parseDocument } from "../../../core/model/document.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import type { HistoryEvent } from "../../../core/model/history.ts";
-import { hasEnded, JOB_STATES, JOB_TYPES, type Job } from "../../../core/model/job.ts";
+import { hasEnded, JOB_STATES, type Job } from "../../../core/model/job.ts";
+import { JOB_TYPES } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { integer, isMap, oneOf, text, validate } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { countedRuns } from "../../../core/model/shares.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
-import type { Receipt } from "../../jobs.ts";
 import { explainQueued } from "../../scheduler/explain.ts";
 import { readableBy } from "../bacalhau/old-clients.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import { readJobBody } from "../job-body.ts";
+import type { AddRoute } from "../operation.ts";
 import {
   flagParameter,
   jobParam,
@@ -27,16 +28,9 @@ import {
   WAIT,
   wordsParameter,
 } from "../parameters.ts";
-import type {
-  ExecutionView,
-  JobReply,
-  JobView,
-  ResultView,
-  SubmitReply,
-} from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
+import type { ExecutionView, JobReply, JobView, ResultView } from "../replies/index.ts";
 import { IDEMPOTENCY_KEY, submit } from "../submission.ts";
-import { currentJobView, eventView, executionView } from "../views.ts";
+import { currentJobView, eventView, executionView, submitReply } from "../views.ts";
 
 const INCLUDED_EVENTS_MAX = 1000;
 
@@ -211,23 +205,6 @@ export function jobRoutes(add: AddRoute, services: Services): void {
       return { Items, NextToken: "" };
     },
   });
-}
-
-export function submitReply({
-  jobId,
-  version,
-  evaluationId,
-  warnings,
-  update,
-}: Receipt): SubmitReply {
-  return {
-    JobID: jobId,
-    JobVersion: version,
-    EvaluationID: evaluationId,
-    Warnings: warnings,
-    Changes: update?.changes,
-    NodesTouched: update?.nodesTouched,
-  };
 }
 
 function jobFilter(c: RouteContext): (job: Job) => boolean {

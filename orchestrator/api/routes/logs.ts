@@ -5,20 +5,14 @@ import type { Job } from "../../../core/model/job.ts";
 import { LogPlaces, PLACES_LENGTH_MAX, SOURCE } from "../../../core/model/log-places.ts";
 import { integer, oneOf, reading, text } from "../../../core/model/schema/fields.ts";
 import { quote } from "../../../core/model/wording.ts";
-import { streamResponse } from "../../http/streams.ts";
-import { wantsWebSocket } from "../../http/upgrades.ts";
+import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
 import { webSocketResponse } from "../../http/websocket.ts";
+import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import { type LogPiece, readJobLog } from "../log-reader.ts";
+import type { AddRoute } from "../operation.ts";
 import { flagParameter, jobParam, ONE_JOB, parameter } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
-
-/** A guest's output must never be taken for a page. */
-export const TEXT_HEADERS = {
-  "Content-Type": "text/plain; charset=utf-8",
-  "X-Content-Type-Options": "nosniff",
-};
 
 const STREAMS = { stdout: STDOUT, stderr: STDERR };
 

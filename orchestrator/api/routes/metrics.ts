@@ -7,9 +7,9 @@ import { VERSION } from "../../../core/platform/package.ts";
 import { poolShares, type QueueShare } from "../../scheduler/pool-shares.ts";
 import { type ScalingSignal, scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
 import type { Services } from "../context.ts";
-import type { AddRoute } from "../routes.ts";
+import type { AddRoute } from "../operation.ts";
+import { talliesOf } from "../tallies.ts";
 import { warningsOf } from "../warnings.ts";
-import { talliesOf } from "./triggers.ts";
 
 type Labels = Record<string, string>;
 /** Samples with the same labels add up. */

@@ -7,9 +7,9 @@ import { quote } from "../../../core/model/wording.ts";
 import { nodeNamed, type Roster } from "../../fleet/roster.ts";
 import type { RouteContext, Services } from "../context.ts";
 import { nodeView } from "../node-view.ts";
+import type { AddRoute } from "../operation.ts";
 import { durationSchema, nodeParam } from "../parameters.ts";
 import type { NodeReply } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
 
 const USUAL_DRAIN_MS = 3_600_000;
 

@@ -3,12 +3,12 @@ import type { Node } from "../../../core/model/node.ts";
 import type { Resources } from "../../../core/model/resources.ts";
 import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
-import { admitsMore } from "../../fleet/join-tokens.ts";
+import { admitsMore } from "../../gateway/join-tokens.ts";
 import type { Snapshot } from "../../scheduler/snapshot.ts";
 import type { Services } from "../context.ts";
 import { freeOn, nodeView } from "../node-view.ts";
+import type { AddRoute } from "../operation.ts";
 import { idOf, LABELS, nodeParam, PAGING, pageOf, pagingParams, parameter } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
 
 const free = (state: Snapshot, node: Node): Resources => freeOn(node.info, state.usage(node.id));
 const statusOf = (state: Snapshot, { id }: Node): string =>

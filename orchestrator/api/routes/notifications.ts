@@ -3,7 +3,9 @@ import { publicPartOf } from "../../../core/remote/web.ts";
 import { requireRole } from "../../access/caller.ts";
 import { FLEET, type Notification } from "../../notifications/notifier.ts";
 import { formatSigningKey } from "../../notifications/webhook.ts";
+import { keys } from "../../state/layout.ts";
 import type { Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import {
   jobNamedBy,
   NAMESPACE,
@@ -15,7 +17,6 @@ import {
   parameter,
 } from "../parameters.ts";
 import type { NotificationView } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
 
 const keyRequestSchema = fields({ Fleet: flag.default(false), Rotate: flag.default(false) });
 const JOB = parameter("job", text(1024), "A job's ID or name");
@@ -30,7 +31,7 @@ export function notificationRoutes(add: AddRoute, { notifier, records }: Service
       const isListed = namespaceFilter(c);
       const reference = JOB.of(c);
       const job = reference === undefined ? undefined : await jobNamedBy(c, records, reference);
-      const { items, cursor, hasMore } = await records.notifications({
+      const { items, cursor, hasMore } = await records.page<Notification>(keys.notification(), {
         ...pagingParams(c),
         accept: ({ namespace, jobId }) =>
           isListed(namespace) &&

@@ -4,6 +4,7 @@ import type { Job } from "../../../core/model/job.ts";
 import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { prioritySchema } from "../../../core/model/schema/job-schema.ts";
 import type { Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import {
   idOf,
   jobNamedBy,
@@ -14,7 +15,6 @@ import {
   parameter,
   wordsParameter,
 } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
 import { currentJobView } from "../views.ts";
 
 const LIVE_STATES = wordsParameter(

@@ -1,6 +1,8 @@
 import { differences } from "../../../core/model/differences.ts";
 import { DunlinError } from "../../../core/model/errors.ts";
-import { isPerNode, type Job, type JobSpec } from "../../../core/model/job.ts";
+import type { Job } from "../../../core/model/job.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
+import { isPerNode } from "../../../core/model/job-spec.ts";
 import { formatPath } from "../../../core/model/problems.ts";
 import type { Task } from "../../../core/model/task.ts";
 import { plural } from "../../../core/model/wording.ts";
@@ -8,8 +10,8 @@ import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
 import { DryRun, PROSPECTS, type Prospect } from "../../scheduler/dry-run.ts";
 import { departureOf, type Services } from "../context.ts";
 import { summarise } from "../node-outcomes.ts";
+import type { AddRoute } from "../operation.ts";
 import { NAMESPACE } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
 import { rehearse } from "../submission.ts";
 
 const DRY_RUN_ID = "dry-run";

@@ -13,14 +13,14 @@ import {
 } from "../../../core/model/schema/fields.ts";
 import { namespaceSchema, queueNameSchema } from "../../../core/model/schema/job-schema.ts";
 import { quote } from "../../../core/model/wording.ts";
-import { queueNamed } from "../../queues.ts";
+import { queueNamed } from "../../jobs/queues.ts";
 import { type PoolShares, poolShares } from "../../scheduler/pool-shares.ts";
 import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
 import { inQueueOrder } from "../../scheduler/waiting-queue.ts";
 import type { RouteContext, Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import { durationSchema, idOf, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
 import type { QueueReply, QueueView } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
 import { currentJobView } from "../views.ts";
 
 const WAITING_SHOWN_MAX = 100;

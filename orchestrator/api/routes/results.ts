@@ -6,9 +6,9 @@ import { blobResponse, requireBlob, streamResponse } from "../../http/streams.ts
 import { departureOf, type Services } from "../context.ts";
 import { recallResult } from "../kept-result.ts";
 import { readLog } from "../log-reader.ts";
+import type { AddRoute } from "../operation.ts";
 import { parameter } from "../parameters.ts";
 import { RESULTS_PATH } from "../result-links.ts";
-import type { AddRoute } from "../routes.ts";
 
 const SIGNING = ["expires", "signature"].map((name) =>
   parameter(name, text(256), "As in the link that the job's /results gave"),

@@ -1,6 +1,7 @@
 import { differences } from "../../../core/model/differences.ts";
 import { DunlinError, invalid } from "../../../core/model/errors.ts";
-import { describeRevert, isEndless, type Job } from "../../../core/model/job.ts";
+import { describeRevert, type Job } from "../../../core/model/job.ts";
+import { isEndless } from "../../../core/model/job-spec.ts";
 import { formatPath } from "../../../core/model/problems.ts";
 import { ROLLOUT_ACTIONS } from "../../../core/model/rollout.ts";
 import { fields, flag, integer, oneOf } from "../../../core/model/schema/fields.ts";
@@ -8,11 +9,10 @@ import { explainRollout } from "../../scheduler/explain.ts";
 import { SHARE_STATES } from "../../scheduler/rollout-progress.ts";
 import type { RouteContext, Services } from "../context.ts";
 import { summarise } from "../node-outcomes.ts";
+import type { AddRoute } from "../operation.ts";
 import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams, parameter } from "../parameters.ts";
 import type { RolloutReply, VersionView } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
-import { jobView, rolloutView } from "../views.ts";
-import { submitReply } from "./jobs.ts";
+import { jobView, rolloutView, submitReply } from "../views.ts";
 
 const versionSchema = integer(1, Number.MAX_SAFE_INTEGER);
 const FROM = parameter("from", versionSchema, "By default the version before");

@@ -1,47 +1,23 @@
-import * as z from "zod";
 import { invalid } from "../../../core/model/errors.ts";
 import type { Execution } from "../../../core/model/execution.ts";
 import { bytesOf, STDERR, STDOUT, type Stream } from "../../../core/model/frames.ts";
 import { hasEnded, type Job, statusLine } from "../../../core/model/job.ts";
-import { type QuickRun, quickJob } from "../../../core/model/quick-job.ts";
+import { quickJob } from "../../../core/model/quick-job.ts";
 import { readSubmission } from "../../../core/model/schema/job-schema.ts";
-import { outlined } from "../../../core/model/schema/json-schema.ts";
 import { countedRuns } from "../../../core/model/shares.ts";
-import { READY_MADE_PREFIX, UPLOAD_BYTES_MAX } from "../../../core/model/uploads.ts";
-import { quote, suggest } from "../../../core/model/wording.ts";
+import { UPLOAD_BYTES_MAX } from "../../../core/model/uploads.ts";
 import { readBody } from "../../http/request-body.ts";
-import { streamResponse } from "../../http/streams.ts";
+import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
 import { departureOf, type Services } from "../context.ts";
-import { type Part, readForm } from "../form.ts";
-import type { Uploads } from "../inline-content.ts";
+import { readForm } from "../form.ts";
 import { readLog } from "../log-reader.ts";
+import type { AddRoute } from "../operation.ts";
 import { durationSchema, NAMESPACE, parameter } from "../parameters.ts";
-import type { AddRoute } from "../routes.ts";
+import { readRunForm, USAGE } from "../run-form.ts";
 import { IDEMPOTENCY_KEY, submit } from "../submission.ts";
-import { TEXT_HEADERS } from "./logs.ts";
 
 const USUAL_WAIT_MS = 300_000;
 const RUN_WAIT = parameter("wait", durationSchema, "How long to wait for its end; by default 5m");
-const word = z.string().optional();
-const words = z.array(z.string()).optional();
-const file = outlined(z.unknown().nonoptional(), () => ({
-  contentMediaType: "application/octet-stream",
-}));
-
-/** The form's parts. Their values are checked as those of the job that they make. */
-export const runFormSchema = z.object({
-  module: file.describe("A file, or a name such as builtin:grep"),
-  input: z.array(file).optional().describe("Each is mounted at /inputs/<its name>"),
-  arg: words,
-  selector: words,
-  env: words.describe("Each is KEY=VALUE"),
-  entrypoint: word,
-  cpu: word,
-  memory: word,
-  timeout: word,
-});
-const RUN_FIELDS = Object.keys(runFormSchema.shape);
-const USAGE = "Send a form: curl -F module=@x.wasm -F arg=hello -F input=@data.csv …/api/v1/run";
 
 export function runRoutes(add: AddRoute, services: Services): void {
   const { jobs, records } = services;
@@ -102,46 +78,4 @@ async function* answer(
     hint ? `Hint: ${hint}\n` : "",
   ];
   yield Buffer.from(lines.join(""));
-}
-
-function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } {
-  const stray = parts.find(({ field }) => !RUN_FIELDS.includes(field));
-  if (stray)
-    throw invalid(
-      `The form has an unknown field, ${quote(stray.field)}`,
-      suggest(stray.field, RUN_FIELDS),
-    );
-  const named = (name: string): Part[] => parts.filter(({ field }) => field === name);
-  const texts = (name: string): string[] =>
-    named(name).map(({ bytes }) => Buffer.from(bytes).toString());
-
-  const [module, ...more] = named("module");
-  if (!module || more.length > 0) throw invalid("The form needs exactly one module", USAGE);
-  const files = [module, ...named("input")];
-  const typed = module.fileName === undefined ? Buffer.from(module.bytes).toString() : "";
-  const readyMade = typed.startsWith(READY_MADE_PREFIX) ? typed : undefined;
-  const notFile = files.slice(readyMade ? 1 : 0).find(({ fileName }) => fileName === undefined);
-  if (notFile)
-    throw invalid(
-      `${notFile.field}: is text, not a file`,
-      `Write -F ${notFile.field}=@FILE, with the @.`,
-    );
-
-  return {
-    uploads: new Map(files.map(({ bytes }, index) => [String(index), bytes])),
-    run: {
-      module: readyMade ?? "0",
-      inputs: files.slice(1).map(({ fileName }, index) => ({
-        Source: { Type: "inline", Params: { File: String(index + 1) } },
-        Target: `/inputs/${fileName}`,
-      })),
-      args: texts("arg"),
-      env: texts("env"),
-      selectors: texts("selector"),
-      entrypoint: texts("entrypoint").at(-1),
-      cpu: texts("cpu").at(-1),
-      memory: texts("memory").at(-1),
-      timeout: texts("timeout").at(-1),
-    },
-  };
 }

@@ -1,5 +1,5 @@
 import { jobFileSchema } from "../../../core/model/schema/job-file-schema.ts";
-import type { AddRoute, Route } from "../routes.ts";
+import type { AddRoute, Route } from "../operation.ts";
 
 /** They say nothing of the fleet, and an editor sends no token. */
 export function schemaRoutes(add: AddRoute, routes: readonly Route[]): void {

@@ -3,9 +3,9 @@ import { SECRET_NAME, SECRET_NAME_HINT } from "../../../core/model/references.ts
 import { readBody } from "../../http/request-body.ts";
 import { SECRET_BYTES_MAX, type Secret } from "../../secrets/secrets.ts";
 import type { RouteContext, Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import { listing, NAMESPACE, namespaceFilter, oneNamespace, PAGING } from "../parameters.ts";
 import type { SecretView } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
 
 /** Room for what an editor adds, in UTF-16. */
 const BODY_BYTES_MAX = 2 * SECRET_BYTES_MAX + 6;

@@ -2,12 +2,12 @@ import { ARRANGED_MAX, NODE_NAME, NODE_NAME_HINT } from "../../../core/model/nod
 import { fields, flag, integer, list, matching, oneOf } from "../../../core/model/schema/fields.ts";
 import { labelsSchema, namespaceSchema } from "../../../core/model/schema/job-schema.ts";
 import { type Caller, ROLES } from "../../access/caller.ts";
-import type { JoinGrant } from "../../fleet/join-tokens.ts";
+import type { JoinGrant } from "../../gateway/join-tokens.ts";
 import type { Held } from "../../state/token-shelf.ts";
 import type { Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import { durationSchema, idOf, listing, PAGING } from "../parameters.ts";
 import type { ApiTokenView, JoinTokenView, TokenView } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
 
 const ttl = durationSchema
   .refine((ms) => ms > 0, { message: "is no time at all", params: { hint: "Write it like 24h." } })

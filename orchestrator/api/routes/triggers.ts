@@ -1,13 +1,10 @@
-import { slotAfter } from "../../../core/model/cron.ts";
 import { invalid } from "../../../core/model/errors.ts";
-import { isPlaced } from "../../../core/model/execution.ts";
-import { hasEnded, type Job } from "../../../core/model/job.ts";
-import { isCron, isFiredCentrally, NO_TALLY, type Tally } from "../../../core/model/trigger.ts";
-import type { Snapshot } from "../../scheduler/snapshot.ts";
+import type { Tally } from "../../../core/model/trigger.ts";
 import type { Services } from "../context.ts";
+import type { AddRoute } from "../operation.ts";
 import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams } from "../parameters.ts";
 import type { TallyView, TriggerReply } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
+import { talliesOf } from "../tallies.ts";
 
 export function triggerRoutes(add: AddRoute, { records, writer, now }: Services): void {
   add("GET jobs/:id/trigger", {
@@ -29,24 +26,6 @@ export function triggerRoutes(add: AddRoute, { records, writer, now }: Services)
       };
     },
   });
-}
-
-/** By node. */
-export function talliesOf(
-  state: Snapshot,
-  { id, spec, cron, state: jobState }: Job,
-  wallMs: number,
-): Map<string, Tally> {
-  if (isFiredCentrally(spec) && isCron(spec.Trigger)) {
-    const nextRunAtMs = hasEnded(jobState) ? undefined : slotAfter(spec.Trigger, wallMs);
-    return new Map([["", { ...(cron?.tally ?? NO_TALLY), nextRunAtMs }]]);
-  }
-  const nodeIds = [...state.executionsOf(id)].filter(isPlaced).map(({ nodeId }) => nodeId);
-  return new Map(
-    nodeIds
-      .sort()
-      .map((nodeId) => [nodeId, state.presence(nodeId).vitals?.tallies?.[id] ?? NO_TALLY]),
-  );
 }
 
 function tallyView([NodeID, tally]: [string, Tally]): TallyView {

@@ -21,13 +21,18 @@ import { manifestOf } from "../../../core/model/upgrade.ts";
 import { withoutPasswords } from "../../../core/platform/logger.ts";
 import { commonProtocol, describeMismatch, PROTOCOLS } from "../../../core/protocol/versions.ts";
 import { nodeNamed } from "../../fleet/roster.ts";
-import { type Campaign, type Change, TARGET_STATES, type Upgrade } from "../../upgrades/upgrade.ts";
+import {
+  type AgentChange,
+  type Campaign,
+  TARGET_STATES,
+  type Upgrade,
+} from "../../upgrades/upgrade.ts";
 import { UPGRADE_ACTIONS } from "../../upgrades/upgrades.ts";
 import type { RouteContext, Services } from "../context.ts";
 import { summarise } from "../node-outcomes.ts";
+import type { AddRoute } from "../operation.ts";
 import { durationSchema, idOf, listing, PAGING } from "../parameters.ts";
 import type { UpgradeReply, UpgradeView } from "../replies/index.ts";
-import type { AddRoute } from "../routes.ts";
 
 const USUAL_DEADLINE_MS = 300_000;
 
@@ -62,7 +67,7 @@ const numberOf = (c: RouteContext): number =>
 
 /** New versions and new settings for agents. */
 export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Services): void {
-  async function changeIn({ Version, Settings }: Request): Promise<Change> {
+  async function changeIn({ Version, Settings }: Request): Promise<AgentChange> {
     if (Settings) {
       const entries = Object.entries(Settings);
       if (Version || entries.length === 0)

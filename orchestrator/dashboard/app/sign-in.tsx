@@ -2,7 +2,8 @@ import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { CallerView } from "../../api/replies/index.ts";
 import { Pending, Problem } from "./parts/notice.tsx";
-import { call, Refusal, refusalOf } from "./state/api.ts";
+import { call } from "./state/api.ts";
+import { Refusal, refusalOf } from "./state/refusal.ts";
 import { caller, dismissal, signIn } from "./state/session.ts";
 import { keepReading } from "./state/streams.ts";
 

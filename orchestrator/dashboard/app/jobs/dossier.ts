@@ -1,4 +1,4 @@
-import { isEndless } from "../../../../core/model/job.ts";
+import { isEndless } from "../../../../core/model/job-spec.ts";
 import type {
   EventView,
   ExecutionView,

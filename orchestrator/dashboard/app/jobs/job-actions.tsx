@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
-import { goesOnUntilStopped, hasEnded } from "../../../../core/model/job.ts";
+import { hasEnded } from "../../../../core/model/job.ts";
+import { goesOnUntilStopped } from "../../../../core/model/job-spec.ts";
 import { Action } from "../parts/action.tsx";
 import { call, put } from "../state/api.ts";
 import { goTo, jobPath } from "../state/location.ts";

@@ -1,8 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
+import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { queueOf } from "../../../../core/model/queue.ts";
 import { isDocker } from "../../../../core/model/task.ts";
-import { isFiredCentrally } from "../../../../core/model/trigger.ts";
 import type { JobView } from "../../../api/replies/index.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
-import { JOB_STATES, JOB_TYPES } from "../../../../core/model/job.ts";
+import { JOB_STATES } from "../../../../core/model/job.ts";
+import { JOB_TYPES } from "../../../../core/model/job-spec.ts";
 import { plural } from "../../../../core/model/wording.ts";
 import type { ExecutionView, JobView, Listing } from "../../../api/replies/index.ts";
 import { Badge } from "../parts/badge.tsx";

@@ -3,7 +3,8 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { Card } from "../parts/layout.tsx";
-import { type Call, refusalOf, send, textOf } from "../state/api.ts";
+import { type Call, send, textOf } from "../state/api.ts";
+import { refusalOf } from "../state/refusal.ts";
 import { keepReading } from "../state/streams.ts";
 import type { Dossier } from "./dossier.ts";
 

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
-import { isCron, isFiredCentrally, type TriggerSpec } from "../../../../core/model/trigger.ts";
+import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
+import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
 import type { JobView, TriggerReply } from "../../../api/replies/index.ts";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";

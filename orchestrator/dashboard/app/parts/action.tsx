@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { type Refusal, refusalOf } from "../state/api.ts";
 import { news } from "../state/news.ts";
+import { type Refusal, refusalOf } from "../state/refusal.ts";
 import { may } from "../state/session.ts";
 import { Problem } from "./notice.tsx";
 

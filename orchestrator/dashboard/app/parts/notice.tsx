@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { Refusal } from "../state/api.ts";
+import type { Refusal } from "../state/refusal.ts";
 import { Empty } from "./layout.tsx";
 
 interface NoticeProps {

@@ -1,24 +1,5 @@
-import type { ErrorBody } from "../../../api/replies/index.ts";
+import { Refusal, UNREACHED } from "./refusal.ts";
 import { signOut, token } from "./session.ts";
-
-export class Refusal extends Error {
-  readonly body: Partial<ErrorBody>;
-
-  constructor(body: Partial<ErrorBody>) {
-    super(body.Message);
-    this.body = body;
-  }
-}
-
-const UNREACHED = {
-  Message: "The orchestrator can't be reached",
-  Hint: "Nodes go on working meanwhile.",
-  Retryable: true,
-};
-
-export function refusalOf(error: unknown): Refusal {
-  return error instanceof Refusal ? error : new Refusal(UNREACHED);
-}
 
 export interface Call extends Pick<RequestInit, "method" | "body" | "signal"> {
   query?: Record<string, string | number | boolean | null | undefined>;

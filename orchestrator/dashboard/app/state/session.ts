@@ -1,6 +1,6 @@
 import type { CallerView } from "../../../api/replies/index.ts";
-import type { Refusal } from "./api.ts";
 import { Cell } from "./cell.ts";
+import type { Refusal } from "./refusal.ts";
 
 const KEY = "dunlin-token";
 

@@ -1,8 +1,8 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { FleetEvent } from "../../../feed/events.ts";
-import { type Refusal, refusalOf } from "./api.ts";
 import { useCell } from "./cell.ts";
 import { link, news } from "./news.ts";
+import { type Refusal, refusalOf } from "./refusal.ts";
 
 /** Vitals and warnings change without an event. */
 const REFRESH_MS = 20_000;

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Refusal, refusalOf } from "../state/api.ts";
 import { link } from "../state/news.ts";
+import { type Refusal, refusalOf } from "../state/refusal.ts";
 
 export interface Answer<T> {
   value?: T;

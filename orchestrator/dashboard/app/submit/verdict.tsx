@@ -2,8 +2,9 @@ import type { JSX } from "preact";
 import type { JobReply, JobView, ValidationReply } from "../../../api/replies/index.ts";
 import { jobTitle } from "../parts/job-title.ts";
 import { Notice, Problem } from "../parts/notice.tsx";
-import { call, Refusal } from "../state/api.ts";
+import { call } from "../state/api.ts";
 import { jobPath } from "../state/location.ts";
+import { Refusal } from "../state/refusal.ts";
 import type { Answer } from "./use-answer.ts";
 
 export interface Check extends ValidationReply {

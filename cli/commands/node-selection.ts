@@ -1,0 +1,53 @@
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
+import type { ClientFlags } from "../settings/options.ts";
+import { exitCodeFor } from "../terminal/exit-codes.ts";
+import { printError } from "../terminal/print.ts";
+import { clientFor } from "./connect.ts";
+
+export interface SelectionFlags extends ClientFlags {
+  selector: string[];
+}
+
+/** The nodes that are named, or else those that match. */
+export async function chosenNodes(
+  names: string[],
+  flags: SelectionFlags,
+  only?: NodeStateView["Membership"],
+): Promise<string[]> {
+  const { selector = [] } = flags;
+  if (names.length > 0 === selector.length > 0)
+    throw invalid("Choose the nodes in one way", "Name them, or give --selector.");
+  if (names.length > 0) return names;
+  const matching = await clientFor(flags).nodes({ labels: selector });
+  const chosen = matching.filter(({ Membership }) => Membership === (only ?? Membership));
+  if (chosen.length > 0) return chosen.map(({ Info }) => Info.NodeID);
+  throw new DunlinError(
+    "NotFound",
+    `No ${only ? `${only.toLowerCase()} ` : ""}node matches ${selector.join(",")}`,
+    "See their labels with `dunlin node list`.",
+  );
+}
+
+/** What is wrong with one node does not keep the others from their turn. */
+export async function forEachNode<T>(
+  names: string[],
+  change: (name: string) => Promise<T>,
+): Promise<T[]> {
+  const results: T[] = [];
+  for (const name of names) {
+    try {
+      results.push(await change(name));
+    } catch (error) {
+      const isOwn =
+        error instanceof DunlinError && ["NotFound", "ValidationError"].includes(error.code);
+      if (!isOwn) throw error;
+      const isVague = names.length > 1 && !error.message.includes(name);
+      printError(
+        isVague ? new DunlinError(error.code, `${name}: ${error.message}`, error.hint) : error,
+      );
+      process.exitCode = exitCodeFor(error);
+    }
+  }
+  return results;
+}

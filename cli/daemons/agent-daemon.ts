@@ -1,0 +1,31 @@
+import { RecentLog } from "../../agent/debugging/recent-log.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import { createLogger } from "../../core/platform/logger.ts";
+import { agentDirectoryOf } from "../settings/agent-options.ts";
+import type { DaemonFlags } from "../settings/options.ts";
+import { type Daemon, runDaemon } from "./daemon.ts";
+
+export type AgentDaemon = Daemon & { recentLog: RecentLog };
+
+/** As `runDaemon`, with the end of the log kept for `dunlin node logs`, also past a crash. */
+export async function runAgentDaemon(
+  flags: DaemonFlags,
+  start: (daemon: AgentDaemon) => Promise<void>,
+): Promise<void> {
+  const recentLog = new RecentLog(agentDirectoryOf(flags));
+  const keep = (line: string): void => recentLog.add(line);
+  const noteDeath = (error: unknown): void =>
+    createLogger("silent", keep).error(
+      { error: String((error as Error)?.stack ?? error) },
+      "The agent died",
+    );
+  process.on("uncaughtExceptionMonitor", noteDeath).on("exit", (code) => {
+    if (code !== 0) recentLog.leaveLastWords();
+  });
+  await runDaemon(flags, (daemon) => start({ ...daemon, recentLog }), keep).catch(
+    (error: unknown) => {
+      noteDeath(messageOf(error));
+      throw error;
+    },
+  );
+}

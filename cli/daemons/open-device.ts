@@ -1,0 +1,95 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
+import { usualDockerSockets } from "../../agent/engines/docker/sockets.ts";
+import { POOL_LABEL } from "../../core/model/queue.ts";
+import { parsePairs } from "../../core/model/selectors.ts";
+import { readS3Account } from "../../core/remote/s3/account.ts";
+import { type AgentFlags, agentDirectoryOf } from "../settings/agent-options.ts";
+import type { Daemon } from "./daemon.ts";
+import { outboundFor } from "./outbound.ts";
+
+type Wiring = Pick<
+  DeviceOptions,
+  "joinToken" | "caFingerprint" | "addresses" | "upgrades" | "settings" | "notices" | "recentLog"
+>;
+
+/** Starts an agent as the flags say. */
+export async function openDevice(
+  flags: AgentFlags,
+  daemon: Daemon,
+  wiring: Wiring,
+): Promise<Device> {
+  return startDevice({
+    ...daemon,
+    ...wiring,
+    directory: agentDirectoryOf(flags),
+    outbound: await outboundFor(flags),
+    secretsDirectory: flags.dataDir,
+    name: flags.name,
+    labels: { ...parsePairs(flags.label), ...(flags.pool && { [POOL_LABEL]: flags.pool }) },
+    address: flags.address,
+    allowedPaths: flags.allowPath,
+    allowedAddresses: flags.allowAddress,
+    network: flags.allowNetwork,
+    allowedDevices: flags.allowDevice,
+    hostVariables: variablesAllowedBy(flags.allowEnv),
+    siteBrokerUrl: flags.siteBroker,
+    allowedTopics: flags.allowTopic,
+    monthlyBudgetBytes: flags.monthlyBudget,
+    budgetResetDay: flags.budgetResetDay,
+    dockerSockets: flags.dockerHost ?? dockerSocketsFor(daemon),
+    namedDockerSockets: flags.dockerHost,
+    dockerConfig: process.env.DOCKER_CONFIG || join(homedir(), ".docker"),
+    cpu: flags.cpu,
+    memoryBytes: flags.memory,
+    diskBytes: flags.disk,
+    gpus: flags.gpus,
+    executionsMax: flags.maxExecutions,
+    cpuMin: flags.minCpu,
+    memoryBytesMin: flags.minMemory,
+    temperatureMaxC: flags.maxTemperature,
+    ignoreHealth: flags.onPoorHealth === "bid",
+    rejectStateless: flags.stateless === "reject",
+    locality: flags.locality,
+    holdBids: flags.holdBids,
+    probeExec: flags.probeExec,
+    probeHttp: flags.probeHttp,
+    probeTimeoutMs: flags.probeTimeout,
+    cacheBytes: flags.cacheSize,
+    keepBytes: flags.keepSize,
+    stallMs: flags.stallTimeout,
+    uploadPatienceMs: flags.uploadPatience,
+    s3: await readS3Account(process.env, flags.s3Endpoint),
+    ipfsApi: flags.ipfsApi,
+    ipfsGateway: flags.ipfsGateway,
+  });
+}
+
+/** No pattern reaches Dunlin's own settings, or a proxy's, which may hold a token or a password. */
+function variablesAllowedBy(patterns: string[]): Record<string, string> {
+  const isAllowed = (name: string): boolean =>
+    patterns.some(
+      (pattern) =>
+        pattern === name ||
+        (pattern.endsWith("*") &&
+          name.startsWith(pattern.slice(0, -1)) &&
+          !/^DUNLIN_|_PROXY$/i.test(name)),
+    );
+  return Object.fromEntries(
+    Object.entries(process.env).flatMap(([name, value]) =>
+      value !== undefined && isAllowed(name) ? [[name, value]] : [],
+    ),
+  );
+}
+
+function dockerSocketsFor({ logger }: Daemon): string[] {
+  const { DOCKER_HOST } = process.env;
+  const sockets = usualDockerSockets(process.env);
+  if (sockets.length === 0)
+    logger.warn(
+      { DOCKER_HOST },
+      "Docker is not used: it must be on this machine, at a unix:// socket",
+    );
+  return sockets;
+}

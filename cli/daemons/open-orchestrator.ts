@@ -1,0 +1,73 @@
+import { join } from "node:path";
+import { invalid } from "../../core/model/errors.ts";
+import { readS3Account } from "../../core/remote/s3/account.ts";
+import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
+import type { ServerOptions } from "../../orchestrator/server-options.ts";
+import { readUserFile } from "../input/user-files.ts";
+import type { OrchestratorFlags } from "../settings/orchestrator-options.ts";
+import { print } from "../terminal/print.ts";
+import type { Daemon } from "./daemon.ts";
+
+const INVITATION_TTL_MS = 3_600_000;
+
+export async function openOrchestrator(
+  flags: OrchestratorFlags,
+  daemon: Daemon,
+  ready?: Promise<void>,
+): Promise<OrchestratorServer> {
+  const directory = join(flags.dataDir, "orchestrator");
+  const s3 = await readS3Account(process.env, flags.s3Endpoint);
+  const server = await serveOrchestrator({
+    ...flags,
+    ...daemon,
+    directory,
+    s3,
+    ready,
+    apiTls: await readApiTls(flags),
+    certificateLifetimeMs: flags.certificateLifetime,
+    retention: { ageMs: flags.retain, count: flags.retainJobs, bytes: flags.retainSize },
+    webhooks: { allowed: flags.allowWebhook, fleet: flags.notify },
+    offlineAfterMs: flags.offlineAfter,
+    onFailure: daemon.fail,
+  });
+  if (server.firstTokenPath)
+    print(
+      `The API needs a token. An admin's is in ${server.firstTokenPath}; move it somewhere safe.`,
+    );
+  return daemon.cleanup.add(server);
+}
+
+export function dashboardLine({ apiUrl }: OrchestratorServer): string {
+  return `The dashboard is at ${apiUrl}/`;
+}
+
+export async function invitation({ joinTokens }: OrchestratorServer): Promise<string[]> {
+  // Anything but a terminal may be a log.
+  const making = process.stdout.isTTY
+    ? joinTokens?.create({ by: "the orchestrator", ttlMs: INVITATION_TTL_MS })
+    : undefined;
+  const text = (await making?.catch(() => undefined))?.text;
+  if (text === undefined)
+    return [
+      "",
+      "To add a device, get a token here with `dunlin join-token`, and run this on it:",
+      "  dunlin agent --join TOKEN",
+    ];
+  return [
+    "",
+    "To add a device, run this on it within an hour (`dunlin join-token` gives further tokens):",
+    `  dunlin agent --join ${text}`,
+  ];
+}
+
+async function readApiTls({
+  apiCert,
+  apiKey,
+}: OrchestratorFlags): Promise<ServerOptions["apiTls"]> {
+  if (apiCert === undefined && apiKey === undefined) return undefined;
+  if (apiCert === undefined || apiKey === undefined)
+    throw invalid("--api-cert and --api-key go together", "Give both.");
+  const read = async (path: string): Promise<string> =>
+    Buffer.from(await readUserFile(path)).toString();
+  return { cert: await read(apiCert), key: await read(apiKey) };
+}

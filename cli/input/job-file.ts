@@ -1,0 +1,56 @@
+import { dirname, resolve } from "node:path";
+import { Document } from "../../core/model/document.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import { DocumentError, type Path, type Problem } from "../../core/model/problems.ts";
+import { readSubmission, type Submission } from "../../core/model/schema/job-schema.ts";
+import { uploadsNamedBy } from "../../core/model/uploads.ts";
+import { quote } from "../../core/model/wording.ts";
+import { readUserFile } from "./user-files.ts";
+
+export interface JobInFile extends Submission {
+  text: string;
+  /** The files that it names, which are looked for beside it. */
+  uploads: Map<string, Uint8Array>;
+}
+
+/** Every job of a file. All are checked before any is given out. */
+export async function readJobFile(path: string): Promise<JobInFile[]> {
+  const jobs: JobInFile[] = [];
+  const problems: Problem[] = [];
+  for (const document of Document.allIn(await readUserFile(path))) {
+    try {
+      jobs.push(await jobIn(document, dirname(path)));
+    } catch (error) {
+      if (!(error instanceof DocumentError)) throw error;
+      problems.push(...error.problems);
+    }
+  }
+  if (problems.length > 0) throw new DocumentError(problems);
+  return jobs;
+}
+
+async function jobIn(document: Document, directory: string): Promise<JobInFile> {
+  const submission = document.read(readSubmission);
+  const uploads = new Map<string, Uint8Array>();
+  const problems: Problem[] = [];
+  for (const name of uploadsNamedBy(submission.spec)) {
+    try {
+      uploads.set(name, await readUserFile(resolve(directory, name)));
+    } catch (error) {
+      const hint = `The job names ${quote(name)}, which is looked for beside the job file.`;
+      problems.push({ message: messageOf(error), hint, path: pathTo(name, document.value) });
+    }
+  }
+  if (problems.length > 0) document.refuse(new DocumentError(problems));
+  return { ...submission, text: JSON.stringify(document.value), uploads };
+}
+
+/** Where a text first stands in a value. */
+function pathTo(text: string, value: unknown): Path | undefined {
+  if (typeof value !== "object" || value === null) return value === text ? [] : undefined;
+  for (const [key, part] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    const rest = pathTo(text, part);
+    if (rest) return [key, ...rest];
+  }
+  return undefined;
+}

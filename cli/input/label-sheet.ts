@@ -1,0 +1,127 @@
+import { CsvError, parse } from "csv-parse/sync";
+import { type DunlinError, invalid } from "../../core/model/errors.ts";
+import { LABEL_KEY, LABEL_KEY_HINT, type Labels } from "../../core/model/selectors.ts";
+import { decodeText } from "../../core/model/syntax/text.ts";
+import { quote } from "../../core/model/wording.ts";
+
+const VALUE_LENGTH_MAX = 256;
+const DELIMITERS = [",", ";", "\t"];
+/** The first of these that is a column says which node a row is for. */
+const KEY_COLUMNS: [Sheet["by"], RegExp][] = [
+  ["name", /^(node|node[ _-]?(id|name))$/i],
+  ["serial", /^serial([ _-]?(number|no\.?))?$/i],
+  ["name", /^name$/i],
+];
+
+export interface Sheet {
+  by: "name" | "serial";
+  rows: { line: number; node: string; labels: Labels }[];
+}
+
+/** Reads a CSV as spreadsheets save it. Each other column is a label, and an empty cell sets none. */
+export function readLabelSheet(bytes: Uint8Array): Sheet {
+  const [header, ...records] = recordsOf(textOf(bytes));
+  const names = header?.cells ?? [];
+  const [by, keyAt] =
+    KEY_COLUMNS.map(
+      ([by, pattern]) => [by, names.findIndex((name) => pattern.test(name))] as const,
+    ).find(([, at]) => at >= 0) ?? [];
+  if (!header || by === undefined || keyAt === undefined)
+    throw invalid("No column is headed node or serial", "Make the first row like: node,site,floor");
+  for (const [at, name] of names.entries()) {
+    if (at === keyAt || name === "") continue;
+    if (!LABEL_KEY.test(name))
+      throw wrong(header.line, `${quote(name)} can't be a label's key`, LABEL_KEY_HINT);
+    if (names.indexOf(name) !== at)
+      throw wrong(header.line, `${quote(name)} heads two columns`, "Keep one.");
+  }
+
+  const rows = records.map(({ line, cells }) => {
+    const node = cells[keyAt];
+    if (!node) throw wrong(line, `it has no ${names[keyAt]}`, "Fill it in, or delete the row.");
+    const filled = [...cells.entries()].filter(([at, value]) => at !== keyAt && value !== "");
+    for (const [at, value] of filled) {
+      if (!names[at])
+        throw wrong(
+          line,
+          `${quote(value)} is in a column with no heading`,
+          "Add one, or put a value that has a comma in quotes.",
+        );
+      if (/^#(N\/A|[A-Z/0]+[!?])$/.test(value))
+        throw wrong(
+          line,
+          `${names[at]} is a formula's error, ${value}`,
+          "Mend it, or empty the cell.",
+        );
+      if (value.length > VALUE_LENGTH_MAX)
+        throw wrong(
+          line,
+          `${names[at]} is longer than ${VALUE_LENGTH_MAX} characters`,
+          "Shorten it.",
+        );
+    }
+    return {
+      line,
+      node,
+      labels: Object.fromEntries(filled.map(([at, value]) => [names[at], value])),
+    };
+  });
+  if (rows.length === 0)
+    throw invalid("It has no rows below its headings", "Add one for each node.");
+  return { by, rows };
+}
+
+export function wrong(line: number, problem: string, hint: string): DunlinError {
+  return invalid(`Line ${line}: ${problem}`, hint);
+}
+
+/** Excel's plain "CSV" is in the system's old code page, which in the West is Windows-1252. */
+function textOf(bytes: Uint8Array): string {
+  if (
+    Buffer.from(bytes.subarray(0, 4)).toString("latin1") === "PK\x03\x04" ||
+    (bytes[0] === 0xd0 && bytes[1] === 0xcf)
+  )
+    throw invalid("It is a workbook, not a CSV", "Save the sheet as CSV.");
+  try {
+    return decodeText(bytes);
+  } catch {
+    if (bytes.includes(0)) throw invalid("It is not text", "Save the sheet as CSV.");
+    // Node's decoder takes it for Latin-1, which lacks the euro sign and the curly quotes.
+    return Buffer.from(bytes)
+      .toString("latin1")
+      .replace(/[\x80-\x9f]/g, (each) => WINDOWS_1252[each.charCodeAt(0) - 0x80] ?? each);
+  }
+}
+
+const WINDOWS_1252 = "€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
+
+function recordsOf(whole: string): { line: number; cells: string[] }[] {
+  const declared = /^"?sep=(.)"?(?=[\r\n])/i.exec(whole);
+  const text = whole.slice(declared?.[0].length).replace(/\r\n?/g, "\n");
+  const headings = /^.*\S.*$/m.exec(text)?.[0].replace(/"[^"]*"/g, "") ?? "";
+  const [commonest] = DELIMITERS.toSorted(
+    (a, b) => headings.split(b).length - headings.split(a).length,
+  );
+  const records: { line: number; cells: string[] }[] = [];
+  try {
+    parse(text, {
+      delimiter: declared?.[1] ?? commonest,
+      trim: true,
+      relax_quotes: true,
+      relax_column_count: true,
+      on_record(cells: string[], { lines }) {
+        const trimmed = cells.map((cell) => cell.trim());
+        if (trimmed.some(Boolean)) records.push({ line: lines, cells: trimmed });
+        return null;
+      },
+    });
+  } catch (error) {
+    if (!(error instanceof CsvError)) throw error;
+    throw wrong(
+      (records.at(-1)?.line ?? 0) + 1,
+      "a quote is not closed where its cell ends",
+      'Within quotes, write " as "".',
+    );
+  }
+  return records;
+}

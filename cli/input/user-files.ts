@@ -1,0 +1,20 @@
+import { readFile, stat } from "node:fs/promises";
+import { buffer } from "node:stream/consumers";
+import { causeOf, codeOf, DunlinError } from "../../core/model/errors.ts";
+import { checkUploadSize } from "../../core/model/uploads.ts";
+
+/** Reads a file that the user named, or standard input for `-`. */
+export async function readUserFile(path: string, hint = "Check the path."): Promise<Uint8Array> {
+  if (path === "-") return buffer(process.stdin);
+  try {
+    checkUploadSize(path, (await stat(path)).size);
+    return await readFile(path);
+  } catch (error) {
+    throw error instanceof DunlinError ? error : unreadable(path, error, hint);
+  }
+}
+
+export function unreadable(path: string, error: unknown, hint: string): DunlinError {
+  const message = `Can't read ${path}: ${causeOf(error)}`;
+  return new DunlinError(codeOf(error) === "ENOENT" ? "NotFound" : "BadRequest", message, hint);
+}

@@ -1,0 +1,74 @@
+import { type Command, Option } from "commander";
+import type { Settings } from "../../core/model/upgrade.ts";
+import { deviceOptions } from "../settings/agent-options.ts";
+import { applyFallback } from "../settings/apply-settings.ts";
+import { durationUpTo } from "../settings/flag-values.ts";
+import { command, outputOption, repeatable } from "../settings/options.ts";
+import { checkSettingRule } from "../settings/remote-settings.ts";
+import { Setting } from "../settings/setting.ts";
+
+/** The commands that are run on a device. Each takes every flag of the agent, so one command line serves. */
+export function addDeviceCommands(program: Command): void {
+  const agent = command(program, "agent", "Run an agent on this device", allOptions()).action(
+    async (flags) => (await import("../commands/agent.ts")).agent(flags),
+  );
+
+  const typed: Settings = {};
+  command(agent, "install", "Set the agent up as a systemd service, with these settings", [
+    repeatable(
+      new Option("--group <name>", "put the agent's user into this group, such as docker"),
+    ),
+    new Option("--root <directory>", "install into the image that is mounted here").default("/"),
+    ...allOptions().map((option) => noting(option, typed)),
+  ]).action(async (flags, self: Command) => {
+    const { installAgent } = await import("../commands/agent-install.ts");
+    await installAgent(flags, async (earlierFile) => {
+      if (earlierFile) await applyFallback(program, self, earlierFile);
+      return typed;
+    });
+  });
+
+  command(
+    agent,
+    "first-boot",
+    "Move the join token from the boot partition to the data directory, as its unit does",
+    showing(["data-dir", "config", "boot-file"]),
+  ).action(async (flags) => (await import("../daemons/first-boot.ts")).moveToken(flags));
+
+  command(program, "doctor", "Check this device, and say how to fix what is wrong", [
+    ...showing(["data-dir", "config", "allow-path", "docker-host", "join", "broker", "proxy"]),
+    new Option("--timeout <duration>", "how long each server may take")
+      .argParser(durationUpTo("10m"))
+      .default(10_000, "10s"),
+    outputOption(),
+  ]).action(async (flags) => (await import("../commands/doctor.ts")).doctor(flags));
+}
+
+function allOptions(): Option[] {
+  return [
+    ...deviceOptions(),
+    repeatable(
+      new Setting(
+        "--allow-setting <name[=limit]>",
+        "let the orchestrator change this setting, to what matches a pattern or lies in MIN..MAX",
+      ),
+      checkSettingRule,
+    ),
+  ];
+}
+
+function showing(names: string[]): Option[] {
+  return allOptions().map((option) => option.hideHelp(!names.includes(option.name())));
+}
+
+/** The service's file gets each value as it was given, once it has been checked. */
+function noting(option: Option, typed: Settings): Option {
+  if (!(option instanceof Setting)) return option;
+  const { parseArg, isList } = option;
+  if (option.name() === "data-dir") option.defaultValueDescription = "/var/lib/dunlin";
+  return option.argParser((value, earlier) => {
+    const parsed = parseArg ? parseArg(value, earlier) : value;
+    typed[option.name()] = [...((isList && typed[option.name()]) || []), value];
+    return parsed;
+  });
+}

@@ -1,0 +1,154 @@
+import { type Command, Option } from "commander";
+import { JOB_STATES } from "../../core/model/job.ts";
+import { JOB_TYPES } from "../../core/model/job-spec.ts";
+import {
+  command,
+  ipfsOptions,
+  jobOptions,
+  listOptions,
+  outputOption,
+  repeatable,
+  s3Option,
+  versionOption,
+  withoutOutput,
+} from "../settings/options.ts";
+import { addVersions } from "./rollout.ts";
+
+const bidCommands = () => import("../commands/bids.ts");
+const jobCommands = () => import("../commands/job.ts");
+const placeCommands = () => import("../commands/job-place.ts");
+const planCommands = () => import("../commands/job-plan.ts");
+const runCommands = () => import("../commands/run.ts");
+const validateCommands = () => import("../commands/job-validate.ts");
+
+export function addJob(job: Command): void {
+  addBasics(job);
+  addBids(job);
+  addVersions(job);
+  addPlaces(job);
+  command(job, "trigger <job>", "Show what a job's trigger has done, and when it fires next", [
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await import("../commands/watching.ts")).showTrigger(id, flags));
+}
+
+function addBasics(job: Command): void {
+  command(job, "run <file>", "Submit a JSON or YAML job (- for stdin) and show its output", [
+    new Option("-d, --detach", "print the job's ID, and don't wait"),
+    ...jobOptions(),
+  ]).action(async (file, flags) => (await runCommands()).runJobFile(file, flags));
+
+  command(job, "validate <files...>", "Check job files, and name the line of each mistake", [
+    new Option("--online", "also have the orchestrator check secrets, publishers and webhooks"),
+    ...jobOptions(),
+  ]).action(async (files, flags) => (await validateCommands()).validateJobs(files, flags));
+
+  command(job, "schema", "Print the JSON Schema with which editors complete job files", [
+    outputOption(),
+  ]).action(async (flags) => (await validateCommands()).showSchema(flags));
+
+  command(job, "plan <file>", "Show who would run a job, and why each other node would not", [
+    ...jobOptions(),
+  ]).action(async (file, flags) => (await planCommands()).planJob(file, flags));
+
+  command(job, "compare <file>", "Show what a job file would change in the job of its name", [
+    ...jobOptions(),
+  ]).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
+
+  command(job, "list", "List jobs, the newest first", [
+    new Option("--job-set <name>", "only those of this job set"),
+    new Option("--queue <name>", "only those of this queue"),
+    new Option("--search <text>", "a part of the name, or the start of the ID"),
+    repeatable(new Option("--state <state>", `only those that are ${JOB_STATES.join(", ")}`)),
+    repeatable(new Option("--type <type>", `only ${JOB_TYPES.join(", ")}`)),
+    ...listOptions(20),
+    ...jobOptions(),
+  ]).action(async (flags) => (await jobCommands()).listJobs(flags));
+
+  command(job, "describe <job>", "Show a job's state, executions and history", [
+    versionOption(),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).describeJob(id, flags));
+
+  for (const [name, description, list] of [
+    ["executions", "List a job's executions", "listExecutions"],
+    ["history", "List what has happened to a job", "listHistory"],
+  ] as const)
+    command(job, `${name} <job>`, description, [
+      versionOption(),
+      new Option("--all-versions", "of every version"),
+      ...jobOptions(),
+    ]).action(async (id, flags) => (await jobCommands())[list](id, flags));
+
+  command(job, "results <job>", "List where a job's results are", [
+    versionOption(),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).listResults(id, flags));
+
+  command(job, "nodes <job>", "Show how a job stands on each node", [
+    versionOption(),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).showNodes(id, flags));
+
+  command(job, "rerun <job>", "Run a job again, as its next version", [
+    new Option("--failed", "only on the nodes where an ops job did not complete"),
+    versionOption(),
+    new Option("-d, --detach", "print the job's ID, and don't wait"),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await runCommands()).rerunJob(id, flags));
+
+  command(job, "logs <job>", "Print a job's output", [
+    versionOption(),
+    new Option("-f, --follow", "go on until the job ends"),
+    new Option("--execution <id>", "of this execution only"),
+    new Option("--tail", "skip what is already there"),
+    ...withoutOutput(jobOptions()),
+  ]).action(async (id, flags) => (await jobCommands()).showLogs(id, flags));
+
+  command(job, "get <job>", "Download a job's results", [
+    versionOption(),
+    new Option("--output-dir <directory>", "an empty or new directory (default: job-ID)"),
+    s3Option(),
+    ...ipfsOptions(),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await import("../commands/job-get.ts")).getResults(id, flags));
+
+  command(job, "stop <job>", "Stop a job", [
+    new Option("--reason <text>", "shown in the job's history"),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await jobCommands()).stopJob(id, flags));
+}
+
+function addBids(job: Command): void {
+  command(job, "held", "List the bids that wait for approval", [...jobOptions()]).action(
+    async (flags) => (await bidCommands()).listHeldBids(flags),
+  );
+
+  for (const [action, verb] of [
+    ["approve", "Approve"],
+    ["reject", "Reject"],
+  ] as const) {
+    command(job, `${action} <job>`, `${verb} a job's held bids`, [
+      new Option("--node <name>", "only this node's"),
+      new Option("--execution <id>", "only this one"),
+      new Option("--reason <text>", "shown in the job's history"),
+      ...jobOptions(),
+    ]).action(async (id, flags) => (await bidCommands()).decideBids(action, id, flags));
+  }
+}
+
+function addPlaces(job: Command): void {
+  command(job, "move <job>", "Change a job's place in its queue", [
+    new Option("--ahead-of <job>", "just before this waiting job, at its priority"),
+    new Option("--behind <job>", "just after it").conflicts("aheadOf"),
+    new Option("--priority <n>", "higher goes first").conflicts(["aheadOf", "behind"]),
+    ...jobOptions(),
+  ]).action(async (id, flags, self: Command) => {
+    if ((flags.aheadOf ?? flags.behind ?? flags.priority) === undefined)
+      self.error("error: say where to, with --ahead-of, --behind or --priority");
+    await (await placeCommands()).moveJob(id, flags);
+  });
+  command(job, "preempt <job>", "Take a preemptible job's room away, so that it waits again", [
+    new Option("--reason <text>", "shown in the job's history"),
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await placeCommands()).preemptJob(id, flags));
+}

@@ -1,0 +1,63 @@
+import { Command } from "commander";
+import { VERSION } from "../../core/platform/package.ts";
+import { applySettings } from "../settings/apply-settings.ts";
+import { remark, withoutPassword } from "../terminal/print.ts";
+import { addAdministration } from "./administration.ts";
+import { addCompletion } from "./completion-command.ts";
+import { addContexts } from "./context.ts";
+import { addDeviceCommands } from "./devices.ts";
+import { addExamples } from "./examples.ts";
+import { addJob } from "./job.ts";
+import { addNode } from "./node.ts";
+import { addRollout } from "./rollout.ts";
+import { addRun } from "./run.ts";
+import { addSecrets } from "./secret.ts";
+import { addServers } from "./servers.ts";
+import { addSharing } from "./sharing.ts";
+import { addStatus } from "./status.ts";
+import { addTokens } from "./tokens.ts";
+import { addUpgrading } from "./upgrades.ts";
+import { addWatching } from "./watching.ts";
+
+/** Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory. */
+export function createProgram(): Command {
+  const program = new Command("dunlin")
+    .description("Run Wasm and Docker jobs on a fleet of small machines, next to their data.")
+    .version(VERSION)
+    .showHelpAfterError("Add --help to see how to use it.")
+    .enablePositionalOptions()
+    .configureOutput({
+      outputError: (text) => {
+        // What follows is the hint, with its own example of a URL.
+        const hidden = text.replace(/^.*(?= is invalid\.)|^.*/s, withoutPassword);
+        remark(...hidden.trimEnd().split("\n"));
+      },
+    })
+    .exitOverride()
+    .hook("preAction", (root, command) => applySettings(root, command));
+  addServers(program);
+  addDeviceCommands(program);
+  addRun(program);
+  addJob(program.command("job").description("Submit and inspect jobs"));
+  addRollout(
+    program
+      .command("rollout")
+      .description("Follow and steer a new version of a service or a daemon"),
+  );
+  addSharing(program);
+  addNode(program.command("node").description("Inspect and manage the fleet"));
+  addUpgrading(program);
+  addSecrets(
+    program.command("secret").description("Manage the secrets that jobs name with secret:NAME"),
+  );
+  addWatching(program);
+  addTokens(program);
+  addAdministration(program);
+  addStatus(program);
+  addContexts(
+    program.command("context").description("Save the addresses and tokens of your fleets"),
+  );
+  addCompletion(program);
+  addExamples(program);
+  return program;
+}

@@ -1,0 +1,62 @@
+import { type Command, Option } from "commander";
+import { checkNotEmpty, checkQuota } from "../settings/flag-values.ts";
+import { clientOptions, command, jobOptions, repeatable } from "../settings/options.ts";
+
+const queueCommands = () => import("../commands/queue.ts");
+const jobSetCommands = () => import("../commands/job-set.ts");
+
+/** The commands with which teams share a fleet. */
+export function addSharing(program: Command): void {
+  addJobSets(program.command("job-set").description("Follow or stop the jobs of a set as one"));
+  addQueues(program.command("queue").description("Share the fleet between teams"));
+  command(program, "scaling", "Show how many nodes each pool lacks, and which it could spare", [
+    new Option("--idle-for <duration>", "how long a node must have been idle (default: 20m)"),
+    new Option("--disconnected-for <duration>", "the same, disconnected (default: 10m)"),
+    ...clientOptions(),
+  ]).action(async (flags) => (await import("../commands/scaling.ts")).showScaling(flags));
+}
+
+function addQueues(queue: Command): void {
+  command(queue, "list", "List queues, with their use of each pool", clientOptions()).action(
+    async (flags) => (await queueCommands()).listQueues(flags),
+  );
+  command(queue, "describe <queue>", "Show a queue, and its waiting jobs in order", [
+    ...jobOptions(),
+  ]).action(async (name, flags) => (await queueCommands()).describeQueue(name, flags));
+  command(queue, "set <queue>", "Make a queue, or change what is given of one", [
+    new Option(
+      "--weight <n>",
+      "under load, shares are in proportion to this (at first: 1)",
+    ).argParser(checkNotEmpty),
+    repeatable(
+      new Option(
+        "--quota <resource=amount>",
+        "cap its cpu, memory, disk or gpu; cpu=none lifts one cap, and none all",
+      ),
+      checkQuota,
+    ),
+    repeatable(new Option("--admit <namespace>", "take jobs only of the namespaces given")),
+    new Option("--admit-all", "take jobs of every namespace").conflicts("admit"),
+    ...clientOptions(),
+  ]).action(async (name, flags) => (await queueCommands()).setQueue(name, flags));
+  command(queue, "delete <queue>", "Delete a queue that has no jobs", clientOptions()).action(
+    async (name, flags) => (await queueCommands()).deleteQueue(name, flags),
+  );
+}
+
+function addJobSets(jobSet: Command): void {
+  command(
+    jobSet,
+    "watch <job-set>",
+    "Follow a set until all of its jobs have ended; exit with 1 unless all completed",
+    jobOptions(),
+  ).action(async (name, flags) => (await jobSetCommands()).watchJobSet(name, flags));
+  command(jobSet, "stop <job-set>", "Stop the jobs of a set, in one step", [
+    repeatable(
+      new Option("--state <state>", "only those that are Pending, Queued or Running"),
+      checkNotEmpty,
+    ),
+    new Option("--reason <text>", "shown in the jobs' history"),
+    ...jobOptions(),
+  ]).action(async (name, flags) => (await jobSetCommands()).stopJobSet(name, flags));
+}

@@ -1,0 +1,91 @@
+import { type Command, Option } from "commander";
+import { checked, expandHome, parseTag, wholeNumberUpTo } from "../settings/flag-values.ts";
+import { clientOptions, command, selectorOption } from "../settings/options.ts";
+
+const bundleCommands = () => import("../commands/bundle.ts");
+const upgradeCommands = () => import("../commands/upgrade.ts");
+
+export function addUpgrading(program: Command): void {
+  addBundles(program.command("bundle").description("Manage self-contained builds of the agent"));
+  addUpgrades(program.command("upgrade").description("Follow and steer upgrades of agents"));
+}
+
+/** The commands that start one. */
+export function addNodeUpgrades(node: Command): void {
+  command(node, "upgrade [nodes...]", "Take a bundle to agents: a canary first, then waves", [
+    new Option("--to <version>", "the bundle's (default: the one added last)"),
+    ...paceOptions(),
+  ]).action(async (names, flags) => (await upgradeCommands()).upgradeNodes(names, flags));
+  command(
+    node,
+    "configure <nodes-and-settings...>",
+    "Change agents' settings in the same way, with NAME=VALUE; NAME- goes back to the device's own",
+    paceOptions(),
+  ).action(async (words, flags) => (await upgradeCommands()).configureNodes(words, flags));
+}
+
+function paceOptions(): Option[] {
+  return [
+    selectorOption(),
+    new Option("-a, --all", "every approved node"),
+    new Option("--canary <n>", "how many of each platform go first (default: 1)").argParser(
+      wholeNumberUpTo(10_000),
+    ),
+    new Option("--max-parallel <n>", "the size of a wave, or its share (default: 10%)"),
+    new Option("--healthy-after <duration>", "how long a changed agent must run (default: 30s)"),
+    new Option(
+      "--deadline <duration>",
+      "how much longer it has to reconnect, before it goes back (default: 5m)",
+    ),
+    new Option("-d, --detach", "print the upgrade's ID, and don't wait"),
+    ...clientOptions(),
+  ];
+}
+
+function addBundles(bundle: Command): void {
+  command(
+    bundle,
+    "add [runtimes...]",
+    "Pack this Dunlin with each Node, given as a file or a URL (default: the one that runs this)",
+    [
+      new Option("--tag <word>", "tell it from another bundle of this version").argParser(
+        checked(parseTag),
+      ),
+      new Option("--sign-key <file>", "sign it with this key, beside the fleet's").argParser(
+        expandHome,
+      ),
+      new Option("--components", "let it run WASI 0.2 components too"),
+      ...clientOptions(),
+    ],
+  ).action(async (sources, flags) => (await bundleCommands()).addBundles(sources, flags));
+  command(bundle, "list", "List bundles", clientOptions()).action(async (flags) =>
+    (await bundleCommands()).listBundles(flags),
+  );
+  command(bundle, "remove <version>", "Remove a version's bundles", clientOptions()).action(
+    async (version, flags) => (await bundleCommands()).removeBundles(version, flags),
+  );
+  command(bundle, "key <file>", "Make a signing key of your own, and print its ID", []).action(
+    async (path) => (await bundleCommands()).makeSigningKey(path),
+  );
+}
+
+function addUpgrades(upgrade: Command): void {
+  command(upgrade, "list", "List upgrades", clientOptions()).action(async (flags) =>
+    (await upgradeCommands()).listUpgrades(flags),
+  );
+  command(upgrade, "status <id>", "Show how an upgrade stands", [
+    new Option(
+      "-w, --watch",
+      "go on while it moves, and exit with 1 if it is paused, failed or aborted",
+    ),
+    ...clientOptions(),
+  ]).action(async (id, flags) => (await upgradeCommands()).showUpgrade(id, flags));
+  for (const [action, description] of [
+    ["pause", "Let no further node begin its trial"],
+    ["resume", "Go on, and overlook the failures so far"],
+    ["abort", "Leave out the nodes that have not begun"],
+  ] as const)
+    command(upgrade, `${action} <id>`, description, clientOptions()).action(async (id, flags) =>
+      (await upgradeCommands()).steerUpgrade(action, id, flags),
+    );
+}

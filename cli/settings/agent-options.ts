@@ -1,0 +1,269 @@
+import { join } from "node:path";
+import type { Option } from "commander";
+import type { Addresses } from "../../agent/link/identity.ts";
+import type { NetworkReach } from "../../core/model/network.ts";
+import { parseCpu } from "../../core/model/resources.ts";
+import { parseWebUrl } from "../../core/model/storage.ts";
+import { parseProxyUrl } from "../../core/remote/proxy-rules.ts";
+import {
+  checkAddressRange,
+  checked,
+  checkLabel,
+  checkTopicRule,
+  durationUpTo,
+  expandHome,
+  parseAddress,
+  parseBrokerUrl,
+  parseCapacity,
+  parseDockerHost,
+  parseName,
+  parseNetworkReach,
+  parseOrchestratorUrl,
+  parsePool,
+  parseSigner,
+  parseSiteBroker,
+  wholeNumberUpTo,
+} from "./flag-values.ts";
+import {
+  type DaemonFlags,
+  daemonOptions,
+  type IpfsFlags,
+  ipfsOptions,
+  repeatable,
+  s3Option,
+} from "./options.ts";
+import { Setting } from "./setting.ts";
+
+export interface AgentFlags extends DaemonFlags, IpfsFlags {
+  name?: string;
+  label: string[];
+  allowPath: string[];
+  allowAddress: string[];
+  allowNetwork?: NetworkReach;
+  allowDevice: string[];
+  allowEnv: string[];
+  siteBroker?: string;
+  allowTopic: string[];
+  monthlyBudget?: number;
+  budgetResetDay?: number;
+  dockerHost?: string[];
+  cpu?: number;
+  memory?: number;
+  disk?: number;
+  gpus?: number;
+  maxExecutions?: number;
+  minCpu?: number;
+  minMemory?: number;
+  pool?: string;
+  address?: string;
+  maxTemperature?: number;
+  onPoorHealth: "decline" | "bid";
+  stateless: "accept" | "reject";
+  locality: "anywhere" | "local";
+  holdBids: "none" | "networked" | "all";
+  probeExec?: string;
+  probeHttp?: string;
+  probeTimeout?: number;
+  cacheSize?: number;
+  keepSize?: number;
+  stallTimeout?: number;
+  uploadPatience?: number;
+  proxy?: string;
+  proxyBypass: string[];
+  extraCa?: string;
+}
+
+export function agentOptions(): Option[] {
+  return [
+    new Setting(
+      "--name <name>",
+      "the node's name, which may hold {serial} (default: the host's name and a suffix)",
+    ).argParser(checked(parseName)),
+    repeatable(new Setting("--label <key=value>", "label the node"), checkLabel),
+    repeatable(
+      new Setting("--allow-path <path[:rw]>", "let jobs mount this path, or any below it"),
+      expandHome,
+    ),
+    repeatable(
+      new Setting("--allow-address <cidr>", "let jobs reach these addresses, beside public ones"),
+      checkAddressRange,
+    ),
+    new Setting("--allow-network [kind]", "take jobs that ask for networking: all, or only http")
+      .preset("all")
+      .argParser(checked(parseNetworkReach)),
+    repeatable(
+      new Setting(
+        "--allow-device <path>",
+        "let containers use this device, or any below it or that it starts with *",
+      ),
+    ),
+    repeatable(
+      new Setting(
+        "--allow-env <name>",
+        "let jobs read this variable of the agent's, or any that it starts with *",
+      ),
+    ),
+    new Setting(
+      "--site-broker <url>",
+      "the site's own MQTT broker, for triggers and the publisher mqtt",
+    ).argParser(checked(parseSiteBroker)),
+    repeatable(
+      new Setting(
+        "--allow-topic <filter[:rw]>",
+        "let jobs subscribe to these topics there, and with :rw publish",
+      ),
+      checkTopicRule,
+    ),
+    new Setting(
+      "--monthly-budget <size>",
+      "on a metered link, how much may be moved in a month",
+    ).argParser(checked(parseCapacity)),
+    new Setting(
+      "--budget-reset-day <day>",
+      "the day of the month on which that starts over (default: 1)",
+    ).argParser(wholeNumberUpTo(28)),
+    new Setting(
+      "--docker-host <socket>",
+      "Docker's or Podman's, or none (default: DOCKER_HOST, or the usual ones)",
+    ).argParser(checked(parseDockerHost)),
+    new Setting("--cpu <cores>", "what jobs may use (default: 80% of the cores)").argParser(
+      checked(parseCpu),
+    ),
+    new Setting("--memory <size>", "what jobs may use (default: 80% of the memory)").argParser(
+      checked(parseCapacity),
+    ),
+    new Setting("--disk <size>", "what jobs may reserve (default: 80% of what is free)").argParser(
+      checked(parseCapacity),
+    ),
+    new Setting("--gpus <n>", "how many GPUs jobs may reserve (default: all)").argParser(
+      wholeNumberUpTo(1024),
+    ),
+    new Setting(
+      "--max-executions <n>",
+      "how many tasks it takes on at once (default: 64)",
+    ).argParser(wholeNumberUpTo(1024)),
+    new Setting(
+      "--min-cpu <cores>",
+      "leave batch and service tasks that ask for less to other nodes",
+    ).argParser(checked(parseCpu)),
+    new Setting("--min-memory <size>", "the same, for memory").argParser(checked(parseCapacity)),
+    new Setting(
+      "--pool <name>",
+      "take only the batch and service jobs that name this Pool",
+    ).argParser(checked(parsePool)),
+    new Setting(
+      "--address <ip>",
+      "where other members of a gang reach it (default: its first IPv4 address)",
+    ).argParser(checked(parseAddress)),
+    new Setting(
+      "--max-temperature <celsius>",
+      "what counts as too hot (default: 10 below critical)",
+    ).argParser(wholeNumberUpTo(200)),
+    new Setting("--on-poor-health <action>", "when hot, undervolted, or low on battery or disk")
+      .choices(["decline", "bid"])
+      .default("decline"),
+    new Setting("--stateless <action>", "what to do with jobs that have no inputs")
+      .choices(["accept", "reject"])
+      .default("accept"),
+    new Setting("--locality <where>", "where the inputs of the jobs that it takes may be")
+      .choices(["anywhere", "local"])
+      .default("anywhere"),
+    new Setting("--hold-bids <which>", "the jobs that wait for `dunlin job approve`")
+      .choices(["none", "networked", "all"])
+      .default("none"),
+    new Setting("--probe-exec <command>", "ask this command whether to bid"),
+    new Setting("--probe-http <url>", "ask this URL whether to bid").argParser(
+      checked((url) => parseWebUrl(url).href),
+    ),
+    new Setting(
+      "--probe-timeout <duration>",
+      "how long the probes may take (default: 10s)",
+    ).argParser(durationUpTo("20s")),
+    new Setting(
+      "--cache-size <size>",
+      "for fetched inputs (default: 10% of the disk, up to 10GiB)",
+    ).argParser(checked(parseCapacity)),
+    new Setting(
+      "--keep-size <size>",
+      "for results that stay on the node (default: the same)",
+    ).argParser(checked(parseCapacity)),
+    new Setting(
+      "--stall-timeout <duration>",
+      "how long a transfer may stand still (default: 30s)",
+    ).argParser(durationUpTo("1h")),
+    new Setting(
+      "--upload-patience <duration>",
+      "how long an upload may keep failing (default: 10m)",
+    ).argParser(durationUpTo("365d")),
+    ...ipfsOptions(),
+    new Setting(
+      "--proxy <url>",
+      "the site's HTTP proxy, or none (default: HTTPS_PROXY and HTTP_PROXY)",
+    ).argParser(checked((url) => (url === "none" ? url : parseProxyUrl(url)))),
+    repeatable(new Setting("--proxy-bypass <host>", "dial this directly, as what NO_PROXY lists")),
+    new Setting("--extra-ca <file>", "trust this CA too, for servers outside the fleet").argParser(
+      expandHome,
+    ),
+  ];
+}
+
+/** Of an agent that runs on its own, and not within `up`. */
+export interface DeviceFlags extends AgentFlags {
+  join?: string;
+  /** After the settings are applied, the one that was read. */
+  bootFile?: string;
+  /** What is wrong with that file, on a device that has joined and so can do without it. */
+  bootProblems?: string[];
+  orchestrator: string[];
+  broker?: string;
+  allowUpgrade: string[];
+  allowSetting: string[];
+}
+
+export function deviceOptions(): Option[] {
+  return [
+    ...daemonOptions(),
+    new Setting("--join <token>", "enrol with this token; needed only the first time"),
+    new Setting(
+      "--boot-file <file>",
+      "more settings, and a token that is erased once used (default: dunlin.yaml on the boot partition)",
+    ).argParser(expandHome),
+    ...addressOptions(),
+    ...agentOptions(),
+    new Setting(
+      "--allow-upgrade [key]",
+      "take bundles that the fleet has signed, or this key; repeatable",
+    )
+      .preset("fleet")
+      .default([], "none")
+      .argParser((value, earlier: string[]) => [...earlier, ...checked(parseSigner)(value)]),
+  ];
+}
+
+/** Those that an owner can let the orchestrator change. */
+export function changeableOptions(): Option[] {
+  return [...addressOptions(), ...agentOptions(), s3Option()].filter(
+    (option) => option.name() !== "name",
+  );
+}
+
+function addressOptions(): Option[] {
+  return [
+    repeatable(
+      new Setting(
+        "--orchestrator <url>",
+        "its HTTPS address, in place of the one that the device has learned",
+      ),
+      parseOrchestratorUrl,
+    ),
+    new Setting("--broker <url>", "the same for the broker").argParser(checked(parseBrokerUrl)),
+  ];
+}
+
+export function addressesIn({ orchestrator, broker }: DeviceFlags): Addresses {
+  return { httpsUrls: orchestrator.length > 0 ? orchestrator : undefined, brokerUrl: broker };
+}
+
+export function agentDirectoryOf({ dataDir }: DaemonFlags): string {
+  return join(dataDir, "agent");
+}

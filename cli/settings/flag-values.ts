@@ -1,0 +1,192 @@
+import { isIP } from "node:net";
+import { homedir } from "node:os";
+import { InvalidArgumentError } from "commander";
+import { canonicalHost } from "../../core/model/domains.ts";
+import { parseDuration } from "../../core/model/duration.ts";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { splitGrant } from "../../core/model/grant.ts";
+import { bareHost } from "../../core/model/hosts.ts";
+import type { NetworkReach } from "../../core/model/network.ts";
+import { NODE_NAME, NODE_NAME_HINT, SERIAL_IN_NAME } from "../../core/model/node.ts";
+import {
+  MiB,
+  parseBytes,
+  parseCpu,
+  RESOURCE_KINDS,
+  type Resources,
+} from "../../core/model/resources.ts";
+import {
+  LABEL_KEY,
+  LABEL_KEY_HINT,
+  LABEL_VALUE_LENGTH_MAX,
+  parsePairs,
+} from "../../core/model/selectors.ts";
+import { checkTopicFilter } from "../../core/model/topic-filters.ts";
+import { AddressRanges } from "../../core/platform/address-ranges.ts";
+
+/** Readers of what is typed after a flag. */
+
+export function wholeNumberUpTo(max: number): (value: string) => number {
+  return (value) => {
+    if (/^\d+$/.test(value) && Number(value) <= max) return Number(value);
+    throw new InvalidArgumentError(`Give a whole number from 0 to ${max}.`);
+  };
+}
+
+export function durationUpTo(max: string, min = "1ms"): (value: string) => number {
+  return checked((value) => {
+    const ms = parseDuration(value);
+    if (ms >= parseDuration(min) && ms <= parseDuration(max)) return ms;
+    throw invalid("out of range", `Give at least ${min}, and at most ${max}.`);
+  });
+}
+
+/** A variable or a file may say it as yes or no. */
+export function parseNetworkReach(value: string): NetworkReach {
+  if (/^(all|true|yes|on|1)$/i.test(value)) return "all";
+  if (/^(none|false|no|off|0)$/i.test(value)) return "none";
+  if (/^http$/i.test(value)) return "http";
+  throw invalid("not a kind of networking", "Write all, http or none.");
+}
+
+export function parseDockerHost(host: string): string[] {
+  if (host === "none") return [];
+  if (/^(unix:\/\/)?\//.test(host)) return [host.replace(/^unix:\/\//, "")];
+  throw invalid(
+    "not a socket",
+    "Write unix:///path/to/docker.sock, or none. Docker must be on this machine.",
+  );
+}
+
+export function checkAddressRange(range: string): string {
+  new AddressRanges([range]);
+  return range;
+}
+
+/** Has Commander report our own errors, together with the flag's name. */
+export function checked<T>(parse: (value: string) => T): (value: string) => T {
+  return (value) => {
+    try {
+      return parse(value);
+    } catch (error) {
+      throw error instanceof DunlinError ? new InvalidArgumentError(error.hint) : error;
+    }
+  };
+}
+
+export function parseName(name: string): string {
+  if (NODE_NAME.test(name.replace(SERIAL_IN_NAME, "0"))) return name;
+  throw invalid("not a node's name", `${NODE_NAME_HINT} It may hold ${SERIAL_IN_NAME} once.`);
+}
+
+export function parsePool(name: string): string {
+  if (NODE_NAME.test(name)) return name;
+  throw invalid("not a pool's name", NODE_NAME_HINT);
+}
+
+/** A resource that is there and undefined has its cap lifted. */
+export function parseQuota(change: string): Partial<Resources> {
+  if (/^none$/i.test(change)) return Object.fromEntries(RESOURCE_KINDS.map((kind) => [kind]));
+  const [, name = "", amount = ""] = /^(\w+)=(.+)$/.exec(change) ?? [];
+  const kind = RESOURCE_KINDS.find((each) => each.toLowerCase() === name.toLowerCase());
+  if (!kind) throw invalid("not a quota", "Write it like cpu=8, memory=16GiB, disk=1TB or gpu=2.");
+  const parse = { CPU: parseCpu, Memory: parseBytes, Disk: parseBytes, GPU: wholeNumberUpTo(1e6) };
+  return { [kind]: /^none$/i.test(amount) ? undefined : parse[kind](amount) };
+}
+
+/** The API takes an empty value for none, so a shell variable that is unset would go unnoticed. */
+export function checkNotEmpty(value: string): string {
+  if (/[^\s,]/.test(value)) return value;
+  throw new InvalidArgumentError("Give a value, or leave the flag out.");
+}
+
+export function checkQuota(change: string): string {
+  parseQuota(change);
+  return change;
+}
+
+export function parseAddress(address: string): string {
+  if (isIP(address) && !address.includes("%")) return address;
+  throw invalid("not an IP address", "Give one of this device's own, like 192.168.1.20.");
+}
+
+/** A shell does this for flags, but nothing does for variables and files. */
+export function expandHome(path: string): string {
+  return path.replace(/^~(?=$|[/:])/, homedir);
+}
+
+export function parseCapacity(size: string): number {
+  if (parseBytes(size) >= MiB) return parseBytes(size);
+  throw invalid("too little", "Give at least 1MiB, with its unit, like 512MiB.");
+}
+
+export function checkLabel(pair: string): string {
+  for (const [key, value] of Object.entries(parsePairs([pair]))) {
+    if (!LABEL_KEY.test(key)) throw invalid("not a label's key", LABEL_KEY_HINT);
+    if (value.length > LABEL_VALUE_LENGTH_MAX)
+      throw invalid("too long", `A label's value has up to ${LABEL_VALUE_LENGTH_MAX} characters.`);
+  }
+  return pair;
+}
+
+export function parseHost(host: string): string {
+  const bare = bareHost(host);
+  const canonical = /^[\w.:-]+$/.test(bare) ? canonicalHost(bare) : undefined;
+  if (canonical !== undefined && canonical !== "0.0.0.0" && canonical !== "::") return bare;
+  throw invalid(
+    "not a host",
+    "Give the name or address that devices can reach, with no scheme and no port.",
+  );
+}
+
+export function parseBrokerUrl(url: string): string {
+  const parsed =
+    /^mqtts:\/\/[^/@?#]+\/?$/i.test(url) && URL.canParse(url) ? new URL(url) : undefined;
+  if (parsed) return `mqtts://${parsed.hostname}:${parsed.port || 8883}`;
+  throw invalid(
+    "not a broker's URL",
+    "Write it like mqtts://HOST:8883. It is always TLS, with certificates and no password.",
+  );
+}
+
+export function parseOrchestratorUrl(url: string): string {
+  if (/^https:\/\/[\w.:[\]-]+\/?$/i.test(url) && URL.canParse(url)) return new URL(url).origin;
+  throw invalid(
+    "not an orchestrator's URL",
+    "Write it like https://HOST:8443, with the port that is for agents.",
+  );
+}
+
+/** A variable or a file may say it as yes or no. */
+export function parseSigner(value: string): string[] {
+  if (/^(fleet|true|yes|on|1)$/i.test(value)) return ["fleet"];
+  if (/^(none|false|no|off|0)$/i.test(value)) return [];
+  if (/^[\da-f]{32}$/i.test(value)) return [value.toLowerCase()];
+  throw invalid("not a key's ID", "Give what `dunlin bundle key` printed, or fleet.");
+}
+
+export function parseTag(tag: string): string {
+  if (/^[\w.-]{1,32}$/.test(tag)) return tag;
+  throw invalid("not a tag", "Use up to 32 letters, digits, dots, dashes and underscores.");
+}
+
+export function parseStoreUrl(url: string): string {
+  if (/^postgres(ql)?:\/\//.test(url) && URL.canParse(url)) return url;
+  throw invalid(
+    "not a PostgreSQL URL",
+    "Write it like postgres://USER@HOST/DATABASE, with the password in PGPASSWORD.",
+  );
+}
+
+export function parseSiteBroker(url: string): string {
+  if (/^mqtts?:\/\/./i.test(url) && URL.canParse(url)) return url;
+  throw invalid(
+    "not a broker's URL",
+    "Write it like mqtt://127.0.0.1:1883, or mqtts://USER:PASSWORD@HOST.",
+  );
+}
+
+export function checkTopicRule(rule: string): string {
+  checkTopicFilter(splitGrant(rule).subject);
+  return rule;
+}

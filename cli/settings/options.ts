@@ -1,0 +1,173 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { type Command, Option } from "commander";
+import { parseEndpoint } from "../../core/model/storage.ts";
+import { LOG_LEVELS, type LogLevel } from "../../core/platform/logger.ts";
+import type { OutputFlags } from "../terminal/output.ts";
+import {
+  checked,
+  checkNotEmpty,
+  durationUpTo,
+  expandHome,
+  wholeNumberUpTo,
+} from "./flag-values.ts";
+import { Setting } from "./setting.ts";
+
+/** The flags that several commands share, and what each group parses to. */
+
+export interface S3Flags {
+  s3Endpoint?: string;
+}
+
+export function s3Option(): Option {
+  const help = "the S3 service that the AWS_* credentials are for (default: Amazon's)";
+  return new Setting("--s3-endpoint <url>", help).argParser(checked(parseEndpoint));
+}
+
+export interface IpfsFlags {
+  ipfsApi?: string;
+  ipfsGateway?: string;
+}
+
+export function ipfsOptions(): Option[] {
+  return [
+    new Setting("--ipfs-api <url>", "Kubo's RPC API, such as http://127.0.0.1:5001").argParser(
+      checked(parseEndpoint),
+    ),
+    new Setting("--ipfs-gateway <url>", "an IPFS gateway to read from").argParser(
+      checked(parseEndpoint),
+    ),
+  ];
+}
+
+export interface DaemonFlags extends S3Flags {
+  dataDir: string;
+  logLevel: LogLevel;
+}
+
+export function dataDirOption(): Option {
+  return new Setting("--data-dir <directory>", "where keys and state are kept")
+    .argParser(expandHome)
+    .default(join(homedir(), ".dunlin"), "~/.dunlin");
+}
+
+export function daemonOptions(): Option[] {
+  return [
+    dataDirOption(),
+    new Setting("--log-level <level>", "the least that is logged")
+      .choices(LOG_LEVELS)
+      .default("info"),
+    s3Option(),
+    configOption(),
+  ];
+}
+
+export interface ClientFlags extends OutputFlags {
+  api?: string;
+  apiCa?: string;
+  apiTimeout?: number;
+  token?: string;
+  apiPort: number;
+  namespace?: string;
+  jobVersion?: number;
+}
+
+export function clientOptions(): Option[] {
+  return [
+    new Setting("--api <url>", "the orchestrator's API (default: http://127.0.0.1:1234)"),
+    portOption("--api-port", "the API's port on this machine", 1234),
+    new Setting("--token <token>", "an API token; best given as DUNLIN_TOKEN"),
+    new Setting(
+      "--api-ca <file>",
+      "the CA of the API's certificate, if it is not a public one",
+    ).argParser(expandHome),
+    new Setting("--api-timeout <duration>", "how long it may be silent (default: 30s)").argParser(
+      durationUpTo("1h"),
+    ),
+    new Setting("--context <name>", "a saved context, in place of the current one").conflicts([
+      "api",
+      "apiPort",
+    ]),
+    outputOption(),
+    configOption(),
+  ];
+}
+
+export function jobOptions(): Option[] {
+  return [new Setting("--namespace <name>", "the job's namespace"), ...clientOptions()];
+}
+
+export function versionOption(): Option {
+  return new Option(
+    "--job-version <n>",
+    "an earlier version, such as the one before a rerun",
+  ).argParser(wholeNumberUpTo(1e9));
+}
+
+export function outputOption(): Option {
+  return new Option("-o, --output <format>", "how to print it")
+    .choices(["table", "json", "yaml"])
+    .default("table");
+}
+
+export interface ListFlags extends ClientFlags {
+  labels: string[];
+  limit: number;
+}
+
+export function limitOption(usual: number): Option {
+  return new Option("--limit <n>", "the most to show; 0 for all")
+    .argParser(wholeNumberUpTo(1e9))
+    .default(usual);
+}
+
+export function listOptions(usualLimit: number): Option[] {
+  return [
+    repeatable(new Option("-l, --labels <selector>", "only those whose labels match")),
+    limitOption(usualLimit),
+  ];
+}
+
+export function selectorOption(): Option {
+  return repeatable(
+    new Option("-s, --selector <selector>", "the nodes whose labels match"),
+    checkNotEmpty,
+  );
+}
+
+export function command(
+  parent: Command,
+  usage: string,
+  description: string,
+  options: Option[],
+): Command {
+  const child = parent.command(usage).description(description);
+  for (const option of options) child.addOption(option);
+  return child;
+}
+
+export function repeatable(
+  option: Option,
+  read: (value: string) => string = (value) => value,
+): Option {
+  const parse = checked(read);
+  option.description += "; repeatable";
+  return option
+    .default([], "none")
+    .argParser((value, earlier: string[]) => [...earlier, parse(value)]);
+}
+
+export function configOption(): Option {
+  return new Option("--config <file>", "a YAML file of settings").env("DUNLIN_CONFIG");
+}
+
+export function portOption(flag: string, description: string, usual: number): Option {
+  return new Setting(`${flag} <port>`, description)
+    .argParser(wholeNumberUpTo(65_535))
+    .default(usual);
+}
+
+/** For a command whose answer has a format of its own. */
+export function withoutOutput(options: Option[]): Option[] {
+  return options.filter((option) => option.name() !== "output");
+}

@@ -1,0 +1,26 @@
+import { formatBytes } from "../../core/model/resources.ts";
+import { listSome } from "../../core/model/wording.ts";
+import type { PlanReply } from "../../orchestrator/api/replies/index.ts";
+import { summaryLines, wordsOf } from "./outcomes.ts";
+import { print, remark, sentence } from "./print.ts";
+import { table } from "./table.ts";
+
+const ROWS_SHOWN_MAX = 40;
+
+export function printPlan({ Message, Summary, Items, Warnings }: PlanReply): void {
+  remark(...Warnings.map((warning) => `Warning: ${warning}`));
+  print(sentence(Message));
+  if (Items.length > ROWS_SHOWN_MAX) {
+    print("", ...summaryLines(Summary));
+    remark("", "`dunlin job plan --output json` has a row for each node.");
+  } else if (Items.length > 0) {
+    const rows = Items.map(({ NodeID, State, Partitions, FetchBytes, Reason }) => [
+      NodeID,
+      wordsOf(State),
+      listSome(Partitions.map(String), 4, ",") || "-",
+      FetchBytes === undefined ? "-" : formatBytes(FetchBytes),
+      Reason,
+    ]);
+    print("", ...table([["NODE", "VERDICT", "PARTITIONS", "TO FETCH", "REASON"], ...rows]));
+  }
+}

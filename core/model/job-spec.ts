@@ -1,0 +1,106 @@
+import type { FrameworkName } from "./frameworks.ts";
+import type { GangRules } from "./gang-rules.ts";
+import type { Constraint, Labels } from "./selectors.ts";
+import type { Toleration } from "./taints.ts";
+import type { Task } from "./task.ts";
+import type { TriggerSpec } from "./trigger.ts";
+
+export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const;
+
+/** What a user asks for, with every default filled in. Field names are Bacalhau's. */
+export interface JobSpec {
+  Name?: string;
+  Namespace: string;
+  Type: (typeof JOB_TYPES)[number];
+  Count: number;
+  Priority: number;
+  Labels: Labels;
+  Meta: Record<string, string>;
+  Constraints: Constraint[];
+  Retry: { Attempts: number; Backoff: string };
+  /** A duration, or `never`. */
+  Disconnect: { ReplaceAfter: string };
+  /** For a service or a daemon. */
+  Update?: UpdatePolicy;
+  Tolerations?: Toleration[];
+  Trigger?: TriggerSpec;
+  JobSet?: string;
+  Queue?: string;
+  Pool?: string;
+  Placement?: (typeof PLACEMENTS)[number];
+  Preemptible?: boolean;
+  /** How long a preempted task has to end. */
+  GracePeriod?: string;
+  Gang?: GangSpec;
+  Notifications?: NotificationRule[];
+  TTLAfterFinished?: string;
+  Tasks: [Task, ...Task[]];
+}
+
+export const OCCASIONS = [
+  "Succeeded",
+  "Failed",
+  "Stopped",
+  "Done",
+  "Reverted",
+  "NodeOffline",
+] as const;
+
+export interface NotificationRule {
+  On: (typeof OCCASIONS)[number];
+  URL: string;
+}
+
+export const DEFAULT_NAMESPACE = "default";
+
+export const PLACEMENTS = ["spread", "pack"] as const;
+
+export interface UpdatePolicy {
+  Canary: number;
+  /** A number, or a share such as `10%`. */
+  MaxParallel: string;
+  HealthyAfter: string;
+  AutoRevert: boolean;
+}
+
+export interface GangSpec extends GangRules {
+  Framework?: FrameworkName;
+}
+
+/** Whether it runs on every matching node, rather than `Count` times. */
+export function isPerNode({ Type }: Pick<JobSpec, "Type">): boolean {
+  return Type === "ops" || Type === "daemon";
+}
+
+/** Whether it is kept running until it is stopped. */
+export function isEndless({ Type }: Pick<JobSpec, "Type">): boolean {
+  return Type === "service" || Type === "daemon";
+}
+
+/** Whether it never ends by itself. */
+export function goesOnUntilStopped(spec: Pick<JobSpec, "Type" | "Trigger">): boolean {
+  return isEndless(spec) || spec.Trigger !== undefined;
+}
+
+/** Whether a run that may have had side effects must never be followed by another. */
+export function runsAtMostOnce(spec: JobSpec): boolean {
+  const mayRunAgain = isEndless(spec) || spec.Preemptible || spec.Retry.Attempts > 0;
+  return !mayRunAgain && spec.Disconnect.ReplaceAfter === "never";
+}
+
+/** Whether its replicas stay on their nodes, since no second copy may ever run. */
+export function isPinned({ Type, Disconnect }: JobSpec): boolean {
+  return Type === "service" && Disconnect.ReplaceAfter === "never";
+}
+
+/** Whether the orchestrator fires it, and makes a job of each run. */
+export function isFiredCentrally({ Type, Trigger }: Pick<JobSpec, "Type" | "Trigger">): boolean {
+  return Trigger !== undefined && Type !== "daemon";
+}
+
+/** Whether each run has a result to deliver, and so is an execution of its own. */
+export function storesEachRun({
+  Tasks: [{ ResultPaths, Publisher }],
+}: Pick<JobSpec, "Tasks">): boolean {
+  return ResultPaths.length > 0 || !["local", "noop", "mqtt"].includes(Publisher.Type);
+}

@@ -1,0 +1,24 @@
+import { slotAfter } from "../../core/model/cron.ts";
+import { isPlaced } from "../../core/model/execution.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
+import { isFiredCentrally } from "../../core/model/job-spec.ts";
+import { isCron, NO_TALLY, type Tally } from "../../core/model/trigger.ts";
+import type { Snapshot } from "../scheduler/snapshot.ts";
+
+/** By node. */
+export function talliesOf(
+  state: Snapshot,
+  { id, spec, cron, state: jobState }: Job,
+  wallMs: number,
+): Map<string, Tally> {
+  if (isFiredCentrally(spec) && isCron(spec.Trigger)) {
+    const nextRunAtMs = hasEnded(jobState) ? undefined : slotAfter(spec.Trigger, wallMs);
+    return new Map([["", { ...(cron?.tally ?? NO_TALLY), nextRunAtMs }]]);
+  }
+  const nodeIds = [...state.executionsOf(id)].filter(isPlaced).map(({ nodeId }) => nodeId);
+  return new Map(
+    nodeIds
+      .sort()
+      .map((nodeId) => [nodeId, state.presence(nodeId).vitals?.tallies?.[id] ?? NO_TALLY]),
+  );
+}

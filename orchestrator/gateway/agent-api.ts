@@ -1,0 +1,256 @@
+import type { TLSSocket } from "node:tls";
+import type { HttpBindings } from "@hono/node-server";
+import { type Context, Hono } from "hono";
+import * as z from "zod";
+import { DunlinError } from "../../core/model/errors.ts";
+import { type Execution, isKept, isPlaced, RUNS_MAX, refOf } from "../../core/model/execution.ts";
+import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
+import { LOG_BYTES_MAX, OUTPUT_BYTES_MAX } from "../../core/model/frames.ts";
+import { specFor } from "../../core/model/gang.ts";
+import type { Job } from "../../core/model/job.ts";
+import { KiB, MiB } from "../../core/model/resources.ts";
+import { integer, oneOf, validate } from "../../core/model/schema/fields.ts";
+import { idSchema } from "../../core/model/schema/node-schema.ts";
+import { sha256Schema } from "../../core/model/schema/spec-schema.ts";
+import { bundleVersionSchema } from "../../core/model/schema/upgrade-schema.ts";
+import { diskBytesMax } from "../../core/model/task.ts";
+import { blobsNamedBy } from "../../core/model/uploads.ts";
+import {
+  type Abandonment,
+  bundlePath,
+  CA_PATH,
+  CHECK_IN_PATH,
+  ENROL_PATH,
+  INSTALLER_PATH,
+  type UploadRef,
+  type UploadState,
+} from "../../core/protocol/transfers.ts";
+import {
+  checkInRequestSchema,
+  enrolRequestSchema,
+  greetingSchema,
+} from "../../core/protocol/up-schema.ts";
+import { commonProtocol, describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
+import type { Authority } from "../access/authority.ts";
+import { answerErrors } from "../http/errors.ts";
+import { readBody, readJson } from "../http/request-body.ts";
+import { blobResponse } from "../http/streams.ts";
+import type { ResultStorage } from "../jobs/result-storage.ts";
+import type { Orchestrator } from "../orchestrator.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+import { claimUpload, forgetKeptResult } from "../state/blob-uses.ts";
+import type { Bundles } from "../upgrades/bundles.ts";
+import { type InstallerSource, installerScript } from "../upgrades/installer.ts";
+import type { Enrolment } from "./enrolment.ts";
+import type { Peers } from "./peers.ts";
+
+type Env = { Bindings: HttpBindings };
+
+const JSON_BYTES_MAX = 256 * KiB;
+const EXECUTION = "/v1/executions/:jobId/:jobVersion/:executionId";
+const UPLOAD = `${EXECUTION}/runs/:run/:kind`;
+
+const offsetSchema = integer(0, Number.MAX_SAFE_INTEGER);
+const executionRefSchema = z.object({
+  jobId: idSchema,
+  jobVersion: offsetSchema,
+  executionId: idSchema,
+});
+const uploadRefSchema = executionRefSchema.extend({
+  run: integer(1, RUNS_MAX),
+  kind: oneOf(["log", "result"]),
+});
+
+const abandonSchema: z.ZodType<Abandonment> = z.object({
+  reason: z.string().max(FAILURE_TEXT_MAX),
+  isGone: z.boolean().optional(),
+});
+
+/** Only the steps of an upload. Any other parameter could read the object, or change who may. */
+const signingSchema = z
+  .object({
+    method: z.enum(["PUT", "POST", "DELETE"]),
+    query: z
+      .strictObject({
+        uploads: z.literal(""),
+        uploadId: z.string().min(1).max(1024),
+        partNumber: z.string().max(5),
+      })
+      .partial()
+      .default({}),
+  })
+  .refine(({ method, query }) => method !== "DELETE" || query.uploadId, {
+    params: { hint: "Only an upload can be deleted." },
+  });
+
+export interface AgentApiOptions {
+  orchestrator: Orchestrator;
+  authority: Authority;
+  enrolment: Enrolment;
+  peers: Peers;
+  blobs: BlobStore;
+  storage: ResultStorage;
+  bundles: Bundles;
+  installerSource(): InstallerSource;
+}
+
+/** What agents reach over HTTPS. Past enrolment, a node sees only its own executions' data. */
+export function createAgentApi({
+  orchestrator,
+  authority,
+  enrolment,
+  peers,
+  blobs,
+  storage,
+  bundles,
+  installerSource,
+}: AgentApiOptions): Hono<Env> {
+  const { records, watchers, writer, recalls, secrets, logger } = orchestrator;
+  const app = new Hono<Env>();
+  answerErrors(app, logger);
+
+  /** The execution in the path, which must be this node's and still open to uploads. */
+  async function own(c: Context<Env>): Promise<{ job: Job; execution: Execution; keyId: string }> {
+    const node = writer.state.member(peers.identify(c.env.incoming.socket as TLSSocket));
+    if (!node) {
+      throw new DunlinError(
+        "Unauthorized",
+        "This needs a member's certificate",
+        "Enrol first, or check in for a new one.",
+      );
+    }
+    const ref = validate(executionRefSchema, c.req.param(), "The execution");
+    const execution = await records.execution(ref);
+    const latest = execution?.nodeId === node.id ? await records.job(ref.jobId) : undefined;
+    const job = execution && latest && (await records.jobVersion(latest, execution.jobVersion));
+    const mayFollow = execution && isKept(execution) && c.req.param("kind") === "result";
+    if (!execution || !job || (execution.output && !mayFollow)) {
+      throw new DunlinError(
+        "NotFound",
+        "This node has no such open execution",
+        "It may have ended.",
+      );
+    }
+    return { job, execution, keyId: node.keyId };
+  }
+
+  const uploadRef = (c: Context<Env>): UploadRef =>
+    validate(uploadRefSchema, c.req.param(), "The upload");
+
+  function settleRecall(execution: Execution, problem?: string): void {
+    recalls.settle(execution, problem);
+    watchers.notify(execution.jobId);
+  }
+
+  app.get(CA_PATH, (c) => c.json({ ca: authority.caCertificate }));
+
+  app.post(ENROL_PATH, async (c) => {
+    const body = await bodyOf(c, z.unknown());
+    const { protocols } = validate(greetingSchema, body, "The request");
+    if (commonProtocol(PROTOCOLS, protocols) === undefined) {
+      const { message, hint } = describeMismatch(protocols, PROTOCOLS);
+      throw new DunlinError("BadRequest", message, hint);
+    }
+    const reply = await enrolment.enrol(validate(enrolRequestSchema, body, "The request"));
+    logger.info({ node: reply.name }, "Node enrolled");
+    return c.json(reply);
+  });
+
+  app.post(CHECK_IN_PATH, async (c) => {
+    const body = await bodyOf(c, z.unknown());
+    const greeting = validate(greetingSchema, body, "The request");
+    return c.json(
+      commonProtocol(PROTOCOLS, greeting.protocols) === undefined
+        ? await enrolment.turnAway(greeting)
+        : await enrolment.checkIn(validate(checkInRequestSchema, body, "The request")),
+    );
+  });
+
+  // Open to anyone, since a device installs before it has a key. They hold no secret.
+  app.get(INSTALLER_PATH, async (c) => {
+    const version = validate(bundleVersionSchema.optional(), c.req.query("version"), "version");
+    return c.text(
+      await installerScript(installerSource(), (await bundles.ofVersion(version)).bundles),
+    );
+  });
+
+  app.get(bundlePath(":digest"), async (c) => {
+    const digest = validate(sha256Schema, c.req.param("digest"), "The digest");
+    if (!(await bundles.hasPart(digest)))
+      throw new DunlinError("NotFound", "No bundle has that part", "It may have been removed.");
+    return blobResponse(blobs, digest, c.req.header("Range"));
+  });
+
+  app.get(`${EXECUTION}/blobs/:digest`, async (c) => {
+    const { job } = await own(c);
+    const digest = c.req.param("digest");
+    if (!blobsNamedBy(job.spec).includes(digest))
+      throw new DunlinError("NotFound", "The job names no such blob", "Check the digest.");
+    return blobResponse(blobs, digest, c.req.header("Range"));
+  });
+
+  app.post(`${EXECUTION}/secrets`, async (c) => {
+    const { job, execution, keyId } = await own(c);
+    if (!isPlaced(execution))
+      throw new DunlinError(
+        "Forbidden",
+        "This node has not been given the job to run",
+        "A bid gets no secrets.",
+      );
+    return c.json(await secrets.handTo(keyId, specFor(job.spec, execution)));
+  });
+
+  app.patch(UPLOAD, async (c) => {
+    const { job, execution } = await own(c);
+    const upload = uploadRef(c);
+    const offset = validate(offsetSchema, c.req.query("offset"), "offset");
+    // Gzip can add a little to data that does not compress.
+    const resultBytesMax =
+      (diskBytesMax(specFor(job.spec, execution).Tasks[0]) + OUTPUT_BYTES_MAX) * 1.01 + MiB;
+    const bytesMax = upload.kind === "log" ? LOG_BYTES_MAX : resultBytesMax;
+    const chunks = c.env.incoming.iterator({ destroyOnReturn: false });
+    const size = await blobs.append(upload, offset, chunks, bytesMax);
+    if (upload.kind === "log") watchers.notify(upload.jobId);
+    return c.json({ size, committed: false } satisfies UploadState);
+  });
+
+  app.post(`${UPLOAD}/commit`, async (c) => {
+    const { execution } = await own(c);
+    const upload = uploadRef(c);
+    const digest = validate(sha256Schema, c.req.query("sha256"), "sha256");
+    const size = validate(offsetSchema, c.req.query("size"), "size");
+    // Claimed first: its report may come a week later, and until then it would pass for garbage.
+    await writer.write((transaction) => claimUpload(transaction, upload, digest));
+    const state = await blobs.commit(upload, digest, size);
+    if (state.committed && isKept(execution)) settleRecall(execution);
+    return c.json(state);
+  });
+
+  app.post(`${UPLOAD}/abandon`, async (c) => {
+    const { execution } = await own(c);
+    const { reason, isGone } = await bodyOf(c, abandonSchema);
+    if (isGone && isKept(execution))
+      await writer.write((transaction) => forgetKeptResult(transaction, refOf(execution)));
+    settleRecall(execution, reason);
+    return c.json({});
+  });
+
+  app.post(`${UPLOAD}/presign`, async (c) => {
+    const { job, execution } = await own(c);
+    if (specFor(job.spec, execution).Tasks[0].Publisher.Type !== "s3managed")
+      throw new DunlinError(
+        "Forbidden",
+        "The job's publisher is not s3managed",
+        "Use the job's own.",
+      );
+    return c.json({
+      url: await storage.presignManaged(refOf(execution), await bodyOf(c, signingSchema)),
+    });
+  });
+
+  return app;
+}
+
+async function bodyOf<T>(c: Context<Env>, schema: z.ZodType<T>): Promise<T> {
+  return validate(schema, readJson(await readBody(c.env.incoming, JSON_BYTES_MAX)), "The request");
+}

@@ -1,0 +1,252 @@
+import { createPublicKey, type KeyObject } from "node:crypto";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import {
+  describeOrigin,
+  type Node,
+  nameWithSuffix,
+  type Origin,
+  withLabels,
+} from "../../core/model/node.ts";
+import type {
+  CheckInReply,
+  CheckInRequest,
+  EnrolReply,
+  EnrolRequest,
+  Greeting,
+} from "../../core/protocol/enrolment.ts";
+import { keyIdOf, type Proof, proves } from "../../core/protocol/keys.ts";
+import { PROTOCOLS } from "../../core/protocol/versions.ts";
+import type { Authority } from "../access/authority.ts";
+import type { Orchestrator } from "../orchestrator.ts";
+import { audit, isRevoked } from "../state/audit.ts";
+import { keys } from "../state/layout.ts";
+import type { LiveState } from "../state/live-state.ts";
+import type { Transaction } from "../state/transaction.ts";
+import { type JoinTokens, requireUsable } from "./join-tokens.ts";
+
+const CHECK_IN_INTERVAL_MS_MAX = 86_400_000;
+/** Nodes that came without a token and wait for approval. Any member could otherwise add without end. */
+const UNINVITED_MAX = 1000;
+
+type Applicant = Pick<EnrolRequest, "name" | "info"> & { keyId: string };
+
+interface EnrolmentOptions
+  extends Pick<Orchestrator, "writer" | "roster" | "inquiries" | "contacts"> {
+  authority: Authority;
+  joinTokens: JoinTokens;
+  brokerUrl(): string;
+}
+
+/** How devices come by their certificates: first for a token, and from then on for a proof of their key. */
+export class Enrolment {
+  readonly #options: EnrolmentOptions;
+
+  constructor(options: EnrolmentOptions) {
+    this.#options = options;
+  }
+
+  /** Safe to repeat with the same key, since the reply may be lost on the way. */
+  async enrol({ secret = "", origin, name, info, ...request }: EnrolRequest): Promise<EnrolReply> {
+    const { writer, authority, brokerUrl } = this.#options;
+    const publicKey = readPublicKey(request.publicKey);
+    const applicant = { name, info, keyId: keyIdOf(publicKey) };
+    const originKeyId = origin && (await this.#proven(origin, applicant.keyId));
+    const node = await writer.write(async (transaction) => {
+      for (const keyId of [applicant.keyId, originKeyId])
+        if (keyId && (await isRevoked(transaction, keyId))) throw revoked();
+      return originKeyId
+        ? admitCopy(transaction, applicant, originKeyId)
+        : this.#admitInvited(transaction, applicant, secret);
+    });
+    return {
+      name: node.id,
+      certificate: await authority.certify(publicKey),
+      brokerUrl: brokerUrl(),
+    };
+  }
+
+  /** Tells a device where it stands, and renews its certificate. It needs no valid one. */
+  async checkIn({ proof, instance, name, info }: CheckInRequest): Promise<CheckInReply> {
+    const { writer, authority, inquiries, brokerUrl } = this.#options;
+    const keyId = await this.#proven(proof, instance);
+    const node =
+      writer.state.nodeWithKey(keyId) ??
+      (await writer.write((transaction) => readmit(transaction, { name, info, keyId })));
+    if (!node) return { standing: "REVOKED" };
+    if (((await inquiries.rollCall(node.id)) ?? instance) !== instance) return { standing: "COPY" };
+
+    const renews = node.membership === "APPROVED" && authority.isDue(proof.certificate);
+    return {
+      standing: node.membership,
+      name: node.id,
+      standsDown:
+        node.membership === "REJECTED" ||
+        (node.membership === "PENDING" && node.origin?.type === "forgotten"),
+      brokerUrl: brokerUrl(),
+      certificate: renews ? await authority.certify(readPublicKey(proof.publicKey)) : undefined,
+      againInMs: Math.min(CHECK_IN_INTERVAL_MS_MAX, authority.lifetimeMs / 3),
+    };
+  }
+
+  /** For an agent that shares no protocol with this orchestrator. Its node then shows why it is away. */
+  async turnAway({ proof, instance = "", protocols }: Greeting): Promise<CheckInReply> {
+    const { writer, contacts } = this.#options;
+    const keyId = proof && (await this.#proven(proof, instance));
+    if (keyId && writer.state.nodeWithKey(keyId))
+      await writer.write((transaction) => contacts.turnedAway(transaction, keyId, protocols));
+    return { standing: "INCOMPATIBLE", protocols: PROTOCOLS };
+  }
+
+  /** The ID of the key that made the proof, which this fleet has certified at some time. */
+  async #proven(proof: Proof, subject: string): Promise<string> {
+    const { writer, authority } = this.#options;
+    const keyId = keyIdOf(readPublicKey(proof.publicKey));
+    const isOurs = async (): Promise<boolean> =>
+      writer.state.nodeWithKey(keyId) !== undefined ||
+      authority.hasCertified(proof.certificate, keyId);
+    if (proves(proof, subject) && (await isOurs())) return keyId;
+    throw new DunlinError(
+      "Unauthorized",
+      "This device's key is not one of this fleet's",
+      "Delete its data directory, and join with a token.",
+    );
+  }
+
+  async #admitInvited(
+    transaction: Transaction,
+    applicant: Applicant,
+    secret: string,
+  ): Promise<Node> {
+    const { joinTokens, roster } = this.#options;
+    const { state } = transaction;
+    const token = await joinTokens.find(transaction, secret);
+    const known = state.nodeWithKey(applicant.keyId);
+    if (known?.origin?.type === "token" && known.origin.tokenId === token.id) return known;
+    requireUsable(token);
+    // It has its key, and has lost its certificate.
+    if (known) {
+      joinTokens.countUse(transaction, secret, token);
+      return known;
+    }
+
+    const { replaces, usesMax, approves, labels } = token;
+    const replaced = replaces === undefined ? undefined : state.node(replaces);
+    const isTaken = replaces === undefined && state.node(applicant.name) !== undefined;
+    // Cards flashed from one image all ask for its name, and nobody is there to choose another.
+    if (isTaken && usesMax === 1) throw nameTaken(applicant.name);
+    const origin: Origin = {
+      type: "token",
+      tokenId: token.id,
+      wantedName: isTaken ? applicant.name : undefined,
+    };
+    const id = replaces ?? freeName(state, applicant);
+    const node: Node = {
+      ...newNode(id, applicant, origin, approves ? "APPROVED" : "PENDING"),
+      ...(labels && {
+        arrangement: { labels },
+        ownLabels: applicant.info.labels,
+        info: withLabels(applicant.info, labels),
+      }),
+    };
+
+    joinTokens.countUse(transaction, secret, token);
+    if (replaced) await roster.handOver(transaction, replaced, node, token.createdBy);
+    else transaction.evaluate({ type: "node-enrolled", node });
+    await audit(
+      transaction,
+      `join token ${token.id}`,
+      `Enrolled the node ${id}${approves ? "" : ", as pending"}`,
+    );
+    return node;
+  }
+}
+
+/** For a device with a certificate of this fleet and no record in it. Nothing if it is revoked. */
+async function readmit(transaction: Transaction, applicant: Applicant): Promise<Node | undefined> {
+  if (await isRevoked(transaction, applicant.keyId)) return undefined;
+  const key = keys.forgotten(applicant.keyId);
+  const node = await admitUninvited(transaction, applicant, {
+    type: (await transaction.get(key)) ? "forgotten" : "returned",
+  });
+  transaction.put(key, undefined);
+  return node;
+}
+
+function admitCopy(
+  transaction: Transaction,
+  applicant: Applicant,
+  originKeyId: string,
+): Promise<Node> {
+  const of = transaction.state.nodeWithKey(originKeyId)?.id ?? applicant.name;
+  return admitUninvited(transaction, applicant, { type: "copy", of });
+}
+
+async function admitUninvited(
+  transaction: Transaction,
+  applicant: Applicant,
+  origin: Origin,
+): Promise<Node> {
+  const { state } = transaction;
+  const known = state.nodeWithKey(applicant.keyId);
+  if (known) return known;
+  const waiting = state
+    .nodes()
+    .filter((node) => node.membership === "PENDING" && node.origin?.type !== "token");
+  if (waiting.length >= UNINVITED_MAX) {
+    throw new DunlinError(
+      "ResourceExhausted",
+      `${UNINVITED_MAX} copied or returning nodes wait for approval already`,
+      "Approve or revoke some of them.",
+    );
+  }
+  const node = newNode(freeName(state, applicant), applicant, origin, "PENDING");
+  transaction.evaluate({ type: "node-enrolled", node });
+  await audit(
+    transaction,
+    "the device",
+    `Listed the node ${node.id} as pending: it ${describeOrigin(origin)}`,
+  );
+  return node;
+}
+
+function newNode(
+  id: string,
+  { keyId, info }: Applicant,
+  origin: Origin,
+  membership: Node["membership"],
+): Node {
+  return { id, keyId, membership, origin, info, infoRevision: 1, reportsAcked: 0 };
+}
+
+function freeName(state: LiveState, { name, keyId }: Applicant): string {
+  const names = [name, nameWithSuffix(name, keyId), nameWithSuffix(name, keyId, keyId.length)];
+  const free = names.find((each) => !state.node(each));
+  if (free === undefined) throw nameTaken(name);
+  return free;
+}
+
+function nameTaken(name: string): DunlinError {
+  return new DunlinError(
+    "ResourceInUse",
+    `Another node is already named ${name}`,
+    `Choose another --name; the token is still good. To take that node's place, get a token from \`dunlin join-token --replace ${name}\`.`,
+  );
+}
+
+function revoked(): DunlinError {
+  return new DunlinError(
+    "Forbidden",
+    "This device's key has been revoked",
+    "Delete its data directory, and join with a new token.",
+  );
+}
+
+function readPublicKey(pem: string): KeyObject {
+  try {
+    const key = createPublicKey(pem);
+    if (/^(prime256v1|p-?256)$/i.test(key.asymmetricKeyDetails?.namedCurve ?? "")) return key;
+  } catch {
+    // Refused below, like a key of the wrong kind.
+  }
+  throw invalid("publicKey: is not a P-256 public key", "Send it as SPKI, in PEM.");
+}

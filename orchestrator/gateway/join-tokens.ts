@@ -1,0 +1,105 @@
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { Labels } from "../../core/model/selectors.ts";
+import { plural } from "../../core/model/wording.ts";
+import { formatJoinToken, type JoinToken } from "../../core/protocol/join-token.ts";
+import { nodeNamed } from "../fleet/roster.ts";
+import { keys } from "../state/layout.ts";
+import { type Held, TokenShelf } from "../state/token-shelf.ts";
+import type { Transaction } from "../state/transaction.ts";
+import type { Writer } from "../state/writer.ts";
+
+const USUAL_TTL_MS = 86_400_000;
+
+export interface JoinGrant {
+  usesMax: number;
+  uses: number;
+  /** Otherwise its nodes are pending. */
+  approves: boolean;
+  /** The node whose name and place it hands over. */
+  replaces?: string;
+  /** Its nodes get them as if an admin had set them. */
+  labels?: Labels;
+}
+
+export interface JoinTokenRequest extends Partial<Omit<JoinGrant, "uses">> {
+  by: string;
+  ttlMs?: number;
+  /** Where the device finds the orchestrator, if not at its advertised address. */
+  url?: string;
+}
+
+/** What a device shows once, to become a node. */
+export class JoinTokens {
+  readonly #writer: Writer;
+  readonly #shelf: TokenShelf<JoinGrant>;
+  readonly #fleet: () => Omit<JoinToken, "secret">;
+
+  constructor(writer: Writer, fleet: () => Omit<JoinToken, "secret">) {
+    this.#writer = writer;
+    this.#shelf = new TokenShelf(writer, "join token", keys.joinToken);
+    this.#fleet = fleet;
+  }
+
+  async create(request: JoinTokenRequest): Promise<{ text: string; token: Held<JoinGrant> }> {
+    const { by, usesMax = 1, approves = usesMax === 1, replaces, ttlMs = USUAL_TTL_MS } = request;
+    const labels = Object.keys(request.labels ?? {}).length > 0 ? request.labels : undefined;
+    if (replaces !== undefined && (usesMax > 1 || !approves || labels))
+      throw invalid(
+        "A token that replaces a node is for one device, approves it, and hands over its labels",
+        "Leave the other options out.",
+      );
+    const purpose =
+      replaces === undefined ? `for ${plural(usesMax, "device")}` : `to replace ${replaces}`;
+    const { secret, token } = await this.#writer.write((transaction) => {
+      if (replaces !== undefined) nodeNamed(transaction.state, replaces);
+      return this.#shelf.add(
+        transaction,
+        { usesMax, uses: 0, approves, replaces, labels },
+        { by, ttlMs, purpose },
+      );
+    });
+    const { url, caFingerprint } = this.#fleet();
+    return { text: formatJoinToken({ url: request.url ?? url, caFingerprint, secret }), token };
+  }
+
+  list(): Promise<Held<JoinGrant>[]> {
+    return this.#writer.write((transaction) => this.#shelf.list(transaction));
+  }
+
+  revoke(id: string, by: string): Promise<void> {
+    return this.#shelf.revoke(id, by);
+  }
+
+  /** @throws unless it is one of this orchestrator's. */
+  async find(transaction: Transaction, secret: string): Promise<Held<JoinGrant>> {
+    const token = await this.#shelf.find(transaction, secret);
+    if (!token) throw refuse("is not one of this orchestrator's");
+    return token;
+  }
+
+  countUse(transaction: Transaction, secret: string, token: Held<JoinGrant>): void {
+    this.#shelf.update(transaction, secret, { ...token, uses: token.uses + 1 });
+  }
+}
+
+export function admitsMore({ state, uses, usesMax }: Held<JoinGrant>): boolean {
+  return state === "active" && uses < usesMax;
+}
+
+export function requireUsable(token: Held<JoinGrant>): void {
+  if (admitsMore(token)) return;
+  if (token.state === "revoked") throw refuse("has been revoked");
+  throw refuse(
+    token.uses < token.usesMax
+      ? "has expired"
+      : `has been used${token.usesMax > 1 ? ` ${token.uses} times` : ""}`,
+  );
+}
+
+function refuse(why: string): DunlinError {
+  return new DunlinError(
+    "Unauthorized",
+    `The join token ${why}`,
+    "Get a new one with `dunlin join-token`.",
+  );
+}

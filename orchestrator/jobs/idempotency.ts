@@ -1,0 +1,65 @@
+import { DunlinError } from "../../core/model/errors.ts";
+import { isMap } from "../../core/model/schema/fields.ts";
+import type { Submission } from "../../core/model/schema/job-schema.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import type { Store } from "../../core/platform/store.ts";
+import { keys } from "../state/layout.ts";
+import type { Transaction } from "../state/transaction.ts";
+import type { Writer } from "../state/writer.ts";
+
+const DAY_MS = 86_400_000;
+const FORGOTTEN_PER_COMMIT = 1000;
+
+interface Remembered<T> {
+  day: number;
+  fingerprint: string;
+  outcome: T;
+}
+
+/** Does the work unless the key has been seen today or yesterday. The key is stored in the same commit. */
+export async function once<T>(
+  transaction: Transaction,
+  key: string,
+  { spec, force }: Submission,
+  work: () => Promise<T>,
+): Promise<T> {
+  const day = Math.floor(transaction.now().steadyMs / DAY_MS);
+  const name = `${spec.Namespace}/${sha256(Buffer.from(key))}`;
+  const fingerprint = sha256(Buffer.from(JSON.stringify([spec, force], inKeyOrder)));
+  const seen =
+    (await transaction.get<Remembered<T>>(keys.idempotency(day, name))) ??
+    (await transaction.get<Remembered<T>>(keys.idempotency(day - 1, name)));
+  if (seen?.fingerprint === fingerprint) return seen.outcome;
+  if (seen)
+    throw new DunlinError(
+      "ResourceInUse",
+      "This Idempotency-Key was used for a different job",
+      "Use a new key for each job.",
+    );
+  const outcome = await work();
+  transaction.put(keys.idempotency(day, name), {
+    day,
+    fingerprint,
+    outcome,
+  } satisfies Remembered<T>);
+  return outcome;
+}
+
+/** A client may write a map's keys in another order each time. */
+function inKeyOrder(_key: string, value: unknown): unknown {
+  return isMap(value)
+    ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+    : value;
+}
+
+export async function forgetOldKeys(store: Store, writer: Writer, steadyMs: number): Promise<void> {
+  const yesterday = Math.floor(steadyMs / DAY_MS) - 1;
+  for (let limit = 1; ; limit = FORGOTTEN_PER_COMMIT) {
+    const oldest = await store.list<Remembered<unknown>>({ prefix: keys.idempotency(), limit });
+    const stale = oldest.filter(({ value }) => value.day < yesterday);
+    if (stale.length === 0) return;
+    await writer.write((transaction) =>
+      transaction.putAll(stale.map(({ key }) => ({ key, value: undefined }))),
+    );
+  }
+}

@@ -1,0 +1,238 @@
+import { differences } from "../../core/model/differences.ts";
+import { DunlinError } from "../../core/model/errors.ts";
+import type { Cause } from "../../core/model/evaluation.ts";
+import { awaitsApproval, type Decision, type Execution } from "../../core/model/execution.ts";
+import { hasEnded, type Job, shortId } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
+import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
+import { formatPath } from "../../core/model/problems.ts";
+import type { RolloutAction } from "../../core/model/rollout.ts";
+import type { Submission } from "../../core/model/schema/job-schema.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { keys } from "../state/layout.ts";
+import type { Records } from "../state/records.ts";
+import type { Transaction } from "../state/transaction.ts";
+import type { Watchers } from "../state/watchers.ts";
+import type { Writer } from "../state/writer.ts";
+import { once } from "./idempotency.ts";
+import { checkQueue } from "./queues.ts";
+
+const LIVE_JOBS_MAX = 100_000;
+
+export interface Submitted {
+  jobId: string;
+  version: number;
+  /** Empty if there was nothing to do. */
+  evaluationId: string;
+  warnings: string[];
+  /** For a name that was in use: the fields that differ, and the nodes that start or stop work. */
+  update?: { changes: string[]; nodesTouched: number };
+}
+
+type NewVersion = Omit<Extract<Cause, { type: "job-submitted" }>, "type" | "jobId">;
+
+interface JobsOptions extends Platform {
+  writer: Writer;
+  records: Records;
+  watchers: Watchers;
+}
+
+/** What users do to jobs. Each change is on disk before its promise resolves. */
+export class Jobs {
+  readonly #options: JobsOptions;
+
+  constructor(options: JobsOptions) {
+    this.#options = options;
+  }
+
+  submit(submission: Submission, by?: string, idempotencyKey?: string): Promise<Submitted> {
+    return this.#options.writer.write((transaction) => {
+      const work = (): Promise<Submitted> => this.#submit(transaction, submission, by);
+      return idempotencyKey === undefined
+        ? work()
+        : once(transaction, idempotencyKey, submission, work);
+    });
+  }
+
+  async #submit(
+    transaction: Transaction,
+    { spec, force, warnings }: Submission,
+    by: string | undefined,
+  ): Promise<Submitted> {
+    const previous = await jobNamed(transaction, spec);
+    const isUnchanged = previous && differences(previous.spec, spec).length === 0;
+    if (isUnchanged && !hasEnded(previous.state) && !force) {
+      const warning = `${previous.spec.Name} is unchanged and has not ended, so nothing new was started.`;
+      const { id: jobId, version } = previous;
+      return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
+    }
+    const receipt = this.#addVersion(
+      transaction,
+      { spec, previous, restarts: force && isUnchanged },
+      by,
+    );
+    return { ...receipt, warnings };
+  }
+
+  /** Runs a version of a job again, as its next one. `targets` narrows an ops job to some nodes. */
+  rerun(job: Job, targets?: string[], by?: string): Promise<Submitted> {
+    return this.#bringBack(job, by, () => ({ targets, restarts: true }));
+  }
+
+  /** The same, but copies of a service that still run that version go on, and there is no canary. */
+  revert(job: Job, by?: string): Promise<Submitted> {
+    return this.#bringBack(job, by, ({ version }) => ({
+      revert: { from: version, to: job.version, reason: "that was asked for", isRequested: true },
+    }));
+  }
+
+  steer(jobId: string, action: RolloutAction, toAll: boolean, by?: string): Promise<void> {
+    return this.#options.writer.write((transaction) => {
+      if (!transaction.state.job(jobId)?.rollout)
+        throw new DunlinError(
+          "ResourceInUse",
+          `${shortId(jobId)} has no rollout under way`,
+          "To go back to an earlier version, use `dunlin job revert`.",
+        );
+      transaction.evaluate({ type: "rollout-steered", jobId, action, toAll }, by);
+    });
+  }
+
+  #bringBack(
+    { id, version, spec }: Job,
+    by: string | undefined,
+    how: (latest: Job) => Partial<NewVersion>,
+  ): Promise<Submitted> {
+    return this.#options.writer.write(async (transaction) => {
+      const previous = await transaction.get<Job>(keys.job(id));
+      // With the version go the files that it names.
+      if (
+        !previous ||
+        (previous.version !== version && !(await transaction.get(keys.supersededJob(id, version))))
+      )
+        throw gone(id);
+      if (!hasEnded(previous.state) && !goesOnUntilStopped(previous.spec)) {
+        throw new DunlinError(
+          "ResourceInUse",
+          `${shortId(id)} has not ended`,
+          "Wait for it, or stop it first.",
+        );
+      }
+      return this.#addVersion(transaction, { spec, previous, ...how(previous) }, by);
+    });
+  }
+
+  /** Answers with the evaluation's ID, which is empty if the job was already stopped. */
+  stop(jobId: string, reason: string, by?: string): Promise<string> {
+    return this.#options.writer.write(async (transaction) => {
+      if (transaction.state.job(jobId)) {
+        return transaction.evaluate({ type: "job-stopped", jobId, reason }, by).evaluationId;
+      }
+      const state = (await transaction.get<Job>(keys.job(jobId)))?.state;
+      if (state === "Stopped") return "";
+      throw new DunlinError(
+        "ResourceInUse",
+        `${shortId(jobId)} has already ended as ${state}`,
+        "Only a job that waits or runs can be stopped.",
+      );
+    });
+  }
+
+  /** Approves or rejects those of a job's held bids that are meant, and answers with them. */
+  decideBids(
+    jobId: string,
+    isMeant: (bid: Execution) => boolean,
+    decision: Decision,
+    by?: string,
+  ): Promise<Execution[]> {
+    return this.#options.writer.write((transaction) => {
+      const bids = [...transaction.state.executionsOf(jobId)]
+        .filter(awaitsApproval)
+        .filter(isMeant);
+      if (bids.length === 0) {
+        throw new DunlinError(
+          "NotFound",
+          `${shortId(jobId)} has no such bid that waits for approval`,
+          "See those that do with `dunlin job held`.",
+        );
+      }
+      transaction.evaluate(
+        {
+          type: "bids-decided",
+          jobId,
+          executionIds: bids.map(({ id }) => id),
+          decision,
+        },
+        by,
+      );
+      return bids;
+    });
+  }
+
+  /** The submitted version once it has ended, or as it stands at the timeout or an abort. */
+  async waitForEnd(
+    { jobId, version }: Pick<Submitted, "jobId" | "version">,
+    timeoutMs: number,
+    signal: AbortSignal,
+  ): Promise<Job> {
+    const { clock, records, watchers } = this.#options;
+    const deadlineMs = clock.monotonicMs() + timeoutMs;
+    const watch = watchers.watch(jobId, signal);
+    try {
+      for (;;) {
+        const latest = await records.job(jobId);
+        const job = latest && (await records.jobVersion(latest, version));
+        if (!job) throw gone(jobId);
+        const leftMs = deadlineMs - clock.monotonicMs();
+        if (hasEnded(job.state) || leftMs <= 0 || !(await watch.changed(leftMs))) return job;
+      }
+    } finally {
+      watch.close();
+    }
+  }
+
+  #addVersion(transaction: Transaction, version: NewVersion, by: string | undefined): Submitted {
+    const { spec, previous } = version;
+    const isLive = previous && transaction.state.job(previous.id);
+    if (!isLive && transaction.state.jobCount >= LIVE_JOBS_MAX) {
+      throw new DunlinError(
+        "ResourceExhausted",
+        `${LIVE_JOBS_MAX} jobs are already waiting or running`,
+        "Try again once some have ended, or stop some.",
+      );
+    }
+    checkQueue(transaction.state, spec);
+    const jobId = previous?.id ?? `j-${this.#options.random.uuid()}`;
+    const plan = transaction.evaluate({ type: "job-submitted", jobId, ...version }, by);
+    const touched = new Set(
+      plan.executions.filter((each) => each.jobId === jobId).map(({ nodeId }) => nodeId),
+    );
+    return {
+      jobId,
+      version: (previous?.version ?? 0) + 1,
+      evaluationId: plan.evaluationId,
+      warnings: [],
+      update: previous && {
+        changes: differences(previous.spec, spec).map(({ path }) => formatPath(path)),
+        nodesTouched: touched.size,
+      },
+    };
+  }
+}
+
+function gone(jobId: string): DunlinError {
+  return new DunlinError(
+    "NotFound",
+    `${shortId(jobId)} has just been removed`,
+    "To keep jobs for longer, raise --retain.",
+  );
+}
+
+async function jobNamed(
+  transaction: Transaction,
+  { Namespace, Name }: JobSpec,
+): Promise<Job | undefined> {
+  if (Name === undefined) return undefined;
+  const jobId = await transaction.get<string>(keys.jobByName(Namespace, Name));
+  return jobId === undefined ? undefined : transaction.get<Job>(keys.job(jobId));
+}

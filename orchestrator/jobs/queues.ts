@@ -1,0 +1,170 @@
+import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { Move } from "../../core/model/evaluation.ts";
+import { type Job, shortId } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
+import { wrongField } from "../../core/model/problems.ts";
+import { DEFAULT_QUEUE, type Queue, queueOf, USUAL_QUEUE } from "../../core/model/queue.ts";
+import { intendedWord, plural, quote, suggest } from "../../core/model/wording.ts";
+import { canBeEvicted } from "../scheduler/victims.ts";
+import { isSameLine, rankOf } from "../scheduler/waiting-queue.ts";
+import { audit } from "../state/audit.ts";
+import { keys } from "../state/layout.ts";
+import type { LiveState } from "../state/live-state.ts";
+import type { Writer } from "../state/writer.ts";
+
+/** Each turn compares them all. */
+const QUEUES_MAX = 1000;
+const MOVES_IN_A_CHAIN_MAX = 100;
+
+/** What users do to queues, and to jobs' places in them. Each change is on disk before its promise resolves. */
+export class Queues {
+  readonly #writer: Writer;
+
+  constructor(writer: Writer) {
+    this.#writer = writer;
+  }
+
+  /** Makes the queue if it is new. */
+  change(name: string, change: (before: Queue) => Queue, by: string): Promise<Queue> {
+    return this.#writer.write(async (transaction) => {
+      const { book } = transaction.state;
+      const before = book.find(name);
+      if (!before && [...book.all()].length >= QUEUES_MAX)
+        throw invalid(`There are ${QUEUES_MAX} queues already`, "Delete one that is not in use.");
+      const queue = change(before ?? { ...USUAL_QUEUE, name });
+      book.put(queue);
+      transaction.put(keys.queue(name), queue);
+      transaction.evaluate({ type: "queues-changed" }, by);
+      await audit(transaction, by, `${before ? "Changed" : "Made"} the queue ${name}`);
+      return queue;
+    });
+  }
+
+  delete(name: string, by: string): Promise<void> {
+    return this.#writer.write((transaction) => {
+      const { state } = transaction;
+      queueNamed(state, name);
+      const count = state.jobs().filter(({ spec }) => queueOf(spec) === name).length;
+      if (count > 0 && name !== DEFAULT_QUEUE)
+        throw new DunlinError(
+          "ResourceInUse",
+          `The queue ${name} still has ${plural(count, "job")}`,
+          "Wait for them, or stop them first.",
+        );
+      state.book.delete(name);
+      transaction.put(keys.queue(name), undefined);
+      transaction.evaluate({ type: "queues-changed" }, by);
+      return audit(transaction, by, `Deleted the queue ${name}`);
+    });
+  }
+
+  move(jobId: string, move: Move, by: string): Promise<void> {
+    return this.#writer.write((transaction) => {
+      const { state } = transaction;
+      const job = liveJob(state, jobId);
+      if ("of" in move) checkNeighbours(state, job, liveJob(state, move.of));
+      transaction.evaluate({ type: "job-moved", jobId, move }, by);
+    });
+  }
+
+  /** Answers with how many executions were told to leave. */
+  preempt(jobId: string, reason: string | undefined, by: string): Promise<number> {
+    return this.#writer.write((transaction) => {
+      const { state } = transaction;
+      if (!liveJob(state, jobId).spec.Preemptible)
+        throw invalid(
+          `${shortId(jobId)} is not Preemptible`,
+          "To end it for good, use `dunlin job stop`.",
+        );
+      const count = [...state.executionsOf(jobId)].filter(canBeEvicted).length;
+      if (count === 0)
+        throw new DunlinError(
+          "ResourceInUse",
+          `${shortId(jobId)} holds no room`,
+          "To let others go first, use `dunlin job move`.",
+        );
+      transaction.evaluate(
+        { type: "job-preempted", jobId, reason: `by ${by}${reason ? `: ${reason}` : ""}` },
+        by,
+      );
+      return count;
+    });
+  }
+
+  /** In one step, so that the room of one does not start the next. Answers with those that were stopped. */
+  stopTogether(isMeant: (job: Job) => boolean, reason: string, by: string): Promise<string[]> {
+    return this.#writer.write((transaction) => {
+      const jobIds = transaction.state
+        .jobs()
+        .filter(isMeant)
+        .map(({ id }) => id);
+      transaction.evaluate({ type: "job-set-stopped", jobIds, reason }, by);
+      return jobIds;
+    });
+  }
+}
+
+export function queueNamed({ book }: LiveState, name: string): Queue {
+  const queue = book.find(name);
+  if (queue) return queue;
+  const intended = intendedWord(
+    name,
+    [...book.all()].map((each) => each.name),
+  );
+  throw new DunlinError(
+    "NotFound",
+    `There is no queue ${quote(name)}`,
+    intended ? `Did you mean ${intended}?` : "See them with `dunlin queue list`.",
+  );
+}
+
+/** @throws unless the job may join its queue. A team that could invent queues could have any share. */
+export function checkQueue({ book }: LiveState, spec: JobSpec): void {
+  const name = queueOf(spec);
+  const queue = book.find(name);
+  if (!queue) {
+    const known = suggest(
+      name,
+      [...book.all()].map((each) => each.name),
+    );
+    throw wrongField(
+      ["Queue"],
+      `there is no queue ${quote(name)}`,
+      `${known} An admin makes one with \`dunlin queue set\`.`,
+    );
+  }
+  if (queue.namespaces?.includes(spec.Namespace) === false)
+    throw new DunlinError(
+      "Forbidden",
+      `The queue ${name} takes no jobs of the namespace ${spec.Namespace}`,
+      "Set Queue to your team's. See them with `dunlin queue list`.",
+    );
+}
+
+function liveJob(state: LiveState, jobId: string): Job {
+  const job = state.job(jobId);
+  if (job) return job;
+  throw new DunlinError(
+    "ResourceInUse",
+    `${shortId(jobId)} has ended`,
+    "Only a job that waits or runs has a place in a queue.",
+  );
+}
+
+function checkNeighbours({ waiting }: LiveState, job: Job, anchor: Job): void {
+  const hint = "Give it a priority instead.";
+  if (job.id === anchor.id) throw invalid("A job can't be moved next to itself", "Name another.");
+  const placed = [job, anchor].find(({ id }) => !waiting.unplacedOf(id));
+  if (placed)
+    throw new DunlinError("ResourceInUse", `${shortId(placed.id)} does not wait for room`, hint);
+  if (!isSameLine(job, anchor))
+    throw invalid(
+      "The two jobs are in different queues or pools",
+      "Between queues, their weights decide.",
+    );
+  if (rankOf(anchor).length > MOVES_IN_A_CHAIN_MAX)
+    throw invalid(
+      `${shortId(anchor.id)} has its place through ${MOVES_IN_A_CHAIN_MAX} moves already`,
+      hint,
+    );
+}

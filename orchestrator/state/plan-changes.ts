@@ -1,0 +1,83 @@
+import { parseDuration } from "../../core/model/duration.ts";
+import type { Plan } from "../../core/model/evaluation.ts";
+import { refOf } from "../../core/model/execution.ts";
+import { hasEnded, type Job, REPLACED_BY } from "../../core/model/job.ts";
+import { blobsNamedBy } from "../../core/model/uploads.ts";
+import type { Change } from "../../core/platform/store.ts";
+import { type Expiry, type JobVersion, keys } from "./layout.ts";
+
+export function changesFor(
+  { nodes, removedNodeIds, jobs, executions, events }: Plan,
+  steadyMs: number,
+): Change[] {
+  return [
+    ...nodes.map((node) => ({ key: keys.node(node.id), value: node })),
+    ...removedNodeIds.map((id) => ({ key: keys.node(id), value: undefined })),
+    ...jobs.flatMap(({ before, after }) => jobChanges(before, after)),
+    ...endedIn(jobs).flatMap((job) => endChanges(job, steadyMs)),
+    ...executions.map((each) => ({ key: keys.execution(refOf(each)), value: each })),
+    ...events.map((event) => ({ key: keys.event(event), value: event })),
+  ];
+}
+
+/** The versions that a plan ends or replaces. */
+export function endedIn(jobs: Plan["jobs"]): Job[] {
+  return jobs.flatMap(({ before, after }) => [
+    ...(before && before.version !== after.version && !hasEnded(before.state) ? [before] : []),
+    ...(hasEnded(after.state) ? [after] : []),
+  ]);
+}
+
+/** Nothing for a version that was replaced: its job goes on, and may be reverted to it. */
+export function ttlMsOf({ state, spec }: Job): number | undefined {
+  return hasEnded(state) && spec.TTLAfterFinished
+    ? parseDuration(spec.TTLAfterFinished)
+    : undefined;
+}
+
+function endChanges(job: Job, endedSteadyMs: number): Change[] {
+  const value: JobVersion = { jobId: job.id, version: job.version, endedSteadyMs };
+  const changes: Change[] = [{ key: keys.ended(endedSteadyMs, job), value }];
+  const ttlMs = ttlMsOf(job);
+  if (ttlMs === undefined) return changes;
+  const expiry: Expiry = { ...value, dueSteadyMs: endedSteadyMs + ttlMs };
+  return [...changes, { key: keys.expiry(expiry.dueSteadyMs, job), value: expiry }];
+}
+
+export function blobUseChanges(
+  blobOfKey: string,
+  digest: string,
+  { isUsed }: { isUsed: boolean },
+): Change[] {
+  return [
+    { key: blobOfKey, value: isUsed ? digest : undefined },
+    { key: keys.blobUse(digest, blobOfKey), value: isUsed || undefined },
+  ];
+}
+
+function jobChanges(before: Job | undefined, job: Job): Change[] {
+  const { id, spec } = job;
+  const changes: Change[] = before
+    ? [{ key: keys.jobByChange(before), value: undefined }]
+    : [
+        { key: keys.jobByName(spec.Namespace, spec.Name), value: id },
+        { key: keys.jobByCreation(job), value: id },
+      ];
+  if (before && before.version !== job.version) {
+    const superseded: Job = hasEnded(before.state)
+      ? before
+      : {
+          ...before,
+          state: "Stopped",
+          message: `${REPLACED_BY} version ${job.version}`,
+          carried: undefined,
+          rollout: undefined,
+        };
+    changes.push({ key: keys.supersededJob(id, before.version), value: superseded });
+  }
+  for (const digest of before?.version === job.version ? [] : blobsNamedBy(spec))
+    changes.push(...blobUseChanges(keys.blobOf(id, job.version, digest), digest, { isUsed: true }));
+  if (!before || hasEnded(before.state) !== hasEnded(job.state))
+    changes.push({ key: keys.liveJob(id), value: hasEnded(job.state) ? undefined : id });
+  return [...changes, { key: keys.job(id), value: job }, { key: keys.jobByChange(job), value: id }];
+}
