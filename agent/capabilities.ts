@@ -25,13 +25,14 @@ import type { Publishers } from "./publishers/publisher.ts";
 import { s3Publisher } from "./publishers/s3.ts";
 import { s3ManagedPublisher } from "./publishers/s3-managed.ts";
 import { RetainedInputs } from "./runs/retained-inputs.ts";
+import { SiteBroker } from "./site/site-broker.ts";
 import { Fetcher } from "./sources/fetcher.ts";
 import { inlineSource } from "./sources/inline.ts";
 import { localSource } from "./sources/local.ts";
 import type { PathPolicy } from "./sources/path-policy.ts";
 import type { Source, Sources } from "./sources/source.ts";
 import { preSignedSource, urlSource } from "./sources/url.ts";
-import { SiteBroker } from "./triggers/site-broker.ts";
+import { INPUTS_DIRECTORY } from "./store/layout.ts";
 
 const USUAL_UPLOAD_PATIENCE_MS = 600_000;
 
@@ -80,7 +81,7 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const { stallMs = USUAL_STALL_MS } = options;
   const likelyMs = (): number => likelyTimeMs(clock.wallMs(), options.clockSkewMs());
   const account: S3Account = { ...options.s3, clock: new SigningClock(likelyMs) };
-  const retained = await RetainedInputs.open(join(directory, "inputs"), store, logger);
+  const retained = await RetainedInputs.open(join(directory, INPUTS_DIRECTORY), store, logger);
   const cache = cleanup.add(await FileCache.open(disk.cacheDirectory, options.cacheBytes, options));
   await disk.watch(cache);
   const addresses = new AddressPolicy(options.allowedAddresses ?? []);

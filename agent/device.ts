@@ -30,17 +30,17 @@ import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-i
 import { readOutsideUse } from "./fingerprint/outside-use.ts";
 import { SystemFiles } from "./fingerprint/system-files.ts";
 import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
-import { FORMAT_VERSION } from "./journal.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
 import { type IdentityOptions, isCopy, loadIdentity } from "./link/identity.ts";
 import { type BudgetSettings, Meter } from "./link/meter.ts";
 import { nameToAskFor } from "./link/naming.ts";
 import type { Uplink } from "./link/persistence.ts";
 import { Standing } from "./link/standing.ts";
-import { openAgentStore } from "./open-store.ts";
 import { KeptResults } from "./publishers/kept-results.ts";
 import type { VaultSettings } from "./secrets/vault.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
+import { FORMAT_VERSION, KEPT_DIRECTORY, WORK_DIRECTORY } from "./store/layout.ts";
+import { openAgentStore } from "./store/open-store.ts";
 import { Upgrader, type UpgradeSettings } from "./upgrades/upgrader.ts";
 
 const USUAL_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
@@ -171,7 +171,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
     };
     const usualBytes = await usualStorageBytes(directory);
     const { cacheBytes = usualBytes, keepBytes = usualBytes } = options;
-    const kept = new KeptResults(join(directory, "kept"), keepBytes, logger);
+    const kept = new KeptResults(join(directory, KEPT_DIRECTORY), keepBytes, logger);
     const capabilities = await openCapabilities({
       ...options,
       ...uplink,
@@ -271,7 +271,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       hostVariables: options.hostVariables,
       callbacks,
       kept,
-      workDirectory: join(directory, "work"),
+      workDirectory: join(directory, WORK_DIRECTORY),
       blobs,
     });
     callbacks?.beginAnswering();

@@ -1,5 +1,4 @@
 import type { Moment } from "../core/model/evaluation.ts";
-import type { Queue } from "../core/model/queue.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { claimFormat, type Store } from "../core/platform/store.ts";
 import type { Dial } from "../core/protocol/transport.ts";
@@ -19,6 +18,7 @@ import { Secrets } from "./secrets/secrets.ts";
 import { FollowUps } from "./state/follow-ups.ts";
 import { FORMAT_VERSION, keys, type Watermark } from "./state/layout.ts";
 import { LiveState } from "./state/live-state.ts";
+import { loadState } from "./state/load-state.ts";
 import { Records } from "./state/records.ts";
 import { steadyClock } from "./state/steady-clock.ts";
 import { Watchers } from "./state/watchers.ts";
@@ -70,23 +70,8 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
   const records = new Records(store);
   const liveness = new Liveness(clock, now);
 
-  const load = async (): Promise<LiveState> => {
-    const state = new LiveState((nodeId) => liveness.of(nodeId), now().steadyMs);
-    const watermark = await store.get<Watermark>(keys.watermark);
-    state.sequence = watermark?.sequence ?? 0;
-    state.endedCount = watermark?.endedCount ?? 0;
-    state.commits = watermark?.commits ?? 0;
-    for (const { value } of await store.list<Queue>({ prefix: keys.queue() }))
-      state.book.put(value);
-    for (const node of await records.nodes()) state.putNode(node);
-    for (const job of await records.liveJobs()) {
-      state.putJob(job);
-      for (const execution of await records.executionsOf(job)) {
-        state.putExecution(execution);
-      }
-    }
-    return state;
-  };
+  const load = (): Promise<LiveState> =>
+    loadState(new LiveState((nodeId) => liveness.of(nodeId), now().steadyMs), store);
   const writer = new Writer(await load(), { ...platform, store, now, load });
 
   const contacts = await Contacts.load(store);

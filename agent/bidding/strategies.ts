@@ -10,7 +10,7 @@ import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Vault } from "../secrets/vault.ts";
-import type { SiteBroker } from "../triggers/site-broker.ts";
+import type { SiteBroker } from "../site/site-broker.ts";
 import type { Survey } from "./survey.ts";
 
 export interface BidRequest {

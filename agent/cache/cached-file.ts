@@ -6,7 +6,7 @@ import { readJsonFile, sizeOf, syncPath, unlessMissing } from "../../core/platfo
 import { BatchedWriter } from "./batched-writer.ts";
 
 export const NOTE_SUFFIX = ".json";
-export const SCRATCH_SUFFIX = ".tmp";
+const SCRATCH_SUFFIX = ".tmp";
 
 /** A power cut costs a download at most about this much of its time. */
 const CHECKPOINT_INTERVAL_MS = 2000;

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
+import { LAST_WORDS_FILE } from "../store/layout.ts";
 
-const LAST_WORDS_FILE = "last-words.log";
 const LAST_WORDS_LINES = 100;
 
 /** The end of the agent's own log. It is in memory, so that an idle agent writes nothing. */

@@ -2,13 +2,17 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../core/model/errors.ts";
 import { Alarm } from "../../core/platform/clock.ts";
-import { sizeOf } from "../../core/platform/files.ts";
+import { exists } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import type { FileCache } from "../cache/file-cache.ts";
+import { CACHE_DIRECTORY, RESERVE_DIRECTORY } from "../store/layout.ts";
 import { DISK_FREE_BYTES_MIN } from "./free-space.ts";
 import { RESERVE_BYTES, Reserve } from "./reserve.ts";
 
 const CHECK_INTERVAL_MS = { usually: 60_000, whileShort: 2000 };
+
+interface Cache {
+  giveWay(freeBytesWanted: number): Promise<unknown>;
+}
 
 /** Keeps room on the agent's disk: has the cache give way, and spends and rebuilds the reserve. */
 export class DiskKeeper {
@@ -16,18 +20,18 @@ export class DiskKeeper {
   readonly #platform: Platform;
   readonly #reserve: Reserve;
   readonly #nextCheck: Alarm;
-  #cache: FileCache | undefined;
+  #cache: Cache | undefined;
   #tending = Promise.resolve();
 
   constructor(directory: string, platform: Platform) {
-    this.cacheDirectory = join(directory, "cache");
+    this.cacheDirectory = join(directory, CACHE_DIRECTORY);
     this.#platform = platform;
-    this.#reserve = new Reserve(join(directory, "reserve"));
+    this.#reserve = new Reserve(join(directory, RESERVE_DIRECTORY));
     this.#nextCheck = new Alarm(platform.clock);
   }
 
   /** Begins the regular checks, which write nothing while all is well. */
-  watch(cache: FileCache): Promise<void> {
+  watch(cache: Cache): Promise<void> {
     this.#cache = cache;
     return this.tend();
   }
@@ -55,7 +59,7 @@ export class DiskKeeper {
       return true;
     }
     // A cache that is open gives way by itself.
-    if (this.#cache || (await sizeOf(this.cacheDirectory)) === undefined) return false;
+    if (this.#cache || !(await exists(this.cacheDirectory))) return false;
     await rm(this.cacheDirectory, { recursive: true, force: true });
     return true;
   }

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { KiB } from "../../core/model/resources.ts";
-import { sizeOf } from "../../core/platform/files.ts";
+import { exists, sizeOf } from "../../core/platform/files.ts";
 import { freeBytesAt } from "./free-space.ts";
 
 /** Many, since whatever has filled the disk may take each one that is given up. */
@@ -25,7 +25,7 @@ export class Reserve {
   /** Frees one slice. Answers false if none is left. */
   async spend(): Promise<boolean> {
     for (const path of this.#paths) {
-      if ((await sizeOf(path)) === undefined) continue;
+      if (!(await exists(path))) continue;
       await rm(path, { force: true });
       return true;
     }

@@ -1,10 +1,10 @@
-import { X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { causeOf } from "../../core/model/errors.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Membership } from "../link/identity.ts";
-import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../link/identity.ts";
+import { parseMembership } from "../link/identity.ts";
+import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../store/layout.ts";
 import { type Finding, problem } from "./finding.ts";
 
 /** What joining has left in the agent's directory. */
@@ -34,16 +34,5 @@ export async function readEnrolment(directory: string): Promise<Enrolment> {
     const message = `The files in ${directory} can't be read (${causeOf(error)})`;
     const fix = "Run this as the agent's user, with the agent's --data-dir.";
     return { state: "unreadable", finding: problem(message, fix) };
-  }
-}
-
-function parseMembership(text: string): Membership | undefined {
-  try {
-    const membership = JSON.parse(text) as Membership;
-    for (const pem of [membership.ca, membership.cert]) new X509Certificate(pem);
-    for (const url of [membership.httpsUrl, membership.brokerUrl]) new URL(url);
-    return membership;
-  } catch {
-    return undefined;
   }
 }

@@ -1,9 +1,8 @@
-import { X509Certificate } from "node:crypto";
 import type { Clock } from "../../core/platform/clock.ts";
-import { fingerprintOf } from "../../core/protocol/keys.ts";
 import { CA_PATH } from "../../core/protocol/transfers.ts";
 import { destinationOf } from "../../core/remote/http.ts";
-import { type Call, callOnce, HttpsClient } from "../link/https-client.ts";
+import { askForCa } from "../link/enrol.ts";
+import { type Call, HttpsClient } from "../link/https-client.ts";
 import { type Finding, ok } from "./finding.ts";
 import { reach, type Way } from "./reach.ts";
 
@@ -23,7 +22,8 @@ export async function checkOrchestrator(fleet: Fleet, clock: Clock, way: Way): P
   const learned: Omit<Contact, "finding"> = {};
   const finding = await reach({ ...way, role: "orchestrator", url }, async (signal) => {
     const call: Call = { method: "GET", path: CA_PATH, signal };
-    const ca = "ca" in fleet ? fleet.ca : await fetchCa(url, fleet.caFingerprint, call, way);
+    const ca = "ca" in fleet ? fleet.ca : await askForCa(fleet, signal, way.outbound);
+    if (ca === undefined) throw new Error("its CA is not the token's");
     // Anyone can pass on the right CA, so only a call that is checked against it counts.
     const https = new HttpsClient(url, { ca }, way.outbound);
     try {
@@ -38,16 +38,4 @@ export async function checkOrchestrator(fleet: Fleet, clock: Clock, way: Way): P
     }
   });
   return { finding, ...learned };
-}
-
-async function fetchCa(url: string, fingerprint: string, call: Call, way: Way): Promise<string> {
-  const { ca } = await callOnce<{ ca: string }>(
-    url,
-    { rejectUnauthorized: false },
-    call,
-    way.outbound,
-  );
-  const pem = new X509Certificate(ca).toString();
-  if (fingerprintOf(pem) === fingerprint) return pem;
-  throw new Error("its CA is not the token's");
 }

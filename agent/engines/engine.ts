@@ -4,8 +4,8 @@ import type { Stream } from "../../core/model/frames.ts";
 import type { Endpoint } from "../../core/model/network.ts";
 import { formatBytes, MiB } from "../../core/model/resources.ts";
 import type { Spec, Task } from "../../core/model/task.ts";
+import type { Workspace } from "../disk/workspace.ts";
 import type { Gate } from "../egress/gate.ts";
-import type { Workspace } from "../runs/workspace.ts";
 import type { Cost, Staged, StagingContext, Unavailable } from "../sources/source.ts";
 
 /** The reasons with which a run's signal aborts, beside a broken limit. */

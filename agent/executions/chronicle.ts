@@ -2,9 +2,10 @@ import { messageOf } from "../../core/model/errors.ts";
 import { FAILURE_TEXT_MAX, failureOf } from "../../core/model/failure.ts";
 import type { Progress } from "../../core/model/report.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
-import { type Journal, keys } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { RunOptions } from "../runs/task-runner.ts";
+import type { Journal } from "../store/journal.ts";
+import { keys } from "../store/layout.ts";
 import type { ExecutionRecord, RunningRecord } from "./records.ts";
 
 /** What is written down and reported of one execution. A report shares a commit with its record. */

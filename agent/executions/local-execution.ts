@@ -11,16 +11,16 @@ import type { Endpoint } from "../../core/model/network.ts";
 import { abortable, deferred, whenAborted } from "../../core/platform/promises.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import { Preempted, STOPPED, SUSPENDED } from "../engines/engine.ts";
-import type { Journal } from "../journal.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { Courier } from "../runs/courier.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { Sealed, TaskRunner } from "../runs/task-runner.ts";
+import type { Journal } from "../store/journal.ts";
 import { Bid, type BidContext, type Clearance } from "./bid.ts";
 import { Chronicle } from "./chronicle.ts";
+import { whenHealthy } from "./health-check.ts";
 import type { ExecutionRecord, StandbyRecord } from "./records.ts";
 import { Succession } from "./succession.ts";
-import { whenHealthy } from "./trial.ts";
 
 export interface ExecutionContext extends BidContext {
   journal: Journal;

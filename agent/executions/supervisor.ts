@@ -7,8 +7,8 @@ import { isEndless } from "../../core/model/job-spec.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { type Assignment, type Desired, HOLDING_MAX } from "../../core/protocol/messages.ts";
-import { keys } from "../journal.ts";
 import { introducedBy } from "../link/introductions.ts";
+import { keys } from "../store/layout.ts";
 import { type ExecutionContext, LocalExecution } from "./local-execution.ts";
 import type { ExecutionRecord, StandbyRecord } from "./records.ts";
 

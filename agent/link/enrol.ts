@@ -34,27 +34,29 @@ interface Applicant {
   origin?: TlsCredentials;
 }
 
-/** The one call that can't check the server. It sends nothing, and the token vouches for the reply. */
-export function fetchCa(
-  { url, caFingerprint }: JoinToken,
-  application: Application,
-): Promise<string> {
-  return untilReached(url, application, async (signal) => {
-    const { ca } = await callOnce<{ ca: string }>(
-      url,
-      { rejectUnauthorized: false },
-      { method: "GET", path: CA_PATH, signal },
-      application.outbound,
-    );
-    // Only the certificate that was checked is trusted, not whatever may follow it in the text.
-    const pem = new X509Certificate(ca).toString();
-    if (fingerprintOf(pem) === caFingerprint) return pem;
+export function fetchCa(token: JoinToken, application: Application): Promise<string> {
+  return untilReached(token.url, application, async (signal) => {
+    const ca = await askForCa(token, signal, application.outbound);
+    if (ca !== undefined) return ca;
     throw new DunlinError(
       "Forbidden",
-      `The server at ${url} is not the orchestrator that made this token`,
+      `The server at ${token.url} is not the orchestrator that made this token`,
       "Get a new token, and check that no proxy on the way inspects TLS.",
     );
   });
+}
+
+/** The one call that can't check the server. It sends nothing, and gives only a CA that the token vouches for. */
+export async function askForCa(
+  { url, caFingerprint }: Pick<JoinToken, "url" | "caFingerprint">,
+  signal: AbortSignal,
+  outbound: Outbound | undefined,
+): Promise<string | undefined> {
+  const call = { method: "GET", path: CA_PATH, signal } as const;
+  const { ca } = await callOnce<{ ca: string }>(url, { rejectUnauthorized: false }, call, outbound);
+  // Only the certificate that was checked is trusted, not whatever may follow it in the text.
+  const pem = new X509Certificate(ca).toString();
+  return fingerprintOf(pem) === caFingerprint ? pem : undefined;
 }
 
 export function enrol(

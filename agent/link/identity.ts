@@ -1,13 +1,8 @@
-import { createPublicKey } from "node:crypto";
+import { createPublicKey, X509Certificate } from "node:crypto";
 import { readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import {
-  readJsonFile,
-  syncPath,
-  unlessMissing,
-  writeFileDurably,
-} from "../../core/platform/files.ts";
+import { invalid } from "../../core/model/errors.ts";
+import { syncPath, unlessMissing, writeFileDurably } from "../../core/platform/files.ts";
 import type { Endpoints } from "../../core/protocol/enrolment.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import {
@@ -16,12 +11,8 @@ import {
   newKeyPair,
   type TlsCredentials,
 } from "../../core/protocol/keys.ts";
+import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../store/layout.ts";
 import { type Application, enrol, fetchCa } from "./enrol.ts";
-
-export const KEY_FILE = "node.key";
-/** The key that came with a copied directory. It is here only until the copy has its own. */
-export const ORIGIN_KEY_FILE = "origin.key";
-export const MEMBERSHIP_FILE = "membership.json";
 
 /** What enrolment leaves on the device, beside the key. The token is not kept. */
 export interface Membership extends Endpoints {
@@ -172,13 +163,8 @@ async function register(
 
 /** One that is damaged counts as none: with its key and any token the device gets it again. */
 async function readMembership(directory: string): Promise<Membership | undefined> {
-  try {
-    const membership = await readJsonFile<Membership>(join(directory, MEMBERSHIP_FILE));
-    return membership?.cert ? membership : undefined;
-  } catch (error) {
-    if (error instanceof DunlinError) return undefined;
-    throw error;
-  }
+  const text = await unlessMissing(readFile(join(directory, MEMBERSHIP_FILE), "utf8"));
+  return text === undefined ? undefined : parseMembership(text);
 }
 
 function readKey(directory: string, name: string): Promise<string | undefined> {
@@ -188,6 +174,17 @@ function readKey(directory: string, name: string): Promise<string | undefined> {
 export function idOf(key: string): string | undefined {
   try {
     return keyIdOf(createPublicKey(key));
+  } catch {
+    return undefined;
+  }
+}
+
+export function parseMembership(text: string): Membership | undefined {
+  try {
+    const membership = JSON.parse(text) as Membership;
+    for (const pem of [membership.ca, membership.cert]) new X509Certificate(pem);
+    for (const url of [membership.httpsUrl, membership.brokerUrl]) new URL(url);
+    return membership;
   } catch {
     return undefined;
   }

@@ -15,7 +15,7 @@ import {
 import { downTopic, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Dial } from "../../core/protocol/transport.ts";
 import { OtherProtocol, PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
-import type { Journal } from "../journal.ts";
+import type { Journal } from "../store/journal.ts";
 import type { Outbox } from "./outbox.ts";
 
 const REDIAL_BACKOFF = { firstMs: 250, maxMs: 60_000 };

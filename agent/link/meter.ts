@@ -3,7 +3,7 @@ import { formatBytes, MiB } from "../../core/model/resources.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { type Clock, sleep } from "../../core/platform/clock.ts";
 import type { Store } from "../../core/platform/store.ts";
-import { keys } from "../journal.ts";
+import { keys } from "../store/layout.ts";
 
 /** What a power cut may leave uncounted. Heartbeats take days to come to this, so an idle agent stays quiet. */
 const UNSAVED_BYTES_MAX = 1 * MiB;

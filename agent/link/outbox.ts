@@ -5,7 +5,8 @@ import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Change } from "../../core/platform/store.ts";
 import { REPORTS_PER_MESSAGE_MAX, type Up } from "../../core/protocol/messages.ts";
-import { type Journal, keys } from "../journal.ts";
+import type { Journal } from "../store/journal.ts";
+import { keys } from "../store/layout.ts";
 
 /** A backlog goes out a little at a time, so that heartbeats get through on a slow link. */
 const IN_FLIGHT_BYTES_MAX = 64 * KiB;

@@ -3,7 +3,7 @@ import { RunError } from "../../core/model/failure.ts";
 import { formatBytes, MiB } from "../../core/model/resources.ts";
 import { expandTopic } from "../../core/model/topic-template.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
-import type { SiteBroker } from "../triggers/site-broker.ts";
+import type { SiteBroker } from "../site/site-broker.ts";
 import type { Publisher } from "./publisher.ts";
 
 export const MESSAGE_BYTES_MAX = 1 * MiB;

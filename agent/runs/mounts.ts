@@ -2,10 +2,10 @@ import { DunlinError } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { diskBytesMax, isLocal, type Spec, sourcesOf, type Task } from "../../core/model/task.ts";
+import type { Workspace } from "../disk/workspace.ts";
 import type { Mount } from "../engines/engine.ts";
 import type { Sources, Staged, StagingContext } from "../sources/source.ts";
 import type { RetainedInputs } from "./retained-inputs.ts";
-import type { Workspace } from "./workspace.ts";
 
 export interface ResultDirectory {
   name: string;

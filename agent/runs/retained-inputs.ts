@@ -6,9 +6,9 @@ import type { ExecutionRef } from "../../core/model/execution.ts";
 import { treeEntries } from "../../core/platform/archive.ts";
 import {
   contains,
+  exists,
   linkOrCopy,
   readJsonFile,
-  sizeOf,
   syncPath,
   unlessMissing,
   writeFileDurably,
@@ -17,9 +17,9 @@ import type { Logger } from "../../core/platform/logger.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { Turns } from "../../core/platform/turns.ts";
-import { keys } from "../journal.ts";
+import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { Staged, StagingContext } from "../sources/source.ts";
-import { removeTree, Workspace } from "./workspace.ts";
+import { keys } from "../store/layout.ts";
 
 const MANIFEST_NAME = "inputs.json";
 const SYNCS_AT_ONCE = 4;
@@ -173,7 +173,7 @@ export class RetainedInputs {
       () => undefined,
     );
     for (const { hostPath } of manifest?.inputs ?? [])
-      if ((await sizeOf(join(directory, hostPath))) === undefined) return undefined;
+      if (!(await exists(join(directory, hostPath)))) return undefined;
     return manifest;
   }
 

@@ -12,7 +12,7 @@ import {
   type Stream,
 } from "../../core/model/frames.ts";
 import { formatBytes, KiB } from "../../core/model/resources.ts";
-import type { Workspace } from "./workspace.ts";
+import type { Workspace } from "../disk/workspace.ts";
 
 export const LOG_NAME = "log";
 

@@ -11,6 +11,7 @@ import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
 import type { Outbound } from "../../core/remote/outbound.ts";
 import type { DiskKeeper } from "../disk/disk-keeper.ts";
+import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
 import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
@@ -25,7 +26,7 @@ import {
 } from "../secrets/conceal.ts";
 import type { Revealed, Vault } from "../secrets/vault.ts";
 import type { Sources, StagingContext } from "../sources/source.ts";
-import type { TriggerHost, Triggers } from "../triggers/triggers.ts";
+import type { TriggerArming, TriggerHost } from "./arming.ts";
 import { environmentOf, type NodeFacts } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
 import { MountGuard } from "./mount-guard.ts";
@@ -39,7 +40,6 @@ import {
 import type { RetainedInputs } from "./retained-inputs.ts";
 import { LOG_NAME, RunLog } from "./run-log.ts";
 import { findSpentInputs, type SpentInput } from "./spent-inputs.ts";
-import { removeTree, Workspace } from "./workspace.ts";
 
 export interface TaskRunnerOptions extends Platform {
   node: NodeFacts;
@@ -53,7 +53,7 @@ export interface TaskRunnerOptions extends Platform {
   disk?: DiskKeeper;
   retained?: RetainedInputs;
   vault?: Vault;
-  triggers?: Triggers;
+  triggers?: TriggerArming;
   meter?: Meter;
   /** The time of day, corrected if the clock is known to be wrong. */
   likelyMs?(): number;

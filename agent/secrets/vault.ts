@@ -6,8 +6,9 @@ import type { Task } from "../../core/model/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { seal, unseal } from "../../core/platform/sealing.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
-import { type Journal, keys } from "../journal.ts";
 import type { BlobClient } from "../link/blob-client.ts";
+import type { Journal } from "../store/journal.ts";
+import { keys } from "../store/layout.ts";
 import { Mask } from "./mask.ts";
 
 /** How long a start waits for newer values, before it goes on with those that it has. */

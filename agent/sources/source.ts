@@ -1,8 +1,8 @@
 import type { ExecutionRef, InputTraffic } from "../../core/model/execution.ts";
 import { type Failure, type FailureCode, RunError } from "../../core/model/failure.ts";
 import type { Share } from "../../core/model/shares.ts";
+import type { Workspace } from "../disk/workspace.ts";
 import type { BlobClient } from "../link/blob-client.ts";
-import type { Workspace } from "../runs/workspace.ts";
 
 /** A file or directory on this machine, by a path with no symbolic link in it. */
 export interface Staged {

@@ -4,8 +4,8 @@ import { type MqttTrigger, withDrops } from "../../core/model/trigger.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { STDIN_BYTES_MAX } from "../engines/engine.ts";
+import type { SiteBroker } from "../site/site-broker.ts";
 import type { Arming } from "./firing.ts";
-import type { SiteBroker } from "./site-broker.ts";
 
 const BACKLOG_BYTES_MAX = 16 * MiB;
 const NEWLINE = Buffer.from("\n");

@@ -4,9 +4,9 @@ import { expandTopic } from "../../core/model/topic-template.ts";
 import { isCron, type MqttPublisherParams, type TriggerSpec } from "../../core/model/trigger.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
+import type { Outlet } from "../site/outlet.ts";
+import type { SiteBroker } from "../site/site-broker.ts";
 import type { Firing } from "./firing.ts";
-import type { Outlet } from "./outlet.ts";
-import type { SiteBroker } from "./site-broker.ts";
 
 /** Past this the next run waits for the broker, and the trigger's backlog takes the strain. */
 const UNCONFIRMED_MESSAGES_MAX = 64;

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { NO_TALLY, type Tally } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
-import { type Journal, keys } from "../journal.ts";
+import type { Journal } from "../store/journal.ts";
+import { keys } from "../store/layout.ts";
 
 /** A busy trigger would otherwise wear the card out, and fill the link. */
 const SAVE_INTERVAL_MS = 300_000;

@@ -12,12 +12,13 @@ import {
 import type { Platform } from "../../core/platform/platform.ts";
 import { whenAborted } from "../../core/platform/promises.ts";
 import type { Engine, EngineRun } from "../engines/engine.ts";
+import type { TriggerArming, TriggerHost } from "../runs/arming.ts";
 import type { Revealed } from "../secrets/vault.ts";
+import type { SiteBroker } from "../site/site-broker.ts";
 import type { Arming, Firing } from "./firing.ts";
 import { runLightly } from "./light-run.ts";
 import { forManyRuns } from "./many-runs.ts";
 import { watchTopic } from "./mqtt-trigger.ts";
-import type { SiteBroker } from "./site-broker.ts";
 import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
 
@@ -35,16 +36,8 @@ export interface TriggersOptions extends Platform {
   clockSkewMs(): number | undefined;
 }
 
-/** What a trigger needs of the execution that it runs in. */
-export interface TriggerHost {
-  /** While a version is on trial, a run that fails is the version's failure. */
-  isOnTrial(): boolean;
-  /** Runs a slot as an execution of its own. Nothing, if too many wait to be delivered. */
-  fireStored(slotMs: number, signal: AbortSignal): Promise<Failure | undefined> | undefined;
-}
-
 /** Makes a daemon's one long run out of waiting for its trigger, and running its task each time. */
-export class Triggers {
+export class Triggers implements TriggerArming {
   readonly #options: TriggersOptions;
 
   constructor(options: TriggersOptions) {

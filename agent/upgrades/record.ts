@@ -1,8 +1,7 @@
 import { join } from "node:path";
 import type { OrderProgress, Probation, Settings } from "../../core/model/upgrade.ts";
 import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
-
-const RECORD_FILE = "upgrades.json";
+import { UPGRADES_FILE } from "../store/layout.ts";
 
 /** It lies outside the store, which the version before or after may not be able to open. */
 export interface UpgradeRecord {
@@ -16,10 +15,10 @@ export interface UpgradeRecord {
 
 /** One that is damaged counts as none, which leaves the owner's own settings. */
 export async function readRecord(directory: string): Promise<UpgradeRecord> {
-  const stored = await readJsonFile<UpgradeRecord>(join(directory, RECORD_FILE)).catch(() => {});
+  const stored = await readJsonFile<UpgradeRecord>(join(directory, UPGRADES_FILE)).catch(() => {});
   return { settings: {}, ...stored };
 }
 
 export function writeRecord(directory: string, record: UpgradeRecord): Promise<void> {
-  return writeFileDurably(join(directory, RECORD_FILE), JSON.stringify(record, null, 2));
+  return writeFileDurably(join(directory, UPGRADES_FILE), JSON.stringify(record, null, 2));
 }

@@ -12,8 +12,8 @@ import {
   writeFileDurably,
 } from "../../core/platform/files.ts";
 import { BUNDLED_RUNTIME } from "../../core/platform/package.ts";
+import { VERSIONS_DIRECTORY } from "../store/layout.ts";
 
-export const VERSIONS_DIRECTORY = "versions";
 const DOWNLOADS = "downloads";
 const STARTS = ["start-1", "start-2", "start-3"];
 const LAUNCHERS_OWN = ["current", "next", "trial", "patience", "ended", ...STARTS];

@@ -1,13 +1,10 @@
 import { X509Certificate } from "node:crypto";
 import { formatBytes } from "../../core/model/resources.ts";
-import { manifestOf, type SignedBundle } from "../../core/model/upgrade.ts";
+import { FLEET_SIGNER, manifestOf, type SignedBundle } from "../../core/model/upgrade.ts";
 import { OWN_PLATFORM } from "../../core/platform/runtime.ts";
 import { signersOf } from "../../core/protocol/bundle-signatures.ts";
 import { keyIdOf } from "../../core/protocol/keys.ts";
 import { DISK_FREE_BYTES_MIN } from "../disk/free-space.ts";
-
-/** Among the signers that an owner allows, this stands for the key of the fleet's CA. */
-export const FLEET_SIGNER = "fleet";
 
 /** Both parts unpack to about three times their size. */
 const ROOM_PER_BYTE = 4;

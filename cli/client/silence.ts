@@ -1,8 +1,6 @@
 import { formatDuration } from "../../core/model/duration.ts";
 import { DunlinError } from "../../core/model/errors.ts";
-
-/** The longest that a timer can be set for. */
-const TIMER_MS_MAX = 2 ** 31 - 1;
+import { systemClock } from "../../core/platform/clock.ts";
 
 export class SilenceError extends DunlinError {
   constructor(origin: string, silentMs: number) {
@@ -22,13 +20,10 @@ export function unlessSilent<T>(
   cut: () => void,
 ): Promise<T> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(
-      () => {
-        reject(new SilenceError(origin, silentMs));
-        cut();
-      },
-      Math.min(silentMs, TIMER_MS_MAX),
-    );
-    awaited.then(resolve, reject).finally(() => clearTimeout(timer));
+    const cancel = systemClock.after(silentMs, () => {
+      reject(new SilenceError(origin, silentMs));
+      cut();
+    });
+    awaited.then(resolve, reject).finally(cancel);
   });
 }

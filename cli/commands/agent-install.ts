@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import { MEMBERSHIP_FILE } from "../../agent/link/identity.ts";
+import { MEMBERSHIP_FILE } from "../../agent/store/layout.ts";
 import { invalid } from "../../core/model/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { applyInstall } from "../install/apply.ts";

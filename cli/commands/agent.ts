@@ -10,7 +10,8 @@ import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import { type AgentDaemon, runAgentDaemon } from "../daemons/agent-daemon.ts";
 import { forgetToken, tokenFor } from "../daemons/first-boot.ts";
 import { openDevice } from "../daemons/open-device.ts";
-import { addressesIn, agentDirectoryOf, type DeviceFlags } from "../settings/agent-options.ts";
+import { addressesIn, type DeviceFlags } from "../settings/agent-options.ts";
+import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { stillAllowed, whyNotSet, withSettings } from "../settings/remote-settings.ts";
 import { print } from "../terminal/print.ts";
 

@@ -1,6 +1,6 @@
 import { createReadStream, createWriteStream, type ReadStream } from "node:fs";
 import { open, rename, rm, stat } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
@@ -11,9 +11,10 @@ import { sizeOf, syncPath } from "../../core/platform/files.ts";
 import type { RestoreReply } from "../../orchestrator/api/replies/index.ts";
 import type { DunlinClient } from "../client/client.ts";
 import { unreadable } from "../input/user-files.ts";
+import { orchestratorDirectoryOf } from "../settings/data-directory.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
-import { formatTime, remark } from "../terminal/print.ts";
+import { formatTime, printWarnings } from "../terminal/print.ts";
 import { Progress, showUpload } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
 
@@ -68,7 +69,7 @@ export async function restore(
     { MadeAt, Warnings },
     `Restored the backup of ${formatTime(MadeAt)}. What it replaced is in orchestrator/before-restore.`,
   );
-  remark(...Warnings.map((warning) => `Warning: ${warning}`));
+  printWarnings(Warnings);
 }
 
 /** A stream that breaks off on the server may still end cleanly here. */
@@ -109,6 +110,10 @@ async function restoreLive(
 
 async function restoreStopped(dataDir: string, archive: Readable): Promise<RestoreReply> {
   const { restoreInto } = await import("../../orchestrator/backup/restore.ts");
-  const { madeAtMs, warnings } = await restoreInto(join(dataDir, "orchestrator"), archive, "local");
+  const { madeAtMs, warnings } = await restoreInto(
+    orchestratorDirectoryOf({ dataDir }),
+    archive,
+    "local",
+  );
   return { MadeAt: new Date(madeAtMs).toISOString(), Warnings: warnings };
 }

@@ -6,6 +6,7 @@ import { makePrivateDirectory, sizeOf, writeFileDurably } from "../../core/platf
 import { hasKeys, openAuthority, requireKeys } from "../../orchestrator/access/authority.ts";
 import { mosquittoFiles } from "../../orchestrator/gateway/mosquitto.ts";
 import { STORE_DIRECTORY } from "../../orchestrator/state/layout.ts";
+import { orchestratorDirectoryOf } from "../settings/data-directory.ts";
 import { print, remark } from "../terminal/print.ts";
 
 interface BrokerConfigFlags {
@@ -22,7 +23,7 @@ export async function writeBrokerConfig(
   const directory = installDir ?? resolve(output);
   if (/\p{Cc}/u.test(directory) || !directory.startsWith("/"))
     throw invalid("Mosquitto needs an absolute path on one line", "Give one with --install-dir.");
-  const home = join(dataDir, "orchestrator");
+  const home = orchestratorDirectoryOf({ dataDir });
   if (!(await hasKeys(home))) {
     if (await sizeOf(join(home, STORE_DIRECTORY))) await requireKeys(home);
     remark(

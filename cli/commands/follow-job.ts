@@ -9,7 +9,7 @@ import type { ClientFlags } from "../settings/options.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { showTally, summaryLines } from "../terminal/outcomes.ts";
 import { printData } from "../terminal/output.ts";
-import { print, remark, sentence } from "../terminal/print.ts";
+import { print, printWarnings, remark, sentence } from "../terminal/print.ts";
 import { clearStatus, hasStatusLine } from "../terminal/status-line.ts";
 
 /** A job that is still waiting after this long says what for. */
@@ -28,7 +28,7 @@ export async function attend(
   { detach, output, isStream }: SubmitFlags & { isStream?: boolean },
 ): Promise<void> {
   const { JobID, JobVersion, Warnings, Changes, NodesTouched = 0 } = reply;
-  remark(...Warnings.map((warning) => `Warning: ${warning}`));
+  printWarnings(Warnings);
   if (Changes) {
     const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "runs it again unchanged";
     remark(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);

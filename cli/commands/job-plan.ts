@@ -2,7 +2,7 @@ import { readJobFile } from "../input/job-file.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
-import { print, remark } from "../terminal/print.ts";
+import { print, printWarnings, remark } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
 export async function planJob(path: string, flags: ClientFlags): Promise<void> {
@@ -18,7 +18,7 @@ export async function compareJob(path: string, flags: ClientFlags): Promise<void
   const jobs = await readJobFile(path);
   for (const { text, uploads, spec } of jobs) {
     const reply = await clientFor(flags).compare(text, uploads);
-    remark(...reply.Warnings.map((warning) => `Warning: ${warning}`));
+    printWarnings(reply.Warnings);
     if (flags.output !== "table") printData(flags, reply, { isStream: jobs.length > 1 });
     else if (reply.Diff === "") remark(`Nothing would change in ${spec.Name}.`);
     else

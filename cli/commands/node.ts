@@ -6,7 +6,14 @@ import { listSome, plural } from "../../core/model/wording.ts";
 import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
-import { formatLabels, formatSettings, formatTime, print, remark } from "../terminal/print.ts";
+import {
+  formatLabels,
+  formatSettings,
+  formatTime,
+  print,
+  printWarnings,
+  remark,
+} from "../terminal/print.ts";
 import { facts } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
@@ -49,7 +56,7 @@ export async function changeNodes(
   const changed = await forEachNode(await chosenNodes(names, flags, "PENDING"), async (name) => {
     const { Warnings } = await client.changeNode(name, { Action: action });
     if (flags.output === "table") print(`${DONE[action]} ${name}.`);
-    remark(...Warnings.map((warning) => `Warning: ${warning}`));
+    printWarnings(Warnings);
     return { NodeID: name, Warnings };
   });
   answer(flags, changed);
@@ -71,7 +78,7 @@ export async function replaceNode(
     { NodeID: old, Warnings },
     `${successor} is now ${old}, and the device that had that name is revoked.`,
   );
-  remark(...Warnings.map((warning) => `Warning: ${warning}`));
+  printWarnings(Warnings);
 }
 
 export async function describeNode(name: string, flags: ClientFlags): Promise<void> {

@@ -1,3 +1,4 @@
+import { linesOfDifference } from "../../core/model/differences.ts";
 import { hasEnded, REPLACED_BY, statusLine } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
@@ -30,14 +31,9 @@ export async function showDiff(id: string, flags: ClientFlags & { from?: number 
   if (flags.output !== "table") printData(flags, diff);
   else if (diff.Items.length === 0) remark(`Versions ${diff.From} and ${diff.To} are the same.`);
   else {
-    const line = (sign: string, path: string, value: unknown): string[] =>
-      value === undefined ? [] : [`${sign} ${path}: ${JSON.stringify(value)}`];
     print(`--- version ${diff.From}`, `+++ version ${diff.To}`);
     print(
-      ...diff.Items.flatMap(({ Path, Before, After }) => [
-        ...line("-", Path, Before),
-        ...line("+", Path, After),
-      ]),
+      ...diff.Items.flatMap(({ Path, Before, After }) => linesOfDifference(Path, Before, After)),
     );
   }
 }

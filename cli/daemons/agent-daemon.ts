@@ -1,7 +1,7 @@
 import { RecentLog } from "../../agent/debugging/recent-log.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import { createLogger } from "../../core/platform/logger.ts";
-import { agentDirectoryOf } from "../settings/agent-options.ts";
+import { agentDirectoryOf } from "../settings/data-directory.ts";
 import type { DaemonFlags } from "../settings/options.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
 

@@ -5,7 +5,8 @@ import { usualDockerSockets } from "../../agent/engines/docker/sockets.ts";
 import { POOL_LABEL } from "../../core/model/queue.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
-import { type AgentFlags, agentDirectoryOf } from "../settings/agent-options.ts";
+import type { AgentFlags } from "../settings/agent-options.ts";
+import { agentDirectoryOf } from "../settings/data-directory.ts";
 import type { Daemon } from "./daemon.ts";
 import { outboundFor } from "./outbound.ts";
 

@@ -1,9 +1,9 @@
-import { join } from "node:path";
 import { invalid } from "../../core/model/errors.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
 import type { ServerOptions } from "../../orchestrator/server-options.ts";
 import { readUserFile } from "../input/user-files.ts";
+import { orchestratorDirectoryOf } from "../settings/data-directory.ts";
 import type { OrchestratorFlags } from "../settings/orchestrator-options.ts";
 import { print } from "../terminal/print.ts";
 import type { Daemon } from "./daemon.ts";
@@ -15,7 +15,7 @@ export async function openOrchestrator(
   daemon: Daemon,
   ready?: Promise<void>,
 ): Promise<OrchestratorServer> {
-  const directory = join(flags.dataDir, "orchestrator");
+  const directory = orchestratorDirectoryOf(flags);
   const s3 = await readS3Account(process.env, flags.s3Endpoint);
   const server = await serveOrchestrator({
     ...flags,

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { chmod, lchown, mkdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { VERSIONS_DIRECTORY } from "../../agent/upgrades/slots.ts";
+import { VERSIONS_DIRECTORY } from "../../agent/store/layout.ts";
 import { invalid } from "../../core/model/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { type Owner, unlessMissing } from "../../core/platform/files.ts";

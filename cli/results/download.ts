@@ -14,7 +14,9 @@ import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import { type Reply, USUAL_STALL_MS } from "../../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../../core/remote/ipfs/access.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
+import { Outbound } from "../../core/remote/outbound.ts";
 import { PatientHttp } from "../../core/remote/patient-http.ts";
+import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
@@ -35,7 +37,10 @@ type Downloader<Params> = (
   context: DownloadContext,
 ) => Promise<void>;
 
-const http = new PatientHttp({ stallMs: USUAL_STALL_MS });
+const http = new PatientHttp({
+  stallMs: USUAL_STALL_MS,
+  outbound: new Outbound(proxySettingsIn(process.env)),
+});
 
 const fromOrchestrator: Downloader<UrlParams> = async (
   { URL },

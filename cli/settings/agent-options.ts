@@ -1,9 +1,9 @@
-import { join } from "node:path";
 import type { Option } from "commander";
 import type { Addresses } from "../../agent/link/identity.ts";
 import type { NetworkReach } from "../../core/model/network.ts";
 import { parseCpu } from "../../core/model/resources.ts";
 import { parseWebUrl } from "../../core/model/storage.ts";
+import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
 import { parseProxyUrl } from "../../core/remote/proxy-rules.ts";
 import {
   checkAddressRange,
@@ -234,7 +234,7 @@ export function deviceOptions(): Option[] {
       "--allow-upgrade [key]",
       "take bundles that the fleet has signed, or this key; repeatable",
     )
-      .preset("fleet")
+      .preset(FLEET_SIGNER)
       .default([], "none")
       .argParser((value, earlier: string[]) => [...earlier, ...checked(parseSigner)(value)]),
   ];
@@ -262,8 +262,4 @@ function addressOptions(): Option[] {
 
 export function addressesIn({ orchestrator, broker }: DeviceFlags): Addresses {
   return { httpsUrls: orchestrator.length > 0 ? orchestrator : undefined, brokerUrl: broker };
-}
-
-export function agentDirectoryOf({ dataDir }: DaemonFlags): string {
-  return join(dataDir, "agent");
 }

@@ -1,7 +1,9 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
+import { MEMBERSHIP_FILE } from "../../agent/store/layout.ts";
 import { messageOf } from "../../core/model/errors.ts";
+import { agentDirectoryOf } from "./data-directory.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { readSettingsFile } from "./settings-file.ts";
 
@@ -18,7 +20,7 @@ export async function applyBootFile(program: Command, command: Command): Promise
   if (path === undefined) return;
 
   // A slip on the card must not take a working device off the fleet.
-  const membership = join(command.getOptionValue("dataDir"), "agent", "membership.json");
+  const membership = join(agentDirectoryOf(command.opts()), MEMBERSHIP_FILE);
   const problems: string[] = [];
   const note = (error: unknown): undefined => {
     if (command.name() !== "agent" || !existsSync(membership)) throw error;

@@ -22,6 +22,7 @@ import {
   parsePairs,
 } from "../../core/model/selectors.ts";
 import { checkTopicFilter } from "../../core/model/topic-filters.ts";
+import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
 import { AddressRanges } from "../../core/platform/address-ranges.ts";
 
 /** Readers of what is typed after a flag. */
@@ -159,7 +160,7 @@ export function parseOrchestratorUrl(url: string): string {
 
 /** A variable or a file may say it as yes or no. */
 export function parseSigner(value: string): string[] {
-  if (/^(fleet|true|yes|on|1)$/i.test(value)) return ["fleet"];
+  if (/^(fleet|true|yes|on|1)$/i.test(value)) return [FLEET_SIGNER];
   if (/^(none|false|no|off|0)$/i.test(value)) return [];
   if (/^[\da-f]{32}$/i.test(value)) return [value.toLowerCase()];
   throw invalid("not a key's ID", "Give what `dunlin bundle key` printed, or fleet.");

@@ -14,7 +14,7 @@ import { changeableOptions } from "./agent-options.ts";
 const STAR = { inPath: String.raw`[^:@?#\\]*`, elsewhere: String.raw`[^:@?#\\/]*` };
 
 /** @throws if there is no such setting, or it is the owner's alone. */
-export function changeableNamed(name: string): Option {
+function changeableNamed(name: string): Option {
   const options = changeableOptions();
   const option = options.find((each) => each.name() === name);
   if (option) return option;

@@ -2,13 +2,13 @@ import { formatBytes } from "../../core/model/resources.ts";
 import { listSome } from "../../core/model/wording.ts";
 import type { PlanReply } from "../../orchestrator/api/replies/index.ts";
 import { summaryLines, wordsOf } from "./outcomes.ts";
-import { print, remark, sentence } from "./print.ts";
+import { print, printWarnings, remark, sentence } from "./print.ts";
 import { table } from "./table.ts";
 
 const ROWS_SHOWN_MAX = 40;
 
 export function printPlan({ Message, Summary, Items, Warnings }: PlanReply): void {
-  remark(...Warnings.map((warning) => `Warning: ${warning}`));
+  printWarnings(Warnings);
   print(sentence(Message));
   if (Items.length > ROWS_SHOWN_MAX) {
     print("", ...summaryLines(Summary));

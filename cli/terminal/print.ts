@@ -31,6 +31,10 @@ export function withoutPassword(text: string): string {
   return text.replace(/(?<=:\/+[^:/\s]*:).*(?=@)|(?<=password\s*=).*[^'\n]/gi, "***");
 }
 
+export function printWarnings(warnings: string[]): void {
+  remark(...warnings.map((warning) => `Warning: ${warning}`));
+}
+
 export function sentence(text: string): string {
   return /[.?!]\)?$/.test(text) ? text : `${text}.`;
 }

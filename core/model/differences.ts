@@ -20,3 +20,10 @@ export function differences(
     ]),
   );
 }
+
+/** As a diff shows one. A side that lacks the field has no line. */
+export function linesOfDifference(path: string, before: unknown, after: unknown): string[] {
+  const line = (sign: string, value: unknown): string[] =>
+    value === undefined ? [] : [`${sign} ${path}: ${JSON.stringify(value)}`];
+  return [...line("-", before), ...line("+", after)];
+}

@@ -75,3 +75,6 @@ export function manifestOf({ manifest }: SignedBundle): Manifest {
 
 /** Why a node is skipped that needs no upgrade. Stores hold it and clients look for it, so it can't be reworded. */
 export const ALREADY_RUNS_IT = "already runs it";
+
+/** Among the signers that an owner allows, this stands for the key of the fleet's CA. */
+export const FLEET_SIGNER = "fleet";

@@ -96,6 +96,10 @@ export async function sizeOf(path: string): Promise<number | undefined> {
   return statSync(path, { throwIfNoEntry: false })?.size;
 }
 
+export async function exists(path: string): Promise<boolean> {
+  return (await sizeOf(path)) !== undefined;
+}
+
 export async function readJsonFile<T>(path: string): Promise<T | undefined> {
   const text = await unlessMissing(readFile(path, "utf8"));
   try {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { invalid } from "../../core/model/errors.ts";
 import type { Signature } from "../../core/model/upgrade.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { readJsonFile, sizeOf, writeFileDurably } from "../../core/platform/files.ts";
+import { exists, readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
 import { signManifest } from "../../core/protocol/bundle-signatures.ts";
 import { BROKER_NAME, SERVER_NAME } from "../../core/protocol/enrolment.ts";
 import {
@@ -51,7 +51,7 @@ export interface Authority {
 const certificates = (): Promise<typeof import("./certificates.ts")> => import("./certificates.ts");
 
 export async function hasKeys(directory: string): Promise<boolean> {
-  return (await sizeOf(join(directory, KEYS_FILE))) !== undefined;
+  return await exists(join(directory, KEYS_FILE));
 }
 
 /** For a fleet that has nodes, all of which a new CA would lock out. */

@@ -1,5 +1,6 @@
 import { describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Contact, Ending } from "../fleet/contacts.ts";
+import { isoTime } from "./iso-time.ts";
 import type { NodeStateView } from "./replies/index.ts";
 
 const HOW: Record<Ending["how"], string> = {
@@ -10,10 +11,6 @@ const HOW: Record<Ending["how"], string> = {
   silent: "It fell silent, as after a power cut or on a dead link",
   unnoticed: "Its connection ended unnoticed",
 };
-
-export function isoTime(ms: number | undefined): string | undefined {
-  return ms === undefined ? undefined : new Date(ms).toISOString();
-}
 
 export function contactView({
   ending,

@@ -9,7 +9,8 @@ import { poolOf } from "../../core/model/queue.ts";
 import { type Resources, subtractResources } from "../../core/model/resources.ts";
 import type { Contacts } from "../fleet/contacts.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
-import { contactView, isoTime } from "./contact-view.ts";
+import { contactView } from "./contact-view.ts";
+import { isoTime } from "./iso-time.ts";
 import type { NodeGlance, NodeStateView } from "./replies/index.ts";
 
 /** Bacalhau's NodeState, plus the hardware and the last vitals. */

@@ -1,14 +1,15 @@
 import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf, type DunlinError, invalid } from "../../core/model/errors.ts";
+import { type DunlinError, invalid } from "../../core/model/errors.ts";
+import { isDiskFull } from "../../core/model/failure.ts";
 import type { Chunks } from "../../core/model/frames.ts";
 import type { Node } from "../../core/model/node.ts";
 import { unpackArchive } from "../../core/platform/archive.ts";
 import {
+  exists,
   makePrivateDirectory,
   readJsonFile,
   sha256OfFile,
-  sizeOf,
   syncPath,
   unlessMissing,
   writeFileDurably,
@@ -86,7 +87,7 @@ export async function restoreInto(
   await makePrivateDirectory(directory);
   await finishRestore(directory);
   const path = join(directory, STORE_DIRECTORY);
-  const hasStore = (await sizeOf(path)) !== undefined;
+  const hasStore = await exists(path);
   const current = hasStore ? await openLevelStore(path).catch(unlessDamaged) : undefined;
   const restored = await stageRestore(archive, { directory, current, by }).finally(() =>
     current?.close(),
@@ -102,9 +103,7 @@ function unlessDamaged(error: unknown): undefined {
 
 async function unpack(archive: Chunks, unpacked: string): Promise<Manifest> {
   await unpackArchive(archive, unpacked).catch((error: unknown) => {
-    throw codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT"
-      ? error
-      : notWhole("it ends early, or is not a tar.gz");
+    throw isDiskFull(error) ? error : notWhole("it ends early, or is not a tar.gz");
   });
   const manifest = await readPart<Manifest>(unpacked, MANIFEST_FILE);
   if (manifest.format === FORMAT_VERSION) return manifest;

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { invalid } from "../../core/model/errors.ts";
 import { Cleanup } from "../../core/platform/cleanup.ts";
-import { makePrivateDirectory, sizeOf } from "../../core/platform/files.ts";
+import { exists, makePrivateDirectory } from "../../core/platform/files.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import { checkFormat } from "../../core/platform/store.ts";
 import { openAuthority, requireKeys } from "../access/authority.ts";
@@ -24,10 +24,7 @@ export function openLocalTerm({
     await finishRestore(directory);
     const path = join(directory, STORE_DIRECTORY);
     // With the fleet's keys and an empty store, it would tell every node to stop its work.
-    if (
-      (await sizeOf(path)) === undefined &&
-      (await sizeOf(join(directory, SHARED_MARK))) !== undefined
-    )
+    if (!(await exists(path)) && (await exists(join(directory, SHARED_MARK))))
       throw invalid(
         "This orchestrator's fleet is in PostgreSQL",
         "Give --store and --blobs. To move it here, restore a backup with --data-dir.",

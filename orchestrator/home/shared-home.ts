@@ -4,8 +4,8 @@ import { DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
 import { type S3Location, s3Address } from "../../core/model/storage.ts";
 import { Cleanup } from "../../core/platform/cleanup.ts";
 import {
+  exists,
   makePrivateDirectory,
-  sizeOf,
   syncPath,
   unlessMissing,
   writeFileDurably,
@@ -122,7 +122,7 @@ export class SharedHome {
     if (wasCutOff) return undefined;
     const authority = await this.#checkedAuthority();
     this.#authority = authority;
-    const hasOwnStore = (await sizeOf(join(directory, STORE_DIRECTORY))) !== undefined;
+    const hasOwnStore = await exists(join(directory, STORE_DIRECTORY));
     if (hasOwnStore) await this.#requireEmpty();
     else await writeFileDurably(join(directory, SHARED_MARK), "");
     const lease = await Lease.take(this.leases, this.#options);

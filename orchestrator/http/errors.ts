@@ -1,6 +1,7 @@
 import type { ServerResponse } from "node:http";
 import type { Env, Hono } from "hono";
 import { codeOf, DunlinError, type ErrorCode, messageOf } from "../../core/model/errors.ts";
+import { isDiskFull } from "../../core/model/failure.ts";
 import { quote } from "../../core/model/wording.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import type { ErrorBody } from "./error-body.ts";
@@ -68,14 +69,14 @@ export async function refuse(
 
 function explain(error: unknown): DunlinError {
   if (error instanceof DunlinError) return error;
-  const code = codeOf(error);
-  if (code === "ENOSPC" || code === "EDQUOT") {
+  if (isDiskFull(error)) {
     return new DunlinError(
       "ServiceUnavailable",
       "The orchestrator's disk is full",
       "Free some space.",
     );
   }
+  const code = codeOf(error);
   if (code === "ECONNRESET" || code === "ERR_STREAM_PREMATURE_CLOSE") {
     return new DunlinError("BadRequest", "The request was cut short", "Send it again.");
   }

@@ -14,7 +14,7 @@ import type { Draft } from "./draft.ts";
 import { stopJob, submitJob } from "./job-changes.ts";
 
 /** Each run has this label, with the ID of the job that fired it. */
-export const FIRED_BY_LABEL = "fired-by";
+const FIRED_BY_LABEL = "fired-by";
 
 /** Fires a batch or ops job whose slot has come. Each run is a job of its own, and is answered with. */
 export function fireCronJob(draft: Draft, job: Job, trigger: CronTrigger): string[] {

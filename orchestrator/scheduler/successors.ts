@@ -1,7 +1,7 @@
 import { firingOf, successorOf } from "../../core/model/derived-ids.ts";
 import { type Execution, isBidding, isLive, refOf } from "../../core/model/execution.ts";
 import { reservationOf } from "../../core/model/fit.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isEndless, isPinned } from "../../core/model/job-spec.ts";
 import { NO_RESOURCES } from "../../core/model/resources.ts";
 import { canNeverWork } from "../../core/model/restart.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
@@ -49,7 +49,7 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
   const fallbackVersion = ended.isHealthy ? undefined : ended.update?.fallbackVersion;
   const previous = { ...ended, jobVersion: fallbackVersion ?? ended.jobVersion };
   const spec = draft.liveJob(previous.jobId)?.spec;
-  if (spec?.Type !== "service" || spec.Disconnect.ReplaceAfter !== "never") return;
+  if (!spec || !isPinned(spec)) return;
   if (
     (canNeverWork(previous.failure) && fallbackVersion === undefined) ||
     hasSuccessor(draft, previous)

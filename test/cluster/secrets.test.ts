@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { keys } from "../../agent/journal.ts";
+import { keys } from "../../agent/store/layout.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import { failureOf, gate, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";

@@ -9,7 +9,7 @@ import { downTopic, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
 import { PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
 import { readForm } from "../../orchestrator/api/form.ts";
-import { PAGING, pageOf, pagingParams } from "../../orchestrator/api/parameters.ts";
+import { PAGING, pageOf, pagingParams } from "../../orchestrator/api/paging.ts";
 import {
   anyText,
   bytes,

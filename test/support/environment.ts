@@ -3,7 +3,7 @@ import { cpSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
 import { devNull, tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
-import { removeTree } from "../../agent/runs/workspace.ts";
+import { removeTree } from "../../agent/disk/workspace.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { systemRandom } from "../../core/platform/ids.ts";
 import { createLogger } from "../../core/platform/logger.ts";

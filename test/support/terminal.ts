@@ -9,7 +9,7 @@ export const hasTerminal = available(
 const quoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** Runs a program on a pseudo-terminal. All that it shows comes as `stdout`. */
-export function onTerminal(words, { env, ...options } = {}) {
+function onTerminal(words, { env, ...options } = {}) {
   return launch(["script", "-qec", `exec ${words.map(quoted).join(" ")}`, "/dev/null"], {
     env: { SHELL: "/bin/sh", TERM: "xterm", NO_COLOR: "", ...env },
     ...options,

@@ -5,7 +5,7 @@ import type { Decision } from "../../../core/model/execution.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import { deferred } from "../../../core/platform/promises.ts";
 import type { Store } from "../../../core/platform/store.ts";
-import { keys } from "../../journal.ts";
+import { keys } from "../../store/layout.ts";
 import { ANSWER_BYTES_MAX, type ProbeAnswer, parseAnswer } from "./contract.ts";
 
 const LOOPBACK = "127.0.0.1";

@@ -1,7 +1,7 @@
 import { streamResponse } from "../../http/streams.ts";
 import type { Services } from "../context.ts";
 import type { AddRoute } from "../operation.ts";
-import { PAGING, pageToken, pagingParams } from "../parameters.ts";
+import { PAGING, pageToken, pagingParams } from "../paging.ts";
 
 /** The audit log, backups and restores. */
 export function adminRoutes(add: AddRoute, { records, backups }: Services): void {

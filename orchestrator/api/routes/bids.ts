@@ -3,16 +3,10 @@ import { awaitsApproval, type Execution } from "../../../core/model/execution.ts
 import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { quote } from "../../../core/model/wording.ts";
 import type { Services } from "../context.ts";
+import { idOf, jobNamedBy } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import {
-  idOf,
-  jobNamedBy,
-  NAMESPACE,
-  namespaceFilter,
-  PAGING,
-  pageOf,
-  pagingParams,
-} from "../parameters.ts";
+import { PAGING, pageOf, pagingParams } from "../paging.ts";
+import { NAMESPACE, namespaceFilter } from "../parameters.ts";
 import { executionView } from "../views.ts";
 
 const decisionSchema = fields({

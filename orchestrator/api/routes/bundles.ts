@@ -7,8 +7,10 @@ import { readBody } from "../../http/request-body.ts";
 import type { StoredBundle } from "../../upgrades/bundles.ts";
 import { installerLine } from "../../upgrades/installer.ts";
 import type { Services } from "../context.ts";
+import { idOf } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { idOf, listing, PAGING, parameter } from "../parameters.ts";
+import { listing, PAGING } from "../paging.ts";
+import { parameter } from "../parameters.ts";
 import type { BundleView } from "../replies/index.ts";
 
 const VERSION = parameter("version", bundleVersionSchema, "By default the one added last");

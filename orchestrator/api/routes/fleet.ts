@@ -1,41 +1,20 @@
-import { type ExecutionRef, isLive, refOf } from "../../../core/model/execution.ts";
 import type { Node } from "../../../core/model/node.ts";
 import { text } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
+import { RecentRuns } from "../../fleet/recent-runs.ts";
 import type { Services } from "../context.ts";
+import { nodeParam } from "../lookups.ts";
 import { nodeGlance } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
-import {
-  LABELS,
-  NAMESPACE,
-  namespaceFilter,
-  nodeParam,
-  PAGING,
-  pageOf,
-  pagingParams,
-  parameter,
-} from "../parameters.ts";
+import { PAGING, pageOf, pagingParams } from "../paging.ts";
+import { LABELS, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
 import { executionView } from "../views.ts";
-
-const ENDED_PER_NODE_MAX = 10;
 
 const SEARCH = parameter("search", text(256), "A part of the name, or of a label's value");
 
 /** The fleet at a glance, and what a node has lately been through. */
 export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services): void {
-  /** In memory, since an index by node would cost every run a write. */
-  const lastEnded = new Map<string, ExecutionRef[]>();
-  writer.onCommit(({ plans }) => {
-    for (const { executions, removedNodeIds } of plans) {
-      for (const ended of executions.filter((each) => each.run > 0 && !isLive(each))) {
-        const others = lastEnded
-          .get(ended.nodeId)
-          ?.filter(({ executionId }) => executionId !== ended.id);
-        lastEnded.set(ended.nodeId, [refOf(ended), ...(others ?? [])].slice(0, ENDED_PER_NODE_MAX));
-      }
-      for (const nodeId of removedNodeIds) lastEnded.delete(nodeId);
-    }
-  });
+  const recentRuns = new RecentRuns(writer);
 
   add("GET fleet", {
     id: "getFleet",
@@ -77,9 +56,7 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
     async handle(c) {
       const [{ id }, isListed] = [nodeParam(c, writer.state), namespaceFilter(c)];
       const live = [...writer.state.executionsOn(id)];
-      const ended = await Promise.all(
-        (lastEnded.get(id) ?? []).map((ref) => records.execution(ref)),
-      );
+      const ended = await Promise.all(recentRuns.on(id).map((ref) => records.execution(ref)));
       const all = [...live, ...ended.filter((each) => each !== undefined)];
       const { items, token } = pageOf(
         all.filter(({ namespace }) => isListed(namespace)),

@@ -3,10 +3,11 @@ import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { fields, flag, integer, text } from "../../../core/model/schema/fields.ts";
 import { explainWaiting } from "../../scheduler/explain.ts";
 import type { Services } from "../context.ts";
+import { jobParam, ONE_JOB } from "../lookups.ts";
 import { nodeOutcomes, summarise } from "../node-outcomes.ts";
 import type { AddRoute } from "../operation.ts";
 import { WORST_FIRST } from "../outcome-states.ts";
-import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams } from "../parameters.ts";
+import { PAGING, pageOf, pagingParams } from "../paging.ts";
 import type { NodeOutcome } from "../replies/index.ts";
 import { submitReply } from "../views.ts";
 

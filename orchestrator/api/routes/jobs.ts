@@ -12,18 +12,14 @@ import { explainQueued } from "../../scheduler/explain.ts";
 import { readableBy } from "../bacalhau/old-clients.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import { readJobBody } from "../job-body.ts";
+import { jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
+import { PAGING, pageOf, pageToken, pagingParams } from "../paging.ts";
 import {
   flagParameter,
-  jobParam,
   LABELS,
   NAMESPACE,
   namespaceFilter,
-  ONE_JOB,
-  PAGING,
-  pageOf,
-  pageToken,
-  pagingParams,
   parameter,
   WAIT,
   wordsParameter,

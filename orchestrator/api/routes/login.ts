@@ -4,8 +4,8 @@ import { quote } from "../../../core/model/wording.ts";
 import { readJson } from "../../http/request-body.ts";
 import { localCaller, NO_TOKEN } from "../authentication.ts";
 import type { RouteContext, Services } from "../context.ts";
+import { idOf } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { idOf } from "../parameters.ts";
 import type { LoginMethods } from "../replies/index.ts";
 
 /** Anyone can make a key, so a signature would prove nothing, and none is checked. */

@@ -11,8 +11,9 @@ import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import { type LogPiece, readJobLog } from "../log-reader.ts";
+import { jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { flagParameter, jobParam, ONE_JOB, parameter } from "../parameters.ts";
+import { flagParameter, parameter } from "../parameters.ts";
 
 const STREAMS = { stdout: STDOUT, stderr: STDERR };
 

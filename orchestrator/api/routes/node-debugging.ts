@@ -4,8 +4,9 @@ import { LOG_EXCERPT, type Reply } from "../../../core/protocol/messages.ts";
 import type { Request } from "../../fleet/inquiries.ts";
 import { checkUpView } from "../check-up-view.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
+import { nodeParam } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { nodeParam, parameter } from "../parameters.ts";
+import { parameter } from "../parameters.ts";
 
 const USUAL_LINES = 100;
 

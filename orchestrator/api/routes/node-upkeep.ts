@@ -6,9 +6,10 @@ import type { Labels } from "../../../core/model/selectors.ts";
 import { quote } from "../../../core/model/wording.ts";
 import { nodeNamed, type Roster } from "../../fleet/roster.ts";
 import type { RouteContext, Services } from "../context.ts";
+import { nodeParam } from "../lookups.ts";
 import { nodeView } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
-import { durationSchema, nodeParam } from "../parameters.ts";
+import { durationSchema } from "../parameters.ts";
 import type { NodeReply } from "../replies/index.ts";
 
 const USUAL_DRAIN_MS = 3_600_000;

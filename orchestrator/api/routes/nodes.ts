@@ -6,9 +6,11 @@ import { matchesAll } from "../../../core/model/selectors.ts";
 import { admitsMore } from "../../gateway/join-tokens.ts";
 import type { Snapshot } from "../../scheduler/snapshot.ts";
 import type { Services } from "../context.ts";
+import { idOf, nodeParam } from "../lookups.ts";
 import { freeOn, nodeView } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
-import { idOf, LABELS, nodeParam, PAGING, pageOf, pagingParams, parameter } from "../parameters.ts";
+import { PAGING, pageOf, pagingParams } from "../paging.ts";
+import { LABELS, parameter } from "../parameters.ts";
 
 const free = (state: Snapshot, node: Node): Resources => freeOn(node.info, state.usage(node.id));
 const statusOf = (state: Snapshot, { id }: Node): string =>

@@ -5,17 +5,10 @@ import { FLEET, type Notification } from "../../notifications/notifier.ts";
 import { formatSigningKey } from "../../notifications/webhook.ts";
 import { keys } from "../../state/layout.ts";
 import type { Services } from "../context.ts";
+import { jobNamedBy } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import {
-  jobNamedBy,
-  NAMESPACE,
-  namespaceFilter,
-  oneNamespace,
-  PAGING,
-  pageToken,
-  pagingParams,
-  parameter,
-} from "../parameters.ts";
+import { PAGING, pageToken, pagingParams } from "../paging.ts";
+import { NAMESPACE, namespaceFilter, oneNamespace, parameter } from "../parameters.ts";
 import type { NotificationView } from "../replies/index.ts";
 
 const keyRequestSchema = fields({ Fleet: flag.default(false), Rotate: flag.default(false) });

@@ -4,17 +4,9 @@ import type { Job } from "../../../core/model/job.ts";
 import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { prioritySchema } from "../../../core/model/schema/job-schema.ts";
 import type { Services } from "../context.ts";
+import { idOf, jobNamedBy, jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import {
-  idOf,
-  jobNamedBy,
-  jobParam,
-  NAMESPACE,
-  ONE_JOB,
-  oneNamespace,
-  parameter,
-  wordsParameter,
-} from "../parameters.ts";
+import { NAMESPACE, oneNamespace, parameter, wordsParameter } from "../parameters.ts";
 import { currentJobView } from "../views.ts";
 
 const LIVE_STATES = wordsParameter(

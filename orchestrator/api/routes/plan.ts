@@ -1,4 +1,4 @@
-import { differences } from "../../../core/model/differences.ts";
+import { differences, linesOfDifference } from "../../../core/model/differences.ts";
 import { DunlinError } from "../../../core/model/errors.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
@@ -96,10 +96,8 @@ export function planRoutes(add: AddRoute, services: Services): void {
 }
 
 function diffText(stored: JobSpec | undefined, given: JobSpec): string {
-  const line = (sign: string, path: PropertyKey[], value: unknown): string[] =>
-    value === undefined ? [] : [`${sign} ${formatPath(path)}: ${JSON.stringify(value)}`];
   return differences(stored ?? {}, given)
-    .flatMap(({ path, before, after }) => [...line("-", path, before), ...line("+", path, after)])
+    .flatMap(({ path, before, after }) => linesOfDifference(formatPath(path), before, after))
     .join("\n");
 }
 

@@ -18,8 +18,9 @@ import { type PoolShares, poolShares } from "../../scheduler/pool-shares.ts";
 import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
 import { inQueueOrder } from "../../scheduler/waiting-queue.ts";
 import type { RouteContext, Services } from "../context.ts";
+import { idOf } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { durationSchema, idOf, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
+import { durationSchema, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
 import type { QueueReply, QueueView } from "../replies/index.ts";
 import { currentJobView } from "../views.ts";
 

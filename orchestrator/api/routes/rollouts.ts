@@ -8,9 +8,11 @@ import { fields, flag, integer, oneOf } from "../../../core/model/schema/fields.
 import { explainRollout } from "../../scheduler/explain.ts";
 import { SHARE_STATES } from "../../scheduler/rollout-progress.ts";
 import type { RouteContext, Services } from "../context.ts";
+import { jobParam, ONE_JOB } from "../lookups.ts";
 import { summarise } from "../node-outcomes.ts";
 import type { AddRoute } from "../operation.ts";
-import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams, parameter } from "../parameters.ts";
+import { PAGING, pageOf, pagingParams } from "../paging.ts";
+import { parameter } from "../parameters.ts";
 import type { RolloutReply, VersionView } from "../replies/index.ts";
 import { jobView, rolloutView, submitReply } from "../views.ts";
 

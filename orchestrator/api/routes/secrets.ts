@@ -4,7 +4,8 @@ import { readBody } from "../../http/request-body.ts";
 import { SECRET_BYTES_MAX, type Secret } from "../../secrets/secrets.ts";
 import type { RouteContext, Services } from "../context.ts";
 import type { AddRoute } from "../operation.ts";
-import { listing, NAMESPACE, namespaceFilter, oneNamespace, PAGING } from "../parameters.ts";
+import { listing, PAGING } from "../paging.ts";
+import { NAMESPACE, namespaceFilter, oneNamespace } from "../parameters.ts";
 import type { SecretView } from "../replies/index.ts";
 
 /** Room for what an editor adds, in UTF-16. */

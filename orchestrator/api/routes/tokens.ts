@@ -5,8 +5,10 @@ import { type Caller, ROLES } from "../../access/caller.ts";
 import type { JoinGrant } from "../../gateway/join-tokens.ts";
 import type { Held } from "../../state/token-shelf.ts";
 import type { Services } from "../context.ts";
+import { idOf } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { durationSchema, idOf, listing, PAGING } from "../parameters.ts";
+import { listing, PAGING } from "../paging.ts";
+import { durationSchema } from "../parameters.ts";
 import type { ApiTokenView, JoinTokenView, TokenView } from "../replies/index.ts";
 
 const ttl = durationSchema

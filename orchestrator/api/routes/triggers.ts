@@ -1,8 +1,10 @@
 import { invalid } from "../../../core/model/errors.ts";
 import type { Tally } from "../../../core/model/trigger.ts";
 import type { Services } from "../context.ts";
+import { isoTime } from "../iso-time.ts";
+import { jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { jobParam, ONE_JOB, PAGING, pageOf, pagingParams } from "../parameters.ts";
+import { PAGING, pageOf, pagingParams } from "../paging.ts";
 import type { TallyView, TriggerReply } from "../replies/index.ts";
 import { talliesOf } from "../tallies.ts";
 
@@ -29,15 +31,13 @@ export function triggerRoutes(add: AddRoute, { records, writer, now }: Services)
 }
 
 function tallyView([NodeID, tally]: [string, Tally]): TallyView {
-  const time = (atMs: number | undefined): string | undefined =>
-    atMs === undefined ? undefined : new Date(atMs).toISOString();
   return {
     NodeID,
     Runs: tally.runs,
     Failed: tally.failed,
     Dropped: tally.dropped,
-    LastRun: time(tally.lastRunAtMs),
-    NextRun: time(tally.nextRunAtMs),
+    LastRun: isoTime(tally.lastRunAtMs),
+    NextRun: isoTime(tally.nextRunAtMs),
     WaitsBecause: tally.waitsBecause,
     Failures: tally.failures.map(({ atMs, message }) => ({
       Time: new Date(atMs).toISOString(),

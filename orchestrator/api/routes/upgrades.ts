@@ -29,9 +29,11 @@ import {
 } from "../../upgrades/upgrade.ts";
 import { UPGRADE_ACTIONS } from "../../upgrades/upgrades.ts";
 import type { RouteContext, Services } from "../context.ts";
+import { idOf } from "../lookups.ts";
 import { summarise } from "../node-outcomes.ts";
 import type { AddRoute } from "../operation.ts";
-import { durationSchema, idOf, listing, PAGING } from "../parameters.ts";
+import { listing, PAGING } from "../paging.ts";
+import { durationSchema } from "../parameters.ts";
 import type { UpgradeReply, UpgradeView } from "../replies/index.ts";
 
 const USUAL_DEADLINE_MS = 300_000;

@@ -19,7 +19,7 @@ export function toneOf(state: string): string {
 }
 
 /** `NeedsApproval` reads as "Needs approval". */
-export function wordsOf(state: string): string {
+function wordsOf(state: string): string {
   return state.replace(/(?<=[a-z])[A-Z]/g, (capital) => ` ${capital.toLowerCase()}`);
 }
 

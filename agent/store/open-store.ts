@@ -1,10 +1,10 @@
 import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../core/model/errors.ts";
-import { asDamage, StoreDamaged } from "../core/platform/level-store.ts";
-import type { Logger } from "../core/platform/logger.ts";
-import { checkFormat, type Store } from "../core/platform/store.ts";
-import { FORMAT_VERSION } from "./journal.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import { asDamage, StoreDamaged } from "../../core/platform/level-store.ts";
+import type { Logger } from "../../core/platform/logger.ts";
+import { checkFormat, type Store } from "../../core/platform/store.ts";
+import { FORMAT_VERSION, STORE_DIRECTORY } from "./layout.ts";
 
 /**
  * Opens the agent's store, or a new one if that is damaged or `isAnothers`. The keys lie outside it,
@@ -22,7 +22,7 @@ export async function openAgentStore(
     isAnothers(store: Store): Promise<boolean>;
   },
 ): Promise<Store> {
-  const path = join(directory, "store");
+  const path = join(directory, STORE_DIRECTORY);
   let store: Store | undefined;
   try {
     store = await open(path);

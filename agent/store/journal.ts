@@ -1,29 +1,15 @@
-import { messageOf } from "../core/model/errors.ts";
-import { Alarm } from "../core/platform/clock.ts";
-import { newTag } from "../core/platform/ids.ts";
-import type { Platform } from "../core/platform/platform.ts";
-import { type Deferred, deferred } from "../core/platform/promises.ts";
-import { retry } from "../core/platform/retry.ts";
-import { type Change, claimFormat, type Store, sortable } from "../core/platform/store.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import { Alarm } from "../../core/platform/clock.ts";
+import { newTag } from "../../core/platform/ids.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { type Deferred, deferred } from "../../core/platform/promises.ts";
+import { retry } from "../../core/platform/retry.ts";
+import { type Change, claimFormat, type Store } from "../../core/platform/store.ts";
+import { FORMAT_VERSION, keys } from "./layout.ts";
 
-/** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
-export const FORMAT_VERSION = 1;
 const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 /** On a busy node, deletions thus ride along with the next write. */
 const FORGETTING_DELAY_MS = 100;
-
-/** Every key in the agent's store. Leave out the last part to get a prefix. */
-export const keys = {
-  incarnation: "incarnation",
-  callbackPort: "callback-port",
-  adminsLabels: "admins-labels",
-  traffic: "traffic",
-  trigger: (jobId = ""): string => `trigger/${jobId}`,
-  secrets: (release = ""): string => `secrets/${release}`,
-  lastReport: "last-report",
-  report: (number?: number): string => `report/${number === undefined ? "" : sortable(number)}`,
-  execution: (executionId = ""): string => `execution/${executionId}`,
-};
 
 interface Batch {
   changes: Change[];

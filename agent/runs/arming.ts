@@ -1,0 +1,22 @@
+import type { Failure } from "../../core/model/failure.ts";
+import type { TriggerSpec } from "../../core/model/trigger.ts";
+import type { Engine } from "../engines/engine.ts";
+import type { Revealed } from "../secrets/vault.ts";
+
+/** What a trigger needs of the execution that it runs in. */
+export interface TriggerHost {
+  /** While a version is on trial, a run that fails is the version's failure. */
+  isOnTrial(): boolean;
+  /** Runs a slot as an execution of its own. Nothing, if too many wait to be delivered. */
+  fireStored(slotMs: number, signal: AbortSignal): Promise<Failure | undefined> | undefined;
+}
+
+/** Makes an engine whose one run waits for the trigger, and runs the task each time. */
+export interface TriggerArming {
+  arm(
+    engine: Engine,
+    revealed: Revealed,
+    trigger: TriggerSpec,
+    host: TriggerHost,
+  ): Pick<Engine, "run">;
+}

@@ -1,0 +1,32 @@
+import { sortable } from "../../core/platform/store.ts";
+
+/** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
+export const FORMAT_VERSION = 1;
+
+/** Every key in the agent's store. Leave out the last part to get a prefix. */
+export const keys = {
+  incarnation: "incarnation",
+  callbackPort: "callback-port",
+  adminsLabels: "admins-labels",
+  traffic: "traffic",
+  trigger: (jobId = ""): string => `trigger/${jobId}`,
+  secrets: (release = ""): string => `secrets/${release}`,
+  lastReport: "last-report",
+  report: (number?: number): string => `report/${number === undefined ? "" : sortable(number)}`,
+  execution: (executionId = ""): string => `execution/${executionId}`,
+};
+
+// What lies in the agent's directory.
+export const KEY_FILE = "node.key";
+/** The key that came with a copied directory. It is here only until the copy has its own. */
+export const ORIGIN_KEY_FILE = "origin.key";
+export const MEMBERSHIP_FILE = "membership.json";
+export const UPGRADES_FILE = "upgrades.json";
+export const LAST_WORDS_FILE = "last-words.log";
+export const VERSIONS_DIRECTORY = "versions";
+export const INPUTS_DIRECTORY = "inputs";
+export const CACHE_DIRECTORY = "cache";
+export const RESERVE_DIRECTORY = "reserve";
+export const KEPT_DIRECTORY = "kept";
+export const WORK_DIRECTORY = "work";
+export const STORE_DIRECTORY = "store";

@@ -1,0 +1,56 @@
+import { DunlinError } from "../../core/model/errors.ts";
+import type { Job } from "../../core/model/job.ts";
+import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
+import type { Node } from "../../core/model/node.ts";
+import { integer, text, validate } from "../../core/model/schema/fields.ts";
+import { listSome, quote } from "../../core/model/wording.ts";
+import { sees } from "../access/caller.ts";
+import { nodeNamed } from "../fleet/roster.ts";
+import type { LiveState } from "../state/live-state.ts";
+import type { Records } from "../state/records.ts";
+import type { Parameter, RouteContext } from "./context.ts";
+import { NAMESPACE, parameter } from "./parameters.ts";
+
+const idSchema = text(1024);
+
+/** The `:id` in the path. */
+export function idOf(c: RouteContext): string {
+  return validate(idSchema, c.req.param("id"), "The name or ID");
+}
+
+/** The node in the path, by its name or the start of it. */
+export function nodeParam(c: RouteContext, state: LiveState): Node {
+  const name = idOf(c);
+  const ids = state.node(name) ? [name] : state.nodeIds().filter((id) => id.startsWith(name));
+  if (ids.length > 1) {
+    const message = `Several nodes start with ${quote(name)}: ${listSome(ids, 5)}`;
+    throw new DunlinError("BadRequest", message, "Give more of the name.");
+  }
+  return nodeNamed(state, ids[0] ?? name);
+}
+
+export function jobNamedBy(c: RouteContext, records: Records, reference: string): Promise<Job> {
+  const namespace = NAMESPACE.of(c) ?? DEFAULT_NAMESPACE;
+  return records.findJob(reference, namespace, ({ spec }) => sees(c.var.caller, spec.Namespace));
+}
+
+const JOB_VERSION = parameter(
+  "job_version",
+  integer(0, Number.MAX_SAFE_INTEGER),
+  "By default the latest",
+);
+export const ONE_JOB: Parameter<unknown>[] = [NAMESPACE, JOB_VERSION];
+
+/** The job in the path, at the version asked for here or in `job_version`. */
+export async function jobParam(c: RouteContext, records: Records, asked = 0): Promise<Job> {
+  const reference = idOf(c);
+  const latest = await jobNamedBy(c, records, reference);
+  const version = asked || JOB_VERSION.of(c) || latest.version;
+  const job = await records.jobVersion(latest, version);
+  if (job) return job;
+  throw new DunlinError(
+    "NotFound",
+    `The job has no version ${version}`,
+    `The latest is ${latest.version}. Old ones are removed after a time.`,
+  );
+}
