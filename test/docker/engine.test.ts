@@ -1,9 +1,19 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
-import { afterEach, describe, expect, onTestFinished, test } from "vitest";
+import { afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { AddressPolicy } from "../../agent/egress/address-policy.ts";
+import { DockerApi, DockerRefusal } from "../../agent/engines/docker/api.ts";
+import { describeDaemon } from "../../agent/engines/docker/daemon.ts";
+import { DockerEngine } from "../../agent/engines/docker/docker-engine.ts";
+import { whyForeign } from "../../agent/engines/docker/platforms.ts";
+import { pull } from "../../agent/engines/docker/pull.ts";
+import { pullFailure, startFailure } from "../../agent/engines/docker/refusals.ts";
+import { loginFor } from "../../agent/engines/docker/registry-logins.ts";
+import { PortPool } from "../../agent/engines/ports.ts";
+import { dockerParams } from "../../core/model/schema/docker-schema.ts";
+import { deferred } from "../../core/platform/promises.ts";
 import { download, failureOf, gate, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import {
@@ -14,8 +24,9 @@ import {
   REGISTRY,
   useDocker,
 } from "../support/docker.ts";
-import { outputOf, scratch } from "../support/environment.ts";
+import { outputOf, platform, scratch } from "../support/environment.ts";
 import { hostPath, inline, SHELL, wasmJob } from "../support/guests.ts";
+import { runOn } from "../support/sandbox.ts";
 import { webServer } from "../support/servers.ts";
 
 const OUT = { ResultPaths: [{ Name: "out", Path: "/out" }] };
@@ -31,11 +42,84 @@ test("without Docker an agent does not advertise it", async () => {
   );
 });
 
+test.for([
+  ["a__b/c--d.e:V_1", true],
+  [`[::1]:5000/a:1@sha256:${"0".repeat(64)}`, true],
+  [`r.example/${"a".repeat(255)}:1`, true],
+  [`r.example/${"a".repeat(256)}:1`, false],
+  ...["a..b", "a_-b", "a___b", "a.-b", "r-.example/a", "r..example/a"].map((name) => [name, false]),
+])("the name of an image follows Docker's grammar (%#)", ([Image, isValid]) => {
+  expect(dockerParams.safeParse({ Image }).success).toBe(isValid);
+});
+
+test.for([
+  [200, "error from registry: requested access to the resource is denied", "AccessDenied"],
+  [
+    500,
+    "unexpected status from HEAD request to https://r/v2/a/manifests/1: 403 Forbidden",
+    "AccessDenied",
+  ],
+  [403, "error from registry: no", "AccessDenied"],
+  [500, "open /var/lib/docker/tmp/a: permission denied", "TransferFailed"],
+  [500, "toomanyrequests: You have reached your pull rate limit", "TransferFailed"],
+  [
+    404,
+    "no matching manifest for linux/arm64 in the manifest list entries: not found",
+    "InputMissing",
+  ],
+  [200, 'image operating system "windows" cannot be used on this platform', "InputMissing"],
+  [404, "repository name not known to registry", "NotFound"],
+  [200, "Docker Image manifest version 2, schema 1 support has been removed.", "InvalidImage"],
+  [200, "write /var/lib/docker/tmp/a: no space left on device", "DiskFull"],
+  [200, "unexpected EOF", "TransferFailed"],
+])("a pull that ends in %i %j fails as %s", ([status, said, code]) => {
+  expect(pullFailure("a", new DockerRefusal(status, said)).failure.code).toBe(code);
+});
+
+test.for([
+  ["mkdir /var/lib/docker/overlay2/a-init: read-only file system", "NodeError"],
+  ['error mounting "/a" to rootfs at "/in/b": mkdir /in/b: read-only file system', "InvalidImage"],
+  ["container init was OOM-killed (memory limit too low?)", "MemoryLimit"],
+  ["unable to find group staff: no matching entries in group file", "InvalidImage"],
+  ["failed to bind host port 0.0.0.0:80/tcp: address already in use", "PortInUse"],
+  ["bind source path does not exist: /a", "InputMissing"],
+  ["unable to setup user: stat /dev/null: no such file or directory", "InvalidImage"],
+  ["create mountpoint for /in mount: no space left on device", "DiskFull"],
+])("a start that ends in %j fails as %s", ([said, code]) => {
+  expect(startFailure(new DockerRefusal(500, said)).failure.code).toBe(code);
+});
+
+test("an image is foreign only if all of its known platforms are", () => {
+  const why = (...platforms) => whyForeign("a", platforms, "arm64");
+  const fitting = ["", "aarch64", "armhf"].map((architecture) => why({ architecture }));
+  expect(fitting).toEqual([undefined, undefined, undefined]);
+  const listed = ["windows/arm64", "linux/amd64", "unknown/unknown"].map((each) => each.split("/"));
+  expect(why(...listed.map(([os, architecture]) => ({ os, architecture })))).toBe(
+    "is arm64, and a is built for windows/arm64, amd64",
+  );
+});
+
+test("a stored login is found past an empty entry, in each of its forms", async () => {
+  const directory = scratch();
+  for (const login of [{ username: "a", password: "b" }, { registrytoken: "c" }]) {
+    const auths = { "docker.io": {}, "https://index.docker.io/v1/": login };
+    writeFileSync(join(directory, "config.json"), JSON.stringify({ auths }));
+    const header = await loginFor("docker.io", directory);
+    expect(JSON.parse(Buffer.from(header, "base64url"))).toMatchObject(login);
+  }
+});
+
 describe.skipIf(!hasDocker())("Docker", () => {
-  const docker = useDocker();
+  const docker = useDocker("docker", { hasRegistries: true });
   const settings = (more) => ({ dockerSockets: [docker.socket], ...more });
   const fleet = (more) => clusterOf({ pi: settings(more) });
   const gated = (door) => ({ allowedPaths: [`${door.directory}:rw`] });
+  const changed = (fields) => async (response, ask) =>
+    response.end(JSON.stringify({ ...(await json(await ask())), ...fields }));
+  beforeAll(() => {
+    docker.importAs("box:volume", "VOLUME /data");
+    docker.importAs("box:user", "USER 1234");
+  });
   afterEach(() => expect.poll(docker.containers).toEqual([]));
 
   test("runs an image with its entrypoint, variables, directory, inputs and results, as any user", async () => {
@@ -162,6 +246,7 @@ describe.skipIf(!hasDocker())("Docker", () => {
       NanoCpus: 5e8,
       Memory: 2 ** 26,
       PidsLimit: 1024,
+      LogConfig: { Config: { "max-size": "640m" } },
       Privileged: false,
     });
     await api.ok("DELETE", `jobs/${id}`);
@@ -238,25 +323,148 @@ describe.skipIf(!hasDocker())("Docker", () => {
   });
 
   test("says which limit the host can't enforce, and how to mend that", async () => {
-    // The real daemon, but for one fact that this kernel can't give.
-    const socket = join(scratch(), "s");
-    const front = createServer((incoming, response) => {
-      const { method, url: path, headers } = incoming;
-      const relay = async (reply) => {
-        response.statusCode = reply.statusCode;
-        if (path.endsWith("/info"))
-          response.end(JSON.stringify({ ...(await json(reply)), MemoryLimit: false }));
-        else reply.pipe(response);
-      };
-      incoming.pipe(request({ socketPath: docker.socket, method, path, headers }, relay));
-    }).listen(socket);
-    onTestFinished(() => void front.close());
+    const socket = docker.front({ "/info": changed({ MemoryLimit: false }) });
     const { api } = await clusterOf({ pi: { dockerSockets: [socket] } });
     const [caveat] = (await api.get("nodes/pi")).Node.Info.ComputeNodeInfo.Caveats;
     expect(caveat).toMatch(/can't limit a container's memory.*cgroup_enable=memory/);
     expect(await historyOf(api, (await api.run(dockerJob("true"))).JobID)).toEqual(
       expect.arrayContaining([caveat, "Completed"]),
     );
+  });
+
+  describe("in its rarer answers", () => {
+    const { signal } = new AbortController();
+    const lines = (...steps) => steps.map((step) => JSON.stringify(step)).join("\r\n");
+    const downloading = (current) => ({
+      id: "a",
+      status: "Downloading",
+      progressDetail: { current, total: 9 },
+    });
+
+    async function engineBehind(faults) {
+      const engine = new DockerEngine({
+        ...platform,
+        directory: scratch(),
+        dockerSockets: [docker.front(faults)],
+        ports: new PortPool(),
+        persevere: (_, attempt) => attempt(),
+        addresses: new AddressPolicy(["127.0.0.1"]),
+      });
+      await engine.isUsable();
+      return engine;
+    }
+
+    async function runBehind(faults) {
+      const engine = await engineBehind(faults);
+      return runOn(engine, dockerJob("true")).finally(() => engine.close());
+    }
+
+    function pullBehind(answer, more) {
+      return pull("a", {
+        ...platform,
+        api: new DockerApi([docker.front({ "/images/create": answer })]),
+        signal,
+        traffic: { fetchedBytes: 0 },
+        furthest: new Map(),
+        notify() {},
+        madeProgress() {},
+        ...more,
+      });
+    }
+
+    test.for([
+      ["1.40", "1.12", "/v1.40/info"],
+      ["1.51", "1.24", "/v1.41/info"],
+      ["1.52", "1.44", "/v1.44/info"],
+    ])(
+      "a daemon of API %s that goes back to %s is asked for %s",
+      async ([ApiVersion, MinAPIVersion, path]) => {
+        const socket = docker.front({
+          "/version": changed({ ApiVersion, MinAPIVersion }),
+          [path]: (response) => response.end('{"OSType":"linux","Rootless":true}'),
+        });
+        expect(await describeDaemon(new DockerApi([socket]), signal)).toMatchObject({
+          isRootless: true,
+        });
+      },
+    );
+
+    test("a wait that fails is no exit code", async () => {
+      const faults = { "/wait": changed({ StatusCode: 0, Error: { Message: "lost track" } }) };
+      await expect(runBehind(faults)).rejects.toThrow("Docker answered: lost track");
+    });
+
+    test("a log that Docker can't read is not taken for a short one", async () => {
+      const frame = Buffer.from("\x03\0\0\0\0\0\0\x19Error grabbing logs: EOF\n");
+      const faults = { "/logs": (response) => response.end(frame) };
+      await expect(runBehind(faults)).rejects.toThrow("Error grabbing logs: EOF");
+    });
+
+    test("an exit that Docker's own restart may have caused is no result", async () => {
+      const gone = deferred();
+      const faults = {
+        "/events": (response) => response.end(gone.resolve),
+        "/wait": (response, ask) => gone.promise.then(() => changed({})(response, ask)),
+      };
+      await expect(runBehind(faults)).rejects.toThrow("Docker was restarted");
+    });
+
+    test("a registry is asked once about an image that fits, and anew about one that does not", async () => {
+      const answers = [[{ architecture: "s390x" }], null, [{ architecture: "s390x" }]];
+      const engine = await engineBehind({
+        [`/distribution/${REGISTRY}/a/json`]: (response) =>
+          response.end(JSON.stringify({ Platforms: answers.shift() })),
+      });
+      const task = { Engine: { Params: { Image: `${REGISTRY}/a` } } };
+      const isRefused = async () => "refusal" in (await engine.survey(task, signal));
+      expect([await isRefused(), await isRefused(), await isRefused()]).toEqual([
+        true,
+        false,
+        false,
+      ]);
+    });
+
+    test.for(["127.0.0.1:99999/a", "a..b"])("%s is not tried on other nodes", async (Image) => {
+      const engine = await engineBehind({});
+      await expect(
+        engine.prepare({ Engine: { Params: { Image } } }, { signal, notify() {} }),
+      ).rejects.toMatchObject({ failure: { code: "InvalidImage" } });
+    });
+
+    test("a pull fails with an error on its last line, and makes progress only by getting further", async () => {
+      const furthest = new Map();
+      const progressOf = async (...steps) => {
+        let count = 0;
+        const answer = (response) =>
+          response.end(lines(...steps, { errorDetail: { message: "unexpected EOF" } }));
+        await expect(
+          pullBehind(answer, { furthest, madeProgress: () => count++ }),
+        ).rejects.toMatchObject({ failure: { code: "TransferFailed" } });
+        return count;
+      };
+      const whole = { id: "a", status: "Download complete" };
+      const counts = [];
+      for (const step of [downloading(2), downloading(2), downloading(3), whole, whole])
+        counts.push(await progressOf(step));
+      expect(counts).toEqual([1, 0, 1, 1, 0]);
+    });
+
+    test("a pull stalls if Docker says nothing, or only the same again", async () => {
+      const alarms = [];
+      const clock = {
+        after(ms, ring) {
+          if (ms === 300_000) alarms.push(ring);
+          return () => {};
+        },
+      };
+      await expect(pullBehind(() => alarms.pop()(), { clock })).rejects.toMatchObject({
+        failure: { code: "TransferStalled" },
+      });
+      const same = lines(downloading(1), downloading(1), downloading(1));
+      await pullBehind((response) => response.end(same), { clock });
+      // One for its start, and one for the first byte.
+      expect(alarms).toHaveLength(2);
+    });
   });
 
   test("gives a container an allowed device by its stable name, and again after a replug", async () => {

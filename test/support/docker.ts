@@ -8,13 +8,15 @@ import {
   readdirSync,
   readFileSync,
   rmSync,
+  statSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
+import { createServer, request } from "node:http";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, vi } from "vitest";
+import { afterAll, beforeAll, onTestFinished, vi } from "vitest";
 import { sha256 } from "../../core/platform/ids.ts";
-import { available, outputOf, quietEnv } from "./environment.ts";
+import { available, outputOf, quietEnv, scratch } from "./environment.ts";
 import { launch } from "./processes.ts";
 
 export const hasDocker = () =>
@@ -43,8 +45,8 @@ export function dockerJob(script, { task = {}, params = {}, ...job } = {}) {
   };
 }
 
-/** A dockerd and two registries of the file's own, in a network namespace that leads nowhere. */
-export function useDocker(host = "docker") {
+/** A dockerd of the file's own, and if asked two registries, in a network namespace that leads nowhere. */
+export function useDocker(host = "docker", { hasRegistries = false } = {}) {
   const namespace = `dunlin-${host}-${process.pid}-${process.env.VITEST_POOL_ID}`;
   const daemons = [];
   let directory: string;
@@ -63,7 +65,37 @@ export function useDocker(host = "docker") {
         encoding: "utf8",
         stdio: "pipe",
       }).trim(),
-    containers: () => docker.cli("ps", "--all", "--quiet").split("\n").filter(Boolean),
+    /** From its files, since tests poll this and the CLI is slow to start. */
+    containers: () => readdirSync(at("data/containers")).map((id) => id.slice(0, 12)),
+    /** Busybox, with a line of a Dockerfile. */
+    importAs: (name, change) => docker.cli("import", "--change", change, at("root.tar"), name),
+    /**
+     * A socket in front of Docker's, to inject faults. `faults` maps the end of a path to what answers
+     * in Docker's place, which is handed the response and a way to get Docker's own.
+     */
+    front(faults) {
+      const socket = join(scratch(), "s");
+      const server = createServer(async (incoming, response) => {
+        const { method, url: path, headers } = incoming;
+        const ask = async () => {
+          const outgoing = request({ socketPath: docker.socket, method, path, headers });
+          response.on("close", () => outgoing.destroy());
+          return (await once(incoming.pipe(outgoing), "response"))[0];
+        };
+        const relay = async () => {
+          const reply = await ask();
+          reply.pipe(response.writeHead(reply.statusCode));
+        };
+        const fault = Object.keys(faults).find((end) => path.split("?")[0].endsWith(end));
+        try {
+          await (fault ? faults[fault](response, ask) : relay());
+        } catch {
+          response.destroy();
+        }
+      }).listen(socket);
+      onTestFinished(() => void server.close());
+      return socket;
+    },
     /** An image of busybox and whatever is in that directory. */
     importWith(directory, name) {
       const more = ["-C", directory, ...readdirSync(directory)];
@@ -108,8 +140,18 @@ export function useDocker(host = "docker") {
     start("docker-registry", "serve", path);
   }
 
+  function startRegistries() {
+    const salt = `$2b$04$${"a".repeat(21)}.`;
+    const hash = outputOf("perl", "-e", "print crypt($ARGV[0], $ARGV[1])", LOGIN.password, salt);
+    writeFileSync(at("htpasswd"), `${LOGIN.user}:${hash}\n`);
+    startRegistry(REGISTRY);
+    startRegistry(PRIVATE_REGISTRY, {
+      auth: { htpasswd: { realm: "test", path: at("htpasswd") } },
+    });
+  }
+
   /** Busybox, and a layer of its own so that a pull has something to fetch. */
-  function load(name, architecture = docker.cli("version", "--format", "{{.Server.Arch}}")) {
+  function load(name, architecture = process.arch.replace("x64", "amd64")) {
     const image = mkdtempSync(at("image-"));
     writeFileSync(at("root/name"), name);
     execFileSync("tar", ["-C", at("root"), "-cf", join(image, "layer.tar"), "."]);
@@ -157,46 +199,21 @@ export function useDocker(host = "docker") {
       // Not the machine's own name server.
       ...["--dns", "127.0.0.1"],
     );
-    const hash = outputOf(
-      "perl",
-      "-e",
-      "print crypt($ARGV[0], $ARGV[1])",
-      LOGIN.password,
-      `$2b$04$${"a".repeat(21)}.`,
-    );
-    writeFileSync(at("htpasswd"), `${LOGIN.user}:${hash}\n`);
-    startRegistry(REGISTRY);
-    startRegistry(PRIVATE_REGISTRY, {
-      auth: { htpasswd: { realm: "test", path: at("htpasswd") } },
-    });
+    if (hasRegistries) startRegistries();
 
     for (const name of ["bin", "tmp"]) mkdirSync(at(`root/${name}`), { recursive: true });
     copyFileSync(outputOf("which", "busybox"), at("root/bin/busybox"));
     for (const applet of outputOf("busybox", "--list").split("\n"))
       if (applet !== "busybox") symlinkSync("busybox", at(`root/bin/${applet}`));
     execFileSync("tar", ["-C", at("root"), "-cf", at("root.tar"), "."]);
-    await vi.waitFor(
-      () => expect(docker.cli("import", at("root.tar"), IMAGE)).toMatch(/^sha256/),
-      STARTING,
-    );
-    docker.cli("import", "--change", "VOLUME /data", at("root.tar"), "box:volume");
-    docker.cli("import", "--change", "USER 1234", at("root.tar"), "box:user");
-    await vi.waitFor(
-      () =>
-        docker.cli(
-          "login",
-          "--username",
-          LOGIN.user,
-          "--password",
-          LOGIN.password,
-          PRIVATE_REGISTRY,
-        ),
-      STARTING,
-    );
+    await vi.waitFor(() => statSync(docker.socket), STARTING);
+    await vi.waitFor(() => docker.cli("import", at("root.tar"), IMAGE), STARTING);
+    const login = ["login", "--username", LOGIN.user, "--password", LOGIN.password];
+    if (hasRegistries) await vi.waitFor(() => docker.cli(...login, PRIVATE_REGISTRY), STARTING);
   });
 
   afterAll(async () => {
-    const left = docker.containers();
+    const left = docker.cli("ps", "--all", "--quiet").split("\n").filter(Boolean);
     if (left.length > 0) docker.cli("rm", "--force", ...left);
     for (const { child, exited } of daemons) if (child.kill()) await exited;
     execFileSync("ip", ["netns", "delete", namespace]);

@@ -18,6 +18,18 @@ export interface Call {
   signal?: AbortSignal;
 }
 
+type OpenEnded = Call & { signal: AbortSignal };
+
+/** A line of the answer to a pull or an import. */
+export interface Step {
+  id?: string;
+  status?: string;
+  progressDetail?: { current?: number; total?: number } | null;
+  errorDetail?: { message?: string };
+  /** Deprecated since API 1.48. */
+  error?: string;
+}
+
 export class DockerRefusal extends RunError {
   readonly status: number;
   readonly said: string;
@@ -38,7 +50,7 @@ export function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
   });
 }
 
-export function lostDocker(error: unknown): RunError {
+function lostDocker(error: unknown): RunError {
   if (error instanceof RunError) return error;
   const message = `The agent lost its connection to Docker (${codeOf(error) ?? messageOf(error)})`;
   const hint = "See whether Docker was restarted, and its log.";
@@ -53,6 +65,10 @@ export class DockerApi {
   /** The first socket that exists is used. */
   constructor(candidates: readonly string[]) {
     this.#candidates = candidates;
+  }
+
+  get #socketToDial(): string {
+    return this.socketPath ?? this.#candidates[0] ?? "";
   }
 
   get socketPath(): string | undefined {
@@ -85,20 +101,39 @@ export class DockerApi {
     const body = await text(await this.stream(method, path, { ...call, signal })).catch((error) => {
       throw call.signal?.aborted ? signal.reason : lostDocker(error);
     });
-    return (body.trim() === "" ? undefined : JSON.parse(body)) as T;
+    return (body.trim() === "" ? undefined : parse(body)) as T;
   }
 
-  /** @throws a {@link DockerRefusal} for any status from 400 on. */
-  async stream(
-    method: string,
-    path: string,
-    call: Call & { signal: AbortSignal },
-  ): Promise<IncomingMessage> {
+  /** A long answer, as it comes. */
+  async *chunks(method: string, path: string, call: OpenEnded): AsyncGenerator<Buffer> {
+    try {
+      yield* await this.stream(method, path, call);
+    } catch (error) {
+      call.signal.throwIfAborted();
+      throw lostDocker(error);
+    }
+    // Not every runtime fails an answer that it was told to drop.
+    call.signal.throwIfAborted();
+  }
+
+  /** @throws a {@link DockerRefusal} also for an error that comes after the status 200. */
+  async *steps(path: string, call: OpenEnded): AsyncGenerator<Step> {
+    for await (const line of linesOf(this.chunks("POST", path, call))) {
+      if (line.trim() === "") continue;
+      const step = parse(line) as Step;
+      const said = step.errorDetail?.message || step.error;
+      if (said) throw new DockerRefusal(200, said);
+      yield step;
+    }
+  }
+
+  /** @throws a {@link DockerRefusal} for any status but a success, or the 304 of what is so already. */
+  async stream(method: string, path: string, call: OpenEnded): Promise<IncomingMessage> {
     const { query, headers, body, signal } = call;
     signal.throwIfAborted();
     const isJson = body !== undefined && !(body instanceof Uint8Array);
     const outgoing = request({
-      socketPath: this.socketPath ?? this.#candidates[0],
+      socketPath: this.#socketToDial,
       method,
       path: `${this.#prefix}${path}${query ? `?${new URLSearchParams(query)}` : ""}`,
       headers: {
@@ -123,13 +158,14 @@ export class DockerApi {
     });
     response.once("close", forget);
     const status = response.statusCode ?? 0;
-    if (status < 400) return response;
-    throw new DockerRefusal(status, messageIn(await text(response).catch(messageOf)));
+    if (status < 300 || status === 304) return response;
+    const said = messageIn(await text(response).catch(messageOf));
+    throw new DockerRefusal(status, said || `status ${status}`);
   }
 
   /** For a call that turns its connection into a raw stream. By hand, since the runtimes' clients differ there. */
   async hijack(path: string, signal: AbortSignal): Promise<Socket> {
-    const socket = connect({ path: this.socketPath ?? this.#candidates[0] ?? "" });
+    const socket = connect({ path: this.#socketToDial });
     const answered = new Promise<string>((resolve, reject) => {
       let head = "";
       const onData = (chunk: Buffer): void => {
@@ -157,9 +193,29 @@ export class DockerApi {
   }
 }
 
+async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  let rest = "";
+  for await (const chunk of chunks) {
+    const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
+    rest = lines.pop() ?? "";
+    yield* lines;
+  }
+  yield rest;
+}
+
+function parse(body: string): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    const message = `Docker's answer is not JSON: ${body.slice(0, 100)}`;
+    throw new RunError("NodeError", message, "Check that the socket is Docker's or Podman's.");
+  }
+}
+
 function messageIn(body: string): string {
   try {
-    return String((JSON.parse(body) as { message: unknown }).message);
+    return (JSON.parse(body) as { message?: string }).message ?? body.trim();
   } catch {
     return body.trim();
   }

@@ -15,6 +15,12 @@ const PROCESSES_MAX = 1024;
 /** The least that Docker takes. */
 const CPU_MIN = 0.01;
 
+/**
+ * Docker starts a full log anew. It adds 26 bytes to each line, so it takes this much to hold the
+ * 22 million empty ones at which a task reaches its own limit.
+ */
+const LOG_SIZE_MAX = "640m";
+
 /** What of the node a container has been given. */
 export interface Grants {
   ports: OpenPort[];
@@ -97,7 +103,10 @@ export function containerSpecFor(
       // Unlike json-file, `local` keeps bytes that are not UTF-8.
       LogConfig: daemon.isPodman
         ? { Type: "k8s-file" }
-        : { Type: "local", Config: { "max-size": "256m", "max-file": "1", compress: "false" } },
+        : {
+            Type: "local",
+            Config: { "max-size": LOG_SIZE_MAX, "max-file": "1", compress: "false" },
+          },
     },
   };
 }

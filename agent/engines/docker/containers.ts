@@ -1,6 +1,6 @@
 import type { Frame } from "../../../core/model/frames.ts";
 import type { Closable } from "../../../core/platform/cleanup.ts";
-import { ANSWER_MS_MAX, type DockerApi, lostDocker, unlessGone } from "./api.ts";
+import { ANSWER_MS_MAX, type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
 import { framesOf, withLineEnds } from "./log-frames.ts";
 
 const OWNER_LABEL = "dunlin.agent";
@@ -14,9 +14,15 @@ export interface Listed {
 }
 
 export interface Inspected {
-  State: { Running: boolean; ExitCode: number; OOMKilled: boolean };
+  State: { Running: boolean; OOMKilled: boolean };
   SizeRw?: number;
-  Mounts?: { Type: string; Source: string }[];
+  Mounts?: { Type: string; Source: string }[] | null;
+}
+
+/** The status 200 is sent before the wait, so an error comes in here, with a code that means nothing. */
+interface Ended {
+  StatusCode: number;
+  Error?: { Message?: string } | null;
 }
 
 export interface ContainerSpec {
@@ -59,9 +65,17 @@ export class Containers {
   }
 
   async wait(id: string, signal: AbortSignal): Promise<number> {
-    return (
-      await this.#api.json<{ StatusCode: number }>("POST", `/containers/${id}/wait`, { signal })
-    ).StatusCode;
+    const ended = await this.#api.json<Ended | undefined>("POST", `/containers/${id}/wait`, {
+      signal,
+    });
+    if (ended && !ended.Error?.Message) return ended.StatusCode;
+    throw new DockerRefusal(200, ended?.Error?.Message ?? "nothing, when asked for an exit code");
+  }
+
+  /** Settles when the daemon goes away, or the container is removed. */
+  async untilLost(id: string, signal: AbortSignal): Promise<void> {
+    const query = { filters: JSON.stringify({ container: [id], event: ["destroy"] }) };
+    for await (const _ of this.#api.chunks("GET", "/events", { query, signal })) return;
   }
 
   inspect(id: string, { withSize = false } = {}): Promise<Inspected> {
@@ -85,14 +99,9 @@ export class Containers {
   }
 
   /** From its start, in the same pieces each time. */
-  async *logs(id: string, follows: boolean, signal: AbortSignal): AsyncGenerator<Frame> {
+  logs(id: string, follows: boolean, signal: AbortSignal): AsyncGenerator<Frame> {
     const query = { stdout: "true", stderr: "true", timestamps: "true", follow: String(follows) };
-    const response = await this.#api.stream("GET", `/containers/${id}/logs`, { query, signal });
-    try {
-      yield* withLineEnds(framesOf(response));
-    } catch (error) {
-      signal.throwIfAborted();
-      throw lostDocker(error);
-    }
+    const chunks = this.#api.chunks("GET", `/containers/${id}/logs`, { query, signal });
+    return withLineEnds(framesOf(chunks));
   }
 }

@@ -1,4 +1,5 @@
 import { messageOf } from "../../../core/model/errors.ts";
+import { RunError } from "../../../core/model/failure.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import type { DockerApi } from "./api.ts";
 
@@ -22,6 +23,8 @@ interface Info {
   CpuCfsQuota?: boolean;
   PidsLimit?: boolean;
   SecurityOptions?: string[] | null;
+  /** Podman 4.3 says it only here. */
+  Rootless?: boolean;
 }
 
 /** Finds out, with each heartbeat, whether Docker is there. Only a change is logged. */
@@ -34,6 +37,11 @@ export class DaemonWatch {
   constructor(api: DockerApi, logger: Logger) {
     this.#api = api;
     this.#logger = logger;
+  }
+
+  require(): Daemon {
+    if (this.current) return this.current;
+    throw new RunError("NodeError", "Docker no longer answers on the node", "See Docker's log.");
   }
 
   async refresh(): Promise<Daemon | undefined> {
@@ -69,7 +77,7 @@ export async function describeDaemon(api: DockerApi, signal: AbortSignal): Promi
   return {
     ...greeting,
     cores: info.NCPU,
-    isRootless: info.SecurityOptions?.some((option) => option.includes("rootless")) ?? false,
+    isRootless: info.Rootless ?? info.SecurityOptions?.includes("name=rootless") ?? false,
     limits: {
       memory: info.MemoryLimit === true,
       swap: info.SwapLimit === true,

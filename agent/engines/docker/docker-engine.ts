@@ -1,7 +1,5 @@
-import { existsSync } from "node:fs";
-import { chmod, mkdir, open, rm } from "node:fs/promises";
+import { chmod } from "node:fs/promises";
 import { uptime } from "node:os";
-import { messageOf } from "../../../core/model/errors.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
 import { RunError } from "../../../core/model/failure.ts";
 import { type DockerParams, demandOf, type Task } from "../../../core/model/task.ts";
@@ -10,7 +8,6 @@ import { sha256 } from "../../../core/platform/ids.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import type { Outbound } from "../../../core/remote/outbound.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
-import { serveProxy } from "../../egress/proxy.ts";
 import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
 import { SystemFiles } from "../../fingerprint/system-files.ts";
 import type { Persevere } from "../../link/persistence.ts";
@@ -29,15 +26,16 @@ import { endpointsOf, type PortPool } from "../ports.ts";
 import { DockerApi, DockerRefusal } from "./api.ts";
 import { mountPointsIn } from "./binds.ts";
 import { containerSpecFor, type Grants } from "./container-spec.ts";
-import { Containers, type Labels, type Listed } from "./containers.ts";
-import { caveatsOf, type Daemon, DaemonWatch } from "./daemon.ts";
+import { Containers } from "./containers.ts";
+import { caveatsOf, DaemonWatch } from "./daemon.ts";
 import { DevicePolicy, type Plugged } from "./device-policy.ts";
-import { Helpers, PROXY_SOCKET_NAME } from "./helpers.ts";
+import { Helpers } from "./helpers.ts";
 import { Images } from "./images.ts";
+import { executionOf, labelsFor, noteOf } from "./note.ts";
+import { openProxy } from "./proxy-socket.ts";
+import { startFailure } from "./refusals.ts";
+import { Sweeper } from "./sweeper.ts";
 import { watchContainer } from "./watch.ts";
-
-const EXECUTION_LABEL = "dunlin.execution";
-const NOTE_LABEL = "dunlin.note";
 
 /** For so long, Docker is taken to be restarting: it is still advertised, and jobs wait for it. */
 const OUTAGE_MS_MAX = 300_000;
@@ -64,18 +62,6 @@ interface Launched {
   relayId: string | undefined;
 }
 
-/** What a task's container carries in a label, so that another process can take it over. */
-interface Note extends Grants {
-  relayId?: string;
-  run: number;
-  bootId: string | undefined;
-  /** When it started, by the one clock that outlasts the agent and never jumps. */
-  uptimeMs: number;
-  resultDirectories: string[];
-  /** It is then never taken over: its input ended with the agent, and may have been cut short. */
-  hasStdin?: boolean;
-}
-
 /** Runs tasks in containers, which outlast the agent. */
 export class DockerEngine implements Engine {
   readonly windsDown = true;
@@ -84,16 +70,12 @@ export class DockerEngine implements Engine {
   readonly #containers: Containers;
   readonly #images: Images;
   readonly #helpers: Helpers;
+  readonly #sweeper: Sweeper;
   readonly #devices: DevicePolicy;
   readonly #files = new SystemFiles();
   /** The executions whose containers are wanted, each with what it holds of the node. */
   readonly #active = new Map<string, { grants?: Grants; survivor?: Launched }>();
-  /** The containers whose results are the agent's own by now. */
-  readonly #collected = new Set<string>();
   #seenAtMs = Number.NEGATIVE_INFINITY;
-  #sweeping = Promise.resolve();
-  /** Containers may be left that could not be removed. */
-  #owesSweep = false;
 
   constructor(options: DockerEngineOptions) {
     const api = new DockerApi(options.dockerSockets ?? []);
@@ -102,6 +84,13 @@ export class DockerEngine implements Engine {
     this.#containers = new Containers(api, sha256(options.directory).slice(0, 16));
     this.#images = new Images({ ...options, api, configDirectory: options.dockerConfig });
     this.#helpers = new Helpers(api, this.#containers);
+    this.#sweeper = new Sweeper({
+      containers: this.#containers,
+      helpers: this.#helpers,
+      daemon: this.#daemon,
+      logger: options.logger,
+      isWanted: (executionId) => this.#active.has(executionId),
+    });
     this.#devices = new DevicePolicy(options.allowedDevices ?? []);
   }
 
@@ -109,7 +98,7 @@ export class DockerEngine implements Engine {
     const isUp = (await this.#daemon.refresh()) !== undefined;
     const nowMs = this.#options.clock.monotonicMs();
     if (isUp) this.#seenAtMs = nowMs;
-    if (isUp && this.#owesSweep) void this.#sweep();
+    if (isUp && this.#sweeper.isOwed) void this.#sweeper.sweep();
     return nowMs - this.#seenAtMs <= OUTAGE_MS_MAX;
   }
 
@@ -128,19 +117,15 @@ export class DockerEngine implements Engine {
   }
 
   async survey(task: Task, signal: AbortSignal): Promise<Cost | Unavailable> {
-    return this.#images.survey(imageOf(task), this.#requireDaemon().architecture, signal);
+    return this.#images.survey(paramsOf(task).Image, this.#daemon.require().architecture, signal);
   }
 
   async prepare(task: Task, preparation: Preparation): Promise<void> {
-    await this.#images.ensure(
-      task.Engine.Params as DockerParams,
-      this.#requireDaemon().architecture,
-      preparation,
-    );
+    await this.#images.ensure(paramsOf(task), this.#daemon.require().architecture, preparation);
   }
 
   async recover(runs: RunRef[]): Promise<Survivor[]> {
-    this.#owesSweep = true;
+    this.#sweeper.isOwed = true;
     if (!this.#daemon.current) return [];
     const survivors: Survivor[] = [];
     for (const container of await this.#containers.list()) {
@@ -154,7 +139,7 @@ export class DockerEngine implements Engine {
         !isWanted ||
         note.hasStdin ||
         note.bootId !== (await this.#bootId()) ||
-        !/^(running|exited)$/.test(container.State)
+        !/^(running|exited|stopped)$/.test(container.State)
       )
         continue;
       const { State } = await this.#containers.inspect(container.Id);
@@ -166,7 +151,7 @@ export class DockerEngine implements Engine {
       this.#options.ports.hold(note.ports);
       survivors.push({ executionId, ranMs: Math.max(0, ranMs) });
     }
-    await this.#sweep();
+    await this.#sweeper.sweep();
     return survivors;
   }
 
@@ -198,11 +183,7 @@ export class DockerEngine implements Engine {
       };
       return await watchContainer(run, watched).finally(async () => {
         if (run.signal.reason === SUSPENDED) return;
-        await this.#collect(
-          executionId,
-          run.results.map(({ hostPath }) => hostPath),
-        );
-        this.#collected.add(id);
+        await this.#sweeper.collect(id, executionId, resultsOf(run));
       });
     } finally {
       await cleanup.close();
@@ -210,13 +191,13 @@ export class DockerEngine implements Engine {
         ports.release(held.grants?.ports ?? []);
         this.#active.delete(executionId);
         // The result need not wait for this.
-        void this.#sweep();
+        void this.#sweeper.sweep();
       }
     }
   }
 
   close(): Promise<void> {
-    return this.#sweeping;
+    return this.#sweeper.done;
   }
 
   async #launch(
@@ -225,31 +206,25 @@ export class DockerEngine implements Engine {
     egress: string | undefined,
     cleanup: Cleanup,
   ): Promise<Launched> {
-    const daemon = this.#requireDaemon();
-    const labels: Labels = { [EXECUTION_LABEL]: run.executionId };
-    const resultDirectories = run.results.map(({ hostPath }) => hostPath);
-    const note: Omit<Note, "uptimeMs"> = {
-      ...grants,
-      run: run.number,
-      bootId: await this.#bootId(),
-      resultDirectories,
-      ...(run.stdin && { hasStdin: true }),
-    };
+    const daemon = this.#daemon.require();
+    const resultDirectories = resultsOf(run);
     for (const caveat of caveatsOf(daemon)) run.notify(caveat);
     // The image may run as any user. The data directory keeps the node's own users out.
     for (const directory of resultDirectories) await chmod(directory, 0o777);
 
-    const relayId = egress && (await this.#helpers.startRelay(egress, daemon, labels));
-    const surroundings = {
+    const relayId =
+      egress && (await this.#helpers.startRelay(egress, daemon, labelsFor(run.executionId)));
+    const labels = labelsFor(run.executionId, {
       ...grants,
-      daemon,
       relayId,
-      mountPoints: mountPointsIn(await this.#files.text("/proc/self/mountinfo")),
-      labels: {
-        ...labels,
-        [NOTE_LABEL]: JSON.stringify({ ...note, relayId, uptimeMs: uptime() * 1000 }),
-      },
-    };
+      run: run.number,
+      bootId: await this.#bootId(),
+      uptimeMs: uptime() * 1000,
+      resultDirectories,
+      ...(run.stdin && { hasStdin: true }),
+    });
+    const mountPoints = mountPointsIn(await this.#files.text("/proc/self/mountinfo"));
+    const surroundings = { ...grants, daemon, relayId, mountPoints, labels };
     try {
       const id = await this.#containers.create(containerSpecFor(run, surroundings));
       if (run.stdin) cleanup.add(await this.#containers.feed(id, run.stdin, run.signal));
@@ -257,7 +232,7 @@ export class DockerEngine implements Engine {
       await run.whileMountsHold(() => this.#containers.start(id));
       return { id, relayId };
     } catch (error) {
-      throw error instanceof DockerRefusal ? explainRefusal(error) : error;
+      throw error instanceof DockerRefusal ? startFailure(error) : error;
     }
   }
 
@@ -283,93 +258,15 @@ export class DockerEngine implements Engine {
     );
   }
 
-  async #collect(executionId: string, directories: string[]): Promise<void> {
-    const daemon = this.#daemon.current;
-    if (directories.length === 0 || process.getuid?.() === 0 || !daemon) return;
-    await this.#helpers.handOver(directories, daemon, { [EXECUTION_LABEL]: executionId });
-  }
-
-  /** Removes every container of this agent that no run wants. */
-  #sweep(): Promise<void> {
-    const tryLater = (error: unknown): void => {
-      this.#owesSweep = true;
-      this.#options.logger.warn({ error: messageOf(error) }, "Could not remove a container yet");
-    };
-    this.#owesSweep = true;
-    this.#sweeping = this.#sweeping
-      .then(async () => {
-        if (!this.#owesSweep) return;
-        this.#owesSweep = false;
-        const all = await this.#containers.list();
-        // Podman keeps a relay for as long as a task's container uses its network.
-        all.sort((a, b) => Number(!noteOf(a)) - Number(!noteOf(b)));
-        for (const container of all)
-          if (!this.#active.has(executionOf(container)))
-            await this.#remove(container).catch(tryLater);
-      })
-      .catch(tryLater);
-    return this.#sweeping;
-  }
-
-  async #remove(container: Listed): Promise<void> {
-    const directories =
-      noteOf(container)?.resultDirectories.filter((path) => existsSync(path)) ?? [];
-    try {
-      if (this.#collected.delete(container.Id) || directories.length === 0) return;
-      await this.#containers.stop(container.Id, 0);
-      await this.#collect(executionOf(container), directories);
-    } finally {
-      await this.#containers.remove(container.Id);
-    }
-  }
-
   #bootId(): Promise<string | undefined> {
     return this.#files.text("/proc/sys/kernel/random/boot_id");
   }
-
-  #requireDaemon(): Daemon {
-    if (this.#daemon.current) return this.#daemon.current;
-    throw new RunError("NodeError", "Docker no longer answers on the node", "See Docker's log.");
-  }
 }
 
-/** Serves the run's proxy, and gives the directory that its socket is in. */
-async function openProxy({ workspace, gate }: EngineRun, cleanup: Cleanup): Promise<string> {
-  const directory = workspace.pathOf("egress");
-  await mkdir(directory, { recursive: true });
-  // By descriptor, since a socket's path has room for only about a hundred bytes.
-  const path = `/proc/self/fd/${cleanup.add(await open(directory)).fd}/${PROXY_SOCKET_NAME}`;
-  await rm(path, { force: true });
-  cleanup.add(await serveProxy(path, gate));
-  return directory;
+function paramsOf({ Engine }: Task): DockerParams {
+  return Engine.Params as DockerParams;
 }
 
-function explainRefusal(refusal: DockerRefusal): RunError {
-  const { said } = refusal;
-  if (/address already in use|port is already allocated/.test(said))
-    return new RunError(
-      "PortInUse",
-      `A port is in use on the node: ${said}`,
-      "Stop what listens there.",
-    );
-  const isTasksOwn =
-    /exec:|executable file|no command|chdir to cwd|unable to find user|not a directory|create mountpoint|cannot be mounted|read-only file system/i.test(
-      said,
-    );
-  if (!isTasksOwn) return refusal;
-  const hint = "Check Entrypoint, Parameters, WorkingDirectory and the mounts against the image.";
-  return new RunError("InvalidImage", `The container can't be started: ${said}`, hint);
-}
-
-function imageOf({ Engine }: Task): string {
-  return (Engine.Params as DockerParams).Image;
-}
-
-function executionOf({ Labels }: Listed): string {
-  return Labels[EXECUTION_LABEL] ?? "";
-}
-
-function noteOf({ Labels }: Listed): Note | undefined {
-  const text = Labels[NOTE_LABEL];
-  return text === undefined ? undefined : (JSON.parse(text) as Note);
+function resultsOf({ results }: EngineRun): string[] {
+  return results.map(({ hostPath }) => hostPath);
 }

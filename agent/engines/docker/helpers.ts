@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { finished } from "node:stream/promises";
 import { RunError } from "../../../core/model/failure.ts";
 import { MiB } from "../../../core/model/resources.ts";
 import { commandToEvaluate, currentRuntime } from "../../../core/platform/runtime.ts";
@@ -108,11 +107,7 @@ export class Helpers {
     if (!(await unlessGone(this.#api.json<object>("GET", `/images/${IMAGE}/json`)))) {
       const query = { fromSrc: "-", repo: IMAGE };
       const signal = AbortSignal.timeout(START_MS_MAX);
-      await finished(
-        (
-          await this.#api.stream("POST", "/images/create", { query, body: EMPTY_TAR, signal })
-        ).resume(),
-      );
+      for await (const _ of this.#api.steps("/images/create", { query, body: EMPTY_TAR, signal }));
     }
     const libraries = HOST_LIBRARIES.filter((path) => existsSync(path)).map((path) =>
       bind(path, path, false),

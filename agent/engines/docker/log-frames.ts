@@ -1,10 +1,14 @@
 import type { Frame } from "../../../core/model/frames.ts";
 import { KiB } from "../../../core/model/resources.ts";
+import { DockerRefusal } from "./api.ts";
 
 const HEADER_BYTES = 8;
 const PIECE_BYTES = 16 * KiB;
 const NEWLINE = 0x0a;
 const SPACE = 0x20;
+
+/** The stream on which Docker says that it could not read the rest. */
+const DAEMON_ERROR = 3;
 
 /** Takes apart Docker's stream of a container's two outputs. */
 export async function* framesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Frame> {
@@ -27,6 +31,7 @@ export async function* framesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<F
 export async function* withLineEnds(stamped: AsyncIterable<Frame>): AsyncGenerator<Frame> {
   const openLines = new Map<number, string>();
   for await (const { type, bytes: whole } of stamped) {
+    if (type === DAEMON_ERROR) throw new DockerRefusal(200, String(whole).trim());
     const start = whole.indexOf(SPACE) + 1;
     const [stamp, bytes] = [String(whole.subarray(0, start)), whole.subarray(start)];
     const openLine = openLines.get(type);

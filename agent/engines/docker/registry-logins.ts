@@ -1,10 +1,20 @@
 import { join } from "node:path";
+import type { DockerParams } from "../../../core/model/task.ts";
 import { readJsonFile } from "../../../core/platform/files.ts";
 
 export const DOCKER_HUB = "docker.io";
 
+interface Stored {
+  /** The next two in one, in base64. */
+  auth?: string;
+  username?: string;
+  password?: string;
+  identitytoken?: string;
+  registrytoken?: string;
+}
+
 interface Config {
-  auths?: Record<string, { auth?: string; identitytoken?: string }>;
+  auths?: Record<string, Stored | null> | null;
 }
 
 /** The host that an image's name starts with, by Docker's own rule. */
@@ -22,14 +32,27 @@ export async function loginFor(
     directory === undefined
       ? undefined
       : await readJsonFile<Config>(join(directory, "config.json"));
-  const [serveraddress, { auth = "", identitytoken } = {}] =
-    Object.entries(config?.auths ?? {}).find(([server]) => hostOf(server) === registry) ?? [];
-  const [, username, password] = /^(.*?):(.*)$/s.exec(Buffer.from(auth, "base64").toString()) ?? [];
-  if (!username && !identitytoken) return undefined;
-  return encodeLogin({ serveraddress, username, password, identitytoken });
+  for (const [serveraddress, stored] of Object.entries(config?.auths ?? {})) {
+    if (!stored || hostOf(serveraddress) !== registry) continue;
+    const { auth = "", identitytoken, registrytoken } = stored;
+    const [, username = stored.username, password = stored.password] =
+      /^(.*?):(.*)$/s.exec(Buffer.from(auth, "base64").toString()) ?? [];
+    // A credential helper leaves an empty entry.
+    if (username || identitytoken || registrytoken)
+      return encodeLogin({ serveraddress, username, password, identitytoken, registrytoken });
+  }
+  return undefined;
 }
 
-export function encodeLogin(fields: Record<string, string | undefined>): string {
+/** It names no server, since the containerd store drops a login whose server is spelt unlike the image's. */
+export function loginWith({
+  Username,
+  Password,
+}: NonNullable<DockerParams["Credentials"]>): string {
+  return encodeLogin({ username: Username, password: Password });
+}
+
+function encodeLogin(fields: Record<string, string | undefined>): string {
   const login = Buffer.from(JSON.stringify(fields));
   // The URL alphabet, but with its padding.
   return login.toString("base64").replaceAll("+", "-").replaceAll("/", "_");

@@ -6,6 +6,7 @@ import { type Clock, sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";
 import { type EngineRun, type Exit, Preempted, STOPPED, SUSPENDED } from "../engine.ts";
+import { DockerRefusal } from "./api.ts";
 import type { Containers } from "./containers.ts";
 import { findDevice, type Plugged } from "./device-policy.ts";
 import { writesToFullDisk } from "./full-disk.ts";
@@ -13,7 +14,8 @@ import { writesToFullDisk } from "./full-disk.ts";
 const STOP_GRACE_SECONDS = 10;
 const KILLED_EXIT_CODE = 137;
 const NEWLINE = 0x0a;
-const LOG_POLL_MS = 1000;
+const LOG_PAUSE_MS_MIN = 1000;
+const LOG_PAUSE_MS_MAX = 60_000;
 const DEVICE_CHECK_MS = 1000;
 const CHECKS_PER_DISK_CHECK = 5;
 
@@ -31,7 +33,7 @@ export interface Watched {
  * When the agent is only shutting down, the container is left running.
  */
 export async function watchContainer(run: EngineRun, watched: Watched): Promise<Exit> {
-  const { id, containers, clock } = watched;
+  const { id, isPodman, containers, clock } = watched;
   const leaving = new AbortController();
   let framesSeen = 0;
   const copyLog = async (follows: boolean, { isWhole = true } = {}): Promise<void> => {
@@ -49,15 +51,28 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
     }
   };
   // Podman garbles a log that is followed while it grows fast, so its log is read again and again.
-  const pollLog = async (): Promise<never> => {
-    for (let tookMs = 0; ; ) {
-      await sleep(clock, Math.max(LOG_POLL_MS, 10 * tookMs), leaving.signal);
+  // Docker's is followed, and again if that breaks off.
+  const keepCopying = async (): Promise<never> => {
+    for (;;) {
       const startMs = clock.monotonicMs();
-      await copyLog(false, { isWhole: false });
-      tookMs = clock.monotonicMs() - startMs;
+      await copyLog(!isPodman, { isWhole: !isPodman }).catch(() => {});
+      const pauseMs = Math.max(LOG_PAUSE_MS_MIN, 10 * (clock.monotonicMs() - startMs));
+      await sleep(clock, Math.min(pauseMs, LOG_PAUSE_MS_MAX), leaving.signal);
     }
   };
-  const following = (watched.isPodman ? pollLog() : copyLog(true)).catch(() => {});
+  const following = keepCopying().catch(() => {});
+  // A Docker that shuts down stops its containers, and reports their exits like any other. Under
+  // systemd the next one then answers at the same socket, so only an open connection shows the change.
+  let wasLost = false;
+  if (!isPodman)
+    void containers.untilLost(id, leaving.signal).then(
+      () => {
+        wasLost = true;
+      },
+      (error: unknown) => {
+        wasLost = !(error instanceof DockerRefusal);
+      },
+    );
   // Docker may end a followed log late, or before its last lines.
   const finishLog = (): Promise<void> => copyLog(false);
 
@@ -68,6 +83,12 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
       run.signal,
     );
     const [{ State }] = await Promise.all([containers.inspect(id), finishLog()]);
+    if (wasLost)
+      throw new RunError(
+        "NodeError",
+        "Docker was restarted while the task ran",
+        "See Docker's log on the node.",
+      );
     if (code !== 0 && !State.OOMKilled && (await writesToFullDisk(run))) {
       const message = `The node's disk is full, and the task exited with code ${code}`;
       return { code, likelyCause: diskFull(message).failure };
@@ -129,9 +150,11 @@ async function checkLimits(
         "The relay to the task's proxy has stopped",
         "See Docker's log.",
       );
-    const { SizeRw: ownBytes = 0, Mounts = [] } =
+    const { SizeRw: ownBytes = 0, Mounts } =
       (await containers.inspect(id, { withSize: true }).catch(() => undefined)) ?? {};
-    const volumes = Mounts.filter(({ Type }) => Type === "volume").map(({ Source }) => Source);
+    const volumes = (Mounts ?? [])
+      .filter(({ Type }) => Type === "volume")
+      .map(({ Source }) => Source);
     let bytes = ownBytes;
     for (const path of [...run.results.map(({ hostPath }) => hostPath), ...volumes])
       bytes += await sizeOfTree(path);

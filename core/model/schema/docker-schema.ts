@@ -4,10 +4,13 @@ import type { DockerParams, Task } from "../task.ts";
 import { complain, fields, list, matching, reading, text } from "./fields.ts";
 import { checkReference, secretSchema, valueSchema } from "./reference-schema.ts";
 
-const HOST = String.raw`(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?`;
-const NAME = "[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?";
+const LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?";
+const HOST = String.raw`(?:${LABEL}(?:\.${LABEL})*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?`;
+const NAME = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
+
+/** Docker's own grammar, in which a path has up to 255 characters. */
 const IMAGE = new RegExp(
-  `^(?=.{1,400}$)(?:${HOST}/)?${NAME}(?:/${NAME})*(?::\\w[\\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?$`,
+  `^(?=.{1,400}$)(?:${HOST}/)?(?![^:@]{256})${NAME}(?:/${NAME})*(?::\\w[\\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?$`,
 );
 
 const words = list(text(32_768), 1024);

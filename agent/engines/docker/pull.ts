@@ -1,0 +1,82 @@
+import { formatDuration } from "../../../core/model/duration.ts";
+import { RunError } from "../../../core/model/failure.ts";
+import { formatBytes } from "../../../core/model/resources.ts";
+import { Alarm, type Clock } from "../../../core/platform/clock.ts";
+import type { Preparation } from "../engine.ts";
+import { type DockerApi, DockerRefusal } from "./api.ts";
+import { CHECK_REGISTRY, pullFailure } from "./refusals.ts";
+
+/** Docker reports in steps, so a slow pull is quiet for longer than a slow download. */
+const QUIET_MS_MAX = 300_000;
+
+/** Progress is told after 5 s, and then less and less often. */
+const FIRST_PROGRESS_MS = 5000;
+
+export interface Pull extends Preparation {
+  api: DockerApi;
+  clock: Clock;
+  headers: Record<string, string>;
+  /** For each layer, the most bytes that any try has got. */
+  furthest: Map<string, number>;
+  madeProgress(): void;
+}
+
+interface Layer {
+  current: number;
+  total: number;
+}
+
+/** One try. */
+export async function pull(image: string, options: Pull): Promise<void> {
+  const { api, clock, headers, furthest, madeProgress, traffic, notify } = options;
+  const layers = new Map<string, Layer>();
+  const sum = (field: keyof Layer): number =>
+    [...layers.values()].reduce((bytes, layer) => bytes + layer[field], 0);
+  const [stall, progress] = [new Alarm(clock), new Alarm(clock)];
+  const tellProgress = (afterMs: number): void =>
+    progress.set(afterMs, () => {
+      const [current, total] = [sum("current"), sum("total")].map((bytes) => formatBytes(bytes));
+      notify(`Pulling ${image}: ${current} of at least ${total}`);
+      tellProgress(2 * afterMs);
+    });
+  const stalled = new AbortController();
+  const watchForStall = (): void =>
+    stall.set(QUIET_MS_MAX, () => {
+      const message = `The pull of ${image} stalled for ${formatDuration(QUIET_MS_MAX)}`;
+      stalled.abort(new RunError("TransferStalled", message, CHECK_REGISTRY));
+    });
+
+  // With no tag at all, Docker would pull every one.
+  const query = { fromImage: /[:@][^/]*$/.test(image) ? image : `${image}:latest` };
+  const signal = AbortSignal.any([options.signal, stalled.signal]);
+  const latest = new Map<string, string>();
+  try {
+    // Even the status comes only once the registry has answered.
+    watchForStall();
+    tellProgress(FIRST_PROGRESS_MS);
+    for await (const step of api.steps("/images/create", { query, headers, signal })) {
+      const { id = "", status, progressDetail } = step;
+      const current = progressDetail?.current ?? 0;
+      // The containerd store repeats itself ten times a second, whether bytes come or not.
+      if (latest.get(id) === `${status} ${current}`) continue;
+      latest.set(id, `${status} ${current}`);
+      watchForStall();
+
+      if (status === "Downloading")
+        layers.set(id, { current, total: Math.max(current, progressDetail?.total ?? 0) });
+      const layer = layers.get(id);
+      if (status === "Download complete" && layer) layer.current = layer.total;
+      // Podman never says "Pull complete".
+      const reached = /complete$/.test(status ?? "") ? Number.POSITIVE_INFINITY : layer?.current;
+      if (reached === undefined || reached <= (furthest.get(id) ?? 0)) continue;
+      furthest.set(id, reached);
+      madeProgress();
+    }
+  } catch (error) {
+    throw error instanceof DockerRefusal ? pullFailure(image, error) : error;
+  } finally {
+    stall.clear();
+    progress.clear();
+    traffic.fetchedBytes += sum("current");
+  }
+}

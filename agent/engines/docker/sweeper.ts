@@ -1,0 +1,74 @@
+import { existsSync } from "node:fs";
+import { messageOf } from "../../../core/model/errors.ts";
+import type { Logger } from "../../../core/platform/logger.ts";
+import type { Containers, Listed } from "./containers.ts";
+import type { DaemonWatch } from "./daemon.ts";
+import type { Helpers } from "./helpers.ts";
+import { executionOf, labelsFor, noteOf } from "./note.ts";
+
+export interface SweeperOptions {
+  containers: Containers;
+  helpers: Helpers;
+  daemon: DaemonWatch;
+  logger: Logger;
+  isWanted(executionId: string): boolean;
+}
+
+/** Clears up after runs: makes their results the agent's own, and removes their containers. */
+export class Sweeper {
+  /** Containers may be left that could not be removed. */
+  isOwed = false;
+  /** The latest sweep. It never rejects. */
+  done = Promise.resolve();
+  readonly #options: SweeperOptions;
+  /** The containers whose results are the agent's own by now. */
+  readonly #collected = new Set<string>();
+
+  constructor(options: SweeperOptions) {
+    this.#options = options;
+  }
+
+  async collect(id: string, executionId: string, directories: string[]): Promise<void> {
+    const { helpers, daemon } = this.#options;
+    if (directories.length > 0 && process.getuid?.() !== 0)
+      await helpers.handOver(directories, daemon.require(), labelsFor(executionId));
+    this.#collected.add(id);
+  }
+
+  /** Removes every container of this agent that no run wants. */
+  sweep(): Promise<void> {
+    const { containers, logger, isWanted } = this.#options;
+    const tryLater = (error: unknown): void => {
+      this.isOwed = true;
+      logger.warn({ error: messageOf(error) }, "Could not remove a container yet");
+    };
+    this.isOwed = true;
+    this.done = this.done
+      .then(async () => {
+        if (!this.isOwed) return;
+        this.isOwed = false;
+        const all = await containers.list();
+        // Podman keeps a relay for as long as a task's container uses its network.
+        all.sort((a, b) => Number(!noteOf(a)) - Number(!noteOf(b)));
+        for (const container of all)
+          if (!isWanted(executionOf(container))) await this.#remove(container).catch(tryLater);
+      })
+      .catch(tryLater);
+    return this.done;
+  }
+
+  async #remove(container: Listed): Promise<void> {
+    const { containers } = this.#options;
+    const { Id } = container;
+    const directories =
+      noteOf(container)?.resultDirectories.filter((path) => existsSync(path)) ?? [];
+    try {
+      if (this.#collected.has(Id) || directories.length === 0) return;
+      await containers.stop(Id, 0);
+      await this.collect(Id, executionOf(container), directories);
+    } finally {
+      this.#collected.delete(Id);
+      await containers.remove(Id);
+    }
+  }
+}
