@@ -264,8 +264,10 @@ describe.skipIf(!hasDocker())("Docker", () => {
     expect(await historyOf(api, first.JobID)).toEqual(
       expect.arrayContaining([`Pulling ${open}`, `Pulled ${open}`]),
     );
+    // The containerd store gives no size for so quick a layer.
+    const isContainerd = () => docker.cli("info").includes("containerd.snapshotter");
     expect([
-      runOf(first).Inputs.FetchedBytes > 0,
+      runOf(first).Inputs.FetchedBytes > 0 || isContainerd(),
       runOf(second).Inputs.FetchedBytes,
       runOf(second).BidFetchBytes,
     ]).toEqual([true, 0, 0]);
