@@ -1,7 +1,9 @@
-import { writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { errnoOf, OPEN, RIGHT } from "../../agent/engines/wasm/wasi/abi.ts";
+import { ROOT_FD, Wasi } from "../../agent/engines/wasm/wasi/wasi.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import { runtimes, scratch } from "../support/environment.ts";
 import { HELLO, hostPath, inline, SHELL, wat } from "../support/guests.ts";
@@ -266,5 +268,158 @@ describe.for(runtimes())("on $name", (runtime) => {
         "one\n",
       );
     });
+  });
+});
+
+describe("a call of preview 1", () => {
+  const [RESULT, PATHS, BUFFER, OUTSIDE] = [0, 1024, 8192, 2 ** 20];
+  const errnos = (...names) => names.map((name) => errnoOf({ code: `E${name}` }));
+
+  /** The host on a directory that holds `file`. A string argument stands for its address and length. */
+  function host() {
+    const directory = scratch();
+    writeFileSync(join(directory, "file"), "abc");
+    const mounts = [{ guestPath: "/", hostPath: directory, writable: true }];
+    const wasi = new Wasi({ args: [], env: {}, mounts, diskBytesMax: 2 ** 20, write() {} });
+    onTestFinished(() => wasi.close());
+    const memory = new WebAssembly.Memory({ initial: 1 });
+    const bytes = Buffer.from(memory.buffer);
+    const placed = (arg, index) =>
+      typeof arg === "string" ? [PATHS + index * 512, bytes.write(arg, PATHS + index * 512)] : arg;
+    const call = (name, ...args) => wasi.bind(name, () => memory)(...args.flatMap(placed));
+    const open = (path, how = 0) =>
+      call("path_open", ROOT_FD, 1, path, how, BigInt(RIGHT.read), 0n, 0, RESULT);
+    return { directory, bytes, call, open, result: () => bytes.readUInt32LE(RESULT) };
+  }
+
+  test("takes no empty buffer for a fault, or for the end of a file", () => {
+    const { bytes, call, open, result } = host();
+    open("file");
+    const fd = result();
+    expect([call("fd_read", fd, OUTSIDE, 0, RESULT), result()]).toEqual([0, 0]);
+    expect([call("fd_write", 1, OUTSIDE, 0, RESULT), result()]).toEqual([0, 0]);
+    expect(call("random_get", OUTSIDE, 0)).toBe(0);
+    bytes.writeUInt32LE(OUTSIDE, BUFFER);
+    bytes.writeUInt32LE(PATHS, BUFFER + 2000 * 8);
+    bytes.writeUInt32LE(9, BUFFER + 2000 * 8 + 4);
+    expect([call("fd_read", fd, BUFFER, 2001, RESULT), result()]).toEqual([0, 3]);
+    expect([call("fd_read", fd, BUFFER, 2001, RESULT), result()]).toEqual([0, 0]);
+  });
+
+  test("on a standard stream is BADF, unless it is the offset that the stream lacks", () => {
+    const { call } = host();
+    expect([
+      call("fd_write", 0, BUFFER, 1, RESULT),
+      call("fd_read", 1, BUFFER, 1, RESULT),
+      call("fd_filestat_set_size", 1, 0n),
+      call("fd_filestat_set_times", 1, 0n, 0n, 0),
+      call("fd_pread", 0, BUFFER, 1, 0n, RESULT),
+      call("fd_pwrite", 1, BUFFER, 1, 0n, RESULT),
+      call("fd_seek", 1, 0n, 0, RESULT),
+    ]).toEqual(errnos("BADF", "BADF", "BADF", "BADF", "SPIPE", "SPIPE", "SPIPE"));
+  });
+
+  test("lists each name once through a short buffer, while names are deleted", () => {
+    const { directory, bytes, call, result } = host();
+    const names = Array.from({ length: 40 }, (_, n) => "n".repeat(n + 1));
+    for (const name of names) writeFileSync(join(directory, name), "");
+    const listed = [];
+    for (let cookie = 0n, used = 70; used === 70; ) {
+      expect(call("fd_readdir", ROOT_FD, BUFFER, 70, cookie, RESULT)).toBe(0);
+      used = result();
+      for (let at = BUFFER; at + 24 <= BUFFER + used; ) {
+        const end = at + 24 + bytes.readUInt32LE(at + 16);
+        if (end > BUFFER + used) break;
+        listed.push(bytes.toString("utf8", at + 24, end));
+        if (listed.length > 2) rmSync(join(directory, listed.at(-1)));
+        [cookie, at] = [bytes.readBigUInt64LE(at), end];
+      }
+    }
+    expect(listed).toEqual([".", "..", "file", ...names]);
+    // Wasm hands over the largest cookie as -1.
+    for (const [length, cookie] of [
+      [0, 0n],
+      [70, 99n],
+      [70, -1n],
+    ])
+      expect([call("fd_readdir", ROOT_FD, BUFFER, length, cookie, RESULT), result()]).toEqual([
+        0, 0,
+      ]);
+  });
+
+  test.runIf(process.platform === "linux")("lists every name that is not UTF-8", () => {
+    const { directory, call, result } = host();
+    for (const byte of [0xfe, 0xff]) {
+      const path = Buffer.concat([Buffer.from(`${directory}/`), Buffer.of(byte)]);
+      writeFileSync(path, "");
+      // Node can't remove them with their directory.
+      onTestFinished(() => rmSync(path));
+    }
+    call("fd_readdir", ROOT_FD, BUFFER, 999, 3n, RESULT);
+    expect(result()).toBe(2 * (24 + Buffer.byteLength("\ufffd")));
+  });
+
+  test("creates nothing exclusively through a link, and no directory by opening it", () => {
+    const { directory, open } = host();
+    symlinkSync("target", join(directory, "link"));
+    mkdirSync(join(directory, "folder"));
+    expect([
+      open("link", OPEN.create | OPEN.exclusive),
+      open("new", OPEN.create | OPEN.directory),
+      open("folder", OPEN.create | OPEN.directory),
+      open("folder", OPEN.create),
+    ]).toEqual(errnos("EXIST", "INVAL", "INVAL", "ISDIR"));
+    expect(existsSync(join(directory, "target"))).toBe(false);
+  });
+
+  test("takes a last slash to mean a directory, in a path and in a link", () => {
+    const { directory, call, open } = host();
+    symlinkSync("file/", join(directory, "link"));
+    expect([
+      call("path_filestat_get", ROOT_FD, 0, "file/", BUFFER),
+      call("path_filestat_set_times", ROOT_FD, 0, "file/", 0n, 0n, 0),
+      call("path_link", ROOT_FD, 0, "file/", ROOT_FD, "other"),
+      call("path_readlink", ROOT_FD, "file/", BUFFER, 99, RESULT),
+      call("path_readlink", ROOT_FD, "link/", BUFFER, 99, RESULT),
+      open("link"),
+    ]).toEqual(errnos(...Array(6).fill("NOTDIR")));
+  });
+
+  test("follows 40 links, and does not read out one that is absolute", () => {
+    const { directory, call, open } = host();
+    for (let n = 1; n <= 41; n++) symlinkSync(n > 1 ? `${n - 1}` : "file", join(directory, `${n}`));
+    symlinkSync(directory, join(directory, "absolute"));
+    expect([
+      open("40"),
+      open("41"),
+      call("path_readlink", ROOT_FD, "absolute", BUFFER, 999, RESULT),
+    ]).toEqual(errnos("SUCCESS", "LOOP", "NOTCAPABLE"));
+  });
+
+  test("polls for at least one thing, and tells of a file's end and of the wrong direction", () => {
+    const { bytes, call, open, result } = host();
+    const [READ, WRITE] = [1, 2];
+    const eventOf = (type, fd) => {
+      bytes.writeUInt8(type, BUFFER + 8);
+      bytes.writeUInt32LE(fd, BUFFER + 16);
+      call("poll_oneoff", BUFFER, PATHS, 1, RESULT);
+      const [errno, size, hangUp] = [8, 16, 24].map((at) => bytes.readUInt16LE(PATHS + at));
+      return { errno, size, hangUp };
+    };
+    open("file");
+    const fd = result();
+    expect(eventOf(READ, fd)).toEqual({ errno: 0, size: 3, hangUp: 0 });
+    call("fd_seek", fd, 0n, 2, RESULT);
+    expect(eventOf(READ, fd)).toEqual({ errno: 0, size: 0, hangUp: 1 });
+    expect([
+      call("poll_oneoff", BUFFER, PATHS, 0, RESULT),
+      ...[
+        [WRITE, 1],
+        [READ, 1],
+        [WRITE, 0],
+        [WRITE, fd],
+        [READ, ROOT_FD],
+      ].map((each) => eventOf(...each).errno),
+    ]).toEqual(errnos("INVAL", "SUCCESS", "BADF", "BADF", "BADF", "BADF"));
   });
 });

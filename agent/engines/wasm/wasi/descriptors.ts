@@ -1,6 +1,6 @@
 import { RunError } from "../../../../core/model/failure.ts";
 import type { Stream } from "../../../../core/model/frames.ts";
-import { WasiError } from "./abi.ts";
+import { RIGHT, WasiError } from "./abi.ts";
 import type { Directory } from "./file-system.ts";
 import type { OpenFile } from "./open-file.ts";
 
@@ -72,7 +72,8 @@ export class Descriptors {
   file(fd: number, right: number): FileDescriptor {
     const descriptor = this.get(fd, right);
     if (descriptor.kind === "file") return descriptor;
-    throw new WasiError(descriptor.kind === "directory" ? "EBADF" : "ESPIPE");
+    const lacksOffset = descriptor.kind !== "directory" && right & (RIGHT.seek | RIGHT.tell);
+    throw new WasiError(lacksOffset ? "ESPIPE" : "EBADF");
   }
 
   directory(fd: number, right: number): DirectoryDescriptor {

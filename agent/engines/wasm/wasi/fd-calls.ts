@@ -168,7 +168,7 @@ export const fdCalls: Calls = {
     }
     let used = 0;
     for (
-      let index = offsetFrom(cookie);
+      let index = Number(BigInt.asUintN(64, cookie));
       index < descriptor.listing.length && used < length;
       index++
     ) {

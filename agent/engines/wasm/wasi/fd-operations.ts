@@ -48,11 +48,12 @@ export function sync({ descriptors }: Guest, fd: number, right: number): void {
 
 export function setTimes({ descriptors, metadata }: Guest, fd: number, change: TimeChange): void {
   const descriptor = descriptors.get(fd, RIGHT.setTimes);
+  if (descriptor.kind !== "file" && descriptor.kind !== "directory") throw new WasiError("EBADF");
   const hostFd = hostFdOf(descriptor);
   const isWritable =
     descriptor.kind === "file"
       ? descriptor.isOnWritableVolume
-      : descriptor.kind === "directory" && descriptor.directory.volume?.writable;
+      : descriptor.directory.volume?.writable;
   if (hostFd === undefined || !isWritable) throw new WasiError("EROFS");
   metadata.setTimes(
     change,

@@ -5,7 +5,8 @@ import type { Mount } from "../../engine.ts";
 import { WasiError } from "./abi.ts";
 import { HostDirectory, lookUp } from "./host-files.ts";
 
-const SYMLINK_HOPS_MAX = 32;
+/** As on Linux. */
+const SYMLINK_HOPS_MAX = 40;
 const DEPTH_MAX = 256;
 
 /** One mounted file or directory. Nothing can be linked or renamed from one volume to another. */
@@ -101,9 +102,10 @@ export class FileSystem {
   list(place: Place): string[] {
     const { host, point } = this.open(place);
     try {
-      return [
-        ...new Set([...(host ? readdirSync(host.at(".")) : []), ...(point?.children.keys() ?? [])]),
-      ].sort();
+      // No set: names that are not UTF-8 may all read alike.
+      const names = host ? readdirSync(host.at(".")) : [];
+      const mounts = [...(point?.children.keys() ?? [])];
+      return [...names.filter((name) => !mounts.includes(name)), ...mounts].sort();
     } finally {
       host?.close();
     }
@@ -144,7 +146,8 @@ export class FileSystem {
 
       if (place.hostPath !== undefined && lookUp(place.hostPath)?.isSymbolicLink()) {
         if (++hops > SYMLINK_HOPS_MAX) throw new WasiError("ELOOP");
-        ahead.unshift(...namesOf(readlinkSync(place.hostPath)));
+        // A last slash demands a directory, as a last `.` does.
+        ahead.unshift(...namesOf(readlinkSync(place.hostPath).replace(/\/$/, "/.")));
       } else if (isLast) return place;
       else if (entered.length === DEPTH_MAX) throw new WasiError("ENAMETOOLONG");
       else entered.push(this.open(place));

@@ -12,6 +12,8 @@ export interface Filestat {
   dev: bigint;
   ino: bigint;
   type: number;
+  /** Only WASI 0.2 has a type for it. */
+  isFifo?: boolean;
   nlink: bigint;
   size: bigint;
   atimeNs: bigint;
@@ -63,6 +65,7 @@ export class Metadata {
       dev,
       ino,
       type: typeOf(stats),
+      isFifo: stats.isFIFO(),
       nlink,
       size,
       atimeNs: timeOf("atimeNs"),

@@ -32,7 +32,9 @@ export class GuestMemory {
     return buffer === this.#buffer;
   }
 
+  /** Nothing is read of an empty buffer, so its address may be anything. */
   bytes(address: number, length: number): Uint8Array {
+    if (length === 0) return new Uint8Array();
     this.#check(address, length);
     return new Uint8Array(this.#buffer, address, length);
   }
@@ -61,14 +63,14 @@ export class GuestMemory {
     return decodePath(this.bytes(address, length));
   }
 
+  /** Empty ones don't count towards the limit, or a run of them would read as the end of a file. */
   iovecs(address: number, count: number): Uint8Array[] {
-    const length = Math.min(count, IOVECS_MAX) * 8;
-    this.#check(address, length);
     const table = this.#whole;
     const buffers: Uint8Array[] = [];
-    for (let at = address; at < address + length; at += 8) {
-      const buffer = this.bytes(table.getUint32(at, true), table.getUint32(at + 4, true));
-      if (buffer.length > 0) buffers.push(buffer);
+    for (let at = address; at < address + count * 8 && buffers.length < IOVECS_MAX; at += 8) {
+      this.#check(at, 8);
+      const length = table.getUint32(at + 4, true);
+      if (length > 0) buffers.push(this.bytes(table.getUint32(at, true), length));
     }
     return buffers;
   }

@@ -1,5 +1,4 @@
 import {
-  type BigIntStats,
   closeSync,
   constants,
   fdatasyncSync,
@@ -40,7 +39,7 @@ export class OpenFile {
     const creation = creates ? constants.O_CREAT | constants.O_EXCL : 0;
     const open = (): number => openSync(hostPath, this.#hostFlags | creation | OPEN_SAFELY, 0o666);
     this.fd = creates ? quota.create(hostPath, open) : open();
-    const stats = this.stat();
+    const stats = fstatSync(this.fd, { bigint: true });
     if (!stats.isFile()) {
       closeSync(this.fd);
       throw new WasiError("EACCES");
@@ -53,10 +52,6 @@ export class OpenFile {
 
   get size(): number {
     return fstatSync(this.fd).size;
-  }
-
-  stat(): BigIntStats {
-    return fstatSync(this.fd, { bigint: true });
   }
 
   /** Reads at the offset, or without one at the position, which it then moves. */

@@ -43,6 +43,7 @@ function lookAndOpen(
   const mayCreate = (openFlags & OPEN.create) !== 0;
   const needed = (truncates ? RIGHT.pathSetSize : 0) | (mayCreate ? RIGHT.createFile : 0);
   const forbidden = descriptors.get(parentFd, needed).dropped.inheriting;
+  if (mayCreate && openFlags & OPEN.directory) throw new WasiError("EINVAL");
   descriptors.checkRoom();
 
   const base = rights.base & ~forbidden;
@@ -54,7 +55,7 @@ function lookAndOpen(
   if (type !== undefined && mayCreate && openFlags & OPEN.exclusive) throw new WasiError("EEXIST");
   if (type === FILETYPE.symlink) throw new WasiError("ELOOP");
   if (type === FILETYPE.directory) {
-    if (writes) throw new WasiError("EISDIR");
+    if (writes || mayCreate) throw new WasiError("EISDIR");
     const granted = { base: base & DIRECTORY_RIGHTS, inheriting: rights.inheriting & ~forbidden };
     return { kind: "directory", directory: files.open(place), flags, rights: granted, dropped };
   }

@@ -10,7 +10,7 @@ import {
   symlinkSync,
   unlinkSync,
 } from "node:fs";
-import { FILETYPE, FOLLOW_SYMLINKS, RIGHT, WasiError } from "./abi.ts";
+import { FILETYPE, FOLLOW_SYMLINKS, OPEN, RIGHT, WasiError } from "./abi.ts";
 import type { Guest } from "./call.ts";
 import { inodeOf } from "./disk-quota.ts";
 import type { Place } from "./file-system.ts";
@@ -48,6 +48,13 @@ function resolveBoth(
   resolve(guest, from, (source) => resolve(guest, to, (target) => use(source, target)));
 }
 
+function existing({ metadata }: Guest, place: Place): Filestat {
+  const stat = metadata.at(place);
+  if (!stat) throw new WasiError("ENOENT");
+  if (place.mustBeDirectory && stat.type !== FILETYPE.directory) throw new WasiError("ENOTDIR");
+  return stat;
+}
+
 /** What is there, to be removed or renamed. */
 function removable(place: Place): { hostPath: string; stats: BigIntStats } {
   if (place.isFixed) throw new WasiError("EBUSY");
@@ -72,24 +79,23 @@ function checkSameVolume(from: Place, to: Place): void {
 }
 
 export function openPath(guest: Guest, at: PathAt, request: Omit<OpenRequest, "parentFd">): number {
+  // For an exclusive creation the name is taken, even by a link that leads nowhere.
+  const isExclusive = request.openFlags & OPEN.create && request.openFlags & OPEN.exclusive;
+  const lookupFlags = isExclusive ? undefined : at.lookupFlags;
   return guest.descriptors.add(
-    resolve(guest, { ...at, right: RIGHT.open }, (place) =>
+    resolve(guest, { ...at, lookupFlags, right: RIGHT.open }, (place) =>
       openAt(guest, place, { ...request, parentFd: at.fd }),
     ),
   );
 }
 
 export function statPath(guest: Guest, at: PathAt): Filestat {
-  return resolve(guest, { ...at, right: RIGHT.pathStat }, (place) => {
-    const stat = guest.metadata.at(place);
-    if (!stat) throw new WasiError("ENOENT");
-    if (place.mustBeDirectory && stat.type !== FILETYPE.directory) throw new WasiError("ENOTDIR");
-    return stat;
-  });
+  return resolve(guest, { ...at, right: RIGHT.pathStat }, (place) => existing(guest, place));
 }
 
 export function setPathTimes(guest: Guest, at: PathAt, change: TimeChange): void {
   resolve(guest, { ...at, right: RIGHT.pathSetTimes }, (place) => {
+    existing(guest, place);
     const hostPath = writablePath(place);
     guest.metadata.setTimes(
       change,
@@ -147,8 +153,7 @@ export function link(guest: Guest, source: PathAt, target: PathAt): void {
     { ...source, right: RIGHT.linkSource },
     { ...target, right: RIGHT.linkTarget },
     (from, to) => {
-      const type = guest.metadata.at(from)?.type;
-      if (type === undefined) throw new WasiError("ENOENT");
+      const { type } = existing(guest, from);
       // Off Linux, `link` would follow a symbolic link on the host's terms.
       const wouldFollow = type === FILETYPE.symlink && process.platform !== "linux";
       if (type === FILETYPE.directory || wouldFollow) throw new WasiError("EPERM");
@@ -166,10 +171,12 @@ export function symlink(guest: Guest, target: string, at: PathAt): void {
 }
 
 export function readLink(guest: Guest, at: PathAt): string {
-  return resolve(guest, { ...at, right: RIGHT.readLink }, (place) => {
-    const type = guest.metadata.at(place)?.type;
-    if (type !== FILETYPE.symlink || !place.hostPath)
-      throw new WasiError(type === undefined ? "ENOENT" : "EINVAL");
-    return readlinkSync(place.hostPath);
+  return resolve(guest, { ...at, lookupFlags: 0, right: RIGHT.readLink }, (place) => {
+    if (existing(guest, place).type !== FILETYPE.symlink || !place.hostPath)
+      throw new WasiError("EINVAL");
+    const target = readlinkSync(place.hostPath);
+    // It would name one of the host's paths.
+    if (target.startsWith("/")) throw new WasiError("ENOTCAPABLE");
+    return target;
   });
 }

@@ -6,6 +6,7 @@ const SUBSCRIPTION_BYTES = 48;
 const EVENT_BYTES = 32;
 const EVENT = { clock: 0, read: 1, write: 2 };
 const ABSOLUTE_TIME = 1;
+const HANG_UP = 1;
 
 const sleeper = new Int32Array(new SharedArrayBuffer(4));
 
@@ -20,6 +21,7 @@ interface Subscription {
   readyInNs: number;
   errno: number;
   bytesReady: number;
+  flags: number;
 }
 
 export const pollCalls: Calls = {
@@ -48,12 +50,13 @@ export const pollCalls: Calls = {
     }
 
     const ready = subscriptions.filter(({ readyInNs }) => readyInNs <= waitedNs);
-    ready.forEach(({ userdata, errno, type, bytesReady }, index) => {
+    ready.forEach(({ userdata, errno, type, bytesReady, flags }, index) => {
       const event = memory.blank(eventsAt + index * EVENT_BYTES, EVENT_BYTES);
       event.setBigUint64(0, userdata, true);
       event.setUint16(8, errno, true);
       event.setUint8(10, type);
       event.setBigUint64(16, BigInt(bytesReady), true);
+      event.setUint16(24, flags, true);
     });
     memory.setU32(countAt, ready.length);
   },
@@ -69,6 +72,7 @@ function readSubscription({ clocks, descriptors, stdin }: Guest, view: DataView)
     readyInNs: 0,
     errno: 0,
     bytesReady: 0,
+    flags: 0,
   };
   try {
     if (type === EVENT.clock) {
@@ -80,13 +84,12 @@ function readSubscription({ clocks, descriptors, stdin }: Guest, view: DataView)
       };
     }
     const descriptor = descriptors.get(view.getUint32(16, true), RIGHT.poll);
-    if (type !== EVENT.read) return subscription;
-    if (descriptor.kind === "stdin") return { ...subscription, bytesReady: stdin.bytesLeft };
-    if (descriptor.kind !== "file") return subscription;
-    return {
-      ...subscription,
-      bytesReady: Math.max(0, descriptor.file.size - descriptor.file.position),
-    };
+    const mode = type === EVENT.read ? RIGHT.read : RIGHT.write;
+    if (!(descriptor.rights.base & mode)) throw new WasiError("EBADF");
+    if (type === EVENT.write) return subscription;
+    if (descriptor.kind !== "file") return { ...subscription, bytesReady: stdin.bytesLeft };
+    const bytesReady = Math.max(0, descriptor.file.size - descriptor.file.position);
+    return { ...subscription, bytesReady, flags: bytesReady === 0 ? HANG_UP : 0 };
   } catch (error) {
     const errno = errnoOf(error);
     if (errno === undefined) throw error;
