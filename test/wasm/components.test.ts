@@ -1,16 +1,21 @@
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { commandOf, component, componentOf, hasComponents } from "../support/components.ts";
 import { runtimes, scratch } from "../support/environment.ts";
-import { HELLO, hostPath, inline } from "../support/guests.ts";
+import { HELLO, hostPath, inline, SPINNER } from "../support/guests.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const OUT = { ResultPaths: [{ Name: "out", Path: "/out" }] };
 const GROW = "(loop $more (br_if $more (i32.ne (memory.grow (i32.const 1)) (i32.const -1))))";
 
-describe.for(runtimes())("on $name", (runtime) => {
-  describe.skipIf(!runtime.executable)("a component", () => {
+/** What jco makes is the same on each runtime, so only the first one transpiles most of these. */
+const sharedCache = scratch();
+
+// Deno goes first here, because other files transpile the large script on Node and on Bun.
+describe.for(runtimes().reverse())("on $name", (runtime) => {
+  describe.skipIf(!runtime.executable)("a component with a cache of its own", () => {
     const { run, cacheDirectory } = useSandbox(runtime);
     const failureOf = async (module, options) => (await run(await module, [], options)).failure;
 
@@ -19,12 +24,9 @@ describe.for(runtimes())("on $name", (runtime) => {
         readdirSync(cacheDirectory).filter((name) =>
           readFileSync(join(cacheDirectory, name), "latin1").startsWith('{"glue"'),
         );
-      const [good, spinner] = [
-        await commandOf("(i32.const 0)"),
-        await commandOf("(loop $l (br $l)) unreachable"),
-      ];
+      const good = await commandOf("(i32.const 0)");
       const replaceRunner = () =>
-        failureOf(spinner, { task: { Timeouts: { ExecutionTimeout: 1 } } });
+        failureOf(SPINNER, { task: { Timeouts: { ExecutionTimeout: 1 } } });
       expect(await run(good)).toMatchObject({ exitCode: 0, failure: undefined });
       const [name] = transpiled();
       // If the next runner ends with this code, it has read the file.
@@ -39,6 +41,11 @@ describe.for(runtimes())("on $name", (runtime) => {
       rmSync(path);
       expect((await run(good)).exitCode).toBe(0);
     });
+  });
+
+  describe.skipIf(!runtime.executable)("a component", () => {
+    const { run } = Object.assign(useSandbox(runtime), { cacheDirectory: sharedCache });
+    const failureOf = async (module, options) => (await run(await module, [], options)).failure;
 
     test("fails with its result, its trap, or the limit that it met", async () => {
       expect(await run(await commandOf("(i32.const 1)"))).toMatchObject({
@@ -146,6 +153,24 @@ describe.for(runtimes())("on $name", (runtime) => {
       ])("meets the %s", async ([code, command, guest = "shell"]) => {
         const task = { ...OUT, Resources: { Disk: "1MiB" } };
         expect((await run(component(guest), [command], { task })).failure?.code).toBe(code);
+      });
+
+      test("reads nothing without ending, lists a directory twice at once, and sees a pipe", async () => {
+        const directory = scratch();
+        writeFileSync(join(directory, "a"), "abc");
+        execFileSync("mkfifo", [join(directory, "b")]);
+        const code = `
+          const [[root]] = getDirectories();
+          const file = root.openAt({}, "in/a", {}, {}), stream = file.readViaStream(0n);
+          console.log(stream.read(0n).length, text(stream.blockingRead(2n ** 63n)), file.read(9n, 3n)[1]);
+          try { stream.read(1n) } catch (error) { console.log(error.payload.tag) }
+          const folder = root.openAt({}, "in", { directory: true }, { read: true });
+          const [one, other] = [folder.readDirectory(), folder.readDirectory()];
+          console.log([one, other, one, one, one].map((each) => each.readDirectoryEntry()?.type ?? "none").join());`;
+        const task = { InputSources: [hostPath(directory, "/in")] };
+        expect((await run(component("script"), [code], { task })).stdout).toBe(
+          "0 abc true\nclosed\nregular-file,regular-file,fifo,none,none\n",
+        );
       });
 
       test("in JavaScript keeps its exit code, and a stream outlives its file", async () => {

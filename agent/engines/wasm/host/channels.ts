@@ -88,6 +88,8 @@ export class Channels {
     const entry = this.#entries.get(handle);
     if (!entry?.channel.put) return { problem: "network", message: "the connection is closed" };
     if (entry.putFailure) return entry.putFailure;
+    // With nothing to send, it only asks how the one before went.
+    if (!item.note && !item.bytes && !isLast) return {};
     try {
       const sent = entry.channel.put(item, isLast);
       entry.isPutting = true;

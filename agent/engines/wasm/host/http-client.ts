@@ -5,7 +5,7 @@ import type { HeaderList, HttpRequest } from "../runner-protocol.ts";
 import { type Item, itemsOf } from "./channels.ts";
 
 const HOP_HEADER =
-  /^(transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect|proxy-.*)$/i;
+  /^(transfer-encoding|connection|keep-alive|upgrade|http2-settings|te|trailer|expect|proxy-.*)$/i;
 
 /** The agent sets these itself. A guest's own `Host` could lead to another site at the same address. */
 const OWN_HEADER = /^(host|content-length)$/;

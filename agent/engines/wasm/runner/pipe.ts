@@ -43,6 +43,11 @@ export class Pipe {
     call({ op: "put", handle: this.#handle, note, isLast }, bytes);
   }
 
+  /** Waits for the last `put`, and throws if it failed. */
+  flush(): void {
+    this.put({});
+  }
+
   close(): void {
     callHost({ op: "close", handle: this.#handle });
   }

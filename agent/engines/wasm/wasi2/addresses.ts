@@ -5,6 +5,8 @@ import type { Destination } from "../../../../core/model/domains.ts";
 
 export type Family = "ipv4" | "ipv6";
 
+const NOT_UNICAST = /^(22[4-9]\.|23\d\.|255\.255\.255\.255$|ff\w\w:)/;
+
 export interface IpAddress {
   tag: Family;
   val: number[];
@@ -15,9 +17,30 @@ export interface SocketAddress {
   val: { port: number; address: number[]; flowInfo?: number; scopeId?: number };
 }
 
-export function destinationOf({ tag, val: { address, port } }: SocketAddress): Destination {
-  if (tag === "ipv4") return { host: address.join("."), port };
-  return { host: shortest(address.map((group) => group.toString(16)).join(":")), port };
+/** An address for a socket of that family. An IPv4 one in IPv6's form is for neither. */
+export function destinationOf(
+  { tag, val: { address, port } }: SocketAddress,
+  family: Family,
+): Destination {
+  const host =
+    tag === "ipv4"
+      ? address.join(".")
+      : shortest(address.map((group) => group.toString(16)).join(":"));
+  if (tag !== family || /^::ffff:\w+:\w+$/.test(host)) throw "invalid-argument";
+  return { host, port };
+}
+
+/** One that can be sent to. */
+export function remoteOf(address: SocketAddress, family: Family): Destination {
+  const remote = destinationOf(address, family);
+  if (remote.port === 0 || ["0.0.0.0", "::"].includes(remote.host)) throw "invalid-argument";
+  return remote;
+}
+
+/** TCP has no multicast and no broadcast. */
+export function unicast(destination: Destination): Destination {
+  if (NOT_UNICAST.test(destination.host)) throw "invalid-argument";
+  return destination;
 }
 
 export function ipAddressOf(host: string): IpAddress {

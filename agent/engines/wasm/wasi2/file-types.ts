@@ -19,24 +19,26 @@ export interface DescriptorFlags {
 
 const ERROR_CODES: Record<string, string> = {
   EACCES: "access",
+  EAGAIN: "would-block",
   EBADF: "bad-descriptor",
   EBUSY: "busy",
-  EDQUOT: "quota",
   EEXIST: "exist",
   EFBIG: "file-too-large",
   EILSEQ: "illegal-byte-sequence",
+  EINTR: "interrupted",
   EINVAL: "invalid",
   EISDIR: "is-directory",
   ELOOP: "loop",
   EMLINK: "too-many-links",
   ENAMETOOLONG: "name-too-long",
+  ENODEV: "no-device",
   ENOENT: "no-entry",
   ENOMEM: "insufficient-memory",
-  ENOSPC: "insufficient-space",
   ENOTCAPABLE: "not-permitted",
   ENOTDIR: "not-directory",
   ENOTEMPTY: "not-empty",
   ENOTSUP: "unsupported",
+  ENXIO: "no-such-device",
   EOVERFLOW: "overflow",
   EPERM: "not-permitted",
   EROFS: "read-only",
@@ -60,8 +62,8 @@ export function errorCodeOf(error: unknown): string | undefined {
   return code && (ERROR_CODES[code] ?? (code.startsWith("ERR_") ? "invalid" : "io"));
 }
 
-export function typeNameOf({ type }: Filestat): string {
-  return TYPE_NAMES[type] ?? "unknown";
+export function typeNameOf({ type, isFifo }: Filestat): string {
+  return isFifo ? "fifo" : (TYPE_NAMES[type] ?? "unknown");
 }
 
 export function descriptorStatOf(stat: Filestat): object {
@@ -104,7 +106,8 @@ export function openRequestOf(
       bit(directory, OPEN.directory) |
       bit(exclusive, OPEN.exclusive) |
       bit(truncate, OPEN.truncate),
-    rights: { base: bit(read, RIGHT.read) | bit(write, RIGHT.write), inheriting: 0 },
+    // As in wasmtime, what is not opened for writing can be read.
+    rights: { base: bit(read || !write, RIGHT.read) | bit(write, RIGHT.write), inheriting: 0 },
     flags: bit(fileIntegritySync, FD_FLAG.sync) | bit(dataIntegritySync, FD_FLAG.dataSync),
   };
 }

@@ -73,21 +73,14 @@ class Descriptor extends Resource {
   writeViaStream(offset: bigint): OutputStream {
     let position = attempt(() => this.#startOfStream(RIGHT.write, offset));
     const write = (bytes: Uint8Array): void => {
-      for (let rest = bytes; rest.length > 0; ) {
-        const written = this.#write(rest, position);
-        position += written;
-        rest = rest.subarray(written);
-      }
+      position += this.#write(bytes, position);
     };
     return new OutputStream({ write, release: this.#hold() });
   }
 
   appendViaStream(): OutputStream {
     attempt(() => this.#startOfStream(RIGHT.write, 0n));
-    const write = (bytes: Uint8Array): void => {
-      for (let rest = bytes; rest.length > 0; ) rest = rest.subarray(this.#write(rest, "end"));
-    };
-    return new OutputStream({ write, release: this.#hold() });
+    return new OutputStream({ write: (bytes) => this.#write(bytes, "end"), release: this.#hold() });
   }
 
   read(length: bigint, offset: bigint): [bytes: Uint8Array, isAtEnd: boolean] {

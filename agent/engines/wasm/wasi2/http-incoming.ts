@@ -1,12 +1,16 @@
 import { type Pipe, PipeError } from "../runner/pipe.ts";
 import type { Note } from "../runner-protocol.ts";
-import { IncomingBody, OutgoingMessage } from "./http-bodies.ts";
 import { type Fields, receivedFields, valuesOf } from "./http-fields.ts";
-import { methodFrom, type Variant } from "./http-values.ts";
+import { IncomingBody } from "./http-incoming-body.ts";
+import { OutgoingMessage } from "./http-outgoing-body.ts";
+import { type ErrorCode, methodFrom, type Variant } from "./http-values.ts";
 import { Once, type Result, refuse } from "./resource.ts";
 import { sinkOver } from "./streams.ts";
 
 /** A handler's side of `wasi:http`. The pipe is closed for it when it returns. */
+
+/** A target may be a whole URL, whose authority then overrides `Host`. */
+const TARGET = /^(?:https?:\/\/([^/?]*))?(.*)$/i;
 
 export class IncomingRequest {
   readonly #note: Note;
@@ -21,8 +25,9 @@ export class IncomingRequest {
     return methodFrom(this.#note.method ?? "");
   }
 
-  pathWithQuery(): string | undefined {
-    return this.#note.target;
+  pathWithQuery(): string {
+    const [, , path = ""] = TARGET.exec(this.#note.target ?? "") ?? [];
+    return path.replace(/^(?=\?|$)/, "/");
   }
 
   scheme(): Variant {
@@ -30,7 +35,8 @@ export class IncomingRequest {
   }
 
   authority(): string {
-    return valuesOf(this.#note.headers ?? [], "host")[0] ?? "localhost";
+    const { target = "", headers = [] } = this.#note;
+    return TARGET.exec(target)?.[1] ?? valuesOf(headers, "host")[0] ?? "localhost";
   }
 
   headers(): Fields {
@@ -44,6 +50,10 @@ export class IncomingRequest {
 
 export class OutgoingResponse extends OutgoingMessage {
   #status = 200;
+
+  constructor(headers: Fields) {
+    super(headers, "response");
+  }
 
   statusCode(): number {
     return this.#status;
@@ -63,7 +73,7 @@ export class ResponseOutparam {
 
   static set(
     param: ResponseOutparam,
-    { tag, val: response }: Result<OutgoingResponse, Variant>,
+    { tag, val: response }: Result<OutgoingResponse, ErrorCode>,
   ): void {
     const pipe = param.#pipe;
     if (tag === "err") return;

@@ -1,8 +1,9 @@
 import { Pipe } from "../runner/pipe.ts";
 import type { HttpRequest, Note } from "../runner-protocol.ts";
-import { IncomingBody, OutgoingMessage } from "./http-bodies.ts";
 import { type Fields, receivedFields, TOKEN } from "./http-fields.ts";
-import { httpErrorOf, nameOf, type Variant } from "./http-values.ts";
+import { IncomingBody } from "./http-incoming-body.ts";
+import { OutgoingMessage } from "./http-outgoing-body.ts";
+import { type ErrorCode, explained, nameOf, type Variant } from "./http-values.ts";
 import { NEVER, NOW, Pollable } from "./poll.ts";
 import { Once, Resource, type Result, refuse } from "./resource.ts";
 
@@ -11,14 +12,19 @@ import { Once, Resource, type Result, refuse } from "./resource.ts";
 const QUIET_MS_MAX = 86_400_000;
 
 /** No user-info, and nothing that would end the authority early: the host is what it seems to be. */
-const AUTHORITY = /^[^\s/\\?#@]+$/;
-const PATH_WITH_QUERY = /^([/?]\S*)?$/;
+const AUTHORITY = /^[^\s/\\?#@]+(?<!:)$/;
+const PATH_WITH_QUERY = /^([/?][^\s\p{Cc}]*)?$/u;
+const SCHEME = /^[a-z][a-z\d+.-]*$/i;
 
 export class OutgoingRequest extends OutgoingMessage {
   #method: Variant = { tag: "get" };
   #scheme: Variant | undefined;
   #authority: string | undefined;
   #pathWithQuery: string | undefined;
+
+  constructor(headers: Fields) {
+    super(headers, "request");
+  }
 
   method(): Variant {
     return this.#method;
@@ -33,7 +39,7 @@ export class OutgoingRequest extends OutgoingMessage {
   }
 
   setScheme(scheme: Variant | undefined): void {
-    this.#scheme = scheme;
+    this.#scheme = !scheme || SCHEME.test(nameOf(scheme)) ? scheme : refuse();
   }
 
   authority(): string | undefined {
@@ -41,7 +47,9 @@ export class OutgoingRequest extends OutgoingMessage {
   }
 
   setAuthority(authority: string | undefined): void {
-    this.#authority = authority === undefined || AUTHORITY.test(authority) ? authority : refuse();
+    const isValid =
+      authority === undefined || (AUTHORITY.test(authority) && URL.canParse(`http://${authority}`));
+    this.#authority = isValid ? authority : refuse();
   }
 
   pathWithQuery(): string | undefined {
@@ -86,12 +94,15 @@ export class RequestOptions {
 export function handle(request: OutgoingRequest, options?: RequestOptions): FutureIncomingResponse {
   const scheme = nameOf(request.scheme() ?? { tag: "HTTPS" });
   const authority = request.authority();
-  if (!/^https?$/i.test(scheme) || !authority) throw { tag: "HTTP-request-URI-invalid" };
+  const method = nameOf(request.method());
+  if (!/^https?$/i.test(scheme)) throw { tag: "HTTP-protocol-error" };
+  if (!authority) throw { tag: "HTTP-request-URI-invalid" };
+  if (/^connect$/i.test(method)) throw { tag: "HTTP-request-method-invalid" };
   const { connect = 0n, firstByte, betweenBytes } = options?.timeouts ?? {};
   const timeoutsMs = [connect, firstByte ?? 0n, betweenBytes ?? 0n].map((ns) => Number(ns) / 1e6);
   const future = new FutureIncomingResponse({
     kind: "request",
-    method: nameOf(request.method()),
+    method,
     url: `${scheme}://${authority}${request.pathWithQuery() ?? ""}`,
     headers: request.headerList,
     followsRedirects: false,
@@ -105,7 +116,7 @@ export function handle(request: OutgoingRequest, options?: RequestOptions): Futu
 
 export class FutureIncomingResponse extends Resource {
   readonly #request: HttpRequest;
-  #state: "unsent" | Pipe | Variant | "taken" = "unsent";
+  #state: "unsent" | Pipe | ErrorCode | "taken" = "unsent";
 
   constructor(request: HttpRequest) {
     super();
@@ -130,7 +141,7 @@ export class FutureIncomingResponse extends Resource {
     });
   }
 
-  get(): Result<Result<IncomingResponse, Variant>> | undefined {
+  get(): Result<Result<IncomingResponse, ErrorCode>> | undefined {
     const state = this.#state;
     if (state === "unsent") return undefined;
     if (state === "taken") return { tag: "err", val: undefined };
@@ -146,7 +157,7 @@ export class FutureIncomingResponse extends Resource {
   }
 }
 
-function responseOn(pipe: Pipe): Result<IncomingResponse, Variant> | undefined {
+function responseOn(pipe: Pipe): Result<IncomingResponse, ErrorCode> | undefined {
   try {
     const { head } = pipe.take(false);
     return head.state ? undefined : { tag: "ok", val: new IncomingResponse(head, pipe) };
@@ -154,12 +165,6 @@ function responseOn(pipe: Pipe): Result<IncomingResponse, Variant> | undefined {
     pipe.close();
     return { tag: "err", val: explained(error) };
   }
-}
-
-function explained(error: unknown): Variant {
-  const code = httpErrorOf(error);
-  if (code) return code;
-  throw error;
 }
 
 export class IncomingResponse extends Resource {

@@ -8,6 +8,23 @@ export interface Variant {
   val?: string;
 }
 
+export interface ErrorCode {
+  tag: string;
+  val?: string | bigint;
+}
+
+export type MessageKind = "request" | "response";
+
+/** A body that is longer or shorter than it may be. */
+export class BodySizeError extends PipeError {
+  readonly errorCode: ErrorCode;
+
+  constructor(kind: MessageKind, bytes: number, message: string) {
+    super("network", message);
+    this.errorCode = { tag: `HTTP-${kind}-body-size`, val: BigInt(bytes) };
+  }
+}
+
 const METHODS = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
 
 const ERROR_CODES: Partial<Record<Problem, string>> = {
@@ -27,8 +44,16 @@ export function nameOf({ tag, val = "" }: Variant): string {
 }
 
 /** A failure without a code of its own keeps its message, which says more than a near code would. */
-export function httpErrorOf(error: unknown): Variant | undefined {
+export function httpErrorOf(error: unknown): ErrorCode | undefined {
+  if (error instanceof BodySizeError) return error.errorCode;
   if (!(error instanceof PipeError)) return undefined;
   const tag = ERROR_CODES[error.problem];
   return tag ? { tag } : { tag: "internal-error", val: error.message };
+}
+
+/** @throws the error itself if it is not the guest's to handle. */
+export function explained(error: unknown): ErrorCode {
+  const code = httpErrorOf(error);
+  if (code) return code;
+  throw error;
 }

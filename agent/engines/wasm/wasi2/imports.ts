@@ -4,9 +4,9 @@ import type { RunRequest } from "../runner-protocol.ts";
 import type { Guest } from "../wasi/call.ts";
 import type { Family } from "./addresses.ts";
 import { filesystemImports } from "./filesystem.ts";
-import { FutureTrailers, IncomingBody, OutgoingBody } from "./http-bodies.ts";
 import { Fields } from "./http-fields.ts";
 import { IncomingRequest, OutgoingResponse, ResponseOutparam } from "./http-incoming.ts";
+import { FutureTrailers, IncomingBody } from "./http-incoming-body.ts";
 import {
   FutureIncomingResponse,
   handle,
@@ -14,6 +14,7 @@ import {
   OutgoingRequest,
   RequestOptions,
 } from "./http-outgoing.ts";
+import { OutgoingBody } from "./http-outgoing-body.ts";
 import { httpErrorOf } from "./http-values.ts";
 import { ResolveAddressStream } from "./name-lookup.ts";
 import { Pollable, poll } from "./poll.ts";

@@ -1,3 +1,4 @@
+import { canonicalHost } from "../../../../core/model/domains.ts";
 import { Pipe } from "../runner/pipe.ts";
 import { type IpAddress, ipAddressOf } from "./addresses.ts";
 import { NOW, Pollable } from "./poll.ts";
@@ -10,6 +11,7 @@ export class ResolveAddressStream extends Resource {
 
   constructor(name: string) {
     super();
+    if (canonicalHost(name) === undefined) throw "invalid-argument";
     this.#pipe = attempt(() => Pipe.open({ kind: "lookup", name }));
   }
 

@@ -10,13 +10,16 @@ export const NEVER: Condition = { inMs: Number.POSITIVE_INFINITY };
 
 export class Pollable {
   readonly condition: () => Condition;
+  /** Asked once the condition holds, for what may take several steps. */
+  readonly confirm: () => boolean;
 
-  constructor(condition: () => Condition) {
+  constructor(condition: () => Condition, confirm = (): boolean => true) {
     this.condition = condition;
+    this.confirm = confirm;
   }
 
   ready(): boolean {
-    return check([this.condition()], false).length > 0;
+    return check([this], false).length > 0;
   }
 
   block(): void {
@@ -27,16 +30,14 @@ export class Pollable {
 export function poll(pollables: Pollable[]): Uint32Array {
   if (pollables.length === 0) throw new RangeError("poll was given nothing to wait for");
   for (;;) {
-    const ready = check(
-      pollables.map(({ condition }) => condition()),
-      true,
-    );
+    const ready = check(pollables, true);
     if (ready.length > 0) return Uint32Array.from(ready);
   }
 }
 
 /** The places of those that hold. If it blocks, it may wake with none: a time that is up shows in the next call. */
-function check(conditions: Condition[], blocks: boolean): number[] {
+function check(pollables: Pollable[], blocks: boolean): number[] {
+  const conditions = pollables.map(({ condition }) => condition());
   const waits = conditions.filter((each) => "handle" in each);
   const soonestMs = conditions.reduce(
     (least, each) => ("inMs" in each ? Math.min(least, Math.max(each.inMs, 0)) : least),
@@ -47,6 +48,6 @@ function check(conditions: Condition[], blocks: boolean): number[] {
   if (waits.length === 0 && soonestMs > 0) sleepSync(soonestMs);
   let next = 0;
   return conditions.flatMap((each, place) =>
-    ("inMs" in each ? each.inMs <= 0 : ready[next++]) ? [place] : [],
+    ("inMs" in each ? each.inMs <= 0 : ready[next++]) && pollables[place]?.confirm() ? [place] : [],
   );
 }

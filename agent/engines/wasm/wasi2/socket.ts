@@ -1,7 +1,7 @@
 import type { Destination } from "../../../../core/model/domains.ts";
 import { Pipe, PipeError } from "../runner/pipe.ts";
 import type { HostReply, Message, Opening, Problem } from "../runner-protocol.ts";
-import { destinationOf, type Family, type SocketAddress, socketAddressOf } from "./addresses.ts";
+import { type Family, type SocketAddress, socketAddressOf } from "./addresses.ts";
 import { Resource } from "./resource.ts";
 
 const ERROR_CODES: Record<Problem, string> = {
@@ -29,18 +29,24 @@ export abstract class Socket extends Resource {
   protected pipe: Pipe | undefined;
   protected local: Destination | undefined;
   protected remote: Destination | undefined;
-  protected hops = 64;
-  readonly #family: Family;
-  #receiveBufferBytes = 65_536n;
-  #sendBufferBytes = 65_536n;
+  protected options = {
+    hops: 64,
+    receiveBufferBytes: 65_536n,
+    sendBufferBytes: 65_536n,
+    keepsAlive: false,
+    keepAliveIdleNs: 7200n * 10n ** 9n,
+    keepAliveIntervalNs: 75n * 10n ** 9n,
+    keepAliveCount: 9,
+  };
+  protected readonly family: Family;
 
   constructor(family: Family) {
     super();
-    this.#family = family;
+    this.family = family;
   }
 
   addressFamily(): Family {
-    return this.#family;
+    return this.family;
   }
 
   localAddress(): SocketAddress {
@@ -52,24 +58,19 @@ export abstract class Socket extends Resource {
   }
 
   receiveBufferSize(): bigint {
-    return this.#receiveBufferBytes;
+    return this.options.receiveBufferBytes;
   }
 
   setReceiveBufferSize(bytes: bigint): void {
-    this.#receiveBufferBytes = positive(bytes);
+    this.options.receiveBufferBytes = positive(bytes);
   }
 
   sendBufferSize(): bigint {
-    return this.#sendBufferBytes;
+    return this.options.sendBufferBytes;
   }
 
   setSendBufferSize(bytes: bigint): void {
-    this.#sendBufferBytes = positive(bytes);
-  }
-
-  protected checked(address: SocketAddress): Destination {
-    if (address.tag !== this.#family) throw "invalid-argument";
-    return destinationOf(address);
+    this.options.sendBufferBytes = positive(bytes);
   }
 
   protected open(opening: Opening): void {

@@ -20,7 +20,10 @@ export interface Source {
 }
 
 export interface Sink extends Omit<Source, "read"> {
+  /** Is given at most `TRANSFER_BYTES_MAX`. */
   write(bytes: Uint8Array): void;
+  /** Waits until what was written is sent, and throws if it could not be. */
+  flush?(): void;
 }
 
 /** Why a stream failed. The interface that the stream came from can turn it into a code. */
@@ -40,7 +43,7 @@ export class StreamFailure {
 
 abstract class Stream<End extends Omit<Source, "read">> extends Resource {
   readonly #end: End;
-  #hasFailed = false;
+  #isClosed = false;
 
   constructor(end: End) {
     super();
@@ -48,17 +51,22 @@ abstract class Stream<End extends Omit<Source, "read">> extends Resource {
   }
 
   subscribe(): Pollable {
-    return new Pollable(() => this.#end.condition?.() ?? NOW);
+    return new Pollable(() => (this.#isClosed ? NOW : (this.#end.condition?.() ?? NOW)));
+  }
+
+  /** For a socket's shutdown. */
+  close(): void {
+    this.#isClosed = true;
   }
 
   protected use<T>(operate: (end: End) => T): T {
-    if (this.#hasFailed) throw CLOSED;
+    if (this.#isClosed) throw CLOSED;
     try {
       return operate(this.#end);
     } catch (thrown) {
       const error = fatalIfDiskFull(thrown);
       if (!(error instanceof PipeError) && errnoOf(error) === undefined) throw error;
-      this.#hasFailed = true;
+      this.close();
       throw { tag: "last-operation-failed", val: new StreamFailure(error) };
     }
   }
@@ -76,6 +84,7 @@ export class InputStream extends Stream<Source> {
   }
 
   blockingRead(length: bigint): Uint8Array {
+    if (length === 0n) this.subscribe().block();
     for (;;) {
       const bytes = this.read(length);
       if (bytes.length > 0 || length === 0n) return bytes;
@@ -92,27 +101,34 @@ export class InputStream extends Stream<Source> {
   }
 }
 
-/** Nothing is held back here, so to flush is only to wait until there is room again. */
 export class OutputStream extends Stream<Sink> {
+  #isFlushing = false;
+
   checkWrite(): bigint {
-    return this.use(() => (this.subscribe().ready() ? BigInt(TRANSFER_BYTES_MAX) : 0n));
+    if (!this.use(() => this.subscribe().ready())) return 0n;
+    // It is done by now, and this is where the guest learns how it went.
+    if (this.#isFlushing) this.blockingFlush();
+    return BigInt(TRANSFER_BYTES_MAX);
   }
 
   write(bytes: Uint8Array): void {
-    this.use((sink) => bytes.length > 0 && sink.write(bytes));
+    this.use((sink) => {
+      for (let at = 0; at < bytes.length; at += TRANSFER_BYTES_MAX)
+        sink.write(bytes.subarray(at, at + TRANSFER_BYTES_MAX));
+    });
   }
 
   flush(): void {
-    this.use(() => {});
+    this.#isFlushing = this.use(() => true);
   }
 
   blockingFlush(): void {
-    this.use(() => this.subscribe().block());
+    this.#isFlushing = false;
+    this.use((sink) => sink.flush?.());
   }
 
   blockingWriteAndFlush(bytes: Uint8Array): void {
-    for (let at = 0; at < bytes.length; at += TRANSFER_BYTES_MAX)
-      this.write(bytes.subarray(at, at + TRANSFER_BYTES_MAX));
+    this.write(bytes);
     this.blockingFlush();
   }
 
@@ -127,11 +143,15 @@ export class OutputStream extends Stream<Sink> {
   }
 
   splice(from: InputStream, length: bigint): bigint {
-    return this.#pass(from.read(this.checkWrite() === 0n ? 0n : length));
+    return this.checkWrite() === 0n ? 0n : this.#pass(from.read(length));
   }
 
   blockingSplice(from: InputStream, length: bigint): bigint {
-    return this.#pass(from.blockingRead(length));
+    // A failure here must come before any input is used up.
+    this.blockingFlush();
+    const passed = length === 0n ? 0n : this.#pass(from.blockingRead(length));
+    this.blockingFlush();
+    return passed;
   }
 
   #pass(bytes: Uint8Array): bigint {
@@ -141,28 +161,26 @@ export class OutputStream extends Stream<Sink> {
 }
 
 export function sourceOver(pipe: Pipe): Source {
-  let held: Uint8Array = new Uint8Array();
+  /** Nothing, after the end. */
+  let held: Uint8Array | undefined = new Uint8Array();
   return {
     read(lengthMax) {
-      if (held.length === 0) {
-        const { head, bytes } = pipe.take(false);
-        if (head.state === "over") return undefined;
-        held = bytes ?? held;
+      if (held?.length === 0) {
+        const { head, bytes = held } = pipe.take(false);
+        held = head.state === "over" ? undefined : bytes;
       }
-      const bytes = held.subarray(0, lengthMax);
-      held = held.subarray(bytes.length);
+      const bytes = held?.subarray(0, lengthMax);
+      held = held?.subarray(lengthMax);
       return bytes;
     },
-    condition: () => (held.length > 0 ? NOW : pipe.readable),
+    condition: () => (held?.length === 0 ? pipe.readable : NOW),
   };
 }
 
 export function sinkOver(pipe: Pipe): Sink {
   return {
-    write(bytes) {
-      for (let at = 0; at < bytes.length; at += TRANSFER_BYTES_MAX)
-        pipe.put({ bytes: bytes.subarray(at, at + TRANSFER_BYTES_MAX) });
-    },
+    write: (bytes) => pipe.put({ bytes }),
+    flush: () => pipe.flush(),
     condition: () => pipe.writable,
   };
 }

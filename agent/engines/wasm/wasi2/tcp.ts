@@ -1,6 +1,6 @@
 import { Pipe } from "../runner/pipe.ts";
 import type { Note } from "../runner-protocol.ts";
-import type { SocketAddress } from "./addresses.ts";
+import { destinationOf, remoteOf, type SocketAddress, unicast } from "./addresses.ts";
 import { NOW, Pollable } from "./poll.ts";
 import { attempt, positive, Socket } from "./socket.ts";
 import { InputStream, OutputStream, sinkOver, sourceOver } from "./streams.ts";
@@ -10,16 +10,12 @@ type State = "new" | "binding" | "bound" | "connecting" | "connected" | "opening
 /** To bind only notes the address. The agent is first asked on `listen` or `connect`. */
 export class TcpSocket extends Socket {
   #state: State = "new";
-  readonly #keepAlive = {
-    isOn: false,
-    idleNs: 7200n * 10n ** 9n,
-    intervalNs: 75n * 10n ** 9n,
-    count: 9,
-  };
+  #streams: [InputStream, OutputStream] | undefined;
+  #hasSentAll = false;
 
   startBind(_network: unknown, address: SocketAddress): void {
     this.#require("new");
-    this.local = this.checked(address);
+    this.local = unicast(destinationOf(address, this.family));
     this.#state = "binding";
   }
 
@@ -30,8 +26,7 @@ export class TcpSocket extends Socket {
 
   startConnect(_network: unknown, address: SocketAddress): void {
     this.#require("new", "bound");
-    positive(address.val.port);
-    this.open({ kind: "connect", address: this.checked(address) });
+    this.open({ kind: "connect", address: unicast(remoteOf(address, this.family)) });
     this.#state = "connecting";
   }
 
@@ -55,7 +50,8 @@ export class TcpSocket extends Socket {
   accept(): [TcpSocket, InputStream, OutputStream] {
     this.#require("listening");
     const { head } = this.takeNext();
-    const socket = new TcpSocket(this.addressFamily());
+    const socket = new TcpSocket(this.family);
+    socket.options = { ...this.options };
     return [socket, ...socket.#connected(head, new Pipe(head.handle))];
   }
 
@@ -70,53 +66,58 @@ export class TcpSocket extends Socket {
   }
 
   shutdown(direction: "receive" | "send" | "both"): void {
-    this.#require("connected");
-    if (direction !== "receive")
-      attempt(() => this.pipe?.put({ isLast: true }), "connection-reset");
+    if (!this.#streams) throw "invalid-state";
+    const [input, output] = this.#streams;
+    if (direction !== "send") input.close();
+    if (direction === "receive" || this.#hasSentAll) return;
+    this.#hasSentAll = true;
+    output.close();
+    attempt(() => this.pipe?.put({ isLast: true }), "connection-reset");
   }
 
   setListenBacklogSize(size: bigint): void {
     positive(size);
+    this.#require("new", "binding", "bound", "opening", "listening");
   }
 
   hopLimit(): number {
-    return this.hops;
+    return this.options.hops;
   }
 
   setHopLimit(hops: number): void {
-    this.hops = positive(hops);
+    this.options.hops = positive(hops);
   }
 
   keepAliveEnabled(): boolean {
-    return this.#keepAlive.isOn;
+    return this.options.keepsAlive;
   }
 
   setKeepAliveEnabled(isOn: boolean): void {
-    this.#keepAlive.isOn = isOn;
+    this.options.keepsAlive = isOn;
   }
 
   keepAliveIdleTime(): bigint {
-    return this.#keepAlive.idleNs;
+    return this.options.keepAliveIdleNs;
   }
 
   setKeepAliveIdleTime(ns: bigint): void {
-    this.#keepAlive.idleNs = positive(ns);
+    this.options.keepAliveIdleNs = positive(ns);
   }
 
   keepAliveInterval(): bigint {
-    return this.#keepAlive.intervalNs;
+    return this.options.keepAliveIntervalNs;
   }
 
   setKeepAliveInterval(ns: bigint): void {
-    this.#keepAlive.intervalNs = positive(ns);
+    this.options.keepAliveIntervalNs = positive(ns);
   }
 
   keepAliveCount(): number {
-    return this.#keepAlive.count;
+    return this.options.keepAliveCount;
   }
 
   setKeepAliveCount(count: number): void {
-    this.#keepAlive.count = positive(count);
+    this.options.keepAliveCount = positive(count);
   }
 
   #connected({ local, remote }: Note, pipe: Pipe): [InputStream, OutputStream] {
@@ -124,7 +125,8 @@ export class TcpSocket extends Socket {
     this.local = local;
     this.remote = remote;
     this.#state = "connected";
-    return [new InputStream(sourceOver(pipe)), new OutputStream(sinkOver(pipe))];
+    this.#streams = [new InputStream(sourceOver(pipe)), new OutputStream(sinkOver(pipe))];
+    return this.#streams;
   }
 
   #require(...states: State[]): void {

@@ -1,10 +1,16 @@
 import { authorityOf, type Destination } from "../../../../core/model/domains.ts";
 import type { Pipe } from "../runner/pipe.ts";
-import { destinationOf, type SocketAddress, socketAddressOf } from "./addresses.ts";
+import {
+  destinationOf,
+  type Family,
+  remoteOf,
+  type SocketAddress,
+  socketAddressOf,
+} from "./addresses.ts";
 import { NOW, Pollable } from "./poll.ts";
 import { attempt, positive, Socket } from "./socket.ts";
 
-const DATAGRAM_BYTES_MAX = 65_507;
+const DATAGRAM_BYTES_MAX = { ipv4: 65_507, ipv6: 65_527 };
 const DATAGRAMS_AT_ONCE = 16;
 
 interface Datagram {
@@ -14,20 +20,28 @@ interface Datagram {
 
 export class UdpSocket extends Socket {
   startBind(_network: unknown, address: SocketAddress): void {
-    this.open({ kind: "datagrams", address: this.checked(address) });
+    this.open({ kind: "datagrams", address: destinationOf(address, this.family) });
   }
 
   finishBind(): void {
     if (!this.pipe || this.local) throw "not-in-progress";
-    this.local = this.takeNext().head.local;
+    try {
+      this.local = this.takeNext().head.local;
+    } catch (error) {
+      if (error === "would-block") throw error;
+      // After a failure it may be bound again.
+      this.pipe.close();
+      this.pipe = undefined;
+      throw error;
+    }
   }
 
   stream(peer: SocketAddress | undefined): [IncomingDatagramStream, OutgoingDatagramStream] {
     if (!this.pipe || !this.local) throw "invalid-state";
-    this.remote = peer && this.checked(peer);
+    this.remote = peer && remoteOf(peer, this.family);
     return [
-      new IncomingDatagramStream(this.pipe, this.remote),
-      new OutgoingDatagramStream(this.pipe, this.remote),
+      new IncomingDatagramStream(this.pipe, this.family, this.remote),
+      new OutgoingDatagramStream(this.pipe, this.family, this.remote),
     ];
   }
 
@@ -36,21 +50,23 @@ export class UdpSocket extends Socket {
   }
 
   unicastHopLimit(): number {
-    return this.hops;
+    return this.options.hops;
   }
 
   setUnicastHopLimit(hops: number): void {
-    this.hops = positive(hops);
+    this.options.hops = positive(hops);
   }
 }
 
 abstract class DatagramStream {
   protected readonly pipe: Pipe;
+  protected readonly family: Family;
   /** The only address that it speaks with, if there is one. */
   protected readonly peer: Destination | undefined;
 
-  constructor(pipe: Pipe, peer: Destination | undefined) {
+  constructor(pipe: Pipe, family: Family, peer: Destination | undefined) {
     this.pipe = pipe;
+    this.family = family;
     this.peer = peer;
   }
 
@@ -82,9 +98,9 @@ export class OutgoingDatagramStream extends DatagramStream {
     let sent = 0n;
     try {
       for (const { data: bytes, remoteAddress } of datagrams) {
-        const remote = remoteAddress ? destinationOf(remoteAddress) : this.peer;
-        if (!remote?.port || !this.admits(remote)) throw "invalid-argument";
-        if (bytes.length > DATAGRAM_BYTES_MAX) throw "datagram-too-large";
+        const remote = remoteAddress ? remoteOf(remoteAddress, this.family) : this.peer;
+        if (!remote || !this.admits(remote)) throw "invalid-argument";
+        if (bytes.length > DATAGRAM_BYTES_MAX[this.family]) throw "datagram-too-large";
         attempt(() => this.pipe.put({ note: { remote }, bytes }));
         sent++;
       }

@@ -1,46 +1,10 @@
 import { formatBytes } from "../../../../core/model/resources.ts";
-import { type Pipe, PipeError } from "../runner/pipe.ts";
 import { type HeaderList, REQUEST_BODY_BYTES_MAX } from "../runner-protocol.ts";
 import { Fields, valuesOf } from "./http-fields.ts";
-import { httpErrorOf } from "./http-values.ts";
-import { NOW, Pollable } from "./poll.ts";
-import { Once, Resource, type Result } from "./resource.ts";
-import { InputStream, OutputStream, type Sink, sourceOver } from "./streams.ts";
-
-export class IncomingBody extends Resource {
-  readonly #stream: Once<InputStream>;
-  protected readonly drop: () => void;
-
-  constructor(pipe: Pipe, release: () => void) {
-    super();
-    this.#stream = new Once(new InputStream(sourceOver(pipe)));
-    this.drop = release;
-  }
-
-  static finish(body: IncomingBody): FutureTrailers {
-    body.drop();
-    return new FutureTrailers();
-  }
-
-  stream(): InputStream {
-    return this.#stream.take();
-  }
-}
-
-/** Trailers are not passed on, in either direction. */
-export class FutureTrailers {
-  #isTaken = false;
-
-  subscribe(): Pollable {
-    return new Pollable(() => NOW);
-  }
-
-  get(): Result<Result<undefined>> {
-    if (this.#isTaken) return { tag: "err", val: undefined };
-    this.#isTaken = true;
-    return { tag: "ok", val: { tag: "ok", val: undefined } };
-  }
-}
+import { BodySizeError, explained, type MessageKind } from "./http-values.ts";
+import { NOW } from "./poll.ts";
+import { Once, Resource } from "./resource.ts";
+import { OutputStream, type Sink } from "./streams.ts";
 
 /** Where a body goes, once its message has been handed over. */
 export interface Destination {
@@ -50,34 +14,35 @@ export interface Destination {
 }
 
 export class OutgoingBody extends Resource {
+  readonly #kind: MessageKind;
   readonly #promisedBytes: number | undefined;
   readonly #stream: Once<OutputStream>;
   readonly #held: Uint8Array[] = [];
   #bytes = 0;
   #destination: Destination | undefined;
   #isWhole: boolean | undefined;
+  #failure: BodySizeError | undefined;
 
-  constructor(headers: HeaderList) {
+  constructor(headers: HeaderList, kind: MessageKind) {
     super();
+    this.#kind = kind;
     const [length] = valuesOf(headers, "content-length");
     this.#promisedBytes = length === undefined ? undefined : Number(length);
     this.#stream = new Once(
       new OutputStream({
         write: (bytes) => this.#write(bytes),
+        flush: () => this.#destination?.sink?.flush?.(),
         condition: () => this.#destination?.sink?.condition?.() ?? NOW,
       }),
     );
   }
 
   static finish(body: OutgoingBody): void {
-    // A reply to HEAD has a length and no body.
-    const isShort = body.#bytes > 0 && body.#bytes !== (body.#promisedBytes ?? body.#bytes);
     try {
-      body.#end(!isShort);
+      body.#finish();
     } catch (error) {
-      throw httpErrorOf(error) ?? error;
+      throw explained(error);
     }
-    if (isShort) throw { tag: "internal-error", val: "the body's size is not its Content-Length" };
   }
 
   write(): OutputStream {
@@ -94,6 +59,15 @@ export class OutgoingBody extends Resource {
     this.#end(false);
   }
 
+  #finish(): void {
+    if (this.#failure) throw this.#failure;
+    // A reply to HEAD has a length and no body.
+    const mayBeHead = this.#kind === "response" && this.#bytes === 0;
+    if (!mayBeHead && this.#bytes !== (this.#promisedBytes ?? this.#bytes))
+      this.#fail("the body is shorter than its Content-Length");
+    this.#end(true);
+  }
+
   #write(bytes: Uint8Array): void {
     const sink = this.#destination?.sink;
     this.#bytes += bytes.length;
@@ -106,8 +80,9 @@ export class OutgoingBody extends Resource {
   }
 
   #fail(message: string): never {
+    this.#failure = new BodySizeError(this.#kind, this.#bytes, message);
     this.#end(false);
-    throw new PipeError("network", message);
+    throw this.#failure;
   }
 
   #end(isWhole: boolean): void {
@@ -124,9 +99,9 @@ export abstract class OutgoingMessage {
   readonly #body: OutgoingBody;
   readonly #untaken: Once<OutgoingBody>;
 
-  constructor(headers: Fields) {
+  constructor(headers: Fields, kind: MessageKind) {
     this.headerList = headers.list;
-    this.#body = new OutgoingBody(this.headerList);
+    this.#body = new OutgoingBody(this.headerList, kind);
     this.#untaken = new Once(this.#body);
   }
 
