@@ -4,16 +4,14 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
-import { failureOf, form } from "../support/api.ts";
+import { form } from "../support/api.ts";
 import { componentPath, hasComponents } from "../support/components.ts";
 import { fromRoot, installInto, runtimesLike, scratch } from "../support/environment.ts";
 import { HELLO_PATH, hostPath, wasmJob } from "../support/guests.ts";
-import { ANY_PORTS, serve } from "../support/processes.ts";
+import { ANY_PORTS, serve, up } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
 
 const PORTS = [{ Name: "http", HostNetwork: "127.0.0.1" }];
-const up = (flags, options) =>
-  serve(["up", "--data-dir", scratch(), ...ANY_PORTS, ...flags], options);
 
 /** Submits a job with that component, and waits until it listens. */
 async function deploy(api, name, args, task, Type = "service") {
@@ -31,12 +29,15 @@ async function deploy(api, name, args, task, Type = "service") {
 describe.skipIf(!hasComponents)("components", () => {
   for (const runtime of runtimesLike("bun")) {
     describe.skipIf(!runtime.executable)(`on ${runtime.name}`, () => {
-      const networked = () => up(["--allow-network", "--allow-address", "127.0.0.1"], { runtime });
+      const flags = [...ANY_PORTS, "--allow-network", "--allow-address", "127.0.0.1"];
+      const networked = (home) => serve(["up", "--data-dir", home, ...flags], { runtime });
+      /** Its cache spares the second test that runs the script from transpiling it. */
+      const scriptHome = scratch();
 
       test("the examples call an allowed API, and serve on a port until they are stopped", async () => {
-        const { api, cli } = await networked();
+        const { api, cli } = await networked(scratch());
         const site = await webServer((_request, response) => response.end("sunny"));
-        const call = (...flags) => cli(["run", componentPath("callApi"), ...flags, "--", site.url]);
+        const call = (...more) => cli(["run", componentPath("callApi"), ...more, "--", site.url]);
         expect(await call("--domain", new URL(site.url).host)).toMatchObject({
           code: 0,
           stdout: "200 sunny\n",
@@ -61,7 +62,7 @@ describe.skipIf(!hasComponents)("components", () => {
       });
 
       test("a handler streams large bodies, calls out, and outlives its crashes and its clients'", async () => {
-        const { api } = await networked();
+        const { api } = await networked(scriptHome);
         const site = await webServer((_request, response) => response.end("upstream"));
         const HANDLER = `
           const { pathname } = new URL(request.url);
@@ -108,10 +109,11 @@ describe.skipIf(!hasComponents)("components", () => {
         expect(await api.executions(id)).toMatchObject([
           { Run: 1, ComputeState: { Name: "Running" } },
         ]);
+        await api.ok("DELETE", `jobs/${id}`);
       });
 
       test("with Full, a command listens on the port that it was given, and on no other", async () => {
-        const { api, cli } = await networked();
+        const { api, cli } = await networked(scriptHome);
         const listening = (port) => `
           const socket = createTcpSocket("ipv4");
           socket.startBind(network, loopback(${port}));
@@ -163,6 +165,10 @@ describe.skipIf(!hasComponents)("components", () => {
       params: { EntryModule: "/in/shell.component.wasm" },
       task: { InputSources: [hostPath(guests, "/in")] },
     });
-    expect(JSON.stringify(failureOf(await api.run(job)))).toContain("optional dependency");
+    // The job itself ends only after half a minute of further tries.
+    const id = await api.submit(job);
+    await expect
+      .poll(async () => JSON.stringify(await api.executions(id)))
+      .toMatch(/EngineMissing.*optional dependency/);
   });
 });

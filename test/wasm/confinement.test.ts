@@ -45,11 +45,14 @@ const GUESTS = [
   { kind: "a component", module: hasComponents && component("shell"), refusal: "PERM" },
 ];
 
+/** The component is transpiled once, on the first runtime. */
+const cacheDirectory = scratch();
+
 describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime, ...guest }))))(
   "on $name",
   ({ kind, module, refusal, ...runtime }) => {
     describe.skipIf(!runtime.executable || !module)(kind, () => {
-      const sandbox = useSandbox(runtime);
+      const sandbox = Object.assign(useSandbox(runtime), { cacheDirectory });
       const shell = async ({ task }, ...commands) =>
         (await sandbox.run(module, commands, { task })).stdout;
 

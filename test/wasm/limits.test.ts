@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { RunError } from "../../core/model/failure.ts";
 import { OUTPUT_BYTES_MAX } from "../../core/model/frames.ts";
-import { runtimes, scratch } from "../support/environment.ts";
+import { NODE, runtimes, scratch } from "../support/environment.ts";
 import { HELLO, hostPath, inline, SHELL, SPINNER, wat } from "../support/guests.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
@@ -74,10 +74,12 @@ describe.for(runtimes())("on $name", (runtime) => {
       "memory that a guest makes the host hold counts too",
       async () => {
         const directory = scratch();
+        // With one letter beyond Latin-1, a name takes twice the memory for the same work.
+        const nameOf = (n) => `ŋ${n}`.padEnd(250, "x");
         // Links, since so many files take some file systems half a minute.
         writeFileSync(join(directory, "file"), "");
         for (let n = 0; n < 16_000; n++)
-          linkSync(join(directory, "file"), join(directory, String(n).padEnd(250, "x")));
+          linkSync(join(directory, "file"), join(directory, nameOf(n)));
         const task = { InputSources: [hostPath(directory, "/d")], Resources: { Memory: "4MiB" } };
         const { failure } = await run(SHELL, ["repeat 500 peek d", "sleep 20000"], { task });
         expect(failure).toMatchObject({
@@ -102,7 +104,8 @@ describe.for(runtimes())("on $name", (runtime) => {
       expect(failure?.code).toBe(staysLarge ? "DiskLimit" : undefined);
     });
 
-    test("packing huge results ends when the task is stopped", async () => {
+    // The agent packs them, whatever the runner runs on.
+    test.runIf(runtime === NODE)("packing huge results ends when the task is stopped", async () => {
       const stop = new AbortController();
       const task = { ...OUT, Resources: { Disk: "200GiB" } };
       const running = run(
