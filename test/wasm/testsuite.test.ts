@@ -34,10 +34,13 @@ async function adapted(path) {
   return target;
 }
 
+/** Each component is transpiled once, on the first runtime. */
+const cacheDirectory = scratch();
+
 describe.for(runtimes())("wasi-testsuite on $name", (runtime) => {
   for (const kind of ["core modules", "components"])
     describe.skipIf(!checkout || !runtime.executable)(`as ${kind}`, () => {
-      const sandbox = useSandbox(runtime);
+      const sandbox = Object.assign(useSandbox(runtime), { cacheDirectory });
 
       test("the checkout has the whole suite", () => {
         expect(cases.length).toBeGreaterThanOrEqual(72);
