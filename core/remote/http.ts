@@ -50,6 +50,8 @@ export interface Request {
   body?: Body;
   /** Multiplies how long nothing may move. */
   patience?: number;
+  /** Not sent again when a kept-alive connection is cut, since the server may have acted on it. */
+  sendsOnce?: boolean;
   signal: AbortSignal;
 }
 
@@ -185,7 +187,7 @@ class Exchange {
 
   /** The server had closed a kept-alive connection just as it was used again. */
   metClosedConnection(error: unknown): boolean {
-    return this.#outgoing.reusedSocket && CUT.has(codeOf(error));
+    return !this.#request.sendsOnce && this.#outgoing.reusedSocket && CUT.has(codeOf(error));
   }
 
   explain(error: unknown): unknown {
@@ -194,7 +196,7 @@ class Exchange {
     if (error instanceof ProxyTrouble) return error;
     if (this.#relay && UNREACHABLE.has(codeOf(error))) return outOfReach(this.#relay, error);
     if (codeOf(error) === "EPROTO")
-      return brokenTransfer(this.#request.url, "it does not speak TLS there");
+      return brokenTransfer(this.#request.url, "it does not speak TLS there", error);
     if (/CERT|UNABLE_TO_VERIFY/.test(codeOf(error) ?? "")) {
       const message = `The certificate of ${this.#request.url.host} is not trusted: ${messageOf(error)}`;
       const hint =
@@ -202,7 +204,7 @@ class Exchange {
       return new UntrustedCertificate(message, hint);
     }
     const problem = CUT.has(codeOf(error)) ? "the connection was cut" : messageOf(error);
-    return brokenTransfer(this.#request.url, problem);
+    return brokenTransfer(this.#request.url, problem, error);
   }
 
   async #write(body: Body | undefined): Promise<void> {

@@ -11,7 +11,7 @@ export async function resolveHost(host: string, signal: AbortSignal): Promise<st
   if (isIP(host)) return [host];
   const found = await abortable(lookup(host, { all: true }), signal).catch((error: unknown) => {
     signal.throwIfAborted();
-    throw brokenTransfer({ host }, `its name does not resolve (${codeOf(error)})`);
+    throw brokenTransfer({ host }, `its name does not resolve (${codeOf(error)})`, error);
   });
   // IPv4 first: where IPv6 is broken, it tends to be silent rather than refused.
   return found.map(({ address }) => address).sort((a, b) => isIP(a) - isIP(b));

@@ -39,7 +39,8 @@ function codeFor(status: number): keyof typeof HINTS {
   return mayPass ? "TransferFailed" : "RequestRefused";
 }
 
-export function brokenTransfer(url: Pick<URL, "host">, problem: string): RunError {
+export function brokenTransfer(url: Pick<URL, "host">, problem: string, cause?: unknown): RunError {
   const hint = "Check the server, and the link to it. Trying again may help.";
-  return new RunError("TransferFailed", `The transfer with ${url.host} failed: ${problem}`, hint);
+  const message = `The transfer with ${url.host} failed: ${problem}`;
+  return Object.assign(new RunError("TransferFailed", message, hint), { cause });
 }

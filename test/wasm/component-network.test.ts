@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { PipeError } from "../../agent/engines/wasm/runner/pipe.ts";
+import { Channels } from "../../agent/engines/wasm/host/channels.ts";
+import { PipeError } from "../../agent/engines/wasm/to-host/pipe.ts";
 import { Fields } from "../../agent/engines/wasm/wasi2/http-fields.ts";
 import { IncomingRequest, OutgoingResponse } from "../../agent/engines/wasm/wasi2/http-incoming.ts";
 import { IncomingBody } from "../../agent/engines/wasm/wasi2/http-incoming-body.ts";
@@ -11,6 +12,8 @@ import { handle, OutgoingRequest } from "../../agent/engines/wasm/wasi2/http-out
 import { OutgoingBody } from "../../agent/engines/wasm/wasi2/http-outgoing-body.ts";
 import { httpErrorOf } from "../../agent/engines/wasm/wasi2/http-values.ts";
 import { NOW } from "../../agent/engines/wasm/wasi2/poll.ts";
+import { systemClock } from "../../core/platform/clock.ts";
+import { Http } from "../../core/remote/http.ts";
 import { component, hasComponents } from "../support/components.ts";
 import { runtimes, scratch } from "../support/environment.ts";
 import { useSandbox } from "../support/sandbox.ts";
@@ -141,6 +144,16 @@ describe.for(runtimes())("on $name", (runtime) => {
         false,
         expect.stringMatching(/NonZeroExit|TaskError/),
       ]);
+    });
+
+    test("does not have a POST sent again when a kept connection is cut", async () => {
+      const site = await webServer((request, response) =>
+        request.url === "/cut" ? response.destroy() : response.end(),
+      );
+      const code = `await (await fetch("${site.url}")).text();
+        await fetch("${site.url}/cut", { method: "POST" });`;
+      await script(code, only(site));
+      expect(site.seen.map(({ method }) => method)).toEqual(["GET", "POST"]);
     });
 
     test("has raw sockets with Full, to addresses that the agent allows", async () => {
@@ -309,6 +322,20 @@ describe("wasi:http/types", () => {
       { tag: "err", val: { tag: "connection-read-timeout" } },
       "err",
     ]);
+  });
+
+  test("a refused connection has a code of its own", async () => {
+    const closed = createServer().listen(0, "127.0.0.1");
+    await once(closed, "listening");
+    const url = new URL(`http://127.0.0.1:${closed.address().port}`);
+    await once(closed.close(), "close");
+    const channels = new Channels(systemClock);
+    async function* items(signal) {
+      yield await new Http({ stallMs: 60_000 }).send({ method: "GET", url, signal });
+    }
+    const { handle } = channels.open((signal) => ({ items: items(signal) }));
+    const { problem, message } = (await channels.take(handle, true)).head;
+    expect(httpErrorOf(new PipeError(problem, message))).toEqual({ tag: "connection-refused" });
   });
 
   test("a request takes no part that is malformed, and names what can't be sent", () => {

@@ -82,7 +82,20 @@ export type HostCall =
   /** Without the component's bytes, it only looks in the cache. */
   | { op: "transpile"; digest: string };
 
-export type Problem = "denied" | "invalid" | "limit" | "timeout" | "refused" | "inUse" | "network";
+export type Problem =
+  | "denied"
+  | "invalid"
+  | "limit"
+  | "timeout"
+  | "refused"
+  | "reset"
+  | "inUse"
+  | "unbindable"
+  | "unresolved"
+  | "resolverDown"
+  | "tls"
+  | "untrusted"
+  | "network";
 
 export interface HostReply extends Note {
   handle?: number;

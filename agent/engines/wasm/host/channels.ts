@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { codeOf, messageOf } from "../../../../core/model/errors.ts";
 import { RunError } from "../../../../core/model/failure.ts";
 import { Alarm, type Clock } from "../../../../core/platform/clock.ts";
+import { UntrustedCertificate } from "../../../../core/remote/refusals.ts";
 import { EgressDenied } from "../../../egress/gate.ts";
 import {
   type HostReply,
@@ -179,7 +180,13 @@ function replyTo(error: unknown): HostReply {
 
 const PROBLEMS: Record<string, Problem> = {
   ECONNREFUSED: "refused",
+  ECONNRESET: "reset",
+  EPIPE: "reset",
   EADDRINUSE: "inUse",
+  EADDRNOTAVAIL: "unbindable",
+  ENOTFOUND: "unresolved",
+  EAI_AGAIN: "resolverDown",
+  EPROTO: "tls",
   ETIMEDOUT: "timeout",
   TransferStalled: "timeout",
 };
@@ -187,9 +194,10 @@ const PROBLEMS: Record<string, Problem> = {
 function problemOf(error: unknown): Problem {
   if (error instanceof EgressDenied) return "denied";
   if (error instanceof TypeError) return "invalid";
-  return (
-    PROBLEMS[error instanceof RunError ? error.failure.code : (codeOf(error) ?? "")] ?? "network"
-  );
+  if (error instanceof UntrustedCertificate) return "untrusted";
+  const code =
+    error instanceof RunError ? (codeOf(error.cause) ?? error.failure.code) : codeOf(error);
+  return PROBLEMS[code ?? ""] ?? "network";
 }
 
 export async function* itemsOf(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Item> {

@@ -10,6 +10,8 @@ const HOP_HEADER =
 /** The agent sets these itself. A guest's own `Host` could lead to another site at the same address. */
 const OWN_HEADER = /^(host|content-length)$/;
 
+const IDEMPOTENT = /^(GET|HEAD|PUT|DELETE|OPTIONS|TRACE)$/;
+
 /** Without those that are only about one connection, which is the agent's and not the guest's. */
 export function endToEnd(headers: HeaderList): HeaderList {
   return headers.filter(([name]) => !HOP_HEADER.test(name));
@@ -46,6 +48,7 @@ export async function* requestHttp(
     headers,
     body,
     signal,
+    sendsOnce: !IDEMPOTENT.test(method),
     patience: quietMsMax / USUAL_STALL_MS,
   };
   const reply = await (followsRedirects ? follow(gate, request) : gate.send(request));

@@ -2,6 +2,7 @@ import { RunError } from "../../../../core/model/failure.ts";
 import { STDERR } from "../../../../core/model/frames.ts";
 import { listSome, quote } from "../../../../core/model/wording.ts";
 import { MEMORY_IMPORT } from "../binary/confine.ts";
+import { Pipe } from "../to-host/pipe.ts";
 import { GuestExit } from "../wasi/abi.ts";
 import { print } from "../wasi/fd-operations.ts";
 import { IncomingRequest, ResponseOutparam } from "../wasi2/http-incoming.ts";
@@ -9,7 +10,6 @@ import { importsFor } from "../wasi2/imports.ts";
 import { collectIfGrown } from "./garbage.ts";
 import { Memories } from "./memories.ts";
 import type { Component } from "./module-cache.ts";
-import { Pipe } from "./pipe.ts";
 import { causeOfTrap, type Session } from "./session.ts";
 
 const COMMAND = "wasi:cli/run@0.2.";

@@ -1,7 +1,7 @@
 /** The runner process: takes one request at a time, and gives each a fresh instance. */
 import { extname } from "node:path";
 import { encodeMessage, READY, RESULT, type RunRequest } from "../runner-protocol.ts";
-import { receive, send } from "./channel.ts";
+import { receive, send } from "../to-host/channel.ts";
 import { execute } from "./execute.ts";
 import { collectIfGrown, isLookDue, isSmallEnoughToKeep } from "./garbage.ts";
 import { ModuleCache } from "./module-cache.ts";

@@ -4,7 +4,7 @@ import { MiB } from "../../../../core/model/resources.ts";
 import { type Confined, confine } from "../binary/confine.ts";
 import { engineMessageOf, malformed } from "../binary/reader.ts";
 import { decodeMessage, type Transpiled } from "../runner-protocol.ts";
-import { callHost } from "./channel.ts";
+import { callHost } from "../to-host/channel.ts";
 
 const CACHED_MODULES_MAX = 32;
 const SOURCE_BYTES_MAX = 32 * MiB;

@@ -1,4 +1,4 @@
-import type { Pipe } from "../runner/pipe.ts";
+import type { Pipe } from "../to-host/pipe.ts";
 import { type ErrorCode, explained } from "./http-values.ts";
 import { type Condition, NOW, Pollable } from "./poll.ts";
 import { Once, Resource, type Result } from "./resource.ts";

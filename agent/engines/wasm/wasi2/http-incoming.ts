@@ -1,5 +1,5 @@
-import { type Pipe, PipeError } from "../runner/pipe.ts";
 import type { Note } from "../runner-protocol.ts";
+import { type Pipe, PipeError } from "../to-host/pipe.ts";
 import { type Fields, receivedFields, valuesOf } from "./http-fields.ts";
 import { IncomingBody } from "./http-incoming-body.ts";
 import { OutgoingMessage } from "./http-outgoing-body.ts";

@@ -1,5 +1,5 @@
-import { Pipe } from "../runner/pipe.ts";
 import type { HttpRequest, Note } from "../runner-protocol.ts";
+import { Pipe } from "../to-host/pipe.ts";
 import { type Fields, receivedFields, TOKEN } from "./http-fields.ts";
 import { IncomingBody } from "./http-incoming-body.ts";
 import { OutgoingMessage } from "./http-outgoing-body.ts";

@@ -1,5 +1,5 @@
-import { PipeError } from "../runner/pipe.ts";
 import type { Problem } from "../runner-protocol.ts";
+import { PipeError } from "../to-host/pipe.ts";
 
 /** The variants of `wasi:http`. */
 
@@ -10,7 +10,7 @@ export interface Variant {
 
 export interface ErrorCode {
   tag: string;
-  val?: string | bigint;
+  val?: string | bigint | { rcode?: string };
 }
 
 export type MessageKind = "request" | "response";
@@ -32,6 +32,11 @@ const ERROR_CODES: Partial<Record<Problem, string>> = {
   invalid: "HTTP-request-URI-invalid",
   limit: "connection-limit-reached",
   timeout: "connection-read-timeout",
+  refused: "connection-refused",
+  reset: "connection-terminated",
+  resolverDown: "DNS-timeout",
+  tls: "TLS-protocol-error",
+  untrusted: "TLS-certificate-error",
 };
 
 export function methodFrom(name: string): Variant {
@@ -47,6 +52,7 @@ export function nameOf({ tag, val = "" }: Variant): string {
 export function httpErrorOf(error: unknown): ErrorCode | undefined {
   if (error instanceof BodySizeError) return error.errorCode;
   if (!(error instanceof PipeError)) return undefined;
+  if (error.problem === "unresolved") return { tag: "DNS-error", val: {} };
   const tag = ERROR_CODES[error.problem];
   return tag ? { tag } : { tag: "internal-error", val: error.message };
 }

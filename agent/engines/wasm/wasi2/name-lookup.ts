@@ -1,5 +1,5 @@
 import { canonicalHost } from "../../../../core/model/domains.ts";
-import { Pipe } from "../runner/pipe.ts";
+import { Pipe } from "../to-host/pipe.ts";
 import { type IpAddress, ipAddressOf } from "./addresses.ts";
 import { NOW, Pollable } from "./poll.ts";
 import { Resource } from "./resource.ts";

@@ -1,5 +1,5 @@
-import { callHost } from "../runner/channel.ts";
 import type { Wait } from "../runner-protocol.ts";
+import { callHost } from "../to-host/channel.ts";
 import { sleepSync } from "../wasi/poll.ts";
 
 /** What has still to happen: some time to pass, or something on one of the agent's channels. */

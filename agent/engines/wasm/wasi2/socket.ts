@@ -1,6 +1,6 @@
 import type { Destination } from "../../../../core/model/domains.ts";
-import { Pipe, PipeError } from "../runner/pipe.ts";
 import type { HostReply, Message, Opening, Problem } from "../runner-protocol.ts";
+import { Pipe, PipeError } from "../to-host/pipe.ts";
 import { type Family, type SocketAddress, socketAddressOf } from "./addresses.ts";
 import { Resource } from "./resource.ts";
 
@@ -10,7 +10,13 @@ const ERROR_CODES: Record<Problem, string> = {
   limit: "new-socket-limit",
   timeout: "timeout",
   refused: "connection-refused",
+  reset: "connection-reset",
   inUse: "address-in-use",
+  unbindable: "address-not-bindable",
+  unresolved: "name-unresolvable",
+  resolverDown: "temporary-resolver-failure",
+  tls: "unknown",
+  untrusted: "unknown",
   network: "remote-unreachable",
 };
 

@@ -1,6 +1,6 @@
 import { codeOf, messageOf } from "../../../../core/model/errors.ts";
 import { MiB } from "../../../../core/model/resources.ts";
-import { type Pipe, PipeError } from "../runner/pipe.ts";
+import { type Pipe, PipeError } from "../to-host/pipe.ts";
 import { errnoOf } from "../wasi/abi.ts";
 import { fatalIfDiskFull } from "../wasi/disk-quota.ts";
 import { type Condition, NOW, Pollable } from "./poll.ts";

@@ -1,5 +1,5 @@
-import { Pipe } from "../runner/pipe.ts";
 import type { Note } from "../runner-protocol.ts";
+import { Pipe } from "../to-host/pipe.ts";
 import { destinationOf, remoteOf, type SocketAddress, unicast } from "./addresses.ts";
 import { NOW, Pollable } from "./poll.ts";
 import { attempt, positive, Socket } from "./socket.ts";

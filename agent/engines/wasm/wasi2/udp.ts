@@ -1,5 +1,5 @@
 import { authorityOf, type Destination } from "../../../../core/model/domains.ts";
-import type { Pipe } from "../runner/pipe.ts";
+import type { Pipe } from "../to-host/pipe.ts";
 import {
   destinationOf,
   type Family,
