@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { dirname, join, relative, sep } from "node:path";
 import { expect, test } from "vitest";
 import { fromRoot } from "./support/environment.ts";
 
@@ -30,13 +30,51 @@ function packagesOf(file, seen = new Set()) {
   return [...seen].filter((name) => !name.endsWith(".ts") && !name.startsWith("node:"));
 }
 
+function sourcesIn(folder) {
+  return readdirSync(fromRoot(folder), { recursive: true })
+    .filter((name) => /(?<!\.test)\.tsx?$/.test(name))
+    .map((name) => join(folder, name));
+}
+
+const sourcesImportedBy = (file) =>
+  importsOf(file, { withTypes: true }).filter((name) => /\.tsx?$/.test(name));
+
+/** Each import counts between the two entries of the folder in which their paths part. */
+function cycleAmong(imports) {
+  const targets = new Map();
+  for (const [from, to] of imports.map((pair) => pair.map((path) => path.split(sep)))) {
+    const depth = from.findIndex((part, index) => part !== to[index]) + 1;
+    const [source, target] = [from, to].map((path) => path.slice(0, depth).join("/"));
+    targets.set(source, (targets.get(source) ?? new Set()).add(target));
+  }
+  const cleared = new Set();
+  function follow(entry, way) {
+    if (way.includes(entry)) return [...way.slice(way.indexOf(entry)), entry];
+    for (const next of cleared.has(entry) ? [] : (targets.get(entry) ?? [])) {
+      const cycle = follow(next, [...way, entry]);
+      if (cycle) return cycle;
+    }
+    cleared.add(entry);
+  }
+  return [...targets.keys()].map((entry) => follow(entry, [])).find(Boolean);
+}
+
+test("in every folder, files and subfolders import one another one way, types included", () => {
+  const backAndForth = [
+    [join("a", "x", "1.ts"), join("a", "y.ts")],
+    [join("a", "y.ts"), join("a", "x", "2.ts")],
+  ];
+  expect(cycleAmong(backAndForth)).toEqual(["a/x", "a/y.ts", "a/x"]);
+
+  const imports = ["core", "orchestrator", "agent", "cli"]
+    .flatMap(sourcesIn)
+    .flatMap((file) => sourcesImportedBy(file).map((imported) => [file, imported]));
+  expect(imports.length).toBeGreaterThan(1000);
+  expect(cycleAmong(imports)).toBeUndefined();
+});
+
 test.for(Object.entries(MAY_IMPORT))("%s imports only %j", ([folder, others]) => {
-  const files = readdirSync(fromRoot(folder), { recursive: true }).filter((name) =>
-    /(?<!\.test)\.tsx?$/.test(name),
-  );
-  const imported = files
-    .flatMap((name) => importsOf(join(folder, name), { withTypes: true }))
-    .filter((name) => name.endsWith(".ts"));
+  const imported = sourcesIn(folder).flatMap(sourcesImportedBy);
   expect(imported).not.toEqual([]);
   expect(
     imported.filter(

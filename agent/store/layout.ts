@@ -1,6 +1,6 @@
 import { sortable } from "../../core/platform/store.ts";
 
-/** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
+/** Raise this, migrate, and add a sample to test/stored, whenever a key or a record changes its meaning. */
 export const FORMAT_VERSION = 1;
 
 /** Every key in the agent's store. Leave out the last part to get a prefix. */

@@ -4,7 +4,7 @@ import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Job } from "../../core/model/job.ts";
 import { sortable } from "../../core/platform/store.ts";
 
-/** Raise this, and migrate, whenever a key or a stored record changes its meaning. */
+/** Raise this, migrate, and add a sample to test/stored, whenever a key or a record changes its meaning. */
 export const FORMAT_VERSION = 1;
 
 export const STORE_DIRECTORY = "store";
