@@ -8,7 +8,9 @@ export default defineConfig({
       ...configDefaults.exclude,
       ...(process.env.TEST_FRAMEWORKS ? [] : ["test/frameworks/**"]),
     ],
-    setupFiles: ["test/support/properties.ts"],
+    setupFiles: ["test/support/properties.ts", "test/support/between-files.ts"],
+    // Loading the product anew for each file would take minutes in all.
+    isolate: false,
     // Only a hang should reach these: no test asserts on speed.
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -36,6 +36,7 @@ test("every operation answers as the document says", async () => {
     wary: { holdBids: "all" },
     away: {},
   });
+  (await contractAt(api.url)).proven.clear();
   const stream = async (path, init) => (await api.fetch(path, init)).body.cancel();
   for (const path of ["/healthz", "/readyz", "/api/v1/agent/alive", "/api/v1/agent/version"])
     await api.get(path);

@@ -2,7 +2,6 @@ import { spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
 import { devNull, tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll } from "vitest";
 import { removeTree } from "../../agent/disk/workspace.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { systemRandom } from "../../core/platform/ids.ts";
@@ -78,8 +77,12 @@ export function installInto(directory) {
   ["dist/bin", "package.json"].forEach(copy);
 }
 
-let scratchRoot: string;
-afterAll(() => scratchRoot && removeTree(scratchRoot));
+let scratchRoot: string | undefined;
+
+export async function removeScratch() {
+  if (scratchRoot) await removeTree(scratchRoot);
+  scratchRoot = undefined;
+}
 
 /** An empty directory that goes away when the file's tests are done. */
 export function scratch(parent) {

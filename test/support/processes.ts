@@ -60,10 +60,12 @@ export const ANY_PORTS = ["--api-port", "0", "--mqtt-port", "0", "--https-port",
  * Ports that a restarted orchestrator can take again. They lie below the range from which the
  * system hands out its own, and each of Vitest's workers has a stretch to itself.
  */
-let nextPort = 20_000 + Number(process.env.VITEST_POOL_ID ?? 0) * 2500 + (process.pid % 20) * 100;
+const PORTS_PER_WORKER = 2500;
+const firstPort = 20_000 + Number(process.env.VITEST_POOL_ID ?? 0) * PORTS_PER_WORKER;
+let portsTried = (process.pid % 20) * 100;
 export async function fixedPort() {
-  while (!(await isFree(++nextPort)));
-  return nextPort;
+  const port = firstPort + (++portsTried % PORTS_PER_WORKER);
+  return (await isFree(port)) ? port : fixedPort();
 }
 
 export async function fixedPorts() {
