@@ -30,8 +30,9 @@ import { concealedFailure, concealing } from "../secrets/conceal.ts";
 import type { Vault } from "../secrets/vault.ts";
 import type { NodeFacts } from "./environment.ts";
 import { writeArchive } from "./result-files.ts";
+import { ARCHIVE_NAME, type Sealed } from "./seal-run.ts";
 import { deleteSpentInputs } from "./spent-inputs.ts";
-import { ARCHIVE_NAME, type RunOptions, type Sealed } from "./task-runner.ts";
+import type { RunOptions } from "./task-runner.ts";
 
 export interface CourierOptions {
   vault?: Vault;

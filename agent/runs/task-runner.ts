@@ -1,93 +1,54 @@
-import { readdir, writeFile } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { formatDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
-import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
-import { blameFor, type Failure, failureOf, isDiskFull } from "../../core/model/failure.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
-import { deletesInputs, diskBytesMax, type Task } from "../../core/model/task.ts";
-import { readJsonFile, unlessMissing } from "../../core/platform/files.ts";
+import type { InputTraffic } from "../../core/model/execution.ts";
+import { type Failure, failureOf } from "../../core/model/failure.ts";
+import type { Task } from "../../core/model/task.ts";
+import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
 import type { Outbound } from "../../core/remote/outbound.ts";
-import type { DiskKeeper } from "../disk/disk-keeper.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
 import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
-import type { BlobClient, BlobFile } from "../link/blob-client.ts";
-import type { Meter } from "../link/meter.ts";
-import type { Publishers } from "../publishers/publisher.ts";
-import {
-  concealedFailure,
-  concealedReceipt,
-  concealing,
-  type Reporters,
-} from "../secrets/conceal.ts";
+import type { BlobClient } from "../link/blob-client.ts";
+import { concealedFailure, concealing } from "../secrets/conceal.ts";
 import type { Revealed, Vault } from "../secrets/vault.ts";
-import type { Sources, StagingContext } from "../sources/source.ts";
 import type { TriggerArming, TriggerHost } from "./arming.ts";
-import { environmentOf, type NodeFacts } from "./environment.ts";
+import { environmentOf } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
 import { MountGuard } from "./mount-guard.ts";
-import { type Staging, stageTask } from "./mounts.ts";
+import type { Staging } from "./mounts.ts";
+import { RunLog } from "./run-log.ts";
+import { type Sealed, type SealOptions, sealRun } from "./seal-run.ts";
 import {
-  type ResultContent,
-  sealFile,
-  writeResultArchive,
-  writeResultTree,
-} from "./result-files.ts";
-import type { RetainedInputs } from "./retained-inputs.ts";
-import { LOG_NAME, RunLog } from "./run-log.ts";
-import { findSpentInputs, type SpentInput } from "./spent-inputs.ts";
+  type RunStagingContext,
+  type StagingOptions,
+  type StagingReporters,
+  stagedEarlier,
+  stageRun,
+} from "./stage-run.ts";
 
-export interface TaskRunnerOptions extends Platform {
-  node: NodeFacts;
+export interface TaskRunnerOptions extends Platform, StagingOptions, SealOptions {
   workDirectory: string;
   engines: Engines;
-  sources: Sources;
-  publishers: Publishers;
   addresses: AddressPolicy;
   outbound?: Outbound;
   blobs: BlobClient;
-  disk?: DiskKeeper;
-  retained?: RetainedInputs;
   vault?: Vault;
   triggers?: TriggerArming;
-  meter?: Meter;
-  /** The time of day, corrected if the clock is known to be wrong. */
-  likelyMs?(): number;
 }
 
-/** A run that has ended. Its files are on disk, so delivering it never means running it again. */
-export interface Sealed {
-  outcome: Outcome & { output: RunOutput };
-  endedAtMs: number;
-  publishes: boolean;
-  /** By paths within the workspace, so that the data directory can be moved. */
-  log?: BlobFile;
-  archive?: BlobFile;
-  tree?: string;
-  /** To delete once the result is stored. */
-  spent?: SpentInput[];
-}
-
-export interface RunOptions extends Partial<Reporters> {
+export interface RunOptions extends StagingReporters {
   signal: AbortSignal;
   /** Ends only the packing of results, which a shutdown lets finish so that the task need not run again. */
   packing?: AbortSignal;
-  /** Its inputs are there after all. */
-  onRecovery?(): void;
   /** Its inputs are there, and its engine is about to start it. */
   onStart?(): void;
   triggerHost?: TriggerHost;
   announce?: EngineRun["announce"];
 }
-
-export const ARCHIVE_NAME = "result.tar.gz";
-const SLOW_STAGING_MS = 60_000;
-const TREE_NAME = "result";
-const STAGING_NAME = "staging.json";
 
 /** Runs one task once: inputs, engine, logs, results. */
 export class TaskRunner {
@@ -195,42 +156,8 @@ export class TaskRunner {
       ending = { failure: failureOf(signal.aborted ? signal.reason : error) };
     }
     this.#survivors.delete(executionId);
-    const task = taskOf(given);
-    const { receipt } = gate;
-
-    const sealed: Sealed = {
-      outcome: {
-        output: { ...log.finish(), exitCode: ending.exitCode },
-        inputs: traffic,
-        receipt: receipt && concealedReceipt(receipt, secrets),
-        failure: ending.failure && concealedFailure(ending.failure, secrets),
-      },
-      endedAtMs: this.#options.likelyMs?.() ?? clock.wallMs(),
-      publishes:
-        staging !== undefined &&
-        !spec.Trigger &&
-        (!ending.failure || blameFor(ending.failure) === "task"),
-    };
-    if (ending.failure?.code === "DiskFull") await this.#giveSpaceBack(workspace);
-    try {
-      const logPath = log.save();
-      sealed.log = logPath === undefined ? undefined : await sealFile(logPath);
-      if (staging && sealed.publishes) {
-        if (!ending.failure && deletesInputs(task))
-          sealed.spent = await findSpentInputs(task, staging.mounts, staging.results);
-        const content = {
-          output: sealed.outcome.output,
-          logPath,
-          directories: staging.results,
-          bytesMax: diskBytesMax(task),
-        };
-        Object.assign(sealed, await this.#sealResult(task, workspace, content, packing));
-      }
-    } catch (error) {
-      sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
-      sealed.publishes = false;
-      if (isDiskFull(error)) await this.#giveSpaceBack(workspace);
-    }
+    const ended = { ending, staging, workspace, log, traffic, receipt: gate.receipt, secrets };
+    const sealed = await sealRun(given, ended, this.#options, packing);
     await workspace.release();
     if (workspace.exists) this.#onDisk.add(execution.executionId);
     return sealed;
@@ -285,13 +212,6 @@ export class TaskRunner {
     });
   }
 
-  /** At once: delivering the log may take as long as the link is down. */
-  async #giveSpaceBack(workspace: Workspace): Promise<void> {
-    // The cache first, or the next try would find no more room than this one did.
-    await this.#options.disk?.tend();
-    await workspace.clear(join(workspace.root, LOG_NAME));
-  }
-
   async #reveal(assignment: Assignment, signal: AbortSignal): Promise<Revealed> {
     // One that is taken over has the values that it started with, and those are what its log must hide.
     const refreshes = !assignment.firing && !this.adopts(assignment.execution.executionId);
@@ -317,81 +237,16 @@ export class TaskRunner {
     return join(this.#options.workDirectory, executionId);
   }
 
-  async #sealResult(
-    task: Task,
-    workspace: Workspace,
-    content: ResultContent,
-    signal: AbortSignal,
-  ): Promise<Pick<Sealed, "archive" | "tree">> {
-    const { Type, Params } = task.Publisher;
-    const form = this.#options.publishers[Type]?.formFor(Params, task);
-    if (form === "archive")
-      return { archive: await writeResultArchive(workspace.pathOf(ARCHIVE_NAME), content, signal) };
-    if (form === undefined) return {};
-    await writeResultTree(workspace.pathOf(TREE_NAME), content, signal);
-    return { tree: TREE_NAME };
-  }
-
-  /** Stages the task, or for one that is taken over, reads what an earlier process staged. */
-  async #stage(
+  #stage(
     assignment: Assignment,
     engine: Engine,
-    context: Omit<StagingContext, "charge" | "expect" | "onSetback">,
-    options: RunOptions,
+    context: RunStagingContext,
+    reporters: StagingReporters,
   ): Promise<Staging> {
-    const { node, sources, clock } = this.#options;
-    const { workspace, traffic } = context;
-    const task = taskOf(assignment);
-    if (this.adopts(assignment.execution.executionId)) {
-      const noted = await readJsonFile<Staging & { traffic: InputTraffic }>(
-        workspace.pathOf(STAGING_NAME),
-      );
-      Object.assign(traffic, noted?.traffic);
-      return { mounts: [], results: [], ...noted, stagedAt: notStaged };
-    }
-    const startMs = clock.monotonicMs();
-    let hadSetback = false;
-    const onSetback = (error: unknown): void => {
-      hadSetback = true;
-      options.onSetback?.(error);
-    };
-    const retained =
-      isEndless(assignment.spec) || assignment.firing ? this.#options.retained : undefined;
-    const cancelWarning = clock.after(SLOW_STAGING_MS, () => {
-      hadSetback = true;
-      options.warn?.(
-        `Still fetching its inputs or its image after ${formatDuration(SLOW_STAGING_MS)}`,
-      );
-    });
-    let staging: Staging;
-    try {
-      staging = await stageTask(
-        task,
-        sources,
-        node.info.capacity.Disk,
-        { ...context, onSetback },
-        retained,
-      );
-      const stagedBytes = traffic.fetchedBytes;
-      await engine
-        .prepare?.(task, { ...context, onSetback, notify: options.notify ?? ignore })
-        // Docker pulls by itself, so the meter has not seen these.
-        .finally(() => this.#options.meter?.add(traffic.fetchedBytes - stagedBytes));
-    } finally {
-      cancelWarning();
-      traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
-    }
-    context.signal.throwIfAborted();
-    if (hadSetback) options.onRecovery?.();
-    // Not synced: no task outlasts a power cut.
-    if (engine.recover)
-      await writeFile(workspace.pathOf(STAGING_NAME), JSON.stringify({ ...staging, traffic }));
-    return staging;
+    return this.adopts(assignment.execution.executionId)
+      ? stagedEarlier(context)
+      : stageRun(assignment, engine, { ...this.#options, ...reporters }, context);
   }
 }
 
 function ignore(): void {}
-
-function notStaged(): never {
-  throw new Error("a task that is taken over has no sources to read");
-}

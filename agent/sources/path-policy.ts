@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, invalid } from "../../core/model/errors.ts";
-import { splitGrant } from "../../core/model/grant.ts";
+import { splitPathGrant } from "../../core/model/grant.ts";
 import { quote } from "../../core/model/wording.ts";
 import { contains } from "../../core/platform/files.ts";
 
@@ -24,8 +24,7 @@ export class PathPolicy {
   /** Each grant is `PATH`, `PATH:ro` or `PATH:rw`. */
   static async create(grants: readonly string[], secretsDirectory: string): Promise<PathPolicy> {
     const parsed = grants.map(async (grant) => {
-      const { subject, isWritable } = splitGrant(grant);
-      const path = subject.replace(/(?<=\/)\*{1,2}$/, "");
+      const { path, isWritable } = splitPathGrant(grant);
       if (path === "" || path.includes("*")) {
         throw invalid(
           `--allow-path ${quote(grant)} is not a plain path`,

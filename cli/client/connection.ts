@@ -224,7 +224,7 @@ function explainUnreachable({ origin }: URL, error: unknown): DunlinError {
   const hint =
     cause === "ECONNRESET" || cause === "EPROTO"
       ? "If it is up, check whether the address should start with http:// or https://."
-      : "Start one with `dunlin up`, or check the address (--api).";
+      : "Run this where the orchestrator is, or give its address with --api. `dunlin up` starts a new one.";
   return new DunlinError(
     "ServiceUnavailable",
     `Can't reach an orchestrator at ${origin} (${cause})`,

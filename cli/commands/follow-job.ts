@@ -16,6 +16,7 @@ import { clearStatus, hasStatusLine } from "../terminal/status-line.ts";
 const PATIENCE_MS = 1000;
 const TALLY_INTERVAL_MS = 400;
 const DELAYS_EXPLAINED_ROUNDS_MAX = 200;
+const ROUNDS_BEFORE_STRAGGLERS = 2;
 const DENIALS_SHOWN_MAX = 5;
 
 export interface SubmitFlags extends ClientFlags {
@@ -38,7 +39,8 @@ export async function attend(
   if (detach || keepsRunning) {
     if (output === "table") print(JobID);
     else printData({ output }, reply, { isStream });
-    if (keepsRunning)
+    if (Job.State.StateType === "Failed") tellWhyNotCompleted(Job);
+    else if (keepsRunning)
       remark(
         Job.Rollout
           ? `Follow its rollout with \`dunlin rollout status --watch ${shortId(JobID)}\`.`
@@ -88,12 +90,11 @@ export async function followJob(
     printing.abort();
   }
 
-  const { StateType, Message, Details } = reply.Job.State;
   if (reply.Job.Type === "ops") {
     const groups = await client.outcomeSummary(JobID, version);
     if (groups.some(({ State }) => State !== "Completed")) remark(...summaryLines(groups));
   }
-  if (StateType === "Completed") {
+  if (reply.Job.State.StateType === "Completed") {
     const lines = reply.Executions?.Items.flatMap(({ Egress }) => Egress?.Hosts ?? []) ?? [];
     const denials = lines.flatMap(({ Host, Remedy }) =>
       Remedy ? [`The task was denied ${Host}; ${Remedy}.`] : [],
@@ -101,14 +102,21 @@ export async function followJob(
     remark(...[...new Set(denials)].slice(0, DENIALS_SHOWN_MAX));
     return reply;
   }
-  remark(`${shortId(JobID)} ${sentence(statusLine(StateType, Message))}`);
-  if (Details?.Hint) remark(`Hint: ${Details.Hint}`);
+  tellWhyNotCompleted(reply.Job);
   const failed = reply.Executions?.Items.findLast(
     ({ ComputeState }) => ComputeState.Name === "Failed",
   );
   const exitCode = failed?.RunOutput?.ExitCode ?? 1;
   process.exitCode = exitCode >= 1 && exitCode <= 255 ? exitCode : 1;
   return reply;
+}
+
+function tellWhyNotCompleted({
+  ID,
+  State: { StateType, Message, Details },
+}: JobReply["Job"]): void {
+  remark(`${shortId(ID)} ${sentence(statusLine(StateType, Message))}`);
+  if (Details?.Hint) remark(`Hint: ${Details.Hint}`);
 }
 
 async function tallyNodes(
@@ -123,7 +131,7 @@ async function tallyNodes(
   }
 }
 
-/** Says what a job waits for, and how its pull or its download does. */
+/** Says what a job waits for, how its pull or its download does, and which of its nodes lag. */
 export async function explainDelays(
   client: DunlinClient,
   id: string,
@@ -134,6 +142,15 @@ export async function explainDelays(
   for (let round = 0; round < DELAYS_EXPLAINED_ROUNDS_MAX; round++) {
     await sleep(systemClock, PATIENCE_MS * Math.min(2 ** round, 8), signal);
     const { State, Type, Count } = (await client.job(id, version)).Job;
+    if (Type === "ops" && State.StateType !== "Queued") {
+      if (round < ROUNDS_BEFORE_STRAGGLERS) continue;
+      const groups = (await client.outcomeSummary(id, version)).filter(({ Reason }) => Reason);
+      const reasons = groups.map(({ Reason }) => Reason).join();
+      if (reasons !== said && groups.length > 0 && !signal.aborted)
+        remark(`${shortId(id)} has not ended. So far:`, ...summaryLines(groups));
+      said = reasons;
+      continue;
+    }
     const isSingle = Type === "batch" && Count === 1 && State.StateType === "Running";
     const runs = isSingle
       ? (await client.job(id, { ...version, include: ["executions"] })).Executions

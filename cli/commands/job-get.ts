@@ -88,13 +88,11 @@ export async function getResults(
     );
   if (saved > 0) remark(`Downloaded ${formatBytes(progress.bytes)}.`);
   if (Job.Type === "ops" && Job.Version > 1 && flags.jobVersion === undefined)
-    remark(
-      `That is version ${Job.Version}. For the nodes that ran an earlier one, add --job-version.`,
-    );
+    remark(`That is version ${Job.Version}. For an earlier one's results, add --job-version.`);
   if (failures.length > 0) {
     if (results.length > 1)
       remark(
-        `${failures.length} of ${results.length} results are missing. The same command gets just those.`,
+        `${failures.length} of ${results.length} results are missing. The same command tries just those again.`,
       );
     process.exitCode = 1;
   } else if (results.length < Job.Count)

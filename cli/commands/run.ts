@@ -8,7 +8,7 @@ import {
   READY_MADE_MODULES,
   READY_MADE_PREFIX,
 } from "../../core/model/uploads.ts";
-import { plural } from "../../core/model/wording.ts";
+import { intendedWord, plural } from "../../core/model/wording.ts";
 import { packArchive, treeEntries } from "../../core/platform/archive.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";
 import { readJobFile } from "../input/job-file.ts";
@@ -47,7 +47,12 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     const hint = `Give the path of a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
     uploads.set("module", await readUserFile(module, hint));
   }
+  const meant = isImage && intendedWord(module, READY_MADE_MODULES);
+  if (meant) remark(`Taking ${module} for a container image. Did you mean ${meant}?`);
   const inputs = flags.input.map(inputFor);
+  const readsNode = inputs.some(({ Source }) => Source.Type === "localDirectory");
+  if (isReadyMade && readsNode && flags.selector.length > 0 && !flags.all && !flags.count)
+    remark("This runs on one of the nodes that match. For each of them, add --all.");
   for (const [index, upload] of flags.upload.entries()) {
     const [, path = upload, Target = `/inputs/${basename(resolve(path))}`] =
       /^(.+):(\/.*)$/.exec(upload) ?? [];

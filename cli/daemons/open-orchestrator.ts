@@ -9,6 +9,8 @@ import { print } from "../terminal/print.ts";
 import type { Daemon } from "./daemon.ts";
 
 const INVITATION_TTL_MS = 3_600_000;
+const WITHOUT_DUNLIN =
+  "For one without Dunlin, `dunlin join-token --installer` gives a line that installs it.";
 
 export async function openOrchestrator(
   flags: OrchestratorFlags,
@@ -52,11 +54,13 @@ export async function invitation({ joinTokens }: OrchestratorServer): Promise<st
       "",
       "To add a device, get a token here with `dunlin join-token`, and run this on it:",
       "  dunlin agent --join TOKEN",
+      WITHOUT_DUNLIN,
     ];
   return [
     "",
     "To add a device, run this on it within an hour (`dunlin join-token` gives further tokens):",
     `  dunlin agent --join ${text}`,
+    WITHOUT_DUNLIN,
   ];
 }
 

@@ -26,7 +26,7 @@ function nodeInput(flag: string): InputSource {
   if (SourcePath === undefined) {
     throw invalid(
       `--input ${quote(flag)} is not an absolute path on the node`,
-      "Write it like /var/log/app:/in, or give an https://, s3:// or ipfs:// address. To send a file from this machine, use --upload.",
+      "Write it like /var/log/app:/in, or give an https://, s3:// or ipfs:// address. To send a file from this machine, use --upload. A module's own flags go after --.",
     );
   }
   return {

@@ -3,7 +3,7 @@ import { Document } from "../../core/model/document.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import { DocumentError, type Path, type Problem } from "../../core/model/problems.ts";
 import { readSubmission, type Submission } from "../../core/model/schema/job-schema.ts";
-import { uploadsNamedBy } from "../../core/model/uploads.ts";
+import { READY_MADE_MODULES, READY_MADE_PREFIX, uploadsNamedBy } from "../../core/model/uploads.ts";
 import { quote } from "../../core/model/wording.ts";
 import { readUserFile } from "./user-files.ts";
 
@@ -37,7 +37,9 @@ async function jobIn(document: Document, directory: string): Promise<JobInFile> 
     try {
       uploads.set(name, await readUserFile(resolve(directory, name)));
     } catch (error) {
-      const hint = `The job names ${quote(name)}, which is looked for beside the job file.`;
+      const hint = READY_MADE_MODULES.includes(name)
+        ? `Did you mean ${READY_MADE_PREFIX}${name}?`
+        : `The job names ${quote(name)}, which is looked for beside the job file.`;
       problems.push({ message: messageOf(error), hint, path: pathTo(name, document.value) });
     }
   }

@@ -1,3 +1,4 @@
+import { accessSync, constants } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
 import { causeOf, codeOf, DunlinError } from "../../core/model/errors.ts";
@@ -17,4 +18,13 @@ export async function readUserFile(path: string, hint = "Check the path."): Prom
 export function unreadable(path: string, error: unknown, hint: string): DunlinError {
   const message = `Can't read ${path}: ${causeOf(error)}`;
   return new DunlinError(codeOf(error) === "ENOENT" ? "NotFound" : "BadRequest", message, hint);
+}
+
+export function isReadable(path: string): boolean {
+  try {
+    accessSync(path, constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
 }

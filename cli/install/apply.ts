@@ -3,7 +3,7 @@ import { chmod, lchown, mkdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { VERSIONS_DIRECTORY } from "../../agent/store/layout.ts";
-import { invalid } from "../../core/model/errors.ts";
+import { causeOf, invalid } from "../../core/model/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { type Owner, unlessMissing } from "../../core/platform/files.ts";
 import { leaveToken } from "../daemons/first-boot.ts";
@@ -29,12 +29,18 @@ export async function applyInstall(system: TargetSystem, plan: InstallPlan): Pro
       `The user ${SERVICE_USER} is not in /etc/passwd`,
       "Make it with `useradd --system`.",
     );
-  if (system.isRunning && plan.replacesUnit) system.run("systemctl", "stop", UNIT_NAME);
-  await prepareDataDirectory(system, home, user);
+  // Before the agent is stopped, since this may fail.
   for (const path of plan.newDirectories) {
-    await mkdir(system.outer(path));
+    await mkdir(system.outer(path)).catch((error: unknown) => {
+      throw invalid(
+        `${path} can't be made (${causeOf(error)})`,
+        "Make it yourself, or allow another path.",
+      );
+    });
     await lchown(system.outer(path), user.uid, user.gid);
   }
+  if (system.isRunning && plan.replacesUnit) system.run("systemctl", "stop", UNIT_NAME);
+  await prepareDataDirectory(system, home, user);
   if (token) await leaveToken(system.outer(home), token);
   await writeSettings(system, settings, user);
   await system.write(UNIT_PATH, unit, 0o644);
@@ -78,7 +84,7 @@ async function writeSettings(
   if (before !== undefined && before !== text) {
     await system.write(`${CONFIG_PATH}.before`, before, 0o600);
     remark(
-      `Settings that were not given again are kept. The file as it was is ${CONFIG_PATH}.before.`,
+      `Earlier settings are kept, and lists added to. The file as it was is ${CONFIG_PATH}.before.`,
     );
   }
   await system.write(CONFIG_PATH, text, 0o640, { uid: 0, gid });

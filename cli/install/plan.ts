@@ -1,8 +1,8 @@
-import { existsSync } from "node:fs";
+import { existsSync, lstatSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { dirname, isAbsolute, join } from "node:path";
 import { invalid } from "../../core/model/errors.ts";
-import { splitGrant } from "../../core/model/grant.ts";
+import { splitPathGrant } from "../../core/model/grant.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { quote } from "../../core/model/wording.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
@@ -64,8 +64,11 @@ export async function planInstall(
   const exists = (path: string): boolean => existsSync(system.outer(path));
   for (const need of needs) if (exists(need.path)) check(system, need, groups);
   const absentees = needs.filter(({ path }) => !exists(path));
+  // A link that leads nowhere may be to a disk that is unplugged.
+  const isVacant = (path: string): boolean =>
+    exists(dirname(path)) && !lstatSync(system.outer(path), { throwIfNoEntry: false });
   const creatable = absentees.filter(
-    ({ path, access }) => access === "write" && exists(dirname(path)),
+    ({ path, access }) => access === "write" && !path.includes("*") && isVacant(path),
   );
   for (const { path } of creatable) check(system, { path: dirname(path), access: "enter" }, groups);
   const home = system.real(dataDirectory);
@@ -98,8 +101,8 @@ interface Need {
 }
 
 function grantOf(grant: string): Need {
-  const { subject, isWritable } = splitGrant(grant);
-  return { path: subject, access: isWritable ? "write" : "read" };
+  const { path, isWritable } = splitPathGrant(grant);
+  return { path: path.replace(/(?<=.)\/$/, ""), access: isWritable ? "write" : "read" };
 }
 
 function grantableUnder(rule: string): Need[] {

@@ -5,7 +5,7 @@ import { applyFallback } from "../settings/apply-settings.ts";
 import { durationUpTo } from "../settings/flag-values.ts";
 import { command, outputOption, repeatable } from "../settings/options.ts";
 import { checkSettingRule } from "../settings/remote-settings.ts";
-import { Setting } from "../settings/setting.ts";
+import { Setting, settingsIn } from "../settings/setting.ts";
 
 /** The commands that are run on a device. Each takes every flag of the agent, so one command line serves. */
 export function addDeviceCommands(program: Command): void {
@@ -23,7 +23,11 @@ export function addDeviceCommands(program: Command): void {
   ]).action(async (flags, self: Command) => {
     const { installAgent } = await import("../commands/agent-install.ts");
     await installAgent(flags, async (earlierFile) => {
-      if (earlierFile) await applyFallback(program, self, earlierFile);
+      if (!earlierFile) return typed;
+      const added = takeLists(self, typed);
+      await applyFallback(program, self, earlierFile);
+      for (const [name, values] of Object.entries(added))
+        typed[name] = [...new Set([...(typed[name] ?? []), ...values])];
       return typed;
     });
   });
@@ -71,4 +75,17 @@ function noting(option: Option, typed: Settings): Option {
     typed[option.name()] = [...((isList && typed[option.name()]) || []), value];
     return parsed;
   });
+}
+
+/** Sets aside the lists that were given, to come after an earlier install's. A new signer replaces the old. */
+function takeLists(install: Command, typed: Settings): Settings {
+  const lists: Settings = {};
+  for (const setting of settingsIn(install)) {
+    const [name, values] = [setting.name(), typed[setting.name()]];
+    if (!values || !setting.isList || name === "allow-upgrade") continue;
+    lists[name] = values;
+    typed[name] = [];
+    install.setOptionValueWithSource(setting.attributeName(), [], "default");
+  }
+  return lists;
 }

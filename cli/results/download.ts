@@ -134,7 +134,7 @@ async function* checked(
     yield chunk;
   }
   if (ChecksumSHA256 === undefined || hash.digest("base64") === ChecksumSHA256) return;
-  const hint = "Put {jobID} or {executionID} in the publisher's Key.";
+  const hint = "To keep every run's result, put {executionID} in the publisher's Key.";
   throw new DunlinError(
     "NotFound",
     `${Key} has been overwritten since: its checksum is another`,

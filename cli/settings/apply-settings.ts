@@ -1,5 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
+import { invalid } from "../../core/model/errors.ts";
+import { isReadable } from "../input/user-files.ts";
 import { remark } from "../terminal/print.ts";
 import { applyBootFile } from "./boot-file.ts";
 import { fillIn, Setting, settingsIn, variableFor } from "./setting.ts";
@@ -35,11 +37,14 @@ export async function applyFallback(
 
 /** The doctor looks at the installed agent, unless it is pointed at another. */
 function installedFileFor(command: Command): string | undefined {
-  const isPointed =
-    command.getOptionValueSource("dataDir") === "cli" || process.env.DUNLIN_DATA_DIR;
+  const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
+  const isPointed = isTyped("dataDir") || isTyped("join") || process.env.DUNLIN_DATA_DIR;
   const isDoctor = command.name() === "doctor" && !command.parent?.parent;
   if (!isDoctor || isPointed || !existsSync(CONFIG_PATH)) return undefined;
-  remark(`Checking the agent of ${CONFIG_PATH}, which is best done with \`sudo -u dunlin\`.`);
+  const hint = "Run `sudo -u dunlin dunlin doctor`, or give another agent's --data-dir.";
+  if (!isReadable(CONFIG_PATH)) throw invalid(`This user may not read ${CONFIG_PATH}`, hint);
+  if (process.getuid?.() === 0)
+    remark("Root may do more than the installed agent. To see what it can, add `sudo -u dunlin`.");
   return CONFIG_PATH;
 }
 

@@ -1,8 +1,9 @@
-import { accessSync, constants, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
 import { MEMBERSHIP_FILE } from "../../agent/store/layout.ts";
 import { messageOf } from "../../core/model/errors.ts";
+import { isReadable } from "../input/user-files.ts";
 import { agentDirectoryOf } from "./data-directory.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { readSettingsFile } from "./settings-file.ts";
@@ -34,14 +35,5 @@ export async function applyBootFile(program: Command, command: Command): Promise
     } catch (error) {
       note(error);
     }
-  }
-}
-
-function isReadable(path: string): boolean {
-  try {
-    accessSync(path, constants.R_OK);
-    return true;
-  } catch {
-    return false;
   }
 }

@@ -64,6 +64,9 @@ export function reservationOf({ Trigger, Tasks }: JobSpec, task: Task = Tasks[0]
 export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   if (needs.pool !== undefined && needs.pool !== poolOf(info))
     return `is in the pool ${poolOf(info)}, and the job is for ${needs.pool}`;
+  // First, since what a node lacks is beside the point if the job is not meant for it.
+  const unmet = needs.constraints.find((constraint) => !matches(info.labels, constraint));
+  if (unmet) return `does not match ${formatConstraint(unmet)}`;
   const lacking =
     lacks("engine", [needs.engine], info.engines) ??
     lacks("source", needs.sources, info.sources) ??
@@ -83,9 +86,6 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   if (needs.hostPaths !== "none" && !info.allowedPaths.some((path) => path.endsWith(suffix))) {
     return `lets jobs ${needs.hostPaths} no path (its agent needs --allow-path PATH${suffix})`;
   }
-
-  const unmet = needs.constraints.find((constraint) => !matches(info.labels, constraint));
-  if (unmet) return `does not match ${formatConstraint(unmet)}`;
 
   const least = { ...NO_RESOURCES, ...info.minimum };
   const small = needs.isPerNode ? undefined : scarceResource(least, needs.resources);

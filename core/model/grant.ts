@@ -2,3 +2,9 @@
 export function splitGrant(grant: string): { subject: string; isWritable: boolean } {
   return { subject: grant.replace(/:r[ow]$/, ""), isWritable: grant.endsWith(":rw") };
 }
+
+/** All that lies below a path is allowed with it, so a star at its end adds nothing. */
+export function splitPathGrant(grant: string): { path: string; isWritable: boolean } {
+  const { subject, isWritable } = splitGrant(grant);
+  return { path: subject.replace(/(?<=\/)\*{1,2}$/, ""), isWritable };
+}

@@ -5,16 +5,18 @@ import { baseName, join } from "./paths";
 import { refuse } from "./report";
 import { Status } from "./status";
 
-const DEFAULT_INPUT = "/in";
+/** The second is where files that are sent along go. */
+const USUAL_INPUTS = ["/in", "/inputs"];
 
 /** What is read when no path is given. */
 export function defaultInput(): string {
-  if (Status.ofPath(DEFAULT_INPUT).isMissing)
-    refuse(
-      `nothing is mounted at ${DEFAULT_INPUT}`,
-      `Mount an input there, like --input /var/log:${DEFAULT_INPUT}, or name a path to read.`,
-    );
-  return DEFAULT_INPUT;
+  for (let at = 0; at < USUAL_INPUTS.length; at++)
+    if (!Status.ofPath(USUAL_INPUTS[at]).isMissing) return USUAL_INPUTS[at];
+  refuse(
+    "nothing is mounted at /in",
+    "Mount an input there, like --input /var/log:/in, or name a path to read.",
+  );
+  return "";
 }
 
 class Place {

@@ -41,7 +41,7 @@ function standingOf(
   if (latest && awaitsApproval(latest))
     return { State: "Waiting", Reason: "holds its bid for approval" };
   if (latest?.state === "AskedForBid") return { State: "Waiting", Reason: "has not answered yet" };
-  if (latest && isLive(latest)) return { State: "Running", Reason: "" };
+  if (latest && isLive(latest)) return { State: "Running", Reason: latest.warning ?? "" };
   if (obstacle !== undefined) {
     return {
       State: "Waiting",

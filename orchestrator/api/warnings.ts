@@ -28,7 +28,7 @@ export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
       .filter((each) => each.warning && isPlaced(each))
       .map(({ nodeId, warning = "" }): Trouble => [nodeId, warning]),
     ...(job.spec.Trigger ? [...talliesOf(state, job, now.wallMs)] : []).flatMap(([nodeId, tally]) =>
-      troublesOf(tally, now).map((text): Trouble => [nodeId, text]),
+      troublesOf(tally, job, now).map((text): Trouble => [nodeId, text]),
     ),
   ];
   return [...groupBy(troubles, ([, text]) => text)].slice(0, WARNINGS_MAX).map(([text, alike]) => {
@@ -69,10 +69,13 @@ function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Tr
 
 function troublesOf(
   { waitsBecause, failures, lastDropAtMs, lastRunAtMs = 0 }: Tally,
-  { wallMs }: Moment,
+  { revert, submittedSteadyMs }: Job,
+  { wallMs, steadyMs }: Moment,
 ): string[] {
-  const isRecent = (atMs: number | undefined): boolean =>
-    atMs !== undefined && atMs >= Math.min(wallMs - RECENT_MS, lastRunAtMs);
+  // What came before a revert was the trouble of the version that is gone.
+  const revertedAtMs = revert ? wallMs - (steadyMs - submittedSteadyMs) : 0;
+  const sinceMs = Math.max(revertedAtMs, Math.min(wallMs - RECENT_MS, lastRunAtMs));
+  const isRecent = (atMs: number | undefined): boolean => atMs !== undefined && atMs >= sinceMs;
   const last = failures.at(-1);
   return [
     ...(waitsBecause ? [`The trigger waits, since ${waitsBecause}`] : []),

@@ -84,7 +84,8 @@ function waitsFor(
   const isBackingOff =
     partitions.filter(({ status }) => status === "open").length > unplaced.length;
   // A node that could never run it says less about a daemon than those on which it keeps failing.
-  if (isBackingOff && obstacles.every(({ final }) => final))
+  const isBesideThePoint = isPerNode(spec) && obstacles.every(({ final }) => final);
+  if (isBackingOff && (unplaced.length === 0 || isBesideThePoint))
     return "Waiting to start again after a backoff";
   return unplaced.length > 0 ? `Waiting for a node: ${describeObstacles(obstacles)}` : undefined;
 }

@@ -83,7 +83,7 @@ function whyGiveUp(
   if (job.spec.Type === "batch" && QueueTimeout === 0 && obstacles.every(({ final }) => final)) {
     const message = `No node can run this job: ${describeObstacles(obstacles)}`;
     const cause = obstacles.find(({ refusal }) => refusal?.cause)?.refusal?.cause;
-    const hint = `${SEE_NODES}, or set Timeouts.QueueTimeout to wait until one joins or changes.`;
+    const hint = `${SEE_NODES}, or set Timeouts.QueueTimeout (--queue-timeout) to wait until one joins or changes.`;
     return { failure: cause ? { ...cause, message } : failure("NoMatchingNode", message, hint) };
   }
   return undefined;

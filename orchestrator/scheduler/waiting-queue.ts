@@ -90,7 +90,7 @@ export class WaitingQueue implements WaitingJobs {
 }
 
 /** Not a daemon that lacks only the nodes which can't run it. */
-function hasUseForRoom({ onlyOn }: Lane): boolean {
+export function hasUseForRoom({ onlyOn }: Lane): boolean {
   return onlyOn?.length !== 0;
 }
 

@@ -217,3 +217,16 @@ test("an agent's flags set its pool, its limit and its minimum, and a backup bri
   await api.ok("POST", "restore", new Uint8Array(archive));
   await expect.poll(() => api.get("queues/saved")).toMatchObject({ Queue: { Quota: { GPU: 2 } } });
 });
+
+test("a daemon that lacks only nodes which can't run it has no place in its queue", async () => {
+  const { api } = await clusterOf({ large: {}, small: { cpu: 0.5 } });
+  const daemon = wasmJob(SHELL, ["sleep 600000"], {
+    Type: "daemon",
+    task: { Resources: { CPU: 1 } },
+  });
+  const id = await api.submit(daemon);
+  await api.reaches(id, "Running");
+  await api.submit(wasmJob(SHELL, [], { Name: "next", task: { Resources: { CPU: 2 } } }));
+  expect((await api.get(`jobs/${id}`)).Job.Position).toBeUndefined();
+  expect((await api.get("queues/default")).Waiting).toMatchObject([{ Name: "next", Position: 1 }]);
+});

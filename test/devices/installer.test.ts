@@ -248,6 +248,13 @@ describe.runIf(canBundle())("installing a bundle", () => {
         /^(?=.*memory: 2GiB)(?=.*me:secret@)(?=.*allow-upgrade)/s,
       );
 
+      expect(await launch([...again, "--allow-path", "/etc"]).done).toMatchObject({ code: 0 });
+      expect(parse(readFileSync(inside("etc/dunlin/agent.yaml"), "utf8"))["allow-path"]).toEqual([
+        "/var/log/my app",
+        "/srv/100%:rw",
+        "/etc",
+      ]);
+
       // The image has no shell and no targets of its own, and `verify` looks for both.
       for (const path of ["/bin/sh", "/lib/systemd/system/sysinit.target"]) {
         mkdirSync(inside(dirname(path)), { recursive: true });
@@ -294,8 +301,17 @@ test.runIf(hasSystemd)(
     expect((await install("--data-dir", "/home/pi/dunlin")).stderr).toContain(
       "could not enter /home/pi",
     );
-    expect(await install()).toMatchObject({ code: 0 });
+    symlinkSync("unplugged", inside("ssd/usb"));
+    const writable = ["/ssd/new/*", "/ssd/usb", "/ssd/no/parent"];
+    expect(
+      await install(...writable.flatMap((path) => ["--allow-path", `${path}:rw`])),
+    ).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^Made the directory \/ssd\/new, [^\n]*\nThe agent is/),
+      stderr: expect.stringMatching(/\/ssd\/usb does not exist.*\/ssd\/no\/parent does not exist/s),
+    });
     const isRoots = (path) => statSync(inside(path)).uid === 0;
+    expect([isRoots("ssd/new"), readdirSync(inside("ssd/new"))]).toEqual([false, []]);
     expect(["ssd/dunlin/agent", "other", "other/current"].map(isRoots)).toEqual([
       false,
       true,

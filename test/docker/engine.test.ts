@@ -72,6 +72,7 @@ test.for([
   [200, "Docker Image manifest version 2, schema 1 support has been removed.", "InvalidImage"],
   [200, "write /var/lib/docker/tmp/a: no space left on device", "DiskFull"],
   [200, "unexpected EOF", "TransferFailed"],
+  [500, 'Get "https://a.example/v2/acme/denied-log/manifests/1": timeout', "TransferFailed"],
 ])("a pull that ends in %i %j fails as %s", ([status, said, code]) => {
   expect(pullFailure("a", new DockerRefusal(status, said)).failure.code).toBe(code);
 });

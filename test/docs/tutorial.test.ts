@@ -117,4 +117,8 @@ test.runIf(canRun)("the tutorial works as it is written", { timeout: INSTALL_MS 
       await Promise.all(machines.map((machine) => type(machine, step)));
     }
   }
+  // As a reader who forgets the sudo.
+  expect((await pis[0].start("sudo -u 1000 dunlin doctor").done).stderr).toContain(
+    "Hint: Run `sudo -u dunlin dunlin doctor`",
+  );
 });

@@ -6,6 +6,7 @@ import { filesIn } from "../support/api.ts";
 import { fromRoot, scratch } from "../support/environment.ts";
 import { HELLO, HELLO_PATH, SHELL, SHELL_PATH, wasmJob } from "../support/guests.ts";
 import { ANY_PORTS, CLI, dunlin, fixedPorts, launch, serve, up } from "../support/processes.ts";
+import { webServer } from "../support/servers.ts";
 
 function fileWith(name, content) {
   const path = join(scratch(), name);
@@ -204,5 +205,28 @@ test("an agent of one fleet is not quietly taken for one of another", async () =
 
 test("a command says so when no orchestrator is there", async () => {
   const { code, stderr } = await dunlin(["node", "list", ...(await fixedPorts()).slice(0, 2)]).done;
-  expect([code, stderr]).toEqual([69, expect.stringContaining("Start one with `dunlin up`")]);
+  expect([code, stderr]).toEqual([69, expect.stringContaining("`dunlin up` starts a new one")]);
+});
+
+test("a slip on the command line is pointed out", async () => {
+  const { cli } = await up(["--label", "site=oslo"]);
+  const said = async (words) => (await cli(words.split(" "))).stderr;
+  expect(await said("run gerp --detach")).toMatch(/Did you mean grep\?.*Failed: No node can run/s);
+  expect(await said("run grep -s site=olso -i /var/log:/in -- x")).toMatch(
+    /add --all.*does not match site=olso/s,
+  );
+  expect(await said("run grep -i error")).toContain("own flags go after --");
+  expect(await said("join-token")).toContain("Only this machine can join");
+  const input =
+    "{Type: ops, Tasks: [{Name: a, Engine: {Type: wasm, Params: {EntryModule: grep}}}]}";
+  expect((await cli(["job", "run", "-"], { input })).stderr).toContain(
+    "Did you mean builtin:grep?",
+  );
+});
+
+test("an ops job that lags says on which node, and why", async () => {
+  const { api } = await up(["--name", "pi", "--allow-address", "127.0.0.1"]);
+  const { url } = await webServer((_, response) => response.writeHead(503).end());
+  const run = dunlin(["run", "copy", "--all", "-i", `${url}/a`], { env: { DUNLIN_API: api.url } });
+  await run.prints(/has not ended. So far:\n +1 +running +pi: Trying again: /);
 });

@@ -103,15 +103,18 @@ const ROUTES = [
   ...NAMES.map((name) => `jobs/${name}?include=executions,history`),
 ];
 
-/** These depend on when and where the stores are opened. */
-const PASSING = /^(URL|ConnectionState|ExpiresAt)$/;
-
 export async function repliesOf(api) {
   const replies = {};
   for (const route of ROUTES) replies[route] = await api.get(route);
-  return JSON.parse(
-    JSON.stringify(replies, (key, value) =>
-      PASSING.test(key) && !String(value).startsWith("data:") ? undefined : value,
-    ),
-  );
+  return storedIn(replies);
+}
+
+/** Without what is worked out anew for each reply, or depends on when and where the stores are opened. */
+export function storedIn(replies) {
+  return JSON.parse(JSON.stringify(replies), function (key, value) {
+    const isLink = key === "URL" && !value.startsWith("data:");
+    const isWhyItWaits = key === "Message" && this.StateType === "Queued";
+    const isPassing = ["ConnectionState", "ExpiresAt", "Position"].includes(key);
+    return isLink || isWhyItWaits || isPassing ? undefined : value;
+  });
 }

@@ -7,7 +7,7 @@ import { formatOf } from "../../core/platform/store.ts";
 import { FORMAT_VERSION } from "../../orchestrator/state/layout.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { fromRoot, movableClock, scratch } from "../support/environment.ts";
-import { addKeys, ENDED, LIVE, NODE, repliesOf } from "./fleet.ts";
+import { addKeys, ENDED, LIVE, NODE, repliesOf, storedIn } from "./fleet.ts";
 
 /** Each was written by a released version, and every later one must open it. */
 const SAMPLES = readdirSync(fromRoot("test/stored")).filter((name) => !name.includes("."));
@@ -58,7 +58,7 @@ describe.for(SAMPLES)("the stores of %s", (sample) => {
     const clock = movableClock();
     clock.skip(Date.parse(replies.audit.Items[0].Time) + 60_000 - Date.now());
     const { api } = await open(sample, { clock });
-    expect(await repliesOf(api)).toMatchObject(replies);
+    expect(await repliesOf(api)).toMatchObject(storedIn(replies));
     expect(await api.logs("result")).toBe("hello\n");
     const [{ Params }] = (await api.get("jobs/result/results")).Items;
     expect((await fetch(Params.URL)).headers.get("content-type")).toBe("application/gzip");

@@ -243,6 +243,12 @@ test.for([["grep", "42"], ["tail"], ["copy"]])(
   },
 );
 
+test("files that were sent along are read by default too", async () => {
+  expect((await runWith([hostPath(LOGS, "/inputs")], ["grep", "42"])).stdout).toContain(
+    "/inputs/a/z.txt:error 42",
+  );
+});
+
 const isGnu = (tool) => outputOf(tool, "--version")?.includes("(GNU ");
 
 describe.runIf(available("GNU grep and tail", isGnu("grep") && isGnu("tail")))("like GNU", () => {

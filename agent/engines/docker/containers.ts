@@ -72,10 +72,10 @@ export class Containers {
     throw new DockerRefusal(200, ended?.Error?.Message ?? "nothing, when asked for an exit code");
   }
 
-  /** Settles when the daemon goes away, or the container is removed. */
+  /** Settles when the daemon goes away. The filter only keeps the connection quiet. */
   async untilLost(id: string, signal: AbortSignal): Promise<void> {
     const query = { filters: JSON.stringify({ container: [id], event: ["destroy"] }) };
-    for await (const _ of this.#api.chunks("GET", "/events", { query, signal })) return;
+    for await (const _ of this.#api.chunks("GET", "/events", { query, signal }));
   }
 
   inspect(id: string, { withSize = false } = {}): Promise<Inspected> {

@@ -91,8 +91,10 @@ export function pullFailure(image: string, { said, status }: DockerRefusal): Run
     );
   if (tellsOfFullDisk(said))
     return new RunError("DiskFull", message, "Remove images that are not needed.");
+  // Docker quotes the image's path, which may hold any of the words.
+  const cause = said.replace(/\S*\/\S*/g, "");
   const { code = "TransferFailed", hint = CHECK_REGISTRY } =
-    PULL_REASONS.find(({ words }) => words.test(said)) ??
+    PULL_REASONS.find(({ words }) => words.test(cause)) ??
     PULL_REASONS.find(({ statuses }) => statuses?.includes(status)) ??
     {};
   return new RunError(code, message, hint);

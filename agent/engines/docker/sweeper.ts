@@ -30,8 +30,11 @@ export class Sweeper {
 
   async collect(id: string, executionId: string, directories: string[]): Promise<void> {
     const { helpers, daemon } = this.#options;
-    if (directories.length > 0 && process.getuid?.() !== 0)
+    if (directories.length > 0 && process.getuid?.() !== 0) {
+      // One slow answer on a busy device must not cost a task its results.
+      if (!daemon.current) await daemon.refresh();
       await helpers.handOver(directories, daemon.require(), labelsFor(executionId));
+    }
     this.#collected.add(id);
   }
 

@@ -56,7 +56,10 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
     for (;;) {
       const startMs = clock.monotonicMs();
       await copyLog(!isPodman, { isWhole: !isPodman }).catch(() => {});
-      const pauseMs = Math.max(LOG_PAUSE_MS_MIN, 10 * (clock.monotonicMs() - startMs));
+      const pauseMs = Math.max(
+        LOG_PAUSE_MS_MIN,
+        isPodman ? 10 * (clock.monotonicMs() - startMs) : 0,
+      );
       await sleep(clock, Math.min(pauseMs, LOG_PAUSE_MS_MAX), leaving.signal);
     }
   };

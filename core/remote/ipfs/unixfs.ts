@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { decode, type PBLink } from "@ipld/dag-pb";
+import { murmur364 } from "@multiformats/murmur3";
 import { UnixFS } from "ipfs-unixfs";
 import { CID } from "multiformats/cid";
 import { RunError } from "../../model/failure.ts";
 import { quote } from "../../model/wording.ts";
 import { type BlockSource, verifiedBlock } from "./blocks.ts";
-import { nameHash } from "./name-hash.ts";
 
 const CODECS = { raw: 0x55, dagPb: 0x70 };
 const ENTRIES_MAX = 100_000;
@@ -106,7 +106,7 @@ export class UnixFsReader {
   async #find(directory: DagNode, name: string): Promise<PBLink | undefined> {
     if (directory.kind !== "directory") return undefined;
     if (!directory.bucketBits) return directory.links.find(({ Name }) => Name === name);
-    const hash = nameHash(name);
+    const hash = Buffer.from(await murmur364.encode(Buffer.from(name))).readBigUInt64BE();
     for (let shard = directory, bitsLeft = NAME_HASH_BITS; ; ) {
       const bits = bucketBitsOf(shard);
       bitsLeft -= bits;

@@ -58,7 +58,7 @@ export class S3Bucket {
       const isSkewed = textOf(error, "Code") === "RequestTimeTooSkewed";
       const serverMs = isSkewed ? Date.parse(reply.headers.date ?? "") : undefined;
       signer.correct?.({ region: await this.#regionBy(reply, error, request.signal), serverMs });
-      this.#sendsMd5 ||= demandsMd5(error);
+      if (signer.correct) this.#sendsMd5 ||= demandsMd5(error);
       const isCorrected =
         signer.region !== region || this.#sendsMd5 !== sentMd5 || (signer.correct && serverMs);
       if (corrections === CORRECTIONS_MAX || !isCorrected)

@@ -16,7 +16,7 @@ import { quote } from "../../../core/model/wording.ts";
 import { queueNamed } from "../../jobs/queues.ts";
 import { type PoolShares, poolShares } from "../../scheduler/pool-shares.ts";
 import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
-import { inQueueOrder } from "../../scheduler/waiting-queue.ts";
+import { hasUseForRoom, inQueueOrder } from "../../scheduler/waiting-queue.ts";
 import type { RouteContext, Services } from "../context.ts";
 import { idOf } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
@@ -64,6 +64,7 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
     const { state } = writer;
     const isListed = namespaceFilter(c);
     const waiting = [...state.waiting.lanes()]
+      .filter(hasUseForRoom)
       .filter(({ jobs }) => queueOf((jobs[0] as Job).spec) === queue.name)
       .flatMap(({ jobs }) =>
         jobs.filter(({ spec }) => isListed(spec.Namespace)).slice(0, WAITING_SHOWN_MAX),

@@ -1,0 +1,94 @@
+import { writeFile } from "node:fs/promises";
+import { formatDuration } from "../../core/model/duration.ts";
+import type { InputTraffic } from "../../core/model/execution.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
+import type { Clock } from "../../core/platform/clock.ts";
+import { readJsonFile } from "../../core/platform/files.ts";
+import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import type { Engine } from "../engines/engine.ts";
+import type { Meter } from "../link/meter.ts";
+import type { Reporters } from "../secrets/conceal.ts";
+import type { Sources, StagingContext } from "../sources/source.ts";
+import type { NodeFacts } from "./environment.ts";
+import { type Staging, stageTask } from "./mounts.ts";
+import type { RetainedInputs } from "./retained-inputs.ts";
+
+const SLOW_STAGING_MS = 60_000;
+const STAGING_NAME = "staging.json";
+
+export interface StagingOptions {
+  clock: Clock;
+  node: NodeFacts;
+  sources: Sources;
+  retained?: RetainedInputs;
+  meter?: Meter;
+}
+
+export interface StagingReporters extends Partial<Reporters> {
+  /** Its inputs are there after all. */
+  onRecovery?(): void;
+}
+
+export type RunStagingContext = Omit<StagingContext, "charge" | "expect" | "onSetback">;
+
+/** Gets a run's inputs and what its engine needs, and tells of delays. */
+export async function stageRun(
+  assignment: Assignment,
+  engine: Engine,
+  options: StagingOptions & StagingReporters,
+  context: RunStagingContext,
+): Promise<Staging> {
+  const { node, sources, clock } = options;
+  const { workspace, traffic } = context;
+  const task = taskOf(assignment);
+  const startMs = clock.monotonicMs();
+  let hadSetback = false;
+  const onSetback = (error: unknown): void => {
+    hadSetback = true;
+    options.onSetback?.(error);
+  };
+  const retained = isEndless(assignment.spec) || assignment.firing ? options.retained : undefined;
+  const cancelWarning = clock.after(SLOW_STAGING_MS, () => {
+    hadSetback = true;
+    options.warn?.(
+      `Still fetching its inputs or its image after ${formatDuration(SLOW_STAGING_MS)}`,
+    );
+  });
+  let staging: Staging;
+  try {
+    staging = await stageTask(
+      task,
+      sources,
+      node.info.capacity.Disk,
+      { ...context, onSetback },
+      retained,
+    );
+    const stagedBytes = traffic.fetchedBytes;
+    await engine
+      .prepare?.(task, { ...context, onSetback, notify: options.notify ?? (() => {}) })
+      // Docker pulls by itself, so the meter has not seen these.
+      .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes));
+  } finally {
+    cancelWarning();
+    traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
+  }
+  context.signal.throwIfAborted();
+  if (hadSetback) options.onRecovery?.();
+  // Not synced: no task outlasts a power cut.
+  if (engine.recover)
+    await writeFile(workspace.pathOf(STAGING_NAME), JSON.stringify({ ...staging, traffic }));
+  return staging;
+}
+
+/** For a task that is taken over from an earlier process. */
+export async function stagedEarlier({ workspace, traffic }: RunStagingContext): Promise<Staging> {
+  const noted = await readJsonFile<Staging & { traffic: InputTraffic }>(
+    workspace.pathOf(STAGING_NAME),
+  );
+  Object.assign(traffic, noted?.traffic);
+  return { mounts: [], results: [], ...noted, stagedAt: notStaged };
+}
+
+function notStaged(): never {
+  throw new Error("a task that is taken over has no sources to read");
+}
