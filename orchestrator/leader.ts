@@ -83,6 +83,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
         rootSecret: authority.rootSecret,
       }),
     );
+    if (lease) lease.onNewUrls = orchestrator.retellUrls;
     const { writer, now } = orchestrator;
     if (onCommit) writer.onCommit(onCommit);
     writer.onCommit(({ plans }) => discardSpentUploads(plans, blobs, logger));

@@ -59,6 +59,8 @@ export interface Orchestrator extends Platform {
   feed: Feed;
   notifier: Notifier;
   hasBroker(): boolean;
+  /** An idle node would not hear that `httpsUrls` has changed. */
+  retellUrls(): void;
   close(): Promise<void>;
 }
 
@@ -150,6 +152,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     recalls: fleet.recalls,
     inquiries: fleet.inquiries,
     hasBroker: () => fleet.hasBroker,
+    retellUrls: () => fleet.refreshAll(),
     close,
   };
 }

@@ -1,9 +1,9 @@
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
 import { usualDockerSockets } from "../../agent/engines/docker/sockets.ts";
 import { POOL_LABEL } from "../../core/model/queue.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
+import { homeDirectory } from "../../core/platform/files.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { AgentFlags } from "../settings/agent-options.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
@@ -41,7 +41,7 @@ export async function openDevice(
     budgetResetDay: flags.budgetResetDay,
     dockerSockets: flags.dockerHost ?? dockerSocketsFor(daemon),
     namedDockerSockets: flags.dockerHost,
-    dockerConfig: process.env.DOCKER_CONFIG || join(homedir(), ".docker"),
+    dockerConfig: process.env.DOCKER_CONFIG || join(homeDirectory(), ".docker"),
     cpu: flags.cpu,
     memoryBytes: flags.memory,
     diskBytes: flags.disk,

@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
 import { quote, suggest } from "../../core/model/wording.ts";
 import {
+  homeDirectory,
   makePrivateDirectory,
   unlessMissing,
   writeFileDurably,
@@ -24,7 +24,11 @@ export interface Contexts {
 }
 
 function contextsPath(): string {
-  return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "dunlin", "contexts.json");
+  return join(
+    process.env.XDG_CONFIG_HOME || join(homeDirectory(), ".config"),
+    "dunlin",
+    "contexts.json",
+  );
 }
 
 export async function readContexts(): Promise<Contexts> {

@@ -1,5 +1,4 @@
 import { isIP } from "node:net";
-import { homedir } from "node:os";
 import { InvalidArgumentError } from "commander";
 import { canonicalHost } from "../../core/model/domains.ts";
 import { parseDuration } from "../../core/model/duration.ts";
@@ -24,6 +23,7 @@ import {
 import { checkTopicFilter } from "../../core/model/topic-filters.ts";
 import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
 import { AddressRanges } from "../../core/platform/address-ranges.ts";
+import { homeDirectory } from "../../core/platform/files.ts";
 
 /** Readers of what is typed after a flag. */
 
@@ -113,7 +113,7 @@ export function parseAddress(address: string): string {
 
 /** A shell does this for flags, but nothing does for variables and files. */
 export function expandHome(path: string): string {
-  return path.replace(/^~(?=$|[/:])/, homedir);
+  return path.replace(/^~(?=$|[/:])/, homeDirectory);
 }
 
 export function parseCapacity(size: string): number {

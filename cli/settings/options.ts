@@ -1,7 +1,7 @@
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Command, Option } from "commander";
 import { parseEndpoint } from "../../core/model/storage.ts";
+import { homeDirectory } from "../../core/platform/files.ts";
 import { LOG_LEVELS, type LogLevel } from "../../core/platform/logger.ts";
 import type { OutputFlags } from "../terminal/output.ts";
 import {
@@ -48,7 +48,7 @@ export interface DaemonFlags extends S3Flags {
 export function dataDirOption(): Option {
   return new Setting("--data-dir <directory>", "where keys and state are kept")
     .argParser(expandHome)
-    .default(join(homedir(), ".dunlin"), "~/.dunlin");
+    .default(join(homeDirectory(), ".dunlin"), "~/.dunlin");
 }
 
 export function daemonOptions(): Option[] {

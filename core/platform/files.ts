@@ -11,6 +11,7 @@ import {
   rm,
   stat,
 } from "node:fs/promises";
+import { homedir } from "node:os";
 import { dirname, sep } from "node:path";
 import { codeOf, DunlinError, messageOf } from "../model/errors.ts";
 import { KiB } from "../model/resources.ts";
@@ -144,4 +145,13 @@ export async function sha256OfFile(path: string): Promise<string> {
 /** Whether the path is the directory or lies below it, by their spelling alone. */
 export function contains(directory: string, path: string): boolean {
   return `${path}${sep}`.startsWith(directory.endsWith(sep) ? directory : directory + sep);
+}
+
+/** A container's user may have none, and then gets the root, as from a login. */
+export function homeDirectory(): string {
+  try {
+    return homedir();
+  } catch {
+    return "/";
+  }
 }

@@ -114,6 +114,10 @@ export class Fleet {
     this.#writeAndAnswer(nodeId, () => {});
   }
 
+  refreshAll(): void {
+    for (const nodeId of this.#sessions.keys()) this.refresh(nodeId);
+  }
+
   /** Ends a node's session before a change to its membership, and cuts it off once that is stored. */
   dismiss(transaction: Transaction, { id, keyId }: Node): void {
     const { liveness, contacts, evict } = this.#options;

@@ -244,7 +244,13 @@ test("a newer orchestrator's unknown standings and error codes cost an agent no 
   await once(newer.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void newer.close());
   const url = `https://127.0.0.1:${newer.address().port}`;
-  await expect(callOnce(url, { ca: ca.cert }, { method: "GET", path: "/" })).rejects.toMatchObject({
+  await expect(
+    callOnce(
+      url,
+      { ca: ca.cert },
+      { method: "GET", path: "/", signal: new AbortController().signal },
+    ),
+  ).rejects.toMatchObject({
     retryable: true,
   });
 

@@ -78,7 +78,9 @@ for (const [tag, count, width, format] of [
 
   property(`a guest's ${tag} socket address survives as text`, [address, port], (address, port) => {
     const socket = { tag, val: { address, port } };
-    expect(socketAddressOf(destinationOf(socket))).toMatchObject(socket);
+    // Neither family takes an IPv4 address in IPv6's form.
+    fc.pre(!address.join().startsWith("0,0,0,0,0,65535,"));
+    expect(socketAddressOf(destinationOf(socket, tag))).toMatchObject(socket);
   });
 }
 

@@ -267,8 +267,9 @@ describe.runIf(hasPostgres() && hasMosquitto() && hasMinio())(
       await postgres.query(store, "CREATE ROLE cut LOGIN SUPERUSER");
       const asCut = flags.map((flag) => flag.replace("dunlin@", "cut@"));
       const leader = await (await orchestratorIn(dataDir)).start(asCut);
-      const standby = await (await orchestratorIn(withKeysOf(dataDir))).start(flags);
       const membership = await joinAgent(leader);
+      // The node is idle by now, and must be told all the same.
+      const standby = await (await orchestratorIn(withKeysOf(dataDir))).start(flags);
       await expect.poll(() => membership().standbyUrls).toHaveLength(1);
       await postgres.query(store, "ALTER ROLE cut NOLOGIN");
       await postgres.query(

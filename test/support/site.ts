@@ -44,10 +44,13 @@ function shellOn(host, usual) {
   return {
     cutPower,
     start(command, { prefix = [], ...options } = {}) {
-      const program = launch(["ip", "netns", "exec", host, ...prefix, "bash", "-c", command], {
-        ...usual,
-        ...options,
-      });
+      const program = launch(
+        ["ip", "netns", "exec", host, ...prefix, "bash", "--norc", "-c", command],
+        {
+          ...usual,
+          ...options,
+        },
+      );
       // Its children would hold its output open.
       onTestFinished(cutPower);
       return program;

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { parseEndpoint } from "../../model/storage.ts";
+import { homeDirectory } from "../../platform/files.ts";
 import type { SigningClock } from "./signing-clock.ts";
 
 export const AMAZON_ENDPOINT = "https://s3.amazonaws.com";
@@ -64,7 +64,8 @@ function credentialsIn(values: Variables): S3Credentials | undefined {
 
 /** The profile's keys are the variables' names, in lower case. */
 async function readProfile(variables: Variables): Promise<Variables> {
-  const path = variables.AWS_SHARED_CREDENTIALS_FILE || join(homedir(), ".aws", "credentials");
+  const path =
+    variables.AWS_SHARED_CREDENTIALS_FILE || join(homeDirectory(), ".aws", "credentials");
   const text = await readFile(path, "utf8").catch(() => "");
   const values: Record<string, string> = {};
   let isInside = false;

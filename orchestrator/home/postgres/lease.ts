@@ -42,6 +42,7 @@ export class Lease {
   epoch: string;
   /** Of all orchestrators' ports for agents, its own first. Empty until that is announced. */
   urls: string[] = [];
+  onNewUrls: (() => void) | undefined;
   /** Called once, when another orchestrator turns out to have taken over, or on giving up. */
   onLost: (() => void) | undefined;
   /** Whether to give up once it has run out unrenewed, without waiting to hear of a successor. */
@@ -153,7 +154,9 @@ export class Lease {
     );
     if (row) {
       this.#trustedUntilMs = atMs + TRUSTED_MS;
+      const before = this.urls.join();
       if (this.#url) this.urls = [this.#url, ...row.others.sort()];
+      if (this.urls.join() !== before) this.onNewUrls?.();
     } else if (!this.#isOver) this.#lose();
   }
 
