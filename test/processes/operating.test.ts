@@ -130,9 +130,10 @@ test("triggers, events, notifications and metrics are watched from the command l
       Notifications: [{ On: "Succeeded", URL: hook.url }],
     }),
   );
+  // The failures, since a run counts from its start.
   await expect
     .poll(() => say("job trigger app"))
-    .toMatch(/^a +[1-9].*\nb +[1-9].*\nc +[1-9][\s\S]*Latest failures\n.*code 4/m);
+    .toMatch(/^a +\d+ +[1-9].*\nb +\d+ +[1-9].*\nc +\d+ +[1-9][\s\S]*Latest failures\n.*code 4/m);
   expect(await say("job describe app")).toMatch(/Warning +On a, b, c: A run of the trigger failed/);
   await agents.c.kill();
   await expect
