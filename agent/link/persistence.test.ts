@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { RunError } from "../../core/model/failure.ts";
+import { refusalFor } from "../../core/remote/refusals.ts";
 import { platform } from "../../test/support/environment.ts";
 import { furthestOnly, persevering } from "./persistence.ts";
 
@@ -33,4 +34,28 @@ test("an upload that gets further each time does not give up", async () => {
     for await (const _ of watched([Buffer.alloc(Math.min(tries, 5))], madeProgress));
   };
   expect(await triesUntilGivingUp(() => true, attempt)).toBe(7);
+});
+
+const NOON = "Thu, 01 Jan 2004 12:00:00 GMT";
+
+test.for([
+  [{}, 0],
+  [{ "retry-after": "7" }, 7000],
+  [{ "retry-after": "86400" }, 60_000],
+  [{ "retry-after": "9".repeat(400) }, 60_000],
+  [{ "retry-after": NOON.replace(":00 ", ":20 "), date: NOON }, 20_000],
+  [{ "retry-after": NOON.replace("12:", "11:"), date: NOON }, 0],
+  [{ "retry-after": "soon", date: NOON }, 0],
+])("a busy server that sends %j adds %i ms to the backoff", async ([headers, addedMs]) => {
+  const waits = [];
+  const clock = {
+    monotonicMs: () => 0,
+    after: (ms, callback) => waits.push(ms) && platform.clock.after(0, callback),
+  };
+  const random = { fraction: () => 1 };
+  const persevere = persevering({ ...platform, clock, random, isLinked: () => true }, 60_000);
+  await persevere({ signal: new AbortController().signal }, async () => {
+    if (waits.length === 0) throw refusalFor({ status: 429, headers }, "a file");
+  });
+  expect(waits).toEqual([250 + addedMs]);
 });

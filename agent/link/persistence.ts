@@ -4,8 +4,8 @@ import type { Chunks } from "../../core/model/frames.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
-import { retry } from "../../core/platform/retry.ts";
-import { isTransient, UntrustedCertificate } from "../../core/remote/refusals.ts";
+import { type RetryOptions, retry } from "../../core/platform/retry.ts";
+import { isTransient, ServerRefusal, UntrustedCertificate } from "../../core/remote/refusals.ts";
 import type { Meter } from "./meter.ts";
 
 const TRANSFER_BACKOFF = { firstMs: 250, maxMs: 30_000 };
@@ -21,7 +21,7 @@ export interface Uplink extends Platform {
   conceal?(text: string): string;
 }
 
-export interface TryOptions {
+export interface TryOptions extends Pick<RetryOptions, "extraMs"> {
   signal: AbortSignal;
   mayPass(error: unknown): boolean;
   /** Asked about the tries in a row that got nowhere although the control link was up. */
@@ -36,7 +36,7 @@ export interface TryOptions {
  */
 export function keepTrying<T>(
   uplink: Uplink,
-  { signal, mayPass, isHopeless, onSetback }: TryOptions,
+  { signal, mayPass, isHopeless, onSetback, extraMs }: TryOptions,
   attempt: (madeProgress: () => void) => Promise<T>,
 ): Promise<T> {
   const { clock, logger, isLinked } = uplink;
@@ -59,7 +59,7 @@ export function keepTrying<T>(
     onSetback?.(wait ?? error);
     return true;
   };
-  return retry(uplink, { backoff: TRANSFER_BACKOFF, signal, shouldRetry }, () =>
+  return retry(uplink, { backoff: TRANSFER_BACKOFF, signal, shouldRetry, extraMs }, () =>
     attempt(startOver),
   );
 }
@@ -82,11 +82,13 @@ export type Persevere = <T>(
   attempt: (madeProgress: () => void) => Promise<T>,
 ) => Promise<T>;
 
-/** Gives up once the tries have got nowhere for that long. */
+/** Gives up once the tries have got nowhere for that long, and no server can make it wait longer. */
 export function persevering(uplink: Uplink, patienceMs: number): Persevere {
   const isHopeless = ({ ms }: { ms: number }): boolean => ms >= patienceMs;
+  const extraMs = (error: unknown): number =>
+    error instanceof ServerRefusal ? Math.min(error.askedMs, patienceMs) : 0;
   return ({ signal, onSetback }, attempt) =>
-    keepTrying(uplink, { signal, onSetback, mayPass: isTransient, isHopeless }, attempt);
+    keepTrying(uplink, { signal, onSetback, mayPass: isTransient, isHopeless, extraMs }, attempt);
 }
 
 /** For what is sent from its start each time: only getting further than before is progress. */

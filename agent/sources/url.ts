@@ -23,7 +23,7 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
     const reply = await follow(http, request);
     if ([200, 206, 304, 416].includes(reply.status)) return reply;
     reply.discard();
-    throw refusalFor(reply.status, publicPartOf(request.url));
+    throw refusalFor(reply, publicPartOf(request.url));
   }
 
   return {

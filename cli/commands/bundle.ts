@@ -120,7 +120,7 @@ async function readSource(source: string): Promise<Buffer> {
     const reply = await follow(http, { method: "GET", url, signal: new AbortController().signal });
     if (reply.status === 200) return await readBytes(reply, NODE_BYTES_MAX);
     reply.discard();
-    throw refusalFor(reply.status, publicPartOf(url));
+    throw refusalFor(reply, publicPartOf(url));
   } catch (error) {
     throw error instanceof RunError
       ? new DunlinError("BadRequest", error.message, error.failure.hint)

@@ -13,12 +13,14 @@ export interface RetryOptions {
   signal: AbortSignal;
   /** Sees each error, and says whether to try again. */
   shouldRetry(error: unknown): boolean | Promise<boolean>;
+  /** What that error adds to the backoff. */
+  extraMs?(error: unknown): number;
 }
 
 /** Tries until the attempt succeeds, its error is final, or the signal aborts. */
 export async function retry<T>(
   { clock, random }: Pick<Platform, "clock" | "random">,
-  { backoff, signal, shouldRetry }: RetryOptions,
+  { backoff, signal, shouldRetry, extraMs }: RetryOptions,
   attempt: () => Promise<T>,
 ): Promise<T> {
   for (let failures = 1; ; failures++) {
@@ -28,7 +30,7 @@ export async function retry<T>(
     } catch (error) {
       signal.throwIfAborted();
       if (!(await shouldRetry(error))) throw error;
+      await sleep(clock, jitteredMs(backoff, failures, random) + (extraMs?.(error) ?? 0), signal);
     }
-    await sleep(clock, jitteredMs(backoff, failures, random), signal);
   }
 }

@@ -1,4 +1,4 @@
-import { STATUS_CODES } from "node:http";
+import { type IncomingHttpHeaders, STATUS_CODES } from "node:http";
 import { type FailureCode, RunError } from "../model/failure.ts";
 
 const HINTS = {
@@ -15,21 +15,43 @@ export class UntrustedCertificate extends RunError {
   }
 }
 
+export interface ReplyHead {
+  status: number;
+  headers: IncomingHttpHeaders;
+}
+
+export class ServerRefusal extends RunError {
+  /** How long the server asks to be left alone. */
+  readonly askedMs: number;
+
+  constructor(code: FailureCode, message: string, hint: string, askedMs: number) {
+    super(code, message, hint);
+    this.askedMs = askedMs;
+  }
+}
+
+/** Reads `Retry-After`. A date is set against the server's clock, since this one may be wrong. */
+export function askedWaitMs({ "retry-after": after = "", date = "" }: IncomingHttpHeaders): number {
+  if (/^\d+$/.test(after)) return 1000 * Number(after);
+  return Math.max(0, Date.parse(after) - Date.parse(date)) || 0;
+}
+
 /** Whether the link or the server's own trouble, and not a refusal, ended a transfer. */
 export function isTransient(error: unknown): error is RunError {
   const code = error instanceof RunError && error.failure.code;
   return code === "TransferFailed" || code === "TransferStalled";
 }
 
-/** What an HTTP status means for a job. */
+/** What an HTTP status means for a job. `meant` is the one that the server should have sent. */
 export function refusalFor(
-  status: number,
+  { status, headers }: ReplyHead,
   subject: string,
-  { detail, hint }: { detail?: string; hint?: string } = {},
-): RunError {
-  const code = codeFor(status);
+  { detail, hint, meant = status }: { detail?: string; hint?: string; meant?: number } = {},
+): ServerRefusal {
+  const code = codeFor(meant);
   const answer = `${status} ${detail ?? STATUS_CODES[status] ?? ""}`.trim();
-  return new RunError(code, `For ${subject}, the server answered ${answer}`, hint ?? HINTS[code]);
+  const message = `For ${subject}, the server answered ${answer}`;
+  return new ServerRefusal(code, message, hint ?? HINTS[code], askedWaitMs(headers));
 }
 
 function codeFor(status: number): keyof typeof HINTS {

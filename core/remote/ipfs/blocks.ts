@@ -73,7 +73,7 @@ export function gatewayAt(own: Http, elsewhere: Http, address: string): BlockSou
       if (reply.status === 200) return readBytes(reply, BLOCK_BYTES_MAX);
       reply.discard();
       if (reply.status === 404) throw missingCid(cid, `at the gateway ${url.host}`);
-      throw refusalFor(reply.status, `the CID ${cid} at ${url.host}`);
+      throw refusalFor(reply, `the CID ${cid} at ${url.host}`);
     },
   };
 }

@@ -95,7 +95,7 @@ export class Kubo implements BlockSource {
       throw new RunError("NotFound", `The CID ${query.arg} is blocked by Kubo`, hint);
     }
     const hint = [401, 403, 404, 405].includes(status) ? ADDRESS_HINT : undefined;
-    throw refusalFor(status, `Kubo's ${command}`, { detail: detail || undefined, hint });
+    throw refusalFor(reply, `Kubo's ${command}`, { detail: detail || undefined, hint });
   }
 }
 

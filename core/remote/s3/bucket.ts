@@ -62,7 +62,7 @@ export class S3Bucket {
       const isCorrected =
         signer.region !== region || this.#sendsMd5 !== sentMd5 || (signer.correct && serverMs);
       if (corrections === CORRECTIONS_MAX || !isCorrected)
-        throw s3Refusal(signer, request, reply.status, error);
+        throw s3Refusal(signer, request, reply, error);
     }
   }
 
@@ -71,7 +71,8 @@ export class S3Bucket {
     const reply = await this.send(request);
     const root = await readXml(reply, rootName);
     if (root?.tagName === rootName) return { reply, root };
-    if (root?.tagName === "Error") throw s3Refusal(this.#signer, request, 500, root);
+    if (root?.tagName === "Error")
+      throw s3Refusal(this.#signer, request, { ...reply, status: 500 }, root);
     const hint = "Check the Endpoint: it may be a console's port, or a login page on the way.";
     throw new RunError("RequestRefused", `${reply.url.host} does not answer like S3`, hint);
   }

@@ -1,7 +1,7 @@
 import type { TNode } from "txml/txml";
 import { RunError } from "../../model/failure.ts";
 import { s3Address } from "../../model/storage.ts";
-import { refusalFor } from "../refusals.ts";
+import { type ReplyHead, refusalFor } from "../refusals.ts";
 import type { S3Operation, Signer } from "./signer.ts";
 import { textOf } from "./xml.ts";
 
@@ -41,7 +41,7 @@ export function demandsMd5(error: TNode | undefined): boolean {
 export function s3Refusal(
   { bucket, accessHint }: Signer,
   { method, key, query }: S3Operation,
-  status: number,
+  reply: ReplyHead,
   error: TNode | undefined,
 ): RunError {
   const Key = key || (query?.prefix ?? "");
@@ -70,7 +70,7 @@ export function s3Refusal(
     return new RunError("RequestRefused", `${subject} is archived (${code})`, hint);
   }
 
-  const meant = STATUS_BY_CODE.get(code) ?? status;
+  const meant = STATUS_BY_CODE.get(code) ?? reply.status;
   const hintFor = (): string | undefined => {
     if (code === "AccessDenied" && method === "GET" && key)
       return `${accessHint} Without s3:ListBucket, a key that does not exist is denied too.`;
@@ -82,6 +82,5 @@ export function s3Refusal(
       : undefined;
   };
   const detail = code ? `${code}: ${textOf(error, "Message") ?? ""}` : undefined;
-  const { message } = refusalFor(status, subject, { detail });
-  return RunError.from({ ...refusalFor(meant, subject, { hint: hintFor() }).failure, message });
+  return refusalFor(reply, subject, { detail, hint: hintFor(), meant });
 }
