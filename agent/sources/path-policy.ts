@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { codeOf, invalid } from "../../core/model/errors.ts";
-import { splitPathGrant } from "../../core/model/grant.ts";
-import { quote } from "../../core/model/wording.ts";
+import { codeOf } from "../../core/model/errors.ts";
+import { checkPathGrant, splitPathGrant } from "../../core/model/grant.ts";
 import { contains } from "../../core/platform/files.ts";
 
 interface Grant {
@@ -24,13 +23,7 @@ export class PathPolicy {
   /** Each grant is `PATH`, `PATH:ro` or `PATH:rw`. */
   static async create(grants: readonly string[], secretsDirectory: string): Promise<PathPolicy> {
     const parsed = grants.map(async (grant) => {
-      const { path, isWritable } = splitPathGrant(grant);
-      if (path === "" || path.includes("*")) {
-        throw invalid(
-          `--allow-path ${quote(grant)} is not a plain path`,
-          "Name a directory; all below it is allowed.",
-        );
-      }
+      const { path, isWritable } = splitPathGrant(checkPathGrant(grant));
       return { path: await resolveLinks(resolve(path)), writable: isWritable };
     });
     return new PathPolicy(await Promise.all(parsed), await resolveLinks(resolve(secretsDirectory)));

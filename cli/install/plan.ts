@@ -2,7 +2,7 @@ import { existsSync, lstatSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { dirname, isAbsolute, join } from "node:path";
 import { invalid } from "../../core/model/errors.ts";
-import { splitPathGrant } from "../../core/model/grant.ts";
+import { checkPathGrant, splitPathGrant } from "../../core/model/grant.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { quote } from "../../core/model/wording.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
@@ -49,7 +49,7 @@ export async function planInstall(
   const script = join(PACKAGE_ROOT, "dist", "bin", "dunlin.js");
   const launcher = system.inner(join(PACKAGE_ROOT, "device", "launcher.sh"));
   const command = commandToRun(currentRuntime, script).map((word) => system.inner(word));
-  const grants = (settings["allow-path"] ?? []).map(grantOf);
+  const grants = (settings["allow-path"] ?? []).map(checkPathGrant).map(grantOf);
   const needs: Need[] = [
     { path: system.inner(currentRuntime.executable), access: "run" },
     { path: system.inner(script), access: "read" },
@@ -67,9 +67,7 @@ export async function planInstall(
   // A link that leads nowhere may be to a disk that is unplugged.
   const isVacant = (path: string): boolean =>
     exists(dirname(path)) && !lstatSync(system.outer(path), { throwIfNoEntry: false });
-  const creatable = absentees.filter(
-    ({ path, access }) => access === "write" && !path.includes("*") && isVacant(path),
-  );
+  const creatable = absentees.filter(({ path, access }) => access === "write" && isVacant(path));
   for (const { path } of creatable) check(system, { path: dirname(path), access: "enter" }, groups);
   const home = system.real(dataDirectory);
   await checkDataDirectory(system, home, groups);

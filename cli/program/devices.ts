@@ -3,6 +3,7 @@ import type { Settings } from "../../core/model/upgrade.ts";
 import { deviceOptions } from "../settings/agent-options.ts";
 import { applyFallback } from "../settings/apply-settings.ts";
 import { durationUpTo } from "../settings/flag-values.ts";
+import { mergedList } from "../settings/merged-list.ts";
 import { command, outputOption, repeatable } from "../settings/options.ts";
 import { checkSettingRule } from "../settings/remote-settings.ts";
 import { Setting, settingsIn } from "../settings/setting.ts";
@@ -27,7 +28,7 @@ export function addDeviceCommands(program: Command): void {
       const added = takeLists(self, typed);
       await applyFallback(program, self, earlierFile);
       for (const [name, values] of Object.entries(added))
-        typed[name] = [...new Set([...(typed[name] ?? []), ...values])];
+        typed[name] = mergedList(name, typed[name] ?? [], values);
       return typed;
     });
   });
@@ -77,12 +78,12 @@ function noting(option: Option, typed: Settings): Option {
   });
 }
 
-/** Sets aside the lists that were given, to come after an earlier install's. A new signer replaces the old. */
+/** Sets aside the lists that were given, so that an earlier install's are read too. */
 function takeLists(install: Command, typed: Settings): Settings {
   const lists: Settings = {};
   for (const setting of settingsIn(install)) {
     const [name, values] = [setting.name(), typed[setting.name()]];
-    if (!values || !setting.isList || name === "allow-upgrade") continue;
+    if (!values || !setting.isList) continue;
     lists[name] = values;
     typed[name] = [];
     install.setOptionValueWithSource(setting.attributeName(), [], "default");

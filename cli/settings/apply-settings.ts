@@ -38,11 +38,15 @@ export async function applyFallback(
 /** The doctor looks at the installed agent, unless it is pointed at another. */
 function installedFileFor(command: Command): string | undefined {
   const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
-  const isPointed = isTyped("dataDir") || isTyped("join") || process.env.DUNLIN_DATA_DIR;
+  const isPointed = isTyped("dataDir") || process.env.DUNLIN_DATA_DIR;
   const isDoctor = command.name() === "doctor" && !command.parent?.parent;
   if (!isDoctor || isPointed || !existsSync(CONFIG_PATH)) return undefined;
   const hint = "Run `sudo -u dunlin dunlin doctor`, or give another agent's --data-dir.";
-  if (!isReadable(CONFIG_PATH)) throw invalid(`This user may not read ${CONFIG_PATH}`, hint);
+  if (!isReadable(CONFIG_PATH)) {
+    // Anyone may try a token.
+    if (isTyped("join")) return undefined;
+    throw invalid(`This user may not read ${CONFIG_PATH}`, hint);
+  }
   if (process.getuid?.() === 0)
     remark("Root may do more than the installed agent. To see what it can, add `sudo -u dunlin`.");
   return CONFIG_PATH;

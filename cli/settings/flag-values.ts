@@ -113,7 +113,11 @@ export function parseAddress(address: string): string {
 
 /** A shell does this for flags, but nothing does for variables and files. */
 export function expandHome(path: string): string {
-  return path.replace(/^~(?=$|[/:])/, homeDirectory);
+  return path.replace(/^~(?=$|[/:])/, () => {
+    const home = homeDirectory();
+    if (home !== "/") return home;
+    throw invalid(`${path} leads nowhere`, "This user has no home directory. Write the path out.");
+  });
 }
 
 export function parseCapacity(size: string): number {

@@ -301,6 +301,7 @@ test.runIf(hasSystemd)(
     expect((await install("--data-dir", "/home/pi/dunlin")).stderr).toContain(
       "could not enter /home/pi",
     );
+    expect((await install("--allow-path", "/var/log/*.log")).stderr).toContain("not a plain path");
     symlinkSync("unplugged", inside("ssd/usb"));
     const writable = ["/ssd/new/*", "/ssd/usb", "/ssd/no/parent"];
     expect(

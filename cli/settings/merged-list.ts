@@ -1,0 +1,22 @@
+import { splitGrant, splitPathGrant } from "../../core/model/grant.ts";
+
+/** A new signer or a new address takes the place of all the old ones. */
+const REPLACED_WHOLE = new Set(["allow-upgrade", "orchestrator"]);
+
+const keyOf = (pair: string): string => pair.replace(/=.*/s, "");
+
+/** What an entry is about, where that is less than all of it. */
+const SUBJECTS: Record<string, (entry: string) => string> = {
+  label: keyOf,
+  "allow-path": (grant) => splitPathGrant(grant).path.replace(/\/+$/, ""),
+  "allow-topic": (grant) => splitGrant(grant).subject,
+  "allow-setting": keyOf,
+};
+
+/** A list after a second install. A new entry replaces those on its subject, so it can narrow a grant. */
+export function mergedList(setting: string, earlier: string[], given: string[]): string[] {
+  if (REPLACED_WHOLE.has(setting)) return given;
+  const subjectOf = SUBJECTS[setting] ?? ((entry: string): string => entry);
+  const renewed = new Set(given.map(subjectOf));
+  return [...earlier.filter((entry) => !renewed.has(subjectOf(entry))), ...given];
+}
