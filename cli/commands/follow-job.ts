@@ -1,4 +1,4 @@
-import { shortId, statusLine } from "../../core/model/job.ts";
+import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
@@ -142,11 +142,12 @@ export async function explainDelays(
   for (let round = 0; round < DELAYS_EXPLAINED_ROUNDS_MAX; round++) {
     await sleep(systemClock, PATIENCE_MS * Math.min(2 ** round, 8), signal);
     const { State, Type, Count } = (await client.job(id, version)).Job;
+    if (hasEnded(State.StateType)) return;
     if (Type === "ops" && State.StateType !== "Queued") {
       if (round < ROUNDS_BEFORE_STRAGGLERS) continue;
-      const groups = (await client.outcomeSummary(id, version)).filter(({ Reason }) => Reason);
-      const reasons = groups.map(({ Reason }) => Reason).join();
-      if (reasons !== said && groups.length > 0 && !signal.aborted)
+      const groups = await client.outcomeSummary(id, version);
+      const reasons = groups.flatMap(({ Reason }) => Reason || []).join();
+      if (reasons && reasons !== said && !signal.aborted)
         remark(`${shortId(id)} has not ended. So far:`, ...summaryLines(groups));
       said = reasons;
       continue;

@@ -59,6 +59,7 @@ test.for([
     "unexpected status from HEAD request to https://r/v2/a/manifests/1: 403 Forbidden",
     "AccessDenied",
   ],
+  [500, "unable to retrieve auth token: invalid username/password: unknown", "AccessDenied"],
   [403, "error from registry: no", "AccessDenied"],
   [500, "open /var/lib/docker/tmp/a: permission denied", "TransferFailed"],
   [500, "toomanyrequests: You have reached your pull rate limit", "TransferFailed"],

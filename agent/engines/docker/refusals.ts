@@ -23,7 +23,7 @@ const PULL_REASONS: Reason[] = [
   },
   {
     words:
-      /unauthorized|forbidden|(?<!permission )denied|no basic auth|authentication required|invalid username/i,
+      /unauthorized|forbidden|(?<!permission )denied|no basic auth|authentication required|auth token: invalid/i,
     statuses: [401, 403],
     code: "AccessDenied",
     hint: "Check its name, or run `docker login` as the agent's user.",

@@ -54,12 +54,12 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
   // Docker's is followed, and again if that breaks off.
   const keepCopying = async (): Promise<never> => {
     for (;;) {
-      const startMs = clock.monotonicMs();
+      const [startMs, framesBefore] = [clock.monotonicMs(), framesSeen];
       await copyLog(!isPodman, { isWhole: !isPodman }).catch(() => {});
-      const pauseMs = Math.max(
-        LOG_PAUSE_MS_MIN,
-        isPodman ? 10 * (clock.monotonicMs() - startMs) : 0,
-      );
+      // Each pass reads from the start, so those that may go on for ever get a tenth of the time.
+      const mayRecur = isPodman || framesSeen === framesBefore;
+      const spentMs = mayRecur ? clock.monotonicMs() - startMs : 0;
+      const pauseMs = Math.max(LOG_PAUSE_MS_MIN, 10 * spentMs);
       await sleep(clock, Math.min(pauseMs, LOG_PAUSE_MS_MAX), leaving.signal);
     }
   };
