@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative, sep } from "node:path";
+import { build } from "esbuild";
 import { expect, test } from "vitest";
 import { fromRoot } from "./support/environment.ts";
 
@@ -89,4 +90,18 @@ test("an agent loads none of the orchestrator's libraries, and a runner next to 
   for (const heavy of ["zod", "yaml", "hono", "aedes", "@peculiar/x509", "re2js", "@ipld/dag-pb"])
     expect(packages).not.toContain(heavy);
   expect(packagesOf("agent/engines/wasm/runner/main.ts")).toEqual(["fastest-levenshtein"]);
+});
+
+test("the benchmarks, which CI does not run, import only what exists", async () => {
+  const { outputFiles, warnings } = await build({
+    entryPoints: [fromRoot("test/bench/*.mjs")],
+    outdir: "unwritten",
+    write: false,
+    bundle: true,
+    packages: "external",
+    platform: "node",
+    format: "esm",
+  });
+  expect(outputFiles).not.toEqual([]);
+  expect(warnings).toEqual([]);
 });

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { systemClock } from "../../dist/core/platform/clock.js";
 import { openLevelStore } from "../../dist/core/platform/level-store.js";
-import { keyIdOf, newKeyPair } from "../../dist/core/protocol/enrolment.js";
+import { keyIdOf, newKeyPair } from "../../dist/core/protocol/keys.js";
 import { openAuthority } from "../../dist/orchestrator/access/authority.js";
 import { keys, STORE_DIRECTORY } from "../../dist/orchestrator/state/layout.js";
 import {

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { openLevelStore } from "../../dist/core/platform/level-store.js";
-import { changesFor, keys, STORE_DIRECTORY } from "../../dist/orchestrator/state/layout.js";
+import { keys, STORE_DIRECTORY } from "../../dist/orchestrator/state/layout.js";
+import { changesFor } from "../../dist/orchestrator/state/plan-changes.js";
 import { Records } from "../../dist/orchestrator/state/records.js";
 import {
   Bench,
