@@ -9,6 +9,7 @@ import {
   withDrops,
   withFailure,
 } from "../../core/model/trigger.ts";
+import { shortened } from "../../core/model/wording.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { whenAborted } from "../../core/platform/promises.ts";
 import type { Engine, EngineRun } from "../engines/engine.ts";
@@ -24,10 +25,6 @@ import type { TriggerStates } from "./trigger-states.ts";
 
 /** A tally cuts a failure short, and the topic must leave room for the cause. */
 const TOPIC_SHOWN_MAX = 80;
-
-function shortened(topic: string): string {
-  return topic.length > TOPIC_SHOWN_MAX ? `${topic.slice(0, TOPIC_SHOWN_MAX)}…` : topic;
-}
 
 export interface TriggersOptions extends Platform {
   node: { name: string };
@@ -80,7 +77,11 @@ export class Triggers implements TriggerArming {
     count((tally) => ({ ...tally, nextRunAtMs: undefined }));
     const countFailure = (atMs: number, { topic }: Firing, { message }: Failure): void =>
       count((tally) =>
-        withFailure(tally, atMs, topic ? `${shortened(topic)}: ${message}` : message),
+        withFailure(
+          tally,
+          atMs,
+          topic ? `${shortened(topic, TOPIC_SHOWN_MAX)}: ${message}` : message,
+        ),
       );
 
     const { Publisher } = armed.task;

@@ -6,6 +6,7 @@ import type { Settings } from "../../core/model/upgrade.ts";
 import { applyInstall } from "../install/apply.ts";
 import { planInstall } from "../install/plan.ts";
 import { TargetSystem } from "../install/target-system.ts";
+import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
 import { print, remark } from "../terminal/print.ts";
 
@@ -45,7 +46,10 @@ export async function installAgent(
     `The agent is installed, and ${system.isRunning ? "has been started" : "starts with the system"}. Its settings are in ${CONFIG_PATH}.`,
     "See its log with `journalctl -u dunlin-agent`.",
   );
-  if (!token && !existsSync(system.outer(join(home, "agent", MEMBERSHIP_FILE))))
+  if (
+    !token &&
+    !existsSync(system.outer(join(agentDirectoryOf({ dataDir: home }), MEMBERSHIP_FILE)))
+  )
     remark(
       "It has no join token. Put `join: TOKEN` into dunlin.yaml on the boot partition, or run this again with --join.",
     );

@@ -2,7 +2,7 @@ import { chmod, mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { invalid, messageOf } from "../../core/model/errors.ts";
 import { systemClock } from "../../core/platform/clock.ts";
-import { makePrivateDirectory, sizeOf, writeFileDurably } from "../../core/platform/files.ts";
+import { exists, makePrivateDirectory, writeFileDurably } from "../../core/platform/files.ts";
 import { hasKeys, openAuthority, requireKeys } from "../../orchestrator/access/authority.ts";
 import { mosquittoFiles } from "../../orchestrator/gateway/mosquitto.ts";
 import { STORE_DIRECTORY } from "../../orchestrator/state/layout.ts";
@@ -25,7 +25,7 @@ export async function writeBrokerConfig(
     throw invalid("Mosquitto needs an absolute path on one line", "Give one with --install-dir.");
   const home = orchestratorDirectoryOf({ dataDir });
   if (!(await hasKeys(home))) {
-    if (await sizeOf(join(home, STORE_DIRECTORY))) await requireKeys(home);
+    if (await exists(join(home, STORE_DIRECTORY))) await requireKeys(home);
     remark(
       `Warning: ${dataDir} held no fleet, so this begins a new one. For a fleet that runs, give its --data-dir.`,
     );

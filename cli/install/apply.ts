@@ -7,6 +7,7 @@ import { causeOf, invalid } from "../../core/model/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { type Owner, unlessMissing } from "../../core/platform/files.ts";
 import { leaveToken } from "../daemons/first-boot.ts";
+import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
 import { remark } from "../terminal/print.ts";
 import type { InstallPlan } from "./plan.ts";
@@ -65,7 +66,7 @@ async function prepareDataDirectory(
   system.succeedsAs(
     SERVICE_USER,
     [],
-    ["rm", "-f", `.${join(path, "agent", VERSIONS_DIRECTORY, "current")}`],
+    ["rm", "-f", `.${join(agentDirectoryOf({ dataDir: path }), VERSIONS_DIRECTORY, "current")}`],
   );
 }
 

@@ -4,7 +4,7 @@ import { invalid } from "../../core/model/errors.ts";
 import { isReadable } from "../input/user-files.ts";
 import { remark } from "../terminal/print.ts";
 import { applyBootFile } from "./boot-file.ts";
-import { fillIn, Setting, settingsIn, variableFor } from "./setting.ts";
+import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { CONFIG_PATH, readSettingsFile } from "./settings-file.ts";
 
 /** Fills in each setting that no flag gave: from its variable, or else from the files. */
@@ -18,8 +18,8 @@ export async function applySettings(program: Command, command: Command): Promise
   const hasBootFile = settingsIn(command).some((each) => each.name() === "boot-file");
   if (hasBootFile && command.name() !== "install") await applyBootFile(program, command);
   // A port that is typed outranks an address from a variable or the file.
-  const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
-  if (isTyped("apiPort") && !isTyped("api")) command.setOptionValue("api", undefined);
+  if (isTyped(command, "apiPort") && !isTyped(command, "api"))
+    command.setOptionValue("api", undefined);
   if (command.options.some((option) => option.name() === "context")) await applyContext(command);
 }
 
@@ -31,20 +31,19 @@ export async function applyFallback(
 ): Promise<void> {
   const file = await readSettingsFile(path, program);
   for (const setting of settingsIn(command))
-    if ((command.getOptionValueSource(setting.attributeName()) ?? "default") === "default")
+    if (sourceOf(command, setting.attributeName()) === "default")
       fillIn(command, setting, file.get(setting.name()));
 }
 
 /** The doctor looks at the installed agent, unless it is pointed at another. */
 function installedFileFor(command: Command): string | undefined {
-  const isTyped = (key: string): boolean => command.getOptionValueSource(key) === "cli";
-  const isPointed = isTyped("dataDir") || process.env.DUNLIN_DATA_DIR;
+  const isPointed = isTyped(command, "dataDir") || process.env.DUNLIN_DATA_DIR;
   const isDoctor = command.name() === "doctor" && !command.parent?.parent;
   if (!isDoctor || isPointed || !existsSync(CONFIG_PATH)) return undefined;
   const hint = "Run `sudo -u dunlin dunlin doctor`, or give another agent's --data-dir.";
   if (!isReadable(CONFIG_PATH)) {
     // Anyone may try a token.
-    if (isTyped("join")) return undefined;
+    if (isTyped(command, "join")) return undefined;
     throw invalid(`This user may not read ${CONFIG_PATH}`, hint);
   }
   if (process.getuid?.() === 0)
@@ -54,9 +53,8 @@ function installedFileFor(command: Command): string | undefined {
 
 /** A context is used whole or not at all, so that its token never goes to another address. */
 async function applyContext(command: Command): Promise<void> {
-  const sourceOf = (key: string): string => command.getOptionValueSource(key) ?? "default";
   const rankOf = (key: string): number =>
-    ["default", "config", "env", "cli"].indexOf(sourceOf(key));
+    ["default", "config", "env", "cli"].indexOf(sourceOf(command, key));
   const addressRank = Math.max(rankOf("api"), rankOf("apiPort"));
   if (addressRank > 0 && addressRank >= rankOf("context")) return;
   const { contextNamed, readContexts } = await import("./contexts.ts");
@@ -65,10 +63,16 @@ async function applyContext(command: Command): Promise<void> {
   if (name === undefined) return;
   const context = contextNamed(saved, name);
   for (const key of ["api", "token", "apiCa", "namespace"] as const) {
-    const isSetting = command.options.some(
-      (option) => option instanceof Setting && option.attributeName() === key,
-    );
+    const isSetting = settingsIn(command).some((setting) => setting.attributeName() === key);
     if (isSetting && rankOf(key) < Math.max(rankOf("context"), 1))
       command.setOptionValue(key, context[key]);
   }
+}
+
+function sourceOf(command: Command, key: string): string {
+  return command.getOptionValueSource(key) ?? "default";
+}
+
+function isTyped(command: Command, key: string): boolean {
+  return sourceOf(command, key) === "cli";
 }

@@ -7,10 +7,12 @@ export interface OutputFlags {
   output: "table" | "json" | "yaml";
 }
 
-type Format = OutputFlags;
-
 /** As YAML if that is asked for, and otherwise as JSON. In a stream, each is one line or one document. */
-export function printData({ output }: Format, value: unknown, { isStream = false } = {}): void {
+export function printData(
+  { output }: OutputFlags,
+  value: unknown,
+  { isStream = false } = {},
+): void {
   const text =
     output === "yaml"
       ? (isStream ? "---\n" : "") + yamlOf(value)
@@ -31,13 +33,13 @@ function yamlOf(value: unknown): string {
 }
 
 /** The lines for a person, or the value for a program. */
-export function answer(flags: Format, value: unknown, ...lines: Line[]): void {
+export function answer(flags: OutputFlags, value: unknown, ...lines: Line[]): void {
   if (flags.output === "table") print(...lines);
   else printData(flags, value);
 }
 
 export function printList<Item>(
-  flags: Format,
+  flags: OutputFlags,
   items: Item[],
   { none, header, rowOf }: { none: string; header: string[]; rowOf(item: Item): SparseRow },
 ): void {

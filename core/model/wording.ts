@@ -4,9 +4,7 @@ const QUOTE_LENGTH_MAX = 80;
 
 /** Quotes a user's text in a message: escaped, and cut if it is long. */
 export function quote(text: string): string {
-  return JSON.stringify(
-    text.length > QUOTE_LENGTH_MAX ? `${text.slice(0, QUOTE_LENGTH_MAX)}…` : text,
-  );
+  return JSON.stringify(shortened(text, QUOTE_LENGTH_MAX));
 }
 
 export function plural(count: number, noun: string): string {
@@ -40,4 +38,8 @@ export function suggest(word: string, known: readonly string[]): string {
 /** As one word for a POSIX shell. */
 export function shellWord(word: string): string {
   return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+export function shortened(text: string, lengthMax: number): string {
+  return text.length > lengthMax ? `${text.slice(0, lengthMax)}…` : text;
 }

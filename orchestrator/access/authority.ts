@@ -50,8 +50,8 @@ export interface Authority {
 // The X.509 library is large, and is needed only at the first start and when a node enrols.
 const certificates = (): Promise<typeof import("./certificates.ts")> => import("./certificates.ts");
 
-export async function hasKeys(directory: string): Promise<boolean> {
-  return await exists(join(directory, KEYS_FILE));
+export function hasKeys(directory: string): Promise<boolean> {
+  return exists(join(directory, KEYS_FILE));
 }
 
 /** For a fleet that has nodes, all of which a new CA would lock out. */

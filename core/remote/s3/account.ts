@@ -8,9 +8,12 @@ export const AMAZON_ENDPOINT = "https://s3.amazonaws.com";
 
 const AMAZON = /^https:\/\/s3(?:[.-][a-z0-9-]+)?\.amazonaws\.com$/;
 
+/** Its one group is the area, such as `eu`. */
+export const AMAZON_REGION_PATTERN = String.raw`([a-z]{2}|eusc)(?:-[a-z]+)+-\d+`;
 /** Also in the hosts that are dialled as they are given: dual-stack, FIPS, China's and the like. */
-const REGION_IN_HOST =
-  /[.-]((?:[a-z]{2}|eusc)(?:-[a-z]+)+-\d+)\.(?:vpce\.)?amazonaws\.(?:com|com\.cn|eu)$/;
+const REGION_IN_HOST = new RegExp(
+  String.raw`[.-](${AMAZON_REGION_PATTERN})\.(?:vpce\.)?amazonaws\.(?:com|com\.cn|eu)$`,
+);
 
 export interface S3Credentials {
   accessKeyId: string;

@@ -4,6 +4,7 @@ import { hasDotSegment, S3_KEY_BYTES_MAX, type S3Location } from "../../model/st
 import { quote } from "../../model/wording.ts";
 import type { Headers, Request } from "../http.ts";
 import {
+  AMAZON_REGION_PATTERN,
   amazonRegionOf,
   isOwnEndpoint,
   type S3Account,
@@ -13,7 +14,7 @@ import {
 import { SigningClock } from "./signing-clock.ts";
 
 const USUAL_REGION = "us-east-1";
-const AMAZON_REGION = /^([a-z]{2}|eusc)(-[a-z]+)+-\d+$/;
+const AMAZON_REGION = new RegExp(`^${AMAZON_REGION_PATTERN}$`);
 const DOMAIN_BY_AREA = new Map([
   ["cn", "amazonaws.com.cn"],
   ["eusc", "amazonaws.eu"],
