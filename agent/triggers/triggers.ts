@@ -110,10 +110,12 @@ export class Triggers implements TriggerArming {
       count((tally) =>
         running ? { ...tally, runs: tally.runs + 1, lastRunAtMs: atMs } : withDrops(tally, atMs, 1),
       );
+      const onEnd = running && host.onRunStarted?.();
       const failure = await running;
-      if (!failure || stop.aborted) return;
-      countFailure(atMs, firing, failure);
-      if (host.isOnTrial()) disarm.abort(RunError.from(failure));
+      if (stop.aborted) return;
+      if (failure) countFailure(atMs, firing, failure);
+      onEnd?.(failure);
+      if (failure && host.isOnTrial?.()) disarm.abort(RunError.from(failure));
     };
     const arming: Arming = { ...platform, fire, count, signal };
 
