@@ -47,6 +47,8 @@ export interface Job {
   /** Earlier versions that still run somewhere, or that a rollout may go back to. */
   carried?: Release[];
   rollout?: Rollout;
+  /** Follows the rollout's last wave. */
+  monitoring?: Monitoring;
   /** By partition, the nodes that may still run a replica which must never have a second copy. */
   homes?: Record<number, { nodeId: string; sinceSequence: number }>;
   /** For a job that the orchestrator fires. */
@@ -114,6 +116,15 @@ export interface Rollout {
   pausedBecause?: string;
   /** It is paused for the sake of nodes that may yet recover, and then goes on by itself. */
   awaitsNodes?: boolean;
+  /** Why the version has not proved itself, while its trigger is all that it waits for. */
+  waitsBecause?: string;
   /** The nodes whose trouble with it someone has overruled. They are passed over. */
   overlooked?: string[];
+}
+
+/** A version that has reached the fleet, and is still reverted if it fails. */
+export interface Monitoring extends Pick<Rollout, "stableVersion" | "overlooked"> {
+  untilSteadyMs: number;
+  /** The same moment by the wall clock, for display. */
+  untilMs: number;
 }

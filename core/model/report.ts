@@ -13,7 +13,12 @@ export type Progress =
   | Answer
   /** With no word from the orchestrator, the node has followed this execution with its successor. */
   | { type: "restarted"; asVersion?: number }
-  | { type: "healthy"; run: number }
+  /** `hasRun` says that a run of its trigger has succeeded. Older agents report without waiting for one. */
+  | { type: "healthy"; run: number; hasRun?: boolean }
+  /** Its trigger has been armed for `HealthyAfter`, and has not fired yet. */
+  | { type: "idle"; run: number }
+  /** Its trigger's runs keep failing, or one hangs. The execution goes on. */
+  | { type: "failing"; run: number; message: string }
   /** Its trigger has started a run that is an execution of its own. */
   | { type: "fired"; slotMs: number }
   | { type: "started"; run: number; fallbackVersion?: number }

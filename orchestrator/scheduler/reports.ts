@@ -90,6 +90,9 @@ function progress(
       return draft.liveJob(execution.jobId)?.spec.Gang
         ? { isHealthy: true }
         : { state, run, isHealthy: true, message: `Running on ${nodeId}, and healthy` };
+    case "idle":
+    case "failing":
+      return undefined;
     case "publishing":
       return {
         state: "Publishing",

@@ -9,9 +9,11 @@ import { ExecutionView } from "./executions.ts";
 const jobSpec = jobFields as z.ZodType<JobSpec>;
 
 export const RolloutView = z.object({
-  Phase: z.enum(["Canary", "Waves"]),
+  Phase: z.enum(["Canary", "Waves", "Monitoring"]),
   StableVersion: z.int(),
   PausedBecause: z.string().optional(),
+  WaitsBecause: z.string().optional().describe("Why its trigger has not proved the version yet"),
+  MonitoredUntil: z.iso.datetime().optional().describe("Until then, a failure still reverts it"),
 });
 export type RolloutView = z.infer<typeof RolloutView>;
 

@@ -14,7 +14,8 @@ import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
 import { parameter } from "../parameters.ts";
 import type { RolloutReply, VersionView } from "../replies/index.ts";
-import { jobView, rolloutView, submitReply } from "../views.ts";
+import { rolloutView } from "../rollout-view.ts";
+import { jobView, submitReply } from "../views.ts";
 
 const versionSchema = integer(1, Number.MAX_SAFE_INTEGER);
 const FROM = parameter("from", versionSchema, "By default the version before");
