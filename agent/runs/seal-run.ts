@@ -31,6 +31,8 @@ export interface Sealed {
   tree?: string;
   /** To delete once the result is stored. */
   spent?: SpentInput[];
+  /** The task's spool has files that a further run should take at once. */
+  hasNextPart?: boolean;
 }
 
 export const ARCHIVE_NAME = "result.tar.gz";

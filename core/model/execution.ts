@@ -72,6 +72,8 @@ export interface Outcome {
   receipt?: EgressReceipt;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
+  /** How many of its inputs' files the node deleted for `DeleteOncePublished`. Older agents don't say. */
+  deletedFiles?: number;
 }
 
 export interface Update {
@@ -121,6 +123,8 @@ export interface Execution extends Outcome {
   warning?: string;
   /** It is one run of that execution's trigger. It holds no room, and is only recorded. */
   firedBy?: string;
+  /** The time that such a run was due, by its node's clock. */
+  slotMs?: number;
   /** The latest start that the node has reported; 0 before the first. */
   run: number;
   revision: number;
