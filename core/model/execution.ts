@@ -115,8 +115,14 @@ export interface Execution extends Outcome {
   isApproved?: boolean;
   /** It takes the place of an earlier version, or of a copy elsewhere, and must prove itself. */
   update?: Update;
-  /** For a member of a gang: its task has got past fetching, and runs. */
+  /** Its node has reported it healthy. For a member of a gang: its task has got past fetching, and runs. */
   isHealthy?: boolean;
+  /** Its trigger is armed, and no run of it is known to have succeeded. */
+  awaitsRun?: boolean;
+  /** Why its trigger's runs count against the version, although the execution goes on. */
+  failingBecause?: string;
+  /** Kept where the agent does not report how runs end. `armedAtMs` is by the node's clock. */
+  tallyBaseline?: { armedAtMs: number; runs: number; failed: number };
   /** It was cancelled or given up on, and its node has since reported its end. */
   isOver?: boolean;
   /** Trouble that its node has told of, and that it has not got past. */
