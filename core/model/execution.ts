@@ -72,8 +72,6 @@ export interface Outcome {
   receipt?: EgressReceipt;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
-  /** How many of its inputs' files the node deleted for `DeleteOncePublished`. Older agents don't say. */
-  deletedFiles?: number;
 }
 
 export interface Update {
