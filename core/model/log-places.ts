@@ -9,9 +9,23 @@ export const PLACES_LENGTH_MAX = 12_000;
 
 const PLACE = /^([\w.-]{1,32})~(\d{1,12})~(\d{1,12})$/;
 
+const IN_SEGMENT = /^(\w+\.\d+)(?:-([0-9a-z]+)(?:\.gap)?)?$/;
+
+/** Each segment of a run's log is a source, so a place stays valid when older segments are dropped. */
+export function segmentSource(run: string, segment: number): string {
+  return segment === 0 ? run : `${run}-${segment.toString(36)}`;
+}
+
+function segmentOf(source: string): { run?: string; segment: number } {
+  const [, run, segment = "0"] = IN_SEGMENT.exec(source) ?? [];
+  return { run, segment: Number.parseInt(segment, 36) };
+}
+
 /** How many bytes of each stream a reader has had, from each source in a job's log. */
 export class LogPlaces {
   readonly #counts = new Map<string, [stdout: number, stderr: number]>();
+  /** By run, the newest segment that the reader has reached. */
+  readonly #segments = new Map<string, number>();
 
   static parse(text: string): LogPlaces {
     const places = new LogPlaces();
@@ -19,6 +33,7 @@ export class LogPlaces {
       const [, source, stdout, stderr] = PLACE.exec(place) ?? [];
       if (source === undefined)
         throw invalid("is not a list of places", "Write each as SOURCE~STDOUT~STDERR, in bytes.");
+      places.#reach(source);
       places.#counts.set(source, [Number(stdout), Number(stderr)]);
     }
     return places;
@@ -32,7 +47,12 @@ export class LogPlaces {
     return this.#counts.get(source)?.[stream === STDERR ? 1 : 0] ?? 0;
   }
 
+  segmentIn(run: string): number {
+    return this.#segments.get(run) ?? 0;
+  }
+
   advance(source: string, { type, bytes }: Frame): void {
+    if (!this.#counts.has(source)) this.#reach(source);
     const counts = this.#counts.get(source) ?? [0, 0];
     counts[type === STDERR ? 1 : 0] += bytes.length;
     this.#counts.set(source, counts);
@@ -40,5 +60,15 @@ export class LogPlaces {
 
   toString(): string {
     return [...this.#counts].map(([source, counts]) => [source, ...counts].join("~")).join(",");
+  }
+
+  /** Forgets the run's previous segment, so that the list does not grow as a log rotates. */
+  #reach(source: string): void {
+    const { run, segment } = segmentOf(source);
+    if (run === undefined || segment <= this.segmentIn(run)) return;
+    const previous = segmentSource(run, this.segmentIn(run));
+    this.#counts.delete(previous);
+    if (previous !== run) this.#counts.delete(`${previous}.gap`);
+    this.#segments.set(run, segment);
   }
 }

@@ -1,11 +1,26 @@
 /** The routes over which bulk data moves, on the orchestrator's HTTPS port for agents. */
 
-import type { ExecutionRef } from "../model/execution.ts";
+import type { ExecutionRef, RunOutput } from "../model/execution.ts";
 
 /** A run's log or result archive. It grows by appends, and becomes a blob when committed. */
 export interface UploadRef extends ExecutionRef {
   run: number;
   kind: "log" | "result";
+}
+
+/** Says where in a rotated log the bytes of an append belong. */
+export interface SegmentPlace {
+  /** The offset at which their segment starts. */
+  segment: number;
+  /** Where the node's previous segment ends, or 0. The node has nothing between the two offsets. */
+  after: number;
+}
+
+/** Ends a rotated log. The digest covers the newest part that the node has without a gap. */
+export interface LogEnd {
+  from: number;
+  size: number;
+  sha256: string;
 }
 
 /** An archive that stays on its node until it is asked for. */
@@ -58,4 +73,6 @@ export function uploadPath(upload: UploadRef): string {
 export interface UploadState {
   size: number;
   committed: boolean;
+  /** For a rotated log, the blob that the orchestrator has made of the segments that it has. */
+  output?: RunOutput;
 }
