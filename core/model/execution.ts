@@ -72,6 +72,8 @@ export interface Outcome {
   receipt?: EgressReceipt;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
+  /** Which files `DeleteOncePublished` left on the node and why, if someone has to act on that. */
+  filesLeft?: string;
 }
 
 export interface Update {

@@ -1,0 +1,175 @@
+import { randomUUID } from "node:crypto";
+import type { Stats } from "node:fs";
+import { access, constants, link, lstat, realpath, rename, unlink } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { causeOf, codeOf } from "../../core/model/errors.ts";
+import { treeEntries } from "../../core/platform/archive.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
+import { sha256OfFile } from "../../core/platform/files.ts";
+import type { Reason } from "./files-left.ts";
+import { PART_FILES_MAX, type SpoolFile } from "./spool-files.ts";
+import { BEING_WRITTEN, findWriters } from "./writers.ts";
+
+/** A program that reopens its file for each write has paused this long before the file is deleted. */
+const QUIET_MS = 1000;
+/** An `open` that had found a file under its old name has completed after this long. */
+const OPEN_MS_MAX = 250;
+/** With the prefix, this many characters of a name fit in the 255 bytes that a name may have. */
+const NAME_LENGTH_KEPT = 64;
+const STICKY_BIT = 0o1000;
+
+const CHANGED: Reason = { text: "the content changed after it was copied", isRoutine: true };
+const NO_RIGHT: Reason = { text: "the agent's user may not delete in that directory" };
+
+/** A file on the node as a run left it, and the digest of the file of that name in the result. */
+export interface PublishedFile extends SpoolFile {
+  sha256: string;
+}
+
+/** A published file that was not deleted. */
+export interface UndeletedFile extends SpoolFile {
+  reason: Reason;
+  /** The result holds all of it, so it need not be published again. */
+  isUnchanged: boolean;
+}
+
+/** The files below the roots that a result directory has at the same path. */
+export async function findPublishedFiles(
+  roots: readonly string[],
+  results: readonly { hostPath: string }[],
+): Promise<PublishedFile[]> {
+  const found = new Map<string, PublishedFile>();
+  for (const { hostPath } of results) {
+    for await (const { name, content } of treeEntries(hostPath, "")) {
+      if (content?.path === undefined) continue;
+      for (const path of roots.map((root) => join(root, name))) {
+        // Any others are published again by the next run.
+        if (found.size === PART_FILES_MAX) return [...found.values()];
+        const original = await plainFileAt(path);
+        const { size } = content;
+        // Of several copies, the one with the original's size counts.
+        if (!original || found.get(path)?.size === original.size) continue;
+        const sha256 = await digestOf(content.path);
+        if (sha256) found.set(path, { path, size, mtimeMs: original.mtimeMs, sha256 });
+      }
+    }
+  }
+  return [...found.values()];
+}
+
+/** Deletes the files that are unchanged and that nobody is writing, and answers with the others. */
+export async function deletePublishedFiles(
+  files: readonly PublishedFile[],
+  signal: AbortSignal,
+): Promise<UndeletedFile[]> {
+  if (files.some(({ mtimeMs }) => Date.now() - mtimeMs < QUIET_MS))
+    await sleep(systemClock, QUIET_MS, signal);
+
+  const undeleted: UndeletedFile[] = [];
+  const unchanged = new Map<PublishedFile, Stats>();
+  for (const file of files) {
+    signal.throwIfAborted();
+    const stats = await plainFileAt(file.path);
+    if (!stats) continue;
+    // Days may have passed, and `cp -p` or a card with coarse times can hide a change.
+    if (matches(stats, file) && (await digestOf(file.path)) === file.sha256)
+      unchanged.set(file, stats);
+    else undeleted.push({ ...file, reason: CHANGED, isUnchanged: false });
+  }
+
+  // A check and an unlink are two steps, and a logger may open the file between them. After a
+  // rename, an `open` makes a new file instead, so the second check below stays true.
+  const obstacles = await findObstacles([...unchanged.keys()].map(({ path }) => path));
+  const renamed = new Map<string, PublishedFile>();
+  for (const [file, before] of unchanged) {
+    const now = await plainFileAt(file.path);
+    if (!now) continue;
+    const isUnchanged = now.ino === before.ino && now.ctimeMs === before.ctimeMs;
+    let reason = obstacles.get(file.path) ?? (isUnchanged ? undefined : CHANGED);
+    if (!reason) {
+      const path = temporaryPathFor(file.path);
+      reason = await refusalOf(rename(file.path, path));
+      if (!reason) renamed.set(path, file);
+    }
+    if (reason) undeleted.push({ ...file, reason, isUnchanged });
+  }
+  if (renamed.size === 0) return undeleted;
+
+  await sleep(systemClock, OPEN_MS_MAX);
+  const writers = await findWriters([...renamed.keys()]);
+  for (const [path, file] of renamed) {
+    const stats = await plainFileAt(path);
+    if (!stats) continue;
+    const reason =
+      writers.get(path) ?? (matches(stats, file) ? await refusalOf(unlink(path)) : BEING_WRITTEN);
+    if (reason)
+      undeleted.push({ ...file, path: await restore(path, file.path), reason, isUnchanged: false });
+  }
+  return undeleted;
+}
+
+/** Why each of these files can't be deleted now. Those that can are absent. */
+export async function findObstacles(paths: readonly string[]): Promise<Map<string, Reason>> {
+  const obstacles = await findWriters(paths);
+  for (const path of paths) if (!(await mayDelete(path))) obstacles.set(path, NO_RIGHT);
+  return obstacles;
+}
+
+export function matches(stats: Omit<SpoolFile, "path">, { size, mtimeMs }: SpoolFile): boolean {
+  return stats.size === size && stats.mtimeMs === mtimeMs;
+}
+
+async function mayDelete(path: string): Promise<boolean> {
+  try {
+    await access(dirname(path), constants.W_OK);
+    const directory = await lstat(dirname(path));
+    if (!(directory.mode & STICKY_BIT)) return true;
+    return [0, directory.uid, (await lstat(path)).uid].includes(process.geteuid?.() ?? 0);
+  } catch {
+    return false;
+  }
+}
+
+/** The name keeps its ending and is not hidden, so that after a crash the next run takes the file. */
+function temporaryPathFor(path: string): string {
+  const ending = basename(path).slice(-NAME_LENGTH_KEPT);
+  return join(dirname(path), `dunlin-${randomUUID().slice(0, 8)}-${ending}`);
+}
+
+/**
+ * Gives a file its name back, and answers with where it now is. Unlike a rename, a link never replaces
+ * a new file of that name. If it fails, the next run takes the file under its temporary name.
+ */
+async function restore(temporaryPath: string, path: string): Promise<string> {
+  try {
+    await link(temporaryPath, path);
+    await unlink(temporaryPath);
+    return path;
+  } catch {
+    return temporaryPath;
+  }
+}
+
+async function refusalOf(change: Promise<void>): Promise<Reason | undefined> {
+  try {
+    await change;
+    return undefined;
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return CHANGED;
+    return { text: `the system refused (${causeOf(error)})` };
+  }
+}
+
+function digestOf(path: string): Promise<string | undefined> {
+  return sha256OfFile(path).catch(() => undefined);
+}
+
+/** Nothing for a path that leads through a link, which a task could have put there. */
+async function plainFileAt(path: string): Promise<Stats | undefined> {
+  try {
+    const stats = await lstat(path);
+    return stats.isFile() && (await realpath(path)) === path ? stats : undefined;
+  } catch {
+    return undefined;
+  }
+}
