@@ -16,6 +16,12 @@ export interface Resources {
   GPU: number;
 }
 
+/** What an execution holds on its node. Quotas count only its resources. */
+export interface Reservation extends Resources {
+  /** How many Wasm runners it may use at once. Each takes some of the node's memory for itself. */
+  runners?: number;
+}
+
 export const NO_RESOURCES: Resources = { CPU: 0, Memory: 0, Disk: 0, GPU: 0 };
 
 /** Reads `500m` or `1.5` as cores, cut to millicores. */

@@ -3,7 +3,7 @@ import { roleAt } from "../../core/model/gang.ts";
 import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { GangSpec } from "../../core/model/job-spec.ts";
-import { NO_USAGE, type Node, type NodeInfo, type Usage } from "../../core/model/node.ts";
+import { addUsage, NO_USAGE, type Node, type NodeInfo, type Usage } from "../../core/model/node.ts";
 import { dominantShare, queueOf } from "../../core/model/queue.ts";
 import {
   addResources,
@@ -192,10 +192,7 @@ function fill(bin: Bin, each: Resources, count: number): number {
   );
   const slots = Math.max(0, Math.max(1, info.executionsMax) - usage.executions);
   const taken = Math.min(count, slots, ...room);
-  bin.usage = {
-    resources: addResources(usage.resources, times(each, taken)),
-    executions: usage.executions + taken,
-  };
+  for (let added = 0; added < taken; added++) bin.usage = addUsage(bin.usage, each, 1);
   return taken;
 }
 
