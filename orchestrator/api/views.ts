@@ -8,7 +8,7 @@ import {
 import type { Failure } from "../../core/model/failure.ts";
 import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/model/frames.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
-import { hasEnded, type Job } from "../../core/model/job.ts";
+import type { Job } from "../../core/model/job.ts";
 import type { EgressReceipt } from "../../core/model/network.ts";
 import type { Spec } from "../../core/model/task.ts";
 import type { Submitted } from "../jobs/jobs.ts";
@@ -18,10 +18,10 @@ import type {
   EventView,
   ExecutionView,
   JobView,
-  RolloutView,
   RunOutputView,
   SubmitReply,
 } from "./replies/index.ts";
+import { rolloutView } from "./rollout-view.ts";
 import { warningsOf } from "./warnings.ts";
 
 /** Jobs, executions and events as the API shows them: Bacalhau's shapes, with a few more fields. */
@@ -66,16 +66,6 @@ export function jobView(job: Job, warnings: string[] = []): JobView {
     Revision: job.revision,
     CreateTime: job.createdAtMs * NS_PER_MS,
     ModifyTime: job.modifiedAtMs * NS_PER_MS,
-  };
-}
-
-export function rolloutView({ rollout, state }: Job): RolloutView | undefined {
-  if (!rollout || hasEnded(state)) return undefined;
-  const { isPastCanary, stableVersion, pausedBecause } = rollout;
-  return {
-    Phase: isPastCanary ? "Waves" : "Canary",
-    StableVersion: stableVersion,
-    PausedBecause: pausedBecause,
   };
 }
 
