@@ -59,8 +59,22 @@ export interface EngineRun {
   gate: Gate;
   /** Where one of the task's sources now is, for those that the engine reads itself. */
   stagedAt(source: Spec): Staged;
-  /** Output that `standsAlone` is never joined with its neighbours, so a replay gives the same log. */
-  write(stream: Stream, bytes: Uint8Array, options?: { standsAlone: boolean }): void;
+  /**
+   * Output that `standsAlone` is never joined with its neighbours, so a replay gives the same log.
+   * `cursor` names the place after it in the engine's own copy of the log.
+   */
+  write(
+    stream: Stream,
+    bytes: Uint8Array,
+    options?: { standsAlone: boolean; cursor?: string },
+  ): void;
+  /** Present if only the newest output is kept, so that the engine must bound its own copy too. */
+  rotation?: {
+    /** For a task that is taken over: the output up to this cursor is in the log already. */
+    cursor?: string;
+    /** Records that output was lost before the next write. */
+    markGap(): void;
+  };
   /** Adds a line to the job's history. */
   notify(message: string): void;
   announce(endpoints: Endpoint[]): void;

@@ -21,6 +21,9 @@ const CPU_MIN = 0.01;
  */
 const LOG_SIZE_MAX = "640m";
 
+/** For a rotated log, Docker only has to hold what the agent has not read yet. */
+const ROTATED_LOG = { "max-size": "16m", "max-file": "3" };
+
 /** What of the node a container has been given. */
 export interface Grants {
   ports: OpenPort[];
@@ -37,7 +40,13 @@ export interface Surroundings extends Grants {
 }
 
 export function containerSpecFor(
-  { task, env, mounts, stdin }: Pick<EngineRun, "task" | "env" | "mounts" | "stdin">,
+  {
+    task,
+    env,
+    mounts,
+    stdin,
+    rotation,
+  }: Pick<EngineRun, "task" | "env" | "mounts" | "stdin" | "rotation">,
   { daemon, labels, mountPoints, relayId, ports, devices, gpus }: Surroundings,
 ): ContainerSpec {
   const params = task.Engine.Params as DockerParams;
@@ -76,7 +85,8 @@ export function containerSpecFor(
         ]),
       ),
       SecurityOpt: ["no-new-privileges"],
-      CapDrop: networkMode === "host" ? ["MKNOD"] : ["MKNOD", "NET_RAW"],
+      // With NET_RAW, a container on the host's network could read API tokens off loopback, or forge a local call.
+      CapDrop: ["MKNOD", "NET_RAW"],
       ...(limits.cpu && {
         NanoCpus: Math.round(Math.min(Math.max(CPU, CPU_MIN), daemon.cores) * 1e9),
       }),
@@ -102,10 +112,13 @@ export function containerSpecFor(
         }),
       // Unlike json-file, `local` keeps bytes that are not UTF-8.
       LogConfig: daemon.isPodman
-        ? { Type: "k8s-file" }
+        ? { Type: "k8s-file", ...(rotation && { Config: { "max-size": "48m" } }) }
         : {
             Type: "local",
-            Config: { "max-size": LOG_SIZE_MAX, "max-file": "1", compress: "false" },
+            Config: {
+              ...(rotation ? ROTATED_LOG : { "max-size": LOG_SIZE_MAX, "max-file": "1" }),
+              compress: "false",
+            },
           },
     },
   };
