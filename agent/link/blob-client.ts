@@ -9,6 +9,8 @@ import { sizeOf } from "../../core/platform/files.ts";
 import type { Abandonment } from "../../core/protocol/transfers.ts";
 import {
   blobPath,
+  type LogEnd,
+  type SegmentPlace,
   type SigningRequest,
   secretsPath,
   type UploadRef,
@@ -35,7 +37,7 @@ const DISK_ERRORS: ReadonlySet<unknown> = new Set([
 ]);
 
 /** A second go mends bytes that a power cut at the other end left wrong. A third would not. */
-const UPLOAD_PASSES_MAX = 2;
+export const UPLOAD_PASSES_MAX = 2;
 
 export interface BlobFile {
   path: string;
@@ -56,7 +58,10 @@ export interface BlobClient {
     offset: number,
     bytes: Uint8Array,
     signal: AbortSignal,
+    place?: SegmentPlace,
   ): Promise<number>;
+  /** Has the segments of a rotated log made a blob, if they have all arrived. */
+  endLog(upload: UploadRef, end: LogEnd, signal: AbortSignal): Promise<UploadState>;
   /** Sends what the orchestrator lacks of the file, and has it made a blob. */
   upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void>;
   /** Tells those who wait for a kept result why it won't come. */
@@ -106,10 +111,12 @@ export class HttpsBlobClient implements BlobClient {
     offset: number,
     body: Uint8Array,
     signal: AbortSignal,
+    place?: SegmentPlace,
   ): Promise<number> {
     const { meter } = this.#uplink;
     await meter?.whenUnspent(signal);
-    const path = `${uploadPath(upload)}?offset=${offset}`;
+    const inSegment = place ? `&segment=${place.segment}&after=${place.after}` : "";
+    const path = `${uploadPath(upload)}?offset=${offset}${inSegment}`;
     const call = (): Promise<UploadState> =>
       this.#https.json<UploadState>({ method: "PATCH", path, body, signal }).then((state) => {
         meter?.add(body.length + REQUEST_BYTES);
@@ -119,15 +126,18 @@ export class HttpsBlobClient implements BlobClient {
   }
 
   async upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void> {
-    const path = `${uploadPath(upload)}/commit?sha256=${file.sha256}&size=${file.size}`;
-    const commit = (): Promise<UploadState> => this.#https.json({ method: "POST", path, signal });
+    const query = `sha256=${file.sha256}&size=${file.size}`;
     for (let passes = 0; ; passes++) {
-      const { size, committed } = await this.#keepTrying(signal, commit);
+      const { size, committed } = await this.#commit(upload, query, signal);
       if (committed) return;
       if (passes === UPLOAD_PASSES_MAX)
         throw new Error(`${file.path} no longer matches its digest`);
       await this.#sendFrom(size, upload, file, signal);
     }
+  }
+
+  endLog(upload: UploadRef, end: LogEnd, signal: AbortSignal): Promise<UploadState> {
+    return this.#commit(upload, `sha256=${end.sha256}&size=${end.size}&from=${end.from}`, signal);
   }
 
   async abandon(upload: UploadRef, why: Abandonment, signal: AbortSignal): Promise<void> {
@@ -141,6 +151,11 @@ export class HttpsBlobClient implements BlobClient {
   async presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string> {
     return (await this.#post<{ url: string }>(`${uploadPath(upload)}/presign`, request, signal))
       .url;
+  }
+
+  #commit(upload: UploadRef, query: string, signal: AbortSignal): Promise<UploadState> {
+    const path = `${uploadPath(upload)}/commit?${query}`;
+    return this.#keepTrying(signal, () => this.#https.json({ method: "POST", path, signal }));
   }
 
   #post<T>(path: string, content: object, signal: AbortSignal): Promise<T> {

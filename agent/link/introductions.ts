@@ -17,8 +17,9 @@ export function onceIntroduced(blobs: BlobClient, outbox: Outbox): BlobClient {
   return {
     download: (ref, file, signal) =>
       known(ref, signal).then(() => blobs.download(ref, file, signal)),
-    append: (ref, offset, bytes, signal) =>
-      known(ref, signal).then(() => blobs.append(ref, offset, bytes, signal)),
+    append: (ref, offset, bytes, signal, place) =>
+      known(ref, signal).then(() => blobs.append(ref, offset, bytes, signal, place)),
+    endLog: (ref, end, signal) => known(ref, signal).then(() => blobs.endLog(ref, end, signal)),
     upload: (ref, file, signal) => known(ref, signal).then(() => blobs.upload(ref, file, signal)),
     secrets: (ref, signal) => known(ref, signal).then(() => blobs.secrets(ref, signal)),
     abandon: (ref, why, signal) => blobs.abandon(ref, why, signal),

@@ -1,4 +1,5 @@
 import { appendFileSync, closeSync, openSync, readSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
 import {
@@ -12,7 +13,26 @@ import {
   type Stream,
 } from "../../core/model/frames.ts";
 import { formatBytes, KiB } from "../../core/model/resources.ts";
+import type { SegmentPlace } from "../../core/protocol/transfers.ts";
 import type { Workspace } from "../disk/workspace.ts";
+import type { BlobFile } from "../link/blob-client.ts";
+import { sealFile } from "./result-files.ts";
+
+/** The next bytes to send of a log. */
+export interface LogRead {
+  offset: number;
+  bytes: Uint8Array;
+  place?: SegmentPlace;
+}
+
+/** The directory of a rotated log whose run has ended, and the offset at which the log ends. */
+export interface SealedSegments {
+  path: string;
+  end: number;
+}
+
+/** Its path is relative to the run's workspace. */
+export type SealedLog = BlobFile | SealedSegments;
 
 export const LOG_NAME = "log";
 
@@ -85,6 +105,15 @@ export class RunLog {
   save(): string | undefined {
     if (this.#loss) throw this.#loss;
     return this.#isLong ? this.#spill() : undefined;
+  }
+
+  get path(): string {
+    return join(this.#workspace.root, LOG_NAME);
+  }
+
+  async seal(): Promise<SealedLog | undefined> {
+    const path = this.save();
+    return path === undefined ? undefined : sealFile(path);
   }
 
   close(): void {

@@ -1,0 +1,169 @@
+import {
+  appendFileSync,
+  closeSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readSync,
+  rmSync,
+  statSync,
+  truncateSync,
+} from "node:fs";
+import { join } from "node:path";
+import { packSegment } from "../../core/model/frames.ts";
+import { syncPath } from "../../core/platform/files.ts";
+import type { LogRead } from "./run-log.ts";
+
+interface Segment {
+  start: number;
+  size: number;
+  /** How much of it is in its file. Absent if it has no file yet. */
+  savedBytes?: number;
+  unsaved: Uint8Array[];
+}
+
+const endOf = (segment: Segment | undefined): number =>
+  segment ? segment.start + segment.size : 0;
+
+/**
+ * The segments of a rotated log, each in a file that is named by its offset. A byte is written once
+ * and never copied. The calls are synchronous, which holds a task back to the speed of the disk.
+ */
+export class SegmentFiles {
+  readonly #directory: string;
+  /** Oldest first. */
+  readonly #segments: Segment[] = [];
+
+  /** Takes up the files that are in the directory already. */
+  constructor(directory: string) {
+    this.#directory = directory;
+    for (const name of existsSync(directory) ? readdirSync(directory) : []) {
+      if (!/^\d+$/.test(name)) continue;
+      const { size } = statSync(join(directory, name));
+      this.#segments.push({ start: Number(name), size, savedBytes: size, unsaved: [] });
+    }
+    this.#segments.sort((a, b) => a.start - b.start);
+  }
+
+  get count(): number {
+    return this.#segments.length;
+  }
+
+  get end(): number {
+    return endOf(this.#segments.at(-1));
+  }
+
+  get newestBytes(): number {
+    return this.#segments.at(-1)?.size ?? 0;
+  }
+
+  get totalBytes(): number {
+    return this.#segments.reduce((sum, { size }) => sum + size, 0);
+  }
+
+  /** The offset from which no byte is missing up to the end. */
+  get contiguousFrom(): number {
+    const isAfterGap = ({ start }: Segment, index: number): boolean =>
+      start !== endOf(this.#segments[index - 1]);
+    return this.#segments.findLast(isAfterGap)?.start ?? 0;
+  }
+
+  begin(start: number): void {
+    if (this.#segments.at(-1)?.start !== start)
+      this.#segments.push({ start, size: 0, unsaved: [] });
+  }
+
+  /** Adds to the newest segment, in memory. */
+  append(bytes: Uint8Array): void {
+    const newest = this.#segments.at(-1) as Segment;
+    newest.unsaved.push(bytes);
+    newest.size += bytes.length;
+  }
+
+  /** @throws if the disk refuses. What was not written stays in memory. */
+  save(): void {
+    for (const segment of this.#segments) {
+      if (segment.savedBytes === segment.size) continue;
+      const path = this.#pathOf(segment);
+      try {
+        appendFileSync(path, Buffer.concat(segment.unsaved));
+      } catch (error) {
+        if (existsSync(path)) truncateSync(path, segment.savedBytes ?? 0);
+        throw error;
+      }
+      segment.savedBytes = segment.size;
+      segment.unsaved = [];
+    }
+  }
+
+  /** Removes the oldest segments until the rest fit in that many bytes. */
+  trim(keptBytes: number): void {
+    for (let bytes = this.totalBytes; bytes > keptBytes; ) bytes -= this.dropOldest();
+  }
+
+  /** Returns how many bytes that has freed. */
+  dropOldest(): number {
+    const oldest = this.#segments.shift();
+    if (oldest) rmSync(this.#pathOf(oldest), { force: true });
+    return oldest?.size ?? 0;
+  }
+
+  /** Makes a saved log end at the offset, by removing what is past it or by leaving a gap before it. */
+  endAt(offset: number): void {
+    for (const later of this.#segments.filter(({ start }) => start > offset)) {
+      rmSync(this.#pathOf(later), { force: true });
+      this.#segments.pop();
+    }
+    const newest = this.#segments.at(-1);
+    if (!newest || this.end < offset) this.begin(offset);
+    else if (this.end > offset) {
+      newest.size = offset - newest.start;
+      newest.savedBytes = newest.size;
+      truncateSync(this.#pathOf(newest), newest.size);
+    }
+  }
+
+  read(wanted: number, lengthMax: number): LogRead {
+    const found = this.#segments.findIndex((each) => endOf(each) > wanted);
+    const index = found < 0 ? this.count - 1 : found;
+    const segment = this.#segments[index] as Segment;
+    const offset = Math.max(wanted, segment.start);
+    return {
+      offset,
+      bytes: this.#bytesOf(segment, offset - segment.start, lengthMax),
+      place: { segment: segment.start, after: endOf(this.#segments[index - 1]) },
+    };
+  }
+
+  /** All that is kept, in the form of a stored log. */
+  *packed(): Generator<Uint8Array> {
+    for (const segment of this.#segments)
+      yield packSegment(segment.start, this.#bytesOf(segment, 0, segment.size));
+  }
+
+  async sync(): Promise<void> {
+    for (const segment of this.#segments)
+      if (segment.savedBytes) await syncPath(this.#pathOf(segment));
+  }
+
+  #bytesOf(segment: Segment, from: number, lengthMax: number): Uint8Array {
+    const { savedBytes = 0, unsaved } = segment;
+    const saved = Buffer.allocUnsafe(Math.max(0, Math.min(savedBytes - from, lengthMax)));
+    if (saved.length > 0) {
+      const fd = openSync(this.#pathOf(segment), "r");
+      try {
+        if (readSync(fd, saved, 0, saved.length, from) < saved.length)
+          throw new Error(`${this.#pathOf(segment)} is shorter than it was`);
+      } finally {
+        closeSync(fd);
+      }
+    }
+    const start = Math.max(0, from - savedBytes);
+    const rest = Buffer.concat(unsaved).subarray(start, start + lengthMax - saved.length);
+    return rest.length === 0 ? saved : Buffer.concat([saved, rest]);
+  }
+
+  #pathOf({ start }: Segment): string {
+    return join(this.#directory, String(start));
+  }
+}
