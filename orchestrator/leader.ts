@@ -35,6 +35,7 @@ import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/websocket-upgra
 import { ResultStorage } from "./jobs/result-storage.ts";
 import { startOrchestrator } from "./orchestrator.ts";
 import { Retention } from "./retention/retention.ts";
+import { UndownloadedResults } from "./retention/undownloaded-results.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
 import { discardSpentUploads } from "./state/spent-uploads.ts";
 import { Bundles } from "./upgrades/bundles.ts";
@@ -87,6 +88,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const { writer, now } = orchestrator;
     if (onCommit) writer.onCommit(onCommit);
     writer.onCommit(({ plans }) => discardSpentUploads(plans, blobs, logger));
+    const undownloaded = new UndownloadedResults(writer, store, blobs);
     cleanup.add(new Retention(orchestrator, store, blobs, options.retention));
 
     // Enrolment comes before a node has a certificate, so each route checks for one itself.
@@ -152,6 +154,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const services = {
       ...orchestrator,
       blobs,
+      undownloaded,
       joinTokens,
       apiTokens,
       trustsLoopback,

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
-import { extract, type Pack, pack } from "tar-stream";
+import { type Extract, extract, type Pack, pack } from "tar-stream";
 import type { RunOutput } from "../model/execution.ts";
 import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
 import { ENTRY_COST_BYTES, KiB } from "../model/resources.ts";
@@ -96,6 +96,8 @@ function drainOrClose(stream: Writable): Promise<void> {
   });
 }
 
+type Entry = Extract extends AsyncIterable<infer Each> ? Each : never;
+
 export interface UnpackOptions {
   /** Told what each file and directory will cost on disk, before it is made. It may throw. */
   charge?(bytes: number): void;
@@ -111,13 +113,7 @@ export async function unpackArchive(
   await mkdir(directory, { recursive: true });
   const tree = new TreeWriter(directory, charge);
 
-  // Nothing is awaited from here to the loop, or the first entry could pass unseen.
-  const tar = extract();
-  const sink = tar as unknown as NodeJS.WritableStream;
-  const feeding = pipeline(Readable.from(archive), createGunzip(), sink, { signal });
-  // Any error also reaches the loop below, through `tar`.
-  feeding.catch(() => {});
-  for await (const entry of tar) {
+  for await (const entry of readArchive(archive, signal)) {
     const { name, type, size } = entry.header;
     if (type === "file" || type === "contiguous-file") {
       charge?.(Math.max(size, ENTRY_COST_BYTES));
@@ -128,5 +124,16 @@ export async function unpackArchive(
       entry.resume();
     }
   }
+}
+
+/** The entries of a tar.gz. Each must be read, or skipped with `resume`, before the next one comes. */
+export async function* readArchive(archive: Chunks, signal?: AbortSignal): AsyncGenerator<Entry> {
+  // Nothing is awaited from here to the loop, or the first entry could pass unseen.
+  const tar = extract();
+  const sink = tar as unknown as NodeJS.WritableStream;
+  const feeding = pipeline(Readable.from(archive), createGunzip(), sink, { signal });
+  // Any error also reaches the loop below, through `tar`.
+  feeding.catch(() => {});
+  for await (const entry of tar) yield entry;
   await feeding;
 }

@@ -13,6 +13,10 @@ interface Buffers {
   writeBufferSize: number;
 }
 
+interface Compacting {
+  compactRange(first: string, last: string): Promise<void>;
+}
+
 /** Opens a LevelDB store. Its lock also keeps a second process out of the data directory. */
 export async function openLevelStore(directory: string, buffers?: Buffers): Promise<SnapshotStore> {
   // Without this file LevelDB would begin anew, and delete the tables that are there.
@@ -83,6 +87,11 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
         isPoisoned = !isClosed;
         throw new CommitRefused(error);
       }
+    },
+    async compact(first: string, last: string): Promise<void> {
+      await healthy();
+      // The types of `level` cover browsers too, which have no such method.
+      await (db as unknown as Compacting).compactRange(first, last);
     },
     async close(): Promise<void> {
       isClosed = true;

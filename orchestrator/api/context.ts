@@ -7,6 +7,7 @@ import type { Backups } from "../backup/backups.ts";
 import type { JoinTokens } from "../gateway/join-tokens.ts";
 import type { ResultStorage } from "../jobs/result-storage.ts";
 import type { Orchestrator } from "../orchestrator.ts";
+import type { UndownloadedResults } from "../retention/undownloaded-results.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import type { Bundles } from "../upgrades/bundles.ts";
 import type { InstallerSource } from "../upgrades/installer.ts";
@@ -30,6 +31,7 @@ export type RouteContext = Context<Env>;
 /** What the routes work with. */
 export interface Services extends Orchestrator {
   blobs: BlobStore;
+  undownloaded: UndownloadedResults;
   joinTokens: JoinTokens;
   apiTokens: ApiTokens;
   /** Whether a call from this machine needs no token. */

@@ -21,6 +21,14 @@ export function claimKeyOf({ jobId, jobVersion, executionId, run, kind }: Upload
   return keys.blobOf(jobId, jobVersion, `${executionId}/${run}.${kind}`);
 }
 
+/** The upload that a `blobOf` key stands for. A claim by a job's spec stands for none. */
+export function uploadOfClaim(key: string): UploadRef | undefined {
+  const [, jobId = "", version, executionId = "", name = ""] = key.split("/");
+  const [run, kind] = name.split(".");
+  if (kind !== "log" && kind !== "result") return undefined;
+  return { jobId, jobVersion: Number(version), executionId, run: Number(run), kind };
+}
+
 /** Drops the claims under a `blobOf` prefix, and answers with the blobs that may now be garbage. */
 export async function releaseBlobs(transaction: Transaction, prefix: string): Promise<string[]> {
   const claims = await transaction.list<string>(prefix);

@@ -72,8 +72,8 @@ export const keys = {
     `idempotency/${day === undefined ? "" : `${sortable(day)}/${name}`}`,
   queue: (name = ""): string => `queue/${name}`,
   job: (jobId = ""): string => `job/${jobId}`,
-  supersededJob: (jobId: string, version?: number): string =>
-    `job-version/${jobId}/${version === undefined ? "" : sortable(version)}`,
+  supersededJob: (jobId?: string, version?: number): string =>
+    `job-version/${jobId === undefined ? "" : `${jobId}/${version === undefined ? "" : sortable(version)}`}`,
   executions: (jobId: string, version?: number): string => `execution/${within(jobId, version)}`,
   execution: ({ jobId, jobVersion, executionId }: ExecutionRef): string =>
     keys.executions(jobId, jobVersion) + executionId,
@@ -92,6 +92,12 @@ export const keys = {
     `blob-of/${within(jobId, version)}${owner}`,
   /** The same the other way round. A blob without one of these is garbage. */
   blobUse: (digest: string, blobOfKey = ""): string => `blob-use/${digest}/${blobOfKey}`,
+  /**
+   * Names a result that may be the only copy of its files, or holds false once it need not be kept.
+   * A result that was stored without this key is judged by its job and its archive.
+   */
+  undownloaded: (ref?: ExecutionRef): string =>
+    `undownloaded/${ref ? within(ref.jobId, ref.jobVersion) + ref.executionId : ""}`,
   // The indexes below each hold a job's ID.
   liveJob: (jobId = ""): string => `live-job/${jobId}`,
   jobByName: (namespace: string, name: string): string =>

@@ -1,0 +1,32 @@
+import { tellsOfFullDisk } from "../model/failure.ts";
+import type { SnapshotStore } from "./store.ts";
+
+/** Frees a little of the disk. Answers false if there is nothing left to free. */
+type FreeSome = () => Promise<boolean>;
+
+/** LevelDB passes on the system's words, but not its code. */
+export function lacksRoom(error: unknown): boolean {
+  return error instanceof Error && (tellsOfFullDisk(error.message) || lacksRoom(error.cause));
+}
+
+/** Repeats an attempt that meets a full disk, for as long as more can be freed. */
+export async function withRoom<T>(freeSome: FreeSome, attempt: () => Promise<T>): Promise<T> {
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!lacksRoom(error) || !(await freeSome())) throw error;
+    }
+  }
+}
+
+/** A store that frees some of the disk whenever it finds it full. */
+export function drawingOnReserve(store: SnapshotStore, freeSome: FreeSome): SnapshotStore {
+  // Reads need it too: after a refused write they open the store again, which writes.
+  return {
+    ...store,
+    get: (key) => withRoom(freeSome, () => store.get(key)),
+    list: (range) => withRoom(freeSome, () => store.list(range)),
+    commit: (changes, how) => withRoom(freeSome, () => store.commit(changes, how)),
+  };
+}

@@ -1,0 +1,193 @@
+import { text } from "node:stream/consumers";
+import { DunlinError } from "../../core/model/errors.ts";
+import { type Execution, type ExecutionRef, isKept, refOf } from "../../core/model/execution.ts";
+import type { Job } from "../../core/model/job.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
+import { KiB } from "../../core/model/resources.ts";
+import { allowsExitCode, deletesInputs } from "../../core/model/task.ts";
+import { readArchive } from "../../core/platform/archive.ts";
+import type { Store } from "../../core/platform/store.ts";
+import type { UploadRef } from "../../core/protocol/transfers.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+import { claimKeyOf, uploadOfClaim } from "../state/blob-uses.ts";
+import { keys } from "../state/layout.ts";
+import { entriesUnder } from "../state/pages.ts";
+import type { Transaction } from "../state/transaction.ts";
+import type { Writer } from "../state/writer.ts";
+
+/** About what the store holds for one result, so that many tiny results also reach the limit. */
+const RECORD_BYTES = 4 * KiB;
+
+export interface Undownloaded {
+  upload: UploadRef;
+  digest: string;
+  bytes: number;
+}
+
+/** False for a result that need not be kept. */
+type Note = Undownloaded | false;
+
+/**
+ * The results that may be the only copy of their files, and that nobody has downloaded. Nothing
+ * removes them automatically. A node deletes its own copy once the orchestrator has the archive:
+ * the sources under `DeleteOncePublished`, or the archive that it had kept.
+ */
+export class UndownloadedResults {
+  /** Called when a result no longer needs to be kept. */
+  onRelease: (() => void) | undefined;
+  readonly #writer: Writer;
+  readonly #store: Store;
+  readonly #blobs: BlobStore;
+  /** By job, and then by execution. */
+  readonly #results = new Map<string, Map<string, Undownloaded>>();
+  #totalBytes = 0;
+  #loading: Promise<void> | undefined;
+
+  constructor(writer: Writer, store: Store, blobs: BlobStore) {
+    this.#writer = writer;
+    this.#store = store;
+    this.#blobs = blobs;
+  }
+
+  /** Must have resolved before the synchronous members are used. */
+  load(): Promise<void> {
+    this.#loading ??= this.#load().catch((error: unknown) => {
+      this.#loading = undefined;
+      throw error;
+    });
+    return this.#loading;
+  }
+
+  /** What they take up, with their records. */
+  get totalBytes(): number {
+    return this.#totalBytes;
+  }
+
+  jobIds(): string[] {
+    return [...this.#results.keys()];
+  }
+
+  ofJob(jobId: string): Undownloaded[] {
+    return [...(this.#results.get(jobId)?.values() ?? [])];
+  }
+
+  /** Whether that version of the job has any, or without a version, whether the job has. */
+  hasAny(jobId: string, version?: number): boolean {
+    for (const { upload } of this.#results.get(jobId)?.values() ?? [])
+      if ((version ?? upload.jobVersion) === upload.jobVersion) return true;
+    return false;
+  }
+
+  find({ jobId, executionId }: ExecutionRef): Undownloaded | undefined {
+    return this.#results.get(jobId)?.get(executionId);
+  }
+
+  async has(execution: Execution): Promise<boolean> {
+    await this.load();
+    return this.find(refOf(execution)) !== undefined;
+  }
+
+  /** Adds the results that were stored although no final report names them. */
+  async withResults(executions: Execution[]): Promise<Execution[]> {
+    await this.load();
+    return executions.map((execution) => {
+      const Blob = execution.published ? undefined : this.find(refOf(execution))?.digest;
+      return Blob ? { ...execution, published: { Type: "local", Params: { Blob } } } : execution;
+    });
+  }
+
+  /**
+   * Takes note of a result that has just become a blob, before its node is told so.
+   * @throws if its execution has been removed meanwhile, so that the node deletes nothing.
+   */
+  async noteStored(spec: JobSpec, execution: Execution, result: Undownloaded): Promise<void> {
+    if (!isKept(execution) && !deletesSources(spec)) return;
+    await this.load();
+    const { upload, digest } = result;
+    const isOnlyCopy = isKept(execution) || (await this.#hasSources(spec, digest));
+    await this.#writer.write(async (transaction) => {
+      if ((await transaction.get(claimKeyOf(upload))) !== digest)
+        throw new DunlinError("NotFound", "The execution has been removed", "Run the job again.");
+      // A node repeats a commit whose answer it has missed, possibly after the download.
+      if ((await transaction.get(keys.undownloaded(upload))) === false) return;
+      transaction.put(keys.undownloaded(upload), isOnlyCopy && result);
+      if (isOnlyCopy) this.#add(result);
+    });
+  }
+
+  async markDownloaded(execution: Execution): Promise<void> {
+    if (await this.has(execution))
+      await this.#writer.write((transaction) => this.release(transaction, refOf(execution)));
+  }
+
+  /** Leaves the result to retention, once the transaction is committed. */
+  release(transaction: Transaction, ref: ExecutionRef): void {
+    if (!this.find(ref)) return;
+    transaction.put(keys.undownloaded(ref), false);
+    transaction.afterCommit(() => {
+      this.#delete(ref);
+      this.onRelease?.();
+    });
+  }
+
+  async #load(): Promise<void> {
+    const noted = new Set<string>();
+    for await (const { key, value } of entriesUnder<Note>(this.#store, keys.undownloaded())) {
+      noted.add(key);
+      if (value) this.#add(value);
+    }
+    // An earlier version of Dunlin took no notes, and a crash can come between a blob and its note.
+    for (const prefix of [keys.job(), keys.supersededJob()])
+      for await (const { value: job } of entriesUnder<Job>(this.#store, prefix))
+        if (deletesSources(job.spec)) await this.#loadUnnoted(job, noted);
+  }
+
+  async #loadUnnoted({ id, version, spec }: Job, noted: Set<string>): Promise<void> {
+    const claims = entriesUnder<string>(this.#store, keys.blobOf(id, version));
+    for await (const { key, value: digest } of claims) {
+      const upload = uploadOfClaim(key);
+      if (upload?.kind !== "result" || noted.has(keys.undownloaded(upload))) continue;
+      const bytes = await this.#blobs.size(digest);
+      if (bytes !== undefined && (await this.#hasSources(spec, digest)))
+        this.#add({ upload, digest, bytes });
+    }
+  }
+
+  #add(result: Undownloaded): void {
+    const { jobId, executionId } = result.upload;
+    this.#delete(result.upload);
+    this.#results.set(jobId, (this.#results.get(jobId) ?? new Map()).set(executionId, result));
+    this.#totalBytes += result.bytes + RECORD_BYTES;
+  }
+
+  #delete(ref: ExecutionRef): void {
+    const [results, result] = [this.#results.get(ref.jobId), this.find(ref)];
+    if (!results || !result) return;
+    results.delete(ref.executionId);
+    if (results.size === 0) this.#results.delete(ref.jobId);
+    this.#totalBytes -= result.bytes + RECORD_BYTES;
+  }
+
+  /** A run that failed deletes nothing, and neither does one that found no files. */
+  async #hasSources({ Tasks }: JobSpec, digest: string): Promise<boolean> {
+    try {
+      for await (const entry of readArchive(this.#blobs.read(digest))) {
+        const { name, type } = entry.header;
+        if (type === "file" && name.includes("/")) return true;
+        if (name !== "exitCode") entry.resume();
+        else {
+          const exitCode = Number(await text(entry as AsyncIterable<Uint8Array>));
+          if (!Tasks.some((task) => allowsExitCode(task, exitCode))) return false;
+        }
+      }
+      return false;
+    } catch {
+      // An archive that can't be read now may still hold the only copy.
+      return true;
+    }
+  }
+}
+
+export function deletesSources({ Tasks }: JobSpec): boolean {
+  return Tasks.some(deletesInputs);
+}
