@@ -13,12 +13,16 @@ interface Buffers {
   writeBufferSize: number;
 }
 
+export interface LevelStore extends SnapshotStore {
+  compact(first: string, last: string): Promise<void>;
+}
+
 interface Compacting {
   compactRange(first: string, last: string): Promise<void>;
 }
 
 /** Opens a LevelDB store. Its lock also keeps a second process out of the data directory. */
-export async function openLevelStore(directory: string, buffers?: Buffers): Promise<SnapshotStore> {
+export async function openLevelStore(directory: string, buffers?: Buffers): Promise<LevelStore> {
   // Without this file LevelDB would begin anew, and delete the tables that are there.
   const names = await readdir(directory).catch((): string[] => []);
   if (!names.includes("CURRENT") && names.some((name) => /\.(ldb|log)$/.test(name)))

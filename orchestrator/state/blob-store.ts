@@ -9,6 +9,7 @@ import { sha256OfFile, sizeOf } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
+import { LogSegments, nameOf } from "./log-segments.ts";
 import { DiskShelf, type Shelf, UPLOADS_DIRECTORY } from "./shelf.ts";
 
 /** Bulk data by its SHA-256. A blob is on disk before its digest is handed out. */
@@ -19,6 +20,7 @@ export interface BlobStore {
 
   /** Adds to an upload if `offset` is its end. Either way, says where its end now is. */
   append(upload: UploadRef, offset: number, chunks: Chunks, bytesMax: number): Promise<number>;
+  uploadedBytes(upload: UploadRef): Promise<number>;
   /** What has arrived so far; nothing once it is committed. */
   readUpload(upload: UploadRef, offset: number): AsyncIterable<Uint8Array>;
   /** Makes a complete upload a blob, or drops it if its digest is another. Safe to repeat. */
@@ -34,11 +36,13 @@ export interface BlobStore {
   /** Lists every digest, and counts `totalBytes` anew. */
   survey(): Promise<string[]>;
   readonly totalBytes: number;
+  readonly logs: LogSegments;
 }
 
 /** Gathers uploads on the local disk, and puts those that are complete on a shelf. */
 export class ShelvedBlobStore implements BlobStore {
   totalBytes = 0;
+  readonly logs: LogSegments;
   readonly #shelf: Shelf;
   readonly #uploads: string;
   /** A sender that gave up on a stalled request may be back while that request still lingers. */
@@ -47,16 +51,22 @@ export class ShelvedBlobStore implements BlobStore {
   /** The paths of uploads that may be on disk. Most runs have none, and then cost no look there. */
   readonly #begun = new Set<string>();
 
-  private constructor(directory: string, shelf: Shelf) {
+  private constructor(directory: string, shelf: Shelf, logs: LogSegments) {
+    this.logs = logs;
     this.#shelf = shelf;
     this.#uploads = join(directory, UPLOADS_DIRECTORY);
   }
 
   static async open(directory: string, shelf?: Shelf): Promise<ShelvedBlobStore> {
-    const store = new ShelvedBlobStore(directory, shelf ?? (await DiskShelf.open(directory)));
-    await mkdir(store.#uploads, { recursive: true });
-    for (const name of await readdir(store.#uploads)) {
-      const path = join(store.#uploads, name);
+    const uploads = join(directory, UPLOADS_DIRECTORY);
+    await mkdir(uploads, { recursive: true });
+    const store = new ShelvedBlobStore(
+      directory,
+      shelf ?? (await DiskShelf.open(directory)),
+      await LogSegments.open(uploads),
+    );
+    for (const name of await readdir(uploads)) {
+      const path = join(uploads, name);
       if (name.endsWith(".tmp")) await rm(path);
       else store.#begun.add(path);
     }
@@ -107,7 +117,11 @@ export class ShelvedBlobStore implements BlobStore {
       end += chunk.length;
       if (size !== end) return size;
     }
-    return (await sizeOf(path)) ?? 0;
+    return this.uploadedBytes(upload);
+  }
+
+  async uploadedBytes(upload: UploadRef): Promise<number> {
+    return (await sizeOf(this.#pathOf(upload))) ?? 0;
   }
 
   async *readUpload(upload: UploadRef, offset: number): AsyncGenerator<Uint8Array> {
@@ -140,9 +154,10 @@ export class ShelvedBlobStore implements BlobStore {
     return this.#turns.take(path, () => this.#turns.take(digest, commit));
   }
 
-  discard(upload: UploadRef): Promise<void> {
+  async discard(upload: UploadRef): Promise<void> {
     const path = this.#pathOf(upload);
-    return this.#turns.take(path, () => this.#remove(path));
+    await this.#turns.take(path, () => this.#remove(path));
+    await this.logs.discard(upload);
   }
 
   async #remove(uploadPath: string): Promise<void> {
@@ -206,8 +221,8 @@ export class ShelvedBlobStore implements BlobStore {
     });
   }
 
-  #pathOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
-    return join(this.#uploads, [executionId, run, kind, jobId, jobVersion].join("."));
+  #pathOf(upload: UploadRef): string {
+    return join(this.#uploads, nameOf(upload));
   }
 }
 
