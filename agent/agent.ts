@@ -29,6 +29,7 @@ import { Courier } from "./runs/courier.ts";
 import { TaskRunner, type TaskRunnerOptions } from "./runs/task-runner.ts";
 import { Vault, type VaultSettings } from "./secrets/vault.ts";
 import type { SiteBroker } from "./site/site-broker.ts";
+import { Spools } from "./spool/spools.ts";
 import { Journal } from "./store/journal.ts";
 import { keys } from "./store/layout.ts";
 import { TriggerStates } from "./triggers/trigger-states.ts";
@@ -107,7 +108,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     siteBroker: options.siteBroker,
     clockSkewMs,
   });
-  const parts = { ...options, node, blobs, vault, triggers };
+  const parts = { ...options, node, blobs, vault, triggers, spools: new Spools(clock) };
   const bidder = new Bidder(parts);
   const ledger = new Ledger(node);
   const forgetUnneeded = (): void => {

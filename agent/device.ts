@@ -1,4 +1,5 @@
 import { realpath, statfs } from "node:fs/promises";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "../core/model/errors.ts";
 import type { NetworkReach } from "../core/model/network.ts";
@@ -203,6 +204,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
         options.network === "all"
           ? (options.address ?? ownAddresses()[0] ?? "127.0.0.1")
           : undefined,
+      ...(options.network === "all" && { hostname: hostname() }),
       holdsBids: hasProbes(options) || (options.holdBids ?? "none") !== "none",
     });
     const readInfo = await fingerprint(files, directory, readOffer, options);

@@ -10,6 +10,7 @@ export const keys = {
   adminsLabels: "admins-labels",
   traffic: "traffic",
   trigger: (jobId = ""): string => `trigger/${jobId}`,
+  image: (imageId = ""): string => `image/${imageId}`,
   secrets: (release = ""): string => `secrets/${release}`,
   lastReport: "last-report",
   report: (number?: number): string => `report/${number === undefined ? "" : sortable(number)}`,

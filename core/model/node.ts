@@ -1,5 +1,5 @@
 import type { NetworkReach } from "./network.ts";
-import { addResources, NO_RESOURCES, type Resources } from "./resources.ts";
+import { addResources, NO_RESOURCES, type Reservation, type Resources } from "./resources.ts";
 import type { Labels } from "./selectors.ts";
 import type { Tally } from "./trigger.ts";
 import type { Settings } from "./upgrade.ts";
@@ -27,10 +27,16 @@ export interface NodeInfo {
   /** What jobs may use in all. */
   capacity: Resources;
   executionsMax: number;
+  /** The memory of one Wasm runner, which counts against `capacity` beside its task's. Absent if the agent does not count it. */
+  runnerBytes?: number;
+  /** The additions to the protocol that its agent knows. */
+  features?: string[];
   /** It takes no batch or service task that asks for less. */
   minimum?: Pick<Resources, "CPU" | "Memory">;
   /** Where other devices reach it. */
   address?: string;
+  /** Present with `address`. The orchestrator tells by it whether the node is on its own machine. */
+  hostname?: string;
   engines: string[];
   sources: string[];
   publishers: string[];
@@ -123,14 +129,16 @@ export interface Presence {
 export interface Usage {
   resources: Resources;
   executions: number;
+  runners: number;
 }
 
-export const NO_USAGE: Usage = { resources: NO_RESOURCES, executions: 0 };
+export const NO_USAGE: Usage = { resources: NO_RESOURCES, executions: 0, runners: 0 };
 
-export function addUsage(usage: Usage, resources: Resources, sign: 1 | -1): Usage {
+export function addUsage(usage: Usage, reservation: Reservation, sign: 1 | -1): Usage {
   return {
-    resources: addResources(usage.resources, resources, sign),
+    resources: addResources(usage.resources, reservation, sign),
     executions: usage.executions + sign,
+    runners: usage.runners + sign * (reservation.runners ?? 0),
   };
 }
 

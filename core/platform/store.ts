@@ -29,6 +29,10 @@ export interface Store {
    * @throws a {@link CommitRefused}, after which the caller must not assume either outcome.
    */
   commit(changes: readonly Change[], options: { sync: boolean }): Promise<void>;
+  /** Gives the disk back the space of the deleted keys from `first` to `last`. */
+  compact?(first: string, last: string): Promise<void>;
+  /** After a refused commit, reads may show the state before it until this has succeeded. */
+  reopen?(): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -27,6 +27,9 @@ export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
     ...executions
       .filter((each) => each.warning && isPlaced(each))
       .map(({ nodeId, warning = "" }): Trouble => [nodeId, warning]),
+    ...executions
+      .filter((each) => each.filesLeft && isPlaced(each))
+      .map(({ nodeId, filesLeft = "" }): Trouble => [nodeId, filesLeft]),
     ...(job.spec.Trigger ? [...talliesOf(state, job, now.wallMs)] : []).flatMap(([nodeId, tally]) =>
       troublesOf(tally, job, now).map((text): Trouble => [nodeId, text]),
     ),
