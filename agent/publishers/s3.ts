@@ -1,4 +1,4 @@
-import { expandKey, labelsIn } from "../../core/model/key-template.ts";
+import { expandKey, labelsIn, uniqueKey } from "../../core/model/key-template.ts";
 import type { S3PublisherParams } from "../../core/model/storage.ts";
 import { treeEntries } from "../../core/platform/archive.ts";
 import { inLanes } from "../../core/platform/promises.ts";
@@ -30,7 +30,8 @@ export function s3Publisher(access: S3Access, persevere: Persevere): Publisher<S
     async publish(params, publication) {
       const { bucket, signer } = openBucket(access, params);
       const common = { ...publication, bucket, persevere };
-      const key = expandKey(params.Key, publication.facts).replace(/^\/+|\/+$|\/(?=\/)/g, "");
+      const template = publication.isOnlyCopy ? uniqueKey(params) : params.Key;
+      const key = expandKey(template, publication.facts).replace(/^\/+|\/+$|\/(?=\/)/g, "");
       // The region is read last: the server may have corrected it.
       const at = (Key: string): Record<string, string> => ({
         Bucket: params.Bucket,

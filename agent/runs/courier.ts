@@ -14,7 +14,9 @@ import { bytesOf, type Chunks, STDOUT } from "../../core/model/frames.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import { credentialsOf } from "../../core/model/references.ts";
 import type { LocalPublisherParams } from "../../core/model/storage.ts";
+import { deletesInputs } from "../../core/model/task.ts";
 import { treeEntries } from "../../core/platform/archive.ts";
+import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
@@ -28,13 +30,19 @@ import {
 } from "../publishers/publisher.ts";
 import { concealedFailure, concealing } from "../secrets/conceal.ts";
 import type { Vault } from "../secrets/vault.ts";
+import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
+import { deletePublishedFiles } from "../spool/published-files.ts";
+import type { Spools } from "../spool/spools.ts";
 import type { NodeFacts } from "./environment.ts";
 import { writeArchive } from "./result-files.ts";
 import { ARCHIVE_NAME, type Sealed } from "./seal-run.ts";
-import { deleteSpentInputs } from "./spent-inputs.ts";
 import type { RunOptions } from "./task-runner.ts";
 
+/** Says where a result is, from before its sources are deleted. */
+const PUBLISHED_NAME = "published.json";
+
 export interface CourierOptions {
+  spools?: Spools;
   vault?: Vault;
   meter?: Meter;
   node: NodeFacts;
@@ -63,7 +71,8 @@ export class Courier {
       signal,
       onSetback,
       warn,
-    }: Pick<Publication, "signal" | "onSetback"> & Pick<RunOptions, "warn">,
+      notify,
+    }: Pick<Publication, "signal" | "onSetback"> & Pick<RunOptions, "warn" | "notify">,
   ): Promise<Outcome | undefined> {
     const { node, workDirectory, publishers, blobs, likelyMs, vault, meter } = this.#options;
     const { endedAtMs } = sealed;
@@ -78,6 +87,7 @@ export class Courier {
       tree: sealed.tree && join(workspace, sealed.tree),
       stdout: outcome.failure ? undefined : stdoutOf(sealed, workspace),
       workspace,
+      isOnlyCopy: deletesInputs(taskOf(assignment)),
       facts: {
         ...execution,
         partition,
@@ -93,6 +103,8 @@ export class Courier {
 
     const publish = async (): Promise<void> => {
       signal.throwIfAborted();
+      // If a second upload failed, the result would count as lost although its sources are gone.
+      if (sealed.spent?.length) outcome.published = await publishedEarlier(workspace);
       const isBulk =
         sealed.log ||
         ((sealed.archive || sealed.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
@@ -100,14 +112,13 @@ export class Courier {
         warn?.(`Waiting to upload, since ${node.name} ${meter.whySpent}`);
         await meter.whenUnspent(signal);
       }
-      if (sealed.publishes) {
+      if (sealed.publishes && !outcome.published) {
         const publisher = publishers[Publisher.Type];
         if (!publisher) throw new Error(`this node has no publisher ${Publisher.Type}`);
         const revealed = credentialsOf(Publisher) && (await vault?.reveal(assignment, signal));
         secrets = revealed?.secrets ?? [];
         const { Params } = revealed ? taskOf(revealed.assignment).Publisher : Publisher;
         outcome.published = await publisher.publish(Params, publication);
-        await deleteSpentInputs(sealed.spent ?? []);
       }
     };
     try {
@@ -118,6 +129,12 @@ export class Courier {
       const isFull = await this.#options.kept.isFull().catch(() => true);
       outcome.published = isFull ? undefined : await this.#keep(publication).catch(() => undefined);
       outcome.failure = concealedFailure(withUploadFailure(outcome, "result", error), secrets);
+    }
+    try {
+      await this.#deleteSources(sealed, outcome, workspace, { signal, notify });
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      throw error;
     }
 
     // Last, since committing it ends the live log that followers read until the report is in.
@@ -138,12 +155,38 @@ export class Courier {
     return signal.aborted ? undefined : outcome;
   }
 
+  /** Deletes the files that the result holds, if it is stored off the node's own disk. */
+  async #deleteSources(
+    { spent, spoolKey, archive, tree }: Sealed,
+    outcome: Outcome,
+    workspace: string,
+    { signal, notify }: Pick<RunOptions, "signal" | "notify">,
+  ): Promise<void> {
+    const isStored = (archive || tree) && outcome.published && !isKept(outcome);
+    if (!spent?.length || !isStored || outcome.failure) return;
+    // A full disk must not stop the deletion that will free it.
+    await writeFileDurably(
+      join(workspace, PUBLISHED_NAME),
+      JSON.stringify(outcome.published),
+    ).catch(() => {});
+    const left = await deletePublishedFiles(spent, signal);
+    if (spoolKey) this.#options.spools?.of(spoolKey).noteUndeleted(left);
+    const routine = describeFilesLeft(left.filter(({ reason }) => reason.isRoutine));
+    if (routine) notify?.(routine);
+    const trouble = describeFilesLeft(left.filter(({ reason }) => !reason.isRoutine));
+    outcome.filesLeft = joinSentences(trouble, outcome.filesLeft);
+  }
+
   /** A result that can't be delivered is not lost: it waits on the node. */
   async #keep({ upload, archive, tree, workspace, signal }: Publication): Promise<Published> {
     const pack = (): Promise<BlobFile> =>
       writeArchive(join(workspace, ARCHIVE_NAME), () => treeEntries(required(tree), ""), signal);
     return this.#options.kept.keep(upload, archive ?? within(workspace, await pack()));
   }
+}
+
+function publishedEarlier(workspace: string): Promise<Published> {
+  return readJsonFile<Published>(join(workspace, PUBLISHED_NAME)).catch(() => undefined);
 }
 
 function stdoutOf({ outcome: { output }, log }: Sealed, workspace: string): Publication["stdout"] {

@@ -5,6 +5,7 @@ import { diskBytesMax, isLocal, type Spec, sourcesOf, type Task } from "../../co
 import type { Workspace } from "../disk/workspace.ts";
 import type { Mount } from "../engines/engine.ts";
 import type { Sources, Staged, StagingContext } from "../sources/source.ts";
+import type { StagedSpool } from "../spool/spools.ts";
 import type { RetainedInputs } from "./retained-inputs.ts";
 
 export interface ResultDirectory {
@@ -15,6 +16,8 @@ export interface ResultDirectory {
 export interface Staging {
   mounts: Mount[];
   results: ResultDirectory[];
+  /** For a task that deletes its inputs. */
+  spool?: StagedSpool;
   stagedAt(source: Spec): Staged;
 }
 

@@ -1,14 +1,17 @@
 import { join } from "node:path";
 import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
 import { blameFor, failureOf, isDiskFull } from "../../core/model/failure.ts";
-import { deletesInputs, diskBytesMax, type Task } from "../../core/model/task.ts";
+import { diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { DiskKeeper } from "../disk/disk-keeper.ts";
-import type { Workspace } from "../disk/workspace.ts";
+import { removeTree, type Workspace } from "../disk/workspace.ts";
 import type { BlobFile } from "../link/blob-client.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import { concealedFailure, concealedReceipt } from "../secrets/conceal.ts";
+import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
+import { findPublishedFiles, type PublishedFile } from "../spool/published-files.ts";
+import type { Spools, StagedSpool } from "../spool/spools.ts";
 import type { Ending } from "./execute.ts";
 import type { Staging } from "./mounts.ts";
 import {
@@ -18,7 +21,6 @@ import {
   writeResultTree,
 } from "./result-files.ts";
 import { LOG_NAME, type RunLog } from "./run-log.ts";
-import { findSpentInputs, type SpentInput } from "./spent-inputs.ts";
 
 /** A run that has ended. Its files are on disk, so delivering it never means running it again. */
 export interface Sealed {
@@ -30,7 +32,8 @@ export interface Sealed {
   archive?: BlobFile;
   tree?: string;
   /** To delete once the result is stored. */
-  spent?: SpentInput[];
+  spent?: PublishedFile[];
+  spoolKey?: string;
   /** The task's spool has files that a further run should take at once. */
   hasNextPart?: boolean;
 }
@@ -41,6 +44,7 @@ export interface SealOptions {
   clock: Clock;
   publishers: Publishers;
   disk?: DiskKeeper;
+  spools?: Spools;
   /** The time of day, corrected if the clock is known to be wrong. */
   likelyMs?(): number;
 }
@@ -60,7 +64,7 @@ interface EndedRun {
 export async function sealRun(
   assignment: Assignment,
   { ending, staging, workspace, log, traffic, receipt, secrets }: EndedRun,
-  { clock, publishers, disk, likelyMs }: SealOptions,
+  { clock, publishers, disk, spools, likelyMs }: SealOptions,
   packing: AbortSignal,
 ): Promise<Sealed> {
   const task = taskOf(assignment);
@@ -77,13 +81,15 @@ export async function sealRun(
       !assignment.spec.Trigger &&
       (!ending.failure || blameFor(ending.failure) === "task"),
   };
+  // The copies of a part make room for the archive. What can't be removed goes with the workspace.
+  for (const path of staging?.spool?.directories ?? []) await removeTree(path).catch(() => {});
   if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, disk);
   try {
     const logPath = log.save();
     sealed.log = logPath === undefined ? undefined : await sealFile(logPath);
     if (staging && sealed.publishes) {
-      if (!ending.failure && deletesInputs(task))
-        sealed.spent = await findSpentInputs(task, staging.mounts, staging.results);
+      if (!ending.failure && staging.spool)
+        sealed.spent = await findPublishedFiles(staging.spool.roots, staging.results);
       const content = {
         output: sealed.outcome.output,
         logPath,
@@ -97,7 +103,28 @@ export async function sealRun(
     sealed.publishes = false;
     if (isDiskFull(error)) await giveSpaceBack(workspace, disk);
   }
+  if (staging?.spool && spools) noteRun(assignment, sealed, staging.spool, spools);
   return sealed;
+}
+
+/** Tells the spool how its part went, and the outcome which files no part takes. */
+function noteRun(
+  assignment: Assignment,
+  sealed: Sealed,
+  { key, part }: StagedSpool,
+  spools: Spools,
+): void {
+  const { outcome, spent = [] } = sealed;
+  sealed.spoolKey = key;
+  sealed.hasNextPart = outcome.failure
+    ? spools.of(key).noteFailure(part, outcome.failure, runMsMax(taskOf(assignment)))
+    : spools.of(key).noteSuccess(part, new Set(spent.map(({ path }) => path)));
+  // Only a daemon's trigger starts the next run by itself.
+  const isUnfinished = part.hasMore && !assignment.firing;
+  outcome.filesLeft = joinSentences(
+    describeFilesLeft(part.left.filter(({ reason }) => !reason.isRoutine)),
+    isUnfinished ? "Not all files fit in one run. The next run takes the next part." : undefined,
+  );
 }
 
 /** At once: delivering the log may take as long as the link is down. */

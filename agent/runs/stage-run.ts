@@ -2,6 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { formatDuration } from "../../core/model/duration.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
+import { deletesInputs } from "../../core/model/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { readJsonFile } from "../../core/platform/files.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
@@ -9,6 +10,7 @@ import type { Engine } from "../engines/engine.ts";
 import type { Meter } from "../link/meter.ts";
 import type { Reporters } from "../secrets/conceal.ts";
 import type { Sources, StagingContext } from "../sources/source.ts";
+import type { Spools } from "../spool/spools.ts";
 import type { NodeFacts } from "./environment.ts";
 import { type Staging, stageTask } from "./mounts.ts";
 import type { RetainedInputs } from "./retained-inputs.ts";
@@ -22,6 +24,7 @@ export interface StagingOptions {
   sources: Sources;
   retained?: RetainedInputs;
   meter?: Meter;
+  spools?: Spools;
 }
 
 export interface StagingReporters extends Partial<Reporters> {
@@ -38,7 +41,7 @@ export async function stageRun(
   options: StagingOptions & StagingReporters,
   context: RunStagingContext,
 ): Promise<Staging> {
-  const { node, sources, clock } = options;
+  const { node, sources, clock, spools } = options;
   const { workspace, traffic } = context;
   const task = taskOf(assignment);
   const startMs = clock.monotonicMs();
@@ -68,6 +71,10 @@ export async function stageRun(
       .prepare?.(task, { ...context, onSetback, notify: options.notify ?? (() => {}) })
       // Docker pulls by itself, so the meter has not seen these.
       .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes));
+    // The execution that holds a trigger only waits. Each run that it fires gets a part of its own.
+    const { Trigger, Namespace } = assignment.spec;
+    if (deletesInputs(task) && !Trigger)
+      staging = { ...staging, ...(await spools?.stage(Namespace, task, staging.mounts, context)) };
   } finally {
     cancelWarning();
     traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);

@@ -29,6 +29,7 @@ export function unitFor(options: UnitOptions): string {
     );
   const words = (all: string[]): string => all.map(unitWord).join(" ");
   const exec = (all: string[]): string => words(all).replaceAll("$", "$$$$");
+  const capabilities = writablePaths.length > 0 ? "CAP_LEASE" : "";
   return `# Written by \`dunlin agent install\`. Make changes with \`systemctl edit dunlin-agent\`.
 [Unit]
 Description=Dunlin agent
@@ -63,7 +64,9 @@ PrivateTmp=${uses("/tmp", "/var/tmp") ? "no" : "yes"}
 DevicePolicy=closed
 PrivateMounts=yes
 NoNewPrivileges=yes
-CapabilityBoundingSet=
+# With a lease, it can tell that no other user is writing to a file that it is to delete.
+CapabilityBoundingSet=${capabilities}
+AmbientCapabilities=${capabilities}
 ProtectClock=yes
 ProtectControlGroups=yes
 ProtectHostname=yes

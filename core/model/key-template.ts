@@ -1,5 +1,6 @@
 import { invalid } from "./errors.ts";
 import type { Labels } from "./selectors.ts";
+import type { S3PublisherParams } from "./storage.ts";
 import { quote, suggest } from "./wording.ts";
 
 /** The placeholders in the key of an S3 result, such as `logs/{label:site}/{nodeID}/{date}`. */
@@ -27,6 +28,24 @@ export interface KeyFacts {
 
 export function placeholdersIn(template: string): string[] {
   return [...template.matchAll(PLACEHOLDER)].map(([, name = ""]) => name);
+}
+
+/** Whether each execution's result gets a key of its own. */
+export function isUniqueKey({
+  Key,
+  Encoding,
+}: Pick<S3PublisherParams, "Key" | "Encoding">): boolean {
+  const isNamedForExecution = Encoding === "gzip" && Key.endsWith("/");
+  return isNamedForExecution || placeholdersIn(Key).includes("executionID");
+}
+
+/** The key, with the execution's ID added if it has none. */
+export function uniqueKey(params: Pick<S3PublisherParams, "Key" | "Encoding">): string {
+  const { Key, Encoding } = params;
+  if (isUniqueKey(params)) return Key;
+  return Encoding === "gzip"
+    ? `${Key.replace(/\.tar\.gz$/, "")}-{executionID}`
+    : `${Key.replace(/\/+$/, "")}/{executionID}`;
 }
 
 export function labelsIn(template: string): string[] {

@@ -16,7 +16,7 @@ function nightly(Key, Encoding, DeleteOncePublished = false) {
 test.for([
   ["{nodeName}/{executionID}", "gzip", true],
   ["{nodeName}/", "gzip", true],
-  ["{nodeName}/{date}/{time}", "gzip", true],
+  ["{nodeName}/{date}/{time}", "gzip", false],
   ["{nodeName}", "plain", false],
 ])("a trigger may publish to %s as %s", (job) => {
   expect(nightly(...job).warnings).toEqual([]);
@@ -25,10 +25,21 @@ test.for([
 test.for([
   ["{nodeName}/{date}", "gzip", false],
   ["{date}/{time}", "plain", false],
-  ["{nodeName}", "plain", true],
 ])("a trigger that publishes to %s as %s is warned", (job) => {
   expect(nightly(...job).warnings).toEqual([expect.stringContaining("may overwrite each other")]);
 });
+
+test.for([
+  ["{nodeName}", "plain", "{nodeName}/{executionID}"],
+  ["{nodeName}/{date}/{time}.tar.gz", "gzip", "{nodeName}/{date}/{time}-{executionID}"],
+])(
+  "a job that deletes files and publishes to %s as %s is told its key",
+  ([key, encoding, used]) => {
+    expect(nightly(key, encoding, true).warnings).toEqual([
+      expect.stringContaining(`go to ${used},`),
+    ]);
+  },
+);
 
 test.for(["{nodeName}", "{date}/{time}"])(
   "files are not deleted for an archive at %s, which another would replace",

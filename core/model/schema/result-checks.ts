@@ -1,6 +1,6 @@
 import type { JobSpec } from "../job-spec.ts";
 import { isEndless, isPerNode } from "../job-spec.ts";
-import { placeholdersIn } from "../key-template.ts";
+import { isUniqueKey, placeholdersIn, uniqueKey } from "../key-template.ts";
 import { wrongField } from "../problems.ts";
 import type { LocalPublisherParams, S3PublisherParams } from "../storage.ts";
 import { deletesInputs } from "../task.ts";
@@ -31,9 +31,12 @@ export function checkDeletion(spec: JobSpec): void {
 export function resultWarnings(spec: JobSpec): string[] {
   const s3 = s3Of(spec);
   if (!s3) return [];
+  if (deletesInputs(spec.Tasks[0]))
+    return [
+      `It deletes its sources, so its results go to ${uniqueKey(s3)}, where no later run can overwrite them. ${OWN_KEY_HINT}`,
+    ];
   // Plain files go by their own names, and a trigger may well mean to renew those.
-  const mindsReuse = s3.Encoding === "gzip" || deletesInputs(spec.Tasks[0]);
-  return isShared(spec, s3) || (mindsReuse && isReused(spec, s3))
+  return isShared(spec, s3) || (s3.Encoding === "gzip" && isReused(spec, s3))
     ? [`Its results may overwrite each other. ${OWN_KEY_HINT}`]
     : [];
 }
@@ -42,8 +45,7 @@ export function resultWarnings(spec: JobSpec): string[] {
 function s3Of({ Tasks: [{ Publisher }] }: JobSpec): S3PublisherParams | undefined {
   if (Publisher.Type !== "s3") return undefined;
   const s3 = Publisher.Params as S3PublisherParams;
-  const isNamedForExecution = s3.Encoding === "gzip" && s3.Key.endsWith("/");
-  return isNamedForExecution || placeholdersIn(s3.Key).includes("executionID") ? undefined : s3;
+  return isUniqueKey(s3) ? undefined : s3;
 }
 
 /** Between partitions, or between nodes. */
