@@ -301,9 +301,13 @@ export class DunlinClient {
     return this.#api.pages(`${jobPath(id)}/nodes`, {}, 0, (page: OutcomeListing) => page.Items);
   }
 
-  async results({ ID, Version }: JobView): Promise<ResultView[]> {
-    const query = { job_version: Version };
-    return (await this.#api.json<Listing<ResultView>>("GET", `${jobPath(ID)}/results`, query))
+  /** The results of that version. For a job with a trigger, those of every stored run of any version. */
+  async results(
+    { ID, Version, Trigger }: JobView,
+    query: input.ResultsQuery = {},
+  ): Promise<ResultView[]> {
+    const whole = { ...(!Trigger && { job_version: Version }), ...query };
+    return (await this.#api.json<Listing<ResultView>>("GET", `${jobPath(ID)}/results`, whole))
       .Items;
   }
 
@@ -313,10 +317,25 @@ export class DunlinClient {
     );
   }
 
-  /** Only ever from the orchestrator, whatever address a result claims. */
-  download(url: string): Promise<IncomingMessage> {
+  /**
+   * A result that is the only copy of its files counts as downloaded once it has been sent whole. With
+   * `confirms`, it counts only at {@link confirmDownload}.
+   */
+  download(url: string, { confirms = false } = {}): Promise<IncomingMessage> {
+    const link = this.#resultLink(url);
+    if (confirms) link.searchParams.set("confirms", "true");
+    return this.#api.send("GET", link, UNHURRIED);
+  }
+
+  /** Says that the result at that link is saved, so that retention may remove it. */
+  async confirmDownload(url: string): Promise<void> {
+    await this.#api.textOf(await this.#api.send("POST", this.#resultLink(url)));
+  }
+
+  /** Only ever at the orchestrator, whatever address a result claims. */
+  #resultLink(url: string): URL {
     const { pathname, search } = new URL(url);
-    return this.#api.send("GET", new URL(this.#api.base.origin + pathname + search), UNHURRIED);
+    return new URL(this.#api.base.origin + pathname + search);
   }
 
   nodes(query: input.NodesQuery = {}, limit = 0): Promise<NodeStateView[]> {

@@ -42,6 +42,8 @@ export interface SubmitOptions {
 export type OneJob = { job_version?: number };
 export type JobQuery = OneJob & { include?: ("executions" | "history")[]; wait?: string };
 export type VersionsQuery = OneJob & { all_job_versions?: boolean };
+/** Times are ISO 8601, or a duration such as `24h` for that long ago. `until` is left out. */
+export type ResultsQuery = VersionsQuery & { since?: string; until?: string; node?: string[] };
 export type LogsQuery = OneJob & {
   follow?: boolean;
   tail?: boolean;

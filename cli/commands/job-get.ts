@@ -4,6 +4,8 @@ import { memberName, roleAt } from "../../core/model/gang.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { formatBytes } from "../../core/model/resources.ts";
+import type { UrlParams } from "../../core/model/storage.ts";
+import { deletesInputs } from "../../core/model/task.ts";
 import { plural } from "../../core/model/wording.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { systemRandom } from "../../core/platform/ids.ts";
@@ -15,6 +17,7 @@ import type { JobView, ResultView } from "../../orchestrator/api/replies/index.t
 import type { DunlinClient } from "../client/client.ts";
 import { download } from "../results/download.ts";
 import { ResultDirectory } from "../results/result-directory.ts";
+import { isNarrowed, type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, IpfsFlags, S3Flags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
 import { printError, remark, sentence } from "../terminal/print.ts";
@@ -29,25 +32,34 @@ const LINKS_FRESH_MS = 600_000;
 
 /**
  * Saves each execution's result in a directory of its own, or a lone one in the directory itself.
+ * A cron job's runs get a directory each below their node's.
  * One that fails does not hold up the others.
  */
 export async function getResults(
   id: string,
-  flags: ClientFlags & S3Flags & IpfsFlags & { outputDir?: string },
+  flags: ClientFlags & S3Flags & IpfsFlags & ResultFlags & { outputDir?: string },
 ): Promise<void> {
   const client = clientFor(flags);
   const { Job } = await client.job(id);
-  const results = await client.results(Job);
-  if (results.length === 0) throw noResults(Job);
+  const query = resultsQueryOf(flags);
+  const list = (): Promise<ResultView[]> => client.results(Job, query);
+  const results = await list();
+  if (results.length === 0) throw noResults(Job, flags);
+  const shares = new Set(results.map((result) => shareName(Job, result)));
+  const byRun = Boolean(Job.Trigger || flags.allVersions) || shares.size < results.length;
   const directory = flags.outputDir ?? `job-${shortId(Job.ID)}`;
-  const target = await ResultDirectory.claim(directory, `${Job.ID} ${Job.Version}`);
+  const target = await ResultDirectory.claim(directory, `${Job.ID} ${Job.Version}`, {
+    areNamedUniquely: byRun,
+  });
 
   const account = await readS3Account(process.env, flags.s3Endpoint);
-  const withFreshLink = linkRenewer(client, Job, results);
+  const withFreshLink = linkRenewer(list, results);
   const progress = new Progress(results.length);
   const failures: DunlinError[] = [];
+  let savedEarlier = 0;
   await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
-    const own = directoryOf(Job, result);
+    const own = byRun ? runName(Job, result) : shareName(Job, result);
+    if (target.has(own)) savedEarlier++;
     const context = { ...flags, client, account, progress, signal };
     let tries = 0;
     const shouldRetry = (error: unknown): boolean =>
@@ -59,6 +71,10 @@ export async function getResults(
         () =>
           target.save(own, async (path) => download(await withFreshLink(result), path, context)),
       );
+      if (result.Undownloaded) {
+        await target.sync(own);
+        await confirm(client, await withFreshLink(result));
+      }
       progress.finishPart();
     } catch (error) {
       const hint =
@@ -70,7 +86,7 @@ export async function getResults(
       failures.push(
         new DunlinError(
           "BadRequest",
-          `Can't get ${Job.Gang ? own : result.NodeID}'s result. ${messageOf(error)}`,
+          `Can't get ${Job.Gang || byRun ? own : result.NodeID}'s result. ${messageOf(error)}`,
           hint,
         ),
       );
@@ -87,21 +103,39 @@ export async function getResults(
       `Saved ${plural(saved, "result")} in ${directory}`,
     );
   if (saved > 0) remark(`Downloaded ${formatBytes(progress.bytes)}.`);
-  if (Job.Type === "ops" && Job.Version > 1 && flags.jobVersion === undefined)
-    remark(`That is version ${Job.Version}. For an earlier one's results, add --job-version.`);
+  if (savedEarlier > 0) remark(`${savedEarlier} of them had been saved before.`);
+  const mayMissSome = Job.Type === "ops" || Job.Tasks.some(deletesInputs);
+  const isOneVersion = !Job.Trigger && !flags.allVersions && flags.jobVersion === undefined;
+  if (mayMissSome && Job.Version > 1 && isOneVersion)
+    remark(
+      `That is version ${Job.Version}. For an earlier one's results, add --job-version or --all-versions.`,
+    );
   if (failures.length > 0) {
     if (results.length > 1)
       remark(
         `${failures.length} of ${results.length} results are missing. The same command tries just those again.`,
       );
     process.exitCode = 1;
-  } else if (results.length < Job.Count)
+  } else if (results.length < Job.Count && !byRun && !isNarrowed(flags))
     remark(
       `Only ${results.length} of its ${Job.Count} ${Job.Gang ? "members" : "partitions"} have a result.`,
     );
 }
 
-function directoryOf(job: JobView, { PartitionIndex, NodeID }: ResultView): string {
+/** If this fails, the orchestrator only keeps its copy for longer. */
+async function confirm(client: DunlinClient, { Params }: ResultView): Promise<void> {
+  await client.confirmDownload((Params as UrlParams).URL).catch((error: unknown) => {
+    remark(`A result is saved, but the orchestrator could not be told: ${messageOf(error)}`);
+  });
+}
+
+/** Such as `pi-7/20300131T150000Z-e-3f2a9c1e`, so that a node's runs sort by time. */
+function runName(job: JobView, result: ResultView): string {
+  const time = result.Time.replace(/[-:]|\.000/g, "");
+  return `${shareName(job, result) || result.NodeID}/${time}-${shortId(result.ExecutionID)}`;
+}
+
+function shareName(job: JobView, { PartitionIndex, NodeID }: ResultView): string {
   if (job.Gang) return memberName(roleAt(job, PartitionIndex));
   if (isPerNode(job)) return NodeID;
   return job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
@@ -109,22 +143,32 @@ function directoryOf(job: JobView, { PartitionIndex, NodeID }: ResultView): stri
 
 /** A link is good for an hour, and a large job's results may take longer. */
 function linkRenewer(
-  client: DunlinClient,
-  job: JobView,
+  list: () => Promise<ResultView[]>,
   first: ResultView[],
 ): (result: ResultView) => Promise<ResultView> {
-  let listing = { atMs: performance.now(), results: Promise.resolve(first) };
+  const byId = (results: ResultView[]): Map<string, ResultView> =>
+    new Map(results.map((result) => [result.ExecutionID, result]));
+  let listing = { atMs: performance.now(), results: Promise.resolve(byId(first)) };
   return async (result) => {
     if (performance.now() - listing.atMs > LINKS_FRESH_MS)
-      listing = { atMs: performance.now(), results: client.results(job).catch(() => first) };
-    return (
-      (await listing.results).find(({ ExecutionID }) => ExecutionID === result.ExecutionID) ??
-      result
-    );
+      listing = { atMs: performance.now(), results: list().then(byId, () => byId(first)) };
+    return (await listing.results).get(result.ExecutionID) ?? result;
   };
 }
 
-function noResults({ ID, State, Tasks }: JobView): DunlinError {
+function noResults({ ID, State, Tasks, Trigger }: JobView, flags: ResultFlags): DunlinError {
+  if (isNarrowed(flags))
+    return new DunlinError(
+      "NotFound",
+      `${shortId(ID)} has no results of that time and node`,
+      `See them all with \`dunlin job results ${shortId(ID)}\`.`,
+    );
+  if (Trigger)
+    return new DunlinError(
+      "NotFound",
+      `${shortId(ID)} has no results`,
+      `See its runs with \`dunlin job trigger ${shortId(ID)}\`. A daemon's runs store one only with ResultPaths or a publisher such as s3.`,
+    );
   const hint = !hasEnded(State.StateType)
     ? `It is ${State.StateType.toLowerCase()}. Wait for it with \`dunlin job logs -f ${shortId(ID)}\`.`
     : State.StateType === "Completed"

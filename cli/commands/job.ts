@@ -7,6 +7,7 @@ import { formatConstraint } from "../../core/model/selectors.ts";
 import { describeGang } from "../../orchestrator/api/gang-members.ts";
 import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/replies/index.ts";
 import type { JobsQuery } from "../client/inputs.ts";
+import { type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
 import { gangSections } from "../terminal/gang.ts";
 import { printLog } from "../terminal/log-output.ts";
@@ -128,16 +129,23 @@ export async function listHistory(id: string, flags: VersionsFlags): Promise<voi
   });
 }
 
-export async function listResults(id: string, flags: ClientFlags): Promise<void> {
+export async function listResults(id: string, flags: ClientFlags & ResultFlags): Promise<void> {
   const client = clientFor(flags);
   const { Job } = await client.job(id);
-  printList(flags, await client.results(Job), {
+  printList(flags, await client.results(Job, resultsQueryOf(flags)), {
     none: "No results.",
-    header: ["EXECUTION", "PARTITION", "MEMBER", "NODE", "TYPE", "WHERE"],
-    rowOf: ({ ExecutionID, PartitionIndex, NodeID, Type, Params }) => {
+    header: ["EXECUTION", "PARTITION", "MEMBER", "NODE", "TIME", "TYPE", "WHERE"],
+    rowOf: ({ ExecutionID, PartitionIndex, NodeID, Time, Type, Params }) => {
       const { URL, PreSignedURL, CID, Bucket, Key } = Params as Partial<Record<string, string>>;
       const where = URL ?? PreSignedURL ?? CID ?? (Bucket ? `s3://${Bucket}/${Key}` : "-");
-      return [shortId(ExecutionID), ...placeCells(Job, PartitionIndex), NodeID, Type, where];
+      return [
+        shortId(ExecutionID),
+        ...placeCells(Job, PartitionIndex),
+        NodeID,
+        Job.Trigger && Time,
+        Type,
+        where,
+      ];
     },
   });
 }

@@ -80,7 +80,7 @@ function addBasics(job: Command): void {
     ]).action(async (id, flags) => (await jobCommands())[list](id, flags));
 
   command(job, "results <job>", "List where a job's results are", [
-    versionOption(),
+    ...resultOptions(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).listResults(id, flags));
 
@@ -105,8 +105,8 @@ function addBasics(job: Command): void {
   ]).action(async (id, flags) => (await jobCommands()).showLogs(id, flags));
 
   command(job, "get <job>", "Download a job's results", [
-    versionOption(),
-    new Option("--output-dir <directory>", "an empty or new directory (default: job-ID)"),
+    ...resultOptions(),
+    new Option("--output-dir <directory>", "empty or new, except for a cron job (default: job-ID)"),
     s3Option(),
     ...ipfsOptions(),
     ...jobOptions(),
@@ -116,6 +116,21 @@ function addBasics(job: Command): void {
     new Option("--reason <text>", "shown in the job's history"),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).stopJob(id, flags));
+}
+
+function resultOptions(): Option[] {
+  return [
+    versionOption(),
+    new Option("--all-versions", "of every version, as is the default for a cron job").conflicts(
+      "jobVersion",
+    ),
+    new Option(
+      "--since <time>",
+      "only runs from then on, such as 2030-01-31T15:00Z, or 24h for that long ago",
+    ),
+    new Option("--until <time>", "only runs before then"),
+    repeatable(new Option("--node <name>", "only this node's")),
+  ];
 }
 
 function addBids(job: Command): void {

@@ -47,7 +47,7 @@ const fromOrchestrator: Downloader<UrlParams> = async (
   directory,
   { client, progress },
 ) => {
-  const response = await client.download(URL);
+  const response = await client.download(URL, { confirms: true });
   await unpackArchive(
     progress.count(response, Number(response.headers["content-length"])),
     directory,

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import { unlessMissing } from "../../core/platform/files.ts";
+import { treeEntries } from "../../core/platform/archive.ts";
+import { syncPath, unlessMissing } from "../../core/platform/files.ts";
 
 /** Is there until every result is, and names the job, so that a second try can go on. */
 const MARKER = ".dunlin-incomplete";
@@ -15,12 +16,19 @@ export class ResultDirectory {
     this.#path = path;
   }
 
-  /** @throws unless it is empty, or holds a part of the same job's results. */
-  static async claim(path: string, job: string): Promise<ResultDirectory> {
+  /**
+   * @throws unless it is empty, or holds a part of the same job's results. Results that are named after
+   * their executions can replace nothing, so with `areNamedUniquely` any directory will do.
+   */
+  static async claim(
+    path: string,
+    job: string,
+    { areNamedUniquely = false } = {},
+  ): Promise<ResultDirectory> {
     try {
       await mkdir(path, { recursive: true });
       const isOurs = (await unlessMissing(readFile(join(path, MARKER), "utf8"))) === job;
-      if (isOurs || (await readdir(path)).length === 0) {
+      if (isOurs || areNamedUniquely || (await readdir(path)).length === 0) {
         await writeFile(join(path, MARKER), job);
         return new ResultDirectory(path);
       }
@@ -38,22 +46,36 @@ export class ResultDirectory {
     );
   }
 
+  has(name: string): boolean {
+    return name !== "" && existsSync(join(this.#path, name));
+  }
+
   /** With no name, the result goes into the directory itself. */
   async save(name: string, fill: (directory: string) => Promise<void>): Promise<void> {
-    if (name && existsSync(join(this.#path, name))) return;
-    const partial = join(this.#path, `.partial-${name}`);
+    if (this.has(name)) return;
+    const target = join(this.#path, name);
+    const partial = join(this.#path, `.partial-${basename(name)}`);
     const discard = (): Promise<void> => rm(partial, { recursive: true, force: true });
     await discard();
     try {
       await mkdir(partial);
       await fill(partial);
-      if (name) await rename(partial, join(this.#path, name));
-      else
+      if (name) {
+        await mkdir(dirname(target), { recursive: true });
+        await rename(partial, target);
+      } else
         for (const each of await readdir(partial))
-          await rename(join(partial, each), join(this.#path, each));
+          await rename(join(partial, each), join(target, each));
     } finally {
       await discard();
     }
+  }
+
+  /** Makes a saved result outlast a power cut. */
+  async sync(name: string): Promise<void> {
+    const target = join(this.#path, name);
+    for await (const entry of treeEntries(target, "")) await syncPath(join(target, entry.name));
+    for (const path of new Set([target, dirname(target), this.#path])) await syncPath(path);
   }
 
   release(): Promise<void> {

@@ -96,3 +96,8 @@ function cronOf({ Cron: typed, TimeZone: timezone }: Schedule): Cron {
   const days = fields.slice(fields.length === 5 ? 2 : 3);
   return new Cron([...times, ...days].join(" "), { timezone, fixedTimeRule: "no-wildcard" });
 }
+
+/** What the name of each job that a cron batch or ops job fires starts with. Its slot follows. */
+export function firedNamePrefix(name: string): string {
+  return `${name.slice(0, 180)}@`;
+}

@@ -9,7 +9,7 @@ import { nodeNamed } from "../fleet/roster.ts";
 import type { LiveState } from "../state/live-state.ts";
 import type { Records } from "../state/records.ts";
 import type { Parameter, RouteContext } from "./context.ts";
-import { NAMESPACE, parameter } from "./parameters.ts";
+import { flagParameter, NAMESPACE, parameter } from "./parameters.ts";
 
 const idSchema = text(1024);
 
@@ -34,11 +34,12 @@ export function jobNamedBy(c: RouteContext, records: Records, reference: string)
   return records.findJob(reference, namespace, ({ spec }) => sees(c.var.caller, spec.Namespace));
 }
 
-const JOB_VERSION = parameter(
+export const JOB_VERSION = parameter(
   "job_version",
   integer(0, Number.MAX_SAFE_INTEGER),
   "By default the latest",
 );
+export const ALL_VERSIONS = flagParameter("all_job_versions", "Of every version");
 export const ONE_JOB: Parameter<unknown>[] = [NAMESPACE, JOB_VERSION];
 
 /** The job in the path, at the version asked for here or in `job_version`. */

@@ -23,6 +23,12 @@ const NEXT_TOKEN = parameter("next_token", tokenSchema, "From the page before");
 const REVERSE = flagParameter("reverse", "Turns the order round");
 export const PAGING: Parameter<unknown>[] = [LIMIT, NEXT_TOKEN, REVERSE];
 
+/** For a list that comes whole unless the caller asks for pages. */
+export function optionalPagingParams(c: RouteContext): Paging {
+  const paging = pagingParams(c);
+  return LIMIT.of(c) || paging.after ? paging : { ...paging, limit: Number.POSITIVE_INFINITY };
+}
+
 export function pagingParams(c: RouteContext): Paging {
   const limit = LIMIT.of(c) || PAGE_SIZE.usual;
   const token = NEXT_TOKEN.of(c);
@@ -53,6 +59,18 @@ export function pageOf<T>(
     items: (reverse ? items.toReversed() : items).slice(start, end),
     token: end < items.length ? pageToken(String(end)) : "",
   };
+}
+
+/** One page of a list in the order of its keys. Items that come or go between pages shift no others. */
+export function pageByKey<T extends { key: string }>(
+  items: readonly T[],
+  { limit, after, reverse }: Paging,
+): { items: T[]; token: string } {
+  const rest = (reverse ? items.toReversed() : items).filter(
+    ({ key }) => after === undefined || (reverse ? key < after : key > after),
+  );
+  const page = rest.slice(0, limit);
+  return { items: page, token: rest.length > limit ? pageToken(page.at(-1)?.key) : "" };
 }
 
 export function listing<T>(c: RouteContext, all: readonly T[]): Listing<T> {

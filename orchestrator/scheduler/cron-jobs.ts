@@ -1,4 +1,10 @@
-import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../core/model/cron.ts";
+import {
+  CLOCK_CHECK_MS,
+  CLOCK_NOT_SET,
+  dueSlots,
+  firedNamePrefix,
+  slotAfter,
+} from "../../core/model/cron.ts";
 import type { CronState, Job } from "../../core/model/job.ts";
 import { REPLACED_BY } from "../../core/model/job.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
@@ -90,7 +96,7 @@ function submitRun(draft: Draft, { id, spec }: Job, slotMs: number): string {
   const told = (task: Task): Task => ({ ...task, Env: { ...task.Env, TRIGGER_TIME: slot } });
   const run: Job["spec"] = {
     ...spec,
-    Name: `${spec.Name.slice(0, 180)}@${slot.replace(/[-:]|\.\d+/g, "")}`,
+    Name: firedNamePrefix(spec.Name) + slot.replace(/[-:]|\.\d+/g, ""),
     Labels: { ...spec.Labels, [FIRED_BY_LABEL]: id },
     Trigger: undefined,
     Tasks: [told(first), ...others.map(told)],

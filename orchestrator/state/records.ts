@@ -1,3 +1,4 @@
+import { firedNamePrefix } from "../../core/model/cron.ts";
 import { DunlinError } from "../../core/model/errors.ts";
 import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
@@ -41,6 +42,18 @@ export class Records {
   async jobNamed(namespace: string, name: string): Promise<Job | undefined> {
     const jobId = await this.#store.get<string>(keys.jobByName(namespace, name));
     return jobId === undefined ? undefined : this.job(jobId);
+  }
+
+  /** The jobs that a cron batch or ops job has fired, in no particular order. */
+  async jobsFiredBy({ id, spec }: Job): Promise<Job[]> {
+    // The index holds names in base64, whose last character may change with the byte that follows.
+    const prefix = keys.jobByName(spec.Namespace, firedNamePrefix(spec.Name)).slice(0, -1);
+    const fired: Job[] = [];
+    for (const jobId of await this.#values<string>({ prefix })) {
+      const job = await this.job(jobId);
+      if (job?.firedBy === id) fired.push(job);
+    }
+    return fired;
   }
 
   /** Finds a job by its ID, by its name in the namespace, or by the start of its ID. */

@@ -74,6 +74,14 @@ export const ResultView = spec.extend({
   ExecutionID: z.string(),
   NodeID: z.string(),
   PartitionIndex: z.int(),
+  JobID: z.string().describe("For a cron batch or ops job, that of the run"),
+  JobVersion: z.int(),
+  Time: z.string().describe("When a trigger's run was due, or any other was placed. ISO 8601"),
+  State: z.enum(EXECUTION_STATES).describe("The execution's. A task that fails still publishes"),
+  Undownloaded: z
+    .literal(true)
+    .optional()
+    .describe("It may be the only copy of its files, and is kept until it has been downloaded"),
 });
 export type ResultView = z.infer<typeof ResultView>;
 

@@ -6,17 +6,15 @@ import { JOB_TYPES } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { integer, isMap, oneOf, text, validate } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
-import { countedRuns } from "../../../core/model/shares.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
 import { explainQueued } from "../../scheduler/explain.ts";
 import { readableBy } from "../bacalhau/old-clients.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import { readJobBody } from "../job-body.ts";
-import { jobParam, ONE_JOB } from "../lookups.ts";
+import { ALL_VERSIONS, jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pageToken, pagingParams } from "../paging.ts";
 import {
-  flagParameter,
   LABELS,
   NAMESPACE,
   namespaceFilter,
@@ -24,7 +22,7 @@ import {
   WAIT,
   wordsParameter,
 } from "../parameters.ts";
-import type { ExecutionView, JobReply, JobView, ResultView } from "../replies/index.ts";
+import type { ExecutionView, JobReply, JobView } from "../replies/index.ts";
 import { IDEMPOTENCY_KEY, submit } from "../submission.ts";
 import { currentJobView, eventView, executionView, submitReply } from "../views.ts";
 
@@ -40,7 +38,6 @@ const SEARCH = parameter("search", shortText, "A part of the name, or the start 
 const ORDER = parameter("order_by", oneOf(["created_at", "modified_at"]), "By default created_at");
 const INCLUDE = wordsParameter("include", oneOf(["executions", "history"]), "What to send along");
 const REASON = parameter("reason", shortText, "For the job's history");
-const ALL_VERSIONS = flagParameter("all_job_versions", "Of every version");
 const EVENT_TYPE = parameter("event_type", oneOf(["all", "job", "execution"]), "By default all");
 const SINCE = parameter("since", integer(0, Number.MAX_SAFE_INTEGER), "In Unix seconds");
 const EXECUTION = parameter("execution_id", shortText, "The start of an execution's ID");
@@ -182,23 +179,6 @@ export function jobRoutes(add: AddRoute, services: Services): void {
       // A client follows a job by asking for the next page until there is none.
       const NextToken = page.hasMore || awaitsMore ? pageToken(page.cursor) : "";
       return { Items: page.items.map(eventView), NextToken };
-    },
-  });
-
-  add("GET jobs/:id/results", {
-    id: "listResults",
-    summary: "Where a job's results are",
-    parameters: ONE_JOB,
-    reply: "ResultListing",
-    async handle(c) {
-      const job = await jobParam(c, records);
-      const Items: ResultView[] = [];
-      for (const execution of countedRuns(job.spec, await records.executionsOf(job))) {
-        const result = await links.resultOf(execution, c.req.url);
-        const { id: ExecutionID, nodeId: NodeID, partition: PartitionIndex } = execution;
-        if (result) Items.push({ ...result, ExecutionID, NodeID, PartitionIndex });
-      }
-      return { Items, NextToken: "" };
     },
   });
 }

@@ -1,49 +1,140 @@
-import { DunlinError } from "../../../core/model/errors.ts";
-import { isKept } from "../../../core/model/execution.ts";
-import { text } from "../../../core/model/schema/fields.ts";
+import { DunlinError, messageOf } from "../../../core/model/errors.ts";
+import { type Execution, isKept } from "../../../core/model/execution.ts";
+import { parseInstant } from "../../../core/model/instant.ts";
+import { reading, text } from "../../../core/model/schema/fields.ts";
 import { outputEntries, packArchive } from "../../../core/platform/archive.ts";
 import { blobResponse, requireBlob, streamResponse } from "../../http/streams.ts";
-import { departureOf, type Services } from "../context.ts";
+import { departureOf, type RouteContext, type Services } from "../context.ts";
+import { resultsOf, type StoredResult } from "../job-results.ts";
 import { recallResult } from "../kept-result.ts";
 import { readLog } from "../log-reader.ts";
+import { ALL_VERSIONS, JOB_VERSION, jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
-import { parameter } from "../parameters.ts";
+import { optionalPagingParams, PAGING, pageByKey } from "../paging.ts";
+import { flagParameter, parameter, wordsParameter } from "../parameters.ts";
+import type { ResultView } from "../replies/index.ts";
 import { RESULTS_PATH } from "../result-links.ts";
+
+const ARCHIVE_PATH = `${RESULTS_PATH}/:jobId/:jobVersion/:archive`;
 
 const SIGNING = ["expires", "signature"].map((name) =>
   parameter(name, text(256), "As in the link that the job's /results gave"),
 );
+const CONFIRMS = flagParameter("confirms", "It counts as downloaded only at a POST to the link");
+const NODES = wordsParameter("node", text(1024), "Only the results of these nodes");
 
 export function resultRoutes(add: AddRoute, services: Services): void {
-  const { records, blobs, links } = services;
-  add(`GET ${RESULTS_PATH}/:jobId/:jobVersion/:archive`, {
+  const { records, blobs, links, undownloaded, logger, now } = services;
+  const instant = text(64).transform(reading((typed) => parseInstant(typed, now().wallMs)));
+  const forms = "ISO 8601, Unix seconds, or a duration such as 24h for that long ago";
+  const since = parameter("since", instant, `Only the runs from this time on: ${forms}`);
+  const until = parameter("until", instant, "Only the runs before this time");
+
+  async function viewOf(c: RouteContext, { execution, atMs }: StoredResult): Promise<ResultView[]> {
+    const result = await links.resultOf(execution, c.req.url);
+    if (!result) return [];
+    return [
+      {
+        ...result,
+        ExecutionID: execution.id,
+        NodeID: execution.nodeId,
+        PartitionIndex: execution.partition,
+        JobID: execution.jobId,
+        JobVersion: execution.jobVersion,
+        Time: new Date(atMs).toISOString(),
+        State: execution.state,
+        Undownloaded: (await undownloaded.has(execution)) || undefined,
+      },
+    ];
+  }
+
+  async function linkedExecution(c: RouteContext): Promise<Execution> {
+    links.verify(c.req.url);
+    const { jobId = "", jobVersion, archive = "" } = c.req.param();
+    const executionId = archive.replace(/\.tar\.gz$/, "");
+    const stored = await records.execution({ jobId, jobVersion: Number(jobVersion), executionId });
+    const [execution] = await undownloaded.withResults(stored ? [stored] : []);
+    if (!execution?.published) throw resultIsGone();
+    return execution;
+  }
+
+  /** The same response, which marks the result as downloaded once its last byte has left. */
+  function countingDownload(c: RouteContext, execution: Execution, response: Response): Response {
+    let isRead = false;
+    c.env.outgoing.once("finish", () => {
+      if (!isRead) return;
+      undownloaded.markDownloaded(execution).catch((error: unknown) => {
+        logger.warn({ error: messageOf(error) }, "Could not note a result's download");
+      });
+    });
+    async function* chunks(): AsyncGenerator<Uint8Array> {
+      yield* response.body as AsyncIterable<Uint8Array>;
+      isRead = true;
+    }
+    return streamResponse(chunks(), { headers: response.headers });
+  }
+
+  add("GET jobs/:id/results", {
+    id: "listResults",
+    summary:
+      "Where a job's results are; with a trigger, those of every stored run. All, without a limit",
+    parameters: [...ONE_JOB, ALL_VERSIONS, since, until, NODES, ...PAGING],
+    reply: "ResultListing",
+    async handle(c) {
+      const job = await jobParam(c, records);
+      const results = await resultsOf(services, job, {
+        allVersions: ALL_VERSIONS.of(c) || (job.spec.Trigger !== undefined && !JOB_VERSION.of(c)),
+        sinceMs: since.of(c) ?? Number.NEGATIVE_INFINITY,
+        untilMs: until.of(c) ?? Number.POSITIVE_INFINITY,
+        nodeIds: NODES.of(c),
+      });
+      const { items, token } = pageByKey(results, optionalPagingParams(c));
+      const Items: ResultView[] = [];
+      for (const result of items) Items.push(...(await viewOf(c, result)));
+      return { Items, NextToken: token };
+    },
+  });
+
+  add(`GET ${ARCHIVE_PATH}`, {
     id: "downloadResult",
     summary: "A result's archive, for whoever has its signed link",
     role: "anyone",
-    parameters: SIGNING,
+    parameters: [...SIGNING, CONFIRMS],
     streams: ["application/gzip"],
     also: { 206: "The Range that was asked for" },
     async handle(c) {
-      links.verify(c.req.url);
-      const { jobId = "", jobVersion, archive = "" } = c.req.param();
-      const executionId = archive.replace(/\.tar\.gz$/, "");
-      const execution = await records.execution({
-        jobId,
-        jobVersion: Number(jobVersion),
-        executionId,
-      });
-      if (!execution?.output || !execution.published) {
-        throw new DunlinError("NotFound", "That result is gone", "Run the job again.");
-      }
+      const execution = await linkedExecution(c);
       if (isKept(execution)) await recallResult(services, execution, departureOf(c));
-      const { Blob } = execution.published.Params;
-      if (Blob) return blobResponse(blobs, Blob, c.req.header("Range"), "application/gzip");
+      const Blob = execution.published?.Params.Blob;
+      if (Blob) {
+        const response = await blobResponse(blobs, Blob, c.req.header("Range"), "application/gzip");
+        const counts =
+          response.status === 200 && !CONFIRMS.of(c) && (await undownloaded.has(execution));
+        return counts ? countingDownload(c, execution, response) : response;
+      }
 
       // A task without result directories uploads no archive: its log is all there is.
+      if (!execution.output) throw resultIsGone();
       if (execution.output.blob) await requireBlob(blobs, execution.output.blob);
       const entries = outputEntries(execution.output, () => readLog(services, execution));
       const chunks = { [Symbol.asyncIterator]: () => packArchive(entries)[Symbol.asyncIterator]() };
       return streamResponse(chunks, { headers: { "Content-Type": "application/gzip" } });
     },
   });
+
+  add(`POST ${ARCHIVE_PATH}`, {
+    id: "confirmDownload",
+    summary: "Says that the result at this signed link is saved, so that retention may remove it",
+    role: "anyone",
+    parameters: SIGNING,
+    reply: "Empty",
+    async handle(c) {
+      await undownloaded.markDownloaded(await linkedExecution(c));
+      return {};
+    },
+  });
+}
+
+function resultIsGone(): DunlinError {
+  return new DunlinError("NotFound", "That result is gone", "Run the job again.");
 }

@@ -6,6 +6,7 @@ import type {
   JobView,
   Listing,
   OutcomeListing,
+  ResultView,
   RolloutReply,
   TriggerReply,
   VersionView,
@@ -16,6 +17,7 @@ import { homeNamespace } from "../state/session.ts";
 export const EXECUTIONS_SHOWN_MAX = 100;
 /** The latest of each member must be among them. */
 const GANG_EXECUTIONS_MAX = 1000;
+const RESULTS_SHOWN_MAX = 10;
 const EVENTS_SHOWN_MAX = 50;
 const VERSIONS_SHOWN_MAX = 50;
 
@@ -26,6 +28,7 @@ export interface Dossier {
   versions: VersionView[];
   outcomes: OutcomeListing;
   executions: Listing<ExecutionView>;
+  results: Listing<ResultView>;
   held: ExecutionView[];
   history: Listing<EventView>;
   rollout?: RolloutReply;
@@ -46,25 +49,31 @@ export async function loadDossier(
   });
   const get = <T>(part: string, more?: Call["query"]): Promise<T> =>
     call(`jobs/${job.ID}/${part}`, { signal, query: { job_version: job.Version, ...more } });
-  const [versions, outcomes, executions, bids, history, rollout, trigger] = await Promise.all([
-    get<Listing<VersionView>>("versions", {
-      job_version: 0,
-      reverse: true,
-      limit: VERSIONS_SHOWN_MAX,
-    }),
-    get<OutcomeListing>("nodes", { next_token: query.get("nodes"), limit: 20 }),
-    get<Listing<ExecutionView>>("executions", {
-      reverse: true,
-      limit: job.Gang ? GANG_EXECUTIONS_MAX : EXECUTIONS_SHOWN_MAX,
-    }),
-    call<Listing<ExecutionView>>("bids", {
-      signal,
-      query: { namespace: job.Namespace, limit: 1000 },
-    }),
-    get<Listing<EventView>>("history", { reverse: true, limit: EVENTS_SHOWN_MAX }),
-    isEndless(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
-    job.Trigger && get<TriggerReply>("trigger", { limit: 1000 }),
-  ]);
+  const [versions, outcomes, executions, results, bids, history, rollout, trigger] =
+    await Promise.all([
+      get<Listing<VersionView>>("versions", {
+        job_version: 0,
+        reverse: true,
+        limit: VERSIONS_SHOWN_MAX,
+      }),
+      get<OutcomeListing>("nodes", { next_token: query.get("nodes"), limit: 20 }),
+      get<Listing<ExecutionView>>("executions", {
+        reverse: true,
+        limit: job.Gang ? GANG_EXECUTIONS_MAX : EXECUTIONS_SHOWN_MAX,
+      }),
+      // As with `dunlin job get`, a trigger's runs are of every version unless one was chosen.
+      get<Listing<ResultView>>("results", {
+        ...(job.Trigger && { job_version: query.get("version"), reverse: true }),
+        limit: RESULTS_SHOWN_MAX,
+      }),
+      call<Listing<ExecutionView>>("bids", {
+        signal,
+        query: { namespace: job.Namespace, limit: 1000 },
+      }),
+      get<Listing<EventView>>("history", { reverse: true, limit: EVENTS_SHOWN_MAX }),
+      isEndless(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
+      job.Trigger && get<TriggerReply>("trigger", { limit: 1000 }),
+    ]);
   const isLatest = versions.Items[0]?.Version === job.Version;
   const held = bids.Items.filter(
     ({ JobID, JobVersion }) => JobID === job.ID && JobVersion === job.Version,
@@ -75,6 +84,7 @@ export async function loadDossier(
     versions: versions.Items,
     outcomes,
     executions,
+    results,
     held,
     history,
     rollout,

@@ -97,7 +97,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           {runsItself && (!job.Gang || hasRefusals) && <Outcomes {...dossier} />}
           {trigger && <Trigger job={job} counters={trigger} />}
           {runsItself && <Logs key={job.Version} {...dossier} />}
-          <Results job={job} executions={executions} />
+          <Results job={job} results={dossier.results} />
           <Egress executions={executions} />
           <Definition job={job} />
         </div>

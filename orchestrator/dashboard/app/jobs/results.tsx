@@ -1,44 +1,41 @@
 import type { JSX } from "preact";
 import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { shortId } from "../../../../core/model/job.ts";
-import type { ExecutionView, JobView, Listing } from "../../../api/replies/index.ts";
+import type { JobView, Listing, ResultView } from "../../../api/replies/index.ts";
 import { Card, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
-import { NS_PER_MS, When } from "../parts/time.tsx";
-
-const ROWS_MAX = 10;
+import { When } from "../parts/time.tsx";
 
 export function Results({
   job,
-  executions,
+  results: { Items, NextToken },
 }: {
   job: JobView;
-  executions: Listing<ExecutionView>;
+  results: Listing<ResultView>;
 }): JSX.Element | null {
-  const published = executions.Items.filter(({ PublishedResult }) => PublishedResult.Type !== "");
-  const [first] = published;
-  if (!first) return null;
-  const isPartitioned = !job.Gang && published.some(({ PartitionIndex }) => PartitionIndex > 0);
-  const hasMore = published.length > ROWS_MAX || executions.NextToken !== "";
+  if (Items.length === 0) return null;
+  const isPartitioned = !job.Gang && Items.some(({ PartitionIndex }) => PartitionIndex > 0);
+  const hasMore = NextToken !== "";
   return (
     <Card
       title="Results"
       aside={
         hasMore && (
           <span class="muted">
-            For all: <code>dunlin job get {shortId(first.JobID)}</code>
+            For all: <code>dunlin job get {shortId(job.ID)}</code>
           </span>
         )
       }
     >
       <Table
-        rows={published.slice(0, ROWS_MAX)}
+        rows={Items}
         columns={{
           Member: ({ PartitionIndex }) => job.Gang && memberName(roleAt(job, PartitionIndex)),
           Node: ({ NodeID }) => <NodeLink name={NodeID} />,
           "-Partition": ({ PartitionIndex }) => (isPartitioned ? PartitionIndex : undefined),
-          "-Ended": ({ ModifyTime }) => <When at={ModifyTime / NS_PER_MS} />,
-          Archive: (execution) => <Whereabouts {...execution} />,
+          "-Run": ({ Time }) => <When at={Date.parse(Time)} />,
+          Note: ({ Undownloaded }) => Undownloaded && "The only copy, kept until downloaded",
+          Archive: (result) => <Whereabouts {...result} />,
         }}
       />
     </Card>
@@ -46,11 +43,7 @@ export function Results({
 }
 
 /** A node says where its result is, so only an address that can do no harm becomes a link. */
-function Whereabouts({
-  NodeID,
-  ID,
-  PublishedResult: { Type, Params },
-}: ExecutionView): JSX.Element {
+function Whereabouts({ NodeID, ExecutionID, Type, Params }: ResultView): JSX.Element {
   const {
     URL: own = "",
     PreSignedURL = "",
@@ -63,7 +56,12 @@ function Whereabouts({
     /^https?:\/\/.*/.exec(PreSignedURL)?.[0];
   if (href)
     return (
-      <a class="unbroken" href={href} download={`${NodeID}-${shortId(ID)}.tar.gz`} rel="noreferrer">
+      <a
+        class="unbroken"
+        href={href}
+        download={`${NodeID}-${shortId(ExecutionID)}.tar.gz`}
+        rel="noreferrer"
+      >
         Download
       </a>
     );
