@@ -1,4 +1,3 @@
-import { createReadStream } from "node:fs";
 import { join } from "node:path";
 import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
 import { isKept, type Outcome } from "../../core/model/execution.ts";
@@ -10,7 +9,7 @@ import {
   failureOf,
   RunError,
 } from "../../core/model/failure.ts";
-import { bytesOf, type Chunks, STDOUT } from "../../core/model/frames.ts";
+import { bytesOf, STDOUT } from "../../core/model/frames.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import { credentialsOf } from "../../core/model/references.ts";
 import type { LocalPublisherParams } from "../../core/model/storage.ts";
@@ -36,6 +35,7 @@ import type { Spools } from "../spool/spools.ts";
 import type { NodeFacts } from "./environment.ts";
 import { writeArchive } from "./result-files.ts";
 import { ARCHIVE_NAME, type Sealed } from "./seal-run.ts";
+import { readSealedLog, uploadSealedLog } from "./sealed-log.ts";
 import type { RunOptions } from "./task-runner.ts";
 
 /** Says where a result is, from before its sources are deleted. */
@@ -140,12 +140,13 @@ export class Courier {
     // Last, since committing it ends the live log that followers read until the report is in.
     if (sealed.log) {
       try {
-        await blobs.upload(
+        const ended = { output: outcome.output, log: sealed.log, workspace };
+        outcome.output = await uploadSealedLog(
+          ended,
           { ...execution, run, kind: "log" },
-          within(workspace, sealed.log),
+          blobs,
           signal,
         );
-        outcome.output = { ...outcome.output, blob: sealed.log.sha256 };
       } catch (error) {
         outcome.failure = withUploadFailure(outcome, "log", error);
         // A result may be made from the log.
@@ -190,9 +191,9 @@ function publishedEarlier(workspace: string): Promise<Published> {
 }
 
 function stdoutOf({ outcome: { output }, log }: Sealed, workspace: string): Publication["stdout"] {
-  const chunks = (): Chunks =>
-    log ? createReadStream(join(workspace, log.path)) : [Buffer.from(output.head, "base64")];
-  return { size: output.stdoutBytes, read: () => bytesOf(chunks(), STDOUT) };
+  const read = (): AsyncIterable<Uint8Array> =>
+    bytesOf(readSealedLog({ output, log, workspace }), STDOUT);
+  return { size: output.stdoutBytes, read };
 }
 
 function within(workspace: string, file: BlobFile): BlobFile {

@@ -1,5 +1,4 @@
 import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { mkdir, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { addAbortSignal } from "node:stream";
@@ -24,7 +23,7 @@ import type { ResultDirectory } from "./mounts.ts";
 
 export interface ResultContent {
   output: RunOutput;
-  logPath: string | undefined;
+  readLog(): Chunks;
   directories: ResultDirectory[];
   bytesMax: number;
 }
@@ -35,7 +34,7 @@ export function writeResultArchive(
   signal: AbortSignal,
 ): Promise<BlobFile> {
   const entries = async function* (): AsyncGenerator<ArchiveEntry> {
-    yield* outputsOf(content);
+    yield* outputEntries(content.output, content.readLog);
     yield* directoriesOf(content);
   };
   return explaining(signal, writeArchive(path, entries, signal));
@@ -49,7 +48,7 @@ export function writeResultTree(
 ): Promise<void> {
   const write = async (): Promise<void> => {
     await mkdir(path);
-    for (const { name, content: file } of outputsOf(content)) {
+    for (const { name, content: file } of outputEntries(content.output, content.readLog)) {
       await writeFile(join(path, name), file?.read() ?? "");
       await syncPath(join(path, name));
     }
@@ -101,12 +100,6 @@ export async function sealFile(path: string): Promise<BlobFile> {
 async function syncUpward(path: string): Promise<void> {
   const workspace = dirname(path);
   for (const each of [path, workspace, dirname(workspace)]) await syncPath(each);
-}
-
-function outputsOf({ output, logPath }: ResultContent): ArchiveEntry[] {
-  const readLog = (): Chunks =>
-    logPath ? createReadStream(logPath) : [Buffer.from(output.head, "base64")];
-  return outputEntries(output, readLog);
 }
 
 async function* directoriesOf({

@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
 import { blameFor, failureOf, isDiskFull } from "../../core/model/failure.ts";
 import { diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
@@ -14,13 +13,9 @@ import { findPublishedFiles, type PublishedFile } from "../spool/published-files
 import type { Spools, StagedSpool } from "../spool/spools.ts";
 import type { Ending } from "./execute.ts";
 import type { Staging } from "./mounts.ts";
-import {
-  type ResultContent,
-  sealFile,
-  writeResultArchive,
-  writeResultTree,
-} from "./result-files.ts";
-import { LOG_NAME, type RunLog } from "./run-log.ts";
+import { type ResultContent, writeResultArchive, writeResultTree } from "./result-files.ts";
+import type { RunLog, SealedLog } from "./run-log.ts";
+import { readSealedLog } from "./sealed-log.ts";
 
 /** A run that has ended. Its files are on disk, so delivering it never means running it again. */
 export interface Sealed {
@@ -28,7 +23,7 @@ export interface Sealed {
   endedAtMs: number;
   publishes: boolean;
   /** By paths within the workspace, so that the data directory can be moved. */
-  log?: BlobFile;
+  log?: SealedLog;
   archive?: BlobFile;
   tree?: string;
   /** To delete once the result is stored. */
@@ -70,7 +65,7 @@ export async function sealRun(
   const task = taskOf(assignment);
   const sealed: Sealed = {
     outcome: {
-      output: { ...log.finish(), exitCode: ending.exitCode },
+      output: { ...(await log.finish()), exitCode: ending.exitCode },
       inputs: traffic,
       receipt: receipt && concealedReceipt(receipt, secrets),
       failure: ending.failure && concealedFailure(ending.failure, secrets),
@@ -83,16 +78,20 @@ export async function sealRun(
   };
   // The copies of a part make room for the archive. What can't be removed goes with the workspace.
   for (const path of staging?.spool?.directories ?? []) await removeTree(path).catch(() => {});
-  if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, disk);
+  if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, log, disk);
   try {
-    const logPath = log.save();
-    sealed.log = logPath === undefined ? undefined : await sealFile(logPath);
+    sealed.log = await log.seal();
     if (staging && sealed.publishes) {
       if (!ending.failure && staging.spool)
         sealed.spent = await findPublishedFiles(staging.spool.roots, staging.results);
       const content = {
         output: sealed.outcome.output,
-        logPath,
+        readLog: () =>
+          readSealedLog({
+            output: sealed.outcome.output,
+            log: sealed.log,
+            workspace: workspace.root,
+          }),
         directories: staging.results,
         bytesMax: diskBytesMax(task),
       };
@@ -101,7 +100,7 @@ export async function sealRun(
   } catch (error) {
     sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
     sealed.publishes = false;
-    if (isDiskFull(error)) await giveSpaceBack(workspace, disk);
+    if (isDiskFull(error)) await giveSpaceBack(workspace, log, disk);
   }
   if (staging?.spool && spools) noteRun(assignment, sealed, staging.spool, spools);
   return sealed;
@@ -128,10 +127,14 @@ function noteRun(
 }
 
 /** At once: delivering the log may take as long as the link is down. */
-async function giveSpaceBack(workspace: Workspace, disk: DiskKeeper | undefined): Promise<void> {
+async function giveSpaceBack(
+  workspace: Workspace,
+  log: RunLog,
+  disk: DiskKeeper | undefined,
+): Promise<void> {
   // The cache first, or the next try would find no more room than this one did.
   await disk?.tend();
-  await workspace.clear(join(workspace.root, LOG_NAME));
+  await workspace.clear(log.path);
 }
 
 async function sealResult(
