@@ -66,9 +66,44 @@ export const TallyView = counters.extend({
   LastRun: time.optional(),
   NextRun: time.optional(),
   WaitsBecause: z.string().optional(),
+  Queue: z
+    .object({
+      Waiting: z.int().describe("Messages that have not been run yet"),
+      Unsent: z.int().describe("Output that the broker has not confirmed"),
+      Failed: z.int().describe("Messages that are kept to be replayed"),
+      Bytes: z.int(),
+    })
+    .optional()
+    .describe("What the node has on disk for the job"),
   Failures: z.array(z.object({ Time: time, Message: z.string() })),
 });
 export type TallyView = z.infer<typeof TallyView>;
 
 export const TriggerReply = listingOf(TallyView).extend({ Totals: counters });
 export type TriggerReply = z.infer<typeof TriggerReply>;
+
+export const FailedMessageView = z.object({
+  NodeID: z.string(),
+  Time: time.describe("When it arrived, by the node's clock"),
+  JobVersion: z.int(),
+  Reason: z.string(),
+  IsOutput: z.boolean().describe("It is a run's output, which the broker refused"),
+  Topic: z.string(),
+  Size: z.int().describe("Of the whole payload, in bytes"),
+  Payload: z.string().describe("Its first 64 KiB, in base64"),
+  Text: z.string().optional().describe("The same as text, if it is UTF-8"),
+});
+export type FailedMessageView = z.infer<typeof FailedMessageView>;
+
+const missing = z
+  .array(z.object({ NodeID: z.string(), Reason: z.string() }))
+  .describe("The nodes that could not be asked");
+
+export const FailedMessagesReply = listingOf(FailedMessageView).extend({ Missing: missing });
+export type FailedMessagesReply = z.infer<typeof FailedMessagesReply>;
+
+export const FailedChangeReply = z.object({
+  Items: z.array(z.object({ NodeID: z.string(), Messages: z.int() })),
+  Missing: missing,
+});
+export type FailedChangeReply = z.infer<typeof FailedChangeReply>;
