@@ -4,9 +4,9 @@ import { messageOf } from "../../core/model/errors.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { exists } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
+import { RESERVE_BYTES, Reserve } from "../../core/platform/reserve.ts";
 import { CACHE_DIRECTORY, RESERVE_DIRECTORY } from "../store/layout.ts";
 import { DISK_FREE_BYTES_MIN } from "./free-space.ts";
-import { RESERVE_BYTES, Reserve } from "./reserve.ts";
 
 const CHECK_INTERVAL_MS = { usually: 60_000, whileShort: 2000 };
 

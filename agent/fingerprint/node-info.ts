@@ -35,6 +35,7 @@ export interface CapacityCaps {
 export type Offer = Pick<
   NodeInfo,
   | "labels"
+  | "hostname"
   | "settings"
   | "notices"
   | "engines"

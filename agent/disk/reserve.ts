@@ -1,1 +1,0 @@
-export { RESERVE_BYTES, Reserve } from "../../core/platform/reserve.ts";
