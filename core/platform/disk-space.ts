@@ -1,3 +1,4 @@
+import { type StatsFs, statfsSync } from "node:fs";
 import { statfs } from "node:fs/promises";
 
 /** A disk that is out of inodes is as full as one that is out of blocks. */
@@ -10,7 +11,19 @@ export interface DiskSpace {
 
 /** Both figures are infinite if the system won't say, so that nothing is refused on a guess. */
 export async function diskSpaceAt(path: string): Promise<DiskSpace> {
-  const disk = await statfs(path).catch(() => undefined);
+  return spaceOf(await statfs(path).catch(() => undefined));
+}
+
+/** The same, for a caller that can't wait. */
+export function diskSpaceNow(path: string): DiskSpace {
+  try {
+    return spaceOf(statfsSync(path));
+  } catch {
+    return spaceOf(undefined);
+  }
+}
+
+function spaceOf(disk: StatsFs | undefined): DiskSpace {
   if (!disk || disk.blocks === 0)
     return { totalBytes: Number.POSITIVE_INFINITY, freeBytes: Number.POSITIVE_INFINITY };
   const lacksInodes = disk.files > 0 && disk.ffree < FREE_INODES_MIN;
