@@ -10,7 +10,7 @@ import { fromRoot, movableClock, scratch } from "../support/environment.ts";
 import { addKeys, ENDED, LIVE, NODE, repliesOf, storedIn } from "./fleet.ts";
 
 /** Each was written by a released version, and every later one must open it. */
-const SAMPLES = readdirSync(fromRoot("test/stored")).filter((name) => !name.includes("."));
+const SAMPLES = readdirSync(fromRoot("test/stored")).filter((name) => name.startsWith("format-"));
 
 function copyOf(sample) {
   const directory = scratch();
