@@ -2,9 +2,15 @@ import type { IncomingMessage } from "node:http";
 import { backoffMs } from "../../core/model/backoff.ts";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
 import { type Frame, FrameDecoder, STDERR } from "../../core/model/frames.ts";
-import { LogPlaces, PLACES_LENGTH_MAX, SOURCE } from "../../core/model/log-places.ts";
+import { LogPlaces, PLACES_LENGTH_MAX, SKIPPED_TO, SOURCE } from "../../core/model/log-places.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { OUTAGE_BACKOFF, OUTAGE_FAILURES_MAX, type Query } from "./connection.ts";
+
+interface Progress {
+  places: LogPlaces;
+  /** Old output is still to be skipped, since the orchestrator has not said where it ends. */
+  skips: Query[string];
+}
 
 /** A job's log, without repeats or silent gaps however often the connection is cut. */
 export async function* resumingLog(
@@ -12,14 +18,14 @@ export async function* resumingLog(
   query: Query,
   request: (query: Query) => Promise<IncomingMessage>,
 ): AsyncGenerator<Frame> {
-  const places = new LogPlaces();
+  const progress: Progress = { places: new LogPlaces(), skips: query.tail };
   let resumption: Query | undefined;
   for (let failures = 1; ; failures++) {
     try {
       const response = await request({ ...query, ...resumption, format: "resumable" });
       resumption ??= {};
       failures = 1;
-      yield* noting(places, response);
+      yield* noting(progress, response);
       return;
     } catch (error) {
       // What was never reached is more likely a wrong address than an outage.
@@ -33,9 +39,9 @@ export async function* resumingLog(
         );
       }
     }
-    const from = String(places);
+    const from = String(progress.places);
     const fits = encodeURIComponent(from).length <= PLACES_LENGTH_MAX;
-    resumption = fits ? { from } : { tail: true };
+    resumption = fits ? { from, tail: progress.skips } : { tail: true };
     if (failures === 1) {
       const news = fits
         ? "waiting for it"
@@ -46,7 +52,7 @@ export async function* resumingLog(
   }
 }
 
-async function* noting(places: LogPlaces, response: IncomingMessage): AsyncGenerator<Frame> {
+async function* noting(progress: Progress, response: IncomingMessage): AsyncGenerator<Frame> {
   const decoder = new FrameDecoder();
   let source = "";
   let isWhole = true;
@@ -55,8 +61,11 @@ async function* noting(places: LogPlaces, response: IncomingMessage): AsyncGener
       if (frame.type === SOURCE) {
         source = (isWhole ? "" : source) + Buffer.from(frame.bytes).toString();
         isWhole = frame.last;
+        if (!isWhole || !source.startsWith(SKIPPED_TO)) continue;
+        progress.places = LogPlaces.parse(source.slice(SKIPPED_TO.length));
+        progress.skips = false;
       } else {
-        places.advance(source, frame);
+        progress.places.advance(source, frame);
         yield frame;
       }
     }

@@ -4,6 +4,9 @@ import { type Frame, STDERR } from "./frames.ts";
 /** A frame of this type names the source of those that follow it: one run, or a remark on one. */
 export const SOURCE = 3;
 
+/** A frame of that type whose text begins with this lists the places up to which `tail` has skipped. */
+export const SKIPPED_TO = "@";
+
 /** What fits in a request, with room for its other headers. */
 export const PLACES_LENGTH_MAX = 12_000;
 
@@ -29,7 +32,7 @@ export class LogPlaces {
 
   static parse(text: string): LogPlaces {
     const places = new LogPlaces();
-    for (const place of text.split(",")) {
+    for (const place of text === "" ? [] : text.split(",")) {
       const [, source, stdout, stderr] = PLACE.exec(place) ?? [];
       if (source === undefined)
         throw invalid("is not a list of places", "Write each as SOURCE~STDOUT~STDERR, in bytes.");

@@ -1,11 +1,19 @@
 import { type Execution, type ExecutionRef, isLive, refOf } from "../../core/model/execution.ts";
-import { type Frame, FrameDecoder, STDERR } from "../../core/model/frames.ts";
+import {
+  type Frame,
+  GAP,
+  type LogChunk,
+  LogDecoder,
+  STDERR,
+  unpackLog,
+} from "../../core/model/frames.ts";
 import { memberName, roleAt } from "../../core/model/gang.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
-import { LogPlaces } from "../../core/model/log-places.ts";
+import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../core/model/log-places.ts";
 import { countedRuns, shareOf } from "../../core/model/shares.ts";
+import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { Watch } from "../state/watchers.ts";
 import type { Services } from "./context.ts";
 import { LinePrefixer } from "./log-lines.ts";
@@ -22,6 +30,10 @@ export interface LogQuery {
   tail: boolean;
   /** Skips what an earlier request has had. */
   from: LogPlaces;
+  /** Adds a piece that says how far `tail` has skipped, so that the reader can resume from there. */
+  isResumable?: boolean;
+  /** Called where rotation has dropped output, before the remark that says so. */
+  onGap?(): void;
   signal: AbortSignal;
 }
 
@@ -29,18 +41,24 @@ export interface LogPiece extends Frame {
   source: string;
 }
 
+const END_OF_OLD_OUTPUT: LogPiece = { source: "", type: SOURCE, bytes: new Uint8Array() };
+
 type Sources = Pick<Services, "records" | "blobs" | "watchers">;
 
-/** A run's log from an offset: the finished one, or as much as its node has sent so far. */
+/** A run's log as it is stored: the finished one, or as much as its node has sent so far. */
 export async function* readLog(
   { blobs }: Pick<Services, "blobs">,
   execution: Execution,
   offset = 0,
 ): AsyncGenerator<Uint8Array> {
-  const { run, output } = execution;
-  if (!output) yield* blobs.readUpload({ ...refOf(execution), run, kind: "log" }, offset);
+  const { output } = execution;
+  if (!output) yield* blobs.readUpload(uploadOf(execution), offset);
   else if (output.blob) yield* blobs.read(output.blob, offset);
   else yield Buffer.from(output.head, "base64").subarray(offset);
+}
+
+function uploadOf(execution: Execution): UploadRef {
+  return { ...refOf(execution), run: execution.run, kind: "log" };
 }
 
 /**
@@ -57,6 +75,10 @@ export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGener
     const passed = new LogPlaces();
     for (let index = 0; index < (isInTurn ? Count : 1); index++) {
       for await (const piece of readRuns(sources, query, progress, isInTurn ? index : undefined)) {
+        if (piece === END_OF_OLD_OUTPUT) {
+          if (query.isResumable) yield { ...piece, bytes: Buffer.from(SKIPPED_TO + passed) };
+          continue;
+        }
         const had = query.from.at(piece.source, piece.type) - passed.at(piece.source, piece.type);
         passed.advance(piece.source, piece);
         if (!progress.isSkipping) yield { ...piece, bytes: piece.bytes.subarray(Math.max(had, 0)) };
@@ -84,6 +106,7 @@ async function* readRuns(
     spec.Gang ? memberName(roleAt(spec, each.partition)) : each.nodeId;
   const readers = new Map<string, RunReader>();
   let runs: Execution[];
+  let isComplete: boolean;
   do {
     runs = progress.runs.filter((each) => (partition ?? each.partition) === each.partition);
     for (const execution of runs) {
@@ -91,7 +114,8 @@ async function* readRuns(
       if (reader?.run !== execution.run) {
         if (reader) yield* reader.flush();
         const isAnother = !isByLine && readers.size > 0;
-        reader = new RunReader(execution, isByLine ? nameOf(execution) : undefined);
+        reader = new RunReader(execution, query, isByLine ? nameOf(execution) : undefined);
+        if (progress.isSkipping) reader.skipToNewestSegment(sources, execution);
         readers.set(execution.id, reader);
         // A batch job's last run has all of its output. Only a follower may have seen part of another.
         if (execution.run > 1 && (query.follow || isEndless(query.job.spec)))
@@ -105,10 +129,9 @@ async function* readRuns(
       // A run that was stopped may yet send its last words.
       if (execution.state === "Failed") yield* reader.markGap(execution);
     }
-  } while (
-    !(partition !== undefined && runs.some(({ state }) => state === "Completed")) &&
-    (await progress.waitForMore())
-  );
+    isComplete = partition !== undefined && runs.some(({ state }) => state === "Completed");
+    if (progress.isSkipping && query.follow && !isComplete) yield END_OF_OLD_OUTPUT;
+  } while (!isComplete && (await progress.waitForMore()));
 
   for (const execution of runs) {
     const reader = readers.get(execution.id);
@@ -121,28 +144,63 @@ const sourceOf = ({ id }: Execution): string => id.slice(2, 10);
 /** Reads one run's log, a part at a time as it arrives. */
 class RunReader {
   readonly run: number;
-  readonly #source: string;
-  readonly #decoder = new FrameDecoder();
+  readonly #name: string;
+  readonly #query: LogQuery;
   readonly #lines: LinePrefixer | undefined;
-  #offset = 0;
+  #decoder: LogDecoder;
+  #source: string;
   #isDone = false;
   #hasMarkedGap = false;
 
-  constructor(execution: Execution, linePrefix: string | undefined) {
+  constructor(execution: Execution, query: LogQuery, linePrefix: string | undefined) {
     this.run = execution.run;
-    this.#source = `${sourceOf(execution)}.${execution.run}`;
+    this.#name = `${sourceOf(execution)}.${execution.run}`;
+    this.#query = query;
+    this.#decoder = new LogDecoder(query.from.segmentIn(this.#name));
+    this.#source = segmentSource(this.#name, this.#decoder.segment);
     this.#lines = linePrefix === undefined ? undefined : new LinePrefixer(linePrefix);
+  }
+
+  /** For a reader that wants only new output, which need not decode the older segments. */
+  skipToNewestSegment({ blobs }: Sources, execution: Execution): void {
+    const newest = blobs.logs.startsOf(uploadOf(execution)).at(-1);
+    if (newest !== undefined) this.#decoder = new LogDecoder(newest);
   }
 
   async *read(sources: Sources, execution: Execution): AsyncGenerator<LogPiece> {
     if (this.#isDone) return;
-    for await (const chunk of readLog(sources, execution, this.#offset)) {
-      this.#offset += chunk.length;
-      for (const frame of this.#decoder.push(chunk))
-        yield { ...(this.#lines?.push(frame) ?? frame), source: this.#source };
+    for await (const chunk of this.#unread(sources, execution)) {
+      const frames = [...this.#decoder.push(chunk)];
+      const source = segmentSource(this.#name, this.#decoder.segment);
+      // A segment may be read without the one before it, so no line spans the two.
+      if (source !== this.#source) yield* this.flush();
+      this.#source = source;
+      for (const frame of frames) {
+        if (frame !== GAP) yield { ...(this.#lines?.push(frame) ?? frame), source };
+        else {
+          this.#query.onGap?.();
+          yield { ...(this.#lines?.push(GAP) ?? GAP), source: `${source}.gap` };
+        }
+      }
     }
     this.#isDone = execution.output !== undefined;
     if (this.#isDone) yield* this.flush();
+  }
+
+  async *#unread(sources: Sources, execution: Execution): AsyncGenerator<LogChunk> {
+    const { logs } = sources.blobs;
+    const upload = uploadOf(execution);
+    if (!execution.output && logs.startsOf(upload).length > 0)
+      yield* logs.read(upload, this.#decoder);
+    else if (execution.output && (isEndless(this.#query.job.spec) || !execution.output.blob))
+      yield* unpackLog(readLog(sources, execution));
+    else {
+      let { offset } = this.#decoder;
+      for await (const bytes of readLog(sources, execution, offset)) {
+        yield { segment: 0, offset, bytes };
+        offset += bytes.length;
+      }
+    }
   }
 
   flush(): LogPiece[] {
@@ -158,7 +216,7 @@ class RunReader {
 
   remark(kind: string, text: string): LogPiece {
     return {
-      source: `${this.#source}.${kind}`,
+      source: `${this.#name}.${kind}`,
       type: STDERR,
       bytes: Buffer.from(`--- ${text} ---\n`),
     };

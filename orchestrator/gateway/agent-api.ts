@@ -42,6 +42,7 @@ import { claimUpload, forgetKeptResult } from "../state/blob-uses.ts";
 import type { Bundles } from "../upgrades/bundles.ts";
 import { type InstallerSource, installerScript } from "../upgrades/installer.ts";
 import type { Enrolment } from "./enrolment.ts";
+import { LogJoiner } from "./log-uploads.ts";
 import type { Peers } from "./peers.ts";
 
 type Env = { Bindings: HttpBindings };
@@ -60,6 +61,7 @@ const uploadRefSchema = executionRefSchema.extend({
   run: integer(1, RUNS_MAX),
   kind: oneOf(["log", "result"]),
 });
+const segmentPlaceSchema = z.object({ segment: offsetSchema, after: offsetSchema });
 
 const abandonSchema: z.ZodType<Abandonment> = z.object({
   reason: z.string().max(FAILURE_TEXT_MAX),
@@ -137,6 +139,11 @@ export function createAgentApi({
   const uploadRef = (c: Context<Env>): UploadRef =>
     validate(uploadRefSchema, c.req.param(), "The upload");
 
+  // A blob is claimed first: its report may come a week later, and until then it would pass for garbage.
+  const claim = (upload: UploadRef, digest: string): Promise<void> =>
+    writer.write((transaction) => claimUpload(transaction, upload, digest));
+  const joiner = new LogJoiner(blobs, claim);
+
   function settleRecall(execution: Execution, problem?: string): void {
     recalls.settle(execution, problem);
     watchers.notify(execution.jobId);
@@ -209,7 +216,15 @@ export function createAgentApi({
       (diskBytesMax(specFor(job.spec, execution).Tasks[0]) + OUTPUT_BYTES_MAX) * 1.01 + MiB;
     const bytesMax = upload.kind === "log" ? LOG_BYTES_MAX : resultBytesMax;
     const chunks = c.env.incoming.iterator({ destroyOnReturn: false });
-    const size = await blobs.append(upload, offset, chunks, bytesMax);
+    let size: number;
+    if (upload.kind === "log" && c.req.query("segment") !== undefined) {
+      const place = validate(segmentPlaceSchema, c.req.query(), "The segment");
+      size = await blobs.logs.append(upload, offset, place, chunks);
+    } else {
+      // An agent that has gone back to a version without rotation sends its log anew.
+      if (upload.kind === "log") await blobs.logs.discard(upload);
+      size = await blobs.append(upload, offset, chunks, bytesMax);
+    }
     if (upload.kind === "log") watchers.notify(upload.jobId);
     return c.json({ size, committed: false } satisfies UploadState);
   });
@@ -219,8 +234,10 @@ export function createAgentApi({
     const upload = uploadRef(c);
     const digest = validate(sha256Schema, c.req.query("sha256"), "sha256");
     const size = validate(offsetSchema, c.req.query("size"), "size");
-    // Claimed first: its report may come a week later, and until then it would pass for garbage.
-    await writer.write((transaction) => claimUpload(transaction, upload, digest));
+    const from = validate(offsetSchema.optional(), c.req.query("from"), "from");
+    if (upload.kind === "log" && from !== undefined)
+      return c.json(await joiner.commit(upload, { from, size, sha256: digest }));
+    await claim(upload, digest);
     const state = await blobs.commit(upload, digest, size);
     if (state.committed && isKept(execution)) settleRecall(execution);
     return c.json(state);

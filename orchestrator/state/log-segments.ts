@@ -104,12 +104,11 @@ export class LogSegments {
   /** What is kept from a reader's place on. Each later segment is read from its start. */
   async *read(
     upload: UploadRef,
-    from: Pick<LogChunk, "segment" | "offset">,
+    { segment: first, offset: firstOffset }: Pick<LogChunk, "segment" | "offset">,
   ): AsyncGenerator<LogChunk> {
-    const wanted = this.#segmentsOf(upload).filter(({ start }) => start >= from.segment);
-    for (const each of wanted) {
-      const { start: segment, size } = each;
-      let offset = segment === from.segment ? from.offset : segment;
+    const wanted = this.#segmentsOf(upload).filter(({ start }) => start >= first);
+    for (const { start: segment, size } of wanted) {
+      let offset = segment === first ? firstOffset : segment;
       if (size === 0) yield { segment, offset, bytes: new Uint8Array() };
       if (offset >= segment + size) continue;
       try {

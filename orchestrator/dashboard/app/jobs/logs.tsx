@@ -121,7 +121,8 @@ export function Logs({ job, executions, outcomes }: Dossier): JSX.Element {
     >
       {isCut && (
         <p class="lead muted">
-          This is the end of it. <code>dunlin job logs {shortId(job.ID)}</code> has it all.
+          This is the end of it. <code>dunlin job logs {shortId(job.ID)}</code> has all that is
+          kept.
         </p>
       )}
 
