@@ -1,7 +1,6 @@
-import type { Frame } from "../../../core/model/frames.ts";
 import type { Closable } from "../../../core/platform/cleanup.ts";
 import { ANSWER_MS_MAX, type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
-import { framesOf, withLineEnds } from "./log-frames.ts";
+import { framesOf, type StampedFrame, withLineEnds } from "./log-frames.ts";
 
 const OWNER_LABEL = "dunlin.agent";
 
@@ -98,9 +97,18 @@ export class Containers {
     );
   }
 
-  /** From its start, in the same pieces each time. */
-  logs(id: string, follows: boolean, signal: AbortSignal): AsyncGenerator<Frame> {
-    const query = { stdout: "true", stderr: "true", timestamps: "true", follow: String(follows) };
+  /** All that Docker has kept or its last `tail` frames, in the same pieces each time. */
+  logs(
+    id: string,
+    { follows, tail, signal }: { follows: boolean; tail?: number; signal: AbortSignal },
+  ): AsyncGenerator<StampedFrame> {
+    const query = {
+      stdout: "true",
+      stderr: "true",
+      timestamps: "true",
+      follow: String(follows),
+      tail: String(tail ?? "all"),
+    };
     const chunks = this.#api.chunks("GET", `/containers/${id}/logs`, { query, signal });
     return withLineEnds(framesOf(chunks));
   }

@@ -62,11 +62,10 @@ export class Helpers {
     const id = await this.#containers.create({ ...spec, User: agentUserIn(daemon).join(":") });
     await this.#containers.start(id);
     let said = "";
-    for await (const { bytes } of this.#containers.logs(
-      id,
-      true,
-      AbortSignal.timeout(START_MS_MAX),
-    )) {
+    for await (const { bytes } of this.#containers.logs(id, {
+      follows: true,
+      signal: AbortSignal.timeout(START_MS_MAX),
+    })) {
       said += Buffer.from(bytes).toString();
       if (said.endsWith("ready\n")) return id;
     }
@@ -90,7 +89,7 @@ export class Helpers {
       const signal = AbortSignal.timeout(10 * START_MS_MAX);
       if ((await this.#containers.wait(id, signal)) === 0) return;
       let said = "";
-      for await (const { bytes } of this.#containers.logs(id, false, signal))
+      for await (const { bytes } of this.#containers.logs(id, { follows: false, signal }))
         said += Buffer.from(bytes);
       throw helperFailure("helper that collects results", said);
     } finally {

@@ -10,6 +10,11 @@ const SPACE = 0x20;
 /** The stream on which Docker says that it could not read the rest. */
 const DAEMON_ERROR = 3;
 
+export interface StampedFrame extends Frame {
+  /** When Docker received the line that the frame is a piece of. */
+  stamp: string;
+}
+
 /** Takes apart Docker's stream of a container's two outputs. */
 export async function* framesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Frame> {
   let rest = Buffer.alloc(0);
@@ -25,20 +30,21 @@ export async function* framesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<F
 }
 
 /**
- * Drops the timestamps. Docker stores a long line in pieces that share one, and 20.10 gives them back
+ * Takes off the timestamps. Docker stores a long line in pieces that share one, and 20.10 gives them back
  * without the line's end. So where the timestamp changes, that end is put back.
  */
-export async function* withLineEnds(stamped: AsyncIterable<Frame>): AsyncGenerator<Frame> {
+export async function* withLineEnds(stamped: AsyncIterable<Frame>): AsyncGenerator<StampedFrame> {
   const openLines = new Map<number, string>();
   for await (const { type, bytes: whole } of stamped) {
     if (type === DAEMON_ERROR) throw new DockerRefusal(200, String(whole).trim());
     const start = whole.indexOf(SPACE) + 1;
-    const [stamp, bytes] = [String(whole.subarray(0, start)), whole.subarray(start)];
+    const [stamp, bytes] = [String(whole.subarray(0, start)).trimEnd(), whole.subarray(start)];
     const openLine = openLines.get(type);
     openLines.delete(type);
-    if (openLine !== undefined && openLine !== stamp) yield { type, bytes: Uint8Array.of(NEWLINE) };
+    if (openLine !== undefined && openLine !== stamp)
+      yield { type, bytes: Uint8Array.of(NEWLINE), stamp };
     if (bytes.at(-1) !== NEWLINE && (bytes.length === PIECE_BYTES || openLine === stamp))
       openLines.set(type, stamp);
-    if (bytes.length > 0) yield { type, bytes };
+    if (bytes.length > 0) yield { type, bytes, stamp };
   }
 }

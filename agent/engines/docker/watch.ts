@@ -1,31 +1,25 @@
 import { diskFull, type Failure, failure, RunError } from "../../../core/model/failure.ts";
-import { type Frame, STDERR, STDOUT } from "../../../core/model/frames.ts";
 import { formatBytes } from "../../../core/model/resources.ts";
 import { demandOf, diskBytesMax } from "../../../core/model/task.ts";
-import { type Clock, sleep } from "../../../core/platform/clock.ts";
+import { sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";
 import { type EngineRun, type Exit, Preempted, STOPPED, SUSPENDED } from "../engine.ts";
 import { DockerRefusal } from "./api.ts";
-import type { Containers } from "./containers.ts";
 import { findDevice, type Plugged } from "./device-policy.ts";
 import { writesToFullDisk } from "./full-disk.ts";
+import { LogCopier, type LogSource } from "./log-copier.ts";
 
 const STOP_GRACE_SECONDS = 10;
 const KILLED_EXIT_CODE = 137;
-const NEWLINE = 0x0a;
 const LOG_PAUSE_MS_MIN = 1000;
 const LOG_PAUSE_MS_MAX = 60_000;
 const DEVICE_CHECK_MS = 1000;
 const CHECKS_PER_DISK_CHECK = 5;
 
-export interface Watched {
-  id: string;
+export interface Watched extends LogSource {
   relayId: string | undefined;
-  isPodman: boolean;
   devices: Plugged[];
-  containers: Containers;
-  clock: Clock;
 }
 
 /**
@@ -35,32 +29,19 @@ export interface Watched {
 export async function watchContainer(run: EngineRun, watched: Watched): Promise<Exit> {
   const { id, isPodman, containers, clock } = watched;
   const leaving = new AbortController();
-  let framesSeen = 0;
-  const copyLog = async (follows: boolean, { isWhole = true } = {}): Promise<void> => {
-    let index = 0;
-    const copy = ({ type, bytes }: Frame): void => {
-      if (index++ < framesSeen) return;
-      framesSeen++;
-      if (type === STDOUT || type === STDERR) run.write(type, bytes, { standsAlone: true });
-    };
-    let last: Frame | undefined;
-    for await (const frame of containers.logs(id, follows, leaving.signal)) {
-      if (last) copy(last);
-      // Only a line that is still being written lacks its end.
-      last = isWhole || frame.bytes.at(-1) === NEWLINE ? void copy(frame) : frame;
-    }
-  };
+  const copier = new LogCopier(run, watched);
+  const copying = new AbortController();
   // Podman garbles a log that is followed while it grows fast, so its log is read again and again.
   // Docker's is followed, and again if that breaks off.
   const keepCopying = async (): Promise<never> => {
     for (;;) {
-      const [startMs, framesBefore] = [clock.monotonicMs(), framesSeen];
-      await copyLog(!isPodman, { isWhole: !isPodman }).catch(() => {});
+      const [startMs, framesBefore] = [clock.monotonicMs(), copier.framesCopied];
+      await copier.copy({ follows: !isPodman, signal: copying.signal }).catch(() => {});
       // Each pass reads from the start, so those that may go on for ever get a tenth of the time.
-      const mayRecur = isPodman || framesSeen === framesBefore;
+      const mayRecur = isPodman || copier.framesCopied === framesBefore;
       const spentMs = mayRecur ? clock.monotonicMs() - startMs : 0;
       const pauseMs = Math.max(LOG_PAUSE_MS_MIN, 10 * spentMs);
-      await sleep(clock, Math.min(pauseMs, LOG_PAUSE_MS_MAX), leaving.signal);
+      await sleep(clock, Math.min(pauseMs, LOG_PAUSE_MS_MAX), copying.signal);
     }
   };
   const following = keepCopying().catch(() => {});
@@ -77,7 +58,11 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
       },
     );
   // Docker may end a followed log late, or before its last lines.
-  const finishLog = (): Promise<void> => copyLog(false);
+  const finishLog = async (): Promise<void> => {
+    copying.abort();
+    await following;
+    await copier.copy({ follows: false, isFinal: true, signal: leaving.signal });
+  };
 
   try {
     const exited = containers.wait(id, leaving.signal);
@@ -106,6 +91,7 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
     throw error;
   } finally {
     leaving.abort();
+    copying.abort();
     await following;
   }
 }
