@@ -1,60 +1,114 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { connect } from "node:net";
-import { parseDuration } from "../../core/model/duration.ts";
+import { formatDuration, parseDuration } from "../../core/model/duration.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { bareHost } from "../../core/model/hosts.ts";
 import type { Endpoint } from "../../core/model/network.ts";
-import { updatePolicyOf } from "../../core/model/rollout.ts";
+import { healthyAfterMs } from "../../core/model/rollout.ts";
 import type { HealthCheck } from "../../core/model/task.ts";
 import { type Clock, sleep, withDeadline } from "../../core/platform/clock.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 
-const CHECK_INTERVAL_MS = 500;
+const INTERVAL_MS = { min: 500, max: 10_000 };
+/** How many checks are spread over `HealthyAfter` and over `UnhealthyAfter`, if the interval allows. */
+const CHECKS = { toPass: 30, toFail: 3 };
+const USUAL_UNHEALTHY_AFTER = "30s";
 const CHECK_MS_MAX = 5000;
 /** Docker accepts a connection on a container's behalf, and only then finds that nothing listens. */
 const TCP_STAYS_OPEN_MS = 200;
 
-/**
- * Resolves once a service that has just started is healthy: when it passes its check, or without one,
- * when it has been up for `HealthyAfter`.
- * @throws a `RunError` at the check's deadline, or the signal's reason.
- */
-export async function whenHealthy(
-  assignment: Assignment,
-  endpoints: () => Endpoint[],
-  clock: Clock,
-  signal: AbortSignal,
-): Promise<void> {
-  const { HealthCheck, Network } = taskOf(assignment);
-  if (!HealthCheck)
-    return sleep(clock, parseDuration(updatePolicyOf(assignment.spec).HealthyAfter), signal);
+export interface HealthWatch {
+  endpoints(): Endpoint[];
+  clock: Clock;
+  signal: AbortSignal;
+  /** Called once, when the task has stayed up, or kept passing its check, for `HealthyAfter`. */
+  onHealthy(): void;
+}
 
-  const host =
-    Network.Ports?.find(({ Name }) => Name === HealthCheck.Port)?.HostNetwork ?? "127.0.0.1";
-  const endsAtMs = clock.monotonicMs() + parseDuration(HealthCheck.Deadline);
-  let problem = "it never opened its port";
-  while (clock.monotonicMs() < endsAtMs) {
-    const port = Number(
-      endpoints()
-        .find(({ name }) => name === HealthCheck.Port)
-        ?.addresses[0]?.split(":")
-        .at(-1),
+/**
+ * Watches a service that has just started. A task with a check is watched for as long as it runs.
+ * @throws a `RunError` once the task is unhealthy, or the signal's reason.
+ */
+export async function watchHealth(assignment: Assignment, watch: HealthWatch): Promise<void> {
+  const { HealthCheck } = taskOf(assignment);
+  if (HealthCheck) return keepChecking(assignment, HealthCheck, watch);
+  if (!assignment.update) return;
+  await sleep(watch.clock, healthyAfterMs(assignment.spec), watch.signal);
+  watch.onHealthy();
+}
+
+async function keepChecking(
+  assignment: Assignment,
+  healthCheck: HealthCheck,
+  watch: HealthWatch,
+): Promise<never> {
+  const { clock, signal } = watch;
+  const { Type, Deadline, UnhealthyAfter = USUAL_UNHEALTHY_AFTER } = healthCheck;
+  const [toPassMs, toFailMs] = [healthyAfterMs(assignment.spec), parseDuration(UnhealthyAfter)];
+  const deadlineMs = clock.monotonicMs() + parseDuration(Deadline);
+  let stage: "starting" | "passed" | "healthy" = "starting";
+  /** The latest checks that had the same result, and when the first of them ended. */
+  let streak = { isPassing: false, sinceMs: clock.monotonicMs() };
+  for (;;) {
+    const problem = await problemWith(assignment, healthCheck, watch);
+    signal.throwIfAborted();
+    const [isPassing, nowMs] = [problem === undefined, clock.monotonicMs()];
+    if (isPassing !== streak.isPassing) streak = { isPassing, sinceMs: nowMs };
+    const unhealthy = (what: string, field: string): RunError =>
+      new RunError(
+        "Unhealthy",
+        `The task ${what}: ${problem}`,
+        `See its output with \`dunlin job logs\`, or raise HealthCheck.${field}.`,
+      );
+
+    if (isPassing) {
+      if (stage !== "healthy") {
+        stage = nowMs - streak.sinceMs >= toPassMs ? "healthy" : "passed";
+        if (stage === "healthy") watch.onHealthy();
+      }
+    } else if (stage === "starting") {
+      if (nowMs >= deadlineMs)
+        throw unhealthy(`did not pass its ${Type} check within ${Deadline}`, "Deadline");
+    } else if (nowMs - streak.sinceMs >= toFailMs)
+      throw unhealthy(`failed its ${Type} check for ${UnhealthyAfter}`, "UnhealthyAfter");
+    // A version whose check comes and goes would otherwise hold its rollout up for ever.
+    else if (stage === "passed" && assignment.update && nowMs >= deadlineMs + toPassMs)
+      throw unhealthy(
+        `never kept passing its ${Type} check for ${formatDuration(toPassMs)}`,
+        "Deadline",
+      );
+
+    const wantedMs = Math.min(
+      { starting: 0, passed: toPassMs / CHECKS.toPass, healthy: INTERVAL_MS.max }[stage],
+      toFailMs / CHECKS.toFail,
+      INTERVAL_MS.max,
     );
-    try {
-      const checking = (patience: AbortSignal): Promise<void> =>
-        check(HealthCheck, { host: bareHost(host), port }, clock, patience);
-      if (port) return await withDeadline(clock, { afterMs: CHECK_MS_MAX, signal }, checking);
-    } catch (error) {
-      problem = messageOf(error);
-    }
-    await sleep(clock, CHECK_INTERVAL_MS, signal);
+    await sleep(clock, Math.max(wantedMs, INTERVAL_MS.min), signal);
   }
-  throw new RunError(
-    "Unhealthy",
-    `The task did not pass its ${HealthCheck.Type} check within ${HealthCheck.Deadline}: ${problem}`,
-    "See its output with `dunlin job logs`, or raise HealthCheck.Deadline.",
+}
+
+/** Checks the task once. Answers with nothing if it passes. */
+async function problemWith(
+  assignment: Assignment,
+  healthCheck: HealthCheck,
+  { endpoints, clock, signal }: HealthWatch,
+): Promise<string | undefined> {
+  const { Port } = healthCheck;
+  const { Ports } = taskOf(assignment).Network;
+  const host = bareHost(Ports?.find(({ Name }) => Name === Port)?.HostNetwork ?? "127.0.0.1");
+  const [address] = endpoints().find(({ name }) => name === Port)?.addresses ?? [];
+  const port = Number(address?.split(":").at(-1));
+  if (!port) return "it never opened its port";
+  return withDeadline(clock, { afterMs: CHECK_MS_MAX, signal }, (patience) =>
+    check(healthCheck, { host, port }, clock, patience).then(
+      () => undefined,
+      (error: unknown) =>
+        patience.aborted
+          ? `it did not answer within ${formatDuration(CHECK_MS_MAX)}`
+          : messageOf(error),
+    ),
   );
 }
 

@@ -5,9 +5,10 @@ import {
   type Refusal,
   RUNS_MAX,
 } from "../../core/model/execution.ts";
-import { type Failure, failure } from "../../core/model/failure.ts";
+import { FAILURE_TEXT_MAX, type Failure, failure, RunError } from "../../core/model/failure.ts";
 import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import type { Endpoint } from "../../core/model/network.ts";
+import type { Progress } from "../../core/model/report.ts";
 import { abortable, deferred, whenAborted } from "../../core/platform/promises.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import { Preempted, STOPPED, SUSPENDED } from "../engines/engine.ts";
@@ -19,9 +20,10 @@ import type { TaskRunner } from "../runs/task-runner.ts";
 import type { Journal } from "../store/journal.ts";
 import { Bid, type BidContext, type Clearance } from "./bid.ts";
 import { Chronicle } from "./chronicle.ts";
-import { whenHealthy } from "./health-check.ts";
+import { watchHealth } from "./health-check.ts";
 import type { ExecutionRecord, StandbyRecord } from "./records.ts";
 import { Succession } from "./succession.ts";
+import { TriggerHealth } from "./trigger-health.ts";
 
 export interface ExecutionContext extends BidContext {
   journal: Journal;
@@ -41,6 +43,8 @@ export interface ExecutionContext extends BidContext {
 
 /** One execution on this node, from its bid to its last report. */
 export class LocalExecution {
+  /** Its spool has files that a further run should take at once. */
+  hasNextPart = false;
   readonly #id: string;
   readonly #context: ExecutionContext;
   readonly #chronicle: Chronicle;
@@ -224,17 +228,19 @@ export class LocalExecution {
       signal: this.#running.signal,
     });
     if (failure) return this.#finish(assignment, 1, { failure });
-
+    if (this.#isCalledOff) return;
     const { fallbackVersion } = assignment.update ?? {};
     const old = this.#othersOf(assignment).find(
       (copy) => copy.#chronicle.assignment?.execution.jobVersion === fallbackVersion,
     );
     const fallback = old ? old.#chronicle.assignment : undefined;
-    if (old) await retained?.keepAsFallback(old.#id, this.#id);
-    if (this.#isCalledOff) return;
     // In one commit with its start, so that after a power cut one of the two runs.
     for (const copy of this.#othersOf(assignment)) copy.#giveWay();
-    await this.#chronicle.reportStart({ phase: "running", assignment, run: 1, fallback });
+    const started = this.#chronicle.reportStart({ phase: "running", assignment, run: 1, fallback });
+    await Promise.all([
+      started,
+      old && retained?.keepAsFallback(old.#id, this.#id, Promise.allSettled([started, old.ended])),
+    ]);
     await this.#outlastOthers(assignment).catch(() => {});
     await this.#seeThrough(assignment, 1);
   }
@@ -326,17 +332,21 @@ export class LocalExecution {
     const { runner, ledger } = this.#context;
     const over = new AbortController();
     let endpoints: Endpoint[] = [];
+    const triggerHealth = assignment.spec.Trigger && this.#triggerHealthFor(assignment, run);
     const sealed = await runner.run(assignment, run, {
       ...this.#chronicle.reportersFor(assignment, run),
       signal: this.#running.signal,
       packing: this.#packing.signal,
-      onStart: () => void this.#standTrial(assignment, run, () => endpoints, over.signal),
+      onStart: () =>
+        triggerHealth
+          ? triggerHealth.onArmed()
+          : this.#watchHealth(assignment, run, () => endpoints, over.signal),
       onRecovery: () => {
         if (this.record?.phase === "running")
           this.#chronicle.reportStart(this.record).catch(() => {});
       },
       triggerHost: {
-        isOnTrial: () => this.#chronicle.assignment?.update !== undefined,
+        onRunStarted: triggerHealth && (() => triggerHealth.onRunStarted()),
         fireStored: (slotMs, signal) => this.#context.fire(assignment, slotMs, signal),
       },
       announce: (opened) => {
@@ -345,6 +355,8 @@ export class LocalExecution {
       },
     });
     over.abort(STOPPED);
+    triggerHealth?.close();
+    this.hasNextPart = sealed.hasNextPart === true;
     // Until its files are stored and deleted, the next run would take them again.
     if (!sealed.spent) this.#ran.resolve(sealed.outcome.failure);
     ledger.release(this.#id);
@@ -362,28 +374,48 @@ export class LocalExecution {
     await this.#deliver(assignment, run, sealed);
   }
 
-  async #standTrial(
+  #watchHealth(
     assignment: Assignment,
     run: number,
     endpoints: () => Endpoint[],
     over: AbortSignal,
-  ): Promise<void> {
+  ): void {
     // Its gang waits to hear that it is past fetching.
-    if (assignment.spec.Gang) return this.#chronicle.tell(assignment, { type: "healthy", run });
-    if (!assignment.update && !taskOf(assignment).HealthCheck) return;
-    try {
-      await whenHealthy(assignment, endpoints, this.#context.clock, over);
-      if (this.#isCalledOff || over.aborted) return;
-      const proved = { ...assignment, update: undefined };
-      await this.#chronicle.report(
-        assignment,
-        { type: "healthy", run },
-        { phase: "running", assignment: proved, run },
-      );
-      await this.#context.retained?.dropFallback(this.#id);
-    } catch (error) {
+    if (assignment.spec.Gang) this.#chronicle.tell(assignment, { type: "healthy", run });
+    // One run of a trigger has its daemon's task, but is not checked.
+    if (!isEndless(assignment.spec)) return;
+    watchHealth(assignment, {
+      endpoints,
+      clock: this.#context.clock,
+      signal: over,
+      onHealthy: () => this.#reportHealthy(assignment, { type: "healthy", run }),
+    }).catch((error: unknown) => {
       if (!over.aborted) this.#running.abort(error);
-    }
+    });
+  }
+
+  #triggerHealthFor(assignment: Assignment, run: number): TriggerHealth {
+    return new TriggerHealth(assignment, this.#context.clock, {
+      onIdle: () => this.#chronicle.tell(assignment, { type: "idle", run }),
+      onHealthy: () => this.#reportHealthy(assignment, { type: "healthy", run, hasRun: true }),
+      onTrialFailed: (failure) => this.#running.abort(RunError.from(failure)),
+      onFailing: (text) =>
+        this.#chronicle.tell(assignment, {
+          type: "failing",
+          run,
+          message: text.slice(0, FAILURE_TEXT_MAX),
+        }),
+    });
+  }
+
+  /** Ends the trial, so the node no longer goes back to the old version by itself. */
+  #reportHealthy(assignment: Assignment, report: Extract<Progress, { type: "healthy" }>): void {
+    if (this.#running.signal.aborted) return;
+    const proved = { ...assignment, update: undefined };
+    this.#chronicle
+      .report(assignment, report, { phase: "running", assignment: proved, run: report.run })
+      .then(() => this.#context.retained?.dropFallback(this.#id))
+      .catch((error: unknown) => this.#running.abort(error));
   }
 
   async #deliver(assignment: Assignment, run: number, sealed: Sealed): Promise<void> {

@@ -45,6 +45,8 @@ export class RetainedInputs {
   readonly #logger: Logger;
   /** The executions that have a directory. */
   readonly #holders = new Set<string>();
+  /** The replaced executions whose directories are about to become fallbacks. */
+  readonly #replaced = new Set<string>();
   readonly #turns = new Turns();
 
   private constructor(root: string, store: Store, logger: Logger) {
@@ -56,12 +58,20 @@ export class RetainedInputs {
   static async open(root: string, store: Store, logger: Logger): Promise<RetainedInputs> {
     const retained = new RetainedInputs(root, store, logger);
     const prefix = keys.execution();
-    const recorded = (await store.list({ prefix })).map(({ key }) => key.slice(prefix.length));
+    const records = await store.list<{ fallback?: { execution: ExecutionRef } }>({ prefix });
+    const recorded = records.map(({ key }) => key.slice(prefix.length));
     const related = new Set([...recorded, ...recorded.map(successorIdOf)]);
     for (const id of (await unlessMissing(readdir(root))) ?? []) {
       if (related.has(id) || recorded.includes(successorIdOf(id))) retained.#holders.add(id);
       else await retained.#remove(id);
     }
+    // The agent may have stopped after a version took over, and before the old one had ended.
+    for (const { key, value } of records)
+      if (value.fallback)
+        await retained.keepAsFallback(
+          value.fallback.execution.executionId,
+          key.slice(prefix.length),
+        );
     return retained;
   }
 
@@ -84,12 +94,21 @@ export class RetainedInputs {
     return inputs.map((input) => ({ ...input, hostPath: join(this.#root, id, input.hostPath) }));
   }
 
-  /** Keeps an old version's inputs for the successor of the one that replaces it, should that fail. */
-  async keepAsFallback(oldId: string, newId: string): Promise<void> {
-    await this.#inherit(oldId);
-    await this.#turns.take(this.#root, async () => {
-      if (this.#holders.has(oldId)) await this.#move(oldId, successorIdOf(newId));
-    });
+  /**
+   * Keeps an old version's inputs for the successor of the one that replaces it, should that fail.
+   * That renames their directory, so it waits until the old version has `ended` and reads them no more.
+   */
+  async keepAsFallback(oldId: string, newId: string, ended?: Promise<unknown>): Promise<void> {
+    this.#replaced.add(oldId);
+    try {
+      await Promise.all([this.#inherit(oldId), ended]);
+      await this.#turns.take(this.#root, async () => {
+        const heir = successorIdOf(newId);
+        if (this.#holders.has(oldId) && !this.#holders.has(heir)) await this.#move(oldId, heir);
+      });
+    } finally {
+      this.#replaced.delete(oldId);
+    }
   }
 
   dropFallback(executionId: string): Promise<void> {
@@ -101,6 +120,7 @@ export class RetainedInputs {
 
   /** The execution is over. Its inputs go, unless a successor stands by. */
   async release(executionId: string): Promise<void> {
+    if (this.#replaced.has(executionId)) return;
     const successorId = successorIdOf(executionId);
     if (this.#holderFor(executionId) === undefined && !this.#holders.has(successorId)) return;
     try {

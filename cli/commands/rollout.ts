@@ -60,12 +60,15 @@ export async function showRollout(
     firstVersion ??= reply.Version;
     const lines = describe(reply);
     const goesOn = flags.watch && reply.Rollout && reply.Rollout.PausedBecause === undefined;
-    const isNews = JSON.stringify(lines) !== shown && !(goesOn && hasStatusLine());
-    if (flags.output === "table" && (isNews || (!goesOn && hasStatusLine()))) print(...lines);
-    shown = JSON.stringify(lines);
+    const isTable = flags.output === "table";
+    // A terminal's status line shows the nodes, so there only the reason for a long wait is printed.
+    const isLongWait = reply.Rollout?.WaitsBecause ?? reply.Rollout?.MonitoredUntil;
+    const news = goesOn && hasStatusLine() ? lines.slice(0, isLongWait ? 1 : 0) : lines;
+    if (isTable && news.length > 0 && JSON.stringify(news) !== shown) print(...news);
+    shown = JSON.stringify(news);
     if (!goesOn) {
-      if (flags.output !== "table") printData(flags, reply);
-      if (flags.watch && !isRolledOut(reply, firstVersion)) process.exitCode = 1;
+      if (!isTable) printData(flags, reply);
+      if (hasFailed(reply, firstVersion)) process.exitCode = 1;
       return;
     }
     showTally(reply.Summary, ["Waiting", "Starting"]);
@@ -83,21 +86,27 @@ export async function steer(
 }
 
 /** A revert that was asked for is a rollout like any other, unless it took back the version being watched. */
-function isRolledOut(reply: RolloutReply, watchedVersion: number): boolean {
-  if (reply.Rollout || hasEnded(reply.State)) return false;
-  return !reply.Reverted || (reply.RevertedOnRequest === true && reply.Version === watchedVersion);
+function hasFailed(reply: RolloutReply, watchedVersion: number): boolean {
+  if (reply.Rollout?.PausedBecause !== undefined || hasEnded(reply.State)) return true;
+  const isAskedFor = reply.RevertedOnRequest === true && reply.Version === watchedVersion;
+  return reply.Reverted !== undefined && !isAskedFor;
+}
+
+function standingOf(rollout: RolloutReply["Rollout"]): string {
+  if (!rollout) return "has no rollout under way";
+  const { Phase, StableVersion, PausedBecause, WaitsBecause, MonitoredUntil } = rollout;
+  if (PausedBecause !== undefined) return `is paused, because ${PausedBecause}`;
+  if (MonitoredUntil !== undefined)
+    return `has replaced version ${StableVersion}, and is monitored for failures until ${formatTime(MonitoredUntil)}`;
+  const replacing = `is replacing version ${StableVersion}, ${Phase === "Canary" ? "at the canary" : "in waves"}`;
+  return WaitsBecause === undefined ? replacing : `${replacing}. It waits, because ${WaitsBecause}`;
 }
 
 function describe({ Version, State, Message, Rollout, Reverted, Summary }: RolloutReply): Line[] {
   if (hasEnded(State))
     return [sentence(`Version ${Version} no longer runs. ${statusLine(State, Message)}`)];
-  const standing = !Rollout
-    ? "has no rollout under way"
-    : Rollout.PausedBecause === undefined
-      ? `is replacing version ${Rollout.StableVersion}, ${Rollout.Phase === "Canary" ? "at the canary" : "in waves"}`
-      : `is paused, because ${Rollout.PausedBecause}`;
   return [
-    sentence(`Version ${Version} ${standing}`),
+    sentence(`Version ${Version} ${standingOf(Rollout)}`),
     ...(Reverted ? [sentence(Reverted)] : []),
     ...summaryLines(Summary),
   ];

@@ -21,17 +21,16 @@ export function addVersions(job: Command): void {
 }
 
 export function addRollout(rollout: Command): void {
-  command(rollout, "status <job>", "Show how far the latest version has come", [
-    new Option(
-      "-w, --watch",
-      "go on until it is rolled out, or exit with 1 if it is paused, reverted or stopped",
-    ),
+  const status =
+    "Show how far the latest version has come; exit with 1 if it is paused, reverted or stopped";
+  command(rollout, "status <job>", status, [
+    new Option("-w, --watch", "go on until it is rolled out and no longer monitored"),
     ...jobOptions(),
   ]).action(async (id, flags) => (await rolloutCommands()).showRollout(id, flags));
   for (const [action, description] of [
     ["pause", "Start no further wave"],
     ["resume", "Go on, and overlook the failures so far"],
-    ["promote", "Go on to the next wave without waiting for the canary or this wave"],
+    ["promote", "Go on without waiting for the canary, this wave or the monitoring"],
     ["abort", "Go back to the version that was being replaced"],
   ] as const) {
     const own = action === "promote" ? [new Option("--all", "to every node at once")] : [];

@@ -106,6 +106,15 @@ export function diskFull(message = "The node's disk is full"): RunError {
   return new RunError("DiskFull", message, hint);
 }
 
+/** For work that runs at most once, and that was waiting when a restored backup was made. */
+export function mayHaveRunFailure(): Failure {
+  return failure(
+    "Interrupted",
+    "It may have run after the backup that was restored had been made, and it runs at most once",
+    "If it has not run, start it with `dunlin job rerun`.",
+  );
+}
+
 export function isDiskFull(error: unknown): boolean {
   if (error instanceof RunError) return error.failure.code === "DiskFull";
   return codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT";

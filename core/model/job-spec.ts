@@ -61,6 +61,7 @@ export interface UpdatePolicy {
   MaxParallel: string;
   HealthyAfter: string;
   AutoRevert: boolean;
+  MonitorFor?: string;
 }
 
 export interface GangSpec extends GangRules {

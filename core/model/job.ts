@@ -1,7 +1,7 @@
 import type { Failure } from "./failure.ts";
 import type { GangState } from "./gang.ts";
 import type { JobSpec } from "./job-spec.ts";
-import type { Resources } from "./resources.ts";
+import type { Reservation } from "./resources.ts";
 import type { Tally } from "./trigger.ts";
 
 export interface CronState {
@@ -25,7 +25,7 @@ export type JobState = (typeof JOB_STATES)[number];
 export interface Seat {
   nodeId: string;
   pool: string;
-  resources: Resources;
+  resources: Reservation;
 }
 
 export interface Claim {
@@ -57,6 +57,8 @@ export interface Job {
   firedBy?: string;
   /** This version brings back an earlier one. */
   revert?: { from: number; to: number; reason: string; isRequested?: true };
+  /** This version runs at most once and comes from a backup. It may have run since, so nothing more of it is started. */
+  mayHaveRun?: true;
   /** Room that is kept for it while others leave. */
   claim?: Claim;
   /** Its place among waiting jobs of its priority, if it was moved. Absent parts count as 0. */

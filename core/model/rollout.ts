@@ -1,8 +1,10 @@
+import { parseDuration } from "./duration.ts";
 import { type Execution, isLive } from "./execution.ts";
 import type { Job, Release } from "./job.ts";
 import type { JobSpec, UpdatePolicy } from "./job-spec.ts";
 import type { S3SourceParams } from "./storage.ts";
-import { sourcesOf } from "./task.ts";
+import { runMsMax, sourcesOf } from "./task.ts";
+import { isCron } from "./trigger.ts";
 
 export const USUAL_UPDATE: UpdatePolicy = {
   Canary: 1,
@@ -11,11 +13,39 @@ export const USUAL_UPDATE: UpdatePolicy = {
   AutoRevert: true,
 };
 
+/** The feature of an agent that keeps checking a task's health, and reports how its trigger's runs end. */
+export const HEALTH_REPORTS = "health-reports";
+
+/** Once a trigger's run has succeeded on a node, it takes this many failed runs to fail the version. */
+export const FAILED_RUNS_MAX = 3;
+
+const USUAL_MONITORING = { timesHealthyAfter: 10, msMax: 3_600_000 };
+const MESSAGE_HUNG_AFTER_MS = 60_000;
+
 export const ROLLOUT_ACTIONS = ["pause", "resume", "promote", "abort"] as const;
 export type RolloutAction = (typeof ROLLOUT_ACTIONS)[number];
 
 export function updatePolicyOf({ Update }: JobSpec): UpdatePolicy {
   return Update ?? USUAL_UPDATE;
+}
+
+export function healthyAfterMs(spec: JobSpec): number {
+  return parseDuration(updatePolicyOf(spec).HealthyAfter);
+}
+
+/** How long after the last wave a failure still counts against the version. */
+export function monitorForMs(spec: JobSpec): number {
+  const { MonitorFor } = updatePolicyOf(spec);
+  const { timesHealthyAfter, msMax } = USUAL_MONITORING;
+  return MonitorFor === undefined
+    ? Math.min(timesHealthyAfter * healthyAfterMs(spec), msMax)
+    : parseDuration(MonitorFor);
+}
+
+/** How long a trigger's run may take before a rollout counts it as hung. The default time limit is too long for a message. */
+export function hungAfterMs({ Trigger, Tasks: [task] }: JobSpec): number {
+  const hasOwnLimit = task.Timeouts.ExecutionTimeout + task.Timeouts.TotalTimeout > 0;
+  return hasOwnLimit || isCron(Trigger) ? runMsMax(task) : MESSAGE_HUNG_AFTER_MS;
 }
 
 export function waveSizeOf(

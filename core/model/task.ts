@@ -77,6 +77,7 @@ export interface HealthCheck {
   Port: string;
   Path?: string;
   Deadline: string;
+  UnhealthyAfter?: string;
 }
 
 /** Caps for a task that names none. Unlike `Resources.Disk`, the disk cap reserves nothing. */

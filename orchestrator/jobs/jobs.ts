@@ -88,7 +88,8 @@ export class Jobs {
 
   steer(jobId: string, action: RolloutAction, toAll: boolean, by?: string): Promise<void> {
     return this.#options.writer.write((transaction) => {
-      if (!transaction.state.job(jobId)?.rollout)
+      const job = transaction.state.job(jobId);
+      if (!job?.rollout && !job?.monitoring)
         throw new DunlinError(
           "ResourceInUse",
           `${shortId(jobId)} has no rollout under way`,

@@ -68,6 +68,8 @@ function runningMessage({ version, rollout, revert }: Job, { obstacle }: Rollout
     return `Running. The rollout of version ${version} is paused, because ${rollout.pausedBecause}`;
   if (obstacle !== undefined)
     return `Running. Version ${version} waits for a node that can run it: ${obstacle}`;
+  if (rollout?.waitsBecause !== undefined)
+    return `Running. The rollout of version ${version} waits, because ${rollout.waitsBecause}`;
   if (rollout) return `Running, and rolling out version ${version}`;
   return revert ? `Running. ${describeRevert(revert)}` : "Running";
 }

@@ -58,8 +58,11 @@ function succeed(
   draft: Draft,
   running: Job,
   { spec, restarts, revert }: Extract<Cause, { type: "job-submitted" }>,
-): Pick<Job, "generation" | "carried" | "rollout"> {
-  const stableVersion = running.rollout?.stableVersion ?? running.version;
+): Pick<Job, "generation" | "carried" | "rollout" | "monitoring"> {
+  const { rollout, monitoring } = running;
+  // A version that is past its last wave is the stable one, unless this is the way back from it.
+  const isGoingBack = monitoring !== undefined && revert?.to === monitoring.stableVersion;
+  const stableVersion = (isGoingBack ? monitoring : rollout)?.stableVersion ?? running.version;
   const carried = [...(running.carried ?? []), releaseOf(running, running.version) ?? []].flat();
   const [stable, latest] = [releaseOf(running, stableVersion), carried.at(-1)];
   const isSameAs = (release: Release | undefined): release is Release =>
@@ -67,8 +70,13 @@ function succeed(
     release !== undefined &&
     differences(definitionOf(release.spec), definitionOf(spec)).length === 0;
 
-  if (isSameAs(stable)) return { generation: stable.generation, carried };
-  if (isSameAs(latest)) return { generation: latest.generation, carried, rollout: running.rollout };
+  if (isSameAs(stable))
+    return {
+      generation: stable.generation,
+      carried,
+      monitoring: isGoingBack ? undefined : monitoring,
+    };
+  if (isSameAs(latest)) return { generation: latest.generation, carried, rollout };
   const generation = running.version + 1;
   if (draft.executionsOf(running.id).length === 0) return { generation, carried };
   // What is brought back has run before, and whoever asks for it is in a hurry.

@@ -1,7 +1,7 @@
 import { type Backoff, backoffMs } from "../../core/model/backoff.ts";
 import { parseDuration } from "../../core/model/duration.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
-import { blameFor, type Failure } from "../../core/model/failure.ts";
+import { blameFor, type Failure, mayHaveRunFailure } from "../../core/model/failure.ts";
 import { groupBy } from "../../core/model/group-by.ts";
 import type { Job, ShareKey } from "../../core/model/job.ts";
 import { isEndless, isPerNode, runsAtMostOnce } from "../../core/model/job-spec.ts";
@@ -55,7 +55,10 @@ export function partitionsOf(draft: Draft, job: Job): Partition[] {
     if (isEndless(spec))
       return { ...place, ...upkeepOf(job, attempts, hasItsTurn(share, attempts)) };
     if (attempts.some(isLive)) return { ...place, status: "active" };
-    return { ...place, ...outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(share))) };
+    const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(share)));
+    return outcome.status === "open" && job.mayHaveRun
+      ? { ...place, status: "failed", failure: mayHaveRunFailure() }
+      : { ...place, ...outcome };
   });
 }
 

@@ -37,10 +37,7 @@ export function replaceOutdated(draft: Draft, job: Job): number[] {
     if (!view?.presence.connected) continue;
     if (readySteadyMs > draft.now.steadyMs) dueMs.push(readySteadyMs);
     else if (!obstacle) {
-      const update = {
-        isInPlace: true,
-        fallbackVersion: updatePolicyOf(job.spec).AutoRevert ? old.jobVersion : undefined,
-      };
+      const update = { isInPlace: true, fallbackVersion: fallbackFor(job, old) };
       offers.make(view, { partition: index, previousId, readySteadyMs, update }, false);
     } else {
       dueMs.push(recheckAt(draft, job, obstacle));
@@ -50,6 +47,12 @@ export function replaceOutdated(draft: Draft, job: Job): number[] {
   }
   placePartitions(draft, job, moving);
   return dueMs;
+}
+
+/** A node must not go back by itself to a version that the fleet has been taken off. */
+function fallbackFor(job: Job, old: Execution): number | undefined {
+  const wasReverted = job.revert && !job.rollout && isUpToDate(jobAt(job, job.revert.from), old);
+  return updatePolicyOf(job.spec).AutoRevert && !wasReverted ? old.jobVersion : undefined;
 }
 
 /** When to see whether a share that the obstacle keeps from the job's version can have it after all. */
@@ -132,7 +135,7 @@ export function dropUnwanted(draft: Draft, job: Job): void {
     `Scaled to ${job.spec.Count}`,
   );
 
-  const inUse = new Set([job.rollout?.stableVersion]);
+  const inUse = new Set([(job.rollout ?? job.monitoring)?.stableVersion]);
   for (const each of draft.executionsOf(job.id).filter(isLive))
     inUse.add(each.jobVersion).add(each.isHealthy ? undefined : each.update?.fallbackVersion);
   const carried = job.carried.filter(({ version }) => inUse.has(version));

@@ -1,14 +1,17 @@
 import type { Cause } from "../../core/model/evaluation.ts";
-import { type Execution, isKept, isLive, isPlaced } from "../../core/model/execution.ts";
+import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
 import type { Report } from "../../core/model/report.ts";
 import { formatBytes } from "../../core/model/resources.ts";
+import { isUpToDate, jobAt } from "../../core/model/rollout.ts";
 import { shareOf } from "../../core/model/shares.ts";
 import type { Draft } from "./draft.ts";
 import { declining } from "./held-bids.ts";
 import { cancelExecutions } from "./job-changes.ts";
+import { rolloutOf } from "./monitoring.ts";
 import { preemptedMessage } from "./preemption.ts";
 import { retirePredecessors } from "./replacement.ts";
+import { baselineOf } from "./rollout-tallies.ts";
 import { isRoutine } from "./routine.ts";
 import { adoptSuccessor, expectSuccessor, recordFiring } from "./successors.ts";
 
@@ -38,7 +41,7 @@ export function applyReports(
       ? progress(draft, execution, report)
       : epilogue(draft, execution, report);
     if (change) draft.updateExecution(execution, change);
-    if (execution.firedBy) return [];
+    if (execution.firedBy) return change ? noteRun(draft, execution, change) : [];
     if (change && report.type === "started") retirePredecessors(draft, execution);
     const hasEnded = report.type === "finished" && report.outcome.failure?.code !== "Preempted";
     if (hasEnded && isPlaced(execution) && change)
@@ -89,10 +92,14 @@ function progress(
     case "healthy":
       return draft.liveJob(execution.jobId)?.spec.Gang
         ? { isHealthy: true }
-        : { state, run, isHealthy: true, message: `Running on ${nodeId}, and healthy` };
+        : { state, run, ...health(draft, execution, report) };
     case "idle":
-    case "failing":
-      return undefined;
+      return { state, run, awaitsRun: true, message: `Running on ${nodeId}, with no run yet` };
+    case "failing": {
+      const job = draft.liveJob(execution.jobId);
+      const isJudged = job && rolloutOf(job) && isUpToDate(job, execution);
+      return isJudged ? { state, run, failingBecause: report.message } : undefined;
+    }
     case "publishing":
       return {
         state: "Publishing",
@@ -117,6 +124,37 @@ function progress(
   }
 }
 
+/** An older agent calls a triggered version healthy without having seen a run succeed. */
+function health(
+  draft: Draft,
+  { jobId, jobVersion, nodeId }: Execution,
+  { hasRun }: Extract<Report, { type: "healthy" }>,
+): Partial<Execution> {
+  const live = draft.liveJob(jobId);
+  const job = live && jobAt(live, jobVersion);
+  if (!job?.spec.Trigger || hasRun)
+    return { isHealthy: true, awaitsRun: undefined, message: `Running on ${nodeId}, and healthy` };
+  return {
+    isHealthy: true,
+    awaitsRun: true,
+    tallyBaseline: baselineOf(draft, job, nodeId),
+    message: `Running on ${nodeId}, with no failed run`,
+  };
+}
+
+/** Records on a trigger's execution what one of its stored runs shows. Names the job if it must be looked at. */
+function noteRun(draft: Draft, run: Execution, change: Partial<Execution>): string[] {
+  const armed = draft.execution(run.jobId, run.firedBy ?? "");
+  if (!armed || !change.output) return [];
+  // Ended runs are not held in memory, so the job's warnings read this from the trigger's execution.
+  const { filesLeft } = change;
+  // An older agent does not say that a run has succeeded.
+  const isProof = change.state === "Completed" && armed.awaitsRun && armed.tallyBaseline;
+  if (isProof || armed.filesLeft !== filesLeft)
+    draft.updateExecution(armed, { filesLeft, ...(isProof && { awaitsRun: undefined }) });
+  return isProof ? [run.jobId] : [];
+}
+
 function ending(
   execution: Execution,
   { run, outcome }: Extract<Report, { type: "finished" }>,
@@ -132,7 +170,9 @@ function ending(
       isOver: true,
       message: preemptedMessage(execution),
     };
-  const message = failure?.message ?? `Completed on ${execution.nodeId}`;
+  const message =
+    failure?.message ??
+    [`Completed on ${execution.nodeId}`, outcome.filesLeft].filter(Boolean).join(". ");
   return { ...outcome, failure, state: failure ? "Failed" : "Completed", run, message };
 }
 
@@ -146,20 +186,21 @@ function epilogue(
   report: Report,
 ): Partial<Execution> | undefined {
   // The node will not put its successor on trial again.
-  if (report.type === "healthy" && execution.update) return { isHealthy: true };
+  if (report.type === "healthy" && execution.update)
+    return { ...health(draft, execution, report), message: execution.message };
   const wasPlaced = execution.state === "Cancelled" || execution.state === "Failed";
   if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
 
   const { jobId, jobVersion, nodeId } = execution;
   const { output, inputs, receipt, published } = report.outcome;
-  // Unless someone can ask for a kept result, it would stay on the node for ever.
+  // The node may keep the result, or have deleted its sources, so the result must stay within reach.
   const outputOnly = {
     run: report.run,
     isOver: true,
     output,
     inputs,
     receipt,
-    ...(isKept(report.outcome) && { published }),
+    published,
   };
   const job = draft.liveJob(jobId);
   if (report.outcome.failure || job?.version !== jobVersion || isEndless(job.spec) || job.spec.Gang)

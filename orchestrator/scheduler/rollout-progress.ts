@@ -21,6 +21,7 @@ export const SHARE_STATES = [
   "Offline",
   "Waiting",
   "Starting",
+  "Idle",
   "Healthy",
 ] as const;
 
@@ -35,6 +36,8 @@ export interface ShareProgress {
   runsStable: boolean;
   /** Its node is not connected, and will count as offline from then on. */
   awayAtSteadyMs?: number;
+  /** For one that is `Idle`: when it got the version, by the wall clock. */
+  idleSinceMs?: number;
   /** When what makes it `Unable` may have passed. */
   recheckAtSteadyMs?: number;
 }
@@ -46,7 +49,9 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
   const elsewhere = spec.Type === "service" ? surveyNodes(draft, job, needs) : undefined;
   const hasRoomElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
   const hasItsTurn = turnsOf(job);
-  const overlooked = new Set(rollout?.overlooked);
+  const judged = rollout ?? job.monitoring;
+  const overlooked = new Set(judged?.overlooked);
+  const isChecked = spec.Tasks[0].HealthCheck !== undefined && !spec.Trigger;
   return [...attemptsByShare(draft, job)].map(([share, attempts]): ShareProgress => {
     const tries = attempts.filter((each) => isUpToDate(job, each));
     const running = attempts.findLast((each) => isLive(each) && each.run > 0);
@@ -65,12 +70,16 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
       recheckAtSteadyMs: recheckAt(draft, job, obstacle),
     });
 
-    const failures = rollout ? tries.filter(speaksAgainst) : [];
+    const failures = judged ? tries.filter(speaksAgainst) : [];
     const failed = failures.find((each) => !overlooked.has(each.nodeId));
-    if (failed) return { ...at("Failed", whyItEnded(failed)), nodeId: failed.nodeId };
+    if (failed) return { ...at("Failed", whyItFailed(failed)), nodeId: failed.nodeId };
     // A rollout asks whether the version has proved itself. Afterwards, it is whether it runs.
-    const isProof = (each: Execution): boolean =>
-      each.isHealthy ? rollout !== undefined || isLive(each) : each === running && !each.update;
+    const isProof = (each: Execution): boolean => {
+      // Tallies are read only while the version is judged.
+      if (each.awaitsRun && (judged || !each.tallyBaseline)) return false;
+      if (each.isHealthy) return rollout !== undefined || isLive(each);
+      return each === running && !each.update && !isChecked;
+    };
     const view = nodeId === undefined ? undefined : draft.node(nodeId);
     if (tries.some(isProof)) return at(rollout || view?.presence.connected ? "Healthy" : "Offline");
 
@@ -82,10 +91,12 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
         : { ...at(state, "is disconnected"), awayAtSteadyMs };
     }
     const excused = failures.findLast((each) => each.nodeId === tries.at(-1)?.nodeId);
-    if (excused) return at("Unable", `failed, which was overlooked: ${whyItEnded(excused)}`);
+    if (excused) return at("Unable", `failed, which was overlooked: ${whyItFailed(excused)}`);
     const setback = repeatedSetbackAmong(tries);
     if (setback) return at("Unable", `keeps failing to run it: ${setback.message}`);
     const trying = tries.findLast(isLive);
+    if (trying?.awaitsRun)
+      return { ...at("Idle", "has had no successful run yet"), idleSinceMs: trying.createdAtMs };
     if (trying)
       return at(state, awaitsApproval(trying) ? "holds its bid for approval" : trying.warning);
     if (hasRoomElsewhere && (!view || isMovable(spec))) return at(state);
@@ -98,6 +109,17 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
       : obstacleOn(draft, view, job, needs, tries);
     return obstacle ? unable(obstacle) : at(state);
   });
+}
+
+export function inState(
+  shares: ShareProgress[],
+  ...wanted: ShareProgress["state"][]
+): ShareProgress[] {
+  return shares.filter(({ state }) => wanted.includes(state));
+}
+
+export function nameOf({ nodeId, share }: ShareProgress): string {
+  return nodeId ?? `replica ${share}`;
 }
 
 /** The nodes that were given the version, and then fell silent or kept failing to run it. */
@@ -135,7 +157,8 @@ function repeatedSetbackAmong(tries: Execution[]): Failure | undefined {
 }
 
 /** A lost node or a cut download says nothing about the version. */
-function speaksAgainst({ state, failure, isHealthy }: Execution): boolean {
+function speaksAgainst({ state, failure, isHealthy, failingBecause }: Execution): boolean {
+  if (failingBecause !== undefined) return true;
   if (state === "Completed") return !isHealthy;
   return (
     state === "Failed" &&
@@ -143,6 +166,6 @@ function speaksAgainst({ state, failure, isHealthy }: Execution): boolean {
   );
 }
 
-function whyItEnded({ failure }: Execution): string {
-  return failure?.message ?? "It exited before it was healthy";
+function whyItFailed({ failure, failingBecause }: Execution): string {
+  return failingBecause ?? failure?.message ?? "It exited before it was healthy";
 }

@@ -2,24 +2,31 @@ import type { Cause } from "../../core/model/evaluation.ts";
 import type { Job, Rollout } from "../../core/model/job.ts";
 import { releaseOf, updatePolicyOf, waveSizeOf } from "../../core/model/rollout.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
+import { byLeastToLose, nextCanaries, spareCanariesAmong, whyUnproved } from "./canaries.ts";
 import type { Draft } from "./draft.ts";
 import { submitJob } from "./job-changes.ts";
-import { dropUnwanted, replaceOutdated } from "./replacement.ts";
+import { advanceMonitoring, rolloutOf, startMonitoring } from "./monitoring.ts";
+import { replaceOutdated } from "./replacement.ts";
 import {
   casualtiesOf,
+  inState,
+  nameOf,
   overlookedAfter,
   progressOf,
   type ShareProgress,
 } from "./rollout-progress.ts";
+import { judgedByTallies, readTallies, TALLY_CHECK_MS } from "./rollout-tallies.ts";
 
 /** How many more nodes than are healthy or canaries may be lost to a version, before it is suspected. */
 const CASUALTIES_SPARE = 1;
 
-/** Reverts, or pauses, a rollout whose version has failed somewhere. */
+/** Reverts, or pauses, a version that has failed somewhere during its rollout or its monitoring. */
 export function judgeRollout(draft: Draft, job: Job): void {
-  const { rollout } = job;
-  const failed = rollout && progressOf(draft, job).find(({ state }) => state === "Failed");
-  if (!rollout || !failed) return;
+  const rollout = rolloutOf(job);
+  if (!rollout) return;
+  readTallies(draft, job);
+  const failed = progressOf(draft, job).find(({ state }) => state === "Failed");
+  if (!failed) return;
   const reason = `it failed on ${failed.nodeId}. ${failed.reason}`;
   // Going back from a revert would only bring back what was wrong in the first place.
   if (updatePolicyOf(job.spec).AutoRevert && !job.revert)
@@ -40,10 +47,17 @@ export function advanceRollout(draft: Draft, jobId: string): RolloutOutlook {
     const job = draft.liveJob(jobId);
     if (!job) return { dueMs: [] };
     const dueMs = replaceOutdated(draft, job);
+    const tallyCheckMs = draft.now.steadyMs + TALLY_CHECK_MS;
+    if (rolloutOf(job) && judgedByTallies(draft, job).length > 0) dueMs.push(tallyCheckMs);
+    if (job.monitoring) dueMs.push(...advanceMonitoring(draft, job, job.monitoring));
     if (!job.rollout || isHeld(job.rollout)) return { dueMs };
     const shares = progressOf(draft, job);
     if (weighCasualties(draft, job, job.rollout, shares)) continue;
     if (!job.rollout.awaitsNodes && takeStep(draft, job, job.rollout, shares)) continue;
+    const waitsBecause = whyUnproved(draft, job, job.rollout, shares);
+    if (waitsBecause !== job.rollout.waitsBecause)
+      draft.amendJob(job, { rollout: { ...job.rollout, waitsBecause } });
+    if (spareCanariesAmong(job, job.rollout, shares) > 0) dueMs.push(tallyCheckMs);
     const waits = shares.flatMap((each) => each.awayAtSteadyMs ?? each.recheckAtSteadyMs ?? []);
     return { dueMs: [...dueMs, ...waits], obstacle: obstacleAmong(shares) };
   }
@@ -55,23 +69,23 @@ function obstacleAmong(shares: ShareProgress[]): string | undefined {
   return first ? `${nameOf(first)} ${first.reason || "is offline"}` : "none matches it";
 }
 
-function nameOf({ nodeId, share }: ShareProgress): string {
-  return nodeId ?? `replica ${share}`;
-}
-
 export function steerRollout(
   draft: Draft,
   { jobId, action, toAll }: Extract<Cause, { type: "rollout-steered" }>,
 ): void {
   const job = draft.liveJob(jobId);
-  const rollout = job?.rollout;
+  const rollout = job && rolloutOf(job);
   if (!job || !rollout) return;
   if (action === "abort")
     revertToStable(draft, job, rollout, { reason: "the rollout was aborted", isRequested: true });
   else if (action === "pause") pause(draft, job, rollout, "that was asked for");
-  else if (toAll)
-    draft.amendJob(job, { rollout: undefined }, `Version ${job.version} goes to every node`);
-  else {
+  else if (toAll || (job.monitoring && action === "promote"))
+    draft.amendJob(
+      job,
+      { rollout: undefined, monitoring: undefined },
+      `Version ${job.version} ${job.monitoring ? "is rolled out" : "goes to every node"}`,
+    );
+  else if (job.rollout) {
     const isPromoted = action === "promote";
     const resumed: Rollout = {
       ...rollout,
@@ -101,7 +115,7 @@ function weighCasualties(
   shares: ShareProgress[],
 ): boolean {
   const casualties = casualtiesOf(draft, job);
-  const healthy = shares.filter(({ state }) => state === "Healthy").length;
+  const healthy = inState(shares, "Healthy", "Idle").length;
   const isSuspect =
     casualties.length > healthy + updatePolicyOf(job.spec).Canary + CASUALTIES_SPARE;
   if (isSuspect === (rollout.awaitsNodes ?? false)) return false;
@@ -118,32 +132,25 @@ function weighCasualties(
 /** Answers whether it has changed anything. */
 function takeStep(draft: Draft, job: Job, rollout: Rollout, shares: ShareProgress[]): boolean {
   const policy = updatePolicyOf(job.spec);
-  const inState = (wanted: ShareProgress["state"]): ShareProgress[] =>
-    shares.filter(({ state }) => state === wanted);
   const [healthy, starting, waiting] = [
-    inState("Healthy"),
-    inState("Starting"),
-    inState("Waiting"),
+    inState(shares, "Healthy"),
+    inState(shares, "Starting"),
+    inState(shares, "Waiting"),
   ];
   const wave = new Set(rollout.wave);
   if (starting.some(({ share }) => wave.has(share))) return false;
   if (waiting.length === 0) {
     // A version that no node has proved must not reach the offline ones all at once.
     if (starting.length > 0 || (healthy.length === 0 && job.spec.Count > 0)) return false;
-    dropUnwanted(
-      draft,
-      draft.amendJob(job, { rollout: undefined }, `Version ${job.version} is rolled out`),
-    );
+    startMonitoring(draft, job, rollout);
     return true;
   }
 
   const isPastCanary = rollout.isPastCanary || healthy.length >= policy.Canary;
-  const size = isPastCanary ? waveSizeOf(policy, shares.length) : policy.Canary - healthy.length;
-  // Where the stable version does not run, there is the least to lose.
-  const next = waiting
-    .filter(({ awayAtSteadyMs }) => awayAtSteadyMs === undefined)
-    .sort((a, b) => Number(a.runsStable) - Number(b.runsStable))
-    .slice(0, size);
+  const ready = waiting.filter(({ awayAtSteadyMs }) => awayAtSteadyMs === undefined);
+  const next = isPastCanary
+    ? ready.sort(byLeastToLose).slice(0, waveSizeOf(policy, shares.length))
+    : nextCanaries(draft, job, rollout, shares, ready);
   if (next.length === 0) return false;
   const names = listSome(next.map(nameOf), 5);
   draft.amendJob(
@@ -163,7 +170,7 @@ function pause(
 ): void {
   draft.amendJob(
     job,
-    { rollout: { ...rollout, pausedBecause: because, awaitsNodes } },
+    { rollout: { ...rollout, pausedBecause: because, awaitsNodes }, monitoring: undefined },
     `The rollout is paused, because ${because}`,
   );
 }

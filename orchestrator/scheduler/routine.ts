@@ -19,6 +19,7 @@ export function isRoutine(draft: Draft, { jobId, update }: Execution, { type }: 
     case "started":
       return update !== undefined || !job.carried;
     case "healthy":
+    case "idle":
       return !job.carried || isWaveOnTrial(draft, job);
     default:
       return false;
@@ -32,6 +33,7 @@ function isWaveOnTrial(draft: Draft, job: Job): boolean {
     isPlaced(each) &&
     each.update !== undefined &&
     !each.isHealthy &&
+    !each.awaitsRun &&
     // After a setback it may be passed over, and the wave be done without it.
     each.previousId === undefined &&
     isUpToDate(job, each);

@@ -73,6 +73,7 @@ export function recordFiring(draft: Draft, parent: Execution, slotMs: number): v
     {
       ...{ jobId, jobVersion, namespace, taskName, partition, nodeId, nodeRevision },
       firedBy: parent.id,
+      slotMs,
       resources: NO_RESOURCES,
       readySteadyMs: draft.now.steadyMs,
       run: 0,
@@ -93,7 +94,8 @@ function addSuccessor(
   standing: Pick<Execution, "state" | "message">,
 ): void {
   const { jobId, jobVersion, namespace, taskName, partition } = previous;
-  const { nodeId, nodeRevision, isApproved, isHealthy, update } = previous;
+  const { nodeId, nodeRevision, isApproved, isHealthy, update, awaitsRun, tallyBaseline } =
+    previous;
   const job = draft.liveJob(jobId);
   const spec = job && releaseOf(job, jobVersion)?.spec;
   const resources = spec ? reservationOf(spec) : previous.resources;
@@ -102,6 +104,8 @@ function addSuccessor(
       ...{ jobId, jobVersion, namespace, taskName, partition },
       ...{ nodeId, nodeRevision, resources, isApproved },
       previousId: previous.id,
+      // An older agent does not put it on trial again, although no run may have succeeded.
+      ...(tallyBaseline && { awaitsRun, tallyBaseline }),
       update: isHealthy || update?.fallbackVersion === jobVersion ? undefined : update,
       readySteadyMs: draft.now.steadyMs,
       run: 0,

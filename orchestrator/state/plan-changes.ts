@@ -72,6 +72,7 @@ function jobChanges(before: Job | undefined, job: Job): Change[] {
           message: `${REPLACED_BY} version ${job.version}`,
           carried: undefined,
           rollout: undefined,
+          monitoring: undefined,
         };
     changes.push({ key: keys.supersededJob(id, before.version), value: superseded });
   }

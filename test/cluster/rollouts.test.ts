@@ -87,7 +87,7 @@ describe.runIf(hasComponents)("with a health check", () => {
   const serving = (HealthCheck) =>
     wasmJob(component("script"), [], {
       ...APP,
-      Update: { HealthyAfter: "1h" },
+      Update: { HealthyAfter: "500ms", MonitorFor: "0s" },
       task: {
         HealthCheck,
         Env: { HANDLER },
@@ -96,7 +96,7 @@ describe.runIf(hasComponents)("with a health check", () => {
       },
     });
 
-  test("a version goes on as soon as it passes, and is reverted if it never does", async () => {
+  test("a version goes on once it has kept passing, and is reverted if it never does", async () => {
     const { api } = await clusterOf({ a: { network: "all" }, b: { network: "all" } });
     const rollout = () => api.get("jobs/app/rollout");
     const patiently = { timeout: 90_000 };

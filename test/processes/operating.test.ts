@@ -69,16 +69,21 @@ test("versions are rolled out, steered, compared and reverted from the command l
 
   await api.submit(app(["sleep 500", "exit 7"]));
   expect(await say("rollout status app --watch", 1)).toMatch(/Reverted from version 4 .* code 7/);
+  await say("rollout status app", 1);
+  await api.submit(
+    app(["sleep 1000", "exit 8"], { Update: { HealthyAfter: "1ms", MonitorFor: "1h" } }),
+  );
+  expect(await say("rollout status app --watch", 1)).toMatch(/Reverted from version 6 .* code 8/);
   await api.submit(app(["sleep 3333333"], { Update: { HealthyAfter: "100ms" } }));
   await say("rollout status app --watch");
-  expect(await copies()).toBe("a6 b6 c6");
+  expect(await copies()).toBe("a8 b8 c8");
   await say("job revert app --to 1");
   await say("rollout promote app --all");
-  await expect.poll(copies).toBe("a7 b7 c7");
+  await expect.poll(copies).toBe("a9 b9 c9");
   expect(await say("rollout status app --watch")).toContain("asked for");
   await api.ok("DELETE", "jobs/app");
   expect(await say("rollout status app --watch", 1)).toContain("no longer runs. Stopped");
-  expect((await say("job versions app")).trim().split("\n")).toHaveLength(8);
+  expect((await say("job versions app")).trim().split("\n")).toHaveLength(10);
 });
 
 test("nodes are labelled, tainted, cordoned and drained from the command line", async () => {

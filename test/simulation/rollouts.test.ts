@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
+// Loaded beforehand, since virtual time does not wait for the disk.
+import "../../agent/triggers/cron-trigger.ts";
 import { isLive } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { groupBy } from "../../core/model/group-by.ts";
@@ -72,7 +74,10 @@ test("a first version goes everywhere at once, and a later one to the canary and
   }
   expect(seen).toEqual([1, 5, 9, 10, 10]);
   expect(fleet.job(id)).toMatchObject({ message: "Running" });
-  expect([fleet.job(id).rollout, fleet.job(id).carried]).toEqual([undefined, undefined]);
+  expect(fleet.job(id)).toMatchObject({ monitoring: { stableVersion: 1 } });
+  await pass(5 * MINUTE);
+  const { rollout, monitoring, carried } = fleet.job(id);
+  expect([rollout, monitoring, carried]).toEqual([undefined, undefined, undefined]);
 });
 
 test("of 20 nodes, 3 offline, a crashing version touches only the canary", async () => {
@@ -480,4 +485,142 @@ test("a node that is being drained gets no new version", async () => {
   await fleet.submit(NEWER);
   await pass(5 * MINUTE);
   expect(nodesThatRan(2)).toEqual(["n1"]);
+});
+
+describe("after the last wave", () => {
+  /** Both nodes have had version 2 for a few seconds longer than their trials took. */
+  async function monitored(Update) {
+    const running = await fleetRunning(2);
+    await running.fleet.submit({ ...NEWER, Update });
+    await running.pass(65 * SECOND);
+    expect(running.fleet.job(running.id).rollout).toBeUndefined();
+    return { ...running, job: () => running.fleet.job(running.id) };
+  }
+
+  test.each([
+    ["a daemon", GOOD],
+    ["a service", SERVICE],
+    ["a pinned service", { ...SERVICE, Disconnect: { ReplaceAfter: "never" } }],
+  ])("a version that exits after 33 s is reverted: %s", async (_, job) => {
+    const { fleet, id, pass, versions } = await fleetRunning(1, job);
+    await fleet.submit({ ...job, ms: 33 * SECOND, exitCode: 1 });
+    await pass(20 * MINUTE);
+    expect(fleet.job(id).revert).toMatchObject({ from: 2, to: 1 });
+    expect(fleet.running(id)).toHaveLength(1);
+    expect(Object.keys(versions())).toEqual(["3"]);
+  });
+
+  test.each([
+    [undefined, 4 * MINUTE + 50 * SECOND, { 3: 2 }],
+    [undefined, 5 * MINUTE, { 2: 2 }],
+    [{ MonitorFor: "1h" }, 59 * MINUTE, { 3: 2 }],
+    [{ MonitorFor: "0s" }, 0, { 2: 2 }],
+  ])("with %j, a crash after %i ms leaves %j", async (Update, afterMs, wanted) => {
+    const { fleet, pass, versions } = await monitored(Update);
+    await pass(afterMs);
+    fleet.running()[0].exit(1);
+    await pass(MINUTE);
+    expect(versions()).toEqual(wanted);
+  });
+
+  test("a failure pauses a job without AutoRevert, and resuming overlooks it", async () => {
+    const { fleet, pass, steer, job, versions } = await monitored({ AutoRevert: false });
+    fleet.running()[0].exit(1);
+    await pass(10 * MINUTE);
+    expect(job().rollout.pausedBecause).toContain("it failed on n0");
+    await steer("resume");
+    await pass(6 * MINUTE);
+    expect([versions(), job().rollout, job().monitoring]).toEqual([{ 2: 2 }, undefined, undefined]);
+  });
+
+  test("the monitoring outlasts a restart of the orchestrator and a change of labels", async () => {
+    const { fleet, pass, job } = await monitored();
+    await fleet.reboot(fleet.hub);
+    await fleet.submit({ ...NEWER, Labels: { team: "a" } });
+    await pass(MINUTE);
+    fleet.running()[0].exit(1);
+    await pass(SECOND);
+    expect(job().revert).toMatchObject({ from: 3, to: 1 });
+  });
+
+  test("the monitoring goes on while no node can be heard", async () => {
+    const { fleet, pass, job } = await monitored();
+    for (const node of fleet.nodes) fleet.cutOff(node);
+    fleet.running()[0].exit(1);
+    await pass(21 * MINUTE);
+    for (const node of fleet.nodes) fleet.mend(node);
+    await pass(5 * MINUTE);
+    expect(job().revert).toMatchObject({ from: 2, to: 1 });
+  });
+
+  test("abort goes back at once, and promote ends the monitoring", async () => {
+    const [aborted, promoted] = [await monitored(), await monitored()];
+    await aborted.steer("abort");
+    await promoted.steer("promote");
+    promoted.fleet.running()[0].exit(1);
+    await promoted.pass(MINUTE);
+    expect([aborted.versions(), promoted.versions()]).toEqual([{ 3: 2 }, { 2: 2 }]);
+  });
+
+  test("a next version that fails goes back to the monitored one", async () => {
+    const { fleet, pass, job } = await monitored();
+    await fleet.submit(CRASHING);
+    await pass(MINUTE);
+    expect(job().revert).toMatchObject({ from: 3, to: 2 });
+  });
+
+  test("a node that is taken off a version does not go back to it by itself", async () => {
+    const { fleet, pass, steer, versions } = await monitored();
+    await steer("abort");
+    fleet.cutOff(fleet.nodes[0]);
+    fleet.running()[0].exit(1);
+    await pass(MINUTE);
+    expect(versions()).toEqual({ 3: 2 });
+  });
+});
+
+describe("a version with a trigger", () => {
+  const HOURLY = { ...GOOD, ms: SECOND, Trigger: { Cron: "0 * * * *" } };
+  const OFTEN = { ...HOURLY, Trigger: { Cron: "*/20 * * * * *" } };
+
+  test("waits for its canary's first run and says so, and then passes quiet nodes", async () => {
+    const { fleet, id, pass, progress } = await fleetRunning(3, HOURLY);
+    await fleet.submit({ ...HOURLY, ms: 2 * SECOND });
+    await pass(50 * MINUTE);
+    expect(fleet.job(id).message).toBe(
+      "Running. The rollout of version 2 waits, because no run has succeeded yet on n0. The next run is at 2026-01-01T01:00:00.000Z",
+    );
+    const idle = "Idle has had no successful run yet";
+    expect(progress()).toEqual([idle, "Waiting", "Waiting"]);
+    await pass(20 * MINUTE);
+    expect([progress(), fleet.job(id).message]).toEqual([["Healthy", idle, idle], "Running"]);
+    await pass(60 * MINUTE);
+    expect(progress()).toEqual(["Healthy", "Healthy", "Healthy"]);
+  });
+
+  test.each([
+    ["fails", { exitCode: 1 }, "exited with code 1"],
+    ["hangs", { ms: 1e12 }, "time limit of 1h"],
+  ])("is reverted if its first run comes late and %s", async (_, fault, reason) => {
+    const { fleet, id, pass } = await fleetRunning(3, HOURLY);
+    await fleet.submit({ ...HOURLY, ...fault });
+    await pass(125 * MINUTE);
+    expect(fleet.job(id).revert.reason).toContain(reason);
+    expect(fleet.executions(id).filter(({ jobVersion }) => jobVersion === 2)).toHaveLength(1);
+  });
+
+  test.each([
+    [2 * MINUTE, 40 * SECOND, undefined],
+    [2 * MINUTE, 60 * SECOND, 1],
+    [7 * MINUTE, 5 * MINUTE, undefined],
+  ])("whose runs fail after %i ms, for %i ms, goes back to %s", async (afterMs, forMs, to) => {
+    const { fleet, id, pass } = await fleetRunning(1, OFTEN);
+    await fleet.submit({ ...OFTEN, ms: 2 * SECOND });
+    await pass(afterMs);
+    fleet.nodes[0].failsWith = "Trap";
+    await pass(forMs);
+    fleet.nodes[0].failsWith = undefined;
+    await pass(MINUTE);
+    expect(fleet.job(id).revert?.to).toBe(to);
+  });
 });

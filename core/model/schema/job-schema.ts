@@ -117,10 +117,15 @@ const update: z.ZodType<UpdatePolicy> = fields({
     .describe("The size of a wave, such as 5 or 10%"),
   HealthyAfter: duration
     .default(USUAL_UPDATE.HealthyAfter)
-    .describe("How long a task without a HealthCheck must stay up"),
+    .describe("How long a task must stay up, or keep passing its HealthCheck"),
   AutoRevert: flag
     .default(USUAL_UPDATE.AutoRevert)
     .describe("If false, a failing version pauses the rollout"),
+  MonitorFor: duration
+    .optional()
+    .describe(
+      "How long after the last wave a failure still counts; by default ten times HealthyAfter, at most 1h",
+    ),
 });
 
 const toleration: z.ZodType<Toleration> = fields({

@@ -107,6 +107,11 @@ const healthCheck = fields({
   Deadline: duration
     .default("5m")
     .describe("The task fails unless it has passed by then; 5m by default"),
+  UnhealthyAfter: duration
+    .optional()
+    .describe(
+      "Once it has passed, the task is restarted if it fails for this long; 30s by default",
+    ),
 });
 
 export const taskSchema: z.ZodType<Task> = fields({
@@ -136,7 +141,7 @@ export const taskSchema: z.ZodType<Task> = fields({
   Devices: devicesSchema.describe("Paths on the node, for a container"),
   Timeouts: timeouts.prefault({}).describe("Seconds, or durations such as 1h30m"),
   AllowedExitCodes: exitCodes.default([0]).describe("Those that count as success"),
-  HealthCheck: healthCheck.optional().describe("How a rollout tells that a service works"),
+  HealthCheck: healthCheck.optional().describe("How a node tells that a service works"),
 }).transform((given, context) => {
   const defaults = isWasm(given.Engine) ? WASM_DEFAULTS : CONTAINER_DEFAULTS;
   const { CPU = defaults.CPU, Memory = defaults.Memory, Disk, GPU } = given.Resources;

@@ -90,7 +90,8 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
           "Name the version that you want; see `dunlin job versions`.",
         );
       }
-      const wanted = await earlier(c, latest, JobVersion ?? latest.rollout?.stableVersion);
+      const { stableVersion } = latest.rollout ?? latest.monitoring ?? {};
+      const wanted = await earlier(c, latest, JobVersion ?? stableVersion);
       return submitReply(await jobs.revert(wanted, c.var.caller.name));
     },
   });

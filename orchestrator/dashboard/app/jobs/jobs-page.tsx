@@ -138,6 +138,7 @@ function JobTable({ jobs }: { jobs: JobView[] }): JSX.Element {
 
 function statusOf({ Warnings, Rollout, Version, State }: JobView): string {
   if (Warnings?.[0]) return Warnings[0];
+  if (Rollout?.Phase === "Monitoring") return `Version ${Version} is being monitored`;
   if (Rollout) return `Version ${Version} is ${Rollout.PausedBecause ? "paused" : "rolling out"}`;
   return State.Message === State.StateType ? "" : State.Message;
 }

@@ -3,6 +3,7 @@ import type { JobView, RolloutReply } from "../../../api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { Card } from "../parts/layout.tsx";
 import { Summary } from "../parts/summary.tsx";
+import { clockTime } from "../parts/time.tsx";
 import { put } from "../state/api.ts";
 
 export function Rollout({
@@ -13,7 +14,7 @@ export function Rollout({
   progress: RolloutReply;
 }): JSX.Element | null {
   if (!progress.Rollout) return null;
-  const { Phase, StableVersion, PausedBecause } = progress.Rollout;
+  const { Phase, StableVersion, PausedBecause, WaitsBecause, MonitoredUntil } = progress.Rollout;
   const steer = (Action: string): Promise<unknown> => put(`jobs/${job.ID}/rollout`, { Action });
   return (
     <Card
@@ -45,7 +46,12 @@ export function Rollout({
     >
       <p class="lead">
         Version {StableVersion} to {job.Version},{" "}
-        {Phase === "Canary" ? "on the canary" : "in waves"}.
+        {MonitoredUntil
+          ? `monitored for failures until ${clockTime(MonitoredUntil)}`
+          : Phase === "Canary"
+            ? "on the canary"
+            : "in waves"}
+        .{WaitsBecause && !PausedBecause && ` It waits, because ${WaitsBecause}.`}
         {PausedBecause && <span class="warn toned"> Paused: {PausedBecause}</span>}
       </p>
       <Summary groups={progress.Summary.toReversed()} />

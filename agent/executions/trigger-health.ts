@@ -1,0 +1,125 @@
+import { formatDuration } from "../../core/model/duration.ts";
+import { type Failure, failure } from "../../core/model/failure.ts";
+import { FAILED_RUNS_MAX, healthyAfterMs, hungAfterMs } from "../../core/model/rollout.ts";
+import { isCron } from "../../core/model/trigger.ts";
+import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import type { Assignment } from "../../core/protocol/messages.ts";
+
+export interface TriggerHealthListener {
+  /** The version on trial has been armed for `HealthyAfter`, and its trigger has not fired. */
+  onIdle(): void;
+  /** The version on trial has been armed for `HealthyAfter`, and a run has succeeded. */
+  onHealthy(): void;
+  /** A run of the version on trial has failed or hangs. */
+  onTrialFailed(failure: Failure): void;
+  /** Outside a trial, runs keep failing or one hangs. This is called at most once. */
+  onFailing(message: string): void;
+}
+
+interface Run {
+  startedMs: number;
+}
+
+/** Judges a version of a triggered job by how its runs end on this node. */
+export class TriggerHealth {
+  readonly #clock: Clock;
+  readonly #listener: TriggerHealthListener;
+  readonly #healthyAfterMs: number;
+  readonly #hungAfterMs: number;
+  /** The trigger stops a run to start the next, and the end of such a run is not reported. */
+  readonly #replacesRuns: boolean;
+  /** A cron run that is left alone ends at its own time limit, and may then wait long for an upload. */
+  readonly #looksForHangs: boolean;
+  readonly #healthyAlarm: Alarm;
+  readonly #hangAlarm: Alarm;
+  /** The runs that are under way, oldest first. */
+  readonly #runs = new Set<Run>();
+  /** The runs that were under way when `HealthyAfter` had passed. It is absent before that. */
+  #undecided: Set<Run> | undefined;
+  #isOnTrial: boolean;
+  #isClosed = false;
+  #hasSucceeded = false;
+  #failuresInARow = 0;
+
+  constructor({ spec, update }: Assignment, clock: Clock, listener: TriggerHealthListener) {
+    this.#clock = clock;
+    this.#listener = listener;
+    this.#healthyAfterMs = healthyAfterMs(spec);
+    this.#hungAfterMs = hungAfterMs(spec);
+    this.#replacesRuns = isCron(spec.Trigger) && spec.Trigger.Overlap === "Replace";
+    this.#looksForHangs = !isCron(spec.Trigger) || this.#replacesRuns;
+    this.#healthyAlarm = new Alarm(clock);
+    this.#hangAlarm = new Alarm(clock);
+    this.#isOnTrial = update !== undefined;
+  }
+
+  onArmed(): void {
+    if (!this.#isOnTrial) return;
+    this.#healthyAlarm.set(this.#healthyAfterMs, () => {
+      this.#undecided = new Set(this.#runs);
+      if (!this.#hasSucceeded && this.#runs.size === 0) this.#listener.onIdle();
+      this.#passIfProved();
+    });
+  }
+
+  /** The result must be called when the run ends by itself. */
+  onRunStarted(): (failure: Failure | undefined) => void {
+    const run = { startedMs: this.#clock.monotonicMs() };
+    if (!this.#isClosed) this.#runs.add(run);
+    if (this.#looksForHangs && !this.#hangAlarm.isSet) this.#lookForHang();
+    return (failure) => this.#onRunEnded(run, failure);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#runs.clear();
+    this.#healthyAlarm.clear();
+    this.#hangAlarm.clear();
+  }
+
+  #onRunEnded(run: Run, failure: Failure | undefined): void {
+    if (this.#isClosed) return;
+    for (const ended of this.#replacesRuns ? [...this.#runs] : [run]) {
+      this.#runs.delete(ended);
+      this.#undecided?.delete(ended);
+    }
+    this.#failuresInARow = failure ? this.#failuresInARow + 1 : 0;
+    if (!failure) {
+      this.#hasSucceeded = true;
+      this.#passIfProved();
+    } else if (this.#isOnTrial) this.#fail(failure);
+    else if (this.#failuresInARow >= FAILED_RUNS_MAX)
+      this.#fail({
+        ...failure,
+        message: `${FAILED_RUNS_MAX} runs in a row failed: ${failure.message}`,
+      });
+  }
+
+  #passIfProved(): void {
+    if (!this.#isOnTrial || !this.#hasSucceeded || this.#undecided?.size !== 0) return;
+    this.#isOnTrial = false;
+    this.#listener.onHealthy();
+  }
+
+  /** One timer serves all runs, since a busy topic starts thousands each second. */
+  #lookForHang(): void {
+    const [oldest] = this.#runs;
+    if (!oldest) return;
+    const leftMs = oldest.startedMs + this.#hungAfterMs - this.#clock.monotonicMs();
+    if (leftMs > 0) this.#hangAlarm.set(leftMs, () => this.#lookForHang());
+    else
+      this.#fail(
+        failure(
+          "Unhealthy",
+          `A run did not end within ${formatDuration(this.#hungAfterMs)}`,
+          "If runs need longer, set Timeouts.ExecutionTimeout.",
+        ),
+      );
+  }
+
+  #fail(failure: Failure): void {
+    this.close();
+    if (this.#isOnTrial) this.#listener.onTrialFailed(failure);
+    else this.#listener.onFailing(failure.message);
+  }
+}
