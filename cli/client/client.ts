@@ -20,6 +20,8 @@ import type {
   DiffReply,
   EventView,
   ExecutionView,
+  FailedChangeReply,
+  FailedMessagesReply,
   FleetReply,
   InstallerReply,
   JobReply,
@@ -216,6 +218,28 @@ export class DunlinClient {
 
   trigger(id: string): Promise<TallyView[]> {
     return this.#items(`${jobPath(id)}/trigger`);
+  }
+
+  /** The messages that a trigger's runs failed on. A `limit` of 0 gives them all. */
+  async failedMessages(
+    id: string,
+    { node, limit = 0 }: { node?: string; limit?: number } = {},
+  ): Promise<Omit<FailedMessagesReply, "NextToken">> {
+    const Missing: FailedMessagesReply["Missing"] = [];
+    const itemsOf = (page: FailedMessagesReply): FailedMessagesReply["Items"] => {
+      Missing.push(...page.Missing);
+      return page.Items;
+    };
+    const path = `${jobPath(id)}/trigger/failed`;
+    return { Items: await this.#api.pages(path, { node }, limit, itemsOf), Missing };
+  }
+
+  replayFailedMessages(id: string, node?: string): Promise<FailedChangeReply> {
+    return this.#api.json("POST", `${jobPath(id)}/trigger/failed/replay`, { node }, ASKING_NODES);
+  }
+
+  discardFailedMessages(id: string, node?: string): Promise<FailedChangeReply> {
+    return this.#api.json("DELETE", `${jobPath(id)}/trigger/failed`, { node }, ASKING_NODES);
   }
 
   queues(): Promise<QueueListing> {
