@@ -11,6 +11,7 @@ import type { SharedHome } from "./home/shared-home.ts";
 import { refuse } from "./http/errors.ts";
 import { forward, splice } from "./http/forwarding.ts";
 import { listen } from "./http/listen.ts";
+import { FLEET_PORT, PortBudget } from "./http/port-budget.ts";
 import {
   apiHostOf,
   apiUrlOf,
@@ -47,7 +48,7 @@ export function standBy(
       () => {},
     );
 
-    const http = createApiServer(apiTls).on("request", (request, response) => {
+    const http = createApiServer(apiTls, clock).on("request", (request, response) => {
       const onFailure = (): void => void refuse(response, noLeader(), logger);
       const { url: leader, agent } = way;
       // A supervisor asks whether this process lives, not whether the leader does.
@@ -65,7 +66,14 @@ export function standBy(
     });
     treatUpgradesAsRequests(http);
     // Not ended here, so that the leader sees each node's own certificate.
-    const agents = createServer((socket) => way.pass(socket, ownUrl()));
+    const agents = createServer();
+    const budget = new PortBudget(FLEET_PORT, clock);
+    budget.limitConnections(agents);
+    agents.on("connection", (socket) => {
+      if (socket.destroyed) return;
+      budget.handOver(socket);
+      way.pass(socket, ownUrl());
+    });
     const ownUrl = (): string => urlOf("https", advertise ?? LOOPBACK, agents);
     cleanup.add(
       await listen(http, { host: apiHostOf(options), port: options.apiPort, flag: "--api-port" }),

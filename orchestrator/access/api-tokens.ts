@@ -1,13 +1,23 @@
 import { DunlinError, invalid } from "../../core/model/errors.ts";
 import type { Moment } from "../../core/model/evaluation.ts";
+import { Alarm, type Cancel, type Clock } from "../../core/platform/clock.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys } from "../state/layout.ts";
-import { type Held, TokenShelf } from "../state/token-shelf.ts";
+import { type Held, msLeftOf, type Token, TokenShelf } from "../state/token-shelf.ts";
 import type { Writer } from "../state/writer.ts";
 import type { Caller } from "./caller.ts";
 
 /** Lets people and secret scanners tell what it is. */
 const PREFIX = "dunlin_";
+
+/** The wall clock may jump past a token's expiry, which no timer would notice. */
+const EXPIRY_CHECK_MS = 15_000;
+
+const REFUSALS = {
+  unknown: "is not one of this orchestrator's",
+  expired: "has expired",
+  revoked: "has been revoked",
+};
 
 export interface ApiTokenRequest extends Caller {
   by: string;
@@ -19,9 +29,14 @@ export class ApiTokens {
   readonly #writer: Writer;
   readonly #shelf: TokenShelf<Caller>;
   readonly #committed: { get: Store["get"]; now(): Moment };
+  readonly #store: Store;
+  readonly #watches = new Set<() => void>();
+  /** A watch may begin just after the revocation of a token that was read just before it. */
+  readonly #revokedIds = new Set<string>();
 
   constructor(writer: Writer, store: Store, now: () => Moment) {
     this.#writer = writer;
+    this.#store = store;
     this.#shelf = new TokenShelf(writer, "API token", keys.apiToken);
     this.#committed = { get: (key) => store.get(key), now };
   }
@@ -48,24 +63,56 @@ export class ApiTokens {
     return this.#writer.write((transaction) => this.#shelf.list(transaction));
   }
 
-  revoke(id: string, by: string): Promise<void> {
-    return this.#shelf.revoke(id, by);
+  async revoke(id: string, by: string): Promise<void> {
+    await this.#shelf.revoke(id, by);
+    this.#revokedIds.add(id);
+    for (const check of [...this.#watches]) check();
   }
 
   async callerWith(text: string): Promise<Caller> {
-    const token = text.startsWith(PREFIX)
-      ? await this.#shelf.find(this.#committed, text.slice(PREFIX.length))
-      : undefined;
-    if (token?.state === "active") return { ...token, name: `${token.name} (${token.id})` };
-    const why = !token
-      ? "is not one of this orchestrator's"
-      : token.state === "expired"
-        ? "has expired"
-        : "has been revoked";
-    throw new DunlinError(
-      "Unauthorized",
-      `The API token ${why}`,
-      "An admin makes one with `dunlin token create`.",
+    return callerHolding(
+      text.startsWith(PREFIX)
+        ? await this.#shelf.find(this.#committed, text.slice(PREFIX.length))
+        : undefined,
     );
   }
+
+  /** Only for an ID that the orchestrator has signed, since an ID is no secret. */
+  async callerWithId(id: string): Promise<Caller> {
+    return callerHolding(await this.#shelf.findById(this.#committed, this.#store, id));
+  }
+
+  /** Calls `onEnd` once, as soon as the token is revoked or expires, unless it is cancelled first. */
+  watch(token: Token, clock: Clock, onEnd: (refusal: DunlinError) => void): Cancel {
+    const alarm = new Alarm(clock);
+    const cancel = (): void => {
+      alarm.clear();
+      this.#watches.delete(check);
+    };
+    const check = (): void => {
+      const leftMs = msLeftOf(token, this.#committed.now());
+      const isRevoked = this.#revokedIds.has(token.id);
+      if (isRevoked || leftMs <= 0) {
+        cancel();
+        onEnd(refusalOf(isRevoked ? "revoked" : "expired"));
+      } else if (Number.isFinite(leftMs)) alarm.set(Math.min(leftMs, EXPIRY_CHECK_MS), check);
+    };
+    this.#watches.add(check);
+    check();
+    return cancel;
+  }
+}
+
+function callerHolding(token: Held<Caller> | undefined): Caller {
+  if (token?.state !== "active") throw refusalOf(token?.state ?? "unknown");
+  const { name, id, role, namespaces } = token;
+  return { name: `${name} (${id})`, role, namespaces, token };
+}
+
+function refusalOf(state: keyof typeof REFUSALS): DunlinError {
+  return new DunlinError(
+    "Unauthorized",
+    `The API token ${REFUSALS[state]}`,
+    "An admin makes one with `dunlin token create`.",
+  );
 }

@@ -1,5 +1,6 @@
 import { DunlinError } from "../../core/model/errors.ts";
 import { quote } from "../../core/model/wording.ts";
+import type { Token } from "../state/token-shelf.ts";
 
 /** Each may do all that those before it may. */
 export const ROLES = ["read", "submit", "admin"] as const;
@@ -11,6 +12,8 @@ export interface Caller {
   role: Role;
   /** Empty for all of them. */
   namespaces: string[];
+  /** Absent for a local caller that sent none. */
+  token?: Token;
 }
 
 /** Whoever calls from the orchestrator's own machine without a token. */

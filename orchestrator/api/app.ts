@@ -1,9 +1,10 @@
 import { Hono } from "hono";
 import { answerErrors } from "../http/errors.ts";
-import { authenticate } from "./authentication.ts";
+import { authenticate, authenticateLink, whileTokenLasts } from "./authentication.ts";
 import type { Env, Services } from "./context.ts";
 import { type AddRoute, type Operation, type Route, routeOf, serve } from "./operation.ts";
 import { refuseMisspelt } from "./parameters.ts";
+import { RESULTS_PATH } from "./result-links.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { bidRoutes } from "./routes/bids.ts";
 import { bundleRoutes } from "./routes/bundles.ts";
@@ -65,9 +66,12 @@ export function createApi(services: Services): Hono<Env> {
 
   const app = new Hono<Env>({ strict: false });
   const mount = (route: Route): void =>
-    void app.on(route.methods, route.path, (c) => serve(route, c));
+    void app.on(route.methods, route.path, (c) =>
+      route.outlastsToken ? serve(route, c) : whileTokenLasts(c, services, () => serve(route, c)),
+    );
   answerErrors(app, services.logger);
   serveDashboard(app);
+  app.use(`${RESULTS_PATH}/*`, authenticateLink(services));
   routes.filter(({ role }) => role === "anyone").forEach(mount);
   app.use(
     authenticate(services),

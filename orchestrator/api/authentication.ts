@@ -5,6 +5,7 @@ import { isLoopback } from "../../core/model/hosts.ts";
 import { quote } from "../../core/model/wording.ts";
 import { type Caller, LOCAL } from "../access/caller.ts";
 import { remoteAddressOf } from "../http/forwarding.ts";
+import { limitsOf } from "../http/port-budget.ts";
 import type { Env, RouteContext, Services } from "./context.ts";
 
 /** A proxy on this machine passes on requests that come from elsewhere. */
@@ -16,11 +17,52 @@ export const NO_TOKEN = "no-token";
 export function authenticate(services: Services): MiddlewareHandler<Env> {
   return async (c, next) => {
     c.set("caller", await callerOf(c, services));
+    limitsOf(c.env.incoming).markAuthenticated();
     await next();
   };
 }
 
-export async function callerOf(
+/** A result's link stands in for the token of the caller to whom it was given. */
+export function authenticateLink({ links, apiTokens }: Services): MiddlewareHandler<Env> {
+  return async (c, next) => {
+    const tokenId = links.verify(c.req.url);
+    if (tokenId !== undefined) c.set("caller", await apiTokens.callerWithId(tokenId));
+    limitsOf(c.env.incoming).markAuthenticated();
+    await next();
+  };
+}
+
+/**
+ * Ends a request when its token is revoked or expires. One that has no answer yet gets 401. An answer
+ * under way is cut, so that no client takes it for whole.
+ */
+export function whileTokenLasts(
+  c: RouteContext,
+  { apiTokens, clock }: Services,
+  answer: () => Promise<Response>,
+): Promise<Response> {
+  const { incoming, outgoing } = c.env;
+  // A route that is open to anyone has no caller.
+  const token = c.var.caller?.token;
+  if (!token || outgoing.destroyed) return answer();
+  const { refusal } = limitsOf(incoming);
+  return new Promise((resolve, reject) => {
+    let isAnswered = false;
+    const cancel = apiTokens.watch(token, clock, (error) => {
+      refusal.abort(error);
+      if (isAnswered) incoming.socket.destroy();
+      else reject(error);
+    });
+    outgoing.once("close", cancel);
+    if (refusal.signal.aborted) return;
+    answer().then((response) => {
+      isAnswered = true;
+      resolve(response);
+    }, reject);
+  });
+}
+
+async function callerOf(
   { env: { incoming } }: RouteContext,
   { apiTokens, trustsLoopback }: Services,
 ): Promise<Caller> {

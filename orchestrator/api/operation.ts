@@ -15,6 +15,8 @@ export interface Operation<Fields = unknown, Reply extends ReplyName = ReplyName
   summary: string;
   /** By default read for a GET, and submit for the rest. */
   role?: Role | "anyone";
+  /** It is answered even if its caller's token ends meanwhile. */
+  outlastsToken?: boolean;
   parameters?: Parameter<unknown>[];
   /** For a small body of JSON or YAML. None at all counts as one without fields. */
   fields?: z.ZodType<Fields>;

@@ -4,6 +4,7 @@ import type { Cleanup } from "../../core/platform/cleanup.ts";
 import type { Endpoints } from "../../core/protocol/enrolment.ts";
 import { splice } from "../http/forwarding.ts";
 import { listen } from "../http/listen.ts";
+import { FLEET_PORT, PortBudget } from "../http/port-budget.ts";
 import { bindingFor, portOf, urlOf } from "../http/ports.ts";
 import { createSharedPort, type Taker } from "../http/shared-port.ts";
 import type { Ports, ServerOptions } from "../server-options.ts";
@@ -17,15 +18,22 @@ export class FleetPorts {
 
   constructor(options: ServerOptions, https: Server, broker: Server | undefined) {
     const isShared = options.httpsPort !== 0 && options.httpsPort === options.mqttPort;
+    const httpsBudget = new PortBudget(FLEET_PORT, options.clock);
+    const mqttBudget = isShared ? httpsBudget : new PortBudget(FLEET_PORT, options.clock);
     const shared = isShared
       ? createSharedPort({
           https: takerFor(https),
-          broker: broker ? takerFor(broker) : relayTo(new URL(String(options.broker))),
+          broker: broker ? takerFor(broker) : relayTo(new URL(String(options.broker)), mqttBudget),
         })
       : undefined;
     this.#options = options;
     this.#https = shared ?? https;
     this.#mqtt = shared ?? broker;
+    httpsBudget.limitConnections(this.#https);
+    httpsBudget.limitRequests(https);
+    if (broker && !shared) mqttBudget.limitConnections(broker);
+    // The broker finishes a handshake only with a client that has a certificate of this fleet.
+    broker?.on("secureConnection", (socket) => mqttBudget.handOver(socket));
   }
 
   async open(cleanup: Cleanup): Promise<void> {
@@ -56,7 +64,9 @@ function takerFor(server: Server): Taker {
 }
 
 /** TLS is not ended here, so the broker sees each node's own certificate. */
-function relayTo({ hostname, port }: URL): Taker {
-  return (socket) =>
+function relayTo({ hostname, port }: URL, budget: PortBudget): Taker {
+  return (socket) => {
+    budget.handOver(socket);
     splice(socket, connect({ host: bareHost(hostname), port: Number(port), noDelay: true }));
+  };
 }

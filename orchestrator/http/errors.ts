@@ -73,7 +73,7 @@ function explain(error: unknown): DunlinError {
     return new DunlinError(
       "ServiceUnavailable",
       "The orchestrator's disk is full",
-      "Free some space.",
+      "Free space on the disk of its data directory. It then goes on by itself.",
     );
   }
   const code = codeOf(error);

@@ -3,11 +3,11 @@ import { createServer as createHttpsServer } from "node:https";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { invalid, messageOf } from "../../core/model/errors.ts";
 import { bareHost } from "../../core/model/hosts.ts";
+import { type Clock, systemClock } from "../../core/platform/clock.ts";
+import { API_PORT, PortBudget } from "./port-budget.ts";
 import { ONLY_WEBSOCKETS } from "./websocket-upgrade.ts";
 
 export const LOOPBACK = "127.0.0.1";
-/** Node's own five minutes would cut a large restore short. */
-const API_REQUEST_MS_MAX = 3_600_000;
 
 export interface ApiListener {
   apiHost: string;
@@ -24,8 +24,20 @@ export function apiUrlOf(options: ApiListener, server: Server): string {
   return urlOf(options.apiTls ? "https" : "http", isWildcard(host) ? LOOPBACK : host, server);
 }
 
-export function createApiServer(tls: ApiListener["apiTls"]): HttpServer {
-  const settings = { ...ONLY_WEBSOCKETS, requestTimeout: API_REQUEST_MS_MAX };
+export function createApiServer(
+  tls: ApiListener["apiTls"],
+  clock: Clock = systemClock,
+): HttpServer {
+  const server = createPlainOrSecure(tls);
+  const budget = new PortBudget(API_PORT, clock);
+  budget.limitConnections(server);
+  budget.limitRequests(server);
+  return server;
+}
+
+function createPlainOrSecure(tls: ApiListener["apiTls"]): HttpServer {
+  // The port's budget has the deadlines. Node's own would cut a slow upload short.
+  const settings = { ...ONLY_WEBSOCKETS, requestTimeout: 0 };
   if (!tls) return createHttpServer(settings);
   try {
     return createHttpsServer({ ...settings, ...tls });

@@ -1,14 +1,45 @@
 import type { IncomingMessage } from "node:http";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { formatBytes, KiB, MiB } from "../../core/model/resources.ts";
+import { formatBytes, KiB } from "../../core/model/resources.ts";
+import { abortable } from "../../core/platform/promises.ts";
+import { limitsOf } from "./port-budget.ts";
 
 export const SMALL_BODY_BYTES_MAX = 64 * KiB;
 
-const ARRIVING_BYTES_MAX = 192 * MiB;
-const ALWAYS_TAKEN_BYTES_MAX = 1 * MiB;
+/** A body may fall this far behind the slowest rate, and so also be silent for this long. */
+const BEHIND_MS_MAX = 120_000;
+const BYTES_PER_SECOND_MIN = 100;
 
-/** Of all bodies that this process is reading, since it is the process's memory that they fill. */
-let arrivingBytes = 0;
+/** A request's body as it arrives. It may take as long as it needs, but not stall or merely trickle. */
+export async function* bodyChunks(incoming: IncomingMessage): AsyncGenerator<Buffer> {
+  const { clock, refusal } = limitsOf(incoming);
+  // Destroying the request would take the connection with it, before the refusal is sent.
+  const chunks: AsyncIterator<Buffer> = incoming.iterator({ destroyOnReturn: false });
+  try {
+    for (let leftMs = BEHIND_MS_MAX; ; ) {
+      refusal.signal.throwIfAborted();
+      // Only the wait for the client counts, and not the time that the reader takes.
+      const startMs = clock.monotonicMs();
+      const cancel = clock.after(leftMs, () => refusal.abort(tooSlow()));
+      const next = await abortable(chunks.next(), refusal.signal).finally(cancel);
+      if (next.done) return;
+      const earnedMs = (next.value.length / BYTES_PER_SECOND_MIN) * 1000;
+      leftMs = Math.min(BEHIND_MS_MAX, leftMs - (clock.monotonicMs() - startMs) + earnedMs);
+      yield next.value;
+    }
+  } finally {
+    // This is not awaited, because it would wait for a chunk that may never come.
+    chunks.return?.().catch(() => {});
+  }
+}
+
+function tooSlow(): DunlinError {
+  return new DunlinError(
+    "ResourceExhausted",
+    `The request's body stalled, or came at less than ${BYTES_PER_SECOND_MIN} bytes a second`,
+    "Check the link and the Content-Length, and send it again.",
+  );
+}
 
 /** Reads a whole body, and refuses one that is too large as soon as that is known. */
 export async function readBody(incoming: IncomingMessage, bytesMax: number): Promise<Buffer> {
@@ -22,27 +53,21 @@ export async function readBody(incoming: IncomingMessage, bytesMax: number): Pro
   };
   checkSize(Number(incoming.headers["content-length"] ?? 0));
 
+  const { bodies, refusal } = limitsOf(incoming);
   const chunks: Buffer[] = [];
   let size = 0;
   try {
-    // Destroying the request would take the connection with it, before the refusal is sent.
-    for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
-      const { length } = chunk as Buffer;
-      chunks.push(chunk as Buffer);
-      size += length;
-      arrivingBytes += length;
+    for await (const chunk of bodyChunks(incoming)) {
+      chunks.push(chunk);
+      size += chunk.length;
       checkSize(size);
-      if (arrivingBytes > ARRIVING_BYTES_MAX && size > ALWAYS_TAKEN_BYTES_MAX) {
-        throw new DunlinError(
-          "ResourceExhausted",
-          "Too many large requests are arriving at once",
-          "Try again shortly.",
-        );
-      }
+      bodies.charge(refusal, chunk);
     }
     return Buffer.concat(chunks, size);
   } finally {
-    arrivingBytes -= size;
+    bodies.release(refusal);
+    // A stalled connection still refers to this list for a while after the refusal.
+    chunks.length = 0;
   }
 }
 

@@ -1,7 +1,6 @@
 import { createServer, type Server, type Socket } from "node:net";
 import { BROKER_NAME } from "../../core/protocol/enrolment.ts";
 
-const HELLO_MS_MAX = 30_000;
 const RECORD = { handshake: 0x16, headerBytes: 5, lengthAt: 3 };
 
 export type Taker = (socket: Socket) => void;
@@ -9,19 +8,14 @@ export type Taker = (socket: Socket) => void;
 /** Serves MQTT and HTTPS on one port. A client's first TLS record names the server that it wants. */
 export function createSharedPort(takers: { broker: Taker; https: Taker }): Server {
   return createServer({ noDelay: true }, (socket) => {
-    const timer = setTimeout(() => socket.destroy(), HELLO_MS_MAX);
     let head = Buffer.alloc(0);
     const onData = (chunk: Buffer): void => {
       head = Buffer.concat([head, chunk]);
       if (!hasFirstRecord(head)) return;
-      clearTimeout(timer);
       socket.off("data", onData).pause().unshift(head);
       (head.includes(BROKER_NAME) ? takers.broker : takers.https)(socket);
     };
-    socket
-      .on("data", onData)
-      .on("error", () => socket.destroy())
-      .once("close", () => clearTimeout(timer));
+    socket.on("data", onData).on("error", () => socket.destroy());
   });
 }
 

@@ -42,7 +42,10 @@ export class ResultStorage {
   }
 
   /** A download that needs no credentials, if the result is one object that this account can sign for. */
-  async presignResult(execution: Execution): Promise<S3PreSignedParams | undefined> {
+  async presignResult(
+    execution: Execution,
+    lifetimeMs: number,
+  ): Promise<S3PreSignedParams | undefined> {
     const { Type, Params = {} } = execution.published ?? {};
     const isManaged = Type === "s3managed" && this.#managed !== undefined;
     if (!isManaged && Type !== "s3") return undefined;
@@ -57,7 +60,7 @@ export class ResultStorage {
       query: { versionId: SourceSpec.VersionID },
     } as const;
     // A node reported the location, and may have got it wrong.
-    const PreSignedURL = await signer.presign(operation, LINK_LIFETIME_MS).catch(() => undefined);
+    const PreSignedURL = await signer.presign(operation, lifetimeMs).catch(() => undefined);
     return PreSignedURL === undefined
       ? undefined
       : { PreSignedURL, SourceSpec, ...(isManaged && { Managed: true }) };

@@ -1,8 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { DunlinError } from "../../core/model/errors.ts";
+import type { Moment } from "../../core/model/evaluation.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import { quote } from "../../core/model/wording.ts";
 import { sha256 } from "../../core/platform/ids.ts";
+import type { Store } from "../../core/platform/store.ts";
 import { audit, isRevoked, revoke } from "./audit.ts";
 import type { Transaction } from "./transaction.ts";
 import type { Writer } from "./writer.ts";
@@ -27,6 +29,8 @@ export type Held<T> = T & Token & { state: "active" | "expired" | "revoked" };
 
 type Reader = Pick<Transaction, "get" | "now">;
 
+const ID_PREFIX = "t-";
+
 /** The tokens of one kind, each with what it grants. */
 export class TokenShelf<Grant extends object> {
   readonly #writer: Writer;
@@ -49,7 +53,7 @@ export class TokenShelf<Grant extends object> {
     const { wallMs, steadyMs } = transaction.now();
     const token: Grant & Token = {
       ...grant,
-      id: `t-${sha256(secret).slice(0, 10)}`,
+      id: ID_PREFIX + sha256(secret).slice(0, 10),
       createdBy: by,
       createdAtMs: wallMs,
       expiresSteadyMs: ttlMs === undefined ? undefined : steadyMs + ttlMs,
@@ -64,6 +68,13 @@ export class TokenShelf<Grant extends object> {
     const hash = sha256(secret);
     const token = await reader.get<Grant & Token>(this.#keyOf(hash));
     return token && withState(reader, hash, token);
+  }
+
+  async findById(reader: Reader, store: Store, id: string): Promise<Held<Grant> | undefined> {
+    const prefix = this.#keyOf(id.slice(ID_PREFIX.length));
+    const [entry] = await store.list<Grant & Token>({ prefix, limit: 1 });
+    if (entry?.value.id !== id) return undefined;
+    return withState(reader, entry.key.slice(this.#keyOf().length), entry.value);
   }
 
   update(transaction: Transaction, secret: string, { state: _, ...token }: Held<Grant>): void {
@@ -131,8 +142,12 @@ async function withState<T extends Token>(
   token: T,
 ): Promise<Held<T>> {
   if (await isRevoked(reader, hash)) return { ...token, state: "revoked" };
-  const { wallMs, steadyMs } = reader.now();
-  const isOver =
-    hasExpired(token, steadyMs) || (token.expiresAtMs ?? Number.POSITIVE_INFINITY) <= wallMs;
-  return { ...token, state: isOver ? "expired" : "active" };
+  return { ...token, state: msLeftOf(token, reader.now()) > 0 ? "active" : "expired" };
+}
+
+/** The time until the token expires, by whichever of its two clocks comes first. */
+export function msLeftOf(token: Token, { wallMs, steadyMs }: Moment): number {
+  const never = Number.POSITIVE_INFINITY;
+  const { expiresSteadyMs = never, expiresAtMs = never } = token;
+  return Math.min(expiresSteadyMs - steadyMs, expiresAtMs - wallMs);
 }

@@ -1,3 +1,4 @@
+import { bodyChunks } from "../../http/request-body.ts";
 import { streamResponse } from "../../http/streams.ts";
 import type { Services } from "../context.ts";
 import type { AddRoute } from "../operation.ts";
@@ -46,7 +47,7 @@ export function adminRoutes(add: AddRoute, { records, backups }: Services): void
     async handle(c) {
       const { incoming, outgoing } = c.env;
       const answered = new Promise<void>((resolve) => outgoing.once("close", resolve));
-      const archive = incoming.iterator({ destroyOnReturn: false });
+      const archive = bodyChunks(incoming);
       const { madeAtMs, warnings } = await backups.restore(archive, c.var.caller.name, answered);
       return {
         MadeAt: new Date(madeAtMs).toISOString(),

@@ -3,12 +3,11 @@ import { oneOf, text } from "../../../core/model/schema/fields.ts";
 import { EVENT_KINDS, type FleetEvent } from "../../feed/events.ts";
 import type { FeedItem, Position } from "../../feed/feed.ts";
 import { streamResponse } from "../../http/streams.ts";
-import { callerOf } from "../authentication.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import type { AddRoute } from "../operation.ts";
 import { NAMESPACE, namespaceFilter, parameter, wordsParameter } from "../parameters.ts";
 
-/** Keeps proxies from closing the stream, and bounds how long a revoked token goes on reading. */
+/** Keeps proxies from closing the stream. */
 const QUIET_MS = 15_000;
 const STREAMS_MAX = 1000;
 
@@ -44,19 +43,15 @@ export function eventRoutes(add: AddRoute, services: Services): void {
   let streams = 0;
 
   async function* render(
-    c: RouteContext,
     items: AsyncIterable<FeedItem>,
     isWanted: (event: FleetEvent) => boolean,
   ): AsyncGenerator<Uint8Array> {
     streams++;
     try {
-      let checkedAtMs = clock.monotonicMs();
+      let markedAtMs = clock.monotonicMs();
       for await (const { position, event } of items) {
-        const isOverdue = clock.monotonicMs() - checkedAtMs >= QUIET_MS;
-        if (isOverdue) {
-          if (!(await callerOf(c, services).catch(() => undefined))) return;
-          checkedAtMs = clock.monotonicMs();
-        }
+        const isOverdue = clock.monotonicMs() - markedAtMs >= QUIET_MS;
+        if (isOverdue) markedAtMs = clock.monotonicMs();
         const id = `id: ${position.number}-${position.tag}\n`;
         if (event === "gap") yield Buffer.from(`${id}event: gap\ndata: ${JSON.stringify(GAP)}\n\n`);
         else if (event !== "quiet" && isWanted(event))
@@ -83,7 +78,7 @@ export function eventRoutes(add: AddRoute, services: Services): void {
         );
       const isWanted = filterOf(c);
       const items = feed.follow(positionOf(c), QUIET_MS, departureOf(c));
-      return streamResponse(render(c, items, isWanted), { headers: HEADERS });
+      return streamResponse(render(items, isWanted), { headers: HEADERS });
     },
   });
 }

@@ -140,6 +140,8 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
       id,
       summary: "Revokes a token",
       role: "admin",
+      // An admin may revoke the token that makes this very request.
+      outlastsToken: true,
       reply: "Empty",
       async handle(c) {
         await tokens.revoke(idOf(c), c.var.caller.name);
