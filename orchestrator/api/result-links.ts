@@ -40,8 +40,7 @@ export class ResultLinks {
     const Params = await this.#storage.presignResult(execution, LINK_LIFETIME_MS);
     if (!Params) return published;
     // Nobody can take back a URL that S3 honours, so a token's holder is sent there by a redirect.
-    if (tokenId !== undefined)
-      Params.PreSignedURL = this.#linkTo(path, requestUrl, tokenId);
+    if (tokenId !== undefined) Params.PreSignedURL = this.#linkTo(path, requestUrl, tokenId);
     return { Type: "s3PreSigned", Params };
   }
 

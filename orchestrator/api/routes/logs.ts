@@ -10,7 +10,7 @@ import { webSocketResponse } from "../../http/websocket.ts";
 import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
-import { type LogPiece, readJobLog } from "../log-reader.ts";
+import { type LogPiece, type LogQuery, readJobLog } from "../log-reader.ts";
 import { jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { flagParameter, parameter } from "../parameters.ts";
@@ -51,6 +51,7 @@ export function logRoutes(add: AddRoute, services: Services): void {
     c: RouteContext,
     job: Job,
     signal: AbortSignal,
+    more: Pick<LogQuery, "isResumable" | "onGap"> = {},
   ): Promise<AsyncIterable<LogPiece>> {
     const stream = STREAM.of(c);
     const pieces = readJobLog(services, {
@@ -60,6 +61,7 @@ export function logRoutes(add: AddRoute, services: Services): void {
       tail: TAIL.of(c),
       from: FROM.of(c) ?? new LogPlaces(),
       signal,
+      ...more,
     });
     return only(stream && STREAMS[stream], pieces);
   }
@@ -94,8 +96,15 @@ export function logRoutes(add: AddRoute, services: Services): void {
         );
       const job = await jobParam(c, records);
       const format = FORMAT.of(c) ?? "text";
-      const offset = OFFSET.of(c) ?? 0;
-      const chunks = skipping(offset, render(await logOf(c, job, departureOf(c)), format));
+      const skip = { bytes: OFFSET.of(c) ?? 0 };
+      const pieces = await logOf(c, job, departureOf(c), {
+        isResumable: format === "resumable",
+        // An offset counts output that is now gone, so skipping on could hide what is new.
+        onGap: () => {
+          skip.bytes = 0;
+        },
+      });
+      const chunks = skipping(skip, render(pieces, format));
       const framedHeaders = { "Content-Type": "application/octet-stream" };
       return streamResponse(chunks, { headers: format === "text" ? TEXT_HEADERS : framedHeaders });
     },
@@ -107,7 +116,8 @@ async function* only(
   pieces: AsyncIterable<LogPiece>,
 ): AsyncGenerator<LogPiece> {
   for await (const piece of pieces)
-    if (piece.bytes.length > 0 && (stream ?? piece.type) === piece.type) yield piece;
+    if (piece.type === SOURCE || (piece.bytes.length > 0 && (stream ?? piece.type) === piece.type))
+      yield piece;
 }
 
 async function* render(
@@ -124,12 +134,12 @@ async function* render(
 }
 
 async function* skipping(
-  offset: number,
+  skip: { bytes: number },
   chunks: AsyncIterable<Uint8Array>,
 ): AsyncGenerator<Uint8Array> {
-  let left = offset;
   for await (const chunk of chunks) {
+    const left = skip.bytes;
+    skip.bytes = Math.max(0, left - chunk.length);
     if (chunk.length > left) yield chunk.subarray(left);
-    left = Math.max(0, left - chunk.length);
   }
 }
