@@ -19,6 +19,7 @@ import { Enrolment } from "./gateway/enrolment.ts";
 import { FleetPorts } from "./gateway/fleet-ports.ts";
 import { JoinTokens } from "./gateway/join-tokens.ts";
 import { Peers } from "./gateway/peers.ts";
+import { UploadGate } from "./gateway/upload-gate.ts";
 import type { Term } from "./home/home.ts";
 import { refuse } from "./http/errors.ts";
 import { takeForwarded } from "./http/forwarding.ts";
@@ -34,6 +35,7 @@ import {
 import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
 import { ResultStorage } from "./jobs/result-storage.ts";
 import { startOrchestrator } from "./orchestrator.ts";
+import { limitsFor } from "./retention/limits.ts";
 import { Retention } from "./retention/retention.ts";
 import { UndownloadedResults } from "./retention/undownloaded-results.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
@@ -61,7 +63,7 @@ export interface Leader {
 export function lead(options: ServerOptions, term: Term, reopen: () => void): Promise<Leader> {
   const { directory, advertise, apiTls, ready = Promise.resolve(), logger } = options;
   return Cleanup.build(async (cleanup) => {
-    const { store, blobs, authority, lease, onCommit, adoptRestore } = cleanup.add(term);
+    const { store, blobs, budget, authority, lease, onCommit, adoptRestore } = cleanup.add(term);
     if (lease) lease.onLost = reopen;
     const storage = new ResultStorage(options.s3, options.resultsBucket);
     const http = createApiServer(apiTls);
@@ -89,7 +91,12 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     if (onCommit) writer.onCommit(onCommit);
     writer.onCommit(({ plans }) => discardSpentUploads(plans, blobs, logger));
     const undownloaded = new UndownloadedResults(writer, store, blobs);
-    cleanup.add(new Retention(orchestrator, store, blobs, options.retention));
+    const areBlobsOnDisk = !lease;
+    const diskBytes = areBlobsOnDisk ? await budget.totalBytes() : Number.POSITIVE_INFINITY;
+    const limits = limitsFor(options.retention ?? {}, diskBytes);
+    const parts = { orchestrator, store, blobs, budget, undownloaded };
+    const retention = cleanup.add(new Retention({ ...parts, areBlobsOnDisk, limits }));
+    const agentApiParts = { gate: new UploadGate({ ...parts, retention }) };
 
     // Enrolment comes before a node has a certificate, so each route checks for one itself.
     const tls = { ...authority.serverTls, rejectUnauthorized: false, requestTimeout: 0 };
@@ -116,6 +123,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     });
     const agentApi = listenerFor(
       createAgentApi({
+        ...agentApiParts,
         orchestrator,
         authority,
         enrolment,
@@ -154,7 +162,9 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const services = {
       ...orchestrator,
       blobs,
+      budget,
       undownloaded,
+      retention,
       joinTokens,
       apiTokens,
       trustsLoopback,

@@ -3,7 +3,7 @@ import type { Platform } from "../core/platform/platform.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
 import type { ApiListener } from "./http/ports.ts";
 import type { OrchestratorOptions } from "./orchestrator.ts";
-import type { RetentionLimits } from "./retention/retention.ts";
+import type { RetentionLimits } from "./retention/limits.ts";
 
 export interface Ports {
   /** For each port, 0 takes any free one. */

@@ -1,11 +1,18 @@
 import { readdir } from "node:fs/promises";
+import { join } from "node:path";
 import { Level } from "level";
 import { codeOf, DunlinError, messageOf } from "../model/errors.ts";
+import { tellsOfFullDisk } from "../model/failure.ts";
+import { KiB } from "../model/resources.ts";
+import { diskSpaceAt } from "./disk-space.ts";
+import { sizeOf } from "./files.ts";
 import { type Change, CommitRefused, type Entry, type Range, type SnapshotStore } from "./store.ts";
 
 /** Sorts after every ASCII key. */
 const END = "\x7f";
 const PAGE_SIZE = 1000;
+/** For the small files that LevelDB makes when it opens. */
+const OPENING_BYTES = 64 * KiB;
 
 /** In bytes. LevelDB's own are 8 and 4 MiB. */
 interface Buffers {
@@ -13,16 +20,12 @@ interface Buffers {
   writeBufferSize: number;
 }
 
-export interface LevelStore extends SnapshotStore {
-  compact(first: string, last: string): Promise<void>;
-}
-
 interface Compacting {
   compactRange(first: string, last: string): Promise<void>;
 }
 
 /** Opens a LevelDB store. Its lock also keeps a second process out of the data directory. */
-export async function openLevelStore(directory: string, buffers?: Buffers): Promise<LevelStore> {
+export async function openLevelStore(directory: string, buffers?: Buffers): Promise<SnapshotStore> {
   // Without this file LevelDB would begin anew, and delete the tables that are there.
   const names = await readdir(directory).catch((): string[] => []);
   if (!names.includes("CURRENT") && names.some((name) => /\.(ldb|log)$/.test(name)))
@@ -36,8 +39,13 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
   let isPoisoned = false;
   let reopening: Promise<void> | undefined;
   const reopen = async (): Promise<void> => {
+    // A store that stays open can still be read.
+    if (db.status === "open" && !(await hasRoomToOpen(directory)))
+      throw new Error("No space left on device");
     await db.close();
-    await db.open();
+    await db.open().catch((error: Error) => {
+      throw new CommitRefused(error.cause ?? error);
+    });
     isPoisoned = false;
   };
   const healthy = (): Promise<void> | undefined => {
@@ -48,15 +56,20 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
     return reopening;
   };
 
+  const readable = (): Promise<void> | undefined =>
+    healthy()?.catch((error: unknown) => {
+      if (db.status !== "open") throw error;
+    });
+
   let isClosed = false;
   return {
     async get<T>(key: string): Promise<T | undefined> {
-      await healthy();
+      await readable();
       // A trip to another thread costs ten times what the read does.
       return db.getSync(key) as T | undefined;
     },
     async list<T>({ prefix, after, reverse = false, limit = -1 }: Range): Promise<Entry<T>[]> {
-      await healthy();
+      await readable();
       const isInside = after?.startsWith(prefix);
       const from = isInside && !reverse ? { gt: after } : { gte: prefix };
       const lt = isInside && reverse ? after : prefix + END;
@@ -64,7 +77,7 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
       return entries.map(([key, value]) => ({ key, value: value as T }));
     },
     async *snapshot(): AsyncGenerator<Entry<unknown>[]> {
-      await healthy();
+      await readable();
       const iterator = db.iterator();
       try {
         for (
@@ -92,6 +105,9 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
         throw new CommitRefused(error);
       }
     },
+    async reopen(): Promise<void> {
+      await healthy();
+    },
     async compact(first: string, last: string): Promise<void> {
       await healthy();
       // The types of `level` cover browsers too, which have no such method.
@@ -104,6 +120,14 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
       await db.close();
     },
   };
+}
+
+/** To open, LevelDB writes a table from its logs, and a new manifest. */
+async function hasRoomToOpen(directory: string): Promise<boolean> {
+  let bytes = OPENING_BYTES;
+  for (const name of await readdir(directory))
+    if (/\.log$|^MANIFEST/.test(name)) bytes += (await sizeOf(join(directory, name))) ?? 0;
+  return (await diskSpaceAt(directory)).freeBytes >= bytes;
 }
 
 export class StoreDamaged extends DunlinError {
@@ -139,7 +163,9 @@ function explainOpenError(directory: string, cause: unknown): DunlinError {
     new DunlinError(
       "BadRequest",
       `The store in ${directory} can't be opened: ${messageOf(cause)}`,
-      "Check that this user may write there, or choose another --data-dir.",
+      tellsOfFullDisk(messageOf(cause))
+        ? "Free some space on that disk."
+        : "Check that this user may write there, or choose another --data-dir.",
     )
   );
 }

@@ -28,5 +28,6 @@ export function drawingOnReserve(store: SnapshotStore, freeSome: FreeSome): Snap
     get: (key) => withRoom(freeSome, () => store.get(key)),
     list: (range) => withRoom(freeSome, () => store.list(range)),
     commit: (changes, how) => withRoom(freeSome, () => store.commit(changes, how)),
+    reopen: () => withRoom(freeSome, async () => store.reopen?.()),
   };
 }

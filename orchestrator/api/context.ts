@@ -7,8 +7,10 @@ import type { Backups } from "../backup/backups.ts";
 import type { JoinTokens } from "../gateway/join-tokens.ts";
 import type { ResultStorage } from "../jobs/result-storage.ts";
 import type { Orchestrator } from "../orchestrator.ts";
+import type { Retention } from "../retention/retention.ts";
 import type { UndownloadedResults } from "../retention/undownloaded-results.ts";
 import type { BlobStore } from "../state/blob-store.ts";
+import type { DiskBudget } from "../state/disk-budget.ts";
 import type { Bundles } from "../upgrades/bundles.ts";
 import type { InstallerSource } from "../upgrades/installer.ts";
 import type { ResultLinks } from "./result-links.ts";
@@ -31,6 +33,8 @@ export type RouteContext = Context<Env>;
 /** What the routes work with. */
 export interface Services extends Orchestrator {
   blobs: BlobStore;
+  budget: DiskBudget;
+  retention: Retention;
   undownloaded: UndownloadedResults;
   joinTokens: JoinTokens;
   apiTokens: ApiTokens;

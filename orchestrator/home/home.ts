@@ -2,6 +2,7 @@ import type { Closable } from "../../core/platform/cleanup.ts";
 import type { SnapshotStore } from "../../core/platform/store.ts";
 import type { Authority } from "../access/authority.ts";
 import type { BlobStore } from "../state/blob-store.ts";
+import type { DiskBudget } from "../state/disk-budget.ts";
 import type { Lease } from "./postgres/lease.ts";
 
 /** A file in the data directory of an orchestrator that has used `--store`. */
@@ -11,6 +12,7 @@ export const SHARED_MARK = "in-postgresql";
 export interface Term extends Closable {
   store: SnapshotStore;
   blobs: BlobStore;
+  budget: DiskBudget;
   authority: Authority;
   /** Absent where a lock on the data directory makes it the only one. */
   lease?: Lease;

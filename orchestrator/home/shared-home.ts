@@ -15,6 +15,7 @@ import { type Authority, hasKeys, KEYS_FILE, openAuthority } from "../access/aut
 import { REPLACED, STAGED } from "../backup/restore.ts";
 import type { ServerOptions } from "../server-options.ts";
 import { ShelvedBlobStore } from "../state/blob-store.ts";
+import { DiskBudget } from "../state/disk-budget.ts";
 import { keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { BLOBS_DIRECTORY } from "../state/shelf.ts";
 import { SHARED_MARK, type Term } from "./home.ts";
@@ -148,6 +149,7 @@ export class SharedHome {
         authority,
         lease,
         adoptRestore,
+        budget: new DiskBudget(directory, this.#options.clock),
         blobs: await ShelvedBlobStore.open(directory, shelf),
       };
     });

@@ -1,8 +1,8 @@
 import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
-import { releaseOf } from "../../core/model/rollout.ts";
 import type { Entry } from "../../core/platform/store.ts";
-import { releaseBlobs } from "../state/blob-uses.ts";
+import type { UploadRef } from "../../core/protocol/transfers.ts";
+import { claimKeyOf, releaseBlobs } from "../state/blob-uses.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
@@ -34,7 +34,7 @@ export async function pruneVersion(
 export async function expireJob(
   transaction: Transaction,
   { key, value }: Entry<Expiry>,
-): Promise<Remains[]> {
+): Promise<Remains> {
   const { jobId, version, endedSteadyMs } = value;
   const isLatest = (await transaction.get<Job>(keys.job(jobId)))?.version === version;
   const remains: Remains[] = [];
@@ -46,7 +46,8 @@ export async function expireJob(
     key: keys.ended(endedSteadyMs, { id: jobId, version }),
     value,
   });
-  return own ? [...remains, own] : remains;
+  if (own) remains.push(own);
+  return joined(remains);
 }
 
 async function removeVersion(
@@ -69,6 +70,7 @@ async function removeVersion(
   drop(transaction, [
     keys.supersededJob(jobId, version),
     ...[...executions, ...events].map(({ key }) => key),
+    ...executions.map(({ value }) => keys.undownloaded(refOf(value))),
   ]);
   return {
     executions: executions.map(({ value }) => value),
@@ -85,9 +87,8 @@ export async function trimJob(
     isSpared,
   }: { isOld(execution: Execution): boolean; isSpared(execution: Execution): Promise<boolean> },
 ): Promise<Remains> {
-  const remains: Remains = { executions: [], digests: [] };
-  const job = transaction.state.job(id);
-  if (!job || !releaseOf(job, version)) return remains;
+  const remains: Remains[] = [];
+  if (!transaction.state.job(id)) return joined(remains);
   const past = (await transaction.list<Execution>(keys.executions(id, version)))
     .map(({ value }) => value)
     .filter(
@@ -101,15 +102,58 @@ export async function trimJob(
   );
   for (const [index, execution] of past.entries()) {
     if ((index < keptMax && !isOld(execution)) || (await isSpared(execution))) continue;
-    drop(transaction, [keys.execution(refOf(execution))]);
-    remains.executions.push(execution);
-    remains.digests.push(
-      ...(await releaseBlobs(transaction, keys.blobOf(id, version, `${execution.id}/`))),
-    );
+    remains.push(await removeExecution(transaction, execution));
   }
   const events = (await transaction.list(keys.events(id, version))).map(({ key }) => key);
   drop(transaction, events.sort().slice(0, -EVENTS_MAX));
-  return remains;
+  return joined(remains);
+}
+
+export async function removeExecution(
+  transaction: Transaction,
+  execution: Execution,
+): Promise<Remains> {
+  const { jobId, jobVersion, id } = execution;
+  drop(transaction, [keys.execution(refOf(execution)), keys.undownloaded(refOf(execution))]);
+  const digests = await releaseBlobs(transaction, keys.blobOf(jobId, jobVersion, `${id}/`));
+  return { executions: [execution], digests };
+}
+
+/** Removes a run's result. Its execution stays, and says why the result is gone. */
+export function removeResult(
+  transaction: Transaction,
+  upload: UploadRef,
+  why: string,
+): Promise<Remains> {
+  drop(transaction, [keys.undownloaded(upload)]);
+  return removeUpload(transaction, upload, ({ message }) => ({
+    published: undefined,
+    message: `${message}. ${why}`,
+  }));
+}
+
+/** Gives up the blob of a run's log or result, and changes the execution to match. */
+export async function removeUpload(
+  transaction: Transaction,
+  upload: UploadRef,
+  changeOf: (execution: Execution) => Partial<Execution>,
+): Promise<Remains> {
+  const { state } = transaction;
+  const digests = await releaseBlobs(transaction, claimKeyOf(upload));
+  const before = await transaction.get<Execution>(keys.execution(upload));
+  if (before && digests.length > 0) {
+    const after = { ...before, ...changeOf(before) };
+    transaction.put(keys.execution(upload), after);
+    if (state.execution(after.jobId, after.id)) state.putExecution(after);
+  }
+  return { executions: [], digests };
+}
+
+export function joined(remains: Remains[]): Remains {
+  return {
+    executions: remains.flatMap(({ executions }) => executions),
+    digests: remains.flatMap(({ digests }) => digests),
+  };
 }
 
 function drop(transaction: Transaction, stale: string[]): void {

@@ -1,68 +1,57 @@
 import { messageOf } from "../../core/model/errors.ts";
-import { type Execution, isKept, isPlaced, RUNS_MAX, refOf } from "../../core/model/execution.ts";
+import { type Execution, isKept, isPlaced, refOf } from "../../core/model/execution.ts";
+import type { Job } from "../../core/model/job.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
-import { GiB } from "../../core/model/resources.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+import { plural } from "../../core/model/wording.ts";
 import { Alarm } from "../../core/platform/clock.ts";
-import type { Entry, Store } from "../../core/platform/store.ts";
+import type { Entry } from "../../core/platform/store.ts";
 import { forgetOldKeys } from "../jobs/idempotency.ts";
-import type { Orchestrator } from "../orchestrator.ts";
-import type { BlobStore } from "../state/blob-store.ts";
+import { audit } from "../state/audit.ts";
+import type { DiskBudget } from "../state/disk-budget.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
-import { expireJob, pruneVersion, type Remains, trimJob } from "./pruning.ts";
-
-export interface RetentionLimits {
-  ageMs: number;
-  /** Of job versions that have ended. */
-  count: number;
-  /** Of all blobs. */
-  bytes: number;
-}
-
-const USUAL_LIMITS: RetentionLimits = { ageMs: 30 * 86_400_000, count: 100_000, bytes: 10 * GiB };
+import { GRACE_MS, type RetentionLimits, UNDOWNLOADED_SHARE_MAX } from "./limits.ts";
+import { expireJob, joined, removeResult, trimJob } from "./pruning.ts";
+import { Remover, type RetentionParts, versionsNeededBy } from "./remover.ts";
+import { SizeLimit } from "./size-limit.ts";
+import type { Undownloaded } from "./undownloaded-results.ts";
 
 export const SWEEP_INTERVAL_MS = 60_000;
 /** Going through the live jobs, and through blobs that nothing has claimed, costs more and is rarer. */
 const THOROUGH_INTERVAL_MS = 3_600_000;
-/** However tight the room, a user has this long to fetch a result. */
-const GRACE_MS = 600_000;
 const VERSIONS_PER_COMMIT = 64;
+const RESULTS_PER_COMMIT = 256;
 /** However short their `TTLAfterFinished`, jobs that end together go together. */
 const EXPIRY_DELAY_MS_MIN = 1000;
+/** While uploads wait, sweeps follow each other closely, but take at most a tenth of the time. */
+const SHORTAGE = { delayMsMin: 250, timesLastSweep: 9 };
+
+interface RetentionOptions extends RetentionParts {
+  budget: DiskBudget;
+  areBlobsOnDisk: boolean;
+  limits: RetentionLimits;
+}
 
 /** Removes what has ended, oldest first, until the store and the blobs are within their limits. */
 export class Retention {
-  readonly #orchestrator: Orchestrator;
-  readonly #store: Store;
-  readonly #blobs: BlobStore;
-  readonly #limits: RetentionLimits;
+  readonly #options: RetentionOptions;
+  readonly #remover: Remover;
+  readonly #sizeLimit: SizeLimit;
   readonly #next: Alarm;
-  /** Garbage that a backup or a submission held. Until it is gone, the blobs' size says nothing. */
-  readonly #owed = new Set<string>();
   #sweeping = Promise.resolve();
   #nextAtMs = Number.POSITIVE_INFINITY;
   #thoroughAtMs = Number.NEGATIVE_INFINITY;
-  #isClosed = false;
+  #lastSweepMs = 0;
 
-  constructor(
-    orchestrator: Orchestrator,
-    store: Store,
-    blobs: BlobStore,
-    limits: Partial<RetentionLimits> = {},
-  ) {
-    const {
-      ageMs = USUAL_LIMITS.ageMs,
-      count = USUAL_LIMITS.count,
-      bytes = USUAL_LIMITS.bytes,
-    } = limits;
-    this.#orchestrator = orchestrator;
-    this.#store = store;
-    this.#blobs = blobs;
-    this.#limits = { ageMs, count, bytes };
-
+  constructor(options: RetentionOptions) {
+    const { orchestrator, undownloaded, budget, limits } = options;
+    this.#options = options;
+    this.#remover = new Remover(options);
+    this.#sizeLimit = new SizeLimit({ ...options, bytesMax: limits.bytes }, this.#remover);
     this.#next = new Alarm(orchestrator.clock);
     this.#sweepWithin(this.#intervalMs);
-    this.#hasAny(keys.expiry()).then(
+    this.#remover.hasAny(keys.expiry()).then(
       (isAny) => isAny && this.#expireWithin(0),
       () => {},
     );
@@ -70,16 +59,49 @@ export class Retention {
       for (const { after } of plans.flatMap(({ jobs }) => jobs))
         this.#expireWithin(ttlMsOf(after) ?? Number.POSITIVE_INFINITY);
     });
+    undownloaded.onRelease = () => this.#expireWithin(0);
+    budget.onShortage = () =>
+      this.#sweepWithin(Math.max(SHORTAGE.delayMsMin, this.#lastSweepMs * SHORTAGE.timesLastSweep));
+  }
+
+  /** Why a result whose sources would be deleted must wait, if it must. */
+  async whyNoMoreUndownloaded(): Promise<string | undefined> {
+    const { undownloaded, limits } = this.#options;
+    await undownloaded.load();
+    const bytesMax = limits.bytes * UNDOWNLOADED_SHARE_MAX;
+    if (undownloaded.totalBytes <= bytesMax) return undefined;
+    return `results that nobody has downloaded take up more than ${formatBytes(bytesMax)} of the orchestrator's --retain-size. See \`dunlin job undownloaded\``;
+  }
+
+  /** Removes a job's undownloaded results at a person's request, and returns them. */
+  async discardUndownloaded(jobId: string, by: string): Promise<Undownloaded[]> {
+    const { undownloaded } = this.#options;
+    await undownloaded.load();
+    const results = undownloaded.ofJob(jobId);
+    for (let start = 0; start < results.length; start += RESULTS_PER_COMMIT) {
+      const some = results.slice(start, start + RESULTS_PER_COMMIT);
+      await this.#remover.remove(async (transaction) => {
+        const remains = [];
+        for (const { upload } of some) {
+          remains.push(await removeResult(transaction, upload, `${by} discarded its result`));
+          undownloaded.forget(transaction, upload);
+        }
+        const what = plural(some.length, "undownloaded result");
+        await audit(transaction, by, `Discarded ${what} of the job ${jobId}`);
+        return joined(remains);
+      });
+    }
+    return results;
   }
 
   close(): Promise<void> {
-    this.#isClosed = true;
+    this.#remover.isClosed = true;
     this.#next.clear();
     return this.#sweeping;
   }
 
   get #intervalMs(): number {
-    return Math.min(SWEEP_INTERVAL_MS, this.#limits.ageMs);
+    return Math.min(SWEEP_INTERVAL_MS, this.#options.limits.ageMs);
   }
 
   #expireWithin(delayMs: number): void {
@@ -87,8 +109,8 @@ export class Retention {
   }
 
   #sweepWithin(delayMs: number): void {
-    const atMs = this.#orchestrator.clock.monotonicMs() + delayMs;
-    if (this.#isClosed || atMs >= this.#nextAtMs) return;
+    const atMs = this.#options.orchestrator.clock.monotonicMs() + delayMs;
+    if (this.#remover.isClosed || atMs >= this.#nextAtMs) return;
     this.#nextAtMs = atMs;
     this.#next.set(delayMs, () => {
       this.#sweeping = this.#sweeping
@@ -97,65 +119,64 @@ export class Retention {
           return this.#sweep();
         })
         .catch((error: unknown) =>
-          this.#orchestrator.logger.warn({ error: messageOf(error) }, "Could not remove old jobs"),
+          this.#options.orchestrator.logger.warn(
+            { error: messageOf(error) },
+            "Could not remove old jobs",
+          ),
         )
         .finally(() => this.#sweepWithin(this.#intervalMs));
     });
   }
 
   async #sweep(): Promise<void> {
-    const { steadyMs } = this.#orchestrator.now();
-    await this.#clearAway({ executions: [], digests: [...this.#owed] });
+    const { orchestrator, store, blobs, undownloaded } = this.#options;
+    const { steadyMs } = orchestrator.now();
+    await undownloaded.load();
+    await this.#remover.collect();
     await this.#expire();
     if (steadyMs - this.#thoroughAtMs >= THOROUGH_INTERVAL_MS) {
       await this.#trimLiveJobs();
       await this.#discardStrayUploads();
-      await forgetOldKeys(this.#store, this.#orchestrator.writer, steadyMs);
-      await this.#clearAway({ executions: [], digests: await this.#blobs.survey() });
+      await forgetOldKeys(store, orchestrator.writer, steadyMs);
+      await this.#remover.collect(await blobs.survey());
       this.#thoroughAtMs = steadyMs;
     }
-    for (let after: string | undefined; !this.#isClosed; ) {
-      const oldest = await this.#store.list<JobVersion>({
+    await this.#pruneEnded();
+    await this.#sizeLimit.enforce();
+    this.#lastSweepMs = orchestrator.now().steadyMs - steadyMs;
+  }
+
+  async #pruneEnded(): Promise<void> {
+    for (let after: string | undefined; !this.#remover.isClosed; ) {
+      const oldest = await this.#options.store.list<JobVersion>({
         prefix: keys.ended(),
         after,
         limit: VERSIONS_PER_COMMIT,
       });
-      const due = oldest.filter((ended, index) => this.#whyDue(ended, index));
+      const due = oldest.filter((ended, index) => this.#isDue(ended, index));
       if (due.length === 0) return;
-      // Room for blobs is made a job at a time, since it shows only afterwards what each has freed.
-      const batch =
-        this.#whyDue(due.at(-1) as Entry<JobVersion>, due.length - 1) === "size"
-          ? due.slice(0, 1)
-          : due;
-      await Promise.all(
-        batch.map((ended, index) => this.#prune(ended, this.#whyDue(ended, index) === "size")),
-      );
-      after = batch.at(-1)?.key;
+      await Promise.all(due.map((ended) => this.#remover.prune(ended)));
+      after = due.at(-1)?.key;
     }
   }
 
   async #expire(): Promise<void> {
-    const { writer, now } = this.#orchestrator;
-    for (let after: string | undefined; !this.#isClosed; ) {
-      const page = await this.#store.list<Expiry>({
+    const { now } = this.#options.orchestrator;
+    for (let after: string | undefined; !this.#remover.isClosed; ) {
+      const page = await this.#options.store.list<Expiry>({
         prefix: keys.expiry(),
         after,
         limit: VERSIONS_PER_COMMIT,
       });
-      const notifying = this.#orchestrator.notifier.pendingJobIds();
+      const notifying = this.#options.orchestrator.notifier.pendingJobIds();
       const mayGoOn = await Promise.all(
         page.map(async (expiry) => {
           const { jobId, dueSteadyMs } = expiry.value;
           const leftMs = dueSteadyMs - now().steadyMs;
           if (leftMs > 0) this.#expireWithin(leftMs);
           // The longer it has been held up, the less often it is looked at.
-          else if (notifying.has(jobId) || (await this.#awaitsNodes(expiry.value)))
-            this.#expireWithin(-leftMs);
-          else
-            for (const remains of await writer.write((transaction) =>
-              expireJob(transaction, expiry),
-            ))
-              await this.#clearAway(remains);
+          else if (notifying.has(jobId)) this.#expireWithin(-leftMs);
+          else await this.#expireJob(expiry, -leftMs);
           return leftMs <= 0;
         }),
       );
@@ -164,67 +185,63 @@ export class Retention {
     }
   }
 
+  async #expireJob(expiry: Entry<Expiry>, overdueMs: number): Promise<void> {
+    const { orchestrator, undownloaded } = this.#options;
+    const { jobId, version } = expiry.value;
+    // The latest version takes all earlier ones with it.
+    const versionsOf = (job: Job | undefined): number | undefined =>
+      job?.version === version ? undefined : version;
+    const mustStay = (job: Job | undefined): boolean =>
+      undownloaded.hasAny(jobId, versionsOf(job)) || this.#remover.isNeeded(jobId, version);
+    const job = await orchestrator.records.job(jobId);
+    if (mustStay(job)) return;
+    if (await this.#awaitsNodes(jobId, versionsOf(job))) return this.#expireWithin(overdueMs);
+    // A result or a new version may have arrived since the first check.
+    await this.#remover.remove(async (transaction) =>
+      mustStay(await transaction.get<Job>(keys.job(jobId)))
+        ? undefined
+        : expireJob(transaction, expiry),
+    );
+  }
+
   /** Whether a node still has a result, or the end of a log. */
-  async #awaitsNodes({ jobId, version }: JobVersion): Promise<boolean> {
-    const { records } = this.#orchestrator;
-    const isLatest = (await records.job(jobId))?.version === version;
-    for (const execution of await records.executions(jobId, isLatest ? undefined : version)) {
+  async #awaitsNodes(jobId: string, version: number | undefined): Promise<boolean> {
+    const { records } = this.#options.orchestrator;
+    for (const execution of await records.executions(jobId, version)) {
       const { run, state, failure, output, isOver } = execution;
       const wasCutShort =
         state === "Cancelled" || failure?.code === "NodeLost" || isPlaced(execution);
       if (
-        (run > 0 && wasCutShort && !output && !isOver && this.#hasItsNode(execution)) ||
-        (await this.#waitsOnNode(execution))
+        (run > 0 && wasCutShort && !output && !isOver && this.#remover.hasItsNode(execution)) ||
+        (await this.#remover.waitsOnNode(execution))
       )
         return true;
     }
     return false;
   }
 
-  #hasItsNode({ nodeId, createdSteadyMs }: Execution): boolean {
-    const node = this.#orchestrator.writer.state.node(nodeId);
-    return node !== undefined && (node.namedSteadyMs ?? 0) <= createdSteadyMs;
-  }
-
   /** `ahead` counts those that go before it. */
-  #whyDue({ value }: Entry<JobVersion>, ahead: number): "age" | "count" | "size" | undefined {
-    const { writer, now } = this.#orchestrator;
+  #isDue({ value }: Entry<JobVersion>, ahead: number): boolean {
+    const { writer, now } = this.#options.orchestrator;
     const ageMs = now().steadyMs - value.endedSteadyMs;
-    if (ageMs >= this.#limits.ageMs) return "age";
-    if (ageMs < GRACE_MS) return undefined;
-    if (writer.state.endedCount - ahead > this.#limits.count) return "count";
-    return this.#isOverSize ? "size" : undefined;
-  }
-
-  get #isOverSize(): boolean {
-    return this.#owed.size === 0 && this.#blobs.totalBytes > this.#limits.bytes;
-  }
-
-  async #prune(ended: Entry<JobVersion>, onlyForBlobs: boolean): Promise<void> {
-    const { writer, records } = this.#orchestrator;
-    const { jobId, version } = ended.value;
-    if (writer.state.job(jobId)?.carried?.some((release) => release.version === version)) return;
-    if (onlyForBlobs && !(await this.#hasAny(keys.blobOf(jobId, version)))) return;
-    for (const execution of await records.executions(jobId, version))
-      if (await this.#waitsOnNode(execution)) return;
-    const remains = await writer.write((transaction) => pruneVersion(transaction, ended));
-    if (remains) await this.#clearAway(remains);
+    const isSurplus = writer.state.endedCount - ahead > this.#options.limits.count;
+    return ageMs >= this.#options.limits.ageMs || (ageMs >= GRACE_MS && isSurplus);
   }
 
   async #trimLiveJobs(): Promise<void> {
-    const { writer, now } = this.#orchestrator;
+    const { writer, now } = this.#options.orchestrator;
     const rules = {
-      isOld: ({ changedSteadyMs }: Execution) => {
-        const ageMs = now().steadyMs - changedSteadyMs;
-        return ageMs >= this.#limits.ageMs || (ageMs >= GRACE_MS && this.#isOverSize);
-      },
-      isSpared: (execution: Execution) => this.#waitsOnNode(execution),
+      isOld: ({ changedSteadyMs }: Execution) =>
+        now().steadyMs - changedSteadyMs >= this.#options.limits.ageMs,
+      isSpared: async (execution: Execution) =>
+        this.#options.undownloaded.find(refOf(execution)) !== undefined ||
+        this.#remover.waitsOnNode(execution),
     };
     for (const job of writer.state.jobs().filter(({ spec }) => isEndless(spec))) {
-      for (const { version } of [...(job.carried ?? []), job]) {
-        if (this.#isClosed) return;
-        await this.#clearAway(
-          await writer.write((transaction) => trimJob(transaction, { id: job.id, version }, rules)),
+      for (const version of [...versionsNeededBy(job), job.version]) {
+        if (this.#remover.isClosed) return;
+        await this.#remover.remove((transaction) =>
+          trimJob(transaction, { id: job.id, version }, rules),
         );
       }
     }
@@ -232,39 +249,11 @@ export class Retention {
 
   /** A crash may come between recording a run's end and discarding what it had sent. */
   async #discardStrayUploads(): Promise<void> {
-    for (const upload of await this.#blobs.uploads()) {
-      const execution = await this.#orchestrator.records.execution(upload);
+    for (const upload of await this.#options.blobs.uploads()) {
+      const execution = await this.#options.orchestrator.records.execution(upload);
       const isSpent = execution?.output && !(upload.kind === "result" && isKept(execution));
-      if (isSpent || !(await this.#orchestrator.records.job(upload.jobId)))
-        await this.#blobs.discard(upload);
+      if (isSpent || !(await this.#options.orchestrator.records.job(upload.jobId)))
+        await this.#options.blobs.discard(upload);
     }
-  }
-
-  /** Its record is the only way to a result that its node keeps, and to freeing that node's disk. */
-  async #waitsOnNode(execution: Execution): Promise<boolean> {
-    if (!isKept(execution) || !this.#hasItsNode(execution)) return false;
-    return (await this.#blobs.size(execution.published?.Params.Blob ?? "")) === undefined;
-  }
-
-  async #clearAway({ executions, digests }: Remains): Promise<void> {
-    for (const digest of new Set(digests)) {
-      if (this.#isClosed) return;
-      const isSettled = await this.#blobs.removeUnless(digest, () =>
-        this.#hasAny(keys.blobUse(digest)),
-      );
-      if (isSettled) this.#owed.delete(digest);
-      else this.#owed.add(digest);
-    }
-    for (const execution of executions.filter(
-      (each) => !each.output || each.failure || isKept(each),
-    )) {
-      for (let run = 1; run <= Math.min(execution.run + 1, RUNS_MAX); run++)
-        for (const kind of ["log", "result"] as const)
-          await this.#blobs.discard({ ...refOf(execution), run, kind });
-    }
-  }
-
-  async #hasAny(prefix: string): Promise<boolean> {
-    return (await this.#store.list({ prefix, limit: 1 })).length > 0;
   }
 }

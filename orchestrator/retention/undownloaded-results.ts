@@ -24,8 +24,8 @@ export interface Undownloaded {
   bytes: number;
 }
 
-/** False for a result that need not be kept. */
-type Note = Undownloaded | false;
+/** False for a result whose run deleted nothing. */
+type Note = (Undownloaded & { isDownloaded?: true }) | false;
 
 /**
  * The results that may be the only copy of their files, and that nobody has downloaded. Nothing
@@ -109,32 +109,43 @@ export class UndownloadedResults {
       if ((await transaction.get(claimKeyOf(upload))) !== digest)
         throw new DunlinError("NotFound", "The execution has been removed", "Run the job again.");
       // A node repeats a commit whose answer it has missed, possibly after the download.
-      if ((await transaction.get(keys.undownloaded(upload))) === false) return;
+      if ((await transaction.get(keys.undownloaded(upload))) !== undefined) return;
       transaction.put(keys.undownloaded(upload), isOnlyCopy && result);
       if (isOnlyCopy) this.#add(result);
     });
   }
 
+  /** Leaves the result to retention. */
   async markDownloaded(execution: Execution): Promise<void> {
-    if (await this.has(execution))
-      await this.#writer.write((transaction) => this.release(transaction, refOf(execution)));
+    if (!(await this.has(execution))) return;
+    await this.#writer.write((transaction) => {
+      const result = this.find(refOf(execution));
+      if (!result) return;
+      const note: Note = { ...result, isDownloaded: true };
+      transaction.put(keys.undownloaded(result.upload), note);
+      this.forget(transaction, result.upload);
+    });
   }
 
-  /** Leaves the result to retention, once the transaction is committed. */
-  release(transaction: Transaction, ref: ExecutionRef): void {
-    if (!this.find(ref)) return;
-    transaction.put(keys.undownloaded(ref), false);
+  /** For a result that the transaction releases or removes. */
+  forget(transaction: Transaction, ref: ExecutionRef): void {
     transaction.afterCommit(() => {
       this.#delete(ref);
       this.onRelease?.();
     });
   }
 
+  /** Those that have been downloaded, and are still stored. */
+  async *downloaded(): AsyncGenerator<UploadRef> {
+    for await (const { value } of entriesUnder<Note>(this.#store, keys.undownloaded()))
+      if (value !== false && value.isDownloaded) yield value.upload;
+  }
+
   async #load(): Promise<void> {
     const noted = new Set<string>();
     for await (const { key, value } of entriesUnder<Note>(this.#store, keys.undownloaded())) {
       noted.add(key);
-      if (value) this.#add(value);
+      if (value && !value.isDownloaded) this.#add(value);
     }
     // An earlier version of Dunlin took no notes, and a crash can come between a blob and its note.
     for (const prefix of [keys.job(), keys.supersededJob()])

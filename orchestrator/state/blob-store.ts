@@ -31,8 +31,8 @@ export interface BlobStore {
   holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T>;
   /** No blob at all is removed until this is closed. */
   holdAll(): Closable;
-  /** Answers false if it is garbage that a hold keeps for now. */
-  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<boolean>;
+  /** Returns the bytes freed, or nothing if it is garbage that a hold keeps for now. */
+  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined>;
   /** Lists every digest, and counts `totalBytes` anew. */
   survey(): Promise<string[]>;
   readonly totalBytes: number;
@@ -192,17 +192,17 @@ export class ShelvedBlobStore implements BlobStore {
     return { close: () => void this.#holds.delete(hold) };
   }
 
-  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<boolean> {
+  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined> {
     // A holder records its use before it lets go, and one that comes later waits for this turn.
     const isHeld = (): boolean => [...this.#holds].some((hold) => hold.has(digest));
     return this.#turns.take(digest, async () => {
       const wasHeld = isHeld();
-      if (await isUsed()) return true;
+      if (await isUsed()) return 0;
       const size = (await this.size(digest)) ?? 0;
-      if (wasHeld || isHeld()) return false;
+      if (wasHeld || isHeld()) return undefined;
       await this.#shelf.remove(digest);
       this.totalBytes -= size;
-      return true;
+      return size;
     });
   }
 

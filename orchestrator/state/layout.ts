@@ -88,12 +88,12 @@ export const keys = {
   expiry: (steadyMs?: number, job?: Job): string =>
     `expiry/${job ? `${sortable(steadyMs ?? 0)}/${within(job.id, job.version)}` : ""}`,
   /** Holds a digest. An owner is a part of a job's spec, or a run's log or result. */
-  blobOf: (jobId: string, version: number, owner = ""): string =>
-    `blob-of/${within(jobId, version)}${owner}`,
+  blobOf: (jobId?: string, version?: number, owner = ""): string =>
+    `blob-of/${jobId === undefined ? "" : within(jobId, version)}${owner}`,
   /** The same the other way round. A blob without one of these is garbage. */
   blobUse: (digest: string, blobOfKey = ""): string => `blob-use/${digest}/${blobOfKey}`,
   /**
-   * Names a result that may be the only copy of its files, or holds false once it need not be kept.
+   * Names a result that may be the only copy of its files, and says whether it has been downloaded.
    * A result that was stored without this key is judged by its job and its archive.
    */
   undownloaded: (ref?: ExecutionRef): string =>

@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { sizeOf, syncPath, writeFileDurably } from "../../core/platform/files.ts";
+import type { DiskBudget } from "./disk-budget.ts";
 
 export const BLOBS_DIRECTORY = "blobs";
 export const UPLOADS_DIRECTORY = "uploads";
@@ -21,14 +22,16 @@ export interface Shelf {
 export class DiskShelf implements Shelf {
   readonly #blobs: string;
   readonly #unfinished: string;
+  readonly #budget: DiskBudget | undefined;
 
-  private constructor(directory: string) {
+  private constructor(directory: string, budget: DiskBudget | undefined) {
+    this.#budget = budget;
     this.#blobs = join(directory, BLOBS_DIRECTORY);
     this.#unfinished = join(directory, UPLOADS_DIRECTORY);
   }
 
-  static async open(directory: string): Promise<DiskShelf> {
-    const shelf = new DiskShelf(directory);
+  static async open(directory: string, budget?: DiskBudget): Promise<DiskShelf> {
+    const shelf = new DiskShelf(directory, budget);
     await mkdir(shelf.#blobs, { recursive: true });
     return shelf;
   }
@@ -41,8 +44,9 @@ export class DiskShelf implements Shelf {
     return createReadStream(join(this.#blobs, digest), { start: offset });
   }
 
-  put(digest: string, bytes: Uint8Array): Promise<void> {
-    return writeFileDurably(join(this.#blobs, digest), bytes, this.#unfinished);
+  async put(digest: string, bytes: Uint8Array): Promise<void> {
+    await this.#budget?.require(bytes.length);
+    await writeFileDurably(join(this.#blobs, digest), bytes, this.#unfinished);
   }
 
   async moveIn(digest: string, path: string): Promise<void> {

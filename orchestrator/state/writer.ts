@@ -160,7 +160,12 @@ export class Writer {
     const complain = (error: unknown): void => this.#complain(error);
     complain(cause);
     return this.#persist(async () => {
-      this.#state = await this.#options.load();
+      try {
+        await this.#options.store.reopen?.();
+      } finally {
+        // Even while the store takes no changes, memory must not show the refused ones.
+        this.#state = await this.#options.load();
+      }
       await this.#commit([{ step: evaluateEveryJob, resolve: () => {}, reject: complain }], true);
     });
   }

@@ -1,0 +1,236 @@
+import type { HttpBindings } from "@hono/node-server";
+import { DunlinError } from "../../core/model/errors.ts";
+import { type Execution, isKept, refOf } from "../../core/model/execution.ts";
+import type { Job } from "../../core/model/job.ts";
+import { formatBytes, MiB } from "../../core/model/resources.ts";
+import { sleep } from "../../core/platform/clock.ts";
+import { lacksRoom } from "../../core/platform/reserved-store.ts";
+import { jitteredMs } from "../../core/platform/retry.ts";
+import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
+import { streamResponse } from "../http/streams.ts";
+import type { Orchestrator } from "../orchestrator.ts";
+import { isOnlyLog } from "../retention/log-trimming.ts";
+import type { Retention } from "../retention/retention.ts";
+import { deletesSources, type UndownloadedResults } from "../retention/undownloaded-results.ts";
+import type { BlobStore } from "../state/blob-store.ts";
+import type { DiskBudget } from "../state/disk-budget.ts";
+import { keys } from "../state/layout.ts";
+import { nameOf } from "../state/log-segments.ts";
+
+const RETRY_BACKOFF = { firstMs: 100, maxMs: 3000 };
+/** An agent cuts a request on which nothing has moved for a minute. */
+const KEEP_ALIVE_MS = 15_000;
+/** How long the upload of a stopped task, or of a log that is no result, may wait. */
+const OPTIONAL_WAIT_MS_MAX = 60_000;
+/** What an agent sends in one request at most. */
+const CHUNK_BYTES = MiB;
+/** Bounds the sizes that are remembered for uploads that were never finished. */
+const ANNOUNCED_MAX = 10_000;
+
+const DISK_IS_FULL = "the orchestrator's disk is full";
+
+export interface UploadTarget {
+  job: Job;
+  execution: Execution;
+  upload: UploadRef;
+}
+
+/** Gives the answer for the agent, or else the reason why the upload must wait. */
+type Attempt = () => Promise<UploadState | string>;
+
+interface UploadGateOptions {
+  orchestrator: Orchestrator;
+  blobs: BlobStore;
+  budget: DiskBudget;
+  undownloaded: UndownloadedResults;
+  retention: Retention;
+}
+
+/**
+ * Makes uploads wait while there is no space for them. An agent gives up after some minutes of
+ * refusals, whatever their status or Retry-After. So a waiting request is not refused: its answer
+ * begins at once, and is padded with spaces, which JSON allows, until the upload can go on.
+ */
+export class UploadGate {
+  readonly #options: UploadGateOptions;
+  /** The whole size of each upload, which the agent's first commit has told. */
+  readonly #announced = new Map<string, number>();
+
+  constructor(options: UploadGateOptions) {
+    this.#options = options;
+  }
+
+  /** `write` stores the request's bytes, and returns the upload's size. */
+  async append(
+    env: HttpBindings,
+    target: UploadTarget,
+    offset: number,
+    write: () => Promise<number>,
+  ): Promise<Response> {
+    const { upload } = target;
+    const name = nameOf(upload);
+    const size = this.#announced.get(name);
+    const chunkBytes = Number(env.incoming.headers["content-length"] ?? CHUNK_BYTES);
+    const admit = (): Promise<boolean> =>
+      size === undefined
+        ? this.#options.budget.admit({ name, bytes: chunkBytes, kind: upload.kind })
+        : this.#admitRest(target, Math.max(size - offset, chunkBytes));
+    try {
+      if (await admit()) return answer({ size: await write(), committed: false });
+    } catch (error) {
+      if (!lacksRoom(error)) throw error;
+    }
+    // The agent sends these bytes again once it has its answer.
+    env.incoming.resume();
+    const attempt: Attempt = async () =>
+      (await admit()) ? { size: offset, committed: false } : DISK_IS_FULL;
+    return this.#answerLater(env, target, DISK_IS_FULL, attempt);
+  }
+
+  /** `commit` makes the upload a blob if all of it has arrived. It may be called more than once. */
+  async commit(
+    env: HttpBindings,
+    target: UploadTarget,
+    { digest, size }: { digest: string; size: number },
+    commit: () => Promise<UploadState>,
+  ): Promise<Response> {
+    const { undownloaded } = this.#options;
+    const { job, execution, upload } = target;
+    const name = nameOf(upload);
+    const attempt: Attempt = async () => {
+      try {
+        const reason = await this.#whyWait(target, digest, size);
+        if (reason) return reason;
+        const state = await commit();
+        if (!state.committed) this.#announce(name, size);
+        else {
+          this.#forget(name);
+          if (upload.kind === "result")
+            await undownloaded.noteStored(job.spec, execution, { upload, digest, bytes: size });
+        }
+        return state;
+      } catch (error) {
+        if (lacksRoom(error)) return DISK_IS_FULL;
+        throw error;
+      }
+    };
+    const first = await attempt();
+    return typeof first === "string"
+      ? this.#answerLater(env, target, first, attempt)
+      : answer(first);
+  }
+
+  async #whyWait(target: UploadTarget, digest: string, size: number): Promise<string | undefined> {
+    const { blobs, budget, retention } = this.#options;
+    const { job, execution, upload } = target;
+    const leftBytes = size - (await blobs.uploadedBytes(upload));
+    if (leftBytes <= 0) return undefined;
+    const addsUndownloaded =
+      upload.kind === "result" && deletesSources(job.spec) && !isKept(execution);
+    const reason = addsUndownloaded ? await retention.whyNoMoreUndownloaded() : undefined;
+    if (!reason && (await this.#admitRest(target, leftBytes))) return undefined;
+    if ((await blobs.size(digest)) === size) return undefined;
+
+    const bytesMax = await budget.uploadBytesMax();
+    if (size > bytesMax)
+      throw new DunlinError(
+        "TooLarge",
+        `The ${upload.kind} has ${formatBytes(size)}, and the orchestrator's disk can take ${formatBytes(bytesMax)} at most`,
+        "Move its data directory to a larger disk, or publish to S3.",
+      );
+    const current = await this.#options.orchestrator.records.execution(upload);
+    const isOptional = current?.state === "Cancelled" || this.#kindOf(target) === "log";
+    const hasWaited =
+      reason !== undefined || budget.waitedMs(nameOf(upload)) > OPTIONAL_WAIT_MS_MAX;
+    if (!current || (isOptional && hasWaited))
+      throw new DunlinError(
+        "TooLarge",
+        `The ${upload.kind} does not fit, because ${reason ?? DISK_IS_FULL}`,
+        "Free space on the disk of the orchestrator's data directory.",
+      );
+    return reason ?? DISK_IS_FULL;
+  }
+
+  #admitRest(target: UploadTarget, bytes: number): Promise<boolean> {
+    const name = nameOf(target.upload);
+    return this.#options.budget.admit({ name, bytes, kind: this.#kindOf(target), isLasting: true });
+  }
+
+  #kindOf({ job, execution, upload }: UploadTarget): UploadRef["kind"] {
+    return upload.kind === "log" && isOnlyLog(job.spec, execution) ? "log" : "result";
+  }
+
+  #announce(name: string, size: number): void {
+    this.#announced.set(name, size);
+    const [oldest] = this.#announced.keys();
+    if (oldest && this.#announced.size > ANNOUNCED_MAX) this.#announced.delete(oldest);
+  }
+
+  #forget(name: string): void {
+    this.#announced.delete(name);
+    this.#options.budget.release(name);
+  }
+
+  #answerLater(
+    { outgoing }: HttpBindings,
+    target: UploadTarget,
+    reason: string,
+    attempt: Attempt,
+  ): Response {
+    const departure = new AbortController();
+    outgoing.once("close", () => departure.abort());
+    const body = this.#waitForAnswer(target, reason, attempt, departure.signal);
+    return streamResponse(body, { headers: { "Content-Type": "application/json" } });
+  }
+
+  async *#waitForAnswer(
+    target: UploadTarget,
+    reason: string,
+    attempt: Attempt,
+    signal: AbortSignal,
+  ): AsyncGenerator<Uint8Array> {
+    const { clock, random } = this.#options.orchestrator;
+    let paddedAtMs = Number.NEGATIVE_INFINITY;
+    try {
+      let outcome: UploadState | string = reason;
+      for (let tries = 1; typeof outcome === "string"; tries++) {
+        if (clock.monotonicMs() - paddedAtMs >= KEEP_ALIVE_MS) {
+          paddedAtMs = clock.monotonicMs();
+          yield Buffer.from(" ");
+          this.#explain(target, outcome);
+        }
+        await sleep(clock, jitteredMs(RETRY_BACKOFF, tries, random), signal);
+        outcome = await attempt();
+      }
+      yield Buffer.from(JSON.stringify(outcome));
+    } catch {
+      // An answer without JSON makes the agent ask again, and then it gets the error with its status.
+    }
+  }
+
+  /** Shows the reason as the execution's warning, as if its node had reported it. */
+  #explain({ execution, upload }: UploadTarget, reason: string): void {
+    const { writer, logger } = this.#options.orchestrator;
+    const message = `Waiting to upload, since ${reason}`;
+    const ref = refOf(execution);
+    const explaining = writer.write(async (transaction) => {
+      const stored = await transaction.get<Execution>(keys.execution(ref));
+      const node = transaction.state.node(execution.nodeId);
+      if (!node || stored?.state !== "Publishing" || stored.warning === message) return;
+      logger.warn({ executionId: execution.id, reason }, "An upload waits");
+      transaction.evaluate({
+        type: "node-reported",
+        nodeId: node.id,
+        reports: [{ ...ref, type: "notice", run: upload.run, message, isWarning: true }],
+        acked: node.reportsAcked,
+        ended: [stored],
+      });
+    });
+    // The upload waits all the same if the store can't take the warning.
+    explaining.catch(() => {});
+  }
+}
+
+function answer(state: UploadState): Response {
+  return Response.json(state);
+}

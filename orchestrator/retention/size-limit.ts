@@ -1,0 +1,196 @@
+import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
+import { blobsNamedBy } from "../../core/model/uploads.ts";
+import type { UploadRef } from "../../core/protocol/transfers.ts";
+import { uploadOfClaim } from "../state/blob-uses.ts";
+import type { DiskBudget, Shortfall } from "../state/disk-budget.ts";
+import { type JobVersion, keys } from "../state/layout.ts";
+import { nameOf } from "../state/log-segments.ts";
+import { entriesUnder } from "../state/pages.ts";
+import { GRACE_MS } from "./limits.ts";
+import { LogTrimmer } from "./log-trimming.ts";
+import { removeExecution, removeResult } from "./pruning.ts";
+import type { Remover, RetentionParts } from "./remover.ts";
+
+const REMOVED_FOR_SPACE = "Its result was removed to free space";
+
+export interface SizeLimitOptions extends RetentionParts {
+  budget: DiskBudget;
+  /** Removing a blob frees none of the disk if the blobs are in a bucket. */
+  areBlobsOnDisk: boolean;
+  bytesMax: number;
+}
+
+/** Frees some space, and returns how many bytes that was. */
+type Removal = () => Promise<number>;
+
+interface Run {
+  execution: Execution;
+  upload: UploadRef;
+}
+
+/**
+ * Keeps blobs and live logs within their limit, and frees the disk for the uploads that wait. Logs
+ * go first, then results that have been downloaded, and then whatever has ended, oldest first.
+ */
+export class SizeLimit {
+  readonly #options: SizeLimitOptions;
+  readonly #remover: Remover;
+  readonly #logs: LogTrimmer;
+
+  constructor(options: SizeLimitOptions, remover: Remover) {
+    this.#options = options;
+    this.#remover = remover;
+    this.#logs = new LogTrimmer(options, remover);
+  }
+
+  async enforce(): Promise<void> {
+    const { blobs, budget, bytesMax, areBlobsOnDisk } = this.#options;
+    if (this.#remover.owesAny) return;
+    const overBytes = blobs.totalBytes + blobs.logs.totalBytes - bytesMax;
+    const shortfalls = await budget.shortfalls();
+    if (overBytes <= 0 && shortfalls.length === 0) return;
+
+    const removableBytes = shortfalls.length > 0 ? await this.#removableBytes() : 0;
+    const forAll = bytesToFree(shortfalls, removableBytes);
+    if (!areBlobsOnDisk) await this.#logs.freeLive(forAll);
+    // No result is removed for the sake of a log.
+    const others = shortfalls.filter(({ waiter }) => waiter.kind !== "log");
+    const wanted = (diskBytes: number): number =>
+      Math.max(overBytes, areBlobsOnDisk ? diskBytes : 0);
+    const { freedBytes, laterBytes } = await this.#logs.free(wanted(forAll));
+    await this.#freeResults(wanted(bytesToFree(others, removableBytes)) - freedBytes - laterBytes);
+    await budget.admitWaiting();
+    await this.#discardUnfinished();
+  }
+
+  async #freeResults(wantedBytes: number): Promise<void> {
+    let leftBytes = wantedBytes;
+    if (leftBytes <= 0) return;
+    for await (const removal of this.#removals()) {
+      leftBytes -= await removal();
+      if (leftBytes <= 0 || this.#remover.owesAny || this.#remover.isClosed) return;
+    }
+  }
+
+  async *#removals(): AsyncGenerator<Removal> {
+    const { orchestrator, store, undownloaded } = this.#options;
+    const { writer, now } = orchestrator;
+    for await (const upload of undownloaded.downloaded()) yield () => this.#removeResult(upload);
+
+    const endedBeforeMs = now().steadyMs - GRACE_MS;
+    const runs: Run[] = [];
+    for (const { id, spec } of writer.state.jobs())
+      if (isEndless(spec)) for (const run of await this.#runsOf(id)) runs.push(run);
+    runs.sort((a, b) => b.execution.changedSteadyMs - a.execution.changedSteadyMs);
+    const runsBefore = (steadyMs: number): Removal[] =>
+      runs
+        .splice(runs.findLastIndex(({ execution }) => execution.changedSteadyMs > steadyMs) + 1)
+        .map((run) => () => this.#removeRun(run))
+        .reverse();
+
+    for await (const ended of entriesUnder<JobVersion>(store, keys.ended())) {
+      const { jobId, version, endedSteadyMs } = ended.value;
+      if (endedSteadyMs > endedBeforeMs) break;
+      if (!(await this.#remover.hasAny(keys.blobOf(jobId, version)))) continue;
+      yield* runsBefore(endedSteadyMs);
+      let hasStayed = false;
+      yield async () => {
+        const freedBytes = await this.#remover.prune(ended);
+        hasStayed = freedBytes === undefined;
+        return freedBytes ?? 0;
+      };
+      // A version that must stay can still give up the results that need not.
+      for (const run of hasStayed ? await this.#runsOf(jobId, version) : [])
+        if (run.execution.changedSteadyMs <= endedBeforeMs) yield () => this.#removeRun(run);
+    }
+    yield* runsBefore(endedBeforeMs);
+  }
+
+  /** The ended runs whose result is a blob that may be removed. */
+  async #runsOf(jobId: string, version?: number): Promise<Run[]> {
+    const { orchestrator, store, undownloaded } = this.#options;
+    const runs: Run[] = [];
+    for await (const { key } of entriesUnder(store, keys.blobOf(jobId, version))) {
+      const upload = uploadOfClaim(key);
+      if (!upload || undownloaded.find(upload)) continue;
+      const execution = await orchestrator.records.execution(upload);
+      if (!execution || isLive(execution) || (await this.#remover.waitsOnNode(execution))) continue;
+      // A trigger's run that has no archive has its log as its result.
+      const isResult = execution.firedBy && execution.published && !execution.published.Params.Blob;
+      if (upload.kind === "result" || isResult) runs.push({ execution, upload });
+    }
+    return runs;
+  }
+
+  #removeRun({ execution, upload }: Run): Promise<number> {
+    if (!execution.firedBy) return this.#removeResult(upload);
+    return this.#remover.remove((transaction) =>
+      this.#options.undownloaded.find(refOf(execution))
+        ? undefined
+        : removeExecution(transaction, execution),
+    );
+  }
+
+  #removeResult(upload: UploadRef): Promise<number> {
+    return this.#remover.remove((transaction) =>
+      this.#options.undownloaded.find(upload)
+        ? undefined
+        : removeResult(transaction, upload, REMOVED_FOR_SPACE),
+    );
+  }
+
+  /** About how much of the disk retention could free at most, now or after the grace period. */
+  async #removableBytes(): Promise<number> {
+    const { orchestrator, store, blobs, undownloaded, areBlobsOnDisk } = this.#options;
+    let bytes = blobs.logs.totalBytes;
+    for (const unfinished of await this.#unfinished()) bytes += unfinished.bytes;
+    if (!areBlobsOnDisk) return bytes;
+    const needed = new Set(
+      orchestrator.writer.state.jobs().flatMap(({ spec }) => blobsNamedBy(spec)),
+    );
+    for await (const { value } of entriesUnder<string>(store, keys.bundlePart())) needed.add(value);
+    for (const digest of needed) bytes -= (await blobs.size(digest)) ?? 0;
+    return bytes + blobs.totalBytes - undownloaded.totalBytes;
+  }
+
+  /** The last resort. Their nodes still have these bytes, and send them again. */
+  async #discardUnfinished(): Promise<void> {
+    const { blobs, budget } = this.#options;
+    const shortfalls = (await budget.shortfalls()).filter(({ waiter }) => waiter.kind === "result");
+    const unfinished = shortfalls.length > 0 ? await this.#unfinished() : [];
+    for (const { waiter, bytes } of shortfalls) {
+      const others = unfinished.filter(({ upload }) => nameOf(upload) !== waiter.name);
+      if (others.reduce((sum, each) => sum + each.bytes, 0) < bytes) continue;
+      let leftBytes = bytes;
+      for (const other of others.sort((a, b) => b.bytes - a.bytes)) {
+        if (leftBytes > 0) await blobs.discard(other.upload);
+        leftBytes -= other.bytes;
+      }
+      return budget.admitWaiting();
+    }
+  }
+
+  /** The partial uploads that have not been promised the space to finish. */
+  async #unfinished(): Promise<{ upload: UploadRef; bytes: number }[]> {
+    const { blobs, budget } = this.#options;
+    const unfinished = [];
+    for (const upload of await blobs.uploads()) {
+      // Run 0 is where the segments of a rotated log are joined.
+      const isBusy = upload.run === 0 || budget.hasGrant(nameOf(upload));
+      const bytes = isBusy ? 0 : await blobs.uploadedBytes(upload);
+      if (bytes > 0) unfinished.push({ upload, bytes });
+    }
+    return unfinished;
+  }
+}
+
+/** Enough for as many of the waiting requests as can be satisfied. Nothing is removed for one that can't be. */
+function bytesToFree(shortfalls: Shortfall[], removableBytes: number): number {
+  let total = 0;
+  for (const { waiter, bytes } of shortfalls) {
+    const withThis = total === 0 ? bytes : total + waiter.bytes;
+    if (withThis <= removableBytes) total = withThis;
+  }
+  return total;
+}
