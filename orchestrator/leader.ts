@@ -162,7 +162,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const services = {
       ...orchestrator,
       blobs,
-      budget,
+      requireSpace: async () => (lease ? undefined : budget.require(0)),
       undownloaded,
       retention,
       joinTokens,

@@ -84,12 +84,13 @@ export function orchestratorOptions(advertiseHelp: string): Option[] {
     new Setting("--retain <duration>", "how long ended jobs are kept (default: 30d)").argParser(
       durationUpTo("3650d", "1s"),
     ),
-    new Setting("--retain-jobs <n>", "how many of them (default: 100000)").argParser(
-      wholeNumberUpTo(1e9),
-    ),
+    new Setting(
+      "--retain-jobs <n>",
+      "how many of them (default: 100000, fewer on a small disk)",
+    ).argParser(wholeNumberUpTo(1e9)),
     new Setting(
       "--retain-size <size>",
-      "how much of modules, logs and results (default: 10GiB)",
+      "how much of modules, logs and results (default: half of the disk, up to 10GiB)",
     ).argParser(checked(parseCapacity)),
     repeatable(
       new Setting(

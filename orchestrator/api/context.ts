@@ -10,7 +10,6 @@ import type { Orchestrator } from "../orchestrator.ts";
 import type { Retention } from "../retention/retention.ts";
 import type { UndownloadedResults } from "../retention/undownloaded-results.ts";
 import type { BlobStore } from "../state/blob-store.ts";
-import type { DiskBudget } from "../state/disk-budget.ts";
 import type { Bundles } from "../upgrades/bundles.ts";
 import type { InstallerSource } from "../upgrades/installer.ts";
 import type { ResultLinks } from "./result-links.ts";
@@ -33,7 +32,8 @@ export type RouteContext = Context<Env>;
 /** What the routes work with. */
 export interface Services extends Orchestrator {
   blobs: BlobStore;
-  budget: DiskBudget;
+  /** @throws if the disk that holds the store is too full for another job. */
+  requireSpace(): Promise<void>;
   retention: Retention;
   undownloaded: UndownloadedResults;
   joinTokens: JoinTokens;
