@@ -13,11 +13,11 @@ import { forward, splice } from "./http/forwarding.ts";
 import { listen } from "./http/listen.ts";
 import { FLEET_PORT, PortBudget } from "./http/port-budget.ts";
 import {
-  apiHostOf,
   apiUrlOf,
   bindingFor,
   createApiServer,
   LOOPBACK,
+  listenForUsers,
   portOf,
   urlOf,
 } from "./http/ports.ts";
@@ -56,7 +56,7 @@ export function standBy(
         response.writeHead(200, { "Content-Type": "application/json" }).end('{"Status":"OK"}');
       else if (!leader) onFailure();
       else
-        forward(request, response, {
+        void forward(request, response, {
           leader,
           agent,
           scheme: apiTls ? "https" : "http",
@@ -75,9 +75,7 @@ export function standBy(
       way.pass(socket, ownUrl());
     });
     const ownUrl = (): string => urlOf("https", advertise ?? LOOPBACK, agents);
-    cleanup.add(
-      await listen(http, { host: apiHostOf(options), port: options.apiPort, flag: "--api-port" }),
-    );
+    cleanup.add(await listenForUsers(http, options));
     cleanup.add(
       await listen(agents, {
         host: bindingFor(advertise),

@@ -14,6 +14,7 @@ import {
   type ReceiptLine,
 } from "../../core/model/network.ts";
 import { quote } from "../../core/model/wording.ts";
+import { isLocalApi } from "../../core/platform/local-api.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import {
   destinationOf,
@@ -96,33 +97,26 @@ export class Gate {
 
   async connect(host: string, port: number, signal: AbortSignal): Promise<Socket> {
     const destination = this.#admit(host, port);
-    const socket = await this.#dial(destination, signal);
+    const proxy = this.#network.Type === "HTTP" ? this.#outbound.proxyFor(destination) : undefined;
+    const addresses = await (proxy ? resolveBehindProxy : resolveHost)(destination.host, signal);
+    this.#vet(destination, addresses);
+    const socket = proxy
+      ? await openTunnel(proxy, destination, { ...this.#outbound.trust, signal })
+      : await dial(addresses, port, signal);
+    // This is asked once connected, so that an API which starts meanwhile is not missed.
+    const isApi = await Promise.all(addresses.map((each) => isLocalApi(plainAddress(each), port)));
+    if (isApi.includes(true)) {
+      socket.destroy();
+      this.deny(
+        destination,
+        "it is Dunlin's API, which would take the task for an admin: start the orchestrator with --api-auth all, and give the task a token",
+      );
+    }
     this.#sockets.set(socket, { line: this.#lineFor(destination), sent: 0, received: 0 });
     return socket.once("close", () => {
       this.#countSocket(socket);
       this.#sockets.delete(socket);
     });
-  }
-
-  /** To the very address that was checked, unless it is web traffic for the site's proxy. */
-  async #dial(destination: Destination, signal: AbortSignal): Promise<Socket> {
-    const { host, port } = destination;
-    const proxy = this.#network.Type === "HTTP" && this.#outbound.proxyFor(destination);
-    const addresses = await (proxy ? resolveBehindProxy : resolveHost)(host, signal);
-    this.#vet(destination, addresses);
-    if (proxy) return openTunnel(proxy, destination, { ...this.#outbound.trust, signal });
-    let failure: unknown;
-    for (const address of addresses) {
-      const socket = connect({ host: address, port, allowHalfOpen: true }).on("error", () => {});
-      try {
-        await abortable(once(socket, "connect"), signal);
-        return socket;
-      } catch (error) {
-        socket.destroy();
-        failure = error;
-      }
-    }
-    throw failure;
   }
 
   /** Comes before anything that a guest does with a socket of its own. */
@@ -208,6 +202,22 @@ export class Gate {
       this.#lines.set(host, blankLine(host));
     return this.#lines.get(host) ?? this.#unlisted;
   }
+}
+
+/** Dials the very addresses that were checked, so that a name can't change its meaning. */
+async function dial(addresses: string[], port: number, signal: AbortSignal): Promise<Socket> {
+  let failure: unknown;
+  for (const address of addresses) {
+    const socket = connect({ host: address, port, allowHalfOpen: true }).on("error", () => {});
+    try {
+      await abortable(once(socket, "connect"), signal);
+      return socket;
+    } catch (error) {
+      socket.destroy();
+      failure = error;
+    }
+  }
+  throw failure;
 }
 
 function nameOf(destination: Destination | string): string {

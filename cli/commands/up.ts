@@ -40,7 +40,10 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
       dashboardLine(server),
     );
     if (flags.advertise !== undefined) print(...(await invitation(server)));
-    const isOpen = server.apiUrl.startsWith("http://127.") && flags.apiAuth !== "all";
+    // Only on Linux can the API tell its user from a container on the host's network.
+    const mayNeedToken =
+      flags.apiAuth === "all" || (flags.allowNetwork === "all" && process.platform !== "linux");
+    const isOpen = server.apiUrl.startsWith("http://127.") && !mayNeedToken;
     if (flags.example && isOpen) await abortable(runExample(server.apiUrl), daemon.signal);
   });
 }

@@ -13,6 +13,7 @@ import { RunError } from "../model/failure.ts";
 import type { Chunks } from "../model/frames.ts";
 import { bareHost } from "../model/hosts.ts";
 import { formatBytes, KiB } from "../model/resources.ts";
+import { leadsToLoopback, ON_BEHALF_OF_A_JOB } from "../platform/local-api.ts";
 import { VERSION } from "../platform/package.ts";
 import { abortable } from "../platform/promises.ts";
 import { resolveBehindProxy, resolveHost } from "./names.ts";
@@ -133,10 +134,13 @@ export class Http {
     const proxy = outbound.proxyFor({ host, port }, { isPlain: url.protocol === "http:" });
     const addresses = proxy ? [host] : await resolveHost(host, signal);
     vet?.(host, proxy ? await resolveBehindProxy(host, signal) : addresses);
+    const marked = { ...request, headers: { ...request.headers, ...ON_BEHALF_OF_A_JOB } };
     for (let next = 0; ; ) {
       signal.throwIfAborted();
       const way = { host: addresses[next] ?? "", proxy, outbound };
-      const exchange = new Exchange(request, way, stallMs * patience);
+      // Only a job's requests are vetted, and coming from this machine must give them no rights.
+      const isLocalCall = vet !== undefined && leadsToLoopback(way.host);
+      const exchange = new Exchange(isLocalCall ? marked : request, way, stallMs * patience);
       try {
         return await exchange.reply;
       } catch (error) {

@@ -53,19 +53,20 @@ export class Backups {
       );
     };
     this.#isRestoring = true;
+    let hasStopped = false;
+    // What it accepted or started from then on would be lost without a word.
+    const stopWriting = (): Promise<void> => {
+      hasStopped = true;
+      return writer.close();
+    };
     try {
-      const restored = await stageRestore(archive, { directory, current: store, by, checkCa });
-      // What it accepted from here on would be lost without a word.
-      await writer.close();
-      try {
-        await this.#options.adoptRestore?.();
-      } finally {
-        void answered.then(reopen);
-      }
+      const options = { directory, current: store, by, checkCa, stopWriting };
+      const restored = await stageRestore(archive, options);
+      await this.#options.adoptRestore?.();
       return restored;
-    } catch (error) {
-      this.#isRestoring = false;
-      throw error;
+    } finally {
+      if (hasStopped) void answered.then(reopen);
+      else this.#isRestoring = false;
     }
   }
 }

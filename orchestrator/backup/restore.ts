@@ -1,6 +1,6 @@
 import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { type DunlinError, invalid } from "../../core/model/errors.ts";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
 import { isDiskFull } from "../../core/model/failure.ts";
 import type { Chunks } from "../../core/model/frames.ts";
 import type { Node } from "../../core/model/node.ts";
@@ -21,6 +21,7 @@ import type { AuditEntry } from "../state/audit.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../state/shelf.ts";
 import { MANIFEST_FILE, type Manifest, PAGES_DIRECTORY, pageName } from "./archive.ts";
+import { changesAgainstReruns } from "./at-most-once.ts";
 
 /** A backup is unpacked and checked here. */
 const UNPACKING = "restore.tmp";
@@ -31,11 +32,13 @@ const PARTS = [KEYS_FILE, STORE_DIRECTORY, BLOBS_DIRECTORY, UPLOADS_DIRECTORY];
 
 export interface RestoreOptions {
   directory: string;
-  /** The store that is being replaced, for what has been revoked since the backup. */
+  /** The store that is being replaced, for what has been revoked or started since the backup. */
   current: Store | undefined;
   by: string;
   /** Sees the backup's CA, and may throw. */
   checkCa?(certificate: string): void;
+  /** Called before `current` is read, once the backup has proved whole. */
+  stopWriting?(): Promise<void>;
 }
 
 export interface Restored {
@@ -103,7 +106,9 @@ function unlessDamaged(error: unknown): undefined {
 
 async function unpack(archive: Chunks, unpacked: string): Promise<Manifest> {
   await unpackArchive(archive, unpacked).catch((error: unknown) => {
-    throw isDiskFull(error) ? error : notWhole("it ends early, or is not a tar.gz");
+    throw isDiskFull(error) || (error instanceof DunlinError && error.retryable)
+      ? error
+      : notWhole("it ends early, or is not a tar.gz");
   });
   const manifest = await readPart<Manifest>(unpacked, MANIFEST_FILE);
   if (manifest.format === FORMAT_VERSION) return manifest;
@@ -136,7 +141,7 @@ async function checkBlobs(unpacked: string): Promise<void> {
 async function buildStore(
   unpacked: string,
   { pages, madeAtMs }: Manifest,
-  { current, by }: RestoreOptions,
+  { current, by, stopWriting }: RestoreOptions,
 ): Promise<string[]> {
   const store = await openLevelStore(join(unpacked, STORE_DIRECTORY));
   try {
@@ -144,6 +149,8 @@ async function buildStore(
       const page = await readPart<Change[]>(unpacked, pageName(index));
       await store.commit(page.map(markingNodes), { sync: true });
     }
+    await stopWriting?.();
+    await store.commit(await changesAgainstReruns(store, current, Date.now()), { sync: true });
     const since = await readSince(current, (await store.get<number>(keys.lastAuditEntry)) ?? 0);
     const entry: AuditEntry = {
       atMs: Date.now(),

@@ -1,25 +1,39 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Agent, request as httpsRequest, type RequestOptions } from "node:https";
 import { type Duplex, pipeline } from "node:stream";
-import { bareHost } from "../../core/model/hosts.ts";
+import { bareHost, isLoopback } from "../../core/model/hosts.ts";
 import { headerListOf } from "../../core/remote/http.ts";
+import { limitsOf } from "./port-budget.ts";
+import { isOutsideContainers } from "./socket-owner.ts";
 
 /** How a standby passes a user's request to the leader: over the agents' port, with an orchestrator's certificate. */
 
 const SCHEME_HEADER = "dunlin-scheme";
 const ADDRESS_HEADER = "dunlin-address";
+const OUTSIDE_HEADER = "dunlin-outside-containers";
 
-const addresses = new WeakMap<IncomingMessage, string>();
+/** What a standby has said about the user. */
+interface Forwarded {
+  address: string;
+  isOutsideContainers: boolean;
+}
+
+const forwarded = new WeakMap<IncomingMessage, Forwarded>();
+
+export function forwardedOf(request: IncomingMessage): Forwarded | undefined {
+  return forwarded.get(request);
+}
 
 /** Of the user, also behind a standby. */
 export function remoteAddressOf(request: IncomingMessage): string {
-  return addresses.get(request) ?? request.socket.remoteAddress ?? "";
+  return forwarded.get(request)?.address ?? request.socket.remoteAddress ?? "";
 }
 
 /** Only for a request whose sender has shown to be a standby. */
 export function takeForwarded(request: IncomingMessage): IncomingMessage {
   const { [SCHEME_HEADER]: scheme, [ADDRESS_HEADER]: address = "", host } = request.headers;
-  addresses.set(request, String(address));
+  const isOutsideContainers = request.headers[OUTSIDE_HEADER] === "true";
+  forwarded.set(request, { address: String(address), isOutsideContainers });
   // Links in the answer must lead back to the standby.
   if (request.url?.startsWith("/")) request.url = `${scheme}://${host}${request.url}`;
   request.socket.setTimeout(0);
@@ -35,11 +49,15 @@ export interface Forwarding {
   onFailure(): void;
 }
 
-export function forward(
+export async function forward(
   request: IncomingMessage,
   response: ServerResponse,
   { leader, agent, scheme, tellsAddress, onFailure }: Forwarding,
-): void {
+): Promise<void> {
+  const { socket: client } = request;
+  const isOutside =
+    tellsAddress && isLoopback(client.remoteAddress ?? "") && (await isOutsideContainers(client));
+  if (client.destroyed) return;
   const { expect: _answeredHere, ...given } = request.headers;
   const outgoing = httpsRequest({
     ...agent.options,
@@ -52,6 +70,7 @@ export function forward(
       ...given,
       [SCHEME_HEADER]: scheme,
       [ADDRESS_HEADER]: tellsAddress ? request.socket.remoteAddress : "",
+      [OUTSIDE_HEADER]: String(isOutside),
     },
   } as RequestOptions);
   outgoing.on("error", onFailure);
@@ -62,10 +81,14 @@ export function forward(
       "transfer-encoding": _framing,
       ...headers
     } = answer.headers;
+    // Only the leader knows the tokens. An answer that streams without end is never an anonymous one.
+    if (answer.statusCode === 200 && headers["content-length"] === undefined)
+      limitsOf(request).markAuthenticated();
     response.writeHead(answer.statusCode ?? 502, headers).flushHeaders();
     pipeline(answer, response, () => {});
   });
   outgoing.on("upgrade", ({ rawHeaders }, socket, head) => {
+    limitsOf(request).markAuthenticated();
     const lines = headerListOf(rawHeaders).map(([name, value]) => `${name}: ${value}\r\n`);
     request.socket.write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join("")}\r\n`);
     request.socket.write(head);

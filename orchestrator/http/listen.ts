@@ -45,11 +45,7 @@ export async function listen(
     // It stays on: a later error, such as running out of descriptors, costs only one connection.
     server.on("error", reject).listen({ host, port, backlog: BACKLOG }, resolve);
   }).catch((error: unknown) => {
-    const message =
-      codeOf(error) === "EADDRINUSE"
-        ? `Port ${port} is in use; stop whatever listens there, or choose another with ${flag}`
-        : `Port ${port} can't be opened (${messageOf(error)}); choose another with ${flag}`;
-    throw new DunlinError("ResourceInUse", message, "");
+    throw portRefusal(error, port, flag);
   });
   return {
     close() {
@@ -57,4 +53,12 @@ export async function listen(
       for (const socket of sockets) socket.destroy();
     },
   };
+}
+
+export function portRefusal(error: unknown, port: number, flag: string): DunlinError {
+  const message =
+    codeOf(error) === "EADDRINUSE"
+      ? `Port ${port} is in use; stop whatever listens there, or choose another with ${flag}`
+      : `Port ${port} can't be opened (${messageOf(error)}); choose another with ${flag}`;
+  return new DunlinError("ResourceInUse", message, "");
 }

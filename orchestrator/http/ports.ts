@@ -2,8 +2,11 @@ import { createServer as createHttpServer, type Server as HttpServer } from "nod
 import { createServer as createHttpsServer } from "node:https";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { invalid, messageOf } from "../../core/model/errors.ts";
-import { bareHost } from "../../core/model/hosts.ts";
+import { bareHost, isLoopback } from "../../core/model/hosts.ts";
+import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
 import { type Clock, systemClock } from "../../core/platform/clock.ts";
+import { announceLocalApi } from "../../core/platform/local-api.ts";
+import { listen, portRefusal } from "./listen.ts";
 import { API_PORT, PortBudget } from "./port-budget.ts";
 import { ONLY_WEBSOCKETS } from "./websocket-upgrade.ts";
 
@@ -11,6 +14,8 @@ export const LOOPBACK = "127.0.0.1";
 
 export interface ApiListener {
   apiHost: string;
+  apiPort: number;
+  apiAuth?: "remote" | "all";
   /** In PEM. Without it the API is plain HTTP. */
   apiTls?: { cert: string; key: string };
 }
@@ -47,6 +52,31 @@ function createPlainOrSecure(tls: ApiListener["apiTls"]): HttpServer {
       "Give both in PEM, the key without a passphrase.",
     );
   }
+}
+
+/** Whether a caller on this machine can reach the API, and needs no token. */
+export function isOpenToLocals(options: ApiListener): boolean {
+  const host = apiHostOf(options);
+  return options.apiAuth !== "all" && (isLoopback(host) || isWildcard(host));
+}
+
+/** Opens the API's port. If local calls need no token, it tells the machine's agents to keep jobs out. */
+export function listenForUsers(server: HttpServer, options: ApiListener): Promise<Closable> {
+  const [host, flag] = [apiHostOf(options), "--api-port"];
+  return Cleanup.build(async (cleanup) => {
+    const announce = async (port: number): Promise<void> => {
+      if (!isOpenToLocals(options)) return;
+      const announcement = await announceLocalApi(host, port).catch((error: unknown) => {
+        throw portRefusal(error, port, flag);
+      });
+      cleanup.add(announcement);
+    };
+    // A port that a job could know is announced before it opens.
+    if (options.apiPort !== 0) await announce(options.apiPort);
+    cleanup.add(await listen(server, { host, port: options.apiPort, flag }));
+    if (options.apiPort === 0) await announce(portOf(server));
+    return {};
+  });
 }
 
 /** Every interface, unless devices are told to dial loopback. */

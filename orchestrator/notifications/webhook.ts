@@ -1,6 +1,7 @@
 import { createHmac } from "node:crypto";
 import { messageOf } from "../../core/model/errors.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
+import { ON_BEHALF_OF_A_JOB } from "../../core/platform/local-api.ts";
 import { Http, textBody } from "../../core/remote/http.ts";
 import { loginFor } from "../../core/remote/web.ts";
 
@@ -46,6 +47,7 @@ export async function callWebhook(
   const signature = createHmac("sha256", key).update(`${id}.${timestamp}.${body}`).digest("base64");
   const headers = {
     ...loginFor(url),
+    ...ON_BEHALF_OF_A_JOB,
     "content-type": "application/json",
     "webhook-id": id,
     "webhook-timestamp": timestamp,

@@ -1,5 +1,5 @@
 import { awaitsApproval, type Execution, isBidding, isLive } from "../../core/model/execution.ts";
-import { blameFor, failure } from "../../core/model/failure.ts";
+import { blameFor, failure, mayHaveRunFailure } from "../../core/model/failure.ts";
 import { type Formation, isReachable, type Member, roleAt } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { GangSpec } from "../../core/model/job-spec.ts";
@@ -59,6 +59,10 @@ export function advanceGang(draft: Draft, given: Job, gang: GangSpec): void {
 }
 
 function form(draft: Draft, job: Job, gang: GangSpec): Wait {
+  if (job.mayHaveRun) {
+    failJob(draft, job, mayHaveRunFailure());
+    return { partitions: [], dueMs: [] };
+  }
   const state = gangStateOf(job);
   if (state.readySteadyMs > draft.now.steadyMs) {
     draft.updateJob(job, { state: "Queued", message: "Waiting to start again after a backoff" });
@@ -108,7 +112,11 @@ function form(draft: Draft, job: Job, gang: GangSpec): Wait {
 /** An elastic gang takes free room up to its full size, until its first member completes. */
 function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wait {
   const members = membersOf(draft, job, formation);
-  if (!gang.Elastic || members.some((each) => hasCompleted(each) || each.last.eviction))
+  if (
+    !gang.Elastic ||
+    job.mayHaveRun ||
+    members.some((each) => hasCompleted(each) || each.last.eviction)
+  )
     return { partitions: [], dueMs: [] };
   const runs = runsByPartition(draft, job, formation);
   const readyAtMs = (partition: number): number => {

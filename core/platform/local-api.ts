@@ -1,0 +1,59 @@
+import { once } from "node:events";
+import { rm } from "node:fs/promises";
+import { connect, createServer } from "node:net";
+import { canonicalHost } from "../model/domains.ts";
+import { codeOf } from "../model/errors.ts";
+import { isLoopback } from "../model/hosts.ts";
+import type { Closable } from "./cleanup.ts";
+
+/**
+ * An API that takes local calls without a token announces its port on a Unix socket. Every agent on
+ * the machine looks there before it gives a job a connection to loopback, whatever fleet it is in.
+ */
+
+/** Node pads the name of an abstract socket to this length, and Bun and Deno don't. */
+const ABSTRACT_NAME_LENGTH = 108;
+
+/** The API takes a request with this header for one from elsewhere, which needs a token. */
+export const ON_BEHALF_OF_A_JOB = { via: "1.1 dunlin" };
+
+/** A connection to a wildcard address arrives on loopback too. */
+export function leadsToLoopback(address: string): boolean {
+  const plain = canonicalHost(address.replace(/%.*/, "")) ?? address;
+  return isLoopback(plain) || plain === "0.0.0.0" || plain === "::";
+}
+
+/** The announcement lasts until it is closed, or the process ends. @throws if it is taken. */
+export async function announceLocalApi(host: string, port: number): Promise<Closable> {
+  const path = pathOf(host, port);
+  // A process that was killed leaves its file behind.
+  if (path.startsWith("/") && !(await answers(path))) await rm(path, { force: true });
+  const server = createServer((socket) => socket.destroy());
+  await once(server.listen(path), "listening");
+  return { close: () => void server.on("error", () => {}).close() };
+}
+
+/** Whether such an API may be what answers at this address. */
+export async function isLocalApi(address: string, port: number): Promise<boolean> {
+  if (!leadsToLoopback(address)) return false;
+  const paths = new Set([pathOf(address, port), pathOf("localhost", port)]);
+  return (await Promise.all([...paths].map(answers))).includes(true);
+}
+
+/** An error that does not show that nobody listens counts as an answer, which is the safe mistake. */
+function answers(path: string): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect(path, () => {
+      socket.destroy();
+      resolve(true);
+    }).on("error", (error) => resolve(!["ECONNREFUSED", "ENOENT"].includes(codeOf(error) ?? "")));
+  });
+}
+
+function pathOf(host: string, port: number): string {
+  const isUnusual = host.startsWith("127.") && host !== "127.0.0.1";
+  const name = `dunlin-api-${isUnusual ? host : "localhost"}-${port}`;
+  // An abstract socket belongs to a network namespace, as loopback does.
+  if (process.platform === "linux") return `\0${name}`.padEnd(ABSTRACT_NAME_LENGTH, "-");
+  return process.platform === "win32" ? `\\\\.\\pipe\\${name}` : `/tmp/${name}.sock`;
+}
