@@ -15,6 +15,7 @@ import { Queues } from "./jobs/queues.ts";
 import { Notifier, type WebhookSettings } from "./notifications/notifier.ts";
 import { Outages } from "./notifications/outages.ts";
 import { Secrets } from "./secrets/secrets.ts";
+import { BlobOwners } from "./state/blob-owners.ts";
 import { FollowUps } from "./state/follow-ups.ts";
 import { FORMAT_VERSION, keys, type Watermark } from "./state/layout.ts";
 import { LiveState } from "./state/live-state.ts";
@@ -45,6 +46,7 @@ export interface Orchestrator extends Platform {
   now(): Moment;
   writer: Writer;
   records: Records;
+  blobOwners: BlobOwners;
   /** Notified with the ID of each job that changes. */
   watchers: Watchers;
   jobs: Jobs;
@@ -139,6 +141,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     now,
     writer,
     records,
+    blobOwners: new BlobOwners(store),
     watchers,
     jobs: new Jobs({ ...platform, writer, records, watchers }),
     queues: new Queues(writer),

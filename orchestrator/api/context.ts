@@ -47,13 +47,11 @@ export interface Services extends Orchestrator {
   storage: ResultStorage;
 }
 
-/** Aborts when the client goes away before it has its whole answer. */
+/** Aborts when the client goes away, or its answer has been sent. */
 export function departureOf({ env }: RouteContext): AbortSignal {
   const controller = new AbortController();
   const { outgoing } = env;
   if (outgoing.destroyed) controller.abort();
-  outgoing.once("close", () => {
-    if (!outgoing.writableEnded) controller.abort();
-  });
+  outgoing.once("close", () => controller.abort());
   return controller.signal;
 }

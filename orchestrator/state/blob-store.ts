@@ -12,6 +12,14 @@ import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import { LogSegments, nameOf } from "./log-segments.ts";
 import { DiskShelf, type Shelf, UPLOADS_DIRECTORY } from "./shelf.ts";
 
+/** A run's right to a blob. */
+export interface BlobClaim {
+  /** Its namespace has that blob already, so the bytes need not be sent again. */
+  isOwned: boolean;
+  /** Called once the right is proven, and before the blob could pass for garbage. */
+  record(): Promise<void>;
+}
+
 /** Bulk data by its SHA-256. A blob is on disk before its digest is handed out. */
 export interface BlobStore {
   size(digest: string): Promise<number | undefined>;
@@ -24,7 +32,7 @@ export interface BlobStore {
   /** What has arrived so far; nothing once it is committed. */
   readUpload(upload: UploadRef, offset: number): AsyncIterable<Uint8Array>;
   /** Makes a complete upload a blob, or drops it if its digest is another. Safe to repeat. */
-  commit(upload: UploadRef, digest: string, size: number): Promise<UploadState>;
+  commit(upload: UploadRef, digest: string, size: number, claim?: BlobClaim): Promise<UploadState>;
   discard(upload: UploadRef): Promise<void>;
   uploads(): Promise<UploadRef[]>;
   /** No blob that the work looks at or puts is removed before the work is done. */
@@ -132,22 +140,25 @@ export class ShelvedBlobStore implements BlobStore {
     }
   }
 
-  commit(upload: UploadRef, digest: string, size: number): Promise<UploadState> {
+  commit(upload: UploadRef, digest: string, size: number, claim?: BlobClaim): Promise<UploadState> {
     const path = this.#pathOf(upload);
     const commit = async (): Promise<UploadState> => {
-      if ((await this.size(digest)) === size) {
-        await this.#remove(path);
-        return { size, committed: true };
+      const isStored = (await this.size(digest)) === size;
+      if (!isStored || claim?.isOwned === false) {
+        const arrived = (await sizeOf(path)) ?? 0;
+        if (arrived === 0 || arrived < size) return { size: arrived, committed: false };
+        if (arrived > size || (await sha256OfFile(path)) !== digest) {
+          await this.#remove(path);
+          return { size: 0, committed: false };
+        }
       }
-      const arrived = (await sizeOf(path)) ?? 0;
-      if (arrived === 0 || arrived < size) return { size: arrived, committed: false };
-      if ((await sha256OfFile(path)) !== digest) {
-        await this.#remove(path);
-        return { size: 0, committed: false };
+      await claim?.record();
+      if (isStored) await this.#remove(path);
+      else {
+        await this.#shelf.moveIn(digest, path);
+        this.#begun.delete(path);
+        this.totalBytes += size;
       }
-      await this.#shelf.moveIn(digest, path);
-      this.#begun.delete(path);
-      this.totalBytes += arrived;
       return { size, committed: true };
     };
     // A blob is seen only once it is synced, since everyone who looks takes the digest's turn.
