@@ -24,6 +24,7 @@ export async function submit(
 ): Promise<Submitted> {
   const key = IDEMPOTENCY_KEY.of(c);
   await check(services, c, submission.spec);
+  await services.requireSpace();
   return services.blobs.holding(async (held) => {
     const spec = await storeInlineContent(submission.spec, uploads, held);
     return services.jobs.submit({ ...submission, spec }, c.var.caller.name, key);
