@@ -1,13 +1,13 @@
 import type { Refusal } from "../../core/model/execution.ts";
-import { whyFull } from "../../core/model/fit.ts";
+import { takenOn, whyFull } from "../../core/model/fit.ts";
 import { addUsage, NO_USAGE, type NodeInfo, type Usage } from "../../core/model/node.ts";
-import type { Resources } from "../../core/model/resources.ts";
+import type { Reservation, Resources } from "../../core/model/resources.ts";
 import { type Deferred, deferred } from "../../core/platform/promises.ts";
 
 /** What bids and runs hold of this node. The node has the last word on being overcommitted. */
 export class Ledger {
   readonly #node: { readonly info: NodeInfo };
-  readonly #held = new Map<string, Resources>();
+  readonly #held = new Map<string, Reservation>();
   readonly #leaving = new Map<string, Deferred>();
   #usage: Usage = NO_USAGE;
 
@@ -16,7 +16,7 @@ export class Ledger {
   }
 
   get reserved(): Resources {
-    return this.#usage.resources;
+    return takenOn(this.#node.info, this.#usage);
   }
 
   holds(executionId: string): boolean {
@@ -26,7 +26,7 @@ export class Ledger {
   /** Reserves the resources, or says why not. Room that is about to come free is waited for. */
   async reserve(
     executionId: string,
-    resources: Resources,
+    resources: Reservation,
     signal: AbortSignal,
     inPlaceOf: readonly string[] = [],
   ): Promise<Refusal | undefined> {

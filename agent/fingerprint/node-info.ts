@@ -1,8 +1,9 @@
 import { statfs } from "node:fs/promises";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
+import { MiB } from "../../core/model/resources.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { VERSION } from "../../core/platform/package.ts";
-import { currentRuntime, OWN_PLATFORM } from "../../core/platform/runtime.ts";
+import { currentRuntime, OWN_PLATFORM, type RuntimeName } from "../../core/platform/runtime.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import { readSerial } from "./board.ts";
 import { readCgroupLimits } from "./cgroup.ts";
@@ -15,6 +16,9 @@ const SHARE_FOR_JOBS = 0.8;
 
 /** Each execution is a process, however little it asks for. */
 const EXECUTIONS_MAX = 64;
+
+/** The memory that a runner shares with no other process, before it holds a guest. */
+const RUNNER_BYTES: Record<RuntimeName, number> = { node: 9 * MiB, bun: 8 * MiB, deno: 16 * MiB };
 
 /** Go's names, which Bacalhau's job files select on. */
 const ARCHITECTURES: Record<string, string> = { x64: "amd64", ia32: "386" };
@@ -89,6 +93,7 @@ export async function fingerprint(
         GPU: Math.min(devices.gpus.length, caps.gpus ?? devices.gpus.length),
       },
       executionsMax: caps.executionsMax ?? EXECUTIONS_MAX,
+      runnerBytes: RUNNER_BYTES[currentRuntime.name],
       minimum:
         caps.cpuMin || caps.memoryBytesMin
           ? { CPU: caps.cpuMin ?? 0, Memory: caps.memoryBytesMin ?? 0 }

@@ -5,16 +5,18 @@ import type { Arrangement, NodeInfo, Usage, Vitals } from "./node.ts";
 import { DEFAULT_POOL, poolOf } from "./queue.ts";
 import { credentialsOf } from "./references.ts";
 import {
-  addResources,
   formatAmount,
+  formatBytes,
   NO_RESOURCES,
+  type Reservation,
   type Resources,
   scarceResource,
   subtractResources,
+  sumResources,
 } from "./resources.ts";
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
 import { type Toleration, untolerated } from "./taints.ts";
-import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task.ts";
+import { demandOf, hostAccessOf, isWasm, sourcesOf, type Task } from "./task.ts";
 import { intendedWord, quote } from "./wording.ts";
 
 /** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
@@ -31,7 +33,7 @@ export interface Needs {
   isPerNode: boolean;
   /** Absent for an ops job or a daemon that is for every pool. */
   pool?: string;
-  resources: Resources;
+  resources: Reservation;
 }
 
 export function needsOf(spec: JobSpec, task: Task): Needs {
@@ -52,12 +54,22 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
 }
 
 /** What an execution holds: room for as many runs as its trigger may have at once. */
-export function reservationOf({ Trigger, Tasks }: JobSpec, task: Task = Tasks[0]): Resources {
-  const one = demandOf(task);
-  return Array.from({ length: (Trigger?.Concurrency ?? 1) - 1 }).reduce<Resources>(
-    (sum) => addResources(sum, one, 1),
-    one,
-  );
+export function reservationOf({ Trigger, Tasks }: JobSpec, task: Task = Tasks[0]): Reservation {
+  const runs = Trigger?.Concurrency ?? 1;
+  const resources = sumResources(Array<Resources>(runs).fill(demandOf(task)));
+  return isWasm(task.Engine) ? { ...resources, runners: runs } : resources;
+}
+
+/** What a reservation takes from this node: its resources, and the memory of its runners. */
+export function demandOn(
+  { runnerBytes = 0 }: NodeInfo,
+  { CPU, Memory, Disk, GPU, runners = 0 }: Reservation,
+): Resources {
+  return { CPU, Memory: Memory + runners * runnerBytes, Disk, GPU };
+}
+
+export function takenOn(info: NodeInfo, { resources, runners }: Usage): Resources {
+  return demandOn(info, { ...resources, runners });
 }
 
 /** Why the node could not run the task even if it were idle. */
@@ -91,9 +103,16 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   const small = needs.isPerNode ? undefined : scarceResource(least, needs.resources);
   if (small) return `takes no task of less than ${formatAmount(least, small)}`;
 
-  const scarce = scarceResource(needs.resources, info.capacity);
+  const scarce = scarceResource(demandOn(info, needs.resources), info.capacity);
   if (!scarce) return undefined;
-  return `offers ${formatAmount(info.capacity, scarce)}, and the task needs ${formatAmount(needs.resources, scarce)}`;
+  return `offers ${formatAmount(info.capacity, scarce)}, and the task needs ${formatDemand(info, needs.resources, scarce)}`;
+}
+
+function formatDemand(info: NodeInfo, reservation: Reservation, kind: keyof Resources): string {
+  const demand = demandOn(info, reservation);
+  const extraBytes = demand[kind] - reservation[kind];
+  const aside = extraBytes > 0 ? ` (with ${formatBytes(extraBytes)} for the Wasm runtime)` : "";
+  return `${formatAmount(demand, kind)}${aside}`;
 }
 
 /** Why an admin keeps such work off the node. A cordon passes, so work waits for it. */
@@ -133,12 +152,13 @@ function lacks(kind: string, needed: string[], offered: string[]): string | unde
 }
 
 /** Why the node has no room for the task right now. */
-export function whyFull(demand: Resources, info: NodeInfo, usage: Usage): string | undefined {
+export function whyFull(demand: Reservation, info: NodeInfo, usage: Usage): string | undefined {
   if (usage.executions >= info.executionsMax) {
     return `is at its limit of ${info.executionsMax} executions`;
   }
-  const scarce = scarceResource(demand, subtractResources(info.capacity, usage.resources));
-  return scarce && `does not have ${formatAmount(demand, scarce)} free`;
+  const free = subtractResources(info.capacity, takenOn(info, usage));
+  const scarce = scarceResource(demandOn(info, demand), free);
+  return scarce && `does not have ${formatDemand(info, demand, scarce)} free`;
 }
 
 /** The memory that other programs take from what the node offers, once they have used up the rest. */

@@ -1,3 +1,4 @@
+import { takenOn } from "../../core/model/fit.ts";
 import {
   type Arrangement,
   describeOrigin,
@@ -118,8 +119,8 @@ export function nodeGlance(state: Snapshot, { id, membership, arrangement }: Nod
 }
 
 /** A node that comes back smaller may have more work than room, and Bacalhau's numbers have no sign. */
-export function freeOn({ capacity }: NodeInfo, { resources }: Usage): Resources {
-  const { CPU, Memory, Disk, GPU } = subtractResources(capacity, resources);
+export function freeOn(info: NodeInfo, usage: Usage): Resources {
+  const { CPU, Memory, Disk, GPU } = subtractResources(info.capacity, takenOn(info, usage));
   return {
     CPU: Math.max(CPU, 0),
     Memory: Math.max(Memory, 0),

@@ -71,6 +71,7 @@ export function jobView(job: Job, warnings: string[] = []): JobView {
 
 export function executionView(execution: Execution, result: Spec | undefined): ExecutionView {
   const { state, message, failure, inputs } = execution;
+  const { CPU, Memory, Disk, GPU } = execution.resources;
   const desired = isBidding(execution) ? "Pending" : isLive(execution) ? "Running" : "Stopped";
   return {
     ID: execution.id,
@@ -82,7 +83,7 @@ export function executionView(execution: Execution, result: Spec | undefined): E
     JobVersion: execution.jobVersion,
     PartitionIndex: execution.partition,
     Run: execution.run,
-    AllocatedResources: { Tasks: { [execution.taskName]: execution.resources } },
+    AllocatedResources: { Tasks: { [execution.taskName]: { CPU, Memory, Disk, GPU } } },
     DesiredState: { StateType: DESIRED_STATES[desired] },
     ComputeState: {
       StateType: COMPUTE_STATES[state],

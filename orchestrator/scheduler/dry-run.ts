@@ -1,12 +1,12 @@
 import type { Cause, Moment } from "../../core/model/evaluation.ts";
-import { needsOf, whyFull } from "../../core/model/fit.ts";
+import { needsOf, reservationOf, whyFull } from "../../core/model/fit.ts";
 import { roleAt } from "../../core/model/gang.ts";
 import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { addUsage } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
-import { demandOf, type Task } from "../../core/model/task.ts";
+import type { Task } from "../../core/model/task.ts";
 import { byBytesToFetch } from "./auction.ts";
 import { type Survey, surveyNodes } from "./candidates.ts";
 import { NEVER } from "./deadlines.ts";
@@ -112,7 +112,7 @@ export class DryRun {
     const order = (a: Bid, b: Bid): number =>
       Number(a.type === "held") - Number(b.type === "held") ||
       (dependsOnData(this.#job) ? byBytesToFetch(a, b) : 0);
-    const demand = demandOf(spec.Tasks[0]);
+    const demand = reservationOf(spec);
     const partitions = new Map<string, number[]>();
     const queue = bids.sort(order);
     let last: Bid | undefined;

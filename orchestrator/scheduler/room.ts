@@ -3,7 +3,7 @@ import { type Job, shortId } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { addUsage, type Usage } from "../../core/model/node.ts";
 import { queueOf } from "../../core/model/queue.ts";
-import { formatBytes, type Resources } from "../../core/model/resources.ts";
+import { formatBytes, type Reservation } from "../../core/model/resources.ts";
 import { seatsOf } from "./accounts.ts";
 import type { Draft, NodeView } from "./draft.ts";
 
@@ -11,7 +11,7 @@ import type { Draft, NodeView } from "./draft.ts";
 export function whyNoRoom(
   draft: Draft,
   job: Job,
-  demand: Resources,
+  demand: Reservation,
   view: NodeView,
 ): string | undefined {
   const { info } = view.node;

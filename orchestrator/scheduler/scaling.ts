@@ -1,4 +1,4 @@
-import { type Needs, whyClosed, whyUnfit } from "../../core/model/fit.ts";
+import { demandOn, type Needs, takenOn, whyClosed, whyUnfit } from "../../core/model/fit.ts";
 import { roleAt } from "../../core/model/gang.ts";
 import { groupBy } from "../../core/model/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
@@ -8,6 +8,7 @@ import { dominantShare, queueOf } from "../../core/model/queue.ts";
 import {
   addResources,
   RESOURCE_KINDS,
+  type Reservation,
   type Resources,
   sumResources,
 } from "../../core/model/resources.ts";
@@ -185,10 +186,11 @@ function nodesFor(
 }
 
 /** Adds as many of the tasks as fit, and answers with how many. */
-function fill(bin: Bin, each: Resources, count: number): number {
+function fill(bin: Bin, each: Reservation, count: number): number {
   const { info, usage } = bin;
+  const [used, demand] = [takenOn(info, usage), demandOn(info, each)];
   const room = RESOURCE_KINDS.map((kind) =>
-    timesInto(info.capacity[kind] - usage.resources[kind], each[kind]),
+    timesInto(info.capacity[kind] - used[kind], demand[kind]),
   );
   const slots = Math.max(0, Math.max(1, info.executionsMax) - usage.executions);
   const taken = Math.min(count, slots, ...room);

@@ -1,10 +1,11 @@
 import type { Execution } from "../../core/model/execution.ts";
-import { whyFull } from "../../core/model/fit.ts";
+import { takenOn, whyFull } from "../../core/model/fit.ts";
 import type { Job, Seat } from "../../core/model/job.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../core/model/node.ts";
 import { poolOf, queueOf } from "../../core/model/queue.ts";
 import {
   RESOURCE_KINDS,
+  type Reservation,
   type Resources,
   subtractResources,
   sumResources,
@@ -18,7 +19,7 @@ import { exposureOf, fewestOf, isFairToDisplace, victimsOn } from "./victims.ts"
 /** One partition's need of room. */
 export interface Wish {
   partition: number;
-  resources: Resources;
+  resources: Reservation;
   /** The nodes that lack nothing for it but room, the best first. */
   nodes: NodeView[];
 }
@@ -39,7 +40,7 @@ export class Seating {
   readonly #draft: Draft;
   readonly #job: Job;
   readonly #outlook: Outlook | undefined;
-  readonly #taken = new Map<string, Resources[]>();
+  readonly #taken = new Map<string, Reservation[]>();
 
   constructor(draft: Draft, job: Job, outlook?: Outlook) {
     this.#draft = draft;
@@ -66,7 +67,7 @@ export class Seating {
   }
 
   /** A claim stays where it is if it can, since to move costs its place among the others. */
-  #claimedAmong(nodes: NodeView[], resources: Resources): NodeView[] {
+  #claimedAmong(nodes: NodeView[], resources: Reservation): NodeView[] {
     if (!this.#job.claim) return [];
     return nodes.filter(({ node }) => {
       const seat = { nodeId: node.id, resources };
@@ -74,7 +75,7 @@ export class Seating {
     });
   }
 
-  #hasRoom(view: NodeView, demand: Resources): boolean {
+  #hasRoom(view: NodeView, demand: Reservation): boolean {
     if (this.#outlook) return !whyFull(demand, view.node.info, this.#usageLater(view, []));
     return !whyNoRoom(this.#draft, this.#job, demand, {
       ...view,
@@ -84,7 +85,7 @@ export class Seating {
 
   #cheapestOf(
     nodes: NodeView[],
-    demand: Resources,
+    demand: Reservation,
   ): { view: NodeView; gone: Execution[] } | undefined {
     let best: { view: NodeView; gone: Execution[]; priority: number } | undefined;
     for (const view of this.#outlook?.mayDisplace ? nodes : []) {
@@ -99,7 +100,7 @@ export class Seating {
     return best;
   }
 
-  #fewestOn(view: NodeView, demand: Resources): Execution[] | undefined {
+  #fewestOn(view: NodeView, demand: Reservation): Execution[] | undefined {
     const [draft, job, { id, info }] = [this.#draft, this.#job, view.node];
     // An ops job or a daemon may have seats in several pools.
     const inPool = (seats: Seat[]): Resources =>
@@ -117,12 +118,13 @@ export class Seating {
       isAllowed: (gone) =>
         isFairToDisplace(draft, job, poolOf(info), taken, [...this.victims, ...gone]),
       shortfall: (gone) => {
-        const { resources, executions } = addUsage(this.#usageLater(view, gone), demand, 1);
+        const usage = addUsage(this.#usageLater(view, gone), demand, 1);
+        const resources = takenOn(info, usage);
         const missing = RESOURCE_KINDS.filter((kind) => demand[kind] > 0).map(
           (kind) => Math.max(0, resources[kind] - info.capacity[kind]) / demand[kind],
         );
         const barred =
-          Number(executions > info.executionsMax) + Number(this.#isOverQuota(demand, gone));
+          Number(usage.executions > info.executionsMax) + Number(this.#isOverQuota(demand, gone));
         return missing.reduce((sum, each) => sum + each, barred);
       },
     });
@@ -154,7 +156,7 @@ export class Seating {
     return (this.#taken.get(node.id) ?? []).reduce((sum, each) => addUsage(sum, each, 1), usage);
   }
 
-  #isOverQuota(demand: Resources, gone: Execution[]): boolean {
+  #isOverQuota(demand: Reservation, gone: Execution[]): boolean {
     const queue = queueOf(this.#job.spec);
     const own = [...this.victims, ...gone].filter((each) => each.queue === queue);
     const leaving = this.#outlook ? [this.#draft.leavingOf(queue)] : [];

@@ -1,4 +1,10 @@
+import { type Execution, isLive } from "../../core/model/execution.ts";
+import { reservationOf } from "../../core/model/fit.ts";
+import { roleAt } from "../../core/model/gang.ts";
+import type { Job } from "../../core/model/job.ts";
 import type { Queue } from "../../core/model/queue.ts";
+import type { Reservation } from "../../core/model/resources.ts";
+import { releaseOf } from "../../core/model/rollout.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys, type Watermark } from "./layout.ts";
 import type { LiveState } from "./live-state.ts";
@@ -16,8 +22,17 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
   for (const job of await records.liveJobs()) {
     state.putJob(job);
     for (const execution of await records.executionsOf(job)) {
-      state.putExecution(execution);
+      state.putExecution(withRunners(execution, job));
     }
   }
   return state;
+}
+
+/** An execution that an earlier version stored does not name its runners, but its agent counts them. */
+function withRunners(execution: Execution, job: Job): Execution {
+  const spec = releaseOf(job, execution.jobVersion)?.spec;
+  if (!spec || !isLive(execution) || execution.firedBy) return execution;
+  const { runners } = reservationOf(spec, roleAt(spec, execution.partition).task);
+  const resources: Reservation = { ...execution.resources, runners };
+  return runners ? { ...execution, resources } : execution;
 }
