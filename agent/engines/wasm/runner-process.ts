@@ -21,6 +21,7 @@ import {
 } from "./runner-protocol.ts";
 
 const SETPRIV = ["/usr/bin/setpriv", "--pdeathsig", "KILL"] as const;
+export const WATCH_PARENT = "--watch-parent";
 const LAST_WORDS_MAX = 500;
 
 /** None of the agent's own: they may hold credentials. */
@@ -47,7 +48,7 @@ export async function defaultRunnerCommand(
     await promisify(execFile)(setpriv, [...flags, "true"]);
     return [...SETPRIV, ...command];
   } catch {
-    return [...command, "--watch-parent"];
+    return [...command, WATCH_PARENT];
   }
 }
 
@@ -74,8 +75,8 @@ export class RunnerProcess {
   #isUsable = true;
   #killedFor: unknown;
 
-  private constructor(command: [string, ...string[]]) {
-    this.#child = spawnRunner(command);
+  private constructor(child: ChildProcessWithoutNullStreams) {
+    this.#child = child;
     this.#child.stdout.on("data", (chunk: Buffer) => this.#receive(chunk));
     this.#child.stderr.on("data", (chunk: Buffer) => {
       if (this.#lastWords.length < LAST_WORDS_MAX) this.#lastWords += chunk.toString();
@@ -86,8 +87,8 @@ export class RunnerProcess {
     this.#child.on("close", (code, signal) => this.#end(signal ?? `exit code ${code}`));
   }
 
-  static async start(command: [string, ...string[]]): Promise<RunnerProcess> {
-    const runner = new RunnerProcess(command);
+  static async start(child: ChildProcessWithoutNullStreams): Promise<RunnerProcess> {
+    const runner = new RunnerProcess(child);
     await runner.#ready.promise;
     return runner;
   }

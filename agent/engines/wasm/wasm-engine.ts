@@ -2,6 +2,7 @@ import { basename } from "node:path/posix";
 import { bringsComponent } from "../../../core/model/component.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
 import { RunError } from "../../../core/model/failure.ts";
+import { parseCpu } from "../../../core/model/resources.ts";
 import {
   demandOf,
   diskBytesMax,
@@ -14,6 +15,8 @@ import type { Clock } from "../../../core/platform/clock.ts";
 import type { FileCache } from "../../cache/file-cache.ts";
 import { checkStdin, type Engine, type EngineRun, type Exit, type Mount } from "../engine.ts";
 import { type OpenPort, type PortPool, portVariables } from "../ports.ts";
+import { CpuSharing } from "./cpu/cpu-sharing.ts";
+import { levelOf } from "./cpu/priorities.ts";
 import { RunHost } from "./host/run-host.ts";
 import { hasJco, JCO_HINT, Transpiler } from "./host/transpiler.ts";
 import { guardMemory } from "./memory-guard.ts";
@@ -21,25 +24,34 @@ import { RunnerPool } from "./runner-pool.ts";
 import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
 import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
 
+/** The default reservation, for which a runner is started in advance. */
+const USUAL_CORES = 0.1;
+
 export interface WasmEngineOptions {
   clock: Clock;
   cache: FileCache;
   ports: PortPool;
   runnerCommand?: [string, ...string[]];
+  /** The cores that running containers have reserved. */
+  containerCores?(): number;
 }
 
 /** Runs core modules and components, each in a child process that can be killed whatever it does. */
 export class WasmEngine implements Engine {
   readonly #options: WasmEngineOptions;
-  readonly #pool: RunnerPool;
+  /** By level of reservation. A runner never changes pools, since its priority can't be raised again. */
+  readonly #pools = new Map<number, RunnerPool>();
+  readonly #command: Promise<[string, ...string[]]>;
+  readonly #sharing: CpuSharing;
   readonly #transpiler: Transpiler;
 
   constructor(options: WasmEngineOptions) {
-    const { clock, cache, runnerCommand } = options;
-    const command = runnerCommand ? Promise.resolve(runnerCommand) : defaultRunnerCommand();
+    const { clock, cache, runnerCommand, containerCores = () => 0 } = options;
     this.#options = options;
-    this.#pool = new RunnerPool(clock, async () => RunnerProcess.start(await command));
-    this.#transpiler = new Transpiler(clock, cache, command);
+    this.#command = runnerCommand ? Promise.resolve(runnerCommand) : defaultRunnerCommand();
+    this.#sharing = new CpuSharing(clock, containerCores);
+    this.#transpiler = new Transpiler(clock, cache, this.#command, this.#sharing);
+    this.#poolAt(levelOf(USUAL_CORES));
   }
 
   async whyNot(task: Task): Promise<Refusal | undefined> {
@@ -56,12 +68,14 @@ export class WasmEngine implements Engine {
       const ports = await pool.open(run.task.Network.Ports);
       cleanup.add({ close: () => pool.release(ports) });
       const request = requestFor(run, ports);
-      const runner = await this.#pool.acquire(run.signal);
-      cleanup.add({ close: () => this.#pool.release(runner) });
+      const level = levelOf(parseCpu(run.task.Resources.CPU));
+      const runners = this.#poolAt(level);
+      const runner = await runners.acquire(run.signal);
+      cleanup.add({ close: () => runners.release(runner) });
       const kill = (reason: unknown): void => void runner.kill(reason);
       cleanup.add({ close: guardMemory(clock, runner.pid, request.memoryBytesMax, kill) });
       const host = cleanup.add(
-        new RunHost({ run, ports, clock, kill, transpiler: this.#transpiler }),
+        new RunHost({ run, ports, clock, kill, level, transpiler: this.#transpiler }),
       );
 
       const result = await runner.run(
@@ -76,8 +90,18 @@ export class WasmEngine implements Engine {
     }
   }
 
-  close(): Promise<void> {
-    return this.#pool.close();
+  async close(): Promise<void> {
+    await Promise.all([...this.#pools.values()].map((pool) => pool.close()));
+  }
+
+  #poolAt(level: number): RunnerPool {
+    const pool =
+      this.#pools.get(level) ??
+      new RunnerPool(this.#options.clock, async () =>
+        RunnerProcess.start(this.#sharing.spawn(await this.#command, level)),
+      );
+    this.#pools.set(level, pool);
+    return pool;
   }
 }
 

@@ -14,6 +14,8 @@ export interface RunHostOptions {
   ports: OpenPort[];
   clock: Clock;
   transpiler: Transpiler;
+  /** The level of the task's CPU reservation. */
+  level: number;
   /** Ends the run with that failure. */
   kill(reason: unknown): void;
 }
@@ -33,7 +35,7 @@ export class RunHost {
   /** Never throws: what the guest can't handle ends the run. */
   async answer({ head: call, bytes }: Message<HostCall>): Promise<Message<HostReply>> {
     const channels = this.#channels;
-    const { run, transpiler, kill } = this.#options;
+    const { run, transpiler, level, kill } = this.#options;
     try {
       switch (call.op) {
         case "open":
@@ -50,7 +52,13 @@ export class RunHost {
           channels.close(call.handle);
           return { head: {} };
         case "transpile": {
-          const work = { ...call, source: bytes, cleanup: this.#cleanup, signal: run.signal };
+          const work = {
+            ...call,
+            source: bytes,
+            level,
+            cleanup: this.#cleanup,
+            signal: run.signal,
+          };
           return { head: { path: await transpiler.transpile(work) } };
         }
       }

@@ -8,8 +8,8 @@ import { VERSION } from "../../../../core/platform/package.ts";
 import { abortable } from "../../../../core/platform/promises.ts";
 import { Turns } from "../../../../core/platform/turns.ts";
 import type { FileCache } from "../../../cache/file-cache.ts";
+import type { CpuSharing } from "../cpu/cpu-sharing.ts";
 import { guardMemory } from "../memory-guard.ts";
-import { spawnRunner } from "../runner-process.ts";
 import { INVALID_COMPONENT_EXIT_CODE } from "../runner-protocol.ts";
 
 const JCO = "@bytecodealliance/jco-transpile";
@@ -31,6 +31,8 @@ export interface Transpilation {
   digest: string;
   /** Without it, only the cache is asked. */
   source: Uint8Array | undefined;
+  /** The level of the task's reservation, which this work counts against. */
+  level: number;
   /** Keeps the file until it is closed. */
   cleanup: Cleanup;
   signal: AbortSignal;
@@ -41,16 +43,29 @@ export class Transpiler {
   readonly #clock: Clock;
   readonly #cache: FileCache;
   readonly #command: Promise<[string, ...string[]]>;
+  readonly #sharing: CpuSharing;
   readonly #turns = new Turns();
 
-  constructor(clock: Clock, cache: FileCache, runnerCommand: Promise<[string, ...string[]]>) {
+  constructor(
+    clock: Clock,
+    cache: FileCache,
+    runnerCommand: Promise<[string, ...string[]]>,
+    sharing: CpuSharing,
+  ) {
     this.#clock = clock;
     this.#cache = cache;
     this.#command = runnerCommand;
+    this.#sharing = sharing;
   }
 
   /** The path of the outcome. */
-  transpile({ digest, source, cleanup, signal }: Transpilation): Promise<string | undefined> {
+  transpile({
+    digest,
+    source,
+    level,
+    cleanup,
+    signal,
+  }: Transpilation): Promise<string | undefined> {
     const key = sha256(`component ${VERSION} ${digest}`);
     cleanup.add(this.#cache.pin(key));
     return this.#cache.use(key, signal, async (file) => {
@@ -58,14 +73,14 @@ export class Transpiler {
       if (!source) return undefined;
       if (!hasJco()) throw new RunError("EngineMissing", "The node can't run components", JCO_HINT);
       await file.begin({});
-      await this.#turns.take(JCO, () => file.complete(this.#run(source, signal)));
+      await this.#turns.take(JCO, () => file.complete(this.#run(source, level, signal)));
       return file.path;
     });
   }
 
-  async *#run(source: Uint8Array, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+  async *#run(source: Uint8Array, level: number, signal: AbortSignal): AsyncGenerator<Uint8Array> {
     signal.throwIfAborted();
-    const child = spawnRunner([...(await this.#command), "--transpile"]);
+    const child = this.#sharing.spawn([...(await this.#command), "--transpile"], level);
     let complaint = "";
     let isTooLarge = false;
     const kill = (): void => void child.kill("SIGKILL");
