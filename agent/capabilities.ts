@@ -15,6 +15,7 @@ import { DockerEngine, type DockerSettings } from "./engines/docker/docker-engin
 import type { Engines } from "./engines/engine.ts";
 import { PortPool } from "./engines/ports.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
+import { heldAssignments } from "./executions/held-assignments.ts";
 import { persevering, type Uplink } from "./link/persistence.ts";
 import { ipfsPublisher } from "./publishers/ipfs.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
@@ -101,6 +102,16 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
     siteBrokerUrl === undefined
       ? undefined
       : cleanup.add(new SiteBroker(siteBrokerUrl, allowedTopics));
+  const docker = cleanup.add(
+    new DockerEngine({
+      ...options,
+      addresses,
+      ports,
+      persevere: download,
+      heldAssignments: () => heldAssignments(store),
+    }),
+  );
+  await docker.start();
   const local = localSource(policy);
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
@@ -111,8 +122,10 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
     likelyMs,
     siteBroker,
     engines: {
-      wasm: cleanup.add(new WasmEngine({ ...options, cache, ports })),
-      docker: cleanup.add(new DockerEngine({ ...options, addresses, ports, persevere: download })),
+      wasm: cleanup.add(
+        new WasmEngine({ ...options, cache, ports, containerCores: () => docker.reservedCores }),
+      ),
+      docker,
     },
     sources: {
       inline: inlineSource(cache),

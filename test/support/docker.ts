@@ -45,8 +45,8 @@ export function dockerJob(script, { task = {}, params = {}, ...job } = {}) {
   };
 }
 
-/** A dockerd of the file's own, and if asked two registries, in a network namespace that leads nowhere. */
-export function useDocker(host = "docker", { hasRegistries = false } = {}) {
+/** A dockerd of the file's own, and if asked two registries, in a network namespace that leads nowhere. With `diskMiB`, its data has a disk of that size. */
+export function useDocker(host = "docker", { hasRegistries = false, diskMiB } = {}) {
   const namespace = `dunlin-${host}-${process.pid}-${process.env.VITEST_POOL_ID}`;
   const daemons = [];
   let directory: string;
@@ -179,6 +179,10 @@ export function useDocker(host = "docker", { hasRegistries = false } = {}) {
     Object.assign(docker, { socket: at("docker.sock"), loggedIn: at("config") });
     execFileSync("ip", ["netns", "add", namespace]);
     execFileSync("ip", ["-n", namespace, "link", "set", "lo", "up"]);
+    docker.dataRoot = at("data");
+    mkdirSync(docker.dataRoot);
+    if (diskMiB)
+      execFileSync("mount", ["-t", "tmpfs", "-o", `size=${diskMiB}m`, "tmpfs", docker.dataRoot]);
     const isOld = /version (19|20)\./.test(outputOf("dockerd", "--version"));
     writeFileSync(
       at("daemon.json"),
@@ -218,6 +222,7 @@ export function useDocker(host = "docker", { hasRegistries = false } = {}) {
     for (const { child, exited } of daemons) if (child.kill()) await exited;
     execFileSync("ip", ["netns", "delete", namespace]);
     outputOf("umount", at("run/netns/default"));
+    if (diskMiB) execFileSync("umount", ["--lazy", docker.dataRoot]);
     rmSync(directory, { recursive: true });
   });
   return docker;

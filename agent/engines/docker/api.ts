@@ -116,11 +116,15 @@ export class DockerApi {
     call.signal.throwIfAborted();
   }
 
+  /** A long answer that has one JSON value on each line. */
+  async *lines<T>(method: string, path: string, call: OpenEnded): AsyncGenerator<T> {
+    for await (const line of linesOf(this.chunks(method, path, call)))
+      if (line.trim() !== "") yield parse(line) as T;
+  }
+
   /** @throws a {@link DockerRefusal} also for an error that comes after the status 200. */
   async *steps(path: string, call: OpenEnded): AsyncGenerator<Step> {
-    for await (const line of linesOf(this.chunks("POST", path, call))) {
-      if (line.trim() === "") continue;
-      const step = parse(line) as Step;
+    for await (const step of this.lines<Step>("POST", path, call)) {
       const said = step.errorDetail?.message || step.error;
       if (said) throw new DockerRefusal(200, said);
       yield step;

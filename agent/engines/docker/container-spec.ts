@@ -15,6 +15,9 @@ const PROCESSES_MAX = 1024;
 /** The least that Docker takes. */
 const CPU_MIN = 0.01;
 
+/** A container's weight follows its reservation. The default `250m` gets Docker's usual 1,024. */
+const CPU_SHARES = { perCore: 4096, max: 262_144 };
+
 /**
  * Docker starts a full log anew. It adds 26 bytes to each line, so it takes this much to hold the
  * 22 million empty ones at which a task reaches its own limit.
@@ -89,6 +92,9 @@ export function containerSpecFor(
       CapDrop: ["MKNOD", "NET_RAW"],
       ...(limits.cpu && {
         NanoCpus: Math.round(Math.min(Math.max(CPU, CPU_MIN), daemon.cores) * 1e9),
+        CpuShares: Math.round(
+          Math.min(Math.max(CPU, CPU_MIN) * CPU_SHARES.perCore, CPU_SHARES.max),
+        ),
       }),
       ...(limits.memory && { Memory }),
       ...(limits.memory && limits.swap && { MemorySwap: Memory }),

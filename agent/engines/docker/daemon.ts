@@ -10,6 +10,8 @@ export interface Daemon {
   architecture: string;
   isPodman: boolean;
   cores: number;
+  /** Where it keeps its images, which may be on another disk than the agent's files. */
+  dataRoot?: string;
   /** Root in a container is then the agent's own user. */
   isRootless: boolean;
   limits: { memory: boolean; swap: boolean; cpu: boolean; processes: boolean };
@@ -18,6 +20,7 @@ export interface Daemon {
 interface Info {
   OSType: string;
   NCPU: number;
+  DockerRootDir?: string;
   MemoryLimit?: boolean;
   SwapLimit?: boolean;
   CpuCfsQuota?: boolean;
@@ -77,6 +80,7 @@ export async function describeDaemon(api: DockerApi, signal: AbortSignal): Promi
   return {
     ...greeting,
     cores: info.NCPU,
+    dataRoot: info.DockerRootDir,
     isRootless: info.Rootless ?? info.SecurityOptions?.includes("name=rootless") ?? false,
     limits: {
       memory: info.MemoryLimit === true,

@@ -30,6 +30,7 @@ import { Containers } from "./containers.ts";
 import { caveatsOf, DaemonWatch } from "./daemon.ts";
 import { DevicePolicy, type Plugged } from "./device-policy.ts";
 import { Helpers } from "./helpers.ts";
+import { ImageCollector, type ImageCollectorOptions } from "./image-collector.ts";
 import { Images } from "./images.ts";
 import { executionOf, labelsFor, noteOf } from "./note.ts";
 import { openProxy } from "./proxy-socket.ts";
@@ -48,7 +49,10 @@ export interface DockerSettings {
   allowedDevices?: string[];
 }
 
-export interface DockerEngineOptions extends Platform, DockerSettings {
+export interface DockerEngineOptions
+  extends Platform,
+    DockerSettings,
+    Pick<ImageCollectorOptions, "store" | "heldAssignments"> {
   /** The agent's own, which tells its containers from any others. */
   directory: string;
   addresses: AddressPolicy;
@@ -68,13 +72,14 @@ export class DockerEngine implements Engine {
   readonly #options: DockerEngineOptions;
   readonly #daemon: DaemonWatch;
   readonly #containers: Containers;
+  readonly #collector: ImageCollector;
   readonly #images: Images;
   readonly #helpers: Helpers;
   readonly #sweeper: Sweeper;
   readonly #devices: DevicePolicy;
   readonly #files = new SystemFiles();
   /** The executions whose containers are wanted, each with what it holds of the node. */
-  readonly #active = new Map<string, { grants?: Grants; survivor?: Launched }>();
+  readonly #active = new Map<string, { grants?: Grants; survivor?: Launched; cores?: number }>();
   #seenAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(options: DockerEngineOptions) {
@@ -82,7 +87,13 @@ export class DockerEngine implements Engine {
     this.#options = options;
     this.#daemon = new DaemonWatch(api, options.logger);
     this.#containers = new Containers(api, sha256(options.directory).slice(0, 16));
-    this.#images = new Images({ ...options, api, configDirectory: options.dockerConfig });
+    this.#collector = new ImageCollector({ ...options, api, daemon: this.#daemon });
+    this.#images = new Images({
+      ...options,
+      api,
+      collector: this.#collector,
+      configDirectory: options.dockerConfig,
+    });
     this.#helpers = new Helpers(api, this.#containers);
     this.#sweeper = new Sweeper({
       containers: this.#containers,
@@ -92,6 +103,11 @@ export class DockerEngine implements Engine {
       isWanted: (executionId) => this.#active.has(executionId),
     });
     this.#devices = new DevicePolicy(options.allowedDevices ?? []);
+  }
+
+  /** Reads which images an earlier process pulled. */
+  start(): Promise<void> {
+    return this.#collector.start();
   }
 
   async isUsable(): Promise<boolean> {
@@ -104,6 +120,11 @@ export class DockerEngine implements Engine {
 
   get caveats(): string[] {
     return this.#daemon.current ? caveatsOf(this.#daemon.current) : [];
+  }
+
+  /** What the running containers have reserved in all. */
+  get reservedCores(): number {
+    return [...this.#active.values()].reduce((sum, { cores = 0 }) => sum + cores, 0);
   }
 
   async whyNot({ Devices = [], Network }: Task): Promise<Refusal | undefined> {
@@ -160,6 +181,7 @@ export class DockerEngine implements Engine {
     const { executionId } = run;
     const { clock, ports } = this.#options;
     const held = this.#active.get(executionId) ?? {};
+    held.cores = demandOf(run.task).CPU;
     this.#active.set(executionId, held);
     const cleanup = new Cleanup();
     try {
@@ -192,12 +214,13 @@ export class DockerEngine implements Engine {
         this.#active.delete(executionId);
         // The result need not wait for this.
         void this.#sweeper.sweep();
+        void this.#collector.noteUse(paramsOf(run.task).Image);
       }
     }
   }
 
-  close(): Promise<void> {
-    return this.#sweeper.done;
+  async close(): Promise<void> {
+    await Promise.all([this.#sweeper.done, this.#collector.close()]);
   }
 
   async #launch(

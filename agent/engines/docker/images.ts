@@ -9,6 +9,7 @@ import type { Persevere } from "../../link/persistence.ts";
 import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
+import type { ImageCollector } from "./image-collector.ts";
 import { type ImagePlatform, whyForeign } from "./platforms.ts";
 import { pull } from "./pull.ts";
 import { pullFailure } from "./refusals.ts";
@@ -18,6 +19,7 @@ const FITTING_IMAGES_MAX = 256;
 
 export interface ImagesOptions {
   api: DockerApi;
+  collector: ImageCollector;
   addresses: AddressPolicy;
   outbound?: Outbound;
   persevere: Persevere;
@@ -54,10 +56,13 @@ export class Images {
     preparation: Preparation,
   ): Promise<void> {
     const { Image: image } = params;
+    const { collector } = this.#options;
+    await collector.noteUse(image);
     let found = await this.#inspect(image);
     if (found) preparation.traffic.localBytes += found.bytes;
     else {
-      await this.#pull(params, preparation);
+      await collector.pull(image, () => this.#pull(params, preparation));
+      await collector.noteUse(image);
       found = await this.#inspect(image);
     }
     const refusal = whyForeign(image, found ? [found] : [], architecture);

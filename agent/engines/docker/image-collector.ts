@@ -1,0 +1,194 @@
+import { statfs } from "node:fs/promises";
+import { messageOf } from "../../../core/model/errors.ts";
+import { failureOf } from "../../../core/model/failure.ts";
+import { isEndless } from "../../../core/model/job-spec.ts";
+import { GiB } from "../../../core/model/resources.ts";
+import { RESTART_DELAY_MS_MAX } from "../../../core/model/restart.ts";
+import { isDocker } from "../../../core/model/task.ts";
+import { Alarm } from "../../../core/platform/clock.ts";
+import type { Platform } from "../../../core/platform/platform.ts";
+import type { Store } from "../../../core/platform/store.ts";
+import { Turns } from "../../../core/platform/turns.ts";
+import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
+import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../../disk/free-space.ts";
+import { type DockerApi, unlessGone } from "./api.ts";
+import type { DaemonWatch } from "./daemon.ts";
+import { describeImage, namesOf, type PulledImage, PulledImages } from "./pulled-images.ts";
+
+const CHECK_INTERVAL_MS = 60_000;
+
+/** The least is above the point at which a node declines work, in case both use one disk. */
+const FREE_WANTED = { shareOfDisk: 0.1, bytesMin: 2 * DISK_FREE_BYTES_MIN, bytesMax: 2 * GiB };
+
+/** How long an image is kept after a use. While a service waits to restart, its node may hold nothing of it. */
+const RECENT_MS = { usually: 60_000, forService: 2 * RESTART_DELAY_MS_MAX };
+
+/** A service's image, the one before it, and one more in case a rollout was overtaken by another. */
+const IMAGES_PER_JOB = 3;
+
+export interface ImageCollectorOptions extends Platform {
+  api: DockerApi;
+  daemon: DaemonWatch;
+  store: Store;
+  /** Everything that the node runs, may start by itself, or may go back to. */
+  heldAssignments(): Promise<Assignment[]>;
+}
+
+/** Removes the images that the agent pulled and no longer needs, when Docker's disk runs low. */
+export class ImageCollector {
+  readonly #options: ImageCollectorOptions;
+  readonly #pulled: PulledImages;
+  readonly #usedAtMs = new Map<string, number>();
+  readonly #turns = new Turns();
+  readonly #nextCheck: Alarm;
+  readonly #closing = new AbortController();
+  #following: Promise<void> | undefined;
+
+  constructor(options: ImageCollectorOptions) {
+    this.#options = options;
+    this.#pulled = new PulledImages(options.api, options.store, options.clock);
+    this.#nextCheck = new Alarm(options.clock);
+  }
+
+  async start(): Promise<void> {
+    await this.#pulled.load();
+    // The agent does not know what it used just before it stopped.
+    const nowMs = this.#options.clock.monotonicMs();
+    for (const { id } of this.#pulled.all) this.#usedAtMs.set(id, nowMs);
+    this.#watch();
+  }
+
+  /** Makes room for the pull, and tries it once more if it fills the disk and more can be removed. */
+  async pull(name: string, pull: () => Promise<void>): Promise<void> {
+    await this.#collect("while low");
+    await this.#pulled.track(name, pull).catch(async (error: unknown) => {
+      if (failureOf(error).code !== "DiskFull" || !(await this.#collect("all"))) throw error;
+      await this.#pulled.track(name, pull);
+    });
+    this.#watch();
+  }
+
+  /** Once this has resolved, the image is either absent already or safe for a while. It never rejects. */
+  async noteUse(name: string): Promise<void> {
+    if (this.#pulled.all.length === 0) return;
+    const { api, clock, heldAssignments } = this.#options;
+    await this.#inTurn(async () => {
+      const found = await describeImage(api, name);
+      if (!found || !this.#pulled.get(found.Id)) return;
+      this.#usedAtMs.set(found.Id, clock.monotonicMs());
+      for (const held of await heldAssignments()) {
+        const { jobId, jobVersion } = held.execution;
+        if (isEndless(held.spec) && imageOf(held) === name)
+          await this.#pulled.noteVersion(found.Id, jobId, jobVersion);
+      }
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#nextCheck.clear();
+    await Promise.all([this.#following, this.#inTurn(async () => {})]);
+  }
+
+  #watch(): void {
+    const { signal } = this.#closing;
+    if (signal.aborted || this.#pulled.all.length === 0) return;
+    // The stream ends if Docker goes away, and the next check opens it again.
+    this.#following ??= this.#pulled
+      .readEvents(signal)
+      .catch(() => {})
+      .then(() => (this.#following = undefined));
+    if (this.#nextCheck.isSet) return;
+    this.#nextCheck.set(CHECK_INTERVAL_MS, () => {
+      void this.#collect("while low").then(() => this.#watch());
+    });
+  }
+
+  /** The least recently used go first. Answers whether any was removed. */
+  async #collect(extent: "while low" | "all"): Promise<boolean> {
+    const { daemon, logger } = this.#options;
+    let hasRemoved = false;
+    await this.#inTurn(async () => {
+      if (this.#pulled.all.length === 0) return;
+      const root = (daemon.current ?? (await daemon.refresh()))?.dataRoot;
+      const isDue = async (): Promise<boolean> => extent === "all" || (await isLow(root));
+      if (!(await isDue())) return;
+      await this.#pulled.readEvents();
+      for (const image of await this.#unneeded()) {
+        if (this.#closing.signal.aborted || !(await isDue())) return;
+        const wasRemoved = await this.#remove(image).catch((error: unknown) => this.#warn(error));
+        if (wasRemoved) logger.info({ image: image.names[0] }, "Removed an image to free the disk");
+        if (wasRemoved) hasRemoved = true;
+      }
+    });
+    return hasRemoved;
+  }
+
+  async #unneeded(): Promise<PulledImage[]> {
+    const { api, clock, heldAssignments } = this.#options;
+    const usedAtMs = ({ id }: PulledImage): number => this.#usedAtMs.get(id) ?? clock.monotonicMs();
+    const held = await heldAssignments();
+    const { all } = this.#pulled;
+    const recent = all.filter((image) => {
+      const kind = Object.keys(image.versions).length > 0 ? "forService" : "usually";
+      return clock.monotonicMs() - usedAtMs(image) < RECENT_MS[kind];
+    });
+    const needed = new Set<string | undefined>(recent.map(({ id }) => id));
+
+    for (const name of new Set(held.flatMap((each) => imageOf(each) ?? [])))
+      needed.add((await describeImage(api, name))?.Id);
+    // Anyone's containers count, and stopped ones too.
+    const containers = await api.json<{ ImageID: string }[]>("GET", "/containers/json", {
+      query: { all: "true" },
+    });
+    for (const { ImageID } of containers) needed.add(ImageID);
+
+    const liveJobIds = new Set([
+      ...held.map(({ execution }) => execution.jobId),
+      ...recent.flatMap(({ versions }) => Object.keys(versions)),
+    ]);
+    for (const jobId of liveJobIds) {
+      const latestFirst = all
+        .filter(({ versions }) => jobId in versions)
+        .sort((a, b) => (b.versions[jobId] ?? 0) - (a.versions[jobId] ?? 0));
+      for (const { id } of latestFirst.slice(0, IMAGES_PER_JOB)) needed.add(id);
+    }
+    return all
+      .filter(({ id }) => !needed.has(id))
+      .sort((a, b) => usedAtMs(a) - usedAtMs(b) || a.pulledAtMs - b.pulledAtMs);
+  }
+
+  /** Nothing is forced, so Docker itself refuses if a container has just begun to use the image. */
+  async #remove({ id, names }: PulledImage): Promise<boolean> {
+    const { api } = this.#options;
+    const found = await describeImage(api, id);
+    const isOwn = found && this.#pulled.get(id) && namesOf(found).every((n) => names.includes(n));
+    for (const name of isOwn ? [...namesOf(found), id] : [])
+      await unlessGone(api.json("DELETE", `/images/${name}`, { query: { noprune: "true" } }));
+    this.#usedAtMs.delete(id);
+    await this.#pulled.forget(id);
+    return Boolean(isOwn);
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    return this.#turns.take("images", work).catch((error: unknown) => this.#warn(error));
+  }
+
+  #warn(error: unknown): void {
+    this.#options.logger.warn({ error: messageOf(error) }, "Could not check or remove images");
+  }
+}
+
+function imageOf(assignment: Assignment): string | undefined {
+  const { Engine } = taskOf(assignment);
+  return isDocker(Engine) ? Engine.Params.Image : undefined;
+}
+
+/** A disk that the agent can't see is never taken to be low. */
+async function isLow(path: string | undefined): Promise<boolean> {
+  const disk = path && (await statfs(path).catch(() => undefined));
+  if (!disk) return false;
+  const { shareOfDisk, bytesMin, bytesMax } = FREE_WANTED;
+  const wantedBytes = Math.min(shareOfDisk * disk.blocks * disk.bsize, bytesMax);
+  return (await freeBytesAt(path)) < Math.max(wantedBytes, bytesMin);
+}

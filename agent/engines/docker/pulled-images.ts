@@ -1,0 +1,116 @@
+import type { Clock } from "../../../core/platform/clock.ts";
+import type { Store } from "../../../core/platform/store.ts";
+import { keys } from "../../store/layout.ts";
+import { ANSWER_MS_MAX, type DockerApi, unlessGone } from "./api.ts";
+
+const JOBS_MAX = 64;
+
+export interface PulledImage {
+  id: string;
+  /** The tags and digests that the agent's pulls gave it. */
+  names: string[];
+  /** When the agent's last pull of it ended, by the wall clock, as Docker dates its events. */
+  pulledAtMs: number;
+  /** By service or daemon, the latest version that ran it. */
+  versions: Record<string, number>;
+}
+
+export interface Described {
+  Id: string;
+  RepoTags?: string[] | null;
+  RepoDigests?: string[] | null;
+}
+
+interface ImageEvent {
+  Actor: { ID: string };
+  timeNano: number;
+}
+
+export function namesOf(image: Described | undefined): string[] {
+  return [...(image?.RepoTags ?? []), ...(image?.RepoDigests ?? [])];
+}
+
+export function describeImage(api: DockerApi, name: string): Promise<Described | undefined> {
+  return unlessGone(api.json<Described>("GET", `/images/${name}/json`));
+}
+
+/**
+ * The images that only this agent has asked for. Docker does not record who pulled an image, so the
+ * agent stores its own pulls, and forgets an image as soon as anyone else pulls, tags or loads it.
+ */
+export class PulledImages {
+  readonly #api: DockerApi;
+  readonly #store: Store;
+  readonly #clock: Clock;
+  readonly #images = new Map<string, PulledImage>();
+
+  constructor(api: DockerApi, store: Store, clock: Clock) {
+    this.#api = api;
+    this.#store = store;
+    this.#clock = clock;
+  }
+
+  get all(): PulledImage[] {
+    return [...this.#images.values()];
+  }
+
+  get(id: string): PulledImage | undefined {
+    return this.#images.get(id);
+  }
+
+  async load(): Promise<void> {
+    for (const { value } of await this.#store.list<PulledImage>({ prefix: keys.image() }))
+      this.#images.set(value.id, value);
+  }
+
+  /** Records what the pull brings, unless the owner already had that image under another name. */
+  async track(name: string, pull: () => Promise<void>): Promise<void> {
+    const before = await this.#api.json<Described[]>("GET", "/images/json", {
+      query: { all: "true", digests: "true" },
+    });
+    await pull();
+    const found = await describeImage(this.#api, name);
+    if (!found) return;
+    const [earlier, known] = [before.find(({ Id }) => Id === found.Id), this.get(found.Id)];
+    if (earlier && !known) return;
+    const added = namesOf(found).filter((each) => !namesOf(earlier).includes(each));
+    await this.#put({
+      id: found.Id,
+      names: [...new Set([...(known?.names ?? []), ...added])],
+      // Rounded up, so that the event of this very pull is earlier.
+      pulledAtMs: this.#clock.wallMs() + 1,
+      versions: known?.versions ?? {},
+    });
+  }
+
+  async noteVersion(id: string, jobId: string, version: number): Promise<void> {
+    const image = this.get(id);
+    if (!image || (image.versions[jobId] ?? -1) >= version) return;
+    const others = Object.entries(image.versions).filter(([each]) => each !== jobId);
+    const versions = Object.fromEntries([...others, [jobId, version]].slice(-JOBS_MAX));
+    await this.#put({ ...image, versions });
+  }
+
+  forget(id: string): Promise<void> {
+    this.#images.delete(id);
+    return this.#store.commit([{ key: keys.image(id), value: undefined }], { sync: true });
+  }
+
+  /** Reads the events that Docker still remembers. With a signal it then follows new ones until that aborts. */
+  async readEvents(signal?: AbortSignal): Promise<void> {
+    const query = {
+      filters: JSON.stringify({ type: ["image"], event: ["pull", "tag", "load"] }),
+      since: "1",
+      ...(!signal && { until: (this.#clock.wallMs() / 1000).toFixed(3) }),
+    };
+    const call = { query, signal: signal ?? AbortSignal.timeout(ANSWER_MS_MAX) };
+    for await (const { Actor, timeNano } of this.#api.lines<ImageEvent>("GET", "/events", call))
+      for (const { id, names, pulledAtMs } of this.all)
+        if ([id, ...names].includes(Actor.ID) && timeNano / 1e6 > pulledAtMs) await this.forget(id);
+  }
+
+  #put(image: PulledImage): Promise<void> {
+    this.#images.set(image.id, image);
+    return this.#store.commit([{ key: keys.image(image.id), value: image }], { sync: true });
+  }
+}
