@@ -1,6 +1,7 @@
 import { statfs } from "node:fs/promises";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
 import { MiB } from "../../core/model/resources.ts";
+import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { currentRuntime, OWN_PLATFORM, type RuntimeName } from "../../core/platform/runtime.ts";
@@ -80,6 +81,7 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
+      features: [HEALTH_REPORTS],
       platform: OWN_PLATFORM,
       labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,
