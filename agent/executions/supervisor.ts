@@ -4,21 +4,32 @@ import type { ExecutionRef } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
+import { deletesInputs } from "../../core/model/task.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { abortable } from "../../core/platform/promises.ts";
-import { type Assignment, type Desired, HOLDING_MAX } from "../../core/protocol/messages.ts";
+import {
+  type Assignment,
+  type Desired,
+  HOLDING_MAX,
+  taskOf,
+} from "../../core/protocol/messages.ts";
 import { introducedBy } from "../link/introductions.ts";
+import { brokeLimit } from "../spool/spool.ts";
 import { keys } from "../store/layout.ts";
 import { type ExecutionContext, LocalExecution } from "./local-execution.ts";
 import type { ExecutionRecord, StandbyRecord } from "./records.ts";
 
 /** Runs of triggers whose results wait for a link. Past this, slots are dropped. */
 const SPOOLED_FIRINGS_MAX = 1000;
+/** Slots are at least a second apart, and each part takes one of its milliseconds. */
+const PARTS_PER_SLOT_MAX = 1000;
 
 /** Makes the executions on this node match the orchestrator's desired set. */
 export class Supervisor {
   readonly #context: ExecutionContext;
   readonly #executions = new Map<string, { execution: LocalExecution; life: Promise<void> }>();
+  /** By job, the latest slot that empties its spool. With `Concurrency`, another would take the same files. */
+  readonly #draining = new Map<string, Promise<Failure | undefined>>();
 
   readonly #onGone: () => void;
   #isClosing = false;
@@ -158,27 +169,59 @@ export class Supervisor {
       .map(({ execution }) => execution)
       .filter(({ isFiring }) => isFiring);
     if (this.#isClosing || spooled.length >= SPOOLED_FIRINGS_MAX) return undefined;
+    const { jobId } = armed.execution;
     // After a restart, an earlier run may still be sending the files that this one would take.
-    const sending = spooled.filter(
-      ({ record }) =>
-        record?.phase === "delivering" &&
-        record.sealed.spent !== undefined &&
-        record.assignment.execution.jobId === armed.execution.jobId,
-    );
-    if (sending.length === 0) return this.#startFiring(armed, slotMs, signal);
+    const earlier = spooled
+      .filter(
+        ({ record }) =>
+          record?.phase === "delivering" &&
+          record.sealed.spent !== undefined &&
+          record.assignment.execution.jobId === jobId,
+      )
+      .map(({ ran }) => ran);
+    const draining = this.#draining.get(jobId);
+    if (draining) earlier.push(draining);
     const { Trigger } = armed.spec;
-    if (!Trigger || !isCron(Trigger) || Trigger.Overlap !== "Queue") return undefined;
-    return abortable(Promise.all(sending.map(({ ran }) => ran)), signal).then(
-      () => (this.#isClosing ? undefined : this.#startFiring(armed, slotMs, signal)),
-      () => undefined,
-    );
+    const waits = Trigger && isCron(Trigger) && Trigger.Overlap === "Queue";
+    if (earlier.length > 0 && !waits) return undefined;
+    const start = (): Promise<Failure | undefined> => this.#fireParts(armed, slotMs, signal);
+    const firing =
+      earlier.length === 0
+        ? start()
+        : abortable(Promise.all(earlier), signal).then(
+            () => (this.#isClosing ? undefined : start()),
+            () => undefined,
+          );
+    if (!deletesInputs(taskOf(armed)) || Trigger?.Concurrency === 1) return firing;
+    this.#draining.set(jobId, firing);
+    return firing.finally(() => {
+      if (this.#draining.get(jobId) === firing) this.#draining.delete(jobId);
+    });
+  }
+
+  /**
+   * Runs the task for one slot, and again for each further part of its spool. A part counts as due a
+   * millisecond after the one before, which gives it an ID of its own.
+   */
+  async #fireParts(
+    armed: Assignment,
+    slotMs: number,
+    signal: AbortSignal,
+  ): Promise<Failure | undefined> {
+    for (let index = 0; ; index++) {
+      const execution = this.#startFiring(armed, slotMs + index, signal);
+      const failure = await abortable(execution.ran, signal).catch(() => undefined);
+      const mayGoOn = !signal.aborted && !this.#isClosing && index + 1 < PARTS_PER_SLOT_MAX;
+      // Only a smaller part can mend a failure, so any other, such as the upload's, ends the slot.
+      if (!mayGoOn || !execution.hasNextPart || (failure && !brokeLimit(failure))) return failure;
+    }
   }
 
   #startFiring(
     { execution: parent, spec, ...rest }: Assignment,
     slotMs: number,
     signal: AbortSignal,
-  ): Promise<Failure | undefined> {
+  ): LocalExecution {
     const firing = { parent, slotMs };
     // As an ops job's run it ends, has a time limit, and is never started twice.
     const once: JobSpec = {
@@ -195,10 +238,9 @@ export class Supervisor {
       update: undefined,
       firing,
     };
-    const { ran } = this.#add(assignment.execution.executionId, (execution) =>
+    return this.#add(assignment.execution.executionId, (execution) =>
       execution.beginFiring(assignment, firing, signal),
     );
-    return abortable(ran, signal).catch(() => undefined);
   }
 
   #standBy(record: StandbyRecord): void {

@@ -50,6 +50,7 @@ import type {
   SecretView,
   SubmitReply,
   TallyView,
+  UndownloadedView,
   UpgradeReply,
   UpgradeView,
   ValidationReply,
@@ -335,6 +336,16 @@ export class DunlinClient {
       .Items;
   }
 
+  /** The jobs with results that are kept until they are downloaded. */
+  undownloaded(): Promise<UndownloadedView[]> {
+    return this.#items("undownloaded");
+  }
+
+  /** Removes those results of a job for good. */
+  discardUndownloaded(id: string): Promise<UndownloadedView> {
+    return this.#api.json("DELETE", `${jobPath(id)}/undownloaded`);
+  }
+
   logs(id: string, query: input.LogsQuery = {}): AsyncGenerator<Frame> {
     return resumingLog(id, query, (more) =>
       this.#api.send("GET", this.#api.url(`${jobPath(id)}/logs`, more), UNHURRIED),
@@ -354,6 +365,13 @@ export class DunlinClient {
   /** Says that the result at that link is saved, so that retention may remove it. */
   async confirmDownload(url: string): Promise<void> {
     await this.#api.textOf(await this.#api.send("POST", this.#resultLink(url)));
+  }
+
+  /** The address in S3 that a result's link leads to. It is good for a minute. */
+  async redirectOf(url: string): Promise<string> {
+    const response = await this.#api.send("GET", this.#resultLink(url), { alsoStatus: 302 });
+    response.destroy();
+    return response.headers.location ?? url;
   }
 
   /** Only ever at the orchestrator, whatever address a result claims. */

@@ -19,6 +19,7 @@ const jobCommands = () => import("../commands/job.ts");
 const placeCommands = () => import("../commands/job-place.ts");
 const planCommands = () => import("../commands/job-plan.ts");
 const runCommands = () => import("../commands/run.ts");
+const undownloadedCommands = () => import("../commands/undownloaded.ts");
 const validateCommands = () => import("../commands/job-validate.ts");
 
 export function addJob(job: Command): void {
@@ -111,6 +112,14 @@ function addBasics(job: Command): void {
     ...ipfsOptions(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await import("../commands/job-get.ts")).getResults(id, flags));
+
+  command(job, "undownloaded", "List the jobs with results that are kept until downloaded", [
+    ...jobOptions(),
+  ]).action(async (flags) => (await undownloadedCommands()).listUndownloaded(flags));
+
+  command(job, "discard <job>", "Remove a job's undownloaded results for good", [
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await undownloadedCommands()).discardUndownloaded(id, flags));
 
   command(job, "stop <job>", "Stop a job", [
     new Option("--reason <text>", "shown in the job's history"),

@@ -59,7 +59,10 @@ const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
   directory,
   context,
 ) => {
-  const signer = { ...presignedBy(async () => PreSignedURL), bucket: SourceSpec?.Bucket };
+  // A token's holder gets a link to the orchestrator, so that the link ends with the token.
+  const isLink = new URL(PreSignedURL).searchParams.has("token_id");
+  const url = isLink ? await context.client.redirectOf(PreSignedURL) : PreSignedURL;
+  const signer = { ...presignedBy(async () => url), bucket: SourceSpec?.Bucket };
   const request = { method: "GET", key: SourceSpec?.Key ?? "", signal: context.signal } as const;
   const reply = await new S3Bucket(http, signer).send(request);
   await unpackArchive(checked(reply, SourceSpec, context), directory);

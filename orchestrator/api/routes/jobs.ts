@@ -50,7 +50,9 @@ export function jobRoutes(add: AddRoute, services: Services): void {
 
   const viewsOf = (c: RouteContext, executions: Execution[]): Promise<ExecutionView[]> =>
     Promise.all(
-      executions.map(async (each) => executionView(each, await links.resultOf(each, c.req.url))),
+      executions.map(async (each) =>
+        executionView(each, await links.resultOf(each, c.req.url, c.var.caller)),
+      ),
     );
 
   async function describe(c: RouteContext, job: Job, include: string[]): Promise<JobReply> {

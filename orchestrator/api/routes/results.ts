@@ -17,7 +17,7 @@ import { RESULTS_PATH } from "../result-links.ts";
 
 const ARCHIVE_PATH = `${RESULTS_PATH}/:jobId/:jobVersion/:archive`;
 
-const SIGNING = ["expires", "signature"].map((name) =>
+const SIGNING = ["expires", "token_id", "signature"].map((name) =>
   parameter(name, text(256), "As in the link that the job's /results gave"),
 );
 const CONFIRMS = flagParameter("confirms", "It counts as downloaded only at a POST to the link");
@@ -30,8 +30,15 @@ export function resultRoutes(add: AddRoute, services: Services): void {
   const since = parameter("since", instant, `Only the runs from this time on: ${forms}`);
   const until = parameter("until", instant, "Only the runs before this time");
 
+  /** A result that its node still keeps will be the only copy as soon as it is sent. */
+  async function isUndownloaded(execution: Execution): Promise<boolean> {
+    if (await undownloaded.has(execution)) return true;
+    const digest = execution.published?.Params.Blob ?? "";
+    return isKept(execution) && (await blobs.size(digest)) === undefined;
+  }
+
   async function viewOf(c: RouteContext, { execution, atMs }: StoredResult): Promise<ResultView[]> {
-    const result = await links.resultOf(execution, c.req.url);
+    const result = await links.resultOf(execution, c.req.url, c.var.caller);
     if (!result) return [];
     return [
       {
@@ -43,13 +50,13 @@ export function resultRoutes(add: AddRoute, services: Services): void {
         JobVersion: execution.jobVersion,
         Time: new Date(atMs).toISOString(),
         State: execution.state,
-        Undownloaded: (await undownloaded.has(execution)) || undefined,
+        Undownloaded: (await isUndownloaded(execution)) || undefined,
       },
     ];
   }
 
+  /** `authenticateLink` has checked the link. */
   async function linkedExecution(c: RouteContext): Promise<Execution> {
-    links.verify(c.req.url);
     const { jobId = "", jobVersion, archive = "" } = c.req.param();
     const executionId = archive.replace(/\.tar\.gz$/, "");
     const stored = await records.execution({ jobId, jobVersion: Number(jobVersion), executionId });
@@ -101,11 +108,16 @@ export function resultRoutes(add: AddRoute, services: Services): void {
     role: "anyone",
     parameters: [...SIGNING, CONFIRMS],
     streams: ["application/gzip"],
-    also: { 206: "The Range that was asked for" },
+    also: { 206: "The Range that was asked for", 302: "The result is in S3, at the Location" },
     async handle(c) {
       const execution = await linkedExecution(c);
+      if (execution.published?.Type !== "local") {
+        const url = await links.redirectFor(execution);
+        if (url === undefined) throw resultIsGone();
+        return c.redirect(url);
+      }
       if (isKept(execution)) await recallResult(services, execution, departureOf(c));
-      const Blob = execution.published?.Params.Blob;
+      const Blob = execution.published.Params.Blob;
       if (Blob) {
         const response = await blobResponse(blobs, Blob, c.req.header("Range"), "application/gzip");
         const counts =

@@ -1,0 +1,27 @@
+import { shortId } from "../../core/model/job.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+import { plural } from "../../core/model/wording.ts";
+import type { ClientFlags } from "../settings/options.ts";
+import { answer, printList } from "../terminal/output.ts";
+import { clientFor } from "./connect.ts";
+
+export async function listUndownloaded(flags: ClientFlags): Promise<void> {
+  printList(flags, await clientFor(flags).undownloaded(), {
+    none: "No result waits to be downloaded.",
+    header: ["ID", "NAME", "NAMESPACE", "RESULTS", "SIZE"],
+    rowOf: ({ JobID, Name, Namespace, Count, Size }) => [
+      shortId(JobID),
+      Name,
+      Namespace,
+      String(Count),
+      formatBytes(Size),
+    ],
+  });
+}
+
+export async function discardUndownloaded(id: string, flags: ClientFlags): Promise<void> {
+  const discarded = await clientFor(flags).discardUndownloaded(id);
+  const { Count, Name, Size } = discarded;
+  const what = `${plural(Count, "undownloaded result")} of ${Name}`;
+  answer(flags, discarded, `Discarded ${what} (${formatBytes(Size)}).`);
+}
