@@ -30,6 +30,8 @@ export class Automaton extends Matcher {
   private states: Map<string, i32> = new Map<string, i32>();
   private nameUnits: i32 = 0;
   private visited: Uint8Array;
+  /** The state in which the last search stopped. */
+  private reached: i32 = LINE_START;
 
   constructor(program: Program) {
     super();
@@ -39,14 +41,28 @@ export class Automaton extends Matcher {
   }
 
   find(from: usize, end: usize): usize {
+    this.beginLine();
+    return this.searchOn(from, end);
+  }
+
+  beginLine(): void {
+    this.reached = LINE_START;
+  }
+
+  matchesWith(from: usize, end: usize): bool {
+    return this.searchOn(from, end) < end;
+  }
+
+  private searchOn(from: usize, end: usize): usize {
     const transitions = this.transitions;
-    let state = LINE_START;
+    let state = this.reached;
     for (let at = from; at < end; at++) {
       const byte = i32(load<u8>(at));
       const known = unchecked(transitions[state * 256 + byte]);
       state = known === UNKNOWN ? this.learn(state, byte) : known;
       if (state === MATCHED) return at;
     }
+    this.reached = state;
     return end;
   }
 

@@ -1,8 +1,8 @@
 import { afterLastNewline, countNewlines, nextNewline, utf8 } from "../shared/bytes";
 import { File } from "../shared/file";
 import { print, printBytes, printRange } from "../shared/output";
-import { warn } from "../shared/report";
-import { LINE_MIB_MAX, LineBlocks } from "./line-blocks";
+import { LineBlocks } from "./line-blocks";
+import { LongLine } from "./long-line";
 import { Matcher } from "./matcher";
 
 /** What is printed. If several are asked for, the later one here wins. */
@@ -40,13 +40,10 @@ export class FileSearch {
   run(): void {
     const path = this.file.path;
     const blocks = new LineBlocks(this.file);
-    let hasWarned = false;
     while (!this.hasEnough() && blocks.next()) {
-      this.searchBlock(blocks.start, blocks.end);
-      if (!blocks.isCut) continue;
-      this.lineNumber--;
-      if (!hasWarned) warn(`${path}: a line over ${LINE_MIB_MAX} MiB is searched in pieces`);
-      hasWarned = true;
+      const longLine = blocks.longLine;
+      if (longLine) this.searchLongLine(longLine);
+      else this.searchBlock(blocks.start, blocks.end);
     }
     if (this.options.listing === Listing.Names && this.selected > 0) print(`${path}\n`);
     if (this.options.listing === Listing.Counts) {
@@ -66,6 +63,17 @@ export class FileSearch {
     }
   }
 
+  private searchLongLine(line: LongLine): void {
+    if (line.matches(this.matcher) !== this.options.isInverted) {
+      this.selected++;
+      if (this.options.listing === Listing.Lines) {
+        this.printPrefix();
+        line.print();
+      }
+    }
+    this.lineNumber++;
+  }
+
   private takeLines(start: usize, end: usize, areSelected: bool): void {
     if (!areSelected) {
       if (this.options.printsNumbers) this.lineNumber += countNewlines(start, end);
@@ -73,16 +81,18 @@ export class FileSearch {
     }
     for (let at = start; at < end && !this.hasEnough(); this.lineNumber++) {
       const lineEnd = nextNewline(at, end) + 1;
-      if (this.options.listing === Listing.Lines) this.printLine(at, lineEnd);
+      if (this.options.listing === Listing.Lines) {
+        this.printPrefix();
+        printRange(at, lineEnd);
+      }
       this.selected++;
       at = lineEnd;
     }
   }
 
-  private printLine(start: usize, end: usize): void {
+  private printPrefix(): void {
     printBytes(this.prefix);
     if (this.options.printsNumbers) print(`${this.lineNumber}:`);
-    printRange(start, end);
   }
 
   private hasEnough(): bool {

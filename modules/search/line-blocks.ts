@@ -1,16 +1,16 @@
 import { afterLastNewline, NEWLINE } from "../shared/bytes";
 import { CHUNK_BYTES, File } from "../shared/file";
+import { LongLine } from "./long-line";
 
-export const LINE_MIB_MAX = 4;
-const LINE_BYTES_MAX: usize = usize(LINE_MIB_MAX) << 20;
+const LINE_BYTES_MAX: usize = 4 << 20;
 const buffer = heap.alloc(LINE_BYTES_MAX + 1);
 
 /** Reads a file as blocks of whole lines, each ending in a newline. All readers share one buffer. */
 export class LineBlocks {
   start: usize = buffer;
   end: usize = buffer;
-  /** The block is a piece of a line that is too long, and the next block goes on with that line. */
-  isCut: bool = false;
+  /** Takes the place of a block if the next line does not fit. It must be searched before `next`. */
+  longLine: LongLine | null = null;
   private file: File;
   private offset: i64 = 0;
   private filledUpTo: usize = buffer;
@@ -31,10 +31,9 @@ export class LineBlocks {
       this.end = afterLastNewline(fresh, this.filledUpTo);
       if (this.end > fresh) return true;
     }
-    // The newline takes the place of the last byte, which is read again for the next piece.
-    this.offset--;
-    this.isCut = true;
-    return this.endLineAt(buffer + LINE_BYTES_MAX);
+    this.longLine = new LongLine(this.file, this.offset - i64(this.filledUpTo - buffer));
+    this.end = this.filledUpTo;
+    return true;
   }
 
   private keepUnfinishedLine(): void {
@@ -42,7 +41,9 @@ export class LineBlocks {
     memory.copy(buffer, this.end, count);
     this.filledUpTo = buffer + count;
     this.end = buffer;
-    this.isCut = false;
+    const longLine = this.longLine;
+    if (longLine) this.offset = longLine.nextOffset;
+    this.longLine = null;
   }
 
   private endLineAt(address: usize): bool {

@@ -13,6 +13,8 @@ export class TextMatcher extends Matcher {
   private skips: StaticArray<i32> = new StaticArray<i32>(256);
   /** For each length of a partial match, the longest end of it that also starts the text. */
   private fallbacks: StaticArray<i32>;
+  /** How much of the text the last piece of a long line ended with. */
+  private matchedSoFar: i32 = 0;
 
   constructor(text: Uint8Array, ignoresCase: bool) {
     super();
@@ -42,6 +44,27 @@ export class TextMatcher extends Matcher {
       at++;
     }
     return end;
+  }
+
+  beginLine(): void {
+    this.matchedSoFar = 0;
+  }
+
+  /** Only the ends of a piece are read byte by byte, to find a match that spans two pieces. */
+  matchesWith(from: usize, end: usize): bool {
+    const length = usize(this.text.length);
+    if (end - from <= length) return this.extendOver(from, end);
+    if (this.extendOver(from, from + length) || this.find(from, end) < end) return true;
+    this.beginLine();
+    return this.extendOver(end - length, end);
+  }
+
+  private extendOver(from: usize, end: usize): bool {
+    for (let at = from; at < end; at++) {
+      this.matchedSoFar = this.extend(this.matchedSoFar, this.folded[load<u8>(at)]);
+      if (this.matchedSoFar === this.text.length) return true;
+    }
+    return false;
   }
 
   private extend(matched: i32, byte: u8): i32 {

@@ -10,14 +10,10 @@ export function reportAs(name: string): void {
   programName = name;
 }
 
-export function warn(message: string): void {
-  flush();
-  process.stderr.write(`${programName}: ${message}\n`);
-}
-
 /** The work goes on, but will end as a failure. */
 export function complain(message: string): void {
-  warn(message);
+  flush();
+  process.stderr.write(`${programName}: ${message}\n`);
   exitCode = TROUBLE;
 }
 

@@ -102,15 +102,36 @@ describe("grep", () => {
     expect(await run(input, "grep", "-hc", "^<a+>$")).toEqual(printed("2\n"));
   });
 
-  test("searches a line larger than its memory in pieces, and says so", async () => {
+  test("searches a line larger than its memory", async () => {
     const input = tree({ a: "" });
     truncateSync(join(input, "a"), 160 * MIB);
     writeFileSync(join(input, "a"), "needle\nneedle\n", { flag: "a" });
-    expect(await run(input, "grep", "-hn", "needle")).toEqual({
-      stdout: "1:needle\n2:needle\n",
-      stderr: "grep: /in/a: a line over 4 MiB is searched in pieces\n",
-      exitCode: 0,
-    });
+    expect(await run(input, "grep", "-hc", "needle")).toEqual(printed("2\n"));
+  });
+
+  test.for([
+    [["-c", "needle"], "2\n"],
+    [["-c", "ne+dle"], "2\n"],
+    [["-c", "^a+$"], "0\n"],
+    [["-c", "^<a+needlea+>$"], "2\n"],
+    [["-cv", "needle"], "2\n"],
+    [["-n", "short"], "1:short\n3:short\n"],
+  ])("takes a line over 4 MiB as one line: %j", async ([args, stdout]) => {
+    const long = `<${"a".repeat(4 * MIB - 4)}needle${"a".repeat(4 * MIB)}>`;
+    const input = tree({ a: `short\n${long}\nshort\n${long}` });
+    expect(await run(input, "grep", "-h", ...args)).toEqual(printed(stdout));
+  });
+
+  test("prints a line over 4 MiB whole", async () => {
+    const long = `${"a".repeat(5 * MIB)}needle`;
+    const task = { InputSources: [hostPath(tree({ a: `x\n${long}\nneedle` }), "/in")] };
+    const { stdout, sealed } = await sandbox.run(
+      readFileSync(fromRoot("modules/grep.wasm")),
+      ["-hn", "needle"],
+      { task },
+    );
+    expect(stdout).toMatch(/^2:aaaa/);
+    expect(sealed.outcome.output.stdoutBytes).toBe(`2:${long}\n3:needle\n`.length);
   });
 
   test("finds every file of a large directory", async () => {
