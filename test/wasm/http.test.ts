@@ -81,11 +81,20 @@ for (const runtime of runtimes()) {
       expect(JSON.stringify(other.seen)).not.toContain("secret");
     });
 
-    test("cuts a body to the guest's buffer, and tells its errors apart", async () => {
+    test("says so if the body or the headers do not fit the guest's buffers", async () => {
+      const site = await echo();
+      const wordy = await webServer((_request, response) =>
+        response.writeHead(200, { "X-Long": "x".repeat(8192) }).end(),
+      );
+      const { sealed } = await run(FETCH, [`${site.url}/?bytes=${2 ** 20}`], only(site));
+      expect(sealed.outcome.output.stdoutBytes).toBe(2 ** 20 + "200 \n".length);
+      const tooLarge = [`${site.url}/?bytes=${2 ** 20 + 1}`, wordy.url];
+      expect((await run(FETCH, tooLarge, only(site, wordy))).stdout).toBe("too large\n".repeat(2));
+    });
+
+    test("tells its errors apart", async () => {
       const site = await echo();
       const cut = await webServer((_request, response) => response.destroy());
-      const { sealed } = await run(FETCH, [`${site.url}/?bytes=3000000`], only(site));
-      expect(sealed.outcome.output.stdoutBytes).toBe(2 ** 20 + "200 \n".length);
       const { stdout } = await run(
         FETCH,
         ["file:///etc/passwd", cut.url, `GET ${site.url}  a(b):c`],

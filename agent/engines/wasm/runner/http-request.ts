@@ -48,7 +48,7 @@ function request(memory: GuestMemory, args: number[]): number {
   if (!headersOut || !headersLengthAt || !bodyOut || !bodyLengthAt) return RESULTS.badInput;
   if (urlLength + headersLength > HEAD_BYTES_MAX || bodyLength > REQUEST_BODY_BYTES_MAX)
     return RESULTS.tooLarge;
-  // Each length holds its buffer's capacity on entry. What does not fit is cut, as in Bacalhau.
+  // Each length holds its buffer's capacity on entry.
   const bufferAt = (at: number, lengthAt: number): Uint8Array =>
     memory.bytes(at, memory.view(lengthAt, 4).getUint32(0, true));
   const [headerBuffer, bodyBuffer] = [
@@ -69,17 +69,21 @@ function request(memory: GuestMemory, args: number[]): number {
   );
   try {
     const { status = 0, headers: replied = [] } = pipe.take(true).head;
-    let filled = 0;
-    while (filled < bodyBuffer.length) {
+    let [filled, received] = [0, 0];
+    // A guest that gives no room for the body does not want it.
+    while (bodyBuffer.length > 0 && received === filled) {
       const { bytes } = pipe.take(true);
       if (!bytes) break;
+      received += bytes.length;
       filled += fill(bodyBuffer.subarray(filled), bytes);
     }
     const lines = replied.map(([name, value]) => `${name}: ${value}`).join("\n");
     memory.setU32(headersLengthAt, fill(headerBuffer, Buffer.from(lines, "latin1")));
     memory.setU32(bodyLengthAt, filled);
     if (statusAt) memory.setU32(statusAt, status);
-    return RESULTS.ok;
+    const isCut =
+      received > filled || (headerBuffer.length > 0 && lines.length > headerBuffer.length);
+    return isCut ? RESULTS.tooLarge : RESULTS.ok;
   } finally {
     pipe.close();
   }
