@@ -61,6 +61,11 @@ export class Trials {
     return trial.slot === this.#options.slot;
   }
 
+  /** Whether the trial is of another version, rather than of other settings. */
+  get isOfVersion(): boolean {
+    return this.#record.trial?.slot !== undefined;
+  }
+
   /** Whether another version may have been at the store since this one last ran. */
   get mayHaveGoneBack(): boolean {
     if (this.#options.slot === INSTALLED) return true;

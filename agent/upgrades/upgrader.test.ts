@@ -10,6 +10,7 @@ import { signManifest } from "../../core/protocol/bundle-signatures.ts";
 import { newKeyPair } from "../../core/protocol/keys.ts";
 import { createCa } from "../../orchestrator/access/certificates.ts";
 import { platform, scratch } from "../../test/support/environment.ts";
+import { runnerCommand } from "../../test/support/sandbox.ts";
 import { Trials } from "./trials.ts";
 import { Upgrader } from "./upgrader.ts";
 
@@ -36,7 +37,7 @@ const orderOf = (id, more) => ({
 });
 
 /** A device whose link is played by the test, which is where the faults come from. */
-async function deviceAt(directory, { slot = "installed", serve = (bytes) => bytes } = {}) {
+async function deviceAt(directory, { slot = "installed", serve = (bytes) => bytes, runner } = {}) {
   const trials = await Trials.open({ ...platform, directory, slot });
   await trials.settle();
   const downloadFrom = async (_, { path, sha256: digest }) =>
@@ -54,6 +55,7 @@ async function deviceAt(directory, { slot = "installed", serve = (bytes) => byte
     trials,
     signers: ["fleet"],
     ca: ca.cert,
+    runnerCommand: runner ?? (await runnerCommand()),
     isBusy: () => false,
   });
   onTestFinished(() => upgrader.close());
@@ -99,6 +101,19 @@ test("an order that is withdrawn leaves no version behind", async () => {
   expect(device.slots()).toEqual(["2-a"]);
   device.upgrader.follow(undefined);
   await expect.poll(device.slots).toEqual([]);
+});
+
+test("a version that connects but can't run a module is taken back", async () => {
+  const directory = scratch();
+  const order = orderOf("1-a", { mayStart: true, deadlineMs: 500 });
+  const old = await deviceAt(directory);
+  await old.answers(order, "trying");
+  renameSync(join(old.versions, "next"), join(old.versions, "trial"));
+
+  const tried = await deviceAt(directory, { slot: "1-a", runner: [join(directory, "missing")] });
+  tried.upgrader.start();
+  await tried.answers(order, "failed", "could not run a Wasm module");
+  expect(await tried.trials.slots.current()).toBeUndefined();
 });
 
 test("a version that has passed is never reported as failed, nor replaced by its own order", async () => {

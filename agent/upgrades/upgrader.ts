@@ -13,6 +13,7 @@ import { freeBytesAt } from "../disk/free-space.ts";
 import type { HttpsBlobClient } from "../link/blob-client.ts";
 import type { HttpsClient } from "../link/https-client.ts";
 import type { Uplink } from "../link/persistence.ts";
+import { whyWasmFails } from "./self-test.ts";
 import type { Trials } from "./trials.ts";
 import { whyRefused } from "./vetting.ts";
 
@@ -38,6 +39,7 @@ export interface UpgraderOptions extends UpgradeSettings, Uplink {
   ca: string;
   https: HttpsClient;
   blobs: HttpsBlobClient;
+  runnerCommand?: [string, ...string[]];
   isBusy(): boolean;
 }
 
@@ -148,14 +150,15 @@ export class Upgrader {
     });
   }
 
-  /** Both ways must work, or the device could not be upgraded again. */
+  /** Both ways must work, or the device could not be upgraded again. A new version must also run a task. */
   async #whyUnwell(signal: AbortSignal): Promise<string | undefined> {
-    const { https, isLinked, answers } = this.#options;
+    const { https, isLinked, answers, trials, directory, runnerCommand } = this.#options;
     try {
       await https.json({ method: "GET", path: CA_PATH, signal });
     } catch (error) {
       return `could not reach the orchestrator: ${messageOf(error)}`;
     }
-    return isLinked() && (await answers()) ? undefined : "had no link through the broker";
+    if (!isLinked() || !(await answers())) return "had no link through the broker";
+    return trials.isOfVersion ? whyWasmFails(directory, runnerCommand, signal) : undefined;
   }
 }
