@@ -13,6 +13,7 @@ import { checkDisk } from "./disk.ts";
 import { checkDocker } from "./docker.ts";
 import { readEnrolment } from "./enrolment.ts";
 import { skipped } from "./finding.ts";
+import { checkMembership } from "./membership.ts";
 import { type Contact, checkOrchestrator } from "./orchestrator.ts";
 import { checkAllowedPath } from "./paths.ts";
 
@@ -58,8 +59,9 @@ async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<
   const enrolment = await readEnrolment(directory);
   const { membership, key } = enrolment.state === "joined" ? enrolment : {};
   const fleet = membership ? { url: membership.httpsUrl, ca: membership.ca } : token;
+  const httpsUrl = addresses?.httpsUrls?.[0] ?? fleet?.url ?? "";
   const contact: Contact = fleet
-    ? await checkOrchestrator({ ...fleet, url: addresses?.httpsUrls?.[0] ?? fleet.url }, clock, way)
+    ? await checkOrchestrator({ ...fleet, url: httpsUrl }, clock, way)
     : { finding: skipped("Its address is not known") };
 
   const nowMs = clock.wallMs() - (contact.skewMs ?? 0);
@@ -73,10 +75,18 @@ async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<
   if (url && ca) broker = await checkBroker(url, { ca, ...(own || {}) }, clock, way);
   else if (url) broker = skipped("The fleet's CA is not known");
 
+  const refusal =
+    own && contact.ca
+      ? await checkMembership(
+          { url: httpsUrl, name: membership.name, credentials: { ...own, ca: contact.ca } },
+          way,
+        )
+      : undefined;
+
   return [
     { check: "clock", ...checkClock(clock.wallMs(), contact.skewMs) },
     { check: "orchestrator", ...contact.finding },
     { check: "broker", ...broker },
-    { check: "certificate", ...certificate },
+    { check: "certificate", ...(refusal ?? certificate) },
   ];
 }

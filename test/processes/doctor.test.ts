@@ -180,6 +180,22 @@ test("before joining it goes by the token and leaves it unused, and afterwards b
   expect(readdirSync(join(copy, "agent")).sort()).toEqual(["membership.json", "node.key"]);
 });
 
+test("finds a node that the orchestrator does not admit", async () => {
+  const hub = await startHub();
+  const agent = await startAgent(hub);
+  await agent.kill();
+  for (const [action, problems] of [
+    ["reject", ["certificate"]],
+    ["approve", []],
+    ["revoke", ["certificate"]],
+  ]) {
+    await hub.api.changeNode("pi", action);
+    const found = await doctor(agent.dataDir);
+    expect(found.problems).toEqual(problems);
+    expect(/pending, rejected or removed/.test(found.certificate)).toBe(problems.length > 0);
+  }
+});
+
 test("finds an expired certificate, and blames the broker for nothing", async () => {
   const agent = await startAgent(await startHub(["--certificate-lifetime", "3s"]));
   await agent.kill();
