@@ -108,13 +108,17 @@ export class Roster {
     return { node: old, exposed: await markExposed(transaction, old) };
   }
 
-  /** A backup brings back the nodes that were revoked after it was made. */
+  /** A backup brings back the nodes that were revoked after it was made, and the work of those that were rejected. */
   dropRevoked(): Promise<void> {
     return this.#writer.write(async (transaction) => {
       for (const node of transaction.state.nodes()) {
-        if (!node.isRestored || !(await isRevoked(transaction, node.keyId))) continue;
-        this.#remove(transaction, node, "revoked");
-        await markExposed(transaction, node);
+        const { id: nodeId, keyId, isRestored, membership } = node;
+        if (!isRestored) continue;
+        if (await isRevoked(transaction, keyId)) {
+          this.#remove(transaction, node, "revoked");
+          await markExposed(transaction, node);
+        } else if (membership === "REJECTED")
+          transaction.evaluate({ type: "node-judged", nodeId, membership });
       }
     });
   }

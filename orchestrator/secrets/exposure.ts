@@ -19,7 +19,7 @@ export async function markExposed(
     if (secret?.fingerprint !== held.value) continue;
     transaction.put(key, {
       ...secret,
-      exposedTo: [...secret.exposedTo, id].slice(-NODES_NAMED_MAX),
+      exposedTo: [...new Set([...secret.exposedTo, id])].slice(-NODES_NAMED_MAX),
     });
     names.push(`${secret.namespace}/${secret.name}`);
   }
