@@ -211,7 +211,12 @@ test("a dry run names who would run a job and why no other would, is right, and 
     ["away", "NotNow", undefined, "is disconnected"],
     ["picky", "NotNow", undefined, "was told not to bid by its exec probe: it ended with code 1"],
     ["other", "Never", undefined, expect.stringContaining(`does not allow reading ${data}`)],
-    ["small", "Never", undefined, "offers 1 MiB of memory, and the task needs 128 MiB of memory"],
+    [
+      "small",
+      "Never",
+      undefined,
+      "offers 1 MiB of memory, and the task needs 137 MiB of memory (with 9 MiB for the Wasm runtime)",
+    ],
   ]);
   expect(probe.questions.map(({ dry_run, callback }) => [dry_run, callback])).toEqual([
     [true, undefined],

@@ -70,7 +70,7 @@ test("constraints choose the node, partitions spread, and an impossible job name
     }),
   );
   expect(Job.State.Message).toBe(
-    "No node can run this job: a does not match !site; b offers 256 MiB of memory, and the task needs 1 GiB of memory",
+    "No node can run this job: a does not match !site; b offers 256 MiB of memory, and the task needs 1 GiB of memory (with 9 MiB for the Wasm runtime)",
   );
 });
 
