@@ -20,6 +20,7 @@ import { Ledger } from "./bidding/ledger.ts";
 import type { Callbacks } from "./bidding/probes/callback-server.ts";
 import type { BidStrategy } from "./bidding/strategies.ts";
 import type { Debugging } from "./debugging/answers.ts";
+import type { QueueDisk } from "./disk/queue-disk.ts";
 import { Supervisor } from "./executions/supervisor.ts";
 import { onceIntroduced } from "./link/introductions.ts";
 import { Link } from "./link/link.ts";
@@ -40,6 +41,7 @@ const ANSWER_MS_MAX = 10_000;
 
 export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSettings {
   siteBroker?: SiteBroker;
+  queueDisk?: QueueDisk;
   name: string;
   keyId: string;
   info: NodeInfo;
@@ -101,9 +103,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       : clock.wallMs() - clock.monotonicMs() - fleetTimeOffsetMs;
   const vault = await Vault.open({ ...options, journal, blobs });
   const states = await TriggerStates.open(journal, clock);
-  const triggers = new Triggers({
+  const triggers = await Triggers.open({
     ...platform,
     node,
+    keyId,
+    queueDisk: options.queueDisk,
     states,
     siteBroker: options.siteBroker,
     clockSkewMs,
@@ -111,9 +115,18 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const parts = { ...options, node, blobs, vault, triggers, spools: new Spools(clock) };
   const bidder = new Bidder(parts);
   const ledger = new Ledger(node);
+  /** Only the orchestrator knows whether a job without an execution here is coming back. */
+  let stoppedJobs: string[] = [];
+  const forgetStoppedJobs = (): void => {
+    const isOver = (jobId: string): boolean =>
+      !supervisor.releases.some((release) => release.jobId === jobId);
+    const over = stoppedJobs.filter(isOver);
+    stoppedJobs = stoppedJobs.filter((jobId) => !over.includes(jobId));
+    triggers.forget(over, clock.wallMs() - (clockSkewMs() ?? 0));
+  };
   const forgetUnneeded = (): void => {
     vault.keepOnly(() => supervisor.releases);
-    states.keepOnly((jobId) => supervisor.releases.some((release) => release.jobId === jobId));
+    if (stoppedJobs.length > 0) forgetStoppedJobs();
   };
   const supervisor: Supervisor = new Supervisor(
     {
@@ -193,6 +206,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       const answer = await bidder.opinionOn(question.assignment, closing.signal);
       return { type: "opinion", inquiryId, answer };
     }
+    if (question.type === "failed-query") return triggers.answer(question);
     if (question.type === "check-up" && debugging)
       return { type: "findings", inquiryId, findings: await debugging.checkUp() };
     if (question.type !== "log-query" || !debugging?.log) return undefined;
@@ -227,6 +241,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       if (supervisor.follow(desired)) revision = desired.revision;
       // The heartbeat shows an older revision, and what is held, so the rest is sent again.
       else void heartbeat();
+      stoppedJobs = desired.stoppedJobs ?? [];
+      forgetStoppedJobs();
     },
     onQuestion(question) {
       replyTo(question).then(
@@ -256,7 +272,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     isBusy: () => supervisor.isBusy,
     clockSkewMs,
     conceal: (text) => vault.conceal(text),
-    standDown: () => supervisor.withdrawAll(),
+    standDown() {
+      supervisor.withdrawAll();
+      stoppedJobs = states.jobIds;
+      forgetStoppedJobs();
+    },
     answers() {
       const answered = nextDesired.promise;
       // A heartbeat that shows an old revision is always answered.
@@ -274,6 +294,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       await link.close(options.farewell?.() ?? "stopped");
       journal.giveUp();
       await supervisor.close();
+      await triggers.close();
       await states.close();
       await kept.close();
       await journal.close();

@@ -23,6 +23,7 @@ import { openCapabilities, type TransferSettings, usableOf } from "./capabilitie
 import { checkUpWith } from "./debugging/answers.ts";
 import type { RecentLog } from "./debugging/recent-log.ts";
 import { DiskKeeper } from "./disk/disk-keeper.ts";
+import { queueDiskIn } from "./disk/queue-disk.ts";
 import { openReservedStore } from "./disk/reserved-store.ts";
 import type { DockerSettings } from "./engines/docker/docker-engine.ts";
 import { ownAddresses } from "./fingerprint/addresses.ts";
@@ -40,8 +41,8 @@ import { Standing } from "./link/standing.ts";
 import { KeptResults } from "./publishers/kept-results.ts";
 import type { VaultSettings } from "./secrets/vault.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
-import { FORMAT_VERSION, KEPT_DIRECTORY, WORK_DIRECTORY } from "./store/layout.ts";
-import { openAgentStore } from "./store/open-store.ts";
+import { FORMAT_VERSION, KEPT_DIRECTORY, STORE_DIRECTORY, WORK_DIRECTORY } from "./store/layout.ts";
+import { openOrReplace } from "./store/open-store.ts";
 import { Upgrader, type UpgradeSettings } from "./upgrades/upgrader.ts";
 
 const USUAL_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
@@ -73,6 +74,8 @@ export interface DeviceOptions
   cacheBytes?: number;
   /** For results that wait on the node. */
   keepBytes?: number;
+  /** For the messages of triggers. */
+  queueBytes?: number;
   /** Without it, the agent takes no upgrades. */
   upgrades?: UpgradeSettings;
   /** What it tells of those that the orchestrator has set. */
@@ -141,7 +144,8 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
     const files = new SystemFiles(options.systemRoot);
     const board = await readBoardId(files);
     const store = cleanup.add(
-      await openAgentStore(directory, {
+      await openOrReplace(join(directory, STORE_DIRECTORY), {
+        checkedPrefix: "",
         open: (path) => openReservedStore(path, disk, options),
         async isAnothers(opened) {
           const isNewer = ((await formatOf(opened)) ?? 0) > FORMAT_VERSION;
@@ -171,7 +175,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       conceal: (text) => agent?.conceal(text) ?? text,
     };
     const usualBytes = await usualStorageBytes(directory);
-    const { cacheBytes = usualBytes, keepBytes = usualBytes } = options;
+    const { cacheBytes = usualBytes, keepBytes = usualBytes, queueBytes = usualBytes } = options;
     const kept = new KeptResults(join(directory, KEPT_DIRECTORY), keepBytes, logger);
     const capabilities = await openCapabilities({
       ...options,
@@ -273,6 +277,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       hostVariables: options.hostVariables,
       callbacks,
       kept,
+      queueDisk: await queueDiskIn(directory, queueBytes, disk, options),
       workDirectory: join(directory, WORK_DIRECTORY),
       blobs,
     });

@@ -1,5 +1,5 @@
 // Runs the simulation's storm for many seeds: `npm run simulate -- [--first N] [--seeds N]`, or `--seed N`.
-// With `--sharing` it is the storm of queues, preemption and gangs.
+// With `--sharing` it is the storm of queues, preemption and gangs, and with `--streams` that of MQTT triggers.
 import { register } from "node:module";
 import { parseArgs } from "node:util";
 
@@ -17,15 +17,20 @@ const { values } = parseArgs({
     seeds: { type: "string", default: "10000" },
     seed: { type: "string" },
     sharing: { type: "boolean" },
+    streams: { type: "boolean" },
   },
 });
 const first = wholeNumber(values.seed ?? values.first);
 const count = values.seed === undefined ? wholeNumber(values.seeds) : 1;
 
 register("./simulate-hooks.mjs", import.meta.url);
-const runStorm = values.sharing
-  ? (await import("../test/simulation/sharing-storm.ts")).runSharingStorm
-  : (await import("../test/simulation/storm.ts")).runStorm;
+const storms = {
+  sharing: async () => (await import("../test/simulation/sharing-storm.ts")).runSharingStorm,
+  streams: async () => (await import("../test/simulation/stream-storm.ts")).runStreamStorm,
+  usual: async () => (await import("../test/simulation/storm.ts")).runStorm,
+};
+const kind = ["sharing", "streams"].find((flag) => values[flag]);
+const runStorm = await storms[kind ?? "usual"]();
 
 const failed = new Set();
 let seed = first;
@@ -45,7 +50,7 @@ for (let done = 1; done <= count; done++, seed++) {
 if (failed.size > 0) {
   const seeds = [...failed];
   console.log(`Failed: ${seeds.join(" ")}`);
-  const flags = `${values.sharing ? "--sharing " : ""}--seed ${seeds[0]}`;
+  const flags = `${kind ? `--${kind} ` : ""}--seed ${seeds[0]}`;
   console.log(`Replay one, with logs: TEST_LOG_LEVEL=info npm run simulate -- ${flags}`);
   process.exitCode = 1;
 }

@@ -5,8 +5,6 @@ import type { Revealed } from "../secrets/vault.ts";
 
 /** What a trigger needs of the execution that it runs in. */
 export interface TriggerHost {
-  /** While a version is on trial, a run that fails is the version's failure. */
-  isOnTrial?(): boolean;
   /** Called as each run starts. The result is called when that run ends, unless it was stopped. */
   onRunStarted?(): (failure: Failure | undefined) => void;
   /** Runs a slot as an execution of its own. Nothing, if too many wait to be delivered. */

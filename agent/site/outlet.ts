@@ -19,7 +19,7 @@ export interface Sending {
 interface Message extends Sending {
   topic: string;
   payload: Buffer;
-  params: MqttPublisherParams;
+  params: Pick<MqttPublisherParams, "QoS" | "Retain">;
   confirmed: Deferred;
   isSent: boolean;
   hangUps: number;
@@ -31,10 +31,13 @@ export class Outlet {
   readonly #watch: Closable;
   /** Oldest first. */
   readonly #unconfirmed = new Set<Message>();
+  /** How many messages the broker takes before it has confirmed one. */
+  #window = Number.POSITIVE_INFINITY;
 
   constructor(client: MqttClient, onState: (problem: string | undefined) => void) {
     this.#client = client;
-    client.on("connect", () => {
+    client.on("connect", ({ properties }) => {
+      this.#window = properties?.receiveMaximum ?? Number.POSITIVE_INFINITY;
       onState(undefined);
       this.#sendWaiting();
     });
@@ -52,7 +55,7 @@ export class Outlet {
   async send(
     topic: string,
     payload: Buffer,
-    params: MqttPublisherParams,
+    params: Message["params"],
     sending: Sending = {},
   ): Promise<void> {
     // At a topic that is too long, MQTT.js throws with half a packet written.
@@ -70,7 +73,7 @@ export class Outlet {
     const { signal } = sending;
     return (signal ? abortable(confirmed.promise, signal) : confirmed.promise).finally(() => {
       this.#unconfirmed.delete(message);
-      if (message.hangUps > 0) this.#sendWaiting();
+      this.#sendWaiting();
     });
   }
 
@@ -90,7 +93,9 @@ export class Outlet {
 
   #sendWaiting(): void {
     if (!this.isConnected) return;
+    let inFlight = 0;
     for (const message of this.#unconfirmed) {
+      if (inFlight++ === this.#window) return;
       const { topic, payload, params, confirmed } = message;
       if (!message.isSent) {
         message.isSent = true;
@@ -100,6 +105,9 @@ export class Outlet {
           { qos: params.QoS, retain: params.Retain },
           (error) => {
             if (!error) confirmed.resolve();
+            // Other errors come from a lost connection, after which the message is sent again.
+            else if (this.isConnected && !this.#client.disconnecting)
+              confirmed.reject(refusal(topic, error));
           },
         );
       }
@@ -127,4 +135,12 @@ export class Outlet {
       message.onSetback?.(new RunError("TransferFailed", problem, "Check that the broker runs."));
     }
   }
+}
+
+function refusal(topic: string, { message }: Error): RunError {
+  return new RunError(
+    "RequestRefused",
+    `The site's broker refuses a message to ${topic}. ${message}`,
+    "See its log, and its rules on who may publish there.",
+  );
 }

@@ -1,10 +1,9 @@
 import { splitGrant } from "../../core/model/grant.ts";
 import { covers } from "../../core/model/topic-filters.ts";
-import type { MqttPublisherParams, MqttTrigger } from "../../core/model/trigger.ts";
-import type { Closable } from "../../core/platform/cleanup.ts";
-import { whenOutOfReach } from "./out-of-reach.ts";
+import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import { Outlet, type Sending } from "./outlet.ts";
-import { dialSite, RETRY_MS } from "./site-client.ts";
+import { removeSession, Session, type SessionOptions } from "./session.ts";
+import { dialSite } from "./site-client.ts";
 
 /** The MQTT broker of the device's own site, as far as its owner lets jobs use it. */
 export class SiteBroker {
@@ -33,39 +32,13 @@ export class SiteBroker {
   }
 
   /** On a connection of its own, so that filters which overlap don't get each other's messages twice. */
-  subscribe(
-    { Topic, QoS }: MqttTrigger["MQTT"],
-    onMessage: (topic: string, payload: Buffer) => void,
-    onState: (problem: string | undefined) => void,
-  ): Closable {
-    const client = dialSite(this.#url);
-    let retry: ReturnType<typeof setTimeout> | undefined;
-    const ask = (): void => {
-      client.subscribe(Topic, { qos: QoS }, (error, _granted, answer) => {
-        // Without an answer the connection has ended, which is told as that.
-        if (!answer || client.disconnecting) return;
-        onState(error ? `the site's broker refuses ${Topic}` : undefined);
-        // It keeps the connection open, and won't say when its rules change.
-        if (error) retry = setTimeout(ask, RETRY_MS);
-      });
-    };
-    onState("the site's broker has not answered yet");
-    const watch = whenOutOfReach(client, (problem) => {
-      clearTimeout(retry);
-      onState(problem);
-    });
-    client.on("connect", ask);
-    client.on("message", (topic, payload, { retain }) => {
-      // What a broker has retained would fire again at each connection.
-      if (!retain && !client.disconnecting) onMessage(topic, payload);
-    });
-    return {
-      close() {
-        clearTimeout(retry);
-        watch.close();
-        client.end(true);
-      },
-    };
+  openSession(options: SessionOptions): Session {
+    return new Session(this.#url, options);
+  }
+
+  /** Tries until the broker answers. @throws the signal's reason. */
+  removeSession(clientId: string, signal: AbortSignal): Promise<void> {
+    return removeSession(this.#url, clientId, signal);
   }
 
   /** On a connection of its own, so that one job's messages hold up no other's. */

@@ -17,6 +17,12 @@ export const keys = {
   execution: (executionId = ""): string => `execution/${executionId}`,
 };
 
+/** Every key in the store of the jobs' message queues. `queue.ts` names those under `messages`. */
+export const queueKeys = {
+  record: (jobId = ""): string => `job/${jobId}`,
+  messages: (jobId: string): string => `messages/${jobId}/`,
+};
+
 // What lies in the agent's directory.
 export const KEY_FILE = "node.key";
 /** The key that came with a copied directory. It is here only until the copy has its own. */
@@ -31,3 +37,4 @@ export const RESERVE_DIRECTORY = "reserve";
 export const KEPT_DIRECTORY = "kept";
 export const WORK_DIRECTORY = "work";
 export const STORE_DIRECTORY = "store";
+export const QUEUES_DIRECTORY = "queues";

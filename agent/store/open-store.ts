@@ -1,36 +1,33 @@
 import { rename, rm } from "node:fs/promises";
-import { join } from "node:path";
 import { messageOf } from "../../core/model/errors.ts";
 import { asDamage, StoreDamaged } from "../../core/platform/level-store.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import { checkFormat, type Store } from "../../core/platform/store.ts";
-import { FORMAT_VERSION, STORE_DIRECTORY } from "./layout.ts";
+import { FORMAT_VERSION } from "./layout.ts";
+
+export interface OpenOptions {
+  open(path: string): Promise<Store>;
+  logger: Logger;
+  /** The keys that are read at every start. Damage among them would otherwise stop each one. */
+  checkedPrefix: string;
+  isAnothers?(store: Store): Promise<boolean>;
+}
 
 /**
- * Opens the agent's store, or a new one if that is damaged or `isAnothers`. The keys lie outside it,
- * so the node stays itself, and its new incarnation tells the orchestrator what it has forgotten.
+ * Opens one of the agent's stores, or a new one if that is damaged or `isAnothers`. The node's keys lie
+ * outside, so it stays itself, and its new incarnation tells the orchestrator what it has forgotten.
  */
-export async function openAgentStore(
-  directory: string,
-  {
-    open,
-    logger,
-    isAnothers,
-  }: {
-    open(path: string): Promise<Store>;
-    logger: Logger;
-    isAnothers(store: Store): Promise<boolean>;
-  },
+export async function openOrReplace(
+  path: string,
+  { open, logger, checkedPrefix, isAnothers }: OpenOptions,
 ): Promise<Store> {
-  const path = join(directory, STORE_DIRECTORY);
   let store: Store | undefined;
   try {
     store = await open(path);
-    // It is small, and damage that shows only later would stop the agent at every start.
-    await store.list({ prefix: "" }).catch((error: unknown) => {
+    await store.list({ prefix: checkedPrefix }).catch((error: unknown) => {
       throw asDamage(path, error) ?? error;
     });
-    if (!(await isAnothers(store))) {
+    if (!(await isAnothers?.(store))) {
       await checkFormat(store, FORMAT_VERSION);
       return store;
     }

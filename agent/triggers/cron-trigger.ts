@@ -64,7 +64,6 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
     count((tally) => ({
       ...withDrops(tally, clock.wallMs(), admitted.dropped),
       nextRunAtMs,
-      waitsBecause: undefined,
     }));
     return (nextRunAtMs ?? Number.POSITIVE_INFINITY) - clock.wallMs();
   }
@@ -72,8 +71,8 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
   try {
     for (;;) {
       const isPlausible = arming.isClockPlausible();
-      if (!isPlausible)
-        count((tally) => ({ ...tally, nextRunAtMs: undefined, waitsBecause: CLOCK_NOT_SET }));
+      arming.wait("clock", isPlausible ? undefined : CLOCK_NOT_SET);
+      if (!isPlausible) count((tally) => ({ ...tally, nextRunAtMs: undefined }));
       await sleep(
         clock,
         Math.min(isPlausible ? await fireDue() : CLOCK_CHECK_MS, CLOCK_CHECK_MS),
@@ -81,6 +80,7 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
       );
     }
   } finally {
+    arming.wait("clock", undefined);
     for (const stop of running.keys()) stop.abort(signal.reason);
     await Promise.all(running.values());
   }

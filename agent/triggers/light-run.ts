@@ -9,7 +9,7 @@ import { MESSAGE_BYTES_MAX, messageTooLarge } from "../publishers/mqtt.ts";
 import { judge, timeoutOf } from "../runs/execute.ts";
 import { concealedFailure } from "../secrets/conceal.ts";
 import { Mask } from "../secrets/mask.ts";
-import type { Firing } from "./firing.ts";
+import type { Firing, RunEnd } from "./firing.ts";
 
 /** With its topic and its cause, this still fits in a tally. */
 const LAST_WORDS_BYTES_MAX = 160;
@@ -20,18 +20,18 @@ export interface LightRun {
   armed: EngineRun;
   clock: Clock;
   secrets: readonly string[];
-  /** Takes the run's stdout, which then stays out of the log. */
-  publish?(stdout: Buffer, firing: Firing, signal: AbortSignal): Promise<void>;
+  /** The run's stdout is then given back, and stays out of the log. */
+  isPublished: boolean;
 }
 
 let count = 0;
 
 /** Runs a task for one firing, and writes nothing down about it. */
 export async function runLightly(
-  { engine, armed, clock, secrets, publish }: LightRun,
+  { engine, armed, clock, secrets, isPublished }: LightRun,
   firing: Firing,
   signal: AbortSignal,
-): Promise<Failure | undefined> {
+): Promise<RunEnd> {
   const { task } = armed;
   const killer = new AbortController();
   // Nothing would take over a container that was left running.
@@ -67,7 +67,7 @@ export async function runLightly(
       workspace,
       signal: killer.signal,
       write(stream, bytes) {
-        if (!publish || stream !== STDOUT) return log(stream, masks[stream].push(bytes));
+        if (!isPublished || stream !== STDOUT) return log(stream, masks[stream].push(bytes));
         stdout.bytes += bytes.length;
         if (stdout.bytes > MESSAGE_BYTES_MAX) killer.abort(messageTooLarge());
         else stdout.chunks.push(bytes);
@@ -76,11 +76,10 @@ export async function runLightly(
     for (const stream of [STDOUT, STDERR] as const) log(stream, masks[stream].flush());
     killer.signal.throwIfAborted();
     const { failure } = judge(task, exit, armed.gate.firstDenial);
-    if (!failure && stdout.bytes > 0)
-      await publish?.(Buffer.concat(stdout.chunks), firing, killer.signal);
-    return failure && explained(failure);
+    if (failure) return { failure: explained(failure) };
+    return stdout.bytes > 0 ? { stdout: Buffer.concat(stdout.chunks) } : {};
   } catch (error) {
-    return explained(failureOf(error));
+    return { failure: explained(failureOf(error)) };
   } finally {
     cancelTimeout();
     signal.removeEventListener("abort", onStop);

@@ -1,11 +1,13 @@
 import { parseDuration } from "../../core/model/duration.ts";
 import { MiB } from "../../core/model/resources.ts";
-import { type MqttTrigger, withDrops } from "../../core/model/trigger.ts";
+import type { MqttTrigger } from "../../core/model/trigger.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { STDIN_BYTES_MAX } from "../engines/engine.ts";
-import type { SiteBroker } from "../site/site-broker.ts";
-import type { Arming } from "./firing.ts";
+import type { InputDetails } from "../streams/job-queues.ts";
+import type { Entry } from "../streams/queue.ts";
+import type { Stream } from "../streams/stream.ts";
+import type { Arming, RunEnd } from "./firing.ts";
 
 const BACKLOG_BYTES_MAX = 16 * MiB;
 const NEWLINE = Buffer.from("\n");
@@ -13,99 +15,117 @@ const NEWLINE = Buffer.from("\n");
 /** The messages of one topic that go to one run. */
 interface Batch {
   topic: string;
-  payloads: Buffer[];
+  entries: Entry<InputDetails>[];
+  /** The size of the run's standard input. */
   bytes: number;
-  /** Up to 64 KiB, so it counts towards the backlog. */
-  topicBytes: number;
   cancelWait?: Cancel;
 }
 
-/** Fires for each message, or each batch of them. When the backlog is full, the oldest is dropped. */
+/** Fires for each message in the job's input queue, or for each batch of them. */
 export async function watchTopic(
   { MQTT, Concurrency }: MqttTrigger,
-  broker: SiteBroker,
+  stream: Stream,
+  version: number,
   arming: Arming,
 ): Promise<never> {
-  const { clock, signal, count } = arming;
+  const { clock, signal } = arming;
+  const { input } = stream.queues;
+  /** Oldest first, both. */
   const gathering = new Map<string, Batch>();
-  /** Oldest first. */
   const ready = new Set<Batch>();
-  const lanes = new Set<Promise<void>>();
+  const running = new Set<Promise<void>>();
+  /** What the batches in `gathering` hold. */
   const held = { messages: 0, bytes: 0 };
-  const drop = (messages: number): void =>
-    count((tally) => withDrops(tally, clock.wallMs(), messages));
+  const sizeMax = Math.min(MQTT.Batch?.Size ?? 1, MQTT.Backlog);
+  const heldBytesOf = ({ topic, entries, bytes }: Batch): number =>
+    bytes + topic.length * entries.length;
 
-  function take([oldest]: Iterable<Batch>): Batch | undefined {
-    if (!oldest) return undefined;
-    if (!ready.delete(oldest)) gathering.delete(oldest.topic);
-    oldest.cancelWait?.();
-    held.messages -= oldest.payloads.length;
-    held.bytes -= oldest.bytes + oldest.topicBytes;
-    return oldest;
+  function startRuns(): void {
+    while (!signal.aborted && running.size < Concurrency) {
+      const [batch] = ready;
+      if (batch) {
+        start(batch);
+        continue;
+      }
+      const entry = input.take();
+      if (!entry) return;
+      gather(entry);
+    }
   }
 
-  function startLanes(): void {
-    while (!signal.aborted && lanes.size < Concurrency) {
-      const batch = take(ready);
-      if (!batch) return;
-      const { topic, payloads } = batch;
-      const stdin = MQTT.Batch
-        ? Buffer.concat(payloads.flatMap((payload) => [payload, NEWLINE]))
-        : payloads[0];
-      const env = { MQTT_TOPIC: topic, MQTT_MESSAGES: String(payloads.length) };
-      const lane = arming.fire({ topic, stdin, env }, signal).then(() => {
-        lanes.delete(lane);
-        startLanes();
+  function gather(entry: Entry<InputDetails>): void {
+    const { topic, payload } = entry.message;
+    const bytes = payload.length + (MQTT.Batch ? NEWLINE.length : 0);
+    const earlier = gathering.get(topic);
+    if (earlier && earlier.bytes + bytes > STDIN_BYTES_MAX) release(earlier);
+    const batch = gathering.get(topic) ?? { topic, entries: [], bytes: 0 };
+    gathering.set(topic, batch);
+    batch.entries.push(entry);
+    batch.bytes += bytes;
+    held.messages++;
+    held.bytes += bytes + topic.length;
+    if (!MQTT.Batch || batch.entries.length >= sizeMax) release(batch);
+    else
+      batch.cancelWait ??= clock.after(parseDuration(MQTT.Batch.Wait), () => {
+        release(batch);
+        startRuns();
       });
-      lanes.add(lane);
-    }
+    // Batches of many topics can fill the backlog. Then the oldest runs early.
+    const [oldest] = gathering.values();
+    if (oldest && (held.messages > MQTT.Backlog || held.bytes > BACKLOG_BYTES_MAX)) release(oldest);
   }
 
   function release(batch: Batch): void {
     gathering.delete(batch.topic);
     batch.cancelWait?.();
+    held.messages -= batch.entries.length;
+    held.bytes -= heldBytesOf(batch);
     ready.add(batch);
-    startLanes();
   }
 
-  function receive(topic: string, payload: Buffer): void {
-    const bytes = payload.length + (MQTT.Batch ? NEWLINE.length : 0);
-    if (bytes > STDIN_BYTES_MAX) {
-      drop(1);
-      return;
-    }
-    const full = gathering.get(topic);
-    if (full && full.bytes + bytes > STDIN_BYTES_MAX) release(full);
-    const topicBytes = Buffer.byteLength(topic);
-    while (held.messages >= MQTT.Backlog || held.bytes + bytes + topicBytes > BACKLOG_BYTES_MAX) {
-      const [oldest] = gathering.values();
-      // Batches of many topics can fill the backlog while nothing runs.
-      if (oldest && lanes.size < Concurrency) release(oldest);
-      else drop((take(ready) ?? take(gathering.values()))?.payloads.length ?? 0);
-    }
-
-    const batch = gathering.get(topic) ?? { topic, payloads: [], bytes: 0, topicBytes };
-    if (!gathering.has(topic)) held.bytes += topicBytes;
-    // A copy, since the payload may be a small part of a large buffer.
-    batch.payloads.push(Buffer.from(payload));
-    batch.bytes += bytes;
-    held.messages++;
-    held.bytes += bytes;
-    gathering.set(topic, batch);
-    if (!MQTT.Batch || batch.payloads.length >= Math.min(MQTT.Batch.Size, MQTT.Backlog))
-      release(batch);
-    else batch.cancelWait ??= clock.after(parseDuration(MQTT.Batch.Wait), () => release(batch));
+  function start(batch: Batch): void {
+    ready.delete(batch);
+    const { topic, entries } = batch;
+    const messages = entries.map(({ message }) => message);
+    const stdin = MQTT.Batch
+      ? Buffer.concat(messages.flatMap(({ payload }) => [payload, NEWLINE]))
+      : messages[0]?.payload;
+    const firing = {
+      topic,
+      stdin,
+      env: { MQTT_TOPIC: topic, MQTT_MESSAGES: String(entries.length) },
+      isReplay: messages.some(({ details }) => details?.isReplay),
+      onEnd: (end: RunEnd) => finish(entries, end),
+    };
+    const run = arming.fire(firing, signal).then(() => {
+      running.delete(run);
+      startRuns();
+    });
+    running.add(run);
   }
 
-  const onState = (waitsBecause: string | undefined): void =>
-    count((tally) => ({ ...tally, waitsBecause }));
-  const subscription = broker.subscribe(MQTT, receive, onState);
+  /** Takes the messages out of the input, in the same commit as what came of them. */
+  function finish(entries: Entry<InputDetails>[], { failure }: RunEnd): (() => void) | undefined {
+    for (const entry of entries) {
+      input.finish(entry);
+      if (failure) stream.setAside(entry.message, { version, reason: failure.message });
+    }
+    if (failure) return undefined;
+    const callbacks = entries.map(({ message }) => message.onHandled);
+    return () => {
+      for (const onHandled of callbacks) onHandled?.();
+    };
+  }
+
+  stream.readers.add(startRuns);
+  startRuns();
   try {
     return await abortable(new Promise<never>(() => {}), signal);
   } finally {
-    await subscription.close();
+    stream.readers.delete(startRuns);
     for (const { cancelWait } of gathering.values()) cancelWait?.();
-    drop(held.messages);
-    await Promise.all(lanes);
+    await Promise.all(running);
+    // The messages of runs that were stopped go to the next execution.
+    input.rewind();
   }
 }

@@ -1,64 +1,127 @@
-import { type Failure, failureOf, RunError } from "../../core/model/failure.ts";
+import { type Failure, failure, failureOf } from "../../core/model/failure.ts";
 import { covers, withoutShare } from "../../core/model/topic-filters.ts";
 import { expandTopic } from "../../core/model/topic-template.ts";
-import { isCron, type MqttPublisherParams, type TriggerSpec } from "../../core/model/trigger.ts";
+import {
+  isCron,
+  type MqttPublisherParams,
+  type TriggerSpec,
+  withFailure,
+} from "../../core/model/trigger.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import type { Outlet } from "../site/outlet.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
-import type { Firing } from "./firing.ts";
+import type { Counter } from "../streams/intake.ts";
+import type { OutputDetails } from "../streams/job-queues.ts";
+import type { Entry } from "../streams/queue.ts";
+import type { Stream } from "../streams/stream.ts";
 
-/** Past this the next run waits for the broker, and the trigger's backlog takes the strain. */
 const UNCONFIRMED_MESSAGES_MAX = 64;
+/** Waiting for the last confirmations keeps the next execution from sending those messages again. */
 const LAST_MESSAGES_MS_MAX = 2000;
 
 interface TriggerOutputOptions {
-  params: MqttPublisherParams;
+  /** Absent for a version that only sends what earlier ones have left. */
+  params: MqttPublisherParams | undefined;
   trigger: TriggerSpec;
+  version: number;
   nodeName: string;
+  stream: Stream;
+  broker: Pick<SiteBroker, "openOutlet">;
+  counter: Counter;
   clock: Clock;
-  onState(problem: string | undefined): void;
-  /** The run has ended well, but its message never got through. */
-  onLoss(firing: Firing, failure: Failure): void;
 }
 
-/** Sends on what a trigger's runs print, without holding each until the broker has answered. */
+/** Puts what a trigger's runs print into the job's output queue, and sends that queue in order. */
 export class TriggerOutput {
   readonly #options: TriggerOutputOptions;
-  readonly #outlet: Outlet;
-  readonly #unconfirmed = new Set<Promise<unknown>>();
+  readonly #unconfirmed = new Set<Promise<void>>();
+  #outlet: Outlet | undefined;
+  #state: "open" | "closing" | "closed" = "open";
 
-  constructor(broker: SiteBroker, options: TriggerOutputOptions) {
+  constructor(options: TriggerOutputOptions) {
     this.#options = options;
-    this.#outlet = broker.openOutlet(options.onState);
+    options.stream.readers.add(this.#sendWaiting);
+    if (options.params) this.#openOutlet();
+    this.#sendWaiting();
   }
 
-  readonly publish = async (stdout: Buffer, firing: Firing, signal: AbortSignal): Promise<void> => {
-    const { params, trigger, nodeName, onLoss } = this.#options;
-    const topic = expandTopic(params.Topic, { topic: firing.topic, nodeName });
+  /** Why the output of a run for that topic must not be sent. */
+  whyNot(inputTopic: string | undefined): Failure | undefined {
+    const { trigger } = this.#options;
+    const topic = this.#topicFor(inputTopic);
     // A job is refused if all of its output would. This is for the topics of which only some do.
-    if (!isCron(trigger) && covers(withoutShare(trigger.MQTT.Topic), topic))
-      throw new RunError(
-        "RequestRefused",
-        `Its output was not sent, since ${topic} would fire the trigger again`,
-        "Publish outside the trigger's Topic.",
-      );
-    while (this.#unconfirmed.size >= UNCONFIRMED_MESSAGES_MAX)
-      await abortable(Promise.race(this.#unconfirmed), signal);
-    const sent: Promise<unknown> = this.#outlet
-      .send(topic, stdout, params)
-      .catch((error: unknown) => onLoss(firing, failureOf(error)))
-      .then(() => this.#unconfirmed.delete(sent));
-    this.#unconfirmed.add(sent);
-  };
+    if (isCron(trigger) || !covers(withoutShare(trigger.MQTT.Topic), topic)) return undefined;
+    return failure(
+      "RequestRefused",
+      `Its output was not sent, since ${topic} would fire the trigger again`,
+      "Publish outside the trigger's Topic.",
+    );
+  }
+
+  add(payload: Buffer, inputTopic: string | undefined, onHandled: (() => void) | undefined): void {
+    const { params, stream, clock } = this.#options;
+    const details = params && { QoS: params.QoS, Retain: params.Retain };
+    const topic = this.#topicFor(inputTopic);
+    stream.queues.output.push({ atMs: clock.wallMs(), topic, payload, details, onHandled });
+    // No broker holds a cron run's input, so its output is the only copy.
+    if (inputTopic === undefined && !this.#outlet?.isConnected) void stream.queues.commit();
+  }
 
   async close(): Promise<void> {
+    const { stream, clock, counter } = this.#options;
+    this.#state = "closing";
+    stream.readers.delete(this.#sendWaiting);
     const settled = Promise.all(this.#unconfirmed);
-    if (this.#outlet.isConnected)
-      await withDeadline(this.#options.clock, { afterMs: LAST_MESSAGES_MS_MAX }, (signal) =>
+    if (this.#outlet?.isConnected)
+      await withDeadline(clock, { afterMs: LAST_MESSAGES_MS_MAX }, (signal) =>
         abortable(settled, signal),
       ).catch(() => {});
-    this.#outlet.close();
+    this.#state = "closed";
+    this.#outlet?.close();
     await settled;
+    stream.queues.output.rewind();
+    counter.wait("output", undefined);
+  }
+
+  #topicFor(topic: string | undefined): string {
+    const { params, nodeName } = this.#options;
+    return expandTopic(params?.Topic ?? "", { topic, nodeName });
+  }
+
+  #openOutlet(): Outlet {
+    const { broker, counter } = this.#options;
+    this.#outlet ??= broker.openOutlet((problem) => counter.wait("output", problem));
+    return this.#outlet;
+  }
+
+  readonly #sendWaiting = (): void => {
+    while (this.#state === "open" && this.#unconfirmed.size < UNCONFIRMED_MESSAGES_MAX) {
+      const entry = this.#options.stream.queues.output.take();
+      if (!entry) return;
+      const sent: Promise<void> = this.#send(entry).then(() => {
+        this.#unconfirmed.delete(sent);
+        this.#sendWaiting();
+      });
+      this.#unconfirmed.add(sent);
+    }
+  };
+
+  async #send(entry: Entry<OutputDetails>): Promise<void> {
+    const { stream, counter, clock, version } = this.#options;
+    const { message } = entry;
+    const { topic, payload, details = { QoS: 1, Retain: false } } = message;
+    try {
+      await this.#openOutlet().send(topic, payload, details);
+      stream.queues.output.finish(entry);
+      message.onHandled?.();
+    } catch (error) {
+      if (this.#state === "closed") return;
+      const reason = failureOf(error).message;
+      counter.count((tally) => withFailure(tally, clock.wallMs(), reason));
+      stream.queues.output.finish(entry);
+      stream.setAside(message, { version, reason, output: details });
+    }
+    stream.notifyProgress();
   }
 }

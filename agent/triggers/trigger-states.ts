@@ -3,10 +3,10 @@ import { NO_TALLY, type Tally } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
+import type { Counter } from "../streams/intake.ts";
 
 /** A busy trigger would otherwise wear the card out, and fill the link. */
-const SAVE_INTERVAL_MS = 300_000;
-const TELL_INTERVAL_MS = { first: 500, later: 10_000 };
+const SAVE_INTERVAL_MS = { first: 500, later: 10_000 };
 
 interface TriggerState {
   tally: Tally;
@@ -21,17 +21,20 @@ export class TriggerStates {
   readonly #journal: Journal;
   readonly #clock: Clock;
   readonly #states: Map<string, TriggerState>;
+  /** The tallies that are on disk. Only their counters are reported, so that none goes backwards. */
+  readonly #saved: Map<string, Tally>;
   readonly #unsaved = new Set<string>();
+  /** By job, and then by the part of its trigger that waits. */
+  readonly #waits = new Map<string, Map<string, string>>();
   readonly #save: Alarm;
-  readonly #tell: Alarm;
-  #toldAtMs = Number.NEGATIVE_INFINITY;
+  #savedAtMs = Number.NEGATIVE_INFINITY;
 
   private constructor(journal: Journal, clock: Clock, states: Map<string, TriggerState>) {
     this.#journal = journal;
     this.#clock = clock;
     this.#states = states;
+    this.#saved = new Map([...states].map(([jobId, { tally }]) => [jobId, tally]));
     this.#save = new Alarm(clock);
-    this.#tell = new Alarm(clock);
   }
 
   static async open(journal: Journal, clock: Clock): Promise<TriggerStates> {
@@ -44,58 +47,85 @@ export class TriggerStates {
     );
   }
 
+  get jobIds(): string[] {
+    return [...this.#states.keys()];
+  }
+
   get tallies(): Record<string, Tally> | undefined {
-    return this.#states.size > 0
-      ? Object.fromEntries([...this.#states].map(([jobId, { tally }]) => [jobId, tally]))
-      : undefined;
+    const reported = [...this.#states].map(([jobId, { tally }]): [string, Tally] => {
+      const { runs, failed, dropped } = this.#saved.get(jobId) ?? NO_TALLY;
+      const [waitsBecause] = this.#waits.get(jobId)?.values() ?? [];
+      return [jobId, { ...tally, runs, failed, dropped, waitsBecause }];
+    });
+    return reported.length > 0 ? Object.fromEntries(reported) : undefined;
   }
 
   of(jobId: string): TriggerState {
     return this.#states.get(jobId) ?? { tally: NO_TALLY };
   }
 
-  count(jobId: string, change: (tally: Tally) => Tally): void {
-    const state = this.of(jobId);
-    const tally = change(state.tally);
-    if (tally.runs === state.tally.runs && isDeepStrictEqual(tally, state.tally)) return;
-    this.#states.set(jobId, { ...state, tally });
-    this.#unsaved.add(jobId);
-    if (!this.#save.isSet) this.#save.set(SAVE_INTERVAL_MS, () => void this.save().catch(() => {}));
-    if (this.#tell.isSet) return;
-    const delayMs = Math.max(
-      TELL_INTERVAL_MS.first,
-      this.#toldAtMs + TELL_INTERVAL_MS.later - this.#clock.monotonicMs(),
-    );
-    this.#tell.set(delayMs, () => {
-      this.#toldAtMs = this.#clock.monotonicMs();
-      this.onNews();
-    });
+  counterOf(jobId: string): Counter {
+    return {
+      tally: () => this.of(jobId).tally,
+      count: (change) => this.#count(jobId, change),
+      wait: (part, reason) => this.#wait(jobId, part, reason),
+    };
   }
 
   saveLastSlot(jobId: string, slot: TriggerState["slot"]): Promise<void> {
     this.#states.set(jobId, { ...this.of(jobId), slot });
     this.#unsaved.add(jobId);
-    return this.save();
+    return this.#saveAll();
   }
 
-  keepOnly(isWanted: (jobId: string) => boolean): void {
-    const gone = [...this.#states.keys()].filter((jobId) => !isWanted(jobId));
-    for (const jobId of gone) this.#states.delete(jobId);
-    if (gone.length > 0) this.#journal.forget(gone.map((jobId) => keys.trigger(jobId)));
-  }
-
-  async save(): Promise<void> {
-    this.#save.clear();
-    const changes = [...this.#unsaved].map((jobId) => ({
-      key: keys.trigger(jobId),
-      value: this.#states.get(jobId),
-    }));
-    this.#unsaved.clear();
-    if (changes.length > 0) await this.#journal.write(changes);
+  forget(jobId: string): void {
+    for (const each of [this.#states, this.#saved, this.#unsaved, this.#waits]) each.delete(jobId);
+    this.#journal.forget([keys.trigger(jobId)]);
   }
 
   async close(): Promise<void> {
-    this.#tell.clear();
-    await this.save().catch(() => {});
+    this.#save.clear();
+    await this.#saveAll().catch(() => {});
+  }
+
+  #count(jobId: string, change: (tally: Tally) => Tally): void {
+    const state = this.of(jobId);
+    const tally = change(state.tally);
+    const hasCounted = tally.runs !== state.tally.runs || tally.dropped !== state.tally.dropped;
+    if (!hasCounted && isDeepStrictEqual(tally, state.tally)) return;
+    this.#states.set(jobId, { ...state, tally });
+    this.#unsaved.add(jobId);
+    this.#reportSoon();
+  }
+
+  #wait(jobId: string, part: string, reason: string | undefined): void {
+    const waits = this.#waits.get(jobId) ?? new Map<string, string>();
+    if (waits.get(part) === reason) return;
+    if (reason === undefined) waits.delete(part);
+    else waits.set(part, reason);
+    this.#waits.set(jobId, waits);
+    this.#states.set(jobId, this.of(jobId));
+    this.#reportSoon();
+  }
+
+  #reportSoon(): void {
+    if (this.#save.isSet) return;
+    const dueMs = this.#savedAtMs + SAVE_INTERVAL_MS.later - this.#clock.monotonicMs();
+    this.#save.set(Math.max(SAVE_INTERVAL_MS.first, dueMs), () => {
+      this.#savedAtMs = this.#clock.monotonicMs();
+      // Only closing makes the write fail.
+      this.#saveAll().then(this.onNews, () => {});
+    });
+  }
+
+  async #saveAll(): Promise<void> {
+    const states = [...this.#unsaved].map((jobId) => ({ jobId, state: this.of(jobId) }));
+    this.#unsaved.clear();
+    if (states.length === 0) return;
+    await this.#journal.write(
+      states.map(({ jobId, state }) => ({ key: keys.trigger(jobId), value: state })),
+    );
+    for (const { jobId, state } of states)
+      if (this.#states.has(jobId)) this.#saved.set(jobId, state.tally);
   }
 }

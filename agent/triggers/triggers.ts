@@ -1,5 +1,4 @@
 import { setMaxListeners } from "node:events";
-import { type Failure, RunError } from "../../core/model/failure.ts";
 import { storesEachRun } from "../../core/model/job-spec.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import {
@@ -9,36 +8,47 @@ import {
   withDrops,
   withFailure,
 } from "../../core/model/trigger.ts";
-import { shortened } from "../../core/model/wording.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { whenAborted } from "../../core/platform/promises.ts";
+import { abortable } from "../../core/platform/promises.ts";
+import type { FailedQuestion, FailedReply } from "../../core/protocol/messages.ts";
+import type { QueueDisk } from "../disk/queue-disk.ts";
 import type { Engine, EngineRun } from "../engines/engine.ts";
 import type { TriggerArming, TriggerHost } from "../runs/arming.ts";
 import type { Revealed } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
-import type { Arming, Firing } from "./firing.ts";
+import type { Streams } from "../streams/streams.ts";
+import type { Arming, RunEnd } from "./firing.ts";
 import { runLightly } from "./light-run.ts";
 import { forManyRuns } from "./many-runs.ts";
 import { watchTopic } from "./mqtt-trigger.ts";
 import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
 
-/** A tally cuts a failure short, and the topic must leave room for the cause. */
-const TOPIC_SHOWN_MAX = 80;
-
 export interface TriggersOptions extends Platform {
   node: { name: string };
+  keyId: string;
   states: TriggerStates;
   siteBroker?: SiteBroker;
+  queueDisk?: QueueDisk;
   clockSkewMs(): number | undefined;
 }
 
 /** Makes a daemon's one long run out of waiting for its trigger, and running its task each time. */
 export class Triggers implements TriggerArming {
   readonly #options: TriggersOptions;
+  /** Opened when a job first needs a queue, so that other agents stay light. */
+  #opening: Promise<Streams> | undefined;
+  #streams: Streams | undefined;
 
-  constructor(options: TriggersOptions) {
+  private constructor(options: TriggersOptions) {
     this.#options = options;
+  }
+
+  static async open(options: TriggersOptions): Promise<Triggers> {
+    const triggers = new Triggers(options);
+    // If this fails, the next job that needs a queue tries again, and reports why it can't run.
+    if (options.queueDisk?.exists) await triggers.#openStreams().catch(() => {});
+    return triggers;
   }
 
   arm(
@@ -50,6 +60,39 @@ export class Triggers implements TriggerArming {
     return { run: (armed) => this.#watch(engine, revealed, trigger, host, armed) };
   }
 
+  /** For jobs that are not coming back to this node. `nowMs` is the orchestrator's time. */
+  forget(jobIds: string[], nowMs: number): void {
+    for (const jobId of jobIds) {
+      this.#streams?.stop(jobId, nowMs);
+      this.#options.states.forget(jobId);
+    }
+    this.#streams?.expire(nowMs);
+  }
+
+  answer(question: FailedQuestion): Promise<FailedReply> | undefined {
+    return this.#streams?.answer(question);
+  }
+
+  async close(): Promise<void> {
+    await (await this.#opening?.catch(() => undefined))?.close();
+  }
+
+  #openStreams(): Promise<Streams> {
+    const { queueDisk: disk, siteBroker: broker, states } = this.#options;
+    if (!disk) throw new Error("this node has no disk for queues");
+    const counterOf = states.counterOf.bind(states);
+    this.#opening ??= import("../streams/streams.ts")
+      .then(async ({ Streams }) => {
+        this.#streams = await Streams.open({ ...this.#options, disk, broker, counterOf });
+        return this.#streams;
+      })
+      .catch((error: unknown) => {
+        this.#opening = undefined;
+        throw error;
+      });
+    return this.#opening;
+  }
+
   async #watch(
     engine: Engine,
     { assignment, secrets }: Revealed,
@@ -57,67 +100,52 @@ export class Triggers implements TriggerArming {
     host: TriggerHost,
     armed: EngineRun,
   ): Promise<never> {
-    const { node, states, siteBroker, clockSkewMs, ...platform } = this.#options;
-    const { clock } = platform;
-    const { jobId } = assignment.execution;
-    const disarm = new AbortController();
-    const { signal } = disarm;
+    const { node, states, siteBroker: broker, clockSkewMs, clock, random, logger } = this.#options;
+    const { jobId, jobVersion: version } = assignment.execution;
+    const { signal } = armed;
     setMaxListeners(0, signal);
-    whenAborted(armed.signal, () => disarm.abort(armed.signal.reason));
 
-    // The trigger and its output may each be waiting, and neither may clear the other's reason.
-    const waits: { trigger?: string; output?: string } = {};
-    const count: Arming["count"] = (change) =>
-      states.count(jobId, (before) => {
-        const tally = change({ ...before, waitsBecause: waits.trigger });
-        waits.trigger = tally.waitsBecause;
-        return { ...tally, waitsBecause: waits.trigger ?? waits.output };
-      });
+    const counter = states.counterOf(jobId);
+    const { count } = counter;
     // An earlier version may have had a schedule.
     count((tally) => ({ ...tally, nextRunAtMs: undefined }));
-    const countFailure = (atMs: number, { topic }: Firing, { message }: Failure): void =>
-      count((tally) =>
-        withFailure(
-          tally,
-          atMs,
-          topic ? `${shortened(topic, TOPIC_SHOWN_MAX)}: ${message}` : message,
-        ),
-      );
 
     const { Publisher } = armed.task;
+    const params =
+      Publisher.Type === "mqtt" ? (Publisher.Params as MqttPublisherParams) : undefined;
+    const needsQueue = params !== undefined || !isCron(trigger) || this.#streams?.has(jobId);
+    const streams = needsQueue ? await abortable(this.#openStreams(), signal) : undefined;
+    const stream = streams && (await abortable(streams.start(assignment, trigger), signal));
+    const nodeName = node.name;
     const output =
-      Publisher.Type === "mqtt" && siteBroker
-        ? new TriggerOutput(siteBroker, {
-            params: Publisher.Params as MqttPublisherParams,
-            trigger,
-            nodeName: node.name,
-            clock,
-            onState(problem) {
-              waits.output = problem;
-              count((tally) => tally);
-            },
-            onLoss: (firing, failure) => countFailure(clock.wallMs(), firing, failure),
-          })
-        : undefined;
-    const light = { engine, armed: forManyRuns(armed), clock, secrets, publish: output?.publish };
+      stream &&
+      broker &&
+      new TriggerOutput({ params, trigger, version, nodeName, stream, broker, counter, clock });
+    const isPublished = params !== undefined;
+    const light = { engine, armed: forManyRuns(armed), clock, secrets, isPublished };
     const isStored = storesEachRun(assignment.spec);
 
     const fire: Arming["fire"] = async (firing, stop) => {
-      const running = isStored
-        ? host.fireStored(firing.slotMs ?? 0, stop)
+      if (stream?.hasRoomForOutput === false) await stream.whenRoomForOutput(stop).catch(() => {});
+      if (stop.aborted) return;
+      const running: Promise<RunEnd> | undefined = isStored
+        ? host.fireStored(firing.slotMs ?? 0, stop)?.then((failure) => ({ failure }))
         : runLightly(light, firing, stop);
       const atMs = clock.wallMs();
-      count((tally) =>
-        running ? { ...tally, runs: tally.runs + 1, lastRunAtMs: atMs } : withDrops(tally, atMs, 1),
-      );
-      const onEnd = running && host.onRunStarted?.();
-      const failure = await running;
-      if (stop.aborted) return;
-      if (failure) countFailure(atMs, firing, failure);
-      onEnd?.(failure);
-      if (failure && host.isOnTrial?.()) disarm.abort(RunError.from(failure));
+      if (!running) return count((tally) => withDrops(tally, atMs, 1));
+      count((tally) => ({ ...tally, runs: tally.runs + 1, lastRunAtMs: atMs }));
+      const tellHost = firing.isReplay ? undefined : host.onRunStarted?.();
+      const { stdout, ...end } = await running;
+      // A run that ended well just before it was stopped need not be repeated.
+      if (stop.aborted && (end.failure || isStored)) return;
+      const failure = end.failure ?? (stdout && output?.whyNot(firing.topic));
+      if (failure) count((tally) => withFailure(tally, atMs, failure.message, firing.topic));
+      const onHandled = firing.onEnd?.({ failure });
+      if (stdout && !failure) output?.add(stdout, firing.topic, onHandled);
+      else onHandled?.();
+      if (!stop.aborted) tellHost?.(failure);
     };
-    const arming: Arming = { ...platform, fire, count, signal };
+    const arming: Arming = { clock, random, logger, ...counter, fire, signal };
 
     try {
       if (isCron(trigger)) {
@@ -130,8 +158,8 @@ export class Triggers implements TriggerArming {
           saveLastSlot: (atMs) => states.saveLastSlot(jobId, { atMs, schedule }),
         });
       }
-      if (!siteBroker) throw new Error("this node has no site broker");
-      return await watchTopic(trigger, siteBroker, arming);
+      if (!stream) throw new Error("an MQTT trigger has no queue");
+      return await watchTopic(trigger, stream, version, arming);
     } finally {
       await output?.close();
     }

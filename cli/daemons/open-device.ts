@@ -59,6 +59,7 @@ export async function openDevice(
     probeTimeoutMs: flags.probeTimeout,
     cacheBytes: flags.cacheSize,
     keepBytes: flags.keepSize,
+    queueBytes: flags.queueSize,
     stallMs: flags.stallTimeout,
     uploadPatienceMs: flags.uploadPatience,
     s3: await readS3Account(process.env, flags.s3Endpoint),

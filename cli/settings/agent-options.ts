@@ -66,6 +66,7 @@ export interface AgentFlags extends DaemonFlags, IpfsFlags {
   probeTimeout?: number;
   cacheSize?: number;
   keepSize?: number;
+  queueSize?: number;
   stallTimeout?: number;
   uploadPatience?: number;
   proxy?: string;
@@ -186,6 +187,10 @@ export function agentOptions(): Option[] {
     new Setting(
       "--keep-size <size>",
       "for results that stay on the node (default: the same)",
+    ).argParser(checked(parseCapacity)),
+    new Setting(
+      "--queue-size <size>",
+      "for the messages of triggers, shared among their jobs (default: the same)",
     ).argParser(checked(parseCapacity)),
     new Setting(
       "--stall-timeout <duration>",

@@ -7,6 +7,7 @@ import { KiB } from "../model/resources.ts";
 import type { Labels } from "../model/selectors.ts";
 import type { Share } from "../model/shares.ts";
 import type { Task } from "../model/task.ts";
+import type { FailedMessage } from "../model/trigger.ts";
 import type { Order, OrderProgress } from "../model/upgrade.ts";
 import type { Channel } from "./topics.ts";
 import type { KeptResult } from "./transfers.ts";
@@ -24,6 +25,12 @@ export const PACKET_BYTES_MAX = 2 * UP_MESSAGE_BYTES_MAX;
 export const REPORTS_PER_MESSAGE_MAX = 64;
 export const HOLDING_MAX = 4096;
 export const LOG_EXCERPT = { linesMax: 1000, lineLengthMax: 4000, bytesMax: 192 * KiB };
+export const FAILED_EXCERPT = {
+  messagesMax: 1000,
+  topicLengthMax: 1024,
+  payloadBytesMax: 64 * KiB,
+  bytesMax: 192 * KiB,
+};
 export const FINDINGS_MAX = 64;
 
 export const FAREWELLS = ["stopped", "upgrading", "moved"] as const;
@@ -56,13 +63,36 @@ export interface Assignment {
   partition: number;
   spec: JobSpec;
   update?: Update;
+  /** Its version brings back this earlier one. */
+  revertsTo?: number;
   /** For a member of a gang: its place within its role. */
   share?: Share;
   /** Made by a node for itself: this is one run of that execution's trigger. */
   firing?: { parent: ExecutionRef; slotMs: number };
 }
 
+/** Asks about the messages that a job's runs have failed on. */
+export interface FailedQuestion {
+  type: "failed-query";
+  inquiryId: string;
+  jobId: string;
+  action: "list" | "replay" | "discard";
+  /** For `list`: the ID of the last message of the page before, and the size of this page. */
+  after?: string;
+  limit?: number;
+}
+
+export interface FailedReply {
+  type: "failed-messages";
+  inquiryId: string;
+  /** How many the node has, or has just replayed or discarded. */
+  count: number;
+  messages: FailedMessage[];
+  hasMore: boolean;
+}
+
 export type Up =
+  | FailedReply
   /** Opens a session, and is repeated until a desired set answers it. `runs` are those under way. */
   | { type: "hello"; info: NodeInfo; holding: string[]; runs?: Record<string, number>; life?: Life }
   /** `revision` is that of the last desired set which the node could follow in full. */
@@ -97,6 +127,8 @@ export interface Desired {
   approved: string[];
   /** Those of them that have been preempted, and should wind down. */
   evicted?: string[];
+  /** Jobs that the node has a tally of, and that are not coming back to it. */
+  stoppedJobs?: string[];
   /** Results that the node keeps, and that someone has asked for. */
   recalled: KeptResult[];
   /** For the listed executions that the node is not known to hold. */
@@ -121,6 +153,7 @@ export interface Inquiry {
 export type Down =
   | Desired
   | Inquiry
+  | FailedQuestion
   /** Asks which agent is behind this connection, when another checks in with the same key. */
   | { type: "roll-call"; inquiryId: string }
   | { type: "log-query"; inquiryId: string; linesMax: number; after?: string }
@@ -142,6 +175,7 @@ export const CHANNEL_OF: Record<Up["type"], Channel> = {
   opinion: "reports",
   log: "reports",
   findings: "reports",
+  "failed-messages": "reports",
   present: "presence",
   reports: "reports",
 };

@@ -5,6 +5,7 @@ import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
 import { matching, validate } from "../model/schema/fields.ts";
 import {
   answerSchema,
+  failedMessageSchema,
   idSchema,
   nodeInfoSchema,
   reportSchema,
@@ -14,6 +15,7 @@ import { progressSchema, protocolsSchema } from "../model/schema/upgrade-schema.
 import type { CheckInRequest, EnrolRequest, Greeting } from "./enrolment.ts";
 import {
   type Envelope,
+  FAILED_EXCERPT,
   FAREWELLS,
   FINDINGS_MAX,
   HOLDING_MAX,
@@ -76,6 +78,14 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     type: z.literal("findings"),
     inquiryId: idSchema,
     findings: z.array(finding).max(FINDINGS_MAX),
+  }),
+  z.object({
+    ...envelope,
+    type: z.literal("failed-messages"),
+    inquiryId: idSchema,
+    count: z.int().nonnegative(),
+    messages: z.array(failedMessageSchema).max(FAILED_EXCERPT.messagesMax),
+    hasMore: z.boolean(),
   }),
   z.object({ ...envelope, type: z.literal("present"), inquiryId: idSchema, instance: idSchema }),
   z.object({ ...envelope, type: z.literal("opinion"), inquiryId: idSchema, answer: answerSchema }),

@@ -15,10 +15,11 @@ export function talliesOf(
     const nextRunAtMs = hasEnded(jobState) ? undefined : slotAfter(spec.Trigger, wallMs);
     return new Map([["", { ...(cron?.tally ?? NO_TALLY), nextRunAtMs }]]);
   }
-  const nodeIds = [...state.executionsOf(id)].filter(isPlaced).map(({ nodeId }) => nodeId);
-  return new Map(
-    nodeIds
-      .sort()
-      .map((nodeId) => [nodeId, state.presence(nodeId).vitals?.tallies?.[id] ?? NO_TALLY]),
-  );
+  const tallyOn = (nodeId: string): Tally | undefined =>
+    state.presence(nodeId).vitals?.tallies?.[id];
+  // A node that is between two executions keeps its counts, so that the totals do not go down.
+  const nodeIds = [...state.executionsOf(id)]
+    .filter((execution) => isPlaced(execution) || tallyOn(execution.nodeId))
+    .map(({ nodeId }) => nodeId);
+  return new Map(nodeIds.sort().map((nodeId) => [nodeId, tallyOn(nodeId) ?? NO_TALLY]));
 }

@@ -6,7 +6,7 @@ import { isEndless } from "../../core/model/job-spec.ts";
 import { STABLE_RUN_MS } from "../../core/model/restart.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
 import { shareOf } from "../../core/model/shares.ts";
-import type { Tally } from "../../core/model/trigger.ts";
+import { isCron, type Tally } from "../../core/model/trigger.ts";
 import { listSome } from "../../core/model/wording.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 import { talliesOf } from "./tallies.ts";
@@ -15,6 +15,13 @@ const CRASHES_FOR_A_LOOP = 3;
 /** How long a trigger's failure or drop is worth a warning, unless it has not run since. */
 const RECENT_MS = 3_600_000;
 const WARNINGS_MAX = 10;
+
+const DROPPED_RUNS = "The trigger fires faster than its runs end, and some were dropped";
+const DROPPED_MESSAGES =
+  "Some messages were dropped, since they were too large or the queue was full";
+const KEEPS_FAILED = "Messages have failed, and are kept. `dunlin job failed` shows them";
+const SESSION_LOST =
+  "The site's broker has forgotten the job's session, with any messages in it. Turn on the broker's persistence";
 
 type Trouble = [nodeId: string, text: string];
 
@@ -71,8 +78,8 @@ function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Tr
 }
 
 function troublesOf(
-  { waitsBecause, failures, lastDropAtMs, lastRunAtMs = 0 }: Tally,
-  { revert, submittedSteadyMs }: Job,
+  { waitsBecause, failures, lastDropAtMs, lastRunAtMs = 0, lastSessionLossAtMs, queue }: Tally,
+  { spec, revert, submittedSteadyMs }: Job,
   { wallMs, steadyMs }: Moment,
 ): string[] {
   // What came before a revert was the trouble of the version that is gone.
@@ -84,7 +91,11 @@ function troublesOf(
     ...(waitsBecause ? [`The trigger waits, since ${waitsBecause}`] : []),
     ...(last && isRecent(last.atMs) ? [`A run of the trigger failed: ${last.message}`] : []),
     ...(isRecent(lastDropAtMs)
-      ? ["The trigger fires faster than its runs end, and some were dropped"]
+      ? [queue && !isCron(spec.Trigger) ? DROPPED_MESSAGES : DROPPED_RUNS]
+      : []),
+    ...(queue?.failed ? [KEEPS_FAILED] : []),
+    ...(lastSessionLossAtMs !== undefined && lastSessionLossAtMs >= wallMs - RECENT_MS
+      ? [SESSION_LOST]
       : []),
   ];
 }

@@ -1,7 +1,11 @@
 import { isBidding, isPlaced, refOf } from "../../core/model/execution.ts";
 import { memberSpec } from "../../core/model/gang-member.ts";
+import type { JobSpec } from "../../core/model/job-spec.ts";
 import { KiB } from "../../core/model/resources.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
+import { matchesRequired } from "../../core/model/selectors.ts";
+import { withoutShare } from "../../core/model/topic-filters.ts";
+import { isCron } from "../../core/model/trigger.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 
@@ -26,9 +30,11 @@ export function desiredSetOf(
     const work =
       Gang && members ? memberSpec(job, Gang, members, partition) : { spec: release.spec };
     bytes += Buffer.byteLength(JSON.stringify(work));
-    return [{ execution: refOf(execution), taskName, partition, ...work, update }];
+    const revertsTo = job.version === jobVersion ? job.revert?.to : undefined;
+    return [{ execution: refOf(execution), taskName, partition, ...work, update, revertsTo }];
   });
   const evicted = executions.filter(({ eviction }) => eviction).map(({ id }) => id);
+  const stoppedJobs = stoppedJobsOn(state, nodeId);
   return {
     type: "desired",
     name: nodeId,
@@ -37,7 +43,27 @@ export function desiredSetOf(
     run: executions.filter(isPlaced).map(({ id }) => id),
     approved: executions.filter(({ isApproved }) => isApproved).map(({ id }) => id),
     evicted: evicted.length > 0 ? evicted : undefined,
+    stoppedJobs: stoppedJobs.length > 0 ? stoppedJobs : undefined,
     assignments,
     acked: state.node(nodeId)?.reportsAcked ?? 0,
   };
+}
+
+/**
+ * The jobs whose triggers the node still keeps state for, although they have ended or no longer
+ * match it. A job that is only between two executions keeps its queue and its session.
+ */
+export function stoppedJobsOn(state: Snapshot, nodeId: string): string[] {
+  const node = state.node(nodeId);
+  const isDrained = node?.arrangement?.drainBySteadyMs !== undefined;
+  const isWanted = ({ Type, Trigger, Constraints }: JobSpec): boolean => {
+    if (Type !== "daemon" || !Trigger) return false;
+    // A session that stayed in its group would take messages from the nodes that still run.
+    const isShared = !isCron(Trigger) && withoutShare(Trigger.MQTT.Topic) !== Trigger.MQTT.Topic;
+    return !(isDrained && isShared) && matchesRequired(node?.info.labels ?? {}, Constraints);
+  };
+  return Object.keys(state.presence(nodeId).vitals?.tallies ?? {}).filter((jobId) => {
+    const job = state.job(jobId);
+    return !job || ![job, ...(job.carried ?? [])].some(({ spec }) => isWanted(spec));
+  });
 }

@@ -20,7 +20,7 @@ import type { Transaction } from "../state/transaction.ts";
 import { type Commit, evaluateEveryJob, type Step, type Writer } from "../state/writer.ts";
 import type { Upgrades } from "../upgrades/upgrades.ts";
 import type { Contacts, Ending } from "./contacts.ts";
-import { desiredSetOf } from "./desired-set.ts";
+import { desiredSetOf, stoppedJobsOn } from "./desired-set.ts";
 import { takeReports } from "./inbox.ts";
 import { Inquiries } from "./inquiries.ts";
 import type { Liveness } from "./liveness.ts";
@@ -189,7 +189,8 @@ export class Fleet {
         writer.insist((transaction) =>
           transaction.evaluate({ type: "node-eased", nodeId: node.id }),
         );
-      if (message.revision === session.revision) return;
+      const isUpToDate = message.revision === session.revision;
+      if (isUpToDate && stoppedJobsOn(writer.state, node.id).length === 0) return;
       session.holding = new Set(message.holding);
       session.toldUrls = undefined;
       this.refresh(node.id);

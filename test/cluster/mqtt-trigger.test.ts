@@ -1,14 +1,16 @@
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
+import { userInfo } from "node:os";
+import { join } from "node:path";
 import { Aedes } from "aedes";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { connect, connectAsync } from "mqtt";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { SiteBroker } from "../../agent/site/site-broker.ts";
-import { RETRY_MS } from "../../agent/site/site-client.ts";
-import { watchTopic } from "../../agent/triggers/mqtt-trigger.ts";
-import { NO_TALLY } from "../../core/model/trigger.ts";
-import { systemClock } from "../../core/platform/clock.ts";
+import { DunlinClient } from "../../cli/client/client.ts";
 import { failureOf, gate } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
+import { scratch } from "../support/environment.ts";
 import { onNode, SHELL, wasmJob } from "../support/guests.ts";
 import { hasMosquitto, siteBroker } from "../support/mosquitto.ts";
 
@@ -46,9 +48,11 @@ async function aedesSite(hooks, urlFor = (address) => `mqtt://${address}`) {
   const states = [];
   const subscribe = () => {
     const onState = (state) => states.push(state);
-    onTestFinished(broker.subscribe({ Topic: "a", QoS: 1 }, () => {}, onState).close);
+    const session = broker.openSession({ clientId: "job", onDial() {}, onConnect() {}, onState });
+    session.subscribe({ filter: "a", qos: 1, obsolete: [] }, () => {});
+    onTestFinished(() => session.close());
   };
-  return { aedes, broker, states, subscribe };
+  return { broker, states, subscribe, url: urlFor(`127.0.0.1:${server.address().port}`) };
 }
 
 describe("with Aedes as the site's broker", () => {
@@ -57,17 +61,13 @@ describe("with Aedes as the site's broker", () => {
     const { states, subscribe } = await aedesSite({
       authorizeSubscribe: (_client, _subscription, done) => done(...answers.shift()),
     });
-    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "setInterval", "clearInterval"] });
-    onTestFinished(() => vi.useRealTimers());
     subscribe();
-    for (const count of [2, 3]) {
-      await expect.poll(() => states.length).toBeGreaterThanOrEqual(count);
-      vi.advanceTimersByTime(RETRY_MS);
-    }
     await expect
       .poll(() => states)
       .toEqual([
         expect.stringContaining("has not answered"),
+        // Aedes refuses MQTT 5.
+        expect.stringContaining("is out of reach"),
         expect.stringContaining("is out of reach"),
         "the site's broker refuses a",
         undefined,
@@ -78,11 +78,12 @@ describe("with Aedes as the site's broker", () => {
     const logins = [];
     const authenticate = ({ id }, user, password, done) =>
       done(null, logins.push([id, user, String(password)]) > 0);
-    const { subscribe } = await aedesSite(
+    const { broker } = await aedesSite(
       { authenticate },
       (address) => `mqtt://site%3Aa:1%40100%@${address}?clientId=same`,
     );
-    subscribe();
+    const outlet = broker.openOutlet(() => {});
+    onTestFinished(() => outlet.close());
     const login = [expect.stringMatching(/^dunlin[a-z\d]{1,17}$/), "site:a", "1@100%"];
     await expect.poll(() => logins).toEqual([login]);
   });
@@ -95,27 +96,34 @@ describe("with Aedes as the site's broker", () => {
     await send(65_535);
   });
 
-  test("topics count towards the backlog's 16 MiB", async () => {
-    const { aedes, broker } = await aedesSite();
-    const stop = new AbortController();
-    let tally = NO_TALLY;
-    const watching = watchTopic(
-      { MQTT: { Topic: "#", QoS: 0, Backlog: 1000 }, Concurrency: 1 },
-      broker,
-      {
-        clock: systemClock,
-        signal: stop.signal,
-        fire: () => once(stop.signal, "abort"),
-        count: (change) => (tally = change(tally)),
-      },
+  test("a message that the broker hangs up on three times is given up, and holds up no other", async () => {
+    const { broker } = await aedesSite({
+      authorizePublish: (_client, { topic }, done) =>
+        done(topic === "bad" ? new Error("no") : null),
+    });
+    onTestFinished(() => broker.close());
+    const [bad, good] = ["bad", "good"].map((to) =>
+      broker.publish(to, Buffer.from("1"), { QoS: 1 }),
     );
-    await once(aedes, "subscribe");
-    // One runs, and 256 of 64 KiB wait.
-    for (let n = 0; n < 260; n++)
-      aedes.publish({ topic: "x".repeat(65_535), payload: "1" }, () => {});
-    await expect.poll(() => tally.dropped).toBe(3);
-    stop.abort();
-    await expect(watching).rejects.toThrow();
+    await expect(bad).rejects.toThrow("hangs up on a message");
+    await good;
+  });
+
+  test("a broker that only speaks MQTT 3.1.1 keeps readings while the agent is away", async () => {
+    const { url } = await aedesSite();
+    const agent = { siteBrokerUrl: url, allowedTopics: TOPICS };
+    const cluster = await clusterOf({ a: agent });
+    const client = await connectAsync(url);
+    onTestFinished(() => client.endAsync(true));
+    const alerts = new Set();
+    await client.on("message", (_, text) => alerts.add(String(text))).subscribeAsync("alerts/#");
+    const publish = (text) => client.publishAsync("sensors/1/door", text, { qos: 1 });
+    await cluster.api.submit(filter(["stdin"]));
+    await expect.poll(() => publish("first").then(() => alerts.size), { interval: 200 }).toBe(1);
+    await cluster.nodes.a.close();
+    await publish("second");
+    await cluster.startAgent({ ...agent, directory: cluster.nodes.a.directory });
+    await expect.poll(() => [...alerts]).toEqual(["first", "second"]);
   });
 });
 
@@ -176,29 +184,99 @@ describe.runIf(hasMosquitto())("with the site's own broker", () => {
       .toEqual(["3\n1\n2\n3\n", "1\n4\n"]);
   });
 
-  test("past the backlog the oldest messages are dropped, counted and warned of", async () => {
+  test("messages past the backlog wait on disk, and past the budget with the broker", async () => {
     const door = gate();
     const { site, api, subscribed, totals } = await siteWith(["a"], {
       allowedPaths: [`${door.directory}:rw`],
+      queueBytes: 20_000,
     });
-    await api.submit(
-      filter(["await gate/go", "stdin"], { MQTT: { Backlog: 3 }, Concurrency: 2, task: door.task }),
-    );
+    await api.submit(filter(["await gate/go", "stdin"], { MQTT: { Backlog: 3 }, task: door.task }));
     await subscribed(1);
-    for (let n = 0; n < 10; n++) await site.publish("sensors/1/door", String(n));
-    await expect.poll(totals).toEqual({ Runs: 2, Failed: 0, Dropped: 5 });
-    door.open();
+    const readings = Array.from({ length: 40 }, (_, n) => String(n).padEnd(1000));
+    for (const text of readings) await site.publish("sensors/1/door", text);
     await expect
-      .poll(() =>
-        site
-          .on("alerts/")
-          .map(([, text]) => text)
-          .sort(),
-      )
-      .toEqual(["0", "1", "7", "8", "9"]);
-    expect((await api.get("jobs/filter")).Job.Warnings).toEqual([
-      expect.stringMatching(/^On a: .* dropped/),
+      .poll(async () => (await api.get("jobs/filter")).Job.Warnings)
+      .toEqual([expect.stringMatching(/^On a: The trigger waits, since its queue of .* is full/)]);
+    door.open();
+    await expect.poll(() => site.on("alerts/").map(([, text]) => text)).toEqual(readings);
+    await expect.poll(totals).toEqual({ Runs: 40, Failed: 0, Dropped: 0 });
+  });
+
+  test("failed messages can be listed, replayed and discarded", async () => {
+    const { site, agent, cluster, api, subscribed } = await siteWith(["a", "b"]);
+    await api.submit(filter(["exit 1"]));
+    await subscribed(2);
+    const payloads = ["one", Buffer.from([255]), "x".repeat(100_000)];
+    for (const payload of payloads) await site.publish("sensors/1/door", payload);
+    const kept = async () =>
+      (await api.get("jobs/filter/trigger")).Items.map(({ Queue }) => Queue?.Failed);
+    await expect.poll(kept).toEqual([3, 3]);
+
+    const client = new DunlinClient(cluster.server.apiUrl);
+    const reason = expect.stringContaining("exited with code");
+    const keptOn = (NodeID) => [
+      { NodeID, Topic: "sensors/1/door", Text: "one", JobVersion: 1, Reason: reason },
+      { NodeID, Payload: "/w==", Size: 1 },
+      { NodeID, Text: "x".repeat(65_536), Size: 100_000 },
+    ];
+    expect(await client.failedMessages("filter")).toMatchObject({
+      Items: [...keptOn("a"), ...keptOn("b")],
+      Missing: [],
+    });
+    const first = await api.get("jobs/filter/trigger/failed?limit=2&node=b");
+    const rest = await api.get(`jobs/filter/trigger/failed?node=b&next_token=${first.NextToken}`);
+    expect([...first.Items, ...rest.Items]).toMatchObject(keptOn("b"));
+
+    await api.submit(filter(["stdin"], { Update: { Canary: 0, MaxParallel: "100%" } }));
+    await subscribed(4);
+    await cluster.nodes.b.close();
+    await expect.poll(async () => (await api.get("nodes/b")).Node.Connection).toBe("DISCONNECTED");
+    expect(await client.replayFailedMessages("filter")).toEqual({
+      Items: [{ NodeID: "a", Messages: 3 }],
+      Missing: [{ NodeID: "b", Reason: "is not connected" }],
+    });
+    await expect
+      .poll(() => site.on("alerts/").map(([, text]) => text.length))
+      .toEqual([3, 1, 100_000]);
+    await cluster.addAgent({ ...agent, directory: cluster.nodes.b.directory });
+    expect((await client.discardFailedMessages("filter", "b")).Items).toEqual([
+      { NodeID: "b", Messages: 3 },
     ]);
+    expect((await client.failedMessages("filter", { node: "b" })).Items).toEqual([]);
+  });
+
+  test("output that the broker's rules forbid is kept, and not taken for sent", async () => {
+    const rules = join(scratch(), "acl");
+    writeFileSync(rules, "topic readwrite sensors/#\n");
+    const { site, api, subscribed, totals } = await siteWith(["a"], {
+      brokerSettings: `user ${userInfo().username}\nacl_file ${rules}`,
+    });
+    await api.submit(filter(["stdin"]));
+    await subscribed(1);
+    await site.publish("sensors/1/door", "open");
+    await expect.poll(totals).toMatchObject({ Failed: 1 });
+    expect((await api.get("jobs/filter/trigger/failed?node=a")).Items).toMatchObject([
+      { IsOutput: true, Text: "open", Reason: expect.stringContaining("Not authorized") },
+    ]);
+  });
+
+  test("a new Topic replaces the old one in the session, and a stop removes the session", async () => {
+    const { site, api, subscribed } = await siteWith(["a"]);
+    await api.submit(filter(["stdin"]));
+    await subscribed(1);
+    const [, clientId] = /(dunlin\w+) 1 sensors/.exec(site.process.stderr);
+    await api.submit(filter(["stdin"], { MQTT: { Topic: "sensors/+/window" } }));
+    await site.process.prints(new RegExp(`${clientId} sensors/\\+/door`));
+    for (const kind of ["door", "window"]) await site.publish(`sensors/1/${kind}`, kind);
+    await expect.poll(() => site.on("alerts/").map(([, text]) => text)).toEqual(["window"]);
+
+    await api.ok("DELETE", "jobs/filter");
+    await site.process.prints(
+      new RegExp(`as ${clientId} \\(p5, c1[^]*Client ${clientId} disconnected`),
+    );
+    const client = connect(site.url, { clientId, clean: false });
+    onTestFinished(() => client.endAsync(true));
+    expect(await once(client, "connect")).toMatchObject([{ sessionPresent: false }]);
   });
 
   test("runs that fail publish nothing, and only the latest are remembered", async () => {
@@ -258,7 +336,7 @@ describe.runIf(hasMosquitto())("with the site's own broker", () => {
     expect(site.on("copy/")).toEqual([]);
   });
 
-  test("a message that the broker hangs up on is given up, and holds up no other", async () => {
+  test("a message that is too large for the broker is set aside, and holds up no other", async () => {
     const { site, api, subscribed, totals } = await siteWith(["a"], {
       brokerSettings: "max_packet_size 10000",
     });
@@ -269,7 +347,8 @@ describe.runIf(hasMosquitto())("with the site's own broker", () => {
     await expect.poll(() => site.on("alerts/").map(([, text]) => text.length)).toEqual([5005]);
     await expect.poll(totals, { timeout: 40_000 }).toEqual({ Runs: 2, Failed: 1, Dropped: 0 });
     expect((await api.get("jobs/filter")).Job.Warnings).toEqual([
-      expect.stringContaining("hangs up on a message"),
+      expect.stringContaining("Maximum Packet Size"),
+      expect.stringContaining("Messages have failed, and are kept"),
     ]);
   });
 

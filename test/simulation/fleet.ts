@@ -4,6 +4,7 @@ import { startAgent } from "../../agent/agent.ts";
 import { policiesFor } from "../../agent/bidding/policies.ts";
 import { KeptResults } from "../../agent/publishers/kept-results.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
+import { mqttPublisher } from "../../agent/publishers/mqtt.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { createLogger } from "../../core/platform/logger.ts";
@@ -45,9 +46,23 @@ export function sleepJob({
   bids,
   fetches,
   Timeouts,
+  Publisher,
+  Env,
   ...job
 } = {}) {
-  const shared = { ms, exitCode, failsWith, uploads, CPU, Memory, bids, fetches, Timeouts };
+  const shared = {
+    ms,
+    exitCode,
+    failsWith,
+    uploads,
+    CPU,
+    Memory,
+    bids,
+    fetches,
+    Timeouts,
+    Publisher,
+    Env,
+  };
   const Tasks = Object.entries(roles ?? { main: {} }).map(([Name, role]) =>
     sleepTask({ ...shared, Name, ...role }),
   );
@@ -209,8 +224,16 @@ export class SimulatedFleet {
       ...node.info,
     });
     const readVitals = async () => ({ load: 0, concerns: node.concerns, outside: node.outside });
+    const siteBroker = node.site?.brokerFor(node.life);
     return startAgent({
       ...parts,
+      siteBroker,
+      queueDisk: node.queueDisk && {
+        exists: node.queueDisk.commits > 0,
+        open: async () => node.queueDisk.open(node.life),
+        budgetBytes: 2 ** 30,
+        spareBytes: async () => node.spareBytes ?? 2 ** 30,
+      },
       name: node.id,
       keyId: `key-${node.id}`,
       info: infoNow(),
@@ -238,7 +261,7 @@ export class SimulatedFleet {
           stage: async () => ({ hostPath: "/data", writable: false }),
         },
       },
-      publishers: { local: localPublisher(kept) },
+      publishers: { local: localPublisher(kept), mqtt: mqttPublisher(siteBroker) },
       kept,
     });
   }

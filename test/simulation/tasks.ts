@@ -1,5 +1,6 @@
 import { TaskRunner } from "../../agent/runs/task-runner.ts";
 import { RunError } from "../../core/model/failure.ts";
+import { STDOUT } from "../../core/model/frames.ts";
 import { demandOf } from "../../core/model/task.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
@@ -16,7 +17,7 @@ export function sleepEngine(fleet, node) {
   node.tasks = tasks;
   return {
     windsDown: node.windsDown,
-    async run({ task, env, executionId, number, signal }) {
+    async run({ task, env, executionId, number, stdin, write, signal }) {
       signal.throwIfAborted();
       const { ms, exitCode, failsWith } = task.Engine.Params;
       const start = {
@@ -45,6 +46,7 @@ export function sleepEngine(fleet, node) {
       node.peakCpu = Math.max(node.peakCpu, cpuInUse);
       try {
         start.exitCode = await abortable(exited, signal);
+        if (task.Publisher.Type === "mqtt") write(STDOUT, stdin ?? Buffer.from(env.TRIGGER_TIME));
         return { code: start.exitCode };
       } finally {
         cancel();

@@ -49,7 +49,7 @@ export async function siteBroker(settings = "") {
   const [path, port] = [join(scratch(), "mosquitto.conf"), await fixedPort()];
   writeFileSync(
     path,
-    `listener ${port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\nlog_type information\nlog_type subscribe\n${settings}\n`,
+    `listener ${port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\nlog_type information\nlog_type subscribe\nlog_type unsubscribe\nlog_type notice\n${settings}\n`,
   );
   const site = {
     url: `mqtt://127.0.0.1:${port}`,

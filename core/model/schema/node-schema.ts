@@ -5,7 +5,7 @@ import { FRAME_HEADER_BYTES, INLINE_OUTPUT_BYTES_MAX, OUTPUT_BYTES_MAX } from ".
 import { NETWORK_REACHES, RECEIPT_HOSTS_MAX } from "../network.ts";
 import type { NodeInfo, Vitals } from "../node.ts";
 import type { Answer, Report } from "../report.ts";
-import { TALLIED_FAILURES_MAX } from "../trigger.ts";
+import { type FailedMessage, TALLIED_FAILURES_MAX } from "../trigger.ts";
 import { labelsSchema } from "./job-schema.ts";
 import { sha256Schema } from "./spec-schema.ts";
 
@@ -60,8 +60,21 @@ const tally = z.object({
   lastRunAtMs: instant.optional(),
   lastDropAtMs: instant.optional(),
   nextRunAtMs: instant.optional(),
+  lastSessionLossAtMs: instant.optional(),
+  queue: z.object({ waiting: count, unsent: count, failed: count, bytes: count }).optional(),
   waitsBecause: sentence.optional(),
   failures: z.array(z.object({ atMs: instant, message: sentence })).max(TALLIED_FAILURES_MAX),
+});
+
+export const failedMessageSchema: z.ZodType<FailedMessage> = z.object({
+  id: idSchema,
+  atMs: instant,
+  topic: sentence,
+  payload: z.base64(),
+  bytes: count,
+  version: count,
+  reason: sentence,
+  isOutput: z.boolean(),
 });
 
 export const vitalsSchema: z.ZodType<Vitals> = z.object({

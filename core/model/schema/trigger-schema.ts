@@ -1,21 +1,36 @@
 import type * as z from "zod";
 import { checkCron, checkTimeZone } from "../cron.ts";
+import { invalid } from "../errors.ts";
 import type { JobSpec } from "../job-spec.ts";
 import { storesEachRun } from "../job-spec.ts";
 import { wrongField } from "../problems.ts";
+import { KiB, parseBytes, tidyAmount } from "../resources.ts";
 import { checkSubscription, covers, withoutShare } from "../topic-filters.ts";
 import { checkTopicTemplate, topicFilterOf } from "../topic-template.ts";
-import { isCron, type MqttPublisherParams, OVERLAPS, type TriggerSpec } from "../trigger.ts";
+import {
+  isCron,
+  type MqttPublisherParams,
+  OVERFLOWS,
+  OVERLAPS,
+  type TriggerSpec,
+} from "../trigger.ts";
 import { complain, duration, fields, flag, integer, oneOf, reading, text } from "./fields.ts";
 
 const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
+
+const QUEUE_BYTES_MIN = 16 * KiB;
+
+function checkQueueSize(typed: string): string {
+  if (parseBytes(typed) >= QUEUE_BYTES_MIN) return tidyAmount(typed);
+  throw invalid("must be at least 16KiB", "Write the size with its unit, like 100MiB.");
+}
 
 const mqtt = fields({
   Topic: text(1024).transform(reading(checkSubscription)).describe("A filter, with + and #"),
   QoS: qos,
   Backlog: integer(1, 100_000)
     .default(1000)
-    .describe("How many messages may wait; 1,000 by default"),
+    .describe("How many waiting messages are held in memory; 1,000 by default"),
   Batch: fields({
     Size: integer(1, 100_000).default(100).describe("The most messages in one run; 100 by default"),
     Wait: duration.default("1s").describe("How long messages are gathered; 1s by default"),
@@ -44,11 +59,23 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
     .describe("For a daemon: each device is late by its own fixed part of this"),
   MQTT: mqtt.optional().describe("For a daemon: runs for each message on the site's broker"),
   Concurrency: integer(1, 64).default(1).describe("How many runs may overlap; 1 by default"),
-}).transform(({ MQTT, Concurrency, ...cron }, context): TriggerSpec => {
+  QueueSize: text(64)
+    .transform(reading(checkQueueSize))
+    .optional()
+    .describe("The most disk for the job's messages on a node; by default its share of the node's"),
+  Overflow: oneOf(OVERFLOWS)
+    .optional()
+    .describe("When that is used up: wait, by default, or drop-oldest"),
+}).transform(({ MQTT, Concurrency, QueueSize, Overflow, ...cron }, context): TriggerSpec => {
+  const queue = {
+    ...(QueueSize && { QueueSize }),
+    ...(Overflow === "drop-oldest" && { Overflow }),
+  };
   const { Cron, TimeZone = "UTC", Overlap = "Skip", CatchUp = 1, Jitter } = cron;
-  if (Cron !== undefined && !MQTT) return { Cron, TimeZone, Overlap, CatchUp, Jitter, Concurrency };
+  if (Cron !== undefined && !MQTT)
+    return { Cron, TimeZone, Overlap, CatchUp, Jitter, Concurrency, ...queue };
   if (MQTT && Object.values(cron).every((value) => value === undefined))
-    return { MQTT, Concurrency };
+    return { MQTT, Concurrency, ...queue };
   return complain(
     context,
     "needs either Cron or MQTT",
@@ -103,6 +130,12 @@ export function checkTrigger({
   if (isCron(Trigger)) {
     if (Trigger.Jitter !== undefined && Type !== "daemon")
       throw wrongField(["Trigger", "Jitter"], "is for a daemon", "Leave it out.");
+    if ((Trigger.QueueSize || Trigger.Overflow) && (Type !== "daemon" || output === undefined))
+      throw wrongField(
+        ["Trigger", Trigger.QueueSize ? "QueueSize" : "Overflow"],
+        "is for a daemon that takes or sends MQTT messages",
+        "Leave it out.",
+      );
     return;
   }
   if (Type !== "daemon")

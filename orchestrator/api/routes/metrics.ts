@@ -2,7 +2,7 @@ import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { DunlinError } from "../../../core/model/errors.ts";
 import { hasEnded } from "../../../core/model/job.ts";
 import type { Vitals } from "../../../core/model/node.ts";
-import { NO_TALLY } from "../../../core/model/trigger.ts";
+import { NO_TALLY, type Tally } from "../../../core/model/trigger.ts";
 import { VERSION } from "../../../core/platform/package.ts";
 import { poolShares, type QueueShare } from "../../scheduler/pool-shares.ts";
 import { type ScalingSignal, scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
@@ -94,7 +94,7 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
       const { connected, vitals } = writer.state.presence(nodeId);
       return connected && vitals ? read(vitals) : undefined;
     });
-  const tallied = (field: "runs" | "failed" | "dropped") => (): Sample[] =>
+  const tallied = (read: (tally: Tally) => number | undefined) => (): Sample[] =>
     writer.state
       .jobs()
       .filter(({ spec }) => spec.Trigger)
@@ -102,7 +102,7 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
         [...talliesOf(writer.state, job, now().wallMs)].map(
           ([node, tally]): Sample => [
             { namespace: job.spec.Namespace, job_name: job.spec.Name, node },
-            tally === NO_TALLY ? undefined : tally[field],
+            tally === NO_TALLY ? undefined : read(tally),
           ],
         ),
       );
@@ -180,13 +180,42 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
       ["node"],
       vital(({ traffic }) => traffic?.budgetBytes),
     ],
-    ["trigger_runs_total", "Runs that a trigger has started", triggerLabels, tallied("runs")],
-    ["trigger_failures_total", "Those that failed", triggerLabels, tallied("failed")],
+    [
+      "trigger_runs_total",
+      "Runs that a trigger has started",
+      triggerLabels,
+      tallied(({ runs }) => runs),
+    ],
+    ["trigger_failures_total", "Those that failed", triggerLabels, tallied(({ failed }) => failed)],
     [
       "trigger_drops_total",
       "Messages and slots for which there was no room",
       triggerLabels,
-      tallied("dropped"),
+      tallied(({ dropped }) => dropped),
+    ],
+    [
+      "trigger_waiting_messages",
+      "On disk, and not run yet",
+      triggerLabels,
+      tallied(({ queue }) => queue?.waiting),
+    ],
+    [
+      "trigger_unsent_messages",
+      "Output that the broker has not confirmed",
+      triggerLabels,
+      tallied(({ queue }) => queue?.unsent),
+    ],
+    [
+      "trigger_failed_messages",
+      "Kept to be replayed",
+      triggerLabels,
+      tallied(({ queue }) => queue?.failed),
+    ],
+    [
+      "trigger_queue_bytes",
+      "Of all three on a node",
+      triggerLabels,
+      tallied(({ queue }) => queue?.bytes),
     ],
   ];
 }

@@ -7,8 +7,11 @@ import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
 import type { TallyView, TriggerReply } from "../replies/index.ts";
 import { talliesOf } from "../tallies.ts";
+import { failedMessageRoutes } from "./failed-messages.ts";
 
-export function triggerRoutes(add: AddRoute, { records, writer, now }: Services): void {
+export function triggerRoutes(add: AddRoute, services: Services): void {
+  const { records, writer, now } = services;
+  failedMessageRoutes(add, services);
   add("GET jobs/:id/trigger", {
     id: "getTrigger",
     summary: "What a job's trigger has done, as its nodes last told it",
@@ -31,6 +34,7 @@ export function triggerRoutes(add: AddRoute, { records, writer, now }: Services)
 }
 
 function tallyView([NodeID, tally]: [string, Tally]): TallyView {
+  const { queue } = tally;
   return {
     NodeID,
     Runs: tally.runs,
@@ -39,6 +43,12 @@ function tallyView([NodeID, tally]: [string, Tally]): TallyView {
     LastRun: isoTime(tally.lastRunAtMs),
     NextRun: isoTime(tally.nextRunAtMs),
     WaitsBecause: tally.waitsBecause,
+    Queue: queue && {
+      Waiting: queue.waiting,
+      Unsent: queue.unsent,
+      Failed: queue.failed,
+      Bytes: queue.bytes,
+    },
     Failures: tally.failures.map(({ atMs, message }) => ({
       Time: new Date(atMs).toISOString(),
       Message: message,

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
-import type { JobView, TriggerReply } from "../../../api/replies/index.ts";
+import type { JobView, TallyView, TriggerReply } from "../../../api/replies/index.ts";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
@@ -38,6 +38,10 @@ export function Trigger({ job, counters: { Totals, Items } }: TriggerProps): JSX
           "Fired by": ({ NodeID }) => (NodeID ? <NodeLink name={NodeID} /> : "The orchestrator"),
           Runs: ({ Runs }) => <span class="unbroken">{Runs.toLocaleString()}</span>,
           Failed: ({ Failed }) => <span class="unbroken">{Failed.toLocaleString()}</span>,
+          ...(Items.some(({ Queue }) => Queue) && {
+            Queued: ({ Queue }: TallyView) =>
+              Queue && (Queue.Waiting + Queue.Unsent).toLocaleString(),
+          }),
           "-Last": ({ LastRun }) => LastRun && <When at={LastRun} />,
           "-Next": ({ NextRun }) => NextRun && <When at={NextRun} near="within a minute" />,
           "+Trouble": ({ WaitsBecause, Failures }) =>

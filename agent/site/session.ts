@@ -1,0 +1,157 @@
+import type { Socket } from "node:net";
+import type { MqttClient } from "mqtt";
+import type { Closable } from "../../core/platform/cleanup.ts";
+import { abortable, deferred } from "../../core/platform/promises.ts";
+import { whenOutOfReach } from "./out-of-reach.ts";
+import { type Delivery, PublishFilter } from "./publish-filter.ts";
+import { dialSite, RETRY_MS } from "./site-client.ts";
+
+export type { Delivery };
+
+/** The session never expires, and the broker may send all that packet IDs can number. */
+const PROPERTIES = { sessionExpiryInterval: 0xffff_ffff, receiveMaximum: 65_535 };
+const SKIP_RETAINED = 2;
+const CLOSE_MS_MAX = 1000;
+
+export interface SessionOptions {
+  clientId: string;
+  payloadBytesMax: number;
+  /** Answers false to leave a QoS 1 message, and all that follow it, with the broker. */
+  onDelivery(delivery: Delivery): boolean;
+  /** Called before each connection. What an earlier one delivered can no longer be acknowledged. */
+  onDial(): void;
+  onConnect(isSessionPresent: boolean): void;
+  onState(problem: string | undefined): void;
+}
+
+export interface Subscription {
+  filter: string;
+  qos: 0 | 1;
+  /** Filters that the session may still have from earlier versions of the job. */
+  obsolete: string[];
+}
+
+interface Connection {
+  client: MqttClient;
+  watch: Closable;
+  socket?: Socket;
+  /** A message has been left unacknowledged, so no later one may be acknowledged. */
+  hasRefused: boolean;
+}
+
+/** A persistent session on the site's broker, which keeps QoS 1 messages until they are acknowledged. */
+export class Session {
+  readonly #url: string;
+  readonly #options: SessionOptions;
+  #connection: Connection;
+  #wanted: { subscription: Subscription; onSubscribed(): void } | undefined;
+  #retry: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(url: string, options: SessionOptions) {
+    this.#url = url;
+    this.#options = options;
+    options.onState("the site's broker has not answered yet");
+    this.#connection = this.#connect(5);
+  }
+
+  /** `onSubscribed` is called at each connection, once the session has that filter and no other. */
+  subscribe(subscription: Subscription, onSubscribed: () => void): void {
+    this.#wanted = { subscription, onSubscribed };
+    if (this.#connection.client.connected) this.#sendSubscription();
+  }
+
+  pause(): void {
+    this.#connection.socket?.pause();
+  }
+
+  resume(): void {
+    this.#connection.socket?.resume();
+  }
+
+  /**
+   * Has the broker send the refused messages again, which it does only on a new connection. The old
+   * one stays until then, since a broker keeps fewer messages for a client that is away.
+   */
+  redeliver(): void {
+    const old = this.#connection;
+    if (!old.hasRefused) return;
+    old.client.options.reconnectPeriod = 0;
+    void old.watch.close();
+    this.#connection = this.#connect(old.client.options.protocolVersion);
+    const endOld = (): void => void old.client.end(true);
+    this.#connection.client.once("connect", endOld).once("close", endOld).once("end", endOld);
+  }
+
+  /** Sends the last acknowledgements, and disconnects. */
+  async close(): Promise<void> {
+    const { client, watch, socket } = this.#connection;
+    clearTimeout(this.#retry);
+    void watch.close();
+    this.resume();
+    // A dead link would never finish the goodbye.
+    const ended = client.endAsync(!client.connected);
+    await abortable(ended, AbortSignal.timeout(CLOSE_MS_MAX)).catch(() => {});
+    socket?.destroy();
+  }
+
+  #connect(protocolVersion: MqttClient["options"]["protocolVersion"]): Connection {
+    const { clientId, payloadBytesMax, onDial, onConnect, onState } = this.#options;
+    const state: Pick<Connection, "socket" | "hasRefused"> = { hasRefused: false };
+    const onDelivery = (delivery: Delivery): void => {
+      if (!delivery.acknowledge) this.#options.onDelivery(delivery);
+      else state.hasRefused ||= !this.#options.onDelivery(delivery);
+    };
+    const settings = { clientId, clean: false, protocolVersion, properties: PROPERTIES };
+    const client = dialSite(this.#url, settings, (socket, isVersion5) => {
+      onDial();
+      Object.assign(state, { socket, hasRefused: false });
+      return new PublishFilter(socket, { isVersion5, payloadBytesMax, onDelivery });
+    });
+    const watch = whenOutOfReach(client, (problem) => {
+      clearTimeout(this.#retry);
+      onState(problem);
+    });
+    client.on("connect", ({ sessionPresent }) => {
+      onConnect(sessionPresent);
+      this.#sendSubscription();
+    });
+    return Object.assign(state, { client, watch });
+  }
+
+  #sendSubscription(): void {
+    clearTimeout(this.#retry);
+    const { client } = this.#connection;
+    const wanted = this.#wanted;
+    if (!wanted) return;
+    const { filter, qos, obsolete } = wanted.subscription;
+    const onDone = (error?: Error): void => {
+      if (!error && wanted === this.#wanted) wanted.onSubscribed();
+    };
+    client.subscribe(filter, { qos, rh: SKIP_RETAINED }, (error, _granted, answer) => {
+      // Without an answer the connection has ended, which is told as that.
+      if (!answer || client.disconnecting || wanted !== this.#wanted) return;
+      this.#options.onState(error ? `the site's broker refuses ${filter}` : undefined);
+      // The broker keeps the connection open, and won't say when its rules change.
+      if (error) this.#retry = setTimeout(() => this.#sendSubscription(), RETRY_MS);
+      // The old filters go last, so that no message falls between the two.
+      else if (obsolete.length > 0) client.unsubscribe(obsolete, onDone);
+      else onDone();
+    });
+  }
+}
+
+/** Connecting with a clean session makes the broker forget the one that it had under that ID. */
+export async function removeSession(
+  url: string,
+  clientId: string,
+  signal: AbortSignal,
+): Promise<void> {
+  signal.throwIfAborted();
+  const connected = deferred();
+  const client = dialSite(url, { clientId }).on("connect", () => connected.resolve());
+  try {
+    await abortable(connected.promise, signal);
+  } finally {
+    client.end(!client.connected);
+  }
+}

@@ -1,0 +1,70 @@
+import type { FailedMessage } from "../../core/model/trigger.ts";
+import { FAILED_EXCERPT } from "../../core/protocol/messages.ts";
+import type { FailedDetails, JobQueues } from "./job-queues.ts";
+import { UNCOMMITTED_BYTES_MAX } from "./stream.ts";
+
+/** The oldest failed messages past the one with that ID, as many as fit in a reply. */
+export async function listFailed(
+  queues: JobQueues,
+  { after, limit = FAILED_EXCERPT.messagesMax }: { after?: string; limit?: number },
+): Promise<{ messages: FailedMessage[]; hasMore: boolean }> {
+  await queues.commit();
+  const messages: FailedMessage[] = [];
+  let replyBytes = 0;
+  for await (const [id, { atMs, topic, payload, details }] of queues.failed.stored(after)) {
+    const message = {
+      id,
+      atMs,
+      topic: topic.slice(0, FAILED_EXCERPT.topicLengthMax),
+      payload: payload.toString("base64", 0, FAILED_EXCERPT.payloadBytesMax),
+      bytes: payload.length,
+      version: details?.version ?? 0,
+      reason: details?.reason ?? "",
+      isOutput: details?.output !== undefined,
+    };
+    replyBytes += Buffer.byteLength(JSON.stringify(message));
+    if (messages.length === limit || replyBytes > FAILED_EXCERPT.bytesMax)
+      return { messages, hasMore: true };
+    messages.push(message);
+  }
+  return { messages, hasMore: false };
+}
+
+/** Moves the chosen failed messages to the end of the queue that they came from. Answers how many. */
+export function replayFailed(
+  queues: JobQueues,
+  isChosen: (details: FailedDetails) => boolean = () => true,
+): Promise<number> {
+  return removeFailed(queues, isChosen, (message, { output }) => {
+    if (output) queues.output.push({ ...message, details: output });
+    else queues.input.push({ ...message, details: { isReplay: true } });
+  });
+}
+
+export function discardFailed(queues: JobQueues): Promise<number> {
+  return removeFailed(
+    queues,
+    () => true,
+    () => {},
+  );
+}
+
+async function removeFailed(
+  queues: JobQueues,
+  isChosen: (details: FailedDetails) => boolean,
+  move: (message: { atMs: number; topic: string; payload: Buffer }, details: FailedDetails) => void,
+): Promise<number> {
+  let count = 0;
+  for await (const entry of queues.failed.takeAll()) {
+    const { details, ...message } = entry.message;
+    // Both steps are in the same commit, so a crash neither loses the message nor copies it.
+    queues.failed.finish(entry);
+    if (details && isChosen(details)) {
+      move(message, details);
+      count++;
+    } else queues.failed.push(entry.message);
+    if (queues.uncommittedBytes > UNCOMMITTED_BYTES_MAX) await queues.commit();
+  }
+  await queues.commit();
+  return count;
+}

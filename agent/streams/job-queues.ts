@@ -1,0 +1,182 @@
+import { messageOf } from "../../core/model/errors.ts";
+import { MiB } from "../../core/model/resources.ts";
+import type { MqttPublisherParams, Tally } from "../../core/model/trigger.ts";
+import { Alarm } from "../../core/platform/clock.ts";
+import { asDamage } from "../../core/platform/level-store.ts";
+import type { Platform } from "../../core/platform/platform.ts";
+import { type Deferred, deferred } from "../../core/platform/promises.ts";
+import { retry } from "../../core/platform/retry.ts";
+import type { Journal } from "../store/journal.ts";
+import { queueKeys } from "../store/layout.ts";
+import { Queue, type QueueTotals } from "./queue.ts";
+
+/** Changes wait this long for others to share their sync. Most messages are handled by then. */
+const COMMIT_DELAY_MS = 1000;
+/** Deleted blocks take up space until they are compacted, which is done after this much. */
+const COMPACT_AFTER_BYTES = 32 * MiB;
+const READ_BACKOFF = { firstMs: 200, maxMs: 30_000 };
+
+export interface InputDetails {
+  isReplay: true;
+}
+
+export type OutputDetails = Pick<MqttPublisherParams, "QoS" | "Retain">;
+
+export interface FailedDetails {
+  version: number;
+  reason: string;
+  /** Set if this is a run's output that the broker refused, and not a message that fired a run. */
+  output?: OutputDetails;
+}
+
+/** What is stored about a job beside its messages. */
+export interface StreamRecord {
+  /** The version that last started, once the messages that it inherits have been replayed. */
+  version?: number;
+  /** The filters that the broker's session may hold. Absent if there is no session. */
+  filters?: string[];
+  /** The broker has confirmed the session, so it should still have it. */
+  isSubscribed?: boolean;
+  /** When the job stopped, by the orchestrator's clock. */
+  stoppedAtMs?: number;
+  /** As of the last commit, so that no message is dropped or set aside without its count. */
+  tally?: Tally;
+  totals?: Record<"input" | "output" | "failed", QueueTotals>;
+}
+
+export interface JobQueuesOptions extends Platform {
+  jobId: string;
+  journal: Journal;
+  record: StreamRecord;
+  /** Aborts when the store is about to close. */
+  signal: AbortSignal;
+  /** Called as a commit begins. The result is called once it is on disk. */
+  onCommit(): () => void;
+  onReadable(): void;
+  onLoss(messages: number): void;
+}
+
+/** A job's three queues and its record. Each commit stores all of them as they are at one moment. */
+export class JobQueues {
+  readonly input: Queue<InputDetails>;
+  readonly output: Queue<OutputDetails>;
+  readonly failed: Queue<FailedDetails>;
+  readonly record: StreamRecord;
+  readonly #options: JobQueuesOptions;
+  readonly #all: Queue<unknown>[];
+  readonly #alarm: Alarm;
+  #hasRecordChanged = false;
+  #next: Deferred | undefined;
+  #isCommitting = false;
+  #uncompactedBytes = 0;
+
+  constructor(options: JobQueuesOptions) {
+    const { jobId, journal, record, onReadable, onLoss } = options;
+    this.#options = options;
+    this.record = record;
+    this.#alarm = new Alarm(options.clock);
+    const open = <Details>(name: "input" | "output" | "failed"): Queue<Details> =>
+      new Queue({
+        store: journal.store,
+        prefix: `${queueKeys.messages(jobId)}${name}/`,
+        totals: record.totals?.[name],
+        read: (attempt) => this.#read(attempt),
+        onChange: () => this.#commitLater(),
+        onReadable,
+        onLoss,
+      });
+    this.input = open("input");
+    this.output = open("output");
+    this.failed = open("failed");
+    this.#all = [this.input, this.output, this.failed];
+  }
+
+  get uncommittedBytes(): number {
+    return this.#all.reduce((sum, queue) => sum + queue.uncommittedBytes, 0);
+  }
+
+  get isEmpty(): boolean {
+    return this.#all.every(({ totals }) => totals.messages === 0);
+  }
+
+  /** Changes the record. The next commit stores it, even if no queue has changed. */
+  update(fields: StreamRecord): void {
+    Object.assign(this.record, fields);
+    this.#hasRecordChanged = true;
+    this.#commitLater();
+  }
+
+  /** Resolves once everything so far is on disk, or the store has closed. */
+  commit(): Promise<void> {
+    this.#next ??= deferred();
+    const { promise } = this.#next;
+    if (!this.#isCommitting) void this.#commitAll();
+    return promise;
+  }
+
+  #commitLater(): void {
+    if (!this.#alarm.isSet && !this.#options.signal.aborted)
+      this.#alarm.set(COMMIT_DELAY_MS, () => void this.commit());
+  }
+
+  async #commitAll(): Promise<void> {
+    this.#isCommitting = true;
+    // Messages that arrived in the same read from the socket join this commit.
+    await undefined;
+    for (let next = this.#next; next; next = this.#next) {
+      this.#next = undefined;
+      this.#alarm.clear();
+      // The journal rejects only when it closes. Then nothing more is acknowledged.
+      await this.#commitOnce().catch(() => {});
+      next.resolve();
+    }
+    this.#isCommitting = false;
+  }
+
+  async #commitOnce(): Promise<void> {
+    if (!this.#hasRecordChanged && !this.#all.some((queue) => queue.hasChanges)) return;
+    const { jobId, journal, onCommit } = this.#options;
+    const afterCommit = onCommit();
+    this.#hasRecordChanged = false;
+    this.#uncompactedBytes += this.uncommittedBytes;
+    const parts = this.#all.map((queue) => queue.changes());
+    const totals = {
+      input: this.input.totals,
+      output: this.output.totals,
+      failed: this.failed.totals,
+    };
+    const record = structuredClone({ ...this.record, totals });
+    await journal.write([
+      ...parts.flatMap(({ changes }) => changes),
+      { key: queueKeys.record(jobId), value: record },
+    ]);
+    for (const { onCommitted } of parts) onCommitted();
+    afterCommit();
+    this.#compactIfDue();
+  }
+
+  /** Everything that was written and is no longer in a queue has been deleted. */
+  #compactIfDue(): void {
+    const liveBytes = this.#all.reduce((sum, { totals }) => sum + totals.bytes, 0);
+    this.#uncompactedBytes = Math.max(this.#uncompactedBytes, liveBytes);
+    if (this.#uncompactedBytes - liveBytes < COMPACT_AFTER_BYTES) return;
+    this.#uncompactedBytes = liveBytes;
+    // A compaction that fails is made up for by the next one.
+    for (const { keysRead } of this.#all)
+      this.#options.journal.store.compact?.(...keysRead).catch(() => {});
+  }
+
+  async #read<T>(attempt: () => Promise<T>): Promise<T | undefined> {
+    const { logger, signal, jobId } = this.#options;
+    const shouldRetry = (error: unknown): boolean => {
+      logger.error({ jobId, error: messageOf(error) }, "Could not read a job's queue");
+      return !asDamage("", error);
+    };
+    try {
+      return await retry(this.#options, { backoff: READ_BACKOFF, signal, shouldRetry }, attempt);
+    } catch {
+      // A closed store is not damage. The reader must not go on and count its messages as lost.
+      return signal.aborted ? new Promise<never>(() => {}) : undefined;
+    }
+  }
+}

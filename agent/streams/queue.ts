@@ -1,0 +1,298 @@
+import { KiB } from "../../core/model/resources.ts";
+import { type Change, type Store, sortable } from "../../core/platform/store.ts";
+
+/** A block is read and deleted as one, so these bound the memory of a queue of any length. */
+const BLOCK = { messagesMax: 500, bytesMax: 256 * KiB };
+/** What a stored message takes beside its topic, its payload and its details. */
+const OVERHEAD_BYTES = 24;
+
+export interface Message<Details = never> {
+  /** When it arrived, by the device's clock. */
+  atMs: number;
+  topic: string;
+  payload: Buffer;
+  details?: Details;
+  /** Called if it is handled completely while it is in memory. This field is not stored. */
+  onHandled?: () => void;
+}
+
+/** Messages that were pushed one after another. They are stored under one key. */
+interface Block<Details> {
+  number: number;
+  /** A finished message leaves a hole, so that the others keep their indexes. */
+  messages: (Message<Details> | undefined)[];
+  unfinished: number;
+  bytes: number;
+  isStored: boolean;
+}
+
+/** The payload is in base64. A message that was finished before its block was stored is null. */
+type StoredMessage<Details> = [atMs: number, topic: string, payload: string, details?: Details];
+type StoredBlock<Details> = (StoredMessage<Details> | null)[];
+
+/** A message that has been taken. It stays in the queue until it is finished. */
+export interface Entry<Details = never> {
+  message: Message<Details>;
+  block: Block<Details>;
+  index: number;
+}
+
+export interface QueueTotals {
+  messages: number;
+  bytes: number;
+  nextBlock: number;
+}
+
+export interface QueueOptions {
+  store: Store;
+  prefix: string;
+  totals: QueueTotals | undefined;
+  /** Runs a read of the store until it succeeds. Answers with nothing if the data is damaged. */
+  read<T>(attempt: () => Promise<T>): Promise<T | undefined>;
+  onChange(): void;
+  /** Called when `take` may have a message that it did not have before. */
+  onReadable(): void;
+  /** Called with the number of messages that could not be read back. */
+  onLoss(messages: number): void;
+}
+
+/**
+ * A first-in, first-out queue of messages in a store. Messages may be finished in any order. Its
+ * owner commits its `changes`, so that several queues can share one atomic commit. A message that
+ * is finished before that is never written.
+ */
+export class Queue<Details = never> {
+  readonly totals: QueueTotals;
+  /** Lowered for a job that wants fewer messages in memory. */
+  blockMessagesMax = BLOCK.messagesMax;
+  readonly #options: QueueOptions;
+  /** The block that takes new messages. */
+  #open: Block<Details> | undefined;
+  /** The blocks that the store does not have yet, oldest first. */
+  readonly #uncommitted = new Map<number, Block<Details>>();
+  readonly #changed = new Set<Block<Details>>();
+  readonly #taken = new Set<Entry<Details>>();
+  /** Entries that were taken and put back. The next to take is last. */
+  #returned: Entry<Details>[] = [];
+  #reader: { number: number; block?: Block<Details>; index: number };
+  #loading: Promise<void> | undefined;
+
+  constructor(options: QueueOptions) {
+    this.#options = options;
+    this.totals = { messages: 0, bytes: 0, nextBlock: 0, ...options.totals };
+    this.#reader = { number: this.totals.messages > 0 ? -1 : this.totals.nextBlock - 1, index: 0 };
+  }
+
+  get hasChanges(): boolean {
+    return this.#changed.size > 0;
+  }
+
+  /** The size of the messages that are only in memory. */
+  get uncommittedBytes(): number {
+    let bytes = 0;
+    for (const block of this.#uncommitted.values()) bytes += block.bytes;
+    return bytes;
+  }
+
+  /** The first and the last key of the blocks that the reader has passed. */
+  get keysRead(): [first: string, last: string] {
+    return [this.#key("block"), this.#key("block", this.#reader.number)];
+  }
+
+  push(message: Message<Details>): void {
+    const block = this.#open ?? this.#newBlock();
+    const bytes = storedBytesOf(message);
+    block.messages.push(message);
+    block.unfinished++;
+    block.bytes += bytes;
+    this.totals.messages++;
+    this.totals.bytes += bytes;
+    const messagesMax = Math.min(this.blockMessagesMax, BLOCK.messagesMax);
+    const isFull = block.messages.length >= messagesMax || block.bytes >= BLOCK.bytesMax;
+    this.#open = isFull ? undefined : block;
+    this.#changed.add(block);
+    this.#options.onChange();
+    this.#options.onReadable();
+  }
+
+  /** The oldest message that is not taken. If that has to be read first, `onReadable` follows. */
+  take(): Entry<Details> | undefined {
+    const entry = this.#returned.pop() ?? this.#readNext();
+    if (entry) this.#taken.add(entry);
+    return entry;
+  }
+
+  /** Takes, one by one, the messages that are in the queue now. */
+  async *takeAll(): AsyncGenerator<Entry<Details>> {
+    this.#open = undefined;
+    const end = this.totals.nextBlock;
+    for (;;) {
+      const entry = this.take();
+      if (entry && entry.block.number >= end) return this.#putBack([entry]);
+      if (entry) yield entry;
+      else if (this.#loading) await this.#loading;
+      else return;
+    }
+  }
+
+  finish(entry: Entry<Details>): void {
+    const { block, index, message } = entry;
+    if (!this.#taken.delete(entry)) return;
+    const bytes = storedBytesOf(message);
+    block.messages[index] = undefined;
+    block.unfinished--;
+    block.bytes -= bytes;
+    this.totals.messages--;
+    this.totals.bytes -= bytes;
+    if (block.unfinished > 0 || block.isStored) {
+      this.#changed.add(block);
+      this.#options.onChange();
+      return;
+    }
+    this.#changed.delete(block);
+    this.#uncommitted.delete(block.number);
+    if (block === this.#open) this.#open = undefined;
+  }
+
+  /** Makes the messages that were taken and not finished the next to be taken. */
+  rewind(): void {
+    this.#putBack([...this.#taken]);
+  }
+
+  /** What has changed since the last call. `onCommitted` must be called once that is stored. */
+  changes(): { changes: Change[]; onCommitted(): void } {
+    const blocks = [...this.#changed];
+    this.#changed.clear();
+    this.#open = undefined;
+    return {
+      changes: blocks.flatMap((block) => this.#changesOf(block)),
+      onCommitted: () => {
+        for (const { number } of blocks) this.#uncommitted.delete(number);
+      },
+    };
+  }
+
+  /** The committed messages past the one with that ID, without taking them. IDs sort by age. */
+  async *stored(afterId = ""): AsyncGenerator<[id: string, message: Message<Details>]> {
+    let number = afterId ? Number.parseInt(afterId, 10) - 1 : -1;
+    for (let block = await this.#load(number); block; block = await this.#load(number)) {
+      number = block.number;
+      for (const [index, message] of block.messages.entries()) {
+        const id = `${sortable(number)}-${String(index).padStart(3, "0")}`;
+        if (message && id > afterId) yield [id, message];
+      }
+    }
+  }
+
+  #newBlock(): Block<Details> {
+    const number = this.totals.nextBlock++;
+    const block = { number, messages: [], unfinished: 0, bytes: 0, isStored: false };
+    this.#uncommitted.set(number, block);
+    return block;
+  }
+
+  #putBack(entries: Entry<Details>[]): void {
+    for (const entry of entries) this.#taken.delete(entry);
+    this.#returned = [...this.#returned, ...entries].sort(
+      (a, b) => b.block.number - a.block.number || b.index - a.index,
+    );
+  }
+
+  #readNext(): Entry<Details> | undefined {
+    while (!this.#loading) {
+      const { number, block } = this.#reader;
+      while (block && this.#reader.index < block.messages.length) {
+        const index = this.#reader.index++;
+        const message = block.messages[index];
+        if (message) return { message, block, index };
+      }
+      if (number + 1 >= this.totals.nextBlock) break;
+      const next = this.#uncommitted.get(number + 1);
+      if (next) this.#reader = { number: next.number, block: next, index: 0 };
+      else this.#loading = this.#loadNext();
+    }
+    if (!this.#loading && this.#taken.size === 0 && this.totals.messages > 0) this.#writeOffRest();
+    return undefined;
+  }
+
+  async #loadNext(): Promise<void> {
+    const { number } = this.#reader;
+    // The store already has every block before this one, so the read below can miss none.
+    const inMemory = [...this.#uncommitted.values()].find((block) => block.number > number);
+    const last = this.totals.nextBlock - 1;
+    const stored = await this.#load(number);
+    const block = stored && stored.number < (inMemory?.number ?? last + 1) ? stored : inMemory;
+    this.#reader = { number: block?.number ?? last, block, index: 0 };
+    this.#loading = undefined;
+    this.#options.onReadable();
+  }
+
+  /** The reader has reached the end, so what is still counted was in blocks that are damaged. */
+  #writeOffRest(): void {
+    const { messages } = this.totals;
+    Object.assign(this.totals, { messages: 0, bytes: 0 });
+    this.#options.onLoss(messages);
+  }
+
+  /** The first stored block after that number which can be read. */
+  async #load(afterNumber: number): Promise<Block<Details> | undefined> {
+    const { store, read } = this.#options;
+    const prefix = this.#key("block");
+    for (let after = afterNumber; after + 1 < this.totals.nextBlock; after++) {
+      const range = { prefix, after: after < 0 ? undefined : this.#key("block", after), limit: 1 };
+      const found = await read(() => store.list<StoredBlock<Details>>(range));
+      if (!found) continue;
+      const [first] = found;
+      if (!first) return undefined;
+      const number = Number(first.key.slice(prefix.length));
+      const finished = await read(() => store.get<string>(this.#key("finished", number)));
+      return decodeBlock(number, first.value, finished ?? "");
+    }
+    return undefined;
+  }
+
+  /** A block is written once. After that, one digit for each message says whether it is finished. */
+  #changesOf(block: Block<Details>): Change[] {
+    const key = this.#key("block", block.number);
+    if (!block.isStored) {
+      block.isStored = true;
+      return [{ key, value: block.messages.map(encodeMessage) }];
+    }
+    const finishedKey = this.#key("finished", block.number);
+    if (block.unfinished === 0) return [key, finishedKey].map((key) => ({ key, value: undefined }));
+    return [{ key: finishedKey, value: block.messages.map((each) => (each ? 0 : 1)).join("") }];
+  }
+
+  #key(kind: "block" | "finished", number?: number): string {
+    return `${this.#options.prefix}${kind}/${number === undefined ? "" : sortable(number)}`;
+  }
+}
+
+function storedBytesOf({ topic, payload, details }: Message<unknown>): number {
+  const detailBytes = details ? JSON.stringify(details).length : 0;
+  return OVERHEAD_BYTES + topic.length + Math.ceil(payload.length / 3) * 4 + detailBytes;
+}
+
+function encodeMessage<Details>(
+  message: Message<Details> | undefined,
+): StoredMessage<Details> | null {
+  if (!message) return null;
+  const { atMs, topic, payload, details } = message;
+  const base64 = payload.toString("base64");
+  return details ? [atMs, topic, base64, details] : [atMs, topic, base64];
+}
+
+function decodeBlock<Details>(
+  number: number,
+  stored: StoredBlock<Details>,
+  finished: string,
+): Block<Details> {
+  const messages = stored.map((each, index): Message<Details> | undefined => {
+    if (!each || finished[index] === "1") return undefined;
+    const [atMs, topic, base64, details] = each;
+    return { atMs, topic, payload: Buffer.from(base64, "base64"), details };
+  });
+  const waiting = messages.filter((each) => each !== undefined);
+  const bytes = waiting.reduce((sum, each) => sum + storedBytesOf(each), 0);
+  return { number, messages, unfinished: waiting.length, bytes, isStored: true };
+}

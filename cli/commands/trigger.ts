@@ -1,0 +1,79 @@
+import { plural, shortened } from "../../core/model/wording.ts";
+import type { FailedChangeReply } from "../../orchestrator/api/replies/index.ts";
+import type { ClientFlags } from "../settings/options.ts";
+import { answer, printList } from "../terminal/output.ts";
+import { formatTime, print, printWarnings } from "../terminal/print.ts";
+import { table } from "../terminal/table.ts";
+import { clientFor } from "./connect.ts";
+
+const FAILURES_SHOWN_MAX = 10;
+const TEXT_SHOWN_MAX = 60;
+
+interface FailedFlags extends ClientFlags {
+  node?: string;
+}
+
+export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
+  const tallies = await clientFor(flags).trigger(id);
+  const time = (at: string | undefined): string => (at ? formatTime(at) : "-");
+  printList(flags, tallies, {
+    none: "No node has it armed.",
+    header: ["FIRED BY", "RUNS", "FAILED", "DROPPED", "QUEUED", "LAST RUN", "NEXT RUN"],
+    rowOf: ({ NodeID, Runs, Failed, Dropped, Queue, LastRun, NextRun, WaitsBecause }) => [
+      NodeID || "the orchestrator",
+      ...[Runs, Failed, Dropped].map(String),
+      Queue ? String(Queue.Waiting + Queue.Unsent) : "-",
+      time(LastRun),
+      WaitsBecause ? `waits, since ${WaitsBecause}` : time(NextRun),
+    ],
+  });
+  const failures = tallies
+    .flatMap(({ NodeID, Failures }) =>
+      Failures.map(({ Time, Message }) => [formatTime(Time), NodeID, Message]),
+    )
+    .sort()
+    .slice(-FAILURES_SHOWN_MAX);
+  if (flags.output === "table" && failures.length > 0)
+    print("", "Latest failures", ...table(failures, "  "));
+}
+
+export async function listFailed(
+  id: string,
+  flags: FailedFlags & { limit: number },
+): Promise<void> {
+  const { Items, Missing } = await clientFor(flags).failedMessages(id, flags);
+  printList(flags, Items, {
+    none: "No failed messages.",
+    header: ["ARRIVED", "NODE", "VERSION", "TOPIC", "PAYLOAD", "REASON"],
+    rowOf: ({ Time, NodeID, JobVersion, Topic, Text, Size, Reason }) => [
+      formatTime(Time),
+      NodeID,
+      String(JobVersion),
+      shortened(Topic, TEXT_SHOWN_MAX),
+      Text === undefined ? `(${plural(Size, "byte")})` : shortened(Text, TEXT_SHOWN_MAX),
+      Reason,
+    ],
+  });
+  warnOf(Missing);
+}
+
+export async function changeFailed(
+  action: "replay" | "discard",
+  id: string,
+  flags: FailedFlags,
+): Promise<void> {
+  const reply = await clientFor(flags)[`${action}FailedMessages`](id, flags.node);
+  const verb = action === "replay" ? "Replaying" : "Discarded";
+  const lines = reply.Items.filter(({ Messages }) => Messages > 0).map(
+    ({ NodeID, Messages }) => `${verb} ${plural(Messages, "message")} on ${NodeID}.`,
+  );
+  const none = reply.Missing.length > 0 ? [] : ["No failed messages."];
+  answer(flags, reply, ...(lines.length > 0 ? lines : none));
+  warnOf(reply.Missing);
+}
+
+function warnOf(missing: FailedChangeReply["Missing"]): void {
+  if (missing.length === 0) return;
+  printWarnings(missing.map(({ NodeID, Reason }) => `${NodeID} ${Reason}.`));
+  process.exitCode = 1;
+}

@@ -1,0 +1,136 @@
+import { isUtf8 } from "node:buffer";
+import { invalid } from "../../../core/model/errors.ts";
+import { text } from "../../../core/model/schema/fields.ts";
+import type { FailedMessage } from "../../../core/model/trigger.ts";
+import { inLanes } from "../../../core/platform/promises.ts";
+import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
+import { nodeNamed } from "../../fleet/roster.ts";
+import { departureOf, type RouteContext, type Services } from "../context.ts";
+import { idOf, jobNamedBy } from "../lookups.ts";
+import type { AddRoute } from "../operation.ts";
+import { PAGING, pageToken, pagingParams } from "../paging.ts";
+import { NAMESPACE, parameter } from "../parameters.ts";
+import type {
+  FailedChangeReply,
+  FailedMessagesReply,
+  FailedMessageView,
+} from "../replies/index.ts";
+import { talliesOf } from "../tallies.ts";
+
+const NODE = parameter("node", text(64), "Only this node's");
+const NODES_AT_ONCE = 256;
+
+type Query = Omit<FailedQuestion, "type" | "inquiryId">;
+type Missing = FailedChangeReply["Missing"];
+
+/** The messages that a trigger's runs failed on. They stay on the nodes, which are asked for them. */
+export function failedMessageRoutes(add: AddRoute, services: Services): void {
+  const { records, writer, inquiries, now } = services;
+
+  /** The job's ID, and the nodes to ask. A node that is named is asked even if it has reported no failure yet. */
+  async function targetsOf(c: RouteContext): Promise<{ jobId: string; nodeIds: string[] }> {
+    const job = await jobNamedBy(c, records, idOf(c));
+    const name = NODE.of(c);
+    const only = name === undefined ? undefined : nodeNamed(writer.state, name).id;
+    if (!job.spec.Trigger || job.spec.Type !== "daemon")
+      throw invalid("The job is not a daemon with a Trigger", "See `dunlin job describe`.");
+    if (!writer.state.job(job.id))
+      throw invalid(
+        "The job has stopped",
+        "Start it again with `dunlin job rerun`. Its nodes keep its messages for a week.",
+      );
+    const nodeIds = [...talliesOf(writer.state, job, now().wallMs)]
+      .filter(([nodeId, { queue }]) => (only ? nodeId === only : queue?.failed))
+      .map(([nodeId]) => nodeId);
+    return { jobId: job.id, nodeIds };
+  }
+
+  async function ask(
+    nodeId: string,
+    query: Query,
+    missing: Missing,
+    signal: AbortSignal,
+  ): Promise<FailedReply | undefined> {
+    const { connected, vitals } = writer.state.presence(nodeId);
+    // An agent that reports no queue would not understand the question.
+    if (connected && !vitals?.tallies?.[query.jobId]?.queue) return undefined;
+    const reply = await inquiries.request(nodeId, { type: "failed-query", ...query }, signal);
+    if (reply?.type === "failed-messages") return reply;
+    missing.push({ NodeID: nodeId, Reason: connected ? "did not answer" : "is not connected" });
+    return undefined;
+  }
+
+  async function change(c: RouteContext, action: Query["action"]): Promise<FailedChangeReply> {
+    const { jobId, nodeIds } = await targetsOf(c);
+    const result: FailedChangeReply = { Items: [], Missing: [] };
+    await inLanes(nodeIds, NODES_AT_ONCE, departureOf(c), async (NodeID, signal) => {
+      const reply = await ask(NodeID, { jobId, action }, result.Missing, signal);
+      if (reply) result.Items.push({ NodeID, Messages: reply.count });
+    });
+    for (const list of [result.Items, result.Missing])
+      list.sort((a, b) => a.NodeID.localeCompare(b.NodeID));
+    return result;
+  }
+
+  add("GET jobs/:id/trigger/failed", {
+    id: "listFailedMessages",
+    summary: "The messages that a trigger's runs failed on, oldest first, one node to a page",
+    parameters: [NAMESPACE, NODE, ...PAGING],
+    reply: "FailedMessagesReply",
+    async handle(c): Promise<FailedMessagesReply> {
+      const { jobId, nodeIds } = await targetsOf(c);
+      const { limit, after: cursor = "", reverse } = pagingParams(c);
+      if (reverse)
+        throw invalid("reverse: failed messages are listed oldest first", "Leave it out.");
+      const [firstNodeId = "", lastId] = cursor.split(" ");
+      const [nodeId, nextNodeId] = nodeIds.filter((id) => id >= firstNodeId);
+      const Missing: Missing = [];
+      if (nodeId === undefined) return { Items: [], NextToken: "", Missing };
+      const after = nodeId === firstNodeId ? lastId : undefined;
+      const reply = await ask(
+        nodeId,
+        { jobId, action: "list", after, limit },
+        Missing,
+        departureOf(c),
+      );
+      const messages = reply?.messages ?? [];
+      const next = reply?.hasMore ? `${nodeId} ${messages.at(-1)?.id}` : nextNodeId;
+      return {
+        Items: messages.map((message) => failedMessageView(nodeId, message)),
+        NextToken: next ? pageToken(next) : "",
+        Missing,
+      };
+    },
+  });
+
+  add("POST jobs/:id/trigger/failed/replay", {
+    id: "replayFailedMessages",
+    summary: "Puts the failed messages back into their queues",
+    parameters: [NAMESPACE, NODE],
+    reply: "FailedChangeReply",
+    handle: (c) => change(c, "replay"),
+  });
+
+  add("DELETE jobs/:id/trigger/failed", {
+    id: "discardFailedMessages",
+    summary: "Deletes the failed messages",
+    parameters: [NAMESPACE, NODE],
+    reply: "FailedChangeReply",
+    handle: (c) => change(c, "discard"),
+  });
+}
+
+function failedMessageView(NodeID: string, message: FailedMessage): FailedMessageView {
+  const payload = Buffer.from(message.payload, "base64");
+  return {
+    NodeID,
+    Time: new Date(message.atMs).toISOString(),
+    JobVersion: message.version,
+    Reason: message.reason,
+    IsOutput: message.isOutput,
+    Topic: message.topic,
+    Size: message.bytes,
+    Payload: message.payload,
+    Text: isUtf8(payload) ? payload.toString() : undefined,
+  };
+}

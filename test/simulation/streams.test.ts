@@ -1,0 +1,196 @@
+import { expect, test } from "vitest";
+import { STOPPED_KEPT_MS } from "../../agent/streams/streams.ts";
+import { relayFleet, runStreamStorm } from "./stream-storm.ts";
+
+const SECOND = 1000;
+const MINUTE = 60 * SECOND;
+const upTo = (count, from = 0) => Array.from({ length: count - from }, (_, n) => String(from + n));
+
+// To replay one: npm run simulate -- --streams --seed N
+test.for(upTo(16).map(Number))("seed %i loses no reading", async (seed) => {
+  const { published } = await runStreamStorm(seed);
+  expect(published()).toBeGreaterThan(100);
+});
+
+test("the storm notices a queue that is not synced", async () => {
+  const neverSync = ({ node }) => Object.assign(node.queueDisk, { sync() {} });
+  await expect(runStreamStorm(1, neverSync)).rejects.toThrow("never arrived");
+});
+
+test("messages that are handled at once are not written, and an idle trigger writes nothing", async () => {
+  const { fleet, node, site, publish } = await relayFleet(1);
+  const commits = () => [node.disk.commits, node.queueDisk.commits];
+  await fleet.time.advance(MINUTE);
+  const [, before] = commits();
+  await publish(200, 130);
+  await fleet.time.advance(MINUTE);
+  expect(site.received).toEqual(upTo(200));
+  expect(node.queueDisk.commits - before).toBeLessThan(5);
+  const idle = commits();
+  await fleet.time.advance(60 * MINUTE);
+  expect(commits()).toEqual(idle);
+});
+
+test.for([20, 65_535])(
+  "messages that wait share their syncs, with a broker that sends %i unanswered",
+  async (window) => {
+    const { fleet, node, site, publish } = await relayFleet(1, { ms: MINUTE });
+    site.window = window;
+    let acknowledged = 0;
+    site.onAcknowledged = () => acknowledged++;
+    const before = node.queueDisk.commits;
+    await publish(1000, 10);
+    await fleet.time.advance(1200);
+    expect(acknowledged).toBe(1000);
+    expect(node.queueDisk.commits - before).toBeLessThan(window === 20 ? 60 : 15);
+  },
+);
+
+test("nothing is acknowledged while the disk refuses it", async () => {
+  const { fleet, node, site, publish } = await relayFleet(1, { ms: 10 * MINUTE });
+  const acknowledged = [];
+  site.onAcknowledged = (payload) => acknowledged.push(payload);
+  node.queueDisk.refusal = () => "before";
+  await publish(5);
+  await fleet.time.advance(MINUTE);
+  expect(acknowledged).toEqual([]);
+  node.queueDisk.refusal = () => undefined;
+  await fleet.time.advance(MINUTE);
+  expect(acknowledged).toEqual(upTo(5));
+});
+
+test("a full queue stops taking input, says so, and drops nothing", async () => {
+  const Trigger = { QueueSize: "16KiB" };
+  const { fleet, site, publish, tally } = await relayFleet(1, { ms: 100, Trigger });
+  await publish(1000);
+  await fleet.time.advance(20 * SECOND);
+  expect(tally().waitsBecause).toMatch(/^its queue of 16 ?KiB is full/);
+  expect(tally().queue.bytes).toBeLessThan(16 * 1024);
+  await fleet.time.advance(3 * MINUTE);
+  expect(site.received).toEqual(upTo(1000));
+  expect(tally()).toMatchObject({ runs: 1000, dropped: 0, queue: { waiting: 0, bytes: 0 } });
+  expect(tally().waitsBecause).toBeUndefined();
+});
+
+test("with drop-oldest the newest are kept, and every drop is counted, through a power cut too", async () => {
+  const Trigger = { QueueSize: "16KiB", Overflow: "drop-oldest" };
+  const { fleet, node, site, publish, tally } = await relayFleet(1, { ms: 10 * SECOND, Trigger });
+  await publish(1000);
+  await fleet.time.advance(3 * SECOND);
+  await fleet.reboot(node);
+  await fleet.time.advance(90 * MINUTE);
+  const { dropped } = tally();
+  expect(dropped).toBeGreaterThan(600);
+  expect(site.received).toEqual(["0", ...upTo(1000, dropped + 1)]);
+});
+
+test("a disk that runs low stops the input before it is full", async () => {
+  const { fleet, node, site, tally } = await relayFleet(1, { ms: 60 * MINUTE });
+  node.spareBytes = 0;
+  for (let n = 0; n < 100; n++) {
+    site.publish("sensors/camera", "x".repeat(100_000));
+    await fleet.time.advance(500);
+  }
+  expect(tally().waitsBecause).toContain("disk is nearly full");
+  expect(tally().queue.bytes).toBeLessThan(1.2 * 2 ** 20);
+  node.spareBytes = 2 ** 30;
+  await fleet.time.advance(MINUTE);
+  expect(tally()).toMatchObject({ dropped: 0, queue: { waiting: 100 } });
+});
+
+test("failed messages are kept within a fifth of the budget, and the rest are counted", async () => {
+  const Trigger = { QueueSize: "64KiB" };
+  const { fleet, publish, tally } = await relayFleet(1, { exitCode: 1, Trigger });
+  await publish(500, 10);
+  await fleet.time.advance(MINUTE);
+  const { failed, dropped, queue } = tally();
+  expect([failed, dropped + queue.failed]).toEqual([500, 500]);
+  expect(queue.failed).toBeGreaterThan(100);
+  expect(queue.bytes).toBeLessThanOrEqual((64 * 1024) / 5);
+});
+
+test.for([
+  ["fails", { exitCode: 1 }],
+  ["hangs", { ms: 1e12 }],
+])("a version that %s is taken back, and the old one gets its messages", async ([, bad]) => {
+  const { fleet, site, id, submit, publish, tally } = await relayFleet(1);
+  await submit(bad);
+  await publish(200, SECOND);
+  await fleet.time.advance(5 * MINUTE);
+  expect(fleet.job(id).revert).toMatchObject({ from: 2, to: 1 });
+  expect(site.received.toSorted((a, b) => a - b)).toEqual(upTo(200));
+  expect(tally().queue).toMatchObject({ waiting: 0, failed: 0 });
+});
+
+test("a revert by hand replays what the bad version failed on, and nothing older", async () => {
+  const { fleet, node, site, id, submit, publish, tally } = await relayFleet(1);
+  node.failsWith = "Trap";
+  await publish(2);
+  await fleet.time.advance(SECOND);
+  node.failsWith = undefined;
+  const first = fleet.job(id);
+  await submit({ Env: { EDITION: "2" } });
+  await publish(30, 60 * SECOND);
+  expect(fleet.job(id).rollout).toBeUndefined();
+  node.failsWith = "Trap";
+  await publish(3);
+  await fleet.time.advance(MINUTE);
+  node.failsWith = undefined;
+  expect(tally().queue.failed).toBe(5);
+  void fleet.orchestrator.jobs.revert(first);
+  await fleet.time.advance(MINUTE);
+  expect(site.received).toEqual(upTo(35, 2));
+  expect(tally().queue.failed).toBe(2);
+});
+
+test("a stopped job leaves no session, and its messages wait a week for it to come back", async () => {
+  const { fleet, node, site, id, submit, publish } = await relayFleet(1, { ms: 10 * MINUTE });
+  const stop = async () => {
+    void fleet.orchestrator.jobs.stop(id, "Stopped");
+    await fleet.time.advance(MINUTE);
+    expect(site.sessions.size).toBe(0);
+  };
+  await publish(10);
+  await fleet.time.advance(2 * SECOND);
+  await stop();
+  await fleet.reboot(node);
+  await submit({ ms: 1 });
+  await fleet.time.advance(MINUTE);
+  expect(site.received).toEqual(upTo(10));
+  await stop();
+  expect(node.queueDisk.keys("").sort()).toEqual(["format", "incarnation"]);
+
+  await submit();
+  await fleet.time.advance(2 * SECOND);
+  await publish(10);
+  await fleet.time.advance(2 * SECOND);
+  await stop();
+  expect(node.queueDisk.keys("messages/")).not.toEqual([]);
+  fleet.hub.life.wallOffsetMs += STOPPED_KEPT_MS;
+  await fleet.reboot(node);
+  await fleet.time.advance(MINUTE);
+  expect(node.queueDisk.keys("").sort()).toEqual(["format", "incarnation"]);
+});
+
+test("a cron trigger's output outlasts the broker's absence and a power cut", async () => {
+  const Trigger = { MQTT: undefined, Cron: "* * * * *" };
+  const { fleet, node, site } = await relayFleet(1, { Trigger });
+  site.stop();
+  await fleet.time.advance(100 * MINUTE);
+  await fleet.reboot(node);
+  site.isUp = true;
+  await fleet.time.advance(10 * SECOND);
+  expect(site.received).toHaveLength(100);
+  expect(site.received).toEqual(site.received.toSorted());
+});
+
+test("a broker that has forgotten the session is reported", async () => {
+  const { fleet, site, tally } = await relayFleet(1);
+  for (const forgets of [false, true]) {
+    site.stop();
+    if (forgets) site.sessions.clear();
+    site.isUp = true;
+    await fleet.time.advance(MINUTE);
+    expect(tally().lastSessionLossAtMs !== undefined).toBe(forgets);
+  }
+});
