@@ -23,7 +23,6 @@ import {
   ENROL_PATH,
   INSTALLER_PATH,
   type UploadRef,
-  type UploadState,
 } from "../../core/protocol/transfers.ts";
 import {
   checkInRequestSchema,
@@ -33,7 +32,7 @@ import {
 import { commonProtocol, describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Authority } from "../access/authority.ts";
 import { answerErrors } from "../http/errors.ts";
-import { readBody, readJson } from "../http/request-body.ts";
+import { bodyChunks, readBody, readJson } from "../http/request-body.ts";
 import { blobResponse } from "../http/streams.ts";
 import type { ResultStorage } from "../jobs/result-storage.ts";
 import type { Orchestrator } from "../orchestrator.ts";
@@ -44,6 +43,7 @@ import { type InstallerSource, installerScript } from "../upgrades/installer.ts"
 import type { Enrolment } from "./enrolment.ts";
 import { LogJoiner } from "./log-uploads.ts";
 import type { Peers } from "./peers.ts";
+import type { UploadGate } from "./upload-gate.ts";
 
 type Env = { Bindings: HttpBindings };
 
@@ -91,6 +91,7 @@ export interface AgentApiOptions {
   enrolment: Enrolment;
   peers: Peers;
   blobs: BlobStore;
+  gate: UploadGate;
   storage: ResultStorage;
   bundles: Bundles;
   installerSource(): InstallerSource;
@@ -103,6 +104,7 @@ export function createAgentApi({
   enrolment,
   peers,
   blobs,
+  gate,
   storage,
   bundles,
   installerSource,
@@ -215,32 +217,39 @@ export function createAgentApi({
     const resultBytesMax =
       (diskBytesMax(specFor(job.spec, execution).Tasks[0]) + OUTPUT_BYTES_MAX) * 1.01 + MiB;
     const bytesMax = upload.kind === "log" ? LOG_BYTES_MAX : resultBytesMax;
-    const chunks = c.env.incoming.iterator({ destroyOnReturn: false });
-    let size: number;
-    if (upload.kind === "log" && c.req.query("segment") !== undefined) {
-      const place = validate(segmentPlaceSchema, c.req.query(), "The segment");
-      size = await blobs.logs.append(upload, offset, place, chunks);
-    } else {
+    const isRotated = upload.kind === "log" && c.req.query("segment") !== undefined;
+    const place = isRotated && validate(segmentPlaceSchema, c.req.query(), "The segment");
+    return gate.append(c.env, { job, execution, upload }, offset, async () => {
+      const chunks = bodyChunks(c.env.incoming);
       // An agent that has gone back to a version without rotation sends its log anew.
-      if (upload.kind === "log") await blobs.logs.discard(upload);
-      size = await blobs.append(upload, offset, chunks, bytesMax);
-    }
-    if (upload.kind === "log") watchers.notify(upload.jobId);
-    return c.json({ size, committed: false } satisfies UploadState);
+      if (upload.kind === "log" && !place) await blobs.logs.discard(upload);
+      const size = place
+        ? await blobs.logs.append(upload, offset, place, chunks)
+        : await blobs.append(upload, offset, chunks, bytesMax);
+      if (upload.kind === "log") watchers.notify(upload.jobId);
+      return size;
+    });
   });
 
   app.post(`${UPLOAD}/commit`, async (c) => {
-    const { execution } = await own(c);
+    const { job, execution } = await own(c);
     const upload = uploadRef(c);
     const digest = validate(sha256Schema, c.req.query("sha256"), "sha256");
     const size = validate(offsetSchema, c.req.query("size"), "size");
     const from = validate(offsetSchema.optional(), c.req.query("from"), "from");
+    const target = { job, execution, upload };
     if (upload.kind === "log" && from !== undefined)
-      return c.json(await joiner.commit(upload, { from, size, sha256: digest }));
-    await claim(upload, digest);
-    const state = await blobs.commit(upload, digest, size);
-    if (state.committed && isKept(execution)) settleRecall(execution);
-    return c.json(state);
+      return gate.commit(c.env, target, { digest, size: blobs.logs.bytesOf(upload) }, () =>
+        joiner.commit(upload, { from, size, sha256: digest }),
+      );
+    return gate.commit(c.env, target, { digest, size }, async () => {
+      // Knowing a digest is no proof of having the bytes, so only a namespace that has them need not send them.
+      const isOwned = await orchestrator.blobOwners.include(digest, [execution.namespace]);
+      const record = (): Promise<void> => claim(upload, digest);
+      const state = await blobs.commit(upload, digest, size, { isOwned, record });
+      if (state.committed && isKept(execution)) settleRecall(execution);
+      return state;
+    });
   });
 
   app.post(`${UPLOAD}/abandon`, async (c) => {
