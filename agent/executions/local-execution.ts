@@ -314,6 +314,7 @@ export class LocalExecution {
     if (reason instanceof Preempted)
       return this.#finish(assignment, run, { failure: reason.failure });
     if (runsAtMostOnce(assignment.spec)) return giveUp("this job runs at most once");
+    if (assignment.spec.Gang) return giveUp("its RestartPolicy decides whether it runs again");
     if (run >= RUNS_MAX) return giveUp("that is as often as one node tries");
     const clearance = await this.#bid.renew(assignment);
     if (this.#isCalledOff) return;

@@ -249,7 +249,11 @@ export function readSubmission(
   if (!given.Gang) checkNoRoles({ ...given, Tasks });
   const gang = given.Gang && readGang(given.Gang, { ...given, Tasks });
   if (extraTasks.length > 0 && !given.Gang)
-    warnings.push(`Only the first task, ${task.Name}, runs.`);
+    throw wrongField(
+      ["Tasks", 1],
+      "a job runs one task, so this one would never run",
+      "Make it a job of its own, or add Gang: {} to run the tasks together.",
+    );
   const meta = Object.entries(given.Meta).filter(([key]) => !key.startsWith(RESERVED_META_PREFIX));
   if (meta.length < Object.keys(given.Meta).length) {
     warnings.push(`Meta keys under ${RESERVED_META_PREFIX} are reserved, and were dropped.`);
