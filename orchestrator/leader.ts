@@ -9,6 +9,7 @@ import { ORCHESTRATOR_ID } from "../core/protocol/topics.ts";
 import type { Dial } from "../core/protocol/transport.ts";
 import { ApiTokens } from "./access/api-tokens.ts";
 import { ensureAdminToken } from "./access/first-token.ts";
+import { NetworkedNodes } from "./access/networked-nodes.ts";
 import { createApi } from "./api/app.ts";
 import { ResultLinks } from "./api/result-links.ts";
 import { Backups } from "./backup/backups.ts";
@@ -23,13 +24,14 @@ import { UploadGate } from "./gateway/upload-gate.ts";
 import type { Term } from "./home/home.ts";
 import { refuse } from "./http/errors.ts";
 import { takeForwarded } from "./http/forwarding.ts";
-import { listen, listenerFor } from "./http/listen.ts";
+import { listenerFor } from "./http/listen.ts";
 import {
   apiHostOf,
   apiUrlOf,
   createApiServer,
-  isWildcard,
+  isOpenToLocals,
   LOOPBACK,
+  listenForUsers,
   portOf,
 } from "./http/ports.ts";
 import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
@@ -66,7 +68,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const { store, blobs, budget, authority, lease, onCommit, adoptRestore } = cleanup.add(term);
     if (lease) lease.onLost = reopen;
     const storage = new ResultStorage(options.s3, options.resultsBucket);
-    const http = createApiServer(apiTls);
+    const http = createApiServer(apiTls, options.clock);
 
     const peers = new Peers();
     const isMember = (keyId: string): boolean => writer.state.member(keyId) !== undefined;
@@ -139,8 +141,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const apiHost = apiHostOf(options);
     const apiTokens = new ApiTokens(writer, store, now);
     const trustsLoopback = options.apiAuth !== "all";
-    const isOpenToLocals = trustsLoopback && (isLoopback(apiHost) || isWildcard(apiHost));
-    const firstTokenPath = isOpenToLocals
+    const firstTokenPath = isOpenToLocals(options)
       ? undefined
       : await ensureAdminToken(apiTokens, directory);
     if (!isLoopback(apiHost) && !apiTls)
@@ -168,6 +169,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       joinTokens,
       apiTokens,
       trustsLoopback,
+      networkedNodes: new NetworkedNodes(writer),
       backups,
       bundles,
       installerSource,
@@ -193,7 +195,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     });
     for (const server of lease ? [http, https] : [http]) treatUpgradesAsRequests(server);
 
-    cleanup.add(await listen(http, { host: apiHost, port: options.apiPort, flag: "--api-port" }));
+    cleanup.add(await listenForUsers(http, options));
     await fleetPorts.open(cleanup);
     await lease?.announce(advertised().httpsUrl);
     listening.resolve();

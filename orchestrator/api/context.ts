@@ -3,6 +3,7 @@ import type { Context } from "hono";
 import type * as z from "zod";
 import type { ApiTokens } from "../access/api-tokens.ts";
 import type { Caller } from "../access/caller.ts";
+import type { NetworkedNodes } from "../access/networked-nodes.ts";
 import type { Backups } from "../backup/backups.ts";
 import type { JoinTokens } from "../gateway/join-tokens.ts";
 import type { ResultStorage } from "../jobs/result-storage.ts";
@@ -40,6 +41,7 @@ export interface Services extends Orchestrator {
   apiTokens: ApiTokens;
   /** Whether a call from this machine needs no token. */
   trustsLoopback: boolean;
+  networkedNodes: NetworkedNodes;
   backups: Backups;
   bundles: Bundles;
   installerSource(): InstallerSource;
