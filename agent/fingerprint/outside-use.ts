@@ -1,7 +1,8 @@
 import { availableParallelism } from "node:os";
 import type { Vitals } from "../../core/model/node.ts";
-import { KiB, MiB, type Resources } from "../../core/model/resources.ts";
+import { MiB, type Resources } from "../../core/model/resources.ts";
 import type { SystemFiles } from "./system-files.ts";
+import { readSystemMemory } from "./system-memory.ts";
 
 /** So that a small change does not make the orchestrator look at its queue. */
 const MEMORY_STEP_BYTES = 16 * MiB;
@@ -12,11 +13,8 @@ export async function readOutsideUse(
   load: number,
   reserved: Resources,
 ): Promise<Vitals["outside"]> {
-  const meminfo = (await files.text("/proc/meminfo")) ?? "";
-  const bytesOf = (name: string): number =>
-    KiB * Number(new RegExp(`^${name}: +(\\d+)`, "m").exec(meminfo)?.[1]);
-  const bytes =
-    bytesOf("MemTotal") - bytesOf("MemAvailable") - process.memoryUsage.rss() - reserved.Memory;
+  const { totalBytes, availableBytes } = await readSystemMemory(files);
+  const bytes = totalBytes - availableBytes - process.memoryUsage.rss() - reserved.Memory;
   if (Number.isNaN(bytes)) return undefined;
   const cores = Math.min(load, availableParallelism()) - reserved.CPU;
   return {

@@ -1,0 +1,71 @@
+import { RunError } from "../../../core/model/failure.ts";
+import { formatBytes, KiB } from "../../../core/model/resources.ts";
+import { demandOf } from "../../../core/model/task.ts";
+import type { Cleanup } from "../../../core/platform/cleanup.ts";
+import { type Clock, sleep } from "../../../core/platform/clock.ts";
+import { whenAborted } from "../../../core/platform/promises.ts";
+import type { SystemFiles } from "../../fingerprint/system-files.ts";
+import { readSystemMemory } from "../../fingerprint/system-memory.ts";
+import type { EngineRun } from "../engine.ts";
+import type { DockerApi } from "./api.ts";
+
+const CHECK_INTERVAL_MS = 500;
+/** The device is short of memory when less than this share is available. */
+const AVAILABLE_SHARE_MIN = 0.15;
+
+interface ProcessList {
+  Titles: string[];
+  Processes: string[][] | null;
+}
+
+/**
+ * Stands in for the memory cgroup on a host that has none, such as stock Raspberry Pi OS. A sum of
+ * resident sizes counts shared pages more than once, and Docker starts a program to list them, so a
+ * container is only measured while the device is short of memory.
+ */
+export class MemoryGuard {
+  readonly #api: DockerApi;
+  readonly #files: SystemFiles;
+  readonly #clock: Clock;
+
+  constructor(api: DockerApi, files: SystemFiles, clock: Clock) {
+    this.#api = api;
+    this.#files = files;
+    this.#clock = clock;
+  }
+
+  /** Gives the run with a signal that also aborts when its container must go. It watches until `cleanup` closes. */
+  watch(run: EngineRun, id: string, cleanup: Cleanup): EngineRun {
+    const [ending, leaving] = [new AbortController(), new AbortController()];
+    whenAborted(run.signal, () => ending.abort(run.signal.reason));
+    cleanup.add({ close: () => leaving.abort() });
+    this.#untilExceeded(id, demandOf(run.task).Memory, leaving.signal).then(
+      (error) => ending.abort(error),
+      () => {},
+    );
+    return { ...run, signal: ending.signal };
+  }
+
+  async #untilExceeded(id: string, limitBytes: number, signal: AbortSignal): Promise<RunError> {
+    for (;;) {
+      await sleep(this.#clock, CHECK_INTERVAL_MS, signal);
+      const { totalBytes, availableBytes } = await readSystemMemory(this.#files);
+      const isShort = availableBytes < totalBytes * AVAILABLE_SHARE_MIN;
+      const bytes = isShort ? await this.#residentBytesOf(id).catch(() => 0) : 0;
+      if (bytes > limitBytes)
+        return new RunError(
+          "MemoryLimit",
+          `The task took ${formatBytes(bytes)}, with a limit of ${formatBytes(limitBytes)}, while the node was short of memory`,
+          "Raise Resources.Memory.",
+        );
+    }
+  }
+
+  /** The agent's systemd unit hides other users' processes, so Docker is asked for them. */
+  async #residentBytesOf(id: string): Promise<number> {
+    const query = { ps_args: "-eo pid,rss" };
+    const list = await this.#api.json<ProcessList>("GET", `/containers/${id}/top`, { query });
+    const column = list.Titles.indexOf("RSS");
+    return KiB * (list.Processes ?? []).reduce((sum, row) => sum + Number(row[column]), 0);
+  }
+}

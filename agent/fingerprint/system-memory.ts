@@ -1,0 +1,12 @@
+import { KiB } from "../../core/model/resources.ts";
+import type { SystemFiles } from "./system-files.ts";
+
+/** The device's memory. Both figures are NaN where the system does not tell them. */
+export async function readSystemMemory(
+  files: SystemFiles,
+): Promise<{ totalBytes: number; availableBytes: number }> {
+  const meminfo = (await files.text("/proc/meminfo")) ?? "";
+  const bytesOf = (name: string): number =>
+    KiB * Number(new RegExp(`^${name}: +(\\d+)`, "m").exec(meminfo)?.[1]);
+  return { totalBytes: bytesOf("MemTotal"), availableBytes: bytesOf("MemAvailable") };
+}
