@@ -150,6 +150,22 @@ test("restarts are bounded, and then the whole gang is tried again as its Retry 
   expect(fleet.job(id).failure.code).toBe("NonZeroExit");
 });
 
+test.for([
+  ["Never", [0, 1]],
+  ["OnFailure", [1]],
+])(
+  "with %s, a reboot under one member starts the members %j again",
+  async ([RestartPolicy, again]) => {
+    const fleet = await start(2);
+    const id = await submitted(fleet, workers(2, { RestartPolicy }));
+    await fleet.reboot(fleet.nodes.find((node) => node.id === memberAt(fleet, 1).nodeId));
+    await fleet.time.advance(MINUTE);
+    const restarted = fleet.starts.slice(2).map(({ partition }) => partition);
+    expect(restarted.sort()).toEqual(again);
+    expect(fleet.running(id)).toHaveLength(2);
+  },
+);
+
 test("a lost node ends the formation, which forms anew without spending a retry", async () => {
   const fleet = await start(3);
   const id = await submitted(fleet, workers(2));

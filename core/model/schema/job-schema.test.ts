@@ -107,16 +107,17 @@ test("reading a job that has been read changes nothing", () => {
 });
 
 test("what is dropped or changed comes with a warning", () => {
-  const { Tasks } = job();
   const { spec, warnings } = readSubmission(
-    job({}, { Count: 0, Meta: { "bacalhau.org/x": "y", mine: "z" }, Tasks: [...Tasks, ...Tasks] }),
+    job({}, { Count: 0, Meta: { "bacalhau.org/x": "y", mine: "z" } }),
   );
-  expect([spec.Count, spec.Meta, spec.Tasks.length, warnings.length]).toEqual([
-    1,
-    { mine: "z" },
-    1,
-    3,
-  ]);
+  expect([spec.Count, spec.Meta, warnings.length]).toEqual([1, { mine: "z" }, 2]);
+});
+
+test("a second task is refused unless the job is a gang, since it would never run", () => {
+  const [task] = job().Tasks;
+  const Tasks = [task, { ...task, Name: "second" }];
+  expect(() => readSubmission(job({}, { Tasks }))).toThrow("Tasks[1]: a job runs one task");
+  expect(readSubmission(job({}, { Tasks, Gang: {} })).spec.Tasks).toHaveLength(2);
 });
 
 test.for([
