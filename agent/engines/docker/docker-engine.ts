@@ -32,6 +32,7 @@ import { DevicePolicy, type Plugged } from "./device-policy.ts";
 import { Helpers } from "./helpers.ts";
 import { ImageCollector, type ImageCollectorOptions } from "./image-collector.ts";
 import { Images } from "./images.ts";
+import { MemoryGuard } from "./memory-guard.ts";
 import { executionOf, labelsFor, noteOf } from "./note.ts";
 import { openProxy } from "./proxy-socket.ts";
 import { startFailure } from "./refusals.ts";
@@ -59,6 +60,8 @@ export interface DockerEngineOptions
   outbound?: Outbound;
   ports: PortPool;
   persevere: Persevere;
+  /** Where /proc and /sys are. */
+  systemRoot?: string;
 }
 
 interface Launched {
@@ -77,7 +80,8 @@ export class DockerEngine implements Engine {
   readonly #helpers: Helpers;
   readonly #sweeper: Sweeper;
   readonly #devices: DevicePolicy;
-  readonly #files = new SystemFiles();
+  readonly #files: SystemFiles;
+  readonly #memory: MemoryGuard;
   /** The executions whose containers are wanted, each with what it holds of the node. */
   readonly #active = new Map<string, { grants?: Grants; survivor?: Launched; cores?: number }>();
   #seenAtMs = Number.NEGATIVE_INFINITY;
@@ -85,6 +89,8 @@ export class DockerEngine implements Engine {
   constructor(options: DockerEngineOptions) {
     const api = new DockerApi(options.dockerSockets ?? []);
     this.#options = options;
+    this.#files = new SystemFiles(options.systemRoot);
+    this.#memory = new MemoryGuard(api, this.#files, options.clock);
     this.#daemon = new DaemonWatch(api, options.logger);
     this.#containers = new Containers(api, sha256(options.directory).slice(0, 16));
     this.#collector = new ImageCollector({ ...options, api, daemon: this.#daemon });
@@ -203,7 +209,9 @@ export class DockerEngine implements Engine {
         containers: this.#containers,
         clock,
       };
-      return await watchContainer(run, watched).finally(async () => {
+      const isLimited = this.#daemon.current?.limits.memory ?? true;
+      const guarded = isLimited ? run : this.#memory.watch(run, id, cleanup);
+      return await watchContainer(guarded, watched).finally(async () => {
         if (run.signal.reason === SUSPENDED) return;
         await this.#sweeper.collect(id, executionId, resultsOf(run));
       });
