@@ -22,14 +22,13 @@ Tasks:
           Params:
             SourcePath: /var/spool/outbox
             ReadWrite: true
-            # A file goes once S3 has it. One that has changed since stays for the next night.
-            # Put only finished files here: a program that holds one open would write on into nothing.
+            # A file goes once S3 has it. One that is still being written stays for the next night.
             DeleteOncePublished: true
         Target: /outbox
     ResultPaths:
       - { Name: files, Path: /files }
     Resources:
-      Disk: 1GiB # Room for the copies. A run that finds more than this fails, and deletes nothing.
+      Disk: 1GiB # Room for the copies. More than this goes in several runs, one after the other.
     Publisher:
       Type: s3
       Params:
