@@ -13,6 +13,7 @@ import {
   withoutOutput,
 } from "../settings/options.ts";
 import { addVersions } from "./rollout.ts";
+import { addTrigger } from "./trigger.ts";
 
 const bidCommands = () => import("../commands/bids.ts");
 const jobCommands = () => import("../commands/job.ts");
@@ -27,9 +28,7 @@ export function addJob(job: Command): void {
   addBids(job);
   addVersions(job);
   addPlaces(job);
-  command(job, "trigger <job>", "Show what a job's trigger has done, and when it fires next", [
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await import("../commands/watching.ts")).showTrigger(id, flags));
+  addTrigger(job);
 }
 
 function addBasics(job: Command): void {
