@@ -14,8 +14,8 @@ export interface Publication {
   stdout?: { size: number; read(): AsyncIterable<Uint8Array> };
   /** Where to note how far an upload has come. It lasts until the run is delivered. */
   workspace: string;
-  /** Its sources are deleted once it is stored, so no later result may replace it. */
-  isOnlyCopy: boolean;
+  /** Under the key that the job gives, another run could overwrite this result. */
+  needsOwnKey: boolean;
   facts: KeyFacts;
   blobs: BlobClient;
   signal: AbortSignal;

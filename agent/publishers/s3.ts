@@ -30,7 +30,7 @@ export function s3Publisher(access: S3Access, persevere: Persevere): Publisher<S
     async publish(params, publication) {
       const { bucket, signer } = openBucket(access, params);
       const common = { ...publication, bucket, persevere };
-      const template = publication.isOnlyCopy ? uniqueKey(params) : params.Key;
+      const template = publication.needsOwnKey ? uniqueKey(params) : params.Key;
       const key = expandKey(template, publication.facts).replace(/^\/+|\/+$|\/(?=\/)/g, "");
       // The region is read last: the server may have corrected it.
       const at = (Key: string): Record<string, string> => ({

@@ -12,8 +12,8 @@ import {
 import { bytesOf, STDOUT } from "../../core/model/frames.ts";
 import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import { credentialsOf } from "../../core/model/references.ts";
+import { needsOwnKey } from "../../core/model/schema/result-checks.ts";
 import type { LocalPublisherParams } from "../../core/model/storage.ts";
-import { deletesInputs } from "../../core/model/task.ts";
 import { treeEntries } from "../../core/platform/archive.ts";
 import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
 import { Turns } from "../../core/platform/turns.ts";
@@ -87,7 +87,7 @@ export class Courier {
       tree: sealed.tree && join(workspace, sealed.tree),
       stdout: outcome.failure ? undefined : stdoutOf(sealed, workspace),
       workspace,
-      isOnlyCopy: deletesInputs(taskOf(assignment)),
+      needsOwnKey: needsOwnKey(assignment.spec),
       facts: {
         ...execution,
         partition,

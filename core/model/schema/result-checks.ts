@@ -1,6 +1,6 @@
 import type { JobSpec } from "../job-spec.ts";
 import { isEndless, isPerNode } from "../job-spec.ts";
-import { isUniqueKey, placeholdersIn, uniqueKey } from "../key-template.ts";
+import { isUniqueKey, labelsIn, placeholdersIn, uniqueKey } from "../key-template.ts";
 import { wrongField } from "../problems.ts";
 import type { LocalPublisherParams, S3PublisherParams } from "../storage.ts";
 import { deletesInputs } from "../task.ts";
@@ -28,12 +28,21 @@ export function checkDeletion(spec: JobSpec): void {
     );
 }
 
+/** Whether the execution's ID is added to its S3 key, because a result would otherwise be lost. */
+export function needsOwnKey(spec: JobSpec): boolean {
+  const s3 = s3Of(spec);
+  if (!s3) return false;
+  // Labels may well tell the nodes apart, and plain files go by their own names.
+  const isOneArchive = s3.Encoding === "gzip" && labelsIn(s3.Key).length === 0;
+  return deletesInputs(spec.Tasks[0]) || (isOneArchive && isShared(spec, s3));
+}
+
 export function resultWarnings(spec: JobSpec): string[] {
   const s3 = s3Of(spec);
   if (!s3) return [];
-  if (deletesInputs(spec.Tasks[0]))
+  if (needsOwnKey(spec))
     return [
-      `It deletes its sources, so its results go to ${uniqueKey(s3)}, where no later run can overwrite them. ${OWN_KEY_HINT}`,
+      `Its results go to ${uniqueKey(s3)}, so that no other run can overwrite them. ${OWN_KEY_HINT}`,
     ];
   // Plain files go by their own names, and a trigger may well mean to renew those.
   return isShared(spec, s3) || (s3.Encoding === "gzip" && isReused(spec, s3))
