@@ -35,6 +35,9 @@ test.for(SAMPLES)("%s is restored whole", async (sample) => {
   await expect.poll(() => api.logs("result")).toBe("hello\n");
   // The backup and the restore have each added to the audit log.
   const { audit, ...before } = storedIn(repliesIn(sample));
+  // A restore also passes over the slots that a job which runs at most once may have used since.
+  const { Job: nightly } = before["jobs/nightly?include=executions,history"];
+  Object.assign(nightly, { Revision: expect.any(Number), ModifyTime: expect.any(Number) });
   const after = await repliesOf(api);
   expect(after).toMatchObject(before);
   expect(after.audit.Items).toEqual(expect.arrayContaining(audit.Items));
