@@ -32,7 +32,7 @@ export interface Supervision {
 /** Has an engine run a task, within its limits on time and output, and sends its log as it grows. */
 export async function execute(
   engine: Pick<Engine, "run">,
-  run: Omit<EngineRun, "write">,
+  run: Omit<EngineRun, "write" | "rotation">,
   { assignment, log, blobs, clock, ranMs, secrets, isMetered }: Supervision,
 ): Promise<Ending> {
   const { task, signal } = run;
@@ -55,10 +55,17 @@ export async function execute(
     const exit = await engine.run({
       ...run,
       signal: killer.signal,
+      rotation: log.rotation,
       write(stream, bytes, options) {
         try {
-          log.write(stream, masks[stream].push(bytes));
-          if (options?.standsAlone) log.closeFrame();
+          const masked = masks[stream].push(bytes);
+          // A replay from this cursor would lack the start of a secret that a mask holds back.
+          const isHeld = masks[STDOUT].isHolding || masks[STDERR].isHolding;
+          log.write(
+            stream,
+            masked,
+            options && isHeld ? { ...options, cursor: undefined } : options,
+          );
           shipper.notice();
         } catch (error) {
           killer.abort(error);
@@ -75,9 +82,9 @@ export async function execute(
     const isTrap = error instanceof RunError && error.failure.code === "Trap";
     throw isTrap && firstDenial ? new RunError("Trap", error.message, `${firstDenial}.`) : error;
   } finally {
-    shipper.close();
     timeout.clear();
     signal.removeEventListener("abort", onStop);
+    await shipper.close();
   }
 }
 

@@ -1,10 +1,14 @@
-import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import { Alarm, type Clock, withDeadline } from "../../core/platform/clock.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import { type BlobClient, CHUNK_BYTES_MAX } from "../link/blob-client.ts";
 import type { RunLog } from "./run-log.ts";
 
 /** A run that ends sooner sends no request at all. */
 const SHIP_INTERVAL_MS = 200;
+
+/** A service's log has no end at which to send it whole, so a refusal must not be final. */
+const RETRY_MS = 60_000;
+const LAST_OUTPUT_MS_MAX = 2000;
 
 /** A request costs far more than a line, so on a metered link an older run ships more seldom. */
 const METERED = { shareOfAge: 0.1, intervalMsMax: 300_000 };
@@ -14,9 +18,10 @@ export class LogShipper {
   readonly #log: RunLog;
   readonly #upload: UploadRef;
   readonly #blobs: BlobClient;
+  readonly #clock: Clock;
   readonly #alarm: Alarm;
   readonly #intervalMs: () => number;
-  /** Set while a request is under way, and for good once one has been refused. */
+  /** Set while a request is under way, or waits to be tried again. */
   #request: AbortController | undefined;
   #offset = 0;
 
@@ -24,6 +29,7 @@ export class LogShipper {
     this.#log = log;
     this.#upload = upload;
     this.#blobs = blobs;
+    this.#clock = clock;
     this.#alarm = new Alarm(clock);
     const startMs = clock.monotonicMs();
     this.#intervalMs = () => {
@@ -37,9 +43,14 @@ export class LogShipper {
       this.#alarm.set(this.#intervalMs(), () => this.#ship());
   }
 
-  close(): void {
+  /** Stops. If the disk could not take the log, this is the only chance to send its last lines. */
+  async close(): Promise<void> {
     this.#alarm.clear();
     this.#request?.abort();
+    if (!this.#log.isUnsaved) return;
+    await withDeadline(this.#clock, { afterMs: LAST_OUTPUT_MS_MAX }, async (signal) => {
+      while (this.#offset < this.#log.size) await this.#sendNext(signal);
+    }).catch(() => {});
   }
 
   async #ship(): Promise<void> {
@@ -47,16 +58,23 @@ export class LogShipper {
     const { signal } = this.#request;
     try {
       for (let isBehind = true; isBehind; ) {
-        const bytes = this.#log.read(this.#offset, CHUNK_BYTES_MAX);
-        this.#offset = await this.#blobs.append(this.#upload, this.#offset, bytes, signal);
-        signal.throwIfAborted();
-        isBehind = this.#log.size - this.#offset >= CHUNK_BYTES_MAX;
+        const hasMoved = await this.#sendNext(signal);
+        isBehind = hasMoved && this.#log.size - this.#offset >= CHUNK_BYTES_MAX;
       }
     } catch {
-      // Live logs are a courtesy. The whole log is delivered when the run ends.
+      if (!signal.aborted) this.#alarm.set(RETRY_MS, () => this.#ship());
       return;
     }
     this.#request = undefined;
     if (this.#offset < this.#log.size) this.notice();
+  }
+
+  /** Says whether the orchestrator now wants another offset. */
+  async #sendNext(signal: AbortSignal): Promise<boolean> {
+    const wanted = this.#offset;
+    const { offset, bytes, place } = this.#log.read(wanted, CHUNK_BYTES_MAX);
+    this.#offset = await this.#blobs.append(this.#upload, offset, bytes, signal, place);
+    signal.throwIfAborted();
+    return this.#offset !== wanted;
   }
 }

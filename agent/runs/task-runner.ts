@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { messageOf } from "../../core/model/errors.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
 import { type Failure, failureOf } from "../../core/model/failure.ts";
+import { isEndless } from "../../core/model/job-spec.ts";
 import type { Task } from "../../core/model/task.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
@@ -20,7 +21,8 @@ import { environmentOf } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
 import { MountGuard } from "./mount-guard.ts";
 import type { Staging } from "./mounts.ts";
-import { RunLog } from "./run-log.ts";
+import { RotatingLog } from "./rotating-log.ts";
+import type { RunLog } from "./run-log.ts";
 import { type Sealed, type SealOptions, sealRun } from "./seal-run.ts";
 import {
   type RunStagingContext,
@@ -29,6 +31,7 @@ import {
   stagedEarlier,
   stageRun,
 } from "./stage-run.ts";
+import { WholeLog } from "./whole-log.ts";
 
 export interface TaskRunnerOptions extends Platform, StagingOptions, SealOptions {
   workDirectory: string;
@@ -95,7 +98,7 @@ export class TaskRunner {
     const { notify } = reporters;
     const { node, addresses, blobs, clock, triggers, meter, outbound } = this.#options;
     const workspace = new Workspace(this.#directoryOf(executionId));
-    const log = new RunLog(workspace);
+    const log = logFor(given, workspace, this.adopts(executionId));
     workspace.hold(log);
     const gate = new Gate(taskOf(given).Network, addresses, notify, meter?.add, outbound);
     if (meter) workspace.hold(meter.follow(() => gate.countOpenSockets()));
@@ -247,6 +250,15 @@ export class TaskRunner {
       ? stagedEarlier(context)
       : stageRun(assignment, engine, { ...this.#options, ...reporters }, context);
   }
+}
+
+function logFor(assignment: Assignment, workspace: Workspace, isTakenOver: boolean): RunLog {
+  const { spec, firing, execution } = assignment;
+  if (firing || !isEndless(spec)) return new WholeLog(workspace);
+  // Stdout that waits to be published over MQTT must not be trimmed for the job's later runs.
+  const publishesStdout = !spec.Trigger && taskOf(assignment).Publisher.Type === "mqtt";
+  const group = publishesStdout ? execution.executionId : execution.jobId;
+  return new RotatingLog(workspace, { group, isTakenOver });
 }
 
 function ignore(): void {}

@@ -19,6 +19,10 @@ export class Mask {
     return Buffer.concat([mask.push(Buffer.from(text)), mask.flush()]).toString();
   }
 
+  get isHolding(): boolean {
+    return this.#held.length > 0;
+  }
+
   /** Holds back an end that may be the start of a secret. */
   push(chunk: Uint8Array): Uint8Array {
     if (this.#secrets.length === 0) return chunk;

@@ -111,7 +111,7 @@ test("a task's connection counts while it is open, and once", async () => {
 test("on a metered link, a day of a line each second takes a few hundred requests", async () => {
   const time = new VirtualTime();
   const { clock } = new Life(time);
-  const log = { size: 0, read: (offset) => new Uint8Array(log.size - offset) };
+  const log = { size: 0, read: (offset) => ({ offset, bytes: new Uint8Array(log.size - offset) }) };
   const sent = [];
   const blobs = {
     async append(_upload, offset, { length }) {

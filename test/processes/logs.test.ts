@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { gate } from "../support/api.ts";
+import { cableTo } from "../support/cable.ts";
 import { scratch } from "../support/environment.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin, fixedPorts, serve } from "../support/processes.ts";
@@ -65,6 +66,31 @@ test.for([
     expect(await fleet.hub.api.logs(id, "?offset=6")).toBe(expected.slice(6));
   },
 );
+
+test("a follower with --tail misses nothing that is printed while it reconnects", async () => {
+  const fleet = await pair();
+  const { api } = fleet.hub;
+  const script = ["echo old", "repeat 9999 await gate/# ; echo #"];
+  const id = await fleet.submit(script, { Type: "service" });
+  await expect.poll(() => api.logs(id)).toBe("pi: old\n");
+  const cable = await cableTo(api.url);
+  const follower = dunlin(["job", "logs", "-f", "--tail", id, "--api", cable.url]);
+  let count = 0;
+  const printAnother = () => {
+    fleet.barrier.open(String(count++));
+    return follower.stdout;
+  };
+  await expect.poll(printAnother, { interval: 100 }).not.toBe("");
+
+  cable.cut({ isSilent: false });
+  printAnother();
+  const last = `pi: ${count - 1}\n`;
+  await expect.poll(() => api.logs(id)).toContain(last);
+  cable.mend();
+  await follower.prints(new RegExp(last));
+  expect(follower.stdout).not.toContain("old");
+  expect((await api.logs(id)).slice(-follower.stdout.length)).toBe(follower.stdout);
+});
 
 test("what a service printed in each of its runs while offline arrives once and in order", async () => {
   const fleet = await pair();

@@ -1,0 +1,36 @@
+import { encodeFrame, FRAME_HEADER_BYTES, type Stream } from "../../core/model/frames.ts";
+
+/** Joins consecutive writes to one stream into one frame, so that short writes share a header. */
+export class FrameJoiner {
+  readonly #onFrame: (frame: Buffer) => void;
+  #growing: { stream: Stream; parts: Uint8Array[] } | undefined;
+  #bytes = 0;
+
+  constructor(onFrame: (frame: Buffer) => void) {
+    this.#onFrame = onFrame;
+  }
+
+  /** The size of the frame that is still growing, with its header. */
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  add(stream: Stream, bytes: Uint8Array): void {
+    if (bytes.length === 0) return;
+    if (this.#growing?.stream !== stream) {
+      this.flush();
+      this.#growing = { stream, parts: [] };
+      this.#bytes = FRAME_HEADER_BYTES;
+    }
+    this.#growing.parts.push(bytes);
+    this.#bytes += bytes.length;
+  }
+
+  flush(): void {
+    if (!this.#growing) return;
+    const { stream: type, parts } = this.#growing;
+    this.#growing = undefined;
+    this.#bytes = 0;
+    this.#onFrame(encodeFrame({ type, bytes: Buffer.concat(parts) }));
+  }
+}

@@ -1,0 +1,114 @@
+import { appendFileSync, closeSync, openSync, readSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { RunOutput } from "../../core/model/execution.ts";
+import { RunError } from "../../core/model/failure.ts";
+import {
+  FRAME_HEADER_BYTES,
+  LOG_BYTES_MAX,
+  OUTPUT_BYTES_MAX,
+  type Stream,
+} from "../../core/model/frames.ts";
+import { OutputSummary } from "../../core/model/output-summary.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+import type { Workspace } from "../disk/workspace.ts";
+import type { BlobFile } from "../link/blob-client.ts";
+import { FrameJoiner } from "./frame-joiner.ts";
+import { sealFile } from "./result-files.ts";
+import { BUFFERED_BYTES_MAX, type LogRead, type RunLog } from "./run-log.ts";
+
+export const WHOLE_LOG_NAME = "log";
+
+/** The log of a run whose output is its result. None of it is dropped, so it has a limit. */
+export class WholeLog implements RunLog {
+  readonly path: string;
+  readonly isUnsaved = false;
+  readonly #workspace: Workspace;
+  readonly #summary = new OutputSummary();
+  /** The log is the file, then the frames in memory, then the frame that is still growing. */
+  #fd: number | undefined;
+  #fileBytes = 0;
+  #frames: Buffer[] = [];
+  #framedBytes = 0;
+  readonly #joiner = new FrameJoiner((frame) => {
+    this.#frames.push(frame);
+    this.#framedBytes += frame.length;
+  });
+  /** Why the file was given up. */
+  #loss: unknown;
+
+  constructor(workspace: Workspace) {
+    this.#workspace = workspace;
+    this.path = join(workspace.root, WHOLE_LOG_NAME);
+  }
+
+  get size(): number {
+    return this.#framedBytes + this.#joiner.bytes;
+  }
+
+  /** Keeps what fits. @throws a {@link RunError} if that was not all of it. */
+  write(stream: Stream, bytes: Uint8Array, options?: { standsAlone: boolean }): void {
+    if (this.#loss) throw this.#loss;
+    const freeBytes = Math.min(
+      OUTPUT_BYTES_MAX - this.#summary.totalBytes,
+      LOG_BYTES_MAX - FRAME_HEADER_BYTES - this.size,
+    );
+    const kept = bytes.subarray(0, Math.max(0, freeBytes));
+    this.#summary.add({ type: stream, bytes: kept });
+    this.#joiner.add(stream, kept);
+    if (options?.standsAlone) this.#joiner.flush();
+    if (this.size - this.#fileBytes > BUFFERED_BYTES_MAX) this.#spill();
+    if (kept.length === bytes.length) return;
+    throw new RunError(
+      "OutputLimit",
+      `The task printed more than ${formatBytes(OUTPUT_BYTES_MAX)}`,
+      "Write bulk output to a directory in ResultPaths.",
+    );
+  }
+
+  read(offset: number, lengthMax: number): LogRead {
+    if (this.#loss) throw this.#loss;
+    this.#joiner.flush();
+    if (this.#fd === undefined || offset >= this.#fileBytes) {
+      const start = offset - this.#fileBytes;
+      return { offset, bytes: Buffer.concat(this.#frames).subarray(start, start + lengthMax) };
+    }
+    const buffer = Buffer.allocUnsafe(Math.min(lengthMax, this.#fileBytes - offset));
+    const length = readSync(this.#fd, buffer, 0, buffer.length, offset);
+    return { offset, bytes: buffer.subarray(0, length) };
+  }
+
+  async finish(): Promise<RunOutput> {
+    this.#joiner.flush();
+    const summary = this.#summary;
+    return summary.toOutput(summary.fitsReport ? Buffer.concat(this.#frames) : undefined);
+  }
+
+  async seal(): Promise<BlobFile | undefined> {
+    if (this.#loss) throw this.#loss;
+    if (this.#summary.fitsReport) return undefined;
+    this.#spill();
+    return sealFile(this.path);
+  }
+
+  close(): void {
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+  }
+
+  /** Synchronous, which is what holds a task back to the speed of the disk. */
+  #spill(): void {
+    this.#joiner.flush();
+    this.#fd ??= openSync(this.#workspace.pathOf(WHOLE_LOG_NAME), "w+");
+    try {
+      appendFileSync(this.#fd, Buffer.concat(this.#frames));
+    } catch (error) {
+      // It ends within a frame now, and may be what has filled the disk.
+      this.#loss = error;
+      rmSync(this.path, { force: true });
+      this.close();
+      throw error;
+    }
+    this.#frames = [];
+    this.#fileBytes = this.size;
+  }
+}
