@@ -116,7 +116,7 @@ function addBasics(job: Command): void {
     ...jobOptions(),
   ]).action(async (flags) => (await undownloadedCommands()).listUndownloaded(flags));
 
-  command(job, "discard <job>", "Remove a job's undownloaded results for good", [
+  command(job, "discard-results <job>", "Remove a job's undownloaded results for good", [
     ...jobOptions(),
   ]).action(async (id, flags) => (await undownloadedCommands()).discardUndownloaded(id, flags));
 
