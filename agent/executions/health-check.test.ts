@@ -7,7 +7,7 @@ const SECOND = 1000;
 const CHECK_TIMEOUT_MS = 5000;
 
 /**
- * Checks a real server with default settings for ten minutes, on a clock that skips the waits.
+ * Checks a real server with default settings for four minutes, on a clock that skips the waits.
  * `statusAt` gives the status for a time in seconds, or nothing for a server that hangs.
  */
 async function watch(statusAt, { isOnTrial = true, ...check } = {}) {
@@ -19,7 +19,7 @@ async function watch(statusAt, { isOnTrial = true, ...check } = {}) {
     after(delayMs, callback) {
       const fire = () => {
         nowMs += delayMs;
-        if (nowMs > 600 * SECOND) stop.abort(new Error("It is still running"));
+        if (nowMs > 240 * SECOND) stop.abort(new Error("It is still running"));
         callback();
       };
       if (delayMs === CHECK_TIMEOUT_MS) timeOut = fire;
@@ -62,14 +62,14 @@ test("a task that passes once and then answers 500 is never healthy", async () =
 });
 
 test("a failed check starts HealthyAfter over, and a later short lapse ends nothing", async () => {
-  const isDown = (at) => at === 20 || (at > 200 && at < 230);
+  const isDown = (at) => at === 20 || (at > 100 && at < 130);
   expect(await watch((at) => (isDown(at) ? 503 : 200))).toEqual(["51s healthy", STILL_RUNNING]);
 });
 
 test("a task that hangs long after its start is ended, outside a rollout too", async () => {
-  expect(await watch((at) => at < 400 && 200, { isOnTrial: false })).toEqual([
+  expect(await watch((at) => at < 200 && 200, { isOnTrial: false })).toEqual([
     "30s healthy",
-    "435s The task failed its HTTP check for 30s: it did not answer within 5s",
+    "235s The task failed its HTTP check for 30s: it did not answer within 5s",
   ]);
 });
 
@@ -80,8 +80,8 @@ test("UnhealthyAfter gives a task longer to recover", async () => {
 
 test("a check that comes and goes fails a version on trial, and no other", async () => {
   const statusAt = (at) => (at % 10 === 5 ? 500 : 200);
-  expect(await watch(statusAt)).toEqual([
-    "335s The task never kept passing its HTTP check for 30s: it answered 500",
+  expect(await watch(statusAt, { Deadline: "1m" })).toEqual([
+    "95s The task never kept passing its HTTP check for 30s: it answered 500",
   ]);
-  expect(await watch(statusAt, { isOnTrial: false })).toEqual([STILL_RUNNING]);
+  expect(await watch(statusAt, { Deadline: "1m", isOnTrial: false })).toEqual([STILL_RUNNING]);
 });

@@ -1,9 +1,9 @@
 import type { Job, Rollout } from "../../core/model/job.ts";
-import { HEALTH_REPORTS, updatePolicyOf } from "../../core/model/rollout.ts";
+import { updatePolicyOf } from "../../core/model/rollout.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { listSome } from "../../core/model/wording.ts";
 import type { Draft } from "./draft.ts";
-import { inState, nameOf, type ShareProgress } from "./rollout-progress.ts";
+import { inState, judgesInFull, nameOf, type ShareProgress } from "./rollout-progress.ts";
 import { awaitsTally, lastRunAtMs, tallyOn } from "./rollout-tallies.ts";
 
 /** Where the stable version does not run, there is the least to lose. */
@@ -22,15 +22,13 @@ export function nextCanaries(
   shares: ShareProgress[],
   ready: ShareProgress[],
 ): ShareProgress[] {
-  const judgesInFull = (each: ShareProgress): number =>
-    Number(draft.node(nameOf(each))?.node.info.features?.includes(HEALTH_REPORTS) ?? false);
+  const isNewAgent = (each: ShareProgress): number =>
+    Number(judgesInFull(draft.node(nameOf(each))));
   const lastMessageMs = (each: ShareProgress): number =>
     hasTopic(job) ? (lastRunAtMs(draft, job, nameOf(each)) ?? 0) : 0;
   const ranked = ready.toSorted(
     (a, b) =>
-      byLeastToLose(a, b) ||
-      judgesInFull(b) - judgesInFull(a) ||
-      lastMessageMs(b) - lastMessageMs(a),
+      byLeastToLose(a, b) || isNewAgent(b) - isNewAgent(a) || lastMessageMs(b) - lastMessageMs(a),
   );
   const missing = updatePolicyOf(job.spec).Canary - inState(shares, "Healthy", "Idle").length;
   if (missing > 0) return ranked.slice(0, missing);

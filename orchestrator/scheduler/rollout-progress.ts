@@ -3,10 +3,10 @@ import type { Failure } from "../../core/model/failure.ts";
 import { needsOf } from "../../core/model/fit.ts";
 import { groupBy } from "../../core/model/group-by.ts";
 import type { Job, Rollout, ShareKey } from "../../core/model/job.ts";
-import { isUpToDate, jobAt } from "../../core/model/rollout.ts";
+import { HEALTH_REPORTS, isUpToDate, jobAt } from "../../core/model/rollout.ts";
 import { describeObstacles, type Obstacle, obstacleOn, surveyNodes } from "./candidates.ts";
 import { NEVER } from "./deadlines.ts";
-import type { Draft } from "./draft.ts";
+import type { Draft, NodeView } from "./draft.ts";
 import { attemptsByShare, turnsOf } from "./partitions.ts";
 import { isMovable, recheckAt, whyNotInPlaceOf } from "./replacement.ts";
 
@@ -81,7 +81,11 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
       return each === running && !each.update && !isChecked;
     };
     const view = nodeId === undefined ? undefined : draft.node(nodeId);
-    if (tries.some(isProof)) return at(rollout || view?.presence.connected ? "Healthy" : "Offline");
+    if (tries.some(isProof)) {
+      if (!rollout && !view?.presence.connected) return at("Offline");
+      const isCheckedOnce = isChecked && !judgesInFull(view);
+      return at("Healthy", isCheckedOnce ? "has an older agent, which checked it only once" : "");
+    }
 
     const state = hasItsTurn(share, attempts) ? "Starting" : "Waiting";
     if (view && !view.presence.connected) {
@@ -109,6 +113,10 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
       : obstacleOn(draft, view, job, needs, tries);
     return obstacle ? unable(obstacle) : at(state);
   });
+}
+
+export function judgesInFull(view: NodeView | undefined): boolean {
+  return view?.node.info.features?.includes(HEALTH_REPORTS) ?? false;
 }
 
 export function inState(

@@ -184,3 +184,20 @@ describe("a canary whose agent reports healthy without a run", () => {
     expect(states()[0]).toBe("Healthy");
   });
 });
+
+test("a first version with a check is healthy only once it has passed, and an older agent's pass is marked", () => {
+  const { state, now, submit, report } = bench({ new: {}, old: {} });
+  for (const { info } of state.nodes()) info.network = "all";
+  state.node("new").info.features = [HEALTH_REPORTS];
+  const task = { HealthCheck: { Type: "TCP" }, Network: { Ports: [{ Name: "web" }] } };
+  const { executions } = submit("app", 0.1, { Type: "daemon" }, task);
+  const after = (type) => {
+    for (const each of executions) report(each, { type, run: 1 });
+    return explainRollout(state, "app", now).map((each) => `${each.state} ${each.reason}`.trim());
+  };
+  expect(after("started")).toEqual(["Starting", "Starting"]);
+  expect(after("healthy")).toEqual([
+    "Healthy",
+    "Healthy has an older agent, which checked it only once",
+  ]);
+});

@@ -580,31 +580,32 @@ describe("after the last wave", () => {
 });
 
 describe("a version with a trigger", () => {
-  const HOURLY = { ...GOOD, ms: SECOND, Trigger: { Cron: "0 * * * *" } };
-  const OFTEN = { ...HOURLY, Trigger: { Cron: "*/20 * * * * *" } };
+  const Timeouts = { ExecutionTimeout: 120 };
+  const RARE = { ...GOOD, ms: SECOND, Timeouts, Trigger: { Cron: "*/15 * * * *" } };
+  const OFTEN = { ...RARE, Trigger: { Cron: "*/20 * * * * *" } };
 
   test("waits for its canary's first run and says so, and then passes quiet nodes", async () => {
-    const { fleet, id, pass, progress } = await fleetRunning(3, HOURLY);
-    await fleet.submit({ ...HOURLY, ms: 2 * SECOND });
-    await pass(50 * MINUTE);
+    const { fleet, id, pass, progress } = await fleetRunning(3, RARE);
+    await fleet.submit({ ...RARE, ms: 2 * SECOND });
+    await pass(14 * MINUTE);
     expect(fleet.job(id).message).toBe(
-      "Running. The rollout of version 2 waits, because no run has succeeded yet on n0. The next run is at 2026-01-01T01:00:00.000Z",
+      "Running. The rollout of version 2 waits, because no run has succeeded yet on n0. The next run is at 2026-01-01T00:15:00.000Z",
     );
     const idle = "Idle has had no successful run yet";
     expect(progress()).toEqual([idle, "Waiting", "Waiting"]);
-    await pass(20 * MINUTE);
+    await pass(10 * MINUTE);
     expect([progress(), fleet.job(id).message]).toEqual([["Healthy", idle, idle], "Running"]);
-    await pass(60 * MINUTE);
+    await pass(7 * MINUTE);
     expect(progress()).toEqual(["Healthy", "Healthy", "Healthy"]);
   });
 
   test.each([
     ["fails", { exitCode: 1 }, "exited with code 1"],
-    ["hangs", { ms: 1e12 }, "time limit of 1h"],
+    ["hangs", { ms: 1e12 }, "time limit of 2m"],
   ])("is reverted if its first run comes late and %s", async (_, fault, reason) => {
-    const { fleet, id, pass } = await fleetRunning(3, HOURLY);
-    await fleet.submit({ ...HOURLY, ...fault });
-    await pass(125 * MINUTE);
+    const { fleet, id, pass } = await fleetRunning(3, RARE);
+    await fleet.submit({ ...RARE, ...fault });
+    await pass(18 * MINUTE);
     expect(fleet.job(id).revert.reason).toContain(reason);
     expect(fleet.executions(id).filter(({ jobVersion }) => jobVersion === 2)).toHaveLength(1);
   });
