@@ -13,7 +13,7 @@ import { Queue, type QueueTotals } from "./queue.ts";
 /** Changes wait this long for others to share their sync. Most messages are handled by then. */
 const COMMIT_DELAY_MS = 1000;
 /** Deleted blocks take up space until they are compacted, which is done after this much. */
-const COMPACT_AFTER_BYTES = 32 * MiB;
+const COMPACT_AFTER_BYTES = { usually: 32 * MiB, onceEmpty: 4 * MiB };
 const READ_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 
 export interface InputDetails {
@@ -68,6 +68,7 @@ export class JobQueues {
   #hasRecordChanged = false;
   #next: Deferred | undefined;
   #isCommitting = false;
+  #isCompacting = false;
   #uncompactedBytes = 0;
 
   constructor(options: JobQueuesOptions) {
@@ -152,18 +153,22 @@ export class JobQueues {
     ]);
     for (const { onCommitted } of parts) onCommitted();
     afterCommit();
-    this.#compactIfDue();
+    if (!this.#isCompacting) void this.#compactIfDue();
   }
 
   /** Everything that was written and is no longer in a queue has been deleted. */
-  #compactIfDue(): void {
+  async #compactIfDue(): Promise<void> {
     const liveBytes = this.#all.reduce((sum, { totals }) => sum + totals.bytes, 0);
     this.#uncompactedBytes = Math.max(this.#uncompactedBytes, liveBytes);
-    if (this.#uncompactedBytes - liveBytes < COMPACT_AFTER_BYTES) return;
+    const dueBytes = COMPACT_AFTER_BYTES[liveBytes > 0 ? "usually" : "onceEmpty"];
+    if (this.#uncompactedBytes - liveBytes < dueBytes) return;
     this.#uncompactedBytes = liveBytes;
+    this.#isCompacting = true;
     // A compaction that fails is made up for by the next one.
     for (const { keysRead } of this.#all)
-      this.#options.journal.store.compact?.(...keysRead).catch(() => {});
+      await this.#options.journal.store.compact?.(...keysRead).catch(() => {});
+    this.#isCompacting = false;
+    await this.#compactIfDue();
   }
 
   async #read<T>(attempt: () => Promise<T>): Promise<T | undefined> {

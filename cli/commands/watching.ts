@@ -3,7 +3,6 @@ import type { FleetEvent } from "../../orchestrator/feed/events.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import { formatTime, print, remark } from "../terminal/print.ts";
-import { table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 
 interface EventFlags extends ClientFlags {
@@ -13,8 +12,6 @@ interface EventFlags extends ClientFlags {
   kind?: string;
   after?: string;
 }
-
-const FAILURES_SHOWN_MAX = 10;
 
 const REMARKS = {
   open: "Watching.",
@@ -73,27 +70,4 @@ export async function showSigningKey(
 ): Promise<void> {
   const Key = await clientFor(flags).signingKey({ Fleet: flags.fleet, Rotate: flags.rotate });
   answer(flags, { Key }, Key);
-}
-
-export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
-  const tallies = await clientFor(flags).trigger(id);
-  const time = (at: string | undefined): string => (at ? formatTime(at) : "-");
-  printList(flags, tallies, {
-    none: "No node has it armed.",
-    header: ["FIRED BY", "RUNS", "FAILED", "DROPPED", "LAST RUN", "NEXT RUN"],
-    rowOf: ({ NodeID, Runs, Failed, Dropped, LastRun, NextRun, WaitsBecause }) => [
-      NodeID || "the orchestrator",
-      ...[Runs, Failed, Dropped].map(String),
-      time(LastRun),
-      WaitsBecause ? `waits, since ${WaitsBecause}` : time(NextRun),
-    ],
-  });
-  const failures = tallies
-    .flatMap(({ NodeID, Failures }) =>
-      Failures.map(({ Time, Message }) => [formatTime(Time), NodeID, Message]),
-    )
-    .sort()
-    .slice(-FAILURES_SHOWN_MAX);
-  if (flags.output === "table" && failures.length > 0)
-    print("", "Latest failures", ...table(failures, "  "));
 }

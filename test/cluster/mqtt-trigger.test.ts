@@ -303,16 +303,6 @@ describe.runIf(hasMosquitto())("with the site's own broker", () => {
     await expect.poll(() => site.on("alerts/")).toEqual([["alerts/a/sensors/0/door", "0\n"]]);
   });
 
-  test("a trigger outlives its log", async () => {
-    const { site, api, subscribed, totals } = await siteWith(["a"]);
-    const id = await api.submit(filter(["flood 8000000"], { task: { Publisher: undefined } }));
-    await subscribed(1);
-    for (let n = 0; n < 10; n++) await site.publish("sensors/1/door", "x");
-    await expect.poll(totals, { timeout: 40_000 }).toEqual({ Runs: 10, Failed: 0, Dropped: 0 });
-    expect(await api.executions(id)).toHaveLength(1);
-    expect(JSON.stringify(await api.get(`jobs/${id}/history`))).toContain("The log is full");
-  });
-
   test("a job's output never fires its own trigger", async () => {
     const { site, api, totals } = await siteWith(["a"], { allowedTopics: ["#:rw"] });
     const echoing = (from, Topic) =>

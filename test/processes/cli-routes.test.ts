@@ -72,6 +72,12 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect(await json("job stop app")).toHaveProperty("EvaluationID");
   await api.submit(wasmJob(HELLO, [], { Name: "yearly", Trigger: { Cron: "0 0 1 1 *" } }));
   expect(await json("job trigger yearly")).toMatchObject([{ Runs: 0 }]);
+  const Trigger = { Cron: "0 0 1 1 *" };
+  await api.submit(wasmJob(HELLO, [], { Name: "each", Type: "daemon", Trigger }));
+  expect(await json("job failed each")).toEqual([]);
+  for (const action of ["replay", "discard"])
+    expect(await json(`job ${action} each`)).toEqual({ Items: [], Missing: [] });
+  await json("job stop each");
 
   expect(await json("queue set team --weight 2")).toMatchObject({ Name: "team", Weight: 2 });
   expect((await json("queue list")).Items).toHaveLength(2);
