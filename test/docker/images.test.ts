@@ -47,10 +47,10 @@ describe.skipIf(!hasDocker())("When Docker's own disk runs low", () => {
     appendFileSync(filler(), Buffer.alloc(bavail * bsize - leftMiB * MiB));
   }
 
-  async function start(...images) {
+  async function start(images, socket = docker.socket) {
     for (const name of images) docker.publish(nameOf(name));
     const clock = clockWithChecks();
-    const settings = { clock, dockerSockets: [docker.socket], allowedAddresses: ["127.0.0.1"] };
+    const settings = { clock, dockerSockets: [socket], allowedAddresses: ["127.0.0.1"] };
     const cluster = await clusterOf({ pi: settings });
     const jobWith = (name, script, more) =>
       dockerJob(script, { params: { Image: nameOf(name) }, ...more });
@@ -88,7 +88,7 @@ describe.skipIf(!hasDocker())("When Docker's own disk runs low", () => {
 
   test("the agent removes what it pulled, even before a restart, and nothing that is the owner's", async () => {
     const owners = ["before", "container", "pulled-again", "tagged"];
-    const { use, restart, leaves } = await start(...owners, "unused");
+    const { use, restart, leaves } = await start([...owners, "unused"]);
     docker.cli("pull", nameOf("before"));
     for (const name of [...owners, "unused"]) await use(name);
     docker.cli("create", nameOf("container"));
@@ -102,7 +102,7 @@ describe.skipIf(!hasDocker())("When Docker's own disk runs low", () => {
 
   test("it keeps a service's image and those that a revert needs, until the service stops", async () => {
     const versions = ["v1", "v2", "v3", "v4"];
-    const { api, jobWith, use, leaves } = await start(...versions, "last");
+    const { api, jobWith, use, leaves } = await start([...versions, "last"]);
     const app = { Name: "app", Type: "daemon", Update: { HealthyAfter: "10ms" } };
     for (const name of versions) {
       await api.submit(jobWith(name, "trap exit TERM; cat /name; echo; sleep 999 & wait", app));
@@ -116,7 +116,7 @@ describe.skipIf(!hasDocker())("When Docker's own disk runs low", () => {
   });
 
   test("it keeps the image of a trigger that has no container just now", async () => {
-    const { api, jobWith, use, leaves } = await start("yearly", "once");
+    const { api, jobWith, use, leaves } = await start(["yearly", "once"]);
     const Trigger = { Cron: "0 0 29 2 *" };
     await api.submit(jobWith("yearly", "true", { Type: "daemon", Trigger }));
     await expect.poll(present).toEqual(["yearly"]);
@@ -126,7 +126,7 @@ describe.skipIf(!hasDocker())("When Docker's own disk runs low", () => {
   });
 
   test("a pull makes room for itself, but removes nothing while there is enough", async () => {
-    const { use, clock } = await start("first", "second", "third");
+    const { use, clock } = await start(["first", "second", "third"]);
     await use("first");
     clock.skip(HOUR_MS);
     await use("second");
@@ -136,5 +136,22 @@ describe.skipIf(!hasDocker())("When Docker's own disk runs low", () => {
     fill(1);
     await use("third");
     expect(present()).not.toContain("first");
+  });
+
+  test("a pull that fills the disk all the same is tried again, once unneeded images have gone", async () => {
+    let isTight = false;
+    const socket = docker.front({
+      async "/images/create"(response, ask) {
+        if (!isTight || !present().includes("old")) return (await ask()).pipe(response);
+        response.end(JSON.stringify({ error: "write /layer: no space left on device" }));
+      },
+    });
+    const { use, clock } = await start(["old", "large"], socket);
+    await use("old");
+    await expect.poll(docker.containers).toEqual([]);
+    clock.skip(HOUR_MS);
+    isTight = true;
+    await use("large");
+    expect(present()).toEqual(["large"]);
   });
 });
