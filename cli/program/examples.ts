@@ -36,7 +36,7 @@ const EXAMPLES = [
   "dunlin job trigger nightly",
   "dunlin job failed filter --node pi-7",
   "dunlin job replay filter",
-  "dunlin job discard filter --node pi-7",
+  "dunlin job discard-failed filter --node pi-7",
   "dunlin job move train --ahead-of eval",
   "dunlin job move train --priority 20",
   "dunlin job preempt train --reason 'the demo needs the GPU'",

@@ -20,7 +20,7 @@ export function addTrigger(job: Command): void {
     ...jobOptions(),
   ]).action(async (id, flags) => (await commands()).changeFailed("replay", id, flags));
 
-  command(job, "discard <job>", "Delete a trigger's failed messages", [
+  command(job, "discard-failed <job>", "Delete a trigger's failed messages", [
     nodeOption(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await commands()).changeFailed("discard", id, flags));

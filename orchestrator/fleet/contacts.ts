@@ -60,7 +60,7 @@ export class Contacts {
   ended(transaction: Transaction, keyId: string, how: Ending["how"], presence: Presence): void {
     if (!transaction.state.nodeWithKey(keyId)) return;
     const { sinceMs: atMs, heardAtMs, vitals } = presence;
-    const ending = { how, atMs, heardAtMs, vitals: vitals && { ...vitals, tallies: undefined } };
+    const ending = { how, atMs, heardAtMs, vitals };
     this.#put(transaction, keyId, { ...this.of(keyId), ending });
   }
 

@@ -75,7 +75,7 @@ test("every route is reached by a command, and each command answers in JSON", {
   const Trigger = { Cron: "0 0 1 1 *" };
   await api.submit(wasmJob(HELLO, [], { Name: "each", Type: "daemon", Trigger }));
   expect(await json("job failed each")).toEqual([]);
-  for (const action of ["replay", "discard"])
+  for (const action of ["replay", "discard-failed"])
     expect(await json(`job ${action} each`)).toEqual({ Items: [], Missing: [] });
   await json("job stop each");
 

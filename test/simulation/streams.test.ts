@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { STOPPED_KEPT_MS } from "../../agent/streams/streams.ts";
+import { talliesOf } from "../../orchestrator/api/tallies.ts";
 import { relayFleet, runStreamStorm } from "./stream-storm.ts";
 
 const SECOND = 1000;
@@ -182,6 +183,17 @@ test("a cron trigger's output outlasts the broker's absence and a power cut", as
   await fleet.time.advance(10 * SECOND);
   expect(site.received).toHaveLength(100);
   expect(site.received).toEqual(site.received.toSorted());
+});
+
+test("the counts of a node that is away outlast a restart of the orchestrator", async () => {
+  const { fleet, node, id, publish } = await relayFleet(1);
+  await publish(5);
+  await fleet.time.advance(MINUTE);
+  fleet.crash(node);
+  await fleet.time.advance(SECOND);
+  await fleet.reboot(fleet.hub);
+  const { writer, contacts } = fleet.orchestrator;
+  expect(talliesOf(writer.state, fleet.job(id), 0, contacts).get(node.id).runs).toBe(5);
 });
 
 test("a broker that has forgotten the session is reported", async () => {

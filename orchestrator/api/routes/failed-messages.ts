@@ -25,7 +25,7 @@ type Missing = FailedChangeReply["Missing"];
 
 /** The messages that a trigger's runs failed on. They stay on the nodes, which are asked for them. */
 export function failedMessageRoutes(add: AddRoute, services: Services): void {
-  const { records, writer, inquiries, now } = services;
+  const { records, writer, inquiries, contacts, now } = services;
 
   /** The job's ID, and the nodes to ask. A node that is named is asked even if it has reported no failure yet. */
   async function targetsOf(c: RouteContext): Promise<{ jobId: string; nodeIds: string[] }> {
@@ -39,7 +39,7 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
         "The job has stopped",
         "Start it again with `dunlin job rerun`. Its nodes keep its messages for a week.",
       );
-    const nodeIds = [...talliesOf(writer.state, job, now().wallMs)]
+    const nodeIds = [...talliesOf(writer.state, job, now().wallMs, contacts)]
       .filter(([nodeId, { queue }]) => (only ? nodeId === only : queue?.failed))
       .map(([nodeId]) => nodeId);
     return { jobId: job.id, nodeIds };

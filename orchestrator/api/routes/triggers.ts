@@ -10,7 +10,7 @@ import { talliesOf } from "../tallies.ts";
 import { failedMessageRoutes } from "./failed-messages.ts";
 
 export function triggerRoutes(add: AddRoute, services: Services): void {
-  const { records, writer, now } = services;
+  const { records, writer, contacts, now } = services;
   failedMessageRoutes(add, services);
   add("GET jobs/:id/trigger", {
     id: "getTrigger",
@@ -20,7 +20,7 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
     async handle(c) {
       const job = await jobParam(c, records);
       if (!job.spec.Trigger) throw invalid("The job has no Trigger", "See `dunlin job describe`.");
-      const all = [...talliesOf(writer.state, job, now().wallMs)].map(tallyView);
+      const all = [...talliesOf(writer.state, job, now().wallMs, contacts)].map(tallyView);
       const sum = (field: keyof TriggerReply["Totals"]): number =>
         all.reduce((total, each) => total + each[field], 0);
       const { items, token } = pageOf(all, pagingParams(c));
