@@ -12,6 +12,7 @@ import { hasEnded, type Job } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
 import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../core/model/log-places.ts";
+import { MiB } from "../../core/model/resources.ts";
 import { countedRuns, shareOf } from "../../core/model/shares.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { Watch } from "../state/watchers.ts";
@@ -20,6 +21,8 @@ import { LinePrefixer } from "./log-lines.ts";
 
 /** How long a follower waits for the last words of an execution that was stopped. */
 const LAST_WORDS_MS = 2000;
+/** Both sides read a rotated log again before its end is recorded, so a long one gets more time. */
+const LAST_WORDS_MS_PER_BYTE = 500 / MiB;
 
 export interface LogQuery {
   job: Job;
@@ -290,12 +293,15 @@ class RunTracker {
   }
 
   async waitForMore(): Promise<boolean> {
-    const awaitsLastWords = this.runs.some(({ state, output }) => state === "Cancelled" && !output);
-    if (!this.#query.follow || (this.#hasEnded && (!awaitsLastWords || this.#hasGivenUp)))
+    const stopped = this.runs.filter(({ state, output }) => state === "Cancelled" && !output);
+    if (!this.#query.follow || (this.#hasEnded && (stopped.length === 0 || this.#hasGivenUp)))
       return false;
 
     this.isSkipping = false;
-    this.#hasGivenUp = !(await this.#watch.changed(this.#hasEnded ? LAST_WORDS_MS : undefined));
+    const { logs } = this.#sources.blobs;
+    const bytes = stopped.reduce((most, each) => Math.max(most, logs.bytesOf(uploadOf(each))), 0);
+    const waitMs = this.#hasEnded ? LAST_WORDS_MS + bytes * LAST_WORDS_MS_PER_BYTE : undefined;
+    this.#hasGivenUp = !(await this.#watch.changed(waitMs));
     if (!this.#hasGivenUp) await this.refresh();
     return !this.#hasGivenUp;
   }
