@@ -1,9 +1,10 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { gate } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
+import { MiB } from "../support/disks.ts";
 import { dockerJob, hasDocker, useDocker } from "../support/docker.ts";
 import { mebibytesIn, outline, upTo, whenReceived, writeLines } from "../support/logs.ts";
 
@@ -81,6 +82,26 @@ describe.skipIf(!hasDocker())("a container's rotated log", () => {
     await service.withoutAgent(() => service.print("a"));
     await service.received("a");
     expect(await service.stop()).toEqual(["gap", upTo(52_000)]);
+  });
+
+  test("goes on after Docker's own disk was full, behind a marked gap", async () => {
+    execFileSync("mount", ["-t", "tmpfs", "-o", "size=4m", "tmpfs", dockerLogs()]);
+    onTestFinished(() => void execFileSync("umount", ["--lazy", dockerLogs()]));
+    const service = await printing({ a: [1, 10], b: [11, 2000], c: [2001, 2010], d: [2011, 2020] });
+    await service.print("a");
+    await service.received("a");
+    const filler = join(dockerLogs(), "filler");
+    expect(() => writeFileSync(filler, Buffer.alloc(4 * MiB))).toThrow("ENOSPC");
+    // This is more than a pipe holds, so Docker has met the full disk by the time that it is printed.
+    await service.print("b");
+    rmSync(filler);
+    for (const name of ["c", "d"]) {
+      await service.print(name);
+      await service.received(name);
+    }
+    const log = await service.stop();
+    expect([log[0], ...log.slice(-2)]).toEqual([expect.stringMatching(/^1-/), "gap", upTo(2020)]);
+    expect(Number.parseInt(log.at(-1), 10)).toBeLessThanOrEqual(2001);
   });
 
   test("has no unmarked gap when the container prints faster than the agent reads", async () => {

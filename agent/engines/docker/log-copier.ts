@@ -1,6 +1,7 @@
 import { STDERR, STDOUT } from "../../../core/model/frames.ts";
 import type { Clock } from "../../../core/platform/clock.ts";
 import type { EngineRun } from "../engine.ts";
+import { DockerRefusal } from "./api.ts";
 import type { Containers } from "./containers.ts";
 import type { StampedFrame } from "./log-frames.ts";
 
@@ -10,6 +11,8 @@ const NEWLINE = 0x0a;
 const TAIL_FRAMES = 1000;
 /** Docker adds this much to each frame, and has dropped none from a log below this size. */
 const STORED = { frameBytes: 26, wholeBytesMax: 30_000_000 };
+/** More frames than Docker's files hold. */
+const FRAMES_MAX = 2 ** 21;
 /** No container fills one of Docker's log files in less time. */
 const FILE_FILL_MS_MIN = 50;
 
@@ -48,14 +51,50 @@ export class LogCopier {
   }
 
   async copy(pass: Pass): Promise<void> {
-    const { rotation } = this.#run;
-    if (rotation && this.#isCursorUnique && (await this.#copyOnce(pass, TAIL_FRAMES))) return;
-    if ((await this.#copyOnce(pass)) || !rotation) return;
-    // Only a pass that is not followed is sure to have seen all of the log.
-    if (pass.follows) return this.copy({ ...pass, follows: false });
-    if (this.#cursor !== "" || this.#scannedBytes > STORED.wholeBytesMax) rotation.markGap();
+    if (!this.#run.rotation) return void (await this.#copyOnce(pass));
+    if (await this.#copyFromTail(pass)) return;
+    try {
+      await this.#catchUp(pass);
+      if (pass.follows && !(await this.#copyFromTail(pass))) await this.#copyOnce(pass);
+    } catch (error) {
+      if (!isUnreadable(error)) throw error;
+      await this.#copyPastDamage(pass);
+    }
+  }
+
+  async #copyFromTail(pass: Pass): Promise<boolean> {
+    return this.#isCursorUnique && unlessUnreadable(this.#copyOnce(pass, TAIL_FRAMES));
+  }
+
+  /** This never follows the log, since such a pass would not end if the cursor were gone. */
+  async #catchUp(pass: Pass, tail?: number): Promise<void> {
+    const once = { ...pass, follows: false };
+    if (await this.#copyOnce(once, tail)) return;
+    if (tail || this.#cursor !== "" || this.#scannedBytes > STORED.wholeBytesMax)
+      this.#run.rotation?.markGap();
     this.#cursor = undefined;
-    await this.#copyOnce(pass);
+    this.#isCursorUnique = false;
+    await this.#copyOnce(once, tail);
+  }
+
+  /**
+   * A full disk leaves half a record in Docker's log, and Docker can't read forwards past it. It can
+   * still count frames backwards from the end, so the copy goes on with as many as it can reach.
+   */
+  async #copyPastDamage(pass: Pass): Promise<void> {
+    const { id, containers } = this.#source;
+    const readFirst = async (tail: number): Promise<boolean> => {
+      for await (const _ of containers.logs(id, { ...pass, follows: false, tail })) return true;
+      return false;
+    };
+    let tail = 0;
+    for (let step = FRAMES_MAX / 2; step >= 1; step /= 2)
+      if (await unlessUnreadable(readFirst(tail + step))) tail += step;
+    if (tail === 0) return pass.isFinal ? this.#run.rotation?.markGap() : undefined;
+    // Output is missing even if none has been copied yet.
+    this.#cursor ??= "";
+    await this.#catchUp(pass, tail);
+    if (pass.follows) await this.#copyOnce(pass, tail);
   }
 
   /** Returns false if it did not find the cursor. */
@@ -102,6 +141,15 @@ export class LogCopier {
     if (type === STDOUT || type === STDERR)
       this.#run.write(type, bytes, { standsAlone: true, cursor });
   }
+}
+
+/** Docker began to answer, and then could not read its own log. */
+function isUnreadable(error: unknown): boolean {
+  return error instanceof DockerRefusal && error.status === 200;
+}
+
+function unlessUnreadable(attempt: Promise<boolean>): Promise<boolean> {
+  return attempt.catch((error: unknown) => (isUnreadable(error) ? false : Promise.reject(error)));
 }
 
 /** For a log that is always read from its true start. */
