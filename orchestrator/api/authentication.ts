@@ -4,8 +4,10 @@ import { DunlinError } from "../../core/model/errors.ts";
 import { isLoopback } from "../../core/model/hosts.ts";
 import { quote } from "../../core/model/wording.ts";
 import { type Caller, LOCAL } from "../access/caller.ts";
-import { remoteAddressOf } from "../http/forwarding.ts";
+import type { NetworkedNodes } from "../access/networked-nodes.ts";
+import { forwardedOf, remoteAddressOf } from "../http/forwarding.ts";
 import { limitsOf } from "../http/port-budget.ts";
+import { isOutsideContainers } from "../http/socket-owner.ts";
 import type { Env, RouteContext, Services } from "./context.ts";
 
 /** A proxy on this machine passes on requests that come from elsewhere. */
@@ -62,20 +64,22 @@ export function whileTokenLasts(
   });
 }
 
-async function callerOf(
-  { env: { incoming } }: RouteContext,
-  { apiTokens, trustsLoopback }: Services,
-): Promise<Caller> {
+async function callerOf({ env: { incoming } }: RouteContext, services: Services): Promise<Caller> {
   const { authorization } = incoming.headers;
   const token = authorization ? authorization.replace(/^Bearer +/i, "").trim() : NO_TOKEN;
-  return token === NO_TOKEN ? localCaller(incoming, trustsLoopback) : apiTokens.callerWith(token);
+  return token === NO_TOKEN
+    ? localCaller(incoming, services)
+    : services.apiTokens.callerWith(token);
 }
 
 /**
  * Being on this machine is a credential. A web page could borrow it from the user's browser, directly
  * (its Origin shows) or by DNS rebinding (its Host shows).
  */
-export function localCaller(request: IncomingMessage, trustsLoopback: boolean): Caller {
+export async function localCaller(
+  request: IncomingMessage,
+  { trustsLoopback, networkedNodes }: Services,
+): Promise<Caller> {
   const { headers } = request;
   const isLocal =
     isLoopback(remoteAddressOf(request)) && !PROXY_HEADERS.some((name) => name in headers);
@@ -101,5 +105,23 @@ export function localCaller(request: IncomingMessage, trustsLoopback: boolean): 
       "Call the API with curl or the dunlin command, not from a web page.",
     );
   }
+  if (await mayBeFromContainer(request, networkedNodes)) {
+    throw new DunlinError(
+      "Unauthorized",
+      "This needs an API token, because jobs' containers may use this machine's network",
+      "On Linux the orchestrator's own user needs none, and makes one with `dunlin token create`. Otherwise start the orchestrator with --api-auth all, which writes one to first-token.",
+    );
+  }
   return LOCAL;
+}
+
+/** A container on the host's network has the same loopback as the machine's users. */
+async function mayBeFromContainer(
+  request: IncomingMessage,
+  nodes: NetworkedNodes,
+): Promise<boolean> {
+  const forwarded = forwardedOf(request);
+  // The leader does not know which machine a standby is on.
+  if (forwarded) return nodes.exist && !forwarded.isOutsideContainers;
+  return nodes.includeThisMachine && !(await isOutsideContainers(request.socket));
 }

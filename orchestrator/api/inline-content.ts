@@ -21,12 +21,13 @@ const INLINE_TOTAL_BYTES_MAX = 8 * KiB;
 const SPEC_BYTES_MAX = 64 * KiB;
 
 export type Uploads = ReadonlyMap<string, Uint8Array>;
+export type JobBlobs = Pick<BlobStore, "size" | "put">;
 
 /** Stores a job's uploads and its large inline data, and gives back the job that refers to them. */
 export async function storeInlineContent(
   given: JobSpec,
   uploads: Uploads,
-  blobs: Pick<BlobStore, "size" | "put">,
+  blobs: JobBlobs,
 ): Promise<JobSpec> {
   const spec = withUploadedModules(given);
   const large: Uint8Array[] = [];
@@ -54,7 +55,7 @@ export async function storeInlineContent(
 async function contentOf(
   source: Spec<InlineParams>,
   uploads: Uploads,
-  blobs: Pick<BlobStore, "size" | "put">,
+  blobs: JobBlobs,
 ): Promise<Content | undefined> {
   const { Params } = source;
   if ("URL" in Params) return parseDataUrl(Params.URL);

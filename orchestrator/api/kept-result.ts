@@ -6,7 +6,7 @@ const PRESENCE_CHECK_MS = 1000;
 
 /** Asks a node for the result that it keeps, and waits for it for as long as the node is connected. */
 export async function recallResult(
-  { recalls, watchers, blobs, writer }: Services,
+  { recalls, watchers, blobs, blobOwners, writer }: Services,
   execution: Execution,
   signal: AbortSignal,
 ): Promise<void> {
@@ -15,7 +15,11 @@ export async function recallResult(
   try {
     // Even if another run has sent the same bytes: the node frees its copy only when asked.
     const recall = recalls.ask(execution);
-    while (!signal.aborted && (await blobs.size(recall.result.sha256)) === undefined) {
+    // The digest is only the node's word, so another namespace's copy does not count.
+    const { sha256 } = recall.result;
+    const hasArrived = async (): Promise<boolean> =>
+      (await blobs.size(sha256)) !== undefined && blobOwners.include(sha256, [execution.namespace]);
+    while (!signal.aborted && !(await hasArrived())) {
       if (recall.problem !== undefined) {
         const message = `${nodeId} could not send the result that it kept: ${recall.problem}`;
         throw new DunlinError(

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { LOCAL } from "../access/caller.ts";
 import { ResultLinks } from "./result-links.ts";
 
 test("a result's link works for an hour, and only under the secret that signed it", async () => {
@@ -8,6 +9,7 @@ test("a result's link works for an hour, and only under the secret that signed i
     await links.resultOf(
       { jobId: "j", id: "e", published: { Type: "local" } },
       "http://localhost:1/x",
+      LOCAL,
     )
   ).Params;
   expect(() => new ResultLinks("other", () => now).verify(URL)).toThrow("signature is wrong");

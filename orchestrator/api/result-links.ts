@@ -27,10 +27,10 @@ export class ResultLinks {
   async resultOf(
     execution: Execution,
     requestUrl: string,
-    caller?: Caller,
+    caller: Caller,
   ): Promise<Spec | undefined> {
     const { published, jobId, jobVersion, id } = execution;
-    const tokenId = caller?.token?.id;
+    const tokenId = caller.token?.id;
     // Bacalhau's client unpacks a download only if its path ends like this.
     const path = `${RESULTS_PATH}/${jobId}/${jobVersion}/${id}.tar.gz`;
     if (published?.Type === "local") {

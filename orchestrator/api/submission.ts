@@ -5,7 +5,7 @@ import { requireNamespace } from "../access/caller.ts";
 import type { Submitted } from "../jobs/jobs.ts";
 import { checkQueue } from "../jobs/queues.ts";
 import type { RouteContext, Services } from "./context.ts";
-import { storeInlineContent, type Uploads } from "./inline-content.ts";
+import { type JobBlobs, storeInlineContent, type Uploads } from "./inline-content.ts";
 import { readJobBody } from "./job-body.ts";
 import { parameter } from "./parameters.ts";
 
@@ -26,7 +26,7 @@ export async function submit(
   await check(services, c, submission.spec);
   await services.requireSpace();
   return services.blobs.holding(async (held) => {
-    const spec = await storeInlineContent(submission.spec, uploads, held);
+    const spec = await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, held));
     return services.jobs.submit({ ...submission, spec }, c.var.caller.name, key);
   });
 }
@@ -36,7 +36,21 @@ export async function rehearse(services: Services, c: RouteContext): Promise<Sub
   const { submission, uploads } = await readJobBody(c);
   await check(services, c, submission.spec);
   const readOnly = { size: (digest: string) => services.blobs.size(digest), put: async () => "" };
-  return { ...submission, spec: await storeInlineContent(submission.spec, uploads, readOnly) };
+  return {
+    ...submission,
+    spec: await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, readOnly)),
+  };
+}
+
+/** A blob that belongs to none of the caller's namespaces looks like one that is not there. */
+function asSeenBy(c: RouteContext, { blobOwners }: Services, blobs: JobBlobs): JobBlobs {
+  return {
+    put: blobs.put,
+    async size(digest) {
+      const isOwn = await blobOwners.include(digest, c.var.caller.namespaces);
+      return isOwn ? blobs.size(digest) : undefined;
+    },
+  };
 }
 
 async function check(

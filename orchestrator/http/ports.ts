@@ -4,7 +4,7 @@ import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { invalid, messageOf } from "../../core/model/errors.ts";
 import { bareHost, isLoopback } from "../../core/model/hosts.ts";
 import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
-import { type Clock, systemClock } from "../../core/platform/clock.ts";
+import type { Clock } from "../../core/platform/clock.ts";
 import { announceLocalApi } from "../../core/platform/local-api.ts";
 import { listen, portRefusal } from "./listen.ts";
 import { API_PORT, PortBudget } from "./port-budget.ts";
@@ -29,10 +29,7 @@ export function apiUrlOf(options: ApiListener, server: Server): string {
   return urlOf(options.apiTls ? "https" : "http", isWildcard(host) ? LOOPBACK : host, server);
 }
 
-export function createApiServer(
-  tls: ApiListener["apiTls"],
-  clock: Clock = systemClock,
-): HttpServer {
+export function createApiServer(tls: ApiListener["apiTls"], clock: Clock): HttpServer {
   const server = createPlainOrSecure(tls);
   const budget = new PortBudget(API_PORT, clock);
   budget.limitConnections(server);

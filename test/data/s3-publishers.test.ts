@@ -18,6 +18,16 @@ describe.skipIf(!hasMinio())("publishing to S3", () => {
   const resultOf = async (api, { JobID }) => (await api.get(`jobs/${JobID}/results`)).Items[0];
   const parts = ({ seen }) => seen.flatMap(({ url }) => /partNumber=(\d+)/.exec(url)?.[1] ?? []);
 
+  test("the link that a token gets leads to S3 only for as long as the token lasts", async () => {
+    const { api } = await clusterOf({ pi: { s3: minio.account() } }, { s3: minio.account() });
+    const job = publishingJob("s3", { Bucket: await minio.bucket(), Key: "a" }, WRITES);
+    const { Token, ID } = await api.ok("POST", "tokens", { Name: "ann", Role: "read" });
+    const { PreSignedURL } = (await resultOf(api.with(Token), await api.run(job))).Params;
+    expect(await download(PreSignedURL)).toEqual(FILES);
+    await api.ok("DELETE", `tokens/${ID}`);
+    expect((await fetch(PreSignedURL)).status).toBe(401);
+  });
+
   test("an archive goes under its key with the placeholders filled in, and comes back by a presigned URL", async () => {
     const { api } = await clusterOf(
       { pi: { s3: minio.account(), labels: { site: "oslo øst" } } },

@@ -62,6 +62,7 @@ describe.skipIf(!hasDocker())("Docker, from the command line", () => {
               join(home, "data"),
               ...ANY_PORTS,
               "--allow-network",
+              "http",
               "--allow-address",
               "127.0.0.1",
               "--allow-path",

@@ -36,15 +36,12 @@ const loginSchema = fields({ MethodData: text(16_384).default("") }, [
 const answerSchema = fields({ [PROMPT]: text(1024).default("") });
 
 /** Bacalhau's CLI logs in before all else. It gets no right here that it did not have already. */
-export function loginRoutes(add: AddRoute, { apiTokens, trustsLoopback }: Services): void {
-  function needsToken(c: RouteContext): boolean {
-    try {
-      localCaller(c.env.incoming, trustsLoopback);
-      return false;
-    } catch {
-      return true;
-    }
-  }
+export function loginRoutes(add: AddRoute, services: Services): void {
+  const needsToken = (c: RouteContext): Promise<boolean> =>
+    localCaller(c.env.incoming, services).then(
+      () => false,
+      () => true,
+    );
 
   add("GET /api/v1/auth", {
     id: "listLoginMethods",
@@ -52,13 +49,13 @@ export function loginRoutes(add: AddRoute, { apiTokens, trustsLoopback }: Servic
     role: "anyone",
     reply: "LoginMethods",
     // Just one, or the client would ask which.
-    handle: (c) => ({ Methods: needsToken(c) ? ASK : CHALLENGE }),
+    handle: async (c) => ({ Methods: (await needsToken(c)) ? ASK : CHALLENGE }),
   });
 
   async function tokenFor(c: RouteContext, methodData: string): Promise<string> {
     const method = idOf(c);
     if (method === "ClientKey") {
-      localCaller(c.env.incoming, trustsLoopback);
+      await localCaller(c.env.incoming, services);
       return NO_TOKEN;
     }
     if (method !== "Token")
@@ -69,7 +66,7 @@ export function loginRoutes(add: AddRoute, { apiTokens, trustsLoopback }: Servic
       "MethodData",
     );
     const token = answer[PROMPT].trim();
-    await apiTokens.callerWith(token);
+    await services.apiTokens.callerWith(token);
     return token;
   }
 
