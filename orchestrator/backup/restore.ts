@@ -20,6 +20,7 @@ import { KEYS_FILE } from "../access/authority.ts";
 import type { AuditEntry } from "../state/audit.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../state/shelf.ts";
+import { accessChangesSince } from "./access-changes.ts";
 import { MANIFEST_FILE, type Manifest, PAGES_DIRECTORY, pageName } from "./archive.ts";
 import { changesAgainstReruns } from "./at-most-once.ts";
 
@@ -151,6 +152,7 @@ async function buildStore(
     }
     await stopWriting?.();
     await store.commit(await changesAgainstReruns(store, current, Date.now()), { sync: true });
+    await store.commit(await accessChangesSince(store, current), { sync: true });
     const since = await readSince(current, (await store.get<number>(keys.lastAuditEntry)) ?? 0);
     const entry: AuditEntry = {
       atMs: Date.now(),
