@@ -52,7 +52,7 @@ describe.skipIf(!hasDocker())("a container on the network of the orchestrator's 
       scratch(),
       "--allow-network",
       "--address",
-      "pi.invalid",
+      "192.0.2.7",
     ];
     await dunlin(["agent", ...flags], options()).prints(/is connected/);
     await expectNoRights();
