@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { rm } from "node:fs/promises";
+import { readFile, rm } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { canonicalHost } from "../model/domains.ts";
 import { codeOf } from "../model/errors.ts";
@@ -10,9 +10,6 @@ import type { Closable } from "./cleanup.ts";
  * An API that takes local calls without a token announces its port on a Unix socket. Every agent on
  * the machine looks there before it gives a job a connection to loopback, whatever fleet it is in.
  */
-
-/** Node pads the name of an abstract socket to this length, and Bun and Deno don't. */
-const ABSTRACT_NAME_LENGTH = 108;
 
 /** The API takes a request with this header for one from elsewhere, which needs a token. */
 export const ON_BEHALF_OF_A_JOB = { via: "1.1 dunlin" };
@@ -37,7 +34,15 @@ export async function announceLocalApi(host: string, port: number): Promise<Clos
 export async function isLocalApi(address: string, port: number): Promise<boolean> {
   if (!leadsToLoopback(address)) return false;
   const paths = new Set([pathOf(address, port), pathOf("localhost", port)]);
-  return (await Promise.all([...paths].map(answers))).includes(true);
+  for (const path of paths) if ((await answers(path)) || (await isListed(path))) return true;
+  return false;
+}
+
+/** Node 20 pads an abstract socket's name and other runtimes don't, so they can't dial each other's. */
+async function isListed(path: string): Promise<boolean> {
+  if (!path.startsWith("\0")) return false;
+  const table = await readFile("/proc/self/net/unix", "latin1").catch(() => "");
+  return ["@", "\n"].some((end) => table.includes(` @${path.slice(1)}${end}`));
 }
 
 /** An error that does not show that nobody listens counts as an answer, which is the safe mistake. */
@@ -54,6 +59,6 @@ function pathOf(host: string, port: number): string {
   const isUnusual = host.startsWith("127.") && host !== "127.0.0.1";
   const name = `dunlin-api-${isUnusual ? host : "localhost"}-${port}`;
   // An abstract socket belongs to a network namespace, as loopback does.
-  if (process.platform === "linux") return `\0${name}`.padEnd(ABSTRACT_NAME_LENGTH, "-");
+  if (process.platform === "linux") return `\0${name}`;
   return process.platform === "win32" ? `\\\\.\\pipe\\${name}` : `/tmp/${name}.sock`;
 }

@@ -4,7 +4,7 @@ import { Alarm, type Clock } from "../../core/platform/clock.ts";
 /** Connections that have shown no token or certificate yet. */
 const ANONYMOUS_MAX = 2048;
 /** For the TLS handshake and a request's headers together, and again after each answer. */
-const HEADERS_MS_MAX = 60_000;
+const HEADERS_MS_MAX = 45_000;
 
 export interface ConnectionLimits {
   connectionsMax: number;
