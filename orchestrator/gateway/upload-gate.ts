@@ -101,13 +101,12 @@ export class UploadGate {
       try {
         const reason = await this.#whyWait(target, digest, size);
         if (reason) return reason;
-        const state = await commit();
-        if (!state.committed) this.#announce(name, size);
-        else {
-          this.#forget(name);
-          if (upload.kind === "result")
-            await undownloaded.noteStored(job.spec, execution, { upload, digest, bytes: size });
-        }
+        const result = { upload, digest, bytes: size };
+        const state = await (upload.kind === "result"
+          ? undownloaded.store({ spec: job.spec, execution }, result, commit)
+          : commit());
+        if (state.committed) this.#forget(name);
+        else this.#announce(name, size);
         return state;
       } catch (error) {
         if (lacksRoom(error)) return DISK_IS_FULL;

@@ -7,7 +7,8 @@ import { KiB } from "../../core/model/resources.ts";
 import { allowsExitCode, deletesInputs } from "../../core/model/task.ts";
 import { readArchive } from "../../core/platform/archive.ts";
 import type { Store } from "../../core/platform/store.ts";
-import type { UploadRef } from "../../core/protocol/transfers.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import { claimKeyOf, uploadOfClaim } from "../state/blob-uses.ts";
 import { keys } from "../state/layout.ts";
@@ -40,6 +41,7 @@ export class UndownloadedResults {
   readonly #blobs: BlobStore;
   /** By job, and then by execution. */
   readonly #results = new Map<string, Map<string, Undownloaded>>();
+  readonly #turns = new Turns();
   #totalBytes = 0;
   #loading: Promise<void> | undefined;
 
@@ -84,7 +86,8 @@ export class UndownloadedResults {
 
   async has(execution: Execution): Promise<boolean> {
     await this.load();
-    return this.find(refOf(execution)) !== undefined;
+    // A download can begin as soon as the blob exists, which is before it has been noted.
+    return this.#turns.take(execution.id, async () => this.find(refOf(execution)) !== undefined);
   }
 
   /** Adds the results that were stored although no final report names them. */
@@ -97,11 +100,23 @@ export class UndownloadedResults {
   }
 
   /**
-   * Takes note of a result that has just become a blob, before its node is told so.
+   * Commits a result's upload and, if it is complete, takes note of it before its node is told so.
    * @throws if its execution has been removed meanwhile, so that the node deletes nothing.
    */
-  async noteStored(spec: JobSpec, execution: Execution, result: Undownloaded): Promise<void> {
-    if (!isKept(execution) && !deletesSources(spec)) return;
+  store(
+    { spec, execution }: { spec: JobSpec; execution: Execution },
+    result: Undownloaded,
+    commit: () => Promise<UploadState>,
+  ): Promise<UploadState> {
+    if (!isKept(execution) && !deletesSources(spec)) return commit();
+    return this.#turns.take(execution.id, async () => {
+      const state = await commit();
+      if (state.committed) await this.#note(spec, execution, result);
+      return state;
+    });
+  }
+
+  async #note(spec: JobSpec, execution: Execution, result: Undownloaded): Promise<void> {
     await this.load();
     const { upload, digest } = result;
     const isOnlyCopy = isKept(execution) || (await this.#hasSources(spec, digest));
