@@ -108,7 +108,8 @@ export class Retention {
     this.#sweepWithin(Math.max(delayMs, EXPIRY_DELAY_MS_MIN));
   }
 
-  #sweepWithin(delayMs: number): void {
+  #sweepWithin(wantedMs: number): void {
+    const delayMs = Math.min(wantedMs, this.#intervalMs);
     const atMs = this.#options.orchestrator.clock.monotonicMs() + delayMs;
     if (this.#remover.isClosed || atMs >= this.#nextAtMs) return;
     this.#nextAtMs = atMs;
