@@ -22,7 +22,7 @@ export const FLEET = "*";
 
 const BACKOFF = { firstMs: 1000, maxMs: 600_000 };
 const USUAL_PATIENCE_MS = 86_400_000;
-/** The oldest then makes room, delivered or not. */
+/** So many of the latest are kept. Older ones stay while they are pending, up to as many again. */
 const NOTIFICATIONS_MAX = 100_000;
 /** Calls to one address take turns. One that hangs holds up no other server, and only a part of its own. */
 const LANES_PER_SERVER = 4;
@@ -124,9 +124,10 @@ export class Notifier {
         };
         transaction.put(keys.lastNotification, number);
         put(transaction, notification);
-        if (number > NOTIFICATIONS_MAX)
-          for (const key of [keys.notification, keys.pendingNotification])
-            transaction.put(key(number - NOTIFICATIONS_MAX), undefined);
+        const oldest = number - NOTIFICATIONS_MAX;
+        const mayStay = this.#pending.size < NOTIFICATIONS_MAX;
+        if (oldest > 0 && !(mayStay && (await transaction.get(keys.pendingNotification(oldest)))))
+          remove(transaction, oldest);
         transaction.afterCommit(() => this.#callAfter(0, notification));
       }
     }
@@ -190,7 +191,9 @@ export class Notifier {
     const state = problem === undefined ? "Delivered" : leftMs > 0 ? "Pending" : "GivenUp";
     const attempts = before.attempts + 1;
     await writer.write(async (transaction) => {
-      if (await transaction.get(keys.notification(number)))
+      const last = (await transaction.get<number>(keys.lastNotification)) ?? 0;
+      if (state !== "Pending" && number <= last - NOTIFICATIONS_MAX) remove(transaction, number);
+      else if (await transaction.get(keys.notification(number)))
         put(transaction, { ...before, state, attempts, problem });
     });
     if (state === "GivenUp")
@@ -205,6 +208,11 @@ export class Notifier {
 }
 
 type Pending = Pick<Notification, "number" | "jobId">;
+
+function remove(transaction: Transaction, number: number): void {
+  for (const key of [keys.notification, keys.pendingNotification])
+    transaction.put(key(number), undefined);
+}
 
 function put(transaction: Transaction, notification: Notification): void {
   const { number, jobId, state } = notification;

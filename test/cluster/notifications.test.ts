@@ -1,6 +1,9 @@
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { expect, onTestFinished, test } from "vitest";
+import { openLevelStore } from "../../core/platform/level-store.ts";
+import { keys } from "../../orchestrator/state/layout.ts";
 import { Cluster, clusterOf } from "../support/cluster.ts";
 import { HELLO, onNode, SHELL, wasmJob } from "../support/guests.ts";
 import { webServer } from "../support/servers.ts";
@@ -207,4 +210,26 @@ test("TTLAfterFinished waits for the end of a log, and then removes every versio
   await cluster.addAgent({ directory: nodes.a.directory });
   await expect.poll(names).toEqual(["kept"]);
   expect((await api.run(wasmJob(HELLO, [], { Name: "away" }))).JobVersion).toBe(1);
+});
+
+test("a pending call is not pushed out by 100,000 later ones", async () => {
+  const hook = await receiver();
+  hook.status = 500;
+  const webhooks = { allowed: [hook.url] };
+  const end = async ({ api }, Name) => {
+    const fields = { Name, Type: "daemon", Notifications: hook.on("Stopped") };
+    await api.ok("DELETE", `jobs/${await api.submit(wasmJob(HELLO, [], fields))}`);
+  };
+  const before = await clusterOf({}, { webhooks });
+  await end(before, "early");
+  await before.close();
+  const store = await openLevelStore(join(before.directory, "store"));
+  await store.commit([{ key: keys.lastNotification, value: 100_000 }], { sync: true });
+  await store.close();
+
+  const after = await clusterOf({}, { webhooks, directory: before.directory });
+  await end(after, "late");
+  hook.status = 200;
+  await expect.poll(hook.summary).toEqual(["/Stopped Stopped early", "/Stopped Stopped late"]);
+  await expect.poll(() => listed(after.api)).toMatchObject([{ State: "Delivered" }]);
 });
