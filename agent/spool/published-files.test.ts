@@ -6,6 +6,7 @@ import {
   closeSync,
   cpSync,
   openSync,
+  utimesSync,
   writeSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
@@ -56,6 +57,8 @@ describe.runIf(process.platform === "linux")("deleting published files", () => {
   test("a file stays if its writer, which reopens it each time, has only just paused", async () => {
     const spool = spoolOf();
     appendFileSync(join(spool, "app.log"), "1\n");
+    // However slow this machine is, the file is still fresh when its deletion begins.
+    utimesSync(join(spool, "app.log"), new Date(), new Date(Date.now() + 3_600_000));
     const deleting = deletePublishedFiles(await publish(spool), signal);
     setTimeout(() => appendFileSync(join(spool, "app.log"), "2\n"), 100);
     await deleting;

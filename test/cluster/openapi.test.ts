@@ -49,7 +49,11 @@ test("every operation answers as the document says", async () => {
   const job = wasmJob(HELLO, [], { Name: "batch", ...onNode("pi") });
   for (const path of ["jobs/validate", "jobs/plan", "jobs/diff"]) await api.ok("POST", path, job);
   await api.run(job);
-  await stream((await api.get("jobs/batch/results")).Items[0].Params.URL.replace(api.url, ""));
+  const link = (await api.get("jobs/batch/results")).Items[0].Params.URL.replace(api.url, "");
+  await stream(link);
+  await api.ok("POST", link);
+  await api.get("undownloaded");
+  await api.ok("DELETE", "jobs/batch/undownloaded");
   await stream("jobs/batch/logs");
   await stream("/api/v1/run", {
     method: "POST",
@@ -76,9 +80,11 @@ test("every operation answers as the document says", async () => {
   for (const part of ["diff", "rollout"]) await api.get(`jobs/service/${part}`);
   await api.ok("PUT", "jobs/service/revert");
   await api.ok("DELETE", "jobs/service");
-  await api.get(
-    `jobs/${await api.submit(wasmJob(HELLO, [], { Trigger: { Cron: "0 0 1 1 *" } }))}/trigger`,
-  );
+  const yearly = { Type: "daemon", Trigger: { Cron: "0 0 1 1 *" }, ...onNode("pi") };
+  const trigger = `jobs/${await api.submit(wasmJob(HELLO, [], yearly))}/trigger`;
+  for (const part of ["", "/failed"]) await api.get(trigger + part);
+  await api.ok("POST", `${trigger}/failed/replay`);
+  await api.ok("DELETE", `${trigger}/failed`);
 
   const held = await api.submit(wasmJob(HELLO, [], onNode("wary")));
   await expect.poll(async () => (await api.get("bids")).Items).toHaveLength(1);

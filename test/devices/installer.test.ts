@@ -212,6 +212,8 @@ describe.runIf(canBundle())("installing a bundle", () => {
         "User=dunlin",
         "SupplementaryGroups=adm",
         "WatchdogSec=240",
+        "CapabilityBoundingSet=CAP_LEASE",
+        "AmbientCapabilities=CAP_LEASE",
         "ReadWritePaths=/var/lib/dunlin -/srv/100%%",
       ])
         expect(unit.split("\n")).toContain(line);

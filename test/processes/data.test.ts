@@ -71,6 +71,19 @@ describe.skipIf(!hasMinio() || !hasKubo())("with MinIO and Kubo", () => {
     );
   }
 
+  test("a token's holder gets an archive from S3 by way of the orchestrator's link", async () => {
+    const { api, cli } = await up(["--s3-endpoint", minio.url], { env: AWS_VARIABLES });
+    const Params = { Bucket: await minio.bucket(), Key: "{executionID}" };
+    const { JobID } = await api.run(publishingJob("s3", Params, ["echo hi"]));
+    const { Token } = await api.ok("POST", "tokens", { Name: "reader", Role: "read" });
+    const target = scratch();
+    const env = { DUNLIN_API: api.url, DUNLIN_TOKEN: Token };
+    expect(await cli(["job", "get", JobID, "--output-dir", target], { env })).toMatchObject({
+      code: 0,
+    });
+    expect(filesIn(target).stdout).toBe("hi\n");
+  });
+
   test("an archive that another job has overwritten is not saved as this job's", async () => {
     const { api, cli } = await up(["--s3-endpoint", minio.url], { env: AWS_VARIABLES });
     const Params = { Bucket: await minio.bucket(), Key: "same" };
