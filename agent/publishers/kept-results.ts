@@ -4,6 +4,7 @@ import { codeOf, messageOf } from "../../core/model/errors.ts";
 import { linkOrCopy, sizeOf, syncPath, unlessMissing } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import type { KeptResult, UploadRef } from "../../core/protocol/transfers.ts";
+import { freeBytesAt } from "../disk/free-space.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Published } from "./publisher.ts";
 
@@ -29,6 +30,11 @@ export class KeptResults {
     for (const name of (await unlessMissing(readdir(this.#directory))) ?? [])
       bytes += (await sizeOf(join(this.#directory, name))) ?? 0;
     return bytes >= this.#bytesMax;
+  }
+
+  /** A result whose upload failed would be lost, so it is kept past the limit while that much disk is free. */
+  async canRescue(): Promise<boolean> {
+    return !(await this.isFull()) || (await freeBytesAt(this.#directory)) >= this.#bytesMax;
   }
 
   async keep(upload: UploadRef, { path: source, sha256, size }: BlobFile): Promise<Published> {

@@ -126,8 +126,15 @@ export class Courier {
       await (assignment.firing ? this.#turns.take(execution.jobId, publish) : publish());
     } catch (error) {
       if (signal.aborted) return undefined;
-      const isFull = await this.#options.kept.isFull().catch(() => true);
-      outcome.published = isFull ? undefined : await this.#keep(publication).catch(() => undefined);
+      const { kept } = this.#options;
+      // A spool's files stay and are sent again, so copies of them must not pile up past the limit.
+      const hasRoom = sealed.spent?.length
+        ? kept.isFull().then((isFull) => !isFull)
+        : kept.canRescue();
+      const canKeep = await hasRoom.catch(() => false);
+      outcome.published = canKeep
+        ? await this.#keep(publication).catch(() => undefined)
+        : undefined;
       outcome.failure = concealedFailure(withUploadFailure(outcome, "result", error), secrets);
     }
     try {
