@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { join } from "node:path";
 import { finished } from "node:stream/promises";
@@ -15,6 +15,10 @@ import { movableClock } from "../support/environment.ts";
 import { HELLO, inline, SHELL, wasmJob } from "../support/guests.ts";
 
 const HOUR = 3_600_000;
+/** How long the orchestrator gives a connection to send a request's headers. */
+const HEADERS_MS = 45_000;
+const MiB = 2 ** 20;
+const GAP = /--- .* ---/;
 const OUT = { ResultPaths: [{ Name: "out", Path: "/out" }] };
 
 async function fleetWith(retention) {
@@ -89,6 +93,59 @@ test("blobs are kept within their size, at the cost of no more jobs than that ta
   expect(await api.logs("c")).toHaveLength(20_005);
 });
 
+const service = (module, commands, Name) =>
+  wasmJob(module, commands, { Name, Type: "service", Update: { HealthyAfter: "1ms" } });
+
+test("the logs of the job that logs most are trimmed before anybody's result is removed", async () => {
+  const { cluster, api, clock, names, files } = await fleetWith({ bytes: 6 * MiB });
+  const liveLogBytes = () =>
+    files("uploads")
+      .map((name) => statSync(join(cluster.directory, "uploads", name), { throwIfNoEntry: false }))
+      .reduce((sum, found) => sum + (found?.size ?? 0), 0);
+  await api.run(wasmJob(SHELL, ["write out/a mine"], { Name: "result", task: OUT }));
+  await api.submit(service(SHELL, [`flood ${1.5 * MiB}`, "echo end", "sleep 999999"], "modest"));
+  await expect.poll(async () => (await api.logs("modest")).endsWith("end\n")).toBe(true);
+  const modest = await api.logs("modest");
+  clock.skip(HOUR);
+
+  await api.submit(service(SHELL, [`flood ${12 * MiB}`, "echo end", "sleep 999999"], "noisy"));
+  await expect.poll(async () => (await api.logs("noisy")).endsWith("end\n")).toBe(true);
+  await expect.poll(liveLogBytes).toBeLessThan(6 * MiB);
+  expect((await api.logs("noisy")).slice(0, 200)).toMatch(GAP);
+  expect((await api.logs("modest")) === modest).toBe(true);
+  expect(await names()).toEqual(["result", "modest", "noisy"]);
+});
+
+test("an ended log gives way to a result too, and keeps its end behind a marked gap", async () => {
+  const { api, clock, names } = await fleetWith({ bytes: MiB });
+  await api.run(wasmJob(SHELL, ["write out/a mine"], { Name: "result", task: OUT }));
+  await api.run(
+    wasmJob(SHELL, [`flood ${2 * MiB}`, "echo", "echo end"], { Name: "noisy", task: OUT }),
+  );
+  clock.skip(HOUR);
+  await expect.poll(async () => (await api.logs("noisy")).length).toBeLessThan(20_000);
+  expect(await api.logs("noisy")).toMatch(GAP);
+  expect(await api.logs("noisy")).toMatch(/end\n$/);
+  expect(await names()).toEqual(["result", "noisy"]);
+});
+
+test("a live job keeps the version that it would revert to, with its module, whatever the limits", async () => {
+  const { api, clock, files } = await fleetWith({ ageMs: HOUR, count: 0, bytes: 1 });
+  // A custom section makes each version's module a blob of its own.
+  const modules = [1, 2, 3].map((n) => Buffer.concat([SHELL, Buffer.from([0, 2, 1, 48 + n])]));
+  for (const [index, module] of modules.entries()) {
+    await api.submit(service(module, [`echo version ${index + 1}`, "sleep 999999"], "web"));
+    await expect.poll(() => api.logs("web")).toContain(`version ${index + 1}`);
+    await expect.poll(async () => (await api.get("jobs/web/rollout")).Rollout).toBeFalsy();
+  }
+  const versions = async () => (await api.get("jobs/web/versions")).Items.map((job) => job.Version);
+  clock.skip(2 * HOUR);
+  await expect.poll(versions).toEqual([2, 3]);
+  await expect.poll(() => files("blobs").sort()).toEqual(modules.slice(1).map(sha256).sort());
+  await api.ok("POST", "jobs/web/revert");
+  await expect.poll(() => api.logs("web")).toContain("version 2");
+});
+
 test("a result that waits on its node keeps its job until it is fetched", async () => {
   const { api, clock, names } = await fleetWith({ ageMs: HOUR });
   await api.run(
@@ -110,10 +167,12 @@ test("a service that keeps ending does not grow without bound", async () => {
   const fast = {
     wallMs: Date.now,
     monotonicMs: () => performance.now() * 10_000,
-    // A node is never silent for long here, so the check for that need not hurry.
+    // A node is never silent for long here, and a connection needs real time for its handshake.
     after: (delayMs, callback) =>
       systemClock.after(
-        delayMs > 100_000 && delayMs <= SILENCE_MS_MAX ? HOUR : delayMs / 10_000,
+        delayMs === HEADERS_MS || (delayMs > 100_000 && delayMs <= SILENCE_MS_MAX)
+          ? HOUR
+          : delayMs / 10_000,
         callback,
       ),
   };
