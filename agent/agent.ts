@@ -122,7 +122,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       !supervisor.releases.some((release) => release.jobId === jobId);
     const over = stoppedJobs.filter(isOver);
     stoppedJobs = stoppedJobs.filter((jobId) => !over.includes(jobId));
-    triggers.forget(over, clock.wallMs() - (clockSkewMs() ?? 0));
+    triggers.stop(over, clock.wallMs() - (clockSkewMs() ?? 0));
   };
   const forgetUnneeded = (): void => {
     vault.keepOnly(() => supervisor.releases);
@@ -157,6 +157,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   async function heartbeat(): Promise<void> {
     nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
+    // The queues of stopped jobs expire on a quiet node too.
+    forgetStoppedJobs();
     const [vitals, info] = await Promise.all([
       options.readVitals(ledger.reserved),
       options.readInfo(),

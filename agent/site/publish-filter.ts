@@ -73,7 +73,7 @@ export class PublishFilter extends Duplex {
   }
 
   /** Sends the acknowledgements that have gathered, in one write. */
-  readonly flush = (): void => {
+  readonly #flush = (): void => {
     const bytes = Buffer.from(this.#acknowledged);
     this.#acknowledged = [];
     if (bytes.length > 0 && this.writable) this.write(bytes);
@@ -143,7 +143,7 @@ export class PublishFilter extends Duplex {
   }
 
   #acknowledge(id: number): void {
-    if (this.#acknowledged.length === 0) queueMicrotask(this.flush);
+    if (this.#acknowledged.length === 0) queueMicrotask(this.#flush);
     this.#acknowledged.push(...PUBACK_HEADER, id >> 8, id & 0xff);
   }
 }

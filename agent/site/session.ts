@@ -4,17 +4,20 @@ import type { Closable } from "../../core/platform/cleanup.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import { whenOutOfReach } from "./out-of-reach.ts";
 import { type Delivery, PublishFilter } from "./publish-filter.ts";
-import { dialSite, RETRY_MS } from "./site-client.ts";
+import { dialSite, RETRY_MS, type Site } from "./site-client.ts";
 
 export type { Delivery };
 
-/** The session never expires, and the broker may send all that packet IDs can number. */
-const PROPERTIES = { sessionExpiryInterval: 0xffff_ffff, receiveMaximum: 65_535 };
+/** A session of a shared subscription expires, or a dead device would take its part for ever. */
+const EXPIRY_SECONDS = { own: 0xffff_ffff, shared: 3600 };
+/** The broker may send all that packet IDs can number, before it waits for an acknowledgement. */
+const RECEIVE_MAXIMUM = 65_535;
 const SKIP_RETAINED = 2;
 const CLOSE_MS_MAX = 1000;
 
 export interface SessionOptions {
-  clientId: string;
+  clientKey: string;
+  isShared: boolean;
   payloadBytesMax: number;
   /** Answers false to leave a QoS 1 message, and all that follow it, with the broker. */
   onDelivery(delivery: Delivery): boolean;
@@ -25,8 +28,9 @@ export interface SessionOptions {
 }
 
 export interface Subscription {
-  filter: string;
-  qos: 0 | 1;
+  /** Absent to leave the session with no filter. */
+  filter?: string;
+  qos?: 0 | 1;
   /** Filters that the session may still have from earlier versions of the job. */
   obsolete: string[];
 }
@@ -41,17 +45,22 @@ interface Connection {
 
 /** A persistent session on the site's broker, which keeps QoS 1 messages until they are acknowledged. */
 export class Session {
-  readonly #url: string;
+  readonly #site: Site;
   readonly #options: SessionOptions;
   #connection: Connection;
   #wanted: { subscription: Subscription; onSubscribed(): void } | undefined;
   #retry: ReturnType<typeof setTimeout> | undefined;
 
-  constructor(url: string, options: SessionOptions) {
-    this.#url = url;
+  constructor(site: Site, options: SessionOptions) {
+    this.#site = site;
     this.#options = options;
     options.onState("the site's broker has not answered yet");
-    this.#connection = this.#connect(5);
+    this.#connection = this.#connect();
+  }
+
+  /** Whether the broker is connected, and has been refused nothing that it must send again. */
+  get isReceiving(): boolean {
+    return this.#connection.client.connected && !this.#connection.hasRefused;
   }
 
   /** `onSubscribed` is called at each connection, once the session has that filter and no other. */
@@ -74,12 +83,14 @@ export class Session {
    */
   redeliver(): void {
     const old = this.#connection;
-    if (!old.hasRefused) return;
-    old.client.options.reconnectPeriod = 0;
-    void old.watch.close();
-    this.#connection = this.#connect(old.client.options.protocolVersion);
-    const endOld = (): void => void old.client.end(true);
-    this.#connection.client.once("connect", endOld).once("close", endOld).once("end", endOld);
+    if (!old.hasRefused || !old.client.connected) return;
+    const onPacket = ({ cmd }: { cmd: string }): void => {
+      if (cmd !== "pingresp") return;
+      old.client.off("packetreceive", onPacket);
+      if (old.hasRefused && old === this.#connection && !old.client.disconnecting) this.#takeOver();
+    };
+    // The answer shows that the broker has read the last acknowledgements.
+    old.client.on("packetreceive", onPacket).sendPing();
   }
 
   /** Sends the last acknowledgements, and disconnects. */
@@ -94,18 +105,34 @@ export class Session {
     socket?.destroy();
   }
 
-  #connect(protocolVersion: MqttClient["options"]["protocolVersion"]): Connection {
-    const { clientId, payloadBytesMax, onDial, onConnect, onState } = this.#options;
+  #takeOver(): void {
+    const old = this.#connection;
+    old.client.options.reconnectPeriod = 0;
+    void old.watch.close();
+    this.#connection = this.#connect();
+    const endOld = (): void => void old.client.end(true);
+    this.#connection.client.once("connect", endOld).once("close", endOld).once("end", endOld);
+  }
+
+  #connect(): Connection {
+    const { clientKey, isShared, payloadBytesMax, onDial, onConnect, onState } = this.#options;
     const state: Pick<Connection, "socket" | "hasRefused"> = { hasRefused: false };
-    const onDelivery = (delivery: Delivery): void => {
+    const offer = (delivery: Delivery): void => {
       if (!delivery.acknowledge) this.#options.onDelivery(delivery);
       else state.hasRefused ||= !this.#options.onDelivery(delivery);
     };
-    const settings = { clientId, clean: false, protocolVersion, properties: PROPERTIES };
-    const client = dialSite(this.#url, settings, (socket, isVersion5) => {
-      onDial();
-      Object.assign(state, { socket, hasRefused: false });
-      return new PublishFilter(socket, { isVersion5, payloadBytesMax, onDelivery });
+    const client = dialSite(this.#site, {
+      clientKey,
+      clean: false,
+      properties: {
+        sessionExpiryInterval: EXPIRY_SECONDS[isShared ? "shared" : "own"],
+        receiveMaximum: RECEIVE_MAXIMUM,
+      },
+      wrap(socket, isVersion5) {
+        onDial();
+        Object.assign(state, { socket, hasRefused: false });
+        return new PublishFilter(socket, { isVersion5, payloadBytesMax, onDelivery: offer });
+      },
     });
     const watch = whenOutOfReach(client, (problem) => {
       clearTimeout(this.#retry);
@@ -123,10 +150,11 @@ export class Session {
     const { client } = this.#connection;
     const wanted = this.#wanted;
     if (!wanted) return;
-    const { filter, qos, obsolete } = wanted.subscription;
+    const { filter, qos = 1, obsolete } = wanted.subscription;
     const onDone = (error?: Error): void => {
       if (!error && wanted === this.#wanted) wanted.onSubscribed();
     };
+    if (filter === undefined) return void client.unsubscribe(obsolete, onDone);
     client.subscribe(filter, { qos, rh: SKIP_RETAINED }, (error, _granted, answer) => {
       // Without an answer the connection has ended, which is told as that.
       if (!answer || client.disconnecting || wanted !== this.#wanted) return;
@@ -142,13 +170,13 @@ export class Session {
 
 /** Connecting with a clean session makes the broker forget the one that it had under that ID. */
 export async function removeSession(
-  url: string,
-  clientId: string,
+  site: Site,
+  clientKey: string,
   signal: AbortSignal,
 ): Promise<void> {
   signal.throwIfAborted();
   const connected = deferred();
-  const client = dialSite(url, { clientId }).on("connect", () => connected.resolve());
+  const client = dialSite(site, { clientKey }).on("connect", () => connected.resolve());
   try {
     await abortable(connected.promise, signal);
   } finally {

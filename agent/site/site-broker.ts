@@ -3,17 +3,17 @@ import { covers } from "../../core/model/topic-filters.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import { Outlet, type Sending } from "./outlet.ts";
 import { removeSession, Session, type SessionOptions } from "./session.ts";
-import { dialSite } from "./site-client.ts";
+import { dialSite, type Site } from "./site-client.ts";
 
 /** The MQTT broker of the device's own site, as far as its owner lets jobs use it. */
 export class SiteBroker {
-  readonly #url: string;
+  readonly #site: Site;
   readonly #allowed: { filter: string; mayPublish: boolean }[];
   #shared: Outlet | undefined;
 
   /** Each of `allowedTopics` is `FILTER`, or `FILTER:rw` to allow publishing too. */
-  constructor(url: string, allowedTopics: string[]) {
-    this.#url = url;
+  constructor(url: string, allowedTopics: string[], trust?: Site["trust"]) {
+    this.#site = { url, trust };
     this.#allowed = allowedTopics.map(splitGrant).map(({ subject, isWritable }) => ({
       filter: subject,
       mayPublish: isWritable,
@@ -33,17 +33,17 @@ export class SiteBroker {
 
   /** On a connection of its own, so that filters which overlap don't get each other's messages twice. */
   openSession(options: SessionOptions): Session {
-    return new Session(this.#url, options);
+    return new Session(this.#site, options);
   }
 
   /** Tries until the broker answers. @throws the signal's reason. */
-  removeSession(clientId: string, signal: AbortSignal): Promise<void> {
-    return removeSession(this.#url, clientId, signal);
+  removeSession(clientKey: string, signal: AbortSignal): Promise<void> {
+    return removeSession(this.#site, clientKey, signal);
   }
 
   /** On a connection of its own, so that one job's messages hold up no other's. */
   openOutlet(onState: (problem: string | undefined) => void): Outlet {
-    return new Outlet(dialSite(this.#url), onState);
+    return new Outlet(dialSite(this.#site), onState);
   }
 
   /** For a job that sends one message. */

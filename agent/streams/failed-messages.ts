@@ -1,14 +1,13 @@
 import type { FailedMessage } from "../../core/model/trigger.ts";
 import { FAILED_EXCERPT } from "../../core/protocol/messages.ts";
+import { UNCOMMITTED_BYTES_MAX } from "./budget.ts";
 import type { FailedDetails, JobQueues } from "./job-queues.ts";
-import { UNCOMMITTED_BYTES_MAX } from "./stream.ts";
 
-/** The oldest failed messages past the one with that ID, as many as fit in a reply. */
+/** The oldest committed failed messages past the one with that ID, as many as fit in a reply. */
 export async function listFailed(
   queues: JobQueues,
   { after, limit = FAILED_EXCERPT.messagesMax }: { after?: string; limit?: number },
 ): Promise<{ messages: FailedMessage[]; hasMore: boolean }> {
-  await queues.commit();
   const messages: FailedMessage[] = [];
   let replyBytes = 0;
   for await (const [id, { atMs, topic, payload, details }] of queues.failed.stored(after)) {
@@ -36,7 +35,7 @@ export function replayFailed(
   isChosen: (details: FailedDetails) => boolean = () => true,
 ): Promise<number> {
   return removeFailed(queues, isChosen, (message, { output }) => {
-    if (output) queues.output.push({ ...message, details: output });
+    if (output) queues.output.push({ ...message, details: { ...output, isReplay: true } });
     else queues.input.push({ ...message, details: { isReplay: true } });
   });
 }
@@ -65,6 +64,6 @@ async function removeFailed(
     } else queues.failed.push(entry.message);
     if (queues.uncommittedBytes > UNCOMMITTED_BYTES_MAX) await queues.commit();
   }
-  await queues.commit();
+  void queues.commit();
   return count;
 }

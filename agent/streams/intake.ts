@@ -1,35 +1,31 @@
 import { formatBytes } from "../../core/model/resources.ts";
-import { type MqttTrigger, type Tally, withProblem } from "../../core/model/trigger.ts";
-import { Alarm } from "../../core/platform/clock.ts";
+import { withoutShare } from "../../core/model/topic-filters.ts";
+import { type MqttTrigger, withProblem } from "../../core/model/trigger.ts";
+import { Alarm, sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
+import { abortable, deferred } from "../../core/platform/promises.ts";
 import { STDIN_BYTES_MAX } from "../engines/engine.ts";
 import type { Delivery, Session } from "../site/session.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import { Acknowledgements } from "./acknowledgements.ts";
+import { type Budget, UNCOMMITTED_BYTES_MAX } from "./budget.ts";
+import type { Counter } from "./counter.ts";
 import type { JobQueues } from "./job-queues.ts";
 
 /** A full queue takes messages again at this fullness, so that it does not switch back and forth. */
 const RESUME = { fullness: 0.75, checkIntervalMs: 500 };
 
-/** A job's tally on this node. */
-export interface Counter {
-  tally(): Tally;
-  count(change: (tally: Tally) => Tally): void;
-  /** Says why one part of the trigger waits, or with nothing that it no longer does. */
-  wait(part: string, reason: string | undefined): void;
-}
+/** A session that is being removed counts as empty after this long without a message. */
+const LAST_MESSAGES = { quietMs: 1000, waitMsMax: 600_000 };
 
 export interface IntakeOptions extends Platform {
-  /** The ID of the job's session on the site's broker. */
-  clientId: string;
+  /** Names the job's session on the site's broker. */
+  clientKey: string;
   broker: Pick<SiteBroker, "openSession" | "removeSession"> | undefined;
   counter: Counter;
   queues: JobQueues;
-  uncommittedBytesMax: number;
-  /** 1 or more when the disk budget is used up. */
-  fullness(): number;
-  whyFull(): string;
-  checkDisk(): Promise<void>;
+  budget: Budget;
+  dropsOldest(): boolean;
   countDrops(messages: number): void;
 }
 
@@ -43,7 +39,9 @@ export class Intake {
   readonly #checkRoom: Alarm;
   #session: Session | undefined;
   #removal: { stop: AbortController; done: Promise<void> } | undefined;
-  #backlog = 1;
+  #isClosed = false;
+  #arrivals = 0;
+  #backlog = Number.POSITIVE_INFINITY;
   /** What has arrived since the last commit began, and has not been handled. */
   #unstored = { messages: 0, bytes: 0 };
 
@@ -57,23 +55,18 @@ export class Intake {
   }
 
   async subscribe({ Topic, QoS, Backlog }: MqttTrigger["MQTT"]): Promise<void> {
-    const { queues, broker, clientId, counter } = this.#options;
-    if (!broker) throw new Error("this node has no site broker");
+    const { queues } = this.#options;
     await this.#stopRemoval();
+    if (this.#isClosed) return;
+    // A removal that was called off may have left messages with the broker.
+    if (!this.#checkRoom.isSet) this.#session?.redeliver();
     this.#backlog = Backlog;
     queues.input.blockMessagesMax = Backlog;
     const obsolete = (queues.record.filters ?? []).filter((filter) => filter !== Topic);
     queues.update({ filters: [...obsolete, Topic] });
     void queues.commit();
-    this.#session ??= broker.openSession({
-      clientId,
-      payloadBytesMax: STDIN_BYTES_MAX,
-      onDelivery: (delivery) => this.#receive(delivery),
-      onDial: () => this.#acknowledgements.reset(),
-      onConnect: (isSessionPresent) => this.#onConnect(isSessionPresent),
-      onState: (problem) => counter.wait("broker", problem),
-    });
-    this.#session.subscribe({ filter: Topic, qos: QoS, obsolete }, () => {
+    const session = this.#openSession(withoutShare(Topic) !== Topic);
+    session.subscribe({ filter: Topic, qos: QoS, obsolete }, () => {
       if (queues.record.filters?.length !== 1 || !queues.record.isSubscribed)
         queues.update({ filters: [Topic], isSubscribed: true });
     });
@@ -91,26 +84,70 @@ export class Intake {
 
   /** Stores and acknowledges what has arrived, and disconnects. The broker keeps the session. */
   async close(): Promise<void> {
+    this.#isClosed = true;
     await this.#stopRemoval();
     await this.#disconnect();
   }
 
-  /** Has the broker forget the session. Resolves once it has, or the attempt has been called off. */
+  /**
+   * Takes what the session still holds, and has the broker forget it. Resolves once it has, or the
+   * attempt has been called off.
+   */
   removeSession(): Promise<void> {
     if (this.#removal) return this.#removal.done;
     const stop = new AbortController();
+    if (this.#isClosed) stop.abort();
     const done = this.#remove(stop.signal).catch(() => {});
     this.#removal = { stop, done };
     return done;
   }
 
+  #openSession(isShared: boolean): Session {
+    const { broker, clientKey, counter } = this.#options;
+    if (!broker) throw new Error("this node has no site broker");
+    this.#session ??= broker.openSession({
+      clientKey,
+      isShared,
+      payloadBytesMax: STDIN_BYTES_MAX,
+      onDelivery: (delivery) => this.#receive(delivery),
+      onDial: () => this.#acknowledgements.reset(),
+      onConnect: (isSessionPresent) => this.#onConnect(isSessionPresent),
+      onState: (problem) => counter.wait("broker", problem),
+    });
+    return this.#session;
+  }
+
   async #remove(signal: AbortSignal): Promise<void> {
-    const { queues, broker, clientId } = this.#options;
-    if (!queues.record.filters) return;
+    const { queues, broker, clientKey } = this.#options;
+    const { filters } = queues.record;
+    if (!filters || signal.aborted) return;
     queues.update({ isSubscribed: undefined });
-    await this.#disconnect();
-    await broker?.removeSession(clientId, signal);
+    if (broker) {
+      await this.#takeLastMessages(filters, signal);
+      await abortable(this.#disconnect(), signal);
+      await broker.removeSession(clientKey, signal);
+    }
     queues.update({ filters: undefined });
+  }
+
+  async #takeLastMessages(obsolete: string[], signal: AbortSignal): Promise<void> {
+    const { clock, counter, budget } = this.#options;
+    await budget.checkDisk();
+    signal.throwIfAborted();
+    const session = this.#openSession(false);
+    const unsubscribed = deferred();
+    session.subscribe({ obsolete }, unsubscribed.resolve);
+    await abortable(unsubscribed.promise, signal);
+    this.#checkRoom.clear();
+    counter.wait("queue", undefined);
+    for (let waitedMs = 0; waitedMs < LAST_MESSAGES.waitMsMax; ) {
+      const before = session.isReceiving ? this.#arrivals : undefined;
+      await sleep(clock, LAST_MESSAGES.quietMs, signal);
+      if (session.isReceiving) waitedMs += LAST_MESSAGES.quietMs;
+      if (this.#acknowledgements.hasPending) continue;
+      if (session.isReceiving && before === this.#arrivals) return;
+      session.redeliver();
+    }
   }
 
   async #stopRemoval(): Promise<void> {
@@ -126,8 +163,7 @@ export class Intake {
     this.#checkRoom.clear();
     await queues.commit();
     await session?.close();
-    this.#acknowledgements.reset();
-    for (const part of ["broker", "queue"]) counter.wait(part, undefined);
+    if (!this.#session) for (const part of ["broker", "queue"]) counter.wait(part, undefined);
   }
 
   #onConnect(isSessionPresent: boolean): void {
@@ -139,7 +175,8 @@ export class Intake {
 
   /** Answers false if the message must stay with the broker. */
   #receive({ topic, payload, bytes, isRetained, acknowledge }: Delivery): boolean {
-    const { queues, counter, clock, countDrops } = this.#options;
+    const { queues, counter, clock, budget, countDrops } = this.#options;
+    this.#arrivals++;
     if (!this.#session || this.#isFull()) {
       // A broker does not keep a QoS 0 message for later.
       if (!acknowledge && !isRetained) countDrops(1);
@@ -148,6 +185,8 @@ export class Intake {
     const onHandled = acknowledge && this.#acknowledgements.add(acknowledge);
     // What a broker has retained would fire again at each connection.
     if (isRetained) onHandled?.();
+    // The session is about to go, so the broker can't keep this message either.
+    else if (this.#removal && budget.isNodeFull) countDrops(1);
     else if (payload) this.#push(topic, payload, onHandled);
     else {
       const problem = `The message has ${formatBytes(bytes)}, and the limit is ${formatBytes(STDIN_BYTES_MAX)}`;
@@ -159,7 +198,7 @@ export class Intake {
   }
 
   #push(topic: string, payload: Buffer, acknowledge: (() => void) | undefined): void {
-    const { queues, clock, uncommittedBytesMax } = this.#options;
+    const { queues, clock } = this.#options;
     const unstored = this.#unstored;
     const bytes = topic.length + payload.length;
     unstored.messages++;
@@ -170,25 +209,30 @@ export class Intake {
       acknowledge?.();
     };
     queues.input.push({ atMs: clock.wallMs(), topic, payload, onHandled });
-    if (unstored.bytes < uncommittedBytesMax) return;
+    if (unstored.bytes < UNCOMMITTED_BYTES_MAX) return;
     this.#session?.pause();
     void queues.commit();
   }
 
+  get #fullness(): number {
+    return this.#options.dropsOldest() ? 0 : this.#options.budget.fullness;
+  }
+
   #isFull(): boolean {
+    if (this.#removal) return false;
     if (this.#checkRoom.isSet) return true;
-    if (this.#options.fullness() < 1) return false;
+    if (this.#fullness < 1) return false;
     this.#waitForRoom();
     return true;
   }
 
   #waitForRoom(): void {
-    const { counter, whyFull, fullness, checkDisk } = this.#options;
-    counter.wait("queue", whyFull());
-    void checkDisk();
+    const { counter, budget } = this.#options;
+    counter.wait("queue", `${budget.whyFull}, so new messages stay with the site's broker`);
+    void budget.checkDisk();
     this.#checkRoom.set(RESUME.checkIntervalMs, () => {
       // What arrived before must be acknowledged first, or the broker would send it again too.
-      if (this.#acknowledgements.hasPending || fullness() > RESUME.fullness)
+      if (this.#acknowledgements.hasPending || this.#fullness > RESUME.fullness)
         return this.#waitForRoom();
       counter.wait("queue", undefined);
       this.#session?.redeliver();

@@ -14,13 +14,20 @@ import { Queue, type QueueTotals } from "./queue.ts";
 const COMMIT_DELAY_MS = 1000;
 /** Deleted blocks take up space until they are compacted, which is done after this much. */
 const COMPACT_AFTER_BYTES = { usually: 32 * MiB, onceEmpty: 4 * MiB };
+/** An error that looks like damage may pass, as when a card was briefly out of contact. */
+const DAMAGED_READS_MAX = 4;
 const READ_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 
 export interface InputDetails {
   isReplay: true;
 }
 
-export type OutputDetails = Pick<MqttPublisherParams, "QoS" | "Retain">;
+export interface OutputDetails extends Pick<MqttPublisherParams, "QoS" | "Retain"> {
+  /** The topic of the message that fired the run. */
+  inputTopic?: string;
+  /** The broker has refused it before, so it is sent as the running version would send it. */
+  isReplay?: true;
+}
 
 export interface FailedDetails {
   version: number;
@@ -100,9 +107,17 @@ export class JobQueues {
     return this.#all.every(({ totals }) => totals.messages === 0);
   }
 
-  /** Changes the record. The next commit stores it, even if no queue has changed. */
+  get bytes(): number {
+    return this.input.totals.bytes + this.output.totals.bytes + this.failed.totals.bytes;
+  }
+
   update(fields: StreamRecord): void {
     Object.assign(this.record, fields);
+    this.markChanged();
+  }
+
+  /** Has the next commit store the record, even if no queue has changed. */
+  markChanged(): void {
     this.#hasRecordChanged = true;
     this.#commitLater();
   }
@@ -135,9 +150,10 @@ export class JobQueues {
   }
 
   async #commitOnce(): Promise<void> {
-    if (!this.#hasRecordChanged && !this.#all.some((queue) => queue.hasChanges)) return;
     const { jobId, journal, onCommit } = this.#options;
     const afterCommit = onCommit();
+    if (!this.#hasRecordChanged && !this.#all.some((queue) => queue.hasChanges))
+      return afterCommit();
     this.#hasRecordChanged = false;
     this.#uncompactedBytes += this.uncommittedBytes;
     const parts = this.#all.map((queue) => queue.changes());
@@ -158,7 +174,7 @@ export class JobQueues {
 
   /** Everything that was written and is no longer in a queue has been deleted. */
   async #compactIfDue(): Promise<void> {
-    const liveBytes = this.#all.reduce((sum, { totals }) => sum + totals.bytes, 0);
+    const liveBytes = this.bytes;
     this.#uncompactedBytes = Math.max(this.#uncompactedBytes, liveBytes);
     const dueBytes = COMPACT_AFTER_BYTES[liveBytes > 0 ? "usually" : "onceEmpty"];
     if (this.#uncompactedBytes - liveBytes < dueBytes) return;
@@ -173,9 +189,10 @@ export class JobQueues {
 
   async #read<T>(attempt: () => Promise<T>): Promise<T | undefined> {
     const { logger, signal, jobId } = this.#options;
+    let damagedReads = 0;
     const shouldRetry = (error: unknown): boolean => {
       logger.error({ jobId, error: messageOf(error) }, "Could not read a job's queue");
-      return !asDamage("", error);
+      return !asDamage("", error) || ++damagedReads < DAMAGED_READS_MAX;
     };
     try {
       return await retry(this.#options, { backoff: READ_BACKOFF, signal, shouldRetry }, attempt);

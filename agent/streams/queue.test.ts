@@ -105,4 +105,10 @@ test("a block that can't be read is passed over, and its messages are counted", 
   }
   expect(read).toEqual([0, 1, 2, 3, 8, 9, 10, 11]);
   expect([real.lost, real.queue.totals.messages]).toEqual([4, 0]);
+
+  // If the block could be read again later, its messages would be counted twice.
+  damaged.list = store.list;
+  await real.commit();
+  real.reopen();
+  expect(await real.take()).toBeUndefined();
 });

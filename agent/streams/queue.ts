@@ -40,6 +40,8 @@ export interface Entry<Details = never> {
 export interface QueueTotals {
   messages: number;
   bytes: number;
+  /** Blocks before this one have been counted as lost, and must not be read again. */
+  firstBlock: number;
   nextBlock: number;
 }
 
@@ -79,8 +81,8 @@ export class Queue<Details = never> {
 
   constructor(options: QueueOptions) {
     this.#options = options;
-    this.totals = { messages: 0, bytes: 0, nextBlock: 0, ...options.totals };
-    this.#reader = { number: this.totals.messages > 0 ? -1 : this.totals.nextBlock - 1, index: 0 };
+    this.totals = { messages: 0, bytes: 0, firstBlock: 0, nextBlock: 0, ...options.totals };
+    this.#reader = { number: this.totals.firstBlock - 1, index: 0 };
   }
 
   get hasChanges(): boolean {
@@ -142,8 +144,9 @@ export class Queue<Details = never> {
     block.messages[index] = undefined;
     block.unfinished--;
     block.bytes -= bytes;
-    this.totals.messages--;
-    this.totals.bytes -= bytes;
+    // After damage, a message that was finished before may come again.
+    this.totals.messages = Math.max(this.totals.messages - 1, 0);
+    this.totals.bytes = Math.max(this.totals.bytes - bytes, 0);
     if (block.unfinished > 0 || block.isStored) {
       this.#changed.add(block);
       this.#options.onChange();
@@ -174,7 +177,7 @@ export class Queue<Details = never> {
 
   /** The committed messages past the one with that ID, without taking them. IDs sort by age. */
   async *stored(afterId = ""): AsyncGenerator<[id: string, message: Message<Details>]> {
-    let number = afterId ? Number.parseInt(afterId, 10) - 1 : -1;
+    let number = afterId ? Number.parseInt(afterId, 10) - 1 : this.totals.firstBlock - 1;
     for (let block = await this.#load(number); block; block = await this.#load(number)) {
       number = block.number;
       for (const [index, message] of block.messages.entries()) {
@@ -230,7 +233,7 @@ export class Queue<Details = never> {
   /** The reader has reached the end, so what is still counted was in blocks that are damaged. */
   #writeOffRest(): void {
     const { messages } = this.totals;
-    Object.assign(this.totals, { messages: 0, bytes: 0 });
+    Object.assign(this.totals, { messages: 0, bytes: 0, firstBlock: this.totals.nextBlock });
     this.#options.onLoss(messages);
   }
 

@@ -1,35 +1,30 @@
 import { isDeepStrictEqual } from "node:util";
-import { formatBytes, MiB, parseBytes } from "../../core/model/resources.ts";
+import { parseBytes } from "../../core/model/resources.ts";
 import {
   isCron,
+  NO_TALLY,
   REASON_LENGTH_MAX,
   type TriggerSpec,
   withDrops,
 } from "../../core/model/trigger.ts";
+import { sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { abortable, type Deferred, deferred } from "../../core/platform/promises.ts";
 import type { Journal } from "../store/journal.ts";
+import { Budget, type BudgetOptions } from "./budget.ts";
+import type { Counter } from "./counter.ts";
 import { Intake, type IntakeOptions } from "./intake.ts";
 import { type FailedDetails, JobQueues, type StreamRecord } from "./job-queues.ts";
 import type { Message, Queue } from "./queue.ts";
 
-/** Of a job's budget, this part is for failed messages, and the rest for those that wait. */
-const FAILED_SHARE = 0.2;
-/** However full the disk is, this much may wait. Messages that are handled at once need no disk. */
-const WAITING_BYTES_MIN = MiB;
-/** With more than this not yet on disk, reading and running wait for the commit. */
-export const UNCOMMITTED_BYTES_MAX = 8 * MiB;
+const CHECK_INTERVAL_MS = 200;
 
 export interface StreamOptions
   extends Platform,
-    Pick<IntakeOptions, "clientId" | "broker" | "counter"> {
+    BudgetOptions,
+    Pick<IntakeOptions, "clientKey" | "broker" | "counter"> {
   jobId: string;
   journal: Journal;
   record: StreamRecord;
-  /** The job's share of the node's disk budget. */
-  shareBytes(): number;
-  /** How much more the disk can take before it runs low. */
-  spareBytes(): Promise<number>;
   signal: AbortSignal;
 }
 
@@ -40,13 +35,23 @@ export class Stream {
   /** The running version's readers of the input and the output. */
   readonly readers = new Set<() => void>();
   readonly #options: StreamOptions;
-  #settings = { queueBytes: Number.POSITIVE_INFINITY, dropsOldest: false, hasStarted: false };
-  /** The most that may wait before the disk runs low. */
-  #diskLimitBytes = Number.POSITIVE_INFINITY;
-  #progress: Deferred | undefined;
+  readonly #budget: Budget;
+  readonly #counter: Counter;
+  /** Absent until a version starts, and once the job has stopped. Nothing is trimmed then. */
+  #trigger: TriggerSpec | undefined;
 
   constructor(options: StreamOptions) {
+    const { counter, record } = options;
     this.#options = options;
+    // The node has no tally of a stopped job, so its counts stay in its record.
+    this.#counter = {
+      tally: () => (this.isStopped ? (record.tally ?? NO_TALLY) : counter.tally()),
+      count: (change) => {
+        if (this.isStopped) record.tally = change(record.tally ?? NO_TALLY);
+        else counter.count(change);
+      },
+      wait: (part, reason) => void (this.isStopped || counter.wait(part, reason)),
+    };
     this.queues = new JobQueues({
       ...options,
       onCommit: () => this.#beginCommit(),
@@ -56,29 +61,35 @@ export class Stream {
       },
       onLoss: (messages) => this.#countDrops(messages),
     });
+    this.#budget = new Budget(this.queues, options);
     this.intake = new Intake({
       ...options,
+      counter: this.#counter,
       queues: this.queues,
-      uncommittedBytesMax: UNCOMMITTED_BYTES_MAX,
-      fullness: () => (this.#settings.dropsOldest ? 0 : this.#waitingBytes / this.#waitingBytesMax),
-      whyFull: () => this.#whyFull(),
-      checkDisk: () => this.#checkDisk(),
+      budget: this.#budget,
+      dropsOldest: () => this.#dropsOldest,
       countDrops: (messages) => this.#countDrops(messages),
     });
   }
 
+  get isStopped(): boolean {
+    return this.#options.record.stoppedAtMs !== undefined;
+  }
+
   /** Takes the settings of the version that starts. */
-  async configure(trigger: TriggerSpec): Promise<void> {
-    this.#settings = {
-      queueBytes: trigger.QueueSize ? parseBytes(trigger.QueueSize) : Number.POSITIVE_INFINITY,
-      dropsOldest: trigger.Overflow === "drop-oldest",
-      hasStarted: true,
-    };
-    if (this.queues.record.stoppedAtMs !== undefined)
-      this.queues.update({ stoppedAtMs: undefined });
-    await this.#checkDisk();
+  async start(trigger: TriggerSpec): Promise<void> {
+    const { QueueSize } = trigger;
+    this.#trigger = trigger;
+    this.#budget.jobBytes = QueueSize ? parseBytes(QueueSize) : Number.POSITIVE_INFINITY;
+    if (this.isStopped) this.queues.update({ stoppedAtMs: undefined });
+    await this.#budget.checkDisk();
     if (isCron(trigger)) void this.intake.removeSession();
     else await this.intake.subscribe(trigger.MQTT);
+  }
+
+  stop(fields: Required<Pick<StreamRecord, "stoppedAtMs" | "tally">>): void {
+    this.#trigger = undefined;
+    this.queues.update(fields);
   }
 
   /** Keeps a message that failed, so that it can be seen and replayed. */
@@ -89,85 +100,46 @@ export class Stream {
 
   /** Whether another run may start, given the output that the broker or the disk has yet to take. */
   get hasRoomForOutput(): boolean {
-    const { output, failed } = this.queues;
-    if (output.uncommittedBytes + failed.uncommittedBytes > UNCOMMITTED_BYTES_MAX) return false;
-    return this.#settings.dropsOldest || !this.#isMostlyOutput;
+    return !this.#budget.isAheadOfDisk && (this.#dropsOldest || !this.#budget.hasTooMuchOutput);
   }
 
   async whenRoomForOutput(signal: AbortSignal): Promise<void> {
+    if (this.#budget.isAheadOfDisk) void this.queues.commit();
     while (!this.hasRoomForOutput) {
-      this.#progress ??= deferred();
-      const { promise } = this.#progress;
-      void this.queues.commit();
-      await abortable(promise, signal);
+      await sleep(this.#options.clock, CHECK_INTERVAL_MS, signal);
+      await this.#budget.checkDisk();
     }
   }
 
-  /** Wakes the runs that wait for room. */
-  notifyProgress(): void {
-    if (!this.#progress || !this.hasRoomForOutput) return;
-    this.#progress.resolve();
-    this.#progress = undefined;
-  }
-
-  get #budgetBytes(): number {
-    return Math.min(this.#settings.queueBytes, this.#options.shareBytes());
-  }
-
-  get #waitingBytes(): number {
-    return this.queues.input.totals.bytes + this.queues.output.totals.bytes;
-  }
-
-  get #waitingBytesMax(): number {
-    return Math.min(this.#budgetBytes * (1 - FAILED_SHARE), this.#diskLimitBytes);
-  }
-
-  get #isMostlyOutput(): boolean {
-    return this.queues.output.totals.bytes > this.#waitingBytesMax / 2;
-  }
-
-  #whyFull(): string {
-    return this.#waitingBytesMax === this.#diskLimitBytes
-      ? "the node's disk is nearly full, so new messages stay with the site's broker"
-      : `its queue of ${formatBytes(this.#budgetBytes)} is full, so new messages stay with the site's broker`;
-  }
-
-  async #checkDisk(): Promise<void> {
-    const spareBytes = Math.max(await this.#options.spareBytes(), 0);
-    const storedBytes = this.#waitingBytes - this.queues.uncommittedBytes;
-    this.#diskLimitBytes = Math.max(WAITING_BYTES_MIN, storedBytes + spareBytes);
-    this.notifyProgress();
+  get #dropsOldest(): boolean {
+    return this.#trigger?.Overflow === "drop-oldest";
   }
 
   #beginCommit(): () => void {
-    const { input, output, failed, record } = this.queues;
-    const { counter } = this.#options;
+    const { input, output, failed, record, bytes } = this.queues;
     const queue = {
       waiting: input.totals.messages,
       unsent: output.totals.messages,
       failed: failed.totals.messages,
-      bytes: this.#waitingBytes + failed.totals.bytes,
+      bytes,
     };
-    if (record.stoppedAtMs === undefined) {
-      if (!isDeepStrictEqual(queue, counter.tally().queue))
-        counter.count((tally) => ({ ...tally, queue }));
-      record.tally = counter.tally();
-    }
+    if (!isDeepStrictEqual(queue, this.#counter.tally().queue))
+      this.#counter.count((tally) => ({ ...tally, queue }));
+    record.tally = this.#counter.tally();
     const acknowledge = this.intake.beginCommit();
     return () => {
       acknowledge();
-      void this.#checkDisk();
+      void this.#budget.checkDisk();
     };
   }
 
   /** Drops the oldest failed messages past their bound, and waiting ones if the job allows that. */
   #trim(): void {
     const { input, output, failed } = this.queues;
-    const { dropsOldest, hasStarted } = this.#settings;
-    while (hasStarted && failed.totals.bytes > this.#budgetBytes * FAILED_SHARE)
-      if (!this.#dropOldest(failed)) break;
-    while (dropsOldest && this.#waitingBytes > this.#waitingBytesMax)
-      if (!this.#dropOldest(this.#isMostlyOutput ? output : input)) break;
+    const budget = this.#budget;
+    while (this.#trigger && budget.hasTooManyFailed) if (!this.#dropOldest(failed)) break;
+    while (this.#dropsOldest && budget.fullness > 1)
+      if (!this.#dropOldest(budget.hasTooMuchOutput ? output : input)) break;
   }
 
   #dropOldest(queue: Queue<unknown>): boolean {
@@ -180,8 +152,7 @@ export class Stream {
 
   /** A dropped message is acknowledged by the commit that stores this count. */
   #countDrops(messages: number): void {
-    const { counter, clock } = this.#options;
-    counter.count((tally) => withDrops(tally, clock.wallMs(), messages));
-    this.queues.update({});
+    this.#counter.count((tally) => withDrops(tally, this.#options.clock.wallMs(), messages));
+    this.queues.markChanged();
   }
 }

@@ -1,6 +1,6 @@
 import { messageOf } from "../../core/model/errors.ts";
 import { type TriggerSpec, withHigherCounts } from "../../core/model/trigger.ts";
-import { sha256 } from "../../core/platform/ids.ts";
+import { withDeadline } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { Turns } from "../../core/platform/turns.ts";
@@ -8,13 +8,19 @@ import type { Assignment, FailedQuestion, FailedReply } from "../../core/protoco
 import type { QueueDisk } from "../disk/queue-disk.ts";
 import { Journal } from "../store/journal.ts";
 import { queueKeys } from "../store/layout.ts";
+import type { Counter } from "./counter.ts";
 import { discardFailed, listFailed, replayFailed } from "./failed-messages.ts";
-import type { Counter, IntakeOptions } from "./intake.ts";
+import type { IntakeOptions } from "./intake.ts";
 import type { StreamRecord } from "./job-queues.ts";
 import { Stream } from "./stream.ts";
 
 /** A stopped job's messages wait this long for the job to be submitted again. */
 export const STOPPED_KEPT_MS = 7 * 24 * 3_600_000;
+/** However much the stopped jobs keep, the others share at least this part of the budget. */
+const ACTIVE_SHARE_MIN = 0.25;
+const ANSWERS_KEPT = 16;
+/** A list does not wait longer for a disk that refuses the latest failed messages. */
+const LIST_COMMIT_MS_MAX = 2000;
 const KEYS_DELETED_AT_ONCE = 32;
 
 export interface StreamsOptions extends Platform, Pick<IntakeOptions, "broker"> {
@@ -32,8 +38,8 @@ export class Streams {
   readonly #turns = new Turns();
   readonly #closing = new AbortController();
   /** A question is repeated if its answer is slow, and must not act twice. */
-  #lastAnswer: { inquiryId: string; reply: Promise<FailedReply> } | undefined;
-  #activeCount = 1;
+  readonly #answers = new Map<string, Promise<FailedReply>>();
+  #shareBytes = 0;
 
   private constructor(options: StreamsOptions, journal: Journal) {
     this.#options = options;
@@ -64,8 +70,8 @@ export class Streams {
       const stream = this.#streams.get(jobId) ?? this.#add(jobId, {});
       const { queues } = stream;
       this.#restoreCounts(jobId, queues.record);
-      await stream.configure(trigger);
-      this.#countActive();
+      await stream.start(trigger);
+      this.#divideBudget();
       const goodVersion = revertsTo ?? jobVersion;
       const lastVersion = queues.record.version ?? 0;
       if (lastVersion !== jobVersion && lastVersion > goodVersion)
@@ -77,11 +83,16 @@ export class Streams {
 
   /** Removes the job's session. Its messages stay for a time, in case it is submitted again. */
   stop(jobId: string, nowMs: number): void {
-    const stream = this.#streams.get(jobId);
-    if (!stream || stream.queues.record.stoppedAtMs !== undefined) return;
-    stream.queues.update({ stoppedAtMs: nowMs, tally: this.#options.counterOf(jobId).tally() });
-    this.#countActive();
-    void this.#removeSession(jobId, stream);
+    const tally = this.#options.counterOf(jobId).tally();
+    const work = async (): Promise<void> => {
+      const stream = this.#streams.get(jobId);
+      if (!stream || stream.isStopped) return;
+      stream.stop({ stoppedAtMs: nowMs, tally });
+      this.#divideBudget();
+      void this.#removeSession(jobId, stream);
+    };
+    // Only closing makes it fail, and then the next desired set names the job again.
+    this.#inTurn(jobId, work).catch(() => {});
   }
 
   /** Deletes the messages of the jobs that stopped long ago. */
@@ -92,9 +103,11 @@ export class Streams {
 
   answer(question: FailedQuestion): Promise<FailedReply> {
     const { inquiryId, jobId } = question;
-    if (this.#lastAnswer?.inquiryId !== inquiryId)
-      this.#lastAnswer = { inquiryId, reply: this.#inTurn(jobId, () => this.#answer(question)) };
-    return this.#lastAnswer.reply;
+    const reply = this.#answers.get(inquiryId) ?? this.#inTurn(jobId, () => this.#answer(question));
+    if (question.action !== "list") this.#answers.set(inquiryId, reply);
+    const [oldest = ""] = this.#answers.keys();
+    if (this.#answers.size > ANSWERS_KEPT) this.#answers.delete(oldest);
+    return reply;
   }
 
   async close(): Promise<void> {
@@ -114,25 +127,26 @@ export class Streams {
     const stream = new Stream({
       ...this.#options,
       jobId,
-      // A broker need only take up to 23 letters and digits.
-      clientId: `dunlin${sha256(`${keyId} ${jobId}`).slice(0, 17)}`,
+      clientKey: `${keyId} ${jobId}`,
       journal: this.#journal,
       record,
       counter: counterOf(jobId),
-      shareBytes: () => disk.budgetBytes / this.#activeCount,
+      nodeBytes: disk.budgetBytes,
+      shareBytes: () => this.#shareBytes,
       spareBytes: disk.spareBytes,
       signal: this.#closing.signal,
     });
     this.#streams.set(jobId, stream);
-    this.#countActive();
+    this.#divideBudget();
     return stream;
   }
 
-  #countActive(): void {
-    const active = [...this.#streams.values()].filter(
-      ({ queues }) => queues.record.stoppedAtMs === undefined,
-    );
-    this.#activeCount = Math.max(active.length, 1);
+  #divideBudget(): void {
+    const { budgetBytes } = this.#options.disk;
+    const stopped = [...this.#streams.values()].filter(({ isStopped }) => isStopped);
+    const keptBytes = stopped.reduce((sum, { queues }) => sum + queues.bytes, 0);
+    const activeBytes = Math.max(budgetBytes - keptBytes, budgetBytes * ACTIVE_SHARE_MIN);
+    this.#shareBytes = activeBytes / Math.max(this.#streams.size - stopped.length, 1);
   }
 
   #restoreCounts(jobId: string, { tally }: StreamRecord): void {
@@ -144,18 +158,20 @@ export class Streams {
     const reply = { type: "failed-messages", inquiryId, messages: [], hasMore: false } as const;
     const queues = this.#streams.get(jobId)?.queues;
     if (!queues) return { ...reply, messages: [], count: 0 };
-    if (action === "list")
-      return {
-        ...reply,
-        ...(await listFailed(queues, question)),
-        count: queues.failed.totals.messages,
-      };
+    if (action === "list") {
+      await withDeadline(this.#options.clock, { afterMs: LIST_COMMIT_MS_MAX }, (signal) =>
+        abortable(queues.commit(), signal),
+      ).catch(() => {});
+      const page = await listFailed(queues, question);
+      return { ...reply, ...page, count: queues.failed.totals.messages };
+    }
     const count = await (action === "replay" ? replayFailed(queues) : discardFailed(queues));
     return { ...reply, messages: [], count };
   }
 
   async #removeSession(jobId: string, { intake, queues }: Stream): Promise<void> {
     await intake.removeSession();
+    this.#divideBudget();
     if (queues.isEmpty && !queues.record.filters) await this.#delete(jobId);
   }
 
@@ -164,9 +180,10 @@ export class Streams {
     const { store } = this.#journal;
     const work = async (): Promise<void> => {
       const stream = this.#streams.get(jobId);
-      if (stream?.queues.record.stoppedAtMs === undefined) return;
+      if (!stream?.isStopped) return;
       await stream.intake.close();
       this.#streams.delete(jobId);
+      this.#divideBudget();
       if (!stream.queues.isEmpty)
         logger.warn({ jobId }, "The messages of a job that stopped a week ago are deleted");
       const range = { prefix: queueKeys.messages(jobId), limit: KEYS_DELETED_AT_ONCE };

@@ -1,6 +1,6 @@
 import type { Failure } from "../../core/model/failure.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import type { Counter } from "../streams/intake.ts";
+import type { Counter } from "../streams/counter.ts";
 
 export interface RunEnd {
   failure?: Failure;

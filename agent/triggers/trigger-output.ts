@@ -1,4 +1,4 @@
-import { type Failure, failure, failureOf } from "../../core/model/failure.ts";
+import { type Failure, failure, failureOf, RunError } from "../../core/model/failure.ts";
 import { covers, withoutShare } from "../../core/model/topic-filters.ts";
 import { expandTopic } from "../../core/model/topic-template.ts";
 import {
@@ -7,18 +7,30 @@ import {
   type TriggerSpec,
   withFailure,
 } from "../../core/model/trigger.ts";
-import { type Clock, withDeadline } from "../../core/platform/clock.ts";
+import { Alarm, type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import type { Outlet } from "../site/outlet.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
-import type { Counter } from "../streams/intake.ts";
+import type { Counter } from "../streams/counter.ts";
 import type { OutputDetails } from "../streams/job-queues.ts";
-import type { Entry } from "../streams/queue.ts";
+import type { Entry, Message } from "../streams/queue.ts";
 import type { Stream } from "../streams/stream.ts";
 
 const UNCONFIRMED_MESSAGES_MAX = 64;
 /** Waiting for the last confirmations keeps the next execution from sending those messages again. */
 const LAST_MESSAGES_MS_MAX = 2000;
+
+/** Output that has waited this long for the broker is not held against the version that made it. */
+const VERDICT_MS_MAX = 10_000;
+
+export interface Output {
+  payload: Buffer;
+  inputTopic: string | undefined;
+  /** Called once the broker has confirmed it. */
+  onHandled: (() => void) | undefined;
+  /** Called once, with the broker's refusal if that comes soon. */
+  onVerdict: ((failure: Failure | undefined) => void) | undefined;
+}
 
 interface TriggerOutputOptions {
   /** Absent for a version that only sends what earlier ones have left. */
@@ -36,11 +48,14 @@ interface TriggerOutputOptions {
 export class TriggerOutput {
   readonly #options: TriggerOutputOptions;
   readonly #unconfirmed = new Set<Promise<void>>();
+  readonly #verdicts = new Map<Message<OutputDetails>, NonNullable<Output["onVerdict"]>>();
+  readonly #verdictAlarm: Alarm;
   #outlet: Outlet | undefined;
   #state: "open" | "closing" | "closed" = "open";
 
   constructor(options: TriggerOutputOptions) {
     this.#options = options;
+    this.#verdictAlarm = new Alarm(options.clock);
     options.stream.readers.add(this.#sendWaiting);
     if (options.params) this.#openOutlet();
     this.#sendWaiting();
@@ -59,11 +74,13 @@ export class TriggerOutput {
     );
   }
 
-  add(payload: Buffer, inputTopic: string | undefined, onHandled: (() => void) | undefined): void {
+  add({ payload, inputTopic, onHandled, onVerdict }: Output): void {
     const { params, stream, clock } = this.#options;
-    const details = params && { QoS: params.QoS, Retain: params.Retain };
+    const details = params && { QoS: params.QoS, Retain: params.Retain, inputTopic };
     const topic = this.#topicFor(inputTopic);
-    stream.queues.output.push({ atMs: clock.wallMs(), topic, payload, details, onHandled });
+    const message = { atMs: clock.wallMs(), topic, payload, details, onHandled };
+    if (onVerdict) this.#awaitVerdict(message, onVerdict);
+    stream.queues.output.push(message);
     // No broker holds a cron run's input, so its output is the only copy.
     if (inputTopic === undefined && !this.#outlet?.isConnected) void stream.queues.commit();
   }
@@ -71,6 +88,8 @@ export class TriggerOutput {
   async close(): Promise<void> {
     const { stream, clock, counter } = this.#options;
     this.#state = "closing";
+    this.#verdictAlarm.clear();
+    this.#verdicts.clear();
     stream.readers.delete(this.#sendWaiting);
     const settled = Promise.all(this.#unconfirmed);
     if (this.#outlet?.isConnected)
@@ -82,6 +101,21 @@ export class TriggerOutput {
     await settled;
     stream.queues.output.rewind();
     counter.wait("output", undefined);
+  }
+
+  #awaitVerdict(message: Message<OutputDetails>, tell: NonNullable<Output["onVerdict"]>): void {
+    // A new wait begins whenever all earlier output has had its verdict.
+    if (this.#verdicts.size === 0)
+      this.#verdictAlarm.set(VERDICT_MS_MAX, () => {
+        for (const waiting of [...this.#verdicts.keys()]) this.#tellVerdict(waiting, undefined);
+      });
+    this.#verdicts.set(message, tell);
+  }
+
+  #tellVerdict(message: Message<OutputDetails>, refusal: Failure | undefined): void {
+    const tell = this.#verdicts.get(message);
+    this.#verdicts.delete(message);
+    tell?.(refusal);
   }
 
   #topicFor(topic: string | undefined): string {
@@ -108,20 +142,25 @@ export class TriggerOutput {
   };
 
   async #send(entry: Entry<OutputDetails>): Promise<void> {
-    const { stream, counter, clock, version } = this.#options;
+    const { params, stream, counter, clock, version } = this.#options;
     const { message } = entry;
-    const { topic, payload, details = { QoS: 1, Retain: false } } = message;
+    const { payload, details = { QoS: 1, Retain: false } } = message;
+    const current = details.isReplay ? params : undefined;
+    const topic = current ? this.#topicFor(details.inputTopic) : message.topic;
     try {
-      await this.#openOutlet().send(topic, payload, details);
+      const loop = current && this.whyNot(details.inputTopic);
+      if (loop) throw RunError.from(loop);
+      await this.#openOutlet().send(topic, payload, current ?? details);
       stream.queues.output.finish(entry);
       message.onHandled?.();
+      this.#tellVerdict(message, undefined);
     } catch (error) {
       if (this.#state === "closed") return;
-      const reason = failureOf(error).message;
-      counter.count((tally) => withFailure(tally, clock.wallMs(), reason));
+      const refusal = failureOf(error);
+      counter.count((tally) => withFailure(tally, clock.wallMs(), refusal.message));
       stream.queues.output.finish(entry);
-      stream.setAside(message, { version, reason, output: details });
+      stream.setAside({ ...message, topic }, { version, reason: refusal.message, output: details });
+      this.#tellVerdict(message, refusal);
     }
-    stream.notifyProgress();
   }
 }

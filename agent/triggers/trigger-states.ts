@@ -3,7 +3,7 @@ import { NO_TALLY, type Tally } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
-import type { Counter } from "../streams/intake.ts";
+import type { Counter } from "../streams/counter.ts";
 
 /** A busy trigger would otherwise wear the card out, and fill the link. */
 const SAVE_INTERVAL_MS = { first: 500, later: 10_000 };

@@ -61,7 +61,7 @@ export class Triggers implements TriggerArming {
   }
 
   /** For jobs that are not coming back to this node. `nowMs` is the orchestrator's time. */
-  forget(jobIds: string[], nowMs: number): void {
+  stop(jobIds: string[], nowMs: number): void {
     for (const jobId of jobIds) {
       this.#streams?.stop(jobId, nowMs);
       this.#options.states.forget(jobId);
@@ -141,9 +141,11 @@ export class Triggers implements TriggerArming {
       const failure = end.failure ?? (stdout && output?.whyNot(firing.topic));
       if (failure) count((tally) => withFailure(tally, atMs, failure.message, firing.topic));
       const onHandled = firing.onEnd?.({ failure });
-      if (stdout && !failure) output?.add(stdout, firing.topic, onHandled);
-      else onHandled?.();
-      if (!stop.aborted) tellHost?.(failure);
+      const onVerdict = stop.aborted ? undefined : tellHost;
+      if (stdout && !failure && output)
+        return output.add({ payload: stdout, inputTopic: firing.topic, onHandled, onVerdict });
+      onHandled?.();
+      onVerdict?.(failure);
     };
     const arming: Arming = { clock, random, logger, ...counter, fire, signal };
 

@@ -48,7 +48,7 @@ async function aedesSite(hooks, urlFor = (address) => `mqtt://${address}`) {
   const states = [];
   const subscribe = () => {
     const onState = (state) => states.push(state);
-    const session = broker.openSession({ clientId: "job", onDial() {}, onConnect() {}, onState });
+    const session = broker.openSession({ clientKey: "job", onDial() {}, onConnect() {}, onState });
     session.subscribe({ filter: "a", qos: 1, obsolete: [] }, () => {});
     onTestFinished(() => session.close());
   };
@@ -258,6 +258,24 @@ describe.runIf(hasMosquitto())("with the site's own broker", () => {
     expect((await api.get("jobs/filter/trigger/failed?node=a")).Items).toMatchObject([
       { IsOutput: true, Text: "open", Reason: expect.stringContaining("Not authorized") },
     ]);
+  });
+
+  test("a version whose output the broker refuses is reverted, and that output is sent as the old one would", async () => {
+    const rules = join(scratch(), "acl");
+    writeFileSync(rules, "topic readwrite sensors/#\ntopic readwrite alerts/a/#\n");
+    const { site, api, subscribed } = await siteWith(["a"], {
+      brokerSettings: `user ${userInfo().username}\nacl_file ${rules}`,
+    });
+    await api.submit(filter(["stdin"]));
+    await subscribed(1);
+    const Publisher = { Type: "mqtt", Params: { Topic: "alerts/forbidden" } };
+    await api.submit(filter(["stdin"], { task: { Publisher }, Update: { HealthyAfter: "1ms" } }));
+    await subscribed(2);
+    await site.publish("sensors/1/door", "open");
+    await expect.poll(() => site.on("alerts/")).toEqual([["alerts/a/sensors/1/door", "open"]]);
+    await expect
+      .poll(async () => (await api.get("jobs/filter/rollout")).Reverted)
+      .toMatch(/version 2 to version 1.*Not authorized/);
   });
 
   test("a new Topic replaces the old one in the session, and a stop removes the session", async () => {

@@ -10,7 +10,7 @@ export class SimulatedSite {
   isUp = true;
   /** How many messages it sends a client before it waits for an acknowledgement. */
   window = 20;
-  /** By client ID. */
+  /** By the key of their client ID. */
   sessions = new Map();
   /** The payloads that jobs have published, in order of arrival. */
   received = [];
@@ -36,21 +36,25 @@ export class SimulatedSite {
     return Object.assign(new SiteBroker("mqtt://simulated", ["#:rw"]), {
       openSession: (options) => this.#openSession(life, options),
       openOutlet: (onState) => this.#openOutlet(life, onState),
-      removeSession: async (clientId, signal) => {
+      removeSession: async (clientKey, signal) => {
         do await sleep(life.clock, this.isUp ? HOP_MS : RETRY_MS, signal);
         while (!this.isUp);
-        this.sessions.delete(clientId);
+        this.sessions.delete(clientKey);
       },
     });
   }
 
-  #openSession({ clock }, { clientId, onDelivery, onDial, onConnect, onState }) {
+  #openSession({ clock }, { clientKey, onDelivery, onDial, onConnect, onState }) {
     let [connection, wanted, isClosed] = [];
     const isLive = (each) => each === connection && each?.epoch === this.#epoch && this.isUp;
+    const subscribe = () => {
+      this.sessions.get(clientKey).isSubscribed = wanted.filter !== undefined;
+      wanted.onSubscribed();
+    };
     const connect = () => {
-      const isPresent = this.sessions.has(clientId);
-      const session = this.sessions.get(clientId) ?? { queue: [], inFlight: new Set() };
-      this.sessions.set(clientId, session);
+      const isPresent = this.sessions.has(clientKey);
+      const session = this.sessions.get(clientKey) ?? { queue: [], inFlight: new Set() };
+      this.sessions.set(clientKey, session);
       session.queue.unshift(...session.inFlight);
       session.inFlight = new Set();
       const own = { epoch: this.#epoch, hasRefused: false };
@@ -77,9 +81,8 @@ export class SimulatedSite {
       };
       onDial();
       onConnect(isPresent);
-      session.isSubscribed = true;
       onState(undefined);
-      wanted?.();
+      subscribe();
       session.pump();
     };
     const keepConnected = () => {
@@ -90,12 +93,17 @@ export class SimulatedSite {
     };
     clock.after(HOP_MS, keepConnected);
     return {
-      subscribe(_subscription, onSubscribed) {
-        wanted = onSubscribed;
+      get isReceiving() {
+        return isLive(connection) && !connection.hasRefused;
+      },
+      subscribe({ filter }, onSubscribed) {
+        wanted = { filter, onSubscribed };
+        if (isLive(connection)) subscribe();
       },
       pause() {},
       resume() {},
-      redeliver: () => clock.after(2 * HOP_MS, () => isLive(connection) && connect()),
+      redeliver: () =>
+        clock.after(2 * HOP_MS, () => isLive(connection) && connection.hasRefused && connect()),
       async close() {
         isClosed = true;
         await sleep(clock, 2 * HOP_MS);

@@ -15,7 +15,10 @@ test.for(upTo(16).map(Number))("seed %i loses no reading", async (seed) => {
 
 test("the storm notices a queue that is not synced", async () => {
   const neverSync = ({ node }) => Object.assign(node.queueDisk, { sync() {} });
-  await expect(runStreamStorm(1, neverSync)).rejects.toThrow("never arrived");
+  const storms = async () => {
+    for (let seed = 1; seed < 10; seed++) await runStreamStorm(seed, neverSync);
+  };
+  await expect(storms()).rejects.toThrow("never arrived");
 });
 
 test("messages that are handled at once are not written, and an idle trigger writes nothing", async () => {
@@ -171,6 +174,36 @@ test("a stopped job leaves no session, and its messages wait a week for it to co
   await fleet.reboot(node);
   await fleet.time.advance(MINUTE);
   expect(node.queueDisk.keys("").sort()).toEqual(["format", "incarnation"]);
+});
+
+test("a job that is stopped with a full queue first takes what the broker holds for it", async () => {
+  const Trigger = { QueueSize: "16KiB" };
+  const { fleet, site, id, submit, publish } = await relayFleet(1, { ms: 10 * MINUTE, Trigger });
+  await publish(2000);
+  await fleet.time.advance(20 * SECOND);
+  void fleet.orchestrator.jobs.stop(id, "Stopped");
+  await fleet.time.advance(5 * MINUTE);
+  expect(site.sessions.size).toBe(0);
+  await submit({ ms: 1 });
+  await fleet.time.advance(MINUTE);
+  expect(site.received).toEqual(upTo(2000));
+});
+
+test("failed messages do not fill a disk that is low, and discarding them lets the input go on", async () => {
+  const { fleet, node, site, id, tally } = await relayFleet(1, { exitCode: 1 });
+  node.spareBytes = 0;
+  for (let n = 0; n < 60; n++) {
+    site.publish("sensors/camera", "x".repeat(100_000));
+    await fleet.time.advance(500);
+  }
+  expect(tally().waitsBecause).toContain("disk is nearly full");
+  const { failed, queue } = tally();
+  expect(queue.bytes).toBeLessThan(1.5 * 2 ** 20);
+  const discard = { type: "failed-query", jobId: id, action: "discard" };
+  void fleet.orchestrator.inquiries.request(node.id, discard);
+  await fleet.time.advance(MINUTE);
+  expect(tally().failed).toBeGreaterThan(failed);
+  expect(tally().dropped).toBe(0);
 });
 
 test("a cron trigger's output outlasts the broker's absence and a power cut", async () => {

@@ -23,12 +23,19 @@ const NODES_AT_ONCE = 256;
 type Query = Omit<FailedQuestion, "type" | "inquiryId">;
 type Missing = FailedChangeReply["Missing"];
 
+interface Targets {
+  jobId: string;
+  /** The nodes to ask. */
+  nodeIds: string[];
+  away: Missing;
+}
+
 /** The messages that a trigger's runs failed on. They stay on the nodes, which are asked for them. */
 export function failedMessageRoutes(add: AddRoute, services: Services): void {
-  const { records, writer, inquiries, contacts, now } = services;
+  const { records, writer, inquiries, now } = services;
 
-  /** The job's ID, and the nodes to ask. A node that is named is asked even if it has reported no failure yet. */
-  async function targetsOf(c: RouteContext): Promise<{ jobId: string; nodeIds: string[] }> {
+  /** A node that is named is asked even if it has reported no failure yet. */
+  async function targetsOf(c: RouteContext): Promise<Targets> {
     const job = await jobNamedBy(c, records, idOf(c));
     const name = NODE.of(c);
     const only = name === undefined ? undefined : nodeNamed(writer.state, name).id;
@@ -39,10 +46,15 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
         "The job has stopped",
         "Start it again with `dunlin job rerun`. Its nodes keep its messages for a week.",
       );
-    const nodeIds = [...talliesOf(writer.state, job, now().wallMs, contacts)]
-      .filter(([nodeId, { queue }]) => (only ? nodeId === only : queue?.failed))
-      .map(([nodeId]) => nodeId);
-    return { jobId: job.id, nodeIds };
+    const targets: Targets = { jobId: job.id, nodeIds: [], away: [] };
+    for (const [NodeID, { queue }] of talliesOf(writer.state, job, now().wallMs)) {
+      if (only !== undefined && NodeID !== only) continue;
+      if (!writer.state.presence(NodeID).connected)
+        targets.away.push({ NodeID, Reason: "is not connected" });
+      // An agent that reports no queue would not understand the question.
+      else if (queue && (only || queue.failed > 0)) targets.nodeIds.push(NodeID);
+    }
+    return targets;
   }
 
   async function ask(
@@ -51,18 +63,15 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
     missing: Missing,
     signal: AbortSignal,
   ): Promise<FailedReply | undefined> {
-    const { connected, vitals } = writer.state.presence(nodeId);
-    // An agent that reports no queue would not understand the question.
-    if (connected && !vitals?.tallies?.[query.jobId]?.queue) return undefined;
     const reply = await inquiries.request(nodeId, { type: "failed-query", ...query }, signal);
     if (reply?.type === "failed-messages") return reply;
-    missing.push({ NodeID: nodeId, Reason: connected ? "did not answer" : "is not connected" });
+    missing.push({ NodeID: nodeId, Reason: "did not answer" });
     return undefined;
   }
 
   async function change(c: RouteContext, action: Query["action"]): Promise<FailedChangeReply> {
-    const { jobId, nodeIds } = await targetsOf(c);
-    const result: FailedChangeReply = { Items: [], Missing: [] };
+    const { jobId, nodeIds, away } = await targetsOf(c);
+    const result: FailedChangeReply = { Items: [], Missing: away };
     await inLanes(nodeIds, NODES_AT_ONCE, departureOf(c), async (NodeID, signal) => {
       const reply = await ask(NodeID, { jobId, action }, result.Missing, signal);
       if (reply) result.Items.push({ NodeID, Messages: reply.count });
@@ -78,13 +87,13 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
     parameters: [NAMESPACE, NODE, ...PAGING],
     reply: "FailedMessagesReply",
     async handle(c): Promise<FailedMessagesReply> {
-      const { jobId, nodeIds } = await targetsOf(c);
+      const { jobId, nodeIds, away } = await targetsOf(c);
       const { limit, after: cursor = "", reverse } = pagingParams(c);
       if (reverse)
         throw invalid("reverse: failed messages are listed oldest first", "Leave it out.");
       const [firstNodeId = "", lastId] = cursor.split(" ");
       const [nodeId, nextNodeId] = nodeIds.filter((id) => id >= firstNodeId);
-      const Missing: Missing = [];
+      const Missing = cursor ? [] : away;
       if (nodeId === undefined) return { Items: [], NextToken: "", Missing };
       const after = nodeId === firstNodeId ? lastId : undefined;
       const reply = await ask(

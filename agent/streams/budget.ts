@@ -1,0 +1,89 @@
+import { formatBytes, MiB } from "../../core/model/resources.ts";
+import type { JobQueues } from "./job-queues.ts";
+
+/** Of a job's budget, this part is for failed messages, and the rest for those that wait. */
+const FAILED_SHARE = 0.2;
+/** However low the disk is, the queues may grow by this much. Most messages never reach the disk. */
+const LOW_DISK_BYTES = MiB;
+/** With more than this not yet on disk, reading and running wait for the commit. */
+export const UNCOMMITTED_BYTES_MAX = 8 * MiB;
+
+export interface BudgetOptions {
+  /** The node's disk budget for all jobs. */
+  nodeBytes: number;
+  /** The job's share of that. */
+  shareBytes(): number;
+  /** How much more the disk can take before it runs low. */
+  spareBytes(): Promise<number>;
+}
+
+/** Says how much a job's queues may hold, by its share of the node's budget and by the free disk. */
+export class Budget {
+  /** The job's own `QueueSize`. */
+  jobBytes = Number.POSITIVE_INFINITY;
+  readonly #queues: JobQueues;
+  readonly #options: BudgetOptions;
+  /** The most that all three queues may hold, as of the last look at the disk. */
+  #diskLimitBytes = Number.POSITIVE_INFINITY;
+
+  constructor(queues: JobQueues, options: BudgetOptions) {
+    this.#queues = queues;
+    this.#options = options;
+  }
+
+  /** 1 or more when no more input may be taken. */
+  get fullness(): number {
+    return Math.max(this.#waitingBytes / this.#waitingBytesMax, this.#diskFullness);
+  }
+
+  /** The limit for the last messages of a session that is about to be removed. */
+  get isNodeFull(): boolean {
+    return this.#queues.bytes >= this.#options.nodeBytes || this.#diskFullness >= 1;
+  }
+
+  get whyFull(): string {
+    return this.#diskFullness > 0
+      ? "the node's disk is nearly full"
+      : `its queue of ${formatBytes(this.#bytes)} is full`;
+  }
+
+  get hasTooManyFailed(): boolean {
+    return this.#queues.failed.totals.bytes > this.#bytes * FAILED_SHARE;
+  }
+
+  get hasTooMuchOutput(): boolean {
+    return this.#queues.output.totals.bytes > this.#waitingBytesMax / 2;
+  }
+
+  /** Whether what runs produce has outgrown the memory, or a disk that is low. */
+  get isAheadOfDisk(): boolean {
+    const { output, failed, bytes } = this.#queues;
+    return (
+      output.uncommittedBytes + failed.uncommittedBytes > UNCOMMITTED_BYTES_MAX ||
+      bytes > this.#diskLimitBytes + UNCOMMITTED_BYTES_MAX
+    );
+  }
+
+  async checkDisk(): Promise<void> {
+    const spareBytes = await this.#options.spareBytes();
+    const limitBytes = this.#queues.bytes - this.#queues.uncommittedBytes + LOW_DISK_BYTES;
+    this.#diskLimitBytes =
+      spareBytes > 0 ? limitBytes + spareBytes : Math.min(limitBytes, this.#diskLimitBytes);
+  }
+
+  get #bytes(): number {
+    return Math.min(this.jobBytes, this.#options.shareBytes());
+  }
+
+  get #waitingBytes(): number {
+    return this.#queues.input.totals.bytes + this.#queues.output.totals.bytes;
+  }
+
+  get #waitingBytesMax(): number {
+    return this.#bytes * (1 - FAILED_SHARE);
+  }
+
+  get #diskFullness(): number {
+    return 1 - (this.#diskLimitBytes - this.#queues.bytes) / LOW_DISK_BYTES;
+  }
+}
