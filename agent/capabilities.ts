@@ -101,7 +101,7 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const siteBroker =
     siteBrokerUrl === undefined
       ? undefined
-      : cleanup.add(new SiteBroker(siteBrokerUrl, allowedTopics));
+      : cleanup.add(new SiteBroker(siteBrokerUrl, allowedTopics, options.outbound?.trust));
   const docker = cleanup.add(
     new DockerEngine({
       ...options,
