@@ -15,11 +15,13 @@ const VARYING = [
   ...["message", "hint", "reason", "Blob", "Size"],
 ];
 
-/** Only some machines have these. */
+/** Leaves out the fields that only some machines have, and how far a run had come when it was stopped. */
 const withoutOptional = (value) =>
-  JSON.parse(JSON.stringify(value), (key, each) =>
-    ["serial", "bootId", "outside"].includes(key) ? undefined : each,
-  );
+  JSON.parse(JSON.stringify(value), (key, each) => {
+    if (key === "outcome" && each.failure?.type === "Aborted")
+      return { failure: { type: "Aborted" } };
+    return ["serial", "bootId", "outside"].includes(key) ? undefined : each;
+  });
 
 /** How many reports share a message depends on timing, so each is compared by itself. */
 function partsOf({ topic, retain, up }) {
