@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { download, runOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { publishingJob } from "../support/guests.ts";
+import { webServer } from "../support/servers.ts";
 
 const keeping = (text) => publishingJob("local", { Keep: true }, [`write out/a ${text}`]);
 const urlOf = (reply) => runOf(reply).PublishedResult.Params.URL;
@@ -57,4 +58,20 @@ test("a node that keeps all that it may takes the next such job once a result is
   await expect.poll(async () => (await api.state(id)).Message).toContain("--keep-size");
   await download(urlOf(first));
   expect((await api.wait(id)).Job.State.StateType).toBe("Completed");
+});
+
+test("a result whose upload failed is kept although the node keeps all that it may", async () => {
+  const bucket = await webServer((request, response) =>
+    request.resume().on("end", () => response.writeHead(403).end()),
+  );
+  const credentials = { accessKeyId: "refused", secretAccessKey: "refused" };
+  const { api } = await clusterOf({
+    pi: { keepBytes: 1, s3: { endpoint: bucket.url, credentials } },
+  });
+  await api.run(keeping("first"));
+  const reply = await api.run(
+    publishingJob("s3", { Bucket: "any", Key: "k" }, ["write out/a only"]),
+  );
+  expect(reply.Job.State.StateType).toBe("Failed");
+  expect((await download(urlOf(reply)))["out/a"]).toBe("only\n");
 });
