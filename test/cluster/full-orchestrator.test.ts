@@ -71,6 +71,34 @@ describe.skipIf(!canMount())("an orchestrator's disk", () => {
     await expect.poll(() => names(api)).toEqual(["b", "c"]);
   });
 
+  test("that a service's log fills costs that log its oldest part, and nobody a result", async () => {
+    const { api, clock, logger, job } = await fleet({ retention: { bytes: 1024 * MiB } });
+    await api.run(job("old", 1));
+    clock.skip(GRACE_MS);
+    const commands = [`flood ${24 * MiB}`, "echo end", "sleep 999999"];
+    await api.submit(wasmJob(SHELL, commands, { Name: "noisy", Type: "service" }));
+    const hasEnd = async () => (await api.logs("noisy")).endsWith("end\n");
+    await expect.poll(hasEnd, { interval: 500, timeout: 60_000 }).toBe(true);
+    expect((await api.run(job("new", 4))).Job.State.StateType).toBe("Completed");
+    expect((await api.logs("noisy")).slice(0, 200)).toMatch(/--- .* ---/);
+    expect(await names(api)).toEqual(["old", "noisy", "new"]);
+    expect(logger.text()).not.toContain("A transfer was cut");
+  });
+
+  test("gives up the upload of a stopped job after a while, and its node keeps the result", async () => {
+    const { disk, cluster, api, clock, job } = await fleet();
+    disk.fill(4);
+    await waits(api, await api.submit(job("stopped", 2)));
+    await api.ok("DELETE", "jobs/stopped");
+    const isKept = async () => {
+      // Small steps keep the upload counted as waiting.
+      clock.skip(2000);
+      return (await api.executions("stopped"))[0].PublishedResult?.Params?.URL;
+    };
+    await expect.poll(isKept, { interval: 250, timeout: 60_000 }).toBeTruthy();
+    expect(readdirSync(join(cluster.nodes.pi.directory, "agent/kept"))).toHaveLength(1);
+  });
+
   test("refuses at once a result that could never fit, which stays on its node", async () => {
     const { api, job } = await fleet();
     const { Message, Hint } = failureOf(await api.run(job("huge", 26)));
