@@ -36,7 +36,7 @@ test("a restore reruns no job that runs at most once, and keeps one that has not
     gang: await submit("gang", { ...ONCE, Gang: {} }),
     bid: await submit("bid", { ...ONCE, ...onNode("held") }),
   };
-  const usual = await submit("usual");
+  const usual = await submit("usual", { Disconnect: { ReplaceAfter: "5m" } });
   const waiting = await submit("waiting", { ...ONCE, ...onNode("later") });
   await expect.poll(async () => (await api.state(ran.bid)).Message).toContain("approval");
   const backup = await backupOf(api);
