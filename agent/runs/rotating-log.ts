@@ -12,7 +12,7 @@ import type { Workspace } from "../disk/workspace.ts";
 import type { EngineRun } from "../engines/engine.ts";
 import { FrameJoiner } from "./frame-joiner.ts";
 import { BUFFERED_BYTES_MAX, type LogRead, type RunLog, type SealedSegments } from "./run-log.ts";
-import { addUnsentLog, SEGMENTS_DIRECTORY } from "./sealed-log.ts";
+import { addUnsentLog, SEGMENTS_DIRECTORY, unsentMarker } from "./sealed-log.ts";
 import { SegmentFiles } from "./segment-files.ts";
 import { WHOLE_LOG_NAME } from "./whole-log.ts";
 
@@ -134,6 +134,8 @@ export class RotatingLog implements RunLog {
     this.#replayFrom = Number(offset);
     // An agent without rotation may have left this file.
     rmSync(join(this.#workspace.root, WHOLE_LOG_NAME), { force: true });
+    // An agent that shuts down seals the log, which is now in use again.
+    rmSync(join(this.#workspace.root, unsentMarker(this.#group)), { force: true });
     return decodeURIComponent(cursor);
   }
 

@@ -55,12 +55,16 @@ export async function uploadSealedLog(
   throw new Error("the orchestrator's copy of the log does not match its digest");
 }
 
+export function unsentMarker(group: string): string {
+  return join(SEGMENTS_DIRECTORY, `unsent_${group}`);
+}
+
 /**
  * Counts an ended run's log among those of its group that wait to be sent, and trims the oldest.
  * A service that keeps restarting during an outage would otherwise leave a full log for each run.
  */
 export async function addUnsentLog(workspace: string, group: string): Promise<void> {
-  const marker = join(SEGMENTS_DIRECTORY, `unsent_${group}`);
+  const marker = unsentMarker(group);
   // Without its marker, a log is only left untrimmed.
   await writeFile(join(workspace, marker), "").catch(() => {});
   const unsent: { directory: string; endedMs: number }[] = [];
@@ -87,13 +91,13 @@ function segmentsOf({ path, end }: SealedSegments, workspace: string): SegmentFi
 }
 
 async function endOf(log: SealedSegments, workspace: string): Promise<LogEnd> {
-  const from = segmentsOf(log, workspace).contiguousFrom;
-  const hash = createHash("sha256");
+  let from = segmentsOf(log, workspace).contiguousFrom;
+  let hash = createHash("sha256");
   for (let wanted = from; wanted < log.end; await setImmediate()) {
     const { offset, bytes } = segmentsOf(log, workspace).read(wanted, CHUNK_BYTES_MAX);
-    if (offset > wanted) return endOf(log, workspace);
+    if (offset > wanted) [from, hash] = [offset, createHash("sha256")];
     hash.update(bytes);
-    wanted += bytes.length;
+    wanted = offset + bytes.length;
   }
   return { from, size: log.end, sha256: hash.digest("hex") };
 }

@@ -10,8 +10,9 @@ import {
   truncateSync,
 } from "node:fs";
 import { join } from "node:path";
+import { codeOf } from "../../core/model/errors.ts";
 import { packSegment } from "../../core/model/frames.ts";
-import { syncPath } from "../../core/platform/files.ts";
+import { syncPath, unlessMissing } from "../../core/platform/files.ts";
 import type { LogRead } from "./run-log.ts";
 
 interface Segment {
@@ -128,36 +129,32 @@ export class SegmentFiles {
     const index = found < 0 ? this.count - 1 : found;
     const segment = this.#segments[index] as Segment;
     const offset = Math.max(wanted, segment.start);
-    return {
-      offset,
-      bytes: this.#bytesOf(segment, offset - segment.start, lengthMax),
-      place: { segment: segment.start, after: endOf(this.#segments[index - 1]) },
-    };
+    const bytes = this.#bytesOf(segment, offset - segment.start, lengthMax);
+    const place = { segment: segment.start, after: endOf(this.#segments[index - 1]) };
+    if (bytes) return { offset, bytes, place };
+    // A segment that can't be read becomes a gap, so that it does not hold up newer output.
+    if (index === this.count - 1) this.begin(this.end);
+    this.#segments.splice(index, 1);
+    return this.read(wanted, lengthMax);
   }
 
   /** All that is kept, in the form of a stored log. */
   *packed(): Generator<Uint8Array> {
-    for (const segment of this.#segments)
-      yield packSegment(segment.start, this.#bytesOf(segment, 0, segment.size));
+    for (const segment of this.#segments) {
+      const bytes = this.#bytesOf(segment, 0, segment.size);
+      if (bytes) yield packSegment(segment.start, bytes);
+    }
   }
 
   async sync(): Promise<void> {
     for (const segment of this.#segments)
-      if (segment.savedBytes) await syncPath(this.#pathOf(segment));
+      if (segment.savedBytes) await unlessMissing(syncPath(this.#pathOf(segment)));
   }
 
-  #bytesOf(segment: Segment, from: number, lengthMax: number): Uint8Array {
+  #bytesOf(segment: Segment, from: number, lengthMax: number): Uint8Array | undefined {
     const { savedBytes = 0, unsaved } = segment;
     const saved = Buffer.allocUnsafe(Math.max(0, Math.min(savedBytes - from, lengthMax)));
-    if (saved.length > 0) {
-      const fd = openSync(this.#pathOf(segment), "r");
-      try {
-        if (readSync(fd, saved, 0, saved.length, from) < saved.length)
-          throw new Error(`${this.#pathOf(segment)} is shorter than it was`);
-      } finally {
-        closeSync(fd);
-      }
-    }
+    if (saved.length > 0 && !fillFromFile(saved, this.#pathOf(segment), from)) return undefined;
     const start = Math.max(0, from - savedBytes);
     const rest = Buffer.concat(unsaved).subarray(start, start + lengthMax - saved.length);
     return rest.length === 0 ? saved : Buffer.concat([saved, rest]);
@@ -165,5 +162,19 @@ export class SegmentFiles {
 
   #pathOf({ start }: Segment): string {
     return join(this.#directory, String(start));
+  }
+}
+
+/** Returns false if the file is gone, damaged or too short. */
+function fillFromFile(buffer: Buffer, path: string, position: number): boolean {
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, "r");
+    return readSync(fd, buffer, 0, buffer.length, position) === buffer.length;
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "EIO") return false;
+    throw error;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
   }
 }

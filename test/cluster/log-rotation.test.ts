@@ -175,6 +175,22 @@ test("bytes that a power cut has left wrong on the orchestrator are sent again",
   expect(await site.outlineOf(id)).toEqual(["1-3000"]);
 });
 
+test("a segment that has gone from the node's disk is a gap, and holds up nothing", async () => {
+  const { door, work, ...site } = await fleet();
+  site.print("a", 1, 4000);
+  const id = await site.submit(["warn up", "await gate/go", "cat gate/a", FOREVER]);
+  await site.hasReceived("up");
+  await site.withoutOrchestrator(async () => {
+    door.open();
+    await expect.poll(() => mebibytesIn(work)).toBeGreaterThan(3.5);
+    const third = readdirSync(work, { recursive: true }).find((name) => /\/2\d{6}$/.test(name));
+    rmSync(join(work, third));
+  });
+  await site.hasReceived("4000 x");
+  await site.stop(id);
+  expect(await site.outlineOf(id)).toEqual(["up", expect.stringMatching(/^1-/), "gap", upTo(4000)]);
+});
+
 test("a service that keeps restarting during an outage keeps one log's worth on its node", async () => {
   const { cluster, door, work, ...site } = await fleet();
   site.print("a", 1, 35_000);

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { MiB } from "./disks.ts";
@@ -38,7 +38,7 @@ export function whenReceived({ directory }, text) {
 }
 
 export function mebibytesIn(directory) {
-  return readdirSync(directory, { recursive: true })
+  return (existsSync(directory) ? readdirSync(directory, { recursive: true }) : [])
     .map((name) => statSync(join(directory, name), { throwIfNoEntry: false }))
     .reduce((sum, found) => sum + (found?.isFile() ? found.size / MiB : 0), 0);
 }
