@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { KiB } from "../../core/model/resources.ts";
 import { filesIn, runOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
+import { hostPath } from "../support/guests.ts";
 import { tapOn } from "../support/servers.ts";
 import { hasMinio, useMinio } from "../support/services.ts";
 import { fill, photos, spoolJob, spoolOf, uploadsOf } from "../support/spool.ts";
@@ -36,6 +37,25 @@ describe.runIf(process.platform === "linux")("a spool", () => {
       .poll(async () => (await api.get(`jobs/${id}`)).Job.Warnings)
       .toContainEqual(expect.stringMatching(/disk of 100 KiB is too small.*00-video/));
     expect((await api.get(`jobs/${id}/trigger`)).Totals.Failed).toBe(0);
+  });
+
+  test("goes on in smaller parts, within the same slot, after a run has broken a limit", async () => {
+    const spool = spoolOf(photos(3, 30 * KiB));
+    const extra = spoolOf({ notes: "n".repeat(30 * KiB) });
+    const { api } = await fleetFor(spool, { allowedPaths: [`${spool}:rw`, extra] });
+    const job = spoolJob(spool, { task: SMALL_DISK });
+    job.Tasks[0].InputSources.push(hostPath(extra, "/in/extra"));
+    const id = await api.submit(job);
+    const firstRuns = async () => {
+      const { Items } = await api.get(`jobs/${id}/results?limit=3`);
+      return Items.map(({ Time, State }) => [Date.parse(Time) - Date.parse(Items[0].Time), State]);
+    };
+    await expect.poll(firstRuns).toEqual([
+      [0, "Failed"],
+      [1, "Completed"],
+      [2, "Completed"],
+    ]);
+    await expect.poll(() => readdirSync(spool)).toEqual([]);
   });
 
   test("of a batch job takes one part for each run, and says that there is more", async () => {
