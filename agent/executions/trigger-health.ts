@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/model/duration.ts";
-import { type Failure, failure } from "../../core/model/failure.ts";
+import { type Failure, failure, speaksAgainstVersion } from "../../core/model/failure.ts";
 import { FAILED_RUNS_MAX, healthyAfterMs, hungAfterMs } from "../../core/model/rollout.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
@@ -36,9 +36,11 @@ export class TriggerHealth {
   readonly #runs = new Set<Run>();
   /** The runs that were under way when `HealthyAfter` had passed. It is absent before that. */
   #undecided: Set<Run> | undefined;
+  readonly #canFail: boolean;
   #isOnTrial: boolean;
   #isClosed = false;
   #hasSucceeded = false;
+  #isIdle = false;
   #failuresInARow = 0;
 
   constructor({ spec, update }: Assignment, clock: Clock, listener: TriggerHealthListener) {
@@ -51,13 +53,14 @@ export class TriggerHealth {
     this.#healthyAlarm = new Alarm(clock);
     this.#hangAlarm = new Alarm(clock);
     this.#isOnTrial = update !== undefined;
+    this.#canFail = !update?.isFinal;
   }
 
   onArmed(): void {
     if (!this.#isOnTrial) return;
     this.#healthyAlarm.set(this.#healthyAfterMs, () => {
       this.#undecided = new Set(this.#runs);
-      if (!this.#hasSucceeded && this.#runs.size === 0) this.#listener.onIdle();
+      this.#reportIfIdle();
       this.#passIfProved();
     });
   }
@@ -83,6 +86,11 @@ export class TriggerHealth {
       this.#runs.delete(ended);
       this.#undecided?.delete(ended);
     }
+    if (failure && !speaksAgainstVersion(failure)) {
+      this.#reportIfIdle();
+      this.#passIfProved();
+      return;
+    }
     this.#failuresInARow = failure ? this.#failuresInARow + 1 : 0;
     if (!failure) {
       this.#hasSucceeded = true;
@@ -93,6 +101,12 @@ export class TriggerHealth {
         ...failure,
         message: `${FAILED_RUNS_MAX} runs in a row failed: ${failure.message}`,
       });
+  }
+
+  #reportIfIdle(): void {
+    if (this.#hasSucceeded || this.#isIdle || this.#undecided?.size !== 0) return;
+    this.#isIdle = true;
+    this.#listener.onIdle();
   }
 
   #passIfProved(): void {
@@ -118,6 +132,7 @@ export class TriggerHealth {
   }
 
   #fail(failure: Failure): void {
+    if (!this.#canFail) return;
     this.close();
     if (this.#isOnTrial) this.#listener.onTrialFailed(failure);
     else this.#listener.onFailing(failure.message);

@@ -88,6 +88,7 @@ export async function steer(
 /** A revert that was asked for is a rollout like any other, unless it took back the version being watched. */
 function hasFailed(reply: RolloutReply, watchedVersion: number): boolean {
   if (reply.Rollout?.PausedBecause !== undefined || hasEnded(reply.State)) return true;
+  if (reply.Summary.some(({ State }) => State === "Failed")) return true;
   const isAskedFor = reply.RevertedOnRequest === true && reply.Version === watchedVersion;
   return reply.Reverted !== undefined && !isAskedFor;
 }

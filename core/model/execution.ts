@@ -1,6 +1,6 @@
 import type { Failure } from "./failure.ts";
 import type { EgressReceipt, Endpoint } from "./network.ts";
-import type { Resources } from "./resources.ts";
+import type { Reservation } from "./resources.ts";
 import type { Spec } from "./task.ts";
 
 export const EXECUTION_STATES = [
@@ -81,6 +81,8 @@ export interface Update {
   isInPlace?: boolean;
   /** What the node goes back to by itself if the new version ends before it is healthy. */
   fallbackVersion?: number;
+  /** There is no rollout to fail and no version to go back to, so a trigger's runs can't fail it. */
+  isFinal?: true;
 }
 
 /** One placement of one partition of a task on one node. */
@@ -99,7 +101,7 @@ export interface Execution extends Outcome {
   nodeId: string;
   /** The node's `infoRevision` when it was asked. A refusal holds only for that revision. */
   nodeRevision: number;
-  resources: Resources;
+  resources: Reservation;
   /** Whose usage it counts as. */
   queue: string;
   pool: string;

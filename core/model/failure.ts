@@ -84,6 +84,11 @@ export function blameFor({ type }: Failure): "task" | "system" | "request" {
   return type === "NonZeroExit" || type === "TaskError" ? "task" : "system";
 }
 
+/** A lost node or a cut transfer says nothing about the version of a job that met it. */
+export function speaksAgainstVersion({ type }: Failure): boolean {
+  return ["NonZeroExit", "TaskError", "InvalidRequest", "ResourcesMissing"].includes(type);
+}
+
 /** Carries a failure out of a source, an engine or a publisher. */
 export class RunError extends Error {
   override readonly name = "RunError";

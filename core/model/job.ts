@@ -120,12 +120,14 @@ export interface Rollout {
   awaitsNodes?: boolean;
   /** Why the version has not proved itself, while its trigger is all that it waits for. */
   waitsBecause?: string;
+  /** Its version brings back an earlier one, so a failure must not revert it in turn. */
+  isRevert?: true;
   /** The nodes whose trouble with it someone has overruled. They are passed over. */
   overlooked?: string[];
 }
 
 /** A version that has reached the fleet, and is still reverted if it fails. */
-export interface Monitoring extends Pick<Rollout, "stableVersion" | "overlooked"> {
+export interface Monitoring extends Pick<Rollout, "stableVersion" | "overlooked" | "isRevert"> {
   untilSteadyMs: number;
   /** The same moment by the wall clock, for display. */
   untilMs: number;

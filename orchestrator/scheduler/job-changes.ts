@@ -84,7 +84,7 @@ function succeed(
   return {
     generation,
     carried,
-    rollout: { stableVersion, isPastCanary, wave: [] },
+    rollout: { stableVersion, isPastCanary, wave: [], isRevert: revert && true },
   };
 }
 

@@ -11,8 +11,8 @@ const OFFLINE_EXTENSION_MS_MIN = 60_000;
 /** A rollout that is only monitored can be paused or reverted like one at its last wave. */
 export function rolloutOf({ rollout, monitoring }: Job): Rollout | undefined {
   if (rollout || !monitoring) return rollout;
-  const { stableVersion, overlooked } = monitoring;
-  return { stableVersion, overlooked, isPastCanary: true, wave: [] };
+  const { stableVersion, overlooked, isRevert } = monitoring;
+  return { stableVersion, overlooked, isRevert, isPastCanary: true, wave: [] };
 }
 
 /** Ends the last wave. The stable version is kept until the monitoring ends too. */
@@ -40,13 +40,14 @@ export function advanceMonitoring(draft: Draft, job: Job, monitoring: Monitoring
 function monitoringFromNow(
   { now }: Draft,
   { spec }: Job,
-  { stableVersion, overlooked }: Rollout | Monitoring,
+  { stableVersion, overlooked, isRevert }: Rollout | Monitoring,
   leastMs = 0,
 ): Monitoring {
   const forMs = Math.max(monitorForMs(spec), leastMs);
   return {
     stableVersion,
     overlooked,
+    isRevert,
     untilSteadyMs: now.steadyMs + forMs,
     untilMs: now.wallMs + forMs,
   };

@@ -1,9 +1,10 @@
 import { type Execution, isLive } from "../../core/model/execution.ts";
+import { speaksAgainstVersion } from "../../core/model/failure.ts";
 import { needsOf } from "../../core/model/fit.ts";
 import { type Job, REPLACED_BY } from "../../core/model/job.ts";
 import { isEndless, isPerNode, isPinned } from "../../core/model/job-spec.ts";
 
-import { isUpToDate, jobAt, updatePolicyOf } from "../../core/model/rollout.ts";
+import { FAILED_RUNS_MAX, isUpToDate, jobAt, updatePolicyOf } from "../../core/model/rollout.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
 import { shareOf } from "../../core/model/shares.ts";
 import { type Obstacle, obstacleOn } from "./candidates.ts";
@@ -34,10 +35,12 @@ export function replaceOutdated(draft: Draft, job: Job): number[] {
     const { old, tries, readySteadyMs, previousId } = partition.outdated;
     const view = draft.node(old.nodeId);
     const obstacle = whyNotInPlaceOf(draft, job, old, tries);
-    if (!view?.presence.connected) continue;
+    if (!view?.presence.connected || lastFailedTrial(job, tries)) continue;
     if (readySteadyMs > draft.now.steadyMs) dueMs.push(readySteadyMs);
     else if (!obstacle) {
-      const update = { isInPlace: true, fallbackVersion: fallbackFor(job, old) };
+      const fallbackVersion = fallbackFor(job, old);
+      const isFinal = (fallbackVersion === undefined && !isJudged(job)) || undefined;
+      const update = { isInPlace: true, fallbackVersion, isFinal };
       offers.make(view, { partition: index, previousId, readySteadyMs, update }, false);
     } else {
       dueMs.push(recheckAt(draft, job, obstacle));
@@ -47,6 +50,25 @@ export function replaceOutdated(draft: Draft, job: Job): number[] {
   }
   placePartitions(draft, job, moving);
   return dueMs;
+}
+
+function isJudged({ rollout, monitoring }: Job): boolean {
+  return rollout !== undefined || monitoring !== undefined;
+}
+
+/**
+ * Whether a triggered version has failed its trial on a node that was idle until the rollout was
+ * over. Nothing reverts the fleet then, so that node goes back alone.
+ */
+export function hasFailedLate(job: Job, { update, isHealthy, failure }: Execution): boolean {
+  if (!job.spec.Trigger || isJudged(job) || isHealthy || !failure) return false;
+  return update?.fallbackVersion !== undefined && speaksAgainstVersion(failure);
+}
+
+/** The last of a node's failed trials, once it has had enough of them to stay on the old version. */
+export function lastFailedTrial(job: Job, tries: Execution[]): Execution | undefined {
+  const failed = tries.filter((each) => hasFailedLate(job, each));
+  return failed.length >= FAILED_RUNS_MAX ? failed.at(-1) : undefined;
 }
 
 /** A node must not go back by itself to a version that the fleet has been taken off. */
@@ -120,8 +142,12 @@ export function dropUnwanted(draft: Draft, job: Job): void {
   if (!job.carried) return;
 
   const stable = job.rollout && jobAt(job, job.rollout.stableVersion);
+  const isFallback = ({ previousId = "" }: Execution): boolean => {
+    const previous = draft.execution(job.id, previousId);
+    return previous !== undefined && isUpToDate(job, previous) && hasFailedLate(job, previous);
+  };
   const isWanted = (each: Execution): boolean =>
-    isUpToDate(job, each) || (stable !== undefined && isUpToDate(stable, each));
+    isUpToDate(job, each) || isFallback(each) || (stable !== undefined && isUpToDate(stable, each));
   const live = draft.executionsOf(job.id).filter(isLive);
   stopInPlace(
     draft,

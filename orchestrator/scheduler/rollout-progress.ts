@@ -1,5 +1,5 @@
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
-import type { Failure } from "../../core/model/failure.ts";
+import { type Failure, speaksAgainstVersion } from "../../core/model/failure.ts";
 import { needsOf } from "../../core/model/fit.ts";
 import { groupBy } from "../../core/model/group-by.ts";
 import type { Job, Rollout, ShareKey } from "../../core/model/job.ts";
@@ -8,7 +8,7 @@ import { describeObstacles, type Obstacle, obstacleOn, surveyNodes } from "./can
 import { NEVER } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
 import { attemptsByShare, turnsOf } from "./partitions.ts";
-import { isMovable, recheckAt, whyNotInPlaceOf } from "./replacement.ts";
+import { isMovable, lastFailedTrial, recheckAt, whyNotInPlaceOf } from "./replacement.ts";
 
 /** A node that is trying the version is waited for this long, so that a blip does not cost a second canary. */
 const BLIP_MS_MAX = 30_000;
@@ -73,6 +73,9 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
     const failures = judged ? tries.filter(speaksAgainst) : [];
     const failed = failures.find((each) => !overlooked.has(each.nodeId));
     if (failed) return { ...at("Failed", whyItFailed(failed)), nodeId: failed.nodeId };
+    const lastTrial = running && !isUpToDate(job, running) && lastFailedTrial(job, tries);
+    if (lastTrial)
+      return at("Failed", `stays on version ${running.jobVersion}: ${whyItFailed(lastTrial)}`);
     // A rollout asks whether the version has proved itself. Afterwards, it is whether it runs.
     const isProof = (each: Execution): boolean => {
       // Tallies are read only while the version is judged.
@@ -164,14 +167,12 @@ function repeatedSetbackAmong(tries: Execution[]): Failure | undefined {
   return setbacks.length >= SETBACKS_MAX ? setbacks.at(-1) : undefined;
 }
 
-/** A lost node or a cut download says nothing about the version. */
-function speaksAgainst({ state, failure, isHealthy, failingBecause }: Execution): boolean {
+function speaksAgainst(execution: Execution): boolean {
+  const { state, failure, update, isHealthy, failingBecause } = execution;
   if (failingBecause !== undefined) return true;
-  if (state === "Completed") return !isHealthy;
-  return (
-    state === "Failed" &&
-    ["NonZeroExit", "TaskError", "InvalidRequest", "ResourcesMissing"].includes(failure?.type ?? "")
-  );
+  // A restart after the trial is not watched for `HealthyAfter`, so its clean exit is no fault.
+  if (state === "Completed") return update !== undefined && !isHealthy;
+  return state === "Failed" && failure !== undefined && speaksAgainstVersion(failure);
 }
 
 function whyItFailed({ failure, failingBecause }: Execution): string {

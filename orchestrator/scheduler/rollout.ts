@@ -29,7 +29,7 @@ export function judgeRollout(draft: Draft, job: Job): void {
   if (!failed) return;
   const reason = `it failed on ${failed.nodeId}. ${failed.reason}`;
   // Going back from a revert would only bring back what was wrong in the first place.
-  if (updatePolicyOf(job.spec).AutoRevert && !job.revert)
+  if (updatePolicyOf(job.spec).AutoRevert && !job.revert && !rollout.isRevert)
     revertToStable(draft, job, rollout, { reason });
   else if (!isHeld(rollout)) pause(draft, job, rollout, reason);
 }

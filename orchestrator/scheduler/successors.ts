@@ -8,6 +8,7 @@ import { releaseOf } from "../../core/model/rollout.ts";
 import { shareOf } from "../../core/model/shares.ts";
 import type { Draft } from "./draft.ts";
 import { cancelExecutions } from "./job-changes.ts";
+import { hasFailedLate } from "./replacement.ts";
 
 /**
  * Records the execution with which a node, on its own, has kept a service up. It stays unless the
@@ -44,12 +45,13 @@ export function adoptSuccessor(draft: Draft, ended: Execution, asVersion = ended
 /**
  * A node that hears no answer to a run's end starts the service again by itself. So where there may
  * never be a second copy, the restart is left to that node, and the replica moves only if it declines.
+ * The same goes for a node that must go back to its old version by itself.
  */
 export function expectSuccessor(draft: Draft, ended: Execution): void {
   const fallbackVersion = ended.isHealthy ? undefined : ended.update?.fallbackVersion;
   const previous = { ...ended, jobVersion: fallbackVersion ?? ended.jobVersion };
-  const spec = draft.liveJob(previous.jobId)?.spec;
-  if (!spec || !isPinned(spec)) return;
+  const job = draft.liveJob(previous.jobId);
+  if (!job || !(isPinned(job.spec) || hasFailedLate(job, ended))) return;
   if (
     (canNeverWork(previous.failure) && fallbackVersion === undefined) ||
     hasSuccessor(draft, previous)
@@ -59,8 +61,10 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
   const wasFollowed = draft
     .executionsOf(previous.jobId)
     .some(
-      ({ partition, sequence, run }) =>
-        partition === previous.partition && sequence > previous.sequence && run > 0,
+      (other) =>
+        shareOf(job.spec, other) === shareOf(job.spec, previous) &&
+        other.sequence > previous.sequence &&
+        other.run > 0,
     );
   if (wasFollowed || rivalsOf(draft, previous)?.length !== 0) return;
   const message = `Waiting for ${previous.nodeId} to start it again`;

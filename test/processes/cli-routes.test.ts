@@ -48,6 +48,8 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect((await json("job history once"))[0].Event.Message).toMatch(/^Submitted/);
   expect(await text("job logs once")).toBe("Hello, a!\n");
   expect(await json("job get once")).toMatchObject({ Saved: 1 });
+  expect(await json("job undownloaded")).toEqual([]);
+  expect(await json("job discard-results once")).toMatchObject({ Count: 0 });
   expect(await json("job rerun once")).toMatchObject({ Job: { Version: 2 } });
   expect(await json("job schema")).toEqual(await api.get("/api/v1/job.schema.json"));
 

@@ -562,6 +562,29 @@ describe("after the last wave", () => {
     expect([aborted.versions(), promoted.versions()]).toEqual([{ 3: 2 }, { 2: 2 }]);
   });
 
+  test("a service that exits with 0 after its trial is restarted, and not reverted", async () => {
+    const { fleet, id, pass } = await fleetRunning(1, SERVICE);
+    await fleet.submit({ ...SERVICE, ms: 33 * SECOND });
+    await pass(10 * MINUTE);
+    expect(fleet.job(id)).toMatchObject({ version: 2 });
+  });
+
+  test("a revert that fails is paused, after a change of labels too", async () => {
+    const { fleet, id, pass } = await fleetRunning(1);
+    const first = fleet.job(id);
+    await fleet.submit(NEWER);
+    await pass(10 * MINUTE);
+    void fleet.orchestrator.jobs.revert(first);
+    await pass(MINUTE);
+    await fleet.submit({ ...GOOD, Labels: { team: "a" } });
+    fleet.running()[0].exit(1);
+    await pass(SECOND);
+    expect(fleet.job(id)).toMatchObject({
+      version: 4,
+      rollout: { pausedBecause: expect.any(String) },
+    });
+  });
+
   test("a next version that fails goes back to the monitored one", async () => {
     const { fleet, pass, job } = await monitored();
     await fleet.submit(CRASHING);
@@ -597,6 +620,37 @@ describe("a version with a trigger", () => {
     expect([progress(), fleet.job(id).message]).toEqual([["Healthy", idle, idle], "Running"]);
     await pass(7 * MINUTE);
     expect(progress()).toEqual(["Healthy", "Healthy", "Healthy"]);
+  });
+
+  test("that fails on a node whose first run comes after the monitoring leaves that node on the old one", async () => {
+    const { fleet, pass, progress } = await fleetRunning(2, RARE);
+    await fleet.submit({ ...RARE, ms: 2 * SECOND });
+    await pass(25 * MINUTE);
+    const late = fleet.nodes[1];
+    fleet.onStart = ({ nodeId }) => {
+      const [record] = late.disk
+        .keys("execution/")
+        .map((key) => late.disk.read(key))
+        .filter(({ phase }) => phase === "running");
+      if (nodeId === late.id)
+        late.failsWith = record.assignment.execution.jobVersion === 2 && "Trap";
+    };
+    await pass(10 * MINUTE);
+    expect(progress()[1]).not.toBe("Healthy");
+    await pass(70 * MINUTE);
+    expect(progress()).toEqual(["Healthy", "Failed stays on version 1: Simulated"]);
+    expect(fleet.starts.findLast(({ nodeId }) => nodeId === late.id).exitCode).toBe(0);
+  });
+
+  test("is not reverted for failures that are the node's", async () => {
+    const { fleet, id, pass } = await fleetRunning(1, OFTEN);
+    await fleet.submit({ ...OFTEN, ms: 2 * SECOND });
+    fleet.nodes[0].failsWith = "DiskFull";
+    await pass(3 * MINUTE);
+    fleet.nodes[0].failsWith = undefined;
+    await pass(10 * MINUTE);
+    expect(fleet.job(id)).toMatchObject({ version: 2 });
+    expect(fleet.job(id).rollout).toBeUndefined();
   });
 
   test.each([

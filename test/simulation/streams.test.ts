@@ -126,6 +126,17 @@ test.for([
   expect(tally().queue).toMatchObject({ waiting: 0, failed: 0 });
 });
 
+test("the version that an abort brings back may take over a minute for a run", async () => {
+  const { fleet, site, id, submit, publish } = await relayFleet(1, { ms: 65 * SECOND });
+  await submit({ ms: 1 });
+  await fleet.time.advance(SECOND);
+  void fleet.orchestrator.jobs.steer(id, "abort", false);
+  await fleet.time.advance(SECOND);
+  await publish(1);
+  await fleet.time.advance(66 * SECOND);
+  expect(site.received).toEqual(["0"]);
+});
+
 test("a revert by hand replays what the bad version failed on, and nothing older", async () => {
   const { fleet, node, site, id, submit, publish, tally } = await relayFleet(1);
   node.failsWith = "Trap";
