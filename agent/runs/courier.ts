@@ -126,11 +126,16 @@ export class Courier {
       await (assignment.firing ? this.#turns.take(execution.jobId, publish) : publish());
     } catch (error) {
       if (signal.aborted) return undefined;
-      const { kept } = this.#options;
+      const { kept, spools } = this.#options;
+      const { spoolKey, spent = [] } = sealed;
+      const isTooLargeAPart =
+        spent.length > 0 && error instanceof DunlinError && error.code === "TooLarge";
+      if (spoolKey && isTooLargeAPart) spools?.of(spoolKey).noteTooLarge(spent);
       // A spool's files stay and are sent again, so copies of them must not pile up past the limit.
-      const hasRoom = sealed.spent?.length
-        ? kept.isFull().then((isFull) => !isFull)
-        : kept.canRescue();
+      const hasRoom =
+        spent.length > 0
+          ? kept.isFull().then((isFull) => !isFull && !isTooLargeAPart)
+          : kept.canRescue();
       const canKeep = await hasRoom.catch(() => false);
       outcome.published = canKeep
         ? await this.#keep(publication).catch(() => undefined)

@@ -11,6 +11,7 @@ import { concealedFailure, concealedReceipt } from "../secrets/conceal.ts";
 import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
 import { findPublishedFiles, type PublishedFile } from "../spool/published-files.ts";
 import type { Spools, StagedSpool } from "../spool/spools.ts";
+import { keepTaskWrites } from "../spool/task-writes.ts";
 import type { Ending } from "./execute.ts";
 import type { Staging } from "./mounts.ts";
 import { type ResultContent, writeResultArchive, writeResultTree } from "./result-files.ts";
@@ -76,13 +77,18 @@ export async function sealRun(
       !assignment.spec.Trigger &&
       (!ending.failure || blameFor(ending.failure) === "task"),
   };
-  // The copies of a part make room for the archive. What can't be removed goes with the workspace.
-  for (const path of staging?.spool?.directories ?? []) await removeTree(path).catch(() => {});
+  for (const { path, root } of staging?.spool?.directories ?? []) {
+    await keepTaskWrites(path, root, staging?.spool?.part.files ?? []).catch((error: unknown) => {
+      sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
+    });
+    // The copies of a part make room for the archive. What can't be removed goes with the workspace.
+    await removeTree(path).catch(() => {});
+  }
   if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, log, disk);
   try {
     sealed.log = await log.seal();
     if (staging && sealed.publishes) {
-      if (!ending.failure && staging.spool)
+      if (!sealed.outcome.failure && staging.spool)
         sealed.spent = await findPublishedFiles(staging.spool.roots, staging.results);
       const content = {
         output: sealed.outcome.output,

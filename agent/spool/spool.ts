@@ -73,7 +73,7 @@ export class Spool {
   #after: Position | undefined;
   #size = new PartSize();
   #loneFailures = 0;
-  /** Files that the task was given and left out of its result. They take no room in a part. */
+  /** Files that the task was given and left out of its result. They get only the room that is left. */
   readonly #ignored = new Map<string, SpoolFile>();
   /** A run failed with the ignored files in sight, so they are hidden until then. */
   #hidesIgnoredUntilMs: number | undefined;
@@ -101,10 +101,10 @@ export class Spool {
       left: [],
       freeBytes,
     };
-    const ignored = new Set<string>();
+    const ignored = new Map<string, SpoolEntry>();
     for await (const file of this.#filesInTurn(roots, part)) {
       if (isListed(this.#ignored, file)) {
-        ignored.add(file.path);
+        ignored.set(file.path, file);
         if (this.#hidesIgnoredUntilMs !== undefined) part.isWhole = false;
         continue;
       }
@@ -120,6 +120,14 @@ export class Spool {
       part.files.push(file);
     }
     for (const path of this.#ignored.keys()) if (!ignored.has(path)) this.#ignored.delete(path);
+    // The task may want them later, as when it takes only files of a certain age.
+    const offered = part.isWhole || this.#hidesIgnoredUntilMs !== undefined ? [] : ignored.values();
+    for (const file of offered) {
+      const bytes = costOf(file);
+      if (bytes > roomBytes || part.files.length >= this.#size.files) continue;
+      roomBytes -= bytes;
+      part.files.push(file);
+    }
     return part;
   }
 
@@ -156,6 +164,15 @@ export class Spool {
     this.#size = new PartSize();
     this.#advance(part);
     return part.hasMore && ++this.#loneFailures < LONE_FAILURES_MAX;
+  }
+
+  /** For a result with these files that the orchestrator has no space for. */
+  noteTooLarge(files: readonly SpoolFile[]): void {
+    if (files.length > 1)
+      this.#size.halve(
+        files.length,
+        files.reduce((sum, { size }) => sum + size, 0),
+      );
   }
 
   /** Keeps later runs from publishing the same content again while it can't be deleted. */

@@ -16,7 +16,7 @@ export interface StagedSpool {
   /** The directories on the node whose files are deleted. */
   roots: string[];
   /** Those in the workspace that the task sees instead, unless it gets the whole spool. */
-  directories: string[];
+  directories: { path: string; root: string }[];
   part: Part;
 }
 
@@ -65,7 +65,12 @@ export class Spools {
         ...mount,
         hostPath: directories.get(mount) ?? mount.hostPath,
       })),
-      spool: { key, roots, directories: [...directories.values()], part },
+      spool: {
+        key,
+        roots,
+        directories: [...directories].map(([{ hostPath }, path]) => ({ path, root: hostPath })),
+        part,
+      },
     };
   }
 }

@@ -23,6 +23,7 @@ import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../state/shelf.ts";
 import { accessChangesSince } from "./access-changes.ts";
 import { MANIFEST_FILE, type Manifest, PAGES_DIRECTORY, pageName } from "./archive.ts";
 import { changesAgainstReruns } from "./at-most-once.ts";
+import { saveUndownloaded } from "./undownloaded.ts";
 
 /** A backup is unpacked and checked here. */
 const UNPACKING = "restore.tmp";
@@ -142,7 +143,7 @@ async function checkBlobs(unpacked: string): Promise<void> {
 async function buildStore(
   unpacked: string,
   { pages, madeAtMs }: Manifest,
-  { current, by, stopWriting }: RestoreOptions,
+  { directory, current, by, stopWriting }: RestoreOptions,
 ): Promise<string[]> {
   const store = await openLevelStore(join(unpacked, STORE_DIRECTORY));
   try {
@@ -174,6 +175,7 @@ async function buildStore(
     return [
       "Tokens that were made after the backup are gone. If that leaves no admin's, a new one is in orchestrator/first-token.",
       ...(since ? [] : ["Whatever was revoked after the backup is good again. Revoke it anew."]),
+      ...(await saveUndownloaded(directory, store, current)),
     ];
   } finally {
     await store.close();

@@ -6,7 +6,7 @@ import { formatBytes, MiB } from "../../core/model/resources.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { lacksRoom } from "../../core/platform/reserved-store.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
-import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
+import { SPOOL_PARTS, type UploadRef, type UploadState } from "../../core/protocol/transfers.ts";
 import { streamResponse } from "../http/streams.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import { isOnlyLog } from "../retention/log-trimming.ts";
@@ -126,7 +126,7 @@ export class UploadGate {
     if (leftBytes <= 0) return undefined;
     const addsUndownloaded =
       upload.kind === "result" && deletesSources(job.spec) && !isKept(execution);
-    const reason = addsUndownloaded ? await retention.whyNoMoreUndownloaded() : undefined;
+    const reason = addsUndownloaded ? await retention.whyNoMoreUndownloaded(job) : undefined;
     if (!reason && (await this.#admitRest(target, leftBytes))) return undefined;
     if ((await blobs.size(digest)) === size) return undefined;
 
@@ -141,13 +141,25 @@ export class UploadGate {
     const isOptional = current?.state === "Cancelled" || this.#kindOf(target) === "log";
     const hasWaited =
       reason !== undefined || budget.waitedMs(nameOf(upload)) > OPTIONAL_WAIT_MS_MAX;
-    if (!current || (isOptional && hasWaited))
+    const isTooLargeAPart = addsUndownloaded && !reason && (await this.#canBeDivided(target, size));
+    if (!current || ((isOptional || isTooLargeAPart) && hasWaited))
       throw new DunlinError(
         "TooLarge",
         `The ${upload.kind} does not fit, because ${reason ?? DISK_IS_FULL}`,
         "Free space on the disk of the orchestrator's data directory.",
       );
     return reason ?? DISK_IS_FULL;
+  }
+
+  /** Whether the node would send a smaller part of its spool next, and that may well fit. */
+  async #canBeDivided({ execution, upload }: UploadTarget, size: number): Promise<boolean> {
+    const { orchestrator, budget } = this.#options;
+    const features = orchestrator.writer.state.node(execution.nodeId)?.info.features;
+    const own = (await budget.shortfalls()).find(({ waiter }) => waiter.name === nameOf(upload));
+    const spareBytes = own ? own.waiter.bytes - own.bytes : 0;
+    return (
+      features?.includes(SPOOL_PARTS) === true && size > CHUNK_BYTES && spareBytes > CHUNK_BYTES
+    );
   }
 
   #admitRest(target: UploadTarget, bytes: number): Promise<boolean> {

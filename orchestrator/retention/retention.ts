@@ -11,7 +11,7 @@ import { audit } from "../state/audit.ts";
 import type { DiskBudget } from "../state/disk-budget.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
-import { GRACE_MS, type RetentionLimits, UNDOWNLOADED_SHARE_MAX } from "./limits.ts";
+import { DAEMON_SHARE, GRACE_MS, type RetentionLimits, UNDOWNLOADED_SHARE_MAX } from "./limits.ts";
 import { expireJob, joined, removeResult, trimJob } from "./pruning.ts";
 import { Remover, type RetentionParts, versionsNeededBy } from "./remover.ts";
 import { SizeLimit } from "./size-limit.ts";
@@ -65,11 +65,14 @@ export class Retention {
   }
 
   /** Why a result whose sources would be deleted must wait, if it must. */
-  async whyNoMoreUndownloaded(): Promise<string | undefined> {
+  async whyNoMoreUndownloaded({ id, spec }: Job): Promise<string | undefined> {
     const { undownloaded, limits } = this.#options;
     await undownloaded.load();
     const bytesMax = limits.bytes * UNDOWNLOADED_SHARE_MAX;
     if (undownloaded.totalBytes <= bytesMax) return undefined;
+    // Each run of a cron batch job is a job of its own, so it would always be within this share.
+    if (spec.Type === "daemon" && undownloaded.bytesOf(id) < limits.bytes * DAEMON_SHARE)
+      return undefined;
     return `results that nobody has downloaded take up more than ${formatBytes(bytesMax)} of the orchestrator's --retain-size. See \`dunlin job undownloaded\``;
   }
 

@@ -7,7 +7,7 @@ import type { DiskBudget, Shortfall } from "../state/disk-budget.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
 import { nameOf } from "../state/log-segments.ts";
 import { entriesUnder } from "../state/pages.ts";
-import { GRACE_MS } from "./limits.ts";
+import { GRACE_MS, UNDOWNLOADED_SHARE_MAX } from "./limits.ts";
 import { LogTrimmer } from "./log-trimming.ts";
 import { removeExecution, removeResult } from "./pruning.ts";
 import type { Remover, RetentionParts } from "./remover.ts";
@@ -45,9 +45,11 @@ export class SizeLimit {
   }
 
   async enforce(): Promise<void> {
-    const { blobs, budget, bytesMax, areBlobsOnDisk } = this.#options;
+    const { blobs, budget, bytesMax, areBlobsOnDisk, undownloaded } = this.#options;
     if (this.#remover.owesAny) return;
-    const overBytes = blobs.totalBytes + blobs.logs.totalBytes - bytesMax;
+    // Undownloaded results can pass their share, and other jobs' results must not pay for that.
+    const excusedBytes = Math.max(undownloaded.totalBytes - bytesMax * UNDOWNLOADED_SHARE_MAX, 0);
+    const overBytes = blobs.totalBytes + blobs.logs.totalBytes - excusedBytes - bytesMax;
     const shortfalls = await budget.shortfalls();
     if (overBytes <= 0 && shortfalls.length === 0) return;
 

@@ -26,7 +26,7 @@ export interface Undownloaded {
 }
 
 /** False for a result whose run deleted nothing. */
-type Note = (Undownloaded & { isDownloaded?: true }) | false;
+export type Note = (Undownloaded & { isDownloaded?: true }) | false;
 
 /**
  * The results that may be the only copy of their files, and that nobody has downloaded. Nothing
@@ -71,6 +71,10 @@ export class UndownloadedResults {
 
   ofJob(jobId: string): Undownloaded[] {
     return [...(this.#results.get(jobId)?.values() ?? [])];
+  }
+
+  bytesOf(jobId: string): number {
+    return this.ofJob(jobId).reduce((sum, { bytes }) => sum + bytes + RECORD_BYTES, 0);
   }
 
   /** Whether that version of the job has any, or without a version, whether the job has. */

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { sha256 } from "../../core/platform/ids.ts";
@@ -10,6 +10,7 @@ import { canMount, MiB, smallDisk } from "../support/disks.ts";
 import { movableClock, notingLogger, runtimes, scratch } from "../support/environment.ts";
 import { hostPath, inline, SHELL, wasmJob } from "../support/guests.ts";
 import { fixedPorts, serve } from "../support/processes.ts";
+import { spoolJob, spoolOf } from "../support/spool.ts";
 
 const GRACE_MS = 600_000;
 const WAITING = "Waiting to upload, since the orchestrator's disk is full";
@@ -97,6 +98,30 @@ describe.skipIf(!canMount())("an orchestrator's disk", () => {
     };
     await expect.poll(isKept, { interval: 250, timeout: 60_000 }).toBeTruthy();
     expect(readdirSync(join(cluster.nodes.pi.directory, "agent/kept"))).toHaveLength(1);
+  });
+
+  test.for([
+    ["could never fit", 26, undefined],
+    ["does not fit beside another program's files", 10, 10],
+  ])("gets a spool in smaller parts, if the whole %s", async ([, files, leftMiB]) => {
+    const disk = smallDisk(32);
+    const spool = spoolOf(
+      Object.fromEntries(Array.from({ length: files }, (_, n) => [n, randomBytes(MiB)])),
+    );
+    const clock = movableClock(SWEEP_INTERVAL_MS);
+    const { api, nodes } = await clusterOf(
+      { pi: { allowedPaths: [`${spool}:rw`] } },
+      { directory: disk.directory, clock },
+    );
+    if (leftMiB) disk.fill(leftMiB);
+    await api.submit(spoolJob(spool));
+    const left = () => {
+      // Small steps keep the upload counted as waiting.
+      if (leftMiB) clock.skip(2000);
+      return readdirSync(spool).length;
+    };
+    await expect.poll(left, { interval: 250 }).toBeLessThan(files);
+    expect(existsSync(join(nodes.pi.directory, "agent/kept"))).toBe(false);
   });
 
   test("refuses at once a result that could never fit, which stays on its node", async () => {

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -11,6 +12,7 @@ import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin } from "../support/processes.ts";
 
 const HOUR = 3_600_000;
+const OUT = { ResultPaths: [{ Name: "out", Path: "/out" }] };
 
 async function fleetWith(retention) {
   const [clock, spool] = [movableClock(SWEEP_INTERVAL_MS), scratch()];
@@ -142,4 +144,33 @@ test("once they fill their share, sources stay and other jobs go on, until a per
   expect((await api.wait("two")).Job.State.StateType).toBe("Completed");
   expect(left()).toEqual([]);
   expect(await counts(api)).toEqual({ two: 1 });
+});
+
+test("a spool that passes its share costs no other job its result, nor stops a small daemon", async () => {
+  const { api, clock, job, add, left } = await fleetWith({ bytes: 200_000 });
+  const other = await api.run(wasmJob(SHELL, ["write out/a x"], { Name: "other", task: OUT }));
+  add("video", randomBytes(300_000));
+  await api.run(job("large"));
+  add("photo");
+  await api.submit(job("small", { Type: "daemon", Trigger: { Cron: "* * * * * *" } }));
+  await expect.poll(left).toEqual([]);
+  // Each of these is removed by a sweep, and the second shows that the first sweep has ended.
+  for (const _ of [1, 2]) {
+    await api.run(wasmJob(HELLO, [], { Name: "brief", TTLAfterFinished: "1m" }));
+    clock.skip(HOUR);
+    await expect.poll(() => names(api)).not.toContain("brief");
+  }
+  expect(await download(await resultUrl(api, other.JobID))).toMatchObject({ "out/a": "x" });
+});
+
+test("a restore saves the results that the backup lacks", async () => {
+  const { cluster, api, job, add } = await fleetWith({});
+  const backup = await (await api.fetch("backup", { method: "POST" })).arrayBuffer();
+  add("photo");
+  await api.run(job("spool"));
+  const { Warnings } = await api.ok("POST", "restore", new Uint8Array(backup));
+  expect(Warnings.join()).toContain("lacks 1 undownloaded result");
+  const saved = join(cluster.directory, "undownloaded");
+  const [name] = readdirSync(saved);
+  expect(String(execFileSync("tar", ["-xzOf", join(saved, name), "out/photo"]))).toBe("photo");
 });

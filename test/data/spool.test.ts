@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { KiB } from "../../core/model/resources.ts";
 import { filesIn, runOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
-import { hostPath } from "../support/guests.ts";
+import { hostPath, SHELL, wasmJob } from "../support/guests.ts";
 import { tapOn } from "../support/servers.ts";
 import { hasMinio, useMinio } from "../support/services.ts";
 import { fill, photos, spoolJob, spoolOf, uploadsOf } from "../support/spool.ts";
@@ -67,6 +67,25 @@ describe.runIf(process.platform === "linux")("a spool", () => {
     const second = await api.run(spoolJob(spool, { ...ONCE, task: SMALL_DISK, Name: "again" }));
     expect(runOf(second).ComputeState.Message).toBe("Completed on pi");
     expect(filesIn(spool)).toEqual({});
+  });
+
+  test("shows a task the files that it passed over, and keeps what it writes, when a file is hidden", async () => {
+    const spool = spoolOf({ video: "v".repeat(200 * KiB), young: "y", state: "old" });
+    const { api } = await fleetFor(spool);
+    const { InputSources, ResultPaths } = spoolJob(spool).Tasks[0];
+    const commands = [
+      "cat in/young",
+      "rm in/state",
+      "write in/state new",
+      "mkdir in/a",
+      "write in/a/b c",
+    ];
+    const job = wasmJob(SHELL, commands, { task: { InputSources, ResultPaths, ...SMALL_DISK } });
+    for (const _ of [1, 2, 3]) {
+      const { JobID } = await api.run(job);
+      expect(await api.logs(JobID)).toMatch(/^y/);
+    }
+    expect(filesIn(spool)).toMatchObject({ young: "y", state: "new", "a/b": "c" });
   });
 
   test("keeps a logger's file until it is closed, and so every line", async () => {

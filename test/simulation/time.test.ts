@@ -68,7 +68,9 @@ test("a disconnected node keeps its work until ReplaceAfter, and a result that c
     failure: { type: "NodeFailed" },
     output: { exitCode: 0 },
   });
-  expect(lost.published).toBeUndefined();
+  // Its result stays within reach, since the node may have deleted the sources.
+  expect(lost.published).toBeDefined();
+  expect(countedRuns(fleet.job(jobId).spec, [lost, replacement])).toEqual([replacement]);
   expect(replacement).toMatchObject({ state: "Completed", previousId: lost.id, partition: 0 });
 });
 

@@ -1,0 +1,39 @@
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { plural } from "../../core/model/wording.ts";
+import { exists, linkOrCopy, syncPath } from "../../core/platform/files.ts";
+import type { Store } from "../../core/platform/store.ts";
+import type { Note } from "../retention/undownloaded-results.ts";
+import { keys } from "../state/layout.ts";
+import { BLOBS_DIRECTORY } from "../state/shelf.ts";
+
+const UNDOWNLOADED_DIRECTORY = "undownloaded";
+
+/**
+ * Saves the results that are the only copy of their files, and that the backup is too old to know.
+ * The restored store has no record to attach them to, so they become plain files. Answers with a warning.
+ */
+export async function saveUndownloaded(
+  directory: string,
+  restored: Store,
+  current: Store | undefined,
+): Promise<string[]> {
+  // A store that can't be read is the usual reason for a restore.
+  const notes = await current?.list<Note>({ prefix: keys.undownloaded() }).catch(() => undefined);
+  const saved = join(directory, UNDOWNLOADED_DIRECTORY);
+  let count = 0;
+  for (const { key, value } of notes ?? []) {
+    if (!value || value.isDownloaded || (await restored.get(key))) continue;
+    const blob = join(directory, BLOBS_DIRECTORY, value.digest);
+    if (!(await exists(blob))) continue;
+    const path = join(saved, `${value.upload.jobId}-${value.upload.executionId}.tar.gz`);
+    await mkdir(saved, { recursive: true });
+    if (!(await exists(path))) await linkOrCopy(blob, path);
+    count++;
+  }
+  if (count === 0) return [];
+  await syncPath(saved);
+  return [
+    `The backup lacks ${plural(count, "undownloaded result")}, whose sources were deleted. See orchestrator/${UNDOWNLOADED_DIRECTORY}/ in the data directory for the archives.`,
+  ];
+}
