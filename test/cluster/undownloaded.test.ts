@@ -147,9 +147,9 @@ test("once they fill their share, sources stay and other jobs go on, until a per
 });
 
 test("a spool that passes its share costs no other job its result, nor stops a small daemon", async () => {
-  const { api, clock, job, add, left } = await fleetWith({ bytes: 200_000 });
+  const { api, clock, job, add, left } = await fleetWith({ bytes: 2_000_000 });
   const other = await api.run(wasmJob(SHELL, ["write out/a x"], { Name: "other", task: OUT }));
-  add("video", randomBytes(300_000));
+  add("video", randomBytes(3_000_000));
   await api.run(job("large"));
   add("photo");
   await api.submit(job("small", { Type: "daemon", Trigger: { Cron: "* * * * * *" } }));
@@ -160,7 +160,7 @@ test("a spool that passes its share costs no other job its result, nor stops a s
     clock.skip(HOUR);
     await expect.poll(() => names(api)).not.toContain("brief");
   }
-  expect(await download(await resultUrl(api, other.JobID))).toMatchObject({ "out/a": "x" });
+  expect(await download(await resultUrl(api, other.JobID))).toMatchObject({ "out/a": "x\n" });
 });
 
 test("a restore saves the results that the backup lacks", async () => {

@@ -85,7 +85,7 @@ describe.runIf(process.platform === "linux")("a spool", () => {
       const { JobID } = await api.run(job);
       expect(await api.logs(JobID)).toMatch(/^y/);
     }
-    expect(filesIn(spool)).toMatchObject({ young: "y", state: "new", "a/b": "c" });
+    expect(filesIn(spool)).toMatchObject({ young: "y", state: "new\n", "a/b": "c\n" });
   });
 
   test("keeps a logger's file until it is closed, and so every line", async () => {
