@@ -7,6 +7,7 @@ import { scratch } from "../support/environment.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin, fixedPorts, serve } from "../support/processes.ts";
 import { tapOn } from "../support/servers.ts";
+import { spoolJob, spoolOf } from "../support/spool.ts";
 
 /** Routes that are another client's way to what a command does. */
 const FOR_OTHERS = {
@@ -20,7 +21,9 @@ const FOR_OTHERS = {
 test("every route is reached by a command, and each command answers in JSON", {
   timeout: 400_000,
 }, async () => {
+  const spool = spoolOf({ photo: "1" });
   const flags = ["--name", "pi", "--hold-bids", "networked", "--allow-network"];
+  flags.push("--allow-path", `${spool}:rw`);
   const { api } = await serve(["up", "--data-dir", scratch(), ...(await fixedPorts()), ...flags]);
   const tap = await tapOn(api.url);
   const cwd = scratch();
@@ -48,8 +51,10 @@ test("every route is reached by a command, and each command answers in JSON", {
   expect((await json("job history once"))[0].Event.Message).toMatch(/^Submitted/);
   expect(await text("job logs once")).toBe("Hello, a!\n");
   expect(await json("job get once")).toMatchObject({ Saved: 1 });
-  expect(await json("job undownloaded")).toEqual([]);
-  expect(await json("job discard-results once")).toMatchObject({ Count: 0 });
+  await api.run(spoolJob(spool, { Type: "batch", Trigger: undefined }));
+  expect(await json("job undownloaded")).toMatchObject([{ Name: "spool", Count: 1 }]);
+  expect(await json("job get spool")).toMatchObject({ Saved: 1 });
+  expect(await json("job discard-results spool")).toMatchObject({ Count: 0 });
   expect(await json("job rerun once")).toMatchObject({ Job: { Version: 2 } });
   expect(await json("job schema")).toEqual(await api.get("/api/v1/job.schema.json"));
 
