@@ -4,6 +4,7 @@ import { FAILED_RUNS_MAX, healthyAfterMs, hungAfterMs } from "../../core/model/r
 import { isCron } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
+import type { RunReport } from "../runs/arming.ts";
 
 export interface TriggerHealthListener {
   /** The version on trial has been armed for `HealthyAfter`, and its trigger has not fired. */
@@ -34,6 +35,8 @@ export class TriggerHealth {
   readonly #hangAlarm: Alarm;
   /** The runs that are under way, oldest first. */
   readonly #runs = new Set<Run>();
+  /** Those of them that can still hang. The others only wait for the broker to take their output. */
+  readonly #running = new Set<Run>();
   /** The runs that were under way when `HealthyAfter` had passed. It is absent before that. */
   #undecided: Set<Run> | undefined;
   readonly #canFail: boolean;
@@ -66,16 +69,21 @@ export class TriggerHealth {
   }
 
   /** The result must be called when the run ends by itself. */
-  onRunStarted(): (failure: Failure | undefined) => void {
+  onRunStarted(): (end: RunReport) => void {
     const run = { startedMs: this.#clock.monotonicMs() };
-    if (!this.#isClosed) this.#runs.add(run);
+    if (!this.#isClosed) for (const runs of [this.#runs, this.#running]) runs.add(run);
     if (this.#looksForHangs && !this.#hangAlarm.isSet) this.#lookForHang();
-    return (failure) => this.#onRunEnded(run, failure);
+    return (end) => {
+      for (const ended of this.#replacesRuns ? [...this.#running] : [run])
+        this.#running.delete(ended);
+      if (end !== "unsent") this.#onRunEnded(run, end);
+    };
   }
 
   close(): void {
     this.#isClosed = true;
     this.#runs.clear();
+    this.#running.clear();
     this.#healthyAlarm.clear();
     this.#hangAlarm.clear();
   }
@@ -117,7 +125,7 @@ export class TriggerHealth {
 
   /** One timer serves all runs, since a busy topic starts thousands each second. */
   #lookForHang(): void {
-    const [oldest] = this.#runs;
+    const [oldest] = this.#running;
     if (!oldest) return;
     const leftMs = oldest.startedMs + this.#hungAfterMs - this.#clock.monotonicMs();
     if (leftMs > 0) this.#hangAlarm.set(leftMs, () => this.#lookForHang());

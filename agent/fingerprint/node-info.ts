@@ -5,7 +5,6 @@ import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { currentRuntime, OWN_PLATFORM, type RuntimeName } from "../../core/platform/runtime.ts";
-import { SPOOL_PARTS } from "../../core/protocol/transfers.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import { readSerial } from "./board.ts";
 import { readCgroupLimits } from "./cgroup.ts";
@@ -82,7 +81,7 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
-      features: [HEALTH_REPORTS, SPOOL_PARTS],
+      features: [HEALTH_REPORTS],
       platform: OWN_PLATFORM,
       labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,

@@ -43,6 +43,8 @@ export interface BlobFile {
   path: string;
   sha256: string;
   size: number;
+  /** It is a part of a spool, and a smaller part can be sent instead if there is no space for it. */
+  isDivisible?: boolean;
 }
 
 /**
@@ -126,7 +128,7 @@ export class HttpsBlobClient implements BlobClient {
   }
 
   async upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void> {
-    const query = `sha256=${file.sha256}&size=${file.size}`;
+    const query = `sha256=${file.sha256}&size=${file.size}${file.isDivisible ? "&divisible=true" : ""}`;
     for (let passes = 0; ; passes++) {
       const { size, committed } = await this.#commit(upload, query, signal);
       if (committed) return;

@@ -75,7 +75,9 @@ export class Courier {
     }: Pick<Publication, "signal" | "onSetback"> & Pick<RunOptions, "warn" | "notify">,
   ): Promise<Outcome | undefined> {
     const { node, workDirectory, publishers, blobs, likelyMs, vault, meter } = this.#options;
-    const { endedAtMs } = sealed;
+    const { endedAtMs, spoolKey, spent = [], sources } = sealed;
+    // Only a trigger runs the task again by itself.
+    const isDivisible = assignment.firing && spent.length > 1 && sources === "unchanged";
     const { execution, partition } = assignment;
     const workspace = join(workDirectory, execution.executionId);
     const { Publisher } = taskOf(assignment);
@@ -83,7 +85,7 @@ export class Courier {
     let secrets: string[] = [];
     const publication: Publication = {
       upload: { ...execution, run, kind: "result" },
-      archive: sealed.archive && within(workspace, sealed.archive),
+      archive: sealed.archive && { ...within(workspace, sealed.archive), isDivisible },
       tree: sealed.tree && join(workspace, sealed.tree),
       stdout: outcome.failure ? undefined : stdoutOf(sealed, workspace),
       workspace,
@@ -104,7 +106,7 @@ export class Courier {
     const publish = async (): Promise<void> => {
       signal.throwIfAborted();
       // If a second upload failed, the result would count as lost although its sources are gone.
-      if (sealed.spent?.length) outcome.published = await publishedEarlier(workspace);
+      if (spent.length > 0) outcome.published = await publishedEarlier(workspace);
       const isBulk =
         sealed.log ||
         ((sealed.archive || sealed.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
@@ -127,14 +129,12 @@ export class Courier {
     } catch (error) {
       if (signal.aborted) return undefined;
       const { kept, spools } = this.#options;
-      const { spoolKey, spent = [] } = sealed;
-      const isTooLargeAPart =
-        spent.length > 0 && error instanceof DunlinError && error.code === "TooLarge";
-      if (spoolKey && isTooLargeAPart) spools?.of(spoolKey).noteTooLarge(spent);
+      const isTooLarge = error instanceof DunlinError && error.code === "TooLarge";
+      if (spoolKey && isTooLarge) spools?.of(spoolKey).noteTooLarge(spent);
       // A spool's files stay and are sent again, so copies of them must not pile up past the limit.
       const hasRoom =
-        spent.length > 0
-          ? kept.isFull().then((isFull) => !isFull && !isTooLargeAPart)
+        spent.length > 0 && sources !== "missing"
+          ? kept.isFull().then((isFull) => !isFull && !(isTooLarge && isDivisible))
           : kept.canRescue();
       const canKeep = await hasRoom.catch(() => false);
       outcome.published = canKeep

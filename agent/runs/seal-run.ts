@@ -9,7 +9,12 @@ import type { BlobFile } from "../link/blob-client.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import { concealedFailure, concealedReceipt } from "../secrets/conceal.ts";
 import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
-import { findPublishedFiles, type PublishedFile } from "../spool/published-files.ts";
+import {
+  findPublishedFiles,
+  type PublishedFile,
+  type SourceState,
+  stateOf,
+} from "../spool/published-files.ts";
 import type { Spools, StagedSpool } from "../spool/spools.ts";
 import { keepTaskWrites } from "../spool/task-writes.ts";
 import type { Ending } from "./execute.ts";
@@ -30,6 +35,8 @@ export interface Sealed {
   /** To delete once the result is stored. */
   spent?: PublishedFile[];
   spoolKey?: string;
+  /** Whether the spool still has the files that the run was given. */
+  sources?: SourceState;
   /** The task's spool has files that a further run should take at once. */
   hasNextPart?: boolean;
 }
@@ -88,8 +95,10 @@ export async function sealRun(
   try {
     sealed.log = await log.seal();
     if (staging && sealed.publishes) {
-      if (!sealed.outcome.failure && staging.spool)
+      if (!sealed.outcome.failure && staging.spool) {
         sealed.spent = await findPublishedFiles(staging.spool.roots, staging.results);
+        sealed.sources = await stateOf(staging.spool.part.files);
+      }
       const content = {
         output: sealed.outcome.output,
         readLog: () =>

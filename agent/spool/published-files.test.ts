@@ -6,7 +6,10 @@ import {
   closeSync,
   cpSync,
   openSync,
+  rmSync,
+  statSync,
   utimesSync,
+  writeFileSync,
   writeSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
@@ -23,7 +26,7 @@ import {
   scratch,
 } from "../../test/support/environment.ts";
 import { spoolOf } from "../../test/support/spool.ts";
-import { deletePublishedFiles, findPublishedFiles } from "./published-files.ts";
+import { deletePublishedFiles, findPublishedFiles, stateOf } from "./published-files.ts";
 import * as writers from "./writers.ts";
 
 const { signal } = new AbortController();
@@ -173,4 +176,17 @@ describe.runIf(maySwitchUser)("the files of another user", () => {
     const { reasons } = await deleteWith(AS_UNDER_THE_UNIT, NODE, 0o1777);
     expect(reasons).toEqual(Array(2).fill(expect.stringContaining("may not delete")));
   });
+});
+
+test("a file that was moved away, or replaced, counts as missing from the spool", async () => {
+  const path = join(scratch(), "app.log");
+  writeFileSync(path, "12");
+  const given = [{ path, size: 2, mtimeMs: statSync(path).mtimeMs }];
+  expect(await stateOf(given)).toBe("unchanged");
+  writeFileSync(path, "123");
+  expect(await stateOf(given)).toBe("grown");
+  writeFileSync(path, "1");
+  expect(await stateOf(given)).toBe("missing");
+  rmSync(path);
+  expect(await stateOf(given)).toBe("missing");
 });

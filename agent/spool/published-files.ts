@@ -173,3 +173,18 @@ async function plainFileAt(path: string): Promise<Stats | undefined> {
     return undefined;
   }
 }
+
+/** `missing` means that a result may be the only copy of a file, as when the task has moved it there. */
+export type SourceState = "unchanged" | "grown" | "missing";
+
+/** What has become of the files that a run was given. */
+export async function stateOf(files: readonly SpoolFile[]): Promise<SourceState> {
+  let state: SourceState = "unchanged";
+  for (const file of files) {
+    const stats = await lstat(file.path).catch(() => undefined);
+    if (stats && matches(stats, file)) continue;
+    if (!stats || stats.size <= file.size) return "missing";
+    state = "grown";
+  }
+  return state;
+}

@@ -39,6 +39,7 @@ export class Intake {
   readonly #checkRoom: Alarm;
   #session: Session | undefined;
   #removal: { stop: AbortController; done: Promise<void> } | undefined;
+  #isShared = false;
   #isClosed = false;
   #arrivals = 0;
   #backlog = Number.POSITIVE_INFINITY;
@@ -56,7 +57,10 @@ export class Intake {
 
   async subscribe({ Topic, QoS, Backlog }: MqttTrigger["MQTT"]): Promise<void> {
     const { queues } = this.#options;
+    const isShared = withoutShare(Topic) !== Topic;
     await this.#stopRemoval();
+    // A session's expiry is set when it connects.
+    if (this.#session && isShared !== this.#isShared) await this.#disconnect();
     if (this.#isClosed) return;
     // A removal that was called off may have left messages with the broker.
     if (!this.#checkRoom.isSet) this.#session?.redeliver();
@@ -65,7 +69,7 @@ export class Intake {
     const obsolete = (queues.record.filters ?? []).filter((filter) => filter !== Topic);
     queues.update({ filters: [...obsolete, Topic] });
     void queues.commit();
-    const session = this.#openSession(withoutShare(Topic) !== Topic);
+    const session = this.#openSession(isShared);
     session.subscribe({ filter: Topic, qos: QoS, obsolete }, () => {
       if (queues.record.filters?.length !== 1 || !queues.record.isSubscribed)
         queues.update({ filters: [Topic], isSubscribed: true });
@@ -105,6 +109,7 @@ export class Intake {
   #openSession(isShared: boolean): Session {
     const { broker, clientKey, counter } = this.#options;
     if (!broker) throw new Error("this node has no site broker");
+    if (!this.#session) this.#isShared = isShared;
     this.#session ??= broker.openSession({
       clientKey,
       isShared,

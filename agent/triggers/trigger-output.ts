@@ -156,6 +156,11 @@ export class TriggerOutput {
       this.#tellVerdict(message, undefined);
     } catch (error) {
       if (this.#state === "closed") return;
+      // An earlier version may have left output for a topic that only it got wrong.
+      if (params && !current && this.#topicFor(details.inputTopic) !== topic) {
+        stream.queues.output.finish(entry);
+        return stream.queues.output.push({ ...message, details: { ...details, isReplay: true } });
+      }
       const refusal = failureOf(error);
       counter.count((tally) => withFailure(tally, clock.wallMs(), refusal.message));
       stream.queues.output.finish(entry);

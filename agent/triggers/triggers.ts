@@ -142,8 +142,10 @@ export class Triggers implements TriggerArming {
       if (failure) count((tally) => withFailure(tally, atMs, failure.message, firing.topic));
       const onHandled = firing.onEnd?.({ failure });
       const onVerdict = stop.aborted ? undefined : tellHost;
-      if (stdout && !failure && output)
+      if (stdout && !failure && output) {
+        onVerdict?.("unsent");
         return output.add({ payload: stdout, inputTopic: firing.topic, onHandled, onVerdict });
+      }
       onHandled?.();
       onVerdict?.(failure);
     };

@@ -43,9 +43,6 @@ export interface SigningRequest {
   query?: Record<string, string | undefined>;
 }
 
-/** The feature of an agent that sends a smaller part of its spool when one is refused as too large. */
-export const SPOOL_PARTS = "spool-parts";
-
 export const CA_PATH = "/v1/ca";
 export const ENROL_PATH = "/v1/enrol";
 export const CHECK_IN_PATH = "/v1/check-in";

@@ -242,7 +242,8 @@ export function createAgentApi({
       return gate.commit(c.env, target, { digest, size: blobs.logs.bytesOf(upload) }, () =>
         joiner.commit(upload, { from, size, sha256: digest }),
       );
-    return gate.commit(c.env, target, { digest, size }, async () => {
+    const isDivisible = c.req.query("divisible") === "true";
+    return gate.commit(c.env, { ...target, isDivisible }, { digest, size }, async () => {
       // Knowing a digest is no proof of having the bytes, so only a namespace that has them need not send them.
       const isOwned = await orchestrator.blobOwners.include(digest, [execution.namespace]);
       const record = (): Promise<void> => claim(upload, digest);

@@ -6,7 +6,7 @@ import { formatBytes, MiB } from "../../core/model/resources.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { lacksRoom } from "../../core/platform/reserved-store.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
-import { SPOOL_PARTS, type UploadRef, type UploadState } from "../../core/protocol/transfers.ts";
+import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import { streamResponse } from "../http/streams.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import { isOnlyLog } from "../retention/log-trimming.ts";
@@ -33,6 +33,8 @@ export interface UploadTarget {
   job: Job;
   execution: Execution;
   upload: UploadRef;
+  /** Its node can send a smaller part of its spool instead. */
+  isDivisible?: boolean;
 }
 
 /** Gives the answer for the agent, or else the reason why the upload must wait. */
@@ -141,7 +143,7 @@ export class UploadGate {
     const isOptional = current?.state === "Cancelled" || this.#kindOf(target) === "log";
     const hasWaited =
       reason !== undefined || budget.waitedMs(nameOf(upload)) > OPTIONAL_WAIT_MS_MAX;
-    const isTooLargeAPart = addsUndownloaded && !reason && (await this.#canBeDivided(target, size));
+    const isTooLargeAPart = target.isDivisible && !reason && (await this.#hasSpaceForLess(upload));
     if (!current || ((isOptional || isTooLargeAPart) && hasWaited))
       throw new DunlinError(
         "TooLarge",
@@ -151,15 +153,10 @@ export class UploadGate {
     return reason ?? DISK_IS_FULL;
   }
 
-  /** Whether the node would send a smaller part of its spool next, and that may well fit. */
-  async #canBeDivided({ execution, upload }: UploadTarget, size: number): Promise<boolean> {
-    const { orchestrator, budget } = this.#options;
-    const features = orchestrator.writer.state.node(execution.nodeId)?.info.features;
-    const own = (await budget.shortfalls()).find(({ waiter }) => waiter.name === nameOf(upload));
-    const spareBytes = own ? own.waiter.bytes - own.bytes : 0;
-    return (
-      features?.includes(SPOOL_PARTS) === true && size > CHUNK_BYTES && spareBytes > CHUNK_BYTES
-    );
+  async #hasSpaceForLess(upload: UploadRef): Promise<boolean> {
+    const shortfalls = await this.#options.budget.shortfalls();
+    const own = shortfalls.find(({ waiter }) => waiter.name === nameOf(upload));
+    return own !== undefined && own.waiter.bytes - own.bytes > CHUNK_BYTES;
   }
 
   #admitRest(target: UploadTarget, bytes: number): Promise<boolean> {

@@ -126,6 +126,18 @@ test.for([
   expect(tally().queue).toMatchObject({ waiting: 0, failed: 0 });
 });
 
+test("a version whose output waits for the broker is not taken for hung", async () => {
+  const { fleet, site, id, submit, publish } = await relayFleet(1);
+  await submit({ ms: 100, Timeouts: { ExecutionTimeout: 2 } });
+  await fleet.time.advance(SECOND);
+  await publish(1, 50);
+  site.stop();
+  await fleet.time.advance(MINUTE);
+  site.isUp = true;
+  await fleet.time.advance(MINUTE);
+  expect([fleet.job(id).version, site.received[0]]).toEqual([2, "0"]);
+});
+
 test("the version that an abort brings back may take over a minute for a run", async () => {
   const { fleet, site, id, submit, publish } = await relayFleet(1, { ms: 65 * SECOND });
   await submit({ ms: 1 });
