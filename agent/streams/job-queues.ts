@@ -75,6 +75,7 @@ export class JobQueues {
   #hasRecordChanged = false;
   #next: Deferred | undefined;
   #isCommitting = false;
+  #hasFailed = false;
   #isCompacting = false;
   #uncompactedBytes = 0;
 
@@ -142,8 +143,11 @@ export class JobQueues {
     for (let next = this.#next; next; next = this.#next) {
       this.#next = undefined;
       this.#alarm.clear();
-      // The journal rejects only when it closes. Then nothing more is acknowledged.
-      await this.#commitOnce().catch(() => {});
+      // The journal rejects only when it closes. A later commit would acknowledge what that one lost.
+      if (!this.#hasFailed)
+        await this.#commitOnce().catch(() => {
+          this.#hasFailed = true;
+        });
       next.resolve();
     }
     this.#isCommitting = false;

@@ -29,6 +29,9 @@ export async function relayFleet(seed, { Trigger, ...job } = {}) {
       ...version,
     });
   const id = await submit();
+  await fleet.time.advance(100);
+  // Even a module that is loaded may take real time to import, and no reading counts before the subscription.
+  while (node.queueDisk.commits === 0) await fleet.time.advance(0);
   await fleet.time.advance(2 * SECOND);
   let published = 0;
   return {

@@ -63,6 +63,18 @@ test("nothing is acknowledged while the disk refuses it", async () => {
   expect(acknowledged).toEqual(upTo(5));
 });
 
+test("nor is it when the agent shuts down on such a disk", async () => {
+  const { fleet, node, site, publish } = await relayFleet(1, { ms: 10 * MINUTE });
+  const acknowledged = [];
+  site.onAcknowledged = (payload) => acknowledged.push(payload);
+  node.queueDisk.refusal = () => "before";
+  await publish(5);
+  await fleet.time.advance(MINUTE);
+  void node.process.close();
+  await fleet.time.advance(MINUTE);
+  expect(acknowledged).toEqual([]);
+});
+
 test("a full queue stops taking input, says so, and drops nothing", async () => {
   const Trigger = { QueueSize: "16KiB" };
   const { fleet, site, publish, tally } = await relayFleet(1, { ms: 100, Trigger });
