@@ -228,12 +228,20 @@ export class LocalExecution {
       signal: this.#running.signal,
     });
     if (failure) return this.#finish(assignment, 1, { failure });
-    if (this.#isCalledOff) return;
     const { fallbackVersion } = assignment.update ?? {};
+    // A version that is still on trial is nothing to go back to, so its own fallback is passed on.
+    const unproved = this.#othersOf(assignment).find(
+      (copy) =>
+        fallbackVersion &&
+        copy.#chronicle.running?.fallback?.execution.jobVersion === fallbackVersion,
+    );
+    const inherited = unproved ? unproved.#chronicle.running?.fallback : undefined;
+    if (unproved) await retained?.passFallback(unproved.#id, this.#id);
+    if (this.#isCalledOff) return;
     const old = this.#othersOf(assignment).find(
       (copy) => copy.#chronicle.assignment?.execution.jobVersion === fallbackVersion,
     );
-    const fallback = old ? old.#chronicle.assignment : undefined;
+    const fallback = old ? old.#chronicle.assignment : inherited;
     // In one commit with its start, so that after a power cut one of the two runs.
     for (const copy of this.#othersOf(assignment)) copy.#giveWay();
     const started = this.#chronicle.reportStart({ phase: "running", assignment, run: 1, fallback });

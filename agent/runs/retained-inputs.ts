@@ -111,6 +111,14 @@ export class RetainedInputs {
     }
   }
 
+  /** Hands the inputs that one execution would go back to on to the execution that replaces it. */
+  passFallback(oldId: string, newId: string): Promise<void> {
+    const [holder, heir] = [successorIdOf(oldId), successorIdOf(newId)];
+    return this.#turns.take(this.#root, async () => {
+      if (this.#holders.has(holder) && !this.#holders.has(heir)) await this.#move(holder, heir);
+    });
+  }
+
   dropFallback(executionId: string): Promise<void> {
     const holder = successorIdOf(executionId);
     return this.#turns.take(this.#root, async () => {

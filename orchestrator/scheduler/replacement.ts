@@ -4,12 +4,18 @@ import { needsOf } from "../../core/model/fit.ts";
 import { type Job, REPLACED_BY } from "../../core/model/job.ts";
 import { isEndless, isPerNode, isPinned } from "../../core/model/job-spec.ts";
 
-import { FAILED_RUNS_MAX, isUpToDate, jobAt, updatePolicyOf } from "../../core/model/rollout.ts";
+import {
+  FAILED_RUNS_MAX,
+  HEALTH_REPORTS,
+  isUpToDate,
+  jobAt,
+  updatePolicyOf,
+} from "../../core/model/rollout.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
 import { shareOf } from "../../core/model/shares.ts";
 import { type Obstacle, obstacleOn } from "./candidates.ts";
 import { NEVER } from "./deadlines.ts";
-import type { Draft } from "./draft.ts";
+import type { Draft, NodeView } from "./draft.ts";
 import { cancelExecutions } from "./job-changes.ts";
 import { Offers } from "./offers.ts";
 import { type OpenPartition, partitionsOf } from "./partitions.ts";
@@ -38,7 +44,7 @@ export function replaceOutdated(draft: Draft, job: Job): number[] {
     if (!view?.presence.connected || lastFailedTrial(job, tries)) continue;
     if (readySteadyMs > draft.now.steadyMs) dueMs.push(readySteadyMs);
     else if (!obstacle) {
-      const fallbackVersion = fallbackFor(job, old);
+      const fallbackVersion = fallbackFor(job, old, view);
       const isFinal = (fallbackVersion === undefined && !isJudged(job)) || undefined;
       const update = { isInPlace: true, fallbackVersion, isFinal };
       offers.make(view, { partition: index, previousId, readySteadyMs, update }, false);
@@ -72,9 +78,12 @@ export function lastFailedTrial(job: Job, tries: Execution[]): Execution | undef
 }
 
 /** A node must not go back by itself to a version that the fleet has been taken off. */
-function fallbackFor(job: Job, old: Execution): number | undefined {
+function fallbackFor(job: Job, old: Execution, { node }: NodeView): number | undefined {
   const wasReverted = job.revert && !job.rollout && isUpToDate(jobAt(job, job.revert.from), old);
-  return updatePolicyOf(job.spec).AutoRevert && !wasReverted ? old.jobVersion : undefined;
+  if (!updatePolicyOf(job.spec).AutoRevert || wasReverted) return undefined;
+  // A version that has not passed its trial there may be as broken as the next.
+  const passesItOn = !old.isHealthy && node.info.features?.includes(HEALTH_REPORTS);
+  return (passesItOn ? old.update?.fallbackVersion : undefined) ?? old.jobVersion;
 }
 
 /** When to see whether a share that the obstacle keeps from the job's version can have it after all. */

@@ -5,6 +5,7 @@ import { policiesFor } from "../../agent/bidding/policies.ts";
 import { KeptResults } from "../../agent/publishers/kept-results.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
 import { mqttPublisher } from "../../agent/publishers/mqtt.ts";
+import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { createLogger } from "../../core/platform/logger.ts";
@@ -32,6 +33,7 @@ const INFO = {
   network: "none",
   caveats: [],
   holdsBids: false,
+  features: [HEALTH_REPORTS],
 };
 
 /** A job for the simulated engine. One that `bids` makes the orchestrator ask before it assigns, and one with `roles` is a gang. */

@@ -150,6 +150,18 @@ test("a version whose output waits for the broker is not taken for hung", async 
   expect([fleet.job(id).version, site.received[0]]).toEqual([2, "0"]);
 });
 
+test("a node without a link goes back past a version that it never proved", async () => {
+  const { fleet, node, site, submit, publish } = await relayFleet(1);
+  for (const bad of [{ exitCode: 1 }, { exitCode: 2 }]) {
+    await submit(bad);
+    await fleet.time.advance(SECOND);
+  }
+  fleet.cutOff(node);
+  await publish(10);
+  await fleet.time.advance(MINUTE);
+  expect(site.received.toSorted()).toEqual(upTo(10));
+});
+
 test("the version that an abort brings back may take over a minute for a run", async () => {
   const { fleet, site, id, submit, publish } = await relayFleet(1, { ms: 65 * SECOND });
   await submit({ ms: 1 });
