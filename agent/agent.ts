@@ -4,9 +4,9 @@ import { type NodeInfo, type Vitals, withLabels } from "../core/model/node.ts";
 import type { Resources } from "../core/model/resources.ts";
 import type { Labels } from "../core/model/selectors.ts";
 import type { Order, OrderProgress } from "../core/model/upgrade.ts";
-import { Alarm, withDeadline } from "../core/platform/clock.ts";
+import { Alarm, succeedsWithin } from "../core/platform/clock.ts";
 import type { Platform } from "../core/platform/platform.ts";
-import { abortable, deferred } from "../core/platform/promises.ts";
+import { deferred } from "../core/platform/promises.ts";
 import type { Store } from "../core/platform/store.ts";
 import {
   type Farewell,
@@ -284,12 +284,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       // A heartbeat that shows an old revision is always answered.
       revision = 0;
       if (nextHeartbeat.isSet) void heartbeat();
-      return withDeadline(clock, { afterMs: ANSWER_MS_MAX }, (signal) =>
-        abortable(answered, signal),
-      ).then(
-        () => true,
-        () => false,
-      );
+      return succeedsWithin(clock, ANSWER_MS_MAX, answered);
     },
     async close() {
       closing.abort();

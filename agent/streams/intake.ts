@@ -1,5 +1,5 @@
 import { formatBytes } from "../../core/model/resources.ts";
-import { withoutShare } from "../../core/model/topic-filters.ts";
+import { isSharedSubscription } from "../../core/model/topic-filters.ts";
 import { type MqttTrigger, withProblem } from "../../core/model/trigger.ts";
 import { Alarm, sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
@@ -57,7 +57,7 @@ export class Intake {
 
   async subscribe({ Topic, QoS, Backlog }: MqttTrigger["MQTT"]): Promise<void> {
     const { queues } = this.#options;
-    const isShared = withoutShare(Topic) !== Topic;
+    const isShared = isSharedSubscription(Topic);
     await this.#stopRemoval();
     // A session's expiry is set when it connects.
     if (this.#session && isShared !== this.#isShared) await this.#disconnect();

@@ -1,6 +1,6 @@
 import { messageOf } from "../../core/model/errors.ts";
 import { type TriggerSpec, withHigherCounts } from "../../core/model/trigger.ts";
-import { withDeadline } from "../../core/platform/clock.ts";
+import { succeedsWithin } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { Turns } from "../../core/platform/turns.ts";
@@ -159,9 +159,7 @@ export class Streams {
     const queues = this.#streams.get(jobId)?.queues;
     if (!queues) return { ...reply, messages: [], count: 0 };
     if (action === "list") {
-      await withDeadline(this.#options.clock, { afterMs: LIST_COMMIT_MS_MAX }, (signal) =>
-        abortable(queues.commit(), signal),
-      ).catch(() => {});
+      await succeedsWithin(this.#options.clock, LIST_COMMIT_MS_MAX, queues.commit());
       const page = await listFailed(queues, question);
       return { ...reply, ...page, count: queues.failed.totals.messages };
     }

@@ -30,7 +30,7 @@ export async function watchTopic(
 ): Promise<never> {
   const { clock, signal } = arming;
   const { input } = stream.queues;
-  /** Oldest first, both. */
+  /** Both hold their batches oldest first. */
   const gathering = new Map<string, Batch>();
   const ready = new Set<Batch>();
   const running = new Set<Promise<void>>();

@@ -7,8 +7,7 @@ import {
   type TriggerSpec,
   withFailure,
 } from "../../core/model/trigger.ts";
-import { Alarm, type Clock, withDeadline } from "../../core/platform/clock.ts";
-import { abortable } from "../../core/platform/promises.ts";
+import { Alarm, type Clock, succeedsWithin } from "../../core/platform/clock.ts";
 import type { Outlet } from "../site/outlet.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import type { Counter } from "../streams/counter.ts";
@@ -92,10 +91,7 @@ export class TriggerOutput {
     this.#verdicts.clear();
     stream.readers.delete(this.#sendWaiting);
     const settled = Promise.all(this.#unconfirmed);
-    if (this.#outlet?.isConnected)
-      await withDeadline(clock, { afterMs: LAST_MESSAGES_MS_MAX }, (signal) =>
-        abortable(settled, signal),
-      ).catch(() => {});
+    if (this.#outlet?.isConnected) await succeedsWithin(clock, LAST_MESSAGES_MS_MAX, settled);
     this.#state = "closed";
     this.#outlet?.close();
     await settled;

@@ -27,6 +27,10 @@ export function checkSubscription(filter: string): string {
   );
 }
 
+export function isSharedSubscription(filter: string): boolean {
+  return SHARE.test(filter);
+}
+
 /** What a subscription matches, without the name of the group that may share it. */
 export function withoutShare(filter: string): string {
   return filter.replace(SHARE, "");

@@ -1,3 +1,5 @@
+import { abortable } from "./promises.ts";
+
 export type Cancel = () => void;
 
 /** Time, passed in so that a simulation can supply its own. */
@@ -88,4 +90,16 @@ export async function withDeadline<T>(
     cancel();
     signal?.removeEventListener("abort", onAbort);
   }
+}
+
+/** Waits for the work, for that long at most. Answers whether it has succeeded by then. */
+export function succeedsWithin(
+  clock: Clock,
+  afterMs: number,
+  work: Promise<unknown>,
+): Promise<boolean> {
+  return withDeadline(clock, { afterMs }, (signal) => abortable(work, signal)).then(
+    () => true,
+    () => false,
+  );
 }

@@ -4,7 +4,7 @@ import type { JobSpec } from "../../core/model/job-spec.ts";
 import { KiB } from "../../core/model/resources.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
-import { withoutShare } from "../../core/model/topic-filters.ts";
+import { isSharedSubscription } from "../../core/model/topic-filters.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
@@ -59,7 +59,7 @@ export function stoppedJobsOn(state: Snapshot, nodeId: string): string[] {
   const isWanted = ({ Type, Trigger, Constraints }: JobSpec): boolean => {
     if (Type !== "daemon" || !Trigger) return false;
     // A session that stayed in its group would take messages from the nodes that still run.
-    const isShared = !isCron(Trigger) && withoutShare(Trigger.MQTT.Topic) !== Trigger.MQTT.Topic;
+    const isShared = !isCron(Trigger) && isSharedSubscription(Trigger.MQTT.Topic);
     return !(isDrained && isShared) && matchesRequired(node?.info.labels ?? {}, Constraints);
   };
   return Object.keys(state.presence(nodeId).vitals?.tallies ?? {}).filter((jobId) => {
