@@ -5,6 +5,7 @@ import { invalid } from "../../core/model/errors.ts";
 import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
 import { flag, list, reading, text, validate } from "../../core/model/schema/fields.ts";
 import { namespaceSchema } from "../../core/model/schema/job-schema.ts";
+import { parseSearch, type Search } from "../../core/model/search.ts";
 import { type Constraint, parseSelector } from "../../core/model/selectors.ts";
 import { intendedWord, quote } from "../../core/model/wording.ts";
 import { requireNamespace, sees } from "../access/caller.ts";
@@ -90,6 +91,18 @@ export const WAIT: Parameter<number | undefined> = declare(
 export const LABELS: Parameter<Constraint[]> = declare(
   { name: "labels", schema: list(text()), help: "Selectors, such as site=oslo", in: "query" },
   (values) => values.flatMap(parseSelector),
+);
+
+const searchText = text(1024);
+
+export const SEARCH_TERMS: Parameter<Search> = declare(
+  {
+    name: "q",
+    schema: searchText,
+    help: "Words and selectors in any case, such as `report team=red`. A word is a part of a name or of a label's value, or a label's key",
+    in: "query",
+  },
+  ([value = ""]) => parseSearch(value && validate(searchText, value, "The search")),
 );
 
 /** Gives `undefined` for all of them too. */

@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Env, Hono } from "hono";
+import { matchedRoutes } from "hono/route";
 import { DunlinError } from "../../core/model/errors.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
@@ -31,9 +32,24 @@ export function serveDashboard<E extends Env>(app: Hono<E>): void {
     app.get(path, ({ req }) => fileResponse(req.raw, "index.html", "text/html"));
   for (const [name, type] of Object.entries(ASSETS))
     app.get(`/assets/${name}`, ({ req }) => fileResponse(req.raw, name, type));
+  // A browser gets the dashboard's own page for an unknown address. Some HTTP libraries ask for HTML
+  // by default, so an address under /api always gets JSON.
+  app.use(async (c, next) => {
+    const wantsPage =
+      c.req.method === "GET" &&
+      c.req.header("Accept")?.includes("text/html") &&
+      !/^\/api(\/|$)/.test(c.req.path) &&
+      matchedRoutes(c).every(({ method }) => method === "ALL");
+    return wantsPage ? fileResponse(c.req.raw, "index.html", "text/html", 404) : next();
+  });
 }
 
-async function fileResponse(request: Request, name: string, type: string): Promise<Response> {
+async function fileResponse(
+  request: Request,
+  name: string,
+  type: string,
+  status = 200,
+): Promise<Response> {
   const bytes = await readFile(join(PACKAGE_ROOT, "dist", "dashboard", name)).catch(() => {
     throw new DunlinError("NotFound", "The dashboard has not been built", "Run `npm run build`.");
   });
@@ -45,9 +61,9 @@ async function fileResponse(request: Request, name: string, type: string): Promi
     "Cache-Control": "no-cache",
     ETag: `"${sha256(bytes)}"`,
   };
-  const isKnown = request.headers.get("If-None-Match") === headers.ETag;
+  const isKnown = status === 200 && request.headers.get("If-None-Match") === headers.ETag;
   return new Response(isKnown ? null : new Uint8Array(bytes), {
-    status: isKnown ? 304 : 200,
+    status: isKnown ? 304 : status,
     headers,
   });
 }

@@ -15,6 +15,7 @@ import type { Transaction } from "../state/transaction.ts";
 import type { Watchers } from "../state/watchers.ts";
 import type { Writer } from "../state/writer.ts";
 import { once } from "./idempotency.ts";
+import { checkPrecondition, type Precondition } from "./precondition.ts";
 import { checkQueue } from "./queues.ts";
 
 const LIVE_JOBS_MAX = 100_000;
@@ -45,9 +46,15 @@ export class Jobs {
     this.#options = options;
   }
 
-  submit(submission: Submission, by?: string, idempotencyKey?: string): Promise<Submitted> {
+  /** The precondition is checked in the commit that stores the job, and not again for a repeated key. */
+  submit(
+    submission: Submission,
+    by?: string,
+    idempotencyKey?: string,
+    expected: Precondition = {},
+  ): Promise<Submitted> {
     return this.#options.writer.write((transaction) => {
-      const work = (): Promise<Submitted> => this.#submit(transaction, submission, by);
+      const work = (): Promise<Submitted> => this.#submit(transaction, submission, by, expected);
       return idempotencyKey === undefined
         ? work()
         : once(transaction, idempotencyKey, submission, work);
@@ -58,8 +65,10 @@ export class Jobs {
     transaction: Transaction,
     { spec, force, warnings }: Submission,
     by: string | undefined,
+    expected: Precondition,
   ): Promise<Submitted> {
     const previous = await jobNamed(transaction, spec);
+    checkPrecondition(expected, previous);
     const isUnchanged = previous && differences(previous.spec, spec).length === 0;
     if (isUnchanged && !hasEnded(previous.state) && !force) {
       const warning = `${previous.spec.Name} is unchanged and has not ended, so nothing new was started.`;

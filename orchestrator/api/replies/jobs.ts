@@ -74,7 +74,12 @@ export const SubmitReply = z.object({
 });
 export type SubmitReply = z.infer<typeof SubmitReply>;
 
-export const ValidationReply = z.object({ Job: jobSpec, Warnings: texts });
+export const ValidationReply = z.object({
+  Job: jobSpec,
+  Warnings: texts,
+  Files: texts.optional().describe("The uploads that the job names"),
+  Replaces: JobView.optional().describe("The stored job that has the same name"),
+});
 export type ValidationReply = z.infer<typeof ValidationReply>;
 
 export const ComparisonReply = z.object({

@@ -19,11 +19,12 @@ import {
   NAMESPACE,
   namespaceFilter,
   parameter,
+  SEARCH_TERMS,
   WAIT,
   wordsParameter,
 } from "../parameters.ts";
 import type { ExecutionView, JobReply, JobView } from "../replies/index.ts";
-import { IDEMPOTENCY_KEY, submit } from "../submission.ts";
+import { EXPECTED_JOB_ID, EXPECTED_VERSION, IDEMPOTENCY_KEY, submit } from "../submission.ts";
 import { currentJobView, eventView, executionView, submitReply } from "../views.ts";
 
 const INCLUDED_EVENTS_MAX = 1000;
@@ -84,12 +85,13 @@ export function jobRoutes(add: AddRoute, services: Services): void {
   add("POST|PUT jobs", {
     id: "submitJob",
     summary: "Submits a job, or a new version of one",
-    parameters: [NAMESPACE, WAIT, IDEMPOTENCY_KEY],
+    parameters: [NAMESPACE, WAIT, EXPECTED_VERSION, EXPECTED_JOB_ID, IDEMPOTENCY_KEY],
     takes: "job",
     reply: "SubmitReply",
     async handle(c) {
       const waitMs = WAIT.of(c);
-      const receipt = await submit(services, c, await readJobBody(c));
+      const expected = { version: EXPECTED_VERSION.of(c), jobId: EXPECTED_JOB_ID.of(c) };
+      const receipt = await submit(services, c, await readJobBody(c), expected);
       const reply = submitReply(receipt);
       if (waitMs === undefined) return reply;
       const job = await jobs.waitForEnd(receipt, waitMs, departureOf(c));
@@ -100,7 +102,18 @@ export function jobRoutes(add: AddRoute, services: Services): void {
   add("GET jobs", {
     id: "listJobs",
     summary: "Jobs, the oldest first",
-    parameters: [NAMESPACE, LABELS, JOB_SET, QUEUE, STATES, TYPES, SEARCH, ORDER, ...PAGING],
+    parameters: [
+      NAMESPACE,
+      LABELS,
+      JOB_SET,
+      QUEUE,
+      STATES,
+      TYPES,
+      SEARCH,
+      SEARCH_TERMS,
+      ORDER,
+      ...PAGING,
+    ],
     reply: "JobListing",
     async handle(c) {
       const { items, cursor, hasMore } = await records.jobs(ORDER.of(c) ?? "created_at", {
@@ -188,7 +201,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
 function jobFilter(c: RouteContext): (job: Job) => boolean {
   const [isListed, labels, jobSet] = [namespaceFilter(c), LABELS.of(c), JOB_SET.of(c)];
   const [states, types, sought] = [STATES.of(c), TYPES.of(c), SEARCH.of(c)?.toLowerCase() ?? ""];
-  const queue = QUEUE.of(c);
+  const [queue, isFound] = [QUEUE.of(c), SEARCH_TERMS.of(c)];
   return ({ id, state, spec }) =>
     (queue === undefined || queueOf(spec) === queue) &&
     isListed(spec.Namespace) &&
@@ -196,7 +209,8 @@ function jobFilter(c: RouteContext): (job: Job) => boolean {
     (jobSet === undefined || spec.JobSet === jobSet) &&
     (states.length === 0 || states.includes(state)) &&
     (types.length === 0 || types.includes(spec.Type)) &&
-    (id.startsWith(sought) || spec.Name.toLowerCase().includes(sought));
+    (id.startsWith(sought) || spec.Name.toLowerCase().includes(sought)) &&
+    isFound({ id, name: spec.Name, labels: spec.Labels });
 }
 
 function versionParam(c: RouteContext, job: Job): number | undefined {

@@ -13,6 +13,7 @@ import { summarise } from "../node-outcomes.ts";
 import type { AddRoute } from "../operation.ts";
 import { NAMESPACE } from "../parameters.ts";
 import { rehearse } from "../submission.ts";
+import { jobView } from "../views.ts";
 
 const DRY_RUN_ID = "dry-run";
 
@@ -30,8 +31,14 @@ export function planRoutes(add: AddRoute, services: Services): void {
     takes: "job",
     reply: "ValidationReply",
     async handle(c) {
-      const { spec, warnings } = await rehearse(services, c);
-      return { Job: spec, Warnings: warnings };
+      const { spec, warnings, files } = await rehearse(services, c);
+      const stored = await namesakeOf(spec);
+      return {
+        Job: spec,
+        Warnings: warnings,
+        Files: files.length > 0 ? files : undefined,
+        Replaces: stored && jobView(stored),
+      };
     },
   });
 
