@@ -5,14 +5,16 @@ import { FleetPage } from "./fleet/fleet-page.tsx";
 import { NodePage } from "./fleet/node-page.tsx";
 import { JobPage } from "./jobs/job-page.tsx";
 import { JobsPage } from "./jobs/jobs-page.tsx";
-import { Notice } from "./parts/notice.tsx";
+import { useTitle } from "./parts/layout.tsx";
+import { Notice, Pending } from "./parts/notice.tsx";
 import { QueuePage } from "./queues/queue-page.tsx";
 import { QueuesPage } from "./queues/queues-page.tsx";
 import { useSharing } from "./queues/use-sharing.ts";
 import { SignIn } from "./sign-in.tsx";
 import { useCell } from "./state/cell.ts";
-import { place } from "./state/location.ts";
+import { arrivalWarnings, place } from "./state/location.ts";
 import { followNews, link } from "./state/news.ts";
+import { Refusal } from "./state/refusal.ts";
 import { caller, signOut, token } from "./state/session.ts";
 import { switchTheme } from "./state/theme.ts";
 import { SubmitPage } from "./submit/submit-page.tsx";
@@ -32,7 +34,8 @@ export function App(): JSX.Element {
 function Frame({ who }: { who: CallerView }): JSX.Element {
   const { pathname } = useCell(place);
   const status = useCell(link);
-  const [, part, name] = pathname.split("/");
+  const warnings = useCell(arrivalWarnings);
+  const [, part, name, ...rest] = pathname.replace(/\/$/, "").split("/");
   const section = part || "nodes";
   const showsQueues = useSharing() || section === "queues";
   const main = useRef<HTMLElement>(null);
@@ -69,12 +72,7 @@ function Frame({ who }: { who: CallerView }): JSX.Element {
           </svg>
         </button>
         {token.value && (
-          <button
-            type="button"
-            class="plain"
-            title={`${who.Name}, with the role ${who.Role}`}
-            onClick={() => signOut()}
-          >
+          <button type="button" class="plain" onClick={() => signOut()}>
             Sign out
           </button>
         )}
@@ -87,16 +85,31 @@ function Frame({ who }: { who: CallerView }): JSX.Element {
             hint="This page may be out of date, and catches up by itself. Nodes go on working meanwhile."
           />
         )}
-        <Page key={pathname} section={section} name={name} />
+        {warnings.map((warning) => (
+          <Notice key={warning} tone="warn" title={warning} />
+        ))}
+        {rest.length > 0 ? <UnknownPage /> : <Page key={pathname} section={section} name={name} />}
       </main>
+      {token.value && (
+        <footer class="muted">
+          Signed in as {who.Name}, with the role {who.Role}
+          {who.Namespaces.length > 0 && ` in ${who.Namespaces.join(", ")}`}
+        </footer>
+      )}
     </>
   );
 }
 
 /** The name stays as it is in the address, since it only goes on into the API's. */
 function Page({ section, name }: { section: string; name: string | undefined }): JSX.Element {
-  if (section === "submit") return <SubmitPage />;
+  if (section === "submit" && !name) return <SubmitPage />;
   if (section === "queues") return name ? <QueuePage reference={name} /> : <QueuesPage />;
   if (section === "jobs") return name ? <JobPage reference={name} /> : <JobsPage />;
-  return name ? <NodePage reference={name} /> : <FleetPage />;
+  if (section === "nodes") return name ? <NodePage reference={name} /> : <FleetPage />;
+  return <UnknownPage />;
+}
+
+function UnknownPage(): JSX.Element {
+  useTitle("No such page");
+  return <Pending problem={new Refusal({ Message: `There is no page at ${location.pathname}` })} />;
 }

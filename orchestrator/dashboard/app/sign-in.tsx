@@ -3,14 +3,18 @@ import { useEffect, useState } from "preact/hooks";
 import type { CallerView } from "../../api/replies/index.ts";
 import { Pending, Problem } from "./parts/notice.tsx";
 import { call } from "./state/api.ts";
+import { useCell } from "./state/cell.ts";
 import { Refusal, refusalOf } from "./state/refusal.ts";
-import { caller, dismissal, signIn } from "./state/session.ts";
+import { caller, dismissal, signIn, token } from "./state/session.ts";
 import { keepReading } from "./state/streams.ts";
 
 /** Finds out who we are, and asks for a token only if the API wants one. */
 export function SignIn(): JSX.Element {
   const [needsToken, setNeedsToken] = useState(false);
   const [problem, setProblem] = useState<Refusal>();
+
+  // A sign-in that is remembered in another tab gives this one its token.
+  const stored = useCell(token);
 
   useEffect(
     () =>
@@ -19,14 +23,15 @@ export function SignIn(): JSX.Element {
           caller.set(await call<CallerView>("caller", { signal }));
           return true;
         } catch (error) {
+          if (signal.aborted) return false;
           const refusal = refusalOf(error);
           const isFinal = !refusal.body.Retryable;
           setNeedsToken(isFinal);
-          setProblem(isFinal ? dismissal.value : refusal);
+          setProblem(isFinal ? explanationOf(dismissal.value) : refusal);
           return isFinal;
         }
       }),
-    [],
+    [stored],
   );
 
   async function tryToken(fields: FormData): Promise<void> {
@@ -86,6 +91,13 @@ export function SignIn(): JSX.Element {
       </form>
     </main>
   );
+}
+
+/** The API's hint is about the command line, and the form already says where a token comes from. */
+function explanationOf(refusal: Refusal | undefined): Refusal | undefined {
+  return refusal?.body.Hint?.includes("DUNLIN_TOKEN")
+    ? new Refusal({ Message: refusal.message })
+    : refusal;
 }
 
 function focus(input: HTMLInputElement | null): void {

@@ -4,7 +4,7 @@ import type { FleetReply, NodeGlance } from "../../../api/replies/index.ts";
 import { toneOf } from "../parts/badge.tsx";
 import { Empty, Heading } from "../parts/layout.tsx";
 import { Pending, Problem } from "../parts/notice.tsx";
-import { Search, searchQuery } from "../parts/search.tsx";
+import { Search } from "../parts/search.tsx";
 import { call } from "../state/api.ts";
 import { useQuery } from "../state/location.ts";
 import { useLive } from "../state/use-live.ts";
@@ -24,10 +24,9 @@ export function FleetPage(): JSX.Element {
   const [sought, state] = [query.get("q") ?? "", query.get("state") ?? ""];
   const { value, problem } = useLive(
     sought,
-    (signal) => call<FleetReply>("fleet", { query: searchQuery(sought), signal }),
+    (signal) => call<FleetReply>("fleet", { query: { q: sought }, signal }),
     ({ Kind }) => Kind !== "job",
   );
-  if (!value && !problem) return <Pending problem={undefined} />;
   const { Total, Items } = value ?? { Total: undefined, Items: [] };
   const countOf = (wanted: string): number => Items.filter(({ State }) => State === wanted).length;
   const shown = state ? Items.filter(({ State }) => State === state) : Items;
@@ -49,25 +48,28 @@ export function FleetPage(): JSX.Element {
         />
       </Heading>
       <Problem of={problem} />
-      <div class="tiles">
-        {[...STATES, ...(countOf("Rejected") > 0 ? ["Rejected"] : [])].map((each) => (
-          <button
-            key={each}
-            type="button"
-            class={`tile ${toneOf(each)}`}
-            aria-pressed={each === state}
-            onClick={() => setQuery({ state: each === state ? "" : each })}
-          >
-            <span>
-              <i class={`cell ${each}`} />
-              {each}
-            </span>
-            <b class={countOf(each) === 0 ? "muted" : undefined}>
-              {countOf(each).toLocaleString()}
-            </b>
-          </button>
-        ))}
-      </div>
+      {!value && !problem && <Pending problem={undefined} />}
+      {value && (
+        <div class="tiles">
+          {[...STATES, ...(countOf("Rejected") > 0 ? ["Rejected"] : [])].map((each) => (
+            <button
+              key={each}
+              type="button"
+              class={`tile ${toneOf(each)}`}
+              aria-pressed={each === state}
+              onClick={() => setQuery({ state: each === state ? "" : each })}
+            >
+              <span>
+                <i class={`cell ${each}`} />
+                {each}
+              </span>
+              <b class={countOf(each) === 0 ? "muted" : undefined}>
+                {countOf(each).toLocaleString()}
+              </b>
+            </button>
+          ))}
+        </div>
+      )}
       {shown.length > 0 ? (
         <NodeGrid nodes={shown} />
       ) : (
@@ -81,8 +83,8 @@ export function FleetPage(): JSX.Element {
             ) : (
               <Empty title="No node matches">
                 <p>
-                  Try a part of a name, or a selector such as <code>site in (oslo,bergen)</code>.{" "}
-                  <a href="/">Show all</a>
+                  Try a part of a name, or labels such as <code>gpu</code>, <code>{"cores>1"}</code>{" "}
+                  or <code>site in (oslo,bergen)</code>. <a href="/">Show all</a>
                 </p>
               </Empty>
             )}

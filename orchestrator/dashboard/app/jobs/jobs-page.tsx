@@ -7,7 +7,7 @@ import { Badge } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
 import { Empty, Heading, remark, Table } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
-import { Search, searchQuery } from "../parts/search.tsx";
+import { Search } from "../parts/search.tsx";
 import { NS_PER_MS, When } from "../parts/time.tsx";
 import { call } from "../state/api.ts";
 import { jobPath, useQuery } from "../state/location.ts";
@@ -22,6 +22,10 @@ export function JobsPage(): JSX.Element {
     (name) => query.get(name) ?? "",
   );
   const filter = (changes: Record<string, string>): void => setQuery({ ...changes, page: "" });
+  const turnTo = (token: string): void => {
+    setQuery({ page: token }, "push");
+    scrollTo(0, 0);
+  };
   const { value, problem } = useLive(
     String(query),
     (signal) =>
@@ -29,7 +33,7 @@ export function JobsPage(): JSX.Element {
         call<Listing<JobView>>("jobs", {
           signal,
           query: {
-            ...searchQuery(sought),
+            q: sought,
             state,
             type,
             next_token: page,
@@ -42,14 +46,17 @@ export function JobsPage(): JSX.Element {
       ]),
     ({ Kind, State }) => Kind === "job" || State.startsWith("Bid") || State === "Assigned",
   );
-  if (!value && !problem) return <Pending problem={undefined} />;
   const [jobs, bids] = value ?? [];
   const held = [...new Set(bids?.Items.map(({ JobID }) => JobID))];
 
   return (
     <>
       <Heading title="Jobs" below="The latest change first">
-        <Search label="Name, ID or label=value" value={sought} onChange={(q) => filter({ q })} />
+        <Search
+          label="Name, ID or label, such as team=red"
+          value={sought}
+          onChange={(q) => filter({ q })}
+        />
         <Choice
           label="State"
           any="Any state"
@@ -66,6 +73,7 @@ export function JobsPage(): JSX.Element {
         />
       </Heading>
       <Problem of={problem} />
+      {!value && !problem && <Pending problem={undefined} />}
       {held.length > 0 && (
         <Notice tone="warn" title={`Bids on ${plural(held.length, "job")} wait for approval`}>
           {held.slice(0, HELD_JOBS_NAMED_MAX).map((id) => (
@@ -97,12 +105,12 @@ export function JobsPage(): JSX.Element {
       )}
       <div class="row end">
         {page && (
-          <button type="button" onClick={() => filter({})}>
+          <button type="button" onClick={() => turnTo("")}>
             Newest
           </button>
         )}
         {jobs?.NextToken && (
-          <button type="button" onClick={() => setQuery({ page: jobs.NextToken })}>
+          <button type="button" onClick={() => turnTo(jobs.NextToken)}>
             Older
           </button>
         )}
@@ -115,6 +123,7 @@ function JobTable({ jobs }: { jobs: JobView[] }): JSX.Element {
   return (
     <Table
       rows={jobs}
+      keyOf={({ ID }) => ID}
       columns={{
         Name: ({ ID, Name, Namespace }) => (
           <a class="strong" href={jobPath(ID)}>

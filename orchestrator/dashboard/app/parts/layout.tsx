@@ -1,5 +1,6 @@
 import { type ComponentChildren, Fragment, type JSX } from "preact";
 import { useEffect } from "preact/hooks";
+import { searchForLabel } from "../../../../core/model/search.ts";
 
 interface Children {
   children?: ComponentChildren;
@@ -11,11 +12,19 @@ interface HeadingProps extends Children {
   below?: ComponentChildren;
 }
 
-/** Its children are the page's actions. */
-export function Heading({ title, badge, below, children }: HeadingProps): JSX.Element {
+/** Names the browser's tab while the component is shown. */
+export function useTitle(title: string): void {
   useEffect(() => {
     document.title = `${title} · Dunlin`;
+    return () => {
+      document.title = "Dunlin";
+    };
   }, [title]);
+}
+
+/** Its children are the page's actions. */
+export function Heading({ title, badge, below, children }: HeadingProps): JSX.Element {
+  useTitle(title);
   return (
     <div class="heading">
       <div>
@@ -57,7 +66,11 @@ export function Empty({ title, children }: Children & { title: string }): JSX.El
 
 /** Nothing without a text, so that a table can leave out its column. */
 export function remark(text: string | undefined, look = "muted"): JSX.Element | undefined {
-  return text ? <span class={look}>{text}</span> : undefined;
+  return text ? (
+    <span class={look} title={look.includes("clipped") ? text : undefined}>
+      {text}
+    </span>
+  ) : undefined;
 }
 
 /** A fact without a value is left out. */
@@ -137,7 +150,11 @@ export function Labels({ of, list }: { of: Record<string, string>; list: string 
   return (
     <div class="chips">
       {Object.entries(of).map(([key, value]) => (
-        <a key={key} class="chip" href={`${list}?${new URLSearchParams({ q: `${key}=${value}` })}`}>
+        <a
+          key={key}
+          class="chip"
+          href={`${list}?${new URLSearchParams({ q: searchForLabel(key, value) })}`}
+        >
           <span class="muted">{key}</span> {value}
         </a>
       ))}

@@ -3,11 +3,6 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 const PAUSE_MS = 200;
 
-/** What has an operator in it is a label selector. */
-export function searchQuery(text: string): { labels?: string; search?: string } {
-  return /[=<>(!]/.test(text) ? { labels: text } : { search: text.trim() };
-}
-
 interface SearchProps {
   label: string;
   value: string;
@@ -25,7 +20,7 @@ export function Search({ label, value, onChange }: SearchProps): JSX.Element {
   }, [typed]);
   useEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
-      if (event.key !== "/" || (event.target as Element).closest("input, textarea")) return;
+      if (event.key !== "/" || (event.target as Element).closest("input, textarea, select")) return;
       event.preventDefault();
       input.current?.focus();
     };
@@ -40,6 +35,7 @@ export function Search({ label, value, onChange }: SearchProps): JSX.Element {
         aria-label="Search"
         placeholder={label}
         spellcheck={false}
+        autocapitalize="off"
         value={typed}
         onInput={(event) => setTyped(event.currentTarget.value)}
       />

@@ -1,12 +1,12 @@
-import { Refusal, UNREACHED } from "./refusal.ts";
-import { signOut, token } from "./session.ts";
+import { refusalIn } from "./refusal.ts";
+import { askForToken, token } from "./session.ts";
 
 export interface Call extends Pick<RequestInit, "method" | "body" | "signal"> {
   query?: Record<string, string | number | boolean | null | undefined>;
   headers?: Record<string, string>;
 }
 
-/** @throws a {@link Refusal} unless the answer is good. */
+/** @throws a `Refusal` unless the answer is good. */
 export async function send(
   path: string,
   { query = {}, headers, ...init }: Call = {},
@@ -21,9 +21,9 @@ export async function send(
     headers: { ...(used && { Authorization: `Bearer ${used}` }), ...headers },
   });
   if (response.ok) return response;
-  // What is not JSON comes from a proxy in between.
-  const refusal = new Refusal(await response.json().catch(() => UNREACHED));
-  if (response.status === 401 && used && used === token.value) signOut(refusal);
+  const refusal = await refusalIn(response);
+  const isOwnToken = used === token.value && !headers?.Authorization;
+  if (refusal.body.Code === "Unauthorized" && isOwnToken) askForToken(refusal);
   throw refusal;
 }
 

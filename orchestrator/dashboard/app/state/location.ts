@@ -1,29 +1,47 @@
 import { Cell, useCell } from "./cell.ts";
+import { enterEntry, followScrolling } from "./scroll.ts";
 
 export const place: Cell<URL> = new Cell(new URL(location.href));
 
-export function goTo(path: string): void {
-  history.pushState(null, "", path);
-  place.set(new URL(location.href));
+/** What the API warned of in the action that led to this page. */
+export const arrivalWarnings: Cell<string[]> = new Cell<string[]>([]);
+
+export function goTo(path: string, warnings: string[] = []): void {
+  move(new URL(path, location.href), "push", warnings);
   scrollTo(0, 0);
 }
 
+/** With `push`, Back returns to the view before. That suits paging, but not each key of a search. */
+type Move = "push" | "replace";
+
+function move(url: URL, how: Move, warnings: string[] = []): void {
+  if (how === "push" && url.href !== location.href) {
+    history.pushState(null, "", url);
+    enterEntry();
+  } else history.replaceState(history.state, "", url);
+  arrivalWarnings.set(warnings);
+  place.set(url);
+}
+
 /** Filters live in the address, so that any view can be linked to. */
-export function useQuery(): [URLSearchParams, (changes: Record<string, string>) => void] {
-  const change = (changes: Record<string, string>): void => {
+export function useQuery(): [
+  URLSearchParams,
+  (changes: Record<string, string>, how?: Move) => void,
+] {
+  const change = (changes: Record<string, string>, how: Move = "replace"): void => {
     const url = new URL(location.href);
     for (const [name, value] of Object.entries(changes)) {
       if (value === "") url.searchParams.delete(name);
       else url.searchParams.set(name, value);
     }
-    history.replaceState(null, "", url);
-    place.set(url);
+    move(url, how);
   };
   return [useCell(place).searchParams, change];
 }
 
 export function followLinks(): void {
-  addEventListener("popstate", () => place.set(new URL(location.href)));
+  followScrolling();
+  addEventListener("popstate", () => move(new URL(location.href), "replace"));
   addEventListener("click", (event) => {
     const path = (event.target as Element).closest("a")?.getAttribute("href");
     const isPlain = !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);

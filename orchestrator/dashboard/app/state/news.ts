@@ -14,6 +14,7 @@ export const link: Cell<"Connecting" | "Live" | "Reconnecting"> = new Cell<
 
 /** Not an EventSource, which can't send a token. Pages load anew after a break, so no place is kept. */
 export function followNews(): () => void {
+  link.set("Connecting");
   return keepReading(async (stopped) => {
     const silence = new AbortController();
     let timer: ReturnType<typeof setTimeout> | undefined;

@@ -1,0 +1,49 @@
+const KEY = "dunlin-scroll";
+const ENTRIES_MAX = 50;
+/** A page that takes longer than this to load is left where it is. */
+const RESTORE_MS_MAX = 10_000;
+
+/** How far each entry of the tab's history was scrolled, by the ID in its state. */
+const offsets = new Map<string, number>(JSON.parse(sessionStorage.getItem(KEY) ?? "[]"));
+let entry: string | undefined;
+let restoring = new AbortController();
+
+/** The browser would restore the scroll position before a page's data has come, when the page is still short. */
+export function followScrolling(): void {
+  history.scrollRestoration = "manual";
+  enterEntry();
+  addEventListener("popstate", enterEntry);
+  addEventListener("pagehide", () => {
+    noteOffset();
+    sessionStorage.setItem(KEY, JSON.stringify([...offsets].slice(-ENTRIES_MAX)));
+  });
+}
+
+/** To be called when the history has moved to another entry, before the page is drawn for it. */
+export function enterEntry(): void {
+  noteOffset();
+  restoring.abort();
+  entry = history.state?.entry ?? String(Math.random());
+  history.replaceState({ entry }, "");
+  const offset = offsets.get(entry ?? "");
+  if (offset !== undefined) restore(offset);
+}
+
+function noteOffset(): void {
+  if (entry) offsets.set(entry, scrollY);
+}
+
+/** Scrolls again whenever the page's height changes, until the user takes over. */
+function restore(offset: number): void {
+  restoring = new AbortController();
+  const observer = new ResizeObserver(() => scrollTo(0, offset));
+  observer.observe(document.body);
+  const timer = setTimeout(() => restoring.abort(), RESTORE_MS_MAX);
+  const { signal } = restoring;
+  signal.addEventListener("abort", () => {
+    observer.disconnect();
+    clearTimeout(timer);
+  });
+  for (const type of ["wheel", "pointerdown", "keydown"])
+    addEventListener(type, () => restoring.abort(), { signal, passive: true });
+}
