@@ -88,11 +88,8 @@ export class HttpsBlobClient implements BlobClient {
   }
 
   downloadFrom(path: string, file: BlobFile, signal: AbortSignal): Promise<void> {
-    let furthest = 0;
     return this.#keepTrying(signal, async (madeProgress) => {
       const offset = await sizeOf(file.path);
-      if (offset !== undefined && offset > furthest) madeProgress();
-      furthest = offset ?? 0;
       if (offset !== undefined && offset >= file.size) return;
       const response = await this.#https.call({
         method: "GET",
@@ -102,9 +99,14 @@ export class HttpsBlobClient implements BlobClient {
       });
       const saving = pipeline(response, createWriteStream(file.path, { flags: "a" }));
       response.on("data", ({ length }: Buffer) => this.#uplink.meter?.add(length));
-      await saving;
-      if (((await sizeOf(file.path)) ?? 0) < file.size)
-        throw new Error("the download was cut short");
+      let size = 0;
+      try {
+        await saving;
+      } finally {
+        size = (await sizeOf(file.path)) ?? 0;
+        if (size > (offset ?? 0)) madeProgress();
+      }
+      if (size < file.size) throw new Error("the download was cut short");
     });
   }
 
@@ -119,12 +121,20 @@ export class HttpsBlobClient implements BlobClient {
     await meter?.whenUnspent(signal);
     const inSegment = place ? `&segment=${place.segment}&after=${place.after}` : "";
     const path = `${uploadPath(upload)}?offset=${offset}${inSegment}`;
-    const call = (): Promise<UploadState> =>
-      this.#https.json<UploadState>({ method: "PATCH", path, body, signal }).then((state) => {
-        meter?.add(body.length + REQUEST_BYTES);
-        return state;
-      });
-    return (await this.#keepTrying(signal, call)).size;
+    const send = async (bytes: Uint8Array): Promise<number> => {
+      const call = { method: "PATCH", path, body: bytes, signal } as const;
+      const { size } = await this.#https.json<UploadState>(call);
+      meter?.add(bytes.length + REQUEST_BYTES);
+      return size;
+    };
+    let tries = 0;
+    return this.#keepTrying(signal, async () => {
+      // The orchestrator keeps what arrived before a cut. An empty request asks how much that was.
+      const arrived = tries++ > 0 && body.length > 0 ? await send(new Uint8Array()) : offset;
+      if (arrived <= offset) return send(body);
+      meter?.add(Math.min(arrived - offset, body.length));
+      return arrived;
+    });
   }
 
   async upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void> {

@@ -32,7 +32,8 @@ export interface TryOptions extends Pick<RetryOptions, "extraMs"> {
 
 /**
  * Tries a transfer until it is done. It outlasts any loss of the uplink, since a node that can't
- * reach its broker can't tell that anything else is wrong.
+ * reach its broker can't tell that anything else is wrong. Progress resets both the backoff and the
+ * count of tries.
  */
 export function keepTrying<T>(
   uplink: Uplink,
@@ -59,8 +60,14 @@ export function keepTrying<T>(
     onSetback?.(wait ?? error);
     return true;
   };
-  return retry(uplink, { backoff: TRANSFER_BACKOFF, signal, shouldRetry, extraMs }, () =>
-    attempt(startOver),
+  return retry(
+    uplink,
+    { backoff: TRANSFER_BACKOFF, signal, shouldRetry, extraMs },
+    (resetBackoff) =>
+      attempt(() => {
+        resetBackoff();
+        startOver();
+      }),
   );
 }
 

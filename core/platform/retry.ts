@@ -17,16 +17,23 @@ export interface RetryOptions {
   extraMs?(error: unknown): number;
 }
 
-/** Tries until the attempt succeeds, its error is final, or the signal aborts. */
+/**
+ * Tries until the attempt succeeds, its error is final, or the signal aborts. An attempt that has got
+ * further than any before calls `madeProgress`, which resets the backoff.
+ */
 export async function retry<T>(
   { clock, random }: Pick<Platform, "clock" | "random">,
   { backoff, signal, shouldRetry, extraMs }: RetryOptions,
-  attempt: () => Promise<T>,
+  attempt: (madeProgress: () => void) => Promise<T>,
 ): Promise<T> {
-  for (let failures = 1; ; failures++) {
+  let failures = 1;
+  const madeProgress = (): void => {
+    failures = 1;
+  };
+  for (; ; failures++) {
     signal.throwIfAborted();
     try {
-      return await attempt();
+      return await attempt(madeProgress);
     } catch (error) {
       signal.throwIfAborted();
       if (!(await shouldRetry(error))) throw error;
