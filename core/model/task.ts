@@ -32,6 +32,7 @@ export interface DockerParams {
   /** Each is `NAME=value`. */
   EnvironmentVariables: string[];
   WorkingDirectory?: string;
+  ShmSize?: string;
   Credentials?: { Username: string; Password: string };
 }
 

@@ -65,6 +65,11 @@ export interface Assignment {
   update?: Update;
   /** Its version brings back this earlier one. */
   revertsTo?: number;
+  /**
+   * For a container whose image has a tag. Versions of one generation run the same image, which is
+   * `digest` once a node has resolved the tag.
+   */
+  image?: { generation: number; digest?: string };
   /** For a member of a gang: its place within its role. */
   share?: Share;
   /** Made by a node for itself: this is one run of that execution's trigger. */

@@ -1,0 +1,19 @@
+import type { JobSpec } from "./job-spec.ts";
+import { isDocker, type Task } from "./task.ts";
+
+/** The features of an agent that heeds these fields of a container job. An older agent would ignore them. */
+export const CONTAINER_FEATURES = { GracePeriod: "grace-period", ShmSize: "shm-size" } as const;
+
+/** The job's fields that only an agent with the matching feature heeds. */
+export function newerFieldsOf(
+  { GracePeriod, Preemptible }: JobSpec,
+  { Engine }: Task,
+): (keyof typeof CONTAINER_FEATURES)[] {
+  if (!isDocker(Engine)) return [];
+  // Every preemptible job has a GracePeriod, and older agents heed it when they preempt.
+  const needsGrace = GracePeriod !== undefined && !Preemptible;
+  return [
+    ...(needsGrace ? (["GracePeriod"] as const) : []),
+    ...(Engine.Params.ShmSize === undefined ? [] : (["ShmSize"] as const)),
+  ];
+}

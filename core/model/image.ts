@@ -1,0 +1,30 @@
+import { isDocker, type Task } from "./task.ts";
+
+/** The image that a node has chosen for a task. */
+export interface UsedImage {
+  /** As the job wrote it. */
+  name: string;
+  /** Docker's own ID for it on that node. */
+  id: string;
+  /** The registry's digest. An image that was built or loaded on the node has none. */
+  digest?: string;
+  /** The registry has just said that the tag points to this digest. */
+  isCurrent?: boolean;
+}
+
+/** The digest that every node runs for a tag, in one generation of a job. */
+export interface ResolvedTag {
+  generation: number;
+  name: string;
+  digest: string;
+}
+
+/** The task's image, if a tag names it. Unlike a digest, a tag can be moved to another image. */
+export function taggedImageOf({ Engine }: Task): string | undefined {
+  return isDocker(Engine) && !Engine.Params.Image.includes("@") ? Engine.Params.Image : undefined;
+}
+
+export function describeImage({ name, id, digest }: UsedImage): string {
+  if (name.includes("@")) return name;
+  return digest ? `${name}@${digest}` : `${name} (local, ID ${id})`;
+}
