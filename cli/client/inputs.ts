@@ -36,6 +36,8 @@ export type Uploads = Iterable<readonly [name: string, bytes: Uint8Array]>;
 export interface SubmitOptions {
   /** A random one by default. Give your own to make it safe to repeat the call itself. */
   idempotencyKey?: string;
+  /** Refuses the job unless this is the latest version of its name. With 0, the name must be unused. */
+  expectedVersion?: number;
   onSent?(bytes: number, totalBytes: number): void;
 }
 
