@@ -261,3 +261,12 @@ export function textMap(
     )
     .default({});
 }
+
+/** A map whose keys are only shown and compared, so they may be any line of text. */
+export function freeTextMap(value?: z.ZodType<string>): z.ZodType<Record<string, string>> {
+  return textMap(
+    /^(?!\s)[^\p{Cc}\p{Cs}]{1,253}(?<!\s)$/u,
+    "Use up to 253 characters on one line, with no space at either end.",
+    value,
+  );
+}

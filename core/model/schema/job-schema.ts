@@ -27,6 +27,7 @@ import {
 } from "../selectors.ts";
 import type { Toleration } from "../taints.ts";
 import { hostAccessOf, type Task } from "../task.ts";
+import { asBacalhauReads } from "./bacalhau-leniency.ts";
 import {
   boundedList,
   checkDuration,
@@ -35,6 +36,7 @@ import {
   either,
   fields,
   flag,
+  freeTextMap,
   integer,
   isMap,
   list,
@@ -169,8 +171,10 @@ export const jobFields = fields(
       .describe("It may be stopped to make room, and then waits again"),
     GracePeriod: duration.optional().describe("How long a preempted task has to end"),
     Gang: gangSchema.optional().describe("Its tasks are roles, whose members start together"),
-    Labels: labelsSchema.describe("Lists of jobs can be filtered by these"),
-    Meta: textMap(LABEL_KEY, LABEL_KEY_HINT).describe("Notes of your own"),
+    Labels: freeTextMap(text(LABEL_VALUE_LENGTH_MAX)).describe(
+      "Lists of jobs can be filtered by these",
+    ),
+    Meta: freeTextMap().describe("Notes of your own"),
     Constraints: list(constraint, CONSTRAINTS_MAX).describe("Over nodes' labels. All must hold"),
     Retry: fields({
       Attempts: integer(0, 100).default(0).describe("How many; 0 by default"),
@@ -241,9 +245,10 @@ export function readSubmission(
   const { Job, Force } = isWrapped
     ? validate(envelope, document, "The request")
     : { Job: document, Force: false };
-  const given = validate(jobFields, Job, "Job", isWrapped ? ["Job"] : []);
-
   const warnings: string[] = [];
+  const job = asBacalhauReads(Job, (warning) => warnings.push(warning));
+  const given = validate(jobFields, job, "Job", isWrapped ? ["Job"] : []);
+
   const Tasks = given.Tasks as JobSpec["Tasks"];
   const [task, ...extraTasks] = Tasks;
   if (!given.Gang) checkNoRoles({ ...given, Tasks });

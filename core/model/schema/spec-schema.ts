@@ -59,8 +59,8 @@ export const guestPathSchema: z.ZodType<string> = text(1024).transform(
 );
 
 export const environmentSchema: z.ZodType<Record<string, string>> = textMap(
-  /^(?!DUNLIN_|BACALHAU_)[A-Za-z_]\w{0,255}$/,
-  "Use letters, digits and _, with no digit first. DUNLIN_ and BACALHAU_ names are reserved.",
+  /^(?!DUNLIN_|BACALHAU_)[A-Za-z_][\w.-]{0,255}$/,
+  "Use letters, digits and _ . -, starting with a letter or _. DUNLIN_ and BACALHAU_ names are reserved.",
   valueSchema,
 );
 

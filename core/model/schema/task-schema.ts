@@ -3,7 +3,6 @@ import { parseDuration } from "../duration.ts";
 import { invalid } from "../errors.ts";
 import { MEMBERS_MAX } from "../gang.ts";
 import { formatBytes, GiB, KiB, parseBytes, parseCpu, tidyAmount } from "../resources.ts";
-import { LABEL_KEY, LABEL_KEY_HINT } from "../selectors.ts";
 import { isDocker, isWasm, RESTART_POLICIES, type Task } from "../task.ts";
 import { quote, suggest } from "../wording.ts";
 import { checkContainer, devicesSchema } from "./docker-schema.ts";
@@ -12,6 +11,7 @@ import {
   duration,
   either,
   fields,
+  freeTextMap,
   integer,
   isMap,
   list,
@@ -19,7 +19,6 @@ import {
   oneOf,
   reading,
   text,
-  textMap,
 } from "./fields.ts";
 import { outlined } from "./json-schema.ts";
 import { networkSchema } from "./network-schema.ts";
@@ -75,12 +74,27 @@ const timeouts: z.ZodType<Task["Timeouts"]> = fields({
     : given,
 );
 
+/**
+ * Bacalhau joins the name to the result's root, so `/outputs` and `./outputs/` both mean `outputs`.
+ * Only that plain name is stored, so no archive, S3 key or agent ever sees a slash.
+ */
+const resultName = text().transform(
+  reading((typed) => {
+    const [name = "", ...deeper] = typed
+      .trim()
+      .split("/")
+      .filter((part) => part !== "" && part !== ".");
+    const isPlain = /^[^\\\p{Cc}\p{Cs}]{1,60}$/u.test(name) && name === name.trim();
+    if (isPlain && deeper.length === 0 && !["..", ...RESULT_FILES].includes(name)) return name;
+    throw invalid(
+      `${quote(typed)} is not a name for a result directory`,
+      `Use the short name of one directory, other than ${RESULT_FILES.join(", ")}.`,
+    );
+  }),
+);
+
 const resultPath: z.ZodType<Task["ResultPaths"][number]> = fields({
-  Name: matching(
-    new RegExp(`^(?!(\\.\\.?|${RESULT_FILES.join("|")})$)[^/\\\\\\p{Cc}\\p{Cs}]{1,60}$`, "u"),
-    "a name for a result directory",
-    `Use a short name without slashes, other than ${RESULT_FILES.join(", ")}.`,
-  ).describe("The directory's name in the result"),
+  Name: resultName.describe("The directory's name in the result"),
   Path: guestPathSchema.describe("Where the task writes it"),
 });
 
@@ -123,7 +137,7 @@ export const taskSchema: z.ZodType<Task> = fields({
   Engine: engineSchema.describe("wasm or docker"),
   Publisher: publisher.prefault({}).describe("Where results go; local by default"),
   Env: environmentSchema.describe("A value may be secret:NAME or env:NAME"),
-  Meta: textMap(LABEL_KEY, LABEL_KEY_HINT).describe("Notes of your own"),
+  Meta: freeTextMap().describe("Notes of your own"),
   InputSources: list(inputSourceSchema, 64).describe("Each is mounted at its Target"),
   ResultPaths: list(resultPath, 16).describe("Writable directories whose content is published"),
   Resources: fields({
