@@ -1,12 +1,13 @@
 import { readJobFile } from "../input/job-file.ts";
+import type { TemplateFlags } from "../input/template-variables.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
 import { print, printWarnings, remark } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
-export async function planJob(path: string, flags: ClientFlags): Promise<void> {
-  const jobs = await readJobFile(path);
+export async function planJob(path: string, flags: ClientFlags & TemplateFlags): Promise<void> {
+  const jobs = await readJobFile(path, flags);
   for (const { text, uploads } of jobs) {
     const plan = await clientFor(flags).plan(text, uploads);
     if (flags.output !== "table") printData(flags, plan, { isStream: jobs.length > 1 });
@@ -14,8 +15,8 @@ export async function planJob(path: string, flags: ClientFlags): Promise<void> {
   }
 }
 
-export async function compareJob(path: string, flags: ClientFlags): Promise<void> {
-  const jobs = await readJobFile(path);
+export async function compareJob(path: string, flags: ClientFlags & TemplateFlags): Promise<void> {
+  const jobs = await readJobFile(path, flags);
   for (const { text, uploads, spec } of jobs) {
     const reply = await clientFor(flags).compare(text, uploads);
     printWarnings(reply.Warnings);

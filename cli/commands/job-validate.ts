@@ -2,9 +2,10 @@ import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { DocumentError, type Problem } from "../../core/model/problems.ts";
 import { jobFileSchema } from "../../core/model/schema/job-file-schema.ts";
-import { KNOWN_TYPES } from "../../core/model/schema/spec-schema.ts";
-import { plural, quote, suggest } from "../../core/model/wording.ts";
+import { unknownTypesIn } from "../../core/model/schema/unknown-types.ts";
+import { plural } from "../../core/model/wording.ts";
 import { readJobFile } from "../input/job-file.ts";
+import type { TemplateFlags } from "../input/template-variables.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { EXIT_CODES } from "../terminal/exit-codes.ts";
 import type { OutputFlags } from "../terminal/output.ts";
@@ -13,7 +14,7 @@ import { clientFor } from "./connect.ts";
 
 const FAULTS_OF_THE_FILE: ErrorCode[] = ["BadRequest", "ValidationError", "TooLarge", "NotFound"];
 
-type ValidateFlags = ClientFlags & { online?: boolean };
+type ValidateFlags = ClientFlags & TemplateFlags & { online?: boolean };
 
 interface Verdict {
   File: string;
@@ -32,15 +33,13 @@ export async function validateJobs(paths: string[], flags: ValidateFlags): Promi
 
 async function verdictOn(File: string, flags: ValidateFlags): Promise<Verdict> {
   try {
-    const jobs = await readJobFile(File);
-    if (flags.online)
-      for (const { text, uploads } of jobs) await clientFor(flags).validate(text, uploads);
-    return {
-      File,
-      Jobs: jobs.length,
-      Warnings: jobs.flatMap(({ spec, warnings }) => [...warnings, ...unknownTypesIn(spec)]),
-      Problems: [],
-    };
+    const jobs = await readJobFile(File, flags);
+    const Warnings: string[] = [];
+    for (const { text, uploads, spec, warnings } of jobs) {
+      if (flags.online) Warnings.push(...(await clientFor(flags).validate(text, uploads)).Warnings);
+      else Warnings.push(...warnings, ...typeWarnings(spec));
+    }
+    return { File, Jobs: jobs.length, Warnings, Problems: [] };
   } catch (error) {
     if (!(error instanceof DunlinError) || !FAULTS_OF_THE_FILE.includes(error.code)) throw error;
     const problems: readonly Problem[] =
@@ -57,19 +56,9 @@ async function verdictOn(File: string, flags: ValidateFlags): Promise<Verdict> {
   }
 }
 
-/** A newer agent may offer such a type, so the job is valid. More often it is a slip. */
-function unknownTypesIn({ Tasks }: JobSpec): string[] {
-  const check = (kind: keyof typeof KNOWN_TYPES, type: string): string[] =>
-    KNOWN_TYPES[kind].includes(type)
-      ? []
-      : [
-          `This version of Dunlin has no ${kind} ${quote(type)}. ${suggest(type, KNOWN_TYPES[kind])}`,
-        ];
-  return Tasks.flatMap(({ Engine, InputSources, Publisher }) => [
-    ...check("engine", Engine.Type),
-    ...InputSources.flatMap(({ Source }) => check("source", Source.Type)),
-    ...check("publisher", Publisher.Type),
-  ]);
+/** A newer agent may offer such a type, so only the orchestrator can tell that it is a mistake. */
+function typeWarnings(spec: JobSpec): string[] {
+  return unknownTypesIn(spec).map(({ message, hint }) => `${message}. ${hint}`);
 }
 
 /** As a compiler writes them, so that editors can jump there. */

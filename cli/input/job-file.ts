@@ -5,6 +5,9 @@ import { DocumentError, type Path, type Problem } from "../../core/model/problem
 import { readSubmission, type Submission } from "../../core/model/schema/job-schema.ts";
 import { READY_MADE_MODULES, READY_MADE_PREFIX, uploadsNamedBy } from "../../core/model/uploads.ts";
 import { quote } from "../../core/model/wording.ts";
+import { printWarnings } from "../terminal/print.ts";
+import { JobTemplate } from "./job-template.ts";
+import { parseVariables, selectEnvironment, type TemplateFlags } from "./template-variables.ts";
 import { readUserFile } from "./user-files.ts";
 
 export interface JobInFile extends Submission {
@@ -14,10 +17,10 @@ export interface JobInFile extends Submission {
 }
 
 /** Every job of a file. All are checked before any is given out. */
-export async function readJobFile(path: string): Promise<JobInFile[]> {
+export async function readJobFile(path: string, flags: TemplateFlags = {}): Promise<JobInFile[]> {
   const jobs: JobInFile[] = [];
   const problems: Problem[] = [];
-  for (const document of Document.allIn(await readUserFile(path))) {
+  for (const document of await documentsIn(path, flags)) {
     try {
       jobs.push(await jobIn(document, dirname(path)));
     } catch (error) {
@@ -27,6 +30,19 @@ export async function readJobFile(path: string): Promise<JobInFile[]> {
   }
   if (problems.length > 0) throw new DocumentError(problems);
   return jobs;
+}
+
+async function documentsIn(path: string, flags: TemplateFlags): Promise<Document[]> {
+  const given = parseVariables(flags.templateVars ?? []);
+  const template = new JobTemplate(
+    new Map([...selectEnvironment(flags.templateEnvs, process.env), ...given]),
+  );
+  const parse = flags.template === false ? undefined : (text: string) => template.parse(text);
+  const documents = Document.allIn(await readUserFile(path), parse);
+  // A misspelt name would otherwise go unnoticed where the variable has a default.
+  const unused = [...given.keys()].filter((name) => !template.usedVariables.has(name));
+  printWarnings(unused.map((name) => `The variable ${quote(name)} is not used in ${path}.`));
+  return documents;
 }
 
 async function jobIn(document: Document, directory: string): Promise<JobInFile> {

@@ -34,12 +34,15 @@ export function addJob(job: Command): void {
 function addBasics(job: Command): void {
   command(job, "run <file>", "Submit a JSON or YAML job (- for stdin) and show its output", [
     new Option("-d, --detach", "print the job's ID, and don't wait"),
-    ...jobOptions(),
+    ...jobFileOptions(),
   ]).action(async (file, flags) => (await runCommands()).runJobFile(file, flags));
 
   command(job, "validate <files...>", "Check job files, and name the line of each mistake", [
-    new Option("--online", "also have the orchestrator check secrets, publishers and webhooks"),
-    ...jobOptions(),
+    new Option(
+      "--online",
+      "also have the orchestrator check secrets, sources, publishers and webhooks",
+    ),
+    ...jobFileOptions(),
   ]).action(async (files, flags) => (await validateCommands()).validateJobs(files, flags));
 
   command(job, "schema", "Print the JSON Schema with which editors complete job files", [
@@ -47,11 +50,11 @@ function addBasics(job: Command): void {
   ]).action(async (flags) => (await validateCommands()).showSchema(flags));
 
   command(job, "plan <file>", "Show who would run a job, and why each other node would not", [
-    ...jobOptions(),
+    ...jobFileOptions(),
   ]).action(async (file, flags) => (await planCommands()).planJob(file, flags));
 
   command(job, "compare <file>", "Show what a job file would change in the job of its name", [
-    ...jobOptions(),
+    ...jobFileOptions(),
   ]).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
 
   command(job, "list", "List jobs, the newest first", [
@@ -124,6 +127,18 @@ function addBasics(job: Command): void {
     new Option("--reason <text>", "shown in the job's history"),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).stopJob(id, flags));
+}
+
+function jobFileOptions(): Option[] {
+  return [
+    repeatable(new Option("-V, --template-vars <name=value>", "fill {{.name}} in the file")),
+    new Option(
+      "-E, --template-envs <regex>",
+      "fill variables from the environment variables whose names match",
+    ),
+    new Option("--no-template", "leave {{.name}} in the file as it is"),
+    ...jobOptions(),
+  ];
 }
 
 function resultOptions(): Option[] {

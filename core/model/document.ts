@@ -24,14 +24,16 @@ export class Document {
    * Reads JSON or YAML as editors save it. An empty file is one document with no value.
    * @throws a {@link DocumentError} that names the line, where one is known.
    */
-  static allIn(source: Source): [Document, ...Document[]] {
+  static allIn(
+    source: Source,
+    parse: (text: string) => Parsed[] = parseText,
+  ): [Document, ...Document[]] {
     const decoded = typeof source === "string" ? source : decodeText(source);
     // Files that were joined with `cat` have a byte-order mark each.
     const text = decoded.replace(/\r\n?/g, "\n").replace(/^\ufeff/gm, "");
-    const isJson = /^\s*\{\s*"/.test(text) && !text.includes("\n---");
     const isOneLine = !text.trimEnd().includes("\n");
-    const [first = new Document({ value: undefined, placeOf: () => undefined }), ...others] = (
-      isJson ? [parseJson(text)] : parseYamlWithTabs(text)
+    const [first = new Document({ value: undefined, placeOf: () => undefined }), ...others] = parse(
+      text,
     ).map((parsed) => new Document(parsed, isOneLine));
     return [first, ...others];
   }
@@ -70,6 +72,12 @@ export class Document {
     );
     throw new DocumentError(placed, { isTerse: this.#isOneLine });
   }
+}
+
+/** The documents of a text that is JSON or YAML. */
+export function parseText(text: string): Parsed[] {
+  const isJson = /^\s*\{\s*"/.test(text) && !text.includes("\n---");
+  return isJson ? [parseJson(text)] : parseYamlWithTabs(text);
 }
 
 /** The value of a file's only document. */

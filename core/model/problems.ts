@@ -18,12 +18,15 @@ export class DocumentError extends DunlinError {
   readonly problems: readonly Problem[];
 
   /** `isTerse` keeps places out of the message, where a line's number would say nothing. */
-  constructor(problems: readonly Problem[], { isTerse = false } = {}) {
+  constructor(
+    problems: readonly Problem[],
+    { isTerse = false, shownMax = PROBLEMS_SHOWN_MAX } = {},
+  ) {
     const messages = problems.map(({ message, place }) =>
       place && !isTerse ? `${message} (line ${place.line}, column ${place.column})` : message,
     );
-    const hints = new Set(problems.slice(0, PROBLEMS_SHOWN_MAX).map(({ hint }) => hint));
-    super("ValidationError", listSome(messages, PROBLEMS_SHOWN_MAX, "; "), [...hints].join(" "), {
+    const hints = new Set(problems.slice(0, shownMax).map(({ hint }) => hint));
+    super("ValidationError", listSome(messages, shownMax, "; "), [...hints].join(" "), {
       place: problems[0]?.place,
     });
     this.problems = problems;

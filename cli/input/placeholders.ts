@@ -1,0 +1,60 @@
+/** Finds the placeholders in a job file. They are the few forms of Go's templates that Bacalhau's files use. */
+
+export type Operand = { variable: string } | { literal: string };
+
+export interface Placeholder {
+  offset: number;
+  source: string;
+  /** The first operand that is not empty gives the value. A form that is not supported has none. */
+  operands: Operand[];
+}
+
+const STRING = String.raw`"(?:[^"\\\n]|\\.){0,4096}"|\x60[^\x60\n]{0,4096}\x60`;
+const BRACES = new RegExp(String.raw`\{\{((?:${STRING}|[^"\x60{}\n]){0,256})\}\}`, "y");
+const UNCLOSED = /\{\{-?\s{0,256}\.[\p{L}_][\p{L}\p{N}_]*\}?/uy;
+
+const INDEX = String.raw`index\s+\.\s+(?:${STRING})`;
+const OPERAND = String.raw`\.[\p{L}_][\p{L}\p{N}_]*|\(\s*${INDEX}\s*\)|${STRING}`;
+const SUPPORTED = new RegExp(String.raw`^(?:${OPERAND}|${INDEX}|or(?:\s+(?:${OPERAND}))+)$`, "u");
+const OPERANDS = new RegExp(`${OPERAND}|${INDEX}`, "gu");
+
+/**
+ * Only text that uses Go's leading dot, is a Go comment, or quotes braces is taken for a template.
+ * Other text between braces, such as `{{ node.name }}`, belongs to another program.
+ */
+const GO_SYNTAX = /(?:^|[\s(|$])\.(?:[\p{L}_\s)]|$)|^(?:- )?\/\*|^["`].*(?:\{\{|\}\}).*["`]$/u;
+
+export function placeholdersIn(text: string): Placeholder[] {
+  const placeholders: Placeholder[] = [];
+  for (let offset = text.indexOf("{{"); offset >= 0; ) {
+    const placeholder = placeholderAt(text, offset);
+    if (placeholder) placeholders.push(placeholder);
+    offset = text.indexOf("{{", offset + (placeholder?.source.length ?? 1));
+  }
+  return placeholders;
+}
+
+function placeholderAt(text: string, offset: number): Placeholder | undefined {
+  BRACES.lastIndex = offset;
+  const [source, inside = ""] = BRACES.exec(text) ?? [];
+  const body = inside.trim();
+  if (source && GO_SYNTAX.test(body)) return { offset, source, operands: operandsOf(body) };
+  UNCLOSED.lastIndex = offset;
+  const [unclosed] = UNCLOSED.exec(text) ?? [];
+  return unclosed ? { offset, source: unclosed, operands: [] } : undefined;
+}
+
+function operandsOf(body: string): Operand[] {
+  if (!SUPPORTED.test(body)) return [];
+  try {
+    return [...body.matchAll(OPERANDS)].map(([operand]): Operand => {
+      if (operand.startsWith(".")) return { variable: operand.slice(1) };
+      const [quoted = ""] = /["`].*["`]/.exec(operand) ?? [];
+      const text: string = quoted.startsWith("`") ? quoted.slice(1, -1) : JSON.parse(quoted);
+      return quoted === operand ? { literal: text } : { variable: text };
+    });
+  } catch {
+    // The string has an escape that Go may know and JSON does not.
+    return [];
+  }
+}
