@@ -23,6 +23,8 @@ export type Cause =
       /** Replaces running copies even if their task is the same. */
       restarts?: boolean;
       revert?: Job["revert"];
+      /** For a revert that was asked for, the generation of the version that it brings back. */
+      generation?: number;
     }
   | { type: "rollout-steered"; jobId: string; action: RolloutAction; toAll?: boolean }
   | { type: "node-arranged"; nodeId: string; arrangement: Arrangement }

@@ -1,3 +1,4 @@
+import { CONTAINER_FEATURES, newerFieldsOf } from "./container-features.ts";
 import type { JobSpec } from "./job-spec.ts";
 import { isPerNode } from "./job-spec.ts";
 import { NETWORK_REACHES, type NetworkReach, reachOf } from "./network.ts";
@@ -26,6 +27,8 @@ export interface Needs {
   /** None, if the job brings what the node would need for it. */
   publishers: string[];
   subscribes: boolean;
+  /** The job's fields that an older agent would ignore. */
+  newerFields: ReturnType<typeof newerFieldsOf>;
   network: NetworkReach;
   hostPaths: "none" | "read" | "write";
   constraints: Constraint[];
@@ -43,6 +46,7 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
     sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
     publishers: credentialsOf(task.Publisher) ? [] : [task.Publisher.Type],
     subscribes: spec.Trigger !== undefined && "MQTT" in spec.Trigger,
+    newerFields: newerFieldsOf(spec, task),
     network: reachOf(task.Network),
     hostPaths: hostAccessOf(task),
     constraints: Constraints.filter((constraint) => !isPreference(constraint)),
@@ -84,6 +88,10 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
     lacks("source", needs.sources, info.sources) ??
     lacks("publisher", needs.publishers, info.publishers);
   if (lacking) return lacking;
+  const ignored = needs.newerFields.find(
+    (name) => !info.features?.includes(CONTAINER_FEATURES[name]),
+  );
+  if (ignored) return `would ignore ${ignored} (its agent needs an upgrade)`;
   if (needs.subscribes && !info.publishers.includes("mqtt"))
     return "has no site broker (its agent needs --site-broker)";
   if (NETWORK_REACHES.indexOf(needs.network) > NETWORK_REACHES.indexOf(info.network)) {

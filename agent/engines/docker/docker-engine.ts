@@ -147,7 +147,7 @@ export class DockerEngine implements Engine {
     return this.#images.survey(paramsOf(task).Image, this.#daemon.require().architecture, signal);
   }
 
-  async prepare(task: Task, preparation: Preparation): Promise<void> {
+  async prepare(task: Task, preparation: Preparation): Promise<undefined> {
     await this.#images.ensure(paramsOf(task), this.#daemon.require().architecture, preparation);
   }
 

@@ -13,6 +13,13 @@ const IMAGE = new RegExp(
   `^(?=.{1,400}$)(?:${HOST}/)?(?![^:@]{256})${NAME}(?:/${NAME})*(?::\\w[\\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?$`,
 );
 
+const sizeText = text(64).transform(
+  reading((size: string) => {
+    parseBytes(size);
+    return size;
+  }),
+);
+
 const words = list(text(32_768), 1024);
 
 export const dockerParams: z.ZodType<DockerParams> = fields({
@@ -26,7 +33,7 @@ export const dockerParams: z.ZodType<DockerParams> = fields({
   EnvironmentVariables: list(
     text(32_768)
       .transform((pair, context) =>
-        /^(?!DUNLIN_|BACALHAU_)[A-Za-z_]\w*=/.test(pair)
+        /^(?!DUNLIN_|BACALHAU_)[\w.][\w.-]* *=/.test(pair)
           ? pair
           : complain(context, "is not NAME=value", "DUNLIN_ and BACALHAU_ names are reserved."),
       )
@@ -41,6 +48,9 @@ export const dockerParams: z.ZodType<DockerParams> = fields({
   WorkingDirectory: matching(/^\//, "an absolute path", "Write it like /app.")
     .optional()
     .describe("An absolute path in the container"),
+  ShmSize: sizeText
+    .optional()
+    .describe("The size of /dev/shm; half of Resources.Memory by default"),
 });
 
 export const devicesSchema: z.ZodType<string[]> = list(
@@ -56,7 +66,7 @@ export const devicesSchema: z.ZodType<string[]> = list(
 const MEMORY_BYTES_MIN = 6 * MiB;
 
 export function checkContainer(
-  { Network, Resources, InputSources, ResultPaths }: Task,
+  { Engine, Network, Resources, InputSources, ResultPaths }: Task,
   context: z.RefinementCtx,
 ): void {
   if (parseBytes(Resources.Memory) < MEMORY_BYTES_MIN)
@@ -65,6 +75,15 @@ export function checkContainer(
       `a container needs at least ${formatBytes(MEMORY_BYTES_MIN)}`,
       "Write the size with its unit, like 256MiB.",
       ["Resources", "Memory"],
+    );
+  const { ShmSize } = Engine.Params as DockerParams;
+  const shmBytes = ShmSize === undefined ? undefined : parseBytes(ShmSize);
+  if (shmBytes !== undefined && (shmBytes < MiB || shmBytes > parseBytes(Resources.Memory)))
+    complain(
+      context,
+      `must be from 1 MiB to the task's memory, which is ${formatBytes(parseBytes(Resources.Memory))}`,
+      "Files in /dev/shm count as memory. Write a size like 512MiB, and raise Resources.Memory to hold it.",
+      ["Engine", "Params", "ShmSize"],
     );
   if (Network.Ports && (Network.Type === "None" || Network.Type === "HTTP"))
     complain(

@@ -54,6 +54,14 @@ export const ExecutionView = z.object({
   Inputs: z
     .object({ FetchedBytes: z.int(), LocalBytes: z.int(), StagingMs: z.number() })
     .optional(),
+  Image: z
+    .object({
+      Name: z.string(),
+      ID: z.string().describe("Docker's ID for it on that node"),
+      Digest: z.string().optional().describe("Absent if it did not come from a registry"),
+    })
+    .optional()
+    .describe("The image that its container runs"),
   Endpoints: z
     .array(z.object({ Name: z.string(), Addresses: texts }))
     .optional()
