@@ -169,7 +169,9 @@ export const jobFields = fields(
       .transform((is) => is || undefined)
       .optional()
       .describe("It may be stopped to make room, and then waits again"),
-    GracePeriod: duration.optional().describe("How long a preempted task has to end"),
+    GracePeriod: duration
+      .optional()
+      .describe("How long a task has to end once it is told to stop; 10s by default"),
     Gang: gangSchema.optional().describe("Its tasks are roles, whose members start together"),
     Labels: freeTextMap(text(LABEL_VALUE_LENGTH_MAX)).describe(
       "Lists of jobs can be filtered by these",
@@ -291,19 +293,13 @@ function gracePeriodOf({
   Preemptible,
   GracePeriod,
 }: Pick<JobSpec, "Preemptible" | "GracePeriod">): string | undefined {
-  if (GracePeriod !== undefined && !Preemptible)
-    throw wrongField(
-      ["GracePeriod"],
-      "is for a job that may be preempted",
-      "Add Preemptible: true, or leave it out.",
-    );
   if (parseDuration(GracePeriod ?? "0") > GRACE_MS_MAX)
     throw wrongField(
       ["GracePeriod"],
       "is longer than an hour",
-      "Others wait that long for the room, so shorten it.",
+      "Other work may wait that long for the node, so shorten it.",
     );
-  return Preemptible ? (GracePeriod ?? USUAL_GRACE_PERIOD) : undefined;
+  return GracePeriod ?? (Preemptible ? USUAL_GRACE_PERIOD : undefined);
 }
 
 function updateOf(
