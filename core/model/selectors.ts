@@ -83,14 +83,18 @@ export function checkConstraint(constraint: Constraint): Constraint {
 
 export const CONSTRAINTS_MAX = 64;
 const SELECTOR_LENGTH_MAX = 4096;
-const PRESENCE = new RegExp(`^(!?)\\s*(${KEY})$`);
-const COMPARISON = new RegExp(`^(${KEY})\\s*(==|!=|=|>|<)([^=<>()]*)$`);
-const MEMBERSHIP = new RegExp(`^(${KEY})\\s+(in|notin)\\s*\\(([^()]+)\\)$`);
+/** A job's label may have any key. A selector writes such a key as a JSON string. */
+const QUOTED_KEY = String.raw`"(?:[^"\\\p{Cc}]|\\["\\])+"`;
+const ANY_KEY = `${KEY}|${QUOTED_KEY}`;
+/** A comma ends a term, except between brackets or in a quoted key. */
+const TERM = new RegExp(String.raw`(?:[\s!]{0,64}${QUOTED_KEY})?(?:[^,(]|\([^)]*)*`, "gu");
+const PRESENCE = new RegExp(`^(!?)\\s*(${ANY_KEY})$`, "u");
+const COMPARISON = new RegExp(`^(${ANY_KEY})\\s*(==|!=|=|>|<)([^=<>()]*)$`, "u");
+const MEMBERSHIP = new RegExp(`^(${ANY_KEY})\\s+(in|notin)\\s*\\(([^()]+)\\)$`, "u");
 
 /** Reads a Kubernetes label selector, such as `site in (oslo,bergen),!retired`. */
 export function parseSelector(text: string): Constraint[] {
-  // A comma ends a term, except between brackets.
-  const terms = text.slice(0, SELECTOR_LENGTH_MAX).match(/(?:[^,(]|\([^)]*)+/g) ?? [];
+  const terms = text.slice(0, SELECTOR_LENGTH_MAX).match(TERM)?.filter(Boolean) ?? [];
   if (text.length > SELECTOR_LENGTH_MAX || terms.length > CONSTRAINTS_MAX) {
     throw invalid(
       `A selector has at most ${SELECTOR_LENGTH_MAX} characters and ${CONSTRAINTS_MAX} terms`,
@@ -105,7 +109,7 @@ export function parseSelector(text: string): Constraint[] {
 
 function parseTerm(term: string): Constraint {
   const [, negated, present] = PRESENCE.exec(term) ?? [];
-  if (present) return { Key: present, Operator: negated ? "!" : "exists", Values: [] };
+  if (present) return { Key: unquoted(present), Operator: negated ? "!" : "exists", Values: [] };
 
   const [, Key, sign, values = ""] = COMPARISON.exec(term) ?? MEMBERSHIP.exec(term) ?? [];
   if (!Key) {
@@ -115,17 +119,30 @@ function parseTerm(term: string): Constraint {
     );
   }
   const Operator = (sign === ">" ? "gt" : sign === "<" ? "lt" : sign) as Operator;
-  return { Key, Operator, Values: values.split(",").map((value) => value.trim()) };
+  return { Key: unquoted(Key), Operator, Values: values.split(",").map((value) => value.trim()) };
 }
 
-/** One term of a selector. */
+function unquoted(key: string): string {
+  return key.startsWith('"') ? JSON.parse(key) : key;
+}
+
+/** A label's key as a selector writes it. */
+export function formatLabelKey(key: string): string {
+  return LABEL_KEY.test(key) ? key : JSON.stringify(key);
+}
+
+/** One term of a selector over nodes' labels. */
 export function parseConstraint(text: string): Constraint {
   const [only, ...others] = parseSelector(text);
+  if (only && !LABEL_KEY.test(only.Key))
+    throw invalid(`${quote(only.Key)} is not a label's key`, LABEL_KEY_HINT);
   if (only && others.length === 0) return only;
   throw invalid(`${quote(text)} is not one condition`, "Give each its own entry, like site=oslo.");
 }
 
-export function formatConstraint({ Key, Operator, Values }: Constraint): string {
+export function formatConstraint(constraint: Constraint): string {
+  const { Operator, Values } = constraint;
+  const Key = formatLabelKey(constraint.Key);
   if (Operator === "exists") return Key;
   if (Operator === "!") return `!${Key}`;
   if (Operator === "in" || Operator === "notin") return `${Key} ${Operator} (${Values.join(",")})`;
