@@ -1,29 +1,51 @@
 import type { JobState } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Resources } from "../../core/model/resources.ts";
-import type { DockerParams, Task, WasmParams } from "../../core/model/task.ts";
+import type { Constraint } from "../../core/model/selectors.ts";
+import type { DockerParams, ModuleSource, Task, WasmParams } from "../../core/model/task.ts";
 import type { Role } from "../../orchestrator/access/caller.ts";
 
 /** What the client's methods take. Names are the API's. */
 
+/** Every field is optional, and a number may stand for text, as in a job file. */
 type Loose<T> = T extends readonly (infer Item)[]
   ? Loose<Item>[]
   : T extends object
     ? { [Key in keyof T]?: Loose<T[Key]> }
-    : T;
-type With<T, Needed extends keyof T> = Loose<T> & Pick<T, Needed>;
+    : string extends T
+      ? string | number
+      : T;
+type With<T, Needed extends keyof T> = Loose<T> & Required<Pick<Loose<T>, Needed & keyof Loose<T>>>;
 
-export interface TaskInput extends Loose<Omit<Task, "Engine" | "Timeouts" | "Resources">> {
+type Variables = Record<string, string | number | boolean>;
+
+type ModuleInput = string | With<ModuleSource, "Source">;
+
+interface WasmInput extends Loose<Pick<WasmParams, "Entrypoint" | "Parameters">> {
+  EntryModule: ModuleInput;
+  ImportModules?: ModuleInput[];
+  EnvironmentVariables?: Variables;
+}
+
+export interface TaskInput extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Timeouts">> {
   Name: string;
   Engine:
-    | { Type: "wasm"; Params: With<WasmParams, "EntryModule"> }
+    | { Type: "wasm"; Params: WasmInput }
     | { Type: "docker"; Params: With<DockerParams, "Image"> };
-  Resources?: Partial<Record<keyof Task["Resources"], string | number>>;
+  Env?: Variables;
+  Meta?: Variables;
   /** Seconds, or durations such as `1h30m`. */
   Timeouts?: Partial<Record<keyof Task["Timeouts"], string | number>>;
 }
 
-export interface JobInput extends With<Omit<JobSpec, "Tasks">, "Type"> {
+export interface JobInput
+  extends Loose<Omit<JobSpec, "Name" | "Constraints" | "Labels" | "Meta" | "Tasks">> {
+  Name?: string;
+  Type: JobSpec["Type"];
+  /** Each is a condition, or its text, such as `site=oslo`. */
+  Constraints?: (string | With<Constraint, "Key" | "Operator">)[];
+  Labels?: Variables;
+  Meta?: Variables;
   Tasks: TaskInput[];
 }
 
