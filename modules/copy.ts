@@ -1,12 +1,13 @@
 // AssemblyScript. Copies files and trees, typically from a device's disk into a job's results.
 import { CommandLine } from "./shared/command-line";
-import { ensureDirectory } from "./shared/directories";
+import { ensureDirectory, trySetModified } from "./shared/directories";
 import { secondsIn } from "./shared/duration";
 import { CHUNK_BYTES, File } from "./shared/file";
+import { copyLink } from "./shared/links";
 import { NameFilter } from "./shared/name-filter";
 import { print } from "./shared/output";
 import { baseName, join, parentOf } from "./shared/paths";
-import { complain, exit, refuse, reportAs } from "./shared/report";
+import { complain, exit, refuse, reportAs, warn } from "./shared/report";
 import { Status } from "./shared/status";
 import { defaultInput, Walk } from "./shared/walk";
 
@@ -22,6 +23,7 @@ const DEFAULT_TARGET = "/out";
 const chunk = heap.alloc(CHUNK_BYTES);
 const filter = new NameFilter();
 let changedSinceSeconds = -f64.MAX_VALUE;
+let isFiltered = false;
 let filesCopied: i64 = 0;
 let bytesCopied: i64 = 0;
 
@@ -43,6 +45,7 @@ function copyFile(source: File, targetPath: string): void {
     size += count;
     count = source.read(size, chunk, CHUNK_BYTES);
   }
+  target.tryCopyMode(source);
   target.trySetModified(status.modifiedNs);
   target.close();
   if (source.hasFailed || target.hasFailed) return;
@@ -50,13 +53,42 @@ function copyFile(source: File, targetPath: string): void {
   bytesCopied += size;
 }
 
-/** Copies `source` so that it becomes `destination`, and never copies out of `avoided`. */
-function copyTree(source: string, destination: string, avoided: Status | null): void {
-  const walk = new Walk(source, filter);
-  walk.avoided = avoided;
-  for (let file = walk.next(); file; file = walk.next()) {
-    copyFile(file, walk.way === "" ? destination : join(destination, walk.way));
-    file.close();
+/** Copies `source` so that it becomes `destination`. */
+class TreeCopy extends Walk {
+  private destination: string;
+  private directoryTimes: Map<string, i64> = new Map<string, i64>();
+
+  constructor(source: string, destination: string, avoided: Status | null) {
+    super(source, filter);
+    this.destination = destination;
+    this.avoided = avoided;
+  }
+
+  run(): void {
+    for (let file = this.next(); file; file = this.next()) {
+      copyFile(file, this.targetPath());
+      file.close();
+    }
+    // Each new name changes a directory's time, so the times are set last.
+    const paths = this.directoryTimes.keys();
+    for (let at = 0; at < paths.length; at++)
+      trySetModified(paths[at], this.directoryTimes.get(paths[at]));
+  }
+
+  protected visitDirectory(directory: File): void {
+    // With a filter, only the directories that lead to a chosen file are made.
+    if (!isFiltered) ensureDirectory(this.targetPath());
+    if (this.way !== "") this.directoryTimes.set(this.targetPath(), directory.status().modifiedNs);
+  }
+
+  protected visitOther(path: string, isLink: bool): void {
+    if (changedSinceSeconds > -f64.MAX_VALUE) return;
+    if (isLink) copyLink(path, this.targetPath());
+    else warn(`${path}: left out, since it is a pipe, a socket or a device`);
+  }
+
+  private targetPath(): string {
+    return this.way === "" ? this.destination : join(this.destination, this.way);
   }
 }
 
@@ -73,7 +105,12 @@ function copyInto(sources: string[], directory: string): void {
     const status = Status.ofPath(source);
     const givesContent = sources.length === 1 && status.isDirectory;
     if (status.isSameAs(target)) complain(`${source} and ${directory} are the same directory`);
-    else copyTree(source, givesContent ? directory : join(directory, baseName(source)), target);
+    else
+      new TreeCopy(
+        source,
+        givesContent ? directory : join(directory, baseName(source)),
+        target,
+      ).run();
   }
 }
 
@@ -111,6 +148,7 @@ function main(): void {
     if (commandLine.flag === "--include") filter.include(commandLine.value());
     else if (commandLine.flag === "--newer") takeNewer(commandLine.value());
     else commandLine.refuseFlag();
+    isFiltered = true;
   }
   const paths =
     commandLine.operands.length > 0 ? commandLine.operands : [defaultInput(), DEFAULT_TARGET];
@@ -119,7 +157,7 @@ function main(): void {
   if (target === "") commandLine.refuse("the target is empty");
   if (paths.length > 1) refuseClashes(paths);
 
-  if (namesOneFile(paths, target)) copyTree(paths[0], target, null);
+  if (namesOneFile(paths, target)) new TreeCopy(paths[0], target, null).run();
   else copyInto(paths, target);
   print(`Copied ${counted(filesCopied, "file")} (${counted(bytesCopied, "byte")}) to ${target}\n`);
 }

@@ -1,6 +1,7 @@
 // AssemblyScript. Prints the end of each file, reading backwards so that size does not matter.
 import { NEWLINE } from "./shared/bytes";
 import { CommandLine } from "./shared/command-line";
+import { startOfText } from "./shared/encodings";
 import { CHUNK_BYTES, File } from "./shared/file";
 import { NameFilter } from "./shared/name-filter";
 import { print, printRange } from "./shared/output";
@@ -75,7 +76,7 @@ function main(): void {
     for (let file = walk.next(); file; file = walk.next()) {
       if (printsHeaders) print(`${gap}==> ${file.path} <==\n`);
       gap = "\n";
-      printEnd(file, count, countsBytes);
+      if (countsBytes || startOfText(file) >= 0) printEnd(file, count, countsBytes);
       file.close();
     }
   }

@@ -2,7 +2,13 @@ import { open, rename, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Chunks } from "../../core/model/frames.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { readJsonFile, sizeOf, syncPath, unlessMissing } from "../../core/platform/files.ts";
+import {
+  linkOrCopy,
+  readJsonFile,
+  sizeOf,
+  syncPath,
+  unlessMissing,
+} from "../../core/platform/files.ts";
 import { BatchedWriter } from "./batched-writer.ts";
 
 export const NOTE_SUFFIX = ".json";
@@ -10,6 +16,9 @@ const SCRATCH_SUFFIX = ".tmp";
 
 /** A power cut costs a download at most about this much of its time. */
 const CHECKPOINT_INTERVAL_MS = 2000;
+
+/** How a script and a Linux program begin. */
+const PROGRAM_STARTS = ["#!", "\x7fELF"];
 
 /** What the server said about the bytes, so that they can be revalidated and resumed. */
 export interface Origin {
@@ -47,6 +56,7 @@ export class CachedFile {
   confirmed: { atMs: number; request: string } | undefined;
   readonly #backing: Backing;
   #isLoaded = false;
+  #isPermitted = false;
   #checkpoint: Promise<void> | undefined;
 
   constructor(path: string, bytes: number, backing: Backing) {
@@ -61,6 +71,7 @@ export class CachedFile {
     // Anyone may empty the directory at any time.
     if (this.#isLoaded && size > 0 && size === this.bytes) return;
     this.sha256 = undefined;
+    this.#isPermitted = false;
     await this.#checkpoint;
     const note = await readJsonFile<Note>(this.path + NOTE_SUFFIX).catch(() => undefined);
     const links = (await unlessMissing(stat(this.path)))?.nlink;
@@ -111,12 +122,37 @@ export class CachedFile {
     }
   }
 
+  /**
+   * Lets a container's user read the file, whatever the agent's umask. A download has no mode of its own,
+   * so it is executable if the kernel could run it.
+   */
+  async permitTasks(isExecutable = false): Promise<void> {
+    if (this.#isPermitted) return;
+    const handle = await open(this.path);
+    try {
+      const { buffer } = await handle.read(Buffer.alloc(4), 0, 4, 0);
+      const isProgram = PROGRAM_STARTS.some((start) => buffer.toString("latin1").startsWith(start));
+      const mode = isExecutable || isProgram ? 0o755 : 0o644;
+      // FAT refuses any change of mode.
+      if (((await handle.stat()).mode & 0o777) !== mode) await handle.chmod(mode).catch(() => {});
+    } finally {
+      await handle.close();
+    }
+    this.#isPermitted = true;
+  }
+
+  /** Puts the whole file into a task's tree. */
+  async linkTo(path: string, isExecutable?: boolean): Promise<void> {
+    await this.permitTasks(isExecutable);
+    await linkOrCopy(this.path, path);
+  }
+
   async remove(): Promise<void> {
     await this.#checkpoint;
     await rm(this.path + NOTE_SUFFIX, { force: true });
     await rm(this.path, { force: true });
     this.bytes = 0;
-    this.isWhole = false;
+    this.isWhole = this.#isPermitted = false;
     this.origin = this.sha256 = this.confirmed = undefined;
   }
 

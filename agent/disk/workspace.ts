@@ -1,7 +1,9 @@
-import { mkdirSync } from "node:fs";
-import { readdir, rename, rmdir, unlink } from "node:fs/promises";
+import { chmodSync, mkdirSync } from "node:fs";
+import { readdir, rename, rm, unlink } from "node:fs/promises";
 import { join } from "node:path";
+import { codeOf } from "../../core/model/errors.ts";
 import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
+import { childPath } from "../../core/platform/tree-names.ts";
 
 /** With one more name and the root, this is still within every system's limit on a path. */
 const NESTED_PATH_BYTES_MAX = 400;
@@ -31,6 +33,8 @@ export class Workspace {
   newDirectory(): string {
     const path = this.pathOf(String(++this.#directories));
     mkdirSync(path);
+    // A container may run as any user. The data directory keeps the node's own users out.
+    chmodSync(path, 0o755);
     return path;
   }
 
@@ -55,24 +59,23 @@ export class Workspace {
 
 /** Removes a tree, even one that a guest has nested deeper than a path can name. */
 export async function removeTree(root: string): Promise<void> {
-  const hoisted: string[] = [];
-  const empty = async (directory: string): Promise<void> => {
-    for (const entry of await readdir(directory, { withFileTypes: true })) {
-      const path = join(directory, entry.name);
-      if (!entry.isDirectory()) await unlink(path);
-      else if (Buffer.byteLength(path) - root.length < NESTED_PATH_BYTES_MAX) await remove(path);
-      else {
+  const directories: (string | Buffer)[] = [root];
+  for (let directory = directories.pop(); directory; directory = directories.pop()) {
+    for (const name of await readdir(directory, "buffer")) {
+      let path: string | Buffer = childPath(directory, name);
+      // Deno finds no file by a name that is not UTF-8, but its `rm` below does.
+      const remains = await unlink(path).then(
+        () => false,
+        (error: unknown) => codeOf(error) !== "ENOENT",
+      );
+      if (!remains) continue;
+      if (path.length - root.length >= NESTED_PATH_BYTES_MAX) {
         const shallow = join(root, crypto.randomUUID());
         await rename(path, shallow);
-        hoisted.push(shallow);
+        path = shallow;
       }
+      directories.push(path);
     }
-  };
-  const remove = async (directory: string): Promise<void> => {
-    await empty(directory);
-    await rmdir(directory);
-  };
-  await empty(root);
-  for (let next = hoisted.pop(); next; next = hoisted.pop()) await remove(next);
-  await rmdir(root);
+  }
+  await rm(root, { recursive: true });
 }

@@ -1,9 +1,11 @@
 import type { Refusal } from "../../core/model/execution.ts";
 import { type Failure, RunError } from "../../core/model/failure.ts";
 import type { Stream } from "../../core/model/frames.ts";
+import type { UsedImage } from "../../core/model/image.ts";
 import type { Endpoint } from "../../core/model/network.ts";
 import { formatBytes, MiB } from "../../core/model/resources.ts";
 import type { Spec, Task } from "../../core/model/task.ts";
+import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { Gate } from "../egress/gate.ts";
 import type { Cost, Staged, StagingContext, Unavailable } from "../sources/source.ts";
@@ -42,6 +44,8 @@ export function checkStdin({ stdin }: Pick<EngineRun, "stdin">): void {
 
 export interface Mount extends Staged {
   guestPath: string;
+  /** A directory that the agent has made to be published, and not one of the device's own. */
+  isResult?: boolean;
 }
 
 export interface EngineRun {
@@ -49,6 +53,10 @@ export interface EngineRun {
   number: number;
   task: Task;
   env: Record<string, string>;
+  /** The job that the run is for, and how long its task has to end once it is told to. */
+  job?: { id: string; graceMs: number };
+  /** What the engine's `prepare` chose. */
+  image?: UsedImage;
   mounts: Mount[];
   /** The task's standard input, which then ends. At most {@link STDIN_BYTES_MAX}. */
   stdin?: Uint8Array;
@@ -90,7 +98,7 @@ export interface Exit {
 }
 
 export type Preparation = Pick<StagingContext, "signal" | "traffic" | "onSetback"> &
-  Pick<EngineRun, "notify">;
+  Pick<EngineRun, "notify"> & { assignment: Assignment };
 
 export interface RunRef {
   executionId: string;
@@ -115,7 +123,7 @@ export interface Engine {
   whyNot?(task: Task): Promise<Refusal | undefined>;
   survey?(task: Task, signal: AbortSignal): Promise<Cost | Unavailable>;
   /** Fetches what it needs itself, before the task's time counts. */
-  prepare?(task: Task, preparation: Preparation): Promise<void>;
+  prepare?(task: Task, preparation: Preparation): Promise<UsedImage | undefined> | Promise<void>;
   /**
    * For an engine whose tasks outlast the agent, at start-up: says which of these runs `run` will
    * take over, and removes whatever else an earlier process left.

@@ -1,4 +1,4 @@
-import { treeEntries } from "../../core/platform/archive.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 import type { Kubo } from "../../core/remote/ipfs/kubo.ts";
 import { furthestOnly, type Persevere } from "../link/persistence.ts";
 import { type Publisher, required } from "./publisher.ts";

@@ -2,6 +2,7 @@ import type { Outcome, Refusal } from "../../core/model/execution.ts";
 import type { KeyFacts } from "../../core/model/key-template.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import type { Task } from "../../core/model/task.ts";
+import type { TreeChanges } from "../../core/model/tree-changes.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 
@@ -10,6 +11,8 @@ export interface Publication {
   /** The output and the result directories, in the form that the publisher asked for. */
   archive: BlobFile | undefined;
   tree: string | undefined;
+  /** The publisher notes what it can't store of a tree. */
+  changes: TreeChanges;
   /** Of a task that succeeded. */
   stdout?: { size: number; read(): AsyncIterable<Uint8Array> };
   /** Where to note how far an upload has come. It lasts until the run is delivered. */

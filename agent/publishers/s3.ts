@@ -1,7 +1,10 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
 import { expandKey, labelsIn, uniqueKey } from "../../core/model/key-template.ts";
 import type { S3PublisherParams } from "../../core/model/storage.ts";
-import { treeEntries } from "../../core/platform/archive.ts";
+import type { TreeChanges } from "../../core/model/tree-changes.ts";
 import { inLanes } from "../../core/platform/promises.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { AMAZON_ENDPOINT, isOwnEndpoint } from "../../core/remote/s3/account.ts";
 import type { Persevere } from "../link/persistence.ts";
 import { openBucket, type S3Access } from "../sources/s3-access.ts";
@@ -42,17 +45,10 @@ export function s3Publisher(access: S3Access, persevere: Persevere): Publisher<S
 
       if (params.Encoding === "plain") {
         const prefix = key && `${key}/`;
-        const entries = treeEntries(required(publication.tree), "");
-        await inLanes(
-          entries,
-          FILES_AT_ONCE,
-          publication.signal,
-          async ({ name, content }, signal) => {
-            if (!content) return;
-            const file = { path: required(content.path), size: content.size };
-            await uploadObject({ ...common, key: prefix + name, file, signal });
-          },
-        );
+        const files = filesIn(required(publication.tree), publication.changes);
+        await inLanes(files, FILES_AT_ONCE, publication.signal, async (file, signal) => {
+          await uploadObject({ ...common, key: prefix + file.name, file, signal });
+        });
         return { Type: "s3", Params: at(prefix) };
       }
 
@@ -66,6 +62,22 @@ export function s3Publisher(access: S3Access, persevere: Persevere): Publisher<S
       };
     },
   };
+}
+
+/** S3 holds only the content of files, so all else is noted as missing. */
+async function* filesIn(
+  tree: string,
+  changes: TreeChanges,
+): AsyncGenerator<{ name: string; path: string; size: number }> {
+  for await (const { name, content, linkTarget, mode = 0 } of treeEntries(tree, "")) {
+    const path = join(tree, name);
+    if (content) {
+      if (mode & 0o111) changes.note("plainMode", name);
+      yield { name, path, size: content.size };
+    } else if (linkTarget) changes.note("plainLink", name);
+    else if (name.includes("/") && (await readdir(path)).length === 0)
+      changes.note("plainDirectory", name);
+  }
 }
 
 /** A key that ends like a folder gets a name within it. */

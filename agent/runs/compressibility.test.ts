@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { treeEntries } from "../../core/platform/archive.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { scratch } from "../../test/support/environment.ts";
 import { isWorthCompressing } from "./compressibility.ts";
 

@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import { deflateRawSync } from "node:zlib";
 import { KiB, MiB } from "../../core/model/resources.ts";
-import type { Entries } from "../../core/platform/archive.ts";
+import type { Entries } from "../../core/platform/tree-entries.ts";
 
 /** Smaller files are cheap to compress, and are taken to shrink to nothing. */
 const SAMPLED_FILE_BYTES_MIN = 256 * KiB;
@@ -11,9 +11,9 @@ const SAVING_MIN = 0.03;
 /** Video, photos and archives don't shrink, and finding that out the long way takes a Pi minutes. */
 export async function isWorthCompressing(entries: Entries, signal: AbortSignal): Promise<boolean> {
   let [totalBytes, remainingBytes] = [0, 0];
-  for await (const { content } of entries) {
+  for await (const { content, path } of entries) {
     signal.throwIfAborted();
-    const { size = 0, path } = content ?? {};
+    const size = content?.size ?? 0;
     totalBytes += size;
     if (path && size >= SAMPLED_FILE_BYTES_MIN)
       remainingBytes += size * (await ratioOf(path, size));
@@ -21,7 +21,7 @@ export async function isWorthCompressing(entries: Entries, signal: AbortSignal):
   return remainingBytes <= totalBytes * (1 - SAVING_MIN);
 }
 
-async function ratioOf(path: string, size: number): Promise<number> {
+async function ratioOf(path: string | Buffer, size: number): Promise<number> {
   const count = Math.ceil(size / SAMPLE.everyBytes);
   const sample = Buffer.alloc(SAMPLE.bytes);
   const file = await open(path);

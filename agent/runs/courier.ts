@@ -14,8 +14,9 @@ import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import { credentialsOf } from "../../core/model/references.ts";
 import { needsOwnKey } from "../../core/model/schema/result-checks.ts";
 import type { LocalPublisherParams } from "../../core/model/storage.ts";
-import { treeEntries } from "../../core/platform/archive.ts";
+import { TreeChanges } from "../../core/model/tree-changes.ts";
 import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
@@ -87,6 +88,7 @@ export class Courier {
       upload: { ...execution, run, kind: "result" },
       archive: sealed.archive && { ...within(workspace, sealed.archive), isDivisible },
       tree: sealed.tree && join(workspace, sealed.tree),
+      changes: new TreeChanges(),
       stdout: outcome.failure ? undefined : stdoutOf(sealed, workspace),
       workspace,
       needsOwnKey: needsOwnKey(assignment.spec),
@@ -121,6 +123,9 @@ export class Courier {
         secrets = revealed?.secrets ?? [];
         const { Params } = revealed ? taskOf(revealed.assignment).Publisher : Publisher;
         outcome.published = await publisher.publish(Params, publication);
+        // A spool's links and directories stay on the node, and would be named after every run.
+        const changes = spoolKey ? undefined : publication.changes.describe("the result");
+        outcome.filesLeft = joinSentences(outcome.filesLeft, changes);
       }
     };
     try {

@@ -1,7 +1,9 @@
 import { DunlinError } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
+import type { UsedImage } from "../../core/model/image.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { diskBytesMax, isLocal, type Spec, sourcesOf, type Task } from "../../core/model/task.ts";
+import { TreeChanges } from "../../core/model/tree-changes.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { Mount } from "../engines/engine.ts";
 import type { Sources, Staged, StagingContext } from "../sources/source.ts";
@@ -11,6 +13,7 @@ import type { RetainedInputs } from "./retained-inputs.ts";
 export interface ResultDirectory {
   name: string;
   hostPath: string;
+  guestPath: string;
 }
 
 export interface Staging {
@@ -18,6 +21,9 @@ export interface Staging {
   results: ResultDirectory[];
   /** For a task that deletes its inputs. */
   spool?: StagedSpool;
+  image?: UsedImage;
+  /** How the inputs differ from the trees that were sent. */
+  inputChanges?: string;
   stagedAt(source: Spec): Staged;
 }
 
@@ -26,7 +32,7 @@ export async function stageTask(
   task: Task,
   sources: Sources,
   nodeDiskBytes: number,
-  context: Omit<StagingContext, "charge" | "expect">,
+  context: Omit<StagingContext, "charge" | "expect" | "changes">,
   retained?: RetainedInputs,
 ): Promise<Staging> {
   const charge = budgetOf(
@@ -43,10 +49,17 @@ export async function stageTask(
         "Use a larger node, or more partitions.",
       ),
   );
+  const changes = new TreeChanges();
   const stageAll = async (specs: Spec[], workspace: Workspace): Promise<Staged[]> => {
     const all: Staged[] = [];
     for (const { Type, Params } of specs) {
-      const staging = sources[Type]?.stage(Params, { ...context, workspace, charge, expect });
+      const staging = sources[Type]?.stage(Params, {
+        ...context,
+        workspace,
+        charge,
+        expect,
+        changes,
+      });
       if (!staging) throw new Error(`this node has no source ${Type}`);
       all.push(await staging.catch(blameInput));
     }
@@ -76,8 +89,14 @@ export async function stageTask(
     guestPath: Path,
     hostPath: context.workspace.newDirectory(),
     writable: true,
+    isResult: true,
   }));
-  return { mounts: [...inputs, ...results], results, stagedAt };
+  return {
+    mounts: [...inputs, ...results],
+    results,
+    inputChanges: changes.describe("the inputs"),
+    stagedAt,
+  };
 }
 
 function budgetOf(bytesMax: number, overrun: (limit: string) => RunError): (bytes: number) => void {

@@ -1,20 +1,21 @@
 import { createHash } from "node:crypto";
 import { mkdir, rename, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname } from "node:path";
 import { addAbortSignal } from "node:stream";
-import { codeOf } from "../../core/model/errors.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
 import { RunError } from "../../core/model/failure.ts";
 import type { Chunks } from "../../core/model/frames.ts";
 import { formatBytes } from "../../core/model/resources.ts";
+import type { TreeChanges } from "../../core/model/tree-changes.ts";
+import { outputEntries, packArchive } from "../../core/platform/archive.ts";
+import { sha256OfFile, sizeOf, syncPath } from "../../core/platform/files.ts";
 import {
   type ArchiveEntry,
   type Entries,
-  outputEntries,
-  packArchive,
+  type TreeEntry,
   treeEntries,
-} from "../../core/platform/archive.ts";
-import { sha256OfFile, sizeOf, syncPath } from "../../core/platform/files.ts";
+} from "../../core/platform/tree-entries.ts";
+import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { BlobFile } from "../link/blob-client.ts";
 import { isWorthCompressing } from "./compressibility.ts";
 import type { ResultDirectory } from "./mounts.ts";
@@ -26,6 +27,7 @@ export interface ResultContent {
   readLog(): Chunks;
   directories: ResultDirectory[];
   bytesMax: number;
+  changes: TreeChanges;
 }
 
 export function writeResultArchive(
@@ -33,56 +35,58 @@ export function writeResultArchive(
   content: ResultContent,
   signal: AbortSignal,
 ): Promise<BlobFile> {
-  const entries = async function* (): AsyncGenerator<ArchiveEntry> {
+  const entries = async function* (changes?: TreeChanges): AsyncGenerator<ArchiveEntry> {
     yield* outputEntries(content.output, content.readLog);
-    yield* directoriesOf(content);
+    yield* directoriesOf(content, changes);
   };
-  return explaining(signal, writeArchive(path, entries, signal));
+  return writeArchive(path, entries, signal, content.changes);
 }
 
-/** Moves the result directories into `path`, beside the output. */
-export function writeResultTree(
+/** Moves what an archive would hold into the directory `path`, so that publishers need no checks. */
+export async function writeResultTree(
   path: string,
   content: ResultContent,
   signal: AbortSignal,
 ): Promise<void> {
-  const write = async (): Promise<void> => {
-    await mkdir(path);
-    for (const { name, content: file } of outputEntries(content.output, content.readLog)) {
-      await writeFile(join(path, name), file?.read() ?? "");
-      await syncPath(join(path, name));
-    }
-    const directories = [];
-    for (const { name, hostPath } of content.directories) {
-      await rename(hostPath, join(path, name));
-      directories.push({ name, hostPath: join(path, name) });
-    }
-    for await (const { name } of directoriesOf({ ...content, directories })) {
-      signal.throwIfAborted();
-      await syncPath(join(path, name));
-    }
-    await syncUpward(path);
-  };
-  return explaining(signal, write());
+  await mkdir(path);
+  const tree = new TreeWriter(path);
+  for (const { name, content: file } of outputEntries(content.output, content.readLog))
+    await tree.addFile(name, (to) => writeFile(to, file?.read() ?? ""));
+  for await (const entry of directoriesOf(content, content.changes)) {
+    signal.throwIfAborted();
+    if (entry.content) await tree.addFile(entry.name, (to) => rename(entry.path, to));
+    else if (entry.linkTarget) await tree.addLink(entry.name, entry.linkTarget);
+    else await tree.addDirectory(entry.name, entry);
+  }
+  await tree.finish();
+  for await (const entry of treeEntries(path, "")) {
+    signal.throwIfAborted();
+    if (!entry.linkTarget) await syncPath(entry.path);
+  }
+  await syncUpward(path);
 }
 
 export async function writeArchive(
   path: string,
-  entries: () => Entries,
+  entries: (changes?: TreeChanges) => Entries,
   signal: AbortSignal,
+  changes?: TreeChanges,
 ): Promise<BlobFile> {
   const compresses = await isWorthCompressing(entries(), signal);
   const hash = createHash("sha256");
   let size = 0;
   const measured = async function* (): AsyncGenerator<Uint8Array> {
-    for await (const chunk of addAbortSignal(signal, packArchive(entries(), { compresses }))) {
+    const archive = packArchive(entries(changes), { compresses });
+    for await (const chunk of addAbortSignal(signal, archive)) {
       hash.update(chunk as Buffer);
       size += (chunk as Buffer).length;
       yield chunk as Buffer;
     }
   };
   // Unlike a write stream, this is done with the file when it fails, so cleaning up can follow.
-  await writeFile(path, measured());
+  await writeFile(path, measured()).catch((error: unknown) => {
+    throw signal.aborted ? signal.reason : error;
+  });
   await syncUpward(path);
   return { path: basename(path), sha256: hash.digest("hex"), size };
 }
@@ -102,14 +106,14 @@ async function syncUpward(path: string): Promise<void> {
   for (const each of [path, workspace, dirname(workspace)]) await syncPath(each);
 }
 
-async function* directoriesOf({
-  directories,
-  bytesMax,
-}: ResultContent): AsyncGenerator<ArchiveEntry> {
+async function* directoriesOf(
+  { directories, bytesMax }: ResultContent,
+  changes: TreeChanges | undefined,
+): AsyncGenerator<TreeEntry> {
   // Hard links cost a task little disk, but each is a whole copy once it is published.
   let totalBytes = 0;
-  for (const { name, hostPath } of directories) {
-    for await (const entry of treeEntries(hostPath, name)) {
+  for (const { name, hostPath, guestPath } of directories) {
+    for await (const entry of treeEntries(hostPath, name, { changes, seenAs: guestPath })) {
       totalBytes += entry.content?.size ?? 0;
       if (totalBytes > bytesMax) {
         throw new RunError(
@@ -120,19 +124,5 @@ async function* directoriesOf({
       }
       yield entry;
     }
-  }
-}
-
-async function explaining<T>(signal: AbortSignal, writing: Promise<T>): Promise<T> {
-  try {
-    return await writing;
-  } catch (error) {
-    signal.throwIfAborted();
-    if (codeOf(error) !== "ENAMETOOLONG") throw error;
-    throw new RunError(
-      "DiskLimit",
-      "The results are nested too deeply to pack",
-      "Use shorter paths.",
-    );
   }
 }

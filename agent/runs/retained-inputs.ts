@@ -3,7 +3,6 @@ import { basename, dirname, join, relative } from "node:path";
 import { successorOf } from "../../core/model/derived-ids.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
-import { treeEntries } from "../../core/platform/archive.ts";
 import {
   contains,
   exists,
@@ -16,6 +15,7 @@ import {
 import type { Logger } from "../../core/platform/logger.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import type { Store } from "../../core/platform/store.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { Staged, StagingContext } from "../sources/source.ts";
@@ -161,9 +161,9 @@ export class RetainedInputs {
         }
         manifest.inputs.push({ ...input, hostPath: relative(own.root, path) });
       }
-      await inLanes(treeEntries(own.root, ""), SYNCS_AT_ONCE, signal, ({ name, content }) => {
-        manifest.bytes += content?.size ?? 0;
-        return syncPath(join(own.root, name));
+      await inLanes(treeEntries(own.root, ""), SYNCS_AT_ONCE, signal, async (entry) => {
+        manifest.bytes += entry.content?.size ?? 0;
+        if (!entry.linkTarget) await syncPath(entry.path);
       });
       await writeFileDurably(own.pathOf(MANIFEST_NAME), JSON.stringify(manifest));
       for (const directory of [this.#root, dirname(this.#root)]) await syncPath(directory);

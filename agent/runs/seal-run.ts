@@ -1,6 +1,7 @@
 import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
 import { blameFor, failureOf, isDiskFull } from "../../core/model/failure.ts";
 import { diskBytesMax, runMsMax, type Task } from "../../core/model/task.ts";
+import { TreeChanges } from "../../core/model/tree-changes.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { DiskKeeper } from "../disk/disk-keeper.ts";
@@ -92,6 +93,7 @@ export async function sealRun(
     await removeTree(path).catch(() => {});
   }
   if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, log, disk);
+  const changes = new TreeChanges();
   try {
     sealed.log = await log.seal();
     if (staging && sealed.publishes) {
@@ -109,6 +111,7 @@ export async function sealRun(
           }),
         directories: staging.results,
         bytesMax: diskBytesMax(task),
+        changes,
       };
       Object.assign(sealed, await sealResult(task, publishers, workspace, content, packing));
     }
@@ -117,6 +120,7 @@ export async function sealRun(
     sealed.publishes = false;
     if (isDiskFull(error)) await giveSpaceBack(workspace, log, disk);
   }
+  sealed.outcome.filesLeft = joinSentences(staging?.inputChanges, changes.describe("the result"));
   if (staging?.spool && spools) noteRun(assignment, sealed, staging.spool, spools);
   return sealed;
 }
@@ -136,6 +140,7 @@ function noteRun(
   // Only a daemon's trigger starts the next run by itself.
   const isUnfinished = part.hasMore && !assignment.firing;
   outcome.filesLeft = joinSentences(
+    outcome.filesLeft,
     describeFilesLeft(part.left.filter(({ reason }) => !reason.isRoutine)),
     isUnfinished ? "Not all files fit in one run. The next run takes the next part." : undefined,
   );

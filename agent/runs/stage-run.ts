@@ -1,6 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { formatDuration } from "../../core/model/duration.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
+import type { UsedImage } from "../../core/model/image.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
 import { deletesInputs } from "../../core/model/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
@@ -30,9 +31,11 @@ export interface StagingOptions {
 export interface StagingReporters extends Partial<Reporters> {
   /** Its inputs are there after all. */
   onRecovery?(): void;
+  /** Its engine has chosen the image to run. */
+  onImage?(image: UsedImage): void;
 }
 
-export type RunStagingContext = Omit<StagingContext, "charge" | "expect" | "onSetback">;
+export type RunStagingContext = Omit<StagingContext, "charge" | "expect" | "changes" | "onSetback">;
 
 /** Gets a run's inputs and what its engine needs, and tells of delays. */
 export async function stageRun(
@@ -66,11 +69,17 @@ export async function stageRun(
       { ...context, onSetback },
       retained,
     );
+    // The outcome has this too, but a service may never end.
+    if (staging.inputChanges) options.notify?.(staging.inputChanges);
     const stagedBytes = traffic.fetchedBytes;
-    await engine
-      .prepare?.(task, { ...context, onSetback, notify: options.notify ?? (() => {}) })
+    const image = await engine
+      .prepare?.(task, { ...context, assignment, onSetback, notify: options.notify ?? (() => {}) })
       // Docker pulls by itself, so the meter has not seen these.
       .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes));
+    if (image) {
+      staging = { ...staging, image };
+      options.onImage?.(image);
+    }
     // The execution that holds a trigger only waits. Each run that it fires gets a part of its own.
     const { Trigger, Namespace } = assignment.spec;
     if (deletesInputs(task) && !Trigger)

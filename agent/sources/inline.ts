@@ -4,9 +4,9 @@ import { ARCHIVE_MEDIA_TYPE, parseDataUrl } from "../../core/model/data-url.ts";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
 import { isDiskFull, RunError } from "../../core/model/failure.ts";
 import type { InlineParams } from "../../core/model/task.ts";
-import { unpackArchive } from "../../core/platform/archive.ts";
 import { sha256OfFile, sizeOf, unlessMissing } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
+import { unpackArchive } from "../../core/platform/unpack-archive.ts";
 import type { CachedFile } from "../cache/cached-file.ts";
 import type { FileCache } from "../cache/file-cache.ts";
 import { costOf, type Source, type StagingContext } from "./source.ts";
@@ -38,6 +38,7 @@ export function inlineSource(cache: FileCache): Source<InlineParams> {
         const fetchedBytes = await fillVerified(file, content);
         traffic.fetchedBytes += fetchedBytes;
         traffic.localBytes += Math.max(0, content.size - fetchedBytes);
+        await file.permitTasks();
         return file.path;
       });
       if (content.mediaType !== ARCHIVE_MEDIA_TYPE)
@@ -83,11 +84,12 @@ async function fillVerified(file: CachedFile, content: Content): Promise<number>
 
 async function unpack(
   archive: string,
-  { workspace, charge, signal }: StagingContext,
+  { workspace, charge, changes, signal }: StagingContext,
 ): Promise<string> {
   const directory = workspace.newDirectory();
   try {
-    await unpackArchive(createReadStream(archive), directory, { charge, signal });
+    const options = { charge, changes, signal, isForAnyUser: true };
+    await unpackArchive(createReadStream(archive), directory, options);
     return directory;
   } catch (error) {
     if (error instanceof RunError || error instanceof DunlinError || isDiskFull(error)) throw error;

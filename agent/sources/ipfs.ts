@@ -3,16 +3,17 @@ import { join } from "node:path";
 import { CID } from "multiformats/cid";
 import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
 import type { IpfsParams } from "../../core/model/storage.ts";
-import { linkOrCopy } from "../../core/platform/files.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { IpfsAccess } from "../../core/remote/ipfs/access.ts";
 import { type TreeEntry, UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
 import { type Cost, costOf, type Source, type SurveyContext, unavailableOn } from "./source.ts";
 
+const LONE_FILE_NAME = "root";
+
 /** A CID's content never changes, so the cache keeps each file by its own, and each tree's list. */
 const fileIdentity = (cid: string): string => JSON.stringify(["ipfs", cid]);
-const treeIdentity = (path: string): string => JSON.stringify(["ipfs-tree", path]);
+const treeIdentity = (path: string): string => JSON.stringify(["ipfs-entries", path]);
 
 /** A file or a directory by its CID. Every block is checked, whoever serves it. */
 export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParams> {
@@ -44,7 +45,7 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
     survey: (params, context) => unavailableOn("NotFound", costFor(params, context)),
 
     async stage({ CID: path }, context) {
-      const { signal, workspace, charge } = context;
+      const { signal, workspace, charge, changes } = context;
       const reader = new UnixFsReader(ipfs.blockSource(), signal, (attempt) =>
         fetcher.persevere(context, attempt),
       );
@@ -56,15 +57,15 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
           node: undefined,
         })) ?? reader.walk(await reader.resolve(path));
 
-      const directory = workspace.newDirectory();
-      const tree = new TreeWriter(directory, charge);
+      const hostPath = workspace.newDirectory();
+      const tree = new TreeWriter(hostPath, { charge, changes, isForAnyUser: true });
       const entries: TreeEntry[] = [];
       for await (const { entry, node } of walk) {
-        const { cid, size } = entry;
-        const name = `root/${entry.path}`;
+        const { cid, size, linkTarget, isExecutable } = entry;
+        const name = size === undefined ? entry.path : entry.path || LONE_FILE_NAME;
         entries.push(entry);
         if (size === undefined) {
-          await tree.addDirectory(name);
+          await (linkTarget ? tree.addLink(name, linkTarget) : tree.addDirectory(name));
           continue;
         }
         const wanted: Wanted = {
@@ -78,11 +79,13 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
         };
         charge(Math.max(0, ENTRY_COST_BYTES - size));
         await tree.addFile(name, (to) =>
-          fetcher.fetch(wanted, context, (file) => linkOrCopy(file.path, to)),
+          fetcher.fetch(wanted, context, (file) => file.linkTo(to, isExecutable)),
         );
       }
+      await tree.finish();
       if (!known) await fetcher.keep(treeIdentity(path), JSON.stringify(entries), signal);
-      return { hostPath: join(directory, "root"), writable: false };
+      const isLoneFile = entries[0]?.size !== undefined;
+      return { hostPath: isLoneFile ? join(hostPath, LONE_FILE_NAME) : hostPath, writable: false };
     },
   };
 }

@@ -3,7 +3,7 @@ import { selectorFor } from "../../core/model/object-selection.ts";
 import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
 import type { Share } from "../../core/model/shares.ts";
 import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/storage.ts";
-import { linkOrCopy, sha256OfFile } from "../../core/platform/files.ts";
+import { sha256OfFile } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
@@ -51,7 +51,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
       const retrying: Retrying = (attempt) => fetcher.persevere(context, attempt);
       const objects = await findObjects(bucket, params, share, context.signal, retrying);
       const hostPath = workspace.newDirectory();
-      const tree = new TreeWriter(hostPath, charge);
+      const tree = new TreeWriter(hostPath, { charge, isForAnyUser: true });
 
       const ordered = fetcher.cachedFirst(objects, ({ key }) => identityOf(key));
       await inLanes(ordered, OBJECTS_AT_ONCE, context.signal, async (object, signal) => {
@@ -73,7 +73,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
         await tree.addFile(name, (path) =>
           fetcher.fetch(wanted, { ...context, signal }, async (file) => {
             await verifyChecksum(file, params);
-            await linkOrCopy(file.path, path);
+            await file.linkTo(path);
           }),
         );
       });

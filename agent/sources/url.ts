@@ -1,7 +1,6 @@
 import { unescape as decodePercents } from "node:querystring";
 import type { S3PreSignedParams, UrlParams } from "../../core/model/storage.ts";
 import type { Clock } from "../../core/platform/clock.ts";
-import { linkOrCopy } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { Http, Reply, Request } from "../../core/remote/http.ts";
@@ -70,7 +69,7 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
       await fetcher.fetch(wanted, context, (file) => {
         if (!isShared) file.confirmed = { request: asked, atMs: clock.monotonicMs() };
         const name = file.origin?.name ?? NAMELESS;
-        return new TreeWriter(hostPath).addFile(name, (path) => linkOrCopy(file.path, path));
+        return new TreeWriter(hostPath).addFile(name, (path) => file.linkTo(path));
       });
       return { hostPath, writable: false };
     },

@@ -3,9 +3,9 @@ import type { Stats } from "node:fs";
 import { access, constants, link, lstat, realpath, rename, unlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { causeOf, codeOf } from "../../core/model/errors.ts";
-import { treeEntries } from "../../core/platform/archive.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { sha256OfFile } from "../../core/platform/files.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 import type { Reason } from "./files-left.ts";
 import { PART_FILES_MAX, type SpoolFile } from "./spool-files.ts";
 import { BEING_WRITTEN, findWriters } from "./writers.ts";
@@ -40,8 +40,8 @@ export async function findPublishedFiles(
 ): Promise<PublishedFile[]> {
   const found = new Map<string, PublishedFile>();
   for (const { hostPath } of results) {
-    for await (const { name, content } of treeEntries(hostPath, "")) {
-      if (content?.path === undefined) continue;
+    for await (const { name, content, path: copy } of treeEntries(hostPath, "")) {
+      if (!content || typeof copy !== "string") continue;
       for (const path of roots.map((root) => join(root, name))) {
         // Any others are published again by the next run.
         if (found.size === PART_FILES_MAX) return [...found.values()];
@@ -49,7 +49,7 @@ export async function findPublishedFiles(
         const { size } = content;
         // Of several copies, the one with the original's size counts.
         if (!original || found.get(path)?.size === original.size) continue;
-        const sha256 = await digestOf(content.path);
+        const sha256 = await digestOf(copy);
         if (sha256) found.set(path, { path, size, mtimeMs: original.mtimeMs, sha256 });
       }
     }

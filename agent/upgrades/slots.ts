@@ -45,7 +45,7 @@ export class Slots {
     const home = this.#path(slot);
     const node = join(home, "runtime", "node");
     await rm(home, { recursive: true, force: true });
-    const { unpackArchive } = await import("../../core/platform/archive.ts");
+    const { unpackArchive } = await import("../../core/platform/unpack-archive.ts");
     await unpackArchive(createReadStream(join(downloads, program.sha256)), home);
     await chmod(join(home, "bin", "dunlin"), 0o755);
     await mkdir(join(home, "runtime"), { recursive: true });

@@ -3,8 +3,9 @@ import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { invalid } from "../../core/model/errors.ts";
 import type { BundlePlatform } from "../../core/model/upgrade.ts";
-import { type ArchiveEntry, packArchive, treeEntries } from "../../core/platform/archive.ts";
+import { packArchive } from "../../core/platform/archive.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
+import { type ArchiveEntry, treeEntries } from "../../core/platform/tree-entries.ts";
 
 /** All else that an agent imports is in `dist/bin`. */
 const PACKAGES = ["level", "systeminformation"];
@@ -56,7 +57,9 @@ async function* entriesOf(options: ProgramOptions): AsyncGenerator<ArchiveEntry>
   if (runtimeLicense) yield file("runtime/LICENSE", runtimeLicense);
   yield file("bin/dunlin", own("device/dunlin.sh"), 0o755);
   yield file("device/launcher.sh", own("device/launcher.sh"), 0o755);
-  yield* treeEntries(join(root, "dist", "bin"), "dist/bin");
+  // Times and modes are left out, so that every machine makes the same bundle.
+  for await (const { name, content } of treeEntries(join(root, "dist", "bin"), "dist/bin"))
+    yield { name, content };
 
   const isWanted = (name: string): boolean =>
     name.includes("/prebuilds/")
@@ -66,9 +69,9 @@ async function* entriesOf(options: ProgramOptions): AsyncGenerator<ArchiveEntry>
     [...PACKAGES, ...(withComponents ? [TRANSPILER] : [])],
     root,
   ))
-    for await (const entry of treeEntries(directory, target)) {
-      const isNested = entry.name.slice(target.length).includes("/node_modules/");
-      if (entry.content && !isNested && isWanted(entry.name)) yield entry;
+    for await (const { name, content } of treeEntries(directory, target)) {
+      const isNested = name.slice(target.length).includes("/node_modules/");
+      if (content && !isNested && isWanted(name)) yield { name, content };
     }
   for (const [name, text] of withComponents ? Object.entries(NO_MINIFIER) : [])
     yield file(`node_modules/oxc-minify/${name}`, text);
@@ -76,7 +79,7 @@ async function* entriesOf(options: ProgramOptions): AsyncGenerator<ArchiveEntry>
 
 function file(name: string, content: string | Uint8Array, mode?: number): ArchiveEntry {
   const bytes = Buffer.from(content);
-  return { name, content: { size: bytes.length, read: () => [bytes], mode } };
+  return { name, mode, content: { size: bytes.length, read: () => [bytes] } };
 }
 
 /** Where each package and all that it needs is installed, by its place in the bundle. */

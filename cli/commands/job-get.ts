@@ -1,4 +1,4 @@
-import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
+import { DunlinError, messageOf } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { memberName, roleAt } from "../../core/model/gang.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
@@ -6,28 +6,24 @@ import { isPerNode } from "../../core/model/job-spec.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import type { UrlParams } from "../../core/model/storage.ts";
 import { deletesInputs } from "../../core/model/task.ts";
+import { TreeChanges } from "../../core/model/tree-changes.ts";
 import { plural } from "../../core/model/wording.ts";
-import { systemClock } from "../../core/platform/clock.ts";
-import { systemRandom } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
-import { retry } from "../../core/platform/retry.ts";
-import { isTransient } from "../../core/remote/refusals.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { JobView, ResultView } from "../../orchestrator/api/replies/index.ts";
 import type { DunlinClient } from "../client/client.ts";
 import { download } from "../results/download.ts";
 import { ResultDirectory } from "../results/result-directory.ts";
+import { withRetries } from "../results/resuming-download.ts";
 import { isNarrowed, type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, IpfsFlags, S3Flags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
-import { printError, remark, sentence } from "../terminal/print.ts";
+import { printError, printWarnings, remark, sentence } from "../terminal/print.ts";
 import { Progress } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
 
 const RESULTS_AT_ONCE = 4;
 const FAILURES_SHOWN_MAX = 10;
-const TRIES_MAX = 4;
-const BACKOFF = { firstMs: 1000, maxMs: 8000 };
 const LINKS_FRESH_MS = 600_000;
 
 /**
@@ -56,20 +52,15 @@ export async function getResults(
   const withFreshLink = linkRenewer(list, results);
   const progress = new Progress(results.length);
   const failures: DunlinError[] = [];
+  const changes = new TreeChanges();
   let savedEarlier = 0;
   await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
     const own = byRun ? runName(Job, result) : shareName(Job, result);
     if (target.has(own)) savedEarlier++;
-    const context = { ...flags, client, account, progress, signal };
-    let tries = 0;
-    const shouldRetry = (error: unknown): boolean =>
-      (isTransient(error) || codeOf(error) === "ECONNRESET") && ++tries < TRIES_MAX;
+    const context = { ...flags, client, account, progress, changes, signal };
     try {
-      await retry(
-        { clock: systemClock, random: systemRandom },
-        { backoff: BACKOFF, signal, shouldRetry },
-        () =>
-          target.save(own, async (path) => download(await withFreshLink(result), path, context)),
+      await withRetries(signal, () =>
+        target.save(own, async (path) => download(await withFreshLink(result), path, context)),
       );
       if (result.Undownloaded) {
         await target.sync(own);
@@ -95,6 +86,7 @@ export async function getResults(
   if (failures.length === 0 || failures.length === results.length) await target.release();
 
   for (const failure of failures.slice(0, FAILURES_SHOWN_MAX)) printError(failure);
+  printWarnings([changes.describe(directory) ?? []].flat());
   const saved = results.length - failures.length;
   if (saved > 0)
     answer(

@@ -1,21 +1,24 @@
 import { stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/data-url.ts";
-import { invalid } from "../../core/model/errors.ts";
+import { DunlinError, invalid } from "../../core/model/errors.ts";
 import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
+import { TreeChanges } from "../../core/model/tree-changes.ts";
 import {
   checkUploadSize,
   READY_MADE_MODULES,
   READY_MADE_PREFIX,
 } from "../../core/model/uploads.ts";
 import { intendedWord, plural } from "../../core/model/wording.ts";
-import { packArchive, treeEntries } from "../../core/platform/archive.ts";
+import { packArchive } from "../../core/platform/archive.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";
 import { readJobFile } from "../input/job-file.ts";
-import { readUserFile } from "../input/user-files.ts";
+import type { TemplateFlags } from "../input/template-variables.ts";
+import { readUserFile, unreadable } from "../input/user-files.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
-import { remark } from "../terminal/print.ts";
+import { printWarnings, remark } from "../terminal/print.ts";
 import { showUpload } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
 import { attend, type SubmitFlags } from "./follow-job.ts";
@@ -91,9 +94,9 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     );
 }
 
-export async function runJobFile(path: string, flags: SubmitFlags): Promise<void> {
+export async function runJobFile(path: string, flags: SubmitFlags & TemplateFlags): Promise<void> {
   const client = clientFor(flags);
-  const jobs = await readJobFile(path);
+  const jobs = await readJobFile(path, flags);
   for (const [index, { text, uploads }] of jobs.entries()) {
     const reply = await client.submit(text, uploads, { onSent: showUpload });
     await attend(client, reply, { ...flags, isStream: jobs.length > 1 });
@@ -117,14 +120,23 @@ export async function rerunJob(
 async function readUpload(path: string): Promise<{ bytes: Uint8Array; MediaType?: string }> {
   if (!(await stat(path).catch(() => undefined))?.isDirectory())
     return { bytes: await readUserFile(path) };
-  const warn = (left: string): void =>
-    remark(`Warning: left out ${left}, which is not a file or a directory.`);
+  const changes = new TreeChanges();
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of packArchive(treeEntries(path, "", warn))) {
-    chunks.push(chunk as Buffer);
-    size += (chunk as Buffer).length;
-    checkUploadSize(path, size);
+  try {
+    for await (const chunk of packArchive(
+      treeEntries(path, "", { changes, seenAs: resolve(path) }),
+    )) {
+      chunks.push(chunk as Buffer);
+      size += (chunk as Buffer).length;
+      checkUploadSize(path, size);
+    }
+  } catch (error) {
+    if (error instanceof DunlinError) throw error;
+    const { path: file = path } = error as { path?: string };
+    throw unreadable(file, error, "Make it readable, or move it out of the directory.");
   }
+  const warning = changes.describe(path);
+  if (warning) printWarnings([warning]);
   return { bytes: Buffer.concat(chunks), MediaType: ARCHIVE_MEDIA_TYPE };
 }

@@ -9,9 +9,10 @@ import {
   type UrlParams,
 } from "../../core/model/storage.ts";
 import type { Spec } from "../../core/model/task.ts";
-import { unpackArchive } from "../../core/platform/archive.ts";
+import type { TreeChanges } from "../../core/model/tree-changes.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
-import { type Reply, USUAL_STALL_MS } from "../../core/remote/http.ts";
+import { unpackArchive } from "../../core/platform/unpack-archive.ts";
+import { USUAL_STALL_MS } from "../../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../../core/remote/ipfs/access.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
@@ -23,13 +24,17 @@ import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
 import { BucketSigner, presignedBy } from "../../core/remote/s3/signer.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { Progress } from "../terminal/progress.ts";
+import { type Download, resuming, withRetries } from "./resuming-download.ts";
 
 export interface DownloadContext extends IpfsSettings {
   client: DunlinClient;
   account: S3Account;
   progress: Progress;
+  changes: TreeChanges;
   signal: AbortSignal;
 }
+
+type Body = Pick<Download, "headers" | "body">;
 
 type Downloader<Params> = (
   params: Params,
@@ -42,16 +47,12 @@ const http = new PatientHttp({
   outbound: new Outbound(proxySettingsIn(process.env)),
 });
 
-const fromOrchestrator: Downloader<UrlParams> = async (
-  { URL },
-  directory,
-  { client, progress },
-) => {
-  const response = await client.download(URL, { confirms: true });
-  await unpackArchive(
-    progress.count(response, Number(response.headers["content-length"])),
-    directory,
-  );
+const fromOrchestrator: Downloader<UrlParams> = async ({ URL }, directory, context) => {
+  const reply = await resuming(async (headers) => {
+    const response = await context.client.download(URL, { confirms: true, ...headers });
+    return { headers: response.headers, body: response, discard: () => response.destroy() };
+  }, context.signal);
+  await unpackArchive(checked(reply, {}, context), directory, context);
 };
 
 const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
@@ -61,21 +62,23 @@ const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
 ) => {
   // A token's holder gets a link to the orchestrator, so that the link ends with the token.
   const isLink = new URL(PreSignedURL).searchParams.has("token_id");
-  const url = isLink ? await context.client.redirectOf(PreSignedURL) : PreSignedURL;
-  const signer = { ...presignedBy(async () => url), bucket: SourceSpec?.Bucket };
+  const sign = async (): Promise<string> =>
+    isLink ? context.client.redirectOf(PreSignedURL) : PreSignedURL;
+  const bucket = new S3Bucket(http, { ...presignedBy(sign), bucket: SourceSpec?.Bucket });
   const request = { method: "GET", key: SourceSpec?.Key ?? "", signal: context.signal } as const;
-  const reply = await new S3Bucket(http, signer).send(request);
-  await unpackArchive(checked(reply, SourceSpec, context), directory);
+  const reply = await resuming((headers) => bucket.send({ ...request, headers }), context.signal);
+  await unpackArchive(checked(reply, SourceSpec, context), directory, context);
 };
 
 const fromS3: Downloader<S3SourceParams> = async (params, directory, context) => {
   const { account, progress, signal } = context;
   const bucket = new S3Bucket(http, new BucketSigner(account, params));
-  const get = (key: string): Promise<Reply> =>
-    bucket.send({ method: "GET", key, query: { versionId: params.VersionID }, signal });
+  const query = { versionId: params.VersionID };
+  const get = (key: string): Promise<Body> =>
+    resuming((headers) => bucket.send({ method: "GET", key, query, headers, signal }), signal);
   const prefix = prefixOf(params.Key);
   if (prefix === undefined)
-    return unpackArchive(checked(await get(params.Key), params, context), directory);
+    return unpackArchive(checked(await get(params.Key), params, context), directory, context);
 
   const { objects, isBare } = await listAll(prefix, (token) => bucket.list(prefix, token, signal));
   if (isBare)
@@ -87,22 +90,31 @@ const fromS3: Downloader<S3SourceParams> = async (params, directory, context) =>
     if (key.endsWith("/")) await tree.addDirectory(name);
     else
       await tree.addFile(name, async (path) =>
-        writeFile(path, progress.count((await get(key)).body)),
+        writeFile(path, progress.count((await withRetries(signal, () => get(key))).body), {
+          flag: "wx",
+        }),
       );
   }
 };
 
 const fromIpfs: Downloader<IpfsParams> = async ({ CID }, directory, context) => {
   const { progress, signal } = context;
-  const reader = new UnixFsReader(new IpfsAccess(http, http, context).blockSource(), signal);
+  const reader = new UnixFsReader(
+    new IpfsAccess(http, http, context).blockSource(),
+    signal,
+    (attempt) => withRetries(signal, attempt),
+  );
   const root = await reader.resolve(CID);
   progress.expect(root.size);
-  const tree = new TreeWriter(directory);
+  const tree = new TreeWriter(directory, context);
   for await (const { entry, node } of reader.walk(root)) {
-    if (entry.size === undefined) await tree.addDirectory(entry.path);
-    else
-      await tree.addFile(entry.path, (path) => writeFile(path, progress.count(reader.read(node))));
+    const write = (path: string, mode: number): Promise<void> =>
+      writeFile(path, progress.count(reader.read(node)), { mode, flag: "wx" });
+    if (entry.linkTarget) await tree.addLink(entry.path, entry.linkTarget);
+    else if (entry.size === undefined) await tree.addDirectory(entry.path);
+    else await tree.addFile(entry.path, write, { mode: entry.isExecutable ? 0o777 : undefined });
   }
+  await tree.finish();
 };
 
 const DOWNLOADERS: Record<string, Downloader<never>> = {
@@ -127,13 +139,13 @@ export function download(
 
 /** Another job may since have published under the same key. */
 async function* checked(
-  { body, headers }: Reply,
+  { body, headers }: Body,
   { Key, ChecksumSHA256 }: Partial<S3SourceParams> = {},
   { progress }: DownloadContext,
 ): AsyncGenerator<Uint8Array> {
   const hash = createHash("sha256");
   for await (const chunk of progress.count(body, Number(headers["content-length"]))) {
-    hash.update(chunk);
+    if (ChecksumSHA256) hash.update(chunk);
     yield chunk;
   }
   if (ChecksumSHA256 === undefined || hash.digest("base64") === ChecksumSHA256) return;

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import { treeEntries } from "../../core/platform/archive.ts";
 import { syncPath, unlessMissing } from "../../core/platform/files.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
 
 /** Is there until every result is, and names the job, so that a second try can go on. */
 const MARKER = ".dunlin-incomplete";
@@ -74,7 +74,8 @@ export class ResultDirectory {
   /** Makes a saved result outlast a power cut. */
   async sync(name: string): Promise<void> {
     const target = join(this.#path, name);
-    for await (const entry of treeEntries(target, "")) await syncPath(join(target, entry.name));
+    for await (const { path, linkTarget } of treeEntries(target, ""))
+      if (!linkTarget) await syncPath(path);
     for (const path of new Set([target, dirname(target), this.#path])) await syncPath(path);
   }
 

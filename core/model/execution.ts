@@ -1,4 +1,5 @@
 import type { Failure } from "./failure.ts";
+import type { UsedImage } from "./image.ts";
 import type { EgressReceipt, Endpoint } from "./network.ts";
 import type { Reservation } from "./resources.ts";
 import type { Spec } from "./task.ts";
@@ -72,7 +73,7 @@ export interface Outcome {
   receipt?: EgressReceipt;
   failure?: Failure;
   published?: Spec<Record<string, string>>;
-  /** Which files `DeleteOncePublished` left on the node and why, if someone has to act on that. */
+  /** Which files were left out or renamed, or left on the node by `DeleteOncePublished`, and why. */
   filesLeft?: string;
 }
 
@@ -111,6 +112,8 @@ export interface Execution extends Outcome {
   message: string;
   refusal?: Refusal;
   endpoints?: Endpoint[];
+  /** The image that its container runs. */
+  image?: UsedImage;
   /** What its bid said that the node would have to fetch. Absent if the node could not tell. */
   fetchBytes?: number;
   /** Someone has approved this job on this node, so a bid need not be held again. */

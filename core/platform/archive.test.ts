@@ -7,7 +7,9 @@ import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { filesIn } from "../../test/support/api.ts";
 import { scratch } from "../../test/support/environment.ts";
-import { packArchive, treeEntries, unpackArchive } from "./archive.ts";
+import { packArchive } from "./archive.ts";
+import { treeEntries } from "./tree-entries.ts";
+import { unpackArchive } from "./unpack-archive.ts";
 
 const FILES = { empty: "", [`deep/${"ø".repeat(100)}`]: "long name", large: "x".repeat(300_000) };
 

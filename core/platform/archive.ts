@@ -1,25 +1,10 @@
-import { createReadStream } from "node:fs";
-import { mkdir, readdir, stat, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import { type Extract, extract, type Pack, pack } from "tar-stream";
 import type { RunOutput } from "../model/execution.ts";
 import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
-import { ENTRY_COST_BYTES, KiB } from "../model/resources.ts";
-import { TreeWriter } from "./tree-writer.ts";
-
-/** A file, or without content a directory. */
-export interface ArchiveEntry {
-  name: string;
-  content?: { size: number; read(): Chunks; path?: string; mode?: number };
-}
-
-/** Each chunk costs a trip to another thread. */
-const CHUNK_BYTES = 128 * KiB;
-
-export type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
+import { type ArchiveEntry, CHUNK_BYTES, type Entries } from "./tree-entries.ts";
 
 /** The files at the root of every result. */
 export function outputEntries(output: RunOutput, readLog: () => Chunks): ArchiveEntry[] {
@@ -37,29 +22,6 @@ export function outputEntries(output: RunOutput, readLog: () => Chunks): Archive
   ];
 }
 
-/** A directory's tree, each directory before its files. Symbolic links are left out. */
-export async function* treeEntries(
-  directory: string,
-  name: string,
-  onLeftOut?: (path: string) => void,
-): AsyncGenerator<ArchiveEntry> {
-  if (name !== "") yield { name };
-  const children = await readdir(directory, { withFileTypes: true });
-  for (const child of children.sort((a, b) => (a.name < b.name ? -1 : 1))) {
-    const path = join(directory, child.name);
-    const childName = name === "" ? child.name : `${name}/${child.name}`;
-    if (child.isDirectory()) yield* treeEntries(path, childName, onLeftOut);
-    else if (!child.isFile()) onLeftOut?.(path);
-    else {
-      const { size } = await stat(path);
-      yield {
-        name: childName,
-        content: { size, path, read: () => createReadStream(path, { highWaterMark: CHUNK_BYTES }) },
-      };
-    }
-  }
-}
-
 /** Streams a tar.gz. An entry that can't be read fails the stream. */
 export function packArchive(entries: Entries, { compresses = true } = {}): Readable {
   const tar = pack();
@@ -71,15 +33,16 @@ export function packArchive(entries: Entries, { compresses = true } = {}): Reada
 }
 
 async function addEntries(tar: Pack, entries: Entries, downstream: Writable): Promise<void> {
-  // No timestamps, so that equal content gives an equal digest.
-  const mtime = new Date(0);
-  for await (const { name, content } of entries) {
+  // An entry with no time of its own gets none, so that equal content gives an equal digest.
+  for await (const { name, content, linkTarget, mode, mtimeMs = 0 } of entries) {
+    const mtime = new Date(mtimeMs);
     // tar-stream holds back a file's bytes for a slow reader, but not headers.
     if (downstream.writableNeedDrain) await drainOrClose(downstream);
     if (downstream.destroyed) return;
-    if (!content) tar.entry({ name, type: "directory", mtime });
+    if (linkTarget) tar.entry({ name, type: "symlink", linkname: linkTarget, mode, mtime });
+    else if (!content) tar.entry({ name, type: "directory", mode, mtime });
     else {
-      const sink = tar.entry({ name, size: content.size, mode: content.mode, mtime });
+      const sink = tar.entry({ name, size: content.size, mode, mtime });
       await pipeline(Readable.from(content.read()), sink as unknown as NodeJS.WritableStream);
     }
   }
@@ -96,40 +59,20 @@ function drainOrClose(stream: Writable): Promise<void> {
   });
 }
 
-type Entry = Extract extends AsyncIterable<infer Each> ? Each : never;
+export type TarEntry = Extract extends AsyncIterable<infer Each> ? Each : never;
 
-export interface UnpackOptions {
-  /** Told what each file and directory will cost on disk, before it is made. It may throw. */
-  charge?(bytes: number): void;
-  signal?: AbortSignal;
-}
-
-/** Unpacks the files and directories of a tar.gz into an empty directory. Links are left out. */
-export async function unpackArchive(
+/**
+ * The entries of a tar.gz. Each must be read, or skipped with `resume`, before the next one comes.
+ * A name has one character for each byte, unless it comes from a pax header.
+ */
+export async function* readArchive(
   archive: Chunks,
-  directory: string,
-  { charge, signal }: UnpackOptions = {},
-): Promise<void> {
-  await mkdir(directory, { recursive: true });
-  const tree = new TreeWriter(directory, charge);
-
-  for await (const entry of readArchive(archive, signal)) {
-    const { name, type, size } = entry.header;
-    if (type === "file" || type === "contiguous-file") {
-      charge?.(Math.max(size, ENTRY_COST_BYTES));
-      await tree.addFile(name, (path) => writeFile(path, entry as AsyncIterable<Uint8Array>));
-    } else {
-      if (type === "directory") await tree.addDirectory(name);
-      else charge?.(size);
-      entry.resume();
-    }
-  }
-}
-
-/** The entries of a tar.gz. Each must be read, or skipped with `resume`, before the next one comes. */
-export async function* readArchive(archive: Chunks, signal?: AbortSignal): AsyncGenerator<Entry> {
+  signal?: AbortSignal,
+): AsyncGenerator<TarEntry> {
+  // tar-stream's types lack its options. It calls the oldest tar format unknown.
+  const options: object = { filenameEncoding: "latin1", allowUnknownFormat: true };
   // Nothing is awaited from here to the loop, or the first entry could pass unseen.
-  const tar = extract();
+  const tar = extract(options);
   const sink = tar as unknown as NodeJS.WritableStream;
   const feeding = pipeline(Readable.from(archive), createGunzip(), sink, { signal });
   // Any error also reaches the loop below, through `tar`.

@@ -37,7 +37,7 @@ export async function makePrivateDirectory(path: string): Promise<void> {
 }
 
 /** Flushes a file, or a directory's list of names, to the disk. */
-export async function syncPath(path: string): Promise<void> {
+export async function syncPath(path: string | Buffer): Promise<void> {
   // Windows can't flush what it has opened for reading, nor open a directory for writing.
   if (process.platform === "win32") return;
   const handle = await open(path, "r");

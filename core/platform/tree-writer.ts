@@ -1,57 +1,129 @@
-import { mkdir } from "node:fs/promises";
+import { chmod, mkdir, symlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf, invalid } from "../model/errors.ts";
 import { ENTRY_COST_BYTES } from "../model/resources.ts";
+import type { TreeChanges } from "../model/tree-changes.ts";
 import { quote } from "../model/wording.ts";
+import { SET_ID_BITS, targetWithinTree } from "./tree-names.ts";
 
 const PATH_LENGTH_MAX = 4096;
 
 const CLASHES: Record<string, string> = {
-  EEXIST: "is there twice, or as both a file and a directory",
+  EEXIST: "is there twice (this file system may ignore case), or as two kinds of file",
   EISDIR: "is there as both a file and a directory",
   ENOTDIR: "lies below a name that is a file",
   ENAMETOOLONG: "is too long for a file",
 };
 
+/** What FAT, some network file systems and Windows without the privilege answer to a new link. */
+const LINK_REFUSALS = ["EPERM", "ENOTSUP", "EOPNOTSUPP", "ENOSYS"];
+
+export interface TreeOptions {
+  /** Told what each directory and link will cost on disk, before it is made. It may throw. */
+  charge?(bytes: number): void;
+  changes?: TreeChanges;
+  /** A container may run as any user, so all may read the tree, whatever this process's umask. */
+  isForAnyUser?: boolean;
+}
+
+export interface Attributes {
+  mode?: number;
+  mtimeMs?: number;
+}
+
 /**
  * Places files under names that come from outside: an archive's entries, objects' keys, a DAG's
- * links. It makes no links, so in a directory that starts empty no name can lead out of it.
+ * links. Symbolic links are made last, so in a directory that starts empty no name can lead out of it.
  */
 export class TreeWriter {
   readonly #root: string;
-  readonly #charge: ((bytes: number) => void) | undefined;
+  readonly #options: TreeOptions;
   readonly #made = new Map<string, Promise<void>>();
+  readonly #links = new Map<string, { name: string; target: string }>();
+  readonly #directoryTimes = new Map<string, number>();
 
-  /** `charge` is told what each directory will cost on disk, before it is made. It may throw. */
-  constructor(root: string, charge?: (bytes: number) => void) {
+  constructor(root: string, options: TreeOptions = {}) {
     this.#root = root;
-    this.#charge = charge;
+    this.#options = options;
   }
 
-  async addDirectory(name: string): Promise<void> {
-    await explaining(name, this.#make(partsOf(name)));
+  /** @throws if the name would lead out of the tree. */
+  pathOf(name: string): string {
+    return join(this.#root, ...partsOf(name));
   }
 
-  /** Has `write` make the file, once its directory is there. */
-  async addFile(name: string, write: (path: string) => Promise<void>): Promise<void> {
-    const parts = partsOf(name);
-    const writing = this.#make(parts.slice(0, -1)).then(() => write(join(this.#root, ...parts)));
-    await explaining(name, writing);
+  async addDirectory(name: string, { mode, mtimeMs }: Attributes = {}): Promise<void> {
+    await explaining(name, this.#make(partsOf(name), mode));
+    if (mtimeMs) this.#directoryTimes.set(this.pathOf(name), mtimeMs);
   }
 
-  async #make(parts: string[]): Promise<void> {
+  /** Has `write` make the file with that mode, once its directory is there. */
+  async addFile(
+    name: string,
+    write: (path: string, mode: number) => Promise<void>,
+    { mode, mtimeMs }: Attributes = {},
+  ): Promise<void> {
+    const { changes, isForAnyUser } = this.#options;
+    const path = this.pathOf(name);
+    // Its owner must be able to read a file, to sync or pack it.
+    const wanted = ((mode ?? 0o666) & 0o777) | 0o400;
+    await explaining(
+      name,
+      this.#make(partsOf(name).slice(0, -1)).then(() => write(path, wanted)),
+    );
+    this.#links.delete(path);
+    if ((mode ?? 0) & SET_ID_BITS) changes?.note("setId", name);
+    if (isForAnyUser && mode !== undefined)
+      await chmod(path, wanted | (wanted & 0o111 ? 0o555 : 0o444));
+    if (mtimeMs) await setTime(path, mtimeMs);
+  }
+
+  /** The link is made by `finish`, unless it leads outside the tree. */
+  async addLink(name: string, target: string): Promise<void> {
+    const parents = partsOf(name).slice(0, -1);
+    const within = targetWithinTree(target, parents.length);
+    if (within === undefined) return this.#options.changes?.note("outsideLink", name);
+    this.#options.charge?.(ENTRY_COST_BYTES);
+    await explaining(name, this.#make(parents));
+    this.#links.set(this.pathOf(name), { name, target: within });
+  }
+
+  /** The target of a link that has been added. */
+  targetOf(name: string): string | undefined {
+    return this.#links.get(this.pathOf(name))?.target;
+  }
+
+  /** Makes the links, and then sets the times of directories, which each new name in them changes. */
+  async finish(): Promise<void> {
+    for (const [path, { name, target }] of this.#links) {
+      await explaining(name, symlink(target, path)).catch((error: unknown) => {
+        if (!LINK_REFUSALS.includes(codeOf(error) ?? "")) throw error;
+        this.#options.changes?.note("refusedLink", name);
+      });
+    }
+    for (const [path, mtimeMs] of this.#directoryTimes) await setTime(path, mtimeMs);
+  }
+
+  async #make(parts: string[], mode = 0o777): Promise<void> {
     if (parts.length === 0) return;
+    const { charge, isForAnyUser } = this.#options;
     const path = join(this.#root, ...parts);
     const making =
       this.#made.get(path) ??
       this.#make(parts.slice(0, -1)).then(async () => {
-        this.#charge?.(ENTRY_COST_BYTES);
-        // Where case is ignored, another spelling may have made it.
-        await mkdir(path, { recursive: true });
+        charge?.(ENTRY_COST_BYTES);
+        // Its owner must be able to fill it and remove it. Where case is ignored, it may be there already.
+        await mkdir(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
+        if (isForAnyUser) await chmod(path, 0o755);
       });
     this.#made.set(path, making);
     await making;
   }
+}
+
+/** Some file systems keep no times, or not that one, and the content is good without. */
+async function setTime(path: string, mtimeMs: number): Promise<void> {
+  await utimes(path, new Date(), new Date(mtimeMs)).catch(() => {});
 }
 
 function partsOf(name: string): string[] {

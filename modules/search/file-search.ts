@@ -1,4 +1,5 @@
 import { afterLastNewline, countNewlines, nextNewline, utf8 } from "../shared/bytes";
+import { startOfText } from "../shared/encodings";
 import { File } from "../shared/file";
 import { print, printBytes, printRange } from "../shared/output";
 import { LineBlocks } from "./line-blocks";
@@ -39,7 +40,9 @@ export class FileSearch {
 
   run(): void {
     const path = this.file.path;
-    const blocks = new LineBlocks(this.file);
+    const start = startOfText(this.file);
+    if (start < 0) return;
+    const blocks = new LineBlocks(this.file, start);
     while (!this.hasEnough() && blocks.next()) {
       const longLine = blocks.longLine;
       if (longLine) this.searchLongLine(longLine);

@@ -12,11 +12,12 @@ export class LineBlocks {
   /** Takes the place of a block if the next line does not fit. It must be searched before `next`. */
   longLine: LongLine | null = null;
   private file: File;
-  private offset: i64 = 0;
+  private offset: i64;
   private filledUpTo: usize = buffer;
 
-  constructor(file: File) {
+  constructor(file: File, offset: i64) {
     this.file = file;
+    this.offset = offset;
   }
 
   next(): bool {

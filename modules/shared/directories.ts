@@ -2,7 +2,9 @@ import {
   dirent,
   fd_readdir,
   filetype,
+  fstflags,
   path_create_directory,
+  path_filestat_set_times,
 } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
 import { File } from "./file";
 import { parentOf } from "./paths";
@@ -15,10 +17,10 @@ const listing = heap.alloc(LISTING_BYTES);
 
 export class Child {
   name: string = "";
-  isDirectory: bool = false;
+  type: filetype = filetype.UNKNOWN;
 }
 
-/** Files and directories, sorted by name. Links, devices, pipes and sockets are left out. */
+/** Sorted by name. */
 export function childrenOf(directory: File): Child[] {
   const children: Child[] = [];
   const used = memory.data(4);
@@ -33,18 +35,14 @@ export function childrenOf(directory: File): Child[] {
       if (at > end) break;
       cookie = entry.next;
       const name = String.UTF8.decodeUnsafe(nameAt, entry.namlen);
-      if (isWanted(name, entry.type))
-        children.push({ name, isDirectory: entry.type === filetype.DIRECTORY });
+      // A name that is not UTF-8 has no type. It counts as a file, so that the failure to open it is reported.
+      const isUnreadable = entry.type === filetype.UNKNOWN && name.includes("\ufffd");
+      if (name !== "." && name !== "..")
+        children.push({ name, type: isUnreadable ? filetype.REGULAR_FILE : entry.type });
     }
     if (end < listing + LISTING_BYTES) break;
   }
   return children.sort((a: Child, b: Child): i32 => i32(a.name > b.name) - i32(a.name < b.name));
-}
-
-function isWanted(name: string, type: filetype): bool {
-  if (type === filetype.DIRECTORY) return name !== "." && name !== "..";
-  // A name that is not UTF-8 has no type. It stays, so that the failure to open it is reported.
-  return type === filetype.REGULAR_FILE || (type === filetype.UNKNOWN && name.includes("\ufffd"));
 }
 
 /** Makes the missing parents too. */
@@ -54,4 +52,10 @@ export function ensureDirectory(path: string): bool {
   const name = fromRoot(path);
   const code = path_create_directory(ROOT, name.dataStart, name.length);
   return Status.ofPath(path).isDirectory || succeeded(code, path);
+}
+
+/** The directory may not have been made, and some file systems keep no times. */
+export function trySetModified(path: string, timeNs: i64): void {
+  const name = fromRoot(path);
+  path_filestat_set_times(ROOT, 0, name.dataStart, name.length, 0, timeNs, fstflags.SET_MTIM);
 }

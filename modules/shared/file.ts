@@ -1,6 +1,7 @@
 // AssemblyScript has no file API of its own, so this calls WASI directly.
 import {
   errno,
+  fd_advise,
   fd_close,
   fd_filestat_set_times,
   fd_pread,
@@ -16,6 +17,8 @@ import { fromRoot, ROOT, succeeded } from "./wasi";
 
 /** How much to ask of the host at a time. */
 export const CHUNK_BYTES: usize = 262144;
+
+const ADVICE_COPY_MODE: u8 = 128;
 
 const iovec = memory.data(8);
 const result = memory.data(4);
@@ -72,6 +75,11 @@ export class File {
   /** Some file systems keep no times, and the content is good without. */
   trySetModified(timeNs: i64): void {
     fd_filestat_set_times(this.fd, 0, timeNs, fstflags.SET_MTIM);
+  }
+
+  /** WASI has no modes, so this is an extension of Dunlin's. It works only for a file of a result. */
+  tryCopyMode(source: File): void {
+    fd_advise(this.fd, source.fd, 0, ADVICE_COPY_MODE);
   }
 
   close(): void {

@@ -10,10 +10,15 @@ export function reportAs(name: string): void {
   programName = name;
 }
 
-/** The work goes on, but will end as a failure. */
-export function complain(message: string): void {
+/** Tells of something that is no failure. */
+export function warn(message: string): void {
   flush();
   process.stderr.write(`${programName}: ${message}\n`);
+}
+
+/** The work goes on, but will end as a failure. */
+export function complain(message: string): void {
+  warn(message);
   exitCode = TROUBLE;
 }
 

@@ -1,3 +1,4 @@
+import { filetype } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
 import { childrenOf } from "./directories";
 import { File } from "./file";
 import { NameFilter } from "./name-filter";
@@ -22,7 +23,7 @@ export function defaultInput(): string {
 class Place {
   /** The way from the root of the walk. Empty for the root itself. */
   way: string = "";
-  isDirectory: bool = false;
+  type: filetype = filetype.REGULAR_FILE;
 }
 
 /** Opens the files at or under a path, one by one. Only a link at the path itself is followed. */
@@ -38,7 +39,8 @@ export class Walk {
   constructor(root: string, filter: NameFilter) {
     this.root = root;
     this.filter = filter;
-    this.pending.push({ way: "", isDirectory: Status.ofPath(root).isDirectory });
+    const type = Status.ofPath(root).isDirectory ? filetype.DIRECTORY : filetype.REGULAR_FILE;
+    this.pending.push({ way: "", type });
   }
 
   /** The caller closes the file. */
@@ -47,25 +49,37 @@ export class Walk {
       const place = this.pending.pop();
       const isRoot = place.way === "";
       const path = isRoot ? this.root : join(this.root, place.way);
-      const isWanted = place.isDirectory || this.filter.passes(baseName(path));
+      const isDirectory = place.type === filetype.DIRECTORY;
+      const isWanted = isDirectory || this.filter.passes(baseName(path));
+      this.way = place.way;
+      if (!isDirectory && place.type !== filetype.REGULAR_FILE) {
+        if (isWanted) this.visitOther(path, place.type === filetype.SYMBOLIC_LINK);
+        continue;
+      }
       // A root is opened even if unwanted, so that a mistyped path is reported.
       const file = isWanted || isRoot ? File.open(path, isRoot) : null;
       if (!file) continue;
-      this.way = place.way;
-      if (place.isDirectory) this.enter(file);
+      if (isDirectory) this.enter(file);
       else if (isWanted) return file;
       file.close();
     }
     return null;
   }
 
+  /** Called for each directory, before its children. */
+  protected visitDirectory(_directory: File): void {}
+
+  /** Called for each symbolic link, pipe, socket and device. */
+  protected visitOther(_path: string, _isLink: bool): void {}
+
   private enter(directory: File): void {
     const avoided = this.avoided;
     if (avoided !== null && directory.status().isSameAs(avoided)) return;
+    this.visitDirectory(directory);
     const children = childrenOf(directory);
     while (children.length > 0) {
       const child = children.pop();
-      this.pending.push({ way: join(this.way, child.name), isDirectory: child.isDirectory });
+      this.pending.push({ way: join(this.way, child.name), type: child.type });
     }
   }
 }

@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { ArchiveEntry } from "../../core/platform/archive.ts";
 import type { SnapshotStore } from "../../core/platform/store.ts";
 import { sortable } from "../../core/platform/store.ts";
+import type { ArchiveEntry } from "../../core/platform/tree-entries.ts";
 import { KEYS_FILE } from "../access/authority.ts";
 import type { BlobStore } from "../state/blob-store.ts";
 import { FORMAT_VERSION, keys } from "../state/layout.ts";

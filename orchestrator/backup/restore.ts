@@ -4,7 +4,6 @@ import { DunlinError, invalid } from "../../core/model/errors.ts";
 import { isDiskFull } from "../../core/model/failure.ts";
 import type { Chunks } from "../../core/model/frames.ts";
 import type { Node } from "../../core/model/node.ts";
-import { unpackArchive } from "../../core/platform/archive.ts";
 import {
   exists,
   makePrivateDirectory,
@@ -16,6 +15,7 @@ import {
 } from "../../core/platform/files.ts";
 import { openLevelStore, StoreDamaged } from "../../core/platform/level-store.ts";
 import type { Change, Store } from "../../core/platform/store.ts";
+import { unpackArchive } from "../../core/platform/unpack-archive.ts";
 import { KEYS_FILE } from "../access/authority.ts";
 import type { AuditEntry } from "../state/audit.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";

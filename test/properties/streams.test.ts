@@ -12,7 +12,9 @@ import {
   STDERR,
   STDOUT,
 } from "../../core/model/frames.ts";
-import { packArchive, treeEntries, unpackArchive } from "../../core/platform/archive.ts";
+import { packArchive } from "../../core/platform/archive.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
+import { unpackArchive } from "../../core/platform/unpack-archive.ts";
 import { LinePrefixer } from "../../orchestrator/api/log-lines.ts";
 import { scratch } from "../support/environment.ts";
 import {

@@ -28,13 +28,14 @@ const RELAY = `import("node:net").then(({ connect, createServer }) => {
   server.listen(${new URL(PROXY_URL).port}, "127.0.0.1", () => console.log("ready"));
 });`;
 
-/** By names as bytes, since a container's need not be UTF-8. No link is followed. */
+/** By names as bytes, since a container's need not be UTF-8. Deno finds no such name. No link is followed. */
 const HAND_OVER = `Promise.all([import("node:fs"), import("node:buffer")]).then(([fs, { Buffer }]) => {
   const paths = fs.readdirSync("/results").map((name) => Buffer.from("/results/" + name));
   for (const path of paths) {
-    const found = fs.lstatSync(path);
+    const found = fs.lstatSync(path, { throwIfNoEntry: false });
+    if (!found) continue;
     fs.lchownSync(path, Number(process.env.TO_UID), Number(process.env.TO_GID));
-    if (!found.isSymbolicLink()) fs.chmodSync(path, found.isDirectory() ? 0o700 : 0o600);
+    if (!found.isSymbolicLink()) fs.chmodSync(path, (found.mode & 0o777) | (found.isDirectory() ? 0o700 : 0o400));
     for (const name of found.isDirectory() ? fs.readdirSync(path, "buffer") : [])
       paths.push(Buffer.concat([path, Buffer.from("/"), name]));
   }

@@ -3,7 +3,7 @@ import type { CID } from "multiformats/cid";
 import { RunError } from "../../model/failure.ts";
 import type { Chunks } from "../../model/frames.ts";
 import { KiB } from "../../model/resources.ts";
-import type { Entries } from "../../platform/archive.ts";
+import type { ArchiveEntry, Entries } from "../../platform/tree-entries.ts";
 import { type Http, type Reply, type Request, readBytes } from "../http.ts";
 import { brokenTransfer, refusalFor } from "../refusals.ts";
 import { BLOCK_BYTES_MAX, type BlockSource, missingCid } from "./blocks.ts";
@@ -56,7 +56,13 @@ export class Kubo implements BlockSource {
     watched: (form: Chunks) => Chunks,
   ): Promise<string> {
     const boundary = randomUUID();
-    const query = { "wrap-with-directory": "true", "cid-version": "1", pin: "true" };
+    const query = {
+      "wrap-with-directory": "true",
+      "cid-version": "1",
+      pin: "true",
+      // Kubo then stores files in another layout, so a tree with no executable keeps its usual CID.
+      ...((await hasExecutable(entries())) && { "preserve-mode": "true" }),
+    };
     const reply = await this.#call("add", query, {
       headers: { "content-type": `multipart/form-data; boundary=${boundary}` },
       body: { read: () => watched(formOf(entries(), boundary)) },
@@ -112,15 +118,27 @@ function explainSilence(error: unknown, cid: string): unknown {
   return new RunError("TransferStalled", `${error.message}, waiting for the CID ${cid}`, hint);
 }
 
+function isExecutable({ content, mode = 0 }: ArchiveEntry): boolean {
+  return content !== undefined && (mode & 0o111) !== 0;
+}
+
+async function hasExecutable(entries: Entries): Promise<boolean> {
+  for await (const entry of entries) if (isExecutable(entry)) return true;
+  return false;
+}
+
 async function* formOf(entries: Entries, boundary: string): AsyncGenerator<Uint8Array> {
-  for await (const { name, content } of entries) {
+  for await (const entry of entries) {
+    const { name, content, linkTarget } = entry;
+    const field = isExecutable(entry) ? "file?mode=0755" : "file";
+    const type = content ? "octet-stream" : linkTarget ? "symlink" : "x-directory";
     const head = [
       `--${boundary}`,
-      `Content-Disposition: form-data; name="file"; filename="${encodeURIComponent(name)}"`,
-      `Content-Type: application/${content ? "octet-stream" : "x-directory"}`,
+      `Content-Disposition: form-data; name="${field}"; filename="${encodeURIComponent(name)}"`,
+      `Content-Type: application/${type}`,
     ];
     yield Buffer.from(`${head.join("\r\n")}\r\n\r\n`);
-    yield* content?.read() ?? [];
+    yield* content?.read() ?? [Buffer.from(linkTarget ?? "")];
     yield Buffer.from("\r\n");
   }
   yield Buffer.from(`--${boundary}--\r\n`);

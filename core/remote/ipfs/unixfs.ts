@@ -5,6 +5,7 @@ import { UnixFS } from "ipfs-unixfs";
 import { CID } from "multiformats/cid";
 import { RunError } from "../../model/failure.ts";
 import { quote } from "../../model/wording.ts";
+import { pathAsText } from "../../platform/tree-names.ts";
 import { type BlockSource, verifiedBlock } from "./blocks.ts";
 
 const CODECS = { raw: 0x55, dagPb: 0x70 };
@@ -14,17 +15,20 @@ const BLOCKS_AHEAD = 4;
 const FANOUTS = [8, 16, 32, 64, 128, 256, 512, 1024];
 const NAME_HASH_BITS = 64;
 
-/** A file or, without a size, a directory. The root's path is empty. */
+/** A file if it has a size, a symbolic link if it has a target, or a directory. The root's path is empty. */
 export interface TreeEntry {
   path: string;
   cid: string;
   size?: number;
+  linkTarget?: string;
+  isExecutable?: boolean;
 }
 
 /** One decoded block. */
 export interface DagNode {
   cid: CID;
-  kind: "file" | "directory" | "other";
+  kind: "file" | "directory" | "link";
+  isExecutable?: boolean;
   data: Uint8Array;
   links: PBLink[];
   /** For a file: the bytes below each link, and in all. */
@@ -60,19 +64,23 @@ export class UnixFsReader {
       if (!link) throw new RunError("NotFound", `${path} does not exist`, "Check the path.");
       node = await this.#node(link.Hash);
     }
-    if (node.kind !== "other") return node;
+    if (node.kind !== "link") return node;
     throw malformed(node.cid, "is neither a file nor a directory");
   }
 
-  /** The node and all below it, each directory before its files. Symbolic links are left out. */
+  /** The node and all below it, each directory before its files. */
   async *walk(
     node: DagNode,
     names: string[] = [],
   ): AsyncGenerator<{ entry: TreeEntry; node: DagNode }> {
-    if (node.kind === "other") return;
     if (names.length > DEPTH_MAX) throw malformed(node.cid, `lies over ${DEPTH_MAX} levels deep`);
     const size = node.kind === "file" ? node.size : undefined;
-    yield { entry: { path: names.join("/"), cid: node.cid.toString(), size }, node };
+    const linkTarget = node.kind === "link" ? pathAsText(Buffer.from(node.data)) : undefined;
+    const { cid, isExecutable } = node;
+    yield {
+      entry: { path: names.join("/"), cid: cid.toString(), size, linkTarget, isExecutable },
+      node,
+    };
     // Of two entries with one name, the first counts.
     const seen = new Set<string | undefined>();
     const links = (await this.#linksOf(node)).filter(
@@ -183,9 +191,11 @@ function decodeNode(cid: CID, block: Uint8Array): DagNode {
   const isSharded = type === "hamt-sharded-directory";
   if (isFile && linkSizes.length !== links.length) throw new Error("A piece has no size");
   if (isSharded && !FANOUTS.includes(Number(fanout))) throw new Error("No such fanout");
+  if (type === "metadata") throw new Error("It describes another node");
   return {
     cid,
-    kind: isFile ? "file" : unixFs.isDirectory() ? "directory" : "other",
+    kind: isFile ? "file" : unixFs.isDirectory() ? "directory" : "link",
+    isExecutable: isFile && ((unixFs.mode ?? 0) & 0o111) !== 0,
     data,
     links,
     linkSizes,

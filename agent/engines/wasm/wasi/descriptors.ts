@@ -25,6 +25,7 @@ export interface FileDescriptor extends Common {
   kind: "file";
   file: OpenFile;
   isOnWritableVolume: boolean;
+  isResult?: boolean;
 }
 
 export interface DirectoryDescriptor extends Common {

@@ -1,3 +1,4 @@
+import { fchmodSync, fstatSync } from "node:fs";
 import { FD_FLAG, offsetFrom, RIGHT, rightsFrom, WasiError } from "./abi.ts";
 import type { Calls, Guest } from "./call.ts";
 import type { DirectoryDescriptor } from "./descriptors.ts";
@@ -6,6 +7,11 @@ import { placeOf } from "./file-system.ts";
 import { writeFilestat } from "./filestat.ts";
 
 const LAST_ADVICE = 5;
+/**
+ * Dunlin's own advice, for the `copy` module, since WASI has no modes. It gives a file of a result the mode
+ * of the descriptor that stands in place of the offset. An import of its own would not link on older agents.
+ */
+const ADVICE_COPY_MODE = 128;
 const DIRENT_BYTES = 24;
 
 function preopenName({ descriptors }: Guest, fd: number): Uint8Array {
@@ -71,16 +77,12 @@ export const fdCalls: Calls = {
   fd_tell({ descriptors }, memory, fd: number, resultAt: number) {
     memory.setU64(resultAt, descriptors.file(fd, RIGHT.tell).file.position);
   },
-  fd_advise(
-    { descriptors },
-    _memory,
-    fd: number,
-    _offset: bigint,
-    _length: bigint,
-    advice: number,
-  ) {
-    descriptors.file(fd, RIGHT.advise);
-    if (advice > LAST_ADVICE) throw new WasiError("EINVAL");
+  fd_advise({ descriptors }, _memory, fd: number, offset: bigint, _length: bigint, advice: number) {
+    const { file, isResult } = descriptors.file(fd, RIGHT.advise);
+    if (advice === ADVICE_COPY_MODE && isResult) {
+      const { mode } = fstatSync(descriptors.file(Number(offset), 0).file.fd);
+      fchmodSync(file.fd, (mode & 0o777) | 0o400);
+    } else if (advice > LAST_ADVICE) throw new WasiError("EINVAL");
   },
   fd_allocate(guest, _memory, fd: number, offset: bigint, length: bigint) {
     const { file } = openFor(guest, fd, RIGHT.allocate, RIGHT.write);

@@ -13,6 +13,7 @@ const DEPTH_MAX = 256;
 export interface Volume {
   rootPath: string;
   writable: boolean;
+  isResult?: boolean;
 }
 
 /** A name in the guest's tree that is a mount, or that leads to one. */
@@ -115,7 +116,7 @@ export class FileSystem {
     for (const anchor of this.#anchors.splice(0)) anchor.close();
   }
 
-  #openVolume({ guestPath, hostPath, writable }: Mount): Volume {
+  #openVolume({ guestPath, hostPath, writable, isResult }: Mount): Volume {
     const isDirectory = lstatSync(hostPath).isDirectory();
     if (guestPath === "/" && !isDirectory) {
       throw new RunError(
@@ -126,7 +127,7 @@ export class FileSystem {
     }
     const anchor = HostDirectory.openReal(isDirectory ? hostPath : dirname(hostPath));
     this.#anchors.push(anchor);
-    return { rootPath: anchor.at(isDirectory ? "." : basename(hostPath)), writable };
+    return { rootPath: anchor.at(isDirectory ? "." : basename(hostPath)), writable, isResult };
   }
 
   #walk(start: Directory, entered: Directory[], path: string, followLast: boolean): Place {

@@ -1,3 +1,4 @@
+import { fchmodSync } from "node:fs";
 import { codeOf } from "../../../../core/model/errors.ts";
 import { DIRECTORY_RIGHTS, FD_FLAG, FILE_RIGHTS, FILETYPE, OPEN, RIGHT, WasiError } from "./abi.ts";
 import type { Guest } from "./call.ts";
@@ -69,6 +70,9 @@ function lookAndOpen(
   const [reads, appends] = [(base & RIGHT.read) !== 0, (flags & FD_FLAG.append) !== 0];
   const file = new OpenFile(hostPath, { reads, writes, creates, appends }, quota);
   if (truncates && !creates) file.resize(0);
+  const isResult = place.volume?.isResult;
+  // WASI has no modes, and the agent's umask is no reason to publish a result as private.
+  if (creates && isResult) fchmodSync(file.fd, 0o644);
   return {
     kind: "file",
     file,
@@ -76,5 +80,6 @@ function lookAndOpen(
     rights: { base: base & FILE_RIGHTS, inheriting: 0 },
     dropped,
     isOnWritableVolume: place.volume?.writable ?? false,
+    isResult,
   };
 }

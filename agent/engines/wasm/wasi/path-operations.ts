@@ -1,5 +1,6 @@
 import {
   type BigIntStats,
+  chmodSync,
   linkSync,
   lstatSync,
   lutimesSync,
@@ -107,7 +108,10 @@ export function setPathTimes(guest: Guest, at: PathAt, change: TimeChange): void
 
 export function createDirectory(guest: Guest, at: PathAt): void {
   resolve(guest, { ...at, right: RIGHT.createDirectory }, (place) =>
-    create(guest, { ...place, mustBeDirectory: false }, (hostPath) => mkdirSync(hostPath)),
+    create(guest, { ...place, mustBeDirectory: false }, (hostPath) => {
+      mkdirSync(hostPath);
+      if (place.volume?.isResult) chmodSync(hostPath, 0o755);
+    }),
   );
 }
 

@@ -1,0 +1,129 @@
+import { isUtf8 } from "node:buffer";
+import type { Stats } from "node:fs";
+import { lstat, open, readdir, readlink } from "node:fs/promises";
+import { posix } from "node:path";
+import { codeOf } from "../model/errors.ts";
+import type { Chunks } from "../model/frames.ts";
+import { KiB } from "../model/resources.ts";
+import type { TreeChanges } from "../model/tree-changes.ts";
+import { childPath, pathAsText, SET_ID_BITS, targetWithinTree } from "./tree-names.ts";
+
+/** Each chunk costs a trip to another thread. */
+export const CHUNK_BYTES = 128 * KiB;
+
+/** Linux allows a path 4,096 bytes, and the directory that the tree is unpacked in takes some. */
+const NAME_BYTES_MAX = 3500;
+
+/** A file if it has content, a symbolic link if it has a target, and otherwise a directory. */
+export interface ArchiveEntry {
+  name: string;
+  content?: { size: number; read(): Chunks };
+  linkTarget?: string;
+  mode?: number;
+  mtimeMs?: number;
+  /** Where it is on this machine. These are bytes if the name there is not UTF-8. */
+  path?: string | Buffer;
+}
+
+export type TreeEntry = ArchiveEntry & { path: string | Buffer };
+
+export type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
+
+export interface WalkOptions {
+  changes?: TreeChanges;
+  /** The directory's path for whoever made its links. An absolute link below that becomes relative. */
+  seenAs?: string;
+}
+
+interface Child {
+  /** The names that lead to it from the root. */
+  names: string[];
+  path: string | Buffer;
+  isEncoded: boolean;
+}
+
+/** A directory's tree, each directory before its files. Each entry's name starts with `prefix`. */
+export async function* treeEntries(
+  directory: string,
+  prefix: string,
+  { changes, seenAs }: WalkOptions = {},
+): AsyncGenerator<TreeEntry> {
+  if (prefix !== "") yield { name: prefix, path: directory };
+  const pending = await childrenOf(directory, []);
+  for (let child = pending.pop(); child; child = pending.pop()) {
+    const { names, path } = child;
+    const name = [...(prefix === "" ? [] : [prefix]), ...names].join("/");
+    if (Buffer.byteLength(name) > NAME_BYTES_MAX) {
+      changes?.note("tooLong", name);
+      continue;
+    }
+    let stats: Stats;
+    let linkTarget: string | undefined;
+    try {
+      stats = await lstat(path);
+      if (stats.isSymbolicLink()) linkTarget = await targetOf(child, seenAs);
+    } catch (error) {
+      // Deno replaces the bytes that are not UTF-8, and then finds no such file.
+      const isUnreadable = name.includes("\uFFFD") || /not valid UTF-8/.test(String(error));
+      if (!isUnreadable && codeOf(error) !== "ENAMETOOLONG") throw error;
+      changes?.note(isUnreadable ? "unreadableName" : "tooLong", name);
+      continue;
+    }
+    if (stats.isSymbolicLink() ? !linkTarget : !stats.isFile() && !stats.isDirectory()) {
+      changes?.note(stats.isSymbolicLink() ? "outsideLink" : "specialFile", name);
+      continue;
+    }
+    if (child.isEncoded) changes?.note("encodedName", name);
+    const { size, mode, mtimeMs } = stats;
+    const entry = { name, path, linkTarget, mode: mode & 0o777, mtimeMs };
+    if (stats.isFile()) {
+      if (mode & SET_ID_BITS) changes?.note("setId", name);
+      yield { ...entry, content: { size, read: () => readStart(path, size) } };
+    } else yield entry;
+    if (stats.isDirectory()) for (const each of await childrenOf(path, names)) pending.push(each);
+  }
+}
+
+/** The children in reverse order of their names, so that the first can be popped. */
+async function childrenOf(directory: string | Buffer, above: string[]): Promise<Child[]> {
+  const found = (await readdir(directory, "buffer")).map((name) => Buffer.from(name));
+  const taken = new Set(found.filter((bytes) => isUtf8(bytes)).map(String));
+  return found
+    .sort((a, b) => Buffer.compare(b, a))
+    .map((bytes) => {
+      const isEncoded = !isUtf8(bytes);
+      let name = pathAsText(bytes);
+      // Another file may really have the encoded name.
+      while (isEncoded && taken.has(name)) name += "~";
+      taken.add(name);
+      const isText = typeof directory === "string" && !isEncoded;
+      const path = isText ? `${directory}/${name}` : childPath(directory, bytes);
+      return { names: [...above, name], path, isEncoded };
+    });
+}
+
+async function targetOf({ path, names }: Child, seenAs?: string): Promise<string | undefined> {
+  const target = pathAsText(Buffer.from(await readlink(path, "buffer")));
+  const parents = names.slice(0, -1);
+  const isAbsolute = seenAs !== undefined && target.startsWith("/");
+  return targetWithinTree(
+    isAbsolute ? posix.relative(posix.join(seenAs, ...parents), target) || "." : target,
+    parents.length,
+  );
+}
+
+/** A file that has grown since it was measured is read only as far as its entry says. */
+async function* readStart(path: string | Buffer, size: number): AsyncGenerator<Uint8Array> {
+  const file = await open(path);
+  try {
+    for (let done = 0; done < size; ) {
+      const chunk = Buffer.allocUnsafe(Math.min(size - done, CHUNK_BYTES));
+      const { bytesRead } = await file.read(chunk, 0, chunk.length, done);
+      if (bytesRead === 0) throw new Error(`${path} became shorter while it was read`);
+      done += bytesRead;
+      yield chunk.subarray(0, bytesRead);
+    }
+  } finally {
+    await file.close();
+  }
+}
