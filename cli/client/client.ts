@@ -92,9 +92,9 @@ export class DunlinClient {
   submit(
     job: input.JobSource,
     uploads?: input.Uploads,
-    { idempotencyKey = crypto.randomUUID(), onSent }: input.SubmitOptions = {},
+    { idempotencyKey = crypto.randomUUID(), ...options }: input.SubmitOptions = {},
   ): Promise<SubmitReply> {
-    return this.#sendJob("jobs", job, uploads, { idempotencyKey, onSent });
+    return this.#sendJob("jobs", job, uploads, { idempotencyKey, ...options });
   }
 
   /** Submits a job, and waits until it has ended, however it ends. */
@@ -356,10 +356,13 @@ export class DunlinClient {
    * A result that is the only copy of its files counts as downloaded once it has been sent whole. With
    * `confirms`, it counts only at {@link confirmDownload}.
    */
-  download(url: string, { confirms = false } = {}): Promise<IncomingMessage> {
+  download(
+    url: string,
+    { confirms = false, range }: { confirms?: boolean; range?: string } = {},
+  ): Promise<IncomingMessage> {
     const link = this.#resultLink(url);
     if (confirms) link.searchParams.set("confirms", "true");
-    return this.#api.send("GET", link, UNHURRIED);
+    return this.#api.send("GET", link, { ...UNHURRIED, headers: range ? { range } : undefined });
   }
 
   /** Says that the result at that link is saved, so that retention may remove it. */
@@ -502,7 +505,12 @@ export class DunlinClient {
     path: string,
     job: input.JobSource,
     uploads: input.Uploads = new Map(),
-    { idempotencyKey, onSent, graceMs }: input.SubmitOptions & { graceMs?: number } = {},
+    {
+      idempotencyKey,
+      expectedVersion,
+      onSent,
+      graceMs,
+    }: input.SubmitOptions & { graceMs?: number } = {},
   ): Promise<T> {
     const form = new FormData();
     const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
@@ -518,7 +526,7 @@ export class DunlinClient {
     return this.#api.json(
       "POST",
       path,
-      {},
+      { expected_version: expectedVersion?.toString() },
       { headers, body, onSent, graceMs, isRepeatable: idempotencyKey !== undefined },
     );
   }

@@ -92,6 +92,7 @@ export class Jobs {
   revert(job: Job, by?: string): Promise<Submitted> {
     return this.#bringBack(job, by, ({ version }) => ({
       revert: { from: version, to: job.version, reason: "that was asked for", isRequested: true },
+      generation: job.generation ?? job.version,
     }));
   }
 
