@@ -7,7 +7,7 @@ import { nodeParam } from "../lookups.ts";
 import { nodeGlance } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import { LABELS, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
+import { LABELS, NAMESPACE, namespaceFilter, parameter, SEARCH_TERMS } from "../parameters.ts";
 import { executionView } from "../views.ts";
 
 const SEARCH = parameter("search", text(256), "A part of the name, or of a label's value");
@@ -19,16 +19,18 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
   add("GET fleet", {
     id: "getFleet",
     summary: "A short line for every node, in one reply",
-    parameters: [LABELS, SEARCH],
+    parameters: [LABELS, SEARCH, SEARCH_TERMS],
     reply: "FleetReply",
     handle(c) {
       const [labels, sought] = [LABELS.of(c), SEARCH.of(c)?.toLowerCase()];
       const isSought = ({ id, info }: Node): boolean =>
         !sought ||
         [id, ...Object.values(info.labels)].some((each) => each.toLowerCase().includes(sought));
+      const isFound = SEARCH_TERMS.of(c);
       const all = writer.state.nodes();
       const Items = all
         .filter((node) => matchesAll(node.info.labels, labels) && isSought(node))
+        .filter(({ id, info }) => isFound({ name: id, labels: info.labels }))
         .sort((a, b) => (a.id < b.id ? -1 : 1))
         .map((node) => nodeGlance(writer.state, node));
       return { Total: all.length, Items };
