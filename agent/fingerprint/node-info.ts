@@ -1,4 +1,5 @@
 import { statfs } from "node:fs/promises";
+import { CONTAINER_FEATURES } from "../../core/model/container-features.ts";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
 import { MiB } from "../../core/model/resources.ts";
 import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
@@ -50,6 +51,7 @@ export type Offer = Pick<
   | "network"
   | "address"
   | "caveats"
+  | "wasm"
   | "holdsBids"
   | "inputsTag"
 >;
@@ -81,7 +83,7 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
-      features: [HEALTH_REPORTS],
+      features: [HEALTH_REPORTS, ...Object.values(CONTAINER_FEATURES)],
       platform: OWN_PLATFORM,
       labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,

@@ -19,6 +19,8 @@ export interface Failure {
   code: string;
   message: string;
   hint: string;
+  /** With `MissingFeature`: all that the module uses, so that a node which has them can be found. */
+  wasmFeatures?: string[];
 }
 
 const TYPE_OF_CODE = {
@@ -47,6 +49,7 @@ const TYPE_OF_CODE = {
   Interrupted: "RestoreError",
   InputMissing: "ResourcesMissing",
   EngineMissing: "ResourcesMissing",
+  MissingFeature: "ResourcesMissing",
   DeviceLost: "ResourcesMissing",
   PortInUse: "ResourcesMissing",
   NoMatchingNode: "ResourcesMissing",
@@ -100,8 +103,10 @@ export class RunError extends Error {
   }
 
   /** For a failure that was made by {@link failure} in another process. */
-  static from({ code, message, hint }: Failure): RunError {
-    return new RunError(code as FailureCode, message, hint);
+  static from({ code, message, hint, wasmFeatures }: Failure): RunError {
+    const error = new RunError(code as FailureCode, message, hint);
+    if (wasmFeatures) error.failure.wasmFeatures = wasmFeatures;
+    return error;
   }
 }
 

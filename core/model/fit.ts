@@ -18,6 +18,7 @@ import {
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
 import { type Toleration, untolerated } from "./taints.ts";
 import { demandOf, hostAccessOf, isWasm, sourcesOf, type Task } from "./task.ts";
+import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 import { intendedWord, quote } from "./wording.ts";
 
 /** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
@@ -26,6 +27,8 @@ export interface Needs {
   sources: string[];
   /** None, if the job brings what the node would need for it. */
   publishers: string[];
+  /** Those that its modules are known to use. */
+  wasmFeatures: string[];
   subscribes: boolean;
   /** The job's fields that an older agent would ignore. */
   newerFields: ReturnType<typeof newerFieldsOf>;
@@ -45,6 +48,7 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
     engine: task.Engine.Type,
     sources: [...new Set(sourcesOf(task).map(({ Type }) => Type))].sort(),
     publishers: credentialsOf(task.Publisher) ? [] : [task.Publisher.Type],
+    wasmFeatures: wasmFeaturesOf(task),
     subscribes: spec.Trigger !== undefined && "MQTT" in spec.Trigger,
     newerFields: newerFieldsOf(spec, task),
     network: reachOf(task.Network),
@@ -85,6 +89,7 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   if (unmet) return `does not match ${formatConstraint(unmet)}`;
   const lacking =
     lacks("engine", [needs.engine], info.engines) ??
+    whyLacksFeatures(needs.wasmFeatures, info.wasm) ??
     lacks("source", needs.sources, info.sources) ??
     lacks("publisher", needs.publishers, info.publishers);
   if (lacking) return lacking;

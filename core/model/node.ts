@@ -3,6 +3,7 @@ import { addResources, NO_RESOURCES, type Reservation, type Resources } from "./
 import type { Labels } from "./selectors.ts";
 import type { Tally } from "./trigger.ts";
 import type { Settings } from "./upgrade.ts";
+import type { WasmSupport } from "./wasm/features.ts";
 
 export interface Devices {
   board: string;
@@ -29,6 +30,8 @@ export interface NodeInfo {
   executionsMax: number;
   /** The memory of one Wasm runner, which counts against `capacity` beside its task's. Absent if the agent does not count it. */
   runnerBytes?: number;
+  /** Absent if its agent is too old to say, or its runner did not start. */
+  wasm?: WasmSupport;
   /** The additions to the protocol that its agent knows. */
   features?: string[];
   /** It takes no batch or service task that asks for less. */

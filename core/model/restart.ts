@@ -10,6 +10,7 @@ export const RESTART_DELAY_MS_MAX = 300_000;
 const SERVERS_MAY_RELENT = new Set(["NotFound", "AccessDenied", "RequestRefused"]);
 
 export function canNeverWork(failure: Failure | undefined): failure is Failure {
+  if (failure?.code === "MissingFeature") return true;
   return (
     failure !== undefined &&
     blameFor(failure) === "request" &&

@@ -11,6 +11,7 @@ import { matches, preferencesOf } from "../../core/model/selectors.ts";
 import { listSome } from "../../core/model/wording.ts";
 import { NEVER } from "./deadlines.ts";
 import type { Draft, NodeView } from "./draft.ts";
+import { learnedFrom } from "./missing-features.ts";
 import { whyOverQuota } from "./quota.ts";
 import { whyNoRoom } from "./room.ts";
 
@@ -52,9 +53,13 @@ export function surveyNodes(
   views: NodeView[] = draft.nodes(),
   role?: string,
 ): Survey {
-  const pastByNode = groupBy(
-    draft.executionsOf(job.id).filter(({ taskName }) => role === undefined || taskName === role),
-    ({ nodeId }) => nodeId,
+  const executions = draft
+    .executionsOf(job.id)
+    .filter(({ taskName }) => role === undefined || taskName === role);
+  const pastByNode = groupBy(executions, ({ nodeId }) => nodeId);
+  const whyUnable = learnedFrom(
+    executions.filter((each) => isUpToDate(job, each)),
+    needs,
   );
   const full: NodeView[] = [];
   const scored: { view: NodeView; penalties: number[] }[] = [];
@@ -62,10 +67,15 @@ export function surveyNodes(
   for (const view of views) {
     const all = pastByNode.get(view.node.id) ?? [];
     const past = all.filter((each) => isUpToDate(job, each));
-    const obstacle = replicaOn(view, job, all) ?? obstacleOn(draft, view, job, needs, past);
+    const known = replicaOn(view, job, all) ?? obstacleOn(draft, view, job, needs, past);
+    const reason = known?.final ? undefined : whyUnable(view.node.info);
+    const obstacle: Obstacle | undefined = reason
+      ? { nodeId: view.node.id, reason, final: true, untilSteadyMs: NEVER }
+      : known;
     if (obstacle?.isOnlyRoom) full.push(view);
     if (obstacle) obstacles.push(obstacle);
-    else scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past)) });
+    else
+      scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past, needs)) });
   }
   scored.sort((a, b) => compareInOrder(a.penalties, b.penalties));
   const ranked = scored.map(({ view }) => view);
@@ -126,7 +136,10 @@ export function obstacleOn(
 }
 
 /** Lower is better. Each rule only breaks the ties of the rules before it. */
-type Penalty = (view: NodeView, job: Job, past: Execution[]) => number;
+type Penalty = (view: NodeView, job: Job, past: Execution[], needs: Needs) => number;
+
+const mayLackFeatures: Penalty = ({ node }, _job, _past, { wasmFeatures }) =>
+  Number(wasmFeatures.length > 0 && !node.info.wasm);
 
 const letDownBefore: Penalty = (_view, _job, past) =>
   past.filter(({ failure, refusal }) => failure ?? refusal).length;
@@ -141,7 +154,13 @@ const shareInUse: Penalty = ({ node: { info }, usage: { resources } }, { spec })
   (spec.Placement === "pack" ? -1 : 1) *
   Math.max(resources.CPU / info.capacity.CPU, resources.Memory / info.capacity.Memory);
 
-const PENALTIES: readonly Penalty[] = [letDownBefore, unmetPreferences, ownPartitions, shareInUse];
+const PENALTIES: readonly Penalty[] = [
+  mayLackFeatures,
+  letDownBefore,
+  unmetPreferences,
+  ownPartitions,
+  shareInUse,
+];
 
 function compareInOrder(a: number[], b: number[]): number {
   const at = a.findIndex((penalty, index) => penalty !== b[index]);

@@ -51,7 +51,8 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
   const fallbackVersion = ended.isHealthy ? undefined : ended.update?.fallbackVersion;
   const previous = { ...ended, jobVersion: fallbackVersion ?? ended.jobVersion };
   const job = draft.liveJob(previous.jobId);
-  if (!job || !(isPinned(job.spec) || hasFailedLate(job, ended))) return;
+  if (!job || ended.state === "Declined" || !(isPinned(job.spec) || hasFailedLate(job, ended)))
+    return;
   if (
     (canNeverWork(previous.failure) && fallbackVersion === undefined) ||
     hasSuccessor(draft, previous)
