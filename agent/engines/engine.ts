@@ -5,6 +5,7 @@ import type { UsedImage } from "../../core/model/image.ts";
 import type { Endpoint } from "../../core/model/network.ts";
 import { formatBytes, MiB } from "../../core/model/resources.ts";
 import type { Spec, Task } from "../../core/model/task.ts";
+import type { WasmSupport } from "../../core/model/wasm/features.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { Gate } from "../egress/gate.ts";
@@ -115,6 +116,8 @@ export interface Survivor {
 export interface Engine {
   /** Whether to advertise it, asked with each heartbeat. */
   isUsable?(): Promise<boolean>;
+  /** What a Wasm engine's runtime can do, for the node to advertise. */
+  wasmSupport?(): Promise<WasmSupport | undefined>;
   /** It tells its task of a {@link Preempted}, and lets it have the grace. Other tasks run on until they are stopped. */
   readonly windsDown?: boolean;
   /** What it can't enforce on this node, each with its fix. */
