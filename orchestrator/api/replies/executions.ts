@@ -31,6 +31,13 @@ export const RunOutputView = z.object({
 });
 export type RunOutputView = z.infer<typeof RunOutputView>;
 
+const fileWarnings = z
+  .string()
+  .optional()
+  .describe(
+    "Which files of its inputs or its result were left out, renamed or not deleted, and why",
+  );
+
 export const ExecutionView = z.object({
   ID: z.string(),
   Namespace: z.string(),
@@ -67,6 +74,7 @@ export const ExecutionView = z.object({
     .optional()
     .describe("While it runs"),
   Egress: EgressView.optional(),
+  FileWarnings: fileWarnings,
   RunOutput: RunOutputView.nullable(),
   PreviousExecution: z.string(),
   FiredBy: z.string().optional().describe("The execution whose trigger started it"),
@@ -90,6 +98,7 @@ export const ResultView = spec.extend({
     .literal(true)
     .optional()
     .describe("It may be the only copy of its files, and is kept until it has been downloaded"),
+  FileWarnings: fileWarnings,
 });
 export type ResultView = z.infer<typeof ResultView>;
 
