@@ -118,9 +118,9 @@ export interface Engine {
   isUsable?(): Promise<boolean>;
   /** What a Wasm engine's runtime can do, for the node to advertise. */
   wasmSupport?(): Promise<WasmSupport | undefined>;
-  /** It tells its task of a {@link Preempted}, and lets it have the grace. Other tasks run on until they are stopped. */
+  /** It tells a preempted task so, and lets it have its grace period. Other tasks run on until they are stopped. */
   readonly windsDown?: boolean;
-  /** What it can't enforce on this node, each with its fix. */
+  /** What it can't do or enforce on this node, each with its fix. */
   readonly caveats?: string[];
   /** These two are asked before bidding, like a publisher's and a source's. */
   whyNot?(task: Task): Promise<Refusal | undefined>;

@@ -17,7 +17,7 @@ const PATIENCE_MS = 1000;
 const TALLY_INTERVAL_MS = 400;
 const DELAYS_EXPLAINED_ROUNDS_MAX = 200;
 const ROUNDS_BEFORE_STRAGGLERS = 2;
-const DENIALS_SHOWN_MAX = 5;
+const WARNINGS_SHOWN_MAX = 5;
 
 export interface SubmitFlags extends ClientFlags {
   detach?: boolean;
@@ -94,12 +94,14 @@ export async function followJob(
     const groups = await client.outcomeSummary(JobID, version);
     if (groups.some(({ State }) => State !== "Completed")) remark(...summaryLines(groups));
   }
+  const warnings = reply.Executions?.Items.flatMap(({ FileWarnings }) => FileWarnings ?? []) ?? [];
+  printWarnings([...new Set(warnings)].slice(0, WARNINGS_SHOWN_MAX));
   if (reply.Job.State.StateType === "Completed") {
     const lines = reply.Executions?.Items.flatMap(({ Egress }) => Egress?.Hosts ?? []) ?? [];
     const denials = lines.flatMap(({ Host, Remedy }) =>
       Remedy ? [`The task was denied ${Host}; ${Remedy}.`] : [],
     );
-    remark(...[...new Set(denials)].slice(0, DENIALS_SHOWN_MAX));
+    remark(...[...new Set(denials)].slice(0, WARNINGS_SHOWN_MAX));
     return reply;
   }
   tellWhyNotCompleted(reply.Job);

@@ -86,7 +86,11 @@ export async function getResults(
   if (failures.length === 0 || failures.length === results.length) await target.release();
 
   for (const failure of failures.slice(0, FAILURES_SHOWN_MAX)) printError(failure);
-  printWarnings([changes.describe(directory) ?? []].flat());
+  const warnings = results.flatMap(({ NodeID, FileWarnings }) =>
+    FileWarnings ? [`On ${NodeID}: ${FileWarnings}`] : [],
+  );
+  const unpacking = changes.describe(directory);
+  printWarnings([...new Set(warnings)].slice(0, FAILURES_SHOWN_MAX).concat(unpacking ?? []));
   const saved = results.length - failures.length;
   if (saved > 0)
     answer(

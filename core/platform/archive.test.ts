@@ -1,6 +1,5 @@
-import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
@@ -40,13 +39,6 @@ test("packing waits for a slow reader, even with nothing but headers to send", a
   for (let turn = 0; turn < 30_000; turn++) await setImmediate();
   expect(produced).toBeLessThan(2000);
   archive.destroy();
-});
-
-test("an archive from the system's tar unpacks, without its links", async () => {
-  const target = scratch();
-  await unpackArchive([execFileSync("tar", ["-czf", "-", "-C", tree(), "."])], target);
-  expect(filesIn(target)).toEqual(FILES);
-  expect(readdirSync(target)).not.toContain("link");
 });
 
 test("an archive that is cut anywhere is an error, never a hang or a short file", async () => {

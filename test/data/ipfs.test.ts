@@ -1,5 +1,6 @@
+import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { encode, prepare } from "@ipld/dag-pb";
 import { UnixFS } from "ipfs-unixfs";
@@ -11,10 +12,12 @@ import { Kubo } from "../../core/remote/ipfs/kubo.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { download, failureOf, filesIn, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
-import { scratch } from "../support/environment.ts";
-import { onNode, publishingJob, readingJob, SHELL } from "../support/guests.ts";
+import { fromRoot, scratch } from "../support/environment.ts";
+import { inline, onNode, publishingJob, readingJob, SHELL, wasmJob } from "../support/guests.ts";
+import { dunlin } from "../support/processes.ts";
 import { tapOn } from "../support/servers.ts";
 import { hasKubo, useKubo } from "../support/services.ts";
+import { describeTree, MAKE_TREE, TREE, treeFrom, withUmask } from "../support/trees.ts";
 
 function treeOf(files) {
   const directory = scratch();
@@ -41,27 +44,32 @@ describe.skipIf(!hasKubo())("IPFS", () => {
       ["--cid-version=0"],
       ["--cid-version=1", "--inline", "--trickle", "--chunker=size-1000"],
       ["--max-directory-links=2", "--max-hamt-fanout=8", "--hash=sha2-512"],
-    ])("a tree that was added with %j arrives as it is, without its links", async (...args) => {
-      const { api } = await clusterOf({ pi: WAYS[way]() });
-      const many = Object.fromEntries(
-        Array.from({ length: 30 }, (_, at) => [`many/${at}`, `${at}`]),
-      );
-      const files = { "big.txt": noise(600_000), "sub/blå bær": "small", empty: "", ...many };
-      const directory = treeOf(files);
-      symlinkSync("/etc/passwd", join(directory, "link"));
-      const cid = kubo.add(directory, ...args[0]);
-      const job = ipfs(cid, ["ls in", "ls in/many"]);
-      expect(stdoutOf(await api.run(job))).toBe(
-        `big.txt empty many sub\n${Object.values(many).sort().join(" ")}\n`,
-      );
+    ])(
+      "a tree that was added with %j arrives as it is, without a link that leads outside",
+      async (...args) => {
+        const { api } = await clusterOf({ pi: WAYS[way]() });
+        const many = Object.fromEntries(
+          Array.from({ length: 30 }, (_, at) => [`many/${at}`, `${at}`]),
+        );
+        const files = { "big.txt": noise(600_000), "sub/blå bær": "small", empty: "", ...many };
+        const directory = treeOf(files);
+        symlinkSync("/etc/passwd", join(directory, "link"));
+        symlinkSync("../many/7", join(directory, "sub/inside"));
+        const cid = kubo.add(directory, ...args[0]);
+        const first = await api.run(ipfs(cid, ["ls in", "ls in/many", "cat in/sub/inside"]));
+        expect(stdoutOf(first)).toBe(
+          `big.txt empty many sub\n${Object.values(many).sort().join(" ")}\n7`,
+        );
+        expect(runOf(first).FileWarnings).toContain('outside their tree were left out: "link"');
 
-      const again = await api.run(ipfs(`ipfs://${cid}`, ["cat in/big.txt"]));
-      expect(
-        (await download(runOf(again).PublishedResult.Params.URL)).stdout === files["big.txt"],
-      ).toBe(true);
-      expect(runOf(again)).toMatchObject({ BidFetchBytes: 0, Inputs: { FetchedBytes: 0 } });
-      expect(stdoutOf(await api.run(ipfs(`${cid}/sub/blå bær`, ["cat in"])))).toBe("small");
-    });
+        const again = await api.run(ipfs(`ipfs://${cid}`, ["cat in/big.txt"]));
+        expect(
+          (await download(runOf(again).PublishedResult.Params.URL)).stdout === files["big.txt"],
+        ).toBe(true);
+        expect(runOf(again)).toMatchObject({ BidFetchBytes: 0, Inputs: { FetchedBytes: 0 } });
+        expect(stdoutOf(await api.run(ipfs(`${cid}/sub/blå bær`, ["cat in"])))).toBe("small");
+      },
+    );
 
     test("a missing CID or path is named, and is not retryable", async () => {
       const { api } = await clusterOf({ pi: WAYS[way]() });
@@ -140,7 +148,7 @@ describe.skipIf(!hasKubo())("IPFS", () => {
     );
   });
 
-  test("a result is added as a pinned directory without its links, after a first try has failed", async () => {
+  test("a result is added as a pinned directory with no link that leads outside, after a first try has failed", async () => {
     const tap = await tapOn(kubo.api);
     const { api } = await clusterOf({ pi: { ipfsApi: tap.url } });
     let faults = 1;
@@ -163,6 +171,29 @@ describe.skipIf(!hasKubo())("IPFS", () => {
       3_000_000,
       { stdout: "hi\n", stderr: "", exitCode: "0", 'out/a+b%41/"ø".txt': "alpha\n" },
     ]);
+  });
+
+  test("links and executable bits go into a result, come back as an input, and reach job get", async () => {
+    const { api } = await clusterOf({ pi: { ipfsApi: kubo.api } });
+    const copying = async (Source) => {
+      const task = {
+        InputSources: [{ Source, Target: "/in" }],
+        ResultPaths: [{ Name: "out", Path: "/out" }],
+        Publisher: { Type: "ipfs" },
+      };
+      return api.run(wasmJob(readFileSync(fromRoot("modules/copy.wasm")), [], { task }));
+    };
+    const cwd = treeFrom(`${MAKE_TREE}; printf x > tool; chmod 755 tool`);
+    const first = await copying(
+      inline(execFileSync("tar", ["-czf", "-", "."], { cwd }), "application/gzip"),
+    );
+    const CID = `${runOf(first).PublishedResult.Params.CID}/out`;
+    const { Job } = await copying({ Type: "ipfs", Params: { CID } });
+
+    const saved = scratch();
+    const args = ["job", "get", Job.ID, "--output-dir", saved, "--ipfs-api", kubo.api];
+    await dunlin(args, { env: { DUNLIN_API: api.url }, prefix: withUmask("022") }).done;
+    expect(describeTree(join(saved, "out"))).toEqual({ ...TREE, tool: "755 x" });
   });
 
   describe("its requests", () => {

@@ -93,6 +93,7 @@ describe.skipIf(!hasMinio())("publishing to S3", () => {
       `symlink ${secret} out/absolute`,
       "symlink ../../../../node.key out/relative",
       "symlink sub out/inner",
+      "mkdir out/empty",
     ];
     const reply = await api.run(
       publishingJob("s3", { Bucket, Key: "r", Encoding: "plain" }, [
@@ -109,6 +110,9 @@ describe.skipIf(!hasMinio())("publishing to S3", () => {
       "r/stderr",
       "r/stdout",
     ]);
+    expect(runOf(reply).FileWarnings).toMatch(
+      /outside their tree were left out: "out\/relative".* empty directories were left out.*"out\/empty".* symbolic links were left out.*"out\/inner"/,
+    );
     expect((await minio.text(`${Bucket}/r/out/big`)) === "x".repeat(BIG_BYTES)).toBe(true);
     expect(parts(tap).sort()).toEqual(["1", "2", "3"]);
     expect(JSON.stringify(tap.seen)).not.toMatch(/checksum|content-md5|aws-chunked|trailer/i);

@@ -121,7 +121,7 @@ const pack = async (files) => {
 
 async function filesIn(directory) {
   const files = (await collect(treeEntries(directory, ""))).filter(({ content }) => content);
-  return Object.fromEntries(files.map(({ name, content }) => [name, readFileSync(content.path)]));
+  return Object.fromEntries(files.map(({ name, path }) => [name, readFileSync(path)]));
 }
 
 const pathOf = (...names) =>

@@ -1,7 +1,6 @@
 import { spawnSync } from "node:child_process";
 import {
   mkdirSync,
-  readdirSync,
   readFileSync,
   statSync,
   symlinkSync,
@@ -10,12 +9,14 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
+import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { available, fromRoot, outputOf, scratch } from "../support/environment.ts";
 import { hostPath } from "../support/guests.ts";
 import { effort } from "../support/properties.ts";
 import { useSandbox } from "../support/sandbox.ts";
+import { describeTree, treeFrom } from "../support/trees.ts";
 
 const sandbox = useSandbox();
 const MIB = 2 ** 20;
@@ -172,18 +173,22 @@ describe("copy", () => {
     const out = scratch();
     const mounts = [hostPath(input, "/in"), hostPath(out, "/out", true)];
     const result = await runWith(mounts, ["copy", ...args]);
-    const names = readdirSync(out, { recursive: true }).toSorted();
+    const names = Object.keys(describeTree(out)).toSorted();
     return { ...result, out, names };
   }
 
   test.for([
-    [[], ["a", "a/z.txt", "a/é.log", "b.log", "empty.log"], "4 files (64 bytes) to /out"],
+    [
+      [],
+      ["a", "a/loop", "a/z.txt", "a/é.log", "b.log", "empty.log", "link.log"],
+      "4 files (64 bytes) to /out",
+    ],
     [["--include", "b*"], ["b.log"], "1 file (34 bytes) to /out"],
     [["/in/b.log", "/out/c"], ["c"], "1 file (34 bytes) to /out/c"],
     [["/in/b.log", "/out/c/"], ["c", "c/b.log"], "1 file (34 bytes) to /out/c/"],
     [
       ["/in/a/", "/in/link.log", "/out"],
-      ["a", "a/z.txt", "a/é.log", "link.log"],
+      ["a", "a/loop", "a/z.txt", "a/é.log", "link.log"],
       "3 files (64 bytes) to /out",
     ],
   ])("%j", async ([args, names, summary]) => {
@@ -200,6 +205,17 @@ describe("copy", () => {
     expect(names).toEqual(["recent"]);
     expect(readFileSync(join(out, "recent")).equals(bytes)).toBe(true);
     expect(statSync(join(out, "recent")).mtimeMs).toBe((now - 4000) * 1000);
+  });
+
+  test("names what it leaves out, and makes nothing executable on the device", async () => {
+    const { stderr, exitCode, out } = await copy(
+      treeFrom("mkfifo pipe; ln -s /etc etc; : > run; chmod 755 run"),
+    );
+    expect([stderr, exitCode]).toEqual([
+      "copy: /in/etc: left out, since it is a link to an absolute path\ncopy: /in/pipe: left out, since it is a pipe, a socket or a device\n",
+      0,
+    ]);
+    expect(statSync(join(out, "run")).mode & 0o111).toBe(0);
   });
 
   test("fills a result directory", async () => {
@@ -223,6 +239,41 @@ describe("copy", () => {
     );
     expect(readFileSync(join(root, "a"), "utf8")).toBe("kept");
   });
+});
+
+describe.for([["grep", "error"], ["tail"]])("%s", (command) => {
+  const inUtf16 = (text) => Buffer.from(text, "utf16le");
+
+  test.for([
+    ["UTF-16", inUtf16("\ufefferror\r\n")],
+    ["big-endian UTF-16", inUtf16("\ufefferror\r\n").swap16()],
+    ["UTF-16 with no mark", inUtf16("é error at 12:00\r\n")],
+    ["big-endian UTF-16 with no mark", inUtf16("error\r\n").swap16()],
+    ["UTF-32", Buffer.from("0000feff00000065", "hex")],
+  ])("fails on a log in %s, names it, and reads the others", async ([, bytes]) => {
+    expect(await run(tree({ a: bytes, b: "error\n" }), ...command)).toEqual({
+      stdout: expect.stringMatching(/error\n$/),
+      stderr: expect.stringContaining("/in/a: not read, since it is UTF-16 or UTF-32."),
+      exitCode: 2,
+    });
+  });
+
+  test("names a compressed log, and says nothing of binary records", async () => {
+    const input = tree({
+      "a.gz": gzipSync("error\n".repeat(99)),
+      wtmp: Buffer.alloc(384).fill("\x07\0\0\0pts/0", 0, 9),
+    });
+    expect(await run(input, ...command)).toMatchObject({
+      stderr: `${command[0]}: /in/a.gz: it is compressed, so the text in it is not read\n`,
+      exitCode: 0,
+    });
+  });
+});
+
+test("grep finds the start of the first line behind a UTF-8 byte order mark", async () => {
+  expect(await run(tree({ a: "\ufefferror\n" }), "grep", "-h", "^error")).toEqual(
+    printed("error\n"),
+  );
 });
 
 test.for(["grep", "tail", "copy"])("%s has help", async (name) => {
