@@ -157,7 +157,9 @@ export async function usableOf({
   engines,
   sources,
   publishers,
-}: Capabilities): Promise<Pick<NodeInfo, "engines" | "sources" | "publishers" | "caveats">> {
+}: Capabilities): Promise<
+  Pick<NodeInfo, "engines" | "sources" | "publishers" | "caveats" | "wasm">
+> {
   const usable = async (table: Engines | Sources | Publishers): Promise<string[]> => {
     const answers = await Promise.all(
       Object.values(table).map((each) => each.isUsable?.() ?? true),
@@ -166,7 +168,8 @@ export async function usableOf({
   };
   const working = await Promise.all([usable(engines), usable(sources), usable(publishers)]);
   const caveats = Object.values(engines).flatMap((engine) => engine.caveats ?? []);
-  return { engines: working[0], sources: working[1], publishers: working[2], caveats };
+  const wasm = await engines.wasm?.wasmSupport?.();
+  return { engines: working[0], sources: working[1], publishers: working[2], caveats, wasm };
 }
 
 function onFirstUse<Params>(load: () => Promise<Source<Params>>): Source<Params> {

@@ -1,4 +1,3 @@
-import { parseDuration } from "../../core/model/duration.ts";
 import {
   type ExecutionRef,
   type Outcome,
@@ -6,12 +5,13 @@ import {
   RUNS_MAX,
 } from "../../core/model/execution.ts";
 import { FAILURE_TEXT_MAX, type Failure, failure, RunError } from "../../core/model/failure.ts";
+import { describeImage } from "../../core/model/image.ts";
 import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import type { Endpoint } from "../../core/model/network.ts";
 import type { Progress } from "../../core/model/report.ts";
 import { abortable, deferred, whenAborted } from "../../core/platform/promises.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
-import { Preempted, STOPPED, SUSPENDED } from "../engines/engine.ts";
+import { STOPPED, SUSPENDED } from "../engines/engine.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { Courier } from "../runs/courier.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
@@ -21,9 +21,15 @@ import type { Journal } from "../store/journal.ts";
 import { Bid, type BidContext, type Clearance } from "./bid.ts";
 import { Chronicle } from "./chronicle.ts";
 import { watchHealth } from "./health-check.ts";
-import type { ExecutionRecord, StandbyRecord } from "./records.ts";
+import type { ExecutionRecord, RunningRecord, StandbyRecord } from "./records.ts";
 import { Succession } from "./succession.ts";
 import { TriggerHealth } from "./trigger-health.ts";
+
+const PREEMPTED = new RunError(
+  "Preempted",
+  "The task was preempted",
+  "It runs again once there is room.",
+);
 
 export interface ExecutionContext extends BidContext {
   journal: Journal;
@@ -136,8 +142,7 @@ export class LocalExecution {
     if (!record || !this.#context.runner.windsDown(taskOf(record.assignment))) return;
     // Or after a crash, the exit code with which it made room would pass for its result.
     if (!record.isPreempted) this.#chronicle.note({ ...record, isPreempted: true });
-    const graceMs = parseDuration(record.assignment.spec.GracePeriod ?? "0");
-    this.#running.abort(new Preempted(graceMs, this.#dropped.promise));
+    this.#running.abort(PREEMPTED);
   }
 
   /** The orchestrator no longer lists it. */
@@ -186,9 +191,10 @@ export class LocalExecution {
       if (record.phase === "standby") await this.#succeed(record);
       if (record.phase === "delivering")
         await this.#deliver(record.assignment, record.run, record.sealed);
-      if (record.phase === "running" && !record.isWithdrawn)
-        await this.#runAgain(record.assignment, record.run);
-      if (record.phase === "running" && record.isReplaced)
+      if (record.phase !== "running") return;
+      if (!record.isWithdrawn) await this.#runAgain(record.assignment, record.run);
+      else if (this.#context.runner.adopts(this.#id)) await this.#finishStopping(record);
+      else if (record.isReplaced)
         await this.#finish(record.assignment, record.run, { failure: STOPPED.failure });
     });
   }
@@ -318,16 +324,26 @@ export class LocalExecution {
       });
       return this.#seeThrough(assignment, run);
     }
-    const { reason } = this.#running.signal;
-    if (reason instanceof Preempted)
-      return this.#finish(assignment, run, { failure: reason.failure });
+    if (this.#running.signal.reason === PREEMPTED)
+      return this.#finish(assignment, run, { failure: PREEMPTED.failure });
     if (runsAtMostOnce(assignment.spec)) return giveUp("this job runs at most once");
     if (assignment.spec.Gang) return giveUp("its RestartPolicy decides whether it runs again");
     if (run >= RUNS_MAX) return giveUp("that is as often as one node tries");
+    for (const other of this.#othersOf(assignment))
+      if (other.#chronicle.running?.isWithdrawn) await abortable(other.ended, this.#running.signal);
     const clearance = await this.#bid.renew(assignment);
     if (this.#isCalledOff) return;
     if ("refusal" in clearance) return giveUp(`the node now ${clearance.refusal.reason}`);
     return this.#run(assignment, run + 1);
+  }
+
+  /** The agent restarted during the task's grace period. The task keeps its resources until it has ended. */
+  async #finishStopping({ assignment, run, isReplaced }: RunningRecord): Promise<void> {
+    await this.#bid.reclaim(assignment);
+    this.#context.ledger.expectRelease(this.#id);
+    if (!isReplaced) this.#packing.abort(STOPPED);
+    this.#running.abort(STOPPED);
+    await this.#seeThrough(assignment, run);
   }
 
   async #run(assignment: Assignment, run: number): Promise<void> {
@@ -350,6 +366,12 @@ export class LocalExecution {
         triggerHealth
           ? triggerHealth.onArmed()
           : this.#watchHealth(assignment, run, () => endpoints, over.signal),
+      onImage: (image) => {
+        // A trigger's runs use the image that its own execution has reported.
+        if (this.isFiring) return;
+        const message = `Running from ${describeImage(image)}`;
+        this.#chronicle.tell(assignment, { type: "notice", run, message, image });
+      },
       onRecovery: () => {
         if (this.record?.phase === "running")
           this.#chronicle.reportStart(this.record).catch(() => {});

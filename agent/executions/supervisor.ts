@@ -89,11 +89,13 @@ export class Supervisor {
       id: key.slice(prefix.length),
       record: value,
     }));
+    // Those that were being stopped go first, since their replacements must wait for them.
+    const isStopping = ({ record }: (typeof records)[number]): number =>
+      Number(record.phase === "running" && record.isWithdrawn === true);
+    records.sort((a, b) => isStopping(b) - isStopping(a));
     await runner.recover(
       records.flatMap(({ id, record }) =>
-        record.phase === "running" && !record.isWithdrawn
-          ? [{ executionId: id, run: record.run }]
-          : [],
+        record.phase === "running" ? [{ executionId: id, run: record.run }] : [],
       ),
       records.filter(({ record }) => record.phase === "delivering").map(({ id }) => id),
     );

@@ -36,6 +36,24 @@ test("an upload that gets further each time does not give up", async () => {
   expect(await triesUntilGivingUp(() => true, attempt)).toBe(7);
 });
 
+test("progress resets the backoff, and sending the same bytes again does not", async () => {
+  const waits = [];
+  const clock = {
+    monotonicMs: () => 0,
+    after: (ms, callback) => waits.push(ms) && platform.clock.after(0, callback),
+  };
+  const random = { fraction: () => 1 };
+  const persevere = persevering({ ...platform, clock, random, isLinked: () => true }, 60_000);
+  const watched = furthestOnly();
+  const sizes = [1, 2, 3, 3, 3, 3, 4, 5];
+  await persevere({ signal: new AbortController().signal }, async (madeProgress) => {
+    if (sizes.length === 0) return;
+    for await (const _ of watched([Buffer.alloc(sizes.shift())], madeProgress));
+    throw new RunError("TransferFailed", "cut", "");
+  });
+  expect(waits).toEqual([250, 250, 250, 500, 1000, 2000, 250, 250]);
+});
+
 const NOON = "Thu, 01 Jan 2004 12:00:00 GMT";
 
 test.for([

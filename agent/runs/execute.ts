@@ -1,6 +1,7 @@
 import { formatDuration } from "../../core/model/duration.ts";
 import { type Failure, failure, RunError } from "../../core/model/failure.ts";
 import { STDERR, STDOUT } from "../../core/model/frames.ts";
+import { graceMsOf } from "../../core/model/grace-period.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
 import { allowsExitCode, runMsMax, type Task } from "../../core/model/task.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
@@ -54,6 +55,7 @@ export async function execute(
   try {
     const exit = await engine.run({
       ...run,
+      job: { id: assignment.execution.jobId, graceMs: graceMsOf(assignment.spec) },
       signal: killer.signal,
       rotation: log.rotation,
       write(stream, bytes, options) {

@@ -11,6 +11,7 @@ export const keys = {
   traffic: "traffic",
   trigger: (jobId = ""): string => `trigger/${jobId}`,
   image: (imageId = ""): string => `image/${imageId}`,
+  imagePins: "image-pins",
   secrets: (release = ""): string => `secrets/${release}`,
   lastReport: "last-report",
   report: (number?: number): string => `report/${number === undefined ? "" : sortable(number)}`,

@@ -1,4 +1,5 @@
 import { memberName, roleAt } from "../../core/model/gang.ts";
+import { groupBy } from "../../core/model/group-by.ts";
 import { shortId, statusLine } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
@@ -87,6 +88,7 @@ export async function describeJob(id: string, flags: ClientFlags): Promise<void>
       shown.map((each) => executionRow(reply.Job, each)),
     );
   }
+  printSection("Images", ["IMAGE", "DIGEST", "EXECUTIONS"], imageRows(shown));
   printSection("Ports", ["NODE", "NAME", "ADDRESSES"], shown.flatMap(endpointRows));
   printSection(
     "Egress",
@@ -208,6 +210,7 @@ function summaryOf(job: JobView): Line[] {
     ["Pool", job.Pool],
     ["Position", job.Position === undefined ? undefined : `${job.Position} among those that wait`],
     ["Preemptible", job.Preemptible ? `with ${job.GracePeriod} to end` : undefined],
+    ["Grace period", job.Preemptible ? undefined : job.GracePeriod],
     job.Gang
       ? ["Gang", describeGang(job.Gang, job.Count)]
       : ["Task", `${Engine.Type}, ${formatLabels(Resources)}`],
@@ -257,6 +260,17 @@ function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): string[][] {
   return Endpoints.map(({ Name, Addresses }) => [NodeID, Name, Addresses.join(", ")]);
 }
 
+/** One row for each image that the executions ran. More than one for a name means that nodes differ. */
+function imageRows(executions: ExecutionView[]): string[][] {
+  const images = executions.flatMap(({ Image }) =>
+    Image ? [[Image.Name, Image.Digest ?? `none (local, ID ${Image.ID})`]] : [],
+  );
+  return [...groupBy(images, String).values()].map((same) => [
+    ...(same[0] ?? []),
+    String(same.length),
+  ]);
+}
+
 function egressRows({ ID, Egress }: ExecutionView): string[][] {
   if (!Egress) return [];
   const rows = Egress.Hosts.map(
@@ -274,10 +288,12 @@ function egressRows({ ID, Egress }: ExecutionView): string[][] {
 }
 
 function eventRow({ Time, ExecutionID, By, Event }: EventView): string[] {
+  const message = By === undefined ? Event.Message : `${Event.Message}, by ${By}`;
+  const hint = ExecutionID && Event.Details.Hint;
   return [
     formatTime(Time),
     ExecutionID ? shortId(ExecutionID) : "job",
     Event.Details.NewState ?? "",
-    By === undefined ? Event.Message : `${Event.Message}, by ${By}`,
+    hint ? `${sentence(message)} Hint: ${hint}` : message,
   ];
 }

@@ -29,7 +29,7 @@ export interface JobSpec {
   Pool?: string;
   Placement?: (typeof PLACEMENTS)[number];
   Preemptible?: boolean;
-  /** How long a preempted task has to end. */
+  /** How long a task has to end, once it is told to stop. */
   GracePeriod?: string;
   Gang?: GangSpec;
   Notifications?: NotificationRule[];

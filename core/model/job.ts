@@ -1,5 +1,6 @@
 import type { Failure } from "./failure.ts";
 import type { GangState } from "./gang.ts";
+import type { ResolvedTag } from "./image.ts";
 import type { JobSpec } from "./job-spec.ts";
 import type { Reservation } from "./resources.ts";
 import type { Tally } from "./trigger.ts";
@@ -44,6 +45,8 @@ export interface Job {
   targets?: string[];
   /** For a service or a daemon, the version since which its task has been the same. */
   generation?: number;
+  /** What its images' tags pointed to, for its latest generations. */
+  resolvedTags?: ResolvedTag[];
   /** Earlier versions that still run somewhere, or that a rollout may go back to. */
   carried?: Release[];
   rollout?: Rollout;

@@ -1,4 +1,5 @@
 import type { ExecutionRef, Outcome, Refusal } from "./execution.ts";
+import type { UsedImage } from "./image.ts";
 import type { Endpoint } from "./network.ts";
 
 /** A node's answer when it is asked to bid. */
@@ -24,7 +25,7 @@ export type Progress =
   | { type: "started"; run: number; fallbackVersion?: number }
   | { type: "publishing"; run: number }
   /** Something that the user should know: a pull's progress, a setback, a denial. */
-  | { type: "notice"; run: number; message: string; isWarning?: boolean }
+  | { type: "notice"; run: number; message: string; isWarning?: boolean; image?: UsedImage }
   | { type: "listening"; run: number; endpoints: Endpoint[] }
   /** Stands for a report that could not be read. */
   | { type: "unreadable" }

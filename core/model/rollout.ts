@@ -1,9 +1,10 @@
 import { parseDuration } from "./duration.ts";
 import { type Execution, isLive } from "./execution.ts";
+import { graceMsOf } from "./grace-period.ts";
 import type { Job, Release } from "./job.ts";
 import type { JobSpec, UpdatePolicy } from "./job-spec.ts";
 import type { S3SourceParams } from "./storage.ts";
-import { runMsMax, sourcesOf } from "./task.ts";
+import { isDocker, runMsMax, sourcesOf } from "./task.ts";
 import { isCron } from "./trigger.ts";
 
 export const USUAL_UPDATE: UpdatePolicy = {
@@ -81,12 +82,14 @@ export function isUpToDate(job: Job, { jobVersion }: Pick<Execution, "jobVersion
 }
 
 /** The parts of a job that a task which is running can't take on. */
-export function definitionOf({ Tasks, Trigger, Count }: JobSpec): unknown {
+export function definitionOf({ Tasks, Trigger, Count, GracePeriod }: JobSpec): unknown {
   const isPartitioned = Tasks.flatMap(sourcesOf).some(({ Type, Params }) => {
     const partition = Type === "s3" ? (Params as S3SourceParams).Partition : undefined;
     return partition !== undefined && partition.Type !== "none";
   });
-  return { Tasks, Trigger, Count: isPartitioned ? Count : undefined };
+  // A container is created with its grace period.
+  const graceMs = isDocker(Tasks[0].Engine) ? graceMsOf({ GracePeriod }) : undefined;
+  return { Tasks, Trigger, Count: isPartitioned ? Count : undefined, graceMs };
 }
 
 /** Whether it is this version's own, or an earlier one's that went on into this version's time. */

@@ -7,6 +7,7 @@ import { matchesRequired } from "../../core/model/selectors.ts";
 import { isSharedSubscription } from "../../core/model/topic-filters.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
+import { imageFor } from "../scheduler/resolved-tags.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 
 /** The node asks for the rest once it has these, so no message outgrows a broker or a slow link. */
@@ -31,7 +32,10 @@ export function desiredSetOf(
       Gang && members ? memberSpec(job, Gang, members, partition) : { spec: release.spec };
     bytes += Buffer.byteLength(JSON.stringify(work));
     const revertsTo = job.version === jobVersion ? job.revert?.to : undefined;
-    return [{ execution: refOf(execution), taskName, partition, ...work, update, revertsTo }];
+    const image = imageFor(job, release.generation, work.spec.Tasks[0]);
+    return [
+      { execution: refOf(execution), taskName, partition, ...work, update, revertsTo, image },
+    ];
   });
   const evicted = executions.filter(({ eviction }) => eviction).map(({ id }) => id);
   const stoppedJobs = stoppedJobsOn(state, nodeId);

@@ -2,6 +2,7 @@ import { differences } from "../../core/model/differences.ts";
 import type { Cause } from "../../core/model/evaluation.ts";
 import { type Execution, isBidding, isLive } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
+import { taggedImageOf } from "../../core/model/image.ts";
 import type { Release } from "../../core/model/job.ts";
 import { describeRevert, type Job, REPLACED_BY } from "../../core/model/job.ts";
 import { isEndless, isPinned } from "../../core/model/job-spec.ts";
@@ -9,8 +10,10 @@ import { definitionOf, releaseOf, updatePolicyOf } from "../../core/model/rollou
 import type { Draft } from "./draft.ts";
 import { matchingNodes } from "./partitions.ts";
 
+type Submitted = Extract<Cause, { type: "job-submitted" }>;
+
 /** Adds a job or, if its name is in use, replaces that job's current version. */
-export function submitJob(draft: Draft, submitted: Extract<Cause, { type: "job-submitted" }>): Job {
+export function submitJob(draft: Draft, submitted: Submitted): Job {
   const { jobId, spec, previous, targets, revert } = submitted;
   const version = (previous?.version ?? 0) + 1;
   const running = draft.liveJob(jobId);
@@ -33,6 +36,8 @@ export function submitJob(draft: Draft, submitted: Extract<Cause, { type: "job-s
       },
     targets:
       spec.Type === "ops" && !spec.Trigger ? (targets ?? matchingNodes(draft, spec)) : undefined,
+    generation: restoredGenerationOf(submitted),
+    resolvedTags: (running ?? previous)?.resolvedTags,
     ...succession,
     firedBy: previous?.firedBy,
     homes: succession && isPinned(spec) ? running?.homes : undefined,
@@ -53,12 +58,19 @@ export function submitJob(draft: Draft, submitted: Extract<Cause, { type: "job-s
   return job;
 }
 
+/** A revert must run the image that the old version ran, although the same tag may name both. */
+function restoredGenerationOf({ spec, generation }: Submitted): number | undefined {
+  return spec.Tasks.some(taggedImageOf) ? generation : undefined;
+}
+
 /** What a new version of a service or a daemon takes over from the one that runs. */
 function succeed(
   draft: Draft,
   running: Job,
-  { spec, restarts, revert }: Extract<Cause, { type: "job-submitted" }>,
+  submitted: Submitted,
 ): Pick<Job, "generation" | "carried" | "rollout" | "monitoring"> {
+  const { spec, restarts, revert } = submitted;
+  const restored = restoredGenerationOf(submitted);
   const { rollout, monitoring } = running;
   // A version that is past its last wave is the stable one, unless this is the way back from it.
   const isGoingBack = monitoring !== undefined && revert?.to === monitoring.stableVersion;
@@ -68,16 +80,19 @@ function succeed(
   const isSameAs = (release: Release | undefined): release is Release =>
     !restarts &&
     release !== undefined &&
+    (restored ?? release.generation) === release.generation &&
     differences(definitionOf(release.spec), definitionOf(spec)).length === 0;
 
-  if (isSameAs(stable))
+  // A change such as scaling must not undo a rerun that is being rolled out.
+  const isRerunning = rollout !== undefined && revert === undefined && isSameAs(latest);
+  if (isSameAs(stable) && !isRerunning)
     return {
       generation: stable.generation,
       carried,
       monitoring: isGoingBack ? undefined : monitoring,
     };
   if (isSameAs(latest)) return { generation: latest.generation, carried, rollout };
-  const generation = running.version + 1;
+  const generation = restored ?? running.version + 1;
   if (draft.executionsOf(running.id).length === 0) return { generation, carried };
   // What is brought back has run before, and whoever asks for it is in a hurry.
   const isPastCanary = revert !== undefined || updatePolicyOf(spec).Canary === 0;

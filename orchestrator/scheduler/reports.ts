@@ -1,5 +1,6 @@
 import type { Cause } from "../../core/model/evaluation.ts";
 import { type Execution, isLive, isPlaced } from "../../core/model/execution.ts";
+import { describeImage } from "../../core/model/image.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
 import type { Report } from "../../core/model/report.ts";
 import { formatBytes } from "../../core/model/resources.ts";
@@ -8,9 +9,12 @@ import { shareOf } from "../../core/model/shares.ts";
 import type { Draft } from "./draft.ts";
 import { declining } from "./held-bids.ts";
 import { cancelExecutions } from "./job-changes.ts";
+import { declineForFeatures } from "./missing-features.ts";
 import { rolloutOf } from "./monitoring.ts";
+import { withNetworkHint } from "./network-hint.ts";
 import { preemptedMessage } from "./preemption.ts";
 import { retirePredecessors } from "./replacement.ts";
+import { noteResolvedTag } from "./resolved-tags.ts";
 import { baselineOf } from "./rollout-tallies.ts";
 import { isRoutine } from "./routine.ts";
 import { adoptSuccessor, expectSuccessor, recordFiring } from "./successors.ts";
@@ -108,6 +112,11 @@ function progress(
         message: "Uploading its logs and results",
       };
     case "notice":
+      if (report.image) {
+        const { image } = report;
+        noteResolvedTag(draft, execution, image);
+        return { state, run, image, message: `Running on ${nodeId}, from ${describeImage(image)}` };
+      }
       return {
         state,
         run,
@@ -120,7 +129,10 @@ function progress(
       return { state, run, endpoints, message: `Running on ${nodeId}, with ${where.join(", ")}` };
     }
     case "finished":
-      return ending(execution, report);
+      return (
+        declineForFeatures(draft, execution, report) ??
+        ending(execution, { ...report, outcome: withNetworkHint(draft, execution, report.outcome) })
+      );
   }
 }
 

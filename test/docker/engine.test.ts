@@ -206,7 +206,7 @@ describe.skipIf(!hasDocker())("Docker", () => {
     ],
     [
       "sleep 600",
-      { task: { Timeouts: { ExecutionTimeout: 1 } } },
+      { GracePeriod: "0s", task: { Timeouts: { ExecutionTimeout: 1 } } },
       "ExecutionTimeout",
       "time limit of 1s",
     ],
@@ -430,8 +430,9 @@ describe.skipIf(!hasDocker())("Docker", () => {
 
     test.for(["127.0.0.1:99999/a", "a..b"])("%s is not tried on other nodes", async (Image) => {
       const engine = await engineBehind({});
+      const spec = dockerJob("", { params: { Image } });
       await expect(
-        engine.prepare({ Engine: { Params: { Image } } }, { signal, notify() {} }),
+        engine.prepare(spec.Tasks[0], { signal, notify() {}, assignment: { spec } }),
       ).rejects.toMatchObject({ failure: { code: "InvalidImage" } });
     });
 
@@ -562,9 +563,11 @@ describe.skipIf(!hasDocker())("Docker", () => {
     },
   );
 
-  test("a restarted agent removes its orphans, and nobody else's container", async () => {
-    const cluster = await fleet();
-    const id = await cluster.api.submit(dockerJob("echo up; exec sleep 600", { task: OUT }));
+  test("a restarted agent stops its orphans gracefully, and nobody else's container", async () => {
+    const door = gate();
+    const cluster = await fleet(gated(door));
+    const script = "trap 'sleep 0.3; touch /gate/flushed; exit' TERM; echo up; sleep 600 & wait";
+    const id = await cluster.api.submit(dockerJob(script, { task: { ...door.task, ...OUT } }));
     await expect.poll(() => cluster.api.logs(id)).toBe("up\n");
     await cluster.nodes.pi.close();
     const stranger = docker
@@ -580,6 +583,7 @@ describe.skipIf(!hasDocker())("Docker", () => {
       docker.containers(),
       readdirSync(join(cluster.nodes.pi.directory, "agent", "work")),
     ]).toEqual([[stranger], []]);
+    expect(door.files()).toHaveProperty("flushed");
     docker.cli("rm", "--force", stranger);
   });
 

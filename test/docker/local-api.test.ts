@@ -26,12 +26,14 @@ describe.skipIf(!hasDocker())("a container on the network of the orchestrator's 
     const script = `
       wget -qO- ${API}/caller 2>&1; echo
       wget -qO- --header 'Authorization: Bearer ${Token}' ${API}/caller; echo
+      wget -qO- ${API.replace("127.0.0.1", "host.docker.internal")}/caller 2>&1; echo
       grep CapEff /proc/self/status`;
     const job = dockerJob(script, { task: { Network: { Type: "Full" } } });
     const { Executions } = await curl("jobs?wait=100s", job);
-    const [without, withToken, capabilities] =
+    const [without, withToken, byName, capabilities] =
       Executions.Items.at(-1).RunOutput.Stdout.split(/\n+/);
     expect(without).toContain("401");
+    expect(byName).toMatch(/ 40[13] /);
     expect(JSON.parse(withToken)).toMatchObject({ Role: "read" });
     expect(BigInt(`0x${capabilities.split("\t")[1]}`) & NET_RAW).toBe(0n);
     expect(await curl("caller")).toMatchObject({ Role: "admin" });
@@ -56,5 +58,10 @@ describe.skipIf(!hasDocker())("a container on the network of the orchestrator's 
     ];
     await dunlin(["agent", ...flags], options()).prints(/is connected/);
     await expectNoRights();
+
+    const script = `wget -qO- --header 'Host: localhost:1234' ${API.replace("127.0.0.1", "host.docker.internal")}/caller 2>&1; true`;
+    const job = dockerJob(script, { task: { Network: { Type: "Bridge" } } });
+    const { Executions } = await curl("jobs?wait=100s", job);
+    expect(Executions.Items.at(-1).RunOutput.Stdout).toContain(" 401 ");
   });
 });

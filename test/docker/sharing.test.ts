@@ -85,14 +85,6 @@ describe.skipIf(!hasDocker())("Containers on a shared fleet", () => {
     await expect.poll(docker.containers).toEqual([]);
   });
 
-  test("stopping its job cuts a long grace short", async () => {
-    const { api, id, door, container } = await startVictim("touch /gate/told", "1h");
-    await api.ok("POST", `jobs/${id}/preempt`, {});
-    await expect.poll(door.files).toHaveProperty("told");
-    await api.ok("DELETE", `jobs/${id}`);
-    await expect.poll(() => fateOf(container), { interval: 500 }).toContain("exit 137");
-  });
-
   test("a gang's member gets only its own role's secrets, and so does its node", async () => {
     const agent = { dockerSockets: [docker.socket], cpu: 1 };
     const { api } = await clusterOf({ east: agent, west: agent });

@@ -109,6 +109,19 @@ export function useDocker(host = "docker", { hasRegistries = false, diskMiB } = 
       docker.cli("rmi", name);
       return name;
     },
+    /** Points the registry's tag to another of its images, and leaves Docker's own tags alone. Gives the digest. */
+    moveTag(repository, tag, toTag) {
+      const type = "application/vnd.docker.distribution.manifest.v2+json";
+      const url = (name) => `http://${REGISTRY}/v2/${repository}/manifests/${name}`;
+      const curl = (args, input) =>
+        execFileSync(docker.onHost[0], [docker.onHost[1], "curl", "-sf", ...args], {
+          input,
+          env: quietEnv(),
+        });
+      const manifest = curl(["-H", `Accept: ${type}`, url(toTag)]);
+      curl(["-X", "PUT", "-H", `Content-Type: ${type}`, "--data-binary", "@-", url(tag)], manifest);
+      return `sha256:${sha256(manifest)}`;
+    },
     /** Listens on every address of Docker's host, and prints each connection or datagram. */
     async listen(port) {
       const script = `

@@ -76,14 +76,18 @@ export class DockerApi {
   }
 
   /** Settles which version of the API to speak, and says what the daemon is. */
-  async greet(signal: AbortSignal): Promise<{ architecture: string; isPodman: boolean }> {
+  async greet(
+    signal: AbortSignal,
+  ): Promise<{ architecture: string; isPodman: boolean; version?: string }> {
     this.#prefix = "";
     const {
+      Version: version,
       ApiVersion,
       MinAPIVersion = "",
       Arch,
       Components = [],
     } = await this.json<{
+      Version?: string;
       ApiVersion: string;
       MinAPIVersion?: string;
       Arch: string;
@@ -93,7 +97,8 @@ export class DockerApi {
       (each) => Number(each.split(".")[1]) || 0,
     );
     this.#prefix = `/v1.${Math.min(newest, Math.max(API_MINOR, oldest))}`;
-    return { architecture: Arch, isPodman: Components.some(({ Name }) => Name.includes("Podman")) };
+    const isPodman = Components.some(({ Name }) => Name.includes("Podman"));
+    return { architecture: Arch, isPodman, version };
   }
 
   async json<T = undefined>(method: string, path: string, call: Call = {}): Promise<T> {

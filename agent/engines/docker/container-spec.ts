@@ -1,4 +1,6 @@
+import { graceMsOf } from "../../../core/model/grace-period.ts";
 import type { Network } from "../../../core/model/network.ts";
+import { MiB, parseBytes } from "../../../core/model/resources.ts";
 import { type DockerParams, demandOf } from "../../../core/model/task.ts";
 import type { Gpu } from "../../fingerprint/devices.ts";
 import type { EngineRun } from "../engine.ts";
@@ -7,10 +9,15 @@ import { bindsFor } from "./binds.ts";
 import type { ContainerSpec, Labels } from "./containers.ts";
 import type { Daemon } from "./daemon.ts";
 import type { Plugged } from "./device-policy.ts";
+import { nvidiaSettingsFor } from "./gpus.ts";
 import { PROXY_URL } from "./helpers.ts";
+import type { HostName } from "./host-name.ts";
 
 /** Threads count too. */
 const PROCESSES_MAX = 1024;
+
+/** Docker's own default. */
+const SHM_BYTES_LEAST_DEFAULT = 64 * MiB;
 
 /** The least that Docker takes. */
 const CPU_MIN = 0.01;
@@ -34,7 +41,9 @@ export interface Grants {
   gpus: Gpu[];
 }
 
-export interface Surroundings extends Grants {
+export interface Surroundings extends Grants, HostName {
+  /** Groups that it needs beside those of its devices. */
+  groupIds: number[];
   daemon: Daemon;
   labels: Labels;
   mountPoints: string[];
@@ -43,34 +52,39 @@ export interface Surroundings extends Grants {
 }
 
 export function containerSpecFor(
+  { task, env, mounts, stdin, rotation, image, job }: EngineRun,
   {
-    task,
-    env,
-    mounts,
-    stdin,
-    rotation,
-  }: Pick<EngineRun, "task" | "env" | "mounts" | "stdin" | "rotation">,
-  { daemon, labels, mountPoints, relayId, ports, devices, gpus }: Surroundings,
+    daemon,
+    labels,
+    mountPoints,
+    relayId,
+    ports,
+    devices,
+    gpus,
+    groupIds,
+    extraHosts,
+    hostsFile,
+  }: Surroundings,
 ): ContainerSpec {
   const params = task.Engine.Params as DockerParams;
   const { CPU, Memory } = demandOf(task);
   const { limits } = daemon;
   const networkMode = relayId ? `container:${relayId}` : MODES[task.Network.Type];
   const published = networkMode === "bridge" ? ports : [];
-  const nvidia = gpus.filter(({ name }) => name.startsWith("NVIDIA"));
+  const nvidia = nvidiaSettingsFor(gpus, daemon);
   const variables = {
     ...env,
     ...Object.fromEntries(params.EnvironmentVariables.map((pair) => pair.split(/=(.*)/s))),
     ...portVariables(ports),
     ...(relayId && proxyVariables()),
-    // Where NVIDIA's runtime is the default, an image could otherwise help itself to every GPU.
-    NVIDIA_VISIBLE_DEVICES: nvidia.map(({ index }) => index).join(",") || "void",
+    NVIDIA_VISIBLE_DEVICES: nvidia.visibleDevices,
   };
-  const gpuPaths = [...new Set(gpus.flatMap(({ paths }) => paths))];
-  const isJetson = nvidia.some(({ name }) => name.includes("tegra"));
 
   return {
-    Image: params.Image,
+    // By its ID, since another job may move the tag at any time.
+    Image: image?.id ?? params.Image,
+    // Docker uses this when it stops the container itself, as at the device's shutdown.
+    StopTimeout: Math.ceil((job?.graceMs ?? graceMsOf()) / 1000),
     Entrypoint: params.Entrypoint.length > 0 ? params.Entrypoint : undefined,
     Cmd: params.Parameters.length > 0 ? params.Parameters : undefined,
     WorkingDir: params.WorkingDirectory,
@@ -79,7 +93,7 @@ export function containerSpecFor(
     ...(stdin && { OpenStdin: true, AttachStdin: true, StdinOnce: true }),
     ExposedPorts: Object.fromEntries(published.map((port) => [insideOf(port), {}])),
     HostConfig: {
-      Mounts: bindsFor(mounts, mountPoints),
+      Mounts: bindsFor(hostsFile ? [...mounts, hostsFile] : mounts, mountPoints),
       NetworkMode: networkMode,
       PortBindings: Object.fromEntries(
         published.map((port) => [
@@ -99,23 +113,15 @@ export function containerSpecFor(
       ...(limits.memory && { Memory }),
       ...(limits.memory && limits.swap && { MemorySwap: Memory }),
       ...(limits.processes && { PidsLimit: PROCESSES_MAX }),
-      Devices: [
-        ...devices.map(({ realPath, path }) => mapped(realPath, path)),
-        ...gpuPaths.map((path) => mapped(path, path)),
-      ],
+      // The memory cgroup counts what is written there, and not the size itself.
+      ShmSize: params.ShmSize
+        ? Math.floor(parseBytes(params.ShmSize))
+        : Math.max(SHM_BYTES_LEAST_DEFAULT, Math.floor(Memory / 2)),
+      ExtraHosts: extraHosts,
+      Devices: devices.map(({ realPath, path, guestPath = path }) => mapped(realPath, guestPath)),
       // So that an image's own user can open them.
-      GroupAdd: [...new Set(devices.map(({ groupId }) => String(groupId)))],
-      ...(isJetson && { Runtime: "nvidia" }),
-      ...(nvidia.length > 0 &&
-        !isJetson && {
-          DeviceRequests: [
-            {
-              Driver: "nvidia",
-              DeviceIDs: nvidia.map(({ index }) => String(index)),
-              Capabilities: [["gpu"]],
-            },
-          ],
-        }),
+      GroupAdd: [...new Set([...devices.map(({ groupId }) => groupId), ...groupIds])].map(String),
+      ...nvidia.hostConfig,
       // Unlike json-file, `local` keeps bytes that are not UTF-8.
       LogConfig: daemon.isPodman
         ? { Type: "k8s-file", ...(rotation && { Config: { "max-size": "48m" } }) }

@@ -81,8 +81,9 @@ export class Containers {
     return this.#api.json("GET", `/containers/${id}/json`, { query: { size: String(withSize) } });
   }
 
-  /** SIGTERM, and SIGKILL once the grace is over. */
-  async stop(id: string, graceSeconds: number): Promise<void> {
+  /** SIGTERM, and SIGKILL once the grace is over. Docker times that, so it holds if the agent exits meanwhile. */
+  async stop(id: string, graceMs: number): Promise<void> {
+    const graceSeconds = Math.ceil(graceMs / 1000);
     await unlessGone(
       this.#api.json("POST", `/containers/${id}/stop`, {
         query: { t: String(graceSeconds) },

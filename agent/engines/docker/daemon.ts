@@ -9,6 +9,7 @@ const GREETING_MS_MAX = 10_000;
 export interface Daemon {
   architecture: string;
   isPodman: boolean;
+  version?: string;
   cores: number;
   /** Where it keeps its images, which may be on another disk than the agent's files. */
   dataRoot?: string;

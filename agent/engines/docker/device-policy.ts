@@ -7,6 +7,8 @@ import { contains } from "../../../core/platform/files.ts";
 export interface Plugged {
   /** The name that the job knows it by, on the node and in the container. */
   path: string;
+  /** Its name in the container, if that is not `path`. */
+  guestPath?: string;
   realPath: string;
   groupId: number;
   /** Differs after a replug, even if the device gets its old number back. */

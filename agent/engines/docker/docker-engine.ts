@@ -2,10 +2,13 @@ import { chmod } from "node:fs/promises";
 import { uptime } from "node:os";
 import type { Refusal } from "../../../core/model/execution.ts";
 import { RunError } from "../../../core/model/failure.ts";
+import type { UsedImage } from "../../../core/model/image.ts";
 import { type DockerParams, demandOf, type Task } from "../../../core/model/task.ts";
 import { Cleanup } from "../../../core/platform/cleanup.ts";
+import { succeedsWithin } from "../../../core/platform/clock.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
+import { abortable } from "../../../core/platform/promises.ts";
 import type { Outbound } from "../../../core/remote/outbound.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
 import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
@@ -29,11 +32,14 @@ import { containerSpecFor, type Grants } from "./container-spec.ts";
 import { Containers } from "./containers.ts";
 import { caveatsOf, DaemonWatch } from "./daemon.ts";
 import { DevicePolicy, type Plugged } from "./device-policy.ts";
+import { devicesOf, nvidiaGroupsOf, takeGpus, usableAmong, whyUnusable } from "./gpus.ts";
 import { Helpers } from "./helpers.ts";
+import { hostNameFor } from "./host-name.ts";
 import { ImageCollector, type ImageCollectorOptions } from "./image-collector.ts";
+import { ImagePins } from "./image-pins.ts";
 import { Images } from "./images.ts";
 import { MemoryGuard } from "./memory-guard.ts";
-import { executionOf, labelsFor, noteOf } from "./note.ts";
+import { executionOf, labelsFor, type Note, noteOf } from "./note.ts";
 import { openProxy } from "./proxy-socket.ts";
 import { startFailure } from "./refusals.ts";
 import { Sweeper } from "./sweeper.ts";
@@ -41,6 +47,9 @@ import { watchContainer } from "./watch.ts";
 
 /** For so long, Docker is taken to be restarting: it is still advertised, and jobs wait for it. */
 const OUTAGE_MS_MAX = 300_000;
+
+/** How long the agent's start waits for containers that it no longer wants to end. */
+const ORPHAN_WAIT_MS_MAX = 15_000;
 
 export interface DockerSettings {
   /** The sockets at which Docker may be. None, if absent. */
@@ -73,7 +82,9 @@ interface Launched {
 export class DockerEngine implements Engine {
   readonly windsDown = true;
   readonly #options: DockerEngineOptions;
+  readonly #api: DockerApi;
   readonly #daemon: DaemonWatch;
+  readonly #pins: ImagePins;
   readonly #containers: Containers;
   readonly #collector: ImageCollector;
   readonly #images: Images;
@@ -89,15 +100,23 @@ export class DockerEngine implements Engine {
   constructor(options: DockerEngineOptions) {
     const api = new DockerApi(options.dockerSockets ?? []);
     this.#options = options;
+    this.#api = api;
+    this.#pins = new ImagePins(options);
     this.#files = new SystemFiles(options.systemRoot);
     this.#memory = new MemoryGuard(api, this.#files, options.clock);
     this.#daemon = new DaemonWatch(api, options.logger);
     this.#containers = new Containers(api, sha256(options.directory).slice(0, 16));
-    this.#collector = new ImageCollector({ ...options, api, daemon: this.#daemon });
+    this.#collector = new ImageCollector({
+      ...options,
+      api,
+      daemon: this.#daemon,
+      pins: this.#pins,
+    });
     this.#images = new Images({
       ...options,
       api,
       collector: this.#collector,
+      pins: this.#pins,
       configDirectory: options.dockerConfig,
     });
     this.#helpers = new Helpers(api, this.#containers);
@@ -111,9 +130,10 @@ export class DockerEngine implements Engine {
     this.#devices = new DevicePolicy(options.allowedDevices ?? []);
   }
 
-  /** Reads which images an earlier process pulled. */
-  start(): Promise<void> {
-    return this.#collector.start();
+  /** Reads which images an earlier process pulled and ran. */
+  async start(): Promise<void> {
+    await this.#pins.load();
+    await this.#collector.start();
   }
 
   async isUsable(): Promise<boolean> {
@@ -133,9 +153,13 @@ export class DockerEngine implements Engine {
     return [...this.#active.values()].reduce((sum, { cores = 0 }) => sum + cores, 0);
   }
 
-  async whyNot({ Devices = [], Network }: Task): Promise<Refusal | undefined> {
-    if (!(await this.#daemon.refresh()))
-      return { reason: "has a Docker that does not answer", temporary: true };
+  async whyNot(task: Task): Promise<Refusal | undefined> {
+    const { Devices = [], Network } = task;
+    const daemon = await this.#daemon.refresh();
+    if (!daemon) return { reason: "has a Docker that does not answer", temporary: true };
+    const { GPU } = demandOf(task);
+    const reason = GPU > 0 && whyUnusable(GPU, await gpusOf(this.#files), daemon);
+    if (reason) return { reason, temporary: false };
     for (const path of Devices) {
       const verdict = await this.#devices.check(path);
       if ("reason" in verdict) return verdict;
@@ -147,8 +171,8 @@ export class DockerEngine implements Engine {
     return this.#images.survey(paramsOf(task).Image, this.#daemon.require().architecture, signal);
   }
 
-  async prepare(task: Task, preparation: Preparation): Promise<undefined> {
-    await this.#images.ensure(paramsOf(task), this.#daemon.require().architecture, preparation);
+  async prepare(task: Task, preparation: Preparation): Promise<UsedImage> {
+    return this.#images.ensure(paramsOf(task), this.#daemon.require().architecture, preparation);
   }
 
   async recover(runs: RunRef[]): Promise<Survivor[]> {
@@ -179,6 +203,8 @@ export class DockerEngine implements Engine {
       survivors.push({ executionId, ranMs: Math.max(0, ranMs) });
     }
     await this.#sweeper.sweep();
+    // Their workspaces are removed next, so those with the usual grace period should be gone by then.
+    await succeedsWithin(this.#options.clock, ORPHAN_WAIT_MS_MAX, this.#sweeper.whenStopped());
     return survivors;
   }
 
@@ -193,9 +219,17 @@ export class DockerEngine implements Engine {
     try {
       const egress = run.task.Network.Type === "HTTP" ? await openProxy(run, cleanup) : undefined;
       if (!held.grants) {
-        held.grants = { devices: await this.#plug(run.task), ports: [], gpus: [] };
+        await abortable(
+          this.#sweeper.whenStopped((note) => contends(run, note)),
+          run.signal,
+        );
         const { GPU } = demandOf(run.task);
-        if (GPU > 0) held.grants.gpus = this.#freeAmong(await gpusOf(this.#files)).slice(0, GPU);
+        const gpus = GPU > 0 ? usableAmong(await gpusOf(this.#files), this.#daemon.require()) : [];
+        held.grants = { devices: [], ports: [], gpus: takeGpus(GPU, this.#freeAmong(gpus)) };
+        held.grants.devices = [
+          ...(await this.#plug(run.task)),
+          ...(await devicesOf(held.grants.gpus, this.#options.systemRoot)),
+        ];
         held.grants.ports = await ports.open(run.task.Network.Ports);
       }
       const { id, relayId } =
@@ -208,10 +242,9 @@ export class DockerEngine implements Engine {
         devices: held.grants.devices,
         containers: this.#containers,
         clock,
+        memoryGuard: this.#daemon.current?.limits.memory === false ? this.#memory : undefined,
       };
-      const isLimited = this.#daemon.current?.limits.memory ?? true;
-      const guarded = isLimited ? run : this.#memory.watch(run, id, cleanup);
-      return await watchContainer(guarded, watched).finally(async () => {
+      return await watchContainer(run, watched).finally(async () => {
         if (run.signal.reason === SUSPENDED) return;
         await this.#sweeper.collect(id, executionId, resultsOf(run));
       });
@@ -222,13 +255,13 @@ export class DockerEngine implements Engine {
         this.#active.delete(executionId);
         // The result need not wait for this.
         void this.#sweeper.sweep();
-        void this.#collector.noteUse(paramsOf(run.task).Image);
+        void this.#collector.noteUse(run.image?.id ?? paramsOf(run.task).Image);
       }
     }
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#sweeper.done, this.#collector.close()]);
+    await Promise.all([this.#sweeper.close(), this.#collector.close()]);
   }
 
   async #launch(
@@ -249,13 +282,16 @@ export class DockerEngine implements Engine {
       ...grants,
       relayId,
       run: run.number,
+      job: run.job,
       bootId: await this.#bootId(),
       uptimeMs: uptime() * 1000,
       resultDirectories,
       ...(run.stdin && { hasStdin: true }),
     });
     const mountPoints = mountPointsIn(await this.#files.text("/proc/self/mountinfo"));
-    const surroundings = { ...grants, daemon, relayId, mountPoints, labels };
+    const groupIds = await nvidiaGroupsOf(grants.gpus, this.#options.systemRoot);
+    const hostName = await hostNameFor(run, { api: this.#api, daemon, files: this.#files });
+    const surroundings = { ...grants, ...hostName, daemon, relayId, mountPoints, labels, groupIds };
     try {
       const id = await this.#containers.create(containerSpecFor(run, surroundings));
       if (run.stdin) cleanup.add(await this.#containers.feed(id, run.stdin, run.signal));
@@ -296,6 +332,13 @@ export class DockerEngine implements Engine {
 
 function paramsOf({ Engine }: Task): DockerParams {
   return Engine.Params as DockerParams;
+}
+
+/** Whether a container that is being stopped may hold what the run needs: its job's files, or hardware. */
+function contends({ job, task }: EngineRun, note: Note): boolean {
+  const holds = note.ports.length + note.devices.length + note.gpus.length > 0;
+  const needs = Boolean(task.Network.Ports?.length || task.Devices?.length || demandOf(task).GPU);
+  return note.job?.id === job?.id || (holds && needs);
 }
 
 function resultsOf({ results }: EngineRun): string[] {

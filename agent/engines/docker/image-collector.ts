@@ -13,6 +13,7 @@ import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../../disk/free-space.ts";
 import { type DockerApi, unlessGone } from "./api.ts";
 import type { DaemonWatch } from "./daemon.ts";
+import type { ImagePins } from "./image-pins.ts";
 import { describeImage, namesOf, type PulledImage, PulledImages } from "./pulled-images.ts";
 
 const CHECK_INTERVAL_MS = 60_000;
@@ -30,6 +31,7 @@ export interface ImageCollectorOptions extends Platform {
   api: DockerApi;
   daemon: DaemonWatch;
   store: Store;
+  pins: ImagePins;
   /** Everything that the node runs, may start by itself, or may go back to. */
   heldAssignments(): Promise<Assignment[]>;
 }
@@ -69,18 +71,15 @@ export class ImageCollector {
   }
 
   /** Once this has resolved, the image is either absent already or safe for a while. It never rejects. */
-  async noteUse(name: string): Promise<void> {
+  async noteUse(name: string, user?: Assignment): Promise<void> {
     if (this.#pulled.all.length === 0) return;
-    const { api, clock, heldAssignments } = this.#options;
+    const { api, clock } = this.#options;
     await this.#inTurn(async () => {
       const found = await describeImage(api, name);
       if (!found || !this.#pulled.get(found.Id)) return;
       this.#usedAtMs.set(found.Id, clock.monotonicMs());
-      for (const held of await heldAssignments()) {
-        const { jobId, jobVersion } = held.execution;
-        if (isEndless(held.spec) && imageOf(held) === name)
-          await this.#pulled.noteVersion(found.Id, jobId, jobVersion);
-      }
+      if (user && isEndless(user.spec))
+        await this.#pulled.noteVersion(found.Id, user.execution.jobId, user.execution.jobVersion);
     });
   }
 
@@ -135,7 +134,7 @@ export class ImageCollector {
     });
     const needed = new Set<string | undefined>(recent.map(({ id }) => id));
 
-    for (const name of new Set(held.flatMap((each) => imageOf(each) ?? [])))
+    for (const name of new Set(held.flatMap((each) => this.#imageOf(each) ?? [])))
       needed.add((await describeImage(api, name))?.Id);
     // Anyone's containers count, and stopped ones too.
     const containers = await api.json<{ ImageID: string }[]>("GET", "/containers/json", {
@@ -170,6 +169,13 @@ export class ImageCollector {
     return Boolean(isOwn);
   }
 
+  /** The ID of the image that it is pinned to, or else the name in its task. */
+  #imageOf(assignment: Assignment): string | undefined {
+    const { Engine } = taskOf(assignment);
+    if (!isDocker(Engine)) return undefined;
+    return this.#options.pins.get(assignment)?.id ?? Engine.Params.Image;
+  }
+
   #inTurn(work: () => Promise<void>): Promise<void> {
     return this.#turns.take("images", work).catch((error: unknown) => this.#warn(error));
   }
@@ -177,11 +183,6 @@ export class ImageCollector {
   #warn(error: unknown): void {
     this.#options.logger.warn({ error: messageOf(error) }, "Could not check or remove images");
   }
-}
-
-function imageOf(assignment: Assignment): string | undefined {
-  const { Engine } = taskOf(assignment);
-  return isDocker(Engine) ? Engine.Params.Image : undefined;
 }
 
 /** A disk that the agent can't see is never taken to be low. */

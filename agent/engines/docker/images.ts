@@ -1,7 +1,9 @@
+import { formatDuration } from "../../../core/model/duration.ts";
 import { RunError } from "../../../core/model/failure.ts";
 import { bareHost } from "../../../core/model/hosts.ts";
+import type { UsedImage } from "../../../core/model/image.ts";
 import type { DockerParams } from "../../../core/model/task.ts";
-import type { Clock } from "../../../core/platform/clock.ts";
+import { Alarm, type Clock } from "../../../core/platform/clock.ts";
 import { resolveBehindProxy, resolveHost } from "../../../core/remote/names.ts";
 import type { Outbound } from "../../../core/remote/outbound.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
@@ -9,17 +11,26 @@ import type { Persevere } from "../../link/persistence.ts";
 import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
+import { chooseImage } from "./image-choice.ts";
 import type { ImageCollector } from "./image-collector.ts";
+import { digestIn, repositoryOf, tagOf } from "./image-names.ts";
+import type { ImagePins } from "./image-pins.ts";
 import { type ImagePlatform, whyForeign } from "./platforms.ts";
 import { pull } from "./pull.ts";
-import { pullFailure } from "./refusals.ts";
+import type { Described } from "./pulled-images.ts";
+import { CHECK_REGISTRY, pullFailure } from "./refusals.ts";
 import { DOCKER_HUB, loginFor, loginWith, registryOf } from "./registry-logins.ts";
 
 const FITTING_IMAGES_MAX = 256;
 
+/** How long a task whose image is cached waits for the registry's first answer. */
+const ANSWER_MS = { usually: 10_000, afterSilence: 2000 };
+const SILENCE_KEPT_MS = 300_000;
+
 export interface ImagesOptions {
   api: DockerApi;
   collector: ImageCollector;
+  pins: ImagePins;
   addresses: AddressPolicy;
   outbound?: Outbound;
   persevere: Persevere;
@@ -28,11 +39,14 @@ export interface ImagesOptions {
   configDirectory: string | undefined;
 }
 
-/** The images on this node. One that is there is never pulled again, so it runs offline. */
+type Found = UsedImage & ImagePlatform & { bytes: number };
+
+/** Finds images on this node, and asks registries for them. */
 export class Images {
   readonly #options: ImagesOptions;
   /** Those that their registry has for this node. Docker Hub counts each question as a pull. */
   readonly #fitting = new Set<string>();
+  readonly #silentUntilMs = new Map<string, number>();
 
   constructor(options: ImagesOptions) {
     this.#options = options;
@@ -50,29 +64,50 @@ export class Images {
     return refusal ? { refusal } : costOf(cached ? 0 : undefined);
   }
 
+  /** Chooses the image for a run, and pulls it if need be. */
   async ensure(
     params: DockerParams,
     architecture: string,
     preparation: Preparation,
-  ): Promise<void> {
-    const { Image: image } = params;
-    const { collector } = this.#options;
-    await collector.noteUse(image);
-    let found = await this.#inspect(image);
-    if (found) preparation.traffic.localBytes += found.bytes;
-    else {
-      await collector.pull(image, () => this.#pull(params, preparation));
-      await collector.noteUse(image);
-      found = await this.#inspect(image);
-    }
-    const refusal = whyForeign(image, found ? [found] : [], architecture);
+  ): Promise<UsedImage> {
+    const { Image: name } = params;
+    const { assignment, traffic } = preparation;
+    const { collector, pins } = this.#options;
+    await pins.adoptEarlier(async (each) => {
+      const found = await this.#inspect(each);
+      return found && { name: each, id: found.id, digest: found.digest };
+    });
+    const cachedIds = new Set<string>();
+    const find = async (reference: string): Promise<Found | undefined> => {
+      await collector.noteUse(reference);
+      const found = await this.#inspect(reference, name);
+      if (found) cachedIds.add(found.id);
+      return found;
+    };
+    const pull = async (reference: string, hasCached: boolean): Promise<Found> => {
+      if (!hasCached) preparation.notify(`Pulling ${name}`);
+      const pulled = await this.#fetch(reference, params, hasCached, preparation);
+      if (!cachedIds.has(pulled.id)) preparation.notify(`Pulled ${name}`);
+      return pulled;
+    };
+    const chosen = await chooseImage(name, pins.get(assignment), { find, pull }, preparation);
+    if (cachedIds.has(chosen.id)) traffic.localBytes += chosen.bytes;
+    const refusal = whyForeign(name, [chosen], architecture);
     if (refusal)
       throw new RunError("InputMissing", `The node ${refusal}`, "Build the image for it too.");
+    // A rollout resolves the tag while it prefetches, and reports that only once the task starts.
+    const pinned = pins.get(assignment);
+    const { id, digest, isCurrent } = pinned?.id === chosen.id ? pinned : chosen;
+    const used = { name, id, digest, isCurrent };
+    await collector.noteUse(id, assignment);
+    await pins.set(assignment, used);
+    return used;
   }
 
-  async #inspect(image: string): Promise<(ImagePlatform & { bytes: number }) | undefined> {
+  /** Looks for the image that the task calls `name`, by that name, by a digest or by an ID. */
+  async #inspect(image: string, name = image): Promise<Found | undefined> {
     const found = await unlessGone(
-      this.#options.api.json<{ Os?: string; Architecture?: string; Size?: number }>(
+      this.#options.api.json<Described & { Os?: string; Architecture?: string; Size?: number }>(
         "GET",
         `/images/${image}/json`,
       ),
@@ -82,7 +117,9 @@ export class Images {
         ? pullFailure(image, error)
         : error;
     });
-    return found && { os: found.Os, architecture: found.Architecture, bytes: found.Size ?? 0 };
+    if (!found) return undefined;
+    const { Id: id, Os: os, Architecture: architecture, Size: bytes = 0, RepoDigests } = found;
+    return { name, id, digest: digestIn(RepoDigests ?? [], name), os, architecture, bytes };
   }
 
   async #askRegistry(
@@ -119,15 +156,78 @@ export class Images {
     return {};
   }
 
-  async #pull({ Image, Credentials }: DockerParams, preparation: Preparation): Promise<void> {
+  async #fetch(
+    reference: string,
+    params: DockerParams,
+    hasCached: boolean,
+    preparation: Preparation,
+  ): Promise<Found> {
+    const { api, collector } = this.#options;
+    const { Image: name } = params;
+    let digest: string | undefined;
+    await collector.pull(reference, async () => {
+      digest = await this.#pull(reference, params, hasCached, preparation);
+      if (reference === name) return;
+      // A later version looks for the tag if the registry does not answer.
+      const query = { repo: repositoryOf(name), tag: tagOf(name) };
+      await api.json("POST", `/images/${reference}/tag`, { query });
+    });
+    const found = await this.#inspect(reference, name);
+    if (!found)
+      throw new RunError(
+        "NodeError",
+        `${name} was removed just after its pull`,
+        "See Docker's log.",
+      );
+    return digest ? { ...found, digest, isCurrent: true } : found;
+  }
+
+  async #pull(
+    reference: string,
+    { Credentials }: DockerParams,
+    hasCached: boolean,
+    preparation: Preparation,
+  ): Promise<string | undefined> {
     const { api, clock, persevere } = this.#options;
     const furthest = new Map<string, number>();
-    preparation.notify(`Pulling ${Image}`);
-    await persevere(preparation, async (madeProgress) => {
-      const headers = await this.#admit(Image, preparation.signal);
-      if (Credentials) headers["x-registry-auth"] = loginWith(Credentials);
-      await pull(Image, { ...preparation, api, clock, headers, furthest, madeProgress });
+    const silence = new AbortController();
+    const signal = AbortSignal.any([preparation.signal, silence.signal]);
+    const answerDue = new Alarm(clock);
+    if (hasCached) this.#expectAnswer(registryOf(reference), answerDue, silence);
+    const onAnswer = (): void => answerDue.clear();
+    return persevere({ ...preparation, signal }, async (madeProgress) => {
+      try {
+        const headers = await this.#admit(reference, signal);
+        if (Credentials) headers["x-registry-auth"] = loginWith(Credentials);
+        const reporters = { madeProgress, onAnswer };
+        return await pull(reference, {
+          ...preparation,
+          ...reporters,
+          signal,
+          api,
+          clock,
+          headers,
+          furthest,
+        });
+      } catch (error) {
+        // With a cached image to run, a registry that has not answered gets no second try.
+        if (answerDue.isSet) silence.abort(error);
+        throw error;
+      }
+    }).finally(onAnswer);
+  }
+
+  /** Aborts if the alarm is not cleared soon. A registry that was silent just now gets less time. */
+  #expectAnswer(registry: string, alarm: Alarm, silence: AbortController): void {
+    const { clock } = this.#options;
+    for (const [each, untilMs] of this.#silentUntilMs)
+      if (untilMs <= clock.monotonicMs()) this.#silentUntilMs.delete(each);
+    const wasSilent = this.#silentUntilMs.has(registry);
+    const waitMs = wasSilent ? ANSWER_MS.afterSilence : ANSWER_MS.usually;
+    alarm.set(waitMs, () => {
+      if (!wasSilent) this.#silentUntilMs.set(registry, clock.monotonicMs() + SILENCE_KEPT_MS);
+      const message = `${registry} did not answer within ${formatDuration(waitMs)}`;
+      silence.abort(new RunError("TransferStalled", message, CHECK_REGISTRY));
     });
-    preparation.notify(`Pulled ${Image}`);
   }
 }

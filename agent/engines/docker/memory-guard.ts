@@ -1,12 +1,8 @@
 import { RunError } from "../../../core/model/failure.ts";
 import { formatBytes, KiB } from "../../../core/model/resources.ts";
-import { demandOf } from "../../../core/model/task.ts";
-import type { Cleanup } from "../../../core/platform/cleanup.ts";
 import { type Clock, sleep } from "../../../core/platform/clock.ts";
-import { whenAborted } from "../../../core/platform/promises.ts";
 import type { SystemFiles } from "../../fingerprint/system-files.ts";
 import { readSystemMemory } from "../../fingerprint/system-memory.ts";
-import type { EngineRun } from "../engine.ts";
 import type { DockerApi } from "./api.ts";
 
 const CHECK_INTERVAL_MS = 500;
@@ -34,26 +30,15 @@ export class MemoryGuard {
     this.#clock = clock;
   }
 
-  /** Gives the run with a signal that also aborts when its container must go. It watches until `cleanup` closes. */
-  watch(run: EngineRun, id: string, cleanup: Cleanup): EngineRun {
-    const [ending, leaving] = [new AbortController(), new AbortController()];
-    whenAborted(run.signal, () => ending.abort(run.signal.reason));
-    cleanup.add({ close: () => leaving.abort() });
-    this.#untilExceeded(id, demandOf(run.task).Memory, leaving.signal).then(
-      (error) => ending.abort(error),
-      () => {},
-    );
-    return { ...run, signal: ending.signal };
-  }
-
-  async #untilExceeded(id: string, limitBytes: number, signal: AbortSignal): Promise<RunError> {
+  /** Throws when the container must go, or when the signal aborts. */
+  async watch(id: string, limitBytes: number, signal: AbortSignal): Promise<never> {
     for (;;) {
       await sleep(this.#clock, CHECK_INTERVAL_MS, signal);
       const { totalBytes, availableBytes } = await readSystemMemory(this.#files);
       const isShort = availableBytes < totalBytes * AVAILABLE_SHARE_MIN;
       const bytes = isShort ? await this.#residentBytesOf(id).catch(() => 0) : 0;
       if (bytes > limitBytes)
-        return new RunError(
+        throw new RunError(
           "MemoryLimit",
           `The task took ${formatBytes(bytes)}, with a limit of ${formatBytes(limitBytes)}, while the node was short of memory`,
           "Raise Resources.Memory.",

@@ -1,3 +1,4 @@
+import type { EngineRun } from "../engine.ts";
 import type { Grants } from "./container-spec.ts";
 import type { Labels, Listed } from "./containers.ts";
 
@@ -8,6 +9,7 @@ const NOTE_LABEL = "dunlin.note";
 export interface Note extends Grants {
   relayId?: string;
   run: number;
+  job?: EngineRun["job"];
   bootId: string | undefined;
   /** When it started, by the one clock that outlasts the agent and never jumps. */
   uptimeMs: number;

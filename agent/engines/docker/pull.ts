@@ -12,13 +12,15 @@ const QUIET_MS_MAX = 300_000;
 /** Progress is told after 5 s, and then less and less often. */
 const FIRST_PROGRESS_MS = 5000;
 
-export interface Pull extends Preparation {
+export interface Pull extends Pick<Preparation, "signal" | "traffic" | "notify"> {
   api: DockerApi;
   clock: Clock;
   headers: Record<string, string>;
   /** For each layer, the most bytes that any try has got. */
   furthest: Map<string, number>;
   madeProgress(): void;
+  /** Called whenever Docker reports a step, which it does only once the registry has answered. */
+  onAnswer?(): void;
 }
 
 interface Layer {
@@ -26,8 +28,8 @@ interface Layer {
   total: number;
 }
 
-/** One try. */
-export async function pull(image: string, options: Pull): Promise<void> {
+/** One try. Gives the digest, if the daemon names it. */
+export async function pull(image: string, options: Pull): Promise<string | undefined> {
   const { api, clock, headers, furthest, madeProgress, traffic, notify } = options;
   const layers = new Map<string, Layer>();
   const sum = (field: keyof Layer): number =>
@@ -36,7 +38,7 @@ export async function pull(image: string, options: Pull): Promise<void> {
   const tellProgress = (afterMs: number): void =>
     progress.set(afterMs, () => {
       const [current, total] = [sum("current"), sum("total")].map((bytes) => formatBytes(bytes));
-      notify(`Pulling ${image}: ${current} of at least ${total}`);
+      if (layers.size > 0) notify(`Pulling ${image}: ${current} of at least ${total}`);
       tellProgress(2 * afterMs);
     });
   const stalled = new AbortController();
@@ -50,12 +52,15 @@ export async function pull(image: string, options: Pull): Promise<void> {
   const query = { fromImage: /[:@][^/]*$/.test(image) ? image : `${image}:latest` };
   const signal = AbortSignal.any([options.signal, stalled.signal]);
   const latest = new Map<string, string>();
+  let digest: string | undefined;
   try {
     // Even the status comes only once the registry has answered.
     watchForStall();
     tellProgress(FIRST_PROGRESS_MS);
     for await (const step of api.steps("/images/create", { query, headers, signal })) {
       const { id = "", status, progressDetail } = step;
+      options.onAnswer?.();
+      digest = /^Digest: (sha256:\w+)/.exec(status ?? "")?.[1] ?? digest;
       const current = progressDetail?.current ?? 0;
       // The containerd store repeats itself ten times a second, whether bytes come or not.
       if (latest.get(id) === `${status} ${current}`) continue;
@@ -72,6 +77,7 @@ export async function pull(image: string, options: Pull): Promise<void> {
       furthest.set(id, reached);
       madeProgress();
     }
+    return digest;
   } catch (error) {
     throw error instanceof DockerRefusal ? pullFailure(image, error) : error;
   } finally {

@@ -2,6 +2,7 @@ import type { Clock } from "../../../core/platform/clock.ts";
 import type { Store } from "../../../core/platform/store.ts";
 import { keys } from "../../store/layout.ts";
 import { ANSWER_MS_MAX, type DockerApi, unlessGone } from "./api.ts";
+import { isSameRepository } from "./image-names.ts";
 
 const JOBS_MAX = 64;
 
@@ -43,6 +44,8 @@ export class PulledImages {
   readonly #store: Store;
   readonly #clock: Clock;
   readonly #images = new Map<string, PulledImage>();
+  /** The agent's own pulls that are under way. Their events may come before they are recorded. */
+  readonly #pulls = new Set<{ name: string }>();
 
   constructor(api: DockerApi, store: Store, clock: Clock) {
     this.#api = api;
@@ -65,12 +68,24 @@ export class PulledImages {
 
   /** Records what the pull brings, unless the owner already had that image under another name. */
   async track(name: string, pull: () => Promise<void>): Promise<void> {
+    const own = { name };
+    this.#pulls.add(own);
+    await this.#track(name, pull).finally(() => this.#pulls.delete(own));
+  }
+
+  async #track(name: string, pull: () => Promise<void>): Promise<void> {
     const before = await this.#api.json<Described[]>("GET", "/images/json", {
       query: { all: "true", digests: "true" },
     });
     await pull();
     const found = await describeImage(this.#api, name);
     if (!found) return;
+    // A tag that has moved no longer names the old image, and nor do that tag's events.
+    for (const image of this.all) {
+      const names = image.names.filter((each) => !namesOf(found).includes(each));
+      if (image.id !== found.Id && names.length < image.names.length)
+        await this.#put({ ...image, names });
+    }
     const [earlier, known] = [before.find(({ Id }) => Id === found.Id), this.get(found.Id)];
     if (earlier && !known) return;
     const added = namesOf(found).filter((each) => !namesOf(earlier).includes(each));
@@ -106,7 +121,16 @@ export class PulledImages {
     const call = { query, signal: signal ?? AbortSignal.timeout(ANSWER_MS_MAX) };
     for await (const { Actor, timeNano } of this.#api.lines<ImageEvent>("GET", "/events", call))
       for (const { id, names, pulledAtMs } of this.all)
-        if ([id, ...names].includes(Actor.ID) && timeNano / 1e6 > pulledAtMs) await this.forget(id);
+        if (
+          [id, ...names].includes(Actor.ID) &&
+          timeNano / 1e6 > pulledAtMs &&
+          !this.#isPulling(names)
+        )
+          await this.forget(id);
+  }
+
+  #isPulling(names: string[]): boolean {
+    return [...this.#pulls].some(({ name }) => names.some((each) => isSameRepository(each, name)));
   }
 
   #put(image: PulledImage): Promise<void> {

@@ -74,6 +74,11 @@ const START_REASONS: Reason[] = [
     hint: "Install NVIDIA's container toolkit on the node, and restart Docker.",
   },
   {
+    words: /CDI device/i,
+    code: "NodeError",
+    hint: "Install NVIDIA's container toolkit on the node, and run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`.",
+  },
+  {
     // A read-only file system is the task's fault only at a mount: Docker's own disk can turn so too.
     words:
       /exec:|executable file|no command|chdir to cwd|unable to find (user|group)|not a directory|(create|duplicate) mount ?point|cannot be mounted|\/dev\/null: no such|(rootfs at|OCI ).*read-only file system/i,

@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
 import { messageOf } from "../../../core/model/errors.ts";
+import { graceMsOf } from "../../../core/model/grace-period.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import type { Containers, Listed } from "./containers.ts";
 import type { DaemonWatch } from "./daemon.ts";
 import type { Helpers } from "./helpers.ts";
-import { executionOf, labelsFor, noteOf } from "./note.ts";
+import { executionOf, labelsFor, type Note, noteOf } from "./note.ts";
 
 export interface SweeperOptions {
   containers: Containers;
@@ -23,6 +24,9 @@ export class Sweeper {
   readonly #options: SweeperOptions;
   /** The containers whose results are the agent's own by now. */
   readonly #collected = new Set<string>();
+  /** By execution, the containers that no run wants and that are in their grace period. */
+  readonly #stopping = new Map<string, { note: Note; removed: Promise<void> }>();
+  #isClosed = false;
 
   constructor(options: SweeperOptions) {
     this.#options = options;
@@ -53,11 +57,44 @@ export class Sweeper {
         const all = await containers.list();
         // Podman keeps a relay for as long as a task's container uses its network.
         all.sort((a, b) => Number(!noteOf(a)) - Number(!noteOf(b)));
-        for (const container of all)
-          if (!isWanted(executionOf(container))) await this.#remove(container).catch(tryLater);
+        for (const container of all) {
+          const [executionId, note] = [executionOf(container), noteOf(container)];
+          if (isWanted(executionId) || this.#stopping.has(executionId)) continue;
+          if (note && container.State === "running" && !this.#collected.has(container.Id))
+            this.#stopping.set(executionId, {
+              note,
+              removed: this.#stop(container, note).catch(tryLater),
+            });
+          else await this.#remove(container).catch(tryLater);
+        }
       })
       .catch(tryLater);
     return this.done;
+  }
+
+  /** Resolves once the containers that are in their grace period, and that match, are gone. */
+  async whenStopped(matches: (note: Note) => boolean = () => true): Promise<void> {
+    const stopping = [...this.#stopping.values()].filter(({ note }) => matches(note));
+    await Promise.all(stopping.map(({ removed }) => removed));
+  }
+
+  /** Docker goes on with any grace period by itself, and the next agent removes the container. */
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.done;
+  }
+
+  /** A grace period may be long, so a sweep does not wait for this. */
+  async #stop(container: Listed, { job }: Note): Promise<void> {
+    try {
+      await this.#options.containers.stop(container.Id, job?.graceMs ?? graceMsOf());
+      if (this.#isClosed) return;
+      await this.#remove(container);
+    } finally {
+      this.#stopping.delete(executionOf(container));
+    }
+    // Its relay is left.
+    await this.sweep();
   }
 
   async #remove(container: Listed): Promise<void> {

@@ -1,16 +1,30 @@
-import { diskFull, type Failure, failure, RunError } from "../../../core/model/failure.ts";
+import {
+  diskFull,
+  type Failure,
+  failure,
+  failureOf,
+  RunError,
+} from "../../../core/model/failure.ts";
+import { graceMsOf } from "../../../core/model/grace-period.ts";
 import { formatBytes } from "../../../core/model/resources.ts";
 import { demandOf, diskBytesMax } from "../../../core/model/task.ts";
 import { sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";
-import { type EngineRun, type Exit, Preempted, STOPPED, SUSPENDED } from "../engine.ts";
+import { type EngineRun, type Exit, SUSPENDED } from "../engine.ts";
 import { DockerRefusal } from "./api.ts";
 import { findDevice, type Plugged } from "./device-policy.ts";
 import { writesToFullDisk } from "./full-disk.ts";
 import { LogCopier, type LogSource } from "./log-copier.ts";
+import type { MemoryGuard } from "./memory-guard.ts";
 
-const STOP_GRACE_SECONDS = 10;
+/** A task that went on through a grace period would take still more of the node's memory or disk. */
+const KILLED_AT_ONCE: ReadonlySet<string> = new Set([
+  "MemoryLimit",
+  "DiskLimit",
+  "DiskFull",
+  "OutputLimit",
+]);
 const KILLED_EXIT_CODE = 137;
 const LOG_PAUSE_MS_MIN = 1000;
 const LOG_PAUSE_MS_MAX = 60_000;
@@ -20,6 +34,8 @@ const CHECKS_PER_DISK_CHECK = 5;
 export interface Watched extends LogSource {
   relayId: string | undefined;
   devices: Plugged[];
+  /** Present where the host can't limit a container's memory. */
+  memoryGuard?: MemoryGuard;
 }
 
 /**
@@ -64,12 +80,14 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
     await copier.copy({ follows: false, isFinal: true, signal: leaving.signal });
   };
 
+  const overMemory = watched.memoryGuard?.watch(id, demandOf(run.task).Memory, leaving.signal);
+  const brokenLimit = Promise.race(
+    [checkLimits(run, watched, leaving.signal), overMemory ?? []].flat(),
+  );
+
   try {
     const exited = containers.wait(id, leaving.signal);
-    const code = await abortable(
-      Promise.race([exited, checkLimits(run, watched, leaving.signal)]),
-      run.signal,
-    );
+    const code = await abortable(Promise.race([exited, brokenLimit]), run.signal);
     const [{ State }] = await Promise.all([containers.inspect(id), finishLog()]);
     if (wasLost)
       throw new RunError(
@@ -85,7 +103,7 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
   } catch (error) {
     if (error === SUSPENDED) throw error;
     // If Docker itself is gone, the error says so already.
-    await stopFor(error, watched, leaving.signal)
+    await stopFor(error, run, watched, brokenLimit)
       .then(finishLog)
       .catch(() => {});
     throw error;
@@ -96,19 +114,23 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
   }
 }
 
-function stopFor(
+/** Gives the container its grace period, unless it has broken a limit or breaks one meanwhile. */
+async function stopFor(
   reason: unknown,
-  { id, containers, clock }: Watched,
-  signal: AbortSignal,
+  { job }: EngineRun,
+  { id, containers }: Watched,
+  brokenLimit: Promise<never>,
 ): Promise<void> {
-  if (!(reason instanceof Preempted))
-    return containers.stop(id, reason === STOPPED ? STOP_GRACE_SECONDS : 0);
-  const cutShort = async (): Promise<void> => {
-    await reason.calledOff;
-    await sleep(clock, STOP_GRACE_SECONDS * 1000, signal);
-    await containers.stop(id, 0);
-  };
-  return Promise.race([containers.stop(id, Math.ceil(reason.graceMs / 1000)), cutShort()]);
+  if (harmsNode(reason)) return containers.stop(id, 0);
+  const stopped = containers.stop(id, job?.graceMs ?? graceMsOf());
+  const killed = brokenLimit.catch((error) =>
+    harmsNode(error) ? containers.stop(id, 0) : stopped,
+  );
+  await Promise.race([stopped, killed]);
+}
+
+function harmsNode(reason: unknown): boolean {
+  return KILLED_AT_ONCE.has(failureOf(reason).code);
 }
 
 /** Ends only by throwing. */

@@ -36,6 +36,7 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   capacity: z.object({ CPU: amount, Memory: count, Disk: count, GPU: count }),
   executionsMax: count.max(1024),
   runnerBytes: count.optional(),
+  wasm: z.object({ runtime: word, version: word, features: words }).optional(),
   features: words.optional(),
   minimum: z.object({ CPU: amount, Memory: count }).optional(),
   address: z.union([z.ipv4(), z.ipv6()]).optional(),
@@ -96,6 +97,7 @@ const failureSchema = z.object({
   code: word,
   message: sentence,
   hint: sentence,
+  wasmFeatures: words.optional(),
 });
 
 const contacts = { connections: count, denials: count };
@@ -134,6 +136,16 @@ const outcome = z.object({
   published: z.object({ Type: word, Params: z.record(word, sentence) }).optional(),
 });
 
+const usedImage = z.object({
+  name: sentence,
+  id: word,
+  digest: z
+    .string()
+    .regex(/^sha256:[0-9a-f]{64}$/)
+    .optional(),
+  isCurrent: z.boolean().optional(),
+});
+
 const about = { jobId: idSchema, jobVersion: count, executionId: idSchema };
 const run = z.int().positive().max(RUNS_MAX);
 
@@ -156,6 +168,7 @@ const readable: z.ZodType<Report> = z.discriminatedUnion("type", [
     run,
     message: sentence,
     isWarning: z.boolean().optional(),
+    image: usedImage.optional().catch(undefined),
   }),
   z.object({
     ...about,

@@ -1,0 +1,89 @@
+import { join } from "node:path";
+import { RunError } from "../../../core/model/failure.ts";
+import { plural } from "../../../core/model/wording.ts";
+import type { Gpu } from "../../fingerprint/devices.ts";
+import type { Daemon } from "./daemon.ts";
+import { findDevice, type Plugged } from "./device-policy.ts";
+
+/** Before this version, Podman's Docker API drops a request for a CDI device without a word. */
+const PODMAN_WITH_CDI = { major: 5, minor: 4 };
+
+/** NVIDIA's toolkit passes these itself. On a Jetson and some distributions, only a group may open them. */
+const NVIDIA_DEVICES = ["/dev/nvidiactl", "/dev/nvmap", "/dev/nvhost-gpu", "/dev/nvgpu/igpu0/ctrl"];
+const JETSON_RENDER_NODE = "/dev/dri/renderD128";
+
+const isNvidia = ({ name }: Gpu): boolean => name.startsWith("NVIDIA");
+const isJetson = ({ name }: Gpu): boolean => name.includes("tegra");
+
+/** Those that the daemon can give to a container. */
+export function usableAmong(gpus: Gpu[], { isPodman, version = "" }: Daemon): Gpu[] {
+  const [major = 0, minor = 0] = version.split(".").map((part) => Number.parseInt(part, 10));
+  const isRecent = (major - PODMAN_WITH_CDI.major || minor - PODMAN_WITH_CDI.minor) >= 0;
+  return !isPodman || isRecent ? gpus : gpus.filter((gpu) => !isNvidia(gpu));
+}
+
+/** Why the daemon can't give a task that many of the node's GPUs. It reads on from the node's name. */
+export function whyUnusable(count: number, gpus: Gpu[], daemon: Daemon): string | undefined {
+  if (usableAmong(gpus, daemon).length >= Math.min(count, gpus.length)) return undefined;
+  const { major, minor } = PODMAN_WITH_CDI;
+  return `has Podman ${daemon.version}, which can't give a task an NVIDIA GPU (it needs Podman ${major}.${minor} or later, or Docker)`;
+}
+
+/** @throws rather than let a task start with fewer GPUs than it asked for. */
+export function takeGpus(count: number, free: Gpu[]): Gpu[] {
+  if (free.length >= count) return free.slice(0, count);
+  throw new RunError(
+    "DeviceLost",
+    `The task needs ${plural(count, "GPU")}, and the node has ${free.length} free that it can use`,
+    "Check the GPU's driver on the node.",
+  );
+}
+
+/** The device files that the agent passes for these GPUs. `root` is where /dev is. */
+export function devicesOf(gpus: Gpu[], root = "/"): Promise<Plugged[]> {
+  return Promise.all(
+    [...new Set(gpus.flatMap(({ paths }) => paths))].map(async (path) => {
+      const found = await findDevice(join(root, path));
+      if (found) return { ...found, guestPath: path };
+      const message = `The node has no device at ${path}, which its GPU needs`;
+      throw new RunError("DeviceLost", message, "Check the GPU's driver on the node.");
+    }),
+  );
+}
+
+/** The groups that may open the device files which NVIDIA's toolkit passes. */
+export async function nvidiaGroupsOf(gpus: Gpu[], root = "/"): Promise<number[]> {
+  const paths = gpus
+    .filter(isNvidia)
+    .flatMap((gpu) => [
+      ...NVIDIA_DEVICES,
+      isJetson(gpu) ? JETSON_RENDER_NODE : `/dev/nvidia${gpu.index}`,
+    ]);
+  const found = await Promise.all(paths.map((path) => findDevice(join(root, path))));
+  // Those of root's group are open to everyone.
+  return found.flatMap((device) => device?.groupId || []);
+}
+
+/** What asks the daemon for the NVIDIA GPUs among these. */
+export function nvidiaSettingsFor(
+  gpus: Gpu[],
+  { isPodman }: Daemon,
+): { visibleDevices: string; hostConfig: object } {
+  const nvidia = gpus.filter(isNvidia);
+  const ids = nvidia.map(({ index }) => String(index));
+  // Where NVIDIA's runtime is the default, an image could otherwise help itself to every GPU.
+  if (ids.length === 0) return { visibleDevices: "void", hostConfig: {} };
+  // Podman ignores both `Runtime` and the driver `nvidia`. With CDI, NVIDIA's hook must stay out.
+  if (isPodman) {
+    const DeviceIDs = ids.map((id) => `nvidia.com/gpu=${id}`);
+    return {
+      visibleDevices: "void",
+      hostConfig: { DeviceRequests: [{ Driver: "cdi", DeviceIDs }] },
+    };
+  }
+  const request = { Driver: "nvidia", DeviceIDs: ids, Capabilities: [["gpu"]] };
+  return {
+    visibleDevices: ids.join(","),
+    hostConfig: nvidia.some(isJetson) ? { Runtime: "nvidia" } : { DeviceRequests: [request] },
+  };
+}
