@@ -58,6 +58,8 @@ export interface Leader {
   roster: Roster;
   /** Where an admin's token has just been put, if there was none. */
   firstTokenPath?: string;
+  /** Stores which nodes are connected. It is not for the end of a term, when the store may be another's. */
+  prepareShutdown?(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -207,6 +209,11 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       joinTokens,
       roster: orchestrator.roster,
       firstTokenPath,
+      async prepareShutdown() {
+        if (lease?.isTrusted === false) return;
+        // A store that refuses this has logged why, and must not keep the process from ending.
+        await writer.write((each) => orchestrator.contacts.shuttingDown(each)).catch(() => {});
+      },
       ports: { apiPort: portOf(http), ...fleetPorts.numbers },
     };
   });

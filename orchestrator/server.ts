@@ -55,7 +55,9 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
   async function close(): Promise<void> {
     if (closing.signal.aborted) return;
     closing.abort();
-    await (await current.catch(() => undefined))?.close();
+    const last = await current.catch(() => undefined);
+    await last?.prepareShutdown?.();
+    await last?.close();
     await home?.close();
   }
 

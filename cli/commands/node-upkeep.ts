@@ -1,8 +1,10 @@
+import { DunlinError } from "../../core/model/errors.ts";
 import { plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
+import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
-import { print, remark } from "../terminal/print.ts";
+import { formatTime, print, remark } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
 
@@ -27,12 +29,18 @@ export async function drain(
 ): Promise<void> {
   const client = clientFor(flags);
   let node = await client.arrangeNode(reference, "drain", { Deadline: flags.deadline });
-  const name = node.Info.NodeID;
-  for (
-    let said = 0;
-    !flags.detach && node.Scheduling === "Draining";
-    node = await client.node(name)
-  ) {
+  const { Info, KeyID, DrainDeadline } = node;
+  const name = Info.NodeID;
+  if (node.Scheduling === "Draining" && DrainDeadline && flags.output === "table")
+    remark(`What is left on ${name} at ${formatTime(DrainDeadline)} will be stopped.`);
+  // Once the node is removed, its name may find another node whose name starts with it.
+  const sameDevice = async (): Promise<NodeStateView> => {
+    const found = await client.node(name);
+    if (found.KeyID === KeyID) return found;
+    const message = `${name} was removed or replaced during its drain`;
+    throw new DunlinError("NotFound", message, "See who did that with `dunlin audit`.");
+  };
+  for (let said = 0; !flags.detach && node.Scheduling === "Draining"; node = await sameDevice()) {
     const left = node.Info.ComputeNodeInfo.RunningExecutions;
     if (left !== said) remark(`${name} has ${plural(left, "execution")} left.`);
     said = left;

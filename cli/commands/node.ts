@@ -89,6 +89,7 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
   }
   const { NodeID, Labels, Hardware, Devices, ComputeNodeInfo: offer, BacalhauVersion } = node.Info;
   const { Status, ConnectedSince, DisconnectedSince, LastHeartbeat } = node.ConnectionState;
+  const since = ConnectedSince ?? DisconnectedSince;
   const { Load, TemperatureC, BatteryPercent, ClockSkewMs, Concerns, TrafficBytes, BudgetBytes } =
     node.Vitals ?? {};
   const last = (name: string): string =>
@@ -96,10 +97,7 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
   print(
     ...facts([
       ["Name", NodeID],
-      [
-        "Status",
-        `${Status.toLowerCase()} since ${formatTime(ConnectedSince ?? DisconnectedSince ?? 0)}`,
-      ],
+      ["Status", `${Status.toLowerCase()}${since ? ` since ${formatTime(since)}` : ""}`],
       ["Last heard", LastHeartbeat && formatTime(LastHeartbeat)],
       ["Last disconnection", describeEnding(node)],
       ["Problem", node.Incompatible],
@@ -135,6 +133,8 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
       ["Free memory", freeOf(node, "Memory")],
       ["Free disk", freeOf(node, "Disk")],
       ["Engines", offer.ExecutionEngines.join(", ")],
+      ["Wasm runtime", offer.Wasm && `${offer.Wasm.Runtime} ${offer.Wasm.Version}`],
+      ["Wasm features", offer.Wasm?.Features.join(", ")],
       ["Sources", offer.StorageSources.join(", ")],
       ["Publishers", offer.Publishers.join(", ")],
       ["Allowed paths", offer.AllowedPaths.join(", ") || "none"],
@@ -145,6 +145,7 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
         caveat,
       ]),
       ["Scheduling", node.Scheduling.toLowerCase()],
+      ["Drain deadline", node.DrainDeadline && formatTime(node.DrainDeadline)],
       ["Pool", offer.Pool === DEFAULT_POOL ? undefined : offer.Pool],
       ["Taints", formatTaints(node.Taints)],
       ["Labels", formatLabels(Labels)],

@@ -69,7 +69,9 @@ export async function describeQueue(name: string, flags: ClientFlags): Promise<v
     ...section(
       total > Waiting.length ? `${Waiting.length} of its ${total} waiting jobs` : "Waiting jobs",
       ["POSITION", "POOL", "ID", "NAME", "NAMESPACE", "PRIORITY", "CREATED"],
-      Waiting.map((job) => [
+      Waiting.toSorted((a, b) =>
+        (a.Pool ?? DEFAULT_POOL).localeCompare(b.Pool ?? DEFAULT_POOL),
+      ).map((job) => [
         job.Position?.toString(),
         hasPools ? (job.Pool ?? DEFAULT_POOL) : undefined,
         shortId(job.ID),

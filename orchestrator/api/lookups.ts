@@ -5,7 +5,7 @@ import type { Node } from "../../core/model/node.ts";
 import { integer, text, validate } from "../../core/model/schema/fields.ts";
 import { listSome, quote } from "../../core/model/wording.ts";
 import { sees } from "../access/caller.ts";
-import { nodeNamed } from "../fleet/roster.ts";
+import { type NodeRef, nodeNamed } from "../fleet/roster.ts";
 import type { LiveState } from "../state/live-state.ts";
 import type { Records } from "../state/records.ts";
 import type { Parameter, RouteContext } from "./context.ts";
@@ -18,8 +18,23 @@ export function idOf(c: RouteContext): string {
   return validate(idSchema, c.req.param("id"), "The name or ID");
 }
 
+export const KEY_ID = parameter(
+  "key_id",
+  text(64),
+  "The node's KeyID. Answers 409 if its name now belongs to another device",
+);
+const EXACT = flagParameter("exact", "Takes the whole name only, and not the start of one");
+export const ONE_NODE: Parameter<unknown>[] = [EXACT, KEY_ID];
+
+/** The node that a change is for. It takes the whole name, or a change to a removed pi-1 would reach pi-10. */
+export function nodeRefParam(c: RouteContext): NodeRef {
+  const [id, keyId] = [idOf(c), KEY_ID.of(c)];
+  return keyId === undefined ? id : { id, keyId };
+}
+
 /** The node in the path, by its name or the start of it. */
 export function nodeParam(c: RouteContext, state: LiveState): Node {
+  if (EXACT.of(c) || KEY_ID.of(c)) return nodeNamed(state, nodeRefParam(c));
   const name = idOf(c);
   const ids = state.node(name) ? [name] : state.nodeIds().filter((id) => id.startsWith(name));
   if (ids.length > 1) {
@@ -42,10 +57,28 @@ export const JOB_VERSION = parameter(
 export const ALL_VERSIONS = flagParameter("all_job_versions", "Of every version");
 export const ONE_JOB: Parameter<unknown>[] = [NAMESPACE, JOB_VERSION];
 
+export const EXPECTED_LATEST = parameter(
+  "expected_version",
+  integer(1, Number.MAX_SAFE_INTEGER),
+  "Answers 409 unless this is the job's latest version",
+);
+export const JOB_CHANGE: Parameter<unknown>[] = [...ONE_JOB, EXPECTED_LATEST];
+
+/** The latest version of the job in the path. */
+export async function latestJobParam(c: RouteContext, records: Records): Promise<Job> {
+  const latest = await jobNamedBy(c, records, idOf(c));
+  const expected = c.var.parameters.includes(EXPECTED_LATEST) ? EXPECTED_LATEST.of(c) : undefined;
+  if (expected === undefined || expected === latest.version) return latest;
+  throw new DunlinError(
+    "ResourceInUse",
+    `The job is now at version ${latest.version}, not ${expected}`,
+    "Nothing was changed. Look at the latest version, and then decide again.",
+  );
+}
+
 /** The job in the path, at the version asked for here or in `job_version`. */
 export async function jobParam(c: RouteContext, records: Records, asked = 0): Promise<Job> {
-  const reference = idOf(c);
-  const latest = await jobNamedBy(c, records, reference);
+  const latest = await latestJobParam(c, records);
   const version = asked || JOB_VERSION.of(c) || latest.version;
   const job = await records.jobVersion(latest, version);
   if (job) return job;

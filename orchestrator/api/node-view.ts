@@ -1,3 +1,4 @@
+import type { Moment } from "../../core/model/evaluation.ts";
 import { takenOn } from "../../core/model/fit.ts";
 import {
   type Arrangement,
@@ -19,18 +20,21 @@ export function nodeView(
   state: Snapshot,
   { id, keyId, info, membership, origin, arrangement = {} }: Node,
   contacts: Contacts,
+  now: Moment,
 ): NodeStateView {
   const presence = state.presence(id);
   const contact = contacts.of(keyId);
   // The stored ending knows more than an orchestrator that has started since.
   const ending = presence.connected || contact.ending?.back ? undefined : contact.ending;
   const { connected, clockSkewMs } = presence;
-  const { heardAtMs, vitals } = ending ?? presence;
-  const sinceMs = ending?.atMs ?? presence.sinceMs;
+  // For a node that has not been heard yet, the presence has only the orchestrator's start time.
+  const known = ending ?? (presence.heardAtMs === undefined ? contact.atShutdown : undefined);
+  const { heardAtMs, vitals } = known ?? presence;
+  const since = isoTime(known?.atMs ?? (heardAtMs === undefined ? undefined : presence.sinceMs));
   const usage = state.usage(id);
   const { board, serial, gpus, cameras, serialPorts } = info.devices;
   const Status = connected ? "CONNECTED" : "DISCONNECTED";
-  const since = new Date(sinceMs).toISOString();
+  const { drainBySteadyMs } = arrangement;
   return {
     Info: {
       NodeID: id,
@@ -54,6 +58,11 @@ export function nodeView(
       },
       ComputeNodeInfo: {
         ExecutionEngines: info.engines,
+        Wasm: info.wasm && {
+          Runtime: info.wasm.runtime,
+          Version: info.wasm.version,
+          Features: info.wasm.features,
+        },
         Publishers: info.publishers,
         StorageSources: info.sources,
         AllowedPaths: info.allowedPaths,
@@ -71,9 +80,11 @@ export function nodeView(
         EnqueuedExecutions: 0,
       },
     },
+    KeyID: keyId,
     Membership: membership,
     Taints: arrangement.taints ?? {},
     Scheduling: schedulingOf(arrangement, usage.executions),
+    DrainDeadline: isoTime(drainBySteadyMs && now.wallMs + drainBySteadyMs - now.steadyMs),
     Origin: origin && describeOrigin(origin),
     // Without it, Bacalhau's CLI describes every node as connected.
     Connection: Status,

@@ -1,5 +1,6 @@
 export const WORST_FIRST = [
   "Failed",
+  "Offline",
   "Skipped",
   "Stopped",
   "Waiting",

@@ -4,6 +4,7 @@ import {
   type ExecutionState,
   isBidding,
   isLive,
+  isPlaced,
 } from "../../core/model/execution.ts";
 import type { Failure } from "../../core/model/failure.ts";
 import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/model/frames.ts";
@@ -12,6 +13,7 @@ import type { Job } from "../../core/model/job.ts";
 import type { EgressReceipt } from "../../core/model/network.ts";
 import type { Spec } from "../../core/model/task.ts";
 import type { Submitted } from "../jobs/jobs.ts";
+import { jobExplainer } from "../scheduler/explain.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 import type {
   EgressView,
@@ -47,11 +49,15 @@ const DESIRED_STATES = { Pending: 0, Running: 1, Stopped: 2 };
 /** Past 2^53, but JSON still prints such a number as plain digits. */
 const NS_PER_MS = 1e6;
 
-export function currentJobView(state: Snapshot, job: Job, now: Moment): JobView {
-  const isLatest = state.job(job.id)?.version === job.version;
-  return {
-    ...jobView(job, warningsOf(state, job, now)),
-    Position: isLatest ? state.waiting.positionOf(job.id) : undefined,
+/** Shows jobs as they stand just now. The function is good for one reply. */
+export function jobViewer(state: Snapshot, now: Moment): (job: Job) => JobView {
+  const explain = jobExplainer(state, now);
+  return (job) => {
+    const isLatest = state.job(job.id)?.version === job.version;
+    return {
+      ...jobView({ ...job, message: explain(job) }, warningsOf(state, job, now)),
+      Position: isLatest ? state.waiting.positionOf(job.id) : undefined,
+    };
   };
 }
 
@@ -69,9 +75,14 @@ export function jobView(job: Job, warnings: string[] = []): JobView {
   };
 }
 
-export function executionView(execution: Execution, result: Spec | undefined): ExecutionView {
-  const { state, message, failure, inputs } = execution;
+export function executionView(
+  snapshot: Snapshot,
+  execution: Execution,
+  result: Spec | undefined,
+): ExecutionView {
+  const { state, message, failure, inputs, image } = execution;
   const { CPU, Memory, Disk, GPU } = execution.resources;
+  const isOffline = isPlaced(execution) && !snapshot.presence(execution.nodeId).connected;
   const desired = isBidding(execution) ? "Pending" : isLive(execution) ? "Running" : "Stopped";
   return {
     ID: execution.id,
@@ -88,8 +99,8 @@ export function executionView(execution: Execution, result: Spec | undefined): E
     ComputeState: {
       StateType: COMPUTE_STATES[state],
       Name: state,
-      Message: message,
-      Details: failureDetails(failure),
+      Message: isOffline ? `${execution.nodeId} is disconnected. Last known: ${message}` : message,
+      Details: isOffline ? { NodeOffline: "true" } : failureDetails(failure),
     },
     PublishedResult: result ?? { Type: "", Params: {} },
     BidFetchBytes: execution.fetchBytes,
@@ -98,6 +109,8 @@ export function executionView(execution: Execution, result: Spec | undefined): E
       LocalBytes: inputs.localBytes,
       StagingMs: inputs.stagingMs,
     },
+    Image: image && { Name: image.name, ID: image.id, Digest: image.digest },
+    FileWarnings: execution.filesLeft,
     Endpoints: isLive(execution)
       ? execution.endpoints?.map(({ name, addresses }) => ({ Name: name, Addresses: addresses }))
       : undefined,

@@ -7,7 +7,7 @@ import { STABLE_RUN_MS } from "../../core/model/restart.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
 import { shareOf } from "../../core/model/shares.ts";
 import { isCron, type Tally } from "../../core/model/trigger.ts";
-import { listSome } from "../../core/model/wording.ts";
+import { listSome, plural } from "../../core/model/wording.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 import { talliesOf } from "./tallies.ts";
 
@@ -41,10 +41,12 @@ export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
       troublesOf(tally, job, now).map((text): Trouble => [nodeId, text]),
     ),
   ];
-  return [...groupBy(troubles, ([, text]) => text)].slice(0, WARNINGS_MAX).map(([text, alike]) => {
+  const warnings = [...groupBy(troubles, ([, text]) => text)].map(([text, alike]) => {
     const nodeIds = alike.map(([nodeId]) => nodeId).filter(Boolean);
     return nodeIds.length > 0 ? `On ${listSome(nodeIds.sort(), 3)}: ${text}` : text;
   });
+  const more = warnings.splice(WARNINGS_MAX).length;
+  return more > 0 ? [...warnings, `And ${plural(more, "more warning")}`] : warnings;
 }
 
 function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Trouble[] {

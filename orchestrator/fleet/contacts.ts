@@ -6,7 +6,7 @@ import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
 /** `unnoticed` is known only from the node's return. */
-export const ENDINGS = [...FAREWELLS, "dropped", "silent", "unnoticed"] as const;
+export const ENDINGS = [...FAREWELLS, "dropped", "silent", "rejected", "unnoticed"] as const;
 
 /** How a connection ended, and what had last been heard on it. */
 export interface Ending {
@@ -21,6 +21,8 @@ export interface Ending {
 export interface Contact {
   life?: Life;
   ending?: Ending;
+  /** Present if it was connected when the orchestrator shut down, and has not returned. */
+  atShutdown?: Pick<Ending, "atMs" | "heardAtMs" | "vitals">;
   /** Its agent's, while the orchestrator speaks none of them. */
   foreignProtocols?: Protocols;
 }
@@ -44,12 +46,15 @@ export class Contacts {
     return this.#contacts.get(keyId) ?? {};
   }
 
-  /** An agent that only dials again, as after a restart of the orchestrator, costs no write. */
+  /** An agent that only dials again, as after a crash of the orchestrator, costs no write. */
   connected(transaction: Transaction, keyId: string, life: Life | undefined): void {
     const before = this.of(keyId);
     const isAway = before.ending !== undefined && !before.ending.back;
     const restarted = life?.instance !== before.life?.instance;
-    if (!isAway && !restarted && !before.foreignProtocols) return;
+    if (!isAway && !restarted && !before.foreignProtocols) {
+      if (before.atShutdown) this.#put(transaction, keyId, { ...before, atShutdown: undefined });
+      return;
+    }
     const [boot, bootBefore] = [life?.bootId, before.life?.bootId];
     const rebooted = boot && bootBefore ? boot !== bootBefore : restarted && undefined;
     const back = { atMs: transaction.now().wallMs, restarted, rebooted };
@@ -62,6 +67,16 @@ export class Contacts {
     const { sinceMs: atMs, heardAtMs, vitals } = presence;
     const ending = { how, atMs, heardAtMs, vitals };
     this.#put(transaction, keyId, { ...this.of(keyId), ending });
+  }
+
+  /** A node that never returns would otherwise leave no trace of when it was last connected. */
+  shuttingDown(transaction: Transaction): void {
+    const { state, now } = transaction;
+    for (const { id, keyId } of state.nodes()) {
+      const { connected, heardAtMs, vitals } = state.presence(id);
+      const atShutdown = { atMs: now().wallMs, heardAtMs, vitals };
+      if (connected) this.#put(transaction, keyId, { ...this.of(keyId), atShutdown });
+    }
   }
 
   turnedAway(transaction: Transaction, keyId: string, { min, max }: Protocols): void {

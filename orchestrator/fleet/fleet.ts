@@ -119,9 +119,11 @@ export class Fleet {
   }
 
   /** Ends a node's session before a change to its membership, and cuts it off once that is stored. */
-  dismiss(transaction: Transaction, { id, keyId }: Node): void {
+  dismiss(transaction: Transaction, { id, keyId }: Node, { staysListed = false } = {}): void {
     const { liveness, contacts, evict } = this.#options;
-    contacts.forget(transaction, keyId);
+    const presence = { ...liveness.of(id), sinceMs: transaction.now().wallMs };
+    if (!staysListed) contacts.forget(transaction, keyId);
+    else if (presence.connected) contacts.ended(transaction, keyId, "rejected", presence);
     const session = this.#sessions.get(id);
     this.#sessions.delete(id);
     liveness.forget(id);

@@ -16,6 +16,9 @@ export interface Revoked {
   exposed: string[];
 }
 
+/** A node's name. With a key ID, it means that device and not a later one of the same name. */
+export type NodeRef = string | Pick<Node, "id" | "keyId">;
+
 /** What admins do to nodes. Each change is on disk before its promise resolves. */
 export class Roster {
   readonly #writer: Writer;
@@ -26,61 +29,59 @@ export class Roster {
     this.#fleet = fleet;
   }
 
-  approve(name: string, by: string): Promise<void> {
-    return this.#judge(name, "APPROVED", by);
+  approve(ref: NodeRef, by: string): Promise<void> {
+    return this.#judge(ref, "APPROVED", by);
   }
 
   /** It stays listed, and can be approved later. */
-  reject(name: string, by: string): Promise<void> {
-    return this.#judge(name, "REJECTED", by);
+  reject(ref: NodeRef, by: string): Promise<void> {
+    return this.#judge(ref, "REJECTED", by);
   }
 
   /** If the device turns up again, it stops its tasks and is pending. */
-  forget(name: string, by: string): Promise<void> {
+  forget(ref: NodeRef, by: string): Promise<void> {
     return this.#writer.write((transaction) => {
-      const node = nodeNamed(transaction.state, name);
+      const node = nodeNamed(transaction.state, ref);
       this.#remove(transaction, node, "forgotten", by);
       transaction.put(keys.forgotten(node.keyId), true);
-      return audit(transaction, by, `Forgot the node ${name}`);
+      return audit(transaction, by, `Forgot the node ${node.id}`);
     });
   }
 
   /** Frees its name, and bars its key for good. */
-  revoke(name: string, by: string): Promise<Revoked> {
+  revoke(ref: NodeRef, by: string): Promise<Revoked> {
     return this.#writer.write(async (transaction) => {
-      const node = nodeNamed(transaction.state, name);
+      const node = nodeNamed(transaction.state, ref);
       this.#remove(transaction, node, "revoked", by);
-      await revoke(transaction, node.keyId, by, `Revoked the node ${name}`);
+      await revoke(transaction, node.keyId, by, `Revoked the node ${node.id}`);
       return { node, exposed: await markExposed(transaction, node) };
     });
   }
 
   /** Gives a node's name and place to another, and revokes the old one. */
-  replace(name: string, successorName: string, by: string): Promise<Revoked> {
+  replace(ref: NodeRef, successorName: string, by: string): Promise<Revoked> {
     return this.#writer.write((transaction) => {
-      const old = nodeNamed(transaction.state, name);
+      const old = nodeNamed(transaction.state, ref);
       const successor = nodeNamed(transaction.state, successorName);
       if (old === successor)
         throw invalid("A node can't replace itself", "Name the old node, and then the new one.");
-      this.#remove(transaction, successor, `renamed to ${name}`, by);
+      this.#remove(transaction, successor, `renamed to ${old.id}`, by);
       return this.handOver(transaction, old, successor, by);
     });
   }
 
   /** `change` may throw. `what` reads on to the node's name. */
   arrange(
-    name: string,
+    ref: NodeRef,
     what: string,
     by: string,
     change: (before: Arrangement, nowSteadyMs: number) => Arrangement,
   ): Promise<void> {
     return this.#writer.write((transaction) => {
-      const arrangement = change(
-        nodeNamed(transaction.state, name).arrangement ?? {},
-        transaction.now().steadyMs,
-      );
-      transaction.evaluate({ type: "node-arranged", nodeId: name, arrangement }, by);
-      return audit(transaction, by, `${what} the node ${name}`);
+      const node = nodeNamed(transaction.state, ref);
+      const arrangement = change(node.arrangement ?? {}, transaction.now().steadyMs);
+      transaction.evaluate({ type: "node-arranged", nodeId: node.id, arrangement }, by);
+      return audit(transaction, by, `${what} the node ${node.id}`);
     });
   }
 
@@ -123,16 +124,16 @@ export class Roster {
     });
   }
 
-  #judge(name: string, membership: "APPROVED" | "REJECTED", by: string): Promise<void> {
+  #judge(ref: NodeRef, membership: "APPROVED" | "REJECTED", by: string): Promise<void> {
     return this.#writer.write(async (transaction) => {
-      const node = nodeNamed(transaction.state, name);
+      const node = nodeNamed(transaction.state, ref);
       if (node.membership === membership) return;
-      if (membership === "REJECTED") this.#fleet.dismiss(transaction, node);
-      transaction.evaluate({ type: "node-judged", nodeId: name, membership }, by);
+      if (membership === "REJECTED") this.#fleet.dismiss(transaction, node, { staysListed: true });
+      transaction.evaluate({ type: "node-judged", nodeId: node.id, membership }, by);
       await audit(
         transaction,
         by,
-        `${membership === "APPROVED" ? "Approved" : "Rejected"} the node ${name}`,
+        `${membership === "APPROVED" ? "Approved" : "Rejected"} the node ${node.id}`,
       );
     });
   }
@@ -144,12 +145,20 @@ export class Roster {
   }
 }
 
-export function nodeNamed(state: LiveState, name: string): Node {
+export function nodeNamed(state: LiveState, ref: NodeRef): Node {
+  const name = typeof ref === "string" ? ref : ref.id;
   const node = state.node(name);
-  if (node) return node;
-  throw new DunlinError(
-    "NotFound",
-    `No node is named ${quote(name)}`,
-    "See them all with `dunlin node list`.",
-  );
+  if (!node)
+    throw new DunlinError(
+      "NotFound",
+      `No node is named ${quote(name)}`,
+      "See them all with `dunlin node list`.",
+    );
+  if (typeof ref !== "string" && ref.keyId !== node.keyId)
+    throw new DunlinError(
+      "ResourceInUse",
+      `${quote(name)} is now the name of another device`,
+      "The earlier device was removed or replaced. See who did that with `dunlin audit`.",
+    );
+  return node;
 }

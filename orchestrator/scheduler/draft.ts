@@ -246,7 +246,10 @@ export class Draft {
       this.#hold(after, -1);
       this.markOpening(after.nodeId);
     }
-    if (isCharged(before) && !isCharged(after)) this.#charge(after.queue, after, -1);
+    if (isCharged(before) && (!isCharged(after) || before.pool !== after.pool)) {
+      this.#charge(before.queue, before, -1);
+      if (isCharged(after)) this.#charge(after.queue, after, 1);
+    }
     if (isLeaving(before) !== isLeaving(after))
       this.#charge(after.queue, after, isLeaving(after) ? 1 : -1, this.#leaving);
     if (change.state) this.#recordExecutionEvent(after);

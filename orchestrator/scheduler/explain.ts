@@ -1,12 +1,18 @@
 import type { Moment } from "../../core/model/evaluation.ts";
 import { needsOf } from "../../core/model/fit.ts";
+import type { Job } from "../../core/model/job.ts";
 import { isFiredCentrally, isPerNode } from "../../core/model/job-spec.ts";
+import { queueOf } from "../../core/model/queue.ts";
 import { describeObstacles, surveyNodes } from "./candidates.ts";
 import { Draft } from "./draft.ts";
 import { seatGang, whyUnseated } from "./gang-seating.ts";
 import { partitionsOf } from "./partitions.ts";
 import { progressOf, type ShareProgress } from "./rollout-progress.ts";
 import type { Snapshot } from "./snapshot.ts";
+
+const WAITING = "Waiting for a node";
+/** For one reply. Past this, a long list on a large fleet says that a job waits, but not why. */
+const NODE_CHECKS_MAX = 50_000;
 
 /** For each node that an ops or daemon job still wants, why it is not running there. */
 export function explainWaiting(
@@ -32,16 +38,47 @@ export function explainWaiting(
   ]);
 }
 
-/** Why a queued job waits just now. Its own message is as old as the last time that there was room for it. */
-export function explainQueued(snapshot: Snapshot, jobId: string, now: Moment): string | undefined {
+/** Gives a job's message as it is just now. */
+export type ExplainJob = (job: Job) => string;
+
+/**
+ * A waiting job's stored message is as old as the scheduler's last look at it. After a restart, that
+ * was before any node had connected. The function keeps its answers, so it is good for one reply.
+ */
+export function jobExplainer(snapshot: Snapshot, now: Moment): ExplainJob {
   const draft = new Draft(snapshot, "", now);
-  const job = draft.liveJob(jobId);
-  if (job?.state !== "Queued" || isPerNode(job.spec) || !snapshot.waiting.unplacedOf(jobId)?.length)
-    return undefined;
+  const reasons = new Map<string, string>();
+  let nodeChecks = 0;
+  return (asked) => {
+    const job = snapshot.job(asked.id);
+    if (job?.revision !== asked.revision || job.version !== asked.version) return asked.message;
+    if (!waitsForAnyNode(snapshot, job)) return job.message;
+    const likeness = likenessOf(draft, job);
+    if (!reasons.has(likeness) && nodeChecks < NODE_CHECKS_MAX) {
+      nodeChecks += snapshot.nodeCount;
+      reasons.set(likeness, whyWaiting(draft, job));
+    }
+    return reasons.get(likeness) ?? WAITING;
+  };
+}
+
+/** The scheduler looks at the other waiting jobs whenever a node comes or goes. */
+function waitsForAnyNode(snapshot: Snapshot, { id, spec, state, message, homes }: Job): boolean {
+  if (isPerNode(spec) || homes || !snapshot.waiting.unplacedOf(id)?.length) return false;
+  return state === "Queued" || message.startsWith(WAITING);
+}
+
+/** Jobs for which this is the same wait for the same reason. */
+function likenessOf(draft: Draft, { id, spec, claim }: Job): string {
+  if (claim || spec.Gang || draft.executionsOf(id).length > 0) return id;
+  return JSON.stringify([queueOf(spec), spec.Type, spec.Priority, needsOf(spec, spec.Tasks[0])]);
+}
+
+function whyWaiting(draft: Draft, job: Job): string {
   if (job.spec.Gang)
     return `Waiting, since ${whyUnseated(draft, job, seatGang(draft, job).surveys).reason}`;
   const { ranked, obstacles } = surveyNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
-  return ranked.length === 0 ? `Waiting for a node: ${describeObstacles(obstacles)}` : undefined;
+  return ranked.length === 0 ? `${WAITING}: ${describeObstacles(obstacles)}` : WAITING;
 }
 
 /** How far a service's or a daemon's version has come on each share. */

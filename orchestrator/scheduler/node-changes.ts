@@ -4,6 +4,7 @@ import { isBidding, isPlaced } from "../../core/model/execution.ts";
 import { type Failure, failure } from "../../core/model/failure.ts";
 import { type Needs, whyUnfit } from "../../core/model/fit.ts";
 import { type Arrangement, type Node, type NodeInfo, withLabels } from "../../core/model/node.ts";
+import { poolOf } from "../../core/model/queue.ts";
 import type { Draft } from "./draft.ts";
 import { cancelExecutions } from "./job-changes.ts";
 
@@ -47,6 +48,7 @@ export function connectNode(
   }
   if (before.isRestored) node = { ...node, isRestored: undefined };
   if (node !== before) draft.putNode(node);
+  moveUsageToPool(draft, node);
   draft.markOpening(nodeId);
   return touched;
 }
@@ -57,9 +59,18 @@ export function arrangeNode(
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
-  draft.putNode({ ...arranged(before, arrangement), infoRevision: before.infoRevision + 1 });
+  const node = { ...arranged(before, arrangement), infoRevision: before.infoRevision + 1 };
+  draft.putNode(node);
+  moveUsageToPool(draft, node);
   draft.markOpening(nodeId);
   return [...jobsAffectedBy(draft, nodeId), ...jobsLeftBehind(draft, before.info)];
+}
+
+/** A node takes its capacity to its new pool, so the work that uses that capacity must count there too. */
+function moveUsageToPool(draft: Draft, { id, info }: Node): void {
+  const pool = poolOf(info);
+  for (const execution of draft.executionsOn(id))
+    if (execution.pool !== pool) draft.updateExecution(execution, { pool });
 }
 
 function arranged(node: Node, arrangement: Arrangement | undefined): Node {

@@ -14,10 +14,11 @@ import {
   NO_RESOURCES,
   RESOURCE_KINDS,
   type Resources,
+  subtractResources,
   sumResources,
 } from "../../core/model/resources.ts";
 import type { Snapshot } from "./snapshot.ts";
-import { homePoolOf } from "./waiting-queue.ts";
+import { hasUseForRoom, homePoolOf } from "./waiting-queue.ts";
 
 /** One queue in one pool. Shares are fractions of the resource of which they are the most. */
 export interface QueueShare {
@@ -53,7 +54,9 @@ export function membersByPool(snapshot: Snapshot): Map<string, Node[]> {
 
 /** How each pool is divided just now. It reads every waiting job, so it is for reports and not for scheduling. */
 export function poolShares(snapshot: Snapshot): PoolShares[] {
-  const lanes = groupBy(snapshot.waiting.lanes(), ({ jobs }) => lineOf(jobs[0] as Job));
+  const lanes = groupBy([...snapshot.waiting.lanes()].filter(hasUseForRoom), ({ jobs }) =>
+    lineOf(jobs[0] as Job),
+  );
   return [...membersByPool(snapshot)].map(([pool, nodes]) => {
     const present = nodes.filter(
       ({ id }) => snapshot.presence(id).connected || snapshot.usage(id).executions > 0,
@@ -73,7 +76,11 @@ export function poolShares(snapshot: Snapshot): PoolShares[] {
               needs[spec.Tasks.indexOf(roleAt(spec, partition).task)]?.resources ?? NO_RESOURCES,
             );
       }
-      const used = snapshot.usedBy(queue.name, pool);
+      // Capacity that is kept for a waiting job is still used by other tasks, and must not count twice.
+      const used = subtractResources(
+        snapshot.usedBy(queue.name, pool),
+        snapshot.claimedBy(queue.name, pool),
+      );
       return {
         queue,
         used,

@@ -231,8 +231,10 @@ export class LiveState implements Snapshot {
     const held = this.#held.get(nodeId) ?? { usage: NO_USAGE, executions: new Map() };
     this.#held.set(nodeId, held);
     const before = held.executions.get(id);
-    if (isCharged(before) !== isCharged(execution))
-      this.book.charge(execution.queue, execution, isCharged(before) ? -1 : 1, this.#steadyMs);
+    if (isCharged(before) !== isCharged(execution) || before?.pool !== execution.pool) {
+      if (before && isCharged(before)) this.book.charge(before.queue, before, -1, this.#steadyMs);
+      if (isCharged(execution)) this.book.charge(execution.queue, execution, 1, this.#steadyMs);
+    }
     if (isLeaving(before) !== isLeaving(execution))
       this.#leaving.add(execution.queue, execution, isLeaving(before) ? -1 : 1);
     if (before && !isLive(execution) && owner?.job.spec.Type !== "daemon")

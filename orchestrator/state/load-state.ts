@@ -2,7 +2,7 @@ import { type Execution, isLive } from "../../core/model/execution.ts";
 import { reservationOf } from "../../core/model/fit.ts";
 import { roleAt } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
-import type { Queue } from "../../core/model/queue.ts";
+import { poolOf, type Queue } from "../../core/model/queue.ts";
 import type { Reservation } from "../../core/model/resources.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
 import type { Store } from "../../core/platform/store.ts";
@@ -22,7 +22,10 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
   for (const job of await records.liveJobs()) {
     state.putJob(job);
     for (const execution of await records.executionsOf(job)) {
-      state.putExecution(withRunners(execution, job));
+      // An earlier version left an execution in its first pool when its node changed pools.
+      const info = isLive(execution) && state.node(execution.nodeId)?.info;
+      const pool = info ? poolOf(info) : execution.pool;
+      state.putExecution({ ...withRunners(execution, job), pool });
     }
   }
   return state;

@@ -21,6 +21,7 @@ function rowsOf(fleet, jobId) {
   const rows = nodeOutcomes(
     fleet.job(jobId),
     fleet.executions(jobId),
+    (nodeId) => writer.state.presence(nodeId).connected,
     explainWaiting(writer.state, jobId, now()),
   );
   return rows.map(({ NodeID, State, Reason }) => `${NodeID} ${State} ${Reason}`.trim());

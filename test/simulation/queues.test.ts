@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { groupBy } from "../../core/model/group-by.ts";
 import { GiB } from "../../core/model/resources.ts";
-import { explainQueued } from "../../orchestrator/scheduler/explain.ts";
+import { jobExplainer } from "../../orchestrator/scheduler/explain.ts";
 import { poolShares } from "../../orchestrator/scheduler/pool-shares.ts";
 import { scalingSignals, USUAL_PATIENCE } from "../../orchestrator/scheduler/scaling.ts";
 import { SimulatedFleet } from "./fleet.ts";
@@ -115,9 +115,9 @@ describe("a quota", () => {
     const next = await fleet.submit({ ...on("2"), Count: 3, CPU: 0.4, ms: FOR_EVER });
     await fleet.reboot(fleet.hub);
     await fleet.time.advance(30 * SECOND);
-    expect(explainQueued(stateOf(fleet), next, fleet.orchestrator.now())).toContain(
-      "past its quota of 1 CPU",
-    );
+    expect(
+      jobExplainer(stateOf(fleet), fleet.orchestrator.now())(stateOf(fleet).job(next)),
+    ).toContain("past its quota of 1 CPU");
     await fleet.time.advance(MINUTE);
     expect(fleet.running().map(({ nodeId }) => nodeId)).toEqual(["n2", "n2"]);
   });

@@ -35,11 +35,15 @@ export const NodeStateView = z.object({
     }),
     ComputeNodeInfo: z.object({
       ExecutionEngines: texts,
+      Wasm: z
+        .object({ Runtime: z.string(), Version: z.string(), Features: texts })
+        .optional()
+        .describe("What runs its Wasm tasks. Absent if its agent is too old to say"),
       Publishers: texts,
       StorageSources: texts,
       AllowedPaths: texts,
       AllowedNetwork: z.enum(NETWORK_REACHES),
-      Caveats: texts.describe("What it can't enforce, each with its fix"),
+      Caveats: texts.describe("What it can't do or enforce, each with its fix"),
       MaxCapacity: Resources,
       MaxJobRequirements: Resources,
       AvailableCapacity: Resources,
@@ -53,16 +57,22 @@ export const NodeStateView = z.object({
       EnqueuedExecutions: z.int(),
     }),
   }),
+  KeyID: z.string().describe("Identifies the device. Its name may pass to another"),
   Membership: z.enum(["PENDING", "APPROVED", "REJECTED"]),
   Origin: z.string().optional().describe("How it came to be listed"),
   Taints: textsByKey,
   Scheduling: z.enum(["Open", "Cordoned", "Draining", "Drained"]),
+  DrainDeadline: time.optional().describe("When a drain stops the work that is left"),
   Connection: z.enum(["CONNECTED", "DISCONNECTED"]).describe("The same as ConnectionState.Status"),
   ConnectionState: z.object({
     Status: z.enum(["CONNECTED", "DISCONNECTED"]),
     LastHeartbeat: time.optional(),
     ConnectedSince: time.optional(),
-    DisconnectedSince: time.optional(),
+    DisconnectedSince: time
+      .optional()
+      .describe(
+        "Absent if it has never connected, or if a crash of the orchestrator lost the time",
+      ),
   }),
   LastDisconnection: z
     .object({
@@ -129,7 +139,10 @@ export type VitalsReply = z.infer<typeof VitalsReply>;
 export const NodeExecution = ExecutionView.extend({ JobName: z.string() });
 export type NodeExecution = z.infer<typeof NodeExecution>;
 
-export const NodeExecutionListing = listingOf(NodeExecution);
+export const NodeExecutionListing = listingOf(NodeExecution).extend({
+  Unlisted: z.int().describe("How many live executions of other namespaces are left out"),
+});
+export type NodeExecutionListing = z.infer<typeof NodeExecutionListing>;
 
 export const NodeLogReply = z.object({
   Lines: texts.describe("Each is JSON, unless it was cut"),

@@ -15,7 +15,8 @@ export const NodeOutcome = z.object({
   State: z.enum(WORST_FIRST),
   Reason: reason,
   ExitCode: z.int().optional(),
-  ExecutionID: z.string().optional(),
+  ExecutionID: z.string().optional().describe("The one that State comes from"),
+  Addresses: texts.optional().describe("Where that execution listens"),
 });
 export type NodeOutcome = z.infer<typeof NodeOutcome>;
 

@@ -12,7 +12,7 @@ export const QueueView = z.object({
   Pools: z.array(
     z.object({
       Pool: z.string(),
-      Used: Resources.describe("Reserved by its tasks, or kept for its waiting jobs"),
+      Used: Resources.describe("Reserved by its tasks"),
       Waiting: Resources,
       WaitingJobs: z.int(),
       UsedShare: share,
@@ -36,7 +36,7 @@ export type QueueListing = z.infer<typeof QueueListing>;
 
 export const QueueReply = z.object({
   Queue: QueueView,
-  Waiting: z.array(JobView).describe("The first of its waiting jobs, in order"),
+  Waiting: z.array(JobView).describe("The first 100 of its waiting jobs in each pool, in order"),
 });
 export type QueueReply = z.infer<typeof QueueReply>;
 

@@ -3,11 +3,13 @@ import { awaitsApproval, type Execution } from "../../../core/model/execution.ts
 import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { quote } from "../../../core/model/wording.ts";
 import type { Services } from "../context.ts";
-import { idOf, jobNamedBy } from "../lookups.ts";
+import { EXPECTED_LATEST, latestJobParam } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import { NAMESPACE, namespaceFilter } from "../parameters.ts";
+import { NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
 import { executionView } from "../views.ts";
+
+const JOB_ID = parameter("job_id", text(64), "Only those on the job with this ID");
 
 const decisionSchema = fields({
   Action: oneOf(["approve", "reject"]),
@@ -21,18 +23,19 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
   add("GET bids", {
     id: "listHeldBids",
     summary: "The executions whose bids wait for approval",
-    parameters: [NAMESPACE, ...PAGING],
+    parameters: [NAMESPACE, JOB_ID, ...PAGING],
     reply: "ExecutionListing",
     async handle(c) {
       const { state } = writer;
-      const isListed = namespaceFilter(c);
+      const [isListed, jobId] = [namespaceFilter(c), JOB_ID.of(c)];
       const held = state
         .nodeIds()
         .flatMap((nodeId) => [...state.executionsOn(nodeId)])
         .filter((bid) => awaitsApproval(bid) && isListed(bid.namespace))
+        .filter((bid) => jobId === undefined || bid.jobId === jobId)
         .sort((a, b) => a.sequence - b.sequence);
       const { items, token } = pageOf(held, pagingParams(c));
-      const Items = items.map((bid) => executionView(bid, undefined));
+      const Items = items.map((bid) => executionView(state, bid, undefined));
       return { Items, NextToken: token };
     },
   });
@@ -42,12 +45,14 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
     id: "decideBids",
     summary: "Approves or rejects a job's held bids",
     role: "admin",
-    parameters: [NAMESPACE],
+    parameters: [NAMESPACE, EXPECTED_LATEST],
     reply: "DecisionReply",
     fields: decisionSchema,
     async handle(c, { Action, Reason, NodeID, ExecutionID = "" }) {
       // A filter that was ignored would decide more bids than were meant.
-      const stray = Object.keys(c.req.query()).find((name) => name !== "namespace");
+      const stray = Object.keys(c.req.query()).find(
+        (name) => !c.var.parameters.some((each) => each.name === name),
+      );
       if (stray)
         throw invalid(
           `${quote(stray)} is not a parameter here`,
@@ -56,7 +61,7 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
 
       const isMeant = ({ id, nodeId }: Execution): boolean =>
         id.startsWith(ExecutionID) && (NodeID === undefined || nodeId === NodeID);
-      const { id } = await jobNamedBy(c, records, idOf(c));
+      const { id } = await latestJobParam(c, records);
       const decided = await jobs.decideBids(
         id,
         isMeant,

@@ -3,7 +3,7 @@ import { text } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { RecentRuns } from "../../fleet/recent-runs.ts";
 import type { Services } from "../context.ts";
-import { nodeParam } from "../lookups.ts";
+import { nodeParam, ONE_NODE } from "../lookups.ts";
 import { nodeGlance } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
@@ -40,6 +40,7 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
   add("GET nodes/:id/vitals", {
     id: "listVitals",
     summary: "A node's load and temperature over the last hours, the oldest first",
+    parameters: ONE_NODE,
     reply: "VitalsReply",
     handle: (c) => ({
       Items: vitals.of(nodeParam(c, writer.state).id).map(({ atMs, load, temperatureC }) => ({
@@ -53,7 +54,7 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
   add("GET nodes/:id/executions", {
     id: "listNodeExecutions",
     summary: "What a node runs, and then the last few runs that ended there",
-    parameters: [NAMESPACE, ...PAGING],
+    parameters: [...ONE_NODE, NAMESPACE, ...PAGING],
     reply: "NodeExecutionListing",
     async handle(c) {
       const [{ id }, isListed] = [nodeParam(c, writer.state), namespaceFilter(c)];
@@ -66,11 +67,12 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
       );
       const Items = await Promise.all(
         items.map(async (each) => ({
-          ...executionView(each, undefined),
+          ...executionView(writer.state, each, undefined),
           JobName: (await records.job(each.jobId))?.spec.Name ?? each.jobId,
         })),
       );
-      return { Items, NextToken: token };
+      const Unlisted = live.filter(({ namespace }) => !isListed(namespace)).length;
+      return { Items, NextToken: token, Unlisted };
     },
   });
 }

@@ -3,7 +3,7 @@ import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { fields, flag, integer, text } from "../../../core/model/schema/fields.ts";
 import { explainWaiting } from "../../scheduler/explain.ts";
 import type { Services } from "../context.ts";
-import { jobParam, ONE_JOB } from "../lookups.ts";
+import { JOB_CHANGE, jobParam, ONE_JOB } from "../lookups.ts";
 import { nodeOutcomes, summarise } from "../node-outcomes.ts";
 import type { AddRoute } from "../operation.ts";
 import { WORST_FIRST } from "../outcome-states.ts";
@@ -28,6 +28,7 @@ export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
     return nodeOutcomes(
       job,
       executions,
+      (nodeId) => writer.state.presence(nodeId).connected,
       hasEnded(job.state) ? undefined : explainWaiting(writer.state, job.id, now()),
     );
   }
@@ -65,7 +66,7 @@ export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
   add("PUT|POST jobs/:id/rerun", {
     id: "rerunJob",
     summary: "Runs a version again, as the next one",
-    parameters: ONE_JOB,
+    parameters: JOB_CHANGE,
     reply: "SubmitReply",
     fields: rerunSchema,
     async handle(c, { JobVersion, OnlyFailed }) {

@@ -7,11 +7,10 @@ import { queueOf } from "../../../core/model/queue.ts";
 import { integer, isMap, oneOf, text, validate } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
-import { explainQueued } from "../../scheduler/explain.ts";
 import { readableBy } from "../bacalhau/old-clients.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
 import { readJobBody } from "../job-body.ts";
-import { ALL_VERSIONS, jobParam, ONE_JOB } from "../lookups.ts";
+import { ALL_VERSIONS, JOB_CHANGE, jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pageToken, pagingParams } from "../paging.ts";
 import {
@@ -25,7 +24,7 @@ import {
 } from "../parameters.ts";
 import type { ExecutionView, JobReply, JobView } from "../replies/index.ts";
 import { EXPECTED_JOB_ID, EXPECTED_VERSION, IDEMPOTENCY_KEY, submit } from "../submission.ts";
-import { currentJobView, eventView, executionView, submitReply } from "../views.ts";
+import { eventView, executionView, jobViewer, submitReply } from "../views.ts";
 
 const INCLUDED_EVENTS_MAX = 1000;
 
@@ -46,21 +45,20 @@ const EXECUTION = parameter("execution_id", shortText, "The start of an executio
 export function jobRoutes(add: AddRoute, services: Services): void {
   const { jobs, records, links, writer, now } = services;
 
-  const viewOf = (c: RouteContext, job: Job): JobView =>
-    readableBy(c, currentJobView(writer.state, job, now()));
+  function viewerFor(c: RouteContext): (job: Job) => JobView {
+    const view = jobViewer(writer.state, now());
+    return (job) => readableBy(c, view(job));
+  }
 
   const viewsOf = (c: RouteContext, executions: Execution[]): Promise<ExecutionView[]> =>
     Promise.all(
       executions.map(async (each) =>
-        executionView(each, await links.resultOf(each, c.req.url, c.var.caller)),
+        executionView(writer.state, each, await links.resultOf(each, c.req.url, c.var.caller)),
       ),
     );
 
   async function describe(c: RouteContext, job: Job, include: string[]): Promise<JobReply> {
-    const isLatest = writer.state.job(job.id)?.version === job.version;
-    const reason =
-      isLatest && job.state === "Queued" ? explainQueued(writer.state, job.id, now()) : undefined;
-    const reply: JobReply = { Job: viewOf(c, { ...job, message: reason ?? job.message }) };
+    const reply: JobReply = { Job: viewerFor(c)(job) };
     if (include.includes("executions")) {
       reply.Executions = { Items: await viewsOf(c, await records.executionsOf(job)) };
     }
@@ -121,7 +119,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
         accept: jobFilter(c),
       });
       const NextToken = hasMore ? pageToken(cursor) : "";
-      return { Items: items.map((job) => viewOf(c, job)), NextToken };
+      return { Items: items.map(viewerFor(c)), NextToken };
     },
   });
 
@@ -143,7 +141,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
   add("DELETE jobs/:id", {
     id: "stopJob",
     summary: "Stops a job",
-    parameters: [...ONE_JOB, REASON],
+    parameters: [...JOB_CHANGE, REASON],
     reply: "StopReply",
     async handle(c) {
       const job = await jobParam(c, records);

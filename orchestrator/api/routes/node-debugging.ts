@@ -4,7 +4,7 @@ import { LOG_EXCERPT, type Reply } from "../../../core/protocol/messages.ts";
 import type { Request } from "../../fleet/inquiries.ts";
 import { checkUpView } from "../check-up-view.ts";
 import { departureOf, type RouteContext, type Services } from "../context.ts";
-import { nodeParam } from "../lookups.ts";
+import { nodeParam, ONE_NODE } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { parameter } from "../parameters.ts";
 
@@ -41,7 +41,7 @@ export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Servic
     id: "getNodeLogs",
     summary: "The end of an agent's own log",
     role: "admin",
-    parameters: [LINES, AFTER],
+    parameters: [...ONE_NODE, LINES, AFTER],
     reply: "NodeLogReply",
     async handle(c) {
       const query = { linesMax: LINES.of(c) ?? USUAL_LINES, after: AFTER.of(c) };
@@ -54,6 +54,7 @@ export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Servic
     id: "checkNode",
     summary: "Has an agent check its device",
     role: "admin",
+    parameters: ONE_NODE,
     reply: "CheckUpReply",
     async handle(c) {
       const { findings } = await ask(c, { type: "check-up" }, "findings");

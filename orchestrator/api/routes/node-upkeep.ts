@@ -6,7 +6,7 @@ import type { Labels } from "../../../core/model/selectors.ts";
 import { quote } from "../../../core/model/wording.ts";
 import { nodeNamed, type Roster } from "../../fleet/roster.ts";
 import type { RouteContext, Services } from "../context.ts";
-import { nodeParam } from "../lookups.ts";
+import { KEY_ID, nodeRefParam } from "../lookups.ts";
 import { nodeView } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
 import { durationSchema } from "../parameters.ts";
@@ -18,15 +18,15 @@ const editSchema = fields({ Set: labelsSchema, Remove: list(text(256)) });
 const drainSchema = fields({ Deadline: durationSchema.default(USUAL_DRAIN_MS) });
 
 /** Labels, taints, cordons and drains. Each answers with the node as it then is. */
-export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts }: Services): void {
+export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts, now }: Services): void {
   async function arrange(
     c: RouteContext,
     what: string,
     change: Parameters<Roster["arrange"]>[3],
   ): Promise<NodeReply> {
-    const name = nodeParam(c, writer.state).id;
-    await roster.arrange(name, what, c.var.caller.name, change);
-    return { Node: nodeView(writer.state, nodeNamed(writer.state, name), contacts) };
+    const ref = nodeRefParam(c);
+    await roster.arrange(ref, what, c.var.caller.name, change);
+    return { Node: nodeView(writer.state, nodeNamed(writer.state, ref), contacts, now()) };
   }
 
   for (const [kind, id] of [
@@ -37,6 +37,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts }: Se
       id,
       summary: `Sets or removes a node's ${kind}`,
       role: "admin",
+      parameters: [KEY_ID],
       fields: editSchema,
       reply: "NodeReply",
       handle(c, edit) {
@@ -58,6 +59,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts }: Se
     id: "cordonNode",
     summary: "Keeps new batch and service work off a node",
     role: "admin",
+    parameters: [KEY_ID],
     reply: "NodeReply",
     handle: (c) => arrange(c, "Cordoned", (before) => ({ ...before, isCordoned: true })),
   });
@@ -66,6 +68,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts }: Se
     id: "uncordonNode",
     summary: "Ends a cordon or a drain",
     role: "admin",
+    parameters: [KEY_ID],
     reply: "NodeReply",
     handle: (c) => arrange(c, "Uncordoned", ({ labels, taints }) => ({ labels, taints })),
   });
@@ -74,6 +77,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts }: Se
     id: "drainNode",
     summary: "Moves work off a node, and stops what is left at the deadline",
     role: "admin",
+    parameters: [KEY_ID],
     fields: drainSchema,
     reply: "NodeReply",
     handle: (c, { Deadline }) =>

@@ -6,7 +6,7 @@ import { matchesAll } from "../../../core/model/selectors.ts";
 import { admitsMore } from "../../gateway/join-tokens.ts";
 import type { Snapshot } from "../../scheduler/snapshot.ts";
 import type { Services } from "../context.ts";
-import { idOf, nodeParam } from "../lookups.ts";
+import { KEY_ID, nodeParam, nodeRefParam, ONE_NODE } from "../lookups.ts";
 import { freeOn, nodeView } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
@@ -57,7 +57,7 @@ const changeSchema = fields(
 
 export function nodeRoutes(
   add: AddRoute,
-  { writer, roster, joinTokens, contacts }: Services,
+  { writer, roster, joinTokens, contacts, now }: Services,
 ): void {
   add("GET nodes", {
     id: "listNodes",
@@ -81,15 +81,19 @@ export function nodeRoutes(
         .map((node) => ({ node, key: keyOf(state, node) }))
         .sort((a, b) => compare(a.key, b.key) || compare(a.node.id, b.node.id));
       const { items, token } = pageOf(ranked, pagingParams(c));
-      return { Nodes: items.map(({ node }) => nodeView(state, node, contacts)), NextToken: token };
+      return {
+        Nodes: items.map(({ node }) => nodeView(state, node, contacts, now())),
+        NextToken: token,
+      };
     },
   });
 
   add("GET nodes/:id", {
     id: "getNode",
     summary: "A node, by its name or the start of it",
+    parameters: ONE_NODE,
     reply: "NodeReply",
-    handle: (c) => ({ Node: nodeView(writer.state, nodeParam(c, writer.state), contacts) }),
+    handle: (c) => ({ Node: nodeView(writer.state, nodeParam(c, writer.state), contacts, now()) }),
   });
 
   /** A stolen card may hold the token in a file of its owner's making. */
@@ -104,27 +108,27 @@ export function nodeRoutes(
       : [];
   }
 
-  // By the whole name only: these are not for guessing.
   add("PUT|POST nodes/:id", {
     id: "changeNode",
     summary: "Approves, rejects, forgets, revokes or replaces a node",
     role: "admin",
+    parameters: [KEY_ID],
     reply: "NodeChangeReply",
     fields: changeSchema,
     async handle(c, { Action, With }) {
-      const [name, by] = [idOf(c), c.var.caller.name];
+      const [ref, by] = [nodeRefParam(c), c.var.caller.name];
       if ((Action === "replace") !== (With !== undefined))
         throw invalid(
           "With: goes with the action replace, which needs it",
           "Name the node that takes over.",
         );
       if (Action !== "revoke" && Action !== "replace") {
-        await roster[Action === "delete" ? "forget" : Action](name, by);
+        await roster[Action === "delete" ? "forget" : Action](ref, by);
         return { Success: true, Warnings: [] };
       }
       const { node, exposed } = await (With === undefined
-        ? roster.revoke(name, by)
-        : roster.replace(name, With, by));
+        ? roster.revoke(ref, by)
+        : roster.replace(ref, With, by));
       const Warnings = Action === "revoke" ? await warningsOnRevoking(node) : [];
       if (exposed.length > 0)
         Warnings.push(

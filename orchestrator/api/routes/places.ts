@@ -4,10 +4,10 @@ import type { Job } from "../../../core/model/job.ts";
 import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { prioritySchema } from "../../../core/model/schema/job-schema.ts";
 import type { Services } from "../context.ts";
-import { idOf, jobNamedBy, jobParam, ONE_JOB } from "../lookups.ts";
+import { idOf, JOB_CHANGE, jobNamedBy, jobParam } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { NAMESPACE, oneNamespace, parameter, wordsParameter } from "../parameters.ts";
-import { currentJobView } from "../views.ts";
+import { jobViewer } from "../views.ts";
 
 const LIVE_STATES = wordsParameter(
   "state",
@@ -27,7 +27,7 @@ export function placeRoutes(add: AddRoute, { queues, records, writer, now }: Ser
   add("PUT|POST jobs/:id/move", {
     id: "moveJob",
     summary: "Gives a job a new priority, or the place next to another waiting job",
-    parameters: ONE_JOB,
+    parameters: JOB_CHANGE,
     fields: moveFields,
     reply: "JobReply",
     async handle(c, { Priority, AheadOf, Behind }) {
@@ -42,14 +42,15 @@ export function placeRoutes(add: AddRoute, { queues, records, writer, now }: Ser
             }
           : { priority: Priority };
       await queues.move(job.id, move, c.var.caller.name);
-      return { Job: currentJobView(writer.state, (await records.job(job.id)) ?? job, now()) };
+      const moved = (await records.job(job.id)) ?? job;
+      return { Job: jobViewer(writer.state, now())(moved) };
     },
   });
 
   add("PUT|POST jobs/:id/preempt", {
     id: "preemptJob",
     summary: "Takes a preemptible job's room away, and sends it to the back of its priority",
-    parameters: ONE_JOB,
+    parameters: JOB_CHANGE,
     fields: fields({ Reason: text(1024).optional() }),
     reply: "PreemptionReply",
     async handle(c, { Reason }) {

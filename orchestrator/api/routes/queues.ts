@@ -1,5 +1,6 @@
 import type * as z from "zod";
 import { invalid } from "../../../core/model/errors.ts";
+import { groupBy } from "../../../core/model/group-by.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { type Queue, queueOf } from "../../../core/model/queue.ts";
 import { parseBytes, parseCpu, sumResources, tidyAmount } from "../../../core/model/resources.ts";
@@ -16,13 +17,13 @@ import { quote } from "../../../core/model/wording.ts";
 import { queueNamed } from "../../jobs/queues.ts";
 import { type PoolShares, poolShares } from "../../scheduler/pool-shares.ts";
 import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
-import { hasUseForRoom, inQueueOrder } from "../../scheduler/waiting-queue.ts";
+import { hasUseForRoom, homePoolOf, inQueueOrder } from "../../scheduler/waiting-queue.ts";
 import type { RouteContext, Services } from "../context.ts";
 import { idOf } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { durationSchema, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
 import type { QueueReply, QueueView } from "../replies/index.ts";
-import { currentJobView } from "../views.ts";
+import { jobViewer } from "../views.ts";
 
 const WAITING_SHOWN_MAX = 100;
 const WEIGHTS = { min: 0.001, max: 1_000_000 };
@@ -69,11 +70,14 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
       .flatMap(({ jobs }) =>
         jobs.filter(({ spec }) => isListed(spec.Namespace)).slice(0, WAITING_SHOWN_MAX),
       )
-      .sort(inQueueOrder)
-      .slice(0, WAITING_SHOWN_MAX);
+      .sort(inQueueOrder);
+    // Each pool has an order of its own, so a long wait in one must not hide another's jobs.
+    const shown = [...groupBy(waiting, homePoolOf).values()]
+      .flatMap((jobs) => jobs.slice(0, WAITING_SHOWN_MAX))
+      .sort(inQueueOrder);
     return {
       Queue: queueView(queue, poolShares(state)),
-      Waiting: waiting.map((job) => currentJobView(state, state.job(job.id) ?? job, now())),
+      Waiting: shown.map((job) => state.job(job.id) ?? job).map(jobViewer(state, now())),
     };
   }
 

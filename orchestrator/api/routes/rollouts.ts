@@ -8,7 +8,7 @@ import { fields, flag, integer, oneOf } from "../../../core/model/schema/fields.
 import { explainRollout } from "../../scheduler/explain.ts";
 import { SHARE_STATES } from "../../scheduler/rollout-progress.ts";
 import type { RouteContext, Services } from "../context.ts";
-import { jobParam, ONE_JOB } from "../lookups.ts";
+import { JOB_CHANGE, jobParam, ONE_JOB } from "../lookups.ts";
 import { summarise } from "../node-outcomes.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
@@ -78,7 +78,7 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
   add("PUT|POST jobs/:id/revert", {
     id: "revertJob",
     summary: "Brings back an earlier version",
-    parameters: ONE_JOB,
+    parameters: JOB_CHANGE,
     reply: "SubmitReply",
     fields: revertSchema,
     async handle(c, { JobVersion }) {
@@ -96,8 +96,7 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
     },
   });
 
-  async function describe(c: RouteContext): Promise<RolloutReply> {
-    const job = await jobParam(c, records);
+  function describe(c: RouteContext, job: Job): RolloutReply {
     if (!isEndless(job.spec))
       throw invalid("Only a service or a daemon is rolled out", "See `dunlin job nodes`.");
     const shares = explainRollout(writer.state, job.id, now()).map(
@@ -127,19 +126,21 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
     summary: "How far the latest version has come",
     parameters: [...ONE_JOB, ...PAGING],
     reply: "RolloutReply",
-    handle: describe,
+    handle: async (c) => describe(c, await jobParam(c, records)),
   });
 
   add("PUT|POST jobs/:id/rollout", {
     id: "steerRollout",
     summary: "Pauses, resumes, promotes or aborts a rollout",
-    parameters: [...ONE_JOB, ...PAGING],
+    parameters: [...JOB_CHANGE, ...PAGING],
     reply: "RolloutReply",
     fields: steeringSchema,
     async handle(c, { Action, All }) {
       if (All && Action !== "promote") throw invalid("All: goes with promote", "Leave it out.");
-      await jobs.steer((await jobParam(c, records)).id, Action, All, c.var.caller.name);
-      return await describe(c);
+      const job = await jobParam(c, records);
+      await jobs.steer(job.id, Action, All, c.var.caller.name);
+      // An abort makes a new version, which the expected version must not be held against.
+      return describe(c, (await records.job(job.id)) ?? job);
     },
   });
 }

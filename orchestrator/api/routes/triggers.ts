@@ -5,9 +5,12 @@ import { isoTime } from "../iso-time.ts";
 import { jobParam, ONE_JOB } from "../lookups.ts";
 import type { AddRoute } from "../operation.ts";
 import { PAGING, pageOf, pagingParams } from "../paging.ts";
+import { flagParameter } from "../parameters.ts";
 import type { TallyView, TriggerReply } from "../replies/index.ts";
 import { talliesOf } from "../tallies.ts";
 import { failedMessageRoutes } from "./failed-messages.ts";
+
+const WORST_FIRST = flagParameter("worst_first", "Orders the nodes by failed and dropped runs");
 
 export function triggerRoutes(add: AddRoute, services: Services): void {
   const { records, writer, contacts, now } = services;
@@ -15,12 +18,13 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
   add("GET jobs/:id/trigger", {
     id: "getTrigger",
     summary: "What a job's trigger has done, as its nodes last told it",
-    parameters: [...ONE_JOB, ...PAGING],
+    parameters: [...ONE_JOB, WORST_FIRST, ...PAGING],
     reply: "TriggerReply",
     async handle(c) {
       const job = await jobParam(c, records);
       if (!job.spec.Trigger) throw invalid("The job has no Trigger", "See `dunlin job describe`.");
       const all = [...talliesOf(writer.state, job, now().wallMs, contacts)].map(tallyView);
+      if (WORST_FIRST.of(c)) all.sort((a, b) => b.Failed + b.Dropped - a.Failed - a.Dropped);
       const sum = (field: keyof TriggerReply["Totals"]): number =>
         all.reduce((total, each) => total + each[field], 0);
       const { items, token } = pageOf(all, pagingParams(c));
