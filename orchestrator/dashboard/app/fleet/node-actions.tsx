@@ -1,42 +1,50 @@
 import type { JSX } from "preact";
 import type { NodeStateView } from "../../../api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
-import { put } from "../state/api.ts";
+import { call } from "../state/api.ts";
 
 export function NodeActions({
-  node: { Info, Membership, Scheduling },
+  node: { Info, KeyID, Membership, Scheduling },
 }: {
   node: NodeStateView;
 }): JSX.Element {
-  const path = `nodes/${encodeURIComponent(Info.NodeID)}`;
+  const change = (part: string, fields: object = {}): Promise<unknown> =>
+    call(`nodes/${encodeURIComponent(Info.NodeID)}${part}`, {
+      method: "PUT",
+      query: { key_id: KeyID },
+      body: JSON.stringify(fields),
+    });
+  const reject = (): Promise<unknown> => change("", { Action: "reject" });
   if (Membership !== "APPROVED")
     return (
       <>
-        {Membership === "PENDING" && (
-          <Action label="Reject" needs="admin" run={() => put(path, { Action: "reject" })} />
-        )}
+        {Membership === "PENDING" && <Action label="Reject" needs="admin" run={reject} />}
         <Action
           label="Approve"
           needs="admin"
           look="primary"
-          run={() => put(path, { Action: "approve" })}
+          question={
+            Membership === "REJECTED" ? `Approve ${Info.NodeID}, which was rejected?` : undefined
+          }
+          run={() => change("", { Action: "approve" })}
         />
       </>
     );
   return (
     <>
       {Scheduling === "Open" ? (
-        <Action label="Cordon" needs="admin" run={() => put(`${path}/cordon`)} />
+        <Action label="Cordon" needs="admin" run={() => change("/cordon")} />
       ) : (
-        <Action label="Uncordon" needs="admin" run={() => put(`${path}/uncordon`)} />
+        <Action label="Uncordon" needs="admin" run={() => change("/uncordon")} />
       )}
       {(Scheduling === "Open" || Scheduling === "Cordoned") && (
         <Action
+          key="drain"
           label="Drain"
           needs="admin"
           look="danger"
           question={`Drain ${Info.NodeID}?`}
-          run={(fields) => put(`${path}/drain`, { Deadline: fields.get("deadline") })}
+          run={(fields) => change("/drain", { Deadline: fields.get("deadline") })}
         >
           <p>
             It takes no new work, and its services move to other nodes. What is left at the deadline
@@ -48,6 +56,19 @@ export function NodeActions({
           </label>
         </Action>
       )}
+      <Action
+        key="reject"
+        label="Reject"
+        needs="admin"
+        look="danger"
+        question={`Reject ${Info.NodeID}?`}
+        run={reject}
+      >
+        <p>
+          It is disconnected at once, and its work is treated as lost. It stays listed, and can be
+          approved again.
+        </p>
+      </Action>
     </>
   );
 }

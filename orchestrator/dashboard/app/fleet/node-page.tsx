@@ -1,49 +1,64 @@
 import type { JSX } from "preact";
+import { useRef } from "preact/hooks";
 import { DEFAULT_POOL } from "../../../../core/model/queue.ts";
 import { formatBytes, formatCompute } from "../../../../core/model/resources.ts";
 import { formatTaints } from "../../../../core/model/taints.ts";
 import { plural } from "../../../../core/model/wording.ts";
 import type {
-  Listing,
-  NodeExecution,
+  NodeExecutionListing,
   NodeReply,
   NodeStateView,
   VitalsReply,
 } from "../../../api/replies/index.ts";
 import { Badge } from "../parts/badge.tsx";
-import { jobTitle } from "../parts/job-title.ts";
-import { Card, Empty, Facts, Heading, Labels, remark, Table } from "../parts/layout.tsx";
+import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
-import { NS_PER_MS, roughly, When } from "../parts/time.tsx";
+import { roughly, When } from "../parts/time.tsx";
+import { allPages } from "../state/all-pages.ts";
 import { call } from "../state/api.ts";
-import { jobPath } from "../state/location.ts";
 import { useLive } from "../state/use-live.ts";
 import { LastDisconnection } from "./last-disconnection.tsx";
 import { NodeActions } from "./node-actions.tsx";
+import { NodeExecutions } from "./node-executions.tsx";
 import { Plot, type Point } from "./plot.tsx";
 
 /** Less than this may be only the time that a heartbeat took to arrive. */
 const SKEW_SHOWN_MS_MIN = 5000;
 
 async function load(
-  reference: string,
+  path: string,
+  keyId: string | undefined,
   signal: AbortSignal,
-): Promise<[NodeStateView, VitalsReply, Listing<NodeExecution>]> {
-  const { Node } = await call<NodeReply>(`nodes/${reference}`, { signal });
-  const path = `nodes/${encodeURIComponent(Node.Info.NodeID)}`;
+): Promise<[NodeStateView, VitalsReply, NodeExecutionListing]> {
+  const { Node } = await call<NodeReply>(path, { signal, query: { exact: true, key_id: keyId } });
+  const sameDevice = { signal, query: { key_id: Node.KeyID } };
   return Promise.all([
     Node,
-    call<VitalsReply>(`${path}/vitals`, { signal }),
-    call<Listing<NodeExecution>>(`${path}/executions`, { signal }),
+    call<VitalsReply>(`${path}/vitals`, sameDevice),
+    allPages<NodeExecutionListing>(`${path}/executions`, sameDevice),
   ]);
 }
 
 export function NodePage({ reference }: { reference: string }): JSX.Element {
+  // The name may pass to another device. The page stays with the one that it first showed.
+  const keyId = useRef<string>(undefined);
   const { value, problem } = useLive(
     reference,
-    (signal) => load(reference, signal),
-    ({ NodeID }, known) => NodeID === (known?.[0].Info.NodeID ?? reference),
+    async (signal) => {
+      const loaded = await load(`nodes/${reference}`, keyId.current, signal);
+      keyId.current = loaded[0].KeyID;
+      return loaded;
+    },
+    ({ NodeID }) => NodeID === reference,
   );
+  if (problem?.body.Code === "ResourceInUse")
+    return (
+      <Notice tone="warn" title={problem.message} hint={problem.body.Hint}>
+        <button type="button" onClick={() => location.reload()}>
+          Show the new device
+        </button>
+      </Notice>
+    );
   if (!value) return <Pending problem={problem} />;
   const [node, { Items: readings }, executions] = value;
   const {
@@ -52,11 +67,12 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
     Taints,
     ConnectionState: { ConnectedSince, DisconnectedSince, LastHeartbeat },
   } = node;
-  const { Pool, MinJobRequirements } = Info.ComputeNodeInfo;
+  const { Pool, MinJobRequirements, Wasm } = Info.ComputeNodeInfo;
   const series = (field: "Load" | "TemperatureC"): Point[] =>
     readings.flatMap(({ Time, [field]: reading }): Point[] =>
       reading === undefined ? [] : [[Date.parse(Time), reading]],
     );
+  const since = ConnectedSince ?? DisconnectedSince;
   const silent = "No heartbeat has come since the orchestrator started.";
 
   return (
@@ -66,8 +82,13 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
         badge={statesOf(node).map((state) => <Badge key={state} state={state} />)}
         below={
           <>
-            {ConnectedSince ? "Connected " : "Not connected, since "}
-            <When at={ConnectedSince ?? DisconnectedSince ?? 0} />
+            {ConnectedSince ? "Connected" : "Not connected"}
+            {since && (
+              <>
+                {ConnectedSince ? " " : ", since "}
+                <When at={since} />
+              </>
+            )}
             {LastHeartbeat && (
               <>
                 {" "}
@@ -87,17 +108,26 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
           hint={node.Origin && `It ${node.Origin}.`}
         />
       )}
+      {node.Scheduling === "Draining" && node.DrainDeadline && (
+        <DrainNotice deadline={node.DrainDeadline} left={Info.ComputeNodeInfo.RunningExecutions} />
+      )}
       {node.Incompatible && (
         <Notice tone="bad" title="It can't talk to this orchestrator" hint={node.Incompatible} />
       )}
       {Info.Notices?.map((notice) => (
         <Notice key={notice} tone="warn" title="It does not run as it was set up" hint={notice} />
       ))}
-      {Vitals?.Concerns.map((concern) => (
-        <Notice key={concern} tone="bad" title={`It ${concern}`} />
-      ))}
+      {ConnectedSince &&
+        Vitals?.Concerns.map((concern) => (
+          <Notice key={concern} tone="bad" title={`It ${concern}`} />
+        ))}
       {Info.ComputeNodeInfo.Caveats.map((caveat) => (
-        <Notice key={caveat} tone="warn" title="It can't enforce every limit" hint={caveat} />
+        <Notice
+          key={caveat}
+          tone="warn"
+          title="There is something that it can't do or enforce"
+          hint={caveat}
+        />
       ))}
       <div class="columns">
         <div class="stack">
@@ -117,7 +147,7 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
               empty={readings.length > 0 ? "It has no sensor that can be read." : silent}
             />
           </div>
-          <Executions rows={executions.Items} />
+          <NodeExecutions {...executions} />
           <Card title="Labels">
             <Labels of={Info.Labels} list="/" />
           </Card>
@@ -149,6 +179,8 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
               of={{
                 Version: Info.BacalhauVersion.GitVersion,
                 Engines: Info.ComputeNodeInfo.ExecutionEngines.join(", "),
+                "Wasm runtime": Wasm && `${Wasm.Runtime} ${Wasm.Version}`,
+                "Wasm features": Wasm?.Features.join(", "),
                 Network: Info.ComputeNodeInfo.AllowedNetwork,
                 Paths: Info.ComputeNodeInfo.AllowedPaths.join(", "),
                 Taints: formatTaints(Taints),
@@ -164,6 +196,22 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
         </div>
       </div>
     </>
+  );
+}
+
+function DrainNotice({ deadline, left }: { deadline: string; left: number }): JSX.Element {
+  const leftMs = Date.parse(deadline) - Date.now();
+  const at = new Date(deadline).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  return (
+    <Notice
+      tone="held"
+      title={`It is being drained, and has ${plural(left, "execution")} left`}
+      hint={
+        leftMs > 0
+          ? `What is left is stopped at the deadline, ${at}, in ${roughly(leftMs)}.`
+          : `The deadline was ${at}. Uploads may finish, and some work waits for an offline node to return.`
+      }
+    />
   );
 }
 
@@ -207,34 +255,6 @@ function Reserved({ node }: { node: NodeStateView }): JSX.Element {
           );
         })}
       </div>
-    </Card>
-  );
-}
-
-function Executions({ rows }: { rows: NodeExecution[] }): JSX.Element {
-  return (
-    <Card title="Executions">
-      {rows.length === 0 ? (
-        <Empty title="Nothing has run here lately">
-          <p>
-            <a href="/submit">Submit a job</a>
-          </p>
-        </Empty>
-      ) : (
-        <Table
-          rows={rows}
-          columns={{
-            Job: ({ JobID, JobName, JobVersion }) => (
-              <a href={`${jobPath(JobID)}?version=${JobVersion}`}>{jobTitle(JobID, JobName)}</a>
-            ),
-            State: ({ ComputeState }) => <Badge state={ComputeState.Name} />,
-            "-Version": ({ JobVersion }) => JobVersion,
-            "+Message": ({ ComputeState: { Name, Message } }) =>
-              remark(Message.startsWith(`${Name} on `) ? undefined : Message),
-            Changed: ({ ModifyTime }) => <When at={ModifyTime / NS_PER_MS} />,
-          }}
-        />
-      )}
     </Card>
   );
 }

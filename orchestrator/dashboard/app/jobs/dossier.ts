@@ -11,12 +11,13 @@ import type {
   TriggerReply,
   VersionView,
 } from "../../../api/replies/index.ts";
+import { allPages } from "../state/all-pages.ts";
 import { type Call, call } from "../state/api.ts";
 import { homeNamespace } from "../state/session.ts";
 
 export const EXECUTIONS_SHOWN_MAX = 100;
-/** The latest of each member must be among them. */
-const GANG_EXECUTIONS_MAX = 1000;
+const BIDS_SHOWN_MAX = 100;
+const TALLIES_SHOWN_MAX = 20;
 const RESULTS_SHOWN_MAX = 10;
 const EVENTS_SHOWN_MAX = 50;
 const VERSIONS_SHOWN_MAX = 50;
@@ -26,10 +27,11 @@ export interface Dossier {
   job: JobView;
   isLatest: boolean;
   versions: VersionView[];
+  hasOlderVersions: boolean;
   outcomes: OutcomeListing;
   executions: Listing<ExecutionView>;
   results: Listing<ResultView>;
-  held: ExecutionView[];
+  held: Listing<ExecutionView>;
   history: Listing<EventView>;
   rollout?: RolloutReply;
   trigger?: TriggerReply;
@@ -49,7 +51,7 @@ export async function loadDossier(
   });
   const get = <T>(part: string, more?: Call["query"]): Promise<T> =>
     call(`jobs/${job.ID}/${part}`, { signal, query: { job_version: job.Version, ...more } });
-  const [versions, outcomes, executions, results, bids, history, rollout, trigger] =
+  const [versions, outcomes, executions, results, held, history, rollout, trigger] =
     await Promise.all([
       get<Listing<VersionView>>("versions", {
         job_version: 0,
@@ -57,10 +59,13 @@ export async function loadDossier(
         limit: VERSIONS_SHOWN_MAX,
       }),
       get<OutcomeListing>("nodes", { next_token: query.get("nodes"), limit: 20 }),
-      get<Listing<ExecutionView>>("executions", {
-        reverse: true,
-        limit: job.Gang ? GANG_EXECUTIONS_MAX : EXECUTIONS_SHOWN_MAX,
-      }),
+      // The latest execution of each member of a gang must be among them.
+      job.Gang
+        ? allPages<Listing<ExecutionView>>(`jobs/${job.ID}/executions`, {
+            signal,
+            query: { job_version: job.Version, reverse: true },
+          })
+        : get<Listing<ExecutionView>>("executions", { reverse: true, limit: EXECUTIONS_SHOWN_MAX }),
       // As with `dunlin job get`, a trigger's runs are of every version unless one was chosen.
       get<Listing<ResultView>>("results", {
         ...(job.Trigger && { job_version: query.get("version"), reverse: true }),
@@ -68,24 +73,22 @@ export async function loadDossier(
       }),
       call<Listing<ExecutionView>>("bids", {
         signal,
-        query: { namespace: job.Namespace, limit: 1000 },
+        query: { job_id: job.ID, limit: BIDS_SHOWN_MAX },
       }),
       get<Listing<EventView>>("history", { reverse: true, limit: EVENTS_SHOWN_MAX }),
       isEndless(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
-      job.Trigger && get<TriggerReply>("trigger", { limit: 1000 }),
+      job.Trigger && get<TriggerReply>("trigger", { worst_first: true, limit: TALLIES_SHOWN_MAX }),
     ]);
   const isLatest = versions.Items[0]?.Version === job.Version;
-  const held = bids.Items.filter(
-    ({ JobID, JobVersion }) => JobID === job.ID && JobVersion === job.Version,
-  );
   return {
     job,
     isLatest,
     versions: versions.Items,
+    hasOlderVersions: versions.NextToken !== "",
     outcomes,
     executions,
     results,
-    held,
+    held: isLatest ? held : { Items: [], NextToken: "" },
     history,
     rollout,
     trigger,

@@ -1,20 +1,20 @@
 import type { JSX } from "preact";
-import type { ExecutionView, JobView } from "../../../api/replies/index.ts";
+import type { ExecutionView, JobView, Listing } from "../../../api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
-import { put } from "../state/api.ts";
+import { changeJob } from "./change-job.ts";
 
 export function HeldBids({
   job,
-  bids,
+  bids: { Items: bids, NextToken },
 }: {
   job: JobView;
-  bids: ExecutionView[];
+  bids: Listing<ExecutionView>;
 }): JSX.Element | null {
   if (bids.length === 0) return null;
   const decide = (Action: string, ExecutionID?: string): Promise<unknown> =>
-    put(`jobs/${job.ID}/bids`, { Action, ExecutionID });
+    changeJob(job, "/bids", { Action, ExecutionID });
   return (
     <Card
       title="Bids that wait for approval"
@@ -32,11 +32,12 @@ export function HeldBids({
     >
       <Table
         rows={bids}
+        keyOf={({ ID }) => ID}
         columns={{
           Node: ({ NodeID }) => <NodeLink name={NodeID} />,
           "+Why": ({ ComputeState }) => remark(ComputeState.Message),
           Decision: ({ ID }) => (
-            <div key={ID} class="row end">
+            <div class="row end">
               <Action label="Reject" needs="admin" run={() => decide("reject", ID)} />
               <Action
                 label="Approve"
@@ -48,6 +49,11 @@ export function HeldBids({
           ),
         }}
       />
+      {NextToken && (
+        <p class="lead muted">
+          These are the first {bids.length}. “Approve all” covers the others too.
+        </p>
+      )}
     </Card>
   );
 }

@@ -1,13 +1,18 @@
 import type { JSX } from "preact";
-import { hasEnded } from "../../../../core/model/job.ts";
+import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../../../core/model/job-spec.ts";
 import { Action } from "../parts/action.tsx";
-import { call, put } from "../state/api.ts";
 import { goTo, jobPath } from "../state/location.ts";
+import { changeJob } from "./change-job.ts";
 import type { Dossier } from "./dossier.ts";
 
-export function JobActions({ job, isLatest, versions, outcomes }: Dossier): JSX.Element {
-  const path = `jobs/${job.ID}`;
+export function JobActions({
+  job,
+  isLatest,
+  versions,
+  hasOlderVersions,
+  outcomes,
+}: Dossier): JSX.Element {
   const isOver = hasEnded(job.State.StateType);
   const earlier = versions.filter(({ Version }) => Version !== versions[0]?.Version);
   const takenBack = new Set(versions.map(({ RevertedFrom }) => RevertedFrom));
@@ -20,7 +25,7 @@ export function JobActions({ job, isLatest, versions, outcomes }: Dossier): JSX.
   const hasLeftovers =
     job.Type === "ops" && isOver && outcomes.Summary.some(({ State }) => State !== "Completed");
   const makeVersion = async (how: string, fields: object): Promise<void> => {
-    await put(`${path}/${how}`, fields);
+    await changeJob(job, `/${how}`, fields, { latest: versions[0]?.Version });
     goTo(jobPath(job.ID));
   };
 
@@ -49,6 +54,11 @@ export function JobActions({ job, isLatest, versions, outcomes }: Dossier): JSX.
               ))}
             </select>
           </label>
+          {hasOlderVersions && (
+            <p class="muted">
+              <code>dunlin job versions {shortId(job.ID)}</code> lists the older ones.
+            </p>
+          )}
         </Action>
       )}
       {(isOver || goesOnUntilStopped(job)) && (
@@ -78,7 +88,7 @@ export function JobActions({ job, isLatest, versions, outcomes }: Dossier): JSX.
           label="Preempt"
           needs="submit"
           question="Take this job's room away?"
-          run={(fields) => put(`${path}/preempt`, { Reason: fields.get("reason") })}
+          run={(fields) => changeJob(job, "/preempt", { Reason: fields.get("reason") })}
         >
           <p>
             Its tasks have {job.GracePeriod} to end. It then waits again, behind the others of its
@@ -97,7 +107,7 @@ export function JobActions({ job, isLatest, versions, outcomes }: Dossier): JSX.
           look="danger"
           question="Stop this job?"
           run={(fields) =>
-            call(path, { method: "DELETE", query: { reason: String(fields.get("reason")) } })
+            changeJob(job, "", { Reason: fields.get("reason") }, { method: "DELETE" })
           }
         >
           <p>Its tasks end on every node. One that is offline stops them when it returns.</p>

@@ -1,4 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
+import { useRef } from "preact/hooks";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { queueOf } from "../../../../core/model/queue.ts";
@@ -26,9 +27,16 @@ import { FIRED_BY, Trigger } from "./trigger.tsx";
 
 export function JobPage({ reference }: { reference: string }): JSX.Element {
   const [query, setQuery] = useQuery();
+  // A name, or the start of an ID, may later find another job. The page keeps the first that it found.
+  const idByNamespace = useRef(new Map<string | null, string>()).current;
+  const namespace = query.get("namespace");
   const { value: dossier, problem } = useLive(
     String(query),
-    (signal) => loadDossier(reference, query, signal),
+    async (signal) => {
+      const loaded = await loadDossier(idByNamespace.get(namespace) ?? reference, query, signal);
+      idByNamespace.set(namespace, loaded.job.ID);
+      return loaded;
+    },
     // A node that comes or goes changes why a job waits, and other jobs change its position.
     ({ Kind, JobID }, known) =>
       !known ||
@@ -65,13 +73,19 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           <select
             aria-label="Version"
             value={isLatest ? "" : job.Version}
-            onChange={(event) => setQuery({ version: event.currentTarget.value, nodes: "" })}
+            onChange={(event) =>
+              setQuery({ version: event.currentTarget.value, nodes: "" }, "push")
+            }
           >
             {versions.map(({ Version }, index) => (
               <option key={Version} value={index === 0 ? "" : Version}>
                 Version {Version}
               </option>
             ))}
+            {!versions.some(({ Version }) => Version === job.Version) && (
+              <option value={job.Version}>Version {job.Version}</option>
+            )}
+            {dossier.hasOlderVersions && <option disabled>Older: dunlin job versions</option>}
           </select>
         )}
         <JobActions {...dossier} />

@@ -105,6 +105,7 @@ export function Logs({ job, executions, outcomes }: Dossier): JSX.Element {
                   {job.Gang ? memberName(roleAt(job, PartitionIndex)) : NodeID} ({shortId(ID)})
                 </option>
               ))}
+              {executions.NextToken && <option disabled>For earlier ones: dunlin job logs</option>}
             </select>
           )}
           <select

@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { hasEnded } from "../../../../core/model/job.ts";
 import { describeGang, membersOf } from "../../../api/gang-members.ts";
 import { Badge } from "../parts/badge.tsx";
+import { ExecutionBadge } from "../parts/execution-badge.tsx";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import type { Dossier } from "./dossier.ts";
@@ -16,7 +17,8 @@ export function Members({ job, executions }: Dossier): JSX.Element | null {
         columns={{
           Member: ({ name }) => name,
           Node: ({ latest }) => latest && <NodeLink name={latest.NodeID} />,
-          State: ({ latest }) => <Badge state={latest?.ComputeState.Name ?? unplaced} />,
+          State: ({ latest }) =>
+            latest ? <ExecutionBadge of={latest} /> : <Badge state={unplaced} />,
           "-Restarts": ({ runs }) => (runs > 1 ? runs - 1 : undefined),
           "+Detail": ({ latest }) => {
             const { Name, Message = "" } = latest?.ComputeState ?? {};

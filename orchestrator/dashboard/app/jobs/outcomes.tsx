@@ -1,5 +1,4 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
 import { hasEnded } from "../../../../core/model/job.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Card, Empty, Table } from "../parts/layout.tsx";
@@ -13,15 +12,11 @@ const ROWS_AT_FIRST_MAX = 8;
 export function Outcomes({
   job,
   outcomes: { Summary: groups, Items, NextToken },
-  executions,
 }: Dossier): JSX.Element {
   const [query, setQuery] = useQuery();
-  const [wantsRows, setWantsRows] = useState(query.has("nodes"));
+  const wantsRows = query.has("each") || query.has("nodes");
   const isMany = groups.reduce((sum, { Count }) => sum + Count, 0) > ROWS_AT_FIRST_MAX;
-  const addressesOf = (id: string | undefined): string | undefined =>
-    executions.Items.find(({ ID }) => ID === id)
-      ?.Endpoints?.flatMap(({ Addresses }) => Addresses)
-      .join(", ");
+  const turnTo = (nodes: string): void => setQuery({ each: "1", nodes }, "push");
 
   return (
     <Card
@@ -29,17 +24,20 @@ export function Outcomes({
       aside={
         isMany && (
           <>
-            {wantsRows && query.has("nodes") && (
-              <button type="button" onClick={() => setQuery({ nodes: "" })}>
-                First page
-              </button>
+            {wantsRows && (NextToken || query.has("nodes")) && (
+              <>
+                <button type="button" disabled={!query.has("nodes")} onClick={() => turnTo("")}>
+                  First page
+                </button>
+                <button type="button" disabled={!NextToken} onClick={() => turnTo(NextToken)}>
+                  Next page
+                </button>
+              </>
             )}
-            {wantsRows && NextToken && (
-              <button type="button" onClick={() => setQuery({ nodes: NextToken })}>
-                Next page
-              </button>
-            )}
-            <button type="button" onClick={() => setWantsRows(!wantsRows)}>
+            <button
+              type="button"
+              onClick={() => setQuery({ each: wantsRows ? "" : "1", nodes: "" }, "push")}
+            >
               {wantsRows ? "Group" : "List each"}
             </button>
           </>
@@ -61,7 +59,7 @@ export function Outcomes({
             ),
             State: ({ State }) => <Badge state={State} />,
             "-Exit": ({ ExitCode }) => ExitCode ?? undefined,
-            "+Detail": ({ Reason, ExecutionID }) => Reason || addressesOf(ExecutionID) || undefined,
+            "+Detail": ({ Reason, Addresses }) => Reason || Addresses?.join(", ") || undefined,
           }}
         />
       )}

@@ -4,7 +4,7 @@ import { Action } from "../parts/action.tsx";
 import { Card } from "../parts/layout.tsx";
 import { Summary } from "../parts/summary.tsx";
 import { clockTime } from "../parts/time.tsx";
-import { put } from "../state/api.ts";
+import { changeJob } from "./change-job.ts";
 
 export function Rollout({
   job,
@@ -15,7 +15,7 @@ export function Rollout({
 }): JSX.Element | null {
   if (!progress.Rollout) return null;
   const { Phase, StableVersion, PausedBecause, WaitsBecause, MonitoredUntil } = progress.Rollout;
-  const steer = (Action: string): Promise<unknown> => put(`jobs/${job.ID}/rollout`, { Action });
+  const steer = (Action: string): Promise<unknown> => changeJob(job, "/rollout", { Action });
   return (
     <Card
       title="Rollout"

@@ -51,7 +51,8 @@ function entriesOf({ history, executions }: Pick<Dossier, "history" | "execution
       ExecutionID,
       Event: { Message },
     } = event;
-    const node = nodeOf.get(ExecutionID ?? "");
+    // The page may not have loaded an older execution. Its ID still keeps its events apart.
+    const node = ExecutionID && (nodeOf.get(ExecutionID) ?? shortId(ExecutionID));
     const source = node && !Message.includes(node) ? node : By && `by ${By}`;
     const key = JSON.stringify([Message, source]);
     const entry = entries.get(key) ?? { latest: event, source, count: 0 };

@@ -1,12 +1,11 @@
 import type { JSX } from "preact";
+import { shortId } from "../../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
 import type { JobView, TallyView, TriggerReply } from "../../../api/replies/index.ts";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
-
-const ROWS_MAX = 20;
 
 /** On each job that the orchestrator fires. Its value is the ID of the job that has the trigger. */
 export const FIRED_BY = "fired-by";
@@ -16,8 +15,10 @@ interface TriggerProps {
   counters: TriggerReply;
 }
 
-export function Trigger({ job, counters: { Totals, Items } }: TriggerProps): JSX.Element {
-  const worstFirst = Items.toSorted((a, b) => b.Failed + b.Dropped - a.Failed - a.Dropped);
+export function Trigger({
+  job,
+  counters: { Totals, Items, NextToken },
+}: TriggerProps): JSX.Element {
   const totals = Object.entries(Totals).map(([name, count]) => `${name} ${count.toLocaleString()}`);
   return (
     <Card title="Trigger" aside={<span class="muted">{totals.join(" · ")}</span>}>
@@ -33,7 +34,7 @@ export function Trigger({ job, counters: { Totals, Items } }: TriggerProps): JSX
         )}
       </p>
       <Table
-        rows={worstFirst.slice(0, ROWS_MAX)}
+        rows={Items}
         columns={{
           "Fired by": ({ NodeID }) => (NodeID ? <NodeLink name={NodeID} /> : "The orchestrator"),
           Runs: ({ Runs }) => <span class="unbroken">{Runs.toLocaleString()}</span>,
@@ -48,6 +49,12 @@ export function Trigger({ job, counters: { Totals, Items } }: TriggerProps): JSX
             remark(WaitsBecause ?? Failures.at(-1)?.Message),
         }}
       />
+      {NextToken && (
+        <p class="lead muted">
+          These are the {Items.length} nodes with the most failed and dropped runs. For all:{" "}
+          <code>dunlin job trigger {shortId(job.ID)}</code>
+        </p>
+      )}
     </Card>
   );
 }

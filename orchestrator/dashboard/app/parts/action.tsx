@@ -1,9 +1,10 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { news } from "../state/news.ts";
 import { type Refusal, refusalOf } from "../state/refusal.ts";
 import { may } from "../state/session.ts";
 import { Problem } from "./notice.tsx";
+import { holdButtons, useSteady } from "./use-steady.ts";
 
 interface ActionProps {
   label: string;
@@ -16,76 +17,121 @@ interface ActionProps {
   run(fields: FormData): Promise<unknown>;
 }
 
-/** A button that changes something. A refusal opens in a dialog. */
-export function Action({ label, needs, look, question, children, run }: ActionProps): JSX.Element {
-  const [isAsking, setAsking] = useState(false);
+/**
+ * A button that changes something. A refusal opens in a dialog. The dialog keeps the props from when the
+ * button was pressed, so that news can't change what it asks or what it does.
+ */
+export function Action(props: ActionProps): JSX.Element {
+  const { label, needs, look, question } = props;
+  const [dialog, setDialog] = useState<{ action: ActionProps; problem?: Refusal }>();
   const [isBusy, setBusy] = useState(false);
-  const [problem, setProblem] = useState<Refusal>();
-  const close = (): void => {
-    setAsking(false);
-    setProblem(undefined);
-  };
-  const act = async (form?: HTMLFormElement): Promise<void> => {
+  const button = useRef<HTMLButtonElement>(null);
+  // A stray press on a button that asks first does no harm, since its dialog names what it is about.
+  const isHeld = !useSteady(button, label) && !question;
+  const act = async (action: ActionProps, form?: HTMLFormElement): Promise<void> => {
     if (isBusy) return;
     setBusy(true);
-    await run(new FormData(form)).then(close, (error: unknown) => setProblem(refusalOf(error)));
+    holdButtons();
+    await action.run(new FormData(form)).then(
+      () => setDialog(undefined),
+      (error: unknown) => setDialog({ action, problem: refusalOf(error) }),
+    );
     setBusy(false);
     news.set("anything");
   };
   return (
     <>
       <button
+        ref={button}
         type="button"
         class={look}
         disabled={!may(needs)}
+        aria-disabled={isHeld || undefined}
         aria-busy={isBusy}
         title={may(needs) ? undefined : `This needs the role ${needs}`}
-        onClick={() => (question ? setAsking(true) : act())}
+        onKeyDown={ignoreHeldEnter}
+        onClick={(event) => {
+          if (isHeld || isRepeat(event)) return;
+          if (question) setDialog({ action: props });
+          else void act(props);
+        }}
       >
         {label}
       </button>
-      {(isAsking || problem) && (
-        <Dialog title={question ?? `${label} did not work`} onClose={close} onSubmit={act}>
-          {children}
-          <Problem of={problem} />
-          <div class="row end">
-            <button
-              type="button"
-              onClick={(event) => event.currentTarget.closest("dialog")?.close()}
-            >
-              Cancel
-            </button>
-            <button type="submit" class={look ?? "primary"} aria-busy={isBusy}>
-              {label}
-            </button>
-          </div>
-        </Dialog>
+      {dialog && (
+        <Dialog
+          {...dialog}
+          isBusy={isBusy}
+          onClose={() => setDialog(undefined)}
+          onSubmit={(form) => act(dialog.action, form)}
+        />
       )}
     </>
   );
 }
 
+/** The system counts the clicks of a double click, however slow its user has set that to be. */
+function isRepeat({ detail }: MouseEvent): boolean {
+  return detail > 1;
+}
+
+/** A key that is held down would press whichever button has the focus next. */
+function ignoreHeldEnter(event: KeyboardEvent): void {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
+}
+
 interface DialogProps {
-  title: string;
-  children: ComponentChildren;
+  action: ActionProps;
+  problem?: Refusal;
+  isBusy: boolean;
   onClose(): void;
   onSubmit(form: HTMLFormElement): void;
 }
 
-function Dialog({ title, children, onClose, onSubmit }: DialogProps): JSX.Element {
+function Dialog({ action, problem, isBusy, onClose, onSubmit }: DialogProps): JSX.Element {
+  const { label, look, question, children } = action;
+  const title = question ?? `${label} did not work`;
   const dialog = useRef<HTMLDialogElement>(null);
-  useEffect(() => dialog.current?.showModal(), []);
+  const submit = useRef<HTMLButtonElement>(null);
+  const isSteady = useSteady(submit, label, { isInDialog: true });
+  useLayoutEffect(() => {
+    dialog.current?.showModal();
+    return holdButtons;
+  }, []);
   return (
-    <dialog ref={dialog} aria-label={title} onClose={onClose}>
+    <dialog ref={dialog} aria-label={title} onClose={onClose} onKeyDown={ignoreHeldEnter}>
       <form
         class="stack"
         onSubmit={(event) => {
           event.preventDefault();
-          onSubmit(event.currentTarget);
+          if (isSteady) onSubmit(event.currentTarget);
         }}
       >
         <h2>{title}</h2>
         {children}
+        <Problem of={problem} />
+        <div class="row end">
+          <button
+            type="button"
+            onClick={(event) => {
+              if (isRepeat(event)) return;
+              holdButtons();
+              dialog.current?.close();
+            }}
+          >
+            Cancel
+          </button>
+          <button
+            ref={submit}
+            type="submit"
+            class={look ?? "primary"}
+            aria-disabled={!isSteady || undefined}
+            aria-busy={isBusy}
+            onClick={(event) => isRepeat(event) && event.preventDefault()}
+          >
+            {label}
+          </button>
+        </div>
       </form>
     </dialog>
   );

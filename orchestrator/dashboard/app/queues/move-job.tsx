@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { JobView } from "../../../api/replies/index.ts";
+import { changeJob } from "../jobs/change-job.ts";
 import { Action } from "../parts/action.tsx";
 import { jobTitle } from "../parts/job-title.ts";
-import { put } from "../state/api.ts";
 
 interface MoveProps {
   job: JobView;
@@ -17,7 +17,7 @@ export function MoveJob({ job, others }: MoveProps): JSX.Element {
       label="Move"
       needs="submit"
       question={`Move ${jobTitle(job.ID, job.Name)}?`}
-      run={(fields) => put(`jobs/${job.ID}/move`, Object.fromEntries(fields))}
+      run={(fields) => changeJob(job, "/move", Object.fromEntries(fields))}
     >
       <Destination job={job} others={others} />
     </Action>

@@ -56,7 +56,8 @@ function spellsOf(spells: Signal["Idle"] = []): JSX.Element | undefined {
     <>
       {spells.slice(0, NODES_NAMED_MAX).map(({ NodeID, Seconds }) => (
         <p key={NodeID}>
-          <NodeLink name={NodeID} /> <span class="muted">for {roughly(Seconds * 1000)}</span>
+          <NodeLink name={NodeID} />{" "}
+          <span class="muted">for at least {roughly(Seconds * 1000)}</span>
         </p>
       ))}
       {spells.length > NODES_NAMED_MAX && (

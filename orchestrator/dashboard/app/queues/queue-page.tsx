@@ -24,7 +24,7 @@ export function QueuePage({ reference }: { reference: string }): JSX.Element {
   const { Queue, Waiting } = value;
   const active = Queue.Pools.filter(isActive);
   const poolOf = ({ Pool = DEFAULT_POOL }: JobView): string => Pool;
-  const pools = [...new Set(Waiting.map(poolOf))].sort();
+  const pools = Queue.Pools.filter(({ WaitingJobs }) => WaitingJobs > 0);
 
   return (
     <>
@@ -39,17 +39,17 @@ export function QueuePage({ reference }: { reference: string }): JSX.Element {
       <Problem of={problem} />
       <div class="columns">
         <div class="stack">
-          {pools.map((pool) => (
+          {pools.map(({ Pool: pool, WaitingJobs }) => (
             <Line
               key={pool}
               title={Queue.Pools.length > 1 ? `Waiting for the pool ${pool}` : "Waiting jobs"}
               jobs={Waiting.filter((job) => poolOf(job) === pool)}
-              total={Queue.Pools.find(({ Pool }) => Pool === pool)?.WaitingJobs ?? 0}
+              total={WaitingJobs}
             />
           ))}
           {pools.length === 0 && (
             <Card title="Waiting jobs">
-              <Empty title={waitingIn(Queue) > 0 ? "None that you may see" : "No job waits"} />
+              <Empty title="No job waits" />
             </Card>
           )}
         </div>
@@ -83,6 +83,12 @@ function Line({
   jobs: JobView[];
   total: number;
 }): JSX.Element {
+  if (jobs.length === 0)
+    return (
+      <Card title={title}>
+        <Empty title={`${plural(total, "job")} in namespaces that you may not see`} />
+      </Card>
+    );
   return (
     <Card
       title={title}

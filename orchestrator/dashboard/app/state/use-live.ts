@@ -11,7 +11,7 @@ const REST_MS_MIN = 300;
 const REST_PER_LOAD = 4;
 
 export interface Live<T> {
-  /** The last that came. It stays while a reload fails, and until a new key's has come. */
+  /** The last that came. It stays until a new key's has come, and while the orchestrator is out of reach. */
   value?: T;
   problem?: Refusal;
 }
@@ -29,6 +29,7 @@ export function useLive<T>(
   useEffect(() => {
     const ended = new AbortController();
     let [isBusy, isStale] = [false, false];
+    let loaded: T | undefined;
     const refresh = async (): Promise<void> => {
       isStale = true;
       if (isBusy) return;
@@ -37,9 +38,14 @@ export function useLive<T>(
         isStale = false;
         const startMs = performance.now();
         const next = await latest.current.load(ended.signal).then(
-          (value) => ({ value }),
-          (error: unknown) => ({ value: latest.current.live.value, problem: refusalOf(error) }),
+          (value): Live<T> => ({ value }),
+          (error: unknown): Live<T> => {
+            const problem = refusalOf(error);
+            // After a final refusal, such as that the thing is gone, the old value is no longer true.
+            return { value: problem.body.Retryable ? loaded : undefined, problem };
+          },
         );
+        loaded = next.value;
         if (!ended.signal.aborted) setLive(next);
         const restMs = Math.min(REFRESH_MS, REST_PER_LOAD * (performance.now() - startMs));
         await new Promise((resolve) => setTimeout(resolve, Math.max(REST_MS_MIN, restMs)));

@@ -1,0 +1,41 @@
+import type { JSX } from "preact";
+import { plural } from "../../../../core/model/wording.ts";
+import type { NodeExecutionListing } from "../../../api/replies/index.ts";
+import { ExecutionBadge } from "../parts/execution-badge.tsx";
+import { jobTitle } from "../parts/job-title.ts";
+import { Card, Empty, remark, Table } from "../parts/layout.tsx";
+import { NS_PER_MS, When } from "../parts/time.tsx";
+import { jobPath } from "../state/location.ts";
+
+export function NodeExecutions({ Items, Unlisted }: NodeExecutionListing): JSX.Element {
+  const others =
+    Unlisted > 0 && `${plural(Unlisted, "execution")} in namespaces that you may not see`;
+  return (
+    <Card title="Executions">
+      {Items.length > 0 ? (
+        <Table
+          rows={Items}
+          columns={{
+            Job: ({ JobID, JobName, JobVersion }) => (
+              <a href={`${jobPath(JobID)}?version=${JobVersion}`}>{jobTitle(JobID, JobName)}</a>
+            ),
+            State: (execution) => <ExecutionBadge of={execution} />,
+            "-Version": ({ JobVersion }) => JobVersion,
+            "+Message": ({ ComputeState: { Name, Message } }) =>
+              remark(Message.startsWith(`${Name} on `) ? undefined : Message),
+            Changed: ({ ModifyTime }) => <When at={ModifyTime / NS_PER_MS} />,
+          }}
+        />
+      ) : others ? (
+        <Empty title={`It has ${others}`} />
+      ) : (
+        <Empty title="Nothing runs here now">
+          <p>
+            <a href="/submit">Submit a job</a>
+          </p>
+        </Empty>
+      )}
+      {Items.length > 0 && others && <p class="lead muted">It also has {others}.</p>}
+    </Card>
+  );
+}
