@@ -13,6 +13,7 @@ import type {
 import { quote } from "../wording.ts";
 import { dockerParams } from "./docker-schema.ts";
 import {
+  boundedList,
   complain,
   either,
   fields,
@@ -110,11 +111,20 @@ const inlineParams: z.ZodType<InlineParams> = fields({
   MediaType: matching(/^[\w.+-]+\/[\w.+-]+$/, "a media type", "Write it like text/csv.")
     .optional()
     .describe("With application/gzip, a tar.gz is unpacked as a directory"),
-}).transform(({ URL, File, Blob, Size, MediaType }, context) => {
+  WasmFeatures: boundedList(text(64), 0, 64)
+    .optional()
+    .describe("What the Blob needs of a node's Wasm runtime. The orchestrator fills it in"),
+}).transform(({ URL, File, Blob, Size, MediaType, WasmFeatures }, context) => {
   const given = [URL, File, Blob].filter((value) => value !== undefined).length;
   if (given === 1 && URL) return { URL };
   if (given === 1 && File) return { File, MediaType };
-  if (given === 1 && Blob) return { Blob, Size, MediaType: MediaType ?? FILE_MEDIA_TYPE };
+  if (given === 1 && Blob)
+    return {
+      Blob,
+      Size,
+      MediaType: MediaType ?? FILE_MEDIA_TYPE,
+      ...(WasmFeatures && { WasmFeatures }),
+    };
   return complain(
     context,
     "needs exactly one of URL, File and Blob",
