@@ -12,8 +12,10 @@ type Loose<T> = T extends readonly (infer Item)[]
   ? Loose<Item>[]
   : T extends object
     ? { [Key in keyof T]?: Loose<T[Key]> }
-    : string extends T
-      ? string | number
+    : T extends string
+      ? string extends T
+        ? string | number
+        : T
       : T;
 type With<T, Needed extends keyof T> = Loose<T> & Required<Pick<Loose<T>, Needed & keyof Loose<T>>>;
 

@@ -8,6 +8,7 @@ import { Document } from "../../core/model/document.ts";
 import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { fromRoot, scratch } from "../support/environment.ts";
 import { blocksOf, linesOf, PAGES, textOf } from "../support/manual.ts";
+import { compiled } from "../support/typed-project.ts";
 
 const TASK_FIELDS = ["Engine", "InputSources", "Network", "HealthCheck", "Devices", "Resources"];
 
@@ -50,6 +51,25 @@ const examples = ["wasm-examples", "gang-examples"].flatMap((folder) =>
 
 test.for(examples)("%s is valid", (path) => {
   expect(readJob(readFileSync(fromRoot(path), "utf8")).warnings).toEqual([]);
+});
+
+test("the exported types accept every job of the pages and the examples, and no mistake", async () => {
+  const shown = [
+    ...yaml.filter((block) => !isSettings(block)).map(({ text }) => wholeJob(text)),
+    ...examples.map((path) => readFileSync(fromRoot(path), "utf8")),
+    wholeJob("Constraints: [site=oslo, {Key: cores, Operator: gt, Values: [2]}]"),
+    wholeJob("Update: {MaxParallel: 5}\nLabels: {version: 2}"),
+  ];
+  const mistakes = ["Constraints: site=oslo", "Constraints: [{Key: a, Operator: is}]", "Cuont: 1"];
+  const declare = (text) => `check(${JSON.stringify(parse(text))});`;
+  const source = [
+    'import type { JobInput } from "dunlin";',
+    "declare function check(job: JobInput): void;",
+    ...shown.map(declare),
+    ...mistakes.map((text) => `// @ts-expect-error\n${declare(wholeJob(text))}`),
+  ];
+  expect(shown.length).toBeGreaterThan(20);
+  expect((await compiled(source.join("\n"))).errors).toBe("");
 });
 
 test.for(yaml.filter(isSettings))("the agent takes the settings in $page", async ({ text }) => {

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { DunlinClient } from "../../cli/client/index.ts";
@@ -6,29 +6,12 @@ import { commandToRun } from "../../core/platform/runtime.ts";
 import { gate } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { fromRoot, runtimes, scratch } from "../support/environment.ts";
-import { HELLO_PATH, hostPath, SHELL, wasmJob } from "../support/guests.ts";
+import { hostPath, SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin, fixedPorts, launch, serve } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
+import { compiled } from "../support/typed-project.ts";
 
 const [, EXAMPLE] = /```ts\n(.*?)```/s.exec(readFileSync(fromRoot("docs/api.md"), "utf8"));
-
-/** A project that depends on the package, after `tsc` has been over it. */
-async function compiled(source) {
-  const cwd = scratch();
-  mkdirSync(join(cwd, "node_modules"));
-  symlinkSync(fromRoot(), join(cwd, "node_modules", "dunlin"));
-  symlinkSync(fromRoot("node_modules/@types"), join(cwd, "node_modules", "@types"));
-  symlinkSync(HELLO_PATH, join(cwd, "hello.wasm"));
-  const compilerOptions = { strict: true, module: "nodenext", target: "es2023", types: ["node"] };
-  for (const [name, content] of Object.entries({
-    "package.json": JSON.stringify({ type: "module", dependencies: { dunlin: "*" } }),
-    "tsconfig.json": JSON.stringify({ compilerOptions }),
-    "main.ts": source,
-  }))
-    writeFileSync(join(cwd, name), content);
-  const tsc = [process.execPath, fromRoot("node_modules/typescript/bin/tsc")];
-  return { cwd, errors: (await launch(tsc, { cwd }).done).stdout };
-}
 
 test("the manual's example type-checks against the package, and runs on each runtime", async () => {
   const { api } = await clusterOf({ pi: {} });
