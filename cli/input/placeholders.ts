@@ -11,7 +11,9 @@ export interface Placeholder {
 
 const STRING = String.raw`"(?:[^"\\\n]|\\.){0,4096}"|\x60[^\x60\n]{0,4096}\x60`;
 const BRACES = new RegExp(String.raw`\{\{((?:${STRING}|[^"\x60{}\n]){0,256})\}\}`, "y");
-const UNCLOSED = /\{\{-?\s{0,256}\.[\p{L}_][\p{L}\p{N}_]*\}?/uy;
+/** A placeholder that is not closed, or whose braces a formatter has spaced out, as in Bacalhau's docs. */
+const DAMAGED =
+  /\{\{-?\s{0,256}\.[\p{L}_][\p{L}\p{N}_]*\}?|\{ \{ (?:\.\w+|or \(index \.[^{}\n]{1,256}) \} \}/uy;
 
 const INDEX = String.raw`index\s+\.\s+(?:${STRING})`;
 const OPERAND = String.raw`\.[\p{L}_][\p{L}\p{N}_]*|\(\s*${INDEX}\s*\)|${STRING}`;
@@ -22,14 +24,17 @@ const OPERANDS = new RegExp(`${OPERAND}|${INDEX}`, "gu");
  * Only text that uses Go's leading dot, is a Go comment, or quotes braces is taken for a template.
  * Other text between braces, such as `{{ node.name }}`, belongs to another program.
  */
-const GO_SYNTAX = /(?:^|[\s(|$])\.(?:[\p{L}_\s)]|$)|^(?:- )?\/\*|^["`].*(?:\{\{|\}\}).*["`]$/u;
+const GO_SYNTAX = /(?:^|[\s(|$])\.(?:[\p{L}_\s)]|$)|^(?:- )?\/\*/u;
+const QUOTED_BRACES = new RegExp(String.raw`^(?=.*(?:\{\{|\}\}))(?:${STRING})$`);
 
 export function placeholdersIn(text: string): Placeholder[] {
   const placeholders: Placeholder[] = [];
-  for (let offset = text.indexOf("{{"); offset >= 0; ) {
-    const placeholder = placeholderAt(text, offset);
-    if (placeholder) placeholders.push(placeholder);
-    offset = text.indexOf("{{", offset + (placeholder?.source.length ?? 1));
+  let end = 0;
+  for (const { index } of text.matchAll(/\{(?= ?\{)/g)) {
+    const placeholder = index < end ? undefined : placeholderAt(text, index);
+    if (!placeholder) continue;
+    placeholders.push(placeholder);
+    end = index + placeholder.source.length;
   }
   return placeholders;
 }
@@ -38,10 +43,11 @@ function placeholderAt(text: string, offset: number): Placeholder | undefined {
   BRACES.lastIndex = offset;
   const [source, inside = ""] = BRACES.exec(text) ?? [];
   const body = inside.trim();
-  if (source && GO_SYNTAX.test(body)) return { offset, source, operands: operandsOf(body) };
-  UNCLOSED.lastIndex = offset;
-  const [unclosed] = UNCLOSED.exec(text) ?? [];
-  return unclosed ? { offset, source: unclosed, operands: [] } : undefined;
+  if (source && (GO_SYNTAX.test(body) || QUOTED_BRACES.test(body)))
+    return { offset, source, operands: operandsOf(body) };
+  DAMAGED.lastIndex = offset;
+  const [damaged] = DAMAGED.exec(text) ?? [];
+  return damaged ? { offset, source: damaged, operands: [] } : undefined;
 }
 
 function operandsOf(body: string): Operand[] {

@@ -12,6 +12,7 @@ const EXAMPLES = [
   "dunlin run train.wasm --queue vision --pool gpu --preemptible --job-set nightly -d",
   "dunlin job run job.yaml",
   "dunlin job run job.yaml --detach -o json",
+  "dunlin job run job.yaml -V site=oslo -E '^APP_'",
   "dunlin job validate job.yaml",
   "dunlin job schema > job.schema.json",
   "dunlin job plan job.yaml",

@@ -103,6 +103,19 @@ export function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** Wrong names that Bacalhau's docs show, and that are too far from the right ones to pass for typos. */
+const MISNAMED_FIELDS = new Map([
+  ["inputs", "InputSources"],
+  ["outputs", "ResultPaths"],
+  ["resourcesconfig", "Resources"],
+  ["path", "SourcePath"],
+]);
+
+function suggestField(typed: string, known: readonly string[]): string {
+  const meant = MISNAMED_FIELDS.get(typed.toLowerCase());
+  return suggest(meant && known.includes(meant) ? meant : typed, known);
+}
+
 /** A map with known keys, in any case. `null` and `""` mean absent; an unknown key is an error. */
 export function fields<Shape extends z.ZodRawShape>(
   shape: Shape,
@@ -123,7 +136,7 @@ export function fields<Shape extends z.ZodRawShape>(
     for (const [typed, entry] of Object.entries(value).slice(0, ENTRIES_MAX)) {
       const key = spelling.get(typed.toLowerCase());
       if (key === undefined)
-        complain(context, "is not a known field", suggest(typed, known), [typed]);
+        complain(context, "is not a known field", suggestField(typed, known), [typed]);
       else if (key in respelt) complain(context, "is given twice", "Keep one of them.", [typed]);
       else respelt[key] = entry === null || entry === "" ? undefined : entry;
     }

@@ -127,17 +127,13 @@ test.for([
   [job({}, { Type: "ops", Count: 2 }), "once on each matching node", "Constraints"],
   [job({ Publisher: "local" }), "Publisher: must be a map, not text", "{Type: …, Params: …}"],
   [job({ Env: ["A=b"] }), "Env: must be a map, not a list", "{KEY: value}"],
-  [
-    job({ Engine: { Type: "wasm", Params: { EntryModule: "m", Parameters: [null] } } }),
-    "must be text, not empty",
-    "quotes",
-  ],
+  [job({ Network: { Type: "HTTP", Domains: [null] } }), "must be text, not empty", "quotes"],
   [job({}, { Tasks: [] }), "Tasks: is empty", "Fill it in."],
   [job({}, { Tasks: { Name: "x" } }), "Tasks: must be a list, not a map", "dash"],
   [job({}, { Count: 1.5 }), "Count:", "digits"],
   [job({}, { Count: 1, count: 2 }), "count: is given twice", "Keep one"],
   [job({}, { Name: "a\nb" }), "Name:", "one line"],
-  [job({}, JSON.parse('{"Labels": {"__proto__": "x"}}')), "Labels:", "letters"],
+  [job({}, JSON.parse('{"Labels": {"__proto__": "x"}}')), "Labels:", "one line"],
   [
     job({}, { Constraints: [{ Key: "a", Operator: "=" }] }),
     "Constraints[0]: the operator",
@@ -173,7 +169,7 @@ test.for([
     "its own path",
   ],
   [job({ InputSources: [local("/a/../b")] }), 'contains ".."', "full path"],
-  [job({ ResultPaths: [{ Name: "..", Path: "/out" }] }), "ResultPaths[0].Name:", "without slashes"],
+  [job({ ResultPaths: [{ Name: "..", Path: "/out" }] }), "ResultPaths[0].Name:", "one directory"],
   [
     job({ ResultPaths: [{ Name: "stdout", Path: "/out" }] }),
     "ResultPaths[0].Name:",

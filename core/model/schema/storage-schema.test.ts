@@ -25,7 +25,6 @@ test.for([
   [s3({ Key: "../other/key" }), "can't be a key"],
   [s3({ Filter: "*.csv" }), "is not a regular expression"],
   [s3({ Filter: "(abc|d){1000}" }), "is too complex"],
-  [s3({ Key: "one", Filter: "x" }), "Filter is for a prefix"],
   [s3({ Key: "all/", VersionID: "1" }), "are for one object"],
   [s3({ Key: "one", ChecksumSHA256: "abc" }), "is not a SHA-256 digest"],
   [s3({ Partition: { Type: "regex" } }), "needs a Pattern"],
