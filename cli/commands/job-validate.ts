@@ -1,11 +1,11 @@
 import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
-import type { JobSpec } from "../../core/model/job-spec.ts";
 import { DocumentError, type Problem } from "../../core/model/problems.ts";
 import { jobFileSchema } from "../../core/model/schema/job-file-schema.ts";
-import { unknownTypesIn } from "../../core/model/schema/unknown-types.ts";
 import { plural } from "../../core/model/wording.ts";
-import { readJobFile } from "../input/job-file.ts";
+import type { DunlinClient } from "../client/client.ts";
+import { type JobInFile, readJobFile } from "../input/job-file.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
+import { unknownTypesIn } from "../input/unknown-types.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { EXIT_CODES } from "../terminal/exit-codes.ts";
 import type { OutputFlags } from "../terminal/output.ts";
@@ -35,10 +35,10 @@ async function verdictOn(File: string, flags: ValidateFlags): Promise<Verdict> {
   try {
     const jobs = await readJobFile(File, flags);
     const Warnings: string[] = [];
-    for (const { text, uploads, spec, warnings } of jobs) {
-      if (flags.online) Warnings.push(...(await clientFor(flags).validate(text, uploads)).Warnings);
-      else Warnings.push(...warnings, ...typeWarnings(spec));
-    }
+    for (const job of jobs)
+      Warnings.push(
+        ...(flags.online ? await checkOnline(job, clientFor(flags)) : offlineWarnings(job)),
+      );
     return { File, Jobs: jobs.length, Warnings, Problems: [] };
   } catch (error) {
     if (!(error instanceof DunlinError) || !FAULTS_OF_THE_FILE.includes(error.code)) throw error;
@@ -56,9 +56,26 @@ async function verdictOn(File: string, flags: ValidateFlags): Promise<Verdict> {
   }
 }
 
-/** A newer agent may offer such a type, so only the orchestrator can tell that it is a mistake. */
-function typeWarnings(spec: JobSpec): string[] {
-  return unknownTypesIn(spec).map(({ message, hint }) => `${message}. ${hint}`);
+/** A newer agent may offer an unknown type, so without the fleet that is only a warning. */
+function offlineWarnings({ spec, warnings }: JobInFile): string[] {
+  return [...warnings, ...unknownTypesIn(spec).map(({ message, hint }) => `${message}. ${hint}`)];
+}
+
+/** Gives the orchestrator's warnings. */
+async function checkOnline(
+  { spec, document, text, uploads }: JobInFile,
+  client: DunlinClient,
+): Promise<string[]> {
+  if (unknownTypesIn(spec).length > 0) {
+    const nodes = (await client.nodes()).map(({ Info }) => Info.ComputeNodeInfo);
+    const problems = unknownTypesIn(spec, {
+      engine: nodes.flatMap(({ ExecutionEngines }) => ExecutionEngines),
+      source: nodes.flatMap(({ StorageSources }) => StorageSources),
+      publisher: nodes.flatMap(({ Publishers }) => Publishers),
+    });
+    if (problems.length > 0) document.refuse(new DocumentError(problems));
+  }
+  return (await client.validate(text, uploads)).Warnings;
 }
 
 /** As a compiler writes them, so that editors can jump there. */

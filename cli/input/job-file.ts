@@ -11,6 +11,7 @@ import { parseVariables, selectEnvironment, type TemplateFlags } from "./templat
 import { readUserFile } from "./user-files.ts";
 
 export interface JobInFile extends Submission {
+  document: Document;
   text: string;
   /** The files that it names, which are looked for beside it. */
   uploads: Map<string, Uint8Array>;
@@ -60,7 +61,7 @@ async function jobIn(document: Document, directory: string): Promise<JobInFile> 
     }
   }
   if (problems.length > 0) document.refuse(new DocumentError(problems));
-  return { ...submission, text: JSON.stringify(document.value), uploads };
+  return { ...submission, document, text: JSON.stringify(document.value), uploads };
 }
 
 /** Where a text first stands in a value. */

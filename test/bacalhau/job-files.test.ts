@@ -82,7 +82,9 @@ test("job validate --online fails for a type that no node offers", async () => {
   expect((await withFile(job, "validate")).code).toBe(0);
   expect(await withFile(job, "validate", ["--online"])).toMatchObject({
     code: 65,
-    stdout: expect.stringMatching(/no source "s4".*no publisher "locl".*Did you mean local\?/s),
+    stdout: expect.stringMatching(
+      /^job.yaml:1:\d+: .*no source "s4".*no publisher "locl".*Did you mean local\?/s,
+    ),
   });
 });
 

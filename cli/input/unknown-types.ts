@@ -1,0 +1,37 @@
+import type { JobSpec } from "../../core/model/job-spec.ts";
+import type { Path, Problem } from "../../core/model/problems.ts";
+import { KNOWN_TYPES } from "../../core/model/schema/spec-schema.ts";
+import { type Spec, sourcesOf } from "../../core/model/task.ts";
+import { quote, suggest } from "../../core/model/wording.ts";
+
+type Kind = keyof typeof KNOWN_TYPES;
+
+/**
+ * The engines, sources and publishers of a job that are neither in this version nor in `offered`.
+ * The schemas let them pass, because a newer agent may have them.
+ */
+export function unknownTypesIn(
+  { Tasks }: JobSpec,
+  offered?: Record<Kind, readonly string[]>,
+): Problem[] {
+  return Tasks.flatMap((task, index) => {
+    const check = (kind: Kind, { Type }: Spec, field: Path): Problem[] => {
+      const known = [...new Set([...KNOWN_TYPES[kind], ...(offered?.[kind] ?? [])])];
+      if (known.includes(Type)) return [];
+      const message = `This version of Dunlin has no ${kind} ${quote(Type)}${offered ? ", and no node offers it" : ""}`;
+      return [{ message, hint: suggest(Type, known), path: ["Tasks", index, ...field, "Type"] }];
+    };
+    return [
+      ...check("engine", task.Engine, ["Engine"]),
+      // The sources of a Wasm task's modules come after those of its inputs.
+      ...sourcesOf(task).flatMap((source, at) =>
+        check(
+          "source",
+          source,
+          at < task.InputSources.length ? ["InputSources", at, "Source"] : ["Engine", "Params"],
+        ),
+      ),
+      ...check("publisher", task.Publisher, ["Publisher"]),
+    ];
+  });
+}
