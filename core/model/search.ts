@@ -1,5 +1,5 @@
 import { invalid } from "./errors.ts";
-import { type Constraint, type Labels, matches, parseConstraint } from "./selectors.ts";
+import { type Constraint, LABEL_KEY, type Labels, matches, parseConstraint } from "./selectors.ts";
 import { quote } from "./wording.ts";
 
 /** A job or a node, as a search sees it. */
@@ -18,7 +18,7 @@ const HINT =
 const KEY = String.raw`[a-z0-9][\w./-]*`;
 const TERM = new RegExp(
   [
-    String.raw`(?<key>${KEY})\s*(?<sign>==|!=|=)\s*(?:"(?<quotedValue>[^"]*)"?|(?<value>[^\s,]*))`,
+    String.raw`(?:(?<bareKey>${KEY})|"(?<quotedKey>[^"]+)")\s*(?<sign>==|!=|=)\s*(?:"(?<quotedValue>[^"]*)"?|(?<value>[^\s,]*))`,
     String.raw`(?<selector>${KEY}\s*[<>]\s*[^\s,]*|${KEY}\s+(?:in|notin)\s*\([^)]*\)?|!${KEY}(?![^\s,]))`,
     `"(?<phrase>[^"]*)"?`,
     String.raw`[^\s,]+`,
@@ -43,11 +43,13 @@ export function parseSearch(text: string): Search {
 
 /** The search that finds everything with this label. */
 export function searchForLabel(key: string, value: string): string {
-  return /[\s,]|^=/.test(value) ? `${key}="${value.replaceAll('"', "'")}"` : `${key}=${value}`;
+  const quoted = (text: string): string => `"${text.replaceAll('"', "'")}"`;
+  return `${LABEL_KEY.test(key) ? key : quoted(key)}=${/[\s,"]|^=/.test(value) ? quoted(value) : value}`;
 }
 
 function readTerm({ 0: word, groups = {} }: RegExpExecArray): Search {
-  const { key, sign, quotedValue, value = "", selector, phrase } = groups;
+  const { bareKey, quotedKey, sign, quotedValue, value = "", selector, phrase } = groups;
+  const key = bareKey ?? quotedKey;
   if (key)
     return byLabel({
       Key: key,
@@ -78,12 +80,12 @@ function byLabel(constraint: Constraint): Search {
     matches({ [Key]: comparable(labels[key] ?? "") }, constraint);
   return ({ labels }) => {
     // Two labels may differ only in case, as GPU and gpu do.
-    const keys = Object.keys(labels).filter((key) => key.toLowerCase() === Key);
+    const keys = Object.keys(labels).filter((key) => comparable(key) === Key);
     return keys[isNegation ? "every" : "some"]((key) => holds(key, labels));
   };
 }
 
-/** A quoted value can't hold a double quote, so a single one stands for it. */
+/** A quoted key or value can't hold a double quote, so a single one stands for it. */
 function comparable(value: string): string {
   return value.toLowerCase().replaceAll('"', "'");
 }

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { button, card, hasChromium, textOf, useBrowser } from "../support/browser.ts";
+import { button, card, hasChromium, signIn, textOf, useBrowser } from "../support/browser.ts";
 import { Cluster, clusterOf } from "../support/cluster.ts";
 import { SHELL, wasmJob } from "../support/guests.ts";
 
@@ -15,11 +15,6 @@ test("its files need no token, forbid other origins, and are sent once", async (
 describe.runIf(hasChromium())("in a browser", () => {
   const open = useBrowser();
   const fromAfar = { extraHTTPHeaders: { "X-Forwarded-For": "192.0.2.1" } };
-
-  async function signIn(page, token) {
-    await page.getByLabel("API token").fill(token);
-    await page.keyboard.press("Enter");
-  }
 
   test("a deep link asks for a token, shows what the role allows, and asks again once that is revoked", async () => {
     const cluster = await clusterOf({ pi: {} });

@@ -27,9 +27,15 @@ export function useBrowser() {
     context.setDefaultTimeout(60_000);
     const page = await context.newPage();
     const faults = [];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (line) => /Security Policy/.test(line.text()) && faults.push(line.text()));
-    page.on("request", (sent) => sent.url().startsWith(`${api.url}/`) || faults.push(sent.url()));
+    context.on("weberror", (fault) => faults.push(fault.error().message));
+    context.on(
+      "console",
+      (line) => /Security Policy/.test(line.text()) && faults.push(line.text()),
+    );
+    context.on(
+      "request",
+      (sent) => sent.url().startsWith(`${api.url}/`) || faults.push(sent.url()),
+    );
     onTestFinished(async () => {
       await context.close();
       expect(faults).toEqual([]);
@@ -52,4 +58,9 @@ export async function confirm(page, name, fill = () => {}) {
   const dialog = page.getByRole("dialog");
   await fill(dialog);
   await button(dialog, name).click();
+}
+
+export async function signIn(page, token) {
+  await page.getByLabel("API token").fill(token);
+  await page.keyboard.press("Enter");
 }

@@ -75,7 +75,10 @@ export function JobsPage(): JSX.Element {
       <Problem of={problem} />
       {!value && !problem && <Pending problem={undefined} />}
       {held.length > 0 && (
-        <Notice tone="warn" title={`Bids on ${plural(held.length, "job")} wait for approval`}>
+        <Notice
+          tone="warn"
+          title={`Bids on ${bids?.NextToken ? "at least " : ""}${plural(held.length, "job")} wait for approval`}
+        >
           {held.slice(0, HELD_JOBS_NAMED_MAX).map((id) => (
             <a key={id} href={jobPath(id)}>
               Review {jobTitle(id, jobs?.Items.find(({ ID }) => ID === id)?.Name)}

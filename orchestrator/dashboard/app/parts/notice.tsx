@@ -36,8 +36,18 @@ function Hint({ text }: { text: string }): JSX.Element {
   );
 }
 
-export function Problem({ of }: { of: Refusal | undefined }): JSX.Element | null {
-  return of ? <Notice tone="bad" title={of.message} hint={of.body.Hint} /> : null;
+export function Problem({
+  of,
+  children,
+}: {
+  of: Refusal | undefined;
+  children?: ComponentChildren;
+}): JSX.Element | null {
+  return of ? (
+    <Notice tone="bad" title={of.message} hint={of.body.Hint}>
+      {children}
+    </Notice>
+  ) : null;
 }
 
 /** Stands in for a page that has nothing to show yet. */

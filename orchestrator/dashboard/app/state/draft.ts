@@ -1,27 +1,89 @@
+import type { JobSpec } from "../../../../core/model/job-spec.ts";
 import { Cell } from "./cell.ts";
-import { token } from "./session.ts";
+import { signOuts } from "./session.ts";
 
-const KEY = "dunlin-draft";
+const KEY = "dunlin-drafts";
 
-/** The files that go with the draft. They outlast a look at another page, but not a reload. */
-export const draftFiles: Cell<File[]> = new Cell<File[]>([]);
-token.watch(() => draftFiles.set([]));
-
-/** The job in the editor outlasts a look at another page. */
-export function savedDraft(): string | null {
-  return sessionStorage.getItem(KEY);
+/** A version of a stored job. Version 0, which has no ID, means that the name was unused. */
+export interface JobVersion {
+  ID?: string;
+  Version: number;
 }
 
-export function saveDraft(text: string): void {
+export interface Draft {
+  text: string;
+  /** They outlast a look at another page, but not a reload. */
+  files: File[];
+  /** Whether the text holds work that exists nowhere else. */
+  isTyped: boolean;
+  /** The version that the draft is meant to replace, by {@link qualifiedName}. */
+  bases: Record<string, JobVersion>;
+  /** New with each change. As an idempotency key, it keeps a second try from making a second job. */
+  revision: string;
+}
+
+type NamedJob = Pick<JobSpec, "Namespace" | "Name">;
+
+interface Drafts {
+  current?: Draft;
+  /** The drafts that another one took the place of, the latest first. */
+  earlier: Draft[];
+}
+
+export const drafts: Cell<Drafts> = new Cell<Drafts>(
+  JSON.parse(sessionStorage.getItem(KEY) ?? "null") ?? { earlier: [] },
+);
+drafts.watch((value) => {
+  const withoutFiles = (key: string, field: unknown): unknown => (key === "files" ? [] : field);
   try {
-    sessionStorage.setItem(KEY, text);
+    sessionStorage.setItem(KEY, JSON.stringify(value, withoutFiles));
   } catch {
-    // Too large to keep. It is still in the editor.
+    // The drafts are too large to store, and an older copy must not come back after a reload.
     sessionStorage.removeItem(KEY);
   }
+});
+signOuts.watch(() => drafts.set({ earlier: [] }));
+
+export function qualifiedName({ Namespace, Name }: NamedJob): string {
+  return `${Namespace}/${Name ?? ""}`;
 }
 
-export function discardDraft(): void {
-  sessionStorage.removeItem(KEY);
-  draftFiles.set([]);
+export function newDraft(text: string): Draft {
+  return revised({ text, files: [], isTyped: false, bases: {}, revision: "" }, {});
+}
+
+export function revised(draft: Draft, changes: Partial<Draft>): Draft {
+  return { ...draft, ...changes, revision: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+}
+
+/** The draft, as one that is meant to replace this version of the job. */
+export function basedOn(draft: Draft, job: NamedJob, { ID, Version }: JobVersion): Draft {
+  return revised(draft, { bases: { ...draft.bases, [qualifiedName(job)]: { ID, Version } } });
+}
+
+/** Stores a change to the current draft. */
+export function saveDraft(current: Draft): void {
+  drafts.set({ ...drafts.value, current });
+}
+
+/** Puts another draft in the editor. The one that was there is kept, if anything would be lost with it. */
+export function openDraft(next: Draft): void {
+  const { current, earlier } = drafts.value;
+  const isKept =
+    current &&
+    ((current.isTyped && current.text.trim() !== "" && current.text !== next.text) ||
+      current.files.some((file) => !next.files.some(({ name }) => name === file.name)));
+  drafts.set({
+    current: next,
+    earlier: [...(isKept ? [current] : []), ...earlier.filter((each) => each !== next)],
+  });
+}
+
+/** Does nothing if the draft has changed since. */
+export function discardDraft(draft: Draft): void {
+  const { current, earlier } = drafts.value;
+  drafts.set({
+    current: current === draft ? undefined : current,
+    earlier: earlier.filter((each) => each !== draft),
+  });
 }

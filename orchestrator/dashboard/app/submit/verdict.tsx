@@ -1,81 +1,120 @@
 import type { JSX } from "preact";
-import type { JobReply, JobView, ValidationReply } from "../../../api/replies/index.ts";
+import { useMemo } from "preact/hooks";
+import type { JobSpec } from "../../../../core/model/job-spec.ts";
+import type { JobView } from "../../../api/replies/index.ts";
 import { jobTitle } from "../parts/job-title.ts";
-import { Notice, Problem } from "../parts/notice.tsx";
-import { call } from "../state/api.ts";
+import { Notice } from "../parts/notice.tsx";
+import { basedOn, type Draft, revised, saveDraft } from "../state/draft.ts";
+import { editJob } from "../state/edit-job.ts";
 import { jobPath } from "../state/location.ts";
-import { Refusal } from "../state/refusal.ts";
-import type { Answer } from "./use-answer.ts";
+import type { Check } from "./check.ts";
+import { fill, fits, slotsIn } from "./file-slots.ts";
+import { mayBeJob, openAsJob } from "./files.ts";
 
-export interface Check extends ValidationReply {
-  /** The stored job that this one would replace. */
-  namesake?: JobView;
-}
-
-/** The API checks the job and not its files, so a wrong one would show only on a node. */
-export async function requireModules(files: File[]): Promise<void> {
-  for (const file of files.filter(({ name }) => /\.wasm$/i.test(name))) {
-    if ((await file.slice(0, 4).text()) !== "\0asm")
-      throw new Refusal({
-        Message: `${file.name} is not a WebAssembly module`,
-        Hint: "Remove it, or drop the right file.",
-      });
-  }
-}
-
-export async function withNamesake(reply: ValidationReply, signal: AbortSignal): Promise<Check> {
-  const { Name, Namespace } = reply.Job;
-  if (!Name) return reply;
-  const found = await call<Partial<JobReply>>(`jobs/${encodeURIComponent(Name)}`, {
-    query: { namespace: Namespace },
-    signal,
-  }).catch(() => undefined);
-  // The same route also finds a job by the start of its ID.
-  return found?.Job?.Name === Name ? { ...reply, namesake: found.Job } : reply;
-}
-
-interface VerdictProps {
-  check: Answer<Check>;
-  unused: File[];
-  onUse(module: File): void;
-}
-
-export function Verdict({
-  check: { value, problem, isStale },
-  unused,
-  onUse,
-}: VerdictProps): JSX.Element {
+/** What submitting a valid job would do, and what stands in its way. */
+export function Verdict({ check, draft }: { check: Check; draft: Draft }): JSX.Element {
+  const { Job, Replaces, Warnings, conflict, unused } = check;
   return (
-    <div class={isStale ? "stack stale" : "stack"}>
-      <Problem of={problem} />
-      {value && (
+    <>
+      {!conflict && unused.length === 0 && (
         <Notice
           tone="good"
           title="The job is valid"
-          hint={`It is of the type ${value.Job.Type}, in the namespace ${value.Job.Namespace}.`}
+          hint={`It is of the type ${Job.Type}, in the namespace ${Job.Namespace}.`}
         />
       )}
-      {value?.namesake && (
-        <Notice
-          tone="warn"
-          title={`It replaces version ${value.namesake.Version} of ${jobTitle(value.namesake.ID, value.namesake.Name)}`}
-          hint="To make a separate job, change its Name."
-        >
-          <a href={jobPath(value.namesake.ID)}>See that job</a>
-        </Notice>
+      {conflict ? (
+        <Conflict {...conflict} draft={draft} />
+      ) : (
+        Replaces && <Replacement job={Job} stored={Replaces} />
       )}
-      {value?.Warnings.map((warning) => (
+      {Warnings.map((warning) => (
         <Notice key={warning} tone="warn" title={warning} />
       ))}
-      {unused.map((file) => (
-        <Notice key={file.name} tone="warn" title={`The job does not name ${file.name}`}>
-          {/\.wasm$/i.test(file.name) && (
-            <button type="button" onClick={() => onUse(file)}>
-              Replace the job with one for it
-            </button>
-          )}
-        </Notice>
-      ))}
-    </div>
+    </>
+  );
+}
+
+function Replacement({ job, stored }: { job: JobSpec; stored: JobView }): JSX.Element {
+  const remarks = [
+    job.Type !== stored.Type && `Its type changes from ${stored.Type} to ${job.Type}.`,
+    // A move in the queue changes the priority without making a version.
+    job.Priority !== stored.Priority &&
+      `Its priority changes from ${stored.Priority} to ${job.Priority}.`,
+    stored.State.StateType === "Stopped" && "That job was stopped, and will start again.",
+    "To make a separate job, change its Name.",
+  ];
+  return (
+    <Notice
+      tone="warn"
+      title={`It replaces version ${stored.Version} of ${jobTitle(stored.ID, stored.Name)}`}
+      hint={remarks.filter(Boolean).join(" ")}
+    >
+      <a href={jobPath(stored.ID)}>See that job</a>
+    </Notice>
+  );
+}
+
+function Conflict({
+  base,
+  latest,
+  draft,
+}: NonNullable<Check["conflict"]> & { draft: Draft }): JSX.Element {
+  const [name, version] = [jobTitle(latest.ID, latest.Name), `version ${latest.Version}`];
+  return (
+    <Notice
+      tone="bad"
+      title={
+        base.ID === latest.ID
+          ? `${name} is now at ${version}, and this draft is based on version ${base.Version}`
+          : `Another job has taken the name ${name}`
+      }
+      hint={`Submitting this draft would overwrite ${version}. If you edit that version, the draft is kept.`}
+    >
+      <a href={jobPath(latest.ID)}>See that job</a>
+      <button type="button" onClick={() => editJob(latest)}>
+        Edit {version}
+      </button>
+      <button
+        type="button"
+        class="danger"
+        onClick={() => saveDraft(basedOn(draft, latest, latest))}
+      >
+        Use this draft anyway
+      </button>
+    </Notice>
+  );
+}
+
+/** The job would run without this file, so the user has to give it a place or remove it. */
+export function UnusedFile({ file, draft }: { file: File; draft: Draft }): JSX.Element {
+  const slots = useMemo(() => slotsIn(draft.text), [draft.text]);
+  return (
+    <Notice
+      tone="bad"
+      title={`The job does not use ${file.name}`}
+      hint={`Remove the file, or give it a place. The source of a new input is \`{Type: inline, Params: {File: ${JSON.stringify(file.name)}}}\`.`}
+    >
+      {slots
+        .filter((slot) => fits(slot, file.name))
+        .map((slot) => (
+          <button
+            key={slot.label}
+            type="button"
+            onClick={() => saveDraft(revised(draft, { text: fill(draft.text, [slot], file.name) }))}
+          >
+            Use as {slot.label}
+          </button>
+        ))}
+      {mayBeJob(file) && (
+        <button
+          type="button"
+          // If the file can't be read, the next check says so.
+          onClick={() => openAsJob(file, draft).catch(() => saveDraft(revised(draft, {})))}
+        >
+          Open as the job
+        </button>
+      )}
+    </Notice>
   );
 }

@@ -1,0 +1,17 @@
+import { stringify } from "yaml";
+import type { JobView } from "../../../api/replies/index.ts";
+import { basedOn, newDraft, openDraft } from "./draft.ts";
+
+/** Puts this version of a job in the editor. */
+export function editJob(job: JobView): void {
+  openDraft(basedOn(newDraft(yamlOf(job)), job, job));
+}
+
+/** The job without what the orchestrator adds, and without fields that are empty lists or maps. */
+export function yamlOf(job: JobView): string {
+  const { ID, State, Version, Revision, CreateTime, ModifyTime, ...shown } = job;
+  const { Rollout, Warnings, Position, Name, ...spec } = shown;
+  const unlessEmpty = (_key: unknown, value: unknown): unknown =>
+    typeof value === "object" && Object.keys(value ?? {}).length === 0 ? undefined : value;
+  return stringify({ Name, ...spec }, unlessEmpty, { lineWidth: 0 });
+}

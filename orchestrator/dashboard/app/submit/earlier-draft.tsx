@@ -1,0 +1,20 @@
+import type { JSX } from "preact";
+import { useMemo } from "preact/hooks";
+import { Notice } from "../parts/notice.tsx";
+import { type Draft, discardDraft, openDraft } from "../state/draft.ts";
+import { jobNameIn } from "./file-slots.ts";
+
+/** Offers a draft that another one took the place of. */
+export function EarlierDraft({ draft }: { draft: Draft }): JSX.Element {
+  const name = useMemo(() => jobNameIn(draft.text), [draft]);
+  return (
+    <Notice tone="quiet" title={`Your earlier draft ${name ? `of ${name} ` : ""}is kept`}>
+      <button type="button" onClick={() => openDraft(draft)}>
+        Restore
+      </button>
+      <button type="button" class="danger" onClick={() => discardDraft(draft)}>
+        Discard
+      </button>
+    </Notice>
+  );
+}

@@ -1,0 +1,99 @@
+import type { DunlinError } from "../../../../core/model/errors.ts";
+import { checkUploadSize } from "../../../../core/model/uploads.ts";
+import { type Draft, drafts, openDraft, revised, saveDraft } from "../state/draft.ts";
+import { Refusal } from "../state/refusal.ts";
+import { slotsIn, withStoredReplaced } from "./file-slots.ts";
+import { exampleJob, jobFor } from "./templates.ts";
+
+/** No job is larger, and an input need not be read. */
+const JOB_BYTES_MAX = 8 * 1024 * 1024;
+
+export const isModule = ({ name }: File): boolean => /\.wasm$/i.test(name);
+
+export const mayBeJob = ({ name, size }: File): boolean =>
+  /\.(ya?ml|json)$/i.test(name) && size <= JOB_BYTES_MAX;
+
+/** Puts a job file in the editor, and attaches the other files to the draft. */
+export async function takeFiles(given: File[], shown: Draft): Promise<void> {
+  const job = await findJobFile(given, shown.text);
+  // The user may have typed while the files were read.
+  const draft = drafts.value.current ?? shown;
+  const added = given.filter((file) => file !== job?.file);
+  const kept = draft.files.filter((file) => !given.some(({ name }) => name === file.name));
+  const module = added.find(isModule);
+  const isBlank = draft.text === exampleJob() || draft.text.trim() === "";
+  const start = job?.text ?? (module && isBlank ? jobFor(module.name) : draft.text);
+  const text = added.reduce((result, { name }) => withStoredReplaced(result, name), start);
+  const files = [...kept, ...added];
+  if (job) openDraft(revised(draft, { text, files, isTyped: false }));
+  else saveDraft(revised(draft, { text, files }));
+}
+
+/** Makes an attached file the draft's text. */
+export async function openAsJob(file: File, draft: Draft): Promise<void> {
+  const files = draft.files.filter((each) => each !== file);
+  const text = await readText(file);
+  saveDraft({ ...(drafts.value.current ?? draft), files });
+  openDraft(revised(draft, { text, files, isTyped: false }));
+}
+
+/** Inputs may be YAML or JSON too. The job is a file with tasks that the draft has no place for. */
+async function findJobFile(
+  files: File[],
+  draft: string,
+): Promise<{ file: File; text: string } | undefined> {
+  const inputs = slotsIn(draft).flatMap(({ upload, likelyNames }) => upload ?? likelyNames);
+  for (const file of files.filter((each) => mayBeJob(each) && !inputs.includes(each.name))) {
+    // A file that can't be read is attached, and the check then says so.
+    const text = await readText(file).catch(() => "");
+    if (/\btasks"?\s*:/i.test(text) && /\bengine"?\s*:/i.test(text)) return { file, text };
+  }
+  return undefined;
+}
+
+/** UTF-8, or UTF-16 as PowerShell writes it. */
+async function readText(file: File): Promise<string> {
+  const bytes = new Uint8Array(await read(file));
+  const [first, second] = bytes;
+  const encoding =
+    first === 0xff || second === 0
+      ? "utf-16le"
+      : first === 0xfe || first === 0
+        ? "utf-16be"
+        : "utf-8";
+  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+}
+
+/** The API's check gets only the files' names, so it can't find these faults. */
+export async function checkFiles(files: File[]): Promise<void> {
+  try {
+    const bytes = files.reduce((sum, { size }) => sum + size, 0);
+    checkUploadSize(files.length === 1 ? `${files[0]?.name}` : "The set of files", bytes);
+  } catch (error) {
+    const { message, hint } = error as DunlinError;
+    throw new Refusal({ Message: message, Hint: hint });
+  }
+  for (const file of files) {
+    const start = new TextDecoder().decode(await read(file, 4));
+    if (isModule(file) && start !== "\0asm")
+      throw new Refusal({
+        Message: `${file.name} is not a WebAssembly module`,
+        Hint: "Remove it, or drop the right file.",
+      });
+  }
+}
+
+/** Copies in memory. When `fetch` itself fails to read a file, the failure looks like an outage. */
+export function copiesOf(files: File[]): Promise<File[]> {
+  return Promise.all(files.map(async (file) => new File([await read(file)], file.name)));
+}
+
+/** A browser refuses to read a file that has changed since it was chosen. */
+function read(file: File, bytesMax = Infinity): Promise<ArrayBuffer> {
+  return (file.size > bytesMax ? file.slice(0, bytesMax) : file).arrayBuffer().catch(() => {
+    throw new Refusal({
+      Message: `${file.name} has changed since you chose it, or can't be read`,
+      Hint: "Choose it again. To send a directory, pack it as a .tar.gz.",
+    });
+  });
+}
