@@ -13,6 +13,7 @@ import { checkDisk } from "./disk.ts";
 import { checkDocker } from "./docker.ts";
 import { readEnrolment } from "./enrolment.ts";
 import { skipped } from "./finding.ts";
+import { checkLimits } from "./limits.ts";
 import { checkMembership } from "./membership.ts";
 import { type Contact, checkOrchestrator } from "./orchestrator.ts";
 import { checkAllowedPath } from "./paths.ts";
@@ -38,11 +39,12 @@ export interface DoctorOptions {
 export async function examine(options: DoctorOptions): Promise<CheckUp> {
   const { directory, secretsDirectory, allowedPaths, dockerSockets, env, patienceMs } = options;
   const files = new SystemFiles(options.systemRoot);
-  const [link, disk, paths, docker] = await Promise.all([
+  const [link, disk, paths, docker, limits] = await Promise.all([
     examineLink(options, files),
     checkDisk(directory),
     Promise.all(allowedPaths.map((grant) => checkAllowedPath(grant, secretsDirectory))),
     checkDocker(dockerSockets, env, patienceMs),
+    checkLimits(files),
   ]);
   return [
     ...link,
@@ -50,6 +52,7 @@ export async function examine(options: DoctorOptions): Promise<CheckUp> {
     ...paths.map((finding) => ({ check: "path", ...finding })),
     { check: "docker", ...docker.finding },
     { check: "cgroups", ...(await checkCgroups(files, docker.daemon)) },
+    { check: "limits", ...limits },
   ];
 }
 

@@ -1,5 +1,5 @@
 import { parseDataUrl } from "./data-url.ts";
-import { isInline, type Task, type WasmParams } from "./task.ts";
+import { isInline, type ModuleRef, type Spec, type Task, type WasmParams } from "./task.ts";
 
 /** Marks a blob that is a component, so that a node can tell before it has fetched it. */
 export const COMPONENT_MEDIA_TYPE = "application/x-wasm-component";
@@ -9,11 +9,15 @@ export function isComponent(bytes: Uint8Array): boolean {
   return Buffer.from(bytes.subarray(0, 4)).toString("latin1") === "\0asm" && bytes[6] === 1;
 }
 
+/** There is none for a module that is a file inside an input. */
+export function sourceOfModule({ InputSources }: Task, module: ModuleRef): Spec | undefined {
+  if (typeof module !== "string") return module.Source;
+  return InputSources.find(({ Target }) => Target === module)?.Source;
+}
+
 /** Whether a Wasm task's entry came with the job, and is a component. */
-export function bringsComponent({ Engine, InputSources }: Task): boolean {
-  const { EntryModule: entry } = Engine.Params as WasmParams;
-  const { Source } =
-    typeof entry === "string" ? (InputSources.find(({ Target }) => Target === entry) ?? {}) : entry;
+export function bringsComponent(task: Task): boolean {
+  const Source = sourceOfModule(task, (task.Engine.Params as WasmParams).EntryModule);
   if (!Source || !isInline(Source)) return false;
   const { Params } = Source;
   if ("URL" in Params) return isComponent(parseDataUrl(Params.URL).bytes);

@@ -11,6 +11,8 @@ export const currentRuntime: Runtime = {
   executable: process.execPath,
 };
 
+export const RUNTIME_VERSION: string = process.versions[currentRuntime.name] ?? "unknown";
+
 const { arm_version: armVersion = 7 } = (process.config?.variables ?? {}) as {
   arm_version?: string;
 };
@@ -25,13 +27,19 @@ const ARGUMENTS: Record<RuntimeName, string[]> = {
   deno: ["run", "--allow-all", "--quiet", "--no-config", "--no-lock", "--node-modules-dir=manual"],
 };
 
+/** Bun has no V8, and gets none of `v8Flags`. */
 export function commandToRun(
   { name, executable }: Runtime,
   script: string,
-  { mayCollect = false } = {},
+  { mayCollect = false, v8Flags = [] }: { mayCollect?: boolean; v8Flags?: string[] } = {},
 ): [string, ...string[]] {
-  const collecting = name === "deno" ? "--v8-flags=--expose-gc" : "--expose-gc";
-  return [executable, ...ARGUMENTS[name], ...(mayCollect ? [collecting] : []), script];
+  const flags = [...(mayCollect ? ["--expose-gc"] : []), ...(name === "bun" ? [] : v8Flags)];
+  const passed = name === "deno" && flags.length > 0 ? [`--v8-flags=${flags.join(",")}`] : flags;
+  return [executable, ...ARGUMENTS[name], ...passed, script];
+}
+
+export function isStackOverflow(thrown: unknown): boolean {
+  return thrown instanceof RangeError && thrown.message.includes("call stack");
 }
 
 /** Does nothing unless the process was started with `mayCollect`. */

@@ -1,4 +1,4 @@
-import { COMPONENT_MEDIA_TYPE, isComponent } from "../../core/model/component.ts";
+import { COMPONENT_MEDIA_TYPE, isComponent, sourceOfModule } from "../../core/model/component.ts";
 import {
   type Content,
   FILE_MEDIA_TYPE,
@@ -8,11 +8,19 @@ import {
 import { DunlinError, invalid } from "../../core/model/errors.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { formatBytes, KiB } from "../../core/model/resources.ts";
-import { type InlineParams, isInline, type Spec, sourcesOf } from "../../core/model/task.ts";
+import {
+  type InlineParams,
+  isInline,
+  isWasm,
+  type Spec,
+  sourcesOf,
+  type Task,
+} from "../../core/model/task.ts";
 import { withUploadedModules } from "../../core/model/uploads.ts";
 import { quote } from "../../core/model/wording.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { BlobStore } from "../state/blob-store.ts";
+import { rareFeaturesOf } from "./module-features.ts";
 import { readyMadeModule } from "./ready-made.ts";
 
 /** Larger content becomes a blob, so that specs stay small enough for MQTT. */
@@ -31,24 +39,41 @@ export async function storeInlineContent(
 ): Promise<JobSpec> {
   const spec = withUploadedModules(given);
   const large: Uint8Array[] = [];
+  const modules = spec.Tasks.flatMap(moduleSourcesOf);
   let inlineBytes = 0;
 
   for (const source of spec.Tasks.flatMap(sourcesOf).filter(isInline)) {
     const content = await contentOf(source, uploads, blobs);
     if (!content) continue;
     const { bytes, mediaType } = content;
-    if (bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes)) {
+    const digest = sha256(bytes);
+    const WasmFeatures = modules.includes(source) ? rareFeaturesOf(bytes, digest) : [];
+    const isSmall =
+      bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes);
+    // Only a blob has a place for features.
+    if (isSmall && WasmFeatures.length === 0) {
       inlineBytes += bytes.length;
       if ("File" in source.Params) source.Params = { URL: formatDataUrl(content) };
     } else {
       large.push(bytes);
       const MediaType = isComponent(bytes) ? COMPONENT_MEDIA_TYPE : mediaType;
-      source.Params = { Blob: sha256(bytes), Size: bytes.length, MediaType };
+      source.Params = {
+        Blob: digest,
+        Size: bytes.length,
+        MediaType,
+        ...(WasmFeatures.length > 0 && { WasmFeatures }),
+      };
     }
   }
   checkSpecSize(spec);
   for (const bytes of large) await blobs.put(bytes);
   return spec;
+}
+
+function moduleSourcesOf(task: Task): Spec[] {
+  if (!isWasm(task.Engine)) return [];
+  const { EntryModule, ImportModules } = task.Engine.Params;
+  return [EntryModule, ...ImportModules].flatMap((module) => sourceOfModule(task, module) ?? []);
 }
 
 /** The source's content, unless it is a blob already. */

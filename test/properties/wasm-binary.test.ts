@@ -2,14 +2,14 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import {
   confine,
-  MEMORY_IMPORT,
+  OWN_MEMORIES,
   TABLE_ENTRIES_MAX,
 } from "../../agent/engines/wasm/binary/confine.ts";
-import { skipInstruction } from "../../agent/engines/wasm/binary/instructions.ts";
-import { Reader, sized, u32 } from "../../agent/engines/wasm/binary/reader.ts";
-import { Sections } from "../../agent/engines/wasm/binary/sections.ts";
 import { GROW_RESULT_EXPORTS } from "../../agent/engines/wasm/binary/watch-growth.ts";
 import { RunError } from "../../core/model/failure.ts";
+import { skipInstruction } from "../../core/model/wasm/instructions.ts";
+import { Reader, sized, u32 } from "../../core/model/wasm/reader.ts";
+import { Sections } from "../../core/model/wasm/sections.ts";
 import { wat } from "../support/guests.ts";
 import { bytes, damaged, property, unlessRefused } from "../support/properties.ts";
 
@@ -70,7 +70,7 @@ const module = text`
     ${expression} (local.get $memory) (local.get $table))`;
 
 function run(binary, memory) {
-  const imports = { env: { g: 7 }, [MEMORY_IMPORT.module]: { [MEMORY_IMPORT.name]: memory } };
+  const imports = { env: { g: 7 }, [OWN_MEMORIES]: [memory] };
   const { exports } = new WebAssembly.Instance(new WebAssembly.Module(binary), imports);
   let outcome: unknown;
   try {
@@ -119,8 +119,8 @@ property(
   [module],
   (source) => {
     const binary = wat(source);
-    const { bytes, memory } = confine(binary);
-    const [original, confined] = [run(binary), run(bytes, new WebAssembly.Memory(memory))];
+    const { bytes, memories } = confine(binary);
+    const [original, confined] = [run(binary), run(bytes, new WebAssembly.Memory(memories[0]))];
     expect(confined.outcome).toEqual(original.outcome);
     expect(confined.memory.equals(original.memory)).toBe(true);
     if (!Array.isArray(original.outcome)) return;

@@ -11,6 +11,7 @@ export function wat(text) {
     multi_memory: true,
     threads: true,
     tail_call: true,
+    extended_const: true,
   };
   return wabt.parseWat("guest.wat", `(module ${text})`, features).toBinary({}).buffer;
 }

@@ -137,8 +137,11 @@ describe.for(runtimes())("on $name", (runtime) => {
 
     test.for([
       ["memory64", () => wat("(memory i64 1)")],
-      ["more than one memory", () => wat("(memory 1) (memory 1)")],
-      ["more than one memory", () => wat(`(import "a" "b" (memory 1)) (memory 1)`)],
+      [
+        "more than 16 memories",
+        () => wat(`(import "a" "b" (memory 1)) ${"(memory 1)".repeat(16)}`),
+      ],
+      ["a table of exceptions", () => wat("(table 1 exnref)")],
       ["shared memory", () => wat("(memory 1 1 shared)")],
       ["shared memory", () => wat(`(import "env" "memory" (memory 1 1 shared))`)],
       ["Wasm GC", () => GC_MODULE],
@@ -190,17 +193,15 @@ describe.for(runtimes())("on $name", (runtime) => {
       );
     });
 
-    test("results nested past any path's length fail the run, and are still removed", async () => {
+    test("results nested past any path's length are left out and named, and are still removed", async () => {
       const name = "d".repeat(200);
-      const { failure, cleanUp } = await run(
+      const { failure, sealed, cleanUp } = await run(
         SHELL,
         ["flood 20000", "cd out", `repeat 40 mkdir ${name} ; cd ${name}`],
         { task: OUT },
       );
-      expect(failure).toMatchObject({
-        code: "DiskLimit",
-        message: expect.stringContaining("nested"),
-      });
+      expect(failure).toBeUndefined();
+      expect(sealed.outcome.filesLeft).toContain("paths that are too long were left out");
       expect(readdirSync(latestWorkspace())).toContain("log");
       await cleanUp();
       expect(existsSync(latestWorkspace())).toBe(false);

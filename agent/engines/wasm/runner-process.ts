@@ -7,10 +7,12 @@ import { encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../../core/model/f
 import { type Deferred, deferred } from "../../../core/platform/promises.ts";
 import { commandToRun, currentRuntime, type Runtime } from "../../../core/platform/runtime.ts";
 import type { EngineRun } from "../engine.ts";
+import { launchWithin, type ProcessLimits, readOwnLimits } from "./process-limits.ts";
 import {
   CALL,
   decodeMessage,
   encodeMessage,
+  type Greeting,
   type HostCall,
   type HostReply,
   type Message,
@@ -41,8 +43,12 @@ export async function defaultRunnerCommand(
   script: string = fileURLToPath(
     new URL(`./runner/main${extname(import.meta.url)}`, import.meta.url),
   ),
+  givenLimits?: ProcessLimits,
 ): Promise<[string, ...string[]]> {
-  const command = commandToRun(runtime, script, { mayCollect: true });
+  const limits = givenLimits ?? (await readOwnLimits());
+  const { prefix = [], v8Flags } = limits ? launchWithin(runtime.name, limits) : {};
+  const command = commandToRun(runtime, script, { mayCollect: true, v8Flags });
+  command.unshift(...prefix);
   const [setpriv, ...flags] = SETPRIV;
   try {
     await promisify(execFile)(setpriv, [...flags, "true"]);
@@ -70,7 +76,9 @@ export class RunnerProcess {
   readonly #ready = deferred();
   readonly #gone = deferred();
   readonly #decoder = new FrameDecoder();
-  #current: (Host & { result: Deferred<RunResult>; parts: Uint8Array[] }) | undefined;
+  readonly #parts: Uint8Array[] = [];
+  #current: (Host & { result: Deferred<RunResult> }) | undefined;
+  #greeting: Greeting | undefined;
   #lastWords = "";
   #isUsable = true;
   #killedFor: unknown;
@@ -97,6 +105,10 @@ export class RunnerProcess {
     return this.#child.pid;
   }
 
+  get greeting(): Greeting | undefined {
+    return this.#greeting;
+  }
+
   get isUsable(): boolean {
     return this.#isUsable;
   }
@@ -107,7 +119,7 @@ export class RunnerProcess {
     const result = deferred<RunResult>();
     const onAbort = (): void => void this.kill(signal.reason);
     signal.addEventListener("abort", onAbort);
-    this.#current = { ...host, result, parts: [] };
+    this.#current = { ...host, result };
     this.#send(request);
     try {
       const outcome = await result.promise;
@@ -129,17 +141,22 @@ export class RunnerProcess {
 
   #receive(chunk: Buffer): void {
     for (const { type, bytes, last } of this.#decoder.push(chunk)) {
-      if (type === READY) this.#ready.resolve();
-      else if (type === STDOUT || type === STDERR) this.#current?.write(type, bytes);
-      else if (this.#current) {
-        const { parts, result, answer } = this.#current;
-        parts.push(bytes);
-        if (!last) continue;
-        const message = Buffer.concat(parts.splice(0));
-        if (type === RESULT) result.resolve(decodeMessage<RunResult>(message).head);
-        if (type === CALL) void answer(decodeMessage(message)).then((reply) => this.#send(reply));
+      if (type === STDOUT || type === STDERR) this.#current?.write(type, bytes);
+      else {
+        this.#parts.push(bytes);
+        if (last) this.#handle(type, Buffer.concat(this.#parts.splice(0)));
       }
     }
+  }
+
+  #handle(type: number, message: Buffer): void {
+    if (type === READY) {
+      this.#greeting = decodeMessage<Greeting>(message).head;
+      this.#ready.resolve();
+    } else if (type === RESULT)
+      this.#current?.result.resolve(decodeMessage<RunResult>(message).head);
+    else if (type === CALL)
+      void this.#current?.answer(decodeMessage(message)).then((reply) => this.#send(reply));
   }
 
   #send(message: Message<RunRequest | HostReply>): void {

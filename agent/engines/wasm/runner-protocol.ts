@@ -1,6 +1,7 @@
 import type { Destination } from "../../../core/model/domains.ts";
 import type { Failure } from "../../../core/model/failure.ts";
 import { MiB } from "../../../core/model/resources.ts";
+import type { WasmSupport } from "../../../core/model/wasm/features.ts";
 import type { Staged } from "../../sources/source.ts";
 import type { Exit, Mount } from "../engine.ts";
 
@@ -12,6 +13,16 @@ import type { Exit, Mount } from "../engine.ts";
 export const READY = 3;
 export const RESULT = 4;
 export const CALL = 5;
+
+/** Has a runner find out how large a memory it can make. It is then of no use for a run. */
+export const MEASURE_MEMORY = "--measure-memory";
+
+/** What comes with `READY`. */
+export interface Greeting {
+  support: WasmSupport;
+  /** Only with {@link MEASURE_MEMORY}. */
+  largestMemoryBytes?: number;
+}
 
 /** Of a runner that was started with `--transpile`. Its stderr then says what is wrong. */
 export const INVALID_COMPONENT_EXIT_CODE = 65;

@@ -10,8 +10,11 @@ import {
   type Task,
   type WasmParams,
 } from "../../../core/model/task.ts";
+import type { WasmSupport } from "../../../core/model/wasm/features.ts";
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../core/platform/clock.ts";
+import type { Logger } from "../../../core/platform/logger.ts";
+import { deferred } from "../../../core/platform/promises.ts";
 import type { FileCache } from "../../cache/file-cache.ts";
 import { checkStdin, type Engine, type EngineRun, type Exit, type Mount } from "../engine.ts";
 import { type OpenPort, type PortPool, portVariables } from "../ports.ts";
@@ -20,6 +23,8 @@ import { levelOf } from "./cpu/priorities.ts";
 import { RunHost } from "./host/run-host.ts";
 import { hasJco, JCO_HINT, Transpiler } from "./host/transpiler.ts";
 import { guardMemory } from "./memory-guard.ts";
+import { readOwnLimits } from "./process-limits.ts";
+import { findRestrictions, type Restriction } from "./restrictions.ts";
 import { RunnerPool } from "./runner-pool.ts";
 import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
 import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
@@ -27,8 +32,12 @@ import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
 /** The default reservation, for which a runner is started in advance. */
 const USUAL_CORES = 0.1;
 
+/** How long the agent's start waits to learn what a runner can do. If that comes later, the node says so then. */
+const FIRST_RUNNER_MS_MAX = 10_000;
+
 export interface WasmEngineOptions {
   clock: Clock;
+  logger: Logger;
   cache: FileCache;
   ports: PortPool;
   runnerCommand?: [string, ...string[]];
@@ -44,6 +53,11 @@ export class WasmEngine implements Engine {
   readonly #command: Promise<[string, ...string[]]>;
   readonly #sharing: CpuSharing;
   readonly #transpiler: Transpiler;
+  readonly #firstStart = deferred();
+  /** Resolves once the two fields below are known, or are not worth more waiting. */
+  readonly #examined: Promise<void>;
+  #support: WasmSupport | undefined;
+  #restrictions: Restriction[] = [];
 
   constructor(options: WasmEngineOptions) {
     const { clock, cache, runnerCommand, containerCores = () => 0 } = options;
@@ -52,11 +66,36 @@ export class WasmEngine implements Engine {
     this.#sharing = new CpuSharing(clock, containerCores);
     this.#transpiler = new Transpiler(clock, cache, this.#command, this.#sharing);
     this.#poolAt(levelOf(USUAL_CORES));
+    this.#examined = new Promise((resolve) => {
+      const cancel = clock.after(FIRST_RUNNER_MS_MAX, resolve);
+      void this.#examine().then(cancel).then(resolve);
+    });
+  }
+
+  get caveats(): string[] {
+    return this.#restrictions.map(({ effect, fix }) => `This node ${effect}. ${fix}`);
+  }
+
+  /** The runner that is started in advance reports this, so the agent itself loads no Wasm. */
+  async wasmSupport(): Promise<WasmSupport | undefined> {
+    await this.#examined;
+    return this.#support;
+  }
+
+  /** Waits, so that the node's first description has the caveats. */
+  async isUsable(): Promise<boolean> {
+    await this.#examined;
+    return true;
   }
 
   async whyNot(task: Task): Promise<Refusal | undefined> {
     if (bringsComponent(task) && !hasJco())
       return { reason: `can't run components. ${JCO_HINT}`, temporary: false };
+    const { Memory } = demandOf(task);
+    const tooTight = this.#restrictions.find(
+      ({ memoryBytesMax = Memory }) => Memory > memoryBytesMax,
+    );
+    if (tooTight) return { reason: `${tooTight.effect}. ${tooTight.fix}`, temporary: false };
     return this.#options.ports.whyNot(task.Network.Ports);
   }
 
@@ -94,12 +133,25 @@ export class WasmEngine implements Engine {
     await Promise.all([...this.#pools.values()].map((pool) => pool.close()));
   }
 
+  async #examine(): Promise<void> {
+    this.#restrictions = await findRestrictions(await readOwnLimits(), await this.#command);
+    for (const caveat of this.caveats) this.#options.logger.warn({}, caveat);
+    await this.#firstStart.promise;
+  }
+
+  async #startRunner(level: number): Promise<RunnerProcess> {
+    try {
+      const runner = await RunnerProcess.start(this.#sharing.spawn(await this.#command, level));
+      this.#support ??= runner.greeting?.support;
+      return runner;
+    } finally {
+      this.#firstStart.resolve();
+    }
+  }
+
   #poolAt(level: number): RunnerPool {
     const pool =
-      this.#pools.get(level) ??
-      new RunnerPool(this.#options.clock, async () =>
-        RunnerProcess.start(this.#sharing.spawn(await this.#command, level)),
-      );
+      this.#pools.get(level) ?? new RunnerPool(this.#options.clock, () => this.#startRunner(level));
     this.#pools.set(level, pool);
     return pool;
   }

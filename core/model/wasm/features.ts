@@ -11,7 +11,7 @@ export const WASM_FEATURES = [
   "multi-memory",
   "exnref",
   "function-references",
-  "gc-casts",
+  "gc-basics",
   "wide-arithmetic",
 ] as const;
 
@@ -30,7 +30,7 @@ export interface WasmSupport {
 export function wasmFeaturesOf(task: Task): string[] {
   const features = sourcesOf(task)
     .filter(isInline)
-    .flatMap(({ Params }) => (Params as { WasmFeatures?: string[] }).WasmFeatures ?? []);
+    .flatMap(({ Params }) => ("Blob" in Params && Params.WasmFeatures) || []);
   return [...new Set(features)].sort();
 }
 

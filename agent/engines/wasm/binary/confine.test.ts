@@ -1,19 +1,16 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
-import { RunError } from "../../../../core/model/failure.ts";
-import { HELLO, wat } from "../../../../test/support/guests.ts";
-import { effort } from "../../../../test/support/properties.ts";
-import { confine, MEMORY_IMPORT } from "./confine.ts";
+import { name, sized } from "../../../../core/model/wasm/reader.ts";
+import { Sections } from "../../../../core/model/wasm/sections.ts";
+import { wat } from "../../../../test/support/guests.ts";
+import { confine, OWN_MEMORIES, shareOut } from "./confine.ts";
 import { GROW_RESULT_EXPORTS } from "./watch-growth.ts";
 
 function instantiate(module, imports = {}) {
-  const { bytes, memory } = confine(module);
-  const own = {
-    [MEMORY_IMPORT.name]: new WebAssembly.Memory({ initial: memory.initial, maximum: 2 }),
-  };
+  const { bytes, memories } = confine(module);
+  const own = memories.map(({ initial }) => new WebAssembly.Memory({ initial, maximum: 2 }));
   return new WebAssembly.Instance(new WebAssembly.Module(bytes), {
     ...imports,
-    [MEMORY_IMPORT.module]: own,
+    [OWN_MEMORIES]: own,
   }).exports;
 }
 
@@ -46,15 +43,39 @@ test("a table keeps a smaller maximum of its own", () => {
   expect(() => table.grow(1)).toThrow(RangeError);
 });
 
-test("a damaged module is refused with a reason, or is still valid after confining", () => {
-  const holds = (offset, byte) => {
-    const damaged = Buffer.from(HELLO).fill(byte, offset, offset + 1);
-    try {
-      expect(WebAssembly.validate(confine(damaged).bytes)).toBe(true);
-    } catch (error) {
-      expect(error).toBeInstanceOf(RunError);
-    }
+test("what one memory or table can't use goes to the others", () => {
+  const limits = [{ initial: 1 }, { initial: 1, maximum: 2 }, { initial: 4 }];
+  expect(shareOut(limits, 21)).toEqual([8, 2, 11]);
+  expect(shareOut(limits, 6)).toEqual([1, 1, 4]);
+  expect(shareOut(limits, 5)).toBeUndefined();
+});
+
+test("a module that is at the runtime's own limits stays valid", () => {
+  const withSections = (text, change) => {
+    const sections = new Sections(wat(text));
+    change(sections);
+    return sections.encode();
   };
-  const offset = fc.oneof(fc.nat(600), fc.nat(HELLO.length - 1));
-  fc.assert(fc.property(offset, fc.nat(255), holds), effort(20));
+  const longest = withSections("(memory 1) (func)", (sections) => {
+    const body = Buffer.alloc(7_654_321, 0x01);
+    body.write("00410040001a", "hex");
+    body.writeUInt8(0x0b, body.length - 1);
+    sections.replace("code", [sized(body)]);
+  });
+  const mostExports = withSections("(func)", (sections) =>
+    sections.append(
+      "export",
+      Array.from({ length: 100_000 }, (_, index) => [...name(`${index}`), 0, 0]),
+    ),
+  );
+  for (const module of [longest, mostExports])
+    expect([module, confine(module).bytes].map((each) => WebAssembly.validate(each))).toEqual([
+      true,
+      true,
+    ]);
+});
+
+test("a module can't import from where its own memories come", () => {
+  const module = wat(`(import "${OWN_MEMORIES}" "0" (memory 1))`);
+  expect(() => confine(module)).toThrow("a name that Dunlin keeps for itself");
 });

@@ -1,78 +1,93 @@
-import { RunError } from "../../../../core/model/failure.ts";
+import { failure, RunError } from "../../../../core/model/failure.ts";
 import { KiB } from "../../../../core/model/resources.ts";
-import { engineMessageOf, malformed, name, type Reader, u32 } from "./reader.ts";
-import { Sections } from "./sections.ts";
-import { watchGrowth } from "./watch-growth.ts";
+import {
+  KIND,
+  LIMITS,
+  type Limits,
+  readDefinitions,
+  type Table,
+} from "../../../../core/model/wasm/definitions.ts";
+import { detectFeatures } from "../../../../core/model/wasm/detect-features.ts";
+import { whyLacksFeatures } from "../../../../core/model/wasm/features.ts";
+import {
+  engineMessageOf,
+  malformed,
+  name,
+  type Reader,
+  u32,
+} from "../../../../core/model/wasm/reader.ts";
+import { Sections } from "../../../../core/model/wasm/sections.ts";
+import { ownSupport } from "./runtime-features.ts";
+import { GROW_RESULT_EXPORTS, watchGrowth } from "./watch-growth.ts";
 
 export const PAGE_BYTES = 64 * KiB;
 
 /** For all of a module's tables together. They live outside its memory, at some 30 bytes each. */
 export const TABLE_ENTRIES_MAX = 500_000;
 
-export const MEMORY_IMPORT = { module: "dunlin", name: "memory" };
-
-/** Each caught exception is a heap object of this many values. */
-const TAG_VALUES_MAX = 16;
-
-const FUNCTION_TYPE = 0x60;
-const TABLE_TYPES = [0x70, 0x6f];
-const KIND = { function: 0, table: 1, memory: 2, global: 3, tag: 4 };
-const LIMITS = { hasMaximum: 1, shared: 2, is64Bit: 4 };
-
-export interface Limits {
-  initial: number;
-  maximum?: number;
-}
+/** A confined module imports its own memories from here, by the names "0", "1" and so on. */
+export const OWN_MEMORIES = "dunlin:memories";
 
 export interface Confined {
   bytes: Uint8Array;
-  /** In pages. The host must supply this memory as {@link MEMORY_IMPORT}. */
-  memory: Limits | undefined;
+  /** In pages. The host must supply these as {@link OWN_MEMORIES}. */
+  memories: Limits[];
+  /** The index of the memory that calls to the host refer to, among all that the module imports. */
+  mainMemory: number;
 }
 
 /**
- * Rewrites a module so that all it can allocate is capped. Its memory becomes an import, so the
+ * Rewrites a module so that all it can allocate is capped. Its memories become imports, so the
  * limit is set per run and one compiled module serves every limit. Its tables get a maximum. What
  * could allocate in any other way is refused.
  * @throws a {@link RunError} whose message reads on from the module's name.
  */
 export function confine(module: Uint8Array): Confined {
   const sections = new Sections(module);
-  const fitsInTag = sections.read("type", readFunctionType);
-  const imports = sections.read("import", readImport);
-  const memories = sections.read("memory", readLimits);
-
-  if (memories.length + imports.filter((kind) => kind === KIND.memory).length > 1) {
-    throw unsupported("more than one memory");
-  }
-  // An imported tag was checked in the module that defines it.
-  if (!sections.read("tag", readTag).every((type) => fitsInTag[type] ?? true)) {
-    throw unsupported(`exceptions that carry references, or more than ${TAG_VALUES_MAX} values`);
-  }
-  const tables = capTables(sections.read("table", readTable));
-  // Only now: a runtime that lacks a feature calls it invalid. And what is added below could make
-  // a broken module pass.
+  const { imports, memories, tables } = readDefinitions(sections);
+  // After the refusals by name, since a runtime that lacks a feature only calls it invalid. Before
+  // the rewriting, since what that adds could make a broken module pass.
   checkValid(module);
-  sections.replace("table", tables);
+  const exports = sections.read("export", readExport);
+  checkNames(
+    "imports from",
+    imports.map(({ module }) => textOf(module)),
+    [OWN_MEMORIES],
+  );
+  checkNames(
+    "exports",
+    exports.map(({ field }) => field),
+    Object.values(GROW_RESULT_EXPORTS),
+  );
 
-  const [memory] = memories;
-  if (memory) {
-    sections.replace("memory", []);
-    const { module, name: field } = MEMORY_IMPORT;
-    sections.append("import", [
-      ...name(module),
-      ...name(field),
+  sections.replace("table", capTables(tables));
+  sections.replace("memory", []);
+  // Imported memories are numbered before defined ones, so each keeps its index.
+  sections.append(
+    "import",
+    memories.map(({ initial }, index) => [
+      ...name(OWN_MEMORIES),
+      ...name(String(index)),
       KIND.memory,
       0,
-      ...u32(memory.initial),
-    ]);
-  }
-  watchGrowth(sections, imports.filter((kind) => kind === KIND.global).length);
-  return { bytes: sections.encode(), memory };
+      ...u32(initial),
+    ]),
+  );
+  watchGrowth(sections, imports.filter(({ kind }) => kind === KIND.global).length);
+  const main = exports.find(({ field, kind }) => kind === KIND.memory && field === "memory");
+  return { bytes: sections.encode(), memories, mainMemory: main?.index ?? 0 };
 }
 
 function checkValid(module: Uint8Array): void {
   if (WebAssembly.validate(module as BufferSource)) return;
+  const wasmFeatures = detectFeatures(module);
+  const lack = whyLacksFeatures(wasmFeatures, ownSupport());
+  if (lack) {
+    const hint =
+      "Use a node whose runtime is newer, or build without that feature. `dunlin node describe` lists a node's features.";
+    const missing = failure("MissingFeature", `can't run on this node, which ${lack}`, hint);
+    throw RunError.from({ ...missing, wasmFeatures });
+  }
   try {
     // Compiling is the only way to learn what is wrong.
     new WebAssembly.Module(module as BufferSource);
@@ -81,71 +96,51 @@ function checkValid(module: Uint8Array): void {
   }
 }
 
-function unsupported(feature: string): RunError {
-  return new RunError(
-    "UnsupportedFeature",
-    `uses ${feature}, which Dunlin can't cap and so does not run`,
-    "Build it for plain wasm32-wasip1, with that feature off.",
-  );
+function textOf(bytes: Uint8Array): string {
+  return Buffer.from(bytes).toString();
 }
 
-/** Answers whether an exception may carry the type's parameters. */
-function readFunctionType(reader: Reader): boolean {
-  const form = reader.byte();
-  if (form >= 0x4e && form < FUNCTION_TYPE) throw unsupported("garbage-collected types (Wasm GC)");
-  if (form !== FUNCTION_TYPE) throw malformed("it has an unknown kind of type");
-  const parameters = reader.vector(() => reader.valueType());
-  reader.vector(() => reader.valueType());
-  return parameters.length <= TAG_VALUES_MAX && parameters.every(({ isNumeric }) => isNumeric);
+function readExport(reader: Reader): { field: string; kind: number; index: number } {
+  return { field: textOf(reader.sized()), kind: reader.byte(), index: reader.u32() };
 }
 
-/** Answers with the import's kind. */
-function readImport(reader: Reader): number {
-  reader.sized();
-  reader.sized();
-  const kind = reader.byte();
-  if (kind === KIND.function) reader.u32();
-  else if (kind === KIND.table) readTable(reader);
-  else if (kind === KIND.memory) readLimits(reader);
-  else if (kind === KIND.tag) readTag(reader);
-  else if (kind === KIND.global) {
-    reader.valueType();
-    reader.byte();
-  } else throw malformed("it has an unknown kind of import");
-  return kind;
+function checkNames(use: string, used: string[], reserved: string[]): void {
+  const taken = reserved.find((each) => used.includes(each));
+  if (taken === undefined) return;
+  const message = `${use} ${taken}, a name that Dunlin keeps for itself`;
+  throw new RunError("InvalidModule", message, "Use another name.");
 }
 
-function readTag(reader: Reader): number {
-  reader.byte();
-  return reader.u32();
-}
-
-function readLimits(reader: Reader): Limits {
-  const flags = reader.byte();
-  if (flags & LIMITS.is64Bit) throw unsupported("64-bit addresses (memory64)");
-  if (flags & LIMITS.shared) throw unsupported("shared memory (threads)");
-  if (flags > LIMITS.hasMaximum) throw unsupported("a custom page size");
-  return { initial: reader.u32(), maximum: flags === LIMITS.hasMaximum ? reader.u32() : undefined };
-}
-
-function readTable(reader: Reader): Limits & { type: number } {
-  const type = reader.byte();
-  if (!TABLE_TYPES.includes(type)) throw unsupported("a table of typed references");
-  return { type, ...readLimits(reader) };
-}
-
-/** Each table gets what it starts with, and an equal share of the rest. */
-function capTables(tables: ReturnType<typeof readTable>[]): Uint8Array[] {
-  const spare = TABLE_ENTRIES_MAX - tables.reduce((sum, { initial }) => sum + initial, 0);
-  if (spare < 0) {
+function capTables(tables: Table[]): Uint8Array[] {
+  const maximums = shareOut(tables, TABLE_ENTRIES_MAX);
+  if (!maximums) {
     throw new RunError(
       "TableLimit",
       `starts with more than ${TABLE_ENTRIES_MAX} table entries`,
       "Declare smaller tables.",
     );
   }
-  return tables.map(({ type, initial, maximum = Number.POSITIVE_INFINITY }) => {
-    const cap = Math.min(maximum, initial + Math.floor(spare / tables.length));
-    return Uint8Array.from([type, LIMITS.hasMaximum, ...u32(initial), ...u32(cap)]);
+  return tables.map(({ before, initial, after }, index) => {
+    const limits = [LIMITS.hasMaximum, ...u32(initial), ...u32(maximums[index] ?? initial)];
+    return Buffer.concat([before, Uint8Array.from(limits), after]);
   });
+}
+
+/**
+ * A maximum for each of several memories or tables, or nothing if they start with more than the
+ * total. Each gets an equal part of the rest, and leaves to the others what its own maximum rules out.
+ */
+export function shareOut(all: Limits[], total: number): number[] | undefined {
+  let spare = all.reduce((left, { initial }) => left - initial, total);
+  if (spare < 0) return undefined;
+  const maximums = all.map(({ initial }) => initial);
+  const byGrowth = all
+    .map(({ initial, maximum = total }, index) => ({ index, initial, growth: maximum - initial }))
+    .sort((a, b) => a.growth - b.growth);
+  for (const [served, { index, initial, growth }] of byGrowth.entries()) {
+    const part = Math.min(growth, Math.floor(spare / (all.length - served)));
+    maximums[index] = initial + part;
+    spare -= part;
+  }
+  return maximums;
 }

@@ -1,7 +1,7 @@
 import { RunError } from "../../../../core/model/failure.ts";
 import { STDERR } from "../../../../core/model/frames.ts";
 import { listSome, quote } from "../../../../core/model/wording.ts";
-import { MEMORY_IMPORT } from "../binary/confine.ts";
+import { OWN_MEMORIES } from "../binary/confine.ts";
 import { Pipe } from "../to-host/pipe.ts";
 import { GuestExit } from "../wasi/abi.ts";
 import { print } from "../wasi/fd-operations.ts";
@@ -75,10 +75,7 @@ function instantiate(component: Component, entry: string, session: Session): Ins
     (name) => component.modules.get(name),
     importsFor(wasi.guest, request),
     (compiled, imports) => {
-      const { module, name } = MEMORY_IMPORT;
-      const own = compiled.memory && {
-        [module]: { ...imports?.[module], [name]: memories.create(compiled) },
-      };
+      const own = { [OWN_MEMORIES]: memories.create(compiled) };
       const instance = new WebAssembly.Instance(compiled.module, { ...imports, ...own });
       instances.add(instance);
       return instance;

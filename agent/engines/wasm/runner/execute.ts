@@ -2,6 +2,7 @@ import { messageOf } from "../../../../core/model/errors.ts";
 import { type Failure, failure, RunError } from "../../../../core/model/failure.ts";
 import { formatBytes } from "../../../../core/model/resources.ts";
 import { listSome, quote } from "../../../../core/model/wording.ts";
+import { isStackOverflow } from "../../../../core/platform/runtime.ts";
 import type { EngineRun, Exit } from "../../engine.ts";
 import { TABLE_ENTRIES_MAX } from "../binary/confine.ts";
 import { GROW_RESULT_EXPORTS } from "../binary/watch-growth.ts";
@@ -78,9 +79,13 @@ function verdictOn(
 ): { exit: Exit } | { failure: Failure } {
   if (ending instanceof GuestExit) return { exit: { code: ending.code, likelyCause } };
   if (ending instanceof RunError) return { failure: ending.failure };
-  const hint = "The program crashed. Its stderr may say why: see `dunlin job logs`.";
+  const trap = (hint: string): Failure =>
+    failure("Trap", `The task trapped: ${causeOfTrap(ending)}`, hint);
+  if (isStackOverflow(ending))
+    return { failure: trap("Its calls nest too deeply. Look for a recursion that does not end.") };
   return {
-    failure: likelyCause ?? failure("Trap", `The task trapped: ${causeOfTrap(ending)}`, hint),
+    failure:
+      likelyCause ?? trap("The program crashed. Its stderr may say why: see `dunlin job logs`."),
   };
 }
 

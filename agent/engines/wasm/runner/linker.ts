@@ -1,7 +1,7 @@
 import { RunError } from "../../../../core/model/failure.ts";
+import { engineMessageOf } from "../../../../core/model/wasm/reader.ts";
 import { quote } from "../../../../core/model/wording.ts";
-import { MEMORY_IMPORT } from "../binary/confine.ts";
-import { engineMessageOf } from "../binary/reader.ts";
+import { OWN_MEMORIES } from "../binary/confine.ts";
 import type { ModuleRequest, RunRequest } from "../runner-protocol.ts";
 import { WASI_MODULE, type Wasi } from "../wasi/wasi.ts";
 import { bindHttpRequest, HTTP_IMPORT } from "./http-request.ts";
@@ -75,7 +75,7 @@ export class Linker {
     const providers = new Map<string, Unit>();
     for (const wanted of compiled.imports) {
       const isOurs =
-        wanted.module === WASI_MODULE || isHttpRequest(wanted) || isOwnMemory(compiled, wanted);
+        wanted.module === WASI_MODULE || isHttpRequest(wanted) || wanted.module === OWN_MEMORIES;
       if (isOurs || providers.has(wanted.module)) continue;
       const provider = this.#find(wanted.module);
       if (!provider) throw missingImport(label, wanted);
@@ -95,11 +95,13 @@ export class Linker {
 
   #instantiate(unit: Unit, memories: Memories): void {
     const { label, compiled, providers } = unit;
-    let memory: WebAssembly.Memory | undefined;
+    const own = memories.create(compiled);
+    const imported: WebAssembly.Memory[] = [];
+    const mainMemory = (): WebAssembly.Memory | undefined => imported[compiled.mainMemory];
     const resolve = (wanted: WebAssembly.ModuleImportDescriptor): unknown => {
-      if (wanted.module === WASI_MODULE) return this.#wasi.bind(wanted.name, () => memory);
-      if (isHttpRequest(wanted)) return bindHttpRequest(() => memory);
-      if (isOwnMemory(compiled, wanted)) return memories.create(compiled);
+      if (wanted.module === WASI_MODULE) return this.#wasi.bind(wanted.name, mainMemory);
+      if (isHttpRequest(wanted)) return bindHttpRequest(mainMemory);
+      if (wanted.module === OWN_MEMORIES) return own[wanted.name];
       return providers.get(wanted.module)?.instance?.exports[wanted.name];
     };
 
@@ -108,7 +110,7 @@ export class Linker {
     for (const wanted of compiled.imports) {
       const value = resolve(wanted);
       if (value === undefined) throw missingImport(label, wanted);
-      if (value instanceof WebAssembly.Memory) memory = value;
+      if (value instanceof WebAssembly.Memory) imported.push(value);
       const namespace = imports[wanted.module] ?? Object.create(null);
       namespace[wanted.name] = value;
       imports[wanted.module] = namespace;
@@ -134,18 +136,6 @@ export class Linker {
 
 function isHttpRequest({ module, name }: WebAssembly.ModuleImportDescriptor): boolean {
   return module === HTTP_IMPORT.module && name === HTTP_IMPORT.name;
-}
-
-function isOwnMemory(
-  { memory }: Compiled,
-  { module, name, kind }: WebAssembly.ModuleImportDescriptor,
-): boolean {
-  return (
-    memory !== undefined &&
-    kind === "memory" &&
-    module === MEMORY_IMPORT.module &&
-    name === MEMORY_IMPORT.name
-  );
 }
 
 function missingImport(

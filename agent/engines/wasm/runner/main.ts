@@ -1,9 +1,18 @@
 /** The runner process: takes one request at a time, and gives each a fresh instance. */
 import { extname } from "node:path";
-import { encodeMessage, READY, RESULT, type RunRequest } from "../runner-protocol.ts";
-import { receive, send } from "../to-host/channel.ts";
+import { enableFeatures, ownSupport } from "../binary/runtime-features.ts";
+import {
+  encodeMessage,
+  type Greeting,
+  MEASURE_MEMORY,
+  READY,
+  RESULT,
+  type RunRequest,
+} from "../runner-protocol.ts";
+import { isInStep, receive, send } from "../to-host/channel.ts";
 import { execute } from "./execute.ts";
 import { collectIfGrown, isLookDue, isSmallEnoughToKeep } from "./garbage.ts";
+import { measureLargestMemory } from "./memories.ts";
 import { ModuleCache } from "./module-cache.ts";
 
 // Ctrl-C and systemd signal the whole group. The agent decides what becomes of a run.
@@ -18,11 +27,17 @@ if (process.argv.includes("--watch-parent")) {
 
 if (process.argv.includes("--transpile")) await (await import("./transpile.ts")).transpileAndExit();
 
+await enableFeatures();
 const cache = new ModuleCache();
-send(READY, new Uint8Array());
+const greeting: Greeting = {
+  support: ownSupport(),
+  largestMemoryBytes: process.argv.includes(MEASURE_MEMORY) ? measureLargestMemory() : undefined,
+};
+send(READY, encodeMessage({ head: greeting }));
 
 for (;;) {
   const result = await execute(receive<RunRequest>(), cache, send);
+  result.reusable &&= isInStep();
   const looks = isLookDue();
   if (looks) result.reusable &&= isSmallEnoughToKeep(cache.sourceBytes);
   send(RESULT, encodeMessage({ head: result }));

@@ -1,30 +1,36 @@
 import { messageOf } from "../../../../core/model/errors.ts";
 import { RunError } from "../../../../core/model/failure.ts";
 import { formatBytes } from "../../../../core/model/resources.ts";
-import { PAGE_BYTES } from "../binary/confine.ts";
+import { PAGE_BYTES, shareOut } from "../binary/confine.ts";
 import type { Compiled } from "./module-cache.ts";
 
-/** Shares a task's limit among its modules: each gets what it starts with, and an equal part of the rest. */
+/** Shares a task's limit among the memories of its modules. */
 export class Memories {
-  readonly #unserved: Compiled[];
-  readonly #sparePagesEach: number;
+  readonly #unserved: { module: Compiled; limits: WebAssembly.MemoryDescriptor[] }[];
 
   constructor(modules: Compiled[], bytesMax: number) {
-    this.#unserved = modules.filter(({ memory }) => memory);
-    const initialPages = modules.reduce((sum, { memory }) => sum + (memory?.initial ?? 0), 0);
-    const sparePages = Math.floor(bytesMax / PAGE_BYTES) - initialPages;
-    this.#sparePagesEach = Math.floor(sparePages / Math.max(this.#unserved.length, 1));
-    if (sparePages >= 0) return;
-    throw new RunError(
-      "MemoryLimit",
-      `The task needs ${formatBytes(initialPages * PAGE_BYTES)} of memory to start, and its limit is ${formatBytes(bytesMax)}`,
-      "Raise Resources.Memory.",
-    );
+    const all = modules.flatMap(({ memories }) => memories);
+    const maximums = shareOut(all, Math.floor(bytesMax / PAGE_BYTES));
+    if (!maximums) {
+      const initialPages = all.reduce((sum, { initial }) => sum + initial, 0);
+      throw new RunError(
+        "MemoryLimit",
+        `The task needs ${formatBytes(initialPages * PAGE_BYTES)} of memory to start, and its limit is ${formatBytes(bytesMax)}`,
+        "Raise Resources.Memory.",
+      );
+    }
+    this.#unserved = modules.map((module) => ({
+      module,
+      limits: module.memories.map(({ initial }) => ({ initial, maximum: maximums.shift() })),
+    }));
   }
 
-  create(module: Compiled): WebAssembly.Memory {
-    const place = this.#unserved.indexOf(module);
-    if (place < 0) {
+  /** The module's own memories, by the names under which it imports them. */
+  create(module: Compiled): Record<string, WebAssembly.Memory> {
+    if (module.memories.length === 0) return {};
+    const place = this.#unserved.findIndex((each) => each.module === module);
+    const [unserved] = place < 0 ? [] : this.#unserved.splice(place, 1);
+    if (!unserved) {
       const message = "EntryModule instantiates a module that has a memory more than once";
       throw new RunError(
         "UnsupportedFeature",
@@ -32,19 +38,30 @@ export class Memories {
         "Compose it with one instance of each part.",
       );
     }
-    this.#unserved.splice(place, 1);
-    const { initial = 0, maximum = Number.POSITIVE_INFINITY } = module.memory ?? {};
     try {
-      return new WebAssembly.Memory({
-        initial,
-        maximum: Math.min(maximum, initial + this.#sparePagesEach),
-      });
+      return Object.fromEntries(
+        unserved.limits.map((limits, index) => [index, new WebAssembly.Memory(limits)]),
+      );
     } catch (error) {
       throw new RunError(
         "NodeError",
         `The node has no memory for the task: ${messageOf(error)}`,
-        "Lower Resources.Memory.",
+        "Check the node's limits with `dunlin node doctor`. If it has none, lower Resources.Memory.",
       );
     }
   }
+}
+
+const MEASURED_PAGES = { max: 65_536, min: 256 };
+
+/** The largest memory that this process can make, to within an eighth. Its pages are never touched. */
+export function measureLargestMemory(): number {
+  for (let pages = MEASURED_PAGES.max; pages >= MEASURED_PAGES.min; pages -= Math.ceil(pages / 8)) {
+    try {
+      return new WebAssembly.Memory({ initial: pages, maximum: pages }).buffer.byteLength;
+    } catch {
+      // A smaller one may fit.
+    }
+  }
+  return 0;
 }

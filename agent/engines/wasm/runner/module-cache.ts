@@ -1,18 +1,17 @@
 import { readFileSync } from "node:fs";
 import { isComponent } from "../../../../core/model/component.ts";
 import { MiB } from "../../../../core/model/resources.ts";
+import { engineMessageOf, malformed } from "../../../../core/model/wasm/reader.ts";
 import { type Confined, confine } from "../binary/confine.ts";
-import { engineMessageOf, malformed } from "../binary/reader.ts";
 import { decodeMessage, type Transpiled } from "../runner-protocol.ts";
 import { callHost } from "../to-host/channel.ts";
 
 const CACHED_MODULES_MAX = 32;
 const SOURCE_BYTES_MAX = 32 * MiB;
 
-export interface Compiled {
+export interface Compiled extends Omit<Confined, "bytes"> {
   module: WebAssembly.Module;
   imports: WebAssembly.ModuleImportDescriptor[];
-  memory: Confined["memory"];
   sourceBytes: number;
 }
 
@@ -61,13 +60,13 @@ export class ModuleCache {
 }
 
 function compile(source: Uint8Array): Compiled {
-  const { bytes, memory } = confine(source);
+  const { bytes, ...layout } = confine(source);
   try {
     const module = new WebAssembly.Module(bytes as BufferSource);
     return {
       module,
       imports: WebAssembly.Module.imports(module),
-      memory,
+      ...layout,
       sourceBytes: source.length,
     };
   } catch (error) {

@@ -1,4 +1,5 @@
-import { engineMessageOf } from "../binary/reader.ts";
+import { engineMessageOf } from "../../../../core/model/wasm/reader.ts";
+import { isStackOverflow } from "../../../../core/platform/runtime.ts";
 import type { RunRequest } from "../runner-protocol.ts";
 import type { Wasi } from "../wasi/wasi.ts";
 import type { ModuleCache } from "./module-cache.ts";
@@ -13,6 +14,7 @@ export interface Session {
 }
 
 export function causeOfTrap(thrown: unknown): string {
+  if (isStackOverflow(thrown)) return "its call stack overflowed";
   return thrown instanceof Error
     ? engineMessageOf(thrown)
     : "it threw an exception that it did not catch";

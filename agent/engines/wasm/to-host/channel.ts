@@ -1,6 +1,7 @@
 import { readSync, writeSync } from "node:fs";
 import { codeOf } from "../../../../core/model/errors.ts";
 import { encodeFrame, FRAME_HEADER_BYTES } from "../../../../core/model/frames.ts";
+import { isStackOverflow } from "../../../../core/platform/runtime.ts";
 import {
   CALL,
   decodeMessage,
@@ -16,6 +17,8 @@ import { sleepSync } from "../wasi/poll.ts";
 const STDIN_FD = 0;
 const STDOUT_FD = 1;
 
+let callsUnderWay = 0;
+
 /** Blocks while the agent is behind, which holds a noisy guest back. */
 export function send(type: number, bytes: Uint8Array): void {
   const frame = encodeFrame({ type, bytes });
@@ -27,8 +30,16 @@ export function receive<Head>(): Message<Head> {
 }
 
 export function callHost(head: HostCall, bytes?: Uint8Array): Message<HostReply> {
+  callsUnderWay++;
   send(CALL, encodeMessage({ head, bytes }));
-  return receive();
+  const reply = receive<HostReply>();
+  callsUnderWay--;
+  return reply;
+}
+
+/** False once a stack overflow has cut a call short. Its reply would be taken for the next request. */
+export function isInStep(): boolean {
+  return callsUnderWay === 0;
 }
 
 function read(length: number): Buffer {
@@ -43,6 +54,8 @@ function transfer(length: number, step: (done: number) => number): void {
     try {
       done += step(done) || process.exit(0);
     } catch (error) {
+      // A guest that calls the host with its stack nearly full must trap like any other.
+      if (isStackOverflow(error)) throw error;
       if (codeOf(error) !== "EAGAIN" && codeOf(error) !== "EINTR") process.exit(1);
       sleepSync(1);
     }

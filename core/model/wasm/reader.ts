@@ -1,5 +1,6 @@
-import { messageOf } from "../../../../core/model/errors.ts";
-import { RunError } from "../../../../core/model/failure.ts";
+import { messageOf } from "../errors.ts";
+import { RunError } from "../failure.ts";
+import type { WasmFeature } from "./features.ts";
 
 export function malformed(problem: string): RunError {
   return new RunError(
@@ -17,18 +18,46 @@ export function engineMessageOf(error: unknown): string {
 /** These two are followed by a heap type. */
 const REF = 0x64;
 const REF_NULL = 0x63;
-const FIRST_NUMERIC_TYPE = 0x7b;
+
+/** The numbers' types follow it. */
+const V128 = 0x7b;
+
+/** A smaller byte is a type's index. */
+const FIRST_BUILT_IN_TYPE = 0x40;
+const EXCEPTION_TYPES = [0x69, 0x74];
+const GC_TYPES = [0x6a, 0x6b, 0x6c, 0x6d, 0x6e, 0x71, 0x72, 0x73];
+
+export type TypeKind = "number" | "reference" | "exception";
 
 /** What the runtimes themselves allow of functions, types and the like. */
 const VECTOR_LENGTH_MAX = 1_000_000;
 
+/** What the readers of one binary share. */
+export class Scan {
+  /** Those that the parts which have been read use. */
+  readonly features = new Set<WasmFeature>();
+  stepsLeft: number;
+
+  constructor(stepsMax = Number.POSITIVE_INFINITY) {
+    this.stepsLeft = stepsMax;
+  }
+}
+
+/** Thrown once a {@link Scan} has used up its steps. */
+export class ScanEnded extends Error {}
+
+/** Making a view of some bytes takes about as long as reading this many. */
+const STEPS_PER_VIEW = 32;
+
 /** Reads the WebAssembly binary format. It never reads past its end. */
 export class Reader {
   readonly bytes: Uint8Array;
+  readonly scan: Scan;
   offset = 0;
 
-  constructor(bytes: Uint8Array) {
+  constructor(bytes: Uint8Array, scan = new Scan()) {
     this.bytes = bytes;
+    this.scan = scan;
   }
 
   get isAtEnd(): boolean {
@@ -36,6 +65,7 @@ export class Reader {
   }
 
   byte(): number {
+    if (--this.scan.stepsLeft < 0) throw new ScanEnded();
     const byte = this.bytes[this.offset++];
     if (byte === undefined) throw malformed("it is cut short");
     return byte;
@@ -58,6 +88,7 @@ export class Reader {
 
   take(length: number): Uint8Array {
     if (length > this.bytes.length - this.offset) throw malformed("it is cut short");
+    this.scan.stepsLeft -= STEPS_PER_VIEW;
     this.offset += length;
     return this.bytes.subarray(this.offset - length, this.offset);
   }
@@ -65,6 +96,14 @@ export class Reader {
   /** Bytes that follow their own length. */
   sized(): Uint8Array {
     return this.take(this.u32());
+  }
+
+  /** The bytes that `skip` passes over. */
+  span(skip: () => unknown): Uint8Array {
+    const start = this.offset;
+    this.scan.stepsLeft -= STEPS_PER_VIEW;
+    skip();
+    return this.bytes.subarray(start, this.offset);
   }
 
   rest(): Uint8Array {
@@ -79,11 +118,30 @@ export class Reader {
     return items;
   }
 
-  /** Passes over a value type or a block type, and says whether it was a plain number or vector. */
-  valueType(): { isNumeric: boolean } {
+  /** Passes over a value type or a block type. */
+  valueType(): TypeKind {
     const first = this.byte();
-    if (first === REF || first === REF_NULL || first >= 0x80) this.skipNumber();
-    return { isNumeric: first >= FIRST_NUMERIC_TYPE && first < 0x80 };
+    if (first === REF || first === REF_NULL) {
+      this.scan.features.add("function-references");
+      return this.heapType();
+    }
+    if (first === V128) this.scan.features.add("simd");
+    return first >= V128 && first < 0x80 ? "number" : this.#restOfType(first);
+  }
+
+  /** Passes over what a reference points to. */
+  heapType(): TypeKind {
+    const first = this.byte();
+    if (first < FIRST_BUILT_IN_TYPE || first >= 0x80) this.scan.features.add("function-references");
+    return this.#restOfType(first);
+  }
+
+  #restOfType(first: number): TypeKind {
+    if (first >= 0x80) this.skipNumber();
+    if (GC_TYPES.includes(first)) this.scan.features.add("gc-basics");
+    if (!EXCEPTION_TYPES.includes(first)) return "reference";
+    this.scan.features.add("exnref");
+    return "exception";
   }
 }
 

@@ -1,5 +1,5 @@
-import { RunError } from "../../../../core/model/failure.ts";
-import { malformed, Reader, sized, u32 } from "./reader.ts";
+import { RunError } from "../failure.ts";
+import { malformed, Reader, Scan, sized, u32 } from "./reader.ts";
 
 /** In the order in which a module must have them. */
 const SECTION_IDS = {
@@ -22,15 +22,19 @@ type SectionName = keyof typeof SECTION_IDS;
 
 const CUSTOM = 0;
 const HEADER = Uint8Array.of(0x00, 0x61, 0x73, 0x6d, 1, 0, 0, 0);
+export const HEADER_BYTES: number = HEADER.length;
 
 /** A module taken apart into its sections. Custom sections mean nothing to a run, and are dropped. */
 export class Sections {
   readonly #bodies = new Map<number, Uint8Array>();
 
-  constructor(module: Uint8Array) {
+  readonly scan: Scan;
+
+  constructor(module: Uint8Array, scan = new Scan()) {
+    this.scan = scan;
     checkHeader(Buffer.from(module.subarray(0, 64)));
     const known: number[] = Object.values(SECTION_IDS);
-    const reader = new Reader(module.subarray(HEADER.length));
+    const reader = new Reader(module.subarray(HEADER_BYTES), scan);
     while (!reader.isAtEnd) {
       const id = reader.byte();
       const body = reader.sized();
@@ -62,12 +66,13 @@ export class Sections {
       );
   }
 
-  append(section: SectionName, entry: number[]): void {
+  append(section: SectionName, entries: number[][]): void {
+    if (entries.length === 0) return;
     const reader = this.#readerOf(section);
-    const count = Uint8Array.from(u32(reader.u32() + 1));
+    const count = Uint8Array.from(u32(reader.u32() + entries.length));
     this.#bodies.set(
       SECTION_IDS[section],
-      Buffer.concat([count, reader.rest(), Uint8Array.from(entry)]),
+      Buffer.concat([count, reader.rest(), Uint8Array.from(entries.flat())]),
     );
   }
 
@@ -80,7 +85,7 @@ export class Sections {
   }
 
   #readerOf(section: SectionName): Reader {
-    return new Reader(this.#bodies.get(SECTION_IDS[section]) ?? Uint8Array.of(0));
+    return new Reader(this.#bodies.get(SECTION_IDS[section]) ?? Uint8Array.of(0), this.scan);
   }
 }
 
