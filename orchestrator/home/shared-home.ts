@@ -138,6 +138,7 @@ export class SharedHome {
       const ended = new AbortController();
       cleanup.add({ close: () => ended.abort() });
       const store = new PostgresStore(this.#entries, lease);
+      await store.dropLeftovers();
       const shelf = await this.#shelf(() => lease.confirm(), ended.signal);
       if (hasOwnStore) await this.#moveIn(directory, store, shelf);
       const adoptRestore = async (): Promise<void> => {

@@ -3,13 +3,13 @@ import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { Api, download, gate, runOf } from "../support/api.ts";
 import { runtimesLike, scratch } from "../support/environment.ts";
 import { HELLO, publishingJob, SHELL, wasmJob } from "../support/guests.ts";
 import { hasMosquitto, mosquittoFor } from "../support/mosquitto.ts";
-import { hasPostgres, usePostgres } from "../support/postgres.ts";
+import { hasPgBouncer, hasPostgres, usePostgres } from "../support/postgres.ts";
 import { dunlin, fixedPorts, serve } from "../support/processes.ts";
 import { AWS_VARIABLES, hasMinio, useMinio } from "../support/services.ts";
 
@@ -17,17 +17,30 @@ const saving = (text, job) => publishingJob("local", {}, [`write out/a ${text}`]
 const savedBy = async (api, id) =>
   (await download(runOf(await api.wait(id)).PublishedResult.Params.URL))["out/a"];
 
-describe.runIf(hasPostgres() && hasMosquitto() && hasMinio())(
-  "with PostgreSQL, Mosquitto and MinIO",
+describe.runIf(hasPostgres() && hasPgBouncer() && hasMosquitto() && hasMinio())(
+  "with PostgreSQL, PgBouncer, Mosquitto and MinIO",
   () => {
     const [postgres, minio] = [usePostgres(), useMinio()];
 
-    async function newHome() {
+    let pooled: (url: string) => string;
+    beforeAll(async () => {
+      // Each transaction gets another session, and each session forgets its state after one.
+      pooled = await postgres.startPooler({ server_round_robin: 1, server_reset_query_always: 1 });
+    });
+
+    async function newHome(route = (url) => url) {
       const [store, bucket] = [await postgres.database(), await minio.bucket()];
       return {
         store,
         bucket,
-        flags: ["--store", store, "--blobs", `s3://${bucket}/dunlin`, "--s3-endpoint", minio.url],
+        flags: [
+          "--store",
+          route(store),
+          "--blobs",
+          `s3://${bucket}/dunlin`,
+          "--s3-endpoint",
+          minio.url,
+        ],
       };
     }
 
@@ -74,8 +87,8 @@ describe.runIf(hasPostgres() && hasMosquitto() && hasMinio())(
       return () => JSON.parse(readFileSync(join(dataDir, "agent/membership.json")));
     }
 
-    async function pair(runtime) {
-      const [home, dataDir] = [await newHome(), scratch()];
+    async function pair(runtime, route) {
+      const [home, dataDir] = [await newHome(route), scratch()];
       const flags = [...home.flags, "--broker", (await mosquittoFor(dataDir)).url];
       const leader = await (await orchestratorIn(dataDir, runtime)).start(flags);
       const standby = await (await orchestratorIn(withKeysOf(dataDir), runtime)).start(flags);
@@ -86,7 +99,10 @@ describe.runIf(hasPostgres() && hasMosquitto() && hasMinio())(
     test.for(["SIGKILL", "SIGSTOP"])(
       "after a %s of the leader under load, nothing is lost or run twice",
       async (signal) => {
-        const { leader, standby, store } = await pair();
+        const { leader, standby, store } = await pair(
+          undefined,
+          signal === "SIGSTOP" ? pooled : undefined,
+        );
         const door = gate();
         const membership = await joinAgent(standby, ["--allow-path", `${door.directory}:rw`]);
         const service = await standby.api.submit(
@@ -189,7 +205,7 @@ describe.runIf(hasPostgres() && hasMosquitto() && hasMinio())(
       },
     );
 
-    test("a fleet moves from Level to PostgreSQL, outlasts the database's crash, is restored there, and moves back", async () => {
+    test("a fleet moves from Level to PostgreSQL, outlasts the database's crash, is restored behind PgBouncer, and moves back", async () => {
       const [home, dataDir, file] = [await newHome(), scratch(), join(scratch(), "backup.tar.gz")];
       const { start, fail } = await orchestratorIn(dataDir);
       let hub = await start([]);
@@ -207,6 +223,10 @@ describe.runIf(hasPostgres() && hasMosquitto() && hasMinio())(
       await expect.poll(async () => (await hub.api.call("POST", "join-tokens")).status).toBe(200);
       ids.push(await hub.api.submit(saving("postgres")));
       expect(await allSaved()).toBe("level\npostgres\n");
+      await hub.kill("SIGTERM");
+
+      hub = await start(home.flags.map(pooled));
+      expect((await hub.cli(["backup", `${file}.first`])).code).toBe(0);
       expect((await hub.cli(["backup", file])).code).toBe(0);
       const undone = (await hub.api.run(wasmJob(HELLO))).JobID;
       expect((await hub.cli(["restore", file])).code).toBe(0);

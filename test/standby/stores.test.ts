@@ -1,11 +1,11 @@
 import pg from "pg";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import { Database } from "../../orchestrator/home/postgres/database.ts";
 import { Lease } from "../../orchestrator/home/postgres/lease.ts";
 import { PostgresStore } from "../../orchestrator/home/postgres/store.ts";
 import { platform, scratch } from "../support/environment.ts";
-import { hasPostgres, usePostgres } from "../support/postgres.ts";
+import { hasPgBouncer, hasPostgres, usePostgres } from "../support/postgres.ts";
 
 const put = (store, entries) =>
   store.commit(
@@ -84,11 +84,10 @@ describe("Level", () => {
   });
 });
 
-describe.runIf(hasPostgres())("PostgreSQL", () => {
-  const postgres = usePostgres();
-
+/** `route` gives the URL that the store dials, for a database's own. */
+function behavesInPostgres(postgres, route) {
   async function leadOn(url, answerMsMax = 60_000) {
-    const database = new Database(url, { connections: 4, answerMsMax });
+    const database = new Database(route(url), { connections: 4, answerMsMax });
     await database.createTables();
     const lease = await Lease.take(database, platform);
     onTestFinished(() => Promise.resolve(lease?.close()).then(() => database.close()));
@@ -114,7 +113,7 @@ describe.runIf(hasPostgres())("PostgreSQL", () => {
 
   test("a commit that timed out can't land after the store has been read back", async () => {
     const url = await postgres.database();
-    const store = await leadOn(url, 2000);
+    const store = await leadOn(url, 1000);
     await put(store, { key: 1 });
     const blocker = new pg.Client(url);
     await blocker.connect();
@@ -132,5 +131,69 @@ describe.runIf(hasPostgres())("PostgreSQL", () => {
       )
       .toEqual([]);
     expect(await store.get("key")).toBe(read);
+  });
+
+  const ENTRIES = Object.fromEntries(Array.from({ length: 2500 }, (_, n) => [`k${n}`, n]));
+  const countOf = async (pages) => {
+    let count = 0;
+    for await (const page of pages) count += page.length;
+    return count;
+  };
+  const copiesIn = (url) =>
+    postgres.query(url, "SELECT tablename FROM pg_tables WHERE tablename ~ 'snapshot|staged'");
+
+  test("snapshots in a row, at once and given up leave nothing in a session or the database", async () => {
+    const url = await postgres.database();
+    const store = await leadOn(url);
+    await put(store, ENTRIES);
+    for await (const _ of store.snapshot()) break;
+    expect(await countOf(store.snapshot())).toBe(2500);
+    expect(await Promise.all([1, 2, 3].map(() => countOf(store.snapshot())))).toEqual([
+      2500, 2500, 2500,
+    ]);
+    expect(await copiesIn(url)).toEqual([]);
+    const state = `SELECT name FROM pg_cursors UNION SELECT name FROM pg_prepared_statements
+      UNION SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name'
+      UNION SELECT locktype FROM pg_locks WHERE locktype = 'advisory'`;
+    expect(await postgres.query(route(url), state)).toEqual([]);
+  });
+
+  test("a snapshot whose reader stalls holds up no restore, and still ends as it began", async () => {
+    const store = await leadOn(await postgres.database());
+    await put(store, ENTRIES);
+    const pages = store.snapshot();
+    await pages.next();
+    await store.replaceAll([[{ key: "restored", value: 1 }]], "fingerprint");
+    expect([await keysOf(store, { prefix: "" }), await countOf(pages)]).toEqual(["restored", 1500]);
+  });
+
+  test("a crash of the database fails a snapshot rather than shorten it, and the next term tidies up", async () => {
+    const url = await postgres.database();
+    const store = await leadOn(url);
+    await put(store, ENTRIES);
+    const [cut, abandoned] = [store.snapshot(), store.snapshot()];
+    await Promise.all([cut.next(), abandoned.next()]);
+    await postgres.crash();
+    await postgres.start();
+    await expect.poll(() => store.get("k1")).toBe(1);
+    await expect(countOf(cut)).rejects.toThrow("restarted during the backup");
+    expect(await copiesIn(url)).toHaveLength(1);
+    await store.dropLeftovers();
+    expect([await copiesIn(url), await countOf(store.snapshot())]).toEqual([[], 2500]);
+  });
+}
+
+describe.runIf(hasPostgres())("PostgreSQL", () => {
+  const postgres = usePostgres();
+
+  describe("directly", () => behavesInPostgres(postgres, (url) => url));
+
+  describe.runIf(hasPgBouncer())("behind PgBouncer in transaction mode", () => {
+    let pooled: (url: string) => string;
+    beforeAll(async () => {
+      // With one connection to the server, whatever holds it or leaves state in it shows.
+      pooled = await postgres.startPooler({ default_pool_size: 1 });
+    });
+    behavesInPostgres(postgres, (url) => pooled(url));
   });
 });

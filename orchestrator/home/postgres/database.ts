@@ -1,7 +1,5 @@
-import pg from "pg";
 import { codeOf, DunlinError, messageOf } from "../../../core/model/errors.ts";
-
-const CONNECT_MS_MAX = 5000;
+import { Connections, type PoolLimits } from "./connections.ts";
 
 const WRONG_PASSWORD = "28P01";
 /** By SQLSTATE, or the system's code. */
@@ -9,8 +7,12 @@ const HINTS: Record<string, string> = {
   [WRONG_PASSWORD]: "Check the user in --store, and give its password in PGPASSWORD.",
   "3D000": "Create the database, or name another in --store.",
   "42501": "The user in --store must be allowed to create tables. Make it the database's owner.",
-  ENOENT: "Check the files that --store names.",
+  "28000": "Check the user and the sslmode in --store against the server's pg_hba.conf.",
+  "08P01":
+    "Check --store and PGPASSWORD against the pooler's settings, and that its database is up.",
 };
+
+const TLS_HINT = "Check sslmode and sslrootcert, in --store or in PGSSLMODE and PGSSLROOTCERT.";
 
 /** Any number will do, as long as all orchestrators take the same. */
 const SCHEMA_LOCK = 0x64756e6c;
@@ -39,28 +41,14 @@ const SCHEMA = `
   INSERT INTO dunlin_lease SELECT WHERE NOT EXISTS (SELECT FROM dunlin_lease);`;
 
 /**
- * A pool of connections. Whatever writes is one message to the server, and never an open transaction,
- * so a process that freezes holds no lock.
+ * Each query is one message to the server, and leaves no open transaction and no state in its session.
+ * So a process that freezes holds no lock, and a pooler may send each query over another connection.
  */
 export class Database {
-  readonly #pool: pg.Pool;
-  readonly #host: string;
+  readonly #connections: Connections;
 
-  constructor(
-    url: string,
-    { connections, answerMsMax }: { connections: number; answerMsMax: number },
-  ) {
-    this.#host = new URL(url).host;
-    this.#pool = new pg.Pool({
-      connectionString: url,
-      application_name: "dunlin",
-      max: connections,
-      keepAlive: true,
-      connectionTimeoutMillis: CONNECT_MS_MAX,
-      query_timeout: answerMsMax,
-    });
-    // An idle connection that breaks is replaced at the next query.
-    this.#pool.on("error", () => {});
+  constructor(url: string, limits: PoolLimits, env = process.env) {
+    this.#connections = new Connections(url, limits, env);
   }
 
   async createTables(): Promise<void> {
@@ -70,38 +58,17 @@ export class Database {
   /** With no values, the text may be several statements, which take effect together. */
   async rows<Row>(text: string, values?: unknown[]): Promise<Row[]> {
     try {
-      const { rows = [] } = await this.#pool.query(text, values);
+      const { rows = [] } = await this.#connections.query(text, values);
       return rows as Row[];
     } catch (error) {
-      throw this.#unavailable(error);
-    }
-  }
-
-  /** The rows of a query as they were at one moment, a page at a time. */
-  async *pages<Row>(query: string, size: number): AsyncGenerator<Row[]> {
-    let client: pg.PoolClient | undefined;
-    try {
-      client = (await this.#pool.connect()).on("error", () => {});
-      // WITH HOLD has the server keep a copy, so that no transaction stays open for a slow reader.
-      await client.query(`DECLARE pages CURSOR WITH HOLD FOR ${query}`);
-      for (
-        let { rows } = await client.query(`FETCH ${size} FROM pages`);
-        rows.length > 0;
-        { rows } = await client.query(`FETCH ${size} FROM pages`)
-      )
-        yield rows as Row[];
-    } catch (error) {
-      throw this.#unavailable(error);
-    } finally {
-      client?.release(true);
+      throw error instanceof DunlinError ? error : this.#unavailable(error);
     }
   }
 
   close(): Promise<void> {
-    return this.#pool.end();
+    return this.#connections.close();
   }
 
-  /** It names no more than the host, since the URL may hold a password. */
   #unavailable(cause: unknown): DunlinError {
     const message = messageOf(cause);
     const lacksPassword = message.includes("client password must be");
@@ -109,8 +76,11 @@ export class Database {
     const hint = HINTS[lacksPassword ? WRONG_PASSWORD : (codeOf(cause) ?? "")];
     return new DunlinError(
       "ServiceUnavailable",
-      `PostgreSQL at ${this.#host} failed: ${said}`,
-      hint ?? "Check --store, and that the database is up.",
+      `PostgreSQL at ${this.#connections.address} failed: ${said}`,
+      hint ??
+        (/certificate|SSL|TLS/.test(message)
+          ? TLS_HINT
+          : "Check --store, and that the database is up."),
       { cause },
     );
   }

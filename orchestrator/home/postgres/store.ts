@@ -1,4 +1,6 @@
+import { randomUUID } from "node:crypto";
 import pg from "pg";
+import { DunlinError } from "../../../core/model/errors.ts";
 import {
   type Change,
   CommitRefused,
@@ -13,6 +15,9 @@ import { type Lease, notLeading } from "./lease.ts";
 const END = "\x7f";
 const PAGE_SIZE = 1000;
 
+/** Makes this transaction durable, whatever the server or an earlier user of a pooled session has set. */
+const SYNCED = `CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`;
+
 /** Sharing the lease's row makes whoever takes it over wait for this commit, and then see it. */
 const COMMIT = `
   WITH held AS (SELECT FROM dunlin_lease WHERE epoch = $1 FOR SHARE),
@@ -21,8 +26,7 @@ const COMMIT = `
     INSERT INTO dunlin_entries SELECT * FROM unnest($3::text[], $4::text[]) WHERE EXISTS (SELECT FROM held)
     ON CONFLICT (key) DO UPDATE SET value = excluded.value
   )
-  SELECT CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END
-  FROM held`;
+  SELECT ${SYNCED} FROM held`;
 
 type Row = { key: string; value: string };
 
@@ -65,13 +69,43 @@ export class PostgresStore implements SnapshotStore {
     return rows.map(entryOf<T>);
   }
 
+  /**
+   * Reads from a copy in a table. A cursor would need either a session, which a pooler does not keep,
+   * or a transaction, whose lock and connection a slow reader would hold.
+   */
   async *snapshot(): AsyncGenerator<Entry<unknown>[]> {
     await this.#settled();
-    for await (const rows of this.#database.pages<Row>(
-      "SELECT key, value FROM dunlin_entries ORDER BY key",
-      PAGE_SIZE,
-    ))
-      yield rows.map(entryOf);
+    const copy = `dunlin_snapshot_${randomUUID().replaceAll("-", "")}`;
+    try {
+      await this.#database.rows(`CREATE UNLOGGED TABLE ${copy} (${ENTRY_COLUMNS})`);
+      const [copied] = await this.#database.rows<{ count: string }>(
+        `WITH copied AS (INSERT INTO ${copy} SELECT key, value FROM dunlin_entries ORDER BY key RETURNING 1)
+         SELECT count(*) FROM copied`,
+      );
+      let last: string | undefined;
+      for (let left = Number(copied?.count); left > 0; left -= PAGE_SIZE) {
+        const rows = await this.#database.rows<Row>(
+          `SELECT key, value FROM ${copy} WHERE key ${last === undefined ? ">=" : ">"} $1 ORDER BY key LIMIT ${PAGE_SIZE}`,
+          [last ?? ""],
+        );
+        // PostgreSQL empties an unlogged table when it recovers from a crash.
+        if (rows.length < Math.min(left, PAGE_SIZE))
+          throw new DunlinError(
+            "ServiceUnavailable",
+            "PostgreSQL restarted during the backup",
+            "Make the backup again.",
+          );
+        last = rows.at(-1)?.key;
+        yield rows.map(entryOf);
+      }
+    } finally {
+      await this.#dropTables(copy);
+    }
+  }
+
+  /** Drops the tables of backups and restores that were cut short in an earlier term. */
+  dropLeftovers(): Promise<void> {
+    return this.#dropTables("dunlin_(snapshot_[0-9a-f]{32}|staged_[0-9]+)");
   }
 
   async commit(changes: readonly Change[]): Promise<void> {
@@ -111,17 +145,29 @@ export class PostgresStore implements SnapshotStore {
           PERFORM FROM dunlin_lease WHERE epoch = ${epoch} FOR SHARE;
           IF NOT FOUND THEN RAISE 'another orchestrator has taken over'; END IF;
         END $$;
+        SELECT ${SYNCED};
         DROP TABLE IF EXISTS dunlin_replaced;
         ALTER TABLE dunlin_entries RENAME TO dunlin_replaced;
         ALTER TABLE ${staged} RENAME TO dunlin_entries;
         UPDATE dunlin_fleet SET ca_fingerprint = ${pg.escapeLiteral(caFingerprint)}`);
     } finally {
-      await this.#database.rows(`DROP TABLE IF EXISTS ${staged}`).catch(() => {});
+      await this.#dropTables(staged);
     }
   }
 
   /** The connections outlast a term. */
   async close(): Promise<void> {}
+
+  /** A table that can't be dropped now is left for the start of the next term. */
+  async #dropTables(pattern: string): Promise<void> {
+    const statement = `
+      DO $$ DECLARE leftover text; BEGIN
+        SET LOCAL lock_timeout = '1s';
+        FOR leftover IN SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename ~ '^${pattern}$'
+        LOOP EXECUTE format('DROP TABLE %I', leftover); END LOOP;
+      END $$`;
+    await this.#database.rows(statement).catch(() => {});
+  }
 
   /** A commit that failed here may still be on its way there, and must not land after the state was read back. */
   #settled(): Promise<void> | undefined {
