@@ -1,5 +1,5 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch } from "../../test/support/environment.ts";
 import { readHardware } from "./hardware.ts";
@@ -8,8 +8,7 @@ import { SystemFiles } from "./system-files.ts";
 import { readVitals } from "./vitals.ts";
 
 /** Sample readings, written for these tests in the kernel's formats. */
-function machine(readings) {
-  const root = scratch();
+function machine(readings, root = scratch()) {
   for (const [path, text] of Object.entries(readings)) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeFileSync(join(root, path), text);
@@ -81,7 +80,7 @@ test.for([
 });
 
 const ZONE = "sys/class/thermal/thermal_zone0";
-const FLAGS = "sys/devices/platform/soc/soc:firmware/get_throttled";
+const FLAGS = "sys/bus/platform/drivers/raspberrypi-firmware/soc:firmware/get_throttled";
 const zoneAt = (temp) => ({
   [`${ZONE}/temp`]: temp,
   [`${ZONE}/trip_point_0_type`]: "critical",
@@ -101,6 +100,8 @@ test.for([
   [zoneAt("80000"), ["is too hot (80 °C or more)"]],
   [{ [FLAGS]: "50000\n" }, undefined],
   [{ [FLAGS]: "50005\n" }, ["is undervolted"]],
+  [{ [FLAGS]: "20002\n" }, ["is being throttled"]],
+  [{ [FLAGS]: "80008\n" }, undefined],
   [{ [FLAGS]: "4\n" }, ["is being throttled"]],
   [
     { "sys/class/hwmon/hwmon1/name": "rpi_volt", "sys/class/hwmon/hwmon1/in0_lcrit_alarm": "1" },
@@ -111,6 +112,98 @@ test.for([
   [battery("Discharging", "Device"), undefined],
 ])("readings %# give their concerns", async ([readings, concerns]) => {
   expect(await concernsOf(readings)).toEqual(concerns);
+});
+
+test.for([
+  ["Pi 3, Pi 4 and their Compute Modules", "soc/soc:firmware"],
+  ["Pi 5 and Compute Module 5", "soc@107c000000/soc@107c000000:firmware"],
+  ["a tree with the firmware at its root", "firmware:rpi-firmware"],
+])("the throttle flag is found on %s", async ([, path]) => {
+  const root = scratch();
+  const driver = "sys/bus/platform/drivers/raspberrypi-firmware";
+  const readings = {
+    [`sys/devices/platform/${path}/get_throttled`]: "60006\n",
+    [`${driver}/uevent`]: "",
+  };
+  const files = machine(readings, root);
+  symlinkSync(`../../../../devices/platform/${path}`, join(root, driver, basename(path)));
+  expect((await readVitals(files, root, {})).concerns).toEqual(["is being throttled"]);
+});
+
+/** Trips are written like `passive:85`, with `:cpufreq` if that cooling device is bound to one. */
+function zone(number, type, celsius, trips = "") {
+  const path = `sys/class/thermal/thermal_zone${number}`;
+  const readings = { [`${path}/type`]: type, [`${path}/temp`]: String(celsius * 1000) };
+  for (const [n, trip] of (trips.match(/\S+/g) ?? []).entries()) {
+    const [kind, tripC, cooler] = trip.split(":");
+    readings[`${path}/trip_point_${n}_type`] = kind;
+    readings[`${path}/trip_point_${n}_temp`] = String(tripC * 1000);
+    if (!cooler) continue;
+    readings[`${path}/cdev${n}/type`] = cooler;
+    readings[`${path}/cdev${n}_trip_point`] = String(n);
+  }
+  return readings;
+}
+const PI_5 = { "proc/device-tree/compatible": "raspberrypi,5-model-b\0brcm,bcm2712\0" };
+
+test.for([
+  [
+    "a Pi 5",
+    80,
+    (at) => ({ ...PI_5, ...zone(0, "cpu-thermal", at, "critical:110 active:50:pwm-fan") }),
+  ],
+  [
+    "a Pi in a container, which hides the device tree",
+    80,
+    (at) => ({ [FLAGS]: "0", ...zone(0, "cpu-thermal", at, "critical:110") }),
+  ],
+  [
+    "a board whose kernel slows the CPU",
+    85,
+    (at) => zone(0, "soc-thermal", at, "passive:75 passive:85:cpufreq-cpu0 critical:115"),
+  ],
+  [
+    "a board that warns of a hot surface",
+    94.5,
+    (at) =>
+      zone(
+        0,
+        "cpu-thermal",
+        at,
+        "passive:70:hot-surface-alert passive:99:cpufreq-cpu0 critical:104.5",
+      ),
+  ],
+  [
+    "a board whose first zone is not the CPU's",
+    80,
+    (at) => ({
+      ...zone(0, "battery", 30, "critical:60"),
+      ...zone(1, "cpu_thermal", at, "passive:80:thermal-cpufreq-0 critical:120"),
+    }),
+  ],
+  [
+    "a board with a zone for each cluster",
+    85,
+    (at) => ({
+      ...zone(0, "package-thermal", 50, "critical:115"),
+      ...zone(1, "bigcore0-thermal", at, "passive:85:cpufreq-cpu4 critical:115"),
+    }),
+  ],
+  [
+    "a PC whose ACPI zone stands still",
+    95,
+    (at) => ({
+      ...zone(0, "acpitz", 27.8, "critical:105"),
+      ...zone(1, "x86_pkg_temp", at, "passive:0 passive:-274"),
+    }),
+  ],
+  ["a PC with only an ACPI zone", 90, (at) => zone(0, "acpitz", at, "critical:120 hot:90")],
+])("%s is too hot from %s °C", async ([, limitC, readingsAt]) => {
+  expect(await concernsOf(readingsAt(limitC - 0.1))).toBeUndefined();
+  expect(await readVitals(machine(readingsAt(limitC)), scratch(), {})).toMatchObject({
+    temperatureC: limitC,
+    concerns: [`is too hot (${limitC} °C or more)`],
+  });
 });
 
 test("the owner's temperature limit replaces the hardware's", async () => {

@@ -3,14 +3,14 @@ import type { Vitals } from "../../core/model/node.ts";
 import { formatBytes } from "../../core/model/resources.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import type { SystemFiles } from "./system-files.ts";
+import { PI_FIRMWARE_DRIVER, readTemperature } from "./temperature.ts";
 
-const CPU_ZONE = "/sys/class/thermal/thermal_zone0";
-const PI_FIRMWARE_FLAGS = "/sys/devices/platform/soc/soc:firmware/get_throttled";
+/**
+ * The low bits say what holds now, and the high ones what has happened before. The soft limit, 8, is left
+ * out, since a Pi 3 B+ reaches it at 60 °C by design.
+ */
+const PI_FLAG = { undervoltage: 1, frequencyCapped: 2, throttled: 4 };
 
-/** The low bits say what holds now; the high ones, what has happened since boot. */
-const PI_FLAG = { undervoltage: 1, throttled: 4 };
-
-const BELOW_CRITICAL_C = 10;
 const BATTERY_PERCENT_MIN = 15;
 
 export interface HealthLimits {
@@ -24,21 +24,20 @@ export async function readVitals(
   dataDirectory: string,
   limits: HealthLimits,
 ): Promise<Vitals> {
-  const [millidegrees, limitC, flags, battery, freeBytes] = await Promise.all([
-    files.number(`${CPU_ZONE}/temp`),
-    limits.temperatureMaxC ?? tripPointOf(files),
+  const [temperature, flags, battery, freeBytes] = await Promise.all([
+    readTemperature(files, limits.temperatureMaxC),
     powerFlagsOf(files),
     batteryOf(files),
     freeBytesAt(dataDirectory),
   ]);
-  const temperatureC = millidegrees === undefined ? undefined : Math.round(millidegrees / 100) / 10;
 
   // Without the readings, so that a node's reason stays the same while the trouble does.
   const concerns = [
-    temperatureC !== undefined && temperatureC >= limitC && `is too hot (${limitC} °C or more)`,
+    temperature.reachedLimitC !== undefined &&
+      `is too hot (${temperature.reachedLimitC} °C or more)`,
     flags & PI_FLAG.undervoltage
       ? "is undervolted"
-      : flags & PI_FLAG.throttled && "is being throttled",
+      : flags & (PI_FLAG.frequencyCapped | PI_FLAG.throttled) && "is being throttled",
     battery?.isDraining &&
       battery.percent < BATTERY_PERCENT_MIN &&
       `has less than ${BATTERY_PERCENT_MIN}% battery`,
@@ -48,27 +47,17 @@ export async function readVitals(
 
   return {
     load: Math.round((loadavg()[0] ?? 0) * 100) / 100,
-    temperatureC,
+    temperatureC: temperature.celsius,
     batteryPercent: battery?.percent,
     concerns: concerns.length > 0 ? concerns : undefined,
   };
 }
 
-/** A laptop is at ease where a Pi is not, so the hardware says what is too hot. */
-async function tripPointOf(files: SystemFiles): Promise<number> {
-  let limitC = Number.POSITIVE_INFINITY;
-  for (const path of await files.list(CPU_ZONE, /^trip_point_\d+_type$/)) {
-    const millidegrees =
-      (await files.text(path)) === "critical" &&
-      (await files.number(path.replace(/type$/, "temp")));
-    if (millidegrees && millidegrees > 0)
-      limitC = Math.min(limitC, millidegrees / 1000 - BELOW_CRITICAL_C);
-  }
-  return limitC;
-}
-
 async function powerFlagsOf(files: SystemFiles): Promise<number> {
-  let flags = Number.parseInt((await files.text(PI_FIRMWARE_FLAGS)) ?? "0", 16) || 0;
+  let flags = 0;
+  for (const device of await files.list(PI_FIRMWARE_DRIVER))
+    flags |= Number.parseInt((await files.text(`${device}/get_throttled`)) ?? "0", 16);
+  // Kernels that have no such file still report a low voltage here.
   for (const sensor of await files.list("/sys/class/hwmon")) {
     const isPis = (await files.text(`${sensor}/name`)) === "rpi_volt";
     if (isPis && (await files.number(`${sensor}/in0_lcrit_alarm`)) === 1)

@@ -158,7 +158,7 @@ export function agentOptions(): Option[] {
     ).argParser(checked(parseAddress)),
     new Setting(
       "--max-temperature <celsius>",
-      "what counts as too hot (default: 10 below critical)",
+      "what counts as too hot (default: the board's own limit)",
     ).argParser(wholeNumberUpTo(200)),
     new Setting("--on-poor-health <action>", "when hot, undervolted, or low on battery or disk")
       .choices(["decline", "bid"])
