@@ -34,6 +34,7 @@ import { SystemFiles } from "./fingerprint/system-files.ts";
 import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
 import { type IdentityOptions, isCopy, loadIdentity } from "./link/identity.ts";
+import { finishReset } from "./link/identity-files.ts";
 import { type BudgetSettings, Meter } from "./link/meter.ts";
 import { nameToAskFor } from "./link/naming.ts";
 import type { Uplink } from "./link/persistence.ts";
@@ -143,6 +144,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
     const disk = cleanup.add(new DiskKeeper(directory, platform));
     const files = new SystemFiles(options.systemRoot);
     const board = await readBoardId(files);
+    await finishReset(directory, options.joinToken);
     const store = cleanup.add(
       await openOrReplace(join(directory, STORE_DIRECTORY), {
         checkedPrefix: "",

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import type { JoinToken } from "../../core/protocol/join-token.ts";
 import { fingerprintOf, keyIdOf } from "../../core/protocol/keys.ts";
-import { idOf } from "../link/identity.ts";
+import { idOf } from "../link/identity-files.ts";
 import { type Enrolment, joinAgain } from "./enrolment.ts";
 import { type Finding, formatInstant, ok, problem, skipped, warning } from "./finding.ts";
 
@@ -39,7 +39,7 @@ export function checkCertificate(
       "Start the agent, and then admit it with `dunlin node approve`.",
     );
   }
-  if (idOf(enrolment.key ?? "") !== keyId)
+  if (idOf(enrolment.key) !== keyId)
     return problem(`The key of ${name} is missing or damaged`, joinAgain(directory, name));
   const certificate = new X509Certificate(cert);
   if (keyIdOf(certificate.publicKey) !== keyId) {

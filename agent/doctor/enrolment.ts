@@ -1,10 +1,7 @@
-import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { causeOf } from "../../core/model/errors.ts";
-import { unlessMissing } from "../../core/platform/files.ts";
-import type { Membership } from "../link/identity.ts";
-import { parseMembership } from "../link/identity.ts";
-import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../store/layout.ts";
+import { hasMembershipFile, type Membership, readIdentityFiles } from "../link/identity-files.ts";
+import { MEMBERSHIP_FILE } from "../store/layout.ts";
 import { type Finding, problem } from "./finding.ts";
 
 /** What joining has left in the agent's directory. */
@@ -19,13 +16,9 @@ export function joinAgain(directory: string, name = "NAME"): string {
 
 /** Only reads, unlike the agent's own way, which enrols and marks copies. */
 export async function readEnrolment(directory: string): Promise<Enrolment> {
-  const read = (name: string): Promise<string | undefined> =>
-    unlessMissing(readFile(join(directory, name), "utf8"));
   try {
-    const text = await read(MEMBERSHIP_FILE);
-    if (text === undefined) return { state: "none" };
-    const membership = parseMembership(text);
-    const [key, originKey] = [await read(KEY_FILE), await read(ORIGIN_KEY_FILE)];
+    const { membership, key, originKey } = await readIdentityFiles(directory);
+    if (!membership && !hasMembershipFile(directory)) return { state: "none" };
     if (membership)
       return { state: "joined", membership, key, isMarkedAsCopy: originKey !== undefined };
     const message = `${join(directory, MEMBERSHIP_FILE)} is damaged`;

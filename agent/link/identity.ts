@@ -1,9 +1,7 @@
-import { createPublicKey, X509Certificate } from "node:crypto";
-import { readFile, rename, rm } from "node:fs/promises";
+import { createPublicKey } from "node:crypto";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { invalid } from "../../core/model/errors.ts";
-import { syncPath, unlessMissing, writeFileDurably } from "../../core/platform/files.ts";
-import type { Endpoints } from "../../core/protocol/enrolment.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import {
   fingerprintOf,
@@ -11,22 +9,17 @@ import {
   newKeyPair,
   type TlsCredentials,
 } from "../../core/protocol/keys.ts";
+import { writeWithCopy } from "../store/copied-file.ts";
 import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../store/layout.ts";
 import { type Application, enrol, fetchCa } from "./enrol.ts";
-
-/** What enrolment leaves on the device, beside the key. The token is not kept. */
-export interface Membership extends Endpoints {
-  name: string;
-  keyId: string;
-  ca: string;
-  cert: string;
-  /** What the orchestrator last said. `brokerUrl` follows it only when it changes, so an edit lasts. */
-  announcedBrokerUrl: string;
-  /** Where there are several orchestrators, the addresses beside `httpsUrl`. */
-  standbyUrls?: string[];
-  /** The machine that enrolled, if it can be told from others. */
-  board?: string;
-}
+import {
+  idOf,
+  type Membership,
+  markAsCopy,
+  readIdentityFiles,
+  repairIdentityFiles,
+  saveMembership,
+} from "./identity-files.ts";
 
 /** The owner's word on where the orchestrator is, over what the device has learned. */
 export interface Addresses {
@@ -56,8 +49,9 @@ export function credentialsOf({ membership: { ca, cert }, key }: Identity): TlsC
 
 /** Reads the device's key and certificate. It enrols first if it has none, or has only another's. */
 export async function loadIdentity(options: IdentityOptions): Promise<Identity> {
-  const { directory, caFingerprint } = options;
-  let membership = (await readMembership(directory)) ?? (await joinWithToken(options));
+  const { directory, board, caFingerprint, logger } = options;
+  const found = await readIdentityFiles(directory, board);
+  let membership = found.membership ?? (await joinWithToken(options, found.key));
   if (caFingerprint !== undefined && caFingerprint !== fingerprintOf(membership.ca)) {
     throw invalid(
       `The agent in ${directory} belongs to another fleet`,
@@ -65,15 +59,19 @@ export async function loadIdentity(options: IdentityOptions): Promise<Identity> 
     );
   }
 
-  const originKey = await readKey(directory, ORIGIN_KEY_FILE);
+  const { originKey } = found;
   if (originKey !== undefined) {
     if (idOf(originKey) === membership.keyId)
       membership = await joinAsCopy({ membership, key: originKey }, options);
     await rm(join(directory, ORIGIN_KEY_FILE));
   }
 
-  const key = await readKey(directory, KEY_FILE);
-  if (key !== undefined && idOf(key) === membership.keyId) return { membership, key };
+  const files = membership === found.membership ? found : await readIdentityFiles(directory);
+  const { key } = files;
+  if (key !== undefined && idOf(key) === membership.keyId) {
+    await repairIdentityFiles(directory, files, logger);
+    return { membership, key };
+  }
   throw invalid(
     `${join(directory, KEY_FILE)} is missing or damaged`,
     `Delete ${directory}, and join with a token from \`dunlin join-token --replace ${membership.name}\`.`,
@@ -82,28 +80,22 @@ export async function loadIdentity(options: IdentityOptions): Promise<Identity> 
 
 /** Whether the directory is a copy that has yet to get its own key. One from another board is. */
 export async function isCopy(directory: string, board: string | undefined): Promise<boolean> {
-  if ((await readKey(directory, ORIGIN_KEY_FILE)) !== undefined) return true;
-  const home = (await readMembership(directory))?.board;
+  const { originKey, membership } = await readIdentityFiles(directory, board);
+  if (originKey !== undefined) return true;
+  const home = membership?.board;
   if (home === undefined || board === undefined || home === board) return false;
   await markAsCopy(directory);
   return true;
 }
 
-/** From here on the key is never used to connect again, whatever crashes. */
-export async function markAsCopy(directory: string): Promise<void> {
-  await rename(join(directory, KEY_FILE), join(directory, ORIGIN_KEY_FILE));
-  await syncPath(directory);
-}
-
-export function saveMembership(directory: string, membership: Membership): Promise<void> {
-  return writeFileDurably(join(directory, MEMBERSHIP_FILE), JSON.stringify(membership, null, 2));
-}
-
-async function joinWithToken(options: IdentityOptions): Promise<Membership> {
+async function joinWithToken(
+  options: IdentityOptions,
+  key: string | undefined,
+): Promise<Membership> {
   const text = await options.joinToken();
   if (text === undefined) {
     throw invalid(
-      (await readKey(options.directory, KEY_FILE)) === undefined
+      key === undefined
         ? "This device has not joined a fleet yet"
         : `This device has a key but no readable ${MEMBERSHIP_FILE}; with a token it comes back as the same node`,
       "Run `dunlin join-token` beside the orchestrator, and pass what it prints with --join.",
@@ -136,10 +128,10 @@ async function register(
 ): Promise<Membership> {
   const { directory, board, nameFor } = options;
   // On disk before it is used, so an enrolment that was cut short is repeated and leaves no ghost.
-  let key = await readKey(directory, KEY_FILE);
-  if (key === undefined || idOf(key) === undefined) {
+  let { key } = await readIdentityFiles(directory);
+  if (key === undefined) {
     key = newKeyPair().key;
-    await writeFileDurably(join(directory, KEY_FILE), key);
+    await writeWithCopy(join(directory, KEY_FILE), key);
   }
   const keyId = keyIdOf(createPublicKey(key));
   const {
@@ -159,33 +151,4 @@ async function register(
   };
   await saveMembership(directory, membership);
   return membership;
-}
-
-/** One that is damaged counts as none: with its key and any token the device gets it again. */
-async function readMembership(directory: string): Promise<Membership | undefined> {
-  const text = await unlessMissing(readFile(join(directory, MEMBERSHIP_FILE), "utf8"));
-  return text === undefined ? undefined : parseMembership(text);
-}
-
-function readKey(directory: string, name: string): Promise<string | undefined> {
-  return unlessMissing(readFile(join(directory, name), "utf8"));
-}
-
-export function idOf(key: string): string | undefined {
-  try {
-    return keyIdOf(createPublicKey(key));
-  } catch {
-    return undefined;
-  }
-}
-
-export function parseMembership(text: string): Membership | undefined {
-  try {
-    const membership = JSON.parse(text) as Membership;
-    for (const pem of [membership.ca, membership.cert]) new X509Certificate(pem);
-    for (const url of [membership.httpsUrl, membership.brokerUrl]) new URL(url);
-    return membership;
-  } catch {
-    return undefined;
-  }
 }

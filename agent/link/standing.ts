@@ -10,14 +10,8 @@ import { CHECK_IN_PATH } from "../../core/protocol/transfers.ts";
 import { describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Outbound } from "../../core/remote/outbound.ts";
 import { callOnce, HttpsClient } from "./https-client.ts";
-import {
-  type Addresses,
-  credentialsOf,
-  type Identity,
-  type Membership,
-  markAsCopy,
-  saveMembership,
-} from "./identity.ts";
+import { type Addresses, credentialsOf, type Identity } from "./identity.ts";
+import { type Membership, markAsCopy, saveMembership } from "./identity-files.ts";
 
 /** Longer than the orchestrator's roll call. Past it the agent dials without knowing. */
 const CHECK_IN_MS_MAX = 20_000;

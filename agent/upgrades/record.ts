@@ -1,6 +1,12 @@
 import { join } from "node:path";
 import type { OrderProgress, Probation, Settings } from "../../core/model/upgrade.ts";
-import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
+import type { Logger } from "../../core/platform/logger.ts";
+import {
+  parseIntactJson,
+  readWithCopy,
+  repairWithCopy,
+  writeWithCopy,
+} from "../store/copied-file.ts";
 import { UPGRADES_FILE } from "../store/layout.ts";
 
 /** It lies outside the store, which the version before or after may not be able to open. */
@@ -13,12 +19,27 @@ export interface UpgradeRecord {
   verdict?: OrderProgress;
 }
 
-/** One that is damaged counts as none, which leaves the owner's own settings. */
+/** If both it and its copy are damaged it counts as none, which leaves the owner's own settings. */
 export async function readRecord(directory: string): Promise<UpgradeRecord> {
-  const stored = await readJsonFile<UpgradeRecord>(join(directory, UPGRADES_FILE)).catch(() => {});
-  return { settings: {}, ...stored };
+  return (
+    (parseIntactJson(await intactText(directory)) as UpgradeRecord | undefined) ?? { settings: {} }
+  );
 }
 
+/** It has a copy, since its settings may hold the only address at which the orchestrator answers. */
 export function writeRecord(directory: string, record: UpgradeRecord): Promise<void> {
-  return writeFileDurably(join(directory, UPGRADES_FILE), JSON.stringify(record, null, 2));
+  return writeWithCopy(join(directory, UPGRADES_FILE), JSON.stringify(record, null, 2));
+}
+
+export async function repairRecord(directory: string, logger: Logger): Promise<void> {
+  const text = await intactText(directory);
+  if (text) await repairWithCopy(join(directory, UPGRADES_FILE), text, logger);
+}
+
+async function intactText(directory: string): Promise<string | undefined> {
+  const texts = await readWithCopy(join(directory, UPGRADES_FILE)).catch(() => []);
+  return texts.find((text) => {
+    const settings = (parseIntactJson(text) as Partial<UpgradeRecord> | undefined)?.settings;
+    return settings && Object.values(settings).every(Array.isArray);
+  });
 }

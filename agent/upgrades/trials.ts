@@ -4,7 +4,7 @@ import { sleep, withDeadline } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { deferred } from "../../core/platform/promises.ts";
 import { retry } from "../../core/platform/retry.ts";
-import { readRecord, type UpgradeRecord, writeRecord } from "./record.ts";
+import { readRecord, repairRecord, type UpgradeRecord, writeRecord } from "./record.ts";
 import { Slots } from "./slots.ts";
 
 /** How much longer than the agent the launcher waits, so that the agent can say what went wrong. */
@@ -107,6 +107,7 @@ export class Trials {
   /** Gives the verdict on a trial that ended without one. For when the agent has its directory. */
   async settle(): Promise<void> {
     this.isRestarting = false;
+    await repairRecord(this.#options.directory, this.#options.logger);
     const { trial } = this.#record;
     if (await this.#hasPassed()) await this.#conclude("done");
     else if (trial && !this.isUnderWay) {

@@ -132,7 +132,7 @@ test("a version that has passed is never reported as failed, nor replaced by its
   rmSync(record, { recursive: true });
   await tried.answers(orderOf("1-a"), "done");
 
-  rmSync(record);
+  for (const path of [record, `${record}.copy`]) rmSync(path);
   const forgetful = await deviceAt(directory, { slot: "1-a", serve: () => expect.unreachable() });
   await forgetful.answers(orderOf("1-a"), "done");
   expect(forgetful.slots()).toEqual(["1-a"]);

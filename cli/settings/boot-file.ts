@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import type { Command } from "commander";
-import { MEMBERSHIP_FILE } from "../../agent/store/layout.ts";
+import { hasMembershipFile } from "../../agent/link/identity-files.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import { isReadable } from "../input/user-files.ts";
 import { agentDirectoryOf } from "./data-directory.ts";
@@ -9,7 +8,7 @@ import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { readSettingsFile } from "./settings-file.ts";
 
 /** Windows hides the ending that its editor adds. */
-const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
+export const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
   ["yaml", "yml", "yaml.txt", "txt"].map((ending) => `${directory}/dunlin.${ending}`),
 );
 
@@ -21,10 +20,10 @@ export async function applyBootFile(program: Command, command: Command): Promise
   if (path === undefined) return;
 
   // A slip on the card must not take a working device off the fleet.
-  const membership = join(agentDirectoryOf(command.opts()), MEMBERSHIP_FILE);
+  const hasJoined = hasMembershipFile(agentDirectoryOf(command.opts()));
   const problems: string[] = [];
   const note = (error: unknown): undefined => {
-    if (command.name() !== "agent" || !existsSync(membership)) throw error;
+    if (command.name() !== "agent" || !hasJoined) throw error;
     command.setOptionValue("bootProblems", problems);
     problems.push(messageOf(error));
   };

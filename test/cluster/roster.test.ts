@@ -13,11 +13,13 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import { download, filesIn, gate, runOf, stdoutOf } from "../support/api.ts";
+import { boardWith } from "../support/board.ts";
 import { Cluster, clusterOf } from "../support/cluster.ts";
 import { movableClock, notingLogger, scratch } from "../support/environment.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
 
 const DAY = 86_400_000;
+const MEMBERSHIP_FILES = ["agent/membership.json", "agent/membership.json.copy"];
 const on = (name) => ({ Constraints: [{ Key: "name", Operator: "=", Values: [name] }] });
 const membershipOf = ({ directory }) =>
   JSON.parse(readFileSync(join(directory, "agent/membership.json"), "utf8"));
@@ -27,13 +29,6 @@ function copyOf({ directory }) {
   const copy = scratch();
   cpSync(directory, copy, { recursive: true });
   return copy;
-}
-
-function boardWith(serial) {
-  const root = scratch();
-  mkdirSync(join(root, "sys/firmware/devicetree/base"), { recursive: true });
-  writeFileSync(join(root, "sys/firmware/devicetree/base/serial-number"), `${serial}\0`);
-  return root;
 }
 
 describe("a join token", () => {
@@ -102,7 +97,7 @@ test("an agent that is cut off before it has stored its enrolment comes back as 
   const token = await cluster.joinToken();
   const device = await cluster.addAgent({ joinToken: () => token });
   await device.close();
-  writeFileSync(join(device.directory, "agent/membership.json"), "{");
+  for (const name of MEMBERSHIP_FILES) writeFileSync(join(device.directory, name), "{");
   await cluster.restart(
     await cluster.addAgent({ directory: device.directory, joinToken: () => token }),
   );
@@ -271,7 +266,7 @@ test("a revoked node is cut off at once, stops its work, and holds nothing with 
   renameSync(join(image, "agent/node.key"), join(image, "agent/origin.key"));
   await expect(cluster.startAgent({ directory: image })).rejects.toThrow("has been revoked");
   await stolen.close();
-  await rm(join(stolen.directory, "agent/membership.json"));
+  for (const name of MEMBERSHIP_FILES) await rm(join(stolen.directory, name));
   await expect(cluster.startAgent({ directory: stolen.directory })).rejects.toThrow(
     "has been revoked",
   );
@@ -317,10 +312,8 @@ describe("a certificate", () => {
     const { stranger } = other.nodes;
     await stranger.close();
     const ca = JSON.parse(filesIn(cluster.directory)["keys.json"]).ca.cert;
-    writeFileSync(
-      join(stranger.directory, "agent/membership.json"),
-      JSON.stringify({ ...membershipOf(stranger), ...cluster.server.loopback, ca }),
-    );
+    const forged = JSON.stringify({ ...membershipOf(stranger), ...cluster.server.loopback, ca });
+    for (const name of MEMBERSHIP_FILES) writeFileSync(join(stranger.directory, name), forged);
     const logger = notingLogger();
     await cluster.startAgent({ directory: stranger.directory, logger });
     await expect.poll(logger.text).toContain("not one of this fleet's");

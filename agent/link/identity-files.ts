@@ -1,0 +1,148 @@
+import { createPublicKey, X509Certificate } from "node:crypto";
+import { existsSync } from "node:fs";
+import { readFile, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { syncPath, unlessMissing } from "../../core/platform/files.ts";
+import type { Logger } from "../../core/platform/logger.ts";
+import type { Endpoints } from "../../core/protocol/enrolment.ts";
+import { keyIdOf, prove, proves } from "../../core/protocol/keys.ts";
+import {
+  copyPathOf,
+  parseIntactJson,
+  readWithCopy,
+  repairWithCopy,
+  writeWithCopy,
+} from "../store/copied-file.ts";
+import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../store/layout.ts";
+
+/** What enrolment leaves on the device, beside the key. The token is not kept. */
+export interface Membership extends Endpoints {
+  name: string;
+  keyId: string;
+  ca: string;
+  cert: string;
+  /** What the orchestrator last said. `brokerUrl` follows it only when it changes, so an edit lasts. */
+  announcedBrokerUrl: string;
+  /** Where there are several orchestrators, the addresses beside `httpsUrl`. */
+  standbyUrls?: string[];
+  /** The machine that enrolled, if it can be told from others. */
+  board?: string;
+}
+
+/** The usable parts of the agent's identity, each taken from its file or else from that file's copy. */
+export interface IdentityFiles {
+  membership?: Membership;
+  membershipText?: string;
+  key?: string;
+  originKey?: string;
+}
+
+/** Only reads, so that the doctor can use it, and so that a full disk stops nothing. */
+export async function readIdentityFiles(directory: string, board?: string): Promise<IdentityFiles> {
+  const originKey = await unlessMissing(readFile(join(directory, ORIGIN_KEY_FILE), "utf8"));
+  const originId = idOf(originKey);
+  const texts = await readWithCopy(join(directory, MEMBERSHIP_FILE));
+  const [own, copy] = texts.map(parseMembership);
+  // A cloned directory must not get the original's key back from a copy.
+  const keys = (await readWithCopy(join(directory, KEY_FILE))).filter(
+    (each) => ![undefined, originId].includes(idOf(each)),
+  );
+  const key = keys.find((each) => idOf(each) === own?.keyId) ?? keys[0];
+  // A copy for another key is left over from an earlier identity.
+  const isCopyUsable = copy && (key === undefined || [idOf(key), originId].includes(copy.keyId));
+  const prefersCopy =
+    isCopyUsable &&
+    texts[0] !== texts[1] &&
+    (!own || (isGarbled(own, copy, board) && isCertified(copy)));
+  const [membership, membershipText] = prefersCopy ? [copy, texts[1]] : [own, own && texts[0]];
+  return { membership, membershipText, key, originKey };
+}
+
+/** Restores what is damaged, and makes the copies that are missing. It writes nothing if all is well. */
+export async function repairIdentityFiles(
+  directory: string,
+  { key, membershipText }: IdentityFiles,
+  logger: Logger,
+): Promise<void> {
+  if (key) await repairWithCopy(join(directory, KEY_FILE), key, logger);
+  if (membershipText)
+    await repairWithCopy(join(directory, MEMBERSHIP_FILE), membershipText, logger);
+}
+
+export function hasMembershipFile(directory: string): boolean {
+  const path = join(directory, MEMBERSHIP_FILE);
+  return existsSync(path) || existsSync(copyPathOf(path));
+}
+
+/** Whoever deletes both files and gives a token wants a new node, so the copies must go too. */
+export async function finishReset(
+  directory: string,
+  joinToken: () => Promise<string | undefined> | string | undefined,
+): Promise<void> {
+  const paths = [KEY_FILE, MEMBERSHIP_FILE].map((name) => join(directory, name));
+  const copies = paths.map(copyPathOf).filter(existsSync);
+  if (copies.length === 0 || [...paths, join(directory, ORIGIN_KEY_FILE)].some(existsSync)) return;
+  if ((await joinToken()) === undefined) return;
+  for (const path of copies) await rm(path);
+  await syncPath(directory);
+}
+
+export function saveMembership(directory: string, membership: Membership): Promise<void> {
+  return writeWithCopy(join(directory, MEMBERSHIP_FILE), JSON.stringify(membership, null, 2));
+}
+
+/** From here on the key is never used to connect again, whatever crashes. */
+export async function markAsCopy(directory: string): Promise<void> {
+  const { key } = await readIdentityFiles(directory);
+  if (key === undefined) return;
+  const path = join(directory, KEY_FILE);
+  const [text] = await readWithCopy(path);
+  const [good, other] = text === key ? [path, copyPathOf(path)] : [copyPathOf(path), path];
+  await rename(good, join(directory, ORIGIN_KEY_FILE));
+  await rm(other, { force: true });
+  await syncPath(directory);
+}
+
+/** Nothing, if the key is damaged. Only a signature shows damage to its private half. */
+export function idOf(key: string | undefined): string | undefined {
+  try {
+    return key && proves(prove({ key, cert: "" }, ""), "")
+      ? keyIdOf(createPublicKey(key))
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function parseMembership(text: string | undefined): Membership | undefined {
+  try {
+    const membership = parseIntactJson(text) as Membership;
+    for (const pem of [membership.ca, membership.cert]) new X509Certificate(pem);
+    for (const url of [
+      membership.httpsUrl,
+      membership.brokerUrl,
+      ...(membership.standbyUrls ?? []),
+    ])
+      new URL(url);
+    return typeof membership.name === "string" ? membership : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Other differences from the copy are taken for the owner's edits, such as a new address. */
+function isGarbled(own: Membership, copy: Membership, board: string | undefined): boolean {
+  return !isCertified(own) || (board !== undefined && own.board !== board && copy.board === board);
+}
+
+function isCertified({ keyId, ca, cert }: Membership): boolean {
+  try {
+    const [authority, certificate] = [new X509Certificate(ca), new X509Certificate(cert)];
+    return (
+      [authority, certificate].every((each) => each.verify(authority.publicKey)) &&
+      keyIdOf(certificate.publicKey) === keyId
+    );
+  } catch {
+    return false;
+  }
+}
