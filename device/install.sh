@@ -1,6 +1,7 @@
 # Installs the agent's bundle, and hands its arguments to `dunlin agent install`.
 # With `--unpack-to DIRECTORY` it only unpacks, and DUNLIN_PLATFORM may then name another platform.
-# The orchestrator puts ORCHESTRATOR, PIN and BUNDLES before this. Nothing runs until all has come.
+# The orchestrator puts ORCHESTRATOR, PIN and BUNDLES before this, and has root run it unless it only
+# unpacks. Nothing runs until all has come.
 
 fail() {
   printf '%s\nHint: %s\n' "$1" "$2" >&2
@@ -42,8 +43,6 @@ main() {
   if [ "${1:-}" = --unpack-to ]; then
     home=${2:?Name a directory after --unpack-to}
     [ -z "$(ls -A "$home" 2>/dev/null)" ] || fail "$home is not empty." "Name a new directory."
-  elif [ "$(id -u)" -ne 0 ]; then
-    fail "Installing the agent takes root." "Pipe this to sudo sh."
   fi
 
   wanted=${DUNLIN_PLATFORM:-$platform}

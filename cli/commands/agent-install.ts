@@ -1,12 +1,12 @@
+import { spawnSync } from "node:child_process";
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import { MEMBERSHIP_FILE } from "../../agent/store/layout.ts";
 import { invalid } from "../../core/model/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
+import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { applyInstall } from "../install/apply.ts";
-import { planInstall } from "../install/plan.ts";
+import { ownCommand, planInstall } from "../install/plan.ts";
 import { TargetSystem } from "../install/target-system.ts";
-import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
 import { print, remark } from "../terminal/print.ts";
 
@@ -23,11 +23,14 @@ export async function installAgent(
   { root, group }: InstallFlags,
   readSettings: ReadSettings,
 ): Promise<void> {
-  if (process.platform !== "linux" || process.getuid?.() !== 0)
+  const isRoot = process.getuid?.() === 0;
+  // Under sudo already, asking it again could go on for ever.
+  if (process.platform !== "linux" || (!isRoot && process.env.SUDO_USER))
     throw invalid(
       "Installing the agent takes root, on Linux",
-      "Run it with sudo. Elsewhere, run `dunlin agent` itself.",
+      "Run it as root, or as a user who may use sudo. Elsewhere, run `dunlin agent` itself.",
     );
+  if (!isRoot) return runAgainAsRoot();
   if (!existsSync(root))
     throw invalid(`There is no ${root}`, "Give --root the directory where the image is mounted.");
   // Whatever the shell's, the agent must get through the directories that are made here.
@@ -37,7 +40,7 @@ export async function installAgent(
   const plan = await planInstall(system, typed, group);
   await applyInstall(system, plan);
 
-  const { token, home, groups } = plan;
+  const { awaitsBootFile, groups } = plan;
   remark(...plan.missing.map((path) => `Warning: ${path} does not exist yet.`));
   print(
     ...plan.newDirectories.map((path) => `Made the directory ${path}, for the agent to write to.`),
@@ -46,10 +49,7 @@ export async function installAgent(
     `The agent is installed, and ${system.isRunning ? "has been started" : "starts with the system"}. Its settings are in ${CONFIG_PATH}.`,
     "See its log with `journalctl -u dunlin-agent`.",
   );
-  if (
-    !token &&
-    !existsSync(system.outer(join(agentDirectoryOf({ dataDir: home }), MEMBERSHIP_FILE)))
-  )
+  if (awaitsBootFile)
     remark(
       "It has no join token. Put `join: TOKEN` into dunlin.yaml on the boot partition, or run this again with --join.",
     );
@@ -57,4 +57,15 @@ export async function installAgent(
     remark(
       "It can't use Docker. --group docker would let it, which amounts to root on this device.",
     );
+}
+
+/** A user's own `sudo` would drop the proxy variables, which are to become settings. */
+function runAgainAsRoot(): void {
+  const script = join(PACKAGE_ROOT, "device", "as-root.sh");
+  const { status } = spawnSync(
+    "/bin/sh",
+    ["-c", '. "$0" && as_root "$@"', script, ...ownCommand(), ...process.argv.slice(2)],
+    { input: 'exec "$@" </dev/null\n', stdio: ["pipe", "inherit", "inherit"] },
+  );
+  process.exitCode = status ?? 1;
 }

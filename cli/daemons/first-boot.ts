@@ -12,7 +12,7 @@ import type { DeviceFlags } from "../settings/agent-options.ts";
 
 /** A join token's way from an image to its one use, after which no file of Dunlin's holds it. */
 
-const TOKEN_FILE = "join-token";
+export const TOKEN_FILE = "join-token";
 
 /** Its directory is the agent's user's, and so the file becomes that user's too. */
 export async function leaveToken(dataDirectory: string, token: string): Promise<void> {

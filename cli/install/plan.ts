@@ -1,6 +1,7 @@
 import { existsSync, lstatSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { dirname, isAbsolute, join } from "node:path";
+import { hasMembershipFile } from "../../agent/link/identity-files.ts";
 import { invalid } from "../../core/model/errors.ts";
 import { checkPathGrant, splitPathGrant } from "../../core/model/grant.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
@@ -10,8 +11,18 @@ import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { commandToRun, currentRuntime } from "../../core/platform/runtime.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
+import { TOKEN_FILE } from "../daemons/first-boot.ts";
+import { agentDirectoryOf } from "../settings/data-directory.ts";
+import { parseDockerHost } from "../settings/flag-values.ts";
+import { namedPaths } from "./named-paths.ts";
 import type { Access, TargetSystem } from "./target-system.ts";
 import { groupsIn, SERVICE_USER, UNIT_PATH, USUAL_DATA_DIRECTORY, unitFor } from "./unit.ts";
+
+const SCRIPT = join(PACKAGE_ROOT, "dist", "bin", "dunlin.js");
+
+export function ownCommand(): string[] {
+  return commandToRun(currentRuntime, SCRIPT);
+}
 
 export interface InstallPlan {
   unit: string;
@@ -19,6 +30,8 @@ export interface InstallPlan {
   settings: Settings;
   groups: string[];
   token: string | undefined;
+  /** It has neither joined nor a token, as in an image for many cards. */
+  awaitsBootFile: boolean;
   /** The data directory, with its links followed. */
   home: string;
   /** Writable paths that are missing. The unit would not let the agent make them. */
@@ -46,17 +59,19 @@ export async function planInstall(
   if (absent !== undefined)
     throw invalid(`There is no group ${quote(absent)}`, "See them in /etc/group.");
 
-  const script = join(PACKAGE_ROOT, "dist", "bin", "dunlin.js");
   const launcher = system.inner(join(PACKAGE_ROOT, "device", "launcher.sh"));
-  const command = commandToRun(currentRuntime, script).map((word) => system.inner(word));
+  const command = ownCommand().map((word) => system.inner(word));
   const grants = (settings["allow-path"] ?? []).map(checkPathGrant).map(grantOf);
   const needs: Need[] = [
     { path: system.inner(currentRuntime.executable), access: "run" },
-    { path: system.inner(script), access: "read" },
+    { path: system.inner(SCRIPT), access: "read" },
     ...(settings["extra-ca"] ?? []).map((path): Need => ({ path, access: "read" })),
+    ...(settings["docker-host"] ?? [])
+      .flatMap(parseDockerHost)
+      .map((path): Need => ({ path, access: "connect to" })),
     ...grants,
   ];
-  // What the orchestrator may grant later must not be hidden by the unit either.
+  // What the orchestrator may grant later must not be read-only in the unit either.
   const later = (settings["allow-setting"] ?? []).flatMap(grantableUnder);
   for (const { path } of [...needs, ...later, { path: dataDirectory }])
     if (!isAbsolute(path))
@@ -71,12 +86,22 @@ export async function planInstall(
   for (const { path } of creatable) check(system, { path: dirname(path), access: "enter" }, groups);
   const home = system.real(dataDirectory);
   await checkDataDirectory(system, home, groups);
+  const awaitsBootFile =
+    !token &&
+    !exists(join(home, TOKEN_FILE)) &&
+    !hasMembershipFile(system.outer(agentDirectoryOf({ dataDir: home })));
+  const usedPaths = [
+    dataDirectory,
+    ...needs.map(({ path }) => path),
+    ...(await namedPaths(system, settings)),
+  ];
   const unit = unitFor({
+    awaitsBootFile,
     command,
     launcher,
     dataDirectory: home,
     groups,
-    usedPaths: [...needs, ...later].map(({ path }) => path),
+    usedPaths: usedPaths.flatMap((path) => system.spellingsOf(path)),
     writablePaths: [...grants, ...later]
       .filter(({ access }) => access === "write")
       .map(({ path }) => path),
@@ -87,6 +112,7 @@ export async function planInstall(
     settings,
     groups,
     token,
+    awaitsBootFile,
     home,
     newDirectories: [...new Set(creatable.map(({ path }) => system.real(path)))],
     missing: absentees.filter((need) => !creatable.includes(need)).map(({ path }) => path),
@@ -136,8 +162,13 @@ async function checkDataDirectory(
   groups: string[],
 ): Promise<void> {
   const names = (await unlessMissing(readdir(system.outer(path)))) ?? [];
+  const uid = system.user(SERVICE_USER)?.uid;
+  // The usual directory is also its user's home, where tools such as `docker login` leave their files.
+  const isHomeFile = (name: string): boolean =>
+    /^(\..+|snap)$/.test(name) &&
+    [path, join(path, name)].some((each) => lstatSync(system.outer(each)).uid === uid);
   const foreign = names.find(
-    (name) => !/^(agent|join-token|lost\+found|[\da-f-]+\.tmp)$/.test(name),
+    (name) => !/^(agent|join-token|lost\+found|[\da-f-]+\.tmp)$/.test(name) && !isHomeFile(name),
   );
   if (foreign !== undefined)
     throw invalid(

@@ -1,14 +1,24 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { existsSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { chmod, mkdir } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { invalid, messageOf } from "../../core/model/errors.ts";
 import { contains, type Owner, writeFileDurably } from "../../core/platform/files.ts";
 
 /** Stands in for a user that is yet to be made, and so owns nothing. */
 const NOBODY: Owner = { uid: 65_534, gid: 65_534 };
 
-export type Access = "read" | "write" | "run" | "enter";
+/** What `test` must confirm for each kind of access. */
+const TESTS = {
+  read: ["-r"],
+  write: ["-r", "-w"],
+  run: ["-r", "-x"],
+  enter: [],
+  "connect to": ["-w"],
+};
+const LINKS_MAX = 40;
+
+export type Access = keyof typeof TESTS;
 
 /** The system that the agent is installed into: this one, or an image that is mounted at `root`. */
 export class TargetSystem {
@@ -49,8 +59,8 @@ export class TargetSystem {
 
   /** The kernel is asked, so that ACLs and the directories on the way count. */
   permits(path: string, access: Access, user: string, groups: string[]): boolean {
-    const needs = new Set(access === "enter" ? [] : ["-r", ...(access === "write" ? ["-w"] : [])]);
-    if (access === "run" || statSync(this.outer(path)).isDirectory()) needs.add("-x");
+    const needs = new Set<string>(TESTS[access]);
+    if (statSync(this.outer(path)).isDirectory()) needs.add("-x");
     return [...needs].every((need) => this.succeedsAs(user, groups, ["test", need, `.${path}`]));
   }
 
@@ -76,6 +86,19 @@ export class TargetSystem {
       `${path} is a link that leads out of the image`,
       "Name the place that it leads to.",
     );
+  }
+
+  /** The path, and what each link in it turns it into. None of them need exist yet. */
+  spellingsOf(path: string, linksLeft = LINKS_MAX): string[] {
+    const parts = path.split("/");
+    for (let count = 2; count <= parts.length && linksLeft > 0; count++) {
+      const link = parts.slice(0, count).join("/");
+      const target = this.#targetOf(link);
+      if (target === undefined) continue;
+      const next = resolve(dirname(link), target, ...parts.slice(count));
+      return [path, ...this.spellingsOf(next, linksLeft - 1)];
+    }
+    return [path];
   }
 
   async write(path: string, text: string, mode: number, owner?: Owner): Promise<void> {
@@ -106,6 +129,14 @@ export class TargetSystem {
       `${program} can't be run (${messageOf(result.error)})`,
       "This needs systemd and util-linux. Under another init, have it run the package's device/launcher.sh.",
     );
+  }
+
+  #targetOf(link: string): string | undefined {
+    try {
+      return readlinkSync(this.outer(link));
+    } catch {
+      return undefined;
+    }
   }
 
   #rows(path: string): string[][] {

@@ -7,7 +7,8 @@ export const SERVICE_USER = "dunlin";
 export const UNIT_NAME = "dunlin-agent.service";
 export const UNIT_PATH = `/etc/systemd/system/${UNIT_NAME}`;
 export const USUAL_DATA_DIRECTORY = "/var/lib/dunlin";
-const VARIABLES_PATH = "/etc/dunlin/agent.env";
+export const VARIABLES_PATH = "/etc/dunlin/agent.env";
+const TMP_DIRECTORIES = ["/tmp", "/var/tmp"];
 
 export interface UnitOptions {
   /** Runs the installed `dunlin`. */
@@ -18,6 +19,8 @@ export interface UnitOptions {
   /** All that it must see, beside the system's own files. */
   usedPaths: string[];
   writablePaths: string[];
+  /** Its settings will come later, and may name any path. */
+  awaitsBootFile: boolean;
 }
 
 /** It holds no secret, since anyone on the device may read a unit. */
@@ -27,6 +30,9 @@ export function unitFor(options: UnitOptions): string {
     [...usedPaths, dataDirectory].some((path) =>
       places.some((place) => contains(place, path) || contains(path, place)),
     );
+  const showsHomes = options.awaitsBootFile || uses("/home", "/root", "/run/user");
+  // Only a private /tmp is writable by itself, and probes may need one that is.
+  const sharedTmp = uses(...TMP_DIRECTORIES) ? TMP_DIRECTORIES : [];
   const words = (all: string[]): string => all.map(unitWord).join(" ");
   const exec = (all: string[]): string => words(all).replaceAll("$", "$$$$");
   const capabilities = writablePaths.length > 0 ? "CAP_LEASE" : "";
@@ -57,9 +63,9 @@ TimeoutStopSec=30
 OOMPolicy=continue
 
 ProtectSystem=strict
-ReadWritePaths=${words([dataDirectory, ...writablePaths.map((path) => `-${path}`)])}
-ProtectHome=${uses("/home", "/root", "/run/user") ? "read-only" : "yes"}
-PrivateTmp=${uses("/tmp", "/var/tmp") ? "no" : "yes"}
+ReadWritePaths=${words([dataDirectory, ...[...writablePaths, ...sharedTmp].map((path) => `-${path}`)])}
+ProtectHome=${showsHomes ? "read-only" : "yes"}
+PrivateTmp=${sharedTmp.length > 0 ? "no" : "yes"}
 # Not PrivateDevices: it lists cameras and serial ports, and only containers open them.
 DevicePolicy=closed
 PrivateMounts=yes

@@ -17,7 +17,7 @@ export interface InstallerSource {
  */
 export function installerLine({ url, pin }: InstallerSource, version: string): string {
   const script = shellWord(`${url}${INSTALLER_PATH}?version=${encodeURIComponent(version)}`);
-  return `curl -fsSk --pinnedpubkey ${pin} ${script} | sudo -E sh -s --`;
+  return `curl -fsSk --pinnedpubkey ${pin} ${script} | sh -s --`;
 }
 
 export async function installerScript(
@@ -30,9 +30,24 @@ export async function installerScript(
       [platform, version, program.sha256, runtime.sha256].join(" "),
     );
   const values = { ORCHESTRATOR: url, PIN: pin, BUNDLES: rows.join("\n") };
-  return [
-    "#!/bin/sh",
-    ...Object.entries(values).map(([name, value]) => `${name}=${shellWord(value)}`),
-    await readFile(join(PACKAGE_ROOT, "device", "install.sh"), "utf8"),
-  ].join("\n");
+  const read = (name: string): Promise<string> =>
+    readFile(join(PACKAGE_ROOT, "device", name), "utf8");
+  // The installer is kept as text, so that it can be handed to root.
+  return `#!/bin/sh
+${await read("as-root.sh")}
+installer() {
+  cat <<'END_OF_INSTALLER'
+${Object.entries(values)
+  .map(([name, value]) => `${name}=${shellWord(value)}`)
+  .join("\n")}
+${await read("install.sh")}
+END_OF_INSTALLER
+}
+
+if [ "$(id -u)" -eq 0 ] || [ "\${1:-}" = --unpack-to ]; then
+  eval "$(installer)"
+else
+  installer | as_root "$@"
+fi
+`;
 }

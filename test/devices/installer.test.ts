@@ -7,12 +7,15 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  rmSync,
   statSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
+import { createServer } from "node:http";
+import { connect } from "node:net";
 import { dirname, join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { runtimeIn } from "../../cli/bundles/runtime.ts";
 import { VERSION } from "../../core/platform/package.ts";
@@ -30,6 +33,7 @@ import { available, fromRoot, outputOf, scratch } from "../support/environment.t
 import { HELLO, onNode, SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin, launch } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
+import { asSudoer, hasSudo } from "../support/sudo.ts";
 
 const ARM = [
   {
@@ -164,6 +168,53 @@ describe.runIf(canBundle())("installing a bundle", () => {
     }
   });
 
+  test.runIf(hasSystemd && hasSudo())(
+    "through a real sudo, the proxy's password arrives, and is in no command line and no log",
+    async () => {
+      const password = `it's$${process.pid}`;
+      const hubPort = Number(new URL(cluster.server.loopback.httpsUrl).port);
+      const tunnels = [];
+      const proxy = createServer().on("connect", ({ headers }, socket) => {
+        tunnels.push([
+          atob(headers["proxy-authorization"].slice(6)),
+          outputOf("ps", "-eww", "-o", "args").includes(password),
+        ]);
+        socket.write("HTTP/1.1 200 OK\r\n\r\n");
+        socket
+          .pipe(connect(hubPort, "127.0.0.1").on("error", () => {}))
+          .pipe(socket.on("error", () => {}));
+      });
+      await new Promise((resolve) => proxy.listen(0, "127.0.0.1", resolve));
+      onTestFinished(() => void proxy.close());
+      const root = scratch();
+      chmodSync(root, 0o755);
+      mkdirSync(join(root, "etc"));
+      for (const name of ["passwd", "group"]) writeFileSync(join(root, "etc", name), "");
+      const sudoer = asSudoer(root);
+      const config = join(root, "etc/dunlin/agent.yaml");
+      const env = {
+        https_proxy: `http://me:${password}@127.0.0.1:${proxy.address().port}/`,
+        NO_PROXY: "a.example.com, b.example.com",
+        DUNLIN_MEMORY: "1GiB",
+        DUNLIN_ROOT: "/mnt",
+      };
+      const { Command } = await api.get("installer?version=1.0.0");
+      for (const command of [Command, "/mnt/opt/dunlin/bin/dunlin agent install --root /mnt"]) {
+        const result = await sudoer.run(`${command} --label 'a=b c'`, env);
+        expect(result.code, result.stderr).toBe(0);
+        expect(parse(readFileSync(config, "utf8"))).toMatchObject({
+          proxy: env.https_proxy,
+          "proxy-bypass": ["a.example.com", "b.example.com"],
+          memory: "1GiB",
+          label: "a=b c",
+        });
+        rmSync(config);
+      }
+      expect(tunnels).toEqual(Array(3).fill([`me:${password}`, false]));
+      expect(sudoer.log()).not.toContain(password);
+    },
+  );
+
   test.runIf(hasSystemd)(
     "it sets up a hardened service that systemd accepts, once the allowed paths can be read",
     async () => {
@@ -212,6 +263,8 @@ describe.runIf(canBundle())("installing a bundle", () => {
         "User=dunlin",
         "SupplementaryGroups=adm",
         "WatchdogSec=240",
+        "ProtectHome=yes",
+        "PrivateTmp=yes",
         "CapabilityBoundingSet=CAP_LEASE",
         "AmbientCapabilities=CAP_LEASE",
         "ReadWritePaths=/var/lib/dunlin -/srv/100%%",

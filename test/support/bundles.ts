@@ -43,10 +43,10 @@ export async function addBundle(api, version, { prelude = "", key, runtime, ...o
   return api.ok("POST", "bundles", { Manifest, Signature });
 }
 
-/** Runs the orchestrator's own line, less its sudo. */
+/** Runs the orchestrator's own line. */
 export async function runInstaller(api, args, { env, version = "", edit = (line) => line } = {}) {
   const { Command } = await api.get(`installer?version=${encodeURIComponent(version)}`);
-  const line = `${edit(Command).replace("sudo -E ", "")} "$@"`;
+  const line = `${edit(Command)} "$@"`;
   return launch(["bash", "-o", "pipefail", "-c", line, "-", ...args], { env }).done;
 }
 

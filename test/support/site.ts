@@ -12,7 +12,6 @@ const OWN_DIRECTORIES = ["/etc", "/opt", "/run", "/usr/local/bin", "/var/lib", "
 /** Every command here is root's already. */
 const SUDO = `#!/bin/sh
 case $1 in
-  -E) shift ;;
   -u) user=$2; shift 2; set -- setpriv --reuid "$user" --regid "$user" --clear-groups "$@" ;;
 esac
 exec "$@"

@@ -1,0 +1,36 @@
+import { readFile } from "node:fs/promises";
+import type { Settings } from "../../core/model/upgrade.ts";
+import { BOOT_FILES } from "../settings/boot-file.ts";
+import type { TargetSystem } from "./target-system.ts";
+import { VARIABLES_PATH } from "./unit.ts";
+
+const SETTINGS_WITH_PATHS = ["allow-device", "allow-path", "docker-host", "extra-ca", "probe-exec"];
+
+/**
+ * Every path that the agent's settings and variables name, now or once the orchestrator has changed them.
+ * The unit must hide none of them. One too many only leaves a directory visible.
+ */
+export async function namedPaths(system: TargetSystem, settings: Settings): Promise<string[]> {
+  const bootFiles = settings["boot-file"] ?? BOOT_FILES;
+  const files = await Promise.all(
+    [VARIABLES_PATH, ...bootFiles].map((path) =>
+      readFile(system.outer(path), "latin1").catch(() => ""),
+    ),
+  );
+  // A boot file may be in UTF-16.
+  const lines = files.flatMap((text) => text.replaceAll("\0", "").match(/^[^#\n]+/gm) ?? []);
+  const values = SETTINGS_WITH_PATHS.flatMap((name) => settings[name] ?? []);
+  const limits = (settings["allow-setting"] ?? []).flatMap((rule) => {
+    const [name = "", limit = "*"] = rule.split(/=(.*)/s);
+    return SETTINGS_WITH_PATHS.includes(name) ? [limit.replace(/^(unix:\/\/)?\*/, "/*")] : [];
+  });
+  return [...bootFiles, ...[...lines, ...values, ...limits].flatMap(pathsIn)];
+}
+
+/** The absolute paths in a value or a command. A pattern gives the directory in which it matches. */
+function pathsIn(text: string): string[] {
+  const paths = text
+    .replaceAll("unix://", " ")
+    .match(/(?<=^|[\s"'=,[<>;|(]|:(?!\/\/))\/[^\s"',:;\])]*/g);
+  return (paths ?? []).map((path) => path.replace(/[^/]*\*.*/, ""));
+}
