@@ -57,6 +57,7 @@ async function* entriesOf(options: ProgramOptions): AsyncGenerator<ArchiveEntry>
   if (runtimeLicense) yield file("runtime/LICENSE", runtimeLicense);
   yield file("bin/dunlin", own("device/dunlin.sh"), 0o755);
   yield file("device/launcher.sh", own("device/launcher.sh"), 0o755);
+  yield file("device/as-root.sh", own("device/as-root.sh"), 0o644);
   // Times and modes are left out, so that every machine makes the same bundle.
   for await (const { name, content } of treeEntries(join(root, "dist", "bin"), "dist/bin"))
     yield { name, content };
