@@ -111,7 +111,10 @@ describe.runIf(hasChromium())("editing a job in a browser", () => {
   });
 
   test("the server's warnings are shown on the page that Submit leads to, and on no other", async () => {
-    await cluster.api.submit(idle("same", "x"));
+    // Edit must give back the same job, with a field that is empty but has a meaning.
+    await cluster.api.submit(
+      idle("same", "x", { Type: "batch", Gang: {}, task: { Timeouts: { QueueTimeout: "1h" } } }),
+    );
     const page = await edit("same");
     await submit(page, 1);
     await notices(page).toContain("same is unchanged and has not ended");
@@ -133,7 +136,8 @@ describe.runIf(hasChromium())("editing a job in a browser", () => {
     await page.goto("/jobs/other");
     await button(page, "Edit").click();
     await notices(page).toMatch(/draft of typed-two is kept.*draft of typed-one is kept/);
-    await button(page, "Discard").first().click();
+    // The second click lands on the next draft's button.
+    await button(page, "Discard").first().dblclick();
     await button(page, "Restore").click();
     expect(await editorOn(page).inputValue()).toBe("Name: typed-one\n");
     await notices(page).not.toContain("is kept");

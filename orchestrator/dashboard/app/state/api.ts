@@ -31,10 +31,6 @@ export async function call<T>(path: string, options?: Call): Promise<T> {
   return (await send(path, options)).json();
 }
 
-export function put<T>(path: string, fields: object = {}): Promise<T> {
-  return call(path, { method: "PUT", body: JSON.stringify(fields) });
-}
-
 /** The pieces of a streamed answer. */
 export async function* textOf({ body }: Response): AsyncGenerator<string> {
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();

@@ -11,7 +11,10 @@ export function editJob(job: JobView): void {
 export function yamlOf(job: JobView): string {
   const { ID, State, Version, Revision, CreateTime, ModifyTime, ...shown } = job;
   const { Rollout, Warnings, Position, Name, ...spec } = shown;
-  const unlessEmpty = (_key: unknown, value: unknown): unknown =>
-    typeof value === "object" && Object.keys(value ?? {}).length === 0 ? undefined : value;
+  // Even an empty Gang makes the job a gang.
+  const unlessEmpty = (key: unknown, value: unknown): unknown =>
+    key !== "Gang" && typeof value === "object" && Object.keys(value ?? {}).length === 0
+      ? undefined
+      : value;
   return stringify({ Name, ...spec }, unlessEmpty, { lineWidth: 0 });
 }

@@ -1,7 +1,7 @@
 const KEY = "dunlin-scroll";
 const ENTRIES_MAX = 50;
 /** A page that takes longer than this to load is left where it is. */
-const RESTORE_MS_MAX = 10_000;
+const RESTORE_MS_MAX = 30_000;
 
 /** How far each entry of the tab's history was scrolled, by the ID in its state. */
 const offsets = new Map<string, number>(JSON.parse(sessionStorage.getItem(KEY) ?? "[]"));

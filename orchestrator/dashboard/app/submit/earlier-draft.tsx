@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import { Notice } from "../parts/notice.tsx";
+import { SteadyButton } from "../parts/steady-button.tsx";
 import { type Draft, discardDraft, openDraft } from "../state/draft.ts";
 import { jobNameIn } from "./file-slots.ts";
 
@@ -12,9 +13,7 @@ export function EarlierDraft({ draft }: { draft: Draft }): JSX.Element {
       <button type="button" onClick={() => openDraft(draft)}>
         Restore
       </button>
-      <button type="button" class="danger" onClick={() => discardDraft(draft)}>
-        Discard
-      </button>
+      <SteadyButton label="Discard" look="danger" onPress={() => discardDraft(draft)} />
     </Notice>
   );
 }

@@ -3,6 +3,7 @@ import { useMemo, useRef, useState } from "preact/hooks";
 import { formatBytes } from "../../../../core/model/resources.ts";
 import { Heading } from "../parts/layout.tsx";
 import { Notice, Problem } from "../parts/notice.tsx";
+import { SteadyButton } from "../parts/steady-button.tsx";
 import { useCell } from "../state/cell.ts";
 import { type Draft, drafts, newDraft, revised, saveDraft } from "../state/draft.ts";
 import { may } from "../state/session.ts";
@@ -35,7 +36,8 @@ export function SubmitPage(): JSX.Element {
     may("submit") ? (signal) => checkDraft(draft, signal) : undefined,
   );
   const { submit, isBusy, problem } = useSubmit(draft);
-  const obstacle = obstacleIn(check);
+  // A dry run without an attached file would answer for another job than the user has in mind.
+  const isValid = !check.isStale && check.value?.unused.length === 0;
 
   return (
     <>
@@ -73,17 +75,14 @@ export function SubmitPage(): JSX.Element {
             ))}
           </div>
           {!check.isStale && !check.value?.conflict && <Problem of={problem} />}
-          <button
-            type="button"
-            class="primary"
-            disabled={obstacle !== undefined || isBusy}
-            aria-busy={isBusy}
-            title={obstacle}
-            onClick={() => check.value && submit(check.value)}
-          >
-            Submit
-          </button>
-          <DryRun draft={draft} isValid={!!check.value && !check.isStale} wanted={dropped} />
+          <SteadyButton
+            label="Submit"
+            look="primary"
+            obstacle={obstacleIn(check)}
+            isBusy={isBusy}
+            onPress={() => check.value && submit(check.value)}
+          />
+          <DryRun draft={draft} isValid={isValid} wanted={dropped} />
         </div>
       </div>
     </>
