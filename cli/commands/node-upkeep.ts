@@ -33,11 +33,11 @@ export async function drain(
   const name = Info.NodeID;
   if (node.Scheduling === "Draining" && DrainDeadline && flags.output === "table")
     remark(`What is left on ${name} at ${formatTime(DrainDeadline)} will be stopped.`);
-  // Once the node is removed, its name may find another node whose name starts with it.
+  // The name may pass to another device meanwhile, whose work is not what this drain waits for.
   const sameDevice = async (): Promise<NodeStateView> => {
     const found = await client.node(name);
     if (found.KeyID === KeyID) return found;
-    const message = `${name} was removed or replaced during its drain`;
+    const message = `${name} was replaced during its drain`;
     throw new DunlinError("NotFound", message, "See who did that with `dunlin audit`.");
   };
   for (let said = 0; !flags.detach && node.Scheduling === "Draining"; node = await sameDevice()) {

@@ -6,8 +6,9 @@ import { integer, text, validate } from "../../core/model/schema/fields.ts";
 import { listSome, quote } from "../../core/model/wording.ts";
 import { sees } from "../access/caller.ts";
 import { type NodeRef, nodeNamed } from "../fleet/roster.ts";
-import type { LiveState } from "../state/live-state.ts";
+import { keys } from "../state/layout.ts";
 import type { Records } from "../state/records.ts";
+import type { Writer } from "../state/writer.ts";
 import type { Parameter, RouteContext } from "./context.ts";
 import { flagParameter, NAMESPACE, parameter } from "./parameters.ts";
 
@@ -26,22 +27,25 @@ export const KEY_ID = parameter(
 const EXACT = flagParameter("exact", "Takes the whole name only, and not the start of one");
 export const ONE_NODE: Parameter<unknown>[] = [EXACT, KEY_ID];
 
-/** The node that a change is for. It takes the whole name, or a change to a removed pi-1 would reach pi-10. */
+/** The node in the path, by its whole name. */
 export function nodeRefParam(c: RouteContext): NodeRef {
   const [id, keyId] = [idOf(c), KEY_ID.of(c)];
   return keyId === undefined ? id : { id, keyId };
 }
 
 /** The node in the path, by its name or the start of it. */
-export function nodeParam(c: RouteContext, state: LiveState): Node {
-  if (EXACT.of(c) || KEY_ID.of(c)) return nodeNamed(state, nodeRefParam(c));
+export async function nodeParam(c: RouteContext, writer: Writer): Promise<Node> {
   const name = idOf(c);
-  const ids = state.node(name) ? [name] : state.nodeIds().filter((id) => id.startsWith(name));
+  const isWhole = EXACT.of(c) || KEY_ID.of(c) || writer.state.node(name);
+  const ids = isWhole ? [] : writer.state.nodeIds().filter((id) => id.startsWith(name));
+  // A request for a removed pi-1 must not reach pi-10. The writer also sees a removal that is not yet on disk.
+  if (ids.length === 0 || (await writer.write((each) => each.get(keys.formerName(name)))))
+    return nodeNamed(writer.state, nodeRefParam(c));
   if (ids.length > 1) {
     const message = `Several nodes start with ${quote(name)}: ${listSome(ids, 5)}`;
     throw new DunlinError("BadRequest", message, "Give more of the name.");
   }
-  return nodeNamed(state, ids[0] ?? name);
+  return nodeNamed(writer.state, ids[0] ?? name);
 }
 
 export function jobNamedBy(c: RouteContext, records: Records, reference: string): Promise<Job> {

@@ -141,6 +141,7 @@ export class Roster {
   #remove(transaction: Transaction, node: Node, how: string, by?: string, successor?: Node): void {
     this.#fleet.dismiss(transaction, node);
     transaction.put(keys.offline(node.keyId), undefined);
+    transaction.put(keys.formerName(node.id), true);
     transaction.evaluate({ type: "node-removed", nodeId: node.id, how, successor }, by);
   }
 }

@@ -37,6 +37,8 @@ export const keys = {
   /** By a node's key ID or a token's hash. Kept apart, so that a restore can carry these over. */
   revocation: (id = ""): string => `revocation/${id}`,
   forgotten: (keyId: string): string => `forgotten/${keyId}`,
+  /** The name of a node that was removed. It is never taken for the start of another name. */
+  formerName: (name: string): string => `former-name/${name}`,
   lastAuditEntry: "last-audit-entry",
   auditEntry: (number?: number): string => `audit/${number === undefined ? "" : sortable(number)}`,
   secret: (namespace?: string, name = ""): string =>

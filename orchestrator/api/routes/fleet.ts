@@ -42,8 +42,8 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
     summary: "A node's load and temperature over the last hours, the oldest first",
     parameters: ONE_NODE,
     reply: "VitalsReply",
-    handle: (c) => ({
-      Items: vitals.of(nodeParam(c, writer.state).id).map(({ atMs, load, temperatureC }) => ({
+    handle: async (c) => ({
+      Items: vitals.of((await nodeParam(c, writer)).id).map(({ atMs, load, temperatureC }) => ({
         Time: new Date(atMs).toISOString(),
         Load: load,
         TemperatureC: temperatureC,
@@ -57,7 +57,7 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
     parameters: [...ONE_NODE, NAMESPACE, ...PAGING],
     reply: "NodeExecutionListing",
     async handle(c) {
-      const [{ id }, isListed] = [nodeParam(c, writer.state), namespaceFilter(c)];
+      const [{ id }, isListed] = [await nodeParam(c, writer), namespaceFilter(c)];
       const live = [...writer.state.executionsOn(id)];
       const ended = await Promise.all(recentRuns.on(id).map((ref) => records.execution(ref)));
       const all = [...live, ...ended.filter((each) => each !== undefined)];

@@ -28,7 +28,7 @@ export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Servic
     request: Request,
     type: Type,
   ): Promise<Extract<Reply, { type: Type }>> {
-    const { id } = nodeParam(c, writer.state);
+    const { id } = await nodeParam(c, writer);
     const hint = `\`dunlin node describe ${id}\` shows what was last heard from it.`;
     if (!writer.state.presence(id).connected)
       throw new DunlinError("BadRequest", `${id} is not connected`, hint);

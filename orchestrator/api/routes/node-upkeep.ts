@@ -6,7 +6,7 @@ import type { Labels } from "../../../core/model/selectors.ts";
 import { quote } from "../../../core/model/wording.ts";
 import { nodeNamed, type Roster } from "../../fleet/roster.ts";
 import type { RouteContext, Services } from "../context.ts";
-import { KEY_ID, nodeRefParam } from "../lookups.ts";
+import { nodeParam, ONE_NODE } from "../lookups.ts";
 import { nodeView } from "../node-view.ts";
 import type { AddRoute } from "../operation.ts";
 import { durationSchema } from "../parameters.ts";
@@ -24,7 +24,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts, now 
     what: string,
     change: Parameters<Roster["arrange"]>[3],
   ): Promise<NodeReply> {
-    const ref = nodeRefParam(c);
+    const ref = await nodeParam(c, writer);
     await roster.arrange(ref, what, c.var.caller.name, change);
     return { Node: nodeView(writer.state, nodeNamed(writer.state, ref), contacts, now()) };
   }
@@ -37,7 +37,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts, now 
       id,
       summary: `Sets or removes a node's ${kind}`,
       role: "admin",
-      parameters: [KEY_ID],
+      parameters: ONE_NODE,
       fields: editSchema,
       reply: "NodeReply",
       handle(c, edit) {
@@ -59,7 +59,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts, now 
     id: "cordonNode",
     summary: "Keeps new batch and service work off a node",
     role: "admin",
-    parameters: [KEY_ID],
+    parameters: ONE_NODE,
     reply: "NodeReply",
     handle: (c) => arrange(c, "Cordoned", (before) => ({ ...before, isCordoned: true })),
   });
@@ -68,7 +68,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts, now 
     id: "uncordonNode",
     summary: "Ends a cordon or a drain",
     role: "admin",
-    parameters: [KEY_ID],
+    parameters: ONE_NODE,
     reply: "NodeReply",
     handle: (c) => arrange(c, "Uncordoned", ({ labels, taints }) => ({ labels, taints })),
   });
@@ -77,7 +77,7 @@ export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts, now 
     id: "drainNode",
     summary: "Moves work off a node, and stops what is left at the deadline",
     role: "admin",
-    parameters: [KEY_ID],
+    parameters: ONE_NODE,
     fields: drainSchema,
     reply: "NodeReply",
     handle: (c, { Deadline }) =>

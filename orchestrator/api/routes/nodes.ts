@@ -93,7 +93,10 @@ export function nodeRoutes(
     summary: "A node, by its name or the start of it",
     parameters: ONE_NODE,
     reply: "NodeReply",
-    handle: (c) => ({ Node: nodeView(writer.state, nodeParam(c, writer.state), contacts, now()) }),
+    async handle(c) {
+      const node = await nodeParam(c, writer);
+      return { Node: nodeView(writer.state, node, contacts, now()) };
+    },
   });
 
   /** A stolen card may hold the token in a file of its owner's making. */
@@ -108,6 +111,7 @@ export function nodeRoutes(
       : [];
   }
 
+  // By the whole name only: these are not for guessing.
   add("PUT|POST nodes/:id", {
     id: "changeNode",
     summary: "Approves, rejects, forgets, revokes or replaces a node",

@@ -11,7 +11,7 @@ export function LastDisconnection({ node }: { node: NodeStateView }): JSX.Elemen
   const last = isAway ? Vitals : undefined;
   return (
     <Card title={isAway ? "How it left" : "Last disconnection"}>
-      <p>{ending.Message}.</p>
+      <p class="lead">{ending.Message}.</p>
       <Facts
         of={{
           Left: ending.At && <When at={ending.At} />,
