@@ -362,7 +362,11 @@ export class DunlinClient {
   ): Promise<IncomingMessage> {
     const link = this.#resultLink(url);
     if (confirms) link.searchParams.set("confirms", "true");
-    return this.#api.send("GET", link, { ...UNHURRIED, headers: range ? { range } : undefined });
+    return this.#api.send("GET", link, {
+      ...UNHURRIED,
+      headers: range ? { range } : undefined,
+      alsoStatus: 206,
+    });
   }
 
   /** Says that the result at that link is saved, so that retention may remove it. */
