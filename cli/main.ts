@@ -1,12 +1,14 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf } from "../core/model/errors.ts";
+import { doWithoutFetch } from "../core/platform/runtime.ts";
 import { createProgram } from "./program/program.ts";
 import { exitCodeFor } from "./terminal/exit-codes.ts";
 import { printError } from "./terminal/print.ts";
 
 // As in `dunlin job logs | head`: the reader has had enough.
 process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
+doWithoutFetch();
 
 try {
   await createProgram().parseAsync(process.argv);

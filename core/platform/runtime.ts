@@ -42,6 +42,17 @@ export function isStackOverflow(thrown: unknown): boolean {
   return thrown instanceof RangeError && thrown.message.includes("call stack");
 }
 
+/**
+ * Node loads the HTTP parser of `fetch`, which is Wasm, as soon as `Response` or its like is used.
+ * Under `ulimit -v` that fails and would end the process, although Dunlin never calls `fetch`.
+ */
+export function doWithoutFetch(): void {
+  if (currentRuntime.name !== "node") return;
+  process.on("unhandledRejection", (reason) => {
+    if (!(reason instanceof RangeError && reason.stack?.includes("lazyllhttp"))) throw reason;
+  });
+}
+
 /** Does nothing unless the process was started with `mayCollect`. */
 export function collectGarbage(): void {
   globalThis.gc?.();

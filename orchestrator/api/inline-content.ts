@@ -99,7 +99,7 @@ async function contentOf(
   if (bytes) return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
   throw invalid(
     `The job names the file ${quote(Params.File)}, which was neither uploaded nor mounted as an input`,
-    "Send it along: curl -F job=@job.yaml -F file=@FILE, or `dunlin job run job.yaml`.",
+    "Send it along: curl -F job=@job.yaml -F file=@FILE, or `dunlin job run job.yaml`. In the dashboard, choose the file.",
   );
 }
 

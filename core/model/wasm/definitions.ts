@@ -89,8 +89,10 @@ export function skipGlobalType(reader: Reader): void {
   reader.byte();
 }
 
+/** Answers with its type's index. */
 function readTag(reader: Reader): number {
-  reader.byte();
+  // The standard has one byte for its attribute, and V8 takes a number of any length.
+  reader.u32();
   return reader.u32();
 }
 

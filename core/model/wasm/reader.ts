@@ -137,9 +137,13 @@ export class Reader {
   }
 
   #restOfType(first: number): TypeKind {
-    if (first >= 0x80) this.skipNumber();
-    if (GC_TYPES.includes(first)) this.scan.features.add("gc-basics");
-    if (!EXCEPTION_TYPES.includes(first)) return "reference";
+    let last = first;
+    while (last >= 0x80) last = this.byte();
+    // A built-in type is a small negative number, which may be padded like any other.
+    if (last < FIRST_BUILT_IN_TYPE) return "reference";
+    const code = first & 0x7f;
+    if (GC_TYPES.includes(code)) this.scan.features.add("gc-basics");
+    if (!EXCEPTION_TYPES.includes(code)) return "reference";
     this.scan.features.add("exnref");
     return "exception";
   }

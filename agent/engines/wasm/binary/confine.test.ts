@@ -79,3 +79,14 @@ test("a module can't import from where its own memories come", () => {
   const module = wat(`(import "${OWN_MEMORIES}" "0" (memory 1))`);
   expect(() => confine(module)).toThrow("a name that Dunlin keeps for itself");
 });
+
+test("a padded number hides neither a tag's type nor a table of exceptions", () => {
+  const withEntry = (section, hex) => {
+    const sections = new Sections(wat("(type (func)) (type (func (param externref)))"));
+    sections.replace(section, [Buffer.from(hex, "hex")]);
+    return () => confine(sections.encode());
+  };
+  expect(withEntry("tag", "800000")).not.toThrow();
+  expect(withEntry("tag", "800001")).toThrow("exceptions that carry references");
+  expect(withEntry("table", "63e97f0001")).toThrow("a table of exceptions");
+});
