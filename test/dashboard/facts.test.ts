@@ -113,6 +113,17 @@ describe.runIf(hasChromium())("what pages say", () => {
     await api.ok("DELETE", "job-sets/held");
   });
 
+  test("a job's page says that it has more versions than it lists, and can show one of those", async () => {
+    const { api } = cluster;
+    const job = (n) =>
+      sleeper(1, { Name: "often", Type: "service", Count: 0, Labels: { n: `${n}` } });
+    await Promise.all(Array.from({ length: 52 }, (_, n) => api.submit(job(n))));
+    const page = await open(cluster, "/jobs/often?version=1");
+    await textOf(page.getByLabel("Version").locator("option:checked")).toBe("Version 1");
+    await textOf(page.getByLabel("Version").locator("option:disabled")).toContain("job versions");
+    await api.ok("DELETE", "jobs/often");
+  });
+
   test("after a restart, waiting jobs give today's reason, and an absent node its own time", async () => {
     const before = await Cluster.start({ name: "pi" }, { name: "lost", labels: { Pool: "far" } });
     const joinToken = () => before.joinToken({ approves: false });

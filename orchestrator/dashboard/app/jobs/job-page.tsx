@@ -111,7 +111,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           {runsItself && (!job.Gang || hasRefusals) && <Outcomes {...dossier} />}
           {trigger && <Trigger job={job} counters={trigger} />}
           {runsItself && <Logs key={job.Version} {...dossier} />}
-          <Results job={job} results={dossier.results} />
+          <Results job={job} results={dossier.results} executions={executions} />
           <Egress executions={executions} />
           <Definition job={job} />
         </div>

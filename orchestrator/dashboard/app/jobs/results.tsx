@@ -1,17 +1,19 @@
 import type { JSX } from "preact";
 import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { shortId } from "../../../../core/model/job.ts";
-import type { JobView, Listing, ResultView } from "../../../api/replies/index.ts";
-import { Card, Table } from "../parts/layout.tsx";
+import type { ExecutionView, JobView, Listing, ResultView } from "../../../api/replies/index.ts";
+import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
 
 export function Results({
   job,
   results: { Items, NextToken },
+  executions,
 }: {
   job: JobView;
   results: Listing<ResultView>;
+  executions: Listing<ExecutionView>;
 }): JSX.Element | null {
   if (Items.length === 0) return null;
   const isPartitioned = !job.Gang && Items.some(({ PartitionIndex }) => PartitionIndex > 0);
@@ -35,6 +37,8 @@ export function Results({
           "-Partition": ({ PartitionIndex }) => (isPartitioned ? PartitionIndex : undefined),
           "-Run": ({ Time }) => <When at={Date.parse(Time)} />,
           Note: ({ Undownloaded }) => Undownloaded && "The only copy, kept until downloaded",
+          "+Files": ({ ExecutionID }) =>
+            remark(executions.Items.find(({ ID }) => ID === ExecutionID)?.FileWarnings),
           Archive: (result) => <Whereabouts {...result} />,
         }}
       />
