@@ -1,3 +1,4 @@
+import { withoutPlaceholderWarning } from "../../core/model/placeholder-warning.ts";
 import { readJobFile } from "../input/job-file.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
 import type { ClientFlags } from "../settings/options.ts";
@@ -11,7 +12,7 @@ export async function planJob(path: string, flags: ClientFlags & TemplateFlags):
   for (const { text, uploads } of jobs) {
     const plan = await clientFor(flags).plan(text, uploads);
     if (flags.output !== "table") printData(flags, plan, { isStream: jobs.length > 1 });
-    else printPlan(plan);
+    else printPlan({ ...plan, Warnings: withoutPlaceholderWarning(plan.Warnings) });
   }
 }
 
@@ -19,7 +20,7 @@ export async function compareJob(path: string, flags: ClientFlags & TemplateFlag
   const jobs = await readJobFile(path, flags);
   for (const { text, uploads, spec } of jobs) {
     const reply = await clientFor(flags).compare(text, uploads);
-    printWarnings(reply.Warnings);
+    printWarnings(withoutPlaceholderWarning(reply.Warnings));
     if (flags.output !== "table") printData(flags, reply, { isStream: jobs.length > 1 });
     else if (reply.Diff === "") remark(`Nothing would change in ${spec.Name}.`);
     else

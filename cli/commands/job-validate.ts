@@ -1,4 +1,5 @@
 import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
+import { withoutPlaceholderWarning } from "../../core/model/placeholder-warning.ts";
 import { DocumentError, type Problem } from "../../core/model/problems.ts";
 import { jobFileSchema } from "../../core/model/schema/job-file-schema.ts";
 import { plural } from "../../core/model/wording.ts";
@@ -75,7 +76,7 @@ async function checkOnline(
     });
     if (problems.length > 0) document.refuse(new DocumentError(problems));
   }
-  return (await client.validate(text, uploads)).Warnings;
+  return withoutPlaceholderWarning((await client.validate(text, uploads)).Warnings);
 }
 
 /** As a compiler writes them, so that editors can jump there. */

@@ -36,7 +36,7 @@ export async function readJobFile(path: string, flags: TemplateFlags = {}): Prom
 async function documentsIn(path: string, flags: TemplateFlags): Promise<Document[]> {
   const given = parseVariables(flags.templateVars ?? []);
   const template = new JobTemplate(
-    new Map([...selectEnvironment(flags.templateEnvs, process.env), ...given]),
+    new Map([...selectEnvironment(flags.templateEnvs ?? [], process.env), ...given]),
   );
   const parse = flags.template === false ? undefined : (text: string) => template.parse(text);
   const documents = Document.allIn(await readUserFile(path), parse);

@@ -105,6 +105,10 @@ test.for([
   "{{.a}",
   "{ { .a } }",
   '{{or .a "\\d"}}',
+  '{{or (index . \\"a\\") \\"b\\"}}',
+  '{{index . \\"a\\"}}',
+  '{{or (index . "a) "b"}}',
+  '{{or .a "b"}',
 ])("%s is refused", (source) => {
   expect(problemsIn(() => filled(`a: x ${source}`, { a: "1" }))).toEqual([
     `1:6 ${source} is not a supported placeholder`,
@@ -146,15 +150,16 @@ test("-V needs a name and a value", () => {
     expect(() => parseVariables([wrong])).toThrow("is not NAME=VALUE");
 });
 
-test("-E selects the names that its pattern matches anywhere", () => {
-  const names = (pattern) => [
-    ...selectEnvironment(pattern, { APP_A: "", MY_APP: "", B: "" }).keys(),
+test("-E selects the names that one of its patterns matches anywhere", () => {
+  const names = (patterns) => [
+    ...selectEnvironment(patterns, { APP_A: "", MY_APP: "", B: "" }).keys(),
   ];
-  expect([undefined, "*", "APP", "^APP|B"].map(names)).toEqual([
+  expect([[""], ["*"], ["APP"], ["^APP|B"], ["^APP", "B"]].map(names)).toEqual([
     [],
     ["APP_A", "MY_APP", "B"],
     ["APP_A", "MY_APP"],
     ["APP_A", "B"],
+    ["APP_A", "B"],
   ]);
-  expect(() => names("(")).toThrow("is not a regular expression");
+  expect(() => names(["("])).toThrow("is not a regular expression");
 });

@@ -1,3 +1,5 @@
+import { VARIABLE_REFERENCE } from "../../core/model/placeholder-warning.ts";
+
 /** Finds the placeholders in a job file. They are the few forms of Go's templates that Bacalhau's files use. */
 
 export type Operand = { variable: string } | { literal: string };
@@ -11,9 +13,10 @@ export interface Placeholder {
 
 const STRING = String.raw`"(?:[^"\\\n]|\\.){0,4096}"|\x60[^\x60\n]{0,4096}\x60`;
 const BRACES = new RegExp(String.raw`\{\{((?:${STRING}|[^"\x60{}\n]){0,256})\}\}`, "y");
-/** A placeholder that is not closed, or whose braces a formatter has spaced out, as in Bacalhau's docs. */
-const DAMAGED =
-  /\{\{-?\s{0,256}\.[\p{L}_][\p{L}\p{N}_]*\}?|\{ \{ (?:\.\w+|or \(index \.[^{}\n]{1,256}) \} \}/uy;
+/** A formatter has spaced out the braces of some placeholders in Bacalhau's docs. */
+const SPACED_OUT = String.raw`\{ \{ (?:\.\w+|or \(index \.[^{}\n]{1,256}) \} \}`;
+/** A placeholder that `BRACES` can't read, such as one that is not closed or has escaped quotes. */
+const DAMAGED = new RegExp(`${VARIABLE_REFERENCE.source}|${SPACED_OUT}`, "uy");
 
 const INDEX = String.raw`index\s+\.\s+(?:${STRING})`;
 const OPERAND = String.raw`\.[\p{L}_][\p{L}\p{N}_]*|\(\s*${INDEX}\s*\)|${STRING}`;

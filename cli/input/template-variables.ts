@@ -5,7 +5,7 @@ import { quote } from "../../core/model/wording.ts";
 /** The flags that fill a job file's variables. Their names and meanings are Bacalhau's. */
 export interface TemplateFlags {
   templateVars?: string[];
-  templateEnvs?: string;
+  templateEnvs?: string[];
   /** `--no-template` makes this false. */
   template?: boolean;
 }
@@ -30,16 +30,17 @@ export function parseVariables(flagValues: readonly string[]): Map<string, strin
   );
 }
 
-/** The environment variables that `-E` selects. The pattern may match any part of a name. */
+/** The environment variables that `-E` selects. A pattern may match any part of a name. */
 export function selectEnvironment(
-  pattern: string | undefined,
+  patterns: readonly string[],
   environment: NodeJS.ProcessEnv,
 ): Map<string, string> {
-  if (!pattern) return new Map();
-  const compiled = compilePattern(pattern === "*" ? ".*" : pattern);
+  const compiled = patterns
+    .filter((pattern) => pattern !== "")
+    .map((pattern) => compilePattern(pattern === "*" ? ".*" : pattern));
   return new Map(
     Object.entries(environment)
-      .filter(([name]) => compiled.matcher(name).find())
+      .filter(([name]) => compiled.some((pattern) => pattern.matcher(name).find()))
       .map(([name, value = ""]) => [name, value]),
   );
 }

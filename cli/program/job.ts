@@ -132,9 +132,11 @@ function addBasics(job: Command): void {
 function jobFileOptions(): Option[] {
   return [
     repeatable(new Option("-V, --template-vars <name=value>", "fill {{.name}} in the file")),
-    new Option(
-      "-E, --template-envs <regex>",
-      "fill variables from the environment variables whose names match",
+    repeatable(
+      new Option(
+        "-E, --template-envs <regex>",
+        "fill variables from the environment variables whose names match",
+      ),
     ),
     new Option("--no-template", "leave {{.name}} in the file as it is"),
     ...jobOptions(),

@@ -1,5 +1,6 @@
 import { Document } from "../../core/model/document.ts";
 import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { placeholderWarnings } from "../../core/model/placeholder-warning.ts";
 import { readSubmission, type Submission } from "../../core/model/schema/job-schema.ts";
 import { UPLOAD_BYTES_MAX } from "../../core/model/uploads.ts";
 import { quote } from "../../core/model/wording.ts";
@@ -38,7 +39,9 @@ function uploadsOf(parts: Part[]): Uploads {
 
 function readJob(bytes: Uint8Array, namespace: string | undefined): Submission {
   const hint = "Send one job at a time, or use `dunlin job run`, which submits each in turn.";
-  return Document.onlyIn(bytes, hint).read((job) => readSubmission(job, namespace));
+  const submission = Document.onlyIn(bytes, hint).read((job) => readSubmission(job, namespace));
+  const warnings = [...submission.warnings, ...placeholderWarnings(submission.spec)];
+  return { ...submission, warnings };
 }
 
 function readBareJob(body: Buffer, namespace: string | undefined): Submission {

@@ -55,7 +55,7 @@ describe("templates", () => {
 
   test("-E takes the environment, -V overrides it, and an unused name is pointed out", async () => {
     const env = { who: "environment" };
-    expect((await withFile(TEMPLATE, "run", ["-E", "who"], env)).stdout).toBe(
+    expect((await withFile(TEMPLATE, "run", ["-E", "who", "-E", "count"], env)).stdout).toBe(
       "Hello, environment!\n",
     );
     const flags = ["-E", "*", "-V", 'who=a: "b" #c,cuont=2'];
@@ -65,11 +65,25 @@ describe("templates", () => {
     });
   });
 
-  test("--no-template and the API leave the braces", async () => {
+  test("--no-template leaves the braces, and so does the API, with a warning", async () => {
     const job = wasmJob(SHELL, ["echo {{.Names}}"]);
     expect((await withFile(job, "run", ["--no-template"])).stdout).toBe("{{.Names}}\n");
-    expect(stdoutOf(await cluster.api.run(job))).toBe("{{.Names}}\n");
+    const reply = await cluster.api.run(job);
+    expect(stdoutOf(reply)).toBe("{{.Names}}\n");
+    expect(reply.Warnings).toEqual([
+      expect.stringContaining("{{.Names}} in Tasks[0].Engine.Params.Parameters[0]"),
+    ]);
   });
+
+  test.for([["plan"], ["compare"], ["validate", "--online"]])(
+    "job %s does not warn of braces that were asked for",
+    async ([command, ...flags]) => {
+      const job = wasmJob(SHELL, ["echo {{.Names}}"]);
+      const { code, stdout, stderr } = await withFile(job, command, ["--no-template", ...flags]);
+      expect(code).toBe(0);
+      expect(stdout + stderr).not.toContain("Warning");
+    },
+  );
 });
 
 test("job validate --online fails for a type that no node offers", async () => {
