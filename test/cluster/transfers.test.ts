@@ -1,8 +1,13 @@
 import { randomBytes } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { useCluster } from "../support/cluster.ts";
+import { clusterOf, useCluster } from "../support/cluster.ts";
+import { scratch } from "../support/environment.ts";
 import { inline, SHELL, wasmJob } from "../support/guests.ts";
+import { dunlin } from "../support/processes.ts";
+import { passOnly, tapOn } from "../support/servers.ts";
 
 const cluster = useCluster();
 
@@ -36,9 +41,9 @@ async function badLink(port, bytesPerConnection) {
   return Object.assign(link, { url: `https://127.0.0.1:${server.address().port}` });
 }
 
-test("a download and an upload both finish over a link that never carries a whole one", async () => {
+test("a download and an upload both finish over a link that cuts every request before its first MiB", async () => {
   const { httpsUrl, brokerUrl } = cluster.server.loopback;
-  const link = await badLink(new URL(httpsUrl).port, 1_500_000);
+  const link = await badLink(new URL(httpsUrl).port, 600_000);
   await cluster.addAgent({ addresses: { httpsUrls: [link.url], brokerUrl } });
 
   const data = randomBytes(4_000_000);
@@ -56,4 +61,25 @@ test("a download and an upload both finish over a link that never carries a whol
   const before = link.bytes;
   expect((await cluster.api.run(job("hold data"))).Job.State.StateType).toBe("Completed");
   expect(link.bytes - before).toBeLessThan(10_000);
+});
+
+test("`job get` resumes a result that is cut more often than it has tries", async () => {
+  const { api } = await clusterOf({ pi: {} });
+  const data = randomBytes(1_000_000);
+  const task = {
+    InputSources: [{ Source: inline(data), Target: "/data" }],
+    ResultPaths: [{ Name: "out", Path: "/out" }],
+  };
+  const { JobID } = await api.run(wasmJob(SHELL, ["cat data", "write out/a b"], { task }));
+  const tap = await tapOn(api.url);
+  const isResult = ({ url }) => url.includes(".tar.gz");
+  tap.relay = (request, reply, response) =>
+    isResult(request) && passOnly(100_000, reply, response, () => response.destroy());
+
+  const directory = scratch();
+  const env = { DUNLIN_API: tap.url };
+  const { code } = await dunlin(["job", "get", JobID, "--output-dir", directory], { env }).done;
+  expect(code).toBe(0);
+  expect(readFileSync(join(directory, "stdout")).equals(data)).toBe(true);
+  expect(tap.seen.filter(isResult).length).toBeGreaterThan(10);
 });

@@ -99,7 +99,7 @@ describe.skipIf(!hasDocker())("A tag that is moved", () => {
     // A node that lacks the old image gets it by the digest that the orchestrator has kept.
     await expect.poll(() => docker.containers().length).toBe(1);
     docker.cli("rmi", `${APP}@${first}`);
-    await api.ok("POST", "jobs/app/revert", { Version: 1 });
+    await api.ok("POST", "jobs/app/revert", { JobVersion: 1 });
     await expect.poll(starts).toEqual([ONE, ONE, TWO, ONE]);
 
     await api.ok("DELETE", "jobs/app");

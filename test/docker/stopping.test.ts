@@ -10,6 +10,11 @@ const FLUSH =
   "touch /gate/told; until [ -e /gate/go ]; do sleep 0.05; done; echo flushed >> /gate/log; exit";
 const SCRIPT = `trap '${FLUSH}' TERM; echo started >> /gate/log; sleep 999 & wait`;
 
+const UNHEALTHY = {
+  Network: { Type: "Host", Ports: [{ Name: "web" }] },
+  HealthCheck: { Type: "TCP", Deadline: "2s" },
+};
+
 describe.skipIf(!hasDocker())("A container's GracePeriod", () => {
   const docker = useDocker("stopping");
   afterEach(() => expect.poll(docker.containers).toEqual([]));
@@ -28,23 +33,32 @@ describe.skipIf(!hasDocker())("A container's GracePeriod", () => {
       },
     });
     const allowedPaths = [`${door.directory}:rw`];
-    const { api } = await clusterOf({ pi: { dockerSockets: [socket], allowedPaths } });
-    const id = await api.submit(jobAt(door, more));
+    const cluster = await clusterOf({
+      pi: { dockerSockets: [socket], allowedPaths, network: "all" },
+    });
+    await cluster.api.submit(jobAt(door, more));
     await expect.poll(door.files).toHaveProperty("log");
-    return { api, id, door, graces };
+    return { cluster, door, graces };
   }
 
   test.for([
-    ["the job is stopped", { Type: "service" }, (api) => api.ok("DELETE", "jobs/app")],
-    ["the node is drained", { Type: "daemon" }, (api) => api.ok("PUT", "nodes/pi/drain")],
+    ["the job is stopped", { Type: "service" }, ({ api }) => api.ok("DELETE", "jobs/app")],
+    ["the node is drained", { Type: "daemon" }, ({ api }) => api.ok("PUT", "nodes/pi/drain")],
     ["its time is up", { task: { Timeouts: { ExecutionTimeout: 1 } } }, () => {}],
+    ["its health check fails", { Type: "service", task: UNHEALTHY }, () => {}],
+    [
+      "the agent shuts down during a trigger's run",
+      { Type: "daemon", Trigger: { Cron: "* * * * * *" } },
+      ({ nodes }) => void nodes.pi.close(),
+    ],
   ])("holds when %s", async ([, more, stop]) => {
-    const { api, door, graces } = await start(more);
-    await stop(api);
+    const { cluster, door, graces } = await start(more);
+    await stop(cluster);
     await expect.poll(door.files).toHaveProperty("told");
     expect(JSON.parse(docker.cli("inspect", ...docker.containers()))[0].Config.StopTimeout).toBe(
       3600,
     );
+    await cluster.api.ok("DELETE", "jobs/app");
     door.open();
     await expect.poll(docker.containers).toEqual([]);
     expect([door.files().log, graces]).toEqual(["started\nflushed\n", [HOUR]]);
