@@ -1,4 +1,4 @@
-import { codeOf } from "../../core/model/errors.ts";
+import { codeOf, DunlinError } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { systemRandom } from "../../core/platform/ids.ts";
@@ -61,7 +61,8 @@ export async function resuming(
         reply?.discard();
       }
       failures = offset > offsetBefore ? 0 : failures + 1;
-      if (!mayPass(cause) || failures >= TRIES_MAX) throw cause;
+      const isOutage = cause instanceof DunlinError && cause.retryable;
+      if (!(mayPass(cause) || isOutage) || failures >= TRIES_MAX) throw cause;
       const backoff = failures === 0 ? RESUME_BACKOFF : BACKOFF;
       await sleep(systemClock, jitteredMs(backoff, Math.max(failures, 1), systemRandom), signal);
     }

@@ -491,6 +491,7 @@ describe.skipIf(!hasDocker())("Docker", () => {
     const id = await api.submit(
       dockerJob(`head -c 4 ${byId} | wc -c; exec sleep 600`, {
         Type: "service",
+        GracePeriod: "0s",
         task: { Devices: [byId] },
       }),
     );

@@ -74,8 +74,9 @@ export class PulledImages {
   }
 
   async #track(name: string, pull: () => Promise<void>): Promise<void> {
+    // Docker lists the digests unasked, and Podman 4.3 sends nothing if it is asked for them.
     const before = await this.#api.json<Described[]>("GET", "/images/json", {
-      query: { all: "true", digests: "true" },
+      query: { all: "true" },
     });
     await pull();
     const found = await describeImage(this.#api, name);
