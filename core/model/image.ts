@@ -19,6 +19,12 @@ export interface ResolvedTag {
   digest: string;
 }
 
+/** Versions of one generation run the same image, which is `digest` once a node has resolved the tag. */
+export interface WantedImage {
+  generation: number;
+  digest?: string;
+}
+
 /** The task's image, if a tag names it. Unlike a digest, a tag can be moved to another image. */
 export function taggedImageOf({ Engine }: Task): string | undefined {
   return isDocker(Engine) && !Engine.Params.Image.includes("@") ? Engine.Params.Image : undefined;

@@ -1,5 +1,6 @@
 import type { ExecutionRef, Update } from "../model/execution.ts";
 import type { CheckUp } from "../model/finding.ts";
+import type { WantedImage } from "../model/image.ts";
 import type { JobSpec } from "../model/job-spec.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Answer, Report } from "../model/report.ts";
@@ -65,11 +66,8 @@ export interface Assignment {
   update?: Update;
   /** Its version brings back this earlier one. */
   revertsTo?: number;
-  /**
-   * For a container whose image has a tag. Versions of one generation run the same image, which is
-   * `digest` once a node has resolved the tag.
-   */
-  image?: { generation: number; digest?: string };
+  /** For a container whose image has a tag. */
+  image?: WantedImage;
   /** For a member of a gang: its place within its role. */
   share?: Share;
   /** Made by a node for itself: this is one run of that execution's trigger. */

@@ -1,9 +1,13 @@
 import type { Execution } from "../../core/model/execution.ts";
-import { type ResolvedTag, taggedImageOf, type UsedImage } from "../../core/model/image.ts";
+import {
+  type ResolvedTag,
+  taggedImageOf,
+  type UsedImage,
+  type WantedImage,
+} from "../../core/model/image.ts";
 import type { Job } from "../../core/model/job.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
 import type { Task } from "../../core/model/task.ts";
-import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Draft } from "./draft.ts";
 
 /** A revert to an older generation than these still finds its image on the nodes that ran it. */
@@ -26,7 +30,7 @@ export function noteResolvedTag(
 }
 
 /** What a node is told about the image of that task. */
-export function imageFor(job: Job, generation: number, task: Task): Assignment["image"] {
+export function imageFor(job: Job, generation: number, task: Task): WantedImage | undefined {
   const name = taggedImageOf(task);
   if (name === undefined) return undefined;
   return { generation, digest: resolvedTagOf(job, generation, name)?.digest };

@@ -78,7 +78,8 @@ test("`job get` resumes a result that is cut more often than it has tries", asyn
 
   const directory = scratch();
   const env = { DUNLIN_API: tap.url };
-  const { code, stderr } = await dunlin(["job", "get", JobID, "--output-dir", directory], { env }).done;
+  const { code, stderr } = await dunlin(["job", "get", JobID, "--output-dir", directory], { env })
+    .done;
   expect(code, stderr).toBe(0);
   expect(readFileSync(join(directory, "stdout")).equals(data)).toBe(true);
   expect(tap.seen.filter(isResult).length).toBeGreaterThan(10);

@@ -100,6 +100,18 @@ describe.skipIf(!hasDocker())("When Docker's own disk runs low", () => {
     expect(docker.cli("images", "--quiet", "--filter", "dangling=true")).toBe("");
   });
 
+  test("it removes both images of a tag that has moved, however often it has asked for that tag", async () => {
+    const { api, jobWith, use, leaves } = await start(["moved"]);
+    await use("moved");
+    const newer = docker.publish(`${REGISTRY}/moved:2`);
+    docker.moveTag("moved", "1", "2");
+    for (const _ of [1, 2])
+      expect(stdoutOf(await api.run(jobWith("moved", "cat /name")))).toBe(newer);
+    expect(present()).toEqual(["moved", "moved"]);
+    fill(64);
+    await leaves();
+  });
+
   test("it keeps a service's image and those that a revert needs, until the service stops", async () => {
     const versions = ["v1", "v2", "v3", "v4"];
     const { api, jobWith, use, leaves } = await start([...versions, "last"]);
