@@ -4,7 +4,7 @@ import { bench } from "../../test/support/scheduler.ts";
 
 const SUPPORT = { runtime: "node", version: "22.0.0", features: ["multi-memory"] };
 const NOT_VALID = failure("InvalidModule", "EntryModule is not valid WebAssembly: bad opcode", "");
-const FAILED = [{ job: { state: "Failed", failure: NOT_VALID } }];
+const FAILED = [{ after: { state: "Failed", failure: NOT_VALID } }];
 
 /** Nodes whose names start with "new" advertise their features, and the others do not. */
 function fleetOf(...names) {
