@@ -3,7 +3,7 @@ import { CommandLine } from "./shared/command-line";
 import { ensureDirectory, trySetModified } from "./shared/directories";
 import { secondsIn } from "./shared/duration";
 import { CHUNK_BYTES, File } from "./shared/file";
-import { copyLink } from "./shared/links";
+import { copyLink, removeIfLink } from "./shared/links";
 import { NameFilter } from "./shared/name-filter";
 import { print } from "./shared/output";
 import { baseName, join, parentOf } from "./shared/paths";
@@ -37,6 +37,7 @@ function copyFile(source: File, targetPath: string): void {
   // Reading comes first, so that an unreadable source does not empty an earlier copy.
   let count = source.read(0, chunk, CHUNK_BYTES);
   if (source.hasFailed || !ensureDirectory(parentOf(targetPath))) return;
+  removeIfLink(targetPath);
   const target = File.create(targetPath);
   if (!target) return;
   let size: i64 = 0;

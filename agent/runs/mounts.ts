@@ -2,7 +2,14 @@ import { DunlinError } from "../../core/model/errors.ts";
 import { RunError } from "../../core/model/failure.ts";
 import type { UsedImage } from "../../core/model/image.ts";
 import { formatBytes } from "../../core/model/resources.ts";
-import { diskBytesMax, isLocal, type Spec, sourcesOf, type Task } from "../../core/model/task.ts";
+import {
+  diskBytesMax,
+  isDocker,
+  isLocal,
+  type Spec,
+  sourcesOf,
+  type Task,
+} from "../../core/model/task.ts";
 import { TreeChanges } from "../../core/model/tree-changes.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { Mount } from "../engines/engine.ts";
@@ -32,7 +39,7 @@ export async function stageTask(
   task: Task,
   sources: Sources,
   nodeDiskBytes: number,
-  context: Omit<StagingContext, "charge" | "expect" | "changes">,
+  context: Omit<StagingContext, "charge" | "expect" | "changes" | "permissions">,
   retained?: RetainedInputs,
 ): Promise<Staging> {
   const charge = budgetOf(
@@ -50,6 +57,8 @@ export async function stageTask(
       ),
   );
   const changes = new TreeChanges();
+  // A container may run as any user, and a module runs as the agent's.
+  const permissions = isDocker(task.Engine) ? "public" : "exact";
   const stageAll = async (specs: Spec[], workspace: Workspace): Promise<Staged[]> => {
     const all: Staged[] = [];
     for (const { Type, Params } of specs) {
@@ -59,6 +68,7 @@ export async function stageTask(
         charge,
         expect,
         changes,
+        permissions,
       });
       if (!staging) throw new Error(`this node has no source ${Type}`);
       all.push(await staging.catch(blameInput));

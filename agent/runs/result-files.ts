@@ -12,8 +12,8 @@ import { sha256OfFile, sizeOf, syncPath } from "../../core/platform/files.ts";
 import {
   type ArchiveEntry,
   type Entries,
-  type TreeEntry,
   treeEntries,
+  type WalkedEntry,
 } from "../../core/platform/tree-entries.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { BlobFile } from "../link/blob-client.ts";
@@ -55,7 +55,7 @@ export async function writeResultTree(
   for await (const entry of directoriesOf(content, content.changes)) {
     signal.throwIfAborted();
     if (entry.content) await tree.addFile(entry.name, (to) => rename(entry.path, to));
-    else if (entry.linkTarget) await tree.addLink(entry.name, entry.linkTarget);
+    else if (entry.linkTarget) await tree.addLink(entry.name, entry.linkTarget, entry);
     else await tree.addDirectory(entry.name, entry);
   }
   await tree.finish();
@@ -109,7 +109,7 @@ async function syncUpward(path: string): Promise<void> {
 async function* directoriesOf(
   { directories, bytesMax }: ResultContent,
   changes: TreeChanges | undefined,
-): AsyncGenerator<TreeEntry> {
+): AsyncGenerator<WalkedEntry> {
   // Hard links cost a task little disk, but each is a whole copy once it is published.
   let totalBytes = 0;
   for (const { name, hostPath, guestPath } of directories) {

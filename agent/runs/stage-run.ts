@@ -35,7 +35,10 @@ export interface StagingReporters extends Partial<Reporters> {
   onImage?(image: UsedImage): void;
 }
 
-export type RunStagingContext = Omit<StagingContext, "charge" | "expect" | "changes" | "onSetback">;
+export type RunStagingContext = Omit<
+  StagingContext,
+  "charge" | "expect" | "changes" | "permissions" | "onSetback"
+>;
 
 /** Gets a run's inputs and what its engine needs, and tells of delays. */
 export async function stageRun(

@@ -84,11 +84,11 @@ async function fillVerified(file: CachedFile, content: Content): Promise<number>
 
 async function unpack(
   archive: string,
-  { workspace, charge, changes, signal }: StagingContext,
+  { workspace, charge, changes, permissions, signal }: StagingContext,
 ): Promise<string> {
   const directory = workspace.newDirectory();
   try {
-    const options = { charge, changes, signal, isForAnyUser: true };
+    const options = { charge, changes, permissions, signal };
     await unpackArchive(createReadStream(archive), directory, options);
     return directory;
   } catch (error) {

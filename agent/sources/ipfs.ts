@@ -45,7 +45,7 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
     survey: (params, context) => unavailableOn("NotFound", costFor(params, context)),
 
     async stage({ CID: path }, context) {
-      const { signal, workspace, charge, changes } = context;
+      const { signal, workspace, charge } = context;
       const reader = new UnixFsReader(ipfs.blockSource(), signal, (attempt) =>
         fetcher.persevere(context, attempt),
       );
@@ -58,7 +58,7 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
         })) ?? reader.walk(await reader.resolve(path));
 
       const hostPath = workspace.newDirectory();
-      const tree = new TreeWriter(hostPath, { charge, changes, isForAnyUser: true });
+      const tree = new TreeWriter(hostPath, context);
       const entries: TreeEntry[] = [];
       for await (const { entry, node } of walk) {
         const { cid, size, linkTarget, isExecutable } = entry;

@@ -51,7 +51,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
       const retrying: Retrying = (attempt) => fetcher.persevere(context, attempt);
       const objects = await findObjects(bucket, params, share, context.signal, retrying);
       const hostPath = workspace.newDirectory();
-      const tree = new TreeWriter(hostPath, { charge, isForAnyUser: true });
+      const tree = new TreeWriter(hostPath, context);
 
       const ordered = fetcher.cachedFirst(objects, ({ key }) => identityOf(key));
       await inLanes(ordered, OBJECTS_AT_ONCE, context.signal, async (object, signal) => {

@@ -2,6 +2,7 @@ import type { ExecutionRef, InputTraffic } from "../../core/model/execution.ts";
 import { type Failure, type FailureCode, RunError } from "../../core/model/failure.ts";
 import type { Share } from "../../core/model/shares.ts";
 import type { TreeChanges } from "../../core/model/tree-changes.ts";
+import type { TreeOptions } from "../../core/platform/tree-writer.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 
@@ -39,6 +40,7 @@ export interface StagingContext extends SurveyContext {
   traffic: InputTraffic;
   /** Each source notes what it could not keep of a tree. */
   changes: TreeChanges;
+  permissions: TreeOptions["permissions"];
   /** For bytes whose number is known before they come. @throws if they can't fit on the node. */
   expect(bytes: number): void;
   /** For any others, which may take as much disk as the task itself. @throws past that. */

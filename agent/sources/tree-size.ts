@@ -10,7 +10,8 @@ export async function sizeOfTree(root: string, entriesMax?: number): Promise<num
       const found = await lstat(path);
       if (found.isFile()) bytes += found.size;
       if (!found.isDirectory()) continue;
-      // By bytes, or a task could hide files from its disk limit under names that are not UTF-8.
+      // A full count reads names as bytes, or a task could hide files from its disk limit.
+      // A partial count must not list the whole of a large directory.
       if (entriesMax === undefined)
         for (const name of await readdir(path, "buffer")) paths.push(childPath(path, name));
       else if (paths.length <= entriesMax)

@@ -35,7 +35,7 @@ const { signal } = new AbortController();
 function publish(spool) {
   const hostPath = scratch();
   cpSync(spool, hostPath, { recursive: true });
-  return findPublishedFiles([spool], [{ hostPath }]);
+  return findPublishedFiles([spool], [{ name: "out", hostPath }]);
 }
 
 function holdOpen(path, flags = "a") {
@@ -101,8 +101,18 @@ describe.runIf(process.platform === "linux")("deleting published files", () => {
   test("a file that the result holds only the start of stays", async () => {
     const spool = spoolOf({ "video.mp4": "start" });
     const hostPath = spoolOf({ "video.mp4": "st" });
-    await deletePublishedFiles(await findPublishedFiles([spool], [{ hostPath }]), signal);
+    await deletePublishedFiles(
+      await findPublishedFiles([spool], [{ name: "out", hostPath }]),
+      signal,
+    );
     expect(filesIn(spool)).toEqual({ "video.mp4": "start" });
+  });
+
+  test("a file whose path is too long for the result stays", async () => {
+    const name = `${`${"d".repeat(199)}/`.repeat(17)}${"f".repeat(98)}`;
+    const spool = spoolOf({ [name]: "only copy", short: "x" });
+    await deletePublishedFiles(await publish(spool), signal);
+    expect(filesIn(spool)).toEqual({ [name]: "only copy" });
   });
 
   test("without Perl every file stays, and the reason says so", async () => {

@@ -36,11 +36,14 @@ export interface UndeletedFile extends SpoolFile {
 /** The files below the roots that a result directory has at the same path. */
 export async function findPublishedFiles(
   roots: readonly string[],
-  results: readonly { hostPath: string }[],
+  results: readonly { name: string; hostPath: string }[],
 ): Promise<PublishedFile[]> {
   const found = new Map<string, PublishedFile>();
-  for (const { hostPath } of results) {
-    for await (const { name, content, path: copy } of treeEntries(hostPath, "")) {
+  for (const result of results) {
+    // The walk is the packer's own, so a file that the result leaves out is never deleted.
+    for await (const entry of treeEntries(result.hostPath, result.name)) {
+      const { content, path: copy } = entry;
+      const name = entry.name.slice(result.name.length);
       if (!content || typeof copy !== "string") continue;
       for (const path of roots.map((root) => join(root, name))) {
         // Any others are published again by the next run.

@@ -1,12 +1,12 @@
 import { isUtf8 } from "node:buffer";
-import type { Stats } from "node:fs";
+import { lstatSync, type Stats } from "node:fs";
 import { lstat, open, readdir, readlink } from "node:fs/promises";
-import { posix } from "node:path";
+import { join, posix } from "node:path";
 import { codeOf } from "../model/errors.ts";
 import type { Chunks } from "../model/frames.ts";
 import { KiB } from "../model/resources.ts";
 import type { TreeChanges } from "../model/tree-changes.ts";
-import { childPath, pathAsText, SET_ID_BITS, targetWithinTree } from "./tree-names.ts";
+import { childPath, pathAsText, SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
 /** Each chunk costs a trip to another thread. */
 export const CHUNK_BYTES = 128 * KiB;
@@ -25,7 +25,7 @@ export interface ArchiveEntry {
   path?: string | Buffer;
 }
 
-export type TreeEntry = ArchiveEntry & { path: string | Buffer };
+export type WalkedEntry = ArchiveEntry & { path: string | Buffer };
 
 export type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
 
@@ -47,7 +47,7 @@ export async function* treeEntries(
   directory: string,
   prefix: string,
   { changes, seenAs }: WalkOptions = {},
-): AsyncGenerator<TreeEntry> {
+): AsyncGenerator<WalkedEntry> {
   if (prefix !== "") yield { name: prefix, path: directory };
   const pending = await childrenOf(directory, []);
   for (let child = pending.pop(); child; child = pending.pop()) {
@@ -61,7 +61,7 @@ export async function* treeEntries(
     let linkTarget: string | undefined;
     try {
       stats = await lstat(path);
-      if (stats.isSymbolicLink()) linkTarget = await targetOf(child, seenAs);
+      if (stats.isSymbolicLink()) linkTarget = await targetOf(directory, child, seenAs);
     } catch (error) {
       // Deno replaces the bytes that are not UTF-8, and then finds no such file.
       const isUnreadable = name.includes("\uFFFD") || /not valid UTF-8/.test(String(error));
@@ -102,14 +102,25 @@ async function childrenOf(directory: string | Buffer, above: string[]): Promise<
     });
 }
 
-async function targetOf({ path, names }: Child, seenAs?: string): Promise<string | undefined> {
-  const target = pathAsText(Buffer.from(await readlink(path, "buffer")));
+/** Nothing, if the link may lead outside the tree. */
+async function targetOf(
+  root: string,
+  { path, names }: Child,
+  seenAs?: string,
+): Promise<string | undefined> {
+  let target = pathAsText(Buffer.from(await readlink(path, "buffer")));
   const parents = names.slice(0, -1);
-  const isAbsolute = seenAs !== undefined && target.startsWith("/");
-  return targetWithinTree(
-    isAbsolute ? posix.relative(posix.join(seenAs, ...parents), target) || "." : target,
-    parents.length,
-  );
+  // `relative` removes each `..` as text, which changes the meaning after a link.
+  if (seenAs !== undefined && target.startsWith("/") && !target.split("/").includes(".."))
+    target = posix.relative(posix.join(seenAs, ...parents), target) || ".";
+  const isDirectory = (each: string[]): boolean => {
+    try {
+      return lstatSync(join(root, ...each)).isDirectory();
+    } catch {
+      return false;
+    }
+  };
+  return staysInTree(target, parents, isDirectory) ? target : undefined;
 }
 
 /** A file that has grown since it was measured is read only as far as its entry says. */

@@ -1,5 +1,4 @@
 import { isUtf8 } from "node:buffer";
-import { posix } from "node:path";
 import { sha256 } from "./ids.ts";
 
 /** The rules for names and links that reading a tree and writing one have in common. */
@@ -41,15 +40,26 @@ export function childPath(directory: string | Buffer, name: Uint8Array): Buffer 
 }
 
 /**
- * The target for a link that is `depth` directories below the root of its tree, or nothing if it leads
- * outside. A `..` remains only at the start of the target, since after another link it could lead anywhere.
+ * Whether a link in the directory `parents` stays inside its tree. A `..` after another link could lead
+ * anywhere, so each name that a `..` follows must be a real directory.
  */
-export function targetWithinTree(target: string, depth: number): string | undefined {
+export function staysInTree(
+  target: string,
+  parents: readonly string[],
+  isDirectory: (names: string[]) => boolean,
+): boolean {
   const isWindowsPath = process.platform === "win32" && /[\\:]/.test(target);
   if (target === "" || target.startsWith("/") || target.includes("\0") || isWindowsPath)
-    return undefined;
-  const normal = posix.normalize(target);
-  const climbs = (path: string): number => path.split("/").filter((name) => name === "..").length;
-  if (climbs(normal) > depth) return undefined;
-  return climbs(normal) === climbs(target) ? target : normal;
+    return false;
+  const names = [...parents];
+  let checkedCount = names.length;
+  for (const name of target.split("/")) {
+    if (name === "..") {
+      for (; checkedCount < names.length; checkedCount++)
+        if (!isDirectory(names.slice(0, checkedCount + 1))) return false;
+      if (names.pop() === undefined) return false;
+      checkedCount--;
+    } else if (name !== "" && name !== ".") names.push(name);
+  }
+  return true;
 }

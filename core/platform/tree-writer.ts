@@ -1,10 +1,10 @@
-import { chmod, mkdir, symlink, utimes } from "node:fs/promises";
+import { chmod, lutimes, mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf, invalid } from "../model/errors.ts";
 import { ENTRY_COST_BYTES } from "../model/resources.ts";
 import type { TreeChanges } from "../model/tree-changes.ts";
 import { quote } from "../model/wording.ts";
-import { SET_ID_BITS, targetWithinTree } from "./tree-names.ts";
+import { SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
 const PATH_LENGTH_MAX = 4096;
 
@@ -22,8 +22,8 @@ export interface TreeOptions {
   /** Told what each directory and link will cost on disk, before it is made. It may throw. */
   charge?(bytes: number): void;
   changes?: TreeChanges;
-  /** A container may run as any user, so all may read the tree, whatever this process's umask. */
-  isForAnyUser?: boolean;
+  /** Without this, the process's umask applies. `public` also lets every user read the tree. */
+  permissions?: "exact" | "public";
 }
 
 export interface Attributes {
@@ -39,7 +39,7 @@ export class TreeWriter {
   readonly #root: string;
   readonly #options: TreeOptions;
   readonly #made = new Map<string, Promise<void>>();
-  readonly #links = new Map<string, { name: string; target: string }>();
+  readonly #links = new Map<string, { name: string; target: string; mtimeMs?: number }>();
   readonly #directoryTimes = new Map<string, number>();
 
   constructor(root: string, options: TreeOptions = {}) {
@@ -63,7 +63,7 @@ export class TreeWriter {
     write: (path: string, mode: number) => Promise<void>,
     { mode, mtimeMs }: Attributes = {},
   ): Promise<void> {
-    const { changes, isForAnyUser } = this.#options;
+    const { changes, permissions } = this.#options;
     const path = this.pathOf(name);
     // Its owner must be able to read a file, to sync or pack it.
     const wanted = ((mode ?? 0o666) & 0o777) | 0o400;
@@ -73,19 +73,16 @@ export class TreeWriter {
     );
     this.#links.delete(path);
     if ((mode ?? 0) & SET_ID_BITS) changes?.note("setId", name);
-    if (isForAnyUser && mode !== undefined)
-      await chmod(path, wanted | (wanted & 0o111 ? 0o555 : 0o444));
+    const added = permissions !== "public" ? 0 : wanted & 0o111 ? 0o555 : 0o444;
+    if (permissions && mode !== undefined) await chmod(path, wanted | added);
     if (mtimeMs) await setTime(path, mtimeMs);
   }
 
   /** The link is made by `finish`, unless it leads outside the tree. */
-  async addLink(name: string, target: string): Promise<void> {
-    const parents = partsOf(name).slice(0, -1);
-    const within = targetWithinTree(target, parents.length);
-    if (within === undefined) return this.#options.changes?.note("outsideLink", name);
+  async addLink(name: string, target: string, { mtimeMs }: Attributes = {}): Promise<void> {
     this.#options.charge?.(ENTRY_COST_BYTES);
-    await explaining(name, this.#make(parents));
-    this.#links.set(this.pathOf(name), { name, target: within });
+    await explaining(name, this.#make(partsOf(name).slice(0, -1)));
+    this.#links.set(this.pathOf(name), { name, target, mtimeMs });
   }
 
   /** The target of a link that has been added. */
@@ -95,18 +92,25 @@ export class TreeWriter {
 
   /** Makes the links, and then sets the times of directories, which each new name in them changes. */
   async finish(): Promise<void> {
-    for (const [path, { name, target }] of this.#links) {
+    const { changes } = this.#options;
+    const isDirectory = (names: string[]): boolean => this.#made.has(join(this.#root, ...names));
+    for (const [path, { name, target, mtimeMs }] of this.#links) {
+      if (!staysInTree(target, partsOf(name).slice(0, -1), isDirectory)) {
+        changes?.note("outsideLink", name);
+        continue;
+      }
       await explaining(name, symlink(target, path)).catch((error: unknown) => {
         if (!LINK_REFUSALS.includes(codeOf(error) ?? "")) throw error;
-        this.#options.changes?.note("refusedLink", name);
+        changes?.note("refusedLink", name);
       });
+      if (mtimeMs) await setTime(path, mtimeMs);
     }
     for (const [path, mtimeMs] of this.#directoryTimes) await setTime(path, mtimeMs);
   }
 
   async #make(parts: string[], mode = 0o777): Promise<void> {
     if (parts.length === 0) return;
-    const { charge, isForAnyUser } = this.#options;
+    const { charge, permissions } = this.#options;
     const path = join(this.#root, ...parts);
     const making =
       this.#made.get(path) ??
@@ -114,7 +118,7 @@ export class TreeWriter {
         charge?.(ENTRY_COST_BYTES);
         // Its owner must be able to fill it and remove it. Where case is ignored, it may be there already.
         await mkdir(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
-        if (isForAnyUser) await chmod(path, 0o755);
+        if (permissions) await chmod(path, 0o755);
       });
     this.#made.set(path, making);
     await making;
@@ -123,7 +127,7 @@ export class TreeWriter {
 
 /** Some file systems keep no times, or not that one, and the content is good without. */
 async function setTime(path: string, mtimeMs: number): Promise<void> {
-  await utimes(path, new Date(), new Date(mtimeMs)).catch(() => {});
+  await lutimes(path, new Date(), new Date(mtimeMs)).catch(() => {});
 }
 
 function partsOf(name: string): string[] {

@@ -55,10 +55,28 @@ test("what a copy must not have is named, and an absolute link into the tree bec
     treeFrom(`mkdir d; printf x > f; chmod 4755 f; mkfifo pipe; ln -s /out/f d/absolute; ln -s d/../f inner
       ln -s /etc/passwd a; ln -s ../x b; ln -s d/../.. c; ln -s /outer e`),
   );
-  expect(tree).toEqual({ d: "755 directory", "d/absolute": "-> ../f", f: "755 x", inner: "-> f" });
+  expect(tree).toEqual({
+    d: "755 directory",
+    "d/absolute": "-> ../f",
+    f: "755 x",
+    inner: "-> d/../f",
+  });
   expect(said).toBe(
-    'In it, links that lead outside their tree were left out: "a", "b", "c" and 1 more. In it, the setuid and setgid bits were removed: "f". In it, pipes, sockets and devices were left out: "pipe".',
+    'In it, links that may lead outside their tree were left out: "a", "b", "c" and 1 more. In it, the setuid and setgid bits were removed: "f". In it, pipes, sockets and devices were left out: "pipe".',
   );
+});
+
+test("a link is never changed to mean another file", async () => {
+  const original = treeFrom("mkdir -p usr/lib; ln -s usr/lib lib; ln -s lib/../tool t");
+  for (const { tree, said } of [await copy(original), await unpack(tarOf(original, "."))]) {
+    expect([tree.lib, tree.t]).toEqual(["-> usr/lib", undefined]);
+    expect(said).toMatch(/left out: "(\.\/)?t"/);
+  }
+});
+
+test("a file that tar was given twice is there once", async () => {
+  const archive = tarOf(treeFrom("mkdir d; printf x > d/f"), "d", "d/f");
+  expect(await unpack(archive)).toMatchObject({ tree: { "d/f": "644 x" }, said: undefined });
 });
 
 test("a private file stays private, unless the tree is for a task", async () => {
@@ -70,7 +88,7 @@ test("a private file stays private, unless the tree is for a task", async () => 
     "d/run": "500 p",
   });
   process.umask(0o077);
-  const { tree } = await unpack(archive, { isForAnyUser: true }).finally(() =>
+  const { tree } = await unpack(archive, { permissions: "public" }).finally(() =>
     process.umask(0o022),
   );
   expect(tree).toEqual({ d: "755 directory", "d/key": "644 k", "d/run": "555 p" });
@@ -151,11 +169,15 @@ describe.skipIf(
     for (const { tree, said } of [await unpack(tarOf(original, ".")), await copy(original)]) {
       expect(tree).toMatchObject({ "caf%E9/é": "644 1", link: "-> caf%E9/é" });
       expect(Object.keys(tree)[0]).toMatch(/^(%E9)+.*\.txt$/);
-      expect(said).toContain("names that are not UTF-8 were percent-encoded");
+      expect(said).toContain("names that are not UTF-8 were changed");
     }
 
     const clashing = treeFrom(`umask 022; printf 1 > ${LATIN_1_NAME}; printf 2 > caf%E9`);
     expect((await copy(clashing)).tree).toEqual({ "caf%E9~": "644 1", "caf%E9": "644 2" });
-    await expect(unpack(tarOf(clashing, "."))).rejects.toThrow("is there twice");
+    const similar = treeFrom(
+      `umask 022; printf 1 > ${LATIN_1_NAME}; printf 2 > "$(printf 'caf\\350')"`,
+    );
+    for (const archive of [tarOf(clashing, "."), tarOf(similar, "--format=pax", ".")])
+      expect(Object.values((await unpack(archive)).tree).sort()).toEqual(["644 1", "644 2"]);
   });
 });

@@ -27,32 +27,38 @@ export async function unpackArchive(
 
   for await (const entry of readArchive(archive, signal)) {
     const { type, size, mode, mtime } = entry.header;
-    const { text: name, isExact } = nameIn(entry, "path");
-    const attributes = { mode, mtimeMs: mtime.getTime() };
-    const path = tree.pathOf(name);
-    refuseSparse(entry, name);
-    if (!isExact) changes?.note("encodedName", name);
-    // As with tar, a later entry replaces an earlier one, but two different names never share a file.
-    if (isExact && files.get(path)?.isExact) {
-      files.delete(path);
-      await unlink(path);
+    const { text, isExact } = nameIn(entry, "path");
+    const target = nameIn(entry, "linkpath").text;
+    const attributes = { mode, mtimeMs: Number(paxOf(entry).mtime) * 1000 || mtime.getTime() };
+    refuseSparse(entry, text);
+    // GNU tar stores a file that it is given twice as a hard link to itself.
+    if (type === "link" && tree.pathOf(target) === tree.pathOf(text)) {
+      entry.resume();
+      continue;
     }
+    // As with tar, a later entry replaces an earlier one, but two different names never share a file.
+    let name = text;
+    if (isExact && files.get(tree.pathOf(name))?.isExact) {
+      files.delete(tree.pathOf(name));
+      await unlink(tree.pathOf(name));
+    } else if (files.has(tree.pathOf(name))) name += `~${files.size}`;
+    if (!isExact || name !== text) changes?.note("encodedName", name);
+    const path = tree.pathOf(name);
 
     if (type === "file" || type === "contiguous-file") {
       charge?.(Math.max(size, ENTRY_COST_BYTES));
       const write = (to: string, wanted: number): Promise<void> =>
         writeFile(to, entry as AsyncIterable<Uint8Array>, { mode: wanted, flag: "wx" });
       await tree.addFile(name, write, attributes);
-      files.set(path, { size, isExact });
+      files.set(path, { size, isExact: isExact && name === text });
       continue;
     }
     // Content that is skipped still takes time to unpack.
     if (type !== "directory") charge?.(size);
     entry.resume();
-    const target = nameIn(entry, "linkpath").text;
     // GNU tar's incremental archives have a type of their own for directories.
     if (type === "directory" || name.endsWith("/")) await tree.addDirectory(name, attributes);
-    else if (type === "symlink") await tree.addLink(name, target);
+    else if (type === "symlink") await tree.addLink(name, target, attributes);
     else if (type !== "link") changes?.note("specialFile", name);
     else {
       const original = files.get(tree.pathOf(target));
@@ -89,6 +95,6 @@ function refuseSparse(entry: TarEntry, name: string): void {
   if (!isUnknown && !Object.keys(pax).some((key) => key.startsWith("GNU.sparse."))) return;
   throw invalid(
     `The archive holds ${quote(pax["GNU.sparse.name"] ?? name)} as a sparse file, or in another form that can't be read`,
-    "Pack it with plain `tar -czf`, without --sparse or --label. On macOS, add --no-read-sparse.",
+    "Pack it with plain `tar -czf`, without --sparse or --label. With bsdtar, as on macOS, add --no-read-sparse.",
   );
 }

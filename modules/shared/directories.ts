@@ -57,5 +57,13 @@ export function ensureDirectory(path: string): bool {
 /** The directory may not have been made, and some file systems keep no times. */
 export function trySetModified(path: string, timeNs: i64): void {
   const name = fromRoot(path);
-  path_filestat_set_times(ROOT, 0, name.dataStart, name.length, 0, timeNs, fstflags.SET_MTIM);
+  path_filestat_set_times(
+    ROOT,
+    0,
+    name.dataStart,
+    name.length,
+    0,
+    max(timeNs, 0),
+    fstflags.SET_MTIM,
+  );
 }

@@ -74,7 +74,7 @@ export class File {
 
   /** Some file systems keep no times, and the content is good without. */
   trySetModified(timeNs: i64): void {
-    fd_filestat_set_times(this.fd, 0, timeNs, fstflags.SET_MTIM);
+    fd_filestat_set_times(this.fd, 0, max(timeNs, 0), fstflags.SET_MTIM);
   }
 
   /** WASI has no modes, so this is an extension of Dunlin's. It works only for a file of a result. */

@@ -26,3 +26,11 @@ export function copyLink(sourcePath: string, copyPath: string): void {
   path_unlink_file(ROOT, copy.dataStart, copy.length);
   succeeded(path_symlink(target, load<usize>(used), ROOT, copy.dataStart, copy.length), copyPath);
 }
+
+/** A copy replaces a link, and never writes through it. */
+export function removeIfLink(path: string): void {
+  const name = fromRoot(path);
+  const code = path_readlink(ROOT, name.dataStart, name.length, target, TARGET_BYTES_MAX, used);
+  if (code === errno.SUCCESS || code === errno.NOTCAPABLE)
+    path_unlink_file(ROOT, name.dataStart, name.length);
+}

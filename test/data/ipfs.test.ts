@@ -193,7 +193,7 @@ describe.skipIf(!hasKubo())("IPFS", () => {
     const saved = scratch();
     const args = ["job", "get", Job.ID, "--output-dir", saved, "--ipfs-api", kubo.api];
     await dunlin(args, { env: { DUNLIN_API: api.url }, prefix: withUmask("022") }).done;
-    expect(describeTree(join(saved, "out"))).toEqual({ ...TREE, tool: "755 x" });
+    expect(describeTree(join(saved, "out"))).toEqual({ ...TREE, key: "644 k", tool: "755 x" });
   });
 
   describe("its requests", () => {

@@ -57,7 +57,7 @@ describe.skipIf(!hasDocker())("a container's trees", () => {
     const reply = await api.run(dockerJob(script, { task: OUT }));
     expect(reply.Executions.Items).toHaveLength(1);
     const warning =
-      /not UTF-8 were percent-encoded: "out\/caf%E9".* outside their tree were left out: "out\/etc"/;
+      /not UTF-8 were changed: "out\/caf%E9".* outside their tree were left out: "out\/etc"/;
     expect(runOf(reply).ComputeState.Message).toMatch(warning);
 
     const saved = scratch();

@@ -8,6 +8,7 @@ export const MAKE_TREE = `umask 022
   mkdir -p bin data/empty "${"ø".repeat(100)}"
   printf '#!/bin/sh\\necho ran\\n' > bin/run.sh; chmod 755 bin/run.sh
   printf 1 > data/a.csv; printf 2 > "${"ø".repeat(100)}/-x y"; : > nothing
+  printf k > key; chmod 600 key
   ln data/a.csv data/twin.csv
   ln -s data/a.csv latest; ln -s ../data bin/data; ln -s gone data/dangling
   touch -t 202001020304.05 data/a.csv data`;
@@ -21,6 +22,7 @@ export const TREE = {
   "data/dangling": "-> gone",
   "data/empty": "755 directory",
   "data/twin.csv": "644 1",
+  key: "600 k",
   latest: "-> data/a.csv",
   nothing: "644 ",
   ["ø".repeat(100)]: "755 directory",

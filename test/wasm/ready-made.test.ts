@@ -218,6 +218,18 @@ describe("copy", () => {
     expect(statSync(join(out, "run")).mode & 0o111).toBe(0);
   });
 
+  test("replaces a link in the target, and does not write through it", async () => {
+    const out = treeFrom("printf old > a; ln -s a current");
+    await runWith(
+      [hostPath(tree({ current: "new" }), "/in"), hostPath(out, "/out", true)],
+      ["copy"],
+    );
+    expect(["a", "current"].map((name) => readFileSync(join(out, name), "utf8"))).toEqual([
+      "old",
+      "new",
+    ]);
+  });
+
   test("fills a result directory", async () => {
     const task = {
       InputSources: [hostPath(LOGS, "/in")],
@@ -249,6 +261,12 @@ describe.for([["grep", "error"], ["tail"]])("%s", (command) => {
     ["big-endian UTF-16", inUtf16("\ufefferror\r\n").swap16()],
     ["UTF-16 with no mark", inUtf16("é error at 12:00\r\n")],
     ["big-endian UTF-16 with no mark", inUtf16("error\r\n").swap16()],
+    ["UTF-16 that starts in Cyrillic", inUtf16("Ошибка на устройстве: error\n")],
+    [
+      "UTF-16 after a line of ASCII",
+      Buffer.concat([Buffer.from(`${"-".repeat(40)}\n`), inUtf16("error\r\n")]),
+    ],
+    ["UTF-32 with no mark", Buffer.from([..."error"].join("\0\0\0").concat("\0\0\0"))],
     ["UTF-32", Buffer.from("0000feff00000065", "hex")],
   ])("fails on a log in %s, names it, and reads the others", async ([, bytes]) => {
     expect(await run(tree({ a: bytes, b: "error\n" }), ...command)).toEqual({
