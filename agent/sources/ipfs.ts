@@ -84,7 +84,7 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
       }
       await tree.finish();
       if (!known) await fetcher.keep(treeIdentity(path), JSON.stringify(entries), signal);
-      const isLoneFile = entries[0]?.size !== undefined;
+      const isLoneFile = entries.some((entry) => entry.path === "" && entry.size !== undefined);
       return { hostPath: isLoneFile ? join(hostPath, LONE_FILE_NAME) : hostPath, writable: false };
     },
   };
