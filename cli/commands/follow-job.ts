@@ -1,5 +1,6 @@
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
+import { withoutPlaceholderWarning } from "../../core/model/placeholder-warning.ts";
 import { listSome, plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { JobReply, SubmitReply } from "../../orchestrator/api/replies/index.ts";
@@ -29,7 +30,7 @@ export async function attend(
   { detach, output, isStream }: SubmitFlags & { isStream?: boolean },
 ): Promise<void> {
   const { JobID, JobVersion, Warnings, Changes, NodesTouched = 0 } = reply;
-  printWarnings(Warnings);
+  printWarnings(withoutPlaceholderWarning(Warnings));
   if (Changes) {
     const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "runs it again unchanged";
     remark(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);
@@ -129,7 +130,7 @@ async function tallyNodes(
   for (;;) {
     await sleep(systemClock, TALLY_INTERVAL_MS, signal);
     const groups = await client.outcomeSummary(JobID, { job_version: JobVersion });
-    if (!signal.aborted) showTally(groups, ["Waiting", "Running"]);
+    if (!signal.aborted) showTally(groups, ["Waiting", "Running", "Offline"]);
   }
 }
 
