@@ -75,7 +75,7 @@ describe("templates", () => {
     ]);
   });
 
-  test.for([["plan"], ["compare"], ["validate", "--online"]])(
+  test.for([["run"], ["plan"], ["compare"], ["validate", "--online"]])(
     "job %s does not warn of braces that were asked for",
     async ([command, ...flags]) => {
       const job = wasmJob(SHELL, ["echo {{.Names}}"]);
