@@ -1,10 +1,13 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { parse } from "@bytecodealliance/jco-transpile/wasm-tools";
 import { beforeAll, describe, expect, test } from "vitest";
 import { failureOf } from "../support/api.ts";
 import { useCluster } from "../support/cluster.ts";
 import { commandOf } from "../support/components.ts";
-import { runtimes } from "../support/environment.ts";
+import { runtimes, scratch } from "../support/environment.ts";
 import { onNode, wasmJob } from "../support/guests.ts";
+import { dunlin } from "../support/processes.ts";
 import { runnerCommand } from "../support/sandbox.ts";
 import { webServer } from "../support/servers.ts";
 
@@ -86,6 +89,22 @@ describe.skipIf(!bun.executable)("with runners on Node and on Bun", () => {
     const { Job } = await cluster.api.run(job);
     expect(Job.State.StateType).toBe("Completed");
     expect(await statesOf(Job.ID)).toEqual(["bun Completed", "node Declined"]);
+  });
+
+  test("the command follows a module from a URL to the node that runs it", async () => {
+    const path = join(scratch(), "job.json");
+    const printing = Buffer.from(
+      await parse(`(module
+      (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
+      (memory (export "memory") 1) (data (i32.const 0) "\\08\\00\\00\\00\\05\\00\\00\\00wide\\n")
+      (func (export "_start") ${WIDE} (drop (call $write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 32)))))`),
+    );
+    writeFileSync(path, JSON.stringify(await fetchingJob(printing, PREFERS_NODE)));
+    const env = { DUNLIN_API: cluster.api.url };
+    expect(await dunlin(["job", "run", path], { env }).done).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("wide\n"),
+    });
   });
 
   test("a service from a URL moves on too", async () => {
