@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer as createHttpsServer, request } from "node:https";
 import { buffer } from "node:stream/consumers";
 import { connect, createServer } from "node:tls";
-import mqttPacket from "mqtt-packet";
+import * as mqttPacket from "mqtt-packet";
 import { onTestFinished } from "vitest";
 import { recordedBody } from "./stage.ts";
 
