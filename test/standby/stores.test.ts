@@ -158,6 +158,23 @@ function behavesInPostgres(postgres, route) {
     expect(await postgres.query(route(url), state)).toEqual([]);
   });
 
+  test("a copy that a dump kept from being dropped is gone before the next one is made", async () => {
+    const url = await postgres.database();
+    const store = await leadOn(url);
+    await put(store, ENTRIES);
+    const [first, second] = [store.snapshot(), store.snapshot()];
+    await first.next();
+    const [locked] = await copiesIn(url);
+    const dump = new pg.Client(url);
+    await dump.connect();
+    await dump.query(`BEGIN; LOCK ${locked.tablename} IN ACCESS SHARE MODE`);
+    expect([await countOf(first), await copiesIn(url)]).toEqual([1500, [locked]]);
+    await dump.end();
+    await second.next();
+    expect(await copiesIn(url)).not.toContainEqual(locked);
+    expect([await countOf(second), await copiesIn(url)]).toEqual([1500, []]);
+  });
+
   test("a snapshot whose reader stalls holds up no restore, and still ends as it began", async () => {
     const store = await leadOn(await postgres.database());
     await put(store, ENTRIES);

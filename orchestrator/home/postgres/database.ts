@@ -7,6 +7,7 @@ const HINTS: Record<string, string> = {
   [WRONG_PASSWORD]: "Check the user in --store, and give its password in PGPASSWORD.",
   "3D000": "Create the database, or name another in --store.",
   "42501": "The user in --store must be allowed to create tables. Make it the database's owner.",
+  "53100": "Free space on the database's disk. A backup or a restore needs a copy of the store.",
   "28000": "Check the user and the sslmode in --store against the server's pg_hba.conf.",
   "08P01":
     "Check --store and PGPASSWORD against the pooler's settings, and that its database is up.",

@@ -34,6 +34,8 @@ type Row = { key: string; value: string };
 export class PostgresStore implements SnapshotStore {
   readonly #database: Database;
   readonly #lease: Lease;
+  /** The tables of this term's finished backups that have not been dropped yet. */
+  readonly #unusedCopies = new Set<string>();
   #isInDoubt = false;
   #settling: Promise<void> | undefined;
 
@@ -75,6 +77,7 @@ export class PostgresStore implements SnapshotStore {
    */
   async *snapshot(): AsyncGenerator<Entry<unknown>[]> {
     await this.#settled();
+    await this.#dropUnusedCopies();
     const copy = `dunlin_snapshot_${randomUUID().replaceAll("-", "")}`;
     try {
       await this.#database.rows(`CREATE UNLOGGED TABLE ${copy} (${ENTRY_COLUMNS})`);
@@ -99,13 +102,14 @@ export class PostgresStore implements SnapshotStore {
         yield rows.map(entryOf);
       }
     } finally {
-      await this.#dropTables(copy);
+      this.#unusedCopies.add(copy);
+      await this.#dropUnusedCopies();
     }
   }
 
   /** Drops the tables of backups and restores that were cut short in an earlier term. */
-  dropLeftovers(): Promise<void> {
-    return this.#dropTables("dunlin_(snapshot_[0-9a-f]{32}|staged_[0-9]+)");
+  async dropLeftovers(): Promise<void> {
+    await this.#dropTables("dunlin_(snapshot_[0-9a-f]{32}|staged_[0-9]+)");
   }
 
   async commit(changes: readonly Change[]): Promise<void> {
@@ -158,15 +162,24 @@ export class PostgresStore implements SnapshotStore {
   /** The connections outlast a term. */
   async close(): Promise<void> {}
 
-  /** A table that can't be dropped now is left for the start of the next term. */
-  async #dropTables(pattern: string): Promise<void> {
+  /** A drop fails during an outage or a `pg_dump`. A term may last months, so each backup tries again. */
+  async #dropUnusedCopies(): Promise<void> {
+    for (const copy of [...this.#unusedCopies])
+      if (await this.#dropTables(copy)) this.#unusedCopies.delete(copy);
+  }
+
+  /** Returns false if the tables can't be dropped now. The start of the next term drops what is left. */
+  #dropTables(pattern: string): Promise<boolean> {
     const statement = `
       DO $$ DECLARE leftover text; BEGIN
         SET LOCAL lock_timeout = '1s';
         FOR leftover IN SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename ~ '^${pattern}$'
-        LOOP EXECUTE format('DROP TABLE %I', leftover); END LOOP;
+        LOOP EXECUTE format('DROP TABLE IF EXISTS %I', leftover); END LOOP;
       END $$`;
-    await this.#database.rows(statement).catch(() => {});
+    return this.#database.rows(statement).then(
+      () => true,
+      () => false,
+    );
   }
 
   /** A commit that failed here may still be on its way there, and must not land after the state was read back. */
