@@ -10,7 +10,8 @@ as_root() {
     done
     cat
   } | if command -v sudo >/dev/null; then
-    sudo sh -s -- "$@"
+    # sudoers may name another default user, for whom `agent install` would call sudo again.
+    sudo -u root sh -s -- "$@"
   else
     printf '%s\nHint: %s\n' "Installing the agent takes root, and there is no sudo." "Run this as root." >&2
     exit 1

@@ -23,14 +23,12 @@ export async function installAgent(
   { root, group }: InstallFlags,
   readSettings: ReadSettings,
 ): Promise<void> {
-  const isRoot = process.getuid?.() === 0;
-  // Under sudo already, asking it again could go on for ever.
-  if (process.platform !== "linux" || (!isRoot && process.env.SUDO_USER))
+  if (process.platform !== "linux")
     throw invalid(
-      "Installing the agent takes root, on Linux",
-      "Run it as root, or as a user who may use sudo. Elsewhere, run `dunlin agent` itself.",
+      "The agent can be installed as a service only on Linux",
+      "On this system, run `dunlin agent` itself.",
     );
-  if (!isRoot) return runAgainAsRoot();
+  if (process.getuid?.() !== 0) return runAgainAsRoot();
   if (!existsSync(root))
     throw invalid(`There is no ${root}`, "Give --root the directory where the image is mounted.");
   // Whatever the shell's, the agent must get through the directories that are made here.

@@ -199,7 +199,11 @@ describe.runIf(canBundle())("installing a bundle", () => {
         DUNLIN_ROOT: "/mnt",
       };
       const { Command } = await api.get("installer?version=1.0.0");
-      for (const command of [Command, "/mnt/opt/dunlin/bin/dunlin agent install --root /mnt"]) {
+      const install = "/mnt/opt/dunlin/bin/dunlin agent install --root /mnt";
+      // Version 0.1.0 printed this line, and users have saved it. sudo-rs ignores its -E.
+      const saved = process.env.SUDO_BIN ? Command : Command.replace("| sh", "| sudo -E sh");
+      // A shell that was opened with `sudo -iu pi` has SUDO_USER set.
+      for (const command of [saved, `SUDO_USER=admin ${install}`, Command]) {
         const result = await sudoer.run(`${command} --label 'a=b c'`, env);
         expect(result.code, result.stderr).toBe(0);
         expect(parse(readFileSync(config, "utf8"))).toMatchObject({
@@ -210,7 +214,7 @@ describe.runIf(canBundle())("installing a bundle", () => {
         });
         rmSync(config);
       }
-      expect(tunnels).toEqual(Array(3).fill([`me:${password}`, false]));
+      expect(tunnels).toEqual(Array(6).fill([`me:${password}`, false]));
       expect(sudoer.log()).not.toContain(password);
     },
   );

@@ -39,7 +39,7 @@ export function asSudoer(shared) {
   return {
     run: (command, env) =>
       launch(["unshare", "--mount", "--uts", "sh", "-c", enter, command], {
-        env: { ...env, SUDO_USER: undefined },
+        env,
         cwd: "/",
       }).done,
     log: () => (logging ? readFileSync(join(logs, "log"), "utf8") : ""),
