@@ -6,7 +6,7 @@ const ITEMS = [
   { name: "report-2", id: "j-2e00", labels: { team: "Red", Cores: "1" } },
   { name: "Hello (1)", labels: { team: "blue", note: 'say "a, b"' } },
   { name: "made in (2020)", labels: {} },
-  { name: "a>b", labels: { "Job type": "demo" } },
+  { name: "a>b", labels: { "Job type": "demo", størrelse: "stor", "app:tier": "web" } },
 ];
 const found = (text) => ITEMS.filter(parseSearch(text)).map(({ name }) => name);
 
@@ -29,6 +29,7 @@ test.each([
   ["made in (2020)", ["made in (2020)"]],
   ['"a>b"', ["a>b"]],
   [searchForLabel("Job type", "demo"), ["a>b"]],
+  ["Størrelse=stor app:tier=web", ["a>b"]],
   ["constructor=x", []],
   [searchForLabel("note", 'say "a, b"'), ["Hello (1)"]],
 ])("the search %j finds %j", (text, names) => {

@@ -18,7 +18,7 @@ const HINT =
 const KEY = String.raw`[a-z0-9][\w./-]*`;
 const TERM = new RegExp(
   [
-    String.raw`(?:(?<bareKey>${KEY})|"(?<quotedKey>[^"]+)")\s*(?<sign>==|!=|=)\s*(?:"(?<quotedValue>[^"]*)"?|(?<value>[^\s,]*))`,
+    String.raw`(?:(?<bareKey>[^\s,"=!<>]+)|"(?<quotedKey>[^"]+)")\s*(?<sign>==|!=|=)\s*(?:"(?<quotedValue>[^"]*)"?|(?<value>[^\s,]*))`,
     String.raw`(?<selector>${KEY}\s*[<>]\s*[^\s,]*|${KEY}\s+(?:in|notin)\s*\([^)]*\)?|!${KEY}(?![^\s,]))`,
     `"(?<phrase>[^"]*)"?`,
     String.raw`[^\s,]+`,
