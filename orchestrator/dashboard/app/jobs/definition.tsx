@@ -2,11 +2,26 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { JobView } from "../../../api/replies/index.ts";
 import { Card } from "../parts/layout.tsx";
+import { Problem } from "../parts/notice.tsx";
 import { editJob, yamlOf } from "../state/edit-job.ts";
-import { goTo } from "../state/location.ts";
+import { goTo, place } from "../state/location.ts";
+import { type Refusal, refusalOf } from "../state/refusal.ts";
+import { loadYaml } from "../state/yaml.ts";
 
 export function Definition({ job }: { job: JobView }): JSX.Element {
   const [isOpen, setOpen] = useState(false);
+  const [isBusy, setBusy] = useState(false);
+  const [problem, setProblem] = useState<Refusal>();
+  const withYaml = async (action: () => void): Promise<void> => {
+    if (isBusy) return;
+    const startedAt = place.value.pathname;
+    setBusy(true);
+    const failure = await loadYaml().then(() => undefined, refusalOf);
+    setBusy(false);
+    setProblem(failure);
+    // On a slow link, the user may have left the page meanwhile.
+    if (!failure && place.value.pathname === startedAt) action();
+  };
   const edit = (): void => {
     editJob(job);
     goTo("/submit");
@@ -16,15 +31,21 @@ export function Definition({ job }: { job: JobView }): JSX.Element {
       title="Definition"
       aside={
         <>
-          <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+          <button
+            type="button"
+            aria-expanded={isOpen}
+            aria-busy={isBusy}
+            onClick={() => withYaml(() => setOpen(!isOpen))}
+          >
             {isOpen ? "Hide" : "Show"}
           </button>
-          <button type="button" onClick={edit}>
+          <button type="button" aria-busy={isBusy} onClick={() => withYaml(edit)}>
             Edit
           </button>
         </>
       }
     >
+      <Problem of={problem} />
       {isOpen && <pre class="source">{yamlOf(job)}</pre>}
     </Card>
   );

@@ -1,6 +1,6 @@
-import { stringify } from "yaml";
 import type { JobView } from "../../../api/replies/index.ts";
 import { basedOn, newDraft, openDraft } from "./draft.ts";
+import { yaml } from "./yaml.ts";
 
 /** Puts this version of a job in the editor. */
 export function editJob(job: JobView): void {
@@ -16,5 +16,5 @@ export function yamlOf(job: JobView): string {
     key !== "Gang" && typeof value === "object" && Object.keys(value ?? {}).length === 0
       ? undefined
       : value;
-  return stringify({ Name, ...spec }, unlessEmpty, { lineWidth: 0 });
+  return yaml().stringify({ Name, ...spec }, unlessEmpty, { lineWidth: 0 });
 }

@@ -1,6 +1,9 @@
-import { expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
+import { loadYaml } from "../state/yaml.ts";
 import { withStoredReplaced } from "./file-slots.ts";
+
+beforeAll(loadYaml);
 
 const stored = (Target, Params) => ({ Source: { Type: "inline", Params }, Target });
 const withInputs = (...InputSources) => ({ Tasks: [{ InputSources }] });

@@ -1,5 +1,6 @@
-import { isMap, isNode, isScalar, isSeq, type Node, parseDocument } from "yaml";
+import type { Node } from "yaml";
 import { ARCHIVE_MEDIA_TYPE } from "../../../../core/model/data-url.ts";
+import { yaml } from "../state/yaml.ts";
 
 /** A place in a job's text that a chosen file can fill: a module, or an inline input. */
 export interface FileSlot {
@@ -17,9 +18,9 @@ export interface FileSlot {
   isParams: boolean;
 }
 
-/** A text that is not valid YAML or JSON has none. */
+/** A text that is not valid YAML or JSON has no slots. */
 export function slotsIn(text: string): FileSlot[] {
-  const { contents, errors } = parseDocument(text);
+  const { contents, errors } = yaml().parseDocument(text);
   const tasks = errors.length > 0 ? [] : itemsOf(field(unwrapped(contents), "Tasks"));
   return tasks.flatMap((task) => {
     const params = field(field(task, "Engine"), "Params");
@@ -37,9 +38,9 @@ export function slotsIn(text: string): FileSlot[] {
   });
 }
 
-/** It is found even in a text that has mistakes elsewhere. */
+/** The name is found even in a text that has mistakes elsewhere. */
 export function jobNameIn(text: string): string | undefined {
-  return textIn(unwrapped(parseDocument(text).contents), "Name");
+  return textIn(unwrapped(yaml().parseDocument(text).contents), "Name");
 }
 
 export function fits(slot: FileSlot, fileName: string): boolean {
@@ -81,7 +82,7 @@ export function baseName(path: string): string {
 function contentFor({ isParams, kind, node }: FileSlot, File: string, column: number): string {
   if (!isParams) return JSON.stringify(File);
   const params = kind === "archive" ? { File, MediaType: ARCHIVE_MEDIA_TYPE } : { File };
-  if (isMap(node) && node.flow) return JSON.stringify(params);
+  if (yaml().isMap(node) && node.flow) return JSON.stringify(params);
   return Object.entries(params)
     .map(([key, value]) => `${key}: ${JSON.stringify(value)}`)
     .join(`\n${" ".repeat(column)}`);
@@ -90,7 +91,7 @@ function contentFor({ isParams, kind, node }: FileSlot, File: string, column: nu
 function inlineSlot(input: unknown, moduleLabel?: string): FileSlot | undefined {
   const source = field(input, "Source");
   const node = field(source, "Params");
-  if (textIn(source, "Type")?.toLowerCase() !== "inline" || !isMap(node)) return undefined;
+  if (textIn(source, "Type")?.toLowerCase() !== "inline" || !yaml().isMap(node)) return undefined;
   const [target, alias] = [textIn(input, "Target"), textIn(input, "Alias")];
   const [file, url] = [textIn(node, "File"), textIn(node, "URL")];
   const isArchive =
@@ -110,7 +111,7 @@ function inlineSlot(input: unknown, moduleLabel?: string): FileSlot | undefined 
 }
 
 function referenceSlot(node: Node | undefined, label: string): FileSlot | undefined {
-  const upload = isScalar(node) ? baseName(String(node.value)) : undefined;
+  const upload = yaml().isScalar(node) ? baseName(String(node.value)) : undefined;
   return node && { label, upload, likelyNames: [], kind: "module", node, isParams: false };
 }
 
@@ -120,17 +121,17 @@ function unwrapped(document: unknown): unknown {
 
 /** The API reads the names of fields in any case. */
 function field(map: unknown, name: string): Node | undefined {
-  const pair = isMap(map)
+  const pair = yaml().isMap(map)
     ? map.items.find(({ key }) => String(key).toLowerCase() === name.toLowerCase())
     : undefined;
-  return isNode(pair?.value) ? pair.value : undefined;
+  return yaml().isNode(pair?.value) ? pair.value : undefined;
 }
 
 function textIn(map: unknown, name: string): string | undefined {
   const node = field(map, name);
-  return isScalar(node) && node.value ? String(node.value) : undefined;
+  return yaml().isScalar(node) && node.value ? String(node.value) : undefined;
 }
 
 function itemsOf(list: unknown): Node[] {
-  return isSeq(list) ? list.items.filter(isNode) : [];
+  return yaml().isSeq(list) ? list.items.filter(yaml().isNode) : [];
 }

@@ -2,11 +2,12 @@ import type { JSX } from "preact";
 import { useMemo, useRef, useState } from "preact/hooks";
 import { formatBytes } from "../../../../core/model/resources.ts";
 import { Heading } from "../parts/layout.tsx";
-import { Notice, Problem } from "../parts/notice.tsx";
+import { Notice, Pending, Problem } from "../parts/notice.tsx";
 import { SteadyButton } from "../parts/steady-button.tsx";
 import { useCell } from "../state/cell.ts";
 import { type Draft, drafts, newDraft, revised, saveDraft } from "../state/draft.ts";
 import { may } from "../state/session.ts";
+import { useYaml } from "../state/yaml.ts";
 import { type Check, checkDraft } from "./check.ts";
 import { DryRun } from "./dry-run.tsx";
 import { EarlierDraft } from "./earlier-draft.tsx";
@@ -21,6 +22,11 @@ import { UnusedFile, Verdict } from "./verdict.tsx";
 const CHECK_PAUSE_MS = 300;
 
 export function SubmitPage(): JSX.Element {
+  const { isLoaded, problem } = useYaml();
+  return isLoaded ? <SubmitForm /> : <Pending problem={problem} />;
+}
+
+function SubmitForm(): JSX.Element {
   const { current, earlier } = useCell(drafts);
   const example = useMemo(() => newDraft(exampleJob()), []);
   const draft = current ?? example;
