@@ -7,7 +7,7 @@ import { scratch } from "../support/environment.ts";
 import { HELLO, inline, SHELL, wasmJob } from "../support/guests.ts";
 
 describe.runIf(hasChromium())("editing a job in a browser", () => {
-  const open = useBrowser();
+  const open = useBrowser({ skipsPauses: true });
   const cluster = useCluster({ name: "pi" });
 
   const editorOn = (page) => page.getByRole("textbox");
@@ -27,6 +27,7 @@ describe.runIf(hasChromium())("editing a job in a browser", () => {
   async function edit(name, options) {
     const page = await open(cluster, `/jobs/${name}`, options);
     await button(page, "Edit").click();
+    await editorOn(page).waitFor();
     return page;
   }
 
@@ -141,6 +142,22 @@ describe.runIf(hasChromium())("editing a job in a browser", () => {
     await button(page, "Restore").click();
     expect(await editorOn(page).inputValue()).toBe("Name: typed-one\n");
     await notices(page).not.toContain("is kept");
+  });
+
+  test("only the views that use the YAML library load it, and they say so if that fails", async () => {
+    await cluster.api.submit(idle("lazy", "x"));
+    const page = await open(cluster, "/assets/icon.svg");
+    await page.route("/assets/yaml.js", (route) => route.abort());
+    await page.goto("/jobs/lazy");
+    await button(page, "Edit").click();
+    await textOf(page.getByRole("alert")).toContain("could not be loaded");
+    await page.getByRole("link", { name: "Submit" }).click();
+    await textOf(page.locator(".card[role=alert]")).toContain("could not be loaded");
+
+    await page.unrouteAll();
+    await page.goto("/jobs/lazy");
+    await button(page, "Show").click();
+    await textOf(page.locator(".source")).toContain("Name: lazy");
   });
 
   test("a file that is not a module, is too large or was rebuilt is named, and nothing is submitted", async () => {

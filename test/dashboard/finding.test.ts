@@ -4,7 +4,7 @@ import { useCluster } from "../support/cluster.ts";
 import { HELLO, wasmJob } from "../support/guests.ts";
 
 describe.runIf(hasChromium())("finding things in a browser", () => {
-  const open = useBrowser();
+  const open = useBrowser({ skipsPauses: true });
   const cluster = useCluster(
     { name: "pi-1", labels: { GPU: "mali", Cores: "4", room: "hall, north" } },
     { name: "pi-2", labels: { Cores: "1", room: "hall" } },

@@ -3,7 +3,7 @@ import { button, hasChromium, signIn, textOf, useBrowser } from "../support/brow
 import { Cluster, clusterOf, useCluster } from "../support/cluster.ts";
 
 describe.runIf(hasChromium())("sessions in a browser", () => {
-  const open = useBrowser();
+  const open = useBrowser({ skipsPauses: true });
   const cluster = useCluster();
   const fromAfar = { extraHTTPHeaders: { "X-Forwarded-For": "192.0.2.1" } };
   const tokenFor = (Name, { api } = cluster) => api.ok("POST", "tokens", { Name, Role: "submit" });

@@ -8,9 +8,10 @@ export const hasChromium = () => available("Chromium", executablePath);
 
 /**
  * One Chromium for a file's tests, and a function that opens a page in a fresh profile. A test fails if
- * its page throws, breaks its security policy or calls another origin.
+ * its page throws, breaks its security policy or calls another origin. With `skipsPauses`, a page hardly
+ * pauses after typing, before it reconnects, or before a button accepts presses.
  */
-export function useBrowser() {
+export function useBrowser({ skipsPauses = false } = {}) {
   const started = {};
   beforeAll(async () => {
     const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"];
@@ -25,6 +26,7 @@ export function useBrowser() {
       ...options,
     });
     context.setDefaultTimeout(60_000);
+    if (skipsPauses) await context.addInitScript(shortenTimers);
     const page = await context.newPage();
     const faults = [];
     context.on("weberror", (fault) => faults.push(fault.error().message));
@@ -43,6 +45,12 @@ export function useBrowser() {
     await page.goto(path);
     return page;
   };
+}
+
+/** Runs in the page. */
+function shortenTimers() {
+  const original = setTimeout;
+  globalThis.setTimeout = (run, ms, ...rest) => original(run, ms <= 2000 ? ms / 20 : ms, ...rest);
 }
 
 export const card = (page, name) => page.getByRole("region", { name, exact: true });
