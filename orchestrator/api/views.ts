@@ -13,7 +13,7 @@ import type { Job } from "../../core/model/job.ts";
 import type { EgressReceipt } from "../../core/model/network.ts";
 import type { Spec } from "../../core/model/task.ts";
 import type { Submitted } from "../jobs/jobs.ts";
-import { jobExplainer } from "../scheduler/explain.ts";
+import { jobExplainer, LIST_NODE_CHECKS_MAX } from "../scheduler/explain.ts";
 import type { Snapshot } from "../scheduler/snapshot.ts";
 import type {
   EgressView,
@@ -50,8 +50,12 @@ const DESIRED_STATES = { Pending: 0, Running: 1, Stopped: 2 };
 const NS_PER_MS = 1e6;
 
 /** Shows jobs as they stand just now. The function is good for one reply. */
-export function jobViewer(state: Snapshot, now: Moment): (job: Job) => JobView {
-  const explain = jobExplainer(state, now);
+export function jobViewer(
+  state: Snapshot,
+  now: Moment,
+  { isList = false } = {},
+): (job: Job) => JobView {
+  const explain = jobExplainer(state, now, isList ? LIST_NODE_CHECKS_MAX : undefined);
   return (job) => {
     const isLatest = state.job(job.id)?.version === job.version;
     return {

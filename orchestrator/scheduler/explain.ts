@@ -11,8 +11,10 @@ import { progressOf, type ShareProgress } from "./rollout-progress.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const WAITING = "Waiting for a node";
-/** For one reply. Past this, a long list on a large fleet says that a job waits, but not why. */
-const NODE_CHECKS_MAX = 50_000;
+/** Past this, a list on a large fleet says that a job waits, but not why. */
+export const LIST_NODE_CHECKS_MAX = 50_000;
+/** Trying this many members of a gang on a node takes about as long as one check of the node. */
+const MEMBERS_PER_CHECK = 10;
 
 /** For each node that an ops or daemon job still wants, why it is not running there. */
 export function explainWaiting(
@@ -45,7 +47,11 @@ export type ExplainJob = (job: Job) => string;
  * A waiting job's stored message is as old as the scheduler's last look at it. After a restart, that
  * was before any node had connected. The function keeps its answers, so it is good for one reply.
  */
-export function jobExplainer(snapshot: Snapshot, now: Moment): ExplainJob {
+export function jobExplainer(
+  snapshot: Snapshot,
+  now: Moment,
+  nodeChecksMax = Number.POSITIVE_INFINITY,
+): ExplainJob {
   const draft = new Draft(snapshot, "", now);
   const reasons = new Map<string, string>();
   let nodeChecks = 0;
@@ -54,12 +60,17 @@ export function jobExplainer(snapshot: Snapshot, now: Moment): ExplainJob {
     if (job?.revision !== asked.revision || job.version !== asked.version) return asked.message;
     if (!waitsForAnyNode(snapshot, job)) return job.message;
     const likeness = likenessOf(draft, job);
-    if (!reasons.has(likeness) && nodeChecks < NODE_CHECKS_MAX) {
-      nodeChecks += snapshot.nodeCount;
+    const cost = snapshot.nodeCount * checksPerNode(job);
+    if (!reasons.has(likeness) && nodeChecks + cost <= nodeChecksMax) {
+      nodeChecks += cost;
       reasons.set(likeness, whyWaiting(draft, job));
     }
     return reasons.get(likeness) ?? WAITING;
   };
+}
+
+function checksPerNode({ spec: { Gang, Tasks } }: Job): number {
+  return Gang ? Tasks.length + Math.ceil(Gang.MinAvailable / MEMBERS_PER_CHECK) : 1;
 }
 
 /** The scheduler looks at the other waiting jobs whenever a node comes or goes. */

@@ -45,8 +45,8 @@ const EXECUTION = parameter("execution_id", shortText, "The start of an executio
 export function jobRoutes(add: AddRoute, services: Services): void {
   const { jobs, records, links, writer, now } = services;
 
-  function viewerFor(c: RouteContext): (job: Job) => JobView {
-    const view = jobViewer(writer.state, now());
+  function viewerFor(c: RouteContext, { isList = false } = {}): (job: Job) => JobView {
+    const view = jobViewer(writer.state, now(), { isList });
     return (job) => readableBy(c, view(job));
   }
 
@@ -119,7 +119,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
         accept: jobFilter(c),
       });
       const NextToken = hasMore ? pageToken(cursor) : "";
-      return { Items: items.map(viewerFor(c)), NextToken };
+      return { Items: items.map(viewerFor(c, { isList: true })), NextToken };
     },
   });
 

@@ -77,7 +77,9 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
       .sort(inQueueOrder);
     return {
       Queue: queueView(queue, poolShares(state)),
-      Waiting: shown.map((job) => state.job(job.id) ?? job).map(jobViewer(state, now())),
+      Waiting: shown
+        .map((job) => state.job(job.id) ?? job)
+        .map(jobViewer(state, now(), { isList: true })),
     };
   }
 
