@@ -48,21 +48,15 @@ export async function storeInlineContent(
     const { bytes, mediaType } = content;
     const digest = sha256(bytes);
     const WasmFeatures = modules.includes(source) ? rareFeaturesOf(bytes, digest) : [];
-    const isSmall =
-      bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes);
-    // Only a blob has a place for features.
-    if (isSmall && WasmFeatures.length === 0) {
+    const needs = WasmFeatures.length > 0 && { WasmFeatures };
+    if (bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes)) {
       inlineBytes += bytes.length;
-      if ("File" in source.Params) source.Params = { URL: formatDataUrl(content) };
+      const URL = "URL" in source.Params ? source.Params.URL : formatDataUrl(content);
+      source.Params = { URL, ...needs };
     } else {
       large.push(bytes);
       const MediaType = isComponent(bytes) ? COMPONENT_MEDIA_TYPE : mediaType;
-      source.Params = {
-        Blob: digest,
-        Size: bytes.length,
-        MediaType,
-        ...(WasmFeatures.length > 0 && { WasmFeatures }),
-      };
+      source.Params = { Blob: digest, Size: bytes.length, MediaType, ...needs };
     }
   }
   checkSpecSize(spec);

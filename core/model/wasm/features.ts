@@ -30,7 +30,7 @@ export interface WasmSupport {
 export function wasmFeaturesOf(task: Task): string[] {
   const features = sourcesOf(task)
     .filter(isInline)
-    .flatMap(({ Params }) => ("Blob" in Params && Params.WasmFeatures) || []);
+    .flatMap(({ Params }) => ("WasmFeatures" in Params && Params.WasmFeatures) || []);
   return [...new Set(features)].sort();
 }
 
