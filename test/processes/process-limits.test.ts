@@ -28,7 +28,6 @@ describe.skipIf(process.platform !== "linux")("under the system's limits", () =>
   });
 
   test.for([
-    ["no limit", [], /^ok/],
     ["ulimit -v", THREE_GIB, /^problem.*limited to 3 GiB.*without `ulimit -v`.*LimitAS/],
     ["ulimit -s", under("-s 2048"), /^warning.*only 1 MiB of stack.*LimitSTACK/],
   ])("the doctor reports %s", async ([, prefix, expected]) => {
@@ -38,8 +37,13 @@ describe.skipIf(process.platform !== "linux")("under the system's limits", () =>
     expect(`${Status} ${Message} ${Fix}`).toMatch(expected);
   });
 
-  test("the doctor finds the LimitAS of an installed agent from outside its unit", async () => {
+  test("the doctor finds no limit, until an installed agent runs with LimitAS", async () => {
+    // From the build, where the runner's script is JavaScript.
+    const { checkLimits } = await import(fromRoot("dist/agent/doctor/limits.js"));
+    const { SystemFiles } = await import(fromRoot("dist/agent/fingerprint/system-files.js"));
     const root = scratch();
+    expect(await checkLimits(new SystemFiles(root))).toMatchObject({ status: "ok" });
+
     const files = {
       "sys/fs/cgroup/system.slice/dunlin-agent.service/cgroup.procs": "41\n42\n",
       "proc/41/limits": `Max stack size  8388608  unlimited  bytes\nMax address space  ${2 ** 26}  ${2 ** 26}  bytes\n`,
@@ -48,9 +52,6 @@ describe.skipIf(process.platform !== "linux")("under the system's limits", () =>
       mkdirSync(dirname(join(root, path)), { recursive: true });
       writeFileSync(join(root, path), text);
     }
-    // From the build, where the runner's script is JavaScript.
-    const { checkLimits } = await import(fromRoot("dist/agent/doctor/limits.js"));
-    const { SystemFiles } = await import(fromRoot("dist/agent/fingerprint/system-files.js"));
     expect(await checkLimits(new SystemFiles(root))).toMatchObject({
       status: "problem",
       message: expect.stringContaining(

@@ -120,6 +120,17 @@ describe.for(runtimes())("on $name", (runtime) => {
       });
     });
 
+    test("has one limit for all its typed tables", async ({ skip }) => {
+      skip(!(await has("function-references")));
+      const fill = (index) =>
+        `(loop (br_if 0 (i32.ne (table.grow ${index} (ref.func $f) (i32.const 50000)) (i32.const -1))))`;
+      const guest = await exitingWith(
+        `${fill(0)} ${fill(1)} (i32.div_u (i32.add (table.size 0) (table.size 1)) (i32.const 10000))`,
+        "(type $t (func)) (table 0 (ref $t) (ref.func $f)) (table 0 (ref null $t)) (func $f (type $t))",
+      );
+      expect(await run(guest)).toMatchObject({ exitCode: 50, failure: { code: "TableLimit" } });
+    });
+
     test("nests 100,000 calls", async () => {
       const guest = await exitingWith(
         "(i32.sub (call $depth (i32.const 100000)) (i32.const 100000))",
