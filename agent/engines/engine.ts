@@ -19,18 +19,6 @@ export const STOPPED = new RunError(
 );
 export const SUSPENDED = new RunError("Stopped", "The agent is shutting down", "Start it again.");
 
-export class Preempted extends RunError {
-  readonly graceMs: number;
-  /** Resolves if it is stopped meanwhile, or the agent shuts down. Neither waits for a long grace. */
-  readonly calledOff: Promise<void>;
-
-  constructor(graceMs: number, calledOff: Promise<void>) {
-    super("Preempted", "The task was preempted", "It runs again once there is room.");
-    this.graceMs = graceMs;
-    this.calledOff = calledOff;
-  }
-}
-
 export const STDIN_BYTES_MAX = MiB;
 
 /** @throws a `RunError` if it is more than a task may be given. */

@@ -1,3 +1,4 @@
+import { json } from "node:stream/consumers";
 import { afterEach, beforeAll, describe, expect, test } from "vitest";
 import { systemClock } from "../../core/platform/clock.ts";
 import { gate, runOf, stdoutOf } from "../support/api.ts";
@@ -59,14 +60,37 @@ describe.skipIf(!hasDocker())("A tag that is moved", () => {
     });
   });
 
-  test("does not replace an image that the node's owner loaded under the same name", async () => {
-    const Image = `${APP}:own`;
-    docker.moveTag("app", "own", "one");
+  /** Docker as it is with the containerd image store, where every image has a digest, which is its ID. */
+  function withContainerdStore(name, pulls) {
+    return docker.front({
+      async [`/images/${name}/json`](response, ask) {
+        const image = await json(await ask());
+        response.end(JSON.stringify({ ...image, RepoDigests: [`${APP}@${image.Id}`] }));
+      },
+      async "/images/create"(response, ask) {
+        pulls.push(new URL(response.req.url, "http://docker").searchParams.get("fromImage"));
+        const reply = await ask();
+        reply.pipe(response.writeHead(reply.statusCode));
+      },
+    });
+  }
+
+  test.for([
+    ["own", false],
+    ["own-with-digest", true],
+  ])("does not replace the image :%s that the node's owner loaded", async ([tag, hasDigest]) => {
+    const Image = `${APP}:${tag}`;
+    docker.moveTag("app", tag, "one");
     docker.load(Image);
-    const { api } = await clusterOf({ pi: settings() });
-    const reply = await api.run(dockerJob("cat /name", { params: { Image } }));
-    expect(stdoutOf(reply)).toBe(Image);
-    expect(runOf(reply).Image).toEqual({ Name: Image, ID: expect.stringMatching(/^sha256:/) });
+    const pulls = [];
+    const socket = hasDigest ? withContainerdStore(Image, pulls) : docker.socket;
+    const { api } = await clusterOf({ pi: settings({ dockerSockets: [socket] }) });
+    for (let runs = 0; runs < (hasDigest ? 2 : 1); runs++) {
+      const reply = await api.run(dockerJob("cat /name", { params: { Image } }));
+      expect(stdoutOf(reply)).toBe(Image);
+      expect(runOf(reply).Image).toEqual({ Name: Image, ID: expect.stringMatching(/^sha256:/) });
+    }
+    expect(pulls).toEqual(hasDigest ? [expect.stringContaining(`${APP}@sha256:`)] : []);
   });
 
   test("changes a daemon's image only at a rerun, and a revert brings the old one back", async () => {

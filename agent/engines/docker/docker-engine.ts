@@ -172,7 +172,7 @@ export class DockerEngine implements Engine {
   }
 
   async prepare(task: Task, preparation: Preparation): Promise<UsedImage> {
-    return this.#images.ensure(paramsOf(task), this.#daemon.require().architecture, preparation);
+    return this.#images.ensure(paramsOf(task), this.#daemon.require(), preparation);
   }
 
   async recover(runs: RunRef[]): Promise<Survivor[]> {

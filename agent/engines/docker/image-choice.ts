@@ -12,6 +12,8 @@ export interface ImageAccess<Image extends UsedImage> {
   find(reference: string): Promise<Image | undefined>;
   /** With `hasCached`, a registry that does not answer soon is given up on. */
   pull(reference: string, hasCached: boolean): Promise<Image>;
+  /** Whether a cached image came from its name's registry. It throws if the registry can't say. */
+  isFromRegistry(image: Image): Promise<boolean>;
 }
 
 /**
@@ -21,7 +23,7 @@ export interface ImageAccess<Image extends UsedImage> {
 export async function chooseImage<Image extends UsedImage>(
   name: string,
   pinned: UsedImage | undefined,
-  { find, pull }: ImageAccess<Image>,
+  { find, pull, isFromRegistry }: ImageAccess<Image>,
   { assignment, notify, signal }: Preparation,
 ): Promise<Image> {
   const same = pinned && (await find(pinned.id));
@@ -29,9 +31,8 @@ export async function chooseImage<Image extends UsedImage>(
 
   const cached = await find(name);
   if (name.includes("@")) return cached ?? pull(name, false);
-  if (pinned && !pinned.digest) notify(`The image ${pinned.id} that it ran has been removed`);
-  // The owner built or loaded it, and a registry's image of the same name must not replace it.
-  if (cached && !cached.digest) return cached;
+  if (pinned && !pinned.digest)
+    notify(`The image ${pinned.id} that this version ran has been removed`);
 
   const pullWanted = async (): Promise<Image> => {
     const digest = pinned?.digest ?? assignment.image?.digest;
@@ -49,6 +50,8 @@ export async function chooseImage<Image extends UsedImage>(
     }
   };
   try {
+    // The owner built or loaded it, and a registry's image of the same name must not replace it.
+    if (cached && !(await isFromRegistry(cached))) return { ...cached, digest: undefined };
     return await pullWanted();
   } catch (error) {
     signal.throwIfAborted();

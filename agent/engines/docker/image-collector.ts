@@ -13,6 +13,7 @@ import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../../disk/free-space.ts";
 import { type DockerApi, unlessGone } from "./api.ts";
 import type { DaemonWatch } from "./daemon.ts";
+import { isSameRepository } from "./image-names.ts";
 import type { ImagePins } from "./image-pins.ts";
 import { describeImage, namesOf, type PulledImage, PulledImages } from "./pulled-images.ts";
 
@@ -68,6 +69,11 @@ export class ImageCollector {
       await this.#pulled.track(name, pull);
     });
     this.#watch();
+  }
+
+  /** Whether the agent itself pulled that image from the name's repository. */
+  hasPulled(id: string, name: string): boolean {
+    return this.#pulled.get(id)?.names.some((each) => isSameRepository(each, name)) ?? false;
   }
 
   /** Once this has resolved, the image is either absent already or safe for a while. It never rejects. */

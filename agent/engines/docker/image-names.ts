@@ -17,8 +17,10 @@ export function isSameRepository(one: string, other: string): boolean {
   return shorten(one) === shorten(other);
 }
 
-/** The digest under which the image came from that name's repository, if it did. */
-export function digestIn(repoDigests: readonly string[], name: string): string | undefined {
-  if (name.includes("@")) return name.split("@")[1];
-  return repoDigests.find((each) => isSameRepository(each, name))?.split("@")[1];
+/** An image's digests in that name's repository. Podman may list several. */
+export function digestsIn(repoDigests: readonly string[], name: string): string[] {
+  const references = name.includes("@") ? [name] : repoDigests;
+  return references
+    .filter((each) => isSameRepository(each, name))
+    .flatMap((each) => each.split("@")[1] ?? []);
 }

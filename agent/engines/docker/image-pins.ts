@@ -51,7 +51,9 @@ export class ImagePins {
   }
 
   get(assignment: Assignment): UsedImage | undefined {
-    return this.#pins.get(keyOf(assignment) ?? "");
+    // An adopted pin is filed under its version, since that assignment named no generation.
+    const adoptedKey = keyOf({ ...assignment, image: undefined });
+    return this.#pins.get(keyOf(assignment) ?? "") ?? this.#pins.get(adoptedKey ?? "");
   }
 
   async set(assignment: Assignment, image: UsedImage): Promise<void> {

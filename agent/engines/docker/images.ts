@@ -1,5 +1,5 @@
 import { formatDuration } from "../../../core/model/duration.ts";
-import { RunError } from "../../../core/model/failure.ts";
+import { failureOf, RunError } from "../../../core/model/failure.ts";
 import { bareHost } from "../../../core/model/hosts.ts";
 import type { UsedImage } from "../../../core/model/image.ts";
 import type { DockerParams } from "../../../core/model/task.ts";
@@ -11,9 +11,10 @@ import type { Persevere } from "../../link/persistence.ts";
 import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
+import type { Daemon } from "./daemon.ts";
 import { chooseImage } from "./image-choice.ts";
 import type { ImageCollector } from "./image-collector.ts";
-import { digestIn, repositoryOf, tagOf } from "./image-names.ts";
+import { digestsIn, repositoryOf, tagOf } from "./image-names.ts";
 import type { ImagePins } from "./image-pins.ts";
 import { type ImagePlatform, whyForeign } from "./platforms.ts";
 import { pull } from "./pull.ts";
@@ -21,7 +22,10 @@ import type { Described } from "./pulled-images.ts";
 import { CHECK_REGISTRY, pullFailure } from "./refusals.ts";
 import { DOCKER_HUB, loginFor, loginWith, registryOf } from "./registry-logins.ts";
 
-const FITTING_IMAGES_MAX = 256;
+const REMEMBERED_IMAGES_MAX = 256;
+
+/** Docker Hub denies access to a repository that does not exist. */
+const NOT_IN_REGISTRY: ReadonlySet<string> = new Set(["NotFound", "AccessDenied"]);
 
 /** How long a task whose image is cached waits for the registry's first answer. */
 const ANSWER_MS = { usually: 10_000, afterSilence: 2000 };
@@ -39,13 +43,15 @@ export interface ImagesOptions {
   configDirectory: string | undefined;
 }
 
-type Found = UsedImage & ImagePlatform & { bytes: number };
+type Found = UsedImage & ImagePlatform & { bytes: number; digests: string[] };
 
 /** Finds images on this node, and asks registries for them. */
 export class Images {
   readonly #options: ImagesOptions;
   /** Those that their registry has for this node. Docker Hub counts each question as a pull. */
   readonly #fitting = new Set<string>();
+  /** For a cached image's digest, whether its registry has it. */
+  readonly #inRegistry = new Map<string, boolean>();
   readonly #silentUntilMs = new Map<string, number>();
 
   constructor(options: ImagesOptions) {
@@ -67,7 +73,7 @@ export class Images {
   /** Chooses the image for a run, and pulls it if need be. */
   async ensure(
     params: DockerParams,
-    architecture: string,
+    { architecture, isPodman }: Daemon,
     preparation: Preparation,
   ): Promise<UsedImage> {
     const { Image: name } = params;
@@ -90,7 +96,18 @@ export class Images {
       if (!cachedIds.has(pulled.id)) preparation.notify(`Pulled ${name}`);
       return pulled;
     };
-    const chosen = await chooseImage(name, pins.get(assignment), { find, pull }, preparation);
+    const isFromRegistry = async ({ id, digest, digests }: Found): Promise<boolean> => {
+      if (!digest) return false;
+      // Podman gives a digest to a local image too. So does the containerd store, where it is the ID.
+      if (!(isPodman || digest === id) || collector.hasPulled(id, name)) return true;
+      if (name.startsWith("localhost/")) return false;
+      for (const each of digests)
+        if (await this.#registryHas(`${repositoryOf(name)}@${each}`, params, preparation))
+          return true;
+      return false;
+    };
+    const access = { find, pull, isFromRegistry };
+    const chosen = await chooseImage(name, pins.get(assignment), access, preparation);
     if (cachedIds.has(chosen.id)) traffic.localBytes += chosen.bytes;
     const refusal = whyForeign(name, [chosen], architecture);
     if (refusal)
@@ -119,7 +136,8 @@ export class Images {
     });
     if (!found) return undefined;
     const { Id: id, Os: os, Architecture: architecture, Size: bytes = 0, RepoDigests } = found;
-    return { name, id, digest: digestIn(RepoDigests ?? [], name), os, architecture, bytes };
+    const digests = digestsIn(RepoDigests ?? [], name);
+    return { name, id, digest: digests[0], digests, os, architecture, bytes };
   }
 
   async #askRegistry(
@@ -135,9 +153,31 @@ export class Images {
       { headers, signal },
     );
     const refusal = whyForeign(image, Platforms ?? [], architecture);
-    if (this.#fitting.size >= FITTING_IMAGES_MAX) this.#fitting.clear();
+    if (this.#fitting.size >= REMEMBERED_IMAGES_MAX) this.#fitting.clear();
     if (!refusal) this.#fitting.add(image);
     return refusal;
+  }
+
+  /** Podman can ask a registry only by pulling. The image is cached, so no layer is fetched. */
+  async #registryHas(
+    reference: string,
+    params: DockerParams,
+    preparation: Preparation,
+  ): Promise<boolean> {
+    // A registry may deny one job what it shows to another.
+    const key = `${reference} ${params.Credentials !== undefined}`;
+    const known = this.#inRegistry.get(key);
+    if (known !== undefined) return known;
+    const has = await this.#pull(reference, params, true, preparation).then(
+      () => true,
+      (error: unknown) => {
+        if (NOT_IN_REGISTRY.has(failureOf(error).code)) return false;
+        throw error;
+      },
+    );
+    if (this.#inRegistry.size >= REMEMBERED_IMAGES_MAX) this.#inRegistry.clear();
+    this.#inRegistry.set(key, has);
+    return has;
   }
 
   /** A job chooses the registry, so it is vetted like any address, unless the owner has logged in to it. */
