@@ -2,12 +2,13 @@ import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { clusterOf, useCluster } from "../support/cluster.ts";
 import { scratch } from "../support/environment.ts";
 import { inline, SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin } from "../support/processes.ts";
 import { passOnly, tapOn } from "../support/servers.ts";
+import { AWS_VARIABLES, hasMinio, useMinio } from "../support/services.ts";
 
 const cluster = useCluster();
 
@@ -63,24 +64,48 @@ test("a download and an upload both finish over a link that cuts every request b
   expect(link.bytes - before).toBeLessThan(10_000);
 });
 
-test("`job get` resumes a result that is cut more often than it has tries", async () => {
-  const { api } = await clusterOf({ pi: {} });
-  const data = randomBytes(1_000_000);
+const DATA = randomBytes(350_000);
+
+/** Runs a job whose result is larger than the tries could fetch without resuming, and gets it through the tap. */
+async function expectResumed(api, tap, { Publisher, env, isResult }) {
   const task = {
-    InputSources: [{ Source: inline(data), Target: "/data" }],
+    InputSources: [{ Source: inline(DATA), Target: "/data" }],
     ResultPaths: [{ Name: "out", Path: "/out" }],
+    Publisher,
   };
   const { JobID } = await api.run(wasmJob(SHELL, ["cat data", "write out/a b"], { task }));
-  const tap = await tapOn(api.url);
-  const isResult = ({ url }) => url.includes(".tar.gz");
-  tap.relay = (request, reply, response) =>
-    isResult(request) && passOnly(100_000, reply, response, () => response.destroy());
-
+  const ranges = [];
+  tap.relay = (request, reply, response) => {
+    if (request.method !== "GET" || !isResult.test(request.url)) return false;
+    ranges.push(request.headers.range);
+    return passOnly(60_000, reply, response, () => response.destroy());
+  };
   const directory = scratch();
-  const env = { DUNLIN_API: tap.url };
   const { code, stderr } = await dunlin(["job", "get", JobID, "--output-dir", directory], { env })
     .done;
   expect(code, stderr).toBe(0);
-  expect(readFileSync(join(directory, "stdout")).equals(data)).toBe(true);
-  expect(tap.seen.filter(isResult).length).toBeGreaterThan(10);
+  expect(readFileSync(join(directory, "stdout")).equals(DATA)).toBe(true);
+  expect(ranges.filter(Boolean).length).toBeGreaterThan(4);
+}
+
+test("`job get` resumes a result that is cut more often than it has tries", async () => {
+  const { api } = await clusterOf({ pi: {} });
+  const tap = await tapOn(api.url);
+  await expectResumed(api, tap, { env: { DUNLIN_API: tap.url }, isResult: /\.tar\.gz/ });
+});
+
+describe.skipIf(!hasMinio())("`job get` resumes from S3", () => {
+  const minio = useMinio();
+
+  test.for([
+    ["an archive by its presigned URL", "gzip", /\.tar\.gz/],
+    ["plain files", "plain", /stdout/],
+  ])("%s", async ([, Encoding, isResult]) => {
+    const tap = await tapOn(minio.url);
+    const s3 = minio.account(tap.url);
+    const { api } = await clusterOf({ pi: { s3 } }, { s3 });
+    const Publisher = { Type: "s3", Params: { Bucket: await minio.bucket(), Key: "a", Encoding } };
+    const env = { ...AWS_VARIABLES, AWS_ENDPOINT_URL: tap.url, DUNLIN_API: api.url };
+    await expectResumed(api, tap, { Publisher, env, isResult });
+  });
 });

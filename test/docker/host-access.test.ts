@@ -84,13 +84,20 @@ describe.skipIf(!hasDocker())("What a container gets of its host", () => {
   }
 
   test("/dev/shm has half of its memory or its ShmSize, and counts as memory", async () => {
-    const { api } = await clusterOf({ pi: { dockerSockets: [docker.socket] } });
+    const { api } = await clusterOf({
+      pi: { dockerSockets: [docker.socket], memoryBytes: 2 ** 31 },
+    });
     const run = (script, Memory, ShmSize) =>
-      api.run(dockerJob(script, { params: { ShmSize }, task: { Resources: { CPU: 1, Memory } } }));
+      api.run(
+        dockerJob(script, { params: { ShmSize }, task: { Resources: { CPU: 0.5, Memory } } }),
+      );
     const size = "df -m /dev/shm | awk 'END { print $2 }'";
-    expect(stdoutOf(await run(size, "512MiB"))).toBe("256\n");
-    expect(stdoutOf(await run(size, "512MiB", "400MiB"))).toBe("400\n");
-    const filled = await run("exec head -c 40000000 /dev/zero > /dev/shm/f", "16MiB");
+    const [byDefault, set, filled] = await Promise.all([
+      run(size, "512MiB"),
+      run(size, "512MiB", "400MiB"),
+      run("exec head -c 40000000 /dev/zero > /dev/shm/f", "16MiB"),
+    ]);
+    expect([byDefault, set].map(stdoutOf)).toEqual(["256\n", "400\n"]);
     expect(failureOf(filled).ErrorCode).toBe("MemoryLimit");
   });
 
@@ -105,11 +112,18 @@ describe.skipIf(!hasDocker())("What a container gets of its host", () => {
         await api.run(dockerJob(`wget -qO- http://${name}:8099 2>&1; true`, { task: { Network } })),
       );
     const name = "host.docker.internal";
-    expect(await fetchFrom(name, { Type: "None" })).toContain("bad address");
-    expect(await fetchFrom(name, { Type: "HTTP", Domains: ["a.invalid"] })).toContain("403");
+    const closed = [{ Type: "None" }, { Type: "HTTP", Domains: ["a.invalid"] }];
+    expect(await Promise.all(closed.map((Network) => fetchFrom(name, Network)))).toEqual([
+      expect.stringContaining("bad address"),
+      expect.stringContaining("403"),
+    ]);
     expect(host.stdout).toBe("listening\n");
-    for (const Type of ["Bridge", "Host"]) expect(await fetchFrom(name, { Type })).toBe("host");
-    expect(await fetchFrom("sensor-hub", { Type: "Full" })).toBe("host");
+    const reached = await Promise.all([
+      fetchFrom(name, { Type: "Bridge" }),
+      fetchFrom(name, { Type: "Host" }),
+      fetchFrom("sensor-hub", { Type: "Full" }),
+    ]);
+    expect(reached).toEqual(["host", "host", "host"]);
   });
 
   test("an image's own user can open its GPU's render node", async () => {

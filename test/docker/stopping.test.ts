@@ -1,4 +1,5 @@
 import { afterEach, describe, expect, test } from "vitest";
+import { systemClock } from "../../core/platform/clock.ts";
 import { failureOf, gate } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { dockerJob, hasDocker, useDocker } from "../support/docker.ts";
@@ -6,6 +7,7 @@ import { scratch } from "../support/environment.ts";
 import { ANY_PORTS, serve } from "../support/processes.ts";
 
 const HOUR = "3600";
+const CHECK_MS = 1000;
 const FLUSH =
   "touch /gate/told; until [ -e /gate/go ]; do sleep 0.05; done; echo flushed >> /gate/log; exit";
 const SCRIPT = `trap '${FLUSH}' TERM; echo started >> /gate/log; sleep 999 & wait`;
@@ -67,7 +69,10 @@ describe.skipIf(!hasDocker())("A container's GracePeriod", () => {
   test("ends at once for a task that passes its disk limit meanwhile", async () => {
     const script = "trap 'head -c 3000000 /dev/zero > /tmp/f; sleep 999' TERM; sleep 999 & wait";
     const task = { Timeouts: { ExecutionTimeout: 1 }, Resources: { Disk: "1MiB" } };
-    const { api } = await clusterOf({ pi: { dockerSockets: [docker.socket] } });
+    // The disk is measured at every fifth check.
+    const after = (ms, ring) => systemClock.after(ms === CHECK_MS ? 200 : ms, ring);
+    const clock = { ...systemClock, after };
+    const { api } = await clusterOf({ pi: { dockerSockets: [docker.socket], clock } });
     const reply = await api.run(dockerJob(script, { GracePeriod: "1h", task }));
     expect(failureOf(reply).ErrorCode).toBe("ExecutionTimeout");
   });
