@@ -38,7 +38,7 @@ export interface DockerParams {
 
 /** `File` names an upload, and lasts only until the orchestrator has stored it. */
 export type InlineParams =
-  | { URL: string }
+  | { URL: string; WasmFeatures?: string[] }
   | { Blob: string; Size: number; MediaType: string; WasmFeatures?: string[] }
   | { File: string; MediaType?: string };
 
