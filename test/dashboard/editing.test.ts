@@ -144,18 +144,15 @@ describe.runIf(hasChromium())("editing a job in a browser", () => {
     await notices(page).not.toContain("is kept");
   });
 
-  test("only the views that use the YAML library load it, and they say so if that fails", async () => {
+  test("only the views that use the YAML library load it, and they try again if that fails", async () => {
     await cluster.api.submit(idle("lazy", "x"));
     const page = await open(cluster, "/assets/icon.svg");
     await page.route("/assets/yaml.js", (route) => route.abort());
     await page.goto("/jobs/lazy");
     await button(page, "Edit").click();
-    await textOf(page.getByRole("alert")).toContain("could not be loaded");
-    await page.getByRole("link", { name: "Submit" }).click();
-    await textOf(page.locator(".card[role=alert]")).toContain("could not be loaded");
+    await textOf(page.getByRole("alert")).toContain("can't be reached");
 
     await page.unrouteAll();
-    await page.goto("/jobs/lazy");
     await button(page, "Show").click();
     await textOf(page.locator(".source")).toContain("Name: lazy");
   });

@@ -1,19 +1,17 @@
-import { Refusal } from "./refusal.ts";
+import type { Refusal } from "./refusal.ts";
 import { useLive } from "./use-live.ts";
 
 type Yaml = typeof import("yaml");
 
 let library: Yaml | undefined;
+let attempts = 0;
 
 /** The YAML library is as large as the rest of the dashboard, so only a view that uses it loads it. */
 export async function loadYaml(): Promise<void> {
-  library ??= await import("yaml").catch(() => {
-    // A browser may remember a failed import until the page is reloaded.
-    throw new Refusal({
-      Message: "A part of the dashboard could not be loaded",
-      Hint: "Reload the page once the orchestrator can be reached.",
-    });
-  });
+  if (library) return;
+  // A browser remembers a failed import, so each retry needs an address of its own.
+  const retry = attempts++;
+  library = await (retry === 0 ? import("yaml") : import(`/assets/yaml.js?retry=${retry}`));
 }
 
 /** Loads the library for a component, which must wait for `isLoaded` before it calls {@link yaml}. */
