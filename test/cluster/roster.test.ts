@@ -248,11 +248,15 @@ test("a revoked node is cut off at once, stops its work, and holds nothing with 
     allowedPaths: [`${barrier.directory}:rw`],
   });
   const id = await api.submit(
-    wasmJob(SHELL, ["await gate/go"], {
+    wasmJob(SHELL, ["write gate/started yes", "await gate/go"], {
       task: { ...barrier.task, ResultPaths: [{ Name: "out", Path: "/out" }] },
     }),
   );
   await api.reaches(id, "Running");
+  // A job is Running before its task has started, and a task that never starts leaves nothing to clean up.
+  await expect.poll(() => Object.keys(barrier.files())).toEqual(["started"]);
+  const work = () => readdirSync(join(stolen.directory, "agent/work"));
+  expect(work()).toHaveLength(1);
   const image = copyOf(stolen);
 
   expect((await api.changeNode("stolen", "revoke")).Warnings).toEqual([
@@ -260,7 +264,7 @@ test("a revoked node is cut off at once, stops its work, and holds nothing with 
   ]);
   expect((await api.state(id)).Message).toBe("stolen was revoked");
   await expect.poll(logger.text).toContain("has been revoked");
-  await expect.poll(() => readdirSync(join(stolen.directory, "agent/work"))).toEqual([]);
+  await expect.poll(work).toEqual([]);
 
   // Nor can it pass for a copy of itself, or for a device that has lost its certificate.
   renameSync(join(image, "agent/node.key"), join(image, "agent/origin.key"));
