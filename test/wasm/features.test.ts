@@ -126,7 +126,8 @@ describe.for(runtimes())("on $name", (runtime) => {
         `(loop (br_if 0 (i32.ne (table.grow ${index} (ref.func $f) (i32.const 50000)) (i32.const -1))))`;
       const guest = await exitingWith(
         `${fill(0)} ${fill(1)} (i32.div_u (i32.add (table.size 0) (table.size 1)) (i32.const 10000))`,
-        "(type $t (func)) (table 0 (ref $t) (ref.func $f)) (table 0 (ref null $t)) (func $f (type $t))",
+        `(type $t (func)) (table 0 (ref $t) (ref.func $f)) (table 0 (ref null $t))
+         (func $f (type $t)) (elem declare func $f)`,
       );
       expect(await run(guest)).toMatchObject({ exitCode: 50, failure: { code: "TableLimit" } });
     });
