@@ -120,7 +120,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       joinTokens,
       brokerUrl: () => advertised().brokerUrl,
     });
-    const bundles = new Bundles({ writer, store, blobs, authority });
+    const bundles = new Bundles({ clock: orchestrator.clock, writer, store, blobs, authority });
     const installerSource = (): InstallerSource => ({
       url: advertised().httpsUrl,
       pin: authority.serverPin,

@@ -29,7 +29,7 @@ export class Backups {
 
   async *make(by: string): AsyncGenerator<Uint8Array> {
     const { writer, now, directory, store, blobs } = this.#options;
-    const hold = blobs.holdAll();
+    const hold = blobs.hold(() => true);
     try {
       await writer.write((transaction) =>
         audit(transaction, by, "Made a backup, which holds the fleet's keys"),

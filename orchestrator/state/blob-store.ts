@@ -37,8 +37,8 @@ export interface BlobStore {
   uploads(): Promise<UploadRef[]>;
   /** No blob that the work looks at or puts is removed before the work is done. */
   holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T>;
-  /** No blob at all is removed until this is closed. */
-  holdAll(): Closable;
+  /** No blob that matches is removed until this is closed. */
+  hold(matches: (digest: string) => boolean): Closable;
   /** Returns the bytes freed, or nothing if it is garbage that a hold keeps for now. */
   removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined>;
   /** Lists every digest, and counts `totalBytes` anew. */
@@ -197,8 +197,8 @@ export class ShelvedBlobStore implements BlobStore {
     }
   }
 
-  holdAll(): Closable {
-    const hold = { has: () => true };
+  hold(matches: (digest: string) => boolean): Closable {
+    const hold = { has: matches };
     this.#holds.add(hold);
     return { close: () => void this.#holds.delete(hold) };
   }

@@ -8,6 +8,8 @@ import {
   type SignedBundle,
 } from "../../core/model/upgrade.ts";
 import { listSome } from "../../core/model/wording.ts";
+import type { Clock } from "../../core/platform/clock.ts";
+import { sha256 } from "../../core/platform/ids.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { signersOf } from "../../core/protocol/bundle-signatures.ts";
 import type { Authority } from "../access/authority.ts";
@@ -21,6 +23,8 @@ import type { Writer } from "../state/writer.ts";
 
 const BUNDLES_MAX = 256;
 const SIGNATURES_MAX = 8;
+/** The rest of a bundle may take this long to arrive over a slow link. */
+const PART_KEPT_MS = 6 * 3_600_000;
 
 export interface StoredBundle extends SignedBundle {
   /** Counts up, whatever the clock does. */
@@ -30,6 +34,7 @@ export interface StoredBundle extends SignedBundle {
 }
 
 interface BundlesOptions {
+  clock: Clock;
   writer: Writer;
   store: Store;
   blobs: BlobStore;
@@ -39,9 +44,21 @@ interface BundlesOptions {
 /** The agent's self-contained builds. For each version and platform there is one, which never changes. */
 export class Bundles {
   readonly #options: BundlesOptions;
+  /** When each part was sent that no bundle refers to yet. */
+  readonly #partsSentAtMs = new Map<string, number>();
 
   constructor(options: BundlesOptions) {
     this.#options = options;
+    options.blobs.hold((digest) => {
+      const sentAtMs = this.#partsSentAtMs.get(digest) ?? Number.NEGATIVE_INFINITY;
+      return options.clock.monotonicMs() - sentAtMs < PART_KEPT_MS;
+    });
+  }
+
+  /** Stores a part, and keeps retention from removing it before its manifest arrives. */
+  addPart(bytes: Uint8Array): Promise<string> {
+    this.#partsSentAtMs.set(sha256(bytes), this.#options.clock.monotonicMs());
+    return this.#options.blobs.put(bytes);
   }
 
   /** The oldest first. */
@@ -83,9 +100,9 @@ export class Bundles {
       );
 
     return blobs.holding(async (held) => {
-      for (const { sha256, size } of [manifest.program, manifest.runtime])
-        if ((await held.size(sha256)) !== size)
-          throw invalid(`The part ${sha256} has not been sent`, "Send each part first.");
+      for (const part of [manifest.program, manifest.runtime])
+        if ((await held.size(part.sha256)) !== part.size)
+          throw invalid(`The part ${part.sha256} has not been sent`, "Send each part first.");
       return writer.write(async (transaction) => {
         const key = keys.bundle(version, platform);
         const all = await transaction.list<StoredBundle>(keys.bundle());
@@ -105,6 +122,7 @@ export class Bundles {
         };
         transaction.put(key, bundle);
         for (const part of ["program", "runtime"] as const) {
+          this.#partsSentAtMs.delete(manifest[part].sha256);
           const owner = keys.bundlePart(version, `${platform}/${part}`);
           transaction.putAll(blobUseChanges(owner, manifest[part].sha256, { isUsed: true }));
         }

@@ -29,6 +29,17 @@ async function fleetWith(retention) {
   return { cluster, api: cluster.api, clock, names, files };
 }
 
+test("a part of a bundle outlasts a sweep while the rest is being sent", async () => {
+  const { cluster, api, clock, files } = await fleetWith({});
+  const { SHA256 } = await api.ok("POST", "bundle-parts", Buffer.from("the first part"));
+  writeFileSync(join(cluster.directory, "blobs", sha256("stray")), "stray");
+  clock.skip(2 * HOUR);
+  await expect.poll(() => files("blobs")).not.toContain(sha256("stray"));
+  expect(files("blobs")).toEqual([SHA256]);
+  clock.skip(5 * HOUR);
+  await expect.poll(() => files("blobs")).toEqual([]);
+});
+
 test("what has ended goes when it is old, with its history, logs and blobs, and leaves no trace", async () => {
   const { cluster, api, clock, names, files } = await fleetWith({ ageMs: 24 * HOUR });
   await api.run(wasmJob(SHELL, ["write out/a one"], { Name: "twice", task: OUT }));

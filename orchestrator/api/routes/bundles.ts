@@ -22,7 +22,7 @@ const bundleSchema = fields({
 
 /** The agent's self-contained builds, and the line that installs one. */
 export function bundleRoutes(add: AddRoute, services: Services): void {
-  const { bundles, blobs, upgrades, installerSource } = services;
+  const { bundles, upgrades, installerSource } = services;
 
   add("POST bundle-parts", {
     id: "addBundlePart",
@@ -32,7 +32,7 @@ export function bundleRoutes(add: AddRoute, services: Services): void {
     reply: "PartReply",
     async handle(c) {
       const bytes = await readBody(c.env.incoming, PART_BYTES_MAX);
-      return { SHA256: await blobs.put(bytes), Size: bytes.length };
+      return { SHA256: await bundles.addPart(bytes), Size: bytes.length };
     },
   });
 
