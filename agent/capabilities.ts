@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import { likelyTimeMs } from "../core/base/plausible-time.ts";
 import type { NodeInfo } from "../core/model/node.ts";
-import { likelyTimeMs } from "../core/model/plausible-time.ts";
 import type { Cleanup } from "../core/platform/cleanup.ts";
 import type { Store } from "../core/platform/store.ts";
 import { Http, USUAL_STALL_MS } from "../core/remote/http.ts";
@@ -16,7 +16,7 @@ import type { Engines } from "./engines/engine.ts";
 import { PortPool } from "./engines/ports.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
 import { heldAssignments } from "./executions/held-assignments.ts";
-import { persevering, type Uplink } from "./link/persistence.ts";
+import { persevering, type Uplink } from "./link/transfer-retry.ts";
 import { ipfsPublisher } from "./publishers/ipfs.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
 import { localPublisher } from "./publishers/local.ts";
@@ -75,7 +75,7 @@ export interface CapabilityOptions extends Uplink, TransferSettings, DockerSetti
 
 /**
  * What this agent can do, by type. A new one is a file and a row here, and a row in
- * `core/model/schema/spec-schema.ts` if its parameters are to be checked at submission.
+ * `core/jobfile/schema/spec-schema.ts` if its parameters are to be checked at submission.
  */
 export async function openCapabilities(options: CapabilityOptions): Promise<Capabilities> {
   const { directory, store, disk, policy, cleanup, clock, logger } = options;

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { codeOf } from "../core/model/errors.ts";
+import { codeOf } from "../core/base/errors.ts";
 import { doWithoutFetch } from "../core/platform/runtime.ts";
 import { createProgram } from "./program/program.ts";
 import { exitCodeFor } from "./terminal/exit-codes.ts";

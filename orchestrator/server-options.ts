@@ -1,4 +1,4 @@
-import type { S3Location } from "../core/model/storage.ts";
+import type { S3Location } from "../core/model/task/storage.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
 import type { ApiListener } from "./http/ports.ts";

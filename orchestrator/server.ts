@@ -1,10 +1,10 @@
-import { DunlinError, invalid, messageOf } from "../core/model/errors.ts";
+import { DunlinError, invalid, messageOf } from "../core/base/errors.ts";
 import { retry } from "../core/platform/retry.ts";
-import { openLocalTerm } from "./home/local-home.ts";
-import type { SharedHome } from "./home/shared-home.ts";
 import { type Leader, lead } from "./leader.ts";
 import type { ServerOptions } from "./server-options.ts";
 import type { Standby } from "./standby.ts";
+import { openLocalTerm } from "./storage/local.ts";
+import type { SharedHome } from "./storage/shared.ts";
 
 const REOPEN_BACKOFF = { firstMs: 500, maxMs: 5000 };
 
@@ -20,7 +20,7 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
   const home =
     options.store === undefined
       ? undefined
-      : await (await import("./home/shared-home.ts")).SharedHome.open(options, options.store);
+      : await (await import("./storage/shared.ts")).SharedHome.open(options, options.store);
   const closing = new AbortController();
 
   const shouldRetry = (error: unknown): boolean => {

@@ -1,13 +1,11 @@
 import { Agent } from "node:https";
 import { connect, createServer, type Socket } from "node:net";
-import { DunlinError, messageOf } from "../core/model/errors.ts";
+import { DunlinError, messageOf } from "../core/base/errors.ts";
 import { Cleanup } from "../core/platform/cleanup.ts";
 import { Alarm } from "../core/platform/clock.ts";
 import { SERVER_NAME } from "../core/protocol/enrolment.ts";
 import type { TlsCredentials } from "../core/protocol/keys.ts";
 import { destinationOf } from "../core/remote/http.ts";
-import { type Leadership, notePresence, readLeadership } from "./home/postgres/lease.ts";
-import type { SharedHome } from "./home/shared-home.ts";
 import { refuse } from "./http/errors.ts";
 import { forward, splice } from "./http/forwarding.ts";
 import { listen } from "./http/listen.ts";
@@ -23,6 +21,8 @@ import {
 } from "./http/ports.ts";
 import { treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
+import { type Leadership, notePresence, readLeadership } from "./storage/postgres/lease.ts";
+import type { SharedHome } from "./storage/shared.ts";
 
 const LOOK_MS = 500;
 const LOOKS_PER_PRESENCE = 7200;

@@ -5,13 +5,17 @@ import { expect, test } from "vitest";
 import { fromRoot } from "./support/environment.ts";
 
 const MAY_IMPORT = {
-  "core/model": [],
-  "core/protocol": ["core/model"],
-  "core/platform": ["core/model"],
-  "core/remote": ["core/model", "core/platform"],
-  "orchestrator/scheduler": ["core/model"],
+  "core/base": [],
+  "core/model": ["core/base"],
+  "core/protocol": ["core/base", "core/model"],
+  "core/jobfile": ["core/base", "core/model"],
+  "core/api": ["core/base", "core/model", "core/protocol", "core/jobfile"],
+  "core/platform": ["core/base", "core/model"],
+  "core/remote": ["core/base", "core/model", "core/platform"],
+  "orchestrator/scheduler": ["core/base", "core/model"],
   orchestrator: ["core"],
   agent: ["core"],
+  "cli/client": ["core"],
 };
 
 function importsOf(file, { withTypes }) {

@@ -1,5 +1,5 @@
+import { FAILURE_TEXT_MAX } from "../../core/base/failure.ts";
 import type { Refusal } from "../../core/model/execution.ts";
-import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
 import type { Clock } from "../../core/platform/clock.ts";
@@ -8,8 +8,8 @@ import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { Cost, Sources } from "../sources/source.ts";
+import { type Survey, surveyInputs } from "./input-estimate.ts";
 import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.ts";
-import { type Survey, surveyInputs } from "./survey.ts";
 
 export type Verdict = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
 

@@ -1,6 +1,6 @@
-import { reachOf } from "../../core/model/network.ts";
+import { reachOf } from "../../core/model/net/network.ts";
 import type { Vitals } from "../../core/model/node.ts";
-import type { LocalPublisherParams } from "../../core/model/storage.ts";
+import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import type { Meter } from "../link/meter.ts";
 import type { BidStrategy } from "./strategies.ts";

@@ -1,17 +1,17 @@
+import { formatBytes } from "../../core/base/units.ts";
 import type { Refusal } from "../../core/model/execution.ts";
 import { needsOf, whyUnfit } from "../../core/model/fit.ts";
+import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
-import { formatBytes } from "../../core/model/resources.ts";
-import { demandOf, type Task } from "../../core/model/task.ts";
-import { covers, withoutShare } from "../../core/model/topic-filters.ts";
-import { topicFilterOf } from "../../core/model/topic-template.ts";
+import { demandOf, type Task } from "../../core/model/task/task.ts";
+import { topicFilterOf } from "../../core/model/task/topic-template.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Vault } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
-import type { Survey } from "./survey.ts";
+import type { Survey } from "./input-estimate.ts";
 
 export interface BidRequest {
   assignment: Assignment;

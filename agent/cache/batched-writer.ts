@@ -1,5 +1,5 @@
 import type { FileHandle } from "node:fs/promises";
-import { MiB } from "../../core/model/resources.ts";
+import { MiB } from "../../core/base/units.ts";
 
 const WAITING_BYTES_MAX = 1 * MiB;
 

@@ -1,6 +1,6 @@
 import { open, rename, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import type { Chunks } from "../../core/model/frames.ts";
+import type { Chunks } from "../../core/base/frames.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import {
   linkOrCopy,

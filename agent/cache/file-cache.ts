@@ -1,8 +1,8 @@
 import { mkdir, readdir, rm, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../core/model/errors.ts";
-import { diskFull, isDiskFull } from "../../core/model/failure.ts";
-import { ENTRY_COST_BYTES, formatBytes, MiB } from "../../core/model/resources.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { diskFull, isDiskFull } from "../../core/base/failure.ts";
+import { ENTRY_COST_BYTES, formatBytes, MiB } from "../../core/base/units.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";

@@ -1,4 +1,4 @@
-import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
+import { FAILURE_TEXT_MAX } from "../../core/base/failure.ts";
 import type { CheckUp } from "../../core/model/finding.ts";
 import { FINDINGS_MAX } from "../../core/protocol/messages.ts";
 import type { DoctorOptions } from "../doctor/examine.ts";

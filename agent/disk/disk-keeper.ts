@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { exists } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";

@@ -1,4 +1,4 @@
-import { MiB } from "../../core/model/resources.ts";
+import { MiB } from "../../core/base/units.ts";
 import { diskSpaceAt } from "../../core/platform/disk-space.ts";
 
 /** With less than this, a node takes no new work, and its cache gives way. */

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { MiB } from "../../core/model/resources.ts";
+import { MiB } from "../../core/base/units.ts";
 import { exists } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import type { Store } from "../../core/platform/store.ts";

@@ -1,5 +1,5 @@
-import { messageOf } from "../../core/model/errors.ts";
-import { KiB } from "../../core/model/resources.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { KiB } from "../../core/base/units.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { drawingOnReserve, lacksRoom, withRoom } from "../../core/platform/reserved-store.ts";

@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync } from "node:fs";
 import { readdir, rename, rm, unlink } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
+import { codeOf } from "../../core/base/errors.ts";
 import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
 import { childPath } from "../../core/platform/tree-names.ts";
 

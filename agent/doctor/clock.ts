@@ -1,5 +1,5 @@
-import { formatDuration } from "../../core/model/duration.ts";
-import { isClockPlausible } from "../../core/model/plausible-time.ts";
+import { formatDuration } from "../../core/base/duration.ts";
+import { isClockPlausible } from "../../core/base/plausible-time.ts";
 import { type Finding, formatInstant, ok, problem, warning } from "./finding.ts";
 
 const USE_NTP = "turn on NTP, as with `timedatectl set-ntp true`";

@@ -1,8 +1,8 @@
 import { constants, existsSync } from "node:fs";
 import { access, stat, statfs } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
-import { formatBytes } from "../../core/model/resources.ts";
+import { codeOf } from "../../core/base/errors.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import { type Finding, ok, problem, warning } from "./finding.ts";
 

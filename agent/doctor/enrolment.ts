@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { causeOf } from "../../core/model/errors.ts";
+import { causeOf } from "../../core/base/errors.ts";
 import { hasMembershipFile, type Membership, readIdentityFiles } from "../link/identity-files.ts";
 import { MEMBERSHIP_FILE } from "../store/layout.ts";
 import { type Finding, problem } from "./finding.ts";

@@ -1,4 +1,4 @@
-import { codeOf, messageOf } from "../../core/model/errors.ts";
+import { codeOf, messageOf } from "../../core/base/errors.ts";
 import type { TlsCredentials } from "../../core/protocol/keys.ts";
 import { blobPath } from "../../core/protocol/transfers.ts";
 import { callOnce } from "../link/https-client.ts";

@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
-import { causeOf, codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
-import { splitGrant } from "../../core/model/grant.ts";
+import { causeOf, codeOf, DunlinError, messageOf } from "../../core/base/errors.ts";
+import { splitGrant } from "../../core/model/net/grant.ts";
 import { PathPolicy } from "../sources/path-policy.ts";
 import { type Finding, ok, problem, warning } from "./finding.ts";
 

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
-import { authorityOf } from "../../core/model/domains.ts";
-import { codeOf, messageOf } from "../../core/model/errors.ts";
-import { quote } from "../../core/model/wording.ts";
+import { codeOf, messageOf } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import { authorityOf } from "../../core/model/net/domains.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { BROKER_NAME, SERVER_NAME } from "../../core/protocol/enrolment.ts";
 import { destinationOf } from "../../core/remote/http.ts";

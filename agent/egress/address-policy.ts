@@ -1,6 +1,6 @@
 import { networkInterfaces } from "node:os";
-import { canonicalHost } from "../../core/model/domains.ts";
-import { RunError } from "../../core/model/failure.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { canonicalHost } from "../../core/model/net/domains.ts";
 import { AddressRanges } from "../../core/platform/address-ranges.ts";
 
 /** IANA's special-purpose ranges, with multicast, and the IPv6 tunnels that end at an IPv4 address. */

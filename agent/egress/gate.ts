@@ -1,19 +1,19 @@
 import { once } from "node:events";
 import { connect, isIP, type Socket } from "node:net";
+import { quote } from "../../core/base/messages.ts";
 import {
   authorityOf,
   canonicalHost,
   type Destination,
   permits,
   ruleFor,
-} from "../../core/model/domains.ts";
+} from "../../core/model/net/domains.ts";
 import {
   type EgressReceipt,
   type Network,
   RECEIPT_HOSTS_MAX,
   type ReceiptLine,
-} from "../../core/model/network.ts";
-import { quote } from "../../core/model/wording.ts";
+} from "../../core/model/net/network.ts";
 import { isLocalApi } from "../../core/platform/local-api.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import {

@@ -1,8 +1,8 @@
 import { once, setMaxListeners } from "node:events";
 import { STATUS_CODES } from "node:http";
 import { createServer, type Socket } from "node:net";
-import { messageOf } from "../../core/model/errors.ts";
-import { KiB } from "../../core/model/resources.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { KiB } from "../../core/base/units.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { EgressDenied, type Gate } from "./gate.ts";
 

@@ -1,10 +1,10 @@
+import { type Failure, RunError } from "../../core/base/failure.ts";
+import type { Stream } from "../../core/base/frames.ts";
+import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { Refusal } from "../../core/model/execution.ts";
-import { type Failure, RunError } from "../../core/model/failure.ts";
-import type { Stream } from "../../core/model/frames.ts";
-import type { UsedImage } from "../../core/model/image.ts";
-import type { Endpoint } from "../../core/model/network.ts";
-import { formatBytes, MiB } from "../../core/model/resources.ts";
-import type { Spec, Task } from "../../core/model/task.ts";
+import type { Endpoint } from "../../core/model/net/network.ts";
+import type { UsedImage } from "../../core/model/task/image.ts";
+import type { Spec, Task } from "../../core/model/task/task.ts";
 import type { WasmSupport } from "../../core/model/wasm/features.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Workspace } from "../disk/workspace.ts";

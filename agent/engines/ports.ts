@@ -1,8 +1,8 @@
 import { createServer } from "node:net";
-import { authorityOf } from "../../core/model/domains.ts";
+import { RunError } from "../../core/base/failure.ts";
 import type { Refusal } from "../../core/model/execution.ts";
-import { RunError } from "../../core/model/failure.ts";
-import { type Endpoint, FREE_PORTS, type Port } from "../../core/model/network.ts";
+import { authorityOf } from "../../core/model/net/domains.ts";
+import { type Endpoint, FREE_PORTS, type Port } from "../../core/model/net/network.ts";
 import { ownAddresses } from "../fingerprint/addresses.ts";
 
 const TRIES_MAX = 100;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { webServer } from "../../test/support/servers.ts";
 import { watchHealth } from "./health-check.ts";
 

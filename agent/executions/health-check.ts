@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { connect } from "node:net";
-import { formatDuration, parseDuration } from "../../core/model/duration.ts";
-import { messageOf } from "../../core/model/errors.ts";
-import { RunError } from "../../core/model/failure.ts";
-import { bareHost } from "../../core/model/hosts.ts";
-import type { Endpoint } from "../../core/model/network.ts";
+import { formatDuration, parseDuration } from "../../core/base/duration.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { bareHost } from "../../core/base/hosts.ts";
+import type { Endpoint } from "../../core/model/net/network.ts";
 import { healthyAfterMs } from "../../core/model/rollout.ts";
-import type { HealthCheck } from "../../core/model/task.ts";
+import type { HealthCheck } from "../../core/model/task/task.ts";
 import { type Clock, sleep, withDeadline } from "../../core/platform/clock.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 

@@ -1,28 +1,28 @@
+import { FAILURE_TEXT_MAX, type Failure, failure, RunError } from "../../core/base/failure.ts";
 import {
   type ExecutionRef,
   type Outcome,
   type Refusal,
   RUNS_MAX,
 } from "../../core/model/execution.ts";
-import { FAILURE_TEXT_MAX, type Failure, failure, RunError } from "../../core/model/failure.ts";
-import { describeImage } from "../../core/model/image.ts";
 import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
-import type { Endpoint } from "../../core/model/network.ts";
+import type { Endpoint } from "../../core/model/net/network.ts";
 import type { Progress } from "../../core/model/report.ts";
+import { describeImage } from "../../core/model/task/image.ts";
 import { abortable, deferred, whenAborted } from "../../core/platform/promises.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import { STOPPED, SUSPENDED } from "../engines/engine.ts";
 import type { Outbox } from "../link/outbox.ts";
-import type { Courier } from "../runs/courier.ts";
+import type { Sealed } from "../runs/finalize-run.ts";
+import type { Courier } from "../runs/result-publisher.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
-import type { Sealed } from "../runs/seal-run.ts";
 import type { TaskRunner } from "../runs/task-runner.ts";
 import type { Journal } from "../store/journal.ts";
 import { Bid, type BidContext, type Clearance } from "./bid.ts";
-import { Chronicle } from "./chronicle.ts";
+import { Chronicle } from "./execution-journal.ts";
 import { watchHealth } from "./health-check.ts";
+import { Succession } from "./local-restarts.ts";
 import type { ExecutionRecord, RunningRecord, StandbyRecord } from "./records.ts";
-import { Succession } from "./succession.ts";
 import { TriggerHealth } from "./trigger-health.ts";
 
 const PREEMPTED = new RunError(

@@ -1,6 +1,6 @@
 import type { ExecutionRef } from "../../core/model/execution.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
-import type { Sealed } from "../runs/seal-run.ts";
+import type { Sealed } from "../runs/finalize-run.ts";
 import type { HeldRecord } from "./bid.ts";
 
 /** What the agent writes down about an execution, so that it can go on after a crash. */

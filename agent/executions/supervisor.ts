@@ -1,10 +1,10 @@
+import { messageOf } from "../../core/base/errors.ts";
+import type { Failure } from "../../core/base/failure.ts";
 import { firingOf } from "../../core/model/derived-ids.ts";
-import { messageOf } from "../../core/model/errors.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
-import type { Failure } from "../../core/model/failure.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
-import { deletesInputs } from "../../core/model/task.ts";
+import { deletesInputs } from "../../core/model/task/task.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import {
@@ -13,7 +13,7 @@ import {
   HOLDING_MAX,
   taskOf,
 } from "../../core/protocol/messages.ts";
-import { introducedBy } from "../link/introductions.ts";
+import { introducedBy } from "../link/await-reported.ts";
 import { brokeLimit } from "../spool/spool.ts";
 import { keys } from "../store/layout.ts";
 import { type ExecutionContext, LocalExecution } from "./local-execution.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { failure } from "../../core/model/failure.ts";
+import { failure } from "../../core/base/failure.ts";
 import { sleepJob } from "../../test/simulation/fleet.ts";
 import { Life, VirtualTime } from "../../test/simulation/world.ts";
 import { TriggerHealth } from "./trigger-health.ts";

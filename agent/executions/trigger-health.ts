@@ -1,5 +1,5 @@
-import { formatDuration } from "../../core/model/duration.ts";
-import { type Failure, failure, speaksAgainstVersion } from "../../core/model/failure.ts";
+import { formatDuration } from "../../core/base/duration.ts";
+import { type Failure, failure, speaksAgainstVersion } from "../../core/base/failure.ts";
 import { FAILED_RUNS_MAX, healthyAfterMs, hungAfterMs } from "../../core/model/rollout.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";

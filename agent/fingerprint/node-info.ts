@@ -1,7 +1,7 @@
 import { statfs } from "node:fs/promises";
+import { MiB } from "../../core/base/units.ts";
 import { CONTAINER_FEATURES } from "../../core/model/container-features.ts";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
-import { MiB } from "../../core/model/resources.ts";
 import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { VERSION } from "../../core/platform/package.ts";

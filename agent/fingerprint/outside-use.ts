@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
+import { MiB } from "../../core/base/units.ts";
 import type { Vitals } from "../../core/model/node.ts";
-import { MiB, type Resources } from "../../core/model/resources.ts";
+import type { Resources } from "../../core/model/resources.ts";
 import type { SystemFiles } from "./system-files.ts";
 import { readSystemMemory } from "./system-memory.ts";
 

@@ -1,4 +1,4 @@
-import { KiB } from "../../core/model/resources.ts";
+import { KiB } from "../../core/base/units.ts";
 import type { SystemFiles } from "./system-files.ts";
 
 /** The device's memory. Both figures are NaN where the system does not tell them. */

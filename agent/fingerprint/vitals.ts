@@ -1,6 +1,6 @@
 import { loadavg } from "node:os";
+import { formatBytes } from "../../core/base/units.ts";
 import type { Vitals } from "../../core/model/node.ts";
-import { formatBytes } from "../../core/model/resources.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import type { SystemFiles } from "./system-files.ts";
 import { PI_FIRMWARE_DRIVER, readTemperature } from "./temperature.ts";

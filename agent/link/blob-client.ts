@@ -1,10 +1,10 @@
 import { createWriteStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
-import { codeOf, messageOf } from "../../core/model/errors.ts";
+import { codeOf, messageOf } from "../../core/base/errors.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { MiB } from "../../core/base/units.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
-import { RunError } from "../../core/model/failure.ts";
-import { MiB } from "../../core/model/resources.ts";
 import { sizeOf } from "../../core/platform/files.ts";
 import type { Abandonment } from "../../core/protocol/transfers.ts";
 import {
@@ -18,7 +18,7 @@ import {
   uploadPath,
 } from "../../core/protocol/transfers.ts";
 import { type HttpsClient, mayPass } from "./https-client.ts";
-import { keepTrying, type Uplink } from "./persistence.ts";
+import { keepTrying, type Uplink } from "./transfer-retry.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
 /** About what a request and its answer add to a body, which for a live log is most of the traffic. */

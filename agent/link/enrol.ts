@@ -1,5 +1,5 @@
 import { createPublicKey, X509Certificate } from "node:crypto";
-import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { retry } from "../../core/platform/retry.ts";

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { type Agent, type AgentOptions, request } from "node:https";
-import { DunlinError, ERROR_CODES } from "../../core/model/errors.ts";
-import { bareHost } from "../../core/model/hosts.ts";
-import { KiB } from "../../core/model/resources.ts";
+import { DunlinError, ERROR_CODES } from "../../core/base/errors.ts";
+import { bareHost } from "../../core/base/hosts.ts";
+import { KiB } from "../../core/base/units.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
 import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";

@@ -1,7 +1,7 @@
 import { createPublicKey } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import {
   fingerprintOf,

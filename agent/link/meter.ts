@@ -1,5 +1,5 @@
-import { isClockPlausible, likelyTimeMs } from "../../core/model/plausible-time.ts";
-import { formatBytes, MiB } from "../../core/model/resources.ts";
+import { isClockPlausible, likelyTimeMs } from "../../core/base/plausible-time.ts";
+import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { type Clock, sleep } from "../../core/platform/clock.ts";
 import type { Store } from "../../core/platform/store.ts";

@@ -1,6 +1,6 @@
-import { backoffMs } from "../../core/model/backoff.ts";
+import { backoffMs } from "../../core/base/backoff.ts";
+import { KiB } from "../../core/base/units.ts";
 import type { Report } from "../../core/model/report.ts";
-import { KiB } from "../../core/model/resources.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Change } from "../../core/platform/store.ts";

@@ -1,6 +1,6 @@
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import type { Kubo } from "../../core/remote/ipfs/kubo.ts";
-import { furthestOnly, type Persevere } from "../link/persistence.ts";
+import { furthestOnly, type Persevere } from "../link/transfer-retry.ts";
 import { type Publisher, required } from "./publisher.ts";
 
 /** Adds the result to the node's Kubo as one directory, and pins it. */

@@ -1,6 +1,6 @@
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { codeOf, messageOf } from "../../core/model/errors.ts";
+import { codeOf, messageOf } from "../../core/base/errors.ts";
 import { linkOrCopy, sizeOf, syncPath, unlessMissing } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import type { KeptResult, UploadRef } from "../../core/protocol/transfers.ts";

@@ -1,4 +1,4 @@
-import type { LocalPublisherParams } from "../../core/model/storage.ts";
+import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
 import type { KeptResults } from "./kept-results.ts";
 import type { Publisher } from "./publisher.ts";
 

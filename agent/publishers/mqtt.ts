@@ -1,7 +1,7 @@
 import { buffer } from "node:stream/consumers";
-import { RunError } from "../../core/model/failure.ts";
-import { formatBytes, MiB } from "../../core/model/resources.ts";
-import { expandTopic } from "../../core/model/topic-template.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { formatBytes, MiB } from "../../core/base/units.ts";
+import { expandTopic } from "../../core/model/task/topic-template.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import type { Publisher } from "./publisher.ts";

@@ -1,8 +1,8 @@
+import type { TreeChanges } from "../../core/base/tree-changes.ts";
 import type { Outcome, Refusal } from "../../core/model/execution.ts";
-import type { KeyFacts } from "../../core/model/key-template.ts";
 import type { NodeInfo } from "../../core/model/node.ts";
-import type { Task } from "../../core/model/task.ts";
-import type { TreeChanges } from "../../core/model/tree-changes.ts";
+import type { KeyFacts } from "../../core/model/task/key-template.ts";
+import type { Task } from "../../core/model/task/task.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 

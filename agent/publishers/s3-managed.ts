@@ -1,7 +1,7 @@
 import type { Http } from "../../core/remote/http.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { presignedBy } from "../../core/remote/s3/signer.ts";
-import type { Persevere } from "../link/persistence.ts";
+import type { Persevere } from "../link/transfer-retry.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";
 

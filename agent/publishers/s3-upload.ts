@@ -1,8 +1,8 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { RunError } from "../../core/model/failure.ts";
-import type { Chunks } from "../../core/model/frames.ts";
-import { MiB } from "../../core/model/resources.ts";
+import { RunError } from "../../core/base/failure.ts";
+import type { Chunks } from "../../core/base/frames.ts";
+import { MiB } from "../../core/base/units.ts";
 import { readJsonFile, readRange } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";
@@ -10,7 +10,7 @@ import { type Reply, textBody } from "../../core/remote/http.ts";
 import { brokenTransfer } from "../../core/remote/refusals.ts";
 import type { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
-import { furthestOnly, type Persevere } from "../link/persistence.ts";
+import { furthestOnly, type Persevere } from "../link/transfer-retry.ts";
 import type { Publication } from "./publisher.ts";
 
 /** A cut link costs one part. S3 takes none under 5 MiB, and at most 10,000. */

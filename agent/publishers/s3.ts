@@ -1,12 +1,12 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { expandKey, labelsIn, uniqueKey } from "../../core/model/key-template.ts";
-import type { S3PublisherParams } from "../../core/model/storage.ts";
-import type { TreeChanges } from "../../core/model/tree-changes.ts";
+import type { TreeChanges } from "../../core/base/tree-changes.ts";
+import { expandKey, labelsIn, uniqueKey } from "../../core/model/task/key-template.ts";
+import type { S3PublisherParams } from "../../core/model/task/storage.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { AMAZON_ENDPOINT, isOwnEndpoint } from "../../core/remote/s3/account.ts";
-import type { Persevere } from "../link/persistence.ts";
+import type { Persevere } from "../link/transfer-retry.ts";
 import { openBucket, type S3Access } from "../sources/s3-access.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";

@@ -1,4 +1,4 @@
-import type { Failure } from "../../core/model/failure.ts";
+import type { Failure } from "../../core/base/failure.ts";
 import type { TriggerSpec } from "../../core/model/trigger.ts";
 import type { Engine } from "../engines/engine.ts";
 import type { Revealed } from "../secrets/vault.ts";

@@ -1,6 +1,6 @@
 import { open } from "node:fs/promises";
 import { deflateRawSync } from "node:zlib";
-import { KiB, MiB } from "../../core/model/resources.ts";
+import { KiB, MiB } from "../../core/base/units.ts";
 import type { Entries } from "../../core/platform/tree-entries.ts";
 
 /** Smaller files are cheap to compress, and are taken to shrink to nothing. */

@@ -1,9 +1,9 @@
-import { formatDuration } from "../../core/model/duration.ts";
-import { type Failure, failure, RunError } from "../../core/model/failure.ts";
-import { STDERR, STDOUT } from "../../core/model/frames.ts";
+import { formatDuration } from "../../core/base/duration.ts";
+import { type Failure, failure, RunError } from "../../core/base/failure.ts";
+import { STDERR, STDOUT } from "../../core/base/frames.ts";
 import { graceMsOf } from "../../core/model/grace-period.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
-import { allowsExitCode, runMsMax, type Task } from "../../core/model/task.ts";
+import { allowsExitCode, runMsMax, type Task } from "../../core/model/task/task.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Engine, EngineRun, Exit } from "../engines/engine.ts";

@@ -1,4 +1,4 @@
-import { encodeFrame, FRAME_HEADER_BYTES, type Stream } from "../../core/model/frames.ts";
+import { encodeFrame, FRAME_HEADER_BYTES, type Stream } from "../../core/base/frames.ts";
 
 /** Joins consecutive writes to one stream into one frame, so that short writes share a header. */
 export class FrameJoiner {

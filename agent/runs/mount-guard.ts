@@ -1,5 +1,5 @@
 import { realpath } from "node:fs/promises";
-import { RunError } from "../../core/model/failure.ts";
+import { RunError } from "../../core/base/failure.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { contains } from "../../core/platform/files.ts";
 import type { Mount } from "../engines/engine.ts";

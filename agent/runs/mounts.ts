@@ -1,7 +1,8 @@
-import { DunlinError } from "../../core/model/errors.ts";
-import { RunError } from "../../core/model/failure.ts";
-import type { UsedImage } from "../../core/model/image.ts";
-import { formatBytes } from "../../core/model/resources.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { TreeChanges } from "../../core/base/tree-changes.ts";
+import { formatBytes } from "../../core/base/units.ts";
+import type { UsedImage } from "../../core/model/task/image.ts";
 import {
   diskBytesMax,
   isDocker,
@@ -9,8 +10,7 @@ import {
   type Spec,
   sourcesOf,
   type Task,
-} from "../../core/model/task.ts";
-import { TreeChanges } from "../../core/model/tree-changes.ts";
+} from "../../core/model/task/task.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { Mount } from "../engines/engine.ts";
 import type { Sources, Staged, StagingContext } from "../sources/source.ts";

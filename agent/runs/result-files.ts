@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import { mkdir, rename, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { addAbortSignal } from "node:stream";
+import { RunError } from "../../core/base/failure.ts";
+import type { Chunks } from "../../core/base/frames.ts";
+import type { TreeChanges } from "../../core/base/tree-changes.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
-import { RunError } from "../../core/model/failure.ts";
-import type { Chunks } from "../../core/model/frames.ts";
-import { formatBytes } from "../../core/model/resources.ts";
-import type { TreeChanges } from "../../core/model/tree-changes.ts";
 import { outputEntries, packArchive } from "../../core/platform/archive.ts";
 import { sha256OfFile, sizeOf, syncPath } from "../../core/platform/files.ts";
 import {

@@ -1,7 +1,7 @@
 import { readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
+import { messageOf } from "../../core/base/errors.ts";
 import { successorOf } from "../../core/model/derived-ids.ts";
-import { messageOf } from "../../core/model/errors.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
 import {
   contains,

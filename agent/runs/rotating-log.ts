@@ -1,18 +1,18 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
+import { codeOf } from "../../core/base/errors.ts";
+import { ROTATED_LOG_BYTES, STDERR, STDOUT, type Stream } from "../../core/base/frames.ts";
+import { GiB, KiB, MiB } from "../../core/base/units.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
-import { ROTATED_LOG_BYTES, STDERR, STDOUT, type Stream } from "../../core/model/frames.ts";
 import { OutputSummary } from "../../core/model/output-summary.ts";
-import { GiB, KiB, MiB } from "../../core/model/resources.ts";
 import { diskSpaceNow } from "../../core/platform/disk-space.ts";
 import { syncPath } from "../../core/platform/files.ts";
 import { RESERVE_BYTES } from "../../core/platform/reserve.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { EngineRun } from "../engines/engine.ts";
+import { addUnsentLog, SEGMENTS_DIRECTORY, unsentMarker } from "./finished-log.ts";
 import { FrameJoiner } from "./frame-joiner.ts";
 import { BUFFERED_BYTES_MAX, type LogRead, type RunLog, type SealedSegments } from "./run-log.ts";
-import { addUnsentLog, SEGMENTS_DIRECTORY, unsentMarker } from "./sealed-log.ts";
 import { SegmentFiles } from "./segment-files.ts";
 import { WHOLE_LOG_NAME } from "./whole-log.ts";
 

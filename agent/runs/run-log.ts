@@ -1,5 +1,5 @@
+import { KiB } from "../../core/base/units.ts";
 import type { RunOutput } from "../../core/model/execution.ts";
-import { KiB } from "../../core/model/resources.ts";
 import type { SegmentPlace } from "../../core/protocol/transfers.ts";
 import type { EngineRun } from "../engines/engine.ts";
 import type { BlobFile } from "../link/blob-client.ts";

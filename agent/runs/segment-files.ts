@@ -10,8 +10,8 @@ import {
   truncateSync,
 } from "node:fs";
 import { join } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
-import { packSegment } from "../../core/model/frames.ts";
+import { codeOf } from "../../core/base/errors.ts";
+import { packSegment } from "../../core/base/frames.ts";
 import { syncPath, unlessMissing } from "../../core/platform/files.ts";
 import type { LogRead } from "./run-log.ts";
 

@@ -1,10 +1,10 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { type Failure, failureOf } from "../../core/base/failure.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
-import { type Failure, failureOf } from "../../core/model/failure.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
-import type { Task } from "../../core/model/task.ts";
+import type { Task } from "../../core/model/task/task.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
@@ -14,16 +14,16 @@ import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
 import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
 import type { BlobClient } from "../link/blob-client.ts";
-import { concealedFailure, concealing } from "../secrets/conceal.ts";
+import { concealedFailure, concealing } from "../secrets/redact.ts";
 import type { Revealed, Vault } from "../secrets/vault.ts";
 import type { TriggerArming, TriggerHost } from "./arming.ts";
 import { environmentOf } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
+import { type Sealed, type SealOptions, sealRun } from "./finalize-run.ts";
 import { MountGuard } from "./mount-guard.ts";
 import type { Staging } from "./mounts.ts";
 import { RotatingLog } from "./rotating-log.ts";
 import type { RunLog } from "./run-log.ts";
-import { type Sealed, type SealOptions, sealRun } from "./seal-run.ts";
 import {
   type RunStagingContext,
   type StagingOptions,

@@ -1,15 +1,15 @@
 import { appendFileSync, closeSync, openSync, readSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { RunOutput } from "../../core/model/execution.ts";
-import { RunError } from "../../core/model/failure.ts";
+import { RunError } from "../../core/base/failure.ts";
 import {
   FRAME_HEADER_BYTES,
   LOG_BYTES_MAX,
   OUTPUT_BYTES_MAX,
   type Stream,
-} from "../../core/model/frames.ts";
+} from "../../core/base/frames.ts";
+import { formatBytes } from "../../core/base/units.ts";
+import type { RunOutput } from "../../core/model/execution.ts";
 import { OutputSummary } from "../../core/model/output-summary.ts";
-import { formatBytes } from "../../core/model/resources.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { BlobFile } from "../link/blob-client.ts";
 import { FrameJoiner } from "./frame-joiner.ts";

@@ -1,10 +1,10 @@
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { RunError } from "../../core/base/failure.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
-import { RunError } from "../../core/model/failure.ts";
-import { referencesIn, resolved } from "../../core/model/references.ts";
-import type { Task } from "../../core/model/task.ts";
+import { referencesIn, resolved } from "../../core/model/task/secret-references.ts";
+import type { Task } from "../../core/model/task/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
-import { seal, unseal } from "../../core/platform/sealing.ts";
+import { seal, unseal } from "../../core/platform/encryption.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import type { Journal } from "../store/journal.ts";

@@ -1,5 +1,5 @@
 import type { MqttClient } from "mqtt";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 
 /** Says why, each time that a connection to the site's broker ends or can't be made. */

@@ -1,7 +1,7 @@
 import type { MqttClient } from "mqtt";
-import { RunError } from "../../core/model/failure.ts";
-import { formatBytes } from "../../core/model/resources.ts";
-import { whyNotPublished } from "../../core/model/topic-limits.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { formatBytes } from "../../core/base/units.ts";
+import { whyNotPublished } from "../../core/model/net/topic-limits.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { abortable, type Deferred, deferred } from "../../core/platform/promises.ts";

@@ -1,5 +1,5 @@
-import { splitGrant } from "../../core/model/grant.ts";
-import { covers } from "../../core/model/topic-filters.ts";
+import { splitGrant } from "../../core/model/net/grant.ts";
+import { covers } from "../../core/model/net/topic-filters.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import { Outlet, type Sending } from "./outlet.ts";
 import { removeSession, Session, type SessionOptions } from "./session.ts";

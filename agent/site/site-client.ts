@@ -4,7 +4,7 @@ import { unescape as decodePercents } from "node:querystring";
 import type { Duplex } from "node:stream";
 import { connect as connectTls, type SecureContext } from "node:tls";
 import { type IClientOptions, MqttClient } from "mqtt";
-import { bareHost } from "../../core/model/hosts.ts";
+import { bareHost } from "../../core/base/hosts.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { VersionChoice } from "./version-choice.ts";
 

@@ -1,7 +1,7 @@
 import { sha256 } from "../../core/platform/ids.ts";
 import type { CachedFile, Origin } from "../cache/cached-file.ts";
 import type { FileCache } from "../cache/file-cache.ts";
-import type { Persevere } from "../link/persistence.ts";
+import type { Persevere } from "../link/transfer-retry.ts";
 import type { StagingContext } from "./source.ts";
 
 /** What a server sends: a file from its start, or the rest of the one that is held. */

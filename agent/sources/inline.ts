@@ -1,9 +1,9 @@
 import { createReadStream } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { ARCHIVE_MEDIA_TYPE, parseDataUrl } from "../../core/model/data-url.ts";
-import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import { isDiskFull, RunError } from "../../core/model/failure.ts";
-import type { InlineParams } from "../../core/model/task.ts";
+import { DunlinError, messageOf } from "../../core/base/errors.ts";
+import { isDiskFull, RunError } from "../../core/base/failure.ts";
+import { ARCHIVE_MEDIA_TYPE, parseDataUrl } from "../../core/model/task/data-url.ts";
+import type { InlineParams } from "../../core/model/task/task.ts";
 import { sha256OfFile, sizeOf, unlessMissing } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { unpackArchive } from "../../core/platform/unpack-archive.ts";

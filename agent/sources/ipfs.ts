@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { CID } from "multiformats/cid";
-import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
-import type { IpfsParams } from "../../core/model/storage.ts";
+import { ENTRY_COST_BYTES } from "../../core/base/units.ts";
+import type { IpfsParams } from "../../core/model/task/storage.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { IpfsAccess } from "../../core/remote/ipfs/access.ts";
 import { type TreeEntry, UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";

@@ -1,8 +1,8 @@
 import { access, constants, lstat, mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { causeOf, codeOf } from "../../core/model/errors.ts";
-import { RunError } from "../../core/model/failure.ts";
-import type { LocalParams } from "../../core/model/task.ts";
+import { causeOf, codeOf } from "../../core/base/errors.ts";
+import { RunError } from "../../core/base/failure.ts";
+import type { LocalParams } from "../../core/model/task/task.ts";
 import type { PathPolicy } from "./path-policy.ts";
 import { costOf, type Source } from "./source.ts";
 import { sizeOfTree } from "./tree-size.ts";

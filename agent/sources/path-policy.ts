@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
-import { checkPathGrant, splitPathGrant } from "../../core/model/grant.ts";
+import { codeOf } from "../../core/base/errors.ts";
+import { checkPathGrant, splitPathGrant } from "../../core/model/net/grant.ts";
 import { contains } from "../../core/platform/files.ts";
 
 interface Grant {

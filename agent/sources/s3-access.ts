@@ -1,4 +1,4 @@
-import type { S3Location } from "../../core/model/storage.ts";
+import type { S3Location } from "../../core/model/task/storage.ts";
 import type { Http } from "../../core/remote/http.ts";
 import { isOwnEndpoint, type S3Account, unlessAmazon } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";

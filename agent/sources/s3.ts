@@ -1,8 +1,8 @@
-import { RunError } from "../../core/model/failure.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { ENTRY_COST_BYTES } from "../../core/base/units.ts";
 import { selectorFor } from "../../core/model/object-selection.ts";
-import { ENTRY_COST_BYTES } from "../../core/model/resources.ts";
-import type { Share } from "../../core/model/shares.ts";
-import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/storage.ts";
+import type { Share } from "../../core/model/slots.ts";
+import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/task/storage.ts";
 import { sha256OfFile } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { inLanes } from "../../core/platform/promises.ts";

@@ -1,7 +1,7 @@
+import { type Failure, type FailureCode, RunError } from "../../core/base/failure.ts";
+import type { TreeChanges } from "../../core/base/tree-changes.ts";
 import type { ExecutionRef, InputTraffic } from "../../core/model/execution.ts";
-import { type Failure, type FailureCode, RunError } from "../../core/model/failure.ts";
-import type { Share } from "../../core/model/shares.ts";
-import type { TreeChanges } from "../../core/model/tree-changes.ts";
+import type { Share } from "../../core/model/slots.ts";
 import type { TreeOptions } from "../../core/platform/tree-writer.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { BlobClient } from "../link/blob-client.ts";

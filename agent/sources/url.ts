@@ -1,5 +1,5 @@
 import { unescape as decodePercents } from "node:querystring";
-import type { S3PreSignedParams, UrlParams } from "../../core/model/storage.ts";
+import type { S3PreSignedParams, UrlParams } from "../../core/model/task/storage.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";

@@ -1,5 +1,5 @@
-import { groupBy } from "../../core/model/group-by.ts";
-import { listSome, shortened } from "../../core/model/wording.ts";
+import { groupBy } from "../../core/base/group-by.ts";
+import { listSome, shortened } from "../../core/base/messages.ts";
 
 const NAMES_SHOWN_MAX = 3;
 const TEXT_LENGTH_MAX = 1500;

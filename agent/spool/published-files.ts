@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Stats } from "node:fs";
 import { access, constants, link, lstat, realpath, rename, unlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { causeOf, codeOf } from "../../core/model/errors.ts";
+import { causeOf, codeOf } from "../../core/base/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { sha256OfFile } from "../../core/platform/files.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";

@@ -1,6 +1,6 @@
 import { access, constants, lstat, readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../core/model/errors.ts";
+import { codeOf } from "../../core/base/errors.ts";
 
 /** The files that one run deletes go into one record. */
 export const PART_FILES_MAX = 10_000;

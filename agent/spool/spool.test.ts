@@ -1,8 +1,8 @@
 import { closeSync, openSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { failure } from "../../core/model/failure.ts";
-import { GiB, KiB } from "../../core/model/resources.ts";
+import { failure } from "../../core/base/failure.ts";
+import { GiB, KiB } from "../../core/base/units.ts";
 import { movableClock } from "../../test/support/environment.ts";
 import { fill, photos, spoolOf } from "../../test/support/spool.ts";
 import { Spool } from "./spool.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import type { Failure } from "../../core/model/failure.ts";
-import { ENTRY_COST_BYTES, formatBytes } from "../../core/model/resources.ts";
+import type { Failure } from "../../core/base/failure.ts";
+import { ENTRY_COST_BYTES, formatBytes } from "../../core/base/units.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import type { FileLeft, Reason } from "./files-left.ts";
 import { PartSize } from "./part-size.ts";

@@ -1,5 +1,5 @@
 import { lstat, realpath } from "node:fs/promises";
-import { diskBytesMax, isDocker, isLocal, type Task } from "../../core/model/task.ts";
+import { diskBytesMax, isDocker, isLocal, type Task } from "../../core/model/task/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { freeBytesAt } from "../disk/free-space.ts";

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { codeOf, messageOf } from "../../core/model/errors.ts";
+import { codeOf, messageOf } from "../../core/base/errors.ts";
 import { unlessMissing, writeFileDurably } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 

@@ -1,4 +1,4 @@
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";

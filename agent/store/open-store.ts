@@ -1,5 +1,5 @@
 import { rename, rm } from "node:fs/promises";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { asDamage, StoreDamaged } from "../../core/platform/level-store.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import { checkFormat, type Store } from "../../core/platform/store.ts";

@@ -1,4 +1,4 @@
-import { formatBytes, MiB } from "../../core/model/resources.ts";
+import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { JobQueues } from "./job-queues.ts";
 
 /** Of a job's budget, this part is for failed messages, and the rest for those that wait. */

@@ -1,5 +1,5 @@
-import { formatBytes } from "../../core/model/resources.ts";
-import { isSharedSubscription } from "../../core/model/topic-filters.ts";
+import { formatBytes } from "../../core/base/units.ts";
+import { isSharedSubscription } from "../../core/model/net/topic-filters.ts";
 import { type MqttTrigger, withProblem } from "../../core/model/trigger.ts";
 import { Alarm, sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";

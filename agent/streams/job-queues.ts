@@ -1,5 +1,5 @@
-import { messageOf } from "../../core/model/errors.ts";
-import { MiB } from "../../core/model/resources.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { MiB } from "../../core/base/units.ts";
 import type { MqttPublisherParams, Tally } from "../../core/model/trigger.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { asDamage } from "../../core/platform/level-store.ts";

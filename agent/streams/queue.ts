@@ -1,4 +1,4 @@
-import { KiB } from "../../core/model/resources.ts";
+import { KiB } from "../../core/base/units.ts";
 import { type Change, type Store, sortable } from "../../core/platform/store.ts";
 
 /** A block is read and deleted as one, so these bound the memory of a queue of any length. */

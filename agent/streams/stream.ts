@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { parseBytes } from "../../core/model/resources.ts";
+import { parseBytes } from "../../core/base/units.ts";
 import {
   isCron,
   NO_TALLY,

@@ -1,4 +1,4 @@
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { type TriggerSpec, withHigherCounts } from "../../core/model/trigger.ts";
 import { succeedsWithin } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";

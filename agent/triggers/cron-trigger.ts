@@ -1,6 +1,6 @@
+import { parseDuration } from "../../core/base/duration.ts";
+import { RunError } from "../../core/base/failure.ts";
 import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../core/model/cron.ts";
-import { parseDuration } from "../../core/model/duration.ts";
-import { RunError } from "../../core/model/failure.ts";
 import { admitSlots, type CronTrigger, withDrops } from "../../core/model/trigger.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";

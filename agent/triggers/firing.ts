@@ -1,4 +1,4 @@
-import type { Failure } from "../../core/model/failure.ts";
+import type { Failure } from "../../core/base/failure.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import type { Counter } from "../streams/counter.ts";
 

@@ -1,14 +1,14 @@
 import { join } from "node:path";
-import { type Failure, failureOf } from "../../core/model/failure.ts";
-import { STDERR, STDOUT } from "../../core/model/frames.ts";
-import { runMsMax } from "../../core/model/task.ts";
+import { type Failure, failureOf } from "../../core/base/failure.ts";
+import { STDERR, STDOUT } from "../../core/base/frames.ts";
+import { runMsMax } from "../../core/model/task/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import { type Engine, type EngineRun, STOPPED, SUSPENDED } from "../engines/engine.ts";
 import { MESSAGE_BYTES_MAX, messageTooLarge } from "../publishers/mqtt.ts";
 import { judge, timeoutOf } from "../runs/execute.ts";
-import { concealedFailure } from "../secrets/conceal.ts";
 import { Mask } from "../secrets/mask.ts";
+import { concealedFailure } from "../secrets/redact.ts";
 import type { Firing, RunEnd } from "./firing.ts";
 
 /** With its topic and its cause, this still fits in a tally. */

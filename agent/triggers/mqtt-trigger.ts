@@ -1,5 +1,5 @@
-import { parseDuration } from "../../core/model/duration.ts";
-import { MiB } from "../../core/model/resources.ts";
+import { parseDuration } from "../../core/base/duration.ts";
+import { MiB } from "../../core/base/units.ts";
 import type { MqttTrigger } from "../../core/model/trigger.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";

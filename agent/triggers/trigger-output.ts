@@ -1,6 +1,6 @@
-import { type Failure, failure, failureOf, RunError } from "../../core/model/failure.ts";
-import { covers, withoutShare } from "../../core/model/topic-filters.ts";
-import { expandTopic } from "../../core/model/topic-template.ts";
+import { type Failure, failure, failureOf, RunError } from "../../core/base/failure.ts";
+import { covers, withoutShare } from "../../core/model/net/topic-filters.ts";
+import { expandTopic } from "../../core/model/task/topic-template.ts";
 import {
   isCron,
   type MqttPublisherParams,

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
+import { isClockPlausible } from "../../core/base/plausible-time.ts";
 import { storesEachRun } from "../../core/model/job-spec.ts";
-import { isClockPlausible } from "../../core/model/plausible-time.ts";
 import {
   isCron,
   type MqttPublisherParams,

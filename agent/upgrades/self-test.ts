@@ -1,7 +1,7 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../core/model/errors.ts";
-import { MiB } from "../../core/model/resources.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { MiB } from "../../core/base/units.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import {
   defaultRunnerCommand,

@@ -1,4 +1,4 @@
-import { formatDuration } from "../../core/model/duration.ts";
+import { formatDuration } from "../../core/base/duration.ts";
 import type { Order, OrderProgress, Settings } from "../../core/model/upgrade.ts";
 import { sleep, withDeadline } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";

@@ -1,5 +1,5 @@
-import { messageOf } from "../../core/model/errors.ts";
-import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { FAILURE_TEXT_MAX } from "../../core/base/failure.ts";
 import {
   manifestOf,
   type Order,
@@ -12,7 +12,7 @@ import { bundlePath, CA_PATH } from "../../core/protocol/transfers.ts";
 import { freeBytesAt } from "../disk/free-space.ts";
 import type { HttpsBlobClient } from "../link/blob-client.ts";
 import type { HttpsClient } from "../link/https-client.ts";
-import type { Uplink } from "../link/persistence.ts";
+import type { Uplink } from "../link/transfer-retry.ts";
 import { whyWasmFails } from "./self-test.ts";
 import type { Trials } from "./trials.ts";
 import { whyRefused } from "./vetting.ts";

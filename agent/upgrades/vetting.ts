@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { formatBytes } from "../../core/model/resources.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { FLEET_SIGNER, manifestOf, type SignedBundle } from "../../core/model/upgrade.ts";
 import { OWN_PLATFORM } from "../../core/platform/runtime.ts";
 import { signersOf } from "../../core/protocol/bundle-signatures.ts";

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import type { BundlePlatform } from "../../core/model/upgrade.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";

@@ -3,8 +3,8 @@ import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
 import { extract } from "tar-stream";
-import { invalid } from "../../core/model/errors.ts";
-import { MiB } from "../../core/model/resources.ts";
+import { invalid } from "../../core/base/errors.ts";
+import { MiB } from "../../core/base/units.ts";
 import type { BundlePlatform } from "../../core/model/upgrade.ts";
 
 export const NODE_BYTES_MAX = 512 * MiB;

@@ -1,14 +1,5 @@
 import type { IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
-import { backoffMs } from "../../core/model/backoff.ts";
-import { parseDuration } from "../../core/model/duration.ts";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import type { Frame } from "../../core/model/frames.ts";
-import { hasEnded } from "../../core/model/job.ts";
-import type { RolloutAction } from "../../core/model/rollout.ts";
-import type { Signature } from "../../core/model/upgrade.ts";
-import { checkUploadSize } from "../../core/model/uploads.ts";
-import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type {
   ApiTokenView,
   AuditView,
@@ -56,7 +47,16 @@ import type {
   ValidationReply,
   VersionView,
   VitalsReply,
-} from "../../orchestrator/api/replies/index.ts";
+} from "../../core/api/replies/index.ts";
+import { backoffMs } from "../../core/base/backoff.ts";
+import { parseDuration } from "../../core/base/duration.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import type { Frame } from "../../core/base/frames.ts";
+import { hasEnded } from "../../core/model/job.ts";
+import type { RolloutAction } from "../../core/model/rollout.ts";
+import type { Signature } from "../../core/model/upgrade.ts";
+import { checkUploadSize } from "../../core/model/uploads.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
 import {
   ApiConnection,
   type ConnectionOptions,

@@ -1,10 +1,10 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { Readable } from "node:stream";
-import { backoffMs } from "../../core/model/backoff.ts";
-import { codeOf, DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
+import type { ErrorBody } from "../../core/api/replies/index.ts";
+import { backoffMs } from "../../core/base/backoff.ts";
+import { codeOf, DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import type { ErrorBody } from "../../orchestrator/api/replies/index.ts";
 import { SilenceError, unlessSilent } from "./silence.ts";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;

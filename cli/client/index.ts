@@ -1,8 +1,9 @@
 /** What `import … from "dunlin"` gives. */
-export { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
-export { type Frame, STDERR, STDOUT } from "../../core/model/frames.ts";
-export type * from "../../orchestrator/api/replies/index.ts";
-export type { FleetEvent } from "../../orchestrator/feed/events.ts";
+
+export type { FleetEvent } from "../../core/api/fleet-event.ts";
+export type * from "../../core/api/replies/index.ts";
+export { DunlinError, type ErrorCode } from "../../core/base/errors.ts";
+export { type Frame, STDERR, STDOUT } from "../../core/base/frames.ts";
 export { DunlinClient } from "./client.ts";
 export type { ConnectionOptions } from "./connection.ts";
 export type * from "./inputs.ts";

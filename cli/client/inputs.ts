@@ -1,9 +1,9 @@
+import type { Role } from "../../core/api/roles.ts";
 import type { JobState } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import type { Constraint } from "../../core/model/selectors.ts";
-import type { DockerParams, ModuleSource, Task, WasmParams } from "../../core/model/task.ts";
-import type { Role } from "../../orchestrator/access/caller.ts";
+import type { DockerParams, ModuleSource, Task, WasmParams } from "../../core/model/task/task.ts";
 
 /** What the client's methods take. Names are the API's. */
 

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from "node:http";
-import { backoffMs } from "../../core/model/backoff.ts";
-import { DunlinError } from "../../core/model/errors.ts";
+import type { FleetEvent } from "../../core/api/fleet-event.ts";
+import { backoffMs } from "../../core/base/backoff.ts";
+import { DunlinError } from "../../core/base/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import type { FleetEvent } from "../../orchestrator/feed/events.ts";
 import { OUTAGE_BACKOFF } from "./connection.ts";
 
 /** The orchestrator writes more often than this, even when nothing happens. */

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
-import { backoffMs } from "../../core/model/backoff.ts";
-import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import { type Frame, FrameDecoder, STDERR } from "../../core/model/frames.ts";
+import { backoffMs } from "../../core/base/backoff.ts";
+import { DunlinError, messageOf } from "../../core/base/errors.ts";
+import { type Frame, FrameDecoder, STDERR } from "../../core/base/frames.ts";
 import { LogPlaces, PLACES_LENGTH_MAX, SKIPPED_TO, SOURCE } from "../../core/model/log-places.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { OUTAGE_BACKOFF, OUTAGE_FAILURES_MAX, type Query } from "./connection.ts";

@@ -1,5 +1,5 @@
-import { formatDuration } from "../../core/model/duration.ts";
-import { DunlinError } from "../../core/model/errors.ts";
+import { formatDuration } from "../../core/base/duration.ts";
+import { DunlinError } from "../../core/base/errors.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 
 export class SilenceError extends DunlinError {

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { applyInstall } from "../install/apply.ts";

@@ -1,7 +1,7 @@
 import type { Device } from "../../agent/device.ts";
 import { Trials } from "../../agent/upgrades/trials.ts";
-import { messageOf } from "../../core/model/errors.ts";
-import { FAILURE_TEXT_MAX } from "../../core/model/failure.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { FAILURE_TEXT_MAX } from "../../core/base/failure.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { withoutCredentials, withoutPasswords } from "../../core/platform/logger.ts";
 import { abortable } from "../../core/platform/promises.ts";

@@ -1,5 +1,5 @@
+import { listSome, plural } from "../../core/base/messages.ts";
 import { shortId } from "../../core/model/job.ts";
-import { listSome, plural } from "../../core/model/wording.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { formatTime } from "../terminal/print.ts";

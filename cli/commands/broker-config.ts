@@ -1,6 +1,6 @@
 import { chmod, mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { invalid, messageOf } from "../../core/model/errors.ts";
+import { invalid, messageOf } from "../../core/base/errors.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { exists, makePrivateDirectory, writeFileDurably } from "../../core/platform/files.ts";
 import { hasKeys, openAuthority, requireKeys } from "../../orchestrator/access/authority.ts";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import { DunlinClient } from "../client/client.ts";
 import { type Context, contextNamed, readContexts, writeContexts } from "../settings/contexts.ts";
 import type { OutputFlags } from "../terminal/output.ts";

@@ -1,8 +1,8 @@
 import { examine } from "../../agent/doctor/examine.ts";
 import { readRecord } from "../../agent/upgrades/record.ts";
+import { checkUpView } from "../../core/api/check-up-view.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
-import { checkUpView } from "../../orchestrator/api/check-up-view.ts";
 import { tokenFor } from "../daemons/first-boot.ts";
 import { outboundFor } from "../daemons/outbound.ts";
 import { addressesIn, type DeviceFlags } from "../settings/agent-options.ts";

@@ -1,9 +1,9 @@
+import type { JobReply, SubmitReply } from "../../core/api/replies/index.ts";
+import { listSome, plural } from "../../core/base/messages.ts";
+import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
-import { withoutPlaceholderWarning } from "../../core/model/placeholder-warning.ts";
-import { listSome, plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import type { JobReply, SubmitReply } from "../../orchestrator/api/replies/index.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { OneJob } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";

@@ -1,4 +1,4 @@
-import { plural } from "../../core/model/wording.ts";
+import { plural } from "../../core/base/messages.ts";
 import type { JobMove } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";

@@ -1,4 +1,4 @@
-import { withoutPlaceholderWarning } from "../../core/model/placeholder-warning.ts";
+import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
 import { readJobFile } from "../input/job-file.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
 import type { ClientFlags } from "../settings/options.ts";

@@ -1,4 +1,5 @@
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { plural, quote } from "../../core/base/messages.ts";
 import {
   hasEnded,
   JOB_STATES,
@@ -8,7 +9,6 @@ import {
   statusLine,
 } from "../../core/model/job.ts";
 import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
-import { plural, quote } from "../../core/model/wording.ts";
 import type { JobSetStop } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";

@@ -1,8 +1,8 @@
-import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
-import { withoutPlaceholderWarning } from "../../core/model/placeholder-warning.ts";
-import { DocumentError, type Problem } from "../../core/model/problems.ts";
-import { jobFileSchema } from "../../core/model/schema/job-file-schema.ts";
-import { plural } from "../../core/model/wording.ts";
+import { DunlinError, type ErrorCode } from "../../core/base/errors.ts";
+import { plural } from "../../core/base/messages.ts";
+import { DocumentError, type Problem } from "../../core/base/problems.ts";
+import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
+import { jobFileSchema } from "../../core/jobfile/schema/job-file-schema.ts";
 import type { DunlinClient } from "../client/client.ts";
 import { type JobInFile, readJobFile } from "../input/job-file.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";

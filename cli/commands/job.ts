@@ -1,12 +1,12 @@
+import { describeGang } from "../../core/api/gang-members.ts";
+import type { EventView, ExecutionView, JobView } from "../../core/api/replies/index.ts";
+import { groupBy } from "../../core/base/group-by.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { memberName, roleAt } from "../../core/model/gang.ts";
-import { groupBy } from "../../core/model/group-by.ts";
 import { shortId, statusLine } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
-import { formatBytes } from "../../core/model/resources.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
-import { describeGang } from "../../orchestrator/api/gang-members.ts";
-import type { EventView, ExecutionView, JobView } from "../../orchestrator/api/replies/index.ts";
 import type { JobsQuery } from "../client/inputs.ts";
 import { type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";

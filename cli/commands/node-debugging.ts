@@ -1,4 +1,4 @@
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { forPeople } from "../../core/platform/logger.ts";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";

@@ -1,9 +1,9 @@
-import { DunlinError, invalid } from "../../core/model/errors.ts";
+import type { NodeStateView } from "../../core/api/replies/index.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { listSome, plural, quote } from "../../core/base/messages.ts";
 import { ARRANGED_MAX } from "../../core/model/node.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { formatTaints } from "../../core/model/taints.ts";
-import { listSome, plural, quote } from "../../core/model/wording.ts";
-import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
 import type { Arrangements } from "../client/inputs.ts";
 import { readLabelSheet, type Sheet, wrong } from "../input/label-sheet.ts";
 import { readUserFile } from "../input/user-files.ts";

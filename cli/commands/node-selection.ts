@@ -1,5 +1,5 @@
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
+import type { NodeStateView } from "../../core/api/replies/index.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { exitCodeFor } from "../terminal/exit-codes.ts";
 import { printError } from "../terminal/print.ts";

@@ -1,7 +1,7 @@
-import { DunlinError } from "../../core/model/errors.ts";
-import { plural } from "../../core/model/wording.ts";
+import type { NodeStateView } from "../../core/api/replies/index.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { plural } from "../../core/base/messages.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
 import { formatTime, print, remark } from "../terminal/print.ts";

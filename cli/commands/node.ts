@@ -1,9 +1,10 @@
-import { formatDuration } from "../../core/model/duration.ts";
+import type { NodeStateView } from "../../core/api/replies/index.ts";
+import { formatDuration } from "../../core/base/duration.ts";
+import { listSome, plural } from "../../core/base/messages.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { DEFAULT_POOL } from "../../core/model/queue.ts";
-import { formatBytes, formatCompute } from "../../core/model/resources.ts";
+import { formatCompute } from "../../core/model/resources.ts";
 import { formatTaints } from "../../core/model/taints.ts";
-import { listSome, plural } from "../../core/model/wording.ts";
-import type { NodeStateView } from "../../orchestrator/api/replies/index.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import {

@@ -1,9 +1,10 @@
-import { codeOf } from "../../core/model/errors.ts";
+import { isActive, type Standing, waitingIn } from "../../core/api/queue-usage.ts";
+import type { PoolView, QueueView } from "../../core/api/replies/index.ts";
+import { codeOf } from "../../core/base/errors.ts";
+import { formatShare } from "../../core/base/units.ts";
 import { shortId } from "../../core/model/job.ts";
 import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../core/model/queue.ts";
-import { formatCompute, formatResources, formatShare } from "../../core/model/resources.ts";
-import { isActive, type Standing, waitingIn } from "../../orchestrator/api/queue-standing.ts";
-import type { PoolView, QueueView } from "../../orchestrator/api/replies/index.ts";
+import { formatCompute, formatResources } from "../../core/model/resources.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { QueueFields } from "../client/inputs.ts";
 import { parseQuota } from "../settings/flag-values.ts";

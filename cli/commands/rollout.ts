@@ -1,9 +1,9 @@
-import { linesOfDifference } from "../../core/model/differences.ts";
+import type { RolloutReply } from "../../core/api/replies/index.ts";
+import { linesOfDifference } from "../../core/base/diff.ts";
+import { listSome, plural } from "../../core/base/messages.ts";
 import { hasEnded, REPLACED_BY, statusLine } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
-import { listSome, plural } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import type { RolloutReply } from "../../orchestrator/api/replies/index.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { showTally, summaryLines } from "../terminal/outcomes.ts";
 import { answer, printData, printList } from "../terminal/output.ts";

@@ -1,15 +1,15 @@
 import { stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
-import { ARCHIVE_MEDIA_TYPE } from "../../core/model/data-url.ts";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { type QuickRun, quickJob } from "../../core/model/quick-job.ts";
-import { TreeChanges } from "../../core/model/tree-changes.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { intendedWord, plural } from "../../core/base/messages.ts";
+import { TreeChanges } from "../../core/base/tree-changes.ts";
+import { type QuickRun, quickJob } from "../../core/jobfile/quick-job.ts";
+import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
 import {
   checkUploadSize,
   READY_MADE_MODULES,
   READY_MADE_PREFIX,
 } from "../../core/model/uploads.ts";
-import { intendedWord, plural } from "../../core/model/wording.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";

@@ -1,6 +1,6 @@
-import { formatDuration } from "../../core/model/duration.ts";
+import { formatDuration } from "../../core/base/duration.ts";
+import { listSome } from "../../core/base/messages.ts";
 import { formatCompute } from "../../core/model/resources.ts";
-import { listSome } from "../../core/model/wording.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printList } from "../terminal/output.ts";
 import { clientFor } from "./connect.ts";

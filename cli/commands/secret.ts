@@ -1,8 +1,8 @@
 import { createInterface } from "node:readline/promises";
 import { Writable } from "node:stream";
-import { invalid } from "../../core/model/errors.ts";
-import { inert } from "../../core/model/inert.ts";
-import { listSome } from "../../core/model/wording.ts";
+import { invalid } from "../../core/base/errors.ts";
+import { inert } from "../../core/base/escape-controls.ts";
+import { listSome } from "../../core/base/messages.ts";
 import { readUserFile } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";

@@ -1,8 +1,8 @@
-import { isLoopback } from "../../core/model/hosts.ts";
+import type { TokenView } from "../../core/api/replies/index.ts";
+import type { Role } from "../../core/api/roles.ts";
+import { isLoopback } from "../../core/base/hosts.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
-import type { Role } from "../../orchestrator/access/caller.ts";
-import type { TokenView } from "../../orchestrator/api/replies/index.ts";
 import type { TokenKind } from "../client/client.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";

@@ -1,5 +1,5 @@
-import { plural, shortened } from "../../core/model/wording.ts";
-import type { FailedChangeReply } from "../../orchestrator/api/replies/index.ts";
+import type { FailedChangeReply } from "../../core/api/replies/index.ts";
+import { plural, shortened } from "../../core/base/messages.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { formatTime, print, printWarnings } from "../terminal/print.ts";

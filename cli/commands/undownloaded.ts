@@ -1,6 +1,6 @@
+import { plural } from "../../core/base/messages.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { shortId } from "../../core/model/job.ts";
-import { formatBytes } from "../../core/model/resources.ts";
-import { plural } from "../../core/model/wording.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { clientFor } from "./connect.ts";

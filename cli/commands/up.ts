@@ -1,5 +1,5 @@
 import { join, relative } from "node:path";
-import { shellWord } from "../../core/model/wording.ts";
+import { shellWord } from "../../core/base/messages.ts";
 import { contains } from "../../core/platform/files.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";

@@ -1,9 +1,9 @@
-import { invalid } from "../../core/model/errors.ts";
+import type { UpgradeReply, UpgradeView } from "../../core/api/replies/index.ts";
+import { invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";
-import { quote } from "../../core/model/wording.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import type { UpgradeReply, UpgradeView } from "../../orchestrator/api/replies/index.ts";
 import type { UpgradeAction, UpgradeRequest } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { withSettings } from "../settings/remote-settings.ts";

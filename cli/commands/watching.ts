@@ -1,5 +1,5 @@
+import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { shortId } from "../../core/model/job.ts";
-import type { FleetEvent } from "../../orchestrator/feed/events.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
 import { formatTime, print, remark } from "../terminal/print.ts";

@@ -1,5 +1,5 @@
 import { RecentLog } from "../../agent/debugging/recent-log.ts";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { createLogger } from "../../core/platform/logger.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
 import type { DaemonFlags } from "../settings/options.ts";

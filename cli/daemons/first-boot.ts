@@ -1,6 +1,6 @@
 import { open, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import {
   makePrivateDirectory,
   unlessMissing,

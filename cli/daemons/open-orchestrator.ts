@@ -1,4 +1,4 @@
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
 import type { ServerOptions } from "../../orchestrator/server-options.ts";

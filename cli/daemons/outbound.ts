@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
 import { type ProxySettings, proxySettingsIn } from "../../core/remote/proxy-rules.ts";
 import { readUserFile } from "../input/user-files.ts";

@@ -1,7 +1,7 @@
-import { invalid } from "../../core/model/errors.ts";
-import { parseS3Address } from "../../core/model/storage.ts";
-import type { InputSource, Spec } from "../../core/model/task.ts";
-import { quote } from "../../core/model/wording.ts";
+import { invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import { parseS3Address } from "../../core/model/task/storage.ts";
+import type { InputSource, Spec } from "../../core/model/task/task.ts";
 
 /** What `--input` and `--publisher` stand for. */
 

@@ -1,10 +1,10 @@
 import { dirname, resolve } from "node:path";
-import { Document } from "../../core/model/document.ts";
-import { messageOf } from "../../core/model/errors.ts";
-import { DocumentError, type Path, type Problem } from "../../core/model/problems.ts";
-import { readSubmission, type Submission } from "../../core/model/schema/job-schema.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import { DocumentError, type Path, type Problem } from "../../core/base/problems.ts";
+import { Document } from "../../core/jobfile/document.ts";
+import { readSubmission, type Submission } from "../../core/jobfile/schema/job-schema.ts";
 import { READY_MADE_MODULES, READY_MADE_PREFIX, uploadsNamedBy } from "../../core/model/uploads.ts";
-import { quote } from "../../core/model/wording.ts";
 import { printWarnings } from "../terminal/print.ts";
 import { JobTemplate } from "./job-template.ts";
 import { parseVariables, selectEnvironment, type TemplateFlags } from "./template-variables.ts";

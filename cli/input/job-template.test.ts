@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Document } from "../../core/model/document.ts";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { Document } from "../../core/jobfile/document.ts";
+import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { JobTemplate } from "./job-template.ts";
 import { parseVariables, selectEnvironment } from "./template-variables.ts";
 

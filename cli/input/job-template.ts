@@ -1,9 +1,9 @@
-import { parseText } from "../../core/model/document.ts";
-import { DunlinError } from "../../core/model/errors.ts";
-import { DocumentError, type Path, type Problem } from "../../core/model/problems.ts";
-import { type Parsed, placeAt } from "../../core/model/syntax/parsed.ts";
-import { parseYamlWithTabs } from "../../core/model/syntax/tabs.ts";
-import { quote, shellWord, shortened } from "../../core/model/wording.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { quote, shellWord, shortened } from "../../core/base/messages.ts";
+import { DocumentError, type Path, type Problem } from "../../core/base/problems.ts";
+import { parseText } from "../../core/jobfile/document.ts";
+import { type Parsed, placeAt } from "../../core/jobfile/syntax/parsed.ts";
+import { parseYamlWithTabs } from "../../core/jobfile/syntax/tabs.ts";
 import { type Placeholder, placeholdersIn } from "./placeholders.ts";
 
 /** Unicode reserves these two characters for a program's internal use, and YAML reads them as plain text. */

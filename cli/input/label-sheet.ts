@@ -1,8 +1,8 @@
 import { CsvError, parse } from "csv-parse/sync";
-import { type DunlinError, invalid } from "../../core/model/errors.ts";
+import { type DunlinError, invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import { decodeText } from "../../core/jobfile/syntax/text.ts";
 import { LABEL_KEY, LABEL_KEY_HINT, type Labels } from "../../core/model/selectors.ts";
-import { decodeText } from "../../core/model/syntax/text.ts";
-import { quote } from "../../core/model/wording.ts";
 
 const VALUE_LENGTH_MAX = 256;
 const DELIMITERS = [",", ";", "\t"];

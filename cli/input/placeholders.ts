@@ -1,4 +1,4 @@
-import { VARIABLE_REFERENCE } from "../../core/model/placeholder-warning.ts";
+import { VARIABLE_REFERENCE } from "../../core/jobfile/placeholder-warning.ts";
 
 /** Finds the placeholders in a job file. They are the few forms of Go's templates that Bacalhau's files use. */
 

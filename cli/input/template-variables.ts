@@ -1,6 +1,6 @@
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
 import { compilePattern } from "../../core/model/object-selection.ts";
-import { quote } from "../../core/model/wording.ts";
 
 /** The flags that fill a job file's variables. Their names and meanings are Bacalhau's. */
 export interface TemplateFlags {

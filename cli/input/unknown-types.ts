@@ -1,8 +1,8 @@
+import { quote, suggest } from "../../core/base/messages.ts";
+import type { Path, Problem } from "../../core/base/problems.ts";
+import { KNOWN_TYPES } from "../../core/jobfile/schema/spec-schema.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
-import type { Path, Problem } from "../../core/model/problems.ts";
-import { KNOWN_TYPES } from "../../core/model/schema/spec-schema.ts";
-import { type Spec, sourcesOf } from "../../core/model/task.ts";
-import { quote, suggest } from "../../core/model/wording.ts";
+import { type Spec, sourcesOf } from "../../core/model/task/task.ts";
 
 type Kind = keyof typeof KNOWN_TYPES;
 

@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
-import { causeOf, codeOf, DunlinError } from "../../core/model/errors.ts";
+import { causeOf, codeOf, DunlinError } from "../../core/base/errors.ts";
 import { checkUploadSize } from "../../core/model/uploads.ts";
 
 /** Reads a file that the user named, or standard input for `-`. */

@@ -3,7 +3,7 @@ import { chmod, lchown, mkdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { VERSIONS_DIRECTORY } from "../../agent/store/layout.ts";
-import { causeOf, invalid } from "../../core/model/errors.ts";
+import { causeOf, invalid } from "../../core/base/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { type Owner, unlessMissing } from "../../core/platform/files.ts";
 import { leaveToken } from "../daemons/first-boot.ts";

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { chmod, mkdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { invalid, messageOf } from "../../core/model/errors.ts";
+import { invalid, messageOf } from "../../core/base/errors.ts";
 import { contains, type Owner, writeFileDurably } from "../../core/platform/files.ts";
 
 /** Stands in for a user that is yet to be made, and so owns nothing. */

@@ -1,5 +1,5 @@
-import { invalid } from "../../core/model/errors.ts";
-import { quote } from "../../core/model/wording.ts";
+import { invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
 import { contains } from "../../core/platform/files.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
 

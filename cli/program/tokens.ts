@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { Option } from "commander";
-import { ROLES } from "../../orchestrator/access/caller.ts";
+import { ROLES } from "../../core/api/roles.ts";
 import type { TokenKind } from "../client/client.ts";
 import { checkLabel, wholeNumberUpTo } from "../settings/flag-values.ts";
 import { clientOptions, command, limitOption, repeatable } from "../settings/options.ts";

@@ -1,23 +1,23 @@
 import { createHash } from "node:crypto";
 import { writeFile } from "node:fs/promises";
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import type { TreeChanges } from "../../core/base/tree-changes.ts";
 import {
   type IpfsParams,
   prefixOf,
   type S3PreSignedParams,
   type S3SourceParams,
   type UrlParams,
-} from "../../core/model/storage.ts";
-import type { Spec } from "../../core/model/task.ts";
-import type { TreeChanges } from "../../core/model/tree-changes.ts";
+} from "../../core/model/task/storage.ts";
+import type { Spec } from "../../core/model/task/task.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import { unpackArchive } from "../../core/platform/unpack-archive.ts";
 import { USUAL_STALL_MS } from "../../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../../core/remote/ipfs/access.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
-import { PatientHttp } from "../../core/remote/patient-http.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
+import { PatientHttp } from "../../core/remote/retrying-http.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";

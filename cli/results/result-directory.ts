@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { DunlinError, messageOf } from "../../core/model/errors.ts";
+import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import { syncPath, unlessMissing } from "../../core/platform/files.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 

@@ -1,5 +1,5 @@
-import { codeOf, DunlinError } from "../../core/model/errors.ts";
-import { RunError } from "../../core/model/failure.ts";
+import { codeOf, DunlinError } from "../../core/base/errors.ts";
+import { RunError } from "../../core/base/failure.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { systemRandom } from "../../core/platform/ids.ts";
 import { jitteredMs, retry } from "../../core/platform/retry.ts";

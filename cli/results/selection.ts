@@ -1,4 +1,4 @@
-import { parseInstant } from "../../core/model/instant.ts";
+import { parseInstant } from "../../core/base/instant.ts";
 import type { ResultsQuery } from "../client/inputs.ts";
 
 export interface ResultFlags {

@@ -1,8 +1,8 @@
 import type { Option } from "commander";
 import type { Addresses } from "../../agent/link/identity.ts";
-import type { NetworkReach } from "../../core/model/network.ts";
-import { parseCpu } from "../../core/model/resources.ts";
-import { parseWebUrl } from "../../core/model/storage.ts";
+import { parseCpu } from "../../core/base/units.ts";
+import type { NetworkReach } from "../../core/model/net/network.ts";
+import { parseWebUrl } from "../../core/model/task/storage.ts";
 import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
 import { parseProxyUrl } from "../../core/remote/proxy-rules.ts";
 import {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import { isReadable } from "../input/user-files.ts";
 import { remark } from "../terminal/print.ts";
 import { applyBootFile } from "./boot-file.ts";

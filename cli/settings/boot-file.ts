@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import { hasMembershipFile } from "../../agent/link/identity-files.ts";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { isReadable } from "../input/user-files.ts";
 import { agentDirectoryOf } from "./data-directory.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
-import { quote, suggest } from "../../core/model/wording.ts";
+import { DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
+import { quote, suggest } from "../../core/base/messages.ts";
 import {
   homeDirectory,
   makePrivateDirectory,

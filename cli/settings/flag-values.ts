@@ -1,26 +1,21 @@
 import { isIP } from "node:net";
 import { InvalidArgumentError } from "commander";
-import { canonicalHost } from "../../core/model/domains.ts";
-import { parseDuration } from "../../core/model/duration.ts";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { splitGrant } from "../../core/model/grant.ts";
-import { bareHost } from "../../core/model/hosts.ts";
-import type { NetworkReach } from "../../core/model/network.ts";
+import { parseDuration } from "../../core/base/duration.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { bareHost } from "../../core/base/hosts.ts";
+import { MiB, parseBytes, parseCpu } from "../../core/base/units.ts";
+import { canonicalHost } from "../../core/model/net/domains.ts";
+import { splitGrant } from "../../core/model/net/grant.ts";
+import type { NetworkReach } from "../../core/model/net/network.ts";
+import { checkTopicFilter } from "../../core/model/net/topic-filters.ts";
 import { NODE_NAME, NODE_NAME_HINT, SERIAL_IN_NAME } from "../../core/model/node.ts";
-import {
-  MiB,
-  parseBytes,
-  parseCpu,
-  RESOURCE_KINDS,
-  type Resources,
-} from "../../core/model/resources.ts";
+import { RESOURCE_KINDS, type Resources } from "../../core/model/resources.ts";
 import {
   LABEL_KEY,
   LABEL_KEY_HINT,
   LABEL_VALUE_LENGTH_MAX,
   parsePairs,
 } from "../../core/model/selectors.ts";
-import { checkTopicFilter } from "../../core/model/topic-filters.ts";
 import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
 import { AddressRanges } from "../../core/platform/address-ranges.ts";
 import { homeDirectory } from "../../core/platform/files.ts";

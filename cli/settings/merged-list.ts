@@ -1,4 +1,4 @@
-import { splitGrant, splitPathGrant } from "../../core/model/grant.ts";
+import { splitGrant, splitPathGrant } from "../../core/model/net/grant.ts";
 
 /** A new signer or a new address takes the place of all the old ones. */
 const REPLACED_WHOLE = new Set(["allow-upgrade", "orchestrator"]);

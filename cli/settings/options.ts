@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { type Command, Option } from "commander";
-import { parseEndpoint } from "../../core/model/storage.ts";
+import { parseEndpoint } from "../../core/model/task/storage.ts";
 import { homeDirectory } from "../../core/platform/files.ts";
 import { LOG_LEVELS, type LogLevel } from "../../core/platform/logger.ts";
 import type { OutputFlags } from "../terminal/output.ts";

@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { parseS3Address, parseWebUrl, type S3Location } from "../../core/model/storage.ts";
+import { parseS3Address, parseWebUrl, type S3Location } from "../../core/model/task/storage.ts";
 import {
   checked,
   durationUpTo,

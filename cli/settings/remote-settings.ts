@@ -1,10 +1,10 @@
 import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import type { Option } from "commander";
-import { DunlinError, invalid, messageOf } from "../../core/model/errors.ts";
-import { splitGrant } from "../../core/model/grant.ts";
+import { DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
+import { quote, suggest } from "../../core/base/messages.ts";
+import { splitGrant } from "../../core/model/net/grant.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
-import { quote, suggest } from "../../core/model/wording.ts";
 import { withoutPasswords } from "../../core/platform/logger.ts";
 import { changeableOptions } from "./agent-options.ts";
 

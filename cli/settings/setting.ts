@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { invalid, messageOf } from "../../core/model/errors.ts";
-import { quote } from "../../core/model/wording.ts";
+import { invalid, messageOf } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
 import { withoutPassword } from "../terminal/print.ts";
 
 /** A flag that can also be given as a `DUNLIN_*` variable, or in the `--config` file. */

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { wrongField } from "../../core/model/problems.ts";
-import { suggest } from "../../core/model/wording.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { suggest } from "../../core/base/messages.ts";
+import { wrongField } from "../../core/base/problems.ts";
 import { readUserFile } from "../input/user-files.ts";
 import { type Given, settingsIn } from "./setting.ts";
 
@@ -11,7 +11,7 @@ export async function readSettingsFile(
   program: Command,
   onWrongKey?: (error: unknown) => void,
 ): Promise<Map<string, Given>> {
-  const { Document } = await import("../../core/model/document.ts");
+  const { Document } = await import("../../core/jobfile/document.ts");
   const bytes = await readUserFile(path);
   function namingFile<T>(read: () => T): T {
     try {

@@ -1,4 +1,4 @@
-import { DunlinError, type ErrorCode } from "../../core/model/errors.ts";
+import { DunlinError, type ErrorCode } from "../../core/base/errors.ts";
 
 /** Those of sysexits.h, which stay clear of the small codes that tasks exit with. */
 export const EXIT_CODES: Record<ErrorCode, number> = {

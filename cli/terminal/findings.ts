@@ -1,4 +1,4 @@
-import type { CheckUpReply } from "../../orchestrator/api/replies/index.ts";
+import type { CheckUpReply } from "../../core/api/replies/index.ts";
 import type { OutputFlags } from "./output.ts";
 import { answer } from "./output.ts";
 import { sentence } from "./print.ts";

@@ -1,6 +1,6 @@
+import { membersOf } from "../../core/api/gang-members.ts";
+import type { ExecutionView, JobView } from "../../core/api/replies/index.ts";
 import { shortId } from "../../core/model/job.ts";
-import { membersOf } from "../../orchestrator/api/gang-members.ts";
-import type { ExecutionView, JobView } from "../../orchestrator/api/replies/index.ts";
 import { formatLabels, type Line } from "./print.ts";
 import { section } from "./table.ts";
 

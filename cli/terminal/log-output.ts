@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { type Frame, STDERR } from "../../core/model/frames.ts";
-import { inert } from "../../core/model/inert.ts";
+import { inert } from "../../core/base/escape-controls.ts";
+import { type Frame, STDERR } from "../../core/base/frames.ts";
 import { clearStatus } from "./status-line.ts";
 
 /** Passes a task's two streams on to ours: byte for byte, except that it can't drive a terminal. */

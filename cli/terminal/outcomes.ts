@@ -1,5 +1,5 @@
-import { inert } from "../../core/model/inert.ts";
-import type { OutcomeGroup } from "../../orchestrator/api/replies/index.ts";
+import type { OutcomeGroup } from "../../core/api/replies/index.ts";
+import { inert } from "../../core/base/escape-controls.ts";
 import type { Line } from "./print.ts";
 import { bar, showStatus } from "./status-line.ts";
 import { table } from "./table.ts";

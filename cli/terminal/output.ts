@@ -1,5 +1,5 @@
 import { Document, Scalar, visit } from "yaml";
-import { escapeControls, inert } from "../../core/model/inert.ts";
+import { escapeControls, inert } from "../../core/base/escape-controls.ts";
 import { type Line, print, remark } from "./print.ts";
 import { type SparseRow, sparseTable } from "./table.ts";
 

@@ -1,6 +1,6 @@
-import { formatBytes } from "../../core/model/resources.ts";
-import { listSome } from "../../core/model/wording.ts";
-import type { PlanReply } from "../../orchestrator/api/replies/index.ts";
+import type { PlanReply } from "../../core/api/replies/index.ts";
+import { listSome } from "../../core/base/messages.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { summaryLines, wordsOf } from "./outcomes.ts";
 import { print, printWarnings, remark, sentence } from "./print.ts";
 import { table } from "./table.ts";

@@ -1,5 +1,5 @@
-import { DunlinError } from "../../core/model/errors.ts";
-import { inert } from "../../core/model/inert.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { inert } from "../../core/base/escape-controls.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { clearStatus } from "./status-line.ts";
 

@@ -1,4 +1,4 @@
-import { formatBytes } from "../../core/model/resources.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { bar, clearStatus, hasStatusLine, showStatus } from "./status-line.ts";
 
 /** A terminal's one line is redrawn often. A log gets a new line now and then. */

@@ -1,6 +1,6 @@
 import picocolors from "picocolors";
 import stringWidth from "string-width";
-import { inert } from "../../core/model/inert.ts";
+import { inert } from "../../core/base/escape-controls.ts";
 import type { Line } from "./print.ts";
 
 const colours = picocolors.createColors(true);

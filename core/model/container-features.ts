@@ -1,5 +1,5 @@
 import type { JobSpec } from "./job-spec.ts";
-import { isDocker, type Task } from "./task.ts";
+import { isDocker, type Task } from "./task/task.ts";
 
 /** The features of an agent that heeds these fields of a container job. An older agent would ignore them. */
 export const CONTAINER_FEATURES = { GracePeriod: "grace-period", ShmSize: "shm-size" } as const;

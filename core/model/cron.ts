@@ -1,7 +1,7 @@
 import { Cron, CronPattern } from "croner";
-import { invalid, messageOf } from "./errors.ts";
+import { invalid, messageOf } from "../base/errors.ts";
+import { quote } from "../base/messages.ts";
 import type { CronTrigger } from "./trigger.ts";
-import { quote } from "./wording.ts";
 
 /** A timer knows nothing of a clock that is set meanwhile, so none is longer than this. */
 export const CLOCK_CHECK_MS = 30_000;

@@ -1,8 +1,8 @@
-import type { Failure } from "./failure.ts";
-import type { UsedImage } from "./image.ts";
-import type { EgressReceipt, Endpoint } from "./network.ts";
+import type { Failure } from "../base/failure.ts";
+import type { EgressReceipt, Endpoint } from "./net/network.ts";
 import type { Reservation } from "./resources.ts";
-import type { Spec } from "./task.ts";
+import type { UsedImage } from "./task/image.ts";
+import type { Spec } from "./task/task.ts";
 
 export const EXECUTION_STATES = [
   "AskedForBid",

@@ -1,13 +1,13 @@
+import { intendedWord, quote } from "../base/messages.ts";
+import { formatBytes } from "../base/units.ts";
 import { CONTAINER_FEATURES, newerFieldsOf } from "./container-features.ts";
 import type { JobSpec } from "./job-spec.ts";
 import { isPerNode } from "./job-spec.ts";
-import { NETWORK_REACHES, type NetworkReach, reachOf } from "./network.ts";
+import { NETWORK_REACHES, type NetworkReach, reachOf } from "./net/network.ts";
 import type { Arrangement, NodeInfo, Usage, Vitals } from "./node.ts";
 import { DEFAULT_POOL, poolOf } from "./queue.ts";
-import { credentialsOf } from "./references.ts";
 import {
   formatAmount,
-  formatBytes,
   NO_RESOURCES,
   type Reservation,
   type Resources,
@@ -17,9 +17,9 @@ import {
 } from "./resources.ts";
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
 import { type Toleration, untolerated } from "./taints.ts";
-import { demandOf, hostAccessOf, isWasm, sourcesOf, type Task } from "./task.ts";
+import { credentialsOf } from "./task/secret-references.ts";
+import { demandOf, hostAccessOf, isWasm, sourcesOf, type Task } from "./task/task.ts";
 import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
-import { intendedWord, quote } from "./wording.ts";
 
 /** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
 export interface Needs {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { readSubmission } from "../jobfile/schema/job-schema.ts";
 import { memberName, rolesOf } from "./gang.ts";
 import { memberSpec } from "./gang-member.ts";
-import { readSubmission } from "./schema/job-schema.ts";
 
 /** Each member's task, by its name. Partition 0 is at 10.0.0.1:20000, 1 at 10.0.0.2:20001, and so on. */
 function membersOf(Gang, roles, { absent = [], network = "10.0.0." } = {}) {

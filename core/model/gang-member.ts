@@ -1,10 +1,10 @@
-import { authorityOf } from "./domains.ts";
-import { FRAMEWORKS, type Peer } from "./frameworks.ts";
+import { FRAMEWORKS, type Peer } from "./gang/frameworks.ts";
 import { GANG_PORT, type Member, roleAt } from "./gang.ts";
 import type { Job } from "./job.ts";
 import type { GangSpec, JobSpec } from "./job-spec.ts";
-import type { Share } from "./shares.ts";
-import type { InputSource, Task } from "./task.ts";
+import { authorityOf } from "./net/domains.ts";
+import type { Share } from "./slots.ts";
+import type { InputSource, Task } from "./task/task.ts";
 
 /**
  * The job as one member's node gets it: a single task, with the gang in its variables. So an agent

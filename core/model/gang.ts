@@ -1,6 +1,6 @@
 import type { Execution } from "./execution.ts";
 import type { JobSpec } from "./job-spec.ts";
-import type { Task } from "./task.ts";
+import type { Task } from "./task/task.ts";
 
 /** Each member is told of all the others. */
 export const MEMBERS_MAX = 256;

@@ -1,4 +1,4 @@
-import { parseDuration } from "./duration.ts";
+import { parseDuration } from "../base/duration.ts";
 import type { JobSpec } from "./job-spec.ts";
 import { USUAL_GRACE_PERIOD } from "./queue.ts";
 

@@ -1,8 +1,8 @@
-import type { FrameworkName } from "./frameworks.ts";
-import type { GangRules } from "./gang-rules.ts";
+import type { FrameworkName } from "./gang/frameworks.ts";
+import type { GangRules } from "./gang/rules.ts";
 import type { Constraint, Labels } from "./selectors.ts";
 import type { Toleration } from "./taints.ts";
-import type { Task } from "./task.ts";
+import type { Task } from "./task/task.ts";
 import type { TriggerSpec } from "./trigger.ts";
 
 export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const;

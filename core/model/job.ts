@@ -1,8 +1,8 @@
-import type { Failure } from "./failure.ts";
+import type { Failure } from "../base/failure.ts";
 import type { GangState } from "./gang.ts";
-import type { ResolvedTag } from "./image.ts";
 import type { JobSpec } from "./job-spec.ts";
 import type { Reservation } from "./resources.ts";
+import type { ResolvedTag } from "./task/image.ts";
 import type { Tally } from "./trigger.ts";
 
 export interface CronState {

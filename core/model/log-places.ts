@@ -1,5 +1,5 @@
-import { invalid } from "./errors.ts";
-import { type Frame, STDERR } from "./frames.ts";
+import { invalid } from "../base/errors.ts";
+import { type Frame, STDERR } from "../base/frames.ts";
 
 /** A frame of this type names the source of those that follow it: one run, or a remark on one. */
 export const SOURCE = 3;

@@ -1,4 +1,4 @@
-import type { NetworkReach } from "./network.ts";
+import type { NetworkReach } from "./net/network.ts";
 import { addResources, NO_RESOURCES, type Reservation, type Resources } from "./resources.ts";
 import type { Labels } from "./selectors.ts";
 import type { Tally } from "./trigger.ts";
@@ -167,3 +167,5 @@ export function describeOrigin(origin: Origin): string {
 export function withLabels(info: NodeInfo, labels: Labels | undefined): NodeInfo {
   return labels ? { ...info, labels: { ...info.labels, ...labels } } : info;
 }
+
+export const PROSPECTS = ["Runs", "NeedsApproval", "Standby", "NotNow", "Never"] as const;

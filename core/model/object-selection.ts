@@ -1,8 +1,8 @@
 import { RE2JS } from "re2js";
-import { invalid, messageOf } from "./errors.ts";
-import type { Share } from "./shares.ts";
-import type { S3Partition, S3SourceParams } from "./storage.ts";
-import { quote } from "./wording.ts";
+import { invalid, messageOf } from "../base/errors.ts";
+import { quote } from "../base/messages.ts";
+import type { Share } from "./slots.ts";
+import type { S3Partition, S3SourceParams } from "./task/storage.ts";
 
 /** Which of a prefix's objects a partition reads. The split is Bacalhau's, object for object. */
 

@@ -1,4 +1,3 @@
-import type { RunOutput } from "./execution.ts";
 import {
   type Chunks,
   encodeFrame,
@@ -8,7 +7,8 @@ import {
   STDERR,
   STDOUT,
   type Stream,
-} from "./frames.ts";
+} from "../base/frames.ts";
+import type { RunOutput } from "./execution.ts";
 
 const PREVIEW_BYTES_MAX = INLINE_OUTPUT_BYTES_MAX / 2;
 

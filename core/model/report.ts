@@ -1,6 +1,6 @@
 import type { ExecutionRef, Outcome, Refusal } from "./execution.ts";
-import type { UsedImage } from "./image.ts";
-import type { Endpoint } from "./network.ts";
+import type { Endpoint } from "./net/network.ts";
+import type { UsedImage } from "./task/image.ts";
 
 /** A node's answer when it is asked to bid. */
 export type Answer =

@@ -1,12 +1,6 @@
 import { expect, test } from "vitest";
-import {
-  addResources,
-  formatBytes,
-  NO_RESOURCES,
-  parseBytes,
-  parseCpu,
-  subtractResources,
-} from "./resources.ts";
+import { formatBytes, parseBytes, parseCpu } from "../base/units.ts";
+import { addResources, NO_RESOURCES, subtractResources } from "./resources.ts";
 
 test.for([
   ["500m", 0.5],

@@ -1,4 +1,4 @@
-import { blameFor, type Failure } from "./failure.ts";
+import { blameFor, type Failure } from "../base/failure.ts";
 
 /** What the orchestrator and a node that is on its own agree on about starting a service again. */
 

@@ -1,10 +1,10 @@
-import { parseDuration } from "./duration.ts";
+import { parseDuration } from "../base/duration.ts";
 import { type Execution, isLive } from "./execution.ts";
 import { graceMsOf } from "./grace-period.ts";
 import type { Job, Release } from "./job.ts";
 import type { JobSpec, UpdatePolicy } from "./job-spec.ts";
-import type { S3SourceParams } from "./storage.ts";
-import { isDocker, runMsMax, sourcesOf } from "./task.ts";
+import type { S3SourceParams } from "./task/storage.ts";
+import { isDocker, runMsMax, sourcesOf } from "./task/task.ts";
 import { isCron } from "./trigger.ts";
 
 export const USUAL_UPDATE: UpdatePolicy = {
@@ -98,3 +98,13 @@ export function belongsTo(job: Job, execution: Execution): boolean {
   const wentOn = isLive(execution) || execution.changedSteadyMs > job.submittedSteadyMs;
   return wentOn && releaseOf(job, execution.jobVersion) !== undefined;
 }
+
+export const SHARE_STATES = [
+  "Failed",
+  "Unable",
+  "Offline",
+  "Waiting",
+  "Starting",
+  "Idle",
+  "Healthy",
+] as const;

@@ -1,6 +1,6 @@
-import { invalid } from "./errors.ts";
+import { invalid } from "../base/errors.ts";
+import { quote } from "../base/messages.ts";
 import { type Constraint, LABEL_KEY, type Labels, matches, parseConstraint } from "./selectors.ts";
-import { quote } from "./wording.ts";
 
 /** A job or a node, as a search sees it. */
 export interface Searchable {

@@ -1,5 +1,5 @@
-import { invalid } from "./errors.ts";
-import { quote } from "./wording.ts";
+import { invalid } from "../base/errors.ts";
+import { quote } from "../base/messages.ts";
 
 export type Labels = Record<string, string>;
 

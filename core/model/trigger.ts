@@ -1,4 +1,4 @@
-import { shortened } from "./wording.ts";
+import { shortened } from "../base/messages.ts";
 
 export const OVERLAPS = ["Skip", "Queue", "Replace"] as const;
 

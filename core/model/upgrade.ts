@@ -78,3 +78,23 @@ export const ALREADY_RUNS_IT = "already runs it";
 
 /** Among the signers that an owner allows, this stands for the key of the fleet's CA. */
 export const FLEET_SIGNER = "fleet";
+
+export const UPGRADE_STATES = [
+  "Running",
+  "Paused",
+  "Completed",
+  "Skipped",
+  "Failed",
+  "Aborted",
+] as const;
+
+/** `Missing` has not been heard from since its trial should have ended. */
+export const TARGET_STATES = [
+  "Missing",
+  "Failed",
+  "Trying",
+  "Fetching",
+  "Waiting",
+  "Skipped",
+  "Done",
+] as const;

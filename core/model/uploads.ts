@@ -1,7 +1,7 @@
-import { DunlinError } from "./errors.ts";
+import { DunlinError } from "../base/errors.ts";
+import { formatBytes, MiB } from "../base/units.ts";
 import type { JobSpec } from "./job-spec.ts";
-import { formatBytes, MiB } from "./resources.ts";
-import { isInline, isWasm, type ModuleRef, sourcesOf, type Task } from "./task.ts";
+import { isInline, isWasm, type ModuleRef, sourcesOf, type Task } from "./task/task.ts";
 
 /** For a job and its files together. */
 export const UPLOAD_BYTES_MAX = 64 * MiB;

@@ -1,7 +1,7 @@
 import { BlockList, isIP } from "node:net";
-import { invalid } from "../model/errors.ts";
-import { bareHost } from "../model/hosts.ts";
-import { quote } from "../model/wording.ts";
+import { invalid } from "../base/errors.ts";
+import { bareHost } from "../base/hosts.ts";
+import { quote } from "../base/messages.ts";
 
 /** A set of IP addresses, each range written as CIDR or as one address. */
 export class AddressRanges {

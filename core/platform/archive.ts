@@ -2,8 +2,8 @@ import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import { type Extract, extract, type Pack, pack } from "tar-stream";
+import { bytesOf, type Chunks, STDERR, STDOUT } from "../base/frames.ts";
 import type { RunOutput } from "../model/execution.ts";
-import { bytesOf, type Chunks, STDERR, STDOUT } from "../model/frames.ts";
 import { type ArchiveEntry, CHUNK_BYTES, type Entries } from "./tree-entries.ts";
 
 /** The files at the root of every result. */

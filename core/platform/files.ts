@@ -13,8 +13,8 @@ import {
 } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, sep } from "node:path";
-import { codeOf, DunlinError, messageOf } from "../model/errors.ts";
-import { KiB } from "../model/resources.ts";
+import { codeOf, DunlinError, messageOf } from "../base/errors.ts";
+import { KiB } from "../base/units.ts";
 
 const READ_BYTES = 256 * KiB;
 

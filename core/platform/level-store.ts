@@ -1,9 +1,9 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Level } from "level";
-import { codeOf, DunlinError, messageOf } from "../model/errors.ts";
-import { tellsOfFullDisk } from "../model/failure.ts";
-import { KiB } from "../model/resources.ts";
+import { codeOf, DunlinError, messageOf } from "../base/errors.ts";
+import { tellsOfFullDisk } from "../base/failure.ts";
+import { KiB } from "../base/units.ts";
 import { diskSpaceAt } from "./disk-space.ts";
 import { sizeOf } from "./files.ts";
 import { type Change, CommitRefused, type Entry, type Range, type SnapshotStore } from "./store.ts";

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { readFile, rm } from "node:fs/promises";
 import { connect, createServer } from "node:net";
-import { canonicalHost } from "../model/domains.ts";
-import { codeOf } from "../model/errors.ts";
-import { isLoopback } from "../model/hosts.ts";
+import { codeOf } from "../base/errors.ts";
+import { isLoopback } from "../base/hosts.ts";
+import { canonicalHost } from "../model/net/domains.ts";
 import type { Closable } from "./cleanup.ts";
 
 /**

@@ -1,5 +1,5 @@
 import { pino } from "pino";
-import { inert } from "../model/inert.ts";
+import { inert } from "../base/escape-controls.ts";
 import type { Settings } from "../model/upgrade.ts";
 
 type Log = (fields: Record<string, unknown>, message: string) => void;

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { KiB } from "../model/resources.ts";
+import { KiB } from "../base/units.ts";
 import { diskSpaceAt } from "./disk-space.ts";
 import { exists, sizeOf } from "./files.ts";
 

@@ -1,4 +1,4 @@
-import { tellsOfFullDisk } from "../model/failure.ts";
+import { tellsOfFullDisk } from "../base/failure.ts";
 import type { SnapshotStore } from "./store.ts";
 
 /** Frees a little of the disk. Answers false if there is nothing left to free. */

@@ -1,4 +1,4 @@
-import { type Backoff, backoffMs } from "../model/backoff.ts";
+import { type Backoff, backoffMs } from "../base/backoff.ts";
 import { sleep } from "./clock.ts";
 import type { Random } from "./ids.ts";
 import type { Platform } from "./platform.ts";

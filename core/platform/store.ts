@@ -1,4 +1,4 @@
-import { DunlinError, messageOf } from "../model/errors.ts";
+import { DunlinError, messageOf } from "../base/errors.ts";
 
 /** Puts a JSON value under a key, or deletes the key if the value is `undefined`. */
 export interface Change {

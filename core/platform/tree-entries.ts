@@ -2,10 +2,10 @@ import { isUtf8 } from "node:buffer";
 import { lstatSync, type Stats } from "node:fs";
 import { lstat, open, readdir, readlink } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { codeOf } from "../model/errors.ts";
-import type { Chunks } from "../model/frames.ts";
-import { KiB } from "../model/resources.ts";
-import type { TreeChanges } from "../model/tree-changes.ts";
+import { codeOf } from "../base/errors.ts";
+import type { Chunks } from "../base/frames.ts";
+import type { TreeChanges } from "../base/tree-changes.ts";
+import { KiB } from "../base/units.ts";
 import { childPath, pathAsText, SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
 /** Each chunk costs a trip to another thread. */

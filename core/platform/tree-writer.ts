@@ -1,9 +1,9 @@
 import { chmod, lutimes, mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf, invalid } from "../model/errors.ts";
-import { ENTRY_COST_BYTES } from "../model/resources.ts";
-import type { TreeChanges } from "../model/tree-changes.ts";
-import { quote } from "../model/wording.ts";
+import { codeOf, invalid } from "../base/errors.ts";
+import { quote } from "../base/messages.ts";
+import type { TreeChanges } from "../base/tree-changes.ts";
+import { ENTRY_COST_BYTES } from "../base/units.ts";
 import { SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
 const PATH_LENGTH_MAX = 4096;

@@ -14,7 +14,7 @@ import {
   timesIn,
   treeFrom,
 } from "../../test/support/trees.ts";
-import { TreeChanges } from "../model/tree-changes.ts";
+import { TreeChanges } from "../base/tree-changes.ts";
 import { packArchive } from "./archive.ts";
 import { contains } from "./files.ts";
 import { treeEntries } from "./tree-entries.ts";

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { mkdir, unlink, writeFile } from "node:fs/promises";
-import { invalid } from "../model/errors.ts";
-import type { Chunks } from "../model/frames.ts";
-import { ENTRY_COST_BYTES } from "../model/resources.ts";
-import { quote } from "../model/wording.ts";
+import { invalid } from "../base/errors.ts";
+import type { Chunks } from "../base/frames.ts";
+import { quote } from "../base/messages.ts";
+import { ENTRY_COST_BYTES } from "../base/units.ts";
 import { readArchive, type TarEntry } from "./archive.ts";
 import { linkOrCopy } from "./files.ts";
 import { pathAsText } from "./tree-names.ts";

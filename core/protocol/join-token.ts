@@ -1,4 +1,4 @@
-import { invalid } from "../model/errors.ts";
+import { invalid } from "../base/errors.ts";
 
 export interface JoinToken {
   /** The orchestrator's HTTPS address for agents. */

@@ -1,13 +1,13 @@
+import { KiB } from "../base/units.ts";
 import type { ExecutionRef, Update } from "../model/execution.ts";
 import type { CheckUp } from "../model/finding.ts";
-import type { WantedImage } from "../model/image.ts";
 import type { JobSpec } from "../model/job-spec.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Answer, Report } from "../model/report.ts";
-import { KiB } from "../model/resources.ts";
 import type { Labels } from "../model/selectors.ts";
-import type { Share } from "../model/shares.ts";
-import type { Task } from "../model/task.ts";
+import type { Share } from "../model/slots.ts";
+import type { WantedImage } from "../model/task/image.ts";
+import type { Task } from "../model/task/task.ts";
 import type { FailedMessage } from "../model/trigger.ts";
 import type { Order, OrderProgress } from "../model/upgrade.ts";
 import type { Channel } from "./topics.ts";

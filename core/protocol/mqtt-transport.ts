@@ -1,9 +1,9 @@
 import type { Socket } from "node:net";
 import { connect, type TLSSocket } from "node:tls";
 import { MqttClient } from "mqtt";
-import type { Destination } from "../model/domains.ts";
-import { messageOf } from "../model/errors.ts";
-import { bareHost } from "../model/hosts.ts";
+import { messageOf } from "../base/errors.ts";
+import { bareHost } from "../base/hosts.ts";
+import type { Destination } from "../model/net/domains.ts";
 import { BROKER_NAME } from "./enrolment.ts";
 import type { TlsCredentials } from "./keys.ts";
 import type { Connection, Dial, DialOptions } from "./transport.ts";

@@ -1,8 +1,6 @@
 import * as z from "zod";
-import { RUNS_MAX } from "../model/execution.ts";
-import { FAILURE_TEXT_MAX } from "../model/failure.ts";
-import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
-import { matching, validate } from "../model/schema/fields.ts";
+import { FAILURE_TEXT_MAX } from "../base/failure.ts";
+import { matching, validate } from "../jobfile/schema/fields.ts";
 import {
   answerSchema,
   failedMessageSchema,
@@ -10,8 +8,10 @@ import {
   nodeInfoSchema,
   reportSchema,
   vitalsSchema,
-} from "../model/schema/node-schema.ts";
-import { progressSchema, protocolsSchema } from "../model/schema/upgrade-schema.ts";
+} from "../jobfile/schema/node-schema.ts";
+import { progressSchema, protocolsSchema } from "../jobfile/schema/upgrade-schema.ts";
+import { RUNS_MAX } from "../model/execution.ts";
+import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
 import type { CheckInRequest, EnrolRequest, Greeting } from "./enrolment.ts";
 import {
   type Envelope,

@@ -1,6 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
-import { codeOf } from "../model/errors.ts";
+import { codeOf } from "../base/errors.ts";
 import { abortable } from "../platform/promises.ts";
 import { brokenTransfer } from "./refusals.ts";
 

@@ -8,7 +8,7 @@ import {
   rootCertificates,
   type SecureContext,
 } from "node:tls";
-import type { Destination } from "../model/domains.ts";
+import type { Destination } from "../model/net/domains.ts";
 import { ProxyRules, type ProxySettings } from "./proxy-rules.ts";
 import { openTunnel } from "./tunnel.ts";
 

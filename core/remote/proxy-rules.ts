@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
-import { canonicalHost, type Destination } from "../model/domains.ts";
-import { invalid } from "../model/errors.ts";
-import { isLoopback } from "../model/hosts.ts";
+import { invalid } from "../base/errors.ts";
+import { isLoopback } from "../base/hosts.ts";
+import { canonicalHost, type Destination } from "../model/net/domains.ts";
 import { AddressRanges } from "../platform/address-ranges.ts";
 
 export interface ProxySettings {

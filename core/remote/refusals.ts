@@ -1,5 +1,5 @@
 import { type IncomingHttpHeaders, STATUS_CODES } from "node:http";
-import { type FailureCode, RunError } from "../model/failure.ts";
+import { type FailureCode, RunError } from "../base/failure.ts";
 
 const HINTS = {
   NotFound: "Check its name, and that it has not been deleted.",

@@ -2,10 +2,10 @@ import { type ClientRequest, type IncomingMessage, request as plainRequest } fro
 import { type RequestOptions, request as secureRequest } from "node:https";
 import { isIP, type Socket } from "node:net";
 import { unescape as decodePercents } from "node:querystring";
-import { authorityOf, type Destination } from "../model/domains.ts";
-import { codeOf, messageOf } from "../model/errors.ts";
-import { RunError } from "../model/failure.ts";
-import { bareHost } from "../model/hosts.ts";
+import { codeOf, messageOf } from "../base/errors.ts";
+import { RunError } from "../base/failure.ts";
+import { bareHost } from "../base/hosts.ts";
+import { authorityOf, type Destination } from "../model/net/domains.ts";
 
 const ANSWER_MS_MAX = 30_000;
 

@@ -1,4 +1,4 @@
-import { RunError } from "../model/failure.ts";
+import { RunError } from "../base/failure.ts";
 import type { Http, Reply, Request } from "./http.ts";
 import { basicLoginOf } from "./tunnel.ts";
 

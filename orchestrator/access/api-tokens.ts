@@ -1,11 +1,11 @@
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import type { Moment } from "../../core/model/evaluation.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { Alarm, type Cancel, type Clock } from "../../core/platform/clock.ts";
 import type { Store } from "../../core/platform/store.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
-import { type Held, msLeftOf, type Token, TokenShelf } from "../state/token-shelf.ts";
 import type { Writer } from "../state/writer.ts";
 import type { Caller } from "./caller.ts";
+import { type Held, msLeftOf, type Token, TokenShelf } from "./token-store.ts";
 
 /** Lets people and secret scanners tell what it is. */
 const PREFIX = "dunlin_";

@@ -1,6 +1,6 @@
 import { createHash, type KeyObject, randomBytes, X509Certificate } from "node:crypto";
 import { join } from "node:path";
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import type { Signature } from "../../core/model/upgrade.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { exists, readJsonFile, writeFileDurably } from "../../core/platform/files.ts";

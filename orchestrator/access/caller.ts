@@ -1,10 +1,7 @@
-import { DunlinError } from "../../core/model/errors.ts";
-import { quote } from "../../core/model/wording.ts";
-import type { Token } from "../state/token-shelf.ts";
-
-/** Each may do all that those before it may. */
-export const ROLES = ["read", "submit", "admin"] as const;
-export type Role = (typeof ROLES)[number];
+import { ROLES, type Role } from "../../core/api/roles.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import type { Token } from "./token-store.ts";
 
 /** Who is behind a request. */
 export interface Caller {

@@ -1,10 +1,16 @@
 import { Hono } from "hono";
 import { answerErrors } from "../http/errors.ts";
 import { authenticate, authenticateLink, whileTokenLasts } from "./authentication.ts";
-import type { Env, Services } from "./context.ts";
-import { type AddRoute, type Operation, type Route, routeOf, serve } from "./operation.ts";
-import { refuseMisspelt } from "./parameters.ts";
-import { RESULTS_PATH } from "./result-links.ts";
+import type { Env, Services } from "./framework/context.ts";
+import {
+  type AddRoute,
+  type Operation,
+  type Route,
+  routeOf,
+  serve,
+} from "./framework/operation.ts";
+import { refuseMisspelt } from "./framework/parameters.ts";
+import { RESULTS_PATH } from "./framework/result-links.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { bidRoutes } from "./routes/bids.ts";
 import { bundleRoutes } from "./routes/bundles.ts";

@@ -1,14 +1,14 @@
 import type { IncomingMessage } from "node:http";
 import type { MiddlewareHandler } from "hono";
-import { DunlinError } from "../../core/model/errors.ts";
-import { isLoopback } from "../../core/model/hosts.ts";
-import { quote } from "../../core/model/wording.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { isLoopback } from "../../core/base/hosts.ts";
+import { quote } from "../../core/base/messages.ts";
 import { type Caller, LOCAL } from "../access/caller.ts";
 import type { NetworkedNodes } from "../access/networked-nodes.ts";
 import { forwardedOf, remoteAddressOf } from "../http/forwarding.ts";
 import { limitsOf } from "../http/port-budget.ts";
 import { isOutsideContainers } from "../http/socket-owner.ts";
-import type { Env, RouteContext, Services } from "./context.ts";
+import type { Env, RouteContext, Services } from "./framework/context.ts";
 
 /** A proxy on this machine passes on requests that come from elsewhere. */
 const PROXY_HEADERS = ["forwarded", "via", "x-forwarded-for", "x-real-ip"];

@@ -1,11 +1,11 @@
 import type * as z from "zod";
-import { JOB_PARTS } from "../../core/model/schema/job-file-schema.ts";
-import { jobFields } from "../../core/model/schema/job-schema.ts";
-import { type JsonSchema, JsonSchemaWriter } from "../../core/model/schema/json-schema.ts";
+import * as replies from "../../core/api/replies/index.ts";
+import { JOB_PARTS } from "../../core/jobfile/schema/job-file-schema.ts";
+import { jobFields } from "../../core/jobfile/schema/job-schema.ts";
+import { type JsonSchema, JsonSchemaWriter } from "../../core/jobfile/schema/json-schema.ts";
 import { VERSION } from "../../core/platform/package.ts";
-import type { Route } from "./operation.ts";
-import * as replies from "./replies/index.ts";
-import { runFormSchema } from "./run-form.ts";
+import type { Route } from "./framework/operation.ts";
+import { runFormSchema } from "./submit/run-form.ts";
 
 type Content = Record<string, { schema?: JsonSchema }>;
 

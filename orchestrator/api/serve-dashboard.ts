@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Env, Hono } from "hono";
 import { matchedRoutes } from "hono/route";
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 

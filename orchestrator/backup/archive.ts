@@ -4,9 +4,9 @@ import type { SnapshotStore } from "../../core/platform/store.ts";
 import { sortable } from "../../core/platform/store.ts";
 import type { ArchiveEntry } from "../../core/platform/tree-entries.ts";
 import { KEYS_FILE } from "../access/authority.ts";
-import type { BlobStore } from "../state/blob-store.ts";
+import { BLOBS_DIRECTORY } from "../blobs/backend.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
 import { FORMAT_VERSION, keys } from "../state/layout.ts";
-import { BLOBS_DIRECTORY } from "../state/shelf.ts";
 
 /** A backup is a tar.gz of the keys, the store's entries as pages of JSON, the blobs, and last a manifest. */
 

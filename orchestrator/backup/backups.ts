@@ -1,10 +1,10 @@
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import type { Chunks } from "../../core/model/frames.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import type { Chunks } from "../../core/base/frames.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import type { SnapshotStore } from "../../core/platform/store.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import { audit } from "../state/audit.ts";
-import type { BlobStore } from "../state/blob-store.ts";
 import { backupEntries } from "./archive.ts";
 import { type Restored, stageRestore } from "./restore.ts";
 

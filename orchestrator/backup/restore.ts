@@ -1,8 +1,8 @@
 import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { isDiskFull } from "../../core/model/failure.ts";
-import type { Chunks } from "../../core/model/frames.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { isDiskFull } from "../../core/base/failure.ts";
+import type { Chunks } from "../../core/base/frames.ts";
 import type { Node } from "../../core/model/node.ts";
 import {
   exists,
@@ -17,9 +17,9 @@ import { openLevelStore, StoreDamaged } from "../../core/platform/level-store.ts
 import type { Change, Store } from "../../core/platform/store.ts";
 import { unpackArchive } from "../../core/platform/unpack-archive.ts";
 import { KEYS_FILE } from "../access/authority.ts";
+import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../blobs/backend.ts";
 import type { AuditEntry } from "../state/audit.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
-import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../state/shelf.ts";
 import { accessChangesSince } from "./access-changes.ts";
 import { MANIFEST_FILE, type Manifest, PAGES_DIRECTORY, pageName } from "./archive.ts";
 import { changesAgainstReruns } from "./at-most-once.ts";

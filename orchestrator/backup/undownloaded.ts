@@ -1,11 +1,11 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import { plural } from "../../core/model/wording.ts";
+import { plural } from "../../core/base/messages.ts";
 import { exists, linkOrCopy, syncPath } from "../../core/platform/files.ts";
 import type { Store } from "../../core/platform/store.ts";
+import { BLOBS_DIRECTORY } from "../blobs/backend.ts";
 import type { Note } from "../retention/undownloaded-results.ts";
 import { keys } from "../state/layout.ts";
-import { BLOBS_DIRECTORY } from "../state/shelf.ts";
 
 const UNDOWNLOADED_DIRECTORY = "undownloaded";
 

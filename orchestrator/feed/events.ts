@@ -1,31 +1,12 @@
-import type { Evaluation, Plan } from "../../core/model/evaluation.ts";
-import type { Failure } from "../../core/model/failure.ts";
+import type { FleetEvent } from "../../core/api/fleet-event.ts";
+import { listSome } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Arrangement } from "../../core/model/node.ts";
-import { listSome } from "../../core/model/wording.ts";
+import type { Evaluation, Plan } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
-export const EVENT_KINDS = ["job", "execution", "node"] as const;
 const ENTRIES_NAMED_MAX = 8;
-
-/** Something that has happened, as watchers and webhooks are told it. */
-export interface FleetEvent {
-  Kind: (typeof EVENT_KINDS)[number];
-  Time: string;
-  State: string;
-  Message: string;
-  Namespace?: string;
-  JobID?: string;
-  JobName?: string;
-  JobSet?: string;
-  JobVersion?: number;
-  ExecutionID?: string;
-  NodeID?: string;
-  ErrorCode?: Failure["code"];
-  Hint?: string;
-  By?: string;
-}
 
 export function aboutJob({ id, version, spec }: Job): Partial<FleetEvent> {
   return {

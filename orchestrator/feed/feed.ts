@@ -1,3 +1,4 @@
+import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import type { Store } from "../../core/platform/store.ts";
@@ -5,7 +6,7 @@ import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import { Watchers } from "../state/watchers.ts";
 import type { Writer } from "../state/writer.ts";
-import { eventsOf, type FleetEvent } from "./events.ts";
+import { eventsOf } from "./events.ts";
 
 const USUAL_EVENTS_KEPT = 100_000;
 const EVENTS_PER_PAGE_MAX = 256;

@@ -1,14 +1,14 @@
+import { KiB } from "../../core/base/units.ts";
 import { isBidding, isPlaced, refOf } from "../../core/model/execution.ts";
 import { memberSpec } from "../../core/model/gang-member.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
-import { KiB } from "../../core/model/resources.ts";
+import { isSharedSubscription } from "../../core/model/net/topic-filters.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
 import { matchesRequired } from "../../core/model/selectors.ts";
-import { isSharedSubscription } from "../../core/model/topic-filters.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
-import { imageFor } from "../scheduler/resolved-tags.ts";
-import type { Snapshot } from "../scheduler/snapshot.ts";
+import { imageFor } from "../scheduler/events/resolved-tags.ts";
+import type { Snapshot } from "../scheduler/plan/snapshot.ts";
 
 /** The node asks for the rest once it has these, so no message outgrows a broker or a slow link. */
 const ASSIGNMENT_BYTES_MAX = 256 * KiB;

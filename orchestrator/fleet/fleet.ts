@@ -1,4 +1,4 @@
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { memorySqueeze } from "../../core/model/fit.ts";
 import type { Node } from "../../core/model/node.ts";
 import { Alarm } from "../../core/platform/clock.ts";
@@ -19,12 +19,12 @@ import { OtherProtocol, PROTOCOL_VERSION } from "../../core/protocol/versions.ts
 import type { Transaction } from "../state/transaction.ts";
 import { type Commit, evaluateEveryJob, type Step, type Writer } from "../state/writer.ts";
 import type { Upgrades } from "../upgrades/upgrades.ts";
-import type { Contacts, Ending } from "./contacts.ts";
 import { desiredSetOf, stoppedJobsOn } from "./desired-set.ts";
+import type { Contacts, Ending } from "./disconnections.ts";
 import { takeReports } from "./inbox.ts";
-import { Inquiries } from "./inquiries.ts";
 import type { Liveness } from "./liveness.ts";
-import { Recalls } from "./recalls.ts";
+import { Inquiries } from "./node-queries.ts";
+import { Recalls } from "./result-requests.ts";
 
 const REDIAL_BACKOFF = { firstMs: 250, maxMs: 10_000 };
 /** Past this a node's messages are dropped, so that one node can't fill the writer's queue. */

@@ -1,8 +1,8 @@
+import { failure } from "../../core/base/failure.ts";
 import { type Execution, isKept } from "../../core/model/execution.ts";
-import { failure } from "../../core/model/failure.ts";
 import type { Report } from "../../core/model/report.ts";
 import type { Envelope, Up } from "../../core/protocol/messages.ts";
-import { claimKeyOf } from "../state/blob-uses.ts";
+import { claimKeyOf } from "../blobs/references.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 

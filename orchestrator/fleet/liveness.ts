@@ -1,7 +1,7 @@
-import type { Moment } from "../../core/model/evaluation.ts";
 import type { Presence, Vitals } from "../../core/model/node.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { SILENCE_MS_MAX } from "../../core/protocol/messages.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { VitalsHistory } from "./vitals-history.ts";
 
 /** Which nodes are connected, and since when. */

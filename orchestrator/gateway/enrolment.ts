@@ -1,5 +1,5 @@
 import { createPublicKey, type KeyObject } from "node:crypto";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
 import {
   describeOrigin,
   type Node,

@@ -1,5 +1,5 @@
 import { connect, type Server } from "node:net";
-import { bareHost } from "../../core/model/hosts.ts";
+import { bareHost } from "../../core/base/hosts.ts";
 import type { Cleanup } from "../../core/platform/cleanup.ts";
 import type { Endpoints } from "../../core/protocol/enrolment.ts";
 import { splice } from "../http/forwarding.ts";

@@ -1,10 +1,10 @@
-import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { plural } from "../../core/base/messages.ts";
 import type { Labels } from "../../core/model/selectors.ts";
-import { plural } from "../../core/model/wording.ts";
 import { formatJoinToken, type JoinToken } from "../../core/protocol/join-token.ts";
-import { nodeNamed } from "../fleet/roster.ts";
+import { type Held, TokenShelf } from "../access/token-store.ts";
+import { nodeNamed } from "../fleet/node-registry.ts";
 import { keys } from "../state/layout.ts";
-import { type Held, TokenShelf } from "../state/token-shelf.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
 

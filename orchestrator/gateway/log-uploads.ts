@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { OutputSummary } from "../../core/model/output-summary.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import type { LogEnd, UploadRef, UploadState } from "../../core/protocol/transfers.ts";
-import type { BlobStore } from "../state/blob-store.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
 
 /** Makes one blob of a rotated log when its run has ended. */
 export class LogJoiner {

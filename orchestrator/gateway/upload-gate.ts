@@ -1,21 +1,21 @@
 import type { HttpBindings } from "@hono/node-server";
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { formatBytes, MiB } from "../../core/base/units.ts";
 import { type Execution, isKept, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
-import { formatBytes, MiB } from "../../core/model/resources.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { lacksRoom } from "../../core/platform/reserved-store.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
+import type { DiskBudget } from "../blobs/disk-budget.ts";
+import { nameOf } from "../blobs/log-segments.ts";
 import { streamResponse } from "../http/streams.ts";
 import type { Orchestrator } from "../orchestrator.ts";
 import { isOnlyLog } from "../retention/log-trimming.ts";
 import type { Retention } from "../retention/retention.ts";
 import { deletesSources, type UndownloadedResults } from "../retention/undownloaded-results.ts";
-import type { BlobStore } from "../state/blob-store.ts";
-import type { DiskBudget } from "../state/disk-budget.ts";
 import { keys } from "../state/layout.ts";
-import { nameOf } from "../state/log-segments.ts";
 
 const RETRY_BACKOFF = { firstMs: 100, maxMs: 3000 };
 /** An agent cuts a request on which nothing has moved for a minute. */

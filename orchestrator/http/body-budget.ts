@@ -1,4 +1,4 @@
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
 
 /** A chunk costs this much memory beside its bytes, which matters if they come one at a time. */
 const CHUNK_OVERHEAD_BYTES = 256;

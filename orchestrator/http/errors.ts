@@ -1,10 +1,10 @@
 import type { ServerResponse } from "node:http";
 import type { Env, Hono } from "hono";
-import { codeOf, DunlinError, type ErrorCode, messageOf } from "../../core/model/errors.ts";
-import { isDiskFull } from "../../core/model/failure.ts";
-import { quote } from "../../core/model/wording.ts";
+import type { ErrorBody } from "../../core/api/error-body.ts";
+import { codeOf, DunlinError, type ErrorCode, messageOf } from "../../core/base/errors.ts";
+import { isDiskFull } from "../../core/base/failure.ts";
+import { quote } from "../../core/base/messages.ts";
 import type { Logger } from "../../core/platform/logger.ts";
-import type { ErrorBody } from "./error-body.ts";
 
 const STATUS_OF: Record<ErrorCode, number> = {
   BadRequest: 400,

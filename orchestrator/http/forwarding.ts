@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Agent, request as httpsRequest, type RequestOptions } from "node:https";
 import { type Duplex, pipeline } from "node:stream";
-import { bareHost, isLoopback } from "../../core/model/hosts.ts";
+import { bareHost, isLoopback } from "../../core/base/hosts.ts";
 import { headerListOf } from "../../core/remote/http.ts";
 import { limitsOf } from "./port-budget.ts";
 import { isOutsideContainers } from "./socket-owner.ts";

@@ -2,7 +2,7 @@ import type { RequestListener } from "node:http";
 import type { Server, Socket } from "node:net";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import type { Hono } from "hono";
-import { codeOf, DunlinError, messageOf } from "../../core/model/errors.ts";
+import { codeOf, DunlinError, messageOf } from "../../core/base/errors.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import { errorResponse } from "./errors.ts";

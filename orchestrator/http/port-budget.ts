@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Server, Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
-import { MiB } from "../../core/model/resources.ts";
+import { MiB } from "../../core/base/units.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { BodyBudget } from "./body-budget.ts";
 import { ConnectionBudget, type ConnectionLimits } from "./connection-budget.ts";

@@ -1,8 +1,8 @@
 import { createServer as createHttpServer, type Server as HttpServer } from "node:http";
 import { createServer as createHttpsServer } from "node:https";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
-import { invalid, messageOf } from "../../core/model/errors.ts";
-import { bareHost, isLoopback } from "../../core/model/hosts.ts";
+import { invalid, messageOf } from "../../core/base/errors.ts";
+import { bareHost, isLoopback } from "../../core/base/hosts.ts";
 import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { announceLocalApi } from "../../core/platform/local-api.ts";

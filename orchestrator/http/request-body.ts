@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { formatBytes, KiB } from "../../core/model/resources.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { formatBytes, KiB } from "../../core/base/units.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { limitsOf } from "./port-budget.ts";
 

@@ -1,5 +1,5 @@
-import { DunlinError } from "../../core/model/errors.ts";
-import type { BlobStore } from "../state/blob-store.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
 
 /** Streams at the client's pace, and stops reading when the client leaves. */
 export function streamResponse(chunks: AsyncIterable<Uint8Array>, init: ResponseInit): Response {

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { WebSocket } from "ws";
-import { KiB } from "../../core/model/resources.ts";
+import { KiB } from "../../core/base/units.ts";
 
 /** Clients have nothing to say, and what they do say is dropped. */
 const HEARD_BYTES_MAX = 1 * KiB;

@@ -1,6 +1,6 @@
-import { DunlinError } from "../../core/model/errors.ts";
-import { isMap } from "../../core/model/schema/fields.ts";
-import type { Submission } from "../../core/model/schema/job-schema.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { isMap } from "../../core/jobfile/schema/fields.ts";
+import type { Submission } from "../../core/jobfile/schema/job-schema.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys } from "../state/layout.ts";

@@ -1,6 +1,6 @@
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
-import { quote } from "../../core/model/wording.ts";
 
 /** What a submitter believes of the stored job that has the submitted job's name. */
 export interface Precondition {

@@ -1,12 +1,12 @@
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import type { Move } from "../../core/model/evaluation.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { intendedWord, plural, quote, suggest } from "../../core/base/messages.ts";
+import { wrongField } from "../../core/base/problems.ts";
 import { type Job, shortId } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
-import { wrongField } from "../../core/model/problems.ts";
 import { DEFAULT_QUEUE, type Queue, queueOf, USUAL_QUEUE } from "../../core/model/queue.ts";
-import { intendedWord, plural, quote, suggest } from "../../core/model/wording.ts";
-import { canBeEvicted } from "../scheduler/victims.ts";
-import { isSameLine, rankOf } from "../scheduler/waiting-queue.ts";
+import type { Move } from "../scheduler/plan/evaluation.ts";
+import { isSameLine, rankOf } from "../scheduler/plan/waiting-queue.ts";
+import { canBeEvicted } from "../scheduler/sharing/victims.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
 import type { LiveState } from "../state/live-state.ts";

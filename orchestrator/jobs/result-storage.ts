@@ -1,4 +1,4 @@
-import { invalid } from "../../core/model/errors.ts";
+import { invalid } from "../../core/base/errors.ts";
 import { type Execution, type ExecutionRef, refOf } from "../../core/model/execution.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import {
@@ -6,7 +6,7 @@ import {
   type S3Location,
   type S3PreSignedParams,
   type S3SourceParams,
-} from "../../core/model/storage.ts";
+} from "../../core/model/task/storage.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { BucketSigner, type S3Operation } from "../../core/remote/s3/signer.ts";
 

@@ -1,20 +1,20 @@
 import { setMaxListeners } from "node:events";
-import { invalid } from "../../core/model/errors.ts";
-import type { Moment } from "../../core/model/evaluation.ts";
+import { invalid } from "../../core/base/errors.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
+import { keyFor } from "../../core/platform/encryption.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
-import { keyFor } from "../../core/platform/sealing.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import { publicPartOf } from "../../core/remote/web.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
-import { addressesFor, type Occasion, type OccasionType, occasionsIn } from "./occasions.ts";
+import { addressesFor, type Occasion, type OccasionType, occasionsIn } from "./events.ts";
 import { callWebhook, isAllowed, type Webhook } from "./webhook.ts";
 
 /** Stands for a namespace in the fleet's own notifications. */

@@ -1,14 +1,14 @@
-import { formatDuration } from "../../core/model/duration.ts";
-import type { Cause, Plan } from "../../core/model/evaluation.ts";
+import { formatDuration } from "../../core/base/duration.ts";
 import type { Job } from "../../core/model/job.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import { nodeEvent } from "../feed/events.ts";
 import type { Feed } from "../feed/feed.ts";
+import type { Cause, Plan } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
+import { occasionsOfOutage, outageFor } from "./events.ts";
 import type { Notifier } from "./notifier.ts";
-import { occasionsOfOutage, outageFor } from "./occasions.ts";
 
 const USUAL_OFFLINE_AFTER_MS = 120_000;
 const CHECK_INTERVAL_MS = 10_000;

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
 import { ON_BEHALF_OF_A_JOB } from "../../core/platform/local-api.ts";
 import { Http, textBody } from "../../core/remote/http.ts";

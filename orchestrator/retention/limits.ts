@@ -1,4 +1,4 @@
-import { GiB, KiB } from "../../core/model/resources.ts";
+import { GiB, KiB } from "../../core/base/units.ts";
 
 export interface RetentionLimits {
   ageMs: number;

@@ -1,8 +1,8 @@
+import { MiB } from "../../core/base/units.ts";
 import type { Execution } from "../../core/model/execution.ts";
 import { isEndless, type JobSpec } from "../../core/model/job-spec.ts";
-import { MiB } from "../../core/model/resources.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
-import { uploadOfClaim } from "../state/blob-uses.ts";
+import { uploadOfClaim } from "../blobs/references.ts";
 import { shortenedOutput } from "../state/ended-logs.ts";
 import { keys } from "../state/layout.ts";
 import { entriesUnder } from "../state/pages.ts";

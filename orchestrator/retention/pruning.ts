@@ -2,7 +2,7 @@ import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Entry } from "../../core/platform/store.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
-import { claimKeyOf, releaseBlobs } from "../state/blob-uses.ts";
+import { claimKeyOf, releaseBlobs } from "../blobs/references.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 

@@ -2,8 +2,8 @@ import { type Execution, isKept, RUNS_MAX, refOf } from "../../core/model/execut
 import type { Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
 import type { Entry, Store } from "../../core/platform/store.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
 import type { Orchestrator } from "../orchestrator.ts";
-import type { BlobStore } from "../state/blob-store.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
 import type { Step } from "../state/writer.ts";
 import { pruneVersion, type Remains } from "./pruning.ts";

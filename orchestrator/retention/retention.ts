@@ -1,14 +1,14 @@
-import { messageOf } from "../../core/model/errors.ts";
+import { messageOf } from "../../core/base/errors.ts";
+import { plural } from "../../core/base/messages.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import { type Execution, isKept, isPlaced, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { isEndless } from "../../core/model/job-spec.ts";
-import { formatBytes } from "../../core/model/resources.ts";
-import { plural } from "../../core/model/wording.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import type { Entry } from "../../core/platform/store.ts";
+import type { DiskBudget } from "../blobs/disk-budget.ts";
 import { forgetOldKeys } from "../jobs/idempotency.ts";
 import { audit } from "../state/audit.ts";
-import type { DiskBudget } from "../state/disk-budget.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
 import { DAEMON_SHARE, GRACE_MS, type RetentionLimits, UNDOWNLOADED_SHARE_MAX } from "./limits.ts";

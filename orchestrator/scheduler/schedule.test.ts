@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { failure } from "../../core/model/failure.ts";
+import { failure } from "../../core/base/failure.ts";
 import { bench, infoWith } from "../../test/support/scheduler.ts";
-import { SYSTEM_RETRIES_MAX } from "./partitions.ts";
+import { SYSTEM_RETRIES_MAX } from "./job/partitions.ts";
 import { schedule } from "./schedule.ts";
 
 const ON_HOST = {

@@ -1,17 +1,23 @@
-import type { Cause, Evaluation, Moment, Plan } from "../../core/model/evaluation.ts";
-import { countRunEnded } from "./cron-jobs.ts";
-import { Draft } from "./draft.ts";
-import { handOutRoom } from "./hand-out.ts";
-import { decideBids } from "./held-bids.ts";
-import { stopJob, submitJob } from "./job-changes.ts";
-import { moveJob } from "./moves.ts";
-import { arrangeNode, connectNode, jobsAffectedBy, judgeNode, removeNode } from "./node-changes.ts";
-import { catchUp, oversteps, postponeNewsOf } from "./postponing.ts";
-import { exposeToPreemption, preemptJob } from "./preemption.ts";
-import { applyReports } from "./reports.ts";
-import { steerRollout } from "./rollout.ts";
-import { settleJob } from "./settle-job.ts";
-import type { Snapshot } from "./snapshot.ts";
+import { handOutRoom } from "./allocate.ts";
+import {
+  arrangeNode,
+  connectNode,
+  jobsAffectedBy,
+  judgeNode,
+  removeNode,
+} from "./events/node-changes.ts";
+import { moveJob } from "./events/queue-moves.ts";
+import { applyReports } from "./events/reports.ts";
+import { stopJob, submitJob } from "./job/lifecycle.ts";
+import { decideBids } from "./placement/held-bids.ts";
+import { catchUp, oversteps, postponeNewsOf } from "./plan/defer.ts";
+import { Draft } from "./plan/draft.ts";
+import type { Cause, Evaluation, Moment, Plan } from "./plan/evaluation.ts";
+import type { Snapshot } from "./plan/snapshot.ts";
+import { countRunEnded } from "./reconcile/cron-jobs.ts";
+import { settleJob } from "./reconcile/expire-job.ts";
+import { steerRollout } from "./rollout/rollout.ts";
+import { exposeToPreemption, preemptJob } from "./sharing/preemption.ts";
 
 /** Claims can undo each other. Without them each round only uses up room or jobs, so every plan ends. */
 const ROUNDS_WITH_CLAIMS_MAX = 32;

@@ -1,10 +1,10 @@
 import { createHmac } from "node:crypto";
-import { DunlinError, invalid } from "../../core/model/errors.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { quote } from "../../core/base/messages.ts";
+import { formatBytes, KiB } from "../../core/base/units.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
-import { referencesIn } from "../../core/model/references.ts";
-import { formatBytes, KiB } from "../../core/model/resources.ts";
-import { quote } from "../../core/model/wording.ts";
-import { keyFor, seal, unseal } from "../../core/platform/sealing.ts";
+import { referencesIn } from "../../core/model/task/secret-references.ts";
+import { keyFor, seal, unseal } from "../../core/platform/encryption.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";

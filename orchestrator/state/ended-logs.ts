@@ -1,4 +1,3 @@
-import type { RunOutput } from "../../core/model/execution.ts";
 import {
   type Chunks,
   encodeFrame,
@@ -8,7 +7,8 @@ import {
   LogDecoder,
   packSegment,
   unpackLog,
-} from "../../core/model/frames.ts";
+} from "../../core/base/frames.ts";
+import type { RunOutput } from "../../core/model/execution.ts";
 import { OutputSummary } from "../../core/model/output-summary.ts";
 
 const NEWLINE = 0x0a;

@@ -1,8 +1,8 @@
-import type { Moment } from "../../core/model/evaluation.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
-import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Job } from "../../core/model/job.ts";
 import { sortable } from "../../core/platform/store.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
+import type { HistoryEvent } from "../scheduler/plan/history.ts";
 
 /** Raise this, migrate, and add a sample to test/stored, whenever a key or a record changes its meaning. */
 export const FORMAT_VERSION = 1;

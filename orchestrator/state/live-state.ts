@@ -1,4 +1,3 @@
-import type { Plan } from "../../core/model/evaluation.ts";
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
@@ -6,12 +5,13 @@ import { addUsage, NO_USAGE, type Node, type Presence, type Usage } from "../../
 import { poolOf, type Queue, queueOf, USUAL_QUEUE } from "../../core/model/queue.ts";
 import { addResources, NO_RESOURCES, type Resources } from "../../core/model/resources.ts";
 import { belongsTo, releaseOf } from "../../core/model/rollout.ts";
-import { Accounts, isCharged, isLeaving, seatsOf } from "../scheduler/accounts.ts";
-import { Arrears } from "../scheduler/arrears.ts";
-import type { Snapshot } from "../scheduler/snapshot.ts";
-import { WaitingQueue } from "../scheduler/waiting-queue.ts";
+import { Arrears } from "../scheduler/plan/deferred-evaluations.ts";
+import type { Plan } from "../scheduler/plan/evaluation.ts";
+import { Accounts, isCharged, isLeaving, seatsOf } from "../scheduler/plan/queue-usage.ts";
+import type { Snapshot } from "../scheduler/plan/snapshot.ts";
+import { WaitingQueue } from "../scheduler/plan/waiting-queue.ts";
 import { endedIn } from "./plan-changes.ts";
-import { QueueBook } from "./queue-book.ts";
+import { QueueBook } from "./queue-usage.ts";
 
 export type PresenceOf = (nodeId: string) => Presence;
 

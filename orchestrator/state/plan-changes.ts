@@ -1,9 +1,9 @@
-import { parseDuration } from "../../core/model/duration.ts";
-import type { Plan } from "../../core/model/evaluation.ts";
+import { parseDuration } from "../../core/base/duration.ts";
 import { refOf } from "../../core/model/execution.ts";
 import { hasEnded, type Job, REPLACED_BY } from "../../core/model/job.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import type { Change } from "../../core/platform/store.ts";
+import type { Plan } from "../scheduler/plan/evaluation.ts";
 import { type Expiry, type JobVersion, keys } from "./layout.ts";
 
 export function changesFor(

@@ -1,12 +1,12 @@
+import { DunlinError } from "../../core/base/errors.ts";
+import { listSome, quote } from "../../core/base/messages.ts";
 import { firedNamePrefix } from "../../core/model/cron.ts";
-import { DunlinError } from "../../core/model/errors.ts";
 import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
-import type { HistoryEvent } from "../../core/model/history.ts";
 import { type Job, shortId } from "../../core/model/job.ts";
 import type { Node } from "../../core/model/node.ts";
 import { belongsTo } from "../../core/model/rollout.ts";
-import { listSome, quote } from "../../core/model/wording.ts";
 import type { Entry, Range, Store } from "../../core/platform/store.ts";
+import type { HistoryEvent } from "../scheduler/plan/history.ts";
 import type { AuditEntry } from "./audit.ts";
 import { keys } from "./layout.ts";
 

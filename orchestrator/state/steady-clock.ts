@@ -1,6 +1,6 @@
-import type { Moment } from "../../core/model/evaluation.ts";
-import { isClockPlausible } from "../../core/model/plausible-time.ts";
+import { isClockPlausible } from "../../core/base/plausible-time.ts";
 import type { Clock } from "../../core/platform/clock.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
 
 /** A start with a clock that is years ahead must not age the whole history past its retention. */
 const DOWNTIME_MS_MAX = 86_400_000;

@@ -1,6 +1,6 @@
-import type { Cause, Evaluation, Moment, Plan } from "../../core/model/evaluation.ts";
 import type { Random } from "../../core/platform/ids.ts";
 import type { Change, Entry, Store } from "../../core/platform/store.ts";
+import type { Cause, Evaluation, Moment, Plan } from "../scheduler/plan/evaluation.ts";
 import { schedule } from "../scheduler/schedule.ts";
 import { keys, type Watermark } from "./layout.ts";
 import type { LiveState } from "./live-state.ts";

@@ -1,9 +1,9 @@
-import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import type { Moment, Plan } from "../../core/model/evaluation.ts";
+import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { retry } from "../../core/platform/retry.ts";
 import type { Store } from "../../core/platform/store.ts";
-import { inQueueOrder } from "../scheduler/waiting-queue.ts";
+import type { Moment, Plan } from "../scheduler/plan/evaluation.ts";
+import { inQueueOrder } from "../scheduler/plan/waiting-queue.ts";
 import type { LiveState } from "./live-state.ts";
 import { Transaction } from "./transaction.ts";
 

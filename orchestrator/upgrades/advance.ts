@@ -1,4 +1,4 @@
-import { formatDuration } from "../../core/model/duration.ts";
+import { formatDuration } from "../../core/base/duration.ts";
 import { waveSizeOf } from "../../core/model/rollout.ts";
 import type { OrderProgress } from "../../core/model/upgrade.ts";
 import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";

@@ -1,22 +1,22 @@
-import { DunlinError, invalid } from "../../core/model/errors.ts";
-import { validate } from "../../core/model/schema/fields.ts";
-import { manifestSchema } from "../../core/model/schema/upgrade-schema.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
+import { listSome } from "../../core/base/messages.ts";
+import { validate } from "../../core/jobfile/schema/fields.ts";
+import { manifestSchema } from "../../core/jobfile/schema/upgrade-schema.ts";
 import {
   type Manifest,
   manifestOf,
   type Signature,
   type SignedBundle,
 } from "../../core/model/upgrade.ts";
-import { listSome } from "../../core/model/wording.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { signersOf } from "../../core/protocol/bundle-signatures.ts";
 import type { Authority } from "../access/authority.ts";
+import type { BlobStore } from "../blobs/blob-store.ts";
+import { releaseBlobs } from "../blobs/references.ts";
 import { readJson } from "../http/request-body.ts";
 import { audit } from "../state/audit.ts";
-import type { BlobStore } from "../state/blob-store.ts";
-import { releaseBlobs } from "../state/blob-uses.ts";
 import { keys } from "../state/layout.ts";
 import { blobUseChanges } from "../state/plan-changes.ts";
 import type { Writer } from "../state/writer.ts";

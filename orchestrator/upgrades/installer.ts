@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { shellWord } from "../../core/base/messages.ts";
 import { manifestOf, type SignedBundle } from "../../core/model/upgrade.ts";
-import { shellWord } from "../../core/model/wording.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { INSTALLER_PATH } from "../../core/protocol/transfers.ts";
 

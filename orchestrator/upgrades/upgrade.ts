@@ -1,24 +1,11 @@
-import type { Order, Probation, Settings, SignedBundle } from "../../core/model/upgrade.ts";
-
-export const UPGRADE_STATES = [
-  "Running",
-  "Paused",
-  "Completed",
-  "Skipped",
-  "Failed",
-  "Aborted",
-] as const;
-
-/** `Missing` has not been heard from since its trial should have ended. */
-export const TARGET_STATES = [
-  "Missing",
-  "Failed",
-  "Trying",
-  "Fetching",
-  "Waiting",
-  "Skipped",
-  "Done",
-] as const;
+import type {
+  Order,
+  Probation,
+  Settings,
+  SignedBundle,
+  TARGET_STATES,
+  UPGRADE_STATES,
+} from "../../core/model/upgrade.ts";
 
 /** `bundles` are by platform. */
 export type AgentChange =

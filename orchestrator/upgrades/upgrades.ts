@@ -1,13 +1,13 @@
-import { DunlinError, messageOf } from "../../core/model/errors.ts";
-import type { Moment } from "../../core/model/evaluation.ts";
+import { DunlinError, messageOf } from "../../core/base/errors.ts";
+import { plural } from "../../core/base/messages.ts";
 import type { Node } from "../../core/model/node.ts";
 import type { Order, OrderProgress } from "../../core/model/upgrade.ts";
-import { plural } from "../../core/model/wording.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { Turns } from "../../core/platform/turns.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";

@@ -1,5 +1,5 @@
 // Times the scheduler alone, with no store and no network: a task ends, and its room goes to the next job.
-import { readSubmission } from "../../dist/core/model/schema/job-schema.js";
+import { readSubmission } from "../../dist/core/jobfile/schema/job-schema.js";
 import { schedule } from "../../dist/orchestrator/scheduler/schedule.js";
 import { LiveState } from "../../dist/orchestrator/state/live-state.js";
 import { percentile, show } from "./harness.mjs";

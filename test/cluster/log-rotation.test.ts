@@ -1,7 +1,7 @@
 import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { bytesOf, encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../core/model/frames.ts";
+import { bytesOf, encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../core/base/frames.ts";
 import { LogPlaces, SOURCE } from "../../core/model/log-places.ts";
 import { shortenedOutput } from "../../orchestrator/state/ended-logs.ts";
 import { download, gate } from "../support/api.ts";

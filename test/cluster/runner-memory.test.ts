@@ -1,8 +1,8 @@
 import { cpSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { Ledger } from "../../agent/bidding/ledger.ts";
+import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { reservationOf } from "../../core/model/fit.ts";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import { loadState } from "../../orchestrator/state/load-state.ts";
 import { failureOf, gate } from "../support/api.ts";

@@ -4,7 +4,7 @@ import { Http } from "../../core/remote/http.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll } from "../../core/remote/s3/listing.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
-import { S3Shelf } from "../../orchestrator/home/s3-shelf.ts";
+import { S3Shelf } from "../../orchestrator/blobs/s3-backend.ts";
 import { failureOf, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { readingJob, SHELL } from "../support/guests.ts";

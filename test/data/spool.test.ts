@@ -1,7 +1,7 @@
 import { closeSync, openSync, readdirSync, utimesSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { KiB } from "../../core/model/resources.ts";
+import { KiB } from "../../core/base/units.ts";
 import { filesIn, runOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { hostPath, SHELL, wasmJob } from "../support/guests.ts";

@@ -12,7 +12,7 @@ import { pull } from "../../agent/engines/docker/pull.ts";
 import { pullFailure, startFailure } from "../../agent/engines/docker/refusals.ts";
 import { loginFor } from "../../agent/engines/docker/registry-logins.ts";
 import { PortPool } from "../../agent/engines/ports.ts";
-import { dockerParams } from "../../core/model/schema/docker-schema.ts";
+import { dockerParams } from "../../core/jobfile/schema/docker-schema.ts";
 import { deferred } from "../../core/platform/promises.ts";
 import { download, failureOf, gate, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { KiB } from "../../core/model/resources.ts";
+import { KiB } from "../../core/base/units.ts";
 import { filesIn, gate } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { canMount, smallDisk } from "../support/disks.ts";

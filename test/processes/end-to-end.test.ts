@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CALL, encodeMessage } from "../../agent/engines/wasm/runner-protocol.ts";
-import { encodeFrame } from "../../core/model/frames.ts";
+import { encodeFrame } from "../../core/base/frames.ts";
 import { commandToRun } from "../../core/platform/runtime.ts";
 import { Api, filesIn } from "../support/api.ts";
 import { available, fromRoot, outputOf, runtimes, scratch } from "../support/environment.ts";

@@ -1,9 +1,9 @@
 import { isIP } from "node:net";
 import fc from "fast-check";
 import { expect } from "vitest";
-import { destinationOf, socketAddressOf } from "../../agent/engines/wasm/wasi2/addresses.ts";
-import { canonicalHost, checkDomainRule, permits, ruleFor } from "../../core/model/domains.ts";
-import { parseEndpoint, parseS3Address, s3Address } from "../../core/model/storage.ts";
+import { destinationOf, socketAddressOf } from "../../agent/engines/wasm/wasip2/addresses.ts";
+import { canonicalHost, checkDomainRule, permits, ruleFor } from "../../core/model/net/domains.ts";
+import { parseEndpoint, parseS3Address, s3Address } from "../../core/model/task/storage.ts";
 import { AddressRanges } from "../../core/platform/address-ranges.ts";
 import { anyText, joined, mistyped, property, unlessRefused } from "../support/properties.ts";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { formatDuration, parseDuration } from "../../core/model/duration.ts";
-import { formatBytes, parseBytes, parseCpu } from "../../core/model/resources.ts";
+import { formatDuration, parseDuration } from "../../core/base/duration.ts";
+import { formatBytes, parseBytes, parseCpu } from "../../core/base/units.ts";
 import { anyText, joined, property, soup, unlessRefused } from "../support/properties.ts";
 
 const UNIT_MS = { ms: 1, s: 1000, M: 60_000, h: 3_600_000, d: 86_400_000 };

@@ -5,7 +5,7 @@ import { expect } from "vitest";
 import { DOCKER_HUB, loginFor, registryOf } from "../../agent/engines/docker/registry-logins.ts";
 import { readCgroupLimits } from "../../agent/fingerprint/cgroup.ts";
 import { SystemFiles } from "../../agent/fingerprint/system-files.ts";
-import { dockerParams } from "../../core/model/schema/docker-schema.ts";
+import { dockerParams } from "../../core/jobfile/schema/docker-schema.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import { scratch } from "../support/environment.ts";
 import { anyText, joined, mistyped, property, soup } from "../support/properties.ts";

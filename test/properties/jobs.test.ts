@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect } from "vitest";
 import { stringify } from "yaml";
-import { checkDataUrl, formatDataUrl, parseDataUrl } from "../../core/model/data-url.ts";
-import { parseDocument } from "../../core/model/document.ts";
-import { checkKeyTemplate, expandKey, labelsIn } from "../../core/model/key-template.ts";
+import { parseDocument } from "../../core/jobfile/document.ts";
+import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { compileDateFormat } from "../../core/model/object-selection.ts";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
 import { formatConstraint, parsePairs, parseSelector } from "../../core/model/selectors.ts";
+import { checkDataUrl, formatDataUrl, parseDataUrl } from "../../core/model/task/data-url.ts";
+import { checkKeyTemplate, expandKey, labelsIn } from "../../core/model/task/key-template.ts";
 import { hostPath, wasmJob } from "../support/guests.ts";
 import {
   anyText,

@@ -1,15 +1,15 @@
 import fc from "fast-check";
 import { expect } from "vitest";
 import { parseAnswer } from "../../agent/bidding/probes/contract.ts";
+import { reportSchema } from "../../core/jobfile/schema/node-schema.ts";
 import { RUNS_MAX } from "../../core/model/execution.ts";
-import { reportSchema } from "../../core/model/schema/node-schema.ts";
 import { formatJoinToken, parseJoinToken } from "../../core/protocol/join-token.ts";
 import { encodeMessage } from "../../core/protocol/messages.ts";
 import { downTopic, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
 import { PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
-import { readForm } from "../../orchestrator/api/form.ts";
-import { PAGING, pageOf, pagingParams } from "../../orchestrator/api/paging.ts";
+import { readForm } from "../../orchestrator/api/framework/form.ts";
+import { PAGING, pageOf, pagingParams } from "../../orchestrator/api/framework/paging.ts";
 import {
   anyText,
   bytes,

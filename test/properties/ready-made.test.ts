@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect } from "vitest";
-import { parseDuration } from "../../core/model/duration.ts";
+import { parseDuration } from "../../core/base/duration.ts";
 import { available, fromRoot, outputOf, scratch } from "../support/environment.ts";
 import { hostPath } from "../support/guests.ts";
 import { joined, property, soup } from "../support/properties.ts";

@@ -4,7 +4,7 @@ import { UnixFS } from "ipfs-unixfs";
 import { CID } from "multiformats/cid";
 import { identity } from "multiformats/hashes/identity";
 import { expect, test } from "vitest";
-import { RunError } from "../../core/model/failure.ts";
+import { RunError } from "../../core/base/failure.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { childrenOf, escapeXml, readXml, textOf } from "../../core/remote/s3/xml.ts";
 import {

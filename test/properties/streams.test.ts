@@ -11,11 +11,11 @@ import {
   joinStream,
   STDERR,
   STDOUT,
-} from "../../core/model/frames.ts";
+} from "../../core/base/frames.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { unpackArchive } from "../../core/platform/unpack-archive.ts";
-import { LinePrefixer } from "../../orchestrator/api/log-lines.ts";
+import { LinePrefixer } from "../../orchestrator/api/logs/log-lines.ts";
 import { scratch } from "../support/environment.ts";
 import {
   anyText,

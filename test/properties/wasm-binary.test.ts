@@ -6,7 +6,7 @@ import {
   TABLE_ENTRIES_MAX,
 } from "../../agent/engines/wasm/binary/confine.ts";
 import { GROW_RESULT_EXPORTS } from "../../agent/engines/wasm/binary/watch-growth.ts";
-import { RunError } from "../../core/model/failure.ts";
+import { RunError } from "../../core/base/failure.ts";
 import { skipInstruction } from "../../core/model/wasm/instructions.ts";
 import { Reader, sized, u32 } from "../../core/model/wasm/reader.ts";
 import { Sections } from "../../core/model/wasm/sections.ts";

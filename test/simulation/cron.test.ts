@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 // Loaded beforehand, since virtual time does not wait for the disk.
 import "../../agent/triggers/cron-trigger.ts";
-import { talliesOf } from "../../orchestrator/api/tallies.ts";
+import { talliesOf } from "../../orchestrator/api/views/trigger-stats.ts";
 import { SimulatedFleet } from "./fleet.ts";
 
 const SECOND = 1000;

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { isLive } from "../../core/model/execution.ts";
-import { nodeOutcomes } from "../../orchestrator/api/node-outcomes.ts";
-import { explainWaiting } from "../../orchestrator/scheduler/explain.ts";
+import { nodeOutcomes } from "../../orchestrator/api/views/node-outcomes.ts";
+import { explainWaiting } from "../../orchestrator/scheduler/queries/explain.ts";
 import { SimulatedFleet } from "./fleet.ts";
 
 const SECOND = 1000;

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { groupBy } from "../../core/model/group-by.ts";
-import { GiB } from "../../core/model/resources.ts";
-import { jobExplainer } from "../../orchestrator/scheduler/explain.ts";
-import { poolShares } from "../../orchestrator/scheduler/pool-shares.ts";
-import { scalingSignals, USUAL_PATIENCE } from "../../orchestrator/scheduler/scaling.ts";
+import { groupBy } from "../../core/base/group-by.ts";
+import { GiB } from "../../core/base/units.ts";
+import { jobExplainer } from "../../orchestrator/scheduler/queries/explain.ts";
+import { poolShares } from "../../orchestrator/scheduler/queries/pool-shares.ts";
+import { scalingSignals, USUAL_PATIENCE } from "../../orchestrator/scheduler/queries/scaling.ts";
 import { SimulatedFleet } from "./fleet.ts";
 
 const SECOND = 1000;

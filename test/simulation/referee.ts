@@ -1,11 +1,11 @@
+import { blameFor } from "../../core/base/failure.ts";
+import { groupBy } from "../../core/base/group-by.ts";
 import { isLive } from "../../core/model/execution.ts";
-import { blameFor } from "../../core/model/failure.ts";
-import { groupBy } from "../../core/model/group-by.ts";
 import { hasEnded } from "../../core/model/job.ts";
 import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
-import { shareOf } from "../../core/model/shares.ts";
-import { SYSTEM_RETRIES_MAX } from "../../orchestrator/scheduler/partitions.ts";
+import { shareOf } from "../../core/model/slots.ts";
+import { SYSTEM_RETRIES_MAX } from "../../orchestrator/scheduler/job/partitions.ts";
 import { NODE_CPU } from "./fleet.ts";
 
 /** What either side logs when its own code has thrown. */

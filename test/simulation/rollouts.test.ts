@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 // Loaded beforehand, since virtual time does not wait for the disk.
 import "../../agent/triggers/cron-trigger.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { groupBy } from "../../core/base/group-by.ts";
 import { isLive } from "../../core/model/execution.ts";
-import { RunError } from "../../core/model/failure.ts";
-import { groupBy } from "../../core/model/group-by.ts";
 import { sleep } from "../../core/platform/clock.ts";
-import { explainRollout } from "../../orchestrator/scheduler/explain.ts";
+import { explainRollout } from "../../orchestrator/scheduler/queries/explain.ts";
 import { SimulatedFleet } from "./fleet.ts";
 
 const SECOND = 1000;

@@ -2,7 +2,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import { Ledger } from "../../agent/bidding/ledger.ts";
 import { LocalExecution } from "../../agent/executions/local-execution.ts";
 import { Outbox } from "../../agent/link/outbox.ts";
-import { Draft } from "../../orchestrator/scheduler/draft.ts";
+import { Draft } from "../../orchestrator/scheduler/plan/draft.ts";
 import { runStorm } from "./storm.ts";
 
 const SEEDS_MAX = 200;

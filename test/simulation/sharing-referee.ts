@@ -1,13 +1,13 @@
+import { blameFor } from "../../core/base/failure.ts";
+import { groupBy } from "../../core/base/group-by.ts";
 import { successorOf } from "../../core/model/derived-ids.ts";
 import { isLive, isPlaced } from "../../core/model/execution.ts";
-import { blameFor } from "../../core/model/failure.ts";
-import { groupBy } from "../../core/model/group-by.ts";
 import { hasEnded } from "../../core/model/job.ts";
-import { shareOf } from "../../core/model/shares.ts";
-import { Draft } from "../../orchestrator/scheduler/draft.ts";
-import { startDeadline } from "../../orchestrator/scheduler/gang-members.ts";
+import { shareOf } from "../../core/model/slots.ts";
+import { Draft } from "../../orchestrator/scheduler/plan/draft.ts";
+import { startDeadline } from "../../orchestrator/scheduler/reconcile/gang-members.ts";
 import { schedule } from "../../orchestrator/scheduler/schedule.ts";
-import { SHARE_REVIEW_MS } from "../../orchestrator/state/follow-ups.ts";
+import { SHARE_REVIEW_MS } from "../../orchestrator/state/deadline-timers.ts";
 import { Referee } from "./referee.ts";
 
 const READS_PER_PLAN_MAX = 200_000;

@@ -1,5 +1,5 @@
 import { SiteBroker } from "../../agent/site/site-broker.ts";
-import { RunError } from "../../core/model/failure.ts";
+import { RunError } from "../../core/base/failure.ts";
 import { sleep } from "../../core/platform/clock.ts";
 
 const RETRY_MS = 1000;

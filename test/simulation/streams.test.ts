@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { STOPPED_KEPT_MS } from "../../agent/streams/streams.ts";
-import { talliesOf } from "../../orchestrator/api/tallies.ts";
+import { talliesOf } from "../../orchestrator/api/views/trigger-stats.ts";
 import { relayFleet, runStreamStorm } from "./stream-storm.ts";
 
 const SECOND = 1000;

@@ -1,11 +1,11 @@
 import { TaskRunner } from "../../agent/runs/task-runner.ts";
-import { RunError } from "../../core/model/failure.ts";
-import { STDOUT } from "../../core/model/frames.ts";
-import { demandOf } from "../../core/model/task.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { STDOUT } from "../../core/base/frames.ts";
+import { demandOf } from "../../core/model/task/task.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { taskOf } from "../../core/protocol/messages.ts";
-import { claimKeyOf } from "../../orchestrator/state/blob-uses.ts";
+import { claimKeyOf } from "../../orchestrator/blobs/references.ts";
 
 const DYING_MS = 50;
 const UPLOAD_RETRY_MS = 5000;

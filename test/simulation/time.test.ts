@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { countedRuns } from "../../core/model/shares.ts";
+import { countedRuns } from "../../core/model/slots.ts";
 import { SimulatedFleet, sleepJob } from "./fleet.ts";
 
 const SECOND = 1000;

@@ -1,9 +1,9 @@
 import pg from "pg";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { openLevelStore } from "../../core/platform/level-store.ts";
-import { Database } from "../../orchestrator/home/postgres/database.ts";
-import { Lease } from "../../orchestrator/home/postgres/lease.ts";
-import { PostgresStore } from "../../orchestrator/home/postgres/store.ts";
+import { Database } from "../../orchestrator/storage/postgres/database.ts";
+import { Lease } from "../../orchestrator/storage/postgres/lease.ts";
+import { PostgresStore } from "../../orchestrator/storage/postgres/store.ts";
 import { platform, scratch } from "../support/environment.ts";
 import { hasPgBouncer, hasPostgres, usePostgres } from "../support/postgres.ts";
 

@@ -3,7 +3,7 @@ import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSy
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { Database } from "../../orchestrator/home/postgres/database.ts";
+import { Database } from "../../orchestrator/storage/postgres/database.ts";
 import { available, fromRoot, outputOf, runtimes, scratch } from "../support/environment.ts";
 import { hasPgBouncer, hasPostgres, PSQL, usePostgres } from "../support/postgres.ts";
 import { launch } from "../support/processes.ts";
@@ -201,7 +201,7 @@ describe.runIf(hasPostgres() && available("openssl", outputOf("openssl", "versio
           "user=client&sslcert=@client.crt&sslkey=@client.key": "mutual",
           "user=client&sslcert=@client.crt&sslkey=@locked.key&sslpassword=a+b": "mutual",
         };
-        const script = `import { Database } from "${fromRoot("dist/orchestrator/home/postgres/database.js")}";
+        const script = `import { Database } from "${fromRoot("dist/orchestrator/storage/postgres/database.js")}";
       for (const url of ${JSON.stringify(Object.keys(cases).map((query) => urlWith(query)))}) {
         const database = new Database(url, ${JSON.stringify(LIMITS)}, { HOME: "${files}" });
         console.log(await database.rows(\`${HOW}\`).then(([{ how }]) => how, (error) => (console.error(error.message), "refused")));

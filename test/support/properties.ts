@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { DunlinError } from "../../core/model/errors.ts";
+import { DunlinError } from "../../core/base/errors.ts";
 
 /** Vitest loads this before each test file, so every use of fast-check has the same seed. */
 

@@ -10,8 +10,8 @@ import { TaskRunner } from "../../agent/runs/task-runner.ts";
 import { inlineSource } from "../../agent/sources/inline.ts";
 import { localSource } from "../../agent/sources/local.ts";
 import { PathPolicy } from "../../agent/sources/path-policy.ts";
-import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/model/frames.ts";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/base/frames.ts";
+import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { fromRoot, NODE, platform, scratch } from "./environment.ts";
 import { wasmJob } from "./guests.ts";
 

@@ -1,4 +1,4 @@
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { schedule } from "../../orchestrator/scheduler/schedule.ts";
 import { LiveState } from "../../orchestrator/state/live-state.ts";
 

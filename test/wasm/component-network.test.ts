@@ -5,13 +5,16 @@ import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Channels } from "../../agent/engines/wasm/host/channels.ts";
 import { PipeError } from "../../agent/engines/wasm/to-host/pipe.ts";
-import { Fields } from "../../agent/engines/wasm/wasi2/http-fields.ts";
-import { IncomingRequest, OutgoingResponse } from "../../agent/engines/wasm/wasi2/http-incoming.ts";
-import { IncomingBody } from "../../agent/engines/wasm/wasi2/http-incoming-body.ts";
-import { handle, OutgoingRequest } from "../../agent/engines/wasm/wasi2/http-outgoing.ts";
-import { OutgoingBody } from "../../agent/engines/wasm/wasi2/http-outgoing-body.ts";
-import { httpErrorOf } from "../../agent/engines/wasm/wasi2/http-values.ts";
-import { NOW } from "../../agent/engines/wasm/wasi2/poll.ts";
+import { Fields } from "../../agent/engines/wasm/wasip2/http-fields.ts";
+import {
+  IncomingRequest,
+  OutgoingResponse,
+} from "../../agent/engines/wasm/wasip2/http-incoming.ts";
+import { IncomingBody } from "../../agent/engines/wasm/wasip2/http-incoming-body.ts";
+import { handle, OutgoingRequest } from "../../agent/engines/wasm/wasip2/http-outgoing.ts";
+import { OutgoingBody } from "../../agent/engines/wasm/wasip2/http-outgoing-body.ts";
+import { httpErrorOf } from "../../agent/engines/wasm/wasip2/http-values.ts";
+import { NOW } from "../../agent/engines/wasm/wasip2/poll.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { Http } from "../../core/remote/http.ts";
 import { component, hasComponents } from "../support/components.ts";

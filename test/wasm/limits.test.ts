@@ -1,8 +1,8 @@
 import { existsSync, linkSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { RunError } from "../../core/model/failure.ts";
-import { OUTPUT_BYTES_MAX } from "../../core/model/frames.ts";
+import { RunError } from "../../core/base/failure.ts";
+import { OUTPUT_BYTES_MAX } from "../../core/base/frames.ts";
 import { NODE, runtimes, scratch } from "../support/environment.ts";
 import { HELLO, hostPath, inline, SHELL, SPINNER, wat } from "../support/guests.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -2,8 +2,8 @@ import { existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { errnoOf, OPEN, RIGHT } from "../../agent/engines/wasm/wasi/abi.ts";
-import { ROOT_FD, Wasi } from "../../agent/engines/wasm/wasi/wasi.ts";
+import { errnoOf, OPEN, RIGHT } from "../../agent/engines/wasm/wasip1/abi.ts";
+import { ROOT_FD, Wasi } from "../../agent/engines/wasm/wasip1/wasi.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import { runtimes, scratch } from "../support/environment.ts";
 import { HELLO, hostPath, inline, SHELL, wat } from "../support/guests.ts";

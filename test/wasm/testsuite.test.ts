@@ -2,8 +2,8 @@ import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "no
 import { join } from "node:path";
 import { componentNew } from "@bytecodealliance/jco-transpile/wasm-tools";
 import { describe, expect, test } from "vitest";
-import { STDOUT } from "../../core/model/frames.ts";
-import { readSubmission } from "../../core/model/schema/job-schema.ts";
+import { STDOUT } from "../../core/base/frames.ts";
+import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { component } from "../support/components.ts";
 import { runtimes, scratch } from "../support/environment.ts";
 import { wasmJob } from "../support/guests.ts";

@@ -1,4 +1,4 @@
-import { KiB } from "../../../core/model/resources.ts";
+import { KiB } from "../../../core/base/units.ts";
 import type { BidRequest } from "../strategies.ts";
 
 /** What a probe is told and what it may answer, in both of Bacalhau's versions at once. */

@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { type FileHandle, open, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { KiB } from "../../../core/model/resources.ts";
+import { KiB } from "../../../core/base/units.ts";
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { ANSWER_BYTES_MAX, oneLine, type Probe, parseAnswer, type Question } from "./contract.ts";

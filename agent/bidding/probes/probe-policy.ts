@@ -1,5 +1,5 @@
-import { formatDuration } from "../../../core/model/duration.ts";
-import { messageOf } from "../../../core/model/errors.ts";
+import { formatDuration } from "../../../core/base/duration.ts";
+import { messageOf } from "../../../core/base/errors.ts";
 import { type Clock, withDeadline } from "../../../core/platform/clock.ts";
 import { Http } from "../../../core/remote/http.ts";
 import type { BidStrategy, Hold } from "../strategies.ts";

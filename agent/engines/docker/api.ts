@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
 import { connect, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
-import { codeOf, messageOf } from "../../../core/model/errors.ts";
-import { RunError, tellsOfFullDisk } from "../../../core/model/failure.ts";
+import { codeOf, messageOf } from "../../../core/base/errors.ts";
+import { RunError, tellsOfFullDisk } from "../../../core/base/failure.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 
 /** The version that this code is written for. A daemon that has dropped it is asked in its oldest. */

@@ -1,7 +1,7 @@
+import { MiB, parseBytes } from "../../../core/base/units.ts";
 import { graceMsOf } from "../../../core/model/grace-period.ts";
-import type { Network } from "../../../core/model/network.ts";
-import { MiB, parseBytes } from "../../../core/model/resources.ts";
-import { type DockerParams, demandOf } from "../../../core/model/task.ts";
+import type { Network } from "../../../core/model/net/network.ts";
+import { type DockerParams, demandOf } from "../../../core/model/task/task.ts";
 import type { Gpu } from "../../fingerprint/devices.ts";
 import type { EngineRun } from "../engine.ts";
 import { type OpenPort, portVariables } from "../ports.ts";

@@ -1,5 +1,5 @@
-import { messageOf } from "../../../core/model/errors.ts";
-import { RunError } from "../../../core/model/failure.ts";
+import { messageOf } from "../../../core/base/errors.ts";
+import { RunError } from "../../../core/base/failure.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import type { DockerApi } from "./api.ts";
 

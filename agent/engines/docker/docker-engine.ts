@@ -1,9 +1,9 @@
 import { chmod } from "node:fs/promises";
 import { uptime } from "node:os";
+import { RunError } from "../../../core/base/failure.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
-import { RunError } from "../../../core/model/failure.ts";
-import type { UsedImage } from "../../../core/model/image.ts";
-import { type DockerParams, demandOf, type Task } from "../../../core/model/task.ts";
+import type { UsedImage } from "../../../core/model/task/image.ts";
+import { type DockerParams, demandOf, type Task } from "../../../core/model/task/task.ts";
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import { succeedsWithin } from "../../../core/platform/clock.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
@@ -13,7 +13,7 @@ import type { Outbound } from "../../../core/remote/outbound.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
 import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
 import { SystemFiles } from "../../fingerprint/system-files.ts";
-import type { Persevere } from "../../link/persistence.ts";
+import type { Persevere } from "../../link/transfer-retry.ts";
 import type { Cost, Unavailable } from "../../sources/source.ts";
 import {
   checkStdin,

@@ -1,4 +1,4 @@
-import { MiB } from "../../../core/model/resources.ts";
+import { MiB } from "../../../core/base/units.ts";
 import { freeBytesAt } from "../../disk/free-space.ts";
 import type { EngineRun } from "../engine.ts";
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { RunError } from "../../../core/model/failure.ts";
-import { plural } from "../../../core/model/wording.ts";
+import { RunError } from "../../../core/base/failure.ts";
+import { plural } from "../../../core/base/messages.ts";
 import type { Gpu } from "../../fingerprint/devices.ts";
 import type { Daemon } from "./daemon.ts";
 import { findDevice, type Plugged } from "./device-policy.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { RunError } from "../../../core/model/failure.ts";
-import { MiB } from "../../../core/model/resources.ts";
+import { RunError } from "../../../core/base/failure.ts";
+import { MiB } from "../../../core/base/units.ts";
 import { commandToEvaluate, currentRuntime } from "../../../core/platform/runtime.ts";
 import { type DockerApi, unlessGone } from "./api.ts";
 import { bind } from "./binds.ts";

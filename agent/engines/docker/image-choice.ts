@@ -1,6 +1,6 @@
-import { messageOf } from "../../../core/model/errors.ts";
-import { failureOf } from "../../../core/model/failure.ts";
-import type { UsedImage } from "../../../core/model/image.ts";
+import { messageOf } from "../../../core/base/errors.ts";
+import { failureOf } from "../../../core/base/failure.ts";
+import type { UsedImage } from "../../../core/model/task/image.ts";
 import type { Preparation } from "../engine.ts";
 import { repositoryOf } from "./image-names.ts";
 

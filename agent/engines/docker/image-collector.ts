@@ -1,10 +1,10 @@
 import { statfs } from "node:fs/promises";
-import { messageOf } from "../../../core/model/errors.ts";
-import { failureOf } from "../../../core/model/failure.ts";
+import { messageOf } from "../../../core/base/errors.ts";
+import { failureOf } from "../../../core/base/failure.ts";
+import { GiB } from "../../../core/base/units.ts";
 import { isEndless } from "../../../core/model/job-spec.ts";
-import { GiB } from "../../../core/model/resources.ts";
 import { RESTART_DELAY_MS_MAX } from "../../../core/model/restart.ts";
-import { isDocker } from "../../../core/model/task.ts";
+import { isDocker } from "../../../core/model/task/task.ts";
 import { Alarm } from "../../../core/platform/clock.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import type { Store } from "../../../core/platform/store.ts";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { readSubmission } from "../../../core/model/schema/job-schema.ts";
+import { readSubmission } from "../../../core/jobfile/schema/job-schema.ts";
 import { openLevelStore } from "../../../core/platform/level-store.ts";
 import { dockerJob } from "../../../test/support/docker.ts";
 import { scratch } from "../../../test/support/environment.ts";

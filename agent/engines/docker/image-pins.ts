@@ -1,5 +1,5 @@
-import { taggedImageOf, type UsedImage } from "../../../core/model/image.ts";
 import { isEndless } from "../../../core/model/job-spec.ts";
+import { taggedImageOf, type UsedImage } from "../../../core/model/task/image.ts";
 import type { Store } from "../../../core/platform/store.ts";
 import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
 import { keys } from "../../store/layout.ts";

@@ -1,4 +1,4 @@
-import { STDERR, STDOUT } from "../../../core/model/frames.ts";
+import { STDERR, STDOUT } from "../../../core/base/frames.ts";
 import type { Clock } from "../../../core/platform/clock.ts";
 import type { EngineRun } from "../engine.ts";
 import { DockerRefusal } from "./api.ts";

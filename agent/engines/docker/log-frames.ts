@@ -1,5 +1,5 @@
-import type { Frame } from "../../../core/model/frames.ts";
-import { KiB } from "../../../core/model/resources.ts";
+import type { Frame } from "../../../core/base/frames.ts";
+import { KiB } from "../../../core/base/units.ts";
 import { DockerRefusal } from "./api.ts";
 
 const HEADER_BYTES = 8;

@@ -1,5 +1,5 @@
-import { RunError } from "../../../core/model/failure.ts";
-import { formatBytes, KiB } from "../../../core/model/resources.ts";
+import { RunError } from "../../../core/base/failure.ts";
+import { formatBytes, KiB } from "../../../core/base/units.ts";
 import { type Clock, sleep } from "../../../core/platform/clock.ts";
 import type { SystemFiles } from "../../fingerprint/system-files.ts";
 import { readSystemMemory } from "../../fingerprint/system-memory.ts";

@@ -1,6 +1,6 @@
-import { formatDuration } from "../../../core/model/duration.ts";
-import { RunError } from "../../../core/model/failure.ts";
-import { formatBytes } from "../../../core/model/resources.ts";
+import { formatDuration } from "../../../core/base/duration.ts";
+import { RunError } from "../../../core/base/failure.ts";
+import { formatBytes } from "../../../core/base/units.ts";
 import { Alarm, type Clock } from "../../../core/platform/clock.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal } from "./api.ts";

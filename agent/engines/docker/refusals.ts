@@ -1,4 +1,4 @@
-import { type FailureCode, RunError, tellsOfFullDisk } from "../../../core/model/failure.ts";
+import { type FailureCode, RunError, tellsOfFullDisk } from "../../../core/base/failure.ts";
 import { UntrustedCertificate } from "../../../core/remote/refusals.ts";
 import type { DockerRefusal } from "./api.ts";
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { DockerParams } from "../../../core/model/task.ts";
+import type { DockerParams } from "../../../core/model/task/task.ts";
 import { readJsonFile } from "../../../core/platform/files.ts";
 
 export const DOCKER_HUB = "docker.io";

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { messageOf } from "../../../core/model/errors.ts";
+import { messageOf } from "../../../core/base/errors.ts";
 import { graceMsOf } from "../../../core/model/grace-period.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import type { Containers, Listed } from "./containers.ts";

@@ -4,10 +4,10 @@ import {
   failure,
   failureOf,
   RunError,
-} from "../../../core/model/failure.ts";
+} from "../../../core/base/failure.ts";
+import { formatBytes } from "../../../core/base/units.ts";
 import { graceMsOf } from "../../../core/model/grace-period.ts";
-import { formatBytes } from "../../../core/model/resources.ts";
-import { demandOf, diskBytesMax } from "../../../core/model/task.ts";
+import { demandOf, diskBytesMax } from "../../../core/model/task/task.ts";
 import { sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { RunError } from "../../../core/model/failure.ts";
-import { formatBytes, KiB, MiB } from "../../../core/model/resources.ts";
+import { RunError } from "../../../core/base/failure.ts";
+import { formatBytes, KiB, MiB } from "../../../core/base/units.ts";
 import { Alarm, type Cancel, type Clock } from "../../../core/platform/clock.ts";
 
 /** For what a guest costs outside its own memory: compiled code, tables, directory listings. */

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { KiB, MiB } from "../../../core/model/resources.ts";
+import { KiB, MiB } from "../../../core/base/units.ts";
 import type { RuntimeName } from "../../../core/platform/runtime.ts";
 
 const SHELL = "/bin/sh";

@@ -1,4 +1,4 @@
-import { formatBytes, GiB, MiB } from "../../../core/model/resources.ts";
+import { formatBytes, GiB, MiB } from "../../../core/base/units.ts";
 import { currentRuntime } from "../../../core/platform/runtime.ts";
 import { guestStackBytes, type ProcessLimits } from "./process-limits.ts";
 import { RunnerProcess, spawnRunner } from "./runner-process.ts";

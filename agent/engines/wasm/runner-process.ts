@@ -2,8 +2,8 @@ import { type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child
 import { extname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { RunError } from "../../../core/model/failure.ts";
-import { encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../../core/model/frames.ts";
+import { RunError } from "../../../core/base/failure.ts";
+import { encodeFrame, FrameDecoder, STDERR, STDOUT } from "../../../core/base/frames.ts";
 import { type Deferred, deferred } from "../../../core/platform/promises.ts";
 import { commandToRun, currentRuntime, type Runtime } from "../../../core/platform/runtime.ts";
 import type { EngineRun } from "../engine.ts";

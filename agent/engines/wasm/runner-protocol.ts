@@ -1,6 +1,6 @@
-import type { Destination } from "../../../core/model/domains.ts";
-import type { Failure } from "../../../core/model/failure.ts";
-import { MiB } from "../../../core/model/resources.ts";
+import type { Failure } from "../../../core/base/failure.ts";
+import { MiB } from "../../../core/base/units.ts";
+import type { Destination } from "../../../core/model/net/domains.ts";
 import type { WasmSupport } from "../../../core/model/wasm/features.ts";
 import type { Staged } from "../../sources/source.ts";
 import type { Exit, Mount } from "../engine.ts";

@@ -1,15 +1,15 @@
 import { basename } from "node:path/posix";
-import { bringsComponent } from "../../../core/model/component.ts";
+import { RunError } from "../../../core/base/failure.ts";
+import { parseCpu } from "../../../core/base/units.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
-import { RunError } from "../../../core/model/failure.ts";
-import { parseCpu } from "../../../core/model/resources.ts";
+import { bringsComponent } from "../../../core/model/task/component.ts";
 import {
   demandOf,
   diskBytesMax,
   type ModuleRef,
   type Task,
   type WasmParams,
-} from "../../../core/model/task.ts";
+} from "../../../core/model/task/task.ts";
 import type { WasmSupport } from "../../../core/model/wasm/features.ts";
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../core/platform/clock.ts";

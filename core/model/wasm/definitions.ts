@@ -1,4 +1,4 @@
-import { RunError } from "../failure.ts";
+import { RunError } from "../../base/failure.ts";
 import { skipConstant } from "./instructions.ts";
 import { malformed, type Reader } from "./reader.ts";
 import type { Sections } from "./sections.ts";

@@ -1,5 +1,5 @@
-import { isComponent } from "../component.ts";
-import { RunError } from "../failure.ts";
+import { RunError } from "../../base/failure.ts";
+import { isComponent } from "../task/component.ts";
 import { KIND, readDefinitions, skipGlobalType } from "./definitions.ts";
 import { WASM_FEATURES, type WasmFeature } from "./features.ts";
 import { skipConstant, skipInstruction, skipLocals } from "./instructions.ts";

@@ -1,4 +1,4 @@
-import { isInline, sourcesOf, type Task } from "../task.ts";
+import { isInline, sourcesOf, type Task } from "../task/task.ts";
 
 /** The additions to WebAssembly that Dunlin runs, and that a node's runtime may lack. */
 export const WASM_FEATURES = [

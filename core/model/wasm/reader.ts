@@ -1,5 +1,5 @@
-import { messageOf } from "../errors.ts";
-import { RunError } from "../failure.ts";
+import { messageOf } from "../../base/errors.ts";
+import { RunError } from "../../base/failure.ts";
 import type { WasmFeature } from "./features.ts";
 
 export function malformed(problem: string): RunError {

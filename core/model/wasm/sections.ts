@@ -1,4 +1,4 @@
-import { RunError } from "../failure.ts";
+import { RunError } from "../../base/failure.ts";
 import { malformed, Reader, Scan, sized, u32 } from "./reader.ts";
 
 /** In the order in which a module must have them. */

@@ -1,5 +1,5 @@
 import type { CID } from "multiformats/cid";
-import { RunError } from "../../model/failure.ts";
+import { RunError } from "../../base/failure.ts";
 import type { Http } from "../http.ts";
 import { type BlockSource, gatewayAt } from "./blocks.ts";
 import { Kubo } from "./kubo.ts";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { CID } from "multiformats/cid";
-import { RunError } from "../../model/failure.ts";
-import { MiB } from "../../model/resources.ts";
+import { RunError } from "../../base/failure.ts";
+import { MiB } from "../../base/units.ts";
 import { type Http, readBytes } from "../http.ts";
 import { refusalFor } from "../refusals.ts";
 import { follow } from "../web.ts";

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { CID } from "multiformats/cid";
-import { RunError } from "../../model/failure.ts";
-import type { Chunks } from "../../model/frames.ts";
-import { KiB } from "../../model/resources.ts";
+import { RunError } from "../../base/failure.ts";
+import type { Chunks } from "../../base/frames.ts";
+import { KiB } from "../../base/units.ts";
 import type { ArchiveEntry, Entries } from "../../platform/tree-entries.ts";
 import { type Http, type Reply, type Request, readBytes } from "../http.ts";
 import { brokenTransfer, refusalFor } from "../refusals.ts";

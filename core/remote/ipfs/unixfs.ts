@@ -3,8 +3,8 @@ import { decode, type PBLink } from "@ipld/dag-pb";
 import { murmur364 } from "@multiformats/murmur3";
 import { UnixFS } from "ipfs-unixfs";
 import { CID } from "multiformats/cid";
-import { RunError } from "../../model/failure.ts";
-import { quote } from "../../model/wording.ts";
+import { RunError } from "../../base/failure.ts";
+import { quote } from "../../base/messages.ts";
 import { pathAsText } from "../../platform/tree-names.ts";
 import { type BlockSource, verifiedBlock } from "./blocks.ts";
 

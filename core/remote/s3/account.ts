@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { parseEndpoint } from "../../model/storage.ts";
+import { parseEndpoint } from "../../model/task/storage.ts";
 import { homeDirectory } from "../../platform/files.ts";
 import type { SigningClock } from "./signing-clock.ts";
 

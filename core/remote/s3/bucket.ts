@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { unescape as decodePercents } from "node:querystring";
 import type { TNode } from "txml/txml";
-import { RunError } from "../../model/failure.ts";
-import type { Chunks } from "../../model/frames.ts";
+import { RunError } from "../../base/failure.ts";
+import type { Chunks } from "../../base/frames.ts";
 import type { Body, Headers, Http, Reply } from "../http.ts";
 import { brokenTransfer } from "../refusals.ts";
 import { demandsMd5, isAboutRegion, s3Refusal } from "./refusal.ts";

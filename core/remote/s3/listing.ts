@@ -1,4 +1,4 @@
-import { RunError } from "../../model/failure.ts";
+import { RunError } from "../../base/failure.ts";
 import type { ObjectPage, S3Object } from "./bucket.ts";
 
 const OBJECTS_MAX = 100_000;

@@ -1,6 +1,6 @@
 import type { TNode } from "txml/txml";
-import { RunError } from "../../model/failure.ts";
-import { s3Address } from "../../model/storage.ts";
+import { RunError } from "../../base/failure.ts";
+import { s3Address } from "../../model/task/storage.ts";
 import { type ReplyHead, refusalFor } from "../refusals.ts";
 import type { S3Operation, Signer } from "./signer.ts";
 import { textOf } from "./xml.ts";

@@ -1,7 +1,7 @@
 import { AwsV4Signer } from "aws4fetch";
-import { RunError } from "../../model/failure.ts";
-import { hasDotSegment, S3_KEY_BYTES_MAX, type S3Location } from "../../model/storage.ts";
-import { quote } from "../../model/wording.ts";
+import { RunError } from "../../base/failure.ts";
+import { quote } from "../../base/messages.ts";
+import { hasDotSegment, S3_KEY_BYTES_MAX, type S3Location } from "../../model/task/storage.ts";
 import type { Headers, Request } from "../http.ts";
 import {
   AMAZON_REGION_PATTERN,

@@ -1,5 +1,5 @@
 import { parse, type TNode } from "txml/txml";
-import { MiB } from "../../model/resources.ts";
+import { MiB } from "../../base/units.ts";
 import { type Reply, readBytes } from "../http.ts";
 import { brokenTransfer } from "../refusals.ts";
 

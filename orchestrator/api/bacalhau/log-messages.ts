@@ -1,8 +1,8 @@
 import { StringDecoder } from "node:string_decoder";
+import type { ErrorBody } from "../../../core/api/replies/index.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import { errorResponse } from "../../http/errors.ts";
-import type { LogPiece } from "../log-reader.ts";
-import type { ErrorBody } from "../replies/index.ts";
+import type { LogPiece } from "../logs/log-reader.ts";
 
 /** A log as Bacalhau's clients read it from a websocket. They show an error only if it comes as a message. */
 export async function* logMessages(

@@ -1,5 +1,5 @@
 import type { JobSpec } from "../../../core/model/job-spec.ts";
-import type { RouteContext } from "../context.ts";
+import type { RouteContext } from "../framework/context.ts";
 
 /** These know neither Host nor Bridge, and one such job would fail a whole list for them. */
 const BEFORE_1_6_4 = /^v1\.([0-5]\.\d+|6\.[0-3])\b/;

@@ -1,8 +1,8 @@
 import { bodyChunks } from "../../http/request-body.ts";
 import { streamResponse } from "../../http/streams.ts";
-import type { Services } from "../context.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageToken, pagingParams } from "../paging.ts";
+import type { Services } from "../framework/context.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 
 /** The audit log, backups and restores. */
 export function adminRoutes(add: AddRoute, { records, backups }: Services): void {

@@ -1,13 +1,13 @@
-import { invalid } from "../../../core/model/errors.ts";
+import { invalid } from "../../../core/base/errors.ts";
+import { quote } from "../../../core/base/messages.ts";
+import { fields, oneOf, text } from "../../../core/jobfile/schema/fields.ts";
 import { awaitsApproval, type Execution } from "../../../core/model/execution.ts";
-import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
-import { quote } from "../../../core/model/wording.ts";
-import type { Services } from "../context.ts";
-import { EXPECTED_LATEST, latestJobParam } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import { NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
-import { executionView } from "../views.ts";
+import type { Services } from "../framework/context.ts";
+import { EXPECTED_LATEST, latestJobParam } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { NAMESPACE, namespaceFilter, parameter } from "../framework/parameters.ts";
+import { executionView } from "../views/jobs.ts";
 
 const JOB_ID = parameter("job_id", text(64), "Only those on the job with this ID");
 

@@ -1,17 +1,20 @@
-import { DunlinError } from "../../../core/model/errors.ts";
-import { fields, text, validate } from "../../../core/model/schema/fields.ts";
-import { bundleVersionSchema, PART_BYTES_MAX } from "../../../core/model/schema/upgrade-schema.ts";
+import type { BundleView } from "../../../core/api/replies/index.ts";
+import { DunlinError } from "../../../core/base/errors.ts";
+import { fields, text, validate } from "../../../core/jobfile/schema/fields.ts";
+import {
+  bundleVersionSchema,
+  PART_BYTES_MAX,
+} from "../../../core/jobfile/schema/upgrade-schema.ts";
 import { manifestOf } from "../../../core/model/upgrade.ts";
 import { signersOf } from "../../../core/protocol/bundle-signatures.ts";
 import { readBody } from "../../http/request-body.ts";
 import type { StoredBundle } from "../../upgrades/bundles.ts";
 import { installerLine } from "../../upgrades/installer.ts";
-import type { Services } from "../context.ts";
-import { idOf } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { listing, PAGING } from "../paging.ts";
-import { parameter } from "../parameters.ts";
-import type { BundleView } from "../replies/index.ts";
+import type { Services } from "../framework/context.ts";
+import { idOf } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { listing, PAGING } from "../framework/paging.ts";
+import { parameter } from "../framework/parameters.ts";
 
 const VERSION = parameter("version", bundleVersionSchema, "By default the one added last");
 

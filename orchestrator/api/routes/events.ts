@@ -1,11 +1,11 @@
-import { DunlinError, invalid } from "../../../core/model/errors.ts";
-import { oneOf, text } from "../../../core/model/schema/fields.ts";
-import { EVENT_KINDS, type FleetEvent } from "../../feed/events.ts";
+import { EVENT_KINDS, type FleetEvent } from "../../../core/api/fleet-event.ts";
+import { DunlinError, invalid } from "../../../core/base/errors.ts";
+import { oneOf, text } from "../../../core/jobfile/schema/fields.ts";
 import type { FeedItem, Position } from "../../feed/feed.ts";
 import { streamResponse } from "../../http/streams.ts";
-import { departureOf, type RouteContext, type Services } from "../context.ts";
-import type { AddRoute } from "../operation.ts";
-import { NAMESPACE, namespaceFilter, parameter, wordsParameter } from "../parameters.ts";
+import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { NAMESPACE, namespaceFilter, parameter, wordsParameter } from "../framework/parameters.ts";
 
 /** Keeps proxies from closing the stream. */
 const QUIET_MS = 15_000;

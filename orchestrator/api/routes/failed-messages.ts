@@ -1,21 +1,21 @@
 import { isUtf8 } from "node:buffer";
-import { invalid } from "../../../core/model/errors.ts";
-import { text } from "../../../core/model/schema/fields.ts";
-import type { FailedMessage } from "../../../core/model/trigger.ts";
-import { inLanes } from "../../../core/platform/promises.ts";
-import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
-import { nodeNamed } from "../../fleet/roster.ts";
-import { departureOf, type RouteContext, type Services } from "../context.ts";
-import { idOf, jobNamedBy } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageToken, pagingParams } from "../paging.ts";
-import { NAMESPACE, parameter } from "../parameters.ts";
 import type {
   FailedChangeReply,
   FailedMessagesReply,
   FailedMessageView,
-} from "../replies/index.ts";
-import { talliesOf } from "../tallies.ts";
+} from "../../../core/api/replies/index.ts";
+import { invalid } from "../../../core/base/errors.ts";
+import { text } from "../../../core/jobfile/schema/fields.ts";
+import type { FailedMessage } from "../../../core/model/trigger.ts";
+import { inLanes } from "../../../core/platform/promises.ts";
+import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
+import { nodeNamed } from "../../fleet/node-registry.ts";
+import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { idOf, jobNamedBy } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
+import { NAMESPACE, parameter } from "../framework/parameters.ts";
+import { talliesOf } from "../views/trigger-stats.ts";
 
 const NODE = parameter("node", text(64), "Only this node's");
 const NODES_AT_ONCE = 256;

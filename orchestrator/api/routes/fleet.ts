@@ -1,14 +1,20 @@
+import { text } from "../../../core/jobfile/schema/fields.ts";
 import type { Node } from "../../../core/model/node.ts";
-import { text } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { RecentRuns } from "../../fleet/recent-runs.ts";
-import type { Services } from "../context.ts";
-import { nodeParam, ONE_NODE } from "../lookups.ts";
-import { nodeGlance } from "../node-view.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import { LABELS, NAMESPACE, namespaceFilter, parameter, SEARCH_TERMS } from "../parameters.ts";
-import { executionView } from "../views.ts";
+import type { Services } from "../framework/context.ts";
+import { nodeParam, ONE_NODE } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import {
+  LABELS,
+  NAMESPACE,
+  namespaceFilter,
+  parameter,
+  SEARCH_TERMS,
+} from "../framework/parameters.ts";
+import { executionView } from "../views/jobs.ts";
+import { nodeGlance } from "../views/nodes.ts";
 
 const SEARCH = parameter("search", text(256), "A part of the name, or of a label's value");
 

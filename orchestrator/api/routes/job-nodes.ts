@@ -1,15 +1,15 @@
-import { DunlinError, invalid } from "../../../core/model/errors.ts";
+import { WORST_FIRST } from "../../../core/api/outcome-states.ts";
+import type { NodeOutcome } from "../../../core/api/replies/index.ts";
+import { DunlinError, invalid } from "../../../core/base/errors.ts";
+import { fields, flag, integer, text } from "../../../core/jobfile/schema/fields.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import { fields, flag, integer, text } from "../../../core/model/schema/fields.ts";
-import { explainWaiting } from "../../scheduler/explain.ts";
-import type { Services } from "../context.ts";
-import { JOB_CHANGE, jobParam, ONE_JOB } from "../lookups.ts";
-import { nodeOutcomes, summarise } from "../node-outcomes.ts";
-import type { AddRoute } from "../operation.ts";
-import { WORST_FIRST } from "../outcome-states.ts";
-import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import type { NodeOutcome } from "../replies/index.ts";
-import { submitReply } from "../views.ts";
+import { explainWaiting } from "../../scheduler/queries/explain.ts";
+import type { Services } from "../framework/context.ts";
+import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { submitReply } from "../views/jobs.ts";
+import { nodeOutcomes, summarise } from "../views/node-outcomes.ts";
 
 // The ignored fields are those that Bacalhau's clients add.
 const rerunSchema = fields(

@@ -1,18 +1,18 @@
-import { parseDocument } from "../../../core/model/document.ts";
+import type { ExecutionView, JobReply, JobView } from "../../../core/api/replies/index.ts";
+import { parseDocument } from "../../../core/jobfile/document.ts";
+import { integer, isMap, oneOf, text, validate } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
-import type { HistoryEvent } from "../../../core/model/history.ts";
 import { hasEnded, JOB_STATES, type Job } from "../../../core/model/job.ts";
 import { JOB_TYPES } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
-import { integer, isMap, oneOf, text, validate } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
+import type { HistoryEvent } from "../../scheduler/plan/history.ts";
 import { readableBy } from "../bacalhau/old-clients.ts";
-import { departureOf, type RouteContext, type Services } from "../context.ts";
-import { readJobBody } from "../job-body.ts";
-import { ALL_VERSIONS, JOB_CHANGE, jobParam, ONE_JOB } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageOf, pageToken, pagingParams } from "../paging.ts";
+import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { ALL_VERSIONS, JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageOf, pageToken, pagingParams } from "../framework/paging.ts";
 import {
   LABELS,
   NAMESPACE,
@@ -21,10 +21,15 @@ import {
   SEARCH_TERMS,
   WAIT,
   wordsParameter,
-} from "../parameters.ts";
-import type { ExecutionView, JobReply, JobView } from "../replies/index.ts";
-import { EXPECTED_JOB_ID, EXPECTED_VERSION, IDEMPOTENCY_KEY, submit } from "../submission.ts";
-import { eventView, executionView, jobViewer, submitReply } from "../views.ts";
+} from "../framework/parameters.ts";
+import { readJobBody } from "../submit/job-body.ts";
+import {
+  EXPECTED_JOB_ID,
+  EXPECTED_VERSION,
+  IDEMPOTENCY_KEY,
+  submit,
+} from "../submit/submission.ts";
+import { eventView, executionView, jobViewer, submitReply } from "../views/jobs.ts";
 
 const INCLUDED_EVENTS_MAX = 1000;
 

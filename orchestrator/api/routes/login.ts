@@ -1,12 +1,12 @@
-import { DunlinError } from "../../../core/model/errors.ts";
-import { fields, text, validate } from "../../../core/model/schema/fields.ts";
-import { quote } from "../../../core/model/wording.ts";
+import type { LoginMethods } from "../../../core/api/replies/index.ts";
+import { DunlinError } from "../../../core/base/errors.ts";
+import { quote } from "../../../core/base/messages.ts";
+import { fields, text, validate } from "../../../core/jobfile/schema/fields.ts";
 import { readJson } from "../../http/request-body.ts";
 import { localCaller, NO_TOKEN } from "../authentication.ts";
-import type { RouteContext, Services } from "../context.ts";
-import { idOf } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import type { LoginMethods } from "../replies/index.ts";
+import type { RouteContext, Services } from "../framework/context.ts";
+import { idOf } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
 
 /** Anyone can make a key, so a signature would prove nothing, and none is checked. */
 const CHALLENGE: LoginMethods["Methods"] = {

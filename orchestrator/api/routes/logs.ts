@@ -1,19 +1,19 @@
-import { DunlinError } from "../../../core/model/errors.ts";
+import { DunlinError } from "../../../core/base/errors.ts";
+import { encodeFrame, STDERR, STDOUT } from "../../../core/base/frames.ts";
+import { quote } from "../../../core/base/messages.ts";
+import { integer, oneOf, reading, text } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, type ExecutionRef, refOf } from "../../../core/model/execution.ts";
-import { encodeFrame, STDERR, STDOUT } from "../../../core/model/frames.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { LogPlaces, PLACES_LENGTH_MAX, SOURCE } from "../../../core/model/log-places.ts";
-import { integer, oneOf, reading, text } from "../../../core/model/schema/fields.ts";
-import { quote } from "../../../core/model/wording.ts";
 import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
 import { webSocketResponse } from "../../http/websocket.ts";
 import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
-import { departureOf, type RouteContext, type Services } from "../context.ts";
-import { type LogPiece, type LogQuery, readJobLog } from "../log-reader.ts";
-import { jobParam, ONE_JOB } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { flagParameter, parameter } from "../parameters.ts";
+import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { jobParam, ONE_JOB } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { flagParameter, parameter } from "../framework/parameters.ts";
+import { type LogPiece, type LogQuery, readJobLog } from "../logs/log-reader.ts";
 
 const STREAMS = { stdout: STDOUT, stderr: STDERR };
 

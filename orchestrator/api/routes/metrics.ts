@@ -1,15 +1,19 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import { DunlinError } from "../../../core/model/errors.ts";
+import { DunlinError } from "../../../core/base/errors.ts";
 import { hasEnded } from "../../../core/model/job.ts";
 import type { Vitals } from "../../../core/model/node.ts";
 import { NO_TALLY, type Tally } from "../../../core/model/trigger.ts";
 import { VERSION } from "../../../core/platform/package.ts";
-import { poolShares, type QueueShare } from "../../scheduler/pool-shares.ts";
-import { type ScalingSignal, scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
-import type { Services } from "../context.ts";
-import type { AddRoute } from "../operation.ts";
-import { talliesOf } from "../tallies.ts";
-import { warningsOf } from "../warnings.ts";
+import { poolShares, type QueueShare } from "../../scheduler/queries/pool-shares.ts";
+import {
+  type ScalingSignal,
+  scalingSignals,
+  USUAL_PATIENCE,
+} from "../../scheduler/queries/scaling.ts";
+import type { Services } from "../framework/context.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { talliesOf } from "../views/trigger-stats.ts";
+import { warningsOf } from "../views/warnings.ts";
 
 type Labels = Record<string, string>;
 /** Samples with the same labels add up. */

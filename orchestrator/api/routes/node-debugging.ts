@@ -1,12 +1,12 @@
-import { DunlinError } from "../../../core/model/errors.ts";
-import { integer, matching } from "../../../core/model/schema/fields.ts";
+import { checkUpView } from "../../../core/api/check-up-view.ts";
+import { DunlinError } from "../../../core/base/errors.ts";
+import { integer, matching } from "../../../core/jobfile/schema/fields.ts";
 import { LOG_EXCERPT, type Reply } from "../../../core/protocol/messages.ts";
-import type { Request } from "../../fleet/inquiries.ts";
-import { checkUpView } from "../check-up-view.ts";
-import { departureOf, type RouteContext, type Services } from "../context.ts";
-import { nodeParam, ONE_NODE } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { parameter } from "../parameters.ts";
+import type { Request } from "../../fleet/node-queries.ts";
+import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { nodeParam, ONE_NODE } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { parameter } from "../framework/parameters.ts";
 
 const USUAL_LINES = 100;
 

@@ -1,16 +1,16 @@
-import { invalid } from "../../../core/model/errors.ts";
+import type { NodeReply } from "../../../core/api/replies/index.ts";
+import { invalid } from "../../../core/base/errors.ts";
+import { quote } from "../../../core/base/messages.ts";
+import { fields, list, text } from "../../../core/jobfile/schema/fields.ts";
+import { labelsSchema } from "../../../core/jobfile/schema/job-schema.ts";
 import { ARRANGED_MAX } from "../../../core/model/node.ts";
-import { fields, list, text } from "../../../core/model/schema/fields.ts";
-import { labelsSchema } from "../../../core/model/schema/job-schema.ts";
 import type { Labels } from "../../../core/model/selectors.ts";
-import { quote } from "../../../core/model/wording.ts";
-import { nodeNamed, type Roster } from "../../fleet/roster.ts";
-import type { RouteContext, Services } from "../context.ts";
-import { nodeParam, ONE_NODE } from "../lookups.ts";
-import { nodeView } from "../node-view.ts";
-import type { AddRoute } from "../operation.ts";
-import { durationSchema } from "../parameters.ts";
-import type { NodeReply } from "../replies/index.ts";
+import { nodeNamed, type Roster } from "../../fleet/node-registry.ts";
+import type { RouteContext, Services } from "../framework/context.ts";
+import { nodeParam, ONE_NODE } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { durationSchema } from "../framework/parameters.ts";
+import { nodeView } from "../views/nodes.ts";
 
 const USUAL_DRAIN_MS = 3_600_000;
 

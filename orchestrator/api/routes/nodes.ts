@@ -1,16 +1,16 @@
-import { invalid } from "../../../core/model/errors.ts";
+import { invalid } from "../../../core/base/errors.ts";
+import { fields, oneOf, text } from "../../../core/jobfile/schema/fields.ts";
 import type { Node } from "../../../core/model/node.ts";
 import type { Resources } from "../../../core/model/resources.ts";
-import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { admitsMore } from "../../gateway/join-tokens.ts";
-import type { Snapshot } from "../../scheduler/snapshot.ts";
-import type { Services } from "../context.ts";
-import { KEY_ID, nodeParam, nodeRefParam, ONE_NODE } from "../lookups.ts";
-import { freeOn, nodeView } from "../node-view.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import { LABELS, parameter } from "../parameters.ts";
+import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
+import type { Services } from "../framework/context.ts";
+import { KEY_ID, nodeParam, nodeRefParam, ONE_NODE } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { LABELS, parameter } from "../framework/parameters.ts";
+import { freeOn, nodeView } from "../views/nodes.ts";
 
 const free = (state: Snapshot, node: Node): Resources => freeOn(node.info, state.usage(node.id));
 const statusOf = (state: Snapshot, { id }: Node): string =>

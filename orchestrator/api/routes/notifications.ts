@@ -1,15 +1,15 @@
-import { fields, flag, text } from "../../../core/model/schema/fields.ts";
+import type { NotificationView } from "../../../core/api/replies/index.ts";
+import { fields, flag, text } from "../../../core/jobfile/schema/fields.ts";
 import { publicPartOf } from "../../../core/remote/web.ts";
 import { requireRole } from "../../access/caller.ts";
 import { FLEET, type Notification } from "../../notifications/notifier.ts";
 import { formatSigningKey } from "../../notifications/webhook.ts";
 import { keys } from "../../state/layout.ts";
-import type { Services } from "../context.ts";
-import { jobNamedBy } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageToken, pagingParams } from "../paging.ts";
-import { NAMESPACE, namespaceFilter, oneNamespace, parameter } from "../parameters.ts";
-import type { NotificationView } from "../replies/index.ts";
+import type { Services } from "../framework/context.ts";
+import { jobNamedBy } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
+import { NAMESPACE, namespaceFilter, oneNamespace, parameter } from "../framework/parameters.ts";
 
 const keyRequestSchema = fields({ Fleet: flag.default(false), Rotate: flag.default(false) });
 const JOB = parameter("job", text(1024), "A job's ID or name");

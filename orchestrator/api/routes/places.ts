@@ -1,13 +1,13 @@
-import { invalid } from "../../../core/model/errors.ts";
-import type { Move } from "../../../core/model/evaluation.ts";
+import { invalid } from "../../../core/base/errors.ts";
+import { fields, oneOf, text } from "../../../core/jobfile/schema/fields.ts";
+import { prioritySchema } from "../../../core/jobfile/schema/job-schema.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { fields, oneOf, text } from "../../../core/model/schema/fields.ts";
-import { prioritySchema } from "../../../core/model/schema/job-schema.ts";
-import type { Services } from "../context.ts";
-import { idOf, JOB_CHANGE, jobNamedBy, jobParam } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { NAMESPACE, oneNamespace, parameter, wordsParameter } from "../parameters.ts";
-import { jobViewer } from "../views.ts";
+import type { Move } from "../../scheduler/plan/evaluation.ts";
+import type { Services } from "../framework/context.ts";
+import { idOf, JOB_CHANGE, jobNamedBy, jobParam } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { NAMESPACE, oneNamespace, parameter, wordsParameter } from "../framework/parameters.ts";
+import { jobViewer } from "../views/jobs.ts";
 
 const LIVE_STATES = wordsParameter(
   "state",

@@ -1,19 +1,20 @@
-import { differences, linesOfDifference } from "../../../core/model/differences.ts";
-import { DunlinError } from "../../../core/model/errors.ts";
+import { differences, linesOfDifference } from "../../../core/base/diff.ts";
+import { DunlinError } from "../../../core/base/errors.ts";
+import { plural } from "../../../core/base/messages.ts";
+import { formatPath } from "../../../core/base/problems.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
-import { formatPath } from "../../../core/model/problems.ts";
-import type { Task } from "../../../core/model/task.ts";
-import { plural } from "../../../core/model/wording.ts";
+import { PROSPECTS } from "../../../core/model/node.ts";
+import type { Task } from "../../../core/model/task/task.ts";
 import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
-import { DryRun, PROSPECTS, type Prospect } from "../../scheduler/dry-run.ts";
-import { departureOf, type Services } from "../context.ts";
-import { summarise } from "../node-outcomes.ts";
-import type { AddRoute } from "../operation.ts";
-import { NAMESPACE } from "../parameters.ts";
-import { rehearse } from "../submission.ts";
-import { jobView } from "../views.ts";
+import { DryRun, type Prospect } from "../../scheduler/queries/dry-run.ts";
+import { departureOf, type Services } from "../framework/context.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { NAMESPACE } from "../framework/parameters.ts";
+import { rehearse } from "../submit/submission.ts";
+import { jobView } from "../views/jobs.ts";
+import { summarise } from "../views/node-outcomes.ts";
 
 const DRY_RUN_ID = "dry-run";
 

@@ -1,9 +1,9 @@
 import type * as z from "zod";
-import { invalid } from "../../../core/model/errors.ts";
-import { groupBy } from "../../../core/model/group-by.ts";
-import type { Job } from "../../../core/model/job.ts";
-import { type Queue, queueOf } from "../../../core/model/queue.ts";
-import { parseBytes, parseCpu, sumResources, tidyAmount } from "../../../core/model/resources.ts";
+import type { QueueReply, QueueView } from "../../../core/api/replies/index.ts";
+import { invalid } from "../../../core/base/errors.ts";
+import { groupBy } from "../../../core/base/group-by.ts";
+import { quote } from "../../../core/base/messages.ts";
+import { parseBytes, parseCpu, tidyAmount } from "../../../core/base/units.ts";
 import {
   boundedList,
   fields,
@@ -11,19 +11,20 @@ import {
   reading,
   text,
   validate,
-} from "../../../core/model/schema/fields.ts";
-import { namespaceSchema, queueNameSchema } from "../../../core/model/schema/job-schema.ts";
-import { quote } from "../../../core/model/wording.ts";
+} from "../../../core/jobfile/schema/fields.ts";
+import { namespaceSchema, queueNameSchema } from "../../../core/jobfile/schema/job-schema.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { type Queue, queueOf } from "../../../core/model/queue.ts";
+import { sumResources } from "../../../core/model/resources.ts";
 import { queueNamed } from "../../jobs/queues.ts";
-import { type PoolShares, poolShares } from "../../scheduler/pool-shares.ts";
-import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/scaling.ts";
-import { hasUseForRoom, homePoolOf, inQueueOrder } from "../../scheduler/waiting-queue.ts";
-import type { RouteContext, Services } from "../context.ts";
-import { idOf } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { durationSchema, NAMESPACE, namespaceFilter, parameter } from "../parameters.ts";
-import type { QueueReply, QueueView } from "../replies/index.ts";
-import { jobViewer } from "../views.ts";
+import { hasUseForRoom, homePoolOf, inQueueOrder } from "../../scheduler/plan/waiting-queue.ts";
+import { type PoolShares, poolShares } from "../../scheduler/queries/pool-shares.ts";
+import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/queries/scaling.ts";
+import type { RouteContext, Services } from "../framework/context.ts";
+import { idOf } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { durationSchema, NAMESPACE, namespaceFilter, parameter } from "../framework/parameters.ts";
+import { jobViewer } from "../views/jobs.ts";
 
 const WAITING_SHOWN_MAX = 100;
 const WEIGHTS = { min: 0.001, max: 1_000_000 };

@@ -1,19 +1,19 @@
-import { DunlinError, messageOf } from "../../../core/model/errors.ts";
+import type { ResultView } from "../../../core/api/replies/index.ts";
+import { DunlinError, messageOf } from "../../../core/base/errors.ts";
+import { parseInstant } from "../../../core/base/instant.ts";
+import { reading, text } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, isKept } from "../../../core/model/execution.ts";
-import { parseInstant } from "../../../core/model/instant.ts";
-import { reading, text } from "../../../core/model/schema/fields.ts";
 import { outputEntries, packArchive } from "../../../core/platform/archive.ts";
 import { blobResponse, requireBlob, streamResponse } from "../../http/streams.ts";
-import { departureOf, type RouteContext, type Services } from "../context.ts";
-import { resultsOf, type StoredResult } from "../job-results.ts";
-import { recallResult } from "../kept-result.ts";
-import { readLog } from "../log-reader.ts";
-import { ALL_VERSIONS, JOB_VERSION, jobParam, ONE_JOB } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { optionalPagingParams, PAGING, pageByKey } from "../paging.ts";
-import { flagParameter, parameter, wordsParameter } from "../parameters.ts";
-import type { ResultView } from "../replies/index.ts";
-import { RESULTS_PATH } from "../result-links.ts";
+import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { ALL_VERSIONS, JOB_VERSION, jobParam, ONE_JOB } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { optionalPagingParams, PAGING, pageByKey } from "../framework/paging.ts";
+import { flagParameter, parameter, wordsParameter } from "../framework/parameters.ts";
+import { RESULTS_PATH } from "../framework/result-links.ts";
+import { readLog } from "../logs/log-reader.ts";
+import { resultsOf, type StoredResult } from "../results/job-results.ts";
+import { recallResult } from "../results/kept-result.ts";
 
 const ARCHIVE_PATH = `${RESULTS_PATH}/:jobId/:jobVersion/:archive`;
 

@@ -1,5 +1,5 @@
-import { jobFileSchema } from "../../../core/model/schema/job-file-schema.ts";
-import type { AddRoute, Route } from "../operation.ts";
+import { jobFileSchema } from "../../../core/jobfile/schema/job-file-schema.ts";
+import type { AddRoute, Route } from "../framework/operation.ts";
 
 /** They say nothing of the fleet, and an editor sends no token. */
 export function schemaRoutes(add: AddRoute, routes: readonly Route[]): void {

@@ -1,12 +1,12 @@
-import { invalid } from "../../../core/model/errors.ts";
-import { SECRET_NAME, SECRET_NAME_HINT } from "../../../core/model/references.ts";
+import type { SecretView } from "../../../core/api/replies/index.ts";
+import { invalid } from "../../../core/base/errors.ts";
+import { SECRET_NAME, SECRET_NAME_HINT } from "../../../core/model/task/secret-references.ts";
 import { readBody } from "../../http/request-body.ts";
 import { SECRET_BYTES_MAX, type Secret } from "../../secrets/secrets.ts";
-import type { RouteContext, Services } from "../context.ts";
-import type { AddRoute } from "../operation.ts";
-import { listing, PAGING } from "../paging.ts";
-import { NAMESPACE, namespaceFilter, oneNamespace } from "../parameters.ts";
-import type { SecretView } from "../replies/index.ts";
+import type { RouteContext, Services } from "../framework/context.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { listing, PAGING } from "../framework/paging.ts";
+import { NAMESPACE, namespaceFilter, oneNamespace } from "../framework/parameters.ts";
 
 /** Room for what an editor adds, in UTF-16. */
 const BODY_BYTES_MAX = 2 * SECRET_BYTES_MAX + 6;

@@ -1,6 +1,6 @@
 import { VERSION } from "../../../core/platform/package.ts";
-import type { Services } from "../context.ts";
-import type { AddRoute } from "../operation.ts";
+import type { Services } from "../framework/context.ts";
+import type { AddRoute } from "../framework/operation.ts";
 
 /** Whether the orchestrator is up, and what it is. */
 export function statusRoutes(add: AddRoute, { writer, hasBroker }: Services): void {

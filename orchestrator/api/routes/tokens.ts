@@ -1,15 +1,23 @@
+import type { ApiTokenView, JoinTokenView, TokenView } from "../../../core/api/replies/index.ts";
+import { ROLES } from "../../../core/api/roles.ts";
+import {
+  fields,
+  flag,
+  integer,
+  list,
+  matching,
+  oneOf,
+} from "../../../core/jobfile/schema/fields.ts";
+import { labelsSchema, namespaceSchema } from "../../../core/jobfile/schema/job-schema.ts";
 import { ARRANGED_MAX, NODE_NAME, NODE_NAME_HINT } from "../../../core/model/node.ts";
-import { fields, flag, integer, list, matching, oneOf } from "../../../core/model/schema/fields.ts";
-import { labelsSchema, namespaceSchema } from "../../../core/model/schema/job-schema.ts";
-import { type Caller, ROLES } from "../../access/caller.ts";
+import type { Caller } from "../../access/caller.ts";
+import type { Held } from "../../access/token-store.ts";
 import type { JoinGrant } from "../../gateway/join-tokens.ts";
-import type { Held } from "../../state/token-shelf.ts";
-import type { Services } from "../context.ts";
-import { idOf } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { listing, PAGING } from "../paging.ts";
-import { durationSchema } from "../parameters.ts";
-import type { ApiTokenView, JoinTokenView, TokenView } from "../replies/index.ts";
+import type { Services } from "../framework/context.ts";
+import { idOf } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { listing, PAGING } from "../framework/paging.ts";
+import { durationSchema } from "../framework/parameters.ts";
 
 const ttl = durationSchema
   .refine((ms) => ms > 0, { message: "is no time at all", params: { hint: "Write it like 24h." } })

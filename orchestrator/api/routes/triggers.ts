@@ -1,13 +1,13 @@
-import { invalid } from "../../../core/model/errors.ts";
+import type { TallyView, TriggerReply } from "../../../core/api/replies/index.ts";
+import { invalid } from "../../../core/base/errors.ts";
 import type { Tally } from "../../../core/model/trigger.ts";
-import type { Services } from "../context.ts";
-import { isoTime } from "../iso-time.ts";
-import { jobParam, ONE_JOB } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import { flagParameter } from "../parameters.ts";
-import type { TallyView, TriggerReply } from "../replies/index.ts";
-import { talliesOf } from "../tallies.ts";
+import type { Services } from "../framework/context.ts";
+import { jobParam, ONE_JOB } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { flagParameter } from "../framework/parameters.ts";
+import { isoTime } from "../views/iso-time.ts";
+import { talliesOf } from "../views/trigger-stats.ts";
 import { failedMessageRoutes } from "./failed-messages.ts";
 
 const WORST_FIRST = flagParameter("worst_first", "Orders the nodes by failed and dropped runs");

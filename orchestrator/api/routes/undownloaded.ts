@@ -1,11 +1,11 @@
+import type { UndownloadedView } from "../../../core/api/replies/index.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { Undownloaded } from "../../retention/undownloaded-results.ts";
-import type { Services } from "../context.ts";
-import { idOf, jobNamedBy } from "../lookups.ts";
-import type { AddRoute } from "../operation.ts";
-import { PAGING, pageOf, pagingParams } from "../paging.ts";
-import { NAMESPACE, namespaceFilter } from "../parameters.ts";
-import type { UndownloadedView } from "../replies/index.ts";
+import type { Services } from "../framework/context.ts";
+import { idOf, jobNamedBy } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { NAMESPACE, namespaceFilter } from "../framework/parameters.ts";
 
 /** The results that retention never removes. */
 export function undownloadedRoutes(add: AddRoute, services: Services): void {

@@ -1,8 +1,7 @@
 import * as z from "zod";
-import { parseDuration } from "../../../core/model/duration.ts";
-import { invalid } from "../../../core/model/errors.ts";
-import type { Node } from "../../../core/model/node.ts";
-import { USUAL_UPDATE } from "../../../core/model/rollout.ts";
+import type { UpgradeReply, UpgradeView } from "../../../core/api/replies/index.ts";
+import { parseDuration } from "../../../core/base/duration.ts";
+import { invalid } from "../../../core/base/errors.ts";
 import {
   either,
   fields,
@@ -13,28 +12,24 @@ import {
   oneOf,
   text,
   validate,
-} from "../../../core/model/schema/fields.ts";
-import { waveSizeSchema } from "../../../core/model/schema/job-schema.ts";
-import { bundleVersionSchema } from "../../../core/model/schema/upgrade-schema.ts";
+} from "../../../core/jobfile/schema/fields.ts";
+import { waveSizeSchema } from "../../../core/jobfile/schema/job-schema.ts";
+import { bundleVersionSchema } from "../../../core/jobfile/schema/upgrade-schema.ts";
+import type { Node } from "../../../core/model/node.ts";
+import { USUAL_UPDATE } from "../../../core/model/rollout.ts";
 import { matchesAll, parseSelector } from "../../../core/model/selectors.ts";
-import { manifestOf } from "../../../core/model/upgrade.ts";
+import { manifestOf, TARGET_STATES } from "../../../core/model/upgrade.ts";
 import { withoutPasswords } from "../../../core/platform/logger.ts";
 import { commonProtocol, describeMismatch, PROTOCOLS } from "../../../core/protocol/versions.ts";
-import { nodeNamed } from "../../fleet/roster.ts";
-import {
-  type AgentChange,
-  type Campaign,
-  TARGET_STATES,
-  type Upgrade,
-} from "../../upgrades/upgrade.ts";
+import { nodeNamed } from "../../fleet/node-registry.ts";
+import type { AgentChange, Campaign, Upgrade } from "../../upgrades/upgrade.ts";
 import { UPGRADE_ACTIONS } from "../../upgrades/upgrades.ts";
-import type { RouteContext, Services } from "../context.ts";
-import { idOf } from "../lookups.ts";
-import { summarise } from "../node-outcomes.ts";
-import type { AddRoute } from "../operation.ts";
-import { listing, PAGING } from "../paging.ts";
-import { durationSchema } from "../parameters.ts";
-import type { UpgradeReply, UpgradeView } from "../replies/index.ts";
+import type { RouteContext, Services } from "../framework/context.ts";
+import { idOf } from "../framework/lookups.ts";
+import type { AddRoute } from "../framework/operation.ts";
+import { listing, PAGING } from "../framework/paging.ts";
+import { durationSchema } from "../framework/parameters.ts";
+import { summarise } from "../views/node-outcomes.ts";
 
 const USUAL_DEADLINE_MS = 300_000;
 

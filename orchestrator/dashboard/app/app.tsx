@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { CallerView } from "../../api/replies/index.ts";
+import type { CallerView } from "../../../core/api/replies/index.ts";
 import { FleetPage } from "./fleet/fleet-page.tsx";
 import { NodePage } from "./fleet/node-page.tsx";
 import { JobPage } from "./jobs/job-page.tsx";
@@ -12,8 +12,8 @@ import { QueuesPage } from "./queues/queues-page.tsx";
 import { useSharing } from "./queues/use-sharing.ts";
 import { SignIn } from "./sign-in.tsx";
 import { useCell } from "./state/cell.ts";
+import { followNews, link } from "./state/events.ts";
 import { arrivalWarnings, place } from "./state/location.ts";
-import { followNews, link } from "./state/news.ts";
 import { Refusal } from "./state/refusal.ts";
 import { caller, signOut, token } from "./state/session.ts";
 import { switchTheme } from "./state/theme.ts";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { CallerView } from "../../api/replies/index.ts";
+import type { CallerView } from "../../../core/api/replies/index.ts";
 import { Pending, Problem } from "./parts/notice.tsx";
 import { call } from "./state/api.ts";
 import { useCell } from "./state/cell.ts";

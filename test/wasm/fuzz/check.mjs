@@ -5,7 +5,7 @@ import {
   OWN_MEMORIES,
   TABLE_ENTRIES_MAX,
 } from "../../../dist/agent/engines/wasm/binary/confine.js";
-import { RunError } from "../../../dist/core/model/failure.js";
+import { RunError } from "../../../dist/core/base/failure.js";
 import { KIND } from "../../../dist/core/model/wasm/definitions.js";
 import { detectFeatures } from "../../../dist/core/model/wasm/detect-features.js";
 import { name, u32 } from "../../../dist/core/model/wasm/reader.js";

@@ -1,5 +1,5 @@
-import { failure, RunError } from "../../../../core/model/failure.ts";
-import { KiB } from "../../../../core/model/resources.ts";
+import { failure, RunError } from "../../../../core/base/failure.ts";
+import { KiB } from "../../../../core/base/units.ts";
 import {
   KIND,
   LIMITS,

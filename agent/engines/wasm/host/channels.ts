@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { codeOf, messageOf } from "../../../../core/model/errors.ts";
-import { RunError } from "../../../../core/model/failure.ts";
+import { codeOf, messageOf } from "../../../../core/base/errors.ts";
+import { RunError } from "../../../../core/base/failure.ts";
 import { Alarm, type Clock } from "../../../../core/platform/clock.ts";
 import { UntrustedCertificate } from "../../../../core/remote/refusals.ts";
 import { EgressDenied } from "../../../egress/gate.ts";

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
-import { KiB } from "../../../../core/model/resources.ts";
+import { KiB } from "../../../../core/base/units.ts";
 import { type Clock, withDeadline } from "../../../../core/platform/clock.ts";
 import { abortable } from "../../../../core/platform/promises.ts";
 import { USUAL_STALL_MS } from "../../../../core/remote/http.ts";

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { Socket } from "node:net";
-import { formatDuration } from "../../../../core/model/duration.ts";
-import { RunError } from "../../../../core/model/failure.ts";
+import { formatDuration } from "../../../../core/base/duration.ts";
+import { RunError } from "../../../../core/base/failure.ts";
 import { Alarm, type Clock } from "../../../../core/platform/clock.ts";
 import { whenAborted } from "../../../../core/platform/promises.ts";
 import { headerListOf, USUAL_STALL_MS } from "../../../../core/remote/http.ts";

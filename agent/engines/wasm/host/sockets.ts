@@ -1,8 +1,12 @@
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { type AddressInfo, createServer, isIP, type Socket } from "node:net";
-import { authorityOf, canonicalHost, type Destination } from "../../../../core/model/domains.ts";
-import type { ReceiptLine } from "../../../../core/model/network.ts";
+import {
+  authorityOf,
+  canonicalHost,
+  type Destination,
+} from "../../../../core/model/net/domains.ts";
+import type { ReceiptLine } from "../../../../core/model/net/network.ts";
 import { whenAborted } from "../../../../core/platform/promises.ts";
 import { resolveHost } from "../../../../core/remote/names.ts";
 import type { Gate } from "../../../egress/gate.ts";

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
-import { RunError } from "../../../../core/model/failure.ts";
-import { MiB } from "../../../../core/model/resources.ts";
+import { RunError } from "../../../../core/base/failure.ts";
+import { MiB } from "../../../../core/base/units.ts";
 import type { Cleanup } from "../../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../../core/platform/clock.ts";
 import { sha256 } from "../../../../core/platform/ids.ts";

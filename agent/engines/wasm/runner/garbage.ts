@@ -1,4 +1,4 @@
-import { MiB } from "../../../../core/model/resources.ts";
+import { MiB } from "../../../../core/base/units.ts";
 import { collectGarbage } from "../../../../core/platform/runtime.ts";
 
 const GARBAGE_BYTES_MAX = 48 * MiB;

@@ -1,8 +1,8 @@
-import { KiB } from "../../../../core/model/resources.ts";
+import { KiB } from "../../../../core/base/units.ts";
 import { type Problem, REQUEST_BODY_BYTES_MAX } from "../runner-protocol.ts";
 import { Pipe, PipeError } from "../to-host/pipe.ts";
-import { WasiError } from "../wasi/abi.ts";
-import { GuestMemory } from "../wasi/guest-memory.ts";
+import { WasiError } from "../wasip1/abi.ts";
+import { GuestMemory } from "../wasip1/guest-memory.ts";
 
 /** Bacalhau's import for core modules. */
 export const HTTP_IMPORT = { module: "wasi:http/requests", name: "http_request" };

@@ -1,9 +1,9 @@
-import { RunError } from "../../../../core/model/failure.ts";
+import { RunError } from "../../../../core/base/failure.ts";
+import { quote } from "../../../../core/base/messages.ts";
 import { engineMessageOf } from "../../../../core/model/wasm/reader.ts";
-import { quote } from "../../../../core/model/wording.ts";
 import { OWN_MEMORIES } from "../binary/confine.ts";
 import type { ModuleRequest, RunRequest } from "../runner-protocol.ts";
-import { WASI_MODULE, type Wasi } from "../wasi/wasi.ts";
+import { WASI_MODULE, type Wasi } from "../wasip1/wasi.ts";
 import { bindHttpRequest, HTTP_IMPORT } from "./http-request.ts";
 import { Memories } from "./memories.ts";
 import type { Compiled, ModuleCache } from "./module-cache.ts";

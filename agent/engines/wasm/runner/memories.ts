@@ -1,6 +1,6 @@
-import { messageOf } from "../../../../core/model/errors.ts";
-import { RunError } from "../../../../core/model/failure.ts";
-import { formatBytes } from "../../../../core/model/resources.ts";
+import { messageOf } from "../../../../core/base/errors.ts";
+import { RunError } from "../../../../core/base/failure.ts";
+import { formatBytes } from "../../../../core/base/units.ts";
 import { PAGE_BYTES, shareOut } from "../binary/confine.ts";
 import type { Compiled } from "./module-cache.ts";
 

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { isComponent } from "../../../../core/model/component.ts";
-import { MiB } from "../../../../core/model/resources.ts";
+import { MiB } from "../../../../core/base/units.ts";
+import { isComponent } from "../../../../core/model/task/component.ts";
 import { engineMessageOf, malformed } from "../../../../core/model/wasm/reader.ts";
 import { type Confined, confine } from "../binary/confine.ts";
 import { decodeMessage, type Transpiled } from "../runner-protocol.ts";

@@ -1,7 +1,7 @@
 import { engineMessageOf } from "../../../../core/model/wasm/reader.ts";
 import { isStackOverflow } from "../../../../core/platform/runtime.ts";
 import type { RunRequest } from "../runner-protocol.ts";
-import type { Wasi } from "../wasi/wasi.ts";
+import type { Wasi } from "../wasip1/wasi.ts";
 import type { ModuleCache } from "./module-cache.ts";
 
 /** One run, as its runner holds it. */

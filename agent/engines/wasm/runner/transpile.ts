@@ -1,6 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import { transpileBytes } from "@bytecodealliance/jco-transpile";
-import { messageOf } from "../../../../core/model/errors.ts";
+import { messageOf } from "../../../../core/base/errors.ts";
 import { encodeMessage, INVALID_COMPONENT_EXIT_CODE, type Transpiled } from "../runner-protocol.ts";
 
 /**

@@ -1,6 +1,6 @@
 import { readSync, writeSync } from "node:fs";
-import { codeOf } from "../../../../core/model/errors.ts";
-import { encodeFrame, FRAME_HEADER_BYTES } from "../../../../core/model/frames.ts";
+import { codeOf } from "../../../../core/base/errors.ts";
+import { encodeFrame, FRAME_HEADER_BYTES } from "../../../../core/base/frames.ts";
 import { isStackOverflow } from "../../../../core/platform/runtime.ts";
 import {
   CALL,
@@ -10,7 +10,7 @@ import {
   type HostReply,
   type Message,
 } from "../runner-protocol.ts";
-import { sleepSync } from "../wasi/poll.ts";
+import { sleepSync } from "../wasip1/poll.ts";
 
 /** The runner's end of its line to the agent. It blocks, as a guest's calls do. */
 

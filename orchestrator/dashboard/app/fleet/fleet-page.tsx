@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
-import { plural } from "../../../../core/model/wording.ts";
-import type { FleetReply, NodeGlance } from "../../../api/replies/index.ts";
+import type { FleetReply, NodeGlance } from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import { toneOf } from "../parts/badge.tsx";
 import { Empty, Heading } from "../parts/layout.tsx";
 import { Pending, Problem } from "../parts/notice.tsx";

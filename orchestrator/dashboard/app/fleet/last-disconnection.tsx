@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { NodeStateView } from "../../../api/replies/index.ts";
+import type { NodeStateView } from "../../../../core/api/replies/index.ts";
 import { Card, Facts } from "../parts/layout.tsx";
 import { When } from "../parts/time.tsx";
 

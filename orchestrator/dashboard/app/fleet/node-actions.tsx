@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { NodeStateView } from "../../../api/replies/index.ts";
+import type { NodeStateView } from "../../../../core/api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { call } from "../state/api.ts";
 

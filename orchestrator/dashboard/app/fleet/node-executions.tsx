@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
-import { plural } from "../../../../core/model/wording.ts";
-import type { NodeExecutionListing } from "../../../api/replies/index.ts";
+import type { NodeExecutionListing } from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import { ExecutionBadge } from "../parts/execution-badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
 import { Card, Empty, remark, Table } from "../parts/layout.tsx";

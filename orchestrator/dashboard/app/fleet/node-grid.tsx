@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { plural } from "../../../../core/model/wording.ts";
-import type { NodeGlance } from "../../../api/replies/index.ts";
+import type { NodeGlance } from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
 import { nodePath } from "../state/location.ts";
 

@@ -1,15 +1,16 @@
 import type { JSX } from "preact";
 import { useRef } from "preact/hooks";
-import { DEFAULT_POOL } from "../../../../core/model/queue.ts";
-import { formatBytes, formatCompute } from "../../../../core/model/resources.ts";
-import { formatTaints } from "../../../../core/model/taints.ts";
-import { plural } from "../../../../core/model/wording.ts";
 import type {
   NodeExecutionListing,
   NodeReply,
   NodeStateView,
   VitalsReply,
-} from "../../../api/replies/index.ts";
+} from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
+import { formatBytes } from "../../../../core/base/units.ts";
+import { DEFAULT_POOL } from "../../../../core/model/queue.ts";
+import { formatCompute } from "../../../../core/model/resources.ts";
+import { formatTaints } from "../../../../core/model/taints.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";

@@ -1,4 +1,4 @@
-import type { JobView } from "../../../api/replies/index.ts";
+import type { JobView } from "../../../../core/api/replies/index.ts";
 import { call } from "../state/api.ts";
 
 interface Change {

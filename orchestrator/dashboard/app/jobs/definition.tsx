@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { JobView } from "../../../api/replies/index.ts";
+import type { JobView } from "../../../../core/api/replies/index.ts";
 import { Card } from "../parts/layout.tsx";
 import { Problem } from "../parts/notice.tsx";
 import { editJob, yamlOf } from "../state/edit-job.ts";

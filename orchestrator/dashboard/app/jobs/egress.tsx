@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
-import { formatBytes } from "../../../../core/model/resources.ts";
-import type { EgressView, ExecutionView, Listing } from "../../../api/replies/index.ts";
+import type { EgressView, ExecutionView, Listing } from "../../../../core/api/replies/index.ts";
+import { formatBytes } from "../../../../core/base/units.ts";
 import { Card, Empty, Table } from "../parts/layout.tsx";
-import { EXECUTIONS_SHOWN_MAX } from "./dossier.ts";
+import { EXECUTIONS_SHOWN_MAX } from "./job-details.ts";
 
 type Line = EgressView["Hosts"][number];
 

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { ExecutionView, JobView, Listing } from "../../../api/replies/index.ts";
+import type { ExecutionView, JobView, Listing } from "../../../../core/api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";

@@ -4,7 +4,7 @@ import { goesOnUntilStopped } from "../../../../core/model/job-spec.ts";
 import { Action } from "../parts/action.tsx";
 import { goTo, jobPath } from "../state/location.ts";
 import { changeJob } from "./change-job.ts";
-import type { Dossier } from "./dossier.ts";
+import type { Dossier } from "./job-details.ts";
 
 export function JobActions({
   job,

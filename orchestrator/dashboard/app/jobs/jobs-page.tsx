@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
+import type { ExecutionView, JobView, Listing } from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import { JOB_STATES } from "../../../../core/model/job.ts";
 import { JOB_TYPES } from "../../../../core/model/job-spec.ts";
-import { plural } from "../../../../core/model/wording.ts";
-import type { ExecutionView, JobView, Listing } from "../../../api/replies/index.ts";
 import { Badge } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
 import { Empty, Heading, remark, Table } from "../parts/layout.tsx";

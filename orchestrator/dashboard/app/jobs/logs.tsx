@@ -6,7 +6,7 @@ import { Card } from "../parts/layout.tsx";
 import { type Call, send, textOf } from "../state/api.ts";
 import { refusalOf } from "../state/refusal.ts";
 import { keepReading } from "../state/streams.ts";
-import type { Dossier } from "./dossier.ts";
+import type { Dossier } from "./job-details.ts";
 
 const SHOWN_LENGTH_MAX = 200_000;
 const REDRAW_MS = 100;

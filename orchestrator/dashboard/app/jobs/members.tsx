@@ -1,11 +1,11 @@
 import type { JSX } from "preact";
+import { describeGang, membersOf } from "../../../../core/api/gang-members.ts";
 import { hasEnded } from "../../../../core/model/job.ts";
-import { describeGang, membersOf } from "../../../api/gang-members.ts";
 import { Badge } from "../parts/badge.tsx";
 import { ExecutionBadge } from "../parts/execution-badge.tsx";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
-import type { Dossier } from "./dossier.ts";
+import type { Dossier } from "./job-details.ts";
 
 export function Members({ job, executions }: Dossier): JSX.Element | null {
   if (!job.Gang) return null;

@@ -4,7 +4,7 @@ import { Badge } from "../parts/badge.tsx";
 import { Card, Empty, Table } from "../parts/layout.tsx";
 import { NodeLink, Summary } from "../parts/summary.tsx";
 import { useQuery } from "../state/location.ts";
-import type { Dossier } from "./dossier.ts";
+import type { Dossier } from "./job-details.ts";
 
 const ROWS_AT_FIRST_MAX = 8;
 

@@ -1,7 +1,12 @@
 import type { JSX } from "preact";
+import type {
+  ExecutionView,
+  JobView,
+  Listing,
+  ResultView,
+} from "../../../../core/api/replies/index.ts";
 import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { shortId } from "../../../../core/model/job.ts";
-import type { ExecutionView, JobView, Listing, ResultView } from "../../../api/replies/index.ts";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";

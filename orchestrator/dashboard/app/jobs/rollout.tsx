@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { JobView, RolloutReply } from "../../../api/replies/index.ts";
+import type { JobView, RolloutReply } from "../../../../core/api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { Card } from "../parts/layout.tsx";
 import { Summary } from "../parts/summary.tsx";

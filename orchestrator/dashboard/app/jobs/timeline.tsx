@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
+import type { EventView } from "../../../../core/api/replies/index.ts";
 import { shortId } from "../../../../core/model/job.ts";
-import type { EventView } from "../../../api/replies/index.ts";
 import { toneOf } from "../parts/badge.tsx";
 import { Card } from "../parts/layout.tsx";
 import { clockTime, When } from "../parts/time.tsx";
-import type { Dossier } from "./dossier.ts";
+import type { Dossier } from "./job-details.ts";
 
 interface Entry {
   latest: EventView;

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
+import type { JobView, TallyView, TriggerReply } from "../../../../core/api/replies/index.ts";
 import { shortId } from "../../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
-import type { JobView, TallyView, TriggerReply } from "../../../api/replies/index.ts";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";

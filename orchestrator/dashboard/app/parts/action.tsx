@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { news } from "../state/news.ts";
+import { news } from "../state/events.ts";
 import { type Refusal, refusalOf } from "../state/refusal.ts";
 import { may } from "../state/session.ts";
 import { Problem } from "./notice.tsx";

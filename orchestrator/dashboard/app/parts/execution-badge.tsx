@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { ExecutionView } from "../../../api/replies/index.ts";
+import type { ExecutionView } from "../../../../core/api/replies/index.ts";
 import { Badge } from "./badge.tsx";
 
 /** While its node is disconnected, an execution's state is only the last that was known. */

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { OutcomeGroup } from "../../../api/replies/index.ts";
+import type { OutcomeGroup } from "../../../../core/api/replies/index.ts";
 import { nodePath } from "../state/location.ts";
 import { Badge, toneOf } from "./badge.tsx";
 

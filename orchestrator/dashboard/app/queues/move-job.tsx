@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { JobView } from "../../../api/replies/index.ts";
+import type { JobView } from "../../../../core/api/replies/index.ts";
 import { changeJob } from "../jobs/change-job.ts";
 import { Action } from "../parts/action.tsx";
 import { jobTitle } from "../parts/job-title.ts";

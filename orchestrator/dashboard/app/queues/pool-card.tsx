@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
+import { isActive } from "../../../../core/api/queue-usage.ts";
+import type { PoolView, QueueView, ScalingReply } from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import { formatCompute } from "../../../../core/model/resources.ts";
-import { plural } from "../../../../core/model/wording.ts";
-import { isActive } from "../../../api/queue-standing.ts";
-import type { PoolView, QueueView, ScalingReply } from "../../../api/replies/index.ts";
 import { Card, Empty, Facts } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { roughly } from "../parts/time.tsx";

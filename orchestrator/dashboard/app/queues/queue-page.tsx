@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
+import { isActive, waitingIn } from "../../../../core/api/queue-usage.ts";
+import type { JobView, QueueReply } from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import { DEFAULT_POOL } from "../../../../core/model/queue.ts";
 import { formatResources } from "../../../../core/model/resources.ts";
-import { plural } from "../../../../core/model/wording.ts";
-import { isActive, waitingIn } from "../../../api/queue-standing.ts";
-import type { JobView, QueueReply } from "../../../api/replies/index.ts";
 import { jobTitle } from "../parts/job-title.ts";
 import { Card, Empty, Facts, Heading, Table } from "../parts/layout.tsx";
 import { Pending, Problem } from "../parts/notice.tsx";

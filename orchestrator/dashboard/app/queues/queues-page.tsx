@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
+import { waitingIn } from "../../../../core/api/queue-usage.ts";
+import type { QueueListing, ScalingReply } from "../../../../core/api/replies/index.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import { formatResources } from "../../../../core/model/resources.ts";
-import { plural } from "../../../../core/model/wording.ts";
-import { waitingIn } from "../../../api/queue-standing.ts";
-import type { QueueListing, ScalingReply } from "../../../api/replies/index.ts";
 import { Card, Heading, remark, Table } from "../parts/layout.tsx";
 import { Pending, Problem } from "../parts/notice.tsx";
 import { call } from "../state/api.ts";

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
-import { formatCompute, formatShare } from "../../../../core/model/resources.ts";
-import type { Standing } from "../../../api/queue-standing.ts";
+import type { Standing } from "../../../../core/api/queue-usage.ts";
+import { formatShare } from "../../../../core/base/units.ts";
+import { formatCompute } from "../../../../core/model/resources.ts";
 
 export interface ShareRow extends Standing {
   name: string;

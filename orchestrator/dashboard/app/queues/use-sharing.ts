@@ -1,5 +1,5 @@
+import type { QueueListing } from "../../../../core/api/replies/index.ts";
 import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../../../core/model/queue.ts";
-import type { QueueListing } from "../../../api/replies/index.ts";
 import { call } from "../state/api.ts";
 import { useLive } from "../state/use-live.ts";
 

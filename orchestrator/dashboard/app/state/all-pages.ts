@@ -1,4 +1,4 @@
-import type { Listing } from "../../../api/replies/index.ts";
+import type { Listing } from "../../../../core/api/replies/index.ts";
 import { type Call, call } from "./api.ts";
 
 const PAGE_SIZE_MAX = 1000;

@@ -1,4 +1,4 @@
-import type { JobView } from "../../../api/replies/index.ts";
+import type { JobView } from "../../../../core/api/replies/index.ts";
 import { basedOn, newDraft, openDraft } from "./draft.ts";
 import { yaml } from "./yaml.ts";
 

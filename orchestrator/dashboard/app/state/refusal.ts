@@ -1,4 +1,4 @@
-import type { ErrorBody } from "../../../api/replies/index.ts";
+import type { ErrorBody } from "../../../../core/api/replies/index.ts";
 
 export class Refusal extends Error {
   readonly body: Partial<ErrorBody>;

@@ -1,4 +1,4 @@
-import type { CallerView } from "../../../api/replies/index.ts";
+import type { CallerView } from "../../../../core/api/replies/index.ts";
 import { Cell } from "./cell.ts";
 import type { Refusal } from "./refusal.ts";
 

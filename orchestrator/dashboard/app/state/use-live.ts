@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { FleetEvent } from "../../../feed/events.ts";
+import type { FleetEvent } from "../../../../core/api/fleet-event.ts";
 import { useCell } from "./cell.ts";
-import { link, news } from "./news.ts";
+import { link, news } from "./events.ts";
 import { type Refusal, refusalOf } from "./refusal.ts";
 
 /** Vitals and warnings change without an event. */

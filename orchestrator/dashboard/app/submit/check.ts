@@ -1,4 +1,4 @@
-import type { JobView, ValidationReply } from "../../../api/replies/index.ts";
+import type { JobView, ValidationReply } from "../../../../core/api/replies/index.ts";
 import { type Call, call } from "../state/api.ts";
 import { type Draft, type JobVersion, qualifiedName } from "../state/draft.ts";
 import { baseName } from "./file-slots.ts";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { PlanReply } from "../../../api/replies/index.ts";
+import type { PlanReply } from "../../../../core/api/replies/index.ts";
 import { Card } from "../parts/layout.tsx";
 import { Summary } from "../parts/summary.tsx";
 import type { Draft } from "../state/draft.ts";

@@ -1,5 +1,5 @@
 import type { Node } from "yaml";
-import { ARCHIVE_MEDIA_TYPE } from "../../../../core/model/data-url.ts";
+import { ARCHIVE_MEDIA_TYPE } from "../../../../core/model/task/data-url.ts";
 import { yaml } from "../state/yaml.ts";
 
 /** A place in a job's text that a chosen file can fill: a module, or an inline input. */

@@ -1,4 +1,4 @@
-import type { DunlinError } from "../../../../core/model/errors.ts";
+import type { DunlinError } from "../../../../core/base/errors.ts";
 import { checkUploadSize } from "../../../../core/model/uploads.ts";
 import { type Draft, drafts, openDraft, revised, saveDraft } from "../state/draft.ts";
 import { Refusal } from "../state/refusal.ts";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useMemo, useRef, useState } from "preact/hooks";
-import { formatBytes } from "../../../../core/model/resources.ts";
+import { formatBytes } from "../../../../core/base/units.ts";
 import { Heading } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
 import { SteadyButton } from "../parts/steady-button.tsx";

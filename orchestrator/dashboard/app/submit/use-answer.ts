@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { link } from "../state/news.ts";
+import { link } from "../state/events.ts";
 import { type Refusal, refusalOf } from "../state/refusal.ts";
 
 export interface Answer<T> {

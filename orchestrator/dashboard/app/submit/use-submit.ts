@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { SubmitReply } from "../../../api/replies/index.ts";
+import type { SubmitReply } from "../../../../core/api/replies/index.ts";
 import { basedOn, type Draft, discardDraft, drafts, saveDraft } from "../state/draft.ts";
 import { goTo, jobPath, place } from "../state/location.ts";
 import { type Refusal, refusalOf } from "../state/refusal.ts";

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
+import type { JobView } from "../../../../core/api/replies/index.ts";
 import type { JobSpec } from "../../../../core/model/job-spec.ts";
-import type { JobView } from "../../../api/replies/index.ts";
 import { jobTitle } from "../parts/job-title.ts";
 import { Notice } from "../parts/notice.tsx";
 import { basedOn, type Draft, revised, saveDraft } from "../state/draft.ts";

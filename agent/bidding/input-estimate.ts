@@ -1,0 +1,78 @@
+import type { Refusal } from "../../core/model/execution.ts";
+import { isPerNode } from "../../core/model/job-spec.ts";
+import { credentialsOf } from "../../core/model/task/secret-references.ts";
+import { isLocal, isRemote, sourcesOf } from "../../core/model/task/task.ts";
+import { type Clock, withDeadline } from "../../core/platform/clock.ts";
+import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
+import { AddressRefused } from "../egress/address-policy.ts";
+import type { Engines } from "../engines/engine.ts";
+import { type Cost, costOf, type Sources, type Unavailable } from "../sources/source.ts";
+
+/** With the probes' time, this stays within what a node has to bid. */
+const SURVEY_MS_MAX = 8000;
+
+/** What it would take to have all of a task's inputs and modules here. */
+export interface Survey extends Cost {
+  /** Nothing would be fetched but an image, or what came with the job. */
+  isLocal: boolean;
+  refusal?: Refusal;
+}
+
+export interface SurveyOptions {
+  engines: Engines;
+  sources: Sources;
+  clock: Clock;
+  signal: AbortSignal;
+  /** The execution still has all that it fetched before, so no server is asked. */
+  hasFetched?: boolean;
+}
+
+export function surveyInputs(
+  assignment: Assignment,
+  { engines, sources, clock, signal, hasFetched }: SurveyOptions,
+): Promise<Survey> {
+  const task = taskOf(assignment);
+  const share = shareIn(assignment);
+  return withDeadline(clock, { afterMs: SURVEY_MS_MAX, signal }, async (signal) => {
+    const specs = sourcesOf(task).filter((spec) => !hasFetched || isLocal(spec));
+    const inputs = specs.map((spec) => ({
+      isRemoteInput: isRemote(spec),
+      // Only the node that wins gets the credentials, so a bid can't know.
+      ask: async () =>
+        credentialsOf(spec)
+          ? costOf(undefined)
+          : sources[spec.Type]?.survey(spec.Params, { share, signal }),
+    }));
+    // A node that lacks a path need not ask any server.
+    inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));
+    const engine = {
+      isRemoteInput: false,
+      ask: () => engines[task.Engine.Type]?.survey?.(task, signal),
+    };
+
+    const total: Survey = { fetchBytes: 0, diskBytes: 0, isLocal: true };
+    for (const { isRemoteInput, ask } of [...inputs, engine]) {
+      const given = (await ask()?.catch(unknownCost)) ?? costOf(0);
+      // No other node can stand in for this one, so let it fail rather than be skipped.
+      const cost = "cause" in given && isPerNode(assignment.spec) ? costOf(undefined) : given;
+      if ("refusal" in cost)
+        return { ...total, refusal: { reason: cost.refusal, temporary: false, cause: cost.cause } };
+      total.fetchBytes = wholeBytes(
+        (total.fetchBytes ?? Number.NaN) + (cost.fetchBytes ?? Number.NaN),
+      );
+      total.diskBytes += cost.diskBytes;
+      total.isLocal &&= !isRemoteInput || cost.fetchBytes === 0;
+    }
+    return total;
+  });
+}
+
+/** The node still bids, last in line. If it wins, staging says what is wrong and whether it may pass. */
+function unknownCost(error: unknown): Cost | Unavailable {
+  return error instanceof AddressRefused ? { refusal: error.reason } : costOf(undefined);
+}
+
+/** Sizes come from servers, which may say anything. */
+function wholeBytes(bytes: number): number | undefined {
+  return Number.isSafeInteger(bytes) && bytes >= 0 ? bytes : undefined;
+}

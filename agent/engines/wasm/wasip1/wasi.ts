@@ -1,0 +1,108 @@
+import { RunError } from "../../../../core/base/failure.ts";
+import { STDERR, STDOUT } from "../../../../core/base/frames.ts";
+import type { EngineRun } from "../../engine.ts";
+import type { RunRequest } from "../runner-protocol.ts";
+import { ALL_RIGHTS, DIRECTORY_RIGHTS, errnoOf, GuestExit, RIGHT } from "./abi.ts";
+import type { Call, Guest } from "./call.ts";
+import { Clocks } from "./clocks.ts";
+import { Descriptors } from "./descriptors.ts";
+import { DiskQuota, fatalIfDiskFull } from "./disk-quota.ts";
+import { fdCalls } from "./fd-calls.ts";
+import { FileSystem } from "./file-system.ts";
+import { Metadata } from "./filestat.ts";
+import { GuestMemory } from "./guest-memory.ts";
+import { pathCalls } from "./path-calls.ts";
+import { pollCalls } from "./poll.ts";
+import { processCalls } from "./process-calls.ts";
+import { Stdin } from "./stdin.ts";
+
+export const WASI_MODULE = "wasi_snapshot_preview1";
+
+/** The preopened directory follows the standard streams. */
+export const ROOT_FD = 3;
+
+const CALLS = new Map<string, Call>(
+  Object.entries({ ...processCalls, ...pollCalls, ...fdCalls, ...pathCalls }),
+);
+
+export type WasiOptions = Pick<RunRequest, "args" | "env" | "mounts" | "diskBytesMax"> &
+  Pick<EngineRun, "stdin" | "write">;
+export type HostFunction = (...args: (number | bigint)[]) => number;
+
+/** One run's files and streams, and the calls of WASI preview 1 on them. */
+export class Wasi {
+  readonly files: FileSystem;
+  /** Set once the guest has exited or broken a limit. Every later call throws it again. */
+  ending: GuestExit | RunError | undefined;
+  readonly guest: Guest;
+
+  constructor({ args, env, mounts, diskBytesMax, stdin, write }: WasiOptions) {
+    this.files = new FileSystem(mounts);
+    const descriptors = new Descriptors();
+    const granting = (base: number, inheriting = 0) => ({
+      flags: 0,
+      rights: { base, inheriting },
+      dropped: { base: 0, inheriting: 0 },
+    });
+    const streamRights = RIGHT.stat | RIGHT.setFlags | RIGHT.poll;
+    descriptors.add({ kind: "stdin", ...granting(streamRights | RIGHT.read) });
+    descriptors.add({ kind: "output", stream: STDOUT, ...granting(streamRights | RIGHT.write) });
+    descriptors.add({ kind: "output", stream: STDERR, ...granting(streamRights | RIGHT.write) });
+    if (mounts.length > 0) {
+      descriptors.add({
+        kind: "directory",
+        directory: this.files.root,
+        preopenedAs: "/",
+        ...granting(DIRECTORY_RIGHTS, ALL_RIGHTS),
+      });
+    }
+
+    const terminated = (text: string): Uint8Array => Buffer.from(`${text}\0`);
+    this.guest = {
+      // The program's name is empty, as it is in Bacalhau.
+      args: ["", ...args].map(terminated),
+      env: Object.entries(env).map(([key, value]) => terminated(`${key}=${value}`)),
+      clocks: new Clocks(),
+      descriptors,
+      files: this.files,
+      metadata: new Metadata(),
+      quota: new DiskQuota(diskBytesMax),
+      stdin: new Stdin(stdin),
+      write,
+    };
+  }
+
+  /** The import of that name for one module, or nothing if WASI has no such call. */
+  bind(name: string, memoryOf: () => WebAssembly.Memory | undefined): HostFunction | undefined {
+    const call = CALLS.get(name) as
+      | ((guest: Guest, memory: GuestMemory, ...args: (number | bigint)[]) => void)
+      | undefined;
+    if (!call) return undefined;
+    let memory: GuestMemory | undefined;
+    return (...args) => {
+      if (this.ending) throw this.ending;
+      try {
+        const buffer = memoryOf()?.buffer;
+        if (!memory?.isOver(buffer)) memory = new GuestMemory(buffer);
+        // Wasm hands over every 32-bit number as signed.
+        call(this.guest, memory, ...args.map(unsigned));
+        return 0;
+      } catch (thrown) {
+        const error = fatalIfDiskFull(thrown);
+        if (error instanceof GuestExit || error instanceof RunError) this.ending = error;
+        const errno = errnoOf(error);
+        if (errno === undefined) throw error;
+        return errno;
+      }
+    };
+  }
+
+  close(): void {
+    this.guest.descriptors.closeAll();
+    this.files.close();
+  }
+}
+
+function unsigned(value: number | bigint): number | bigint {
+  return typeof value === "bigint" ? value : value >>> 0;
+}

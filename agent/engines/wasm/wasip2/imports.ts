@@ -1,0 +1,98 @@
+import { RunError } from "../../../../core/base/failure.ts";
+import { quote } from "../../../../core/base/messages.ts";
+import type { RunRequest } from "../runner-protocol.ts";
+import type { Guest } from "../wasip1/call.ts";
+import type { Family } from "./addresses.ts";
+import { filesystemImports } from "./filesystem.ts";
+import { Fields } from "./http-fields.ts";
+import { IncomingRequest, OutgoingResponse, ResponseOutparam } from "./http-incoming.ts";
+import { FutureTrailers, IncomingBody } from "./http-incoming-body.ts";
+import {
+  FutureIncomingResponse,
+  handle,
+  IncomingResponse,
+  OutgoingRequest,
+  RequestOptions,
+} from "./http-outgoing.ts";
+import { OutgoingBody } from "./http-outgoing-body.ts";
+import { httpErrorOf } from "./http-values.ts";
+import { ResolveAddressStream } from "./name-lookup.ts";
+import { Pollable, poll } from "./poll.ts";
+import { processImports } from "./process.ts";
+import { InputStream, OutputStream, StreamFailure } from "./streams.ts";
+import { TcpSocket } from "./tcp.ts";
+import { IncomingDatagramStream, OutgoingDatagramStream, UdpSocket } from "./udp.ts";
+
+/** It grants nothing: the agent decides about each address. */
+class Network {}
+
+const SAME_FOR_ALL = {
+  "wasi:io/error": { Error: StreamFailure },
+  "wasi:io/poll": { Pollable, poll },
+  "wasi:io/streams": { InputStream, OutputStream },
+  "wasi:http/outgoing-handler": { handle },
+  "wasi:http/types": {
+    Fields,
+    FutureIncomingResponse,
+    FutureTrailers,
+    IncomingBody,
+    IncomingRequest,
+    IncomingResponse,
+    OutgoingBody,
+    OutgoingRequest,
+    OutgoingResponse,
+    RequestOptions,
+    ResponseOutparam,
+    httpErrorCode: ({ cause }: StreamFailure) => httpErrorOf(cause),
+  },
+  "wasi:sockets/network": { Network },
+  "wasi:sockets/instance-network": { instanceNetwork: () => new Network() },
+  "wasi:sockets/ip-name-lookup": {
+    ResolveAddressStream,
+    resolveAddresses: (_network: Network, name: string) => new ResolveAddressStream(name),
+  },
+  "wasi:sockets/tcp": { TcpSocket },
+  "wasi:sockets/tcp-create-socket": { createTcpSocket: (family: Family) => new TcpSocket(family) },
+  "wasi:sockets/udp": { UdpSocket, IncomingDatagramStream, OutgoingDatagramStream },
+  "wasi:sockets/udp-create-socket": { createUdpSocket: (family: Family) => new UdpSocket(family) },
+};
+
+/** All of WASI 0.2 for one instance. To ask it for anything else is a `MissingImport`. */
+export function importsFor(guest: Guest, request: RunRequest): object {
+  const interfaces = {
+    ...SAME_FOR_ALL,
+    ...processImports(guest, request),
+    ...filesystemImports(guest, request.mounts.length > 0),
+  };
+  const guarded = Object.entries(interfaces).map(([name, members]) => [
+    name,
+    orMissing(mapValues(members, sealed), (member) => `${quote(member)} from ${name}`),
+  ]);
+  return orMissing(Object.fromEntries(guarded), quote);
+}
+
+/** jco looks up whatever member a component names. Through a class's inherited ones it would reach `Function`. */
+function sealed(member: unknown): unknown {
+  if (typeof member !== "function") return member;
+  return new Proxy(member, {
+    get: (_member, key): unknown =>
+      typeof key === "symbol" || Object.hasOwn(member, key) ? Reflect.get(member, key) : undefined,
+  });
+}
+
+function mapValues(table: object, change: (value: unknown) => unknown): object {
+  return Object.fromEntries(Object.entries(table).map(([name, value]) => [name, change(value)]));
+}
+
+function orMissing(table: object, describe: (name: string) => string): object {
+  return new Proxy(table, {
+    get(_table, name: string): unknown {
+      if (Object.hasOwn(table, name)) return Reflect.get(table, name);
+      throw new RunError(
+        "MissingImport",
+        `EntryModule imports ${describe(name)}, which nothing provides`,
+        "Dunlin provides the worlds wasi:cli/command and wasi:http/proxy of WASI 0.2. Compose anything else into the component.",
+      );
+    },
+  });
+}

@@ -1,0 +1,174 @@
+import { blameFor, failureOf, isDiskFull } from "../../core/base/failure.ts";
+import { TreeChanges } from "../../core/base/tree-changes.ts";
+import type { InputTraffic, Outcome, RunOutput } from "../../core/model/execution.ts";
+import { diskBytesMax, runMsMax, type Task } from "../../core/model/task/task.ts";
+import type { Clock } from "../../core/platform/clock.ts";
+import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import type { DiskKeeper } from "../disk/disk-keeper.ts";
+import { removeTree, type Workspace } from "../disk/workspace.ts";
+import type { BlobFile } from "../link/blob-client.ts";
+import type { Publishers } from "../publishers/publisher.ts";
+import { concealedFailure, concealedReceipt } from "../secrets/redact.ts";
+import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
+import {
+  findPublishedFiles,
+  type PublishedFile,
+  type SourceState,
+  stateOf,
+} from "../spool/published-files.ts";
+import type { Spools, StagedSpool } from "../spool/spools.ts";
+import { keepTaskWrites } from "../spool/task-writes.ts";
+import type { Ending } from "./execute.ts";
+import { readSealedLog } from "./finished-log.ts";
+import type { Staging } from "./mounts.ts";
+import { type ResultContent, writeResultArchive, writeResultTree } from "./result-files.ts";
+import type { RunLog, SealedLog } from "./run-log.ts";
+
+/** A run that has ended. Its files are on disk, so delivering it never means running it again. */
+export interface Sealed {
+  outcome: Outcome & { output: RunOutput };
+  endedAtMs: number;
+  publishes: boolean;
+  /** By paths within the workspace, so that the data directory can be moved. */
+  log?: SealedLog;
+  archive?: BlobFile;
+  tree?: string;
+  /** To delete once the result is stored. */
+  spent?: PublishedFile[];
+  spoolKey?: string;
+  /** Whether the spool still has the files that the run was given. */
+  sources?: SourceState;
+  /** The task's spool has files that a further run should take at once. */
+  hasNextPart?: boolean;
+}
+
+export const ARCHIVE_NAME = "result.tar.gz";
+const TREE_NAME = "result";
+export interface SealOptions {
+  clock: Clock;
+  publishers: Publishers;
+  disk?: DiskKeeper;
+  spools?: Spools;
+  /** The time of day, corrected if the clock is known to be wrong. */
+  likelyMs?(): number;
+}
+
+interface EndedRun {
+  ending: Ending;
+  /** Absent if it never got its inputs. */
+  staging: Staging | undefined;
+  workspace: Workspace;
+  log: RunLog;
+  traffic: InputTraffic;
+  receipt: Outcome["receipt"];
+  secrets: string[];
+}
+
+/** Puts a run's log and results on disk as they are to be delivered. A failure of that is the outcome's. */
+export async function sealRun(
+  assignment: Assignment,
+  { ending, staging, workspace, log, traffic, receipt, secrets }: EndedRun,
+  { clock, publishers, disk, spools, likelyMs }: SealOptions,
+  packing: AbortSignal,
+): Promise<Sealed> {
+  const task = taskOf(assignment);
+  const sealed: Sealed = {
+    outcome: {
+      output: { ...(await log.finish()), exitCode: ending.exitCode },
+      inputs: traffic,
+      receipt: receipt && concealedReceipt(receipt, secrets),
+      failure: ending.failure && concealedFailure(ending.failure, secrets),
+    },
+    endedAtMs: likelyMs?.() ?? clock.wallMs(),
+    publishes:
+      staging !== undefined &&
+      !assignment.spec.Trigger &&
+      (!ending.failure || blameFor(ending.failure) === "task"),
+  };
+  for (const { path, root } of staging?.spool?.directories ?? []) {
+    await keepTaskWrites(path, root, staging?.spool?.part.files ?? []).catch((error: unknown) => {
+      sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
+    });
+    // The copies of a part make room for the archive. What can't be removed goes with the workspace.
+    await removeTree(path).catch(() => {});
+  }
+  if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, log, disk);
+  const changes = new TreeChanges();
+  try {
+    sealed.log = await log.seal();
+    if (staging && sealed.publishes) {
+      if (!sealed.outcome.failure && staging.spool) {
+        sealed.spent = await findPublishedFiles(staging.spool.roots, staging.results);
+        sealed.sources = await stateOf(staging.spool.part.files);
+      }
+      const content = {
+        output: sealed.outcome.output,
+        readLog: () =>
+          readSealedLog({
+            output: sealed.outcome.output,
+            log: sealed.log,
+            workspace: workspace.root,
+          }),
+        directories: staging.results,
+        bytesMax: diskBytesMax(task),
+        changes,
+      };
+      Object.assign(sealed, await sealResult(task, publishers, workspace, content, packing));
+    }
+  } catch (error) {
+    sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
+    sealed.publishes = false;
+    if (isDiskFull(error)) await giveSpaceBack(workspace, log, disk);
+  }
+  sealed.outcome.filesLeft = joinSentences(staging?.inputChanges, changes.describe("the result"));
+  if (staging?.spool && spools) noteRun(assignment, sealed, staging.spool, spools);
+  return sealed;
+}
+
+/** Tells the spool how its part went, and the outcome which files no part takes. */
+function noteRun(
+  assignment: Assignment,
+  sealed: Sealed,
+  { key, part }: StagedSpool,
+  spools: Spools,
+): void {
+  const { outcome, spent = [] } = sealed;
+  sealed.spoolKey = key;
+  sealed.hasNextPart = outcome.failure
+    ? spools.of(key).noteFailure(part, outcome.failure, runMsMax(taskOf(assignment)))
+    : spools.of(key).noteSuccess(part, new Set(spent.map(({ path }) => path)));
+  // Only a daemon's trigger starts the next run by itself.
+  const isUnfinished = part.hasMore && !assignment.firing;
+  outcome.filesLeft = joinSentences(
+    outcome.filesLeft,
+    describeFilesLeft(part.left.filter(({ reason }) => !reason.isRoutine)),
+    isUnfinished ? "Not all files fit in one run. The next run takes the next part." : undefined,
+  );
+}
+
+/** At once: delivering the log may take as long as the link is down. */
+async function giveSpaceBack(
+  workspace: Workspace,
+  log: RunLog,
+  disk: DiskKeeper | undefined,
+): Promise<void> {
+  // The cache first, or the next try would find no more room than this one did.
+  await disk?.tend();
+  await workspace.clear(log.path);
+}
+
+async function sealResult(
+  task: Task,
+  publishers: Publishers,
+  workspace: Workspace,
+  content: ResultContent,
+  signal: AbortSignal,
+): Promise<Pick<Sealed, "archive" | "tree">> {
+  const { Type, Params } = task.Publisher;
+  const form = publishers[Type]?.formFor(Params, task);
+  if (form === "archive")
+    return { archive: await writeResultArchive(workspace.pathOf(ARCHIVE_NAME), content, signal) };
+  if (form === undefined) return {};
+  await writeResultTree(workspace.pathOf(TREE_NAME), content, signal);
+  return { tree: TREE_NAME };
+}

@@ -1,0 +1,234 @@
+import { join } from "node:path";
+import { codeOf, DunlinError, messageOf } from "../../core/base/errors.ts";
+import {
+  FAILURE_TEXT_MAX,
+  type Failure,
+  type FailureCode,
+  failure,
+  failureOf,
+  RunError,
+} from "../../core/base/failure.ts";
+import { bytesOf, STDOUT } from "../../core/base/frames.ts";
+import { isClockPlausible } from "../../core/base/plausible-time.ts";
+import { TreeChanges } from "../../core/base/tree-changes.ts";
+import { needsOwnKey } from "../../core/jobfile/schema/result-checks.ts";
+import { isKept, type Outcome } from "../../core/model/execution.ts";
+import { credentialsOf } from "../../core/model/task/secret-references.ts";
+import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
+import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
+import { treeEntries } from "../../core/platform/tree-entries.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
+import type { BlobClient, BlobFile } from "../link/blob-client.ts";
+import type { Meter } from "../link/meter.ts";
+import type { KeptResults } from "../publishers/kept-results.ts";
+import {
+  type Publication,
+  type Published,
+  type Publishers,
+  required,
+} from "../publishers/publisher.ts";
+import { concealedFailure, concealing } from "../secrets/redact.ts";
+import type { Vault } from "../secrets/vault.ts";
+import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
+import { deletePublishedFiles } from "../spool/published-files.ts";
+import type { Spools } from "../spool/spools.ts";
+import type { NodeFacts } from "./environment.ts";
+import { ARCHIVE_NAME, type Sealed } from "./finalize-run.ts";
+import { readSealedLog, uploadSealedLog } from "./finished-log.ts";
+import { writeArchive } from "./result-files.ts";
+import type { RunOptions } from "./task-runner.ts";
+
+/** Says where a result is, from before its sources are deleted. */
+const PUBLISHED_NAME = "published.json";
+
+export interface CourierOptions {
+  spools?: Spools;
+  vault?: Vault;
+  meter?: Meter;
+  node: NodeFacts;
+  workDirectory: string;
+  publishers: Publishers;
+  blobs: BlobClient;
+  kept: KeptResults;
+  likelyMs?(): number;
+}
+
+/** Takes what a run has left on disk to where it belongs. */
+export class Courier {
+  readonly #options: CourierOptions;
+  readonly #turns = new Turns();
+
+  constructor(options: CourierOptions) {
+    this.#options = options;
+  }
+
+  /** Publishes the results and uploads a long log. Gives nothing if the signal cut that short. */
+  async deliver(
+    assignment: Assignment,
+    run: number,
+    sealed: Sealed,
+    {
+      signal,
+      onSetback,
+      warn,
+      notify,
+    }: Pick<Publication, "signal" | "onSetback"> & Pick<RunOptions, "warn" | "notify">,
+  ): Promise<Outcome | undefined> {
+    const { node, workDirectory, publishers, blobs, likelyMs, vault, meter } = this.#options;
+    const { endedAtMs, spoolKey, spent = [], sources } = sealed;
+    // Only a trigger runs the task again by itself.
+    const isDivisible = assignment.firing && spent.length > 1 && sources === "unchanged";
+    const { execution, partition } = assignment;
+    const workspace = join(workDirectory, execution.executionId);
+    const { Publisher } = taskOf(assignment);
+    const outcome = { ...sealed.outcome };
+    let secrets: string[] = [];
+    const publication: Publication = {
+      upload: { ...execution, run, kind: "result" },
+      archive: sealed.archive && { ...within(workspace, sealed.archive), isDivisible },
+      tree: sealed.tree && join(workspace, sealed.tree),
+      changes: new TreeChanges(),
+      stdout: outcome.failure ? undefined : stdoutOf(sealed, workspace),
+      workspace,
+      needsOwnKey: needsOwnKey(assignment.spec),
+      facts: {
+        ...execution,
+        partition,
+        nodeName: node.name,
+        labels: node.info.labels,
+        // It may have ended before the node had any idea of the time.
+        atMs: isClockPlausible(endedAtMs) ? endedAtMs : (likelyMs?.() ?? endedAtMs),
+      },
+      blobs,
+      signal,
+      onSetback: concealing({ onSetback }, () => secrets).onSetback,
+    };
+
+    const publish = async (): Promise<void> => {
+      signal.throwIfAborted();
+      // If a second upload failed, the result would count as lost although its sources are gone.
+      if (spent.length > 0) outcome.published = await publishedEarlier(workspace);
+      const isBulk =
+        sealed.log ||
+        ((sealed.archive || sealed.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
+      if (isBulk && meter?.whySpent) {
+        warn?.(`Waiting to upload, since ${node.name} ${meter.whySpent}`);
+        await meter.whenUnspent(signal);
+      }
+      if (sealed.publishes && !outcome.published) {
+        const publisher = publishers[Publisher.Type];
+        if (!publisher) throw new Error(`this node has no publisher ${Publisher.Type}`);
+        const revealed = credentialsOf(Publisher) && (await vault?.reveal(assignment, signal));
+        secrets = revealed?.secrets ?? [];
+        const { Params } = revealed ? taskOf(revealed.assignment).Publisher : Publisher;
+        outcome.published = await publisher.publish(Params, publication);
+        // A spool's links and directories stay on the node, and would be named after every run.
+        const changes = spoolKey ? undefined : publication.changes.describe("the result");
+        outcome.filesLeft = joinSentences(outcome.filesLeft, changes);
+      }
+    };
+    try {
+      // After an outage, a trigger's spool would otherwise pass the budget's check all at once.
+      await (assignment.firing ? this.#turns.take(execution.jobId, publish) : publish());
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      const { kept, spools } = this.#options;
+      const isTooLarge = error instanceof DunlinError && error.code === "TooLarge";
+      if (spoolKey && isTooLarge) spools?.of(spoolKey).noteTooLarge(spent);
+      // A spool's files stay and are sent again, so copies of them must not pile up past the limit.
+      const hasRoom =
+        spent.length > 0 && sources !== "missing"
+          ? kept.isFull().then((isFull) => !isFull && !(isTooLarge && isDivisible))
+          : kept.canRescue();
+      const canKeep = await hasRoom.catch(() => false);
+      outcome.published = canKeep
+        ? await this.#keep(publication).catch(() => undefined)
+        : undefined;
+      outcome.failure = concealedFailure(withUploadFailure(outcome, "result", error), secrets);
+    }
+    try {
+      await this.#deleteSources(sealed, outcome, workspace, { signal, notify });
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      throw error;
+    }
+
+    // Last, since committing it ends the live log that followers read until the report is in.
+    if (sealed.log) {
+      try {
+        const ended = { output: outcome.output, log: sealed.log, workspace };
+        outcome.output = await uploadSealedLog(
+          ended,
+          { ...execution, run, kind: "log" },
+          blobs,
+          signal,
+        );
+      } catch (error) {
+        outcome.failure = withUploadFailure(outcome, "log", error);
+        // A result may be made from the log.
+        if (!sealed.archive && !sealed.tree) outcome.published = undefined;
+      }
+    }
+    return signal.aborted ? undefined : outcome;
+  }
+
+  /** Deletes the files that the result holds, if it is stored off the node's own disk. */
+  async #deleteSources(
+    { spent, spoolKey, archive, tree }: Sealed,
+    outcome: Outcome,
+    workspace: string,
+    { signal, notify }: Pick<RunOptions, "signal" | "notify">,
+  ): Promise<void> {
+    const isStored = (archive || tree) && outcome.published && !isKept(outcome);
+    if (!spent?.length || !isStored || outcome.failure) return;
+    // A full disk must not stop the deletion that will free it.
+    await writeFileDurably(
+      join(workspace, PUBLISHED_NAME),
+      JSON.stringify(outcome.published),
+    ).catch(() => {});
+    const left = await deletePublishedFiles(spent, signal);
+    if (spoolKey) this.#options.spools?.of(spoolKey).noteUndeleted(left);
+    const routine = describeFilesLeft(left.filter(({ reason }) => reason.isRoutine));
+    if (routine) notify?.(routine);
+    const trouble = describeFilesLeft(left.filter(({ reason }) => !reason.isRoutine));
+    outcome.filesLeft = joinSentences(trouble, outcome.filesLeft);
+  }
+
+  /** A result that can't be delivered is not lost: it waits on the node. */
+  async #keep({ upload, archive, tree, workspace, signal }: Publication): Promise<Published> {
+    const pack = (): Promise<BlobFile> =>
+      writeArchive(join(workspace, ARCHIVE_NAME), () => treeEntries(required(tree), ""), signal);
+    return this.#options.kept.keep(upload, archive ?? within(workspace, await pack()));
+  }
+}
+
+function publishedEarlier(workspace: string): Promise<Published> {
+  return readJsonFile<Published>(join(workspace, PUBLISHED_NAME)).catch(() => undefined);
+}
+
+function stdoutOf({ outcome: { output }, log }: Sealed, workspace: string): Publication["stdout"] {
+  const read = (): AsyncIterable<Uint8Array> =>
+    bytesOf(readSealedLog({ output, log, workspace }), STDOUT);
+  return { size: output.stdoutBytes, read };
+}
+
+function within(workspace: string, file: BlobFile): BlobFile {
+  return { ...file, path: join(workspace, file.path) };
+}
+
+/** Only if the files themselves are gone or unreadable is it the node's failure, and the task run again. */
+function withUploadFailure(outcome: Outcome, what: "result" | "log", error: unknown): Failure {
+  const message = `The ${what} could not be uploaded. ${messageOf(error)}`;
+  const comfort = isKept(outcome) ? " The result waits on the node for `dunlin job get`." : "";
+  const own = outcome.failure;
+  if (own) return { ...own, hint: `${own.hint} ${message}.${comfort}`.slice(0, FAILURE_TEXT_MAX) };
+  if (error instanceof DunlinError) return failure("UploadFailed", message, error.hint + comfort);
+  const { type, code, hint } = failureOf(error);
+  if (!(error instanceof RunError) && codeOf(error)) return failureOf(error);
+  return failure(
+    type === "InvalidRequest" ? (code as FailureCode) : "UploadFailed",
+    message,
+    hint + comfort,
+  );
+}

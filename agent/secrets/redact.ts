@@ -1,0 +1,54 @@
+import { messageOf } from "../../core/base/errors.ts";
+import { FAILURE_TEXT_MAX, type Failure, failureOf, RunError } from "../../core/base/failure.ts";
+import type { EgressReceipt } from "../../core/model/net/network.ts";
+import { Mask } from "./mask.ts";
+
+/** Keeps secrets out of what is reported of a run, which may quote its task or a server. */
+
+export interface Reporters {
+  /** Adds a line to the job's history. */
+  notify(message: string): void;
+  /** Of trouble that is not yet failure. */
+  warn(message: string): void;
+  onSetback(error: unknown): void;
+}
+
+export function concealedFailure(failure: Failure, secrets: readonly string[]): Failure {
+  return {
+    ...failure,
+    message: concealed(failure.message, secrets),
+    hint: concealed(failure.hint, secrets),
+  };
+}
+
+export function concealedReceipt(
+  receipt: EgressReceipt,
+  secrets: readonly string[],
+): EgressReceipt {
+  const hosts = receipt.hosts.map((line) => ({
+    ...line,
+    host: concealed(line.host, secrets),
+    ...(line.remedy && { remedy: concealed(line.remedy, secrets) }),
+  }));
+  return { ...receipt, hosts };
+}
+
+/** `secrets` is asked each time, since a run reports before it has them. */
+export function concealing(
+  { notify, warn, onSetback }: Partial<Reporters>,
+  secrets: () => readonly string[],
+): Reporters {
+  return {
+    notify: (message) => notify?.(concealed(message, secrets())),
+    warn: (message) => warn?.(concealed(message, secrets())),
+    onSetback(error) {
+      const failure = { ...failureOf(error), message: messageOf(error) };
+      onSetback?.(RunError.from(concealedFailure(failure, secrets())));
+    },
+  };
+}
+
+/** Cut again, since the stand-in is longer than a very short secret. */
+function concealed(text: string, secrets: readonly string[]): string {
+  return Mask.text(secrets, text).slice(0, FAILURE_TEXT_MAX);
+}

@@ -1,0 +1,110 @@
+import * as z from "zod";
+import { EXECUTION_STATES } from "../../model/execution.ts";
+import { failureDetails, listingOf, nanoseconds, Resources, texts } from "./common.ts";
+
+const spec = z.object({ Type: z.string(), Params: z.unknown() });
+
+export const EgressView = z.object({
+  Hosts: z.array(
+    z.object({
+      Host: z.string(),
+      Connections: z.int(),
+      Denials: z.int(),
+      SentBytes: z.int(),
+      ReceivedBytes: z.int(),
+      Remedy: z.string().optional().describe("What would let a denied request through"),
+    }),
+  ),
+  Unlisted: z
+    .object({ Connections: z.int(), Denials: z.int() })
+    .describe("Of the hosts for which the list had no room"),
+});
+export type EgressView = z.infer<typeof EgressView>;
+
+export const RunOutputView = z.object({
+  Stdout: z.string(),
+  StdoutTruncated: z.boolean(),
+  stderr: z.string(),
+  StderrTruncated: z.boolean(),
+  ExitCode: z.int().describe("-1 if the task did not exit by itself"),
+  ErrorMsg: z.string(),
+});
+export type RunOutputView = z.infer<typeof RunOutputView>;
+
+const fileWarnings = z
+  .string()
+  .optional()
+  .describe(
+    "Which files of its inputs or its result were left out, renamed or not deleted, and why",
+  );
+
+export const ExecutionView = z.object({
+  ID: z.string(),
+  Namespace: z.string(),
+  EvalID: z.string(),
+  Name: z.string().describe("The task's"),
+  NodeID: z.string(),
+  JobID: z.string(),
+  JobVersion: z.int(),
+  PartitionIndex: z.int(),
+  Run: z.int().describe("How often it has been started"),
+  AllocatedResources: z.object({ Tasks: z.record(z.string(), Resources) }),
+  DesiredState: z.object({ StateType: z.int() }),
+  ComputeState: z.object({
+    StateType: z.int().describe("Bacalhau's number for it"),
+    Name: z.enum(EXECUTION_STATES),
+    Message: z.string(),
+    Details: failureDetails.optional(),
+  }),
+  PublishedResult: spec,
+  BidFetchBytes: z.int().optional().describe("What its bid said that the node would have to fetch"),
+  Inputs: z
+    .object({ FetchedBytes: z.int(), LocalBytes: z.int(), StagingMs: z.number() })
+    .optional(),
+  Image: z
+    .object({
+      Name: z.string(),
+      ID: z.string().describe("Docker's ID for it on that node"),
+      Digest: z.string().optional().describe("Absent if it did not come from a registry"),
+    })
+    .optional()
+    .describe("The image that its container runs"),
+  Endpoints: z
+    .array(z.object({ Name: z.string(), Addresses: texts }))
+    .optional()
+    .describe("While it runs"),
+  Egress: EgressView.optional(),
+  FileWarnings: fileWarnings,
+  RunOutput: RunOutputView.nullable(),
+  PreviousExecution: z.string(),
+  FiredBy: z.string().optional().describe("The execution whose trigger started it"),
+  Revision: z.int(),
+  CreateTime: nanoseconds,
+  ModifyTime: nanoseconds,
+});
+export type ExecutionView = z.infer<typeof ExecutionView>;
+
+export const ExecutionListing = listingOf(ExecutionView);
+
+export const ResultView = spec.extend({
+  ExecutionID: z.string(),
+  NodeID: z.string(),
+  PartitionIndex: z.int(),
+  JobID: z.string().describe("For a cron batch or ops job, that of the run"),
+  JobVersion: z.int(),
+  Time: z.string().describe("When a trigger's run was due, or any other was placed. ISO 8601"),
+  State: z.enum(EXECUTION_STATES).describe("The execution's. A task that fails still publishes"),
+  Undownloaded: z
+    .literal(true)
+    .optional()
+    .describe("It may be the only copy of its files, and is kept until it has been downloaded"),
+  FileWarnings: fileWarnings,
+});
+export type ResultView = z.infer<typeof ResultView>;
+
+export const ResultListing = listingOf(ResultView);
+
+export const DecisionReply = z.object({
+  Items: z.array(z.object({ ExecutionID: z.string(), NodeID: z.string() })),
+});
+export type DecisionReply = z.infer<typeof DecisionReply>;

@@ -1,0 +1,13 @@
+/** Every reply's shape. Routes import only the types, so the schemas load when the OpenAPI document is asked for. */
+
+export { ErrorBody } from "../error-body.ts";
+export * from "./admin.ts";
+export { Empty, type Listing, type OutcomeGroup, Resources } from "./common.ts";
+export * from "./executions.ts";
+export * from "./jobs.ts";
+export * from "./nodes.ts";
+export * from "./progress.ts";
+export * from "./queues.ts";
+export * from "./undownloaded.ts";
+export * from "./upgrades.ts";
+export * from "./watching.ts";

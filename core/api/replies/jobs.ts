@@ -1,0 +1,115 @@
+import * as z from "zod";
+import { jobFields } from "../../jobfile/schema/job-schema.ts";
+import { JOB_STATES } from "../../model/job.ts";
+import type { JobSpec } from "../../model/job-spec.ts";
+import { failureDetails, listingOf, nanoseconds, texts, textsByKey, time } from "./common.ts";
+import { ExecutionView } from "./executions.ts";
+
+/** With its defaults filled in, a job is still one that may be submitted. */
+const jobSpec = jobFields as z.ZodType<JobSpec>;
+
+export const RolloutView = z.object({
+  Phase: z.enum(["Canary", "Waves", "Monitoring"]),
+  StableVersion: z.int(),
+  PausedBecause: z.string().optional(),
+  WaitsBecause: z.string().optional().describe("Why its trigger has not proved the version yet"),
+  MonitoredUntil: z.iso.datetime().optional().describe("Until then, a failure still reverts it"),
+});
+export type RolloutView = z.infer<typeof RolloutView>;
+
+export const JobView = jobSpec.and(
+  z.object({
+    ID: z.string(),
+    Name: z.string(),
+    State: z.object({
+      StateType: z.enum(JOB_STATES),
+      Message: z.string(),
+      Details: failureDetails.optional(),
+    }),
+    Rollout: RolloutView.optional().describe("While one is under way"),
+    Warnings: texts.optional().describe("Trouble that is not yet failure"),
+    Position: z
+      .int()
+      .optional()
+      .describe("While it waits for room: its place in its queue and pool, from 1"),
+    Version: z.int(),
+    Revision: z.int(),
+    CreateTime: nanoseconds,
+    ModifyTime: nanoseconds,
+  }),
+);
+export type JobView = z.infer<typeof JobView>;
+
+export const JobListing = listingOf(JobView);
+
+export const EventView = z.object({
+  SeqNum: z.int(),
+  Type: z.enum(["JobLevel", "ExecutionLevel"]),
+  JobID: z.string(),
+  JobVersion: z.int(),
+  ExecutionID: z.string().optional(),
+  Time: time,
+  By: z.string().optional().describe("Who made the change, unless it followed from another"),
+  Event: z.object({ Message: z.string(), Topic: z.string(), Timestamp: time, Details: textsByKey }),
+});
+export type EventView = z.infer<typeof EventView>;
+
+export const HistoryListing = listingOf(EventView);
+
+export const JobReply = z.object({
+  Job: JobView,
+  Executions: z.object({ Items: z.array(ExecutionView) }).optional(),
+  History: z.object({ Items: z.array(EventView) }).optional(),
+});
+export type JobReply = z.infer<typeof JobReply>;
+
+export const SubmitReply = z.object({
+  JobID: z.string(),
+  JobVersion: z.int(),
+  EvaluationID: z.string().describe("Empty if there was nothing to do"),
+  Warnings: texts,
+  Changes: texts.optional().describe("For a name that was in use, the fields that differ"),
+  NodesTouched: z.int().optional(),
+  ...JobReply.partial().shape,
+});
+export type SubmitReply = z.infer<typeof SubmitReply>;
+
+export const ValidationReply = z.object({
+  Job: jobSpec,
+  Warnings: texts,
+  Files: texts.optional().describe("The uploads that the job names"),
+  Replaces: JobView.optional().describe("The stored job that has the same name"),
+});
+export type ValidationReply = z.infer<typeof ValidationReply>;
+
+export const ComparisonReply = z.object({
+  Diff: z.string().describe("Lines that start with - or +. Empty if nothing would change"),
+  Warnings: texts,
+});
+export type ComparisonReply = z.infer<typeof ComparisonReply>;
+
+export const StopReply = z.object({
+  EvaluationID: z.string().describe("Empty if it was stopped already"),
+});
+
+export const VersionView = JobView.and(
+  z.object({
+    Changes: texts
+      .optional()
+      .describe("The fields that differ from the version before it, if that is still stored"),
+    Reverted: z.string().optional(),
+    RevertedFrom: z.int().optional().describe("The version that this one took back"),
+  }),
+);
+export type VersionView = z.infer<typeof VersionView>;
+
+export const VersionListing = listingOf(VersionView);
+
+export const DiffReply = z.object({
+  From: z.int(),
+  To: z.int(),
+  Items: z.array(
+    z.object({ Path: z.string(), Before: z.unknown().optional(), After: z.unknown().optional() }),
+  ),
+});
+export type DiffReply = z.infer<typeof DiffReply>;

@@ -1,0 +1,163 @@
+import * as z from "zod";
+import { NETWORK_REACHES } from "../../model/net/network.ts";
+import { ENDINGS } from "../disconnections.ts";
+import { listingOf, nextToken, Resources, texts, textsByKey, time } from "./common.ts";
+import { ExecutionView } from "./executions.ts";
+
+const cpuAndMemory = Resources.pick({ CPU: true, Memory: true });
+
+export const NodeStateView = z.object({
+  Info: z.object({
+    NodeID: z.string(),
+    NodeType: z.literal("Compute"),
+    Labels: textsByKey,
+    BacalhauVersion: z.object({
+      GitVersion: z.string(),
+      GOOS: z.string().optional(),
+      GOARCH: z.string().optional(),
+    }),
+    Platform: z.string().optional().describe("Which bundles it can run"),
+    Settings: z.record(z.string(), texts).optional().describe("Those that were set from here"),
+    Notices: texts.optional().describe("What its agent has had to do without in order to start"),
+    Hardware: z.object({
+      CPU: z.string(),
+      Cores: z.number(),
+      Memory: z.number(),
+      Disk: z.number(),
+      OS: z.string(),
+    }),
+    Devices: z.object({
+      Board: z.string(),
+      Serial: z.string().optional(),
+      GPUs: texts,
+      Cameras: texts,
+      SerialPorts: texts,
+    }),
+    ComputeNodeInfo: z.object({
+      ExecutionEngines: texts,
+      Wasm: z
+        .object({ Runtime: z.string(), Version: z.string(), Features: texts })
+        .optional()
+        .describe("What runs its Wasm tasks. Absent if its agent is too old to say"),
+      Publishers: texts,
+      StorageSources: texts,
+      AllowedPaths: texts,
+      AllowedNetwork: z.enum(NETWORK_REACHES),
+      Caveats: texts.describe("What it can't do or enforce, each with its fix"),
+      MaxCapacity: Resources,
+      MaxJobRequirements: Resources,
+      AvailableCapacity: Resources,
+      Pool: z.string(),
+      MaxExecutions: z.int().describe("How many tasks it takes on at once"),
+      MinJobRequirements: cpuAndMemory
+        .optional()
+        .describe("It leaves smaller batch and service tasks to others"),
+      Address: z.string().optional().describe("Where other members of a gang reach it"),
+      RunningExecutions: z.int(),
+      EnqueuedExecutions: z.int(),
+    }),
+  }),
+  KeyID: z.string().describe("Identifies the device. Its name may pass to another"),
+  Membership: z.enum(["PENDING", "APPROVED", "REJECTED"]),
+  Origin: z.string().optional().describe("How it came to be listed"),
+  Taints: textsByKey,
+  Scheduling: z.enum(["Open", "Cordoned", "Draining", "Drained"]),
+  DrainDeadline: time.optional().describe("When a drain stops the work that is left"),
+  Connection: z.enum(["CONNECTED", "DISCONNECTED"]).describe("The same as ConnectionState.Status"),
+  ConnectionState: z.object({
+    Status: z.enum(["CONNECTED", "DISCONNECTED"]),
+    LastHeartbeat: time.optional(),
+    ConnectedSince: time.optional(),
+    DisconnectedSince: time
+      .optional()
+      .describe(
+        "Absent if it has never connected, or if a crash of the orchestrator lost the time",
+      ),
+  }),
+  LastDisconnection: z
+    .object({
+      How: z.enum(ENDINGS),
+      Message: z.string(),
+      At: time.optional(),
+      BackAt: time.optional(),
+      Restarted: z.boolean().optional().describe("Whether its agent had, when it came back"),
+      Rebooted: z.boolean().optional().describe("Whether the device had, if it can tell"),
+    })
+    .optional(),
+  Incompatible: z.string().optional().describe("Why its agent and the orchestrator can't talk"),
+  Vitals: z
+    .object({
+      Load: z.number(),
+      TemperatureC: z.number().optional(),
+      BatteryPercent: z.number().optional(),
+      ClockSkewMs: z.number().optional(),
+      Concerns: texts.describe("Empty when it is healthy"),
+      Outside: cpuAndMemory.optional().describe("What other programs use"),
+      TrafficBytes: z.number().optional(),
+      BudgetBytes: z.number().optional(),
+    })
+    .optional(),
+});
+export type NodeStateView = z.infer<typeof NodeStateView>;
+
+export const NodeReply = z.object({ Node: NodeStateView });
+export type NodeReply = z.infer<typeof NodeReply>;
+
+export const NodeListing = z.object({ Nodes: z.array(NodeStateView), NextToken: nextToken });
+export type NodeListing = z.infer<typeof NodeListing>;
+
+export const NodeChangeReply = z.object({
+  Success: z.literal(true),
+  Warnings: texts,
+  SecretsToRotate: texts.optional().describe("After revoke and replace"),
+});
+export type NodeChangeReply = z.infer<typeof NodeChangeReply>;
+
+export const NodeGlance = z.object({
+  NodeID: z.string(),
+  State: z
+    .enum(["Pending", "Rejected", "Offline", "Unhealthy", "Cordoned", "Busy", "Idle"])
+    .describe("The first of these that holds"),
+  Executions: z.int(),
+  Load: z.number().optional(),
+  TemperatureC: z.number().optional(),
+  Concern: z.string().optional(),
+});
+export type NodeGlance = z.infer<typeof NodeGlance>;
+
+export const FleetReply = z.object({
+  Total: z.int().describe("Of all nodes, whether they match or not"),
+  Items: z.array(NodeGlance),
+});
+export type FleetReply = z.infer<typeof FleetReply>;
+
+export const VitalsReply = z.object({
+  Items: z.array(z.object({ Time: time, Load: z.number(), TemperatureC: z.number().optional() })),
+});
+export type VitalsReply = z.infer<typeof VitalsReply>;
+
+export const NodeExecution = ExecutionView.extend({ JobName: z.string() });
+export type NodeExecution = z.infer<typeof NodeExecution>;
+
+export const NodeExecutionListing = listingOf(NodeExecution).extend({
+  Unlisted: z.int().describe("How many live executions of other namespaces are left out"),
+});
+export type NodeExecutionListing = z.infer<typeof NodeExecutionListing>;
+
+export const NodeLogReply = z.object({
+  Lines: texts.describe("Each is JSON, unless it was cut"),
+  Next: z.string().describe("Pass it as after"),
+});
+export type NodeLogReply = z.infer<typeof NodeLogReply>;
+
+export const CheckUpReply = z.object({
+  Items: z.array(
+    z.object({
+      Check: z.string(),
+      Status: z.enum(["ok", "skipped", "warning", "problem"]),
+      Message: z.string(),
+      Fix: z.string().optional(),
+    }),
+  ),
+});
+export type CheckUpReply = z.infer<typeof CheckUpReply>;

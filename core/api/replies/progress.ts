@@ -1,0 +1,110 @@
+import * as z from "zod";
+import { JOB_STATES } from "../../model/job.ts";
+import { PROSPECTS } from "../../model/node.ts";
+import { SHARE_STATES } from "../../model/rollout.ts";
+import { WORST_FIRST } from "../outcome-states.ts";
+import { listingOf, summaryOf, texts, time } from "./common.ts";
+import { RolloutView } from "./jobs.ts";
+
+/** How a job stands, or would stand, node by node. */
+
+const reason = z.string().describe("Reads on from the node's name, or is a failure's message");
+
+export const NodeOutcome = z.object({
+  NodeID: z.string(),
+  State: z.enum(WORST_FIRST),
+  Reason: reason,
+  ExitCode: z.int().optional(),
+  ExecutionID: z.string().optional().describe("The one that State comes from"),
+  Addresses: texts.optional().describe("Where that execution listens"),
+});
+export type NodeOutcome = z.infer<typeof NodeOutcome>;
+
+export const OutcomeListing = listingOf(NodeOutcome).extend({
+  Summary: summaryOf(NodeOutcome.shape.State),
+});
+export type OutcomeListing = z.infer<typeof OutcomeListing>;
+
+export const PlanReply = z.object({
+  Message: z.string(),
+  Summary: summaryOf(z.enum(PROSPECTS)),
+  Items: z.array(
+    z.object({
+      NodeID: z.string(),
+      State: z.enum(PROSPECTS),
+      Reason: reason,
+      Partitions: z.array(z.int()),
+      FetchBytes: z.int().optional(),
+    }),
+  ),
+  Warnings: texts,
+});
+export type PlanReply = z.infer<typeof PlanReply>;
+
+export const ShareView = z.object({
+  NodeID: z.string(),
+  State: z.enum(SHARE_STATES),
+  Reason: reason,
+  RunningVersion: z.int().optional(),
+});
+export type ShareView = z.infer<typeof ShareView>;
+
+export const RolloutReply = listingOf(ShareView).extend({
+  Version: z.int(),
+  State: z.enum(JOB_STATES).describe("The job's"),
+  Message: z.string(),
+  Rollout: RolloutView.optional().describe("Absent once it is over"),
+  Reverted: z.string().optional(),
+  RevertedOnRequest: z.boolean().optional().describe("False if the version before it failed"),
+  Summary: summaryOf(ShareView.shape.State),
+});
+export type RolloutReply = z.infer<typeof RolloutReply>;
+
+const counters = z.object({ Runs: z.int(), Failed: z.int(), Dropped: z.int() });
+
+export const TallyView = counters.extend({
+  NodeID: z.string().describe("Empty for a trigger that the orchestrator fires"),
+  LastRun: time.optional(),
+  NextRun: time.optional(),
+  WaitsBecause: z.string().optional(),
+  Queue: z
+    .object({
+      Waiting: z.int().describe("Messages that have not been run yet"),
+      Unsent: z.int().describe("Output that the broker has not confirmed"),
+      Failed: z.int().describe("Messages that are kept to be replayed"),
+      Bytes: z.int(),
+    })
+    .optional()
+    .describe("What the node has on disk for the job"),
+  Failures: z.array(z.object({ Time: time, Message: z.string() })),
+});
+export type TallyView = z.infer<typeof TallyView>;
+
+export const TriggerReply = listingOf(TallyView).extend({ Totals: counters });
+export type TriggerReply = z.infer<typeof TriggerReply>;
+
+export const FailedMessageView = z.object({
+  NodeID: z.string(),
+  Time: time.describe("When it arrived, by the node's clock"),
+  JobVersion: z.int(),
+  Reason: z.string(),
+  IsOutput: z.boolean().describe("It is a run's output, which the broker refused"),
+  Topic: z.string(),
+  Size: z.int().describe("Of the whole payload, in bytes"),
+  Payload: z.string().describe("Its first 64 KiB, in base64"),
+  Text: z.string().optional().describe("The same as text, if it is UTF-8"),
+});
+export type FailedMessageView = z.infer<typeof FailedMessageView>;
+
+const missing = z
+  .array(z.object({ NodeID: z.string(), Reason: z.string() }))
+  .describe("The nodes that could not be asked");
+
+export const FailedMessagesReply = listingOf(FailedMessageView).extend({ Missing: missing });
+export type FailedMessagesReply = z.infer<typeof FailedMessagesReply>;
+
+export const FailedChangeReply = z.object({
+  Items: z.array(z.object({ NodeID: z.string(), Messages: z.int() })),
+  Missing: missing,
+});
+export type FailedChangeReply = z.infer<typeof FailedChangeReply>;

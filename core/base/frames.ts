@@ -1,0 +1,165 @@
+import { KiB, MiB } from "./units.ts";
+
+/**
+ * A log is a series of frames: one byte for the stream, four for the length (big-endian), then
+ * the bytes. So the two streams keep their order, and a byte offset names a place in the log.
+ */
+export interface Frame {
+  type: number;
+  bytes: Uint8Array;
+}
+
+export const STDOUT = 1;
+export const STDERR = 2;
+export type Stream = typeof STDOUT | typeof STDERR;
+
+export const FRAME_HEADER_BYTES = 5;
+
+/** How much a batch or ops run may print, and how large its log may grow once framed. */
+export const OUTPUT_BYTES_MAX = 64 * MiB;
+export const LOG_BYTES_MAX = 2 * OUTPUT_BYTES_MAX;
+
+/** Of a service's or a daemon's log, the agent and the orchestrator each keep this much of the newest. */
+export const ROTATED_LOG_BYTES = 60 * MiB;
+
+/** Output up to this size rides in a run's final report. */
+export const INLINE_OUTPUT_BYTES_MAX = 16 * KiB;
+
+export function encodeFrame({ type, bytes }: Frame): Buffer {
+  const frame = Buffer.allocUnsafe(FRAME_HEADER_BYTES + bytes.length);
+  frame.writeUInt8(type, 0);
+  frame.writeUInt32BE(bytes.length, 1);
+  frame.set(bytes, FRAME_HEADER_BYTES);
+  return frame;
+}
+
+/** Decodes frames from chunks cut anywhere. A frame cut in two comes out in two pieces. */
+export class FrameDecoder {
+  readonly #header = Buffer.alloc(FRAME_HEADER_BYTES);
+  #headerBytes = 0;
+  #bodyBytesLeft = 0;
+
+  *push(chunk: Uint8Array): Generator<Frame & { last: boolean }> {
+    let rest = chunk;
+    while (rest.length > 0) {
+      if (this.#headerBytes < FRAME_HEADER_BYTES) {
+        const part = rest.subarray(0, FRAME_HEADER_BYTES - this.#headerBytes);
+        this.#header.set(part, this.#headerBytes);
+        this.#headerBytes += part.length;
+        rest = rest.subarray(part.length);
+        if (this.#headerBytes < FRAME_HEADER_BYTES) return;
+        this.#bodyBytesLeft = this.#header.readUInt32BE(1);
+      }
+      const bytes = rest.subarray(0, this.#bodyBytesLeft);
+      rest = rest.subarray(bytes.length);
+      this.#bodyBytesLeft -= bytes.length;
+      const last = this.#bodyBytesLeft === 0;
+      if (last) this.#headerBytes = 0;
+      yield { type: this.#header.readUInt8(0), bytes, last };
+    }
+  }
+}
+
+export type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+
+/**
+ * A rotated log is a series of segments. Each begins with a whole frame, and is named by its offset
+ * in all that the run has printed. Where one starts past the end of another, output is missing.
+ * A log that is not rotated is one segment, at offset 0.
+ */
+export interface LogChunk {
+  segment: number;
+  offset: number;
+  bytes: Uint8Array;
+}
+
+/** In one file, each segment is a frame of this type: its offset as a double, and then its frames. */
+const SEGMENT = 4;
+const OFFSET_BYTES = 8;
+
+export function packSegment(start: number, bytes: Uint8Array): Buffer {
+  const offset = Buffer.alloc(OFFSET_BYTES);
+  offset.writeDoubleBE(start);
+  return encodeFrame({ type: SEGMENT, bytes: Buffer.concat([offset, bytes]) });
+}
+
+/** Takes apart a stored log, whether it holds packed segments or plain frames. */
+export async function* unpackLog(log: Chunks): AsyncGenerator<LogChunk> {
+  const decoder = new FrameDecoder();
+  let isPacked: boolean | undefined;
+  let pieces: Uint8Array[] = [];
+  let offset = 0;
+  for await (const chunk of log) {
+    if (chunk.length > 0) isPacked ??= chunk[0] === SEGMENT;
+    if (!isPacked) yield { segment: 0, offset, bytes: chunk };
+    offset += chunk.length;
+    for (const { bytes, last } of isPacked ? decoder.push(chunk) : []) {
+      pieces.push(bytes);
+      if (!last) continue;
+      const body = Buffer.concat(pieces);
+      pieces = [];
+      if (body.length < OFFSET_BYTES) continue;
+      const segment = body.readDoubleBE();
+      yield { segment, offset: segment, bytes: body.subarray(OFFSET_BYTES) };
+    }
+  }
+}
+
+/** Readers get this frame in the place of output that rotation has dropped. */
+export const GAP: Frame = {
+  type: STDERR,
+  bytes: Buffer.from("--- output was dropped here, to make space for newer output ---\n"),
+};
+
+/** Decodes a log's chunks in order, and leaves out what it has decoded before. */
+export class LogDecoder {
+  #segment: number;
+  #offset: number;
+  #frames = new FrameDecoder();
+
+  constructor(firstSegment = 0) {
+    this.#segment = firstSegment;
+    this.#offset = firstSegment;
+  }
+
+  get segment(): number {
+    return this.#segment;
+  }
+
+  get offset(): number {
+    return this.#offset;
+  }
+
+  *push({ segment, offset, bytes }: LogChunk): Generator<Frame> {
+    if (segment < this.#segment) return;
+    const knownBytes = Math.max(0, this.#offset - offset);
+    if (segment > this.#segment) {
+      this.#segment = segment;
+      this.#frames = new FrameDecoder();
+      // Known bytes still pass through the new decoder, so that it knows where frames begin.
+      Array.from(this.#frames.push(bytes.subarray(0, knownBytes)));
+    }
+    if (offset > this.#offset) yield GAP;
+    this.#offset = Math.max(this.#offset, offset + bytes.length);
+    for (const frame of this.#frames.push(bytes.subarray(knownBytes)))
+      if (frame.type === STDOUT || frame.type === STDERR) yield frame;
+  }
+}
+
+/** The frames of a stored log, a chunk's worth at a time, with its gaps marked. */
+export async function* framesIn(log: Chunks): AsyncGenerator<Frame[]> {
+  const decoder = new LogDecoder();
+  for await (const chunk of unpackLog(log)) yield [...decoder.push(chunk)];
+}
+
+/** The bytes of one stream of a stored log. */
+export async function* bytesOf(log: Chunks, stream: Stream): AsyncGenerator<Uint8Array> {
+  for await (const frames of framesIn(log)) {
+    const bytes = joinStream(frames, stream);
+    if (bytes.length > 0) yield bytes;
+  }
+}
+
+export function joinStream(frames: Iterable<Frame>, stream: Stream): Buffer {
+  return Buffer.concat([...frames].filter(({ type }) => type === stream).map(({ bytes }) => bytes));
+}

@@ -1,0 +1,49 @@
+import { DunlinError, type Place } from "./errors.ts";
+import { listSome } from "./messages.ts";
+
+const PROBLEMS_SHOWN_MAX = 5;
+
+export type Path = readonly PropertyKey[];
+
+/** One thing that is wrong in a document. A schema knows its path, and the parser its place. */
+export interface Problem {
+  message: string;
+  hint: string;
+  path?: Path;
+  place?: Place;
+}
+
+/** Everything that is wrong in a document, of which the message has the first few. */
+export class DocumentError extends DunlinError {
+  readonly problems: readonly Problem[];
+
+  /** `isTerse` keeps places out of the message, where a line's number would say nothing. */
+  constructor(
+    problems: readonly Problem[],
+    { isTerse = false, shownMax = PROBLEMS_SHOWN_MAX } = {},
+  ) {
+    const messages = problems.map(({ message, place }) =>
+      place && !isTerse ? `${message} (line ${place.line}, column ${place.column})` : message,
+    );
+    const hints = new Set(problems.slice(0, shownMax).map(({ hint }) => hint));
+    super("ValidationError", listSome(messages, shownMax, "; "), [...hints].join(" "), {
+      place: problems[0]?.place,
+    });
+    this.problems = problems;
+  }
+}
+
+export function wrongField(path: Path, problem: string, hint: string): DocumentError {
+  return new DocumentError([{ message: `${formatPath(path)}: ${problem}`, hint, path }]);
+}
+
+export function wrongText(place: Place, message: string, hint: string): DocumentError {
+  return new DocumentError([{ message, hint, place }]);
+}
+
+export function formatPath(path: Path): string {
+  return path
+    .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key).slice(0, 80)}`))
+    .join("")
+    .replace(/^\./, "");
+}

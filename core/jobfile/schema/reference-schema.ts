@@ -1,0 +1,24 @@
+import type * as z from "zod";
+import { invalid } from "../../base/errors.ts";
+import { referenceIn, SECRET_NAME, SECRET_NAME_HINT } from "../../model/task/secret-references.ts";
+import { reading, text } from "./fields.ts";
+
+export function checkReference(value: string): string {
+  const reference = referenceIn(value);
+  if (!reference || SECRET_NAME.test(reference.name)) return value;
+  throw invalid(`what follows ${reference.kind}: is not a name`, SECRET_NAME_HINT);
+}
+
+/** The value itself, or a reference to it. */
+export const valueSchema: z.ZodType<string> = text(32_768).transform(reading(checkReference));
+
+/** Only a reference, since a job is shown to all who may read it. What was typed is not repeated. */
+export const secretSchema: z.ZodType<string> = valueSchema.transform(
+  reading((value) => {
+    if (referenceIn(value)) return value;
+    throw invalid(
+      "must not be written into a job",
+      "Store it with `dunlin secret set NAME`, and write secret:NAME here.",
+    );
+  }),
+);

@@ -1,0 +1,74 @@
+import { wrongField } from "../../base/problems.ts";
+import type { JobSpec } from "../../model/job-spec.ts";
+import { isEndless, isPerNode } from "../../model/job-spec.ts";
+import { isUniqueKey, labelsIn, placeholdersIn, uniqueKey } from "../../model/task/key-template.ts";
+import type { LocalPublisherParams, S3PublisherParams } from "../../model/task/storage.ts";
+import { deletesInputs } from "../../model/task/task.ts";
+
+const OWN_KEY_HINT = "Put {executionID} in the publisher's Key.";
+
+/** @throws if the job could delete a file of which no copy stays. */
+export function checkDeletion(spec: JobSpec): void {
+  const [task] = spec.Tasks;
+  if (!deletesInputs(task)) return;
+  const { Type, Params } = task.Publisher;
+  const isStored = !["noop", "mqtt"].includes(Type) && !(Params as LocalPublisherParams).Keep;
+  if (!isStored || task.ResultPaths.length === 0 || (isEndless(spec) && !spec.Trigger))
+    throw wrongField(
+      ["Tasks", 0, "InputSources"],
+      "DeleteOncePublished needs runs that end, ResultPaths, and a publisher that takes them off the node",
+      "Copy the files to a result directory.",
+    );
+  const s3 = s3Of(spec);
+  if (s3?.Encoding === "gzip" && (isShared(spec, s3) || isReused(spec, s3)))
+    throw wrongField(
+      ["Tasks", 0, "Publisher", "Params", "Key"],
+      "one run's archive would replace another's, whose files are deleted by then",
+      OWN_KEY_HINT,
+    );
+}
+
+/** Whether the execution's ID is added to its S3 key, because a result would otherwise be lost. */
+export function needsOwnKey(spec: JobSpec): boolean {
+  const s3 = s3Of(spec);
+  if (!s3) return false;
+  // Labels may well tell the nodes apart, and plain files go by their own names.
+  const isOneArchive = s3.Encoding === "gzip" && labelsIn(s3.Key).length === 0;
+  return deletesInputs(spec.Tasks[0]) || (isOneArchive && isShared(spec, s3));
+}
+
+export function resultWarnings(spec: JobSpec): string[] {
+  const s3 = s3Of(spec);
+  if (!s3) return [];
+  if (needsOwnKey(spec))
+    return [
+      `Its results go to ${uniqueKey(s3)}, so that no other run can overwrite them. ${OWN_KEY_HINT}`,
+    ];
+  // Plain files go by their own names, and a trigger may well mean to renew those.
+  return isShared(spec, s3) || (s3.Encoding === "gzip" && isReused(spec, s3))
+    ? [`Its results may overwrite each other. ${OWN_KEY_HINT}`]
+    : [];
+}
+
+/** Only where the key may be the same for two executions. */
+function s3Of({ Tasks: [{ Publisher }] }: JobSpec): S3PublisherParams | undefined {
+  if (Publisher.Type !== "s3") return undefined;
+  const s3 = Publisher.Params as S3PublisherParams;
+  return isUniqueKey(s3) ? undefined : s3;
+}
+
+/** Between partitions, or between nodes. */
+function isShared(spec: JobSpec, { Key }: S3PublisherParams): boolean {
+  if (spec.Count <= 1 && !isPerNode(spec)) return false;
+  const distinct = [
+    ...(isPerNode(spec) ? [] : ["partitionIndex"]),
+    ...(spec.Type === "batch" ? [] : ["nodeID", "nodeName"]),
+  ];
+  return !placeholdersIn(Key).some((name) => distinct.includes(name));
+}
+
+/** From one firing to the next. */
+function isReused({ Trigger }: JobSpec, { Key }: S3PublisherParams): boolean {
+  const names = placeholdersIn(Key);
+  return Trigger !== undefined && !(names.includes("date") && names.includes("time"));
+}

@@ -1,0 +1,218 @@
+import * as z from "zod";
+import { parseDuration } from "../../base/duration.ts";
+import { invalid } from "../../base/errors.ts";
+import { quote, suggest } from "../../base/messages.ts";
+import { formatBytes, GiB, KiB, parseBytes, parseCpu, tidyAmount } from "../../base/units.ts";
+import { MEMBERS_MAX } from "../../model/gang.ts";
+import { isDocker, isWasm, RESTART_POLICIES, type Task } from "../../model/task/task.ts";
+import { checkContainer, devicesSchema } from "./docker-schema.ts";
+import {
+  complain,
+  duration,
+  either,
+  fields,
+  freeTextMap,
+  integer,
+  isMap,
+  list,
+  matching,
+  oneOf,
+  reading,
+  text,
+} from "./fields.ts";
+import { outlined } from "./json-schema.ts";
+import { networkSchema } from "./network-schema.ts";
+import {
+  engineSchema,
+  environmentSchema,
+  guestPathSchema,
+  inputSourceSchema,
+  publisherSchema,
+} from "./spec-schema.ts";
+
+const WASM_DEFAULTS = { CPU: "100m", Memory: "128MiB" };
+const CONTAINER_DEFAULTS = { CPU: "250m", Memory: "256MiB" };
+const WASM_MEMORY_BYTES = { min: 64 * KiB, max: 4 * GiB };
+const RESULT_FILES = ["stdout", "stderr", "exitCode"];
+
+export const nameSchema: z.ZodType<string> = matching(
+  /^[^\p{Cc}\p{Cs}]{1,200}$/u,
+  "a name",
+  "Use up to 200 characters, on one line.",
+);
+
+/** Kept in its own unit. Zero means unset, as it does in Bacalhau. */
+function amount(parse: (text: string) => number): z.ZodType<string | undefined> {
+  return text(64)
+    .transform(reading((typed) => (parse(typed) > 0 ? tidyAmount(typed) : undefined)))
+    .optional();
+}
+
+const seconds: z.ZodType<number> = outlined(text(64), () => ({ type: ["integer", "string"] }))
+  .transform(
+    reading((typed) => {
+      const ms = parseDuration(typed);
+      if (ms % 1000 === 0) return ms / 1000;
+      throw invalid(`${quote(typed)} is not whole seconds`, "Timeouts count whole seconds.");
+    }),
+  )
+  .default(0);
+
+const timeouts: z.ZodType<Task["Timeouts"]> = fields({
+  ExecutionTimeout: seconds.describe(
+    "From the start of a run; by default TotalTimeout, or else an hour",
+  ),
+  QueueTimeout: seconds.describe("How long it may wait for a node"),
+  TotalTimeout: seconds.describe("From its submission to its end"),
+}).transform((given, context) =>
+  given.TotalTimeout > 0 && given.ExecutionTimeout + given.QueueTimeout > given.TotalTimeout
+    ? complain(
+        context,
+        "ExecutionTimeout and QueueTimeout add up to more than TotalTimeout",
+        "Raise TotalTimeout, or leave it out.",
+      )
+    : given,
+);
+
+/**
+ * Bacalhau joins the name to the result's root, so `/outputs` and `./outputs/` both mean `outputs`.
+ * Only that plain name is stored, so no archive, S3 key or agent ever sees a slash.
+ */
+const resultName = text().transform(
+  reading((typed) => {
+    const [name = "", ...deeper] = typed
+      .trim()
+      .split("/")
+      .filter((part) => part !== "" && part !== ".");
+    const isPlain = /^[^\\\p{Cc}\p{Cs}]{1,60}$/u.test(name) && name === name.trim();
+    if (isPlain && deeper.length === 0 && !["..", ...RESULT_FILES].includes(name)) return name;
+    throw invalid(
+      `${quote(typed)} is not a name for a result directory`,
+      `Use the short name of one directory, other than ${RESULT_FILES.join(", ")}.`,
+    );
+  }),
+);
+
+const resultPath: z.ZodType<Task["ResultPaths"][number]> = fields({
+  Name: resultName.describe("The directory's name in the result"),
+  Path: guestPathSchema.describe("Where the task writes it"),
+});
+
+const exitCodes: z.ZodType<Task["AllowedExitCodes"]> = either(
+  (value) => typeof value === "string" && !/^\d/.test(value),
+  oneOf(["any"]),
+  list(integer(0, 2 ** 32 - 1)).transform((codes) => (codes.length === 0 ? [0] : codes)),
+);
+
+// Bacalhau's clients send a publisher with an empty type for "none named".
+const publisher = z.preprocess(
+  (value) => (isMap(value) && Object.values(value).every((part) => !part) ? undefined : value),
+  publisherSchema.prefault({ Type: "local" }),
+);
+
+const healthCheck = fields({
+  Type: oneOf(["HTTP", "TCP"]).describe(
+    "HTTP needs a status below 400, and TCP a connection that stays open",
+  ),
+  Port: text(64).optional().describe("The Name of one of the task's ports; by default the first"),
+  Path: matching(/^\/[!-~]{0,1024}$/, "a URL's path", "Write it like /healthz.")
+    .optional()
+    .describe("For HTTP, such as /healthz"),
+  Deadline: duration
+    .default("5m")
+    .describe("The task fails unless it has passed by then; 5m by default"),
+  UnhealthyAfter: duration
+    .optional()
+    .describe(
+      "Once it has passed, the task is restarted if it fails for this long; 30s by default",
+    ),
+});
+
+export const taskSchema: z.ZodType<Task> = fields({
+  Name: nameSchema.describe("In a gang, also the role's name"),
+  Count: integer(1, MEMBERS_MAX).optional().describe("In a gang, how many members have this role"),
+  RestartPolicy: oneOf(RESTART_POLICIES)
+    .optional()
+    .describe("In a gang, when a member is started again"),
+  Engine: engineSchema.describe("wasm or docker"),
+  Publisher: publisher.prefault({}).describe("Where results go; local by default"),
+  Env: environmentSchema.describe("A value may be secret:NAME or env:NAME"),
+  Meta: freeTextMap().describe("Notes of your own"),
+  InputSources: list(inputSourceSchema, 64).describe("Each is mounted at its Target"),
+  ResultPaths: list(resultPath, 16).describe("Writable directories whose content is published"),
+  Resources: fields({
+    CPU: amount(parseCpu).describe("Such as 0.5 or 500m"),
+    Memory: amount(parseBytes).describe("Reserved, and the limit; such as 128MiB"),
+    Disk: amount(parseBytes).describe("Reserved, and the limit; such as 2GiB"),
+    GPU: integer(0, 1024)
+      .transform((count) => (count > 0 ? String(count) : undefined))
+      .optional()
+      .describe("How many, for a container"),
+  })
+    .prefault({})
+    .describe("What is reserved for it on its node"),
+  Network: networkSchema.prefault({}).describe("None by default. HTTP reaches only the Domains"),
+  Devices: devicesSchema.describe("Paths on the node, for a container"),
+  Timeouts: timeouts.prefault({}).describe("Seconds, or durations such as 1h30m"),
+  AllowedExitCodes: exitCodes.default([0]).describe("Those that count as success"),
+  HealthCheck: healthCheck.optional().describe("How a node tells that a service works"),
+}).transform((given, context) => {
+  const defaults = isWasm(given.Engine) ? WASM_DEFAULTS : CONTAINER_DEFAULTS;
+  const { CPU = defaults.CPU, Memory = defaults.Memory, Disk, GPU } = given.Resources;
+  const Devices = given.Devices.length > 0 ? [...new Set(given.Devices)] : undefined;
+  const ports = (given.Network.Ports ?? []).map(({ Name }) => Name);
+  const HealthCheck = given.HealthCheck && {
+    ...given.HealthCheck,
+    Port: given.HealthCheck.Port ?? ports[0] ?? "",
+  };
+  const task: Task = { ...given, Resources: { CPU, Memory, Disk, GPU }, Devices, HealthCheck };
+  if (HealthCheck && !ports.includes(HealthCheck.Port))
+    complain(
+      context,
+      "needs the Name of one of the task's Network.Ports",
+      suggest(HealthCheck.Port, ports),
+      ["HealthCheck", "Port"],
+    );
+  checkMounts(task, context);
+  if (isWasm(task.Engine)) checkWasm(task, context);
+  if (isDocker(task.Engine)) checkContainer(task, context);
+  return task;
+});
+
+function checkMounts({ InputSources, ResultPaths }: Task, context: z.RefinementCtx): void {
+  const seen = new Set<string>();
+  const claim = (kind: string, value: string | undefined, path: PropertyKey[]): void => {
+    if (value === undefined) return;
+    if (seen.has(`${kind} ${value}`)) {
+      complain(context, `${quote(value)} is used twice`, `Give each its own ${kind}.`, path);
+    }
+    seen.add(`${kind} ${value}`);
+  };
+  InputSources.forEach(({ Target, Alias }, index) => {
+    claim("path", Target, ["InputSources", index, "Target"]);
+    claim("alias", Alias, ["InputSources", index, "Alias"]);
+  });
+  ResultPaths.forEach(({ Name, Path }, index) => {
+    claim("path", Path, ["ResultPaths", index, "Path"]);
+    claim("name", Name, ["ResultPaths", index, "Name"]);
+  });
+}
+
+function checkWasm({ Resources, Devices, Network }: Task, context: z.RefinementCtx): void {
+  if (Devices)
+    complain(context, "only a container can use devices", "Use the docker engine.", ["Devices"]);
+  if (Network.Type === "Bridge")
+    complain(context, "only a container can be on a bridge", "Use HTTP or Full.", [
+      "Network",
+      "Type",
+    ]);
+  const bytes = parseBytes(Resources.Memory);
+  const { min, max } = WASM_MEMORY_BYTES;
+  if (bytes >= min && bytes <= max) return;
+  complain(
+    context,
+    `a Wasm task has from ${formatBytes(min)} to ${formatBytes(max)}, not ${formatBytes(bytes)}`,
+    bytes < min ? "Write the size with its unit, like 128MiB." : "Ask for at most 4GiB.",
+    ["Resources", "Memory"],
+  );
+}

@@ -1,0 +1,160 @@
+import type * as z from "zod";
+import { invalid } from "../../base/errors.ts";
+import { wrongField } from "../../base/problems.ts";
+import { KiB, parseBytes, tidyAmount } from "../../base/units.ts";
+import { checkCron, checkTimeZone } from "../../model/cron.ts";
+import type { JobSpec } from "../../model/job-spec.ts";
+import { storesEachRun } from "../../model/job-spec.ts";
+import { checkSubscription, covers, withoutShare } from "../../model/net/topic-filters.ts";
+import { checkTopicTemplate, topicFilterOf } from "../../model/task/topic-template.ts";
+import {
+  isCron,
+  type MqttPublisherParams,
+  OVERFLOWS,
+  OVERLAPS,
+  type TriggerSpec,
+} from "../../model/trigger.ts";
+import { complain, duration, fields, flag, integer, oneOf, reading, text } from "./fields.ts";
+
+const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
+
+const QUEUE_BYTES_MIN = 16 * KiB;
+
+function checkQueueSize(typed: string): string {
+  if (parseBytes(typed) >= QUEUE_BYTES_MIN) return tidyAmount(typed);
+  throw invalid("must be at least 16KiB", "Write the size with its unit, like 100MiB.");
+}
+
+const mqtt = fields({
+  Topic: text(1024).transform(reading(checkSubscription)).describe("A filter, with + and #"),
+  QoS: qos,
+  Backlog: integer(1, 100_000)
+    .default(1000)
+    .describe("How many waiting messages are held in memory; 1,000 by default"),
+  Batch: fields({
+    Size: integer(1, 100_000).default(100).describe("The most messages in one run; 100 by default"),
+    Wait: duration.default("1s").describe("How long messages are gathered; 1s by default"),
+  })
+    .optional()
+    .describe("One run takes several messages of a topic, a line each"),
+});
+
+export const triggerSchema: z.ZodType<TriggerSpec> = fields({
+  Cron: text(256)
+    .transform(reading(checkCron))
+    .optional()
+    .describe("Five fields, six with seconds first, or a word such as @daily"),
+  TimeZone: text(64)
+    .transform(reading(checkTimeZone))
+    .optional()
+    .describe("An IANA name; UTC by default"),
+  Overlap: oneOf(OVERLAPS)
+    .optional()
+    .describe("For a slot that finds Concurrency runs under way; Skip by default"),
+  CatchUp: integer(0, 100)
+    .optional()
+    .describe("How many of the latest missed slots are made up for; 1 by default"),
+  Jitter: duration
+    .optional()
+    .describe("For a daemon: each device is late by its own fixed part of this"),
+  MQTT: mqtt.optional().describe("For a daemon: runs for each message on the site's broker"),
+  Concurrency: integer(1, 64).default(1).describe("How many runs may overlap; 1 by default"),
+  QueueSize: text(64)
+    .transform(reading(checkQueueSize))
+    .optional()
+    .describe("The most disk for the job's messages on a node; by default its share of the node's"),
+  Overflow: oneOf(OVERFLOWS)
+    .optional()
+    .describe("When that is used up: wait, by default, or drop-oldest"),
+}).transform(({ MQTT, Concurrency, QueueSize, Overflow, ...cron }, context): TriggerSpec => {
+  const queue = {
+    ...(QueueSize && { QueueSize }),
+    ...(Overflow === "drop-oldest" && { Overflow }),
+  };
+  const { Cron, TimeZone = "UTC", Overlap = "Skip", CatchUp = 1, Jitter } = cron;
+  if (Cron !== undefined && !MQTT)
+    return { Cron, TimeZone, Overlap, CatchUp, Jitter, Concurrency, ...queue };
+  if (MQTT && Object.values(cron).every((value) => value === undefined))
+    return { MQTT, Concurrency, ...queue };
+  return complain(
+    context,
+    "needs either Cron or MQTT",
+    "TimeZone, Overlap, CatchUp and Jitter go with Cron.",
+  );
+});
+
+export const mqttPublisherParams: z.ZodType<MqttPublisherParams> = fields({
+  Topic: text(1024)
+    .transform(reading(checkTopicTemplate))
+    .describe("May hold {nodeName} and, under an MQTT trigger, {topic}"),
+  QoS: qos,
+  Retain: flag.default(false).describe("The broker keeps the last message"),
+});
+
+/** @throws if the trigger does not go with the rest of the job. */
+export function checkTrigger({
+  Type,
+  Trigger,
+  Tasks,
+}: Pick<JobSpec, "Type" | "Trigger" | "Tasks">): void {
+  const [task] = Tasks;
+  const output =
+    task.Publisher.Type === "mqtt"
+      ? (task.Publisher.Params as MqttPublisherParams).Topic
+      : undefined;
+  if (output !== undefined && task.ResultPaths.length > 0)
+    throw wrongField(
+      ["Tasks", 0, "ResultPaths"],
+      "the publisher mqtt sends only stdout",
+      "Leave them out, or choose another publisher.",
+    );
+  if (output?.includes("{topic}") && (!Trigger || isCron(Trigger)))
+    throw wrongField(
+      ["Tasks", 0, "Publisher"],
+      "{topic} is the topic of a trigger's message",
+      "Leave it out, or add Trigger.MQTT.",
+    );
+  if (!Trigger) return;
+  if (Type === "service")
+    throw wrongField(
+      ["Trigger"],
+      "a service runs all the time",
+      "Use Type daemon to fire on each device, or batch to fire once.",
+    );
+  if (task.HealthCheck)
+    throw wrongField(
+      ["Tasks", 0, "HealthCheck"],
+      "a task with a Trigger does not stay up",
+      "Leave it out.",
+    );
+  if (isCron(Trigger)) {
+    if (Trigger.Jitter !== undefined && Type !== "daemon")
+      throw wrongField(["Trigger", "Jitter"], "is for a daemon", "Leave it out.");
+    if ((Trigger.QueueSize || Trigger.Overflow) && (Type !== "daemon" || output === undefined))
+      throw wrongField(
+        ["Trigger", Trigger.QueueSize ? "QueueSize" : "Overflow"],
+        "is for a daemon that takes or sends MQTT messages",
+        "Leave it out.",
+      );
+    return;
+  }
+  if (Type !== "daemon")
+    throw wrongField(
+      ["Trigger", "MQTT"],
+      "is for a daemon",
+      "Set Type to daemon, and choose devices with Constraints.",
+    );
+  if (storesEachRun({ Tasks }))
+    throw wrongField(
+      ["Trigger", "MQTT"],
+      "its runs are too many to store a result of each",
+      "Use the publisher mqtt, or append to a directory on the node that a Cron job uploads.",
+    );
+  const incoming = withoutShare(Trigger.MQTT.Topic);
+  if (output !== undefined && covers(incoming, topicFilterOf(output, incoming)))
+    throw wrongField(
+      ["Tasks", 0, "Publisher"],
+      "its Topic would fire the Trigger again, for ever",
+      "Publish outside the trigger's Topic.",
+    );
+}

@@ -1,0 +1,293 @@
+import { authorityOf } from "../net/domains.ts";
+import type { RestartPolicy } from "../task/task.ts";
+import { demandOf, type Task } from "../task/task.ts";
+import type { GangRules } from "./rules.ts";
+
+/** A member, as the others see it. */
+export interface Peer {
+  role: string;
+  /** Within its role. */
+  index: number;
+  rank: number;
+  host: string;
+  port: number;
+  task: Task;
+}
+
+export interface Circle {
+  jobId: string;
+  self: Peer;
+  /** All members, by rank. */
+  peers: Peer[];
+  /** The least and the most members, if they may come and go. */
+  elastic?: { min: number; max: number };
+}
+
+export interface Wiring {
+  env: Record<string, string>;
+  /** By path. They are mounted read-only. */
+  files?: Record<string, string>;
+}
+
+export interface Framework {
+  /** What its tasks may be named. */
+  roles: string[];
+  /** Roles that it can't do without. */
+  required?: string[];
+  /** Roles of which there can be only one member. */
+  single: string[];
+  /** Roles that are two names for one thing. */
+  exclusive?: string[];
+  /** The first of these that a job has decides its success. With none, all members do. */
+  decisive: string[];
+  /** With no decisive role, an elastic gang has succeeded once any member has. */
+  endsAsOne?: boolean;
+  /** Members listen on nothing but the gang's port, which is all that a bridge lets in. */
+  usesOnePort?: boolean;
+  CleanUp: GangRules["CleanUp"];
+  RestartPolicy?: RestartPolicy;
+  takesNewMembers?: boolean;
+  wire(circle: Circle): Wiring;
+}
+
+const MPI_HOSTS = "/etc/mpi/hostfile";
+const MPI_SSH_CONFIG = "/etc/mpi/ssh_config";
+
+const TABLE = {
+  pytorch: {
+    roles: ["master", "worker"],
+    single: ["master"],
+    decisive: ["master"],
+    CleanUp: "Wait",
+    RestartPolicy: "OnFailure",
+    takesNewMembers: true,
+    endsAsOne: true,
+    wire(circle) {
+      const { jobId, self, peers, elastic } = circle;
+      const first = leaderOf(circle, "master");
+      const rendezvous: Record<string, string> = elastic
+        ? {
+            PET_NNODES: `${elastic.min}:${elastic.max}`,
+            PET_RDZV_BACKEND: "c10d",
+            PET_RDZV_ENDPOINT: authorityOf(first),
+            PET_RDZV_ID: jobId,
+            // torchrun would guess by the host's name, which seldom resolves to this address.
+            PET_RDZV_CONF: `is_host=${Number(self.rank === first.rank)}`,
+          }
+        : {
+            ...worldOf(circle, first),
+            WORLD_SIZE: String(peers.reduce((sum, { task }) => sum + torchProcessesOf(task), 0)),
+            PET_NNODES: String(peers.length),
+            PET_NODE_RANK: String(rankAfter(circle, first)),
+            PET_MASTER_ADDR: first.host,
+            PET_MASTER_PORT: String(first.port),
+          };
+      return { env: { ...rendezvous, PET_LOCAL_ADDR: self.host, PYTHONUNBUFFERED: "1" } };
+    },
+  },
+  tensorflow: {
+    roles: ["chief", "master", "worker", "ps", "evaluator"],
+    single: ["chief", "master", "evaluator"],
+    exclusive: ["chief", "master"],
+    decisive: ["chief", "master", "worker-0"],
+    usesOnePort: true,
+    CleanUp: "Stop",
+    wire({ self, peers }) {
+      const cluster = byRole(peers, authorityOf);
+      const config = {
+        cluster,
+        task: { type: self.role, index: self.index },
+        environment: "cloud",
+      };
+      return { env: { ...(peers.length > 1 && { TF_CONFIG: JSON.stringify(config) }) } };
+    },
+  },
+  mpi: {
+    roles: ["launcher", "worker"],
+    required: ["launcher", "worker"],
+    single: ["launcher"],
+    decisive: ["launcher"],
+    CleanUp: "Stop",
+    wire(circle): Wiring {
+      if (circle.self.role !== "launcher") return { env: {} };
+      const lines = (line: (name: string, peer: Peer) => string): string =>
+        inRole(circle, "worker")
+          .map((peer) => `${line(`worker-${peer.index}`, peer)}\n`)
+          .join("");
+      return {
+        // Open MPI 4 reads the first of each pair, and 5 the second.
+        env: {
+          OMPI_MCA_orte_default_hostfile: MPI_HOSTS,
+          PRTE_MCA_prte_default_hostfile: MPI_HOSTS,
+          OMPI_MCA_plm_rsh_args: `-F ${MPI_SSH_CONFIG}`,
+          PRTE_MCA_plm_ssh_args: `-F ${MPI_SSH_CONFIG}`,
+          // Or workers would log in to each other.
+          OMPI_MCA_plm_rsh_no_tree_spawn: "1",
+          PRTE_MCA_plm_ssh_no_tree_spawn: "1",
+        },
+        files: {
+          [MPI_HOSTS]: lines((name, { task }) => `${name} slots=${slotsOf(task)}`),
+          // A hostfile can't give each its own port. A worker may still be pulling its image.
+          [MPI_SSH_CONFIG]: lines(
+            (name, { host, port }) =>
+              `Host ${name}\n  HostName ${host}\n  Port ${port}\n  ConnectionAttempts 300`,
+          ),
+        },
+      };
+    },
+  },
+  xgboost: {
+    roles: ["master", "worker"],
+    required: ["master"],
+    single: ["master"],
+    decisive: ["master"],
+    CleanUp: "Wait",
+    wire(circle) {
+      const workers = inRole(circle, "worker");
+      return {
+        env: {
+          ...worldOf(circle, leaderOf(circle, "master")),
+          ...(workers[0] && {
+            WORKER_PORT: String((circle.self.role === "worker" ? circle.self : workers[0]).port),
+            WORKER_ADDRS: workers.map(({ host }) => host).join(),
+          }),
+          PYTHONUNBUFFERED: "1",
+        },
+      };
+    },
+  },
+  paddle: {
+    roles: ["master", "worker"],
+    single: [],
+    decisive: ["master"],
+    CleanUp: "Wait",
+    RestartPolicy: "OnFailure",
+    wire(circle) {
+      const first = leaderOf(circle, "master");
+      const count = circle.self.role === "master" ? "PADDLE_SERVER_NUM" : "PADDLE_TRAINER_NUM";
+      return {
+        env: {
+          PADDLE_JOB_ID: circle.jobId,
+          PADDLE_NNODES: String(circle.peers.length),
+          PADDLE_MASTER: authorityOf(first),
+          // By this its launcher knows whether it is the master.
+          POD_IP: circle.self.host,
+          ...(first.role === "master" && { [count]: "1" }),
+          PYTHONUNBUFFERED: "1",
+        },
+      };
+    },
+  },
+  mxnet: {
+    roles: ["scheduler", "server", "worker"],
+    required: ["scheduler"],
+    single: ["scheduler"],
+    decisive: ["scheduler"],
+    CleanUp: "Wait",
+    wire(circle) {
+      const { self, peers } = circle;
+      const root = leaderOf(circle, "scheduler");
+      const cluster = byRole(peers, ({ host, port }) => ({ url: host, port }));
+      const task = { type: self.role, index: self.index };
+      return {
+        env: {
+          MX_CONFIG: JSON.stringify({ cluster, labels: {}, task }),
+          DMLC_PS_ROOT_URI: root.host,
+          DMLC_PS_ROOT_PORT: String(root.port),
+          DMLC_NUM_SERVER: String(inRole(circle, "server").length),
+          DMLC_NUM_WORKER: String(inRole(circle, "worker").length),
+          DMLC_ROLE: self.role,
+          // It only makes MXNet listen on every address.
+          DMLC_USE_KUBERNETES: "1",
+          DMLC_NODE_HOST: self.host,
+          ...(self.role === "worker" && { DMLC_WORKER_ID: String(self.index) }),
+        },
+      };
+    },
+  },
+  dask: {
+    roles: ["scheduler", "worker", "runner"],
+    required: ["scheduler", "runner"],
+    single: ["scheduler", "runner"],
+    decisive: ["runner"],
+    usesOnePort: true,
+    CleanUp: "Stop",
+    takesNewMembers: true,
+    wire(circle): Wiring {
+      const { role, index } = circle.self;
+      if (role === "scheduler") return { env: {} };
+      return {
+        env: {
+          DASK_SCHEDULER_ADDRESS: `tcp://${authorityOf(leaderOf(circle, "scheduler"))}`,
+          ...(role === "worker" && { DASK_WORKER_NAME: `worker-${index}` }),
+        },
+      };
+    },
+  },
+  ray: {
+    roles: ["head", "worker"],
+    required: ["head"],
+    single: ["head"],
+    decisive: ["head"],
+    CleanUp: "Stop",
+    takesNewMembers: true,
+    wire(circle) {
+      const head = leaderOf(circle, "head");
+      return {
+        env: {
+          RAY_ADDRESS: authorityOf(head),
+          RAY_PORT: String(head.port),
+          RAY_CLUSTER_NAME: circle.jobId,
+          ...(circle.self.role === "worker" && { FQ_RAY_IP: head.host, RAY_IP: head.host }),
+        },
+      };
+    },
+  },
+} satisfies Record<string, Framework>;
+
+export type FrameworkName = keyof typeof TABLE;
+
+/** How each framework expects its processes to find each other. */
+export const FRAMEWORKS: Readonly<Record<FrameworkName, Framework>> = TABLE;
+
+function inRole({ peers }: Circle, role: string): Peer[] {
+  return peers.filter((peer) => peer.role === role);
+}
+
+/** The first of that role or, without one, of all. */
+function leaderOf(circle: Circle, role: string): Peer {
+  return inRole(circle, role)[0] ?? circle.peers[0] ?? circle.self;
+}
+
+/** The leader is 0, wherever its task stands in the job. */
+function rankAfter({ self }: Circle, leader: Peer): number {
+  if (self.rank === leader.rank) return 0;
+  return self.rank < leader.rank ? self.rank + 1 : self.rank;
+}
+
+function worldOf(circle: Circle, leader: Peer): Record<string, string> {
+  return {
+    MASTER_ADDR: leader.host,
+    MASTER_PORT: String(leader.port),
+    WORLD_SIZE: String(circle.peers.length),
+    RANK: String(rankAfter(circle, leader)),
+  };
+}
+
+/** As its task tells torchrun. `auto` and `gpu` are known only on the node, and count as one. */
+function torchProcessesOf({ Env }: Task): number {
+  const count = Env.PET_NPROC_PER_NODE ?? "";
+  return /^[1-9]\d{0,3}$/.test(count) ? Number(count) : 1;
+}
+
+/** A process for each GPU, or else for each whole core. */
+function slotsOf(task: Task): number {
+  const { GPU, CPU } = demandOf(task);
+  return GPU || Math.floor(CPU) || 1;
+}
+
+function byRole<T>(peers: Peer[], show: (peer: Peer) => T): Record<string, T[]> {
+  const roles: Record<string, T[]> = {};
+  for (const peer of peers) roles[peer.role] = [...(roles[peer.role] ?? []), show(peer)];
+  return roles;
+}

@@ -1,0 +1,166 @@
+import { GiB, MiB, parseBytes, parseCpu } from "../../base/units.ts";
+import type { Network } from "../net/network.ts";
+import type { Resources } from "../resources.ts";
+
+/** An engine, a source or a publisher, with the parameters that its type defines. */
+export interface Spec<Params = unknown> {
+  Type: string;
+  Params: Params;
+}
+
+export interface InputSource {
+  Source: Spec;
+  Alias?: string;
+  Target: string;
+}
+
+/** A module given by its source rather than by its path among the inputs. */
+export type ModuleSource = Omit<InputSource, "Target"> & { Target?: string };
+export type ModuleRef = string | ModuleSource;
+
+export interface WasmParams {
+  EntryModule: ModuleRef;
+  Entrypoint: string;
+  Parameters: string[];
+  EnvironmentVariables: Record<string, string>;
+  ImportModules: ModuleRef[];
+}
+
+export interface DockerParams {
+  Image: string;
+  Entrypoint: string[];
+  Parameters: string[];
+  /** Each is `NAME=value`. */
+  EnvironmentVariables: string[];
+  WorkingDirectory?: string;
+  ShmSize?: string;
+  Credentials?: { Username: string; Password: string };
+}
+
+/** `File` names an upload, and lasts only until the orchestrator has stored it. */
+export type InlineParams =
+  | { URL: string; WasmFeatures?: string[] }
+  | { Blob: string; Size: number; MediaType: string; WasmFeatures?: string[] }
+  | { File: string; MediaType?: string };
+
+export interface LocalParams {
+  SourcePath: string;
+  ReadWrite: boolean;
+  CreateAs: "noCreate" | "dir" | "file";
+  /** The files that a run has copied into its result go, once that is stored. */
+  DeleteOncePublished?: boolean;
+}
+
+export interface Task {
+  Name: string;
+  Engine: Spec;
+  Publisher: Spec;
+  Env: Record<string, string>;
+  Meta: Record<string, string>;
+  InputSources: InputSource[];
+  ResultPaths: { Name: string; Path: string }[];
+  Resources: { CPU: string; Memory: string; Disk?: string; GPU?: string };
+  Network: Network;
+  /** Paths on the node, for a container. */
+  Devices?: string[];
+  /** Seconds; 0 means unset. */
+  Timeouts: { ExecutionTimeout: number; QueueTimeout: number; TotalTimeout: number };
+  AllowedExitCodes: number[] | "any";
+  HealthCheck?: HealthCheck;
+  /** These two are for a role in a gang. */
+  Count?: number;
+  RestartPolicy?: RestartPolicy;
+}
+
+/** How to tell that a service which has just started works. */
+export interface HealthCheck {
+  Type: "HTTP" | "TCP";
+  /** The name of one of the task's ports. */
+  Port: string;
+  Path?: string;
+  Deadline: string;
+  UnhealthyAfter?: string;
+}
+
+/** Caps for a task that names none. Unlike `Resources.Disk`, the disk cap reserves nothing. */
+const DEFAULT_DISK_BYTES_MAX = 1 * GiB;
+const DEFAULT_RUN_SECONDS_MAX = 3600;
+
+const BULK_BYTES_MIN = 1 * MiB;
+
+export function isWasm(engine: Spec): engine is Spec<WasmParams> {
+  return engine.Type === "wasm";
+}
+
+export function isDocker(engine: Spec): engine is Spec<DockerParams> {
+  return engine.Type === "docker";
+}
+
+export function isInline(source: Spec): source is Spec<InlineParams> {
+  return source.Type === "inline";
+}
+
+export function isLocal(source: Spec): source is Spec<LocalParams> {
+  return source.Type === "localDirectory" || source.Type === "local";
+}
+
+export function isRemote(source: Spec): boolean {
+  return !isInline(source) && !isLocal(source);
+}
+
+function modulesOf({ Engine }: Task): ModuleRef[] {
+  return isWasm(Engine) ? [Engine.Params.EntryModule, ...Engine.Params.ImportModules] : [];
+}
+
+/** Every source that a task reads: its inputs and its modules. */
+export function sourcesOf(task: Task): Spec[] {
+  return [...task.InputSources, ...modulesOf(task)].flatMap((input) =>
+    typeof input === "string" ? [] : [input.Source],
+  );
+}
+
+export function hostAccessOf(task: Task): "none" | "read" | "write" {
+  const paths = sourcesOf(task).filter(isLocal);
+  if (paths.length === 0) return "none";
+  return paths.some(({ Params }) => Params.ReadWrite) ? "write" : "read";
+}
+
+export function deletesInputs(task: Task): boolean {
+  return sourcesOf(task).some((source) => isLocal(source) && source.Params.DeleteOncePublished);
+}
+
+/** Whether it reads enough that a node which has the data is worth looking for. */
+export function hasBulkInputs(task: Task): boolean {
+  return (
+    isDocker(task.Engine) ||
+    sourcesOf(task).some(
+      (source) =>
+        isRemote(source) ||
+        (isInline(source) && "Blob" in source.Params && source.Params.Size >= BULK_BYTES_MIN),
+    )
+  );
+}
+
+export function demandOf({ Resources }: Task): Resources {
+  return {
+    CPU: parseCpu(Resources.CPU),
+    Memory: parseBytes(Resources.Memory),
+    Disk: parseBytes(Resources.Disk ?? "0"),
+    GPU: Number(Resources.GPU ?? 0),
+  };
+}
+
+export function diskBytesMax(task: Task): number {
+  return demandOf(task).Disk || DEFAULT_DISK_BYTES_MAX;
+}
+
+export function runMsMax({ Timeouts }: Task): number {
+  return (Timeouts.ExecutionTimeout || Timeouts.TotalTimeout || DEFAULT_RUN_SECONDS_MAX) * 1000;
+}
+
+export function allowsExitCode({ AllowedExitCodes }: Task, exitCode: number): boolean {
+  return AllowedExitCodes === "any" || AllowedExitCodes.includes(exitCode);
+}
+
+export const RESTART_POLICIES = ["Always", "OnFailure", "Never", "ExitCode"] as const;
+export type RestartPolicy = (typeof RESTART_POLICIES)[number];

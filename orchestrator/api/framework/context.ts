@@ -1,0 +1,59 @@
+import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
+import type * as z from "zod";
+import type { ApiTokens } from "../../access/api-tokens.ts";
+import type { Caller } from "../../access/caller.ts";
+import type { NetworkedNodes } from "../../access/networked-nodes.ts";
+import type { Backups } from "../../backup/backups.ts";
+import type { BlobStore } from "../../blobs/blob-store.ts";
+import type { JoinTokens } from "../../gateway/join-tokens.ts";
+import type { ResultStorage } from "../../jobs/result-storage.ts";
+import type { Orchestrator } from "../../orchestrator.ts";
+import type { Retention } from "../../retention/retention.ts";
+import type { UndownloadedResults } from "../../retention/undownloaded-results.ts";
+import type { Bundles } from "../../upgrades/bundles.ts";
+import type { InstallerSource } from "../../upgrades/installer.ts";
+import type { ResultLinks } from "./result-links.ts";
+
+/** Something that a route takes from the query or from a header. */
+export interface Parameter<T> {
+  name: string;
+  in: "query" | "header";
+  help: string;
+  schema: z.ZodType;
+  of(c: RouteContext): T;
+}
+
+export type Env = {
+  Bindings: HttpBindings;
+  Variables: { caller: Caller; parameters: Parameter<unknown>[] };
+};
+export type RouteContext = Context<Env>;
+
+/** What the routes work with. */
+export interface Services extends Orchestrator {
+  blobs: BlobStore;
+  /** @throws if the disk that holds the store is too full for another job. */
+  requireSpace(): Promise<void>;
+  retention: Retention;
+  undownloaded: UndownloadedResults;
+  joinTokens: JoinTokens;
+  apiTokens: ApiTokens;
+  /** Whether a call from this machine needs no token. */
+  trustsLoopback: boolean;
+  networkedNodes: NetworkedNodes;
+  backups: Backups;
+  bundles: Bundles;
+  installerSource(): InstallerSource;
+  links: ResultLinks;
+  storage: ResultStorage;
+}
+
+/** Aborts when the client goes away, or its answer has been sent. */
+export function departureOf({ env }: RouteContext): AbortSignal {
+  const controller = new AbortController();
+  const { outgoing } = env;
+  if (outgoing.destroyed) controller.abort();
+  outgoing.once("close", () => controller.abort());
+  return controller.signal;
+}

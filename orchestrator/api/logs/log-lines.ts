@@ -1,0 +1,42 @@
+import type { Frame } from "../../../core/base/frames.ts";
+import { KiB } from "../../../core/base/units.ts";
+
+const NEWLINE = 0x0a;
+
+/** A longer line is broken, so that a task which never ends its line is still heard. */
+const LINE_BYTES_MAX = 64 * KiB;
+
+/** Puts a name before each line of one run, so that many runs can share a terminal. */
+export class LinePrefixer {
+  readonly #prefix: Buffer;
+  readonly #unfinished = new Map<number, Buffer>();
+
+  constructor(name: string) {
+    this.#prefix = Buffer.from(`${name}: `);
+  }
+
+  /** The lines that the frame completes. */
+  push({ type, bytes }: Frame): Frame {
+    let rest = Buffer.concat([this.#unfinished.get(type) ?? Buffer.alloc(0), bytes]);
+    const parts: Uint8Array[] = [];
+    for (;;) {
+      // Broken at the same place however the bytes arrive, so that a reader can resume by offset.
+      const newline = rest.subarray(0, LINE_BYTES_MAX + 1).indexOf(NEWLINE);
+      if (newline < 0 && rest.length <= LINE_BYTES_MAX) break;
+      parts.push(
+        this.#prefix,
+        rest.subarray(0, newline < 0 ? LINE_BYTES_MAX : newline),
+        Buffer.of(NEWLINE),
+      );
+      rest = rest.subarray(newline < 0 ? LINE_BYTES_MAX : newline + 1);
+    }
+    this.#unfinished.set(type, rest);
+    return { type, bytes: Buffer.concat(parts) };
+  }
+
+  /** The last lines, if the run did not end them. */
+  flush(): Frame[] {
+    const types = [...this.#unfinished].filter(([, rest]) => rest.length > 0).map(([type]) => type);
+    return types.map((type) => this.push({ type, bytes: Buffer.of(NEWLINE) }));
+  }
+}

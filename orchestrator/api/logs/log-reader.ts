@@ -1,0 +1,308 @@
+import {
+  type Frame,
+  GAP,
+  type LogChunk,
+  LogDecoder,
+  STDERR,
+  unpackLog,
+} from "../../../core/base/frames.ts";
+import { MiB } from "../../../core/base/units.ts";
+import { type Execution, type ExecutionRef, isLive, refOf } from "../../../core/model/execution.ts";
+import { memberName, roleAt } from "../../../core/model/gang.ts";
+import { hasEnded, type Job } from "../../../core/model/job.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
+import { isEndless } from "../../../core/model/job-spec.ts";
+import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../../core/model/log-places.ts";
+import { countedRuns, shareOf } from "../../../core/model/slots.ts";
+import type { UploadRef } from "../../../core/protocol/transfers.ts";
+import type { Watch } from "../../state/watchers.ts";
+import type { Services } from "../framework/context.ts";
+import { LinePrefixer } from "./log-lines.ts";
+
+/** How long a follower waits for the last words of an execution that was stopped. */
+const LAST_WORDS_MS = 2000;
+/** Both sides read a rotated log again before its end is recorded, so a long one gets more time. */
+const LAST_WORDS_MS_PER_BYTE = 500 / MiB;
+
+export interface LogQuery {
+  job: Job;
+  /** One execution, rather than the latest run of each partition. */
+  execution?: ExecutionRef;
+  follow: boolean;
+  /** Skips what was written before the request. */
+  tail: boolean;
+  /** Skips what an earlier request has had. */
+  from: LogPlaces;
+  /** Adds a piece that says how far `tail` has skipped, so that the reader can resume from there. */
+  isResumable?: boolean;
+  /** Called where rotation has dropped output, before the remark that says so. */
+  onGap?(): void;
+  signal: AbortSignal;
+}
+
+export interface LogPiece extends Frame {
+  source: string;
+}
+
+const END_OF_OLD_OUTPUT: LogPiece = { source: "", type: SOURCE, bytes: new Uint8Array() };
+
+type Sources = Pick<Services, "records" | "blobs" | "watchers">;
+
+/** A run's log as it is stored: the finished one, or as much as its node has sent so far. */
+export async function* readLog(
+  { blobs }: Pick<Services, "blobs">,
+  execution: Execution,
+  offset = 0,
+): AsyncGenerator<Uint8Array> {
+  const { output } = execution;
+  if (!output) yield* blobs.readUpload(uploadOf(execution), offset);
+  else if (output.blob) yield* blobs.read(output.blob, offset);
+  else yield Buffer.from(output.head, "base64").subarray(offset);
+}
+
+function uploadOf(execution: Execution): UploadRef {
+  return { ...refOf(execution), run: execution.run, kind: "log" };
+}
+
+/**
+ * A job's output. A batch job's comes as it was written, one partition after another. Other jobs
+ * run on many nodes at once, or for ever, so theirs comes line by line under each node's or member's name.
+ */
+export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGenerator<LogPiece> {
+  const watch = sources.watchers.watch(query.job.id, query.signal);
+  try {
+    const progress = new RunTracker(sources, query, watch);
+    await progress.refresh();
+    const { Count } = query.job.spec;
+    const isInTurn = !runsSideBySide(query.job.spec) && !query.execution;
+    const passed = new LogPlaces();
+    for (let index = 0; index < (isInTurn ? Count : 1); index++) {
+      for await (const piece of readRuns(sources, query, progress, isInTurn ? index : undefined)) {
+        if (piece === END_OF_OLD_OUTPUT) {
+          if (query.isResumable) yield { ...piece, bytes: Buffer.from(SKIPPED_TO + passed) };
+          continue;
+        }
+        const had = query.from.at(piece.source, piece.type) - passed.at(piece.source, piece.type);
+        passed.advance(piece.source, piece);
+        if (!progress.isSkipping) yield { ...piece, bytes: piece.bytes.subarray(Math.max(had, 0)) };
+      }
+    }
+  } finally {
+    watch.close();
+  }
+}
+
+/** The runs of one partition, or all runs. */
+function runsSideBySide({ Type, Gang }: JobSpec): boolean {
+  return Type !== "batch" || Gang !== undefined;
+}
+
+async function* readRuns(
+  sources: Sources,
+  query: LogQuery,
+  progress: RunTracker,
+  partition?: number,
+): AsyncGenerator<LogPiece> {
+  const { spec } = query.job;
+  const isByLine = runsSideBySide(spec) && !query.execution;
+  const nameOf = (each: Execution): string =>
+    spec.Gang ? memberName(roleAt(spec, each.partition)) : each.nodeId;
+  const readers = new Map<string, RunReader>();
+  let runs: Execution[];
+  let isComplete: boolean;
+  do {
+    runs = progress.runs.filter((each) => (partition ?? each.partition) === each.partition);
+    for (const execution of runs) {
+      let reader = readers.get(execution.id);
+      if (reader?.run !== execution.run) {
+        if (reader) yield* reader.flush();
+        const isAnother = !isByLine && readers.size > 0;
+        reader = new RunReader(execution, query, isByLine ? nameOf(execution) : undefined);
+        if (progress.isSkipping) reader.skipToNewestSegment(sources, execution);
+        readers.set(execution.id, reader);
+        // A batch job's last run has all of its output. Only a follower may have seen part of another.
+        if (execution.run > 1 && (query.follow || isEndless(query.job.spec)))
+          yield reader.remark(
+            "again",
+            `started again after a restart of ${execution.nodeId}; output that it had not sent is lost`,
+          );
+        else if (isAnother) yield reader.remark("again", `started again on ${execution.nodeId}`);
+      }
+      yield* reader.read(sources, execution);
+      // A run that was stopped may yet send its last words.
+      if (execution.state === "Failed") yield* reader.markGap(execution);
+    }
+    isComplete = partition !== undefined && runs.some(({ state }) => state === "Completed");
+    if (progress.isSkipping && query.follow && !isComplete) yield END_OF_OLD_OUTPUT;
+  } while (!isComplete && (await progress.waitForMore()));
+
+  for (const execution of runs) {
+    const reader = readers.get(execution.id);
+    if (reader) yield* [...reader.flush(), ...reader.markGap(execution)];
+  }
+}
+
+const sourceOf = ({ id }: Execution): string => id.slice(2, 10);
+
+/** Reads one run's log, a part at a time as it arrives. */
+class RunReader {
+  readonly run: number;
+  readonly #name: string;
+  readonly #query: LogQuery;
+  readonly #lines: LinePrefixer | undefined;
+  #decoder: LogDecoder;
+  #source: string;
+  #isDone = false;
+  #hasMarkedGap = false;
+
+  constructor(execution: Execution, query: LogQuery, linePrefix: string | undefined) {
+    this.run = execution.run;
+    this.#name = `${sourceOf(execution)}.${execution.run}`;
+    this.#query = query;
+    this.#decoder = new LogDecoder(query.from.segmentIn(this.#name));
+    this.#source = segmentSource(this.#name, this.#decoder.segment);
+    this.#lines = linePrefix === undefined ? undefined : new LinePrefixer(linePrefix);
+  }
+
+  /** For a reader that wants only new output, which need not decode the older segments. */
+  skipToNewestSegment({ blobs }: Sources, execution: Execution): void {
+    const newest = blobs.logs.startsOf(uploadOf(execution)).at(-1);
+    if (newest !== undefined) this.#decoder = new LogDecoder(newest);
+  }
+
+  async *read(sources: Sources, execution: Execution): AsyncGenerator<LogPiece> {
+    if (this.#isDone) return;
+    for await (const chunk of this.#unread(sources, execution)) {
+      const frames = [...this.#decoder.push(chunk)];
+      const source = segmentSource(this.#name, this.#decoder.segment);
+      // A segment may be read without the one before it, so no line spans the two.
+      if (source !== this.#source) yield* this.flush();
+      this.#source = source;
+      for (const frame of frames) {
+        if (frame !== GAP) yield { ...(this.#lines?.push(frame) ?? frame), source };
+        else {
+          this.#query.onGap?.();
+          yield { ...(this.#lines?.push(GAP) ?? GAP), source: `${source}.gap` };
+        }
+      }
+    }
+    this.#isDone = execution.output !== undefined;
+    if (this.#isDone) yield* this.flush();
+  }
+
+  async *#unread(sources: Sources, execution: Execution): AsyncGenerator<LogChunk> {
+    const { logs } = sources.blobs;
+    const upload = uploadOf(execution);
+    if (!execution.output && logs.startsOf(upload).length > 0)
+      yield* logs.read(upload, this.#decoder);
+    else if (execution.output && (isEndless(this.#query.job.spec) || !execution.output.blob))
+      yield* unpackLog(readLog(sources, execution));
+    else {
+      let { offset } = this.#decoder;
+      for await (const bytes of readLog(sources, execution, offset)) {
+        yield { segment: 0, offset, bytes };
+        offset += bytes.length;
+      }
+    }
+  }
+
+  flush(): LogPiece[] {
+    return (this.#lines?.flush() ?? []).map((frame) => ({ ...frame, source: this.#source }));
+  }
+
+  /** Says so, once, if the run is over and the end of its log has not come. */
+  markGap(execution: Execution): LogPiece[] {
+    if (isLive(execution) || execution.output || this.#hasMarkedGap) return [];
+    this.#hasMarkedGap = true;
+    return [this.remark("gap", `the rest of this log is missing from ${execution.nodeId}`)];
+  }
+
+  remark(kind: string, text: string): LogPiece {
+    return {
+      source: `${this.#name}.${kind}`,
+      type: STDERR,
+      bytes: Buffer.from(`--- ${text} ---\n`),
+    };
+  }
+}
+
+/** Where the job stands, read again each time that it changes. */
+class RunTracker {
+  readonly #sources: Sources;
+  readonly #query: LogQuery;
+  readonly #watch: Watch;
+  #hasEnded = false;
+  #hasGivenUp = false;
+  /** Earlier runs, which were over before this reader came. */
+  #bygone: Set<string> | undefined;
+  /** For each share the run that counts and, for a follower, all others since it came. */
+  runs: Execution[] = [];
+  isSkipping: boolean;
+
+  constructor(sources: Sources, query: LogQuery, watch: Watch) {
+    this.#sources = sources;
+    this.#query = query;
+    this.#watch = watch;
+    this.isSkipping = query.tail;
+  }
+
+  async refresh(): Promise<void> {
+    const { records } = this.#sources;
+    let { job, execution: ref } = this.#query;
+    if (ref) {
+      const execution = await records.execution(ref);
+      this.runs = execution?.run ? [execution] : [];
+      this.#hasEnded = !execution || !isLive(execution);
+      return;
+    }
+    // The job first: if it has ended, the executions read after it are final too.
+    const latest = await records.job(job.id);
+    // A service goes on through its versions, and so does whoever follows it.
+    if (
+      latest &&
+      isEndless(latest.spec) &&
+      isEndless(job.spec) &&
+      this.#query.follow &&
+      !hasEnded(job.state)
+    )
+      job = latest;
+    const started = (await records.executionsOf(job)).filter(({ run }) => run > 0);
+    const counted = countedRuns(job.spec, started);
+    this.#bygone ??= this.#before(started, counted);
+    const order = new Map(counted.map((each, index) => [shareOf(job.spec, each), index]));
+    const placeOf = (each: Execution): number => order.get(shareOf(job.spec, each)) ?? 0;
+    this.runs = this.#query.follow
+      ? started.filter(({ id }) => !this.#bygone?.has(id)).sort((a, b) => placeOf(a) - placeOf(b))
+      : counted;
+    this.#hasEnded = latest?.version !== job.version || hasEnded(latest.state);
+  }
+
+  /** In each share, those before the run that counts and before any that `from` names. */
+  #before(started: Execution[], counted: Execution[]): Set<string> {
+    const { job, from } = this.#query;
+    const named = new Set(from.sources.map((source) => source.split(".")[0]));
+    const firsts = new Set([...counted, ...started.filter((each) => named.has(sourceOf(each)))]);
+    const reached = new Set<string | number>();
+    const bygone = new Set<string>();
+    for (const execution of started) {
+      const share = shareOf(job.spec, execution);
+      if (firsts.has(execution)) reached.add(share);
+      if (!reached.has(share)) bygone.add(execution.id);
+    }
+    return bygone;
+  }
+
+  async waitForMore(): Promise<boolean> {
+    const stopped = this.runs.filter(({ state, output }) => state === "Cancelled" && !output);
+    if (!this.#query.follow || (this.#hasEnded && (stopped.length === 0 || this.#hasGivenUp)))
+      return false;
+
+    this.isSkipping = false;
+    const { logs } = this.#sources.blobs;
+    const bytes = stopped.reduce((most, each) => Math.max(most, logs.bytesOf(uploadOf(each))), 0);
+    const waitMs = this.#hasEnded ? LAST_WORDS_MS + bytes * LAST_WORDS_MS_PER_BYTE : undefined;
+    this.#hasGivenUp = !(await this.#watch.changed(waitMs));
+    if (!this.#hasGivenUp) await this.refresh();
+    return !this.#hasGivenUp;
+  }
+}

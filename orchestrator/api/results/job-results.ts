@@ -1,0 +1,67 @@
+import type { Execution } from "../../../core/model/execution.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { countedRuns } from "../../../core/model/slots.ts";
+import { deletesInputs } from "../../../core/model/task/task.ts";
+import { sortable } from "../../../core/platform/store.ts";
+import type { Services } from "../framework/context.ts";
+
+/** An execution that has published a result. */
+export interface StoredResult {
+  execution: Execution;
+  /** When the run was due if a trigger fired it, and otherwise when it was placed. */
+  atMs: number;
+  /** Puts a job's results in order, and stays the same while others come and go. */
+  key: string;
+}
+
+export interface ResultSelection {
+  /** Of every version of the job, rather than of the given one. */
+  allVersions: boolean;
+  sinceMs: number;
+  untilMs: number;
+  /** An empty list selects all. */
+  nodeIds: string[];
+}
+
+type Sources = Pick<Services, "records" | "undownloaded">;
+
+/** A job's results: those of a trigger's runs by time, and any others by partition and node. */
+export async function resultsOf(
+  sources: Sources,
+  job: Job,
+  { allVersions, sinceMs, untilMs, nodeIds }: ResultSelection,
+): Promise<StoredResult[]> {
+  const { records } = sources;
+  const versions = await records.versions((await records.job(job.id)) ?? job);
+  const isWanted = ({ version }: Job): boolean => allVersions || version === job.version;
+  const isInRange = (atMs: number): boolean => atMs >= sinceMs && atMs < untilMs;
+  const found = new Map<string, StoredResult>();
+  const add = async (version: Job, slotMs?: number): Promise<void> => {
+    for (const execution of await publishedBy(sources, version)) {
+      const { id, nodeId, partition, createdAtMs } = execution;
+      const atMs = slotMs ?? execution.slotMs ?? createdAtMs;
+      if (!isInRange(atMs) || (nodeIds.length > 0 && !nodeIds.includes(nodeId))) continue;
+      const time = sortable(job.spec.Trigger ? atMs : 0);
+      // A space sorts before every character of a name.
+      const key = [time, sortable(partition), nodeId, id].join(" ");
+      found.set(id, { execution: { ...execution, output: undefined }, atMs, key });
+    }
+  };
+
+  for (const version of versions.filter(isWanted)) await add(version);
+  const firesJobs = versions.some(({ spec }) => spec.Trigger && spec.Type !== "daemon");
+  for (const run of firesJobs ? await records.jobsFiredBy(job) : []) {
+    const slotMs = Date.parse(run.spec.Tasks[0].Env.TRIGGER_TIME ?? "") || run.createdAtMs;
+    const parent = versions.findLast((each) => each.submittedSequence < run.createdSequence);
+    if (!isInRange(slotMs) || !(parent ? isWanted(parent) : allVersions)) continue;
+    for (const version of await records.versions(run)) await add(version, slotMs);
+  }
+  return [...found.values()].sort((a, b) => (a.key < b.key ? -1 : 1));
+}
+
+async function publishedBy({ records, undownloaded }: Sources, job: Job): Promise<Execution[]> {
+  const all = await undownloaded.withResults(await records.executionsOf(job));
+  // A try that does not count may still hold the only copy of the files that it deleted.
+  const needsAll = job.spec.Trigger || job.spec.Tasks.some(deletesInputs);
+  return (needsAll ? all : countedRuns(job.spec, all)).filter(({ published }) => published);
+}

@@ -1,0 +1,112 @@
+import { DunlinError, invalid } from "../../../core/base/errors.ts";
+import { quote } from "../../../core/base/messages.ts";
+import { formatBytes, KiB } from "../../../core/base/units.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
+import {
+  COMPONENT_MEDIA_TYPE,
+  isComponent,
+  sourceOfModule,
+} from "../../../core/model/task/component.ts";
+import {
+  type Content,
+  FILE_MEDIA_TYPE,
+  formatDataUrl,
+  parseDataUrl,
+} from "../../../core/model/task/data-url.ts";
+import {
+  type InlineParams,
+  isInline,
+  isWasm,
+  type Spec,
+  sourcesOf,
+  type Task,
+} from "../../../core/model/task/task.ts";
+import { withUploadedModules } from "../../../core/model/uploads.ts";
+import { sha256 } from "../../../core/platform/ids.ts";
+import type { BlobStore } from "../../blobs/blob-store.ts";
+import { readyMadeModule } from "./builtin-modules.ts";
+import { rareFeaturesOf } from "./module-features.ts";
+
+/** Larger content becomes a blob, so that specs stay small enough for MQTT. */
+const INLINE_BYTES_MAX = 2 * KiB;
+const INLINE_TOTAL_BYTES_MAX = 8 * KiB;
+const SPEC_BYTES_MAX = 64 * KiB;
+
+export type Uploads = ReadonlyMap<string, Uint8Array>;
+export type JobBlobs = Pick<BlobStore, "size" | "put">;
+
+/** Stores a job's uploads and its large inline data, and gives back the job that refers to them. */
+export async function storeInlineContent(
+  given: JobSpec,
+  uploads: Uploads,
+  blobs: JobBlobs,
+): Promise<JobSpec> {
+  const spec = withUploadedModules(given);
+  const large: Uint8Array[] = [];
+  const modules = spec.Tasks.flatMap(moduleSourcesOf);
+  let inlineBytes = 0;
+
+  for (const source of spec.Tasks.flatMap(sourcesOf).filter(isInline)) {
+    const content = await contentOf(source, uploads, blobs);
+    if (!content) continue;
+    const { bytes, mediaType } = content;
+    const digest = sha256(bytes);
+    const WasmFeatures = modules.includes(source) ? rareFeaturesOf(bytes, digest) : [];
+    const needs = WasmFeatures.length > 0 && { WasmFeatures };
+    if (bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes)) {
+      inlineBytes += bytes.length;
+      const URL = "URL" in source.Params ? source.Params.URL : formatDataUrl(content);
+      source.Params = { URL, ...needs };
+    } else {
+      large.push(bytes);
+      const MediaType = isComponent(bytes) ? COMPONENT_MEDIA_TYPE : mediaType;
+      source.Params = { Blob: digest, Size: bytes.length, MediaType, ...needs };
+    }
+  }
+  checkSpecSize(spec);
+  for (const bytes of large) await blobs.put(bytes);
+  return spec;
+}
+
+function moduleSourcesOf(task: Task): Spec[] {
+  if (!isWasm(task.Engine)) return [];
+  const { EntryModule, ImportModules } = task.Engine.Params;
+  return [EntryModule, ...ImportModules].flatMap((module) => sourceOfModule(task, module) ?? []);
+}
+
+/** The source's content, unless it is a blob already. */
+async function contentOf(
+  source: Spec<InlineParams>,
+  uploads: Uploads,
+  blobs: JobBlobs,
+): Promise<Content | undefined> {
+  const { Params } = source;
+  if ("URL" in Params) return parseDataUrl(Params.URL);
+  if ("Blob" in Params) {
+    const Size = await blobs.size(Params.Blob);
+    if (Size === undefined) {
+      throw invalid(`Blob: ${Params.Blob} is not on this orchestrator`, "Send the file itself.");
+    }
+    source.Params = { ...Params, Size };
+    return undefined;
+  }
+  const bytes =
+    (await readyMadeModule(Params.File)) ??
+    uploads.get(Params.File) ??
+    uploads.get(Params.File.replace(/^.*[\\/]/, ""));
+  if (bytes) return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
+  throw invalid(
+    `The job names the file ${quote(Params.File)}, which was neither uploaded nor mounted as an input`,
+    "Send it along: curl -F job=@job.yaml -F file=@FILE, or `dunlin job run job.yaml`. In the dashboard, choose the file.",
+  );
+}
+
+function checkSpecSize(spec: JobSpec): void {
+  const bytes = Buffer.byteLength(JSON.stringify(spec));
+  if (bytes <= SPEC_BYTES_MAX) return;
+  throw new DunlinError(
+    "TooLarge",
+    `Apart from its files the job is ${formatBytes(bytes)}, and the limit is ${formatBytes(SPEC_BYTES_MAX)}`,
+    "Move long arguments and variables into an input file.",
+  );
+}

@@ -1,0 +1,72 @@
+import * as z from "zod";
+import { invalid } from "../../../core/base/errors.ts";
+import { quote, suggest } from "../../../core/base/messages.ts";
+import type { QuickRun } from "../../../core/jobfile/quick-job.ts";
+import { outlined } from "../../../core/jobfile/schema/json-schema.ts";
+import { READY_MADE_PREFIX } from "../../../core/model/uploads.ts";
+import type { Part } from "../framework/form.ts";
+import type { Uploads } from "./inline-content.ts";
+
+const word = z.string().optional();
+const words = z.array(z.string()).optional();
+const file = outlined(z.unknown().nonoptional(), () => ({
+  contentMediaType: "application/octet-stream",
+}));
+
+/** The form's parts. Their values are checked as those of the job that they make. */
+export const runFormSchema = z.object({
+  module: file.describe("A file, or a name such as builtin:grep"),
+  input: z.array(file).optional().describe("Each is mounted at /inputs/<its name>"),
+  arg: words,
+  selector: words,
+  env: words.describe("Each is KEY=VALUE"),
+  entrypoint: word,
+  cpu: word,
+  memory: word,
+  timeout: word,
+});
+const RUN_FIELDS = Object.keys(runFormSchema.shape);
+export const USAGE =
+  "Send a form: curl -F module=@x.wasm -F arg=hello -F input=@data.csv …/api/v1/run";
+
+export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } {
+  const stray = parts.find(({ field }) => !RUN_FIELDS.includes(field));
+  if (stray)
+    throw invalid(
+      `The form has an unknown field, ${quote(stray.field)}`,
+      suggest(stray.field, RUN_FIELDS),
+    );
+  const named = (name: string): Part[] => parts.filter(({ field }) => field === name);
+  const texts = (name: string): string[] =>
+    named(name).map(({ bytes }) => Buffer.from(bytes).toString());
+
+  const [module, ...more] = named("module");
+  if (!module || more.length > 0) throw invalid("The form needs exactly one module", USAGE);
+  const files = [module, ...named("input")];
+  const typed = module.fileName === undefined ? Buffer.from(module.bytes).toString() : "";
+  const readyMade = typed.startsWith(READY_MADE_PREFIX) ? typed : undefined;
+  const notFile = files.slice(readyMade ? 1 : 0).find(({ fileName }) => fileName === undefined);
+  if (notFile)
+    throw invalid(
+      `${notFile.field}: is text, not a file`,
+      `Write -F ${notFile.field}=@FILE, with the @.`,
+    );
+
+  return {
+    uploads: new Map(files.map(({ bytes }, index) => [String(index), bytes])),
+    run: {
+      module: readyMade ?? "0",
+      inputs: files.slice(1).map(({ fileName }, index) => ({
+        Source: { Type: "inline", Params: { File: String(index + 1) } },
+        Target: `/inputs/${fileName}`,
+      })),
+      args: texts("arg"),
+      env: texts("env"),
+      selectors: texts("selector"),
+      entrypoint: texts("entrypoint").at(-1),
+      cpu: texts("cpu").at(-1),
+      memory: texts("memory").at(-1),
+      timeout: texts("timeout").at(-1),
+    },
+  };
+}

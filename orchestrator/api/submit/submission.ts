@@ -1,0 +1,84 @@
+import { integer, matching, text } from "../../../core/jobfile/schema/fields.ts";
+import type { Submission } from "../../../core/jobfile/schema/job-schema.ts";
+import type { JobSpec } from "../../../core/model/job-spec.ts";
+import { uploadsNamedBy } from "../../../core/model/uploads.ts";
+import { requireNamespace } from "../../access/caller.ts";
+import type { Submitted } from "../../jobs/jobs.ts";
+import type { Precondition } from "../../jobs/precondition.ts";
+import { checkQueue } from "../../jobs/queues.ts";
+import type { RouteContext, Services } from "../framework/context.ts";
+import { parameter } from "../framework/parameters.ts";
+import { type JobBlobs, storeInlineContent, type Uploads } from "./inline-content.ts";
+import { readJobBody } from "./job-body.ts";
+
+export const IDEMPOTENCY_KEY = parameter(
+  "Idempotency-Key",
+  matching(/^[ -~]{1,255}$/, "a key", "Use up to 255 plain characters, such as a UUID."),
+  "A request that is repeated with the same key within a day starts nothing new",
+  "header",
+);
+
+export const EXPECTED_VERSION = parameter(
+  "expected_version",
+  integer(0, Number.MAX_SAFE_INTEGER),
+  "Answers 409 unless this is the latest version of the job's name. With 0, the name must be unused",
+);
+export const EXPECTED_JOB_ID = parameter(
+  "expected_job_id",
+  text(64),
+  "Answers 409 unless the job's name belongs to the job with this ID",
+);
+
+/** Stores a job's files, and then the job. */
+export async function submit(
+  services: Services,
+  c: RouteContext,
+  { submission, uploads }: { submission: Submission; uploads: Uploads },
+  expected?: Precondition,
+): Promise<Submitted> {
+  const key = IDEMPOTENCY_KEY.of(c);
+  await check(services, c, submission.spec);
+  await services.requireSpace();
+  return services.blobs.holding(async (held) => {
+    const spec = await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, held));
+    return services.jobs.submit({ ...submission, spec }, c.var.caller.name, key, expected);
+  });
+}
+
+/** The request's job as it would be stored, and the names of the files that must come with it. */
+export async function rehearse(
+  services: Services,
+  c: RouteContext,
+): Promise<Submission & { files: string[] }> {
+  const { submission, uploads } = await readJobBody(c);
+  await check(services, c, submission.spec);
+  const readOnly = { size: (digest: string) => services.blobs.size(digest), put: async () => "" };
+  return {
+    ...submission,
+    files: uploadsNamedBy(submission.spec),
+    spec: await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, readOnly)),
+  };
+}
+
+/** A blob that belongs to none of the caller's namespaces looks like one that is not there. */
+function asSeenBy(c: RouteContext, { blobOwners }: Services, blobs: JobBlobs): JobBlobs {
+  return {
+    put: blobs.put,
+    async size(digest) {
+      const isOwn = await blobOwners.include(digest, c.var.caller.namespaces);
+      return isOwn ? blobs.size(digest) : undefined;
+    },
+  };
+}
+
+async function check(
+  { storage, secrets, notifier, writer }: Services,
+  c: RouteContext,
+  spec: JobSpec,
+): Promise<void> {
+  requireNamespace(c.var.caller, spec.Namespace);
+  checkQueue(writer.state, spec);
+  storage.checkPublisher(spec);
+  notifier.check(spec);
+  await secrets.check(spec);
+}

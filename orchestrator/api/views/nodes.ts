@@ -1,0 +1,154 @@
+import type { NodeGlance, NodeStateView } from "../../../core/api/replies/index.ts";
+import { takenOn } from "../../../core/model/fit.ts";
+import {
+  type Arrangement,
+  describeOrigin,
+  type Node,
+  type NodeInfo,
+  type Usage,
+} from "../../../core/model/node.ts";
+import { poolOf } from "../../../core/model/queue.ts";
+import { type Resources, subtractResources } from "../../../core/model/resources.ts";
+import type { Contacts } from "../../fleet/disconnections.ts";
+import type { Moment } from "../../scheduler/plan/evaluation.ts";
+import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
+import { contactView } from "./disconnection.ts";
+import { isoTime } from "./iso-time.ts";
+
+/** Bacalhau's NodeState, plus the hardware and the last vitals. */
+export function nodeView(
+  state: Snapshot,
+  { id, keyId, info, membership, origin, arrangement = {} }: Node,
+  contacts: Contacts,
+  now: Moment,
+): NodeStateView {
+  const presence = state.presence(id);
+  const contact = contacts.of(keyId);
+  // The stored ending knows more than an orchestrator that has started since.
+  const ending = presence.connected || contact.ending?.back ? undefined : contact.ending;
+  const { connected, clockSkewMs } = presence;
+  // For a node that has not been heard yet, the presence has only the orchestrator's start time.
+  const known = ending ?? (presence.heardAtMs === undefined ? contact.atShutdown : undefined);
+  const { heardAtMs, vitals } = known ?? presence;
+  const since = isoTime(known?.atMs ?? (heardAtMs === undefined ? undefined : presence.sinceMs));
+  const usage = state.usage(id);
+  const { board, serial, gpus, cameras, serialPorts } = info.devices;
+  const Status = connected ? "CONNECTED" : "DISCONNECTED";
+  const { drainBySteadyMs } = arrangement;
+  return {
+    Info: {
+      NodeID: id,
+      NodeType: "Compute",
+      Labels: info.labels,
+      BacalhauVersion: {
+        GitVersion: `v${info.version}`,
+        GOOS: info.labels["Operating-System"],
+        GOARCH: info.labels.Architecture,
+      },
+      Platform: info.platform,
+      Settings: info.settings,
+      Notices: info.notices,
+      Hardware: hardwareView(info),
+      Devices: {
+        Board: board,
+        Serial: serial,
+        GPUs: gpus,
+        Cameras: cameras,
+        SerialPorts: serialPorts,
+      },
+      ComputeNodeInfo: {
+        ExecutionEngines: info.engines,
+        Wasm: info.wasm && {
+          Runtime: info.wasm.runtime,
+          Version: info.wasm.version,
+          Features: info.wasm.features,
+        },
+        Publishers: info.publishers,
+        StorageSources: info.sources,
+        AllowedPaths: info.allowedPaths,
+        AllowedNetwork: info.network,
+        Caveats: info.caveats,
+        MaxCapacity: info.capacity,
+        MaxJobRequirements: info.capacity,
+        AvailableCapacity: freeOn(info, usage),
+        Pool: poolOf(info),
+        MaxExecutions: info.executionsMax,
+        MinJobRequirements: info.minimum,
+        Address: info.address,
+        RunningExecutions: usage.executions,
+        // Work waits in the orchestrator's queue, never on a node.
+        EnqueuedExecutions: 0,
+      },
+    },
+    KeyID: keyId,
+    Membership: membership,
+    Taints: arrangement.taints ?? {},
+    Scheduling: schedulingOf(arrangement, usage.executions),
+    DrainDeadline: isoTime(drainBySteadyMs && now.wallMs + drainBySteadyMs - now.steadyMs),
+    Origin: origin && describeOrigin(origin),
+    // Without it, Bacalhau's CLI describes every node as connected.
+    Connection: Status,
+    ConnectionState: {
+      Status,
+      LastHeartbeat: isoTime(heardAtMs),
+      ...(connected ? { ConnectedSince: since } : { DisconnectedSince: since }),
+    },
+    ...contactView(contact),
+    Vitals: vitals && {
+      Load: vitals.load,
+      TemperatureC: vitals.temperatureC,
+      BatteryPercent: vitals.batteryPercent,
+      ClockSkewMs: clockSkewMs,
+      Concerns: vitals.concerns ?? [],
+      Outside: vitals.outside,
+      TrafficBytes: vitals.traffic?.bytes,
+      BudgetBytes: vitals.traffic?.budgetBytes,
+    },
+  };
+}
+
+export function nodeGlance(state: Snapshot, { id, membership, arrangement }: Node): NodeGlance {
+  const { connected, vitals } = state.presence(id);
+  const { executions } = state.usage(id);
+  const heard = connected ? vitals : undefined;
+  const holds: [NodeGlance["State"], unknown][] = [
+    ["Pending", membership === "PENDING"],
+    ["Rejected", membership === "REJECTED"],
+    ["Offline", !connected],
+    ["Unhealthy", heard?.concerns?.length],
+    ["Cordoned", arrangement?.isCordoned],
+    ["Busy", executions],
+  ];
+  return {
+    NodeID: id,
+    State: holds.find(([, isSo]) => isSo)?.[0] ?? "Idle",
+    Executions: executions,
+    Load: heard?.load,
+    TemperatureC: heard?.temperatureC,
+    Concern: heard?.concerns?.[0],
+  };
+}
+
+/** A node that comes back smaller may have more work than room, and Bacalhau's numbers have no sign. */
+export function freeOn(info: NodeInfo, usage: Usage): Resources {
+  const { CPU, Memory, Disk, GPU } = subtractResources(info.capacity, takenOn(info, usage));
+  return {
+    CPU: Math.max(CPU, 0),
+    Memory: Math.max(Memory, 0),
+    Disk: Math.max(Disk, 0),
+    GPU: Math.max(GPU, 0),
+  };
+}
+
+function schedulingOf(
+  { isCordoned, drainBySteadyMs }: Arrangement,
+  executions: number,
+): NodeStateView["Scheduling"] {
+  if (drainBySteadyMs !== undefined) return executions > 0 ? "Draining" : "Drained";
+  return isCordoned ? "Cordoned" : "Open";
+}
+
+function hardwareView({ hardware }: NodeInfo): NodeStateView["Info"]["Hardware"] {
+  const { cpu, cores, memoryBytes, diskBytes, os } = hardware;
+  return { CPU: cpu, Cores: cores, Memory: memoryBytes, Disk: diskBytes, OS: os };
+}

@@ -1,0 +1,251 @@
+import { createReadStream } from "node:fs";
+import { mkdir, open, readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf, DunlinError } from "../../core/base/errors.ts";
+import type { Chunks } from "../../core/base/frames.ts";
+import { formatBytes } from "../../core/base/units.ts";
+import type { Closable } from "../../core/platform/cleanup.ts";
+import { sha256OfFile, sizeOf } from "../../core/platform/files.ts";
+import { sha256 } from "../../core/platform/ids.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
+import { DiskShelf, type Shelf, UPLOADS_DIRECTORY } from "./backend.ts";
+import { LogSegments, nameOf } from "./log-segments.ts";
+
+/** A run's right to a blob. */
+export interface BlobClaim {
+  /** Its namespace has that blob already, so the bytes need not be sent again. */
+  isOwned: boolean;
+  /** Called once the right is proven, and before the blob could pass for garbage. */
+  record(): Promise<void>;
+}
+
+/** Bulk data by its SHA-256. A blob is on disk before its digest is handed out. */
+export interface BlobStore {
+  size(digest: string): Promise<number | undefined>;
+  read(digest: string, offset?: number): AsyncIterable<Uint8Array>;
+  put(bytes: Uint8Array): Promise<string>;
+
+  /** Adds to an upload if `offset` is its end. Either way, says where its end now is. */
+  append(upload: UploadRef, offset: number, chunks: Chunks, bytesMax: number): Promise<number>;
+  uploadedBytes(upload: UploadRef): Promise<number>;
+  /** What has arrived so far; nothing once it is committed. */
+  readUpload(upload: UploadRef, offset: number): AsyncIterable<Uint8Array>;
+  /** Makes a complete upload a blob, or drops it if its digest is another. Safe to repeat. */
+  commit(upload: UploadRef, digest: string, size: number, claim?: BlobClaim): Promise<UploadState>;
+  discard(upload: UploadRef): Promise<void>;
+  uploads(): Promise<UploadRef[]>;
+  /** No blob that the work looks at or puts is removed before the work is done. */
+  holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T>;
+  /** No blob that matches is removed until this is closed. */
+  hold(matches: (digest: string) => boolean): Closable;
+  /** Returns the bytes freed, or nothing if it is garbage that a hold keeps for now. */
+  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined>;
+  /** Lists every digest, and counts `totalBytes` anew. */
+  survey(): Promise<string[]>;
+  readonly totalBytes: number;
+  readonly logs: LogSegments;
+}
+
+/** Gathers uploads on the local disk, and puts those that are complete on a shelf. */
+export class ShelvedBlobStore implements BlobStore {
+  totalBytes = 0;
+  readonly logs: LogSegments;
+  readonly #shelf: Shelf;
+  readonly #uploads: string;
+  /** A sender that gave up on a stalled request may be back while that request still lingers. */
+  readonly #turns = new Turns();
+  readonly #holds = new Set<{ has(digest: string): boolean }>();
+  /** The paths of uploads that may be on disk. Most runs have none, and then cost no look there. */
+  readonly #begun = new Set<string>();
+
+  private constructor(directory: string, shelf: Shelf, logs: LogSegments) {
+    this.logs = logs;
+    this.#shelf = shelf;
+    this.#uploads = join(directory, UPLOADS_DIRECTORY);
+  }
+
+  static async open(directory: string, shelf?: Shelf): Promise<ShelvedBlobStore> {
+    const uploads = join(directory, UPLOADS_DIRECTORY);
+    await mkdir(uploads, { recursive: true });
+    const store = new ShelvedBlobStore(
+      directory,
+      shelf ?? (await DiskShelf.open(directory)),
+      await LogSegments.open(uploads),
+    );
+    for (const name of await readdir(uploads)) {
+      const path = join(uploads, name);
+      if (name.endsWith(".tmp")) await rm(path);
+      else store.#begun.add(path);
+    }
+    return store;
+  }
+
+  size(digest: string): Promise<number | undefined> {
+    return this.#shelf.size(digest);
+  }
+
+  read(digest: string, offset = 0): AsyncIterable<Uint8Array> {
+    return this.#shelf.read(digest, offset);
+  }
+
+  put(bytes: Uint8Array): Promise<string> {
+    return this.#put(sha256(bytes), bytes);
+  }
+
+  async #put(digest: string, bytes: Uint8Array): Promise<string> {
+    await this.#turns.take(digest, async () => {
+      if ((await this.size(digest)) !== undefined) return;
+      await this.#shelf.put(digest, bytes);
+      this.totalBytes += bytes.length;
+    });
+    return digest;
+  }
+
+  async append(
+    upload: UploadRef,
+    offset: number,
+    chunks: Chunks,
+    bytesMax: number,
+  ): Promise<number> {
+    const path = this.#pathOf(upload);
+    let end = offset;
+    for await (const chunk of chunks) {
+      if (end + chunk.length > bytesMax) {
+        throw new DunlinError(
+          "TooLarge",
+          `The ${upload.kind} is larger than ${formatBytes(bytesMax)}`,
+          "Raise Resources.Disk.",
+        );
+      }
+      const size = await this.#turns.take(path, () => {
+        this.#begun.add(path);
+        return appendAt(path, end, chunk);
+      });
+      end += chunk.length;
+      if (size !== end) return size;
+    }
+    return this.uploadedBytes(upload);
+  }
+
+  async uploadedBytes(upload: UploadRef): Promise<number> {
+    return (await sizeOf(this.#pathOf(upload))) ?? 0;
+  }
+
+  async *readUpload(upload: UploadRef, offset: number): AsyncGenerator<Uint8Array> {
+    try {
+      yield* createReadStream(this.#pathOf(upload), { start: offset });
+    } catch (error) {
+      if (codeOf(error) !== "ENOENT") throw error;
+    }
+  }
+
+  commit(upload: UploadRef, digest: string, size: number, claim?: BlobClaim): Promise<UploadState> {
+    const path = this.#pathOf(upload);
+    const commit = async (): Promise<UploadState> => {
+      const isStored = (await this.size(digest)) === size;
+      if (!isStored || claim?.isOwned === false) {
+        const arrived = (await sizeOf(path)) ?? 0;
+        if (arrived === 0 || arrived < size) return { size: arrived, committed: false };
+        if (arrived > size || (await sha256OfFile(path)) !== digest) {
+          await this.#remove(path);
+          return { size: 0, committed: false };
+        }
+      }
+      await claim?.record();
+      if (isStored) await this.#remove(path);
+      else {
+        await this.#shelf.moveIn(digest, path);
+        this.#begun.delete(path);
+        this.totalBytes += size;
+      }
+      return { size, committed: true };
+    };
+    // A blob is seen only once it is synced, since everyone who looks takes the digest's turn.
+    return this.#turns.take(path, () => this.#turns.take(digest, commit));
+  }
+
+  async discard(upload: UploadRef): Promise<void> {
+    const path = this.#pathOf(upload);
+    await this.#turns.take(path, () => this.#remove(path));
+    await this.logs.discard(upload);
+  }
+
+  async #remove(uploadPath: string): Promise<void> {
+    if (!this.#begun.has(uploadPath)) return;
+    await rm(uploadPath, { force: true });
+    this.#begun.delete(uploadPath);
+  }
+
+  async holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T> {
+    const digests = new Set<string>();
+    this.#holds.add(digests);
+    try {
+      return await work({
+        size: (digest) => {
+          digests.add(digest);
+          return this.#turns.take(digest, () => this.size(digest));
+        },
+        put: (bytes) => {
+          const digest = sha256(bytes);
+          digests.add(digest);
+          return this.#put(digest, bytes);
+        },
+      });
+    } finally {
+      this.#holds.delete(digests);
+    }
+  }
+
+  hold(matches: (digest: string) => boolean): Closable {
+    const hold = { has: matches };
+    this.#holds.add(hold);
+    return { close: () => void this.#holds.delete(hold) };
+  }
+
+  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined> {
+    // A holder records its use before it lets go, and one that comes later waits for this turn.
+    const isHeld = (): boolean => [...this.#holds].some((hold) => hold.has(digest));
+    return this.#turns.take(digest, async () => {
+      const wasHeld = isHeld();
+      if (await isUsed()) return 0;
+      const size = (await this.size(digest)) ?? 0;
+      if (wasHeld || isHeld()) return undefined;
+      await this.#shelf.remove(digest);
+      this.totalBytes -= size;
+      return size;
+    });
+  }
+
+  async survey(): Promise<string[]> {
+    const sizes = await this.#shelf.sizes();
+    this.totalBytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
+    return [...sizes.keys()];
+  }
+
+  async uploads(): Promise<UploadRef[]> {
+    return (await readdir(this.#uploads)).flatMap((name): UploadRef[] => {
+      const [executionId = "", run, kind, jobId = "", jobVersion] = name.split(".");
+      return kind === "log" || kind === "result"
+        ? [{ jobId, jobVersion: Number(jobVersion), executionId, run: Number(run), kind }]
+        : [];
+    });
+  }
+
+  #pathOf(upload: UploadRef): string {
+    return join(this.#uploads, nameOf(upload));
+  }
+}
+
+/** Appends only if the file ends at `offset`, and answers with its size. */
+async function appendAt(path: string, offset: number, chunk: Uint8Array): Promise<number> {
+  const file = await open(path, "a", 0o600);
+  try {
+    const { size } = await file.stat();
+    if (size !== offset) return size;
+    await file.appendFile(chunk);
+    return size + chunk.length;
+  } finally {
+    await file.close();
+  }
+}

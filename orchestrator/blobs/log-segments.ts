@@ -1,0 +1,219 @@
+import { createReadStream } from "node:fs";
+import { appendFile, readdir, readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf, DunlinError } from "../../core/base/errors.ts";
+import {
+  type Chunks,
+  type LogChunk,
+  packSegment,
+  ROTATED_LOG_BYTES,
+} from "../../core/base/frames.ts";
+import { formatBytes, MiB } from "../../core/base/units.ts";
+import { sizeOf, unlessMissing } from "../../core/platform/files.ts";
+import { Turns } from "../../core/platform/turns.ts";
+import type { SegmentPlace, UploadRef } from "../../core/protocol/transfers.ts";
+
+/** An agent's segments are about 1 MiB, but for those that end at a gap. */
+const SEGMENT_BYTES_MAX = 4 * MiB;
+const SEGMENTS_MAX = 1024;
+
+const FILE_NAME = /^([^.]+)\.(\d+)\.log\.([^.]+)\.(\d+)\.(\d+)$/;
+
+interface Segment {
+  start: number;
+  size: number;
+}
+
+interface Log {
+  upload: UploadRef;
+  /** Oldest first. */
+  segments: Segment[];
+}
+
+/**
+ * The rotated logs of runs that are under way, as one file for each segment. A log only grows at
+ * its end, so a node never sends again what has been trimmed.
+ */
+export class LogSegments {
+  readonly #directory: string;
+  readonly #logs = new Map<string, Log>();
+  readonly #turns = new Turns();
+
+  private constructor(directory: string) {
+    this.#directory = directory;
+  }
+
+  static async open(directory: string): Promise<LogSegments> {
+    const store = new LogSegments(directory);
+    for (const name of await readdir(directory)) {
+      const [, executionId, run, jobId, jobVersion, start] = FILE_NAME.exec(name) ?? [];
+      if (!executionId || !jobId) continue;
+      const upload: UploadRef = {
+        jobId,
+        jobVersion: Number(jobVersion),
+        executionId,
+        run: Number(run),
+        kind: "log",
+      };
+      const size = (await sizeOf(join(directory, name))) ?? 0;
+      store.#add(upload, { start: Number(start), size });
+    }
+    for (const { segments } of store.#logs.values()) segments.sort((a, b) => a.start - b.start);
+    return store;
+  }
+
+  get totalBytes(): number {
+    return this.list().reduce((sum, { bytes }) => sum + bytes, 0);
+  }
+
+  list(): { upload: UploadRef; bytes: number }[] {
+    return [...this.#logs.values()].map(({ upload }) => ({ upload, bytes: this.bytesOf(upload) }));
+  }
+
+  bytesOf(upload: UploadRef): number {
+    return this.#segmentsOf(upload).reduce((sum, { size }) => sum + size, 0);
+  }
+
+  /** The offset of each segment that is kept, oldest first. */
+  startsOf(upload: UploadRef): number[] {
+    return this.#segmentsOf(upload).map(({ start }) => start);
+  }
+
+  /** The offset of the next byte that is wanted. */
+  endOf(upload: UploadRef): number {
+    const newest = this.#segmentsOf(upload).at(-1);
+    return newest ? newest.start + newest.size : 0;
+  }
+
+  /** Adds the bytes if they are the next that the node has. Either way, returns the log's end. */
+  async append(
+    upload: UploadRef,
+    offset: number,
+    { segment, after }: SegmentPlace,
+    chunks: Chunks,
+  ): Promise<number> {
+    if (offset === segment) await this.#inTurn(upload, () => this.#begin(upload, segment, after));
+    let at = offset;
+    for await (const chunk of chunks) {
+      if (!(await this.#inTurn(upload, () => this.#write(upload, at, chunk)))) break;
+      at += chunk.length;
+    }
+    return this.endOf(upload);
+  }
+
+  /** What is kept from a reader's place on. Each later segment is read from its start. */
+  async *read(
+    upload: UploadRef,
+    { segment: first, offset: firstOffset }: Pick<LogChunk, "segment" | "offset">,
+  ): AsyncGenerator<LogChunk> {
+    const wanted = this.#segmentsOf(upload).filter(({ start }) => start >= first);
+    for (const { start: segment, size } of wanted) {
+      let offset = segment === first ? firstOffset : segment;
+      if (size === 0) yield { segment, offset, bytes: new Uint8Array() };
+      if (offset >= segment + size) continue;
+      try {
+        const range = { start: offset - segment, end: size - 1 };
+        for await (const bytes of createReadStream(this.#pathOf(upload, segment), range)) {
+          yield { segment, offset, bytes };
+          offset += bytes.length;
+        }
+      } catch (error) {
+        // The segment was trimmed meanwhile, which the next one shows as a gap.
+        if (codeOf(error) !== "ENOENT") throw error;
+      }
+    }
+  }
+
+  /** All that is kept, in the form of a stored log. */
+  async *packed(upload: UploadRef): AsyncGenerator<Uint8Array> {
+    for (const start of this.startsOf(upload)) {
+      const bytes = await unlessMissing(readFile(this.#pathOf(upload, start)));
+      if (bytes) yield packSegment(start, bytes);
+    }
+  }
+
+  /** Removes the oldest segments, but never the newest one. Returns how many bytes that freed. */
+  trim(upload: UploadRef, keptBytes: number): Promise<number> {
+    return this.#inTurn(upload, () => this.#trim(upload, keptBytes));
+  }
+
+  /** Removes the segments that reach past the offset, by default all of them. */
+  discard(upload: UploadRef, offset = -1): Promise<void> {
+    return this.#inTurn(upload, async () => {
+      for (const segment of [...this.#segmentsOf(upload)].reverse())
+        if (segment.start + segment.size > offset) await this.#remove(upload, segment);
+    });
+  }
+
+  async #begin(upload: UploadRef, start: number, after: number): Promise<void> {
+    const end = this.endOf(upload);
+    if (end < after || end > start || this.#segmentsOf(upload).at(-1)?.start === start) return;
+    await this.#trim(upload, ROTATED_LOG_BYTES);
+    await appendFile(this.#pathOf(upload, start), "", { mode: 0o600 });
+    this.#add(upload, { start, size: 0 });
+  }
+
+  async #write(upload: UploadRef, offset: number, chunk: Uint8Array): Promise<boolean> {
+    const newest = this.#segmentsOf(upload).at(-1);
+    if (!newest || offset !== this.endOf(upload)) return false;
+    if (newest.size + chunk.length > SEGMENT_BYTES_MAX) {
+      throw new DunlinError(
+        "TooLarge",
+        `A segment of the log is larger than ${formatBytes(SEGMENT_BYTES_MAX)}`,
+        "Begin a new segment.",
+      );
+    }
+    const path = this.#pathOf(upload, newest.start);
+    try {
+      await appendFile(path, chunk);
+      newest.size += chunk.length;
+    } catch (error) {
+      // A full disk may have taken a part of the chunk.
+      newest.size = (await sizeOf(path)) ?? 0;
+      throw error;
+    }
+    return true;
+  }
+
+  async #trim(upload: UploadRef, keptBytes: number): Promise<number> {
+    const segments = this.#segmentsOf(upload);
+    const bytesBefore = this.bytesOf(upload);
+    let bytes = bytesBefore;
+    for (const oldest of segments.slice(0, -1)) {
+      if (bytes <= keptBytes && segments.length < SEGMENTS_MAX) break;
+      await this.#remove(upload, oldest);
+      bytes -= oldest.size;
+    }
+    return bytesBefore - bytes;
+  }
+
+  #add(upload: UploadRef, segment: Segment): void {
+    const log = this.#logs.get(nameOf(upload)) ?? { upload, segments: [] };
+    log.segments.push(segment);
+    this.#logs.set(nameOf(upload), log);
+  }
+
+  async #remove(upload: UploadRef, segment: Segment): Promise<void> {
+    await rm(this.#pathOf(upload, segment.start), { force: true });
+    const segments = this.#segmentsOf(upload);
+    segments.splice(segments.indexOf(segment), 1);
+    if (segments.length === 0) this.#logs.delete(nameOf(upload));
+  }
+
+  #segmentsOf(upload: UploadRef): Segment[] {
+    return this.#logs.get(nameOf(upload))?.segments ?? [];
+  }
+
+  #inTurn<T>(upload: UploadRef, work: () => Promise<T>): Promise<T> {
+    return this.#turns.take(nameOf(upload), work);
+  }
+
+  #pathOf(upload: UploadRef, start: number): string {
+    return join(this.#directory, `${nameOf(upload)}.${start}`);
+  }
+}
+
+/** The name of an upload's file, which the names of its segments begin with. */
+export function nameOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
+  return [executionId, run, kind, jobId, jobVersion].join(".");
+}

@@ -1,0 +1,49 @@
+import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
+import type { UploadRef } from "../../core/protocol/transfers.ts";
+import { keys } from "../state/layout.ts";
+import { blobUseChanges } from "../state/plan-changes.ts";
+import type { Transaction } from "../state/transaction.ts";
+
+/** Notes that a run's log or result is that blob. */
+export async function claimUpload(
+  transaction: Transaction,
+  upload: UploadRef,
+  digest: string,
+): Promise<void> {
+  const key = claimKeyOf(upload);
+  const earlier = await transaction.get<string>(key);
+  if (earlier === digest || !(await transaction.get(keys.execution(upload)))) return;
+  if (earlier !== undefined) transaction.putAll(blobUseChanges(key, earlier, { isUsed: false }));
+  transaction.putAll(blobUseChanges(key, digest, { isUsed: true }));
+}
+
+export function claimKeyOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
+  return keys.blobOf(jobId, jobVersion, `${executionId}/${run}.${kind}`);
+}
+
+/** The upload that a `blobOf` key stands for. A claim by a job's spec stands for none. */
+export function uploadOfClaim(key: string): UploadRef | undefined {
+  const [, jobId = "", version, executionId = "", name = ""] = key.split("/");
+  const [run, kind] = name.split(".");
+  if (kind !== "log" && kind !== "result") return undefined;
+  return { jobId, jobVersion: Number(version), executionId, run: Number(run), kind };
+}
+
+/** Drops the claims under a `blobOf` prefix, and answers with the blobs that may now be garbage. */
+export async function releaseBlobs(transaction: Transaction, prefix: string): Promise<string[]> {
+  const claims = await transaction.list<string>(prefix);
+  for (const { key, value } of claims)
+    transaction.putAll(blobUseChanges(key, value, { isUsed: false }));
+  return claims.map(({ value }) => value);
+}
+
+/** For one that its node has lost, so that it no longer keeps its job. */
+export async function forgetKeptResult(transaction: Transaction, ref: ExecutionRef): Promise<void> {
+  const stored = await transaction.get<Execution>(keys.execution(ref));
+  if (!stored?.published) return;
+  const { Keep: _, ...Params } = stored.published.Params;
+  transaction.put(keys.execution(ref), {
+    ...stored,
+    published: { ...stored.published, Params },
+  } satisfies Execution);
+}

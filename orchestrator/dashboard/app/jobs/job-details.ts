@@ -1,0 +1,96 @@
+import type {
+  EventView,
+  ExecutionView,
+  JobReply,
+  JobView,
+  Listing,
+  OutcomeListing,
+  ResultView,
+  RolloutReply,
+  TriggerReply,
+  VersionView,
+} from "../../../../core/api/replies/index.ts";
+import { isEndless } from "../../../../core/model/job-spec.ts";
+import { allPages } from "../state/all-pages.ts";
+import { type Call, call } from "../state/api.ts";
+import { homeNamespace } from "../state/session.ts";
+
+export const EXECUTIONS_SHOWN_MAX = 100;
+const BIDS_SHOWN_MAX = 100;
+const TALLIES_SHOWN_MAX = 20;
+const RESULTS_SHOWN_MAX = 10;
+const EVENTS_SHOWN_MAX = 50;
+const VERSIONS_SHOWN_MAX = 50;
+
+/** All that a job's page shows, apart from its logs. Lists have the newest first. */
+export interface Dossier {
+  job: JobView;
+  isLatest: boolean;
+  versions: VersionView[];
+  hasOlderVersions: boolean;
+  outcomes: OutcomeListing;
+  executions: Listing<ExecutionView>;
+  results: Listing<ResultView>;
+  held: Listing<ExecutionView>;
+  history: Listing<EventView>;
+  rollout?: RolloutReply;
+  trigger?: TriggerReply;
+}
+
+export async function loadDossier(
+  reference: string,
+  query: URLSearchParams,
+  signal: AbortSignal,
+): Promise<Dossier> {
+  const { Job: job } = await call<JobReply>(`jobs/${reference}`, {
+    signal,
+    query: {
+      job_version: query.get("version"),
+      namespace: query.get("namespace") ?? homeNamespace(),
+    },
+  });
+  const get = <T>(part: string, more?: Call["query"]): Promise<T> =>
+    call(`jobs/${job.ID}/${part}`, { signal, query: { job_version: job.Version, ...more } });
+  const [versions, outcomes, executions, results, held, history, rollout, trigger] =
+    await Promise.all([
+      get<Listing<VersionView>>("versions", {
+        job_version: 0,
+        reverse: true,
+        limit: VERSIONS_SHOWN_MAX,
+      }),
+      get<OutcomeListing>("nodes", { next_token: query.get("nodes"), limit: 20 }),
+      // The latest execution of each member of a gang must be among them.
+      job.Gang
+        ? allPages<Listing<ExecutionView>>(`jobs/${job.ID}/executions`, {
+            signal,
+            query: { job_version: job.Version, reverse: true },
+          })
+        : get<Listing<ExecutionView>>("executions", { reverse: true, limit: EXECUTIONS_SHOWN_MAX }),
+      // As with `dunlin job get`, a trigger's runs are of every version unless one was chosen.
+      get<Listing<ResultView>>("results", {
+        ...(job.Trigger && { job_version: query.get("version"), reverse: true }),
+        limit: RESULTS_SHOWN_MAX,
+      }),
+      call<Listing<ExecutionView>>("bids", {
+        signal,
+        query: { job_id: job.ID, limit: BIDS_SHOWN_MAX },
+      }),
+      get<Listing<EventView>>("history", { reverse: true, limit: EVENTS_SHOWN_MAX }),
+      isEndless(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
+      job.Trigger && get<TriggerReply>("trigger", { worst_first: true, limit: TALLIES_SHOWN_MAX }),
+    ]);
+  const isLatest = versions.Items[0]?.Version === job.Version;
+  return {
+    job,
+    isLatest,
+    versions: versions.Items,
+    hasOlderVersions: versions.NextToken !== "",
+    outcomes,
+    executions,
+    results,
+    held: isLatest ? held : { Items: [], NextToken: "" },
+    history,
+    rollout,
+    trigger,
+  };
+}

@@ -1,0 +1,105 @@
+import { groupBy } from "../../core/base/group-by.ts";
+import type { Job } from "../../core/model/job.ts";
+import { queueOf } from "../../core/model/queue.ts";
+import { readyPartitionsOf } from "./job/partitions.ts";
+import { placePartitions } from "./placement/placement.ts";
+import { postpone } from "./plan/defer.ts";
+import type { Draft, Openings } from "./plan/draft.ts";
+import { inQueueOrder, type Lane } from "./plan/waiting-queue.ts";
+import { advanceJob } from "./reconcile/advance-job.ts";
+import { FairOrder } from "./sharing/fair-share.ts";
+import { usesOf } from "./sharing/freed-capacity.ts";
+
+/** Each turn costs as much as the job is large, so turns lengthen as it takes more. */
+const TURNS_OF_ONE_PARTITION = 16;
+
+/** Some jobs of one queue, in order, and how far this plan has come through them. */
+interface Cursor {
+  jobs: readonly Job[];
+  at: number;
+  /** Absent for jobs that are looked at whether or not there is room. */
+  lane?: Lane;
+}
+
+/** Advances the touched jobs, and the waiting ones that have use for an opening, each in its turn. */
+export function handOutRoom(draft: Draft, freed: Openings, touchedIds: string[]): void {
+  const openings = notWithheld(draft, freed);
+  const holders = openings.nodeIds.flatMap((nodeId) => draft.claimantsOf(nodeId));
+  holders.sort((a, b) => (a.claim?.sinceSequence ?? 0) - (b.claim?.sinceSequence ?? 0));
+  const advanced = new Set(holders.map(({ id }) => id));
+  for (const jobId of advanced) advanceJob(draft, jobId);
+
+  const touched = touchedIds.flatMap((id) => (advanced.has(id) ? [] : (draft.liveJob(id) ?? [])));
+  const lanes =
+    openings.nodeIds.length + openings.queues.size > 0 ? [...draft.snapshot.waiting.lanes()] : [];
+  let cursors: Cursor[] = [
+    ...[...groupBy(touched.sort(inQueueOrder), ({ spec }) => queueOf(spec)).values()].map(
+      (jobs) => ({ jobs, at: 0 }),
+    ),
+    ...lanes.map((lane) => ({ jobs: lane.jobs, at: 0, lane })),
+  ];
+  const isElsewhere = new Set([...advanced, ...touchedIds]);
+  const headOf = (cursor: Cursor): Job | undefined => {
+    const isSpoken = (job: Job): boolean => isElsewhere.has(job.id) || !draft.liveJob(job.id);
+    while (cursor.lane && cursor.at < cursor.jobs.length && isSpoken(cursor.jobs[cursor.at] as Job))
+      cursor.at++;
+    const head = cursor.jobs[cursor.at];
+    return head && (draft.liveJob(head.id) ?? head);
+  };
+  /** How many partitions each job has placed in turns that did not finish with it. */
+  const underWay = new Map<string, number>();
+
+  for (;;) {
+    const hasUse = usesOf(draft, openings);
+    cursors = cursors.filter((cursor) => {
+      const head = headOf(cursor);
+      return head && (!cursor.lane || hasUse(cursor.lane, head));
+    });
+    const heads = cursors.map(headOf) as Job[];
+    if (heads.length === 0) break;
+    const turns = new FairOrder(draft, heads);
+    const job = heads.reduce((first, each) => (turns.isBefore(each, first) ? each : first));
+    const cursor = cursors[heads.indexOf(job)] as Cursor;
+    if (cursor.lane && !underWay.has(job.id) && postpone(draft, job, openings)) {
+      cursors = cursors.filter(({ lane }) => !lane);
+      continue;
+    }
+    const isContested = heads.some(({ spec }) => queueOf(spec) !== queueOf(job.spec));
+    const before = underWay.get(job.id) ?? 0;
+    const placed = isContested
+      ? placeSome(draft, job, Math.ceil((before + 1) / TURNS_OF_ONE_PARTITION))
+      : 0;
+    if (placed > 0) {
+      underWay.set(job.id, before + placed);
+      continue;
+    }
+    underWay.delete(job.id);
+    advanceJob(draft, job.id);
+    cursor.at = cursor.lane && isStuckGang(draft, job.id) ? cursor.jobs.length : cursor.at + 1;
+  }
+  for (const jobId of underWay.keys()) advanceJob(draft, jobId);
+}
+
+/** Without the room that waits for a large job, as does a node on which one has a claim. */
+function notWithheld(draft: Draft, { nodeIds, queues }: Openings): Openings {
+  for (const nodeId of nodeIds)
+    for (const holder of draft.claimantsOf(nodeId)) postpone(draft, holder, { nodeIds: [nodeId] });
+  return { nodeIds: nodeIds.filter((nodeId) => !draft.isPutOff("nodeIds", nodeId)), queues };
+}
+
+/** So that a job of many partitions does not take all the room in one turn. Answers with how many it placed. */
+function placeSome(draft: Draft, job: Job, count: number): number {
+  const { Count, Type, Gang, Trigger } = job.spec;
+  const ready =
+    Count > count && Type === "batch" && !Gang && !Trigger ? readyPartitionsOf(draft, job) : [];
+  return ready.length > count
+    ? count - placePartitions(draft, job, ready.slice(0, count)).unplaced.length
+    : 0;
+}
+
+/** Room for one member is not room for all, and the gangs behind it would find the same, unless nodes have refused this one. */
+function isStuckGang(draft: Draft, jobId: string): boolean {
+  const job = draft.liveJob(jobId);
+  if (!job?.spec.Gang || job.gang?.formation || job.claim) return false;
+  return draft.executionsOf(jobId).every(({ refusal }) => !refusal);
+}

@@ -1,0 +1,155 @@
+import { isDeepStrictEqual } from "node:util";
+import { type Failure, failure } from "../../../core/base/failure.ts";
+import { isBidding, isPlaced } from "../../../core/model/execution.ts";
+import { type Needs, whyUnfit } from "../../../core/model/fit.ts";
+import {
+  type Arrangement,
+  type Node,
+  type NodeInfo,
+  withLabels,
+} from "../../../core/model/node.ts";
+import { poolOf } from "../../../core/model/queue.ts";
+import { cancelExecutions } from "../job/lifecycle.ts";
+import type { Draft } from "../plan/draft.ts";
+import type { Cause } from "../plan/evaluation.ts";
+
+/** The jobs to look at when a node comes, goes or changes. */
+export function jobsAffectedBy({ snapshot }: Draft, nodeId: string): string[] {
+  return [
+    ...[...snapshot.executionsOn(nodeId)].map(({ jobId }) => jobId),
+    ...snapshot.claimantIds(nodeId),
+    ...snapshot.perNodeJobIds(),
+  ];
+}
+
+/** Takes in a node's hello, and names the jobs that it touches. */
+export function connectNode(
+  draft: Draft,
+  {
+    nodeId,
+    incarnation,
+    info: own,
+    holding = [],
+    runs = {},
+  }: Extract<Cause, { type: "node-connected" }>,
+): string[] {
+  const before = draft.node(nodeId)?.node;
+  if (!before) return [];
+  const touched = jobsAffectedBy(draft, nodeId);
+  let node = before;
+  const info = withLabels(own, before.arrangement?.labels);
+  const ownLabels = info === own ? undefined : own.labels;
+  if (!isDeepStrictEqual([info, ownLabels], [before.info, before.ownLabels])) {
+    node = { ...node, info, ownLabels, infoRevision: before.infoRevision + 1 };
+    touched.push(...jobsLeftBehind(draft, before.info, info));
+  }
+  if (incarnation !== before.incarnation) {
+    node = { ...node, incarnation, previousIncarnation: before.incarnation, reportsAcked: 0 };
+    failWork(draft, nodeId, forgottenBy(nodeId, "Its store was deleted or replaced."));
+  } else if (before.isRestored) {
+    const hint = "It ended after the backup that was restored had been made.";
+    failWork(draft, nodeId, forgottenBy(nodeId, hint), holding);
+    catchUpWith(draft, nodeId, runs);
+  }
+  if (before.isRestored) node = { ...node, isRestored: undefined };
+  if (node !== before) draft.putNode(node);
+  moveUsageToPool(draft, node);
+  draft.markOpening(nodeId);
+  return touched;
+}
+
+export function arrangeNode(
+  draft: Draft,
+  { nodeId, arrangement }: Extract<Cause, { type: "node-arranged" }>,
+): string[] {
+  const before = draft.node(nodeId)?.node;
+  if (!before) return [];
+  const node = { ...arranged(before, arrangement), infoRevision: before.infoRevision + 1 };
+  draft.putNode(node);
+  moveUsageToPool(draft, node);
+  draft.markOpening(nodeId);
+  return [...jobsAffectedBy(draft, nodeId), ...jobsLeftBehind(draft, before.info)];
+}
+
+/** A node takes its capacity to its new pool, so the work that uses that capacity must count there too. */
+function moveUsageToPool(draft: Draft, { id, info }: Node): void {
+  const pool = poolOf(info);
+  for (const execution of draft.executionsOn(id))
+    if (execution.pool !== pool) draft.updateExecution(execution, { pool });
+}
+
+function arranged(node: Node, arrangement: Arrangement | undefined): Node {
+  const own = { ...node.info, labels: node.ownLabels ?? node.info.labels };
+  return {
+    ...node,
+    arrangement,
+    info: withLabels(own, arrangement?.labels),
+    ownLabels: arrangement?.labels && own.labels,
+  };
+}
+
+export function judgeNode(
+  draft: Draft,
+  { nodeId, membership }: Extract<Cause, { type: "node-judged" }>,
+): string[] {
+  const node = draft.node(nodeId)?.node;
+  if (!node) return [];
+  draft.putNode({ ...node, membership, infoRevision: node.infoRevision + 1 });
+  return membership === "APPROVED"
+    ? jobsAffectedBy(draft, nodeId)
+    : giveUpOn(draft, node, "rejected");
+}
+
+export function removeNode(
+  draft: Draft,
+  { nodeId, how, successor }: Extract<Cause, { type: "node-removed" }>,
+): string[] {
+  const node = draft.node(nodeId)?.node;
+  if (!node) return [];
+  if (successor)
+    draft.putNode({
+      ...arranged(successor, node.arrangement),
+      id: nodeId,
+      namedSteadyMs: draft.now.steadyMs,
+      infoRevision: node.infoRevision + 1,
+    });
+  else draft.removeNode(nodeId);
+  return giveUpOn(draft, node, how);
+}
+
+function giveUpOn(draft: Draft, { id, info }: Node, how: string): string[] {
+  const message = `${id} was ${how}`;
+  failWork(draft, id, failure("NodeLost", message, "See who did that with `dunlin audit`."));
+  cancelExecutions(draft, [...draft.snapshot.executionsOn(id)].filter(isBidding), message);
+  return [...jobsAffectedBy(draft, id), ...jobsLeftBehind(draft, info)];
+}
+
+/** Waiting jobs that the node could once have run. They may now have nothing to wait for. */
+function jobsLeftBehind(draft: Draft, before: NodeInfo, after?: NodeInfo): string[] {
+  const isLost = (needs: Needs): boolean =>
+    !whyUnfit(needs, before) && (!after || whyUnfit(needs, after) !== undefined);
+  return [...draft.snapshot.waiting.lanes()].flatMap(({ needs, jobs }) =>
+    needs.some(isLost) ? jobs.map(({ id }) => id) : [],
+  );
+}
+
+/** A node can't know what it had started of what it has forgotten, so it must not be told to again. */
+function forgottenBy(nodeId: string, hint: string): Failure {
+  return failure("Interrupted", `${nodeId} came back without its record of this execution`, hint);
+}
+
+/** The reports of runs that started after a backup are not sent again. */
+function catchUpWith(draft: Draft, nodeId: string, runs: Record<string, number>): void {
+  for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced)) {
+    const run = runs[execution.id] ?? 0;
+    if (run > execution.run)
+      draft.updateExecution(execution, { state: "Running", run, message: `Running on ${nodeId}` });
+  }
+}
+
+function failWork(draft: Draft, nodeId: string, cause: Failure, spared: string[] = []): void {
+  for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced)) {
+    if (spared.includes(execution.id)) continue;
+    draft.updateExecution(execution, { state: "Failed", message: cause.message, failure: cause });
+  }
+}

@@ -1,0 +1,57 @@
+import { formatBytes } from "../../../core/base/units.ts";
+import { memorySqueeze, whyFull } from "../../../core/model/fit.ts";
+import { type Job, shortId } from "../../../core/model/job.ts";
+import { isPerNode } from "../../../core/model/job-spec.ts";
+import { addUsage, type Usage } from "../../../core/model/node.ts";
+import { queueOf } from "../../../core/model/queue.ts";
+import type { Reservation } from "../../../core/model/resources.ts";
+import type { Draft, NodeView } from "../plan/draft.ts";
+import { seatsOf } from "../plan/queue-usage.ts";
+
+/** Why the job can't have this much on the node just now. */
+export function whyNoRoom(
+  draft: Draft,
+  job: Job,
+  demand: Reservation,
+  view: NodeView,
+): string | undefined {
+  const { info } = view.node;
+  const full = whyFull(demand, info, view.usage);
+  if (full) return full;
+  const squeezeBytes = memorySqueeze(info, view.presence.vitals);
+  if (squeezeBytes > 0 && whyFull(demand, info, usageWith(view, [])))
+    return `is short of memory, since other programs use ${formatBytes(view.presence.vitals?.outside?.Memory ?? 0)}`;
+  const holders = holdersAhead(draft, job, view);
+  return holders[0] && whyFull(demand, info, usageWith(view, holders))
+    ? `keeps its room for ${shortId(holders[0].id)}`
+    : undefined;
+}
+
+/** Those whose claims on the node the job must leave alone. */
+export function holdersAhead(draft: Draft, job: Job, { node }: NodeView): Job[] {
+  return draft.claimantsOf(node.id).filter((holder) => mustYield(job, holder, node.id));
+}
+
+/** What is taken on a node, with what other programs use and what these jobs have claimed. */
+export function usageWith({ node, presence, usage }: NodeView, holders: Job[]): Usage {
+  const Memory = usage.resources.Memory + memorySqueeze(node.info, presence.vitals);
+  return holders
+    .flatMap(seatsOf)
+    .filter(({ nodeId }) => nodeId === node.id)
+    .reduce((sum, { resources }) => addUsage(sum, resources, 1), {
+      ...usage,
+      resources: { ...usage.resources, Memory },
+    });
+}
+
+export function outranks(job: Job, other: Job): boolean {
+  return queueOf(job.spec) === queueOf(other.spec) && job.spec.Priority > other.spec.Priority;
+}
+
+function mustYield(job: Job, holder: Job, nodeId: string): boolean {
+  if (holder.id === job.id || outranks(job, holder)) return false;
+  // An ops job or a daemon has no other node to go to. A preemptible one would only be displaced again.
+  if (isPerNode(job.spec) && !job.spec.Preemptible) return false;
+  const own = seatsOf(job).some((seat) => seat.nodeId === nodeId) ? job.claim : undefined;
+  return !own || outranks(holder, job) || (holder.claim?.sinceSequence ?? 0) < own.sinceSequence;
+}

@@ -1,0 +1,48 @@
+import type { Job } from "../../../core/model/job.ts";
+import { isEndless } from "../../../core/model/job-spec.ts";
+import { queueOf } from "../../../core/model/queue.ts";
+import {
+  addResources,
+  formatAmount,
+  NO_RESOURCES,
+  RESOURCE_KINDS,
+  type Resources,
+  subtractResources,
+  sumResources,
+} from "../../../core/model/resources.ts";
+import type { Draft } from "../plan/draft.ts";
+import { seatsOf } from "../plan/queue-usage.ts";
+
+/** Why the job's queue may not take on this much more, once `freed` is gone. It reads on from a node's name. */
+export function whyOverQuota(
+  draft: Draft,
+  job: Job,
+  demand: Resources,
+  freed: Resources = NO_RESOURCES,
+): { reason: string; final: boolean } | undefined {
+  const { name, quota } = draft.snapshot.queue(queueOf(job.spec));
+  if (!quota) return undefined;
+  const claimed = seatsOf(draft.liveJob(job.id)).map(({ resources }) => resources);
+  const held = addResources(draft.usedBy(name), draft.leavingOf(name));
+  const used = subtractResources(held, sumResources([freed, ...claimed]));
+  const excessOf = (amount: Resources): keyof Resources | undefined =>
+    RESOURCE_KINDS.find((kind) => demand[kind] > 0 && amount[kind] > (quota[kind] ?? amount[kind]));
+  const kind = excessOf(demand) ?? excessOf(addResources(used, demand));
+  if (!kind) return undefined;
+  const limit = formatAmount({ ...NO_RESOURCES, ...quota }, kind);
+  // Lowering a quota stops nothing, and a quota of 0 only holds jobs back.
+  const isArriving = job.submittedSequence > draft.snapshot.sequence && !isEndless(job.spec);
+  return {
+    reason: `would take the queue ${name} past its quota of ${limit}`,
+    final: isArriving && excessOf(demand) !== undefined && quota[kind] !== 0,
+  };
+}
+
+/** How many such tasks the quota still allows, up to `wanted`. */
+export function countWithinQuota(draft: Draft, job: Job, each: Resources, wanted: number): number {
+  if (!draft.snapshot.queue(queueOf(job.spec)).quota) return wanted;
+  let count = 0;
+  for (let sum = each; count < wanted && !whyOverQuota(draft, job, sum); count++)
+    sum = addResources(sum, each);
+  return count;
+}

@@ -1,0 +1,66 @@
+import { parseDuration } from "../../../core/base/duration.ts";
+import {
+  awaitsApproval,
+  BID_TTL_MS,
+  type Execution,
+  isBidding,
+  isLive,
+} from "../../../core/model/execution.ts";
+import type { Job } from "../../../core/model/job.ts";
+import type { Presence } from "../../../core/model/node.ts";
+import type { OpenPartition } from "./partitions.ts";
+
+/** Every deadline, in steady time. `NEVER` sorts after them all. */
+export const NEVER = Number.POSITIVE_INFINITY;
+
+/** A node that returns from a cut link first ends its dead connection, and only then says hello. */
+const REDIAL_GRACE_MS = 10_000;
+
+export function totalDeadline({ spec, submittedSteadyMs }: Job): number {
+  const { TotalTimeout } = spec.Tasks[0].Timeouts;
+  return TotalTimeout > 0 && !spec.Trigger ? submittedSteadyMs + TotalTimeout * 1000 : NEVER;
+}
+
+/** A partition that is tried again gets the whole `QueueTimeout` again. */
+export function queueDeadline(
+  { spec }: Job,
+  { readySteadyMs }: Pick<OpenPartition, "readySteadyMs">,
+): number {
+  const { QueueTimeout } = spec.Tasks[0].Timeouts;
+  return QueueTimeout > 0 ? readySteadyMs + QueueTimeout * 1000 : NEVER;
+}
+
+/** When an ops job goes on without a node. A daemon never does. */
+export function skipDeadline(
+  job: Job,
+  partition: OpenPartition,
+  { final }: { final: boolean },
+  presence: Presence,
+): number {
+  if (job.spec.Type !== "ops") return NEVER;
+  if (final) return partition.readySteadyMs;
+  const deadline = queueDeadline(job, partition);
+  if (presence.connected) return deadline;
+  if (deadline !== NEVER) return deadline;
+  // Just after the orchestrator's own start, a node's silence has not begun yet.
+  const { sinceSteadyMs, heardSteadyMs } = presence;
+  const hasLeftSince = heardSteadyMs !== undefined && sinceSteadyMs >= partition.readySteadyMs;
+  return sinceSteadyMs + (hasLeftSince ? REDIAL_GRACE_MS : 0);
+}
+
+/** When to stop waiting for the execution's node: for its bid, or for its return. */
+export function executionDeadline(job: Job, execution: Execution, presence: Presence): number {
+  if (!isLive(execution)) return NEVER;
+  const silentSince = presence.connected ? NEVER : presence.sinceSteadyMs;
+  const { ReplaceAfter } = job.spec.Disconnect;
+  const lostAt = ReplaceAfter === "never" ? NEVER : silentSince + parseDuration(ReplaceAfter);
+  if (awaitsApproval(execution)) return Math.min(lostAt, queueDeadline(job, execution));
+  // A held bid is on the node's disk, so like a run it outlasts the node's absence.
+  if (execution.state === "BidHeld" || !isBidding(execution)) return lostAt;
+  // Withdrawing a member's restart would stop its whole gang.
+  const isRestart = job.spec.Gang && execution.previousId !== undefined;
+  if (isRestart && (!presence.connected || execution.state === "BidOffered")) return lostAt;
+  // A member of a gang waits for the others.
+  if (job.spec.Gang && execution.state === "BidOffered") return silentSince;
+  return Math.min(execution.changedSteadyMs + BID_TTL_MS, silentSince);
+}

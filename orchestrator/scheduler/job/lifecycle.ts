@@ -1,0 +1,124 @@
+import { differences } from "../../../core/base/diff.ts";
+import type { Failure } from "../../../core/base/failure.ts";
+import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
+import type { Release } from "../../../core/model/job.ts";
+import { describeRevert, type Job, REPLACED_BY } from "../../../core/model/job.ts";
+import { isEndless, isPinned } from "../../../core/model/job-spec.ts";
+import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
+import { taggedImageOf } from "../../../core/model/task/image.ts";
+import type { Draft } from "../plan/draft.ts";
+import type { Cause } from "../plan/evaluation.ts";
+import { matchingNodes } from "./partitions.ts";
+
+type Submitted = Extract<Cause, { type: "job-submitted" }>;
+
+/** Adds a job or, if its name is in use, replaces that job's current version. */
+export function submitJob(draft: Draft, submitted: Submitted): Job {
+  const { jobId, spec, previous, targets, revert } = submitted;
+  const version = (previous?.version ?? 0) + 1;
+  const running = draft.liveJob(jobId);
+  const succession =
+    running && isEndless(spec) && running.spec.Type === spec.Type
+      ? succeed(draft, running, submitted)
+      : undefined;
+  if (!succession)
+    cancelExecutions(draft, draft.executionsOf(jobId), `${REPLACED_BY} version ${version}`);
+  const sequence = draft.nextSequence();
+  const job: Job = {
+    id: jobId,
+    version,
+    revision: (previous?.revision ?? 0) + 1,
+    spec: { ...spec, Name: spec.Name ?? jobId },
+    cron: spec.Trigger &&
+      running?.cron && {
+        ...running.cron,
+        lastSlotMs: Math.max(running.cron.lastSlotMs, draft.now.wallMs),
+      },
+    targets:
+      spec.Type === "ops" && !spec.Trigger ? (targets ?? matchingNodes(draft, spec)) : undefined,
+    generation: restoredGenerationOf(submitted),
+    resolvedTags: (running ?? previous)?.resolvedTags,
+    ...succession,
+    firedBy: previous?.firedBy,
+    homes: succession && isPinned(spec) ? running?.homes : undefined,
+    revert,
+    state: succession && running?.state === "Running" ? "Running" : "Pending",
+    message: revert
+      ? describeRevert(revert)
+      : previous
+        ? `Version ${version} submitted`
+        : "Submitted",
+    createdSequence: previous?.createdSequence ?? sequence,
+    submittedSequence: sequence,
+    submittedSteadyMs: draft.now.steadyMs,
+    createdAtMs: previous?.createdAtMs ?? draft.now.wallMs,
+    modifiedAtMs: draft.now.wallMs,
+  };
+  draft.addVersion(job, previous);
+  return job;
+}
+
+/** A revert must run the image that the old version ran, although the same tag may name both. */
+function restoredGenerationOf({ spec, generation }: Submitted): number | undefined {
+  return spec.Tasks.some(taggedImageOf) ? generation : undefined;
+}
+
+/** What a new version of a service or a daemon takes over from the one that runs. */
+function succeed(
+  draft: Draft,
+  running: Job,
+  submitted: Submitted,
+): Pick<Job, "generation" | "carried" | "rollout" | "monitoring"> {
+  const { spec, restarts, revert } = submitted;
+  const restored = restoredGenerationOf(submitted);
+  const { rollout, monitoring } = running;
+  // A version that is past its last wave is the stable one, unless this is the way back from it.
+  const isGoingBack = monitoring !== undefined && revert?.to === monitoring.stableVersion;
+  const stableVersion = (isGoingBack ? monitoring : rollout)?.stableVersion ?? running.version;
+  const carried = [...(running.carried ?? []), releaseOf(running, running.version) ?? []].flat();
+  const [stable, latest] = [releaseOf(running, stableVersion), carried.at(-1)];
+  const isSameAs = (release: Release | undefined): release is Release =>
+    !restarts &&
+    release !== undefined &&
+    (restored ?? release.generation) === release.generation &&
+    differences(definitionOf(release.spec), definitionOf(spec)).length === 0;
+
+  // A change such as scaling must not undo a rerun that is being rolled out.
+  const isRerunning = rollout !== undefined && revert === undefined && isSameAs(latest);
+  if (isSameAs(stable) && !isRerunning)
+    return {
+      generation: stable.generation,
+      carried,
+      monitoring: isGoingBack ? undefined : monitoring,
+    };
+  if (isSameAs(latest)) return { generation: latest.generation, carried, rollout };
+  const generation = restored ?? running.version + 1;
+  if (draft.executionsOf(running.id).length === 0) return { generation, carried };
+  // What is brought back has run before, and whoever asks for it is in a hurry.
+  const isPastCanary = revert !== undefined || updatePolicyOf(spec).Canary === 0;
+  return {
+    generation,
+    carried,
+    rollout: { stableVersion, isPastCanary, wave: [], isRevert: revert && true },
+  };
+}
+
+export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason: string }): void {
+  const job = draft.liveJob(jobId);
+  if (!job) return;
+  cancelExecutions(draft, draft.executionsOf(jobId), reason);
+  draft.updateJob(job, { state: "Stopped", message: reason });
+  for (const runId of job.cron?.runIds ?? []) stopJob(draft, { jobId: runId, reason });
+}
+
+export function failJob(draft: Draft, job: Job, failure: Failure): void {
+  cancelExecutions(draft, draft.executionsOf(job.id), failure.message);
+  draft.updateJob(job, { state: "Failed", message: failure.message, failure });
+}
+
+export function cancelExecutions(draft: Draft, executions: Execution[], message: string): void {
+  for (const execution of executions.filter(isLive)) {
+    const state = isBidding(execution) ? "BidRejected" : "Cancelled";
+    draft.updateExecution(execution, { state, message });
+  }
+}

@@ -1,0 +1,200 @@
+import { type Backoff, backoffMs } from "../../../core/base/backoff.ts";
+import { parseDuration } from "../../../core/base/duration.ts";
+import { blameFor, type Failure, mayHaveRunFailure } from "../../../core/base/failure.ts";
+import { groupBy } from "../../../core/base/group-by.ts";
+import { type Execution, isLive } from "../../../core/model/execution.ts";
+import type { Job, ShareKey } from "../../../core/model/job.ts";
+import { isEndless, isPerNode, runsAtMostOnce } from "../../../core/model/job-spec.ts";
+import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../../core/model/restart.ts";
+import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
+import { matchesRequired } from "../../../core/model/selectors.ts";
+import { shareOf } from "../../../core/model/slots.ts";
+import type { Draft } from "../plan/draft.ts";
+
+export const SYSTEM_RETRIES_MAX = 5;
+const SYSTEM_BACKOFF: Backoff = { firstMs: 1000, maxMs: 60_000 };
+const RESTART_BACKOFF: Backoff = { firstMs: 1000, maxMs: RESTART_DELAY_MS_MAX };
+
+/** A share of a job's work that needs a node, from `readySteadyMs` on. */
+export interface OpenPartition {
+  status: "open";
+  index: number;
+  /** The only node that will do, if there is one. */
+  nodeId?: string;
+  readySteadyMs: number;
+  previousId?: string;
+  /** An earlier one that it is to run, while a rollout has not come to it. */
+  version?: number;
+  update?: Execution["update"];
+}
+
+type Standing =
+  | Omit<OpenPartition, "index" | "nodeId">
+  | {
+      status: "active";
+      /** It runs an earlier version, and its turn has come. */
+      outdated?: Pick<OpenPartition, "readySteadyMs" | "previousId"> & {
+        old: Execution;
+        tries: Execution[];
+      };
+    }
+  | { status: "completed" | "skipped" }
+  | { status: "failed"; failure: Failure };
+
+export type Partition = Standing & Pick<OpenPartition, "index" | "nodeId">;
+
+/** Where each share of a job stands: `Count` of them, or one for each of its nodes. */
+export function partitionsOf(draft: Draft, job: Job): Partition[] {
+  const { spec } = job;
+  const hasItsTurn = turnsOf(job);
+  return [...attemptsByShare(draft, job)].map(([share, attempts]) => {
+    const place =
+      typeof share === "string"
+        ? { index: 0, nodeId: share }
+        : { index: share, nodeId: job.homes?.[share]?.nodeId };
+    if (isEndless(spec))
+      return { ...place, ...upkeepOf(job, attempts, hasItsTurn(share, attempts)) };
+    if (attempts.some(isLive)) return { ...place, status: "active" };
+    const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(share)));
+    return outcome.status === "open" && job.mayHaveRun
+      ? { ...place, status: "failed", failure: mayHaveRunFailure() }
+      : { ...place, ...outcome };
+  });
+}
+
+export function readyPartitionsOf(draft: Draft, job: Job): OpenPartition[] {
+  return partitionsOf(draft, job).filter(
+    (each): each is OpenPartition =>
+      each.status === "open" && each.readySteadyMs <= draft.now.steadyMs,
+  );
+}
+
+/** Every share that the job should have, each with its executions, oldest first. */
+export function attemptsByShare(draft: Draft, job: Job): Map<ShareKey, Execution[]> {
+  const { spec } = job;
+  const attempts = groupBy(draft.executionsOf(job.id), (execution) => shareOf(spec, execution));
+  const shares: ShareKey[] = isPerNode(spec)
+    ? (job.targets ?? matchingNodes(draft, spec))
+    : Array.from({ length: spec.Count }, (_, index) => index);
+  return new Map(
+    shares.map((share) => [
+      share,
+      (attempts.get(share) ?? []).sort((a, b) => a.sequence - b.sequence),
+    ]),
+  );
+}
+
+/** Tells whether a share, with these executions, is to run the job's own version. */
+export function turnsOf(job: Job): (share: ShareKey, attempts: Execution[]) => boolean {
+  const { rollout } = job;
+  if (!rollout) return () => true;
+  const wave = new Set(rollout.wave);
+  return (share, attempts) => {
+    // Declining uses up a turn. Otherwise all that declined for a while would get the version at once.
+    const last = attempts.findLast(
+      (each) => isUpToDate(job, each) && (isLive(each) || each.run > 0 || each.failure),
+    );
+    // A replica would carry a version that cuts nodes off from one to the next.
+    const isLost = last?.failure?.code === "NodeLost" && !last.isHealthy;
+    if (isLost && rollout.pausedBecause !== undefined) return false;
+    return last !== undefined || wave.has(share);
+  };
+}
+
+function upkeepOf(job: Job, attempts: Execution[], hasItsTurn: boolean): Standing {
+  const tries = attempts.filter((each) => isUpToDate(job, each));
+  if (job.rollout && !hasItsTurn) {
+    if (attempts.some(isLive)) return { status: "active" };
+    const stable = jobAt(job, job.rollout.stableVersion);
+    const next = restartOf(
+      job,
+      attempts.filter((each) => isUpToDate(stable, each)),
+    );
+    // If the stable version can never work, the share waits for its turn.
+    return next.status === "open" ? { ...next, version: stable.version } : { status: "active" };
+  }
+  if (tries.some(isLive)) return { status: "active" };
+  const next = restartOf(job, tries);
+  const old = attempts.findLast((each) => isLive(each) && each.state !== "Publishing");
+  if (!old) return next;
+  // Its room is being given up, so the new version must find its own.
+  if (old.eviction) return { status: "active" };
+  return {
+    status: "active",
+    outdated: next.status === "open" ? { ...next, old, tries } : undefined,
+  };
+}
+
+export function matchingNodes(
+  draft: Draft,
+  { Constraints }: Pick<Job["spec"], "Constraints">,
+): string[] {
+  return draft
+    .nodes()
+    .filter(
+      ({ node }) =>
+        node.membership === "APPROVED" && matchesRequired(node.info.labels, Constraints),
+    )
+    .map(({ node }) => node.id)
+    .sort();
+}
+
+function outcomeOf(job: Job, executions: Execution[], isNodeGone: boolean): Standing {
+  if (executions.some(({ state }) => state === "Completed")) return { status: "completed" };
+  const isSkipped = isNodeGone || executions.some(({ state }) => state === "Skipped");
+  const failed = executions.filter(({ failure }) => failure);
+  const last = failed.at(-1);
+  if (!last?.failure)
+    return isSkipped ? { status: "skipped" } : openFrom(job.submittedSteadyMs, executions);
+
+  const blame = blameFor(last.failure);
+  const alike = failed.filter(({ failure }) => failure && blameFor(failure) === blame);
+  // The task did its work, and its result waits on the node.
+  const isFinal = isSkipped || last.failure.code === "UploadFailed";
+  const delayMs = isFinal ? undefined : retryDelayMs(job, blame, alike.length);
+  if (delayMs === undefined) return { status: "failed", failure: last.failure };
+  return openFrom(last.changedSteadyMs + delayMs, executions, last);
+}
+
+/** A later preemption starts the wait over, and with it the QueueTimeout. */
+function openFrom(readySteadyMs: number, executions: Execution[], previous?: Execution): Standing {
+  const preempted = executions.findLast(({ eviction }) => eviction);
+  return preempted && preempted.changedSteadyMs > readySteadyMs
+    ? { status: "open", readySteadyMs: preempted.changedSteadyMs, previousId: preempted.id }
+    : { status: "open", readySteadyMs, previousId: previous?.id };
+}
+
+/** How long to wait before the next try, if there is to be one. */
+export function retryDelayMs(
+  { spec }: Job,
+  blame: ReturnType<typeof blameFor>,
+  failures: number,
+): number | undefined {
+  if (blame === "task" && failures <= spec.Retry.Attempts) return parseDuration(spec.Retry.Backoff);
+  if (blame === "system" && failures <= SYSTEM_RETRIES_MAX && !runsAtMostOnce(spec)) {
+    return backoffMs(SYSTEM_BACKOFF, failures);
+  }
+  return undefined;
+}
+
+/** However a service's or a daemon's task ends, it is started again, unless it can never work. */
+function restartOf(job: Job, executions: Execution[]): Standing {
+  const last = executions.findLast(hasRun);
+  if (canNeverWork(last?.failure)) return { status: "failed", failure: last.failure };
+  return openFrom(restartAt(job, executions), executions, last);
+}
+
+/** When the backoff after these executions of a service or a daemon is over. */
+export function restartAt(job: Job, executions: Execution[]): number {
+  const ended = executions.filter(hasRun);
+  const last = ended.at(-1);
+  if (!last) return job.submittedSteadyMs;
+  const lastStable = ended.findLastIndex(
+    (each) => each.changedSteadyMs - each.createdSteadyMs >= STABLE_RUN_MS,
+  );
+  return last.changedSteadyMs + backoffMs(RESTART_BACKOFF, ended.length - Math.max(lastStable, 0));
+}
+
+function hasRun({ state }: Execution): boolean {
+  return state === "Completed" || state === "Failed";
+}

@@ -1,0 +1,80 @@
+import type { Execution } from "../../../core/model/execution.ts";
+import { reservationOf } from "../../../core/model/fit.ts";
+import { specFor } from "../../../core/model/gang.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { isUpToDate } from "../../../core/model/rollout.ts";
+import { hasBulkInputs, hostAccessOf } from "../../../core/model/task/task.ts";
+import type { Draft, NewExecution, NodeView } from "../plan/draft.ts";
+
+const FIRST_WAVE_NODES = 3;
+
+/** For all of a job's partitions together. */
+const WAVE_NODES_MAX = 128;
+
+export type Slot = Pick<Execution, "partition" | "previousId" | "readySteadyMs" | "update">;
+
+/** Only a node knows what is on its disk and in its cache. */
+export function dependsOnData({ spec }: Pick<Job, "spec">): boolean {
+  return hostAccessOf(spec.Tasks[0]) !== "none" || hasBulkInputs(spec.Tasks[0]);
+}
+
+/** How many more nodes to ask about a partition. Each wave is twice all those before it. */
+export function waveSize(job: Job, askedSoFar: number): number {
+  if (!dependsOnData(job)) return 1;
+  const most = Math.floor(WAVE_NODES_MAX / job.spec.Count);
+  return Math.max(FIRST_WAVE_NODES, Math.min(2 * askedSoFar, most));
+}
+
+/** Makes offers of one job to nodes. */
+export class Offers {
+  readonly #draft: Draft;
+  readonly #job: Job;
+  readonly #approvedOn: Set<string>;
+
+  constructor(draft: Draft, job: Job) {
+    this.#draft = draft;
+    this.#job = job;
+    const approved = draft
+      .executionsOf(job.id)
+      .filter((each) => each.isApproved && isUpToDate(job, each));
+    this.#approvedOn = new Set(approved.map(({ nodeId }) => nodeId));
+  }
+
+  /** Asks for a bid, or assigns the partition at once. The node may decline either. */
+  make(view: NodeView, slot: Slot, asksFirst: boolean): void {
+    const { id, info } = view.node;
+    this.record(
+      view,
+      slot,
+      asksFirst || info.holdsBids
+        ? { state: "AskedForBid", message: `Asked ${id} for a bid` }
+        : { state: "Assigned", message: `Assigned to ${id}` },
+    );
+  }
+
+  record(
+    { node }: NodeView,
+    { partition, previousId, readySteadyMs, update }: Slot,
+    standing: Pick<NewExecution, "state" | "message" | "refusal">,
+  ): void {
+    const { id: jobId, version: jobVersion, rollout } = this.#job;
+    const spec = specFor(this.#job.spec, { partition });
+    const isOnTrial = rollout !== undefined && rollout.stableVersion !== jobVersion;
+    this.#draft.addExecution({
+      jobId,
+      jobVersion,
+      namespace: spec.Namespace,
+      taskName: spec.Tasks[0].Name,
+      partition,
+      previousId,
+      readySteadyMs,
+      nodeId: node.id,
+      nodeRevision: node.infoRevision,
+      resources: reservationOf(spec),
+      isApproved: this.#approvedOn.has(node.id) || undefined,
+      update: update ?? (isOnTrial ? {} : undefined),
+      run: 0,
+      ...standing,
+    });
+  }
+}

@@ -1,0 +1,92 @@
+import { groupBy } from "../../../core/base/group-by.ts";
+import type { Execution } from "../../../core/model/execution.ts";
+import { needsOf } from "../../../core/model/fit.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { jobAt } from "../../../core/model/rollout.ts";
+import { type Obstacle, type Survey, surveyNodes } from "../feasibility/filter-and-rank.ts";
+import { cancelExecutions } from "../job/lifecycle.ts";
+import type { Draft } from "../plan/draft.ts";
+import { type Auction, auctionsOf } from "./auction.ts";
+import { Offers } from "./offers.ts";
+
+/**
+ * For each partition with bids: accepts the best, waits for more, or asks the next wave. If one has
+ * nobody left to ask just now, it answers with what stands in the way.
+ */
+export function conductAuctions(draft: Draft, job: Job): Obstacle[] | undefined {
+  const auctions = auctionsOf(draft, job);
+  if (auctions.length === 0) return undefined;
+  let obstacles: Obstacle[] | undefined;
+  for (const [version, own] of groupBy(auctions, ({ bids }) => bids[0].jobVersion)) {
+    const auctioneer = new Auctioneer(draft, jobAt(job, version));
+    for (const auction of own) auctioneer.conduct(auction);
+    if (auctioneer.obstacles) obstacles = [...(obstacles ?? []), ...auctioneer.obstacles];
+  }
+  return obstacles;
+}
+
+/** When an auction's patience may next run out. */
+export function auctionDeadlines(draft: Draft, job: Job): number[] {
+  return auctionsOf(draft, job)
+    .flatMap(({ waveEndsSteadyMs, searchEndsSteadyMs }) => [waveEndsSteadyMs, searchEndsSteadyMs])
+    .filter((atMs) => atMs > draft.now.steadyMs);
+}
+
+class Auctioneer {
+  obstacles: Obstacle[] | undefined;
+  readonly #draft: Draft;
+  readonly #job: Job;
+  readonly #offers: Offers;
+  /** Good until the next wave takes some of the nodes' room. */
+  #survey: Survey | undefined;
+
+  constructor(draft: Draft, job: Job) {
+    this.#draft = draft;
+    this.#job = job;
+    this.#offers = new Offers(draft, job);
+  }
+
+  conduct(auction: Auction): void {
+    const { best, outbid, isDecided, waveEndsSteadyMs, searchEndsSteadyMs } = auction;
+    const nowMs = this.#draft.now.steadyMs;
+    cancelExecutions(this.#draft, outbid, `${best?.nodeId} had the better bid`);
+    const isOver = isDecided || searchEndsSteadyMs <= nowMs;
+    if (!isOver && (waveEndsSteadyMs > nowMs || this.#searchOn(auction))) return;
+    if (!best) return;
+
+    this.#draft.updateExecution(best, {
+      state: "Assigned",
+      message: `Accepted ${best.nodeId}'s bid`,
+    });
+    const losers = auction.bids.filter((bid) => bid !== best);
+    cancelExecutions(this.#draft, losers, `${best.nodeId} had the better bid`);
+  }
+
+  /** Asks the next wave, or waits for a node to ask. Says whether there is any point in either. */
+  #searchOn({ bids: [slot], best, nextWaveSize, askedNodeIds }: Auction): boolean {
+    if (nextWaveSize === 0 || slot.update?.isInPlace) return false;
+    const { spec } = this.#job;
+    this.#survey ??= surveyNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
+    const { ranked, obstacles } = this.#survey;
+    const wave = ranked.filter(({ node }) => !askedNodeIds.has(node.id)).slice(0, nextWaveSize);
+    for (const view of wave) this.#offers.make(view, slot, true);
+    if (wave.length > 0) {
+      this.#survey = undefined;
+      return true;
+    }
+    const passing = obstacles.filter(
+      ({ nodeId, final }) =>
+        !final && !askedNodeIds.has(nodeId) && (!best || this.#isTakenByBids(nodeId, best)),
+    );
+    if (passing.length > 0) this.obstacles = [...(this.obstacles ?? []), ...passing];
+    return passing.length > 0;
+  }
+
+  /** Such a node may be free in a moment. Only older bids are waited for, so no two wait for each other. */
+  #isTakenByBids(nodeId: string, best: Execution): boolean {
+    return [...this.#draft.snapshot.executionsOn(nodeId)].some(({ jobId, id, sequence }) => {
+      const state = this.#draft.execution(jobId, id)?.state;
+      return sequence < best.sequence && (state === "AskedForBid" || state === "BidOffered");
+    });
+  }
+}

@@ -1,0 +1,391 @@
+import { type Execution, isLive } from "../../../core/model/execution.ts";
+import { hasEnded, type Job, type Seat } from "../../../core/model/job.ts";
+import { addUsage, type Node, type Presence, type Usage } from "../../../core/model/node.ts";
+import { DEFAULT_POOL, poolOf, queueOf } from "../../../core/model/queue.ts";
+import { addResources, type Resources } from "../../../core/model/resources.ts";
+import { releaseOf } from "../../../core/model/rollout.ts";
+import { Arrears } from "./deferred-evaluations.ts";
+import type { FollowUp, Moment, Plan, Postponement } from "./evaluation.ts";
+import type { HistoryEvent } from "./history.ts";
+import { Accounts, isCharged, isLeaving, seatsOf } from "./queue-usage.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+export interface NodeView {
+  node: Node;
+  presence: Presence;
+  usage: Usage;
+}
+
+/** Where waiting jobs may now fit. */
+export interface Openings {
+  nodeIds: string[];
+  /** Those that may have room under their quotas. */
+  queues: Set<string>;
+}
+
+const SCATTER = 0x9e3779b1;
+
+type Stamps = "revision" | "changedSteadyMs" | "modifiedAtMs";
+export type NewExecution = Omit<
+  Execution,
+  Stamps | "id" | "evaluationId" | "sequence" | "createdSteadyMs" | "createdAtMs" | "queue" | "pool"
+>;
+type JobChange = Pick<Job, "state" | "message" | "failure">;
+
+/**
+ * A plan in the making. Reads see the snapshot with the changes so far laid over it, so one rule
+ * can use what another has freed. The snapshot itself is never changed.
+ */
+export class Draft {
+  readonly snapshot: Snapshot;
+  readonly now: Moment;
+  /** Whether waiting jobs may still have room kept, or made, for them. */
+  takesClaims = true;
+  mayPostpone = true;
+  readonly #evaluationId: string;
+  readonly #jobs = new Map<string, Plan["jobs"][number]>();
+  readonly #executions = new Map<string, Execution>();
+  readonly #executionsByJob = new Map<string, Map<string, Execution>>();
+  readonly #addedByNode = new Map<string, Execution[]>();
+  /** A node that is removed has no record. */
+  readonly #nodes = new Map<string, Node | undefined>();
+
+  readonly #usage = new Map<string, Usage>();
+  readonly #events: HistoryEvent[] = [];
+  readonly #followUps = new Map<string, FollowUp>();
+  readonly #openings = new Set<string>();
+  #relieved = new Set<string>();
+  readonly #postponed: Postponement[] = [];
+  readonly #arrears = new Arrears();
+  /** All that this plan has freed room on. */
+  readonly #opened = new Set<string>();
+  readonly #touched = new Set<string>();
+  /** What this plan adds to the queues' usage. */
+  readonly #charges = new Accounts();
+  readonly #leaving = new Accounts();
+  readonly #claimed = new Accounts();
+  readonly #newClaimantIds = new Set<string>();
+  #sequence: number;
+
+  constructor(snapshot: Snapshot, evaluationId: string, now: Moment) {
+    this.snapshot = snapshot;
+    this.now = now;
+    this.#evaluationId = evaluationId;
+    this.#sequence = snapshot.sequence;
+  }
+
+  liveJob(jobId: string): Job | undefined {
+    const job = this.#jobs.get(jobId)?.after ?? this.snapshot.job(jobId);
+    return job && !hasEnded(job.state) ? job : undefined;
+  }
+
+  execution(jobId: string, executionId: string): Execution | undefined {
+    const own = this.#executionsByJob.get(jobId);
+    return (
+      this.#executions.get(executionId) ??
+      (own ? own.get(executionId) : this.snapshot.execution(jobId, executionId))
+    );
+  }
+
+  executionsOf(jobId: string): Execution[] {
+    return [...this.#currentOf(jobId).values()];
+  }
+
+  /** Those that hold room on the node. */
+  executionsOn(nodeId: string): Execution[] {
+    return [...this.snapshot.executionsOn(nodeId), ...(this.#addedByNode.get(nodeId) ?? [])]
+      .map((stored) => this.#executions.get(stored.id) ?? stored)
+      .filter(isLive);
+  }
+
+  node(nodeId: string): NodeView | undefined {
+    const node = this.#nodes.has(nodeId) ? this.#nodes.get(nodeId) : this.snapshot.node(nodeId);
+    return node && { node, presence: this.snapshot.presence(nodeId), usage: this.#usageOf(nodeId) };
+  }
+
+  nodes(): NodeView[] {
+    return this.snapshot.nodeIds().flatMap((nodeId) => this.node(nodeId) ?? []);
+  }
+
+  /** The nodes that this plan has freed room on, and a stretch of the others that starts elsewhere each time. */
+  someNodes(count: number): NodeView[] {
+    const all = this.snapshot.nodeIds();
+    const from = (Math.imul(this.#sequence, SCATTER) >>> 0) % all.length;
+    const stretch = Array.from(
+      { length: count },
+      (_, at) => all[(from + at) % all.length] as string,
+    );
+    return [...new Set([...this.#opened, ...stretch])].flatMap((nodeId) => this.node(nodeId) ?? []);
+  }
+
+  usedBy(queue: string, pool?: string): Resources {
+    return addResources(this.snapshot.usedBy(queue, pool), this.#charges.of(queue, pool));
+  }
+
+  leavingOf(queue: string): Resources {
+    return addResources(this.snapshot.leavingOf(queue), this.#leaving.of(queue));
+  }
+
+  claimedBy(queue: string, pool: string): Resources {
+    return addResources(this.snapshot.claimedBy(queue, pool), this.#claimed.of(queue, pool));
+  }
+
+  /** The jobs that have a claim on the node. */
+  claimantsOf(nodeId: string): Job[] {
+    const ids = [...this.snapshot.claimantIds(nodeId), ...this.#newClaimantIds];
+    if (ids.length === 0) return [];
+    return [...new Set(ids)]
+      .flatMap((jobId) => this.liveJob(jobId) ?? [])
+      .filter((job) => seatsOf(job).some((seat) => seat.nodeId === nodeId));
+  }
+
+  isWaiting(jobId: string): boolean {
+    const followUp = this.#followUps.get(jobId);
+    return (followUp ? followUp.waiting : this.snapshot.waiting.unplacedOf(jobId)) !== undefined;
+  }
+
+  nextSequence(): number {
+    return ++this.#sequence;
+  }
+
+  newJobId(): string {
+    return `j-${deriveUuid(this.#evaluationId, this.nextSequence())}`;
+  }
+
+  /** The jobs that this plan has ended so far. */
+  endedJobs(): Job[] {
+    return [...this.#jobs.values()]
+      .map(({ after }) => after)
+      .filter(({ state }) => hasEnded(state));
+  }
+
+  putNode(node: Node): void {
+    this.#nodes.set(node.id, node);
+  }
+
+  removeNode(nodeId: string): void {
+    this.#nodes.set(nodeId, undefined);
+  }
+
+  /** Names who is behind the events so far. */
+  attribute(by: string): void {
+    for (const event of this.#events) event.by = by;
+  }
+
+  /** Starts a job, or a new version of one, with only the executions that go on. */
+  addVersion(job: Job, previous: Job | undefined): void {
+    const goingOn = this.executionsOf(job.id).filter(isLive);
+    this.#putJob(job, previous);
+    this.#executionsByJob.set(job.id, new Map(goingOn.map((each) => [each.id, each])));
+    this.#recordJobEvent(job, "Submission");
+  }
+
+  updateJob(job: Job, change: JobChange): void {
+    if (job.state === change.state && job.message === change.message) return;
+    this.#recordJobEvent(this.amendJob(job, change), "Scheduling");
+  }
+
+  /** Changes what is neither its state nor its message. `news` goes into its history. */
+  amendJob(
+    job: Job,
+    change: Partial<Job>,
+    news?: string,
+    topic: HistoryEvent["topic"] = "Rollout",
+  ): Job {
+    // Another rule may have changed the job since the caller read it.
+    const latest = this.#jobs.get(job.id)?.after ?? job;
+    const revision = latest.revision + 1;
+    const after = { ...latest, ...change, revision, modifiedAtMs: this.now.wallMs };
+    this.#putJob(after, latest);
+    if (news !== undefined) this.#recordJobEvent({ ...after, message: news }, topic);
+    return after;
+  }
+
+  addExecution(fields: NewExecution, id?: string): void {
+    const sequence = this.nextSequence();
+    const job = this.liveJob(fields.jobId);
+    const info = this.node(fields.nodeId)?.node.info;
+    const execution: Execution = {
+      ...fields,
+      queue: queueOf(job?.spec ?? {}),
+      pool: info ? poolOf(info) : DEFAULT_POOL,
+      id: id ?? `e-${deriveUuid(this.#evaluationId, sequence)}`,
+      evaluationId: this.#evaluationId,
+      sequence,
+      revision: 1,
+      changedSteadyMs: this.now.steadyMs,
+      createdSteadyMs: this.now.steadyMs,
+      createdAtMs: this.now.wallMs,
+      modifiedAtMs: this.now.wallMs,
+    };
+    if (job && !execution.firedBy && releaseOf(job, execution.jobVersion))
+      this.#currentOf(execution.jobId).set(execution.id, execution);
+    this.#executions.set(execution.id, execution);
+    if (isLive(execution)) this.#hold(execution, 1);
+    if (isCharged(execution)) {
+      this.#charge(execution.queue, execution, 1);
+      const added = this.#addedByNode.get(execution.nodeId) ?? [];
+      added.push(execution);
+      this.#addedByNode.set(execution.nodeId, added);
+    }
+    this.#recordExecutionEvent(execution);
+  }
+
+  updateExecution(before: Execution, change: Partial<Omit<Execution, Stamps>>): void {
+    const after: Execution = {
+      ...before,
+      ...change,
+      revision: before.revision + 1,
+      changedSteadyMs: change.state ? this.now.steadyMs : before.changedSteadyMs,
+      modifiedAtMs: this.now.wallMs,
+    };
+    const siblings = this.#executionsByJob.get(after.jobId);
+    if (siblings?.has(after.id)) siblings.set(after.id, after);
+    this.#executions.set(after.id, after);
+    if (isLive(before) && !isLive(after)) {
+      this.#hold(after, -1);
+      this.markOpening(after.nodeId);
+    }
+    if (isCharged(before) && (!isCharged(after) || before.pool !== after.pool)) {
+      this.#charge(before.queue, before, -1);
+      if (isCharged(after)) this.#charge(after.queue, after, 1);
+    }
+    if (isLeaving(before) !== isLeaving(after))
+      this.#charge(after.queue, after, isLeaving(after) ? 1 : -1, this.#leaving);
+    if (change.state) this.#recordExecutionEvent(after);
+  }
+
+  followUp(followUp: FollowUp): void {
+    this.#followUps.set(followUp.jobId, followUp);
+  }
+
+  postpone(postponement: Postponement): void {
+    this.#postponed.push(postponement);
+    this.#arrears.add(postponement);
+  }
+
+  isPutOff(kind: "jobIds" | "nodeIds" | "queues", name: string): boolean {
+    const isInArrears = this.snapshot.arrears[kind].has(name) || this.#arrears[kind].has(name);
+    return this.mayPostpone && isInArrears;
+  }
+
+  /** Notes that waiting jobs may now fit on the node. */
+  markOpening(nodeId: string): void {
+    this.#openings.add(nodeId);
+    this.#opened.add(nodeId);
+  }
+
+  /** Notes that the queue's waiting jobs may now fit on any node. */
+  markRelief(queue: string): void {
+    this.#relieved.add(queue);
+  }
+
+  takeOpenings(): Openings {
+    const openings = { nodeIds: [...this.#openings], queues: this.#relieved };
+    this.#openings.clear();
+    this.#relieved = new Set();
+    return openings;
+  }
+
+  /** Has the job looked at, once the step that is under way is done. */
+  touch(jobId: string): void {
+    this.#touched.add(jobId);
+  }
+
+  takeTouched(): string[] {
+    const jobIds = [...this.#touched];
+    this.#touched.clear();
+    return jobIds;
+  }
+
+  get hasLooseEnds(): boolean {
+    return this.#touched.size + this.#openings.size + this.#relieved.size > 0;
+  }
+
+  toPlan(): Plan {
+    return {
+      evaluationId: this.#evaluationId,
+      jobs: [...this.#jobs.values()],
+      executions: [...this.#executions.values()],
+      nodes: [...this.#nodes.values()].filter((node) => node !== undefined),
+      removedNodeIds: [...this.#nodes.keys()].filter((id) => !this.#nodes.get(id)),
+      events: this.#events,
+      followUps: [...this.#followUps.values()],
+      postponed: this.#postponed,
+      hasCaughtUp: !this.mayPostpone,
+      sequence: this.#sequence,
+      steadyMs: this.now.steadyMs,
+    };
+  }
+
+  #putJob(after: Job, stored: Job | undefined): void {
+    const known = this.#jobs.get(after.id);
+    const before = known?.after ?? this.snapshot.job(after.id);
+    this.#jobs.set(after.id, { before: known ? known.before : stored, after });
+    if (!before || seatsOf(before) === seatsOf(after)) return;
+    for (const seat of seatsOf(before)) {
+      this.#charge(queueOf(before.spec), seat, -1);
+      this.#claimed.add(queueOf(before.spec), seat, -1);
+      this.markOpening(seat.nodeId);
+    }
+    for (const seat of seatsOf(after)) {
+      this.#charge(queueOf(after.spec), seat, 1);
+      this.#claimed.add(queueOf(after.spec), seat, 1);
+    }
+    if (after.claim) this.#newClaimantIds.add(after.id);
+  }
+
+  #charge(
+    queue: string,
+    amount: Pick<Seat, "pool" | "resources">,
+    sign: 1 | -1,
+    accounts: Accounts = this.#charges,
+  ): void {
+    accounts.add(queue, amount, sign);
+    if (sign < 0 && this.snapshot.queue(queue).quota) this.markRelief(queue);
+  }
+
+  /** Made on first use, since one report about a daemon must not cost a copy of its whole fleet. */
+  #currentOf(jobId: string): Map<string, Execution> {
+    let executions = this.#executionsByJob.get(jobId);
+    if (!executions) {
+      executions = new Map();
+      for (const stored of this.snapshot.executionsOf(jobId))
+        executions.set(stored.id, this.#executions.get(stored.id) ?? stored);
+      this.#executionsByJob.set(jobId, executions);
+    }
+    return executions;
+  }
+
+  #usageOf(nodeId: string): Usage {
+    return this.#usage.get(nodeId) ?? this.snapshot.usage(nodeId);
+  }
+
+  #hold({ nodeId, resources, firedBy }: Execution, sign: 1 | -1): void {
+    if (firedBy) return;
+    this.#usage.set(nodeId, addUsage(this.#usageOf(nodeId), resources, sign));
+  }
+
+  #recordJobEvent(
+    { id, version, state, message, failure }: Job,
+    topic: HistoryEvent["topic"],
+  ): void {
+    this.#record({ jobId: id, jobVersion: version, topic, newState: state, message, failure });
+  }
+
+  #recordExecutionEvent({ id, jobId, jobVersion, state, message, failure }: Execution): void {
+    const event = { jobId, jobVersion, executionId: id, newState: state, message, failure };
+    this.#record({ ...event, topic: "Execution" });
+  }
+
+  #record(event: Omit<HistoryEvent, "sequence" | "atMs">): void {
+    this.#events.push({ ...event, sequence: this.nextSequence(), atMs: this.now.wallMs });
+  }
+}
+
+/** The scheduler draws no random numbers: it varies the first group of the evaluation's UUID. */
+function deriveUuid(evaluationId: string, sequence: number): string {
+  const group =
+    (Number.parseInt(evaluationId.slice(0, 8), 16) + Math.imul(sequence, SCATTER)) >>> 0;
+  return group.toString(16).padStart(8, "0") + evaluationId.slice(8);
+}

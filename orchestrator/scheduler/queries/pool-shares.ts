@@ -1,0 +1,124 @@
+import { groupBy } from "../../../core/base/group-by.ts";
+import { roleAt } from "../../../core/model/gang.ts";
+import type { Job } from "../../../core/model/job.ts";
+import type { Node } from "../../../core/model/node.ts";
+import {
+  DEFAULT_POOL,
+  dominantShare,
+  poolOf,
+  type Queue,
+  queueOf,
+} from "../../../core/model/queue.ts";
+import {
+  addResources,
+  NO_RESOURCES,
+  RESOURCE_KINDS,
+  type Resources,
+  subtractResources,
+  sumResources,
+} from "../../../core/model/resources.ts";
+import type { Snapshot } from "../plan/snapshot.ts";
+import { hasUseForRoom, homePoolOf } from "../plan/waiting-queue.ts";
+
+/** One queue in one pool. Shares are fractions of the resource of which they are the most. */
+export interface QueueShare {
+  queue: Queue;
+  used: Resources;
+  waiting: Resources;
+  waitingJobs: number;
+  usedShare: number;
+  /** What its weight gives it, of what it asks for, once the others have had theirs. */
+  fairShare: number;
+}
+
+export interface PoolShares {
+  pool: string;
+  nodes: Node[];
+  /** Of the nodes that are connected, or hold work. */
+  capacity: Resources;
+  outside: Resources;
+  queues: QueueShare[];
+}
+
+export function membersByPool(snapshot: Snapshot): Map<string, Node[]> {
+  const nodes = snapshot.nodeIds().flatMap((id) => snapshot.node(id) ?? []);
+  const pools = groupBy(
+    nodes.filter(({ membership }) => membership === "APPROVED"),
+    ({ info }) => poolOf(info),
+  );
+  const named = [...snapshot.waiting.lanes()].map(({ jobs }) => homePoolOf(jobs[0] as Job));
+  for (const pool of pools.size === 0 ? [DEFAULT_POOL, ...named] : named)
+    pools.set(pool, pools.get(pool) ?? []);
+  return new Map([...pools].sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** How each pool is divided just now. It reads every waiting job, so it is for reports and not for scheduling. */
+export function poolShares(snapshot: Snapshot): PoolShares[] {
+  const lanes = groupBy([...snapshot.waiting.lanes()].filter(hasUseForRoom), ({ jobs }) =>
+    lineOf(jobs[0] as Job),
+  );
+  return [...membersByPool(snapshot)].map(([pool, nodes]) => {
+    const present = nodes.filter(
+      ({ id }) => snapshot.presence(id).connected || snapshot.usage(id).executions > 0,
+    );
+    const capacity = sumResources(present.map(({ info }) => info.capacity));
+    const outside = sumResources(
+      present.map(({ id }) => ({ ...NO_RESOURCES, ...snapshot.presence(id).vitals?.outside })),
+    );
+    const queues = [...snapshot.queues()].map((queue): QueueShare => {
+      let [waiting, waitingJobs] = [NO_RESOURCES, 0];
+      for (const { jobs, needs } of lanes.get(`${queue.name}/${pool}`) ?? []) {
+        waitingJobs += jobs.length;
+        for (const { id, spec } of jobs)
+          for (const partition of snapshot.waiting.unplacedOf(id) ?? [])
+            waiting = addResources(
+              waiting,
+              needs[spec.Tasks.indexOf(roleAt(spec, partition).task)]?.resources ?? NO_RESOURCES,
+            );
+      }
+      // Capacity that is kept for a waiting job is still used by other tasks, and must not count twice.
+      const used = subtractResources(
+        snapshot.usedBy(queue.name, pool),
+        snapshot.claimedBy(queue.name, pool),
+      );
+      return {
+        queue,
+        used,
+        waiting,
+        waitingJobs,
+        usedShare: dominantShare(used, capacity),
+        fairShare: 0,
+      };
+    });
+    divide(queues, capacity);
+    return { pool, nodes, capacity, outside, queues };
+  });
+}
+
+function lineOf(job: Job): string {
+  return `${queueOf(job.spec)}/${homePoolOf(job)}`;
+}
+
+/** Fills the pool by weight. What a queue does not ask for, or may not have, is lent to the others. */
+function divide(queues: QueueShare[], capacity: Resources): void {
+  const asks = queues.map((share) => {
+    const demand = addResources(share.used, share.waiting);
+    const { quota = {}, weight } = share.queue;
+    const allowed = Math.min(
+      1,
+      ...RESOURCE_KINDS.map((kind) =>
+        demand[kind] > 0 ? (quota[kind] ?? demand[kind]) / demand[kind] : 1,
+      ),
+    );
+    return { share, weight, asked: allowed * dominantShare(demand, capacity) };
+  });
+  let left = 1;
+  let weights = asks.reduce((sum, { weight }) => sum + weight, 0);
+  for (const { share, weight, asked } of asks.sort(
+    (a, b) => a.asked / a.weight - b.asked / b.weight,
+  )) {
+    share.fairShare = Math.min(asked, (left * weight) / weights);
+    left -= share.fairShare;
+    weights -= weight;
+  }
+}

@@ -1,0 +1,213 @@
+import { groupBy } from "../../../core/base/group-by.ts";
+import { demandOn, type Needs, takenOn, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
+import { roleAt } from "../../../core/model/gang.ts";
+import type { Job } from "../../../core/model/job.ts";
+import type { GangSpec } from "../../../core/model/job-spec.ts";
+import {
+  addUsage,
+  NO_USAGE,
+  type Node,
+  type NodeInfo,
+  type Usage,
+} from "../../../core/model/node.ts";
+import { dominantShare, queueOf } from "../../../core/model/queue.ts";
+import {
+  addResources,
+  RESOURCE_KINDS,
+  type Reservation,
+  type Resources,
+  sumResources,
+} from "../../../core/model/resources.ts";
+import { Accounts, seatsOf } from "../plan/queue-usage.ts";
+import type { Snapshot } from "../plan/snapshot.ts";
+import { homePoolOf } from "../plan/waiting-queue.ts";
+import { HAIR } from "../sharing/fair-share.ts";
+import { membersByPool } from "./pool-shares.ts";
+
+export interface ScalingSignal {
+  pool: string;
+  nodeCount: number;
+  nodesWanted: number;
+  /** What the waiting work asks for, as far as quotas let it. */
+  waiting: Resources;
+  idle: Spell[];
+  disconnected: Spell[];
+}
+
+interface Spell {
+  nodeId: string;
+  forMs: number;
+}
+
+/** So many tasks that ask for the same. */
+interface Batch {
+  needs: Needs;
+  count: number;
+  /** No two replicas of a service share a node. */
+  nodesMin: number;
+  gang: GangSpec | undefined;
+}
+
+/** A node, or a copy of one, as it fills up. */
+interface Bin {
+  info: NodeInfo;
+  usage: Usage;
+}
+
+export interface Patience {
+  idleMs: number;
+  disconnectedMs: number;
+}
+
+export const USUAL_PATIENCE: Patience = { idleMs: 1_200_000, disconnectedMs: 600_000 };
+
+/** For an autoscaler: how many nodes each pool lacks, and which it could do without. */
+export function scalingSignals(
+  snapshot: Snapshot,
+  nowMs: number,
+  patience: Patience,
+): ScalingSignal[] {
+  const waiting = groupBy(waitingBatches(snapshot), ({ pool }) => pool);
+  return [...membersByPool(snapshot)].map(([pool, nodes]) => {
+    const batches = waiting.get(pool) ?? [];
+    const { nodesWanted, countedOn } = nodesFor(snapshot, batches, nodes);
+    const spells = (since: (node: Node) => number | undefined, leastMs: number): Spell[] =>
+      nodes
+        .map((node) => ({
+          nodeId: node.id,
+          forMs: nowMs - (since(node) ?? Number.POSITIVE_INFINITY),
+        }))
+        .filter(({ forMs }) => forMs >= leastMs)
+        .sort((a, b) => b.forMs - a.forMs);
+    const silentSince = ({ id }: Node): number | undefined => {
+      const { connected, sinceSteadyMs } = snapshot.presence(id);
+      return connected ? undefined : sinceSteadyMs;
+    };
+    return {
+      pool,
+      nodeCount: nodes.length,
+      nodesWanted,
+      waiting: sumResources(batches.map(({ needs, count }) => times(needs.resources, count))),
+      idle: spells((node) => idleSince(snapshot, node), patience.idleMs).filter(
+        ({ nodeId }) => !countedOn.has(nodeId),
+      ),
+      disconnected: spells(silentSince, patience.disconnectedMs),
+    };
+  });
+}
+
+/** Daemons don't count, since every node has them. */
+function idleSince(snapshot: Snapshot, { id }: Node): number | undefined {
+  const { connected, sinceSteadyMs } = snapshot.presence(id);
+  const isBusy = [...snapshot.executionsOn(id)].some(
+    ({ jobId }) => snapshot.job(jobId)?.spec.Type !== "daemon",
+  );
+  const isClaimed = [...snapshot.claimantIds(id)].length > 0;
+  return connected && !isBusy && !isClaimed
+    ? Math.max(sinceSteadyMs, snapshot.workedUntil(id) ?? 0)
+    : undefined;
+}
+
+/** A new node is no help to an ops job or a daemon, or to work beyond its quota. */
+function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
+  const counted = new Accounts();
+  const lanes = [...snapshot.waiting.lanes()];
+  // What is claimed is part of its queue's usage, and waits too.
+  for (const { id } of lanes.flatMap(({ jobs }) => jobs)) {
+    const job = snapshot.job(id);
+    for (const seat of seatsOf(job)) counted.add(queueOf(job?.spec ?? {}), seat, -1);
+  }
+  return lanes.flatMap(({ jobs, needs: roles }) =>
+    roles.flatMap((needs, role) => {
+      const first = jobs[0] as Job;
+      if (needs.isPerNode) return [];
+      const counts = jobs.map(
+        ({ id, spec }) =>
+          (snapshot.waiting.unplacedOf(id) ?? []).filter(
+            (partition) => roleAt(spec, partition).task === spec.Tasks[role],
+          ).length,
+      );
+      const [{ name, quota = {} }, pool] = [snapshot.queue(queueOf(first.spec)), homePoolOf(first)];
+      const used = addResources(snapshot.usedBy(name), counted.of(name));
+      const allowed = RESOURCE_KINDS.map((kind) =>
+        timesInto((quota[kind] ?? Number.POSITIVE_INFINITY) - used[kind], needs.resources[kind]),
+      );
+      const count = Math.min(
+        counts.reduce((sum, each) => sum + each, 0),
+        ...allowed,
+      );
+      counted.add(name, { pool, resources: times(needs.resources, count) }, 1);
+      const replicas = counts.reduce(
+        (most, each, at) => (jobs[at]?.spec.Type === "service" ? Math.max(most, each) : most),
+        0,
+      );
+      return count > 0
+        ? [{ pool, needs, count, nodesMin: Math.min(count, replicas), gang: first.spec.Gang }]
+        : [];
+    }),
+  );
+}
+
+/**
+ * Packs the work, the largest first, onto copies of the pool's newest node. An empty pool wants one to go by.
+ * A gang waits beside free room that is too little for all of it, so it is counted on that room first.
+ */
+function nodesFor(
+  snapshot: Snapshot,
+  batches: Batch[],
+  nodes: Node[],
+): { nodesWanted: number; countedOn: Set<string> } {
+  const model = nodes.toSorted((a, b) => (a.namedSteadyMs ?? 0) - (b.namedSteadyMs ?? 0)).at(-1);
+  const countedOn = new Set<string>();
+  if (!model) return { nodesWanted: Math.min(1, batches.length), countedOn };
+  const { info, arrangement: { taints } = {} } = model;
+  const sizeOf = ({ needs }: Batch): number => dominantShare(needs.resources, info.capacity);
+  const fitting = batches.filter(
+    ({ needs }) => !whyUnfit(needs, info) && !whyClosed(needs, { taints }),
+  );
+  const present = nodes
+    .filter(({ id }) => snapshot.presence(id).connected)
+    .map((node) => ({ node, bin: { info: node.info, usage: snapshot.usage(node.id) } }));
+  const copies: Bin[] = [];
+  for (const { needs, count, gang } of fitting.sort((a, b) => sizeOf(b) - sizeOf(a))) {
+    let left = count;
+    for (const { node, bin } of gang ? present : []) {
+      const isNear = !gang?.Within || node.info.labels[gang.Within] === info.labels[gang.Within];
+      if (!isNear || whyUnfit(needs, node.info) || whyClosed(needs, node.arrangement)) continue;
+      const taken = fill(bin, needs.resources, left);
+      if (taken > 0) countedOn.add(node.id);
+      left -= taken;
+    }
+    for (let at = 0; left > 0; at++) {
+      const copy = copies[at] ?? { info, usage: NO_USAGE };
+      copies[at] = copy;
+      left -= fill(copy, needs.resources, left);
+    }
+  }
+  const nodesWanted = fitting.reduce(
+    (most, { nodesMin }) => Math.max(most, nodesMin),
+    copies.length,
+  );
+  return { nodesWanted, countedOn };
+}
+
+/** Adds as many of the tasks as fit, and answers with how many. */
+function fill(bin: Bin, each: Reservation, count: number): number {
+  const { info, usage } = bin;
+  const [used, demand] = [takenOn(info, usage), demandOn(info, each)];
+  const room = RESOURCE_KINDS.map((kind) =>
+    timesInto(info.capacity[kind] - used[kind], demand[kind]),
+  );
+  const slots = Math.max(0, Math.max(1, info.executionsMax) - usage.executions);
+  const taken = Math.min(count, slots, ...room);
+  for (let added = 0; added < taken; added++) bin.usage = addUsage(bin.usage, each, 1);
+  return taken;
+}
+
+function timesInto(room: number, each: number): number {
+  return each === 0 ? Number.POSITIVE_INFINITY : Math.max(0, Math.floor(room / each + HAIR));
+}
+
+function times({ CPU, Memory, Disk, GPU }: Resources, count: number): Resources {
+  return { CPU: CPU * count, Memory: Memory * count, Disk: Disk * count, GPU: GPU * count };
+}

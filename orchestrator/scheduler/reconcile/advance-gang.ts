@@ -1,0 +1,239 @@
+import { blameFor, failure, mayHaveRunFailure } from "../../../core/base/failure.ts";
+import { plural } from "../../../core/base/messages.ts";
+import {
+  awaitsApproval,
+  type Execution,
+  isBidding,
+  isLive,
+} from "../../../core/model/execution.ts";
+import { type Formation, isReachable, type Member, roleAt } from "../../../core/model/gang.ts";
+import type { Job } from "../../../core/model/job.ts";
+import type { GangSpec } from "../../../core/model/job-spec.ts";
+import { FREE_PORTS } from "../../../core/model/net/network.ts";
+import { queueDeadline } from "../job/deadlines.ts";
+import { failJob } from "../job/lifecycle.ts";
+import { SYSTEM_RETRIES_MAX } from "../job/partitions.ts";
+import { Offers } from "../placement/offers.ts";
+import type { Draft, NodeView } from "../plan/draft.ts";
+import { drainDeadlines } from "../rollout/drain.ts";
+import {
+  type GangSeating,
+  partitionsByNeed,
+  seatGang,
+  seatMore,
+  whyUnseated,
+} from "../sharing/gang-placement.ts";
+import { reviewClaim, yieldsNode } from "../sharing/reservations.ts";
+import type { Seating } from "../sharing/trial-placement.ts";
+import { gangStateOf } from "./expire-gang.ts";
+import { followUpFor } from "./follow-up.ts";
+import {
+  backoffAfter,
+  hasCompleted,
+  membersOf,
+  runsByPartition,
+  startDeadline,
+} from "./gang-members.ts";
+
+/** What a gang waits for. */
+interface Wait {
+  partitions: number[];
+  dueMs: number[];
+}
+
+/**
+ * Reserves all members of a gang in one plan, and starts them in one plan once all have bid. A gang holds
+ * all that it needs or nothing, so two can't wait for each other.
+ */
+export function advanceGang(draft: Draft, given: Job, gang: GangSpec): void {
+  const wait = given.gang?.formation
+    ? grow(draft, given, gang, given.gang.formation)
+    : form(draft, given, gang);
+  const formation = draft.liveJob(given.id)?.gang?.formation;
+  reviewClaim(draft, given.id, { waits: !formation && wait.partitions.length > 0 });
+  const dueMs = formation ? start(draft, given.id, gang, formation) : [];
+  const job = draft.liveJob(given.id);
+  if (!job) return;
+  const followUp = followUpFor(
+    draft,
+    job,
+    { unplaced: [], obstacles: [] },
+    { dueMs: [...wait.dueMs, ...dueMs], wantsRoom: wait.partitions.length > 0 },
+  );
+  draft.followUp({ ...followUp, unplaced: wait.partitions });
+}
+
+function form(draft: Draft, job: Job, gang: GangSpec): Wait {
+  if (job.mayHaveRun) {
+    failJob(draft, job, mayHaveRunFailure());
+    return { partitions: [], dueMs: [] };
+  }
+  const state = gangStateOf(job);
+  if (state.readySteadyMs > draft.now.steadyMs) {
+    draft.updateJob(job, { state: "Queued", message: "Waiting to start again after a backoff" });
+    return { partitions: [], dueMs: [state.readySteadyMs] };
+  }
+  const { seating, surveys } = seatInTurn(draft, job, () => seatGang(draft, job));
+  if (seating) {
+    enlist(draft, job, { members: [], sinceSequence: draft.nextSequence() }, seating);
+    return {
+      partitions:
+        seating.seats.length < job.spec.Count && gang.Elastic
+          ? vacanciesOf(job, seating.seats)
+          : [],
+      dueMs: [],
+    };
+  }
+
+  const { reason, final } = whyUnseated(draft, job, surveys);
+  const deadlineMs = queueDeadline(job, state);
+  if (deadlineMs <= draft.now.steadyMs)
+    failJob(
+      draft,
+      job,
+      failure(
+        "QueueTimeout",
+        `The gang did not start within its QueueTimeout: ${reason}`,
+        "Raise Timeouts.QueueTimeout of its first task, lower Gang.MinAvailable, or add a node.",
+      ),
+    );
+  else if (final && !Number.isFinite(deadlineMs))
+    failJob(
+      draft,
+      job,
+      failure(
+        "NoMatchingNode",
+        `The fleet can't run this gang: ${reason}`,
+        "Ask for less, or set Timeouts.QueueTimeout of its first task to wait for more nodes.",
+      ),
+    );
+  else draft.updateJob(job, { state: "Queued", message: `Waiting, since ${reason}` });
+  return {
+    partitions: partitionsByNeed(job.spec).slice(0, gang.MinAvailable),
+    dueMs: [deadlineMs, ...obstacleDeadlines(surveys)],
+  };
+}
+
+/** An elastic gang takes free room up to its full size, until its first member completes. */
+function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wait {
+  const members = membersOf(draft, job, formation);
+  if (
+    !gang.Elastic ||
+    job.mayHaveRun ||
+    members.some((each) => hasCompleted(each) || each.last.eviction)
+  )
+    return { partitions: [], dueMs: [] };
+  const runs = runsByPartition(draft, job, formation);
+  const readyAtMs = (partition: number): number => {
+    const failed = (runs.get(partition) ?? []).filter((each) => each.failure);
+    const last = failed.at(-1);
+    if (!last?.failure) return 0;
+    const isHopeless = blameFor(last.failure) !== "system" || failed.length > SYSTEM_RETRIES_MAX;
+    return isHopeless ? Number.POSITIVE_INFINITY : last.changedSteadyMs + backoffAfter(failed);
+  };
+  const vacant = vacanciesOf(job, members);
+  const ready = vacant.filter((partition) => readyAtMs(partition) <= draft.now.steadyMs);
+  const dueMs = vacant.map(readyAtMs).filter((atMs) => atMs > draft.now.steadyMs);
+  if (ready.length === 0 || formation.startedSteadyMs === undefined)
+    return { partitions: ready, dueMs };
+
+  const { seating, surveys } = seatInTurn(draft, job, () => seatMore(draft, job, ready));
+  if (seating?.seats.length) enlist(draft, job, formation, seating);
+  const partitions = ready.filter(
+    (partition) => !seating?.seats.some((seat) => seat.partition === partition),
+  );
+  return { partitions, dueMs: [...dueMs, ...obstacleDeadlines(surveys)] };
+}
+
+function vacanciesOf({ spec }: Job, taken: { partition: number }[]): number[] {
+  return partitionsByNeed(spec).filter((partition) =>
+    taken.every((each) => each.partition !== partition),
+  );
+}
+
+function obstacleDeadlines(surveys: GangSeating["surveys"]): number[] {
+  return [...surveys.values()].flatMap(({ obstacles }) =>
+    obstacles.map(({ untilSteadyMs }) => untilSteadyMs),
+  );
+}
+
+/** Seats it anew for as long as a job ahead of it turns out to have the right to one of the nodes. */
+function seatInTurn(draft: Draft, job: Job, seat: () => GangSeating): GangSeating {
+  for (;;) {
+    const found = seat();
+    const views = found.seating?.seats.map(({ nodeId }) => draft.node(nodeId) as NodeView) ?? [];
+    if (!views.some((view) => yieldsNode(draft, job, view))) return found;
+  }
+}
+
+function enlist(draft: Draft, job: Job, formation: Formation, { seats }: Seating): void {
+  const offers = new Offers(draft, job);
+  const joining = seats.map(({ partition, nodeId }): Member => {
+    const view = draft.node(nodeId) as NodeView;
+    // Each try has other ports, so one that a node has in use costs only that try.
+    const port = FREE_PORTS.first + (draft.nextSequence() % FREE_PORTS.count);
+    offers.make(
+      view,
+      {
+        partition,
+        readySteadyMs:
+          formation.members.length > 0 ? draft.now.steadyMs : gangStateOf(job).readySteadyMs,
+      },
+      true,
+    );
+    return {
+      partition,
+      nodeId,
+      ...(isReachable(roleAt(job.spec, partition).task) && {
+        address: view.node.info.address,
+        port,
+      }),
+    };
+  });
+  const members = [...formation.members, ...joining].sort((a, b) => a.partition - b.partition);
+  draft.amendJob(job, { gang: { ...gangStateOf(job), formation: { ...formation, members } } });
+}
+
+/** Accepts the bids whose time has come, and says how the gang stands. Answers with when to look again. */
+function start(draft: Draft, jobId: string, gang: GangSpec, before: Formation): number[] {
+  let job = draft.liveJob(jobId) as Job;
+  let formation = before;
+  const nowMs = draft.now.steadyMs;
+  const latest = (): Execution[] =>
+    membersOf(draft, job, formation)
+      .map(({ last }) => last)
+      .filter(isLive);
+  if (
+    formation.startedSteadyMs === undefined &&
+    latest().every(({ state }) => state === "BidOffered")
+  ) {
+    formation = { ...formation, startedSteadyMs: nowMs };
+    job = draft.amendJob(job, { gang: { ...gangStateOf(job), formation } });
+  }
+  for (const bid of formation.startedSteadyMs === undefined ? [] : latest())
+    if (bid.state === "BidOffered" && bid.readySteadyMs <= nowMs && !bid.eviction)
+      draft.updateExecution(bid, { state: "Assigned", message: `Accepted ${bid.nodeId}'s bid` });
+
+  const live = latest();
+  const size = formation.members.length;
+  const members =
+    size < job.spec.Count ? `${size} of ${job.spec.Count} members` : plural(size, "member");
+  const held = live.find(awaitsApproval);
+  if (
+    formation.startedSteadyMs !== undefined &&
+    (job.state === "Running" || live.some(({ run }) => run > 0))
+  )
+    draft.updateJob(job, { state: "Running", message: `Running, with ${members}` });
+  else
+    draft.updateJob(job, {
+      state: "Pending",
+      message: held ? `Waiting for approval: ${held.message}` : `Reserved room for ${members}`,
+    });
+  return [
+    ...drainDeadlines(draft, live),
+    ...live.map((each) => startDeadline(gang, formation, each)),
+    ...live
+      .filter((each) => isBidding(each) && each.readySteadyMs > nowMs)
+      .map(({ readySteadyMs }) => readySteadyMs),
+  ];
+}

@@ -1,0 +1,141 @@
+import { blameFor, type Failure, failure } from "../../../core/base/failure.ts";
+import { isLive, isPlaced } from "../../../core/model/execution.ts";
+import { type Formation, type GangState, memberName } from "../../../core/model/gang.ts";
+import type { Job } from "../../../core/model/job.ts";
+import type { GangSpec } from "../../../core/model/job-spec.ts";
+import { cancelExecutions, failJob } from "../job/lifecycle.ts";
+import { retryDelayMs } from "../job/partitions.ts";
+import { Offers } from "../placement/offers.ts";
+import type { Draft } from "../plan/draft.ts";
+import {
+  causeOfLoss,
+  hasCompleted,
+  hasSucceeded,
+  type MemberView,
+  membersOf,
+  restartAtMs,
+  startDeadline,
+} from "./gang-members.ts";
+
+/**
+ * Acts on the members that have ended: restarts one, goes on without it, or ends the whole formation.
+ * It comes before any room is handed out, so a member that restarts keeps its own.
+ */
+export function settleGang(draft: Draft, jobId: string, gang: GangSpec): void {
+  const job = draft.liveJob(jobId);
+  const formation = job?.gang?.formation;
+  if (!job || !formation) return;
+  failLateStarters(draft, job, gang, formation);
+  const members = membersOf(draft, job, formation);
+  if (hasSucceeded(gang, members)) {
+    cleanUp(draft, job, gang, members);
+    return;
+  }
+
+  const ended = members.filter((member) => !isLive(member.last) && !hasCompleted(member));
+  const [first] = ended;
+  if (!first) return;
+  if (members.some(({ last }) => last.eviction)) {
+    // Each has its grace, and none can go on alone.
+    if (!members.some(({ last }) => isLive(last) && last.eviction))
+      disband(draft, job, first.last.message);
+    return;
+  }
+  if (formation.startedSteadyMs === undefined) {
+    disband(draft, job, first.last.message);
+    return;
+  }
+
+  const lost = ended.filter(
+    (member) => restartAtMs(gang, member) === undefined || !canStay(draft, member),
+  );
+  const staying = members.filter((member) => !lost.includes(member));
+  const canSpare = gang.Elastic && staying.length >= gang.MinAvailable;
+  const fatal = lost.find(({ index }) => !canSpare || index === 0);
+  if (fatal) {
+    failFormation(draft, job, causeOfLoss(fatal));
+    return;
+  }
+  const offers = new Offers(draft, job);
+  for (const member of ended.filter((each) => !lost.includes(each))) {
+    const view = draft.node(member.nodeId);
+    const slot = {
+      partition: member.partition,
+      previousId: member.last.id,
+      readySteadyMs: restartAtMs(gang, member) ?? 0,
+    };
+    // As a bid, which holds its room through the backoff.
+    if (view) offers.make(view, slot, true);
+  }
+  if (lost.length === 0) return;
+  const remaining = formation.members.filter(({ partition }) =>
+    lost.every((each) => each.partition !== partition),
+  );
+  const state = { ...gangStateOf(job), formation: { ...formation, members: remaining } };
+  draft.amendJob(
+    job,
+    { gang: state },
+    `Going on without ${lost.map(memberName).join(", ")}`,
+    "Scheduling",
+  );
+  // They may have been the last that it waited for.
+  settleGang(draft, jobId, gang);
+}
+
+export function gangStateOf({ gang, submittedSteadyMs }: Job): GangState {
+  return gang ?? { failures: { task: 0, system: 0, request: 0 }, readySteadyMs: submittedSteadyMs };
+}
+
+function failLateStarters(draft: Draft, job: Job, gang: GangSpec, formation: Formation): void {
+  for (const { last, nodeId } of membersOf(draft, job, formation)) {
+    if (startDeadline(gang, formation, last) > draft.now.steadyMs) continue;
+    const cause = failure(
+      "StartTimeout",
+      `${nodeId} did not start it within ${gang.StartTimeout}`,
+      "If it has much to fetch, raise Gang.StartTimeout.",
+    );
+    draft.updateExecution(last, { state: "Failed", message: cause.message, failure: cause });
+  }
+}
+
+/** The others have its address, so it restarts there or not at all. */
+function canStay(draft: Draft, { nodeId, last }: MemberView): boolean {
+  const view = draft.node(nodeId);
+  if (!view?.presence.connected || last.failure?.code === "NodeLost") return false;
+  return (
+    view.node.membership === "APPROVED" && view.node.arrangement?.drainBySteadyMs === undefined
+  );
+}
+
+function cleanUp(draft: Draft, job: Job, { CleanUp }: GangSpec, members: MemberView[]): void {
+  const mayFinish = ({ last, task }: MemberView): boolean =>
+    last.state === "Publishing" ||
+    (CleanUp === "Wait" && task.RestartPolicy !== "Always" && isPlaced(last));
+  cancelExecutions(
+    draft,
+    members.filter((member) => !mayFinish(member)).map(({ last }) => last),
+    "The gang has succeeded",
+  );
+  if (!members.some(mayFinish)) draft.updateJob(job, { state: "Completed", message: "Completed" });
+}
+
+function failFormation(draft: Draft, job: Job, cause: Failure): void {
+  const [blame, { failures }] = [blameFor(cause), gangStateOf(job)];
+  const count = failures[blame] + 1;
+  const delayMs = cause.code === "UploadFailed" ? undefined : retryDelayMs(job, blame, count);
+  if (delayMs === undefined) failJob(draft, job, cause);
+  else
+    disband(draft, job, cause.message, {
+      failures: { ...failures, [blame]: count },
+      readySteadyMs: draft.now.steadyMs + delayMs,
+    });
+}
+
+function disband(draft: Draft, job: Job, reason: string, change?: Partial<GangState>): void {
+  const state = gangStateOf(job);
+  cancelExecutions(draft, draft.executionsOf(job.id), `The gang was called off. ${reason}`);
+  // Its QueueTimeout starts over only if it has run.
+  const readySteadyMs =
+    state.formation?.startedSteadyMs === undefined ? state.readySteadyMs : draft.now.steadyMs;
+  draft.amendJob(job, { gang: { ...state, formation: undefined, readySteadyMs, ...change } });
+}

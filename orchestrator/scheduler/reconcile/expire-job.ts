@@ -1,0 +1,66 @@
+import { failure } from "../../../core/base/failure.ts";
+import { awaitsApproval, type Execution, isBidding } from "../../../core/model/execution.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { isEndless, isFiredCentrally } from "../../../core/model/job-spec.ts";
+import { executionDeadline, totalDeadline } from "../job/deadlines.ts";
+import { failJob } from "../job/lifecycle.ts";
+import { untieHomes } from "../job/pinned-replicas.ts";
+import { declining } from "../placement/held-bids.ts";
+import type { Draft } from "../plan/draft.ts";
+import { stopOnDrainedNodes } from "../rollout/drain.ts";
+import { dropUnwanted } from "../rollout/replacement.ts";
+import { judgeRollout } from "../rollout/rollout.ts";
+import { endEvictions } from "../sharing/preemption.ts";
+import { settleGang } from "./expire-gang.ts";
+
+/** Ends what is overdue. This takes no room that the job did not hold. */
+export function settleJob(draft: Draft, jobId: string): void {
+  const job = draft.liveJob(jobId);
+  if (!job || isFiredCentrally(job.spec)) return;
+  if (totalDeadline(job) <= draft.now.steadyMs) {
+    const { TotalTimeout } = job.spec.Tasks[0].Timeouts;
+    const message = `The job did not end within its TotalTimeout of ${TotalTimeout}s`;
+    failJob(draft, job, failure("TotalTimeout", message, "Raise Timeouts.TotalTimeout."));
+    return;
+  }
+  for (const execution of draft.executionsOf(jobId)) {
+    const presence = draft.snapshot.presence(execution.nodeId);
+    const isOverdue = executionDeadline(job, execution, presence) <= draft.now.steadyMs;
+    if (isOverdue) giveUpOn(draft, job, execution, presence.connected);
+  }
+  endEvictions(draft, jobId);
+  if (job.spec.Gang) {
+    stopOnDrainedNodes(draft, jobId);
+    settleGang(draft, jobId, job.spec.Gang);
+  }
+  if (!isEndless(job.spec)) return;
+  judgeRollout(draft, draft.liveJob(jobId) ?? job);
+  untieHomes(draft, jobId);
+  dropUnwanted(draft, draft.liveJob(jobId) ?? job);
+}
+
+function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
+  const { nodeId } = execution;
+  if (awaitsApproval(execution) && isConnected) {
+    const refusal = {
+      reason: "was not approved in time",
+      temporary: false,
+      hasLapsed: true,
+    } as const;
+    draft.updateExecution(execution, declining(draft, execution, refusal));
+    return;
+  }
+  if (isBidding(execution)) {
+    // Losing its link is not held against a node: it is asked again as soon as it is back.
+    const refusal = isConnected ? { reason: "did not bid in time", temporary: true } : undefined;
+    const message = `${nodeId} ${refusal?.reason ?? "was disconnected before it bid"}`;
+    draft.updateExecution(execution, { state: "BidRejected", refusal, message });
+    return;
+  }
+  const lost = failure(
+    "NodeLost",
+    `${nodeId} stayed disconnected for more than ${job.spec.Disconnect.ReplaceAfter}`,
+    "To wait longer for a silent node, raise Disconnect.ReplaceAfter or set it to never.",
+  );
+  draft.updateExecution(execution, { state: "Failed", message: lost.message, failure: lost });
+}

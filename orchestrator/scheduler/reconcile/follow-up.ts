@@ -1,0 +1,81 @@
+import { groupBy } from "../../../core/base/group-by.ts";
+import { type Execution, isBidding, isLive, isPlaced } from "../../../core/model/execution.ts";
+import type { Job } from "../../../core/model/job.ts";
+import { isEndless, isPerNode } from "../../../core/model/job-spec.ts";
+import { releaseOf } from "../../../core/model/rollout.ts";
+import { shareOf } from "../../../core/model/slots.ts";
+import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "../job/deadlines.ts";
+import type { Placement } from "../placement/placement.ts";
+import type { Draft } from "../plan/draft.ts";
+import type { FollowUp, Waiting } from "../plan/evaluation.ts";
+import { evictionDeadline } from "../sharing/preemption.ts";
+
+/** For each share on each node. Enough for every backoff to reach its cap. */
+const ENDED_IN_MEMORY_MAX = 32;
+
+/** When the scheduler must look at a job again. */
+export function followUpFor(
+  draft: Draft,
+  job: Job,
+  placement: Placement,
+  { dueMs, wantsRoom }: { dueMs: number[]; wantsRoom: boolean },
+): FollowUp {
+  const executions = draft.executionsOf(job.id);
+  const deadlines = [
+    totalDeadline(job),
+    ...executions.map((each) => executionDeadline(job, each, draft.snapshot.presence(each.nodeId))),
+    ...executions.map(evictionDeadline),
+    ...dueMs,
+    ...(isPerNode(job.spec)
+      ? []
+      : placement.unplaced.map((partition) => queueDeadline(job, partition))),
+    ...placement.obstacles.map(({ untilSteadyMs }) => untilSteadyMs),
+  ];
+  return {
+    jobId: job.id,
+    waiting: wantsRoom ? waitingFor(job, executions, placement) : undefined,
+    unplaced: wantsRoom ? placement.unplaced.map(({ index }) => index) : undefined,
+    dueSteadyMs: deadlines.reduce((a, b) => Math.min(a, b), NEVER),
+    retired: oldestEnded(job, executions),
+  };
+}
+
+/** In a fixed order, so that jobs which wait for the same share a lane. */
+function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Placement): Waiting {
+  if (isPerNode(spec))
+    return { onlyOn: obstacles.filter(({ final }) => !final).map(({ nodeId }) => nodeId) };
+  // A node that has refused one role may take another.
+  if (spec.Gang) return {};
+  const ruledOut = executions
+    .filter(
+      (each) =>
+        (each.refusal && !each.refusal.temporary) || (spec.Type === "service" && isPlaced(each)),
+    )
+    .sort((a, b) => a.nodeId.localeCompare(b.nodeId) || a.nodeRevision - b.nodeRevision);
+  return {
+    notOn: Object.fromEntries(ruledOut.map(({ nodeId, nodeRevision }) => [nodeId, nodeRevision])),
+  };
+}
+
+/** A job that crashes or is preempted for a year must cost no more to evaluate than one that was today. */
+function oldestEnded(job: Job, executions: Execution[]): string[] {
+  const { spec } = job;
+  const ended = executions
+    .filter(
+      (execution) => !isLive(execution) && (isEndless(spec) || !decidesOutcome(job, execution)),
+    )
+    .sort((a, b) => a.sequence - b.sequence);
+  const groups = groupBy(ended, (execution) => `${shareOf(spec, execution)} ${execution.nodeId}`);
+  const old = [...groups.values()].flatMap((group) => group.slice(0, -ENDED_IN_MEMORY_MAX));
+  if (!isEndless(spec)) return old.map(({ id }) => id);
+  const lostBids = executions.some(isBidding)
+    ? []
+    : ended.filter(({ state, refusal }) => state === "BidRejected" && !refusal);
+  const bygone = ended.filter(({ jobVersion }) => !releaseOf(job, jobVersion));
+  return [...old, ...lostBids, ...bygone].map(({ id }) => id);
+}
+
+/** Failures and refusals are counted. Of a gang's member, only the latest result counts. */
+function decidesOutcome({ spec }: Job, { failure, refusal, state }: Execution): boolean {
+  return failure !== undefined || refusal !== undefined || (state === "Completed" && !spec.Gang);
+}

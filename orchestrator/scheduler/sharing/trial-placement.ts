@@ -1,0 +1,167 @@
+import type { Execution } from "../../../core/model/execution.ts";
+import { takenOn, whyFull } from "../../../core/model/fit.ts";
+import type { Job, Seat } from "../../../core/model/job.ts";
+import { addUsage, NO_USAGE, type Usage } from "../../../core/model/node.ts";
+import { poolOf, queueOf } from "../../../core/model/queue.ts";
+import {
+  RESOURCE_KINDS,
+  type Reservation,
+  type Resources,
+  subtractResources,
+  sumResources,
+} from "../../../core/model/resources.ts";
+import { holdersAhead, usageWith, whyNoRoom } from "../feasibility/capacity.ts";
+import { whyOverQuota } from "../feasibility/quota.ts";
+import type { Draft, NodeView } from "../plan/draft.ts";
+import { countAlike, seatsOf } from "../plan/queue-usage.ts";
+import { exposureOf, fewestOf, isFairToDisplace, victimsOn } from "./victims.ts";
+
+/** One partition's need of room. */
+export interface Wish {
+  partition: number;
+  resources: Reservation;
+  /** The nodes that lack nothing for it but room, the best first. */
+  nodes: NodeView[];
+}
+
+/** Which room a seating counts on. Without any of these, that which is free now. */
+export interface Outlook {
+  /** Executions that will end by themselves. Preempted ones always count as such. */
+  isGoing?(execution: Execution): boolean;
+  mayDisplace?: boolean;
+  /** As if the fleet ran nothing at all. */
+  isEmpty?: boolean;
+}
+
+/** Tries a job's partitions on nodes, and changes nothing. */
+export class Seating {
+  readonly seats: (Seat & { partition: number })[] = [];
+  readonly victims: Execution[] = [];
+  readonly #draft: Draft;
+  readonly #job: Job;
+  readonly #outlook: Outlook | undefined;
+  readonly #taken = new Map<string, Reservation[]>();
+
+  constructor(draft: Draft, job: Job, outlook?: Outlook) {
+    this.#draft = draft;
+    this.#job = job;
+    this.#outlook = outlook;
+  }
+
+  /** On the best node with room, or else where the fewest must go. Says whether there is one. */
+  seat({ partition, resources, nodes }: Wish, { spreads }: { spreads: boolean }): boolean {
+    const ownOn = ({ node }: NodeView): number => this.#taken.get(node.id)?.length ?? 0;
+    const ranked = spreads ? nodes.toSorted((a, b) => ownOn(a) - ownOn(b)) : nodes;
+    const free = this.#isOverQuota(resources, [])
+      ? undefined
+      : [...this.#claimedAmong(nodes, resources), ...ranked].find((view) =>
+          this.#hasRoom(view, resources),
+        );
+    const choice = free ? { view: free, gone: [] } : this.#cheapestOf(ranked, resources);
+    if (!choice) return false;
+    const { id: nodeId, info } = choice.view.node;
+    this.seats.push({ partition, nodeId, pool: poolOf(info), resources });
+    this.#taken.set(nodeId, [...(this.#taken.get(nodeId) ?? []), resources]);
+    this.victims.push(...choice.gone);
+    return true;
+  }
+
+  /** A claim stays where it is if it can, since to move costs its place among the others. */
+  #claimedAmong(nodes: NodeView[], resources: Reservation): NodeView[] {
+    if (!this.#job.claim) return [];
+    return nodes.filter(({ node }) => {
+      const seat = { nodeId: node.id, resources };
+      return countAlike(seatsOf(this.#job), seat) > countAlike(this.seats, seat);
+    });
+  }
+
+  #hasRoom(view: NodeView, demand: Reservation): boolean {
+    if (this.#outlook) return !whyFull(demand, view.node.info, this.#usageLater(view, []));
+    return !whyNoRoom(this.#draft, this.#job, demand, {
+      ...view,
+      usage: this.#withOwn(view, view.usage),
+    });
+  }
+
+  #cheapestOf(
+    nodes: NodeView[],
+    demand: Reservation,
+  ): { view: NodeView; gone: Execution[] } | undefined {
+    let best: { view: NodeView; gone: Execution[]; priority: number } | undefined;
+    for (const view of this.#outlook?.mayDisplace ? nodes : []) {
+      const gone = this.#fewestOn(view, demand);
+      if (!gone) continue;
+      const priority = Math.max(
+        ...gone.map(({ jobId }) => this.#draft.liveJob(jobId)?.spec.Priority ?? 0),
+      );
+      if (!best || (gone.length - best.gone.length || priority - best.priority) < 0)
+        best = { view, gone, priority };
+    }
+    return best;
+  }
+
+  #fewestOn(view: NodeView, demand: Reservation): Execution[] | undefined {
+    const [draft, job, { id, info }] = [this.#draft, this.#job, view.node];
+    // An ops job or a daemon may have seats in several pools.
+    const inPool = (seats: Seat[]): Resources =>
+      sumResources(
+        seats.filter(({ pool }) => pool === poolOf(info)).map(({ resources }) => resources),
+      );
+    const taken = subtractResources(
+      sumResources([demand, inPool(this.seats)]),
+      inPool(seatsOf(job)),
+    );
+    if (this.victims.length === 0 && !exposureOf(draft, view.node)(job, taken)) return undefined;
+    const victims = victimsOn(draft, job, id).filter(([each]) => !this.#isGone(each, []));
+    if (victims.length === 0) return undefined;
+    return fewestOf(victims, {
+      isAllowed: (gone) =>
+        isFairToDisplace(draft, job, poolOf(info), taken, [...this.victims, ...gone]),
+      shortfall: (gone) => {
+        const usage = addUsage(this.#usageLater(view, gone), demand, 1);
+        const resources = takenOn(info, usage);
+        const missing = RESOURCE_KINDS.filter((kind) => demand[kind] > 0).map(
+          (kind) => Math.max(0, resources[kind] - info.capacity[kind]) / demand[kind],
+        );
+        const barred =
+          Number(usage.executions > info.executionsMax) + Number(this.#isOverQuota(demand, gone));
+        return missing.reduce((sum, each) => sum + each, barred);
+      },
+    });
+  }
+
+  #usageLater(view: NodeView, gone: Execution[]): Usage {
+    if (this.#outlook?.isEmpty) return this.#withOwn(view, NO_USAGE);
+    const others = holdersAhead(this.#draft, this.#job, view);
+    return this.#draft
+      .executionsOn(view.node.id)
+      .filter((each) => this.#isGone(each, gone))
+      .reduce(
+        (rest, { resources }) => addUsage(rest, resources, -1),
+        this.#withOwn(view, usageWith(view, others)),
+      );
+  }
+
+  #isGone(execution: Execution, gone: Execution[]): boolean {
+    const isIt = ({ id }: Execution): boolean => id === execution.id;
+    return (
+      execution.eviction !== undefined ||
+      this.#outlook?.isGoing?.(execution) ||
+      gone.some(isIt) ||
+      this.victims.some(isIt)
+    );
+  }
+
+  #withOwn({ node }: NodeView, usage: Usage): Usage {
+    return (this.#taken.get(node.id) ?? []).reduce((sum, each) => addUsage(sum, each, 1), usage);
+  }
+
+  #isOverQuota(demand: Reservation, gone: Execution[]): boolean {
+    const queue = queueOf(this.#job.spec);
+    const own = [...this.victims, ...gone].filter((each) => each.queue === queue);
+    const leaving = this.#outlook ? [this.#draft.leavingOf(queue)] : [];
+    const freed = sumResources([...leaving, ...own.map(({ resources }) => resources)]);
+    const total = sumResources([demand, ...this.seats.map(({ resources }) => resources)]);
+    return whyOverQuota(this.#draft, this.#job, total, freed) !== undefined;
+  }
+}

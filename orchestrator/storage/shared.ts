@@ -1,0 +1,233 @@
+import { mkdir, readdir, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
+import { type S3Location, s3Address } from "../../core/model/task/storage.ts";
+import { Cleanup } from "../../core/platform/cleanup.ts";
+import {
+  exists,
+  makePrivateDirectory,
+  syncPath,
+  unlessMissing,
+  writeFileDurably,
+} from "../../core/platform/files.ts";
+import { openLevelStore } from "../../core/platform/level-store.ts";
+import { type Authority, hasKeys, KEYS_FILE, openAuthority } from "../access/authority.ts";
+import { REPLACED, STAGED } from "../backup/restore.ts";
+import { BLOBS_DIRECTORY } from "../blobs/backend.ts";
+import { ShelvedBlobStore } from "../blobs/blob-store.ts";
+import { DiskBudget } from "../blobs/disk-budget.ts";
+import { S3Shelf } from "../blobs/s3-backend.ts";
+import type { ServerOptions } from "../server-options.ts";
+import { keys, STORE_DIRECTORY } from "../state/layout.ts";
+import { Database } from "./postgres/database.ts";
+import { Lease } from "./postgres/lease.ts";
+import { PostgresStore } from "./postgres/store.ts";
+import { SHARED_MARK, type Term } from "./term.ts";
+
+const NO_BLOB = "0".repeat(64);
+
+interface FleetRow {
+  id: string;
+  caFingerprint: string | null;
+  blobs: string | null;
+}
+
+/** A fleet that lives in PostgreSQL and S3, which several orchestrators share. Only the keys stay with each. */
+export class SharedHome {
+  /** Apart from the store's, so that a renewal never waits for a slow query. */
+  readonly leases: Database;
+  readonly #entries: Database;
+  readonly #options: ServerOptions;
+  readonly #blobs: S3Location;
+  readonly #closing = new AbortController();
+  #authority: Authority | undefined;
+  #lastLease: Lease | undefined;
+
+  private constructor(options: ServerOptions, url: string, blobs: S3Location) {
+    this.#options = options;
+    this.#blobs = blobs;
+    this.leases = new Database(url, { connections: 2, answerMsMax: 3000 });
+    this.#entries = new Database(url, { connections: 8, answerMsMax: 120_000 });
+  }
+
+  static async open(options: ServerOptions, url: string): Promise<SharedHome> {
+    if (!options.blobs)
+      throw invalid(
+        "--store needs --blobs",
+        "Give a bucket for modules, logs and results, like --blobs s3://dunlin/blobs.",
+      );
+    const home = new SharedHome(options, url, options.blobs);
+    try {
+      await makePrivateDirectory(options.directory);
+      await home.#entries.createTables();
+      await home.#settleRestore();
+      return home;
+    } catch (error) {
+      await home.close();
+      throw error;
+    }
+  }
+
+  /** As the last call of `lead` found it, so that standing by needs no database. */
+  get authority(): Authority {
+    if (!this.#authority) throw new Error("the keys have not been checked yet");
+    return this.#authority;
+  }
+
+  /** @throws unless this orchestrator has the keys and the bucket that the first one had. */
+  async #checkedAuthority(): Promise<Authority> {
+    const { directory, clock, certificateLifetimeMs } = this.#options;
+    const wrongKeys = invalid(
+      `${join(directory, KEYS_FILE)} does not hold the keys of the fleet in that database`,
+      `Copy ${KEYS_FILE} there from another of its orchestrators, or give an empty database.`,
+    );
+    if ((await this.#fleet()).caFingerprint && !(await hasKeys(directory))) throw wrongKeys;
+    const authority = await openAuthority(directory, clock, certificateLifetimeMs);
+    const blobs = s3Address(this.#blobs).replace(/\/+$/, "");
+    await this.#entries.rows(
+      "UPDATE dunlin_fleet SET ca_fingerprint = $1 WHERE ca_fingerprint IS NULL",
+      [authority.caFingerprint],
+    );
+    const known = await this.#fleet();
+    if (known.caFingerprint !== authority.caFingerprint) throw wrongKeys;
+    if (known.blobs === null) {
+      // Tried before it is written down, so that a slip is not held to.
+      await (await this.#shelf(async () => {}, this.#closing.signal)).sizes();
+      await this.#entries.rows("UPDATE dunlin_fleet SET blobs = $1 WHERE blobs IS NULL", [blobs]);
+    } else if (known.blobs !== blobs)
+      throw invalid(
+        `This fleet's blobs are in ${known.blobs}`,
+        "Give that as --blobs. To move them, restore a backup into a new database.",
+      );
+    else if (!this.#authority) void this.#tryBucket();
+    return authority;
+  }
+
+  /** Wrong credentials would otherwise show only at a takeover. A bucket that is down is no reason not to start. */
+  async #tryBucket(): Promise<void> {
+    const { signal } = this.#closing;
+    try {
+      await (await this.#shelf(async () => {}, signal)).size(NO_BLOB);
+    } catch (error) {
+      if (signal.aborted) return;
+      const hint = error instanceof DunlinError ? error.hint : undefined;
+      this.#options.logger.warn({ error: messageOf(error), hint }, "Could not use the bucket");
+    }
+  }
+
+  /** Nothing, if another leads, or may. */
+  async lead(): Promise<Term | undefined> {
+    const { directory } = this.#options;
+    const wasCutOff = this.#lastLease?.wasCutOff;
+    this.#lastLease = undefined;
+    if (wasCutOff) return undefined;
+    const authority = await this.#checkedAuthority();
+    this.#authority = authority;
+    const hasOwnStore = await exists(join(directory, STORE_DIRECTORY));
+    if (hasOwnStore) await this.#requireEmpty();
+    else await writeFileDurably(join(directory, SHARED_MARK), "");
+    const lease = await Lease.take(this.leases, this.#options);
+    if (!lease && hasOwnStore) throw this.#twoFleets();
+    if (!lease) return undefined;
+    // Its own broker would keep the nodes from a successor.
+    lease.endsWhenCutOff = this.#options.broker === undefined;
+    this.#lastLease = lease;
+
+    return Cleanup.build(async (cleanup) => {
+      cleanup.add(lease);
+      const ended = new AbortController();
+      cleanup.add({ close: () => ended.abort() });
+      const store = new PostgresStore(this.#entries, lease);
+      await store.dropLeftovers();
+      const shelf = await this.#shelf(() => lease.confirm(), ended.signal);
+      if (hasOwnStore) await this.#moveIn(directory, store, shelf);
+      const adoptRestore = async (): Promise<void> => {
+        await this.#moveIn(join(directory, STAGED), store, shelf);
+        await this.#settleRestore();
+      };
+      return {
+        store,
+        authority,
+        lease,
+        adoptRestore,
+        budget: new DiskBudget(directory, this.#options.clock),
+        blobs: await ShelvedBlobStore.open(directory, shelf),
+      };
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await Promise.all([this.leases.close(), this.#entries.close()]);
+  }
+
+  /** Copies a data directory's blobs and store in, in place of what is there, and then sets them aside. */
+  async #moveIn(from: string, store: PostgresStore, shelf: S3Shelf): Promise<void> {
+    const { directory, clock } = this.#options;
+    const level = await openLevelStore(join(from, STORE_DIRECTORY));
+    try {
+      for (const digest of (await unlessMissing(readdir(join(from, BLOBS_DIRECTORY)))) ?? [])
+        if ((await shelf.size(digest)) === undefined)
+          await shelf.copyIn(digest, join(from, BLOBS_DIRECTORY, digest));
+      await store.replaceAll(level.snapshot(), (await openAuthority(from, clock)).caFingerprint);
+    } finally {
+      await level.close();
+    }
+    if (from !== directory) return;
+    await writeFileDurably(join(directory, SHARED_MARK), "");
+    await rm(join(directory, REPLACED), { recursive: true, force: true });
+    await mkdir(join(directory, REPLACED), { mode: 0o700 });
+    for (const part of [STORE_DIRECTORY, BLOBS_DIRECTORY])
+      await unlessMissing(rename(join(directory, part), join(directory, REPLACED, part)));
+    await syncPath(directory);
+  }
+
+  /** The database decides whether a restore took place. All that is left here is to take its keys if it did. */
+  async #settleRestore(): Promise<void> {
+    const { directory, clock } = this.#options;
+    const staged = join(directory, STAGED);
+    if (await hasKeys(staged)) {
+      const { caFingerprint } = await openAuthority(staged, clock);
+      if (caFingerprint === (await this.#fleet()).caFingerprint)
+        await rename(join(staged, KEYS_FILE), join(directory, KEYS_FILE));
+      await syncPath(directory);
+    }
+    await rm(staged, { recursive: true, force: true });
+  }
+
+  async #requireEmpty(): Promise<void> {
+    const used = await this.#entries.rows("SELECT FROM dunlin_entries WHERE key = $1", [
+      keys.watermark,
+    ]);
+    if (used.length > 0) throw this.#twoFleets();
+  }
+
+  #twoFleets(): Error {
+    const path = join(this.#options.directory, STORE_DIRECTORY);
+    return invalid(
+      `Both ${path} and the database hold a fleet`,
+      "To use the database's, move that folder away. To use the folder's, give an empty database.",
+    );
+  }
+
+  /** In a folder of this database's own, since whatever it does not know there is garbage to it. */
+  async #shelf(mayRemove: () => Promise<void>, signal: AbortSignal): Promise<S3Shelf> {
+    const Key = `${this.#blobs.Key.replace(/\/+$/, "")}/${(await this.#fleet()).id}/`.replace(
+      /^\//,
+      "",
+    );
+    return new S3Shelf({
+      account: this.#options.s3 ?? {},
+      location: { ...this.#blobs, Key },
+      mayRemove,
+      signal,
+    });
+  }
+
+  async #fleet(): Promise<FleetRow> {
+    const [row] = await this.#entries.rows<FleetRow>(
+      `SELECT id, ca_fingerprint AS "caFingerprint", blobs FROM dunlin_fleet`,
+    );
+    return row as FleetRow;
+  }
+}
