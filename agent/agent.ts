@@ -9,7 +9,7 @@ import type { Platform } from "../core/platform/platform.ts";
 import { deferred } from "../core/platform/promises.ts";
 import type { Store } from "../core/platform/store.ts";
 import {
-  type Farewell,
+  type DisconnectReason,
   HEARTBEAT_INTERVAL_MS,
   type Question,
   type Reply,
@@ -26,7 +26,7 @@ import { onceIntroduced } from "./link/await-reported.ts";
 import { Link } from "./link/link.ts";
 import { Outbox } from "./link/outbox.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
-import { Courier } from "./runs/result-publisher.ts";
+import { ResultPublisher } from "./runs/result-publisher.ts";
 import { TaskRunner, type TaskRunnerOptions } from "./runs/task-runner.ts";
 import { Vault, type VaultSettings } from "./secrets/vault.ts";
 import type { SiteBroker } from "./site/site-broker.ts";
@@ -50,10 +50,10 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSett
   /** Tells this start of the agent from any other that has the same key. */
   instance?: string;
   bootId?: string;
-  upgrader?: Pick<Upgrader, "follow" | "progressOf" | "onNews">;
+  upgrader?: Pick<Upgrader, "follow" | "progressOf" | "onChange">;
   debugging?: Debugging;
   /** Why it is being closed. */
-  farewell?(): Farewell;
+  farewell?(): DisconnectReason;
   checkIn?(): Promise<boolean>;
   onHttpsUrls?(urls: string[]): void;
   /** Asked with each heartbeat, for what has changed since `info`. */
@@ -74,7 +74,7 @@ export interface Agent {
   answers(): Promise<boolean>;
   clockSkewMs(): number | undefined;
   /** Masks the secrets that it holds. */
-  conceal(text: string): string;
+  redact(text: string): string;
   /** Stops all that it runs. */
   standDown(): void;
   close(): Promise<void>;
@@ -135,7 +135,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       outbox,
       ledger,
       runner: new TaskRunner(parts),
-      courier: new Courier(parts),
+      resultPublisher: new ResultPublisher(parts),
       bidder,
       callbacks,
       retained: options.retained,
@@ -152,8 +152,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   let order: Order | undefined;
   const tellNews = (): void => void (isLinked() && heartbeat());
   // On a metered link, the counts wait for the next heartbeat.
-  if (!options.meter?.hasBudget) states.onNews = tellNews;
-  if (upgrader) upgrader.onNews = tellNews;
+  if (!options.meter?.hasBudget) states.onChange = tellNews;
+  if (upgrader) upgrader.onChange = tellNews;
 
   async function heartbeat(): Promise<void> {
     nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
@@ -205,7 +205,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     const { inquiryId } = question;
     if (question.type === "roll-call") return { type: "present", inquiryId, instance };
     if (question.type === "inquiry") {
-      const answer = await bidder.opinionOn(question.assignment, closing.signal);
+      const answer = await bidder.dryRunBid(question.assignment, closing.signal);
       return { type: "opinion", inquiryId, answer };
     }
     if (question.type === "failed-query") return triggers.answer(question);
@@ -213,7 +213,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       return { type: "findings", inquiryId, findings: await debugging.checkUp() };
     if (question.type !== "log-query" || !debugging?.log) return undefined;
     const { lines, next } = debugging.log.read(question.linesMax, question.after);
-    return { type: "log", inquiryId, lines: lines.map((line) => vault.conceal(line)), next };
+    return { type: "log", inquiryId, lines: lines.map((line) => vault.redact(line)), next };
   }
 
   const link: Link = new Link({
@@ -273,7 +273,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     isLinked,
     isBusy: () => supervisor.isBusy,
     clockSkewMs,
-    conceal: (text) => vault.conceal(text),
+    redact: (text) => vault.redact(text),
     standDown() {
       supervisor.withdrawAll();
       stoppedJobs = states.jobIds;

@@ -3,7 +3,7 @@ import { likelyTimeMs } from "../core/base/plausible-time.ts";
 import type { NodeInfo } from "../core/model/node.ts";
 import type { Cleanup } from "../core/platform/cleanup.ts";
 import type { Store } from "../core/platform/store.ts";
-import { Http, USUAL_STALL_MS } from "../core/remote/http.ts";
+import { DEFAULT_STALL_MS, Http } from "../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../core/remote/ipfs/access.ts";
 import type { Outbound } from "../core/remote/outbound.ts";
 import type { S3Account } from "../core/remote/s3/account.ts";
@@ -16,7 +16,7 @@ import type { Engines } from "./engines/engine.ts";
 import { PortPool } from "./engines/ports.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
 import { heldAssignments } from "./executions/held-assignments.ts";
-import { persevering, type Uplink } from "./link/transfer-retry.ts";
+import { retryingFor, type Uplink } from "./link/transfer-retry.ts";
 import { ipfsPublisher } from "./publishers/ipfs.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
 import { localPublisher } from "./publishers/local.ts";
@@ -35,7 +35,7 @@ import type { Source, Sources } from "./sources/source.ts";
 import { preSignedSource, urlSource } from "./sources/url.ts";
 import { INPUTS_DIRECTORY } from "./store/layout.ts";
 
-const USUAL_UPLOAD_PATIENCE_MS = 600_000;
+const DEFAULT_UPLOAD_PATIENCE_MS = 600_000;
 
 export interface Capabilities {
   engines: Engines;
@@ -79,7 +79,7 @@ export interface CapabilityOptions extends Uplink, TransferSettings, DockerSetti
  */
 export async function openCapabilities(options: CapabilityOptions): Promise<Capabilities> {
   const { directory, store, disk, policy, cleanup, clock, logger } = options;
-  const { stallMs = USUAL_STALL_MS } = options;
+  const { stallMs = DEFAULT_STALL_MS } = options;
   const likelyMs = (): number => likelyTimeMs(clock.wallMs(), options.clockSkewMs());
   const account: S3Account = { ...options.s3, clock: new SigningClock(likelyMs) };
   const retained = await RetainedInputs.open(join(directory, INPUTS_DIRECTORY), store, logger);
@@ -93,9 +93,9 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const ipfs = new IpfsAccess(own, vetted, options);
 
   // A download gives up soon, since another node may do better. A result is only here.
-  const download = persevering(options, 2 * stallMs);
+  const download = retryingFor(options, 2 * stallMs);
   const fetcher = new Fetcher(cache, download);
-  const persevere = persevering(options, options.uploadPatienceMs ?? USUAL_UPLOAD_PATIENCE_MS);
+  const withRetry = retryingFor(options, options.uploadPatienceMs ?? DEFAULT_UPLOAD_PATIENCE_MS);
   const ports = new PortPool();
   const { siteBrokerUrl, allowedTopics = [] } = options;
   const siteBroker =
@@ -107,7 +107,7 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
       ...options,
       addresses,
       ports,
-      persevere: download,
+      withRetry: download,
       heldAssignments: () => heldAssignments(store),
     }),
   );
@@ -145,9 +145,9 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
       local: localPublisher(options.kept),
       noop: noopPublisher,
       ...(siteBroker && { mqtt: mqttPublisher(siteBroker) }),
-      s3: s3Publisher({ account, own, vetted }, persevere),
-      s3managed: s3ManagedPublisher(own, persevere),
-      ...(ipfs.kubo && { ipfs: ipfsPublisher(ipfs.kubo, persevere) }),
+      s3: s3Publisher({ account, own, vetted }, withRetry),
+      s3managed: s3ManagedPublisher(own, withRetry),
+      ...(ipfs.kubo && { ipfs: ipfsPublisher(ipfs.kubo, withRetry) }),
     },
   };
 }
@@ -174,7 +174,7 @@ export async function usableOf({
 
 function onFirstUse<Params>(load: () => Promise<Source<Params>>): Source<Params> {
   return {
-    survey: async (params, context) => (await load()).survey(params, context),
+    estimateCost: async (params, context) => (await load()).estimateCost(params, context),
     stage: async (params, context) => (await load()).stage(params, context),
   };
 }

@@ -33,7 +33,7 @@ import { readOutsideUse } from "./fingerprint/outside-use.ts";
 import { SystemFiles } from "./fingerprint/system-files.ts";
 import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
-import { Standing } from "./link/check-in.ts";
+import { CheckIn } from "./link/check-in.ts";
 import { type IdentityOptions, isCopy, loadIdentity } from "./link/identity.ts";
 import { finishReset } from "./link/identity-files.ts";
 import { type BudgetSettings, Meter } from "./link/meter.ts";
@@ -46,7 +46,7 @@ import { FORMAT_VERSION, KEPT_DIRECTORY, STORE_DIRECTORY, WORK_DIRECTORY } from 
 import { openOrReplace } from "./store/open-store.ts";
 import { Upgrader, type UpgradeSettings } from "./upgrades/upgrader.ts";
 
-const USUAL_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
+const DEFAULT_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
 
 const CHECK_UP_PATIENCE_MS = 10_000;
 const START_OVER_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
@@ -174,9 +174,9 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       isLinked: () => agent?.isLinked() ?? false,
       answers: async () => (await agent?.answers()) ?? false,
       clockSkewMs,
-      conceal: (text) => agent?.conceal(text) ?? text,
+      redact: (text) => agent?.redact(text) ?? text,
     };
-    const usualBytes = await usualStorageBytes(directory);
+    const usualBytes = await defaultStorageBytes(directory);
     const { cacheBytes = usualBytes, keepBytes = usualBytes, queueBytes = usualBytes } = options;
     const kept = new KeptResults(join(directory, KEPT_DIRECTORY), keepBytes, logger);
     const capabilities = await openCapabilities({
@@ -195,7 +195,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
     let inputsTag = newTag(random);
     const readInputsTag = async (): Promise<string> => {
       for (const source of Object.values(capabilities.sources))
-        if (await source.hasNews?.()) inputsTag = newTag(random);
+        if (await source.hasChanged?.()) inputsTag = newTag(random);
       return inputsTag;
     };
     const readOffer = async (): Promise<Offer> => ({
@@ -226,7 +226,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
 
     const onExpelled = (): void => agent?.standDown();
     const standing = cleanup.add(
-      new Standing({ ...options, directory, identity, info, onExpelled, onNewIdentity }),
+      new CheckIn({ ...options, directory, identity, info, onExpelled, onNewIdentity }),
     );
     const callbacks = hasProbes(options)
       ? cleanup.add(await CallbackServer.start(store, logger))
@@ -290,7 +290,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
   });
 }
 
-async function usualStorageBytes(directory: string): Promise<number> {
+async function defaultStorageBytes(directory: string): Promise<number> {
   const { blocks, bsize } = await statfs(directory);
-  return Math.min(USUAL_STORAGE.bytesMax, blocks * bsize * USUAL_STORAGE.shareOfDisk);
+  return Math.min(DEFAULT_STORAGE.bytesMax, blocks * bsize * DEFAULT_STORAGE.shareOfDisk);
 }

@@ -13,8 +13,8 @@ import { NetworkedNodes } from "./access/networked-nodes.ts";
 import { createApi } from "./api/app.ts";
 import { ResultLinks } from "./api/framework/result-links.ts";
 import { Backups } from "./backup/backups.ts";
-import { discardSpentUploads } from "./blobs/discard-uploads.ts";
-import type { Roster } from "./fleet/node-registry.ts";
+import { discardStaleUploads } from "./blobs/discard-uploads.ts";
+import type { NodeRegistry } from "./fleet/node-registry.ts";
 import { createAgentApi } from "./gateway/agent-api.ts";
 import { createBroker, useBrokerAt } from "./gateway/broker.ts";
 import { Enrolment } from "./gateway/enrolment.ts";
@@ -55,7 +55,7 @@ export interface Leader {
   loopback: Endpoints;
   caFingerprint: string;
   joinTokens: JoinTokens;
-  roster: Roster;
+  nodeRegistry: NodeRegistry;
   /** Where an admin's token has just been put, if there was none. */
   firstTokenPath?: string;
   /** Stores which nodes are connected. It is not for the end of a term, when the store may be another's. */
@@ -93,7 +93,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     if (lease) lease.onNewUrls = orchestrator.retellUrls;
     const { writer, now } = orchestrator;
     if (onCommit) writer.onCommit(onCommit);
-    writer.onCommit(({ plans }) => discardSpentUploads(plans, blobs, logger));
+    writer.onCommit(({ plans }) => discardStaleUploads(plans, blobs, logger));
     const undownloaded = new UndownloadedResults(writer, store, blobs);
     const areBlobsOnDisk = !lease;
     const diskBytes = areBlobsOnDisk ? await budget.totalBytes() : Number.POSITIVE_INFINITY;
@@ -207,12 +207,14 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       loopback: fleetPorts.endpointsAt(LOOPBACK),
       caFingerprint,
       joinTokens,
-      roster: orchestrator.roster,
+      nodeRegistry: orchestrator.nodeRegistry,
       firstTokenPath,
       async prepareShutdown() {
         if (lease?.isTrusted === false) return;
         // A store that refuses this has logged why, and must not keep the process from ending.
-        await writer.write((each) => orchestrator.contacts.shuttingDown(each)).catch(() => {});
+        await writer
+          .write((each) => orchestrator.disconnections.shuttingDown(each))
+          .catch(() => {});
       },
       ports: { apiPort: portOf(http), ...fleetPorts.numbers },
     };

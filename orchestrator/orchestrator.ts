@@ -1,14 +1,14 @@
 import type { Platform } from "../core/platform/platform.ts";
-import { claimFormat, type Store } from "../core/platform/store.ts";
+import { ensureFormat, type Store } from "../core/platform/store.ts";
 import type { Dial } from "../core/protocol/transport.ts";
 import { BlobOwners } from "./blobs/owners.ts";
 import { Feed } from "./feed/feed.ts";
-import { Contacts } from "./fleet/disconnections.ts";
+import { Disconnections } from "./fleet/disconnections.ts";
 import { Fleet } from "./fleet/fleet.ts";
 import { Liveness } from "./fleet/liveness.ts";
-import type { Inquiries } from "./fleet/node-queries.ts";
-import { Roster } from "./fleet/node-registry.ts";
-import type { Recalls } from "./fleet/result-requests.ts";
+import type { NodeQueries } from "./fleet/node-queries.ts";
+import { NodeRegistry } from "./fleet/node-registry.ts";
+import type { ResultRequests } from "./fleet/result-requests.ts";
 import type { VitalsHistory } from "./fleet/vitals-history.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Queues } from "./jobs/queues.ts";
@@ -51,12 +51,12 @@ export interface Orchestrator extends Platform {
   watchers: Watchers;
   jobs: Jobs;
   queues: Queues;
-  roster: Roster;
-  contacts: Contacts;
+  nodeRegistry: NodeRegistry;
+  disconnections: Disconnections;
   upgrades: Upgrades;
   vitals: VitalsHistory;
-  recalls: Recalls;
-  inquiries: Inquiries;
+  resultRequests: ResultRequests;
+  nodeQueries: NodeQueries;
   secrets: Secrets;
   feed: Feed;
   notifier: Notifier;
@@ -69,7 +69,7 @@ export interface Orchestrator extends Platform {
 export async function startOrchestrator(options: OrchestratorOptions): Promise<Orchestrator> {
   const { store, rootSecret, dial, clock, random, logger } = options;
   const platform: Platform = { clock, random, logger };
-  await claimFormat(store, FORMAT_VERSION);
+  await ensureFormat(store, FORMAT_VERSION);
   const now = steadyClock(clock, await store.get<Watermark>(keys.watermark));
   const records = new Records(store);
   const liveness = new Liveness(clock, now);
@@ -78,20 +78,20 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     loadState(new LiveState((nodeId) => liveness.of(nodeId), now().steadyMs), store);
   const writer = new Writer(await load(), { ...platform, store, now, load });
 
-  const contacts = await Contacts.load(store);
+  const disconnections = await Disconnections.load(store);
   const refresh = (nodeId: string): void => fleet.refresh(nodeId);
   const upgrades = new Upgrades({ ...platform, writer, store, now, refresh });
   const fleet: Fleet = new Fleet({
     ...platform,
     writer,
     liveness,
-    contacts,
+    disconnections,
     upgrades,
     dial,
     evict: options.evict,
     httpsUrls: options.httpsUrls,
   });
-  const roster = new Roster(writer, fleet);
+  const nodeRegistry = new NodeRegistry(writer, fleet);
   const followUps = new FollowUps(writer, clock, now);
   const watchers = new Watchers(clock);
   writer.onCommit(({ plans, isReload }) => {
@@ -127,7 +127,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
   };
   try {
     await notifier.resume();
-    await roster.dropRevoked();
+    await nodeRegistry.dropRevoked();
     await writer.resume();
     await upgrades.resume();
   } catch (error) {
@@ -145,15 +145,15 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     watchers,
     jobs: new Jobs({ ...platform, writer, records, watchers }),
     queues: new Queues(writer),
-    roster,
-    contacts,
+    nodeRegistry,
+    disconnections,
     upgrades,
     vitals: liveness.vitals,
     secrets: new Secrets(writer, store, rootSecret),
     feed,
     notifier,
-    recalls: fleet.recalls,
-    inquiries: fleet.inquiries,
+    resultRequests: fleet.resultRequests,
+    nodeQueries: fleet.nodeQueries,
     hasBroker: () => fleet.hasBroker,
     retellUrls: () => fleet.refreshAll(),
     close,

@@ -4,7 +4,7 @@ import { type Leader, lead } from "./leader.ts";
 import type { ServerOptions } from "./server-options.ts";
 import type { Standby } from "./standby.ts";
 import { openLocalTerm } from "./storage/local.ts";
-import type { SharedHome } from "./storage/shared.ts";
+import type { SharedStorage } from "./storage/shared.ts";
 
 const REOPEN_BACKOFF = { firstMs: 500, maxMs: 5000 };
 
@@ -20,13 +20,13 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
   const home =
     options.store === undefined
       ? undefined
-      : await (await import("./storage/shared.ts")).SharedHome.open(options, options.store);
+      : await (await import("./storage/shared.ts")).SharedStorage.open(options, options.store);
   const closing = new AbortController();
 
   const shouldRetry = (error: unknown): boolean => {
-    const mayPass = home !== undefined && error instanceof DunlinError && error.retryable;
-    if (mayPass) logger.warn({ error: messageOf(error) }, "Could not open again yet");
-    return mayPass;
+    const isRetryable = home !== undefined && error instanceof DunlinError && error.retryable;
+    if (isRetryable) logger.warn({ error: messageOf(error) }, "Could not open again yet");
+    return isRetryable;
   };
   function reopen(): void {
     current = current.then(async (before) => {
@@ -40,10 +40,10 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
           { backoff: REOPEN_BACKOFF, signal: closing.signal, shouldRetry },
           again,
         );
-        Object.assign(server, { joinTokens: undefined, roster: undefined }, after, { close });
+        Object.assign(server, { joinTokens: undefined, nodeRegistry: undefined }, after, { close });
         logger.info(
           { newAdminTokenIn: after.firstTokenPath },
-          home ? (after.roster ? "Leading" : "Standing by") : "Restored a backup",
+          home ? (after.nodeRegistry ? "Leading" : "Standing by") : "Restored a backup",
         );
         return after;
       } catch (error) {
@@ -69,7 +69,7 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
 
 async function open(
   options: ServerOptions,
-  home: SharedHome | undefined,
+  home: SharedStorage | undefined,
   reopen: () => void,
 ): Promise<OrchestratorServer> {
   if (!home) return lead(options, await openLocalTerm(options), reopen);

@@ -22,7 +22,7 @@ import {
 import { treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
 import { type Leadership, notePresence, readLeadership } from "./storage/postgres/lease.ts";
-import type { SharedHome } from "./storage/shared.ts";
+import type { SharedStorage } from "./storage/shared.ts";
 
 const LOOK_MS = 500;
 const LOOKS_PER_PRESENCE = 7200;
@@ -36,7 +36,7 @@ export interface Standby {
 /** Passes users and agents on to the leader, and calls `onVacancy` once its lease has run out. */
 export function standBy(
   options: ServerOptions,
-  home: SharedHome,
+  home: SharedStorage,
   onVacancy: () => void,
 ): Promise<Standby> {
   const { advertise, apiTls, clock, logger } = options;

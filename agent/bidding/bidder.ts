@@ -8,10 +8,10 @@ import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { Cost, Sources } from "../sources/source.ts";
-import { type Survey, surveyInputs } from "./input-estimate.ts";
+import { estimateInputs, type InputEstimate } from "./input-estimate.ts";
 import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.ts";
 
-export type Verdict = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
+export type BidDecision = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
 
 export interface BidderOptions {
   node: { name: string; readonly info: NodeInfo };
@@ -37,17 +37,17 @@ export class Bidder {
   }
 
   /** Asks the strategies, and then the owner's policies. */
-  consider(assignment: Assignment, circumstances: Circumstances): Promise<Verdict> {
+  consider(assignment: Assignment, circumstances: Circumstances): Promise<BidDecision> {
     return this.#ask([...BID_STRATEGIES, ...this.#options.policies], assignment, circumstances);
   }
 
   /** For an execution that the owner has let through: can the node still run it? */
-  reconsider(assignment: Assignment, signal: AbortSignal): Promise<Verdict> {
+  reconsider(assignment: Assignment, signal: AbortSignal): Promise<BidDecision> {
     return this.#ask(BID_STRATEGIES, assignment, { signal });
   }
 
   /** What the node would answer, for a dry run. */
-  async opinionOn(assignment: Assignment, signal: AbortSignal): Promise<Answer> {
+  async dryRunBid(assignment: Assignment, signal: AbortSignal): Promise<Answer> {
     if (this.#dryRuns >= DRY_RUNS_AT_ONCE_MAX)
       return {
         type: "declined",
@@ -69,12 +69,12 @@ export class Bidder {
     strategies: readonly BidStrategy[],
     assignment: Assignment,
     circumstances: Circumstances,
-  ): Promise<Verdict> {
+  ): Promise<BidDecision> {
     const { node, engines, sources, publishers, retained, siteBroker, vault } = this.#options;
     const hasFetched = retained && (await retained.has(assignment.execution));
-    let surveying: Promise<Survey> | undefined;
-    const survey = (): Promise<Survey> => {
-      surveying ??= surveyInputs(assignment, { ...this.#options, ...circumstances, hasFetched });
+    let surveying: Promise<InputEstimate> | undefined;
+    const survey = (): Promise<InputEstimate> => {
+      surveying ??= estimateInputs(assignment, { ...this.#options, ...circumstances, hasFetched });
       return surveying;
     };
     const task = taskOf(assignment);

@@ -3,22 +3,22 @@ import { isPerNode } from "../../core/model/job-spec.ts";
 import { credentialsOf } from "../../core/model/task/secret-references.ts";
 import { isLocal, isRemote, sourcesOf } from "../../core/model/task/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
-import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
+import { type Assignment, partitionIn, taskOf } from "../../core/protocol/messages.ts";
 import { AddressRefused } from "../egress/address-policy.ts";
 import type { Engines } from "../engines/engine.ts";
 import { type Cost, costOf, type Sources, type Unavailable } from "../sources/source.ts";
 
 /** With the probes' time, this stays within what a node has to bid. */
-const SURVEY_MS_MAX = 8000;
+const ESTIMATE_MS_MAX = 8000;
 
 /** What it would take to have all of a task's inputs and modules here. */
-export interface Survey extends Cost {
+export interface InputEstimate extends Cost {
   /** Nothing would be fetched but an image, or what came with the job. */
   isLocal: boolean;
   refusal?: Refusal;
 }
 
-export interface SurveyOptions {
+export interface EstimateOptions {
   engines: Engines;
   sources: Sources;
   clock: Clock;
@@ -27,13 +27,13 @@ export interface SurveyOptions {
   hasFetched?: boolean;
 }
 
-export function surveyInputs(
+export function estimateInputs(
   assignment: Assignment,
-  { engines, sources, clock, signal, hasFetched }: SurveyOptions,
-): Promise<Survey> {
+  { engines, sources, clock, signal, hasFetched }: EstimateOptions,
+): Promise<InputEstimate> {
   const task = taskOf(assignment);
-  const share = shareIn(assignment);
-  return withDeadline(clock, { afterMs: SURVEY_MS_MAX, signal }, async (signal) => {
+  const share = partitionIn(assignment);
+  return withDeadline(clock, { afterMs: ESTIMATE_MS_MAX, signal }, async (signal) => {
     const specs = sourcesOf(task).filter((spec) => !hasFetched || isLocal(spec));
     const inputs = specs.map((spec) => ({
       isRemoteInput: isRemote(spec),
@@ -41,16 +41,16 @@ export function surveyInputs(
       ask: async () =>
         credentialsOf(spec)
           ? costOf(undefined)
-          : sources[spec.Type]?.survey(spec.Params, { share, signal }),
+          : sources[spec.Type]?.estimateCost(spec.Params, { share, signal }),
     }));
     // A node that lacks a path need not ask any server.
     inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));
     const engine = {
       isRemoteInput: false,
-      ask: () => engines[task.Engine.Type]?.survey?.(task, signal),
+      ask: () => engines[task.Engine.Type]?.estimateCost?.(task, signal),
     };
 
-    const total: Survey = { fetchBytes: 0, diskBytes: 0, isLocal: true };
+    const total: InputEstimate = { fetchBytes: 0, diskBytes: 0, isLocal: true };
     for (const { isRemoteInput, ask } of [...inputs, engine]) {
       const given = (await ask()?.catch(unknownCost)) ?? costOf(0);
       // No other node can stand in for this one, so let it fail rather than be skipped.

@@ -62,7 +62,7 @@ function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy
 
 export function withinBudget(meter: Meter): BidStrategy {
   return async ({ task, survey }) => {
-    const reason = meter.whySpent;
+    const reason = meter.whyExhausted;
     if (reason === undefined) return undefined;
     const { Type, Params } = task.Publisher;
     const staysHere =

@@ -11,7 +11,7 @@ import type { Engines } from "../engines/engine.ts";
 import type { Publishers } from "../publishers/publisher.ts";
 import type { Vault } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
-import type { Survey } from "./input-estimate.ts";
+import type { InputEstimate } from "./input-estimate.ts";
 
 export interface BidRequest {
   assignment: Assignment;
@@ -23,7 +23,7 @@ export interface BidRequest {
   siteBroker?: SiteBroker;
   vault?: Vault;
   /** It may ask servers, so it is made once, when first needed. */
-  survey(): Promise<Survey>;
+  survey(): Promise<InputEstimate>;
   /** Where a probe can send its decision on a held bid. */
   callback?: string;
   isDryRun?: boolean;

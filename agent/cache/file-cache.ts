@@ -123,12 +123,12 @@ export class FileCache {
   }
 
   /** Evicts until that many more bytes would fit, or until nothing more can go. */
-  makeRoom(bytes: number): Promise<void> {
+  makeSpace(bytes: number): Promise<void> {
     return this.#evict(bytes > this.#bytesMax ? 0 : bytes);
   }
 
   /** Evicts until the disk itself can take a download. @throws if it can't, before any is fetched. */
-  async claimDisk(bytes: number): Promise<void> {
+  async requireDisk(bytes: number): Promise<void> {
     if (bytes < CHECKED_BYTES_MIN) return;
     const freeBytes = await freeBytesAt(this.#directory);
     if (freeBytes >= bytes) return;

@@ -2,7 +2,7 @@ import { messageOf } from "../../core/base/errors.ts";
 import { KiB } from "../../core/base/units.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { drawingOnReserve, lacksRoom, withRoom } from "../../core/platform/reserved-store.ts";
+import { drawingOnReserve, lacksRoom, withSpace } from "../../core/platform/reserved-store.ts";
 import { retry } from "../../core/platform/retry.ts";
 import type { Store } from "../../core/platform/store.ts";
 import type { DiskKeeper } from "./disk-keeper.ts";
@@ -30,7 +30,7 @@ export async function openReservedStore(
   const store = await retry(
     options,
     { backoff: FULL_BACKOFF, signal: options.signal, shouldRetry },
-    () => withRoom(freeSome, () => openLevelStore(directory, { ...BUFFERS, writeBufferSize })),
+    () => withSpace(freeSome, () => openLevelStore(directory, { ...BUFFERS, writeBufferSize })),
   );
   return drawingOnReserve(store, freeSome);
 }

@@ -1,6 +1,6 @@
 import { DockerApi } from "../engines/docker/api.ts";
 import { type Daemon, describeDaemon } from "../engines/docker/daemon.ts";
-import { usualDockerSockets } from "../engines/docker/sockets.ts";
+import { defaultDockerSockets } from "../engines/docker/sockets.ts";
 import { type Finding, ok, problem, skipped, warning } from "./finding.ts";
 import { causeOf } from "./reach.ts";
 
@@ -13,7 +13,7 @@ export async function checkDocker(
   patienceMs: number,
 ): Promise<{ finding: Finding; daemon?: Daemon }> {
   if (sockets?.length === 0) return { finding: skipped("It is turned off") };
-  const candidates = sockets ?? usualDockerSockets(env);
+  const candidates = sockets ?? defaultDockerSockets(env);
   if (candidates.length === 0) {
     const fix = "Unset it, or name a socket on this machine with --docker-host.";
     return { finding: problem("DOCKER_HOST is not a unix:// socket", fix) };

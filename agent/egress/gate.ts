@@ -17,11 +17,11 @@ import {
 import { isLocalApi } from "../../core/platform/local-api.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import {
+  DEFAULT_STALL_MS,
   destinationOf,
   Http,
   type Reply,
   type Request,
-  USUAL_STALL_MS,
 } from "../../core/remote/http.ts";
 import { resolveBehindProxy, resolveHost } from "../../core/remote/names.ts";
 import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
@@ -84,7 +84,7 @@ export class Gate {
     const line = this.#lineFor(destination);
     const vet = (_host: string, addresses: string[]): void => this.#vet(destination, addresses);
     const options = { vet, onBytes: this.#onBytes, outbound: this.#outbound };
-    const reply = await new Http({ ...options, stallMs: USUAL_STALL_MS }).send(request);
+    const reply = await new Http({ ...options, stallMs: DEFAULT_STALL_MS }).send(request);
     line.sentBytes += body?.size ?? 0;
     async function* counted(): AsyncGenerator<Uint8Array> {
       for await (const chunk of reply.body) {

@@ -14,7 +14,7 @@ const CONNECTIONS_MAX = 256;
 const END_OF_HEAD = "\r\n\r\n";
 const HOP_HEADER = /^(host|connection|keep-alive|proxy-[\w-]+|upgrade):/i;
 
-interface Passage {
+interface ProxyTarget {
   host: string;
   port: number;
   /** What to send the server first or, for a tunnel, nothing. */
@@ -36,7 +36,7 @@ export async function serveProxy(socketPath: string, gate: Gate): Promise<Closab
 
   async function relay(client: Socket): Promise<void> {
     const [head, rest] = await readHead(client);
-    const passage = passageFor(head);
+    const passage = proxyTargetFor(head);
     if (!passage)
       return refuse(client, 400, "Send CONNECT HOST:PORT, or a request for a whole http:// URL.");
     if (sockets.size > 2 * CONNECTIONS_MAX)
@@ -100,7 +100,7 @@ function readHead(client: Socket): Promise<[head: string, rest: Buffer]> {
   });
 }
 
-function passageFor(head: string): Passage | undefined {
+function proxyTargetFor(head: string): ProxyTarget | undefined {
   const [first = "", ...headers] = head.split(/\r?\n/);
   const [, method, target = "", version] = /^([A-Z-]+) (\S+) (HTTP\/1\.[01])$/.exec(first) ?? [];
   if (method === "CONNECT") {

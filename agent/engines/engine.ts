@@ -86,7 +86,7 @@ export interface Exit {
   likelyCause?: Failure;
 }
 
-export type Preparation = Pick<StagingContext, "signal" | "traffic" | "onSetback"> &
+export type Preparation = Pick<StagingContext, "signal" | "traffic" | "onRetry"> &
   Pick<EngineRun, "notify"> & { assignment: Assignment };
 
 export interface RunRef {
@@ -112,7 +112,7 @@ export interface Engine {
   readonly caveats?: string[];
   /** These two are asked before bidding, like a publisher's and a source's. */
   whyNot?(task: Task): Promise<Refusal | undefined>;
-  survey?(task: Task, signal: AbortSignal): Promise<Cost | Unavailable>;
+  estimateCost?(task: Task, signal: AbortSignal): Promise<Cost | Unavailable>;
   /** Fetches what it needs itself, before the task's time counts. */
   prepare?(task: Task, preparation: Preparation): Promise<UsedImage | undefined> | Promise<void>;
   /**

@@ -4,7 +4,7 @@ import type { Progress } from "../../core/model/report.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
-import type { Bidder, Verdict } from "../bidding/bidder.ts";
+import type { BidDecision, Bidder } from "../bidding/bidder.ts";
 import type { Ledger } from "../bidding/ledger.ts";
 import type { Callbacks } from "../bidding/probes/callback-server.ts";
 import type { Cost } from "../sources/source.ts";
@@ -92,7 +92,7 @@ export class Bid {
     const { assignment, token, decision } = record;
     this.#held = record;
     if (decision) this.decide(decision);
-    const awaitDecision = (): Promise<Verdict> => this.#awaitDecision(assignment);
+    const awaitDecision = (): Promise<BidDecision> => this.#awaitDecision(assignment);
     return this.#offer(
       assignment,
       await (decision ? awaitDecision() : this.#withCallback(token, awaitDecision)),
@@ -125,14 +125,14 @@ export class Bid {
     }
   }
 
-  async #awaitDecision(assignment: Assignment): Promise<Verdict> {
+  async #awaitDecision(assignment: Assignment): Promise<BidDecision> {
     const { signal } = this.#channel;
     const decision = await abortable(this.#decided.promise, signal);
     if (!decision.approves) return { refusal: refusalBy(decision) };
     return this.#context.bidder.reconsider(assignment, signal);
   }
 
-  async #offer(assignment: Assignment, verdict: Verdict): Promise<Clearance> {
+  async #offer(assignment: Assignment, verdict: BidDecision): Promise<Clearance> {
     const { clock, ledger } = this.#context;
     const clearance = await this.#reserve(assignment, verdict);
     if ("refusal" in clearance || this.#isAccepted) return clearance;
@@ -143,7 +143,7 @@ export class Bid {
     return ledger.holds(this.#id) ? clearance : this.renew(assignment);
   }
 
-  async #reserve(assignment: Assignment, verdict: Verdict): Promise<Clearance> {
+  async #reserve(assignment: Assignment, verdict: BidDecision): Promise<Clearance> {
     if ("refusal" in verdict) return verdict;
     const demand = reservationOf(assignment.spec);
     const withInputs = { ...demand, Disk: demand.Disk + verdict.cost.diskBytes };

@@ -9,7 +9,7 @@ import { keys } from "../store/layout.ts";
 import type { ExecutionRecord, RunningRecord } from "./records.ts";
 
 /** What is written down and reported of one execution. A report shares a commit with its record. */
-export class Chronicle {
+export class ExecutionJournal {
   /** The latest, which may not be on the disk yet. */
   record: ExecutionRecord | undefined;
   readonly #key: string;
@@ -39,7 +39,7 @@ export class Chronicle {
   }
 
   /** Only closing makes the write fail, and then the next desired set leads to it again. */
-  note(record: ExecutionRecord): void {
+  writeAsync(record: ExecutionRecord): void {
     this.write(record).catch(() => {});
   }
 
@@ -61,23 +61,23 @@ export class Chronicle {
   }
 
   /** For a report that nothing waits for. Only closing makes it fail. */
-  tell(assignment: Assignment, progress: Progress): void {
+  reportAsync(assignment: Assignment, progress: Progress): void {
     this.report(assignment, progress).catch(() => {});
   }
 
   reportersFor(
     assignment: Assignment,
     run: number,
-  ): Required<Pick<RunOptions, "notify" | "warn" | "onSetback">> {
+  ): Required<Pick<RunOptions, "notify" | "warn" | "onRetry">> {
     const tell = (text: string, isWarning?: boolean): void =>
-      this.tell(assignment, {
+      this.reportAsync(assignment, {
         type: "notice",
         run,
         message: text.slice(0, FAILURE_TEXT_MAX),
         isWarning,
       });
     const warn = (text: string): void => tell(text, true);
-    return { notify: (text) => tell(text), warn, onSetback: firstOfEachKind(warn) };
+    return { notify: (text) => tell(text), warn, onRetry: firstOfEachKind(warn) };
   }
 
   #recording(record: ExecutionRecord): { key: string; value: ExecutionRecord } {

@@ -14,7 +14,7 @@ import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 const INTERVAL_MS = { min: 500, max: 10_000 };
 /** How many checks are spread over `HealthyAfter` and over `UnhealthyAfter`, if the interval allows. */
 const CHECKS = { toPass: 30, toFail: 3 };
-const USUAL_UNHEALTHY_AFTER = "30s";
+const DEFAULT_UNHEALTHY_AFTER = "30s";
 const CHECK_MS_MAX = 5000;
 /** Docker accepts a connection on a container's behalf, and only then finds that nothing listens. */
 const TCP_STAYS_OPEN_MS = 200;
@@ -45,7 +45,7 @@ async function keepChecking(
   watch: HealthWatch,
 ): Promise<never> {
   const { clock, signal } = watch;
-  const { Type, Deadline, UnhealthyAfter = USUAL_UNHEALTHY_AFTER } = healthCheck;
+  const { Type, Deadline, UnhealthyAfter = DEFAULT_UNHEALTHY_AFTER } = healthCheck;
   const [toPassMs, toFailMs] = [healthyAfterMs(assignment.spec), parseDuration(UnhealthyAfter)];
   const deadlineMs = clock.monotonicMs() + parseDuration(Deadline);
   let stage: "starting" | "passed" | "healthy" = "starting";

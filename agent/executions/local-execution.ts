@@ -5,7 +5,7 @@ import {
   type Refusal,
   RUNS_MAX,
 } from "../../core/model/execution.ts";
-import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
+import { isLongRunning, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import type { Endpoint } from "../../core/model/net/network.ts";
 import type { Progress } from "../../core/model/report.ts";
 import { describeImage } from "../../core/model/task/image.ts";
@@ -13,16 +13,16 @@ import { abortable, deferred, whenAborted } from "../../core/platform/promises.t
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import { STOPPED, SUSPENDED } from "../engines/engine.ts";
 import type { Outbox } from "../link/outbox.ts";
-import type { Sealed } from "../runs/finalize-run.ts";
-import type { Courier } from "../runs/result-publisher.ts";
+import type { FinishedRun } from "../runs/finalize-run.ts";
+import type { ResultPublisher } from "../runs/result-publisher.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { TaskRunner } from "../runs/task-runner.ts";
 import type { Journal } from "../store/journal.ts";
 import { Bid, type BidContext, type Clearance } from "./bid.ts";
-import { Chronicle } from "./execution-journal.ts";
+import { ExecutionJournal } from "./execution-journal.ts";
 import { watchHealth } from "./health-check.ts";
-import { Succession } from "./local-restarts.ts";
-import type { ExecutionRecord, RunningRecord, StandbyRecord } from "./records.ts";
+import { LocalRestarts } from "./local-restarts.ts";
+import type { ExecutionRecord, PendingRestartRecord, RunningRecord } from "./records.ts";
 import { TriggerHealth } from "./trigger-health.ts";
 
 const PREEMPTED = new RunError(
@@ -35,8 +35,8 @@ export interface ExecutionContext extends BidContext {
   journal: Journal;
   outbox: Outbox;
   runner: TaskRunner;
-  courier: Courier;
-  standBy(record: StandbyRecord): void;
+  resultPublisher: ResultPublisher;
+  standBy(record: PendingRestartRecord): void;
   /** Those that keep a service or a daemon up on this node, or stand by to. */
   copiesOf(jobId: string): LocalExecution[];
   retained?: RetainedInputs;
@@ -53,8 +53,8 @@ export class LocalExecution {
   hasNextPart = false;
   readonly #id: string;
   readonly #context: ExecutionContext;
-  readonly #chronicle: Chronicle;
-  readonly #succession: Succession;
+  readonly #journal: ExecutionJournal;
+  readonly #restarts: LocalRestarts;
   readonly #bid: Bid;
   readonly #dropped = deferred();
   readonly #ended = deferred();
@@ -72,14 +72,13 @@ export class LocalExecution {
   constructor(id: string, context: ExecutionContext) {
     this.#id = id;
     this.#context = context;
-    this.#chronicle = new Chronicle(id, context, ({ phase }) => {
+    this.#journal = new ExecutionJournal(id, context, ({ phase }) => {
       if (phase === "delivering") this.#ended.resolve();
     });
-    this.#succession = new Succession(context);
+    this.#restarts = new LocalRestarts(context);
     this.#bid = new Bid(id, context, {
-      report: (assignment, progress, record) =>
-        this.#chronicle.report(assignment, progress, record),
-      write: (record) => this.#chronicle.write(record),
+      report: (assignment, progress, record) => this.#journal.report(assignment, progress, record),
+      write: (record) => this.#journal.write(record),
       inPlaceOf: (assignment) =>
         assignment.update ? this.#othersOf(assignment).map((copy) => copy.#id) : [],
       signal: this.#running.signal,
@@ -87,7 +86,7 @@ export class LocalExecution {
   }
 
   get record(): ExecutionRecord | undefined {
-    return this.#chronicle.record;
+    return this.#journal.record;
   }
 
   /** The versions that it runs, or may go back to. */
@@ -95,7 +94,7 @@ export class LocalExecution {
     const { record } = this;
     if (record?.phase === "done") return [];
     const assignments = [
-      this.#chronicle.assignment ?? this.#given,
+      this.#journal.assignment ?? this.#given,
       record?.phase === "running" ? record.fallback : undefined,
     ];
     return assignments.flatMap((each) => each?.execution ?? []);
@@ -118,11 +117,11 @@ export class LocalExecution {
     const { record } = this;
     if (this.#hasEnded || (record?.phase !== "running" && record?.phase !== "standby"))
       return false;
-    return isEndless(record.assignment.spec) && record.assignment.execution.jobId === jobId;
+    return isLongRunning(record.assignment.spec) && record.assignment.execution.jobId === jobId;
   }
 
   get isAnnouncing(): boolean {
-    return this.#succession.isAnnouncing;
+    return this.#restarts.isAnnouncing;
   }
 
   /** The orchestrator wants it run. */
@@ -138,10 +137,10 @@ export class LocalExecution {
 
   /** Its room is wanted for another. */
   evict(): void {
-    const record = this.#chronicle.running;
+    const record = this.#journal.running;
     if (!record || !this.#context.runner.windsDown(taskOf(record.assignment))) return;
     // Or after a crash, the exit code with which it made room would pass for its result.
-    if (!record.isPreempted) this.#chronicle.note({ ...record, isPreempted: true });
+    if (!record.isPreempted) this.#journal.writeAsync({ ...record, isPreempted: true });
     this.#running.abort(PREEMPTED);
   }
 
@@ -151,8 +150,8 @@ export class LocalExecution {
     this.#context.ledger.expectRelease(this.#id);
     // Synced, or after a power cut the node would start what it was told to stop.
     if (this.record?.phase === "running")
-      this.#chronicle.note({ ...this.record, isWithdrawn: true });
-    if (this.record?.phase === "standby") this.#chronicle.note({ phase: "done" });
+      this.#journal.writeAsync({ ...this.record, isWithdrawn: true });
+    if (this.record?.phase === "standby") this.#journal.writeAsync({ phase: "done" });
     this.#packing.abort(STOPPED);
     this.#callOff("withdrawn");
   }
@@ -183,12 +182,12 @@ export class LocalExecution {
 
   /** Goes on from what an earlier process wrote down. */
   resume(record: ExecutionRecord): Promise<void> {
-    this.#chronicle.record = record;
-    this.#given = this.#chronicle.assignment;
+    this.#journal.record = record;
+    this.#given = this.#journal.assignment;
     return this.#live(async () => {
       if (record.phase === "held")
         await this.#start(record.assignment, await this.#bid.resume(record));
-      if (record.phase === "standby") await this.#succeed(record);
+      if (record.phase === "standby") await this.#restart(record);
       if (record.phase === "delivering")
         await this.#deliver(record.assignment, record.run, record.sealed);
       if (record.phase !== "running") return;
@@ -214,7 +213,7 @@ export class LocalExecution {
     if (this.#status === "suspended" && this.record?.phase !== "done") return;
     await runner.cleanUp(this.#id);
     if (!this.isFiring) await this.#dropped.promise;
-    if (this.#status === "withdrawn" || this.isFiring) this.#chronicle.forget();
+    if (this.#status === "withdrawn" || this.isFiring) this.#journal.forget();
   }
 
   async #start(assignment: Assignment, clearance: Clearance): Promise<void> {
@@ -222,7 +221,7 @@ export class LocalExecution {
     if ("refusal" in clearance) return this.#decline(assignment, clearance.refusal);
     if (assignment.update) return this.#takeOver(assignment);
     // Checked again after each wait, since another may have been waiting too.
-    while (this.#othersOf(assignment).length > 0) await this.#outlastOthers(assignment);
+    while (this.#othersOf(assignment).length > 0) await this.#awaitOtherCopies(assignment);
     if (!this.#isCalledOff) await this.#run(assignment, 1);
   }
 
@@ -230,7 +229,7 @@ export class LocalExecution {
   async #takeOver(assignment: Assignment): Promise<void> {
     const { runner, retained } = this.#context;
     const failure = await runner.prefetch(assignment, {
-      ...this.#chronicle.reportersFor(assignment, 1),
+      ...this.#journal.reportersFor(assignment, 1),
       signal: this.#running.signal,
     });
     if (failure) return this.#finish(assignment, 1, { failure });
@@ -239,31 +238,31 @@ export class LocalExecution {
     const unproved = this.#othersOf(assignment).find(
       (copy) =>
         fallbackVersion &&
-        copy.#chronicle.running?.fallback?.execution.jobVersion === fallbackVersion,
+        copy.#journal.running?.fallback?.execution.jobVersion === fallbackVersion,
     );
-    const inherited = unproved ? unproved.#chronicle.running?.fallback : undefined;
+    const inherited = unproved ? unproved.#journal.running?.fallback : undefined;
     if (unproved) await retained?.passFallback(unproved.#id, this.#id);
     if (this.#isCalledOff) return;
     const old = this.#othersOf(assignment).find(
-      (copy) => copy.#chronicle.assignment?.execution.jobVersion === fallbackVersion,
+      (copy) => copy.#journal.assignment?.execution.jobVersion === fallbackVersion,
     );
-    const fallback = old ? old.#chronicle.assignment : inherited;
+    const fallback = old ? old.#journal.assignment : inherited;
     // In one commit with its start, so that after a power cut one of the two runs.
     for (const copy of this.#othersOf(assignment)) copy.#giveWay();
-    const started = this.#chronicle.reportStart({ phase: "running", assignment, run: 1, fallback });
+    const started = this.#journal.reportStart({ phase: "running", assignment, run: 1, fallback });
     await Promise.all([
       started,
       old && retained?.keepAsFallback(old.#id, this.#id, Promise.allSettled([started, old.ended])),
     ]);
-    await this.#outlastOthers(assignment).catch(() => {});
-    await this.#seeThrough(assignment, 1);
+    await this.#awaitOtherCopies(assignment).catch(() => {});
+    await this.#runToCompletion(assignment, 1);
   }
 
   /** It stays held until the orchestrator has heard, or its assignment would come again. */
   #giveWay(): void {
     this.#isReplaced = true;
     if (this.record?.phase === "running")
-      this.#chronicle.note({ ...this.record, isWithdrawn: true, isReplaced: true });
+      this.#journal.writeAsync({ ...this.record, isWithdrawn: true, isReplaced: true });
     // The orchestrator may be counting on it.
     if (this.record?.phase === "standby")
       this.#decline(this.record.assignment, {
@@ -278,22 +277,22 @@ export class LocalExecution {
   }
 
   /** Two copies of a service would contend for its ports, its devices and its files. */
-  async #outlastOthers(assignment: Assignment): Promise<void> {
+  async #awaitOtherCopies(assignment: Assignment): Promise<void> {
     for (let [other] = this.#othersOf(assignment); other; [other] = this.#othersOf(assignment))
       await abortable(other.ended, this.#running.signal);
   }
 
   #decline(assignment: Assignment, refusal: Refusal): Promise<void> {
-    return this.#chronicle.report(assignment, { type: "declined", refusal }, { phase: "done" });
+    return this.#journal.report(assignment, { type: "declined", refusal }, { phase: "done" });
   }
 
-  async #succeed(standby: StandbyRecord): Promise<void> {
+  async #restart(standby: PendingRestartRecord): Promise<void> {
     const { assignment } = standby;
-    for await (const _ of this.#succession.chances(standby, this.#running.signal)) {
+    for await (const _ of this.#restarts.chances(standby, this.#running.signal)) {
       const clearance = await this.#bid.renew(assignment);
       if (this.#isCalledOff) return;
       if ("cost" in clearance) {
-        await Promise.all([this.#succession.announce(standby), this.#run(assignment, 1)]);
+        await Promise.all([this.#restarts.announce(standby), this.#run(assignment, 1)]);
         return;
       }
       // The orchestrator has left the restart to this node, and must learn that it can't.
@@ -303,8 +302,8 @@ export class LocalExecution {
 
   /** Must be called in the same tick as the end is reported, so that the two share a commit. */
   #prepareSuccessor(assignment: Assignment, { failure }: Outcome): void {
-    const { running } = this.#chronicle;
-    const standby = running && this.#succession.after(assignment, running, failure);
+    const { running } = this.#journal;
+    const standby = running && this.#restarts.after(assignment, running, failure);
     if (standby) this.#context.standBy(standby);
   }
 
@@ -314,15 +313,15 @@ export class LocalExecution {
       const hint = "See why the agent stopped: a power cut, or the system out of memory.";
       return this.#finish(assignment, run, { failure: failure("Interrupted", message, hint) });
     };
-    if (this.#chronicle.running?.isPreempted) this.evict();
+    if (this.#journal.running?.isPreempted) this.evict();
     if (this.#context.runner.adopts(this.#id)) {
       await this.#bid.reclaim(assignment);
-      this.#chronicle.tell(assignment, {
+      this.#journal.reportAsync(assignment, {
         type: "notice",
         run,
         message: "Still running, after its agent's restart",
       });
-      return this.#seeThrough(assignment, run);
+      return this.#runToCompletion(assignment, run);
     }
     if (this.#running.signal.reason === PREEMPTED)
       return this.#finish(assignment, run, { failure: PREEMPTED.failure });
@@ -330,7 +329,7 @@ export class LocalExecution {
     if (assignment.spec.Gang) return giveUp("its RestartPolicy decides whether it runs again");
     if (run >= RUNS_MAX) return giveUp("that is as often as one node tries");
     for (const other of this.#othersOf(assignment))
-      if (other.#chronicle.running?.isWithdrawn) await abortable(other.ended, this.#running.signal);
+      if (other.#journal.running?.isWithdrawn) await abortable(other.ended, this.#running.signal);
     const clearance = await this.#bid.renew(assignment);
     if (this.#isCalledOff) return;
     if ("refusal" in clearance) return giveUp(`the node now ${clearance.refusal.reason}`);
@@ -343,23 +342,23 @@ export class LocalExecution {
     this.#context.ledger.expectRelease(this.#id);
     if (!isReplaced) this.#packing.abort(STOPPED);
     this.#running.abort(STOPPED);
-    await this.#seeThrough(assignment, run);
+    await this.#runToCompletion(assignment, run);
   }
 
   async #run(assignment: Assignment, run: number): Promise<void> {
     // On disk first: after a crash, this number is never used again.
-    const fallback = this.#chronicle.running?.fallback;
-    await this.#chronicle.reportStart({ phase: "running", assignment, run, fallback });
-    await this.#seeThrough(assignment, run);
+    const fallback = this.#journal.running?.fallback;
+    await this.#journal.reportStart({ phase: "running", assignment, run, fallback });
+    await this.#runToCompletion(assignment, run);
   }
 
-  async #seeThrough(assignment: Assignment, run: number): Promise<void> {
+  async #runToCompletion(assignment: Assignment, run: number): Promise<void> {
     const { runner, ledger } = this.#context;
     const over = new AbortController();
     let endpoints: Endpoint[] = [];
     const triggerHealth = assignment.spec.Trigger && this.#triggerHealthFor(assignment, run);
-    const sealed = await runner.run(assignment, run, {
-      ...this.#chronicle.reportersFor(assignment, run),
+    const finished = await runner.run(assignment, run, {
+      ...this.#journal.reportersFor(assignment, run),
       signal: this.#running.signal,
       packing: this.#packing.signal,
       onStart: () =>
@@ -370,11 +369,11 @@ export class LocalExecution {
         // A trigger's runs use the image that its own execution has reported.
         if (this.isFiring) return;
         const message = `Running from ${describeImage(image)}`;
-        this.#chronicle.tell(assignment, { type: "notice", run, message, image });
+        this.#journal.reportAsync(assignment, { type: "notice", run, message, image });
       },
       onRecovery: () => {
         if (this.record?.phase === "running")
-          this.#chronicle.reportStart(this.record).catch(() => {});
+          this.#journal.reportStart(this.record).catch(() => {});
       },
       triggerHost: {
         onRunStarted: triggerHealth && (() => triggerHealth.onRunStarted()),
@@ -382,27 +381,27 @@ export class LocalExecution {
       },
       announce: (opened) => {
         endpoints = opened;
-        this.#chronicle.tell(assignment, { type: "listening", run, endpoints });
+        this.#journal.reportAsync(assignment, { type: "listening", run, endpoints });
       },
     });
     over.abort(STOPPED);
     triggerHealth?.close();
-    this.hasNextPart = sealed.hasNextPart === true;
+    this.hasNextPart = finished.hasNextPart === true;
     // Until its files are stored and deleted, the next run would take them again.
-    if (!sealed.spent) this.#ran.resolve(sealed.outcome.failure);
+    if (!finished.spent) this.#ran.resolve(finished.outcome.failure);
     ledger.release(this.#id);
-    if (this.#status === "suspended" && sealed.outcome.failure?.code === STOPPED.failure.code)
+    if (this.#status === "suspended" && finished.outcome.failure?.code === STOPPED.failure.code)
       return;
 
-    if (sealed.log || sealed.archive || sealed.tree) {
-      this.#prepareSuccessor(assignment, sealed.outcome);
-      await this.#chronicle.report(
+    if (finished.log || finished.archive || finished.tree) {
+      this.#prepareSuccessor(assignment, finished.outcome);
+      await this.#journal.report(
         assignment,
         { type: "publishing", run },
-        { phase: "delivering", assignment, run, sealed },
+        { phase: "delivering", assignment, run, sealed: finished },
       );
     }
-    await this.#deliver(assignment, run, sealed);
+    await this.#deliver(assignment, run, finished);
   }
 
   #watchHealth(
@@ -412,9 +411,9 @@ export class LocalExecution {
     over: AbortSignal,
   ): void {
     // Its gang waits to hear that it is past fetching.
-    if (assignment.spec.Gang) this.#chronicle.tell(assignment, { type: "healthy", run });
+    if (assignment.spec.Gang) this.#journal.reportAsync(assignment, { type: "healthy", run });
     // One run of a trigger has its daemon's task, but is not checked.
-    if (!isEndless(assignment.spec)) return;
+    if (!isLongRunning(assignment.spec)) return;
     watchHealth(assignment, {
       endpoints,
       clock: this.#context.clock,
@@ -427,11 +426,11 @@ export class LocalExecution {
 
   #triggerHealthFor(assignment: Assignment, run: number): TriggerHealth {
     return new TriggerHealth(assignment, this.#context.clock, {
-      onIdle: () => this.#chronicle.tell(assignment, { type: "idle", run }),
+      onIdle: () => this.#journal.reportAsync(assignment, { type: "idle", run }),
       onHealthy: () => this.#reportHealthy(assignment, { type: "healthy", run, hasRun: true }),
       onTrialFailed: (failure) => this.#running.abort(RunError.from(failure)),
       onFailing: (text) =>
-        this.#chronicle.tell(assignment, {
+        this.#journal.reportAsync(assignment, {
           type: "failing",
           run,
           message: text.slice(0, FAILURE_TEXT_MAX),
@@ -443,16 +442,16 @@ export class LocalExecution {
   #reportHealthy(assignment: Assignment, report: Extract<Progress, { type: "healthy" }>): void {
     if (this.#running.signal.aborted) return;
     const proved = { ...assignment, update: undefined };
-    this.#chronicle
+    this.#journal
       .report(assignment, report, { phase: "running", assignment: proved, run: report.run })
       .then(() => this.#context.retained?.dropFallback(this.#id))
       .catch((error: unknown) => this.#running.abort(error));
   }
 
-  async #deliver(assignment: Assignment, run: number, sealed: Sealed): Promise<void> {
-    const outcome = await this.#context.courier.deliver(assignment, run, sealed, {
+  async #deliver(assignment: Assignment, run: number, finished: FinishedRun): Promise<void> {
+    const outcome = await this.#context.resultPublisher.deliver(assignment, run, finished, {
       signal: this.#delivering.signal,
-      ...this.#chronicle.reportersFor(assignment, run),
+      ...this.#journal.reportersFor(assignment, run),
     });
     this.#ran.resolve(outcome?.failure);
     if (outcome) await this.#finish(assignment, run, outcome);
@@ -460,11 +459,7 @@ export class LocalExecution {
 
   #finish(assignment: Assignment, run: number, outcome: Outcome): Promise<void> {
     this.#prepareSuccessor(assignment, outcome);
-    return this.#chronicle.report(
-      assignment,
-      { type: "finished", run, outcome },
-      { phase: "done" },
-    );
+    return this.#journal.report(assignment, { type: "finished", run, outcome }, { phase: "done" });
   }
 
   get #isCalledOff(): boolean {

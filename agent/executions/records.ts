@@ -1,14 +1,14 @@
 import type { ExecutionRef } from "../../core/model/execution.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
-import type { Sealed } from "../runs/finalize-run.ts";
+import type { FinishedRun } from "../runs/finalize-run.ts";
 import type { HeldRecord } from "./bid.ts";
 
 /** What the agent writes down about an execution, so that it can go on after a crash. */
 export type ExecutionRecord =
   | HeldRecord
-  | StandbyRecord
+  | PendingRestartRecord
   | RunningRecord
-  | { phase: "delivering"; assignment: Assignment; run: number; sealed: Sealed }
+  | { phase: "delivering"; assignment: Assignment; run: number; sealed: FinishedRun }
   /** Kept until the orchestrator drops it, so that a repeated assignment starts nothing. */
   | { phase: "done" };
 
@@ -26,7 +26,7 @@ export interface RunningRecord {
 }
 
 /** Follows a service's run that has ended, unless the orchestrator is heard from first. */
-export interface StandbyRecord {
+export interface PendingRestartRecord {
   phase: "standby";
   assignment: Assignment;
   previous: ExecutionRef;

@@ -3,7 +3,7 @@ import type { Failure } from "../../core/base/failure.ts";
 import { firingOf } from "../../core/model/derived-ids.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import { deletesInputs } from "../../core/model/task/task.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { abortable } from "../../core/platform/promises.ts";
@@ -17,7 +17,7 @@ import { introducedBy } from "../link/await-reported.ts";
 import { brokeLimit } from "../spool/spool.ts";
 import { keys } from "../store/layout.ts";
 import { type ExecutionContext, LocalExecution } from "./local-execution.ts";
-import type { ExecutionRecord, StandbyRecord } from "./records.ts";
+import type { ExecutionRecord, PendingRestartRecord } from "./records.ts";
 
 /** Runs of triggers whose results wait for a link. Past this, slots are dropped. */
 const SPOOLED_FIRINGS_MAX = 1000;
@@ -76,7 +76,7 @@ export class Supervisor {
   get isBusy(): boolean {
     return [...this.#executions.values()].some(({ execution: { record, isFiring } }) => {
       if (record?.phase !== "running") return false;
-      return isFiring || !isEndless(record.assignment.spec);
+      return isFiring || !isLongRunning(record.assignment.spec);
     });
   }
 
@@ -245,7 +245,7 @@ export class Supervisor {
     );
   }
 
-  #standBy(record: StandbyRecord): void {
+  #standBy(record: PendingRestartRecord): void {
     const id = record.assignment.execution.executionId;
     if (this.#executions.has(id)) return;
     // Only closing makes a write fail.

@@ -14,7 +14,7 @@ import { readHardware } from "./hardware.ts";
 import type { SystemFiles } from "./system-files.ts";
 
 /** The rest is left to the system and to the agent itself. */
-const SHARE_FOR_JOBS = 0.8;
+const RATIO_FOR_JOBS = 0.8;
 
 /** Each execution is a process, however little it asks for. */
 const EXECUTIONS_MAX = 64;
@@ -89,11 +89,11 @@ export async function fingerprint(
       hardware,
       devices: { ...devices, serial },
       capacity: {
-        CPU: caps.cpu ?? Math.round(cores * SHARE_FOR_JOBS * 1000) / 1000,
+        CPU: caps.cpu ?? Math.round(cores * RATIO_FOR_JOBS * 1000) / 1000,
         Memory:
           caps.memoryBytes ??
-          Math.floor(Math.min(hardware.memoryBytes, cgroup.memoryBytes) * SHARE_FOR_JOBS),
-        Disk: caps.diskBytes ?? Math.floor(available * SHARE_FOR_JOBS),
+          Math.floor(Math.min(hardware.memoryBytes, cgroup.memoryBytes) * RATIO_FOR_JOBS),
+        Disk: caps.diskBytes ?? Math.floor(available * RATIO_FOR_JOBS),
         GPU: Math.min(devices.gpus.length, caps.gpus ?? devices.gpus.length),
       },
       executionsMax: caps.executionsMax ?? EXECUTIONS_MAX,

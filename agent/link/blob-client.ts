@@ -17,7 +17,7 @@ import {
   type UploadState,
   uploadPath,
 } from "../../core/protocol/transfers.ts";
-import { type HttpsClient, mayPass } from "./https-client.ts";
+import { type HttpsClient, isRetryable } from "./https-client.ts";
 import { keepTrying, type Uplink } from "./transfer-retry.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
@@ -118,7 +118,7 @@ export class HttpsBlobClient implements BlobClient {
     place?: SegmentPlace,
   ): Promise<number> {
     const { meter } = this.#uplink;
-    await meter?.whenUnspent(signal);
+    await meter?.whenAvailable(signal);
     const inSegment = place ? `&segment=${place.segment}&after=${place.after}` : "";
     const path = `${uploadPath(upload)}?offset=${offset}${inSegment}`;
     const send = async (bytes: Uint8Array): Promise<number> => {
@@ -201,7 +201,11 @@ export class HttpsBlobClient implements BlobClient {
     try {
       return await keepTrying(
         this.#uplink,
-        { signal, mayPass: isLinkTrouble, isHopeless: ({ tries }) => tries >= FRUITLESS_TRIES_MAX },
+        {
+          signal,
+          isRetryable: isLinkTrouble,
+          shouldGiveUp: ({ tries }) => tries >= FRUITLESS_TRIES_MAX,
+        },
         attempt,
       );
     } catch (error) {
@@ -217,5 +221,7 @@ export class HttpsBlobClient implements BlobClient {
 
 function isLinkTrouble(error: unknown): boolean {
   // A certificate that has run out is being renewed, and a node that is not a member may become one.
-  return (mayPass(error) || codeOf(error) === "Unauthorized") && !DISK_ERRORS.has(codeOf(error));
+  return (
+    (isRetryable(error) || codeOf(error) === "Unauthorized") && !DISK_ERRORS.has(codeOf(error))
+  );
 }

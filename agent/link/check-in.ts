@@ -24,7 +24,7 @@ const COMPLAINTS: Record<string, string> = {
     "This node has been revoked. To join again, delete its data directory and use a new token",
 };
 
-export interface StandingOptions extends Platform {
+export interface CheckInOptions extends Platform {
   directory: string;
   identity: Identity;
   info: NodeInfo;
@@ -36,18 +36,18 @@ export interface StandingOptions extends Platform {
 }
 
 /** The node's place in the fleet, kept current by checking in: its approval, name and certificate. */
-export class Standing {
+export class CheckIn {
   readonly instance: string;
   /** Always has the latest certificate. */
   readonly https: HttpsClient;
-  readonly #options: StandingOptions;
+  readonly #options: CheckInOptions;
   readonly #next: Alarm;
   readonly #closing = new AbortController();
   #membership: Membership;
   #checking: Promise<boolean> | undefined;
   #lastKnown: CheckInReply["standing"] = "APPROVED";
 
-  constructor(options: StandingOptions) {
+  constructor(options: CheckInOptions) {
     this.#options = options;
     this.#membership = options.identity.membership;
     this.#next = new Alarm(options.clock);

@@ -15,7 +15,7 @@ import {
 import { CA_PATH, ENROL_PATH } from "../../core/protocol/transfers.ts";
 import { PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Outbound } from "../../core/remote/outbound.ts";
-import { callOnce, mayPass } from "./https-client.ts";
+import { callOnce, isRetryable } from "./https-client.ts";
 
 const ENROL_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 
@@ -89,7 +89,7 @@ function untilReached<T>(
 ): Promise<T> {
   const { logger, signal } = application;
   const shouldRetry = (error: unknown): boolean => {
-    if (!mayPass(error)) return false;
+    if (!isRetryable(error)) return false;
     logger.warn(
       { url, error: messageOf(error) },
       "Can't reach the orchestrator to enrol; `dunlin doctor` may tell why",

@@ -22,7 +22,7 @@ export interface Call {
 }
 
 /** Whether the link or the orchestrator's own trouble, and not a refusal, ended a call. */
-export function mayPass(error: unknown): boolean {
+export function isRetryable(error: unknown): boolean {
   return !(error instanceof DunlinError) || error.retryable || error.code === "InternalError";
 }
 

@@ -6,9 +6,9 @@ import { jitteredMs } from "../../core/platform/retry.ts";
 import {
   CHANNEL_OF,
   type Desired,
+  type DisconnectReason,
   decodeDown,
   encodeMessage,
-  type Farewell,
   type Question,
   type Up,
 } from "../../core/protocol/messages.ts";
@@ -97,7 +97,7 @@ export class Link {
     this.#broker?.publish(topic, payload, { retain: message.type === "hello" });
   }
 
-  async close(farewell: Farewell): Promise<void> {
+  async close(farewell: DisconnectReason): Promise<void> {
     this.#isClosed = true;
     this.send({ type: "offline", farewell });
     const broker = this.#broker;

@@ -73,7 +73,7 @@ export class Meter {
   }
 
   /** Reads on from the node's name. Nothing while there is budget left. */
-  get whySpent(): string | undefined {
+  get whyExhausted(): string | undefined {
     const { bytes, budgetBytes = Number.POSITIVE_INFINITY } = this.reading;
     return bytes >= budgetBytes
       ? `has used up its monthly budget of ${formatBytes(budgetBytes)}`
@@ -93,8 +93,8 @@ export class Meter {
     return { close: () => void this.#followed.delete(catchUp) };
   }
 
-  async whenUnspent(signal: AbortSignal): Promise<void> {
-    while (this.whySpent) await sleep(this.#clock, HOLD_CHECK_MS, signal);
+  async whenAvailable(signal: AbortSignal): Promise<void> {
+    while (this.whyExhausted) await sleep(this.#clock, HOLD_CHECK_MS, signal);
   }
 
   close(): Promise<void> {

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { RunError } from "../../core/base/failure.ts";
 import { refusalFor } from "../../core/remote/refusals.ts";
 import { platform } from "../../test/support/environment.ts";
-import { furthestOnly, persevering } from "./transfer-retry.ts";
+import { furthestOnly, retryingFor } from "./transfer-retry.ts";
 
 /** Each try takes a second, and then fails. Gives how many there were. */
 async function triesUntilGivingUp(answers, attempt = async () => {}) {
@@ -11,11 +11,11 @@ async function triesUntilGivingUp(answers, attempt = async () => {}) {
     monotonicMs: () => tries * 1000,
     after: (_ms, callback) => platform.clock.after(0, callback),
   };
-  const persevere = persevering(
+  const withRetry = retryingFor(
     { ...platform, clock, isLinked: () => true, answers: async () => answers(tries) },
     2000,
   );
-  const trying = persevere({ signal: new AbortController().signal }, async (madeProgress) => {
+  const trying = withRetry({ signal: new AbortController().signal }, async (madeProgress) => {
     await attempt(++tries, madeProgress);
     throw new RunError("TransferFailed", "cut", "");
   });
@@ -43,10 +43,10 @@ test("progress resets the backoff, and sending the same bytes again does not", a
     after: (ms, callback) => waits.push(ms) && platform.clock.after(0, callback),
   };
   const random = { fraction: () => 1 };
-  const persevere = persevering({ ...platform, clock, random, isLinked: () => true }, 60_000);
+  const withRetry = retryingFor({ ...platform, clock, random, isLinked: () => true }, 60_000);
   const watched = furthestOnly();
   const sizes = [1, 2, 3, 3, 3, 3, 4, 5];
-  await persevere({ signal: new AbortController().signal }, async (madeProgress) => {
+  await withRetry({ signal: new AbortController().signal }, async (madeProgress) => {
     if (sizes.length === 0) return;
     for await (const _ of watched([Buffer.alloc(sizes.shift())], madeProgress));
     throw new RunError("TransferFailed", "cut", "");
@@ -71,8 +71,8 @@ test.for([
     after: (ms, callback) => waits.push(ms) && platform.clock.after(0, callback),
   };
   const random = { fraction: () => 1 };
-  const persevere = persevering({ ...platform, clock, random, isLinked: () => true }, 60_000);
-  await persevere({ signal: new AbortController().signal }, async () => {
+  const withRetry = retryingFor({ ...platform, clock, random, isLinked: () => true }, 60_000);
+  await withRetry({ signal: new AbortController().signal }, async () => {
     if (waits.length === 0) throw refusalFor({ status: 429, headers }, "a file");
   });
   expect(waits).toEqual([250 + addedMs]);

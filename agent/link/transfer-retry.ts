@@ -18,16 +18,16 @@ export interface Uplink extends Platform {
   /** How far this device's clock is ahead of the orchestrator's. Unknown until they have met. */
   clockSkewMs(): number | undefined;
   /** A server may quote the credentials that it was sent. */
-  conceal?(text: string): string;
+  redact?(text: string): string;
 }
 
 export interface TryOptions extends Pick<RetryOptions, "extraMs"> {
   signal: AbortSignal;
-  mayPass(error: unknown): boolean;
+  isRetryable(error: unknown): boolean;
   /** Asked about the tries in a row that got nowhere although the control link was up. */
-  isHopeless(fruitless: { tries: number; ms: number }): boolean;
+  shouldGiveUp(fruitless: { tries: number; ms: number }): boolean;
   /** Told of each error that is followed by another try. */
-  onSetback?(error: unknown): void;
+  onRetry?(error: unknown): void;
 }
 
 /**
@@ -37,7 +37,7 @@ export interface TryOptions extends Pick<RetryOptions, "extraMs"> {
  */
 export function keepTrying<T>(
   uplink: Uplink,
-  { signal, mayPass, isHopeless, onSetback, extraMs }: TryOptions,
+  { signal, isRetryable, shouldGiveUp, onRetry, extraMs }: TryOptions,
   attempt: (madeProgress: () => void) => Promise<T>,
 ): Promise<T> {
   const { clock, logger, isLinked } = uplink;
@@ -48,16 +48,16 @@ export function keepTrying<T>(
     sinceMs = clock.monotonicMs();
   };
   const shouldRetry = async (error: unknown): Promise<boolean> => {
-    if (!mayPass(error)) return false;
+    if (!isRetryable(error)) return false;
     const wait = waitForClock(uplink, error);
     if (wait || !isLinked()) startOver();
-    else if (isHopeless({ tries: ++tries, ms: clock.monotonicMs() - sinceMs })) {
+    else if (shouldGiveUp({ tries: ++tries, ms: clock.monotonicMs() - sinceMs })) {
       if (await abortable(uplink.answers(), signal)) return false;
       startOver();
     }
     const said = messageOf(wait ?? error);
-    logger.warn({ error: uplink.conceal?.(said) ?? said }, "A transfer was cut, and will go on");
-    onSetback?.(wait ?? error);
+    logger.warn({ error: uplink.redact?.(said) ?? said }, "A transfer was cut, and will go on");
+    onRetry?.(wait ?? error);
     return true;
   };
   return retry(
@@ -84,18 +84,22 @@ function waitForClock({ clock, clockSkewMs }: Uplink, error: unknown): RunError 
 }
 
 /** Runs one step of a transfer with a server outside the fleet. */
-export type Persevere = <T>(
-  options: Pick<TryOptions, "signal" | "onSetback">,
+export type WithRetry = <T>(
+  options: Pick<TryOptions, "signal" | "onRetry">,
   attempt: (madeProgress: () => void) => Promise<T>,
 ) => Promise<T>;
 
 /** Gives up once the tries have got nowhere for that long, and no server can make it wait longer. */
-export function persevering(uplink: Uplink, patienceMs: number): Persevere {
-  const isHopeless = ({ ms }: { ms: number }): boolean => ms >= patienceMs;
+export function retryingFor(uplink: Uplink, patienceMs: number): WithRetry {
+  const shouldGiveUp = ({ ms }: { ms: number }): boolean => ms >= patienceMs;
   const extraMs = (error: unknown): number =>
     error instanceof ServerRefusal ? Math.min(error.askedMs, patienceMs) : 0;
-  return ({ signal, onSetback }, attempt) =>
-    keepTrying(uplink, { signal, onSetback, mayPass: isTransient, isHopeless, extraMs }, attempt);
+  return ({ signal, onRetry }, attempt) =>
+    keepTrying(
+      uplink,
+      { signal, onRetry, isRetryable: isTransient, shouldGiveUp, extraMs },
+      attempt,
+    );
 }
 
 /** For what is sent from its start each time: only getting further than before is progress. */

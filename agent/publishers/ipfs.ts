@@ -1,10 +1,10 @@
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import type { Kubo } from "../../core/remote/ipfs/kubo.ts";
-import { furthestOnly, type Persevere } from "../link/transfer-retry.ts";
+import { furthestOnly, type WithRetry } from "../link/transfer-retry.ts";
 import { type Publisher, required } from "./publisher.ts";
 
 /** Adds the result to the node's Kubo as one directory, and pins it. */
-export function ipfsPublisher(kubo: Kubo, persevere: Persevere): Publisher {
+export function ipfsPublisher(kubo: Kubo, withRetry: WithRetry): Publisher {
   return {
     isUsable: () => kubo.isUp(),
     formFor: () => "tree",
@@ -12,7 +12,7 @@ export function ipfsPublisher(kubo: Kubo, persevere: Persevere): Publisher {
     async publish(_params, publication) {
       const entries = () => treeEntries(required(publication.tree), "");
       const watched = furthestOnly();
-      const CID = await persevere(publication, (madeProgress) =>
+      const CID = await withRetry(publication, (madeProgress) =>
         kubo.add(entries, publication.signal, (form) => watched(form, madeProgress)),
       );
       return { Type: "ipfs", Params: { CID } };

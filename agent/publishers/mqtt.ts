@@ -20,11 +20,11 @@ export function messageTooLarge(): RunError {
 export function mqttPublisher(broker: SiteBroker): Publisher<MqttPublisherParams> {
   return {
     formFor: () => undefined,
-    async publish(params, { stdout, facts, signal, onSetback }) {
+    async publish(params, { stdout, facts, signal, onRetry }) {
       if (!stdout || stdout.size === 0) return undefined;
       if (stdout.size > MESSAGE_BYTES_MAX) throw messageTooLarge();
       const Topic = expandTopic(params.Topic, facts);
-      await broker.publish(Topic, await buffer(stdout.read()), params, { signal, onSetback });
+      await broker.publish(Topic, await buffer(stdout.read()), params, { signal, onRetry });
       return { Type: "mqtt", Params: { Topic } };
     },
   };

@@ -23,7 +23,7 @@ export interface Publication {
   blobs: BlobClient;
   signal: AbortSignal;
   /** Told of trouble that the publisher is trying to outlast. */
-  onSetback(error: unknown): void;
+  onRetry(error: unknown): void;
 }
 
 export type Published = Outcome["published"];

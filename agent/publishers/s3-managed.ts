@@ -1,12 +1,12 @@
 import type { Http } from "../../core/remote/http.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { presignedBy } from "../../core/remote/s3/signer.ts";
-import type { Persevere } from "../link/transfer-retry.ts";
+import type { WithRetry } from "../link/transfer-retry.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";
 
 /** Uploads to the orchestrator's bucket. The orchestrator signs each step, so the node holds no credentials. */
-export function s3ManagedPublisher(http: Http, persevere: Persevere): Publisher {
+export function s3ManagedPublisher(http: Http, withRetry: WithRetry): Publisher {
   return {
     formFor: () => "archive",
 
@@ -21,7 +21,7 @@ export function s3ManagedPublisher(http: Http, persevere: Persevere): Publisher 
         bucket: new S3Bucket(http, signer),
         key: "",
         file,
-        persevere,
+        withRetry,
       });
       return {
         Type: "s3managed",

@@ -10,7 +10,7 @@ import { type Reply, textBody } from "../../core/remote/http.ts";
 import { brokenTransfer } from "../../core/remote/refusals.ts";
 import type { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
-import { furthestOnly, type Persevere } from "../link/transfer-retry.ts";
+import { furthestOnly, type WithRetry } from "../link/transfer-retry.ts";
 import type { Publication } from "./publisher.ts";
 
 /** A cut link costs one part. S3 takes none under 5 MiB, and at most 10,000. */
@@ -24,11 +24,11 @@ const QUICK_PART_MS = 4000;
 const PATIENCE_MAX = 16;
 const ABORT_MS_MAX = 5000;
 
-export interface ObjectUpload extends Pick<Publication, "workspace" | "signal" | "onSetback"> {
+export interface ObjectUpload extends Pick<Publication, "workspace" | "signal" | "onRetry"> {
   bucket: S3Bucket;
   key: string;
   file: { path: string; size: number };
-  persevere: Persevere;
+  withRetry: WithRetry;
 }
 
 /** How far a multipart upload has come. If it is lost, the upload starts over. */
@@ -45,7 +45,7 @@ export async function uploadObject(upload: ObjectUpload): Promise<string | undef
 }
 
 async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
-  const { bucket, key, workspace, persevere, signal } = upload;
+  const { bucket, key, workspace, withRetry, signal } = upload;
   const notePath = join(workspace, `upload-${sha256(key)}.json`);
   const start = async (): Promise<Progress> => {
     const request = {
@@ -55,7 +55,7 @@ async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
       body: textBody(""),
       signal,
     } as const;
-    const { reply, root } = await persevere(upload, () =>
+    const { reply, root } = await withRetry(upload, () =>
       bucket.call(request, "InitiateMultipartUploadResult"),
     );
     const uploadId = textOf(root, "UploadId");
@@ -69,7 +69,7 @@ async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
   for (let isRepeat = false; ; isRepeat = true) {
     try {
       await sendParts(upload, progress, note);
-      return await persevere(upload, () => complete(upload, progress));
+      return await withRetry(upload, () => complete(upload, progress));
     } catch (error) {
       signal.throwIfAborted();
       await rm(notePath, { force: true });
@@ -138,13 +138,13 @@ function putRange(
   bytesMax: number,
   query?: Record<string, string>,
 ): Promise<Reply> {
-  const { bucket, key, file, persevere, signal } = upload;
+  const { bucket, key, file, withRetry, signal } = upload;
   const size = Math.min(bytesMax, file.size - start);
   const body = { size, read: () => readRange(file.path, start, size) };
   const furthest = furthestOnly();
   // A proxy may take the whole body at once, and be silent while it passes that on.
   let patience = 0.5;
-  return persevere(upload, (madeProgress) => {
+  return withRetry(upload, (madeProgress) => {
     patience = Math.min(2 * patience, PATIENCE_MAX);
     const watched = (chunks: Chunks): Chunks => furthest(chunks, madeProgress);
     return bucket.put({ key, query, body, watched, patience, signal });

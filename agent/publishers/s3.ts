@@ -6,7 +6,7 @@ import type { S3PublisherParams } from "../../core/model/task/storage.ts";
 import { inLanes } from "../../core/platform/promises.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { AMAZON_ENDPOINT, isOwnEndpoint } from "../../core/remote/s3/account.ts";
-import type { Persevere } from "../link/transfer-retry.ts";
+import type { WithRetry } from "../link/transfer-retry.ts";
 import { openBucket, type S3Access } from "../sources/s3-access.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";
@@ -14,7 +14,7 @@ import { uploadObject } from "./s3-upload.ts";
 const FILES_AT_ONCE = 2;
 
 /** Uploads with the job's credentials, or with the node's and then only to the node's own endpoint. */
-export function s3Publisher(access: S3Access, persevere: Persevere): Publisher<S3PublisherParams> {
+export function s3Publisher(access: S3Access, withRetry: WithRetry): Publisher<S3PublisherParams> {
   const { account } = access;
   return {
     isUsable: async () => account.credentials !== undefined,
@@ -32,7 +32,7 @@ export function s3Publisher(access: S3Access, persevere: Persevere): Publisher<S
 
     async publish(params, publication) {
       const { bucket, signer } = openBucket(access, params);
-      const common = { ...publication, bucket, persevere };
+      const common = { ...publication, bucket, withRetry };
       const template = publication.needsOwnKey ? uniqueKey(params) : params.Key;
       const key = expandKey(template, publication.facts).replace(/^\/+|\/+$|\/(?=\/)/g, "");
       // The region is read last: the server may have corrected it.

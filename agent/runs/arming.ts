@@ -1,7 +1,7 @@
 import type { Failure } from "../../core/base/failure.ts";
 import type { TriggerSpec } from "../../core/model/trigger.ts";
 import type { Engine } from "../engines/engine.ts";
-import type { Revealed } from "../secrets/vault.ts";
+import type { ResolvedSecrets } from "../secrets/vault.ts";
 
 /** `unsent` says that a run has succeeded, and that a report on its output will follow. */
 export type RunReport = Failure | undefined | "unsent";
@@ -18,7 +18,7 @@ export interface TriggerHost {
 export interface TriggerArming {
   arm(
     engine: Engine,
-    revealed: Revealed,
+    withSecrets: ResolvedSecrets,
     trigger: TriggerSpec,
     host: TriggerHost,
   ): Pick<Engine, "run">;

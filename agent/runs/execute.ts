@@ -2,7 +2,7 @@ import { formatDuration } from "../../core/base/duration.ts";
 import { type Failure, failure, RunError } from "../../core/base/failure.ts";
 import { STDERR, STDOUT } from "../../core/base/frames.ts";
 import { graceMsOf } from "../../core/model/grace-period.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import { allowsExitCode, runMsMax, type Task } from "../../core/model/task/task.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
@@ -42,7 +42,7 @@ export async function execute(
   if (signal.aborted) onStop();
   signal.addEventListener("abort", onStop);
   const timeout = new Alarm(clock);
-  if (!isEndless(assignment.spec))
+  if (!isLongRunning(assignment.spec))
     timeout.set(runMsMax(task) - ranMs, () => killer.abort(timeoutOf(task)));
   const shipper = new LogShipper(
     log,
@@ -77,7 +77,7 @@ export async function execute(
     for (const stream of [STDOUT, STDERR] as const) log.write(stream, masks[stream].flush());
     // Its last words may have been one too many.
     killer.signal.throwIfAborted();
-    return judge(task, exit, run.gate.firstDenial);
+    return checkExit(task, exit, run.gate.firstDenial);
   } catch (error) {
     // A program that meets a denial often just panics.
     const { firstDenial } = run.gate;
@@ -90,7 +90,11 @@ export async function execute(
   }
 }
 
-export function judge(task: Task, { code, likelyCause }: Exit, denial: string | undefined): Ending {
+export function checkExit(
+  task: Task,
+  { code, likelyCause }: Exit,
+  denial: string | undefined,
+): Ending {
   if (allowsExitCode(task, code)) return { exitCode: code };
   const hint = denial
     ? `${denial}.`

@@ -8,7 +8,7 @@ import type { DiskKeeper } from "../disk/disk-keeper.ts";
 import { removeTree, type Workspace } from "../disk/workspace.ts";
 import type { BlobFile } from "../link/blob-client.ts";
 import type { Publishers } from "../publishers/publisher.ts";
-import { concealedFailure, concealedReceipt } from "../secrets/redact.ts";
+import { redactedFailure, redactedReceipt } from "../secrets/redact.ts";
 import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
 import {
   findPublishedFiles,
@@ -19,18 +19,18 @@ import {
 import type { Spools, StagedSpool } from "../spool/spools.ts";
 import { keepTaskWrites } from "../spool/task-writes.ts";
 import type { Ending } from "./execute.ts";
-import { readSealedLog } from "./finished-log.ts";
+import { readFinishedLog } from "./finished-log.ts";
 import type { Staging } from "./mounts.ts";
 import { type ResultContent, writeResultArchive, writeResultTree } from "./result-files.ts";
-import type { RunLog, SealedLog } from "./run-log.ts";
+import type { FinishedLog, RunLog } from "./run-log.ts";
 
 /** A run that has ended. Its files are on disk, so delivering it never means running it again. */
-export interface Sealed {
+export interface FinishedRun {
   outcome: Outcome & { output: RunOutput };
   endedAtMs: number;
   publishes: boolean;
   /** By paths within the workspace, so that the data directory can be moved. */
-  log?: SealedLog;
+  log?: FinishedLog;
   archive?: BlobFile;
   tree?: string;
   /** To delete once the result is stored. */
@@ -44,7 +44,7 @@ export interface Sealed {
 
 export const ARCHIVE_NAME = "result.tar.gz";
 const TREE_NAME = "result";
-export interface SealOptions {
+export interface FinalizeOptions {
   clock: Clock;
   publishers: Publishers;
   disk?: DiskKeeper;
@@ -65,19 +65,19 @@ interface EndedRun {
 }
 
 /** Puts a run's log and results on disk as they are to be delivered. A failure of that is the outcome's. */
-export async function sealRun(
+export async function finalizeRun(
   assignment: Assignment,
   { ending, staging, workspace, log, traffic, receipt, secrets }: EndedRun,
-  { clock, publishers, disk, spools, likelyMs }: SealOptions,
+  { clock, publishers, disk, spools, likelyMs }: FinalizeOptions,
   packing: AbortSignal,
-): Promise<Sealed> {
+): Promise<FinishedRun> {
   const task = taskOf(assignment);
-  const sealed: Sealed = {
+  const finished: FinishedRun = {
     outcome: {
       output: { ...(await log.finish()), exitCode: ending.exitCode },
       inputs: traffic,
-      receipt: receipt && concealedReceipt(receipt, secrets),
-      failure: ending.failure && concealedFailure(ending.failure, secrets),
+      receipt: receipt && redactedReceipt(receipt, secrets),
+      failure: ending.failure && redactedFailure(ending.failure, secrets),
     },
     endedAtMs: likelyMs?.() ?? clock.wallMs(),
     publishes:
@@ -87,7 +87,7 @@ export async function sealRun(
   };
   for (const { path, root } of staging?.spool?.directories ?? []) {
     await keepTaskWrites(path, root, staging?.spool?.part.files ?? []).catch((error: unknown) => {
-      sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
+      finished.outcome.failure ??= redactedFailure(failureOf(error), secrets);
     });
     // The copies of a part make room for the archive. What can't be removed goes with the workspace.
     await removeTree(path).catch(() => {});
@@ -95,52 +95,55 @@ export async function sealRun(
   if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, log, disk);
   const changes = new TreeChanges();
   try {
-    sealed.log = await log.seal();
-    if (staging && sealed.publishes) {
-      if (!sealed.outcome.failure && staging.spool) {
-        sealed.spent = await findPublishedFiles(staging.spool.roots, staging.results);
-        sealed.sources = await stateOf(staging.spool.part.files);
+    finished.log = await log.finalize();
+    if (staging && finished.publishes) {
+      if (!finished.outcome.failure && staging.spool) {
+        finished.spent = await findPublishedFiles(staging.spool.roots, staging.results);
+        finished.sources = await stateOf(staging.spool.part.files);
       }
       const content = {
-        output: sealed.outcome.output,
+        output: finished.outcome.output,
         readLog: () =>
-          readSealedLog({
-            output: sealed.outcome.output,
-            log: sealed.log,
+          readFinishedLog({
+            output: finished.outcome.output,
+            log: finished.log,
             workspace: workspace.root,
           }),
         directories: staging.results,
         bytesMax: diskBytesMax(task),
         changes,
       };
-      Object.assign(sealed, await sealResult(task, publishers, workspace, content, packing));
+      Object.assign(finished, await finalizeResult(task, publishers, workspace, content, packing));
     }
   } catch (error) {
-    sealed.outcome.failure ??= concealedFailure(failureOf(error), secrets);
-    sealed.publishes = false;
+    finished.outcome.failure ??= redactedFailure(failureOf(error), secrets);
+    finished.publishes = false;
     if (isDiskFull(error)) await giveSpaceBack(workspace, log, disk);
   }
-  sealed.outcome.filesLeft = joinSentences(staging?.inputChanges, changes.describe("the result"));
-  if (staging?.spool && spools) noteRun(assignment, sealed, staging.spool, spools);
-  return sealed;
+  finished.outcome.fileWarnings = joinSentences(
+    staging?.inputChanges,
+    changes.describe("the result"),
+  );
+  if (staging?.spool && spools) noteRun(assignment, finished, staging.spool, spools);
+  return finished;
 }
 
 /** Tells the spool how its part went, and the outcome which files no part takes. */
 function noteRun(
   assignment: Assignment,
-  sealed: Sealed,
+  finished: FinishedRun,
   { key, part }: StagedSpool,
   spools: Spools,
 ): void {
-  const { outcome, spent = [] } = sealed;
-  sealed.spoolKey = key;
-  sealed.hasNextPart = outcome.failure
+  const { outcome, spent = [] } = finished;
+  finished.spoolKey = key;
+  finished.hasNextPart = outcome.failure
     ? spools.of(key).noteFailure(part, outcome.failure, runMsMax(taskOf(assignment)))
     : spools.of(key).noteSuccess(part, new Set(spent.map(({ path }) => path)));
   // Only a daemon's trigger starts the next run by itself.
   const isUnfinished = part.hasMore && !assignment.firing;
-  outcome.filesLeft = joinSentences(
-    outcome.filesLeft,
+  outcome.fileWarnings = joinSentences(
+    outcome.fileWarnings,
     describeFilesLeft(part.left.filter(({ reason }) => !reason.isRoutine)),
     isUnfinished ? "Not all files fit in one run. The next run takes the next part." : undefined,
   );
@@ -157,13 +160,13 @@ async function giveSpaceBack(
   await workspace.clear(log.path);
 }
 
-async function sealResult(
+async function finalizeResult(
   task: Task,
   publishers: Publishers,
   workspace: Workspace,
   content: ResultContent,
   signal: AbortSignal,
-): Promise<Pick<Sealed, "archive" | "tree">> {
+): Promise<Pick<FinishedRun, "archive" | "tree">> {
   const { Type, Params } = task.Publisher;
   const form = publishers[Type]?.formFor(Params, task);
   if (form === "archive")

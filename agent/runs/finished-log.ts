@@ -8,7 +8,7 @@ import type { RunOutput } from "../../core/model/execution.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { LogEnd, UploadRef } from "../../core/protocol/transfers.ts";
 import { type BlobClient, CHUNK_BYTES_MAX, UPLOAD_PASSES_MAX } from "../link/blob-client.ts";
-import type { SealedLog, SealedSegments } from "./run-log.ts";
+import type { FinishedLog, FinishedSegments } from "./run-log.ts";
 import { SegmentFiles } from "./segment-files.ts";
 
 export const SEGMENTS_DIRECTORY = "log-segments";
@@ -17,11 +17,11 @@ export const SEGMENTS_DIRECTORY = "log-segments";
 export interface EndedOutput {
   output: RunOutput;
   /** Absent if the output's head is the whole log. */
-  log: SealedLog | undefined;
+  log: FinishedLog | undefined;
   workspace: string;
 }
 
-export function readSealedLog({ output, log, workspace }: EndedOutput): Chunks {
+export function readFinishedLog({ output, log, workspace }: EndedOutput): Chunks {
   if (!log) return [Buffer.from(output.head, "base64")];
   return "end" in log
     ? segmentsOf(log, workspace).packed()
@@ -29,7 +29,7 @@ export function readSealedLog({ output, log, workspace }: EndedOutput): Chunks {
 }
 
 /** Sends what the orchestrator lacks of a long log. Returns the output that names its blob. */
-export async function uploadSealedLog(
+export async function uploadFinishedLog(
   { output, log, workspace }: EndedOutput,
   upload: UploadRef,
   blobs: BlobClient,
@@ -84,13 +84,13 @@ export async function addUnsentLog(workspace: string, group: string): Promise<vo
   }
 }
 
-function segmentsOf({ path, end }: SealedSegments, workspace: string): SegmentFiles {
+function segmentsOf({ path, end }: FinishedSegments, workspace: string): SegmentFiles {
   const segments = new SegmentFiles(join(workspace, path));
   segments.endAt(end);
   return segments;
 }
 
-async function endOf(log: SealedSegments, workspace: string): Promise<LogEnd> {
+async function endOf(log: FinishedSegments, workspace: string): Promise<LogEnd> {
   let from = segmentsOf(log, workspace).contiguousFrom;
   let hash = createHash("sha256");
   for (let wanted = from; wanted < log.end; await setImmediate()) {

@@ -92,7 +92,7 @@ export async function writeArchive(
 }
 
 /** Makes a file in a workspace outlast a power cut, so that a record may name it. */
-export async function sealFile(path: string): Promise<BlobFile> {
+export async function finalizeFile(path: string): Promise<BlobFile> {
   await syncUpward(path);
   return {
     path: basename(path),

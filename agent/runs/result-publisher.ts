@@ -28,21 +28,21 @@ import {
   type Publishers,
   required,
 } from "../publishers/publisher.ts";
-import { concealedFailure, concealing } from "../secrets/redact.ts";
+import { redactedFailure, redacting } from "../secrets/redact.ts";
 import type { Vault } from "../secrets/vault.ts";
 import { describeFilesLeft, joinSentences } from "../spool/files-left.ts";
 import { deletePublishedFiles } from "../spool/published-files.ts";
 import type { Spools } from "../spool/spools.ts";
 import type { NodeFacts } from "./environment.ts";
-import { ARCHIVE_NAME, type Sealed } from "./finalize-run.ts";
-import { readSealedLog, uploadSealedLog } from "./finished-log.ts";
+import { ARCHIVE_NAME, type FinishedRun } from "./finalize-run.ts";
+import { readFinishedLog, uploadFinishedLog } from "./finished-log.ts";
 import { writeArchive } from "./result-files.ts";
 import type { RunOptions } from "./task-runner.ts";
 
 /** Says where a result is, from before its sources are deleted. */
 const PUBLISHED_NAME = "published.json";
 
-export interface CourierOptions {
+export interface ResultPublisherOptions {
   spools?: Spools;
   vault?: Vault;
   meter?: Meter;
@@ -55,11 +55,11 @@ export interface CourierOptions {
 }
 
 /** Takes what a run has left on disk to where it belongs. */
-export class Courier {
-  readonly #options: CourierOptions;
+export class ResultPublisher {
+  readonly #options: ResultPublisherOptions;
   readonly #turns = new Turns();
 
-  constructor(options: CourierOptions) {
+  constructor(options: ResultPublisherOptions) {
     this.#options = options;
   }
 
@@ -67,29 +67,29 @@ export class Courier {
   async deliver(
     assignment: Assignment,
     run: number,
-    sealed: Sealed,
+    finished: FinishedRun,
     {
       signal,
-      onSetback,
+      onRetry,
       warn,
       notify,
-    }: Pick<Publication, "signal" | "onSetback"> & Pick<RunOptions, "warn" | "notify">,
+    }: Pick<Publication, "signal" | "onRetry"> & Pick<RunOptions, "warn" | "notify">,
   ): Promise<Outcome | undefined> {
     const { node, workDirectory, publishers, blobs, likelyMs, vault, meter } = this.#options;
-    const { endedAtMs, spoolKey, spent = [], sources } = sealed;
+    const { endedAtMs, spoolKey, spent = [], sources } = finished;
     // Only a trigger runs the task again by itself.
     const isDivisible = assignment.firing && spent.length > 1 && sources === "unchanged";
     const { execution, partition } = assignment;
     const workspace = join(workDirectory, execution.executionId);
     const { Publisher } = taskOf(assignment);
-    const outcome = { ...sealed.outcome };
+    const outcome = { ...finished.outcome };
     let secrets: string[] = [];
     const publication: Publication = {
       upload: { ...execution, run, kind: "result" },
-      archive: sealed.archive && { ...within(workspace, sealed.archive), isDivisible },
-      tree: sealed.tree && join(workspace, sealed.tree),
+      archive: finished.archive && { ...within(workspace, finished.archive), isDivisible },
+      tree: finished.tree && join(workspace, finished.tree),
       changes: new TreeChanges(),
-      stdout: outcome.failure ? undefined : stdoutOf(sealed, workspace),
+      stdout: outcome.failure ? undefined : stdoutOf(finished, workspace),
       workspace,
       needsOwnKey: needsOwnKey(assignment.spec),
       facts: {
@@ -102,7 +102,7 @@ export class Courier {
       },
       blobs,
       signal,
-      onSetback: concealing({ onSetback }, () => secrets).onSetback,
+      onRetry: redacting({ onRetry }, () => secrets).onRetry,
     };
 
     const publish = async (): Promise<void> => {
@@ -110,22 +110,23 @@ export class Courier {
       // If a second upload failed, the result would count as lost although its sources are gone.
       if (spent.length > 0) outcome.published = await publishedEarlier(workspace);
       const isBulk =
-        sealed.log ||
-        ((sealed.archive || sealed.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
-      if (isBulk && meter?.whySpent) {
-        warn?.(`Waiting to upload, since ${node.name} ${meter.whySpent}`);
-        await meter.whenUnspent(signal);
+        finished.log ||
+        ((finished.archive || finished.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
+      if (isBulk && meter?.whyExhausted) {
+        warn?.(`Waiting to upload, since ${node.name} ${meter.whyExhausted}`);
+        await meter.whenAvailable(signal);
       }
-      if (sealed.publishes && !outcome.published) {
+      if (finished.publishes && !outcome.published) {
         const publisher = publishers[Publisher.Type];
         if (!publisher) throw new Error(`this node has no publisher ${Publisher.Type}`);
-        const revealed = credentialsOf(Publisher) && (await vault?.reveal(assignment, signal));
-        secrets = revealed?.secrets ?? [];
-        const { Params } = revealed ? taskOf(revealed.assignment).Publisher : Publisher;
+        const withSecrets =
+          credentialsOf(Publisher) && (await vault?.resolveSecrets(assignment, signal));
+        secrets = withSecrets?.secrets ?? [];
+        const { Params } = withSecrets ? taskOf(withSecrets.assignment).Publisher : Publisher;
         outcome.published = await publisher.publish(Params, publication);
         // A spool's links and directories stay on the node, and would be named after every run.
         const changes = spoolKey ? undefined : publication.changes.describe("the result");
-        outcome.filesLeft = joinSentences(outcome.filesLeft, changes);
+        outcome.fileWarnings = joinSentences(outcome.fileWarnings, changes);
       }
     };
     try {
@@ -145,20 +146,20 @@ export class Courier {
       outcome.published = canKeep
         ? await this.#keep(publication).catch(() => undefined)
         : undefined;
-      outcome.failure = concealedFailure(withUploadFailure(outcome, "result", error), secrets);
+      outcome.failure = redactedFailure(withUploadFailure(outcome, "result", error), secrets);
     }
     try {
-      await this.#deleteSources(sealed, outcome, workspace, { signal, notify });
+      await this.#deleteSources(finished, outcome, workspace, { signal, notify });
     } catch (error) {
       if (signal.aborted) return undefined;
       throw error;
     }
 
     // Last, since committing it ends the live log that followers read until the report is in.
-    if (sealed.log) {
+    if (finished.log) {
       try {
-        const ended = { output: outcome.output, log: sealed.log, workspace };
-        outcome.output = await uploadSealedLog(
+        const ended = { output: outcome.output, log: finished.log, workspace };
+        outcome.output = await uploadFinishedLog(
           ended,
           { ...execution, run, kind: "log" },
           blobs,
@@ -167,7 +168,7 @@ export class Courier {
       } catch (error) {
         outcome.failure = withUploadFailure(outcome, "log", error);
         // A result may be made from the log.
-        if (!sealed.archive && !sealed.tree) outcome.published = undefined;
+        if (!finished.archive && !finished.tree) outcome.published = undefined;
       }
     }
     return signal.aborted ? undefined : outcome;
@@ -175,7 +176,7 @@ export class Courier {
 
   /** Deletes the files that the result holds, if it is stored off the node's own disk. */
   async #deleteSources(
-    { spent, spoolKey, archive, tree }: Sealed,
+    { spent, spoolKey, archive, tree }: FinishedRun,
     outcome: Outcome,
     workspace: string,
     { signal, notify }: Pick<RunOptions, "signal" | "notify">,
@@ -192,7 +193,7 @@ export class Courier {
     const routine = describeFilesLeft(left.filter(({ reason }) => reason.isRoutine));
     if (routine) notify?.(routine);
     const trouble = describeFilesLeft(left.filter(({ reason }) => !reason.isRoutine));
-    outcome.filesLeft = joinSentences(trouble, outcome.filesLeft);
+    outcome.fileWarnings = joinSentences(trouble, outcome.fileWarnings);
   }
 
   /** A result that can't be delivered is not lost: it waits on the node. */
@@ -207,9 +208,12 @@ function publishedEarlier(workspace: string): Promise<Published> {
   return readJsonFile<Published>(join(workspace, PUBLISHED_NAME)).catch(() => undefined);
 }
 
-function stdoutOf({ outcome: { output }, log }: Sealed, workspace: string): Publication["stdout"] {
+function stdoutOf(
+  { outcome: { output }, log }: FinishedRun,
+  workspace: string,
+): Publication["stdout"] {
   const read = (): AsyncIterable<Uint8Array> =>
-    bytesOf(readSealedLog({ output, log, workspace }), STDOUT);
+    bytesOf(readFinishedLog({ output, log, workspace }), STDOUT);
   return { size: output.stdoutBytes, read };
 }
 

@@ -12,7 +12,7 @@ import type { Workspace } from "../disk/workspace.ts";
 import type { EngineRun } from "../engines/engine.ts";
 import { addUnsentLog, SEGMENTS_DIRECTORY, unsentMarker } from "./finished-log.ts";
 import { FrameJoiner } from "./frame-joiner.ts";
-import { BUFFERED_BYTES_MAX, type LogRead, type RunLog, type SealedSegments } from "./run-log.ts";
+import { BUFFERED_BYTES_MAX, type FinishedSegments, type LogRead, type RunLog } from "./run-log.ts";
 import { SegmentFiles } from "./segment-files.ts";
 import { WHOLE_LOG_NAME } from "./whole-log.ts";
 
@@ -113,7 +113,7 @@ export class RotatingLog implements RunLog {
     return (await OutputSummary.of(saved.packed())).toOutput();
   }
 
-  async seal(): Promise<SealedSegments | undefined> {
+  async finalize(): Promise<FinishedSegments | undefined> {
     if (this.#isShort) return undefined;
     if (existsSync(this.path)) {
       await this.#segments.sync();

@@ -15,13 +15,13 @@ export interface LogRead {
 }
 
 /** The directory of a rotated log whose run has ended, and the offset at which the log ends. */
-export interface SealedSegments {
+export interface FinishedSegments {
   path: string;
   end: number;
 }
 
 /** Its path is relative to the run's workspace. */
-export type SealedLog = BlobFile | SealedSegments;
+export type FinishedLog = BlobFile | FinishedSegments;
 
 /** What a run prints, as frames. A short log stays in memory, and a long one goes to disk. */
 export interface RunLog {
@@ -39,6 +39,6 @@ export interface RunLog {
   /** Ends the log. If it is too long for a report, that gets the start of each stream. */
   finish(): Promise<RunOutput>;
   /** Makes a log that is too long for a report outlast a power cut. @throws if the disk is full. */
-  seal(): Promise<SealedLog | undefined>;
+  finalize(): Promise<FinishedLog | undefined>;
   close(): void;
 }

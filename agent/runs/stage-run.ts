@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { formatDuration } from "../../core/base/duration.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import type { UsedImage } from "../../core/model/task/image.ts";
 import { deletesInputs } from "../../core/model/task/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
@@ -37,7 +37,7 @@ export interface StagingReporters extends Partial<Reporters> {
 
 export type RunStagingContext = Omit<
   StagingContext,
-  "charge" | "expect" | "changes" | "permissions" | "onSetback"
+  "charge" | "expect" | "changes" | "permissions" | "onRetry"
 >;
 
 /** Gets a run's inputs and what its engine needs, and tells of delays. */
@@ -51,14 +51,15 @@ export async function stageRun(
   const { workspace, traffic } = context;
   const task = taskOf(assignment);
   const startMs = clock.monotonicMs();
-  let hadSetback = false;
-  const onSetback = (error: unknown): void => {
-    hadSetback = true;
-    options.onSetback?.(error);
+  let hasRetried = false;
+  const onRetry = (error: unknown): void => {
+    hasRetried = true;
+    options.onRetry?.(error);
   };
-  const retained = isEndless(assignment.spec) || assignment.firing ? options.retained : undefined;
+  const retained =
+    isLongRunning(assignment.spec) || assignment.firing ? options.retained : undefined;
   const cancelWarning = clock.after(SLOW_STAGING_MS, () => {
-    hadSetback = true;
+    hasRetried = true;
     options.warn?.(
       `Still fetching its inputs or its image after ${formatDuration(SLOW_STAGING_MS)}`,
     );
@@ -69,14 +70,14 @@ export async function stageRun(
       task,
       sources,
       node.info.capacity.Disk,
-      { ...context, onSetback },
+      { ...context, onRetry },
       retained,
     );
     // The outcome has this too, but a service may never end.
     if (staging.inputChanges) options.notify?.(staging.inputChanges);
     const stagedBytes = traffic.fetchedBytes;
     const image = await engine
-      .prepare?.(task, { ...context, assignment, onSetback, notify: options.notify ?? (() => {}) })
+      .prepare?.(task, { ...context, assignment, onRetry, notify: options.notify ?? (() => {}) })
       // Docker pulls by itself, so the meter has not seen these.
       .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes));
     if (image) {
@@ -92,7 +93,7 @@ export async function stageRun(
     traffic.stagingMs = Math.round(clock.monotonicMs() - startMs);
   }
   context.signal.throwIfAborted();
-  if (hadSetback) options.onRecovery?.();
+  if (hasRetried) options.onRecovery?.();
   // Not synced: no task outlasts a power cut.
   if (engine.recover)
     await writeFile(workspace.pathOf(STAGING_NAME), JSON.stringify({ ...staging, traffic }));

@@ -3,23 +3,23 @@ import { join } from "node:path";
 import { messageOf } from "../../core/base/errors.ts";
 import { type Failure, failureOf } from "../../core/base/failure.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import type { Task } from "../../core/model/task/task.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { type Assignment, shareIn, taskOf } from "../../core/protocol/messages.ts";
+import { type Assignment, partitionIn, taskOf } from "../../core/protocol/messages.ts";
 import type { Outbound } from "../../core/remote/outbound.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
 import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
 import type { BlobClient } from "../link/blob-client.ts";
-import { concealedFailure, concealing } from "../secrets/redact.ts";
-import type { Revealed, Vault } from "../secrets/vault.ts";
+import { redactedFailure, redacting } from "../secrets/redact.ts";
+import type { ResolvedSecrets, Vault } from "../secrets/vault.ts";
 import type { TriggerArming, TriggerHost } from "./arming.ts";
 import { environmentOf } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
-import { type Sealed, type SealOptions, sealRun } from "./finalize-run.ts";
+import { type FinalizeOptions, type FinishedRun, finalizeRun } from "./finalize-run.ts";
 import { MountGuard } from "./mount-guard.ts";
 import type { Staging } from "./mounts.ts";
 import { RotatingLog } from "./rotating-log.ts";
@@ -33,7 +33,7 @@ import {
 } from "./stage-run.ts";
 import { WholeLog } from "./whole-log.ts";
 
-export interface TaskRunnerOptions extends Platform, StagingOptions, SealOptions {
+export interface TaskRunnerOptions extends Platform, StagingOptions, FinalizeOptions {
   workDirectory: string;
   engines: Engines;
   addresses: AddressPolicy;
@@ -89,12 +89,12 @@ export class TaskRunner {
   }
 
   /** Never throws: whatever goes wrong is the outcome's failure. */
-  async run(given: Assignment, run: number, options: RunOptions): Promise<Sealed> {
+  async run(given: Assignment, run: number, options: RunOptions): Promise<FinishedRun> {
     const { execution, spec } = given;
     const { executionId } = execution;
     const { signal, packing = signal, announce = ignore } = options;
     let secrets: string[] = [];
-    const reporters = concealing(options, () => secrets);
+    const reporters = redacting(options, () => secrets);
     const { notify } = reporters;
     const { node, addresses, blobs, clock, triggers, meter, outbound } = this.#options;
     const workspace = new Workspace(this.#directoryOf(executionId));
@@ -107,14 +107,14 @@ export class TaskRunner {
     let staging: Staging | undefined;
     let ending: Ending;
     try {
-      const revealed = await this.#reveal(given, signal);
-      const { assignment } = revealed;
+      const withSecrets = await this.#resolveSecrets(given, signal);
+      const { assignment } = withSecrets;
       const task = taskOf(assignment);
-      secrets = revealed.secrets;
+      secrets = withSecrets.secrets;
       const engine = this.#engineFor(task);
       const context = {
         execution: given.firing?.parent ?? execution,
-        share: shareIn(assignment),
+        share: partitionIn(assignment),
         workspace,
         blobs,
         traffic,
@@ -129,7 +129,9 @@ export class TaskRunner {
       options.onStart?.();
       const { triggerHost } = options;
       const armed =
-        spec.Trigger && triggerHost && triggers?.arm(engine, revealed, spec.Trigger, triggerHost);
+        spec.Trigger &&
+        triggerHost &&
+        triggers?.arm(engine, withSecrets, spec.Trigger, triggerHost);
       ending = await execute(
         armed ?? engine,
         {
@@ -160,10 +162,10 @@ export class TaskRunner {
     }
     this.#survivors.delete(executionId);
     const ended = { ending, staging, workspace, log, traffic, receipt: gate.receipt, secrets };
-    const sealed = await sealRun(given, ended, this.#options, packing);
+    const finished = await finalizeRun(given, ended, this.#options, packing);
     await workspace.release();
     if (workspace.exists) this.#onDisk.add(execution.executionId);
-    return sealed;
+    return finished;
   }
 
   /** Fetches all that a service reads, so that it can start at once. Answers with what went wrong. */
@@ -175,23 +177,23 @@ export class TaskRunner {
       const traffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };
       const context = {
         execution,
-        share: shareIn(assignment),
+        share: partitionIn(assignment),
         workspace,
         blobs: this.#options.blobs,
         traffic,
         signal: options.signal,
       };
-      const revealed = await this.#reveal(assignment, options.signal);
-      secrets = revealed.secrets;
-      await this.#stage(revealed.assignment, this.#engineFor(taskOf(assignment)), context, {
+      const withSecrets = await this.#resolveSecrets(assignment, options.signal);
+      secrets = withSecrets.secrets;
+      await this.#stage(withSecrets.assignment, this.#engineFor(taskOf(assignment)), context, {
         ...options,
-        ...concealing(options, () => secrets),
+        ...redacting(options, () => secrets),
         onRecovery: undefined,
       });
       return undefined;
     } catch (error) {
       options.signal.throwIfAborted();
-      return concealedFailure(failureOf(error), secrets);
+      return redactedFailure(failureOf(error), secrets);
     } finally {
       await workspace.release();
       if (workspace.exists) this.#onDisk.add(execution.executionId);
@@ -215,11 +217,11 @@ export class TaskRunner {
     });
   }
 
-  async #reveal(assignment: Assignment, signal: AbortSignal): Promise<Revealed> {
+  async #resolveSecrets(assignment: Assignment, signal: AbortSignal): Promise<ResolvedSecrets> {
     // One that is taken over has the values that it started with, and those are what its log must hide.
     const refreshes = !assignment.firing && !this.adopts(assignment.execution.executionId);
     return (
-      (await this.#options.vault?.reveal(assignment, signal, { refreshes })) ?? {
+      (await this.#options.vault?.resolveSecrets(assignment, signal, { refreshes })) ?? {
         assignment,
         secrets: [],
       }
@@ -254,7 +256,7 @@ export class TaskRunner {
 
 function logFor(assignment: Assignment, workspace: Workspace, isTakenOver: boolean): RunLog {
   const { spec, firing, execution } = assignment;
-  if (firing || !isEndless(spec)) return new WholeLog(workspace);
+  if (firing || !isLongRunning(spec)) return new WholeLog(workspace);
   // Stdout that waits to be published over MQTT must not be trimmed for the job's later runs.
   const publishesStdout = !spec.Trigger && taskOf(assignment).Publisher.Type === "mqtt";
   const group = publishesStdout ? execution.executionId : execution.jobId;

@@ -13,7 +13,7 @@ import { OutputSummary } from "../../core/model/output-summary.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { BlobFile } from "../link/blob-client.ts";
 import { FrameJoiner } from "./frame-joiner.ts";
-import { sealFile } from "./result-files.ts";
+import { finalizeFile } from "./result-files.ts";
 import { BUFFERED_BYTES_MAX, type LogRead, type RunLog } from "./run-log.ts";
 
 export const WHOLE_LOG_NAME = "log";
@@ -83,11 +83,11 @@ export class WholeLog implements RunLog {
     return summary.toOutput(summary.fitsReport ? Buffer.concat(this.#frames) : undefined);
   }
 
-  async seal(): Promise<BlobFile | undefined> {
+  async finalize(): Promise<BlobFile | undefined> {
     if (this.#loss) throw this.#loss;
     if (this.#summary.fitsReport) return undefined;
     this.#spill();
-    return sealFile(this.path);
+    return finalizeFile(this.path);
   }
 
   close(): void {

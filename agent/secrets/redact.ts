@@ -10,45 +10,42 @@ export interface Reporters {
   notify(message: string): void;
   /** Of trouble that is not yet failure. */
   warn(message: string): void;
-  onSetback(error: unknown): void;
+  onRetry(error: unknown): void;
 }
 
-export function concealedFailure(failure: Failure, secrets: readonly string[]): Failure {
+export function redactedFailure(failure: Failure, secrets: readonly string[]): Failure {
   return {
     ...failure,
-    message: concealed(failure.message, secrets),
-    hint: concealed(failure.hint, secrets),
+    message: redacted(failure.message, secrets),
+    hint: redacted(failure.hint, secrets),
   };
 }
 
-export function concealedReceipt(
-  receipt: EgressReceipt,
-  secrets: readonly string[],
-): EgressReceipt {
+export function redactedReceipt(receipt: EgressReceipt, secrets: readonly string[]): EgressReceipt {
   const hosts = receipt.hosts.map((line) => ({
     ...line,
-    host: concealed(line.host, secrets),
-    ...(line.remedy && { remedy: concealed(line.remedy, secrets) }),
+    host: redacted(line.host, secrets),
+    ...(line.remedy && { remedy: redacted(line.remedy, secrets) }),
   }));
   return { ...receipt, hosts };
 }
 
 /** `secrets` is asked each time, since a run reports before it has them. */
-export function concealing(
-  { notify, warn, onSetback }: Partial<Reporters>,
+export function redacting(
+  { notify, warn, onRetry }: Partial<Reporters>,
   secrets: () => readonly string[],
 ): Reporters {
   return {
-    notify: (message) => notify?.(concealed(message, secrets())),
-    warn: (message) => warn?.(concealed(message, secrets())),
-    onSetback(error) {
+    notify: (message) => notify?.(redacted(message, secrets())),
+    warn: (message) => warn?.(redacted(message, secrets())),
+    onRetry(error) {
       const failure = { ...failureOf(error), message: messageOf(error) };
-      onSetback?.(RunError.from(concealedFailure(failure, secrets())));
+      onRetry?.(RunError.from(redactedFailure(failure, secrets())));
     },
   };
 }
 
 /** Cut again, since the stand-in is longer than a very short secret. */
-function concealed(text: string, secrets: readonly string[]): string {
+function redacted(text: string, secrets: readonly string[]): string {
   return Mask.text(secrets, text).slice(0, FAILURE_TEXT_MAX);
 }

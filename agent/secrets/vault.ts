@@ -4,7 +4,7 @@ import type { ExecutionRef } from "../../core/model/execution.ts";
 import { referencesIn, resolved } from "../../core/model/task/secret-references.ts";
 import type { Task } from "../../core/model/task/task.ts";
 import { type Clock, withDeadline } from "../../core/platform/clock.ts";
-import { seal, unseal } from "../../core/platform/encryption.ts";
+import { decrypt, encrypt } from "../../core/platform/encryption.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import type { Journal } from "../store/journal.ts";
@@ -27,7 +27,7 @@ interface VaultOptions extends VaultSettings {
   clock: Clock;
 }
 
-export interface Revealed {
+export interface ResolvedSecrets {
   assignment: Assignment;
   secrets: string[];
 }
@@ -61,17 +61,17 @@ export class Vault {
   }
 
   /** The assignment with its references resolved. It must never be stored. */
-  async reveal(
+  async resolveSecrets(
     assignment: Assignment,
     signal: AbortSignal,
     { refreshes = false } = {},
-  ): Promise<Revealed> {
+  ): Promise<ResolvedSecrets> {
     const task = taskOf(assignment);
     const hasSecrets = referencesIn(task, "secret").length > 0;
     if (!hasSecrets && referencesIn(task, "env").length === 0) return { assignment, secrets: [] };
     const secret = hasSecrets ? await this.#valuesFor(assignment.execution, refreshes, signal) : {};
     const sources = { secret, env: this.#options.hostVariables ?? {} };
-    const revealed = resolved(task, ({ kind, name }) => {
+    const withSecrets = resolved(task, ({ kind, name }) => {
       const value = Object.hasOwn(sources[kind], name) ? sources[kind][name] : undefined;
       if (value === undefined)
         throw new RunError(
@@ -82,13 +82,13 @@ export class Vault {
       return value;
     });
     return {
-      assignment: { ...assignment, spec: { ...assignment.spec, Tasks: [revealed] } },
+      assignment: { ...assignment, spec: { ...assignment.spec, Tasks: [withSecrets] } },
       secrets: Object.values(secret),
     };
   }
 
   /** For the agent's own log. Reports mask only their job's secrets, or they would confirm guesses at others. */
-  conceal(text: string): string {
+  redact(text: string): string {
     const all = [...this.#sealed.keys()].flatMap((key) =>
       Object.values(JSON.parse(this.#read(key) ?? "{}") as Values),
     );
@@ -106,7 +106,7 @@ export class Vault {
   #read(key: string): string | undefined {
     const [{ vaultKey }, sealed] = [this.#options, this.#sealed.get(key)];
     try {
-      return vaultKey && sealed ? unseal(vaultKey, key, sealed) : undefined;
+      return vaultKey && sealed ? decrypt(vaultKey, key, sealed) : undefined;
     } catch {
       // Sealed under a key that the node no longer has, so it must ask again.
       return undefined;
@@ -131,7 +131,7 @@ export class Vault {
         ? fetching(signal)
         : withDeadline(clock, { afterMs: REFRESH_MS_MAX, signal }, fetching));
       if (JSON.stringify(values) !== known) {
-        this.#sealed.set(key, seal(vaultKey, key, JSON.stringify(values)));
+        this.#sealed.set(key, encrypt(vaultKey, key, JSON.stringify(values)));
         await journal.write([{ key, value: this.#sealed.get(key) }]);
       }
       return values;

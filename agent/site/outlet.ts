@@ -13,7 +13,7 @@ const HANG_UPS_MAX = 3;
 export interface Sending {
   /** Takes the message back, unless it has left. */
   signal?: AbortSignal;
-  onSetback?(error: unknown): void;
+  onRetry?(error: unknown): void;
 }
 
 interface Message extends Sending {
@@ -132,7 +132,7 @@ export class Outlet {
     }
     for (const message of this.#unconfirmed) {
       message.isSent = false;
-      message.onSetback?.(new RunError("TransferFailed", problem, "Check that the broker runs."));
+      message.onRetry?.(new RunError("TransferFailed", problem, "Check that the broker runs."));
     }
   }
 }

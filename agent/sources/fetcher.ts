@@ -1,7 +1,7 @@
 import { sha256 } from "../../core/platform/ids.ts";
 import type { CachedFile, Origin } from "../cache/cached-file.ts";
 import type { FileCache } from "../cache/file-cache.ts";
-import type { Persevere } from "../link/transfer-retry.ts";
+import type { WithRetry } from "../link/transfer-retry.ts";
 import type { StagingContext } from "./source.ts";
 
 /** What a server sends: a file from its start, or the rest of the one that is held. */
@@ -23,16 +23,16 @@ export interface Wanted {
   isNearby?: boolean;
 }
 
-type Context = Pick<StagingContext, "signal" | "traffic" | "charge" | "expect" | "onSetback">;
+type Context = Pick<StagingContext, "signal" | "traffic" | "charge" | "expect" | "onRetry">;
 
 /** Brings remote files into the cache: once for all who want them, and on from where it was cut. */
 export class Fetcher {
-  readonly persevere: Persevere;
+  readonly withRetry: WithRetry;
   readonly #cache: FileCache;
 
-  constructor(cache: FileCache, persevere: Persevere) {
+  constructor(cache: FileCache, withRetry: WithRetry) {
     this.#cache = cache;
-    this.persevere = persevere;
+    this.withRetry = withRetry;
   }
 
   peek(identity: string): Promise<Readonly<CachedFile> | undefined> {
@@ -53,7 +53,7 @@ export class Fetcher {
     return this.#cache.use(keyOf(wanted.identity), signal, async (file) => {
       let [fetchedBytes, furthest] = [0, file.isWhole ? 0 : file.bytes];
       let coveredBytes = furthest;
-      await this.persevere(context, async (madeProgress) => {
+      await this.withRetry(context, async (madeProgress) => {
         const delivery = await wanted.request(file);
         if (!delivery) return;
         async function* counted(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
@@ -78,8 +78,8 @@ export class Fetcher {
           const { size = 0 } = file.origin ?? {};
           expect(Math.max(0, size - coveredBytes));
           coveredBytes = Math.max(coveredBytes, size);
-          await this.#cache.makeRoom(size);
-          await this.#cache.claimDisk(size - file.bytes);
+          await this.#cache.makeSpace(size);
+          await this.#cache.requireDisk(size - file.bytes);
           await file.complete(counted(delivery.chunks), delivery.release);
         } finally {
           delivery.discard?.();

@@ -25,7 +25,7 @@ interface Content {
 /** Data that came with the job: a file, or a tar.gz that becomes a directory. */
 export function inlineSource(cache: FileCache): Source<InlineParams> {
   return {
-    async survey(params) {
+    async estimateCost(params) {
       if (!("Blob" in params)) return costOf(0);
       return costOf(Math.max(0, params.Size - cache.bytesUnder(params.Blob)));
     },
@@ -34,7 +34,7 @@ export function inlineSource(cache: FileCache): Source<InlineParams> {
       const content = contentOf(params, context);
       workspace.hold(cache.pin(content.sha256));
       const hostPath = await cache.use(content.sha256, signal, async (file) => {
-        await cache.claimDisk(content.size - file.bytes);
+        await cache.requireDisk(content.size - file.bytes);
         const fetchedBytes = await fillVerified(file, content);
         traffic.fetchedBytes += fetchedBytes;
         traffic.localBytes += Math.max(0, content.size - fetchedBytes);

@@ -7,7 +7,7 @@ import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { IpfsAccess } from "../../core/remote/ipfs/access.ts";
 import { type TreeEntry, UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
-import { type Cost, costOf, type Source, type SurveyContext, unavailableOn } from "./source.ts";
+import { type Cost, costOf, type EstimateContext, type Source, unavailableOn } from "./source.ts";
 
 const LONE_FILE_NAME = "root";
 
@@ -29,7 +29,7 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
     return size - (file?.origin ? file.bytes : 0);
   }
 
-  async function costFor({ CID: path }: IpfsParams, { signal }: SurveyContext): Promise<Cost> {
+  async function costFor({ CID: path }: IpfsParams, { signal }: EstimateContext): Promise<Cost> {
     const entries = await knownTree(path);
     let diskBytes = 0;
     for (const entry of entries ?? []) diskBytes += await missingOf(entry);
@@ -37,19 +37,19 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
 
     const { cid, size } = await new UnixFsReader(ipfs.blockSource(), signal).resolve(path);
     if (!entries) diskBytes = await missingOf({ cid: cid.toString(), size });
-    const shareToFetch = 1 - (await ipfs.shareHeld(cid, signal));
-    return { fetchBytes: Math.ceil(diskBytes * shareToFetch), diskBytes };
+    const ratioToFetch = 1 - (await ipfs.ratioHeld(cid, signal));
+    return { fetchBytes: Math.ceil(diskBytes * ratioToFetch), diskBytes };
   }
 
   return {
-    survey: (params, context) => unavailableOn("NotFound", costFor(params, context)),
+    estimateCost: (params, context) => unavailableOn("NotFound", costFor(params, context)),
 
     async stage({ CID: path }, context) {
       const { signal, workspace, charge } = context;
       const reader = new UnixFsReader(ipfs.blockSource(), signal, (attempt) =>
-        fetcher.persevere(context, attempt),
+        fetcher.withRetry(context, attempt),
       );
-      const isNearby = (await ipfs.shareHeld(CID.parse(path.split("/")[0] ?? ""), signal)) === 1;
+      const isNearby = (await ipfs.ratioHeld(CID.parse(path.split("/")[0] ?? ""), signal)) === 1;
       const known = await knownTree(path);
       const walk =
         (known && fetcher.cachedFirst(known, ({ cid }) => fileIdentity(cid)))?.map((entry) => ({

@@ -42,12 +42,12 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
   }
 
   return {
-    async hasNews() {
+    async hasChanged() {
       const { size } = missed;
       for (const path of missed) if (await lstat(path).catch(() => undefined)) missed.delete(path);
       return missed.size < size;
     },
-    async survey(params) {
+    async estimateCost(params) {
       const verdict = await inspect(params);
       return "refusal" in verdict ? verdict : costOf(0);
     },

@@ -1,7 +1,7 @@
 import { RunError } from "../../core/base/failure.ts";
 import { ENTRY_COST_BYTES } from "../../core/base/units.ts";
 import { selectorFor } from "../../core/model/object-selection.ts";
-import type { Share } from "../../core/model/slots.ts";
+import type { PartitionInfo } from "../../core/model/slots.ts";
 import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/task/storage.ts";
 import { sha256OfFile } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
@@ -13,7 +13,7 @@ import type { CachedFile } from "../cache/cached-file.ts";
 import { heldOf, requestMissing } from "./conditional-get.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
 import { openBucket, type S3Access } from "./s3-access.ts";
-import { type Cost, costOf, type Source, type SurveyContext, unavailableOn } from "./source.ts";
+import { type Cost, costOf, type EstimateContext, type Source, unavailableOn } from "./source.ts";
 
 const OBJECTS_AT_ONCE = 4;
 
@@ -32,7 +32,10 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
     };
   }
 
-  async function costFor(params: S3SourceParams, { share, signal }: SurveyContext): Promise<Cost> {
+  async function costFor(
+    params: S3SourceParams,
+    { share, signal }: EstimateContext,
+  ): Promise<Cost> {
     const { bucket, identityOf } = open(params);
     let missingBytes = 0;
     for (const object of await findObjects(bucket, params, share, signal, (once) => once())) {
@@ -43,12 +46,12 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
   }
 
   return {
-    survey: (params, context) => unavailableOn("AccessDenied", costFor(params, context)),
+    estimateCost: (params, context) => unavailableOn("AccessDenied", costFor(params, context)),
 
     async stage(params, context) {
       const { share, workspace, charge } = context;
       const { bucket, identityOf } = open(params);
-      const retrying: Retrying = (attempt) => fetcher.persevere(context, attempt);
+      const retrying: Retrying = (attempt) => fetcher.withRetry(context, attempt);
       const objects = await findObjects(bucket, params, share, context.signal, retrying);
       const hostPath = workspace.newDirectory();
       const tree = new TreeWriter(hostPath, context);
@@ -86,7 +89,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
 async function findObjects(
   bucket: S3Bucket,
   params: S3SourceParams,
-  share: Share,
+  share: PartitionInfo,
   signal: AbortSignal,
   retrying: Retrying,
 ): Promise<S3Object[]> {

@@ -1,7 +1,7 @@
 import { type Failure, type FailureCode, RunError } from "../../core/base/failure.ts";
 import type { TreeChanges } from "../../core/base/tree-changes.ts";
 import type { ExecutionRef, InputTraffic } from "../../core/model/execution.ts";
-import type { Share } from "../../core/model/slots.ts";
+import type { PartitionInfo } from "../../core/model/slots.ts";
 import type { TreeOptions } from "../../core/platform/tree-writer.ts";
 import type { Workspace } from "../disk/workspace.ts";
 import type { BlobClient } from "../link/blob-client.ts";
@@ -27,12 +27,12 @@ export interface Unavailable {
   cause?: Failure;
 }
 
-export interface SurveyContext {
-  share: Share;
+export interface EstimateContext {
+  share: PartitionInfo;
   signal: AbortSignal;
 }
 
-export interface StagingContext extends SurveyContext {
+export interface StagingContext extends EstimateContext {
   execution: ExecutionRef;
   workspace: Workspace;
   blobs: BlobClient;
@@ -46,7 +46,7 @@ export interface StagingContext extends SurveyContext {
   /** For any others, which may take as much disk as the task itself. @throws past that. */
   charge(bytes: number): void;
   /** Told of trouble that the source is trying to outlast. */
-  onSetback(error: unknown): void;
+  onRetry(error: unknown): void;
 }
 
 /** One kind of input. The orchestrator has already validated `params`. */
@@ -54,12 +54,12 @@ export interface Source<Params = unknown> {
   /** Whether to advertise it, asked with each heartbeat. Yes, if absent. */
   isUsable?(): Promise<boolean>;
   /** Whether something that it has refused is there now. Asked with each heartbeat. */
-  hasNews?(): Promise<boolean>;
+  hasChanged?(): Promise<boolean>;
   /**
    * Asked before bidding. A refusal follows the node's name, as in "pi has no /data".
    * @throws whatever keeps it from knowing. Staging then meets the same, and reports it.
    */
-  survey(params: Params, context: SurveyContext): Promise<Cost | Unavailable>;
+  estimateCost(params: Params, context: EstimateContext): Promise<Cost | Unavailable>;
   /** @throws a `RunError` that says what is wrong with the input. */
   stage(params: Params, context: StagingContext): Promise<Staged>;
 }

@@ -26,7 +26,7 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
   }
 
   return {
-    async survey(params, { signal }) {
+    async estimateCost(params, { signal }) {
       const url = new URL(params.URL);
       // A signature is for one method, so a signed URL is asked for its first byte instead.
       const isSigned = [...url.searchParams.keys()].some((name) => SIGNATURE.test(name));
@@ -79,7 +79,8 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
 /** A presigned URL needs no credentials, so it is a download like any other. */
 export function preSignedSource(download: Source<UrlParams>): Source<S3PreSignedParams> {
   return {
-    survey: ({ PreSignedURL }, context) => download.survey({ URL: PreSignedURL }, context),
+    estimateCost: ({ PreSignedURL }, context) =>
+      download.estimateCost({ URL: PreSignedURL }, context),
     stage: ({ PreSignedURL }, context) => download.stage({ URL: PreSignedURL }, context),
   };
 }

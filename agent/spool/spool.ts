@@ -14,9 +14,9 @@ import {
 } from "./spool-files.ts";
 
 /** The rest of the task's disk is for directories, and for files that grow during the run. */
-const DISK_SHARE = 0.98;
+const DISK_RATIO = 0.98;
 /** A part may lie on the node's disk twice, in the result and in its archive, and must leave room. */
-const FREE_SPACE_SHARE = 1 / 3;
+const FREE_SPACE_RATIO = 1 / 3;
 /** In multiples of the task's time limit, so that repeated failures take a small share of the time. */
 const RETRY_AFTER_RUNS = 24;
 /** When files fail alone this often in a row, the task is the more likely cause. */
@@ -89,8 +89,8 @@ export class Spool {
     await this.#refresh();
     const { diskBytes, freeBytes, readsAsAgent } = limits;
     let roomBytes = Math.min(
-      DISK_SHARE * diskBytes,
-      FREE_SPACE_SHARE * freeBytes,
+      DISK_RATIO * diskBytes,
+      FREE_SPACE_RATIO * freeBytes,
       this.#size.bytes,
     );
     const part: Part = {

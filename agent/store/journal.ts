@@ -4,7 +4,7 @@ import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Deferred, deferred } from "../../core/platform/promises.ts";
 import { retry } from "../../core/platform/retry.ts";
-import { type Change, claimFormat, type Store } from "../../core/platform/store.ts";
+import { type Change, ensureFormat, type Store } from "../../core/platform/store.ts";
 import { FORMAT_VERSION, keys } from "./layout.ts";
 
 const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
@@ -37,7 +37,7 @@ export class Journal {
   }
 
   static async open(store: Store, platform: Platform): Promise<Journal> {
-    await claimFormat(store, FORMAT_VERSION);
+    await ensureFormat(store, FORMAT_VERSION);
     let incarnation = await store.get<string>(keys.incarnation);
     if (incarnation === undefined) {
       incarnation = newTag(platform.random);

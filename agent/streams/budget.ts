@@ -2,7 +2,7 @@ import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { JobQueues } from "./job-queues.ts";
 
 /** Of a job's budget, this part is for failed messages, and the rest for those that wait. */
-const FAILED_SHARE = 0.2;
+const FAILED_RATIO = 0.2;
 /** However low the disk is, the queues may grow by this much. Most messages never reach the disk. */
 const LOW_DISK_BYTES = MiB;
 /** With more than this not yet on disk, reading and running wait for the commit. */
@@ -48,7 +48,7 @@ export class Budget {
   }
 
   get hasTooManyFailed(): boolean {
-    return this.#queues.failed.totals.bytes > this.#bytes * FAILED_SHARE;
+    return this.#queues.failed.totals.bytes > this.#bytes * FAILED_RATIO;
   }
 
   get hasTooMuchOutput(): boolean {
@@ -80,7 +80,7 @@ export class Budget {
   }
 
   get #waitingBytesMax(): number {
-    return this.#bytes * (1 - FAILED_SHARE);
+    return this.#bytes * (1 - FAILED_RATIO);
   }
 
   get #diskFullness(): number {

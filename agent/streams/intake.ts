@@ -36,7 +36,7 @@ export interface IntakeOptions extends Platform {
 export class Intake {
   readonly #options: IntakeOptions;
   readonly #acknowledgements: Acknowledgements;
-  readonly #checkRoom: Alarm;
+  readonly #checkLimit: Alarm;
   #session: Session | undefined;
   #removal: { stop: AbortController; done: Promise<void> } | undefined;
   #isShared = false;
@@ -52,7 +52,7 @@ export class Intake {
       options.clock,
       () => void options.queues.commit(),
     );
-    this.#checkRoom = new Alarm(options.clock);
+    this.#checkLimit = new Alarm(options.clock);
   }
 
   async subscribe({ Topic, QoS, Backlog }: MqttTrigger["MQTT"]): Promise<void> {
@@ -63,7 +63,7 @@ export class Intake {
     if (this.#session && isShared !== this.#isShared) await this.#disconnect();
     if (this.#isClosed) return;
     // A removal that was called off may have left messages with the broker.
-    if (!this.#checkRoom.isSet) this.#session?.redeliver();
+    if (!this.#checkLimit.isSet) this.#session?.redeliver();
     this.#backlog = Backlog;
     queues.input.blockMessagesMax = Backlog;
     const obsolete = (queues.record.filters ?? []).filter((filter) => filter !== Topic);
@@ -143,7 +143,7 @@ export class Intake {
     const unsubscribed = deferred();
     session.subscribe({ obsolete }, unsubscribed.resolve);
     await abortable(unsubscribed.promise, signal);
-    this.#checkRoom.clear();
+    this.#checkLimit.clear();
     counter.wait("queue", undefined);
     for (let waitedMs = 0; waitedMs < LAST_MESSAGES.waitMsMax; ) {
       const before = session.isReceiving ? this.#arrivals : undefined;
@@ -165,7 +165,7 @@ export class Intake {
     const { queues, counter } = this.#options;
     const session = this.#session;
     this.#session = undefined;
-    this.#checkRoom.clear();
+    this.#checkLimit.clear();
     await queues.commit();
     await session?.close();
     if (!this.#session) for (const part of ["broker", "queue"]) counter.wait(part, undefined);
@@ -225,7 +225,7 @@ export class Intake {
 
   #isFull(): boolean {
     if (this.#removal) return false;
-    if (this.#checkRoom.isSet) return true;
+    if (this.#checkLimit.isSet) return true;
     if (this.#fullness < 1) return false;
     this.#waitForRoom();
     return true;
@@ -235,7 +235,7 @@ export class Intake {
     const { counter, budget } = this.#options;
     counter.wait("queue", `${budget.whyFull}, so new messages stay with the site's broker`);
     void budget.checkDisk();
-    this.#checkRoom.set(RESUME.checkIntervalMs, () => {
+    this.#checkLimit.set(RESUME.checkIntervalMs, () => {
       // What arrived before must be acknowledged first, or the broker would send it again too.
       if (this.#acknowledgements.hasPending || this.#fullness > RESUME.fullness)
         return this.#waitForRoom();

@@ -1,6 +1,6 @@
 import { messageOf } from "../../core/base/errors.ts";
 import { MiB } from "../../core/base/units.ts";
-import type { MqttPublisherParams, Tally } from "../../core/model/trigger.ts";
+import type { MqttPublisherParams, TriggerStats } from "../../core/model/trigger.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { asDamage } from "../../core/platform/level-store.ts";
 import type { Platform } from "../../core/platform/platform.ts";
@@ -47,7 +47,7 @@ export interface StreamRecord {
   /** When the job stopped, by the orchestrator's clock. */
   stoppedAtMs?: number;
   /** As of the last commit, so that no message is dropped or set aside without its count. */
-  tally?: Tally;
+  tally?: TriggerStats;
   totals?: Record<"input" | "output" | "failed", QueueTotals>;
 }
 

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { parseBytes } from "../../core/base/units.ts";
 import {
   isCron,
-  NO_TALLY,
+  NO_TRIGGER_STATS,
   REASON_LENGTH_MAX,
   type TriggerSpec,
   withDrops,
@@ -45,9 +45,9 @@ export class Stream {
     this.#options = options;
     // The node has no tally of a stopped job, so its counts stay in its record.
     this.#counter = {
-      tally: () => (this.isStopped ? (record.tally ?? NO_TALLY) : counter.tally()),
+      tally: () => (this.isStopped ? (record.tally ?? NO_TRIGGER_STATS) : counter.tally()),
       count: (change) => {
-        if (this.isStopped) record.tally = change(record.tally ?? NO_TALLY);
+        if (this.isStopped) record.tally = change(record.tally ?? NO_TRIGGER_STATS);
         else counter.count(change);
       },
       wait: (part, reason) => void (this.isStopped || counter.wait(part, reason)),
@@ -99,13 +99,13 @@ export class Stream {
   }
 
   /** Whether another run may start, given the output that the broker or the disk has yet to take. */
-  get hasRoomForOutput(): boolean {
+  get hasSpaceForOutput(): boolean {
     return !this.#budget.isAheadOfDisk && (this.#dropsOldest || !this.#budget.hasTooMuchOutput);
   }
 
-  async whenRoomForOutput(signal: AbortSignal): Promise<void> {
+  async whenSpaceForOutput(signal: AbortSignal): Promise<void> {
     if (this.#budget.isAheadOfDisk) void this.queues.commit();
-    while (!this.hasRoomForOutput) {
+    while (!this.hasSpaceForOutput) {
       await sleep(this.#options.clock, CHECK_INTERVAL_MS, signal);
       await this.#budget.checkDisk();
     }

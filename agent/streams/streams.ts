@@ -17,7 +17,7 @@ import { Stream } from "./stream.ts";
 /** A stopped job's messages wait this long for the job to be submitted again. */
 export const STOPPED_KEPT_MS = 7 * 24 * 3_600_000;
 /** However much the stopped jobs keep, the others share at least this part of the budget. */
-const ACTIVE_SHARE_MIN = 0.25;
+const ACTIVE_RATIO_MIN = 0.25;
 const ANSWERS_KEPT = 16;
 /** A list does not wait longer for a disk that refuses the latest failed messages. */
 const LIST_COMMIT_MS_MAX = 2000;
@@ -145,7 +145,7 @@ export class Streams {
     const { budgetBytes } = this.#options.disk;
     const stopped = [...this.#streams.values()].filter(({ isStopped }) => isStopped);
     const keptBytes = stopped.reduce((sum, { queues }) => sum + queues.bytes, 0);
-    const activeBytes = Math.max(budgetBytes - keptBytes, budgetBytes * ACTIVE_SHARE_MIN);
+    const activeBytes = Math.max(budgetBytes - keptBytes, budgetBytes * ACTIVE_RATIO_MIN);
     this.#shareBytes = activeBytes / Math.max(this.#streams.size - stopped.length, 1);
   }
 

@@ -6,9 +6,9 @@ import type { Clock } from "../../core/platform/clock.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import { type Engine, type EngineRun, STOPPED, SUSPENDED } from "../engines/engine.ts";
 import { MESSAGE_BYTES_MAX, messageTooLarge } from "../publishers/mqtt.ts";
-import { judge, timeoutOf } from "../runs/execute.ts";
+import { checkExit, timeoutOf } from "../runs/execute.ts";
 import { Mask } from "../secrets/mask.ts";
-import { concealedFailure } from "../secrets/redact.ts";
+import { redactedFailure } from "../secrets/redact.ts";
 import type { Firing, RunEnd } from "./firing.ts";
 
 /** With its topic and its cause, this still fits in a tally. */
@@ -56,7 +56,7 @@ export async function runLightly(
       .replace(/[\s\p{Cc}]+/gu, " ")
       .trim();
     const message = said ? `${failure.message} (stderr: ${said})` : failure.message;
-    return concealedFailure({ ...failure, message }, secrets);
+    return redactedFailure({ ...failure, message }, secrets);
   };
   try {
     const exit = await engine.run({
@@ -75,7 +75,7 @@ export async function runLightly(
     });
     for (const stream of [STDOUT, STDERR] as const) log(stream, masks[stream].flush());
     killer.signal.throwIfAborted();
-    const { failure } = judge(task, exit, armed.gate.firstDenial);
+    const { failure } = checkExit(task, exit, armed.gate.firstDenial);
     if (failure) return { failure: explained(failure) };
     return stdout.bytes > 0 ? { stdout: Buffer.concat(stdout.chunks) } : {};
   } catch (error) {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { NO_TALLY, type Tally } from "../../core/model/trigger.ts";
+import { NO_TRIGGER_STATS, type TriggerStats } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
@@ -9,7 +9,7 @@ import type { Counter } from "../streams/counter.ts";
 const SAVE_INTERVAL_MS = { first: 500, later: 10_000 };
 
 interface TriggerState {
-  tally: Tally;
+  tally: TriggerStats;
   /** The last that was dealt with, and of which schedule. */
   slot?: { atMs: number; schedule: string };
 }
@@ -17,12 +17,12 @@ interface TriggerState {
 /** What each job's trigger has done on this node. It outlasts the job's restarts and versions. */
 export class TriggerStates {
   /** Called when the orchestrator should hear of a change. */
-  onNews = (): void => {};
+  onChange = (): void => {};
   readonly #journal: Journal;
   readonly #clock: Clock;
   readonly #states: Map<string, TriggerState>;
   /** The tallies that are on disk. Only their counters are reported, so that none goes backwards. */
-  readonly #saved: Map<string, Tally>;
+  readonly #saved: Map<string, TriggerStats>;
   readonly #unsaved = new Set<string>();
   /** By job, and then by the part of its trigger that waits. */
   readonly #waits = new Map<string, Map<string, string>>();
@@ -51,9 +51,9 @@ export class TriggerStates {
     return [...this.#states.keys()];
   }
 
-  get tallies(): Record<string, Tally> | undefined {
-    const reported = [...this.#states].map(([jobId, { tally }]): [string, Tally] => {
-      const { runs, failed, dropped } = this.#saved.get(jobId) ?? NO_TALLY;
+  get tallies(): Record<string, TriggerStats> | undefined {
+    const reported = [...this.#states].map(([jobId, { tally }]): [string, TriggerStats] => {
+      const { runs, failed, dropped } = this.#saved.get(jobId) ?? NO_TRIGGER_STATS;
       const [waitsBecause] = this.#waits.get(jobId)?.values() ?? [];
       return [jobId, { ...tally, runs, failed, dropped, waitsBecause }];
     });
@@ -61,7 +61,7 @@ export class TriggerStates {
   }
 
   of(jobId: string): TriggerState {
-    return this.#states.get(jobId) ?? { tally: NO_TALLY };
+    return this.#states.get(jobId) ?? { tally: NO_TRIGGER_STATS };
   }
 
   counterOf(jobId: string): Counter {
@@ -88,7 +88,7 @@ export class TriggerStates {
     await this.#saveAll().catch(() => {});
   }
 
-  #count(jobId: string, change: (tally: Tally) => Tally): void {
+  #count(jobId: string, change: (tally: TriggerStats) => TriggerStats): void {
     const state = this.of(jobId);
     const tally = change(state.tally);
     const hasCounted = tally.runs !== state.tally.runs || tally.dropped !== state.tally.dropped;
@@ -114,7 +114,7 @@ export class TriggerStates {
     this.#save.set(Math.max(SAVE_INTERVAL_MS.first, dueMs), () => {
       this.#savedAtMs = this.#clock.monotonicMs();
       // Only closing makes the write fail.
-      this.#saveAll().then(this.onNews, () => {});
+      this.#saveAll().then(this.onChange, () => {});
     });
   }
 

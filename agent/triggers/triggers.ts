@@ -14,7 +14,7 @@ import type { FailedQuestion, FailedReply } from "../../core/protocol/messages.t
 import type { QueueDisk } from "../disk/queue-disk.ts";
 import type { Engine, EngineRun } from "../engines/engine.ts";
 import type { TriggerArming, TriggerHost } from "../runs/arming.ts";
-import type { Revealed } from "../secrets/vault.ts";
+import type { ResolvedSecrets } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import type { Streams } from "../streams/streams.ts";
 import type { Arming, RunEnd } from "./firing.ts";
@@ -53,11 +53,11 @@ export class Triggers implements TriggerArming {
 
   arm(
     engine: Engine,
-    revealed: Revealed,
+    withSecrets: ResolvedSecrets,
     trigger: TriggerSpec,
     host: TriggerHost,
   ): Pick<Engine, "run"> {
-    return { run: (armed) => this.#watch(engine, revealed, trigger, host, armed) };
+    return { run: (armed) => this.#watch(engine, withSecrets, trigger, host, armed) };
   }
 
   /** For jobs that are not coming back to this node. `nowMs` is the orchestrator's time. */
@@ -95,7 +95,7 @@ export class Triggers implements TriggerArming {
 
   async #watch(
     engine: Engine,
-    { assignment, secrets }: Revealed,
+    { assignment, secrets }: ResolvedSecrets,
     trigger: TriggerSpec,
     host: TriggerHost,
     armed: EngineRun,
@@ -126,7 +126,8 @@ export class Triggers implements TriggerArming {
     const isStored = storesEachRun(assignment.spec);
 
     const fire: Arming["fire"] = async (firing, stop) => {
-      if (stream?.hasRoomForOutput === false) await stream.whenRoomForOutput(stop).catch(() => {});
+      if (stream?.hasSpaceForOutput === false)
+        await stream.whenSpaceForOutput(stop).catch(() => {});
       if (stop.aborted) return;
       const running: Promise<RunEnd> | undefined = isStored
         ? host.fireStored(firing.slotMs ?? 0, stop)?.then((failure) => ({ failure }))

@@ -46,7 +46,7 @@ export interface UpgraderOptions extends UpgradeSettings, Uplink {
 /** Follows the orchestrator's orders to change this agent. */
 export class Upgrader {
   /** Called when `progress` may have changed. */
-  onNews: (() => void) | undefined;
+  onChange: (() => void) | undefined;
   readonly #options: UpgraderOptions;
   readonly #closing = new AbortController();
   #turn: { order: Order; progress: OrderProgress; withdrawn: AbortController } | undefined;
@@ -73,7 +73,7 @@ export class Upgrader {
         if (signal.aborted || !trials.isUnderWay) return;
         await trials.goBack(`it could not keep the change: ${messageOf(error)}`);
       })
-      .then(() => this.onNews?.());
+      .then(() => this.onChange?.());
   }
 
   /** Takes what each desired set says. A trial runs its course, whatever comes meanwhile. */
@@ -91,7 +91,7 @@ export class Upgrader {
     const say = (stage: OrderProgress["stage"], reason?: string): void => {
       turn.progress = { id, stage, reason: reason?.slice(0, FAILURE_TEXT_MAX) };
       if (reason) this.#options.logger.warn({ reason }, "This node does not take an upgrade");
-      this.onNews?.();
+      this.onChange?.();
     };
     this.#turn = turn;
     this.#work = this.#work
@@ -146,7 +146,7 @@ export class Upgrader {
       ca,
       hasLauncher: trials.hasLauncher,
       freeBytes: await freeBytesAt(directory),
-      whyBudgetSpent: meter?.whySpent,
+      whyBudgetExhausted: meter?.whyExhausted,
     });
   }
 

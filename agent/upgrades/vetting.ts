@@ -14,12 +14,12 @@ export interface Circumstances {
   ca: string;
   hasLauncher: boolean;
   freeBytes: number;
-  whyBudgetSpent: string | undefined;
+  whyBudgetExhausted: string | undefined;
 }
 
 /** Why this device won't try a bundle, if it won't. Reads on from the node's name. */
 export function whyRefused(bundle: SignedBundle, device: Circumstances): string | undefined {
-  const { signers, ca, hasLauncher, freeBytes, whyBudgetSpent } = device;
+  const { signers, ca, hasLauncher, freeBytes, whyBudgetExhausted } = device;
   if (signers.length === 0) return "does not allow upgrades (its agent needs --allow-upgrade)";
   const fleetKeyId = keyIdOf(new X509Certificate(ca).publicKey);
   const trusted = signers.map((signer) => (signer === FLEET_SIGNER ? fleetKeyId : signer));
@@ -33,5 +33,5 @@ export function whyRefused(bundle: SignedBundle, device: Circumstances): string 
   const neededBytes =
     (manifest.program.size + manifest.runtime.size) * ROOM_PER_BYTE + DISK_FREE_BYTES_MIN;
   if (freeBytes < neededBytes) return `needs ${formatBytes(neededBytes)} of free disk for it`;
-  return whyBudgetSpent;
+  return whyBudgetExhausted;
 }

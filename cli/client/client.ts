@@ -113,8 +113,8 @@ export class DunlinClient {
         reply = await this.job(reply.Job.ID, { ...query, wait: "60s" });
         failures = 0;
       } catch (error) {
-        const mayPass = error instanceof DunlinError && error.retryable;
-        if (!mayPass || ++failures > OUTAGE_FAILURES_MAX) throw error;
+        const isRetryable = error instanceof DunlinError && error.retryable;
+        if (!isRetryable || ++failures > OUTAGE_FAILURES_MAX) throw error;
         await sleep(systemClock, backoffMs(OUTAGE_BACKOFF, failures));
       }
     }

@@ -42,7 +42,7 @@ const PAGE_SIZE_MAX = 1000;
 const TRIES_MAX = 5;
 /** Each such try has taken long already. */
 const SILENT_TRIES_MAX = 2;
-const USUAL_TIMEOUT_MS = 30_000;
+const DEFAULT_TIMEOUT_MS = 30_000;
 /** What has left the program may still be on its way, as over a link of 32 kbit/s. */
 const UPLOAD_BYTES_PER_MS_MIN = 4;
 const BACKOFF = { firstMs: 250, maxMs: 2000 };
@@ -61,7 +61,7 @@ export class ApiConnection {
 
   constructor(
     url: string,
-    { namespace, jobVersion, token, ca, timeoutMs = USUAL_TIMEOUT_MS }: ConnectionOptions = {},
+    { namespace, jobVersion, token, ca, timeoutMs = DEFAULT_TIMEOUT_MS }: ConnectionOptions = {},
   ) {
     const full = url.includes("://") ? url : `http://${url}`;
     if (!/^https?:\/\//.test(full) || !URL.canParse(full))
@@ -94,9 +94,9 @@ export class ApiConnection {
         return await this.#readJson(await this.send(method, this.url(path, query), content));
       } catch (error) {
         const isRepeatable = method === "GET" || content?.isRepeatable;
-        const mayPass = isRepeatable && error instanceof DunlinError && error.retryable;
+        const isRetryable = isRepeatable && error instanceof DunlinError && error.retryable;
         const triesMax = error instanceof SilenceError ? SILENT_TRIES_MAX : TRIES_MAX;
-        if (!mayPass || failures >= triesMax) throw error;
+        if (!isRetryable || failures >= triesMax) throw error;
         // What was never reached is more likely a wrong address than an outage.
         wasCut ||= !["ECONNREFUSED", "ENOTFOUND", "EPROTO"].includes(codeOf(error.cause) ?? "");
         if (!wasCut) throw error;
@@ -147,7 +147,7 @@ export class ApiConnection {
     };
     const outgoing = request(url, options);
     // A followed log may be quiet for good reason, so there only the system can tell that the link is dead.
-    outgoing.on("socket", (socket) => socket.setKeepAlive?.(true, USUAL_TIMEOUT_MS));
+    outgoing.on("socket", (socket) => socket.setKeepAlive?.(true, DEFAULT_TIMEOUT_MS));
     const answered = new Promise<IncomingMessage>((resolve, reject) => {
       outgoing.on("response", resolve).on("error", reject);
       if (body instanceof Readable)

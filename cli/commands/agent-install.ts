@@ -8,7 +8,7 @@ import { applyInstall } from "../install/apply.ts";
 import { ownCommand, planInstall } from "../install/plan.ts";
 import { TargetSystem } from "../install/target-system.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
-import { print, remark } from "../terminal/print.ts";
+import { print, printStderr } from "../terminal/print.ts";
 
 interface InstallFlags {
   root: string;
@@ -39,7 +39,7 @@ export async function installAgent(
   await applyInstall(system, plan);
 
   const { awaitsBootFile, groups } = plan;
-  remark(...plan.missing.map((path) => `Warning: ${path} does not exist yet.`));
+  printStderr(...plan.missing.map((path) => `Warning: ${path} does not exist yet.`));
   print(
     ...plan.newDirectories.map((path) => `Made the directory ${path}, for the agent to write to.`),
   );
@@ -48,11 +48,11 @@ export async function installAgent(
     "See its log with `journalctl -u dunlin-agent`.",
   );
   if (awaitsBootFile)
-    remark(
+    printStderr(
       "It has no join token. Put `join: TOKEN` into dunlin.yaml on the boot partition, or run this again with --join.",
     );
   if (system.groupId("docker") !== undefined && !groups.includes("docker"))
-    remark(
+    printStderr(
       "It can't use Docker. --group docker would let it, which amounts to root on this device.",
     );
 }

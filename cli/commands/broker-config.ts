@@ -7,7 +7,7 @@ import { hasKeys, openAuthority, requireKeys } from "../../orchestrator/access/a
 import { mosquittoFiles } from "../../orchestrator/gateway/mosquitto.ts";
 import { STORE_DIRECTORY } from "../../orchestrator/state/layout.ts";
 import { orchestratorDirectoryOf } from "../settings/data-directory.ts";
-import { print, remark } from "../terminal/print.ts";
+import { print, printStderr } from "../terminal/print.ts";
 
 interface BrokerConfigFlags {
   dataDir: string;
@@ -26,7 +26,7 @@ export async function writeBrokerConfig(
   const home = orchestratorDirectoryOf({ dataDir });
   if (!(await hasKeys(home))) {
     if (await exists(join(home, STORE_DIRECTORY))) await requireKeys(home);
-    remark(
+    printStderr(
       `Warning: ${dataDir} held no fleet, so this begins a new one. For a fleet that runs, give its --data-dir.`,
     );
   }

@@ -6,7 +6,7 @@ import { formatBytes } from "../../core/base/units.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { signManifest } from "../../core/protocol/bundle-signatures.ts";
 import { keyIdOf, newKeyPair } from "../../core/protocol/keys.ts";
-import { Http, readBytes, USUAL_STALL_MS } from "../../core/remote/http.ts";
+import { DEFAULT_STALL_MS, Http, readBytes } from "../../core/remote/http.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
 import { refusalFor } from "../../core/remote/refusals.ts";
@@ -16,7 +16,7 @@ import { NODE_BYTES_MAX, runtimeIn } from "../bundles/runtime.ts";
 import { readUserFile, unreadable } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
-import { formatTime, print, remark } from "../terminal/print.ts";
+import { formatTime, print, printStderr } from "../terminal/print.ts";
 import { showStatus } from "../terminal/status-line.ts";
 import { clientFor } from "./connect.ts";
 
@@ -42,7 +42,7 @@ export async function addBundles(sources: string[], flags: AddFlags): Promise<vo
     showStatus("Packing…");
     const node = await runtimeIn(await readSource(source), source);
     if (node.nodeVersion.localeCompare(NODE_MIN, "en", { numeric: true }) < 0)
-      remark(
+      printStderr(
         `Warning: ${source} is Node ${node.nodeVersion}, and Dunlin is made for ${NODE_MIN} or later.`,
       );
     const built = await buildBundle(node, { version, withComponents: flags.components });
@@ -86,7 +86,7 @@ export async function makeSigningKey(path: string): Promise<void> {
     const problem = codeOf(error) === "EEXIST" ? "it exists" : messageOf(error);
     throw invalid(`Can't write ${path}: ${problem}`, "Name a new file.");
   });
-  remark(
+  printStderr(
     `Keep ${path} safe. Devices that should take only what it signs need --allow-upgrade with:`,
   );
   print(keyIdOf(publicKey));
@@ -113,7 +113,7 @@ async function readSource(source: string): Promise<Buffer> {
     });
   const url = new URL(source);
   const http = new Http({
-    stallMs: USUAL_STALL_MS,
+    stallMs: DEFAULT_STALL_MS,
     outbound: new Outbound(proxySettingsIn(process.env)),
   });
   try {

@@ -10,7 +10,7 @@ import type { ClientFlags } from "../settings/options.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { showTally, summaryLines } from "../terminal/outcomes.ts";
 import { printData } from "../terminal/output.ts";
-import { print, printWarnings, remark, sentence } from "../terminal/print.ts";
+import { print, printStderr, printWarnings, sentence } from "../terminal/print.ts";
 import { clearStatus, hasStatusLine } from "../terminal/status-line.ts";
 
 /** A job that is still waiting after this long says what for. */
@@ -24,7 +24,7 @@ export interface SubmitFlags extends ClientFlags {
   detach?: boolean;
 }
 
-export async function attend(
+export async function followSubmission(
   client: DunlinClient,
   reply: SubmitReply,
   { detach, output, isStream }: SubmitFlags & { isStream?: boolean },
@@ -33,7 +33,7 @@ export async function attend(
   printWarnings(withoutPlaceholderWarning(Warnings));
   if (Changes) {
     const what = Changes.length > 0 ? `changes ${listSome(Changes, 5)}` : "runs it again unchanged";
-    remark(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);
+    printStderr(`Version ${JobVersion} ${what} (${plural(NodesTouched, "node")} so far).`);
   }
   const { Job } = await client.job(JobID);
   const keepsRunning = !detach && goesOnUntilStopped(Job);
@@ -42,7 +42,7 @@ export async function attend(
     else printData({ output }, reply, { isStream });
     if (Job.State.StateType === "Failed") tellWhyNotCompleted(Job);
     else if (keepsRunning)
-      remark(
+      printStderr(
         Job.Rollout
           ? `Follow its rollout with \`dunlin rollout status --watch ${shortId(JobID)}\`.`
           : `It runs until it is stopped. See how it does with \`dunlin job describe ${shortId(JobID)}\`.`,
@@ -50,7 +50,7 @@ export async function attend(
     return;
   }
   const onInterrupt = (): void => {
-    remark("", `The job goes on. Stop it with \`dunlin job stop ${shortId(JobID)}\`.`);
+    printStderr("", `The job goes on. Stop it with \`dunlin job stop ${shortId(JobID)}\`.`);
     process.exit(130);
   };
   process.once("SIGINT", onInterrupt);
@@ -70,7 +70,7 @@ export async function attend(
       ({ ResultPaths, Publisher }) => ResultPaths.length > 0 && Publisher.Type !== "noop",
     )
   ) {
-    remark(`Download its results with \`dunlin job get ${shortId(JobID)}\`.`);
+    printStderr(`Download its results with \`dunlin job get ${shortId(JobID)}\`.`);
   }
 }
 
@@ -93,7 +93,7 @@ export async function followJob(
 
   if (reply.Job.Type === "ops") {
     const groups = await client.outcomeSummary(JobID, version);
-    if (groups.some(({ State }) => State !== "Completed")) remark(...summaryLines(groups));
+    if (groups.some(({ State }) => State !== "Completed")) printStderr(...summaryLines(groups));
   }
   const warnings = reply.Executions?.Items.flatMap(({ FileWarnings }) => FileWarnings ?? []) ?? [];
   printWarnings([...new Set(warnings)].slice(0, WARNINGS_SHOWN_MAX));
@@ -102,7 +102,7 @@ export async function followJob(
     const denials = lines.flatMap(({ Host, Remedy }) =>
       Remedy ? [`The task was denied ${Host}; ${Remedy}.`] : [],
     );
-    remark(...[...new Set(denials)].slice(0, WARNINGS_SHOWN_MAX));
+    printStderr(...[...new Set(denials)].slice(0, WARNINGS_SHOWN_MAX));
     return reply;
   }
   tellWhyNotCompleted(reply.Job);
@@ -118,8 +118,8 @@ function tellWhyNotCompleted({
   ID,
   State: { StateType, Message, Details },
 }: JobReply["Job"]): void {
-  remark(`${shortId(ID)} ${sentence(statusLine(StateType, Message))}`);
-  if (Details?.Hint) remark(`Hint: ${Details.Hint}`);
+  printStderr(`${shortId(ID)} ${sentence(statusLine(StateType, Message))}`);
+  if (Details?.Hint) printStderr(`Hint: ${Details.Hint}`);
 }
 
 async function tallyNodes(
@@ -151,7 +151,7 @@ export async function explainDelays(
       const groups = await client.outcomeSummary(id, version);
       const reasons = groups.flatMap(({ Reason }) => Reason || []).join();
       if (reasons && reasons !== said && !signal.aborted)
-        remark(`${shortId(id)} has not ended. So far:`, ...summaryLines(groups));
+        printStderr(`${shortId(id)} has not ended. So far:`, ...summaryLines(groups));
       said = reasons;
       continue;
     }
@@ -161,7 +161,7 @@ export async function explainDelays(
       : undefined;
     const message = runs?.Items.at(-1)?.ComputeState.Message ?? State.Message;
     if (message !== said && /^(Waiting|Pulling|Trying again)/.test(message) && !signal.aborted)
-      remark(`${shortId(id)} ${sentence(message)}`);
+      printStderr(`${shortId(id)} ${sentence(message)}`);
     said = message;
   }
 }

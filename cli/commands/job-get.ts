@@ -18,7 +18,7 @@ import { withRetries } from "../results/resuming-download.ts";
 import { isNarrowed, type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, IpfsFlags, S3Flags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
-import { printError, printWarnings, remark, sentence } from "../terminal/print.ts";
+import { printError, printStderr, printWarnings, sentence } from "../terminal/print.ts";
 import { Progress } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
 
@@ -41,7 +41,7 @@ export async function getResults(
   const list = (): Promise<ResultView[]> => client.results(Job, query);
   const results = await list();
   if (results.length === 0) throw noResults(Job, flags);
-  const shares = new Set(results.map((result) => shareName(Job, result)));
+  const shares = new Set(results.map((result) => slotName(Job, result)));
   const byRun = Boolean(Job.Trigger || flags.allVersions) || shares.size < results.length;
   const directory = flags.outputDir ?? `job-${shortId(Job.ID)}`;
   const target = await ResultDirectory.claim(directory, `${Job.ID} ${Job.Version}`, {
@@ -55,7 +55,7 @@ export async function getResults(
   const changes = new TreeChanges();
   let savedEarlier = 0;
   await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
-    const own = byRun ? runName(Job, result) : shareName(Job, result);
+    const own = byRun ? runName(Job, result) : slotName(Job, result);
     if (target.has(own)) savedEarlier++;
     const context = { ...flags, client, account, progress, changes, signal };
     try {
@@ -98,22 +98,22 @@ export async function getResults(
       { Directory: directory, Saved: saved, Missing: failures.length },
       `Saved ${plural(saved, "result")} in ${directory}`,
     );
-  if (saved > 0) remark(`Downloaded ${formatBytes(progress.bytes)}.`);
-  if (savedEarlier > 0) remark(`${savedEarlier} of them had been saved before.`);
+  if (saved > 0) printStderr(`Downloaded ${formatBytes(progress.bytes)}.`);
+  if (savedEarlier > 0) printStderr(`${savedEarlier} of them had been saved before.`);
   const mayMissSome = Job.Type === "ops" || Job.Tasks.some(deletesInputs);
   const isOneVersion = !Job.Trigger && !flags.allVersions && flags.jobVersion === undefined;
   if (mayMissSome && Job.Version > 1 && isOneVersion)
-    remark(
+    printStderr(
       `That is version ${Job.Version}. For an earlier one's results, add --job-version or --all-versions.`,
     );
   if (failures.length > 0) {
     if (results.length > 1)
-      remark(
+      printStderr(
         `${failures.length} of ${results.length} results are missing. The same command tries just those again.`,
       );
     process.exitCode = 1;
   } else if (results.length < Job.Count && !byRun && !isNarrowed(flags))
-    remark(
+    printStderr(
       `Only ${results.length} of its ${Job.Count} ${Job.Gang ? "members" : "partitions"} have a result.`,
     );
 }
@@ -121,17 +121,17 @@ export async function getResults(
 /** If this fails, the orchestrator only keeps its copy for longer. */
 async function confirm(client: DunlinClient, { Params }: ResultView): Promise<void> {
   await client.confirmDownload((Params as UrlParams).URL).catch((error: unknown) => {
-    remark(`A result is saved, but the orchestrator could not be told: ${messageOf(error)}`);
+    printStderr(`A result is saved, but the orchestrator could not be told: ${messageOf(error)}`);
   });
 }
 
 /** Such as `pi-7/20300131T150000Z-e-3f2a9c1e`, so that a node's runs sort by time. */
 function runName(job: JobView, result: ResultView): string {
   const time = result.Time.replace(/[-:]|\.000/g, "");
-  return `${shareName(job, result) || result.NodeID}/${time}-${shortId(result.ExecutionID)}`;
+  return `${slotName(job, result) || result.NodeID}/${time}-${shortId(result.ExecutionID)}`;
 }
 
-function shareName(job: JobView, { PartitionIndex, NodeID }: ResultView): string {
+function slotName(job: JobView, { PartitionIndex, NodeID }: ResultView): string {
   if (job.Gang) return memberName(roleAt(job, PartitionIndex));
   if (isPerNode(job)) return NodeID;
   return job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";

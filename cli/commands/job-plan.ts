@@ -4,7 +4,7 @@ import type { TemplateFlags } from "../input/template-variables.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
-import { print, printWarnings, remark } from "../terminal/print.ts";
+import { print, printStderr, printWarnings } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
 export async function planJob(path: string, flags: ClientFlags & TemplateFlags): Promise<void> {
@@ -22,7 +22,7 @@ export async function compareJob(path: string, flags: ClientFlags & TemplateFlag
     const reply = await clientFor(flags).compare(text, uploads);
     printWarnings(withoutPlaceholderWarning(reply.Warnings));
     if (flags.output !== "table") printData(flags, reply, { isStream: jobs.length > 1 });
-    else if (reply.Diff === "") remark(`Nothing would change in ${spec.Name}.`);
+    else if (reply.Diff === "") printStderr(`Nothing would change in ${spec.Name}.`);
     else
       print(
         ...(jobs.length > 1 ? [`=== ${spec.Name ?? "A new job"}`] : []),

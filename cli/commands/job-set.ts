@@ -12,7 +12,7 @@ import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
 import type { JobSetStop } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
-import { print, remark } from "../terminal/print.ts";
+import { print, printStderr } from "../terminal/print.ts";
 import { bar, clearStatus, showStatus } from "../terminal/status-line.ts";
 import { clientFor } from "./connect.ts";
 
@@ -71,7 +71,7 @@ export async function watchJobSet(name: string, flags: ClientFlags): Promise<voi
 
   // The stream opens before the list is read, so that no end falls between the two.
   for await (const item of client.events({ ...scope, kind: "job" })) {
-    if (item.type === "lost") remark("Lost the orchestrator; waiting for it.");
+    if (item.type === "lost") printStderr("Lost the orchestrator; waiting for it.");
     else if (item.type !== "event") await readAll();
     else {
       const { JobID = "", JobName = JobID, JobVersion = 0, State, Message } = item.event;

@@ -14,7 +14,14 @@ import { gangSections } from "../terminal/gang.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { summaryLines } from "../terminal/outcomes.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
-import { formatLabels, formatTime, type Line, print, remark, sentence } from "../terminal/print.ts";
+import {
+  formatLabels,
+  formatTime,
+  type Line,
+  print,
+  printStderr,
+  sentence,
+} from "../terminal/print.ts";
 import { facts, type SparseRow, section, table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 import { explainDelays } from "./follow-job.ts";
@@ -178,7 +185,7 @@ export async function showLogs(
   ).finally(() => printing.abort());
   const { ID, State } = (await client.job(id)).Job;
   if (State.StateType === "Completed" || State.StateType === "Running") return;
-  remark(`${shortId(ID)} ${sentence(statusLine(State.StateType, State.Message))}`);
+  printStderr(`${shortId(ID)} ${sentence(statusLine(State.StateType, State.Message))}`);
 }
 
 export async function stopJob(id: string, flags: ClientFlags & { reason?: string }): Promise<void> {

@@ -5,7 +5,7 @@ import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printFindings } from "../terminal/findings.ts";
 import { printData } from "../terminal/output.ts";
-import { formatTime, print, remark, sentence } from "../terminal/print.ts";
+import { formatTime, print, printStderr, sentence } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
 /** Each look is a round trip on the device's link. */
@@ -27,7 +27,7 @@ export async function showNodeLogs(
     } catch (error) {
       if (!(error instanceof DunlinError && (error.retryable || error.code === "BadRequest")))
         throw error;
-      if (!isAway) remark(`${sentence(error.message)} Waiting for it.`);
+      if (!isAway) printStderr(`${sentence(error.message)} Waiting for it.`);
       [reply, isAway] = [{ ...reply, Lines: [] }, true];
     }
   }

@@ -4,7 +4,7 @@ import { plural } from "../../core/base/messages.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer } from "../terminal/output.ts";
-import { formatTime, print, remark } from "../terminal/print.ts";
+import { formatTime, print, printStderr } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
 
@@ -32,7 +32,7 @@ export async function drain(
   const { Info, KeyID, DrainDeadline } = node;
   const name = Info.NodeID;
   if (node.Scheduling === "Draining" && DrainDeadline && flags.output === "table")
-    remark(`What is left on ${name} at ${formatTime(DrainDeadline)} will be stopped.`);
+    printStderr(`What is left on ${name} at ${formatTime(DrainDeadline)} will be stopped.`);
   // The name may pass to another device meanwhile, whose work is not what this drain waits for.
   const sameDevice = async (): Promise<NodeStateView> => {
     const found = await client.node(name);
@@ -42,7 +42,7 @@ export async function drain(
   };
   for (let said = 0; !flags.detach && node.Scheduling === "Draining"; node = await sameDevice()) {
     const left = node.Info.ComputeNodeInfo.RunningExecutions;
-    if (left !== said) remark(`${name} has ${plural(left, "execution")} left.`);
+    if (left !== said) printStderr(`${name} has ${plural(left, "execution")} left.`);
     said = left;
     await sleep(systemClock, DRAIN_CHECK_MS);
   }

@@ -12,8 +12,8 @@ import {
   formatSettings,
   formatTime,
   print,
+  printStderr,
   printWarnings,
-  remark,
 } from "../terminal/print.ts";
 import { facts } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
@@ -42,7 +42,7 @@ export async function listNodes(flags: ListFlags): Promise<void> {
   const pending = nodes.filter(({ Membership }) => Membership === "PENDING");
   if (flags.output !== "table" || pending.length === 0) return;
   const reasons = pending.map(({ Info, Origin }) => `${Info.NodeID} ${Origin}`);
-  remark("", `Waiting for \`dunlin node approve\`: ${listSome(reasons, 3, "; ")}.`);
+  printStderr("", `Waiting for \`dunlin node approve\`: ${listSome(reasons, 3, "; ")}.`);
 }
 
 const DONE = { approve: "Approved", reject: "Rejected", forget: "Forgot", revoke: "Revoked" };
@@ -62,7 +62,7 @@ export async function changeNodes(
   });
   answer(flags, changed);
   if (action === "approve" && flags.output === "table" && changed.length > 0)
-    remark("A node that was waiting connects within a minute.");
+    printStderr("A node that was waiting connects within a minute.");
 }
 
 export async function replaceNode(

@@ -12,7 +12,7 @@ export function orchestrator(flags: OrchestratorFlags): Promise<void> {
       daemon,
     );
     print(
-      `The orchestrator is up${server.roster ? "" : ", as a standby"}. Its API is at ${server.apiUrl}`,
+      `The orchestrator is up${server.nodeRegistry ? "" : ", as a standby"}. Its API is at ${server.apiUrl}`,
       dashboardLine(server),
       ...(await invitation(server)),
     );

@@ -1,7 +1,7 @@
-import { isActive, type Standing, waitingIn } from "../../core/api/queue-usage.ts";
+import { isActive, type QueuePoolUsage, waitingIn } from "../../core/api/queue-usage.ts";
 import type { PoolView, QueueView } from "../../core/api/replies/index.ts";
 import { codeOf } from "../../core/base/errors.ts";
-import { formatShare } from "../../core/base/units.ts";
+import { formatPercent } from "../../core/base/units.ts";
 import { shortId } from "../../core/model/job.ts";
 import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatCompute, formatResources } from "../../core/model/resources.ts";
@@ -129,9 +129,9 @@ function settingsOf({ Name, Weight, Quota, Namespaces }: QueueView): Line[] {
   ]);
 }
 
-function standingCells(standing: Standing | undefined): string[] {
+function standingCells(standing: QueuePoolUsage | undefined): string[] {
   const { UsedShare = 0, FairShare = 0, WaitingJobs = 0 } = standing ?? {};
-  return [formatShare(UsedShare), formatShare(FairShare), String(WaitingJobs)];
+  return [formatPercent(UsedShare), formatPercent(FairShare), String(WaitingJobs)];
 }
 
 function poolRow({ Name, Nodes, Capacity, Used, Outside }: PoolView): string[] {

@@ -7,7 +7,7 @@ import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { showTally, summaryLines } from "../terminal/outcomes.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
-import { formatTime, type Line, print, remark, sentence } from "../terminal/print.ts";
+import { formatTime, type Line, print, printStderr, sentence } from "../terminal/print.ts";
 import { hasStatusLine } from "../terminal/status-line.ts";
 import { clientFor } from "./connect.ts";
 
@@ -29,7 +29,8 @@ export async function listVersions(id: string, flags: ClientFlags): Promise<void
 export async function showDiff(id: string, flags: ClientFlags & { from?: number }): Promise<void> {
   const diff = await clientFor(flags).diff(id, flags.from);
   if (flags.output !== "table") printData(flags, diff);
-  else if (diff.Items.length === 0) remark(`Versions ${diff.From} and ${diff.To} are the same.`);
+  else if (diff.Items.length === 0)
+    printStderr(`Versions ${diff.From} and ${diff.To} are the same.`);
   else {
     print(`--- version ${diff.From}`, `+++ version ${diff.To}`);
     print(

@@ -18,10 +18,10 @@ import type { TemplateFlags } from "../input/template-variables.ts";
 import { readUserFile, unreadable } from "../input/user-files.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
-import { printWarnings, remark } from "../terminal/print.ts";
+import { printStderr, printWarnings } from "../terminal/print.ts";
 import { showUpload } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
-import { attend, type SubmitFlags } from "./follow-job.ts";
+import { followSubmission, type SubmitFlags } from "./follow-job.ts";
 
 type RunFlags = SubmitFlags &
   Omit<QuickRun, "module" | "args" | "inputs" | "selectors" | "publisher"> & {
@@ -51,11 +51,11 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     uploads.set("module", await readUserFile(module, hint));
   }
   const meant = isImage && intendedWord(module, READY_MADE_MODULES);
-  if (meant) remark(`Taking ${module} for a container image. Did you mean ${meant}?`);
+  if (meant) printStderr(`Taking ${module} for a container image. Did you mean ${meant}?`);
   const inputs = flags.input.map(inputFor);
   const readsNode = inputs.some(({ Source }) => Source.Type === "localDirectory");
   if (isReadyMade && readsNode && flags.selector.length > 0 && !flags.all && !flags.count)
-    remark("This runs on one of the nodes that match. For each of them, add --all.");
+    printStderr("This runs on one of the nodes that match. For each of them, add --all.");
   for (const [index, upload] of flags.upload.entries()) {
     const [, path = upload, Target = `/inputs/${basename(resolve(path))}`] =
       /^(.+):(\/.*)$/.exec(upload) ?? [];
@@ -87,7 +87,7 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     if (flags.output === "table") printPlan(plan);
     else printData(flags, plan);
   } else
-    await attend(
+    await followSubmission(
       client,
       await client.submit(JSON.stringify(job), uploads, { onSent: showUpload }),
       flags,
@@ -99,11 +99,11 @@ export async function runJobFile(path: string, flags: SubmitFlags & TemplateFlag
   const jobs = await readJobFile(path, flags);
   for (const [index, { text, uploads }] of jobs.entries()) {
     const reply = await client.submit(text, uploads, { onSent: showUpload });
-    await attend(client, reply, { ...flags, isStream: jobs.length > 1 });
+    await followSubmission(client, reply, { ...flags, isStream: jobs.length > 1 });
     // A later job may depend on this one.
     if (!process.exitCode) continue;
     if (index + 1 < jobs.length)
-      remark(`Left out the ${plural(jobs.length - index - 1, "job")} after it.`);
+      printStderr(`Left out the ${plural(jobs.length - index - 1, "job")} after it.`);
     return;
   }
 }
@@ -113,7 +113,7 @@ export async function rerunJob(
   flags: SubmitFlags & { failed?: boolean },
 ): Promise<void> {
   const client = clientFor(flags);
-  await attend(client, await client.rerun(id, flags.failed ?? false), flags);
+  await followSubmission(client, await client.rerun(id, flags.failed ?? false), flags);
 }
 
 /** A directory travels as an archive. */

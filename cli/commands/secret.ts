@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import { Writable } from "node:stream";
 import { invalid } from "../../core/base/errors.ts";
-import { inert } from "../../core/base/escape-controls.ts";
+import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import { listSome } from "../../core/base/messages.ts";
 import { readUserFile } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
@@ -34,7 +34,7 @@ async function typedUnseen(name: string): Promise<Uint8Array> {
   const nowhere = new Writable({ write: (_chunk, _encoding, done) => done() });
   const terminal = createInterface({ input: process.stdin, output: nowhere, terminal: true });
   terminal.on("SIGINT", () => process.exit(130));
-  process.stderr.write(`Value of ${inert(name)} (not shown): `);
+  process.stderr.write(`Value of ${escapeControlChars(name)} (not shown): `);
   try {
     return Buffer.from(await terminal.question(""));
   } finally {

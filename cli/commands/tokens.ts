@@ -6,7 +6,7 @@ import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import type { TokenKind } from "../client/client.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
-import { formatLabels, formatTime, remark } from "../terminal/print.ts";
+import { formatLabels, formatTime, printStderr } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
 export async function createJoinToken(
@@ -33,7 +33,9 @@ export async function createJoinToken(
   const Installer = installer && `${installer.Command} --join ${created.Token}`;
   answer(flags, { ...created, Installer }, Installer || created.Token);
   if (isLoopback(new URL(parseJoinToken(created.Token).url).hostname))
-    remark("Only this machine can join with it. For others, start Dunlin with --advertise HOST.");
+    printStderr(
+      "Only this machine can join with it. For others, start Dunlin with --advertise HOST.",
+    );
 }
 
 export async function createApiToken(

@@ -30,7 +30,7 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
           .text,
     });
     daemon.cleanup.add(device);
-    await server.roster.keepMoved(device.name);
+    await server.nodeRegistry.keepMoved(device.name);
     // Its node may have been rejected or forgotten, which only the API can mend, or its broker be down.
     await abortable(Promise.race([device.connected, device.turnedAway]), daemon.signal);
     ready.resolve();

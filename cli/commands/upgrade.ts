@@ -13,7 +13,7 @@ import {
   formatSettings,
   formatTime,
   type Line,
-  remark,
+  printStderr,
   sentence,
   withoutPassword,
 } from "../terminal/print.ts";
@@ -72,7 +72,7 @@ async function begin(change: UpgradeRequest, Nodes: string[], flags: BeginFlags)
     Deadline: flags.deadline,
   });
   if (flags.detach) return answer(flags, reply, String(reply.ID));
-  remark(`${titleOf(reply)} has begun. It goes on if you stop watching.`);
+  printStderr(`${titleOf(reply)} has begun. It goes on if you stop watching.`);
   await showUpgrade(String(reply.ID), { ...flags, watch: true });
 }
 

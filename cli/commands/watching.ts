@@ -2,7 +2,7 @@ import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { shortId } from "../../core/model/job.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printData, printList } from "../terminal/output.ts";
-import { formatTime, print, remark } from "../terminal/print.ts";
+import { formatTime, print, printStderr } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
 interface EventFlags extends ClientFlags {
@@ -22,7 +22,7 @@ const REMARKS = {
 export async function watchEvents(flags: EventFlags): Promise<void> {
   const { job, jobSet, node, kind, after } = flags;
   for await (const item of clientFor(flags).events({ job, job_set: jobSet, node, kind, after })) {
-    if (item.type !== "event") remark(REMARKS[item.type]);
+    if (item.type !== "event") printStderr(REMARKS[item.type]);
     else if (flags.output === "table") print(lineOf(item.event));
     else printData(flags, { ID: item.id, ...item.event }, { isStream: true });
   }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
-import { usualDockerSockets } from "../../agent/engines/docker/sockets.ts";
+import { defaultDockerSockets } from "../../agent/engines/docker/sockets.ts";
 import { POOL_LABEL } from "../../core/model/queue.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { homeDirectory } from "../../core/platform/files.ts";
@@ -87,7 +87,7 @@ function variablesAllowedBy(patterns: string[]): Record<string, string> {
 
 function dockerSocketsFor({ logger }: Daemon): string[] {
   const { DOCKER_HOST } = process.env;
-  const sockets = usualDockerSockets(process.env);
+  const sockets = defaultDockerSockets(process.env);
   if (sockets.length === 0)
     logger.warn(
       { DOCKER_HOST },

@@ -9,10 +9,10 @@ import { type Owner, unlessMissing } from "../../core/platform/files.ts";
 import { leaveToken } from "../daemons/first-boot.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
-import { remark } from "../terminal/print.ts";
+import { printStderr } from "../terminal/print.ts";
 import type { InstallPlan } from "./plan.ts";
 import type { TargetSystem } from "./target-system.ts";
-import { SERVICE_USER, UNIT_NAME, UNIT_PATH, USUAL_DATA_DIRECTORY } from "./unit.ts";
+import { DEFAULT_DATA_DIRECTORY, SERVICE_USER, UNIT_NAME, UNIT_PATH } from "./unit.ts";
 
 const USERS_PATH = "/etc/sysusers.d/dunlin.conf";
 
@@ -20,7 +20,7 @@ export async function applyInstall(system: TargetSystem, plan: InstallPlan): Pro
   const { unit, settings, token, home } = plan;
   await system.write(
     USERS_PATH,
-    `u ${SERVICE_USER} - "Dunlin agent" ${USUAL_DATA_DIRECTORY}\n`,
+    `u ${SERVICE_USER} - "Dunlin agent" ${DEFAULT_DATA_DIRECTORY}\n`,
     0o644,
   );
   system.run("systemd-sysusers", "dunlin.conf");
@@ -84,7 +84,7 @@ async function writeSettings(
   const before = await unlessMissing(readFile(system.outer(CONFIG_PATH), "utf8"));
   if (before !== undefined && before !== text) {
     await system.write(`${CONFIG_PATH}.before`, before, 0o600);
-    remark(
+    printStderr(
       `Earlier settings are kept, and lists added to. The file as it was is ${CONFIG_PATH}.before.`,
     );
   }

@@ -16,7 +16,7 @@ import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { parseDockerHost } from "../settings/flag-values.ts";
 import { namedPaths } from "./named-paths.ts";
 import type { Access, TargetSystem } from "./target-system.ts";
-import { groupsIn, SERVICE_USER, UNIT_PATH, USUAL_DATA_DIRECTORY, unitFor } from "./unit.ts";
+import { DEFAULT_DATA_DIRECTORY, groupsIn, SERVICE_USER, UNIT_PATH, unitFor } from "./unit.ts";
 
 const SCRIPT = join(PACKAGE_ROOT, "dist", "bin", "dunlin.js");
 
@@ -50,7 +50,7 @@ export async function planInstall(
   const groups = [...new Set([...groupsIn(earlierUnit ?? ""), ...group])];
   const {
     join: [token] = [],
-    "data-dir": [dataDirectory = USUAL_DATA_DIRECTORY] = [],
+    "data-dir": [dataDirectory = DEFAULT_DATA_DIRECTORY] = [],
     ...given
   } = typed;
   const settings: Settings = { ...inheritedProxy(), ...given, "data-dir": [dataDirectory] };

@@ -6,7 +6,7 @@ import { CONFIG_PATH } from "../settings/settings-file.ts";
 export const SERVICE_USER = "dunlin";
 export const UNIT_NAME = "dunlin-agent.service";
 export const UNIT_PATH = `/etc/systemd/system/${UNIT_NAME}`;
-export const USUAL_DATA_DIRECTORY = "/var/lib/dunlin";
+export const DEFAULT_DATA_DIRECTORY = "/var/lib/dunlin";
 export const VARIABLES_PATH = "/etc/dunlin/agent.env";
 const TMP_DIRECTORIES = ["/tmp", "/var/tmp"];
 

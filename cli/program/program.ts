@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { VERSION } from "../../core/platform/package.ts";
 import { applySettings } from "../settings/apply-settings.ts";
-import { remark, withoutPassword } from "../terminal/print.ts";
+import { printStderr, withoutPassword } from "../terminal/print.ts";
 import { addAdministration } from "./administration.ts";
 import { addCompletion } from "./completion-command.ts";
 import { addContexts } from "./context.ts";
@@ -30,7 +30,7 @@ export function createProgram(): Command {
       outputError: (text) => {
         // What follows is the hint, with its own example of a URL.
         const hidden = text.replace(/^.*(?= is invalid\.)|^.*/s, withoutPassword);
-        remark(...hidden.trimEnd().split("\n"));
+        printStderr(...hidden.trimEnd().split("\n"));
       },
     })
     .exitOverride()

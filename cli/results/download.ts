@@ -12,12 +12,12 @@ import {
 import type { Spec } from "../../core/model/task/task.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import { unpackArchive } from "../../core/platform/unpack-archive.ts";
-import { USUAL_STALL_MS } from "../../core/remote/http.ts";
+import { DEFAULT_STALL_MS } from "../../core/remote/http.ts";
 import { IpfsAccess, type IpfsSettings } from "../../core/remote/ipfs/access.ts";
 import { UnixFsReader } from "../../core/remote/ipfs/unixfs.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
-import { PatientHttp } from "../../core/remote/retrying-http.ts";
+import { RetryingHttp } from "../../core/remote/retrying-http.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
@@ -42,8 +42,8 @@ type Downloader<Params> = (
   context: DownloadContext,
 ) => Promise<void>;
 
-const http = new PatientHttp({
-  stallMs: USUAL_STALL_MS,
+const http = new RetryingHttp({
+  stallMs: DEFAULT_STALL_MS,
   outbound: new Outbound(proxySettingsIn(process.env)),
 });
 

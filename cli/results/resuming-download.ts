@@ -17,14 +17,14 @@ export interface Download {
   discard(): void;
 }
 
-function mayPass(error: unknown): boolean {
+function isRetryable(error: unknown): boolean {
   return isTransient(error) || codeOf(error) === "ECONNRESET";
 }
 
 /** Tries one step of a download a few times. */
 export function withRetries<T>(signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
   let tries = 0;
-  const shouldRetry = (error: unknown): boolean => mayPass(error) && ++tries < TRIES_MAX;
+  const shouldRetry = (error: unknown): boolean => isRetryable(error) && ++tries < TRIES_MAX;
   const platform = { clock: systemClock, random: systemRandom };
   return retry(platform, { backoff: BACKOFF, signal, shouldRetry }, attempt);
 }
@@ -62,7 +62,7 @@ export async function resuming(
       }
       failures = offset > offsetBefore ? 0 : failures + 1;
       const isOutage = cause instanceof DunlinError && cause.retryable;
-      if (!(mayPass(cause) || isOutage) || failures >= TRIES_MAX) throw cause;
+      if (!(isRetryable(cause) || isOutage) || failures >= TRIES_MAX) throw cause;
       const backoff = failures === 0 ? RESUME_BACKOFF : BACKOFF;
       await sleep(systemClock, jitteredMs(backoff, Math.max(failures, 1), systemRandom), signal);
     }

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import { invalid } from "../../core/base/errors.ts";
 import { isReadable } from "../input/user-files.ts";
-import { remark } from "../terminal/print.ts";
+import { printStderr } from "../terminal/print.ts";
 import { applyBootFile } from "./boot-file.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { CONFIG_PATH, readSettingsFile } from "./settings-file.ts";
@@ -47,7 +47,9 @@ function installedFileFor(command: Command): string | undefined {
     throw invalid(`This user may not read ${CONFIG_PATH}`, hint);
   }
   if (process.getuid?.() === 0)
-    remark("Root may do more than the installed agent. To see what it can, add `sudo -u dunlin`.");
+    printStderr(
+      "Root may do more than the installed agent. To see what it can, add `sudo -u dunlin`.",
+    );
   return CONFIG_PATH;
 }
 

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { inert } from "../../core/base/escape-controls.ts";
+import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import { type Frame, STDERR } from "../../core/base/frames.ts";
 import { clearStatus } from "./status-line.ts";
 
@@ -13,7 +13,7 @@ export async function printLog(frames: AsyncIterable<Frame>): Promise<void> {
       ? decoders[name]
           .decode(bytes, { stream: true })
           .replace(/\r\n?/g, "\n")
-          .replace(/[^\n\t]+/g, inert)
+          .replace(/[^\n\t]+/g, escapeControlChars)
       : bytes;
     clearStatus(stream.isTTY && bytes.at(-1) !== 0x0a);
     if (!stream.write(shown)) await once(stream, "drain");

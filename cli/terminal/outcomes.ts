@@ -1,5 +1,5 @@
 import type { OutcomeGroup } from "../../core/api/replies/index.ts";
-import { inert } from "../../core/base/escape-controls.ts";
+import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import type { Line } from "./print.ts";
 import { bar, showStatus } from "./status-line.ts";
 import { table } from "./table.ts";
@@ -28,6 +28,8 @@ export function showTally(groups: OutcomeGroup<string>[], pending: string[]): vo
   for (const { State, Count } of groups) counts.set(State, (counts.get(State) ?? 0) + Count);
   const total = groups.reduce((sum, { Count }) => sum + Count, 0);
   const done = pending.reduce((left, state) => left - (counts.get(state) ?? 0), total);
-  const parts = [...counts].map(([state, count]) => `${count} ${inert(wordsOf(state))}`);
+  const parts = [...counts].map(
+    ([state, count]) => `${count} ${escapeControlChars(wordsOf(state))}`,
+  );
   showStatus(`${bar(done, total)} ${done} of ${total} nodes: ${parts.join(", ")}`);
 }

@@ -1,6 +1,6 @@
 import { Document, Scalar, visit } from "yaml";
-import { escapeControls, inert } from "../../core/base/escape-controls.ts";
-import { type Line, print, remark } from "./print.ts";
+import { escapeControlChars, escapeControls } from "../../core/base/escape-controls.ts";
+import { type Line, print, printStderr } from "./print.ts";
 import { type SparseRow, sparseTable } from "./table.ts";
 
 export interface OutputFlags {
@@ -25,7 +25,7 @@ function yamlOf(value: unknown): string {
   visit(document, {
     Scalar(_, node) {
       // Only between double quotes can a character be escaped.
-      if (typeof node.value === "string" && inert(node.value) !== node.value)
+      if (typeof node.value === "string" && escapeControlChars(node.value) !== node.value)
         node.type = Scalar.QUOTE_DOUBLE;
     },
   });
@@ -44,6 +44,6 @@ export function printList<Item>(
   { none, header, rowOf }: { none: string; header: string[]; rowOf(item: Item): SparseRow },
 ): void {
   if (flags.output !== "table") printData(flags, items);
-  else if (items.length === 0) remark(none);
+  else if (items.length === 0) printStderr(none);
   else print(...sparseTable(header, items.map(rowOf)));
 }

@@ -2,7 +2,7 @@ import type { PlanReply } from "../../core/api/replies/index.ts";
 import { listSome } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { summaryLines, wordsOf } from "./outcomes.ts";
-import { print, printWarnings, remark, sentence } from "./print.ts";
+import { print, printStderr, printWarnings, sentence } from "./print.ts";
 import { table } from "./table.ts";
 
 const ROWS_SHOWN_MAX = 40;
@@ -12,7 +12,7 @@ export function printPlan({ Message, Summary, Items, Warnings }: PlanReply): voi
   print(sentence(Message));
   if (Items.length > ROWS_SHOWN_MAX) {
     print("", ...summaryLines(Summary));
-    remark("", "`dunlin job plan --output json` has a row for each node.");
+    printStderr("", "`dunlin job plan --output json` has a row for each node.");
   } else if (Items.length > 0) {
     const rows = Items.map(({ NodeID, State, Partitions, FetchBytes, Reason }) => [
       NodeID,

@@ -1,5 +1,5 @@
 import { DunlinError } from "../../core/base/errors.ts";
-import { inert } from "../../core/base/escape-controls.ts";
+import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { clearStatus } from "./status-line.ts";
 
@@ -12,7 +12,9 @@ export type Line = string | Painted;
 function write(stream: NodeJS.WriteStream, lines: Line[]): void {
   clearStatus();
   stream.write(
-    lines.map((line) => `${typeof line === "string" ? inert(line) : line.painted}\n`).join(""),
+    lines
+      .map((line) => `${typeof line === "string" ? escapeControlChars(line) : line.painted}\n`)
+      .join(""),
   );
 }
 
@@ -22,7 +24,7 @@ export function print(...lines: Line[]): void {
 }
 
 /** What a command says on the side, so that its answer can be piped. */
-export function remark(...lines: Line[]): void {
+export function printStderr(...lines: Line[]): void {
   write(process.stderr, lines);
 }
 
@@ -32,7 +34,7 @@ export function withoutPassword(text: string): string {
 }
 
 export function printWarnings(warnings: string[]): void {
-  remark(...warnings.map((warning) => `Warning: ${warning}`));
+  printStderr(...warnings.map((warning) => `Warning: ${warning}`));
 }
 
 export function sentence(text: string): string {
@@ -41,9 +43,11 @@ export function sentence(text: string): string {
 
 export function printError(error: unknown): void {
   if (error instanceof DunlinError)
-    remark(sentence(error.message), ...(error.hint ? [`Hint: ${error.hint}`] : []));
+    printStderr(sentence(error.message), ...(error.hint ? [`Hint: ${error.hint}`] : []));
   else
-    remark(...String(error instanceof Error ? (error.stack ?? error.message) : error).split("\n"));
+    printStderr(
+      ...String(error instanceof Error ? (error.stack ?? error.message) : error).split("\n"),
+    );
 }
 
 /** In the local time zone. */

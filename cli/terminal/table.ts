@@ -1,6 +1,6 @@
 import picocolors from "picocolors";
 import stringWidth from "string-width";
-import { inert } from "../../core/base/escape-controls.ts";
+import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import type { Line } from "./print.ts";
 
 const colours = picocolors.createColors(true);
@@ -27,7 +27,7 @@ function hasColour(): boolean {
 /** Rows in aligned columns. On a terminal, a header is bold and each state has its colour. */
 export function table(rows: string[][], indent = ""): Line[] {
   const cells = rows.map((row) =>
-    row.map(inert).map((text) => ({ text, width: stringWidth(text) })),
+    row.map(escapeControlChars).map((text) => ({ text, width: stringWidth(text) })),
   );
   const widths: number[] = [];
   for (const row of cells)

@@ -1,4 +1,10 @@
-import { FAREWELLS } from "../protocol/messages.ts";
+import { DISCONNECT_REASONS } from "../protocol/messages.ts";
 
 /** `unnoticed` is known only from the node's return. */
-export const ENDINGS = [...FAREWELLS, "dropped", "silent", "rejected", "unnoticed"] as const;
+export const ENDINGS = [
+  ...DISCONNECT_REASONS,
+  "dropped",
+  "silent",
+  "rejected",
+  "unnoticed",
+] as const;

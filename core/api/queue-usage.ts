@@ -1,9 +1,9 @@
 import type { QueueView } from "./replies/index.ts";
 
 /** One queue in one pool, as the command and the dashboard read it. */
-export type Standing = QueueView["Pools"][number];
+export type QueuePoolUsage = QueueView["Pools"][number];
 
-export function isActive({ Used, WaitingJobs }: Standing): boolean {
+export function isActive({ Used, WaitingJobs }: QueuePoolUsage): boolean {
   return WaitingJobs > 0 || Object.values(Used).some((amount) => amount > 0);
 }
 

@@ -6,7 +6,7 @@ function hexOf(character: string, digits: number): string {
 }
 
 /** Names and messages come from users and nodes, and must not be able to drive a terminal. */
-export function inert(text: string): string {
+export function escapeControlChars(text: string): string {
   return text.replace(CONTROLS, (each) =>
     each > "\xff" ? `\\u${hexOf(each, 4)}` : `\\x${hexOf(each, 2)}`,
   );

@@ -4,7 +4,7 @@ import { CONTAINER_FEATURES, newerFieldsOf } from "./container-features.ts";
 import type { JobSpec } from "./job-spec.ts";
 import { isPerNode } from "./job-spec.ts";
 import { NETWORK_REACHES, type NetworkReach, reachOf } from "./net/network.ts";
-import type { Arrangement, NodeInfo, Usage, Vitals } from "./node.ts";
+import type { NodeInfo, NodeOverrides, Usage, Vitals } from "./node.ts";
 import { DEFAULT_POOL, poolOf } from "./queue.ts";
 import {
   formatAmount,
@@ -131,7 +131,7 @@ function formatDemand(info: NodeInfo, reservation: Reservation, kind: keyof Reso
 /** Why an admin keeps such work off the node. A cordon passes, so work waits for it. */
 export function whyClosed(
   { tolerations, isPerNode }: Needs,
-  { taints = {}, isCordoned, drainBySteadyMs }: Arrangement = {},
+  { taints = {}, isCordoned, drainBySteadyMs }: NodeOverrides = {},
 ): { reason: string; final: boolean } | undefined {
   const taint = untolerated(taints, tolerations);
   if (taint !== undefined)

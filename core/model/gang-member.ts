@@ -3,7 +3,7 @@ import { GANG_PORT, type Member, roleAt } from "./gang.ts";
 import type { Job } from "./job.ts";
 import type { GangSpec, JobSpec } from "./job-spec.ts";
 import { authorityOf } from "./net/domains.ts";
-import type { Share } from "./slots.ts";
+import type { PartitionInfo } from "./slots.ts";
 import type { InputSource, Task } from "./task/task.ts";
 
 /**
@@ -15,7 +15,7 @@ export function memberSpec(
   { Framework, Elastic, MinAvailable }: GangSpec,
   members: Member[],
   partition: number,
-): { spec: JobSpec; share: Share } {
+): { spec: JobSpec; share: PartitionInfo } {
   const peers = members.map((member, position): Peer => {
     const { task, index } = roleAt(spec, member.partition);
     // Where members come and go, each keeps its rank.

@@ -37,7 +37,7 @@ export interface JobSpec {
   Tasks: [Task, ...Task[]];
 }
 
-export const OCCASIONS = [
+export const NOTIFICATION_TYPES = [
   "Succeeded",
   "Failed",
   "Stopped",
@@ -47,7 +47,7 @@ export const OCCASIONS = [
 ] as const;
 
 export interface NotificationRule {
-  On: (typeof OCCASIONS)[number];
+  On: (typeof NOTIFICATION_TYPES)[number];
   URL: string;
 }
 
@@ -74,18 +74,18 @@ export function isPerNode({ Type }: Pick<JobSpec, "Type">): boolean {
 }
 
 /** Whether it is kept running until it is stopped. */
-export function isEndless({ Type }: Pick<JobSpec, "Type">): boolean {
+export function isLongRunning({ Type }: Pick<JobSpec, "Type">): boolean {
   return Type === "service" || Type === "daemon";
 }
 
 /** Whether it never ends by itself. */
 export function goesOnUntilStopped(spec: Pick<JobSpec, "Type" | "Trigger">): boolean {
-  return isEndless(spec) || spec.Trigger !== undefined;
+  return isLongRunning(spec) || spec.Trigger !== undefined;
 }
 
 /** Whether a run that may have had side effects must never be followed by another. */
 export function runsAtMostOnce(spec: JobSpec): boolean {
-  const mayRunAgain = isEndless(spec) || spec.Preemptible || spec.Retry.Attempts > 0;
+  const mayRunAgain = isLongRunning(spec) || spec.Preemptible || spec.Retry.Attempts > 0;
   return !mayRunAgain && spec.Disconnect.ReplaceAfter === "never";
 }
 

@@ -3,14 +3,14 @@ import type { GangState } from "./gang.ts";
 import type { JobSpec } from "./job-spec.ts";
 import type { Reservation } from "./resources.ts";
 import type { ResolvedTag } from "./task/image.ts";
-import type { Tally } from "./trigger.ts";
+import type { TriggerStats } from "./trigger.ts";
 
 export interface CronState {
   lastSlotMs: number;
   waitingSlots: number[];
   /** Its runs that have not ended. */
   runIds: string[];
-  tally: Tally;
+  tally: TriggerStats;
 }
 
 export const JOB_STATES = [
@@ -23,14 +23,14 @@ export const JOB_STATES = [
 ] as const;
 export type JobState = (typeof JOB_STATES)[number];
 
-export interface Seat {
+export interface Allocation {
   nodeId: string;
   pool: string;
   resources: Reservation;
 }
 
-export interface Claim {
-  seats: Seat[];
+export interface CapacityReservation {
+  seats: Allocation[];
   /** Of two claims on a node, the earlier is served first. */
   sinceSequence: number;
 }
@@ -63,7 +63,7 @@ export interface Job {
   /** This version runs at most once and comes from a backup. It may have run since, so nothing more of it is started. */
   mayHaveRun?: true;
   /** Room that is kept for it while others leave. */
-  claim?: Claim;
+  claim?: CapacityReservation;
   /** Its place among waiting jobs of its priority, if it was moved. Absent parts count as 0. */
   rank?: number[];
   gang?: GangState;
@@ -108,7 +108,7 @@ export interface Release {
 }
 
 /** A partition's index or, for a daemon, a node's name. */
-export type ShareKey = string | number;
+export type SlotKey = string | number;
 
 /** A version on its way to the fleet. */
 export interface Rollout {
@@ -116,7 +116,7 @@ export interface Rollout {
   stableVersion: number;
   isPastCanary: boolean;
   /** The shares whose turn it is. */
-  wave: ShareKey[];
+  wave: SlotKey[];
   /** Why it goes no further for now. */
   pausedBecause?: string;
   /** It is paused for the sake of nodes that may yet recover, and then goes on by itself. */

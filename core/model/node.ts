@@ -1,7 +1,7 @@
 import type { NetworkReach } from "./net/network.ts";
 import { addResources, NO_RESOURCES, type Reservation, type Resources } from "./resources.ts";
 import type { Labels } from "./selectors.ts";
-import type { Tally } from "./trigger.ts";
+import type { TriggerStats } from "./trigger.ts";
 import type { Settings } from "./upgrade.ts";
 import type { WasmSupport } from "./wasm/features.ts";
 
@@ -64,7 +64,7 @@ export interface Vitals {
   /** Each reads on from the node's name. Absent when it is healthy. */
   concerns?: string[];
   /** By job. */
-  tallies?: Record<string, Tally>;
+  tallies?: Record<string, TriggerStats>;
   /** What the device uses beyond what its tasks have reserved. */
   outside?: Pick<Resources, "CPU" | "Memory">;
   /** Since the month began. */
@@ -83,7 +83,7 @@ export type Origin =
 export const ARRANGED_MAX = 64;
 
 /** What admins have set on a node. */
-export interface Arrangement {
+export interface NodeOverrides {
   /** They override its own. */
   labels?: Labels;
   taints?: Labels;
@@ -103,7 +103,7 @@ export interface Node {
   origin?: Origin;
   /** Since when this device has had the name. Earlier executions under it were another's. */
   namedSteadyMs?: number;
-  arrangement?: Arrangement;
+  arrangement?: NodeOverrides;
   /** The labels that it gave itself, if `info` has an admin's as well. */
   ownLabels?: Labels;
   info: NodeInfo;

@@ -1,7 +1,7 @@
 import { RE2JS } from "re2js";
 import { invalid, messageOf } from "../base/errors.ts";
 import { quote } from "../base/messages.ts";
-import type { Share } from "./slots.ts";
+import type { PartitionInfo } from "./slots.ts";
 import type { S3Partition, S3SourceParams } from "./task/storage.ts";
 
 /** Which of a prefix's objects a partition reads. The split is Bacalhau's, object for object. */
@@ -58,7 +58,7 @@ export function compileDateFormat(format: string): RE2JS {
 export function selectorFor(
   { Filter, Partition = { Type: "none" } }: S3SourceParams,
   prefix: string,
-  { index, count }: Share,
+  { index, count }: PartitionInfo,
 ): (key: string) => boolean {
   const filter = Filter === undefined ? undefined : compilePattern(Filter);
   const groupOf = grouping(Partition);

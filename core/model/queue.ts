@@ -7,7 +7,7 @@ export const DEFAULT_QUEUE = "default";
 export const DEFAULT_POOL = "default";
 export const POOL_LABEL = "Pool";
 
-export const USUAL_GRACE_PERIOD = "10s";
+export const DEFAULT_GRACE_PERIOD = "10s";
 
 /** A team's claim on the fleet. */
 export interface Queue {
@@ -19,7 +19,7 @@ export interface Queue {
   namespaces?: string[];
 }
 
-export const USUAL_QUEUE: Queue = { name: DEFAULT_QUEUE, weight: 1 };
+export const DEFAULT_QUEUE_SETTINGS: Queue = { name: DEFAULT_QUEUE, weight: 1 };
 
 export function queueOf({ Queue }: Pick<JobSpec, "Queue">): string {
   return Queue ?? DEFAULT_QUEUE;

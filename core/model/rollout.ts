@@ -7,7 +7,7 @@ import type { S3SourceParams } from "./task/storage.ts";
 import { isDocker, runMsMax, sourcesOf } from "./task/task.ts";
 import { isCron } from "./trigger.ts";
 
-export const USUAL_UPDATE: UpdatePolicy = {
+export const DEFAULT_UPDATE: UpdatePolicy = {
   Canary: 1,
   MaxParallel: "10%",
   HealthyAfter: "30s",
@@ -20,14 +20,14 @@ export const HEALTH_REPORTS = "health-reports";
 /** Once a trigger's run has succeeded on a node, it takes this many failed runs to fail the version. */
 export const FAILED_RUNS_MAX = 3;
 
-const USUAL_MONITORING = { timesHealthyAfter: 10, msMax: 3_600_000 };
+const DEFAULT_MONITORING = { timesHealthyAfter: 10, msMax: 3_600_000 };
 const MESSAGE_HUNG_AFTER_MS = 60_000;
 
 export const ROLLOUT_ACTIONS = ["pause", "resume", "promote", "abort"] as const;
 export type RolloutAction = (typeof ROLLOUT_ACTIONS)[number];
 
 export function updatePolicyOf({ Update }: JobSpec): UpdatePolicy {
-  return Update ?? USUAL_UPDATE;
+  return Update ?? DEFAULT_UPDATE;
 }
 
 export function healthyAfterMs(spec: JobSpec): number {
@@ -37,7 +37,7 @@ export function healthyAfterMs(spec: JobSpec): number {
 /** How long after the last wave a failure still counts against the version. */
 export function monitorForMs(spec: JobSpec): number {
   const { MonitorFor } = updatePolicyOf(spec);
-  const { timesHealthyAfter, msMax } = USUAL_MONITORING;
+  const { timesHealthyAfter, msMax } = DEFAULT_MONITORING;
   return MonitorFor === undefined
     ? Math.min(timesHealthyAfter * healthyAfterMs(spec), msMax)
     : parseDuration(MonitorFor);
@@ -99,7 +99,7 @@ export function belongsTo(job: Job, execution: Execution): boolean {
   return wentOn && releaseOf(job, execution.jobVersion) !== undefined;
 }
 
-export const SHARE_STATES = [
+export const SLOT_STATES = [
   "Failed",
   "Unable",
   "Offline",

@@ -1,16 +1,16 @@
 import { groupBy } from "../base/group-by.ts";
 import type { Execution } from "./execution.ts";
 import type { JobSpec } from "./job-spec.ts";
-import { isEndless, isPerNode } from "./job-spec.ts";
+import { isLongRunning, isPerNode } from "./job-spec.ts";
 
 /** One partition among a job's. */
-export interface Share {
+export interface PartitionInfo {
   index: number;
   count: number;
 }
 
 /** Which share of its job's work an execution does: a partition, or for ops and daemon a node. */
-export function shareOf(spec: JobSpec, { partition, nodeId, firedBy }: Execution): string | number {
+export function slotOf(spec: JobSpec, { partition, nodeId, firedBy }: Execution): string | number {
   if (firedBy) return `${nodeId}/fired`;
   return isPerNode(spec) ? nodeId : partition;
 }
@@ -19,8 +19,8 @@ export function shareOf(spec: JobSpec, { partition, nodeId, firedBy }: Execution
 export function countedRuns(spec: JobSpec, executions: readonly Execution[]): Execution[] {
   const started = executions.filter(({ run }) => run > 0).sort((a, b) => a.sequence - b.sequence);
   const isResult = ({ state }: Execution): boolean =>
-    state === "Completed" && !isEndless(spec) && !spec.Gang;
-  return [...groupBy(started, (execution) => shareOf(spec, execution)).values()]
+    state === "Completed" && !isLongRunning(spec) && !spec.Gang;
+  return [...groupBy(started, (execution) => slotOf(spec, execution)).values()]
     .flatMap((runs) => runs.find(isResult) ?? runs.slice(-1))
     .sort((a, b) => a.partition - b.partition || (a.nodeId < b.nodeId ? -1 : 1));
 }

@@ -68,7 +68,7 @@ export interface FailedMessage {
 }
 
 /** What a trigger has done, in place of a record of each run. */
-export interface Tally {
+export interface TriggerStats {
   runs: number;
   failed: number;
   /** Messages or slots for which there was no room. */
@@ -86,21 +86,31 @@ export interface Tally {
   failures: { atMs: number; message: string }[];
 }
 
-export const NO_TALLY: Tally = { runs: 0, failed: 0, dropped: 0, failures: [] };
+export const NO_TRIGGER_STATS: TriggerStats = { runs: 0, failed: 0, dropped: 0, failures: [] };
 
 /** Adds to the latest failures, and counts no run. */
-export function withProblem(tally: Tally, atMs: number, problem: string, topic?: string): Tally {
+export function withProblem(
+  tally: TriggerStats,
+  atMs: number,
+  problem: string,
+  topic?: string,
+): TriggerStats {
   const text = topic ? `${shortened(topic, TOPIC_SHOWN_MAX)}: ${problem}` : problem;
   const latest = { atMs, message: text.slice(0, REASON_LENGTH_MAX) };
   return { ...tally, failures: [...tally.failures, latest].slice(-TALLIED_FAILURES_MAX) };
 }
 
-export function withFailure(tally: Tally, atMs: number, message: string, topic?: string): Tally {
+export function withFailure(
+  tally: TriggerStats,
+  atMs: number,
+  message: string,
+  topic?: string,
+): TriggerStats {
   return { ...withProblem(tally, atMs, message, topic), failed: tally.failed + 1 };
 }
 
 /** Joins two copies of a tally that were saved at different times. */
-export function withHigherCounts(a: Tally, b: Tally): Tally {
+export function withHigherCounts(a: TriggerStats, b: TriggerStats): TriggerStats {
   const [runs = 0, failed = 0, dropped = 0] = (["runs", "failed", "dropped"] as const).map(
     (counter) => Math.max(a[counter], b[counter]),
   );
@@ -108,7 +118,7 @@ export function withHigherCounts(a: Tally, b: Tally): Tally {
   return { ...newer, runs, failed, dropped, queue: b.queue };
 }
 
-export function withDrops(tally: Tally, atMs: number, count: number): Tally {
+export function withDrops(tally: TriggerStats, atMs: number, count: number): TriggerStats {
   return count > 0 ? { ...tally, dropped: tally.dropped + count, lastDropAtMs: atMs } : tally;
 }
 

@@ -9,7 +9,7 @@ export function keyFor(purpose: string, secret: string): Buffer {
 }
 
 /** AES-256-GCM. It opens only under the same `label`, so one record can't be passed off as another. */
-export function seal(key: Buffer, label: string, text: string): string {
+export function encrypt(key: Buffer, label: string, text: string): string {
   const nonce = randomBytes(NONCE_BYTES);
   const cipher = createCipheriv("aes-256-gcm", key, nonce);
   cipher.setAAD(Buffer.from(label));
@@ -22,7 +22,7 @@ export function seal(key: Buffer, label: string, text: string): string {
 }
 
 /** @throws if it was sealed with another key or label, or has been changed. */
-export function unseal(key: Buffer, label: string, sealed: string): string {
+export function decrypt(key: Buffer, label: string, sealed: string): string {
   const bytes = Buffer.from(sealed, "base64");
   const decipher = createDecipheriv("aes-256-gcm", key, bytes.subarray(0, NONCE_BYTES));
   decipher.setAAD(Buffer.from(label));

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { scratch } from "../../test/support/environment.ts";
 import { openLevelStore } from "./level-store.ts";
-import { claimFormat } from "./store.ts";
+import { ensureFormat } from "./store.ts";
 
 async function open(directory = scratch()) {
   const store = await openLevelStore(directory);
@@ -12,11 +12,11 @@ async function open(directory = scratch()) {
 test("a store keeps its format version, and refuses another", async () => {
   const directory = scratch();
   const first = await open(directory);
-  await claimFormat(first, 2);
+  await ensureFormat(first, 2);
   await first.close();
   const again = await open(directory);
-  await claimFormat(again, 2);
-  await expect(claimFormat(again, 1)).rejects.toThrow(
+  await ensureFormat(again, 2);
+  await expect(ensureFormat(again, 1)).rejects.toThrow(
     "has format 2, and this Dunlin reads format 1",
   );
 });

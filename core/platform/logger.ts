@@ -1,5 +1,5 @@
 import { pino } from "pino";
-import { inert } from "../base/escape-controls.ts";
+import { escapeControlChars } from "../base/escape-controls.ts";
 import type { Settings } from "../model/upgrade.ts";
 
 type Log = (fields: Record<string, unknown>, message: string) => void;
@@ -57,5 +57,5 @@ export function withoutPasswords(settings: Settings): Settings {
 export function forPeople(line: string, formatTime = (iso: string) => iso.slice(11, 19)): string {
   const { time, level, msg, ...fields } = JSON.parse(line) as Record<string, unknown>;
   const details = Object.entries(fields).map(([key, value]) => ` ${key}=${JSON.stringify(value)}`);
-  return `${formatTime(String(time))} ${level} ${inert(msg + details.join(""))}`;
+  return `${formatTime(String(time))} ${level} ${escapeControlChars(msg + details.join(""))}`;
 }

@@ -10,7 +10,7 @@ export function lacksRoom(error: unknown): boolean {
 }
 
 /** Repeats an attempt that meets a full disk, for as long as more can be freed. */
-export async function withRoom<T>(freeSome: FreeSome, attempt: () => Promise<T>): Promise<T> {
+export async function withSpace<T>(freeSome: FreeSome, attempt: () => Promise<T>): Promise<T> {
   for (;;) {
     try {
       return await attempt();
@@ -25,9 +25,9 @@ export function drawingOnReserve(store: SnapshotStore, freeSome: FreeSome): Snap
   // Reads need it too: after a refused write they open the store again, which writes.
   return {
     ...store,
-    get: (key) => withRoom(freeSome, () => store.get(key)),
-    list: (range) => withRoom(freeSome, () => store.list(range)),
-    commit: (changes, how) => withRoom(freeSome, () => store.commit(changes, how)),
-    reopen: () => withRoom(freeSome, async () => store.reopen?.()),
+    get: (key) => withSpace(freeSome, () => store.get(key)),
+    list: (range) => withSpace(freeSome, () => store.list(range)),
+    commit: (changes, how) => withSpace(freeSome, () => store.commit(changes, how)),
+    reopen: () => withSpace(freeSome, async () => store.reopen?.()),
   };
 }

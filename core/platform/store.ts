@@ -64,7 +64,7 @@ export function formatOf(store: Store): Promise<number | undefined> {
 }
 
 /** Marks a new store with its format version, and refuses one that another version wrote. */
-export async function claimFormat(store: Store, version: number): Promise<void> {
+export async function ensureFormat(store: Store, version: number): Promise<void> {
   if ((await formatOf(store)) !== undefined) return checkFormat(store, version);
   await store.commit([{ key: FORMAT_KEY, value: version }], { sync: true });
 }

@@ -5,7 +5,7 @@ import type { JobSpec } from "../model/job-spec.ts";
 import type { NodeInfo, Vitals } from "../model/node.ts";
 import type { Answer, Report } from "../model/report.ts";
 import type { Labels } from "../model/selectors.ts";
-import type { Share } from "../model/slots.ts";
+import type { PartitionInfo } from "../model/slots.ts";
 import type { WantedImage } from "../model/task/image.ts";
 import type { Task } from "../model/task/task.ts";
 import type { FailedMessage } from "../model/trigger.ts";
@@ -34,9 +34,9 @@ export const FAILED_EXCERPT = {
 };
 export const FINDINGS_MAX = 64;
 
-export const FAREWELLS = ["stopped", "upgrading", "moved"] as const;
+export const DISCONNECT_REASONS = ["stopped", "upgrading", "moved"] as const;
 /** Why an agent hangs up. `moved` is to another orchestrator. */
-export type Farewell = (typeof FAREWELLS)[number];
+export type DisconnectReason = (typeof DISCONNECT_REASONS)[number];
 
 /** Tells a node that comes back from a reboot from one that only lost its link. */
 export interface Life {
@@ -69,7 +69,7 @@ export interface Assignment {
   /** For a container whose image has a tag. */
   image?: WantedImage;
   /** For a member of a gang: its place within its role. */
-  share?: Share;
+  share?: PartitionInfo;
   /** Made by a node for itself: this is one run of that execution's trigger. */
   firing?: { parent: ExecutionRef; slotMs: number };
 }
@@ -107,7 +107,7 @@ export type Up =
       progress?: OrderProgress;
     }
   /** The last will has no `farewell`. */
-  | { type: "offline"; farewell?: Farewell }
+  | { type: "offline"; farewell?: DisconnectReason }
   /** `lines` are JSON, unless they were cut. */
   | { type: "log"; inquiryId: string; lines: string[]; next: string }
   | { type: "findings"; inquiryId: string; findings: CheckUp }
@@ -147,7 +147,7 @@ export interface Desired {
 }
 
 /** Asks what the node would answer, for a dry run. Nothing is stored on either side. */
-export interface Inquiry {
+export interface NodeQuery {
   type: "inquiry";
   inquiryId: string;
   assignment: Assignment;
@@ -155,7 +155,7 @@ export interface Inquiry {
 
 export type Down =
   | Desired
-  | Inquiry
+  | NodeQuery
   | FailedQuestion
   /** Asks which agent is behind this connection, when another checks in with the same key. */
   | { type: "roll-call"; inquiryId: string }
@@ -198,6 +198,6 @@ export function taskOf({ spec, taskName }: Assignment): Task {
   return spec.Tasks.find(({ Name }) => Name === taskName) ?? spec.Tasks[0];
 }
 
-export function shareIn({ spec, partition, share }: Assignment): Share {
+export function partitionIn({ spec, partition, share }: Assignment): PartitionInfo {
   return share ?? { index: partition, count: spec.Count };
 }

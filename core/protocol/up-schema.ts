@@ -14,9 +14,9 @@ import { RUNS_MAX } from "../model/execution.ts";
 import { NODE_NAME, NODE_NAME_HINT } from "../model/node.ts";
 import type { CheckInRequest, EnrolRequest, Greeting } from "./enrolment.ts";
 import {
+  DISCONNECT_REASONS,
   type Envelope,
   FAILED_EXCERPT,
-  FAREWELLS,
   FINDINGS_MAX,
   HOLDING_MAX,
   LOG_EXCERPT,
@@ -64,7 +64,7 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
   z.object({
     ...envelope,
     type: z.literal("offline"),
-    farewell: z.enum(FAREWELLS).optional().catch(undefined),
+    farewell: z.enum(DISCONNECT_REASONS).optional().catch(undefined),
   }),
   z.object({
     ...envelope,

@@ -21,7 +21,7 @@ import { DIRECT, type Outbound } from "./outbound.ts";
 import { brokenTransfer, UntrustedCertificate } from "./refusals.ts";
 import { outOfReach, ProxyTrouble, refusalBy, requestVia } from "./tunnel.ts";
 
-export const USUAL_STALL_MS = 30_000;
+export const DEFAULT_STALL_MS = 30_000;
 
 /** Writes start small enough to show progress at a kilobyte a second, and grow while they are quick. */
 const WRITE_BYTES = { min: 16 * KiB, max: 256 * KiB };
@@ -80,7 +80,7 @@ export interface HttpOptions {
 }
 
 /** How one request gets to its server: to one of its addresses, or by its name through a proxy. */
-interface Way {
+interface Route {
   host: string;
   proxy?: URL;
   outbound: Outbound;
@@ -164,7 +164,7 @@ class Exchange {
   readonly #onAbort = (): void => this.#breakOff(this.#request.signal.reason);
   #incoming: IncomingMessage | undefined;
 
-  constructor(request: Request, way: Way, stallMs: number) {
+  constructor(request: Request, way: Route, stallMs: number) {
     const { url, body, signal } = request;
     this.#request = request;
     this.#relay = url.protocol === "http:" ? way.proxy : undefined;
@@ -274,7 +274,7 @@ class Exchange {
   }
 }
 
-function begin({ method, url, headers, body }: Request, way: Way): ClientRequest {
+function begin({ method, url, headers, body }: Request, way: Route): ClientRequest {
   const { host, proxy, outbound } = way;
   const { host: name, port } = destinationOf(url);
   const path = url.pathname + url.search;

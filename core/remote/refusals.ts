@@ -57,8 +57,8 @@ export function refusalFor(
 function codeFor(status: number): keyof typeof HINTS {
   if (status === 404 || status === 410) return "NotFound";
   if (status === 401 || status === 403) return "AccessDenied";
-  const mayPass = status === 408 || status === 429 || (status >= 500 && status !== 501);
-  return mayPass ? "TransferFailed" : "RequestRefused";
+  const isRetryable = status === 408 || status === 429 || (status >= 500 && status !== 501);
+  return isRetryable ? "TransferFailed" : "RequestRefused";
 }
 
 export function brokenTransfer(url: Pick<URL, "host">, problem: string, cause?: unknown): RunError {

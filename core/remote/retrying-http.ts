@@ -12,7 +12,7 @@ const BACKOFF = { firstMs: 200, maxMs: 10_000 };
  * For callers with no retries of their own, whose requests may all be repeated. A healthy S3 sheds
  * load with 500 and 503, and a public gateway with 429.
  */
-export class PatientHttp extends Http {
+export class RetryingHttp extends Http {
   override async send(request: Request): Promise<Reply> {
     for (let tries = 1; ; tries++) {
       const reply = await super.send(request);

@@ -11,8 +11,12 @@ const ANSWER_MS_MAX = 30_000;
 
 /** A refusal is this node's trouble and not the job's, so another node may try. */
 export class ProxyTrouble extends RunError {
-  constructor(proxy: URL, problem: string, hint: string, { mayPass = false } = {}) {
-    super(mayPass ? "TransferFailed" : "NodeError", `The proxy at ${proxy.host} ${problem}`, hint);
+  constructor(proxy: URL, problem: string, hint: string, { isRetryable = false } = {}) {
+    super(
+      isRetryable ? "TransferFailed" : "NodeError",
+      `The proxy at ${proxy.host} ${problem}`,
+      hint,
+    );
   }
 }
 
@@ -69,7 +73,7 @@ export function outOfReach(proxy: URL, error: unknown): ProxyTrouble {
     proxy,
     `can't be reached (${codeOf(error) ?? messageOf(error)})`,
     "Check its address in HTTPS_PROXY, HTTP_PROXY or --proxy, and the device's link.",
-    { mayPass: true },
+    { isRetryable: true },
   );
 }
 
@@ -85,7 +89,7 @@ export function refusalBy(proxy: URL, status: number, target: string): ProxyTrou
       proxy,
       `can't reach ${target} (${status})`,
       "Check that server. If the device can reach it directly, list it in NO_PROXY.",
-      { mayPass: true },
+      { isRetryable: true },
     );
   return new ProxyTrouble(
     proxy,

@@ -5,7 +5,7 @@ import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Writer } from "../state/writer.ts";
 import type { Caller } from "./caller.ts";
-import { type Held, msLeftOf, type Token, TokenShelf } from "./token-store.ts";
+import { type Held, msLeftOf, type Token, TokenStore } from "./token-store.ts";
 
 /** Lets people and secret scanners tell what it is. */
 const PREFIX = "dunlin_";
@@ -27,7 +27,7 @@ export interface ApiTokenRequest extends Caller {
 /** What users and programs show to the API. */
 export class ApiTokens {
   readonly #writer: Writer;
-  readonly #shelf: TokenShelf<Caller>;
+  readonly #shelf: TokenStore<Caller>;
   readonly #committed: { get: Store["get"]; now(): Moment };
   readonly #store: Store;
   readonly #watches = new Set<() => void>();
@@ -37,7 +37,7 @@ export class ApiTokens {
   constructor(writer: Writer, store: Store, now: () => Moment) {
     this.#writer = writer;
     this.#store = store;
-    this.#shelf = new TokenShelf(writer, "API token", keys.apiToken);
+    this.#shelf = new TokenStore(writer, "API token", keys.apiToken);
     this.#committed = { get: (key) => store.get(key), now };
   }
 

@@ -16,7 +16,7 @@ import { ORCHESTRATOR_ID } from "../../core/protocol/topics.ts";
 import type { Identity } from "./certificates.ts";
 
 export const KEYS_FILE = "keys.json";
-const USUAL_LIFETIME_MS = 90 * 86_400_000;
+const DEFAULT_LIFETIME_MS = 90 * 86_400_000;
 
 interface Keys {
   ca: Identity;
@@ -67,7 +67,7 @@ export async function requireKeys(directory: string): Promise<void> {
 export async function openAuthority(
   directory: string,
   clock: Clock,
-  lifetimeMs: number = USUAL_LIFETIME_MS,
+  lifetimeMs: number = DEFAULT_LIFETIME_MS,
 ): Promise<Authority> {
   const path = join(directory, KEYS_FILE);
   const { ca, server, rootSecret } = (await readJsonFile<Keys>(path)) ?? (await createKeys(path));

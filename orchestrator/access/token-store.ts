@@ -32,7 +32,7 @@ type Reader = Pick<Transaction, "get" | "now">;
 const ID_PREFIX = "t-";
 
 /** The tokens of one kind, each with what it grants. */
-export class TokenShelf<Grant extends object> {
+export class TokenStore<Grant extends object> {
   readonly #writer: Writer;
   readonly #noun: string;
   readonly #keyOf: (secretHash?: string) => string;
@@ -48,7 +48,7 @@ export class TokenShelf<Grant extends object> {
     grant: Grant,
     { by, ttlMs, purpose }: { by: string; ttlMs: number | undefined; purpose: string },
   ): Promise<{ secret: string; token: Held<Grant> }> {
-    await this.#makeRoom(transaction);
+    await this.#makeSpace(transaction);
     const secret = randomBytes(24).toString("base64url");
     const { wallMs, steadyMs } = transaction.now();
     const token: Grant & Token = {
@@ -115,7 +115,7 @@ export class TokenShelf<Grant extends object> {
     return entries.map(({ key, value }) => ({ hash: key.slice(prefix.length), token: value }));
   }
 
-  async #makeRoom(transaction: Transaction): Promise<void> {
+  async #makeSpace(transaction: Transaction): Promise<void> {
     const entries = await this.#entries(transaction);
     const keptMs = entries.length < TOKENS_MAX ? KEPT_AFTER_EXPIRY_MS : 0;
     const stale = entries.filter(({ token }) =>

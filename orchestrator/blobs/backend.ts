@@ -8,7 +8,7 @@ export const BLOBS_DIRECTORY = "blobs";
 export const UPLOADS_DIRECTORY = "uploads";
 
 /** Where finished blobs lie. One is durable before it can be seen. */
-export interface Shelf {
+export interface BlobBackend {
   size(digest: string): Promise<number | undefined>;
   read(digest: string, offset: number): AsyncIterable<Uint8Array>;
   put(digest: string, bytes: Uint8Array): Promise<void>;
@@ -19,7 +19,7 @@ export interface Shelf {
   sizes(): Promise<Map<string, number>>;
 }
 
-export class DiskShelf implements Shelf {
+export class DiskBackend implements BlobBackend {
   readonly #blobs: string;
   readonly #unfinished: string;
   readonly #budget: DiskBudget | undefined;
@@ -30,8 +30,8 @@ export class DiskShelf implements Shelf {
     this.#unfinished = join(directory, UPLOADS_DIRECTORY);
   }
 
-  static async open(directory: string, budget?: DiskBudget): Promise<DiskShelf> {
-    const shelf = new DiskShelf(directory, budget);
+  static async open(directory: string, budget?: DiskBudget): Promise<DiskBackend> {
+    const shelf = new DiskBackend(directory, budget);
     await mkdir(shelf.#blobs, { recursive: true });
     return shelf;
   }

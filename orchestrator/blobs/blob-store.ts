@@ -9,11 +9,11 @@ import { sha256OfFile, sizeOf } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
-import { DiskShelf, type Shelf, UPLOADS_DIRECTORY } from "./backend.ts";
+import { type BlobBackend, DiskBackend, UPLOADS_DIRECTORY } from "./backend.ts";
 import { LogSegments, nameOf } from "./log-segments.ts";
 
 /** A run's right to a blob. */
-export interface BlobClaim {
+export interface BlobRef {
   /** Its namespace has that blob already, so the bytes need not be sent again. */
   isOwned: boolean;
   /** Called once the right is proven, and before the blob could pass for garbage. */
@@ -32,7 +32,7 @@ export interface BlobStore {
   /** What has arrived so far; nothing once it is committed. */
   readUpload(upload: UploadRef, offset: number): AsyncIterable<Uint8Array>;
   /** Makes a complete upload a blob, or drops it if its digest is another. Safe to repeat. */
-  commit(upload: UploadRef, digest: string, size: number, claim?: BlobClaim): Promise<UploadState>;
+  commit(upload: UploadRef, digest: string, size: number, claim?: BlobRef): Promise<UploadState>;
   discard(upload: UploadRef): Promise<void>;
   uploads(): Promise<UploadRef[]>;
   /** No blob that the work looks at or puts is removed before the work is done. */
@@ -51,7 +51,7 @@ export interface BlobStore {
 export class ShelvedBlobStore implements BlobStore {
   totalBytes = 0;
   readonly logs: LogSegments;
-  readonly #shelf: Shelf;
+  readonly #shelf: BlobBackend;
   readonly #uploads: string;
   /** A sender that gave up on a stalled request may be back while that request still lingers. */
   readonly #turns = new Turns();
@@ -59,18 +59,18 @@ export class ShelvedBlobStore implements BlobStore {
   /** The paths of uploads that may be on disk. Most runs have none, and then cost no look there. */
   readonly #begun = new Set<string>();
 
-  private constructor(directory: string, shelf: Shelf, logs: LogSegments) {
+  private constructor(directory: string, shelf: BlobBackend, logs: LogSegments) {
     this.logs = logs;
     this.#shelf = shelf;
     this.#uploads = join(directory, UPLOADS_DIRECTORY);
   }
 
-  static async open(directory: string, shelf?: Shelf): Promise<ShelvedBlobStore> {
+  static async open(directory: string, shelf?: BlobBackend): Promise<ShelvedBlobStore> {
     const uploads = join(directory, UPLOADS_DIRECTORY);
     await mkdir(uploads, { recursive: true });
     const store = new ShelvedBlobStore(
       directory,
-      shelf ?? (await DiskShelf.open(directory)),
+      shelf ?? (await DiskBackend.open(directory)),
       await LogSegments.open(uploads),
     );
     for (const name of await readdir(uploads)) {
@@ -140,7 +140,7 @@ export class ShelvedBlobStore implements BlobStore {
     }
   }
 
-  commit(upload: UploadRef, digest: string, size: number, claim?: BlobClaim): Promise<UploadState> {
+  commit(upload: UploadRef, digest: string, size: number, claim?: BlobRef): Promise<UploadState> {
     const path = this.#pathOf(upload);
     const commit = async (): Promise<UploadState> => {
       const isStored = (await this.size(digest)) === size;

@@ -5,7 +5,7 @@ import type { Plan } from "../scheduler/plan/evaluation.ts";
 import type { BlobStore } from "./blob-store.ts";
 
 /** What a node sent while a task ran is of no more use once the whole log is recorded. */
-export function discardSpentUploads(
+export function discardStaleUploads(
   plans: readonly Plan[],
   blobs: BlobStore,
   logger: Logger,

@@ -5,24 +5,24 @@ import { blobUseChanges } from "../state/plan-changes.ts";
 import type { Transaction } from "../state/transaction.ts";
 
 /** Notes that a run's log or result is that blob. */
-export async function claimUpload(
+export async function referenceUpload(
   transaction: Transaction,
   upload: UploadRef,
   digest: string,
 ): Promise<void> {
-  const key = claimKeyOf(upload);
+  const key = refKeyOf(upload);
   const earlier = await transaction.get<string>(key);
   if (earlier === digest || !(await transaction.get(keys.execution(upload)))) return;
   if (earlier !== undefined) transaction.putAll(blobUseChanges(key, earlier, { isUsed: false }));
   transaction.putAll(blobUseChanges(key, digest, { isUsed: true }));
 }
 
-export function claimKeyOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
+export function refKeyOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
   return keys.blobOf(jobId, jobVersion, `${executionId}/${run}.${kind}`);
 }
 
 /** The upload that a `blobOf` key stands for. A claim by a job's spec stands for none. */
-export function uploadOfClaim(key: string): UploadRef | undefined {
+export function uploadOfRef(key: string): UploadRef | undefined {
   const [, jobId = "", version, executionId = "", name = ""] = key.split("/");
   const [run, kind] = name.split(".");
   if (kind !== "log" && kind !== "result") return undefined;

@@ -4,16 +4,16 @@ import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import { RunError } from "../../core/base/failure.ts";
 import type { S3Location } from "../../core/model/task/storage.ts";
 import { sizeOf } from "../../core/platform/files.ts";
-import { type Body, Http, USUAL_STALL_MS } from "../../core/remote/http.ts";
-import { PatientHttp } from "../../core/remote/retrying-http.ts";
+import { type Body, DEFAULT_STALL_MS, Http } from "../../core/remote/http.ts";
+import { RetryingHttp } from "../../core/remote/retrying-http.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
-import type { Shelf } from "./backend.ts";
+import type { BlobBackend } from "./backend.ts";
 
 const DIGEST = /^[0-9a-f]{64}$/;
 
-export interface S3ShelfOptions {
+export interface S3BackendOptions {
   account: S3Account;
   /** Its key is a prefix, and ends with a slash. */
   location: S3Location;
@@ -22,17 +22,17 @@ export interface S3ShelfOptions {
   signal: AbortSignal;
 }
 
-export class S3Shelf implements Shelf {
+export class S3Backend implements BlobBackend {
   readonly #bucket: S3Bucket;
   /** Tries once: a later try might come after the lease that allowed it. */
   readonly #remover: S3Bucket;
-  readonly #options: S3ShelfOptions;
+  readonly #options: S3BackendOptions;
 
-  constructor(options: S3ShelfOptions) {
+  constructor(options: S3BackendOptions) {
     this.#options = options;
     const signer = new BucketSigner(options.account, options.location);
-    this.#bucket = new S3Bucket(new PatientHttp({ stallMs: USUAL_STALL_MS }), signer);
-    this.#remover = new S3Bucket(new Http({ stallMs: USUAL_STALL_MS }), signer);
+    this.#bucket = new S3Bucket(new RetryingHttp({ stallMs: DEFAULT_STALL_MS }), signer);
+    this.#remover = new S3Bucket(new Http({ stallMs: DEFAULT_STALL_MS }), signer);
   }
 
   size(digest: string): Promise<number | undefined> {

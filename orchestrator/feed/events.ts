@@ -1,7 +1,7 @@
 import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { listSome } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
-import type { Arrangement } from "../../core/model/node.ts";
+import type { NodeOverrides } from "../../core/model/node.ts";
 import type { Evaluation, Plan } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
@@ -39,7 +39,7 @@ export function nodeEvent(
 export async function eventsOf(transaction: Transaction): Promise<FleetEvent[]> {
   const events: FleetEvent[] = [];
   for (const { evaluation, plan } of transaction.decisions) {
-    const news = nodeNewsIn(evaluation);
+    const news = nodeEventsIn(evaluation);
     if (news) events.push(nodeEvent(transaction.now().wallMs, ...news, evaluation.by));
     for (const event of await jobEventsIn(plan, transaction)) events.push(event);
   }
@@ -72,7 +72,7 @@ async function jobEventsIn(
   return told;
 }
 
-function nodeNewsIn({
+function nodeEventsIn({
   cause,
 }: Evaluation): [nodeId: string, state: string, what: string] | undefined {
   switch (cause.type) {
@@ -97,7 +97,7 @@ function nodeNewsIn({
   }
 }
 
-function describe({ isCordoned, drainBySteadyMs, labels, taints }: Arrangement): string {
+function describe({ isCordoned, drainBySteadyMs, labels, taints }: NodeOverrides): string {
   const standing =
     drainBySteadyMs !== undefined ? "being drained" : isCordoned ? "cordoned" : "open to work";
   const given = Object.entries({ Labels: labels, Taints: taints }).flatMap(([kind, set = {}]) => {

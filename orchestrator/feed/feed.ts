@@ -8,7 +8,7 @@ import { Watchers } from "../state/watchers.ts";
 import type { Writer } from "../state/writer.ts";
 import { eventsOf } from "./events.ts";
 
-const USUAL_EVENTS_KEPT = 100_000;
+const DEFAULT_EVENTS_KEPT = 100_000;
 const EVENTS_PER_PAGE_MAX = 256;
 const PAGES_READ_AT_ONCE = 16;
 const SUBJECT = "feed";
@@ -128,7 +128,7 @@ export class Feed {
 
   /** Only now and then, since it has to read. */
   async #trim(transaction: Transaction, last: number): Promise<void> {
-    const { eventsKept = USUAL_EVENTS_KEPT } = this.#options;
+    const { eventsKept = DEFAULT_EVENTS_KEPT } = this.#options;
     const step = Math.ceil(eventsKept / 100);
     if (last <= eventsKept || this.#sinceTrim < step) return;
     this.#sinceTrim = 0;

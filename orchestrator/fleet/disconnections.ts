@@ -26,18 +26,20 @@ export interface Contact {
 }
 
 /** What is left to go by when a node is silent. Unlike its presence, this outlasts a restart. */
-export class Contacts {
+export class Disconnections {
   /** By key ID. */
   readonly #contacts: Map<string, Contact>;
 
-  private constructor(contacts: Map<string, Contact>) {
-    this.#contacts = contacts;
+  private constructor(disconnections: Map<string, Contact>) {
+    this.#contacts = disconnections;
   }
 
-  static async load(store: Store): Promise<Contacts> {
+  static async load(store: Store): Promise<Disconnections> {
     const prefix = keys.contact();
     const stored = await store.list<Contact>({ prefix });
-    return new Contacts(new Map(stored.map(({ key, value }) => [key.slice(prefix.length), value])));
+    return new Disconnections(
+      new Map(stored.map(({ key, value }) => [key.slice(prefix.length), value])),
+    );
   }
 
   of(keyId: string): Contact {

@@ -20,11 +20,11 @@ import type { Transaction } from "../state/transaction.ts";
 import { type Commit, evaluateEveryJob, type Step, type Writer } from "../state/writer.ts";
 import type { Upgrades } from "../upgrades/upgrades.ts";
 import { desiredSetOf, stoppedJobsOn } from "./desired-set.ts";
-import type { Contacts, Ending } from "./disconnections.ts";
+import type { Disconnections, Ending } from "./disconnections.ts";
 import { takeReports } from "./inbox.ts";
 import type { Liveness } from "./liveness.ts";
-import { Inquiries } from "./node-queries.ts";
-import { Recalls } from "./result-requests.ts";
+import { NodeQueries } from "./node-queries.ts";
+import { ResultRequests } from "./result-requests.ts";
 
 const REDIAL_BACKOFF = { firstMs: 250, maxMs: 10_000 };
 /** Past this a node's messages are dropped, so that one node can't fill the writer's queue. */
@@ -48,7 +48,7 @@ interface Session extends Address {
 interface FleetOptions extends Platform {
   writer: Writer;
   liveness: Liveness;
-  contacts: Contacts;
+  disconnections: Disconnections;
   upgrades: Pick<Upgrades, "orderFor" | "heard">;
   dial: Dial;
   /** Cuts whatever connections the key still has. */
@@ -58,8 +58,8 @@ interface FleetOptions extends Platform {
 
 /** Turns nodes' messages into evaluations, and committed plans into desired sets. */
 export class Fleet {
-  readonly recalls = new Recalls((nodeId) => this.refresh(nodeId));
-  readonly inquiries: Inquiries;
+  readonly resultRequests = new ResultRequests((nodeId) => this.refresh(nodeId));
+  readonly nodeQueries: NodeQueries;
   readonly #options: FleetOptions;
   readonly #epoch: string;
   readonly #sessions = new Map<string, Session>();
@@ -76,7 +76,7 @@ export class Fleet {
     this.#options = options;
     this.#epoch = newTag(options.random);
     this.#redial = new Alarm(options.clock);
-    this.inquiries = new Inquiries(options, (nodeId, inquiry) => {
+    this.nodeQueries = new NodeQueries(options, (nodeId, inquiry) => {
       const session = this.#sessions.get(nodeId);
       if (session) this.#send(session.keyId, session, inquiry);
       return session !== undefined;
@@ -120,10 +120,10 @@ export class Fleet {
 
   /** Ends a node's session before a change to its membership, and cuts it off once that is stored. */
   dismiss(transaction: Transaction, { id, keyId }: Node, { staysListed = false } = {}): void {
-    const { liveness, contacts, evict } = this.#options;
+    const { liveness, disconnections, evict } = this.#options;
     const presence = { ...liveness.of(id), sinceMs: transaction.now().wallMs };
-    if (!staysListed) contacts.forget(transaction, keyId);
-    else if (presence.connected) contacts.ended(transaction, keyId, "rejected", presence);
+    if (!staysListed) disconnections.forget(transaction, keyId);
+    else if (presence.connected) disconnections.ended(transaction, keyId, "rejected", presence);
     const session = this.#sessions.get(id);
     this.#sessions.delete(id);
     liveness.forget(id);
@@ -143,7 +143,7 @@ export class Fleet {
   #startOver(canHear: boolean): void {
     this.#sessions.clear();
     this.#options.liveness.startOver({ canHear });
-    this.#options.writer.insist(evaluateEveryJob);
+    this.#options.writer.writeWithRetry(evaluateEveryJob);
   }
 
   #receive({ topic, payload, retained }: Delivery): void {
@@ -181,14 +181,14 @@ export class Fleet {
       this.#options.liveness.heard(node.id);
       this.#writeAndAnswer(node.id, (transaction) => takeReports(transaction, node.id, message));
     } else if ("inquiryId" in message) {
-      this.inquiries.take(node.id, message);
+      this.nodeQueries.take(node.id, message);
     } else {
       const { liveness, writer, upgrades } = this.#options;
       if (message.progress) upgrades.heard(node.keyId, message.progress);
       const squeezeBefore = memorySqueeze(node.info, liveness.of(node.id).vitals);
       liveness.heard(node.id, message.vitals);
       if (memorySqueeze(node.info, message.vitals) < squeezeBefore)
-        writer.insist((transaction) =>
+        writer.writeWithRetry((transaction) =>
           transaction.evaluate({ type: "node-eased", nodeId: node.id }),
         );
       const isUpToDate = message.revision === session.revision;
@@ -200,7 +200,7 @@ export class Fleet {
   }
 
   #open(node: Node, hello: Envelope & Extract<Up, { type: "hello" }>, isOpen: boolean): void {
-    const { liveness, contacts, logger } = this.#options;
+    const { liveness, disconnections, logger } = this.#options;
     const { id: nodeId, keyId } = node;
     const { connection, incarnation, info, holding, runs, life } = hello;
     const session = {
@@ -216,7 +216,7 @@ export class Fleet {
       const isSuperseded = incarnation === transaction.state.node(nodeId)?.previousIncarnation;
       if (isSuperseded || this.#sessions.get(nodeId) !== session) return;
       liveness.connect(nodeId, () => this.#end(node, "silent"));
-      contacts.connected(transaction, keyId, life);
+      disconnections.connected(transaction, keyId, life);
       transaction.evaluate({ type: "node-connected", nodeId, incarnation, info, holding, runs });
       transaction.afterCommit(() => {
         session.isOpen = true;
@@ -231,14 +231,14 @@ export class Fleet {
   }
 
   #end({ id: nodeId, keyId }: Node, how: Ending["how"]): void {
-    const { liveness, contacts, logger, writer } = this.#options;
+    const { liveness, disconnections, logger, writer } = this.#options;
     this.#sessions.delete(nodeId);
     const wasConnected = liveness.of(nodeId).connected;
     liveness.disconnect(nodeId);
     const presence = liveness.of(nodeId);
     logger.info({ node: nodeId, how }, "Node disconnected");
-    writer.insist((transaction) => {
-      if (wasConnected) contacts.ended(transaction, keyId, how, presence);
+    writer.writeWithRetry((transaction) => {
+      if (wasConnected) disconnections.ended(transaction, keyId, how, presence);
       transaction.evaluate({ type: "node-disconnected", nodeId });
     });
   }
@@ -274,7 +274,7 @@ export class Fleet {
       const { state } = this.#options.writer;
       const node = state.node(nodeId);
       const desired = desiredSetOf(state, nodeId, session.holding);
-      const recalled = this.recalls.of(nodeId);
+      const recalled = this.resultRequests.of(nodeId);
       const urls = this.#options.httpsUrls?.() ?? [];
       const httpsUrls = urls.join() === (session.toldUrls ?? "") ? undefined : urls;
       session.toldUrls = urls.join();

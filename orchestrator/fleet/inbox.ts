@@ -2,7 +2,7 @@ import { failure } from "../../core/base/failure.ts";
 import { type Execution, isKept } from "../../core/model/execution.ts";
 import type { Report } from "../../core/model/report.ts";
 import type { Envelope, Up } from "../../core/protocol/messages.ts";
-import { claimKeyOf } from "../blobs/references.ts";
+import { refKeyOf } from "../blobs/references.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
@@ -48,7 +48,7 @@ async function withoutLostUploads(transaction: Transaction, report: Report): Pro
     ["log", output?.blob],
     ["result", result],
   ] as const) {
-    if (digest === undefined || (await transaction.get(claimKeyOf({ ...report, kind }))) === digest)
+    if (digest === undefined || (await transaction.get(refKeyOf({ ...report, kind }))) === digest)
       continue;
     const hint = "It was uploaded after the backup that was restored had been made.";
     return {

@@ -16,7 +16,7 @@ type Unnumbered<Each> = Each extends unknown ? Omit<Each, "inquiryId"> : never;
 export type Request = Unnumbered<Question>;
 
 /** Questions to nodes that change nothing, and so are not stored. */
-export class Inquiries {
+export class NodeQueries {
   readonly #platform: Platform;
   /** Answers false if the node is not connected. */
   readonly #send: (nodeId: string, question: Question) => boolean;

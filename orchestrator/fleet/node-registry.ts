@@ -1,6 +1,6 @@
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
-import type { Arrangement, Node } from "../../core/model/node.ts";
+import type { Node, NodeOverrides } from "../../core/model/node.ts";
 import { markExposed } from "../secrets/exposure.ts";
 import { audit, isRevoked, revoke } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
@@ -20,7 +20,7 @@ export interface Revoked {
 export type NodeRef = string | Pick<Node, "id" | "keyId">;
 
 /** What admins do to nodes. Each change is on disk before its promise resolves. */
-export class Roster {
+export class NodeRegistry {
   readonly #writer: Writer;
   readonly #fleet: Pick<Fleet, "dismiss">;
 
@@ -71,16 +71,16 @@ export class Roster {
   }
 
   /** `change` may throw. `what` reads on to the node's name. */
-  arrange(
+  updateOverrides(
     ref: NodeRef,
     what: string,
     by: string,
-    change: (before: Arrangement, nowSteadyMs: number) => Arrangement,
+    change: (before: NodeOverrides, nowSteadyMs: number) => NodeOverrides,
   ): Promise<void> {
     return this.#writer.write((transaction) => {
       const node = nodeNamed(transaction.state, ref);
-      const arrangement = change(node.arrangement ?? {}, transaction.now().steadyMs);
-      transaction.evaluate({ type: "node-arranged", nodeId: node.id, arrangement }, by);
+      const overrides = change(node.arrangement ?? {}, transaction.now().steadyMs);
+      transaction.evaluate({ type: "node-arranged", nodeId: node.id, arrangement: overrides }, by);
       return audit(transaction, by, `${what} the node ${node.id}`);
     });
   }

@@ -4,7 +4,7 @@ import type { KeptResult } from "../../core/protocol/transfers.ts";
 /** Keeps a desired set small. The others are listed as these arrive. */
 const LISTED_MAX = 16;
 
-export interface Recall {
+export interface ResultRequest {
   result: KeptResult;
   /** Why its node could not send it. */
   problem?: string;
@@ -14,8 +14,8 @@ export interface Recall {
  * The kept results that someone has asked for, and that have not arrived yet. They are not stored:
  * whoever still wants one after a restart asks again.
  */
-export class Recalls {
-  readonly #byNode = new Map<string, Map<string, Recall>>();
+export class ResultRequests {
+  readonly #byNode = new Map<string, Map<string, ResultRequest>>();
   readonly #onChange: (nodeId: string) => void;
 
   constructor(onChange: (nodeId: string) => void) {
@@ -23,29 +23,29 @@ export class Recalls {
   }
 
   of(nodeId: string): KeptResult[] {
-    const recalls = [...(this.#byNode.get(nodeId)?.values() ?? [])];
-    return recalls.slice(0, LISTED_MAX).map(({ result }) => result);
+    const resultRequests = [...(this.#byNode.get(nodeId)?.values() ?? [])];
+    return resultRequests.slice(0, LISTED_MAX).map(({ result }) => result);
   }
 
-  ask(execution: Execution): Recall {
+  ask(execution: Execution): ResultRequest {
     const { id, nodeId, run, published } = execution;
     const { Blob: sha256 = "", Size } = published?.Params ?? {};
-    const recalls = this.#byNode.get(nodeId) ?? new Map<string, Recall>();
-    const recall = recalls.get(id) ?? {
+    const resultRequests = this.#byNode.get(nodeId) ?? new Map<string, ResultRequest>();
+    const recall = resultRequests.get(id) ?? {
       result: { upload: { ...refOf(execution), run, kind: "result" }, sha256, size: Number(Size) },
     };
-    this.#byNode.set(nodeId, recalls.set(id, recall));
+    this.#byNode.set(nodeId, resultRequests.set(id, recall));
     this.#onChange(nodeId);
     return recall;
   }
 
   settle({ id, nodeId }: Execution, problem?: string): void {
-    const recalls = this.#byNode.get(nodeId);
-    const recall = recalls?.get(id);
-    if (!recalls || !recall) return;
+    const resultRequests = this.#byNode.get(nodeId);
+    const recall = resultRequests?.get(id);
+    if (!resultRequests || !recall) return;
     recall.problem = problem;
-    recalls.delete(id);
-    if (recalls.size === 0) this.#byNode.delete(nodeId);
+    resultRequests.delete(id);
+    if (resultRequests.size === 0) this.#byNode.delete(nodeId);
     this.#onChange(nodeId);
   }
 }

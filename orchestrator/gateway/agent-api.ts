@@ -32,7 +32,7 @@ import {
 import { commonProtocol, describeMismatch, PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Authority } from "../access/authority.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
-import { claimUpload, forgetKeptResult } from "../blobs/references.ts";
+import { forgetKeptResult, referenceUpload } from "../blobs/references.ts";
 import { answerErrors } from "../http/errors.ts";
 import { bodyChunks, readBody, readJson } from "../http/request-body.ts";
 import { blobResponse } from "../http/streams.ts";
@@ -109,7 +109,7 @@ export function createAgentApi({
   bundles,
   installerSource,
 }: AgentApiOptions): Hono<Env> {
-  const { records, watchers, writer, recalls, secrets, logger } = orchestrator;
+  const { records, watchers, writer, resultRequests, secrets, logger } = orchestrator;
   const app = new Hono<Env>();
   answerErrors(app, logger);
 
@@ -143,11 +143,11 @@ export function createAgentApi({
 
   // A blob is claimed first: its report may come a week later, and until then it would pass for garbage.
   const claim = (upload: UploadRef, digest: string): Promise<void> =>
-    writer.write((transaction) => claimUpload(transaction, upload, digest));
+    writer.write((transaction) => referenceUpload(transaction, upload, digest));
   const joiner = new LogJoiner(blobs, claim);
 
   function settleRecall(execution: Execution, problem?: string): void {
-    recalls.settle(execution, problem);
+    resultRequests.settle(execution, problem);
     watchers.notify(execution.jobId);
   }
 

@@ -31,7 +31,7 @@ const UNINVITED_MAX = 1000;
 type Applicant = Pick<EnrolRequest, "name" | "info"> & { keyId: string };
 
 interface EnrolmentOptions
-  extends Pick<Orchestrator, "writer" | "roster" | "inquiries" | "contacts"> {
+  extends Pick<Orchestrator, "writer" | "nodeRegistry" | "nodeQueries" | "disconnections"> {
   authority: Authority;
   joinTokens: JoinTokens;
   brokerUrl(): string;
@@ -67,13 +67,14 @@ export class Enrolment {
 
   /** Tells a device where it stands, and renews its certificate. It needs no valid one. */
   async checkIn({ proof, instance, name, info }: CheckInRequest): Promise<CheckInReply> {
-    const { writer, authority, inquiries, brokerUrl } = this.#options;
+    const { writer, authority, nodeQueries, brokerUrl } = this.#options;
     const keyId = await this.#proven(proof, instance);
     const node =
       writer.state.nodeWithKey(keyId) ??
       (await writer.write((transaction) => readmit(transaction, { name, info, keyId })));
     if (!node) return { standing: "REVOKED" };
-    if (((await inquiries.rollCall(node.id)) ?? instance) !== instance) return { standing: "COPY" };
+    if (((await nodeQueries.rollCall(node.id)) ?? instance) !== instance)
+      return { standing: "COPY" };
 
     const renews = node.membership === "APPROVED" && authority.isDue(proof.certificate);
     return {
@@ -90,10 +91,10 @@ export class Enrolment {
 
   /** For an agent that shares no protocol with this orchestrator. Its node then shows why it is away. */
   async turnAway({ proof, instance = "", protocols }: Greeting): Promise<CheckInReply> {
-    const { writer, contacts } = this.#options;
+    const { writer, disconnections } = this.#options;
     const keyId = proof && (await this.#proven(proof, instance));
     if (keyId && writer.state.nodeWithKey(keyId))
-      await writer.write((transaction) => contacts.turnedAway(transaction, keyId, protocols));
+      await writer.write((transaction) => disconnections.turnedAway(transaction, keyId, protocols));
     return { standing: "INCOMPATIBLE", protocols: PROTOCOLS };
   }
 
@@ -117,7 +118,7 @@ export class Enrolment {
     applicant: Applicant,
     secret: string,
   ): Promise<Node> {
-    const { joinTokens, roster } = this.#options;
+    const { joinTokens, nodeRegistry } = this.#options;
     const { state } = transaction;
     const token = await joinTokens.find(transaction, secret);
     const known = state.nodeWithKey(applicant.keyId);
@@ -150,7 +151,7 @@ export class Enrolment {
     };
 
     joinTokens.countUse(transaction, secret, token);
-    if (replaced) await roster.handOver(transaction, replaced, node, token.createdBy);
+    if (replaced) await nodeRegistry.handOver(transaction, replaced, node, token.createdBy);
     else transaction.evaluate({ type: "node-enrolled", node });
     await audit(
       transaction,

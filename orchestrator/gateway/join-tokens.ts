@@ -2,13 +2,13 @@ import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { plural } from "../../core/base/messages.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { formatJoinToken, type JoinToken } from "../../core/protocol/join-token.ts";
-import { type Held, TokenShelf } from "../access/token-store.ts";
+import { type Held, TokenStore } from "../access/token-store.ts";
 import { nodeNamed } from "../fleet/node-registry.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
 
-const USUAL_TTL_MS = 86_400_000;
+const DEFAULT_TTL_MS = 86_400_000;
 
 export interface JoinGrant {
   usesMax: number;
@@ -31,17 +31,17 @@ export interface JoinTokenRequest extends Partial<Omit<JoinGrant, "uses">> {
 /** What a device shows once, to become a node. */
 export class JoinTokens {
   readonly #writer: Writer;
-  readonly #shelf: TokenShelf<JoinGrant>;
+  readonly #shelf: TokenStore<JoinGrant>;
   readonly #fleet: () => Omit<JoinToken, "secret">;
 
   constructor(writer: Writer, fleet: () => Omit<JoinToken, "secret">) {
     this.#writer = writer;
-    this.#shelf = new TokenShelf(writer, "join token", keys.joinToken);
+    this.#shelf = new TokenStore(writer, "join token", keys.joinToken);
     this.#fleet = fleet;
   }
 
   async create(request: JoinTokenRequest): Promise<{ text: string; token: Held<JoinGrant> }> {
-    const { by, usesMax = 1, approves = usesMax === 1, replaces, ttlMs = USUAL_TTL_MS } = request;
+    const { by, usesMax = 1, approves = usesMax === 1, replaces, ttlMs = DEFAULT_TTL_MS } = request;
     const labels = Object.keys(request.labels ?? {}).length > 0 ? request.labels : undefined;
     if (replaces !== undefined && (usesMax > 1 || !approves || labels))
       throw invalid(

@@ -3,7 +3,12 @@ import { intendedWord, plural, quote, suggest } from "../../core/base/messages.t
 import { wrongField } from "../../core/base/problems.ts";
 import { type Job, shortId } from "../../core/model/job.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
-import { DEFAULT_QUEUE, type Queue, queueOf, USUAL_QUEUE } from "../../core/model/queue.ts";
+import {
+  DEFAULT_QUEUE,
+  DEFAULT_QUEUE_SETTINGS,
+  type Queue,
+  queueOf,
+} from "../../core/model/queue.ts";
 import type { Move } from "../scheduler/plan/evaluation.ts";
 import { isSameLine, rankOf } from "../scheduler/plan/waiting-queue.ts";
 import { canBeEvicted } from "../scheduler/sharing/victims.ts";
@@ -31,7 +36,7 @@ export class Queues {
       const before = book.find(name);
       if (!before && [...book.all()].length >= QUEUES_MAX)
         throw invalid(`There are ${QUEUES_MAX} queues already`, "Delete one that is not in use.");
-      const queue = change(before ?? { ...USUAL_QUEUE, name });
+      const queue = change(before ?? { ...DEFAULT_QUEUE_SETTINGS, name });
       book.put(queue);
       transaction.put(keys.queue(name), queue);
       transaction.evaluate({ type: "queues-changed" }, by);

@@ -7,24 +7,24 @@ import { aboutJob } from "../feed/events.ts";
 import type { Plan } from "../scheduler/plan/evaluation.ts";
 import type { Snapshot } from "../scheduler/plan/snapshot.ts";
 
-export type OccasionType = Exclude<NotificationRule["On"], "Done">;
+export type NotificationType = Exclude<NotificationRule["On"], "Done">;
 
 /** Something that a webhook may be called for. Without a job, it is for the fleet's own. */
-export interface Occasion {
-  type: OccasionType;
+export interface NotificationEvent {
+  type: NotificationType;
   job?: Job;
   event: FleetEvent;
 }
 
-const ENDS: Partial<Record<Job["state"], OccasionType>> = {
+const ENDS: Partial<Record<Job["state"], NotificationType>> = {
   Completed: "Succeeded",
   Failed: "Failed",
   Stopped: "Stopped",
 };
 
-export function occasionsIn({ jobs }: Plan): Occasion[] {
+export function notificationEventsIn({ jobs }: Plan): NotificationEvent[] {
   return jobs.flatMap(({ before, after: job }) => {
-    const occasions: Occasion[] = [];
+    const occasions: NotificationEvent[] = [];
     const isNew = before?.version !== job.version;
     if (isNew && job.revert) {
       const event = jobEvent(job, describeRevert(job.revert));
@@ -43,18 +43,25 @@ export function occasionsIn({ jobs }: Plan): Occasion[] {
 }
 
 /** For the fleet, and for each job that the node runs. */
-export function occasionsOfOutage(state: Snapshot, { id }: Node, event: FleetEvent): Occasion[] {
+export function notificationEventsOfOutage(
+  state: Snapshot,
+  { id }: Node,
+  event: FleetEvent,
+): NotificationEvent[] {
   const jobIds = new Set([...state.executionsOn(id)].filter(isPlaced).map(({ jobId }) => jobId));
   const jobs = [...jobIds].flatMap((jobId) => state.job(jobId) ?? []);
   return [{ type: "NodeOffline", event }, ...jobs.map((job) => outageFor(job, event))];
 }
 
-export function outageFor(job: Job, event: FleetEvent): Occasion {
+export function outageFor(job: Job, event: FleetEvent): NotificationEvent {
   return { type: "NodeOffline", job, event: { ...event, ...aboutJob(job) } };
 }
 
 /** Each address once, however many rules name it. */
-export function addressesFor({ type, job }: Occasion, fleets: readonly string[]): string[] {
+export function addressesFor(
+  { type, job }: NotificationEvent,
+  fleets: readonly string[],
+): string[] {
   const isEnd = Object.values(ENDS).includes(type);
   const rules = job?.spec.Notifications?.filter(
     ({ On }) => On === type || (On === "Done" && isEnd),

@@ -14,14 +14,19 @@ import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
-import { addressesFor, type Occasion, type OccasionType, occasionsIn } from "./events.ts";
+import {
+  addressesFor,
+  type NotificationEvent,
+  type NotificationType,
+  notificationEventsIn,
+} from "./events.ts";
 import { callWebhook, isAllowed, type Webhook } from "./webhook.ts";
 
 /** Stands for a namespace in the fleet's own notifications. */
 export const FLEET = "*";
 
 const BACKOFF = { firstMs: 1000, maxMs: 600_000 };
-const USUAL_PATIENCE_MS = 86_400_000;
+const DEFAULT_RETRY_MS = 86_400_000;
 /** So many of the latest are kept. Older ones stay while they are pending, up to as many again. */
 const NOTIFICATIONS_MAX = 100_000;
 /** Calls to one address take turns. One that hangs holds up no other server, and only a part of its own. */
@@ -45,7 +50,7 @@ interface NotifierOptions extends Platform, WebhookSettings {
 
 export interface Notification extends Webhook {
   number: number;
-  type: OccasionType;
+  type: NotificationType;
   namespace: string;
   jobId?: string;
   state: "Pending" | "Delivered" | "GivenUp";
@@ -68,7 +73,7 @@ export class Notifier {
     options.writer.beforeCommit((transaction) =>
       this.add(
         transaction,
-        transaction.decisions.flatMap(({ plan }) => occasionsIn(plan)),
+        transaction.decisions.flatMap(({ plan }) => notificationEventsIn(plan)),
       ),
     );
     // A commit that was refused may have been stored all the same.
@@ -103,7 +108,7 @@ export class Notifier {
     );
   }
 
-  async add(transaction: Transaction, occasions: Occasion[]): Promise<void> {
+  async add(transaction: Transaction, occasions: NotificationEvent[]): Promise<void> {
     for (const occasion of occasions) {
       for (const url of addressesFor(occasion, this.#options.fleet ?? [])) {
         const { type, job, event } = occasion;
@@ -173,7 +178,7 @@ export class Notifier {
   /** Answers with when to try again, if at all. */
   async #attempt(number: number): Promise<number | undefined> {
     const { clock, random, logger, writer, now } = this.#options;
-    const { allowed = [], fleet = [], patienceMs = USUAL_PATIENCE_MS } = this.#options;
+    const { allowed = [], fleet = [], patienceMs = DEFAULT_RETRY_MS } = this.#options;
     const before = await this.#options.store.get<Notification>(keys.notification(number));
     if (before?.state !== "Pending") return undefined;
 

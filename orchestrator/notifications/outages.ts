@@ -7,10 +7,10 @@ import type { Cause, Plan } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
-import { occasionsOfOutage, outageFor } from "./events.ts";
+import { notificationEventsOfOutage, outageFor } from "./events.ts";
 import type { Notifier } from "./notifier.ts";
 
-const USUAL_OFFLINE_AFTER_MS = 120_000;
+const DEFAULT_OFFLINE_AFTER_MS = 120_000;
 const CHECK_INTERVAL_MS = 10_000;
 
 interface OutagesOptions {
@@ -33,7 +33,7 @@ export class Outages {
 
   constructor(options: OutagesOptions) {
     this.#options = options;
-    this.#afterMs = options.offlineAfterMs ?? USUAL_OFFLINE_AFTER_MS;
+    this.#afterMs = options.offlineAfterMs ?? DEFAULT_OFFLINE_AFTER_MS;
     this.#next = new Alarm(options.clock);
     options.writer.beforeCommit((transaction) => this.#follow(transaction));
     this.#checkLater();
@@ -70,7 +70,7 @@ export class Outages {
         `has been disconnected for ${formatDuration(this.#afterMs)}`,
       );
       await this.#options.feed.add(transaction, [event]);
-      await this.#options.notifier.add(transaction, occasionsOfOutage(state, node, event));
+      await this.#options.notifier.add(transaction, notificationEventsOfOutage(state, node, event));
     }
   }
 

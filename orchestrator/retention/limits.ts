@@ -12,10 +12,10 @@ export interface RetentionLimits {
 export const GRACE_MS = 600_000;
 
 /** The share of `bytes` that results may fill which can't be removed. Other jobs keep the rest. */
-export const UNDOWNLOADED_SHARE_MAX = 0.75;
+export const UNDOWNLOADED_RATIO_MAX = 0.75;
 
 /** The share of `bytes` that each daemon may fill with such results, whatever other jobs have stored. */
-export const DAEMON_SHARE = 0.05;
+export const DAEMON_RATIO = 0.05;
 
 /** About what the store holds for a small job that has printed as much as its record takes. */
 const VERSION_BYTES = 32 * KiB;

@@ -1,8 +1,8 @@
 import { MiB } from "../../core/base/units.ts";
 import type { Execution } from "../../core/model/execution.ts";
-import { isEndless, type JobSpec } from "../../core/model/job-spec.ts";
+import { isLongRunning, type JobSpec } from "../../core/model/job-spec.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
-import { uploadOfClaim } from "../blobs/references.ts";
+import { uploadOfRef } from "../blobs/references.ts";
 import { shortenedOutput } from "../state/ended-logs.ts";
 import { keys } from "../state/layout.ts";
 import { entriesUnder } from "../state/pages.ts";
@@ -34,7 +34,7 @@ interface JobLogs {
 
 /** Whether a run's log is only a log. The output of a task that has no result directories is its result. */
 export function isOnlyLog(spec: JobSpec, { firedBy }: Execution): boolean {
-  if (isEndless(spec) && !firedBy) return true;
+  if (isLongRunning(spec) && !firedBy) return true;
   return spec.Tasks.every(({ ResultPaths }) => ResultPaths.length > 0);
 }
 
@@ -119,7 +119,7 @@ export class LogTrimmer {
     const earlier = this.#known;
     this.#known = new Map();
     for await (const { key, value: digest } of entriesUnder<string>(store, keys.blobOf())) {
-      const upload = uploadOfClaim(key);
+      const upload = uploadOfRef(key);
       if (upload?.kind !== "log") continue;
       if (earlier.has(key)) {
         this.#known.set(key, earlier.get(key));
@@ -130,7 +130,7 @@ export class LogTrimmer {
       const job = latest && (await records.jobVersion(latest, upload.jobVersion));
       if (!job || execution?.output?.blob !== digest) continue;
       const { changedSteadyMs } = execution;
-      const dueSteadyMs = changedSteadyMs + (isEndless(job.spec) ? 0 : GRACE_MS);
+      const dueSteadyMs = changedSteadyMs + (isLongRunning(job.spec) ? 0 : GRACE_MS);
       const bytes = isOnlyLog(job.spec, execution) ? await blobs.size(digest) : undefined;
       const log = bytes ? { upload, digest, bytes, changedSteadyMs, dueSteadyMs } : undefined;
       this.#known.set(key, log);

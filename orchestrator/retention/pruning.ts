@@ -2,7 +2,7 @@ import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { Entry } from "../../core/platform/store.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
-import { claimKeyOf, releaseBlobs } from "../blobs/references.ts";
+import { refKeyOf, releaseBlobs } from "../blobs/references.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
@@ -139,7 +139,7 @@ export async function removeUpload(
   changeOf: (execution: Execution) => Partial<Execution>,
 ): Promise<Remains> {
   const { state } = transaction;
-  const digests = await releaseBlobs(transaction, claimKeyOf(upload));
+  const digests = await releaseBlobs(transaction, refKeyOf(upload));
   const before = await transaction.get<Execution>(keys.execution(upload));
   if (before && digests.length > 0) {
     const after = { ...before, ...changeOf(before) };

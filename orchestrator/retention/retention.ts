@@ -3,7 +3,7 @@ import { plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { type Execution, isKept, isPlaced, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import type { Entry } from "../../core/platform/store.ts";
 import type { DiskBudget } from "../blobs/disk-budget.ts";
@@ -11,7 +11,7 @@ import { forgetOldKeys } from "../jobs/idempotency.ts";
 import { audit } from "../state/audit.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
-import { DAEMON_SHARE, GRACE_MS, type RetentionLimits, UNDOWNLOADED_SHARE_MAX } from "./limits.ts";
+import { DAEMON_RATIO, GRACE_MS, type RetentionLimits, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { expireJob, joined, removeResult, trimJob } from "./pruning.ts";
 import { Remover, type RetentionParts, versionsNeededBy } from "./remover.ts";
 import { SizeLimit } from "./size-limit.ts";
@@ -68,10 +68,10 @@ export class Retention {
   async whyNoMoreUndownloaded({ id, spec }: Job): Promise<string | undefined> {
     const { undownloaded, limits } = this.#options;
     await undownloaded.load();
-    const bytesMax = limits.bytes * UNDOWNLOADED_SHARE_MAX;
+    const bytesMax = limits.bytes * UNDOWNLOADED_RATIO_MAX;
     if (undownloaded.totalBytes <= bytesMax) return undefined;
     // Each run of a cron batch job is a job of its own, so it would always be within this share.
-    if (spec.Type === "daemon" && undownloaded.bytesOf(id) < limits.bytes * DAEMON_SHARE)
+    if (spec.Type === "daemon" && undownloaded.bytesOf(id) < limits.bytes * DAEMON_RATIO)
       return undefined;
     return `results that nobody has downloaded take up more than ${formatBytes(bytesMax)} of the orchestrator's --retain-size. See \`dunlin job undownloaded\``;
   }
@@ -241,7 +241,7 @@ export class Retention {
         this.#options.undownloaded.find(refOf(execution)) !== undefined ||
         this.#remover.waitsOnNode(execution),
     };
-    for (const job of writer.state.jobs().filter(({ spec }) => isEndless(spec))) {
+    for (const job of writer.state.jobs().filter(({ spec }) => isLongRunning(spec))) {
       for (const version of [...versionsNeededBy(job), job.version]) {
         if (this.#remover.isClosed) return;
         await this.#remover.remove((transaction) =>

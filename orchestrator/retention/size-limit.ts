@@ -1,13 +1,13 @@
 import { type Execution, isLive, refOf } from "../../core/model/execution.ts";
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import type { UploadRef } from "../../core/protocol/transfers.ts";
 import type { DiskBudget, Shortfall } from "../blobs/disk-budget.ts";
 import { nameOf } from "../blobs/log-segments.ts";
-import { uploadOfClaim } from "../blobs/references.ts";
+import { uploadOfRef } from "../blobs/references.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
 import { entriesUnder } from "../state/pages.ts";
-import { GRACE_MS, UNDOWNLOADED_SHARE_MAX } from "./limits.ts";
+import { GRACE_MS, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { LogTrimmer } from "./log-trimming.ts";
 import { removeExecution, removeResult } from "./pruning.ts";
 import type { Remover, RetentionParts } from "./remover.ts";
@@ -48,7 +48,7 @@ export class SizeLimit {
     const { blobs, budget, bytesMax, areBlobsOnDisk, undownloaded } = this.#options;
     if (this.#remover.owesAny) return;
     // Undownloaded results can pass their share, and other jobs' results must not pay for that.
-    const excusedBytes = Math.max(undownloaded.totalBytes - bytesMax * UNDOWNLOADED_SHARE_MAX, 0);
+    const excusedBytes = Math.max(undownloaded.totalBytes - bytesMax * UNDOWNLOADED_RATIO_MAX, 0);
     const overBytes = blobs.totalBytes + blobs.logs.totalBytes - excusedBytes - bytesMax;
     const shortfalls = await budget.shortfalls();
     if (overBytes <= 0 && shortfalls.length === 0) return;
@@ -83,7 +83,7 @@ export class SizeLimit {
     const endedBeforeMs = now().steadyMs - GRACE_MS;
     const runs: Run[] = [];
     for (const { id, spec } of writer.state.jobs())
-      if (isEndless(spec)) for (const run of await this.#runsOf(id)) runs.push(run);
+      if (isLongRunning(spec)) for (const run of await this.#runsOf(id)) runs.push(run);
     runs.sort((a, b) => b.execution.changedSteadyMs - a.execution.changedSteadyMs);
     const runsBefore = (steadyMs: number): Removal[] =>
       runs
@@ -114,7 +114,7 @@ export class SizeLimit {
     const { orchestrator, store, undownloaded } = this.#options;
     const runs: Run[] = [];
     for await (const { key } of entriesUnder(store, keys.blobOf(jobId, version))) {
-      const upload = uploadOfClaim(key);
+      const upload = uploadOfRef(key);
       if (!upload || undownloaded.find(upload)) continue;
       const execution = await orchestrator.records.execution(upload);
       if (!execution || isLive(execution) || (await this.#remover.waitsOnNode(execution))) continue;

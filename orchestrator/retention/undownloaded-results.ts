@@ -10,7 +10,7 @@ import type { Store } from "../../core/platform/store.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
-import { claimKeyOf, uploadOfClaim } from "../blobs/references.ts";
+import { refKeyOf, uploadOfRef } from "../blobs/references.ts";
 import { keys } from "../state/layout.ts";
 import { entriesUnder } from "../state/pages.ts";
 import type { Transaction } from "../state/transaction.ts";
@@ -125,7 +125,7 @@ export class UndownloadedResults {
     const { upload, digest } = result;
     const isOnlyCopy = isKept(execution) || (await this.#hasSources(spec, digest));
     await this.#writer.write(async (transaction) => {
-      if ((await transaction.get(claimKeyOf(upload))) !== digest)
+      if ((await transaction.get(refKeyOf(upload))) !== digest)
         throw new DunlinError("NotFound", "The execution has been removed", "Run the job again.");
       // A node repeats a commit whose answer it has missed, possibly after the download.
       if ((await transaction.get(keys.undownloaded(upload))) !== undefined) return;
@@ -175,7 +175,7 @@ export class UndownloadedResults {
   async #loadUnnoted({ id, version, spec }: Job, noted: Set<string>): Promise<void> {
     const claims = entriesUnder<string>(this.#store, keys.blobOf(id, version));
     for await (const { key, value: digest } of claims) {
-      const upload = uploadOfClaim(key);
+      const upload = uploadOfRef(key);
       if (upload?.kind !== "result" || noted.has(keys.undownloaded(upload))) continue;
       const bytes = await this.#blobs.size(digest);
       if (bytes !== undefined && (await this.#hasSources(spec, digest)))

@@ -4,7 +4,7 @@ import { queueOf } from "../../core/model/queue.ts";
 import { readyPartitionsOf } from "./job/partitions.ts";
 import { placePartitions } from "./placement/placement.ts";
 import { postpone } from "./plan/defer.ts";
-import type { Draft, Openings } from "./plan/draft.ts";
+import type { Draft, FreedCapacity } from "./plan/draft.ts";
 import { inQueueOrder, type Lane } from "./plan/waiting-queue.ts";
 import { advanceJob } from "./reconcile/advance-job.ts";
 import { FairOrder } from "./sharing/fair-share.ts";
@@ -22,9 +22,9 @@ interface Cursor {
 }
 
 /** Advances the touched jobs, and the waiting ones that have use for an opening, each in its turn. */
-export function handOutRoom(draft: Draft, freed: Openings, touchedIds: string[]): void {
+export function allocate(draft: Draft, freed: FreedCapacity, touchedIds: string[]): void {
   const openings = notWithheld(draft, freed);
-  const holders = openings.nodeIds.flatMap((nodeId) => draft.claimantsOf(nodeId));
+  const holders = openings.nodeIds.flatMap((nodeId) => draft.reservingJobsOf(nodeId));
   holders.sort((a, b) => (a.claim?.sinceSequence ?? 0) - (b.claim?.sinceSequence ?? 0));
   const advanced = new Set(holders.map(({ id }) => id));
   for (const jobId of advanced) advanceJob(draft, jobId);
@@ -81,10 +81,11 @@ export function handOutRoom(draft: Draft, freed: Openings, touchedIds: string[])
 }
 
 /** Without the room that waits for a large job, as does a node on which one has a claim. */
-function notWithheld(draft: Draft, { nodeIds, queues }: Openings): Openings {
+function notWithheld(draft: Draft, { nodeIds, queues }: FreedCapacity): FreedCapacity {
   for (const nodeId of nodeIds)
-    for (const holder of draft.claimantsOf(nodeId)) postpone(draft, holder, { nodeIds: [nodeId] });
-  return { nodeIds: nodeIds.filter((nodeId) => !draft.isPutOff("nodeIds", nodeId)), queues };
+    for (const holder of draft.reservingJobsOf(nodeId))
+      postpone(draft, holder, { nodeIds: [nodeId] });
+  return { nodeIds: nodeIds.filter((nodeId) => !draft.isDeferred("nodeIds", nodeId)), queues };
 }
 
 /** So that a job of many partitions does not take all the room in one turn. Answers with how many it placed. */

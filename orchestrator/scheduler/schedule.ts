@@ -1,16 +1,16 @@
-import { handOutRoom } from "./allocate.ts";
+import { allocate } from "./allocate.ts";
 import {
-  arrangeNode,
   connectNode,
   jobsAffectedBy,
-  judgeNode,
   removeNode,
+  setMembership,
+  updateNodeOverrides,
 } from "./events/node-changes.ts";
 import { moveJob } from "./events/queue-moves.ts";
 import { applyReports } from "./events/reports.ts";
 import { stopJob, submitJob } from "./job/lifecycle.ts";
 import { decideBids } from "./placement/held-bids.ts";
-import { catchUp, oversteps, postponeNewsOf } from "./plan/defer.ts";
+import { catchUp, conflictsWithDeferred, deferEvaluationOf } from "./plan/defer.ts";
 import { Draft } from "./plan/draft.ts";
 import type { Cause, Evaluation, Moment, Plan } from "./plan/evaluation.ts";
 import type { Snapshot } from "./plan/snapshot.ts";
@@ -25,10 +25,10 @@ const ROUNDS_WITH_CLAIMS_MAX = 32;
 /** Decides what follows from one event. Pure: the same arguments give the same plan. */
 export function schedule(snapshot: Snapshot, evaluation: Evaluation, now: Moment): Plan {
   const { id, cause } = evaluation;
-  if (cause.type !== "job-due" || !snapshot.arrears.jobIds.has(cause.jobId)) {
+  if (cause.type !== "job-due" || !snapshot.deferred.jobIds.has(cause.jobId)) {
     const hasty = new Draft(snapshot, id, now);
     const plan = decide(hasty, evaluation);
-    if (!oversteps(hasty, plan)) return plan;
+    if (!conflictsWithDeferred(hasty, plan)) return plan;
   }
   const thorough = new Draft(snapshot, id, now);
   thorough.mayPostpone = false;
@@ -43,7 +43,7 @@ export function schedule(snapshot: Snapshot, evaluation: Evaluation, now: Moment
 function decide(draft: Draft, { cause, by }: Evaluation): Plan {
   for (const jobId of takeIn(draft, cause)) {
     const job = draft.liveJob(jobId);
-    const isPostponed = job && "nodeId" in cause && postponeNewsOf(draft, job, cause.nodeId);
+    const isPostponed = job && "nodeId" in cause && deferEvaluationOf(draft, job, cause.nodeId);
     if (!isPostponed) draft.touch(jobId);
   }
   if (by !== undefined) draft.attribute(by);
@@ -52,10 +52,10 @@ function decide(draft: Draft, { cause, by }: Evaluation): Plan {
   const counted = new Set<string>();
   let rounds = 0;
   do {
-    draft.takesClaims = ++rounds <= ROUNDS_WITH_CLAIMS_MAX;
+    draft.takesReservations = ++rounds <= ROUNDS_WITH_CLAIMS_MAX;
     const touched = draft.takeTouched();
     for (const jobId of touched) settleJob(draft, jobId);
-    handOutRoom(draft, draft.takeOpenings(), touched);
+    allocate(draft, draft.takeFreedCapacity(), touched);
     for (const job of draft.endedJobs().filter(({ id, firedBy }) => firedBy && !counted.has(id))) {
       counted.add(job.id);
       for (const parentId of countRunEnded(draft, job)) draft.touch(parentId);
@@ -85,16 +85,16 @@ function takeIn(draft: Draft, cause: Cause): string[] {
       preemptJob(draft, cause);
       return [];
     case "queues-changed":
-      for (const { name } of draft.snapshot.queues()) draft.markRelief(name);
-      return draft.snapshot.nodeIds().flatMap((id) => [...draft.snapshot.claimantIds(id)]);
+      for (const { name } of draft.snapshot.queues()) draft.markQuotaFreed(name);
+      return draft.snapshot.nodeIds().flatMap((id) => [...draft.snapshot.reservingJobIds(id)]);
     case "node-eased":
-      draft.markOpening(cause.nodeId);
+      draft.markCapacityFreed(cause.nodeId);
       return [];
     case "rollout-steered":
       steerRollout(draft, cause);
       return [cause.jobId];
     case "node-arranged":
-      return arrangeNode(draft, cause);
+      return updateNodeOverrides(draft, cause);
     case "job-due":
       return [cause.jobId];
     case "bids-decided":
@@ -104,7 +104,7 @@ function takeIn(draft: Draft, cause: Cause): string[] {
       draft.putNode({ ...cause.node, namedSteadyMs: draft.now.steadyMs });
       return [];
     case "node-judged":
-      return judgeNode(draft, cause);
+      return setMembership(draft, cause);
     case "node-removed":
       return removeNode(draft, cause);
     case "node-connected":

@@ -4,7 +4,7 @@ import { quote } from "../../core/base/messages.ts";
 import { formatBytes, KiB } from "../../core/base/units.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { referencesIn } from "../../core/model/task/secret-references.ts";
-import { keyFor, seal, unseal } from "../../core/platform/encryption.ts";
+import { decrypt, encrypt, keyFor } from "../../core/platform/encryption.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
@@ -63,7 +63,7 @@ export class Secrets {
       const secret: Secret = {
         namespace,
         name,
-        sealed: seal(this.#key, key, value),
+        sealed: encrypt(this.#key, key, value),
         fingerprint,
         version: (before?.version ?? 0) + 1,
         setAtMs: transaction.now().wallMs,
@@ -112,7 +112,7 @@ export class Secrets {
         const key = keys.secret(namespace, name);
         const held = keys.secretHeld(keyId, key);
         if ((await transaction.get(held)) !== fingerprint) transaction.put(held, fingerprint);
-        values.push([name, unseal(this.#key, key, sealed)]);
+        values.push([name, decrypt(this.#key, key, sealed)]);
       }
       return Object.fromEntries(values);
     });

@@ -47,7 +47,9 @@ export class FollowUps {
     if (!secondQueue) return;
     this.#cancelReview = this.#clock.after(SHARE_REVIEW_MS, () => {
       this.#cancelReview = undefined;
-      this.#writer.insist((transaction) => transaction.evaluate({ type: "queues-changed" }));
+      this.#writer.writeWithRetry((transaction) =>
+        transaction.evaluate({ type: "queues-changed" }),
+      );
     });
   }
 
@@ -56,7 +58,9 @@ export class FollowUps {
     if (this.#isClosed || !Number.isFinite(delayMs)) return;
     const cancel = this.#clock.after(delayMs, () => {
       this.#timers.delete(jobId);
-      this.#writer.insist((transaction) => transaction.evaluate({ type: "job-due", jobId }));
+      this.#writer.writeWithRetry((transaction) =>
+        transaction.evaluate({ type: "job-due", jobId }),
+      );
     });
     this.#timers.set(jobId, { cancel, dueMs: this.#now().steadyMs + delayMs });
   }

@@ -2,12 +2,12 @@ import { type Execution, isLive } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { addUsage, NO_USAGE, type Node, type Presence, type Usage } from "../../core/model/node.ts";
-import { poolOf, type Queue, queueOf, USUAL_QUEUE } from "../../core/model/queue.ts";
+import { DEFAULT_QUEUE_SETTINGS, poolOf, type Queue, queueOf } from "../../core/model/queue.ts";
 import { addResources, NO_RESOURCES, type Resources } from "../../core/model/resources.ts";
 import { belongsTo, releaseOf } from "../../core/model/rollout.ts";
-import { Arrears } from "../scheduler/plan/deferred-evaluations.ts";
+import { DeferredEvaluations } from "../scheduler/plan/deferred-evaluations.ts";
 import type { Plan } from "../scheduler/plan/evaluation.ts";
-import { Accounts, isCharged, isLeaving, seatsOf } from "../scheduler/plan/queue-usage.ts";
+import { Accounts, allocationsOf, isCharged, isLeaving } from "../scheduler/plan/queue-usage.ts";
 import type { Snapshot } from "../scheduler/plan/snapshot.ts";
 import { WaitingQueue } from "../scheduler/plan/waiting-queue.ts";
 import { endedIn } from "./plan-changes.ts";
@@ -21,14 +21,14 @@ export class LiveState implements Snapshot {
   /** Of the job versions in the store. */
   endedCount = 0;
   commits = 0;
-  arrears: Arrears = new Arrears();
+  deferred: DeferredEvaluations = new DeferredEvaluations();
   readonly waiting: WaitingQueue = new WaitingQueue();
   readonly book: QueueBook = new QueueBook();
   readonly presence: PresenceOf;
   readonly #jobs = new Map<string, { job: Job; executions: Map<string, Execution> }>();
   readonly #perNodeJobIds = new Set<string>();
   readonly #preemptibleIds = new Set<string>();
-  readonly #claimantIds = new Map<string, Set<string>>();
+  readonly #reservingJobIds = new Map<string, Set<string>>();
   readonly #leaving = new Accounts();
   readonly #claimed = new Accounts();
   readonly #capacities = new Map<string, Resources>();
@@ -106,8 +106,8 @@ export class LiveState implements Snapshot {
     return this.#held.get(nodeId)?.usage ?? NO_USAGE;
   }
 
-  claimantIds(nodeId: string): Iterable<string> {
-    return this.#claimantIds.get(nodeId) ?? [];
+  reservingJobIds(nodeId: string): Iterable<string> {
+    return this.#reservingJobIds.get(nodeId) ?? [];
   }
 
   get hasPreemptibles(): boolean {
@@ -115,7 +115,7 @@ export class LiveState implements Snapshot {
   }
 
   queue(name: string): Queue {
-    return this.book.find(name) ?? { ...USUAL_QUEUE, name };
+    return this.book.find(name) ?? { ...DEFAULT_QUEUE_SETTINGS, name };
   }
 
   queues(): Iterable<Queue> {
@@ -130,7 +130,7 @@ export class LiveState implements Snapshot {
     return this.book.usedBy(queue, pool);
   }
 
-  claimedBy(queue: string, pool: string): Resources {
+  reservedBy(queue: string, pool: string): Resources {
     return this.#claimed.of(queue, pool);
   }
 
@@ -148,8 +148,8 @@ export class LiveState implements Snapshot {
 
   apply(plan: Plan): void {
     const { sequence, steadyMs, nodes, removedNodeIds, jobs, executions, followUps } = plan;
-    if (plan.hasCaughtUp) this.arrears = new Arrears();
-    for (const postponement of plan.postponed) this.arrears.add(postponement);
+    if (plan.hasCaughtUp) this.deferred = new DeferredEvaluations();
+    for (const postponement of plan.postponed) this.deferred.add(postponement);
     this.#steadyMs = steadyMs;
     this.sequence = sequence;
     this.endedCount += endedIn(jobs).length;
@@ -191,12 +191,12 @@ export class LiveState implements Snapshot {
 
   #claim(job: Job | undefined, sign: 1 | -1): void {
     if (!job?.claim) return;
-    for (const seat of seatsOf(job)) {
+    for (const seat of allocationsOf(job)) {
       this.book.charge(queueOf(job.spec), seat, sign, this.#steadyMs);
       this.#claimed.add(queueOf(job.spec), seat, sign);
-      const ids = this.#claimantIds.get(seat.nodeId) ?? new Set();
-      if (sign > 0) this.#claimantIds.set(seat.nodeId, ids.add(job.id));
-      else if (ids.delete(job.id) && ids.size === 0) this.#claimantIds.delete(seat.nodeId);
+      const ids = this.#reservingJobIds.get(seat.nodeId) ?? new Set();
+      if (sign > 0) this.#reservingJobIds.set(seat.nodeId, ids.add(job.id));
+      else if (ids.delete(job.id) && ids.size === 0) this.#reservingJobIds.delete(seat.nodeId);
     }
   }
 

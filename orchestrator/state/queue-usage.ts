@@ -1,5 +1,5 @@
-import type { Seat } from "../../core/model/job.ts";
-import { DEFAULT_QUEUE, type Queue, USUAL_QUEUE } from "../../core/model/queue.ts";
+import type { Allocation } from "../../core/model/job.ts";
+import { DEFAULT_QUEUE, DEFAULT_QUEUE_SETTINGS, type Queue } from "../../core/model/queue.ts";
 import { NO_RESOURCES, RESOURCE_KINDS, type Resources } from "../../core/model/resources.ts";
 import { Accounts } from "../scheduler/plan/queue-usage.ts";
 
@@ -8,7 +8,7 @@ const HALF_LIFE_MS = 600_000;
 
 /** The queues, and what each holds. */
 export class QueueBook {
-  readonly #queues = new Map<string, Queue>([[DEFAULT_QUEUE, USUAL_QUEUE]]);
+  readonly #queues = new Map<string, Queue>([[DEFAULT_QUEUE, DEFAULT_QUEUE_SETTINGS]]);
   readonly #used = new Accounts();
   /** As of each account's last change. It is not stored, so a restart forgets it. */
   readonly #averages = new Map<string, { average: Resources; atSteadyMs: number }>();
@@ -27,7 +27,7 @@ export class QueueBook {
 
   /** The default queue only loses its settings. */
   delete(name: string): void {
-    if (name === DEFAULT_QUEUE) this.put(USUAL_QUEUE);
+    if (name === DEFAULT_QUEUE) this.put(DEFAULT_QUEUE_SETTINGS);
     else this.#queues.delete(name);
   }
 
@@ -47,7 +47,7 @@ export class QueueBook {
 
   charge(
     queue: string,
-    amount: Pick<Seat, "pool" | "resources">,
+    amount: Pick<Allocation, "pool" | "resources">,
     sign: 1 | -1,
     atSteadyMs: number,
   ): void {

@@ -91,7 +91,7 @@ export class Writer {
   }
 
   /** For news that nobody will repeat: tries until the step is stored, or the writer closes. */
-  insist(step: Step<unknown>): void {
+  writeWithRetry(step: Step<unknown>): void {
     void this.#persist(() => this.write(step));
   }
 

@@ -3,11 +3,11 @@ import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { Cleanup } from "../../core/platform/cleanup.ts";
 import { exists, makePrivateDirectory } from "../../core/platform/files.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
-import { drawingOnReserve, lacksRoom, withRoom } from "../../core/platform/reserved-store.ts";
+import { drawingOnReserve, lacksRoom, withSpace } from "../../core/platform/reserved-store.ts";
 import { checkFormat } from "../../core/platform/store.ts";
 import { openAuthority, requireKeys } from "../access/authority.ts";
 import { finishRestore } from "../backup/restore.ts";
-import { DiskShelf } from "../blobs/backend.ts";
+import { DiskBackend } from "../blobs/backend.ts";
 import { ShelvedBlobStore } from "../blobs/blob-store.ts";
 import { DiskBudget } from "../blobs/disk-budget.ts";
 import type { ServerOptions } from "../server-options.ts";
@@ -43,18 +43,18 @@ function open(options: ServerOptions): Promise<Term> {
       );
     const reserve = cleanup.add(await StoreReserve.of(directory, options));
     const freeSome = (): Promise<boolean> => reserve.freeSome();
-    const level = await withRoom(freeSome, () => openLevelStore(path));
+    const level = await withSpace(freeSome, () => openLevelStore(path));
     const store = cleanup.add(drawingOnReserve(level, freeSome));
     await checkFormat(store, FORMAT_VERSION);
     const lossGuard = cleanup.add(new LossGuard(path, store, clock));
     await lossGuard.check({ acceptsLoss: acceptLoss });
     if ((await store.list({ prefix: keys.node(), limit: 1 })).length > 0)
       await requireKeys(directory);
-    const authority = await withRoom(freeSome, () =>
+    const authority = await withSpace(freeSome, () =>
       openAuthority(directory, clock, certificateLifetimeMs),
     );
     const budget = new DiskBudget(directory, clock);
-    const blobs = await ShelvedBlobStore.open(directory, await DiskShelf.open(directory, budget));
+    const blobs = await ShelvedBlobStore.open(directory, await DiskBackend.open(directory, budget));
     await reserve.watch();
     return {
       store,

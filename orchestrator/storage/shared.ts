@@ -16,7 +16,7 @@ import { REPLACED, STAGED } from "../backup/restore.ts";
 import { BLOBS_DIRECTORY } from "../blobs/backend.ts";
 import { ShelvedBlobStore } from "../blobs/blob-store.ts";
 import { DiskBudget } from "../blobs/disk-budget.ts";
-import { S3Shelf } from "../blobs/s3-backend.ts";
+import { S3Backend } from "../blobs/s3-backend.ts";
 import type { ServerOptions } from "../server-options.ts";
 import { keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { Database } from "./postgres/database.ts";
@@ -33,7 +33,7 @@ interface FleetRow {
 }
 
 /** A fleet that lives in PostgreSQL and S3, which several orchestrators share. Only the keys stay with each. */
-export class SharedHome {
+export class SharedStorage {
   /** Apart from the store's, so that a renewal never waits for a slow query. */
   readonly leases: Database;
   readonly #entries: Database;
@@ -50,13 +50,13 @@ export class SharedHome {
     this.#entries = new Database(url, { connections: 8, answerMsMax: 120_000 });
   }
 
-  static async open(options: ServerOptions, url: string): Promise<SharedHome> {
+  static async open(options: ServerOptions, url: string): Promise<SharedStorage> {
     if (!options.blobs)
       throw invalid(
         "--store needs --blobs",
         "Give a bucket for modules, logs and results, like --blobs s3://dunlin/blobs.",
       );
-    const home = new SharedHome(options, url, options.blobs);
+    const home = new SharedStorage(options, url, options.blobs);
     try {
       await makePrivateDirectory(options.directory);
       await home.#entries.createTables();
@@ -162,7 +162,7 @@ export class SharedHome {
   }
 
   /** Copies a data directory's blobs and store in, in place of what is there, and then sets them aside. */
-  async #moveIn(from: string, store: PostgresStore, shelf: S3Shelf): Promise<void> {
+  async #moveIn(from: string, store: PostgresStore, shelf: S3Backend): Promise<void> {
     const { directory, clock } = this.#options;
     const level = await openLevelStore(join(from, STORE_DIRECTORY));
     try {
@@ -211,12 +211,12 @@ export class SharedHome {
   }
 
   /** In a folder of this database's own, since whatever it does not know there is garbage to it. */
-  async #shelf(mayRemove: () => Promise<void>, signal: AbortSignal): Promise<S3Shelf> {
+  async #shelf(mayRemove: () => Promise<void>, signal: AbortSignal): Promise<S3Backend> {
     const Key = `${this.#blobs.Key.replace(/\/+$/, "")}/${(await this.#fleet()).id}/`.replace(
       /^\//,
       "",
     );
-    return new S3Shelf({
+    return new S3Backend({
       account: this.#options.s3 ?? {},
       location: { ...this.#blobs, Key },
       mayRemove,

@@ -129,7 +129,7 @@ describe.skipIf(!BIN)("Bacalhau's CLI", () => {
     const cluster = await clusterOf({ pi: {} });
     const joinToken = () => cluster.joinToken({ approves: false });
     await cluster.startAgent({ name: "newcomer", joinToken });
-    await expect.poll(() => cluster.api.roster()).toMatchObject({ newcomer: "PENDING" });
+    await expect.poll(() => cluster.api.nodeRegistry()).toMatchObject({ newcomer: "PENDING" });
     const cli = bacalhauFor(cluster.api);
 
     expect(await cli.ok("node", "list")).toMatch(/newcomer.*PENDING.*pi.*APPROVED.*CONNECTED/s);

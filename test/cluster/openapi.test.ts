@@ -98,7 +98,7 @@ test("every operation answers as the document says", async () => {
 
   await addHollowBundle(api, "9.0.0");
   await nodes.away.close();
-  await expect.poll(() => api.roster()).toMatchObject({ away: "DISCONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toMatchObject({ away: "DISCONNECTED" });
   await api.ok("POST", "upgrades", { Settings: { cpu: 1 }, Nodes: ["away"] });
   await api.ok("PUT", "upgrades/1", { Action: "abort" });
   for (const path of ["bundles", "installer", "upgrades", "upgrades/1"]) await api.get(path);

@@ -197,7 +197,7 @@ test("an agent's flags set its pool, its limit and its minimum, and a backup bri
   const { api } = await up(
     "--name pi --cpu 4 --pool big --max-executions 1 --min-cpu 1".split(" "),
   );
-  await expect.poll(() => api.roster()).toEqual({ pi: "CONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
   expect((await api.nodes())[0].Info.ComputeNodeInfo).toMatchObject({
     Pool: "big",
     MaxExecutions: 1,

@@ -19,7 +19,7 @@ test("a restore does not admit a rejected node again, and its work is given up o
   const restore = await backUp(api);
   await api.changeNode("pi", "reject");
   await restore();
-  await expect.poll(() => api.roster()).toEqual({ pi: "REJECTED", other: "CONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "REJECTED", other: "CONNECTED" });
   expect(await api.state(id)).toMatchObject({ Details: { ErrorCode: "NodeLost" } });
 });
 

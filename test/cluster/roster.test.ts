@@ -77,14 +77,14 @@ describe("a join token", () => {
         await cluster.startAgent({ directory: copyOf(image), name: "pi", joinToken: () => token }),
       );
     expect(new Set(cards.map(({ name }) => name)).size).toBe(3);
-    expect(Object.values(await api.roster())).toEqual(["PENDING", "PENDING", "PENDING"]);
+    expect(Object.values(await api.nodeRegistry())).toEqual(["PENDING", "PENDING", "PENDING"]);
     expect((await api.run(wasmJob(HELLO))).Job.State.Message).toContain("is not approved");
 
     await api.changeNode(cards[0].name, "approve");
     await api.changeNode(cards[1].name, "reject");
     await cards[0].connected;
     expect((await hello(cluster)).NodeID).toBe("pi");
-    expect(await api.roster()).toEqual({
+    expect(await api.nodeRegistry()).toEqual({
       pi: "CONNECTED",
       [cards[1].name]: "REJECTED",
       [cards[2].name]: "PENDING",
@@ -101,7 +101,7 @@ test("an agent that is cut off before it has stored its enrolment comes back as 
   await cluster.restart(
     await cluster.addAgent({ directory: device.directory, joinToken: () => token }),
   );
-  expect(await cluster.api.roster()).toEqual({ [device.name]: "CONNECTED" });
+  expect(await cluster.api.nodeRegistry()).toEqual({ [device.name]: "CONNECTED" });
 });
 
 describe("a data directory that is copied after enrolment", () => {
@@ -124,7 +124,7 @@ describe("a data directory that is copied after enrolment", () => {
 
     await api.changeNode(copy.name, "approve");
     await copy.connected;
-    expect(await api.roster()).toEqual({ pi: "CONNECTED", [copy.name]: "CONNECTED" });
+    expect(await api.nodeRegistry()).toEqual({ pi: "CONNECTED", [copy.name]: "CONNECTED" });
     expect(await api.executions(service)).toMatchObject([
       { NodeID: "pi", Run: 1, ComputeState: { Name: "Running" } },
     ]);
@@ -138,7 +138,7 @@ describe("a data directory that is copied after enrolment", () => {
       [0, 1].map(() => cluster.startAgent({ directory: copyOf(cluster.nodes.pi) })),
     );
     await expect
-      .poll(async () => Object.values(await cluster.api.roster()))
+      .poll(async () => Object.values(await cluster.api.nodeRegistry()))
       .toEqual(["CONNECTED", "PENDING"]);
     await expect.poll(() => twins.filter(({ name }) => name === "pi")).toHaveLength(1);
     expect((await hello(cluster)).NodeID).toBe("pi");
@@ -153,7 +153,7 @@ describe("a data directory that is copied after enrolment", () => {
       systemRoot: other,
     });
     await cluster.restart(cluster.nodes.pi, { systemRoot: own });
-    expect(await cluster.api.roster()).toEqual({ pi: "CONNECTED", [copy.name]: "PENDING" });
+    expect(await cluster.api.nodeRegistry()).toEqual({ pi: "CONNECTED", [copy.name]: "PENDING" });
   });
 });
 
@@ -176,7 +176,7 @@ describe("a reflashed device takes over its old name", () => {
     expect((await cluster.addAgent({ joinToken: () => Token })).name).toBe("pi");
     await expect.poll(() => states(api, id)).toEqual(["pi Failed", "pi Running"]);
     await expect.poll(logger.text).toContain("has been revoked");
-    expect(await api.roster()).toEqual({ pi: "CONNECTED" });
+    expect(await api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
   });
 
   test.for([false, true])("after it has joined under another (approved: %s)", async (approves) => {
@@ -187,7 +187,7 @@ describe("a reflashed device takes over its old name", () => {
     if (approves) await card.connected;
 
     await cluster.api.changeNode("pi", "replace", card.name);
-    await expect.poll(() => cluster.api.roster()).toEqual({ pi: "CONNECTED" });
+    await expect.poll(() => cluster.api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
     await expect.poll(() => card.name).toBe("pi");
     expect(membershipOf(card).name).toBe("pi");
     expect((await hello(cluster)).NodeID).toBe("pi");
@@ -208,14 +208,14 @@ test("a forgotten node frees its work and its name, and is pending if it turns u
   await api.reaches(service, "Running");
   await expect.poll(() => readdirSync(join(nodes.old.directory, "agent/inputs"))).toHaveLength(1);
   await nodes.old.close();
-  await expect.poll(() => api.roster()).toMatchObject({ old: "DISCONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toMatchObject({ old: "DISCONNECTED" });
   const waiting = await api.submit(wasmJob(HELLO, [], on("old")));
   const ops = await api.submit(
     wasmJob(HELLO, [], { Type: "ops", task: { Timeouts: { QueueTimeout: "1h" } } }),
   );
 
   await api.changeNode("old", "forget");
-  expect(await api.roster()).toEqual({ spare: "CONNECTED" });
+  expect(await api.nodeRegistry()).toEqual({ spare: "CONNECTED" });
   expect((await api.wait(waiting)).Job.State.Message).toContain("No node can run this job");
   expect((await api.wait(ops)).Job.State.Message).toBe("1 of 2 nodes completed, 1 skipped");
   await expect
@@ -229,7 +229,7 @@ test("a forgotten node frees its work and its name, and is pending if it turns u
     directory: nodes.old.directory,
     labels: { name: "old" },
   });
-  await expect.poll(() => api.roster()).toMatchObject({ old: "PENDING" });
+  await expect.poll(() => api.nodeRegistry()).toMatchObject({ old: "PENDING" });
   await expect.poll(() => readdirSync(join(back.directory, "agent/inputs"))).toEqual([]);
   await api.changeNode("old", "approve");
   await back.connected;
@@ -274,7 +274,7 @@ test("a revoked node is cut off at once, stops its work, and holds nothing with 
   await expect(cluster.startAgent({ directory: stolen.directory })).rejects.toThrow(
     "has been revoked",
   );
-  expect(await api.roster()).toEqual({});
+  expect(await api.nodeRegistry()).toEqual({});
   expect((await api.get("audit")).Items).toContainEqual(
     expect.objectContaining({ By: "local", Message: "Revoked the node stolen" }),
   );
@@ -321,7 +321,7 @@ describe("a certificate", () => {
     const logger = notingLogger();
     await cluster.startAgent({ directory: stranger.directory, logger });
     await expect.poll(logger.text).toContain("not one of this fleet's");
-    expect(await cluster.api.roster()).toEqual({});
+    expect(await cluster.api.nodeRegistry()).toEqual({});
   });
 });
 

@@ -71,7 +71,7 @@ test("a device with damaged files rejoins without a token and warns, and one wit
     expect(logger.text().match(/its copy/g) ?? []).toHaveLength(warnings);
     for (const name of names) expect(statSync(pathOf(pi, name)).mode & 0o077).toBe(0);
   }
-  expect(Object.keys(await cluster.api.roster())).toEqual(["pi"]);
+  expect(Object.keys(await cluster.api.nodeRegistry())).toEqual(["pi"]);
 });
 
 test("a start with sound files writes none of them", async () => {
@@ -114,7 +114,7 @@ test("deleting both files and giving a token makes a new node", async () => {
   const { cluster, pi, before } = await stoppedDevice();
   for (const name of FILES) rmSync(pathOf(pi, name));
   await cluster.restart(pi, { name: "new" });
-  expect(Object.keys(await cluster.api.roster())).toEqual(["new", "pi"]);
+  expect(Object.keys(await cluster.api.nodeRegistry())).toEqual(["new", "pi"]);
   for (const text of textsOf(pi)) expect(before).not.toContain(text);
 });
 
@@ -134,7 +134,7 @@ test.for([
     ...NO_TOKEN,
     systemRoot: boardWith("10000000b"),
   });
-  expect(await cluster.api.roster()).toMatchObject({ [name]: "PENDING" });
+  expect(await cluster.api.nodeRegistry()).toMatchObject({ [name]: "PENDING" });
   for (const text of textsOf(clone)) expect(before).not.toContain(text);
 });
 

@@ -128,7 +128,7 @@ describe.runIf(hasChromium())("what pages say", () => {
     const before = await Cluster.start({ name: "pi" }, { name: "lost", labels: { Pool: "far" } });
     const joinToken = () => before.joinToken({ approves: false });
     await before.startAgent({ name: "new", joinToken });
-    await expect.poll(() => before.api.roster()).toMatchObject({ new: "PENDING" });
+    await expect.poll(() => before.api.nodeRegistry()).toMatchObject({ new: "PENDING" });
     const partial = await before.api.submit(sleeper(1.5, { Count: 2 }));
     await before.api.reaches(partial, "Running");
     await before.api.submit(sleeper(1.5, { Name: "queued" }));

@@ -4,7 +4,7 @@ import { Http } from "../../core/remote/http.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
 import { listAll } from "../../core/remote/s3/listing.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
-import { S3Shelf } from "../../orchestrator/blobs/s3-backend.ts";
+import { S3Backend } from "../../orchestrator/blobs/s3-backend.ts";
 import { failureOf, runOf, stdoutOf } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { readingJob, SHELL } from "../support/guests.ts";
@@ -319,7 +319,7 @@ describe.skipIf(!hasMinio())("the s3 source", () => {
     test("for the orchestrator's blobs outlast a SlowDown, but for a deletion", async () => {
       const { tap, Bucket } = await tapped();
       const [account, location] = [minio.account(tap.url), { Bucket, Key: "blobs/" }];
-      const shelf = new S3Shelf({ account, location, mayRemove: async () => {}, signal });
+      const shelf = new S3Backend({ account, location, mayRemove: async () => {}, signal });
       tap.fault = (_request, response) =>
         tap.seen.length % 2 === 1 && response.writeHead(503).end(errorOf("SlowDown"));
       await shelf.put("digest", Buffer.from("kept"));

@@ -98,7 +98,7 @@ test("new addresses are kept only if both work, and a crash in their trial drops
   ).toMatchObject({ code: 0 });
   expect((await cli("node doctor pi")).stdout).toContain(`${https.url} answers`);
   broker.cut({ isSilent: false });
-  await expect.poll(() => api.roster()).toEqual({ pi: "DISCONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "DISCONNECTED" });
 });
 
 test("an upgrade outlasts a restart of the orchestrator, and a returning node takes what it missed in order", async () => {
@@ -110,7 +110,7 @@ test("an upgrade outlasts a restart of the orchestrator, and a returning node ta
   const flags = allowing("max-executions", "site-broker", "cpu");
   const { cluster, api, agent, cli, start, info, dataDir } = await fleetWith(flags, ports);
   await agent.kill();
-  await expect.poll(() => api.roster()).toEqual({ pi: "DISCONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "DISCONNECTED" });
   for (const Settings of [
     { cpu: "1" },
     { cpu: "2", "max-executions": 3 },

@@ -351,7 +351,7 @@ describe.skipIf(!hasDocker())("Docker", () => {
         directory: scratch(),
         dockerSockets: [docker.front(faults)],
         ports: new PortPool(),
-        persevere: (_, attempt) => attempt(),
+        withRetry: (_, attempt) => attempt(),
         addresses: new AddressPolicy(["127.0.0.1"]),
       });
       await engine.isUsable();
@@ -420,7 +420,7 @@ describe.skipIf(!hasDocker())("Docker", () => {
           response.end(JSON.stringify({ Platforms: answers.shift() })),
       });
       const task = { Engine: { Params: { Image: `${REGISTRY}/a` } } };
-      const isRefused = async () => "refusal" in (await engine.survey(task, signal));
+      const isRefused = async () => "refusal" in (await engine.estimateCost(task, signal));
       expect([await isRefused(), await isRefused(), await isRefused()]).toEqual([
         true,
         false,

@@ -119,7 +119,7 @@ test("`up` stays reachable when its own node has been rejected", async () => {
   await first.kill();
   const { api } = await serve(args);
   await api.changeNode("pi", "approve");
-  await expect.poll(() => api.roster()).toEqual({ pi: "CONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
 });
 
 test("a daemon outlives an output that can't be written to", async ({ skip }) => {
@@ -140,5 +140,5 @@ test("`up` keeps its own node when its directory moves to another machine", asyn
   // What finding another board's serial number does.
   renameSync(join(dataDir, "agent/node.key"), join(dataDir, "agent/origin.key"));
   const { api } = await serve(args);
-  await expect.poll(() => api.roster()).toEqual({ pi: "CONNECTED" });
+  await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
 });

@@ -89,7 +89,7 @@ test.for(runtimesLike("deno"))(
       stdout: expect.stringContaining("Restored"),
     });
     await expect
-      .poll(() => api.roster().catch(() => {}))
+      .poll(() => api.nodeRegistry().catch(() => {}))
       .toEqual({ pi: "CONNECTED", late: "PENDING" });
     expect((await api.with(leaked.Token).call("GET", "jobs")).status).toBe(401);
     expect((await api.call("GET", `jobs/${later}`)).status).toBe(404);
@@ -104,7 +104,7 @@ test.for(runtimesLike("deno"))(
     expect(barrier.files().starts).toBe("x\n");
 
     await api.changeNode("late", "approve");
-    await expect.poll(() => api.roster()).toEqual({ pi: "CONNECTED", late: "CONNECTED" });
+    await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "CONNECTED", late: "CONNECTED" });
     expect((await api.run(wasmJob(HELLO, [], { Type: "ops" }))).Job.State.Message).toBe(
       "2 of 2 nodes completed",
     );

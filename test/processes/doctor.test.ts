@@ -82,7 +82,7 @@ async function listen(address, onConnection) {
 test("finds a healthy device so on every runtime, and neither it nor its agent is touched", async () => {
   const hub = await startHub();
   const agent = await startAgent(hub);
-  await expect.poll(() => hub.api.roster()).toEqual({ pi: "CONNECTED" });
+  await expect.poll(() => hub.api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
   const snapshot = () =>
     readdirSync(agent.dataDir, { recursive: true }).map((name) => [
       name,
@@ -101,7 +101,7 @@ test("finds a healthy device so on every runtime, and neither it nor its agent i
   const { code, stdout } = await dunlin(["doctor", ...agent.flags]).done;
   expect([code, stdout]).toEqual([0, expect.stringMatching(/^ok +clock +It shows .*\nok +orch/)]);
   expect([snapshot(), agent.stderr, hub.stderr]).toEqual([files, agentLog, hubLog]);
-  expect(await hub.api.roster()).toEqual({ pi: "CONNECTED" });
+  expect(await hub.api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
   expect(stdoutOf(await hub.api.run(wasmJob(HELLO, ["doctor"])))).toBe("Hello, doctor!\n");
 });
 

@@ -79,7 +79,7 @@ describe.runIf(hasMosquitto())("with Mosquitto", () => {
       await api.reaches(service, "Running");
 
       await broker.kill();
-      await expect.poll(() => api.roster()).toEqual({ pi: "DISCONNECTED" });
+      await expect.poll(() => api.nodeRegistry()).toEqual({ pi: "DISCONNECTED" });
       const waiting = await api.submit(wasmJob(HELLO, ["again"]));
       await broker.start();
       expect(stdoutOf(await api.wait(waiting))).toBe("Hello, again!\n");
@@ -93,7 +93,7 @@ describe.runIf(hasMosquitto())("with Mosquitto", () => {
     const { broker, hub, api, join } = await fleetOnMosquitto();
     const [, noisy] = [await join("pi"), await join("noisy")];
     await noisy.kill();
-    await expect.poll(() => api.roster()).toMatchObject({ noisy: "DISCONNECTED" });
+    await expect.poll(() => api.nodeRegistry()).toMatchObject({ noisy: "DISCONNECTED" });
     const ids = await Promise.all(
       Array.from({ length: 100 }, (_, n) => api.submit(wasmJob(SHELL, ["sleep 300", `echo ${n}`]))),
     );
@@ -144,7 +144,7 @@ describe.runIf(hasMosquitto())("with Mosquitto", () => {
       await expect.poll(() => heard.splice(0)).toEqual([[downTopic(rogue.keyId), "dismissed"]]);
     }
     expect(honest.stderr.match(/Connected to the orchestrator/g)).toHaveLength(1);
-    expect(await api.roster()).toEqual({ honest: "CONNECTED" });
+    expect(await api.nodeRegistry()).toEqual({ honest: "CONNECTED" });
 
     // Nor can the broker's own certificate pass for the orchestrator's.
     const https = new HttpsClient(`https://127.0.0.1:${broker.port}`, honest.tls);

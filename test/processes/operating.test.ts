@@ -30,7 +30,7 @@ async function fleet(flags = []) {
       "2",
     ]);
   await expect
-    .poll(() => hub.api.roster())
+    .poll(() => hub.api.nodeRegistry())
     .toEqual({ a: "CONNECTED", b: "CONNECTED", c: "CONNECTED" });
   const say = async (words, code = 0) => {
     const done = await hub.cli(words.split(" "));

@@ -77,7 +77,7 @@ test.runIf(hasMosquitto()).for(runtimesLike("node").filter(({ executable }) => e
         ),
       });
     }
-    await expect.poll(() => hub.api.roster()).toEqual({ a: "CONNECTED", b: "CONNECTED" });
+    await expect.poll(() => hub.api.nodeRegistry()).toEqual({ a: "CONNECTED", b: "CONNECTED" });
 
     const outputs = [
       await hub.cli(["secret", "set", "token"], { input: `${marker}\n` }),

@@ -240,7 +240,7 @@ export const CONVERSATIONS = {
       await user.submit(job("after"));
       await user.reaches("after", "Completed");
       await device((real) => real.stop());
-      await expect.poll(() => user.roster()).toEqual({ pi: "DISCONNECTED" });
+      await expect.poll(() => user.nodeRegistry()).toEqual({ pi: "DISCONNECTED" });
     },
   },
 
@@ -254,7 +254,7 @@ export const CONVERSATIONS = {
         await twin.close();
       });
       await expect
-        .poll(async () => Object.values(await user.roster()).sort())
+        .poll(async () => Object.values(await user.nodeRegistry()).sort())
         .toEqual(["CONNECTED", "PENDING"]);
       await user.changeNode("pi", "reject");
       await device((real) => real.until(checksIn("REJECTED")));

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 // Loaded beforehand, since virtual time does not wait for the disk.
 import "../../agent/triggers/cron-trigger.ts";
-import { talliesOf } from "../../orchestrator/api/views/trigger-stats.ts";
+import { triggerStatsOf } from "../../orchestrator/api/views/trigger-stats.ts";
 import { SimulatedFleet } from "./fleet.ts";
 
 const SECOND = 1000;
@@ -30,7 +30,7 @@ async function fleetFiring(Type, trigger, { nodeCount = 1, ...job } = {}) {
     until: (minute) => fleet.time.advance(originMs + minute * MINUTE - fleet.time.nowMs),
     minutes: () => fleet.starts.map(({ atMs }) => Math.floor((atMs - originMs + SECOND) / MINUTE)),
     tally: () =>
-      [...talliesOf(fleet.orchestrator.writer.state, fleet.job(id), wallMs()).values()][0],
+      [...triggerStatsOf(fleet.orchestrator.writer.state, fleet.job(id), wallMs()).values()][0],
   };
 }
 

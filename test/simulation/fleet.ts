@@ -248,7 +248,7 @@ export class SimulatedFleet {
       blobs: uploaderFor(this, node),
       sources: {
         remote: {
-          async survey(_params, { share }) {
+          async estimateCost(_params, { share }) {
             await sleep(parts.clock, node.surveyMs ?? 0);
             return { fetchBytes: node.missingBytes?.(share.index), diskBytes: 0 };
           },
@@ -258,7 +258,7 @@ export class SimulatedFleet {
           },
         },
         local: {
-          survey: async () =>
+          estimateCost: async () =>
             node.lacksPath ? { refusal: "has no /data" } : { fetchBytes: 0, diskBytes: 0 },
           stage: async () => ({ hostPath: "/data", writable: false }),
         },

@@ -29,12 +29,12 @@ test("a node has the whole allowance to connect, from when it joins or is approv
   await join("approved", "PENDING");
   await fleet.time.advance(10 * MINUTE);
   await join("joined", "APPROVED");
-  await act(fleet, ({ roster }) => roster.approve("approved", "a test"), 110 * SECOND);
+  await act(fleet, ({ nodeRegistry }) => nodeRegistry.approve("approved", "a test"), 110 * SECOND);
   expect(reportedOffline(fleet)).toEqual([]);
   await fleet.time.advance(MINUTE);
   expect(reportedOffline(fleet).sort()).toEqual(["approved", "joined"]);
 
-  await act(fleet, ({ roster }) => roster.revoke("joined", "a test"), SECOND);
+  await act(fleet, ({ nodeRegistry }) => nodeRegistry.revoke("joined", "a test"), SECOND);
   expect(fleet.hub.disk.keys("offline/")).toEqual(["offline/key-approved"]);
 });
 

@@ -3,7 +3,7 @@ import { groupBy } from "../../core/base/group-by.ts";
 import { GiB } from "../../core/base/units.ts";
 import { jobExplainer } from "../../orchestrator/scheduler/queries/explain.ts";
 import { poolShares } from "../../orchestrator/scheduler/queries/pool-shares.ts";
-import { scalingSignals, USUAL_PATIENCE } from "../../orchestrator/scheduler/queries/scaling.ts";
+import { DEFAULT_DELAYS, scalingSignals } from "../../orchestrator/scheduler/queries/scaling.ts";
 import { SimulatedFleet } from "./fleet.ts";
 
 const SECOND = 1000;
@@ -262,7 +262,7 @@ test("the scaling signal counts the nodes that waiting work needs, and names idl
   await fleet.submit({ Pool: "empty", Timeouts: { QueueTimeout: "1d" } });
   fleet.crash(fleet.nodes[2]);
   const signals = () =>
-    scalingSignals(stateOf(fleet), fleet.orchestrator.now().steadyMs, USUAL_PATIENCE).map(
+    scalingSignals(stateOf(fleet), fleet.orchestrator.now().steadyMs, DEFAULT_DELAYS).map(
       ({ pool, nodesWanted, idle, disconnected }) =>
         `${pool} +${nodesWanted} idle:${idle.map(({ nodeId }) => nodeId)} gone:${disconnected.map(({ nodeId }) => nodeId)}`,
     );
@@ -283,7 +283,7 @@ test("a waiting gang wants only the nodes that it lacks, and those that it would
   });
   await fleet.time.advance(30 * MINUTE);
   expect(
-    scalingSignals(stateOf(fleet), fleet.orchestrator.now().steadyMs, USUAL_PATIENCE),
+    scalingSignals(stateOf(fleet), fleet.orchestrator.now().steadyMs, DEFAULT_DELAYS),
   ).toMatchObject([{ nodesWanted: 1, idle: [] }]);
 });
 

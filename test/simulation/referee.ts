@@ -2,9 +2,9 @@ import { blameFor } from "../../core/base/failure.ts";
 import { groupBy } from "../../core/base/group-by.ts";
 import { isLive } from "../../core/model/execution.ts";
 import { hasEnded } from "../../core/model/job.ts";
-import { isEndless, runsAtMostOnce } from "../../core/model/job-spec.ts";
+import { isLongRunning, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import { isUpToDate } from "../../core/model/rollout.ts";
-import { shareOf } from "../../core/model/slots.ts";
+import { slotOf } from "../../core/model/slots.ts";
 import { SYSTEM_RETRIES_MAX } from "../../orchestrator/scheduler/job/partitions.ts";
 import { NODE_CPU } from "./fleet.ts";
 
@@ -53,14 +53,14 @@ export class Referee {
     if (stray) return `${stray.executionId} still runs on ${stray.nodeId}`;
 
     for (const { id, spec, state: jobState, message } of state.jobs()) {
-      if (!isEndless(spec)) return `${id} is still ${jobState}: ${message}`;
+      if (!isLongRunning(spec)) return `${id} is still ${jobState}: ${message}`;
       if (state.job(id).rollout) return `${id} is still rolling out: ${message}`;
       const tasks = fleet.running(id);
       const real = tasks.map(({ executionId }) => `${executionId} Running`).sort();
       const live = [...state.executionsOf(id)].filter(isLive);
       const recorded = live.map((each) => `${each.id} ${each.state}`).sort();
       const wanted = spec.Type === "daemon" ? fleet.nodes.length : spec.Count;
-      const shares = new Set(tasks.map((task) => shareOf(spec, task))).size;
+      const shares = new Set(tasks.map((task) => slotOf(spec, task))).size;
       if (shares !== wanted || tasks.length !== wanted || String(real) !== String(recorded))
         return `${id} wants ${wanted}, runs [${real}] and is recorded as [${recorded}]`;
     }
@@ -87,7 +87,8 @@ export class Referee {
     for (const jobId of new Set(this.accepted.map((each) => each.jobId))) {
       const job = fleet.job(jobId);
       this.hold(hasEnded(job.state), "the fleet converges", () => `${jobId} is ${job.state}`);
-      if (!isEndless(job.spec) && !job.spec.Gang) this.#checkAttempts(job, fleet.executions(jobId));
+      if (!isLongRunning(job.spec) && !job.spec.Gang)
+        this.#checkAttempts(job, fleet.executions(jobId));
     }
     for (const { id, disk, tasks } of fleet.nodes) {
       const left = [
@@ -108,7 +109,7 @@ export class Referee {
   }
 
   #checkAttempts({ id, spec, state, failure: cause }, executions) {
-    const shares = [...groupBy(executions, (each) => shareOf(spec, each)).values()];
+    const shares = [...groupBy(executions, (each) => slotOf(spec, each)).values()];
     const allowed = {
       task: spec.Retry.Attempts + 1,
       system: runsAtMostOnce(spec) ? 1 : SYSTEM_RETRIES_MAX + 1,
@@ -150,8 +151,8 @@ export class Referee {
     );
     this.hold(start?.exitCode === 0, "a result comes from a run", () => id);
     const spec = this.#specs.get(`${jobId} ${jobVersion}`);
-    if (spec && !isEndless(spec) && !spec.Gang)
-      this.#once(`result of ${jobId} ${shareOf(spec, execution)}`, "no result is recorded twice");
+    if (spec && !isLongRunning(spec) && !spec.Gang)
+      this.#once(`result of ${jobId} ${slotOf(spec, execution)}`, "no result is recorded twice");
   }
 
   #onStart(start) {
@@ -159,9 +160,9 @@ export class Referee {
     this.#once(`run ${run} of ${executionId}`, "no run starts twice");
     const spec = this.#specs.get(`${jobId} ${version}`);
     if (!spec || spec.Gang) return;
-    const share = shareOf(spec, start);
+    const share = slotOf(spec, start);
     if (runsAtMostOnce(spec)) this.#once(`start of ${jobId} ${share}`, "at most once");
-    if (!isEndless(spec)) return;
+    if (!isLongRunning(spec)) return;
 
     const isSingle = spec.Disconnect.ReplaceAfter === "never";
     const twin = this.#fleet
@@ -169,7 +170,7 @@ export class Referee {
       .find(
         (other) =>
           other.nodeId === nodeId ||
-          (isSingle && other.version === version && shareOf(spec, other) === share),
+          (isSingle && other.version === version && slotOf(spec, other) === share),
       );
     const both = () => `${executionId} on ${nodeId} and ${twin.executionId} on ${twin.nodeId}`;
     this.hold(!twin, "no second copy runs", both);

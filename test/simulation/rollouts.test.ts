@@ -51,15 +51,15 @@ async function fleetRunning(nodeCount, job = GOOD, traitsOf) {
         fleet.cutOff(fleet.nodes.find(({ id }) => id === start.nodeId));
     },
     drain: (name) =>
-      act(({ roster }) =>
-        roster.arrange(name, "Drained", "a test", (_, nowMs) => ({
+      act(({ nodeRegistry }) =>
+        nodeRegistry.updateOverrides(name, "Drained", "a test", (_, nowMs) => ({
           isCordoned: true,
           drainBySteadyMs: nowMs + 60 * MINUTE,
         })),
       ),
     steer: (action, toAll = false) => act(({ jobs }) => jobs.steer(id, action, toAll)),
     arrange: (name, change) =>
-      act(({ roster }) => roster.arrange(name, "Changed", "a test", change)),
+      act(({ nodeRegistry }) => nodeRegistry.updateOverrides(name, "Changed", "a test", change)),
   };
 }
 

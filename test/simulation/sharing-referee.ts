@@ -3,7 +3,7 @@ import { groupBy } from "../../core/base/group-by.ts";
 import { successorOf } from "../../core/model/derived-ids.ts";
 import { isLive, isPlaced } from "../../core/model/execution.ts";
 import { hasEnded } from "../../core/model/job.ts";
-import { shareOf } from "../../core/model/slots.ts";
+import { slotOf } from "../../core/model/slots.ts";
 import { Draft } from "../../orchestrator/scheduler/plan/draft.ts";
 import { startDeadline } from "../../orchestrator/scheduler/reconcile/gang-members.ts";
 import { schedule } from "../../orchestrator/scheduler/schedule.ts";
@@ -26,7 +26,7 @@ let onEndlessPlan = () => {};
 const { liveJob } = Draft.prototype;
 Draft.prototype.liveJob = function (jobId) {
   this.reads = (this.reads ?? 0) + 1;
-  if (this.reads <= READS_PER_PLAN_MAX && this.takesClaims) return liveJob.call(this, jobId);
+  if (this.reads <= READS_PER_PLAN_MAX && this.takesReservations) return liveJob.call(this, jobId);
   onEndlessPlan();
   throw new Error("This plan does not end");
 };
@@ -91,7 +91,7 @@ export class SharingReferee extends Referee {
 
   checkOutcome() {
     const { state } = this.#fleet.orchestrator.writer;
-    const left = this.#fleet.nodes.flatMap(({ id }) => [...state.claimantIds(id)]);
+    const left = this.#fleet.nodes.flatMap(({ id }) => [...state.reservingJobIds(id)]);
     this.hold(left.length === 0, "no claim is left behind", () => left);
     super.checkOutcome();
   }
@@ -165,7 +165,7 @@ export class SharingReferee extends Referee {
       this.tally.evictions++;
       const isPreemptible = job.spec.Preemptible || jobBefore?.spec.Preemptible;
       this.hold(isPreemptible, "only preemptible work is displaced", () => id);
-      const share = `${jobId} ${execution.jobVersion} ${shareOf(job.spec, execution)} on ${execution.nodeId}`;
+      const share = `${jobId} ${execution.jobVersion} ${slotOf(job.spec, execution)} on ${execution.nodeId}`;
       const count = (this.#evictionsInARow.get(share) ?? 0) + 1;
       this.#evictionsInARow.set(share, count);
       this.hold(
@@ -186,7 +186,7 @@ export class SharingReferee extends Referee {
     );
     const shares = groupBy(
       own,
-      (each) => `${each.jobId} ${shareOf(this.#jobs.get(each.jobId).spec, each)}`,
+      (each) => `${each.jobId} ${slotOf(this.#jobs.get(each.jobId).spec, each)}`,
     );
     const used = millicoresOf([...shares.values()].map((rivals) => rivals.at(-1)));
     const quota = 1000 * (this.#quotas.get(queue) ?? Number.POSITIVE_INFINITY);

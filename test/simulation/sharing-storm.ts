@@ -1,4 +1,4 @@
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import { SimulatedFleet } from "./fleet.ts";
 import { SharingReferee } from "./sharing-referee.ts";
 import { Storm } from "./storm.ts";
@@ -163,7 +163,7 @@ class SharingStorm extends Storm {
   }
 
   stop() {
-    const job = this.random.pick(this.referee.accepted.filter(({ spec }) => !isEndless(spec)));
+    const job = this.random.pick(this.referee.accepted.filter(({ spec }) => !isLongRunning(spec)));
     if (job) this.stopJob(job.jobId);
   }
 

@@ -1,4 +1,4 @@
-import { isEndless } from "../../core/model/job-spec.ts";
+import { isLongRunning } from "../../core/model/job-spec.ts";
 import { ROLLOUT_ACTIONS } from "../../core/model/rollout.ts";
 import { SimulatedFleet, sleepJob } from "./fleet.ts";
 import { Referee } from "./referee.ts";
@@ -122,7 +122,7 @@ export class Storm {
     this.referee.checkStillSettled(starts);
 
     for (const { id, spec } of hub.process.writer.state.jobs())
-      if (isEndless(spec)) this.stopJob(id);
+      if (isLongRunning(spec)) this.stopJob(id);
     await time.advance(MINUTE);
     this.referee.checkOutcome();
   }
@@ -144,7 +144,7 @@ export class Storm {
   }
 
   stop() {
-    const latest = this.referee.accepted.findLast(({ spec }) => !isEndless(spec));
+    const latest = this.referee.accepted.findLast(({ spec }) => !isLongRunning(spec));
     if (latest) this.stopJob(latest.jobId);
   }
 
@@ -171,13 +171,15 @@ export class Storm {
   drainOrOpen({ id } = this.random.pick(this.fleet.nodes), drains = this.random.chance(0.5)) {
     const change = (_before, nowMs) =>
       drains ? { isCordoned: true, drainBySteadyMs: nowMs + 20 * SECOND } : {};
-    this.atHub(({ roster }) => roster.arrange(id, "Changed", "the storm", change));
+    this.atHub(({ nodeRegistry }) =>
+      nodeRegistry.updateOverrides(id, "Changed", "the storm", change),
+    );
   }
 
   /** What an admin would do about a version that crashes, or a rollout that waits for a word. */
   #mendEndless() {
     for (const { id, spec, rollout } of this.fleet.hub.process.writer.state.jobs()) {
-      if (!isEndless(spec)) continue;
+      if (!isLongRunning(spec)) continue;
       if (spec.Tasks[0].Engine.Params.ms === CRASHING.ms)
         this.submitJob(ENDLESS_JOBS.find(({ Name }) => Name === spec.Name));
       else if (rollout?.pausedBecause) this.atHub(({ jobs }) => jobs.steer(id, "resume", false));
@@ -185,7 +187,7 @@ export class Storm {
   }
 
   stopEndless() {
-    const job = this.random.pick(this.referee.accepted.filter(({ spec }) => isEndless(spec)));
+    const job = this.random.pick(this.referee.accepted.filter(({ spec }) => isLongRunning(spec)));
     if (job) this.stopJob(job.jobId);
   }
 

@@ -114,7 +114,7 @@ export async function runStreamStorm(seed, prepare = () => {}) {
     await time.advance(60 * SECOND);
     if (minute % 10 === 9) await relay.submit({ Env: { EDITION: String(++edition) } });
     const replay = { type: "failed-query", jobId: id, action: "replay" };
-    if (minute >= 10) void fleet.orchestrator.inquiries.request(node.id, replay);
+    if (minute >= 10) void fleet.orchestrator.nodeQueries.request(node.id, replay);
     checkCounters();
   }
   assert.equal(highest.dropped, 0);

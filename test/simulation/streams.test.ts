@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { STOPPED_KEPT_MS } from "../../agent/streams/streams.ts";
-import { talliesOf } from "../../orchestrator/api/views/trigger-stats.ts";
+import { triggerStatsOf } from "../../orchestrator/api/views/trigger-stats.ts";
 import { relayFleet, runStreamStorm } from "./stream-storm.ts";
 
 const SECOND = 1000;
@@ -247,7 +247,7 @@ test("failed messages do not fill a disk that is low, and discarding them lets t
   const { failed, queue } = tally();
   expect(queue.bytes).toBeLessThan(1.5 * 2 ** 20);
   const discard = { type: "failed-query", jobId: id, action: "discard" };
-  void fleet.orchestrator.inquiries.request(node.id, discard);
+  void fleet.orchestrator.nodeQueries.request(node.id, discard);
   await fleet.time.advance(MINUTE);
   expect(tally().failed).toBeGreaterThan(failed);
   expect(tally().dropped).toBe(0);
@@ -273,7 +273,7 @@ test("the counts of a node that is away outlast a restart of the orchestrator", 
   await fleet.time.advance(SECOND);
   await fleet.reboot(fleet.hub);
   const { writer, contacts } = fleet.orchestrator;
-  expect(talliesOf(writer.state, fleet.job(id), 0, contacts).get(node.id).runs).toBe(5);
+  expect(triggerStatsOf(writer.state, fleet.job(id), 0, contacts).get(node.id).runs).toBe(5);
 });
 
 test("a broker that has forgotten the session is reported", async () => {

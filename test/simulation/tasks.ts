@@ -5,7 +5,7 @@ import { demandOf } from "../../core/model/task/task.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { taskOf } from "../../core/protocol/messages.ts";
-import { claimKeyOf } from "../../orchestrator/blobs/references.ts";
+import { refKeyOf } from "../../orchestrator/blobs/references.ts";
 
 const DYING_MS = 50;
 const UPLOAD_RETRY_MS = 5000;
@@ -66,7 +66,7 @@ export function uploaderFor({ hub }, node) {
         await sleep(life.clock, 20, signal);
         while (life.isCutOff || node.stuckUpload === upload.executionId || hub.life.isOver)
           await sleep(life.clock, UPLOAD_RETRY_MS, signal);
-        hub.disk.plant(claimKeyOf(upload), sha256);
+        hub.disk.plant(refKeyOf(upload), sha256);
       } catch {
         throw new RunError("TransferFailed", "Cut short", "None.");
       }

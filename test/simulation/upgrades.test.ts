@@ -25,7 +25,7 @@ async function fleetOf(seed, count, fateOf) {
         turn = { id: order.id, stage: "fetching" };
         clock.after(5000, () => {
           turn.stage = "ready";
-          upgrader.onNews();
+          upgrader.onChange();
           startIfAllowed();
         });
       },

@@ -79,7 +79,7 @@ describe.for(SAMPLES)("the stores of %s", (sample) => {
     const { api, cluster, directory } = await open(sample);
     const [before] = await api.executions("daemon");
     await cluster.addAgent({ ...NODE, directory });
-    expect(await api.roster()).toEqual({ pi: "CONNECTED" });
+    expect(await api.nodeRegistry()).toEqual({ pi: "CONNECTED" });
 
     await api.reaches("unreported", "Completed");
     expect(await api.executions("unreported")).toMatchObject([

@@ -28,7 +28,7 @@ test.runIf(name)("writes a new sample of both stores", async () => {
     ["retired", "forget"],
   ]) {
     await (await cluster.addAgent({ name: other })).close();
-    await expect.poll(() => api.roster()).toMatchObject({ [other]: "DISCONNECTED" });
+    await expect.poll(() => api.nodeRegistry()).toMatchObject({ [other]: "DISCONNECTED" });
     await api.changeNode(other, Action);
   }
   await api.ok("PUT", "nodes/pi/labels", { Set: { ring: "1" } });

@@ -55,7 +55,7 @@ export class Api {
   changeNode = (name, Action, With) => this.ok("PUT", `nodes/${name}`, { Action, With });
 
   /** Each node's membership or, once it is approved, its link. */
-  async roster() {
+  async nodeRegistry() {
     const statusOf = ({ Membership, ConnectionState }) =>
       Membership === "APPROVED" ? ConnectionState.Status : Membership;
     return Object.fromEntries(

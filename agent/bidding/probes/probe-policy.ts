@@ -7,7 +7,7 @@ import { type Probe, questionFor } from "./contract.ts";
 import { execProbe } from "./exec-probe.ts";
 import { httpProbe } from "./http-probe.ts";
 
-const USUAL_TIMEOUT_MS = 10_000;
+const DEFAULT_TIMEOUT_MS = 10_000;
 
 export interface ProbeSettings {
   probeExec?: string;
@@ -22,7 +22,7 @@ export function hasProbes({ probeExec, probeHttp }: ProbeSettings): boolean {
 
 /** Asks the owner's probes in turn. Whatever they say or fail to say, they are asked again later. */
 export function probePolicy(settings: ProbeSettings, nodeName: string, clock: Clock): BidStrategy {
-  const { probeExec, probeHttp, probeTimeoutMs: afterMs = USUAL_TIMEOUT_MS } = settings;
+  const { probeExec, probeHttp, probeTimeoutMs: afterMs = DEFAULT_TIMEOUT_MS } = settings;
   const probes = new Map<string, Probe>();
   if (probeExec) probes.set("exec", execProbe(probeExec));
   if (probeHttp)

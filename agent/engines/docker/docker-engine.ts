@@ -13,7 +13,7 @@ import type { Outbound } from "../../../core/remote/outbound.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
 import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
 import { SystemFiles } from "../../fingerprint/system-files.ts";
-import type { Persevere } from "../../link/transfer-retry.ts";
+import type { WithRetry } from "../../link/transfer-retry.ts";
 import type { Cost, Unavailable } from "../../sources/source.ts";
 import {
   checkStdin,
@@ -68,7 +68,7 @@ export interface DockerEngineOptions
   addresses: AddressPolicy;
   outbound?: Outbound;
   ports: PortPool;
-  persevere: Persevere;
+  withRetry: WithRetry;
   /** Where /proc and /sys are. */
   systemRoot?: string;
 }
@@ -167,8 +167,12 @@ export class DockerEngine implements Engine {
     return this.#options.ports.whyNot(Network.Ports);
   }
 
-  async survey(task: Task, signal: AbortSignal): Promise<Cost | Unavailable> {
-    return this.#images.survey(paramsOf(task).Image, this.#daemon.require().architecture, signal);
+  async estimateCost(task: Task, signal: AbortSignal): Promise<Cost | Unavailable> {
+    return this.#images.estimateCost(
+      paramsOf(task).Image,
+      this.#daemon.require().architecture,
+      signal,
+    );
   }
 
   async prepare(task: Task, preparation: Preparation): Promise<UsedImage> {

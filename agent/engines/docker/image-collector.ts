@@ -2,7 +2,7 @@ import { statfs } from "node:fs/promises";
 import { messageOf } from "../../../core/base/errors.ts";
 import { failureOf } from "../../../core/base/failure.ts";
 import { GiB } from "../../../core/base/units.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { RESTART_DELAY_MS_MAX } from "../../../core/model/restart.ts";
 import { isDocker } from "../../../core/model/task/task.ts";
 import { Alarm } from "../../../core/platform/clock.ts";
@@ -84,7 +84,7 @@ export class ImageCollector {
       const found = await describeImage(api, name);
       if (!found || !this.#pulled.get(found.Id)) return;
       this.#usedAtMs.set(found.Id, clock.monotonicMs());
-      if (user && isEndless(user.spec))
+      if (user && isLongRunning(user.spec))
         await this.#pulled.noteVersion(found.Id, user.execution.jobId, user.execution.jobVersion);
     });
   }
@@ -195,7 +195,7 @@ export class ImageCollector {
 async function isLow(path: string | undefined): Promise<boolean> {
   const disk = path && (await statfs(path).catch(() => undefined));
   if (!disk) return false;
-  const { shareOfDisk, bytesMin, bytesMax } = FREE_WANTED;
-  const wantedBytes = Math.min(shareOfDisk * disk.blocks * disk.bsize, bytesMax);
+  const { shareOfDisk: ratioOfDisk, bytesMin, bytesMax } = FREE_WANTED;
+  const wantedBytes = Math.min(ratioOfDisk * disk.blocks * disk.bsize, bytesMax);
   return (await freeBytesAt(path)) < Math.max(wantedBytes, bytesMin);
 }

@@ -1,4 +1,4 @@
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { taggedImageOf, type UsedImage } from "../../../core/model/task/image.ts";
 import type { Store } from "../../../core/platform/store.ts";
 import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
@@ -78,6 +78,6 @@ export class ImagePins {
 /** A batch or ops job has no pin, since it does not restart. */
 function keyOf(assignment: Assignment): string | undefined {
   const { execution, spec, firing, image, revertsTo } = assignment;
-  if (!(isEndless(spec) || firing) || !taggedImageOf(taskOf(assignment))) return undefined;
+  if (!(isLongRunning(spec) || firing) || !taggedImageOf(taskOf(assignment))) return undefined;
   return `${execution.jobId} ${image?.generation ?? revertsTo ?? execution.jobVersion}`;
 }

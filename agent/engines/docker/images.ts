@@ -7,7 +7,7 @@ import { Alarm, type Clock } from "../../../core/platform/clock.ts";
 import { resolveBehindProxy, resolveHost } from "../../../core/remote/names.ts";
 import type { Outbound } from "../../../core/remote/outbound.ts";
 import type { AddressPolicy } from "../../egress/address-policy.ts";
-import type { Persevere } from "../../link/transfer-retry.ts";
+import type { WithRetry } from "../../link/transfer-retry.ts";
 import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
@@ -37,7 +37,7 @@ export interface ImagesOptions {
   pins: ImagePins;
   addresses: AddressPolicy;
   outbound?: Outbound;
-  persevere: Persevere;
+  withRetry: WithRetry;
   clock: Clock;
   /** Where `docker login` keeps its file. */
   configDirectory: string | undefined;
@@ -58,7 +58,7 @@ export class Images {
     this.#options = options;
   }
 
-  async survey(
+  async estimateCost(
     image: string,
     architecture: string,
     signal: AbortSignal,
@@ -228,14 +228,14 @@ export class Images {
     hasCached: boolean,
     preparation: Preparation,
   ): Promise<string | undefined> {
-    const { api, clock, persevere } = this.#options;
+    const { api, clock, withRetry } = this.#options;
     const furthest = new Map<string, number>();
     const silence = new AbortController();
     const signal = AbortSignal.any([preparation.signal, silence.signal]);
     const answerDue = new Alarm(clock);
     if (hasCached) this.#expectAnswer(registryOf(reference), answerDue, silence);
     const onAnswer = (): void => answerDue.clear();
-    return persevere({ ...preparation, signal }, async (madeProgress) => {
+    return withRetry({ ...preparation, signal }, async (madeProgress) => {
       try {
         const headers = await this.#admit(reference, signal);
         if (Credentials) headers["x-registry-auth"] = loginWith(Credentials);

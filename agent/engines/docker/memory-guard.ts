@@ -7,7 +7,7 @@ import type { DockerApi } from "./api.ts";
 
 const CHECK_INTERVAL_MS = 500;
 /** The device is short of memory when less than this share is available. */
-const AVAILABLE_SHARE_MIN = 0.15;
+const AVAILABLE_RATIO_MIN = 0.15;
 
 interface ProcessList {
   Titles: string[];
@@ -35,7 +35,7 @@ export class MemoryGuard {
     for (;;) {
       await sleep(this.#clock, CHECK_INTERVAL_MS, signal);
       const { totalBytes, availableBytes } = await readSystemMemory(this.#files);
-      const isShort = availableBytes < totalBytes * AVAILABLE_SHARE_MIN;
+      const isShort = availableBytes < totalBytes * AVAILABLE_RATIO_MIN;
       const bytes = isShort ? await this.#residentBytesOf(id).catch(() => 0) : 0;
       if (bytes > limitBytes)
         throw new RunError(

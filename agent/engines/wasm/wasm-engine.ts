@@ -30,7 +30,7 @@ import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
 import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
 
 /** The default reservation, for which a runner is started in advance. */
-const USUAL_CORES = 0.1;
+const DEFAULT_CORES = 0.1;
 
 /** How long the agent's start waits to learn what a runner can do. If that comes later, the node says so then. */
 const FIRST_RUNNER_MS_MAX = 10_000;
@@ -65,7 +65,7 @@ export class WasmEngine implements Engine {
     this.#command = runnerCommand ? Promise.resolve(runnerCommand) : defaultRunnerCommand();
     this.#sharing = new CpuSharing(clock, containerCores);
     this.#transpiler = new Transpiler(clock, cache, this.#command, this.#sharing);
-    this.#poolAt(levelOf(USUAL_CORES));
+    this.#poolAt(levelOf(DEFAULT_CORES));
     this.#examined = new Promise((resolve) => {
       const cancel = clock.after(FIRST_RUNNER_MS_MAX, resolve);
       void this.#examine().then(cancel).then(resolve);

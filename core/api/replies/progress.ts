@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { JOB_STATES } from "../../model/job.ts";
 import { PROSPECTS } from "../../model/node.ts";
-import { SHARE_STATES } from "../../model/rollout.ts";
+import { SLOT_STATES } from "../../model/rollout.ts";
 import { WORST_FIRST } from "../outcome-states.ts";
 import { listingOf, summaryOf, texts, time } from "./common.ts";
 import { RolloutView } from "./jobs.ts";
@@ -43,7 +43,7 @@ export type PlanReply = z.infer<typeof PlanReply>;
 
 export const ShareView = z.object({
   NodeID: z.string(),
-  State: z.enum(SHARE_STATES),
+  State: z.enum(SLOT_STATES),
   Reason: reason,
   RunningVersion: z.int().optional(),
 });

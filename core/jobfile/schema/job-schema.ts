@@ -5,15 +5,15 @@ import { wrongField } from "../../base/problems.ts";
 import type { UpdatePolicy } from "../../model/job-spec.ts";
 import {
   DEFAULT_NAMESPACE,
-  isEndless,
+  isLongRunning,
   isPerNode,
   JOB_TYPES,
   type JobSpec,
-  OCCASIONS,
+  NOTIFICATION_TYPES,
   PLACEMENTS,
 } from "../../model/job-spec.ts";
-import { USUAL_GRACE_PERIOD } from "../../model/queue.ts";
-import { USUAL_UPDATE } from "../../model/rollout.ts";
+import { DEFAULT_GRACE_PERIOD } from "../../model/queue.ts";
+import { DEFAULT_UPDATE } from "../../model/rollout.ts";
 import {
   CONSTRAINTS_MAX,
   type Constraint,
@@ -112,16 +112,16 @@ export const waveSizeSchema: z.ZodType<string> = matching(
 
 const update: z.ZodType<UpdatePolicy> = fields({
   Canary: integer(0, COUNT_MAX)
-    .default(USUAL_UPDATE.Canary)
+    .default(DEFAULT_UPDATE.Canary)
     .describe("How many copies must be healthy before the first wave; 0 skips that step"),
   MaxParallel: waveSizeSchema
-    .default(USUAL_UPDATE.MaxParallel)
+    .default(DEFAULT_UPDATE.MaxParallel)
     .describe("The size of a wave, such as 5 or 10%"),
   HealthyAfter: duration
-    .default(USUAL_UPDATE.HealthyAfter)
+    .default(DEFAULT_UPDATE.HealthyAfter)
     .describe("How long a task must stay up, or keep passing its HealthCheck"),
   AutoRevert: flag
-    .default(USUAL_UPDATE.AutoRevert)
+    .default(DEFAULT_UPDATE.AutoRevert)
     .describe("If false, a failing version pauses the rollout"),
   MonitorFor: duration
     .optional()
@@ -199,7 +199,7 @@ export const jobFields = fields(
       .describe("Jobs that are watched as one"),
     Notifications: list(
       fields({
-        On: oneOf(OCCASIONS).describe("When to call"),
+        On: oneOf(NOTIFICATION_TYPES).describe("When to call"),
         URL: webUrl.describe("An address that --allow-webhook permits"),
       }),
       8,
@@ -277,7 +277,7 @@ export function readSubmission(
     },
     GracePeriod: gracePeriodOf(given),
     Gang: undefined,
-    Tasks: [isEndless(given) && !given.Trigger ? withoutTimeLimits(task, warnings) : task],
+    Tasks: [isLongRunning(given) && !given.Trigger ? withoutTimeLimits(task, warnings) : task],
     ...gang,
   };
   checkTrigger(spec);
@@ -299,14 +299,14 @@ function gracePeriodOf({
       "is longer than an hour",
       "Other work may wait that long for the node, so shorten it.",
     );
-  return GracePeriod ?? (Preemptible ? USUAL_GRACE_PERIOD : undefined);
+  return GracePeriod ?? (Preemptible ? DEFAULT_GRACE_PERIOD : undefined);
 }
 
 function updateOf(
   job: Pick<JobSpec, "Type" | "Update">,
   { HealthCheck }: Task,
 ): UpdatePolicy | undefined {
-  if (isEndless(job)) return job.Update ?? USUAL_UPDATE;
+  if (isLongRunning(job)) return job.Update ?? DEFAULT_UPDATE;
   if (!job.Update && !HealthCheck) return undefined;
   throw wrongField(
     job.Update ? ["Update"] : ["Tasks", 0, "HealthCheck"],

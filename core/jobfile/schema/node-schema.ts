@@ -135,7 +135,7 @@ const outcome = z.object({
     .optional()
     .catch(undefined),
   failure: failureSchema.optional(),
-  filesLeft: sentence.optional(),
+  fileWarnings: sentence.optional(),
   receipt: receipt.optional(),
   published: z.object({ Type: word, Params: z.record(word, sentence) }).optional(),
 });

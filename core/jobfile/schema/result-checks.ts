@@ -1,6 +1,6 @@
 import { wrongField } from "../../base/problems.ts";
 import type { JobSpec } from "../../model/job-spec.ts";
-import { isEndless, isPerNode } from "../../model/job-spec.ts";
+import { isLongRunning, isPerNode } from "../../model/job-spec.ts";
 import { isUniqueKey, labelsIn, placeholdersIn, uniqueKey } from "../../model/task/key-template.ts";
 import type { LocalPublisherParams, S3PublisherParams } from "../../model/task/storage.ts";
 import { deletesInputs } from "../../model/task/task.ts";
@@ -13,7 +13,7 @@ export function checkDeletion(spec: JobSpec): void {
   if (!deletesInputs(task)) return;
   const { Type, Params } = task.Publisher;
   const isStored = !["noop", "mqtt"].includes(Type) && !(Params as LocalPublisherParams).Keep;
-  if (!isStored || task.ResultPaths.length === 0 || (isEndless(spec) && !spec.Trigger))
+  if (!isStored || task.ResultPaths.length === 0 || (isLongRunning(spec) && !spec.Trigger))
     throw wrongField(
       ["Tasks", 0, "InputSources"],
       "DeleteOncePublished needs runs that end, ResultPaths, and a publisher that takes them off the node",

@@ -14,7 +14,7 @@ export interface Peer {
   task: Task;
 }
 
-export interface Circle {
+export interface GangTopology {
   jobId: string;
   self: Peer;
   /** All members, by rank. */
@@ -47,7 +47,7 @@ export interface Framework {
   CleanUp: GangRules["CleanUp"];
   RestartPolicy?: RestartPolicy;
   takesNewMembers?: boolean;
-  wire(circle: Circle): Wiring;
+  wire(topology: GangTopology): Wiring;
 }
 
 const MPI_HOSTS = "/etc/mpi/hostfile";
@@ -62,9 +62,9 @@ const TABLE = {
     RestartPolicy: "OnFailure",
     takesNewMembers: true,
     endsAsOne: true,
-    wire(circle) {
-      const { jobId, self, peers, elastic } = circle;
-      const first = leaderOf(circle, "master");
+    wire(topology) {
+      const { jobId, self, peers, elastic } = topology;
+      const first = leaderOf(topology, "master");
       const rendezvous: Record<string, string> = elastic
         ? {
             PET_NNODES: `${elastic.min}:${elastic.max}`,
@@ -75,10 +75,10 @@ const TABLE = {
             PET_RDZV_CONF: `is_host=${Number(self.rank === first.rank)}`,
           }
         : {
-            ...worldOf(circle, first),
+            ...worldOf(topology, first),
             WORLD_SIZE: String(peers.reduce((sum, { task }) => sum + torchProcessesOf(task), 0)),
             PET_NNODES: String(peers.length),
-            PET_NODE_RANK: String(rankAfter(circle, first)),
+            PET_NODE_RANK: String(rankAfter(topology, first)),
             PET_MASTER_ADDR: first.host,
             PET_MASTER_PORT: String(first.port),
           };
@@ -108,10 +108,10 @@ const TABLE = {
     single: ["launcher"],
     decisive: ["launcher"],
     CleanUp: "Stop",
-    wire(circle): Wiring {
-      if (circle.self.role !== "launcher") return { env: {} };
+    wire(topology): Wiring {
+      if (topology.self.role !== "launcher") return { env: {} };
       const lines = (line: (name: string, peer: Peer) => string): string =>
-        inRole(circle, "worker")
+        inRole(topology, "worker")
           .map((peer) => `${line(`worker-${peer.index}`, peer)}\n`)
           .join("");
       return {
@@ -142,13 +142,15 @@ const TABLE = {
     single: ["master"],
     decisive: ["master"],
     CleanUp: "Wait",
-    wire(circle) {
-      const workers = inRole(circle, "worker");
+    wire(topology) {
+      const workers = inRole(topology, "worker");
       return {
         env: {
-          ...worldOf(circle, leaderOf(circle, "master")),
+          ...worldOf(topology, leaderOf(topology, "master")),
           ...(workers[0] && {
-            WORKER_PORT: String((circle.self.role === "worker" ? circle.self : workers[0]).port),
+            WORKER_PORT: String(
+              (topology.self.role === "worker" ? topology.self : workers[0]).port,
+            ),
             WORKER_ADDRS: workers.map(({ host }) => host).join(),
           }),
           PYTHONUNBUFFERED: "1",
@@ -162,16 +164,16 @@ const TABLE = {
     decisive: ["master"],
     CleanUp: "Wait",
     RestartPolicy: "OnFailure",
-    wire(circle) {
-      const first = leaderOf(circle, "master");
-      const count = circle.self.role === "master" ? "PADDLE_SERVER_NUM" : "PADDLE_TRAINER_NUM";
+    wire(topology) {
+      const first = leaderOf(topology, "master");
+      const count = topology.self.role === "master" ? "PADDLE_SERVER_NUM" : "PADDLE_TRAINER_NUM";
       return {
         env: {
-          PADDLE_JOB_ID: circle.jobId,
-          PADDLE_NNODES: String(circle.peers.length),
+          PADDLE_JOB_ID: topology.jobId,
+          PADDLE_NNODES: String(topology.peers.length),
           PADDLE_MASTER: authorityOf(first),
           // By this its launcher knows whether it is the master.
-          POD_IP: circle.self.host,
+          POD_IP: topology.self.host,
           ...(first.role === "master" && { [count]: "1" }),
           PYTHONUNBUFFERED: "1",
         },
@@ -184,9 +186,9 @@ const TABLE = {
     single: ["scheduler"],
     decisive: ["scheduler"],
     CleanUp: "Wait",
-    wire(circle) {
-      const { self, peers } = circle;
-      const root = leaderOf(circle, "scheduler");
+    wire(topology) {
+      const { self, peers } = topology;
+      const root = leaderOf(topology, "scheduler");
       const cluster = byRole(peers, ({ host, port }) => ({ url: host, port }));
       const task = { type: self.role, index: self.index };
       return {
@@ -194,8 +196,8 @@ const TABLE = {
           MX_CONFIG: JSON.stringify({ cluster, labels: {}, task }),
           DMLC_PS_ROOT_URI: root.host,
           DMLC_PS_ROOT_PORT: String(root.port),
-          DMLC_NUM_SERVER: String(inRole(circle, "server").length),
-          DMLC_NUM_WORKER: String(inRole(circle, "worker").length),
+          DMLC_NUM_SERVER: String(inRole(topology, "server").length),
+          DMLC_NUM_WORKER: String(inRole(topology, "worker").length),
           DMLC_ROLE: self.role,
           // It only makes MXNet listen on every address.
           DMLC_USE_KUBERNETES: "1",
@@ -213,12 +215,12 @@ const TABLE = {
     usesOnePort: true,
     CleanUp: "Stop",
     takesNewMembers: true,
-    wire(circle): Wiring {
-      const { role, index } = circle.self;
+    wire(topology): Wiring {
+      const { role, index } = topology.self;
       if (role === "scheduler") return { env: {} };
       return {
         env: {
-          DASK_SCHEDULER_ADDRESS: `tcp://${authorityOf(leaderOf(circle, "scheduler"))}`,
+          DASK_SCHEDULER_ADDRESS: `tcp://${authorityOf(leaderOf(topology, "scheduler"))}`,
           ...(role === "worker" && { DASK_WORKER_NAME: `worker-${index}` }),
         },
       };
@@ -231,14 +233,14 @@ const TABLE = {
     decisive: ["head"],
     CleanUp: "Stop",
     takesNewMembers: true,
-    wire(circle) {
-      const head = leaderOf(circle, "head");
+    wire(topology) {
+      const head = leaderOf(topology, "head");
       return {
         env: {
           RAY_ADDRESS: authorityOf(head),
           RAY_PORT: String(head.port),
-          RAY_CLUSTER_NAME: circle.jobId,
-          ...(circle.self.role === "worker" && { FQ_RAY_IP: head.host, RAY_IP: head.host }),
+          RAY_CLUSTER_NAME: topology.jobId,
+          ...(topology.self.role === "worker" && { FQ_RAY_IP: head.host, RAY_IP: head.host }),
         },
       };
     },
@@ -250,27 +252,27 @@ export type FrameworkName = keyof typeof TABLE;
 /** How each framework expects its processes to find each other. */
 export const FRAMEWORKS: Readonly<Record<FrameworkName, Framework>> = TABLE;
 
-function inRole({ peers }: Circle, role: string): Peer[] {
+function inRole({ peers }: GangTopology, role: string): Peer[] {
   return peers.filter((peer) => peer.role === role);
 }
 
 /** The first of that role or, without one, of all. */
-function leaderOf(circle: Circle, role: string): Peer {
-  return inRole(circle, role)[0] ?? circle.peers[0] ?? circle.self;
+function leaderOf(topology: GangTopology, role: string): Peer {
+  return inRole(topology, role)[0] ?? topology.peers[0] ?? topology.self;
 }
 
 /** The leader is 0, wherever its task stands in the job. */
-function rankAfter({ self }: Circle, leader: Peer): number {
+function rankAfter({ self }: GangTopology, leader: Peer): number {
   if (self.rank === leader.rank) return 0;
   return self.rank < leader.rank ? self.rank + 1 : self.rank;
 }
 
-function worldOf(circle: Circle, leader: Peer): Record<string, string> {
+function worldOf(topology: GangTopology, leader: Peer): Record<string, string> {
   return {
     MASTER_ADDR: leader.host,
     MASTER_PORT: String(leader.port),
-    WORLD_SIZE: String(circle.peers.length),
-    RANK: String(rankAfter(circle, leader)),
+    WORLD_SIZE: String(topology.peers.length),
+    RANK: String(rankAfter(topology, leader)),
   };
 }
 

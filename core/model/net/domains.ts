@@ -5,7 +5,7 @@ import { quote } from "../../base/messages.ts";
 
 /** The rules in `Network.Domains`, which mean the same for every engine. */
 
-const USUAL_PORTS = [80, 443];
+const DEFAULT_PORTS = [80, 443];
 const HINT =
   "Write a.com for just that host, .a.com to add its subdomains, or *.a.com for only those; then :port, unless it is 80 or 443.";
 
@@ -50,13 +50,13 @@ export function permits(rules: readonly string[], { host, port }: Destination): 
   return rules.map(parseRule).some((rule) => {
     const isExact = rule.scope !== "*." && host === rule.host;
     const isBelow = rule.scope !== "" && !isIP(host) && host.endsWith(`.${rule.host}`);
-    return (isExact || isBelow) && (rule.port ? rule.port === port : USUAL_PORTS.includes(port));
+    return (isExact || isBelow) && (rule.port ? rule.port === port : DEFAULT_PORTS.includes(port));
   });
 }
 
 /** The narrowest rule that would permit it. */
 export function ruleFor(destination: Destination): string {
-  return USUAL_PORTS.includes(destination.port) ? destination.host : authorityOf(destination);
+  return DEFAULT_PORTS.includes(destination.port) ? destination.host : authorityOf(destination);
 }
 
 export function authorityOf({ host, port }: Destination): string {

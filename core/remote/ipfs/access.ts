@@ -53,7 +53,7 @@ export class IpfsAccess {
   }
 
   /** How much of a DAG is on this machine already, from 0 to 1. */
-  async shareHeld(cid: CID, signal: AbortSignal): Promise<number> {
-    return (await this.kubo?.shareHeld(cid, signal).catch(() => 0)) ?? 0;
+  async ratioHeld(cid: CID, signal: AbortSignal): Promise<number> {
+    return (await this.kubo?.ratioHeld(cid, signal).catch(() => 0)) ?? 0;
   }
 }

@@ -41,7 +41,7 @@ export class Kubo implements BlockSource {
   }
 
   /** How much of a DAG this Kubo has without asking its peers, from 0 to 1. */
-  async shareHeld(cid: CID, signal: AbortSignal): Promise<number> {
+  async ratioHeld(cid: CID, signal: AbortSignal): Promise<number> {
     const query = { arg: `/ipfs/${cid}`, "with-local": "true", offline: "true" };
     const { Local, SizeLocal, CumulativeSize } = await readJson(
       await this.#call("files/stat", query, { signal }),

@@ -13,7 +13,7 @@ import {
 } from "./account.ts";
 import { SigningClock } from "./signing-clock.ts";
 
-const USUAL_REGION = "us-east-1";
+const DEFAULT_REGION = "us-east-1";
 const AMAZON_REGION = new RegExp(`^${AMAZON_REGION_PATTERN}$`);
 const DOMAIN_BY_AREA = new Map([
   ["cn", "amazonaws.com.cn"],
@@ -76,7 +76,7 @@ export class BucketSigner implements Signer {
   constructor(account: S3Account, { Bucket, Region, Endpoint }: Omit<S3Location, "Key">) {
     this.bucket = Bucket;
     this.endpoint = Endpoint === undefined ? account.endpoint : unlessAmazon(Endpoint);
-    this.region = Region ?? amazonRegionOf(Endpoint) ?? account.region ?? USUAL_REGION;
+    this.region = Region ?? amazonRegionOf(Endpoint) ?? account.region ?? DEFAULT_REGION;
     this.#credentials = isOwnEndpoint(account, Endpoint) ? account.credentials : undefined;
     // A server that a job chose must not set the time for the node's own.
     this.#clock = (this.#credentials && account.clock) ?? new SigningClock();

@@ -50,7 +50,7 @@ export interface Services extends Orchestrator {
 }
 
 /** Aborts when the client goes away, or its answer has been sent. */
-export function departureOf({ env }: RouteContext): AbortSignal {
+export function disconnectSignal({ env }: RouteContext): AbortSignal {
   const controller = new AbortController();
   const { outgoing } = env;
   if (outgoing.destroyed) controller.abort();

@@ -73,7 +73,7 @@ export function wordsParameter<T>(name: string, word: z.ZodType<T>, help: string
 
 export const durationSchema: z.ZodType<number> = text(64).transform(reading(parseDuration));
 
-const USUAL_WAIT_MS = 30_000;
+const DEFAULT_WAIT_MS = 30_000;
 
 export const WAIT: Parameter<number | undefined> = declare(
   {
@@ -84,7 +84,7 @@ export const WAIT: Parameter<number | undefined> = declare(
   },
   ([value = "false"]) => {
     if (/^false$/i.test(value)) return undefined;
-    return /^(true)?$/i.test(value) ? USUAL_WAIT_MS : validate(durationSchema, value, "wait");
+    return /^(true)?$/i.test(value) ? DEFAULT_WAIT_MS : validate(durationSchema, value, "wait");
   },
 );
 

@@ -11,9 +11,9 @@ import { type Execution, type ExecutionRef, isLive, refOf } from "../../../core/
 import { memberName, roleAt } from "../../../core/model/gang.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../../core/model/log-places.ts";
-import { countedRuns, shareOf } from "../../../core/model/slots.ts";
+import { countedRuns, slotOf } from "../../../core/model/slots.ts";
 import type { UploadRef } from "../../../core/protocol/transfers.ts";
 import type { Watch } from "../../state/watchers.ts";
 import type { Services } from "../framework/context.ts";
@@ -121,7 +121,7 @@ async function* readRuns(
         if (progress.isSkipping) reader.skipToNewestSegment(sources, execution);
         readers.set(execution.id, reader);
         // A batch job's last run has all of its output. Only a follower may have seen part of another.
-        if (execution.run > 1 && (query.follow || isEndless(query.job.spec)))
+        if (execution.run > 1 && (query.follow || isLongRunning(query.job.spec)))
           yield reader.remark(
             "again",
             `started again after a restart of ${execution.nodeId}; output that it had not sent is lost`,
@@ -195,7 +195,7 @@ class RunReader {
     const upload = uploadOf(execution);
     if (!execution.output && logs.startsOf(upload).length > 0)
       yield* logs.read(upload, this.#decoder);
-    else if (execution.output && (isEndless(this.#query.job.spec) || !execution.output.blob))
+    else if (execution.output && (isLongRunning(this.#query.job.spec) || !execution.output.blob))
       yield* unpackLog(readLog(sources, execution));
     else {
       let { offset } = this.#decoder;
@@ -260,8 +260,8 @@ class RunTracker {
     // A service goes on through its versions, and so does whoever follows it.
     if (
       latest &&
-      isEndless(latest.spec) &&
-      isEndless(job.spec) &&
+      isLongRunning(latest.spec) &&
+      isLongRunning(job.spec) &&
       this.#query.follow &&
       !hasEnded(job.state)
     )
@@ -269,8 +269,8 @@ class RunTracker {
     const started = (await records.executionsOf(job)).filter(({ run }) => run > 0);
     const counted = countedRuns(job.spec, started);
     this.#bygone ??= this.#before(started, counted);
-    const order = new Map(counted.map((each, index) => [shareOf(job.spec, each), index]));
-    const placeOf = (each: Execution): number => order.get(shareOf(job.spec, each)) ?? 0;
+    const order = new Map(counted.map((each, index) => [slotOf(job.spec, each), index]));
+    const placeOf = (each: Execution): number => order.get(slotOf(job.spec, each)) ?? 0;
     this.runs = this.#query.follow
       ? started.filter(({ id }) => !this.#bygone?.has(id)).sort((a, b) => placeOf(a) - placeOf(b))
       : counted;
@@ -285,7 +285,7 @@ class RunTracker {
     const reached = new Set<string | number>();
     const bygone = new Set<string>();
     for (const execution of started) {
-      const share = shareOf(job.spec, execution);
+      const share = slotOf(job.spec, execution);
       if (firsts.has(execution)) reached.add(share);
       if (!reached.has(share)) bygone.add(execution.id);
     }

@@ -5,8 +5,8 @@ import type { Services } from "../framework/context.ts";
 const PRESENCE_CHECK_MS = 1000;
 
 /** Asks a node for the result that it keeps, and waits for it for as long as the node is connected. */
-export async function recallResult(
-  { recalls, watchers, blobs, blobOwners, writer }: Services,
+export async function requestResult(
+  { resultRequests, watchers, blobs, blobOwners, writer }: Services,
   execution: Execution,
   signal: AbortSignal,
 ): Promise<void> {
@@ -14,7 +14,7 @@ export async function recallResult(
   const watch = watchers.watch(jobId, signal);
   try {
     // Even if another run has sent the same bytes: the node frees its copy only when asked.
-    const recall = recalls.ask(execution);
+    const recall = resultRequests.ask(execution);
     // The digest is only the node's word, so another namespace's copy does not count.
     const { sha256 } = recall.result;
     const hasArrived = async (): Promise<boolean> =>

@@ -3,7 +3,7 @@ import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { oneOf, text } from "../../../core/jobfile/schema/fields.ts";
 import type { FeedItem, Position } from "../../feed/feed.ts";
 import { streamResponse } from "../../http/streams.ts";
-import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { NAMESPACE, namespaceFilter, parameter, wordsParameter } from "../framework/parameters.ts";
 
@@ -77,7 +77,7 @@ export function eventRoutes(add: AddRoute, services: Services): void {
           "Close some.",
         );
       const isWanted = filterOf(c);
-      const items = feed.follow(positionOf(c), QUIET_MS, departureOf(c));
+      const items = feed.follow(positionOf(c), QUIET_MS, disconnectSignal(c));
       return streamResponse(render(items, isWanted), { headers: HEADERS });
     },
   });

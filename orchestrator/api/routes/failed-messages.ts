@@ -10,12 +10,12 @@ import type { FailedMessage } from "../../../core/model/trigger.ts";
 import { inLanes } from "../../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
 import { nodeNamed } from "../../fleet/node-registry.ts";
-import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { idOf, jobNamedBy } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 import { NAMESPACE, parameter } from "../framework/parameters.ts";
-import { talliesOf } from "../views/trigger-stats.ts";
+import { triggerStatsOf } from "../views/trigger-stats.ts";
 
 const NODE = parameter("node", text(64), "Only this node's");
 const NODES_AT_ONCE = 256;
@@ -32,7 +32,7 @@ interface Targets {
 
 /** The messages that a trigger's runs failed on. They stay on the nodes, which are asked for them. */
 export function failedMessageRoutes(add: AddRoute, services: Services): void {
-  const { records, writer, inquiries, now } = services;
+  const { records, writer, nodeQueries, now } = services;
 
   /** A node that is named is asked even if it has reported no failure yet. */
   async function targetsOf(c: RouteContext): Promise<Targets> {
@@ -47,7 +47,7 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
         "Start it again with `dunlin job rerun`. Its nodes keep its messages for a week.",
       );
     const targets: Targets = { jobId: job.id, nodeIds: [], away: [] };
-    for (const [NodeID, { queue }] of talliesOf(writer.state, job, now().wallMs)) {
+    for (const [NodeID, { queue }] of triggerStatsOf(writer.state, job, now().wallMs)) {
       if (only !== undefined && NodeID !== only) continue;
       if (!writer.state.presence(NodeID).connected)
         targets.away.push({ NodeID, Reason: "is not connected" });
@@ -63,7 +63,7 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
     missing: Missing,
     signal: AbortSignal,
   ): Promise<FailedReply | undefined> {
-    const reply = await inquiries.request(nodeId, { type: "failed-query", ...query }, signal);
+    const reply = await nodeQueries.request(nodeId, { type: "failed-query", ...query }, signal);
     if (reply?.type === "failed-messages") return reply;
     missing.push({ NodeID: nodeId, Reason: "did not answer" });
     return undefined;
@@ -72,7 +72,7 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
   async function change(c: RouteContext, action: Query["action"]): Promise<FailedChangeReply> {
     const { jobId, nodeIds, away } = await targetsOf(c);
     const result: FailedChangeReply = { Items: [], Missing: away };
-    await inLanes(nodeIds, NODES_AT_ONCE, departureOf(c), async (NodeID, signal) => {
+    await inLanes(nodeIds, NODES_AT_ONCE, disconnectSignal(c), async (NodeID, signal) => {
       const reply = await ask(NodeID, { jobId, action }, result.Missing, signal);
       if (reply) result.Items.push({ NodeID, Messages: reply.count });
     });
@@ -100,7 +100,7 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
         nodeId,
         { jobId, action: "list", after, limit },
         Missing,
-        departureOf(c),
+        disconnectSignal(c),
       );
       const messages = reply?.messages ?? [];
       const next = reply?.hasMore ? `${nodeId} ${messages.at(-1)?.id}` : nextNodeId;

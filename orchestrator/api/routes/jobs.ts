@@ -9,7 +9,7 @@ import { matchesAll } from "../../../core/model/selectors.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
 import type { HistoryEvent } from "../../scheduler/plan/history.ts";
 import { readableBy } from "../bacalhau/old-clients.ts";
-import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { ALL_VERSIONS, JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { PAGING, pageOf, pageToken, pagingParams } from "../framework/paging.ts";
@@ -97,7 +97,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
       const receipt = await submit(services, c, await readJobBody(c), expected);
       const reply = submitReply(receipt);
       if (waitMs === undefined) return reply;
-      const job = await jobs.waitForEnd(receipt, waitMs, departureOf(c));
+      const job = await jobs.waitForEnd(receipt, waitMs, disconnectSignal(c));
       return { ...reply, ...(await describe(c, job, ["executions"])) };
     },
   });
@@ -138,7 +138,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
       const found = await jobParam(c, records);
       const version = { jobId: found.id, version: found.version };
       const job =
-        waitMs === undefined ? found : await jobs.waitForEnd(version, waitMs, departureOf(c));
+        waitMs === undefined ? found : await jobs.waitForEnd(version, waitMs, disconnectSignal(c));
       return await describe(c, job, INCLUDE.of(c));
     },
   });

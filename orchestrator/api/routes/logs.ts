@@ -9,7 +9,7 @@ import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
 import { webSocketResponse } from "../../http/websocket.ts";
 import { wantsWebSocket } from "../../http/websocket-upgrade.ts";
 import { logMessages } from "../bacalhau/log-messages.ts";
-import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { flagParameter, parameter } from "../framework/parameters.ts";
@@ -97,7 +97,7 @@ export function logRoutes(add: AddRoute, services: Services): void {
       const job = await jobParam(c, records);
       const format = FORMAT.of(c) ?? "text";
       const skip = { bytes: OFFSET.of(c) ?? 0 };
-      const pieces = await logOf(c, job, departureOf(c), {
+      const pieces = await logOf(c, job, disconnectSignal(c), {
         isResumable: format === "resumable",
         // An offset counts output that is now gone, so skipping on could hide what is new.
         onGap: () => {

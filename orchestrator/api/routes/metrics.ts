@@ -2,17 +2,17 @@ import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { DunlinError } from "../../../core/base/errors.ts";
 import { hasEnded } from "../../../core/model/job.ts";
 import type { Vitals } from "../../../core/model/node.ts";
-import { NO_TALLY, type Tally } from "../../../core/model/trigger.ts";
+import { NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model/trigger.ts";
 import { VERSION } from "../../../core/platform/package.ts";
 import { poolShares, type QueueShare } from "../../scheduler/queries/pool-shares.ts";
 import {
+  DEFAULT_DELAYS,
   type ScalingSignal,
   scalingSignals,
-  USUAL_PATIENCE,
 } from "../../scheduler/queries/scaling.ts";
 import type { Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { talliesOf } from "../views/trigger-stats.ts";
+import { triggerStatsOf } from "../views/trigger-stats.ts";
 import { warningsOf } from "../views/warnings.ts";
 
 type Labels = Record<string, string>;
@@ -98,15 +98,15 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
       const { connected, vitals } = writer.state.presence(nodeId);
       return connected && vitals ? read(vitals) : undefined;
     });
-  const tallied = (read: (tally: Tally) => number | undefined) => (): Sample[] =>
+  const tallied = (read: (tally: TriggerStats) => number | undefined) => (): Sample[] =>
     writer.state
       .jobs()
       .filter(({ spec }) => spec.Trigger)
       .flatMap((job) =>
-        [...talliesOf(writer.state, job, now().wallMs)].map(
+        [...triggerStatsOf(writer.state, job, now().wallMs)].map(
           ([node, tally]): Sample => [
             { namespace: job.spec.Namespace, job_name: job.spec.Name, node },
-            tally === NO_TALLY ? undefined : read(tally),
+            tally === NO_TRIGGER_STATS ? undefined : read(tally),
           ],
         ),
       );
@@ -226,7 +226,7 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
 
 function sharingReadingsOf({ writer, now }: Services): Reading[] {
   const pools = forOneScrape(() => poolShares(writer.state));
-  const signals = forOneScrape(() => scalingSignals(writer.state, now().steadyMs, USUAL_PATIENCE));
+  const signals = forOneScrape(() => scalingSignals(writer.state, now().steadyMs, DEFAULT_DELAYS));
   const byQueue = (name: string, help: string, read: (share: QueueShare) => number): Reading => [
     `queue_${name}`,
     help,

@@ -3,17 +3,17 @@ import { DunlinError } from "../../../core/base/errors.ts";
 import { integer, matching } from "../../../core/jobfile/schema/fields.ts";
 import { LOG_EXCERPT, type Reply } from "../../../core/protocol/messages.ts";
 import type { Request } from "../../fleet/node-queries.ts";
-import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { nodeParam, ONE_NODE } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { parameter } from "../framework/parameters.ts";
 
-const USUAL_LINES = 100;
+const DEFAULT_LINES = 100;
 
 const LINES = parameter(
   "lines",
   integer(0, LOG_EXCERPT.linesMax),
-  `The last ${USUAL_LINES} by default`,
+  `The last ${DEFAULT_LINES} by default`,
 );
 const AFTER = parameter(
   "after",
@@ -22,7 +22,7 @@ const AFTER = parameter(
 );
 
 /** What an agent tells of itself, over its own connection. */
-export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Services): void {
+export function nodeDebuggingRoutes(add: AddRoute, { writer, nodeQueries }: Services): void {
   async function ask<Type extends Reply["type"]>(
     c: RouteContext,
     request: Request,
@@ -32,7 +32,7 @@ export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Servic
     const hint = `\`dunlin node describe ${id}\` shows what was last heard from it.`;
     if (!writer.state.presence(id).connected)
       throw new DunlinError("BadRequest", `${id} is not connected`, hint);
-    const reply = await inquiries.request(id, request, departureOf(c));
+    const reply = await nodeQueries.request(id, request, disconnectSignal(c));
     if (reply?.type === type) return reply as Extract<Reply, { type: Type }>;
     throw new DunlinError("BadRequest", `${id} did not answer, so its link may be down`, hint);
   }
@@ -44,7 +44,7 @@ export function nodeDebuggingRoutes(add: AddRoute, { writer, inquiries }: Servic
     parameters: [...ONE_NODE, LINES, AFTER],
     reply: "NodeLogReply",
     async handle(c) {
-      const query = { linesMax: LINES.of(c) ?? USUAL_LINES, after: AFTER.of(c) };
+      const query = { linesMax: LINES.of(c) ?? DEFAULT_LINES, after: AFTER.of(c) };
       const { lines, next } = await ask(c, { type: "log-query", ...query }, "log");
       return { Lines: lines, Next: next };
     },

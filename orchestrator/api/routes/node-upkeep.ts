@@ -5,28 +5,31 @@ import { fields, list, text } from "../../../core/jobfile/schema/fields.ts";
 import { labelsSchema } from "../../../core/jobfile/schema/job-schema.ts";
 import { ARRANGED_MAX } from "../../../core/model/node.ts";
 import type { Labels } from "../../../core/model/selectors.ts";
-import { nodeNamed, type Roster } from "../../fleet/node-registry.ts";
+import { type NodeRegistry, nodeNamed } from "../../fleet/node-registry.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { nodeParam, ONE_NODE } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { durationSchema } from "../framework/parameters.ts";
 import { nodeView } from "../views/nodes.ts";
 
-const USUAL_DRAIN_MS = 3_600_000;
+const DEFAULT_DRAIN_MS = 3_600_000;
 
 const editSchema = fields({ Set: labelsSchema, Remove: list(text(256)) });
-const drainSchema = fields({ Deadline: durationSchema.default(USUAL_DRAIN_MS) });
+const drainSchema = fields({ Deadline: durationSchema.default(DEFAULT_DRAIN_MS) });
 
 /** Labels, taints, cordons and drains. Each answers with the node as it then is. */
-export function nodeUpkeepRoutes(add: AddRoute, { roster, writer, contacts, now }: Services): void {
+export function nodeUpkeepRoutes(
+  add: AddRoute,
+  { nodeRegistry, writer, disconnections, now }: Services,
+): void {
   async function arrange(
     c: RouteContext,
     what: string,
-    change: Parameters<Roster["arrange"]>[3],
+    change: Parameters<NodeRegistry["updateOverrides"]>[3],
   ): Promise<NodeReply> {
     const ref = await nodeParam(c, writer);
-    await roster.arrange(ref, what, c.var.caller.name, change);
-    return { Node: nodeView(writer.state, nodeNamed(writer.state, ref), contacts, now()) };
+    await nodeRegistry.updateOverrides(ref, what, c.var.caller.name, change);
+    return { Node: nodeView(writer.state, nodeNamed(writer.state, ref), disconnections, now()) };
   }
 
   for (const [kind, id] of [

@@ -57,7 +57,7 @@ const changeSchema = fields(
 
 export function nodeRoutes(
   add: AddRoute,
-  { writer, roster, joinTokens, contacts, now }: Services,
+  { writer, nodeRegistry, joinTokens, disconnections, now }: Services,
 ): void {
   add("GET nodes", {
     id: "listNodes",
@@ -82,7 +82,7 @@ export function nodeRoutes(
         .sort((a, b) => compare(a.key, b.key) || compare(a.node.id, b.node.id));
       const { items, token } = pageOf(ranked, pagingParams(c));
       return {
-        Nodes: items.map(({ node }) => nodeView(state, node, contacts, now())),
+        Nodes: items.map(({ node }) => nodeView(state, node, disconnections, now())),
         NextToken: token,
       };
     },
@@ -95,7 +95,7 @@ export function nodeRoutes(
     reply: "NodeReply",
     async handle(c) {
       const node = await nodeParam(c, writer);
-      return { Node: nodeView(writer.state, node, contacts, now()) };
+      return { Node: nodeView(writer.state, node, disconnections, now()) };
     },
   });
 
@@ -127,12 +127,12 @@ export function nodeRoutes(
           "Name the node that takes over.",
         );
       if (Action !== "revoke" && Action !== "replace") {
-        await roster[Action === "delete" ? "forget" : Action](ref, by);
+        await nodeRegistry[Action === "delete" ? "forget" : Action](ref, by);
         return { Success: true, Warnings: [] };
       }
       const { node, exposed } = await (With === undefined
-        ? roster.revoke(ref, by)
-        : roster.replace(ref, With, by));
+        ? nodeRegistry.revoke(ref, by)
+        : nodeRegistry.replace(ref, With, by));
       const Warnings = Action === "revoke" ? await warningsOnRevoking(node) : [];
       if (exposed.length > 0)
         Warnings.push(

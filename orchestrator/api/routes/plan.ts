@@ -9,10 +9,10 @@ import { PROSPECTS } from "../../../core/model/node.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
 import { DryRun, type Prospect } from "../../scheduler/queries/dry-run.ts";
-import { departureOf, type Services } from "../framework/context.ts";
+import { disconnectSignal, type Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { NAMESPACE } from "../framework/parameters.ts";
-import { rehearse } from "../submit/submission.ts";
+import { dryRunSubmit } from "../submit/submission.ts";
 import { jobView } from "../views/jobs.ts";
 import { summarise } from "../views/node-outcomes.ts";
 
@@ -20,7 +20,7 @@ const DRY_RUN_ID = "dry-run";
 
 /** Trying a job out. Nothing is stored. */
 export function planRoutes(add: AddRoute, services: Services): void {
-  const { writer, records, inquiries, now } = services;
+  const { writer, records, nodeQueries, now } = services;
 
   const namesakeOf = async ({ Namespace, Name }: JobSpec): Promise<Job | undefined> =>
     Name === undefined ? undefined : await records.jobNamed(Namespace, Name);
@@ -32,7 +32,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
     takes: "job",
     reply: "ValidationReply",
     async handle(c) {
-      const { spec, warnings, files } = await rehearse(services, c);
+      const { spec, warnings, files } = await dryRunSubmit(services, c);
       const stored = await namesakeOf(spec);
       return {
         Job: spec,
@@ -50,7 +50,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
     takes: "job",
     reply: "ComparisonReply",
     async handle(c) {
-      const { spec, warnings } = await rehearse(services, c);
+      const { spec, warnings } = await dryRunSubmit(services, c);
       return { Diff: diffText((await namesakeOf(spec))?.spec, spec), Warnings: warnings };
     },
   });
@@ -63,7 +63,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
     takes: "job",
     reply: "PlanReply",
     async handle(c) {
-      const { spec, warnings } = await rehearse(services, c);
+      const { spec, warnings } = await dryRunSubmit(services, c);
       const previous = await namesakeOf(spec);
       if (running >= DRY_RUNS_AT_ONCE_MAX)
         throw new DunlinError(
@@ -83,11 +83,11 @@ export function planRoutes(add: AddRoute, services: Services): void {
         jobVersion: (previous?.version ?? 0) + 1,
         executionId: `e-${DRY_RUN_ID}`,
       };
-      const ask = ([task, nodeIds]: [Task, string[]]): ReturnType<typeof inquiries.ask> =>
-        inquiries.ask(
+      const ask = ([task, nodeIds]: [Task, string[]]): ReturnType<typeof nodeQueries.ask> =>
+        nodeQueries.ask(
           nodeIds,
           { execution, taskName: task.Name, partition: 0, spec: { ...spec, Tasks: [task] } },
-          departureOf(c),
+          disconnectSignal(c),
         );
       running++;
       const answers = await Promise.all([...dryRun.nodesToAsk].map(ask)).finally(() => running--);
@@ -113,8 +113,8 @@ function messageFor(spec: JobSpec, prospects: Prospect[]): string {
   const chosen = prospects.filter(({ Partitions }) => Partitions.length > 0);
   if (spec.Count === 0) return "It is scaled to zero";
   if (chosen.length === 0) {
-    const mayPass = prospects.some(({ State }) => State === "NotNow");
-    return mayPass ? "No node would run it just now" : "No node can run it";
+    const isRetryable = prospects.some(({ State }) => State === "NotNow");
+    return isRetryable ? "No node would run it just now" : "No node can run it";
   }
   const waiting = isPerNode(spec)
     ? 0

@@ -17,9 +17,13 @@ import type { Job } from "../../../core/model/job.ts";
 import { type Queue, queueOf } from "../../../core/model/queue.ts";
 import { sumResources } from "../../../core/model/resources.ts";
 import { queueNamed } from "../../jobs/queues.ts";
-import { hasUseForRoom, homePoolOf, inQueueOrder } from "../../scheduler/plan/waiting-queue.ts";
+import {
+  defaultPoolOf,
+  hasUseForCapacity,
+  inQueueOrder,
+} from "../../scheduler/plan/waiting-queue.ts";
 import { type PoolShares, poolShares } from "../../scheduler/queries/pool-shares.ts";
-import { scalingSignals, USUAL_PATIENCE } from "../../scheduler/queries/scaling.ts";
+import { DEFAULT_DELAYS, scalingSignals } from "../../scheduler/queries/scaling.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
@@ -66,14 +70,14 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
     const { state } = writer;
     const isListed = namespaceFilter(c);
     const waiting = [...state.waiting.lanes()]
-      .filter(hasUseForRoom)
+      .filter(hasUseForCapacity)
       .filter(({ jobs }) => queueOf((jobs[0] as Job).spec) === queue.name)
       .flatMap(({ jobs }) =>
         jobs.filter(({ spec }) => isListed(spec.Namespace)).slice(0, WAITING_SHOWN_MAX),
       )
       .sort(inQueueOrder);
     // Each pool has an order of its own, so a long wait in one must not hide another's jobs.
-    const shown = [...groupBy(waiting, homePoolOf).values()]
+    const shown = [...groupBy(waiting, defaultPoolOf).values()]
       .flatMap((jobs) => jobs.slice(0, WAITING_SHOWN_MAX))
       .sort(inQueueOrder);
     return {
@@ -148,8 +152,8 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
     reply: "ScalingReply",
     handle(c) {
       const signals = scalingSignals(writer.state, now().steadyMs, {
-        idleMs: IDLE_FOR.of(c) ?? USUAL_PATIENCE.idleMs,
-        disconnectedMs: DISCONNECTED_FOR.of(c) ?? USUAL_PATIENCE.disconnectedMs,
+        idleMs: IDLE_FOR.of(c) ?? DEFAULT_DELAYS.idleMs,
+        disconnectedMs: DISCONNECTED_FOR.of(c) ?? DEFAULT_DELAYS.disconnectedMs,
       });
       const spell = ({
         nodeId,

@@ -5,7 +5,7 @@ import { reading, text } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, isKept } from "../../../core/model/execution.ts";
 import { outputEntries, packArchive } from "../../../core/platform/archive.ts";
 import { blobResponse, requireBlob, streamResponse } from "../../http/streams.ts";
-import { departureOf, type RouteContext, type Services } from "../framework/context.ts";
+import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { ALL_VERSIONS, JOB_VERSION, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { optionalPagingParams, PAGING, pageByKey } from "../framework/paging.ts";
@@ -13,7 +13,7 @@ import { flagParameter, parameter, wordsParameter } from "../framework/parameter
 import { RESULTS_PATH } from "../framework/result-links.ts";
 import { readLog } from "../logs/log-reader.ts";
 import { resultsOf, type StoredResult } from "../results/job-results.ts";
-import { recallResult } from "../results/kept-result.ts";
+import { requestResult } from "../results/kept-result.ts";
 
 const ARCHIVE_PATH = `${RESULTS_PATH}/:jobId/:jobVersion/:archive`;
 
@@ -50,7 +50,7 @@ export function resultRoutes(add: AddRoute, services: Services): void {
         JobVersion: execution.jobVersion,
         Time: new Date(atMs).toISOString(),
         State: execution.state,
-        FileWarnings: execution.filesLeft,
+        FileWarnings: execution.fileWarnings,
         Undownloaded: (await isUndownloaded(execution)) || undefined,
       },
     ];
@@ -117,7 +117,7 @@ export function resultRoutes(add: AddRoute, services: Services): void {
         if (url === undefined) throw resultIsGone();
         return c.redirect(url);
       }
-      if (isKept(execution)) await recallResult(services, execution, departureOf(c));
+      if (isKept(execution)) await requestResult(services, execution, disconnectSignal(c));
       const Blob = execution.published.Params.Blob;
       if (Blob) {
         const response = await blobResponse(blobs, Blob, c.req.header("Range"), "application/gzip");

@@ -4,8 +4,8 @@ import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { formatPath } from "../../../core/base/problems.ts";
 import { fields, flag, integer, oneOf } from "../../../core/jobfile/schema/fields.ts";
 import { describeRevert, type Job } from "../../../core/model/job.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
-import { ROLLOUT_ACTIONS, SHARE_STATES } from "../../../core/model/rollout.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
+import { ROLLOUT_ACTIONS, SLOT_STATES } from "../../../core/model/rollout.ts";
 import { explainRollout } from "../../scheduler/queries/explain.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
@@ -96,10 +96,10 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
   });
 
   function describe(c: RouteContext, job: Job): RolloutReply {
-    if (!isEndless(job.spec))
+    if (!isLongRunning(job.spec))
       throw invalid("Only a service or a daemon is rolled out", "See `dunlin job nodes`.");
     const shares = explainRollout(writer.state, job.id, now()).map(
-      ({ nodeId, share, state, reason, version }) => ({
+      ({ nodeId, slot: share, state, reason, version }) => ({
         NodeID: nodeId ?? `replica ${share}`,
         State: state,
         Reason: reason,
@@ -114,7 +114,7 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
       RevertedOnRequest: job.revert && job.revert.isRequested === true,
       Rollout: rolloutView(job),
       Reverted: job.revert && describeRevert(job.revert),
-      Summary: summarise(shares, SHARE_STATES),
+      Summary: summarise(shares, SLOT_STATES),
       Items: items,
       NextToken: token,
     };

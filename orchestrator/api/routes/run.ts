@@ -8,7 +8,7 @@ import { countedRuns } from "../../../core/model/slots.ts";
 import { UPLOAD_BYTES_MAX } from "../../../core/model/uploads.ts";
 import { readBody } from "../../http/request-body.ts";
 import { streamResponse, TEXT_HEADERS } from "../../http/streams.ts";
-import { departureOf, type Services } from "../framework/context.ts";
+import { disconnectSignal, type Services } from "../framework/context.ts";
 import { readForm } from "../framework/form.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { durationSchema, NAMESPACE, parameter } from "../framework/parameters.ts";
@@ -16,7 +16,7 @@ import { readLog } from "../logs/log-reader.ts";
 import { readRunForm, USAGE } from "../submit/run-form.ts";
 import { IDEMPOTENCY_KEY, submit } from "../submit/submission.ts";
 
-const USUAL_WAIT_MS = 300_000;
+const DEFAULT_WAIT_MS = 300_000;
 const RUN_WAIT = parameter("wait", durationSchema, "How long to wait for its end; by default 5m");
 
 export function runRoutes(add: AddRoute, services: Services): void {
@@ -33,14 +33,14 @@ export function runRoutes(add: AddRoute, services: Services): void {
       422: "It did not complete: stdout, stderr and the cause",
     },
     async handle(c) {
-      const waitMs = RUN_WAIT.of(c) ?? USUAL_WAIT_MS;
+      const waitMs = RUN_WAIT.of(c) ?? DEFAULT_WAIT_MS;
       const body = await readBody(c.env.incoming, UPLOAD_BYTES_MAX);
       const parts = await readForm(c.req.header("Content-Type"), body);
       if (!parts) throw invalid("The body is not a multipart form", USAGE);
       const { run, uploads } = readRunForm(parts);
       const submission = readSubmission(quickJob({ ...run, namespace: NAMESPACE.of(c) }));
       const receipt = await submit(services, c, { submission, uploads });
-      const job = await jobs.waitForEnd(receipt, waitMs, departureOf(c));
+      const job = await jobs.waitForEnd(receipt, waitMs, disconnectSignal(c));
       const [execution] = countedRuns(job.spec, await records.executionsOf(job));
       const exitCode = execution?.output?.exitCode;
       return streamResponse(answer(services, job, execution), {

@@ -1,19 +1,19 @@
 import type { TallyView, TriggerReply } from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
-import type { Tally } from "../../../core/model/trigger.ts";
+import type { TriggerStats } from "../../../core/model/trigger.ts";
 import type { Services } from "../framework/context.ts";
 import { jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { flagParameter } from "../framework/parameters.ts";
 import { isoTime } from "../views/iso-time.ts";
-import { talliesOf } from "../views/trigger-stats.ts";
+import { triggerStatsOf } from "../views/trigger-stats.ts";
 import { failedMessageRoutes } from "./failed-messages.ts";
 
 const WORST_FIRST = flagParameter("worst_first", "Orders the nodes by failed and dropped runs");
 
 export function triggerRoutes(add: AddRoute, services: Services): void {
-  const { records, writer, contacts, now } = services;
+  const { records, writer, disconnections, now } = services;
   failedMessageRoutes(add, services);
   add("GET jobs/:id/trigger", {
     id: "getTrigger",
@@ -23,7 +23,9 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
     async handle(c) {
       const job = await jobParam(c, records);
       if (!job.spec.Trigger) throw invalid("The job has no Trigger", "See `dunlin job describe`.");
-      const all = [...talliesOf(writer.state, job, now().wallMs, contacts)].map(tallyView);
+      const all = [...triggerStatsOf(writer.state, job, now().wallMs, disconnections)].map(
+        tallyView,
+      );
       if (WORST_FIRST.of(c)) all.sort((a, b) => b.Failed + b.Dropped - a.Failed - a.Dropped);
       const sum = (field: keyof TriggerReply["Totals"]): number =>
         all.reduce((total, each) => total + each[field], 0);
@@ -37,7 +39,7 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
   });
 }
 
-function tallyView([NodeID, tally]: [string, Tally]): TallyView {
+function tallyView([NodeID, tally]: [string, TriggerStats]): TallyView {
   const { queue } = tally;
   return {
     NodeID,

@@ -16,7 +16,7 @@ import {
 import { waveSizeSchema } from "../../../core/jobfile/schema/job-schema.ts";
 import { bundleVersionSchema } from "../../../core/jobfile/schema/upgrade-schema.ts";
 import type { Node } from "../../../core/model/node.ts";
-import { USUAL_UPDATE } from "../../../core/model/rollout.ts";
+import { DEFAULT_UPDATE } from "../../../core/model/rollout.ts";
 import { matchesAll, parseSelector } from "../../../core/model/selectors.ts";
 import { manifestOf, TARGET_STATES } from "../../../core/model/upgrade.ts";
 import { withoutPasswords } from "../../../core/platform/logger.ts";
@@ -31,7 +31,7 @@ import { listing, PAGING } from "../framework/paging.ts";
 import { durationSchema } from "../framework/parameters.ts";
 import { summarise } from "../views/node-outcomes.ts";
 
-const USUAL_DEADLINE_MS = 300_000;
+const DEFAULT_DEADLINE_MS = 300_000;
 
 const within = (min: string, max: string): z.ZodType<number> =>
   durationSchema.refine((ms) => ms >= parseDuration(min) && ms <= parseDuration(max), {
@@ -51,10 +51,10 @@ const upgradeSchema = fields({
   Nodes: list(text(64), 10_000),
   Selector: text().optional(),
   All: flag.optional(),
-  Canary: integer(0, 10_000).default(USUAL_UPDATE.Canary),
-  MaxParallel: waveSizeSchema.default(USUAL_UPDATE.MaxParallel),
-  HealthyAfter: within("0s", "24h").default(parseDuration(USUAL_UPDATE.HealthyAfter)),
-  Deadline: within("1s", "24h").default(USUAL_DEADLINE_MS),
+  Canary: integer(0, 10_000).default(DEFAULT_UPDATE.Canary),
+  MaxParallel: waveSizeSchema.default(DEFAULT_UPDATE.MaxParallel),
+  HealthyAfter: within("0s", "24h").default(parseDuration(DEFAULT_UPDATE.HealthyAfter)),
+  Deadline: within("1s", "24h").default(DEFAULT_DEADLINE_MS),
 });
 type Request = z.infer<typeof upgradeSchema>;
 

@@ -46,7 +46,7 @@ export async function submit(
 }
 
 /** The request's job as it would be stored, and the names of the files that must come with it. */
-export async function rehearse(
+export async function dryRunSubmit(
   services: Services,
   c: RouteContext,
 ): Promise<Submission & { files: string[] }> {

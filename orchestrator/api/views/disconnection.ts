@@ -13,7 +13,7 @@ const HOW: Record<Ending["how"], string> = {
   unnoticed: "Its connection ended unnoticed",
 };
 
-export function contactView({
+export function disconnectionView({
   ending,
   foreignProtocols,
 }: Contact): Pick<NodeStateView, "LastDisconnection" | "Incompatible"> {

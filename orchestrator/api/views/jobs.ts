@@ -114,7 +114,7 @@ export function executionView(
       StagingMs: inputs.stagingMs,
     },
     Image: image && { Name: image.name, ID: image.id, Digest: image.digest },
-    FileWarnings: execution.filesLeft,
+    FileWarnings: execution.fileWarnings,
     Endpoints: isLive(execution)
       ? execution.endpoints?.map(({ name, addresses }) => ({ Name: name, Addresses: addresses }))
       : undefined,

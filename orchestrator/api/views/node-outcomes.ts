@@ -2,7 +2,7 @@ import type { NodeOutcome, OutcomeGroup } from "../../../core/api/replies/index.
 import { groupBy } from "../../../core/base/group-by.ts";
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import { isEndless, isPerNode } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
 
 const NODES_NAMED_MAX = 5;
 const REASONS_PER_STATE_MAX = 5;
@@ -71,7 +71,7 @@ function wasTried({ run, failure }: Execution): boolean {
 function decisiveOf({ spec }: Job, tries: Execution[]): Execution | undefined {
   // A lost node's result may have come after the execution that was to replace it.
   const result =
-    isEndless(spec) || spec.Gang ? undefined : tries.find(({ state }) => state === "Completed");
+    isLongRunning(spec) || spec.Gang ? undefined : tries.find(({ state }) => state === "Completed");
   return result ?? tries.findLast(isLive) ?? tries.findLast(wasTried) ?? tries.at(-1);
 }
 

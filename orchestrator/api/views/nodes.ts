@@ -1,29 +1,29 @@
 import type { NodeGlance, NodeStateView } from "../../../core/api/replies/index.ts";
 import { takenOn } from "../../../core/model/fit.ts";
 import {
-  type Arrangement,
   describeOrigin,
   type Node,
   type NodeInfo,
+  type NodeOverrides,
   type Usage,
 } from "../../../core/model/node.ts";
 import { poolOf } from "../../../core/model/queue.ts";
 import { type Resources, subtractResources } from "../../../core/model/resources.ts";
-import type { Contacts } from "../../fleet/disconnections.ts";
+import type { Disconnections } from "../../fleet/disconnections.ts";
 import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
-import { contactView } from "./disconnection.ts";
+import { disconnectionView } from "./disconnection.ts";
 import { isoTime } from "./iso-time.ts";
 
 /** Bacalhau's NodeState, plus the hardware and the last vitals. */
 export function nodeView(
   state: Snapshot,
-  { id, keyId, info, membership, origin, arrangement = {} }: Node,
-  contacts: Contacts,
+  { id, keyId, info, membership, origin, arrangement: overrides = {} }: Node,
+  disconnections: Disconnections,
   now: Moment,
 ): NodeStateView {
   const presence = state.presence(id);
-  const contact = contacts.of(keyId);
+  const contact = disconnections.of(keyId);
   // The stored ending knows more than an orchestrator that has started since.
   const ending = presence.connected || contact.ending?.back ? undefined : contact.ending;
   const { connected, clockSkewMs } = presence;
@@ -34,7 +34,7 @@ export function nodeView(
   const usage = state.usage(id);
   const { board, serial, gpus, cameras, serialPorts } = info.devices;
   const Status = connected ? "CONNECTED" : "DISCONNECTED";
-  const { drainBySteadyMs } = arrangement;
+  const { drainBySteadyMs } = overrides;
   return {
     Info: {
       NodeID: id,
@@ -82,8 +82,8 @@ export function nodeView(
     },
     KeyID: keyId,
     Membership: membership,
-    Taints: arrangement.taints ?? {},
-    Scheduling: schedulingOf(arrangement, usage.executions),
+    Taints: overrides.taints ?? {},
+    Scheduling: schedulingOf(overrides, usage.executions),
     DrainDeadline: isoTime(drainBySteadyMs && now.wallMs + drainBySteadyMs - now.steadyMs),
     Origin: origin && describeOrigin(origin),
     // Without it, Bacalhau's CLI describes every node as connected.
@@ -93,7 +93,7 @@ export function nodeView(
       LastHeartbeat: isoTime(heardAtMs),
       ...(connected ? { ConnectedSince: since } : { DisconnectedSince: since }),
     },
-    ...contactView(contact),
+    ...disconnectionView(contact),
     Vitals: vitals && {
       Load: vitals.load,
       TemperatureC: vitals.temperatureC,
@@ -107,7 +107,10 @@ export function nodeView(
   };
 }
 
-export function nodeGlance(state: Snapshot, { id, membership, arrangement }: Node): NodeGlance {
+export function nodeGlance(
+  state: Snapshot,
+  { id, membership, arrangement: overrides }: Node,
+): NodeGlance {
   const { connected, vitals } = state.presence(id);
   const { executions } = state.usage(id);
   const heard = connected ? vitals : undefined;
@@ -116,7 +119,7 @@ export function nodeGlance(state: Snapshot, { id, membership, arrangement }: Nod
     ["Rejected", membership === "REJECTED"],
     ["Offline", !connected],
     ["Unhealthy", heard?.concerns?.length],
-    ["Cordoned", arrangement?.isCordoned],
+    ["Cordoned", overrides?.isCordoned],
     ["Busy", executions],
   ];
   return {
@@ -141,7 +144,7 @@ export function freeOn(info: NodeInfo, usage: Usage): Resources {
 }
 
 function schedulingOf(
-  { isCordoned, drainBySteadyMs }: Arrangement,
+  { isCordoned, drainBySteadyMs }: NodeOverrides,
   executions: number,
 ): NodeStateView["Scheduling"] {
   if (drainBySteadyMs !== undefined) return executions > 0 ? "Draining" : "Drained";

@@ -2,28 +2,32 @@ import { slotAfter } from "../../../core/model/cron.ts";
 import { isPlaced } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../core/model/job-spec.ts";
-import { isCron, NO_TALLY, type Tally } from "../../../core/model/trigger.ts";
-import type { Contacts } from "../../fleet/disconnections.ts";
+import { isCron, NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model/trigger.ts";
+import type { Disconnections } from "../../fleet/disconnections.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
 
 /** By node. With `contacts`, a node that was away when the orchestrator started keeps its counts. */
-export function talliesOf(
+export function triggerStatsOf(
   state: Snapshot,
   { id, spec, cron, state: jobState }: Job,
   wallMs: number,
-  contacts?: Contacts,
-): Map<string, Tally> {
+  disconnections?: Disconnections,
+): Map<string, TriggerStats> {
   if (isFiredCentrally(spec) && isCron(spec.Trigger)) {
     const nextRunAtMs = hasEnded(jobState) ? undefined : slotAfter(spec.Trigger, wallMs);
-    return new Map([["", { ...(cron?.tally ?? NO_TALLY), nextRunAtMs }]]);
+    return new Map([["", { ...(cron?.tally ?? NO_TRIGGER_STATS), nextRunAtMs }]]);
   }
-  const tallyOn = (nodeId: string): Tally | undefined => {
+  const triggerStatsOn = (nodeId: string): TriggerStats | undefined => {
     const keyId = state.node(nodeId)?.keyId ?? "";
-    return (state.presence(nodeId).vitals ?? contacts?.of(keyId).ending?.vitals)?.tallies?.[id];
+    return (state.presence(nodeId).vitals ?? disconnections?.of(keyId).ending?.vitals)?.tallies?.[
+      id
+    ];
   };
   // A node that is between two executions keeps its counts, so that the totals do not go down.
   const nodeIds = [...state.executionsOf(id)]
-    .filter((execution) => isPlaced(execution) || tallyOn(execution.nodeId))
+    .filter((execution) => isPlaced(execution) || triggerStatsOn(execution.nodeId))
     .map(({ nodeId }) => nodeId);
-  return new Map(nodeIds.sort().map((nodeId) => [nodeId, tallyOn(nodeId) ?? NO_TALLY]));
+  return new Map(
+    nodeIds.sort().map((nodeId) => [nodeId, triggerStatsOn(nodeId) ?? NO_TRIGGER_STATS]),
+  );
 }

@@ -2,14 +2,14 @@ import { groupBy } from "../../../core/base/group-by.ts";
 import { listSome, plural } from "../../../core/base/messages.ts";
 import { type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { STABLE_RUN_MS } from "../../../core/model/restart.ts";
 import { isUpToDate } from "../../../core/model/rollout.ts";
-import { shareOf } from "../../../core/model/slots.ts";
-import { isCron, type Tally } from "../../../core/model/trigger.ts";
+import { slotOf } from "../../../core/model/slots.ts";
+import { isCron, type TriggerStats } from "../../../core/model/trigger.ts";
 import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
-import { talliesOf } from "./trigger-stats.ts";
+import { triggerStatsOf } from "./trigger-stats.ts";
 
 const CRASHES_FOR_A_LOOP = 3;
 /** How long a trigger's failure or drop is worth a warning, unless it has not run since. */
@@ -30,15 +30,15 @@ export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
   if (state.job(job.id)?.version !== job.version) return [];
   const executions = [...state.executionsOf(job.id)];
   const troubles: Trouble[] = [
-    ...(isEndless(job.spec) ? crashLoops(job, executions, now) : []),
+    ...(isLongRunning(job.spec) ? crashLoops(job, executions, now) : []),
     ...executions
       .filter((each) => each.warning && isPlaced(each))
       .map(({ nodeId, warning = "" }): Trouble => [nodeId, warning]),
     ...executions
-      .filter((each) => each.filesLeft && isPlaced(each))
-      .map(({ nodeId, filesLeft = "" }): Trouble => [nodeId, filesLeft]),
-    ...(job.spec.Trigger ? [...talliesOf(state, job, now.wallMs)] : []).flatMap(([nodeId, tally]) =>
-      troublesOf(tally, job, now).map((text): Trouble => [nodeId, text]),
+      .filter((each) => each.fileWarnings && isPlaced(each))
+      .map(({ nodeId, fileWarnings = "" }): Trouble => [nodeId, fileWarnings]),
+    ...(job.spec.Trigger ? [...triggerStatsOf(state, job, now.wallMs)] : []).flatMap(
+      ([nodeId, tally]) => troublesOf(tally, job, now).map((text): Trouble => [nodeId, text]),
     ),
   ];
   const warnings = [...groupBy(troubles, ([, text]) => text)].map(([text, alike]) => {
@@ -52,18 +52,18 @@ export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
 function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Trouble[] {
   // On a large fleet, few shares have anything to tell.
   const troubled = new Set(
-    executions.filter((each) => !isLive(each)).map((each) => shareOf(job.spec, each)),
+    executions.filter((each) => !isLive(each)).map((each) => slotOf(job.spec, each)),
   );
   const runs = executions
-    .filter((each) => troubled.has(shareOf(job.spec, each)))
+    .filter((each) => troubled.has(slotOf(job.spec, each)))
     .filter(
       (each) =>
         isUpToDate(job, each) &&
         (isPlaced(each) || each.state === "Failed" || each.state === "Completed"),
     )
     .sort((a, b) => a.sequence - b.sequence);
-  const shares = groupBy(runs, (each) => shareOf(job.spec, each));
-  return [...shares.values()].flatMap((tries): Trouble[] => {
+  const slots = groupBy(runs, (each) => slotOf(job.spec, each));
+  return [...slots.values()].flatMap((tries): Trouble[] => {
     const wasStable = (each: Execution): boolean =>
       (isLive(each) ? steadyMs : each.changedSteadyMs) - each.createdSteadyMs >= STABLE_RUN_MS;
     const crashes = tries.slice(tries.findLastIndex(wasStable) + 1).filter((each) => !isLive(each));
@@ -80,7 +80,14 @@ function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Tr
 }
 
 function troublesOf(
-  { waitsBecause, failures, lastDropAtMs, lastRunAtMs = 0, lastSessionLossAtMs, queue }: Tally,
+  {
+    waitsBecause,
+    failures,
+    lastDropAtMs,
+    lastRunAtMs = 0,
+    lastSessionLossAtMs,
+    queue,
+  }: TriggerStats,
   { spec, revert, submittedSteadyMs }: Job,
   { wallMs, steadyMs }: Moment,
 ): string[] {

@@ -12,7 +12,7 @@ import { QueuesPage } from "./queues/queues-page.tsx";
 import { useSharing } from "./queues/use-sharing.ts";
 import { SignIn } from "./sign-in.tsx";
 import { useCell } from "./state/cell.ts";
-import { followNews, link } from "./state/events.ts";
+import { followEvents, link } from "./state/events.ts";
 import { arrivalWarnings, place } from "./state/location.ts";
 import { Refusal } from "./state/refusal.ts";
 import { caller, signOut, token } from "./state/session.ts";
@@ -39,7 +39,7 @@ function Frame({ who }: { who: CallerView }): JSX.Element {
   const section = part || "nodes";
   const showsQueues = useSharing() || section === "queues";
   const main = useRef<HTMLElement>(null);
-  useEffect(followNews, []);
+  useEffect(followEvents, []);
   // As after a real page load, the keyboard and a screen reader start at the content.
   useEffect(() => main.current?.focus({ preventScroll: true }), [pathname]);
 

@@ -3,9 +3,9 @@ import { type Failure, failure } from "../../../core/base/failure.ts";
 import { isBidding, isPlaced } from "../../../core/model/execution.ts";
 import { type Needs, whyUnfit } from "../../../core/model/fit.ts";
 import {
-  type Arrangement,
   type Node,
   type NodeInfo,
+  type NodeOverrides,
   withLabels,
 } from "../../../core/model/node.ts";
 import { poolOf } from "../../../core/model/queue.ts";
@@ -17,7 +17,7 @@ import type { Cause } from "../plan/evaluation.ts";
 export function jobsAffectedBy({ snapshot }: Draft, nodeId: string): string[] {
   return [
     ...[...snapshot.executionsOn(nodeId)].map(({ jobId }) => jobId),
-    ...snapshot.claimantIds(nodeId),
+    ...snapshot.reservingJobIds(nodeId),
     ...snapshot.perNodeJobIds(),
   ];
 }
@@ -54,20 +54,20 @@ export function connectNode(
   if (before.isRestored) node = { ...node, isRestored: undefined };
   if (node !== before) draft.putNode(node);
   moveUsageToPool(draft, node);
-  draft.markOpening(nodeId);
+  draft.markCapacityFreed(nodeId);
   return touched;
 }
 
-export function arrangeNode(
+export function updateNodeOverrides(
   draft: Draft,
-  { nodeId, arrangement }: Extract<Cause, { type: "node-arranged" }>,
+  { nodeId, arrangement: overrides }: Extract<Cause, { type: "node-arranged" }>,
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
-  const node = { ...arranged(before, arrangement), infoRevision: before.infoRevision + 1 };
+  const node = { ...arranged(before, overrides), infoRevision: before.infoRevision + 1 };
   draft.putNode(node);
   moveUsageToPool(draft, node);
-  draft.markOpening(nodeId);
+  draft.markCapacityFreed(nodeId);
   return [...jobsAffectedBy(draft, nodeId), ...jobsLeftBehind(draft, before.info)];
 }
 
@@ -78,17 +78,17 @@ function moveUsageToPool(draft: Draft, { id, info }: Node): void {
     if (execution.pool !== pool) draft.updateExecution(execution, { pool });
 }
 
-function arranged(node: Node, arrangement: Arrangement | undefined): Node {
+function arranged(node: Node, overrides: NodeOverrides | undefined): Node {
   const own = { ...node.info, labels: node.ownLabels ?? node.info.labels };
   return {
     ...node,
-    arrangement,
-    info: withLabels(own, arrangement?.labels),
-    ownLabels: arrangement?.labels && own.labels,
+    arrangement: overrides,
+    info: withLabels(own, overrides?.labels),
+    ownLabels: overrides?.labels && own.labels,
   };
 }
 
-export function judgeNode(
+export function setMembership(
   draft: Draft,
   { nodeId, membership }: Extract<Cause, { type: "node-judged" }>,
 ): string[] {

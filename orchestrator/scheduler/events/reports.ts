@@ -1,9 +1,9 @@
 import { formatBytes } from "../../../core/base/units.ts";
 import { type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import type { Report } from "../../../core/model/report.ts";
 import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
-import { shareOf } from "../../../core/model/slots.ts";
+import { slotOf } from "../../../core/model/slots.ts";
 import { describeImage } from "../../../core/model/task/image.ts";
 import { declineForFeatures } from "../feasibility/missing-features.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
@@ -43,7 +43,7 @@ export function applyReports(
     }
     const change = isLive(execution)
       ? progress(draft, execution, report)
-      : epilogue(draft, execution, report);
+      : applyLateReport(draft, execution, report);
     if (change) draft.updateExecution(execution, change);
     if (execution.firedBy) return change ? noteRun(draft, execution, change) : [];
     if (change && report.type === "started") retirePredecessors(draft, execution);
@@ -159,11 +159,11 @@ function noteRun(draft: Draft, run: Execution, change: Partial<Execution>): stri
   const armed = draft.execution(run.jobId, run.firedBy ?? "");
   if (!armed || !change.output) return [];
   // Ended runs are not held in memory, so the job's warnings read this from the trigger's execution.
-  const { filesLeft } = change;
+  const { fileWarnings } = change;
   // An older agent does not say that a run has succeeded.
   const isProof = change.state === "Completed" && armed.awaitsRun && armed.tallyBaseline;
-  if (isProof || armed.filesLeft !== filesLeft)
-    draft.updateExecution(armed, { filesLeft, ...(isProof && { awaitsRun: undefined }) });
+  if (isProof || armed.fileWarnings !== fileWarnings)
+    draft.updateExecution(armed, { fileWarnings, ...(isProof && { awaitsRun: undefined }) });
   return isProof ? [run.jobId] : [];
 }
 
@@ -184,7 +184,7 @@ function ending(
     };
   const message =
     failure?.message ??
-    [`Completed on ${execution.nodeId}`, outcome.filesLeft].filter(Boolean).join(". ");
+    [`Completed on ${execution.nodeId}`, outcome.fileWarnings].filter(Boolean).join(". ");
   return { ...outcome, failure, state: failure ? "Failed" : "Completed", run, message };
 }
 
@@ -192,7 +192,7 @@ function ending(
  * The end of an execution that was cancelled or given up on. The first result wins: a lost node that
  * brings one before its replacement does is counted after all. Any other gains only its output.
  */
-function epilogue(
+function applyLateReport(
   draft: Draft,
   execution: Execution,
   report: Report,
@@ -215,10 +215,15 @@ function epilogue(
     published,
   };
   const job = draft.liveJob(jobId);
-  if (report.outcome.failure || job?.version !== jobVersion || isEndless(job.spec) || job.spec.Gang)
+  if (
+    report.outcome.failure ||
+    job?.version !== jobVersion ||
+    isLongRunning(job.spec) ||
+    job.spec.Gang
+  )
     return outputOnly;
-  const share = shareOf(job.spec, execution);
-  const attempts = draft.executionsOf(jobId).filter((other) => shareOf(job.spec, other) === share);
+  const slot = slotOf(job.spec, execution);
+  const attempts = draft.executionsOf(jobId).filter((other) => slotOf(job.spec, other) === slot);
   if (attempts.some(({ state }) => state === "Completed")) return outputOnly;
   cancelExecutions(draft, attempts, `${nodeId} came back with the result`);
   return ending(execution, report);

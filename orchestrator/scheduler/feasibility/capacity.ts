@@ -6,10 +6,10 @@ import { addUsage, type Usage } from "../../../core/model/node.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import type { Reservation } from "../../../core/model/resources.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
-import { seatsOf } from "../plan/queue-usage.ts";
+import { allocationsOf } from "../plan/queue-usage.ts";
 
 /** Why the job can't have this much on the node just now. */
-export function whyNoRoom(
+export function whyNoCapacity(
   draft: Draft,
   job: Job,
   demand: Reservation,
@@ -29,14 +29,14 @@ export function whyNoRoom(
 
 /** Those whose claims on the node the job must leave alone. */
 export function holdersAhead(draft: Draft, job: Job, { node }: NodeView): Job[] {
-  return draft.claimantsOf(node.id).filter((holder) => mustYield(job, holder, node.id));
+  return draft.reservingJobsOf(node.id).filter((holder) => mustYield(job, holder, node.id));
 }
 
 /** What is taken on a node, with what other programs use and what these jobs have claimed. */
 export function usageWith({ node, presence, usage }: NodeView, holders: Job[]): Usage {
   const Memory = usage.resources.Memory + memorySqueeze(node.info, presence.vitals);
   return holders
-    .flatMap(seatsOf)
+    .flatMap(allocationsOf)
     .filter(({ nodeId }) => nodeId === node.id)
     .reduce((sum, { resources }) => addUsage(sum, resources, 1), {
       ...usage,
@@ -52,6 +52,8 @@ function mustYield(job: Job, holder: Job, nodeId: string): boolean {
   if (holder.id === job.id || outranks(job, holder)) return false;
   // An ops job or a daemon has no other node to go to. A preemptible one would only be displaced again.
   if (isPerNode(job.spec) && !job.spec.Preemptible) return false;
-  const own = seatsOf(job).some((seat) => seat.nodeId === nodeId) ? job.claim : undefined;
+  const own = allocationsOf(job).some((allocation) => allocation.nodeId === nodeId)
+    ? job.claim
+    : undefined;
   return !own || outranks(holder, job) || (holder.claim?.sinceSequence ?? 0) < own.sinceSequence;
 }

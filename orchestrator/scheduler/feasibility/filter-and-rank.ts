@@ -4,14 +4,14 @@ import { listSome } from "../../../core/base/messages.ts";
 import { type Execution, isLive, type Refusal } from "../../../core/model/execution.ts";
 import { type Needs, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { addUsage } from "../../../core/model/node.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { isUpToDate } from "../../../core/model/rollout.ts";
 import { matches, preferencesOf } from "../../../core/model/selectors.ts";
 import { NEVER } from "../job/deadlines.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
-import { whyNoRoom } from "./capacity.ts";
+import { whyNoCapacity } from "./capacity.ts";
 import { learnedFrom } from "./missing-features.ts";
 import { whyOverQuota } from "./quota.ts";
 
@@ -19,7 +19,8 @@ const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
 
 /** When a refusal that may pass is taken as final. An ops job does not keep its user waiting. */
 function roundsOfAskingMax({ spec }: Job): number {
-  if (isEndless(spec) || spec.Tasks[0].Timeouts.QueueTimeout > 0) return Number.POSITIVE_INFINITY;
+  if (isLongRunning(spec) || spec.Tasks[0].Timeouts.QueueTimeout > 0)
+    return Number.POSITIVE_INFINITY;
   return spec.Type === "ops" ? 2 : 20;
 }
 
@@ -33,10 +34,10 @@ export interface Obstacle {
   /** The node said so itself, so it knows more than a mismatch does. */
   refusal?: Refusal;
   /** Nothing but a lack of room, on the node or under a quota. */
-  isOnlyRoom?: boolean;
+  lacksOnlyCapacity?: boolean;
 }
 
-export interface Survey {
+export interface NodeRanking {
   /** The nodes that can take a partition now, best first. */
   ranked: NodeView[];
   /** Those, and after them the nodes that could if they had the room. */
@@ -46,13 +47,13 @@ export interface Survey {
 }
 
 /** Filters and ranks nodes for a job, or for one role of a gang. */
-export function surveyNodes(
+export function rankNodes(
   draft: Draft,
   job: Job,
   needs: Needs,
   views: NodeView[] = draft.nodes(),
   role?: string,
-): Survey {
+): NodeRanking {
   const executions = draft
     .executionsOf(job.id)
     .filter(({ taskName }) => role === undefined || taskName === role);
@@ -72,7 +73,7 @@ export function surveyNodes(
     const obstacle: Obstacle | undefined = reason
       ? { nodeId: view.node.id, reason, final: true, untilSteadyMs: NEVER }
       : known;
-    if (obstacle?.isOnlyRoom) full.push(view);
+    if (obstacle?.lacksOnlyCapacity) full.push(view);
     if (obstacle) obstacles.push(obstacle);
     else
       scored.push({ view, penalties: PENALTIES.map((penalty) => penalty(view, job, past, needs)) });
@@ -129,9 +130,15 @@ export function obstacleOn(
   const untilSteadyMs = latest ? latest.changedSteadyMs + backoffMs(ASK_AGAIN, rounds) : 0;
   const refusal = untilSteadyMs > draft.now.steadyMs ? latest?.refusal : undefined;
   const usage = replaced ? addUsage(view.usage, replaced.resources, -1) : view.usage;
-  const full = overQuota?.reason ?? whyNoRoom(draft, job, needs.resources, { ...view, usage });
+  const full = overQuota?.reason ?? whyNoCapacity(draft, job, needs.resources, { ...view, usage });
   if (full)
-    return { nodeId, reason: full, final: false, untilSteadyMs: NEVER, isOnlyRoom: !refusal };
+    return {
+      nodeId,
+      reason: full,
+      final: false,
+      untilSteadyMs: NEVER,
+      lacksOnlyCapacity: !refusal,
+    };
   return refusal && { nodeId, reason: refusal.reason, final: false, untilSteadyMs };
 }
 
@@ -145,12 +152,12 @@ const letDownBefore: Penalty = (_view, _job, past) =>
   past.filter(({ failure, refusal }) => failure ?? refusal).length;
 
 const unmetPreferences: Penalty = ({ node }, { spec }) =>
-  preferencesOf(spec.Constraints).filter((wish) => !matches(node.info.labels, wish)).length;
+  preferencesOf(spec.Constraints).filter((request) => !matches(node.info.labels, request)).length;
 
 const ownPartitions: Penalty = (_view, { spec }, past) =>
   spec.Placement === "pack" ? 0 : past.filter(isLive).length;
 
-const shareInUse: Penalty = ({ node: { info }, usage: { resources } }, { spec }) =>
+const ratioInUse: Penalty = ({ node: { info }, usage: { resources } }, { spec }) =>
   (spec.Placement === "pack" ? -1 : 1) *
   Math.max(resources.CPU / info.capacity.CPU, resources.Memory / info.capacity.Memory);
 
@@ -159,7 +166,7 @@ const PENALTIES: readonly Penalty[] = [
   letDownBefore,
   unmetPreferences,
   ownPartitions,
-  shareInUse,
+  ratioInUse,
 ];
 
 function compareInOrder(a: number[], b: number[]): number {

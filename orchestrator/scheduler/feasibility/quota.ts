@@ -1,5 +1,5 @@
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import {
   addResources,
@@ -11,7 +11,7 @@ import {
   sumResources,
 } from "../../../core/model/resources.ts";
 import type { Draft } from "../plan/draft.ts";
-import { seatsOf } from "../plan/queue-usage.ts";
+import { allocationsOf } from "../plan/queue-usage.ts";
 
 /** Why the job's queue may not take on this much more, once `freed` is gone. It reads on from a node's name. */
 export function whyOverQuota(
@@ -22,7 +22,7 @@ export function whyOverQuota(
 ): { reason: string; final: boolean } | undefined {
   const { name, quota } = draft.snapshot.queue(queueOf(job.spec));
   if (!quota) return undefined;
-  const claimed = seatsOf(draft.liveJob(job.id)).map(({ resources }) => resources);
+  const claimed = allocationsOf(draft.liveJob(job.id)).map(({ resources }) => resources);
   const held = addResources(draft.usedBy(name), draft.leavingOf(name));
   const used = subtractResources(held, sumResources([freed, ...claimed]));
   const excessOf = (amount: Resources): keyof Resources | undefined =>
@@ -31,7 +31,7 @@ export function whyOverQuota(
   if (!kind) return undefined;
   const limit = formatAmount({ ...NO_RESOURCES, ...quota }, kind);
   // Lowering a quota stops nothing, and a quota of 0 only holds jobs back.
-  const isArriving = job.submittedSequence > draft.snapshot.sequence && !isEndless(job.spec);
+  const isArriving = job.submittedSequence > draft.snapshot.sequence && !isLongRunning(job.spec);
   return {
     reason: `would take the queue ${name} past its quota of ${limit}`,
     final: isArriving && excessOf(demand) !== undefined && quota[kind] !== 0,

@@ -3,7 +3,7 @@ import type { Failure } from "../../../core/base/failure.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
 import type { Release } from "../../../core/model/job.ts";
 import { describeRevert, type Job, REPLACED_BY } from "../../../core/model/job.ts";
-import { isEndless, isPinned } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
 import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
 import { taggedImageOf } from "../../../core/model/task/image.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -18,7 +18,7 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
   const version = (previous?.version ?? 0) + 1;
   const running = draft.liveJob(jobId);
   const succession =
-    running && isEndless(spec) && running.spec.Type === spec.Type
+    running && isLongRunning(spec) && running.spec.Type === spec.Type
       ? succeed(draft, running, submitted)
       : undefined;
   if (!succession)

@@ -3,12 +3,12 @@ import { parseDuration } from "../../../core/base/duration.ts";
 import { blameFor, type Failure, mayHaveRunFailure } from "../../../core/base/failure.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
-import type { Job, ShareKey } from "../../../core/model/job.ts";
-import { isEndless, isPerNode, runsAtMostOnce } from "../../../core/model/job-spec.ts";
+import type { Job, SlotKey } from "../../../core/model/job.ts";
+import { isLongRunning, isPerNode, runsAtMostOnce } from "../../../core/model/job-spec.ts";
 import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../../core/model/restart.ts";
 import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
 import { matchesRequired } from "../../../core/model/selectors.ts";
-import { shareOf } from "../../../core/model/slots.ts";
+import { slotOf } from "../../../core/model/slots.ts";
 import type { Draft } from "../plan/draft.ts";
 
 export const SYSTEM_RETRIES_MAX = 5;
@@ -28,7 +28,7 @@ export interface OpenPartition {
   update?: Execution["update"];
 }
 
-type Standing =
+type PartitionStatus =
   | Omit<OpenPartition, "index" | "nodeId">
   | {
       status: "active";
@@ -41,21 +41,21 @@ type Standing =
   | { status: "completed" | "skipped" }
   | { status: "failed"; failure: Failure };
 
-export type Partition = Standing & Pick<OpenPartition, "index" | "nodeId">;
+export type Partition = PartitionStatus & Pick<OpenPartition, "index" | "nodeId">;
 
 /** Where each share of a job stands: `Count` of them, or one for each of its nodes. */
 export function partitionsOf(draft: Draft, job: Job): Partition[] {
   const { spec } = job;
   const hasItsTurn = turnsOf(job);
-  return [...attemptsByShare(draft, job)].map(([share, attempts]) => {
+  return [...attemptsBySlot(draft, job)].map(([slot, attempts]) => {
     const place =
-      typeof share === "string"
-        ? { index: 0, nodeId: share }
-        : { index: share, nodeId: job.homes?.[share]?.nodeId };
-    if (isEndless(spec))
-      return { ...place, ...upkeepOf(job, attempts, hasItsTurn(share, attempts)) };
+      typeof slot === "string"
+        ? { index: 0, nodeId: slot }
+        : { index: slot, nodeId: job.homes?.[slot]?.nodeId };
+    if (isLongRunning(spec))
+      return { ...place, ...serviceStatusOf(job, attempts, hasItsTurn(slot, attempts)) };
     if (attempts.some(isLive)) return { ...place, status: "active" };
-    const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(share)));
+    const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(slot)));
     return outcome.status === "open" && job.mayHaveRun
       ? { ...place, status: "failed", failure: mayHaveRunFailure() }
       : { ...place, ...outcome };
@@ -70,26 +70,23 @@ export function readyPartitionsOf(draft: Draft, job: Job): OpenPartition[] {
 }
 
 /** Every share that the job should have, each with its executions, oldest first. */
-export function attemptsByShare(draft: Draft, job: Job): Map<ShareKey, Execution[]> {
+export function attemptsBySlot(draft: Draft, job: Job): Map<SlotKey, Execution[]> {
   const { spec } = job;
-  const attempts = groupBy(draft.executionsOf(job.id), (execution) => shareOf(spec, execution));
-  const shares: ShareKey[] = isPerNode(spec)
+  const attempts = groupBy(draft.executionsOf(job.id), (execution) => slotOf(spec, execution));
+  const slots: SlotKey[] = isPerNode(spec)
     ? (job.targets ?? matchingNodes(draft, spec))
     : Array.from({ length: spec.Count }, (_, index) => index);
   return new Map(
-    shares.map((share) => [
-      share,
-      (attempts.get(share) ?? []).sort((a, b) => a.sequence - b.sequence),
-    ]),
+    slots.map((slot) => [slot, (attempts.get(slot) ?? []).sort((a, b) => a.sequence - b.sequence)]),
   );
 }
 
 /** Tells whether a share, with these executions, is to run the job's own version. */
-export function turnsOf(job: Job): (share: ShareKey, attempts: Execution[]) => boolean {
+export function turnsOf(job: Job): (slot: SlotKey, attempts: Execution[]) => boolean {
   const { rollout } = job;
   if (!rollout) return () => true;
   const wave = new Set(rollout.wave);
-  return (share, attempts) => {
+  return (slot, attempts) => {
     // Declining uses up a turn. Otherwise all that declined for a while would get the version at once.
     const last = attempts.findLast(
       (each) => isUpToDate(job, each) && (isLive(each) || each.run > 0 || each.failure),
@@ -97,11 +94,11 @@ export function turnsOf(job: Job): (share: ShareKey, attempts: Execution[]) => b
     // A replica would carry a version that cuts nodes off from one to the next.
     const isLost = last?.failure?.code === "NodeLost" && !last.isHealthy;
     if (isLost && rollout.pausedBecause !== undefined) return false;
-    return last !== undefined || wave.has(share);
+    return last !== undefined || wave.has(slot);
   };
 }
 
-function upkeepOf(job: Job, attempts: Execution[], hasItsTurn: boolean): Standing {
+function serviceStatusOf(job: Job, attempts: Execution[], hasItsTurn: boolean): PartitionStatus {
   const tries = attempts.filter((each) => isUpToDate(job, each));
   if (job.rollout && !hasItsTurn) {
     if (attempts.some(isLive)) return { status: "active" };
@@ -139,7 +136,7 @@ export function matchingNodes(
     .sort();
 }
 
-function outcomeOf(job: Job, executions: Execution[], isNodeGone: boolean): Standing {
+function outcomeOf(job: Job, executions: Execution[], isNodeGone: boolean): PartitionStatus {
   if (executions.some(({ state }) => state === "Completed")) return { status: "completed" };
   const isSkipped = isNodeGone || executions.some(({ state }) => state === "Skipped");
   const failed = executions.filter(({ failure }) => failure);
@@ -157,7 +154,11 @@ function outcomeOf(job: Job, executions: Execution[], isNodeGone: boolean): Stan
 }
 
 /** A later preemption starts the wait over, and with it the QueueTimeout. */
-function openFrom(readySteadyMs: number, executions: Execution[], previous?: Execution): Standing {
+function openFrom(
+  readySteadyMs: number,
+  executions: Execution[],
+  previous?: Execution,
+): PartitionStatus {
   const preempted = executions.findLast(({ eviction }) => eviction);
   return preempted && preempted.changedSteadyMs > readySteadyMs
     ? { status: "open", readySteadyMs: preempted.changedSteadyMs, previousId: preempted.id }
@@ -178,7 +179,7 @@ export function retryDelayMs(
 }
 
 /** However a service's or a daemon's task ends, it is started again, unless it can never work. */
-function restartOf(job: Job, executions: Execution[]): Standing {
+function restartOf(job: Job, executions: Execution[]): PartitionStatus {
   const last = executions.findLast(hasRun);
   if (canNeverWork(last?.failure)) return { status: "failed", failure: last.failure };
   return openFrom(restartAt(job, executions), executions, last);

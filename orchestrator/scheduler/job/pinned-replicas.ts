@@ -25,7 +25,7 @@ export function stopInPlace(
   draft.amendJob(job, { homes: { ...job.homes, ...homes } });
 }
 
-export function untieHomes(draft: Draft, jobId: string): void {
+export function unpinNodes(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
   if (!job?.homes) return;
   const executions = draft.executionsOf(jobId);

@@ -3,8 +3,8 @@ import { groupBy } from "../../../core/base/group-by.ts";
 import { KiB, MiB } from "../../../core/base/units.ts";
 import { BID_TTL_MS, type Execution, isBidding } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless, isPerNode } from "../../../core/model/job-spec.ts";
-import { shareOf } from "../../../core/model/slots.ts";
+import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
+import { slotOf } from "../../../core/model/slots.ts";
 import { hasBulkInputs } from "../../../core/model/task/task.ts";
 import type { Draft } from "../plan/draft.ts";
 import { dependsOnData, waveSize } from "./offers.ts";
@@ -48,8 +48,8 @@ export function byBytesToFetch(a: { fetchBytes?: number }, b: { fetchBytes?: num
 export function auctionsOf(draft: Draft, job: Job): Auction[] {
   const executions = draft.executionsOf(job.id);
   if (!executions.some(isBidding)) return [];
-  const shares = groupBy(executions, (each) => shareOf(job.spec, each));
-  return [...shares.values()].flatMap((attempts) => auctionAmong(job, attempts) ?? []);
+  const slots = groupBy(executions, (each) => slotOf(job.spec, each));
+  return [...slots.values()].flatMap((attempts) => auctionAmong(job, attempts) ?? []);
 }
 
 function auctionAmong(job: Job, attempts: Execution[]): Auction | undefined {
@@ -59,7 +59,9 @@ function auctionAmong(job: Job, attempts: Execution[]): Auction | undefined {
   const suspects = attempts
     .filter(
       ({ id, failure }) =>
-        failure && blameFor(failure) === "system" && (!isEndless(job.spec) || id === previousId),
+        failure &&
+        blameFor(failure) === "system" &&
+        (!isLongRunning(job.spec) || id === previousId),
     )
     .map(({ nodeId }) => nodeId);
   const suspicion = ({ nodeId }: Execution): number =>

@@ -8,7 +8,7 @@ import { jobAt } from "../../../core/model/rollout.ts";
 import { preferencesOf } from "../../../core/model/selectors.ts";
 import { hasBulkInputs } from "../../../core/model/task/task.ts";
 import { outranks } from "../feasibility/capacity.ts";
-import { type Obstacle, type Survey, surveyNodes } from "../feasibility/filter-and-rank.ts";
+import { type NodeRanking, type Obstacle, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { countWithinQuota, whyOverQuota } from "../feasibility/quota.ts";
 import { NEVER, queueDeadline, skipDeadline } from "../job/deadlines.ts";
 import type { OpenPartition } from "../job/partitions.ts";
@@ -53,7 +53,7 @@ function placeOnBestNodes(
     (partition) => !returnToData(draft, job, needs, partition, offers),
   );
   while (unplaced.length > 0) {
-    const { ranked, obstacles } = surveyFor(draft, job, needs, unplaced.length);
+    const { ranked, obstacles } = rankNodesFor(draft, job, needs, unplaced.length);
     // The other nodes might each hold a bid in their turn, and the wait would never end.
     const hasWaitedInVain =
       obstacles.some(({ refusal }) => refusal?.hasLapsed) &&
@@ -80,7 +80,7 @@ function placeOnBestNodes(
     while (
       fullest &&
       unplaced[0] &&
-      surveyNodes(draft, job, needs, [draft.node(fullest) as NodeView]).ranked[0]
+      rankNodes(draft, job, needs, [draft.node(fullest) as NodeView]).ranked[0]
     ) {
       const view = draft.node(fullest) as NodeView;
       offers.make(
@@ -94,30 +94,30 @@ function placeOnBestNodes(
 }
 
 /** In a large fleet the best of a few will do, unless the job asks for the best of all. A miss reads every node. */
-function surveyFor(draft: Draft, job: Job, needs: Needs, count: number): Survey {
+function rankNodesFor(draft: Draft, job: Job, needs: Needs, count: number): NodeRanking {
   const size = SAMPLED_NODES_MIN + 2 * count;
   const isChoosy =
     dependsOnData(job) ||
     job.spec.Placement === "pack" ||
     preferencesOf(job.spec.Constraints).length > 0;
   if (!isChoosy && draft.snapshot.nodeCount > 2 * size) {
-    const sample = surveyNodes(draft, job, needs, draft.someNodes(size));
+    const sample = rankNodes(draft, job, needs, draft.someNodes(size));
     const isFull = sample.ranked.length === 0 && sample.usable.length > 0;
     if (sample.ranked.length >= count || (isFull && joinsItsLike(draft, job, needs))) return sample;
   }
-  return surveyNodes(draft, job, needs);
+  return rankNodes(draft, job, needs);
 }
 
 /** Whether a new job only needs what another already waits for. Then no node has room for it. */
 function joinsItsLike({ snapshot }: Draft, job: Job, needs: Needs): boolean {
-  if (snapshot.job(job.id) || snapshot.arrears.jobIds.size > 0) return false;
+  if (snapshot.job(job.id) || snapshot.deferred.jobIds.size > 0) return false;
   return [...snapshot.waiting.lanes()].some((lane) => {
     const first = lane.jobs[0] as Job;
     // No node has had a say about it, so only room can be what it lacks.
     const [offer] = snapshot.executionsOf(first.id);
-    const waitsForRoom = !offer && first.spec.Type === "batch" && !first.spec.Gang;
+    const waitsForCapacity = !offer && first.spec.Type === "batch" && !first.spec.Gang;
     const isAhead = queueOf(first.spec) === queueOf(job.spec) && !outranks(job, first);
-    return waitsForRoom && isAhead && isDeepStrictEqual(lane.needs, [needs]);
+    return waitsForCapacity && isAhead && isDeepStrictEqual(lane.needs, [needs]);
   });
 }
 
@@ -133,7 +133,7 @@ function returnToData(
   if (!previous || !hasBulkInputs(job.spec.Tasks[0])) return false;
   const view = draft.node(previous.nodeId);
   const wasNodesFault = previous.failure && blameFor(previous.failure) === "system";
-  if (!view || wasNodesFault || surveyNodes(draft, job, needs, [view]).ranked.length === 0)
+  if (!view || wasNodesFault || rankNodes(draft, job, needs, [view]).ranked.length === 0)
     return false;
   offers.make(view, slotOf(partition), true);
   return true;
@@ -148,7 +148,7 @@ function placeOnOwnNodes(
 ): Placement {
   const views = partitions.flatMap(({ nodeId = "" }) => draft.node(nodeId) ?? []);
   const obstacleOn = new Map(
-    surveyNodes(draft, job, needs, views).obstacles.map((each) => [each.nodeId, each]),
+    rankNodes(draft, job, needs, views).obstacles.map((each) => [each.nodeId, each]),
   );
   const offers = new Offers(draft, job);
   const placement: Placement = { unplaced: [], obstacles: [] };

@@ -3,7 +3,7 @@ import type { Execution } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
-import { type Obstacle, type Survey, surveyNodes } from "../feasibility/filter-and-rank.ts";
+import { type NodeRanking, type Obstacle, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
 import { type Auction, auctionsOf } from "./auction.ts";
@@ -38,7 +38,7 @@ class Auctioneer {
   readonly #job: Job;
   readonly #offers: Offers;
   /** Good until the next wave takes some of the nodes' room. */
-  #survey: Survey | undefined;
+  #survey: NodeRanking | undefined;
 
   constructor(draft: Draft, job: Job) {
     this.#draft = draft;
@@ -66,7 +66,7 @@ class Auctioneer {
   #searchOn({ bids: [slot], best, nextWaveSize, askedNodeIds }: Auction): boolean {
     if (nextWaveSize === 0 || slot.update?.isInPlace) return false;
     const { spec } = this.#job;
-    this.#survey ??= surveyNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
+    this.#survey ??= rankNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
     const { ranked, obstacles } = this.#survey;
     const wave = ranked.filter(({ node }) => !askedNodeIds.has(node.id)).slice(0, nextWaveSize);
     for (const view of wave) this.#offers.make(view, slot, true);

@@ -1,7 +1,7 @@
 import type { Postponement } from "./evaluation.ts";
 
 /** The jobs whose look has been put off, and the room that is not handed out until then. */
-export class Arrears {
+export class DeferredEvaluations {
   readonly jobIds: Set<string> = new Set();
   readonly nodeIds: Set<string> = new Set();
   /** Those with room under their quotas. */

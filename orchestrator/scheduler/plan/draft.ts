@@ -1,13 +1,13 @@
 import { type Execution, isLive } from "../../../core/model/execution.ts";
-import { hasEnded, type Job, type Seat } from "../../../core/model/job.ts";
+import { type Allocation, hasEnded, type Job } from "../../../core/model/job.ts";
 import { addUsage, type Node, type Presence, type Usage } from "../../../core/model/node.ts";
 import { DEFAULT_POOL, poolOf, queueOf } from "../../../core/model/queue.ts";
 import { addResources, type Resources } from "../../../core/model/resources.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
-import { Arrears } from "./deferred-evaluations.ts";
+import { DeferredEvaluations } from "./deferred-evaluations.ts";
 import type { FollowUp, Moment, Plan, Postponement } from "./evaluation.ts";
 import type { HistoryEvent } from "./history.ts";
-import { Accounts, isCharged, isLeaving, seatsOf } from "./queue-usage.ts";
+import { Accounts, allocationsOf, isCharged, isLeaving } from "./queue-usage.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 export interface NodeView {
@@ -17,7 +17,7 @@ export interface NodeView {
 }
 
 /** Where waiting jobs may now fit. */
-export interface Openings {
+export interface FreedCapacity {
   nodeIds: string[];
   /** Those that may have room under their quotas. */
   queues: Set<string>;
@@ -40,7 +40,7 @@ export class Draft {
   readonly snapshot: Snapshot;
   readonly now: Moment;
   /** Whether waiting jobs may still have room kept, or made, for them. */
-  takesClaims = true;
+  takesReservations = true;
   mayPostpone = true;
   readonly #evaluationId: string;
   readonly #jobs = new Map<string, Plan["jobs"][number]>();
@@ -56,7 +56,7 @@ export class Draft {
   readonly #openings = new Set<string>();
   #relieved = new Set<string>();
   readonly #postponed: Postponement[] = [];
-  readonly #arrears = new Arrears();
+  readonly #arrears = new DeferredEvaluations();
   /** All that this plan has freed room on. */
   readonly #opened = new Set<string>();
   readonly #touched = new Set<string>();
@@ -126,17 +126,17 @@ export class Draft {
     return addResources(this.snapshot.leavingOf(queue), this.#leaving.of(queue));
   }
 
-  claimedBy(queue: string, pool: string): Resources {
-    return addResources(this.snapshot.claimedBy(queue, pool), this.#claimed.of(queue, pool));
+  reservedBy(queue: string, pool: string): Resources {
+    return addResources(this.snapshot.reservedBy(queue, pool), this.#claimed.of(queue, pool));
   }
 
   /** The jobs that have a claim on the node. */
-  claimantsOf(nodeId: string): Job[] {
-    const ids = [...this.snapshot.claimantIds(nodeId), ...this.#newClaimantIds];
+  reservingJobsOf(nodeId: string): Job[] {
+    const ids = [...this.snapshot.reservingJobIds(nodeId), ...this.#newClaimantIds];
     if (ids.length === 0) return [];
     return [...new Set(ids)]
       .flatMap((jobId) => this.liveJob(jobId) ?? [])
-      .filter((job) => seatsOf(job).some((seat) => seat.nodeId === nodeId));
+      .filter((job) => allocationsOf(job).some((allocation) => allocation.nodeId === nodeId));
   }
 
   isWaiting(jobId: string): boolean {
@@ -244,7 +244,7 @@ export class Draft {
     this.#executions.set(after.id, after);
     if (isLive(before) && !isLive(after)) {
       this.#hold(after, -1);
-      this.markOpening(after.nodeId);
+      this.markCapacityFreed(after.nodeId);
     }
     if (isCharged(before) && (!isCharged(after) || before.pool !== after.pool)) {
       this.#charge(before.queue, before, -1);
@@ -264,23 +264,24 @@ export class Draft {
     this.#arrears.add(postponement);
   }
 
-  isPutOff(kind: "jobIds" | "nodeIds" | "queues", name: string): boolean {
-    const isInArrears = this.snapshot.arrears[kind].has(name) || this.#arrears[kind].has(name);
-    return this.mayPostpone && isInArrears;
+  isDeferred(kind: "jobIds" | "nodeIds" | "queues", name: string): boolean {
+    const isHeldForDeferred =
+      this.snapshot.deferred[kind].has(name) || this.#arrears[kind].has(name);
+    return this.mayPostpone && isHeldForDeferred;
   }
 
   /** Notes that waiting jobs may now fit on the node. */
-  markOpening(nodeId: string): void {
+  markCapacityFreed(nodeId: string): void {
     this.#openings.add(nodeId);
     this.#opened.add(nodeId);
   }
 
   /** Notes that the queue's waiting jobs may now fit on any node. */
-  markRelief(queue: string): void {
+  markQuotaFreed(queue: string): void {
     this.#relieved.add(queue);
   }
 
-  takeOpenings(): Openings {
+  takeFreedCapacity(): FreedCapacity {
     const openings = { nodeIds: [...this.#openings], queues: this.#relieved };
     this.#openings.clear();
     this.#relieved = new Set();
@@ -322,27 +323,27 @@ export class Draft {
     const known = this.#jobs.get(after.id);
     const before = known?.after ?? this.snapshot.job(after.id);
     this.#jobs.set(after.id, { before: known ? known.before : stored, after });
-    if (!before || seatsOf(before) === seatsOf(after)) return;
-    for (const seat of seatsOf(before)) {
-      this.#charge(queueOf(before.spec), seat, -1);
-      this.#claimed.add(queueOf(before.spec), seat, -1);
-      this.markOpening(seat.nodeId);
+    if (!before || allocationsOf(before) === allocationsOf(after)) return;
+    for (const allocation of allocationsOf(before)) {
+      this.#charge(queueOf(before.spec), allocation, -1);
+      this.#claimed.add(queueOf(before.spec), allocation, -1);
+      this.markCapacityFreed(allocation.nodeId);
     }
-    for (const seat of seatsOf(after)) {
-      this.#charge(queueOf(after.spec), seat, 1);
-      this.#claimed.add(queueOf(after.spec), seat, 1);
+    for (const allocation of allocationsOf(after)) {
+      this.#charge(queueOf(after.spec), allocation, 1);
+      this.#claimed.add(queueOf(after.spec), allocation, 1);
     }
     if (after.claim) this.#newClaimantIds.add(after.id);
   }
 
   #charge(
     queue: string,
-    amount: Pick<Seat, "pool" | "resources">,
+    amount: Pick<Allocation, "pool" | "resources">,
     sign: 1 | -1,
     accounts: Accounts = this.#charges,
   ): void {
     accounts.add(queue, amount, sign);
-    if (sign < 0 && this.snapshot.queue(queue).quota) this.markRelief(queue);
+    if (sign < 0 && this.snapshot.queue(queue).quota) this.markQuotaFreed(queue);
   }
 
   /** Made on first use, since one report about a daemon must not cost a copy of its whole fleet. */

@@ -1,7 +1,7 @@
 import type { Decision, Execution } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
-import type { Arrangement, Node, NodeInfo } from "../../../core/model/node.ts";
+import type { Node, NodeInfo, NodeOverrides } from "../../../core/model/node.ts";
 import type { Report } from "../../../core/model/report.ts";
 import type { RolloutAction } from "../../../core/model/rollout.ts";
 import type { HistoryEvent } from "./history.ts";
@@ -27,7 +27,7 @@ export type Cause =
       generation?: number;
     }
   | { type: "rollout-steered"; jobId: string; action: RolloutAction; toAll?: boolean }
-  | { type: "node-arranged"; nodeId: string; arrangement: Arrangement }
+  | { type: "node-arranged"; nodeId: string; arrangement: NodeOverrides }
   | { type: "job-stopped"; jobId: string; reason: string }
   | { type: "job-set-stopped"; jobIds: string[]; reason: string }
   | { type: "job-moved"; jobId: string; move: Move }

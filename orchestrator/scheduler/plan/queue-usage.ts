@@ -1,5 +1,5 @@
 import { type Execution, isLive } from "../../../core/model/execution.ts";
-import { hasEnded, type Job, type Seat } from "../../../core/model/job.ts";
+import { type Allocation, hasEnded, type Job } from "../../../core/model/job.ts";
 import {
   addResources,
   NO_RESOURCES,
@@ -20,7 +20,11 @@ export class Accounts {
       : (byPool?.get(pool) ?? NO_RESOURCES);
   }
 
-  add(queue: string, { pool, resources }: Pick<Seat, "pool" | "resources">, sign: 1 | -1): void {
+  add(
+    queue: string,
+    { pool, resources }: Pick<Allocation, "pool" | "resources">,
+    sign: 1 | -1,
+  ): void {
     const byPool = this.#byQueue.get(queue) ?? new Map<string, Resources>();
     this.#byQueue.set(queue, byPool.set(pool, addResources(this.of(queue, pool), resources, sign)));
   }
@@ -37,13 +41,16 @@ export function isLeaving(execution: Execution | undefined): boolean {
 }
 
 /** Room that is kept for a job counts as its queue's. */
-export function seatsOf(job: Job | undefined): Seat[] {
+export function allocationsOf(job: Job | undefined): Allocation[] {
   return job?.claim && !hasEnded(job.state) ? job.claim.seats : [];
 }
 
 /** How many of the seats are of this size on this node. */
-export function countAlike(seats: Seat[], { nodeId, resources }: Omit<Seat, "pool">): number {
-  return seats.filter(
+export function countAlike(
+  allocations: Allocation[],
+  { nodeId, resources }: Omit<Allocation, "pool">,
+): number {
+  return allocations.filter(
     (each) =>
       each.nodeId === nodeId &&
       RESOURCE_KINDS.every((kind) => each.resources[kind] === resources[kind]),

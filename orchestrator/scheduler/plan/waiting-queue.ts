@@ -52,8 +52,8 @@ export class WaitingQueue implements WaitingJobs {
     // A gang that runs has use for any room, and one that does not only for room for all.
     const isFormed = job.gang?.formation !== undefined;
     const shape = spec.Gang && [spec.Gang, spec.Tasks.map(({ Count }) => Count), isFormed];
-    const passesClaims = isPerNode(spec) && !spec.Preemptible;
-    const key = JSON.stringify([queueOf(spec), needs, waiting, shape, passesClaims]);
+    const passesReservations = isPerNode(spec) && !spec.Preemptible;
+    const key = JSON.stringify([queueOf(spec), needs, waiting, shape, passesReservations]);
     const lane = this.#lanes.get(key) ?? { key, needs, ...waiting, jobs: [] };
     lane.jobs.splice(countAhead(lane, job), 0, job);
     this.#lanes.set(key, lane);
@@ -79,28 +79,28 @@ export class WaitingQueue implements WaitingJobs {
 
   positionOf(jobId: string): number | undefined {
     const place = this.#places.get(jobId);
-    if (!place || !hasUseForRoom(place.lane)) return undefined;
+    if (!place || !hasUseForCapacity(place.lane)) return undefined;
     const { job } = place;
     let position = 1;
     for (const lane of this.#lanes.values())
-      if (hasUseForRoom(lane) && isSameLine(lane.jobs[0] as Job, job))
+      if (hasUseForCapacity(lane) && isSameLine(lane.jobs[0] as Job, job))
         position += countAhead(lane, job);
     return position;
   }
 }
 
 /** Not a daemon that lacks only the nodes which can't run it. */
-export function hasUseForRoom({ onlyOn }: Lane): boolean {
+export function hasUseForCapacity({ onlyOn }: Lane): boolean {
   return onlyOn?.length !== 0;
 }
 
 /** Where a job's turn is worked out. One that is for every pool takes its turn in the default. */
-export function homePoolOf({ spec }: Job): string {
+export function defaultPoolOf({ spec }: Job): string {
   return spec.Pool ?? DEFAULT_POOL;
 }
 
 export function isSameLine(a: Job, b: Job): boolean {
-  return queueOf(a.spec) === queueOf(b.spec) && homePoolOf(a) === homePoolOf(b);
+  return queueOf(a.spec) === queueOf(b.spec) && defaultPoolOf(a) === defaultPoolOf(b);
 }
 
 function countAhead({ jobs }: Lane, job: Job): number {

@@ -6,7 +6,7 @@ import { isPerNode } from "../../../core/model/job-spec.ts";
 import { addUsage, PROSPECTS } from "../../../core/model/node.ts";
 import type { Answer } from "../../../core/model/report.ts";
 import type { Task } from "../../../core/model/task/task.ts";
-import { type Survey, surveyNodes } from "../feasibility/filter-and-rank.ts";
+import { type NodeRanking, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { countWithinQuota } from "../feasibility/quota.ts";
 import { NEVER } from "../job/deadlines.ts";
 import { submitJob } from "../job/lifecycle.ts";
@@ -15,7 +15,7 @@ import { dependsOnData } from "../placement/offers.ts";
 import { Draft, type NodeView } from "../plan/draft.ts";
 import type { Cause, Moment } from "../plan/evaluation.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
-import { seatGang, whyUnseated } from "../sharing/gang-placement.ts";
+import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
 
 /** What would become of a job on one node. */
 export interface Prospect {
@@ -34,7 +34,7 @@ type Bid = Exclude<Answer, { type: "declined" }> & { view: NodeView };
 /** Filters and ranks nodes as the scheduler does, and then places a job as if they all bid at once. */
 export class DryRun {
   readonly #job: Job;
-  readonly #survey: Pick<Survey, "ranked" | "obstacles">;
+  readonly #survey: Pick<NodeRanking, "ranked" | "obstacles">;
   readonly #countWithinQuota: number;
   /** For a gang, the partitions on each of its nodes. */
   readonly #seats: Map<string, number[]> | undefined;
@@ -46,7 +46,7 @@ export class DryRun {
     const needs = needsOf(spec, spec.Tasks[0]);
     this.#countWithinQuota = countWithinQuota(draft, this.#job, needs.resources, spec.Count);
     const gang = spec.Gang && surveyGang(draft, this.#job);
-    this.#survey = gang ?? surveyNodes(draft, this.#job, needs);
+    this.#survey = gang ?? rankNodes(draft, this.#job, needs);
     this.#seats = gang?.seats;
   }
 
@@ -139,10 +139,10 @@ export class DryRun {
 function surveyGang(
   draft: Draft,
   job: Job,
-): Pick<Survey, "ranked" | "obstacles"> & { seats: Map<string, number[]> } {
-  const { seating, surveys } = seatGang(draft, job);
-  const seats = new Map(
-    [...groupBy(seating?.seats ?? [], ({ nodeId }) => nodeId)].map(([nodeId, own]) => [
+): Pick<NodeRanking, "ranked" | "obstacles"> & { seats: Map<string, number[]> } {
+  const { placement, surveys } = placeGang(draft, job);
+  const allocations = new Map(
+    [...groupBy(placement?.allocations ?? [], ({ nodeId }) => nodeId)].map(([nodeId, own]) => [
       nodeId,
       own.map(({ partition }) => partition).sort((a, b) => a - b),
     ]),
@@ -153,20 +153,24 @@ function surveyGang(
   const known = new Map(
     [...surveys.values()].flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
   );
-  const spare = seating
+  const spare = placement
     ? { reason: "is not needed", final: false }
-    : { reason: "has room, but not the whole gang", final: whyUnseated(draft, job, surveys).final };
+    : { reason: "has room, but not the whole gang", final: whyUnplaced(draft, job, surveys).final };
   const views = draft.nodes();
   const obstacles = views
     .map(({ node }) => node.id)
-    .filter((id) => !seats.has(id))
+    .filter((id) => !allocations.has(id))
     .map(
       (nodeId) =>
         (!able.has(nodeId) && known.get(nodeId)) || { ...spare, nodeId, untilSteadyMs: NEVER },
     );
-  return { seats, ranked: views.filter(({ node }) => seats.has(node.id)), obstacles };
+  return {
+    seats: allocations,
+    ranked: views.filter(({ node }) => allocations.has(node.id)),
+    obstacles,
+  };
 }
 
-function refusal(NodeID: string, Reason: string, mayPass: boolean): Prospect {
-  return { NodeID, State: mayPass ? "NotNow" : "Never", Reason, Partitions: [] };
+function refusal(NodeID: string, Reason: string, isRetryable: boolean): Prospect {
+  return { NodeID, State: isRetryable ? "NotNow" : "Never", Reason, Partitions: [] };
 }

@@ -2,13 +2,13 @@ import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { isFiredCentrally, isPerNode } from "../../../core/model/job-spec.ts";
 import { queueOf } from "../../../core/model/queue.ts";
-import { describeObstacles, surveyNodes } from "../feasibility/filter-and-rank.ts";
+import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { partitionsOf } from "../job/partitions.ts";
 import { Draft } from "../plan/draft.ts";
 import type { Moment } from "../plan/evaluation.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
-import { progressOf, type ShareProgress } from "../rollout/progress.ts";
-import { seatGang, whyUnseated } from "../sharing/gang-placement.ts";
+import { progressOf, type SlotProgress } from "../rollout/progress.ts";
+import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
 
 const WAITING = "Waiting for a node";
 /** Past this, a list on a large fleet says that a job waits, but not why. */
@@ -28,12 +28,7 @@ export function explainWaiting(
   const views = partitionsOf(draft, job).flatMap(
     ({ status, nodeId }) => (status === "open" && draft.node(nodeId ?? "")) || [],
   );
-  const { ranked, obstacles } = surveyNodes(
-    draft,
-    job,
-    needsOf(job.spec, job.spec.Tasks[0]),
-    views,
-  );
+  const { ranked, obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]), views);
   return new Map([
     ...ranked.map(({ node }) => [node.id, "starts again after a backoff"] as const),
     ...obstacles.map(({ nodeId, reason }) => [nodeId, reason] as const),
@@ -87,13 +82,13 @@ function likenessOf(draft: Draft, { id, spec, claim }: Job): string {
 
 function whyWaiting(draft: Draft, job: Job): string {
   if (job.spec.Gang)
-    return `Waiting, since ${whyUnseated(draft, job, seatGang(draft, job).surveys).reason}`;
-  const { ranked, obstacles } = surveyNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
+    return `Waiting, since ${whyUnplaced(draft, job, placeGang(draft, job).surveys).reason}`;
+  const { ranked, obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
   return ranked.length === 0 ? `${WAITING}: ${describeObstacles(obstacles)}` : WAITING;
 }
 
 /** How far a service's or a daemon's version has come on each share. */
-export function explainRollout(snapshot: Snapshot, jobId: string, now: Moment): ShareProgress[] {
+export function explainRollout(snapshot: Snapshot, jobId: string, now: Moment): SlotProgress[] {
   const draft = new Draft(snapshot, "", now);
   const job = draft.liveJob(jobId);
   return job ? progressOf(draft, job) : [];

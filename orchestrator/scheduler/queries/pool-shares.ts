@@ -18,7 +18,7 @@ import {
   sumResources,
 } from "../../../core/model/resources.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
-import { hasUseForRoom, homePoolOf } from "../plan/waiting-queue.ts";
+import { defaultPoolOf, hasUseForCapacity } from "../plan/waiting-queue.ts";
 
 /** One queue in one pool. Shares are fractions of the resource of which they are the most. */
 export interface QueueShare {
@@ -46,7 +46,7 @@ export function membersByPool(snapshot: Snapshot): Map<string, Node[]> {
     nodes.filter(({ membership }) => membership === "APPROVED"),
     ({ info }) => poolOf(info),
   );
-  const named = [...snapshot.waiting.lanes()].map(({ jobs }) => homePoolOf(jobs[0] as Job));
+  const named = [...snapshot.waiting.lanes()].map(({ jobs }) => defaultPoolOf(jobs[0] as Job));
   for (const pool of pools.size === 0 ? [DEFAULT_POOL, ...named] : named)
     pools.set(pool, pools.get(pool) ?? []);
   return new Map([...pools].sort(([a], [b]) => (a < b ? -1 : 1)));
@@ -54,7 +54,7 @@ export function membersByPool(snapshot: Snapshot): Map<string, Node[]> {
 
 /** How each pool is divided just now. It reads every waiting job, so it is for reports and not for scheduling. */
 export function poolShares(snapshot: Snapshot): PoolShares[] {
-  const lanes = groupBy([...snapshot.waiting.lanes()].filter(hasUseForRoom), ({ jobs }) =>
+  const lanes = groupBy([...snapshot.waiting.lanes()].filter(hasUseForCapacity), ({ jobs }) =>
     lineOf(jobs[0] as Job),
   );
   return [...membersByPool(snapshot)].map(([pool, nodes]) => {
@@ -79,7 +79,7 @@ export function poolShares(snapshot: Snapshot): PoolShares[] {
       // Capacity that is kept for a waiting job is still used by other tasks, and must not count twice.
       const used = subtractResources(
         snapshot.usedBy(queue.name, pool),
-        snapshot.claimedBy(queue.name, pool),
+        snapshot.reservedBy(queue.name, pool),
       );
       return {
         queue,
@@ -96,29 +96,29 @@ export function poolShares(snapshot: Snapshot): PoolShares[] {
 }
 
 function lineOf(job: Job): string {
-  return `${queueOf(job.spec)}/${homePoolOf(job)}`;
+  return `${queueOf(job.spec)}/${defaultPoolOf(job)}`;
 }
 
 /** Fills the pool by weight. What a queue does not ask for, or may not have, is lent to the others. */
 function divide(queues: QueueShare[], capacity: Resources): void {
-  const asks = queues.map((share) => {
-    const demand = addResources(share.used, share.waiting);
-    const { quota = {}, weight } = share.queue;
+  const asks = queues.map((slot) => {
+    const demand = addResources(slot.used, slot.waiting);
+    const { quota = {}, weight } = slot.queue;
     const allowed = Math.min(
       1,
       ...RESOURCE_KINDS.map((kind) =>
         demand[kind] > 0 ? (quota[kind] ?? demand[kind]) / demand[kind] : 1,
       ),
     );
-    return { share, weight, asked: allowed * dominantShare(demand, capacity) };
+    return { share: slot, weight, asked: allowed * dominantShare(demand, capacity) };
   });
   let left = 1;
   let weights = asks.reduce((sum, { weight }) => sum + weight, 0);
-  for (const { share, weight, asked } of asks.sort(
+  for (const { share: slot, weight, asked } of asks.sort(
     (a, b) => a.asked / a.weight - b.asked / b.weight,
   )) {
-    share.fairShare = Math.min(asked, (left * weight) / weights);
-    left -= share.fairShare;
+    slot.fairShare = Math.min(asked, (left * weight) / weights);
+    left -= slot.fairShare;
     weights -= weight;
   }
 }

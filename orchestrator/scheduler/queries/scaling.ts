@@ -18,9 +18,9 @@ import {
   type Resources,
   sumResources,
 } from "../../../core/model/resources.ts";
-import { Accounts, seatsOf } from "../plan/queue-usage.ts";
+import { Accounts, allocationsOf } from "../plan/queue-usage.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
-import { homePoolOf } from "../plan/waiting-queue.ts";
+import { defaultPoolOf } from "../plan/waiting-queue.ts";
 import { HAIR } from "../sharing/fair-share.ts";
 import { membersByPool } from "./pool-shares.ts";
 
@@ -59,7 +59,7 @@ export interface Patience {
   disconnectedMs: number;
 }
 
-export const USUAL_PATIENCE: Patience = { idleMs: 1_200_000, disconnectedMs: 600_000 };
+export const DEFAULT_DELAYS: Patience = { idleMs: 1_200_000, disconnectedMs: 600_000 };
 
 /** For an autoscaler: how many nodes each pool lacks, and which it could do without. */
 export function scalingSignals(
@@ -102,7 +102,7 @@ function idleSince(snapshot: Snapshot, { id }: Node): number | undefined {
   const isBusy = [...snapshot.executionsOn(id)].some(
     ({ jobId }) => snapshot.job(jobId)?.spec.Type !== "daemon",
   );
-  const isClaimed = [...snapshot.claimantIds(id)].length > 0;
+  const isClaimed = [...snapshot.reservingJobIds(id)].length > 0;
   return connected && !isBusy && !isClaimed
     ? Math.max(sinceSteadyMs, snapshot.workedUntil(id) ?? 0)
     : undefined;
@@ -115,7 +115,8 @@ function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
   // What is claimed is part of its queue's usage, and waits too.
   for (const { id } of lanes.flatMap(({ jobs }) => jobs)) {
     const job = snapshot.job(id);
-    for (const seat of seatsOf(job)) counted.add(queueOf(job?.spec ?? {}), seat, -1);
+    for (const allocation of allocationsOf(job))
+      counted.add(queueOf(job?.spec ?? {}), allocation, -1);
   }
   return lanes.flatMap(({ jobs, needs: roles }) =>
     roles.flatMap((needs, role) => {
@@ -127,7 +128,10 @@ function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
             (partition) => roleAt(spec, partition).task === spec.Tasks[role],
           ).length,
       );
-      const [{ name, quota = {} }, pool] = [snapshot.queue(queueOf(first.spec)), homePoolOf(first)];
+      const [{ name, quota = {} }, pool] = [
+        snapshot.queue(queueOf(first.spec)),
+        defaultPoolOf(first),
+      ];
       const used = addResources(snapshot.usedBy(name), counted.of(name));
       const allowed = RESOURCE_KINDS.map((kind) =>
         timesInto((quota[kind] ?? Number.POSITIVE_INFINITY) - used[kind], needs.resources[kind]),

@@ -17,14 +17,14 @@ import { Offers } from "../placement/offers.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { drainDeadlines } from "../rollout/drain.ts";
 import {
-  type GangSeating,
+  type GangPlacement,
   partitionsByNeed,
-  seatGang,
+  placeGang,
   seatMore,
-  whyUnseated,
+  whyUnplaced,
 } from "../sharing/gang-placement.ts";
-import { reviewClaim, yieldsNode } from "../sharing/reservations.ts";
-import type { Seating } from "../sharing/trial-placement.ts";
+import { reviewReservation, yieldsNode } from "../sharing/reservations.ts";
+import type { TrialPlacement } from "../sharing/trial-placement.ts";
 import { gangStateOf } from "./expire-gang.ts";
 import { followUpFor } from "./follow-up.ts";
 import {
@@ -50,7 +50,7 @@ export function advanceGang(draft: Draft, given: Job, gang: GangSpec): void {
     ? grow(draft, given, gang, given.gang.formation)
     : form(draft, given, gang);
   const formation = draft.liveJob(given.id)?.gang?.formation;
-  reviewClaim(draft, given.id, { waits: !formation && wait.partitions.length > 0 });
+  reviewReservation(draft, given.id, { waits: !formation && wait.partitions.length > 0 });
   const dueMs = formation ? start(draft, given.id, gang, formation) : [];
   const job = draft.liveJob(given.id);
   if (!job) return;
@@ -58,7 +58,7 @@ export function advanceGang(draft: Draft, given: Job, gang: GangSpec): void {
     draft,
     job,
     { unplaced: [], obstacles: [] },
-    { dueMs: [...wait.dueMs, ...dueMs], wantsRoom: wait.partitions.length > 0 },
+    { dueMs: [...wait.dueMs, ...dueMs], wantsCapacity: wait.partitions.length > 0 },
   );
   draft.followUp({ ...followUp, unplaced: wait.partitions });
 }
@@ -73,19 +73,19 @@ function form(draft: Draft, job: Job, gang: GangSpec): Wait {
     draft.updateJob(job, { state: "Queued", message: "Waiting to start again after a backoff" });
     return { partitions: [], dueMs: [state.readySteadyMs] };
   }
-  const { seating, surveys } = seatInTurn(draft, job, () => seatGang(draft, job));
-  if (seating) {
-    enlist(draft, job, { members: [], sinceSequence: draft.nextSequence() }, seating);
+  const { placement, surveys } = seatInTurn(draft, job, () => placeGang(draft, job));
+  if (placement) {
+    enlist(draft, job, { members: [], sinceSequence: draft.nextSequence() }, placement);
     return {
       partitions:
-        seating.seats.length < job.spec.Count && gang.Elastic
-          ? vacanciesOf(job, seating.seats)
+        placement.allocations.length < job.spec.Count && gang.Elastic
+          ? vacanciesOf(job, placement.allocations)
           : [],
       dueMs: [],
     };
   }
 
-  const { reason, final } = whyUnseated(draft, job, surveys);
+  const { reason, final } = whyUnplaced(draft, job, surveys);
   const deadlineMs = queueDeadline(job, state);
   if (deadlineMs <= draft.now.steadyMs)
     failJob(
@@ -137,10 +137,10 @@ function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wai
   if (ready.length === 0 || formation.startedSteadyMs === undefined)
     return { partitions: ready, dueMs };
 
-  const { seating, surveys } = seatInTurn(draft, job, () => seatMore(draft, job, ready));
-  if (seating?.seats.length) enlist(draft, job, formation, seating);
+  const { placement, surveys } = seatInTurn(draft, job, () => seatMore(draft, job, ready));
+  if (placement?.allocations.length) enlist(draft, job, formation, placement);
   const partitions = ready.filter(
-    (partition) => !seating?.seats.some((seat) => seat.partition === partition),
+    (partition) => !placement?.allocations.some((allocation) => allocation.partition === partition),
   );
   return { partitions, dueMs: [...dueMs, ...obstacleDeadlines(surveys)] };
 }
@@ -151,24 +151,30 @@ function vacanciesOf({ spec }: Job, taken: { partition: number }[]): number[] {
   );
 }
 
-function obstacleDeadlines(surveys: GangSeating["surveys"]): number[] {
+function obstacleDeadlines(surveys: GangPlacement["surveys"]): number[] {
   return [...surveys.values()].flatMap(({ obstacles }) =>
     obstacles.map(({ untilSteadyMs }) => untilSteadyMs),
   );
 }
 
 /** Seats it anew for as long as a job ahead of it turns out to have the right to one of the nodes. */
-function seatInTurn(draft: Draft, job: Job, seat: () => GangSeating): GangSeating {
+function seatInTurn(draft: Draft, job: Job, allocation: () => GangPlacement): GangPlacement {
   for (;;) {
-    const found = seat();
-    const views = found.seating?.seats.map(({ nodeId }) => draft.node(nodeId) as NodeView) ?? [];
+    const found = allocation();
+    const views =
+      found.placement?.allocations.map(({ nodeId }) => draft.node(nodeId) as NodeView) ?? [];
     if (!views.some((view) => yieldsNode(draft, job, view))) return found;
   }
 }
 
-function enlist(draft: Draft, job: Job, formation: Formation, { seats }: Seating): void {
+function enlist(
+  draft: Draft,
+  job: Job,
+  formation: Formation,
+  { allocations }: TrialPlacement,
+): void {
   const offers = new Offers(draft, job);
-  const joining = seats.map(({ partition, nodeId }): Member => {
+  const joining = allocations.map(({ partition, nodeId }): Member => {
     const view = draft.node(nodeId) as NodeView;
     // Each try has other ports, so one that a node has in use costs only that try.
     const port = FREE_PORTS.first + (draft.nextSequence() % FREE_PORTS.count);

@@ -15,11 +15,11 @@ import {
   waitsToMove,
 } from "../rollout/drain.ts";
 import { advanceRollout, type RolloutOutlook } from "../rollout/rollout.ts";
-import { reviewClaim } from "../sharing/reservations.ts";
+import { reviewReservation } from "../sharing/reservations.ts";
 import { advanceGang } from "./advance-gang.ts";
 import { fireCronJob } from "./cron-jobs.ts";
 import { followUpFor } from "./follow-up.ts";
-import { verdictOn } from "./job-outcome.ts";
+import { jobOutcome } from "./job-outcome.ts";
 
 /** Answers bids and places what is ready, then ends the job or says what it waits for and when to look again. */
 export function advanceJob(draft: Draft, jobId: string): void {
@@ -46,7 +46,7 @@ export function advanceJob(draft: Draft, jobId: string): void {
   const moveDueMs = moveOffDrainedNodes(draft, job);
 
   const partitions = ready.length > 0 ? partitionsOf(draft, job) : before;
-  const verdict = verdictOn(draft, job, partitions, placement);
+  const verdict = jobOutcome(draft, job, partitions, placement);
   if (!verdict) {
     const live = draft.executionsOf(jobId).filter(isLive);
     draft.updateJob(job, statusOf(job, live, waitsFor(job, partitions, placement), outlook));
@@ -58,12 +58,12 @@ export function advanceJob(draft: Draft, jobId: string): void {
       ...(auctionObstacles ?? []).map(({ untilSteadyMs }) => untilSteadyMs),
       ...backingOff.map(({ readySteadyMs }) => readySteadyMs),
     ];
-    const wantsRoom =
+    const wantsCapacity =
       placement.unplaced.length > 0 ||
       auctionObstacles !== undefined ||
       waitsToMove(draft, job, live);
-    draft.followUp(followUpFor(draft, job, placement, { dueMs, wantsRoom }));
-    reviewClaim(draft, jobId, { waits: placement.unplaced.length > 0 });
+    draft.followUp(followUpFor(draft, job, placement, { dueMs, wantsCapacity }));
+    reviewReservation(draft, jobId, { waits: placement.unplaced.length > 0 });
   } else if ("failure" in verdict) failJob(draft, job, verdict.failure);
   else draft.updateJob(job, { state: "Completed", message: verdict.completed });
 }

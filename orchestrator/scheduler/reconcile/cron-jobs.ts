@@ -12,7 +12,7 @@ import type { Task } from "../../../core/model/task/task.ts";
 import {
   admitSlots,
   type CronTrigger,
-  NO_TALLY,
+  NO_TRIGGER_STATS,
   withDrops,
   withFailure,
 } from "../../../core/model/trigger.ts";
@@ -42,7 +42,7 @@ export function fireCronJob(draft: Draft, job: Job, trigger: CronTrigger): strin
     lastSlotMs: wallMs,
     waitingSlots: [],
     runIds: [],
-    tally: NO_TALLY,
+    tally: NO_TRIGGER_STATS,
   };
   const { due, lastSlotMs } = dueSlots(trigger, before.lastSlotMs, wallMs);
   const live = before.runIds.filter((id) => draft.liveJob(id));

@@ -1,15 +1,15 @@
 import { failure } from "../../../core/base/failure.ts";
 import { awaitsApproval, type Execution, isBidding } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless, isFiredCentrally } from "../../../core/model/job-spec.ts";
+import { isFiredCentrally, isLongRunning } from "../../../core/model/job-spec.ts";
 import { executionDeadline, totalDeadline } from "../job/deadlines.ts";
 import { failJob } from "../job/lifecycle.ts";
-import { untieHomes } from "../job/pinned-replicas.ts";
+import { unpinNodes } from "../job/pinned-replicas.ts";
 import { declining } from "../placement/held-bids.ts";
 import type { Draft } from "../plan/draft.ts";
 import { stopOnDrainedNodes } from "../rollout/drain.ts";
 import { dropUnwanted } from "../rollout/replacement.ts";
-import { judgeRollout } from "../rollout/rollout.ts";
+import { checkRolloutHealth } from "../rollout/rollout.ts";
 import { endEvictions } from "../sharing/preemption.ts";
 import { settleGang } from "./expire-gang.ts";
 
@@ -33,9 +33,9 @@ export function settleJob(draft: Draft, jobId: string): void {
     stopOnDrainedNodes(draft, jobId);
     settleGang(draft, jobId, job.spec.Gang);
   }
-  if (!isEndless(job.spec)) return;
-  judgeRollout(draft, draft.liveJob(jobId) ?? job);
-  untieHomes(draft, jobId);
+  if (!isLongRunning(job.spec)) return;
+  checkRolloutHealth(draft, draft.liveJob(jobId) ?? job);
+  unpinNodes(draft, jobId);
   dropUnwanted(draft, draft.liveJob(jobId) ?? job);
 }
 

@@ -1,9 +1,9 @@
 import { groupBy } from "../../../core/base/group-by.ts";
 import { type Execution, isBidding, isLive, isPlaced } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless, isPerNode } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
-import { shareOf } from "../../../core/model/slots.ts";
+import { slotOf } from "../../../core/model/slots.ts";
 import { executionDeadline, NEVER, queueDeadline, totalDeadline } from "../job/deadlines.ts";
 import type { Placement } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -18,7 +18,7 @@ export function followUpFor(
   draft: Draft,
   job: Job,
   placement: Placement,
-  { dueMs, wantsRoom }: { dueMs: number[]; wantsRoom: boolean },
+  { dueMs, wantsCapacity }: { dueMs: number[]; wantsCapacity: boolean },
 ): FollowUp {
   const executions = draft.executionsOf(job.id);
   const deadlines = [
@@ -33,8 +33,8 @@ export function followUpFor(
   ];
   return {
     jobId: job.id,
-    waiting: wantsRoom ? waitingFor(job, executions, placement) : undefined,
-    unplaced: wantsRoom ? placement.unplaced.map(({ index }) => index) : undefined,
+    waiting: wantsCapacity ? waitingFor(job, executions, placement) : undefined,
+    unplaced: wantsCapacity ? placement.unplaced.map(({ index }) => index) : undefined,
     dueSteadyMs: deadlines.reduce((a, b) => Math.min(a, b), NEVER),
     retired: oldestEnded(job, executions),
   };
@@ -62,12 +62,12 @@ function oldestEnded(job: Job, executions: Execution[]): string[] {
   const { spec } = job;
   const ended = executions
     .filter(
-      (execution) => !isLive(execution) && (isEndless(spec) || !decidesOutcome(job, execution)),
+      (execution) => !isLive(execution) && (isLongRunning(spec) || !decidesOutcome(job, execution)),
     )
     .sort((a, b) => a.sequence - b.sequence);
-  const groups = groupBy(ended, (execution) => `${shareOf(spec, execution)} ${execution.nodeId}`);
+  const groups = groupBy(ended, (execution) => `${slotOf(spec, execution)} ${execution.nodeId}`);
   const old = [...groups.values()].flatMap((group) => group.slice(0, -ENDED_IN_MEMORY_MAX));
-  if (!isEndless(spec)) return old.map(({ id }) => id);
+  if (!isLongRunning(spec)) return old.map(({ id }) => id);
   const lostBids = executions.some(isBidding)
     ? []
     : ended.filter(({ state, refusal }) => state === "BidRejected" && !refusal);

@@ -2,30 +2,30 @@ import { type Failure, failure } from "../../../core/base/failure.ts";
 import { plural } from "../../../core/base/messages.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless, isPerNode } from "../../../core/model/job-spec.ts";
-import { describeObstacles, surveyNodes } from "../feasibility/filter-and-rank.ts";
+import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
+import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { queueDeadline } from "../job/deadlines.ts";
 import type { Partition } from "../job/partitions.ts";
 import type { Placement } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
 
 /** How a job ends. */
-export type Verdict = { completed: string } | { failure: Failure };
+export type JobOutcome = { completed: string } | { failure: Failure };
 
 const SEE_NODES = "See what nodes offer with `dunlin node list`";
 
 /** Nothing, for as long as the job goes on. */
-export function verdictOn(
+export function jobOutcome(
   draft: Draft,
   job: Job,
   partitions: Partition[],
   placement: Placement,
-): Verdict | undefined {
+): JobOutcome | undefined {
   const goesOn = partitions.some(({ status }) => status === "open" || status === "active");
   if (goesOn)
     return isPerNode(job.spec) ? undefined : whyGiveUp(job, placement, draft.now.steadyMs);
   // A service scaled to zero, or a daemon that matches no node yet.
-  if (isEndless(job.spec) && partitions.length === 0) return undefined;
+  if (isLongRunning(job.spec) && partitions.length === 0) return undefined;
   if (job.spec.Type !== "ops") return conclude(partitions);
   if (partitions.length > 0) return concludeOps(partitions);
   const message = `No node matches this job: ${whyNoneMatches(draft, job)}`;
@@ -33,20 +33,20 @@ export function verdictOn(
 }
 
 function whyNoneMatches(draft: Draft, job: Job): string {
-  return describeObstacles(surveyNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0])).obstacles);
+  return describeObstacles(rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0])).obstacles);
 }
 
 /** Partitions are independent, so a job fails only once the others have had their turn. */
-function conclude(partitions: Partition[]): Verdict {
+function conclude(partitions: Partition[]): JobOutcome {
   const failed = partitions.filter((partition) => partition.status === "failed");
   const cause = failed[0]?.failure;
   if (!cause) return { completed: "Completed" };
-  const share = partitions.length > 1 ? `${failed.length} of ${partitions.length} failed. ` : "";
-  return { failure: { ...cause, message: share + cause.message } };
+  const slot = partitions.length > 1 ? `${failed.length} of ${partitions.length} failed. ` : "";
+  return { failure: { ...cause, message: slot + cause.message } };
 }
 
 /** Skipped nodes don't fail an ops job, unless there were no others. */
-function concludeOps(partitions: Partition[]): Verdict {
+function concludeOps(partitions: Partition[]): JobOutcome {
   const count = (wanted: Partition["status"]): number =>
     partitions.filter(({ status }) => status === wanted).length;
   const others = (["failed", "skipped"] as const)
@@ -67,7 +67,7 @@ function whyGiveUp(
   job: Job,
   { unplaced, obstacles }: Placement,
   nowMs: number,
-): Verdict | undefined {
+): JobOutcome | undefined {
   if (unplaced.length === 0) return undefined;
   const { QueueTimeout } = job.spec.Tasks[0].Timeouts;
   if (unplaced.some((partition) => queueDeadline(job, partition) <= nowMs)) {

@@ -1,8 +1,8 @@
 import { failure } from "../../../core/base/failure.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless, isPinned } from "../../../core/model/job-spec.ts";
-import { attemptsByShare, type OpenPartition, restartAt, turnsOf } from "../job/partitions.ts";
+import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
+import { attemptsBySlot, type OpenPartition, restartAt, turnsOf } from "../job/partitions.ts";
 import { stopInPlace } from "../job/pinned-replicas.ts";
 import { placePartitions } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -26,7 +26,7 @@ export function stopOnDrainedNodes(draft: Draft, jobId: string): void {
     const isDue = deadlineMs <= draft.now.steadyMs;
     const message = `${nodeId} is being drained`;
     const mayGo = (): boolean => !isMovable(job.spec) && hasOnlyTheLast(draft, nodeId);
-    if (isBidding(execution) || (isEndless(job.spec) && (isDue || mayGo()))) {
+    if (isBidding(execution) || (isLongRunning(job.spec) && (isDue || mayGo()))) {
       stopInPlace(draft, jobId, [execution], message);
     } else if (isDue) {
       const cause = failure(
@@ -46,10 +46,10 @@ export function stopOnDrainedNodes(draft: Draft, jobId: string): void {
 export function moveOffDrainedNodes(draft: Draft, job: Job): number[] {
   if (!isMovable(job.spec)) return [];
   const hasItsTurn = turnsOf(job);
-  const moving = [...attemptsByShare(draft, job)].flatMap(([share, attempts]): OpenPartition[] => {
+  const moving = [...attemptsBySlot(draft, job)].flatMap(([slot, attempts]): OpenPartition[] => {
     const [only, another] = attempts.filter((each) => isLive(each) && each.state !== "Publishing");
     if (!only || another || deadlineOn(draft, only) === undefined) return [];
-    const version = hasItsTurn(share, attempts) ? undefined : job.rollout?.stableVersion;
+    const version = hasItsTurn(slot, attempts) ? undefined : job.rollout?.stableVersion;
     const tries = attempts.filter(({ sequence }) => sequence > only.sequence);
     const readySteadyMs = Math.max(restartAt(job, tries), draft.now.steadyMs);
     return [{ ...moveOf(only, readySteadyMs), version }];

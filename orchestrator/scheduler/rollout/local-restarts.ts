@@ -1,11 +1,11 @@
 import { firingOf, successorOf } from "../../../core/model/derived-ids.ts";
 import { type Execution, isBidding, isLive, refOf } from "../../../core/model/execution.ts";
 import { reservationOf } from "../../../core/model/fit.ts";
-import { isEndless, isPinned } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
 import { NO_RESOURCES } from "../../../core/model/resources.ts";
 import { canNeverWork } from "../../../core/model/restart.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
-import { shareOf } from "../../../core/model/slots.ts";
+import { slotOf } from "../../../core/model/slots.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
 import { hasFailedLate } from "./replacement.ts";
@@ -63,7 +63,7 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
     .executionsOf(previous.jobId)
     .some(
       (other) =>
-        shareOf(job.spec, other) === shareOf(job.spec, previous) &&
+        slotOf(job.spec, other) === slotOf(job.spec, previous) &&
         other.sequence > previous.sequence &&
         other.run > 0,
     );
@@ -123,13 +123,13 @@ function addSuccessor(
 /** What else holds its share or its node. Nothing if the job wants no successor at all. */
 function rivalsOf(draft: Draft, previous: Execution): Execution[] | undefined {
   const job = draft.liveJob(previous.jobId);
-  if (!job || !releaseOf(job, previous.jobVersion) || !isEndless(job.spec)) return undefined;
-  const share = shareOf(job.spec, previous);
+  if (!job || !releaseOf(job, previous.jobVersion) || !isLongRunning(job.spec)) return undefined;
+  const slot = slotOf(job.spec, previous);
   return (
     draft
       .executionsOf(job.id)
       .filter((other) => isLive(other) && other.id !== previous.id)
-      .filter((other) => shareOf(job.spec, other) === share || other.nodeId === previous.nodeId)
+      .filter((other) => slotOf(job.spec, other) === slot || other.nodeId === previous.nodeId)
       // A run that has ended may still be uploading.
       .filter(({ state, nodeId }) => state !== "Publishing" || nodeId !== previous.nodeId)
   );

@@ -2,21 +2,21 @@ import { type Failure, speaksAgainstVersion } from "../../../core/base/failure.t
 import { groupBy } from "../../../core/base/group-by.ts";
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
-import type { Job, Rollout, ShareKey } from "../../../core/model/job.ts";
+import type { Job, Rollout, SlotKey } from "../../../core/model/job.ts";
 import {
   HEALTH_REPORTS,
   isUpToDate,
   jobAt,
-  type SHARE_STATES,
+  type SLOT_STATES,
 } from "../../../core/model/rollout.ts";
 import {
   describeObstacles,
   type Obstacle,
   obstacleOn,
-  surveyNodes,
+  rankNodes,
 } from "../feasibility/filter-and-rank.ts";
 import { NEVER } from "../job/deadlines.ts";
-import { attemptsByShare, turnsOf } from "../job/partitions.ts";
+import { attemptsBySlot, turnsOf } from "../job/partitions.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { isMovable, lastFailedTrial, recheckAt, whyNotInPlaceOf } from "./replacement.ts";
 
@@ -26,10 +26,10 @@ const BLIP_MS_MAX = 30_000;
 const SETBACKS_MAX = 3;
 
 /** How far a job's version has come on one share. */
-export interface ShareProgress {
-  share: ShareKey;
+export interface SlotProgress {
+  slot: SlotKey;
   nodeId?: string;
-  state: (typeof SHARE_STATES)[number];
+  state: (typeof SLOT_STATES)[number];
   reason: string;
   /** The version that runs there. */
   version?: number;
@@ -42,30 +42,30 @@ export interface ShareProgress {
   recheckAtSteadyMs?: number;
 }
 
-export function progressOf(draft: Draft, job: Job): ShareProgress[] {
+export function progressOf(draft: Draft, job: Job): SlotProgress[] {
   const { spec, rollout } = job;
   const stable = jobAt(job, rollout?.stableVersion ?? job.version);
   const needs = needsOf(spec, spec.Tasks[0]);
-  const elsewhere = spec.Type === "service" ? surveyNodes(draft, job, needs) : undefined;
-  const hasRoomElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
+  const elsewhere = spec.Type === "service" ? rankNodes(draft, job, needs) : undefined;
+  const hasCapacityElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
   const hasItsTurn = turnsOf(job);
   const judged = rollout ?? job.monitoring;
   const overlooked = new Set(judged?.overlooked);
   const isChecked = spec.Tasks[0].HealthCheck !== undefined && !spec.Trigger;
-  return [...attemptsByShare(draft, job)].map(([share, attempts]): ShareProgress => {
+  return [...attemptsBySlot(draft, job)].map(([slot, attempts]): SlotProgress => {
     const tries = attempts.filter((each) => isUpToDate(job, each));
     const running = attempts.findLast((each) => isLive(each) && each.run > 0);
     const nodeId =
-      typeof share === "string" ? share : (attempts.findLast(isLive) ?? job.homes?.[share])?.nodeId;
-    const at = (state: ShareProgress["state"], reason = ""): ShareProgress => ({
-      share,
+      typeof slot === "string" ? slot : (attempts.findLast(isLive) ?? job.homes?.[slot])?.nodeId;
+    const at = (state: SlotProgress["state"], reason = ""): SlotProgress => ({
+      slot,
       nodeId,
       state,
       reason,
       version: running?.jobVersion,
       runsStable: running !== undefined && isUpToDate(stable, running),
     });
-    const unable = (obstacle: Obstacle): ShareProgress => ({
+    const unable = (obstacle: Obstacle): SlotProgress => ({
       ...at("Unable", obstacle.reason),
       recheckAtSteadyMs: recheckAt(draft, job, obstacle),
     });
@@ -90,7 +90,7 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
       return at("Healthy", isCheckedOnce ? "has an older agent, which checked it only once" : "");
     }
 
-    const state = hasItsTurn(share, attempts) ? "Starting" : "Waiting";
+    const state = hasItsTurn(slot, attempts) ? "Starting" : "Waiting";
     if (view && !view.presence.connected) {
       const awayAtSteadyMs = view.presence.sinceSteadyMs + (tries.some(isLive) ? BLIP_MS_MAX : 0);
       return awayAtSteadyMs <= draft.now.steadyMs
@@ -106,7 +106,7 @@ export function progressOf(draft: Draft, job: Job): ShareProgress[] {
       return { ...at("Idle", "has had no successful run yet"), idleSinceMs: trying.createdAtMs };
     if (trying)
       return at(state, awaitsApproval(trying) ? "holds its bid for approval" : trying.warning);
-    if (hasRoomElsewhere && (!view || isMovable(spec))) return at(state);
+    if (hasCapacityElsewhere && (!view || isMovable(spec))) return at(state);
     if (!view) {
       const reason = `has no node: ${describeObstacles(elsewhere?.obstacles ?? [])}`;
       return unable({ nodeId: "", reason, final: false, untilSteadyMs: NEVER });
@@ -122,15 +122,12 @@ export function judgesInFull(view: NodeView | undefined): boolean {
   return view?.node.info.features?.includes(HEALTH_REPORTS) ?? false;
 }
 
-export function inState(
-  shares: ShareProgress[],
-  ...wanted: ShareProgress["state"][]
-): ShareProgress[] {
-  return shares.filter(({ state }) => wanted.includes(state));
+export function inState(slots: SlotProgress[], ...wanted: SlotProgress["state"][]): SlotProgress[] {
+  return slots.filter(({ state }) => wanted.includes(state));
 }
 
-export function nameOf({ nodeId, share }: ShareProgress): string {
-  return nodeId ?? `replica ${share}`;
+export function nameOf({ nodeId, slot }: SlotProgress): string {
+  return nodeId ?? `replica ${slot}`;
 }
 
 /** The nodes that were given the version, and then fell silent or kept failing to run it. */

@@ -2,7 +2,7 @@ import { speaksAgainstVersion } from "../../../core/base/failure.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import { type Job, REPLACED_BY } from "../../../core/model/job.ts";
-import { isEndless, isPerNode, isPinned } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPerNode, isPinned } from "../../../core/model/job-spec.ts";
 
 import {
   FAILED_RUNS_MAX,
@@ -12,7 +12,7 @@ import {
   updatePolicyOf,
 } from "../../../core/model/rollout.ts";
 import { matchesRequired } from "../../../core/model/selectors.ts";
-import { shareOf } from "../../../core/model/slots.ts";
+import { slotOf } from "../../../core/model/slots.ts";
 import { type Obstacle, obstacleOn } from "../feasibility/filter-and-rank.ts";
 import { NEVER } from "../job/deadlines.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
@@ -122,13 +122,13 @@ export function moveOf({ partition, id }: Execution, readySteadyMs: number): Ope
 /** Once a copy has started, those of its share that it was to replace are over. */
 export function retirePredecessors(draft: Draft, started: Execution): void {
   const job = draft.liveJob(started.jobId);
-  if (!job || !isEndless(job.spec)) return;
-  const share = shareOf(job.spec, started);
+  if (!job || !isLongRunning(job.spec)) return;
+  const slot = slotOf(job.spec, started);
   const near = isPerNode(job.spec)
     ? draft.executionsOn(started.nodeId).filter(({ jobId }) => jobId === job.id)
     : draft.executionsOf(job.id);
   const copies = near.filter(
-    (other) => other.state !== "Publishing" && shareOf(job.spec, other) === share,
+    (other) => other.state !== "Publishing" && slotOf(job.spec, other) === slot,
   );
   // Not by sequence: a node may start the old version again after the new one was assigned to it.
   for (const copy of copies) {

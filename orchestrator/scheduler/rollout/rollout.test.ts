@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { isLive } from "../../../core/model/execution.ts";
 import { HEALTH_REPORTS } from "../../../core/model/rollout.ts";
-import { NO_TALLY, withFailure } from "../../../core/model/trigger.ts";
+import { NO_TRIGGER_STATS, withFailure } from "../../../core/model/trigger.ts";
 import { bench } from "../../../test/support/scheduler.ts";
 import { explainRollout } from "../queries/explain.ts";
 
@@ -17,7 +17,7 @@ function fleetWith(Trigger = TOPIC, task = {}) {
   const { state, now, submission, apply, report, wait } = bench(
     Object.fromEntries(names.map((name) => [name, {}])),
   );
-  const tallies = Object.fromEntries(names.map((name) => [name, NO_TALLY]));
+  const tallies = Object.fromEntries(names.map((name) => [name, NO_TRIGGER_STATS]));
   const nodeMs = () => now.wallMs + SKEW_MS;
   for (const { info } of state.nodes()) info.publishers.push("mqtt");
   state.presence = (name) => ({

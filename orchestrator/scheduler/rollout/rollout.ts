@@ -12,19 +12,19 @@ import {
   nameOf,
   overlookedAfter,
   progressOf,
-  type ShareProgress,
+  type SlotProgress,
 } from "./progress.ts";
 import { replaceOutdated } from "./replacement.ts";
-import { judgedByTallies, readTallies, TALLY_CHECK_MS } from "./trigger-stats.ts";
+import { checkedByTriggerStats, readTriggerStats, TALLY_CHECK_MS } from "./trigger-stats.ts";
 
 /** How many more nodes than are healthy or canaries may be lost to a version, before it is suspected. */
 const CASUALTIES_SPARE = 1;
 
 /** Reverts, or pauses, a version that has failed somewhere during its rollout or its monitoring. */
-export function judgeRollout(draft: Draft, job: Job): void {
+export function checkRolloutHealth(draft: Draft, job: Job): void {
   const rollout = rolloutOf(job);
   if (!rollout) return;
-  readTallies(draft, job);
+  readTriggerStats(draft, job);
   const failed = progressOf(draft, job).find(({ state }) => state === "Failed");
   if (!failed) return;
   const reason = `it failed on ${failed.nodeId}. ${failed.reason}`;
@@ -48,24 +48,24 @@ export function advanceRollout(draft: Draft, jobId: string): RolloutOutlook {
     if (!job) return { dueMs: [] };
     const dueMs = replaceOutdated(draft, job);
     const tallyCheckMs = draft.now.steadyMs + TALLY_CHECK_MS;
-    if (rolloutOf(job) && judgedByTallies(draft, job).length > 0) dueMs.push(tallyCheckMs);
+    if (rolloutOf(job) && checkedByTriggerStats(draft, job).length > 0) dueMs.push(tallyCheckMs);
     if (job.monitoring) dueMs.push(...advanceMonitoring(draft, job, job.monitoring));
     if (!job.rollout || isHeld(job.rollout)) return { dueMs };
-    const shares = progressOf(draft, job);
-    if (weighCasualties(draft, job, job.rollout, shares)) continue;
-    if (!job.rollout.awaitsNodes && takeStep(draft, job, job.rollout, shares)) continue;
-    const waitsBecause = whyUnproved(draft, job, job.rollout, shares);
+    const slots = progressOf(draft, job);
+    if (weighCasualties(draft, job, job.rollout, slots)) continue;
+    if (!job.rollout.awaitsNodes && takeStep(draft, job, job.rollout, slots)) continue;
+    const waitsBecause = whyUnproved(draft, job, job.rollout, slots);
     if (waitsBecause !== job.rollout.waitsBecause)
       draft.amendJob(job, { rollout: { ...job.rollout, waitsBecause } });
-    if (spareCanariesAmong(job, job.rollout, shares) > 0) dueMs.push(tallyCheckMs);
-    const waits = shares.flatMap((each) => each.awayAtSteadyMs ?? each.recheckAtSteadyMs ?? []);
-    return { dueMs: [...dueMs, ...waits], obstacle: obstacleAmong(shares) };
+    if (spareCanariesAmong(job, job.rollout, slots) > 0) dueMs.push(tallyCheckMs);
+    const waits = slots.flatMap((each) => each.awayAtSteadyMs ?? each.recheckAtSteadyMs ?? []);
+    return { dueMs: [...dueMs, ...waits], obstacle: obstacleAmong(slots) };
   }
 }
 
-function obstacleAmong(shares: ShareProgress[]): string | undefined {
-  if (shares.some(({ state }) => state !== "Unable" && state !== "Offline")) return undefined;
-  const first = shares.find(({ state }) => state === "Unable") ?? shares[0];
+function obstacleAmong(slots: SlotProgress[]): string | undefined {
+  if (slots.some(({ state }) => state !== "Unable" && state !== "Offline")) return undefined;
+  const first = slots.find(({ state }) => state === "Unable") ?? slots[0];
   return first ? `${nameOf(first)} ${first.reason || "is offline"}` : "none matches it";
 }
 
@@ -108,14 +108,9 @@ function isHeld({ pausedBecause, awaitsNodes }: Rollout): boolean {
 }
 
 /** Pauses for as long as the version may be what takes nodes down. Answers whether it has changed anything. */
-function weighCasualties(
-  draft: Draft,
-  job: Job,
-  rollout: Rollout,
-  shares: ShareProgress[],
-): boolean {
+function weighCasualties(draft: Draft, job: Job, rollout: Rollout, slots: SlotProgress[]): boolean {
   const casualties = casualtiesOf(draft, job);
-  const healthy = inState(shares, "Healthy", "Idle").length;
+  const healthy = inState(slots, "Healthy", "Idle").length;
   const isSuspect =
     casualties.length > healthy + updatePolicyOf(job.spec).Canary + CASUALTIES_SPARE;
   if (isSuspect === (rollout.awaitsNodes ?? false)) return false;
@@ -130,15 +125,15 @@ function weighCasualties(
 }
 
 /** Answers whether it has changed anything. */
-function takeStep(draft: Draft, job: Job, rollout: Rollout, shares: ShareProgress[]): boolean {
+function takeStep(draft: Draft, job: Job, rollout: Rollout, slots: SlotProgress[]): boolean {
   const policy = updatePolicyOf(job.spec);
   const [healthy, starting, waiting] = [
-    inState(shares, "Healthy"),
-    inState(shares, "Starting"),
-    inState(shares, "Waiting"),
+    inState(slots, "Healthy"),
+    inState(slots, "Starting"),
+    inState(slots, "Waiting"),
   ];
   const wave = new Set(rollout.wave);
-  if (starting.some(({ share }) => wave.has(share))) return false;
+  if (starting.some(({ slot }) => wave.has(slot))) return false;
   if (waiting.length === 0) {
     // A version that no node has proved must not reach the offline ones all at once.
     if (starting.length > 0 || (healthy.length === 0 && job.spec.Count > 0)) return false;
@@ -149,13 +144,13 @@ function takeStep(draft: Draft, job: Job, rollout: Rollout, shares: ShareProgres
   const isPastCanary = rollout.isPastCanary || healthy.length >= policy.Canary;
   const ready = waiting.filter(({ awayAtSteadyMs }) => awayAtSteadyMs === undefined);
   const next = isPastCanary
-    ? ready.sort(byLeastToLose).slice(0, waveSizeOf(policy, shares.length))
-    : nextCanaries(draft, job, rollout, shares, ready);
+    ? ready.sort(byLeastToLose).slice(0, waveSizeOf(policy, slots.length))
+    : nextCanaries(draft, job, rollout, slots, ready);
   if (next.length === 0) return false;
   const names = listSome(next.map(nameOf), 5);
   draft.amendJob(
     job,
-    { rollout: { ...rollout, isPastCanary, wave: next.map(({ share }) => share) } },
+    { rollout: { ...rollout, isPastCanary, wave: next.map(({ slot }) => slot) } },
     `Version ${job.version} goes to ${isPastCanary ? "the next wave" : "the canary"}: ${names}`,
   );
   return true;

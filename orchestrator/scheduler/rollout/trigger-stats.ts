@@ -9,7 +9,7 @@ import {
   isUpToDate,
 } from "../../../core/model/rollout.ts";
 import { runMsMax } from "../../../core/model/task/task.ts";
-import { isCron, NO_TALLY, type Tally } from "../../../core/model/trigger.ts";
+import { isCron, NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model/trigger.ts";
 import type { Draft } from "../plan/draft.ts";
 
 /** Tallies arrive in heartbeats, which do not wake the scheduler. */
@@ -17,25 +17,25 @@ export const TALLY_CHECK_MS = 10_000;
 
 type Baseline = NonNullable<Execution["tallyBaseline"]>;
 
-export function tallyOn(draft: Draft, job: Job, nodeId: string): Tally | undefined {
+export function triggerStatsOn(draft: Draft, job: Job, nodeId: string): TriggerStats | undefined {
   return draft.snapshot.presence(nodeId).vitals?.tallies?.[job.id];
 }
 
 /** When the job's trigger last started a run on the node, by the orchestrator's clock. */
 export function lastRunAtMs(draft: Draft, job: Job, nodeId: string): number | undefined {
-  const atMs = tallyOn(draft, job, nodeId)?.lastRunAtMs;
+  const atMs = triggerStatsOn(draft, job, nodeId)?.lastRunAtMs;
   return atMs === undefined ? undefined : atMs - skewMsOf(draft, nodeId);
 }
 
 /** A tally spans a job's versions, so what it held before this version must be set aside. */
 export function baselineOf(draft: Draft, job: Job, nodeId: string): Baseline {
-  const { runs, failed } = tallyOn(draft, job, nodeId) ?? NO_TALLY;
+  const { runs, failed } = triggerStatsOn(draft, job, nodeId) ?? NO_TRIGGER_STATS;
   const armedAtMs = draft.now.wallMs + skewMsOf(draft, nodeId) - healthyAfterMs(job.spec);
   return { armedAtMs, runs, failed };
 }
 
 /** The executions of the job's version that only their nodes' tallies can judge. */
-export function judgedByTallies(draft: Draft, job: Job): Execution[] {
+export function checkedByTriggerStats(draft: Draft, job: Job): Execution[] {
   if (!job.spec.Trigger) return [];
   return draft
     .executionsOf(job.id)
@@ -45,18 +45,18 @@ export function judgedByTallies(draft: Draft, job: Job): Execution[] {
 
 /** Whether such a node has started a run, whose end its tally has yet to show. */
 export function awaitsTally(draft: Draft, job: Job): boolean {
-  return judgedByTallies(draft, job).some(
+  return checkedByTriggerStats(draft, job).some(
     ({ nodeId, awaitsRun, tallyBaseline }) =>
       awaitsRun &&
-      (tallyOn(draft, job, nodeId)?.lastRunAtMs ?? 0) >= (tallyBaseline?.armedAtMs ?? 0),
+      (triggerStatsOn(draft, job, nodeId)?.lastRunAtMs ?? 0) >= (tallyBaseline?.armedAtMs ?? 0),
   );
 }
 
 /** Records what the tallies show about the job's version. */
-export function readTallies(draft: Draft, job: Job): void {
-  for (const execution of judgedByTallies(draft, job)) {
+export function readTriggerStats(draft: Draft, job: Job): void {
+  for (const execution of checkedByTriggerStats(draft, job)) {
     const { nodeId, tallyBaseline, awaitsRun } = execution;
-    const tally = tallyOn(draft, job, nodeId);
+    const tally = triggerStatsOn(draft, job, nodeId);
     if (!tally || !tallyBaseline) continue;
     const failingBecause =
       failureIn(tally, tallyBaseline, execution) ?? hangIn(tally, tallyBaseline, job);
@@ -68,7 +68,11 @@ export function readTallies(draft: Draft, job: Job): void {
 }
 
 /** Until a run has succeeded, one failure counts. After that, most runs must fail. */
-function failureIn(tally: Tally, baseline: Baseline, { awaitsRun }: Execution): string | undefined {
+function failureIn(
+  tally: TriggerStats,
+  baseline: Baseline,
+  { awaitsRun }: Execution,
+): string | undefined {
   const [runs, failed] = [tally.runs - baseline.runs, tally.failed - baseline.failed];
   const last = tally.failures.at(-1);
   if (failed <= 0 || !last || last.atMs < baseline.armedAtMs) return undefined;
@@ -76,14 +80,19 @@ function failureIn(tally: Tally, baseline: Baseline, { awaitsRun }: Execution): 
 }
 
 /** Messages that overflow the backlog long after the last run began show that it is stuck. */
-function hangIn(tally: Tally, { armedAtMs }: Baseline, { spec }: Job): string | undefined {
+function hangIn(tally: TriggerStats, { armedAtMs }: Baseline, { spec }: Job): string | undefined {
   const { lastRunAtMs = 0, lastDropAtMs = 0 } = tally;
   const isStuck = lastRunAtMs >= armedAtMs && lastDropAtMs - lastRunAtMs > hungAfterMs(spec);
   return isStuck && !isCron(spec.Trigger) ? "A run hangs, and messages are dropped" : undefined;
 }
 
 /** A tally counts a run when it starts, so the run must also be known to have ended. */
-function showsSuccess(tally: Tally, baseline: Baseline, { spec }: Job, heardAtMs: number): boolean {
+function showsSuccess(
+  tally: TriggerStats,
+  baseline: Baseline,
+  { spec }: Job,
+  heardAtMs: number,
+): boolean {
   const { Trigger, Tasks } = spec;
   const { runs, lastRunAtMs = 0 } = tally;
   if (!Trigger || lastRunAtMs < baseline.armedAtMs) return false;

@@ -10,7 +10,7 @@ import {
   sumResources,
 } from "../../../core/model/resources.ts";
 import type { Draft } from "../plan/draft.ts";
-import { homePoolOf, inQueueOrder } from "../plan/waiting-queue.ts";
+import { defaultPoolOf, inQueueOrder } from "../plan/waiting-queue.ts";
 
 /** Shares that differ by less are the same, whatever rounding has done to them. */
 export const HAIR = 1e-9;
@@ -54,7 +54,7 @@ export class FairOrder {
   #standingOf(job: Job): number {
     let standing = this.#standings.get(job);
     if (standing === undefined) {
-      const [queue, pool] = [queueOf(job.spec), homePoolOf(job)];
+      const [queue, pool] = [queueOf(job.spec), defaultPoolOf(job)];
       const level = this.#levelOf(pool) - 2 * HAIR;
       standing = standingOf(this.#draft, queue, pool);
       if (
@@ -69,7 +69,7 @@ export class FairOrder {
 
   #recentlyOf(job: Job): number {
     const { snapshot, now } = this.#draft;
-    const [queue, pool] = [queueOf(job.spec), homePoolOf(job)];
+    const [queue, pool] = [queueOf(job.spec), defaultPoolOf(job)];
     const used = snapshot.recentlyUsedBy(queue, pool, now.steadyMs);
     return dominantShare(used, snapshot.capacity(pool)) / snapshot.queue(queue).weight;
   }
@@ -78,7 +78,7 @@ export class FairOrder {
   #levelOf(pool: string): number {
     let level = this.#levels.get(pool);
     if (level === undefined) {
-      const here = this.#contenders.filter((job) => homePoolOf(job) === pool);
+      const here = this.#contenders.filter((job) => defaultPoolOf(job) === pool);
       const contending = new Set(here.map(({ spec }) => queueOf(spec)));
       let [left, weights] = [1, 0];
       for (const { name, weight } of this.#draft.snapshot.queues()) {

@@ -1,14 +1,14 @@
 import { type Needs, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { queueOf } from "../../../core/model/queue.ts";
-import { whyNoRoom } from "../feasibility/capacity.ts";
+import { whyNoCapacity } from "../feasibility/capacity.ts";
 import { whyOverQuota } from "../feasibility/quota.ts";
-import type { Draft, NodeView, Openings } from "../plan/draft.ts";
+import type { Draft, FreedCapacity, NodeView } from "../plan/draft.ts";
 import type { Lane } from "../plan/waiting-queue.ts";
-import { Seating } from "./trial-placement.ts";
+import { TrialPlacement } from "./trial-placement.ts";
 import { exposureOf } from "./victims.ts";
 
-interface Opening {
+interface FreedNode {
   view: NodeView;
   isExposedTo: ReturnType<typeof exposureOf> | undefined;
 }
@@ -16,9 +16,9 @@ interface Opening {
 /** Tells whether a lane's first job could run on an opening, if need be by preempting. Good until the draft changes. */
 export function usesOf(
   draft: Draft,
-  { nodeIds, queues }: Openings,
+  { nodeIds, queues }: FreedCapacity,
 ): (lane: Lane, job: Job) => boolean {
-  const openingsOn = (ids: Iterable<string>): Opening[] =>
+  const openingsOn = (ids: Iterable<string>): FreedNode[] =>
     [...ids].flatMap((nodeId) => {
       const view = draft.node(nodeId);
       if (!view?.presence.connected) return [];
@@ -30,7 +30,7 @@ export function usesOf(
       ];
     });
   const own = openingsOn(nodeIds);
-  let all: Opening[] | undefined;
+  let all: FreedNode[] | undefined;
   return (lane, job) => {
     // Room under a quota is of use on any node.
     const isRelieved = queues.has(queueOf(job.spec));
@@ -43,11 +43,15 @@ export function usesOf(
   };
 }
 
-function couldRun(draft: Draft, job: Job, needs: Needs, { view, isExposedTo }: Opening): boolean {
+function couldRun(draft: Draft, job: Job, needs: Needs, { view, isExposedTo }: FreedNode): boolean {
   const { resources } = needs;
-  const hasRoom = !whyNoRoom(draft, job, resources, view) && !whyOverQuota(draft, job, resources);
+  const hasRoom =
+    !whyNoCapacity(draft, job, resources, view) && !whyOverQuota(draft, job, resources);
   if (!hasRoom && !job.claim && !isExposedTo?.(job, resources)) return false;
   if (whyClosed(needs, view.node.arrangement) || whyUnfit(needs, view.node.info)) return false;
-  const wish = { partition: 0, resources, nodes: [view] };
-  return hasRoom || new Seating(draft, job, { mayDisplace: true }).seat(wish, { spreads: false });
+  const request = { partition: 0, resources, nodes: [view] };
+  return (
+    hasRoom ||
+    new TrialPlacement(draft, job, { mayDisplace: true }).place(request, { spreads: false })
+  );
 }

@@ -8,19 +8,23 @@ import { sumResources } from "../../../core/model/resources.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import {
   describeObstacles,
+  type NodeRanking,
   type Obstacle,
-  type Survey,
-  surveyNodes,
+  rankNodes,
 } from "../feasibility/filter-and-rank.ts";
 import { whyOverQuota } from "../feasibility/quota.ts";
 import { NEVER } from "../job/deadlines.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
-import { type Outlook, Seating, type Wish } from "./trial-placement.ts";
+import {
+  type CapacityAssumptions,
+  type PlacementRequest,
+  TrialPlacement,
+} from "./trial-placement.ts";
 
 /** Seats for a gang, or what stands in the way. */
-export interface GangSeating {
-  seating?: Seating;
-  surveys: Map<Task, Survey>;
+export interface GangPlacement {
+  placement?: TrialPlacement;
+  surveys: Map<Task, NodeRanking>;
 }
 
 /** One of each role, and then the rest in order. The first `MinAvailable` of them are needed. */
@@ -31,73 +35,78 @@ export function partitionsByNeed(spec: JobSpec): number[] {
 }
 
 /** The members that it needs, all within one value of its label, and if room is free now as many more as fit. */
-export function seatGang(draft: Draft, job: Job, outlook?: Outlook): GangSeating {
+export function placeGang(draft: Draft, job: Job, outlook?: CapacityAssumptions): GangPlacement {
   const { MinAvailable, Within } = job.spec.Gang as GangSpec;
-  const surveys = surveyRoles(draft, job);
+  const surveys = rankNodesByRole(draft, job);
   const order = partitionsByNeed(job.spec);
-  let best: Seating | undefined;
+  let best: TrialPlacement | undefined;
   for (const nodesByRole of domainsOf(surveys, Within, ({ usable }) => usable)) {
-    const wishes = order.map((partition) => wishOf(job.spec, partition, nodesByRole));
-    const seating = seatAll(
+    const requests = order.map((partition) => requestOf(job.spec, partition, nodesByRole));
+    const placement = seatAll(
       job,
-      wishes.slice(0, MinAvailable),
-      () => new Seating(draft, job, outlook),
+      requests.slice(0, MinAvailable),
+      () => new TrialPlacement(draft, job, outlook),
     );
-    if (!seating) continue;
-    if (!outlook) seatAny(job, seating, wishes.slice(MinAvailable));
+    if (!placement) continue;
+    if (!outlook) seatAny(job, placement, requests.slice(MinAvailable));
     const gain = best
-      ? seating.seats.length - best.seats.length || best.victims.length - seating.victims.length
+      ? placement.allocations.length - best.allocations.length ||
+        best.victims.length - placement.victims.length
       : 1;
-    if (gain > 0) best = seating;
-    if (seating.victims.length === 0 && (outlook || seating.seats.length === order.length)) break;
+    if (gain > 0) best = placement;
+    if (
+      placement.victims.length === 0 &&
+      (outlook || placement.allocations.length === order.length)
+    )
+      break;
   }
-  return { seating: best, surveys };
+  return { placement: best, surveys };
 }
 
 /** Free seats for further members of a gang that runs, beside the others. */
-export function seatMore(draft: Draft, job: Job, partitions: number[]): GangSeating {
+export function seatMore(draft: Draft, job: Job, partitions: number[]): GangPlacement {
   const { Within } = job.spec.Gang as GangSpec;
   const placeOf = (view: NodeView | undefined): string | undefined =>
     Within && view?.node.info.labels[Within];
   const home = placeOf(draft.node(job.gang?.formation?.members[0]?.nodeId ?? ""));
-  const surveys = surveyRoles(
+  const surveys = rankNodesByRole(
     draft,
     job,
     draft.nodes().filter((view) => placeOf(view) === home),
   );
   const nodesByRole = new Map([...surveys].map(([task, { usable }]) => [task, usable]));
-  const seating = new Seating(draft, job);
+  const placement = new TrialPlacement(draft, job);
   seatAny(
     job,
-    seating,
-    partitions.map((partition) => wishOf(job.spec, partition, nodesByRole)),
+    placement,
+    partitions.map((partition) => requestOf(job.spec, partition, nodesByRole)),
   );
-  return { seating, surveys };
+  return { placement, surveys };
 }
 
 /** Why a gang has no seats. It is final if it would have none even with every known node idle and at hand. */
-export function whyUnseated(
+export function whyUnplaced(
   draft: Draft,
   job: Job,
-  surveys: Map<Task, Survey>,
+  surveys: Map<Task, NodeRanking>,
 ): { reason: string; final: boolean } {
   const { MinAvailable, Within } = job.spec.Gang as GangSpec;
   const needed = partitionsByNeed(job.spec).slice(0, MinAvailable);
   const total = sumResources(
-    needed.map((partition) => wishOf(job.spec, partition, new Map()).resources),
+    needed.map((partition) => requestOf(job.spec, partition, new Map()).resources),
   );
   const overQuota = whyOverQuota(draft, job, total);
   if (overQuota) return { ...overQuota, reason: `its members ${overQuota.reason}` };
 
-  const hopeful = ({ ranked, obstacles }: Survey): NodeView[] => [
+  const hopeful = ({ ranked, obstacles }: NodeRanking): NodeView[] => [
     ...ranked,
     ...obstacles.flatMap(({ nodeId, final }) => (final ? [] : (draft.node(nodeId) ?? []))),
   ];
   const final = !domainsOf(surveys, Within, hopeful).some((nodesByRole) =>
     seatAll(
       job,
-      needed.map((partition) => wishOf(job.spec, partition, nodesByRole)),
-      () => new Seating(draft, job, { isEmpty: true }),
+      needed.map((partition) => requestOf(job.spec, partition, nodesByRole)),
+      () => new TrialPlacement(draft, job, { isEmpty: true }),
     ),
   );
   const members = `${plural(MinAvailable, "member")}${Within ? ` within one ${Within}` : ""}`;
@@ -114,7 +123,11 @@ export function whyUnseated(
   };
 }
 
-function surveyRoles(draft: Draft, job: Job, views: NodeView[] = draft.nodes()): Map<Task, Survey> {
+function rankNodesByRole(
+  draft: Draft,
+  job: Job,
+  views: NodeView[] = draft.nodes(),
+): Map<Task, NodeRanking> {
   const Within = job.spec.Gang?.Within;
   const hasLabel = ({ node }: NodeView): boolean =>
     !Within || node.info.labels[Within] !== undefined;
@@ -130,7 +143,7 @@ function surveyRoles(draft: Draft, job: Job, views: NodeView[] = draft.nodes()):
     );
   return new Map(
     job.spec.Tasks.map((task) => {
-      const survey = surveyNodes(
+      const survey = rankNodes(
         draft,
         job,
         needsOf(job.spec, task),
@@ -144,9 +157,9 @@ function surveyRoles(draft: Draft, job: Job, views: NodeView[] = draft.nodes()):
 
 /** For each value of the label, each role's nodes there. */
 function domainsOf(
-  surveys: Map<Task, Survey>,
+  surveys: Map<Task, NodeRanking>,
   label: string | undefined,
-  nodesOf: (survey: Survey) => NodeView[],
+  nodesOf: (survey: NodeRanking) => NodeView[],
 ): Map<Task, NodeView[]>[] {
   const grouped = [...surveys].map(
     ([task, survey]) =>
@@ -157,14 +170,22 @@ function domainsOf(
   );
 }
 
-function wishOf(spec: JobSpec, partition: number, nodesByRole: Map<Task, NodeView[]>): Wish {
+function requestOf(
+  spec: JobSpec,
+  partition: number,
+  nodesByRole: Map<Task, NodeView[]>,
+): PlacementRequest {
   const { task } = roleAt(spec, partition);
   return { partition, resources: reservationOf(spec, task), nodes: nodesByRole.get(task) ?? [] };
 }
 
 /** The hardest to seat go first. Spreading may waste room that packing would use, so both are tried. */
-function seatAll(job: Job, wishes: Wish[], begin: () => Seating): Seating | undefined {
-  const hardestFirst = wishes.toSorted(
+function seatAll(
+  job: Job,
+  requests: PlacementRequest[],
+  begin: () => TrialPlacement,
+): TrialPlacement | undefined {
+  const hardestFirst = requests.toSorted(
     (a, b) =>
       a.nodes.length - b.nodes.length ||
       b.resources.GPU - a.resources.GPU ||
@@ -172,17 +193,17 @@ function seatAll(job: Job, wishes: Wish[], begin: () => Seating): Seating | unde
       b.resources.Memory - a.resources.Memory,
   );
   for (const spreads of job.spec.Placement === "pack" ? [false] : [true, false]) {
-    const seating = begin();
-    if (hardestFirst.every((wish) => seating.seat(wish, { spreads }))) return seating;
+    const placement = begin();
+    if (hardestFirst.every((request) => placement.place(request, { spreads }))) return placement;
   }
   return undefined;
 }
 
-function seatAny({ spec }: Job, seating: Seating, wishes: Wish[]): void {
+function seatAny({ spec }: Job, placement: TrialPlacement, requests: PlacementRequest[]): void {
   const full = new Set<Task>();
-  for (const wish of wishes) {
-    const { task } = roleAt(spec, wish.partition);
-    if (!full.has(task) && !seating.seat(wish, { spreads: spec.Placement !== "pack" }))
+  for (const request of requests) {
+    const { task } = roleAt(spec, request.partition);
+    if (!full.has(task) && !placement.place(request, { spreads: spec.Placement !== "pack" }))
       full.add(task);
   }
 }

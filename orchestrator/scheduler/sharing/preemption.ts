@@ -1,7 +1,7 @@
 import { parseDuration } from "../../../core/base/duration.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import { type Job, shortId } from "../../../core/model/job.ts";
-import { queueOf, USUAL_GRACE_PERIOD } from "../../../core/model/queue.ts";
+import { DEFAULT_GRACE_PERIOD, queueOf } from "../../../core/model/queue.ts";
 import { stopInPlace } from "../job/pinned-replicas.ts";
 import type { Draft } from "../plan/draft.ts";
 import type { Cause } from "../plan/evaluation.ts";
@@ -19,7 +19,7 @@ export function evict(draft: Draft, execution: Execution, reason: string): void 
   const owner = draft.liveJob(execution.jobId);
   // With an earlier claim, it would be first in line for the room that it gives up.
   if (owner?.claim) draft.amendJob(owner, { claim: undefined });
-  const { GracePeriod = USUAL_GRACE_PERIOD } = owner?.spec ?? {};
+  const { GracePeriod = DEFAULT_GRACE_PERIOD } = owner?.spec ?? {};
   const graceMs = execution.run > 0 ? parseDuration(GracePeriod) : 0;
   draft.updateExecution(execution, {
     state: execution.state,
@@ -44,7 +44,8 @@ export function preemptJob(
 /** For when a job's priority or its being preemptible changes: those that wait may now displace it. */
 export function exposeToPreemption(draft: Draft, jobId: string): void {
   if (!draft.liveJob(jobId)?.spec.Preemptible) return;
-  for (const { nodeId } of draft.executionsOf(jobId).filter(isLive)) draft.markOpening(nodeId);
+  for (const { nodeId } of draft.executionsOf(jobId).filter(isLive))
+    draft.markCapacityFreed(nodeId);
 }
 
 /** Stops what has had its grace. That is no failure, so it spends no retry. */

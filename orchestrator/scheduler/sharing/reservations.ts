@@ -1,13 +1,13 @@
 import type { Execution } from "../../../core/model/execution.ts";
 import { whyFull, whyUnfit } from "../../../core/model/fit.ts";
-import type { Job, Seat } from "../../../core/model/job.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import type { Allocation, Job } from "../../../core/model/job.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
-import { countAlike, seatsOf } from "../plan/queue-usage.ts";
+import { allocationsOf, countAlike } from "../plan/queue-usage.ts";
 import { inQueueOrder } from "../plan/waiting-queue.ts";
 import { HAIR, standingOf } from "./fair-share.ts";
-import { seatWaiting } from "./place-waiting.ts";
+import { placeWaiting } from "./place-waiting.ts";
 import { evict, reasonToDisplace } from "./preemption.ts";
 
 /**
@@ -15,7 +15,7 @@ import { evict, reasonToDisplace } from "./preemption.ts";
  * there, so it waits for one round of them at most. Says whether `job` must now leave the node alone.
  */
 export function yieldsNode(draft: Draft, job: Job, view: NodeView): boolean {
-  if (!draft.takesClaims) return false;
+  if (!draft.takesReservations) return false;
   const { info, id: nodeId } = view.node;
   for (const { needs, jobs } of draft.snapshot.waiting.lanes()) {
     const first = draft.liveJob(jobs[0]?.id ?? "");
@@ -25,39 +25,44 @@ export function yieldsNode(draft: Draft, job: Job, view: NodeView): boolean {
         (first.spec.Gang || whyFull(each.resources, info, view.usage)) && !whyUnfit(each, info),
     );
     if (!isKeptOut || !isAhead(draft, first, job, poolOf(info))) continue;
-    const seats = seatsButForOvertakers(draft, first, view);
-    if (!seats.some((seat) => seat.nodeId === nodeId)) continue;
-    setClaim(draft, first, seats);
+    const allocations = seatsButForOvertakers(draft, first, view);
+    if (!allocations.some((allocation) => allocation.nodeId === nodeId)) continue;
+    setReservation(draft, first, allocations);
     return true;
   }
   return false;
 }
 
 /** After a job has taken what is free: keeps what it may still hope for, and preempts for the rest. */
-export function reviewClaim(draft: Draft, jobId: string, { waits }: { waits: boolean }): void {
+export function reviewReservation(
+  draft: Draft,
+  jobId: string,
+  { waits }: { waits: boolean },
+): void {
   const job = draft.liveJob(jobId);
   const mayDisplace = draft.snapshot.hasPreemptibles;
   if (!job || (!job.claim && !(waits && mayDisplace))) return;
-  if (!waits || !draft.takesClaims) {
-    setClaim(draft, job, []);
+  if (!waits || !draft.takesReservations) {
+    setReservation(draft, job, []);
     return;
   }
-  const seating = seatWaiting(draft, job, { mayDisplace });
-  for (const victim of seating?.victims ?? []) evict(draft, victim, reasonToDisplace(job, victim));
-  setClaim(draft, job, seating?.seats ?? seatsStillHopedFor(draft, job));
+  const placement = placeWaiting(draft, job, { mayDisplace });
+  for (const victim of placement?.victims ?? [])
+    evict(draft, victim, reasonToDisplace(job, victim));
+  setReservation(draft, job, placement?.allocations ?? seatsStillHopedFor(draft, job));
 }
 
 /** For one partition, or for a whole gang. */
-function seatsButForOvertakers(draft: Draft, job: Job, view: NodeView): Seat[] {
+function seatsButForOvertakers(draft: Draft, job: Job, view: NodeView): Allocation[] {
   const isGoing = (each: Execution): boolean => hasOvertaken(draft, each, job);
-  const seats = seatWaiting(draft, job, { isGoing }, [view])?.seats ?? [];
-  return job.spec.Gang ? seats : seats.slice(0, 1);
+  const allocations = placeWaiting(draft, job, { isGoing }, [view])?.allocations ?? [];
+  return job.spec.Gang ? allocations : allocations.slice(0, 1);
 }
 
 /** A claim is good for one turn. */
-function seatsStillHopedFor(draft: Draft, job: Job): Seat[] {
-  const { seats: [seat] = [], sinceSequence = 0 } = job.claim ?? {};
-  const view = seat && draft.node(seat.nodeId);
+function seatsStillHopedFor(draft: Draft, job: Job): Allocation[] {
+  const { seats: [allocation] = [], sinceSequence = 0 } = job.claim ?? {};
+  const view = allocation && draft.node(allocation.nodeId);
   const isServed = draft.executionsOf(job.id).some(({ sequence }) => sequence > sinceSequence);
   return view && !isServed ? seatsButForOvertakers(draft, job, view) : [];
 }
@@ -72,17 +77,21 @@ function isAhead(draft: Draft, first: Job, job: Job, pool: string): boolean {
 /** A service never leaves, so it is not waited for. */
 function hasOvertaken(draft: Draft, execution: Execution, job: Job): boolean {
   const owner = draft.liveJob(execution.jobId);
-  if (!owner || owner.id === job.id || isEndless(owner.spec)) return false;
+  if (!owner || owner.id === job.id || isLongRunning(owner.spec)) return false;
   if (execution.sequence < job.submittedSequence) return false;
   return execution.queue !== queueOf(job.spec) || inQueueOrder(owner, job) > 0;
 }
 
-function setClaim(draft: Draft, job: Job, wanted: Seat[]): void {
-  const seats = wanted.map(({ nodeId, pool, resources }) => ({ nodeId, pool, resources }));
-  const held = seatsOf(job);
-  const asksNoMore = seats.every((seat) => countAlike(seats, seat) <= countAlike(held, seat));
-  if (asksNoMore && seats.length === held.length) return;
+function setReservation(draft: Draft, job: Job, wanted: Allocation[]): void {
+  const allocations = wanted.map(({ nodeId, pool, resources }) => ({ nodeId, pool, resources }));
+  const held = allocationsOf(job);
+  const asksNoMore = allocations.every(
+    (allocation) => countAlike(allocations, allocation) <= countAlike(held, allocation),
+  );
+  if (asksNoMore && allocations.length === held.length) return;
   // One that asks for more goes to the back, or it would take the room that a later one has preempted for.
   const sinceSequence = asksNoMore && job.claim ? job.claim.sinceSequence : draft.nextSequence();
-  draft.amendJob(job, { claim: seats.length > 0 ? { seats, sinceSequence } : undefined });
+  draft.amendJob(job, {
+    claim: allocations.length > 0 ? { seats: allocations, sinceSequence } : undefined,
+  });
 }

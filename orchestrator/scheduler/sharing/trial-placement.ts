@@ -1,6 +1,6 @@
 import type { Execution } from "../../../core/model/execution.ts";
 import { takenOn, whyFull } from "../../../core/model/fit.ts";
-import type { Job, Seat } from "../../../core/model/job.ts";
+import type { Allocation, Job } from "../../../core/model/job.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../../core/model/node.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import {
@@ -10,14 +10,14 @@ import {
   subtractResources,
   sumResources,
 } from "../../../core/model/resources.ts";
-import { holdersAhead, usageWith, whyNoRoom } from "../feasibility/capacity.ts";
+import { holdersAhead, usageWith, whyNoCapacity } from "../feasibility/capacity.ts";
 import { whyOverQuota } from "../feasibility/quota.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
-import { countAlike, seatsOf } from "../plan/queue-usage.ts";
+import { allocationsOf, countAlike } from "../plan/queue-usage.ts";
 import { exposureOf, fewestOf, isFairToDisplace, victimsOn } from "./victims.ts";
 
 /** One partition's need of room. */
-export interface Wish {
+export interface PlacementRequest {
   partition: number;
   resources: Reservation;
   /** The nodes that lack nothing for it but room, the best first. */
@@ -25,7 +25,7 @@ export interface Wish {
 }
 
 /** Which room a seating counts on. Without any of these, that which is free now. */
-export interface Outlook {
+export interface CapacityAssumptions {
   /** Executions that will end by themselves. Preempted ones always count as such. */
   isGoing?(execution: Execution): boolean;
   mayDisplace?: boolean;
@@ -34,22 +34,25 @@ export interface Outlook {
 }
 
 /** Tries a job's partitions on nodes, and changes nothing. */
-export class Seating {
-  readonly seats: (Seat & { partition: number })[] = [];
+export class TrialPlacement {
+  readonly allocations: (Allocation & { partition: number })[] = [];
   readonly victims: Execution[] = [];
   readonly #draft: Draft;
   readonly #job: Job;
-  readonly #outlook: Outlook | undefined;
+  readonly #outlook: CapacityAssumptions | undefined;
   readonly #taken = new Map<string, Reservation[]>();
 
-  constructor(draft: Draft, job: Job, outlook?: Outlook) {
+  constructor(draft: Draft, job: Job, outlook?: CapacityAssumptions) {
     this.#draft = draft;
     this.#job = job;
     this.#outlook = outlook;
   }
 
   /** On the best node with room, or else where the fewest must go. Says whether there is one. */
-  seat({ partition, resources, nodes }: Wish, { spreads }: { spreads: boolean }): boolean {
+  place(
+    { partition, resources, nodes }: PlacementRequest,
+    { spreads }: { spreads: boolean },
+  ): boolean {
     const ownOn = ({ node }: NodeView): number => this.#taken.get(node.id)?.length ?? 0;
     const ranked = spreads ? nodes.toSorted((a, b) => ownOn(a) - ownOn(b)) : nodes;
     const free = this.#isOverQuota(resources, [])
@@ -60,7 +63,7 @@ export class Seating {
     const choice = free ? { view: free, gone: [] } : this.#cheapestOf(ranked, resources);
     if (!choice) return false;
     const { id: nodeId, info } = choice.view.node;
-    this.seats.push({ partition, nodeId, pool: poolOf(info), resources });
+    this.allocations.push({ partition, nodeId, pool: poolOf(info), resources });
     this.#taken.set(nodeId, [...(this.#taken.get(nodeId) ?? []), resources]);
     this.victims.push(...choice.gone);
     return true;
@@ -70,14 +73,16 @@ export class Seating {
   #claimedAmong(nodes: NodeView[], resources: Reservation): NodeView[] {
     if (!this.#job.claim) return [];
     return nodes.filter(({ node }) => {
-      const seat = { nodeId: node.id, resources };
-      return countAlike(seatsOf(this.#job), seat) > countAlike(this.seats, seat);
+      const allocation = { nodeId: node.id, resources };
+      return (
+        countAlike(allocationsOf(this.#job), allocation) > countAlike(this.allocations, allocation)
+      );
     });
   }
 
   #hasRoom(view: NodeView, demand: Reservation): boolean {
     if (this.#outlook) return !whyFull(demand, view.node.info, this.#usageLater(view, []));
-    return !whyNoRoom(this.#draft, this.#job, demand, {
+    return !whyNoCapacity(this.#draft, this.#job, demand, {
       ...view,
       usage: this.#withOwn(view, view.usage),
     });
@@ -103,13 +108,13 @@ export class Seating {
   #fewestOn(view: NodeView, demand: Reservation): Execution[] | undefined {
     const [draft, job, { id, info }] = [this.#draft, this.#job, view.node];
     // An ops job or a daemon may have seats in several pools.
-    const inPool = (seats: Seat[]): Resources =>
+    const inPool = (allocations: Allocation[]): Resources =>
       sumResources(
-        seats.filter(({ pool }) => pool === poolOf(info)).map(({ resources }) => resources),
+        allocations.filter(({ pool }) => pool === poolOf(info)).map(({ resources }) => resources),
       );
     const taken = subtractResources(
-      sumResources([demand, inPool(this.seats)]),
-      inPool(seatsOf(job)),
+      sumResources([demand, inPool(this.allocations)]),
+      inPool(allocationsOf(job)),
     );
     if (this.victims.length === 0 && !exposureOf(draft, view.node)(job, taken)) return undefined;
     const victims = victimsOn(draft, job, id).filter(([each]) => !this.#isGone(each, []));
@@ -161,7 +166,7 @@ export class Seating {
     const own = [...this.victims, ...gone].filter((each) => each.queue === queue);
     const leaving = this.#outlook ? [this.#draft.leavingOf(queue)] : [];
     const freed = sumResources([...leaving, ...own.map(({ resources }) => resources)]);
-    const total = sumResources([demand, ...this.seats.map(({ resources }) => resources)]);
+    const total = sumResources([demand, ...this.allocations.map(({ resources }) => resources)]);
     return whyOverQuota(this.#draft, this.#job, total, freed) !== undefined;
   }
 }

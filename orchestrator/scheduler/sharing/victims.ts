@@ -1,6 +1,6 @@
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isEndless } from "../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import type { Node } from "../../../core/model/node.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import {
@@ -26,7 +26,7 @@ export function victimsOn(draft: Draft, job: Job, nodeId: string): Victim[] {
   for (const execution of here) {
     const owner = draft.liveJob(execution.jobId);
     if (!owner?.spec.Preemptible) continue;
-    const goesWhole = owner.spec.Gang !== undefined || isEndless(owner.spec);
+    const goesWhole = owner.spec.Gang !== undefined || isLongRunning(owner.spec);
     const near = owner.spec.Gang ? draft.executionsOf(owner.id).filter(canBeEvicted) : here;
     const fellows = goesWhole
       ? near.filter(({ id, jobId }) => jobId === owner.id && id !== execution.id)
@@ -94,7 +94,7 @@ export function isFairToDisplace(
   const after = standingOf(draft, own, pool, change(own, taken));
   // Room that is only kept for a queue may never be its own, so it is no reason to take what is.
   const held = (queue: string, gain: Resources): number =>
-    standingOf(draft, queue, pool, subtractResources(gain, draft.claimedBy(queue, pool)));
+    standingOf(draft, queue, pool, subtractResources(gain, draft.reservedBy(queue, pool)));
   return [...new Set(gone.map(({ queue }) => queue))].every(
     (queue) =>
       queue === own ||

@@ -1,4 +1,4 @@
-import { type Headers, type Request, USUAL_STALL_MS } from "../../../../core/remote/http.ts";
+import { DEFAULT_STALL_MS, type Headers, type Request } from "../../../../core/remote/http.ts";
 import { follow } from "../../../../core/remote/web.ts";
 import type { Gate } from "../../../egress/gate.ts";
 import type { HeaderList, HttpRequest } from "../runner-protocol.ts";
@@ -25,7 +25,7 @@ export async function* requestHttp(
     url: written,
     headers: given,
     followsRedirects,
-    quietMsMax = USUAL_STALL_MS,
+    quietMsMax = DEFAULT_STALL_MS,
   }: HttpRequest,
   bytes: Uint8Array,
   signal: AbortSignal,
@@ -49,7 +49,7 @@ export async function* requestHttp(
     body,
     signal,
     sendsOnce: !IDEMPOTENT.test(method),
-    patience: quietMsMax / USUAL_STALL_MS,
+    patience: quietMsMax / DEFAULT_STALL_MS,
   };
   const reply = await (followsRedirects ? follow(gate, request) : gate.send(request));
   yield { note: { status: reply.status, headers: endToEnd(reply.rawHeaders) } };

@@ -3,7 +3,7 @@ import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:ht
 import { KiB } from "../../../../core/base/units.ts";
 import { type Clock, withDeadline } from "../../../../core/platform/clock.ts";
 import { abortable } from "../../../../core/platform/promises.ts";
-import { USUAL_STALL_MS } from "../../../../core/remote/http.ts";
+import { DEFAULT_STALL_MS } from "../../../../core/remote/http.ts";
 import type { Note } from "../runner-protocol.ts";
 import type { Channel, Item } from "./channels.ts";
 import { endToEnd } from "./http-client.ts";
@@ -47,8 +47,10 @@ export function exchange(
   });
   const fromClient = async <T>(work: Promise<T>): Promise<T> => {
     try {
-      return await withDeadline(clock, { afterMs: USUAL_STALL_MS, signal: gone.signal }, (signal) =>
-        abortable(work, signal),
+      return await withDeadline(
+        clock,
+        { afterMs: DEFAULT_STALL_MS, signal: gone.signal },
+        (signal) => abortable(work, signal),
       );
     } catch (error) {
       work.catch(() => {});

@@ -5,7 +5,7 @@ import { formatDuration } from "../../../../core/base/duration.ts";
 import { RunError } from "../../../../core/base/failure.ts";
 import { Alarm, type Clock } from "../../../../core/platform/clock.ts";
 import { whenAborted } from "../../../../core/platform/promises.ts";
-import { headerListOf, USUAL_STALL_MS } from "../../../../core/remote/http.ts";
+import { DEFAULT_STALL_MS, headerListOf } from "../../../../core/remote/http.ts";
 import { type OpenPort, portInUse } from "../../ports.ts";
 import { Backlog } from "./backlog.ts";
 import type { Item } from "./channels.ts";
@@ -16,7 +16,7 @@ const WAITING_MAX = 128;
 const CONNECTIONS_MAX = 512;
 
 /** Longer than any wait for a client, so that no client can have a handler killed. */
-const HANDLER_QUIET_MS_MAX = 2 * USUAL_STALL_MS;
+const HANDLER_QUIET_MS_MAX = 2 * DEFAULT_STALL_MS;
 
 export interface Serving {
   ports: OpenPort[];

@@ -47,7 +47,7 @@ export class Descriptors {
   readonly #open = new Map<number, Descriptor>();
 
   /** Call before opening what `add` will be given. */
-  checkRoom(): void {
+  checkLimit(): void {
     if (this.#open.size < OPEN_FILES_MAX) return;
     throw new RunError(
       "OpenFilesLimit",

@@ -45,7 +45,7 @@ function lookAndOpen(
   const needed = (truncates ? RIGHT.pathSetSize : 0) | (mayCreate ? RIGHT.createFile : 0);
   const forbidden = descriptors.get(parentFd, needed).dropped.inheriting;
   if (mayCreate && openFlags & OPEN.directory) throw new WasiError("EINVAL");
-  descriptors.checkRoom();
+  descriptors.checkLimit();
 
   const base = rights.base & ~forbidden;
   const writes = truncates || (base & RIGHT.write) !== 0;

@@ -4,7 +4,7 @@ import { goesOnUntilStopped } from "../../../../core/model/job-spec.ts";
 import { Action } from "../parts/action.tsx";
 import { goTo, jobPath } from "../state/location.ts";
 import { changeJob } from "./change-job.ts";
-import type { Dossier } from "./job-details.ts";
+import type { JobDetails } from "./job-details.ts";
 
 export function JobActions({
   job,
@@ -12,7 +12,7 @@ export function JobActions({
   versions,
   hasOlderVersions,
   outcomes,
-}: Dossier): JSX.Element {
+}: JobDetails): JSX.Element {
   const isOver = hasEnded(job.State.StateType);
   const earlier = versions.filter(({ Version }) => Version !== versions[0]?.Version);
   const takenBack = new Set(versions.map(({ RevertedFrom }) => RevertedFrom));

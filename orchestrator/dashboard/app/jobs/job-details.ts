@@ -10,10 +10,10 @@ import type {
   TriggerReply,
   VersionView,
 } from "../../../../core/api/replies/index.ts";
-import { isEndless } from "../../../../core/model/job-spec.ts";
+import { isLongRunning } from "../../../../core/model/job-spec.ts";
 import { allPages } from "../state/all-pages.ts";
 import { type Call, call } from "../state/api.ts";
-import { homeNamespace } from "../state/session.ts";
+import { defaultNamespace } from "../state/session.ts";
 
 export const EXECUTIONS_SHOWN_MAX = 100;
 const BIDS_SHOWN_MAX = 100;
@@ -23,7 +23,7 @@ const EVENTS_SHOWN_MAX = 50;
 const VERSIONS_SHOWN_MAX = 50;
 
 /** All that a job's page shows, apart from its logs. Lists have the newest first. */
-export interface Dossier {
+export interface JobDetails {
   job: JobView;
   isLatest: boolean;
   versions: VersionView[];
@@ -37,16 +37,16 @@ export interface Dossier {
   trigger?: TriggerReply;
 }
 
-export async function loadDossier(
+export async function loadJobDetails(
   reference: string,
   query: URLSearchParams,
   signal: AbortSignal,
-): Promise<Dossier> {
+): Promise<JobDetails> {
   const { Job: job } = await call<JobReply>(`jobs/${reference}`, {
     signal,
     query: {
       job_version: query.get("version"),
-      namespace: query.get("namespace") ?? homeNamespace(),
+      namespace: query.get("namespace") ?? defaultNamespace(),
     },
   });
   const get = <T>(part: string, more?: Call["query"]): Promise<T> =>
@@ -76,7 +76,7 @@ export async function loadDossier(
         query: { job_id: job.ID, limit: BIDS_SHOWN_MAX },
       }),
       get<Listing<EventView>>("history", { reverse: true, limit: EVENTS_SHOWN_MAX }),
-      isEndless(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
+      isLongRunning(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
       job.Trigger && get<TriggerReply>("trigger", { worst_first: true, limit: TALLIES_SHOWN_MAX }),
     ]);
   const isLatest = versions.Items[0]?.Version === job.Version;

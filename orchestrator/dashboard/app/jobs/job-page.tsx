@@ -16,7 +16,7 @@ import { Definition } from "./definition.tsx";
 import { Egress } from "./egress.tsx";
 import { HeldBids } from "./held-bids.tsx";
 import { JobActions } from "./job-actions.tsx";
-import { loadDossier } from "./job-details.ts";
+import { loadJobDetails } from "./job-details.ts";
 import { Logs } from "./logs.tsx";
 import { Members } from "./members.tsx";
 import { Outcomes } from "./outcomes.tsx";
@@ -30,10 +30,10 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
   // A name, or the start of an ID, may later find another job. The page keeps the first that it found.
   const idByNamespace = useRef(new Map<string | null, string>()).current;
   const namespace = query.get("namespace");
-  const { value: dossier, problem } = useLive(
+  const { value: details, problem } = useLive(
     String(query),
     async (signal) => {
-      const loaded = await loadDossier(idByNamespace.get(namespace) ?? reference, query, signal);
+      const loaded = await loadJobDetails(idByNamespace.get(namespace) ?? reference, query, signal);
       idByNamespace.set(namespace, loaded.job.ID);
       return loaded;
     },
@@ -44,12 +44,12 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
       known.job.Position !== undefined ||
       (Kind === "node" && !hasEnded(known.job.State.StateType)),
   );
-  if (!dossier) return <Pending problem={problem} />;
-  const { job, isLatest, versions, executions, rollout, trigger } = dossier;
+  if (!details) return <Pending problem={problem} />;
+  const { job, isLatest, versions, executions, rollout, trigger } = details;
   const { StateType, Message, Details } = job.State;
   const reverted = versions.find(({ Version }) => Version === job.Version)?.Reverted;
   // A gang's members say where it runs, but not who turned it down.
-  const hasRefusals = dossier.outcomes.Summary.some(
+  const hasRefusals = details.outcomes.Summary.some(
     ({ State }) => State === "Skipped" || State === "Waiting",
   );
   const runsItself = !isFiredCentrally(job);
@@ -85,10 +85,10 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
             {!versions.some(({ Version }) => Version === job.Version) && (
               <option value={job.Version}>Version {job.Version}</option>
             )}
-            {dossier.hasOlderVersions && <option disabled>Older: dunlin job versions</option>}
+            {details.hasOlderVersions && <option disabled>Older: dunlin job versions</option>}
           </select>
         )}
-        <JobActions {...dossier} />
+        <JobActions {...details} />
       </Heading>
       <Problem of={problem} />
       {!isLatest && (
@@ -105,19 +105,19 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
       ))}
       <div class="columns">
         <div class="stack">
-          <HeldBids job={job} bids={dossier.held} />
+          <HeldBids job={job} bids={details.held} />
           {rollout && <Rollout job={job} progress={rollout} />}
-          {runsItself && <Members {...dossier} />}
-          {runsItself && (!job.Gang || hasRefusals) && <Outcomes {...dossier} />}
+          {runsItself && <Members {...details} />}
+          {runsItself && (!job.Gang || hasRefusals) && <Outcomes {...details} />}
           {trigger && <Trigger job={job} counters={trigger} />}
-          {runsItself && <Logs key={job.Version} {...dossier} />}
-          <Results job={job} results={dossier.results} executions={executions} />
+          {runsItself && <Logs key={job.Version} {...details} />}
+          <Results job={job} results={details.results} executions={executions} />
           <Egress executions={executions} />
           <Definition job={job} />
         </div>
         <div class="stack">
           <About job={job} />
-          <Timeline {...dossier} />
+          <Timeline {...details} />
         </div>
       </div>
     </>

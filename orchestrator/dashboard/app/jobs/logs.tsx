@@ -6,7 +6,7 @@ import { Card } from "../parts/layout.tsx";
 import { type Call, send, textOf } from "../state/api.ts";
 import { refusalOf } from "../state/refusal.ts";
 import { keepReading } from "../state/streams.ts";
-import type { Dossier } from "./job-details.ts";
+import type { JobDetails } from "./job-details.ts";
 
 const SHOWN_LENGTH_MAX = 200_000;
 const REDRAW_MS = 100;
@@ -57,7 +57,7 @@ function useLog(jobId: string, query: Call["query"]): Log {
   return log;
 }
 
-export function Logs({ job, executions, outcomes }: Dossier): JSX.Element {
+export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
   const runs = executions.Items.filter(({ Run }) => Run > 0);
   const isLarge =
     outcomes.Summary.reduce((sum, { Count }) => sum + Count, 0) > NODES_READ_UNASKED_MAX;

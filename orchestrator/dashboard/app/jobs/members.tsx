@@ -5,9 +5,9 @@ import { Badge } from "../parts/badge.tsx";
 import { ExecutionBadge } from "../parts/execution-badge.tsx";
 import { Card, remark, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
-import type { Dossier } from "./job-details.ts";
+import type { JobDetails } from "./job-details.ts";
 
-export function Members({ job, executions }: Dossier): JSX.Element | null {
+export function Members({ job, executions }: JobDetails): JSX.Element | null {
   if (!job.Gang) return null;
   const unplaced = hasEnded(job.State.StateType) ? "Unplaced" : "Waiting";
   return (

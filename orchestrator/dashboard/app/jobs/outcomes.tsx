@@ -4,7 +4,7 @@ import { Badge } from "../parts/badge.tsx";
 import { Card, Empty, Table } from "../parts/layout.tsx";
 import { NodeLink, Summary } from "../parts/summary.tsx";
 import { useQuery } from "../state/location.ts";
-import type { Dossier } from "./job-details.ts";
+import type { JobDetails } from "./job-details.ts";
 
 const ROWS_AT_FIRST_MAX = 8;
 
@@ -12,7 +12,7 @@ const ROWS_AT_FIRST_MAX = 8;
 export function Outcomes({
   job,
   outcomes: { Summary: groups, Items, NextToken },
-}: Dossier): JSX.Element {
+}: JobDetails): JSX.Element {
   const [query, setQuery] = useQuery();
   const wantsRows = query.has("each") || query.has("nodes");
   const isMany = groups.reduce((sum, { Count }) => sum + Count, 0) > ROWS_AT_FIRST_MAX;

@@ -4,7 +4,7 @@ import { shortId } from "../../../../core/model/job.ts";
 import { toneOf } from "../parts/badge.tsx";
 import { Card } from "../parts/layout.tsx";
 import { clockTime, When } from "../parts/time.tsx";
-import type { Dossier } from "./job-details.ts";
+import type { JobDetails } from "./job-details.ts";
 
 interface Entry {
   latest: EventView;
@@ -12,7 +12,7 @@ interface Entry {
   count: number;
 }
 
-export function Timeline({ job, history, executions }: Dossier): JSX.Element {
+export function Timeline({ job, history, executions }: JobDetails): JSX.Element {
   return (
     <Card title="Timeline">
       <ol class="timeline">
@@ -42,7 +42,7 @@ export function Timeline({ job, history, executions }: Dossier): JSX.Element {
 }
 
 /** A node that is asked again and again would bury the rest, so what repeats is shown once. */
-function entriesOf({ history, executions }: Pick<Dossier, "history" | "executions">): Entry[] {
+function entriesOf({ history, executions }: Pick<JobDetails, "history" | "executions">): Entry[] {
   const nodeOf = new Map(executions.Items.map(({ ID, NodeID }) => [ID, NodeID]));
   const entries = new Map<string, Entry>();
   for (const event of history.Items) {

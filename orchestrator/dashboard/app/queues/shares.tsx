@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
-import type { Standing } from "../../../../core/api/queue-usage.ts";
-import { formatShare } from "../../../../core/base/units.ts";
+import type { QueuePoolUsage } from "../../../../core/api/queue-usage.ts";
+import { formatPercent } from "../../../../core/base/units.ts";
 import { formatCompute } from "../../../../core/model/resources.ts";
 
-export interface ShareRow extends Standing {
+export interface ShareRow extends QueuePoolUsage {
   name: string;
   href?: string;
 }
@@ -17,8 +17,8 @@ export function Shares({ rows }: { rows: ShareRow[] }): JSX.Element {
           <div class="row between">
             <span class="strong">{href ? <a href={href}>{name}</a> : name}</span>
             <span class="unbroken">
-              <b>{formatShare(UsedShare)}</b> used{" "}
-              <span class="muted">· fair share {formatShare(FairShare)}</span>
+              <b>{formatPercent(UsedShare)}</b> used{" "}
+              <span class="muted">· fair share {formatPercent(FairShare)}</span>
             </span>
           </div>
           <div class="gauge" aria-hidden="true">

@@ -13,7 +13,7 @@ export const link: Cell<"Connecting" | "Live" | "Reconnecting"> = new Cell<
 >("Connecting");
 
 /** Not an EventSource, which can't send a token. Pages load anew after a break, so no place is kept. */
-export function followNews(): () => void {
+export function followEvents(): () => void {
   link.set("Connecting");
   return keepReading(async (stopped) => {
     const silence = new AbortController();

@@ -71,7 +71,7 @@ export function askForToken(because: Refusal): void {
 }
 
 /** Where a job is if no namespace is named. Absent if that is the default one. */
-export function homeNamespace(): string | undefined {
+export function defaultNamespace(): string | undefined {
   const own = caller.value?.Namespaces ?? [];
   return own.includes("default") ? undefined : own[0];
 }

@@ -1,8 +1,8 @@
-import { homeNamespace } from "../state/session.ts";
+import { defaultNamespace } from "../state/session.ts";
 
 /** A token that is limited to some namespaces may not submit to the default one. */
 function namespaceLine(): string {
-  const namespace = homeNamespace();
+  const namespace = defaultNamespace();
   return namespace ? `Namespace: ${JSON.stringify(namespace)}\n` : "";
 }
 
