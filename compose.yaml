@@ -1,4 +1,4 @@
-# An orchestrator and one agent. See docs/install.md.
+# An orchestrator and one agent. See docs/start/install.md.
 name: dunlin
 
 x-dunlin: &dunlin

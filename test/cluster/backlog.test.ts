@@ -3,7 +3,7 @@ import { LiveState } from "../../orchestrator/state/live-state.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { HELLO, wasmJob } from "../support/guests.ts";
 
-/** As docs/api.md states it. */
+/** As docs/reference/api.md states it. */
 const LIVE_JOBS_MAX = 100_000;
 
 test("past the limit of waiting jobs a submission gets 429 with Retry-After, until one ends", async () => {

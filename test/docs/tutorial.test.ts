@@ -104,7 +104,7 @@ test.runIf(canRun)("the tutorial works as it is written", { timeout: INSTALL_MS 
     if (command.startsWith("curl")) await machine.boot();
   }
 
-  for (const { before, language, text } of blocksOf("docs/tutorial.md")) {
+  for (const { before, language, text } of blocksOf("docs/start/tutorial.md")) {
     const [, deed, name] = /<!-- (plug|unplug) (\S+) -->/.exec(before) ?? [];
     if (deed) pis.find((pi) => pi.name === name)[deed]();
     if (language === "yaml")

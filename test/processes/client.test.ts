@@ -11,7 +11,9 @@ import { dunlin, fixedPorts, launch, serve } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
 import { compiled } from "../support/typed-project.ts";
 
-const [, EXAMPLE] = /```ts\n(.*?)```/s.exec(readFileSync(fromRoot("docs/api.md"), "utf8"));
+const [, EXAMPLE] = /```ts\n(.*?)```/s.exec(
+  readFileSync(fromRoot("docs/reference/api.md"), "utf8"),
+);
 
 test("the manual's example type-checks against the package, and runs on each runtime", async () => {
   const { api } = await clusterOf({ pi: {} });

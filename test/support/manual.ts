@@ -4,7 +4,7 @@ import { fromRoot } from "./environment.ts";
 export const PAGES = [
   "README.md",
   "wasm-examples/README.md",
-  ...readdirSync(fromRoot("docs"))
+  ...readdirSync(fromRoot("docs"), { recursive: true })
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
 ];
