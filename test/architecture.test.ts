@@ -7,7 +7,7 @@ import { fromRoot } from "./support/environment.ts";
 const MAY_IMPORT = {
   "core/base": [],
   "core/model": ["core/base"],
-  "core/protocol": ["core/base", "core/model"],
+  "core/protocol": ["core/base", "core/model", "core/jobfile"],
   "core/jobfile": ["core/base", "core/model"],
   "core/api": ["core/base", "core/model", "core/protocol", "core/jobfile"],
   "core/platform": ["core/base", "core/model"],

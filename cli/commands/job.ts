@@ -1,3 +1,4 @@
+import { executionMessage } from "../../core/api/execution-message.ts";
 import { describeGang } from "../../core/api/gang-members.ts";
 import type { EventView, ExecutionView, JobView } from "../../core/api/replies/index.ts";
 import { groupBy } from "../../core/base/group-by.ts";
@@ -242,10 +243,8 @@ function placeCells(job: JobView, partition: number): SparseRow {
     : [String(partition), undefined];
 }
 
-function executionRow(
-  job: JobView,
-  { ID, PartitionIndex, NodeID, ComputeState, RunOutput, Inputs }: ExecutionView,
-): SparseRow {
+function executionRow(job: JobView, execution: ExecutionView): SparseRow {
+  const { ID, PartitionIndex, NodeID, ComputeState, RunOutput, Inputs } = execution;
   const exit = RunOutput && RunOutput.ExitCode >= 0 ? String(RunOutput.ExitCode) : "-";
   return [
     shortId(ID),
@@ -255,7 +254,7 @@ function executionRow(
     exit,
     Inputs ? formatBytes(Inputs.FetchedBytes) : "-",
     Inputs ? formatBytes(Inputs.LocalBytes) : "-",
-    ComputeState.Message,
+    executionMessage(execution),
   ];
 }
 

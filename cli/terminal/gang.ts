@@ -1,3 +1,4 @@
+import { executionMessage } from "../../core/api/execution-message.ts";
 import { membersOf } from "../../core/api/gang-members.ts";
 import type { ExecutionView, JobView } from "../../core/api/replies/index.ts";
 import { shortId } from "../../core/model/job.ts";
@@ -22,7 +23,7 @@ export function gangSections(job: JobView, executions: ExecutionView[]): Line[] 
       exitCode >= 0 ? String(exitCode) : undefined,
       String(runs),
       latest && shortId(latest.ID),
-      latest?.ComputeState.Message,
+      latest && executionMessage(latest),
     ];
   });
   return [

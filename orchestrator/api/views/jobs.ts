@@ -103,7 +103,7 @@ export function executionView(
     ComputeState: {
       StateType: COMPUTE_STATES[state],
       Name: state,
-      Message: isOffline ? `${execution.nodeId} is disconnected. Last known: ${message}` : message,
+      Message: message,
       Details: isOffline ? { NodeOffline: "true" } : failureDetails(failure),
     },
     PublishedResult: result ?? { Type: "", Params: {} },

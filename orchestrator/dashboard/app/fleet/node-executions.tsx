@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { executionMessage } from "../../../../core/api/execution-message.ts";
 import type { NodeExecutionListing } from "../../../../core/api/replies/index.ts";
 import { plural } from "../../../../core/base/messages.ts";
 import { ExecutionBadge } from "../parts/execution-badge.tsx";
@@ -21,8 +22,11 @@ export function NodeExecutions({ Items, Unlisted }: NodeExecutionListing): JSX.E
             ),
             State: (execution) => <ExecutionBadge of={execution} />,
             "-Version": ({ JobVersion }) => JobVersion,
-            "+Message": ({ ComputeState: { Name, Message } }) =>
-              remark(Message.startsWith(`${Name} on `) ? undefined : Message),
+            "+Message": (execution) => {
+              const message = executionMessage(execution);
+              const isPlain = message.startsWith(`${execution.ComputeState.Name} on `);
+              return remark(isPlain ? undefined : message);
+            },
             Changed: ({ ModifyTime }) => <When at={ModifyTime / NS_PER_MS} />,
           }}
         />

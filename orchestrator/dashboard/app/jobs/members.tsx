@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { executionMessage } from "../../../../core/api/execution-message.ts";
 import { describeGang, membersOf } from "../../../../core/api/gang-members.ts";
 import { hasEnded } from "../../../../core/model/job.ts";
 import { Badge } from "../parts/badge.tsx";
@@ -21,8 +22,9 @@ export function Members({ job, executions }: JobDetails): JSX.Element | null {
             latest ? <ExecutionBadge of={latest} /> : <Badge state={unplaced} />,
           "-Restarts": ({ runs }) => (runs > 1 ? runs - 1 : undefined),
           "+Detail": ({ latest }) => {
-            const { Name, Message = "" } = latest?.ComputeState ?? {};
-            return remark(Message.startsWith(`${Name} on `) || Message === Name ? "" : Message);
+            if (!latest) return remark("");
+            const [name, message] = [latest.ComputeState.Name, executionMessage(latest)];
+            return remark(message.startsWith(`${name} on `) || message === name ? "" : message);
           },
         }}
       />
