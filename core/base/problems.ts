@@ -41,6 +41,15 @@ export function wrongText(place: Place, message: string, hint: string): Document
   return new DocumentError([{ message, hint, place }]);
 }
 
+export function placeAt(text: string, offset: number): Place {
+  let [line, start] = [1, 0];
+  for (let at = text.indexOf("\n"); at >= 0 && at < offset; at = text.indexOf("\n", at + 1)) {
+    line++;
+    start = at + 1;
+  }
+  return { line, column: offset - start + 1 };
+}
+
 export function formatPath(path: Path): string {
   return path
     .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key).slice(0, 80)}`))

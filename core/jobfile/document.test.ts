@@ -20,7 +20,6 @@ test.for(Object.entries(FORMS))(
       Buffer.from(text.replaceAll("\n", "\r\n")),
       Buffer.from(text.replaceAll("\n", "\r")),
       utf16(`\ufeff${text}`),
-      utf16(text),
       utf16(`\ufeff${text}`).swap16(),
     ];
     for (const bytes of saved) expect(parseDocument(bytes)).toEqual(VALUE);

@@ -1,9 +1,9 @@
-import { DunlinError } from "../base/errors.ts";
+import { DunlinError, invalid } from "../base/errors.ts";
 import { DocumentError, type Problem } from "../base/problems.ts";
+import { decodeText } from "../base/text.ts";
 import { parseJson } from "./syntax/json.ts";
 import type { Parsed } from "./syntax/parsed.ts";
 import { parseYamlWithTabs } from "./syntax/tabs.ts";
-import { decodeText } from "./syntax/text.ts";
 
 /** Finding a place costs a pass over the text. */
 const PROBLEMS_PLACED_MAX = 20;
@@ -28,7 +28,7 @@ export class Document {
     source: Source,
     parse: (text: string) => Parsed[] = parseText,
   ): [Document, ...Document[]] {
-    const decoded = typeof source === "string" ? source : decodeText(source);
+    const decoded = typeof source === "string" ? source : decodeDocument(source);
     // Files that were joined with `cat` have a byte-order mark each.
     const text = decoded.replace(/\r\n?/g, "\n").replace(/^\ufeff/gm, "");
     const isOneLine = !text.trimEnd().includes("\n");
@@ -72,6 +72,16 @@ export class Document {
     );
     throw new DocumentError(placed, { isTerse: this.#isOneLine });
   }
+}
+
+function decodeDocument(bytes: Uint8Array): string {
+  if (String.fromCharCode(...bytes.subarray(0, 4)) === "\0asm") {
+    throw invalid(
+      "This is a Wasm module, not a job",
+      "Run it with `dunlin run`, or send it to /api/v1/run as -F module=@FILE.",
+    );
+  }
+  return decodeText(bytes);
 }
 
 /** The documents of a text that is JSON or YAML. */

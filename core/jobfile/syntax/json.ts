@@ -1,9 +1,9 @@
 import * as jsonc from "jsonc-parser";
 import type { Place } from "../../base/errors.ts";
 import { quote } from "../../base/messages.ts";
-import { type Path, wrongText } from "../../base/problems.ts";
+import { type Path, placeAt, wrongText } from "../../base/problems.ts";
 import { MiB } from "../../base/units.ts";
-import { checkSize, entryFor, type Parsed, placeAt } from "./parsed.ts";
+import { checkSize, entryFor, type Parsed } from "./parsed.ts";
 
 /** A longer text was written by a program, and is not worth a second, slower reading. */
 const TYPED_LENGTH_MAX = 1 * MiB;

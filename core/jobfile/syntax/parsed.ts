@@ -1,6 +1,8 @@
 import { DunlinError, invalid, type Place } from "../../base/errors.ts";
 import type { Path } from "../../base/problems.ts";
 
+export { placeAt } from "../../base/problems.ts";
+
 const NESTING_MAX = 32;
 const TOKENS_MAX = 50_000;
 
@@ -9,15 +11,6 @@ export interface Parsed {
   value: unknown;
   /** Where a field is, with keys in any case. For one that is missing, where its parent is. */
   placeOf(path: Path): Place | undefined;
-}
-
-export function placeAt(text: string, offset: number): Place {
-  let [line, start] = [1, 0];
-  for (let at = text.indexOf("\n"); at >= 0 && at < offset; at = text.indexOf("\n", at + 1)) {
-    line++;
-    start = at + 1;
-  }
-  return { line, column: offset - start + 1 };
 }
 
 /** The entry that a key of a path names: spelt so, or else the last in another case. */

@@ -1,7 +1,7 @@
 import { DunlinError } from "../../base/errors.ts";
-import { wrongText } from "../../base/problems.ts";
+import { placeAt, wrongText } from "../../base/problems.ts";
 import { KiB } from "../../base/units.ts";
-import { type Parsed, placeAt } from "./parsed.ts";
+import type { Parsed } from "./parsed.ts";
 import { parseYaml } from "./yaml.ts";
 
 const TAB_WIDTHS = [2, 4, 8];

@@ -14,9 +14,9 @@ import {
 } from "yaml";
 import { DunlinError, invalid, messageOf } from "../../base/errors.ts";
 import { quote } from "../../base/messages.ts";
-import { type DocumentError, type Path, wrongText } from "../../base/problems.ts";
+import { type DocumentError, type Path, placeAt, wrongText } from "../../base/problems.ts";
 import { formatBytes, MiB } from "../../base/units.ts";
-import { checkSize, entryFor, type Parsed, placeAt } from "./parsed.ts";
+import { checkSize, entryFor, type Parsed } from "./parsed.ts";
 
 const ALIASES_MAX = 100;
 

@@ -1,0 +1,23 @@
+import { expect, test } from "vitest";
+import { decodeText } from "./text.ts";
+
+const TEXT = "site: a\r\nname: Tromsø 😀 \ufffd\n";
+const utf16 = (text) => Buffer.from(text, "utf16le");
+
+test.for([
+  ["UTF-8", Buffer.from(TEXT)],
+  ["UTF-8 with a mark", Buffer.from(`\ufeff${TEXT}`)],
+  ["little-endian UTF-16", utf16(`\ufeff${TEXT}`)],
+  ["big-endian UTF-16", utf16(`\ufeff${TEXT}`).swap16()],
+])("%s is decoded", ([, bytes]) => {
+  expect(decodeText(bytes)).toBe(TEXT);
+});
+
+test.for([
+  [Buffer.from("a: 1\nb: Tromsø", "latin1"), /Windows-1252 \(line 2, column 9\)/],
+  [utf16("é: 1"), /UTF-16 without a byte-order mark \(line 1, column 2\)/],
+  [utf16("a: 1").swap16(), /UTF-16 without a byte-order mark \(line 1, column 1\)/],
+  [utf16("\ufeffa\nbc").subarray(0, -1), /damaged.*\(line 2, column 2\)/],
+])("file %# is refused with its cause and position", ([bytes, message]) => {
+  expect(() => decodeText(bytes)).toThrow(message);
+});
