@@ -11,7 +11,7 @@ import type { Workspace } from "../disk/workspace.ts";
 import type { Gate } from "../egress/gate.ts";
 import type { Cost, Staged, StagingContext, Unavailable } from "../sources/source.ts";
 
-/** The reasons with which a run's signal aborts, beside a broken limit. */
+/** A run's signal aborts with one of these two reasons, or with the error of an exceeded limit. */
 export const STOPPED = new RunError(
   "Stopped",
   "The execution was stopped",
@@ -21,7 +21,7 @@ export const SUSPENDED = new RunError("Stopped", "The agent is shutting down", "
 
 export const STDIN_BYTES_MAX = MiB;
 
-/** @throws a `RunError` if it is more than a task may be given. */
+/** @throws a `RunError` if the standard input is over the limit. */
 export function checkStdin({ stdin }: Pick<EngineRun, "stdin">): void {
   if (!stdin || stdin.length <= STDIN_BYTES_MAX) return;
   throw new RunError(
@@ -33,7 +33,7 @@ export function checkStdin({ stdin }: Pick<EngineRun, "stdin">): void {
 
 export interface Mount extends Staged {
   guestPath: string;
-  /** A directory that the agent has made to be published, and not one of the device's own. */
+  /** True for a result directory that the agent created, and false for the device's own paths. */
   isResult?: boolean;
 }
 
@@ -42,9 +42,9 @@ export interface EngineRun {
   number: number;
   task: Task;
   env: Record<string, string>;
-  /** The job that the run is for, and how long its task has to end once it is told to. */
+  /** The run's job, and how long its task may take to exit after it is asked to stop. */
   job?: { id: string; graceMs: number };
-  /** What the engine's `prepare` chose. */
+  /** The image that the engine's `prepare` chose. */
   image?: UsedImage;
   mounts: Mount[];
   /** The task's standard input, which then ends. At most {@link STDIN_BYTES_MAX}. */
@@ -52,13 +52,13 @@ export interface EngineRun {
   /** The mounts that are published. */
   results: { hostPath: string }[];
   workspace: Workspace;
-  /** All of the task's traffic that the agent carries. */
+  /** The gate for all traffic that the agent carries for the task. */
   gate: Gate;
-  /** Where one of the task's sources now is, for those that the engine reads itself. */
+  /** Returns where a source was staged, for a source that the engine reads itself. */
   stagedAt(source: Spec): Staged;
   /**
-   * Output that `standsAlone` is never joined with its neighbours, so a replay gives the same log.
-   * `cursor` names the place after it in the engine's own copy of the log.
+   * Output with `standsAlone` is never merged with other writes, so a replay gives the same log.
+   * `cursor` is the position after these bytes in the engine's own copy of the log.
    */
   write(
     stream: Stream,
@@ -67,7 +67,7 @@ export interface EngineRun {
   ): void;
   /** Present if only the newest output is kept, so that the engine must bound its own copy too. */
   rotation?: {
-    /** For a task that is taken over: the output up to this cursor is in the log already. */
+    /** For a recovered task, the position up to which its output is already in the log. */
     cursor?: string;
     /** Records that output was lost before the next write. */
     markGap(): void;
@@ -75,14 +75,14 @@ export interface EngineRun {
   /** Adds a line to the job's history. */
   notify(message: string): void;
   announce(endpoints: Endpoint[]): void;
-  /** For an engine that has another program mount the paths by their names. */
+  /** Guards the mounts' paths against changes while another program mounts them by name. */
   whileMountsHold<T>(mount: () => Promise<T>): Promise<T>;
   signal: AbortSignal;
 }
 
 export interface Exit {
   code: number;
-  /** A limit that the task had run into, which is then the likely reason for a bad exit code. */
+  /** A limit that the task reached, which probably explains a bad exit code. */
   likelyCause?: Failure;
 }
 
@@ -94,7 +94,7 @@ export interface RunRef {
   run: number;
 }
 
-/** A run that went on without the agent. */
+/** A run that continued while the agent was down. */
 export interface Survivor {
   executionId: string;
   ranMs: number;
@@ -102,27 +102,30 @@ export interface Survivor {
 
 /** One way to run a task. Only `run` is required. */
 export interface Engine {
-  /** Whether to advertise it, asked with each heartbeat. */
+  /** Whether the node should advertise the engine. The agent asks at each heartbeat. */
   isUsable?(): Promise<boolean>;
   /** What a Wasm engine's runtime can do, for the node to advertise. */
   wasmSupport?(): Promise<WasmSupport | undefined>;
-  /** It tells a preempted task so, and lets it have its grace period. Other tasks run on until they are stopped. */
+  /**
+   * True if a preempted task is signalled and gets its grace period. Otherwise it runs until
+   * stopped.
+   */
   readonly windsDown?: boolean;
-  /** What it can't do or enforce on this node, each with its fix. */
+  /** What the engine can't do or enforce on this node, each with its fix. */
   readonly caveats?: string[];
-  /** These two are asked before bidding, like a publisher's and a source's. */
+  /** The agent calls these two methods before it bids, as it does for publishers and sources. */
   whyNot?(task: Task): Promise<Refusal | undefined>;
   estimateCost?(task: Task, signal: AbortSignal): Promise<Cost | Unavailable>;
-  /** Fetches what it needs itself, before the task's time counts. */
+  /** Fetches what the engine needs, such as an image, before the task's timeout starts. */
   prepare?(task: Task, preparation: Preparation): Promise<UsedImage | undefined> | Promise<void>;
   /**
-   * For an engine whose tasks outlast the agent, at start-up: says which of these runs `run` will
-   * take over, and removes whatever else an earlier process left.
+   * Called at start-up on an engine whose tasks outlive the agent. Returns the runs that `run` will
+   * take over, and removes everything else that an earlier agent process left.
    */
   recover?(runs: RunRef[]): Promise<Survivor[]>;
   /**
-   * Settles only once the task is gone and its output has been written, or if it can recover the
-   * task, at {@link SUSPENDED}.
+   * Finishes only after the task has ended and its output is written. An engine with `recover` also
+   * returns at {@link SUSPENDED}, and leaves the task running.
    * @throws the signal's reason if it aborts, or a `RunError` if the task could not exit by itself.
    */
   run(run: EngineRun): Promise<Exit>;

@@ -10,7 +10,7 @@ const ADDRESSES_SHOWN_MAX = 8;
 
 export type OpenPort = Port & { Static: number };
 
-/** The device's ports that tasks hold, also before they listen on them. */
+/** The ports that are reserved for tasks, including those that a task is not yet listening on. */
 export class PortPool {
   readonly #held = new Set<number>();
 
@@ -24,7 +24,7 @@ export class PortPool {
     return undefined;
   }
 
-  /** Gives each a number, and holds them until `release`. */
+  /** Gives each port a number, and reserves the numbers until `release`. */
   async open(ports: readonly Port[] = []): Promise<OpenPort[]> {
     const opened: OpenPort[] = [];
     try {
@@ -73,7 +73,7 @@ function canListen(port: number, host = "0.0.0.0"): Promise<boolean> {
   });
 }
 
-/** What a task is told of its ports, under both prefixes. */
+/** The environment variables that give a task its ports, under both prefixes. */
 export function portVariables(ports: readonly OpenPort[]): Record<string, string> {
   return Object.fromEntries(
     ["DUNLIN", "BACALHAU"].flatMap((prefix) =>

@@ -3,13 +3,13 @@ import { RunError } from "../../../core/base/failure.ts";
 import { formatBytes, KiB, MiB } from "../../../core/base/units.ts";
 import { Alarm, type Cancel, type Clock } from "../../../core/platform/clock.ts";
 
-/** For what a guest costs outside its own memory: compiled code, tables, directory listings. */
+/** Covers what a guest costs outside its own memory: compiled code, tables and directory listings. */
 const ALLOWANCE_BYTES = 256 * MiB;
 const CHECK_INTERVAL_MS = 50;
 
 /**
- * Watches a runner's whole size while a guest runs, since a module can also make the compiler or
- * the host grow. A shorter run than the interval costs nothing. It works on Linux only.
+ * Polls a runner's resident size during a run, because a module can also make the compiler or the
+ * host grow. A run that is shorter than the interval is never sampled. This works only on Linux.
  */
 export function guardMemory(
   clock: Clock,

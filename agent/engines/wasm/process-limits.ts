@@ -11,10 +11,10 @@ const SHELL = "/bin/sh";
  */
 const STACK_BYTES: Record<RuntimeName, number> = { node: 8 * MiB, deno: 8 * MiB, bun: 64 * MiB };
 
-/** The runtime's own code needs this below the guest's stack, or an overflow would crash the process. */
+/** The runtime needs this much stack below the guest's, or an overflow would crash the process. */
 const STACK_MARGIN_BYTES = MiB;
 
-/** The system's limits that a runner inherits. One that is not set is infinite. */
+/** The system limits that a runner inherits. An unset limit is infinite. */
 export interface ProcessLimits {
   /** The hard limit, up to which a process may raise its own. */
   stackBytes: number;
@@ -23,7 +23,7 @@ export interface ProcessLimits {
 
 let ownLimits: Promise<ProcessLimits | undefined> | undefined;
 
-/** Only a shell can read and set these on every runtime. There are none where it is missing. */
+/** Only a shell can read and set limits on every runtime. Without a shell, this gives `undefined`. */
 export function readOwnLimits(): Promise<ProcessLimits | undefined> {
   ownLimits ??= promisify(execFile)(SHELL, ["-c", "ulimit -H -s; ulimit -v"]).then(
     ({ stdout }) => {
@@ -44,19 +44,19 @@ export function guestStackBytes(runtime: RuntimeName, { stackBytes }: ProcessLim
 }
 
 export interface Launch {
-  /** Goes before the runtime's own command. */
+  /** The words that go before the runtime's own command. */
   prefix: string[];
   v8Flags: string[];
 }
 
-/** How to start a runner so that it has its stack, and works within a limit on addresses. */
+/** How to start a runner with enough stack, and within a limit on its address space. */
 export function launchWithin(runtime: RuntimeName, limits: ProcessLimits): Launch {
   const kibibytes = (bytes: number): number => Math.floor(bytes / KiB);
   const stackBytes = guestStackBytes(runtime, limits);
   const isLimited = Number.isFinite(limits.addressBytes);
   const steps = [
     `ulimit -S -s ${kibibytes(Math.min(stackBytes + STACK_MARGIN_BYTES, limits.stackBytes))}`,
-    // The doctor tries the limit of an installed agent this way.
+    // `dunlin node doctor` uses this step to test the limit of an installed agent.
     isLimited && `ulimit -S -v ${kibibytes(limits.addressBytes)}`,
     runtime === "bun" && `export BUN_JSC_maxPerThreadStackUsage=${stackBytes}`,
     'exec "$@"',

@@ -4,23 +4,23 @@ import { guestStackBytes, type ProcessLimits } from "./process-limits.ts";
 import { RunnerProcess, spawnRunner } from "./runner-process.ts";
 import { MEASURE_MEMORY } from "./runner-protocol.ts";
 
-/** A runner needs these addresses for compiled code and its own heap, beside its guest's memory. */
+/** The address space that a runner needs for compiled code and its heap, beside the guest's memory. */
 const HEADROOM_BYTES = 128 * MiB;
 const WASM_MEMORY_BYTES_MAX = 4 * GiB;
 
-/** What the usual `ulimit -s 8192` leaves. */
+/** The stack that a guest gets under the common `ulimit -s 8192`. */
 const ENOUGH_STACK_BYTES = 7 * MiB;
 
-/** What one of the system's limits takes from Wasm tasks. */
+/** The effect of one system limit on Wasm tasks. */
 export interface Restriction {
-  /** Reads on from the node's name. */
+  /** The rest of a sentence that starts with the node's name. */
   effect: string;
   fix: string;
-  /** The most that a task may ask for, if the limit lowers that. */
+  /** The most memory that a task may request, if the limit lowers it. */
   memoryBytesMax?: number;
 }
 
-/** Starts a runner with the command only if addresses are limited, to see what fits in them. */
+/** If the address space is limited, this starts a runner to measure how much memory fits. */
 export async function findRestrictions(
   limits: ProcessLimits | undefined,
   command: [string, ...string[]],
@@ -28,7 +28,7 @@ export async function findRestrictions(
   if (!limits) return [];
   const restrictions: Restriction[] = [];
   if (Number.isFinite(limits.addressBytes))
-    restrictions.push(ofAddresses(limits.addressBytes, await measureMemory(command)));
+    restrictions.push(addressSpaceRestriction(limits.addressBytes, await measureMemory(command)));
   const stackBytes = guestStackBytes(currentRuntime.name, limits);
   if (stackBytes < ENOUGH_STACK_BYTES) {
     restrictions.push({
@@ -39,7 +39,7 @@ export async function findRestrictions(
   return restrictions;
 }
 
-function ofAddresses(addressBytes: number, largestBytes: number): Restriction {
+function addressSpaceRestriction(addressBytes: number, largestBytes: number): Restriction {
   const cause = `because its address space is limited to ${formatBytes(addressBytes)} (ulimit -v)`;
   const fix =
     "Start the agent without `ulimit -v`, or set LimitAS=infinity in its systemd unit. To cap its memory, use --memory or systemd's MemoryMax.";
@@ -51,11 +51,11 @@ function ofAddresses(addressBytes: number, largestBytes: number): Restriction {
   return { effect: `can't run Wasm tasks${which}, ${cause}`, fix, memoryBytesMax };
 }
 
-/** A runner that can't even start has no memory to give. */
+/** Returns 0 if the runner can't start. */
 async function measureMemory(command: [string, ...string[]]): Promise<number> {
   const runner = await RunnerProcess.start(spawnRunner([...command, MEASURE_MEMORY])).catch(
     () => undefined,
   );
   await runner?.kill();
-  return runner?.greeting?.largestMemoryBytes ?? 0;
+  return runner?.info?.largestMemoryBytes ?? 0;
 }

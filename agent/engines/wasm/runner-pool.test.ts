@@ -44,7 +44,7 @@ test.for([
   [16, 2],
   [16, 20],
   [64, 4],
-])("%i clients with runs of %i ms are served by one runner to a core", async ([clients, runMs]) => {
+])("%i clients with runs of %i ms are served by one runner per core", async ([clients, runMs]) => {
   expect(await flood(clients, runMs)).toBeLessThanOrEqual(CORES + 1);
 });
 
@@ -52,7 +52,7 @@ test("a flood of runs that each take longer than a start gets a runner for each 
   expect(await flood(16, 100)).toBeGreaterThanOrEqual(16);
 });
 
-test("short runs that come in waves are served by one runner to a core", async () => {
+test("short runs that come in waves are served by one runner per core", async () => {
   const { time, alive, counts, run } = poolOnVirtualTime();
   for (let wave = 0; wave < 20; wave++) {
     await time.advance(200);
@@ -70,7 +70,7 @@ test("long runs each get a runner, however few the cores", async () => {
   expect(alive.size).toBe(10);
 });
 
-test("a short run is not held up by long ones, and its runner leaves once idle", async () => {
+test("a short run is not held up by long ones, and its runner exits once idle", async () => {
   const { time, alive, counts, run } = poolOnVirtualTime();
   for (let count = 0; count < CORES; count++) void run(HOUR_MS);
   await time.advance(1000);

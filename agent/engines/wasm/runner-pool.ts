@@ -3,13 +3,13 @@ import { Alarm, type Cancel, type Clock } from "../../../core/platform/clock.ts"
 import { type Deferred, deferred } from "../../../core/platform/promises.ts";
 import type { RunnerProcess } from "./runner-process.ts";
 
-/** An idle runner holds tens of MiB, which a Pi has better uses for. */
+/** An idle runner holds tens of MiB, which matters on a small device. */
 const IDLE_MS_MAX = 25_000;
-/** About what it takes to start one. */
-const PATIENCE_MS = 50;
+/** About how long a runner takes to start. */
+const START_MS = 50;
 const LATEST_RUN_WEIGHT = 1 / 8;
 
-/** Warm runner processes. The node's limit on executions is what bounds their number. */
+/** Warm runner processes. The node's limit on executions bounds their number. */
 export class RunnerPool {
   readonly #clock: Clock;
   readonly #start: () => Promise<RunnerProcess>;
@@ -17,19 +17,19 @@ export class RunnerPool {
   readonly #idle: { runner: RunnerProcess; cancelExpiry: Cancel }[] = [];
   readonly #waiters: Deferred<RunnerProcess>[] = [];
   readonly #takenAtMs = new WeakMap<RunnerProcess, number>();
-  readonly #nextLook: Alarm;
+  readonly #nextCheck: Alarm;
   readonly #cores: number;
-  /** When a runner was last given back, or taken from the idle ones. */
+  /** When a runner was last released, or taken from the idle list. */
   #reusedAtMs = Number.NEGATIVE_INFINITY;
-  /** A moving average, of the runs that took longer than a start. */
-  #shareOfLongRuns = 0;
+  /** A moving average of the fraction of runs that took longer than a runner's start. */
+  #longRunRatio = 0;
   #starting: Promise<void> | undefined;
   #isClosed = false;
 
   constructor(clock: Clock, start: () => Promise<RunnerProcess>, cores = availableParallelism()) {
     this.#clock = clock;
     this.#cores = cores;
-    this.#nextLook = new Alarm(clock);
+    this.#nextCheck = new Alarm(clock);
     this.#start = start;
     this.#grow();
   }
@@ -42,7 +42,7 @@ export class RunnerPool {
 
   async #next(signal: AbortSignal): Promise<RunnerProcess> {
     signal.throwIfAborted();
-    // The last one in is the warmest, and lets the others expire.
+    // The most recently used runner is the warmest, and taking it lets the others expire.
     for (let idle = this.#idle.pop(); idle; idle = this.#idle.pop()) {
       idle.cancelExpiry();
       this.#reusedAtMs = this.#clock.monotonicMs();
@@ -51,19 +51,19 @@ export class RunnerPool {
     }
     const waiter = deferred<RunnerProcess>();
     const onAbort = (): void => {
-      const place = this.#waiters.indexOf(waiter);
-      if (place >= 0) this.#waiters.splice(place, 1)[0]?.reject(signal.reason);
+      const index = this.#waiters.indexOf(waiter);
+      if (index >= 0) this.#waiters.splice(index, 1)[0]?.reject(signal.reason);
     };
     this.#waiters.push(waiter);
     signal.addEventListener("abort", onAbort);
-    this.#growIfOfUse();
+    this.#growIfNeeded();
     return waiter.promise.finally(() => signal.removeEventListener("abort", onAbort));
   }
 
   release(runner: RunnerProcess): void {
     const nowMs = this.#clock.monotonicMs();
-    const wasLong = nowMs - (this.#takenAtMs.get(runner) ?? nowMs) > PATIENCE_MS;
-    this.#shareOfLongRuns += LATEST_RUN_WEIGHT * (Number(wasLong) - this.#shareOfLongRuns);
+    const wasLong = nowMs - (this.#takenAtMs.get(runner) ?? nowMs) > START_MS;
+    this.#longRunRatio += LATEST_RUN_WEIGHT * (Number(wasLong) - this.#longRunRatio);
     if (runner.isUsable) this.#reusedAtMs = nowMs;
     this.#offer(runner);
   }
@@ -90,21 +90,21 @@ export class RunnerPool {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    this.#nextLook.clear();
+    this.#nextCheck.clear();
     for (const { cancelExpiry } of this.#idle.splice(0)) cancelExpiry();
     await this.#starting;
     await Promise.all([...this.#all].map((runner) => runner.kill()));
   }
 
-  /** Past one to a core, short runs are served sooner by reuse than by a new process. */
-  #growIfOfUse(): void {
+  /** Beyond one runner per core, short runs get a reused runner sooner than a new one. */
+  #growIfNeeded(): void {
     if (this.#waiters.length === 0 || this.#isClosed) return;
-    const leftMs = this.#reusedAtMs + PATIENCE_MS - this.#clock.monotonicMs();
-    if (this.#all.size < this.#cores || this.#shareOfLongRuns > 1 / 2 || leftMs <= 0) this.#grow();
-    else if (!this.#nextLook.isSet) this.#nextLook.set(leftMs, () => this.#growIfOfUse());
+    const leftMs = this.#reusedAtMs + START_MS - this.#clock.monotonicMs();
+    if (this.#all.size < this.#cores || this.#longRunRatio > 1 / 2 || leftMs <= 0) this.#grow();
+    else if (!this.#nextCheck.isSet) this.#nextCheck.set(leftMs, () => this.#growIfNeeded());
   }
 
-  /** One at a time. */
+  /** Starts a runner, unless one is already starting. */
   #grow(): void {
     if (this.#isClosed) return;
     this.#starting ??= this.#start()
@@ -117,7 +117,7 @@ export class RunnerPool {
       )
       .then(() => {
         this.#starting = undefined;
-        this.#growIfOfUse();
+        this.#growIfNeeded();
       });
   }
 

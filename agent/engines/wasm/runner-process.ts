@@ -12,31 +12,31 @@ import {
   CALL,
   decodeMessage,
   encodeMessage,
-  type Greeting,
   type HostCall,
   type HostReply,
   type Message,
   READY,
   RESULT,
+  type RunnerInfo,
   type RunRequest,
   type RunResult,
 } from "./runner-protocol.ts";
 
 const SETPRIV = ["/usr/bin/setpriv", "--pdeathsig", "KILL"] as const;
 export const WATCH_PARENT = "--watch-parent";
-const LAST_WORDS_MAX = 500;
+const STDERR_LENGTH_MAX = 500;
 
-/** None of the agent's own: they may hold credentials. */
+/** A runner inherits none of the agent's variables, because they may hold credentials. */
 const RUNNER_VARIABLES = {
   DENO_NO_UPDATE_CHECK: "1",
   DO_NOT_TRACK: "1",
-  // Bun collects garbage whenever half of these are taken, which by default is every other run.
+  // Bun collects garbage whenever half of these memories are in use, by default every other run.
   BUN_JSC_maxNumWasmFastMemories: "64",
 };
 
 /**
- * A guest in an endless loop never notices that its agent is gone. Where `setpriv` can, it has the
- * kernel kill the runner then. Elsewhere the runner watches from a thread, which costs memory.
+ * A guest in an endless loop never notices that its agent has died. With `setpriv`, the kernel
+ * kills the runner then. Without it, the runner watches from a thread, which costs memory.
  */
 export async function defaultRunnerCommand(
   runtime: Runtime = currentRuntime,
@@ -65,7 +65,7 @@ export function spawnRunner([executable, ...args]: [
   return spawn(executable, args, { env: RUNNER_VARIABLES, cwd: "/", windowsHide: true });
 }
 
-/** What a guest reaches through its runner. */
+/** The services of the agent that a guest can use through its runner. */
 export interface Host extends Pick<EngineRun, "write"> {
   answer(call: Message<HostCall>): Promise<Message<HostReply>>;
 }
@@ -74,20 +74,20 @@ export interface Host extends Pick<EngineRun, "write"> {
 export class RunnerProcess {
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #ready = deferred();
-  readonly #gone = deferred();
+  readonly #exited = deferred();
   readonly #decoder = new FrameDecoder();
   readonly #parts: Uint8Array[] = [];
   #current: (Host & { result: Deferred<RunResult> }) | undefined;
-  #greeting: Greeting | undefined;
-  #lastWords = "";
+  #info: RunnerInfo | undefined;
+  #stderr = "";
   #isUsable = true;
-  #killedFor: unknown;
+  #killReason: unknown;
 
   private constructor(child: ChildProcessWithoutNullStreams) {
     this.#child = child;
     this.#child.stdout.on("data", (chunk: Buffer) => this.#receive(chunk));
     this.#child.stderr.on("data", (chunk: Buffer) => {
-      if (this.#lastWords.length < LAST_WORDS_MAX) this.#lastWords += chunk.toString();
+      if (this.#stderr.length < STDERR_LENGTH_MAX) this.#stderr += chunk.toString();
     });
     // A broken pipe only means that the runner died, which `close` reports.
     this.#child.stdin.on("error", () => {});
@@ -105,8 +105,8 @@ export class RunnerProcess {
     return this.#child.pid;
   }
 
-  get greeting(): Greeting | undefined {
-    return this.#greeting;
+  get info(): RunnerInfo | undefined {
+    return this.#info;
   }
 
   get isUsable(): boolean {
@@ -131,12 +131,12 @@ export class RunnerProcess {
     }
   }
 
-  /** A run that is under way fails with the reason. */
+  /** A run in progress fails with `reason`. */
   kill(reason?: unknown): Promise<void> {
-    this.#killedFor ??= reason;
+    this.#killReason ??= reason;
     this.#isUsable = false;
     this.#child.kill("SIGKILL");
-    return this.#gone.promise;
+    return this.#exited.promise;
   }
 
   #receive(chunk: Buffer): void {
@@ -151,7 +151,7 @@ export class RunnerProcess {
 
   #handle(type: number, message: Buffer): void {
     if (type === READY) {
-      this.#greeting = decodeMessage<Greeting>(message).head;
+      this.#info = decodeMessage<RunnerInfo>(message).head;
       this.#ready.resolve();
     } else if (type === RESULT)
       this.#current?.result.resolve(decodeMessage<RunResult>(message).head);
@@ -165,14 +165,14 @@ export class RunnerProcess {
 
   #end(cause: string): void {
     this.#isUsable = false;
-    const lastWords = this.#lastWords.trim().slice(0, LAST_WORDS_MAX);
+    const stderr = this.#stderr.trim().slice(0, STDERR_LENGTH_MAX);
     const error = new RunError(
       "RunnerDied",
-      `The Wasm runner died (${cause})${lastWords && `: ${lastWords}`}`,
+      `The Wasm runner died (${cause})${stderr && `: ${stderr}`}`,
       "The system may have run out of memory; see its log.",
     );
     this.#ready.reject(error);
-    this.#current?.result.reject(this.#killedFor ?? error);
-    this.#gone.resolve();
+    this.#current?.result.reject(this.#killReason ?? error);
+    this.#exited.resolve();
   }
 }

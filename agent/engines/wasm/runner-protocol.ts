@@ -6,25 +6,25 @@ import type { Staged } from "../../sources/source.ts";
 import type { Exit, Mount } from "../engine.ts";
 
 /**
- * Between the agent and a runner process, in frames both ways. The runner gets a request on its
- * stdin, and answers on its stdout with the guest's two streams and the types below. After a call it
- * blocks until the reply comes.
+ * The agent and a runner exchange frames. The runner reads a request on its stdin, and writes the
+ * guest's two streams and the frame types below on its stdout. After a `CALL` it blocks until the
+ * reply arrives.
  */
 export const READY = 3;
 export const RESULT = 4;
 export const CALL = 5;
 
-/** Has a runner find out how large a memory it can make. It is then of no use for a run. */
+/** Makes a runner measure the largest memory that it can allocate. It can't run a task afterwards. */
 export const MEASURE_MEMORY = "--measure-memory";
 
-/** What comes with `READY`. */
-export interface Greeting {
+/** The content of a `READY` frame. */
+export interface RunnerInfo {
   support: WasmSupport;
-  /** Only with {@link MEASURE_MEMORY}. */
+  /** Present only with {@link MEASURE_MEMORY}. */
   largestMemoryBytes?: number;
 }
 
-/** Of a runner that was started with `--transpile`. Its stderr then says what is wrong. */
+/** The exit code of a `--transpile` runner for an invalid component. Its stderr gives the reason. */
 export const INVALID_COMPONENT_EXIT_CODE = 65;
 
 /** The agent holds a request's body in memory, since a redirect may need it again. */
@@ -53,21 +53,21 @@ export interface HttpRequest {
   url: string;
   headers: HeaderList;
   followsRedirects: boolean;
-  /** How long nothing may move, if not the usual time. */
-  quietMsMax?: number;
+  /** How long the transfer may stall, if not the default time. */
+  stallMs?: number;
 }
 
 /**
- * A runner dials nothing itself. It has the agent open a channel, and takes items from it: first a
- * note, and then bytes. The channels that listen give a note for each caller, with a new channel.
+ * A runner opens no connection itself. It asks the agent to open a channel, and takes items from
+ * it: first metadata, then bytes. A listening channel yields a new channel for each connection.
  */
-export type Opening =
+export type ChannelSpec =
   | HttpRequest
   | { kind: "serve" }
   | { kind: "lookup"; name: string }
   | { kind: "connect" | "listen" | "datagrams"; address: Destination };
 
-export interface Note {
+export interface ItemMeta {
   status?: number;
   method?: string;
   target?: string;
@@ -77,20 +77,20 @@ export interface Note {
   addresses?: string[];
 }
 
-/** Holds once that call on that channel would not block. */
+/** A condition that holds once `op` on the channel would not block. */
 export interface Wait {
   handle: number;
   op: "take" | "put";
 }
 
 export type HostCall =
-  | { op: "open"; opening: Opening }
+  | { op: "open"; spec: ChannelSpec }
   | { op: "take"; handle: number; blocks: boolean }
-  /** Answers before the item is sent, and blocks only while the one before it is not. */
-  | { op: "put"; handle: number; note?: Note; isLast?: boolean }
+  /** Returns before the item is sent. It blocks only while the previous item is still being sent. */
+  | { op: "put"; handle: number; meta?: ItemMeta; isLast?: boolean }
   | { op: "wait"; waits: Wait[]; ms?: number }
   | { op: "close"; handle: number }
-  /** Without the component's bytes, it only looks in the cache. */
+  /** Without the component's bytes, this call only checks the cache. */
   | { op: "transpile"; digest: string };
 
 export type Problem =
@@ -108,7 +108,7 @@ export type Problem =
   | "untrusted"
   | "network";
 
-export interface HostReply extends Note {
+export interface HostReply extends ItemMeta {
   handle?: number;
   /** Why `take` has no item. */
   state?: "pending" | "over";
@@ -128,20 +128,20 @@ export interface Transpiled {
 }
 
 export interface ModuleRequest {
-  /** What to call it in a message. */
+  /** The module's name in error messages. */
   label: string;
-  /** The module names under which others import it. */
+  /** The names under which other modules import this one. */
   names: string[];
-  /** A path among the guest's mounts, or something staged that the guest does not see. */
+  /** A path in the guest's mounts, or a staged file that the guest does not see. */
   location: string | Staged;
 }
 
-/** The bytes that follow it are the guest's standard input. */
+/** The head of a request. The message's bytes are the guest's standard input. */
 export interface RunRequest {
   entry: ModuleRequest;
-  /** Always loaded. */
+  /** Modules that are always loaded. */
   imports: ModuleRequest[];
-  /** Loaded if something imports them. */
+  /** Modules that are loaded only if another module imports them. */
   importable: ModuleRequest[];
   entrypoint: string;
   args: string[];
@@ -153,6 +153,6 @@ export interface RunRequest {
 }
 
 export type RunResult = ({ exit: Exit } | { failure: Failure }) & {
-  /** False if the runner should be replaced, which is how its memory is given back. */
+  /** False if the runner should be replaced, which frees its memory. */
   reusable: boolean;
 };

@@ -32,7 +32,10 @@ import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
 /** The default reservation, for which a runner is started in advance. */
 const DEFAULT_CORES = 0.1;
 
-/** How long the agent's start waits to learn what a runner can do. If that comes later, the node says so then. */
+/**
+ * How long start-up waits for the first runner's features. If they come later, they are advertised
+ * then.
+ */
 const FIRST_RUNNER_MS_MAX = 10_000;
 
 export interface WasmEngineOptions {
@@ -45,17 +48,17 @@ export interface WasmEngineOptions {
   containerCores?(): number;
 }
 
-/** Runs core modules and components, each in a child process that can be killed whatever it does. */
+/** Runs core modules and components in child processes, so that any guest can be killed. */
 export class WasmEngine implements Engine {
   readonly #options: WasmEngineOptions;
-  /** By level of reservation. A runner never changes pools, since its priority can't be raised again. */
+  /** One pool for each reservation level, because a runner's priority can't be raised again. */
   readonly #pools = new Map<number, RunnerPool>();
   readonly #command: Promise<[string, ...string[]]>;
   readonly #sharing: CpuSharing;
   readonly #transpiler: Transpiler;
   readonly #firstStart = deferred();
-  /** Resolves once the two fields below are known, or are not worth more waiting. */
-  readonly #examined: Promise<void>;
+  /** Resolves once the two fields below are known, or after `FIRST_RUNNER_MS_MAX`. */
+  readonly #probed: Promise<void>;
   #support: WasmSupport | undefined;
   #restrictions: Restriction[] = [];
 
@@ -66,9 +69,9 @@ export class WasmEngine implements Engine {
     this.#sharing = new CpuSharing(clock, containerCores);
     this.#transpiler = new Transpiler(clock, cache, this.#command, this.#sharing);
     this.#poolAt(levelOf(DEFAULT_CORES));
-    this.#examined = new Promise((resolve) => {
+    this.#probed = new Promise((resolve) => {
       const cancel = clock.after(FIRST_RUNNER_MS_MAX, resolve);
-      void this.#examine().then(cancel).then(resolve);
+      void this.#probe().then(cancel).then(resolve);
     });
   }
 
@@ -76,15 +79,15 @@ export class WasmEngine implements Engine {
     return this.#restrictions.map(({ effect, fix }) => `This node ${effect}. ${fix}`);
   }
 
-  /** The runner that is started in advance reports this, so the agent itself loads no Wasm. */
+  /** The first runner reports the features, so the agent itself loads no Wasm. */
   async wasmSupport(): Promise<WasmSupport | undefined> {
-    await this.#examined;
+    await this.#probed;
     return this.#support;
   }
 
-  /** Waits, so that the node's first description has the caveats. */
+  /** Waits for the probe, so that the node's first description includes the caveats. */
   async isUsable(): Promise<boolean> {
-    await this.#examined;
+    await this.#probed;
     return true;
   }
 
@@ -92,10 +95,10 @@ export class WasmEngine implements Engine {
     if (bringsComponent(task) && !hasJco())
       return { reason: `can't run components. ${JCO_HINT}`, temporary: false };
     const { Memory } = demandOf(task);
-    const tooTight = this.#restrictions.find(
+    const exceeded = this.#restrictions.find(
       ({ memoryBytesMax = Memory }) => Memory > memoryBytesMax,
     );
-    if (tooTight) return { reason: `${tooTight.effect}. ${tooTight.fix}`, temporary: false };
+    if (exceeded) return { reason: `${exceeded.effect}. ${exceeded.fix}`, temporary: false };
     return this.#options.ports.whyNot(task.Network.Ports);
   }
 
@@ -133,7 +136,7 @@ export class WasmEngine implements Engine {
     await Promise.all([...this.#pools.values()].map((pool) => pool.close()));
   }
 
-  async #examine(): Promise<void> {
+  async #probe(): Promise<void> {
     this.#restrictions = await findRestrictions(await readOwnLimits(), await this.#command);
     for (const caveat of this.caveats) this.#options.logger.warn({}, caveat);
     await this.#firstStart.promise;
@@ -142,7 +145,7 @@ export class WasmEngine implements Engine {
   async #startRunner(level: number): Promise<RunnerProcess> {
     try {
       const runner = await RunnerProcess.start(this.#sharing.spawn(await this.#command, level));
-      this.#support ??= runner.greeting?.support;
+      this.#support ??= runner.info?.support;
       return runner;
     } finally {
       this.#firstStart.resolve();

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { name, sized } from "../../../../core/model/wasm/reader.ts";
 import { Sections } from "../../../../core/model/wasm/sections.ts";
 import { wat } from "../../../../test/support/guests.ts";
-import { confine, OWN_MEMORIES, shareOut } from "./confine.ts";
+import { confine, divideLimit, OWN_MEMORIES } from "./confine.ts";
 import { GROW_RESULT_EXPORTS } from "./watch-growth.ts";
 
 function instantiate(module, imports = {}) {
@@ -45,9 +45,9 @@ test("a table keeps a smaller maximum of its own", () => {
 
 test("what one memory or table can't use goes to the others", () => {
   const limits = [{ initial: 1 }, { initial: 1, maximum: 2 }, { initial: 4 }];
-  expect(shareOut(limits, 21)).toEqual([8, 2, 11]);
-  expect(shareOut(limits, 6)).toEqual([1, 1, 4]);
-  expect(shareOut(limits, 5)).toBeUndefined();
+  expect(divideLimit(limits, 21)).toEqual([8, 2, 11]);
+  expect(divideLimit(limits, 6)).toEqual([1, 1, 4]);
+  expect(divideLimit(limits, 5)).toBeUndefined();
 });
 
 test("a module that is at the runtime's own limits stays valid", () => {
@@ -77,7 +77,7 @@ test("a module that is at the runtime's own limits stays valid", () => {
 
 test("a module can't import from where its own memories come", () => {
   const module = wat(`(import "${OWN_MEMORIES}" "0" (memory 1))`);
-  expect(() => confine(module)).toThrow("a name that Dunlin keeps for itself");
+  expect(() => confine(module)).toThrow("a name that Dunlin reserves");
 });
 
 test("a padded number hides neither a tag's type nor a table of exceptions", () => {

@@ -22,7 +22,7 @@ import { GROW_RESULT_EXPORTS, watchGrowth } from "./watch-growth.ts";
 
 export const PAGE_BYTES = 64 * KiB;
 
-/** For all of a module's tables together. They live outside its memory, at some 30 bytes each. */
+/** The limit for all of a module's tables together. An entry takes some 30 bytes outside its memory. */
 export const TABLE_ENTRIES_MAX = 500_000;
 
 /** A confined module imports its own memories from here, by the names "0", "1" and so on. */
@@ -30,23 +30,23 @@ export const OWN_MEMORIES = "dunlin:memories";
 
 export interface Confined {
   bytes: Uint8Array;
-  /** In pages. The host must supply these as {@link OWN_MEMORIES}. */
+  /** The limits in pages. The host must supply these memories as {@link OWN_MEMORIES}. */
   memories: Limits[];
   /** The index of the memory that calls to the host refer to, among all that the module imports. */
   mainMemory: number;
 }
 
 /**
- * Rewrites a module so that all it can allocate is capped. Its memories become imports, so the
- * limit is set per run and one compiled module serves every limit. Its tables get a maximum. What
- * could allocate in any other way is refused.
- * @throws a {@link RunError} whose message reads on from the module's name.
+ * Rewrites a module so that everything it can allocate is capped. Its memories become imports, so
+ * the limit is set per run and one compiled module serves every limit. Its tables get a maximum. A
+ * module that could allocate in any other way is refused.
+ * @throws a {@link RunError} whose message is meant to follow the module's name.
  */
 export function confine(module: Uint8Array): Confined {
   const sections = new Sections(module);
   const { imports, memories, tables } = readDefinitions(sections);
-  // After the refusals by name, since a runtime that lacks a feature only calls it invalid. Before
-  // the rewriting, since what that adds could make a broken module pass.
+  // Validation follows `readDefinitions`, which names an unsupported feature where a runtime only
+  // says "invalid". It precedes the rewriting, whose additions could make a broken module valid.
   checkValid(module);
   const exports = sections.read("export", readExport);
   checkNames(
@@ -107,12 +107,12 @@ function readExport(reader: Reader): { field: string; kind: number; index: numbe
 function checkNames(use: string, used: string[], reserved: string[]): void {
   const taken = reserved.find((each) => used.includes(each));
   if (taken === undefined) return;
-  const message = `${use} ${taken}, a name that Dunlin keeps for itself`;
+  const message = `${use} ${taken}, a name that Dunlin reserves`;
   throw new RunError("InvalidModule", message, "Use another name.");
 }
 
 function capTables(tables: Table[]): Uint8Array[] {
-  const maximums = shareOut(tables, TABLE_ENTRIES_MAX);
+  const maximums = divideLimit(tables, TABLE_ENTRIES_MAX);
   if (!maximums) {
     throw new RunError(
       "TableLimit",
@@ -127,10 +127,11 @@ function capTables(tables: Table[]): Uint8Array[] {
 }
 
 /**
- * A maximum for each of several memories or tables, or nothing if they start with more than the
- * total. Each gets an equal part of the rest, and leaves to the others what its own maximum rules out.
+ * Divides `total` among memories or tables, and returns the maximum of each, or `undefined` if
+ * their initial sizes exceed it. Each gets an equal part of the rest, and what one can't use
+ * because of its own maximum goes to the others.
  */
-export function shareOut(all: Limits[], total: number): number[] | undefined {
+export function divideLimit(all: Limits[], total: number): number[] | undefined {
   let spare = all.reduce((left, { initial }) => left - initial, total);
   if (spare < 0) return undefined;
   const maximums = all.map(({ initial }) => initial);

@@ -48,8 +48,9 @@ function hasFeature(feature: WasmFeature): boolean {
 }
 
 /**
- * Turns on what Node can do, and does not by default. On the command line a flag that V8 has dropped
- * would stop the process. Here it is set only if the feature is missing, and is harmless if unknown.
+ * Enables the features that Node has but leaves off. On the command line, a flag that V8 has
+ * dropped would stop the process. Here a flag is set only if its feature is missing, and an unknown
+ * flag is harmless.
  */
 export async function enableFeatures(): Promise<void> {
   if (currentRuntime.name !== "node") return;
@@ -62,7 +63,7 @@ export async function enableFeatures(): Promise<void> {
   for (const [, flag] of wanted) setFlagsFromString(flag);
 }
 
-/** What this process can run. */
+/** The runtime and the Wasm features of this process. */
 export function ownSupport(): WasmSupport {
   return {
     runtime: currentRuntime.name,

@@ -21,15 +21,18 @@ const MUTABLE_I32 = [0x7f, 1, 0x41, 0, 0x0b];
 /** The lowest limits among the runtimes. What is added here must not push a valid module past them. */
 const RUNTIME_LIMITS = { functionBytes: 7_654_321, exports: 100_000, globals: 1_000_000 };
 
-/** Far more than a compiler writes. It bounds the memory that rewriting one function takes. */
+/** This is far more than a compiler emits, and bounds the memory for rewriting one function. */
 const WATCHED_PER_FUNCTION_MAX = 10_000;
 
-/** How `memory.grow` of the first memory and `table.grow` start, with a short or a padded number. */
+/**
+ * The first bytes of `memory.grow` on memory 0 and of `table.grow`, with a short or a padded
+ * number.
+ */
 const OPCODES = ["4000", "4080", "fc0f", "fc8f"].map((hex) => Buffer.from(hex, "hex"));
 
 /**
- * Lets the host see that a guest was refused memory, which no runtime tells it. This only explains
- * failures: the caps hold even where an instruction is missed.
+ * Lets the host see that a guest was refused memory, which no runtime reports. The result only
+ * explains failures, so the caps hold even if an instruction is missed.
  */
 export function watchGrowth(sections: Sections, importedGlobals: number): void {
   const added = Object.keys(GROW_RESULT_EXPORTS).length;

@@ -4,7 +4,7 @@ import { spawnRunner, WATCH_PARENT } from "../runner-process.ts";
 import { coresAt, Priorities } from "./priorities.ts";
 import { Throttle } from "./throttle.ts";
 
-/** Starts runners, and holds each to its share of the CPU for as long as it lives. */
+/** Starts runners, and limits each to its share of the CPU until it exits. */
 export class CpuSharing {
   readonly #priorities = new Priorities();
   readonly #throttle: Throttle;
@@ -18,7 +18,7 @@ export class CpuSharing {
     const { pid } = child;
     if (pid === undefined) return child;
     this.#priorities.add(pid, level);
-    // A runner that has to notice its agent's death by itself could stay paused for ever.
+    // A runner that watches its own parent is never paused, or the agent's death could leave it so.
     if (!command.includes(WATCH_PARENT)) this.#throttle.add(pid, coresAt(level));
     return child.once("exit", () => {
       this.#priorities.remove(pid);

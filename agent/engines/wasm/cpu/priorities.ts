@@ -7,8 +7,8 @@ const NICE_MAX = 19;
 const CORES_MIN = 0.001;
 
 /**
- * A reservation as the number of nice values by which it lies below a whole core. A guest has one
- * thread, so a larger reservation earns it nothing more.
+ * A reservation's level is the number of nice steps by which it is below a whole core. A guest has
+ * one thread, so every reservation of a core or more has level 0.
  */
 export function levelOf(cores: number): number {
   return Math.max(0, Math.floor(-Math.log(Math.max(cores, CORES_MIN)) / Math.log(WEIGHT_RATIO)));
@@ -20,16 +20,16 @@ export function coresAt(level: number): number {
 }
 
 /**
- * Has the kernel share the CPU among runners in proportion to their reservations. It uses nice
- * values, which need neither privileges nor a cgroup. They only compare within one session and one
- * cgroup, so runners must stay in the agent's.
+ * Makes the kernel share the CPU among runners in proportion to their reservations. It uses nice
+ * values, which need neither privileges nor a cgroup. Nice values compare only within one session
+ * and one cgroup, so runners must stay in the agent's.
  *
  * The largest reservation keeps the agent's own priority, so that a node whose tasks are all alike
  * loses nothing to other programs.
  */
 export class Priorities {
   readonly #levels = new Map<number, number>();
-  /** Only root can lower a nice value again, so this level stands until every runner has gone. */
+  /** Only root can lower a nice value again, so this level is kept until every runner has exited. */
   #topLevel = Number.POSITIVE_INFINITY;
 
   add(pid: number, level: number): void {

@@ -6,14 +6,14 @@ import { idleMs, usedMsOf } from "./processor-time.ts";
 const REVIEW_INTERVAL_MS = 500;
 /** No pause is longer than this. Docker throttles containers with the same period. */
 const PERIOD_MS = 100;
-/** While this much is idle, no container is waiting for a core. */
+/** While this many cores are idle, no container is waiting for a core. */
 const SPARE_CORES = 0.1;
 
 interface Runner {
   reservedCores: number;
-  /** Its processor time at the last review. */
+  /** The runner's processor time at the last review. */
   usedMs: number;
-  /** The part of each period in which it may run. */
+  /** The fraction of each period in which the runner may run. */
   duty: number;
   nextStop: Alarm;
   nextResume: Alarm;
@@ -75,10 +75,10 @@ export class Throttle {
 
     const elapsedMs = now.atMs - last.atMs;
     const usedMs = uses.reduce((sum, { ms }) => sum + ms, 0);
-    // Runners may have what containers have not reserved, or all that nobody else has wanted.
+    // Runners may use the time that containers have not reserved, or all that nothing else used.
     const unreservedMs = (availableParallelism() - containerCores) * elapsedMs;
-    const unwantedMs = usedMs + now.idleMs - last.idleMs;
-    const allowedMs = Math.max(unreservedMs, unwantedMs) - SPARE_CORES * elapsedMs;
+    const uncontendedMs = usedMs + now.idleMs - last.idleMs;
+    const allowedMs = Math.max(unreservedMs, uncontendedMs) - SPARE_CORES * elapsedMs;
     for (const { pid, runner, ms } of uses) {
       const reservedMs = runner.reservedCores * elapsedMs;
       const duty = ms > 0 ? runner.duty * Math.max(allowedMs / usedMs, reservedMs / ms) : 1;

@@ -1,6 +1,6 @@
 import { deferred } from "../../../../core/platform/promises.ts";
 
-/** What has arrived for a guest that has not yet asked for it. It ends when the signal aborts. */
+/** A bounded queue of items that a guest has not yet asked for. It ends when the signal aborts. */
 export class Backlog<T> {
   readonly #items: T[] = [];
   readonly #lengthMax: number;
@@ -13,7 +13,7 @@ export class Backlog<T> {
     signal.addEventListener("abort", () => this.#changed.resolve());
   }
 
-  /** Says whether there was room. */
+  /** Returns false if the queue is full or has ended. */
   offer(item: T): boolean {
     if (this.#items.length >= this.#lengthMax || this.#signal.aborted) return false;
     this.#items.push(item);
@@ -21,7 +21,7 @@ export class Backlog<T> {
     return true;
   }
 
-  /** Those that were never asked for. */
+  /** Removes and returns the items that are still queued. */
   drain(): T[] {
     return this.#items.splice(0);
   }

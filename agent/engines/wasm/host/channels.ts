@@ -6,8 +6,8 @@ import { UntrustedCertificate } from "../../../../core/remote/refusals.ts";
 import { EgressDenied } from "../../../egress/gate.ts";
 import {
   type HostReply,
+  type ItemMeta,
   type Message,
-  type Note,
   type Problem,
   REQUEST_BODY_BYTES_MAX,
   type Wait,
@@ -16,33 +16,36 @@ import {
 const CHANNELS_MAX = 256;
 
 export interface Item {
-  note?: Note;
+  meta?: ItemMeta;
   bytes?: Uint8Array;
-  /** From a listener: the caller's own channel. */
-  caller?: Opener;
+  /** On a listening channel, this opens the channel of the accepted connection. */
+  accept?: Opener;
 }
 
 export interface Channel {
   items: AsyncGenerator<Item>;
-  /** Settles when there is room for the next. */
+  /** Resolves when the channel can take the next item. */
   put?(item: Item, isLast: boolean): Promise<void>;
 }
 
-/** The channel lets go of all that it holds when the signal aborts. */
+/** Creates a channel, which releases its resources when the signal aborts. */
 export type Opener = (signal: AbortSignal) => Channel;
 
 interface Entry {
   channel: Channel;
   closing: AbortController;
   heldBytes: number;
-  /** What the next `take` gives. It is fetched when the guest first shows interest. */
-  next?: Message<HostReply> | "coming";
+  /** The reply to the next `take`. It is fetched when the guest first takes or waits. */
+  next?: Message<HostReply> | "fetching";
   isPutting?: boolean;
   putFailure?: HostReply;
   isClosed?: boolean;
 }
 
-/** A guest's connections, which it uses by blocking calls, one at a time. Each holds one item each way. */
+/**
+ * A guest's connections, which it uses by one blocking call at a time. Each buffers one item each
+ * way.
+ */
 export class Channels {
   readonly #clock: Clock;
   readonly #entries = new Map<number, Entry>();
@@ -79,7 +82,7 @@ export class Channels {
     const entry = this.#entries.get(handle);
     if (!entry) return { head: { state: "over" } };
     const { next } = entry;
-    if (!next || next === "coming") return { head: { state: "pending" } };
+    if (!next || next === "fetching") return { head: { state: "pending" } };
     entry.next = undefined;
     return next;
   }
@@ -89,8 +92,8 @@ export class Channels {
     const entry = this.#entries.get(handle);
     if (!entry?.channel.put) return { problem: "network", message: "the connection is closed" };
     if (entry.putFailure) return entry.putFailure;
-    // With nothing to send, it only asks how the one before went.
-    if (!item.note && !item.bytes && !isLast) return {};
+    // An empty `put` only asks whether the previous one succeeded.
+    if (!item.meta && !item.bytes && !isLast) return {};
     try {
       const sent = entry.channel.put(item, isLast);
       entry.isPutting = true;
@@ -105,12 +108,12 @@ export class Channels {
         });
       return {};
     } catch (error) {
-      // Refused at once, which spoils only this item.
+      // A synchronous error fails only this item, and not the channel.
       return replyTo(error);
     }
   }
 
-  /** Says which of them hold, once one does or the time is up. */
+  /** Returns which waits hold, as soon as one does or `ms` has passed. */
   async wait(waits: Wait[], ms?: number): Promise<boolean[]> {
     let isOver = ms === 0;
     const alarm = new Alarm(this.#clock);
@@ -135,7 +138,7 @@ export class Channels {
     }
   }
 
-  /** What it was last given is still sent. */
+  /** An item that is still being sent is finished before the channel closes. */
   close(handle: number): void {
     const entry = this.#entries.get(handle);
     if (!entry) return;
@@ -154,15 +157,15 @@ export class Channels {
   }
 
   #canTake(entry: Entry): boolean {
-    if (entry.next) return entry.next !== "coming";
-    entry.next = "coming";
+    if (entry.next) return entry.next !== "fetching";
+    entry.next = "fetching";
     void entry.channel.items
       .next()
       .then(
         ({ done, value }): Message<HostReply> => {
           if (done) return { head: { state: "over" } };
-          const { note, bytes, caller } = value;
-          return { head: { ...note, ...(caller && this.open(caller)) }, bytes };
+          const { meta, bytes, accept } = value;
+          return { head: { ...meta, ...(accept && this.open(accept)) }, bytes };
         },
         (error: unknown) => ({ head: replyTo(error) }),
       )

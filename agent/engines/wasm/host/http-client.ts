@@ -12,12 +12,12 @@ const OWN_HEADER = /^(host|content-length)$/;
 
 const IDEMPOTENT = /^(GET|HEAD|PUT|DELETE|OPTIONS|TRACE)$/;
 
-/** Without those that are only about one connection, which is the agent's and not the guest's. */
+/** Removes the hop-by-hop headers, because the connection is the agent's and not the guest's. */
 export function endToEnd(headers: HeaderList): HeaderList {
   return headers.filter(([name]) => !HOP_HEADER.test(name));
 }
 
-/** Makes a guest's request, and gives the reply's head and then its body. */
+/** Makes a guest's request, and yields the reply's head and then its body. */
 export async function* requestHttp(
   gate: Gate,
   {
@@ -25,7 +25,7 @@ export async function* requestHttp(
     url: written,
     headers: given,
     followsRedirects,
-    quietMsMax = DEFAULT_STALL_MS,
+    stallMs = DEFAULT_STALL_MS,
   }: HttpRequest,
   bytes: Uint8Array,
   signal: AbortSignal,
@@ -49,9 +49,9 @@ export async function* requestHttp(
     body,
     signal,
     sendsOnce: !IDEMPOTENT.test(method),
-    patience: quietMsMax / DEFAULT_STALL_MS,
+    patience: stallMs / DEFAULT_STALL_MS,
   };
   const reply = await (followsRedirects ? follow(gate, request) : gate.send(request));
-  yield { note: { status: reply.status, headers: endToEnd(reply.rawHeaders) } };
+  yield { meta: { status: reply.status, headers: endToEnd(reply.rawHeaders) } };
   yield* itemsOf(reply.body);
 }

@@ -4,17 +4,20 @@ import { KiB } from "../../../../core/base/units.ts";
 import { type Clock, withDeadline } from "../../../../core/platform/clock.ts";
 import { abortable } from "../../../../core/platform/promises.ts";
 import { DEFAULT_STALL_MS } from "../../../../core/remote/http.ts";
-import type { Note } from "../runner-protocol.ts";
+import type { ItemMeta } from "../runner-protocol.ts";
 import type { Channel, Item } from "./channels.ts";
 import { endToEnd } from "./http-client.ts";
 
-/** So much of a body is held each way, so that a slow client of the usual kind holds nobody up. */
+/**
+ * This much of a body is buffered each way, so that a typical slow client does not block the
+ * handler.
+ */
 const BUFFER_BYTES = 128 * KiB;
 
-export interface Arrival {
+export interface BufferedRequest {
   request: IncomingMessage;
   response: ServerResponse;
-  /** The start of its body, and the rest. */
+  /** The buffered start of the request's body. `rest` gives the remainder. */
   first: Uint8Array[];
   rest: AsyncIterator<Uint8Array>;
 }
@@ -22,7 +25,7 @@ export interface Arrival {
 export async function receive(
   request: IncomingMessage,
   response: ServerResponse,
-): Promise<Arrival> {
+): Promise<BufferedRequest> {
   const rest: AsyncIterator<Uint8Array> = request[Symbol.asyncIterator]();
   const first: Uint8Array[] = [];
   for (let size = 0; size < BUFFER_BYTES; ) {
@@ -35,13 +38,13 @@ export async function receive(
 }
 
 export function exchange(
-  { request, response, first, rest }: Arrival,
-  { clock, signal, onMovement }: { clock: Clock; signal: AbortSignal; onMovement(): void },
+  { request, response, first, rest }: BufferedRequest,
+  { clock, signal, onProgress }: { clock: Clock; signal: AbortSignal; onProgress(): void },
 ): Channel {
   const gone = new AbortController();
-  response.once("close", () => gone.abort(new Error("the client has gone")));
+  response.once("close", () => gone.abort(new Error("the client has disconnected")));
   signal.addEventListener("abort", () => {
-    if (!response.headersSent) refuse(response, 500, "The handler gave no whole response.");
+    if (!response.headersSent) refuse(response, 500, "The handler gave no complete response.");
     else if (!response.writableEnded) response.destroy();
     void discard(rest);
   });
@@ -57,7 +60,7 @@ export function exchange(
       if (!signal.aborted) response.destroy();
       throw error;
     } finally {
-      if (!signal.aborted) onMovement();
+      if (!signal.aborted) onProgress();
     }
   };
 
@@ -70,16 +73,17 @@ export function exchange(
     }
   }
 
-  let owedBytes: number | undefined;
+  let remainingBytes: number | undefined;
   return {
     items: body(),
-    async put({ note, bytes }, isLast) {
+    async put({ meta, bytes }, isLast) {
       gone.signal.throwIfAborted();
-      onMovement();
-      // The head leaves only with the body, so that a handler that fails before it can still get a 500.
-      if (note) owedBytes = setHead(response, note, request.method);
-      if (owedBytes !== undefined) owedBytes -= bytes?.length ?? 0;
-      if (isLast && owedBytes) throw new RangeError("the body's size is not its Content-Length");
+      onProgress();
+      // The head is sent with the body, so a handler that fails before then still produces a 500.
+      if (meta) remainingBytes = setHead(response, meta, request.method);
+      if (remainingBytes !== undefined) remainingBytes -= bytes?.length ?? 0;
+      if (isLast && remainingBytes)
+        throw new RangeError("the body's size is not its Content-Length");
       if (isLast) return void response.end(bytes);
       if (bytes && !response.write(bytes) && response.writableLength > BUFFER_BYTES)
         await fromClient(once(response, "drain"));
@@ -87,21 +91,22 @@ export function exchange(
   };
 }
 
-/** Answers with the size that the body must have, if that is fixed. */
+/** Returns the size that the body must have, if that is fixed. */
 function setHead(
   response: ServerResponse,
-  { status = 200, headers = [] }: Note,
+  { status = 200, headers = [] }: ItemMeta,
   method = "",
 ): number | undefined {
   response.statusCode = status;
   for (const [name, value] of endToEnd(headers)) response.appendHeader(name, value);
   const length = response.getHeader("content-length");
   if (length === undefined) return undefined;
-  if (!/^\d{1,15}$/.test(String(length))) throw new RangeError("its Content-Length is no number");
+  if (!/^\d{1,15}$/.test(String(length)))
+    throw new RangeError("the Content-Length is not a number");
   return method === "HEAD" || status === 204 || status === 304 ? undefined : Number(length);
 }
 
-/** A client may not read its reply before it has sent all. */
+/** Drains the request, because some clients read the reply only after they have sent everything. */
 async function discard(chunks: AsyncIterator<Uint8Array>): Promise<void> {
   while (!(await chunks.next().catch(() => ({ done: true }))).done);
 }

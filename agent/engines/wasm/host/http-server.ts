@@ -10,15 +10,15 @@ import { type OpenPort, portInUse } from "../../ports.ts";
 import { Backlog } from "./backlog.ts";
 import type { Item } from "./channels.ts";
 import { endToEnd } from "./http-client.ts";
-import { type Arrival, exchange, receive, refuse } from "./http-exchange.ts";
+import { type BufferedRequest, exchange, receive, refuse } from "./http-exchange.ts";
 
 const WAITING_MAX = 128;
 const CONNECTIONS_MAX = 512;
 
-/** Longer than any wait for a client, so that no client can have a handler killed. */
-const HANDLER_QUIET_MS_MAX = 2 * DEFAULT_STALL_MS;
+/** This is longer than any wait for a client, so that a slow client can't get a handler killed. */
+const HANDLER_STALL_MS_MAX = 2 * DEFAULT_STALL_MS;
 
-export interface Serving {
+export interface ServeOptions {
   ports: OpenPort[];
   clock: Clock;
   onListening(): void;
@@ -26,17 +26,17 @@ export interface Serving {
 }
 
 /** Serves a `wasi:http` handler's ports, and gives it the requests in turn. */
-export async function* serveHttp(serving: Serving, signal: AbortSignal): AsyncGenerator<Item> {
-  const { ports, clock, kill } = serving;
-  const waiting = new Backlog<Arrival>(WAITING_MAX, signal);
+export async function* serveHttp(options: ServeOptions, signal: AbortSignal): AsyncGenerator<Item> {
+  const { ports, clock, kill } = options;
+  const waiting = new Backlog<BufferedRequest>(WAITING_MAX, signal);
   const stuck = new Alarm(clock);
   const connections = new Connections();
   whenAborted(signal, () => stuck.clear());
   for (const { Static, HostNetwork = "0.0.0.0" } of ports) {
     const server = createServer((request, response) => {
       receive(request, response).then(
-        (arrival) => {
-          if (waiting.offer(arrival)) connections.protect(arrival);
+        (buffered) => {
+          if (waiting.offer(buffered)) connections.markBusy(buffered);
           else refuse(response, 503, "Too many requests are waiting.");
         },
         () => response.destroy(),
@@ -53,41 +53,44 @@ export async function* serveHttp(serving: Serving, signal: AbortSignal): AsyncGe
       server.close();
     });
   }
-  serving.onListening();
+  options.onListening();
 
-  for await (const arrival of waiting) {
-    const { method, url: target, rawHeaders, socket } = arrival.request;
+  for await (const buffered of waiting) {
+    const { method, url: target, rawHeaders, socket } = buffered.request;
     if (socket.destroyed) continue;
     let hasReturned = false;
-    const onMovement = (): void => {
-      if (!hasReturned) stuck.set(HANDLER_QUIET_MS_MAX, () => kill(stuckHandler()));
+    const onProgress = (): void => {
+      if (!hasReturned) stuck.set(HANDLER_STALL_MS_MAX, () => kill(stuckHandler()));
     };
-    onMovement();
+    onProgress();
     yield {
-      note: { method, target, headers: endToEnd(headerListOf(rawHeaders)) },
-      caller: (signal) => exchange(arrival, { clock, signal, onMovement }),
+      meta: { method, target, headers: endToEnd(headerListOf(rawHeaders)) },
+      accept: (signal) => exchange(buffered, { clock, signal, onProgress }),
     };
-    // The next one has been asked for.
+    // The guest has asked for the next request, so its handler has returned.
     hasReturned = true;
     stuck.clear();
   }
 }
 
-/** At the limit, the oldest connection whose request is not in hand makes room, so idle ones lock nobody out. */
+/**
+ * At the limit, the oldest connection with no accepted request is closed, so idle ones block
+ * nobody.
+ */
 class Connections {
   readonly #idle = new Set<Socket>();
 
   add(socket: Socket): void {
-    this.#rest(socket);
+    this.#markIdle(socket);
     socket.once("close", () => this.#idle.delete(socket));
   }
 
-  protect({ request: { socket }, response }: Arrival): void {
+  markBusy({ request: { socket }, response }: BufferedRequest): void {
     this.#idle.delete(socket);
-    response.once("close", () => socket.destroyed || this.#rest(socket));
+    response.once("close", () => socket.destroyed || this.#markIdle(socket));
   }
 
-  #rest(socket: Socket): void {
+  #markIdle(socket: Socket): void {
     const [oldest] = this.#idle.add(socket);
     if (!oldest || this.#idle.size <= CONNECTIONS_MAX) return;
     this.#idle.delete(oldest);
@@ -98,7 +101,7 @@ class Connections {
 function stuckHandler(): RunError {
   return new RunError(
     "ExecutionTimeout",
-    `The handler was killed after ${formatDuration(HANDLER_QUIET_MS_MAX)} in which its request did not move`,
-    "It takes one request at a time. Answer sooner, or send the reply in parts.",
+    `The handler was killed after ${formatDuration(HANDLER_STALL_MS_MAX)} without progress on its request`,
+    "A handler takes one request at a time. Answer sooner, or send the reply in parts.",
   );
 }

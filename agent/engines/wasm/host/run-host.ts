@@ -2,7 +2,7 @@ import { Cleanup } from "../../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../../core/platform/clock.ts";
 import type { EngineRun } from "../../engine.ts";
 import { endpointsOf, type OpenPort } from "../../ports.ts";
-import type { HostCall, HostReply, Message, Opening } from "../runner-protocol.ts";
+import type { ChannelSpec, HostCall, HostReply, Message } from "../runner-protocol.ts";
 import { type Channel, Channels } from "./channels.ts";
 import { requestHttp } from "./http-client.ts";
 import { serveHttp } from "./http-server.ts";
@@ -16,11 +16,11 @@ export interface RunHostOptions {
   transpiler: Transpiler;
   /** The level of the task's CPU reservation. */
   level: number;
-  /** Ends the run with that failure. */
+  /** Ends the run with `reason` as its failure. */
   kill(reason: unknown): void;
 }
 
-/** Does for one run what its runner may not do itself. */
+/** Answers one run's host calls, which do what a runner may not do itself. */
 export class RunHost {
   readonly #options: RunHostOptions;
   readonly #channels: Channels;
@@ -32,7 +32,7 @@ export class RunHost {
     this.#channels = new Channels(options.clock);
   }
 
-  /** Never throws: what the guest can't handle ends the run. */
+  /** Never throws. An error that the guest can't handle ends the run. */
   async answer({ head: call, bytes }: Message<HostCall>): Promise<Message<HostReply>> {
     const channels = this.#channels;
     const { run, transpiler, level, kill } = this.#options;
@@ -40,12 +40,12 @@ export class RunHost {
       switch (call.op) {
         case "open":
           return {
-            head: channels.open((signal) => this.#open(call.opening, signal, bytes), bytes?.length),
+            head: channels.open((signal) => this.#open(call.spec, signal, bytes), bytes?.length),
           };
         case "take":
           return await channels.take(call.handle, call.blocks);
         case "put":
-          return { head: await channels.put(call.handle, { note: call.note, bytes }, call.isLast) };
+          return { head: await channels.put(call.handle, { meta: call.meta, bytes }, call.isLast) };
         case "wait":
           return { head: { ready: await channels.wait(call.waits, call.ms) } };
         case "close":
@@ -73,26 +73,26 @@ export class RunHost {
     return this.#cleanup.close();
   }
 
-  #open(opening: Opening, signal: AbortSignal, bytes: Uint8Array = new Uint8Array()): Channel {
+  #open(spec: ChannelSpec, signal: AbortSignal, bytes: Uint8Array = new Uint8Array()): Channel {
     const { run, ports, clock, kill } = this.#options;
     const onListening = (): void => {
       if (!this.#hasAnnounced) run.announce(endpointsOf(ports));
       this.#hasAnnounced = true;
     };
     const sockets = { gate: run.gate, ports, onListening, signal };
-    switch (opening.kind) {
+    switch (spec.kind) {
       case "request":
-        return { items: requestHttp(run.gate, opening, bytes, signal) };
+        return { items: requestHttp(run.gate, spec, bytes, signal) };
       case "serve":
         return { items: serveHttp({ ports, clock, kill, onListening }, signal) };
       case "lookup":
-        return { items: lookUp(opening.name, sockets) };
+        return { items: lookUp(spec.name, sockets) };
       case "connect":
-        return connect(opening.address, sockets);
+        return connect(spec.address, sockets);
       case "listen":
-        return { items: listen(opening.address, sockets) };
+        return { items: listen(spec.address, sockets) };
       case "datagrams":
-        return datagrams(opening.address, sockets);
+        return datagrams(spec.address, sockets);
     }
   }
 }

@@ -14,9 +14,9 @@ import type { OpenPort } from "../../ports.ts";
 import { Backlog } from "./backlog.ts";
 import { type Channel, type Item, itemsOf } from "./channels.ts";
 
-/** A component's raw sockets. Each begins at the gate, which allows none unless the type is Full. */
+/** A component's raw sockets. The gate checks each, and allows none unless the network type is Full. */
 
-const CALLERS_WAITING_MAX = 128;
+const ACCEPT_BACKLOG_MAX = 128;
 const DATAGRAMS_WAITING_MAX = 64;
 const PEERS_REMEMBERED_MAX = 1024;
 
@@ -29,9 +29,9 @@ export interface Sockets {
 
 export async function* lookUp(name: string, { gate, signal }: Sockets): AsyncGenerator<Item> {
   const host = canonicalHost(name);
-  if (host === undefined) throw new TypeError("that is no host name");
+  if (host === undefined) throw new TypeError("the host name is invalid");
   if (!isIP(host)) gate.admitSocket(host);
-  yield { note: { addresses: await resolveHost(host, signal) } };
+  yield { meta: { addresses: await resolveHost(host, signal) } };
 }
 
 export function connect(remote: Destination, { gate, signal }: Sockets): Channel {
@@ -40,7 +40,7 @@ export function connect(remote: Destination, { gate, signal }: Sockets): Channel
     gate.admitSocket(authorityOf(remote));
     const socket = await gate.connect(remote.host, remote.port, signal);
     connected = channelOver(socket, signal);
-    yield { note: endsOf(socket) };
+    yield { meta: endsOf(socket) };
     yield* connected.items;
   }
   return { items: items(), put: async (item, isLast) => connected?.put(item, isLast) };
@@ -49,7 +49,7 @@ export function connect(remote: Destination, { gate, signal }: Sockets): Channel
 export async function* listen(local: Destination, sockets: Sockets): AsyncGenerator<Item> {
   const { signal } = sockets;
   const { host, port } = admitPort(local, sockets);
-  const waiting = new Backlog<Socket>(CALLERS_WAITING_MAX, signal);
+  const waiting = new Backlog<Socket>(ACCEPT_BACKLOG_MAX, signal);
   const server = createServer({ allowHalfOpen: true }, (socket) => {
     if (!waiting.offer(socket.on("error", () => {}))) socket.destroy();
   }).on("error", () => {});
@@ -59,9 +59,9 @@ export async function* listen(local: Destination, sockets: Sockets): AsyncGenera
     for (const socket of waiting.drain()) socket.destroy();
   });
   sockets.onListening();
-  yield { note: { local: { host, port } } };
+  yield { meta: { local: { host, port } } };
   for await (const socket of waiting)
-    yield { note: endsOf(socket), caller: (signal) => channelOver(socket, signal) };
+    yield { meta: endsOf(socket), accept: (signal) => channelOver(socket, signal) };
 }
 
 export function datagrams(local: Destination, sockets: Sockets): Channel {
@@ -71,7 +71,7 @@ export function datagrams(local: Destination, sockets: Sockets): Channel {
   const socket = createSocket(isIP(local.host) === 6 ? "udp6" : "udp4", (bytes, from) => {
     const remote = destinationOf(from);
     gate.count(lines.get(authorityOf(remote)), { received: bytes.length });
-    waiting.offer({ note: { remote }, bytes });
+    waiting.offer({ meta: { remote }, bytes });
   }).on("error", () => {});
   whenAborted(signal, () => socket.close());
 
@@ -80,19 +80,19 @@ export function datagrams(local: Destination, sockets: Sockets): Channel {
     const { host, port } = local.port === 0 ? local : admitPort(local, sockets);
     await once(socket.bind(port, host), "listening", { signal });
     if (port !== 0) sockets.onListening();
-    yield { note: { local: destinationOf(socket.address()) } };
+    yield { meta: { local: destinationOf(socket.address()) } };
     yield* waiting;
   }
   return {
     items: items(),
-    put({ note, bytes = new Uint8Array() }) {
-      const { host = "", port = 0 } = note?.remote ?? {};
+    put({ meta, bytes = new Uint8Array() }) {
+      const { host = "", port = 0 } = meta?.remote ?? {};
       const peer = authorityOf({ host, port });
       gate.admitSocket(peer);
       const line = lines.get(peer) ?? gate.admitDatagrams({ host, port });
       if (lines.size < PEERS_REMEMBERED_MAX) lines.set(peer, line);
       gate.count(line, { sent: bytes.length });
-      // One that can't be sent is lost, as any datagram may be.
+      // A send error is ignored, because any datagram may be lost.
       return new Promise((resolve) => socket.send(bytes, port, host, () => resolve()));
     },
   };
@@ -111,7 +111,7 @@ function channelOver(socket: Socket, signal: AbortSignal): Required<Channel> {
   whenAborted(signal, () => socket.destroy());
   socket.setNoDelay();
   return {
-    // Its end is not the connection's: the guest may still have something to say.
+    // The socket stays open after the peer's end, because the guest may still write.
     items: itemsOf(socket.iterator({ destroyOnReturn: false })),
     put: ({ bytes = new Uint8Array() }, isLast) =>
       new Promise((resolve, reject) => {

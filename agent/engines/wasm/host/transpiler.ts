@@ -15,9 +15,9 @@ import { INVALID_COMPONENT_EXIT_CODE } from "../runner-protocol.ts";
 const JCO = "@bytecodealliance/jco-transpile";
 export const JCO_HINT = `Install Dunlin there with its optional dependency ${JCO}.`;
 
-/** With what the memory guard allows on top, 1 GiB. */
+/** With the memory guard's allowance, the limit is 1 GiB. */
 const MEMORY_BYTES_MAX = 768 * MiB;
-const COMPLAINT_LENGTH_MAX = 500;
+const STDERR_LENGTH_MAX = 500;
 
 export function hasJco(): boolean {
   try {
@@ -29,16 +29,19 @@ export function hasJco(): boolean {
 
 export interface Transpilation {
   digest: string;
-  /** Without it, only the cache is asked. */
+  /** The component. If it is absent, only the cache is checked. */
   source: Uint8Array | undefined;
   /** The level of the task's reservation, which this work counts against. */
   level: number;
-  /** Keeps the file until it is closed. */
+  /** The transpiled file stays in the cache until `cleanup` is closed. */
   cleanup: Cleanup;
   signal: AbortSignal;
 }
 
-/** Turns components into core modules and glue. jco takes hundreds of MiB, so it gets a process for each. */
+/**
+ * Turns components into core modules and glue. jco takes hundreds of MiB, so each gets a new
+ * process.
+ */
 export class Transpiler {
   readonly #clock: Clock;
   readonly #cache: FileCache;
@@ -58,7 +61,7 @@ export class Transpiler {
     this.#sharing = sharing;
   }
 
-  /** The path of the outcome. */
+  /** Returns the path of the transpiled file. */
   transpile({
     digest,
     source,
@@ -81,7 +84,7 @@ export class Transpiler {
   async *#run(source: Uint8Array, level: number, signal: AbortSignal): AsyncGenerator<Uint8Array> {
     signal.throwIfAborted();
     const child = this.#sharing.spawn([...(await this.#command), "--transpile"], level);
-    let complaint = "";
+    let stderr = "";
     let isTooLarge = false;
     const kill = (): void => void child.kill("SIGKILL");
     const ended = new Promise((resolve) =>
@@ -93,17 +96,21 @@ export class Transpiler {
     });
     signal.addEventListener("abort", kill);
     child.stderr.on("data", (chunk: Buffer) => {
-      complaint = `${complaint}${chunk}`.slice(0, COMPLAINT_LENGTH_MAX);
+      stderr = `${stderr}${chunk}`.slice(0, STDERR_LENGTH_MAX);
     });
     child.stdin.on("error", () => {}).end(source);
     try {
       yield* child.stdout;
       const ending = await abortable(ended, signal);
-      if (isTooLarge) throw refusal("it takes more than 1 GiB of memory", "Use a smaller one.");
+      if (isTooLarge)
+        throw invalidComponent("it takes more than 1 GiB of memory", "Use a smaller one.");
       if (ending === INVALID_COMPONENT_EXIT_CODE)
-        throw refusal(complaint, "Check it with `wasm-tools validate`, and build it for WASI 0.2.");
+        throw invalidComponent(
+          stderr,
+          "Check it with `wasm-tools validate`, and build it for WASI 0.2.",
+        );
       if (ending !== 0) {
-        const message = `The process that transpiles components died (${ending}): ${complaint}`;
+        const message = `The process that transpiles components died (${ending}): ${stderr}`;
         throw new RunError(
           "RunnerDied",
           message,
@@ -118,7 +125,7 @@ export class Transpiler {
   }
 }
 
-function refusal(why: string, hint: string): RunError {
+function invalidComponent(why: string, hint: string): RunError {
   const message = `EntryModule is a component that can't be transpiled: ${why.replace(/\s+/g, " ").trim()}`;
   return new RunError("InvalidModule", message, hint);
 }

@@ -16,9 +16,9 @@ const COMMAND = "wasi:cli/run@0.2.";
 const HANDLER = "wasi:http/incoming-handler@0.2.";
 
 interface Instance {
-  /** Its export of the interface that it was made for. */
+  /** The exported interface that the instance was created to run. */
   entry: { run(): void; handle(request: IncomingRequest, reply: ResponseOutparam): void };
-  /** Drops all that it has open. */
+  /** Drops every resource that the instance has open. */
   stop(): void;
 }
 
@@ -32,7 +32,7 @@ export async function runComponent(component: Component, session: Session): Prom
   const [command, handler] = [COMMAND, HANDLER].map((prefix) =>
     component.exports.find((name) => name.startsWith(prefix)),
   );
-  // One that is both is a command when it has arguments, which a handler has no use for.
+  // A component that exports both runs as a command if it has arguments, since handlers take none.
   if (handler && hasPorts && !(command && args.length > 0))
     return serve(() => instantiate(component, handler, session), session);
   if (!command) throw noEntry(component, handler !== undefined);
@@ -40,12 +40,12 @@ export async function runComponent(component: Component, session: Session): Prom
   try {
     entry.run();
   } catch (thrown) {
-    // That is how jco passes on an error that has no value.
+    // jco throws `undefined` for an error that has no value.
     throw thrown === undefined ? new GuestExit(1) : thrown;
   }
 }
 
-/** Takes the requests in turn. Each gets an instance of its own, as handlers expect, so a crash fails only one. */
+/** Serves requests in turn. Each gets a new instance, as handlers expect, so a crash fails only one. */
 async function serve(start: () => Instance, { wasi }: Session): Promise<never> {
   let instance = start();
   const listener = Pipe.open({ kind: "serve" });

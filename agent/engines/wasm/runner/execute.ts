@@ -27,7 +27,11 @@ export async function execute(
     if (error instanceof RunError) return { failure: error.failure, reusable: true };
     const message = `An input can't be mounted: ${messageOf(error)}`;
     return {
-      failure: failure("InputMissing", message, "It changed after the bid."),
+      failure: failure(
+        "InputMissing",
+        message,
+        "The input changed after the node accepted the job.",
+      ),
       reusable: true,
     };
   }
@@ -44,7 +48,7 @@ export async function execute(
     wasi.close();
   }
 
-  // A guest can catch what the host throws at it, but it can't undo an exit or a broken limit.
+  // A guest can catch what the host throws, but it can't undo an exit or an exceeded limit.
   const ending = wasi.ending ?? thrown;
 
   const mayHaveLeaked = !(
@@ -52,7 +56,7 @@ export async function execute(
     ending instanceof WebAssembly.RuntimeError ||
     isTasksFault(ending)
   );
-  return { ...verdictOn(ending, refusedGrowth([...instances], request)), reusable: !mayHaveLeaked };
+  return { ...outcomeOf(ending, refusedGrowth([...instances], request)), reusable: !mayHaveLeaked };
 }
 
 function isTasksFault(ending: unknown): boolean {
@@ -73,7 +77,7 @@ function entrypointOf(exports: WebAssembly.Exports, name: string): () => void {
   );
 }
 
-function verdictOn(
+function outcomeOf(
   ending: unknown,
   likelyCause: Failure | undefined,
 ): { exit: Exit } | { failure: Failure } {

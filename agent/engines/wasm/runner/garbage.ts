@@ -4,36 +4,45 @@ import { collectGarbage } from "../../../../core/platform/runtime.ts";
 const GARBAGE_BYTES_MAX = 48 * MiB;
 const KEPT_BYTES_MAX = 160 * MiB;
 
-/** A large module is dear to compile again, so it earns room. The sum stays within the memory guard's allowance. */
-const FOR_MODULES = { bytesPerSourceByte: 8, bytesMax: 96 * MiB };
+/**
+ * Large modules are slow to recompile, so they raise the limit, within the memory guard's
+ * allowance.
+ */
+const MODULE_ALLOWANCE = { bytesPerSourceByte: 8, bytesMax: 96 * MiB };
 
-/** A look at the process's size costs a tenth of a short run, and little can pile up in this time. */
-const LOOK_INTERVAL_MS = 4;
+/**
+ * Sampling the process's size costs a tenth of a short run, and little garbage builds up in this
+ * time.
+ */
+const SAMPLE_INTERVAL_MS = 4;
 
-let leanBytes = process.memoryUsage.rss();
-let lookedAtMs = Number.NEGATIVE_INFINITY;
+let baselineBytes = process.memoryUsage.rss();
+let sampledAtMs = Number.NEGATIVE_INFINITY;
 
-export function isLookDue(): boolean {
+export function isSampleDue(): boolean {
   const nowMs = performance.now();
-  if (nowMs - lookedAtMs < LOOK_INTERVAL_MS) return false;
-  lookedAtMs = nowMs;
+  if (nowMs - sampledAtMs < SAMPLE_INTERVAL_MS) return false;
+  sampledAtMs = nowMs;
   return true;
 }
 
-/** For between instances. A runtime is slow to free their memories, which lie outside its heap. */
+/** Call between instances. A runtime is slow to free their memories, which lie outside its heap. */
 export function collectIfGrown(): void {
   const bytes = process.memoryUsage.rss();
-  leanBytes = Math.min(leanBytes, bytes);
-  if (bytes - leanBytes <= GARBAGE_BYTES_MAX) return;
+  baselineBytes = Math.min(baselineBytes, bytes);
+  if (bytes - baselineBytes <= GARBAGE_BYTES_MAX) return;
   collectGarbage();
-  // Some runtimes free on another thread, so the next look may find less.
-  leanBytes = process.memoryUsage.rss();
+  // Some runtimes free on another thread, so the next sample may be lower.
+  baselineBytes = process.memoryUsage.rss();
 }
 
 /** An idle runner collects no garbage, so one that has grown is replaced. */
 export function isSmallEnoughToKeep(cachedSourceBytes: number): boolean {
-  const earned = Math.min(FOR_MODULES.bytesPerSourceByte * cachedSourceBytes, FOR_MODULES.bytesMax);
-  const fits = (): boolean => process.memoryUsage.rss() <= KEPT_BYTES_MAX + earned;
+  const extraBytes = Math.min(
+    MODULE_ALLOWANCE.bytesPerSourceByte * cachedSourceBytes,
+    MODULE_ALLOWANCE.bytesMax,
+  );
+  const fits = (): boolean => process.memoryUsage.rss() <= KEPT_BYTES_MAX + extraBytes;
   // The second collection waits for what the first left to another thread.
   for (let collections = 0; !fits(); collections++) {
     if (collections === 2) return false;

@@ -70,7 +70,7 @@ function request(memory: GuestMemory, args: number[]): number {
   try {
     const { status = 0, headers: replied = [] } = pipe.take(true).head;
     let [filled, received] = [0, 0];
-    // A guest that gives no room for the body does not want it.
+    // A guest that passes an empty body buffer does not want the body.
     while (bodyBuffer.length > 0 && received === filled) {
       const { bytes } = pipe.take(true);
       if (!bytes) break;

@@ -15,18 +15,18 @@ const LINKED_MODULES_MAX = 32;
 interface Unit {
   label: string;
   compiled: Compiled;
-  /** The units that it imports from, by module name. */
+  /** The units that this one imports from, by module name. */
   providers: Map<string, Unit>;
   instance?: WebAssembly.Instance;
 }
 
-/** Finds a task's modules, shares its memory limit among them, and instantiates them in order. */
+/** Finds a task's modules, divides its memory limit among them, and instantiates them in order. */
 export class Linker {
   readonly #instances: Set<WebAssembly.Instance>;
   readonly #request: RunRequest;
   readonly #cache: ModuleCache;
   readonly #wasi: Wasi;
-  /** Providers come before those that import from them. */
+  /** Each provider comes before the units that import from it. */
   readonly #units = new Map<string, Unit>();
   readonly #seen = new Set<string>();
 
@@ -37,7 +37,7 @@ export class Linker {
     this.#wasi = wasi;
   }
 
-  /** The entry module's exports. Start functions run here, so this can trap or exit. */
+  /** Returns the entry module's exports. Start functions run here, so this can trap or exit. */
   link(compiled: Compiled): WebAssembly.Exports {
     for (const module of this.#request.imports) this.#load(module);
     const entry = this.#load(this.#request.entry, compiled);
@@ -105,7 +105,7 @@ export class Linker {
       return providers.get(wanted.module)?.instance?.exports[wanted.name];
     };
 
-    // Without prototypes, since the guest chooses the keys.
+    // These objects have no prototype, because the guest chooses the keys.
     const imports: Record<string, Record<string, unknown>> = Object.create(null);
     for (const wanted of compiled.imports) {
       const value = resolve(wanted);
@@ -127,7 +127,7 @@ export class Linker {
     }
     this.#instances.add(unit.instance);
 
-    // A library's constructors, by WASI's convention for modules without a `_start`.
+    // By WASI's convention, `_initialize` runs the constructors of a module that has no `_start`.
     const { _initialize } = unit.instance.exports;
     if (typeof _initialize === "function" && this.#request.entrypoint !== "_initialize")
       _initialize();

@@ -3,19 +3,19 @@ import { extname } from "node:path";
 import { enableFeatures, ownSupport } from "../binary/runtime-features.ts";
 import {
   encodeMessage,
-  type Greeting,
   MEASURE_MEMORY,
   READY,
   RESULT,
+  type RunnerInfo,
   type RunRequest,
 } from "../runner-protocol.ts";
-import { isInStep, receive, send } from "../to-host/channel.ts";
+import { isInSync, receive, send } from "../to-host/stdio.ts";
 import { execute } from "./execute.ts";
-import { collectIfGrown, isLookDue, isSmallEnoughToKeep } from "./garbage.ts";
+import { collectIfGrown, isSampleDue, isSmallEnoughToKeep } from "./garbage.ts";
 import { measureLargestMemory } from "./memories.ts";
 import { ModuleCache } from "./module-cache.ts";
 
-// Ctrl-C and systemd signal the whole group. The agent decides what becomes of a run.
+// Ctrl-C and systemd signal the whole process group, but only the agent may end a run.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});
 
 if (process.argv.includes("--watch-parent")) {
@@ -29,20 +29,21 @@ if (process.argv.includes("--transpile")) await (await import("./transpile.ts"))
 
 await enableFeatures();
 const cache = new ModuleCache();
-const greeting: Greeting = {
+const info: RunnerInfo = {
   support: ownSupport(),
   largestMemoryBytes: process.argv.includes(MEASURE_MEMORY) ? measureLargestMemory() : undefined,
 };
-send(READY, encodeMessage({ head: greeting }));
+send(READY, encodeMessage({ head: info }));
 
 for (;;) {
   const result = await execute(receive<RunRequest>(), cache, send);
-  result.reusable &&= isInStep();
-  const looks = isLookDue();
-  if (looks) result.reusable &&= isSmallEnoughToKeep(cache.sourceBytes);
+  result.reusable &&= isInSync();
+  const shouldSample = isSampleDue();
+  if (shouldSample) result.reusable &&= isSmallEnoughToKeep(cache.sourceBytes);
   send(RESULT, encodeMessage({ head: result }));
-  if (!looks) continue;
-  // Lets the runtime finish what it has put off, such as optimised code, before this blocks again.
+  if (!shouldSample) continue;
+  // The runtime gets to finish deferred work, such as optimising code, before the loop blocks
+  // again.
   await new Promise(setImmediate);
   collectIfGrown();
 }

@@ -1,16 +1,16 @@
 import { messageOf } from "../../../../core/base/errors.ts";
 import { RunError } from "../../../../core/base/failure.ts";
 import { formatBytes } from "../../../../core/base/units.ts";
-import { PAGE_BYTES, shareOut } from "../binary/confine.ts";
+import { divideLimit, PAGE_BYTES } from "../binary/confine.ts";
 import type { Compiled } from "./module-cache.ts";
 
-/** Shares a task's limit among the memories of its modules. */
+/** Divides a task's memory limit among the memories of its modules. */
 export class Memories {
-  readonly #unserved: { module: Compiled; limits: WebAssembly.MemoryDescriptor[] }[];
+  readonly #pending: { module: Compiled; limits: WebAssembly.MemoryDescriptor[] }[];
 
   constructor(modules: Compiled[], bytesMax: number) {
     const all = modules.flatMap(({ memories }) => memories);
-    const maximums = shareOut(all, Math.floor(bytesMax / PAGE_BYTES));
+    const maximums = divideLimit(all, Math.floor(bytesMax / PAGE_BYTES));
     if (!maximums) {
       const initialPages = all.reduce((sum, { initial }) => sum + initial, 0);
       throw new RunError(
@@ -19,7 +19,7 @@ export class Memories {
         "Raise Resources.Memory.",
       );
     }
-    this.#unserved = modules.map((module) => ({
+    this.#pending = modules.map((module) => ({
       module,
       limits: module.memories.map(({ initial }) => ({ initial, maximum: maximums.shift() })),
     }));
@@ -28,9 +28,9 @@ export class Memories {
   /** The module's own memories, by the names under which it imports them. */
   create(module: Compiled): Record<string, WebAssembly.Memory> {
     if (module.memories.length === 0) return {};
-    const place = this.#unserved.findIndex((each) => each.module === module);
-    const [unserved] = place < 0 ? [] : this.#unserved.splice(place, 1);
-    if (!unserved) {
+    const position = this.#pending.findIndex((each) => each.module === module);
+    const [pending] = position < 0 ? [] : this.#pending.splice(position, 1);
+    if (!pending) {
       const message = "EntryModule instantiates a module that has a memory more than once";
       throw new RunError(
         "UnsupportedFeature",
@@ -40,7 +40,7 @@ export class Memories {
     }
     try {
       return Object.fromEntries(
-        unserved.limits.map((limits, index) => [index, new WebAssembly.Memory(limits)]),
+        pending.limits.map((limits, index) => [index, new WebAssembly.Memory(limits)]),
       );
     } catch (error) {
       throw new RunError(
@@ -54,7 +54,7 @@ export class Memories {
 
 const MEASURED_PAGES = { max: 65_536, min: 256 };
 
-/** The largest memory that this process can make, to within an eighth. Its pages are never touched. */
+/** The largest memory that this process can allocate, to within an eighth. No page is touched. */
 export function measureLargestMemory(): number {
   for (let pages = MEASURED_PAGES.max; pages >= MEASURED_PAGES.min; pages -= Math.ceil(pages / 8)) {
     try {

@@ -4,7 +4,7 @@ import { isComponent } from "../../../../core/model/task/component.ts";
 import { engineMessageOf, malformed } from "../../../../core/model/wasm/reader.ts";
 import { type Confined, confine } from "../binary/confine.ts";
 import { decodeMessage, type Transpiled } from "../runner-protocol.ts";
-import { callHost } from "../to-host/channel.ts";
+import { callHost } from "../to-host/stdio.ts";
 
 const CACHED_MODULES_MAX = 32;
 const SOURCE_BYTES_MAX = 32 * MiB;
@@ -27,7 +27,7 @@ export interface Component {
   sourceBytes: number;
 }
 
-/** Compiled modules by digest, the least recently used going first. */
+/** An LRU cache of compiled modules, by digest. */
 export class ModuleCache {
   readonly #modules = new Map<string, Compiled | Component>();
   #sourceBytes = 0;
@@ -74,7 +74,7 @@ function compile(source: Uint8Array): Compiled {
   }
 }
 
-/** The agent keeps what has been transpiled, and is sent the component only if it lacks that. */
+/** The agent caches transpiled components, so the source is sent only after a cache miss. */
 function compileComponent(digest: string, source: Uint8Array): Component {
   const call = { op: "transpile", digest } as const;
   const path = callHost(call).head.path ?? callHost(call, source).head.path ?? "";

@@ -4,12 +4,12 @@ import type { RunRequest } from "../runner-protocol.ts";
 import type { Wasi } from "../wasip1/wasi.ts";
 import type { ModuleCache } from "./module-cache.ts";
 
-/** One run, as its runner holds it. */
+/** The state of one run inside its runner. */
 export interface Session {
   request: RunRequest;
   cache: ModuleCache;
   wasi: Wasi;
-  /** The core instances that are alive, which know whether they were refused memory. */
+  /** The live core instances. Their exports record whether a `grow` was refused. */
   instances: Set<WebAssembly.Instance>;
 }
 

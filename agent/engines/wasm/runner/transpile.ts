@@ -9,7 +9,7 @@ import { encodeMessage, INVALID_COMPONENT_EXIT_CODE, type Transpiled } from "../
  */
 const EMPTY_STRING_SHORTCUT = /if \(s\.length === 0\) return \{\s*ptr: 1,\s*len: 0\s*\};/;
 
-/** A process's whole life: a component comes in on stdin, and what jco makes of it goes out on stdout. */
+/** Reads a component on stdin, writes jco's output on stdout, and exits. */
 export async function transpileAndExit(): Promise<never> {
   const source = await buffer(process.stdin);
   const [stream, output, code] = await transpile(source).then(
@@ -29,7 +29,7 @@ async function transpile(source: Uint8Array): Promise<Uint8Array> {
     base64Cutoff: 0,
   });
   const modules = Object.entries(files).filter(([name]) => name.endsWith(".wasm"));
-  // As a function rather than a module, it can be collected when it leaves a runner's cache.
+  // The glue becomes a function, because a module could not be collected after it leaves the cache.
   const code = new TextDecoder()
     .decode(files["component.js"])
     .replace(/^export /gm, "")

@@ -1,4 +1,7 @@
-/** A thread that kills the runner once its agent is gone, even while a guest holds the main one. */
+/**
+ * A thread that kills the runner once its agent has died, even while a guest blocks the main
+ * thread.
+ */
 import { parentPort, workerData } from "node:worker_threads";
 
 const CHECK_INTERVAL_MS = 250;

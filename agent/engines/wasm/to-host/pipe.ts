@@ -1,13 +1,13 @@
 import type {
+  ChannelSpec,
   HostCall,
   HostReply,
+  ItemMeta,
   Message,
-  Note,
-  Opening,
   Problem,
   Wait,
 } from "../runner-protocol.ts";
-import { callHost } from "./channel.ts";
+import { callHost } from "./stdio.ts";
 
 export class PipeError {
   readonly problem: Problem;
@@ -31,16 +31,16 @@ export class Pipe {
     this.writable = { handle, op: "put" };
   }
 
-  static open(opening: Opening, bytes?: Uint8Array): Pipe {
-    return new Pipe(call({ op: "open", opening }, bytes).head.handle);
+  static open(spec: ChannelSpec, bytes?: Uint8Array): Pipe {
+    return new Pipe(call({ op: "open", spec }, bytes).head.handle);
   }
 
   take(blocks: boolean): Message<HostReply> {
     return call({ op: "take", handle: this.#handle, blocks });
   }
 
-  put({ note, bytes, isLast }: { note?: Note; bytes?: Uint8Array; isLast?: boolean }): void {
-    call({ op: "put", handle: this.#handle, note, isLast }, bytes);
+  put({ meta, bytes, isLast }: { meta?: ItemMeta; bytes?: Uint8Array; isLast?: boolean }): void {
+    call({ op: "put", handle: this.#handle, meta, isLast }, bytes);
   }
 
   /** Waits for the last `put`, and throws if it failed. */

@@ -1,7 +1,7 @@
 /** The numbers of WASI preview 1. */
 import { codeOf } from "../../../../core/base/errors.ts";
 
-/** In the order of their numbers. */
+/** Each name's index is its errno. */
 const ERRNO_NAMES =
   `SUCCESS 2BIG ACCES ADDRINUSE ADDRNOTAVAIL AFNOSUPPORT AGAIN ALREADY BADF BADMSG BUSY
   CANCELED CHILD CONNABORTED CONNREFUSED CONNRESET DEADLK DESTADDRREQ DOM DQUOT EXIST FAULT FBIG
@@ -13,7 +13,7 @@ const ERRNO_NAMES =
 
 const ERRNO_OF_CODE = new Map(ERRNO_NAMES.map((name, errno) => [`E${name}`, errno]));
 
-/** Has the `code` that a system error would, so both kinds reach the guest in the same way. */
+/** An error with the `code` of a system error, so that both kinds reach the guest in the same way. */
 export class WasiError {
   readonly code: `E${string}`;
 
@@ -22,7 +22,7 @@ export class WasiError {
   }
 }
 
-/** The errno for an error from a call, or nothing if it is not the kind that a guest should get. */
+/** The errno for an error, or `undefined` if the guest should not get the error. */
 export function errnoOf(error: unknown): number | undefined {
   const code = codeOf(error);
   if (code === undefined) return undefined;
@@ -52,7 +52,7 @@ export const FD_FLAG = { append: 1, dataSync: 2, sync: 16 };
 export const SET_TIME = { access: 1, accessNow: 2, modify: 4, modifyNow: 8 };
 export const FOLLOW_SYMLINKS = 1;
 
-/** All thirty fit in a 32-bit number. */
+/** Preview 1 has thirty rights, so they fit in a 32-bit number. */
 export const RIGHT = {
   dataSync: 1 << 0,
   read: 1 << 1,

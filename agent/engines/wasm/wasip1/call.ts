@@ -7,7 +7,7 @@ import type { Metadata } from "./filestat.ts";
 import type { GuestMemory } from "./guest-memory.ts";
 import type { Stdin } from "./stdin.ts";
 
-/** What the host keeps for one run. */
+/** The host's state for one run. */
 export interface Guest {
   args: Uint8Array[];
   env: Uint8Array[];
@@ -22,7 +22,7 @@ export interface Guest {
 
 /**
  * One WASI function. After the guest and the calling module's memory come the ABI's own arguments:
- * unsigned numbers, and bigints for the 64-bit ones. It returns for success, and throws an errno.
+ * unsigned numbers, and bigints for the 64-bit ones. It returns on success, and throws an errno.
  */
 export type Call = (guest: Guest, memory: GuestMemory, ...args: never[]) => void;
 export type Calls = Record<string, Call>;

@@ -11,7 +11,7 @@ function cpuNs(): bigint {
   return BigInt(Math.round(user + system)) * 1000n;
 }
 
-/** A guest's clocks. CPU time counts from its start, since the runner has served others before. */
+/** A guest's clocks. CPU time counts from the guest's start, because runners are reused. */
 export class Clocks {
   readonly #cpuAtStartNs = cpuNs();
 

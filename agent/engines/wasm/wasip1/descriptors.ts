@@ -32,7 +32,10 @@ export interface DirectoryDescriptor extends Common {
   kind: "directory";
   directory: Directory;
   preopenedAs?: string;
-  /** Kept between `fd_readdir` calls, so that cookies stay good while the directory changes. */
+  /**
+   * The listing is kept between `fd_readdir` calls, so cookies stay valid while the directory
+   * changes.
+   */
   listing?: string[];
 }
 
@@ -46,7 +49,7 @@ export type Descriptor =
 export class Descriptors {
   readonly #open = new Map<number, Descriptor>();
 
-  /** Call before opening what `add` will be given. */
+  /** Call before opening a file that will be passed to `add`. */
   checkLimit(): void {
     if (this.#open.size < OPEN_FILES_MAX) return;
     throw new RunError(

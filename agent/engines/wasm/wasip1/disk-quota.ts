@@ -8,7 +8,7 @@ export function inodeOf({ dev, ino }: BigIntStats): string {
   return `${dev}:${ino}`;
 }
 
-/** As an errno, it would be blamed on the task, or ignored and leave results that are cut short. */
+/** A full disk ends the run. An errno would be blamed on the task, or ignored and truncate results. */
 export function fatalIfDiskFull(error: unknown): unknown {
   return isDiskFull(error)
     ? diskFull("The node's disk is full, so the task could not write")
@@ -23,8 +23,8 @@ interface Account {
 }
 
 /**
- * Counts what a run adds to the disk, in any mount. Deleting gives back only what the run itself
- * added, and only once the file is closed too. Holes count, since an archive fills them in.
+ * Counts what a run adds to the disk, in any mount. Deleting a file refunds only what the run
+ * itself added, and only once the file is closed. Holes count, because an archive fills them in.
  */
 export class DiskQuota {
   readonly #bytesMax: number;
@@ -38,15 +38,15 @@ export class DiskQuota {
   /** Charges for the file, directory or link that `make` puts at the path. */
   create<T>(hostPath: string, make: () => T): T {
     this.#check(ENTRY_COST_BYTES);
-    const made = this.place(hostPath, make);
+    const made = this.addName(hostPath, make);
     const stats = lookUp(hostPath);
     if (stats)
       this.#update(inodeOf(stats), (account) => ({ ...account, names: account.names + 1 }));
     return made;
   }
 
-  /** Charges for what the path's directory grows by, since deleting names never shrinks it. */
-  place<T>(hostPath: string, make: () => T): T {
+  /** Charges for the growth of the path's directory, because deleting names never shrinks it. */
+  addName<T>(hostPath: string, make: () => T): T {
     this.#check(0);
     const parent = `${dirname(hostPath)}/.`;
     const before = lookUp(parent);

@@ -8,8 +8,9 @@ import { writeFilestat } from "./filestat.ts";
 
 const LAST_ADVICE = 5;
 /**
- * Dunlin's own advice, for the `copy` module, since WASI has no modes. It gives a file of a result the mode
- * of the descriptor that stands in place of the offset. An import of its own would not link on older agents.
+ * Dunlin's own `fd_advise` value, which the `copy` module uses because WASI has no modes. It gives
+ * a result file the mode of the descriptor that is passed as the offset. A new import would not
+ * link on older agents.
  */
 const ADVICE_COPY_MODE = 128;
 const DIRENT_BYTES = 24;
@@ -182,7 +183,7 @@ export const fdCalls: Calls = {
   },
 };
 
-/** Empty for a name that has gone since the listing was made. */
+/** Returns no bytes for a name that was removed after the listing was made. */
 function direntOf(
   guest: Guest,
   { directory, listing }: DirectoryDescriptor,

@@ -6,11 +6,14 @@ import type { Descriptor, FileDescriptor } from "./descriptors.ts";
 import { childOf, type Directory, placeOf } from "./file-system.ts";
 import { type Filestat, type TimeChange, virtualStat } from "./filestat.ts";
 
-/** What a guest does by descriptor, under either version of WASI. */
+/** The operations on descriptors that both versions of WASI share. */
 
 const OUTPUT_FRAME_BYTES_MAX = 65_536;
 
-/** The standard streams are pipes, for which WASI has no type. A terminal would invite colours. */
+/**
+ * The standard streams are pipes, for which WASI has no type. On a terminal, guests would print
+ * colours.
+ */
 export const FILETYPES = {
   file: FILETYPE.file,
   directory: FILETYPE.directory,
@@ -67,7 +70,7 @@ export function print({ write }: Guest, stream: Stream, bytes: Uint8Array): void
     write(stream, bytes.subarray(at, at + OUTPUT_FRAME_BYTES_MAX));
 }
 
-/** Nothing, for a name that has gone since the listing was made. */
+/** Returns `undefined` for a name that was removed after the listing was made. */
 export function statEntry(
   { metadata }: Guest,
   directory: Directory,
@@ -75,7 +78,7 @@ export function statEntry(
 ): Filestat | undefined {
   // A guest can't open the parent through this descriptor, so it is not shown the parent's inode.
   const place = name === "." || name === ".." ? placeOf(directory) : childOf(directory, name);
-  // A name that is not UTF-8 can't be opened, but the guest should not miss it unawares.
+  // A name that is not UTF-8 can't be opened, but it is listed so that the guest knows of it.
   return (
     metadata.at(place) ?? (name.includes("\ufffd") ? virtualStat(FILETYPE.unknown, 1) : undefined)
   );

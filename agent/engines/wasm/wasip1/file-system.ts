@@ -23,10 +23,10 @@ export interface MountPoint {
   children: Map<string, MountPoint>;
 }
 
-/** Where a guest's path leads. Nothing need be there. */
+/** The result of resolving a guest's path. The file need not exist. */
 export interface Place {
   volume?: Volume;
-  /** Absent where no host directory is behind it. Good only during the call that gave it. */
+  /** Absent if no host directory backs the path. It is valid only during the call that resolved it. */
   hostPath?: string;
   point?: MountPoint;
   /** A mount point, or a directory reached as `.` or `..`. It can't be removed or replaced. */
@@ -42,8 +42,8 @@ export interface Directory {
 }
 
 /**
- * The guest's one tree, made of its mounts. Paths are resolved here one name at a time, links and
- * `..` included, so the host's own resolution never gets the chance to leave a mount.
+ * The guest's file tree, made of its mounts. Paths are resolved here one name at a time, including
+ * links and `..`, so that the host's own resolution can never leave a mount.
  */
 export class FileSystem {
   readonly root: Directory;
@@ -76,7 +76,7 @@ export class FileSystem {
     }
   }
 
-  /** Resolves a path, which may not climb above `start`, and hands the place to `use`. */
+  /** Resolves a path, which may not climb above `start`, and passes the result to `use`. */
   at<T>(start: Directory, path: string, followLast: boolean, use: (place: Place) => T): T {
     const entered: Directory[] = [];
     try {
@@ -103,7 +103,7 @@ export class FileSystem {
   list(place: Place): string[] {
     const { host, point } = this.open(place);
     try {
-      // No set: names that are not UTF-8 may all read alike.
+      // A Set would lose entries, because names that are not UTF-8 may decode to the same string.
       const names = host ? readdirSync(host.at(".")) : [];
       const mounts = [...(point?.children.keys() ?? [])];
       return [...names.filter((name) => !mounts.includes(name)), ...mounts].sort();
@@ -147,7 +147,7 @@ export class FileSystem {
 
       if (place.hostPath !== undefined && lookUp(place.hostPath)?.isSymbolicLink()) {
         if (++hops > SYMLINK_HOPS_MAX) throw new WasiError("ELOOP");
-        // A last slash demands a directory, as a last `.` does.
+        // A trailing slash requires a directory, as a trailing `.` does.
         ahead.unshift(...namesOf(readlinkSync(place.hostPath).replace(/\/$/, "/.")));
       } else if (isLast) return place;
       else if (entered.length === DEPTH_MAX) throw new WasiError("ENAMETOOLONG");
@@ -169,7 +169,7 @@ export function childOf(directory: Directory, name: string): Place {
   const { volume } = directory;
   const hostPath = directory.host?.at(name);
   if (!point) return { volume, hostPath, isFixed: false };
-  // On the way to a deeper mount: a directory, whether or not the host has one there.
+  // A name that leads to a deeper mount is a directory, even if the host has none there.
   return {
     volume,
     hostPath: lookUp(hostPath)?.isDirectory() ? hostPath : undefined,

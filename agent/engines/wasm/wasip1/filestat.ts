@@ -12,7 +12,7 @@ export interface Filestat {
   dev: bigint;
   ino: bigint;
   type: number;
-  /** Only WASI 0.2 has a type for it. */
+  /** Only WASI 0.2 has a file type for a FIFO. */
   isFifo?: boolean;
   nlink: bigint;
   size: bigint;
@@ -27,7 +27,10 @@ export interface TimeChange extends Times {
   flags: number;
 }
 
-/** For what has no file behind it: a standard stream, or a directory that only leads to mounts. */
+/**
+ * The stat of something with no host file: a standard stream, or a directory that only leads to
+ * mounts.
+ */
 export function virtualStat(type: number, inode: number): Filestat {
   return {
     dev: 0n,
@@ -74,7 +77,7 @@ export class Metadata {
     };
   }
 
-  /** Nothing, if nothing is there. */
+  /** Returns `undefined` if the file does not exist. */
   at({ hostPath, point }: Place): Filestat | undefined {
     const stats = lookUp(hostPath);
     if (stats) return this.of(stats);

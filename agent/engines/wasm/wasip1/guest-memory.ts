@@ -16,7 +16,7 @@ export function decodePath(bytes: Uint8Array): string {
   }
 }
 
-/** A guest's memory until it grows. An address outside it is `EFAULT`. */
+/** A view of a guest's memory, valid until the memory grows. An address outside it is `EFAULT`. */
 export class GuestMemory {
   readonly #buffer: ArrayBuffer;
   readonly #whole: DataView;
@@ -28,11 +28,11 @@ export class GuestMemory {
     this.#size = buffer.byteLength;
   }
 
-  isOver(buffer: ArrayBuffer | undefined): boolean {
+  isViewOf(buffer: ArrayBuffer | undefined): boolean {
     return buffer === this.#buffer;
   }
 
-  /** Nothing is read of an empty buffer, so its address may be anything. */
+  /** An empty buffer is never read, so its address is not checked. */
   bytes(address: number, length: number): Uint8Array {
     if (length === 0) return new Uint8Array();
     this.#check(address, length);
@@ -63,7 +63,10 @@ export class GuestMemory {
     return decodePath(this.bytes(address, length));
   }
 
-  /** Empty ones don't count towards the limit, or a run of them would read as the end of a file. */
+  /**
+   * Empty buffers don't count towards the limit, or a series of them would read as the end of a
+   * file.
+   */
   iovecs(address: number, count: number): Uint8Array[] {
     const table = this.#whole;
     const buffers: Uint8Array[] = [];

@@ -10,21 +10,21 @@ import {
 import { codeOf } from "../../../../core/base/errors.ts";
 import { WasiError } from "./abi.ts";
 
-/** Never follow a link at the last step, and never block on something that isn't a file. */
+/** These flags refuse a final symbolic link, and never block on a device or a FIFO. */
 export const OPEN_SAFELY = (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
 
 const LINUX_O_PATH = 0o10000000;
 const HAS_PROCFS = process.platform === "linux" && existsSync("/proc/self/fd");
 
 /**
- * A path to the very thing that the descriptor has open, wherever it has been moved since. It stands
- * in for `openat`, which JavaScript lacks. Without procfs, the path that opened it has to do.
+ * A path to the file that the descriptor has open, even if it has since been moved. This replaces
+ * `openat`, which JavaScript lacks. Without procfs, the original path is used.
  */
 export function pathOfOpen(fd: number, openedAs: string): string {
   return HAS_PROCFS ? `/proc/self/fd/${fd}` : openedAs;
 }
 
-/** What is at the path itself, without following a link. */
+/** Stats the path without following a link. */
 export function lookUp(hostPath: string | undefined): BigIntStats | undefined {
   return hostPath === undefined
     ? undefined

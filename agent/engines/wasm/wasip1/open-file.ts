@@ -12,7 +12,7 @@ import { FD_FLAG, WasiError } from "./abi.ts";
 import { type DiskQuota, inodeOf } from "./disk-quota.ts";
 import { OPEN_SAFELY, pathOfOpen } from "./host-files.ts";
 
-/** The most that one system call is asked to move; runtimes refuse 2 GiB and more. */
+/** The most bytes in one system call. Runtimes refuse 2 GiB and more. */
 const TRANSFER_BYTES_MAX = 2 ** 30;
 
 export interface FileMode {
@@ -54,7 +54,7 @@ export class OpenFile {
     return fstatSync(this.fd).size;
   }
 
-  /** Reads at the offset, or without one at the position, which it then moves. */
+  /** Reads at `offset`. Without one, it reads at the position and advances it. */
   read(buffers: Uint8Array[], offset?: number): number {
     const start = offset ?? this.position;
     const total = transfer(buffers, (buffer, length, done) =>
@@ -70,7 +70,7 @@ export class OpenFile {
     const length = buffers.reduce((sum, buffer) => sum + buffer.length, 0);
     if (length > 0) this.#quota.resize(this.#inode, Math.max(0, start + length - size));
     const total = transfer(buffers, (buffer, count, done) => {
-      // A disk that is filling up takes a part, and names the error only at the next write.
+      // A nearly full disk accepts part of a write, and reports the error only at the next write.
       for (let at = 0; at < count; )
         at += writeSync(this.fd, buffer, at, count - at, this.#appends ? null : start + done + at);
       return count;
@@ -104,7 +104,7 @@ export class OpenFile {
   }
 }
 
-/** Moves one buffer after another, until one is not moved whole. */
+/** Transfers the buffers in order, and stops after a short transfer. */
 function transfer(
   buffers: Uint8Array[],
   move: (buffer: Uint8Array, length: number, done: number) => number,

@@ -19,22 +19,22 @@ export function writablePath({ volume, hostPath }: Place): string {
   return hostPath;
 }
 
-/** Between a look and its open, another process may make or delete the file. */
-const LOOKS_MAX = 8;
+/** Another process may create or delete the file between the stat and the open. */
+const ATTEMPTS_MAX = 8;
 
 /** The rules of `path_open`, once its path is resolved. */
 export function openAt(guest: Guest, place: Place, request: OpenRequest): Descriptor {
-  for (let looks = 1; ; looks++) {
+  for (let attempt = 1; ; attempt++) {
     try {
-      return lookAndOpen(guest, place, request);
+      return statAndOpen(guest, place, request);
     } catch (error) {
-      const wasOvertaken = ["EEXIST", "ENOENT"].includes(codeOf(error) ?? "");
-      if (error instanceof WasiError || !wasOvertaken || looks === LOOKS_MAX) throw error;
+      const lostRace = ["EEXIST", "ENOENT"].includes(codeOf(error) ?? "");
+      if (error instanceof WasiError || !lostRace || attempt === ATTEMPTS_MAX) throw error;
     }
   }
 }
 
-function lookAndOpen(
+function statAndOpen(
   guest: Guest,
   place: Place,
   { parentFd, openFlags, rights, flags }: OpenRequest,

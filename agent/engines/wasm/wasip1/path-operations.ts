@@ -19,7 +19,7 @@ import type { Filestat, TimeChange } from "./filestat.ts";
 import { lookUp } from "./host-files.ts";
 import { type OpenRequest, openAt, writablePath } from "./open.ts";
 
-/** What a guest does by path, under either version of WASI. */
+/** The operations on paths that both versions of WASI share. */
 
 export interface PathAt {
   fd: number;
@@ -29,7 +29,7 @@ export interface PathAt {
 
 type Lookup = PathAt & { right: number };
 
-/** Resolves a path from a directory descriptor. Without `lookupFlags`, a last link is never followed. */
+/** Resolves a path from a directory descriptor. Without `lookupFlags`, a final link is not followed. */
 function resolve<T>(
   { descriptors, files }: Guest,
   { fd, right, path, lookupFlags }: Lookup,
@@ -56,7 +56,7 @@ function existing({ metadata }: Guest, place: Place): Filestat {
   return stat;
 }
 
-/** What is there, to be removed or renamed. */
+/** Checks that the file exists, and may be removed or renamed. */
 function removable(place: Place): { hostPath: string; stats: BigIntStats } {
   if (place.isFixed) throw new WasiError("EBUSY");
   const stats = lookUp(place.hostPath);
@@ -80,7 +80,7 @@ function checkSameVolume(from: Place, to: Place): void {
 }
 
 export function openPath(guest: Guest, at: PathAt, request: Omit<OpenRequest, "parentFd">): number {
-  // For an exclusive creation the name is taken, even by a link that leads nowhere.
+  // For an exclusive creation, even a dangling link means that the name is taken.
   const isExclusive = request.openFlags & OPEN.create && request.openFlags & OPEN.exclusive;
   const lookupFlags = isExclusive ? undefined : at.lookupFlags;
   return guest.descriptors.add(
@@ -145,7 +145,7 @@ export function rename(guest: Guest, source: PathAt, target: PathAt): void {
       if (to.isFixed) throw new WasiError("EBUSY");
       checkSameVolume(from, to);
       const replaced = lookUp(to.hostPath);
-      guest.quota.place(writablePath(to), () => renameSync(hostPath, writablePath(to)));
+      guest.quota.addName(writablePath(to), () => renameSync(hostPath, writablePath(to)));
       if (replaced && inodeOf(replaced) !== inodeOf(stats)) guest.quota.unlinked(replaced);
     },
   );
@@ -158,7 +158,7 @@ export function link(guest: Guest, source: PathAt, target: PathAt): void {
     { ...target, right: RIGHT.linkTarget },
     (from, to) => {
       const { type } = existing(guest, from);
-      // Off Linux, `link` would follow a symbolic link on the host's terms.
+      // On systems other than Linux, `link` would let the host follow a symbolic link.
       const wouldFollow = type === FILETYPE.symlink && process.platform !== "linux";
       if (type === FILETYPE.directory || wouldFollow) throw new WasiError("EPERM");
       checkSameVolume(from, to);
@@ -179,7 +179,7 @@ export function readLink(guest: Guest, at: PathAt): string {
     if (existing(guest, place).type !== FILETYPE.symlink || !place.hostPath)
       throw new WasiError("EINVAL");
     const target = readlinkSync(place.hostPath);
-    // It would name one of the host's paths.
+    // An absolute target would reveal a path of the host.
     if (target.startsWith("/")) throw new WasiError("ENOTCAPABLE");
     return target;
   });

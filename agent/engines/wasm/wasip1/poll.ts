@@ -17,7 +17,7 @@ export function sleepSync(ms: number): void {
 interface Subscription {
   userdata: bigint;
   type: number;
-  /** From the start of the call. Files and the standard streams are always ready. */
+  /** The time from the start of the call. Files and the standard streams are always ready. */
   readyInNs: number;
   errno: number;
   bytesReady: number;

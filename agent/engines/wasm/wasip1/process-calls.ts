@@ -39,7 +39,7 @@ function writeStrings(
   });
 }
 
-/** A guest never has a socket, so on a good descriptor these can only be refused. */
+/** A core module never has a socket, so these calls fail even on a valid descriptor. */
 const noSockets: Call = ({ descriptors }, _memory, fd: number) => {
   descriptors.get(fd);
   throw new WasiError("ENOTSUP");
@@ -66,7 +66,7 @@ export const processCalls: Calls = {
   },
 
   proc_exit(_guest, _memory, code: number) {
-    // The one call whose argument would outlive it, had the guest declared it wrongly.
+    // The code is used after this call, so a guest's wrong import type must be caught here.
     if (typeof code !== "number") throw new TypeError("proc_exit takes one i32");
     throw new GuestExit(code);
   },

@@ -32,7 +32,7 @@ export type HostFunction = (...args: (number | bigint)[]) => number;
 /** One run's files and streams, and the calls of WASI preview 1 on them. */
 export class Wasi {
   readonly files: FileSystem;
-  /** Set once the guest has exited or broken a limit. Every later call throws it again. */
+  /** Set once the guest has exited or exceeded a limit. Every later call throws it again. */
   ending: GuestExit | RunError | undefined;
   readonly guest: Guest;
 
@@ -72,7 +72,7 @@ export class Wasi {
     };
   }
 
-  /** The import of that name for one module, or nothing if WASI has no such call. */
+  /** Returns the named import for one module, or `undefined` if WASI has no such call. */
   bind(name: string, memoryOf: () => WebAssembly.Memory | undefined): HostFunction | undefined {
     const call = CALLS.get(name) as
       | ((guest: Guest, memory: GuestMemory, ...args: (number | bigint)[]) => void)
@@ -83,8 +83,8 @@ export class Wasi {
       if (this.ending) throw this.ending;
       try {
         const buffer = memoryOf()?.buffer;
-        if (!memory?.isOver(buffer)) memory = new GuestMemory(buffer);
-        // Wasm hands over every 32-bit number as signed.
+        if (!memory?.isViewOf(buffer)) memory = new GuestMemory(buffer);
+        // Wasm passes every 32-bit number as signed.
         call(this.guest, memory, ...args.map(unsigned));
         return 0;
       } catch (thrown) {

@@ -17,7 +17,7 @@ export interface SocketAddress {
   val: { port: number; address: number[]; flowInfo?: number; scopeId?: number };
 }
 
-/** An address for a socket of that family. An IPv4 one in IPv6's form is for neither. */
+/** Converts an address for a socket of `family`. An IPv4-mapped IPv6 address is always invalid. */
 export function destinationOf(
   { tag, val: { address, port } }: SocketAddress,
   family: Family,
@@ -30,7 +30,7 @@ export function destinationOf(
   return { host, port };
 }
 
-/** One that can be sent to. */
+/** Like `destinationOf`, but refuses port 0 and the unspecified address. */
 export function remoteOf(address: SocketAddress, family: Family): Destination {
   const remote = destinationOf(address, family);
   if (remote.port === 0 || ["0.0.0.0", "::"].includes(remote.host)) throw "invalid-argument";
@@ -58,7 +58,7 @@ export function socketAddressOf(destination: Destination | undefined): SocketAdd
   return { tag, val: { address, port: destination.port, flowInfo: 0, scopeId: 0 } };
 }
 
-/** In hexadecimal throughout, with the longest run of zeros left out. */
+/** The canonical form, which is all hexadecimal and leaves out the longest run of zeros. */
 function shortest(ipv6: string): string {
   return new URL(`http://[${ipv6}]`).hostname.slice(1, -1);
 }

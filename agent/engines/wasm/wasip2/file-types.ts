@@ -4,7 +4,7 @@ import type { Filestat, TimeChange } from "../wasip1/filestat.ts";
 import type { OpenRequest } from "../wasip1/open.ts";
 import { type Datetime, datetimeOf, nanosecondsOf } from "./process.ts";
 
-/** The values of `wasi:filesystem`, from and to those of preview 1. */
+/** Conversions between the values of `wasi:filesystem` and those of preview 1. */
 
 export type NewTimestamp = { tag: "no-change" | "now" } | { tag: "timestamp"; val: Datetime };
 export type OpenFlags = Partial<Record<keyof typeof OPEN, boolean>>;
@@ -56,7 +56,7 @@ const TYPE_NAMES: Record<number, string> = {
   [FILETYPE.symlink]: "symbolic-link",
 };
 
-/** Nothing, if it is not the kind of error that a guest should get. */
+/** Returns `undefined` if the guest should not get the error. */
 export function errorCodeOf(error: unknown): string | undefined {
   const code = codeOf(error);
   return code && (ERROR_CODES[code] ?? (code.startsWith("ERR_") ? "invalid" : "io"));
@@ -106,7 +106,7 @@ export function openRequestOf(
       bit(directory, OPEN.directory) |
       bit(exclusive, OPEN.exclusive) |
       bit(truncate, OPEN.truncate),
-    // As in wasmtime, what is not opened for writing can be read.
+    // As in wasmtime, a file that is not opened for writing can be read.
     rights: { base: bit(read || !write, RIGHT.read) | bit(write, RIGHT.write), inheriting: 0 },
     flags: bit(fileIntegritySync, FD_FLAG.sync) | bit(dataIntegritySync, FD_FLAG.dataSync),
   };

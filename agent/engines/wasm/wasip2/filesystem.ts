@@ -25,7 +25,7 @@ interface PathFlags {
   symlinkFollow?: boolean;
 }
 
-/** `wasi:filesystem`, on the very operations that confine a core module. */
+/** Implements `wasi:filesystem` with the same operations that confine a core module. */
 export function filesystemImports(guest: Guest, hasMounts: boolean): Record<string, object> {
   return {
     "wasi:filesystem/preopens": {
@@ -51,8 +51,8 @@ function attempt<T>(operate: () => T): T {
 class Descriptor extends Resource {
   readonly #guest: Guest;
   readonly #fd: number;
-  /** Its streams may outlive it. */
-  #holders = 1;
+  /** The descriptor is reference-counted, because its streams may outlive it. */
+  #refCount = 1;
 
   constructor(guest: Guest, fd: number) {
     super();
@@ -67,7 +67,7 @@ class Descriptor extends Resource {
       position += bytes.length;
       return bytes.length > 0 || lengthMax === 0 ? bytes : undefined;
     };
-    return new InputStream({ read, release: this.#hold() });
+    return new InputStream({ read, release: this.#retain() });
   }
 
   writeViaStream(offset: bigint): OutputStream {
@@ -75,12 +75,15 @@ class Descriptor extends Resource {
     const write = (bytes: Uint8Array): void => {
       position += this.#write(bytes, position);
     };
-    return new OutputStream({ write, release: this.#hold() });
+    return new OutputStream({ write, release: this.#retain() });
   }
 
   appendViaStream(): OutputStream {
     attempt(() => this.#startOfStream(RIGHT.write, 0n));
-    return new OutputStream({ write: (bytes) => this.#write(bytes, "end"), release: this.#hold() });
+    return new OutputStream({
+      write: (bytes) => this.#write(bytes, "end"),
+      release: this.#retain(),
+    });
   }
 
   read(length: bigint, offset: bigint): [bytes: Uint8Array, isAtEnd: boolean] {
@@ -106,7 +109,7 @@ class Descriptor extends Resource {
 
   getFlags(): DescriptorFlags {
     const { kind, flags, rights } = this.#guest.descriptors.get(this.#fd);
-    // Whether a directory may be changed is its mount's to say, when it is tried.
+    // The mount decides whether a directory may be changed, when the guest tries it.
     if (kind === "directory") return { read: true, mutateDirectory: true };
     return {
       read: (rights.base & RIGHT.read) !== 0,
@@ -148,7 +151,7 @@ class Descriptor extends Resource {
     return new DirectoryEntryStream(
       names,
       (name) => statEntry(guest, directory, name),
-      this.#hold(),
+      this.#retain(),
     );
   }
 
@@ -205,11 +208,11 @@ class Descriptor extends Resource {
   }
 
   protected drop(): void {
-    if (--this.#holders === 0 && this.#fd !== ROOT_FD) this.#guest.descriptors.close(this.#fd);
+    if (--this.#refCount === 0 && this.#fd !== ROOT_FD) this.#guest.descriptors.close(this.#fd);
   }
 
-  #hold(): () => void {
-    this.#holders++;
+  #retain(): () => void {
+    this.#refCount++;
     return () => this.drop();
   }
 
@@ -239,7 +242,7 @@ class Descriptor extends Resource {
   }
 }
 
-/** What is read is copied into the guest before it can read again. */
+/** One buffer serves all reads, because jco copies it into the guest before the next read. */
 const scratch = new Uint8Array(TRANSFER_BYTES_MAX);
 
 class DirectoryEntryStream extends Resource {

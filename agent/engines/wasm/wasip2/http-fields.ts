@@ -8,7 +8,7 @@ export class Fields {
   #list: HeaderList;
   readonly #isFrozen: boolean;
 
-  /** A message's own headers can't be changed. A guest's constructor takes no arguments. */
+  /** The headers of a message are immutable. A guest calls the constructor with no arguments. */
   constructor(ofMessage?: HeaderList) {
     this.#list = ofMessage ?? [];
     this.#isFrozen = ofMessage !== undefined;
@@ -71,7 +71,7 @@ export function valuesOf(headers: HeaderList, name: string): string[] {
     .map(([, value]) => value);
 }
 
-/** What has come from the network is given to the guest in lower case, as other hosts give it. */
+/** Received header names are given to the guest in lower case, as other hosts give them. */
 export function receivedFields(headers: HeaderList = []): Fields {
   return new Fields(headers.map(([name, value]) => [name.toLowerCase(), value]));
 }

@@ -1,13 +1,13 @@
 import type { Pipe } from "../to-host/pipe.ts";
-import { type ErrorCode, explained } from "./http-values.ts";
+import { type ErrorCode, toHttpError } from "./http-values.ts";
 import { type Condition, NOW, Pollable } from "./poll.ts";
 import { Once, Resource, type Result } from "./resource.ts";
 import { InputStream, type Source, sourceOver, TRANSFER_BYTES_MAX } from "./streams.ts";
 
 type Ending = Result<undefined, ErrorCode>;
 
-/** A body on its way in. It remembers how it ended, whether its stream or its trailers met that. */
-class Reception implements Source {
+/** Reads an incoming body, and records how it ended for both its stream and its trailers. */
+class BodyReader implements Source {
   ending: Ending | undefined;
   readonly #source: Source;
 
@@ -21,7 +21,7 @@ class Reception implements Source {
       if (!bytes) this.ending ??= { tag: "ok", val: undefined };
       return bytes;
     } catch (error) {
-      this.ending = { tag: "err", val: explained(error) };
+      this.ending = { tag: "err", val: toHttpError(error) };
       throw error;
     }
   }
@@ -30,7 +30,7 @@ class Reception implements Source {
     return (!this.ending && this.#source.condition?.()) || NOW;
   }
 
-  /** Throws away what has come, and says whether that was all. */
+  /** Discards the bytes that have arrived, and returns whether the body has ended. */
   discardSome(): boolean {
     try {
       if (!this.ending) this.read(TRANSFER_BYTES_MAX);
@@ -42,19 +42,19 @@ class Reception implements Source {
 }
 
 export class IncomingBody extends Resource {
-  readonly #reception: Reception;
+  readonly #reader: BodyReader;
   readonly #stream: Once<InputStream>;
   protected readonly drop: () => void;
 
   constructor(pipe: Pipe, release: () => void) {
     super();
-    this.#reception = new Reception(pipe);
-    this.#stream = new Once(new InputStream(this.#reception));
+    this.#reader = new BodyReader(pipe);
+    this.#stream = new Once(new InputStream(this.#reader));
     this.drop = release;
   }
 
   static finish(body: IncomingBody): FutureTrailers {
-    return new FutureTrailers(body.#reception, body.drop);
+    return new FutureTrailers(body.#reader, body.drop);
   }
 
   stream(): InputStream {
@@ -62,31 +62,34 @@ export class IncomingBody extends Resource {
   }
 }
 
-/** Trailers are not passed on, in either direction. This still tells whether the body came whole. */
+/**
+ * Trailers are dropped in both directions. This resource still reports whether the body was
+ * complete.
+ */
 export class FutureTrailers extends Resource {
-  readonly #reception: Reception;
+  readonly #reader: BodyReader;
   protected readonly drop: () => void;
   #isTaken = false;
 
-  constructor(reception: Reception, release: () => void) {
+  constructor(reader: BodyReader, release: () => void) {
     super();
-    this.#reception = reception;
+    this.#reader = reader;
     this.drop = release;
-    if (reception.ending) release();
+    if (reader.ending) release();
   }
 
   subscribe(): Pollable {
-    const reception = this.#reception;
+    const reader = this.#reader;
     return new Pollable(
-      () => reception.condition(),
-      () => reception.discardSome(),
+      () => reader.condition(),
+      () => reader.discardSome(),
     );
   }
 
   get(): Result<Ending> | undefined {
     if (this.#isTaken) return { tag: "err", val: undefined };
-    this.#isTaken = this.#reception.discardSome();
-    const { ending } = this.#reception;
+    this.#isTaken = this.#reader.discardSome();
+    const { ending } = this.#reader;
     return ending && { tag: "ok", val: ending };
   }
 }

@@ -1,4 +1,4 @@
-import type { Note } from "../runner-protocol.ts";
+import type { ItemMeta } from "../runner-protocol.ts";
 import { type Pipe, PipeError } from "../to-host/pipe.ts";
 import { type Fields, receivedFields, valuesOf } from "./http-fields.ts";
 import { IncomingBody } from "./http-incoming-body.ts";
@@ -7,26 +7,26 @@ import { type ErrorCode, methodFrom, type Variant } from "./http-values.ts";
 import { Once, type Result, refuse } from "./resource.ts";
 import { sinkOver } from "./streams.ts";
 
-/** A handler's side of `wasi:http`. The pipe is closed for it when it returns. */
+/** A handler's side of `wasi:http`. The runner closes the pipe when the handler returns. */
 
 /** A target may be a whole URL, whose authority then overrides `Host`. */
 const TARGET = /^(?:https?:\/\/([^/?]*))?(.*)$/i;
 
 export class IncomingRequest {
-  readonly #note: Note;
+  readonly #meta: ItemMeta;
   readonly #body: Once<IncomingBody>;
 
-  constructor(note: Note, pipe: Pipe) {
-    this.#note = note;
+  constructor(meta: ItemMeta, pipe: Pipe) {
+    this.#meta = meta;
     this.#body = new Once(new IncomingBody(pipe, () => {}));
   }
 
   method(): Variant {
-    return methodFrom(this.#note.method ?? "");
+    return methodFrom(this.#meta.method ?? "");
   }
 
   pathWithQuery(): string {
-    const [, , path = ""] = TARGET.exec(this.#note.target ?? "") ?? [];
+    const [, , path = ""] = TARGET.exec(this.#meta.target ?? "") ?? [];
     return path.replace(/^(?=\?|$)/, "/");
   }
 
@@ -35,12 +35,12 @@ export class IncomingRequest {
   }
 
   authority(): string {
-    const { target = "", headers = [] } = this.#note;
+    const { target = "", headers = [] } = this.#meta;
     return TARGET.exec(target)?.[1] ?? valuesOf(headers, "host")[0] ?? "localhost";
   }
 
   headers(): Fields {
-    return receivedFields(this.#note.headers);
+    return receivedFields(this.#meta.headers);
   }
 
   consume(): IncomingBody {
@@ -81,13 +81,13 @@ export class ResponseOutparam {
       if (isWhole) unlessClientLeft(() => pipe.put({ isLast: true }));
     };
     unlessClientLeft(() =>
-      pipe.put({ note: { status: response.statusCode(), headers: response.headerList } }),
+      pipe.put({ meta: { status: response.statusCode(), headers: response.headerList } }),
     );
     unlessClientLeft(() => response.sendBodyTo({ sink: sinkOver(pipe), end }));
   }
 }
 
-/** A handler learns of that when it writes. To most, a failure anywhere else is a reason to crash. */
+/** A handler learns of a lost client when it writes. Most handlers crash on an error anywhere else. */
 function unlessClientLeft(send: () => void): void {
   try {
     send();

@@ -1,23 +1,23 @@
 import { formatBytes } from "../../../../core/base/units.ts";
 import { type HeaderList, REQUEST_BODY_BYTES_MAX } from "../runner-protocol.ts";
 import { Fields, valuesOf } from "./http-fields.ts";
-import { BodySizeError, explained, type MessageKind } from "./http-values.ts";
+import { BodySizeError, type MessageKind, toHttpError } from "./http-values.ts";
 import { NOW } from "./poll.ts";
 import { Once, Resource } from "./resource.ts";
 import { OutputStream, type Sink } from "./streams.ts";
 
-/** Where a body goes, once its message has been handed over. */
+/** Where a body goes once its message has been sent. */
 export interface Destination {
-  /** Without one, the whole body is held and given to `end`. */
+  /** Without a sink, the whole body is buffered and passed to `end`. */
   sink?: Sink;
-  end(held: Uint8Array, isWhole: boolean): void;
+  end(buffered: Uint8Array, isWhole: boolean): void;
 }
 
 export class OutgoingBody extends Resource {
   readonly #kind: MessageKind;
-  readonly #promisedBytes: number | undefined;
+  readonly #contentLength: number | undefined;
   readonly #stream: Once<OutputStream>;
-  readonly #held: Uint8Array[] = [];
+  readonly #buffered: Uint8Array[] = [];
   #bytes = 0;
   #destination: Destination | undefined;
   #isWhole: boolean | undefined;
@@ -27,7 +27,7 @@ export class OutgoingBody extends Resource {
     super();
     this.#kind = kind;
     const [length] = valuesOf(headers, "content-length");
-    this.#promisedBytes = length === undefined ? undefined : Number(length);
+    this.#contentLength = length === undefined ? undefined : Number(length);
     this.#stream = new Once(
       new OutputStream({
         write: (bytes) => this.#write(bytes),
@@ -41,7 +41,7 @@ export class OutgoingBody extends Resource {
     try {
       body.#finish();
     } catch (error) {
-      throw explained(error);
+      throw toHttpError(error);
     }
   }
 
@@ -51,7 +51,8 @@ export class OutgoingBody extends Resource {
 
   sendTo(destination: Destination, { isEmpty }: { isEmpty: boolean }): void {
     this.#destination = destination;
-    if (destination.sink) for (const bytes of this.#held.splice(0)) destination.sink.write(bytes);
+    if (destination.sink)
+      for (const bytes of this.#buffered.splice(0)) destination.sink.write(bytes);
     if (isEmpty || this.#isWhole !== undefined) this.#end(this.#isWhole ?? true);
   }
 
@@ -63,7 +64,7 @@ export class OutgoingBody extends Resource {
     if (this.#failure) throw this.#failure;
     // A reply to HEAD has a length and no body.
     const mayBeHead = this.#kind === "response" && this.#bytes === 0;
-    if (!mayBeHead && this.#bytes !== (this.#promisedBytes ?? this.#bytes))
+    if (!mayBeHead && this.#bytes !== (this.#contentLength ?? this.#bytes))
       this.#fail("the body is shorter than its Content-Length");
     this.#end(true);
   }
@@ -71,12 +72,12 @@ export class OutgoingBody extends Resource {
   #write(bytes: Uint8Array): void {
     const sink = this.#destination?.sink;
     this.#bytes += bytes.length;
-    if (this.#bytes > (this.#promisedBytes ?? this.#bytes))
+    if (this.#bytes > (this.#contentLength ?? this.#bytes))
       this.#fail("the body is longer than its Content-Length");
     if (!sink && this.#bytes > REQUEST_BODY_BYTES_MAX)
       this.#fail(`the body is longer than ${formatBytes(REQUEST_BODY_BYTES_MAX)}`);
     if (sink) sink.write(bytes);
-    else this.#held.push(Buffer.from(bytes));
+    else this.#buffered.push(Buffer.from(bytes));
   }
 
   #fail(message: string): never {
@@ -89,7 +90,7 @@ export class OutgoingBody extends Resource {
     this.#isWhole ??= isWhole;
     const destination = this.#destination;
     this.#destination = undefined;
-    destination?.end(Buffer.concat(this.#held.splice(0)), this.#isWhole);
+    destination?.end(Buffer.concat(this.#buffered.splice(0)), this.#isWhole);
   }
 }
 

@@ -1,17 +1,17 @@
-import type { HttpRequest, Note } from "../runner-protocol.ts";
+import type { HttpRequest, ItemMeta } from "../runner-protocol.ts";
 import { Pipe } from "../to-host/pipe.ts";
 import { type Fields, receivedFields, TOKEN } from "./http-fields.ts";
 import { IncomingBody } from "./http-incoming-body.ts";
 import { OutgoingMessage } from "./http-outgoing-body.ts";
-import { type ErrorCode, explained, nameOf, type Variant } from "./http-values.ts";
+import { type ErrorCode, nameOf, toHttpError, type Variant } from "./http-values.ts";
 import { NEVER, NOW, Pollable } from "./poll.ts";
 import { Once, Resource, type Result, refuse } from "./resource.ts";
 
 /** A client's side of `wasi:http`. */
 
-const QUIET_MS_MAX = 86_400_000;
+const STALL_MS_MAX = 86_400_000;
 
-/** No user-info, and nothing that would end the authority early: the host is what it seems to be. */
+/** Refuses user-info and characters that end an authority early, which could disguise the host. */
 const AUTHORITY = /^[^\s/\\?#@]+(?<!:)$/;
 const PATH_WITH_QUERY = /^([/?][^\s\p{Cc}]*)?$/u;
 const SCHEME = /^[a-z][a-z\d+.-]*$/i;
@@ -61,7 +61,7 @@ export class OutgoingRequest extends OutgoingMessage {
   }
 }
 
-/** The agent has one limit on how long nothing may move. It gets the longest of these. */
+/** The agent has only one stall timeout, so it uses the longest of these three. */
 export class RequestOptions {
   readonly timeouts: Record<string, bigint | undefined> = {};
 
@@ -90,7 +90,7 @@ export class RequestOptions {
   }
 }
 
-/** The request leaves once its body is finished. */
+/** The request is sent once its body is finished. */
 export function handle(request: OutgoingRequest, options?: RequestOptions): FutureIncomingResponse {
   const scheme = nameOf(request.scheme() ?? { tag: "HTTPS" });
   const authority = request.authority();
@@ -107,8 +107,8 @@ export function handle(request: OutgoingRequest, options?: RequestOptions): Futu
     headers: request.headerList,
     followsRedirects: false,
     // A limit on connecting alone says nothing about how long an answer may take.
-    quietMsMax:
-      firstByte || betweenBytes ? Math.min(Math.max(...timeoutsMs), QUIET_MS_MAX) : undefined,
+    stallMs:
+      firstByte || betweenBytes ? Math.min(Math.max(...timeoutsMs), STALL_MS_MAX) : undefined,
   });
   request.sendBodyTo({ end: (body, isWhole) => future.send(isWhole ? body : undefined) });
   return future;
@@ -130,7 +130,7 @@ export class FutureIncomingResponse extends Resource {
         ? Pipe.open(this.#request, body)
         : { tag: "internal-error", val: "the request's body was not finished" };
     } catch (error) {
-      this.#state = explained(error);
+      this.#state = toHttpError(error);
     }
   }
 
@@ -163,26 +163,26 @@ function responseOn(pipe: Pipe): Result<IncomingResponse, ErrorCode> | undefined
     return head.state ? undefined : { tag: "ok", val: new IncomingResponse(head, pipe) };
   } catch (error) {
     pipe.close();
-    return { tag: "err", val: explained(error) };
+    return { tag: "err", val: toHttpError(error) };
   }
 }
 
 export class IncomingResponse extends Resource {
-  readonly #note: Note;
+  readonly #meta: ItemMeta;
   readonly #pipe: Once<Pipe>;
 
-  constructor(note: Note, pipe: Pipe) {
+  constructor(meta: ItemMeta, pipe: Pipe) {
     super();
-    this.#note = note;
+    this.#meta = meta;
     this.#pipe = new Once(pipe);
   }
 
   status(): number {
-    return this.#note.status ?? 0;
+    return this.#meta.status ?? 0;
   }
 
   headers(): Fields {
-    return receivedFields(this.#note.headers);
+    return receivedFields(this.#meta.headers);
   }
 
   consume(): IncomingBody {

@@ -43,12 +43,12 @@ export function methodFrom(name: string): Variant {
   return METHODS.includes(name) ? { tag: name.toLowerCase() } : { tag: "other", val: name };
 }
 
-/** Of a method or a scheme. */
+/** The name of a method or a scheme. */
 export function nameOf({ tag, val = "" }: Variant): string {
   return tag === "other" ? val : tag.toUpperCase();
 }
 
-/** A failure without a code of its own keeps its message, which says more than a near code would. */
+/** A failure with no exact code keeps its message, which says more than a similar code would. */
 export function httpErrorOf(error: unknown): ErrorCode | undefined {
   if (error instanceof BodySizeError) return error.errorCode;
   if (!(error instanceof PipeError)) return undefined;
@@ -57,8 +57,8 @@ export function httpErrorOf(error: unknown): ErrorCode | undefined {
   return tag ? { tag } : { tag: "internal-error", val: error.message };
 }
 
-/** @throws the error itself if it is not the guest's to handle. */
-export function explained(error: unknown): ErrorCode {
+/** @throws the error itself if the guest should not handle it. */
+export function toHttpError(error: unknown): ErrorCode {
   const code = httpErrorOf(error);
   if (code) return code;
   throw error;

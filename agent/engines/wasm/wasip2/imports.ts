@@ -23,10 +23,10 @@ import { InputStream, OutputStream, StreamFailure } from "./streams.ts";
 import { TcpSocket } from "./tcp.ts";
 import { IncomingDatagramStream, OutgoingDatagramStream, UdpSocket } from "./udp.ts";
 
-/** It grants nothing: the agent decides about each address. */
+/** This resource grants nothing, because the agent checks each address. */
 class Network {}
 
-const SAME_FOR_ALL = {
+const STATIC_INTERFACES = {
   "wasi:io/error": { Error: StreamFailure },
   "wasi:io/poll": { Pollable, poll },
   "wasi:io/streams": { InputStream, OutputStream },
@@ -57,22 +57,22 @@ const SAME_FOR_ALL = {
   "wasi:sockets/udp-create-socket": { createUdpSocket: (family: Family) => new UdpSocket(family) },
 };
 
-/** All of WASI 0.2 for one instance. To ask it for anything else is a `MissingImport`. */
+/** All of WASI 0.2 for one instance. Reading any other name throws `MissingImport`. */
 export function importsFor(guest: Guest, request: RunRequest): object {
   const interfaces = {
-    ...SAME_FOR_ALL,
+    ...STATIC_INTERFACES,
     ...processImports(guest, request),
     ...filesystemImports(guest, request.mounts.length > 0),
   };
   const guarded = Object.entries(interfaces).map(([name, members]) => [
     name,
-    orMissing(mapValues(members, sealed), (member) => `${quote(member)} from ${name}`),
+    orMissing(mapValues(members, withoutInherited), (member) => `${quote(member)} from ${name}`),
   ]);
   return orMissing(Object.fromEntries(guarded), quote);
 }
 
-/** jco looks up whatever member a component names. Through a class's inherited ones it would reach `Function`. */
-function sealed(member: unknown): unknown {
+/** Hides inherited members. jco reads any member that a component names, and could reach `Function`. */
+function withoutInherited(member: unknown): unknown {
   if (typeof member !== "function") return member;
   return new Proxy(member, {
     get: (_member, key): unknown =>

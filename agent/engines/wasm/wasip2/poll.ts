@@ -1,8 +1,8 @@
 import type { Wait } from "../runner-protocol.ts";
-import { callHost } from "../to-host/channel.ts";
+import { callHost } from "../to-host/stdio.ts";
 import { sleepSync } from "../wasip1/poll.ts";
 
-/** What has still to happen: some time to pass, or something on one of the agent's channels. */
+/** What a pollable waits for: a time, or an event on one of the agent's channels. */
 export type Condition = { inMs: number } | Wait;
 
 export const NOW: Condition = { inMs: 0 };
@@ -10,7 +10,7 @@ export const NEVER: Condition = { inMs: Number.POSITIVE_INFINITY };
 
 export class Pollable {
   readonly condition: () => Condition;
-  /** Asked once the condition holds, for what may take several steps. */
+  /** Called once the condition holds. It returns false if the operation needs further steps. */
   readonly confirm: () => boolean;
 
   constructor(condition: () => Condition, confirm = (): boolean => true) {
@@ -35,7 +35,10 @@ export function poll(pollables: Pollable[]): Uint32Array {
   }
 }
 
-/** The places of those that hold. If it blocks, it may wake with none: a time that is up shows in the next call. */
+/**
+ * Returns the ready indexes. After blocking there may be none, as a timer shows only in the next
+ * call.
+ */
 function check(pollables: Pollable[], blocks: boolean): number[] {
   const conditions = pollables.map(({ condition }) => condition());
   const waits = conditions.filter((each) => "handle" in each);
@@ -47,7 +50,7 @@ function check(pollables: Pollable[], blocks: boolean): number[] {
   const { ready = [] } = waits.length > 0 ? callHost({ op: "wait", waits, ms }).head : {};
   if (waits.length === 0 && soonestMs > 0) sleepSync(soonestMs);
   let next = 0;
-  return conditions.flatMap((each, place) =>
-    ("inMs" in each ? each.inMs <= 0 : ready[next++]) && pollables[place]?.confirm() ? [place] : [],
+  return conditions.flatMap((each, index) =>
+    ("inMs" in each ? each.inMs <= 0 : ready[next++]) && pollables[index]?.confirm() ? [index] : [],
   );
 }

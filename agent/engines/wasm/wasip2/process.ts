@@ -25,7 +25,7 @@ export function nanosecondsOf({ seconds, nanoseconds }: Datetime): bigint {
   return seconds * SECOND_NS + BigInt(nanoseconds);
 }
 
-/** No stream is a terminal, so none of these is ever made. */
+/** No stream is a terminal, so this class is never instantiated. */
 class Terminal {}
 
 /** The interfaces of `wasi:cli`, `wasi:clocks` and `wasi:random`. */

@@ -7,7 +7,7 @@ const DISPOSE: symbol = (Symbol as { dispose?: symbol }).dispose ?? Symbol.for("
 
 export type Result<T, E = undefined> = { tag: "ok"; val: T } | { tag: "err"; val: E };
 
-/** A resource that has something to let go of when the guest drops it. */
+/** A resource that releases something when the guest drops it. */
 export abstract class Resource {
   protected abstract drop(): void;
 
@@ -16,7 +16,7 @@ export abstract class Resource {
   }
 }
 
-/** The error of a `result` that has no value for it. */
+/** Fails a `result` whose error has no value. */
 export function refuse(): never {
   throw undefined;
 }
@@ -29,7 +29,7 @@ export class Once<T> {
     this.#value = value;
   }
 
-  /** Nothing, once it has been taken. */
+  /** The value, or `undefined` once it has been taken. */
   get left(): T | undefined {
     return this.#value;
   }

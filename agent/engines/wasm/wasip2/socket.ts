@@ -1,5 +1,5 @@
 import type { Destination } from "../../../../core/model/net/domains.ts";
-import type { HostReply, Message, Opening, Problem } from "../runner-protocol.ts";
+import type { ChannelSpec, HostReply, Message, Problem } from "../runner-protocol.ts";
 import { Pipe, PipeError } from "../to-host/pipe.ts";
 import { type Family, type SocketAddress, socketAddressOf } from "./addresses.ts";
 import { Resource } from "./resource.ts";
@@ -20,7 +20,7 @@ const ERROR_CODES: Record<Problem, string> = {
   network: "remote-unreachable",
 };
 
-/** Gives a failure on a channel to the guest as an `error-code`. */
+/** Converts a channel's failure to an `error-code` for the guest. */
 export function attempt<T>(operate: () => T, otherwise = ERROR_CODES.network): T {
   try {
     return operate();
@@ -30,7 +30,7 @@ export function attempt<T>(operate: () => T, otherwise = ERROR_CODES.network): T
   }
 }
 
-/** What TCP and UDP sockets have in common. Options are remembered, and left to the system. */
+/** The base of TCP and UDP sockets. Options are stored for the guest to read, and never applied. */
 export abstract class Socket extends Resource {
   protected pipe: Pipe | undefined;
   protected local: Destination | undefined;
@@ -79,9 +79,9 @@ export abstract class Socket extends Resource {
     this.options.sendBufferBytes = positive(bytes);
   }
 
-  protected open(opening: Opening): void {
+  protected open(spec: ChannelSpec): void {
     if (this.pipe) throw "invalid-state";
-    this.pipe = attempt(() => Pipe.open(opening));
+    this.pipe = attempt(() => Pipe.open(spec));
   }
 
   protected takeNext(): Message<HostReply> {

@@ -12,15 +12,15 @@ export const TRANSFER_BYTES_MAX = MiB;
 const CLOSED = { tag: "closed" };
 
 export interface Source {
-  /** What is there now, which may be no bytes. At the end, nothing. */
+  /** Returns the bytes that are available now, which may be none, or `undefined` at the end. */
   read(lengthMax: number): Uint8Array | undefined;
-  /** Always ready, if absent. */
+  /** Without this method, the stream is always ready. */
   condition?(): Condition;
   release?(): void;
 }
 
 export interface Sink extends Omit<Source, "read"> {
-  /** Is given at most `TRANSFER_BYTES_MAX`. */
+  /** Receives at most `TRANSFER_BYTES_MAX` bytes in one call. */
   write(bytes: Uint8Array): void;
   /** Waits until what was written is sent, and throws if it could not be. */
   flush?(): void;
@@ -54,7 +54,7 @@ abstract class Stream<End extends Omit<Source, "read">> extends Resource {
     return new Pollable(() => (this.#isClosed ? NOW : (this.#end.condition?.() ?? NOW)));
   }
 
-  /** For a socket's shutdown. */
+  /** A socket calls this when it is shut down. */
   close(): void {
     this.#isClosed = true;
   }
@@ -106,7 +106,7 @@ export class OutputStream extends Stream<Sink> {
 
   checkWrite(): bigint {
     if (!this.use(() => this.subscribe().ready())) return 0n;
-    // It is done by now, and this is where the guest learns how it went.
+    // The flush has finished, and this call reports its result to the guest.
     if (this.#isFlushing) this.blockingFlush();
     return BigInt(TRANSFER_BYTES_MAX);
   }
@@ -147,7 +147,7 @@ export class OutputStream extends Stream<Sink> {
   }
 
   blockingSplice(from: InputStream, length: bigint): bigint {
-    // A failure here must come before any input is used up.
+    // A write error must be reported before any input is consumed.
     this.blockingFlush();
     const passed = length === 0n ? 0n : this.#pass(from.blockingRead(length));
     this.blockingFlush();
@@ -161,7 +161,7 @@ export class OutputStream extends Stream<Sink> {
 }
 
 export function sourceOver(pipe: Pipe): Source {
-  /** Nothing, after the end. */
+  /** The unread bytes, or `undefined` after the end. */
   let held: Uint8Array | undefined = new Uint8Array();
   return {
     read(lengthMax) {

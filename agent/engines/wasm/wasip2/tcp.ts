@@ -1,4 +1,4 @@
-import type { Note } from "../runner-protocol.ts";
+import type { ItemMeta } from "../runner-protocol.ts";
 import { Pipe } from "../to-host/pipe.ts";
 import { destinationOf, remoteOf, type SocketAddress, unicast } from "./addresses.ts";
 import { NOW, Pollable } from "./poll.ts";
@@ -7,7 +7,7 @@ import { InputStream, OutputStream, sinkOver, sourceOver } from "./streams.ts";
 
 type State = "new" | "binding" | "bound" | "connecting" | "connected" | "opening" | "listening";
 
-/** To bind only notes the address. The agent is first asked on `listen` or `connect`. */
+/** Binding only stores the address. The agent is first called on `listen` or `connect`. */
 export class TcpSocket extends Socket {
   #state: State = "new";
   #streams: [InputStream, OutputStream] | undefined;
@@ -20,7 +20,7 @@ export class TcpSocket extends Socket {
   }
 
   finishBind(): void {
-    this.#requireUnderWay("binding");
+    this.#requireInProgress("binding");
     this.#state = "bound";
   }
 
@@ -31,7 +31,7 @@ export class TcpSocket extends Socket {
   }
 
   finishConnect(): [InputStream, OutputStream] {
-    this.#requireUnderWay("connecting");
+    this.#requireInProgress("connecting");
     return this.#connected(this.takeNext().head, this.pipe ?? new Pipe());
   }
 
@@ -42,7 +42,7 @@ export class TcpSocket extends Socket {
   }
 
   finishListen(): void {
-    this.#requireUnderWay("opening");
+    this.#requireInProgress("opening");
     this.local = this.takeNext().head.local;
     this.#state = "listening";
   }
@@ -120,7 +120,7 @@ export class TcpSocket extends Socket {
     this.options.keepAliveCount = positive(count);
   }
 
-  #connected({ local, remote }: Note, pipe: Pipe): [InputStream, OutputStream] {
+  #connected({ local, remote }: ItemMeta, pipe: Pipe): [InputStream, OutputStream] {
     this.pipe = pipe;
     this.local = local;
     this.remote = remote;
@@ -133,7 +133,7 @@ export class TcpSocket extends Socket {
     if (!states.includes(this.#state)) throw "invalid-state";
   }
 
-  #requireUnderWay(state: State): void {
+  #requireInProgress(state: State): void {
     if (this.#state !== state) throw "not-in-progress";
   }
 }

@@ -29,7 +29,7 @@ export class UdpSocket extends Socket {
       this.local = this.takeNext().head.local;
     } catch (error) {
       if (error === "would-block") throw error;
-      // After a failure it may be bound again.
+      // After a failure, the socket may be bound again.
       this.pipe.close();
       this.pipe = undefined;
       throw error;
@@ -61,7 +61,7 @@ export class UdpSocket extends Socket {
 abstract class DatagramStream {
   protected readonly pipe: Pipe;
   protected readonly family: Family;
-  /** The only address that it speaks with, if there is one. */
+  /** The peer of a connected socket, which is the only address that the stream accepts. */
   protected readonly peer: Destination | undefined;
 
   constructor(pipe: Pipe, family: Family, peer: Destination | undefined) {
@@ -93,7 +93,7 @@ export class OutgoingDatagramStream extends DatagramStream {
     return BigInt(DATAGRAMS_AT_ONCE);
   }
 
-  /** Fails only if the first does. The guest meets a later failure when it sends the rest. */
+  /** Fails only if the first datagram fails. The guest sees a later failure when it sends the rest. */
   send(datagrams: Datagram[]): bigint {
     let sent = 0n;
     try {
@@ -101,7 +101,7 @@ export class OutgoingDatagramStream extends DatagramStream {
         const remote = remoteAddress ? remoteOf(remoteAddress, this.family) : this.peer;
         if (!remote || !this.admits(remote)) throw "invalid-argument";
         if (bytes.length > DATAGRAM_BYTES_MAX[this.family]) throw "datagram-too-large";
-        attempt(() => this.pipe.put({ note: { remote }, bytes }));
+        attempt(() => this.pipe.put({ meta: { remote }, bytes }));
         sent++;
       }
     } catch (error) {

@@ -12,14 +12,17 @@ import {
 } from "../runner-protocol.ts";
 import { sleepSync } from "../wasip1/poll.ts";
 
-/** The runner's end of its line to the agent. It blocks, as a guest's calls do. */
+/**
+ * The runner talks to the agent over stdin and stdout. These functions block, as a guest's calls
+ * do.
+ */
 
 const STDIN_FD = 0;
 const STDOUT_FD = 1;
 
-let callsUnderWay = 0;
+let pendingCalls = 0;
 
-/** Blocks while the agent is behind, which holds a noisy guest back. */
+/** Blocks while the agent is behind, which slows a guest that writes too fast. */
 export function send(type: number, bytes: Uint8Array): void {
   const frame = encodeFrame({ type, bytes });
   transfer(frame.length, (done) => writeSync(STDOUT_FD, frame, done));
@@ -30,16 +33,19 @@ export function receive<Head>(): Message<Head> {
 }
 
 export function callHost(head: HostCall, bytes?: Uint8Array): Message<HostReply> {
-  callsUnderWay++;
+  pendingCalls++;
   send(CALL, encodeMessage({ head, bytes }));
   const reply = receive<HostReply>();
-  callsUnderWay--;
+  pendingCalls--;
   return reply;
 }
 
-/** False once a stack overflow has cut a call short. Its reply would be taken for the next request. */
-export function isInStep(): boolean {
-  return callsUnderWay === 0;
+/**
+ * False once a stack overflow has interrupted a call, whose reply would be read as the next
+ * request.
+ */
+export function isInSync(): boolean {
+  return pendingCalls === 0;
 }
 
 function read(length: number): Buffer {
@@ -48,7 +54,7 @@ function read(length: number): Buffer {
   return buffer;
 }
 
-/** Ends the process once the agent has gone. */
+/** Exits the process if the agent has closed the pipe. */
 function transfer(length: number, step: (done: number) => number): void {
   for (let done = 0; done < length; ) {
     try {
