@@ -13,8 +13,7 @@ import type { Move } from "../scheduler/plan/evaluation.ts";
 import { isSameLine, rankOf } from "../scheduler/plan/waiting-queue.ts";
 import { canBeEvicted } from "../scheduler/sharing/victims.ts";
 import { audit } from "../state/audit.ts";
-import { keys } from "../state/layout.ts";
-import type { LiveState } from "../state/live-state.ts";
+import type { StateView } from "../state/live-state.ts";
 import type { Writer } from "../state/writer.ts";
 
 /** Each turn compares them all. */
@@ -32,14 +31,12 @@ export class Queues {
   /** Makes the queue if it is new. */
   change(name: string, change: (before: Queue) => Queue, by: string): Promise<Queue> {
     return this.#writer.write(async (transaction) => {
-      const { book } = transaction.state;
-      const before = book.find(name);
-      if (!before && [...book.all()].length >= QUEUES_MAX)
+      const { state } = transaction;
+      const before = state.findQueue(name);
+      if (!before && [...state.queues()].length >= QUEUES_MAX)
         throw invalid(`There are ${QUEUES_MAX} queues already`, "Delete one that is not in use.");
       const queue = change(before ?? { ...DEFAULT_QUEUE_SETTINGS, name });
-      book.put(queue);
-      transaction.put(keys.queue(name), queue);
-      transaction.evaluate({ type: "queues-changed" }, by);
+      transaction.changeQueue(name, queue, by);
       await audit(transaction, by, `${before ? "Changed" : "Made"} the queue ${name}`);
       return queue;
     });
@@ -56,9 +53,7 @@ export class Queues {
           `The queue ${name} still has ${plural(count, "job")}`,
           "Wait for them, or stop them first.",
         );
-      state.book.delete(name);
-      transaction.put(keys.queue(name), undefined);
-      transaction.evaluate({ type: "queues-changed" }, by);
+      transaction.changeQueue(name, undefined, by);
       return audit(transaction, by, `Deleted the queue ${name}`);
     });
   }
@@ -109,13 +104,10 @@ export class Queues {
   }
 }
 
-export function queueNamed({ book }: LiveState, name: string): Queue {
-  const queue = book.find(name);
+export function queueNamed(state: StateView, name: string): Queue {
+  const queue = state.findQueue(name);
   if (queue) return queue;
-  const intended = intendedWord(
-    name,
-    [...book.all()].map((each) => each.name),
-  );
+  const intended = intendedWord(name, queueNames(state));
   throw new DunlinError(
     "NotFound",
     `There is no queue ${quote(name)}`,
@@ -124,14 +116,11 @@ export function queueNamed({ book }: LiveState, name: string): Queue {
 }
 
 /** @throws unless the job may join its queue. A team that could invent queues could have any share. */
-export function checkQueue({ book }: LiveState, spec: JobSpec): void {
+export function checkQueue(state: StateView, spec: JobSpec): void {
   const name = queueOf(spec);
-  const queue = book.find(name);
+  const queue = state.findQueue(name);
   if (!queue) {
-    const known = suggest(
-      name,
-      [...book.all()].map((each) => each.name),
-    );
+    const known = suggest(name, queueNames(state));
     throw wrongField(
       ["Queue"],
       `there is no queue ${quote(name)}`,
@@ -146,7 +135,11 @@ export function checkQueue({ book }: LiveState, spec: JobSpec): void {
     );
 }
 
-function liveJob(state: LiveState, jobId: string): Job {
+function queueNames(state: StateView): string[] {
+  return [...state.queues()].map(({ name }) => name);
+}
+
+function liveJob(state: StateView, jobId: string): Job {
   const job = state.job(jobId);
   if (job) return job;
   throw new DunlinError(
@@ -156,7 +149,7 @@ function liveJob(state: LiveState, jobId: string): Job {
   );
 }
 
-function checkNeighbours({ waiting }: LiveState, job: Job, anchor: Job): void {
+function checkNeighbours({ waiting }: StateView, job: Job, anchor: Job): void {
   const hint = "Give it a priority instead.";
   if (job.id === anchor.id) throw invalid("A job can't be moved next to itself", "Name another.");
   const placed = [job, anchor].find(({ id }) => !waiting.unplacedOf(id));

@@ -1,49 +1,72 @@
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
-import { addUsage, NO_USAGE, type Node, type Presence, type Usage } from "../../core/model/node.ts";
-import { DEFAULT_QUEUE_SETTINGS, poolOf, type Queue, queueOf } from "../../core/model/queue.ts";
+import { NO_USAGE, type Node, type Usage } from "../../core/model/node.ts";
+import {
+  DEFAULT_QUEUE,
+  DEFAULT_QUEUE_SETTINGS,
+  poolOf,
+  type Queue,
+} from "../../core/model/queue.ts";
 import { addResources, NO_RESOURCES, type Resources } from "../../core/model/resources.ts";
 import { belongsTo, releaseOf } from "../../core/model/rollout.ts";
 import { DeferredEvaluations } from "../scheduler/plan/deferred-evaluations.ts";
 import type { Plan } from "../scheduler/plan/evaluation.ts";
-import { Accounts, allocationsOf, isCharged, isLeaving } from "../scheduler/plan/queue-usage.ts";
+import { allocationsOf, UsageTracker } from "../scheduler/plan/queue-usage.ts";
 import type { Snapshot } from "../scheduler/plan/snapshot.ts";
 import { WaitingQueue } from "../scheduler/plan/waiting-queue.ts";
 import { endedIn } from "./plan-changes.ts";
-import { QueueBook } from "./queue-usage.ts";
+import { RecentUsage } from "./recent-usage.ts";
 
-export type PresenceOf = (nodeId: string) => Presence;
+/** What code outside the writer's steps may read. */
+export interface StateView extends Snapshot {
+  /** How many ended job versions the store holds. */
+  readonly endedCount: number;
+  readonly jobCount: number;
+  jobs(): Job[];
+  nodes(): Node[];
+  nodeWithKey(keyId: string): Node | undefined;
+  /** The node with this key, if it is approved. */
+  member(keyId: string | undefined): Node | undefined;
+  findQueue(name: string): Queue | undefined;
+}
 
 /** The fleet and the jobs that have not ended, in memory. History lives only in the store. */
-export class LiveState implements Snapshot {
+export class LiveState implements StateView {
   sequence = 0;
-  /** Of the job versions in the store. */
   endedCount = 0;
   commits = 0;
   deferred: DeferredEvaluations = new DeferredEvaluations();
+  /** Receives each plan, and each execution that is changed outside a plan. */
+  onChange: (change: Plan | Execution) => void = () => {};
   readonly waiting: WaitingQueue = new WaitingQueue();
-  readonly book: QueueBook = new QueueBook();
-  readonly presence: PresenceOf;
+  readonly presence: Snapshot["presence"];
   readonly #jobs = new Map<string, { job: Job; executions: Map<string, Execution> }>();
   readonly #perNodeJobIds = new Set<string>();
   readonly #preemptibleIds = new Set<string>();
   readonly #reservingJobIds = new Map<string, Set<string>>();
-  readonly #leaving = new Accounts();
-  readonly #claimed = new Accounts();
+  readonly #queues = new Map<string, Queue>([[DEFAULT_QUEUE, DEFAULT_QUEUE_SETTINGS]]);
+  readonly #usage: UsageTracker = new UsageTracker({
+    initialUsage: () => NO_USAGE,
+    beforeCharge: (queue, pool) => this.#recentUsage.sample(queue, pool, this.#steadyMs),
+  });
+  readonly #recentUsage = new RecentUsage(this.#usage.used);
   readonly #capacities = new Map<string, Resources>();
-  /** When a node's last execution ended that was not a daemon's. */
   readonly #workedUntil = new Map<string, number>();
-  /** Of the latest plan. */
-  #steadyMs: number;
   readonly #nodes = new Map<string, Node>();
-  #nodeIds: string[] | undefined;
   readonly #nodeIdsByKey = new Map<string, string>();
-  readonly #held = new Map<string, { usage: Usage; executions: Map<string, Execution> }>();
+  readonly #executionsByNode = new Map<string, Map<string, Execution>>();
+  #nodeIds: string[] | undefined;
+  #steadyMs: number;
 
-  constructor(presence: PresenceOf, nowSteadyMs = 0) {
+  constructor(presence: Snapshot["presence"], nowSteadyMs = 0) {
     this.#steadyMs = nowSteadyMs;
     this.presence = presence;
+  }
+
+  /** The time of the latest plan. */
+  get steadyMs(): number {
+    return this.#steadyMs;
   }
 
   get nodeCount(): number {
@@ -75,7 +98,7 @@ export class LiveState implements Snapshot {
   }
 
   executionsOn(nodeId: string): Iterable<Execution> {
-    return this.#held.get(nodeId)?.executions.values() ?? [];
+    return this.#executionsByNode.get(nodeId)?.values() ?? [];
   }
 
   node(nodeId: string): Node | undefined {
@@ -87,7 +110,6 @@ export class LiveState implements Snapshot {
     return nodeId === undefined ? undefined : this.node(nodeId);
   }
 
-  /** The node with this key, if it may take part. */
   member(keyId: string | undefined): Node | undefined {
     const node = this.nodeWithKey(keyId ?? "");
     return node?.membership === "APPROVED" ? node : undefined;
@@ -103,7 +125,7 @@ export class LiveState implements Snapshot {
   }
 
   usage(nodeId: string): Usage {
-    return this.#held.get(nodeId)?.usage ?? NO_USAGE;
+    return this.#usage.onNode(nodeId);
   }
 
   reservingJobIds(nodeId: string): Iterable<string> {
@@ -114,12 +136,16 @@ export class LiveState implements Snapshot {
     return this.#preemptibleIds.size > 0;
   }
 
+  findQueue(name: string): Queue | undefined {
+    return this.#queues.get(name);
+  }
+
   queue(name: string): Queue {
-    return this.book.find(name) ?? { ...DEFAULT_QUEUE_SETTINGS, name };
+    return this.findQueue(name) ?? { ...DEFAULT_QUEUE_SETTINGS, name };
   }
 
   queues(): Iterable<Queue> {
-    return this.book.all();
+    return this.#queues.values();
   }
 
   capacity(pool: string): Resources {
@@ -127,19 +153,19 @@ export class LiveState implements Snapshot {
   }
 
   usedBy(queue: string, pool?: string): Resources {
-    return this.book.usedBy(queue, pool);
+    return this.#usage.used.of(queue, pool);
   }
 
   reservedBy(queue: string, pool: string): Resources {
-    return this.#claimed.of(queue, pool);
+    return this.#usage.reserved.of(queue, pool);
   }
 
   leavingOf(queue: string): Resources {
-    return this.#leaving.of(queue);
+    return this.#usage.leaving.of(queue);
   }
 
   recentlyUsedBy(queue: string, pool: string, nowSteadyMs: number): Resources {
-    return this.book.recentlyUsedBy(queue, pool, nowSteadyMs);
+    return this.#recentUsage.of(queue, pool, nowSteadyMs);
   }
 
   workedUntil(nodeId: string): number | undefined {
@@ -148,15 +174,21 @@ export class LiveState implements Snapshot {
 
   apply(plan: Plan): void {
     const { sequence, steadyMs, nodes, removedNodeIds, jobs, executions, followUps } = plan;
+    this.onChange(plan);
     if (plan.hasCaughtUp) this.deferred = new DeferredEvaluations();
     for (const postponement of plan.postponed) this.deferred.add(postponement);
     this.#steadyMs = steadyMs;
     this.sequence = sequence;
     this.endedCount += endedIn(jobs).length;
+    for (const [name, queue] of plan.queues) {
+      if (queue) this.putQueue(queue);
+      else if (name === DEFAULT_QUEUE) this.putQueue(DEFAULT_QUEUE_SETTINGS);
+      else this.#queues.delete(name);
+    }
     for (const node of nodes) this.putNode(node);
     for (const nodeId of removedNodeIds) this.#removeNode(nodeId);
     for (const { after } of jobs) this.putJob(after);
-    for (const execution of executions) this.putExecution(execution);
+    for (const execution of executions) this.#putExecution(execution);
     for (const { jobId, waiting, unplaced, retired } of followUps) {
       for (const id of retired) this.#jobs.get(jobId)?.executions.delete(id);
       const job = this.job(jobId);
@@ -165,11 +197,15 @@ export class LiveState implements Snapshot {
     }
   }
 
+  putQueue(queue: Queue): void {
+    this.#queues.set(queue.name, queue);
+  }
+
   putNode(node: Node): void {
     const before = this.node(node.id);
     if (before && before.keyId !== node.keyId) this.#nodeIdsByKey.delete(before.keyId);
-    this.#offer(before, -1);
-    this.#offer(node, 1);
+    this.#countCapacity(before, -1);
+    this.#countCapacity(node, 1);
     if (!before) this.#nodeIds = undefined;
     this.#nodes.set(node.id, node);
     this.#nodeIdsByKey.set(node.keyId, node.id);
@@ -177,33 +213,32 @@ export class LiveState implements Snapshot {
 
   #removeNode(nodeId: string): void {
     this.#nodeIdsByKey.delete(this.node(nodeId)?.keyId ?? "");
-    this.#offer(this.node(nodeId), -1);
+    this.#countCapacity(this.node(nodeId), -1);
     this.#workedUntil.delete(nodeId);
     this.#nodes.delete(nodeId);
     this.#nodeIds = undefined;
   }
 
-  #offer(node: Node | undefined, sign: 1 | -1): void {
+  #countCapacity(node: Node | undefined, sign: 1 | -1): void {
     if (node?.membership !== "APPROVED") return;
     const pool = poolOf(node.info);
     this.#capacities.set(pool, addResources(this.capacity(pool), node.info.capacity, sign));
   }
 
-  #claim(job: Job | undefined, sign: 1 | -1): void {
-    if (!job?.claim) return;
-    for (const seat of allocationsOf(job)) {
-      this.book.charge(queueOf(job.spec), seat, sign, this.#steadyMs);
-      this.#claimed.add(queueOf(job.spec), seat, sign);
-      const ids = this.#reservingJobIds.get(seat.nodeId) ?? new Set();
-      if (sign > 0) this.#reservingJobIds.set(seat.nodeId, ids.add(job.id));
-      else if (ids.delete(job.id) && ids.size === 0) this.#reservingJobIds.delete(seat.nodeId);
+  #indexReservation(before: Job | undefined, after: Job): void {
+    for (const { nodeId } of allocationsOf(before)) {
+      const ids = this.#reservingJobIds.get(nodeId);
+      if (ids?.delete(after.id) && ids.size === 0) this.#reservingJobIds.delete(nodeId);
+    }
+    for (const { nodeId } of allocationsOf(after)) {
+      const ids = this.#reservingJobIds.get(nodeId) ?? new Set();
+      this.#reservingJobIds.set(nodeId, ids.add(after.id));
     }
   }
 
   putJob(job: Job): void {
     const known = this.#jobs.get(job.id);
-    this.#claim(known?.job, -1);
-    this.#claim(job, 1);
+    if (this.#usage.trackReservation(known?.job, job)) this.#indexReservation(known?.job, job);
     if (job.spec.Preemptible && !hasEnded(job.state)) this.#preemptibleIds.add(job.id);
     else this.#preemptibleIds.delete(job.id);
     if ((isPerNode(job.spec) || job.homes || job.rollout) && !hasEnded(job.state))
@@ -214,34 +249,30 @@ export class LiveState implements Snapshot {
       this.waiting.delete(job.id);
     } else if (known?.job.version === job.version) known.job = job;
     else {
-      const goingOn = [...(known?.executions ?? [])].filter(
+      const carried = [...(known?.executions ?? [])].filter(
         ([, each]) => isLive(each) && releaseOf(job, each.jobVersion),
       );
-      this.#jobs.set(job.id, { job, executions: new Map(goingOn) });
+      this.#jobs.set(job.id, { job, executions: new Map(carried) });
     }
   }
 
   putExecution(execution: Execution): void {
+    this.onChange(execution);
+    this.#putExecution(execution);
+  }
+
+  #putExecution(execution: Execution): void {
     if (execution.firedBy) return;
-    const { id, jobId, nodeId, resources } = execution;
+    const { id, jobId, nodeId } = execution;
     const owner = this.#jobs.get(jobId);
     if (owner && belongsTo(owner.job, execution)) owner.executions.set(id, execution);
     else owner?.executions.delete(id);
 
-    const held = this.#held.get(nodeId) ?? { usage: NO_USAGE, executions: new Map() };
-    this.#held.set(nodeId, held);
-    const before = held.executions.get(id);
-    if (isCharged(before) !== isCharged(execution) || before?.pool !== execution.pool) {
-      if (before && isCharged(before)) this.book.charge(before.queue, before, -1, this.#steadyMs);
-      if (isCharged(execution)) this.book.charge(execution.queue, execution, 1, this.#steadyMs);
-    }
-    if (isLeaving(before) !== isLeaving(execution))
-      this.#leaving.add(execution.queue, execution, isLeaving(before) ? -1 : 1);
-    if (before && !isLive(execution) && owner?.job.spec.Type !== "daemon")
+    const onNode = this.#executionsByNode.get(nodeId) ?? new Map<string, Execution>();
+    this.#executionsByNode.set(nodeId, onNode);
+    this.#usage.trackExecution(onNode.get(id), execution);
+    if (isLive(execution)) onNode.set(id, execution);
+    else if (onNode.delete(id) && owner?.job.spec.Type !== "daemon")
       this.#workedUntil.set(nodeId, this.#steadyMs);
-    if (isLive(execution)) {
-      if (!held.executions.has(id)) held.usage = addUsage(held.usage, resources, 1);
-      held.executions.set(id, execution);
-    } else if (held.executions.delete(id)) held.usage = addUsage(held.usage, resources, -1);
   }
 }

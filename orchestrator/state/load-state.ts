@@ -17,7 +17,7 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
   state.sequence = watermark?.sequence ?? 0;
   state.endedCount = watermark?.endedCount ?? 0;
   state.commits = watermark?.commits ?? 0;
-  for (const { value } of await store.list<Queue>({ prefix: keys.queue() })) state.book.put(value);
+  for (const { value } of await store.list<Queue>({ prefix: keys.queue() })) state.putQueue(value);
   for (const node of await records.nodes()) state.putNode(node);
   for (const job of await records.liveJobs()) {
     state.putJob(job);

@@ -7,12 +7,13 @@ import type { Plan } from "../scheduler/plan/evaluation.ts";
 import { type Expiry, type JobVersion, keys } from "./layout.ts";
 
 export function changesFor(
-  { nodes, removedNodeIds, jobs, executions, events }: Plan,
+  { nodes, removedNodeIds, queues, jobs, executions, events }: Plan,
   steadyMs: number,
 ): Change[] {
   return [
     ...nodes.map((node) => ({ key: keys.node(node.id), value: node })),
     ...removedNodeIds.map((id) => ({ key: keys.node(id), value: undefined })),
+    ...[...queues].map(([name, queue]) => ({ key: keys.queue(name), value: queue })),
     ...jobs.flatMap(({ before, after }) => jobChanges(before, after)),
     ...endedIn(jobs).flatMap((job) => endChanges(job, steadyMs)),
     ...executions.map((each) => ({ key: keys.execution(refOf(each)), value: each })),

@@ -1,5 +1,7 @@
+import type { Queue } from "../../core/model/queue.ts";
 import type { Random } from "../../core/platform/ids.ts";
 import type { Change, Entry, Store } from "../../core/platform/store.ts";
+import { Draft } from "../scheduler/plan/draft.ts";
 import type { Cause, Evaluation, Moment, Plan } from "../scheduler/plan/evaluation.ts";
 import { schedule } from "../scheduler/schedule.ts";
 import { keys, type Watermark } from "./layout.ts";
@@ -27,10 +29,22 @@ export class Transaction {
   evaluate(cause: Cause, by?: string): Plan {
     const evaluation = { id: this.#random.uuid(), cause, by };
     const plan = schedule(this.state, evaluation, this.now());
-    this.state.apply(plan);
-    this.putAll(changesFor(plan, this.now().steadyMs));
+    this.#apply(plan);
     this.decisions.push({ evaluation, plan });
     return plan;
+  }
+
+  /** Sets or deletes a queue in one plan, and then schedules under the new settings in a second. */
+  changeQueue(name: string, queue: Queue | undefined, by: string): void {
+    const draft = new Draft(this.state, "", this.now());
+    draft.putQueue(name, queue);
+    this.#apply(draft.toPlan());
+    this.evaluate({ type: "queues-changed" }, by);
+  }
+
+  #apply(plan: Plan): void {
+    this.state.apply(plan);
+    this.putAll(changesFor(plan, this.now().steadyMs));
   }
 
   async get<T>(key: string): Promise<T | undefined> {

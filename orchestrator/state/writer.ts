@@ -4,6 +4,7 @@ import { retry } from "../../core/platform/retry.ts";
 import type { Store } from "../../core/platform/store.ts";
 import type { Moment, Plan } from "../scheduler/plan/evaluation.ts";
 import { inQueueOrder } from "../scheduler/plan/waiting-queue.ts";
+import { CommittedState } from "./committed-state.ts";
 import type { LiveState } from "./live-state.ts";
 import { Transaction } from "./transaction.ts";
 
@@ -44,19 +45,21 @@ export class Writer {
   readonly #lastSteps: Step<void>[] = [];
   readonly #closing = new AbortController();
   #queue: Queued[] = [];
-  #state: LiveState;
+  #working: LiveState;
+  #committed: CommittedState;
   #draining: Promise<void> | undefined;
   /** Set from a refused commit until the state has been read back. */
   #refusal: unknown;
 
   constructor(state: LiveState, options: WriterOptions) {
-    this.#state = state;
+    this.#working = state;
+    this.#committed = new CommittedState(state);
     this.#options = options;
   }
 
-  /** Outside a step or a listener, this may be one commit ahead of the store. */
+  /** The state as of the last synced commit. A step reads `transaction.state`, which has later changes. */
   get state(): LiveState {
-    return this.#state;
+    return this.#committed;
   }
 
   /** Whether it takes changes. It does not from a refused commit until the store works again. */
@@ -130,7 +133,7 @@ export class Writer {
 
   async #commit(batch: Queued[], isReload: boolean): Promise<void> {
     const { store, random, now, logger } = this.#options;
-    const transaction = new Transaction(this.#state, store, random, now);
+    const transaction = new Transaction(this.#working, store, random, now);
     const answers: (() => void)[] = [];
     for (const { step, resolve, reject } of batch) {
       try {
@@ -143,6 +146,7 @@ export class Writer {
     }
     for (const step of this.#lastSteps) await step(transaction);
     await transaction.commit();
+    this.#committed.catchUp();
 
     const plans = transaction.decisions.map(({ plan }) => plan);
     const notices = this.#listeners.map((listener) => () => listener({ plans, isReload }));
@@ -163,8 +167,9 @@ export class Writer {
       try {
         await this.#options.store.reopen?.();
       } finally {
-        // Even while the store takes no changes, memory must not show the refused ones.
-        this.#state = await this.#options.load();
+        // The store may be readable although it takes no changes.
+        this.#working = await this.#options.load();
+        this.#committed = new CommittedState(this.#working);
       }
       await this.#commit([{ step: evaluateEveryJob, resolve: () => {}, reject: complain }], true);
     });

@@ -29,7 +29,7 @@ function measure(waitingCount, queueCount, Preemptible) {
       infoRevision: 1,
     });
   const specs = Array.from({ length: queueCount }, (_, index) => {
-    state.book.put({ name: `q${index}`, weight: 1 + (index % 3) });
+    state.putQueue({ name: `q${index}`, weight: 1 + (index % 3) });
     const task = {
       Name: "t",
       Engine: { Type: "wasm", Params: { EntryModule: "m" } },

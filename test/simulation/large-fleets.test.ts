@@ -5,20 +5,22 @@ const SECOND = 1000;
 const NODES = 300;
 
 /** Counts how often the scheduler reads all of a job's executions. */
-function countLooks({ orchestrator: { writer } }) {
+async function countLooks({ orchestrator: { writer } }) {
   const looks = { count: 0 };
-  const executionsOf = writer.state.executionsOf.bind(writer.state);
-  writer.state.executionsOf = (jobId) => ++looks.count && executionsOf(jobId);
+  const state = await writer.write((transaction) => transaction.state);
+  const executionsOf = state.executionsOf.bind(state);
+  state.executionsOf = (jobId) => ++looks.count && executionsOf(jobId);
   return looks;
 }
 
 test("an ops job on a large fleet is looked at a few times, and not once for each report", async () => {
   const fleet = await SimulatedFleet.start(1, NODES);
   await fleet.time.advance(10 * SECOND);
-  const looks = countLooks(fleet);
+  const looks = await countLooks(fleet);
   const id = await fleet.submit({ Type: "ops" });
   await fleet.time.advance(2 * SECOND);
   expect(fleet.job(id).message).toBe(`${NODES} of ${NODES} nodes completed`);
+  expect(looks.count).toBeGreaterThan(0);
   expect(looks.count).toBeLessThan(NODES / 10);
 });
 

@@ -1,13 +1,13 @@
 import { type Execution, isLive } from "../../../core/model/execution.ts";
-import { type Allocation, hasEnded, type Job } from "../../../core/model/job.ts";
-import { addUsage, type Node, type Presence, type Usage } from "../../../core/model/node.ts";
-import { DEFAULT_POOL, poolOf, queueOf } from "../../../core/model/queue.ts";
+import { hasEnded, type Job } from "../../../core/model/job.ts";
+import type { Node, Presence, Usage } from "../../../core/model/node.ts";
+import { DEFAULT_POOL, poolOf, type Queue, queueOf } from "../../../core/model/queue.ts";
 import { addResources, type Resources } from "../../../core/model/resources.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
 import { DeferredEvaluations } from "./deferred-evaluations.ts";
 import type { FollowUp, Moment, Plan, Postponement } from "./evaluation.ts";
 import type { HistoryEvent } from "./history.ts";
-import { Accounts, allocationsOf, isCharged, isLeaving } from "./queue-usage.ts";
+import { allocationsOf, UsageTracker } from "./queue-usage.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 export interface NodeView {
@@ -50,7 +50,9 @@ export class Draft {
   /** A node that is removed has no record. */
   readonly #nodes = new Map<string, Node | undefined>();
 
-  readonly #usage = new Map<string, Usage>();
+  /** A deleted queue has no record. */
+  readonly #queues = new Map<string, Queue | undefined>();
+  readonly #usage: UsageTracker;
   readonly #events: HistoryEvent[] = [];
   readonly #followUps = new Map<string, FollowUp>();
   readonly #openings = new Set<string>();
@@ -60,10 +62,6 @@ export class Draft {
   /** All that this plan has freed room on. */
   readonly #opened = new Set<string>();
   readonly #touched = new Set<string>();
-  /** What this plan adds to the queues' usage. */
-  readonly #charges = new Accounts();
-  readonly #leaving = new Accounts();
-  readonly #claimed = new Accounts();
   readonly #newClaimantIds = new Set<string>();
   #sequence: number;
 
@@ -72,6 +70,12 @@ export class Draft {
     this.now = now;
     this.#evaluationId = evaluationId;
     this.#sequence = snapshot.sequence;
+    this.#usage = new UsageTracker({
+      initialUsage: (nodeId) => snapshot.usage(nodeId),
+      beforeCharge: (queue, _pool, sign) => {
+        if (sign < 0 && snapshot.queue(queue).quota) this.markQuotaFreed(queue);
+      },
+    });
   }
 
   liveJob(jobId: string): Job | undefined {
@@ -100,7 +104,9 @@ export class Draft {
 
   node(nodeId: string): NodeView | undefined {
     const node = this.#nodes.has(nodeId) ? this.#nodes.get(nodeId) : this.snapshot.node(nodeId);
-    return node && { node, presence: this.snapshot.presence(nodeId), usage: this.#usageOf(nodeId) };
+    return (
+      node && { node, presence: this.snapshot.presence(nodeId), usage: this.#usage.onNode(nodeId) }
+    );
   }
 
   nodes(): NodeView[] {
@@ -119,15 +125,18 @@ export class Draft {
   }
 
   usedBy(queue: string, pool?: string): Resources {
-    return addResources(this.snapshot.usedBy(queue, pool), this.#charges.of(queue, pool));
+    return addResources(this.snapshot.usedBy(queue, pool), this.#usage.used.of(queue, pool));
   }
 
   leavingOf(queue: string): Resources {
-    return addResources(this.snapshot.leavingOf(queue), this.#leaving.of(queue));
+    return addResources(this.snapshot.leavingOf(queue), this.#usage.leaving.of(queue));
   }
 
   reservedBy(queue: string, pool: string): Resources {
-    return addResources(this.snapshot.reservedBy(queue, pool), this.#claimed.of(queue, pool));
+    return addResources(
+      this.snapshot.reservedBy(queue, pool),
+      this.#usage.reserved.of(queue, pool),
+    );
   }
 
   /** The jobs that have a claim on the node. */
@@ -165,6 +174,11 @@ export class Draft {
 
   removeNode(nodeId: string): void {
     this.#nodes.set(nodeId, undefined);
+  }
+
+  /** Sets a queue, or deletes it. Rules read queues from the snapshot, so only later plans see this. */
+  putQueue(name: string, queue: Queue | undefined): void {
+    this.#queues.set(name, queue);
   }
 
   /** Names who is behind the events so far. */
@@ -221,9 +235,8 @@ export class Draft {
     if (job && !execution.firedBy && releaseOf(job, execution.jobVersion))
       this.#currentOf(execution.jobId).set(execution.id, execution);
     this.#executions.set(execution.id, execution);
-    if (isLive(execution)) this.#hold(execution, 1);
-    if (isCharged(execution)) {
-      this.#charge(execution.queue, execution, 1);
+    this.#usage.trackExecution(undefined, execution);
+    if (isLive(execution) && !execution.firedBy) {
       const added = this.#addedByNode.get(execution.nodeId) ?? [];
       added.push(execution);
       this.#addedByNode.set(execution.nodeId, added);
@@ -242,16 +255,8 @@ export class Draft {
     const siblings = this.#executionsByJob.get(after.jobId);
     if (siblings?.has(after.id)) siblings.set(after.id, after);
     this.#executions.set(after.id, after);
-    if (isLive(before) && !isLive(after)) {
-      this.#hold(after, -1);
-      this.markCapacityFreed(after.nodeId);
-    }
-    if (isCharged(before) && (!isCharged(after) || before.pool !== after.pool)) {
-      this.#charge(before.queue, before, -1);
-      if (isCharged(after)) this.#charge(after.queue, after, 1);
-    }
-    if (isLeaving(before) !== isLeaving(after))
-      this.#charge(after.queue, after, isLeaving(after) ? 1 : -1, this.#leaving);
+    this.#usage.trackExecution(before, after);
+    if (isLive(before) && !isLive(after)) this.markCapacityFreed(after.nodeId);
     if (change.state) this.#recordExecutionEvent(after);
   }
 
@@ -310,6 +315,7 @@ export class Draft {
       executions: [...this.#executions.values()],
       nodes: [...this.#nodes.values()].filter((node) => node !== undefined),
       removedNodeIds: [...this.#nodes.keys()].filter((id) => !this.#nodes.get(id)),
+      queues: this.#queues,
       events: this.#events,
       followUps: [...this.#followUps.values()],
       postponed: this.#postponed,
@@ -323,27 +329,9 @@ export class Draft {
     const known = this.#jobs.get(after.id);
     const before = known?.after ?? this.snapshot.job(after.id);
     this.#jobs.set(after.id, { before: known ? known.before : stored, after });
-    if (!before || allocationsOf(before) === allocationsOf(after)) return;
-    for (const allocation of allocationsOf(before)) {
-      this.#charge(queueOf(before.spec), allocation, -1);
-      this.#claimed.add(queueOf(before.spec), allocation, -1);
-      this.markCapacityFreed(allocation.nodeId);
-    }
-    for (const allocation of allocationsOf(after)) {
-      this.#charge(queueOf(after.spec), allocation, 1);
-      this.#claimed.add(queueOf(after.spec), allocation, 1);
-    }
+    if (!this.#usage.trackReservation(before, after)) return;
+    for (const { nodeId } of allocationsOf(before)) this.markCapacityFreed(nodeId);
     if (after.claim) this.#newClaimantIds.add(after.id);
-  }
-
-  #charge(
-    queue: string,
-    amount: Pick<Allocation, "pool" | "resources">,
-    sign: 1 | -1,
-    accounts: Accounts = this.#charges,
-  ): void {
-    accounts.add(queue, amount, sign);
-    if (sign < 0 && this.snapshot.queue(queue).quota) this.markQuotaFreed(queue);
   }
 
   /** Made on first use, since one report about a daemon must not cost a copy of its whole fleet. */
@@ -356,15 +344,6 @@ export class Draft {
       this.#executionsByJob.set(jobId, executions);
     }
     return executions;
-  }
-
-  #usageOf(nodeId: string): Usage {
-    return this.#usage.get(nodeId) ?? this.snapshot.usage(nodeId);
-  }
-
-  #hold({ nodeId, resources, firedBy }: Execution, sign: 1 | -1): void {
-    if (firedBy) return;
-    this.#usage.set(nodeId, addUsage(this.#usageOf(nodeId), resources, sign));
   }
 
   #recordJobEvent(

@@ -2,6 +2,7 @@ import type { Decision, Execution } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
 import type { Node, NodeInfo, NodeOverrides } from "../../../core/model/node.ts";
+import type { Queue } from "../../../core/model/queue.ts";
 import type { Report } from "../../../core/model/report.ts";
 import type { RolloutAction } from "../../../core/model/rollout.ts";
 import type { HistoryEvent } from "./history.ts";
@@ -91,6 +92,8 @@ export interface Plan {
   executions: Execution[];
   nodes: Node[];
   removedNodeIds: string[];
+  /** By name. A deleted queue has no record. */
+  queues: ReadonlyMap<string, Queue | undefined>;
   events: HistoryEvent[];
   followUps: FollowUp[];
   /** Like follow-ups, these are not stored. */
