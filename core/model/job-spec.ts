@@ -1,17 +1,18 @@
 import type { FrameworkName } from "./gang/frameworks.ts";
 import type { GangRules } from "./gang/rules.ts";
+import { type JobType, traitsOf } from "./job-kinds.ts";
 import type { Constraint, Labels } from "./selectors.ts";
 import type { Toleration } from "./taints.ts";
 import type { Task } from "./task/task.ts";
 import type { TriggerSpec } from "./trigger.ts";
 
-export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const;
+export const JOB_TYPES = ["batch", "ops", "service", "daemon"] as const satisfies JobType[];
 
 /** What a user asks for, with every default filled in. Field names are Bacalhau's. */
 export interface JobSpec {
   Name?: string;
   Namespace: string;
-  Type: (typeof JOB_TYPES)[number];
+  Type: JobType;
   Count: number;
   Priority: number;
   Labels: Labels;
@@ -68,14 +69,14 @@ export interface GangSpec extends GangRules {
   Framework?: FrameworkName;
 }
 
-/** Whether it runs on every matching node, rather than `Count` times. */
+/** Whether the job, or each run of a cron job, runs on every matching node and not `Count` times. */
 export function isPerNode({ Type }: Pick<JobSpec, "Type">): boolean {
-  return Type === "ops" || Type === "daemon";
+  return traitsOf({ Type }).isPerNode === true;
 }
 
 /** Whether it is kept running until it is stopped. */
 export function isLongRunning({ Type }: Pick<JobSpec, "Type">): boolean {
-  return Type === "service" || Type === "daemon";
+  return traitsOf({ Type }).isLongRunning === true;
 }
 
 /** Whether it never ends by itself. */
@@ -91,12 +92,12 @@ export function runsAtMostOnce(spec: JobSpec): boolean {
 
 /** Whether its replicas stay on their nodes, since no second copy may ever run. */
 export function isPinned({ Type, Disconnect }: JobSpec): boolean {
-  return Type === "service" && Disconnect.ReplaceAfter === "never";
+  return traitsOf({ Type }).hasReplicas === true && Disconnect.ReplaceAfter === "never";
 }
 
 /** Whether the orchestrator fires it, and makes a job of each run. */
-export function isFiredCentrally({ Type, Trigger }: Pick<JobSpec, "Type" | "Trigger">): boolean {
-  return Trigger !== undefined && Type !== "daemon";
+export function isFiredCentrally(spec: Pick<JobSpec, "Type" | "Trigger">): boolean {
+  return traitsOf(spec).hasChildren === true;
 }
 
 /** Whether each run has a result to deliver, and so is an execution of its own. */

@@ -56,7 +56,7 @@ export interface Job {
   homes?: Record<number, { nodeId: string; sinceSequence: number }>;
   /** For a job that the orchestrator fires. */
   cron?: CronState;
-  /** The job whose trigger made this one. */
+  /** The ID of the parent job that submitted this one. */
   firedBy?: string;
   /** This version brings back an earlier one. */
   revert?: { from: number; to: number; reason: string; isRequested?: true };
@@ -81,6 +81,16 @@ export interface Job {
 
 export function hasEnded(state: JobState): boolean {
   return state === "Completed" || state === "Failed" || state === "Stopped";
+}
+
+/** The child jobs that the job has submitted, and that had not ended when it was last evaluated. */
+export function liveChildIdsOf({ cron }: Job): string[] {
+  return cron?.runIds ?? [];
+}
+
+/** The start of each child job's name. The index of names therefore finds a job's children. */
+export function childNamePrefix({ spec }: Pick<Job, "spec">): string {
+  return `${spec.Name.slice(0, 180)}@`;
 }
 
 /** A state and its message as one line. */

@@ -1,7 +1,8 @@
 import { groupBy } from "../base/group-by.ts";
 import type { Execution } from "./execution.ts";
+import { traitsOf } from "./job-kinds.ts";
 import type { JobSpec } from "./job-spec.ts";
-import { isLongRunning, isPerNode } from "./job-spec.ts";
+import { isPerNode } from "./job-spec.ts";
 
 /** One partition among a job's. */
 export interface PartitionInfo {
@@ -18,8 +19,9 @@ export function slotOf(spec: JobSpec, { partition, nodeId, firedBy }: Execution)
 /** For each share in order, the run that counts: the one with its result, or else the latest. */
 export function countedRuns(spec: JobSpec, executions: readonly Execution[]): Execution[] {
   const started = executions.filter(({ run }) => run > 0).sort((a, b) => a.sequence - b.sequence);
+  const { isLongRunning, isAllOrNothing } = traitsOf(spec);
   const isResult = ({ state }: Execution): boolean =>
-    state === "Completed" && !isLongRunning(spec) && !spec.Gang;
+    state === "Completed" && !isLongRunning && !isAllOrNothing;
   return [...groupBy(started, (execution) => slotOf(spec, execution)).values()]
     .flatMap((runs) => runs.find(isResult) ?? runs.slice(-1))
     .sort((a, b) => a.partition - b.partition || (a.nodeId < b.nodeId ? -1 : 1));

@@ -1,12 +1,10 @@
 import { groupBy } from "../../core/base/group-by.ts";
 import type { Job } from "../../core/model/job.ts";
 import { queueOf } from "../../core/model/queue.ts";
-import { readyPartitionsOf } from "./job/partitions.ts";
-import { placePartitions } from "./placement/placement.ts";
+import { advanceJob, reconcilerOf } from "./kinds/reconcilers.ts";
 import { postpone } from "./plan/defer.ts";
 import type { Draft, FreedCapacity } from "./plan/draft.ts";
 import { inQueueOrder, type Lane } from "./plan/waiting-queue.ts";
-import { advanceJob } from "./reconcile/advance-job.ts";
 import { FairOrder } from "./sharing/fair-share.ts";
 import { usesOf } from "./sharing/freed-capacity.ts";
 
@@ -66,16 +64,17 @@ export function allocate(draft: Draft, freed: FreedCapacity, touchedIds: string[
     }
     const isContested = heads.some(({ spec }) => queueOf(spec) !== queueOf(job.spec));
     const before = underWay.get(job.id) ?? 0;
-    const placed = isContested
-      ? placeSome(draft, job, Math.ceil((before + 1) / TURNS_OF_ONE_PARTITION))
-      : 0;
+    const turnSize = Math.ceil((before + 1) / TURNS_OF_ONE_PARTITION);
+    const placed = (isContested && reconcilerOf(job).placeSome?.(draft, job, turnSize)) || 0;
     if (placed > 0) {
       underWay.set(job.id, before + placed);
       continue;
     }
     underWay.delete(job.id);
     advanceJob(draft, job.id);
-    cursor.at = cursor.lane && isStuckGang(draft, job.id) ? cursor.jobs.length : cursor.at + 1;
+    const after = cursor.lane && draft.liveJob(job.id);
+    const blocksLane = after && reconcilerOf(after).blocksLane?.(draft, after);
+    cursor.at = blocksLane ? cursor.jobs.length : cursor.at + 1;
   }
   for (const jobId of underWay.keys()) advanceJob(draft, jobId);
 }
@@ -86,21 +85,4 @@ function notWithheld(draft: Draft, { nodeIds, queues }: FreedCapacity): FreedCap
     for (const holder of draft.reservingJobsOf(nodeId))
       postpone(draft, holder, { nodeIds: [nodeId] });
   return { nodeIds: nodeIds.filter((nodeId) => !draft.isDeferred("nodeIds", nodeId)), queues };
-}
-
-/** So that a job of many partitions does not take all the room in one turn. Answers with how many it placed. */
-function placeSome(draft: Draft, job: Job, count: number): number {
-  const { Count, Type, Gang, Trigger } = job.spec;
-  const ready =
-    Count > count && Type === "batch" && !Gang && !Trigger ? readyPartitionsOf(draft, job) : [];
-  return ready.length > count
-    ? count - placePartitions(draft, job, ready.slice(0, count)).unplaced.length
-    : 0;
-}
-
-/** Room for one member is not room for all, and the gangs behind it would find the same, unless nodes have refused this one. */
-function isStuckGang(draft: Draft, jobId: string): boolean {
-  const job = draft.liveJob(jobId);
-  if (!job?.spec.Gang || job.gang?.formation || job.claim) return false;
-  return draft.executionsOf(jobId).every(({ refusal }) => !refusal);
 }

@@ -9,13 +9,12 @@ import {
 import { moveJob } from "./events/queue-moves.ts";
 import { applyReports } from "./events/reports.ts";
 import { stopJob, submitJob } from "./job/lifecycle.ts";
+import { expireJob, notifyParent } from "./kinds/reconcilers.ts";
 import { decideBids } from "./placement/held-bids.ts";
 import { catchUp, conflictsWithDeferred, deferEvaluationOf } from "./plan/defer.ts";
 import { Draft } from "./plan/draft.ts";
 import type { Cause, Evaluation, Moment, Plan } from "./plan/evaluation.ts";
 import type { Snapshot } from "./plan/snapshot.ts";
-import { countRunEnded } from "./reconcile/cron-jobs.ts";
-import { settleJob } from "./reconcile/expire-job.ts";
 import { steerRollout } from "./rollout/rollout.ts";
 import { exposeToPreemption, preemptJob } from "./sharing/preemption.ts";
 
@@ -54,11 +53,11 @@ function decide(draft: Draft, { cause, by }: Evaluation): Plan {
   do {
     draft.takesReservations = ++rounds <= ROUNDS_WITH_CLAIMS_MAX;
     const touched = draft.takeTouched();
-    for (const jobId of touched) settleJob(draft, jobId);
+    for (const jobId of touched) expireJob(draft, jobId);
     allocate(draft, draft.takeFreedCapacity(), touched);
     for (const job of draft.endedJobs().filter(({ id, firedBy }) => firedBy && !counted.has(id))) {
       counted.add(job.id);
-      for (const parentId of countRunEnded(draft, job)) draft.touch(parentId);
+      notifyParent(draft, job);
     }
   } while (draft.hasLooseEnds);
   return draft.toPlan();

@@ -272,8 +272,8 @@ test("the counts of a node that is away outlast a restart of the orchestrator", 
   fleet.crash(node);
   await fleet.time.advance(SECOND);
   await fleet.reboot(fleet.hub);
-  const { writer, contacts } = fleet.orchestrator;
-  expect(triggerStatsOf(writer.state, fleet.job(id), 0, contacts).get(node.id).runs).toBe(5);
+  const { writer, disconnections } = fleet.orchestrator;
+  expect(triggerStatsOf(writer.state, fleet.job(id), 0, disconnections).get(node.id).runs).toBe(5);
 });
 
 test("a broker that has forgotten the session is reported", async () => {

@@ -1,5 +1,6 @@
 import { formatBytes } from "../../../core/base/units.ts";
 import { type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import type { Report } from "../../../core/model/report.ts";
 import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
@@ -215,13 +216,8 @@ function applyLateReport(
     published,
   };
   const job = draft.liveJob(jobId);
-  if (
-    report.outcome.failure ||
-    job?.version !== jobVersion ||
-    isLongRunning(job.spec) ||
-    job.spec.Gang
-  )
-    return outputOnly;
+  if (report.outcome.failure || job?.version !== jobVersion) return outputOnly;
+  if (isLongRunning(job.spec) || traitsOf(job.spec).isAllOrNothing) return outputOnly;
   const slot = slotOf(job.spec, execution);
   const attempts = draft.executionsOf(jobId).filter((other) => slotOf(job.spec, other) === slot);
   if (attempts.some(({ state }) => state === "Completed")) return outputOnly;

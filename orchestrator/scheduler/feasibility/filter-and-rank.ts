@@ -4,6 +4,7 @@ import { listSome } from "../../../core/base/messages.ts";
 import { type Execution, isLive, type Refusal } from "../../../core/model/execution.ts";
 import { type Needs, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { addUsage } from "../../../core/model/node.ts";
 import { queueOf } from "../../../core/model/queue.ts";
@@ -21,7 +22,7 @@ const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
 function roundsOfAskingMax({ spec }: Job): number {
   if (isLongRunning(spec) || spec.Tasks[0].Timeouts.QueueTimeout > 0)
     return Number.POSITIVE_INFINITY;
-  return spec.Type === "ops" ? 2 : 20;
+  return traitsOf(spec).skipsNodes ? 2 : 20;
 }
 
 export interface Obstacle {
@@ -84,7 +85,7 @@ export function rankNodes(
 }
 
 function replicaOn({ node }: NodeView, { spec }: Job, past: Execution[]): Obstacle | undefined {
-  if (spec.Type !== "service" || !past.some(isLive)) return undefined;
+  if (!traitsOf(spec).hasReplicas || !past.some(isLive)) return undefined;
   return { nodeId: node.id, reason: "already has a replica", final: false, untilSteadyMs: NEVER };
 }
 

@@ -2,6 +2,7 @@ import type { Failure } from "../../../core/base/failure.ts";
 import type { Execution } from "../../../core/model/execution.ts";
 import type { Needs } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
 import type { NodeInfo } from "../../../core/model/node.ts";
 import type { Report } from "../../../core/model/report.ts";
@@ -26,7 +27,8 @@ export function declineForFeatures(
 ): Partial<Execution> | undefined {
   const job = draft.liveJob(execution.jobId);
   const node = draft.node(execution.nodeId)?.node;
-  if (!failure || !job || !node || execution.firedBy || job.spec.Gang) return undefined;
+  if (!failure || !job || !node || execution.firedBy || traitsOf(job.spec).isAllOrNothing)
+    return undefined;
   // A rollout must see the failure, so that it goes back to the version that works.
   if (execution.update && (job.rollout || execution.update.fallbackVersion !== undefined))
     return undefined;

@@ -7,6 +7,7 @@ import {
   isLive,
 } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { Presence } from "../../../core/model/node.ts";
 import type { OpenPartition } from "./partitions.ts";
 
@@ -37,7 +38,7 @@ export function skipDeadline(
   { final }: { final: boolean },
   presence: Presence,
 ): number {
-  if (job.spec.Type !== "ops") return NEVER;
+  if (!traitsOf(job.spec).skipsNodes) return NEVER;
   if (final) return partition.readySteadyMs;
   const deadline = queueDeadline(job, partition);
   if (presence.connected) return deadline;
@@ -57,10 +58,12 @@ export function executionDeadline(job: Job, execution: Execution, presence: Pres
   if (awaitsApproval(execution)) return Math.min(lostAt, queueDeadline(job, execution));
   // A held bid is on the node's disk, so like a run it outlasts the node's absence.
   if (execution.state === "BidHeld" || !isBidding(execution)) return lostAt;
-  // Withdrawing a member's restart would stop its whole gang.
-  const isRestart = job.spec.Gang && execution.previousId !== undefined;
-  if (isRestart && (!presence.connected || execution.state === "BidOffered")) return lostAt;
-  // A member of a gang waits for the others.
-  if (job.spec.Gang && execution.state === "BidOffered") return silentSince;
+  if (traitsOf(job.spec).isAllOrNothing) {
+    const hasBid = execution.state === "BidOffered";
+    // Withdrawing a member's restart would stop its whole gang.
+    if (execution.previousId !== undefined && (hasBid || !presence.connected)) return lostAt;
+    // A member that has bid waits for the others.
+    if (hasBid) return silentSince;
+  }
   return Math.min(execution.changedSteadyMs + BID_TTL_MS, silentSince);
 }

@@ -2,7 +2,8 @@ import { differences } from "../../../core/base/diff.ts";
 import type { Failure } from "../../../core/base/failure.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
 import type { Release } from "../../../core/model/job.ts";
-import { describeRevert, type Job, REPLACED_BY } from "../../../core/model/job.ts";
+import { describeRevert, type Job, liveChildIdsOf, REPLACED_BY } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
 import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
 import { taggedImageOf } from "../../../core/model/task/image.ts";
@@ -34,8 +35,7 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
         ...running.cron,
         lastSlotMs: Math.max(running.cron.lastSlotMs, draft.now.wallMs),
       },
-    targets:
-      spec.Type === "ops" && !spec.Trigger ? (targets ?? matchingNodes(draft, spec)) : undefined,
+    targets: traitsOf(spec).skipsNodes ? (targets ?? matchingNodes(draft, spec)) : undefined,
     generation: restoredGenerationOf(submitted),
     resolvedTags: (running ?? previous)?.resolvedTags,
     ...succession,
@@ -108,7 +108,7 @@ export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason
   if (!job) return;
   cancelExecutions(draft, draft.executionsOf(jobId), reason);
   draft.updateJob(job, { state: "Stopped", message: reason });
-  for (const runId of job.cron?.runIds ?? []) stopJob(draft, { jobId: runId, reason });
+  for (const childId of liveChildIdsOf(job)) stopJob(draft, { jobId: childId, reason });
 }
 
 export function failJob(draft: Draft, job: Job, failure: Failure): void {

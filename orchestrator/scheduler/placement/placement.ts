@@ -3,6 +3,7 @@ import { blameFor } from "../../../core/base/failure.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
 import { type Needs, needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { kindOf, traitsOf } from "../../../core/model/job-kinds.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
 import { preferencesOf } from "../../../core/model/selectors.ts";
@@ -115,7 +116,7 @@ function joinsItsLike({ snapshot }: Draft, job: Job, needs: Needs): boolean {
     const first = lane.jobs[0] as Job;
     // No node has had a say about it, so only room can be what it lacks.
     const [offer] = snapshot.executionsOf(first.id);
-    const waitsForCapacity = !offer && first.spec.Type === "batch" && !first.spec.Gang;
+    const waitsForCapacity = !offer && kindOf(first.spec) === "batch";
     const isAhead = queueOf(first.spec) === queueOf(job.spec) && !outranks(job, first);
     return waitsForCapacity && isAhead && isDeepStrictEqual(lane.needs, [needs]);
   });
@@ -152,6 +153,7 @@ function placeOnOwnNodes(
   );
   const offers = new Offers(draft, job);
   const placement: Placement = { unplaced: [], obstacles: [] };
+  const maySkip = traitsOf(job.spec).skipsNodes ?? false;
 
   for (const partition of partitions) {
     const view = draft.node(partition.nodeId ?? "");
@@ -161,7 +163,7 @@ function placeOnOwnNodes(
       obstacleOn.get(view.node.id) ??
       (overQuota && { ...overQuota, nodeId: view.node.id, untilSteadyMs: NEVER });
     if (!obstacle) {
-      offers.make(view, slotOf(partition), job.spec.Type === "ops" && isQuiet(draft, view));
+      offers.make(view, slotOf(partition), maySkip && isQuiet(draft, view));
       continue;
     }
     const skipAt = skipDeadline(job, partition, obstacle, view.presence);

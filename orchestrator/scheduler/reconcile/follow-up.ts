@@ -1,6 +1,7 @@
 import { groupBy } from "../../../core/base/group-by.ts";
 import { type Execution, isBidding, isLive, isPlaced } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
 import { slotOf } from "../../../core/model/slots.ts";
@@ -45,12 +46,10 @@ function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Place
   if (isPerNode(spec))
     return { onlyOn: obstacles.filter(({ final }) => !final).map(({ nodeId }) => nodeId) };
   // A node that has refused one role may take another.
-  if (spec.Gang) return {};
+  const { isAllOrNothing, hasReplicas } = traitsOf(spec);
+  if (isAllOrNothing) return {};
   const ruledOut = executions
-    .filter(
-      (each) =>
-        (each.refusal && !each.refusal.temporary) || (spec.Type === "service" && isPlaced(each)),
-    )
+    .filter((each) => (each.refusal && !each.refusal.temporary) || (hasReplicas && isPlaced(each)))
     .sort((a, b) => a.nodeId.localeCompare(b.nodeId) || a.nodeRevision - b.nodeRevision);
   return {
     notOn: Object.fromEntries(ruledOut.map(({ nodeId, nodeRevision }) => [nodeId, nodeRevision])),
@@ -77,5 +76,9 @@ function oldestEnded(job: Job, executions: Execution[]): string[] {
 
 /** Failures and refusals are counted. Of a gang's member, only the latest result counts. */
 function decidesOutcome({ spec }: Job, { failure, refusal, state }: Execution): boolean {
-  return failure !== undefined || refusal !== undefined || (state === "Completed" && !spec.Gang);
+  return (
+    failure !== undefined ||
+    refusal !== undefined ||
+    (state === "Completed" && !traitsOf(spec).isAllOrNothing)
+  );
 }

@@ -1,7 +1,8 @@
 import { failure } from "../../../core/base/failure.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
+import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { attemptsBySlot, type OpenPartition, restartAt, turnsOf } from "../job/partitions.ts";
 import { stopInPlace } from "../job/pinned-replicas.ts";
 import { placePartitions } from "../placement/placement.ts";
@@ -71,7 +72,7 @@ export function drainDeadlines(draft: Draft, live: Execution[]): number[] {
 
 /** Whether it has a replica that would leave if there were room elsewhere. */
 export function waitsToMove(draft: Draft, { spec }: Job, live: Execution[]): boolean {
-  return spec.Type === "service" && drainDeadlines(draft, live).length > 0;
+  return traitsOf(spec).hasReplicas === true && drainDeadlines(draft, live).length > 0;
 }
 
 function deadlineOn(draft: Draft, { nodeId }: Execution): number | undefined {
@@ -82,6 +83,6 @@ function hasOnlyTheLast(draft: Draft, nodeId: string): boolean {
   return [...draft.snapshot.executionsOn(nodeId)].every(({ jobId, id }) => {
     const execution = draft.execution(jobId, id);
     const spec = draft.liveJob(jobId)?.spec;
-    return !execution || !isLive(execution) || !spec || spec.Type === "daemon" || isPinned(spec);
+    return !execution || !isLive(execution) || !spec || (isLongRunning(spec) && !isMovable(spec));
   });
 }

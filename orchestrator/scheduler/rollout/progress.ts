@@ -3,6 +3,7 @@ import { groupBy } from "../../../core/base/group-by.ts";
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job, Rollout, SlotKey } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import {
   HEALTH_REPORTS,
   isUpToDate,
@@ -46,7 +47,7 @@ export function progressOf(draft: Draft, job: Job): SlotProgress[] {
   const { spec, rollout } = job;
   const stable = jobAt(job, rollout?.stableVersion ?? job.version);
   const needs = needsOf(spec, spec.Tasks[0]);
-  const elsewhere = spec.Type === "service" ? rankNodes(draft, job, needs) : undefined;
+  const elsewhere = traitsOf(spec).hasReplicas ? rankNodes(draft, job, needs) : undefined;
   const hasCapacityElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
   const hasItsTurn = turnsOf(job);
   const judged = rollout ?? job.monitoring;

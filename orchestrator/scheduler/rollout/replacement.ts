@@ -2,6 +2,7 @@ import { speaksAgainstVersion } from "../../../core/base/failure.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import { type Job, REPLACED_BY } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPerNode, isPinned } from "../../../core/model/job-spec.ts";
 
 import {
@@ -111,7 +112,7 @@ export function whyNotInPlaceOf(
 
 /** Whether a replica may be started elsewhere while it still runs. */
 export function isMovable(spec: Job["spec"]): boolean {
-  return spec.Type === "service" && !isPinned(spec);
+  return traitsOf(spec).hasReplicas === true && !isPinned(spec);
 }
 
 /** As an update, so that the next node fetches all that it needs before it reports the start. */

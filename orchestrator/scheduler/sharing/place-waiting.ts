@@ -1,5 +1,6 @@
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
 import { rankNodes } from "../feasibility/filter-and-rank.ts";
 import { type OpenPartition, readyPartitionsOf } from "../job/partitions.ts";
@@ -14,7 +15,7 @@ export function placeWaiting(
   outlook: CapacityAssumptions,
   views: NodeView[] = draft.nodes(),
 ): TrialPlacement | undefined {
-  if (job.spec.Gang)
+  if (traitsOf(job.spec).isAllOrNothing)
     return job.gang?.formation ? undefined : placeGang(draft, job, outlook).placement;
   const placement = new TrialPlacement(draft, job, outlook);
   const partitions = readyPartitionsOf(draft, job);
@@ -33,7 +34,7 @@ export function placeWaiting(
     };
     const isSeated = placement.place(request, { spreads: false });
     if (!isSeated && partition.nodeId === undefined) break;
-    if (isSeated && spec.Type === "service")
+    if (isSeated && traitsOf(spec).hasReplicas)
       byId.delete(placement.allocations.at(-1)?.nodeId ?? "");
   }
   return placement.allocations.length > 0 ? placement : undefined;

@@ -1,6 +1,7 @@
 import type { Execution } from "../../../core/model/execution.ts";
 import { whyFull, whyUnfit } from "../../../core/model/fit.ts";
 import type { Allocation, Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
@@ -22,7 +23,8 @@ export function yieldsNode(draft: Draft, job: Job, view: NodeView): boolean {
     if (!first || first.id === job.id || first.claim || !draft.isWaiting(first.id)) continue;
     const isKeptOut = needs.some(
       (each) =>
-        (first.spec.Gang || whyFull(each.resources, info, view.usage)) && !whyUnfit(each, info),
+        (traitsOf(first.spec).isAllOrNothing || whyFull(each.resources, info, view.usage)) &&
+        !whyUnfit(each, info),
     );
     if (!isKeptOut || !isAhead(draft, first, job, poolOf(info))) continue;
     const allocations = seatsButForOvertakers(draft, first, view);
@@ -56,7 +58,7 @@ export function reviewReservation(
 function seatsButForOvertakers(draft: Draft, job: Job, view: NodeView): Allocation[] {
   const isGoing = (each: Execution): boolean => hasOvertaken(draft, each, job);
   const allocations = placeWaiting(draft, job, { isGoing }, [view])?.allocations ?? [];
-  return job.spec.Gang ? allocations : allocations.slice(0, 1);
+  return traitsOf(job.spec).isAllOrNothing ? allocations : allocations.slice(0, 1);
 }
 
 /** A claim is good for one turn. */

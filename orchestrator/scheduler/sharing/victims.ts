@@ -1,6 +1,6 @@
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isLongRunning } from "../../../core/model/job-spec.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { Node } from "../../../core/model/node.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import {
@@ -26,8 +26,9 @@ export function victimsOn(draft: Draft, job: Job, nodeId: string): Victim[] {
   for (const execution of here) {
     const owner = draft.liveJob(execution.jobId);
     if (!owner?.spec.Preemptible) continue;
-    const goesWhole = owner.spec.Gang !== undefined || isLongRunning(owner.spec);
-    const near = owner.spec.Gang ? draft.executionsOf(owner.id).filter(canBeEvicted) : here;
+    const { isAllOrNothing, isLongRunning } = traitsOf(owner.spec);
+    const goesWhole = isAllOrNothing || isLongRunning;
+    const near = isAllOrNothing ? draft.executionsOf(owner.id).filter(canBeEvicted) : here;
     const fellows = goesWhole
       ? near.filter(({ id, jobId }) => jobId === owner.id && id !== execution.id)
       : [];

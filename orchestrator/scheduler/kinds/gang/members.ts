@@ -1,19 +1,19 @@
-import { type Backoff, backoffMs } from "../../../core/base/backoff.ts";
-import { parseDuration } from "../../../core/base/duration.ts";
-import { blameFor, type Failure, failure } from "../../../core/base/failure.ts";
-import { groupBy } from "../../../core/base/group-by.ts";
-import { type Execution, isLive } from "../../../core/model/execution.ts";
+import { type Backoff, backoffMs } from "../../../../core/base/backoff.ts";
+import { parseDuration } from "../../../../core/base/duration.ts";
+import { blameFor, type Failure, failure } from "../../../../core/base/failure.ts";
+import { groupBy } from "../../../../core/base/group-by.ts";
+import { type Execution, isLive } from "../../../../core/model/execution.ts";
 import {
   type Formation,
   type Member,
   memberName,
   type Role,
   roleAt,
-} from "../../../core/model/gang.ts";
-import type { Job } from "../../../core/model/job.ts";
-import type { GangSpec } from "../../../core/model/job-spec.ts";
-import { NEVER } from "../job/deadlines.ts";
-import type { Draft } from "../plan/draft.ts";
+} from "../../../../core/model/gang.ts";
+import type { Job } from "../../../../core/model/job.ts";
+import type { GangSpec } from "../../../../core/model/job-spec.ts";
+import { NEVER } from "../../job/deadlines.ts";
+import type { Draft } from "../../plan/draft.ts";
 
 const RESTART_BACKOFF: Backoff = { firstMs: 1000, maxMs: 60_000 };
 

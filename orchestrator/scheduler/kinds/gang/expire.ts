@@ -1,12 +1,12 @@
-import { blameFor, type Failure, failure } from "../../../core/base/failure.ts";
-import { isLive, isPlaced } from "../../../core/model/execution.ts";
-import { type Formation, type GangState, memberName } from "../../../core/model/gang.ts";
-import type { Job } from "../../../core/model/job.ts";
-import type { GangSpec } from "../../../core/model/job-spec.ts";
-import { cancelExecutions, failJob } from "../job/lifecycle.ts";
-import { retryDelayMs } from "../job/partitions.ts";
-import { Offers } from "../placement/offers.ts";
-import type { Draft } from "../plan/draft.ts";
+import { blameFor, type Failure, failure } from "../../../../core/base/failure.ts";
+import { isLive, isPlaced } from "../../../../core/model/execution.ts";
+import { type Formation, type GangState, memberName } from "../../../../core/model/gang.ts";
+import type { Job } from "../../../../core/model/job.ts";
+import type { GangSpec } from "../../../../core/model/job-spec.ts";
+import { cancelExecutions, failJob } from "../../job/lifecycle.ts";
+import { retryDelayMs } from "../../job/partitions.ts";
+import { Offers } from "../../placement/offers.ts";
+import type { Draft } from "../../plan/draft.ts";
 import {
   causeOfLoss,
   hasCompleted,
@@ -15,13 +15,13 @@ import {
   membersOf,
   restartAtMs,
   startDeadline,
-} from "./gang-members.ts";
+} from "./members.ts";
 
 /**
  * Acts on the members that have ended: restarts one, goes on without it, or ends the whole formation.
  * It comes before any room is handed out, so a member that restarts keeps its own.
  */
-export function settleGang(draft: Draft, jobId: string, gang: GangSpec): void {
+export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec): void {
   const job = draft.liveJob(jobId);
   const formation = job?.gang?.formation;
   if (!job || !formation) return;
@@ -79,7 +79,7 @@ export function settleGang(draft: Draft, jobId: string, gang: GangSpec): void {
     "Scheduling",
   );
   // They may have been the last that it waited for.
-  settleGang(draft, jobId, gang);
+  handleEndedMembers(draft, jobId, gang);
 }
 
 export function gangStateOf({ gang, submittedSteadyMs }: Job): GangState {

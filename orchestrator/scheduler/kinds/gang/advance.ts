@@ -1,39 +1,39 @@
-import { blameFor, failure, mayHaveRunFailure } from "../../../core/base/failure.ts";
-import { plural } from "../../../core/base/messages.ts";
+import { blameFor, failure, mayHaveRunFailure } from "../../../../core/base/failure.ts";
+import { plural } from "../../../../core/base/messages.ts";
 import {
   awaitsApproval,
   type Execution,
   isBidding,
   isLive,
-} from "../../../core/model/execution.ts";
-import { type Formation, isReachable, type Member, roleAt } from "../../../core/model/gang.ts";
-import type { Job } from "../../../core/model/job.ts";
-import type { GangSpec } from "../../../core/model/job-spec.ts";
-import { FREE_PORTS } from "../../../core/model/net/network.ts";
-import { queueDeadline } from "../job/deadlines.ts";
-import { failJob } from "../job/lifecycle.ts";
-import { SYSTEM_RETRIES_MAX } from "../job/partitions.ts";
-import { Offers } from "../placement/offers.ts";
-import type { Draft, NodeView } from "../plan/draft.ts";
-import { drainDeadlines } from "../rollout/drain.ts";
+} from "../../../../core/model/execution.ts";
+import { type Formation, isReachable, type Member, roleAt } from "../../../../core/model/gang.ts";
+import type { Job } from "../../../../core/model/job.ts";
+import type { GangSpec } from "../../../../core/model/job-spec.ts";
+import { FREE_PORTS } from "../../../../core/model/net/network.ts";
+import { queueDeadline } from "../../job/deadlines.ts";
+import { failJob } from "../../job/lifecycle.ts";
+import { SYSTEM_RETRIES_MAX } from "../../job/partitions.ts";
+import { Offers } from "../../placement/offers.ts";
+import type { Draft, NodeView } from "../../plan/draft.ts";
+import { followUpFor } from "../../reconcile/follow-up.ts";
+import { drainDeadlines } from "../../rollout/drain.ts";
 import {
   type GangPlacement,
   partitionsByNeed,
   placeGang,
   seatMore,
   whyUnplaced,
-} from "../sharing/gang-placement.ts";
-import { reviewReservation, yieldsNode } from "../sharing/reservations.ts";
-import type { TrialPlacement } from "../sharing/trial-placement.ts";
-import { gangStateOf } from "./expire-gang.ts";
-import { followUpFor } from "./follow-up.ts";
+} from "../../sharing/gang-placement.ts";
+import { reviewReservation, yieldsNode } from "../../sharing/reservations.ts";
+import type { TrialPlacement } from "../../sharing/trial-placement.ts";
+import { gangStateOf } from "./expire.ts";
 import {
   backoffAfter,
   hasCompleted,
   membersOf,
   runsByPartition,
   startDeadline,
-} from "./gang-members.ts";
+} from "./members.ts";
 
 /** What a gang waits for. */
 interface Wait {

@@ -1,11 +1,5 @@
 import { isClockPlausible } from "../../../core/base/plausible-time.ts";
-import {
-  CLOCK_CHECK_MS,
-  CLOCK_NOT_SET,
-  dueSlots,
-  firedNamePrefix,
-  slotAfter,
-} from "../../../core/model/cron.ts";
+import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../../core/model/cron.ts";
 import type { CronState, Job } from "../../../core/model/job.ts";
 import { REPLACED_BY } from "../../../core/model/job.ts";
 import type { Task } from "../../../core/model/task/task.ts";
@@ -16,14 +10,23 @@ import {
   withDrops,
   withFailure,
 } from "../../../core/model/trigger.ts";
-import { stopJob, submitJob } from "../job/lifecycle.ts";
+import { submitChild } from "../job/children.ts";
+import { stopJob } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
+import type { Reconciler } from "../reconcile/reconciler.ts";
 
-/** Each run has this label, with the ID of the job that fired it. */
-const FIRED_BY_LABEL = "fired-by";
+/** A batch or ops job with a cron trigger submits one child job for each scheduled time. */
+export const cron: Reconciler = {
+  advance: (draft, job) => submitDueRuns(draft, job, job.spec.Trigger as CronTrigger),
 
-/** Fires a batch or ops job whose slot has come. Each run is a job of its own, and is answered with. */
-export function fireCronJob(draft: Draft, job: Job, trigger: CronTrigger): string[] {
+  onChildEnded(draft, parent, { state, message, spec }) {
+    if (!parent.cron || state !== "Failed") return;
+    const tally = withFailure(parent.cron.tally, draft.now.wallMs, `${spec.Name}: ${message}`);
+    draft.amendJob(parent, { cron: { ...parent.cron, tally } });
+  },
+};
+
+function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
   const { wallMs, steadyMs } = draft.now;
   const wait = (message: string, ms: number): void => {
     draft.updateJob(draft.liveJob(job.id) ?? job, { state: "Running", message });
@@ -56,7 +59,7 @@ export function fireCronJob(draft: Draft, job: Job, trigger: CronTrigger): strin
 
   if (!job.cron || lastSlotMs !== before.lastSlotMs || fired.length > 0) {
     const { tally } = before;
-    const cron: CronState = {
+    const after: CronState = {
       lastSlotMs,
       waitingSlots: waiting.slice(room),
       runIds: [...live, ...fired],
@@ -67,7 +70,7 @@ export function fireCronJob(draft: Draft, job: Job, trigger: CronTrigger): strin
         lastRunAtMs: fired.length > 0 ? wallMs : tally.lastRunAtMs,
       },
     };
-    draft.amendJob(job, { cron });
+    draft.amendJob(job, { cron: after });
   }
   const nextMs = slotAfter(trigger, Math.max(lastSlotMs, wallMs));
   wait(
@@ -77,30 +80,13 @@ export function fireCronJob(draft: Draft, job: Job, trigger: CronTrigger): strin
   return fired;
 }
 
-/** Tells a run's end to the job that fired it. Answers with that job's ID, if it is still there. */
-export function countRunEnded(draft: Draft, { firedBy, state, message, spec }: Job): string[] {
-  const parent = draft.liveJob(firedBy ?? "");
-  if (!parent?.cron) return [];
-  if (state === "Failed") {
-    const tally = withFailure(parent.cron.tally, draft.now.wallMs, `${spec.Name}: ${message}`);
-    draft.amendJob(parent, { cron: { ...parent.cron, tally } });
-  }
-  return [parent.id];
-}
-
-function submitRun(draft: Draft, { id, spec }: Job, slotMs: number): string {
-  const jobId = draft.newJobId();
-  const slot = new Date(slotMs).toISOString();
-
-  const [first, ...others] = spec.Tasks;
-  const told = (task: Task): Task => ({ ...task, Env: { ...task.Env, TRIGGER_TIME: slot } });
-  const run: Job["spec"] = {
-    ...spec,
-    Name: firedNamePrefix(spec.Name) + slot.replace(/[-:]|\.\d+/g, ""),
-    Labels: { ...spec.Labels, [FIRED_BY_LABEL]: id },
+function submitRun(draft: Draft, job: Job, scheduledMs: number): string {
+  const time = new Date(scheduledMs).toISOString();
+  const [first, ...others] = job.spec.Tasks;
+  const withTime = (task: Task): Task => ({ ...task, Env: { ...task.Env, TRIGGER_TIME: time } });
+  return submitChild(draft, job, time.replace(/[-:]|\.\d+/g, ""), {
+    ...job.spec,
     Trigger: undefined,
-    Tasks: [told(first), ...others.map(told)],
-  };
-  draft.amendJob(submitJob(draft, { type: "job-submitted", jobId, spec: run }), { firedBy: id });
-  return jobId;
+    Tasks: [withTime(first), ...others.map(withTime)],
+  });
 }

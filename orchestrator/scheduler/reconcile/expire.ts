@@ -1,42 +1,27 @@
 import { failure } from "../../../core/base/failure.ts";
 import { awaitsApproval, type Execution, isBidding } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isFiredCentrally, isLongRunning } from "../../../core/model/job-spec.ts";
 import { executionDeadline, totalDeadline } from "../job/deadlines.ts";
 import { failJob } from "../job/lifecycle.ts";
-import { unpinNodes } from "../job/pinned-replicas.ts";
 import { declining } from "../placement/held-bids.ts";
 import type { Draft } from "../plan/draft.ts";
-import { stopOnDrainedNodes } from "../rollout/drain.ts";
-import { dropUnwanted } from "../rollout/replacement.ts";
-import { checkRolloutHealth } from "../rollout/rollout.ts";
 import { endEvictions } from "../sharing/preemption.ts";
-import { settleGang } from "./expire-gang.ts";
 
-/** Ends what is overdue. This takes no room that the job did not hold. */
-export function settleJob(draft: Draft, jobId: string): void {
-  const job = draft.liveJob(jobId);
-  if (!job || isFiredCentrally(job.spec)) return;
+/** Ends the job, or those of its executions, that are past a deadline. Returns whether the job goes on. */
+export function expireOverdue(draft: Draft, job: Job): boolean {
   if (totalDeadline(job) <= draft.now.steadyMs) {
     const { TotalTimeout } = job.spec.Tasks[0].Timeouts;
     const message = `The job did not end within its TotalTimeout of ${TotalTimeout}s`;
     failJob(draft, job, failure("TotalTimeout", message, "Raise Timeouts.TotalTimeout."));
-    return;
+    return false;
   }
-  for (const execution of draft.executionsOf(jobId)) {
+  for (const execution of draft.executionsOf(job.id)) {
     const presence = draft.snapshot.presence(execution.nodeId);
     const isOverdue = executionDeadline(job, execution, presence) <= draft.now.steadyMs;
     if (isOverdue) giveUpOn(draft, job, execution, presence.connected);
   }
-  endEvictions(draft, jobId);
-  if (job.spec.Gang) {
-    stopOnDrainedNodes(draft, jobId);
-    settleGang(draft, jobId, job.spec.Gang);
-  }
-  if (!isLongRunning(job.spec)) return;
-  checkRolloutHealth(draft, draft.liveJob(jobId) ?? job);
-  unpinNodes(draft, jobId);
-  dropUnwanted(draft, draft.liveJob(jobId) ?? job);
+  endEvictions(draft, job.id);
+  return true;
 }
 
 function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {

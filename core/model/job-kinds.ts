@@ -1,0 +1,45 @@
+// A job's kind follows from its Type, Gang and Trigger. This table holds what all layers need to
+// know about each kind. What the scheduler does for it is in orchestrator/scheduler/kinds/.
+
+export type JobType = "batch" | "ops" | "service" | "daemon";
+export type JobKind = JobType | "gang" | "cron";
+
+export interface KindTraits {
+  /** The job runs once on every matching node, and not `Count` times. */
+  isPerNode?: true;
+  /** The job's task is kept running until the job is stopped. */
+  isLongRunning?: true;
+  /** The job has interchangeable replicas: each may go to any node, and a node runs at most one. */
+  hasReplicas?: true;
+  /** The job's nodes are fixed at submission, and it goes on without those that can't run it. */
+  skipsNodes?: true;
+  /** The job's executions are placed, preempted and restarted as one group. */
+  isAllOrNothing?: true;
+  /** The job has no executions of its own. It submits child jobs. */
+  hasChildren?: true;
+}
+
+const TRAITS: Record<JobKind, KindTraits> = {
+  batch: {},
+  ops: { isPerNode: true, skipsNodes: true },
+  service: { isLongRunning: true, hasReplicas: true },
+  daemon: { isLongRunning: true, isPerNode: true },
+  gang: { isAllOrNothing: true },
+  cron: { hasChildren: true },
+};
+
+interface KindFields {
+  Type: JobType;
+  Gang?: unknown;
+  Trigger?: unknown;
+}
+
+export function kindOf({ Type, Gang, Trigger }: KindFields): JobKind {
+  // A daemon's trigger fires on its nodes, so that it works while they are offline.
+  if (Trigger && Type !== "daemon") return "cron";
+  return Gang ? "gang" : Type;
+}
+
+export function traitsOf(spec: KindFields): KindTraits {
+  return TRAITS[kindOf(spec)];
+}

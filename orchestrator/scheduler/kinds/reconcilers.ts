@@ -1,0 +1,34 @@
+import type { Job } from "../../../core/model/job.ts";
+import { type JobKind, kindOf, traitsOf } from "../../../core/model/job-kinds.ts";
+import type { Draft } from "../plan/draft.ts";
+import type { Reconciler } from "../reconcile/reconciler.ts";
+import { batch } from "./batch.ts";
+import { cron } from "./cron.ts";
+import { gang } from "./gang/gang.ts";
+import { daemon, service } from "./long-running.ts";
+import { ops } from "./ops.ts";
+
+const RECONCILERS: Record<JobKind, Reconciler> = { batch, ops, service, daemon, gang, cron };
+
+export function reconcilerOf({ spec }: Job): Reconciler {
+  return RECONCILERS[kindOf(spec)];
+}
+
+export function expireJob(draft: Draft, jobId: string): void {
+  const job = draft.liveJob(jobId);
+  if (job) reconcilerOf(job).expire?.(draft, job);
+}
+
+export function advanceJob(draft: Draft, jobId: string): void {
+  const job = draft.liveJob(jobId);
+  if (!job) return;
+  for (const childId of reconcilerOf(job).advance(draft, job)) advanceJob(draft, childId);
+}
+
+/** Tells an ended job's parent, if it has one that is still live, and has the parent evaluated. */
+export function notifyParent(draft: Draft, child: Job): void {
+  const parent = child.firedBy === undefined ? undefined : draft.liveJob(child.firedBy);
+  if (!parent || !traitsOf(parent.spec).hasChildren) return;
+  reconcilerOf(parent).onChildEnded?.(draft, parent, child);
+  draft.touch(parent.id);
+}
