@@ -1,5 +1,6 @@
 import type { JobSpec } from "./job-spec.ts";
-import { isDocker, type Task } from "./task/task.ts";
+import { descriptorOf, isContainer } from "./task/engines/engines.ts";
+import type { Task } from "./task/task.ts";
 
 /** The features of an agent that heeds these fields of a container job. An older agent would ignore them. */
 export const CONTAINER_FEATURES = { GracePeriod: "grace-period", ShmSize: "shm-size" } as const;
@@ -9,11 +10,10 @@ export function newerFieldsOf(
   { GracePeriod, Preemptible }: JobSpec,
   { Engine }: Task,
 ): (keyof typeof CONTAINER_FEATURES)[] {
-  if (!isDocker(Engine)) return [];
   // Every preemptible job has a GracePeriod, and older agents heed it when they preempt.
-  const needsGrace = GracePeriod !== undefined && !Preemptible;
+  const needsGrace = isContainer(Engine) && GracePeriod !== undefined && !Preemptible;
   return [
     ...(needsGrace ? (["GracePeriod"] as const) : []),
-    ...(Engine.Params.ShmSize === undefined ? [] : (["ShmSize"] as const)),
+    ...(descriptorOf(Engine).newerParams?.(Engine.Params) ?? []),
   ];
 }

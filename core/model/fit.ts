@@ -17,8 +17,9 @@ import {
 } from "./resources.ts";
 import { type Constraint, formatConstraint, isPreference, matches } from "./selectors.ts";
 import { type Toleration, untolerated } from "./taints.ts";
+import { descriptorOf } from "./task/engines/engines.ts";
 import { credentialsOf } from "./task/secret-references.ts";
-import { demandOf, hostAccessOf, isWasm, sourcesOf, type Task } from "./task/task.ts";
+import { demandOf, hostAccessOf, sourcesOf, type Task } from "./task/task.ts";
 import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 
 /** All that a task asks of a node. Tasks with equal needs fit the same nodes. */
@@ -65,7 +66,9 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
 export function reservationOf({ Trigger, Tasks }: JobSpec, task: Task = Tasks[0]): Reservation {
   const runs = Trigger?.Concurrency ?? 1;
   const resources = sumResources(Array<Resources>(runs).fill(demandOf(task)));
-  return isWasm(task.Engine) ? { ...resources, runners: runs } : resources;
+  return descriptorOf(task.Engine).sandbox === "runner"
+    ? { ...resources, runners: runs }
+    : resources;
 }
 
 /** What a reservation takes from this node: its resources, and the memory of its runners. */
@@ -142,7 +145,6 @@ export function whyClosed(
 
 /** What an agent offers only once it has been set up. */
 const SETUPS: Record<string, string> = {
-  "engine docker": "a Docker or a Podman that it may use",
   "source ipfs": "--ipfs-gateway, or a Kubo that answers at --ipfs-api",
   "publisher ipfs": "a Kubo that answers at --ipfs-api",
   "publisher mqtt": "--site-broker",
@@ -152,7 +154,8 @@ const SETUPS: Record<string, string> = {
 function lacks(kind: string, needed: string[], offered: string[]): string | undefined {
   const missing = needed.find((type) => !offered.includes(type));
   if (missing === undefined) return undefined;
-  const remedy = SETUPS[`${kind} ${missing}`];
+  const remedy =
+    kind === "engine" ? descriptorOf({ Type: missing }).setup : SETUPS[`${kind} ${missing}`];
   const intended =
     intendedWord(missing, offered) ??
     offered.find((type) => type.toLowerCase().startsWith(missing));

@@ -3,8 +3,9 @@ import { type Execution, isLive } from "./execution.ts";
 import { graceMsOf } from "./grace-period.ts";
 import type { Job, Release } from "./job.ts";
 import type { JobSpec, UpdatePolicy } from "./job-spec.ts";
+import { isContainer } from "./task/engines/engines.ts";
 import type { S3SourceParams } from "./task/storage.ts";
-import { isDocker, runMsMax, sourcesOf } from "./task/task.ts";
+import { runMsMax, sourcesOf } from "./task/task.ts";
 import { isCron } from "./trigger.ts";
 
 export const DEFAULT_UPDATE: UpdatePolicy = {
@@ -88,7 +89,7 @@ export function definitionOf({ Tasks, Trigger, Count, GracePeriod }: JobSpec): u
     return partition !== undefined && partition.Type !== "none";
   });
   // A container is created with its grace period.
-  const graceMs = isDocker(Tasks[0].Engine) ? graceMsOf({ GracePeriod }) : undefined;
+  const graceMs = isContainer(Tasks[0].Engine) ? graceMsOf({ GracePeriod }) : undefined;
   return { Tasks, Trigger, Count: isPartitioned ? Count : undefined, graceMs };
 }
 

@@ -1,7 +1,8 @@
 import { DunlinError } from "../base/errors.ts";
 import { formatBytes, MiB } from "../base/units.ts";
 import type { JobSpec } from "./job-spec.ts";
-import { isInline, isWasm, type ModuleRef, sourcesOf, type Task } from "./task/task.ts";
+import { descriptorOf } from "./task/engines/engines.ts";
+import { isInline, sourcesOf, type Task } from "./task/task.ts";
 
 /** For a job and its files together. */
 export const UPLOAD_BYTES_MAX = 64 * MiB;
@@ -17,15 +18,11 @@ export const READY_MADE_MODULES = ["grep", "tail", "copy"];
 export function withUploadedModules(spec: JobSpec): JobSpec {
   const copy = structuredClone(spec);
   for (const task of copy.Tasks) {
-    if (!isWasm(task.Engine)) continue;
-    const params = task.Engine.Params;
-    const resolve = (module: ModuleRef): ModuleRef => {
+    descriptorOf(task.Engine).replaceModules?.(task.Engine.Params, (module) => {
       if (typeof module !== "string" || isMounted(task, module)) return module;
       const Alias = module.replace(/^.*[\\/]|\.wasm$/g, "");
       return { Source: { Type: "inline", Params: { File: module } }, Alias };
-    };
-    params.EntryModule = resolve(params.EntryModule);
-    params.ImportModules = params.ImportModules.map(resolve);
+    });
   }
   return copy;
 }

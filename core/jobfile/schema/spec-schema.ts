@@ -2,6 +2,7 @@ import * as z from "zod";
 import { invalid } from "../../base/errors.ts";
 import { quote } from "../../base/messages.ts";
 import { checkDataUrl, FILE_MEDIA_TYPE } from "../../model/task/data-url.ts";
+import { ENGINE_TYPES } from "../../model/task/engines/engines.ts";
 import type {
   InlineParams,
   InputSource,
@@ -9,9 +10,7 @@ import type {
   ModuleRef,
   ModuleSource,
   Spec,
-  WasmParams,
 } from "../../model/task/task.ts";
-import { dockerParams } from "./docker-schema.ts";
 import {
   boundedList,
   complain,
@@ -20,7 +19,6 @@ import {
   flag,
   integer,
   isMap,
-  list,
   matching,
   oneOf,
   parsePart,
@@ -69,7 +67,7 @@ export const environmentSchema: z.ZodType<Record<string, string>> = textMap(
  * `{Type, Params}`. A type that is not in the table passes as it is: a newer agent may offer it,
  * and if none does the job fails with each node's reason.
  */
-function spec(paramsByType: Record<string, z.ZodType>): z.ZodType<Spec> {
+export function typedSpec(paramsByType: Record<string, z.ZodType>): z.ZodType<Spec> {
   const known = Object.entries(paramsByType);
   const schema = fields({
     Type: matching(
@@ -160,7 +158,7 @@ const SOURCES = {
   s3PreSigned: s3PreSignedParams,
   ipfs: ipfsParams,
 };
-export const sourceSchema: z.ZodType<Spec> = spec(SOURCES);
+export const sourceSchema: z.ZodType<Spec> = typedSpec(SOURCES);
 
 /** Bacalhau's CLI makes a source's URL its alias, even a data URL that holds a whole module. */
 const alias = z.preprocess(
@@ -182,22 +180,7 @@ const moduleSource: z.ZodType<ModuleSource> = fields({
 
 const modulePath = matching(/\S/, "a path", "Name the module's file.");
 
-const moduleRef: z.ZodType<ModuleRef> = either(isMap, moduleSource, modulePath);
-
-const wasmParams: z.ZodType<WasmParams> = fields({
-  EntryModule: moduleRef.describe(
-    "An uploaded file, builtin:NAME, a path among the inputs, or a source",
-  ),
-  Entrypoint: text(256).default("_start").describe("The export to call; _start by default"),
-  Parameters: list(text(32_768), 1024).describe("The module's arguments"),
-  EnvironmentVariables: environmentSchema.describe("The task's Env overrides these"),
-  ImportModules: list(moduleRef, 16).describe(
-    "Modules that others import from, in the same forms as EntryModule",
-  ),
-});
-
-const ENGINES = { wasm: wasmParams, docker: dockerParams };
-export const engineSchema: z.ZodType<Spec> = spec(ENGINES);
+export const moduleRefSchema: z.ZodType<ModuleRef> = either(isMap, moduleSource, modulePath);
 
 const PUBLISHERS = {
   local: fields({
@@ -209,10 +192,10 @@ const PUBLISHERS = {
   ipfs: fields({}),
   mqtt: mqttPublisherParams,
 };
-export const publisherSchema: z.ZodType<Spec> = spec(PUBLISHERS);
+export const publisherSchema: z.ZodType<Spec> = typedSpec(PUBLISHERS);
 
 export const KNOWN_TYPES: Record<"engine" | "source" | "publisher", string[]> = {
-  engine: Object.keys(ENGINES),
+  engine: ENGINE_TYPES,
   source: Object.keys(SOURCES),
   publisher: Object.keys(PUBLISHERS),
 };

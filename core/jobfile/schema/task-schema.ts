@@ -2,10 +2,12 @@ import * as z from "zod";
 import { parseDuration } from "../../base/duration.ts";
 import { invalid } from "../../base/errors.ts";
 import { quote, suggest } from "../../base/messages.ts";
-import { formatBytes, GiB, KiB, parseBytes, parseCpu, tidyAmount } from "../../base/units.ts";
+import { parseBytes, parseCpu, tidyAmount } from "../../base/units.ts";
 import { MEMBERS_MAX } from "../../model/gang.ts";
-import { isDocker, isWasm, RESTART_POLICIES, type Task } from "../../model/task/task.ts";
-import { checkContainer, devicesSchema } from "./docker-schema.ts";
+import { descriptorOf } from "../../model/task/engines/engines.ts";
+import { RESTART_POLICIES, type Task } from "../../model/task/task.ts";
+import { devicesSchema } from "./docker-schema.ts";
+import { checkEngine, engineSchema } from "./engine-schema.ts";
 import {
   complain,
   duration,
@@ -23,16 +25,12 @@ import {
 import { outlined } from "./json-schema.ts";
 import { networkSchema } from "./network-schema.ts";
 import {
-  engineSchema,
   environmentSchema,
   guestPathSchema,
   inputSourceSchema,
   publisherSchema,
 } from "./spec-schema.ts";
 
-const WASM_DEFAULTS = { CPU: "100m", Memory: "128MiB" };
-const CONTAINER_DEFAULTS = { CPU: "250m", Memory: "256MiB" };
-const WASM_MEMORY_BYTES = { min: 64 * KiB, max: 4 * GiB };
 const RESULT_FILES = ["stdout", "stderr", "exitCode"];
 
 export const nameSchema: z.ZodType<string> = matching(
@@ -157,7 +155,7 @@ export const taskSchema: z.ZodType<Task> = fields({
   AllowedExitCodes: exitCodes.default([0]).describe("Those that count as success"),
   HealthCheck: healthCheck.optional().describe("How a node tells that a service works"),
 }).transform((given, context) => {
-  const defaults = isWasm(given.Engine) ? WASM_DEFAULTS : CONTAINER_DEFAULTS;
+  const { defaults } = descriptorOf(given.Engine);
   const { CPU = defaults.CPU, Memory = defaults.Memory, Disk, GPU } = given.Resources;
   const Devices = given.Devices.length > 0 ? [...new Set(given.Devices)] : undefined;
   const ports = (given.Network.Ports ?? []).map(({ Name }) => Name);
@@ -174,8 +172,7 @@ export const taskSchema: z.ZodType<Task> = fields({
       ["HealthCheck", "Port"],
     );
   checkMounts(task, context);
-  if (isWasm(task.Engine)) checkWasm(task, context);
-  if (isDocker(task.Engine)) checkContainer(task, context);
+  checkEngine(task, context);
   return task;
 });
 
@@ -196,23 +193,4 @@ function checkMounts({ InputSources, ResultPaths }: Task, context: z.RefinementC
     claim("path", Path, ["ResultPaths", index, "Path"]);
     claim("name", Name, ["ResultPaths", index, "Name"]);
   });
-}
-
-function checkWasm({ Resources, Devices, Network }: Task, context: z.RefinementCtx): void {
-  if (Devices)
-    complain(context, "only a container can use devices", "Use the docker engine.", ["Devices"]);
-  if (Network.Type === "Bridge")
-    complain(context, "only a container can be on a bridge", "Use HTTP or Full.", [
-      "Network",
-      "Type",
-    ]);
-  const bytes = parseBytes(Resources.Memory);
-  const { min, max } = WASM_MEMORY_BYTES;
-  if (bytes >= min && bytes <= max) return;
-  complain(
-    context,
-    `a Wasm task has from ${formatBytes(min)} to ${formatBytes(max)}, not ${formatBytes(bytes)}`,
-    bytes < min ? "Write the size with its unit, like 128MiB." : "Ask for at most 4GiB.",
-    ["Resources", "Memory"],
-  );
 }

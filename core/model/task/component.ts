@@ -1,5 +1,6 @@
 import { parseDataUrl } from "./data-url.ts";
-import { isInline, type ModuleRef, type Spec, type Task, type WasmParams } from "./task.ts";
+import { modulesOf } from "./engines/engines.ts";
+import { isInline, type ModuleRef, type Spec, type Task } from "./task.ts";
 
 /** Marks a blob that is a component, so that a node can tell before it has fetched it. */
 export const COMPONENT_MEDIA_TYPE = "application/x-wasm-component";
@@ -17,7 +18,8 @@ export function sourceOfModule({ InputSources }: Task, module: ModuleRef): Spec 
 
 /** Whether a Wasm task's entry came with the job, and is a component. */
 export function bringsComponent(task: Task): boolean {
-  const Source = sourceOfModule(task, (task.Engine.Params as WasmParams).EntryModule);
+  const [entry] = modulesOf(task.Engine);
+  const Source = entry && sourceOfModule(task, entry);
   if (!Source || !isInline(Source)) return false;
   const { Params } = Source;
   if ("URL" in Params) return isComponent(parseDataUrl(Params.URL).bytes);

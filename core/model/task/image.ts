@@ -1,4 +1,5 @@
-import { isDocker, type Task } from "./task.ts";
+import { imageOf } from "./engines/engines.ts";
+import type { Task } from "./task.ts";
 
 /** The image that a node has chosen for a task. */
 export interface UsedImage {
@@ -27,7 +28,8 @@ export interface WantedImage {
 
 /** The task's image, if a tag names it. Unlike a digest, a tag can be moved to another image. */
 export function taggedImageOf({ Engine }: Task): string | undefined {
-  return isDocker(Engine) && !Engine.Params.Image.includes("@") ? Engine.Params.Image : undefined;
+  const image = imageOf(Engine);
+  return image?.includes("@") ? undefined : image;
 }
 
 export function describeImage({ name, id, digest }: UsedImage): string {

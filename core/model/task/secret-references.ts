@@ -1,4 +1,5 @@
-import { isDocker, isWasm, type Spec, sourcesOf, type Task } from "./task.ts";
+import { descriptorOf } from "./engines/engines.ts";
+import { type Spec, sourcesOf, type Task } from "./task.ts";
 
 /** `secret:NAME` and `env:NAME`, which stand for values that a job does not hold. */
 
@@ -29,20 +30,11 @@ export function resolved(task: Task, valueFor: (reference: Reference) => string)
     return reference ? valueFor(reference) : value;
   };
   const { Engine, Publisher, Env } = copy;
-  const maps = [
-    Env,
-    isWasm(Engine) ? Engine.Params.EnvironmentVariables : undefined,
-    ...[Engine, Publisher, ...sourcesOf(copy)].map(credentialsOf),
-  ];
+  const maps = [Env, ...[Engine, Publisher, ...sourcesOf(copy)].map(credentialsOf)];
   for (const map of maps.filter((each) => each !== undefined))
     for (const [key, value] of Object.entries(map))
       if (typeof value === "string") map[key] = resolve(value);
-  if (isDocker(Engine)) {
-    const { Params } = Engine;
-    Params.EnvironmentVariables = Params.EnvironmentVariables.map((pair) =>
-      pair.replace(/(?<==).*/s, resolve),
-    );
-  }
+  descriptorOf(Engine).replaceVariables?.(Engine.Params, resolve);
   return copy;
 }
 

@@ -1,41 +1,12 @@
 import { GiB, MiB, parseBytes, parseCpu } from "../../base/units.ts";
 import type { Network } from "../net/network.ts";
 import type { Resources } from "../resources.ts";
+import type { DockerParams } from "./engines/docker.ts";
+import { imageOf, modulesOf } from "./engines/engines.ts";
+import type { WasmParams } from "./engines/wasm.ts";
+import type { InputSource, ModuleRef, ModuleSource, Spec } from "./spec.ts";
 
-/** An engine, a source or a publisher, with the parameters that its type defines. */
-export interface Spec<Params = unknown> {
-  Type: string;
-  Params: Params;
-}
-
-export interface InputSource {
-  Source: Spec;
-  Alias?: string;
-  Target: string;
-}
-
-/** A module given by its source rather than by its path among the inputs. */
-export type ModuleSource = Omit<InputSource, "Target"> & { Target?: string };
-export type ModuleRef = string | ModuleSource;
-
-export interface WasmParams {
-  EntryModule: ModuleRef;
-  Entrypoint: string;
-  Parameters: string[];
-  EnvironmentVariables: Record<string, string>;
-  ImportModules: ModuleRef[];
-}
-
-export interface DockerParams {
-  Image: string;
-  Entrypoint: string[];
-  Parameters: string[];
-  /** Each is `NAME=value`. */
-  EnvironmentVariables: string[];
-  WorkingDirectory?: string;
-  ShmSize?: string;
-  Credentials?: { Username: string; Password: string };
-}
+export type { DockerParams, InputSource, ModuleRef, ModuleSource, Spec, WasmParams };
 
 /** `File` names an upload, and lasts only until the orchestrator has stored it. */
 export type InlineParams =
@@ -108,13 +79,9 @@ export function isRemote(source: Spec): boolean {
   return !isInline(source) && !isLocal(source);
 }
 
-function modulesOf({ Engine }: Task): ModuleRef[] {
-  return isWasm(Engine) ? [Engine.Params.EntryModule, ...Engine.Params.ImportModules] : [];
-}
-
 /** Every source that a task reads: its inputs and its modules. */
 export function sourcesOf(task: Task): Spec[] {
-  return [...task.InputSources, ...modulesOf(task)].flatMap((input) =>
+  return [...task.InputSources, ...modulesOf(task.Engine)].flatMap((input) =>
     typeof input === "string" ? [] : [input.Source],
   );
 }
@@ -132,7 +99,7 @@ export function deletesInputs(task: Task): boolean {
 /** Whether it reads enough that a node which has the data is worth looking for. */
 export function hasBulkInputs(task: Task): boolean {
   return (
-    isDocker(task.Engine) ||
+    imageOf(task.Engine) !== undefined ||
     sourcesOf(task).some(
       (source) =>
         isRemote(source) ||

@@ -1,7 +1,8 @@
 import type { FailureCode } from "../../../core/base/failure.ts";
 import type { Execution, Outcome } from "../../../core/model/execution.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
-import { isWasm, type Task } from "../../../core/model/task/task.ts";
+import { modulesOf } from "../../../core/model/task/engines/engines.ts";
+import type { Task } from "../../../core/model/task/task.ts";
 import { READY_MADE_PREFIX } from "../../../core/model/uploads.ts";
 import type { Draft } from "../plan/draft.ts";
 
@@ -32,6 +33,6 @@ export function withNetworkHint(draft: Draft, execution: Execution, outcome: Out
 
 /** The ready-made modules only read and write files. */
 function isReadyMade({ Engine }: Task): boolean {
-  const entry = isWasm(Engine) ? Engine.Params.EntryModule : undefined;
+  const [entry] = modulesOf(Engine);
   return typeof entry === "object" && entry.Alias?.startsWith(READY_MADE_PREFIX) === true;
 }
