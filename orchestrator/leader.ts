@@ -65,12 +65,22 @@ export interface Leader {
 
 /** Runs the orchestrator for one term, with its broker and its ports. `reopen` ends the term and begins anew. */
 export function lead(options: ServerOptions, term: Term, reopen: () => void): Promise<Leader> {
-  const { directory, advertise, apiTls, ready = Promise.resolve(), logger } = options;
+  const {
+    directory,
+    advertise,
+    apiTls,
+    ready = Promise.resolve(),
+    clock,
+    random,
+    logger,
+  } = options;
+  const { webhooks, offlineAfterMs, eventsKept } = options;
+  const platform = { clock, random, logger };
   return Cleanup.build(async (cleanup) => {
     const { store, blobs, budget, authority, lease, onCommit, adoptRestore } = cleanup.add(term);
     if (lease) lease.onLost = reopen;
     const storage = new ResultStorage(options.s3, options.resultsBucket);
-    const http = createApiServer(apiTls, options.clock);
+    const http = createApiServer(apiTls, clock);
 
     const peers = new Peers();
     const isMember = (keyId: string): boolean => writer.state.member(keyId) !== undefined;
@@ -79,28 +89,33 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
         ? createBroker(authority, peers, isMember)
         : useBrokerAt(options.broker, authority)),
     );
-    const evict = (keyId: string): void => peers.evict(keyId);
     const orchestrator = cleanup.add(
       await startOrchestrator({
-        ...options,
+        ...platform,
+        webhooks,
+        offlineAfterMs,
+        eventsKept,
         store,
         dial: whileLeading(broker.dial, term),
         httpsUrls: lease && (() => lease.urls),
-        evict,
+        evict: (keyId) => peers.evict(keyId),
         rootSecret: authority.rootSecret,
       }),
     );
-    if (lease) lease.onNewUrls = orchestrator.retellUrls;
-    const { writer, now } = orchestrator;
+    if (lease) lease.onNewUrls = orchestrator.announceUrls;
+    const { writer, records, now, notifier, nodeRegistry, nodeQueries, disconnections } =
+      orchestrator;
     if (onCommit) writer.onCommit(onCommit);
     writer.onCommit(({ plans }) => discardStaleUploads(plans, blobs, logger));
     const undownloaded = new UndownloadedResults(writer, store, blobs);
     const areBlobsOnDisk = !lease;
     const diskBytes = areBlobsOnDisk ? await budget.totalBytes() : Number.POSITIVE_INFINITY;
     const limits = limitsFor(options.retention ?? {}, diskBytes);
-    const parts = { orchestrator, store, blobs, budget, undownloaded };
-    const retention = cleanup.add(new Retention({ ...parts, areBlobsOnDisk, limits }));
-    const agentApiParts = { gate: new UploadGate({ ...parts, retention }) };
+    const data = { writer, records, store, blobs, budget, undownloaded };
+    const retention = cleanup.add(
+      new Retention({ ...platform, ...data, now, notifier, areBlobsOnDisk, limits }),
+    );
+    const gate = new UploadGate({ ...platform, ...data, retention });
 
     // Enrolment comes before a node has a certificate, so each route checks for one itself.
     const tls = { ...authority.serverTls, rejectUnauthorized: false, requestTimeout: 0 };
@@ -115,20 +130,22 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       caFingerprint,
     }));
     const enrolment = new Enrolment({
-      ...orchestrator,
+      writer,
+      nodeRegistry,
+      nodeQueries,
+      disconnections,
       authority,
       joinTokens,
       brokerUrl: () => advertised().brokerUrl,
     });
-    const bundles = new Bundles({ clock: orchestrator.clock, writer, store, blobs, authority });
+    const bundles = new Bundles({ clock, writer, store, blobs, authority });
     const installerSource = (): InstallerSource => ({
       url: advertised().httpsUrl,
       pin: authority.serverPin,
     });
     const agentApi = listenerFor(
-      createAgentApi({
-        ...agentApiParts,
-        orchestrator,
+      createAgentApi(orchestrator, {
+        gate,
         authority,
         enrolment,
         peers,
@@ -207,14 +224,12 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       loopback: fleetPorts.endpointsAt(LOOPBACK),
       caFingerprint,
       joinTokens,
-      nodeRegistry: orchestrator.nodeRegistry,
+      nodeRegistry,
       firstTokenPath,
       async prepareShutdown() {
         if (lease?.isTrusted === false) return;
         // A store that refuses this has logged why, and must not keep the process from ending.
-        await writer
-          .write((each) => orchestrator.disconnections.shuttingDown(each))
-          .catch(() => {});
+        await writer.write((each) => disconnections.shuttingDown(each)).catch(() => {});
       },
       ports: { apiPort: portOf(http), ...fleetPorts.numbers },
     };

@@ -62,7 +62,7 @@ export interface Orchestrator extends Platform {
   notifier: Notifier;
   hasBroker(): boolean;
   /** An idle node would not hear that `httpsUrls` has changed. */
-  retellUrls(): void;
+  announceUrls(): void;
   close(): Promise<void>;
 }
 
@@ -155,7 +155,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     resultRequests: fleet.resultRequests,
     nodeQueries: fleet.nodeQueries,
     hasBroker: () => fleet.hasBroker,
-    retellUrls: () => fleet.refreshAll(),
+    announceUrls: () => fleet.refreshAll(),
     close,
   };
 }

@@ -3,12 +3,15 @@ import type { Chunks } from "../../core/base/frames.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import type { SnapshotStore } from "../../core/platform/store.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
-import type { Orchestrator } from "../orchestrator.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
+import type { Writer } from "../state/writer.ts";
 import { backupEntries } from "./archive.ts";
 import { type Restored, stageRestore } from "./restore.ts";
 
-interface BackupsOptions extends Pick<Orchestrator, "writer" | "now"> {
+interface BackupsOptions {
+  writer: Writer;
+  now(): Moment;
   directory: string;
   store: SnapshotStore;
   blobs: BlobStore;

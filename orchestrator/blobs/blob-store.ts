@@ -20,35 +20,11 @@ export interface BlobRef {
   record(): Promise<void>;
 }
 
-/** Bulk data by its SHA-256. A blob is on disk before its digest is handed out. */
-export interface BlobStore {
-  size(digest: string): Promise<number | undefined>;
-  read(digest: string, offset?: number): AsyncIterable<Uint8Array>;
-  put(bytes: Uint8Array): Promise<string>;
-
-  /** Adds to an upload if `offset` is its end. Either way, says where its end now is. */
-  append(upload: UploadRef, offset: number, chunks: Chunks, bytesMax: number): Promise<number>;
-  uploadedBytes(upload: UploadRef): Promise<number>;
-  /** What has arrived so far; nothing once it is committed. */
-  readUpload(upload: UploadRef, offset: number): AsyncIterable<Uint8Array>;
-  /** Makes a complete upload a blob, or drops it if its digest is another. Safe to repeat. */
-  commit(upload: UploadRef, digest: string, size: number, claim?: BlobRef): Promise<UploadState>;
-  discard(upload: UploadRef): Promise<void>;
-  uploads(): Promise<UploadRef[]>;
-  /** No blob that the work looks at or puts is removed before the work is done. */
-  holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T>;
-  /** No blob that matches is removed until this is closed. */
-  hold(matches: (digest: string) => boolean): Closable;
-  /** Returns the bytes freed, or nothing if it is garbage that a hold keeps for now. */
-  removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined>;
-  /** Lists every digest, and counts `totalBytes` anew. */
-  survey(): Promise<string[]>;
-  readonly totalBytes: number;
-  readonly logs: LogSegments;
-}
-
-/** Gathers uploads on the local disk, and puts those that are complete on a shelf. */
-export class ShelvedBlobStore implements BlobStore {
+/**
+ * Stores files by their SHA-256. Uploads collect on the local disk and move to the backend once they
+ * are complete. A blob is durable before its digest is returned.
+ */
+export class BlobStore {
   totalBytes = 0;
   readonly logs: LogSegments;
   readonly #shelf: BlobBackend;
@@ -65,10 +41,10 @@ export class ShelvedBlobStore implements BlobStore {
     this.#uploads = join(directory, UPLOADS_DIRECTORY);
   }
 
-  static async open(directory: string, shelf?: BlobBackend): Promise<ShelvedBlobStore> {
+  static async open(directory: string, shelf?: BlobBackend): Promise<BlobStore> {
     const uploads = join(directory, UPLOADS_DIRECTORY);
     await mkdir(uploads, { recursive: true });
-    const store = new ShelvedBlobStore(
+    const store = new BlobStore(
       directory,
       shelf ?? (await DiskBackend.open(directory)),
       await LogSegments.open(uploads),
@@ -102,6 +78,7 @@ export class ShelvedBlobStore implements BlobStore {
     return digest;
   }
 
+  /** Appends to an upload if `offset` is its end. Either way, returns the upload's size. */
   async append(
     upload: UploadRef,
     offset: number,
@@ -132,6 +109,7 @@ export class ShelvedBlobStore implements BlobStore {
     return (await sizeOf(this.#pathOf(upload))) ?? 0;
   }
 
+  /** The bytes that have arrived so far. A committed upload has none. */
   async *readUpload(upload: UploadRef, offset: number): AsyncGenerator<Uint8Array> {
     try {
       yield* createReadStream(this.#pathOf(upload), { start: offset });
@@ -140,6 +118,7 @@ export class ShelvedBlobStore implements BlobStore {
     }
   }
 
+  /** Turns a complete upload into a blob, or discards it if its digest is wrong. Safe to repeat. */
   commit(upload: UploadRef, digest: string, size: number, claim?: BlobRef): Promise<UploadState> {
     const path = this.#pathOf(upload);
     const commit = async (): Promise<UploadState> => {
@@ -177,6 +156,7 @@ export class ShelvedBlobStore implements BlobStore {
     this.#begun.delete(uploadPath);
   }
 
+  /** No blob that `work` checks or puts is removed before `work` is done. */
   async holding<T>(work: (held: Pick<BlobStore, "size" | "put">) => Promise<T>): Promise<T> {
     const digests = new Set<string>();
     this.#holds.add(digests);
@@ -197,12 +177,14 @@ export class ShelvedBlobStore implements BlobStore {
     }
   }
 
+  /** No blob that matches is removed until the hold is closed. */
   hold(matches: (digest: string) => boolean): Closable {
     const hold = { has: matches };
     this.#holds.add(hold);
     return { close: () => void this.#holds.delete(hold) };
   }
 
+  /** Returns the bytes freed, or undefined if the blob is unused but held. */
   removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined> {
     // A holder records its use before it lets go, and one that comes later waits for this turn.
     const isHeld = (): boolean => [...this.#holds].some((hold) => hold.has(digest));
@@ -217,7 +199,8 @@ export class ShelvedBlobStore implements BlobStore {
     });
   }
 
-  async survey(): Promise<string[]> {
+  /** Lists every digest, and recounts `totalBytes`. */
+  async scan(): Promise<string[]> {
     const sizes = await this.#shelf.sizes();
     this.totalBytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
     return [...sizes.keys()];

@@ -4,7 +4,7 @@ import type { Node, NodeOverrides } from "../../core/model/node.ts";
 import { markExposed } from "../secrets/exposure.ts";
 import { audit, isRevoked, revoke } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
-import type { LiveState } from "../state/live-state.ts";
+import type { StateView } from "../state/live-state.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
 import type { Fleet } from "./fleet.ts";
@@ -146,7 +146,7 @@ export class NodeRegistry {
   }
 }
 
-export function nodeNamed(state: LiveState, ref: NodeRef): Node {
+export function nodeNamed(state: StateView, ref: NodeRef): Node {
   const name = typeof ref === "string" ? ref : ref.id;
   const node = state.node(name);
   if (!node)

@@ -85,8 +85,7 @@ const signingSchema = z
     params: { hint: "Only an upload can be deleted." },
   });
 
-export interface AgentApiOptions {
-  orchestrator: Orchestrator;
+interface AgentApiParts {
   authority: Authority;
   enrolment: Enrolment;
   peers: Peers;
@@ -98,18 +97,9 @@ export interface AgentApiOptions {
 }
 
 /** What agents reach over HTTPS. Past enrolment, a node sees only its own executions' data. */
-export function createAgentApi({
-  orchestrator,
-  authority,
-  enrolment,
-  peers,
-  blobs,
-  gate,
-  storage,
-  bundles,
-  installerSource,
-}: AgentApiOptions): Hono<Env> {
-  const { records, watchers, writer, resultRequests, secrets, logger } = orchestrator;
+export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts): Hono<Env> {
+  const { records, watchers, writer, resultRequests, secrets, blobOwners, logger } = orchestrator;
+  const { authority, enrolment, peers, blobs, gate, storage, bundles, installerSource } = parts;
   const app = new Hono<Env>();
   answerErrors(app, logger);
 
@@ -245,7 +235,7 @@ export function createAgentApi({
     const isDivisible = c.req.query("divisible") === "true";
     return gate.commit(c.env, { ...target, isDivisible }, { digest, size }, async () => {
       // Knowing a digest is no proof of having the bytes, so only a namespace that has them need not send them.
-      const isOwned = await orchestrator.blobOwners.include(digest, [execution.namespace]);
+      const isOwned = await blobOwners.include(digest, [execution.namespace]);
       const record = (): Promise<void> => claim(upload, digest);
       const state = await blobs.commit(upload, digest, size, { isOwned, record });
       if (state.committed && isKept(execution)) settleRecall(execution);

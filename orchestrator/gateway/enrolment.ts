@@ -17,11 +17,14 @@ import type {
 import { keyIdOf, type Proof, proves } from "../../core/protocol/keys.ts";
 import { PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Authority } from "../access/authority.ts";
-import type { Orchestrator } from "../orchestrator.ts";
+import type { Disconnections } from "../fleet/disconnections.ts";
+import type { NodeQueries } from "../fleet/node-queries.ts";
+import type { NodeRegistry } from "../fleet/node-registry.ts";
 import { audit, isRevoked } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
-import type { LiveState } from "../state/live-state.ts";
+import type { StateView } from "../state/live-state.ts";
 import type { Transaction } from "../state/transaction.ts";
+import type { Writer } from "../state/writer.ts";
 import { type JoinTokens, requireUsable } from "./join-tokens.ts";
 
 const CHECK_IN_INTERVAL_MS_MAX = 86_400_000;
@@ -30,8 +33,11 @@ const UNINVITED_MAX = 1000;
 
 type Applicant = Pick<EnrolRequest, "name" | "info"> & { keyId: string };
 
-interface EnrolmentOptions
-  extends Pick<Orchestrator, "writer" | "nodeRegistry" | "nodeQueries" | "disconnections"> {
+interface EnrolmentOptions {
+  writer: Writer;
+  nodeRegistry: NodeRegistry;
+  nodeQueries: NodeQueries;
+  disconnections: Disconnections;
   authority: Authority;
   joinTokens: JoinTokens;
   brokerUrl(): string;
@@ -219,7 +225,7 @@ function newNode(
   return { id, keyId, membership, origin, info, infoRevision: 1, reportsAcked: 0 };
 }
 
-function freeName(state: LiveState, { name, keyId }: Applicant): string {
+function freeName(state: StateView, { name, keyId }: Applicant): string {
   const names = [name, nameWithSuffix(name, keyId), nameWithSuffix(name, keyId, keyId.length)];
   const free = names.find((each) => !state.node(each));
   if (free === undefined) throw nameTaken(name);

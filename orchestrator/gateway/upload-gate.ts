@@ -4,6 +4,7 @@ import { formatBytes, MiB } from "../../core/base/units.ts";
 import { type Execution, isKept, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { sleep } from "../../core/platform/clock.ts";
+import type { Platform } from "../../core/platform/platform.ts";
 import { lacksRoom } from "../../core/platform/reserved-store.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
@@ -11,11 +12,12 @@ import type { BlobStore } from "../blobs/blob-store.ts";
 import type { DiskBudget } from "../blobs/disk-budget.ts";
 import { nameOf } from "../blobs/log-segments.ts";
 import { streamResponse } from "../http/streams.ts";
-import type { Orchestrator } from "../orchestrator.ts";
 import { isOnlyLog } from "../retention/log-trimming.ts";
 import type { Retention } from "../retention/retention.ts";
 import { deletesSources, type UndownloadedResults } from "../retention/undownloaded-results.ts";
 import { keys } from "../state/layout.ts";
+import type { Records } from "../state/records.ts";
+import type { Writer } from "../state/writer.ts";
 
 const RETRY_BACKOFF = { firstMs: 100, maxMs: 3000 };
 /** An agent cuts a request on which nothing has moved for a minute. */
@@ -40,8 +42,9 @@ export interface UploadTarget {
 /** Gives the answer for the agent, or else the reason why the upload must wait. */
 type Attempt = () => Promise<UploadState | string>;
 
-interface UploadGateOptions {
-  orchestrator: Orchestrator;
+interface UploadGateOptions extends Platform {
+  writer: Writer;
+  records: Records;
   blobs: BlobStore;
   budget: DiskBudget;
   undownloaded: UndownloadedResults;
@@ -78,7 +81,7 @@ export class UploadGate {
         ? this.#options.budget.admit({ name, bytes: chunkBytes, kind: upload.kind })
         : this.#admitRest(target, Math.max(size - offset, chunkBytes));
     try {
-      if (await admit()) return answer({ size: await write(), committed: false });
+      if (await admit()) return Response.json({ size: await write(), committed: false });
     } catch (error) {
       if (!lacksRoom(error)) throw error;
     }
@@ -118,7 +121,7 @@ export class UploadGate {
     const first = await attempt();
     return typeof first === "string"
       ? this.#answerLater(env, target, first, attempt)
-      : answer(first);
+      : Response.json(first);
   }
 
   async #whyWait(target: UploadTarget, digest: string, size: number): Promise<string | undefined> {
@@ -139,7 +142,7 @@ export class UploadGate {
         `The ${upload.kind} has ${formatBytes(size)}, and the orchestrator's disk can take ${formatBytes(bytesMax)} at most`,
         "Move its data directory to a larger disk, or publish to S3.",
       );
-    const current = await this.#options.orchestrator.records.execution(upload);
+    const current = await this.#options.records.execution(upload);
     const isOptional = current?.state === "Cancelled" || this.#kindOf(target) === "log";
     const hasWaited =
       reason !== undefined || budget.waitedMs(nameOf(upload)) > OPTIONAL_WAIT_MS_MAX;
@@ -197,7 +200,7 @@ export class UploadGate {
     attempt: Attempt,
     signal: AbortSignal,
   ): AsyncGenerator<Uint8Array> {
-    const { clock, random } = this.#options.orchestrator;
+    const { clock, random } = this.#options;
     let paddedAtMs = Number.NEGATIVE_INFINITY;
     try {
       let outcome: UploadState | string = reason;
@@ -218,7 +221,7 @@ export class UploadGate {
 
   /** Shows the reason as the execution's warning, as if its node had reported it. */
   #explain({ execution, upload }: UploadTarget, reason: string): void {
-    const { writer, logger } = this.#options.orchestrator;
+    const { writer, logger } = this.#options;
     const message = `Waiting to upload, since ${reason}`;
     const ref = refOf(execution);
     const explaining = writer.write(async (transaction) => {
@@ -237,8 +240,4 @@ export class UploadGate {
     // The upload waits all the same if the store can't take the warning.
     explaining.catch(() => {});
   }
-}
-
-function answer(state: UploadState): Response {
-  return Response.json(state);
 }

@@ -56,7 +56,7 @@ export class LogTrimmer {
    */
   async free(wantedBytes: number): Promise<{ freedBytes: number; laterBytes: number }> {
     if (wantedBytes <= 0) return { freedBytes: 0, laterBytes: 0 };
-    const { steadyMs } = this.#options.orchestrator.now();
+    const { steadyMs } = this.#options.now();
     const logs = this.#liveLogs();
     let laterBytes = 0;
     for (const log of await this.#endedLogs()) {
@@ -104,8 +104,8 @@ export class LogTrimmer {
   }
 
   async #shorten(upload: UploadRef, digest: string): Promise<number> {
-    const { orchestrator, blobs } = this.#options;
-    const before = (await orchestrator.records.execution(upload))?.output;
+    const { records, blobs } = this.#options;
+    const before = (await records.execution(upload))?.output;
     if (before?.blob !== digest || (await blobs.size(digest)) === undefined) return 0;
     const output = await shortenedOutput(before, blobs.read(digest));
     return this.#remover.remove((transaction) =>
@@ -114,8 +114,7 @@ export class LogTrimmer {
   }
 
   async #endedLogs(): Promise<EndedLog[]> {
-    const { orchestrator, store, blobs } = this.#options;
-    const { records } = orchestrator;
+    const { records, store, blobs } = this.#options;
     const earlier = this.#known;
     this.#known = new Map();
     for await (const { key, value: digest } of entriesUnder<string>(store, keys.blobOf())) {

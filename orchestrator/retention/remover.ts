@@ -3,14 +3,18 @@ import type { Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
 import type { Entry, Store } from "../../core/platform/store.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
-import type { Orchestrator } from "../orchestrator.ts";
+import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
-import type { Step } from "../state/writer.ts";
+import type { StateView } from "../state/live-state.ts";
+import type { Records } from "../state/records.ts";
+import type { Step, Writer } from "../state/writer.ts";
 import { pruneVersion, type Remains } from "./pruning.ts";
 import type { UndownloadedResults } from "./undownloaded-results.ts";
 
 export interface RetentionParts {
-  orchestrator: Orchestrator;
+  writer: Writer;
+  records: Records;
+  now(): Moment;
   store: Store;
   blobs: BlobStore;
   undownloaded: UndownloadedResults;
@@ -20,6 +24,11 @@ export interface RetentionParts {
 export function versionsNeededBy({ version, spec, carried = [] }: Job): number[] {
   const previous = version > 1 && goesOnUntilStopped(spec) ? [version - 1] : [];
   return [...new Set([...carried.map((release) => release.version), ...previous])];
+}
+
+export function isNeeded(state: StateView, jobId: string, version: number): boolean {
+  const job = state.job(jobId);
+  return job !== undefined && versionsNeededBy(job).includes(version);
 }
 
 /** Removes records and then their files, and knows what must stay. */
@@ -40,29 +49,24 @@ export class Remover {
 
   /** Commits the step, and deletes the files that it has given up. Returns how many bytes that freed. */
   async remove(step: Step<Remains | undefined>): Promise<number> {
-    const remains = await this.#parts.orchestrator.writer.write(step);
+    const remains = await this.#parts.writer.write(step);
     return remains ? this.#clearAway(remains) : 0;
   }
 
   /** Removes a version that has ended, unless it must stay. Returns the bytes freed, or nothing if it stays. */
   async prune(ended: Entry<JobVersion>): Promise<number | undefined> {
-    const { writer, records } = this.#parts.orchestrator;
+    const { writer, records } = this.#parts;
     const { jobId, version } = ended.value;
-    const mustStay = (): boolean =>
-      this.isNeeded(jobId, version) || this.#parts.undownloaded.hasAny(jobId, version);
-    if (mustStay()) return undefined;
+    const mustStay = (state: StateView): boolean =>
+      isNeeded(state, jobId, version) || this.#parts.undownloaded.hasAny(jobId, version);
+    if (mustStay(writer.state)) return undefined;
     for (const execution of await records.executions(jobId, version))
       if (await this.waitsOnNode(execution)) return undefined;
     // A result may have arrived since the first check.
     const remains = await writer.write((transaction) =>
-      mustStay() ? undefined : pruneVersion(transaction, ended),
+      mustStay(transaction.state) ? undefined : pruneVersion(transaction, ended),
     );
     return remains && this.#clearAway(remains);
-  }
-
-  isNeeded(jobId: string, version: number): boolean {
-    const job = this.#parts.orchestrator.writer.state.job(jobId);
-    return job !== undefined && versionsNeededBy(job).includes(version);
   }
 
   /** Its record is the only way to a result that its node keeps, and to freeing that node's disk. */
@@ -72,7 +76,7 @@ export class Remover {
   }
 
   hasItsNode({ nodeId, createdSteadyMs }: Execution): boolean {
-    const node = this.#parts.orchestrator.writer.state.node(nodeId);
+    const node = this.#parts.writer.state.node(nodeId);
     return node !== undefined && (node.namedSteadyMs ?? 0) <= createdSteadyMs;
   }
 

@@ -5,16 +5,18 @@ import { type Execution, isKept, isPlaced, refOf } from "../../core/model/execut
 import type { Job } from "../../core/model/job.ts";
 import { isLongRunning } from "../../core/model/job-spec.ts";
 import { Alarm } from "../../core/platform/clock.ts";
+import type { Platform } from "../../core/platform/platform.ts";
 import type { Entry } from "../../core/platform/store.ts";
-import type { DiskBudget } from "../blobs/disk-budget.ts";
 import { forgetOldKeys } from "../jobs/idempotency.ts";
+import type { Notifier } from "../notifications/notifier.ts";
 import { audit } from "../state/audit.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
+import type { StateView } from "../state/live-state.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
-import { DAEMON_RATIO, GRACE_MS, type RetentionLimits, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
+import { DAEMON_RATIO, GRACE_MS, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { expireJob, joined, removeResult, trimJob } from "./pruning.ts";
-import { Remover, type RetentionParts, versionsNeededBy } from "./remover.ts";
-import { SizeLimit } from "./size-limit.ts";
+import { isNeeded, Remover, versionsNeededBy } from "./remover.ts";
+import { SizeLimit, type SizeLimitParts } from "./size-limit.ts";
 import type { Undownloaded } from "./undownloaded-results.ts";
 
 export const SWEEP_INTERVAL_MS = 60_000;
@@ -27,10 +29,8 @@ const EXPIRY_DELAY_MS_MIN = 1000;
 /** While uploads wait, sweeps follow each other closely, but take at most a tenth of the time. */
 const SHORTAGE = { delayMsMin: 250, timesLastSweep: 9 };
 
-interface RetentionOptions extends RetentionParts {
-  budget: DiskBudget;
-  areBlobsOnDisk: boolean;
-  limits: RetentionLimits;
+interface RetentionOptions extends SizeLimitParts, Platform {
+  notifier: Pick<Notifier, "pendingJobIds">;
 }
 
 /** Removes what has ended, oldest first, until the store and the blobs are within their limits. */
@@ -45,17 +45,17 @@ export class Retention {
   #lastSweepMs = 0;
 
   constructor(options: RetentionOptions) {
-    const { orchestrator, undownloaded, budget, limits } = options;
+    const { clock, writer, undownloaded, budget } = options;
     this.#options = options;
     this.#remover = new Remover(options);
-    this.#sizeLimit = new SizeLimit({ ...options, bytesMax: limits.bytes }, this.#remover);
-    this.#next = new Alarm(orchestrator.clock);
+    this.#sizeLimit = new SizeLimit(options, this.#remover);
+    this.#next = new Alarm(clock);
     this.#sweepWithin(this.#intervalMs);
     this.#remover.hasAny(keys.expiry()).then(
       (isAny) => isAny && this.#expireWithin(0),
       () => {},
     );
-    orchestrator.writer.onCommit(({ plans }) => {
+    writer.onCommit(({ plans }) => {
       for (const { after } of plans.flatMap(({ jobs }) => jobs))
         this.#expireWithin(ttlMsOf(after) ?? Number.POSITIVE_INFINITY);
     });
@@ -113,7 +113,7 @@ export class Retention {
 
   #sweepWithin(wantedMs: number): void {
     const delayMs = Math.min(wantedMs, this.#intervalMs);
-    const atMs = this.#options.orchestrator.clock.monotonicMs() + delayMs;
+    const atMs = this.#options.clock.monotonicMs() + delayMs;
     if (this.#remover.isClosed || atMs >= this.#nextAtMs) return;
     this.#nextAtMs = atMs;
     this.#next.set(delayMs, () => {
@@ -123,31 +123,28 @@ export class Retention {
           return this.#sweep();
         })
         .catch((error: unknown) =>
-          this.#options.orchestrator.logger.warn(
-            { error: messageOf(error) },
-            "Could not remove old jobs",
-          ),
+          this.#options.logger.warn({ error: messageOf(error) }, "Could not remove old jobs"),
         )
         .finally(() => this.#sweepWithin(this.#intervalMs));
     });
   }
 
   async #sweep(): Promise<void> {
-    const { orchestrator, store, blobs, undownloaded } = this.#options;
-    const { steadyMs } = orchestrator.now();
+    const { writer, now, store, blobs, undownloaded } = this.#options;
+    const { steadyMs } = now();
     await undownloaded.load();
     await this.#remover.collect();
     await this.#expire();
     if (steadyMs - this.#thoroughAtMs >= THOROUGH_INTERVAL_MS) {
       await this.#trimLiveJobs();
       await this.#discardStrayUploads();
-      await forgetOldKeys(store, orchestrator.writer, steadyMs);
-      await this.#remover.collect(await blobs.survey());
+      await forgetOldKeys(store, writer, steadyMs);
+      await this.#remover.collect(await blobs.scan());
       this.#thoroughAtMs = steadyMs;
     }
     await this.#pruneEnded();
     await this.#sizeLimit.enforce();
-    this.#lastSweepMs = orchestrator.now().steadyMs - steadyMs;
+    this.#lastSweepMs = now().steadyMs - steadyMs;
   }
 
   async #pruneEnded(): Promise<void> {
@@ -165,14 +162,14 @@ export class Retention {
   }
 
   async #expire(): Promise<void> {
-    const { now } = this.#options.orchestrator;
+    const { now } = this.#options;
     for (let after: string | undefined; !this.#remover.isClosed; ) {
       const page = await this.#options.store.list<Expiry>({
         prefix: keys.expiry(),
         after,
         limit: VERSIONS_PER_COMMIT,
       });
-      const notifying = this.#options.orchestrator.notifier.pendingJobIds();
+      const notifying = this.#options.notifier.pendingJobIds();
       const mayGoOn = await Promise.all(
         page.map(async (expiry) => {
           const { jobId, dueSteadyMs } = expiry.value;
@@ -190,19 +187,19 @@ export class Retention {
   }
 
   async #expireJob(expiry: Entry<Expiry>, overdueMs: number): Promise<void> {
-    const { orchestrator, undownloaded } = this.#options;
+    const { writer, records, undownloaded } = this.#options;
     const { jobId, version } = expiry.value;
     // The latest version takes all earlier ones with it.
     const versionsOf = (job: Job | undefined): number | undefined =>
       job?.version === version ? undefined : version;
-    const mustStay = (job: Job | undefined): boolean =>
-      undownloaded.hasAny(jobId, versionsOf(job)) || this.#remover.isNeeded(jobId, version);
-    const job = await orchestrator.records.job(jobId);
-    if (mustStay(job)) return;
+    const mustStay = (state: StateView, job: Job | undefined): boolean =>
+      undownloaded.hasAny(jobId, versionsOf(job)) || isNeeded(state, jobId, version);
+    const job = await records.job(jobId);
+    if (mustStay(writer.state, job)) return;
     if (await this.#awaitsNodes(jobId, versionsOf(job))) return this.#expireWithin(overdueMs);
     // A result or a new version may have arrived since the first check.
     await this.#remover.remove(async (transaction) =>
-      mustStay(await transaction.get<Job>(keys.job(jobId)))
+      mustStay(transaction.state, await transaction.get<Job>(keys.job(jobId)))
         ? undefined
         : expireJob(transaction, expiry),
     );
@@ -210,7 +207,7 @@ export class Retention {
 
   /** Whether a node still has a result, or the end of a log. */
   async #awaitsNodes(jobId: string, version: number | undefined): Promise<boolean> {
-    const { records } = this.#options.orchestrator;
+    const { records } = this.#options;
     for (const execution of await records.executions(jobId, version)) {
       const { run, state, failure, output, isOver } = execution;
       const wasCutShort =
@@ -226,14 +223,14 @@ export class Retention {
 
   /** `ahead` counts those that go before it. */
   #isDue({ value }: Entry<JobVersion>, ahead: number): boolean {
-    const { writer, now } = this.#options.orchestrator;
+    const { writer, now } = this.#options;
     const ageMs = now().steadyMs - value.endedSteadyMs;
     const isSurplus = writer.state.endedCount - ahead > this.#options.limits.count;
     return ageMs >= this.#options.limits.ageMs || (ageMs >= GRACE_MS && isSurplus);
   }
 
   async #trimLiveJobs(): Promise<void> {
-    const { writer, now } = this.#options.orchestrator;
+    const { writer, now } = this.#options;
     const rules = {
       isOld: ({ changedSteadyMs }: Execution) =>
         now().steadyMs - changedSteadyMs >= this.#options.limits.ageMs,
@@ -253,11 +250,11 @@ export class Retention {
 
   /** A crash may come between recording a run's end and discarding what it had sent. */
   async #discardStrayUploads(): Promise<void> {
-    for (const upload of await this.#options.blobs.uploads()) {
-      const execution = await this.#options.orchestrator.records.execution(upload);
+    const { blobs, records } = this.#options;
+    for (const upload of await blobs.uploads()) {
+      const execution = await records.execution(upload);
       const isSpent = execution?.output && !(upload.kind === "result" && isKept(execution));
-      if (isSpent || !(await this.#options.orchestrator.records.job(upload.jobId)))
-        await this.#options.blobs.discard(upload);
+      if (isSpent || !(await records.job(upload.jobId))) await blobs.discard(upload);
     }
   }
 }

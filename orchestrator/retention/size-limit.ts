@@ -7,18 +7,18 @@ import { nameOf } from "../blobs/log-segments.ts";
 import { uploadOfRef } from "../blobs/references.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
 import { entriesUnder } from "../state/pages.ts";
-import { GRACE_MS, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
+import { GRACE_MS, type RetentionLimits, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { LogTrimmer } from "./log-trimming.ts";
 import { removeExecution, removeResult } from "./pruning.ts";
 import type { Remover, RetentionParts } from "./remover.ts";
 
 const REMOVED_FOR_SPACE = "Its result was removed to free space";
 
-export interface SizeLimitOptions extends RetentionParts {
+export interface SizeLimitParts extends RetentionParts {
   budget: DiskBudget;
   /** Removing a blob frees none of the disk if the blobs are in a bucket. */
   areBlobsOnDisk: boolean;
-  bytesMax: number;
+  limits: RetentionLimits;
 }
 
 /** Frees some space, and returns how many bytes that was. */
@@ -34,22 +34,25 @@ interface Run {
  * go first, then results that have been downloaded, and then whatever has ended, oldest first.
  */
 export class SizeLimit {
-  readonly #options: SizeLimitOptions;
+  readonly #options: SizeLimitParts;
   readonly #remover: Remover;
   readonly #logs: LogTrimmer;
 
-  constructor(options: SizeLimitOptions, remover: Remover) {
+  constructor(options: SizeLimitParts, remover: Remover) {
     this.#options = options;
     this.#remover = remover;
     this.#logs = new LogTrimmer(options, remover);
   }
 
   async enforce(): Promise<void> {
-    const { blobs, budget, bytesMax, areBlobsOnDisk, undownloaded } = this.#options;
+    const { blobs, budget, limits, areBlobsOnDisk, undownloaded } = this.#options;
     if (this.#remover.owesAny) return;
     // Undownloaded results can pass their share, and other jobs' results must not pay for that.
-    const excusedBytes = Math.max(undownloaded.totalBytes - bytesMax * UNDOWNLOADED_RATIO_MAX, 0);
-    const overBytes = blobs.totalBytes + blobs.logs.totalBytes - excusedBytes - bytesMax;
+    const excusedBytes = Math.max(
+      undownloaded.totalBytes - limits.bytes * UNDOWNLOADED_RATIO_MAX,
+      0,
+    );
+    const overBytes = blobs.totalBytes + blobs.logs.totalBytes - excusedBytes - limits.bytes;
     const shortfalls = await budget.shortfalls();
     if (overBytes <= 0 && shortfalls.length === 0) return;
 
@@ -76,8 +79,7 @@ export class SizeLimit {
   }
 
   async *#removals(): AsyncGenerator<Removal> {
-    const { orchestrator, store, undownloaded } = this.#options;
-    const { writer, now } = orchestrator;
+    const { writer, now, store, undownloaded } = this.#options;
     for await (const upload of undownloaded.downloaded()) yield () => this.#removeResult(upload);
 
     const endedBeforeMs = now().steadyMs - GRACE_MS;
@@ -111,12 +113,12 @@ export class SizeLimit {
 
   /** The ended runs whose result is a blob that may be removed. */
   async #runsOf(jobId: string, version?: number): Promise<Run[]> {
-    const { orchestrator, store, undownloaded } = this.#options;
+    const { records, store, undownloaded } = this.#options;
     const runs: Run[] = [];
     for await (const { key } of entriesUnder(store, keys.blobOf(jobId, version))) {
       const upload = uploadOfRef(key);
       if (!upload || undownloaded.find(upload)) continue;
-      const execution = await orchestrator.records.execution(upload);
+      const execution = await records.execution(upload);
       if (!execution || isLive(execution) || (await this.#remover.waitsOnNode(execution))) continue;
       // A trigger's run that has no archive has its log as its result.
       const isResult = execution.firedBy && execution.published && !execution.published.Params.Blob;
@@ -144,13 +146,11 @@ export class SizeLimit {
 
   /** About how much of the disk retention could free at most, now or after the grace period. */
   async #removableBytes(): Promise<number> {
-    const { orchestrator, store, blobs, undownloaded, areBlobsOnDisk } = this.#options;
+    const { writer, store, blobs, undownloaded, areBlobsOnDisk } = this.#options;
     let bytes = blobs.logs.totalBytes;
     for (const unfinished of await this.#unfinished()) bytes += unfinished.bytes;
     if (!areBlobsOnDisk) return bytes;
-    const needed = new Set(
-      orchestrator.writer.state.jobs().flatMap(({ spec }) => blobsNamedBy(spec)),
-    );
+    const needed = new Set(writer.state.jobs().flatMap(({ spec }) => blobsNamedBy(spec)));
     for await (const { value } of entriesUnder<string>(store, keys.bundlePart())) needed.add(value);
     for (const digest of needed) bytes -= (await blobs.size(digest)) ?? 0;
     return bytes + blobs.totalBytes - undownloaded.totalBytes;

@@ -8,7 +8,7 @@ import { checkFormat } from "../../core/platform/store.ts";
 import { openAuthority, requireKeys } from "../access/authority.ts";
 import { finishRestore } from "../backup/restore.ts";
 import { DiskBackend } from "../blobs/backend.ts";
-import { ShelvedBlobStore } from "../blobs/blob-store.ts";
+import { BlobStore } from "../blobs/blob-store.ts";
 import { DiskBudget } from "../blobs/disk-budget.ts";
 import type { ServerOptions } from "../server-options.ts";
 import { LossGuard } from "../state/commit-check.ts";
@@ -54,7 +54,7 @@ function open(options: ServerOptions): Promise<Term> {
       openAuthority(directory, clock, certificateLifetimeMs),
     );
     const budget = new DiskBudget(directory, clock);
-    const blobs = await ShelvedBlobStore.open(directory, await DiskBackend.open(directory, budget));
+    const blobs = await BlobStore.open(directory, await DiskBackend.open(directory, budget));
     await reserve.watch();
     return {
       store,

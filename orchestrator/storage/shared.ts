@@ -14,7 +14,7 @@ import { openLevelStore } from "../../core/platform/level-store.ts";
 import { type Authority, hasKeys, KEYS_FILE, openAuthority } from "../access/authority.ts";
 import { REPLACED, STAGED } from "../backup/restore.ts";
 import { BLOBS_DIRECTORY } from "../blobs/backend.ts";
-import { ShelvedBlobStore } from "../blobs/blob-store.ts";
+import { BlobStore } from "../blobs/blob-store.ts";
 import { DiskBudget } from "../blobs/disk-budget.ts";
 import { S3Backend } from "../blobs/s3-backend.ts";
 import type { ServerOptions } from "../server-options.ts";
@@ -151,7 +151,7 @@ export class SharedStorage {
         lease,
         adoptRestore,
         budget: new DiskBudget(directory, this.#options.clock),
-        blobs: await ShelvedBlobStore.open(directory, shelf),
+        blobs: await BlobStore.open(directory, shelf),
       };
     });
   }
