@@ -11,7 +11,7 @@ const RESERVED = new AddressRanges(
 );
 
 export class AddressRefused extends RunError {
-  /** Reads on from the node's name. */
+  /** The reason, worded to follow the node's name. */
   readonly reason: string;
 
   constructor(host: string, address: string) {
@@ -22,7 +22,9 @@ export class AddressRefused extends RunError {
   }
 }
 
-/** Which addresses a job may make this node dial: public ones, and those that the owner lists. */
+/**
+ * The addresses that a job may make this node dial: public ones, and those in `--allow-address`.
+ */
 export class AddressPolicy {
   readonly #allowed: AddressRanges;
   readonly #ownNetworks: () => string[];
@@ -32,7 +34,7 @@ export class AddressPolicy {
     this.#ownNetworks = ownNetworks;
   }
 
-  /** @throws an {@link AddressRefused} if any of a host's addresses is off limits. */
+  /** @throws an {@link AddressRefused} if any of a host's addresses is not allowed. */
   vet(host: string, addresses: readonly string[]): void {
     const refused = addresses
       .map(plainAddress)
@@ -41,7 +43,7 @@ export class AddressPolicy {
   }
 
   isPublic(address: string): boolean {
-    // A LAN may well have public addresses, as it usually does with IPv6.
+    // A LAN may have public addresses, as it usually does with IPv6.
     return !RESERVED.has(address) && !new AddressRanges(this.#ownNetworks()).has(address);
   }
 

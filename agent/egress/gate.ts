@@ -28,14 +28,14 @@ import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
 import { openTunnel } from "../../core/remote/tunnel.ts";
 import { type AddressPolicy, plainAddress } from "./address-policy.ts";
 
-/** Each is an event in the job's history. The receipt has the rest. */
+/** This many denials become events in the job's history. The receipt counts all of them. */
 const DENIALS_ANNOUNCED_MAX = 5;
 
 export class EgressDenied extends Error {
   override readonly name = "EgressDenied";
 }
 
-/** The one way out for one run. Every door leads here: both of Wasm's, and a container's proxy. */
+/** Checks and counts one run's traffic: Wasm's HTTP calls and sockets, or a container's proxy. */
 export class Gate {
   readonly #network: Network;
   readonly #addresses: AddressPolicy;
@@ -43,7 +43,7 @@ export class Gate {
   readonly #onBytes: ((bytes: number) => void) | undefined;
   readonly #outbound: Outbound;
   readonly #lines = new Map<string, ReceiptLine>();
-  readonly #unlisted = blankLine("");
+  readonly #unlisted = emptyLine("");
   /** The open sockets, with how much of each has been counted. */
   readonly #sockets = new Map<Socket, { line: ReceiptLine; sent: number; received: number }>();
   readonly #announced: string[] = [];
@@ -62,7 +62,7 @@ export class Gate {
     this.#announce = announce;
   }
 
-  /** For the end of the run. Nothing, if it never knocked. */
+  /** The run's traffic by host, or `undefined` if the task never tried to connect. */
   get receipt(): EgressReceipt | undefined {
     this.countOpenSockets();
     const { connections, denials } = this.#unlisted;
@@ -77,7 +77,7 @@ export class Gate {
     return this.#announced[0];
   }
 
-  /** One request. A redirect is not followed, so its next hop comes through here too. */
+  /** Sends one request. A redirect is not followed, so its next hop is checked here too. */
   async send(request: Request): Promise<Reply> {
     const { url, body } = request;
     const destination = this.#admit(url.hostname, destinationOf(url).port);
@@ -103,7 +103,7 @@ export class Gate {
     const socket = proxy
       ? await openTunnel(proxy, destination, { ...this.#outbound.trust, signal })
       : await dial(addresses, port, signal);
-    // This is asked once connected, so that an API which starts meanwhile is not missed.
+    // This check follows the connection, so that an API which starts meanwhile is not missed.
     const isApi = await Promise.all(addresses.map((each) => isLocalApi(plainAddress(each), port)));
     if (isApi.includes(true)) {
       socket.destroy();
@@ -119,20 +119,20 @@ export class Gate {
     });
   }
 
-  /** Comes before anything that a guest does with a socket of its own. */
+  /** Call before any operation of a guest on a raw socket. */
   admitSocket(subject: string): void {
     if (this.#network.Type === "Full" || this.#network.Type === "Host") return;
     this.deny(subject, "set Network.Type to Full, which raw sockets need");
   }
 
-  /** Gives the line on which datagrams to and from that address count. */
+  /** Checks the address, and returns the receipt line that counts its datagrams. */
   admitDatagrams({ host, port }: Destination): ReceiptLine {
     const destination = this.#admit(host, port);
     this.#vet(destination, [destination.host]);
     return this.#lineFor(destination);
   }
 
-  /** With no line, it comes from a stranger, and still crosses the link. */
+  /** Bytes from an unknown peer have no line, but still count as traffic on the link. */
   count(line: ReceiptLine | undefined, { sent = 0, received = 0 }): void {
     this.#onBytes?.(sent + received);
     if (!line) return;
@@ -140,7 +140,7 @@ export class Gate {
     line.receivedBytes += received;
   }
 
-  /** A service may keep a connection for months. */
+  /** Counts sockets before they close, because a service may keep a connection for months. */
   countOpenSockets(): void {
     for (const socket of this.#sockets.keys()) this.#countSocket(socket);
   }
@@ -153,7 +153,7 @@ export class Gate {
     this.#sockets.set(socket, { ...before, sent, received });
   }
 
-  /** Comes before any look-up, since a name can itself carry data out. */
+  /** This check precedes any DNS query, because a name can itself carry data out. */
   #admit(written: string, port: number): Destination {
     const { Type, Domains } = this.#network;
     const host = canonicalHost(written);
@@ -199,12 +199,12 @@ export class Gate {
   #lineFor(destination: Destination | string): ReceiptLine {
     const host = nameOf(destination);
     if (!this.#lines.has(host) && this.#lines.size < RECEIPT_HOSTS_MAX)
-      this.#lines.set(host, blankLine(host));
+      this.#lines.set(host, emptyLine(host));
     return this.#lines.get(host) ?? this.#unlisted;
   }
 }
 
-/** Dials the very addresses that were checked, so that a name can't change its meaning. */
+/** Dials the addresses that were checked, so that DNS rebinding can't bypass the check. */
 async function dial(addresses: string[], port: number, signal: AbortSignal): Promise<Socket> {
   let failure: unknown;
   for (const address of addresses) {
@@ -224,6 +224,6 @@ function nameOf(destination: Destination | string): string {
   return typeof destination === "string" ? destination : authorityOf(destination);
 }
 
-function blankLine(host: string): ReceiptLine {
+function emptyLine(host: string): ReceiptLine {
   return { host, connections: 0, denials: 0, sentBytes: 0, receivedBytes: 0 };
 }

@@ -98,7 +98,7 @@ test.for([
   "GET ftp://a.example/ HTTP/1.1",
   "CONNECT a.example HTTP/1.1",
   "x".repeat(40_000),
-])("nonsense %# is refused", async (line) => {
+])("the malformed request %# is refused", async (line) => {
   const { ask } = await setUp([]);
   expect(await ask(`${line}\r\n\r\n`)).toMatch(/^HTTP\/1.1 400/);
 });
@@ -113,7 +113,7 @@ test("a receipt and its announcements are bounded", async () => {
   ]);
 });
 
-test("connections that the server resets give their places back", async () => {
+test("connections that the server resets no longer count against the limit", async () => {
   const rude = createServer((socket) => socket.once("data", () => socket.resetAndDestroy()));
   await once(rude.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void rude.close());

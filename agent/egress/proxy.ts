@@ -17,13 +17,13 @@ const HOP_HEADER = /^(host|connection|keep-alive|proxy-[\w-]+|upgrade):/i;
 interface ProxyTarget {
   host: string;
   port: number;
-  /** What to send the server first or, for a tunnel, nothing. */
+  /** The request head to send to the server first. A tunnel has none. */
   head?: string;
 }
 
 /**
  * An HTTP and CONNECT proxy on a Unix socket. Each connection leads to the one host that its first
- * request names, so nothing that follows needs to be understood.
+ * request names, so the bytes after that head are relayed without parsing.
  */
 export async function serveProxy(socketPath: string, gate: Gate): Promise<Closable> {
   const closing = new AbortController();
@@ -36,15 +36,19 @@ export async function serveProxy(socketPath: string, gate: Gate): Promise<Closab
 
   async function relay(client: Socket): Promise<void> {
     const [head, rest] = await readHead(client);
-    const passage = proxyTargetFor(head);
-    if (!passage)
-      return refuse(client, 400, "Send CONNECT HOST:PORT, or a request for a whole http:// URL.");
+    const target = proxyTargetFor(head);
+    if (!target)
+      return refuse(
+        client,
+        400,
+        "Send CONNECT HOST:PORT, or a request for an absolute http:// URL.",
+      );
     if (sockets.size > 2 * CONNECTIONS_MAX)
-      return refuse(client, 429, `A task has at most ${CONNECTIONS_MAX} connections.`);
-    const server = track(await gate.connect(passage.host, passage.port, closing.signal));
+      return refuse(client, 429, `A task may have at most ${CONNECTIONS_MAX} connections open.`);
+    const server = track(await gate.connect(target.host, target.port, closing.signal));
     if (client.destroyed) return void server.destroy();
-    if (passage.head === undefined) client.write(`HTTP/1.1 200 OK${END_OF_HEAD}`);
-    server.write(Buffer.concat([Buffer.from(passage.head ?? "", "latin1"), rest]));
+    if (target.head === undefined) client.write(`HTTP/1.1 200 OK${END_OF_HEAD}`);
+    server.write(Buffer.concat([Buffer.from(target.head ?? "", "latin1"), rest]));
     client.once("close", () => server.destroy());
     server.once("close", () =>
       client
@@ -52,7 +56,7 @@ export async function serveProxy(socketPath: string, gate: Gate): Promise<Closab
         .resume()
         .end(() => client.destroy()),
     );
-    // A peer that has gone without a word would hold its place for good.
+    // Without keep-alive, a peer that vanished would count against the limit for ever.
     server.setKeepAlive(true, KEEPALIVE_MS);
     client.once("end", () => server.setTimeout(HALF_CLOSED_MS_MAX, () => server.destroy()));
     client.pipe(server).pipe(client);
@@ -113,7 +117,7 @@ function proxyTargetFor(head: string): ProxyTarget | undefined {
   const url = new URL(target);
   const lines = [
     `${method} ${url.pathname}${url.search} ${version}`,
-    // The name that was checked, whatever the request's own Host says.
+    // The server gets the name that was checked, whatever the request's own Host says.
     `Host: ${url.host}`,
     "Connection: close",
     ...headers.filter((header) => !HOP_HEADER.test(header)),

@@ -1,12 +1,14 @@
 import { existsSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
 import { connect, type Socket } from "node:net";
+import { createInterface } from "node:readline";
+import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { codeOf, messageOf } from "../../../core/base/errors.ts";
 import { RunError, tellsOfFullDisk } from "../../../core/base/failure.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 
-/** The version that this code is written for. A daemon that has dropped it is asked in its oldest. */
+/** The API version that this code uses. A daemon that has dropped it is asked in its oldest. */
 const API_MINOR = 41;
 export const ANSWER_MS_MAX = 120_000;
 
@@ -14,13 +16,13 @@ export interface Call {
   query?: Record<string, string>;
   headers?: Record<string, string>;
   body?: unknown;
-  /** Without one, the daemon has two minutes. */
+  /** Without a signal, the call times out after two minutes. */
   signal?: AbortSignal;
 }
 
-type OpenEnded = Call & { signal: AbortSignal };
+type StreamingCall = Call & { signal: AbortSignal };
 
-/** A line of the answer to a pull or an import. */
+/** One progress line of a pull or an import. */
 export interface Step {
   id?: string;
   status?: string;
@@ -30,16 +32,25 @@ export interface Step {
   error?: string;
 }
 
+export interface ImageInfo {
+  Id: string;
+  Os?: string;
+  Architecture?: string;
+  Size?: number;
+  RepoTags?: string[] | null;
+  RepoDigests?: string[] | null;
+}
+
 export class DockerRefusal extends RunError {
   readonly status: number;
-  readonly said: string;
+  readonly detail: string;
 
-  constructor(status: number, said: string) {
-    const isFull = tellsOfFullDisk(said);
+  constructor(status: number, detail: string) {
+    const isFull = tellsOfFullDisk(detail);
     const hint = isFull ? "Remove images that are not needed." : "See Docker's log on the node.";
-    super(isFull ? "DiskFull" : "NodeError", `Docker answered: ${said}`, hint);
+    super(isFull ? "DiskFull" : "NodeError", `Docker answered: ${detail}`, hint);
     this.status = status;
-    this.said = said;
+    this.detail = detail;
   }
 }
 
@@ -50,14 +61,18 @@ export function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
   });
 }
 
+export function describeImage(api: DockerApi, name: string): Promise<ImageInfo | undefined> {
+  return unlessGone(api.json<ImageInfo>("GET", `/images/${name}/json`));
+}
+
 function lostDocker(error: unknown): RunError {
   if (error instanceof RunError) return error;
   const message = `The agent lost its connection to Docker (${codeOf(error) ?? messageOf(error)})`;
-  const hint = "See whether Docker was restarted, and its log.";
+  const hint = "Check whether Docker was restarted, and see its log.";
   return Object.assign(new RunError("NodeError", message, hint), { cause: error });
 }
 
-/** The Engine API on a Unix socket, Docker's or Podman's. */
+/** A client of Docker's or Podman's Engine API on a Unix socket. */
 export class DockerApi {
   readonly #candidates: readonly string[];
   #prefix = "";
@@ -75,8 +90,8 @@ export class DockerApi {
     return this.#candidates.find((path) => existsSync(path));
   }
 
-  /** Settles which version of the API to speak, and says what the daemon is. */
-  async greet(
+  /** Negotiates the API version, and returns the daemon's identity. */
+  async negotiate(
     signal: AbortSignal,
   ): Promise<{ architecture: string; isPodman: boolean; version?: string }> {
     this.#prefix = "";
@@ -109,35 +124,39 @@ export class DockerApi {
     return (body.trim() === "" ? undefined : parse(body)) as T;
   }
 
-  /** A long answer, as it comes. */
-  async *chunks(method: string, path: string, call: OpenEnded): AsyncGenerator<Buffer> {
+  /** Streams a response's body. */
+  async *chunks(method: string, path: string, call: StreamingCall): AsyncGenerator<Buffer> {
     try {
       yield* await this.stream(method, path, call);
     } catch (error) {
       call.signal.throwIfAborted();
       throw lostDocker(error);
     }
-    // Not every runtime fails an answer that it was told to drop.
+    // Some runtimes end an aborted response without an error.
     call.signal.throwIfAborted();
   }
 
-  /** A long answer that has one JSON value on each line. */
-  async *lines<T>(method: string, path: string, call: OpenEnded): AsyncGenerator<T> {
-    for await (const line of linesOf(this.chunks(method, path, call)))
-      if (line.trim() !== "") yield parse(line) as T;
+  /** Streams a response that has one JSON value on each line. */
+  async *lines<T>(method: string, path: string, call: StreamingCall): AsyncGenerator<T> {
+    const input = Readable.from(this.chunks(method, path, call));
+    try {
+      for await (const line of createInterface({ input })) if (line.trim()) yield parse(line) as T;
+    } finally {
+      input.destroy();
+    }
   }
 
   /** @throws a {@link DockerRefusal} also for an error that comes after the status 200. */
-  async *steps(path: string, call: OpenEnded): AsyncGenerator<Step> {
+  async *steps(path: string, call: StreamingCall): AsyncGenerator<Step> {
     for await (const step of this.lines<Step>("POST", path, call)) {
-      const said = step.errorDetail?.message || step.error;
-      if (said) throw new DockerRefusal(200, said);
+      const detail = step.errorDetail?.message || step.error;
+      if (detail) throw new DockerRefusal(200, detail);
       yield step;
     }
   }
 
-  /** @throws a {@link DockerRefusal} for any status but a success, or the 304 of what is so already. */
-  async stream(method: string, path: string, call: OpenEnded): Promise<IncomingMessage> {
+  /** @throws a {@link DockerRefusal} for any status but 2xx and 304 (already in that state). */
+  async stream(method: string, path: string, call: StreamingCall): Promise<IncomingMessage> {
     const { query, headers, body, signal } = call;
     signal.throwIfAborted();
     const isJson = body !== undefined && !(body instanceof Uint8Array);
@@ -168,11 +187,11 @@ export class DockerApi {
     response.once("close", forget);
     const status = response.statusCode ?? 0;
     if (status < 300 || status === 304) return response;
-    const said = messageIn(await text(response).catch(messageOf));
-    throw new DockerRefusal(status, said || `status ${status}`);
+    const detail = messageIn(await text(response).catch(messageOf));
+    throw new DockerRefusal(status, detail || `status ${status}`);
   }
 
-  /** For a call that turns its connection into a raw stream. By hand, since the runtimes' clients differ there. */
+  /** Upgrades a call to a raw stream. It avoids `node:http`, whose upgrades differ by runtime. */
   async hijack(path: string, signal: AbortSignal): Promise<Socket> {
     const socket = connect({ path: this.#socketToDial });
     const answered = new Promise<string>((resolve, reject) => {
@@ -184,33 +203,22 @@ export class DockerApi {
         resolve(head);
       };
       socket.on("data", onData).on("error", reject);
-      socket.on("close", () => reject(new Error("it hung up")));
-      socket.setTimeout(ANSWER_MS_MAX, () => reject(new Error("it did not answer")));
+      socket.on("close", () => reject(new Error("Docker closed it")));
+      socket.setTimeout(ANSWER_MS_MAX, () => reject(new Error("Docker did not answer")));
     });
     socket.write(
       `POST ${this.#prefix}${path} HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n`,
     );
     try {
-      const [, status = "", said = ""] =
+      const [, status = "", detail = ""] =
         /^\S+ (\d+) (.*)/.exec(await abortable(answered, signal)) ?? [];
       if (status === "101" || status === "200") return socket;
-      throw new DockerRefusal(Number(status), said);
+      throw new DockerRefusal(Number(status), detail);
     } catch (error) {
       socket.destroy();
       throw signal.aborted ? signal.reason : lostDocker(error);
     }
   }
-}
-
-async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
-  const decoder = new TextDecoder();
-  let rest = "";
-  for await (const chunk of chunks) {
-    const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
-    rest = lines.pop() ?? "";
-    yield* lines;
-  }
-  yield rest;
 }
 
 function parse(body: string): unknown {

@@ -6,7 +6,7 @@ export function bind(Source: string, Target: string, isWritable: boolean): objec
   return { Type: "bind", Source, Target, ReadOnly: !isWritable };
 }
 
-/** Docker makes only the top of a bind read-only, so whatever the host has mounted below it gets its own. */
+/** Docker makes only the top of a bind read-only, so each submount gets its own bind. */
 export function bindsFor(mounts: Mount[], mountPoints: string[]): object[] {
   return mounts.flatMap(({ hostPath, guestPath, writable }) => {
     const deeper = mounts.filter(
@@ -23,7 +23,7 @@ export function bindsFor(mounts: Mount[], mountPoints: string[]): object[] {
   });
 }
 
-/** From the text of /proc/self/mountinfo. */
+/** Parses the text of /proc/self/mountinfo. */
 export function mountPointsIn(mountInfo = ""): string[] {
   const points = mountInfo.split("\n").flatMap((line) => line.split(" ")[4] ?? []);
   const unescaped = (point: string): string =>

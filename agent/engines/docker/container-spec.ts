@@ -8,46 +8,46 @@ import { type OpenPort, portVariables } from "../ports.ts";
 import { bindsFor } from "./binds.ts";
 import type { ContainerSpec, Labels } from "./containers.ts";
 import type { Daemon } from "./daemon.ts";
-import type { Plugged } from "./device-policy.ts";
+import type { HostDevice } from "./device-policy.ts";
 import { nvidiaSettingsFor } from "./gpus.ts";
 import { PROXY_URL } from "./helpers.ts";
 import type { HostName } from "./host-name.ts";
 
-/** Threads count too. */
+/** The limit counts threads too. */
 const PROCESSES_MAX = 1024;
 
-/** Docker's own default. */
-const SHM_BYTES_LEAST_DEFAULT = 64 * MiB;
+/** Docker's default size of /dev/shm. */
+const SHM_DEFAULT_BYTES_MIN = 64 * MiB;
 
-/** The least that Docker takes. */
+/** The smallest CPU limit that Docker accepts. */
 const CPU_MIN = 0.01;
 
-/** A container's weight follows its reservation. The default `250m` gets Docker's usual 1,024. */
+/** CPU shares follow the reservation. The default `250m` gets Docker's default of 1,024. */
 const CPU_SHARES = { perCore: 4096, max: 262_144 };
 
 /**
- * Docker starts a full log anew. It adds 26 bytes to each line, so it takes this much to hold the
- * 22 million empty ones at which a task reaches its own limit.
+ * Docker truncates a full log. It adds 26 bytes to each line, so it needs this much for the 22
+ * million empty lines at which a task reaches its own output limit.
  */
 const LOG_SIZE_MAX = "640m";
 
 /** For a rotated log, Docker only has to hold what the agent has not read yet. */
 const ROTATED_LOG = { "max-size": "16m", "max-file": "3" };
 
-/** What of the node a container has been given. */
+/** The node's ports and hardware that a container has been given. */
 export interface Grants {
   ports: OpenPort[];
-  devices: Plugged[];
+  devices: HostDevice[];
   gpus: Gpu[];
 }
 
-export interface Surroundings extends Grants, HostName {
-  /** Groups that it needs beside those of its devices. */
+export interface ContainerContext extends Grants, HostName {
+  /** The groups that the container needs beside those of its devices. */
   groupIds: number[];
   daemon: Daemon;
   labels: Labels;
   mountPoints: string[];
-  /** The container whose network it joins, in HTTP mode. */
+  /** In HTTP mode, the relay container whose network this one joins. */
   relayId?: string;
 }
 
@@ -64,7 +64,7 @@ export function containerSpecFor(
     groupIds,
     extraHosts,
     hostsFile,
-  }: Surroundings,
+  }: ContainerContext,
 ): ContainerSpec {
   const params = task.Engine.Params as DockerParams;
   const { CPU, Memory } = demandOf(task);
@@ -81,7 +81,7 @@ export function containerSpecFor(
   };
 
   return {
-    // By its ID, since another job may move the tag at any time.
+    // The image is named by its ID, because another job may move the tag at any time.
     Image: image?.id ?? params.Image,
     // Docker uses this when it stops the container itself, as at the device's shutdown.
     StopTimeout: Math.ceil((job?.graceMs ?? graceMsOf()) / 1000),
@@ -91,13 +91,13 @@ export function containerSpecFor(
     Env: Object.entries(variables).map(([name, value]) => `${name}=${value}`),
     Labels: labels,
     ...(stdin && { OpenStdin: true, AttachStdin: true, StdinOnce: true }),
-    ExposedPorts: Object.fromEntries(published.map((port) => [insideOf(port), {}])),
+    ExposedPorts: Object.fromEntries(published.map((port) => [containerPortOf(port), {}])),
     HostConfig: {
       Mounts: bindsFor(hostsFile ? [...mounts, hostsFile] : mounts, mountPoints),
       NetworkMode: networkMode,
       PortBindings: Object.fromEntries(
         published.map((port) => [
-          insideOf(port),
+          containerPortOf(port),
           [{ HostIp: port.HostNetwork ?? "", HostPort: String(port.Static) }],
         ]),
       ),
@@ -113,13 +113,13 @@ export function containerSpecFor(
       ...(limits.memory && { Memory }),
       ...(limits.memory && limits.swap && { MemorySwap: Memory }),
       ...(limits.processes && { PidsLimit: PROCESSES_MAX }),
-      // The memory cgroup counts what is written there, and not the size itself.
+      // The memory cgroup counts only the bytes written to /dev/shm, so a large size is free.
       ShmSize: params.ShmSize
         ? Math.floor(parseBytes(params.ShmSize))
-        : Math.max(SHM_BYTES_LEAST_DEFAULT, Math.floor(Memory / 2)),
+        : Math.max(SHM_DEFAULT_BYTES_MIN, Math.floor(Memory / 2)),
       ExtraHosts: extraHosts,
       Devices: devices.map(({ realPath, path, guestPath = path }) => mapped(realPath, guestPath)),
-      // So that an image's own user can open them.
+      // These groups let an image's non-root user open the devices.
       GroupAdd: [...new Set([...devices.map(({ groupId }) => groupId), ...groupIds])].map(String),
       ...nvidia.hostConfig,
       // Unlike json-file, `local` keeps bytes that are not UTF-8.
@@ -150,7 +150,7 @@ function proxyVariables(): Record<string, string> {
   return Object.fromEntries(names.map((name) => [name, PROXY_URL]));
 }
 
-function insideOf({ Static, Target = Static }: OpenPort): string {
+function containerPortOf({ Static, Target = Static }: OpenPort): string {
   return `${Target}/tcp`;
 }
 

@@ -6,20 +6,20 @@ const OWNER_LABEL = "dunlin.agent";
 
 export type Labels = Record<string, string>;
 
-export interface Listed {
+export interface ContainerSummary {
   Id: string;
   State: string;
   Labels: Labels;
 }
 
-export interface Inspected {
+export interface ContainerInfo {
   State: { Running: boolean; OOMKilled: boolean };
   SizeRw?: number;
   Mounts?: { Type: string; Source: string }[] | null;
 }
 
-/** The status 200 is sent before the wait, so an error comes in here, with a code that means nothing. */
-interface Ended {
+/** Docker sends status 200 before it waits, so an error arrives here, with a meaningless code. */
+interface WaitResult {
   StatusCode: number;
   Error?: { Message?: string } | null;
 }
@@ -31,7 +31,7 @@ export interface ContainerSpec {
   [setting: string]: unknown;
 }
 
-/** This agent's containers. It sees no others, not even another agent's on the same Docker. */
+/** This agent's containers. Others are not listed, even another agent's on the same Docker. */
 export class Containers {
   readonly #api: DockerApi;
   readonly #owner: string;
@@ -41,18 +41,18 @@ export class Containers {
     this.#owner = owner;
   }
 
-  list(): Promise<Listed[]> {
+  list(): Promise<ContainerSummary[]> {
     const filters = JSON.stringify({ label: [`${OWNER_LABEL}=${this.#owner}`] });
     return this.#api.json("GET", "/containers/json", { query: { all: "true", filters } });
   }
 
-  /** Not to be aborted: a container whose ID never arrived could not be removed. */
+  /** This takes no signal, because a container whose ID never arrived could not be removed. */
   async create(spec: ContainerSpec): Promise<string> {
     const body = { ...spec, Labels: { ...spec.Labels, [OWNER_LABEL]: this.#owner } };
     return (await this.#api.json<{ Id: string }>("POST", "/containers/create", { body })).Id;
   }
 
-  /** For before its start. It may never read them, so nothing waits until the bytes have gone. */
+  /** Call before `start`. The task may never read its input, so the write is not awaited. */
   async feed(id: string, stdin: Uint8Array, signal: AbortSignal): Promise<Closable> {
     const socket = await this.#api.hijack(`/containers/${id}/attach?stream=1&stdin=1`, signal);
     socket.end(stdin);
@@ -64,24 +64,24 @@ export class Containers {
   }
 
   async wait(id: string, signal: AbortSignal): Promise<number> {
-    const ended = await this.#api.json<Ended | undefined>("POST", `/containers/${id}/wait`, {
+    const ended = await this.#api.json<WaitResult | undefined>("POST", `/containers/${id}/wait`, {
       signal,
     });
     if (ended && !ended.Error?.Message) return ended.StatusCode;
-    throw new DockerRefusal(200, ended?.Error?.Message ?? "nothing, when asked for an exit code");
+    throw new DockerRefusal(200, ended?.Error?.Message ?? "no exit code");
   }
 
-  /** Settles when the daemon goes away. The filter only keeps the connection quiet. */
+  /** Ends when the daemon disconnects. The filter only keeps the connection quiet. */
   async untilLost(id: string, signal: AbortSignal): Promise<void> {
     const query = { filters: JSON.stringify({ container: [id], event: ["destroy"] }) };
     for await (const _ of this.#api.chunks("GET", "/events", { query, signal }));
   }
 
-  inspect(id: string, { withSize = false } = {}): Promise<Inspected> {
+  inspect(id: string, { withSize = false } = {}): Promise<ContainerInfo> {
     return this.#api.json("GET", `/containers/${id}/json`, { query: { size: String(withSize) } });
   }
 
-  /** SIGTERM, and SIGKILL once the grace is over. Docker times that, so it holds if the agent exits meanwhile. */
+  /** Sends SIGTERM, then SIGKILL after `graceMs`. Docker does so even if the agent exits. */
   async stop(id: string, graceMs: number): Promise<void> {
     const graceSeconds = Math.ceil(graceMs / 1000);
     await unlessGone(
@@ -98,7 +98,7 @@ export class Containers {
     );
   }
 
-  /** All that Docker has kept or its last `tail` frames, in the same pieces each time. */
+  /** Streams the whole log or its last `tail` frames, split the same way each time. */
   logs(
     id: string,
     { follows, tail, signal }: { follows: boolean; tail?: number; signal: AbortSignal },

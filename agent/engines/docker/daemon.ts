@@ -1,19 +1,19 @@
-import { messageOf } from "../../../core/base/errors.ts";
+import { codeOf, messageOf } from "../../../core/base/errors.ts";
 import { RunError } from "../../../core/base/failure.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import type { DockerApi } from "./api.ts";
 
-const GREETING_MS_MAX = 10_000;
+const PROBE_MS_MAX = 10_000;
 
-/** What a Docker daemon is, and which limits it can enforce on this host. */
+/** A Docker daemon's identity, and the limits that it can enforce on this host. */
 export interface Daemon {
   architecture: string;
   isPodman: boolean;
   version?: string;
   cores: number;
-  /** Where it keeps its images, which may be on another disk than the agent's files. */
+  /** The directory of its images, which may be on another disk than the agent's files. */
   dataRoot?: string;
-  /** Root in a container is then the agent's own user. */
+  /** If true, root in a container is the agent's own user. */
   isRootless: boolean;
   limits: { memory: boolean; swap: boolean; cpu: boolean; processes: boolean };
 }
@@ -27,11 +27,11 @@ interface Info {
   CpuCfsQuota?: boolean;
   PidsLimit?: boolean;
   SecurityOptions?: string[] | null;
-  /** Podman 4.3 says it only here. */
+  /** Podman 4.3 reports rootless mode only in this field. */
   Rootless?: boolean;
 }
 
-/** Finds out, with each heartbeat, whether Docker is there. Only a change is logged. */
+/** Checks at each heartbeat whether Docker answers. Only a change is logged. */
 export class DaemonWatch {
   current: Daemon | undefined;
   readonly #api: DockerApi;
@@ -51,7 +51,7 @@ export class DaemonWatch {
   async refresh(): Promise<Daemon | undefined> {
     const { socketPath } = this.#api;
     try {
-      const signal = AbortSignal.timeout(GREETING_MS_MAX);
+      const signal = AbortSignal.timeout(PROBE_MS_MAX);
       if (socketPath === undefined) this.current = undefined;
       else if (this.current)
         await this.#api.stream("GET", "/_ping", { signal }).then((reply) => reply.resume());
@@ -63,9 +63,8 @@ export class DaemonWatch {
     } catch (error) {
       this.current = undefined;
       const problem = messageOf(error);
-      const hint = problem.includes("EACCES")
-        ? "Add the agent's user to the group docker."
-        : undefined;
+      const isDenied = error instanceof RunError && codeOf(error.cause) === "EACCES";
+      const hint = isDenied ? "Add the agent's user to the group docker." : undefined;
       if (problem !== this.#lastProblem)
         this.#logger.warn({ socketPath, problem, hint }, "Docker can't be used");
       this.#lastProblem = problem;
@@ -75,19 +74,19 @@ export class DaemonWatch {
 }
 
 export async function describeDaemon(api: DockerApi, signal: AbortSignal): Promise<Daemon> {
-  const greeting = await api.greet(signal);
+  const identity = await api.negotiate(signal);
   const info = await api.json<Info>("GET", "/info", { signal });
   if (info.OSType !== "linux") throw new Error(`it runs ${info.OSType} containers`);
   return {
-    ...greeting,
+    ...identity,
     cores: info.NCPU,
     dataRoot: info.DockerRootDir,
     isRootless: info.Rootless ?? info.SecurityOptions?.includes("name=rootless") ?? false,
     limits: {
       memory: info.MemoryLimit === true,
       swap: info.SwapLimit === true,
-      // Podman enforces it, but does not say so.
-      cpu: info.CpuCfsQuota === true || (greeting.isPodman && info.MemoryLimit === true),
+      // Podman enforces CPU quotas, but does not report that it can.
+      cpu: info.CpuCfsQuota === true || (identity.isPodman && info.MemoryLimit === true),
       processes: info.PidsLimit === true,
     },
   };

@@ -31,28 +31,27 @@ import { mountPointsIn } from "./binds.ts";
 import { containerSpecFor, type Grants } from "./container-spec.ts";
 import { Containers } from "./containers.ts";
 import { caveatsOf, DaemonWatch } from "./daemon.ts";
-import { DevicePolicy, type Plugged } from "./device-policy.ts";
+import { DevicePolicy, type HostDevice } from "./device-policy.ts";
 import { devicesOf, nvidiaGroupsOf, takeGpus, usableAmong, whyUnusable } from "./gpus.ts";
-import { Helpers } from "./helpers.ts";
+import { Helpers, openProxy } from "./helpers.ts";
 import { hostNameFor } from "./host-name.ts";
 import { ImageCollector, type ImageCollectorOptions } from "./image-collector.ts";
 import { ImagePins } from "./image-pins.ts";
 import { Images } from "./images.ts";
+import { executionOf, labelsFor, type RunRecord, recordOf } from "./labels.ts";
 import { MemoryGuard } from "./memory-guard.ts";
-import { executionOf, labelsFor, type Note, noteOf } from "./note.ts";
-import { openProxy } from "./proxy-socket.ts";
 import { startFailure } from "./refusals.ts";
 import { Sweeper } from "./sweeper.ts";
 import { watchContainer } from "./watch.ts";
 
-/** For so long, Docker is taken to be restarting: it is still advertised, and jobs wait for it. */
+/** For this long, a silent Docker counts as restarting. It stays advertised, and jobs wait. */
 const OUTAGE_MS_MAX = 300_000;
 
-/** How long the agent's start waits for containers that it no longer wants to end. */
+/** How long start-up waits for orphaned containers to stop. */
 const ORPHAN_WAIT_MS_MAX = 15_000;
 
 export interface DockerSettings {
-  /** The sockets at which Docker may be. None, if absent. */
+  /** The socket paths to try. Without them, Docker is not used. */
   dockerSockets?: string[];
   /** Where `docker login` keeps its file. */
   dockerConfig?: string;
@@ -63,7 +62,7 @@ export interface DockerEngineOptions
   extends Platform,
     DockerSettings,
     Pick<ImageCollectorOptions, "store" | "heldAssignments"> {
-  /** The agent's own, which tells its containers from any others. */
+  /** The agent's data directory, whose hash labels its containers. */
   directory: string;
   addresses: AddressPolicy;
   outbound?: Outbound;
@@ -78,7 +77,7 @@ interface Launched {
   relayId: string | undefined;
 }
 
-/** Runs tasks in containers, which outlast the agent. */
+/** Runs tasks in containers, which outlive the agent. */
 export class DockerEngine implements Engine {
   readonly windsDown = true;
   readonly #options: DockerEngineOptions;
@@ -93,7 +92,7 @@ export class DockerEngine implements Engine {
   readonly #devices: DevicePolicy;
   readonly #files: SystemFiles;
   readonly #memory: MemoryGuard;
-  /** The executions whose containers are wanted, each with what it holds of the node. */
+  /** The executions whose containers must be kept, with the resources that each holds. */
   readonly #active = new Map<string, { grants?: Grants; survivor?: Launched; cores?: number }>();
   #seenAtMs = Number.NEGATIVE_INFINITY;
 
@@ -140,7 +139,7 @@ export class DockerEngine implements Engine {
     const isUp = (await this.#daemon.refresh()) !== undefined;
     const nowMs = this.#options.clock.monotonicMs();
     if (isUp) this.#seenAtMs = nowMs;
-    if (isUp && this.#sweeper.isOwed) void this.#sweeper.sweep();
+    if (isUp && this.#sweeper.isNeeded) void this.#sweeper.sweep();
     return nowMs - this.#seenAtMs <= OUTAGE_MS_MAX;
   }
 
@@ -148,7 +147,7 @@ export class DockerEngine implements Engine {
     return this.#daemon.current ? caveatsOf(this.#daemon.current) : [];
   }
 
-  /** What the running containers have reserved in all. */
+  /** The total CPU reservation of the running containers. */
   get reservedCores(): number {
     return [...this.#active.values()].reduce((sum, { cores = 0 }) => sum + cores, 0);
   }
@@ -161,8 +160,8 @@ export class DockerEngine implements Engine {
     const reason = GPU > 0 && whyUnusable(GPU, await gpusOf(this.#files), daemon);
     if (reason) return { reason, temporary: false };
     for (const path of Devices) {
-      const verdict = await this.#devices.check(path);
-      if ("reason" in verdict) return verdict;
+      const checked = await this.#devices.check(path);
+      if ("reason" in checked) return checked;
     }
     return this.#options.ports.whyNot(Network.Ports);
   }
@@ -180,34 +179,34 @@ export class DockerEngine implements Engine {
   }
 
   async recover(runs: RunRef[]): Promise<Survivor[]> {
-    this.#sweeper.isOwed = true;
+    this.#sweeper.isNeeded = true;
     if (!this.#daemon.current) return [];
     const survivors: Survivor[] = [];
     for (const container of await this.#containers.list()) {
-      const [executionId, note] = [executionOf(container), noteOf(container)];
+      const [executionId, record] = [executionOf(container), recordOf(container)];
       const isWanted = runs.some(
-        (each) => each.executionId === executionId && each.run === note?.run,
+        (each) => each.executionId === executionId && each.run === record?.run,
       );
-      // After a reboot its exit code is the shutdown's, and its results may never have reached the disk.
+      // After a reboot, the exit code is the shutdown's, and the results may not be on disk.
       if (
-        !note ||
+        !record ||
         !isWanted ||
-        note.hasStdin ||
-        note.bootId !== (await this.#bootId()) ||
+        record.hasStdin ||
+        record.bootId !== (await this.#bootId()) ||
         !/^(running|exited|stopped)$/.test(container.State)
       )
         continue;
       const { State } = await this.#containers.inspect(container.Id);
-      const ranMs = State.Running ? uptime() * 1000 - note.uptimeMs : 0;
+      const ranMs = State.Running ? uptime() * 1000 - record.uptimeMs : 0;
       this.#active.set(executionId, {
-        grants: note,
-        survivor: { id: container.Id, relayId: note.relayId },
+        grants: record,
+        survivor: { id: container.Id, relayId: record.relayId },
       });
-      this.#options.ports.hold(note.ports);
+      this.#options.ports.hold(record.ports);
       survivors.push({ executionId, ranMs: Math.max(0, ranMs) });
     }
     await this.#sweeper.sweep();
-    // Their workspaces are removed next, so those with the usual grace period should be gone by then.
+    // Orphans' workspaces are removed next, so this waits out a default grace period.
     await succeedsWithin(this.#options.clock, ORPHAN_WAIT_MS_MAX, this.#sweeper.whenStopped());
     return survivors;
   }
@@ -224,14 +223,14 @@ export class DockerEngine implements Engine {
       const egress = run.task.Network.Type === "HTTP" ? await openProxy(run, cleanup) : undefined;
       if (!held.grants) {
         await abortable(
-          this.#sweeper.whenStopped((note) => contends(run, note)),
+          this.#sweeper.whenStopped((record) => contends(run, record)),
           run.signal,
         );
         const { GPU } = demandOf(run.task);
         const gpus = GPU > 0 ? usableAmong(await gpusOf(this.#files), this.#daemon.require()) : [];
         held.grants = { devices: [], ports: [], gpus: takeGpus(GPU, this.#freeAmong(gpus)) };
         held.grants.devices = [
-          ...(await this.#plug(run.task)),
+          ...(await this.#findDevices(run.task)),
           ...(await devicesOf(held.grants.gpus, this.#options.systemRoot)),
         ];
         held.grants.ports = await ports.open(run.task.Network.Ports);
@@ -257,9 +256,9 @@ export class DockerEngine implements Engine {
       if (run.signal.reason !== SUSPENDED) {
         ports.release(held.grants?.ports ?? []);
         this.#active.delete(executionId);
-        // The result need not wait for this.
+        // The run's result does not wait for the clean-up.
         void this.#sweeper.sweep();
-        void this.#collector.noteUse(run.image?.id ?? paramsOf(run.task).Image);
+        void this.#collector.recordUse(run.image?.id ?? paramsOf(run.task).Image);
       }
     }
   }
@@ -295,9 +294,9 @@ export class DockerEngine implements Engine {
     const mountPoints = mountPointsIn(await this.#files.text("/proc/self/mountinfo"));
     const groupIds = await nvidiaGroupsOf(grants.gpus, this.#options.systemRoot);
     const hostName = await hostNameFor(run, { api: this.#api, daemon, files: this.#files });
-    const surroundings = { ...grants, ...hostName, daemon, relayId, mountPoints, labels, groupIds };
+    const context = { ...grants, ...hostName, daemon, relayId, mountPoints, labels, groupIds };
     try {
-      const id = await this.#containers.create(containerSpecFor(run, surroundings));
+      const id = await this.#containers.create(containerSpecFor(run, context));
       if (run.stdin) cleanup.add(await this.#containers.feed(id, run.stdin, run.signal));
       run.signal.throwIfAborted();
       await run.whileMountsHold(() => this.#containers.start(id));
@@ -307,17 +306,13 @@ export class DockerEngine implements Engine {
     }
   }
 
-  async #plug({ Devices = [] }: Task): Promise<Plugged[]> {
+  async #findDevices({ Devices = [] }: Task): Promise<HostDevice[]> {
     return Promise.all(
       Devices.map(async (path) => {
-        const verdict = await this.#devices.check(path);
-        if ("reason" in verdict)
-          throw new RunError(
-            "DeviceLost",
-            `The node ${verdict.reason}`,
-            "It changed after the bid.",
-          );
-        return verdict;
+        const checked = await this.#devices.check(path);
+        if ("reason" in checked)
+          throw new RunError("DeviceLost", `The node ${checked.reason}`, "Check the device.");
+        return checked;
       }),
     );
   }
@@ -338,11 +333,11 @@ function paramsOf({ Engine }: Task): DockerParams {
   return Engine.Params as DockerParams;
 }
 
-/** Whether a container that is being stopped may hold what the run needs: its job's files, or hardware. */
-function contends({ job, task }: EngineRun, note: Note): boolean {
-  const holds = note.ports.length + note.devices.length + note.gpus.length > 0;
+/** Whether a stopping container may hold what the run needs: its job's files, or hardware. */
+function contends({ job, task }: EngineRun, record: RunRecord): boolean {
+  const holds = record.ports.length + record.devices.length + record.gpus.length > 0;
   const needs = Boolean(task.Network.Ports?.length || task.Devices?.length || demandOf(task).GPU);
-  return note.job?.id === job?.id || (holds && needs);
+  return record.job?.id === job?.id || (holds && needs);
 }
 
 function resultsOf({ results }: EngineRun): string[] {

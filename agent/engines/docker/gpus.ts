@@ -3,33 +3,33 @@ import { RunError } from "../../../core/base/failure.ts";
 import { plural } from "../../../core/base/messages.ts";
 import type { Gpu } from "../../fingerprint/devices.ts";
 import type { Daemon } from "./daemon.ts";
-import { findDevice, type Plugged } from "./device-policy.ts";
+import { findDevice, type HostDevice } from "./device-policy.ts";
 
-/** Before this version, Podman's Docker API drops a request for a CDI device without a word. */
+/** Before this version, Podman's Docker API silently ignores a request for a CDI device. */
 const PODMAN_WITH_CDI = { major: 5, minor: 4 };
 
-/** NVIDIA's toolkit passes these itself. On a Jetson and some distributions, only a group may open them. */
+/** NVIDIA's toolkit passes these. On a Jetson and some distributions, they need a group. */
 const NVIDIA_DEVICES = ["/dev/nvidiactl", "/dev/nvmap", "/dev/nvhost-gpu", "/dev/nvgpu/igpu0/ctrl"];
 const JETSON_RENDER_NODE = "/dev/dri/renderD128";
 
 const isNvidia = ({ name }: Gpu): boolean => name.startsWith("NVIDIA");
 const isJetson = ({ name }: Gpu): boolean => name.includes("tegra");
 
-/** Those that the daemon can give to a container. */
+/** The GPUs that the daemon can give to a container. */
 export function usableAmong(gpus: Gpu[], { isPodman, version = "" }: Daemon): Gpu[] {
   const [major = 0, minor = 0] = version.split(".").map((part) => Number.parseInt(part, 10));
   const isRecent = (major - PODMAN_WITH_CDI.major || minor - PODMAN_WITH_CDI.minor) >= 0;
   return !isPodman || isRecent ? gpus : gpus.filter((gpu) => !isNvidia(gpu));
 }
 
-/** Why the daemon can't give a task that many of the node's GPUs. It reads on from the node's name. */
+/** Why the daemon can't give a task `count` GPUs, worded to follow the node's name. */
 export function whyUnusable(count: number, gpus: Gpu[], daemon: Daemon): string | undefined {
   if (usableAmong(gpus, daemon).length >= Math.min(count, gpus.length)) return undefined;
   const { major, minor } = PODMAN_WITH_CDI;
   return `has Podman ${daemon.version}, which can't give a task an NVIDIA GPU (it needs Podman ${major}.${minor} or later, or Docker)`;
 }
 
-/** @throws rather than let a task start with fewer GPUs than it asked for. */
+/** @throws if fewer than `count` GPUs are free. */
 export function takeGpus(count: number, free: Gpu[]): Gpu[] {
   if (free.length >= count) return free.slice(0, count);
   throw new RunError(
@@ -40,7 +40,7 @@ export function takeGpus(count: number, free: Gpu[]): Gpu[] {
 }
 
 /** The device files that the agent passes for these GPUs. `root` is where /dev is. */
-export function devicesOf(gpus: Gpu[], root = "/"): Promise<Plugged[]> {
+export function devicesOf(gpus: Gpu[], root = "/"): Promise<HostDevice[]> {
   return Promise.all(
     [...new Set(gpus.flatMap(({ paths }) => paths))].map(async (path) => {
       const found = await findDevice(join(root, path));
@@ -60,20 +60,20 @@ export async function nvidiaGroupsOf(gpus: Gpu[], root = "/"): Promise<number[]>
       isJetson(gpu) ? JETSON_RENDER_NODE : `/dev/nvidia${gpu.index}`,
     ]);
   const found = await Promise.all(paths.map((path) => findDevice(join(root, path))));
-  // Those of root's group are open to everyone.
+  // Device files of root's group are open to everyone, so group 0 is left out.
   return found.flatMap((device) => device?.groupId || []);
 }
 
-/** What asks the daemon for the NVIDIA GPUs among these. */
+/** The container settings that request the NVIDIA GPUs among `gpus`. */
 export function nvidiaSettingsFor(
   gpus: Gpu[],
   { isPodman }: Daemon,
 ): { visibleDevices: string; hostConfig: object } {
   const nvidia = gpus.filter(isNvidia);
   const ids = nvidia.map(({ index }) => String(index));
-  // Where NVIDIA's runtime is the default, an image could otherwise help itself to every GPU.
+  // Where NVIDIA's runtime is the default, an image could otherwise claim every GPU.
   if (ids.length === 0) return { visibleDevices: "void", hostConfig: {} };
-  // Podman ignores both `Runtime` and the driver `nvidia`. With CDI, NVIDIA's hook must stay out.
+  // Podman ignores `Runtime` and the driver `nvidia`. With CDI, NVIDIA's hook must be off.
   if (isPodman) {
     const DeviceIDs = ids.map((id) => `nvidia.com/gpu=${id}`);
     return {

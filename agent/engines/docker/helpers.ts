@@ -1,14 +1,18 @@
 import { existsSync } from "node:fs";
+import { mkdir, open, rm } from "node:fs/promises";
 import { RunError } from "../../../core/base/failure.ts";
 import { MiB } from "../../../core/base/units.ts";
+import type { Cleanup } from "../../../core/platform/cleanup.ts";
 import { commandToEvaluate, currentRuntime } from "../../../core/platform/runtime.ts";
-import { type DockerApi, unlessGone } from "./api.ts";
+import { serveProxy } from "../../egress/proxy.ts";
+import type { EngineRun } from "../engine.ts";
+import { type DockerApi, describeImage } from "./api.ts";
 import { bind } from "./binds.ts";
 import type { ContainerSpec, Containers, Labels } from "./containers.ts";
 import type { Daemon } from "./daemon.ts";
 
 export const PROXY_URL = "http://127.0.0.1:3128";
-export const PROXY_SOCKET_NAME = "proxy.sock";
+const PROXY_SOCKET_NAME = "proxy.sock";
 
 const IMAGE = "localhost/dunlin-empty:1";
 const EMPTY_TAR = new Uint8Array(1024);
@@ -28,8 +32,8 @@ const RELAY = `import("node:net").then(({ connect, createServer }) => {
   server.listen(${new URL(PROXY_URL).port}, "127.0.0.1", () => console.log("ready"));
 });`;
 
-/** By names as bytes, since a container's need not be UTF-8. Deno finds no such name. No link is followed. */
-const HAND_OVER = `Promise.all([import("node:fs"), import("node:buffer")]).then(([fs, { Buffer }]) => {
+/** Names are bytes, as they may not be UTF-8 (Deno skips those). No link is followed. */
+const TAKE_OWNERSHIP = `Promise.all([import("node:fs"), import("node:buffer")]).then(([fs, { Buffer }]) => {
   const paths = fs.readdirSync("/results").map((name) => Buffer.from("/results/" + name));
   for (const path of paths) {
     const found = fs.lstatSync(path, { throwIfNoEntry: false });
@@ -42,7 +46,7 @@ const HAND_OVER = `Promise.all([import("node:fs"), import("node:buffer")]).then(
 });`;
 
 /**
- * Containers that do the agent's own chores. They run the agent's own runtime, mounted into an empty
+ * Helper containers for the agent's own work. They run the agent's runtime, mounted into an empty
  * image, so nothing has to be pulled.
  */
 export class Helpers {
@@ -55,30 +59,30 @@ export class Helpers {
   }
 
   /**
-   * A network with nothing in it but a relay to the proxy's socket in that directory. A task that
-   * joins it has no route, no DNS and no neighbour, and no firewall rule is needed.
+   * Starts a container whose network has only a relay to the proxy's socket in `directory`. A task
+   * that joins it has no route, DNS or neighbour, so no firewall rule is needed.
    */
   async startRelay(directory: string, daemon: Daemon, Labels: Labels): Promise<string> {
     const spec = await this.#specFor(RELAY, daemon, Labels, [bind(directory, "/egress", false)]);
     const id = await this.#containers.create({ ...spec, User: agentUserIn(daemon).join(":") });
     await this.#containers.start(id);
-    let said = "";
+    let output = "";
     for await (const { bytes } of this.#containers.logs(id, {
       follows: true,
       signal: AbortSignal.timeout(START_MS_MAX),
     })) {
-      said += Buffer.from(bytes).toString();
-      if (said.endsWith("ready\n")) return id;
+      output += Buffer.from(bytes).toString();
+      if (output.endsWith("ready\n")) return id;
     }
-    throw helperFailure("relay to its proxy", said);
+    throw helperFailure("relay to its proxy", output);
   }
 
-  /** Makes what a container wrote the agent's own, so that it can read and remove it. */
-  async handOver(directories: string[], daemon: Daemon, Labels: Labels): Promise<void> {
+  /** Gives the agent ownership of what a container wrote, so it can read and remove it. */
+  async takeOwnership(directories: string[], daemon: Daemon, Labels: Labels): Promise<void> {
     const mounts = directories.map((directory, index) =>
       bind(directory, `/results/${index}`, true),
     );
-    const spec = await this.#specFor(HAND_OVER, daemon, Labels, mounts);
+    const spec = await this.#specFor(TAKE_OWNERSHIP, daemon, Labels, mounts);
     const [uid, gid] = agentUserIn(daemon);
     const id = await this.#containers.create({
       ...spec,
@@ -89,10 +93,10 @@ export class Helpers {
       await this.#containers.start(id);
       const signal = AbortSignal.timeout(10 * START_MS_MAX);
       if ((await this.#containers.wait(id, signal)) === 0) return;
-      let said = "";
+      let output = "";
       for await (const { bytes } of this.#containers.logs(id, { follows: false, signal }))
-        said += Buffer.from(bytes);
-      throw helperFailure("helper that collects results", said);
+        output += Buffer.from(bytes);
+      throw helperFailure("helper that collects results", output);
     } finally {
       await this.#containers.remove(id);
     }
@@ -104,7 +108,7 @@ export class Helpers {
     Labels: Labels,
     mounts: object[],
   ): Promise<ContainerSpec & { Env: string[] }> {
-    if (!(await unlessGone(this.#api.json<object>("GET", `/images/${IMAGE}/json`)))) {
+    if (!(await describeImage(this.#api, IMAGE))) {
       const query = { fromSrc: "-", repo: IMAGE };
       const signal = AbortSignal.timeout(START_MS_MAX);
       for await (const _ of this.#api.steps("/images/create", { query, body: EMPTY_TAR, signal }));
@@ -132,11 +136,23 @@ export class Helpers {
   }
 }
 
+/** Serves the run's proxy, and returns the directory of its socket. */
+export async function openProxy({ workspace, gate }: EngineRun, cleanup: Cleanup): Promise<string> {
+  const directory = workspace.pathOf("egress");
+  await mkdir(directory, { recursive: true });
+  // The path uses a descriptor, because a socket's path is limited to about 100 bytes.
+  const path = `/proc/self/fd/${cleanup.add(await open(directory)).fd}/${PROXY_SOCKET_NAME}`;
+  await rm(path, { force: true });
+  cleanup.add(await serveProxy(path, gate));
+  return directory;
+}
+
 function agentUserIn({ isRootless }: Daemon): [uid: number, gid: number] {
   return isRootless ? [0, 0] : [process.getuid?.() ?? 0, process.getgid?.() ?? 0];
 }
 
-function helperFailure(what: string, said: string): RunError {
-  const hint = "It runs the agent's own runtime, so the agent must run on Docker's host, on Linux.";
-  return new RunError("NodeError", `The container's ${what} failed: ${said.trim()}`, hint);
+function helperFailure(what: string, output: string): RunError {
+  const hint =
+    "The helper runs the agent's own runtime, so the agent must run on Docker's host, on Linux.";
+  return new RunError("NodeError", `The container's ${what} failed: ${output.trim()}`, hint);
 }

@@ -8,7 +8,7 @@ import type { Daemon } from "./daemon.ts";
 const HOST_NAME = "host.docker.internal";
 const HOSTS_FILE = "/etc/hosts";
 
-/** What makes `host.docker.internal` resolve in a container. */
+/** The settings that make `host.docker.internal` resolve in a container. */
 export interface HostName {
   extraHosts?: string[];
   hostsFile?: Mount;
@@ -43,7 +43,7 @@ async function writeHostsFile(
 }
 
 async function hostAddressOnBridge(api: DockerApi, daemon: Daemon): Promise<string | undefined> {
-  // Docker has known this word since 20.10, and its owner can configure the address.
+  // Docker has supported `host-gateway` since 20.10, and its address can be configured.
   if (!daemon.isPodman && Number.parseInt(daemon.version ?? "", 10) !== 19) return "host-gateway";
   // A rootless bridge's gateway is not the host. A recent Podman adds the name by itself.
   if (daemon.isRootless) return undefined;

@@ -4,21 +4,21 @@ import type { UsedImage } from "../../../core/model/task/image.ts";
 import type { Preparation } from "../engine.ts";
 import { repositoryOf } from "./image-names.ts";
 
-/** The registry is not at fault for these, so a cached image does not stand in. */
+/** These failures are not the registry's, so a cached image is not used instead. */
 const NOT_THE_REGISTRY: ReadonlySet<string> = new Set(["DiskFull", "InputMissing"]);
 
 export interface ImageAccess<Image extends UsedImage> {
-  /** Looks on the node, by a name, a digest or an ID. */
+  /** Finds an image on the node, by a name, a digest or an ID. */
   find(reference: string): Promise<Image | undefined>;
-  /** With `hasCached`, a registry that does not answer soon is given up on. */
+  /** With `hasCached`, the pull fails if the registry does not answer soon. */
   pull(reference: string, hasCached: boolean): Promise<Image>;
   /** Whether a cached image came from its name's registry. It throws if the registry can't say. */
   isFromRegistry(image: Image): Promise<boolean>;
 }
 
 /**
- * Decides which image a task runs. In order, that is the one that its generation ran on this node, the
- * one that it runs on other nodes, the one that the tag points to, and the one that is cached.
+ * Chooses a task's image. In order of preference: the image that its generation ran on this node,
+ * the image that it runs on other nodes, the tag's current image, and the cached image.
  */
 export async function chooseImage<Image extends UsedImage>(
   name: string,
@@ -50,7 +50,7 @@ export async function chooseImage<Image extends UsedImage>(
     }
   };
   try {
-    // The owner built or loaded it, and a registry's image of the same name must not replace it.
+    // A registry's image must not replace one of the same name that was built or loaded here.
     if (cached && !(await isFromRegistry(cached))) return { ...cached, digest: undefined };
     return await pullWanted();
   } catch (error) {

@@ -11,21 +11,21 @@ import type { Store } from "../../../core/platform/store.ts";
 import { Turns } from "../../../core/platform/turns.ts";
 import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../../disk/free-space.ts";
-import { type DockerApi, unlessGone } from "./api.ts";
+import { type DockerApi, describeImage, unlessGone } from "./api.ts";
 import type { DaemonWatch } from "./daemon.ts";
 import { isSameRepository } from "./image-names.ts";
 import type { ImagePins } from "./image-pins.ts";
-import { describeImage, namesOf, type PulledImage, PulledImages } from "./pulled-images.ts";
+import { namesOf, type PulledImage, PulledImages } from "./pulled-images.ts";
 
 const CHECK_INTERVAL_MS = 60_000;
 
-/** The least is above the point at which a node declines work, in case both use one disk. */
-const FREE_WANTED = { shareOfDisk: 0.1, bytesMin: 2 * DISK_FREE_BYTES_MIN, bytesMax: 2 * GiB };
+/** The minimum is above the level at which a node declines work, in case both use one disk. */
+const FREE_WANTED = { ratioOfDisk: 0.1, bytesMin: 2 * DISK_FREE_BYTES_MIN, bytesMax: 2 * GiB };
 
-/** How long an image is kept after a use. While a service waits to restart, its node may hold nothing of it. */
-const RECENT_MS = { usually: 60_000, forService: 2 * RESTART_DELAY_MS_MAX };
+/** How long an image is kept after use. A service that waits to restart may have no assignment. */
+const RECENT_MS = { default: 60_000, forService: 2 * RESTART_DELAY_MS_MAX };
 
-/** A service's image, the one before it, and one more in case a rollout was overtaken by another. */
+/** A service keeps its image, the previous one, and a third in case two rollouts overlap. */
 const IMAGES_PER_JOB = 3;
 
 export interface ImageCollectorOptions extends Platform {
@@ -33,7 +33,7 @@ export interface ImageCollectorOptions extends Platform {
   daemon: DaemonWatch;
   store: Store;
   pins: ImagePins;
-  /** Everything that the node runs, may start by itself, or may go back to. */
+  /** Every assignment that the node runs, may start by itself, or may revert to. */
   heldAssignments(): Promise<Assignment[]>;
 }
 
@@ -61,7 +61,9 @@ export class ImageCollector {
     this.#watch();
   }
 
-  /** Makes room for the pull, and tries it once more if it fills the disk and more can be removed. */
+  /**
+   * Frees disk space and pulls. A pull that fills the disk is retried once, if more can be freed.
+   */
   async pull(name: string, pull: () => Promise<void>): Promise<void> {
     await this.#collect("while low");
     await this.#pulled.track(name, pull).catch(async (error: unknown) => {
@@ -76,8 +78,8 @@ export class ImageCollector {
     return this.#pulled.get(id)?.names.some((each) => isSameRepository(each, name)) ?? false;
   }
 
-  /** Once this has resolved, the image is either absent already or safe for a while. It never rejects. */
-  async noteUse(name: string, user?: Assignment): Promise<void> {
+  /** Records a use, which protects the image for a while if it is present. It never rejects. */
+  async recordUse(name: string, user?: Assignment): Promise<void> {
     if (this.#pulled.all.length === 0) return;
     const { api, clock } = this.#options;
     await this.#inTurn(async () => {
@@ -85,7 +87,7 @@ export class ImageCollector {
       if (!found || !this.#pulled.get(found.Id)) return;
       this.#usedAtMs.set(found.Id, clock.monotonicMs());
       if (user && isLongRunning(user.spec))
-        await this.#pulled.noteVersion(found.Id, user.execution.jobId, user.execution.jobVersion);
+        await this.#pulled.recordVersion(found.Id, user.execution.jobId, user.execution.jobVersion);
     });
   }
 
@@ -109,7 +111,7 @@ export class ImageCollector {
     });
   }
 
-  /** The least recently used go first. Answers whether any was removed. */
+  /** Removes the least recently used images first, and returns whether it removed any. */
   async #collect(extent: "while low" | "all"): Promise<boolean> {
     const { daemon, logger } = this.#options;
     let hasRemoved = false;
@@ -122,7 +124,8 @@ export class ImageCollector {
       for (const image of await this.#unneeded()) {
         if (this.#closing.signal.aborted || !(await isDue())) return;
         const wasRemoved = await this.#remove(image).catch((error: unknown) => this.#warn(error));
-        if (wasRemoved) logger.info({ image: image.names[0] }, "Removed an image to free the disk");
+        if (wasRemoved)
+          logger.info({ image: image.names[0] }, "Removed an image to free disk space");
         if (wasRemoved) hasRemoved = true;
       }
     });
@@ -135,14 +138,14 @@ export class ImageCollector {
     const held = await heldAssignments();
     const { all } = this.#pulled;
     const recent = all.filter((image) => {
-      const kind = Object.keys(image.versions).length > 0 ? "forService" : "usually";
+      const kind = Object.keys(image.versions).length > 0 ? "forService" : "default";
       return clock.monotonicMs() - usedAtMs(image) < RECENT_MS[kind];
     });
     const needed = new Set<string | undefined>(recent.map(({ id }) => id));
 
     for (const name of new Set(held.flatMap((each) => this.#imageOf(each) ?? [])))
       needed.add((await describeImage(api, name))?.Id);
-    // Anyone's containers count, and stopped ones too.
+    // Every container counts, including other programs' and stopped ones.
     const containers = await api.json<{ ImageID: string }[]>("GET", "/containers/json", {
       query: { all: "true" },
     });
@@ -163,7 +166,7 @@ export class ImageCollector {
       .sort((a, b) => usedAtMs(a) - usedAtMs(b) || a.pulledAtMs - b.pulledAtMs);
   }
 
-  /** Nothing is forced, so Docker itself refuses if a container has just begun to use the image. */
+  /** The removal is not forced, so Docker refuses it if a container has just taken the image. */
   async #remove({ id, names }: PulledImage): Promise<boolean> {
     const { api } = this.#options;
     const found = await describeImage(api, id);
@@ -175,7 +178,7 @@ export class ImageCollector {
     return Boolean(isOwn);
   }
 
-  /** The ID of the image that it is pinned to, or else the name in its task. */
+  /** The ID of the assignment's pinned image, or else the name in its task. */
   #imageOf(assignment: Assignment): string | undefined {
     const { Engine } = taskOf(assignment);
     if (!isDocker(Engine)) return undefined;
@@ -191,11 +194,11 @@ export class ImageCollector {
   }
 }
 
-/** A disk that the agent can't see is never taken to be low. */
+/** A disk that the agent can't see never counts as low. */
 async function isLow(path: string | undefined): Promise<boolean> {
   const disk = path && (await statfs(path).catch(() => undefined));
   if (!disk) return false;
-  const { shareOfDisk: ratioOfDisk, bytesMin, bytesMax } = FREE_WANTED;
+  const { ratioOfDisk, bytesMin, bytesMax } = FREE_WANTED;
   const wantedBytes = Math.min(ratioOfDisk * disk.blocks * disk.bsize, bytesMax);
   return (await freeBytesAt(path)) < Math.max(wantedBytes, bytesMin);
 }

@@ -4,7 +4,7 @@ import type { Store } from "../../../core/platform/store.ts";
 import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
 import { keys } from "../../store/layout.ts";
 
-/** Past this, the oldest pins that no execution on the node needs are dropped. */
+/** Beyond this number, the oldest pins that no execution on the node needs are dropped. */
 const PINS_MAX = 256;
 
 export interface ImagePinsOptions {
@@ -19,7 +19,7 @@ export interface ImagePinsOptions {
 export class ImagePins {
   readonly #options: ImagePinsOptions;
   #pins = new Map<string, UsedImage>();
-  /** What the node held when an agent that kept no pins last stopped. */
+  /** The assignments left by an agent version that had no pins. */
   #unpinned: Assignment[] | undefined;
   #adopting: Promise<void> | undefined;
 

@@ -10,7 +10,7 @@ import type { AddressPolicy } from "../../egress/address-policy.ts";
 import type { WithRetry } from "../../link/transfer-retry.ts";
 import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
-import { type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
+import { type DockerApi, DockerRefusal, describeImage } from "./api.ts";
 import type { Daemon } from "./daemon.ts";
 import { chooseImage } from "./image-choice.ts";
 import type { ImageCollector } from "./image-collector.ts";
@@ -18,7 +18,6 @@ import { digestsIn, repositoryOf, tagOf } from "./image-names.ts";
 import type { ImagePins } from "./image-pins.ts";
 import { type ImagePlatform, whyForeign } from "./platforms.ts";
 import { pull } from "./pull.ts";
-import type { Described } from "./pulled-images.ts";
 import { CHECK_REGISTRY, pullFailure } from "./refusals.ts";
 import { DOCKER_HUB, loginFor, loginWith, registryOf } from "./registry-logins.ts";
 
@@ -28,7 +27,7 @@ const REMEMBERED_IMAGES_MAX = 256;
 const NOT_IN_REGISTRY: ReadonlySet<string> = new Set(["NotFound", "AccessDenied"]);
 
 /** How long a task whose image is cached waits for the registry's first answer. */
-const ANSWER_MS = { usually: 10_000, afterSilence: 2000 };
+const ANSWER_MS = { default: 10_000, afterSilence: 2000 };
 const SILENCE_KEPT_MS = 300_000;
 
 export interface ImagesOptions {
@@ -48,9 +47,9 @@ type Found = UsedImage & ImagePlatform & { bytes: number; digests: string[] };
 /** Finds images on this node, and asks registries for them. */
 export class Images {
   readonly #options: ImagesOptions;
-  /** Those that their registry has for this node. Docker Hub counts each question as a pull. */
-  readonly #fitting = new Set<string>();
-  /** For a cached image's digest, whether its registry has it. */
+  /** Images known to exist for this architecture. Docker Hub counts each query as a pull. */
+  readonly #compatible = new Set<string>();
+  /** Whether the registry has a cached image, by digest. */
   readonly #inRegistry = new Map<string, boolean>();
   readonly #silentUntilMs = new Map<string, number>();
 
@@ -70,7 +69,7 @@ export class Images {
     return refusal ? { refusal } : costOf(cached ? 0 : undefined);
   }
 
-  /** Chooses the image for a run, and pulls it if need be. */
+  /** Chooses the image for a run, and pulls it if necessary. */
   async ensure(
     params: DockerParams,
     { architecture, isPodman }: Daemon,
@@ -85,7 +84,7 @@ export class Images {
     });
     const cachedIds = new Set<string>();
     const find = async (reference: string): Promise<Found | undefined> => {
-      await collector.noteUse(reference);
+      await collector.recordUse(reference);
       const found = await this.#inspect(reference, name);
       if (found) cachedIds.add(found.id);
       return found;
@@ -111,25 +110,24 @@ export class Images {
     if (cachedIds.has(chosen.id)) traffic.localBytes += chosen.bytes;
     const refusal = whyForeign(name, [chosen], architecture);
     if (refusal)
-      throw new RunError("InputMissing", `The node ${refusal}`, "Build the image for it too.");
+      throw new RunError(
+        "InputMissing",
+        `The node ${refusal}`,
+        "Build the image for the node's architecture too.",
+      );
     // A rollout resolves the tag while it prefetches, and reports that only once the task starts.
     const pinned = pins.get(assignment);
     const { id, digest, isCurrent } = pinned?.id === chosen.id ? pinned : chosen;
     const used = { name, id, digest, isCurrent };
-    await collector.noteUse(id, assignment);
+    await collector.recordUse(id, assignment);
     await pins.set(assignment, used);
     return used;
   }
 
-  /** Looks for the image that the task calls `name`, by that name, by a digest or by an ID. */
+  /** Finds the image that the task calls `name`. `image` is that name, a digest or an ID. */
   async #inspect(image: string, name = image): Promise<Found | undefined> {
-    const found = await unlessGone(
-      this.#options.api.json<Described & { Os?: string; Architecture?: string; Size?: number }>(
-        "GET",
-        `/images/${image}/json`,
-      ),
-    ).catch((error: unknown) => {
-      // Versions differ in which names they take.
+    const found = await describeImage(this.#options.api, image).catch((error: unknown) => {
+      // Docker versions differ in which names they accept.
       throw error instanceof DockerRefusal && error.status === 400
         ? pullFailure(image, error)
         : error;
@@ -146,15 +144,15 @@ export class Images {
     signal: AbortSignal,
   ): Promise<string | undefined> {
     const headers = await this.#admit(image, signal);
-    if (this.#fitting.has(image)) return undefined;
+    if (this.#compatible.has(image)) return undefined;
     const { Platforms } = await this.#options.api.json<{ Platforms: ImagePlatform[] | null }>(
       "GET",
       `/distribution/${image}/json`,
       { headers, signal },
     );
     const refusal = whyForeign(image, Platforms ?? [], architecture);
-    if (this.#fitting.size >= REMEMBERED_IMAGES_MAX) this.#fitting.clear();
-    if (!refusal) this.#fitting.add(image);
+    if (this.#compatible.size >= REMEMBERED_IMAGES_MAX) this.#compatible.clear();
+    if (!refusal) this.#compatible.add(image);
     return refusal;
   }
 
@@ -180,7 +178,7 @@ export class Images {
     return has;
   }
 
-  /** A job chooses the registry, so it is vetted like any address, unless the owner has logged in to it. */
+  /** A job chooses the registry, so its address is checked unless the node has a login for it. */
   async #admit(image: string, signal: AbortSignal): Promise<Record<string, string>> {
     const { addresses, outbound, configDirectory } = this.#options;
     const registry = registryOf(image);
@@ -208,7 +206,7 @@ export class Images {
     await collector.pull(reference, async () => {
       digest = await this.#pull(reference, params, hasCached, preparation);
       if (reference === name) return;
-      // A later version looks for the tag if the registry does not answer.
+      // A later job version falls back on the tag if the registry does not answer.
       const query = { repo: repositoryOf(name), tag: tagOf(name) };
       await api.json("POST", `/images/${reference}/tag`, { query });
     });
@@ -257,13 +255,13 @@ export class Images {
     }).finally(onAnswer);
   }
 
-  /** Aborts if the alarm is not cleared soon. A registry that was silent just now gets less time. */
+  /** Aborts unless the alarm is cleared soon. A registry that recently timed out gets less time. */
   #expectAnswer(registry: string, alarm: Alarm, silence: AbortController): void {
     const { clock } = this.#options;
     for (const [each, untilMs] of this.#silentUntilMs)
       if (untilMs <= clock.monotonicMs()) this.#silentUntilMs.delete(each);
     const wasSilent = this.#silentUntilMs.has(registry);
-    const waitMs = wasSilent ? ANSWER_MS.afterSilence : ANSWER_MS.usually;
+    const waitMs = wasSilent ? ANSWER_MS.afterSilence : ANSWER_MS.default;
     alarm.set(waitMs, () => {
       if (!wasSilent) this.#silentUntilMs.set(registry, clock.monotonicMs() + SILENCE_KEPT_MS);
       const message = `${registry} did not answer within ${formatDuration(waitMs)}`;

@@ -7,11 +7,11 @@ import type { StampedFrame } from "./log-frames.ts";
 
 const NEWLINE = 0x0a;
 
-/** Most passes go on near the end of Docker's log, so they look at this many last frames first. */
+/** Most passes resume near the end of Docker's log, so they first read this many last frames. */
 const TAIL_FRAMES = 1000;
-/** Docker adds this much to each frame, and has dropped none from a log below this size. */
+/** Docker adds `frameBytes` to each frame, and drops none from a log below `wholeBytesMax`. */
 const STORED = { frameBytes: 26, wholeBytesMax: 30_000_000 };
-/** More frames than Docker's files hold. */
+/** This is more frames than Docker's log files can hold. */
 const FRAMES_MAX = 2 ** 21;
 /** No container fills one of Docker's log files in less time. */
 const FILE_FILL_MS_MIN = 50;
@@ -25,21 +25,21 @@ export interface LogSource {
 
 interface Pass {
   follows: boolean;
-  /** The container has stopped, so a last line that lacks its end will not grow. */
+  /** True once the container has stopped, so an unterminated last line will not grow. */
   isFinal?: boolean;
   signal: AbortSignal;
 }
 
 /**
- * Copies a container's log to its run's log, each frame once. A pass over Docker's log looks for the
- * last frame that was copied, and goes on from there. If Docker has dropped that frame, a gap is marked.
+ * Copies each frame of a container's log to the run's log once. A pass over Docker's log resumes
+ * after the last copied frame. If Docker has dropped that frame, a gap is marked.
  */
 export class LogCopier {
   readonly #run: Pick<EngineRun, "write" | "rotation">;
   readonly #source: LogSource;
-  /** Names the last frame that was copied. It is empty after a takeover that found none. */
+  /** Identifies the last copied frame. It is empty after a takeover that found no cursor. */
   #cursor: string | undefined;
-  /** That frame is a whole line, so its timestamp alone tells it from others. */
+  /** True if the cursor's frame is a whole line, which its timestamp alone identifies. */
   #isCursorUnique = false;
   #scannedBytes = 0;
   framesCopied = 0;
@@ -126,7 +126,7 @@ export class LogCopier {
       }
       if (unfinished) this.#write(unfinished.frame, unfinished.name);
       unfinished = undefined;
-      // Podman gives out a line that is still being written.
+      // Podman returns a line that is still being written.
       if (isPodman && !isFinal && frame.bytes.at(-1) !== NEWLINE) unfinished = { frame, name };
       else this.#write(frame, name);
     }
@@ -143,7 +143,7 @@ export class LogCopier {
   }
 }
 
-/** Docker began to answer, and then could not read its own log. */
+/** Whether Docker began to answer, and then could not read its own log. */
 function isUnreadable(error: unknown): boolean {
   return error instanceof DockerRefusal && error.status === 200;
 }
@@ -152,7 +152,7 @@ function unlessUnreadable(attempt: Promise<boolean>): Promise<boolean> {
   return attempt.catch((error: unknown) => (isUnreadable(error) ? false : Promise.reject(error)));
 }
 
-/** For a log that is always read from its true start. */
+/** Names a frame by its index, for a log that is always read from its start. */
 function namingByIndex(): () => string {
   let index = 0;
   return () => String(++index);
@@ -170,9 +170,9 @@ function namingByStamp(): (frame: StampedFrame) => string {
 }
 
 /**
- * Docker moves a follower that has fallen behind on to its newest file, and says nothing of any
- * between. That may have happened if a frame follows a pause, although it had been written by the
- * time that the frame before it arrived. The next pass then finds out.
+ * Docker silently moves a slow follower to its newest file, and skips the files between. A skip is
+ * suspected if the timestamps jump, although the later frame was already written when the earlier
+ * one arrived. The next pass then checks.
  */
 function skipDetector(startMs: number, clock: Clock): (frame: StampedFrame) => boolean {
   let previous: { writtenMs: number; arrivedMs: number } | undefined;

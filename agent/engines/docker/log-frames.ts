@@ -7,7 +7,7 @@ const PIECE_BYTES = 16 * KiB;
 const NEWLINE = 0x0a;
 const SPACE = 0x20;
 
-/** The stream on which Docker says that it could not read the rest. */
+/** The stream on which Docker reports that it could not read the rest of the log. */
 const DAEMON_ERROR = 3;
 
 export interface StampedFrame extends Frame {
@@ -15,7 +15,7 @@ export interface StampedFrame extends Frame {
   stamp: string;
 }
 
-/** Takes apart Docker's stream of a container's two outputs. */
+/** Splits Docker's multiplexed stdout and stderr into frames. */
 export async function* framesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Frame> {
   let rest = Buffer.alloc(0);
   for await (const chunk of chunks) {
@@ -30,8 +30,8 @@ export async function* framesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<F
 }
 
 /**
- * Takes off the timestamps. Docker stores a long line in pieces that share one, and 20.10 gives them back
- * without the line's end. So where the timestamp changes, that end is put back.
+ * Removes the timestamps. Docker stores a long line in pieces that share a timestamp, and 20.10
+ * returns them without the newline, which is restored here when the timestamp changes.
  */
 export async function* withLineEnds(stamped: AsyncIterable<Frame>): AsyncGenerator<StampedFrame> {
   const openLines = new Map<number, string>();

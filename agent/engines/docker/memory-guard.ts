@@ -6,7 +6,7 @@ import { readSystemMemory } from "../../fingerprint/system-memory.ts";
 import type { DockerApi } from "./api.ts";
 
 const CHECK_INTERVAL_MS = 500;
-/** The device is short of memory when less than this share is available. */
+/** The device is short of memory when less than this fraction is available. */
 const AVAILABLE_RATIO_MIN = 0.15;
 
 interface ProcessList {
@@ -15,9 +15,9 @@ interface ProcessList {
 }
 
 /**
- * Stands in for the memory cgroup on a host that has none, such as stock Raspberry Pi OS. A sum of
+ * Replaces the memory cgroup on a host that has none, such as stock Raspberry Pi OS. A sum of
  * resident sizes counts shared pages more than once, and Docker starts a program to list them, so a
- * container is only measured while the device is short of memory.
+ * container is measured only while the device is short of memory.
  */
 export class MemoryGuard {
   readonly #api: DockerApi;
@@ -30,7 +30,7 @@ export class MemoryGuard {
     this.#clock = clock;
   }
 
-  /** Throws when the container must go, or when the signal aborts. */
+  /** Throws when the container must be killed, or when the signal aborts. */
   async watch(id: string, limitBytes: number, signal: AbortSignal): Promise<never> {
     for (;;) {
       await sleep(this.#clock, CHECK_INTERVAL_MS, signal);

@@ -1,10 +1,10 @@
-/** Either may be empty: an image need not say, and the containerd store may not know. */
+/** Either field may be empty: an image may omit it, and the containerd store may not know it. */
 export interface ImagePlatform {
   os?: string;
   architecture?: string;
 }
 
-/** Other names that Docker takes for an architecture. */
+/** Other names that Docker accepts for an architecture. */
 const ALIASES = new Map([
   ["aarch64", "arm64"],
   ["armhf", "arm"],
@@ -14,7 +14,7 @@ const ALIASES = new Map([
   ["i386", "386"],
 ]);
 
-/** What a host runs beside its own architecture. */
+/** The architecture that a host can run beside its own. */
 const ALSO_RUNS: Record<string, string> = { arm64: "arm", amd64: "386" };
 
 export function whyForeign(

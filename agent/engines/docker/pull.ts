@@ -6,17 +6,17 @@ import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal } from "./api.ts";
 import { CHECK_REGISTRY, pullFailure } from "./refusals.ts";
 
-/** Docker reports in steps, so a slow pull is quiet for longer than a slow download. */
-const QUIET_MS_MAX = 300_000;
+/** Docker reports in steps, so a slow pull is silent for longer than a slow download. */
+const STALL_MS_MAX = 300_000;
 
-/** Progress is told after 5 s, and then less and less often. */
+/** Progress is first reported after this time, and the interval then doubles. */
 const FIRST_PROGRESS_MS = 5000;
 
 export interface Pull extends Pick<Preparation, "signal" | "traffic" | "notify"> {
   api: DockerApi;
   clock: Clock;
   headers: Record<string, string>;
-  /** For each layer, the most bytes that any try has got. */
+  /** For each layer, the most bytes that any attempt has downloaded. */
   furthest: Map<string, number>;
   madeProgress(): void;
   /** Called whenever Docker reports a step, which it does only once the registry has answered. */
@@ -28,35 +28,35 @@ interface Layer {
   total: number;
 }
 
-/** One try. Gives the digest, if the daemon names it. */
+/** Makes one attempt, and returns the digest if the daemon reports it. */
 export async function pull(image: string, options: Pull): Promise<string | undefined> {
   const { api, clock, headers, furthest, madeProgress, traffic, notify } = options;
   const layers = new Map<string, Layer>();
   const sum = (field: keyof Layer): number =>
     [...layers.values()].reduce((bytes, layer) => bytes + layer[field], 0);
   const [stall, progress] = [new Alarm(clock), new Alarm(clock)];
-  const tellProgress = (afterMs: number): void =>
+  const reportProgress = (afterMs: number): void =>
     progress.set(afterMs, () => {
       const [current, total] = [sum("current"), sum("total")].map((bytes) => formatBytes(bytes));
       if (layers.size > 0) notify(`Pulling ${image}: ${current} of at least ${total}`);
-      tellProgress(2 * afterMs);
+      reportProgress(2 * afterMs);
     });
   const stalled = new AbortController();
   const watchForStall = (): void =>
-    stall.set(QUIET_MS_MAX, () => {
-      const message = `The pull of ${image} stalled for ${formatDuration(QUIET_MS_MAX)}`;
+    stall.set(STALL_MS_MAX, () => {
+      const message = `The pull of ${image} stalled for ${formatDuration(STALL_MS_MAX)}`;
       stalled.abort(new RunError("TransferStalled", message, CHECK_REGISTRY));
     });
 
-  // With no tag at all, Docker would pull every one.
+  // Without a tag, Docker would pull every tag.
   const query = { fromImage: /[:@][^/]*$/.test(image) ? image : `${image}:latest` };
   const signal = AbortSignal.any([options.signal, stalled.signal]);
   const latest = new Map<string, string>();
   let digest: string | undefined;
   try {
-    // Even the status comes only once the registry has answered.
+    // Even the HTTP status arrives only once the registry has answered.
     watchForStall();
-    tellProgress(FIRST_PROGRESS_MS);
+    reportProgress(FIRST_PROGRESS_MS);
     for await (const step of api.steps("/images/create", { query, headers, signal })) {
       const { id = "", status, progressDetail } = step;
       options.onAnswer?.();

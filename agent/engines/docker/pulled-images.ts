@@ -1,25 +1,19 @@
 import type { Clock } from "../../../core/platform/clock.ts";
 import type { Store } from "../../../core/platform/store.ts";
 import { keys } from "../../store/layout.ts";
-import { ANSWER_MS_MAX, type DockerApi, unlessGone } from "./api.ts";
+import { ANSWER_MS_MAX, type DockerApi, describeImage, type ImageInfo } from "./api.ts";
 import { isSameRepository } from "./image-names.ts";
 
 const JOBS_MAX = 64;
 
 export interface PulledImage {
   id: string;
-  /** The tags and digests that the agent's pulls gave it. */
+  /** The tags and digests that the agent's pulls gave the image. */
   names: string[];
-  /** When the agent's last pull of it ended, by the wall clock, as Docker dates its events. */
+  /** When the agent last pulled the image, by the wall clock, which Docker's events also use. */
   pulledAtMs: number;
-  /** By service or daemon, the latest version that ran it. */
+  /** The latest version of each service or daemon that ran the image, by job ID. */
   versions: Record<string, number>;
-}
-
-export interface Described {
-  Id: string;
-  RepoTags?: string[] | null;
-  RepoDigests?: string[] | null;
 }
 
 interface ImageEvent {
@@ -27,12 +21,8 @@ interface ImageEvent {
   timeNano: number;
 }
 
-export function namesOf(image: Described | undefined): string[] {
+export function namesOf(image: ImageInfo | undefined): string[] {
   return [...(image?.RepoTags ?? []), ...(image?.RepoDigests ?? [])];
-}
-
-export function describeImage(api: DockerApi, name: string): Promise<Described | undefined> {
-  return unlessGone(api.json<Described>("GET", `/images/${name}/json`));
 }
 
 /**
@@ -44,7 +34,7 @@ export class PulledImages {
   readonly #store: Store;
   readonly #clock: Clock;
   readonly #images = new Map<string, PulledImage>();
-  /** The agent's own pulls that are under way. Their events may come before they are recorded. */
+  /** The agent's pulls in progress. Their events may arrive before they are recorded. */
   readonly #pulls = new Set<{ name: string }>();
 
   constructor(api: DockerApi, store: Store, clock: Clock) {
@@ -66,7 +56,7 @@ export class PulledImages {
       this.#images.set(value.id, value);
   }
 
-  /** Records what the pull brings, unless the owner already had that image under another name. */
+  /** Records the pulled image, unless the node already had it from another source. */
   async track(name: string, pull: () => Promise<void>): Promise<void> {
     const own = { name };
     this.#pulls.add(own);
@@ -74,8 +64,8 @@ export class PulledImages {
   }
 
   async #track(name: string, pull: () => Promise<void>): Promise<void> {
-    // Docker lists the digests unasked, and Podman 4.3 sends nothing if it is asked for them.
-    const before = await this.#api.json<Described[]>("GET", "/images/json", {
+    // Docker lists digests by default, and Podman 4.3 sends nothing if they are requested.
+    const before = await this.#api.json<ImageInfo[]>("GET", "/images/json", {
       query: { all: "true" },
     });
     await pull();
@@ -93,13 +83,13 @@ export class PulledImages {
     await this.#put({
       id: found.Id,
       names: [...new Set([...(known?.names ?? []), ...added])],
-      // Rounded up, so that the event of this very pull is earlier.
+      // The time is rounded up, so that this pull's own event is earlier.
       pulledAtMs: this.#clock.wallMs() + 1,
       versions: known?.versions ?? {},
     });
   }
 
-  async noteVersion(id: string, jobId: string, version: number): Promise<void> {
+  async recordVersion(id: string, jobId: string, version: number): Promise<void> {
     const image = this.get(id);
     if (!image || (image.versions[jobId] ?? -1) >= version) return;
     const others = Object.entries(image.versions).filter(([each]) => each !== jobId);
@@ -112,7 +102,7 @@ export class PulledImages {
     return this.#store.commit([{ key: keys.image(id), value: undefined }], { sync: true });
   }
 
-  /** Reads the events that Docker still remembers. With a signal it then follows new ones until that aborts. */
+  /** Reads Docker's past events. With a signal, it then follows new ones until that aborts. */
   async readEvents(signal?: AbortSignal): Promise<void> {
     const query = {
       filters: JSON.stringify({ type: ["image"], event: ["pull", "tag", "load"] }),

@@ -5,7 +5,7 @@ import { readJsonFile } from "../../../core/platform/files.ts";
 export const DOCKER_HUB = "docker.io";
 
 interface Stored {
-  /** The next two in one, in base64. */
+  /** `username:password` in base64. */
   auth?: string;
   username?: string;
   password?: string;
@@ -23,7 +23,7 @@ export function registryOf(image: string): string {
   return rest.length > 0 && /[.:A-Z]|^localhost$/.test(first) ? hostOf(first) : DOCKER_HUB;
 }
 
-/** What `docker login` has stored for that registry, as the API wants it. It is read anew each time. */
+/** Reads the login that `docker login` stored for the registry, encoded for the API. */
 export async function loginFor(
   registry: string,
   directory: string | undefined,
@@ -44,7 +44,7 @@ export async function loginFor(
   return undefined;
 }
 
-/** It names no server, since the containerd store drops a login whose server is spelt unlike the image's. */
+/** No server is named, as the containerd store drops a login that spells it unlike the image. */
 export function loginWith({
   Username,
   Password,
@@ -54,7 +54,7 @@ export function loginWith({
 
 function encodeLogin(fields: Record<string, string | undefined>): string {
   const login = Buffer.from(JSON.stringify(fields));
-  // The URL alphabet, but with its padding.
+  // Docker wants base64url with padding.
   return login.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
 }
 

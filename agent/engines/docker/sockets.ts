@@ -1,6 +1,6 @@
 import { join } from "node:path";
 
-/** Where Docker or Podman may be, if no setting says. None, if `DOCKER_HOST` is not on this machine. */
+/** The default sockets of Docker and Podman. A remote `DOCKER_HOST` gives none. */
 export function defaultDockerSockets({
   DOCKER_HOST,
   XDG_RUNTIME_DIR,

@@ -5,20 +5,20 @@ import {
   failureOf,
   RunError,
 } from "../../../core/base/failure.ts";
-import { formatBytes } from "../../../core/base/units.ts";
+import { formatBytes, MiB } from "../../../core/base/units.ts";
 import { graceMsOf } from "../../../core/model/grace-period.ts";
 import { demandOf, diskBytesMax } from "../../../core/model/task/task.ts";
 import { sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
+import { freeBytesAt } from "../../disk/free-space.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";
 import { type EngineRun, type Exit, SUSPENDED } from "../engine.ts";
 import { DockerRefusal } from "./api.ts";
-import { findDevice, type Plugged } from "./device-policy.ts";
-import { writesToFullDisk } from "./full-disk.ts";
+import { findDevice, type HostDevice } from "./device-policy.ts";
 import { LogCopier, type LogSource } from "./log-copier.ts";
 import type { MemoryGuard } from "./memory-guard.ts";
 
-/** A task that went on through a grace period would take still more of the node's memory or disk. */
+/** These failures get no grace period, in which the task would use even more memory or disk. */
 const KILLED_AT_ONCE: ReadonlySet<string> = new Set([
   "MemoryLimit",
   "DiskLimit",
@@ -30,42 +30,44 @@ const LOG_PAUSE_MS_MIN = 1000;
 const LOG_PAUSE_MS_MAX = 60_000;
 const DEVICE_CHECK_MS = 1000;
 const CHECKS_PER_DISK_CHECK = 5;
+/** The threshold is not zero, because the store may just have freed some of the disk reserve. */
+const FULL_BELOW_BYTES = 2 * MiB;
 
 export interface Watched extends LogSource {
   relayId: string | undefined;
-  devices: Plugged[];
+  devices: HostDevice[];
   /** Present where the host can't limit a container's memory. */
   memoryGuard?: MemoryGuard;
 }
 
 /**
- * Follows a started container to its end, and ends it if the run's signal aborts or it breaks a limit.
- * When the agent is only shutting down, the container is left running.
+ * Watches a started container until it exits, and stops it if the run's signal aborts or it exceeds
+ * a limit. When the agent is only shutting down, the container is left running.
  */
 export async function watchContainer(run: EngineRun, watched: Watched): Promise<Exit> {
   const { id, isPodman, containers, clock } = watched;
-  const leaving = new AbortController();
+  const watching = new AbortController();
   const copier = new LogCopier(run, watched);
   const copying = new AbortController();
-  // Podman garbles a log that is followed while it grows fast, so its log is read again and again.
-  // Docker's is followed, and again if that breaks off.
+  // Podman garbles a fast-growing log that is followed, so its log is polled. Docker's log is
+  // followed, and reopened if the stream breaks.
   const keepCopying = async (): Promise<never> => {
     for (;;) {
       const [startMs, framesBefore] = [clock.monotonicMs(), copier.framesCopied];
       await copier.copy({ follows: !isPodman, signal: copying.signal }).catch(() => {});
-      // Each pass reads from the start, so those that may go on for ever get a tenth of the time.
+      // Each pass reads from the start, so passes that may recur get a tenth of the time.
       const mayRecur = isPodman || copier.framesCopied === framesBefore;
-      const spentMs = mayRecur ? clock.monotonicMs() - startMs : 0;
-      const pauseMs = Math.max(LOG_PAUSE_MS_MIN, 10 * spentMs);
+      const elapsedMs = mayRecur ? clock.monotonicMs() - startMs : 0;
+      const pauseMs = Math.max(LOG_PAUSE_MS_MIN, 10 * elapsedMs);
       await sleep(clock, Math.min(pauseMs, LOG_PAUSE_MS_MAX), copying.signal);
     }
   };
   const following = keepCopying().catch(() => {});
-  // A Docker that shuts down stops its containers, and reports their exits like any other. Under
-  // systemd the next one then answers at the same socket, so only an open connection shows the change.
+  // When Docker shuts down, it stops its containers and reports ordinary exits. Under systemd a new
+  // daemon then answers at the same socket, so only an open connection reveals the restart.
   let wasLost = false;
   if (!isPodman)
-    void containers.untilLost(id, leaving.signal).then(
+    void containers.untilLost(id, watching.signal).then(
       () => {
         wasLost = true;
       },
@@ -77,17 +79,17 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
   const finishLog = async (): Promise<void> => {
     copying.abort();
     await following;
-    await copier.copy({ follows: false, isFinal: true, signal: leaving.signal });
+    await copier.copy({ follows: false, isFinal: true, signal: watching.signal });
   };
 
-  const overMemory = watched.memoryGuard?.watch(id, demandOf(run.task).Memory, leaving.signal);
-  const brokenLimit = Promise.race(
-    [checkLimits(run, watched, leaving.signal), overMemory ?? []].flat(),
+  const overMemory = watched.memoryGuard?.watch(id, demandOf(run.task).Memory, watching.signal);
+  const exceededLimit = Promise.race(
+    [checkLimits(run, watched, watching.signal), overMemory ?? []].flat(),
   );
 
   try {
-    const exited = containers.wait(id, leaving.signal);
-    const code = await abortable(Promise.race([exited, brokenLimit]), run.signal);
+    const exited = containers.wait(id, watching.signal);
+    const code = await abortable(Promise.race([exited, exceededLimit]), run.signal);
     const [{ State }] = await Promise.all([containers.inspect(id), finishLog()]);
     if (wasLost)
       throw new RunError(
@@ -103,27 +105,27 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
   } catch (error) {
     if (error === SUSPENDED) throw error;
     // If Docker itself is gone, the error says so already.
-    await stopFor(error, run, watched, brokenLimit)
+    await stopFor(error, run, watched, exceededLimit)
       .then(finishLog)
       .catch(() => {});
     throw error;
   } finally {
-    leaving.abort();
+    watching.abort();
     copying.abort();
     await following;
   }
 }
 
-/** Gives the container its grace period, unless it has broken a limit or breaks one meanwhile. */
+/** Gives the container its grace period, unless it has exceeded a limit or does so meanwhile. */
 async function stopFor(
   reason: unknown,
   { job }: EngineRun,
   { id, containers }: Watched,
-  brokenLimit: Promise<never>,
+  exceededLimit: Promise<never>,
 ): Promise<void> {
   if (harmsNode(reason)) return containers.stop(id, 0);
   const stopped = containers.stop(id, job?.graceMs ?? graceMsOf());
-  const killed = brokenLimit.catch((error) =>
+  const killed = exceededLimit.catch((error) =>
     harmsNode(error) ? containers.stop(id, 0) : stopped,
   );
   await Promise.race([stopped, killed]);
@@ -133,7 +135,7 @@ function harmsNode(reason: unknown): boolean {
   return KILLED_AT_ONCE.has(failureOf(reason).code);
 }
 
-/** Ends only by throwing. */
+/** Polls the devices, the relay and the disk use, and throws at the first failure. */
 async function checkLimits(
   run: EngineRun,
   { id, relayId, devices, containers, clock }: Watched,
@@ -144,7 +146,7 @@ async function checkLimits(
     await sleep(clock, DEVICE_CHECK_MS, signal);
     for (const { path, identity } of devices) {
       if ((await findDevice(path))?.identity === identity) continue;
-      // A container keeps the device that it started with, so only a new one can have it back.
+      // A container keeps its original device, so only a new container can use it again.
       throw new RunError(
         "DeviceLost",
         `The device ${path} was unplugged`,
@@ -181,6 +183,13 @@ async function checkLimits(
   }
 }
 
+/** The agent can't see a container's failed writes, so it checks the disks' free space. */
+async function writesToFullDisk({ workspace, mounts }: EngineRun): Promise<boolean> {
+  const writable = mounts.filter(({ writable }) => writable).map(({ hostPath }) => hostPath);
+  const free = await Promise.all([workspace.root, ...writable].map(freeBytesAt));
+  return Math.min(...free) < FULL_BELOW_BYTES;
+}
+
 function likelyCauseOf(
   code: number,
   wasOutOfMemory: boolean,
@@ -194,10 +203,10 @@ function likelyCauseOf(
       "Raise Resources.Memory.",
     );
   if (code !== KILLED_EXIT_CODE) return undefined;
-  // Podman does not always know.
+  // Podman does not always report an OOM kill.
   return failure(
     "NonZeroExit",
     `The task exited with code ${code}`,
-    `It was killed, most likely at its memory limit of ${limit}.`,
+    `The task was killed, most likely at its memory limit of ${limit}.`,
   );
 }
