@@ -54,6 +54,10 @@ export class Bid {
     this.#channel = channel;
   }
 
+  get isAccepted(): boolean {
+    return this.#isAccepted;
+  }
+
   accept(): void {
     this.#isAccepted = true;
     this.#accepted.resolve();

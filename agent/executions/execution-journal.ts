@@ -1,29 +1,43 @@
 import { messageOf } from "../../core/base/errors.ts";
 import { FAILURE_TEXT_MAX, failureOf } from "../../core/base/failure.ts";
-import type { Progress } from "../../core/model/report.ts";
+import type { Progress, Report } from "../../core/model/report.ts";
+import type { Change } from "../../core/platform/store.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Outbox } from "../link/outbox.ts";
 import type { RunOptions } from "../runs/task-runner.ts";
 import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
+import type { ExecutionStateMachine } from "./execution-state.ts";
 import type { ExecutionRecord, RunningRecord } from "./records.ts";
 
-/** What is written down and reported of one execution. A report shares a commit with its record. */
+/** A report, changes to the store or both, which are not committed yet. */
+export interface Update {
+  report?: Report;
+  changes?: Change[];
+}
+
+/** Stores an execution's record and reports. A report shares a commit with its record. */
 export class ExecutionJournal {
-  /** The latest, which may not be on the disk yet. */
-  record: ExecutionRecord | undefined;
   readonly #key: string;
   readonly #stores: { journal: Journal; outbox: Outbox };
-  readonly #onRecord: (record: ExecutionRecord) => void;
+  readonly #machine: ExecutionStateMachine;
+  #record: ExecutionRecord | undefined;
 
   constructor(
     executionId: string,
     stores: { journal: Journal; outbox: Outbox },
-    onRecord: (record: ExecutionRecord) => void,
+    machine: ExecutionStateMachine,
+    record?: ExecutionRecord,
   ) {
     this.#key = keys.execution(executionId);
     this.#stores = stores;
-    this.#onRecord = onRecord;
+    this.#machine = machine;
+    this.#record = record;
+  }
+
+  /** The latest record, which may not be on disk yet. */
+  get record(): ExecutionRecord | undefined {
+    return this.#record;
   }
 
   get assignment(): Assignment | undefined {
@@ -34,8 +48,16 @@ export class ExecutionJournal {
     return this.record?.phase === "running" ? this.record : undefined;
   }
 
+  /** Makes this the latest record, and moves the state with it. The caller must commit the result. */
+  stage(record: ExecutionRecord): Update {
+    this.#record = record;
+    if (record.phase === "running") this.#machine.dispatch("start");
+    if (record.phase === "delivering") this.#machine.dispatch("publish");
+    return { changes: [{ key: this.#key, value: record }] };
+  }
+
   write(record: ExecutionRecord): Promise<void> {
-    return this.#stores.journal.write([this.#recording(record)]);
+    return this.#commit([this.stage(record)]);
   }
 
   /** Only closing makes the write fail, and then the next desired set leads to it again. */
@@ -47,17 +69,21 @@ export class ExecutionJournal {
     if (this.record) this.#stores.journal.forget([this.#key]);
   }
 
-  report({ execution }: Assignment, progress: Progress, record?: ExecutionRecord): Promise<void> {
-    return this.#stores.outbox.add(
-      { ...execution, ...progress },
-      record && [this.#recording(record)],
-    );
+  /** Commits `others`, the report and the record together: a crash keeps all of them or none. */
+  report(
+    { execution }: Assignment,
+    progress: Progress,
+    record?: ExecutionRecord,
+    others: Update[] = [],
+  ): Promise<void> {
+    const own = { ...(record && this.stage(record)), report: { ...execution, ...progress } };
+    return this.#commit([...others, own]);
   }
 
-  reportStart(record: RunningRecord): Promise<void> {
+  reportStart(record: RunningRecord, others?: Update[]): Promise<void> {
     const { assignment, run, fallback } = record;
     const fallbackVersion = fallback?.execution.jobVersion;
-    return this.report(assignment, { type: "started", run, fallbackVersion }, record);
+    return this.report(assignment, { type: "started", run, fallbackVersion }, record, others);
   }
 
   /** For a report that nothing waits for. Only closing makes it fail. */
@@ -80,10 +106,14 @@ export class ExecutionJournal {
     return { notify: (text) => tell(text), warn, onRetry: firstOfEachKind(warn) };
   }
 
-  #recording(record: ExecutionRecord): { key: string; value: ExecutionRecord } {
-    this.record = record;
-    this.#onRecord(record);
-    return { key: this.#key, value: record };
+  /** The journal puts all writes that are queued without an `await` between them in one commit. */
+  async #commit(updates: Update[]): Promise<void> {
+    const { journal, outbox } = this.#stores;
+    await Promise.all(
+      updates.map(({ report, changes = [] }) =>
+        report ? outbox.add(report, changes) : journal.write(changes),
+      ),
+    );
   }
 }
 

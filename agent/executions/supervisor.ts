@@ -16,7 +16,8 @@ import {
 import { introducedBy } from "../link/await-reported.ts";
 import { brokeLimit } from "../spool/spool.ts";
 import { keys } from "../store/layout.ts";
-import { type ExecutionContext, LocalExecution } from "./local-execution.ts";
+import type { Update } from "./execution-journal.ts";
+import { type ExecutionContext, LocalExecution, type RunResult } from "./local-execution.ts";
 import type { ExecutionRecord, PendingRestartRecord } from "./records.ts";
 
 /** Runs of triggers whose results wait for a link. Past this, slots are dropped. */
@@ -27,7 +28,9 @@ const PARTS_PER_SLOT_MAX = 1000;
 /** Makes the executions on this node match the orchestrator's desired set. */
 export class Supervisor {
   readonly #context: ExecutionContext;
-  readonly #executions = new Map<string, { execution: LocalExecution; life: Promise<void> }>();
+  readonly #executions = new Map<string, LocalExecution>();
+  /** By execution, the work that a shutdown waits for. */
+  readonly #work = new Map<string, Promise<void>>();
   /** By job, the latest slot that empties its spool. With `Concurrency`, another would take the same files. */
   readonly #draining = new Map<string, Promise<Failure | undefined>>();
 
@@ -35,18 +38,18 @@ export class Supervisor {
   #isClosing = false;
 
   constructor(
-    context: Omit<ExecutionContext, "standBy" | "copiesOf" | "fire">,
+    context: Omit<ExecutionContext, "addPendingRestart" | "copiesOf" | "fire">,
     onGone: () => void = () => {},
   ) {
     this.#onGone = onGone;
     this.#context = {
       ...context,
-      standBy: (record) => this.#standBy(record),
+      addPendingRestart: (record) => this.#addPendingRestart(record),
       fire: (parent, slotMs, signal) => this.#fire(parent, slotMs, signal),
       copiesOf: (jobId) =>
-        [...this.#executions.values()]
-          .map(({ execution }) => execution)
-          .filter((each) => each.isCopyOf(jobId)),
+        [...this.#executions.values()].flatMap((each) =>
+          each.isCopyOf(jobId) ? each.service : [],
+        ),
     };
   }
 
@@ -56,25 +59,20 @@ export class Supervisor {
 
   /** The versions of jobs that this node still needs. */
   get releases(): ExecutionRef[] {
-    return [...this.#executions.values()].flatMap(({ execution }) => execution.releases);
+    return [...this.#executions.values()].flatMap(({ releases }) => releases);
   }
 
   /** The number of each run that is under way. */
   get runs(): Record<string, number> {
-    const running = [...this.#executions].flatMap(
-      ([
-        id,
-        {
-          execution: { record },
-        },
-      ]) => (record?.phase === "running" ? [[id, record.run]] : []),
+    const running = [...this.#executions].flatMap(([id, { record }]) =>
+      record?.phase === "running" ? [[id, record.run]] : [],
     );
     return Object.fromEntries(running);
   }
 
   /** Whether a run that ends by itself is under way. */
   get isBusy(): boolean {
-    return [...this.#executions.values()].some(({ execution: { record, isFiring } }) => {
+    return [...this.#executions.values()].some(({ record, isFiring }) => {
       if (record?.phase !== "running") return false;
       return isFiring || !isLongRunning(record.assignment.spec);
     });
@@ -99,7 +97,7 @@ export class Supervisor {
       ),
       records.filter(({ record }) => record.phase === "delivering").map(({ id }) => id),
     );
-    for (const { id, record } of records) this.#add(id, (execution) => execution.resume(record));
+    for (const { id, record } of records) this.#resume(id, record);
   }
 
   /** Answers false if the set lists an execution whose assignment never arrived. */
@@ -112,29 +110,28 @@ export class Supervisor {
   }: Pick<Desired, "bid" | "run" | "approved" | "evicted" | "assignments">): boolean {
     const listed = new Set([...bid, ...run]);
     const staying = new Set([...listed, ...this.#unheardOf()]);
-    for (const [id, { execution }] of this.#executions)
+    for (const [id, execution] of this.#executions)
       if (!staying.has(id) && !execution.isFiring && !this.#isLeftToNode(execution.record, staying))
         execution.withdraw();
     for (const assignment of assignments) {
       const id = assignment.execution.executionId;
       if (!this.#executions.has(id)) this.#add(id, (execution) => execution.begin(assignment));
     }
-    for (const id of approved) this.#executions.get(id)?.execution.approve();
-    for (const id of run) this.#executions.get(id)?.execution.accept();
-    for (const id of evicted) this.#executions.get(id)?.execution.evict();
+    for (const id of approved) this.#executions.get(id)?.approve();
+    for (const id of run) this.#executions.get(id)?.accept();
+    for (const id of evicted) this.#executions.get(id)?.preempt();
     return [...listed].every((id) => this.#executions.has(id));
   }
 
   /** For a node that has been put out of the fleet. */
   withdrawAll(): void {
-    for (const { execution } of this.#executions.values()) execution.withdraw();
+    for (const execution of this.#executions.values()) execution.withdraw();
   }
 
   async close(): Promise<void> {
     this.#isClosing = true;
-    const all = [...this.#executions.values()];
-    for (const { execution } of all) execution.suspend();
-    await Promise.all(all.map(({ life }) => life));
+    for (const execution of this.#executions.values()) execution.suspend();
+    await Promise.all(this.#work.values());
   }
 
   /** The orchestrator starts nothing while it counts on an earlier run, even one that only uploads. */
@@ -143,7 +140,7 @@ export class Supervisor {
     const { jobId, jobVersion, executionId } = standby.previous;
     if (staying.has(executionId)) return true;
     return [...staying].some((id) => {
-      const record = this.#executions.get(id)?.execution.record;
+      const record = this.#executions.get(id)?.record;
       if (record?.phase !== "delivering") return false;
       const { execution } = record.assignment;
       return execution.jobId === jobId && execution.jobVersion === jobVersion;
@@ -157,7 +154,7 @@ export class Supervisor {
         (report) => (report.type === "restarted" && introducedBy(report)) || [],
       ),
       ...[...this.#executions]
-        .filter(([, { execution }]) => execution.isAnnouncing)
+        .filter(([, { service }]) => service.isReportingRestart)
         .map(([id]) => id),
     ];
   }
@@ -167,20 +164,18 @@ export class Supervisor {
     slotMs: number,
     signal: AbortSignal,
   ): Promise<Failure | undefined> | undefined {
-    const spooled = [...this.#executions.values()]
-      .map(({ execution }) => execution)
-      .filter(({ isFiring }) => isFiring);
+    const spooled = [...this.#executions.values()].filter(({ isFiring }) => isFiring);
     if (this.#isClosing || spooled.length >= SPOOLED_FIRINGS_MAX) return undefined;
     const { jobId } = armed.execution;
     // After a restart, an earlier run may still be sending the files that this one would take.
-    const earlier = spooled
+    const earlier: Promise<unknown>[] = spooled
       .filter(
         ({ record }) =>
           record?.phase === "delivering" &&
           record.sealed.spent !== undefined &&
           record.assignment.execution.jobId === jobId,
       )
-      .map(({ ran }) => ran);
+      .map(({ result }) => result);
     const draining = this.#draining.get(jobId);
     if (draining) earlier.push(draining);
     const { Trigger } = armed.spec;
@@ -212,10 +207,12 @@ export class Supervisor {
   ): Promise<Failure | undefined> {
     for (let index = 0; ; index++) {
       const execution = this.#startFiring(armed, slotMs + index, signal);
-      const failure = await abortable(execution.ran, signal).catch(() => undefined);
+      const { failure, hasNextPart } = await abortable(execution.result, signal).catch(
+        (): RunResult => ({}),
+      );
       const mayGoOn = !signal.aborted && !this.#isClosing && index + 1 < PARTS_PER_SLOT_MAX;
       // Only a smaller part can mend a failure, so any other, such as the upload's, ends the slot.
-      if (!mayGoOn || !execution.hasNextPart || (failure && !brokeLimit(failure))) return failure;
+      if (!mayGoOn || !hasNextPart || (failure && !brokeLimit(failure))) return failure;
     }
   }
 
@@ -245,19 +242,27 @@ export class Supervisor {
     );
   }
 
-  #standBy(record: PendingRestartRecord): void {
+  #addPendingRestart(record: PendingRestartRecord): Update[] {
     const id = record.assignment.execution.executionId;
-    if (this.#executions.has(id)) return;
-    // Only closing makes a write fail.
-    this.#context.journal.write([{ key: keys.execution(id), value: record }]).catch(() => {});
-    if (!this.#isClosing) this.#add(id, (execution) => execution.resume(record));
+    if (this.#executions.has(id)) return [];
+    if (!this.#isClosing) this.#resume(id, record);
+    return [{ changes: [{ key: keys.execution(id), value: record }] }];
   }
 
-  #add(id: string, start: (execution: LocalExecution) => Promise<void>): LocalExecution {
-    const execution = new LocalExecution(id, this.#context);
-    const life = start(execution).then(
+  #resume(id: string, record: ExecutionRecord): void {
+    this.#add(id, (execution) => execution.resume(), record);
+  }
+
+  #add(
+    id: string,
+    start: (execution: LocalExecution) => Promise<void>,
+    record?: ExecutionRecord,
+  ): LocalExecution {
+    const execution = new LocalExecution(id, this.#context, record);
+    const work = start(execution).then(
       () => {
         this.#executions.delete(id);
+        this.#work.delete(id);
         if (!this.#isClosing) this.#onGone();
       },
       // It stays held: forgetting it would let a repeated assignment start it a second time.
@@ -268,7 +273,8 @@ export class Supervisor {
         );
       },
     );
-    this.#executions.set(id, { execution, life });
+    this.#executions.set(id, execution);
+    this.#work.set(id, work);
     return execution;
   }
 }

@@ -20,7 +20,7 @@ function armed({ isOnTrial = true, ...job } = {}) {
     onTrialFailed: ({ message }) => note(`failed: ${message}`),
     onFailing: (message) => note(`failing: ${message}`),
   });
-  health.onArmed();
+  health.onStart();
   return {
     said,
     start: () => health.onRunStarted(),

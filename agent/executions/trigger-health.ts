@@ -59,7 +59,7 @@ export class TriggerHealth {
     this.#canFail = !update?.isFinal;
   }
 
-  onArmed(): void {
+  onStart(): void {
     if (!this.#isOnTrial) return;
     this.#healthyAlarm.set(this.#healthyAfterMs, () => {
       this.#undecided = new Set(this.#runs);

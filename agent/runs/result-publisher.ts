@@ -64,7 +64,7 @@ export class ResultPublisher {
   }
 
   /** Publishes the results and uploads a long log. Gives nothing if the signal cut that short. */
-  async deliver(
+  async publish(
     assignment: Assignment,
     run: number,
     finished: FinishedRun,

@@ -3,8 +3,9 @@ import { join } from "node:path";
 import { messageOf } from "../../core/base/errors.ts";
 import { type Failure, failureOf } from "../../core/base/failure.ts";
 import type { InputTraffic } from "../../core/model/execution.ts";
+import { graceMsOf } from "../../core/model/grace-period.ts";
 import { isLongRunning } from "../../core/model/job-spec.ts";
-import type { Task } from "../../core/model/task/task.ts";
+import { runMsMax, type Task } from "../../core/model/task/task.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { type Assignment, partitionIn, taskOf } from "../../core/protocol/messages.ts";
@@ -14,18 +15,18 @@ import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
 import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
 import type { BlobClient } from "../link/blob-client.ts";
-import { redactedFailure, redacting } from "../secrets/redact.ts";
+import { type Reporters, redactedFailure, redacting } from "../secrets/redact.ts";
 import type { ResolvedSecrets, Vault } from "../secrets/vault.ts";
 import type { TriggerArming, TriggerHost } from "./arming.ts";
 import { environmentOf } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
 import { type FinalizeOptions, type FinishedRun, finalizeRun } from "./finalize-run.ts";
+import { LogShipper } from "./log-shipper.ts";
 import { MountGuard } from "./mount-guard.ts";
 import type { Staging } from "./mounts.ts";
 import { RotatingLog } from "./rotating-log.ts";
 import type { RunLog } from "./run-log.ts";
 import {
-  type RunStagingContext,
   type StagingOptions,
   type StagingReporters,
   stagedEarlier,
@@ -51,6 +52,16 @@ export interface RunOptions extends StagingReporters {
   onStart?(): void;
   triggerHost?: TriggerHost;
   announce?: EngineRun["announce"];
+}
+
+/** What a run or a prefetch has gathered so far. After a failure, it holds what is known. */
+interface RunScope {
+  workspace: Workspace;
+  traffic: InputTraffic;
+  /** These redact the secrets. */
+  reporters: Reporters;
+  secrets: string[];
+  staging: Staging | undefined;
 }
 
 /** Runs one task once: inputs, engine, logs, results. */
@@ -92,119 +103,142 @@ export class TaskRunner {
   async run(given: Assignment, run: number, options: RunOptions): Promise<FinishedRun> {
     const { execution, spec } = given;
     const { executionId } = execution;
-    const { signal, packing = signal, announce = ignore } = options;
-    let secrets: string[] = [];
-    const reporters = redacting(options, () => secrets);
-    const { notify } = reporters;
+    const { signal, packing = signal, announce = ignore, triggerHost } = options;
     const { node, addresses, blobs, clock, triggers, meter, outbound } = this.#options;
-    const workspace = new Workspace(this.#directoryOf(executionId));
+    const scope = this.#openScope(executionId, options);
+    const { workspace } = scope;
+    const { notify } = scope.reporters;
     const log = logFor(given, workspace, this.adopts(executionId));
     workspace.hold(log);
     const gate = new Gate(taskOf(given).Network, addresses, notify, meter?.add, outbound);
     if (meter) workspace.hold(meter.follow(() => gate.countOpenSockets()));
 
-    const traffic: InputTraffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };
-    let staging: Staging | undefined;
     let ending: Ending;
     try {
-      const withSecrets = await this.#resolveSecrets(given, signal);
-      const { assignment } = withSecrets;
+      const { withSecrets, engine, staging } = await this.#stage(given, scope, options);
+      const { assignment, secrets } = withSecrets;
       const task = taskOf(assignment);
-      secrets = withSecrets.secrets;
-      const engine = this.#engineFor(task);
-      const context = {
-        execution: given.firing?.parent ?? execution,
-        share: partitionIn(assignment),
-        workspace,
-        blobs,
-        traffic,
-        signal,
-      };
-      staging = await this.#stage(assignment, engine, context, { ...options, ...reporters });
-      const { mounts } = staging;
-      workspace.hold(await this.#mountGuard.enter(mounts));
-      const whileMountsHold: EngineRun["whileMountsHold"] = (mount) =>
-        this.#mountGuard.whileHeld(mounts, mount);
-      const env = environmentOf(assignment, node);
+      workspace.hold(await this.#mountGuard.enter(staging.mounts));
       options.onStart?.();
-      const { triggerHost } = options;
       const armed =
         spec.Trigger &&
         triggerHost &&
         triggers?.arm(engine, withSecrets, spec.Trigger, triggerHost);
+      const ranMs = this.#survivors.get(executionId)?.ranMs ?? 0;
+      const timeLeftMs = isLongRunning(spec) ? undefined : runMsMax(task) - ranMs;
+      const upload = { ...execution, run, kind: "log" } as const;
+      const shipper = new LogShipper(log, upload, blobs, clock, meter?.hasBudget ?? false);
+      const writeLog: EngineRun["write"] = (stream, bytes, options) => {
+        log.write(stream, bytes, options);
+        shipper.notice();
+      };
       ending = await execute(
-        armed ?? engine,
-        {
-          ...staging,
-          executionId,
-          number: run,
-          task,
-          env,
-          workspace,
-          gate,
-          notify,
-          announce,
-          whileMountsHold,
-          signal,
-        },
-        {
-          assignment,
-          log,
-          blobs,
-          clock,
-          secrets,
-          isMetered: meter?.hasBudget ?? false,
-          ranMs: this.#survivors.get(executionId)?.ranMs ?? 0,
-        },
-      );
+        { task, gate, signal, clock, timeLeftMs, secrets, isAdoptable: true, log: writeLog },
+        (signal, write) =>
+          (armed ?? engine).run({
+            ...staging,
+            executionId,
+            number: run,
+            job: { id: execution.jobId, graceMs: graceMsOf(spec) },
+            task,
+            env: environmentOf(assignment, node),
+            workspace,
+            gate,
+            notify,
+            announce,
+            whileMountsHold: (mount) => this.#mountGuard.whileHeld(staging.mounts, mount),
+            rotation: log.rotation,
+            signal,
+            write,
+          }),
+      ).finally(() => shipper.close());
     } catch (error) {
       ending = { failure: failureOf(signal.aborted ? signal.reason : error) };
     }
     this.#survivors.delete(executionId);
-    const ended = { ending, staging, workspace, log, traffic, receipt: gate.receipt, secrets };
+    const ended = { ...scope, ending, log, receipt: gate.receipt };
     const finished = await finalizeRun(given, ended, this.#options, packing);
-    await workspace.release();
-    if (workspace.exists) this.#onDisk.add(execution.executionId);
+    await this.#closeScope(executionId, scope);
     return finished;
   }
 
-  /** Fetches all that a service reads, so that it can start at once. Answers with what went wrong. */
+  /** Fetches all that a service reads, so that it can start at once. Returns any failure. */
   async prefetch(assignment: Assignment, options: RunOptions): Promise<Failure | undefined> {
-    const { execution } = assignment;
-    const workspace = new Workspace(this.#directoryOf(execution.executionId));
-    let secrets: string[] = [];
+    const { executionId } = assignment.execution;
+    const scope = this.#openScope(executionId, options);
     try {
-      const traffic = { fetchedBytes: 0, localBytes: 0, stagingMs: 0 };
-      const context = {
-        execution,
-        share: partitionIn(assignment),
-        workspace,
-        blobs: this.#options.blobs,
-        traffic,
-        signal: options.signal,
-      };
-      const withSecrets = await this.#resolveSecrets(assignment, options.signal);
-      secrets = withSecrets.secrets;
-      await this.#stage(withSecrets.assignment, this.#engineFor(taskOf(assignment)), context, {
-        ...options,
-        ...redacting(options, () => secrets),
-        onRecovery: undefined,
-      });
+      await this.#stage(assignment, scope, options);
       return undefined;
     } catch (error) {
       options.signal.throwIfAborted();
-      return redactedFailure(failureOf(error), secrets);
+      return redactedFailure(failureOf(error), scope.secrets);
     } finally {
-      await workspace.release();
-      if (workspace.exists) this.#onDisk.add(execution.executionId);
-      await this.#removeWorkspace(execution.executionId);
+      await this.#closeScope(executionId, scope);
+      await this.#removeWorkspace(executionId);
     }
   }
 
-  /** For an execution that is over. */
+  /** Removes the files of an execution that is over. */
   async cleanUp(executionId: string): Promise<void> {
     await this.#removeWorkspace(executionId);
     await this.#options.retained?.release(executionId);
+  }
+
+  windsDown({ Engine }: Task): boolean {
+    return this.#options.engines[Engine.Type]?.windsDown === true;
+  }
+
+  #openScope(executionId: string, options: RunOptions): RunScope {
+    const scope: RunScope = {
+      workspace: new Workspace(this.#directoryOf(executionId)),
+      traffic: { fetchedBytes: 0, localBytes: 0, stagingMs: 0 },
+      reporters: redacting(options, () => scope.secrets),
+      secrets: [],
+      staging: undefined,
+    };
+    return scope;
+  }
+
+  async #closeScope(executionId: string, { workspace }: RunScope): Promise<void> {
+    await workspace.release();
+    if (workspace.exists) this.#onDisk.add(executionId);
+  }
+
+  /** Resolves the task's secrets and fetches its inputs, and adds both to the scope. */
+  async #stage(
+    given: Assignment,
+    scope: RunScope,
+    options: RunOptions,
+  ): Promise<{ withSecrets: ResolvedSecrets; engine: Engine; staging: Staging }> {
+    const { vault, engines, blobs } = this.#options;
+    const { signal } = options;
+    const isAdopted = this.adopts(given.execution.executionId);
+    // An adopted task has the values that it started with, so its log must hide those.
+    const refreshes = !given.firing && !isAdopted;
+    const resolved = await vault?.resolveSecrets(given, signal, { refreshes });
+    const withSecrets = resolved ?? { assignment: given, secrets: [] };
+    const { assignment } = withSecrets;
+    scope.secrets = withSecrets.secrets;
+    const { Type } = taskOf(assignment).Engine;
+    const engine = engines[Type];
+    if (!engine) throw new Error(`this node has no engine ${Type}`);
+    const context = {
+      execution: given.firing?.parent ?? given.execution,
+      share: partitionIn(assignment),
+      workspace: scope.workspace,
+      traffic: scope.traffic,
+      blobs,
+      signal,
+    };
+    scope.staging = await (isAdopted
+      ? stagedEarlier(context)
+      : stageRun(
+          assignment,
+          engine,
+          { ...this.#options, ...options, ...scope.reporters },
+          context,
+        ));
+    return { withSecrets, engine, staging: scope.staging };
   }
 
   async #removeWorkspace(executionId: string): Promise<void> {
@@ -217,40 +251,8 @@ export class TaskRunner {
     });
   }
 
-  async #resolveSecrets(assignment: Assignment, signal: AbortSignal): Promise<ResolvedSecrets> {
-    // One that is taken over has the values that it started with, and those are what its log must hide.
-    const refreshes = !assignment.firing && !this.adopts(assignment.execution.executionId);
-    return (
-      (await this.#options.vault?.resolveSecrets(assignment, signal, { refreshes })) ?? {
-        assignment,
-        secrets: [],
-      }
-    );
-  }
-
-  windsDown({ Engine }: Task): boolean {
-    return this.#options.engines[Engine.Type]?.windsDown === true;
-  }
-
-  #engineFor({ Engine: { Type } }: Task): Engine {
-    const engine = this.#options.engines[Type];
-    if (!engine) throw new Error(`this node has no engine ${Type}`);
-    return engine;
-  }
-
   #directoryOf(executionId: string): string {
     return join(this.#options.workDirectory, executionId);
-  }
-
-  #stage(
-    assignment: Assignment,
-    engine: Engine,
-    context: RunStagingContext,
-    reporters: StagingReporters,
-  ): Promise<Staging> {
-    return this.adopts(assignment.execution.executionId)
-      ? stagedEarlier(context)
-      : stageRun(assignment, engine, { ...this.#options, ...reporters }, context);
   }
 }
 
