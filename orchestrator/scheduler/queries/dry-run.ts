@@ -1,176 +1,191 @@
 import { groupBy } from "../../../core/base/group-by.ts";
-import { needsOf, reservationOf, whyFull } from "../../../core/model/fit.ts";
+import { type Execution, isPlaced } from "../../../core/model/execution.ts";
+import { needsOf } from "../../../core/model/fit.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
-import { addUsage, PROSPECTS } from "../../../core/model/node.ts";
+import { PROSPECTS } from "../../../core/model/node.ts";
 import type { Answer } from "../../../core/model/report.ts";
 import type { Task } from "../../../core/model/task/task.ts";
-import { type NodeRanking, rankNodes } from "../feasibility/filter-and-rank.ts";
-import { countWithinQuota } from "../feasibility/quota.ts";
-import { NEVER } from "../job/deadlines.ts";
+import { rankNodes } from "../feasibility/filter-and-rank.ts";
 import { submitJob } from "../job/lifecycle.ts";
-import { byBytesToFetch } from "../placement/auction.ts";
+import type { OpenPartition } from "../job/partitions.ts";
+import { auctionsOf, byBytesToFetch } from "../placement/auction.ts";
 import { dependsOnData } from "../placement/offers.ts";
-import { Draft, type NodeView } from "../plan/draft.ts";
+import { placePartitions } from "../placement/placement.ts";
+import { conductAuctions } from "../placement/run-auctions.ts";
+import { Draft } from "../plan/draft.ts";
 import type { Cause, Moment } from "../plan/evaluation.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
 import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
+
+const EVALUATION_ID = "00000000";
 
 /** What would become of a job on one node. */
 export interface Prospect {
   NodeID: string;
   State: (typeof PROSPECTS)[number];
-  /** Reads on from the node's name. */
+  /** A phrase that follows the node's name. */
   Reason: string;
   Partitions: number[];
-  /** Absent if the node did not bid, or could not tell. */
+  /** Absent if the node did not bid, or does not know. */
   FetchBytes?: number;
 }
 
 type Submitted = Extract<Cause, { type: "job-submitted" }>;
-type Bid = Exclude<Answer, { type: "declined" }> & { view: NodeView };
+type Bid = Exclude<Answer, { type: "declined" }>;
+type Refusal = { nodeId: string; reason: string; final: boolean };
 
-/** Filters and ranks nodes as the scheduler does, and then places a job as if they all bid at once. */
+/** The partitions that each node gets, and why other nodes get none. */
+interface Outcome {
+  partitions: Map<string, number[]>;
+  refusals: Refusal[];
+}
+
+/** Runs the scheduler's placement on a draft that is then discarded, with the nodes' real answers. */
 export class DryRun {
+  readonly #newDraft: () => { draft: Draft; job: Job };
   readonly #job: Job;
-  readonly #survey: Pick<NodeRanking, "ranked" | "obstacles">;
-  readonly #countWithinQuota: number;
-  /** For a gang, the partitions on each of its nodes. */
-  readonly #seats: Map<string, number[]> | undefined;
+  /** The nodes to ask. Only a gang's partitions are known before the nodes answer. */
+  readonly #candidates: Outcome;
 
   constructor(snapshot: Snapshot, submitted: Submitted, now: Moment) {
-    const { spec } = submitted;
-    const draft = new Draft(snapshot, "00000000", now);
-    this.#job = submitJob(draft, submitted);
-    const needs = needsOf(spec, spec.Tasks[0]);
-    this.#countWithinQuota = countWithinQuota(draft, this.#job, needs.resources, spec.Count);
-    const gang = spec.Gang && surveyGang(draft, this.#job);
-    this.#survey = gang ?? rankNodes(draft, this.#job, needs);
-    this.#seats = gang?.seats;
+    this.#newDraft = () => {
+      const draft = new Draft(snapshot, EVALUATION_ID, now);
+      return { draft, job: submitJob(draft, submitted) };
+    };
+    const { draft, job } = this.#newDraft();
+    this.#job = job;
+    this.#candidates = job.spec.Gang ? gangCandidates(draft, job) : candidates(draft, job);
   }
 
-  /** Those that only the node itself could rule out, by the task to ask them about. */
+  /** The nodes that pass the scheduler's filters, by the task to ask them about. */
   get nodesToAsk(): Map<Task, string[]> {
-    const nodeIds = this.#survey.ranked.map(({ node }) => node.id);
-    return groupBy(nodeIds, (id) => roleAt(this.#job.spec, this.#seats?.get(id)?.[0] ?? 0).task);
+    const { partitions } = this.#candidates;
+    const taskOf = (id: string): Task => roleAt(this.#job.spec, partitions.get(id)?.[0] ?? 0).task;
+    return groupBy([...partitions.keys()], taskOf);
   }
 
-  /** A row for each node, those that would run it first. */
+  /** A row for each node. The nodes that would run the job come first. */
   conclude(answers: ReadonlyMap<string, Answer>): Prospect[] {
-    const winners = this.#place(answers);
-    const ruledOut = this.#survey.obstacles.map(({ nodeId, reason, final }) =>
-      refusal(nodeId, reason, !final),
-    );
-    const asked = this.#survey.ranked.map(({ node: { id: NodeID } }): Prospect => {
-      const answer = answers.get(NodeID);
-      if (!answer) return refusal(NodeID, "did not answer in time", true);
-      if (answer.type === "declined")
-        return refusal(NodeID, answer.refusal.reason, answer.refusal.temporary);
-      const row = {
-        NodeID,
-        Partitions: winners.partitions.get(NodeID) ?? [],
-        FetchBytes: answer.fetchBytes,
-      };
-      if (answer.type === "held") {
-        const State = row.Partitions.length > 0 ? "NeedsApproval" : "Standby";
-        return { ...row, State, Reason: `would hold its bid: ${answer.reason}` };
+    const rows = this.#candidates.refusals.map(refusalRow);
+    const bids = new Map<string, Bid>();
+    for (const nodeId of this.#candidates.partitions.keys()) {
+      const answer = answers.get(nodeId);
+      if (answer && answer.type !== "declined") bids.set(nodeId, answer);
+      else {
+        const { reason = "did not answer in time", temporary = true } = answer?.refusal ?? {};
+        rows.push(refusalRow({ nodeId, reason, final: !temporary }));
       }
-      if (row.Partitions.length > 0) return { ...row, State: "Runs", Reason: "" };
-      const isFarther =
-        winners.last && dependsOnData(this.#job) && byBytesToFetch(answer, winners.last) > 0;
-      const farther =
-        answer.fetchBytes === undefined
-          ? "can't tell how much it would fetch"
-          : "has more to fetch";
-      return {
-        ...row,
-        State: "Standby",
-        Reason: isFarther ? farther : "is ranked lower",
-      };
-    });
+    }
     const rank = ({ State }: Prospect): number => PROSPECTS.indexOf(State);
-    return [...asked, ...ruledOut].sort(
+    return [...rows, ...bidderRows(this.#job, bids, this.#place(bids))].sort(
       (a, b) => rank(a) - rank(b) || (a.NodeID < b.NodeID ? -1 : 1),
     );
   }
 
-  /** The nearest nodes first, and equally near ones in turn, as long as they have room. */
-  #place(answers: ReadonlyMap<string, Answer>): { partitions: Map<string, number[]>; last?: Bid } {
-    const { spec } = this.#job;
-    const bids = this.#survey.ranked.flatMap((view): Bid[] => {
-      const answer = answers.get(view.node.id);
-      return answer && answer.type !== "declined" ? [{ ...answer, view }] : [];
-    });
-    if (this.#seats)
-      return { partitions: bids.length === this.#seats.size ? this.#seats : new Map() };
-    if (isPerNode(spec))
-      return { partitions: new Map(bids.map(({ view }) => [view.node.id, [0]])) };
-
-    const order = (a: Bid, b: Bid): number =>
-      Number(a.type === "held") - Number(b.type === "held") ||
-      (dependsOnData(this.#job) ? byBytesToFetch(a, b) : 0);
-    const demand = reservationOf(spec);
-    const partitions = new Map<string, number[]>();
-    const queue = bids.sort(order);
-    let last: Bid | undefined;
-    for (let partition = 0; partition < this.#countWithinQuota; partition++) {
-      const bid = queue.shift();
-      if (!bid) break;
-      const { node, usage } = bid.view;
-      partitions.set(node.id, [...(partitions.get(node.id) ?? []), partition]);
-      last = bid;
-      const view = { ...bid.view, usage: addUsage(usage, demand, 1) };
-      if (spec.Type === "service" || whyFull(demand, node.info, view.usage)) continue;
-      queue.splice(
-        spec.Placement === "pack" ? 0 : queue.findLastIndex((other) => order(other, bid) === 0) + 1,
-        0,
-        {
-          ...bid,
-          view,
-        },
-      );
+  #place(bids: Map<string, Bid>): Outcome {
+    if (this.#job.spec.Gang) {
+      const { partitions } = this.#candidates;
+      return { partitions: bids.size === partitions.size ? partitions : new Map(), refusals: [] };
     }
-    return { partitions, last };
+    // The snapshot may have changed while the nodes answered, so the first draft is out of date.
+    const { draft, job } = this.#newDraft();
+    for (const id of draft.snapshot.nodeIds()) if (!bids.has(id)) draft.removeNode(id);
+    return placeAmongBidders(draft, job, bids);
   }
 }
 
-/** Only the nodes that it would be seated on are asked. */
-function surveyGang(
-  draft: Draft,
-  job: Job,
-): Pick<NodeRanking, "ranked" | "obstacles"> & { seats: Map<string, number[]> } {
+/** Places partitions and conducts their auctions until no bid is outstanding. */
+function placeAmongBidders(draft: Draft, job: Job, bids: Map<string, Bid>): Outcome {
+  const isNew = ({ evaluationId }: Execution): boolean => evaluationId === EVALUATION_ID;
+  let placement = placePartitions(draft, job, allPartitions(draft, job));
+  for (;;) {
+    const executions = draft.executionsOf(job.id).filter(isNew);
+    const asked = executions.filter(({ state }) => state === "AskedForBid");
+    if (asked.length === 0) {
+      const leading = auctionsOf(draft, job).map(({ best, bids: [first] }) => best ?? first);
+      const winners = [...executions.filter(isPlaced), ...leading.filter(isNew)];
+      const skipped = executions.flatMap(({ nodeId, refusal }) =>
+        refusal ? { nodeId, reason: refusal.reason, final: false } : [],
+      );
+      return { partitions: byNode(winners), refusals: [...placement.obstacles, ...skipped] };
+    }
+    for (const execution of asked) {
+      const { type, fetchBytes } = bids.get(execution.nodeId) as Bid;
+      const state = type === "held" ? "BidHeld" : "BidOffered";
+      draft.updateExecution(execution, { state, fetchBytes });
+    }
+    conductAuctions(draft, job);
+    placement = placePartitions(draft, job, placement.unplaced);
+  }
+}
+
+/** Includes the partitions that would wait for a trigger or a rollout. */
+function allPartitions(draft: Draft, { spec }: Job): OpenPartition[] {
+  const open = { status: "open", readySteadyMs: draft.now.steadyMs } as const;
+  return isPerNode(spec)
+    ? draft.nodes().map(({ node }) => ({ ...open, index: 0, nodeId: node.id }))
+    : Array.from({ length: spec.Count }, (_, index) => ({ ...open, index }));
+}
+
+function candidates(draft: Draft, job: Job): Outcome {
+  const { ranked, obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
+  return { partitions: new Map(ranked.map(({ node }) => [node.id, []])), refusals: obstacles };
+}
+
+/** Only the nodes that the gang would be placed on are asked. */
+function gangCandidates(draft: Draft, job: Job): Outcome {
   const { placement, surveys } = placeGang(draft, job);
-  const allocations = new Map(
-    [...groupBy(placement?.allocations ?? [], ({ nodeId }) => nodeId)].map(([nodeId, own]) => [
+  const partitions = byNode(placement?.allocations ?? []);
+  const rankings = [...surveys.values()];
+  const feasible = new Set(rankings.flatMap(({ ranked }) => ranked.map(({ node }) => node.id)));
+  const obstacleOn = new Map(
+    rankings.flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
+  );
+  const unused = placement
+    ? { reason: "is not needed", final: false }
+    : {
+        reason: "has capacity, but not for the whole gang",
+        final: whyUnplaced(draft, job, surveys).final,
+      };
+  const refusals = draft.snapshot
+    .nodeIds()
+    .filter((nodeId) => !partitions.has(nodeId))
+    .map((nodeId) => (!feasible.has(nodeId) && obstacleOn.get(nodeId)) || { ...unused, nodeId });
+  return { partitions, refusals };
+}
+
+function byNode(placed: { nodeId: string; partition: number }[]): Map<string, number[]> {
+  return new Map(
+    [...groupBy(placed, ({ nodeId }) => nodeId)].map(([nodeId, own]) => [
       nodeId,
       own.map(({ partition }) => partition).sort((a, b) => a - b),
     ]),
   );
-  const able = new Set(
-    [...surveys.values()].flatMap(({ ranked }) => ranked.map(({ node }) => node.id)),
-  );
-  const known = new Map(
-    [...surveys.values()].flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
-  );
-  const spare = placement
-    ? { reason: "is not needed", final: false }
-    : { reason: "has room, but not the whole gang", final: whyUnplaced(draft, job, surveys).final };
-  const views = draft.nodes();
-  const obstacles = views
-    .map(({ node }) => node.id)
-    .filter((id) => !allocations.has(id))
-    .map(
-      (nodeId) =>
-        (!able.has(nodeId) && known.get(nodeId)) || { ...spare, nodeId, untilSteadyMs: NEVER },
-    );
-  return {
-    seats: allocations,
-    ranked: views.filter(({ node }) => allocations.has(node.id)),
-    obstacles,
-  };
 }
 
-function refusal(NodeID: string, Reason: string, isRetryable: boolean): Prospect {
-  return { NodeID, State: isRetryable ? "NotNow" : "Never", Reason, Partitions: [] };
+function bidderRows(job: Job, bids: Map<string, Bid>, outcome: Outcome): Prospect[] {
+  const refusalOf = new Map(outcome.refusals.map((each) => [each.nodeId, each]));
+  const winners = [...outcome.partitions.keys()].flatMap((nodeId) => bids.get(nodeId) ?? []);
+  const worstWinner = winners.sort(byBytesToFetch).at(-1);
+  return [...bids].map(([NodeID, bid]): Prospect => {
+    const Partitions = outcome.partitions.get(NodeID) ?? [];
+    const row = { NodeID, Partitions, FetchBytes: bid.fetchBytes };
+    if (bid.type === "held") {
+      const State = Partitions.length > 0 ? "NeedsApproval" : "Standby";
+      return { ...row, State, Reason: `would hold its bid: ${bid.reason}` };
+    }
+    if (Partitions.length > 0) return { ...row, State: "Runs", Reason: "" };
+    const refusal = refusalOf.get(NodeID);
+    if (refusal) return { ...row, ...refusalRow(refusal) };
+    const fetchesMore = worstWinner && dependsOnData(job) && byBytesToFetch(bid, worstWinner) > 0;
+    const why =
+      bid.fetchBytes === undefined ? "can't tell how much it would fetch" : "has more to fetch";
+    return { ...row, State: "Standby", Reason: fetchesMore ? why : "is ranked lower" };
+  });
+}
+
+function refusalRow({ nodeId, reason, final }: Refusal): Prospect {
+  return { NodeID: nodeId, State: final ? "Never" : "NotNow", Reason: reason, Partitions: [] };
 }
