@@ -48,7 +48,6 @@ import type {
   VersionView,
   VitalsReply,
 } from "../../core/api/replies/index.ts";
-import { backoffMs } from "../../core/base/backoff.ts";
 import { parseDuration } from "../../core/base/duration.ts";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import type { Frame } from "../../core/base/frames.ts";
@@ -56,17 +55,11 @@ import { hasEnded } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import type { Signature } from "../../core/model/upgrade.ts";
 import { checkUploadSize } from "../../core/model/uploads.ts";
-import { sleep, systemClock } from "../../core/platform/clock.ts";
-import {
-  ApiConnection,
-  type ConnectionOptions,
-  OUTAGE_BACKOFF,
-  OUTAGE_FAILURES_MAX,
-  type Query,
-} from "./connection.ts";
+import { ApiConnection, type ConnectionOptions, type Query } from "./connection.ts";
 import type * as input from "./inputs.ts";
 import { resumingEvents, type StreamItem } from "./resuming-events.ts";
 import { resumingLog } from "./resuming-log.ts";
+import { OUTAGE_BACKOFF, OUTAGE_FAILURES_MAX, type RetryPolicy, retryRequest } from "./retry.ts";
 
 interface TokenViews {
   "join-tokens": JoinTokenView;
@@ -106,18 +99,15 @@ export class DunlinClient {
   /** Outlasts a restart of the orchestrator. */
   async waitForEnd(id: string, version: input.OneJob = {}): Promise<JobReply> {
     const query: input.JobQuery = { ...version, include: ["executions"] };
-    // What was never reached is more likely a wrong address than an outage.
+    const policy: RetryPolicy = {
+      backoff: OUTAGE_BACKOFF,
+      shouldRetry: (error, failures) =>
+        error instanceof DunlinError && error.retryable && failures <= OUTAGE_FAILURES_MAX,
+    };
+    // If this first request fails, a wrong address is more likely than an outage.
     let reply = await this.job(id, query);
-    for (let failures = 0; !hasEnded(reply.Job.State.StateType); ) {
-      try {
-        reply = await this.job(reply.Job.ID, { ...query, wait: "60s" });
-        failures = 0;
-      } catch (error) {
-        const isRetryable = error instanceof DunlinError && error.retryable;
-        if (!isRetryable || ++failures > OUTAGE_FAILURES_MAX) throw error;
-        await sleep(systemClock, backoffMs(OUTAGE_BACKOFF, failures));
-      }
-    }
+    while (!hasEnded(reply.Job.State.StateType))
+      reply = await retryRequest(policy, () => this.job(reply.Job.ID, { ...query, wait: "60s" }));
     return reply;
   }
 

@@ -2,9 +2,8 @@ import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { Readable } from "node:stream";
 import type { ErrorBody } from "../../core/api/replies/index.ts";
-import { backoffMs } from "../../core/base/backoff.ts";
 import { codeOf, DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
-import { sleep, systemClock } from "../../core/platform/clock.ts";
+import { retryRequest } from "./retry.ts";
 import { SilenceError, unlessSilent } from "./silence.ts";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
@@ -15,8 +14,8 @@ export interface ConnectionOptions {
   /** The version of every job that is asked for; by default the latest. */
   jobVersion?: number;
   token?: string;
-  /** The CA to trust, in PEM. */
-  ca?: string;
+  /** The CA to trust, in PEM, or a function that reads it. */
+  ca?: string | (() => Promise<string>);
   /** How long the orchestrator may be silent when an answer is due; 30 s by default. */
   timeoutMs?: number;
 }
@@ -32,11 +31,6 @@ export interface Content {
   graceMs?: number;
   onSent?(bytes: number, totalBytes: number): void;
 }
-
-/** How a reader that has once been answered waits for an orchestrator that has gone. */
-export const OUTAGE_BACKOFF = { firstMs: 250, maxMs: 5000 };
-/** About five minutes' worth. */
-export const OUTAGE_FAILURES_MAX = 64;
 
 const PAGE_SIZE_MAX = 1000;
 const TRIES_MAX = 5;
@@ -57,7 +51,7 @@ export class ApiConnection {
   readonly #scope: Query;
   readonly #authorization: Record<string, string>;
   readonly #timeoutMs: number;
-  readonly #ca: string | undefined;
+  readonly #ca: ConnectionOptions["ca"];
 
   constructor(
     url: string,
@@ -87,22 +81,20 @@ export class ApiConnection {
     return url;
   }
 
-  async json<T>(method: string, path: string, query: Query = {}, content?: Content): Promise<T> {
-    let wasCut = false;
-    for (let failures = 1; ; failures++) {
-      try {
-        return await this.#readJson(await this.send(method, this.url(path, query), content));
-      } catch (error) {
-        const isRepeatable = method === "GET" || content?.isRepeatable;
-        const isRetryable = isRepeatable && error instanceof DunlinError && error.retryable;
-        const triesMax = error instanceof SilenceError ? SILENT_TRIES_MAX : TRIES_MAX;
-        if (!isRetryable || failures >= triesMax) throw error;
-        // What was never reached is more likely a wrong address than an outage.
-        wasCut ||= !["ECONNREFUSED", "ENOTFOUND", "EPROTO"].includes(codeOf(error.cause) ?? "");
-        if (!wasCut) throw error;
-        await sleep(systemClock, backoffMs(BACKOFF, failures));
-      }
-    }
+  json<T>(method: string, path: string, query: Query = {}, content?: Content): Promise<T> {
+    const isRepeatable = method === "GET" || content?.isRepeatable;
+    let wasReached = false;
+    const shouldRetry = (error: unknown, failures: number): boolean => {
+      if (!isRepeatable || !(error instanceof DunlinError) || !error.retryable) return false;
+      // If the server was never reached, a wrong address is more likely than an outage.
+      wasReached ||= !["ECONNREFUSED", "ENOTFOUND", "EPROTO"].includes(codeOf(error.cause) ?? "");
+      return (
+        wasReached && failures < (error instanceof SilenceError ? SILENT_TRIES_MAX : TRIES_MAX)
+      );
+    };
+    return retryRequest({ backoff: BACKOFF, shouldRetry }, async () =>
+      this.#readJson<T>(await this.send(method, this.url(path, query), content)),
+    );
   }
 
   submit<T>(method: string, path: string, fields: object): Promise<T> {
@@ -143,7 +135,7 @@ export class ApiConnection {
       method,
       headers: { ...this.#authorization, ...lingering, ...headers },
       agent: false,
-      ca: this.#ca,
+      ca: typeof this.#ca === "function" ? await this.#ca() : this.#ca,
     };
     const outgoing = request(url, options);
     // A followed log may be quiet for good reason, so there only the system can tell that the link is dead.

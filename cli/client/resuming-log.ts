@@ -1,58 +1,63 @@
 import type { IncomingMessage } from "node:http";
-import { backoffMs } from "../../core/base/backoff.ts";
 import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import { type Frame, FrameDecoder, STDERR } from "../../core/base/frames.ts";
 import { LogPlaces, PLACES_LENGTH_MAX, SKIPPED_TO, SOURCE } from "../../core/model/log-places.ts";
-import { sleep, systemClock } from "../../core/platform/clock.ts";
-import { OUTAGE_BACKOFF, OUTAGE_FAILURES_MAX, type Query } from "./connection.ts";
+import type { Query } from "./connection.ts";
+import { OUTAGE_BACKOFF, OUTAGE_FAILURES_MAX, retryStream } from "./retry.ts";
 
 interface Progress {
   places: LogPlaces;
-  /** Old output is still to be skipped, since the orchestrator has not said where it ends. */
-  skips: Query[string];
+  /** Whether old output must still be skipped, because the orchestrator has not said where it ends. */
+  tail: Query[string];
 }
 
-/** A job's log, without repeats or silent gaps however often the connection is cut. */
-export async function* resumingLog(
+/** Streams a job's log without repeats or unannounced gaps, however often the connection is cut. */
+export function resumingLog(
   id: string,
   query: Query,
   request: (query: Query) => Promise<IncomingMessage>,
 ): AsyncGenerator<Frame> {
-  const progress: Progress = { places: new LogPlaces(), skips: query.tail };
-  let resumption: Query | undefined;
-  for (let failures = 1; ; failures++) {
-    try {
-      const response = await request({ ...query, ...resumption, format: "resumable" });
-      resumption ??= {};
-      failures = 1;
-      yield* noting(progress, response);
-      return;
-    } catch (error) {
-      // What was never reached is more likely a wrong address than an outage.
-      if (!resumption || (error instanceof DunlinError && !error.retryable)) throw error;
-      if (failures > OUTAGE_FAILURES_MAX) {
-        const hint = `The job is not affected. Read on with \`dunlin job logs -f ${id}\`.`;
+  const progress: Progress = { places: new LogPlaces(), tail: query.tail };
+  let hasOpened = false;
+  const positionFitsUrl = (): boolean =>
+    encodeURIComponent(String(progress.places)).length <= PLACES_LENGTH_MAX;
+  const resumption = (): Query =>
+    positionFitsUrl() ? { from: String(progress.places), tail: progress.tail } : { tail: true };
+  return retryStream<Frame>(
+    {
+      backoff: OUTAGE_BACKOFF,
+      shouldRetry(error, failures) {
+        // If the log has never opened, a wrong address is more likely than an outage.
+        if (!hasOpened || (error instanceof DunlinError && !error.retryable)) return false;
+        if (failures <= OUTAGE_FAILURES_MAX) return true;
         throw new DunlinError(
           "ServiceUnavailable",
           `Lost the orchestrator: ${messageOf(error)}`,
-          hint,
+          `The job is not affected. Follow it again with \`dunlin job logs -f ${id}\`.`,
         );
-      }
-    }
-    const from = String(progress.places);
-    const fits = encodeURIComponent(from).length <= PLACES_LENGTH_MAX;
-    resumption = fits ? { from, tail: progress.skips } : { tail: true };
-    if (failures === 1) {
-      const news = fits
-        ? "waiting for it"
-        : "what is written until it is back will be missing here";
-      yield { type: STDERR, bytes: Buffer.from(`--- lost the orchestrator; ${news} ---\n`) };
-    }
-    await sleep(systemClock, backoffMs(OUTAGE_BACKOFF, failures));
-  }
+      },
+      outageNotice() {
+        const outcome = positionFitsUrl()
+          ? "waiting for it"
+          : "what is written until it is back will be missing here";
+        return { type: STDERR, bytes: Buffer.from(`--- lost the orchestrator; ${outcome} ---\n`) };
+      },
+    },
+    async function* (madeProgress) {
+      const response = await request({
+        ...query,
+        ...(hasOpened && resumption()),
+        format: "resumable",
+      });
+      hasOpened = true;
+      madeProgress();
+      yield* framesIn(response, progress);
+    },
+  );
 }
 
-async function* noting(progress: Progress, response: IncomingMessage): AsyncGenerator<Frame> {
+/** Yields the output frames of a response, and records in `progress` how far they reach. */
+async function* framesIn(response: IncomingMessage, progress: Progress): AsyncGenerator<Frame> {
   const decoder = new FrameDecoder();
   let source = "";
   let isWhole = true;
@@ -63,7 +68,7 @@ async function* noting(progress: Progress, response: IncomingMessage): AsyncGene
         isWhole = frame.last;
         if (!isWhole || !source.startsWith(SKIPPED_TO)) continue;
         progress.places = LogPlaces.parse(source.slice(SKIPPED_TO.length));
-        progress.skips = false;
+        progress.tail = false;
       } else {
         progress.places.advance(source, frame);
         yield frame;

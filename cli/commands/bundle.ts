@@ -13,7 +13,7 @@ import { refusalFor } from "../../core/remote/refusals.ts";
 import { follow, publicPartOf } from "../../core/remote/web.ts";
 import { buildBundle } from "../bundles/build.ts";
 import { NODE_BYTES_MAX, runtimeIn } from "../bundles/runtime.ts";
-import { readUserFile, unreadable } from "../input/user-files.ts";
+import { readUserText, unreadable } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { answer, printList } from "../terminal/output.ts";
 import { formatTime, print, printStderr } from "../terminal/print.ts";
@@ -97,7 +97,7 @@ function sizeOf({ Program, Runtime, NodeVersion }: BundleView): string {
 }
 
 async function readSigningKey(path: string): Promise<string> {
-  const key = Buffer.from(await readUserFile(path)).toString();
+  const key = await readUserText(path);
   try {
     signManifest("", key);
     return key;

@@ -1,6 +1,5 @@
-import { readFileSync } from "node:fs";
 import { DunlinClient } from "../client/client.ts";
-import { unreadable } from "../input/user-files.ts";
+import { readUserText } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
 
 export function clientFor({
@@ -12,7 +11,7 @@ export function clientFor({
   namespace,
   jobVersion,
 }: ClientFlags): DunlinClient {
-  const ca = apiCa === undefined ? undefined : readCa(apiCa);
+  const ca = apiCa === undefined ? undefined : caReader(apiCa);
   return new DunlinClient(api ?? `http://127.0.0.1:${apiPort}`, {
     namespace,
     jobVersion,
@@ -22,10 +21,8 @@ export function clientFor({
   });
 }
 
-function readCa(path: string): string {
-  try {
-    return readFileSync(path, "utf8");
-  } catch (error) {
-    throw unreadable(path, error, "Give --api-ca the path of a certificate in PEM.");
-  }
+/** Reads the file once, at the first request, so that only `--api-ca` loads the text decoder. */
+function caReader(path: string): () => Promise<string> {
+  let pem: Promise<string> | undefined;
+  return () => (pem ??= readUserText(path, "Give --api-ca the path of a certificate in PEM."));
 }

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
-import { text } from "node:stream/consumers";
 import { invalid } from "../../core/base/errors.ts";
 import { DunlinClient } from "../client/client.ts";
+import { readUserText } from "../input/user-files.ts";
 import { type Context, contextNamed, readContexts, writeContexts } from "../settings/contexts.ts";
 import type { OutputFlags } from "../terminal/output.ts";
 import { printList } from "../terminal/output.ts";
@@ -12,7 +12,7 @@ export async function setContext(name: string, flags: Partial<Context>): Promise
   const earlier = contexts.find((each) => each.name === name);
   const api = flags.api ?? earlier?.api;
   if (!api) throw invalid("A new context needs an address", "Give it with --api.");
-  const given = flags.token === "-" ? (await text(process.stdin)).trim() : flags.token;
+  const given = flags.token === "-" ? (await readUserText("-")).trim() : flags.token;
   // A token is for the address that it was saved with.
   const token = given ?? (api === earlier?.api ? earlier.token : undefined);
   // Refuses an address or a token that could never work.

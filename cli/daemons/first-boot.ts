@@ -1,11 +1,7 @@
-import { open, readFile, rm, stat } from "node:fs/promises";
+import { readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../core/base/errors.ts";
-import {
-  makePrivateDirectory,
-  unlessMissing,
-  writeFileDurably,
-} from "../../core/platform/files.ts";
+import { makePrivateDirectory, writeFileDurably } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import type { DeviceFlags } from "../settings/agent-options.ts";
@@ -31,7 +27,7 @@ export async function moveToken({ join: given, dataDir, bootFile }: DeviceFlags)
   if (!token || !bootFile) return;
   await makePrivateDirectory(dataDir);
   await leaveToken(dataDir, token);
-  await eraseToken(bootFile, token);
+  await eraseFromBootFile(bootFile, token);
 }
 
 /** A token that stays where it was is no reason to stop. */
@@ -42,7 +38,7 @@ export async function forgetToken(
 ): Promise<void> {
   try {
     await rm(join(dataDir, TOKEN_FILE), { force: true });
-    if (bootFile) await eraseToken(bootFile, token);
+    if (bootFile) await eraseFromBootFile(bootFile, token);
   } catch (error) {
     logger.warn(
       { error: messageOf(error) },
@@ -51,20 +47,7 @@ export async function forgetToken(
   }
 }
 
-/** Writes spaces over it where it lies: a new file would leave the old one's blocks on the card. */
-async function eraseToken(path: string, token: string): Promise<void> {
-  const before = (await unlessMissing(readFile(path, "latin1"))) ?? "";
-  // It may be wrapped over several lines, or in UTF-16.
-  const characters = [...token.replace(/\s/g, "")].map((each) => each.replace(".", "\\."));
-  const after = before.replace(new RegExp(characters.join("[\\s\\0]*"), "g"), (found) =>
-    found.replace(/[^\s\0]/g, " "),
-  );
-  if (after === before) return;
-  const file = await open(path, "r+");
-  try {
-    await file.writeFile(after, "latin1");
-    await file.sync();
-  } finally {
-    await file.close();
-  }
+/** Only a device with a boot file loads the text decoder. */
+async function eraseFromBootFile(path: string, token: string): Promise<void> {
+  await (await import("./erase-token.ts")).eraseToken(path, token);
 }

@@ -2,7 +2,7 @@ import { invalid } from "../../core/base/errors.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import { type OrchestratorServer, serveOrchestrator } from "../../orchestrator/server.ts";
 import type { ServerOptions } from "../../orchestrator/server-options.ts";
-import { readUserFile } from "../input/user-files.ts";
+import { readUserText } from "../input/user-files.ts";
 import { orchestratorDirectoryOf } from "../settings/data-directory.ts";
 import type { OrchestratorFlags } from "../settings/orchestrator-options.ts";
 import { print } from "../terminal/print.ts";
@@ -71,7 +71,5 @@ async function readApiTls({
   if (apiCert === undefined && apiKey === undefined) return undefined;
   if (apiCert === undefined || apiKey === undefined)
     throw invalid("--api-cert and --api-key go together", "Give both.");
-  const read = async (path: string): Promise<string> =>
-    Buffer.from(await readUserFile(path)).toString();
-  return { cert: await read(apiCert), key: await read(apiKey) };
+  return { cert: await readUserText(apiCert), key: await readUserText(apiKey) };
 }

@@ -1,9 +1,10 @@
 import { X509Certificate } from "node:crypto";
-import { invalid } from "../../core/base/errors.ts";
+import { invalid, messageOf } from "../../core/base/errors.ts";
 import { Outbound } from "../../core/remote/outbound.ts";
 import { type ProxySettings, proxySettingsIn } from "../../core/remote/proxy-rules.ts";
-import { readUserFile } from "../input/user-files.ts";
+import { decodeUserFile, readUserFile } from "../input/user-files.ts";
 import type { AgentFlags } from "../settings/agent-options.ts";
+import { printWarnings } from "../terminal/print.ts";
 
 const PEM = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
@@ -18,20 +19,28 @@ export async function outboundFor(
     bypass: [...inherited.bypass, ...proxyBypass],
   };
   if (extraCa === undefined) return new Outbound(proxies);
-  // A list of our own would otherwise displace the one that the runtime adds.
-  const runtimes = env.NODE_EXTRA_CA_CERTS
-    ? await readCas(env.NODE_EXTRA_CA_CERTS).catch(() => [])
+  // An explicit list of CAs replaces the ones that the runtime adds from this variable.
+  const inheritedCas = env.NODE_EXTRA_CA_CERTS
+    ? await readCas(env.NODE_EXTRA_CA_CERTS).catch((error: unknown) => {
+        printWarnings([`NODE_EXTRA_CA_CERTS is ignored. ${messageOf(error)}`]);
+        return [];
+      })
     : [];
-  return new Outbound(proxies, [...runtimes, ...(await readCas(extraCa))]);
+  return new Outbound(proxies, [...inheritedCas, ...(await readCas(extraCa))]);
 }
 
-/** In PEM or, as Windows exports one, in DER. */
-async function readCas(path: string): Promise<string[]> {
-  const bytes = Buffer.from(await readUserFile(path, "Check --extra-ca."));
+/** Reads the certificates of a PEM file, or the one of a DER file, which is what Windows exports. */
+export async function readCas(path: string): Promise<string[]> {
+  const bytes = await readUserFile(path, "Check --extra-ca.");
+  // DER starts with a sequence's tag and a long length, which no valid text does.
+  const isDer = bytes[0] === 0x30 && (bytes[1] === 0x81 || bytes[1] === 0x82);
+  const blocks = isDer ? undefined : (await decodeUserFile(bytes, path)).match(PEM);
   try {
-    const found = bytes.toString("latin1").replaceAll("\0", "").match(PEM) ?? [bytes];
-    return found.map((each) => new X509Certificate(each).toString());
+    return (blocks ?? [bytes]).map((each) => new X509Certificate(each).toString());
   } catch {
-    throw invalid(`${path} is not a certificate`, "Give --extra-ca the CA's own, in PEM or DER.");
+    throw invalid(
+      `${path} is not a certificate`,
+      "Give --extra-ca the CA's certificate, in PEM or DER.",
+    );
   }
 }

@@ -15,7 +15,6 @@ test.for([
     "as Unicode text",
     Buffer.from("\ufeffnode\tsite\tnote\r\npi-1\tTromsø\ta, b\r\npi-2\tOslo – €\t\r\n", "utf16le"),
   ],
-  ["in Windows-1252", Buffer.from(CLEAN.replace("–", "\x96").replace("€", "\x80"), "latin1")],
   [
     "with empty rows and columns",
     ',,,,\n,Node,site,note,\n,pi-1,Tromsø,"a, b",\n\n,pi-2,Oslo – €,,\n,,,,\n',
@@ -42,6 +41,13 @@ test.for([
   ['node,site\npi,"a\npj,b', "Line 2: a quote is not closed"],
   ["node,site\npi,#N/A", "Line 2: site is a formula's error"],
   ["PK\x03\x04…", "a workbook"],
-])("the sheet %j is refused", ([text, said]) => {
-  expect(() => read(text)).toThrow(said);
+])("the sheet %j is refused", ([text, message]) => {
+  expect(() => read(text)).toThrow(message);
+});
+
+test.for([
+  ["latin1", "Windows-1252 (line 2, column 11)"],
+  ["utf16le", "UTF-16 without a byte-order mark"],
+])("a sheet in %s is refused with the cause", ([encoding, cause]) => {
+  expect(() => read(Buffer.from(CLEAN, encoding))).toThrow(cause);
 });

@@ -1,10 +1,12 @@
 import { CsvError, parse } from "csv-parse/sync";
 import { type DunlinError, invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
-import { decodeText } from "../../core/jobfile/syntax/text.ts";
+import { decodeText } from "../../core/base/text.ts";
 import { LABEL_KEY, LABEL_KEY_HINT, type Labels } from "../../core/model/selectors.ts";
 
 const VALUE_LENGTH_MAX = 256;
+/** The first bytes of .xlsx and .ods files, and of .xls files. */
+const WORKBOOK_SIGNATURES = ["504b0304", "d0cf11e0"];
 const DELIMITERS = [",", ";", "\t"];
 /** The first of these that is a column says which node a row is for. */
 const KEY_COLUMNS: [Sheet["by"], RegExp][] = [
@@ -75,25 +77,12 @@ export function wrong(line: number, problem: string, hint: string): DunlinError 
   return invalid(`Line ${line}: ${problem}`, hint);
 }
 
-/** Excel's plain "CSV" is in the system's old code page, which in the West is Windows-1252. */
 function textOf(bytes: Uint8Array): string {
-  if (
-    Buffer.from(bytes.subarray(0, 4)).toString("latin1") === "PK\x03\x04" ||
-    (bytes[0] === 0xd0 && bytes[1] === 0xcf)
-  )
-    throw invalid("It is a workbook, not a CSV", "Save the sheet as CSV.");
-  try {
-    return decodeText(bytes);
-  } catch {
-    if (bytes.includes(0)) throw invalid("It is not text", "Save the sheet as CSV.");
-    // Node's decoder takes it for Latin-1, which lacks the euro sign and the curly quotes.
-    return Buffer.from(bytes)
-      .toString("latin1")
-      .replace(/[\x80-\x9f]/g, (each) => WINDOWS_1252[each.charCodeAt(0) - 0x80] ?? each);
-  }
+  const start = Buffer.from(bytes.subarray(0, 4)).toString("hex");
+  if (WORKBOOK_SIGNATURES.includes(start))
+    throw invalid("It is a workbook, not a CSV", "Save the sheet as CSV UTF-8.");
+  return decodeText(bytes);
 }
-
-const WINDOWS_1252 = "€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
 
 function recordsOf(whole: string): { line: number; cells: string[] }[] {
   const declared = /^"?sep=(.)"?(?=[\r\n])/i.exec(whole);

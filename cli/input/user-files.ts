@@ -15,6 +15,16 @@ export async function readUserFile(path: string, hint = "Check the path."): Prom
   }
 }
 
+export async function readUserText(path: string, hint?: string): Promise<string> {
+  return decodeUserFile(await readUserFile(path, hint), path);
+}
+
+/** The decoder is loaded on first use, because every command imports this file. */
+export async function decodeUserFile(bytes: Uint8Array, path: string): Promise<string> {
+  const { decodeText } = await import("../../core/base/text.ts");
+  return decodeText(bytes, path === "-" ? "Standard input" : path);
+}
+
 export function unreadable(path: string, error: unknown, hint: string): DunlinError {
   const message = `Can't read ${path}: ${causeOf(error)}`;
   return new DunlinError(codeOf(error) === "ENOENT" ? "NotFound" : "BadRequest", message, hint);

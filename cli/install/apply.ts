@@ -81,8 +81,8 @@ async function writeSettings(
     values.length === 1 ? values[0] : values,
   ]);
   const text = stringify(Object.fromEntries(entries), { lineWidth: 0 });
-  const before = await unlessMissing(readFile(system.outer(CONFIG_PATH), "utf8"));
-  if (before !== undefined && before !== text) {
+  const before = await unlessMissing(readFile(system.outer(CONFIG_PATH)));
+  if (before && !before.equals(Buffer.from(text))) {
     await system.write(`${CONFIG_PATH}.before`, before, 0o600);
     printStderr(
       `Earlier settings are kept, and lists added to. The file as it was is ${CONFIG_PATH}.before.`,

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { decodeText } from "../../core/base/text.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { BOOT_FILES } from "../settings/boot-file.ts";
 import type { TargetSystem } from "./target-system.ts";
@@ -14,11 +15,13 @@ export async function namedPaths(system: TargetSystem, settings: Settings): Prom
   const bootFiles = settings["boot-file"] ?? BOOT_FILES;
   const files = await Promise.all(
     [VARIABLES_PATH, ...bootFiles].map((path) =>
-      readFile(system.outer(path), "latin1").catch(() => ""),
+      readFile(system.outer(path)).then(
+        (bytes) => decodeText(bytes, path),
+        () => "",
+      ),
     ),
   );
-  // A boot file may be in UTF-16.
-  const lines = files.flatMap((text) => text.replaceAll("\0", "").match(/^[^#\n]+/gm) ?? []);
+  const lines = files.flatMap((text) => text.match(/^[^#\n]+/gm) ?? []);
   const values = SETTINGS_WITH_PATHS.flatMap((name) => settings[name] ?? []);
   const limits = (settings["allow-setting"] ?? []).flatMap((rule) => {
     const [name = "", limit = "*"] = rule.split(/=(.*)/s);

@@ -101,11 +101,16 @@ export class TargetSystem {
     return [path];
   }
 
-  async write(path: string, text: string, mode: number, owner?: Owner): Promise<void> {
+  async write(
+    path: string,
+    content: string | Uint8Array,
+    mode: number,
+    owner?: Owner,
+  ): Promise<void> {
     const outer = this.outer(path);
     await mkdir(dirname(outer), { recursive: true });
     await chmod(dirname(outer), 0o755);
-    await writeFileDurably(outer, text, dirname(outer), owner);
+    await writeFileDurably(outer, content, dirname(outer), owner);
     await chmod(outer, mode);
   }
 

@@ -132,7 +132,11 @@ test("devices from one image are named by serial, approved by selector, and labe
     /1 row for no node: "ffff" \(line 5\).*Nothing has been changed/s,
   );
   expect(await labelsOf("pi-00000000a1b2")).not.toHaveProperty("site");
-  writeFileSync(join(cwd, "good.csv"), sheet, "latin1");
+  writeFileSync(join(cwd, "bad.csv"), sheet, "latin1");
+  expect((await cli("node label --csv bad.csv")).stderr).toMatch(
+    /bad.csv: .*Windows-1252 \(line 2, column 11\).*Nothing has been changed/s,
+  );
+  writeFileSync(join(cwd, "good.csv"), sheet);
   expect(await cli("node label --csv good.csv")).toMatchObject({ code: 0 });
   expect(await labelsOf("pi-00000000a1b2")).toMatchObject({
     batch: "march",

@@ -92,10 +92,19 @@ describe.runIf(
     ["read-only", { "allow-setting": ["allow-path"] }, {}],
     ["read-only", {}, { "etc/dunlin/agent.env": "DOCKER_HOST=unix:///run/user/990/docker.sock\n" }],
     ["read-only", {}, { "etc/dunlin/agent.env": 'DOCKER_CONFIG="/home/pi/.docker"\n' }],
-    ["read-only", {}, { "boot/dunlin.txt": Buffer.from("allow-path: [/home/pi/data]", "utf16le") }],
+    [
+      "read-only",
+      {},
+      { "boot/dunlin.txt": Buffer.from("\ufeffallow-path: [/home/pi/data]", "utf16le") },
+    ],
     ["read-only", {}, { [`${HOME}/agent/membership.json`]: undefined }],
   ])("ProtectHome is %s with %j and the files %j", async ([expected, settings, files]) => {
     expect((await imageWith(files).plan(settings)).unit).toContain(`\nProtectHome=${expected}\n`);
+  });
+
+  test("a file of variables that is not UTF-8 is refused, since its paths can't be read", async () => {
+    const files = { "etc/dunlin/agent.env": Buffer.from("DOCKER_CONFIG=/home/søren", "latin1") };
+    await expect(imageWith(files).plan({})).rejects.toThrow("/etc/dunlin/agent.env is not UTF-8");
   });
 
   test("a socket in /tmp is not hidden either, nor made a directory", async () => {
