@@ -49,6 +49,12 @@ test.for([
   ['{"a": 1}\n---\n{"b": 2}', /2 YAML documents/],
   ['{"a": [1,\n]}', /value expected \(line 2, column 1/],
   ['{"a": 1,\n "a": 2}', /"a" is given twice \(line 2, column 2/],
+  [`{"a": "${"x".repeat(2e6)}",\n "a": 2}`, /"a" is given twice \(line 2, column 2/],
+  [`{"a": ${" ".repeat(5e6)}`, /escapes and repeated blanks/],
+  [`{"a": "${"\\n".repeat(5e6)}"}`, /escapes and repeated blanks/],
+  [`{"a": ${"[".repeat(1e5)}`, /nested more than/],
+  [`{"a": [${Array(30_000).fill("null")}]}`, /more than 50000/],
+  ['{"a": 1} // note', /invalid comment token/],
   ["a: 1\nb: {version: 1,5}", /ends a value at a comma \(line 2, column 15/],
   ["a:\n  b:\n\tc: 1\n", /depends on their width \(line 3, column 1/],
   ["a:\n\tb: |\n\t\tall:\n\t\t\tmake\n", /depends on their width/],
@@ -61,6 +67,10 @@ test.for([
   [Buffer.from([0x61, 0x3a, 0x20, 0xe5]), /not UTF-8.*line 1, column 4/],
 ])("document %# is refused with its cause", ([text, message]) => {
   expect(() => parseDocument(text)).toThrow(message);
+});
+
+test("a JSON key named __proto__ is an ordinary key", () => {
+  expect(Object.keys(parseDocument('{"__proto__": {"a": 1}}'))).toEqual(["__proto__"]);
 });
 
 test("JSON's strings come through whatever they hold", () => {

@@ -1,100 +1,98 @@
 import * as jsonc from "jsonc-parser";
-import type { Place } from "../../base/errors.ts";
+import { DunlinError } from "../../base/errors.ts";
 import { quote } from "../../base/messages.ts";
 import { type Path, placeAt, wrongText } from "../../base/problems.ts";
-import { MiB } from "../../base/units.ts";
 import { checkSize, entryFor, type Parsed } from "./parsed.ts";
 
-/** A longer text was written by a program, and is not worth a second, slower reading. */
-const TYPED_LENGTH_MAX = 1 * MiB;
+/**
+ * The scanner allocates about 40 bytes for each escape and each blank in a run. The limit is
+ * twice what the largest upload needs as base64 with its slashes and line breaks escaped.
+ */
+const ESCAPES_AND_BLANKS_MAX = 4_000_000;
 
-const BROKEN_HINT =
-  "Look for a missing quote, comma or bracket, or for a comma before a closing one.";
-
-export function parseJson(text: string): Parsed {
-  const numbersAsText = quoteNumbers(text);
-  const isTyped = text.length <= TYPED_LENGTH_MAX;
-  if (isTyped) checkSyntax(text);
-  try {
-    return {
-      value: JSON.parse(numbersAsText),
-      placeOf: (path) => (isTyped ? placeOf(text, path) : undefined),
-    };
-  } catch {
-    checkSyntax(text);
-    throw wrongText(placeAt(text, 0), "The JSON is broken", BROKEN_HINT);
-  }
+interface JsonNode {
+  /** Where the node's key starts, or where its value starts if it has no key. */
+  offset: number;
+  value?: unknown;
+  children: Map<PropertyKey, JsonNode>;
 }
 
-/** `JSON.parse` gives no place in some runtimes, and lets the last of two equal keys win. */
-function checkSyntax(text: string): void {
-  const keys: Set<string>[] = [];
-  jsonc.visit(
-    text,
-    {
-      onObjectBegin: () => void keys.push(new Set()),
-      onObjectEnd: () => void keys.pop(),
-      onObjectProperty(key, offset) {
-        if (keys.at(-1)?.has(key))
-          throw wrongText(
-            placeAt(text, offset),
-            `${quote(key)} is given twice`,
-            "Keep one of them.",
-          );
-        keys.at(-1)?.add(key);
-      },
-      onError(code, offset) {
-        const problem = jsonc
-          .printParseErrorCode(code)
-          .replace(/\B[A-Z]/g, " $&")
-          .toLowerCase();
-        const hint = problem.includes("comment") ? "JSON has no comments." : BROKEN_HINT;
-        throw wrongText(placeAt(text, offset), `The JSON is broken: ${problem}`, hint);
-      },
+/** Unlike `JSON.parse`, this keeps numbers as typed, refuses a repeated key and gives positions. */
+export function parseJson(text: string): Parsed {
+  checkEscapesAndBlanks(text);
+  const root: JsonNode = { offset: 0, children: new Map() };
+  const open: JsonNode[] = [];
+  let property: JsonNode | undefined;
+  let tokens = 0;
+
+  const add = (offset: number, key?: string): JsonNode => {
+    const node: JsonNode = { offset, children: new Map() };
+    const { children } = open.at(-1) ?? root;
+    if (key !== undefined && children.has(key))
+      throw wrongText(placeAt(text, offset), `${quote(key)} is given twice`, "Keep one of them.");
+    children.set(key ?? children.size, node);
+    return node;
+  };
+  const startValue = (offset: number): JsonNode => {
+    const node = property ?? add(offset);
+    property = undefined;
+    return node;
+  };
+  const begin = (offset: number): void => checkSize(open.push(startValue(offset)), ++tokens);
+  const end = (build: (entries: [PropertyKey, unknown][]) => unknown) => (): void => {
+    const node = open.pop() ?? root;
+    node.value = build([...node.children].map(([key, { value }]) => [key, value]));
+  };
+
+  const visitor: jsonc.JSONVisitor = {
+    onObjectBegin: begin,
+    onArrayBegin: begin,
+    onObjectEnd: end(Object.fromEntries),
+    onArrayEnd: end((entries) => entries.map(([, value]) => value)),
+    onSeparator: () => checkSize(open.length, ++tokens),
+    onObjectProperty(key, offset) {
+      property = add(offset, key);
     },
-    { disallowComments: true },
+    onLiteralValue(value, offset, length) {
+      checkSize(open.length, ++tokens);
+      startValue(offset).value =
+        typeof value === "number" ? text.slice(offset, offset + length) : value;
+    },
+    onError(code, offset) {
+      throw syntaxError(text, code, offset);
+    },
+  };
+  jsonc.visit(text, visitor, { disallowComments: true });
+  return {
+    value: root.children.get(0)?.value,
+    placeOf: (path) => placeAt(text, offsetOf(root, [0, ...path])),
+  };
+}
+
+function offsetOf(node: JsonNode, [key, ...rest]: Path): number {
+  const entry = key === undefined ? undefined : entryFor([...node.children], key, ([name]) => name);
+  return entry ? offsetOf(entry[1], rest) : node.offset;
+}
+
+function syntaxError(text: string, code: jsonc.ParseErrorCode, offset: number): DunlinError {
+  const name = jsonc.printParseErrorCode(code);
+  return wrongText(
+    placeAt(text, offset),
+    `The JSON is broken: ${name.replace(/\B[A-Z]/g, " $&").toLowerCase()}`,
+    name.includes("Comment")
+      ? "JSON has no comments."
+      : "Look for a missing quote, comma or bracket, or for a comma before a closing one.",
   );
 }
 
-function placeOf(text: string, path: Path): Place {
-  let node: jsonc.Node | undefined = jsonc.parseTree(text);
-  let offset = node?.offset ?? 0;
-  for (const key of path) {
-    const children = node?.children ?? [];
-    const isList = node?.type === "array";
-    const entry = isList
-      ? children[Number(key)]
-      : entryFor(children, key, (property) => property.children?.[0]?.value);
-    offset = entry?.offset ?? offset;
-    node = isList ? entry : entry?.children?.[1];
+function checkEscapesAndBlanks(text: string): void {
+  const costly = /\\.|\s(?=\s)/g;
+  for (let count = 1; costly.test(text); count++) {
+    if (count <= ESCAPES_AND_BLANKS_MAX) continue;
+    throw new DunlinError(
+      "TooLarge",
+      `The JSON has more than ${ESCAPES_AND_BLANKS_MAX} escapes and repeated blanks`,
+      "Send large files beside the job, in a form, and name them with File.",
+    );
   }
-  return placeAt(text, offset);
-}
-
-function quoteNumbers(json: string): string {
-  const token = /["{}[\],]|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
-  let result = "";
-  let copied = 0;
-  let depth = 0;
-  for (let count = 0, match = token.exec(json); match; match = token.exec(json)) {
-    const [found] = match;
-    if (found === '"') token.lastIndex = endOfString(json, token.lastIndex);
-    else if (found === "{" || found === "[") depth++;
-    else if (found === "}" || found === "]") depth--;
-    else if (found !== ",") {
-      result += `${json.slice(copied, match.index)}"${found}"`;
-      copied = token.lastIndex;
-    }
-    checkSize(depth, ++count);
-  }
-  return result + json.slice(copied);
-}
-
-function endOfString(json: string, start: number): number {
-  for (let at = json.indexOf('"', start); at >= 0; at = json.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (json[at - 1 - backslashes] === "\\") backslashes++;
-    if (backslashes % 2 === 0) return at + 1;
-  }
-  return json.length;
 }
