@@ -2,99 +2,88 @@ import * as z from "zod";
 
 export type JsonSchema = { [keyword: string]: unknown; properties?: Record<string, JsonSchema> };
 
-/** Describes what a schema takes, where a transform hides that. */
+/** Describes the input of a schema whose transform hides it. */
 type Outline = (writer: JsonSchemaWriter) => JsonSchema;
 
-const outlines = new WeakMap<z.core.$ZodType, Outline>();
+// Unlike a Map, a registry also finds the copies that `describe` makes of a schema.
+const outlines = z.registry<{ outline: unknown }>();
 
 export function outlined<T extends z.ZodType>(schema: T, outline: Outline): T {
-  outlines.set(schema, outline);
+  outlines.add(schema, { outline });
   return schema;
 }
 
 interface WriterOptions {
-  /** Whether a number or a flag may stand for text, as in a file that someone has typed. */
+  /** Whether a number or a boolean is accepted as text, as it is in a job file. */
   isLenient?: boolean;
-  /** The schemas that are referred to, rather than repeated. */
+  /** The `$ref` of each schema that is referred to instead of repeated. */
   references?: ReadonlyMap<z.core.$ZodType, string>;
 }
 
-/** Zod's own conversion would show each of our forgiving fields as the text that it is read from. */
+/** Zod's conversion to JSON Schema, with outlines and references applied. */
 export class JsonSchemaWriter {
   readonly isLenient: boolean;
-  readonly #references: ReadonlyMap<z.core.$ZodType, string>;
+  readonly #references = z.registry<{ $ref: string }>();
+  /** Outlines convert their children again, which would take exponential time without a cache. */
+  readonly #outlined = new Map<Outline, JsonSchema>();
 
   constructor({ isLenient = false, references = new Map() }: WriterOptions = {}) {
     this.isLenient = isLenient;
-    this.#references = references;
+    for (const [schema, $ref] of references) this.#references.add(schema, { $ref });
   }
 
   of(schema: z.core.$ZodType): JsonSchema {
-    const $ref = this.#references.get(originalOf(schema));
-    return $ref ? { $ref, ...descriptionOf(schema) } : this.inFull(schema);
+    return this.#convert(schema);
   }
 
+  /** Writes the schema itself even if it has a reference. */
   inFull(schema: z.core.$ZodType): JsonSchema {
-    const shape =
-      outlines.get(originalOf(schema))?.(this) ?? this.#shapeOf(schema as z.core.$ZodTypes);
-    return { ...shape, ...descriptionOf(schema) };
+    return this.#convert(schema, this.#references.get(schema)?.$ref);
   }
 
   objectOf(shape: z.core.$ZodShape): JsonSchema {
-    const entries = Object.entries(shape);
-    const required = entries.filter(([, field]) => !z.safeParse(field, undefined).success);
-    return {
-      type: "object",
-      properties: Object.fromEntries(entries.map(([key, field]) => [key, this.of(field)])),
-      ...(required.length > 0 && { required: required.map(([key]) => key) }),
-    };
+    return this.of(z.object(shape));
   }
 
-  #shapeOf({ _zod: { def } }: z.core.$ZodTypes): JsonSchema {
-    switch (def.type) {
-      case "string":
-      case "boolean":
-        return { type: def.type };
-      case "number":
-        return { type: "format" in def ? "integer" : "number" };
-      case "enum":
-        return { type: "string", enum: Object.values(def.entries) };
-      case "literal":
-        return { const: def.values[0] };
-      case "object":
-        return this.objectOf(def.shape);
-      case "array":
-        return { type: "array", items: this.of(def.element) };
-      case "record":
-        return { type: "object", additionalProperties: this.of(def.valueType) };
-      case "nullable":
-        return { anyOf: [this.of(def.innerType), { type: "null" }] };
-      case "optional":
-      case "default":
-      case "prefault":
-        return this.of(def.innerType);
-      case "pipe":
-        return this.of(def.in._zod.def.type === "transform" ? def.out : def.in);
-      case "intersection":
-        return merged(this.inFull(def.left), this.inFull(def.right));
-      case "unknown":
-        return {};
-      default:
-        throw new Error(`A schema of the type ${def.type} needs an outline`);
-    }
+  #convert(schema: z.core.$ZodType, expandedRef?: string): JsonSchema {
+    const { $schema, ...converted } = z.toJSONSchema(schema, {
+      io: "input",
+      override: ({ zodSchema, jsonSchema }) => {
+        const $ref = this.#references.get(zodSchema)?.$ref;
+        const replacement = $ref && $ref !== expandedRef ? { $ref } : this.#outlineOf(zodSchema);
+        if (replacement) {
+          for (const key in jsonSchema) if (key !== "description") delete jsonSchema[key];
+          Object.assign(jsonSchema, replacement);
+        } else correct(zodSchema, jsonSchema as JsonSchema);
+      },
+    });
+    return converted as JsonSchema;
+  }
+
+  #outlineOf(schema: z.core.$ZodType): JsonSchema | undefined {
+    if (schema instanceof z.ZodIntersection)
+      return merged(this.inFull(schema.def.left), this.inFull(schema.def.right));
+    const outline = outlines.get(schema)?.outline as Outline | undefined;
+    if (outline && !this.#outlined.has(outline)) this.#outlined.set(outline, outline(this));
+    return outline && this.#outlined.get(outline);
   }
 }
 
-/** Describing a schema makes a copy of it. */
-function originalOf(schema: z.core.$ZodType): z.core.$ZodType {
-  return schema._zod.parent ? originalOf(schema._zod.parent) : schema;
+function correct(schema: z.core.$ZodType, json: JsonSchema): void {
+  // Zod limits every integer to the safe range, which times in nanoseconds exceed.
+  if (json.minimum === Number.MIN_SAFE_INTEGER) delete json.minimum;
+  if (json.maximum === Number.MAX_SAFE_INTEGER && schema instanceof z.ZodNumber)
+    delete json.maximum;
+  // Strict validators refuse formats that they don't know, and zod's pattern for times is unreadable.
+  if (json.format === "date-time") Object.assign(json, { format: undefined, pattern: undefined });
+  if (!(schema instanceof z.ZodObject)) return;
+  // Zod treats a preprocessed field with a transform as optional.
+  const { shape } = schema;
+  const required = Object.keys(shape).filter((key) => !shape[key].safeParse(undefined).success);
+  if (required.length > 0) json.required = required;
 }
 
-function descriptionOf(schema: z.core.$ZodType): JsonSchema {
-  const description = z.globalRegistry.get(schema)?.description;
-  return description ? { description } : {};
-}
-
+/** Zod writes an intersection as `allOf`, in which a closed object would reject the other's fields. */
 function merged(...objects: JsonSchema[]): JsonSchema {
   return {
     type: "object",
