@@ -25,5 +25,6 @@ test("one warning covers keys and values, and counts those past the third", () =
   expect(warnings).toEqual([
     expect.stringContaining("{{.k}} in Labels, {{.a}} in A[0], {{.a}} in A[1] and 3 more. "),
   ]);
-  expect(withoutPlaceholderWarning(["Another.", ...warnings])).toEqual(["Another."]);
+  const reworded = "In other words. [UnfilledPlaceholder]";
+  expect(withoutPlaceholderWarning(["Another.", reworded, ...warnings])).toEqual(["Another."]);
 });
