@@ -29,7 +29,7 @@ export function differences(
   );
 }
 
-/** As a diff shows one. A side that lacks the field has no line. */
+/** Formats a difference as diff lines. A side that lacks the field has no line. */
 export function linesOfDifference(path: string, before: unknown, after: unknown): string[] {
   const line = (sign: string, value: unknown): string[] =>
     value === undefined ? [] : [`${sign} ${path}: ${JSON.stringify(value)}`];

@@ -7,7 +7,7 @@ test("a host whose addresses all refuse is reported with the first refusal", () 
   );
 });
 
-test("a file's trouble is put in words where there are some", () => {
+test("a file error's code is put in words if it is a known one", () => {
   expect([{ code: "EACCES" }, { code: "EMFILE" }, new Error("odd")].map(causeOf)).toEqual([
     "permission is denied",
     "EMFILE",

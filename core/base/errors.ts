@@ -14,18 +14,18 @@ export type ErrorCode = (typeof ERROR_CODES)[number];
 
 const RETRYABLE: ReadonlySet<ErrorCode> = new Set(["ResourceExhausted", "ServiceUnavailable"]);
 
-/** A place in a text, counted from 1. */
+/** A position in a text, counted from 1. */
 export interface Place {
   line: number;
   column: number;
 }
 
-/** A refusal meant for a user. Programs read `code` and `retryable`; people read `hint`. */
+/** An error meant for a user. Programs read `code` and `retryable`; people read `hint`. */
 export class DunlinError extends Error {
   override readonly name = "DunlinError";
   readonly code: ErrorCode;
   readonly hint: string;
-  /** Of the first thing that is wrong in a document. */
+  /** The position of the first problem in a document. */
   readonly place: Place | undefined;
 
   constructor(
@@ -50,7 +50,7 @@ export function invalid(message: string, hint: string): DunlinError {
 }
 
 export function messageOf(error: unknown): string {
-  // Node's has no message of its own when each address of a host has refused.
+  // Node throws an AggregateError with no message when every address of a host refuses.
   if (error instanceof AggregateError && error.message === "") return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);
 }

@@ -12,7 +12,7 @@ export function escapeControlChars(text: string): string {
   );
 }
 
-/** Escapes what JSON and YAML would leave as it is within a quoted string. */
+/** Escapes the control characters that JSON and YAML leave unescaped in a quoted string. */
 export function escapeControls(text: string): string {
   return text.replace(CONTROLS, (each) => (each < " " ? each : `\\u${hexOf(each, 4)}`));
 }

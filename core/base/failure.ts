@@ -19,7 +19,7 @@ export interface Failure {
   code: string;
   message: string;
   hint: string;
-  /** With `MissingFeature`: all that the module uses, so that a node which has them can be found. */
+  /** With `MissingFeature`: every feature that the module uses, so that a suitable node can be found. */
   wasmFeatures?: string[];
 }
 
@@ -81,13 +81,13 @@ export function failure(code: FailureCode, message: string, hint: string): Failu
   };
 }
 
-/** Who answers for a failure: the task spends its own retries, the system retries for free. */
+/** Who is at fault. A task's failure counts against its retries, and the system's does not. */
 export function blameFor({ type }: Failure): "task" | "system" | "request" {
   if (type === "InvalidRequest") return "request";
   return type === "NonZeroExit" || type === "TaskError" ? "task" : "system";
 }
 
-/** A lost node or a cut transfer says nothing about the version of a job that met it. */
+/** Whether a failure counts against a job's version. A lost node or a cut transfer does not. */
 export function speaksAgainstVersion({ type }: Failure): boolean {
   return ["NonZeroExit", "TaskError", "InvalidRequest", "ResourcesMissing"].includes(type);
 }
@@ -102,7 +102,7 @@ export class RunError extends Error {
     this.failure = failure(code, message, hint);
   }
 
-  /** For a failure that was made by {@link failure} in another process. */
+  /** Rebuilds the error from a failure that {@link failure} made in another process. */
   static from({ code, message, hint, wasmFeatures }: Failure): RunError {
     const error = new RunError(code as FailureCode, message, hint);
     if (wasmFeatures) error.failure.wasmFeatures = wasmFeatures;
@@ -116,7 +116,7 @@ export function diskFull(message = "The node's disk is full"): RunError {
   return new RunError("DiskFull", message, hint);
 }
 
-/** For work that runs at most once, and that was waiting when a restored backup was made. */
+/** The failure of at-most-once work that was still waiting when a restored backup was made. */
 export function mayHaveRunFailure(): Failure {
   return failure(
     "Interrupted",
@@ -130,12 +130,12 @@ export function isDiskFull(error: unknown): boolean {
   return codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT";
 }
 
-/** For programs that give the system's words and no code. */
-export function tellsOfFullDisk(said: string): boolean {
-  return /no space left|dis[kc] quota exceeded/i.test(said);
+/** Recognises a full disk in the output of a program that gives no error code. */
+export function tellsOfFullDisk(output: string): boolean {
+  return /no space left|dis[kc] quota exceeded/i.test(output);
 }
 
-/** Whatever was thrown on the way to a result. What no one has explained is the node's trouble. */
+/** Converts anything that a run threw. An unrecognised error is blamed on the node. */
 export function failureOf(error: unknown): Failure {
   if (error instanceof RunError) return error.failure;
   if (isDiskFull(error)) return diskFull().failure;

@@ -1,8 +1,8 @@
 import { KiB, MiB } from "./units.ts";
 
 /**
- * A log is a series of frames: one byte for the stream, four for the length (big-endian), then
- * the bytes. So the two streams keep their order, and a byte offset names a place in the log.
+ * A log is a series of frames: one byte for the stream, four for the length (big-endian), then the
+ * bytes. The two streams thus keep their order, and a byte offset is a position in the log.
  */
 export interface Frame {
   type: number;
@@ -19,10 +19,10 @@ export const FRAME_HEADER_BYTES = 5;
 export const OUTPUT_BYTES_MAX = 64 * MiB;
 export const LOG_BYTES_MAX = 2 * OUTPUT_BYTES_MAX;
 
-/** Of a service's or a daemon's log, the agent and the orchestrator each keep this much of the newest. */
+/** How much of the end of a service's or daemon's log the agent and the orchestrator each keep. */
 export const ROTATED_LOG_BYTES = 60 * MiB;
 
-/** Output up to this size rides in a run's final report. */
+/** Output up to this size is sent in a run's final report. */
 export const INLINE_OUTPUT_BYTES_MAX = 16 * KiB;
 
 export function encodeFrame({ type, bytes }: Frame): Buffer {
@@ -83,7 +83,7 @@ export function packSegment(start: number, bytes: Uint8Array): Buffer {
   return encodeFrame({ type: SEGMENT, bytes: Buffer.concat([offset, bytes]) });
 }
 
-/** Takes apart a stored log, whether it holds packed segments or plain frames. */
+/** Splits a stored log into chunks, whether it holds packed segments or plain frames. */
 export async function* unpackLog(log: Chunks): AsyncGenerator<LogChunk> {
   const decoder = new FrameDecoder();
   let isPacked: boolean | undefined;
@@ -111,7 +111,7 @@ export const GAP: Frame = {
   bytes: Buffer.from("--- output was dropped here, to make space for newer output ---\n"),
 };
 
-/** Decodes a log's chunks in order, and leaves out what it has decoded before. */
+/** Decodes a log's chunks in order, and skips bytes that it has already decoded. */
 export class LogDecoder {
   #segment: number;
   #offset: number;

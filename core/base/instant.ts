@@ -17,7 +17,7 @@ export function parseInstant(text: string, nowMs: number): number {
   if (DURATION.test(text)) return nowMs - parseDuration(text);
   const [, date, time = "00:00", zone = "Z"] = ISO_TIME.exec(text) ?? [];
   const atMs = Date.parse(`${date}T${time}${zone.replace(" ", "+")}`);
-  // `Date` takes the 30th of February for a day in March.
+  // `Date` reads the 30th of February as a day in March.
   if (date && !Number.isNaN(atMs) && new Date(date).toISOString().startsWith(date)) return atMs;
   throw invalid(
     `${quote(text)} is not a time`,

@@ -17,25 +17,25 @@ export function listSome(items: readonly string[], shownMax: number, separator =
   return items.length > shownMax ? `${shown} and ${items.length - shownMax} more` : shown;
 }
 
-/** The known word that this one looks like a slip for, if any. */
+/** The known word that `word` is probably a typo of, if any. */
 export function intendedWord(word: string, known: readonly string[]): string | undefined {
   const typed = word.slice(0, QUOTE_LENGTH_MAX).toLowerCase();
   const lowered = known.map((candidate) => candidate.toLowerCase());
   const nearest: string | undefined = closest(typed, lowered);
-  const isSlip =
+  const isTypo =
     nearest !== undefined &&
     distance(typed, nearest) <= Math.min(3, Math.floor(nearest.length / 2));
-  return isSlip ? known[lowered.indexOf(nearest)] : undefined;
+  return isTypo ? known[lowered.indexOf(nearest)] : undefined;
 }
 
-/** A hint for an unknown word: the likely one, or else all of them. */
+/** A hint for an unknown word: the likely correction, or else the known words. */
 export function suggest(word: string, known: readonly string[]): string {
   const intended = intendedWord(word, known);
   if (intended !== undefined) return `Did you mean ${intended}?`;
   return known.length > 0 ? `Use one of: ${listSome(known, 20)}.` : "Nothing is expected here.";
 }
 
-/** As one word for a POSIX shell. */
+/** Quotes text as one word for a POSIX shell. */
 export function shellWord(word: string): string {
   return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

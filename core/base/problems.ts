@@ -5,7 +5,7 @@ const PROBLEMS_SHOWN_MAX = 5;
 
 export type Path = readonly PropertyKey[];
 
-/** One thing that is wrong in a document. A schema knows its path, and the parser its place. */
+/** One problem in a document. The schema supplies its path, and the parser its position. */
 export interface Problem {
   message: string;
   hint: string;
@@ -13,11 +13,11 @@ export interface Problem {
   place?: Place;
 }
 
-/** Everything that is wrong in a document, of which the message has the first few. */
+/** All the problems in a document. The message lists the first few. */
 export class DocumentError extends DunlinError {
   readonly problems: readonly Problem[];
 
-  /** `isTerse` keeps places out of the message, where a line's number would say nothing. */
+  /** `isTerse` leaves positions out of the message, for a document of only one line. */
   constructor(
     problems: readonly Problem[],
     { isTerse = false, shownMax = PROBLEMS_SHOWN_MAX } = {},

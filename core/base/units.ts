@@ -5,7 +5,7 @@ export const KiB = 1024;
 export const MiB = 1024 * KiB;
 export const GiB = 1024 * MiB;
 
-/** What a name costs on disk, even with nothing in it. */
+/** The disk space that a file or directory takes even when it is empty. */
 export const ENTRY_COST_BYTES = 4 * KiB;
 
 /** Reads `500m` or `1.5` as cores, cut to millicores. */
@@ -34,7 +34,8 @@ export function parseBytes(text: string): number {
 }
 
 /**
- * `1,5 Gi` as `1.5Gi`. A space inside a number stays, and gets it refused: `1 30m` must not be read as `130m`.
+ * Rewrites `1,5 Gi` as `1.5Gi`. A space inside a number stays, so that `1 30m` is refused and not
+ * read as `130m`.
  * @throws if a comma may mark either decimals or thousands.
  */
 export function tidyAmount(text: string): string {
@@ -63,6 +64,6 @@ export function formatBytes(bytes: number): string {
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
 }
 
-export function formatPercent(share: number): string {
-  return share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
+export function formatPercent(ratio: number): string {
+  return ratio > 0 && ratio < 0.005 ? "<1%" : `${Math.round(ratio * 100)}%`;
 }

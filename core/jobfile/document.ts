@@ -5,7 +5,7 @@ import { parseJson } from "./syntax/json.ts";
 import type { Parsed } from "./syntax/parsed.ts";
 import { parseYamlWithTabs } from "./syntax/tabs.ts";
 
-/** Finding a place costs a pass over the text. */
+/** Finding a position costs a pass over the text. */
 const PROBLEMS_PLACED_MAX = 20;
 
 export type Source = Uint8Array | string;
@@ -49,7 +49,7 @@ export class Document {
     return this.#parsed.value;
   }
 
-  /** Gives the value to a reader, and adds the line and the column to whatever that finds wrong. */
+  /** Passes the value to a reader, and adds a line and a column to each validation error. */
   read<T>(reader: (value: unknown) => T): T {
     try {
       return reader(this.value);

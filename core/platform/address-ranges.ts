@@ -5,7 +5,7 @@ import { quote } from "../base/messages.ts";
 
 /** A set of IP addresses, each range written as CIDR or as one address. */
 export class AddressRanges {
-  // One list would let an IPv6 range match IPv4 addresses by their mapped form.
+  // A single list would let an IPv6 range match IPv4 addresses by their mapped form.
   readonly #lists = { ipv4: new BlockList(), ipv6: new BlockList() };
 
   constructor(ranges: readonly string[]) {

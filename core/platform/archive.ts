@@ -33,10 +33,10 @@ export function packArchive(entries: Entries, { compresses = true } = {}): Reada
 }
 
 async function addEntries(tar: Pack, entries: Entries, downstream: Writable): Promise<void> {
-  // An entry with no time of its own gets none, so that equal content gives an equal digest.
+  // An entry without a time gets time 0, so that equal content gives an equal digest.
   for await (const { name, content, linkTarget, mode, mtimeMs = 0 } of entries) {
     const mtime = new Date(mtimeMs);
-    // tar-stream holds back a file's bytes for a slow reader, but not headers.
+    // tar-stream applies backpressure to a file's bytes, but not to headers.
     if (downstream.writableNeedDrain) await drainOrClose(downstream);
     if (downstream.destroyed) return;
     if (linkTarget) tar.entry({ name, type: "symlink", linkname: linkTarget, mode, mtime });

@@ -6,7 +6,7 @@ export interface Closable {
 export class Cleanup {
   readonly #opened: Closable[] = [];
 
-  /** Gives what `open` builds a `close`. If `open` throws, what it had opened is closed at once. */
+  /** Adds `close` to the object that `open` builds. If `open` throws, its resources are closed at once. */
   static async build<T extends object>(
     open: (cleanup: Cleanup) => Promise<T>,
   ): Promise<T & { close(): Promise<void> }> {

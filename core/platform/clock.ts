@@ -4,9 +4,9 @@ export type Cancel = () => void;
 
 /** Time, passed in so that a simulation can supply its own. */
 export interface Clock {
-  /** May jump in either direction. For display only. */
+  /** The wall clock may jump in either direction, so it is for display only. */
   wallMs(): number;
-  /** Only differences mean anything. */
+  /** Only the difference between two readings has meaning. */
   monotonicMs(): number;
   after(delayMs: number, callback: () => void): Cancel;
 }
@@ -46,7 +46,7 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
   });
 }
 
-/** A timer that can be set again, which replaces what was pending. */
+/** A timer with at most one pending callback. Setting it again replaces that callback. */
 export class Alarm {
   readonly #clock: Clock;
   #cancel: Cancel | undefined;
@@ -92,7 +92,7 @@ export async function withDeadline<T>(
   }
 }
 
-/** Waits for the work, for that long at most. Answers whether it has succeeded by then. */
+/** Whether the work succeeds within `afterMs`. */
 export function succeedsWithin(
   clock: Clock,
   afterMs: number,

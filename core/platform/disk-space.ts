@@ -9,12 +9,12 @@ export interface DiskSpace {
   freeBytes: number;
 }
 
-/** Both figures are infinite if the system won't say, so that nothing is refused on a guess. */
+/** Both figures are infinite if the system reports none, so that nothing is refused on a guess. */
 export async function diskSpaceAt(path: string): Promise<DiskSpace> {
   return spaceOf(await statfs(path).catch(() => undefined));
 }
 
-/** The same, for a caller that can't wait. */
+/** The synchronous form of {@link diskSpaceAt}. */
 export function diskSpaceNow(path: string): DiskSpace {
   try {
     return spaceOf(statfsSync(path));

@@ -3,12 +3,12 @@ import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-/** A key for one purpose, from a secret that has others too. */
+/** Derives a key for one purpose from a secret that serves several. */
 export function keyFor(purpose: string, secret: string): Buffer {
   return createHmac("sha256", secret).update(`Dunlin key for ${purpose}`).digest();
 }
 
-/** AES-256-GCM. It opens only under the same `label`, so one record can't be passed off as another. */
+/** AES-256-GCM. Decryption needs the same `label`, so one record can't be passed off as another. */
 export function encrypt(key: Buffer, label: string, text: string): string {
   const nonce = randomBytes(NONCE_BYTES);
   const cipher = createCipheriv("aes-256-gcm", key, nonce);
@@ -21,9 +21,9 @@ export function encrypt(key: Buffer, label: string, text: string): string {
   ]).toString("base64");
 }
 
-/** @throws if it was sealed with another key or label, or has been changed. */
-export function decrypt(key: Buffer, label: string, sealed: string): string {
-  const bytes = Buffer.from(sealed, "base64");
+/** @throws if the text was encrypted with another key or label, or has been changed. */
+export function decrypt(key: Buffer, label: string, encrypted: string): string {
+  const bytes = Buffer.from(encrypted, "base64");
   const decipher = createDecipheriv("aes-256-gcm", key, bytes.subarray(0, NONCE_BYTES));
   decipher.setAAD(Buffer.from(label));
   decipher.setAuthTag(bytes.subarray(-TAG_BYTES));

@@ -73,7 +73,7 @@ export async function writeFileDurably(
   await syncPath(dirname(path));
 }
 
-/** Gives a file a second name, by copying only where the file system has no hard links. */
+/** Makes a hard link, or a copy where the file system has no hard links. */
 export async function linkOrCopy(path: string, target: string): Promise<void> {
   try {
     await link(path, target);
@@ -92,7 +92,7 @@ export async function unlessMissing<T>(attempt: Promise<T>): Promise<T | undefin
   }
 }
 
-/** Asked for every job, and a trip to another thread costs many times what the look does. */
+/** Every job calls this, and the thread pool costs many times as much as a synchronous `stat`. */
 export async function sizeOf(path: string): Promise<number | undefined> {
   return statSync(path, { throwIfNoEntry: false })?.size;
 }
@@ -111,7 +111,7 @@ export async function readJsonFile<T>(path: string): Promise<T | undefined> {
   }
 }
 
-/** A stretch of a file, in chunks that share one buffer: each is good until the next is asked for. */
+/** Reads part of a file. The chunks share one buffer, so each is valid only until the next is read. */
 export async function* readRange(
   path: string,
   start: number,
@@ -147,7 +147,7 @@ export function contains(directory: string, path: string): boolean {
   return `${path}${sep}`.startsWith(directory.endsWith(sep) ? directory : directory + sep);
 }
 
-/** A container's user may have none, and then gets the root, as from a login. */
+/** A container's user may have no home directory, and then gets `/`, as at a login. */
 export function homeDirectory(): string {
   try {
     return homedir();

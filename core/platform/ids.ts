@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 
-/** Chance, passed in so that a simulation can replay it from a seed. */
+/** Randomness, passed in so that a simulation can replay it from a seed. */
 export interface Random {
   uuid(): string;
   /** From 0 up to 1. For jitter, never for secrets. */
@@ -9,7 +9,7 @@ export interface Random {
 
 export const systemRandom: Random = { uuid: randomUUID, fraction: Math.random };
 
-/** Names a connection, an epoch or an incarnation. Short, since every message carries three. */
+/** An ID for a connection, an epoch or an incarnation. It is short, since every message has three. */
 export function newTag(random: Random): string {
   return random.uuid().slice(-12);
 }

@@ -8,13 +8,13 @@ import { diskSpaceAt } from "./disk-space.ts";
 import { sizeOf } from "./files.ts";
 import { type Change, CommitRefused, type Entry, type Range, type SnapshotStore } from "./store.ts";
 
-/** Sorts after every ASCII key. */
+/** This character sorts after every ASCII key. */
 const END = "\x7f";
 const PAGE_SIZE = 1000;
-/** For the small files that LevelDB makes when it opens. */
+/** Space for the small files that LevelDB makes when it opens. */
 const OPENING_BYTES = 64 * KiB;
 
-/** In bytes. LevelDB's own are 8 and 4 MiB. */
+/** Sizes in bytes. LevelDB's defaults are 8 and 4 MiB. */
 interface Buffers {
   cacheSize: number;
   writeBufferSize: number;
@@ -36,20 +36,20 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
   });
 
   // LevelDB refuses every write after a failed one, until it is opened again.
-  let isPoisoned = false;
+  let needsReopening = false;
   let reopening: Promise<void> | undefined;
   const reopen = async (): Promise<void> => {
-    // A store that stays open can still be read.
-    if (db.status === "open" && !(await hasRoomToOpen(directory)))
+    // A store that stays open can still be read, so it is closed only if it has the space to reopen.
+    if (db.status === "open" && !(await hasSpaceToOpen(directory)))
       throw new Error("No space left on device");
     await db.close();
     await db.open().catch((error: Error) => {
       throw new CommitRefused(error.cause ?? error);
     });
-    isPoisoned = false;
+    needsReopening = false;
   };
   const healthy = (): Promise<void> | undefined => {
-    if (!isPoisoned) return undefined;
+    if (!needsReopening) return undefined;
     reopening ??= reopen().finally(() => {
       reopening = undefined;
     });
@@ -65,7 +65,7 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
   return {
     async get<T>(key: string): Promise<T | undefined> {
       await readable();
-      // A trip to another thread costs ten times what the read does.
+      // The thread pool costs ten times as much as the read.
       return db.getSync(key) as T | undefined;
     },
     async list<T>({ prefix, after, reverse = false, limit = -1 }: Range): Promise<Entry<T>[]> {
@@ -101,7 +101,7 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
         );
         await db.batch(operations, { sync });
       } catch (error) {
-        isPoisoned = !isClosed;
+        needsReopening = !isClosed;
         throw new CommitRefused(error);
       }
     },
@@ -115,7 +115,7 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
     },
     async close(): Promise<void> {
       isClosed = true;
-      isPoisoned = false;
+      needsReopening = false;
       await reopening?.catch(() => {});
       await db.close();
     },
@@ -123,7 +123,7 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
 }
 
 /** To open, LevelDB writes a table from its logs, and a new manifest. */
-async function hasRoomToOpen(directory: string): Promise<boolean> {
+async function hasSpaceToOpen(directory: string): Promise<boolean> {
   let bytes = OPENING_BYTES;
   for (const name of await readdir(directory))
     if (/\.log$|^MANIFEST/.test(name)) bytes += (await sizeOf(join(directory, name))) ?? 0;
@@ -140,7 +140,7 @@ export class StoreDamaged extends DunlinError {
   }
 }
 
-/** Nothing for an error that may pass, such as a full disk or a wrong owner. */
+/** Returns nothing for an error that is not damage, such as a full disk or a wrong owner. */
 export function asDamage(directory: string, error: unknown): StoreDamaged | undefined {
   const isDamage =
     ["LEVEL_CORRUPTION", "LEVEL_DECODE_ERROR"].includes(codeOf(error) ?? "") ||

@@ -8,10 +8,10 @@ import type { Closable } from "./cleanup.ts";
 
 /**
  * An API that takes local calls without a token announces its port on a Unix socket. Every agent on
- * the machine looks there before it gives a job a connection to loopback, whatever fleet it is in.
+ * the machine, in any fleet, checks for that socket before it connects a job to loopback.
  */
 
-/** The API takes a request with this header for one from elsewhere, which needs a token. */
+/** The API treats a request with this header as remote, so the request needs a token. */
 export const ON_BEHALF_OF_A_JOB = { via: "1.1 dunlin" };
 
 /** A connection to a wildcard address arrives on loopback too. */
@@ -20,21 +20,21 @@ export function leadsToLoopback(address: string): boolean {
   return isLoopback(plain) || plain === "0.0.0.0" || plain === "::";
 }
 
-/** The announcement lasts until it is closed, or the process ends. @throws if it is taken. */
+/** The announcement lasts until it is closed or the process ends. @throws if it already exists. */
 export async function announceLocalApi(host: string, port: number): Promise<Closable> {
   const path = pathOf(host, port);
   // A process that was killed leaves its file behind.
-  if (path.startsWith("/") && !(await answers(path))) await rm(path, { force: true });
+  if (path.startsWith("/") && !(await hasListener(path))) await rm(path, { force: true });
   const server = createServer((socket) => socket.destroy());
   await once(server.listen(path), "listening");
   return { close: () => void server.on("error", () => {}).close() };
 }
 
-/** Whether such an API may be what answers at this address. */
+/** Whether an API that needs no token may be listening at this address. */
 export async function isLocalApi(address: string, port: number): Promise<boolean> {
   if (!leadsToLoopback(address)) return false;
   const paths = new Set([pathOf(address, port), pathOf("localhost", port)]);
-  for (const path of paths) if ((await answers(path)) || (await isListed(path))) return true;
+  for (const path of paths) if ((await hasListener(path)) || (await isListed(path))) return true;
   return false;
 }
 
@@ -45,8 +45,8 @@ async function isListed(path: string): Promise<boolean> {
   return ["@", "\n"].some((end) => table.includes(` @${path.slice(1)}${end}`));
 }
 
-/** An error that does not show that nobody listens counts as an answer, which is the safe mistake. */
-function answers(path: string): Promise<boolean> {
+/** Any error but a refusal or a missing socket counts as a listener, which errs on the safe side. */
+function hasListener(path: string): Promise<boolean> {
   return new Promise((resolve) => {
     const socket = connect(path, () => {
       socket.destroy();
@@ -56,8 +56,8 @@ function answers(path: string): Promise<boolean> {
 }
 
 function pathOf(host: string, port: number): string {
-  const isUnusual = host.startsWith("127.") && host !== "127.0.0.1";
-  const name = `dunlin-api-${isUnusual ? host : "localhost"}-${port}`;
+  const isOtherLoopback = host.startsWith("127.") && host !== "127.0.0.1";
+  const name = `dunlin-api-${isOtherLoopback ? host : "localhost"}-${port}`;
   // An abstract socket belongs to a network namespace, as loopback does.
   if (process.platform === "linux") return `\0${name}`;
   return process.platform === "win32" ? `\\\\.\\pipe\\${name}` : `/tmp/${name}.sock`;

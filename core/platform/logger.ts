@@ -33,7 +33,7 @@ export function createLogger(level: LogLevel, keep?: (line: string) => void): Lo
   );
 }
 
-/** Nothing logs one on purpose, but an error may quote a URL, a header or what was typed. */
+/** No credential is logged on purpose, but an error may quote a URL, a header or user input. */
 const CREDENTIALS = [
   /(?<=\bdunlin1\.)[\w.-]+/g,
   /(?<=\bdunlin_)[\w-]{32}/g,
@@ -45,7 +45,7 @@ export function withoutCredentials(text: string): string {
   return CREDENTIALS.reduce((rest, pattern) => rest.replace(pattern, "***"), text);
 }
 
-/** For settings, where a proxy's address may come without a scheme. */
+/** Redacts settings, in which a proxy's address may have no scheme. */
 export function withoutPasswords(settings: Settings): Settings {
   const hide = (value: string): string =>
     withoutCredentials(value.replace(/^(\w+:\/\/)?[^/]*:.*(?=@)/, "$1***"));

@@ -2,7 +2,7 @@ import type { Clock } from "./clock.ts";
 import type { Random } from "./ids.ts";
 import type { Logger } from "./logger.ts";
 
-/** What the logic on both sides takes from its surroundings. */
+/** The dependencies that the orchestrator's and the agent's logic are given. */
 export interface Platform {
   clock: Clock;
   random: Random;

@@ -11,7 +11,7 @@ export function deferred<T = void>(): Deferred<T> {
   return result;
 }
 
-/** At once, if it has already. */
+/** Calls `act` when the signal aborts, or at once if it already has. */
 export function whenAborted(signal: AbortSignal, act: () => void): void {
   if (signal.aborted) act();
   else signal.addEventListener("abort", act, { once: true });
@@ -28,24 +28,24 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
 }
 
 /**
- * Works through the items a few at a time. The first error aborts the signal that the others were
- * given, and is thrown once they have all stopped.
+ * Runs the work for each item, with limited concurrency. The first error aborts the other calls, and
+ * is thrown once they have all stopped.
  */
 export async function inLanes<Item>(
   items: Iterable<Item> | AsyncIterable<Item>,
-  lanes: number,
+  concurrency: number,
   signal: AbortSignal,
   work: (item: Item, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
   const queue = (async function* () {
     yield* items;
   })();
-  const stops = Array.from({ length: lanes }, () => new AbortController());
+  const stops = Array.from({ length: concurrency }, () => new AbortController());
   const stopAll = (reason: unknown): void => {
     for (const stop of stops) stop.abort(reason);
   };
   const onAbort = (): void => stopAll(signal.reason);
-  const runLane = async (stop: AbortController): Promise<void> => {
+  const runWorker = async (stop: AbortController): Promise<void> => {
     for await (const item of queue) {
       stop.signal.throwIfAborted();
       await work(item, stop.signal);
@@ -53,7 +53,7 @@ export async function inLanes<Item>(
   };
   signal.throwIfAborted();
   signal.addEventListener("abort", onAbort);
-  await Promise.all(stops.map((stop) => runLane(stop).catch(stopAll)));
+  await Promise.all(stops.map((stop) => runWorker(stop).catch(stopAll)));
   signal.removeEventListener("abort", onAbort);
   stops[0]?.signal.throwIfAborted();
 }

@@ -5,13 +5,13 @@ import { KiB } from "../base/units.ts";
 import { diskSpaceAt } from "./disk-space.ts";
 import { exists, sizeOf } from "./files.ts";
 
-/** Many, since whatever has filled the disk may take each one that is given up. */
+/** There are many slices, since whatever filled the disk may take each one that is freed. */
 const SLICES = 16;
 
 /** Enough for LevelDB to write out a full memory table, which it must do to open. */
 export const RESERVE_BYTES = SLICES * 512 * KiB;
 
-/** Files that only take up room, so that there is some to give to the store when the disk is full. */
+/** Ballast files, which are deleted to give the store space when the disk is full. */
 export class Reserve {
   readonly #directory: string;
   readonly #paths: string[];
@@ -23,7 +23,7 @@ export class Reserve {
     this.#sliceBytes = Math.floor(bytes / SLICES);
   }
 
-  /** Frees one slice. Answers false if none is left. */
+  /** Frees one slice. Returns false if none is left. */
   async spend(): Promise<boolean> {
     for (const path of this.#paths) {
       if (!(await exists(path))) continue;
@@ -33,13 +33,13 @@ export class Reserve {
     return false;
   }
 
-  /** Writes only the slices that are missing, and only while that leaves room. Says if it is whole. */
+  /** Writes the missing slices, while that leaves space free. Returns whether the reserve is complete. */
   async refill(): Promise<boolean> {
     for (const path of this.#paths) {
       if ((await sizeOf(path)) === this.#sliceBytes) continue;
       await mkdir(this.#directory, { recursive: true });
       if ((await diskSpaceAt(this.#directory)).freeBytes < SLICES * this.#sliceBytes) return false;
-      // Zeros would take no room on a file system that compresses.
+      // Zeros would take no space on a file system that compresses.
       await writeFile(path, randomBytes(this.#sliceBytes));
     }
     return true;

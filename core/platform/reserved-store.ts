@@ -1,10 +1,10 @@
 import { tellsOfFullDisk } from "../base/failure.ts";
 import type { SnapshotStore } from "./store.ts";
 
-/** Frees a little of the disk. Answers false if there is nothing left to free. */
+/** Frees a little disk space. Returns false if there is nothing left to free. */
 type FreeSome = () => Promise<boolean>;
 
-/** LevelDB passes on the system's words, but not its code. */
+/** LevelDB passes on the system's message, but not its error code. */
 export function lacksRoom(error: unknown): boolean {
   return error instanceof Error && (tellsOfFullDisk(error.message) || lacksRoom(error.cause));
 }
@@ -20,9 +20,9 @@ export async function withSpace<T>(freeSome: FreeSome, attempt: () => Promise<T>
   }
 }
 
-/** A store that frees some of the disk whenever it finds it full. */
+/** Wraps a store so that it frees space and retries whenever the disk is full. */
 export function drawingOnReserve(store: SnapshotStore, freeSome: FreeSome): SnapshotStore {
-  // Reads need it too: after a refused write they open the store again, which writes.
+  // Reads need space too: after a refused write they reopen the store, which writes.
   return {
     ...store,
     get: (key) => withSpace(freeSome, () => store.get(key)),

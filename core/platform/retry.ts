@@ -11,9 +11,9 @@ export function jitteredMs(backoff: Backoff, failures: number, random: Random): 
 export interface RetryOptions {
   backoff: Backoff;
   signal: AbortSignal;
-  /** Sees each error, and says whether to try again. */
+  /** Decides, for each error, whether to try again. */
   shouldRetry(error: unknown): boolean | Promise<boolean>;
-  /** What that error adds to the backoff. */
+  /** The time that an error adds to the backoff. */
   extraMs?(error: unknown): number;
 }
 

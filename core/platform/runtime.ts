@@ -17,7 +17,7 @@ const { arm_version: armVersion = 7 } = (process.config?.variables ?? {}) as {
   arm_version?: string;
 };
 
-/** As bundles name it, such as `linux-arm64`. */
+/** The platform as bundles name it, such as `linux-arm64`. */
 export const OWN_PLATFORM: string = `${process.platform}-${process.arch === "arm" ? `armv${armVersion}` : process.arch}`;
 
 /** Bun and Deno would otherwise read `.env` and configuration files that they find nearby. */
@@ -74,8 +74,8 @@ export function commandToEvaluate({ name, executable }: Runtime, script: string)
 }
 
 /**
- * For a process that mostly waits, and leaves the computing to others. V8 would let its heap grow
- * by 60 MiB in a burst and keep that, and its optimising compiler takes another 14.
+ * Tunes V8 for a process that mostly waits. By default, V8 grows its heap by 60 MiB in a burst and
+ * keeps that, and its optimising compiler takes another 14 MiB.
  */
 export async function favourMemoryOverSpeed(): Promise<void> {
   if (currentRuntime.name !== "node") return;

@@ -8,7 +8,7 @@ export interface Change {
 
 export interface Range {
   prefix: string;
-  /** Starts past this key, in the direction of travel. */
+  /** The listing starts past this key, in the direction of the listing. */
   after?: string;
   reverse?: boolean;
   limit?: number;
@@ -29,7 +29,7 @@ export interface Store {
    * @throws a {@link CommitRefused}, after which the caller must not assume either outcome.
    */
   commit(changes: readonly Change[], options: { sync: boolean }): Promise<void>;
-  /** Gives the disk back the space of the deleted keys from `first` to `last`. */
+  /** Frees the disk space of the deleted keys from `first` to `last`. */
   compact?(first: string, last: string): Promise<void>;
   /** After a refused commit, reads may show the state before it until this has succeeded. */
   reopen?(): Promise<void>;
@@ -37,7 +37,7 @@ export interface Store {
 }
 
 export interface SnapshotStore extends Store {
-  /** Everything as it was at one moment, a page at a time, while commits go on. */
+  /** A consistent copy of every entry, a page at a time. Commits may go on meanwhile. */
   snapshot(): AsyncIterable<Entry<unknown>[]>;
 }
 
@@ -69,7 +69,7 @@ export async function ensureFormat(store: Store, version: number): Promise<void>
   await store.commit([{ key: FORMAT_KEY, value: version }], { sync: true });
 }
 
-/** Must come before anything acts on what is in the store. */
+/** Call this before anything acts on the store's content. */
 export async function checkFormat(store: Store, version: number): Promise<void> {
   const found = (await formatOf(store)) ?? version;
   if (found !== version) {

@@ -8,7 +8,7 @@ import type { TreeChanges } from "../base/tree-changes.ts";
 import { KiB } from "../base/units.ts";
 import { childPath, pathAsText, SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
-/** Each chunk costs a trip to another thread. */
+/** Chunks are large, since each one goes through the thread pool. */
 export const CHUNK_BYTES = 128 * KiB;
 
 /** Linux allows a path 4,096 bytes, and the directory that the tree is unpacked in takes some. */
@@ -21,7 +21,7 @@ export interface ArchiveEntry {
   linkTarget?: string;
   mode?: number;
   mtimeMs?: number;
-  /** Where it is on this machine. These are bytes if the name there is not UTF-8. */
+  /** The path on this machine, as bytes if it is not UTF-8. */
   path?: string | Buffer;
 }
 
@@ -31,12 +31,12 @@ export type Entries = AsyncIterable<ArchiveEntry> | Iterable<ArchiveEntry>;
 
 export interface WalkOptions {
   changes?: TreeChanges;
-  /** The directory's path for whoever made its links. An absolute link below that becomes relative. */
+  /** The directory's path as the links' creator saw it. An absolute link below it becomes relative. */
   seenAs?: string;
 }
 
 interface Child {
-  /** The names that lead to it from the root. */
+  /** The path from the root, split into names. */
   names: string[];
   path: string | Buffer;
   isEncoded: boolean;
@@ -102,7 +102,7 @@ async function childrenOf(directory: string | Buffer, above: string[]): Promise<
     });
 }
 
-/** Nothing, if the link may lead outside the tree. */
+/** A link's target, or nothing if the link may lead outside the tree. */
 async function targetOf(
   root: string,
   { path, names }: Child,

@@ -15,11 +15,11 @@ const CLASHES: Record<string, string> = {
   ENAMETOOLONG: "is too long for a file",
 };
 
-/** What FAT, some network file systems and Windows without the privilege answer to a new link. */
+/** The errors for a new link on FAT, on some network file systems, and on unprivileged Windows. */
 const LINK_REFUSALS = ["EPERM", "ENOTSUP", "EOPNOTSUPP", "ENOSYS"];
 
 export interface TreeOptions {
-  /** Told what each directory and link will cost on disk, before it is made. It may throw. */
+  /** Called with the disk cost of each directory and link before it is made. It may throw. */
   charge?(bytes: number): void;
   changes?: TreeChanges;
   /** Without this, the process's umask applies. `public` also lets every user read the tree. */
@@ -53,11 +53,11 @@ export class TreeWriter {
   }
 
   async addDirectory(name: string, { mode, mtimeMs }: Attributes = {}): Promise<void> {
-    await explaining(name, this.#make(partsOf(name), mode));
+    await explainClash(name, this.#make(partsOf(name), mode));
     if (mtimeMs) this.#directoryTimes.set(this.pathOf(name), mtimeMs);
   }
 
-  /** Has `write` make the file with that mode, once its directory is there. */
+  /** Makes the file's directory, and then calls `write` to create the file. */
   async addFile(
     name: string,
     write: (path: string, mode: number) => Promise<void>,
@@ -65,9 +65,9 @@ export class TreeWriter {
   ): Promise<void> {
     const { changes, permissions } = this.#options;
     const path = this.pathOf(name);
-    // Its owner must be able to read a file, to sync or pack it.
+    // A file's owner must be able to read it, to sync or pack it.
     const wanted = ((mode ?? 0o666) & 0o777) | 0o400;
-    await explaining(
+    await explainClash(
       name,
       this.#make(partsOf(name).slice(0, -1)).then(() => write(path, wanted)),
     );
@@ -81,7 +81,7 @@ export class TreeWriter {
   /** The link is made by `finish`, unless it leads outside the tree. */
   async addLink(name: string, target: string, { mtimeMs }: Attributes = {}): Promise<void> {
     this.#options.charge?.(ENTRY_COST_BYTES);
-    await explaining(name, this.#make(partsOf(name).slice(0, -1)));
+    await explainClash(name, this.#make(partsOf(name).slice(0, -1)));
     this.#links.set(this.pathOf(name), { name, target, mtimeMs });
   }
 
@@ -99,7 +99,7 @@ export class TreeWriter {
         changes?.note("outsideLink", name);
         continue;
       }
-      await explaining(name, symlink(target, path)).catch((error: unknown) => {
+      await explainClash(name, symlink(target, path)).catch((error: unknown) => {
         if (!LINK_REFUSALS.includes(codeOf(error) ?? "")) throw error;
         changes?.note("refusedLink", name);
       });
@@ -116,7 +116,8 @@ export class TreeWriter {
       this.#made.get(path) ??
       this.#make(parts.slice(0, -1)).then(async () => {
         charge?.(ENTRY_COST_BYTES);
-        // Its owner must be able to fill it and remove it. Where case is ignored, it may be there already.
+        // The owner must be able to fill and remove the directory. It may exist already in another
+        // case.
         await mkdir(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
         if (permissions) await chmod(path, 0o755);
       });
@@ -125,7 +126,7 @@ export class TreeWriter {
   }
 }
 
-/** Some file systems keep no times, or not that one, and the content is good without. */
+/** Some file systems can't store the time. The content is still good, so errors are ignored. */
 async function setTime(path: string, mtimeMs: number): Promise<void> {
   await lutimes(path, new Date(), new Date(mtimeMs)).catch(() => {});
 }
@@ -143,7 +144,7 @@ function partsOf(name: string): string[] {
   return parts.filter((part) => part !== "" && part !== ".");
 }
 
-async function explaining(name: string, work: Promise<void>): Promise<void> {
+async function explainClash(name: string, work: Promise<void>): Promise<void> {
   try {
     await work;
   } catch (error) {

@@ -1,4 +1,4 @@
-/** Runs work one piece at a time for each name. */
+/** A mutex for each name: calls with the same name run one at a time, in order. */
 export class Turns {
   readonly #last = new Map<string, Promise<unknown>>();
 

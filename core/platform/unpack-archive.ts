@@ -22,7 +22,7 @@ export async function unpackArchive(
   const { charge, changes, signal } = options;
   await mkdir(directory, { recursive: true });
   const tree = new TreeWriter(directory, options);
-  /** The size of each file that is there, and whether its name is exactly the archive's. */
+  /** The size of each unpacked file, and whether its name is exactly the archive's. */
   const files = new Map<string, { size: number; isExact: boolean }>();
 
   for await (const entry of readArchive(archive, signal)) {
@@ -64,7 +64,7 @@ export async function unpackArchive(
       const original = files.get(tree.pathOf(target));
       const originalTarget = tree.targetOf(target);
       if (original) {
-        // It is a whole copy where the file system has no hard links.
+        // The link becomes a full copy where the file system has no hard links.
         charge?.(Math.max(original.size, ENTRY_COST_BYTES));
         await tree.addFile(name, (to) => linkOrCopy(tree.pathOf(target), to));
         files.set(path, { size: original.size, isExact });
@@ -88,7 +88,7 @@ function paxOf({ header }: TarEntry): Record<string, string | undefined> {
   return (header.pax as Record<string, string> | null) ?? {};
 }
 
-/** The content of such an entry is not the file's, so unpacking it would give a wrong file. */
+/** A sparse entry's content is not the file's content, so unpacking it would give a wrong file. */
 function refuseSparse(entry: TarEntry, name: string): void {
   const pax = paxOf(entry);
   const isUnknown = !entry.header.type && !name.endsWith("/");

@@ -7,20 +7,20 @@ export function signManifest(manifest: string, key: string): Signature {
   return { publicKey: publicPemOf(key), signature };
 }
 
-/** The IDs of the keys whose signatures hold. */
+/** The IDs of the keys whose signatures are valid. */
 export function signersOf({ manifest, signatures }: SignedBundle): string[] {
   return signatures.flatMap(({ publicKey, signature }) => {
     try {
       const bytes = Buffer.from(signature, "base64url");
-      const holds = verify("sha256", statementOf(manifest), publicKey, bytes);
-      return holds ? [keyIdOf(createPublicKey(publicKey))] : [];
+      const isValid = verify("sha256", statementOf(manifest), publicKey, bytes);
+      return isValid ? [keyIdOf(createPublicKey(publicKey))] : [];
     } catch {
       return [];
     }
   });
 }
 
-/** The first line keeps a signature of the CA's from passing for one on a certificate. */
+/** The prefix keeps the CA's signature on a bundle from passing for a signature on a certificate. */
 function statementOf(manifest: string): Buffer {
   return Buffer.from(`Dunlin bundle\n${manifest}`);
 }

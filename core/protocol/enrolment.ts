@@ -23,9 +23,9 @@ export interface Greeting {
 
 export interface EnrolRequest {
   protocols?: Protocols;
-  /** A join token's. */
+  /** The secret of a join token. */
   secret?: string;
-  /** Or, from a copy of a node's data directory, that node's key vouching for the new one. */
+  /** In place of `secret`: a clone of a node's data directory vouches for its new key with the old one. */
   origin?: Proof;
   /** P-256, as SPKI in PEM. */
   publicKey: string;
@@ -41,9 +41,9 @@ export interface EnrolReply {
 
 export interface CheckInRequest {
   protocols?: Protocols;
-  /** Signs `instance`. */
+  /** A signature of `instance`. */
   proof: Proof;
-  /** New each time an agent starts. */
+  /** An ID that changes each time the agent starts. */
   instance: string;
   name: string;
   info: NodeInfo;
@@ -52,15 +52,15 @@ export interface CheckInRequest {
 export type CheckInReply =
   /** `COPY` means that another agent is connected with the same key. */
   | { standing: "REVOKED" | "COPY" }
-  /** With the orchestrator's own, of which the agent speaks none. */
+  /** `protocols` are the orchestrator's versions, none of which the agent supports. */
   | { standing: "INCOMPATIBLE"; protocols: Protocols }
   | {
       standing: Node["membership"];
       name: string;
-      /** Its work has been given up on. A node that a restored backup does not know keeps working. */
+      /** Whether the node must stop its work. A node that a restored backup does not know keeps working. */
       standsDown: boolean;
       brokerUrl: string;
-      /** If it is due for a new one. */
+      /** A new certificate, if the node's is due for renewal. */
       certificate?: string;
       againInMs: number;
     };

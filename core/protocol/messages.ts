@@ -17,7 +17,7 @@ import { checkVersion } from "./versions.ts";
 export const HEARTBEAT_INTERVAL_MS = 60_000;
 export const SILENCE_MS_MAX = 150_000;
 
-/** Dry runs reserve nothing, so nothing else would bound them. */
+/** Dry runs reserve no capacity, so they need a limit of their own. */
 export const DRY_RUNS_AT_ONCE_MAX = 8;
 
 export const UP_MESSAGE_BYTES_MAX = 512 * KiB;
@@ -35,25 +35,25 @@ export const FAILED_EXCERPT = {
 export const FINDINGS_MAX = 64;
 
 export const DISCONNECT_REASONS = ["stopped", "upgrading", "moved"] as const;
-/** Why an agent hangs up. `moved` is to another orchestrator. */
+/** Why an agent disconnects. `moved` means that it has moved to another orchestrator. */
 export type DisconnectReason = (typeof DISCONNECT_REASONS)[number];
 
-/** Tells a node that comes back from a reboot from one that only lost its link. */
+/** Distinguishes a node that has rebooted from one that only lost its link. */
 export interface Life {
-  /** New each time the system starts, where it says. */
+  /** An ID that changes with each boot, if the system provides one. */
   bootId?: string;
-  /** New each time the agent starts. */
+  /** An ID that changes each time the agent starts. */
   instance: string;
 }
 
-/** Says whose numbers a message speaks of. */
+/** Identifies the connection, orchestrator and store that a message's sequence numbers belong to. */
 export interface Envelope {
   v: number;
-  /** New each time the agent dials. */
+  /** An ID that changes each time the agent connects. */
   connection: string;
-  /** New each time an orchestrator takes charge. Empty until the agent has heard from one. */
+  /** An ID that changes each time an orchestrator becomes the leader. Empty until the agent learns it. */
   epoch: string;
-  /** New when the agent's store is. */
+  /** An ID that changes when the agent's store is replaced. */
   incarnation: string;
 }
 
@@ -64,13 +64,13 @@ export interface Assignment {
   partition: number;
   spec: JobSpec;
   update?: Update;
-  /** Its version brings back this earlier one. */
+  /** The earlier version that this version restores. */
   revertsTo?: number;
   /** For a container whose image has a tag. */
   image?: WantedImage;
-  /** For a member of a gang: its place within its role. */
+  /** For a member of a gang: its index within its role. */
   share?: PartitionInfo;
-  /** Made by a node for itself: this is one run of that execution's trigger. */
+  /** Set by the node itself, on one run of the `parent` execution's trigger. */
   firing?: { parent: ExecutionRef; slotMs: number };
 }
 
@@ -96,7 +96,7 @@ export interface FailedReply {
 
 export type Up =
   | FailedReply
-  /** Opens a session, and is repeated until a desired set answers it. `runs` are those under way. */
+  /** Opens a session, and is repeated until a desired set answers it. `runs` are the runs in progress. */
   | { type: "hello"; info: NodeInfo; holding: string[]; runs?: Record<string, number>; life?: Life }
   /** `revision` is that of the last desired set which the node could follow in full. */
   | {
@@ -122,27 +122,30 @@ export interface Desired {
   revision: number;
   /** The node's name, which an admin may have changed. */
   name: string;
-  /** Those that an admin has set. */
+  /** The labels that an admin has set. */
   labels?: Labels;
   bid: string[];
   run: string[];
-  /** Those of them that need no further approval. */
+  /** The listed executions that need no further approval. */
   approved: string[];
-  /** Those of them that have been preempted, and should wind down. */
+  /** The listed executions that have been preempted, and should stop gracefully. */
   evicted?: string[];
-  /** Jobs that the node has a tally of, and that are not coming back to it. */
+  /** Jobs for which the node keeps trigger statistics, and that will not run on it again. */
   stoppedJobs?: string[];
   /** Results that the node keeps, and that someone has asked for. */
   recalled: KeptResult[];
-  /** For the listed executions that the node is not known to hold. */
+  /** The assignments of the listed executions that the node is not known to hold. */
   assignments: Assignment[];
   /** The last report that the orchestrator has stored. */
   acked: number;
-  /** Where there are several orchestrators, and it is news: their HTTPS addresses, the leader's first. */
+  /**
+   * The HTTPS addresses of several orchestrators, the leader's first. Sent only if the node may lack
+   * them.
+   */
   httpsUrls?: string[];
-  /** While it is this node's turn in an upgrade. Its heartbeats then carry its progress. */
+  /** The upgrade that the node should apply now. Its heartbeats then report its progress. */
   order?: Order;
-  /** What the orchestrator's clock says. */
+  /** The orchestrator's wall-clock time. */
   wallMs: number;
 }
 
@@ -165,7 +168,7 @@ export type Down =
   | { type: "dismissed" }
   /** The orchestrator has no session for this connection, and asks for a hello. */
   | { type: "resync" }
-  /** The node has spoken from a newer store since this one, so this one needs a new incarnation. */
+  /** The node has since connected with a newer store, so this store needs a new incarnation. */
   | { type: "superseded" };
 
 export type Question = Extract<Down, { inquiryId: string }>;

@@ -15,18 +15,18 @@ const CLOSE_MS_MAX = 1000;
 export interface BrokerAccess {
   brokerUrl: string;
   credentials: TlsCredentials;
-  /** Gives nothing if the broker is to be dialled directly. */
+  /** Returns nothing if the broker is to be dialled directly. */
   tunnelTo?(destination: Destination, signal: AbortSignal): Promise<Socket> | undefined;
 }
 
-/** Dials a broker with MQTT 3.1.1 over mutual TLS, wherever it is and with whatever is valid by then. */
+/** Dials a broker with MQTT 3.1.1 over mutual TLS. Each dial uses the current address and credentials. */
 export function mqttDialer(clientId: string, current: () => BrokerAccess): Dial {
   return (options) => {
     const { brokerUrl, credentials, tunnelTo } = current();
     const { hostname, port } = new URL(brokerUrl);
     const destination = { host: bareHost(hostname), port: Number(port) };
     const over = (socket?: Socket): Connection =>
-      speakMqtt(
+      startMqtt(
         connect({ ...credentials, ...destination, socket, servername: BROKER_NAME }),
         clientId,
         options,
@@ -49,7 +49,7 @@ export function mqttDialer(clientId: string, current: () => BrokerAccess): Dial 
   };
 }
 
-function speakMqtt(
+function startMqtt(
   socket: TLSSocket,
   clientId: string,
   { subscription, will, onOpen, onMessage, onClose }: DialOptions,
@@ -87,9 +87,9 @@ function speakMqtt(
   client.on("close", () => fail("the connection closed"));
   client.on("connect", () => {
     client.subscribe(subscription, (error) => {
-      // Had the connection ended, that would have been told by now.
+      // A closed connection would have been reported already, so this error is a refusal.
       if (error) fail(`the broker refuses a subscription to ${subscription}`);
-      // MQTT.js puts its goodbye off until this answer has come.
+      // MQTT.js delays DISCONNECT until SUBACK arrives, so `close` may have been called meanwhile.
       else if (!isClosed) onOpen();
     });
   });
@@ -104,7 +104,7 @@ function speakMqtt(
     async close() {
       if (isClosed) return;
       isClosed = true;
-      // A dead link would never finish the goodbye.
+      // On a dead link, DISCONNECT would never finish.
       await new Promise<void>((resolve) => {
         const timer = setTimeout(resolve, CLOSE_MS_MAX);
         client.end(!client.connected, () => {

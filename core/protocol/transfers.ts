@@ -12,7 +12,7 @@ export interface UploadRef extends ExecutionRef {
 export interface SegmentPlace {
   /** The offset at which their segment starts. */
   segment: number;
-  /** Where the node's previous segment ends, or 0. The node has nothing between the two offsets. */
+  /** Where the node's previous segment ends, or 0. The node has no output between the two offsets. */
   after: number;
 }
 
@@ -30,10 +30,10 @@ export interface KeptResult {
   size: number;
 }
 
-/** Why a node does not send a kept result. */
+/** Why a node does not send a result that it was asked for. */
 export interface Abandonment {
   reason: string;
-  /** It never will. */
+  /** Whether the node has lost the result for good. */
   isGone?: boolean;
 }
 
@@ -69,7 +69,7 @@ export function uploadPath(upload: UploadRef): string {
   return `${executionPath(upload)}/runs/${upload.run}/${upload.kind}`;
 }
 
-/** Answers every request about an upload, so that the sender always learns where to go on. */
+/** The reply to every request about an upload, so that the sender always learns where to resume. */
 export interface UploadState {
   size: number;
   committed: boolean;

@@ -1,17 +1,17 @@
 export interface Delivery {
   topic: string;
   payload: string;
-  /** Replayed by the broker on subscribing, so the sender may be long gone. */
+  /** Whether the broker replayed the message on subscription, so that its sender may be long gone. */
   retained: boolean;
 }
 
 export interface DialOptions {
   subscription: string;
   will?: { topic: string; payload: string };
-  /** The subscription is in place. */
+  /** Called once the subscription is in place. */
   onOpen(): void;
   onMessage(delivery: Delivery): void;
-  /** Called once, whether or not it ever opened, unless `close` came first. */
+  /** Called once, even if the connection never opened, unless `close` was called first. */
   onClose(reason: string): void;
 }
 

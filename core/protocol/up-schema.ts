@@ -58,7 +58,7 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     revision: z.int(),
     holding,
     vitals: vitalsSchema,
-    // What a newer agent says here must not cost it its heartbeat.
+    // Progress in a newer agent's format must not invalidate the heartbeat.
     progress: progressSchema.optional().catch(undefined),
   }),
   z.object({
@@ -114,7 +114,7 @@ const proof = z.object({
 });
 const device = { name: matching(NODE_NAME, "a node's name", NODE_NAME_HINT), info: nodeInfoSchema };
 
-/** It is read first, since the rest of a request in another protocol may have any shape. */
+/** These fields are read first, since the rest of a request in another protocol may have any shape. */
 export const greetingSchema: z.ZodType<Greeting> = z.object({
   protocols: protocolsSchema.default({ min: 1, max: 1 }),
   proof: proof.optional(),

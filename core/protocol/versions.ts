@@ -1,9 +1,9 @@
 import type { Protocols } from "../model/upgrade.ts";
 
 /**
- * New fields, values and kinds of message need no new version, since both sides pass over what they
- * don't know. Whatever else changes, these never do: the topics, the envelope, `dismissed`, and in
- * enrolment and check-in the proof, `protocols` and the answer `INCOMPATIBLE`.
+ * New fields, values and kinds of message need no new version, since both sides ignore what they
+ * don't know. These parts never change: the topics, the envelope, `dismissed`, and in enrolment and
+ * check-in the proof, `protocols` and the answer `INCOMPATIBLE`.
  */
 export const PROTOCOL_VERSION = 1;
 export const PROTOCOLS: Protocols = { min: PROTOCOL_VERSION, max: PROTOCOL_VERSION };

@@ -19,7 +19,7 @@ import { abortable } from "../platform/promises.ts";
 import { resolveBehindProxy, resolveHost } from "./names.ts";
 import { DIRECT, type Outbound } from "./outbound.ts";
 import { brokenTransfer, UntrustedCertificate } from "./refusals.ts";
-import { outOfReach, ProxyTrouble, refusalBy, requestVia } from "./tunnel.ts";
+import { ProxyTrouble, proxyRefusal, requestVia, unreachableProxy } from "./tunnel.ts";
 
 export const DEFAULT_STALL_MS = 30_000;
 
@@ -38,7 +38,7 @@ const UNREACHABLE: ReadonlySet<unknown> = new Set([
 
 export type Headers = Record<string, string>;
 
-/** It may be read again. Each chunk is sent before the next is asked for. */
+/** A request body, which may be read more than once. Each chunk is sent before the next is read. */
 export interface Body {
   size?: number;
   read(): Chunks;
@@ -49,32 +49,32 @@ export interface Request {
   url: URL;
   headers?: Headers;
   body?: Body;
-  /** Multiplies how long nothing may move. */
+  /** A multiplier for the stall timeout. */
   patience?: number;
-  /** Not sent again when a kept-alive connection is cut, since the server may have acted on it. */
+  /** Prevents a resend when a kept-alive connection is cut, since the server may have acted already. */
   sendsOnce?: boolean;
   signal: AbortSignal;
 }
 
-/** Its body must be read or discarded. */
+/** A reply, whose body must be read or discarded. */
 export interface Reply {
   url: URL;
   status: number;
   headers: IncomingHttpHeaders;
-  /** In the order and the case in which they came. */
+  /** The headers in their original order and case. */
   rawHeaders: [string, string][];
   body: AsyncIterable<Uint8Array>;
-  /** Known once the body has been read. */
+  /** Trailers are available once the body has been read. */
   trailer(name: string): string | undefined;
   discard(): void;
 }
 
 export interface HttpOptions {
-  /** How long nothing may move, in either direction. */
+  /** How long a transfer may make no progress in either direction. */
   stallMs: number;
-  /** Sees every address that a host resolves to, before any is dialled. @throws to refuse. */
+  /** Checks every address that a host resolves to, before any is dialled. @throws to refuse. */
   vet?(host: string, addresses: string[]): void;
-  /** Told of the bodies' bytes as they move, in either direction. */
+  /** Called with the size of each body chunk that is sent or received. */
   onBytes?(bytes: number): void;
   outbound?: Outbound;
 }
@@ -126,7 +126,7 @@ export class Http {
     return { ...reply, body: counted(reply.body) };
   }
 
-  /** Without a proxy it dials the very address that was vetted, so a name can't change its meaning. */
+  /** Without a proxy, the vetted address itself is dialled, so DNS rebinding can't bypass the check. */
   async #dial(request: Request): Promise<Reply> {
     const { url, signal, patience = 1 } = request;
     const { vet, stallMs, outbound = DIRECT } = this.#options;
@@ -137,15 +137,15 @@ export class Http {
     const marked = { ...request, headers: { ...request.headers, ...ON_BEHALF_OF_A_JOB } };
     for (let next = 0; ; ) {
       signal.throwIfAborted();
-      const way = { host: addresses[next] ?? "", proxy, outbound };
+      const route = { host: addresses[next] ?? "", proxy, outbound };
       // Only a job's requests are vetted, and coming from this machine must give them no rights.
-      const isLocalCall = vet !== undefined && leadsToLoopback(way.host);
-      const exchange = new Exchange(isLocalCall ? marked : request, way, stallMs * patience);
+      const isLocalCall = vet !== undefined && leadsToLoopback(route.host);
+      const exchange = new Exchange(isLocalCall ? marked : request, route, stallMs * patience);
       try {
         return await exchange.reply;
       } catch (error) {
         const triesNext = UNREACHABLE.has(codeOf(error)) && ++next < addresses.length;
-        if (!triesNext && !exchange.metClosedConnection(error)) throw exchange.explain(error);
+        if (!triesNext && !exchange.wasStaleConnection(error)) throw exchange.explain(error);
       }
     }
   }
@@ -156,49 +156,49 @@ class Exchange {
   readonly reply: Promise<Reply>;
   readonly #request: Request;
   readonly #outgoing: ClientRequest;
-  /** A proxy that is handed the request itself, and not asked for a tunnel. */
+  /** The proxy that forwards a plain HTTP request, for which there is no tunnel. */
   readonly #relay: URL | undefined;
   readonly #stall: ReturnType<typeof setTimeout>;
-  /** Aborts with the reason for which this side broke off. */
-  readonly #broken = new AbortController();
-  readonly #onAbort = (): void => this.#breakOff(this.#request.signal.reason);
+  /** Aborts with the reason why this side ended the exchange. */
+  readonly #aborter = new AbortController();
+  readonly #onAbort = (): void => this.#abort(this.#request.signal.reason);
   #incoming: IncomingMessage | undefined;
 
-  constructor(request: Request, way: Route, stallMs: number) {
+  constructor(request: Request, route: Route, stallMs: number) {
     const { url, body, signal } = request;
     this.#request = request;
-    this.#relay = url.protocol === "http:" ? way.proxy : undefined;
-    this.#outgoing = begin(request, way);
-    this.#stall = setTimeout(() => this.#breakOff(stalled(url, stallMs)), stallMs);
+    this.#relay = url.protocol === "http:" ? route.proxy : undefined;
+    this.#outgoing = startRequest(request, route);
+    this.#stall = setTimeout(() => this.#abort(stalled(url, stallMs)), stallMs);
     signal.addEventListener("abort", this.#onAbort);
 
     const response = new Promise<IncomingMessage>((resolve, reject) => {
       this.#outgoing.on("error", reject).on("response", (incoming) => {
         if (this.#relay && incoming.statusCode === 407)
-          reject(refusalBy(this.#relay, incoming.statusCode, url.host));
+          reject(proxyRefusal(this.#relay, incoming.statusCode, url.host));
         else resolve(incoming);
       });
     });
-    this.reply = abortable(response, this.#broken.signal).then(
+    this.reply = abortable(response, this.#aborter.signal).then(
       (incoming) => this.#replyOf(incoming),
       (error: unknown) => {
         this.#close();
         throw error;
       },
     );
-    this.#write(body).catch((error: unknown) => this.#breakOff(error));
+    this.#write(body).catch((error: unknown) => this.#abort(error));
   }
 
-  /** The server had closed a kept-alive connection just as it was used again. */
-  metClosedConnection(error: unknown): boolean {
+  /** Whether the server closed a kept-alive connection just as it was reused. */
+  wasStaleConnection(error: unknown): boolean {
     return !this.#request.sendsOnce && this.#outgoing.reusedSocket && CUT.has(codeOf(error));
   }
 
   explain(error: unknown): unknown {
-    const { aborted, reason } = this.#broken.signal;
+    const { aborted, reason } = this.#aborter.signal;
     if (aborted) return reason;
     if (error instanceof ProxyTrouble) return error;
-    if (this.#relay && UNREACHABLE.has(codeOf(error))) return outOfReach(this.#relay, error);
+    if (this.#relay && UNREACHABLE.has(codeOf(error))) return unreachableProxy(this.#relay, error);
     if (codeOf(error) === "EPROTO")
       return brokenTransfer(this.#request.url, "it does not speak TLS there", error);
     if (/CERT|UNABLE_TO_VERIFY/.test(codeOf(error) ?? "")) {
@@ -248,10 +248,10 @@ class Exchange {
         this.#stall.refresh();
         yield chunk as Buffer;
       }
-      if (!incoming.complete || this.#broken.signal.aborted) throw new Error("it was cut short");
+      if (!incoming.complete || this.#aborter.signal.aborted) throw new Error("it was cut short");
     } catch (error) {
-      // What arrived before the cut is good, though the iterator drops it.
-      const rest = this.#broken.signal.aborted ? null : (incoming.read() as Buffer | null);
+      // The bytes that arrived before the cut are valid, but the iterator drops them.
+      const rest = this.#aborter.signal.aborted ? null : (incoming.read() as Buffer | null);
       if (rest) yield rest;
       throw this.explain(error);
     } finally {
@@ -259,13 +259,13 @@ class Exchange {
     }
   }
 
-  #breakOff(reason: unknown): void {
-    this.#broken.abort(reason);
+  #abort(reason: unknown): void {
+    this.#aborter.abort(reason);
     this.#close();
     this.#incoming?.destroy();
   }
 
-  /** The connection is kept for the next request only if both sides have said all. */
+  /** The connection is reused only if both the request and the reply are complete. */
   #close(): void {
     clearTimeout(this.#stall);
     this.#request.signal.removeEventListener("abort", this.#onAbort);
@@ -274,8 +274,8 @@ class Exchange {
   }
 }
 
-function begin({ method, url, headers, body }: Request, way: Route): ClientRequest {
-  const { host, proxy, outbound } = way;
+function startRequest({ method, url, headers, body }: Request, route: Route): ClientRequest {
+  const { host, proxy, outbound } = route;
   const { host: name, port } = destinationOf(url);
   const path = url.pathname + url.search;
   const options = {

@@ -13,19 +13,19 @@ export async function resolveHost(host: string, signal: AbortSignal): Promise<st
     signal.throwIfAborted();
     throw brokenTransfer({ host }, `its name does not resolve (${codeOf(error)})`, error);
   });
-  // IPv4 first: where IPv6 is broken, it tends to be silent rather than refused.
+  // IPv4 comes first, because broken IPv6 tends to hang instead of refusing.
   return found.map(({ address }) => address).sort((a, b) => isIP(a) - isIP(b));
 }
 
 /**
- * What there is to vet of a host that a proxy will dial. At many such sites only the proxy can
- * resolve public names, so those may pass with no address. A name that can only be local may not.
+ * The addresses to vet for a host that a proxy will dial. At many sites only the proxy can resolve
+ * public names, so a public name may have no address here. A local name must resolve.
  */
 export async function resolveBehindProxy(host: string, signal: AbortSignal): Promise<string[]> {
   if (LOCAL_NAME.test(host)) return resolveHost(host, signal);
-  const patience = AbortSignal.timeout(LOOKUP_BEHIND_PROXY_MS_MAX);
+  const timeout = AbortSignal.timeout(LOOKUP_BEHIND_PROXY_MS_MAX);
   return abortable(
-    resolveHost(host, patience).catch(() => []),
+    resolveHost(host, timeout).catch(() => []),
     signal,
   );
 }

@@ -14,11 +14,14 @@ import { openTunnel } from "./tunnel.ts";
 
 const IDLE_MS_MAX = 5000;
 
-/** The way out of a site: its proxy, and the CAs that are trusted there beside the public ones. */
+/**
+ * A site's settings for outbound connections: its proxy, and the CAs that it trusts beside the public
+ * ones.
+ */
 export class Outbound extends ProxyRules {
   /** Options for TLS with any server outside the fleet. */
   readonly trust: { secureContext?: SecureContext };
-  /** For HTTPS with such servers. The one is given addresses, of which the rules may know nothing. */
+  /** HTTPS agents. `direct` receives resolved addresses, which NO_PROXY's host rules can't match. */
   readonly agents: { direct: Agent; tunnelling: Agent };
 
   constructor(proxies: ProxySettings, extraCas: string[] = []) {
@@ -29,13 +32,13 @@ export class Outbound extends ProxyRules {
     this.agents = { direct: new Agent(pooling), tunnelling: this.newAgent(pooling) };
   }
 
-  /** Nothing for a host that is to be dialled directly. */
+  /** Returns nothing for a host that is to be dialled directly. */
   tunnelTo(destination: Destination, signal?: AbortSignal): Promise<Socket> | undefined {
     const proxy = this.proxyFor(destination);
     return proxy && openTunnel(proxy, destination, { ...this.trust, signal });
   }
 
-  /** One that tunnels wherever the rules say so. */
+  /** Makes an HTTPS agent that tunnels wherever the proxy rules require. */
   newAgent(options: AgentOptions): Agent {
     return new TunnellingAgent(options, this);
   }

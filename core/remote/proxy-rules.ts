@@ -5,7 +5,7 @@ import { canonicalHost, type Destination } from "../model/net/domains.ts";
 import { AddressRanges } from "../platform/address-ranges.ts";
 
 export interface ProxySettings {
-  /** For TLS, which includes all that goes to the orchestrator. */
+  /** The proxy for TLS, which includes all traffic to the orchestrator. */
   secure?: string;
   plain?: string;
   /** Entries as in `NO_PROXY`. */
@@ -36,7 +36,7 @@ export function parseProxyUrl(text: string, subject = "That"): string {
   );
 }
 
-/** Which connections go by way of a proxy. None to this machine does. */
+/** Decides which connections use a proxy. Connections to loopback never do. */
 export class ProxyRules {
   readonly #settings: ProxySettings;
   readonly #exemptions: ((destination: Destination) => boolean)[];
@@ -56,7 +56,7 @@ export class ProxyRules {
   }
 }
 
-/** Every program on the device shares the variable, so an entry in another's dialect is passed over. */
+/** Every program on the device shares NO_PROXY, so an entry in an unknown syntax is ignored. */
 function exemptionFor(entry: string): (destination: Destination) => boolean {
   if (entry === "*") return () => true;
   if (entry.includes("/")) {

@@ -4,11 +4,11 @@ import { type FailureCode, RunError } from "../base/failure.ts";
 const HINTS = {
   NotFound: "Check its name, and that it has not been deleted.",
   AccessDenied: "Check the credentials, and that they have not expired.",
-  TransferFailed: "That is the server's trouble. Trying again may help.",
+  TransferFailed: "The fault is on the server. Trying again may help.",
   RequestRefused: "Check the address, and that the server is of the right kind.",
 } satisfies Partial<Record<FailureCode, string>>;
 
-/** The fault may be in this machine's clock. Deno, for one, does not say whether it is. */
+/** The cause may be this machine's clock. Deno's errors do not say whether it is. */
 export class UntrustedCertificate extends RunError {
   constructor(message: string, hint: string) {
     super("TransferFailed", message, hint);
@@ -21,7 +21,7 @@ export interface ReplyHead {
 }
 
 export class ServerRefusal extends RunError {
-  /** How long the server asks to be left alone. */
+  /** The wait that the server asked for in `Retry-After`. */
   readonly askedMs: number;
 
   constructor(code: FailureCode, message: string, hint: string, askedMs: number) {
@@ -30,19 +30,22 @@ export class ServerRefusal extends RunError {
   }
 }
 
-/** Reads `Retry-After`. A date is set against the server's clock, since this one may be wrong. */
-export function askedWaitMs({ "retry-after": after = "", date = "" }: IncomingHttpHeaders): number {
+/** Reads `Retry-After`. A date is compared with the server's clock, since the local one may be wrong. */
+export function retryAfterMs({
+  "retry-after": after = "",
+  date = "",
+}: IncomingHttpHeaders): number {
   if (/^\d+$/.test(after)) return 1000 * Number(after);
   return Math.max(0, Date.parse(after) - Date.parse(date)) || 0;
 }
 
-/** Whether the link or the server's own trouble, and not a refusal, ended a transfer. */
+/** Whether a network or server fault ended a transfer, as opposed to a refusal. */
 export function isTransient(error: unknown): error is RunError {
   const code = error instanceof RunError && error.failure.code;
   return code === "TransferFailed" || code === "TransferStalled";
 }
 
-/** What an HTTP status means for a job. `meant` is the one that the server should have sent. */
+/** Converts an HTTP status into a failure. `meant` is the status that the server should have sent. */
 export function refusalFor(
   { status, headers }: ReplyHead,
   subject: string,
@@ -51,7 +54,7 @@ export function refusalFor(
   const code = codeFor(meant);
   const answer = `${status} ${detail ?? STATUS_CODES[status] ?? ""}`.trim();
   const message = `For ${subject}, the server answered ${answer}`;
-  return new ServerRefusal(code, message, hint ?? HINTS[code], askedWaitMs(headers));
+  return new ServerRefusal(code, message, hint ?? HINTS[code], retryAfterMs(headers));
 }
 
 function codeFor(status: number): keyof typeof HINTS {

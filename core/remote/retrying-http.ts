@@ -2,7 +2,7 @@ import { sleep, systemClock } from "../platform/clock.ts";
 import { systemRandom } from "../platform/ids.ts";
 import { jitteredMs } from "../platform/retry.ts";
 import { Http, type Reply, type Request } from "./http.ts";
-import { askedWaitMs } from "./refusals.ts";
+import { retryAfterMs } from "./refusals.ts";
 
 const BUSY: ReadonlySet<number> = new Set([429, 500, 502, 503, 504]);
 const TRIES_MAX = 4;
@@ -16,7 +16,7 @@ export class RetryingHttp extends Http {
   override async send(request: Request): Promise<Reply> {
     for (let tries = 1; ; tries++) {
       const reply = await super.send(request);
-      const askedMs = askedWaitMs(reply.headers);
+      const askedMs = retryAfterMs(reply.headers);
       if (!BUSY.has(reply.status) || tries === TRIES_MAX || askedMs > BACKOFF.maxMs) return reply;
       reply.discard();
       const waitMs = Math.max(askedMs, jitteredMs(BACKOFF, tries, systemRandom));

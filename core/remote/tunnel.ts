@@ -7,9 +7,9 @@ import { RunError } from "../base/failure.ts";
 import { bareHost } from "../base/hosts.ts";
 import { authorityOf, type Destination } from "../model/net/domains.ts";
 
-const ANSWER_MS_MAX = 30_000;
+const CONNECT_MS_MAX = 30_000;
 
-/** A refusal is this node's trouble and not the job's, so another node may try. */
+/** A proxy's refusal is blamed on the node and not on the job, so another node may try. */
 export class ProxyTrouble extends RunError {
   constructor(proxy: URL, problem: string, hint: string, { isRetryable = false } = {}) {
     super(
@@ -37,7 +37,7 @@ export function requestVia(proxy: URL, options: RequestOptions): ClientRequest {
   });
 }
 
-/** Has a proxy connect to a host. @throws a {@link ProxyTrouble}, or the signal's reason. */
+/** Opens a CONNECT tunnel. @throws a {@link ProxyTrouble}, or the signal's reason. */
 export function openTunnel(
   proxy: URL,
   destination: Destination,
@@ -46,29 +46,32 @@ export function openTunnel(
   const path = authorityOf(destination);
   const headers = { host: path };
   const request = requestVia(proxy, { ...options, method: "CONNECT", path, headers, agent: false });
-  const timer = setTimeout(() => request.destroy(new Error("it is silent")), ANSWER_MS_MAX).unref();
+  const timer = setTimeout(
+    () => request.destroy(new Error("it did not answer in time")),
+    CONNECT_MS_MAX,
+  ).unref();
   return new Promise<Socket>((resolve, reject) => {
     request.on("connect", ({ statusCode = 0 }: IncomingMessage, socket: Socket, head: Buffer) => {
       socket.on("error", () => {});
       if (statusCode >= 300) {
         socket.destroy();
-        return reject(refusalBy(proxy, statusCode, path));
+        return reject(proxyRefusal(proxy, statusCode, path));
       }
       if (head.length > 0) socket.unshift(head);
       resolve(socket.setNoDelay());
     });
     request.on("response", ({ statusCode = 0 }) => {
-      reject(refusalBy(proxy, statusCode, path));
+      reject(proxyRefusal(proxy, statusCode, path));
       request.destroy();
     });
     request.on("error", (error) =>
-      reject(options.signal?.aborted ? options.signal.reason : outOfReach(proxy, error)),
+      reject(options.signal?.aborted ? options.signal.reason : unreachableProxy(proxy, error)),
     );
     request.end();
   }).finally(() => clearTimeout(timer));
 }
 
-export function outOfReach(proxy: URL, error: unknown): ProxyTrouble {
+export function unreachableProxy(proxy: URL, error: unknown): ProxyTrouble {
   return new ProxyTrouble(
     proxy,
     `can't be reached (${codeOf(error) ?? messageOf(error)})`,
@@ -77,7 +80,7 @@ export function outOfReach(proxy: URL, error: unknown): ProxyTrouble {
   );
 }
 
-export function refusalBy(proxy: URL, status: number, target: string): ProxyTrouble {
+export function proxyRefusal(proxy: URL, status: number, target: string): ProxyTrouble {
   if (status === 407 || status === 401)
     return new ProxyTrouble(
       proxy,

@@ -10,7 +10,7 @@ export function publicPartOf({ origin, pathname }: URL): string {
   return origin + pathname;
 }
 
-/** Sends a request on through redirects. Each hop is vetted like the first. */
+/** Sends a request and follows redirects. Each hop is vetted like the first. */
 export async function follow(http: Pick<Http, "send">, first: Request): Promise<Reply> {
   let request = first;
   for (let hops = 0; hops <= REDIRECTS_MAX; hops++) {

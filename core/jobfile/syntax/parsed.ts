@@ -9,11 +9,11 @@ const TOKENS_MAX = 50_000;
 /** One document of a file. */
 export interface Parsed {
   value: unknown;
-  /** Where a field is, with keys in any case. For one that is missing, where its parent is. */
+  /** The position of a field, with keys in any case. A missing field gets its parent's position. */
   placeOf(path: Path): Place | undefined;
 }
 
-/** The entry that a key of a path names: spelt so, or else the last in another case. */
+/** The entry with exactly this key, or else the last one whose key differs only in case. */
 export function entryFor<Entry>(
   entries: readonly Entry[],
   key: PropertyKey,
@@ -36,7 +36,7 @@ export function checkSize(depth: number, tokens: number): void {
   if (tokens > TOKENS_MAX) {
     throw new DunlinError(
       "TooLarge",
-      `The document has more than ${TOKENS_MAX} keys, values and marks`,
+      `The document has more than ${TOKENS_MAX} keys, values and punctuation marks`,
       "Pass bulk data as an input file.",
     );
   }

@@ -5,10 +5,10 @@ import type { Parsed } from "./parsed.ts";
 import { parseYaml } from "./yaml.ts";
 
 const TAB_WIDTHS = [2, 4, 8];
-/** It is read once for each width. */
+/** A text with tabs is parsed once for each width, so its length is limited. */
 const TABBED_LENGTH_MAX = 64 * KiB;
 
-/** YAML forbids indenting with tabs. We take them if the text means the same however wide they are. */
+/** YAML forbids indenting with tabs. They are accepted if every width that parses gives the same value. */
 export function parseYamlWithTabs(text: string): Parsed[] {
   try {
     return parseYaml(text);
@@ -16,14 +16,12 @@ export function parseYamlWithTabs(text: string): Parsed[] {
     const firstTab = /^( *)\t/m.exec(text);
     if (!firstTab || text.length > TABBED_LENGTH_MAX) throw error;
     const outcomes = TAB_WIDTHS.map((width) => parseWithWidth(text, width));
-    const readings = outcomes.filter((outcome) => Array.isArray(outcome));
-    const [first] = readings;
+    const parses = outcomes.filter((outcome) => Array.isArray(outcome));
+    const [first] = parses;
     if (!first) throw error;
-    const meanings = new Set(
-      readings.map((each) => JSON.stringify(each.map(({ value }) => value))),
-    );
-    // A tab within a block of text may have been meant as one.
-    if (meanings.size === 1 && ![...meanings].join().includes("\\n ")) return first;
+    const values = new Set(parses.map((each) => JSON.stringify(each.map(({ value }) => value))));
+    // A tab inside a block scalar may be content and not indentation.
+    if (values.size === 1 && ![...values].join().includes("\\n ")) return first;
     throw wrongText(
       placeAt(text, firstTab.index + firstTab[0].length - 1),
       "The YAML is indented with tabs, and what it says depends on their width",

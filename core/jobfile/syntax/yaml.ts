@@ -20,11 +20,11 @@ import { checkSize, entryFor, type Parsed } from "./parsed.ts";
 
 const ALIASES_MAX = 100;
 
-/** YAML is slow to read, line by line. Aliases count as what they stand for. */
+/** YAML is slow to parse. An alias counts as the value that it stands for. */
 const YAML_LENGTH_MAX = 8 * MiB;
 const YAML_LINES_MAX = 120_000;
 
-/** The documents that are not empty. */
+/** Parses a text, and leaves out its empty documents. */
 export function parseYaml(text: string): Parsed[] {
   checkYamlSize(text.length, text.split("\n", YAML_LINES_MAX + 1).length);
   const composer = new Composer({
@@ -47,19 +47,19 @@ export function parseYaml(text: string): Parsed[] {
     .filter(({ value }) => value !== null);
 }
 
-/** It looks first for what often comes along when a job is copied from a page. */
+/** Explains a syntax error. Debris from copying a job off a web page is checked for first. */
 function explain(text: string, { message, pos }: YAMLError): DocumentError {
-  const slips: [RegExp, string][] = [
+  const mistakes: [RegExp, string][] = [
     [/^```/m, "Remove the lines of backticks around it."],
     [/(?<=^\s{0,80})\/[/*]/, "JSON has no comments, and YAML's start with #."],
     [/\u00a0/, "Retype the no-break space there."],
   ];
   const [
-    slip,
+    mistake,
     hint = "Indent with spaces, and quote values that contain a colon or start with a symbol.",
-  ] = slips.find(([pattern]) => pattern.test(text)) ?? [];
+  ] = mistakes.find(([pattern]) => pattern.test(text)) ?? [];
   return wrongText(
-    placeAt(text, slip ? text.search(slip) : pos[0]),
+    placeAt(text, mistake ? text.search(mistake) : pos[0]),
     `The YAML is broken: ${message}`,
     hint,
   );
@@ -94,13 +94,13 @@ function offsetOf({ contents }: Document.Parsed, path: Path): number {
   return offset;
 }
 
-/** Stops while parsing, before a huge or deep document has cost any real time. */
+/** Checks the limits during parsing, before a huge or deep document has cost much time. */
 function* boundedTokens(text: string): Generator<CST.Token> {
   const parser = new Parser();
   let count = 0;
   let previous = "";
   for (const lexeme of new Lexer().lex(text)) {
-    // The library would drop a tag, and `Operator: !=` is one.
+    // The library would silently drop a tag, and the value in `Operator: !=` is a tag.
     if (previous !== CST.SCALAR && lexeme.startsWith("!") && lexeme !== "!!str") {
       throw wrongText(
         placeAt(text, parser.offset),

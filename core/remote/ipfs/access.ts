@@ -10,23 +10,26 @@ export interface IpfsSettings {
   ipfsGateway?: string;
 }
 
-/** A process's way into IPFS: its Kubo first, and its gateway for what Kubo can't give. */
+/** A process's access to IPFS: its Kubo first, and its gateway for blocks that Kubo can't supply. */
 export class IpfsAccess {
   readonly kubo: Kubo | undefined;
   readonly gateway: BlockSource | undefined;
 
-  /** `elsewhere` is for wherever the gateway may redirect to. */
+  /** `elsewhere` is the client for other hosts that the gateway redirects to. */
   constructor(http: Http, elsewhere: Http, { ipfsApi, ipfsGateway }: IpfsSettings) {
     this.kubo = ipfsApi === undefined ? undefined : new Kubo(http, ipfsApi);
     this.gateway = ipfsGateway === undefined ? undefined : gatewayAt(http, elsewhere, ipfsGateway);
   }
 
-  /** A gateway is taken on trust: asking it every minute would cost an idle node traffic. */
+  /** A gateway is assumed to work, because probing it every minute would cost an idle node traffic. */
   async isUsable(): Promise<boolean> {
     return this.gateway !== undefined || (await this.kubo?.isUp()) === true;
   }
 
-  /** For one input. Whichever gave the last block is asked first, since a refusal may be a long silence. */
+  /**
+   * The source for one input. It asks whichever server gave the last block first, since a miss may be
+   * slow.
+   */
   blockSource(): BlockSource {
     let order = [this.kubo, this.gateway].filter((source) => source !== undefined);
     return {
@@ -36,7 +39,7 @@ export class IpfsAccess {
           const hint = "Give the address of one with --ipfs-api or --ipfs-gateway.";
           throw new RunError(
             "InvalidInput",
-            `${cid} is in IPFS, which takes a Kubo or a gateway`,
+            `${cid} is in IPFS, which needs a Kubo or a gateway`,
             hint,
           );
         }

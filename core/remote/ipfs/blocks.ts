@@ -6,7 +6,7 @@ import { type Http, readBytes } from "../http.ts";
 import { refusalFor } from "../refusals.ts";
 import { follow } from "../web.ts";
 
-/** The most that IPFS nodes exchange. */
+/** The largest block that IPFS nodes exchange. */
 export const BLOCK_BYTES_MAX = 2 * MiB;
 
 const IDENTITY_HASH = 0;
@@ -19,10 +19,10 @@ const HASHES = new Map([
   [0x17, "sha3-224"],
 ]);
 
-/** A CID may hold only the start of a digest. Kubo takes no less than this. */
+/** A CID may hold a truncated digest. Kubo accepts none shorter than this. */
 const DIGEST_BYTES_MIN = 20;
 
-/** Somewhere to get blocks from. It need not be honest. */
+/** An untrusted source of blocks. */
 export interface BlockSource {
   block(cid: CID, signal: AbortSignal): Promise<Uint8Array>;
 }
@@ -32,7 +32,7 @@ export function missingCid(cid: CID | string, where: string): RunError {
   return new RunError("NotFound", `The CID ${cid} was not found ${where}`, hint);
 }
 
-/** The one block that hashes to the CID. */
+/** Fetches a block, and checks that it hashes to its CID. */
 export async function verifiedBlock(
   source: BlockSource,
   cid: CID,
@@ -58,7 +58,7 @@ export async function verifiedBlock(
 /** A trustless gateway, asked for raw blocks. */
 export function gatewayAt(own: Http, elsewhere: Http, address: string): BlockSource {
   const base = new URL(address);
-  // Kubo sends whoever calls it by that name to a subdomain, which few systems can resolve.
+  // Kubo redirects `localhost` to a subdomain of it, which few systems can resolve.
   if (base.protocol === "http:" && base.hostname === "localhost") base.hostname = "127.0.0.1";
   const { origin } = base;
   const prefix = origin + base.pathname.replace(/(\/ipfs)?\/?$/, "");

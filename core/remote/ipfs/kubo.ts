@@ -9,7 +9,7 @@ import { brokenTransfer, refusalFor } from "../refusals.ts";
 import { BLOCK_BYTES_MAX, type BlockSource, missingCid } from "./blocks.ts";
 
 const MESSAGE_BYTES_MAX = 64 * KiB;
-const ANSWER_MS_MAX = 5000;
+const PROBE_MS_MAX = 5000;
 const DETAIL_LENGTH_MAX = 300;
 
 const ADDRESS_HINT =
@@ -26,7 +26,7 @@ export class Kubo implements BlockSource {
   }
 
   async isUp(): Promise<boolean> {
-    const signal = AbortSignal.timeout(ANSWER_MS_MAX);
+    const signal = AbortSignal.timeout(PROBE_MS_MAX);
     const reply = await this.#call("version", {}, { signal })
       .then(readJson)
       .catch(() => undefined);
@@ -60,7 +60,8 @@ export class Kubo implements BlockSource {
       "wrap-with-directory": "true",
       "cid-version": "1",
       pin: "true",
-      // Kubo then stores files in another layout, so a tree with no executable keeps its usual CID.
+      // This option changes how Kubo lays out files, so it is left off to keep other trees' CIDs
+      // standard.
       ...((await hasExecutable(entries())) && { "preserve-mode": "true" }),
     };
     const reply = await this.#call("add", query, {
@@ -68,11 +69,11 @@ export class Kubo implements BlockSource {
       body: { read: () => watched(formOf(entries(), boundary)) },
       signal,
     });
-    // A line for each entry, and last for the directory around them, which has no name.
+    // Kubo sends a line for each entry. The last is for the wrapping directory, which has no name.
     let tail = "";
     for await (const chunk of reply.body)
       tail = (tail + Buffer.from(chunk)).slice(-MESSAGE_BYTES_MAX);
-    // It names the directory before it has stored and pinned it.
+    // Kubo reports the directory's CID before it has stored and pinned the directory.
     checkEnd(reply);
     const { Name, Hash } = parseObject(tail.trim().split("\n").at(-1) ?? "");
     if (Name === "" && typeof Hash === "string") return Hash;
@@ -86,11 +87,11 @@ export class Kubo implements BlockSource {
   ): Promise<Reply> {
     const url = new URL(`${this.#address}/api/v0/${command}?${new URLSearchParams(query)}`);
     const reply = await this.#http.send({ ...request, method: "POST", url }).catch((error) => {
-      throw query.arg ? explainSilence(error, query.arg) : error;
+      throw query.arg ? explainStall(error, query.arg) : error;
     });
     if (reply.status === 200) return reply;
-    // Kubo answers 500 to whatever goes wrong in a command, so only its message tells.
-    // What it refuses before that, it explains in plain text.
+    // Kubo answers 500 to every failed command, so only the message gives the cause. An error before
+    // the command starts comes as plain text.
     const text = (await readBytes(reply, MESSAGE_BYTES_MAX)).toString();
     const detail = String(parseObject(text).Message ?? text.trim()).slice(0, DETAIL_LENGTH_MAX);
     const { status } = reply;
@@ -111,8 +112,8 @@ function checkEnd(reply: Reply): void {
   if (problem) throw brokenTransfer(reply.url, problem);
 }
 
-/** A Kubo that is online never says no: it goes on asking its peers. */
-function explainSilence(error: unknown, cid: string): unknown {
+/** A Kubo that is online never reports a CID as missing: it keeps asking its peers. */
+function explainStall(error: unknown, cid: string): unknown {
   if (!(error instanceof RunError) || error.failure.code !== "TransferStalled") return error;
   const hint = "Kubo may have found no peer that has it. Check the CID, or raise --stall-timeout.";
   return new RunError("TransferStalled", `${error.message}, waiting for the CID ${cid}`, hint);

@@ -11,7 +11,7 @@ import { type BlockSource, verifiedBlock } from "./blocks.ts";
 const CODECS = { raw: 0x55, dagPb: 0x70 };
 const ENTRIES_MAX = 100_000;
 const DEPTH_MAX = 64;
-const BLOCKS_AHEAD = 4;
+const PREFETCH_BLOCKS = 4;
 const FANOUTS = [8, 16, 32, 64, 128, 256, 512, 1024];
 const NAME_HASH_BITS = 64;
 
@@ -38,7 +38,10 @@ export interface DagNode {
   bucketBits?: number;
 }
 
-/** Reads files and directories out of blocks, each checked against its CID. One serves one input. */
+/**
+ * Reads one input's files and directories from blocks, each checked against its CID.
+ * ipfs-unixfs-exporter is not used, because it reads a file with no backpressure or depth limit.
+ */
 export class UnixFsReader {
   readonly #load: (cid: CID) => Promise<Uint8Array>;
   #entries = 0;
@@ -50,7 +53,7 @@ export class UnixFsReader {
     signal: AbortSignal,
     retrying = (attempt: () => Promise<Uint8Array>): Promise<Uint8Array> => attempt(),
   ) {
-    // A few blocks are on their way at each level of the tree.
+    // Several blocks are in flight at each level of the tree, and each adds a listener.
     setMaxListeners(0, signal);
     this.#load = (cid) => retrying(() => verifiedBlock(source, cid, signal));
   }
@@ -81,12 +84,12 @@ export class UnixFsReader {
       entry: { path: names.join("/"), cid: cid.toString(), size, linkTarget, isExecutable },
       node,
     };
-    // Of two entries with one name, the first counts.
+    // If two entries have the same name, the first wins.
     const seen = new Set<string | undefined>();
     const links = (await this.#linksOf(node)).filter(
       ({ Name }) => !seen.has(Name) && seen.add(Name),
     );
-    for await (const { link, child } of this.#ahead(links)) {
+    for await (const { link, child } of this.#prefetch(links)) {
       const { Name = "" } = link;
       if (/^\.{0,2}$|[/\0]/.test(Name))
         throw malformed(node.cid, `has an entry named ${quote(Name)}`);
@@ -103,14 +106,14 @@ export class UnixFsReader {
       end += size;
       return size > 0 && end > offset ? [{ Hash, start, size }] : [];
     });
-    for await (const { link, child } of this.#ahead(pieces)) {
+    for await (const { link, child } of this.#prefetch(pieces)) {
       if (child.kind !== "file" || child.size !== link.size || depth > DEPTH_MAX)
-        throw malformed(file.cid, "is not made up as it says");
+        throw malformed(file.cid, "has blocks that do not match their declared type or size");
       yield* this.read(child, Math.max(0, offset - link.start), depth + 1);
     }
   }
 
-  /** In a sharded directory it fetches only the shards on the name's way, however many there are. */
+  /** In a sharded directory, only the shards on the path of the name's hash are fetched. */
   async #find(directory: DagNode, name: string): Promise<PBLink | undefined> {
     if (directory.kind !== "directory") return undefined;
     if (!directory.bucketBits) return directory.links.find(({ Name }) => Name === name);
@@ -141,7 +144,7 @@ export class UnixFsReader {
     const [entries, shards] = [links.filter(({ Name }) => Name), links.filter(({ Name }) => !Name)];
     this.#count(shard, entries.length, shards.length);
     const lists: PBLink[][] = [entries];
-    for await (const { child } of this.#ahead(shards))
+    for await (const { child } of this.#prefetch(shards))
       lists.push(await this.#linksOfShard(child, depth + 1));
     return lists.flat();
   }
@@ -153,19 +156,19 @@ export class UnixFsReader {
       throw malformed(cid, `is part of a tree of more than ${ENTRIES_MAX} entries`);
   }
 
-  /** The links' nodes in order, with a few on their way, since each costs a round trip. */
-  async *#ahead<Link extends Pick<PBLink, "Hash">>(
+  /** Yields the links' nodes in order. A few are prefetched, since each costs a round trip. */
+  async *#prefetch<Link extends Pick<PBLink, "Hash">>(
     links: Link[],
   ): AsyncGenerator<{ link: Link; child: DagNode }> {
-    const coming: Promise<{ link: Link; child: DagNode }>[] = [];
+    const inFlight: Promise<{ link: Link; child: DagNode }>[] = [];
     for (const link of links) {
       const loading = this.#node(link.Hash).then((child) => ({ link, child }));
-      // Its error is met when its turn comes.
+      // A rejection is thrown later, when this node is awaited.
       loading.catch(() => {});
-      coming.push(loading);
-      if (coming.length === BLOCKS_AHEAD) yield* coming.splice(0, 1);
+      inFlight.push(loading);
+      if (inFlight.length === PREFETCH_BLOCKS) yield* inFlight.splice(0, 1);
     }
-    yield* coming;
+    yield* inFlight;
   }
 
   async #node(cid: CID): Promise<DagNode> {
@@ -206,14 +209,14 @@ function decodeNode(cid: CID, block: Uint8Array): DagNode {
   };
 }
 
-/** Each link of a shard starts with its bucket, in hexadecimal. One with no more leads to another shard. */
+/** A shard's link names start with the bucket, in hexadecimal. A bare bucket links to another shard. */
 function bucketLengthOf(bucketBits: number): number {
   return Math.ceil(bucketBits / 4);
 }
 
 function bucketBitsOf({ cid, bucketBits }: DagNode): number {
   if (bucketBits) return bucketBits;
-  throw malformed(cid, "is in the place of a directory's shard, but is none");
+  throw malformed(cid, "is linked as a directory's shard, but is not a shard");
 }
 
 function malformed(cid: CID, problem: string): RunError {

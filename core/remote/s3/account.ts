@@ -8,9 +8,9 @@ export const AMAZON_ENDPOINT = "https://s3.amazonaws.com";
 
 const AMAZON = /^https:\/\/s3(?:[.-][a-z0-9-]+)?\.amazonaws\.com$/;
 
-/** Its one group is the area, such as `eu`. */
+/** The pattern's only group is the area, such as `eu`. */
 export const AMAZON_REGION_PATTERN = String.raw`([a-z]{2}|eusc)(?:-[a-z]+)+-\d+`;
-/** Also in the hosts that are dialled as they are given: dual-stack, FIPS, China's and the like. */
+/** This also matches hosts that are dialled as given, such as dual-stack, FIPS and Chinese endpoints. */
 const REGION_IN_HOST = new RegExp(
   String.raw`[.-](${AMAZON_REGION_PATTERN})\.(?:vpce\.)?amazonaws\.(?:com|com\.cn|eu)$`,
 );
@@ -23,17 +23,17 @@ export interface S3Credentials {
 
 /** The one S3 service that a process belongs to. Its credentials sign for no other. */
 export interface S3Account {
-  /** Amazon's, if absent. */
+  /** If this is absent, the endpoint is Amazon's. */
   endpoint?: string;
   region?: string;
   credentials?: S3Credentials;
-  /** Shares what one request learns of the service's time with all later ones. */
+  /** The service's time, which one request learns for all later requests. */
   clock?: SigningClock;
 }
 
 type Variables = Readonly<Record<string, string | undefined>>;
 
-/** From where Amazon's own tools look first: the variables, then the credentials file. */
+/** Reads the account as Amazon's tools do: from the variables, and then from the credentials file. */
 export async function readS3Account(
   variables: Variables,
   endpoint = variables.AWS_ENDPOINT_URL_S3 || variables.AWS_ENDPOINT_URL,
@@ -54,7 +54,7 @@ export function amazonRegionOf(endpoint = ""): string | undefined {
   return REGION_IN_HOST.exec(endpoint)?.[1];
 }
 
-/** Whether a location is at the account's own service. One that names no endpoint is. */
+/** Whether an endpoint is the account's own service. An absent endpoint is. */
 export function isOwnEndpoint(account: S3Account, endpoint: string | undefined): boolean {
   return endpoint === undefined || unlessAmazon(endpoint) === account.endpoint;
 }

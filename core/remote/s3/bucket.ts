@@ -9,14 +9,14 @@ import { demandsMd5, isAboutRegion, s3Refusal } from "./refusal.ts";
 import type { S3Operation, Signer } from "./signer.ts";
 import { childrenOf, readXml, textOf } from "./xml.ts";
 
-/** One each for the region, the clock and a checksum. */
+/** A request may be corrected once each for the region, the clock and a checksum. */
 const CORRECTIONS_MAX = 3;
 const REGION_HEADER = "x-amz-bucket-region";
 
 export interface S3Request extends Omit<S3Operation, "md5"> {
   headers?: Headers;
   body?: Body;
-  /** Sees the body as it is sent. */
+  /** Wraps the body, to observe it as it is sent. */
   watched?(chunks: Chunks): Chunks;
   patience?: number;
   signal: AbortSignal;
@@ -38,7 +38,7 @@ export interface ObjectPage {
 export class S3Bucket {
   readonly #http: Http;
   readonly #signer: Signer;
-  /** Only once the server has asked, since it means reading each body twice. */
+  /** Content-MD5 is sent only once the server has demanded it, since it means reading each body twice. */
   #sendsMd5 = false;
 
   constructor(http: Http, signer: Signer) {
@@ -46,7 +46,7 @@ export class S3Bucket {
     this.#signer = signer;
   }
 
-  /** Follows no redirect: a bucket in another region is signed for again instead. */
+  /** No redirect is followed. For a bucket in another region, the request is signed again instead. */
   async send(request: S3Request): Promise<Reply> {
     const signer = this.#signer;
     for (let corrections = 0; ; corrections++) {
@@ -66,7 +66,7 @@ export class S3Bucket {
     }
   }
 
-  /** For the requests that are answered in XML, in which a 200 may still hold an error. */
+  /** Sends a request whose reply is XML. Such a reply may hold an error even with status 200. */
   async call(request: S3Request, rootName: string): Promise<{ reply: Reply; root: TNode }> {
     const reply = await this.send(request);
     const root = await readXml(reply, rootName);
@@ -80,7 +80,7 @@ export class S3Bucket {
   async put(request: Omit<S3Request, "method">): Promise<Reply> {
     const reply = await this.send({ ...request, method: "PUT" });
     reply.discard();
-    // A login page on the way may answer 200 too.
+    // A captive portal may answer 200 too.
     if (reply.headers.etag) return reply;
     throw brokenTransfer(reply.url, "it did not confirm the upload with an ETag");
   }
@@ -89,14 +89,14 @@ export class S3Bucket {
     const request = { key, query: { versionId }, signal };
     let reply = await this.#sendOnce({ ...request, method: "HEAD" });
     reply.discard();
-    // The refusal of a HEAD has no body to say why.
+    // A refused HEAD has no body, so a GET fetches the reason.
     if (reply.status !== 200) reply = await this.send({ ...request, method: "GET" });
     reply.discard();
     return { key, size: Number(reply.headers["content-length"]) || 0, etag: reply.headers.etag };
   }
 
   async list(prefix: string, token: string | undefined, signal: AbortSignal): Promise<ObjectPage> {
-    // Percent-encoded, since XML can't hold every character that a key can.
+    // Keys are requested percent-encoded, since XML can't hold every character that a key can.
     const query = { "continuation-token": token, "encoding-type": "url", "list-type": "2", prefix };
     const request = { method: "GET", key: "", query, signal } as const;
     const { reply, root } = await this.call(request, "ListBucketResult");
@@ -112,7 +112,7 @@ export class S3Bucket {
     if (textOf(root, "IsTruncated") !== "true") return { objects };
     const nextToken = textOf(root, "NextContinuationToken");
     if (nextToken && nextToken !== token) return { objects, nextToken };
-    throw brokenTransfer(reply.url, "its listing does not say where to go on");
+    throw brokenTransfer(reply.url, "its truncated listing has no new continuation token");
   }
 
   async #sendOnce(request: S3Request): Promise<Reply> {
@@ -129,7 +129,10 @@ export class S3Bucket {
     });
   }
 
-  /** Amazon does not always name the right region in its refusal, but does to a HEAD of the bucket. */
+  /**
+   * Amazon does not always name the right region in a refusal, but it does in reply to a HEAD of the
+   * bucket.
+   */
   async #regionBy(
     { headers }: Reply,
     error: TNode | undefined,

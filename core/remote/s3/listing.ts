@@ -6,7 +6,7 @@ const PAGES_MAX = 10_000;
 
 export interface Listing {
   objects: S3Object[];
-  /** Whether there was nothing at all under the prefix, chosen or not. */
+  /** Whether the prefix had no objects at all, even before filtering. */
   isBare: boolean;
 }
 
@@ -33,7 +33,7 @@ export async function listAll(
   );
 }
 
-/** Where an object goes below its target: what follows the last slash of the key that was asked for. */
+/** An object's path below its target: the part of its key after the last slash of the requested key. */
 export function relativeKey(asked: string, key: string): string {
   return key.slice(asked.lastIndexOf("/") + 1);
 }

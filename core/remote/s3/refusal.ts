@@ -5,7 +5,7 @@ import { type ReplyHead, refusalFor } from "../refusals.ts";
 import type { S3Operation, Signer } from "./signer.ts";
 import { textOf } from "./xml.ts";
 
-/** Codes whose status would give the wrong idea of them, or that may come inside a 200. */
+/** Error codes whose HTTP status is misleading, or that may come inside a 200. */
 const STATUS_BY_CODE = new Map([
   ["RequestTimeout", 408],
   ["IncompleteBody", 408],
@@ -32,7 +32,7 @@ export function isAboutRegion(error: TNode | undefined): boolean {
   return REGION_CODE.test(textOf(error, "Code") ?? "");
 }
 
-/** As a bucket with Object Lock does. Amazon has no code of its own for it. */
+/** A bucket with Object Lock demands Content-MD5. Amazon has no separate error code for that. */
 export function demandsMd5(error: TNode | undefined): boolean {
   return /Content-MD5.* required|required.* Content-MD5/i.test(textOf(error, "Message") ?? "");
 }
@@ -64,7 +64,7 @@ export function s3Refusal(
       : "Check Key. For the objects below it, end it with /, and choose among them with Filter.";
     return new RunError("NotFound", `${what} ${subject} does not exist (${code})`, hint);
   }
-  // A 403, though no credentials would help.
+  // The status is 403, but no credentials would help.
   if (code === "InvalidObjectState") {
     const hint = "Restore it from its storage class, or leave it out with Filter.";
     return new RunError("RequestRefused", `${subject} is archived (${code})`, hint);

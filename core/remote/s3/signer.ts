@@ -28,7 +28,7 @@ export interface S3Operation {
   /** Empty for the bucket itself. */
   key: string;
   query?: Record<string, string | undefined>;
-  /** Of the body, in base64. Amazon refuses the header unless it is signed. */
+  /** The body's MD5, in base64. Amazon refuses the header unless it is signed. */
   md5?: string;
 }
 
@@ -40,16 +40,16 @@ export interface Correction {
 
 /** Addresses and authorises the requests to one bucket. */
 export interface Signer {
-  /** Absent if someone else chooses it. */
+  /** Absent if the orchestrator chooses the bucket. */
   readonly bucket?: string;
   readonly region?: string;
-  /** What to do about it if the server refuses the credentials. */
+  /** The hint to show if the server refuses the credentials. */
   readonly accessHint: string;
   sign(operation: S3Operation, signal: AbortSignal): Promise<{ url: URL; headers: Headers }>;
   correct?(correction: Correction): void;
 }
 
-/** For requests that the orchestrator signs, which it does for the region and by the clock that it has. */
+/** A signer that has the orchestrator presign each request, with its own region and clock. */
 export function presignedBy(
   presign: (operation: S3Operation, signal: AbortSignal) => Promise<string>,
 ): Signer {
@@ -63,10 +63,10 @@ export function presignedBy(
   };
 }
 
-/** Signs with the account's credentials at the account's own endpoint, and anywhere else not at all. */
+/** Signs requests to the account's own endpoint. Requests to any other endpoint go unsigned. */
 export class BucketSigner implements Signer {
   readonly bucket: string;
-  /** Amazon's, if absent. */
+  /** If this is absent, the endpoint is Amazon's. */
   readonly endpoint: string | undefined;
   region: string;
   readonly #credentials: S3Credentials | undefined;
@@ -78,7 +78,7 @@ export class BucketSigner implements Signer {
     this.endpoint = Endpoint === undefined ? account.endpoint : unlessAmazon(Endpoint);
     this.region = Region ?? amazonRegionOf(Endpoint) ?? account.region ?? DEFAULT_REGION;
     this.#credentials = isOwnEndpoint(account, Endpoint) ? account.credentials : undefined;
-    // A server that a job chose must not set the time for the node's own.
+    // A server that a job chose must not set the clock that the node's own account uses.
     this.#clock = (this.#credentials && account.clock) ?? new SigningClock();
   }
 
@@ -99,7 +99,7 @@ export class BucketSigner implements Signer {
     return { url, headers: Object.fromEntries(signed?.headers ?? []) };
   }
 
-  /** A URL with which anyone can do that one thing for a while. */
+  /** A URL that lets anyone perform this operation until it expires. */
   async presign(operation: S3Operation, lifetimeMs: number): Promise<string> {
     const query = { ...operation.query, "X-Amz-Expires": String(lifetimeMs / 1000) };
     const url = this.urlOf({ ...operation, query });
@@ -132,7 +132,7 @@ export class BucketSigner implements Signer {
       const message = "The bucket's name minio is reserved: it is the path of MinIO's own API";
       throw new RunError("InvalidInput", message, "Use another bucket.");
     }
-    // By path, so that the endpoint is the only host that is looked up or contacted.
+    // Path-style addressing makes the endpoint the only host that is looked up or contacted.
     if (endpoint) return `${endpoint}/${bucket}`;
     const area = AMAZON_REGION.exec(region)?.[1];
     if (!area) {
@@ -159,7 +159,7 @@ export class BucketSigner implements Signer {
   }
 }
 
-/** As the signature spells it, which is stricter than `encodeURIComponent`. */
+/** Percent-encodes as Signature V4 requires, which is stricter than `encodeURIComponent`. */
 function encode(text: string): string {
   return encodeURIComponent(text).replace(
     /[!'()*]/g,

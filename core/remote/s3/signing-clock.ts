@@ -1,7 +1,7 @@
-/** The time by an S3 service's clock. Once it has been told, it no longer cares how ours jumps. */
+/** An S3 service's time. Once it is set, jumps of the local wall clock do not affect it. */
 export class SigningClock {
   readonly #guessMs: () => number;
-  /** From the monotonic clock. */
+  /** The offset from the monotonic clock. */
   #offsetMs: number | undefined;
 
   constructor(guessMs: () => number = Date.now) {

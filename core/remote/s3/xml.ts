@@ -7,13 +7,13 @@ import { brokenTransfer } from "../refusals.ts";
 const DOCUMENT_BYTES_MAX = 4 * MiB;
 
 /**
- * The root of a reply's XML, or nothing if the reply is something else.
- * @throws if it is only the start of the `expected` root. S3 sends its 200 before it has the answer.
+ * The root of a reply's XML, or nothing if the reply is not XML.
+ * @throws if the `expected` root is truncated. S3 sends its 200 before it has the answer.
  */
 export async function readXml(reply: Reply, expected?: string): Promise<TNode | undefined> {
   const text = (await readBytes(reply, DOCUMENT_BYTES_MAX)).toString();
   if (expected && [expected, "Error"].some((name) => isUnfinished(text, name)))
-    throw brokenTransfer(reply.url, "its answer stops short");
+    throw brokenTransfer(reply.url, "its answer is truncated");
   return rootOf(text);
 }
 
