@@ -8,15 +8,15 @@ import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
 
 const DAY_MS = 86_400_000;
-const FORGOTTEN_PER_COMMIT = 1000;
+const DELETES_PER_COMMIT = 1000;
 
-interface Remembered<T> {
+interface KeyRecord<T> {
   day: number;
   fingerprint: string;
   outcome: T;
 }
 
-/** Does the work unless the key has been seen today or yesterday. The key is stored in the same commit. */
+/** Runs `work` unless the key was used today or yesterday. The key is stored in the work's commit. */
 export async function once<T>(
   transaction: Transaction,
   key: string,
@@ -27,8 +27,8 @@ export async function once<T>(
   const name = `${spec.Namespace}/${sha256(Buffer.from(key))}`;
   const fingerprint = sha256(Buffer.from(JSON.stringify([spec, force], inKeyOrder)));
   const seen =
-    (await transaction.get<Remembered<T>>(keys.idempotency(day, name))) ??
-    (await transaction.get<Remembered<T>>(keys.idempotency(day - 1, name)));
+    (await transaction.get<KeyRecord<T>>(keys.idempotency(day, name))) ??
+    (await transaction.get<KeyRecord<T>>(keys.idempotency(day - 1, name)));
   if (seen?.fingerprint === fingerprint) return seen.outcome;
   if (seen)
     throw new DunlinError(
@@ -41,7 +41,7 @@ export async function once<T>(
     day,
     fingerprint,
     outcome,
-  } satisfies Remembered<T>);
+  } satisfies KeyRecord<T>);
   return outcome;
 }
 
@@ -54,8 +54,8 @@ function inKeyOrder(_key: string, value: unknown): unknown {
 
 export async function forgetOldKeys(store: Store, writer: Writer, steadyMs: number): Promise<void> {
   const yesterday = Math.floor(steadyMs / DAY_MS) - 1;
-  for (let limit = 1; ; limit = FORGOTTEN_PER_COMMIT) {
-    const oldest = await store.list<Remembered<unknown>>({ prefix: keys.idempotency(), limit });
+  for (let limit = 1; ; limit = DELETES_PER_COMMIT) {
+    const oldest = await store.list<KeyRecord<unknown>>({ prefix: keys.idempotency(), limit });
     const stale = oldest.filter(({ value }) => value.day < yesterday);
     if (stale.length === 0) return;
     await writer.write((transaction) =>

@@ -4,8 +4,7 @@ import { formatPath } from "../../core/base/problems.ts";
 import type { Submission } from "../../core/jobfile/schema/job-schema.ts";
 import { awaitsApproval, type Decision, type Execution } from "../../core/model/execution.ts";
 import { hasEnded, type Job, shortId } from "../../core/model/job.ts";
-import type { JobSpec } from "../../core/model/job-spec.ts";
-import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
+import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import type { Cause } from "../scheduler/plan/evaluation.ts";
@@ -85,12 +84,12 @@ export class Jobs {
 
   /** Runs a version of a job again, as its next one. `targets` narrows an ops job to some nodes. */
   rerun(job: Job, targets?: string[], by?: string): Promise<Submitted> {
-    return this.#bringBack(job, by, () => ({ targets, restarts: true }));
+    return this.#resubmit(job, by, () => ({ targets, restarts: true }));
   }
 
-  /** The same, but copies of a service that still run that version go on, and there is no canary. */
+  /** Like `rerun`, but replicas that still run that version keep running, and there is no canary. */
   revert(job: Job, by?: string): Promise<Submitted> {
-    return this.#bringBack(job, by, ({ version }) => ({
+    return this.#resubmit(job, by, ({ version }) => ({
       revert: { from: version, to: job.version, reason: "that was asked for", isRequested: true },
       generation: job.generation ?? job.version,
     }));
@@ -109,19 +108,19 @@ export class Jobs {
     });
   }
 
-  #bringBack(
+  #resubmit(
     { id, version, spec }: Job,
     by: string | undefined,
-    how: (latest: Job) => Partial<NewVersion>,
+    optionsFor: (latest: Job) => Partial<NewVersion>,
   ): Promise<Submitted> {
     return this.#options.writer.write(async (transaction) => {
       const previous = await transaction.get<Job>(keys.job(id));
-      // With the version go the files that it names.
+      // A version that retention has removed has also lost its files.
       if (
         !previous ||
         (previous.version !== version && !(await transaction.get(keys.supersededJob(id, version))))
       )
-        throw gone(id);
+        throw jobRemoved(id);
       if (!hasEnded(previous.state) && !goesOnUntilStopped(previous.spec)) {
         throw new DunlinError(
           "ResourceInUse",
@@ -129,11 +128,11 @@ export class Jobs {
           "Wait for it, or stop it first.",
         );
       }
-      return this.#addVersion(transaction, { spec, previous, ...how(previous) }, by);
+      return this.#addVersion(transaction, { spec, previous, ...optionsFor(previous) }, by);
     });
   }
 
-  /** Answers with the evaluation's ID, which is empty if the job was already stopped. */
+  /** Returns the evaluation's ID, which is empty if the job was already stopped. */
   stop(jobId: string, reason: string, by?: string): Promise<string> {
     return this.#options.writer.write(async (transaction) => {
       if (transaction.state.job(jobId)) {
@@ -149,38 +148,31 @@ export class Jobs {
     });
   }
 
-  /** Approves or rejects those of a job's held bids that are meant, and answers with them. */
+  /** Approves or rejects the selected held bids of a job, and returns them. */
   decideBids(
     jobId: string,
-    isMeant: (bid: Execution) => boolean,
+    isSelected: (bid: Execution) => boolean,
     decision: Decision,
     by?: string,
   ): Promise<Execution[]> {
     return this.#options.writer.write((transaction) => {
       const bids = [...transaction.state.executionsOf(jobId)]
         .filter(awaitsApproval)
-        .filter(isMeant);
+        .filter(isSelected);
       if (bids.length === 0) {
         throw new DunlinError(
           "NotFound",
           `${shortId(jobId)} has no such bid that waits for approval`,
-          "See those that do with `dunlin job held`.",
+          "See the held bids with `dunlin job held`.",
         );
       }
-      transaction.evaluate(
-        {
-          type: "bids-decided",
-          jobId,
-          executionIds: bids.map(({ id }) => id),
-          decision,
-        },
-        by,
-      );
+      const executionIds = bids.map(({ id }) => id);
+      transaction.evaluate({ type: "bids-decided", jobId, executionIds, decision }, by);
       return bids;
     });
   }
 
-  /** The submitted version once it has ended, or as it stands at the timeout or an abort. */
+  /** Returns the submitted version once it has ended, or in its current state at the timeout or an abort. */
   async waitForEnd(
     { jobId, version }: Pick<Submitted, "jobId" | "version">,
     timeoutMs: number,
@@ -193,7 +185,7 @@ export class Jobs {
       for (;;) {
         const latest = await records.job(jobId);
         const job = latest && (await records.jobVersion(latest, version));
-        if (!job) throw gone(jobId);
+        if (!job) throw jobRemoved(jobId);
         const leftMs = deadlineMs - clock.monotonicMs();
         if (hasEnded(job.state) || leftMs <= 0 || !(await watch.changed(leftMs))) return job;
       }
@@ -231,7 +223,7 @@ export class Jobs {
   }
 }
 
-function gone(jobId: string): DunlinError {
+function jobRemoved(jobId: string): DunlinError {
   return new DunlinError(
     "NotFound",
     `${shortId(jobId)} has just been removed`,

@@ -2,7 +2,7 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
 
-/** What a submitter believes of the stored job that has the submitted job's name. */
+/** What a submitter expects of the stored job with the same name. */
 export interface Precondition {
   /** The latest version, or 0 if the name is unused. */
   version?: number;

@@ -16,7 +16,7 @@ import { audit } from "../state/audit.ts";
 import type { StateView } from "../state/live-state.ts";
 import type { Writer } from "../state/writer.ts";
 
-/** Each turn compares them all. */
+/** Each turn of the allocation compares all queues. */
 const QUEUES_MAX = 1000;
 const MOVES_IN_A_CHAIN_MAX = 100;
 
@@ -28,7 +28,7 @@ export class Queues {
     this.#writer = writer;
   }
 
-  /** Makes the queue if it is new. */
+  /** Creates the queue if it is new. */
   change(name: string, change: (before: Queue) => Queue, by: string): Promise<Queue> {
     return this.#writer.write(async (transaction) => {
       const { state } = transaction;
@@ -67,7 +67,7 @@ export class Queues {
     });
   }
 
-  /** Answers with how many executions were told to leave. */
+  /** Returns how many executions were preempted. */
   preempt(jobId: string, reason: string | undefined, by: string): Promise<number> {
     return this.#writer.write((transaction) => {
       const { state } = transaction;
@@ -80,7 +80,7 @@ export class Queues {
       if (count === 0)
         throw new DunlinError(
           "ResourceInUse",
-          `${shortId(jobId)} holds no room`,
+          `${shortId(jobId)} has no running or assigned execution to preempt`,
           "To let others go first, use `dunlin job move`.",
         );
       transaction.evaluate(
@@ -91,12 +91,12 @@ export class Queues {
     });
   }
 
-  /** In one step, so that the room of one does not start the next. Answers with those that were stopped. */
-  stopTogether(isMeant: (job: Job) => boolean, reason: string, by: string): Promise<string[]> {
+  /** Stops jobs in one plan, so that one job's freed capacity does not start the next. Returns their IDs. */
+  stopTogether(isSelected: (job: Job) => boolean, reason: string, by: string): Promise<string[]> {
     return this.#writer.write((transaction) => {
       const jobIds = transaction.state
         .jobs()
-        .filter(isMeant)
+        .filter(isSelected)
         .map(({ id }) => id);
       transaction.evaluate({ type: "job-set-stopped", jobIds, reason }, by);
       return jobIds;
@@ -115,7 +115,7 @@ export function queueNamed(state: StateView, name: string): Queue {
   );
 }
 
-/** @throws unless the job may join its queue. A team that could invent queues could have any share. */
+/** @throws unless the job may join its queue. Jobs never create queues, or a team could take any share. */
 export function checkQueue(state: StateView, spec: JobSpec): void {
   const name = queueOf(spec);
   const queue = state.findQueue(name);
@@ -154,7 +154,11 @@ function checkNeighbours({ waiting }: StateView, job: Job, anchor: Job): void {
   if (job.id === anchor.id) throw invalid("A job can't be moved next to itself", "Name another.");
   const placed = [job, anchor].find(({ id }) => !waiting.unplacedOf(id));
   if (placed)
-    throw new DunlinError("ResourceInUse", `${shortId(placed.id)} does not wait for room`, hint);
+    throw new DunlinError(
+      "ResourceInUse",
+      `${shortId(placed.id)} is not waiting for capacity`,
+      hint,
+    );
   if (!isSameLine(job, anchor))
     throw invalid(
       "The two jobs are in different queues or pools",
@@ -162,7 +166,7 @@ function checkNeighbours({ waiting }: StateView, job: Job, anchor: Job): void {
     );
   if (rankOf(anchor).length > MOVES_IN_A_CHAIN_MAX)
     throw invalid(
-      `${shortId(anchor.id)} has its place through ${MOVES_IN_A_CHAIN_MAX} moves already`,
+      `${shortId(anchor.id)} is already at the end of a chain of ${MOVES_IN_A_CHAIN_MAX} moves`,
       hint,
     );
 }

@@ -12,7 +12,7 @@ import { BucketSigner, type S3Operation } from "../../core/remote/s3/signer.ts";
 
 export const LINK_LIFETIME_MS = 3_600_000;
 
-/** What the orchestrator does with its S3 credentials. It only signs: it never calls S3 itself. */
+/** Signs URLs for results with the orchestrator's S3 credentials. It never calls S3 itself. */
 export class ResultStorage {
   readonly #account: S3Account;
   readonly #managed: S3Location | undefined;
@@ -29,12 +29,12 @@ export class ResultStorage {
     }
   }
 
-  /** @throws before a job has run for nothing. */
+  /** @throws if the job needs a managed bucket and there is none, so that it does not run in vain. */
   checkPublisher({ Tasks }: JobSpec): void {
     if (Tasks.some(({ Publisher }) => Publisher.Type === "s3managed")) this.#requireManaged();
   }
 
-  /** Good for that execution's own object, and for nothing else in the bucket. */
+  /** The URL is valid only for that execution's own object. */
   presignManaged(execution: ExecutionRef, operation: Omit<S3Operation, "key">): Promise<string> {
     const location = this.#managedLocation(execution);
     const signer = new BucketSigner(this.#account, location);

@@ -18,7 +18,7 @@ export async function audit(transaction: Transaction, by: string, message: strin
   if (number > ENTRIES_MAX) transaction.put(keys.auditEntry(number - ENTRIES_MAX), undefined);
 }
 
-/** Bars a node's key, or a token's hash, for good. */
+/** Permanently revokes a node's key or a token's hash. */
 export async function revoke(
   transaction: Transaction,
   id: string,

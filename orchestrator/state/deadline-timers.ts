@@ -3,7 +3,7 @@ import type { Cancel, Clock } from "../../core/platform/clock.ts";
 import type { Moment, Plan } from "../scheduler/plan/evaluation.ts";
 import type { Writer } from "./writer.ts";
 
-/** Any task that starts or ends may make it fair to preempt on any node. Looking each time would cost too much. */
+/** Any task's start or end can justify a preemption on any node. Checking each time would cost too much. */
 export const SHARE_REVIEW_MS = 30_000;
 
 /** Keeps one timer for each job that has a deadline, so that nothing needs to poll. */
@@ -20,7 +20,7 @@ export class FollowUps {
     this.#clock = clock;
     this.#now = now;
     writer.onCommit(({ plans }) => {
-      for (const plan of plans) this.#follow(plan);
+      for (const plan of plans) this.#updateTimers(plan);
       if (plans.some(({ executions }) => executions.length > 0)) this.#reviewSharesSoon();
     });
   }
@@ -31,7 +31,7 @@ export class FollowUps {
     for (const jobId of this.#timers.keys()) this.#clear(jobId);
   }
 
-  #follow({ followUps, postponed, jobs }: Plan): void {
+  #updateTimers({ followUps, postponed, jobs }: Plan): void {
     const nowMs = this.#now().steadyMs;
     for (const { jobId, dueSteadyMs } of followUps) this.#set(jobId, dueSteadyMs - nowMs);
     for (const { jobId, delayMs } of postponed)

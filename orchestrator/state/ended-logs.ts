@@ -14,8 +14,8 @@ import { OutputSummary } from "../../core/model/output-summary.ts";
 const NEWLINE = 0x0a;
 
 /**
- * An output without a blob, which holds the end of the log behind a marked gap. Nothing is written,
- * so this works on a full disk.
+ * Returns an output that holds only the end of the log, inline and after a marked gap. No blob is
+ * written, so this works on a full disk.
  */
 export async function shortenedOutput({ exitCode }: RunOutput, log: Chunks): Promise<RunOutput> {
   const decoder = new LogDecoder();

@@ -9,7 +9,7 @@ export const FORMAT_VERSION = 1;
 
 export const STORE_DIRECTORY = "store";
 
-/** Written with every commit, so that sequence numbers and steady time go on after a restart. */
+/** Written with every commit, so that sequence numbers and steady time continue after a restart. */
 export interface Watermark extends Moment {
   sequence: number;
   endedCount: number;
@@ -29,24 +29,24 @@ export interface Expiry extends JobVersion {
 /** Every key in the orchestrator's store. Leave out the last part to get a prefix. */
 export const keys = {
   watermark: "watermark",
-  /** Each commit adds its own and deletes the one before, so a commit that is lost leaves two. */
-  commit: (number?: number): string => `commit/${number === undefined ? "" : sortable(number)}`,
+  /** Each commit adds its key and deletes the previous one, so a lost commit leaves two keys. */
+  commit: (number?: number): string => numbered("commit", number),
   node: (nodeId = ""): string => `node/${nodeId}`,
   joinToken: (secretHash = ""): string => `join-token/${secretHash}`,
   apiToken: (secretHash = ""): string => `api-token/${secretHash}`,
-  /** By a node's key ID or a token's hash. Kept apart, so that a restore can carry these over. */
+  /** By a node's key ID or a token's hash. Revocations have their own keys, so a restore can keep them. */
   revocation: (id = ""): string => `revocation/${id}`,
   forgotten: (keyId: string): string => `forgotten/${keyId}`,
-  /** The name of a node that was removed. It is never taken for the start of another name. */
+  /** The name of a node that was removed. Lookups never treat it as a prefix of another name. */
   formerName: (name: string): string => `former-name/${name}`,
   lastAuditEntry: "last-audit-entry",
-  auditEntry: (number?: number): string => `audit/${number === undefined ? "" : sortable(number)}`,
+  auditEntry: (number?: number): string => numbered("audit", number),
   secret: (namespace?: string, name = ""): string =>
     `secret/${namespace === undefined ? "" : `${namespace}/${name}`}`,
   /** Holds the fingerprint of the value that the node with this key was last given. */
   secretHeld: (keyId: string, secretKey = ""): string => `secret-held/${keyId}/${secretKey}`,
-  /** By the number of its last event. */
-  feedPage: (number?: number): string => `feed/${number === undefined ? "" : sortable(number)}`,
+  /** By the number of the page's last event. */
+  feedPage: (number?: number): string => numbered("feed", number),
   /** The node has been reported as offline, and has not come back. */
   offline: (keyId = ""): string => `offline/${keyId}`,
   /** How the node's last connection ended. */
@@ -56,18 +56,14 @@ export const keys = {
   /** Holds a digest, and owns that blob as a `blobOf` key does. */
   bundlePart: (version?: string, part = ""): string =>
     `bundle-part/${version === undefined ? "" : `${version}/${part}`}`,
-  upgrade: (number?: number): string => `upgrade/${number === undefined ? "" : sortable(number)}`,
+  upgrade: (number?: number): string => numbered("upgrade", number),
   upgradeTarget: (number: number, keyId = ""): string =>
     `upgrade-target/${sortable(number)}/${keyId}`,
-  /** Holds the number of one that has a node still to hear from. */
-  openUpgrade: (number?: number): string =>
-    `open-upgrade/${number === undefined ? "" : sortable(number)}`,
+  /** Holds the number of an upgrade that still waits for a node. */
+  openUpgrade: (number?: number): string => numbered("open-upgrade", number),
   lastNotification: "last-notification",
-  notification: (number?: number): string =>
-    `notification/${number === undefined ? "" : sortable(number)}`,
-
-  pendingNotification: (number?: number): string =>
-    `pending-notification/${number === undefined ? "" : sortable(number)}`,
+  notification: (number?: number): string => numbered("notification", number),
+  pendingNotification: (number?: number): string => numbered("pending-notification", number),
   /** Holds how often the key has been changed. */
   signingKey: (namespace: string): string => `signing-key/${namespace}`,
   idempotency: (day?: number, name = ""): string =>
@@ -83,20 +79,20 @@ export const keys = {
   event: ({ jobId, jobVersion, sequence }: HistoryEvent): string =>
     keys.events(jobId, jobVersion) + sortable(sequence),
 
-  /** Holds a {@link JobVersion}. In the order in which they ended. */
+  /** Holds a {@link JobVersion}. Keys sort by the time at which the version ended. */
   ended: (steadyMs?: number, job?: Pick<Job, "id" | "version">): string =>
     `ended/${job ? `${sortable(steadyMs ?? 0)}/${within(job.id, job.version)}` : ""}`,
-  /** The same, in the order in which their `TTLAfterFinished` runs out. */
+  /** Holds an {@link Expiry}. Keys sort by the time at which `TTLAfterFinished` expires. */
   expiry: (steadyMs?: number, job?: Job): string =>
     `expiry/${job ? `${sortable(steadyMs ?? 0)}/${within(job.id, job.version)}` : ""}`,
   /** Holds a digest. An owner is a part of a job's spec, or a run's log or result. */
   blobOf: (jobId?: string, version?: number, owner = ""): string =>
     `blob-of/${jobId === undefined ? "" : within(jobId, version)}${owner}`,
-  /** The same the other way round. A blob without one of these is garbage. */
+  /** The reverse index of `blobOf`. A blob with no such key is garbage. */
   blobUse: (digest: string, blobOfKey = ""): string => `blob-use/${digest}/${blobOfKey}`,
   /**
    * Names a result that may be the only copy of its files, and says whether it has been downloaded.
-   * A result that was stored without this key is judged by its job and its archive.
+   * For a result that was stored without this key, its job and its archive decide that.
    */
   undownloaded: (ref?: ExecutionRef): string =>
     `undownloaded/${ref ? within(ref.jobId, ref.jobVersion) + ref.executionId : ""}`,
@@ -110,7 +106,11 @@ export const keys = {
     `job-by-change/${job ? `${sortable(job.modifiedAtMs)}/${job.id}` : ""}`,
 };
 
-/** One version's records lie together, so a name that is run often costs no more to read. */
+/** A version's records are adjacent, so reading them costs the same however many versions there are. */
 function within(jobId: string, version: number | undefined): string {
   return version === undefined ? `${jobId}/` : `${jobId}/${sortable(version)}/`;
+}
+
+function numbered(prefix: string, number: number | undefined): string {
+  return `${prefix}/${number === undefined ? "" : sortable(number)}`;
 }

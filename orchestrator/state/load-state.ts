@@ -22,7 +22,7 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
   for (const job of await records.liveJobs()) {
     state.putJob(job);
     for (const execution of await records.executionsOf(job)) {
-      // An earlier version left an execution in its first pool when its node changed pools.
+      // Older releases left an execution in its first pool when its node changed pools.
       const info = isLive(execution) && state.node(execution.nodeId)?.info;
       const pool = info ? poolOf(info) : execution.pool;
       state.putExecution({ ...withRunners(execution, job), pool });
@@ -31,7 +31,7 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
   return state;
 }
 
-/** An execution that an earlier version stored does not name its runners, but its agent counts them. */
+/** Older releases stored executions without their runner count, although the agent reserves for runners. */
 function withRunners(execution: Execution, job: Job): Execution {
   const spec = releaseOf(job, execution.jobVersion)?.spec;
   if (!spec || !isLive(execution) || execution.firedBy) return execution;

@@ -29,7 +29,7 @@ export function endedIn(jobs: Plan["jobs"]): Job[] {
   ]);
 }
 
-/** Nothing for a version that was replaced: its job goes on, and may be reverted to it. */
+/** A replaced version has no TTL, because its job continues and may be reverted to it. */
 export function ttlMsOf({ state, spec }: Job): number | undefined {
   return hasEnded(state) && spec.TTLAfterFinished
     ? parseDuration(spec.TTLAfterFinished)

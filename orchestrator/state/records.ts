@@ -10,12 +10,12 @@ import type { HistoryEvent } from "../scheduler/plan/history.ts";
 import type { AuditEntry } from "./audit.ts";
 import { keys } from "./layout.ts";
 
-/** How many records one page may look at. A page that runs out is short, and has a next one. */
+/** The most records that one page scans. At this limit the page is short, and `hasMore` is set. */
 const SCANNED_PER_PAGE_MAX = 10_000;
 
 export interface PageRequest<T> {
   limit: number;
-  /** The cursor that the page before this one ended with. */
+  /** The previous page's cursor. */
   after?: string;
   reverse?: boolean;
   accept?(item: T): boolean;
@@ -69,10 +69,7 @@ export class Records {
     if (named && isVisible(named)) return named;
 
     const prefix = keys.job(reference.startsWith("j-") ? reference : `j-${reference}`);
-    const load = async (value: unknown): Promise<Job> => value as Job;
-    const jobs = isIdLike
-      ? (await this.#page(prefix, { limit: 5, accept: isVisible }, load)).items
-      : [];
+    const jobs = isIdLike ? (await this.page(prefix, { limit: 5, accept: isVisible })).items : [];
     if (jobs.length > 1) {
       const ids = jobs.map(({ id }) => shortId(id));
       throw new DunlinError(
@@ -99,13 +96,13 @@ export class Records {
     return this.#store.get(keys.execution(ref));
   }
 
-  /** Oldest first; of one version of the job, or of all. */
+  /** The executions of one version of the job, or of all versions, oldest first. */
   async executions(jobId: string, version?: number): Promise<Execution[]> {
     const executions = await this.#values<Execution>({ prefix: keys.executions(jobId, version) });
     return executions.sort((a, b) => a.sequence - b.sequence);
   }
 
-  /** Oldest first: a version's own, and those of earlier versions that went on under it. */
+  /** A version's executions, with those that it carried over from earlier versions, oldest first. */
   async executionsOf(job: Job): Promise<Execution[]> {
     const versions = [...(job.carried ?? []), job].map(({ version }) => version);
     const all = await Promise.all(versions.map((version) => this.executions(job.id, version)));
@@ -115,7 +112,7 @@ export class Records {
       .sort((a, b) => a.sequence - b.sequence);
   }
 
-  /** Oldest first. */
+  /** The job's versions, oldest first. */
   async versions(latest: Job): Promise<Job[]> {
     return [...(await this.#values<Job>({ prefix: keys.supersededJob(latest.id) })), latest];
   }
@@ -125,7 +122,7 @@ export class Records {
     version: number | undefined,
     request: PageRequest<HistoryEvent>,
   ): Promise<Page<HistoryEvent>> {
-    return this.#page(keys.events(jobId, version), request, async (value) => value as HistoryEvent);
+    return this.page(keys.events(jobId, version), request);
   }
 
   jobs(orderBy: "created_at" | "modified_at", request: PageRequest<Job>): Promise<Page<Job>> {
@@ -134,10 +131,10 @@ export class Records {
   }
 
   audit(request: PageRequest<AuditEntry>): Promise<Page<AuditEntry>> {
-    return this.#page(keys.auditEntry(), request, async (value) => value as AuditEntry);
+    return this.page(keys.auditEntry(), request);
   }
 
-  /** Of records that another folder owns. */
+  /** A page of the records that are stored under a prefix. */
   page<T>(prefix: string, request: PageRequest<T>): Promise<Page<T>> {
     return this.#page(prefix, request, async (value) => value as T);
   }

@@ -7,7 +7,7 @@ const DOWNTIME_MS_MAX = 86_400_000;
 
 /**
  * The orchestrator's own time, in which it stores deadlines. It follows the monotonic clock while
- * the process runs. Across a restart it goes on from the last commit, by as much as the wall clock
+ * the process runs. After a restart it continues from the last commit, by as much as the wall clock
  * has moved forward since, up to a day.
  */
 export function steadyClock(clock: Clock, lastCommit: Moment | undefined): () => Moment {

@@ -25,7 +25,7 @@ export class Transaction {
     this.#random = random;
   }
 
-  /** Asks the scheduler, and takes its plan into this commit. */
+  /** Runs the scheduler, and adds its plan to this commit. */
   evaluate(cause: Cause, by?: string): Plan {
     const evaluation = { id: this.#random.uuid(), cause, by };
     const plan = schedule(this.state, evaluation, this.now());

@@ -1,13 +1,13 @@
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 
-/** Remembers changes from the moment it is made, so none slips between a read and a wait. */
+/** A watch records changes from its creation, so none is missed between a read and a wait. */
 export interface Watch {
   /** Resolves to true at a change since the last call, or to false at the timeout or an abort. */
   changed(timeoutMs?: number): Promise<boolean>;
   close(): void;
 }
 
-/** Wakes those who wait for news of a job. */
+/** Wakes the callers that wait for a job to change. */
 export class Watchers {
   readonly #clock: Clock;
   readonly #listeners = new Map<string, Set<() => void>>();

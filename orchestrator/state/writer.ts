@@ -16,7 +16,7 @@ export type Step<T> = (transaction: Transaction) => T | Promise<T>;
 
 export interface Commit {
   plans: readonly Plan[];
-  /** The state was read anew after a refused commit, so anything may have changed unannounced. */
+  /** The state was reloaded after a failed commit, so it may have changes that no plan shows. */
   isReload: boolean;
 }
 
@@ -36,20 +36,20 @@ export interface WriterOptions extends Platform {
 }
 
 /**
- * The one place where the orchestrator's state changes. Steps run one at a time; those that queue
- * up during a sync share the next one. Nobody hears of a change before it is on disk.
+ * The one place where the orchestrator's state changes. Steps run one at a time, and steps that
+ * arrive during a sync share the next commit. No change is announced before it is on disk.
  */
 export class Writer {
   readonly #options: WriterOptions;
   readonly #listeners: CommitListener[] = [];
-  readonly #lastSteps: Step<void>[] = [];
+  readonly #finalSteps: Step<void>[] = [];
   readonly #closing = new AbortController();
   #queue: Queued[] = [];
   #working: LiveState;
   #committed: CommittedState;
   #draining: Promise<void> | undefined;
-  /** Set from a refused commit until the state has been read back. */
-  #refusal: unknown;
+  /** The error of a failed commit, until the state has been reloaded. */
+  #failure: unknown;
 
   constructor(state: LiveState, options: WriterOptions) {
     this.#working = state;
@@ -62,14 +62,14 @@ export class Writer {
     return this.#committed;
   }
 
-  /** Whether it takes changes. It does not from a refused commit until the store works again. */
+  /** False from a failed commit until the store works again. */
   get isWritable(): boolean {
-    return this.#refusal === undefined;
+    return this.#failure === undefined;
   }
 
-  /** Adds a step to the end of every commit, for what must be stored together with its cause. */
+  /** Adds a step to the end of every commit, for records that must be stored with their cause. */
   beforeCommit(step: Step<void>): void {
-    this.#lastSteps.push(step);
+    this.#finalSteps.push(step);
   }
 
   onCommit(listener: CommitListener): void {
@@ -80,7 +80,7 @@ export class Writer {
   write<T>(step: Step<T>): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       this.#closing.signal.throwIfAborted();
-      if (this.#refusal) throw this.#refusal;
+      if (this.#failure) throw this.#failure;
       if (this.#queue.length >= STEPS_WAITING_MAX) {
         throw new DunlinError(
           "ResourceExhausted",
@@ -93,9 +93,9 @@ export class Writer {
     });
   }
 
-  /** For news that nobody will repeat: tries until the step is stored, or the writer closes. */
+  /** Retries until the step is stored or the writer closes. Use it for events that nobody repeats. */
   writeWithRetry(step: Step<unknown>): void {
-    void this.#persist(() => this.write(step));
+    void this.#retryUntilClosed(() => this.write(step));
   }
 
   /** Evaluates every live job, which rebuilds the waiting queue and the deadlines. */
@@ -115,17 +115,17 @@ export class Writer {
   }
 
   async #drain(): Promise<void> {
-    // Lets everything that arrived together join the first commit.
+    // Yielding lets the steps of the same tick share the first commit.
     await undefined;
     while (this.#queue.length > 0) {
       const batch = this.#queue.splice(0, STEPS_PER_COMMIT_MAX);
       try {
         await this.#commit(batch, false);
       } catch (error) {
-        this.#refusal = error;
+        this.#failure = error;
         for (const { reject } of [...batch, ...this.#queue.splice(0)]) reject(error);
         await this.#recover(error);
-        this.#refusal = undefined;
+        this.#failure = undefined;
       }
     }
     this.#draining = undefined;
@@ -134,23 +134,23 @@ export class Writer {
   async #commit(batch: Queued[], isReload: boolean): Promise<void> {
     const { store, random, now, logger } = this.#options;
     const transaction = new Transaction(this.#working, store, random, now);
-    const answers: (() => void)[] = [];
+    const replies: (() => void)[] = [];
     for (const { step, resolve, reject } of batch) {
       try {
         const value = await step(transaction);
-        answers.push(() => resolve(value));
+        replies.push(() => resolve(value));
       } catch (error) {
-        // Even a refusal may rest on an earlier step, so it too waits for the commit.
-        answers.push(() => reject(error));
+        // An error may depend on an earlier step, so it also waits for the commit.
+        replies.push(() => reject(error));
       }
     }
-    for (const step of this.#lastSteps) await step(transaction);
+    for (const step of this.#finalSteps) await step(transaction);
     await transaction.commit();
     this.#committed.catchUp();
 
     const plans = transaction.decisions.map(({ plan }) => plan);
-    const notices = this.#listeners.map((listener) => () => listener({ plans, isReload }));
-    for (const effect of [...transaction.effects, ...notices, ...answers]) {
+    const notifications = this.#listeners.map((listener) => () => listener({ plans, isReload }));
+    for (const effect of [...transaction.effects, ...notifications, ...replies]) {
       try {
         effect();
       } catch (error) {
@@ -159,11 +159,11 @@ export class Writer {
     }
   }
 
-  /** Memory is now ahead of the store, or maybe not. The store is the truth. */
+  /** A failed commit may or may not have been stored, so the state is reloaded from the store. */
   #recover(cause: unknown): Promise<void> {
-    const complain = (error: unknown): void => this.#complain(error);
-    complain(cause);
-    return this.#persist(async () => {
+    const logFailure = (error: unknown): void => this.#logFailure(error);
+    logFailure(cause);
+    return this.#retryUntilClosed(async () => {
       try {
         await this.#options.store.reopen?.();
       } finally {
@@ -171,13 +171,13 @@ export class Writer {
         this.#working = await this.#options.load();
         this.#committed = new CommittedState(this.#working);
       }
-      await this.#commit([{ step: evaluateEveryJob, resolve: () => {}, reject: complain }], true);
+      await this.#commit([{ step: evaluateEveryJob, resolve: () => {}, reject: logFailure }], true);
     });
   }
 
-  async #persist(attempt: () => Promise<unknown>): Promise<void> {
+  async #retryUntilClosed(attempt: () => Promise<unknown>): Promise<void> {
     const shouldRetry = (error: unknown): boolean => {
-      this.#complain(error);
+      this.#logFailure(error);
       return true;
     };
     const options = { backoff: RECOVERY_BACKOFF, signal: this.#closing.signal, shouldRetry };
@@ -186,7 +186,7 @@ export class Writer {
     });
   }
 
-  #complain(error: unknown): void {
+  #logFailure(error: unknown): void {
     this.#options.logger.error({ error: messageOf(error) }, "A change could not be stored");
   }
 }

@@ -10,7 +10,7 @@ const assignedIn = (...plans) =>
     .filter(({ state }) => state === "Assigned")
     .map(({ jobId }) => jobId);
 
-describe.for([50, 150])("a job of %i shares", (size) => {
+describe.for([50, 150])("a job of %i slots", (size) => {
   test("as a daemon, has a new node before the jobs of a lower priority", () => {
     const { state, submit, apply, wait } = fleetOf(size);
     submit("daemon", 0.5, { Type: "daemon", Priority: 100 });
@@ -21,14 +21,14 @@ describe.for([50, 150])("a job of %i shares", (size) => {
     expect(assignedIn(hello, wait("daemon", 10))).toEqual(["daemon", `low${size}`]);
   });
 
-  test("keeps the room that it frees from a later job of a lower priority", () => {
+  test("keeps the capacity that it frees from a later job of a lower priority", () => {
     const { submit, finish } = fleetOf(4);
     const { executions } = submit("high", 1, { Count: size, Priority: 100 });
     const ends = executions.slice(0, 3).map((each) => finish(each));
     expect(assignedIn(...ends, submit("low", 1))).toEqual(["high", "high", "high"]);
   });
 
-  test("leaves that room to the next in line when it is stopped", () => {
+  test("leaves that capacity to the next job when it is stopped", () => {
     const { submit, finish, apply, state } = fleetOf(1);
     const [first] = submit("high", 1, { Count: size, Priority: 100 }).executions;
     submit("low", 1);
@@ -58,7 +58,7 @@ describe.for([50, 150])("a job of %i shares", (size) => {
   });
 });
 
-test("a large job is looked at once for many reports, also while another job waits", () => {
+test("a large job is evaluated once for many reports, also while another job waits", () => {
   const { submit, finish, wait } = fleetOf(4);
   const { executions } = submit("large", 1, { Count: 1000 });
   submit("small", 1);
@@ -67,7 +67,7 @@ test("a large job is looked at once for many reports, also while another job wai
   expect(assignedIn(wait("large", 50))).toEqual(Array(4).fill("large"));
 });
 
-test("a new job finds the last room of a large fleet, and waits its turn when there is none", () => {
+test("a new job finds the last free node of a large fleet, and waits in order when there is none", () => {
   const { submit, finish, state } = fleetOf(300);
   const running = Array.from({ length: 300 }, (_, index) => submit(`j${index}`, 0.75));
   expect(assignedIn(...running)).toHaveLength(300);

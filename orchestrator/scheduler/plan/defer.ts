@@ -1,5 +1,5 @@
-// Looking at a job costs as much as it has shares, and each share sends news. So a large job takes its
-// news in as it comes, and is looked at a moment later, once for all of it. It loses no turn by that.
+// Evaluating a job is O(slots), and every slot sends reports. A large job therefore records each report
+// at once, and is evaluated a moment later for all of them. It keeps its position in its queue.
 
 import { isLive } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
@@ -9,26 +9,26 @@ import type { Draft, FreedCapacity } from "./draft.ts";
 import type { Plan } from "./evaluation.ts";
 import { allocationsOf } from "./queue-usage.ts";
 
-/** Up to here a look costs about as much as the commit that it is part of. */
+/** Up to this size, an evaluation costs about as much as its commit. */
 const SLOTS_EVALUATED_AT_ONCE_MAX = 100;
-/** About four times what a look costs, so that no job takes more than a fifth of the orchestrator's time. */
+/** About four times what an evaluation costs, so that no job takes more than a fifth of the orchestrator's time. */
 const DELAY_MS_PER_SLOT = 0.05;
 
-/** Says whether the job is large enough to wait. If so, the room that it may want waits with it. */
+/** Defers a large job's evaluation, and holds back the capacity that it may need. Returns whether it did. */
 export function postpone(
   draft: Draft,
   { id, spec, targets }: Job,
-  room: Partial<FreedCapacity>,
+  freed: Partial<FreedCapacity>,
 ): boolean {
   const slots = isPerNode(spec) ? (targets?.length ?? draft.snapshot.nodeCount) : spec.Count;
-  // A gang must act before its member's room is handed out.
+  // A gang must be evaluated before a member's capacity is given to another job.
   if (!draft.mayPostpone || slots <= SLOTS_EVALUATED_AT_ONCE_MAX || spec.Gang) return false;
-  const { nodeIds = [], queues = [] } = room;
+  const { nodeIds = [], queues = [] } = freed;
   draft.postpone({ jobId: id, delayMs: slots * DELAY_MS_PER_SLOT, nodeIds, queues: [...queues] });
   return true;
 }
 
-/** A service or a daemon may want a node without being in line for it yet. Any other job is in line. */
+/** A service or a daemon may need the node before it is in the waiting queue, so the node is held back. */
 export function deferEvaluationOf(draft: Draft, job: Job, nodeId: string): boolean {
   const labels = isLongRunning(job.spec) && draft.node(nodeId)?.node.info.labels;
   const mayWantIt =
@@ -38,7 +38,7 @@ export function deferEvaluationOf(draft: Draft, job: Job, nodeId: string): boole
   return postpone(draft, job, { nodeIds: mayWantIt ? [nodeId] : [] });
 }
 
-/** Does now what was put off. */
+/** Adds all deferred evaluations to the draft. */
 export function catchUp(draft: Draft): void {
   const { jobIds, nodeIds, queues } = draft.snapshot.deferred;
   for (const jobId of jobIds) draft.touch(jobId);
@@ -46,25 +46,25 @@ export function catchUp(draft: Draft): void {
   for (const queue of queues) draft.markQuotaFreed(queue);
 }
 
-/** Whether a plan acts on a job that was put off, or gives another job the room that waits for it. */
+/** Whether a plan acts on a deferred job, or gives another job the capacity that is held back for it. */
 export function conflictsWithDeferred(
   draft: Draft,
   { jobs, followUps, executions }: Plan,
 ): boolean {
-  const isBehind = (jobId: string): boolean => draft.isDeferred("jobIds", jobId);
-  const isWithheld = ({ nodeId }: { nodeId: string }): boolean =>
+  const isDeferred = (jobId: string): boolean => draft.isDeferred("jobIds", jobId);
+  const isHeldBack = ({ nodeId }: { nodeId: string }): boolean =>
     draft.isDeferred("nodeIds", nodeId);
   return (
-    followUps.some(({ jobId }) => isBehind(jobId)) ||
+    followUps.some(({ jobId }) => isDeferred(jobId)) ||
     jobs.some(({ after }) =>
-      isBehind(after.id) ? hasEnded(after.state) : allocationsOf(after).some(isWithheld),
+      isDeferred(after.id) ? hasEnded(after.state) : allocationsOf(after).some(isHeldBack),
     ) ||
     executions.some(
       (each) =>
         each.revision === 1 &&
         isLive(each) &&
-        !isBehind(each.jobId) &&
-        (isWithheld(each) || draft.isDeferred("queues", each.queue)),
+        !isDeferred(each.jobId) &&
+        (isHeldBack(each) || draft.isDeferred("queues", each.queue)),
     )
   );
 }

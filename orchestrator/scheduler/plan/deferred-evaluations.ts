@@ -1,10 +1,10 @@
 import type { Postponement } from "./evaluation.ts";
 
-/** The jobs whose look has been put off, and the room that is not handed out until then. */
+/** Jobs whose evaluation is deferred, and the capacity that is held back until it runs. */
 export class DeferredEvaluations {
   readonly jobIds: Set<string> = new Set();
   readonly nodeIds: Set<string> = new Set();
-  /** Those with room under their quotas. */
+  /** The queues whose freed quota is held back. */
   readonly queues: Set<string> = new Set();
 
   add({ jobId, nodeIds, queues }: Postponement): void {

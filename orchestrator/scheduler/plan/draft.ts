@@ -19,27 +19,34 @@ export interface NodeView {
 /** Where waiting jobs may now fit. */
 export interface FreedCapacity {
   nodeIds: string[];
-  /** Those that may have room under their quotas. */
+  /** The queues that may now be below their quotas. */
   queues: Set<string>;
 }
 
-const SCATTER = 0x9e3779b1;
+const HASH_MULTIPLIER = 0x9e3779b1;
 
-type Stamps = "revision" | "changedSteadyMs" | "modifiedAtMs";
+type ChangeFields = "revision" | "changedSteadyMs" | "modifiedAtMs";
 export type NewExecution = Omit<
   Execution,
-  Stamps | "id" | "evaluationId" | "sequence" | "createdSteadyMs" | "createdAtMs" | "queue" | "pool"
+  | ChangeFields
+  | "id"
+  | "evaluationId"
+  | "sequence"
+  | "createdSteadyMs"
+  | "createdAtMs"
+  | "queue"
+  | "pool"
 >;
 type JobChange = Pick<Job, "state" | "message" | "failure">;
 
 /**
- * A plan in the making. Reads see the snapshot with the changes so far laid over it, so one rule
- * can use what another has freed. The snapshot itself is never changed.
+ * A plan that is being built. Reads see the snapshot plus the changes so far, so one rule can use
+ * what another has freed. The snapshot itself is never changed.
  */
 export class Draft {
   readonly snapshot: Snapshot;
   readonly now: Moment;
-  /** Whether waiting jobs may still have room kept, or made, for them. */
+  /** Whether waiting jobs may still reserve capacity or preempt. */
   takesReservations = true;
   mayPostpone = true;
   readonly #evaluationId: string;
@@ -47,22 +54,21 @@ export class Draft {
   readonly #executions = new Map<string, Execution>();
   readonly #executionsByJob = new Map<string, Map<string, Execution>>();
   readonly #addedByNode = new Map<string, Execution[]>();
-  /** A node that is removed has no record. */
+  /** A removed node has no record. */
   readonly #nodes = new Map<string, Node | undefined>();
-
   /** A deleted queue has no record. */
   readonly #queues = new Map<string, Queue | undefined>();
   readonly #usage: UsageTracker;
   readonly #events: HistoryEvent[] = [];
   readonly #followUps = new Map<string, FollowUp>();
-  readonly #openings = new Set<string>();
-  #relieved = new Set<string>();
+  readonly #freedNodeIds = new Set<string>();
+  #freedQueues = new Set<string>();
   readonly #postponed: Postponement[] = [];
-  readonly #arrears = new DeferredEvaluations();
-  /** All that this plan has freed room on. */
-  readonly #opened = new Set<string>();
+  readonly #deferred = new DeferredEvaluations();
+  /** Every node on which this plan has freed capacity. `takeFreedCapacity` does not clear it. */
+  readonly #everFreedNodeIds = new Set<string>();
   readonly #touched = new Set<string>();
-  readonly #newClaimantIds = new Set<string>();
+  readonly #newReservingJobIds = new Set<string>();
   #sequence: number;
 
   constructor(snapshot: Snapshot, evaluationId: string, now: Moment) {
@@ -95,7 +101,7 @@ export class Draft {
     return [...this.#currentOf(jobId).values()];
   }
 
-  /** Those that hold room on the node. */
+  /** The executions that hold capacity on the node. */
   executionsOn(nodeId: string): Execution[] {
     return [...this.snapshot.executionsOn(nodeId), ...(this.#addedByNode.get(nodeId) ?? [])]
       .map((stored) => this.#executions.get(stored.id) ?? stored)
@@ -113,15 +119,17 @@ export class Draft {
     return this.snapshot.nodeIds().flatMap((nodeId) => this.node(nodeId) ?? []);
   }
 
-  /** The nodes that this plan has freed room on, and a stretch of the others that starts elsewhere each time. */
+  /** The nodes on which this plan has freed capacity, and `count` consecutive nodes from a varying offset. */
   someNodes(count: number): NodeView[] {
     const all = this.snapshot.nodeIds();
-    const from = (Math.imul(this.#sequence, SCATTER) >>> 0) % all.length;
-    const stretch = Array.from(
+    const from = (Math.imul(this.#sequence, HASH_MULTIPLIER) >>> 0) % all.length;
+    const sample = Array.from(
       { length: count },
       (_, at) => all[(from + at) % all.length] as string,
     );
-    return [...new Set([...this.#opened, ...stretch])].flatMap((nodeId) => this.node(nodeId) ?? []);
+    return [...new Set([...this.#everFreedNodeIds, ...sample])].flatMap(
+      (nodeId) => this.node(nodeId) ?? [],
+    );
   }
 
   usedBy(queue: string, pool?: string): Resources {
@@ -139,9 +147,9 @@ export class Draft {
     );
   }
 
-  /** The jobs that have a claim on the node. */
+  /** The jobs that have a reservation on the node. */
   reservingJobsOf(nodeId: string): Job[] {
-    const ids = [...this.snapshot.reservingJobIds(nodeId), ...this.#newClaimantIds];
+    const ids = [...this.snapshot.reservingJobIds(nodeId), ...this.#newReservingJobIds];
     if (ids.length === 0) return [];
     return [...new Set(ids)]
       .flatMap((jobId) => this.liveJob(jobId) ?? [])
@@ -181,16 +189,16 @@ export class Draft {
     this.#queues.set(name, queue);
   }
 
-  /** Names who is behind the events so far. */
+  /** Records who caused the events so far. */
   attribute(by: string): void {
     for (const event of this.#events) event.by = by;
   }
 
-  /** Starts a job, or a new version of one, with only the executions that go on. */
+  /** Starts a job, or a new version of one, and keeps only its live executions. */
   addVersion(job: Job, previous: Job | undefined): void {
-    const goingOn = this.executionsOf(job.id).filter(isLive);
+    const live = this.executionsOf(job.id).filter(isLive);
     this.#putJob(job, previous);
-    this.#executionsByJob.set(job.id, new Map(goingOn.map((each) => [each.id, each])));
+    this.#executionsByJob.set(job.id, new Map(live.map((each) => [each.id, each])));
     this.#recordJobEvent(job, "Submission");
   }
 
@@ -199,11 +207,11 @@ export class Draft {
     this.#recordJobEvent(this.amendJob(job, change), "Scheduling");
   }
 
-  /** Changes what is neither its state nor its message. `news` goes into its history. */
+  /** Changes a job's fields other than its state and message. `eventMessage` goes into its history. */
   amendJob(
     job: Job,
     change: Partial<Job>,
-    news?: string,
+    eventMessage?: string,
     topic: HistoryEvent["topic"] = "Rollout",
   ): Job {
     // Another rule may have changed the job since the caller read it.
@@ -211,7 +219,8 @@ export class Draft {
     const revision = latest.revision + 1;
     const after = { ...latest, ...change, revision, modifiedAtMs: this.now.wallMs };
     this.#putJob(after, latest);
-    if (news !== undefined) this.#recordJobEvent({ ...after, message: news }, topic);
+    if (eventMessage !== undefined)
+      this.#recordJobEvent({ ...after, message: eventMessage }, topic);
     return after;
   }
 
@@ -244,7 +253,7 @@ export class Draft {
     this.#recordExecutionEvent(execution);
   }
 
-  updateExecution(before: Execution, change: Partial<Omit<Execution, Stamps>>): void {
+  updateExecution(before: Execution, change: Partial<Omit<Execution, ChangeFields>>): void {
     const after: Execution = {
       ...before,
       ...change,
@@ -266,34 +275,34 @@ export class Draft {
 
   postpone(postponement: Postponement): void {
     this.#postponed.push(postponement);
-    this.#arrears.add(postponement);
+    this.#deferred.add(postponement);
   }
 
   isDeferred(kind: "jobIds" | "nodeIds" | "queues", name: string): boolean {
     const isHeldForDeferred =
-      this.snapshot.deferred[kind].has(name) || this.#arrears[kind].has(name);
+      this.snapshot.deferred[kind].has(name) || this.#deferred[kind].has(name);
     return this.mayPostpone && isHeldForDeferred;
   }
 
   /** Notes that waiting jobs may now fit on the node. */
   markCapacityFreed(nodeId: string): void {
-    this.#openings.add(nodeId);
-    this.#opened.add(nodeId);
+    this.#freedNodeIds.add(nodeId);
+    this.#everFreedNodeIds.add(nodeId);
   }
 
   /** Notes that the queue's waiting jobs may now fit on any node. */
   markQuotaFreed(queue: string): void {
-    this.#relieved.add(queue);
+    this.#freedQueues.add(queue);
   }
 
   takeFreedCapacity(): FreedCapacity {
-    const openings = { nodeIds: [...this.#openings], queues: this.#relieved };
-    this.#openings.clear();
-    this.#relieved = new Set();
-    return openings;
+    const freed = { nodeIds: [...this.#freedNodeIds], queues: this.#freedQueues };
+    this.#freedNodeIds.clear();
+    this.#freedQueues = new Set();
+    return freed;
   }
 
-  /** Has the job looked at, once the step that is under way is done. */
+  /** Marks the job to be reconciled in the next round of this evaluation. */
   touch(jobId: string): void {
     this.#touched.add(jobId);
   }
@@ -305,7 +314,7 @@ export class Draft {
   }
 
   get hasLooseEnds(): boolean {
-    return this.#touched.size + this.#openings.size + this.#relieved.size > 0;
+    return this.#touched.size + this.#freedNodeIds.size + this.#freedQueues.size > 0;
   }
 
   toPlan(): Plan {
@@ -331,10 +340,10 @@ export class Draft {
     this.#jobs.set(after.id, { before: known ? known.before : stored, after });
     if (!this.#usage.trackReservation(before, after)) return;
     for (const { nodeId } of allocationsOf(before)) this.markCapacityFreed(nodeId);
-    if (after.claim) this.#newClaimantIds.add(after.id);
+    if (after.claim) this.#newReservingJobIds.add(after.id);
   }
 
-  /** Made on first use, since one report about a daemon must not cost a copy of its whole fleet. */
+  /** The map is built on first use, so that one report about a daemon does not copy all its executions. */
   #currentOf(jobId: string): Map<string, Execution> {
     let executions = this.#executionsByJob.get(jobId);
     if (!executions) {
@@ -366,6 +375,6 @@ export class Draft {
 /** The scheduler draws no random numbers: it varies the first group of the evaluation's UUID. */
 function deriveUuid(evaluationId: string, sequence: number): string {
   const group =
-    (Number.parseInt(evaluationId.slice(0, 8), 16) + Math.imul(sequence, SCATTER)) >>> 0;
+    (Number.parseInt(evaluationId.slice(0, 8), 16) + Math.imul(sequence, HASH_MULTIPLIER)) >>> 0;
   return group.toString(16).padStart(8, "0") + evaluationId.slice(8);
 }

@@ -13,7 +13,7 @@ export interface Moment {
   steadyMs: number;
 }
 
-/** What happened. It brings along any stored record that is no longer in memory. */
+/** The event that triggers an evaluation. It includes any needed record that is no longer in memory. */
 export type Cause =
   | {
       type: "job-submitted";
@@ -24,7 +24,7 @@ export type Cause =
       /** Replaces running copies even if their task is the same. */
       restarts?: boolean;
       revert?: Job["revert"];
-      /** For a revert that was asked for, the generation of the version that it brings back. */
+      /** For a requested revert, the generation of the version that it restores. */
       generation?: number;
     }
   | { type: "rollout-steered"; jobId: string; action: RolloutAction; toAll?: boolean }
@@ -33,15 +33,15 @@ export type Cause =
   | { type: "job-set-stopped"; jobIds: string[]; reason: string }
   | { type: "job-moved"; jobId: string; move: Move }
   | { type: "job-preempted"; jobId: string; reason: string }
-  /** A weight or a quota is new, or shares have shifted. */
+  /** A weight or a quota has changed, or fair shares are due for review. */
   | { type: "queues-changed" }
-  /** What the device uses outside its tasks has shrunk. */
+  /** Other programs on the device now use less memory. */
   | { type: "node-eased"; nodeId: string }
   | { type: "job-due"; jobId: string }
   | { type: "bids-decided"; jobId: string; executionIds: string[]; decision: Decision }
   | { type: "node-enrolled"; node: Node }
   | { type: "node-judged"; nodeId: string; membership: "APPROVED" | "REJECTED" }
-  /** `how` reads on from "was". With `successor`, that node takes over the name. */
+  /** `how` is a phrase that follows "was". With `successor`, that node takes over the name. */
   | { type: "node-removed"; nodeId: string; how: string; successor?: Node }
   | {
       type: "node-connected";
@@ -54,10 +54,10 @@ export type Cause =
   | { type: "node-disconnected"; nodeId: string }
   | { type: "node-reported"; nodeId: string; reports: Report[]; acked: number; ended: Execution[] };
 
-/** To another priority, or next to the waiting job with this ID. */
+/** A move to another priority, or next to the waiting job with this ID. */
 export type Move = { priority: number } | { side: "ahead" | "behind"; of: string };
 
-/** One question to the scheduler. */
+/** One pass of the scheduler. */
 export interface Evaluation {
   id: string;
   cause: Cause;
@@ -65,27 +65,27 @@ export interface Evaluation {
   by?: string;
 }
 
-/** Which nodes' room is of use to a waiting job. */
+/** Which nodes a waiting job can use. */
 export interface Waiting {
   onlyOn?: string[];
-  /** Each with the `infoRevision` for which it is ruled out. */
+  /** The excluded nodes, each with the `infoRevision` for which it is excluded. */
   notOn?: Readonly<Record<string, number>>;
 }
 
-/** When to look at a live job again. Derived from the records, so it is not stored. */
+/** When to evaluate a live job again. It is derived from the records, so it is not stored. */
 export interface FollowUp {
   jobId: string;
-  /** As soon as one of these nodes has room. */
+  /** The job is evaluated as soon as one of these nodes has free capacity. */
   waiting?: Waiting;
-  /** The partitions that wait. For a gang that has not started, those that it needs. */
+  /** The partitions that wait. For a gang that has not started, the ones that it needs to start. */
   unplaced?: number[];
-  /** At this steady time, or never if it is `Infinity`. */
+  /** The time of the next evaluation, or `Infinity` if none is due. */
   dueSteadyMs: number;
-  /** Ended executions that no longer bear on any decision, and can leave memory. */
+  /** Ended executions that no longer affect any decision, and can leave memory. */
   retired: string[];
 }
 
-/** The scheduler's answer: records of any number of jobs, committed together or not at all. */
+/** The result of an evaluation: records of any number of jobs, committed together or not at all. */
 export interface Plan {
   evaluationId: string;
   jobs: { before: Job | undefined; after: Job }[];
@@ -98,14 +98,14 @@ export interface Plan {
   followUps: FollowUp[];
   /** Like follow-ups, these are not stored. */
   postponed: Postponement[];
-  /** It has done all that earlier plans put off. */
+  /** Whether this plan includes every evaluation that earlier plans deferred. */
   hasCaughtUp: boolean;
   steadyMs: number;
   /** The last sequence number given out. */
   sequence: number;
 }
 
-/** A job with news that has not been acted on, and the room that waits for it. */
+/** A job whose evaluation is deferred, and the capacity that is held back until it runs. */
 export interface Postponement {
   jobId: string;
   delayMs: number;

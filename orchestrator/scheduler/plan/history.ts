@@ -11,6 +11,6 @@ export interface HistoryEvent {
   newState: string;
   message: string;
   failure?: Failure;
-  /** Who made the change, unless it followed from another. */
+  /** Who made the change, unless it followed from another change. */
   by?: string;
 }

@@ -12,7 +12,7 @@ export interface Snapshot {
   readonly waiting: WaitingJobs;
   readonly deferred: DeferredEvaluations;
   job(jobId: string): Job | undefined;
-  /** The jobs for which any node may matter: ops, daemons, rollouts, and replicas that are tied to one. */
+  /** The jobs for which any node may matter: ops, daemons, rollouts, and pinned replicas. */
   perNodeJobIds(): Iterable<string>;
   execution(jobId: string, executionId: string): Execution | undefined;
   /** Every execution of the job's current version. */
@@ -24,21 +24,21 @@ export interface Snapshot {
   readonly nodeCount: number;
   presence(nodeId: string): Presence;
   usage(nodeId: string): Usage;
-  /** When its last execution ended that was not a daemon's, if one has since the orchestrator started. */
+  /** When the node's last non-daemon execution ended, if one has since the orchestrator started. */
   workedUntil(nodeId: string): number | undefined;
-  /** The jobs that have a claim on the node. */
+  /** The jobs that have a reservation on the node. */
   reservingJobIds(nodeId: string): Iterable<string>;
   readonly hasPreemptibles: boolean;
   queue(name: string): Queue;
   queues(): Iterable<Queue>;
-  /** What its approved nodes offer. */
+  /** The total capacity of the pool's approved nodes. */
   capacity(pool: string): Resources;
-  /** Without a pool, in all of them. */
+  /** The queue's usage in one pool, or in all pools if none is given. */
   usedBy(queue: string, pool?: string): Resources;
-  /** What its preempted work still holds, in all pools. That is no part of `usedBy`. */
+  /** What the queue's preempted executions still hold, in all pools. It is not part of `usedBy`. */
   leavingOf(queue: string): Resources;
-  /** The part of its usage that is only kept for its waiting jobs. */
+  /** The part of the queue's usage that is only reserved for its waiting jobs. */
   reservedBy(queue: string, pool: string): Resources;
-  /** An average in which the last minutes count most. */
+  /** A moving average of the queue's usage, in which the last minutes count most. */
   recentlyUsedBy(queue: string, pool: string, nowSteadyMs: number): Resources;
 }

@@ -4,7 +4,7 @@ import { isPerNode } from "../../../core/model/job-spec.ts";
 import { DEFAULT_POOL, queueOf } from "../../../core/model/queue.ts";
 import type { Waiting } from "./evaluation.ts";
 
-/** Within one queue: by priority, and then by age or by where it was moved to. It tells any two apart. */
+/** Orders a queue's jobs by priority, and then by age or by where they were moved. No two jobs tie. */
 export function inQueueOrder(a: Job, b: Job): number {
   if (a.spec.Priority !== b.spec.Priority) return b.spec.Priority - a.spec.Priority;
   if (a.rank || b.rank) {
@@ -19,37 +19,37 @@ export function rankOf({ rank, submittedSequence }: Job): number[] {
   return rank ?? [submittedSequence];
 }
 
-/** Jobs of one queue that wait for the same. If the first has no use for some room, none has. */
+/** Waiting jobs of one queue with the same needs. If the first can't use some capacity, none can. */
 export interface Lane extends Waiting {
-  /** One for each role. */
+  /** The needs of each role. */
   readonly needs: Needs[];
-  /** In order. There is at least one. */
+  /** At least one job, in queue order. */
   readonly jobs: readonly Job[];
 }
 
 export interface WaitingJobs {
   lanes(): Iterable<Lane>;
-  /** Absent if the job does not wait. */
+  /** The partitions that wait for a node, or nothing if the job does not wait. */
   unplacedOf(jobId: string): number[] | undefined;
-  /** Among those of its queue and pool, from 1. */
+  /** The job's position among the waiting jobs of its queue and pool, from 1. */
   positionOf(jobId: string): number | undefined;
 }
 
-interface OwnLane extends Lane {
+interface MutableLane extends Lane {
   key: string;
   jobs: Job[];
 }
 
-/** Jobs that wait for room, in lanes, so that a long queue costs no more than a short one. */
+/** Jobs that wait for capacity. They are grouped in lanes, so that a long queue costs no more than a short one. */
 export class WaitingQueue implements WaitingJobs {
-  readonly #lanes = new Map<string, OwnLane>();
-  readonly #places = new Map<string, { lane: OwnLane; job: Job; unplaced: number[] }>();
+  readonly #lanes = new Map<string, MutableLane>();
+  readonly #entries = new Map<string, { lane: MutableLane; job: Job; unplaced: number[] }>();
 
   add(job: Job, waiting: Waiting, unplaced: number[] = []): void {
     this.delete(job.id);
     const { spec } = job;
     const needs = spec.Tasks.map((task) => needsOf(spec, task));
-    // A gang that runs has use for any room, and one that does not only for room for all.
+    // A running gang can use capacity for one member. Any other gang needs capacity for all.
     const isFormed = job.gang?.formation !== undefined;
     const shape = spec.Gang && [spec.Gang, spec.Tasks.map(({ Count }) => Count), isFormed];
     const passesReservations = isPerNode(spec) && !spec.Preemptible;
@@ -57,16 +57,16 @@ export class WaitingQueue implements WaitingJobs {
     const lane = this.#lanes.get(key) ?? { key, needs, ...waiting, jobs: [] };
     lane.jobs.splice(countAhead(lane, job), 0, job);
     this.#lanes.set(key, lane);
-    this.#places.set(job.id, { lane, job, unplaced });
+    this.#entries.set(job.id, { lane, job, unplaced });
   }
 
   delete(jobId: string): void {
-    const place = this.#places.get(jobId);
-    if (!place) return;
-    const { lane, job } = place;
+    const entry = this.#entries.get(jobId);
+    if (!entry) return;
+    const { lane, job } = entry;
     lane.jobs.splice(countAhead(lane, job), 1);
     if (lane.jobs.length === 0) this.#lanes.delete(lane.key);
-    this.#places.delete(jobId);
+    this.#entries.delete(jobId);
   }
 
   lanes(): Iterable<Lane> {
@@ -74,13 +74,13 @@ export class WaitingQueue implements WaitingJobs {
   }
 
   unplacedOf(jobId: string): number[] | undefined {
-    return this.#places.get(jobId)?.unplaced;
+    return this.#entries.get(jobId)?.unplaced;
   }
 
   positionOf(jobId: string): number | undefined {
-    const place = this.#places.get(jobId);
-    if (!place || !hasUseForCapacity(place.lane)) return undefined;
-    const { job } = place;
+    const entry = this.#entries.get(jobId);
+    if (!entry || !hasUseForCapacity(entry.lane)) return undefined;
+    const { job } = entry;
     let position = 1;
     for (const lane of this.#lanes.values())
       if (hasUseForCapacity(lane) && isSameLine(lane.jobs[0] as Job, job))
@@ -89,12 +89,12 @@ export class WaitingQueue implements WaitingJobs {
   }
 }
 
-/** Not a daemon that lacks only the nodes which can't run it. */
+/** False for a daemon that is missing only from nodes that can't run it. */
 export function hasUseForCapacity({ onlyOn }: Lane): boolean {
   return onlyOn?.length !== 0;
 }
 
-/** Where a job's turn is worked out. One that is for every pool takes its turn in the default. */
+/** The pool whose fair shares order the job. A job that may run in any pool uses the default pool. */
 export function defaultPoolOf({ spec }: Job): string {
   return spec.Pool ?? DEFAULT_POOL;
 }

@@ -11,7 +11,7 @@ import { progressOf, type SlotProgress } from "../rollout/progress.ts";
 import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
 
 const WAITING = "Waiting for a node";
-/** Past this, a list on a large fleet says that a job waits, but not why. */
+/** Past this many checks, a list says that a job waits, but not why. */
 export const LIST_NODE_CHECKS_MAX = 50_000;
 /** Trying this many members of a gang on a node takes about as long as one check of the node. */
 const MEMBERS_PER_CHECK = 10;
@@ -35,12 +35,12 @@ export function explainWaiting(
   ]);
 }
 
-/** Gives a job's message as it is just now. */
+/** Returns a job's up-to-date message. */
 export type ExplainJob = (job: Job) => string;
 
 /**
- * A waiting job's stored message is as old as the scheduler's last look at it. After a restart, that
- * was before any node had connected. The function keeps its answers, so it is good for one reply.
+ * A waiting job's stored message dates from its last evaluation, which after a restart was before
+ * any node had connected. The returned function caches its results, so use it for one reply only.
  */
 export function jobExplainer(
   snapshot: Snapshot,
@@ -54,13 +54,13 @@ export function jobExplainer(
     const job = snapshot.job(asked.id);
     if (job?.revision !== asked.revision || job.version !== asked.version) return asked.message;
     if (!waitsForAnyNode(snapshot, job)) return job.message;
-    const likeness = likenessOf(draft, job);
+    const key = cacheKeyOf(draft, job);
     const cost = snapshot.nodeCount * checksPerNode(job);
-    if (!reasons.has(likeness) && nodeChecks + cost <= nodeChecksMax) {
+    if (!reasons.has(key) && nodeChecks + cost <= nodeChecksMax) {
       nodeChecks += cost;
-      reasons.set(likeness, whyWaiting(draft, job));
+      reasons.set(key, whyWaiting(draft, job));
     }
-    return reasons.get(likeness) ?? WAITING;
+    return reasons.get(key) ?? WAITING;
   };
 }
 
@@ -68,14 +68,14 @@ function checksPerNode({ spec: { Gang, Tasks } }: Job): number {
   return Gang ? Tasks.length + Math.ceil(Gang.MinAvailable / MEMBERS_PER_CHECK) : 1;
 }
 
-/** The scheduler looks at the other waiting jobs whenever a node comes or goes. */
+/** Other waiting jobs are evaluated whenever a node comes or goes, so their messages are current. */
 function waitsForAnyNode(snapshot: Snapshot, { id, spec, state, message, homes }: Job): boolean {
   if (isPerNode(spec) || homes || !snapshot.waiting.unplacedOf(id)?.length) return false;
   return state === "Queued" || message.startsWith(WAITING);
 }
 
-/** Jobs for which this is the same wait for the same reason. */
-function likenessOf(draft: Draft, { id, spec, claim }: Job): string {
+/** Jobs with the same key wait for the same reason. */
+function cacheKeyOf(draft: Draft, { id, spec, claim }: Job): string {
   if (claim || spec.Gang || draft.executionsOf(id).length > 0) return id;
   return JSON.stringify([queueOf(spec), spec.Type, spec.Priority, needsOf(spec, spec.Tasks[0])]);
 }
@@ -87,7 +87,7 @@ function whyWaiting(draft: Draft, job: Job): string {
   return ranked.length === 0 ? `${WAITING}: ${describeObstacles(obstacles)}` : WAITING;
 }
 
-/** How far a service's or a daemon's version has come on each share. */
+/** The progress of a service's or a daemon's rollout in each slot. */
 export function explainRollout(snapshot: Snapshot, jobId: string, now: Moment): SlotProgress[] {
   const draft = new Draft(snapshot, "", now);
   const job = draft.liveJob(jobId);

@@ -20,21 +20,21 @@ import {
 import type { Snapshot } from "../plan/snapshot.ts";
 import { defaultPoolOf, hasUseForCapacity } from "../plan/waiting-queue.ts";
 
-/** One queue in one pool. Shares are fractions of the resource of which they are the most. */
+/** One queue in one pool. A share is the largest fraction of any one of the pool's resources. */
 export interface QueueShare {
   queue: Queue;
   used: Resources;
   waiting: Resources;
   waitingJobs: number;
   usedShare: number;
-  /** What its weight gives it, of what it asks for, once the others have had theirs. */
+  /** The queue's share by weight, limited to its demand, plus what it borrows from other queues. */
   fairShare: number;
 }
 
 export interface PoolShares {
   pool: string;
   nodes: Node[];
-  /** Of the nodes that are connected, or hold work. */
+  /** The capacity of the nodes that are connected or hold work. */
   capacity: Resources;
   outside: Resources;
   queues: QueueShare[];
@@ -52,10 +52,10 @@ export function membersByPool(snapshot: Snapshot): Map<string, Node[]> {
   return new Map([...pools].sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
-/** How each pool is divided just now. It reads every waiting job, so it is for reports and not for scheduling. */
+/** How each pool is divided now. This reads every waiting job, so it is for reports and not for scheduling. */
 export function poolShares(snapshot: Snapshot): PoolShares[] {
   const lanes = groupBy([...snapshot.waiting.lanes()].filter(hasUseForCapacity), ({ jobs }) =>
-    lineOf(jobs[0] as Job),
+    queueAndPoolOf(jobs[0] as Job),
   );
   return [...membersByPool(snapshot)].map(([pool, nodes]) => {
     const present = nodes.filter(
@@ -76,7 +76,7 @@ export function poolShares(snapshot: Snapshot): PoolShares[] {
               needs[spec.Tasks.indexOf(roleAt(spec, partition).task)]?.resources ?? NO_RESOURCES,
             );
       }
-      // Capacity that is kept for a waiting job is still used by other tasks, and must not count twice.
+      // Capacity that is reserved for a waiting job is still used by other tasks, and must not count twice.
       const used = subtractResources(
         snapshot.usedBy(queue.name, pool),
         snapshot.reservedBy(queue.name, pool),
@@ -95,30 +95,30 @@ export function poolShares(snapshot: Snapshot): PoolShares[] {
   });
 }
 
-function lineOf(job: Job): string {
+function queueAndPoolOf(job: Job): string {
   return `${queueOf(job.spec)}/${defaultPoolOf(job)}`;
 }
 
-/** Fills the pool by weight. What a queue does not ask for, or may not have, is lent to the others. */
+/** Divides the pool by weight. What a queue does not need, or its quota forbids, is lent to the others. */
 function divide(queues: QueueShare[], capacity: Resources): void {
-  const asks = queues.map((slot) => {
-    const demand = addResources(slot.used, slot.waiting);
-    const { quota = {}, weight } = slot.queue;
+  const asks = queues.map((share) => {
+    const demand = addResources(share.used, share.waiting);
+    const { quota = {}, weight } = share.queue;
     const allowed = Math.min(
       1,
       ...RESOURCE_KINDS.map((kind) =>
         demand[kind] > 0 ? (quota[kind] ?? demand[kind]) / demand[kind] : 1,
       ),
     );
-    return { share: slot, weight, asked: allowed * dominantShare(demand, capacity) };
+    return { share, weight, asked: allowed * dominantShare(demand, capacity) };
   });
   let left = 1;
   let weights = asks.reduce((sum, { weight }) => sum + weight, 0);
-  for (const { share: slot, weight, asked } of asks.sort(
+  for (const { share, weight, asked } of asks.sort(
     (a, b) => a.asked / a.weight - b.asked / b.weight,
   )) {
-    slot.fairShare = Math.min(asked, (left * weight) / weights);
-    left -= slot.fairShare;
+    share.fairShare = Math.min(asked, (left * weight) / weights);
+    left -= share.fairShare;
     weights -= weight;
   }
 }

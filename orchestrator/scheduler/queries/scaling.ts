@@ -28,18 +28,18 @@ export interface ScalingSignal {
   pool: string;
   nodeCount: number;
   nodesWanted: number;
-  /** What the waiting work asks for, as far as quotas let it. */
+  /** What the waiting work needs, limited by quotas. */
   waiting: Resources;
-  idle: Spell[];
-  disconnected: Spell[];
+  idle: NodeDuration[];
+  disconnected: NodeDuration[];
 }
 
-interface Spell {
+interface NodeDuration {
   nodeId: string;
   forMs: number;
 }
 
-/** So many tasks that ask for the same. */
+/** A number of tasks with the same needs. */
 interface Batch {
   needs: Needs;
   count: number;
@@ -48,30 +48,30 @@ interface Batch {
   gang: GangSpec | undefined;
 }
 
-/** A node, or a copy of one, as it fills up. */
+/** A real or hypothetical node, with the tasks that are packed onto it so far. */
 interface Bin {
   info: NodeInfo;
   usage: Usage;
 }
 
-export interface Patience {
+export interface ScalingDelays {
   idleMs: number;
   disconnectedMs: number;
 }
 
-export const DEFAULT_DELAYS: Patience = { idleMs: 1_200_000, disconnectedMs: 600_000 };
+export const DEFAULT_DELAYS: ScalingDelays = { idleMs: 1_200_000, disconnectedMs: 600_000 };
 
 /** For an autoscaler: how many nodes each pool lacks, and which it could do without. */
 export function scalingSignals(
   snapshot: Snapshot,
   nowMs: number,
-  patience: Patience,
+  delays: ScalingDelays,
 ): ScalingSignal[] {
   const waiting = groupBy(waitingBatches(snapshot), ({ pool }) => pool);
   return [...membersByPool(snapshot)].map(([pool, nodes]) => {
     const batches = waiting.get(pool) ?? [];
     const { nodesWanted, countedOn } = nodesFor(snapshot, batches, nodes);
-    const spells = (since: (node: Node) => number | undefined, leastMs: number): Spell[] =>
+    const lasting = (since: (node: Node) => number | undefined, leastMs: number): NodeDuration[] =>
       nodes
         .map((node) => ({
           nodeId: node.id,
@@ -88,10 +88,10 @@ export function scalingSignals(
       nodeCount: nodes.length,
       nodesWanted,
       waiting: sumResources(batches.map(({ needs, count }) => times(needs.resources, count))),
-      idle: spells((node) => idleSince(snapshot, node), patience.idleMs).filter(
+      idle: lasting((node) => idleSince(snapshot, node), delays.idleMs).filter(
         ({ nodeId }) => !countedOn.has(nodeId),
       ),
-      disconnected: spells(silentSince, patience.disconnectedMs),
+      disconnected: lasting(silentSince, delays.disconnectedMs),
     };
   });
 }
@@ -102,8 +102,8 @@ function idleSince(snapshot: Snapshot, { id }: Node): number | undefined {
   const isBusy = [...snapshot.executionsOn(id)].some(
     ({ jobId }) => snapshot.job(jobId)?.spec.Type !== "daemon",
   );
-  const isClaimed = [...snapshot.reservingJobIds(id)].length > 0;
-  return connected && !isBusy && !isClaimed
+  const isReserved = [...snapshot.reservingJobIds(id)].length > 0;
+  return connected && !isBusy && !isReserved
     ? Math.max(sinceSteadyMs, snapshot.workedUntil(id) ?? 0)
     : undefined;
 }
@@ -112,7 +112,7 @@ function idleSince(snapshot: Snapshot, { id }: Node): number | undefined {
 function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
   const counted = new Accounts();
   const lanes = [...snapshot.waiting.lanes()];
-  // What is claimed is part of its queue's usage, and waits too.
+  // Reserved capacity is part of both a queue's usage and its waiting work, and must not count twice.
   for (const { id } of lanes.flatMap(({ jobs }) => jobs)) {
     const job = snapshot.job(id);
     for (const allocation of allocationsOf(job))
@@ -153,8 +153,8 @@ function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
 }
 
 /**
- * Packs the work, the largest first, onto copies of the pool's newest node. An empty pool wants one to go by.
- * A gang waits beside free room that is too little for all of it, so it is counted on that room first.
+ * Packs the work, largest first, onto copies of the pool's newest node. An empty pool has no node to copy,
+ * so it asks for one. A waiting gang may leave capacity free, so it is packed onto existing nodes first.
  */
 function nodesFor(
   snapshot: Snapshot,
@@ -195,21 +195,21 @@ function nodesFor(
   return { nodesWanted, countedOn };
 }
 
-/** Adds as many of the tasks as fit, and answers with how many. */
+/** Adds as many of the tasks as fit, and returns how many. */
 function fill(bin: Bin, each: Reservation, count: number): number {
   const { info, usage } = bin;
   const [used, demand] = [takenOn(info, usage), demandOn(info, each)];
-  const room = RESOURCE_KINDS.map((kind) =>
+  const counts = RESOURCE_KINDS.map((kind) =>
     timesInto(info.capacity[kind] - used[kind], demand[kind]),
   );
   const slots = Math.max(0, Math.max(1, info.executionsMax) - usage.executions);
-  const taken = Math.min(count, slots, ...room);
+  const taken = Math.min(count, slots, ...counts);
   for (let added = 0; added < taken; added++) bin.usage = addUsage(bin.usage, each, 1);
   return taken;
 }
 
-function timesInto(room: number, each: number): number {
-  return each === 0 ? Number.POSITIVE_INFINITY : Math.max(0, Math.floor(room / each + HAIR));
+function timesInto(free: number, each: number): number {
+  return each === 0 ? Number.POSITIVE_INFINITY : Math.max(0, Math.floor(free / each + HAIR));
 }
 
 function times({ CPU, Memory, Disk, GPU }: Resources, count: number): Resources {
