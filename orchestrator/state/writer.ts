@@ -5,7 +5,7 @@ import type { Store } from "../../core/platform/store.ts";
 import type { Moment, Plan } from "../scheduler/plan/evaluation.ts";
 import { inQueueOrder } from "../scheduler/plan/waiting-queue.ts";
 import { CommittedState } from "./committed-state.ts";
-import type { LiveState } from "./live-state.ts";
+import type { LiveState, StateView } from "./live-state.ts";
 import { Transaction } from "./transaction.ts";
 
 const STEPS_PER_COMMIT_MAX = 256;
@@ -58,7 +58,7 @@ export class Writer {
   }
 
   /** The state as of the last synced commit. A step reads `transaction.state`, which has later changes. */
-  get state(): LiveState {
+  get state(): StateView {
     return this.#committed;
   }
 
