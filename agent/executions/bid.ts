@@ -9,7 +9,7 @@ import type { Ledger } from "../bidding/ledger.ts";
 import type { Callbacks } from "../bidding/probes/callback-server.ts";
 import type { Cost } from "../sources/source.ts";
 
-/** What the agent writes down about a bid that waits for approval. */
+/** The record of a bid that waits for approval. */
 export interface HeldRecord {
   phase: "held";
   assignment: Assignment;
@@ -28,16 +28,16 @@ export interface BidContext extends Platform {
 export interface BidChannel {
   report(assignment: Assignment, progress: Progress, record?: HeldRecord): Promise<void>;
   write(record: HeldRecord): Promise<void>;
-  /** The executions whose room it will take over. */
+  /** The executions whose capacity this one will take over. */
   inPlaceOf(assignment: Assignment): string[];
-  /** Aborts when the execution is called off, and the bid's methods then throw its reason. */
+  /** Aborts when the execution is cancelled. The bid's methods then throw its reason. */
   signal: AbortSignal;
 }
 
-/** Without a refusal, the node has the room reserved and may run the task. */
+/** Without a refusal, the node has reserved the capacity and may run the task. */
 export type Clearance = { refusal: Refusal } | { cost: Cost };
 
-/** One execution's way to being run: the node's verdict, any approval, and the orchestrator's answer. */
+/** One execution's bid: the node's decision, any approval, and the orchestrator's answer. */
 export class Bid {
   readonly #id: string;
   readonly #context: BidContext;
@@ -63,7 +63,7 @@ export class Bid {
     this.#accepted.resolve();
   }
 
-  /** The first decision stands. */
+  /** Only the first decision counts. */
   decide(decision: Decision): void {
     this.#decision ??= decision;
     this.#decided.resolve(decision);
@@ -72,26 +72,26 @@ export class Bid {
   async place(assignment: Assignment): Promise<Clearance> {
     const { bidder, random } = this.#context;
     const token = random.uuid();
-    const verdict = await this.#withCallback(token, async (callback) => {
-      const verdict = await bidder.consider(assignment, { signal: this.#channel.signal, callback });
-      if ("refusal" in verdict || verdict.waitsBecause === undefined) return verdict;
+    const bid = await this.#withCallback(token, async (callback) => {
+      const bid = await bidder.consider(assignment, { signal: this.#channel.signal, callback });
+      if ("refusal" in bid || bid.waitsBecause === undefined) return bid;
       if (this.#decision)
-        return this.#decision.approves ? verdict : { refusal: refusalBy(this.#decision) };
-      // It was assigned before the orchestrator knew that this node holds bids.
+        return this.#decision.approves ? bid : { refusal: refusalBy(this.#decision) };
+      // The execution was assigned before the orchestrator knew that this node holds bids.
       if (this.#isAccepted) return { refusal: { reason: "must be asked first", temporary: true } };
 
       this.#held = { phase: "held", assignment, token };
       await this.#channel.report(
         assignment,
-        { type: "held", reason: verdict.waitsBecause },
+        { type: "held", reason: bid.waitsBecause },
         this.#held,
       );
       return this.#awaitDecision(assignment);
     });
-    return this.#offer(assignment, verdict);
+    return this.#offer(assignment, bid);
   }
 
-  /** Goes on with a bid that an earlier process held. */
+  /** Resumes a bid that an earlier process held. */
   async resume(record: HeldRecord): Promise<Clearance> {
     const { assignment, token, decision } = record;
     this.#held = record;
@@ -103,20 +103,20 @@ export class Bid {
     );
   }
 
-  /** For an execution that was cleared before, and has since lost its room. */
+  /** Reserves capacity again for an execution that has lost its reservation. */
   async renew(assignment: Assignment): Promise<Clearance> {
-    const verdict = await this.#context.bidder.reconsider(assignment, this.#channel.signal);
-    return this.#reserve(assignment, verdict);
+    const bid = await this.#context.bidder.reconsider(assignment, this.#channel.signal);
+    return this.#reserve(assignment, bid);
   }
 
-  /** For a task that never stopped. It runs on even if the node has no room for it any more. */
+  /** Reserves capacity for an adopted task, which keeps running even if the node is full. */
   async reclaim(assignment: Assignment): Promise<void> {
     await this.#reserve(assignment, { cost: { diskBytes: 0 } });
   }
 
   async #withCallback<T>(token: string, work: (url?: string) => Promise<T>): Promise<T> {
     const callback = this.#context.callbacks?.open(token, async (decision) => {
-      // Queued first, so that it can't overwrite the record of what follows from the decision.
+      // This write is queued first, so that it can't overwrite a later record.
       const stored =
         this.#held && !this.#decision && this.#channel.write({ ...this.#held, decision });
       this.decide(decision);
@@ -136,9 +136,9 @@ export class Bid {
     return this.#context.bidder.reconsider(assignment, signal);
   }
 
-  async #offer(assignment: Assignment, verdict: BidDecision): Promise<Clearance> {
+  async #offer(assignment: Assignment, bid: BidDecision): Promise<Clearance> {
     const { clock, ledger } = this.#context;
-    const clearance = await this.#reserve(assignment, verdict);
+    const clearance = await this.#reserve(assignment, bid);
     if ("refusal" in clearance || this.#isAccepted) return clearance;
 
     await this.#channel.report(assignment, { type: "bid", fetchBytes: clearance.cost.fetchBytes });
@@ -147,10 +147,10 @@ export class Bid {
     return ledger.holds(this.#id) ? clearance : this.renew(assignment);
   }
 
-  async #reserve(assignment: Assignment, verdict: BidDecision): Promise<Clearance> {
-    if ("refusal" in verdict) return verdict;
+  async #reserve(assignment: Assignment, bid: BidDecision): Promise<Clearance> {
+    if ("refusal" in bid) return bid;
     const demand = reservationOf(assignment.spec);
-    const withInputs = { ...demand, Disk: demand.Disk + verdict.cost.diskBytes };
+    const withInputs = { ...demand, Disk: demand.Disk + bid.cost.diskBytes };
     const { signal, inPlaceOf } = this.#channel;
     const refusal = await this.#context.ledger.reserve(
       this.#id,
@@ -158,6 +158,6 @@ export class Bid {
       signal,
       inPlaceOf(assignment),
     );
-    return refusal ? { refusal } : verdict;
+    return refusal ? { refusal } : bid;
   }
 }

@@ -60,7 +60,7 @@ export class ExecutionJournal {
     return this.#commit([this.stage(record)]);
   }
 
-  /** Only closing makes the write fail, and then the next desired set leads to it again. */
+  /** The write fails only at shutdown, and the next desired set then causes it again. */
   writeAsync(record: ExecutionRecord): void {
     this.write(record).catch(() => {});
   }
@@ -86,7 +86,7 @@ export class ExecutionJournal {
     return this.report(assignment, { type: "started", run, fallbackVersion }, record, others);
   }
 
-  /** For a report that nothing waits for. Only closing makes it fail. */
+  /** Sends a report that nothing waits for. This fails only at shutdown. */
   reportAsync(assignment: Assignment, progress: Progress): void {
     this.report(assignment, progress).catch(() => {});
   }
@@ -95,15 +95,15 @@ export class ExecutionJournal {
     assignment: Assignment,
     run: number,
   ): Required<Pick<RunOptions, "notify" | "warn" | "onRetry">> {
-    const tell = (text: string, isWarning?: boolean): void =>
+    const notice = (text: string, isWarning?: boolean): void =>
       this.reportAsync(assignment, {
         type: "notice",
         run,
         message: text.slice(0, FAILURE_TEXT_MAX),
         isWarning,
       });
-    const warn = (text: string): void => tell(text, true);
-    return { notify: (text) => tell(text), warn, onRetry: firstOfEachKind(warn) };
+    const warn = (text: string): void => notice(text, true);
+    return { notify: (text) => notice(text), warn, onRetry: firstOfEachKind(warn) };
   }
 
   /** The journal puts all writes that are queued without an `await` between them in one commit. */
@@ -117,11 +117,11 @@ export class ExecutionJournal {
   }
 }
 
-/** Reports only the first setback of each kind, or a long outage would fill the outbox. */
+/** Reports only the first error of each kind, so that a long outage can't fill the outbox. */
 function firstOfEachKind(warn: (text: string) => void): (error: unknown) => void {
   const reported = new Set<string>();
   return (error) => {
-    // Hints are few, where messages quote times and servers.
+    // The hint identifies the kind, since messages vary with times and servers.
     const { hint } = failureOf(error);
     if (reported.has(hint)) return;
     reported.add(hint);

@@ -39,8 +39,8 @@ async function watch(statusAt, { isOnTrial = true, ...check } = {}) {
     HealthCheck: { Type: "HTTP", ...check },
   };
   const { spec } = readSubmission({ Type: "daemon", Tasks: [task] });
-  const said = [];
-  const note = (what) => said.push(`${nowMs / SECOND}s ${what}`);
+  const events = [];
+  const note = (what) => events.push(`${nowMs / SECOND}s ${what}`);
   await watchHealth(
     { spec, taskName: "web", update: isOnTrial ? {} : undefined },
     {
@@ -50,7 +50,7 @@ async function watch(statusAt, { isOnTrial = true, ...check } = {}) {
       onHealthy: () => note("healthy"),
     },
   ).catch(({ message }) => note(message));
-  return said;
+  return events;
 }
 
 const STILL_RUNNING = expect.stringContaining("It is still running");

@@ -16,7 +16,7 @@ const INTERVAL_MS = { min: 500, max: 10_000 };
 const CHECKS = { toPass: 30, toFail: 3 };
 const DEFAULT_UNHEALTHY_AFTER = "30s";
 const CHECK_MS_MAX = 5000;
-/** Docker accepts a connection on a container's behalf, and only then finds that nothing listens. */
+/** Docker accepts a connection for a container, and only then finds that nothing listens. */
 const TCP_STAYS_OPEN_MS = 200;
 
 export interface HealthWatch {
@@ -49,7 +49,7 @@ async function keepChecking(
   const [toPassMs, toFailMs] = [healthyAfterMs(assignment.spec), parseDuration(UnhealthyAfter)];
   const deadlineMs = clock.monotonicMs() + parseDuration(Deadline);
   let stage: "starting" | "passed" | "healthy" = "starting";
-  /** The latest checks that had the same result, and when the first of them ended. */
+  /** The result of the latest checks, and since when it has been the same. */
   let streak = { isPassing: false, sinceMs: clock.monotonicMs() };
   for (;;) {
     const problem = await problemWith(assignment, healthCheck, watch);
@@ -73,7 +73,7 @@ async function keepChecking(
         throw unhealthy(`did not pass its ${Type} check within ${Deadline}`, "Deadline");
     } else if (nowMs - streak.sinceMs >= toFailMs)
       throw unhealthy(`failed its ${Type} check for ${UnhealthyAfter}`, "UnhealthyAfter");
-    // A version whose check comes and goes would otherwise hold its rollout up for ever.
+    // A version whose check keeps flapping would otherwise block its rollout for ever.
     else if (stage === "passed" && assignment.update && nowMs >= deadlineMs + toPassMs)
       throw unhealthy(
         `never kept passing its ${Type} check for ${formatDuration(toPassMs)}`,
@@ -89,7 +89,7 @@ async function keepChecking(
   }
 }
 
-/** Checks the task once. Answers with nothing if it passes. */
+/** Checks the task once. Returns undefined if the check passes. */
 async function problemWith(
   assignment: Assignment,
   healthCheck: HealthCheck,
@@ -101,11 +101,11 @@ async function problemWith(
   const [address] = endpoints().find(({ name }) => name === Port)?.addresses ?? [];
   const port = Number(address?.split(":").at(-1));
   if (!port) return "it never opened its port";
-  return withDeadline(clock, { afterMs: CHECK_MS_MAX, signal }, (patience) =>
-    check(healthCheck, { host, port }, clock, patience).then(
+  return withDeadline(clock, { afterMs: CHECK_MS_MAX, signal }, (timeout) =>
+    check(healthCheck, { host, port }, clock, timeout).then(
       () => undefined,
       (error: unknown) =>
-        patience.aborted
+        timeout.aborted
           ? `it did not answer within ${formatDuration(CHECK_MS_MAX)}`
           : messageOf(error),
     ),
@@ -128,12 +128,12 @@ async function check(
       return;
     }
     await once(connection, "connect", { signal });
-    let hasSpoken = false;
+    let hasSentData = false;
     connection.on("data", () => {
-      hasSpoken = true;
+      hasSentData = true;
     });
     await sleep(clock, TCP_STAYS_OPEN_MS, signal);
-    if (connection.destroyed && !hasSpoken) throw new Error("it closed the connection at once");
+    if (connection.destroyed && !hasSentData) throw new Error("it closed the connection at once");
   } finally {
     connection.destroy();
   }

@@ -3,7 +3,7 @@ import type { Assignment } from "../../core/protocol/messages.ts";
 import { keys } from "../store/layout.ts";
 import type { ExecutionRecord } from "./records.ts";
 
-/** Everything that the node runs, may start without a link, or may go back to. */
+/** The assignments that the node runs, may start without a link, or may go back to. */
 export async function heldAssignments(store: Store): Promise<Assignment[]> {
   const stored = await store.list<ExecutionRecord>({ prefix: keys.execution() });
   return stored.flatMap(({ value: record }) => {

@@ -3,33 +3,33 @@ import type { Assignment } from "../../core/protocol/messages.ts";
 import type { FinishedRun } from "../runs/finalize-run.ts";
 import type { HeldRecord } from "./bid.ts";
 
-/** What the agent writes down about an execution, so that it can go on after a crash. */
+/** What the agent stores about an execution, so that it can resume after a crash. */
 export type ExecutionRecord =
   | HeldRecord
   | PendingRestartRecord
   | RunningRecord
   | { phase: "delivering"; assignment: Assignment; run: number; sealed: FinishedRun }
-  /** Kept until the orchestrator drops it, so that a repeated assignment starts nothing. */
+  /** This record stays while the execution is listed, so that a repeated assignment starts nothing. */
   | { phase: "done" };
 
 export interface RunningRecord {
   phase: "running";
   assignment: Assignment;
   run: number;
-  /** The version that it replaced, until it has proved healthy. */
+  /** The version that this one replaced. It is kept until this one is healthy. */
   fallback?: Assignment;
   isWithdrawn?: boolean;
-  /** Its task was told to make room, so however it ends, it has not completed. */
+  /** The task was preempted, so it has not completed, whatever its exit code. */
   isPreempted?: boolean;
-  /** By a new version, and not by the orchestrator, which must still be told. */
+  /** A new version stopped the task, and the orchestrator must still be told. */
   isReplaced?: boolean;
 }
 
-/** Follows a service's run that has ended, unless the orchestrator is heard from first. */
+/** A restart of a service that the node makes unless the orchestrator decides first. */
 export interface PendingRestartRecord {
   phase: "standby";
   assignment: Assignment;
   previous: ExecutionRef;
-  /** Short runs in a row. */
+  /** The number of short runs in a row. */
   crashes: number;
 }

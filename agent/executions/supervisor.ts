@@ -20,10 +20,10 @@ import type { Update } from "./execution-journal.ts";
 import { type ExecutionContext, LocalExecution, type RunResult } from "./local-execution.ts";
 import type { ExecutionRecord, PendingRestartRecord } from "./records.ts";
 
-/** Runs of triggers whose results wait for a link. Past this, slots are dropped. */
-const SPOOLED_FIRINGS_MAX = 1000;
-/** Slots are at least a second apart, and each part takes one of its milliseconds. */
-const PARTS_PER_SLOT_MAX = 1000;
+/** With this many triggered runs waiting to be published, further runs are dropped. */
+const FIRINGS_MAX = 1000;
+/** Scheduled times are at least a second apart, and each part uses one of those milliseconds. */
+const PARTS_PER_FIRING_MAX = 1000;
 
 /** Makes the executions on this node match the orchestrator's desired set. */
 export class Supervisor {
@@ -31,7 +31,7 @@ export class Supervisor {
   readonly #executions = new Map<string, LocalExecution>();
   /** By execution, the work that a shutdown waits for. */
   readonly #work = new Map<string, Promise<void>>();
-  /** By job, the latest slot that empties its spool. With `Concurrency`, another would take the same files. */
+  /** By job, the latest firing that empties its spool. A concurrent one would take the same files. */
   readonly #draining = new Map<string, Promise<Failure | undefined>>();
 
   readonly #onGone: () => void;
@@ -78,7 +78,7 @@ export class Supervisor {
     });
   }
 
-  /** Takes up what was under way when the agent last stopped. It needs no link. */
+  /** Resumes the executions that the last process left. This needs no link. */
   async resume(): Promise<void> {
     const { journal, runner } = this.#context;
     const prefix = keys.execution();
@@ -87,7 +87,7 @@ export class Supervisor {
       id: key.slice(prefix.length),
       record: value,
     }));
-    // Those that were being stopped go first, since their replacements must wait for them.
+    // Executions that were being stopped go first, since their replacements must wait for them.
     const isStopping = ({ record }: (typeof records)[number]): number =>
       Number(record.phase === "running" && record.isWithdrawn === true);
     records.sort((a, b) => isStopping(b) - isStopping(a));
@@ -100,7 +100,7 @@ export class Supervisor {
     for (const { id, record } of records) this.#resume(id, record);
   }
 
-  /** Answers false if the set lists an execution whose assignment never arrived. */
+  /** Returns false if the set lists an execution whose assignment never arrived. */
   follow({
     bid,
     run,
@@ -109,7 +109,7 @@ export class Supervisor {
     assignments,
   }: Pick<Desired, "bid" | "run" | "approved" | "evicted" | "assignments">): boolean {
     const listed = new Set([...bid, ...run]);
-    const staying = new Set([...listed, ...this.#unheardOf()]);
+    const staying = new Set([...listed, ...this.#unreportedRestarts()]);
     for (const [id, execution] of this.#executions)
       if (!staying.has(id) && !execution.isFiring && !this.#isLeftToNode(execution.record, staying))
         execution.withdraw();
@@ -123,7 +123,7 @@ export class Supervisor {
     return [...listed].every((id) => this.#executions.has(id));
   }
 
-  /** For a node that has been put out of the fleet. */
+  /** Withdraws every execution, for a node that has been removed from the fleet. */
   withdrawAll(): void {
     for (const execution of this.#executions.values()) execution.withdraw();
   }
@@ -134,10 +134,13 @@ export class Supervisor {
     await Promise.all(this.#work.values());
   }
 
-  /** The orchestrator starts nothing while it counts on an earlier run, even one that only uploads. */
-  #isLeftToNode(standby: ExecutionRecord | undefined, staying: ReadonlySet<string>): boolean {
-    if (standby?.phase !== "standby") return false;
-    const { jobId, jobVersion, executionId } = standby.previous;
+  /**
+   * Whether a pending restart is left to the node. The orchestrator starts no replacement while it
+   * lists an earlier run, even one that only uploads.
+   */
+  #isLeftToNode(restart: ExecutionRecord | undefined, staying: ReadonlySet<string>): boolean {
+    if (restart?.phase !== "standby") return false;
+    const { jobId, jobVersion, executionId } = restart.previous;
     if (staying.has(executionId)) return true;
     return [...staying].some((id) => {
       const record = this.#executions.get(id)?.record;
@@ -147,8 +150,8 @@ export class Supervisor {
     });
   }
 
-  /** The successors that a desired set can't list yet, since their reports have not been taken. */
-  #unheardOf(): string[] {
+  /** The restarts that a desired set can't list yet, since their reports are unacknowledged. */
+  #unreportedRestarts(): string[] {
     return [
       ...this.#context.outbox.backlog.flatMap(
         (report) => (report.type === "restarted" && introducedBy(report)) || [],
@@ -164,11 +167,11 @@ export class Supervisor {
     slotMs: number,
     signal: AbortSignal,
   ): Promise<Failure | undefined> | undefined {
-    const spooled = [...this.#executions.values()].filter(({ isFiring }) => isFiring);
-    if (this.#isClosing || spooled.length >= SPOOLED_FIRINGS_MAX) return undefined;
+    const firings = [...this.#executions.values()].filter(({ isFiring }) => isFiring);
+    if (this.#isClosing || firings.length >= FIRINGS_MAX) return undefined;
     const { jobId } = armed.execution;
     // After a restart, an earlier run may still be sending the files that this one would take.
-    const earlier: Promise<unknown>[] = spooled
+    const earlier: Promise<unknown>[] = firings
       .filter(
         ({ record }) =>
           record?.phase === "delivering" &&
@@ -197,8 +200,8 @@ export class Supervisor {
   }
 
   /**
-   * Runs the task for one slot, and again for each further part of its spool. A part counts as due a
-   * millisecond after the one before, which gives it an ID of its own.
+   * Runs the task for one scheduled time, and again for each further part of its spool. Each part is
+   * due a millisecond after the one before, which gives it its own ID.
    */
   async #fireParts(
     armed: Assignment,
@@ -210,9 +213,9 @@ export class Supervisor {
       const { failure, hasNextPart } = await abortable(execution.result, signal).catch(
         (): RunResult => ({}),
       );
-      const mayGoOn = !signal.aborted && !this.#isClosing && index + 1 < PARTS_PER_SLOT_MAX;
-      // Only a smaller part can mend a failure, so any other, such as the upload's, ends the slot.
-      if (!mayGoOn || !hasNextPart || (failure && !brokeLimit(failure))) return failure;
+      const mayContinue = !signal.aborted && !this.#isClosing && index + 1 < PARTS_PER_FIRING_MAX;
+      // A smaller part can only fix a broken limit, so any other failure ends the firing.
+      if (!mayContinue || !hasNextPart || (failure && !brokeLimit(failure))) return failure;
     }
   }
 
@@ -222,7 +225,7 @@ export class Supervisor {
     signal: AbortSignal,
   ): LocalExecution {
     const firing = { parent, slotMs };
-    // As an ops job's run it ends, has a time limit, and is never started twice.
+    // As an ops job, the run has a time limit and is never started twice.
     const once: JobSpec = {
       ...spec,
       Type: "ops",
@@ -265,7 +268,7 @@ export class Supervisor {
         this.#work.delete(id);
         if (!this.#isClosing) this.#onGone();
       },
-      // It stays held: forgetting it would let a repeated assignment start it a second time.
+      // The execution stays in the map, so that a repeated assignment can't start it again.
       (error: unknown) => {
         this.#context.logger.error(
           { executionId: id, error: messageOf(error) },

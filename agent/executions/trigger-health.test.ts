@@ -11,8 +11,8 @@ function armed({ isOnTrial = true, ...job } = {}) {
   const time = new VirtualTime();
   const Trigger = { MQTT: { Topic: "a" }, Concurrency: 2 };
   const { spec } = sleepJob({ Type: "daemon", Trigger, ...job });
-  const said = [];
-  const note = (what) => said.push(`${time.nowMs / SECOND}s ${what}`);
+  const events = [];
+  const note = (what) => events.push(`${time.nowMs / SECOND}s ${what}`);
   const assignment = { spec, update: isOnTrial ? {} : undefined };
   const health = new TriggerHealth(assignment, new Life(time).clock, {
     onIdle: () => note("idle"),
@@ -22,7 +22,7 @@ function armed({ isOnTrial = true, ...job } = {}) {
   });
   health.onStart();
   return {
-    said,
+    events,
     start: () => health.onRunStarted(),
     pass: (seconds) => time.advance(seconds * SECOND),
   };
@@ -34,26 +34,26 @@ test("a version needs both a successful run and HealthyAfter", async () => {
   await busy.pass(100);
   await quiet.pass(100);
   quiet.start()(undefined);
-  expect([busy.said, quiet.said]).toEqual([["30s healthy"], ["30s idle", "100s healthy"]]);
+  expect([busy.events, quiet.events]).toEqual([["30s healthy"], ["30s idle", "100s healthy"]]);
 });
 
 test("a run that hangs fails the trial after a minute, although others succeed", async () => {
-  const { said, start, pass } = armed();
+  const { events, start, pass } = armed();
   start()(undefined);
   await pass(5);
   start();
   await pass(40);
   start()(undefined);
   await pass(100);
-  expect(said).toEqual(["65s failed: A run did not end within 1m"]);
+  expect(events).toEqual(["65s failed: A run did not end within 1m"]);
 });
 
 test("a job with its own time limit may take that long for a message", async () => {
-  const { said, start, pass } = armed({ Timeouts: { ExecutionTimeout: 600 } });
+  const { events, start, pass } = armed({ Timeouts: { ExecutionTimeout: 600 } });
   const end = start();
   await pass(599);
   end(undefined);
-  expect(said).toEqual(["599s healthy"]);
+  expect(events).toEqual(["599s healthy"]);
 });
 
 test("a run that its schedule replaces counts as hung only if no later one ends", async () => {
@@ -62,16 +62,16 @@ test("a run that its schedule replaces counts as hung only if no later one ends"
   for (const { start } of [recovers, hangs]) start();
   recovers.start()(undefined);
   for (const { pass } of [recovers, hangs]) await pass(7200);
-  expect([recovers.said, hangs.said]).toEqual([
+  expect([recovers.events, hangs.events]).toEqual([
     ["30s healthy"],
     ["3600s failed: A run did not end within 1h"],
   ]);
 });
 
-test("after the trial it takes three failures in a row, and that is said once", () => {
-  const { said, start } = armed({ isOnTrial: false });
+test("after the trial it takes three failures in a row, and that is reported once", () => {
+  const { events, start } = armed({ isOnTrial: false });
   for (const outcome of [EXITED, EXITED, undefined, EXITED, EXITED]) start()(outcome);
-  expect(said).toEqual([]);
+  expect(events).toEqual([]);
   for (let count = 0; count < 10; count++) start()(EXITED);
-  expect(said).toEqual(["0s failing: 3 runs in a row failed: It exited"]);
+  expect(events).toEqual(["0s failing: 3 runs in a row failed: It exited"]);
 });

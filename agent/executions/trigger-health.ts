@@ -21,7 +21,7 @@ interface Run {
   startedMs: number;
 }
 
-/** Judges a version of a triggered job by how its runs end on this node. */
+/** Tracks the health of a triggered job's version, from how its runs end on this node. */
 export class TriggerHealth {
   readonly #clock: Clock;
   readonly #listener: TriggerHealthListener;
@@ -29,15 +29,15 @@ export class TriggerHealth {
   readonly #hungAfterMs: number;
   /** The trigger stops a run to start the next, and the end of such a run is not reported. */
   readonly #replacesRuns: boolean;
-  /** A cron run that is left alone ends at its own time limit, and may then wait long for an upload. */
-  readonly #looksForHangs: boolean;
+  /** False for a cron run that is never replaced. It has a time limit, and its upload may take long. */
+  readonly #checksForHangs: boolean;
   readonly #healthyAlarm: Alarm;
   readonly #hangAlarm: Alarm;
   /** The runs that are under way, oldest first. */
   readonly #runs = new Set<Run>();
-  /** Those of them that can still hang. The others only wait for the broker to take their output. */
+  /** The runs that can still hang. The others only wait for the broker to take their output. */
   readonly #running = new Set<Run>();
-  /** The runs that were under way when `HealthyAfter` had passed. It is absent before that. */
+  /** The runs that were under way when `HealthyAfter` passed. Absent until then. */
   #undecided: Set<Run> | undefined;
   readonly #canFail: boolean;
   #isOnTrial: boolean;
@@ -52,7 +52,7 @@ export class TriggerHealth {
     this.#healthyAfterMs = healthyAfterMs(spec);
     this.#hungAfterMs = hungAfterMs(spec);
     this.#replacesRuns = isCron(spec.Trigger) && spec.Trigger.Overlap === "Replace";
-    this.#looksForHangs = !isCron(spec.Trigger) || this.#replacesRuns;
+    this.#checksForHangs = !isCron(spec.Trigger) || this.#replacesRuns;
     this.#healthyAlarm = new Alarm(clock);
     this.#hangAlarm = new Alarm(clock);
     this.#isOnTrial = update !== undefined;
@@ -64,15 +64,15 @@ export class TriggerHealth {
     this.#healthyAlarm.set(this.#healthyAfterMs, () => {
       this.#undecided = new Set(this.#runs);
       this.#reportIfIdle();
-      this.#passIfProved();
+      this.#reportIfHealthy();
     });
   }
 
-  /** The result must be called when the run ends by itself. */
+  /** Returns a function that must be called when the run ends by itself. */
   onRunStarted(): (end: RunReport) => void {
     const run = { startedMs: this.#clock.monotonicMs() };
     if (!this.#isClosed) for (const runs of [this.#runs, this.#running]) runs.add(run);
-    if (this.#looksForHangs && !this.#hangAlarm.isSet) this.#lookForHang();
+    if (this.#checksForHangs && !this.#hangAlarm.isSet) this.#checkForHang();
     return (end) => {
       for (const ended of this.#replacesRuns ? [...this.#running] : [run])
         this.#running.delete(ended);
@@ -96,13 +96,13 @@ export class TriggerHealth {
     }
     if (failure && !speaksAgainstVersion(failure)) {
       this.#reportIfIdle();
-      this.#passIfProved();
+      this.#reportIfHealthy();
       return;
     }
     this.#failuresInARow = failure ? this.#failuresInARow + 1 : 0;
     if (!failure) {
       this.#hasSucceeded = true;
-      this.#passIfProved();
+      this.#reportIfHealthy();
     } else if (this.#isOnTrial) this.#fail(failure);
     else if (this.#failuresInARow >= FAILED_RUNS_MAX)
       this.#fail({
@@ -117,18 +117,18 @@ export class TriggerHealth {
     this.#listener.onIdle();
   }
 
-  #passIfProved(): void {
+  #reportIfHealthy(): void {
     if (!this.#isOnTrial || !this.#hasSucceeded || this.#undecided?.size !== 0) return;
     this.#isOnTrial = false;
     this.#listener.onHealthy();
   }
 
   /** One timer serves all runs, since a busy topic starts thousands each second. */
-  #lookForHang(): void {
+  #checkForHang(): void {
     const [oldest] = this.#running;
     if (!oldest) return;
     const leftMs = oldest.startedMs + this.#hungAfterMs - this.#clock.monotonicMs();
-    if (leftMs > 0) this.#hangAlarm.set(leftMs, () => this.#lookForHang());
+    if (leftMs > 0) this.#hangAlarm.set(leftMs, () => this.#checkForHang());
     else
       this.#fail(
         failure(

@@ -3,14 +3,14 @@ import type { TriggerSpec } from "../../core/model/trigger.ts";
 import type { Engine } from "../engines/engine.ts";
 import type { ResolvedSecrets } from "../secrets/vault.ts";
 
-/** `unsent` says that a run has succeeded, and that a report on its output will follow. */
+/** `unsent` means that a run has succeeded, and that a report on its output will follow. */
 export type RunReport = Failure | undefined | "unsent";
 
 /** What a trigger needs of the execution that it runs in. */
 export interface TriggerHost {
-  /** Called as each run starts. The result is called when that run ends, unless it was stopped. */
+  /** Called as each run starts. The returned function is called when the run ends by itself. */
   onRunStarted?(): (end: RunReport) => void;
-  /** Runs a slot as an execution of its own. Nothing, if too many wait to be delivered. */
+  /** Runs a firing as its own execution. Returns undefined if the firing is dropped. */
   fireStored(slotMs: number, signal: AbortSignal): Promise<Failure | undefined> | undefined;
 }
 

@@ -3,12 +3,12 @@ import { deflateRawSync } from "node:zlib";
 import { KiB, MiB } from "../../core/base/units.ts";
 import type { Entries } from "../../core/platform/tree-entries.ts";
 
-/** Smaller files are cheap to compress, and are taken to shrink to nothing. */
+/** Smaller files are cheap to compress, so they count as shrinking to nothing. */
 const SAMPLED_FILE_BYTES_MIN = 256 * KiB;
 const SAMPLE = { bytes: 8 * KiB, everyBytes: 4 * MiB };
 const SAVING_MIN = 0.03;
 
-/** Video, photos and archives don't shrink, and finding that out the long way takes a Pi minutes. */
+/** Samples the files, since compressing video, photos or archives costs a Pi minutes for no gain. */
 export async function isWorthCompressing(entries: Entries, signal: AbortSignal): Promise<boolean> {
   let [totalBytes, remainingBytes] = [0, 0];
   for await (const { content, path } of entries) {

@@ -6,7 +6,7 @@ export interface NodeFacts {
   readonly info: Pick<NodeInfo, "labels" | "capacity">;
 }
 
-/** The task's own variables, and what it is told of its job and its node under both prefixes. */
+/** The task's own variables, and the facts about its job and its node under both prefixes. */
 export function environmentOf(assignment: Assignment, node: NodeFacts): Record<string, string> {
   const { execution, spec, partition } = assignment;
   const labels = Object.entries(node.info.labels).map(([key, value]) => [
@@ -25,8 +25,8 @@ export function environmentOf(assignment: Assignment, node: NodeFacts): Record<s
   const named = ["DUNLIN", "BACALHAU"].flatMap((prefix) =>
     facts.map(([key, value]) => [`${prefix}_${key}`, value]),
   );
-  const slot = assignment.firing && {
+  const trigger = assignment.firing && {
     TRIGGER_TIME: new Date(assignment.firing.slotMs).toISOString(),
   };
-  return { ...taskOf(assignment).Env, ...slot, ...Object.fromEntries(named) };
+  return { ...taskOf(assignment).Env, ...trigger, ...Object.fromEntries(named) };
 }

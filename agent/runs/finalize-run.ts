@@ -24,16 +24,16 @@ import type { Staging } from "./mounts.ts";
 import { type ResultContent, writeResultArchive, writeResultTree } from "./result-files.ts";
 import type { FinishedLog, RunLog } from "./run-log.ts";
 
-/** A run that has ended. Its files are on disk, so delivering it never means running it again. */
+/** A run that has ended. Its files are on disk, so a failed upload never runs the task again. */
 export interface FinishedRun {
   outcome: Outcome & { output: RunOutput };
   endedAtMs: number;
   publishes: boolean;
-  /** By paths within the workspace, so that the data directory can be moved. */
+  /** These paths are relative to the workspace, so that the data directory can be moved. */
   log?: FinishedLog;
   archive?: BlobFile;
   tree?: string;
-  /** To delete once the result is stored. */
+  /** The spool's files to delete once the result is stored. */
   spent?: PublishedFile[];
   spoolKey?: string;
   /** Whether the spool still has the files that the run was given. */
@@ -55,7 +55,7 @@ export interface FinalizeOptions {
 
 interface EndedRun {
   ending: Ending;
-  /** Absent if it never got its inputs. */
+  /** Absent if the run never got its inputs. */
   staging: Staging | undefined;
   workspace: Workspace;
   log: RunLog;
@@ -64,7 +64,7 @@ interface EndedRun {
   secrets: string[];
 }
 
-/** Puts a run's log and results on disk as they are to be delivered. A failure of that is the outcome's. */
+/** Writes a run's log and results to disk, ready to publish. An error becomes the run's failure. */
 export async function finalizeRun(
   assignment: Assignment,
   { ending, staging, workspace, log, traffic, receipt, secrets }: EndedRun,
@@ -89,10 +89,10 @@ export async function finalizeRun(
     await keepTaskWrites(path, root, staging?.spool?.part.files ?? []).catch((error: unknown) => {
       finished.outcome.failure ??= redactedFailure(failureOf(error), secrets);
     });
-    // The copies of a part make room for the archive. What can't be removed goes with the workspace.
+    // Removing the part's copies frees space for the archive. Leftovers go with the workspace.
     await removeTree(path).catch(() => {});
   }
-  if (ending.failure?.code === "DiskFull") await giveSpaceBack(workspace, log, disk);
+  if (ending.failure?.code === "DiskFull") await freeDiskSpace(workspace, log, disk);
   const changes = new TreeChanges();
   try {
     finished.log = await log.finalize();
@@ -118,28 +118,28 @@ export async function finalizeRun(
   } catch (error) {
     finished.outcome.failure ??= redactedFailure(failureOf(error), secrets);
     finished.publishes = false;
-    if (isDiskFull(error)) await giveSpaceBack(workspace, log, disk);
+    if (isDiskFull(error)) await freeDiskSpace(workspace, log, disk);
   }
   finished.outcome.fileWarnings = joinSentences(
     staging?.inputChanges,
     changes.describe("the result"),
   );
-  if (staging?.spool && spools) noteRun(assignment, finished, staging.spool, spools);
+  if (staging?.spool && spools) updateSpool(assignment, finished, staging.spool, spools);
   return finished;
 }
 
-/** Tells the spool how its part went, and the outcome which files no part takes. */
-function noteRun(
+/** Records the run's outcome in its spool, and adds warnings about files that no part takes. */
+function updateSpool(
   assignment: Assignment,
   finished: FinishedRun,
   { key, part }: StagedSpool,
   spools: Spools,
 ): void {
-  const { outcome, spent = [] } = finished;
+  const { outcome, spent: consumed = [] } = finished;
   finished.spoolKey = key;
   finished.hasNextPart = outcome.failure
     ? spools.of(key).noteFailure(part, outcome.failure, runMsMax(taskOf(assignment)))
-    : spools.of(key).noteSuccess(part, new Set(spent.map(({ path }) => path)));
+    : spools.of(key).noteSuccess(part, new Set(consumed.map(({ path }) => path)));
   // Only a daemon's trigger starts the next run by itself.
   const isUnfinished = part.hasMore && !assignment.firing;
   outcome.fileWarnings = joinSentences(
@@ -149,13 +149,13 @@ function noteRun(
   );
 }
 
-/** At once: delivering the log may take as long as the link is down. */
-async function giveSpaceBack(
+/** Frees disk space at once, since uploading the log may take as long as the link is down. */
+async function freeDiskSpace(
   workspace: Workspace,
   log: RunLog,
   disk: DiskKeeper | undefined,
 ): Promise<void> {
-  // The cache first, or the next try would find no more room than this one did.
+  // The cache is trimmed first, or the next attempt would find no more space than this one.
   await disk?.tend();
   await workspace.clear(log.path);
 }

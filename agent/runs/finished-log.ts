@@ -13,7 +13,7 @@ import { SegmentFiles } from "./segment-files.ts";
 
 export const SEGMENTS_DIRECTORY = "log-segments";
 
-/** What a run that has ended has left of its output. */
+/** The output of a run that has ended. */
 export interface EndedOutput {
   output: RunOutput;
   /** Absent if the output's head is the whole log. */

@@ -3,17 +3,17 @@ import type { UploadRef } from "../../core/protocol/transfers.ts";
 import { type BlobClient, CHUNK_BYTES_MAX } from "../link/blob-client.ts";
 import type { RunLog } from "./run-log.ts";
 
-/** A run that ends sooner sends no request at all. */
+/** A run that ends within this time sends no request at all. */
 const SHIP_INTERVAL_MS = 200;
 
-/** A service's log has no end at which to send it whole, so a refusal must not be final. */
+/** A service's log is never uploaded whole at its end, so a refused request is retried. */
 const RETRY_MS = 60_000;
 const LAST_OUTPUT_MS_MAX = 2000;
 
-/** A request costs far more than a line, so on a metered link an older run ships more seldom. */
-const METERED = { shareOfAge: 0.1, intervalMsMax: 300_000 };
+/** A request costs far more than a line, so on a metered link an older run ships less often. */
+const METERED = { ratioOfAge: 0.1, intervalMsMax: 300_000 };
 
-/** Sends a log as it grows. That is the start of its upload, so no byte travels twice. */
+/** Sends a log as it grows. The final upload continues from there, so no byte is sent twice. */
 export class LogShipper {
   readonly #log: RunLog;
   readonly #upload: UploadRef;
@@ -33,7 +33,7 @@ export class LogShipper {
     this.#alarm = new Alarm(clock);
     const startMs = clock.monotonicMs();
     this.#intervalMs = () => {
-      const slowMs = isMetered ? (clock.monotonicMs() - startMs) * METERED.shareOfAge : 0;
+      const slowMs = isMetered ? (clock.monotonicMs() - startMs) * METERED.ratioOfAge : 0;
       return Math.max(SHIP_INTERVAL_MS, Math.min(slowMs, METERED.intervalMsMax));
     };
   }
@@ -43,7 +43,7 @@ export class LogShipper {
       this.#alarm.set(this.#intervalMs(), () => this.#ship());
   }
 
-  /** Stops. If the disk could not take the log, this is the only chance to send its last lines. */
+  /** Stops shipping. If the disk could not take the log, this is the last chance to send its end. */
   async close(): Promise<void> {
     this.#alarm.clear();
     this.#request?.abort();
@@ -69,7 +69,7 @@ export class LogShipper {
     if (this.#offset < this.#log.size) this.notice();
   }
 
-  /** Says whether the orchestrator now wants another offset. */
+  /** Returns whether the orchestrator now wants another offset. */
   async #sendNext(signal: AbortSignal): Promise<boolean> {
     const wanted = this.#offset;
     const { offset, bytes, place } = this.#log.read(wanted, CHUNK_BYTES_MAX);

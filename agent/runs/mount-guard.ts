@@ -6,13 +6,15 @@ import type { Mount } from "../engines/engine.ts";
 
 /**
  * Docker mounts by name. A task that may write above another's path could swap that path for a link
- * to anywhere on the node, between the agent's check and Docker's mount. This keeps the two apart.
+ * to anywhere on the node, between the agent's check and Docker's mount. This guard prevents that.
  */
 export class MountGuard {
   readonly #writable = new Map<readonly Mount[], string[]>();
   readonly #mounting = new Map<readonly Mount[], Promise<unknown>>();
 
-  /** Before a task starts. It waits while a path below one that it may write to is being mounted. */
+  /**
+   * Registers a task that is about to start. Waits while a path that it could swap is being mounted.
+   */
   async enter(mounts: readonly Mount[]): Promise<Closable> {
     const paths = mounts.filter(({ writable }) => writable).map(({ hostPath }) => hostPath);
     this.#writable.set(mounts, paths);

@@ -26,7 +26,7 @@ export interface ResultDirectory {
 export interface Staging {
   mounts: Mount[];
   results: ResultDirectory[];
-  /** For a task that deletes its inputs. */
+  /** Present for a task that deletes its inputs. */
   spool?: StagedSpool;
   image?: UsedImage;
   /** How the inputs differ from the trees that were sent. */
@@ -81,7 +81,7 @@ export async function stageTask(
     ...(retained && fetched.length > 0
       ? await retained.obtain(context, (workspace) => stageAll(fetched, workspace))
       : await stageAll(fetched, context.workspace)),
-    // Last, so that they are checked just before they are used.
+    // Local paths are staged last, so that they are checked just before they are used.
     ...(await stageAll(paths, context.workspace)),
   ];
   const stagedAt = (spec: Spec): Staged => {
@@ -110,10 +110,10 @@ export async function stageTask(
 }
 
 function budgetOf(bytesMax: number, overrun: (limit: string) => RunError): (bytes: number) => void {
-  let spentBytes = 0;
+  let usedBytes = 0;
   return (bytes) => {
-    spentBytes += bytes;
-    if (spentBytes > bytesMax) throw overrun(formatBytes(bytesMax));
+    usedBytes += bytes;
+    if (usedBytes > bytesMax) throw overrun(formatBytes(bytesMax));
   };
 }
 

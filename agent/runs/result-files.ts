@@ -20,7 +20,7 @@ import type { BlobFile } from "../link/blob-client.ts";
 import { isWorthCompressing } from "./compressibility.ts";
 import type { ResultDirectory } from "./mounts.ts";
 
-/** A run's result on disk, as an archive or as a tree. Either would outlast a power cut. */
+/** Writes a run's result to disk, as an archive or as a tree. Both are synced. */
 
 export interface ResultContent {
   output: RunOutput;
@@ -83,7 +83,7 @@ export async function writeArchive(
       yield chunk as Buffer;
     }
   };
-  // Unlike a write stream, this is done with the file when it fails, so cleaning up can follow.
+  // Unlike a write stream, `writeFile` has closed the file when it fails, so clean-up can follow.
   await writeFile(path, measured()).catch((error: unknown) => {
     throw signal.aborted ? signal.reason : error;
   });
@@ -91,7 +91,7 @@ export async function writeArchive(
   return { path: basename(path), sha256: hash.digest("hex"), size };
 }
 
-/** Makes a file in a workspace outlast a power cut, so that a record may name it. */
+/** Syncs a file in a workspace, so that a record may name it. */
 export async function finalizeFile(path: string): Promise<BlobFile> {
   await syncUpward(path);
   return {

@@ -39,7 +39,7 @@ import { readFinishedLog, uploadFinishedLog } from "./finished-log.ts";
 import { writeArchive } from "./result-files.ts";
 import type { RunOptions } from "./task-runner.ts";
 
-/** Says where a result is, from before its sources are deleted. */
+/** This file records where a result was published. It is written before the sources are deleted. */
 const PUBLISHED_NAME = "published.json";
 
 export interface ResultPublisherOptions {
@@ -54,7 +54,7 @@ export interface ResultPublisherOptions {
   likelyMs?(): number;
 }
 
-/** Takes what a run has left on disk to where it belongs. */
+/** Publishes the results and the log that a run has left on disk. */
 export class ResultPublisher {
   readonly #options: ResultPublisherOptions;
   readonly #turns = new Turns();
@@ -63,7 +63,7 @@ export class ResultPublisher {
     this.#options = options;
   }
 
-  /** Publishes the results and uploads a long log. Gives nothing if the signal cut that short. */
+  /** Publishes the results and uploads a long log. Returns undefined if the signal aborts. */
   async publish(
     assignment: Assignment,
     run: number,
@@ -76,9 +76,9 @@ export class ResultPublisher {
     }: Pick<Publication, "signal" | "onRetry"> & Pick<RunOptions, "warn" | "notify">,
   ): Promise<Outcome | undefined> {
     const { node, workDirectory, publishers, blobs, likelyMs, vault, meter } = this.#options;
-    const { endedAtMs, spoolKey, spent = [], sources } = finished;
+    const { endedAtMs, spoolKey, spent: consumed = [], sources } = finished;
     // Only a trigger runs the task again by itself.
-    const isDivisible = assignment.firing && spent.length > 1 && sources === "unchanged";
+    const isDivisible = assignment.firing && consumed.length > 1 && sources === "unchanged";
     const { execution, partition } = assignment;
     const workspace = join(workDirectory, execution.executionId);
     const { Publisher } = taskOf(assignment);
@@ -97,7 +97,7 @@ export class ResultPublisher {
         partition,
         nodeName: node.name,
         labels: node.info.labels,
-        // It may have ended before the node had any idea of the time.
+        // The run may have ended before the node's clock was set.
         atMs: isClockPlausible(endedAtMs) ? endedAtMs : (likelyMs?.() ?? endedAtMs),
       },
       blobs,
@@ -108,7 +108,7 @@ export class ResultPublisher {
     const publish = async (): Promise<void> => {
       signal.throwIfAborted();
       // If a second upload failed, the result would count as lost although its sources are gone.
-      if (spent.length > 0) outcome.published = await publishedEarlier(workspace);
+      if (consumed.length > 0) outcome.published = await publishedEarlier(workspace);
       const isBulk =
         finished.log ||
         ((finished.archive || finished.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
@@ -124,25 +124,25 @@ export class ResultPublisher {
         secrets = withSecrets?.secrets ?? [];
         const { Params } = withSecrets ? taskOf(withSecrets.assignment).Publisher : Publisher;
         outcome.published = await publisher.publish(Params, publication);
-        // A spool's links and directories stay on the node, and would be named after every run.
+        // A spool's links and directories stay on the node, and would cause a warning on every run.
         const changes = spoolKey ? undefined : publication.changes.describe("the result");
         outcome.fileWarnings = joinSentences(outcome.fileWarnings, changes);
       }
     };
     try {
-      // After an outage, a trigger's spool would otherwise pass the budget's check all at once.
+      // A trigger's runs upload one at a time, or after an outage all would pass the budget's check.
       await (assignment.firing ? this.#turns.take(execution.jobId, publish) : publish());
     } catch (error) {
       if (signal.aborted) return undefined;
       const { kept, spools } = this.#options;
       const isTooLarge = error instanceof DunlinError && error.code === "TooLarge";
-      if (spoolKey && isTooLarge) spools?.of(spoolKey).noteTooLarge(spent);
+      if (spoolKey && isTooLarge) spools?.of(spoolKey).noteTooLarge(consumed);
       // A spool's files stay and are sent again, so copies of them must not pile up past the limit.
-      const hasRoom =
-        spent.length > 0 && sources !== "missing"
+      const hasSpace =
+        consumed.length > 0 && sources !== "missing"
           ? kept.isFull().then((isFull) => !isFull && !(isTooLarge && isDivisible))
           : kept.canRescue();
-      const canKeep = await hasRoom.catch(() => false);
+      const canKeep = await hasSpace.catch(() => false);
       outcome.published = canKeep
         ? await this.#keep(publication).catch(() => undefined)
         : undefined;
@@ -155,7 +155,7 @@ export class ResultPublisher {
       throw error;
     }
 
-    // Last, since committing it ends the live log that followers read until the report is in.
+    // The log goes last, since committing it ends the live log that followers read until the report.
     if (finished.log) {
       try {
         const ended = { output: outcome.output, log: finished.log, workspace };
@@ -176,27 +176,27 @@ export class ResultPublisher {
 
   /** Deletes the files that the result holds, if it is stored off the node's own disk. */
   async #deleteSources(
-    { spent, spoolKey, archive, tree }: FinishedRun,
+    { spent: consumed, spoolKey, archive, tree }: FinishedRun,
     outcome: Outcome,
     workspace: string,
     { signal, notify }: Pick<RunOptions, "signal" | "notify">,
   ): Promise<void> {
     const isStored = (archive || tree) && outcome.published && !isKept(outcome);
-    if (!spent?.length || !isStored || outcome.failure) return;
+    if (!consumed?.length || !isStored || outcome.failure) return;
     // A full disk must not stop the deletion that will free it.
     await writeFileDurably(
       join(workspace, PUBLISHED_NAME),
       JSON.stringify(outcome.published),
     ).catch(() => {});
-    const left = await deletePublishedFiles(spent, signal);
+    const left = await deletePublishedFiles(consumed, signal);
     if (spoolKey) this.#options.spools?.of(spoolKey).noteUndeleted(left);
     const routine = describeFilesLeft(left.filter(({ reason }) => reason.isRoutine));
     if (routine) notify?.(routine);
-    const trouble = describeFilesLeft(left.filter(({ reason }) => !reason.isRoutine));
-    outcome.fileWarnings = joinSentences(trouble, outcome.fileWarnings);
+    const warning = describeFilesLeft(left.filter(({ reason }) => !reason.isRoutine));
+    outcome.fileWarnings = joinSentences(warning, outcome.fileWarnings);
   }
 
-  /** A result that can't be delivered is not lost: it waits on the node. */
+  /** Keeps a result on the node when it can't be published. */
   async #keep({ upload, archive, tree, workspace, signal }: Publication): Promise<Published> {
     const pack = (): Promise<BlobFile> =>
       writeArchive(join(workspace, ARCHIVE_NAME), () => treeEntries(required(tree), ""), signal);
@@ -221,18 +221,18 @@ function within(workspace: string, file: BlobFile): BlobFile {
   return { ...file, path: join(workspace, file.path) };
 }
 
-/** Only if the files themselves are gone or unreadable is it the node's failure, and the task run again. */
+/** The failure is the node's, and the task runs again, only if the files are gone or unreadable. */
 function withUploadFailure(outcome: Outcome, what: "result" | "log", error: unknown): Failure {
   const message = `The ${what} could not be uploaded. ${messageOf(error)}`;
-  const comfort = isKept(outcome) ? " The result waits on the node for `dunlin job get`." : "";
+  const keptHint = isKept(outcome) ? " The result waits on the node for `dunlin job get`." : "";
   const own = outcome.failure;
-  if (own) return { ...own, hint: `${own.hint} ${message}.${comfort}`.slice(0, FAILURE_TEXT_MAX) };
-  if (error instanceof DunlinError) return failure("UploadFailed", message, error.hint + comfort);
+  if (own) return { ...own, hint: `${own.hint} ${message}.${keptHint}`.slice(0, FAILURE_TEXT_MAX) };
+  if (error instanceof DunlinError) return failure("UploadFailed", message, error.hint + keptHint);
   const { type, code, hint } = failureOf(error);
   if (!(error instanceof RunError) && codeOf(error)) return failureOf(error);
   return failure(
     type === "InvalidRequest" ? (code as FailureCode) : "UploadFailed",
     message,
-    hint + comfort,
+    hint + keptHint,
   );
 }

@@ -41,7 +41,7 @@ test("the old version's module stays in place until it has ended, and is then th
   const { retained, path, fallbackIn } = await takenOver();
   const ended = deferred();
   const keeping = retained.keepAsFallback(OLD.executionId, NEW.executionId, ended.promise);
-  // These take their turns after any rename that has been asked for.
+  // These calls run after any rename that is already queued.
   for (let turn = 0; turn < 3; turn++) await retained.dropFallback(OLD.executionId);
   expect(existsSync(path)).toBe(true);
   const releasing = retained.release(OLD.executionId);

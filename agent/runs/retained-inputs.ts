@@ -24,9 +24,9 @@ import { keys } from "../store/layout.ts";
 const MANIFEST_NAME = "inputs.json";
 const SYNCS_AT_ONCE = 4;
 
-/** Written last, so it vouches for all the files. */
+/** The manifest is written last, so its presence shows that all files are complete. */
 interface Manifest {
-  /** By paths within the directory, which is renamed for each successor. */
+  /** Paths are relative to the directory, which is renamed for each successor. */
   inputs: Staged[];
   bytes: number;
   jobVersion: number;
@@ -35,9 +35,9 @@ interface Manifest {
 type Context = Pick<StagingContext, "execution" | "workspace" | "traffic" | "signal">;
 
 /**
- * What each service and daemon fetched when it started, so that it can start again with no server in
- * reach. These are hard links to the cache's files, so neither eviction nor a newer version takes
- * them away. They are one execution's alone, since no server is asked whether it may have them.
+ * Keeps the inputs that each service and daemon fetched, so that it can restart offline. They are
+ * hard links to the cache's files, so neither eviction nor a newer version removes them. Executions
+ * don't share them, since no server is asked whether another may read them.
  */
 export class RetainedInputs {
   readonly #root: string;
@@ -80,7 +80,7 @@ export class RetainedInputs {
     return holder !== undefined && (await this.#read(holder))?.jobVersion === jobVersion;
   }
 
-  /** What the execution, or the one that it follows, had before. Failing that, what `fetch` brings. */
+  /** Returns the inputs that the execution or its predecessor retained, or else fetches them. */
   async obtain(
     context: Context,
     fetch: (workspace: Workspace) => Promise<Staged[]>,
@@ -95,27 +95,29 @@ export class RetainedInputs {
   }
 
   /**
-   * Keeps an old version's inputs for the successor of the one that replaces it, should that fail.
-   * That renames their directory, so it waits until the old version has `ended` and reads them no more.
+   * Keeps an old version's inputs, for the restart that follows if the new version fails. This
+   * renames their directory, so it waits until the old version has `ended`.
    */
   async keepAsFallback(oldId: string, newId: string, ended?: Promise<unknown>): Promise<void> {
     this.#replaced.add(oldId);
     try {
       await Promise.all([this.#inherit(oldId), ended]);
       await this.#turns.take(this.#root, async () => {
-        const heir = successorIdOf(newId);
-        if (this.#holders.has(oldId) && !this.#holders.has(heir)) await this.#move(oldId, heir);
+        const successorId = successorIdOf(newId);
+        if (this.#holders.has(oldId) && !this.#holders.has(successorId))
+          await this.#move(oldId, successorId);
       });
     } finally {
       this.#replaced.delete(oldId);
     }
   }
 
-  /** Hands the inputs that one execution would go back to on to the execution that replaces it. */
+  /** Passes an execution's fallback inputs to the execution that replaces it. */
   passFallback(oldId: string, newId: string): Promise<void> {
-    const [holder, heir] = [successorIdOf(oldId), successorIdOf(newId)];
+    const [holder, successorId] = [successorIdOf(oldId), successorIdOf(newId)];
     return this.#turns.take(this.#root, async () => {
-      if (this.#holders.has(holder) && !this.#holders.has(heir)) await this.#move(holder, heir);
+      if (this.#holders.has(holder) && !this.#holders.has(successorId))
+        await this.#move(holder, successorId);
     });
   }
 
@@ -126,7 +128,7 @@ export class RetainedInputs {
     });
   }
 
-  /** The execution is over. Its inputs go, unless a successor stands by. */
+  /** Removes the inputs of an execution that is over, unless a restart is pending. */
   async release(executionId: string): Promise<void> {
     if (this.#replaced.has(executionId)) return;
     const successorId = successorIdOf(executionId);
@@ -134,9 +136,9 @@ export class RetainedInputs {
     try {
       await this.#inherit(executionId);
       await this.#turns.take(this.#root, async () => {
-        const isFollowed = await this.#isRecorded(successorId);
-        if (!isFollowed || this.#holders.has(successorId)) await this.#remove(executionId);
-        if (!isFollowed && this.#holders.has(successorId)) await this.#remove(successorId);
+        const hasSuccessor = await this.#isRecorded(successorId);
+        if (!hasSuccessor || this.#holders.has(successorId)) await this.#remove(executionId);
+        if (!hasSuccessor && this.#holders.has(successorId)) await this.#remove(successorId);
       });
     } catch (error) {
       this.#warn(executionId, error);
@@ -212,7 +214,7 @@ export class RetainedInputs {
   async #remove(holder: string): Promise<void> {
     this.#holders.delete(holder);
     const directory = join(this.#root, holder);
-    // The manifest first, or a crash could leave it vouching for half a tree.
+    // The manifest is removed first, or a crash could leave it beside half a tree.
     await rm(join(directory, MANIFEST_NAME), { force: true })
       .then(() => unlessMissing(removeTree(directory)))
       .catch((error: unknown) => this.#warn(holder, error));

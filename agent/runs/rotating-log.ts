@@ -17,27 +17,30 @@ import { SegmentFiles } from "./segment-files.ts";
 import { WHOLE_LOG_NAME } from "./whole-log.ts";
 
 const SEGMENT_BYTES = MiB;
-/** A segment grows by this much to end with both streams' lines, and again to end with one's. */
+/** A segment may grow by this much to end both streams' lines, and as much again to end one's. */
 const LINE_END_BYTES_MAX = 64 * KiB;
 const SEGMENT_BYTES_MAX = SEGMENT_BYTES + 2 * LINE_END_BYTES_MAX;
 const NEWLINE = 0x0a;
 
-/** A log leaves this much of the disk free, so that the store can spend and rebuild its reserve. */
+/** A log leaves this much of the disk free, so that the store can use and rebuild its reserve. */
 const FREE_BYTES_MIN = 2 * RESERVE_BYTES;
 /** While the disk is full, this many segments wait in memory. */
 const SEGMENTS_MIN = 2;
 
-/** An earlier process may have sent more than it saved. A gap after a takeover starts past all of that. */
+/** An earlier process may have sent more than it saved, so a gap after an adoption skips this much. */
 const UNSAVED_BYTES_MAX = GiB;
 
-/** An empty file's name, since a rename works on a full disk: an offset, and the engine's cursor there. */
+/**
+ * A checkpoint is an offset and the engine's cursor there. It is stored in an empty file's name,
+ * since a rename works on a full disk.
+ */
 const CHECKPOINT = /^checkpoint_(\d+)_(.*)$/;
 
 export interface RotatingLogOptions {
   /** The logs of one group share a bound on disk while they wait to be sent. */
   group: string;
-  /** The task went on while the agent was away, and its engine can repeat what it has printed. */
-  isTakenOver: boolean;
+  /** The task kept running without the agent, and its engine can replay its output. */
+  isAdopted: boolean;
 }
 
 /**
@@ -54,18 +57,18 @@ export class RotatingLog implements RunLog {
   readonly #isInLine = { [STDOUT]: false, [STDERR]: false };
   #checkpoint: string | undefined;
   #isCheckpointDue = true;
-  /** After a takeover and until the first write, the offset from which the engine will repeat. */
+  /** After an adoption and until the first write, the offset from which the engine will replay. */
   #replayFrom: number | undefined;
   #triedToSaveAt = 0;
   #couldSave = true;
   #isShort = false;
 
-  constructor(workspace: Workspace, { group, isTakenOver }: RotatingLogOptions) {
+  constructor(workspace: Workspace, { group, isAdopted }: RotatingLogOptions) {
     this.#workspace = workspace;
     this.#group = group;
     this.path = join(workspace.root, SEGMENTS_DIRECTORY);
     this.#segments = new SegmentFiles(this.path);
-    const cursor = isTakenOver ? this.#recover() : undefined;
+    const cursor = isAdopted ? this.#recover() : undefined;
     if (this.#segments.count === 0) this.#segments.begin(0);
     this.rotation = { cursor, markGap: () => this.#markGap() };
   }
@@ -103,7 +106,7 @@ export class RotatingLog implements RunLog {
     this.#joiner.flush();
     const { count, contiguousFrom, end } = this.#segments;
     const summary = await OutputSummary.of(this.#segments.packed());
-    // Until the engine has repeated it, the orchestrator may have output that this log lacks.
+    // Until the engine has replayed it, the orchestrator may have output that this log lacks.
     const isWhole = count === 1 && contiguousFrom === 0 && !this.#replayFrom;
     this.#isShort = isWhole && summary.fitsReport;
     if (this.#isShort) return summary.toOutput(this.read(0, end).bytes);
@@ -134,7 +137,7 @@ export class RotatingLog implements RunLog {
     this.#replayFrom = Number(offset);
     // An agent without rotation may have left this file.
     rmSync(join(this.#workspace.root, WHOLE_LOG_NAME), { force: true });
-    // An agent that shuts down seals the log, which is now in use again.
+    // A shutdown marks the log as unsent, but it is now in use again.
     rmSync(join(this.#workspace.root, unsentMarker(this.#group)), { force: true });
     return decodeURIComponent(cursor);
   }

@@ -20,25 +20,25 @@ export interface FinishedSegments {
   end: number;
 }
 
-/** Its path is relative to the run's workspace. */
+/** The path is relative to the run's workspace. */
 export type FinishedLog = BlobFile | FinishedSegments;
 
 /** What a run prints, as frames. A short log stays in memory, and a long one goes to disk. */
 export interface RunLog {
   /** The file or directory that a long log takes. */
   readonly path: string;
-  /** The offset of its end, frame headers included. */
+  /** The offset of the log's end, frame headers included. */
   readonly size: number;
-  /** The disk has no space for it, so what is not sent before the run ends is lost. */
+  /** The disk has no space for the log, so what is not sent before the run ends is lost. */
   readonly isUnsaved: boolean;
   readonly rotation?: EngineRun["rotation"];
   /** @throws a `RunError` if the task must be ended for it. */
   write: EngineRun["write"];
   /** Reads from the offset or, if that part has been dropped, from the next one that is kept. */
   read(offset: number, lengthMax: number): LogRead;
-  /** Ends the log. If it is too long for a report, that gets the start of each stream. */
+  /** Ends the log. If the log is too long for a report, the result has the start of each stream. */
   finish(): Promise<RunOutput>;
-  /** Makes a log that is too long for a report outlast a power cut. @throws if the disk is full. */
+  /** Syncs a log that is too long for a report. @throws if the disk is full. */
   finalize(): Promise<FinishedLog | undefined>;
   close(): void;
 }

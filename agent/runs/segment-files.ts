@@ -18,7 +18,7 @@ import type { LogRead } from "./run-log.ts";
 interface Segment {
   start: number;
   size: number;
-  /** How much of it is in its file. Absent if it has no file yet. */
+  /** How much of the segment is in its file. Absent if it has no file yet. */
   savedBytes?: number;
   unsaved: Uint8Array[];
 }
@@ -28,14 +28,14 @@ const endOf = (segment: Segment | undefined): number =>
 
 /**
  * The segments of a rotated log, each in a file that is named by its offset. A byte is written once
- * and never copied. The calls are synchronous, which holds a task back to the speed of the disk.
+ * and never copied. The calls are synchronous, which limits a task to the speed of the disk.
  */
 export class SegmentFiles {
   readonly #directory: string;
   /** Oldest first. */
   readonly #segments: Segment[] = [];
 
-  /** Takes up the files that are in the directory already. */
+  /** Loads the segments that are already in the directory. */
   constructor(directory: string) {
     this.#directory = directory;
     for (const name of existsSync(directory) ? readdirSync(directory) : []) {

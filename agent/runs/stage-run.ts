@@ -29,9 +29,9 @@ export interface StagingOptions {
 }
 
 export interface StagingReporters extends Partial<Reporters> {
-  /** Its inputs are there after all. */
+  /** Called when the inputs have arrived after a retry or a warning. */
   onRecovery?(): void;
-  /** Its engine has chosen the image to run. */
+  /** Called when the engine has chosen the image to run. */
   onImage?(image: UsedImage): void;
 }
 
@@ -40,7 +40,7 @@ export type RunStagingContext = Omit<
   "charge" | "expect" | "changes" | "permissions" | "onRetry"
 >;
 
-/** Gets a run's inputs and what its engine needs, and tells of delays. */
+/** Fetches a run's inputs and what its engine needs, and reports delays. */
 export async function stageRun(
   assignment: Assignment,
   engine: Engine,
@@ -73,12 +73,12 @@ export async function stageRun(
       { ...context, onRetry },
       retained,
     );
-    // The outcome has this too, but a service may never end.
+    // The outcome has this warning too, but a service may never end.
     if (staging.inputChanges) options.notify?.(staging.inputChanges);
     const stagedBytes = traffic.fetchedBytes;
     const image = await engine
       .prepare?.(task, { ...context, assignment, onRetry, notify: options.notify ?? (() => {}) })
-      // Docker pulls by itself, so the meter has not seen these.
+      // Docker pulls images by itself, so the meter has not seen these bytes.
       .finally(() => options.meter?.add(traffic.fetchedBytes - stagedBytes));
     if (image) {
       staging = { ...staging, image };
@@ -94,21 +94,21 @@ export async function stageRun(
   }
   context.signal.throwIfAborted();
   if (hasRetried) options.onRecovery?.();
-  // Not synced: no task outlasts a power cut.
+  // This file is not synced, since no task survives a power cut.
   if (engine.recover)
     await writeFile(workspace.pathOf(STAGING_NAME), JSON.stringify({ ...staging, traffic }));
   return staging;
 }
 
-/** For a task that is taken over from an earlier process. */
+/** Reads the staging of a task that is adopted from an earlier process. */
 export async function stagedEarlier({ workspace, traffic }: RunStagingContext): Promise<Staging> {
-  const noted = await readJsonFile<Staging & { traffic: InputTraffic }>(
+  const saved = await readJsonFile<Staging & { traffic: InputTraffic }>(
     workspace.pathOf(STAGING_NAME),
   );
-  Object.assign(traffic, noted?.traffic);
-  return { mounts: [], results: [], ...noted, stagedAt: notStaged };
+  Object.assign(traffic, saved?.traffic);
+  return { mounts: [], results: [], ...saved, stagedAt: notStaged };
 }
 
 function notStaged(): never {
-  throw new Error("a task that is taken over has no sources to read");
+  throw new Error("an adopted task has no sources to read");
 }

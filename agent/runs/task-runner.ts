@@ -46,9 +46,9 @@ export interface TaskRunnerOptions extends Platform, StagingOptions, FinalizeOpt
 
 export interface RunOptions extends StagingReporters {
   signal: AbortSignal;
-  /** Ends only the packing of results, which a shutdown lets finish so that the task need not run again. */
+  /** Cancels the packing of results. A shutdown lets that finish, so the task need not run again. */
   packing?: AbortSignal;
-  /** Its inputs are there, and its engine is about to start it. */
+  /** Called when the inputs are staged, just before the engine starts the task. */
   onStart?(): void;
   triggerHost?: TriggerHost;
   announce?: EngineRun["announce"];
@@ -77,8 +77,8 @@ export class TaskRunner {
   }
 
   /**
-   * At start-up. Has the engines take over those of the interrupted runs that went on meanwhile, and
-   * removes whatever else an earlier process left, but for the executions that are `kept`.
+   * At start-up, has the engines adopt the interrupted runs whose tasks are still running. Removes
+   * all other workspaces that an earlier process left, except those of the `kept` executions.
    */
   async recover(interrupted: RunRef[], kept: readonly string[]): Promise<void> {
     const { engines, workDirectory, logger } = this.#options;
@@ -94,7 +94,7 @@ export class TaskRunner {
     }
   }
 
-  /** Whether `run` will go on with the execution's interrupted run, rather than start one. */
+  /** Whether `run` will adopt the execution's surviving task, rather than start one. */
   adopts(executionId: string): boolean {
     return this.#survivors.has(executionId);
   }
@@ -256,13 +256,13 @@ export class TaskRunner {
   }
 }
 
-function logFor(assignment: Assignment, workspace: Workspace, isTakenOver: boolean): RunLog {
+function logFor(assignment: Assignment, workspace: Workspace, isAdopted: boolean): RunLog {
   const { spec, firing, execution } = assignment;
   if (firing || !isLongRunning(spec)) return new WholeLog(workspace);
   // Stdout that waits to be published over MQTT must not be trimmed for the job's later runs.
   const publishesStdout = !spec.Trigger && taskOf(assignment).Publisher.Type === "mqtt";
   const group = publishesStdout ? execution.executionId : execution.jobId;
-  return new RotatingLog(workspace, { group, isTakenOver });
+  return new RotatingLog(workspace, { group, isAdopted });
 }
 
 function ignore(): void {}

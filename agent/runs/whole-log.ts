@@ -18,7 +18,7 @@ import { BUFFERED_BYTES_MAX, type LogRead, type RunLog } from "./run-log.ts";
 
 export const WHOLE_LOG_NAME = "log";
 
-/** The log of a run whose output is its result. None of it is dropped, so it has a limit. */
+/** The log of a run whose output is its result. No output is dropped, so the log has a limit. */
 export class WholeLog implements RunLog {
   readonly path: string;
   readonly isUnsaved = false;
@@ -33,8 +33,8 @@ export class WholeLog implements RunLog {
     this.#frames.push(frame);
     this.#framedBytes += frame.length;
   });
-  /** Why the file was given up. */
-  #loss: unknown;
+  /** The error after which the file was deleted. */
+  #writeError: unknown;
 
   constructor(workspace: Workspace) {
     this.#workspace = workspace;
@@ -45,9 +45,9 @@ export class WholeLog implements RunLog {
     return this.#framedBytes + this.#joiner.bytes;
   }
 
-  /** Keeps what fits. @throws a {@link RunError} if that was not all of it. */
+  /** Keeps what fits. @throws a {@link RunError} if the output exceeds the limit. */
   write(stream: Stream, bytes: Uint8Array, options?: { standsAlone: boolean }): void {
-    if (this.#loss) throw this.#loss;
+    if (this.#writeError) throw this.#writeError;
     const freeBytes = Math.min(
       OUTPUT_BYTES_MAX - this.#summary.totalBytes,
       LOG_BYTES_MAX - FRAME_HEADER_BYTES - this.size,
@@ -66,7 +66,7 @@ export class WholeLog implements RunLog {
   }
 
   read(offset: number, lengthMax: number): LogRead {
-    if (this.#loss) throw this.#loss;
+    if (this.#writeError) throw this.#writeError;
     this.#joiner.flush();
     if (this.#fd === undefined || offset >= this.#fileBytes) {
       const start = offset - this.#fileBytes;
@@ -84,7 +84,7 @@ export class WholeLog implements RunLog {
   }
 
   async finalize(): Promise<BlobFile | undefined> {
-    if (this.#loss) throw this.#loss;
+    if (this.#writeError) throw this.#writeError;
     if (this.#summary.fitsReport) return undefined;
     this.#spill();
     return finalizeFile(this.path);
@@ -95,15 +95,15 @@ export class WholeLog implements RunLog {
     this.#fd = undefined;
   }
 
-  /** Synchronous, which is what holds a task back to the speed of the disk. */
+  /** The write is synchronous, which limits a task to the speed of the disk. */
   #spill(): void {
     this.#joiner.flush();
     this.#fd ??= openSync(this.#workspace.pathOf(WHOLE_LOG_NAME), "w+");
     try {
       appendFileSync(this.#fd, Buffer.concat(this.#frames));
     } catch (error) {
-      // It ends within a frame now, and may be what has filled the disk.
-      this.#loss = error;
+      // The file now ends within a frame, and may be what has filled the disk.
+      this.#writeError = error;
       rmSync(this.path, { force: true });
       this.close();
       throw error;

@@ -7,11 +7,11 @@ import type { Closable } from "../../core/platform/cleanup.ts";
 import { abortable, type Deferred, deferred } from "../../core/platform/promises.ts";
 import { whenOutOfReach } from "./out-of-reach.ts";
 
-/** In MQTT 3.1.1 a broker refuses a message by hanging up, and sending it for ever would block all others. */
-const HANG_UPS_MAX = 3;
+/** In MQTT 3.1.1 a broker refuses a message by disconnecting. Endless retries would block the rest. */
+const DISCONNECTS_MAX = 3;
 
 export interface Sending {
-  /** Takes the message back, unless it has left. */
+  /** Cancels the message, unless it has been sent. */
   signal?: AbortSignal;
   onRetry?(error: unknown): void;
 }
@@ -22,7 +22,7 @@ interface Message extends Sending {
   params: Pick<MqttPublisherParams, "QoS" | "Retain">;
   confirmed: Deferred;
   isSent: boolean;
-  hangUps: number;
+  disconnects: number;
 }
 
 /** Sends messages to the site's broker in order, and again after a lost connection. */
@@ -31,7 +31,7 @@ export class Outlet {
   readonly #watch: Closable;
   /** Oldest first. */
   readonly #unconfirmed = new Set<Message>();
-  /** How many messages the broker takes before it has confirmed one. */
+  /** How many unconfirmed messages the broker accepts. */
   #window = Number.POSITIVE_INFINITY;
 
   constructor(client: MqttClient, onState: (problem: string | undefined) => void) {
@@ -43,7 +43,7 @@ export class Outlet {
     });
     this.#watch = whenOutOfReach(client, (problem) => {
       onState(problem);
-      this.#takeBack(problem);
+      this.#requeue(problem);
     });
   }
 
@@ -51,23 +51,34 @@ export class Outlet {
     return this.#client.connected;
   }
 
-  /** Resolves once the broker has it, which may be long. @throws a `RunError` if it won't take it. */
+  /**
+   * Resolves once the broker has the message, however long that takes.
+   * @throws a `RunError` if the broker refuses it.
+   */
   async send(
     topic: string,
     payload: Buffer,
     params: Message["params"],
     sending: Sending = {},
   ): Promise<void> {
-    // At a topic that is too long, MQTT.js throws with half a packet written.
-    const flaw = whyNotPublished(topic);
-    if (flaw)
+    // If a topic is too long, MQTT.js throws with half a packet written.
+    const problem = whyNotPublished(topic);
+    if (problem)
       throw new RunError(
         "RequestRefused",
-        `Its output was not sent, since the topic for it ${flaw}`,
+        `Its output was not sent, since the topic for it ${problem}`,
         "Narrow the trigger's Topic, or change the publisher's.",
       );
     const confirmed = deferred();
-    const message = { ...sending, topic, payload, params, confirmed, isSent: false, hangUps: 0 };
+    const message = {
+      ...sending,
+      topic,
+      payload,
+      params,
+      confirmed,
+      isSent: false,
+      disconnects: 0,
+    };
     this.#unconfirmed.add(message);
     this.#sendWaiting();
     const { signal } = sending;
@@ -111,16 +122,16 @@ export class Outlet {
           },
         );
       }
-      // A suspect goes alone, so that the next hang-up is its own.
-      if (message.hangUps > 0) return;
+      // A message that may have caused a disconnect is sent alone, to see whether it does again.
+      if (message.disconnects > 0) return;
     }
   }
 
-  #takeBack(problem: string): void {
+  #requeue(problem: string): void {
     for (const id of Object.keys(this.#client.outgoing))
       this.#client.removeOutgoingMessage(Number(id));
     const [oldest] = this.#unconfirmed;
-    if (oldest?.isSent && ++oldest.hangUps >= HANG_UPS_MAX) {
+    if (oldest?.isSent && ++oldest.disconnects >= DISCONNECTS_MAX) {
       this.#unconfirmed.delete(oldest);
       oldest.confirmed.reject(
         new RunError(

@@ -12,7 +12,7 @@ const EXTRA_BYTES_MAX = 256 * KiB;
 
 export interface Delivery {
   topic: string;
-  /** Absent if it is over the limit. */
+  /** Absent if the payload is over the limit. */
   payload: Buffer | undefined;
   bytes: number;
   isRetained: boolean;
@@ -27,9 +27,9 @@ export interface PublishFilterOptions {
 }
 
 /**
- * Stands between a socket and MQTT.js, and takes out the messages that the broker publishes. MQTT.js
- * would read a message of any size into memory, and would acknowledge each before it reads the
- * next, which allows only one message for each sync.
+ * Sits between a socket and MQTT.js, and extracts the messages that the broker publishes. MQTT.js
+ * would read a message of any size into memory. It would also acknowledge each message before it
+ * reads the next, which allows only one message for each sync.
  */
 export class PublishFilter extends Duplex {
   readonly #socket: Socket;
@@ -103,7 +103,7 @@ export class PublishFilter extends Duplex {
     return bytes;
   }
 
-  /** Answers with the number of bytes that it took, or that it needs if there are fewer. */
+  /** Returns the number of bytes that it took, or that it needs if the data is too short. */
   #takePacket(data: Buffer): number {
     const length = readLength(data, 1);
     if (!length) return data.length + 1;
@@ -134,7 +134,7 @@ export class PublishFilter extends Duplex {
     const isWhole = bytes <= this.#options.payloadBytesMax && packet.length === end;
     return {
       topic: packet.toString("utf8", start + 2, topicEnd),
-      // A copy, since the payload may be a small part of a large buffer.
+      // The payload is copied, since it may be a small part of a large buffer.
       payload: isWhole ? Buffer.from(packet.subarray(offset)) : undefined,
       bytes,
       isRetained: (flags & 1) === 1,
@@ -148,7 +148,7 @@ export class PublishFilter extends Duplex {
   }
 }
 
-/** MQTT's variable-length integer, of up to four bytes. Nothing if the data ends within it. */
+/** Reads MQTT's variable-length integer of up to four bytes. Returns undefined if it is incomplete. */
 function readLength(data: Buffer, start: number): { value: number; end: number } | undefined {
   let value = 0;
   for (let index = 0; index < 4; index++) {

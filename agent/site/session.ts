@@ -8,9 +8,9 @@ import { dialSite, RETRY_MS, type Site } from "./site-client.ts";
 
 export type { Delivery };
 
-/** A session of a shared subscription expires, or a dead device would take its part for ever. */
+/** A shared subscription's session expires, or a dead device would be sent messages for ever. */
 const EXPIRY_SECONDS = { own: 0xffff_ffff, shared: 3600 };
-/** The broker may send all that packet IDs can number, before it waits for an acknowledgement. */
+/** The broker may use every packet ID before it waits for an acknowledgement. */
 const RECEIVE_MAXIMUM = 65_535;
 const SKIP_RETAINED = 2;
 const CLOSE_MS_MAX = 1000;
@@ -19,9 +19,9 @@ export interface SessionOptions {
   clientKey: string;
   isShared: boolean;
   payloadBytesMax: number;
-  /** Answers false to leave a QoS 1 message, and all that follow it, with the broker. */
+  /** Returns false to leave a QoS 1 message, and all that follow it, with the broker. */
   onDelivery(delivery: Delivery): boolean;
-  /** Called before each connection. What an earlier one delivered can no longer be acknowledged. */
+  /** Called before each connection. Messages of an earlier connection can no longer be acknowledged. */
   onDial(): void;
   onConnect(isSessionPresent: boolean): void;
   onState(problem: string | undefined): void;
@@ -58,7 +58,7 @@ export class Session {
     this.#connection = this.#connect();
   }
 
-  /** Whether the broker is connected, and has been refused nothing that it must send again. */
+  /** Whether the broker is connected, and has no refused messages to send again. */
   get isReceiving(): boolean {
     return this.#connection.client.connected && !this.#connection.hasRefused;
   }
@@ -99,7 +99,7 @@ export class Session {
     clearTimeout(this.#retry);
     void watch.close();
     this.resume();
-    // A dead link would never finish the goodbye.
+    // On a dead link, a clean disconnect would never finish.
     const ended = client.endAsync(!client.connected);
     await abortable(ended, AbortSignal.timeout(CLOSE_MS_MAX)).catch(() => {});
     socket?.destroy();
@@ -156,19 +156,19 @@ export class Session {
     };
     if (filter === undefined) return void client.unsubscribe(obsolete, onDone);
     client.subscribe(filter, { qos, rh: SKIP_RETAINED }, (error, _granted, answer) => {
-      // Without an answer the connection has ended, which is told as that.
+      // Without an answer the connection has ended, which is reported separately.
       if (!answer || client.disconnecting || wanted !== this.#wanted) return;
       this.#options.onState(error ? `the site's broker refuses ${filter}` : undefined);
       // The broker keeps the connection open, and won't say when its rules change.
       if (error) this.#retry = setTimeout(() => this.#sendSubscription(), RETRY_MS);
-      // The old filters go last, so that no message falls between the two.
+      // The old filters are removed last, so that no message is missed in between.
       else if (obsolete.length > 0) client.unsubscribe(obsolete, onDone);
       else onDone();
     });
   }
 }
 
-/** Connecting with a clean session makes the broker forget the one that it had under that ID. */
+/** Removes a session, by connecting with its client ID and the clean flag. */
 export async function removeSession(
   site: Site,
   clientKey: string,

@@ -20,7 +20,7 @@ export class SiteBroker {
     }));
   }
 
-  /** Reads on from the node's name. */
+  /** Why a job may not use the filter, as a phrase that follows the node's name. */
   whyNot(filter: string, use: "subscribe" | "publish"): string | undefined {
     if (
       this.#allowed.some(
@@ -31,7 +31,7 @@ export class SiteBroker {
     return `lets no job ${use} to ${filter} (its agent needs --allow-topic '${filter}${use === "publish" ? ":rw" : ""}')`;
   }
 
-  /** On a connection of its own, so that filters which overlap don't get each other's messages twice. */
+  /** Each session has its own connection, so that overlapping filters get no message twice. */
   openSession(options: SessionOptions): Session {
     return new Session(this.#site, options);
   }
@@ -41,12 +41,12 @@ export class SiteBroker {
     return removeSession(this.#site, clientKey, signal);
   }
 
-  /** On a connection of its own, so that one job's messages hold up no other's. */
+  /** Each outlet has its own connection, so that one job's messages can't delay another's. */
   openOutlet(onState: (problem: string | undefined) => void): Outlet {
     return new Outlet(dialSite(this.#site), onState);
   }
 
-  /** For a job that sends one message. */
+  /** Publishes over a shared connection, for a job that sends one message. */
   publish(
     topic: string,
     payload: Buffer,

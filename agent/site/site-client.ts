@@ -23,7 +23,7 @@ export interface DialOptions extends Pick<IClientOptions, "clean" | "properties"
   wrap?(socket: Socket, isVersion5: boolean): Duplex;
 }
 
-/** Dials the site's broker, and again for as long as the client is not ended. */
+/** Connects to the site's broker, and reconnects until the client is ended. */
 export function dialSite(
   { url, trust }: Site,
   { clientKey = randomUUID(), wrap, ...options }: DialOptions = {},
@@ -51,7 +51,7 @@ export function dialSite(
   const client = new MqttClient(open, {
     username: username || password ? decodePercents(username) : undefined,
     password: password ? decodePercents(password) : undefined,
-    // A broker need only take up to 23 letters and digits.
+    // A broker is only required to accept IDs of up to 23 letters and digits.
     clientId: `dunlin${sha256(clientKey).slice(0, 17)}`,
     reconnectPeriod: RETRY_MS,
     reconnectOnConnackError: true,

@@ -8,7 +8,7 @@ const BROKERS = {
   "proxy alone": () => "hangs up",
 };
 
-/** Dials once. Answers with the version, if the connection stays. */
+/** Connects once. Returns the version, if the connection stays open. */
 function dial(choice, broker) {
   const version = choice.next();
   choice.onReached();

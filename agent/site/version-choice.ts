@@ -1,10 +1,10 @@
-/** How a broker refuses the version: in MQTT 3.1.1, and in MQTT 5. */
+/** The codes with which a broker refuses the version, in MQTT 3.1.1 and in MQTT 5. */
 const VERSION_REFUSALS = [1, 0x84];
 
 /**
- * Chooses the MQTT version for each connection to one broker. In MQTT 5 a broker sends a whole burst
- * without waiting, and says when it refuses a message, so 3.1.1 is only for a broker that lacks it.
- * Some such brokers just hang up, but so does a proxy whose broker is restarting.
+ * Chooses the MQTT version for each connection to one broker. MQTT 5 is preferred, since there a
+ * broker sends a whole burst without waiting, and says when it refuses a message. Some brokers that
+ * lack it just disconnect, but so does a proxy whose broker is restarting.
  */
 export class VersionChoice {
   #version: 4 | 5 = 5;
@@ -27,7 +27,7 @@ export class VersionChoice {
     this.#isUnanswered = true;
   }
 
-  /** Answers false if the connection should be ended, to try MQTT 5 now that the broker is up. */
+  /** Returns false if the connection should be ended, to try MQTT 5 now that the broker is up. */
   onAccepted(): boolean {
     this.#isUnanswered = false;
     if (this.#version === 5) this.#evidence = "speaks 5";

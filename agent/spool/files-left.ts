@@ -8,7 +8,7 @@ const TEXT_LENGTH_MAX = 1500;
 export interface Reason {
   /** Completes "Not deleted, since …". */
   text: string;
-  /** It passes by itself, so nobody needs to act. */
+  /** The cause goes away by itself, so nobody needs to act. */
   isRoutine?: boolean;
 }
 
@@ -29,7 +29,7 @@ export function describeFilesLeft(files: readonly FileLeft[]): string | undefine
   return joinSentences(...sentences);
 }
 
-/** Leaves out the absent ones, and fits the others into a report. */
+/** Joins the sentences that are present, and shortens the text to fit a report. */
 export function joinSentences(...sentences: (string | undefined)[]): string | undefined {
   return shortened(sentences.filter(Boolean).join(" "), TEXT_LENGTH_MAX) || undefined;
 }

@@ -3,8 +3,8 @@ import { PART_FILES_MAX } from "./spool-files.ts";
 const SUCCESSES_NEEDED_MAX = 63;
 
 /**
- * How large a part may be, as learned from runs. A broken limit halves it. Successes double it again,
- * since the cause may have passed, and each failure makes that take longer.
+ * The size limit of a part, learned from runs. A broken limit halves it. Successes double it again,
+ * since the cause may be gone, and each failure raises the number of successes that this takes.
  */
 export class PartSize {
   files = PART_FILES_MAX;

@@ -10,7 +10,7 @@ import type { Reason } from "./files-left.ts";
 import { PART_FILES_MAX, type SpoolFile } from "./spool-files.ts";
 import { BEING_WRITTEN, findWriters } from "./writers.ts";
 
-/** A program that reopens its file for each write has paused this long before the file is deleted. */
+/** A file must be unchanged for this long, since its writer may reopen it for each write. */
 const QUIET_MS = 1000;
 /** An `open` that had found a file under its old name has completed after this long. */
 const OPEN_MS_MAX = 250;
@@ -19,7 +19,7 @@ const NAME_LENGTH_KEPT = 64;
 const STICKY_BIT = 0o1000;
 
 const CHANGED: Reason = { text: "the content changed after it was copied", isRoutine: true };
-const NO_RIGHT: Reason = { text: "the agent's user may not delete in that directory" };
+const NO_PERMISSION: Reason = { text: "the agent's user may not delete in that directory" };
 
 /** A file on the node as a run left it, and the digest of the file of that name in the result. */
 export interface PublishedFile extends SpoolFile {
@@ -29,7 +29,7 @@ export interface PublishedFile extends SpoolFile {
 /** A published file that was not deleted. */
 export interface UndeletedFile extends SpoolFile {
   reason: Reason;
-  /** The result holds all of it, so it need not be published again. */
+  /** The result holds the whole file, so it need not be published again. */
   isUnchanged: boolean;
 }
 
@@ -40,13 +40,13 @@ export async function findPublishedFiles(
 ): Promise<PublishedFile[]> {
   const found = new Map<string, PublishedFile>();
   for (const result of results) {
-    // The walk is the packer's own, so a file that the result leaves out is never deleted.
+    // The packer uses the same walk, so a file that the result leaves out is never deleted.
     for await (const entry of treeEntries(result.hostPath, result.name)) {
       const { content, path: copy } = entry;
       const name = entry.name.slice(result.name.length);
       if (!content || typeof copy !== "string") continue;
       for (const path of roots.map((root) => join(root, name))) {
-        // Any others are published again by the next run.
+        // Any further files are published again by the next run.
         if (found.size === PART_FILES_MAX) return [...found.values()];
         const original = await plainFileAt(path);
         const { size } = content;
@@ -60,7 +60,7 @@ export async function findPublishedFiles(
   return [...found.values()];
 }
 
-/** Deletes the files that are unchanged and that nobody is writing, and answers with the others. */
+/** Deletes the files that are unchanged and that nobody is writing. Returns the others. */
 export async function deletePublishedFiles(
   files: readonly PublishedFile[],
   signal: AbortSignal,
@@ -111,10 +111,10 @@ export async function deletePublishedFiles(
   return undeleted;
 }
 
-/** Why each of these files can't be deleted now. Those that can are absent. */
+/** Why each of these files can't be deleted now. Files that can be deleted are absent. */
 export async function findObstacles(paths: readonly string[]): Promise<Map<string, Reason>> {
   const obstacles = await findWriters(paths);
-  for (const path of paths) if (!(await mayDelete(path))) obstacles.set(path, NO_RIGHT);
+  for (const path of paths) if (!(await mayDelete(path))) obstacles.set(path, NO_PERMISSION);
   return obstacles;
 }
 
@@ -140,8 +140,8 @@ function temporaryPathFor(path: string): string {
 }
 
 /**
- * Gives a file its name back, and answers with where it now is. Unlike a rename, a link never replaces
- * a new file of that name. If it fails, the next run takes the file under its temporary name.
+ * Gives a file its name back, and returns its path. Unlike a rename, a link never replaces a new
+ * file of that name. If the link fails, the next run takes the file under its temporary name.
  */
 async function restore(temporaryPath: string, path: string): Promise<string> {
   try {
@@ -167,7 +167,7 @@ function digestOf(path: string): Promise<string | undefined> {
   return sha256OfFile(path).catch(() => undefined);
 }
 
-/** Nothing for a path that leads through a link, which a task could have put there. */
+/** Returns undefined for a path that leads through a link, which a task could have put there. */
 async function plainFileAt(path: string): Promise<Stats | undefined> {
   try {
     const stats = await lstat(path);

@@ -2,10 +2,10 @@ import { access, constants, lstat, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf } from "../../core/base/errors.ts";
 
-/** The files that one run deletes go into one record. */
+/** A part has at most this many files, since one record lists all that a run deletes. */
 export const PART_FILES_MAX = 10_000;
 
-/** What stands for the bytes of a name that are not UTF-8. */
+/** This character replaces the bytes of a name that are not UTF-8. */
 const REPLACEMENT_CHARACTER = "\uFFFD";
 
 export interface SpoolFile {

@@ -12,7 +12,7 @@ const HOUR_MS = 3_600_000;
 const TIMEOUT = failure("ExecutionTimeout", "Too slow", "");
 const namesOf = (files) => files.map(({ path }) => basename(path));
 
-/** Runs parts as a daemon's slot does. `task` answers with a failure, or with the files that it takes. */
+/** Runs parts as a daemon's firing does. `task` returns a failure, or the files that it takes. */
 function drainerOf(root, limits = {}) {
   const clock = movableClock();
   const spool = new Spool(clock);
@@ -84,7 +84,7 @@ test("a file that breaks a limit alone is named, holds up no other, and is tried
   expect(readdirSync(root)).toEqual([]);
 });
 
-test("a file that filled the node's disk is tried again as soon as there is room", async () => {
+test("a file that filled the node's disk is tried again as soon as there is space", async () => {
   const root = spoolOf({ video: "x".repeat(100) });
   const { slot, limits } = drainerOf(root, { freeBytes: 150 });
   await slot(() => failure("DiskFull", "Full", ""));
@@ -93,12 +93,12 @@ test("a file that filled the node's disk is tried again as soon as there is room
   expect(namesOf((await slot())[0].files)).toEqual(["video"]);
 });
 
-test("a task that always breaks its limit ends its slot", async () => {
+test("a task that always breaks its limit ends its firing", async () => {
   const parts = await drainerOf(spoolOf(photos(64))).slot(() => TIMEOUT);
   expect(parts.filter(({ files }) => files.length === 1)).toHaveLength(3);
 });
 
-test("files that the task leaves out hold up no others, and then take no room", async () => {
+test("files that the task leaves out hold up no others, and then take no space", async () => {
   const root = spoolOf({ ...photos(6, 30 * KiB), "z.csv": "1" });
   const { slot } = drainerOf(root, { diskBytes: 100 * KiB });
   const onlyCsv = ({ files }) => files.filter(({ path }) => path.endsWith(".csv"));

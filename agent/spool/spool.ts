@@ -15,17 +15,17 @@ import {
 
 /** The rest of the task's disk is for directories, and for files that grow during the run. */
 const DISK_RATIO = 0.98;
-/** A part may lie on the node's disk twice, in the result and in its archive, and must leave room. */
+/** A part may be on the node's disk twice, in the result and in its archive, and must leave space. */
 const FREE_SPACE_RATIO = 1 / 3;
-/** In multiples of the task's time limit, so that repeated failures take a small share of the time. */
+/** The delay is in multiples of the task's time limit, so that repeated failures cost little time. */
 const RETRY_AFTER_RUNS = 24;
-/** When files fail alone this often in a row, the task is the more likely cause. */
+/** When this many single files fail in a row, the task is the more likely cause. */
 const LONE_FAILURES_MAX = 3;
 
 const LIMIT_CODES = ["DiskLimit", "DiskFull", "ExecutionTimeout", "MemoryLimit", "OutputLimit"];
 
 const UNREADABLE: Reason = { text: "the agent can't read the content or the name" };
-const NO_SPACE: Reason = { text: "the node's disk has no room for a copy" };
+const NO_SPACE: Reason = { text: "the node's disk has no space for a copy" };
 
 /** What one run can hold. */
 export interface RunLimits {
@@ -40,13 +40,13 @@ export interface Part {
   files: SpoolEntry[];
   /** No file has to be hidden from the task, so it gets the directories themselves. */
   isWhole: boolean;
-  /** Files are left that another part would take. */
+  /** More files are waiting for another part. */
   hasMore: boolean;
-  /** It reached the spool's end, and went on from the start. */
+  /** The part reached the spool's end, and continued from the start. */
   hasWrapped: boolean;
   /** The files that no part takes for now. */
   left: FileLeft[];
-  /** On the node's disk, when the part was chosen. */
+  /** The free space on the node's disk when the part was chosen. */
   freeBytes: number;
 }
 
@@ -66,16 +66,16 @@ export function brokeLimit({ code }: Failure): boolean {
 
 /**
  * Divides one task's `DeleteOncePublished` directories into parts that fit a run. Each part starts
- * where the last ended, so no file can hold up the others. After a restart it learns all this anew.
+ * where the last ended, so no file can block the others. This state is lost when the agent restarts.
  */
 export class Spool {
   readonly #clock: Clock;
   #after: Position | undefined;
   #size = new PartSize();
   #loneFailures = 0;
-  /** Files that the task was given and left out of its result. They get only the room that is left. */
+  /** Files that the task was given and left out of its result. They only fill a part's spare space. */
   readonly #ignored = new Map<string, SpoolFile>();
-  /** A run failed with the ignored files in sight, so they are hidden until then. */
+  /** A run that could see the ignored files failed, so they are hidden until this time. */
   #hidesIgnoredUntilMs: number | undefined;
   /** Files that a result holds, and that could not be deleted. */
   readonly #undeleted = new Map<string, SpoolFile & FileLeft>();
@@ -88,7 +88,7 @@ export class Spool {
   async nextPart(roots: readonly string[], limits: RunLimits): Promise<Part> {
     await this.#refresh();
     const { diskBytes, freeBytes, readsAsAgent } = limits;
-    let roomBytes = Math.min(
+    let remainingBytes = Math.min(
       DISK_RATIO * diskBytes,
       FREE_SPACE_RATIO * freeBytes,
       this.#size.bytes,
@@ -114,8 +114,8 @@ export class Spool {
         if (file.isReadable || readsAsAgent) part.isWhole = false;
         continue;
       }
-      roomBytes -= costOf(file, part.files.at(-1));
-      if (part.files.length > 0 && (roomBytes < 0 || part.files.length >= this.#size.files))
+      remainingBytes -= costOf(file, part.files.at(-1));
+      if (part.files.length > 0 && (remainingBytes < 0 || part.files.length >= this.#size.files))
         return { ...part, isWhole: false, hasMore: true };
       part.files.push(file);
     }
@@ -124,14 +124,14 @@ export class Spool {
     const offered = part.isWhole || this.#hidesIgnoredUntilMs !== undefined ? [] : ignored.values();
     for (const file of offered) {
       const bytes = costOf(file);
-      if (bytes > roomBytes || part.files.length >= this.#size.files) continue;
-      roomBytes -= bytes;
+      if (bytes > remainingBytes || part.files.length >= this.#size.files) continue;
+      remainingBytes -= bytes;
       part.files.push(file);
     }
     return part;
   }
 
-  /** Answers whether another run should follow at once. `published` are the paths in its result. */
+  /** Returns whether another run should follow at once. `published` are the paths in the result. */
   noteSuccess(part: Part, published: ReadonlySet<string>): boolean {
     this.#loneFailures = 0;
     this.#size.noteSuccess();
@@ -140,7 +140,7 @@ export class Spool {
     return this.#advance(part);
   }
 
-  /** Answers whether another run should follow at once. */
+  /** Returns whether another run should follow at once. */
   noteFailure(part: Part, failure: Failure, runMs: number): boolean {
     if (!brokeLimit(failure)) {
       this.#advance(part);
@@ -166,7 +166,7 @@ export class Spool {
     return part.hasMore && ++this.#loneFailures < LONE_FAILURES_MAX;
   }
 
-  /** For a result with these files that the orchestrator has no space for. */
+  /** Shrinks the parts, after the orchestrator had no space for a result with these files. */
   noteTooLarge(files: readonly SpoolFile[]): void {
     if (files.length > 1)
       this.#size.halve(
@@ -210,7 +210,7 @@ export class Spool {
     return isListed(this.#undeleted, file) ? this.#undeleted.get(file.path)?.reason : undefined;
   }
 
-  /** Forgets what no longer keeps a file out of a part. */
+  /** Forgets the exclusions that have expired or no longer apply. */
   async #refresh(): Promise<void> {
     const nowMs = this.#clock.monotonicMs();
     for (const [path, { untilMs }] of this.#failed) if (untilMs <= nowMs) this.#failed.delete(path);
@@ -232,7 +232,7 @@ function isListed(files: ReadonlyMap<string, SpoolFile>, file: SpoolFile): boole
   return listed !== undefined && matches(file, listed);
 }
 
-/** What a copy counts as on the task's disk, with the directories that the file before it lacks. */
+/** The disk space that a copy counts as, with the directories that the previous file did not need. */
 function costOf({ size, position }: SpoolEntry, previous?: SpoolEntry): number {
   const directories = position.slice(1, -1);
   const shared = directories.findIndex((name, index) => name !== previous?.position[index + 1]);

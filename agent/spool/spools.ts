@@ -10,12 +10,15 @@ import { type Part, Spool } from "./spool.ts";
 
 const SPOOLS_MAX = 64;
 
-/** What a run was given of its task's spool. It is plain data, since a container outlasts the agent. */
+/**
+ * The part of its spool that a run was given. This is plain data, since a container outlives the
+ * agent.
+ */
 export interface StagedSpool {
   key: string;
   /** The directories on the node whose files are deleted. */
   roots: string[];
-  /** Those in the workspace that the task sees instead, unless it gets the whole spool. */
+  /** The workspace directories that the task sees instead, unless it gets the whole spool. */
   directories: { path: string; root: string }[];
   part: Part;
 }
@@ -38,7 +41,7 @@ export class Spools {
     return spool;
   }
 
-  /** Chooses the run's part. Answers with mounts that show the task only that part. */
+  /** Chooses the run's part. Returns mounts that show the task only that part. */
   async stage(
     namespace: string,
     task: Task,
@@ -47,7 +50,7 @@ export class Spools {
   ): Promise<{ mounts: Mount[]; spool: StagedSpool }> {
     const spooled = await spoolMounts(task, mounts);
     const roots = [...new Set(spooled.map(({ hostPath }) => hostPath))];
-    // Each run of a cron batch job has a time of its own among its variables.
+    // The key omits `Env`, since each run of a cron batch job has its own time there.
     const key = sha256(JSON.stringify([namespace, { ...task, Env: undefined }]));
     const part = await this.of(key).nextPart(roots, {
       diskBytes: diskBytesMax(task),

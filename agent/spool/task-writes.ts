@@ -39,7 +39,7 @@ function isSame({ size, mtimeMs }: Omit<SpoolFile, "path">, other: SpoolFile | u
   return size === other?.size && Math.abs(mtimeMs - other.mtimeMs) <= TIME_PRECISION_MS;
 }
 
-/** Answers false for a path that leads through a link, which could lead out of the spool. */
+/** Returns false for a path that leads through a link, which could lead out of the spool. */
 async function makeDirectory(path: string, root: string): Promise<boolean> {
   if (path === root) return true;
   if (!(await makeDirectory(dirname(path), root))) return false;

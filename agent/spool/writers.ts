@@ -41,7 +41,7 @@ const NO_PERL: Reason = {
   text: "the agent needs a working `perl` to tell whether a program is still writing",
 };
 
-/** The files that a program has open for writing, and those of which that can't be ruled out. */
+/** Finds the files that a program has open for writing, or for which that can't be ruled out. */
 export async function findWriters(paths: readonly string[]): Promise<Map<string, Reason>> {
   if (paths.length === 0) return new Map();
   if (process.platform !== "linux") return new Map(paths.map((path) => [path, NOT_LINUX]));

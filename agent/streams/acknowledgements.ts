@@ -12,8 +12,8 @@ interface Pending {
 
 /**
  * Acknowledges messages in the order of their arrival, each once it is handled completely or is on
- * disk. Syncs wear out an SD card, so it asks for an early commit only if the broker may have
- * stopped sending until it gets an answer. MQTT does not tell a subscriber when that is.
+ * disk. Syncs wear out an SD card, so an early commit is requested only if the broker may be waiting
+ * for an acknowledgement. MQTT does not tell a subscriber when that is the case.
  */
 export class Acknowledgements {
   readonly #clock: Clock;
@@ -35,7 +35,7 @@ export class Acknowledgements {
     return this.#pending.size > 0;
   }
 
-  /** For a message that has just arrived. The result is to be called once it is handled. */
+  /** Adds a message that has just arrived. Call the returned function once it is handled. */
   add(acknowledge: () => void): () => void {
     const pending = { acknowledge, isHandled: false };
     this.#pending.add(pending);
@@ -46,7 +46,7 @@ export class Acknowledgements {
     };
   }
 
-  /** For a commit that begins now. The result is to be called once that is on disk. */
+  /** Called as a commit begins. Call the returned function once the commit is on disk. */
   beginCommit(): () => void {
     const covered = [...this.#pending];
     return () => {

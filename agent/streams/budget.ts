@@ -1,7 +1,7 @@
 import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { JobQueues } from "./job-queues.ts";
 
-/** Of a job's budget, this part is for failed messages, and the rest for those that wait. */
+/** This ratio of a job's budget is for failed messages, and the rest is for waiting ones. */
 const FAILED_RATIO = 0.2;
 /** However low the disk is, the queues may grow by this much. Most messages never reach the disk. */
 const LOW_DISK_BYTES = MiB;
@@ -11,19 +11,19 @@ export const UNCOMMITTED_BYTES_MAX = 8 * MiB;
 export interface BudgetOptions {
   /** The node's disk budget for all jobs. */
   nodeBytes: number;
-  /** The job's share of that. */
-  shareBytes(): number;
+  /** The job's part of the node's budget. */
+  quotaBytes(): number;
   /** How much more the disk can take before it runs low. */
   spareBytes(): Promise<number>;
 }
 
-/** Says how much a job's queues may hold, by its share of the node's budget and by the free disk. */
+/** Limits a job's queues, by the job's part of the node's budget and by the free disk space. */
 export class Budget {
   /** The job's own `QueueSize`. */
   jobBytes = Number.POSITIVE_INFINITY;
   readonly #queues: JobQueues;
   readonly #options: BudgetOptions;
-  /** The most that all three queues may hold, as of the last look at the disk. */
+  /** The most that all three queues may hold, as of the last check of the disk. */
   #diskLimitBytes = Number.POSITIVE_INFINITY;
 
   constructor(queues: JobQueues, options: BudgetOptions) {
@@ -31,7 +31,7 @@ export class Budget {
     this.#options = options;
   }
 
-  /** 1 or more when no more input may be taken. */
+  /** At 1 or more, no further input may be taken. */
   get fullness(): number {
     return Math.max(this.#waitingBytes / this.#waitingBytesMax, this.#diskFullness);
   }
@@ -55,7 +55,7 @@ export class Budget {
     return this.#queues.output.totals.bytes > this.#waitingBytesMax / 2;
   }
 
-  /** Whether what runs produce has outgrown the memory, or a disk that is low. */
+  /** Whether the runs' output has outgrown the memory limit, or a disk that is low. */
   get isAheadOfDisk(): boolean {
     const { output, failed, bytes } = this.#queues;
     return (
@@ -72,7 +72,7 @@ export class Budget {
   }
 
   get #bytes(): number {
-    return Math.min(this.jobBytes, this.#options.shareBytes());
+    return Math.min(this.jobBytes, this.#options.quotaBytes());
   }
 
   get #waitingBytes(): number {

@@ -1,9 +1,9 @@
 import type { TriggerStats } from "../../core/model/trigger.ts";
 
-/** How the parts of a trigger report to the job's tally on this node. */
+/** How the parts of a trigger update the job's stats on this node. */
 export interface Counter {
-  tally(): TriggerStats;
-  count(change: (tally: TriggerStats) => TriggerStats): void;
-  /** Says why one part of the trigger waits, or with nothing that it no longer does. */
+  stats(): TriggerStats;
+  count(change: (stats: TriggerStats) => TriggerStats): void;
+  /** Records why one part of the trigger waits. An undefined reason ends the wait. */
   wait(part: string, reason: string | undefined): void;
 }

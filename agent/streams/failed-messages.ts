@@ -3,7 +3,7 @@ import { FAILED_EXCERPT } from "../../core/protocol/messages.ts";
 import { UNCOMMITTED_BYTES_MAX } from "./budget.ts";
 import type { FailedDetails, JobQueues } from "./job-queues.ts";
 
-/** The oldest committed failed messages past the one with that ID, as many as fit in a reply. */
+/** Lists the oldest committed failed messages after that ID, as many as fit in a reply. */
 export async function listFailed(
   queues: JobQueues,
   { after, limit = FAILED_EXCERPT.messagesMax }: { after?: string; limit?: number },
@@ -29,7 +29,7 @@ export async function listFailed(
   return { messages, hasMore: false };
 }
 
-/** Moves the chosen failed messages to the end of the queue that they came from. Answers how many. */
+/** Moves the chosen failed messages to the end of their original queue. Returns their number. */
 export function replayFailed(
   queues: JobQueues,
   isChosen: (details: FailedDetails) => boolean = () => true,

@@ -30,8 +30,8 @@ export interface IntakeOptions extends Platform {
 }
 
 /**
- * Moves messages from the job's session on the site's broker into its input queue. It goes on
- * between the job's executions, so that a restart or a rollout misses no QoS 0 message either.
+ * Moves messages from the job's session on the site's broker into its input queue. The intake keeps
+ * running between executions, so that a restart or a rollout misses not even a QoS 0 message.
  */
 export class Intake {
   readonly #options: IntakeOptions;
@@ -62,7 +62,7 @@ export class Intake {
     // A session's expiry is set when it connects.
     if (this.#session && isShared !== this.#isShared) await this.#disconnect();
     if (this.#isClosed) return;
-    // A removal that was called off may have left messages with the broker.
+    // A cancelled removal may have left messages with the broker.
     if (!this.#checkLimit.isSet) this.#session?.redeliver();
     this.#backlog = Backlog;
     queues.input.blockMessagesMax = Backlog;
@@ -76,7 +76,7 @@ export class Intake {
     });
   }
 
-  /** For a commit that begins now. The result is to be called once that is on disk. */
+  /** Called as a commit begins. Call the returned function once the commit is on disk. */
   beginCommit(): () => void {
     this.#unstored = { messages: 0, bytes: 0 };
     const acknowledge = this.#acknowledgements.beginCommit();
@@ -94,8 +94,8 @@ export class Intake {
   }
 
   /**
-   * Takes what the session still holds, and has the broker forget it. Resolves once it has, or the
-   * attempt has been called off.
+   * Takes the session's last messages, and removes it from the broker. Resolves once that is done or
+   * cancelled.
    */
   removeSession(): Promise<void> {
     if (this.#removal) return this.#removal.done;
@@ -174,11 +174,11 @@ export class Intake {
   #onConnect(isSessionPresent: boolean): void {
     const { queues, counter, clock } = this.#options;
     if (isSessionPresent || !queues.record.isSubscribed) return;
-    counter.count((tally) => ({ ...tally, lastSessionLossAtMs: clock.wallMs() }));
+    counter.count((stats) => ({ ...stats, lastSessionLossAtMs: clock.wallMs() }));
     queues.update({ isSubscribed: undefined });
   }
 
-  /** Answers false if the message must stay with the broker. */
+  /** Returns false if the message must stay with the broker. */
   #receive({ topic, payload, bytes, isRetained, acknowledge }: Delivery): boolean {
     const { queues, counter, clock, budget, countDrops } = this.#options;
     this.#arrivals++;
@@ -188,14 +188,14 @@ export class Intake {
       return false;
     }
     const onHandled = acknowledge && this.#acknowledgements.add(acknowledge);
-    // What a broker has retained would fire again at each connection.
+    // A retained message is skipped, since it would fire again at each connection.
     if (isRetained) onHandled?.();
-    // The session is about to go, so the broker can't keep this message either.
+    // The session is about to be removed, so the broker can't keep this message either.
     else if (this.#removal && budget.isNodeFull) countDrops(1);
     else if (payload) this.#push(topic, payload, onHandled);
     else {
       const problem = `The message has ${formatBytes(bytes)}, and the limit is ${formatBytes(STDIN_BYTES_MAX)}`;
-      counter.count((tally) => withProblem(tally, clock.wallMs(), problem, topic));
+      counter.count((stats) => withProblem(stats, clock.wallMs(), problem, topic));
       countDrops(1);
     }
     if (this.#unstored.messages >= this.#backlog) void queues.commit();
@@ -227,18 +227,18 @@ export class Intake {
     if (this.#removal) return false;
     if (this.#checkLimit.isSet) return true;
     if (this.#fullness < 1) return false;
-    this.#waitForRoom();
+    this.#waitForSpace();
     return true;
   }
 
-  #waitForRoom(): void {
+  #waitForSpace(): void {
     const { counter, budget } = this.#options;
     counter.wait("queue", `${budget.whyFull}, so new messages stay with the site's broker`);
     void budget.checkDisk();
     this.#checkLimit.set(RESUME.checkIntervalMs, () => {
-      // What arrived before must be acknowledged first, or the broker would send it again too.
+      // Earlier messages must be acknowledged first, or the broker would send them again too.
       if (this.#acknowledgements.hasPending || this.#fullness > RESUME.fullness)
-        return this.#waitForRoom();
+        return this.#waitForSpace();
       counter.wait("queue", undefined);
       this.#session?.redeliver();
     });

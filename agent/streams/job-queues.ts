@@ -13,8 +13,8 @@ import { Queue, type QueueTotals } from "./queue.ts";
 /** Changes wait this long for others to share their sync. Most messages are handled by then. */
 const COMMIT_DELAY_MS = 1000;
 /** Deleted blocks take up space until they are compacted, which is done after this much. */
-const COMPACT_AFTER_BYTES = { usually: 32 * MiB, onceEmpty: 4 * MiB };
-/** An error that looks like damage may pass, as when a card was briefly out of contact. */
+const COMPACT_AFTER_BYTES = { inUse: 32 * MiB, onceEmpty: 4 * MiB };
+/** A read that reports damage is retried, since an SD card may briefly lose contact. */
 const DAMAGED_READS_MAX = 4;
 const READ_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 
@@ -25,7 +25,7 @@ export interface InputDetails {
 export interface OutputDetails extends Pick<MqttPublisherParams, "QoS" | "Retain"> {
   /** The topic of the message that fired the run. */
   inputTopic?: string;
-  /** The broker has refused it before, so it is sent as the running version would send it. */
+  /** The broker has refused this output before, so it is sent with the running version's settings. */
   isReplay?: true;
 }
 
@@ -46,7 +46,7 @@ export interface StreamRecord {
   isSubscribed?: boolean;
   /** When the job stopped, by the orchestrator's clock. */
   stoppedAtMs?: number;
-  /** As of the last commit, so that no message is dropped or set aside without its count. */
+  /** The stats as of the last commit, so that every dropped or failed message is counted. */
   tally?: TriggerStats;
   totals?: Record<"input" | "output" | "failed", QueueTotals>;
 }
@@ -57,7 +57,7 @@ export interface JobQueuesOptions extends Platform {
   record: StreamRecord;
   /** Aborts when the store is about to close. */
   signal: AbortSignal;
-  /** Called as a commit begins. The result is called once it is on disk. */
+  /** Called as a commit begins. The returned function is called once the commit is on disk. */
   onCommit(): () => void;
   onReadable(): void;
   onLoss(messages: number): void;
@@ -143,7 +143,7 @@ export class JobQueues {
     for (let next = this.#next; next; next = this.#next) {
       this.#next = undefined;
       this.#alarm.clear();
-      // The journal rejects only when it closes. A later commit would acknowledge what that one lost.
+      // The journal rejects only at shutdown. A later commit would acknowledge the lost messages.
       if (!this.#hasFailed)
         await this.#commitOnce().catch(() => {
           this.#hasFailed = true;
@@ -176,15 +176,15 @@ export class JobQueues {
     if (!this.#isCompacting) void this.#compactIfDue();
   }
 
-  /** Everything that was written and is no longer in a queue has been deleted. */
+  /** Compacts the store once enough of the written bytes have left the queues. */
   async #compactIfDue(): Promise<void> {
     const liveBytes = this.bytes;
     this.#uncompactedBytes = Math.max(this.#uncompactedBytes, liveBytes);
-    const dueBytes = COMPACT_AFTER_BYTES[liveBytes > 0 ? "usually" : "onceEmpty"];
+    const dueBytes = COMPACT_AFTER_BYTES[liveBytes > 0 ? "inUse" : "onceEmpty"];
     if (this.#uncompactedBytes - liveBytes < dueBytes) return;
     this.#uncompactedBytes = liveBytes;
     this.#isCompacting = true;
-    // A compaction that fails is made up for by the next one.
+    // If a compaction fails, the next one covers its keys.
     for (const { keysRead } of this.#all)
       await this.#options.journal.store.compact?.(...keysRead).catch(() => {});
     this.#isCompacting = false;

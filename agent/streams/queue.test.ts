@@ -10,7 +10,7 @@ async function realStore() {
   return store;
 }
 
-/** A queue of numbers. `reopen` is a crash: it goes on from the last commit. */
+/** A queue of numbers. `reopen` simulates a crash, and resumes from the last commit. */
 function queueIn(store, prefix) {
   const harness = { lost: 0 };
   harness.reopen = () => {

@@ -49,7 +49,7 @@ export interface QueueOptions {
   store: Store;
   prefix: string;
   totals: QueueTotals | undefined;
-  /** Runs a read of the store until it succeeds. Answers with nothing if the data is damaged. */
+  /** Retries a read of the store until it succeeds. Returns undefined if the data is damaged. */
   read<T>(attempt: () => Promise<T>): Promise<T | undefined>;
   onChange(): void;
   /** Called when `take` may have a message that it did not have before. */
@@ -65,7 +65,7 @@ export interface QueueOptions {
  */
 export class Queue<Details = never> {
   readonly totals: QueueTotals;
-  /** Lowered for a job that wants fewer messages in memory. */
+  /** A job that wants fewer messages in memory lowers this. */
   blockMessagesMax = BLOCK.messagesMax;
   readonly #options: QueueOptions;
   /** The block that takes new messages. */
@@ -117,7 +117,7 @@ export class Queue<Details = never> {
     this.#options.onReadable();
   }
 
-  /** The oldest message that is not taken. If that has to be read first, `onReadable` follows. */
+  /** Takes the oldest message. If it must first be read from disk, `onReadable` is called later. */
   take(): Entry<Details> | undefined {
     const entry = this.#returned.pop() ?? this.#readNext();
     if (entry) this.#taken.add(entry);
@@ -175,7 +175,7 @@ export class Queue<Details = never> {
     };
   }
 
-  /** The committed messages past the one with that ID, without taking them. IDs sort by age. */
+  /** Lists the committed messages after that ID, without taking them. IDs sort by age. */
   async *stored(afterId = ""): AsyncGenerator<[id: string, message: Message<Details>]> {
     let number = afterId ? Number.parseInt(afterId, 10) - 1 : this.totals.firstBlock - 1;
     for (let block = await this.#load(number); block; block = await this.#load(number)) {
@@ -214,7 +214,8 @@ export class Queue<Details = never> {
       if (next) this.#reader = { number: next.number, block: next, index: 0 };
       else this.#loading = this.#loadNext();
     }
-    if (!this.#loading && this.#taken.size === 0 && this.totals.messages > 0) this.#writeOffRest();
+    if (!this.#loading && this.#taken.size === 0 && this.totals.messages > 0)
+      this.#countRestAsLost();
     return undefined;
   }
 
@@ -230,8 +231,8 @@ export class Queue<Details = never> {
     this.#options.onReadable();
   }
 
-  /** The reader has reached the end, so what is still counted was in blocks that are damaged. */
-  #writeOffRest(): void {
+  /** The reader has reached the end, so any messages that are still counted were in damaged blocks. */
+  #countRestAsLost(): void {
     const { messages } = this.totals;
     Object.assign(this.totals, { messages: 0, bytes: 0, firstBlock: this.totals.nextBlock });
     this.#options.onLoss(messages);

@@ -43,9 +43,9 @@ export class Stream {
   constructor(options: StreamOptions) {
     const { counter, record } = options;
     this.#options = options;
-    // The node has no tally of a stopped job, so its counts stay in its record.
+    // The node has no stats for a stopped job, so the counts stay in the job's record.
     this.#counter = {
-      tally: () => (this.isStopped ? (record.tally ?? NO_TRIGGER_STATS) : counter.tally()),
+      stats: () => (this.isStopped ? (record.tally ?? NO_TRIGGER_STATS) : counter.stats()),
       count: (change) => {
         if (this.isStopped) record.tally = change(record.tally ?? NO_TRIGGER_STATS);
         else counter.count(change);
@@ -76,7 +76,7 @@ export class Stream {
     return this.#options.record.stoppedAtMs !== undefined;
   }
 
-  /** Takes the settings of the version that starts. */
+  /** Applies the settings of the version that starts. */
   async start(trigger: TriggerSpec): Promise<void> {
     const { QueueSize } = trigger;
     this.#trigger = trigger;
@@ -123,9 +123,9 @@ export class Stream {
       failed: failed.totals.messages,
       bytes,
     };
-    if (!isDeepStrictEqual(queue, this.#counter.tally().queue))
-      this.#counter.count((tally) => ({ ...tally, queue }));
-    record.tally = this.#counter.tally();
+    if (!isDeepStrictEqual(queue, this.#counter.stats().queue))
+      this.#counter.count((stats) => ({ ...stats, queue }));
+    record.tally = this.#counter.stats();
     const acknowledge = this.intake.beginCommit();
     return () => {
       acknowledge();
@@ -152,7 +152,7 @@ export class Stream {
 
   /** A dropped message is acknowledged by the commit that stores this count. */
   #countDrops(messages: number): void {
-    this.#counter.count((tally) => withDrops(tally, this.#options.clock.wallMs(), messages));
+    this.#counter.count((stats) => withDrops(stats, this.#options.clock.wallMs(), messages));
     this.queues.markChanged();
   }
 }

@@ -16,10 +16,10 @@ import { Stream } from "./stream.ts";
 
 /** A stopped job's messages wait this long for the job to be submitted again. */
 export const STOPPED_KEPT_MS = 7 * 24 * 3_600_000;
-/** However much the stopped jobs keep, the others share at least this part of the budget. */
+/** However much the stopped jobs keep, the other jobs get at least this ratio of the budget. */
 const ACTIVE_RATIO_MIN = 0.25;
 const ANSWERS_KEPT = 16;
-/** A list does not wait longer for a disk that refuses the latest failed messages. */
+/** A listing waits at most this long for the latest failed messages to reach the disk. */
 const LIST_COMMIT_MS_MAX = 2000;
 const KEYS_DELETED_AT_ONCE = 32;
 
@@ -34,12 +34,12 @@ export class Streams {
   readonly #options: StreamsOptions;
   readonly #journal: Journal;
   readonly #streams = new Map<string, Stream>();
-  /** Starting, stopping and replaying a job take turns. */
+  /** Starting, stopping and replaying one job never overlap. */
   readonly #turns = new Turns();
   readonly #closing = new AbortController();
-  /** A question is repeated if its answer is slow, and must not act twice. */
+  /** The orchestrator repeats a query if the answer is slow, and the query must not act twice. */
   readonly #answers = new Map<string, Promise<FailedReply>>();
-  #shareBytes = 0;
+  #quotaBytes = 0;
 
   private constructor(options: StreamsOptions, journal: Journal) {
     this.#options = options;
@@ -63,7 +63,10 @@ export class Streams {
     return this.#streams.has(jobId);
   }
 
-  /** For a version that starts. After a revert, it is given the messages that the bad one failed on. */
+  /**
+   * Starts a version's stream. After a revert, the messages that failed on the bad version are
+   * replayed.
+   */
   start({ execution, revertsTo }: Assignment, trigger: TriggerSpec): Promise<Stream> {
     const { jobId, jobVersion } = execution;
     return this.#inTurn(jobId, async () => {
@@ -83,7 +86,7 @@ export class Streams {
 
   /** Removes the job's session. Its messages stay for a time, in case it is submitted again. */
   stop(jobId: string, nowMs: number): void {
-    const tally = this.#options.counterOf(jobId).tally();
+    const tally = this.#options.counterOf(jobId).stats();
     const work = async (): Promise<void> => {
       const stream = this.#streams.get(jobId);
       if (!stream || stream.isStopped) return;
@@ -91,7 +94,7 @@ export class Streams {
       this.#divideBudget();
       void this.#removeSession(jobId, stream);
     };
-    // Only closing makes it fail, and then the next desired set names the job again.
+    // This fails only at shutdown, and the next desired set then names the job again.
     this.#inTurn(jobId, work).catch(() => {});
   }
 
@@ -132,7 +135,7 @@ export class Streams {
       record,
       counter: counterOf(jobId),
       nodeBytes: disk.budgetBytes,
-      shareBytes: () => this.#shareBytes,
+      quotaBytes: () => this.#quotaBytes,
       spareBytes: disk.spareBytes,
       signal: this.#closing.signal,
     });
@@ -146,7 +149,7 @@ export class Streams {
     const stopped = [...this.#streams.values()].filter(({ isStopped }) => isStopped);
     const keptBytes = stopped.reduce((sum, { queues }) => sum + queues.bytes, 0);
     const activeBytes = Math.max(budgetBytes - keptBytes, budgetBytes * ACTIVE_RATIO_MIN);
-    this.#shareBytes = activeBytes / Math.max(this.#streams.size - stopped.length, 1);
+    this.#quotaBytes = activeBytes / Math.max(this.#streams.size - stopped.length, 1);
   }
 
   #restoreCounts(jobId: string, { tally }: StreamRecord): void {

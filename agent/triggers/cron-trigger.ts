@@ -13,15 +13,15 @@ const REPLACED = new RunError(
 );
 
 export interface CronArming extends Arming {
-  /** Differs between devices, and stays the same on each. */
+  /** The seed differs between devices, and stays the same on each. */
   jitterSeed: string;
   isClockPlausible(): boolean;
   lastSlotMs: number | undefined;
-  /** Resolves once it is on disk. */
-  saveLastSlot(slotMs: number): Promise<void>;
+  /** Resolves once the time is on disk. */
+  saveLastScheduled(slotMs: number): Promise<void>;
 }
 
-/** Fires at each slot, at most once whatever the clock does. */
+/** Fires at each scheduled time, at most once even if the clock jumps. */
 export async function watchCron(trigger: CronTrigger, arming: CronArming): Promise<never> {
   const { clock, signal, count } = arming;
   const fraction = Number.parseInt(sha256(arming.jitterSeed).slice(0, 8), 16) / 2 ** 32;
@@ -44,12 +44,12 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
     }
   }
 
-  /** Answers with how long to wait. */
+  /** Returns how long to wait for the next scheduled time. */
   async function fireDue(): Promise<number> {
     const nowMs = clock.wallMs() - jitterMs;
     const slots = dueSlots(trigger, lastSlotMs ?? clock.wallMs(), nowMs);
-    // First, so that a power cut costs a run rather than repeat one.
-    if (slots.lastSlotMs !== lastSlotMs) await arming.saveLastSlot(slots.lastSlotMs);
+    // The time is saved first, so that a power cut skips a run and never repeats one.
+    if (slots.lastSlotMs !== lastSlotMs) await arming.saveLastScheduled(slots.lastSlotMs);
     lastSlotMs = slots.lastSlotMs;
 
     const isBusy = running.size >= trigger.Concurrency;
@@ -61,8 +61,8 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
 
     const nextMs = slotAfter(trigger, Math.max(lastSlotMs, nowMs));
     const nextRunAtMs = nextMs === undefined ? undefined : nextMs + jitterMs;
-    count((tally) => ({
-      ...withDrops(tally, clock.wallMs(), admitted.dropped),
+    count((stats) => ({
+      ...withDrops(stats, clock.wallMs(), admitted.dropped),
       nextRunAtMs,
     }));
     return (nextRunAtMs ?? Number.POSITIVE_INFINITY) - clock.wallMs();
@@ -72,7 +72,7 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
     for (;;) {
       const isPlausible = arming.isClockPlausible();
       arming.wait("clock", isPlausible ? undefined : CLOCK_NOT_SET);
-      if (!isPlausible) count((tally) => ({ ...tally, nextRunAtMs: undefined }));
+      if (!isPlausible) count((stats) => ({ ...stats, nextRunAtMs: undefined }));
       await sleep(
         clock,
         Math.min(isPlausible ? await fireDue() : CLOCK_CHECK_MS, CLOCK_CHECK_MS),

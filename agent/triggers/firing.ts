@@ -4,7 +4,7 @@ import type { Counter } from "../streams/counter.ts";
 
 export interface RunEnd {
   failure?: Failure;
-  /** What it printed, if it succeeded and has the publisher mqtt. */
+  /** The run's output, if it succeeded and its publisher is mqtt. */
   stdout?: Buffer;
 }
 
@@ -14,18 +14,18 @@ export interface Firing {
   stdin?: Uint8Array;
   topic?: string;
   slotMs?: number;
-  /** Its messages have failed before, so the run says nothing about the job's version. */
+  /** The messages have failed before, so the run does not count towards the version's health. */
   isReplay?: boolean;
   /**
-   * Called when the run ends, unless it was stopped. The result is called once the run's output, if
-   * it has any, has been delivered.
+   * Called when the run ends, unless it was stopped. The returned function is called once any output
+   * of the run has been delivered.
    */
   onEnd?(end: RunEnd): (() => void) | undefined;
 }
 
 /** What a kind of trigger works with, from when it is armed until its signal aborts. */
 export interface Arming extends Platform, Counter {
-  /** Runs the task once, and counts that. It never throws. */
+  /** Runs the task once, and counts the run. It never throws. */
   fire(firing: Firing, signal: AbortSignal): Promise<void>;
   signal: AbortSignal;
 }

@@ -10,8 +10,9 @@ import { execute } from "../runs/execute.ts";
 import { redactedFailure } from "../secrets/redact.ts";
 import type { Firing, RunEnd } from "./firing.ts";
 
-/** With its topic and its cause, this still fits in a tally. */
+/** With the topic and the failure's message, this much still fits in the trigger's stats. */
 const STDERR_TAIL_BYTES_MAX = 160;
+const NOTICES_MAX = 16;
 
 export interface LightRun {
   engine: Engine;
@@ -19,13 +20,13 @@ export interface LightRun {
   armed: EngineRun;
   clock: Clock;
   secrets: readonly string[];
-  /** The run's stdout is then given back, and stays out of the log. */
+  /** If true, the run's stdout is returned and stays out of the log. */
   isPublished: boolean;
 }
 
 let count = 0;
 
-/** Runs a task for one firing, and writes nothing down about it. */
+/** Runs a task for one firing, without storing a record or a report. */
 export async function runLightly(
   { engine, armed, clock, secrets, isPublished }: LightRun,
   firing: Firing,
@@ -84,4 +85,22 @@ export async function runLightly(
     .trim();
   const message = stderr ? `${failure.message} (stderr: ${stderr})` : failure.message;
   return { failure: redactedFailure({ ...failure, message }, secrets) };
+}
+
+/** Limits what the runs of a trigger add to its history, since they may go on for years. */
+export function forManyRuns(armed: EngineRun): EngineRun {
+  const noticed = new Set<string>();
+  let hasAnnounced = false;
+  return {
+    ...armed,
+    notify(message) {
+      if (noticed.has(message) || noticed.size === NOTICES_MAX) return;
+      noticed.add(message);
+      armed.notify(message);
+    },
+    announce(endpoints) {
+      if (!hasAnnounced) armed.announce(endpoints);
+      hasAnnounced = true;
+    },
+  };
 }

@@ -30,7 +30,7 @@ export async function watchTopic(
 ): Promise<never> {
   const { clock, signal } = arming;
   const { input } = stream.queues;
-  /** Both hold their batches oldest first. */
+  /** `gathering` and `ready` hold their batches oldest first. */
   const gathering = new Map<string, Batch>();
   const ready = new Set<Batch>();
   const running = new Set<Promise<void>>();
@@ -104,7 +104,7 @@ export async function watchTopic(
     running.add(run);
   }
 
-  /** Takes the messages out of the input, in the same commit as what came of them. */
+  /** Removes the messages from the input queue, in the same commit as the run's output or failure. */
   function finish(entries: Entry<InputDetails>[], { failure }: RunEnd): (() => void) | undefined {
     for (const entry of entries) {
       input.finish(entry);

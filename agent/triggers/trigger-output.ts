@@ -19,16 +19,16 @@ const UNCONFIRMED_MESSAGES_MAX = 64;
 /** Waiting for the last confirmations keeps the next execution from sending those messages again. */
 const LAST_MESSAGES_MS_MAX = 2000;
 
-/** Output that has waited this long for the broker is not held against the version that made it. */
-const VERDICT_MS_MAX = 10_000;
+/** Output that the broker has not answered by then does not count against its version's health. */
+const REFUSAL_WAIT_MS = 10_000;
 
 export interface Output {
   payload: Buffer;
   inputTopic: string | undefined;
-  /** Called once the broker has confirmed it. */
+  /** Called once the broker has confirmed the output. */
   onHandled: (() => void) | undefined;
-  /** Called once, with the broker's refusal if that comes soon. */
-  onVerdict: ((failure: Failure | undefined) => void) | undefined;
+  /** Called once, with the broker's refusal if that arrives within `REFUSAL_WAIT_MS`. */
+  onOutcome: ((failure: Failure | undefined) => void) | undefined;
 }
 
 interface TriggerOutputOptions {
@@ -47,14 +47,14 @@ interface TriggerOutputOptions {
 export class TriggerOutput {
   readonly #options: TriggerOutputOptions;
   readonly #unconfirmed = new Set<Promise<void>>();
-  readonly #verdicts = new Map<Message<OutputDetails>, NonNullable<Output["onVerdict"]>>();
-  readonly #verdictAlarm: Alarm;
+  readonly #outcomeCallbacks = new Map<Message<OutputDetails>, NonNullable<Output["onOutcome"]>>();
+  readonly #outcomeAlarm: Alarm;
   #outlet: Outlet | undefined;
   #state: "open" | "closing" | "closed" = "open";
 
   constructor(options: TriggerOutputOptions) {
     this.#options = options;
-    this.#verdictAlarm = new Alarm(options.clock);
+    this.#outcomeAlarm = new Alarm(options.clock);
     options.stream.readers.add(this.#sendWaiting);
     if (options.params) this.#openOutlet();
     this.#sendWaiting();
@@ -64,7 +64,7 @@ export class TriggerOutput {
   whyNot(inputTopic: string | undefined): Failure | undefined {
     const { trigger } = this.#options;
     const topic = this.#topicFor(inputTopic);
-    // A job is refused if all of its output would. This is for the topics of which only some do.
+    // A job whose output always fires its trigger is refused. This check is for the other jobs.
     if (isCron(trigger) || !covers(withoutShare(trigger.MQTT.Topic), topic)) return undefined;
     return failure(
       "RequestRefused",
@@ -73,12 +73,12 @@ export class TriggerOutput {
     );
   }
 
-  add({ payload, inputTopic, onHandled, onVerdict }: Output): void {
+  add({ payload, inputTopic, onHandled, onOutcome }: Output): void {
     const { params, stream, clock } = this.#options;
     const details = params && { QoS: params.QoS, Retain: params.Retain, inputTopic };
     const topic = this.#topicFor(inputTopic);
     const message = { atMs: clock.wallMs(), topic, payload, details, onHandled };
-    if (onVerdict) this.#awaitVerdict(message, onVerdict);
+    if (onOutcome) this.#awaitOutcome(message, onOutcome);
     stream.queues.output.push(message);
     // No broker holds a cron run's input, so its output is the only copy.
     if (inputTopic === undefined && !this.#outlet?.isConnected) void stream.queues.commit();
@@ -87,31 +87,35 @@ export class TriggerOutput {
   async close(): Promise<void> {
     const { stream, clock, counter } = this.#options;
     this.#state = "closing";
-    this.#verdictAlarm.clear();
-    this.#verdicts.clear();
+    this.#outcomeAlarm.clear();
+    this.#outcomeCallbacks.clear();
     stream.readers.delete(this.#sendWaiting);
-    const settled = Promise.all(this.#unconfirmed);
-    if (this.#outlet?.isConnected) await succeedsWithin(clock, LAST_MESSAGES_MS_MAX, settled);
+    const confirmations = Promise.all(this.#unconfirmed);
+    if (this.#outlet?.isConnected) await succeedsWithin(clock, LAST_MESSAGES_MS_MAX, confirmations);
     this.#state = "closed";
     this.#outlet?.close();
-    await settled;
+    await confirmations;
     stream.queues.output.rewind();
     counter.wait("output", undefined);
   }
 
-  #awaitVerdict(message: Message<OutputDetails>, tell: NonNullable<Output["onVerdict"]>): void {
-    // A new wait begins whenever all earlier output has had its verdict.
-    if (this.#verdicts.size === 0)
-      this.#verdictAlarm.set(VERDICT_MS_MAX, () => {
-        for (const waiting of [...this.#verdicts.keys()]) this.#tellVerdict(waiting, undefined);
+  #awaitOutcome(
+    message: Message<OutputDetails>,
+    onOutcome: NonNullable<Output["onOutcome"]>,
+  ): void {
+    // The timer starts again whenever no earlier output is waiting for an answer.
+    if (this.#outcomeCallbacks.size === 0)
+      this.#outcomeAlarm.set(REFUSAL_WAIT_MS, () => {
+        for (const waiting of [...this.#outcomeCallbacks.keys()])
+          this.#reportOutcome(waiting, undefined);
       });
-    this.#verdicts.set(message, tell);
+    this.#outcomeCallbacks.set(message, onOutcome);
   }
 
-  #tellVerdict(message: Message<OutputDetails>, refusal: Failure | undefined): void {
-    const tell = this.#verdicts.get(message);
-    this.#verdicts.delete(message);
-    tell?.(refusal);
+  #reportOutcome(message: Message<OutputDetails>, refusal: Failure | undefined): void {
+    const onOutcome = this.#outcomeCallbacks.get(message);
+    this.#outcomeCallbacks.delete(message);
+    onOutcome?.(refusal);
   }
 
   #topicFor(topic: string | undefined): string {
@@ -149,19 +153,19 @@ export class TriggerOutput {
       await this.#openOutlet().send(topic, payload, current ?? details);
       stream.queues.output.finish(entry);
       message.onHandled?.();
-      this.#tellVerdict(message, undefined);
+      this.#reportOutcome(message, undefined);
     } catch (error) {
       if (this.#state === "closed") return;
-      // An earlier version may have left output for a topic that only it got wrong.
+      // An earlier version may have left output with a wrong topic, which this version corrects.
       if (params && !current && this.#topicFor(details.inputTopic) !== topic) {
         stream.queues.output.finish(entry);
         return stream.queues.output.push({ ...message, details: { ...details, isReplay: true } });
       }
       const refusal = failureOf(error);
-      counter.count((tally) => withFailure(tally, clock.wallMs(), refusal.message));
+      counter.count((stats) => withFailure(stats, clock.wallMs(), refusal.message));
       stream.queues.output.finish(entry);
       stream.setAside({ ...message, topic }, { version, reason: refusal.message, output: details });
-      this.#tellVerdict(message, refusal);
+      this.#reportOutcome(message, refusal);
     }
   }
 }

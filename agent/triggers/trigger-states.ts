@@ -5,26 +5,26 @@ import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
 import type { Counter } from "../streams/counter.ts";
 
-/** A busy trigger would otherwise wear the card out, and fill the link. */
+/** Saves are batched, since a busy trigger would wear out the SD card and fill the link. */
 const SAVE_INTERVAL_MS = { first: 500, later: 10_000 };
 
 interface TriggerState {
   tally: TriggerStats;
-  /** The last that was dealt with, and of which schedule. */
+  /** The last scheduled time that was handled, and the schedule that it belongs to. */
   slot?: { atMs: number; schedule: string };
 }
 
-/** What each job's trigger has done on this node. It outlasts the job's restarts and versions. */
+/** What each job's trigger has done on this node. This survives restarts and new versions. */
 export class TriggerStates {
-  /** Called when the orchestrator should hear of a change. */
+  /** Called when a change should be reported to the orchestrator. */
   onChange = (): void => {};
   readonly #journal: Journal;
   readonly #clock: Clock;
   readonly #states: Map<string, TriggerState>;
-  /** The tallies that are on disk. Only their counters are reported, so that none goes backwards. */
+  /** The stats that are on disk. Only their counters are reported, so that none goes backwards. */
   readonly #saved: Map<string, TriggerStats>;
   readonly #unsaved = new Set<string>();
-  /** By job, and then by the part of its trigger that waits. */
+  /** The reasons for waiting, by job and then by the part of its trigger that waits. */
   readonly #waits = new Map<string, Map<string, string>>();
   readonly #save: Alarm;
   #savedAtMs = Number.NEGATIVE_INFINITY;
@@ -66,13 +66,13 @@ export class TriggerStates {
 
   counterOf(jobId: string): Counter {
     return {
-      tally: () => this.of(jobId).tally,
+      stats: () => this.of(jobId).tally,
       count: (change) => this.#count(jobId, change),
       wait: (part, reason) => this.#wait(jobId, part, reason),
     };
   }
 
-  saveLastSlot(jobId: string, slot: TriggerState["slot"]): Promise<void> {
+  saveLastScheduled(jobId: string, slot: TriggerState["slot"]): Promise<void> {
     this.#states.set(jobId, { ...this.of(jobId), slot });
     this.#unsaved.add(jobId);
     return this.#saveAll();
@@ -113,7 +113,7 @@ export class TriggerStates {
     const dueMs = this.#savedAtMs + SAVE_INTERVAL_MS.later - this.#clock.monotonicMs();
     this.#save.set(Math.max(SAVE_INTERVAL_MS.first, dueMs), () => {
       this.#savedAtMs = this.#clock.monotonicMs();
-      // Only closing makes the write fail.
+      // The write fails only at shutdown.
       this.#saveAll().then(this.onChange, () => {});
     });
   }

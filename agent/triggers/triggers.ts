@@ -18,8 +18,7 @@ import type { ResolvedSecrets } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import type { Streams } from "../streams/streams.ts";
 import type { Arming, RunEnd } from "./firing.ts";
-import { runLightly } from "./light-run.ts";
-import { forManyRuns } from "./many-runs.ts";
+import { forManyRuns, runLightly } from "./light-run.ts";
 import { watchTopic } from "./mqtt-trigger.ts";
 import { TriggerOutput } from "./trigger-output.ts";
 import type { TriggerStates } from "./trigger-states.ts";
@@ -33,10 +32,13 @@ export interface TriggersOptions extends Platform {
   clockSkewMs(): number | undefined;
 }
 
-/** Makes a daemon's one long run out of waiting for its trigger, and running its task each time. */
+/**
+ * Runs triggered daemons. A daemon's one long run waits for the trigger, and runs the task each
+ * time.
+ */
 export class Triggers implements TriggerArming {
   readonly #options: TriggersOptions;
-  /** Opened when a job first needs a queue, so that other agents stay light. */
+  /** The streams are opened when a job first needs a queue, which saves memory on other agents. */
   #opening: Promise<Streams> | undefined;
   #streams: Streams | undefined;
 
@@ -60,7 +62,7 @@ export class Triggers implements TriggerArming {
     return { run: (armed) => this.#watch(engine, withSecrets, trigger, host, armed) };
   }
 
-  /** For jobs that are not coming back to this node. `nowMs` is the orchestrator's time. */
+  /** Forgets jobs that are not coming back to this node. `nowMs` is the orchestrator's time. */
   stop(jobIds: string[], nowMs: number): void {
     for (const jobId of jobIds) {
       this.#streams?.stop(jobId, nowMs);
@@ -108,7 +110,7 @@ export class Triggers implements TriggerArming {
     const counter = states.counterOf(jobId);
     const { count } = counter;
     // An earlier version may have had a schedule.
-    count((tally) => ({ ...tally, nextRunAtMs: undefined }));
+    count((stats) => ({ ...stats, nextRunAtMs: undefined }));
 
     const { Publisher } = armed.task;
     const params =
@@ -133,22 +135,22 @@ export class Triggers implements TriggerArming {
         ? host.fireStored(firing.slotMs ?? 0, stop)?.then((failure) => ({ failure }))
         : runLightly(light, firing, stop);
       const atMs = clock.wallMs();
-      if (!running) return count((tally) => withDrops(tally, atMs, 1));
-      count((tally) => ({ ...tally, runs: tally.runs + 1, lastRunAtMs: atMs }));
-      const tellHost = firing.isReplay ? undefined : host.onRunStarted?.();
+      if (!running) return count((stats) => withDrops(stats, atMs, 1));
+      count((stats) => ({ ...stats, runs: stats.runs + 1, lastRunAtMs: atMs }));
+      const reportEnd = firing.isReplay ? undefined : host.onRunStarted?.();
       const { stdout, ...end } = await running;
-      // A run that ended well just before it was stopped need not be repeated.
+      // A run that succeeded just before it was stopped need not be repeated.
       if (stop.aborted && (end.failure || isStored)) return;
       const failure = end.failure ?? (stdout && output?.whyNot(firing.topic));
-      if (failure) count((tally) => withFailure(tally, atMs, failure.message, firing.topic));
+      if (failure) count((stats) => withFailure(stats, atMs, failure.message, firing.topic));
       const onHandled = firing.onEnd?.({ failure });
-      const onVerdict = stop.aborted ? undefined : tellHost;
+      const onOutcome = stop.aborted ? undefined : reportEnd;
       if (stdout && !failure && output) {
-        onVerdict?.("unsent");
-        return output.add({ payload: stdout, inputTopic: firing.topic, onHandled, onVerdict });
+        onOutcome?.("unsent");
+        return output.add({ payload: stdout, inputTopic: firing.topic, onHandled, onOutcome });
       }
       onHandled?.();
-      onVerdict?.(failure);
+      onOutcome?.(failure);
     };
     const arming: Arming = { clock, random, logger, ...counter, fire, signal };
 
@@ -160,7 +162,7 @@ export class Triggers implements TriggerArming {
           jitterSeed: `${node.name} ${jobId}`,
           isClockPlausible: () => isClockPlausible(clock.wallMs(), clockSkewMs()),
           lastSlotMs: slot?.schedule === schedule ? slot.atMs : undefined,
-          saveLastSlot: (atMs) => states.saveLastSlot(jobId, { atMs, schedule }),
+          saveLastScheduled: (atMs) => states.saveLastScheduled(jobId, { atMs, schedule }),
         });
       }
       if (!stream) throw new Error("an MQTT trigger has no queue");
