@@ -3,10 +3,9 @@ import { gunzipSync } from "node:zlib";
 import { extract } from "tar-stream";
 import { expect, test } from "vitest";
 import { packArchive } from "../../core/platform/archive.ts";
-import { Api, gate, stdoutOf } from "../support/api.ts";
+import { gate, stdoutOf } from "../support/api.ts";
 import { clusterOf, useCluster } from "../support/cluster.ts";
-import { dockerJob } from "../support/docker.ts";
-import { HELLO, inline, onNode, publishingJob, SHELL, wasmJob } from "../support/guests.ts";
+import { HELLO, inline, publishingJob, SHELL, wasmJob } from "../support/guests.ts";
 
 /** What Bacalhau's CLIs send and need, so that it holds where they are not installed. */
 
@@ -168,19 +167,6 @@ test("a node that is away says so in both of the places that are read", async ()
   await expect
     .poll(api.nodes)
     .toMatchObject([{ Connection: "DISCONNECTED", ConnectionState: { Status: "DISCONNECTED" } }]);
-});
-
-test("a client from before 1.6.4 is told Full for a network that it does not know", async () => {
-  const task = { Network: { Type: "Bridge" } };
-  const id = await cluster.api.submit(dockerJob("true", { task, ...onNode("none") }));
-  async function typesFor(version) {
-    const api = new Api(cluster.api.url, { "X-Bacalhau-Git-Version": version });
-    const jobs = [(await api.get(`jobs/${id}`)).Job, ...(await api.get(`jobs?search=${id}`)).Items];
-    return jobs.map(({ Tasks }) => Tasks[0].Network.Type);
-  }
-  for (const old of ["v1.6.0-rc4", "v1.6.3"]) expect(await typesFor(old)).toEqual(["Full", "Full"]);
-  for (const late of ["v1.6.4", "v1.9.3", "v1.10.0"])
-    expect(await typesFor(late)).toEqual(["Bridge", "Bridge"]);
 });
 
 test("a dry run shows what would change, and changes nothing", async () => {

@@ -1,4 +1,4 @@
-import type { ExecutionView, JobReply, JobView } from "../../../core/api/replies/index.ts";
+import type { ExecutionView, JobReply } from "../../../core/api/replies/index.ts";
 import { parseDocument } from "../../../core/jobfile/document.ts";
 import { integer, isMap, oneOf, text, validate } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
@@ -8,7 +8,6 @@ import { queueOf } from "../../../core/model/queue.ts";
 import { matchesAll } from "../../../core/model/selectors.ts";
 import { readBody, SMALL_BODY_BYTES_MAX } from "../../http/request-body.ts";
 import type { HistoryEvent } from "../../scheduler/plan/history.ts";
-import { readableBy } from "../bacalhau/old-clients.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { ALL_VERSIONS, JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
@@ -50,11 +49,6 @@ const EXECUTION = parameter("execution_id", shortText, "The start of an executio
 export function jobRoutes(add: AddRoute, services: Services): void {
   const { jobs, records, links, writer, now } = services;
 
-  function viewerFor(c: RouteContext, { isList = false } = {}): (job: Job) => JobView {
-    const view = jobViewer(writer.state, now(), { isList });
-    return (job) => readableBy(c, view(job));
-  }
-
   const viewsOf = (c: RouteContext, executions: Execution[]): Promise<ExecutionView[]> =>
     Promise.all(
       executions.map(async (each) =>
@@ -63,7 +57,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
     );
 
   async function describe(c: RouteContext, job: Job, include: string[]): Promise<JobReply> {
-    const reply: JobReply = { Job: viewerFor(c)(job) };
+    const reply: JobReply = { Job: jobViewer(writer.state, now())(job) };
     if (include.includes("executions")) {
       reply.Executions = { Items: await viewsOf(c, await records.executionsOf(job)) };
     }
@@ -124,7 +118,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
         accept: jobFilter(c),
       });
       const NextToken = hasMore ? pageToken(cursor) : "";
-      return { Items: items.map(viewerFor(c, { isList: true })), NextToken };
+      return { Items: items.map(jobViewer(writer.state, now(), { isList: true })), NextToken };
     },
   });
 
