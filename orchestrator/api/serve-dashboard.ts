@@ -18,7 +18,7 @@ const PAGES = [
 ];
 const ASSETS = {
   "main.js": "text/javascript",
-  "yaml.js": "text/javascript",
+  "lazy.js": "text/javascript",
   "main.css": "text/css",
   "icon.svg": "image/svg+xml",
 };

@@ -73,6 +73,7 @@ test("a value reads the same however its file was saved, and a bad one is refuse
     "Bearer x\n",
     "\ufeffBearer x\r\n",
     Buffer.from("\ufeffBearer x\r\n", "utf16le"),
+    Buffer.from("\ufeffBearer x\r\n", "utf16le").swap16(),
   ];
   for (const body of saved)
     expect(await api.ok("PUT", "secrets/login", body)).toMatchObject({ Version: 1 });

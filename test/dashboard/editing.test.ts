@@ -147,7 +147,7 @@ describe.runIf(hasChromium())("editing a job in a browser", () => {
   test("only the views that use the YAML library load it, and they try again if that fails", async () => {
     await cluster.api.submit(idle("lazy", "x"));
     const page = await open(cluster, "/assets/icon.svg");
-    await page.route("/assets/yaml.js", (route) => route.abort());
+    await page.route("/assets/lazy.js", (route) => route.abort());
     await page.goto("/jobs/lazy");
     await button(page, "Edit").click();
     await textOf(page.getByRole("alert")).toContain("can't be reached");

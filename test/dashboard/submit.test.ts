@@ -63,6 +63,15 @@ describe.runIf(hasChromium())("submitting in a browser", () => {
     await expect.poll(() => editor.inputValue()).toBe(clean);
   });
 
+  test("a job file in another encoding is named, and stays out of the editor", async () => {
+    const page = await open(await clusterOf({}), "/submit");
+    const editor = page.getByRole("textbox");
+    const before = await editor.inputValue();
+    await drop(page, "job.yaml", Buffer.from(before.replace("search-logs", "søk"), "latin1"));
+    await textOf(page.locator("main")).toContain("job.yaml is not UTF-8 text");
+    expect(await editor.inputValue()).toBe(before);
+  });
+
   test("a job is edited from its page into a new version, with the module that it had", async () => {
     const cluster = await clusterOf({ pi: {} });
     await cluster.api.run(wasmJob(SHELL, ["echo first"], { Name: "say" }));

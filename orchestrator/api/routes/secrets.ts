@@ -1,5 +1,6 @@
 import type { SecretView } from "../../../core/api/replies/index.ts";
-import { invalid } from "../../../core/base/errors.ts";
+import { invalid, messageOf } from "../../../core/base/errors.ts";
+import { decodeText } from "../../../core/base/text.ts";
 import { SECRET_NAME, SECRET_NAME_HINT } from "../../../core/model/task/secret-references.ts";
 import { readBody } from "../../http/request-body.ts";
 import { SECRET_BYTES_MAX, type Secret } from "../../secrets/secrets.ts";
@@ -57,15 +58,12 @@ function nameParam(c: RouteContext): string {
   throw invalid("That is not a name for a secret", SECRET_NAME_HINT);
 }
 
-/** Without the byte order mark that an editor adds, or the line end that follows a single line. */
+/** Drops the line ending that an editor adds after a single line. */
 function valueIn(body: Uint8Array): string {
-  const encoding = body[0] === 0xff && body[1] === 0xfe ? "utf-16le" : "utf-8";
   try {
-    return new TextDecoder(encoding, { fatal: true })
-      .decode(body)
-      .replace(/^([^\r\n]*)\r?\n$/, "$1");
-  } catch {
-    throw invalid("The secret is not text", "Encode it, such as with base64.");
+    return decodeText(body, "The secret").replace(/^([^\r\n]*)\r?\n$/, "$1");
+  } catch (error) {
+    throw invalid(messageOf(error), "Save it as UTF-8 text, or encode it, such as with base64.");
   }
 }
 

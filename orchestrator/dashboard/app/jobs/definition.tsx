@@ -4,9 +4,9 @@ import type { JobView } from "../../../../core/api/replies/index.ts";
 import { Card } from "../parts/layout.tsx";
 import { Problem } from "../parts/notice.tsx";
 import { editJob, yamlOf } from "../state/edit-job.ts";
+import { loadLibraries } from "../state/libraries.ts";
 import { goTo, place } from "../state/location.ts";
 import { type Refusal, refusalOf } from "../state/refusal.ts";
-import { loadYaml } from "../state/yaml.ts";
 
 export function Definition({ job }: { job: JobView }): JSX.Element {
   const [isOpen, setOpen] = useState(false);
@@ -16,7 +16,7 @@ export function Definition({ job }: { job: JobView }): JSX.Element {
     if (isBusy) return;
     const startedAt = place.value.pathname;
     setBusy(true);
-    const failure = await loadYaml().then(() => undefined, refusalOf);
+    const failure = await loadLibraries().then(() => undefined, refusalOf);
     setBusy(false);
     setProblem(failure);
     // On a slow link, the user may have left the page meanwhile.

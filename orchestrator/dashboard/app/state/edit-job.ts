@@ -1,6 +1,6 @@
 import type { JobView } from "../../../../core/api/replies/index.ts";
 import { basedOn, newDraft, openDraft } from "./draft.ts";
-import { yaml } from "./yaml.ts";
+import { yaml } from "./libraries.ts";
 
 /** Puts this version of a job in the editor. */
 export function editJob(job: JobView): void {

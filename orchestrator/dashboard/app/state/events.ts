@@ -1,3 +1,4 @@
+import { createParser } from "eventsource-parser";
 import type { FleetEvent } from "../../../../core/api/fleet-event.ts";
 import { send, textOf } from "./api.ts";
 import { Cell } from "./cell.ts";
@@ -25,16 +26,18 @@ export function followEvents(): () => void {
     try {
       expectMore();
       const response = await send("events", { signal: AbortSignal.any([stopped, silence.signal]) });
-      let rest: string | undefined;
+      const parser = createParser({
+        onEvent: ({ event, data }) => news.set(event === "gap" ? "anything" : JSON.parse(data)),
+      });
+      let isFirst = true;
       for await (const piece of textOf(response)) {
         expectMore();
-        if (rest === undefined) {
+        if (isFirst) {
+          isFirst = false;
           link.set("Live");
           news.set("anything");
         }
-        const messages = ((rest ?? "") + piece).split("\n\n");
-        rest = messages.pop() ?? "";
-        messages.forEach(pass);
+        parser.feed(piece);
       }
       return false;
     } finally {
@@ -42,9 +45,4 @@ export function followEvents(): () => void {
       if (!stopped.aborted) link.set("Reconnecting");
     }
   });
-}
-
-function pass(message: string): void {
-  const [, kind, data] = /\nevent: (\w+)\ndata: (.*)/s.exec(message) ?? [];
-  if (data) news.set(kind === "gap" ? "anything" : (JSON.parse(data) as FleetEvent));
 }

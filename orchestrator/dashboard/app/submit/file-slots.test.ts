@@ -1,9 +1,9 @@
 import { beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { loadYaml } from "../state/yaml.ts";
+import { loadLibraries } from "../state/libraries.ts";
 import { withStoredReplaced } from "./file-slots.ts";
 
-beforeAll(loadYaml);
+beforeAll(loadLibraries);
 
 const stored = (Target, Params) => ({ Source: { Type: "inline", Params }, Target });
 const withInputs = (...InputSources) => ({ Tasks: [{ InputSources }] });

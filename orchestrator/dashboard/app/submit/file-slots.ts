@@ -1,6 +1,6 @@
 import type { Node } from "yaml";
 import { ARCHIVE_MEDIA_TYPE } from "../../../../core/model/task/data-url.ts";
-import { yaml } from "../state/yaml.ts";
+import { yaml } from "../state/libraries.ts";
 
 /** A place in a job's text that a chosen file can fill: a module, or an inline input. */
 export interface FileSlot {

@@ -1,6 +1,7 @@
 import type { DunlinError } from "../../../../core/base/errors.ts";
 import { checkUploadSize } from "../../../../core/model/uploads.ts";
 import { type Draft, drafts, openDraft, revised, saveDraft } from "../state/draft.ts";
+import { libraries } from "../state/libraries.ts";
 import { Refusal } from "../state/refusal.ts";
 import { slotsIn, withStoredReplaced } from "./file-slots.ts";
 import { exampleJob, jobFor } from "./templates.ts";
@@ -44,35 +45,33 @@ async function findJobFile(
 ): Promise<{ file: File; text: string } | undefined> {
   const inputs = slotsIn(draft).flatMap(({ upload, likelyNames }) => upload ?? likelyNames);
   for (const file of files.filter((each) => mayBeJob(each) && !inputs.includes(each.name))) {
-    // A file that can't be read is attached, and the check then says so.
+    // A file that can't be read is attached, and the page then says why.
     const text = await readText(file).catch(() => "");
     if (/\btasks"?\s*:/i.test(text) && /\bengine"?\s*:/i.test(text)) return { file, text };
   }
   return undefined;
 }
 
-/** UTF-8, or UTF-16 as PowerShell writes it. */
-async function readText(file: File): Promise<string> {
+export async function readText(file: File): Promise<string> {
   const bytes = new Uint8Array(await read(file));
-  const [first, second] = bytes;
-  const encoding =
-    first === 0xff || second === 0
-      ? "utf-16le"
-      : first === 0xfe || first === 0
-        ? "utf-16be"
-        : "utf-8";
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+  return refusing(() => libraries().decodeText(bytes, file.name)).replace(/\r\n?/g, "\n");
 }
 
-/** The API's check gets only the files' names, so it can't find these faults. */
-export async function checkFiles(files: File[]): Promise<void> {
+/** Runs code that is shared with the server, and turns its error into one that a page can show. */
+function refusing<T>(action: () => T): T {
   try {
-    const bytes = files.reduce((sum, { size }) => sum + size, 0);
-    checkUploadSize(files.length === 1 ? `${files[0]?.name}` : "The set of files", bytes);
+    return action();
   } catch (error) {
     const { message, hint } = error as DunlinError;
     throw new Refusal({ Message: message, Hint: hint });
   }
+}
+
+/** The API's check gets only the files' names, so it can't find these faults. */
+export async function checkFiles(files: File[]): Promise<void> {
+  const bytes = files.reduce((sum, { size }) => sum + size, 0);
+  const subject = files.length === 1 ? `${files[0]?.name}` : "The set of files";
+  refusing(() => checkUploadSize(subject, bytes));
   for (const file of files) {
     const start = new TextDecoder().decode(await read(file, 4));
     if (isModule(file) && start !== "\0asm")

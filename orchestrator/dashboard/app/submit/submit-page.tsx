@@ -6,8 +6,8 @@ import { Notice, Pending, Problem } from "../parts/notice.tsx";
 import { SteadyButton } from "../parts/steady-button.tsx";
 import { useCell } from "../state/cell.ts";
 import { type Draft, drafts, newDraft, revised, saveDraft } from "../state/draft.ts";
+import { useLibraries } from "../state/libraries.ts";
 import { may } from "../state/session.ts";
-import { useYaml } from "../state/yaml.ts";
 import { type Check, checkDraft } from "./check.ts";
 import { DryRun } from "./dry-run.tsx";
 import { EarlierDraft } from "./earlier-draft.tsx";
@@ -22,7 +22,7 @@ import { UnusedFile, Verdict } from "./verdict.tsx";
 const CHECK_PAUSE_MS = 300;
 
 export function SubmitPage(): JSX.Element {
-  const { isLoaded, problem } = useYaml();
+  const { isLoaded, problem } = useLibraries();
   return isLoaded ? <SubmitForm /> : <Pending problem={problem} />;
 }
 

@@ -3,13 +3,14 @@ import { useMemo } from "preact/hooks";
 import type { JobView } from "../../../../core/api/replies/index.ts";
 import type { JobSpec } from "../../../../core/model/job-spec.ts";
 import { jobTitle } from "../parts/job-title.ts";
-import { Notice } from "../parts/notice.tsx";
+import { Notice, Problem } from "../parts/notice.tsx";
 import { basedOn, type Draft, revised, saveDraft } from "../state/draft.ts";
 import { editJob } from "../state/edit-job.ts";
 import { jobPath } from "../state/location.ts";
 import type { Check } from "./check.ts";
 import { fill, fits, slotsIn } from "./file-slots.ts";
-import { mayBeJob, openAsJob } from "./files.ts";
+import { mayBeJob, openAsJob, readText } from "./files.ts";
+import { useAnswer } from "./use-answer.ts";
 
 /** What submitting a valid job would do, and what stands in its way. */
 export function Verdict({ check, draft }: { check: Check; draft: Draft }): JSX.Element {
@@ -89,32 +90,38 @@ function Conflict({
 /** The job would run without this file, so the user has to give it a place or remove it. */
 export function UnusedFile({ file, draft }: { file: File; draft: Draft }): JSX.Element {
   const slots = useMemo(() => slotsIn(draft.text), [draft.text]);
+  const { problem } = useAnswer(file, 0, mayBeJob(file) ? () => readText(file) : undefined);
   return (
-    <Notice
-      tone="bad"
-      title={`The job does not use ${file.name}`}
-      hint={`Remove the file, or give it a place. The source of a new input is \`{Type: inline, Params: {File: ${JSON.stringify(file.name)}}}\`.`}
-    >
-      {slots
-        .filter((slot) => fits(slot, file.name))
-        .map((slot) => (
+    <>
+      <Notice
+        tone="bad"
+        title={`The job does not use ${file.name}`}
+        hint={`Remove the file, or give it a place. The source of a new input is \`{Type: inline, Params: {File: ${JSON.stringify(file.name)}}}\`.`}
+      >
+        {slots
+          .filter((slot) => fits(slot, file.name))
+          .map((slot) => (
+            <button
+              key={slot.label}
+              type="button"
+              onClick={() =>
+                saveDraft(revised(draft, { text: fill(draft.text, [slot], file.name) }))
+              }
+            >
+              Use as {slot.label}
+            </button>
+          ))}
+        {mayBeJob(file) && !problem && (
           <button
-            key={slot.label}
             type="button"
-            onClick={() => saveDraft(revised(draft, { text: fill(draft.text, [slot], file.name) }))}
+            // If the file can't be read, the next check says so.
+            onClick={() => openAsJob(file, draft).catch(() => saveDraft(revised(draft, {})))}
           >
-            Use as {slot.label}
+            Open as the job
           </button>
-        ))}
-      {mayBeJob(file) && (
-        <button
-          type="button"
-          // If the file can't be read, the next check says so.
-          onClick={() => openAsJob(file, draft).catch(() => saveDraft(revised(draft, {})))}
-        >
-          Open as the job
-        </button>
-      )}
-    </Notice>
+        )}
+      </Notice>
+      <Problem of={problem} />
+    </>
   );
 }
