@@ -3,15 +3,15 @@ import { invalid, messageOf } from "../base/errors.ts";
 import { quote } from "../base/messages.ts";
 import type { CronTrigger } from "./trigger.ts";
 
-/** A timer knows nothing of a clock that is set meanwhile, so none is longer than this. */
+/** A timer does not notice when the wall clock is set, so no cron timer is longer than this. */
 export const CLOCK_CHECK_MS = 30_000;
 
 export const CLOCK_NOT_SET = "the clock is not plausible";
 
-/** A slot that is noticed later than this was missed. */
+/** A scheduled time that is noticed later than this was missed. */
 const ON_TIME_MS = 2 * CLOCK_CHECK_MS;
 
-/** A slot further ahead than this was fired by a clock that was wrong, and must not hold up all others. */
+/** A last run further ahead than this came from a wrong clock, and must not hold up later runs. */
 const AHEAD_MS_MAX = 2 * 86_400_000;
 
 type Schedule = Pick<CronTrigger, "Cron" | "TimeZone">;
@@ -32,7 +32,7 @@ export function checkCron(typed: string): string {
       `${quote(typed)} ${why}`,
       'Write minute, hour, day, month and weekday, in quotes, like "30 3 * * *".',
     );
-  // Croner would take text with a colon for a date.
+  // Croner would read text with a colon as a date.
   if (pattern.includes(":")) throw refuse("is not a cron expression");
   let next: number | undefined;
   try {
@@ -49,42 +49,42 @@ export function checkCron(typed: string): string {
 }
 
 export function slotAfter(schedule: Schedule, afterMs: number): number | undefined {
-  return slotsAfter(schedule, afterMs).next().value;
+  return timesAfter(schedule, afterMs).next().value;
 }
 
-/** The slots to fire now, oldest first, and the one that is then the last to have been dealt with. */
+/** The scheduled times that are due now, oldest first, and the new value of `lastSlotMs`. */
 export function dueSlots(
   trigger: CronTrigger,
   lastSlotMs: number,
   nowMs: number,
 ): { due: number[]; lastSlotMs: number } {
   if (lastSlotMs > nowMs + AHEAD_MS_MAX) return { due: [], lastSlotMs: nowMs };
-  let slots: number[] = [];
-  // From the present backwards, since years may have passed.
+  let times: number[] = [];
+  // The search goes backwards from the present, since years may have passed.
   for (let spanMs = ON_TIME_MS; ; spanMs *= 4) {
     const fromMs = Math.max(lastSlotMs, nowMs - spanMs);
-    slots = [];
-    for (const slot of slotsAfter(trigger, fromMs)) {
-      if (slot > nowMs) break;
-      slots.push(slot);
+    times = [];
+    for (const time of timesAfter(trigger, fromMs)) {
+      if (time > nowMs) break;
+      times.push(time);
     }
-    if (fromMs === lastSlotMs || slots.length > trigger.CatchUp) break;
+    if (fromMs === lastSlotMs || times.length > trigger.CatchUp) break;
   }
-  const latest = slots.at(-1);
+  const latest = times.at(-1);
   if (latest === undefined) return { due: [], lastSlotMs };
   const count = trigger.CatchUp + (nowMs - latest <= ON_TIME_MS ? 1 : 0);
-  return { due: slots.slice(Math.max(0, slots.length - count)), lastSlotMs: latest };
+  return { due: times.slice(Math.max(0, times.length - count)), lastSlotMs: latest };
 }
 
-function* slotsAfter(schedule: Schedule, afterMs: number): Generator<number, undefined> {
+function* timesAfter(schedule: Schedule, afterMs: number): Generator<number, undefined> {
   const cron = cronOf(schedule);
   for (let next = cron.nextRun(new Date(afterMs)); next; next = cron.nextRun(next))
     yield next.getTime();
 }
 
 /**
- * Croner keeps a time to one firing across daylight saving only if it is spelled out. Left to
- * itself, it would skip `0,30 2 * * *` in spring and fire it four times in autumn.
+ * Croner fires exactly once across a daylight saving change only if the times are spelled out.
+ * Otherwise it would skip `0,30 2 * * *` in spring and fire it four times in autumn.
  */
 function cronOf({ Cron: typed, TimeZone: timezone }: Schedule): Cron {
   const { second, minute, hour, pattern } = new CronPattern(typed);

@@ -7,7 +7,7 @@ export function successorOf(previous: ExecutionRef): ExecutionRef {
   return derive(previous, "");
 }
 
-/** The run for one slot of a cron trigger. */
+/** The run for one scheduled time of a cron trigger. */
 export function firingOf(parent: ExecutionRef, slotMs: number): ExecutionRef {
   return derive(parent, `@${slotMs}`);
 }

@@ -27,17 +27,17 @@ export interface ExecutionRef {
   executionId: string;
 }
 
-/** Why a node would not take an execution. A temporary refusal is asked again later. */
+/** Why a node would not take an execution. After a temporary refusal, the node is asked again. */
 export interface Refusal {
   reason: string;
   temporary: boolean;
-  /** What running it would have failed with. If no node takes the job, the job fails with this. */
+  /** The failure that a run would have had. If no node takes the job, the job fails with this. */
   cause?: Failure;
-  /** It held its bid, and nobody approved in time. */
+  /** The node held its bid, and nobody approved it in time. */
   hasLapsed?: true;
 }
 
-/** What someone says to a held bid. */
+/** An approver's answer to a held bid. */
 export interface Decision {
   approves: boolean;
   reason?: string;
@@ -57,17 +57,17 @@ export interface RunOutput {
   blob?: string;
 }
 
-/** How a run came by its inputs and modules. */
+/** Where a run's inputs and modules came from. */
 export interface InputTraffic {
   fetchedBytes: number;
-  /** Those that were on the node already. */
+  /** The bytes that were on the node already. */
   localBytes: number;
   stagingMs: number;
 }
 
 /** How a run ended. */
 export interface Outcome {
-  /** Absent if the agent was interrupted. What it had sent of the live log then stands. */
+  /** Absent if the agent was interrupted. The live log that it had sent is then the only output. */
   output?: RunOutput;
   inputs?: InputTraffic;
   receipt?: EgressReceipt;
@@ -78,11 +78,11 @@ export interface Outcome {
 }
 
 export interface Update {
-  /** It is for the node that runs the old copy, and no other. */
+  /** The update must run on the node that has the old copy. */
   isInPlace?: boolean;
-  /** What the node goes back to by itself if the new version ends before it is healthy. */
+  /** The version that the node restarts by itself if the new version ends before it is healthy. */
   fallbackVersion?: number;
-  /** There is no rollout to fail and no version to go back to, so a trigger's runs can't fail it. */
+  /** There is no rollout and no fallback version, so a trigger's failed runs can't fail the update. */
   isFinal?: true;
 }
 
@@ -97,16 +97,16 @@ export interface Execution extends Outcome {
   evaluationId: string;
   /** The execution of this partition that failed before this one. */
   previousId?: string;
-  /** Since when the partition has wanted a node, in steady time. */
+  /** When the partition began to wait for a node, in steady time. */
   readySteadyMs: number;
   nodeId: string;
   /** The node's `infoRevision` when it was asked. A refusal holds only for that revision. */
   nodeRevision: number;
   resources: Reservation;
-  /** Whose usage it counts as. */
+  /** The queue and the pool whose usage includes the execution. */
   queue: string;
   pool: string;
-  /** It has been preempted, and is stopped at this steady time if it has not ended. */
+  /** Set on preemption. The execution is stopped at this steady time if it has not ended. */
   eviction?: { reason: string; dueSteadyMs: number };
   state: ExecutionState;
   message: string;
@@ -114,34 +114,40 @@ export interface Execution extends Outcome {
   endpoints?: Endpoint[];
   /** The image that its container runs. */
   image?: UsedImage;
-  /** What its bid said that the node would have to fetch. Absent if the node could not tell. */
+  /** The bytes that the node's bid said it must fetch. Absent if the node could not estimate them. */
   fetchBytes?: number;
   /** Someone has approved this job on this node, so a bid need not be held again. */
   isApproved?: boolean;
-  /** It takes the place of an earlier version, or of a copy elsewhere, and must prove itself. */
+  /** Set if the execution replaces an earlier version or a copy elsewhere, and must become healthy. */
   update?: Update;
-  /** Its node has reported it healthy. For a member of a gang: its task has got past fetching, and runs. */
+  /**
+   * The node has reported the execution healthy. A gang member is healthy once it has its inputs and
+   * runs.
+   */
   isHealthy?: boolean;
-  /** Its trigger is armed, and no run of it is known to have succeeded. */
+  /** The trigger is armed, and none of its runs is known to have succeeded. */
   awaitsRun?: boolean;
   /** Why its trigger's runs count against the version, although the execution goes on. */
   failingBecause?: string;
-  /** Kept where the agent does not report how runs end. `armedAtMs` is by the node's clock. */
+  /**
+   * The trigger's counts when it was armed, if the agent does not report how runs end. `armedAtMs` is
+   * by the node's clock.
+   */
   tallyBaseline?: { armedAtMs: number; runs: number; failed: number };
-  /** It was cancelled or given up on, and its node has since reported its end. */
+  /** The execution was cancelled or lost, and its node has since reported its end. */
   isOver?: boolean;
-  /** Trouble that its node has told of, and that it has not got past. */
+  /** A problem that the node has reported, and that still lasts. */
   warning?: string;
-  /** It is one run of that execution's trigger. It holds no room, and is only recorded. */
+  /** The execution whose trigger started this run. Such a run is only recorded, and reserves nothing. */
   firedBy?: string;
   /** The time that such a run was due, by its node's clock. */
   slotMs?: number;
   /** The latest start that the node has reported; 0 before the first. */
   run: number;
   revision: number;
-  /** Places the execution among the job's others. */
+  /** Orders the execution among the job's others. */
   sequence: number;
-  /** When it last changed, in steady time. Bids expire and backoff counts from here. */
+  /** The time of the last change, in steady time. Bid expiry and backoff count from here. */
   changedSteadyMs: number;
   createdSteadyMs: number;
   createdAtMs: number;
@@ -151,7 +157,7 @@ export interface Execution extends Outcome {
 /** How long a node has to bid, and how long it then holds the resources for the answer. */
 export const BID_TTL_MS = 30_000;
 
-/** How often a node starts one execution, when its agent keeps being interrupted. */
+/** The most times that a node starts one execution, if its agent keeps being interrupted. */
 export const RUNS_MAX = 5;
 
 export function refOf({ jobId, jobVersion, id }: Execution): ExecutionRef {
@@ -162,12 +168,12 @@ export function isBidding({ state }: Execution): boolean {
   return state === "AskedForBid" || state === "BidHeld" || state === "BidOffered";
 }
 
-/** Whether the node has been told to run it, and has not reported its end. */
+/** Whether the execution is assigned to its node, and the node has not reported its end. */
 export function isPlaced({ state }: Execution): boolean {
   return state === "Assigned" || state === "Running" || state === "Publishing";
 }
 
-/** Whether its result waits on its node until someone asks for it. */
+/** Whether the result stays on its node until someone asks for it. */
 export function isKept({ published }: Outcome): boolean {
   return published?.Type === "local" && published.Params.Keep === "true";
 }
@@ -176,7 +182,7 @@ export function awaitsApproval({ state, isApproved }: Execution): boolean {
   return state === "BidHeld" && !isApproved;
 }
 
-/** Whether it holds resources on its node. */
+/** Whether the execution holds resources on its node. */
 export function isLive(execution: Execution): boolean {
   return isBidding(execution) || isPlaced(execution);
 }

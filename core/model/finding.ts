@@ -1,8 +1,8 @@
-/** What the doctor found. A warning is for what the agent can work with, but that is seldom meant. */
+/** The result of one of the doctor's checks. A warning is for a setup that works but is seldom intended. */
 export interface Finding {
   status: "ok" | "skipped" | "warning" | "problem";
   message: string;
-  /** For a warning or a problem. */
+  /** How to fix a warning or a problem. */
   fix?: string;
 }
 

@@ -26,9 +26,9 @@ import { wasmFeaturesOf, whyLacksFeatures } from "./wasm/features.ts";
 export interface Needs {
   engine: string;
   sources: string[];
-  /** None, if the job brings what the node would need for it. */
+  /** Empty if the job has its own credentials for the publisher. */
   publishers: string[];
-  /** Those that its modules are known to use. */
+  /** The Wasm features that the task's modules are known to use. */
   wasmFeatures: string[];
   subscribes: boolean;
   /** The job's fields that an older agent would ignore. */
@@ -62,7 +62,7 @@ export function needsOf(spec: JobSpec, task: Task): Needs {
   };
 }
 
-/** What an execution holds: room for as many runs as its trigger may have at once. */
+/** What an execution reserves: capacity for as many runs as its trigger may have at once. */
 export function reservationOf({ Trigger, Tasks }: JobSpec, task: Task = Tasks[0]): Reservation {
   const runs = Trigger?.Concurrency ?? 1;
   const resources = sumResources(Array<Resources>(runs).fill(demandOf(task)));
@@ -87,7 +87,7 @@ export function takenOn(info: NodeInfo, { resources, runners }: Usage): Resource
 export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
   if (needs.pool !== undefined && needs.pool !== poolOf(info))
     return `is in the pool ${poolOf(info)}, and the job is for ${needs.pool}`;
-  // First, since what a node lacks is beside the point if the job is not meant for it.
+  // Constraints come first, since what a node lacks is irrelevant if the job is not meant for it.
   const unmet = needs.constraints.find((constraint) => !matches(info.labels, constraint));
   if (unmet) return `does not match ${formatConstraint(unmet)}`;
   const lacking =
@@ -109,7 +109,7 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
         : "allows only HTTP networking, without ports";
     return `${allowed} (its agent needs --allow-network)`;
   }
-  // Which paths it allows, only the node can tell: links on its disk decide.
+  // Only the node can check the exact paths, because they depend on links on its disk.
   const suffix = needs.hostPaths === "write" ? ":rw" : "";
   if (needs.hostPaths !== "none" && !info.allowedPaths.some((path) => path.endsWith(suffix))) {
     return `lets jobs ${needs.hostPaths} no path (its agent needs --allow-path PATH${suffix})`;
@@ -127,11 +127,11 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
 function formatDemand(info: NodeInfo, reservation: Reservation, kind: keyof Resources): string {
   const demand = demandOn(info, reservation);
   const extraBytes = demand[kind] - reservation[kind];
-  const aside = extraBytes > 0 ? ` (with ${formatBytes(extraBytes)} for the Wasm runtime)` : "";
-  return `${formatAmount(demand, kind)}${aside}`;
+  const note = extraBytes > 0 ? ` (with ${formatBytes(extraBytes)} for the Wasm runtime)` : "";
+  return `${formatAmount(demand, kind)}${note}`;
 }
 
-/** Why an admin keeps such work off the node. A cordon passes, so work waits for it. */
+/** Why an admin keeps this work off the node. A cordon is temporary, so work waits for it to end. */
 export function whyClosed(
   { tolerations, isPerNode }: Needs,
   { taints = {}, isCordoned, drainBySteadyMs }: NodeOverrides = {},
@@ -143,7 +143,7 @@ export function whyClosed(
   return isCordoned && !isPerNode ? { reason: "is cordoned", final: false } : undefined;
 }
 
-/** What an agent offers only once it has been set up. */
+/** The setup that an agent needs before it offers each of these. */
 const SETUPS: Record<string, string> = {
   "source ipfs": "--ipfs-gateway, or a Kubo that answers at --ipfs-api",
   "publisher ipfs": "a Kubo that answers at --ipfs-api",
@@ -159,15 +159,15 @@ function lacks(kind: string, needed: string[], offered: string[]): string | unde
   const intended =
     intendedWord(missing, offered) ??
     offered.find((type) => type.toLowerCase().startsWith(missing));
-  const aside = remedy
+  const note = remedy
     ? `its agent needs ${remedy}`
     : intended
       ? `did you mean ${intended}?`
       : `it has ${offered.join(", ")}`;
-  return `has no ${kind} ${quote(missing)} (${aside})`;
+  return `has no ${kind} ${quote(missing)} (${note})`;
 }
 
-/** Why the node has no room for the task right now. */
+/** Why the node has no free capacity for the task right now. */
 export function whyFull(demand: Reservation, info: NodeInfo, usage: Usage): string | undefined {
   if (usage.executions >= info.executionsMax) {
     return `is at its limit of ${info.executionsMax} executions`;
@@ -177,13 +177,13 @@ export function whyFull(demand: Reservation, info: NodeInfo, usage: Usage): stri
   return scarce && `does not have ${formatDemand(info, demand, scarce)} free`;
 }
 
-/** The memory that other programs take from what the node offers, once they have used up the rest. */
+/** How much of the node's offered memory other programs use, after they have used up the rest. */
 export function memorySqueeze(
   { hardware, capacity }: NodeInfo,
   vitals: Vitals | undefined,
 ): number {
   if (!vitals?.outside) return 0;
   const spareBytes = hardware.memoryBytes - capacity.Memory;
-  // An owner who offers more than there is does not want this counted.
+  // An owner who overcommits memory does not want other programs counted.
   return spareBytes < 0 ? 0 : Math.max(0, vitals.outside.Memory - spareBytes);
 }

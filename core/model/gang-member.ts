@@ -7,8 +7,8 @@ import type { PartitionInfo } from "./slots.ts";
 import type { InputSource, Task } from "./task/task.ts";
 
 /**
- * The job as one member's node gets it: a single task, with the gang in its variables. So an agent
- * needs to know nothing of gangs or frameworks.
+ * The job as one member's node receives it: a single task, with the gang described in its
+ * environment. An agent therefore needs to know nothing of gangs or frameworks.
  */
 export function memberSpec(
   { id: jobId, spec }: Pick<Job, "id" | "spec">,
@@ -18,7 +18,7 @@ export function memberSpec(
 ): { spec: JobSpec; share: PartitionInfo } {
   const peers = members.map((member, position): Peer => {
     const { task, index } = roleAt(spec, member.partition);
-    // Where members come and go, each keeps its rank.
+    // In an elastic gang, each member keeps its rank when others join or leave.
     const rank = Elastic ? member.partition : position;
     const { address: host = "", port = 0 } = member;
     return { role: task.Name, index, rank, host, port, task };

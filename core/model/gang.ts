@@ -2,7 +2,7 @@ import type { Execution } from "./execution.ts";
 import type { JobSpec } from "./job-spec.ts";
 import type { Task } from "./task/task.ts";
 
-/** Each member is told of all the others. */
+/** Each member's environment lists all the others, so a gang's size is limited. */
 export const MEMBERS_MAX = 256;
 
 /** The name of the port that each member on a network is given. */
@@ -16,11 +16,11 @@ export interface Member {
   port?: number;
 }
 
-/** One try at running a gang. */
+/** One attempt to run a gang. */
 export interface Formation {
-  /** In the order of their partitions. */
+  /** The members, in the order of their partitions. */
   members: Member[];
-  /** Earlier executions belong to earlier tries. */
+  /** Executions before this sequence number belong to earlier attempts. */
   sinceSequence: number;
   /** When every member had bid, and all were told to start. */
   startedSteadyMs?: number;
@@ -30,14 +30,14 @@ export interface GangState {
   formation?: Formation;
   /** How many formations have failed, by who was to blame. */
   failures: { task: number; system: number; request: number };
-  /** Since when it has wanted its next formation. */
+  /** When the gang began to wait for its next formation. */
   readySteadyMs: number;
 }
 
-/** A place in a job. Partitions are numbered through its roles, in order. */
+/** A member's role. Partitions are numbered through the job's roles, in order. */
 export interface Role {
   task: Task;
-  /** Among the members of the role. */
+  /** The member's index within the role. */
   index: number;
 }
 
@@ -68,7 +68,7 @@ export function specFor<Spec extends JobSpec>(
   return spec.Gang ? { ...spec, Tasks: [roleAt(spec, partition).task] } : spec;
 }
 
-/** Whether other members can reach it. */
+/** Whether other members can reach the task. */
 export function isReachable({ Network }: Task): boolean {
   return Network.Type === "Full" || Network.Type === "Host" || Network.Type === "Bridge";
 }

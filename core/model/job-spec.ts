@@ -58,7 +58,7 @@ export const PLACEMENTS = ["spread", "pack"] as const;
 
 export interface UpdatePolicy {
   Canary: number;
-  /** A number, or a share such as `10%`. */
+  /** A number, or a percentage such as `10%`. */
   MaxParallel: string;
   HealthyAfter: string;
   AutoRevert: boolean;
@@ -74,12 +74,12 @@ export function isPerNode({ Type }: Pick<JobSpec, "Type">): boolean {
   return traitsOf({ Type }).isPerNode === true;
 }
 
-/** Whether it is kept running until it is stopped. */
+/** Whether the job's task is kept running until the job is stopped. */
 export function isLongRunning({ Type }: Pick<JobSpec, "Type">): boolean {
   return traitsOf({ Type }).isLongRunning === true;
 }
 
-/** Whether it never ends by itself. */
+/** Whether the job never ends by itself. */
 export function goesOnUntilStopped(spec: Pick<JobSpec, "Type" | "Trigger">): boolean {
   return isLongRunning(spec) || spec.Trigger !== undefined;
 }
@@ -90,12 +90,12 @@ export function runsAtMostOnce(spec: JobSpec): boolean {
   return !mayRunAgain && spec.Disconnect.ReplaceAfter === "never";
 }
 
-/** Whether its replicas stay on their nodes, since no second copy may ever run. */
+/** Whether the job's replicas stay on their nodes, since no second copy may ever run. */
 export function isPinned({ Type, Disconnect }: JobSpec): boolean {
   return traitsOf({ Type }).hasReplicas === true && Disconnect.ReplaceAfter === "never";
 }
 
-/** Whether the orchestrator fires it, and makes a job of each run. */
+/** Whether the orchestrator fires the job's trigger, and submits a child job for each run. */
 export function isFiredCentrally(spec: Pick<JobSpec, "Type" | "Trigger">): boolean {
   return traitsOf(spec).hasChildren === true;
 }

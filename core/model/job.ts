@@ -8,7 +8,7 @@ import type { TriggerStats } from "./trigger.ts";
 export interface CronState {
   lastSlotMs: number;
   waitingSlots: number[];
-  /** Its runs that have not ended. */
+  /** The child jobs that have not ended. */
   runIds: string[];
   tally: TriggerStats;
 }
@@ -31,7 +31,7 @@ export interface Allocation {
 
 export interface CapacityReservation {
   seats: Allocation[];
-  /** Of two claims on a node, the earlier is served first. */
+  /** Of two reservations on a node, the earlier is served first. */
   sinceSequence: number;
 }
 
@@ -50,7 +50,7 @@ export interface Job {
   /** Earlier versions that still run somewhere, or that a rollout may go back to. */
   carried?: Release[];
   rollout?: Rollout;
-  /** Follows the rollout's last wave. */
+  /** The monitoring that follows the rollout's last wave. */
   monitoring?: Monitoring;
   /** By partition, the nodes that may still run a replica which must never have a second copy. */
   homes?: Record<number, { nodeId: string; sinceSequence: number }>;
@@ -58,19 +58,19 @@ export interface Job {
   cron?: CronState;
   /** The ID of the parent job that submitted this one. */
   firedBy?: string;
-  /** This version brings back an earlier one. */
+  /** Set if this version restores an earlier one. */
   revert?: { from: number; to: number; reason: string; isRequested?: true };
-  /** This version runs at most once and comes from a backup. It may have run since, so nothing more of it is started. */
+  /** This at-most-once version comes from a backup and may have run since, so no more of it is started. */
   mayHaveRun?: true;
-  /** Room that is kept for it while others leave. */
+  /** Capacity that is reserved for the job while other work leaves. */
   claim?: CapacityReservation;
-  /** Its place among waiting jobs of its priority, if it was moved. Absent parts count as 0. */
+  /** The job's position among waiting jobs of its priority, if it was moved. Absent parts count as 0. */
   rank?: number[];
   gang?: GangState;
   state: JobState;
   message: string;
   failure?: Failure;
-  /** Places the job among all jobs, and this version among all that wait. */
+  /** These order the job among all jobs, and this version among all waiting versions. */
   createdSequence: number;
   submittedSequence: number;
   /** When this version arrived, in steady time. Timeouts count from here. */
@@ -107,10 +107,13 @@ export function describeRevert({ from, to, reason }: NonNullable<Job["revert"]>)
   return `Reverted from version ${from} to version ${to}: ${reason}`;
 }
 
-/** Starts the message of what was stopped for a successor. Stores hold it and clients look for it, so it can't be reworded. */
+/** The prefix of a replaced execution's message. It is stored and clients match it, so it can't change. */
 export const REPLACED_BY = "Replaced by";
 
-/** One version of a service or a daemon. Versions of one generation run the same, so none replaces another. */
+/**
+ * One version of a service or a daemon. Versions of one generation run the same task, so none
+ * replaces another.
+ */
 export interface Release {
   version: number;
   generation: number;
@@ -120,22 +123,22 @@ export interface Release {
 /** A partition's index or, for a daemon, a node's name. */
 export type SlotKey = string | number;
 
-/** A version on its way to the fleet. */
+/** The progress of a version that is being rolled out. */
 export interface Rollout {
-  /** The version that runs wherever this one has not come yet. */
+  /** The version that runs wherever the rollout has not reached yet. */
   stableVersion: number;
   isPastCanary: boolean;
-  /** The shares whose turn it is. */
+  /** The slots in the current wave. */
   wave: SlotKey[];
-  /** Why it goes no further for now. */
+  /** Why the rollout is paused. */
   pausedBecause?: string;
-  /** It is paused for the sake of nodes that may yet recover, and then goes on by itself. */
+  /** The rollout is paused for nodes that may recover, and resumes by itself if they do. */
   awaitsNodes?: boolean;
-  /** Why the version has not proved itself, while its trigger is all that it waits for. */
+  /** Why the version is not healthy yet, while it waits only for its trigger. */
   waitsBecause?: string;
-  /** Its version brings back an earlier one, so a failure must not revert it in turn. */
+  /** The version restores an earlier one, so a failure must not revert it in turn. */
   isRevert?: true;
-  /** The nodes whose trouble with it someone has overruled. They are passed over. */
+  /** The nodes whose failures an operator has overridden. The rollout skips them. */
   overlooked?: string[];
 }
 

@@ -1,20 +1,20 @@
 import { invalid } from "../base/errors.ts";
 import { type Frame, STDERR } from "../base/frames.ts";
 
-/** A frame of this type names the source of those that follow it: one run, or a remark on one. */
+/** A frame of this type names the source of the frames after it: a run, or a note about a run. */
 export const SOURCE = 3;
 
-/** A frame of that type whose text begins with this lists the places up to which `tail` has skipped. */
+/** A source frame with this prefix lists the positions up to which `tail` has skipped. */
 export const SKIPPED_TO = "@";
 
-/** What fits in a request, with room for its other headers. */
+/** The longest list of positions that fits in a request beside its other headers. */
 export const PLACES_LENGTH_MAX = 12_000;
 
 const PLACE = /^([\w.-]{1,32})~(\d{1,12})~(\d{1,12})$/;
 
 const IN_SEGMENT = /^(\w+\.\d+)(?:-([0-9a-z]+)(?:\.gap)?)?$/;
 
-/** Each segment of a run's log is a source, so a place stays valid when older segments are dropped. */
+/** Each segment of a run's log is a source, so a position stays valid when older segments are dropped. */
 export function segmentSource(run: string, segment: number): string {
   return segment === 0 ? run : `${run}-${segment.toString(36)}`;
 }

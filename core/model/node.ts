@@ -18,14 +18,14 @@ export interface NodeInfo {
   version: string;
   /** Which bundles it can run, such as `linux-arm64`. */
   platform?: string;
-  /** Those that the orchestrator has set, without passwords. */
+  /** The settings that the orchestrator has applied, without passwords. */
   settings?: Settings;
-  /** What its agent has had to do without in order to start. */
+  /** What the agent had to disable or ignore in order to start. */
   notices?: string[];
   labels: Labels;
   hardware: { cpu: string; cores: number; memoryBytes: number; diskBytes: number; os: string };
   devices: Devices;
-  /** What jobs may use in all. */
+  /** The resources that all jobs together may use. */
   capacity: Resources;
   executionsMax: number;
   /** The memory of one Wasm runner, which counts against `capacity` beside its task's. Absent if the agent does not count it. */
@@ -34,23 +34,23 @@ export interface NodeInfo {
   wasm?: WasmSupport;
   /** The additions to the protocol that its agent knows. */
   features?: string[];
-  /** It takes no batch or service task that asks for less. */
+  /** The node refuses batch and service tasks that ask for less than this. */
   minimum?: Pick<Resources, "CPU" | "Memory">;
-  /** Where other devices reach it. */
+  /** The address at which other devices reach the node. */
   address?: string;
-  /** Present with `address`. The orchestrator tells by it whether the node is on its own machine. */
+  /** Present with `address`. The orchestrator uses it to recognise a node on its own machine. */
   hostname?: string;
   engines: string[];
   sources: string[];
   publishers: string[];
   allowedPaths: string[];
-  /** The most that a task may ask for. */
+  /** The most network access that a task may ask for. */
   network: NetworkReach;
-  /** What it can't enforce, each with its fix. */
+  /** The limits that the node can't enforce, each with its fix. */
   caveats: string[];
-  /** It has a probe or a policy that may hold a bid, so it is always asked before it is assigned. */
+  /** The node has a probe or a policy that may hold a bid, so it is always asked for one. */
   holdsBids: boolean;
-  /** Changes when an input that it has refused may have come within reach, so that it is asked again. */
+  /** Changes when an input that the node refused may have become available, so that it is asked again. */
   inputsTag?: string;
 }
 
@@ -59,15 +59,15 @@ export interface Vitals {
   load: number;
   temperatureC?: number;
   batteryPercent?: number;
-  /** What its clock says. */
+  /** The node's wall-clock time. */
   wallMs?: number;
-  /** Each reads on from the node's name. Absent when it is healthy. */
+  /** Health problems, each a phrase to follow the node's name. Absent if the node is healthy. */
   concerns?: string[];
-  /** By job. */
+  /** Trigger statistics, by job ID. */
   tallies?: Record<string, TriggerStats>;
   /** What the device uses beyond what its tasks have reserved. */
   outside?: Pick<Resources, "CPU" | "Memory">;
-  /** Since the month began. */
+  /** The node's traffic since the month began. */
   traffic?: { bytes: number; budgetBytes?: number };
 }
 
@@ -76,20 +76,20 @@ export type Origin =
   | { type: "token"; tokenId: string; wantedName?: string }
   | { type: "copy"; of: string }
   | { type: "forgotten" }
-  /** It has a certificate of this fleet and no record, as when it joined after a backup was made. */
+  /** The node has this fleet's certificate but no record, as when it joined after a restored backup. */
   | { type: "returned" };
 
-/** Of the labels that admins set on a node, and of its taints. */
+/** The most labels, and the most taints, that admins may set on a node. */
 export const ARRANGED_MAX = 64;
 
 /** What admins have set on a node. */
 export interface NodeOverrides {
-  /** They override its own. */
+  /** These labels override the node's own. */
   labels?: Labels;
   taints?: Labels;
-  /** It takes no new batch or service work. */
+  /** The node takes no new batch or service work. */
   isCordoned?: boolean;
-  /** Its work is moving off, and what is left at this steady time is stopped. */
+  /** Set while the node drains. Work that is left at this steady time is stopped. */
   drainBySteadyMs?: number;
 }
 
@@ -97,18 +97,18 @@ export interface NodeOverrides {
 export interface Node {
   /** The node's name. */
   id: string;
-  /** Derived from its key; names it in topics and in its certificate. */
+  /** The ID of the node's key, which names the node in topics and in its certificate. */
   keyId: string;
   membership: "PENDING" | "APPROVED" | "REJECTED";
   origin?: Origin;
-  /** Since when this device has had the name. Earlier executions under it were another's. */
+  /** When this device got the name. Earlier executions under the name belong to another device. */
   namedSteadyMs?: number;
   arrangement?: NodeOverrides;
-  /** The labels that it gave itself, if `info` has an admin's as well. */
+  /** The node's own labels, kept here if `info` includes an admin's labels too. */
   ownLabels?: Labels;
   info: NodeInfo;
   infoRevision: number;
-  /** The agent store that it speaks from, and the last report taken from that store. */
+  /** The agent store that the node uses. `reportsAcked` is the last report taken from that store. */
   incarnation?: string;
   previousIncarnation?: string;
   reportsAcked: number;
@@ -123,7 +123,7 @@ export interface Presence {
   sinceSteadyMs: number;
   heardAtMs?: number;
   heardSteadyMs?: number;
-  /** How far its clock was ahead at its last heartbeat, less the time that this took to arrive. */
+  /** How far the node's clock was ahead at its last heartbeat, less the heartbeat's travel time. */
   clockSkewMs?: number;
   vitals?: Vitals;
 }
@@ -151,12 +151,12 @@ export const NODE_NAME_HINT = "Use up to 63 letters, digits, dots, dashes and un
 /** In the name that a device is given, this stands for its serial number. */
 export const SERIAL_IN_NAME = "{serial}";
 
-/** Tells apart devices that go by the same name. */
+/** Distinguishes devices that have the same name. */
 export function nameWithSuffix(name: string, keyId: string, digits = 6): string {
   return `${name.slice(0, 62 - digits)}-${keyId.slice(0, digits)}`;
 }
 
-/** Reads on from the node's name. */
+/** A phrase to follow the node's name. */
 export function describeOrigin(origin: Origin): string {
   if (origin.type === "copy") return `is a copy of ${origin.of}`;
   if (origin.type === "forgotten") return "was forgotten, and has turned up again";

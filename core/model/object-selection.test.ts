@@ -37,7 +37,7 @@ test.for([
   expect(partitionOf(Partition, key)).toBe(group === undefined ? 0 : ofText(group));
 });
 
-test("without a partition every share reads all that the filter lets through, and no pattern backtracks", () => {
+test("without a partition every node reads all that the filter lets through, and no pattern backtracks", () => {
   const isChosen = selectorFor({ Filter: "^(a+)+$" }, "p/", { index: 3, count: 4 });
   expect([isChosen("p/aaa"), isChosen(`p/${"a".repeat(900)}!`)]).toEqual([true, false]);
 });

@@ -25,7 +25,7 @@ const DATE_PARTS: Record<string, string> = {
 };
 const DATE_PART = /(2006|002|0[12456]|15|Jan)/;
 
-/** RE2, as in Go, so that no pattern can make a node backtrack for ever. */
+/** Patterns use RE2, as in Go, so that none can make a node backtrack for ever. */
 export function compilePattern(pattern: string): RE2JS {
   let compiled: RE2JS;
   try {
@@ -71,7 +71,7 @@ export function selectorFor(
   };
 }
 
-/** Objects of one group go to one partition. Those of no group go to the first. */
+/** Objects of one group go to one partition. Objects with no group go to the first partition. */
 function grouping(partition: S3Partition): (key: string, rest: string) => string | undefined {
   switch (partition.Type) {
     case "none":

@@ -2,20 +2,20 @@ import type { JobSpec } from "./job-spec.ts";
 import type { NodeInfo } from "./node.ts";
 import { RESOURCE_KINDS, type Resources } from "./resources.ts";
 
-/** Of a job that names no queue or no pool, and of a node without the label. */
+/** The defaults for a job that names no queue or pool, and for a node without a pool label. */
 export const DEFAULT_QUEUE = "default";
 export const DEFAULT_POOL = "default";
 export const POOL_LABEL = "Pool";
 
 export const DEFAULT_GRACE_PERIOD = "10s";
 
-/** A team's claim on the fleet. */
+/** A team's entitlement to the fleet. */
 export interface Queue {
   name: string;
   weight: number;
   /** The most that its jobs may hold, in all pools together. */
   quota?: Partial<Resources>;
-  /** Those whose jobs may join it. Any, if absent. */
+  /** The namespaces whose jobs may use the queue. By default, all may. */
   namespaces?: string[];
 }
 
@@ -29,7 +29,7 @@ export function poolOf({ labels }: Pick<NodeInfo, "labels">): string {
   return labels[POOL_LABEL] || DEFAULT_POOL;
 }
 
-/** The largest fraction that it takes of any one resource. */
+/** The largest fraction of any one resource that is used. */
 export function dominantShare(used: Resources, capacity: Resources): number {
   let share = 0;
   for (const kind of RESOURCE_KINDS)

@@ -4,15 +4,15 @@ import type { UsedImage } from "./task/image.ts";
 
 /** A node's answer when it is asked to bid. */
 export type Answer =
-  /** Without `fetchBytes`, it could not tell how much it would have to fetch. */
+  /** `fetchBytes` is absent if the node could not estimate how much it must fetch. */
   | { type: "bid"; fetchBytes?: number }
-  /** It will bid if someone approves. */
+  /** The node will bid if someone approves. */
   | { type: "held"; reason: string; fetchBytes?: number }
   | { type: "declined"; refusal: Refusal };
 
 export type Progress =
   | Answer
-  /** With no word from the orchestrator, the node has followed this execution with its successor. */
+  /** The node has restarted this execution as its successor, without asking the orchestrator. */
   | { type: "restarted"; asVersion?: number }
   /** `hasRun` says that a run of its trigger has succeeded. Older agents report without waiting for one. */
   | { type: "healthy"; run: number; hasRun?: boolean }
@@ -24,7 +24,7 @@ export type Progress =
   | { type: "fired"; slotMs: number }
   | { type: "started"; run: number; fallbackVersion?: number }
   | { type: "publishing"; run: number }
-  /** Something that the user should know: a pull's progress, a setback, a denial. */
+  /** A message for the user, such as a pull's progress, a transient error or a denial. */
   | { type: "notice"; run: number; message: string; isWarning?: boolean; image?: UsedImage }
   | { type: "listening"; run: number; endpoints: Endpoint[] }
   /** Stands for a report that could not be read. */

@@ -18,7 +18,7 @@ export const NO_RESOURCES: Resources = { CPU: 0, Memory: 0, Disk: 0, GPU: 0 };
 
 export function addResources(a: Resources, b: Resources, sign: 1 | -1 = 1): Resources {
   return {
-    // Whole millicores, so that adding and taking away never drifts.
+    // CPU is rounded to millicores, so that adding and subtracting never drifts.
     CPU: Math.round((a.CPU + sign * b.CPU) * 1000) / 1000,
     Memory: a.Memory + sign * b.Memory,
     Disk: a.Disk + sign * b.Disk,
@@ -60,7 +60,7 @@ export function formatResources(amounts: Partial<Resources>): string {
     .join(", ");
 }
 
-/** Short enough for a table's cell: without disk, and without what is 0. */
+/** A form that fits a table's cell: without disk, and without amounts of 0. */
 export function formatCompute({ CPU, Memory, GPU }: Partial<Resources>): string {
   const parts = [CPU && `${CPU} CPU`, Memory && formatBytes(Memory), GPU && `${GPU} GPU`];
   return parts.filter(Boolean).join(", ") || "none";

@@ -52,10 +52,10 @@ export function hungAfterMs({ Trigger, Tasks: [task] }: JobSpec): number {
 
 export function waveSizeOf(
   { MaxParallel }: Pick<UpdatePolicy, "MaxParallel">,
-  shares: number,
+  slotCount: number,
 ): number {
   const amount = Number.parseFloat(MaxParallel);
-  return Math.max(1, MaxParallel.endsWith("%") ? Math.floor((shares * amount) / 100) : amount);
+  return Math.max(1, MaxParallel.endsWith("%") ? Math.floor((slotCount * amount) / 100) : amount);
 }
 
 export function releaseOf(job: Job, version: number): Release | undefined {
@@ -64,11 +64,11 @@ export function releaseOf(job: Job, version: number): Release | undefined {
   return job.carried?.find((release) => release.version === version);
 }
 
-/** The job as one of the versions that it carries would have it. */
+/** The job as it would be at one of the versions that it carries. */
 export function jobAt(job: Job, version: number): Job {
   const [release, own] = [releaseOf(job, version), releaseOf(job, job.version)];
   if (!release || !own || version === job.version) return job;
-  // A job has one place in one queue, whichever of its versions it starts.
+  // A job has one position in one queue, whichever of its versions it starts.
   const { Queue, Priority, Preemptible } = job.spec;
   const spec = { ...release.spec, Queue, Priority, Preemptible };
   return { ...job, ...release, spec, carried: [...(job.carried ?? []), own] };
@@ -82,7 +82,7 @@ export function isUpToDate(job: Job, { jobVersion }: Pick<Execution, "jobVersion
   );
 }
 
-/** The parts of a job that a task which is running can't take on. */
+/** The parts of a job that can't change without restarting its task. */
 export function definitionOf({ Tasks, Trigger, Count, GracePeriod }: JobSpec): unknown {
   const isPartitioned = Tasks.flatMap(sourcesOf).some(({ Type, Params }) => {
     const partition = Type === "s3" ? (Params as S3SourceParams).Partition : undefined;
@@ -93,7 +93,10 @@ export function definitionOf({ Tasks, Trigger, Count, GracePeriod }: JobSpec): u
   return { Tasks, Trigger, Count: isPartitioned ? Count : undefined, graceMs };
 }
 
-/** Whether it is this version's own, or an earlier one's that went on into this version's time. */
+/**
+ * Whether the execution is this version's, or an earlier version's that outlasted this version's
+ * submission.
+ */
 export function belongsTo(job: Job, execution: Execution): boolean {
   if (execution.jobVersion === job.version) return true;
   const wentOn = isLive(execution) || execution.changedSteadyMs > job.submittedSteadyMs;

@@ -10,13 +10,13 @@ export interface PartitionInfo {
   count: number;
 }
 
-/** Which share of its job's work an execution does: a partition, or for ops and daemon a node. */
+/** The slot that an execution fills: a partition, or a node for an ops job or a daemon. */
 export function slotOf(spec: JobSpec, { partition, nodeId, firedBy }: Execution): string | number {
   if (firedBy) return `${nodeId}/fired`;
   return isPerNode(spec) ? nodeId : partition;
 }
 
-/** For each share in order, the run that counts: the one with its result, or else the latest. */
+/** For each slot in order, the run that counts: the one with its result, or else the latest. */
 export function countedRuns(spec: JobSpec, executions: readonly Execution[]): Execution[] {
   const started = executions.filter(({ run }) => run > 0).sort((a, b) => a.sequence - b.sequence);
   const { isLongRunning, isAllOrNothing } = traitsOf(spec);

@@ -18,9 +18,9 @@ export type TriggerSpec = CronTrigger | MqttTrigger;
 export interface CronTrigger extends QueueSettings {
   Cron: string;
   TimeZone: string;
-  /** What becomes of a slot that finds `Concurrency` runs under way. */
+  /** What happens at a scheduled time when `Concurrency` runs are in progress. */
   Overlap: (typeof OVERLAPS)[number];
-  /** How many of the latest missed slots are made up for. */
+  /** How many of the latest missed times are made up for. */
   CatchUp: number;
   Jitter?: string;
   Concurrency: number;
@@ -39,12 +39,12 @@ export interface MqttPublisherParams {
 
 export const TALLIED_FAILURES_MAX = 5;
 export const REASON_LENGTH_MAX = 300;
-/** A reason is cut short, and the topic before it must leave room for the cause. */
+/** A reason is truncated, so the topic at its start must leave space for the cause. */
 const TOPIC_SHOWN_MAX = 80;
 
 /** The messages that a node has on disk for a job. */
 export interface QueueDepth {
-  /** They have not been run yet. */
+  /** Messages that have not been run yet. */
   waiting: number;
   /** Output that the broker has not confirmed. */
   unsent: number;
@@ -58,12 +58,12 @@ export interface FailedMessage {
   /** When it arrived. */
   atMs: number;
   topic: string;
-  /** In base64. It is cut short if it has fewer than `bytes`. */
+  /** The payload in base64. It is truncated if it is shorter than `bytes`. */
   payload: string;
   bytes: number;
   version: number;
   reason: string;
-  /** It is a run's output that the broker refused. */
+  /** Whether the message is a run's output that the broker refused. */
   isOutput: boolean;
 }
 
@@ -71,7 +71,7 @@ export interface FailedMessage {
 export interface TriggerStats {
   runs: number;
   failed: number;
-  /** Messages or slots for which there was no room. */
+  /** Messages or scheduled runs that were dropped. */
   dropped: number;
   lastRunAtMs?: number;
   lastDropAtMs?: number;
@@ -80,9 +80,9 @@ export interface TriggerStats {
   lastSessionLossAtMs?: number;
   /** Present if the job has a queue on the node. */
   queue?: QueueDepth;
-  /** Why it does not fire just now. */
+  /** Why the trigger can't fire at present. */
   waitsBecause?: string;
-  /** The latest, oldest first. */
+  /** The latest failures, oldest first. */
   failures: { atMs: number; message: string }[];
 }
 
@@ -90,26 +90,26 @@ export const NO_TRIGGER_STATS: TriggerStats = { runs: 0, failed: 0, dropped: 0, 
 
 /** Adds to the latest failures, and counts no run. */
 export function withProblem(
-  tally: TriggerStats,
+  stats: TriggerStats,
   atMs: number,
   problem: string,
   topic?: string,
 ): TriggerStats {
   const text = topic ? `${shortened(topic, TOPIC_SHOWN_MAX)}: ${problem}` : problem;
   const latest = { atMs, message: text.slice(0, REASON_LENGTH_MAX) };
-  return { ...tally, failures: [...tally.failures, latest].slice(-TALLIED_FAILURES_MAX) };
+  return { ...stats, failures: [...stats.failures, latest].slice(-TALLIED_FAILURES_MAX) };
 }
 
 export function withFailure(
-  tally: TriggerStats,
+  stats: TriggerStats,
   atMs: number,
   message: string,
   topic?: string,
 ): TriggerStats {
-  return { ...withProblem(tally, atMs, message, topic), failed: tally.failed + 1 };
+  return { ...withProblem(stats, atMs, message, topic), failed: stats.failed + 1 };
 }
 
-/** Joins two copies of a tally that were saved at different times. */
+/** Merges two copies of the statistics that were saved at different times. */
 export function withHigherCounts(a: TriggerStats, b: TriggerStats): TriggerStats {
   const [runs = 0, failed = 0, dropped = 0] = (["runs", "failed", "dropped"] as const).map(
     (counter) => Math.max(a[counter], b[counter]),
@@ -118,15 +118,15 @@ export function withHigherCounts(a: TriggerStats, b: TriggerStats): TriggerStats
   return { ...newer, runs, failed, dropped, queue: b.queue };
 }
 
-export function withDrops(tally: TriggerStats, atMs: number, count: number): TriggerStats {
-  return count > 0 ? { ...tally, dropped: tally.dropped + count, lastDropAtMs: atMs } : tally;
+export function withDrops(stats: TriggerStats, atMs: number, count: number): TriggerStats {
+  return count > 0 ? { ...stats, dropped: stats.dropped + count, lastDropAtMs: atMs } : stats;
 }
 
 export function isCron(trigger: TriggerSpec | undefined): trigger is CronTrigger {
   return trigger !== undefined && "Cron" in trigger;
 }
 
-/** The slots that are to run or wait, given those that wait already and those that have just come. */
+/** Applies `Overlap` to the scheduled times that are already waiting and those that have just come due. */
 export function admitSlots(
   { Overlap, CatchUp }: CronTrigger,
   { waiting, due, isBusy }: { waiting: number[]; due: number[]; isBusy: boolean },

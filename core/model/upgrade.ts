@@ -3,7 +3,7 @@
 export const PLATFORMS = ["linux-x64", "linux-arm64", "linux-armv7"] as const;
 export type BundlePlatform = (typeof PLATFORMS)[number];
 
-/** It is part of a directory's name, and of the installer's script. */
+/** A version becomes part of a directory's name, and of the installer's script. */
 export const BUNDLE_VERSION = /^\d[\w.+-]{0,63}$/;
 
 /** The versions of the agent protocol that one side can speak. */
@@ -36,26 +36,26 @@ export interface Signature {
 }
 
 export interface SignedBundle {
-  /** A {@link Manifest} in JSON: the very text that was signed. */
+  /** A {@link Manifest} in JSON, exactly as it was signed. */
   manifest: string;
   signatures: Signature[];
 }
 
-/** By a flag's name, its values as they would be typed. With none, the device's own apply again. */
+/** Each flag's values as they would be typed. An empty list restores the device's own value. */
 export type Settings = Record<string, string[]>;
 
 export interface Probation {
   /** How long the changed agent must run before it may pass. */
   healthyAfterMs: number;
-  /** How much longer it has to reach the orchestrator, before the device goes back. */
+  /** How much longer the agent has to reach the orchestrator, before the device rolls back. */
   deadlineMs: number;
 }
 
-/** One node's turn in an upgrade. */
+/** The instruction to one node in an upgrade. */
 export interface Order extends Probation {
   id: string;
   change: { bundle: SignedBundle } | { settings: Settings };
-  /** Set once the orchestrator has stored that it may, so that it misses a node that never returns. */
+  /** Set once the orchestrator has stored the start, so that it notices a node that never returns. */
   mayStart: boolean;
 }
 
@@ -65,7 +65,7 @@ export const STAGES = ["fetching", "ready", "trying", "done", "failed", "refused
 export interface OrderProgress {
   id: string;
   stage: (typeof STAGES)[number];
-  /** Reads on from the node's name. */
+  /** A phrase to follow the node's name. */
   reason?: string;
 }
 
@@ -73,7 +73,7 @@ export function manifestOf({ manifest }: SignedBundle): Manifest {
   return JSON.parse(manifest) as Manifest;
 }
 
-/** Why a node is skipped that needs no upgrade. Stores hold it and clients look for it, so it can't be reworded. */
+/** The reason for skipping an up-to-date node. It is stored and clients match it, so it can't change. */
 export const ALREADY_RUNS_IT = "already runs it";
 
 /** Among the signers that an owner allows, this stands for the key of the fleet's CA. */

@@ -4,7 +4,7 @@ import type { JobSpec } from "./job-spec.ts";
 import { descriptorOf } from "./task/engines/engines.ts";
 import { isInline, sourcesOf, type Task } from "./task/task.ts";
 
-/** For a job and its files together. */
+/** The limit for a job and its files together. */
 export const UPLOAD_BYTES_MAX = 64 * MiB;
 
 /** `builtin:grep` names a file that the orchestrator already has. */

@@ -3,8 +3,8 @@ import { prefixOf } from "../../model/task/storage.ts";
 import { isMap } from "./fields.ts";
 
 /**
- * Bacalhau ignores what it does not know, so its docs and examples hold some fields that do nothing.
- * Those are dropped here with a warning, before the schemas see the job. Any other unknown field is an error.
+ * Bacalhau ignores unknown fields, so its docs and examples have some that do nothing. Those fields
+ * are dropped here with a warning, before validation. Any other unknown field is an error.
  */
 
 type Warn = (warning: string) => void;
@@ -32,7 +32,7 @@ const TASK_CHANGES: [route: Step[], change: Change][] = [
   [[...ENGINE_PARAMS, "EnvironmentVariables", "*"], warnOfSpaces],
 ];
 
-/** A copy of the job as Bacalhau would understand it. Whatever has the wrong shape is left for the schemas. */
+/** A copy of the job as Bacalhau would read it. Values of the wrong shape are left for the schemas. */
 export function asBacalhauReads(job: unknown, warn: Warn): unknown {
   return TASK_CHANGES.reduce(
     (value, [route, change]) =>

@@ -62,7 +62,7 @@ export const devicesSchema: z.ZodType<string[]> = list(
   16,
 );
 
-/** The least that Docker takes. */
+/** Docker refuses a smaller memory limit. */
 const MEMORY_BYTES_MIN = 6 * MiB;
 
 export function checkContainer(

@@ -6,7 +6,7 @@ import { DocumentError, formatPath, type Path } from "../../base/problems.ts";
 import { tidyAmount, withoutExponent } from "../../base/units.ts";
 import { outlined } from "./json-schema.ts";
 
-/** Building blocks for schemas that read what people write, and that explain what they refuse. */
+/** Building blocks for schemas that read hand-written input and explain their errors. */
 
 const ENTRIES_MAX = 256;
 
@@ -83,7 +83,7 @@ export function reading<In, Out>(
   };
 }
 
-/** Parses a part whose schema depends on the data, keeping its problems at their place. */
+/** Parses a part whose schema depends on the data, and reports its problems under `path`. */
 export function parsePart<T>(
   schema: z.ZodType<T>,
   value: unknown,
@@ -192,7 +192,7 @@ export function integer(min: number, max: number): z.ZodType<number> {
   return outlined(schema, () => ({ type: "integer", minimum: min, maximum: max }));
 }
 
-/** One of some words, in any case. */
+/** One of the given words, in any case. */
 export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodType<Word> {
   const schema = text().transform(
     (value, context) =>
@@ -207,7 +207,7 @@ export function checkDuration(typed: string): string {
   return tidyAmount(typed).replace(/[\d.]$/, "$&s");
 }
 
-/** Kept in its own units. */
+/** A duration, which keeps the units that it was typed in. */
 export const duration: z.ZodType<string> = text(64).transform(reading(checkDuration));
 
 export const flag: z.ZodType<boolean> = outlined(
@@ -236,7 +236,10 @@ export function boundedList<T>(
   }));
 }
 
-/** One of two schemas, chosen by a look at the value, so that its problems are those of the one meant. */
+/**
+ * One of two schemas, chosen by a test of the value. Unlike a union, it reports only that schema's
+ * errors.
+ */
 export function either<A, B>(
   isFirst: (value: unknown) => boolean,
   first: z.ZodType<A>,

@@ -9,7 +9,7 @@ import { LABEL_KEY, LABEL_KEY_HINT } from "../../model/selectors.ts";
 import type { Task } from "../../model/task/task.ts";
 import { duration, fields, flag, integer, matching, oneOf, text } from "./fields.ts";
 
-/** It becomes part of a variable's name. */
+/** A role's name becomes part of an environment variable's name. */
 const ROLE_NAME = /^[a-z][a-z\d-]{0,62}$/i;
 
 type GivenGang = Omit<GangSpec, "MinAvailable" | "Success" | "CleanUp"> & Partial<GangSpec>;
@@ -21,13 +21,15 @@ export const gangSchema: z.ZodType<GivenGang> = fields({
     .describe("Sets the variables by which its processes find each other"),
   MinAvailable: integer(1, MEMBERS_MAX)
     .optional()
-    .describe("It starts with no fewer; all by default"),
+    .describe("The fewest members to start with; all by default"),
   Elastic: flag.default(false).describe("Members may join and leave while it runs"),
   Within: matching(LABEL_KEY, "a label's key", LABEL_KEY_HINT)
     .optional()
     .describe("A label, such as site, that has one value on all of its nodes"),
   StartTimeout: duration.default("5m").describe("If a member has not started by then, all stop"),
-  Restarts: integer(0, 100).default(3).describe("Of one member, after failures"),
+  Restarts: integer(0, 100)
+    .default(3)
+    .describe("How often one member is restarted after a failure"),
   Success: text(64).optional().describe("All, Any, or the role whose members must complete"),
   CleanUp: oneOf(CLEAN_UPS).optional().describe("For members that still run after the success"),
 });
@@ -73,7 +75,7 @@ export function readGang(
   return { Gang: { ...given, MinAvailable, Success, CleanUp }, Count, Tasks };
 }
 
-/** @throws if a job that is no gang has a role's fields. */
+/** @throws if a job that is not a gang has a role's fields. */
 export function checkNoRoles({ Tasks }: GivenJob): void {
   for (const [index, task] of Tasks.entries())
     for (const field of ["Count", "RestartPolicy"] as const)
@@ -138,11 +140,15 @@ function checkAgainst(
         "Set Network: {Type: Full}.",
       );
   }
-  const rivals = tasks
+  const synonyms = tasks
     .map(({ Name }) => Name)
     .filter((role) => framework.exclusive?.includes(role));
-  if (rivals.length > 1)
-    throw wrongField(["Tasks"], `${name} has a ${rivals.join(" or a ")}, not both`, "Remove one.");
+  if (synonyms.length > 1)
+    throw wrongField(
+      ["Tasks"],
+      `${name} has a ${synonyms.join(" or a ")}, not both`,
+      "Remove one.",
+    );
   const missing = framework.required?.find((role) => tasks.every(({ Name }) => Name !== role));
   if (missing)
     throw wrongField(["Tasks"], `${name} needs a ${missing}`, `Add a task named ${missing}.`);
@@ -167,7 +173,7 @@ function successOf(
       "Give one another RestartPolicy.",
     );
   const otherwise = Elastic && framework?.endsAsOne ? "Any" : "All";
-  // Only the first of a role is sure to be there.
+  // Only the first member of a role is sure to exist.
   const choices = ["All", "Any", ...ending, ...ending.map((role) => `${role}-0`)];
   if (given === undefined)
     return framework?.decisive.find((each) => choices.includes(each)) ?? otherwise;

@@ -13,16 +13,21 @@ export const JOB_PARTS: Record<string, z.ZodType> = {
   Publisher: publisherSchema,
 };
 
-/** For editors. It holds each field's shape; what depends on several fields is left to `job validate`. */
+let cached: JsonSchema | undefined;
+
+/** The schema for editors. It has each field's shape, and leaves rules across fields to `job validate`. */
 export function jobFileSchema(): JsonSchema {
+  // The conversion takes tens of milliseconds, and the API serves it without a token.
+  if (cached) return cached;
   const parts = Object.entries(JOB_PARTS);
   const references = new Map(parts.map(([name, part]) => [part, `#/definitions/${name}`]));
   const writer = new JsonSchemaWriter({ isLenient: true, references });
-  return {
+  cached = {
     // The newest draft that all common editors read in full.
     $schema: "http://json-schema.org/draft-07/schema#",
     title: "Dunlin job",
     ...writer.inFull(jobFields),
     definitions: Object.fromEntries(parts.map(([name, part]) => [name, writer.inFull(part)])),
   };
+  return cached;
 }

@@ -106,7 +106,7 @@ const constraint: z.ZodType<Constraint> = either(
 
 export const waveSizeSchema: z.ZodType<string> = matching(
   /^([1-9]\d{0,4}|([1-9]\d?|100)%)$/,
-  "a number or a share",
+  "a number or a percentage",
   "Write it like 5 or 10%.",
 );
 
@@ -154,7 +154,7 @@ function unlessEmpty<T>(all: T[]): T[] | undefined {
 export const jobFields = fields(
   {
     Name: nameSchema.optional().describe("A name in use makes a new version of that job"),
-    Namespace: namespaceSchema.optional().describe("Names are unique within one"),
+    Namespace: namespaceSchema.optional().describe("Job names are unique within a namespace"),
     Type: jobType.describe(
       "batch runs to its end, ops once on each node; a service and a daemon are kept up",
     ),
@@ -168,7 +168,7 @@ export const jobFields = fields(
     Preemptible: flag
       .transform((is) => is || undefined)
       .optional()
-      .describe("It may be stopped to make room, and then waits again"),
+      .describe("The job may be stopped to free capacity, and then waits again"),
     GracePeriod: duration
       .optional()
       .describe("How long a task has to end once it is told to stop; 10s by default"),
@@ -177,10 +177,12 @@ export const jobFields = fields(
       "Lists of jobs can be filtered by these",
     ),
     Meta: freeTextMap().describe("Notes of your own"),
-    Constraints: list(constraint, CONSTRAINTS_MAX).describe("Over nodes' labels. All must hold"),
+    Constraints: list(constraint, CONSTRAINTS_MAX).describe(
+      "Conditions on a node's labels. All must hold",
+    ),
     Retry: fields({
-      Attempts: integer(0, 100).default(0).describe("How many; 0 by default"),
-      Backoff: duration.default("5s").describe("The pause before each; 5s by default"),
+      Attempts: integer(0, 100).default(0).describe("The number of retries; 0 by default"),
+      Backoff: duration.default("5s").describe("The pause before each retry; 5s by default"),
     })
       .prefault({})
       .describe("Further tries after the task's own failure"),
@@ -337,7 +339,10 @@ function withoutTimeLimits(task: Task, warnings: string[]): Task {
   return { ...task, Timeouts: { ...task.Timeouts, ExecutionTimeout: 0, TotalTimeout: 0 } };
 }
 
-/** No other node can stand in for a per-node job, and a second copy that writes or drives a device could do harm. */
+/**
+ * No other node can take over a per-node job, and a second copy that writes or drives a device could
+ * do harm.
+ */
 function defaultReplaceAfter(job: Pick<JobSpec, "Type">, tasks: Task[]): string {
   const mayDoHarm = tasks.some((task) => hostAccessOf(task) === "write" || task.Devices);
   return isPerNode(job) || mayDoHarm ? "never" : "5m";

@@ -13,7 +13,7 @@ import { type FailedMessage, TALLIED_FAILURES_MAX } from "../../model/trigger.ts
 import { labelsSchema } from "./job-schema.ts";
 import { sha256Schema } from "./spec-schema.ts";
 
-/** What nodes send. They are not trusted, and unknown fields from newer agents are dropped. */
+/** The schemas of what nodes send. Nodes are not trusted, and unknown fields are dropped. */
 
 const word = z.string().max(256);
 const sentence = z.string().max(FAILURE_TEXT_MAX);
@@ -55,10 +55,10 @@ export const nodeInfoSchema: z.ZodType<NodeInfo> = z.object({
   inputsTag: word.optional(),
 });
 
-/** What a date can be made of. */
+/** A time within the range of `Date`. */
 const instant = amount.max(8e15);
 
-const tally = z.object({
+const triggerStats = z.object({
   runs: count,
   failed: count,
   dropped: count,
@@ -89,7 +89,7 @@ export const vitalsSchema: z.ZodType<Vitals> = z.object({
   wallMs: z.number().optional(),
   concerns: words.optional(),
   outside: z.object({ CPU: amount, Memory: count }).optional(),
-  tallies: z.record(idSchema, tally).optional(),
+  tallies: z.record(idSchema, triggerStats).optional(),
   traffic: z.object({ bytes: count, budgetBytes: count.optional() }).optional(),
 });
 
@@ -150,7 +150,7 @@ const usedImage = z.object({
   isCurrent: z.boolean().optional(),
 });
 
-const about = { jobId: idSchema, jobVersion: count, executionId: idSchema };
+const executionRef = { jobId: idSchema, jobVersion: count, executionId: idSchema };
 const run = z.int().positive().max(RUNS_MAX);
 
 const bid = z.object({ type: z.literal("bid"), fetchBytes: count.optional() });
@@ -163,11 +163,11 @@ const declined = z.object({
 export const answerSchema: z.ZodType<Answer> = z.discriminatedUnion("type", [bid, held, declined]);
 
 const readable: z.ZodType<Report> = z.discriminatedUnion("type", [
-  bid.extend(about),
-  held.extend(about),
-  declined.extend(about),
+  bid.extend(executionRef),
+  held.extend(executionRef),
+  declined.extend(executionRef),
   z.object({
-    ...about,
+    ...executionRef,
     type: z.literal("notice"),
     run,
     message: sentence,
@@ -175,23 +175,23 @@ const readable: z.ZodType<Report> = z.discriminatedUnion("type", [
     image: usedImage.optional().catch(undefined),
   }),
   z.object({
-    ...about,
+    ...executionRef,
     type: z.literal("listening"),
     run,
     endpoints: z.array(z.object({ name: word, addresses: words })).max(16),
   }),
-  z.object({ ...about, type: z.literal("restarted"), asVersion: count.optional() }),
-  z.object({ ...about, type: z.literal("healthy"), run, hasRun: z.boolean().optional() }),
-  z.object({ ...about, type: z.literal("idle"), run }),
-  z.object({ ...about, type: z.literal("failing"), run, message: sentence }),
-  z.object({ ...about, type: z.literal("fired"), slotMs: instant }),
-  z.object({ ...about, type: z.literal("started"), run, fallbackVersion: count.optional() }),
-  z.object({ ...about, type: z.literal("publishing"), run }),
-  z.object({ ...about, type: z.literal("finished"), run, outcome }),
+  z.object({ ...executionRef, type: z.literal("restarted"), asVersion: count.optional() }),
+  z.object({ ...executionRef, type: z.literal("healthy"), run, hasRun: z.boolean().optional() }),
+  z.object({ ...executionRef, type: z.literal("idle"), run }),
+  z.object({ ...executionRef, type: z.literal("failing"), run, message: sentence }),
+  z.object({ ...executionRef, type: z.literal("fired"), slotMs: instant }),
+  z.object({ ...executionRef, type: z.literal("started"), run, fallbackVersion: count.optional() }),
+  z.object({ ...executionRef, type: z.literal("publishing"), run }),
+  z.object({ ...executionRef, type: z.literal("finished"), run, outcome }),
 ]);
 
 const unreadable: z.ZodType<Report> = z
-  .object({ ...about, type: z.string(), run: run.catch(1) })
+  .object({ ...executionRef, type: z.string(), run: run.catch(1) })
   .transform(({ type, run, ...ref }): Report => {
     if (type !== "finished") return { ...ref, type: "unreadable" };
     const cause = failure(
@@ -202,5 +202,5 @@ const unreadable: z.ZodType<Report> = z
     return { ...ref, type, run, outcome: { failure: cause } };
   });
 
-/** A node repeats a report until it is taken, so refusing one would block all that follow it. */
+/** A node repeats a report until it is acknowledged, so refusing one would block all later reports. */
 export const reportSchema: z.ZodType<Report> = z.union([readable, unreadable]);

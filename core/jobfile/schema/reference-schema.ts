@@ -12,7 +12,7 @@ export function checkReference(value: string): string {
 /** The value itself, or a reference to it. */
 export const valueSchema: z.ZodType<string> = text(32_768).transform(reading(checkReference));
 
-/** Only a reference, since a job is shown to all who may read it. What was typed is not repeated. */
+/** A secret must be a reference, since every reader can see the job. The error does not quote the value. */
 export const secretSchema: z.ZodType<string> = valueSchema.transform(
   reading((value) => {
     if (referenceIn(value)) return value;

@@ -7,7 +7,7 @@ import { deletesInputs } from "../../model/task/task.ts";
 
 const OWN_KEY_HINT = "Put {executionID} in the publisher's Key.";
 
-/** @throws if the job could delete a file of which no copy stays. */
+/** @throws if the job could delete a file that is stored nowhere else. */
 export function checkDeletion(spec: JobSpec): void {
   const [task] = spec.Tasks;
   if (!deletesInputs(task)) return;
@@ -32,7 +32,7 @@ export function checkDeletion(spec: JobSpec): void {
 export function needsOwnKey(spec: JobSpec): boolean {
   const s3 = s3Of(spec);
   if (!s3) return false;
-  // Labels may well tell the nodes apart, and plain files go by their own names.
+  // Labels in the key probably differ between nodes, and plain files keep their own names.
   const isOneArchive = s3.Encoding === "gzip" && labelsIn(s3.Key).length === 0;
   return deletesInputs(spec.Tasks[0]) || (isOneArchive && isShared(spec, s3));
 }
@@ -44,20 +44,20 @@ export function resultWarnings(spec: JobSpec): string[] {
     return [
       `Its results go to ${uniqueKey(s3)}, so that no other run can overwrite them. ${OWN_KEY_HINT}`,
     ];
-  // Plain files go by their own names, and a trigger may well mean to renew those.
+  // Plain files keep their own names, and a trigger may be meant to overwrite them.
   return isShared(spec, s3) || (s3.Encoding === "gzip" && isReused(spec, s3))
     ? [`Its results may overwrite each other. ${OWN_KEY_HINT}`]
     : [];
 }
 
-/** Only where the key may be the same for two executions. */
+/** The S3 publisher's parameters, if two executions could get the same key. */
 function s3Of({ Tasks: [{ Publisher }] }: JobSpec): S3PublisherParams | undefined {
   if (Publisher.Type !== "s3") return undefined;
   const s3 = Publisher.Params as S3PublisherParams;
   return isUniqueKey(s3) ? undefined : s3;
 }
 
-/** Between partitions, or between nodes. */
+/** Whether several partitions or nodes get the same key. */
 function isShared(spec: JobSpec, { Key }: S3PublisherParams): boolean {
   if (spec.Count <= 1 && !isPerNode(spec)) return false;
   const distinct = [
@@ -67,7 +67,7 @@ function isShared(spec: JobSpec, { Key }: S3PublisherParams): boolean {
   return !placeholdersIn(Key).some((name) => distinct.includes(name));
 }
 
-/** From one firing to the next. */
+/** Whether successive runs of a trigger get the same key. */
 function isReused({ Trigger }: JobSpec, { Key }: S3PublisherParams): boolean {
   const names = placeholdersIn(Key);
   return Trigger !== undefined && !(names.includes("date") && names.includes("time"));

@@ -43,7 +43,7 @@ export const sha256Schema: z.ZodType<string> = matching(
   "Use 64 lower-case hexadecimal digits.",
 );
 
-/** A place in the task's file system, made absolute and tidy. */
+/** A path in the task's file system, made absolute and normalised. */
 export const guestPathSchema: z.ZodType<string> = text(1024).transform(
   reading((path) => {
     const names = path
@@ -89,11 +89,11 @@ export function typedSpec(paramsByType: Record<string, z.ZodType>): z.ZodType<Sp
         description: `One of ${Object.keys(paramsByType).join(", ")}`,
         examples: Object.keys(paramsByType),
       },
-      Params: { type: "object", description: "They depend on the Type" },
+      Params: { type: "object", description: "The parameters, which depend on the Type" },
     },
     required: ["Type"],
     additionalProperties: false,
-    // Each reads "if it is not of this type, nothing; or else these Params".
+    // Each entry means "if Type is this type, Params has this schema".
     allOf: known.map(([type, params]) => ({
       if: { not: { properties: { Type: { const: type } }, required: ["Type"] } },
       else: { properties: { Params: writer.of(params) } },
@@ -105,7 +105,7 @@ const inlineParams: z.ZodType<InlineParams> = fields({
   URL: z.string().transform(reading(checkDataUrl)).optional().describe("A data URL"),
   File: text(1024).optional().describe("The name of a file that is sent with the job"),
   Blob: sha256Schema.optional().describe("The SHA-256 of a file that the orchestrator has stored"),
-  Size: integer(0, Number.MAX_SAFE_INTEGER).default(0).describe("Of the Blob, in bytes"),
+  Size: integer(0, Number.MAX_SAFE_INTEGER).default(0).describe("The Blob's size in bytes"),
   MediaType: matching(/^[\w.+-]+\/[\w.+-]+$/, "a media type", "Write it like text/csv.")
     .optional()
     .describe("With application/gzip, a tar.gz is unpacked as a directory"),
@@ -184,7 +184,7 @@ export const moduleRefSchema: z.ZodType<ModuleRef> = either(isMap, moduleSource,
 
 const PUBLISHERS = {
   local: fields({
-    Keep: flag.optional().describe("It stays on the node until someone downloads it"),
+    Keep: flag.optional().describe("The result stays on the node until someone downloads it"),
   }),
   noop: fields({}),
   s3: s3PublisherParams,

@@ -20,7 +20,7 @@ import {
 import { complain, fields, flag, integer, matching, oneOf, reading, text } from "./fields.ts";
 import { secretSchema, valueSchema } from "./reference-schema.ts";
 
-/** Text that is kept as typed, once `check` has not thrown. */
+/** Text that is kept as typed, if `check` does not throw. */
 function passing(check: (typed: string) => unknown, lengthMax = 1024): z.ZodType<string> {
   return text(lengthMax).transform(
     reading((typed) => {
@@ -52,7 +52,7 @@ function checkKey(key: string): void {
   }
 }
 
-// Both become part of a host's name, so neither may hold anything that would end it.
+// Bucket and Region become part of a host name, so neither may hold a character that would end it.
 const location = {
   Bucket: matching(
     /^[A-Za-z0-9][\w.-]{1,254}$/,

@@ -39,7 +39,7 @@ export const nameSchema: z.ZodType<string> = matching(
   "Use up to 200 characters, on one line.",
 );
 
-/** Kept in its own unit. Zero means unset, as it does in Bacalhau. */
+/** An amount, which keeps the unit that it was typed in. Zero means unset, as in Bacalhau. */
 function amount(parse: (text: string) => number): z.ZodType<string | undefined> {
   return text(64)
     .transform(reading((typed) => (parse(typed) > 0 ? tidyAmount(typed) : undefined)))
@@ -145,14 +145,14 @@ export const taskSchema: z.ZodType<Task> = fields({
     GPU: integer(0, 1024)
       .transform((count) => (count > 0 ? String(count) : undefined))
       .optional()
-      .describe("How many, for a container"),
+      .describe("The number of GPUs, for a container"),
   })
     .prefault({})
     .describe("What is reserved for it on its node"),
   Network: networkSchema.prefault({}).describe("None by default. HTTP reaches only the Domains"),
   Devices: devicesSchema.describe("Paths on the node, for a container"),
   Timeouts: timeouts.prefault({}).describe("Seconds, or durations such as 1h30m"),
-  AllowedExitCodes: exitCodes.default([0]).describe("Those that count as success"),
+  AllowedExitCodes: exitCodes.default([0]).describe("The exit codes that count as success"),
   HealthCheck: healthCheck.optional().describe("How a node tells that a service works"),
 }).transform((given, context) => {
   const { defaults } = descriptorOf(given.Engine);
@@ -178,7 +178,7 @@ export const taskSchema: z.ZodType<Task> = fields({
 
 function checkMounts({ InputSources, ResultPaths }: Task, context: z.RefinementCtx): void {
   const seen = new Set<string>();
-  const claim = (kind: string, value: string | undefined, path: PropertyKey[]): void => {
+  const checkUnique = (kind: string, value: string | undefined, path: PropertyKey[]): void => {
     if (value === undefined) return;
     if (seen.has(`${kind} ${value}`)) {
       complain(context, `${quote(value)} is used twice`, `Give each its own ${kind}.`, path);
@@ -186,11 +186,11 @@ function checkMounts({ InputSources, ResultPaths }: Task, context: z.RefinementC
     seen.add(`${kind} ${value}`);
   };
   InputSources.forEach(({ Target, Alias }, index) => {
-    claim("path", Target, ["InputSources", index, "Target"]);
-    claim("alias", Alias, ["InputSources", index, "Alias"]);
+    checkUnique("path", Target, ["InputSources", index, "Target"]);
+    checkUnique("alias", Alias, ["InputSources", index, "Alias"]);
   });
   ResultPaths.forEach(({ Name, Path }, index) => {
-    claim("path", Path, ["ResultPaths", index, "Path"]);
-    claim("name", Name, ["ResultPaths", index, "Name"]);
+    checkUnique("path", Path, ["ResultPaths", index, "Path"]);
+    checkUnique("name", Name, ["ResultPaths", index, "Name"]);
   });
 }

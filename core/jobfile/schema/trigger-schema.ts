@@ -50,10 +50,10 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
     .describe("An IANA name; UTC by default"),
   Overlap: oneOf(OVERLAPS)
     .optional()
-    .describe("For a slot that finds Concurrency runs under way; Skip by default"),
+    .describe("What to do when Concurrency runs are in progress; Skip by default"),
   CatchUp: integer(0, 100)
     .optional()
-    .describe("How many of the latest missed slots are made up for; 1 by default"),
+    .describe("How many of the latest missed runs are made up for; 1 by default"),
   Jitter: duration
     .optional()
     .describe("For a daemon: each device is late by its own fixed part of this"),
@@ -65,7 +65,7 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
     .describe("The most disk for the job's messages on a node; by default its share of the node's"),
   Overflow: oneOf(OVERFLOWS)
     .optional()
-    .describe("When that is used up: wait, by default, or drop-oldest"),
+    .describe("When QueueSize is used up: wait, by default, or drop-oldest"),
 }).transform(({ MQTT, Concurrency, QueueSize, Overflow, ...cron }, context): TriggerSpec => {
   const queue = {
     ...(QueueSize && { QueueSize }),
@@ -91,7 +91,7 @@ export const mqttPublisherParams: z.ZodType<MqttPublisherParams> = fields({
   Retain: flag.default(false).describe("The broker keeps the last message"),
 });
 
-/** @throws if the trigger does not go with the rest of the job. */
+/** @throws if the trigger conflicts with the rest of the job. */
 export function checkTrigger({
   Type,
   Trigger,

@@ -6,7 +6,7 @@ import type { GangRules } from "./rules.ts";
 /** A member, as the others see it. */
 export interface Peer {
   role: string;
-  /** Within its role. */
+  /** The member's index within its role. */
   index: number;
   rank: number;
   host: string;
@@ -19,26 +19,26 @@ export interface GangTopology {
   self: Peer;
   /** All members, by rank. */
   peers: Peer[];
-  /** The least and the most members, if they may come and go. */
+  /** The smallest and largest number of members, if the gang is elastic. */
   elastic?: { min: number; max: number };
 }
 
 export interface Wiring {
   env: Record<string, string>;
-  /** By path. They are mounted read-only. */
+  /** File contents by path. The files are mounted read-only. */
   files?: Record<string, string>;
 }
 
 export interface Framework {
-  /** What its tasks may be named. */
+  /** The names that a job's tasks may have. */
   roles: string[];
-  /** Roles that it can't do without. */
+  /** Roles that a job must have. */
   required?: string[];
   /** Roles of which there can be only one member. */
   single: string[];
-  /** Roles that are two names for one thing. */
+  /** Roles that are synonyms, so that a job may have only one of them. */
   exclusive?: string[];
-  /** The first of these that a job has decides its success. With none, all members do. */
+  /** The first of these roles that a job has decides its success. With none, all members do. */
   decisive: string[];
   /** With no decisive role, an elastic gang has succeeded once any member has. */
   endsAsOne?: boolean;
@@ -121,13 +121,14 @@ const TABLE = {
           PRTE_MCA_prte_default_hostfile: MPI_HOSTS,
           OMPI_MCA_plm_rsh_args: `-F ${MPI_SSH_CONFIG}`,
           PRTE_MCA_plm_ssh_args: `-F ${MPI_SSH_CONFIG}`,
-          // Or workers would log in to each other.
+          // Tree spawning would make workers log in to each other.
           OMPI_MCA_plm_rsh_no_tree_spawn: "1",
           PRTE_MCA_plm_ssh_no_tree_spawn: "1",
         },
         files: {
           [MPI_HOSTS]: lines((name, { task }) => `${name} slots=${slotsOf(task)}`),
-          // A hostfile can't give each its own port. A worker may still be pulling its image.
+          // A hostfile can't give each worker a port. SSH retries, since a worker may still be
+          // pulling its image.
           [MPI_SSH_CONFIG]: lines(
             (name, { host, port }) =>
               `Host ${name}\n  HostName ${host}\n  Port ${port}\n  ConnectionAttempts 300`,
@@ -172,7 +173,7 @@ const TABLE = {
           PADDLE_JOB_ID: topology.jobId,
           PADDLE_NNODES: String(topology.peers.length),
           PADDLE_MASTER: authorityOf(first),
-          // By this its launcher knows whether it is the master.
+          // Paddle's launcher uses this address to find out whether it is the master.
           POD_IP: topology.self.host,
           ...(first.role === "master" && { [count]: "1" }),
           PYTHONUNBUFFERED: "1",
@@ -199,7 +200,7 @@ const TABLE = {
           DMLC_NUM_SERVER: String(inRole(topology, "server").length),
           DMLC_NUM_WORKER: String(inRole(topology, "worker").length),
           DMLC_ROLE: self.role,
-          // It only makes MXNet listen on every address.
+          // This variable only makes MXNet listen on every address.
           DMLC_USE_KUBERNETES: "1",
           DMLC_NODE_HOST: self.host,
           ...(self.role === "worker" && { DMLC_WORKER_ID: String(self.index) }),
@@ -256,12 +257,12 @@ function inRole({ peers }: GangTopology, role: string): Peer[] {
   return peers.filter((peer) => peer.role === role);
 }
 
-/** The first of that role or, without one, of all. */
+/** The first member of the role, or the first of all members if the role has none. */
 function leaderOf(topology: GangTopology, role: string): Peer {
   return inRole(topology, role)[0] ?? topology.peers[0] ?? topology.self;
 }
 
-/** The leader is 0, wherever its task stands in the job. */
+/** The rank with the leader first, wherever the leader's task is in the job. */
 function rankAfter({ self }: GangTopology, leader: Peer): number {
   if (self.rank === leader.rank) return 0;
   return self.rank < leader.rank ? self.rank + 1 : self.rank;
@@ -276,7 +277,10 @@ function worldOf(topology: GangTopology, leader: Peer): Record<string, string> {
   };
 }
 
-/** As its task tells torchrun. `auto` and `gpu` are known only on the node, and count as one. */
+/**
+ * The task's number of torchrun processes. `auto` and `gpu` are known only on the node, and count as
+ * one.
+ */
 function torchProcessesOf({ Env }: Task): number {
   const count = Env.PET_NPROC_PER_NODE ?? "";
   return /^[1-9]\d{0,3}$/.test(count) ? Number(count) : 1;

@@ -1,11 +1,11 @@
 export const CLEAN_UPS = ["Stop", "Wait"] as const;
 
-/** What a job may say of its gang, and a framework has defaults for. */
+/** A gang's settings, some of which a framework has defaults for. */
 export interface GangRules {
   MinAvailable: number;
-  /** Members may join and leave while it runs. */
+  /** Members may join and leave while the gang runs. */
   Elastic: boolean;
-  /** A label that has the same value on all of its nodes. */
+  /** A label that must have the same value on all of the gang's nodes. */
   Within?: string;
   StartTimeout: string;
   /** How often one member is restarted after a failure. */

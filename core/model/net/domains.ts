@@ -10,7 +10,7 @@ const HINT =
   "Write a.com for just that host, .a.com to add its subdomains, or *.a.com for only those; then :port, unless it is 80 or 443.";
 
 export interface Destination {
-  /** As {@link canonicalHost} spells it. */
+  /** The host in the form that {@link canonicalHost} gives. */
   host: string;
   port: number;
 }
@@ -31,7 +31,7 @@ export function canonicalHost(host: string): string | undefined {
   return /^[\w-]+(\.[\w-]+)*$/.test(name) && name.length <= 253 ? name : undefined;
 }
 
-/** An IPv4 address may be dressed up as IPv6: mapped, or behind NAT64. */
+/** An IPv4 address may be embedded in an IPv6 address, by mapping or by NAT64. */
 function embeddedIPv4(address: string): string | undefined {
   // Zeros after the NAT64 prefix are part of its `::`.
   const match = /^::ffff:(\w+):(\w+)$/.exec(address) ?? /^64:ff9b::(?:(\w+):)?(\w*)$/.exec(address);
@@ -40,7 +40,7 @@ function embeddedIPv4(address: string): string | undefined {
   return [...Buffer.from(high.padStart(4, "0") + low.padStart(4, "0"), "hex")].join(".");
 }
 
-/** The rule in its one spelling. @throws if it is none. */
+/** The rule in its canonical form. @throws if the text is not a rule. */
 export function checkDomainRule(text: string): string {
   const { scope, host, port } = parseRule(text);
   return scope + (port === undefined ? host : authorityOf({ host, port }));
@@ -54,7 +54,7 @@ export function permits(rules: readonly string[], { host, port }: Destination): 
   });
 }
 
-/** The narrowest rule that would permit it. */
+/** The narrowest rule that would permit the destination. */
 export function ruleFor(destination: Destination): string {
   return DEFAULT_PORTS.includes(destination.port) ? destination.host : authorityOf(destination);
 }

@@ -6,7 +6,7 @@ export function splitGrant(grant: string): { subject: string; isWritable: boolea
   return { subject: grant.replace(/:r[ow]$/, ""), isWritable: grant.endsWith(":rw") };
 }
 
-/** All that lies below a path is allowed with it, so a star at its end adds nothing. */
+/** A grant covers everything below its path, so a trailing star is dropped. */
 export function splitPathGrant(grant: string): { path: string; isWritable: boolean } {
   const { subject, isWritable } = splitGrant(grant);
   return { path: subject.replace(/(?<=\/)\*{1,2}$/, ""), isWritable };

@@ -3,9 +3,9 @@ export const NETWORK_TYPES = ["None", "Default", "HTTP", "Full", "Host", "Bridge
 /** A port on which a task is reached from the device's network. */
 export interface Port {
   Name: string;
-  /** On the device. A free one, if absent. */
+  /** The port on the device. By default a free port is chosen. */
   Static?: number;
-  /** In a container on a bridge. The same as on the device, if absent. */
+  /** The port in a container on a bridge. By default it is the same as on the device. */
   Target?: number;
   /** The device's address to listen on. All of them, if absent. */
   HostNetwork?: string;
@@ -17,11 +17,11 @@ export interface Network {
   Ports?: Port[];
 }
 
-/** From the least to the most. */
+/** The levels of network access, from the least to the most. */
 export const NETWORK_REACHES = ["none", "http", "all"] as const;
 export type NetworkReach = (typeof NETWORK_REACHES)[number];
 
-/** What a task asks of the node's owner. Opening a port is more than a filtered way out. */
+/** The access that a task needs the node's owner to allow. An open port needs more than filtered egress. */
 export function reachOf({ Type, Ports = [] }: Network): NetworkReach {
   if (Ports.length > 0 || (Type !== "None" && Type !== "HTTP")) return "all";
   return Type === "HTTP" ? "http" : "none";
@@ -36,10 +36,10 @@ export interface Endpoint {
 
 export const RECEIPT_HOSTS_MAX = 64;
 
-/** Whom a run contacted or was denied, through the agent. */
+/** The hosts that a run contacted through the agent, or was denied. */
 export interface EgressReceipt {
   hosts: ReceiptLine[];
-  /** Connections to further hosts, which the list had no room for. */
+  /** Connections to hosts that did not fit in the list. */
   unlisted: { connections: number; denials: number };
 }
 
@@ -50,9 +50,9 @@ export interface ReceiptLine {
   denials: number;
   sentBytes: number;
   receivedBytes: number;
-  /** What would have let it through. */
+  /** The change that would have allowed a denied connection. */
   remedy?: string;
 }
 
-/** Where a port that names no number is taken from. */
+/** The range for ports that have no `Static` number. */
 export const FREE_PORTS = { first: 20_000, count: 12_000 };

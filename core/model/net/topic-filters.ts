@@ -1,6 +1,6 @@
 import { invalid } from "../../base/errors.ts";
 import { quote } from "../../base/messages.ts";
-import { whyNotCarried } from "./topic-limits.ts";
+import { whyInvalidTopic } from "./topic-limits.ts";
 
 /** MQTT's topic filters, for a site's own broker. */
 
@@ -10,7 +10,7 @@ export function checkTopicFilter(filter: string): string {
   const levels = filter.split("/");
   const isLevel = (level: string, index: number): boolean =>
     level === "+" || (level === "#" && index === levels.length - 1) || !/[+#]/.test(level);
-  const flaw = levels.every(isLevel) ? whyNotCarried(filter) : "has a + or a # out of place";
+  const flaw = levels.every(isLevel) ? whyInvalidTopic(filter) : "has a + or a # out of place";
   if (flaw === undefined) return filter;
   throw invalid(
     `${quote(filter)} is not a topic filter: it ${flaw}`,
@@ -18,7 +18,10 @@ export function checkTopicFilter(filter: string): string {
   );
 }
 
-/** Stricter than an owner's rule, which may allow many groups, as `$share/+/sensors/#` does. */
+/**
+ * A subscription is checked more strictly than an owner's rule, which may allow many groups, as
+ * `$share/+/sensors/#` does.
+ */
 export function checkSubscription(filter: string): string {
   if (!/^\$share(\/|$)/.test(filter) || SHARE.test(filter)) return checkTopicFilter(filter);
   throw invalid(

@@ -1,13 +1,13 @@
-/** What holds for a topic and a filter alike. A broker answers anything else by hanging up. */
+/** The limits on both topics and filters. A broker disconnects a client that breaks them. */
 
 /** A packet has two bytes for the length. */
 const TOPIC_BYTES_MAX = 65_535;
-/** Mosquitto's. MQTT itself sets none. */
+/** This is Mosquitto's limit. MQTT itself sets none. */
 const TOPIC_LEVELS_MAX = 201;
 const NOT_TEXT = /[\p{Cc}\p{Cs}\p{Noncharacter_Code_Point}]/u;
 
-/** Reads on from "it". */
-export function whyNotCarried(topic: string): string | undefined {
+/** The reason is a phrase to follow "it". */
+export function whyInvalidTopic(topic: string): string | undefined {
   if (topic === "") return "is empty";
   if (NOT_TEXT.test(topic))
     return "holds a control character, or a code point that is no character";
@@ -16,10 +16,10 @@ export function whyNotCarried(topic: string): string | undefined {
   return undefined;
 }
 
-/** Reads on from "it". */
+/** The reason is a phrase to follow "it". */
 export function whyNotPublished(topic: string): string | undefined {
   if (/[+#]/.test(topic)) return "holds a + or a #";
   // Mosquitto would confirm a message to $SYS, and then drop it.
   if (topic.startsWith("$")) return "starts with $, as only the broker's own topics do";
-  return whyNotCarried(topic);
+  return whyInvalidTopic(topic);
 }

@@ -10,7 +10,7 @@ export function isComponent(bytes: Uint8Array): boolean {
   return Buffer.from(bytes.subarray(0, 4)).toString("latin1") === "\0asm" && bytes[6] === 1;
 }
 
-/** There is none for a module that is a file inside an input. */
+/** A module's source. A module that is a file inside an input has none. */
 export function sourceOfModule({ InputSources }: Task, module: ModuleRef): Spec | undefined {
   if (typeof module !== "string") return module.Source;
   return InputSources.find(({ Target }) => Target === module)?.Source;

@@ -18,7 +18,7 @@ export function parseDataUrl(url: string): Content {
   return { mediaType, bytes: isBase64 ? Buffer.from(data, "base64") : decodePercents(data) };
 }
 
-/** @throws unless {@link parseDataUrl} would read all of it. It skips what it can't read. */
+/** @throws if the URL has data that {@link parseDataUrl} would silently skip. */
 export function checkDataUrl(url: string): string {
   const { isBase64, data } = splitDataUrl(url);
   if (!isBase64 && data.length > TEXT_LENGTH_MAX) {

@@ -3,9 +3,9 @@ import type { Task } from "./task.ts";
 
 /** The image that a node has chosen for a task. */
 export interface UsedImage {
-  /** As the job wrote it. */
+  /** The image's name as the job gives it. */
   name: string;
-  /** Docker's own ID for it on that node. */
+  /** Docker's ID for the image on that node. */
   id: string;
   /** The registry's digest. An image that was built or loaded on the node has none. */
   digest?: string;

@@ -40,7 +40,7 @@ export function resolved(task: Task, valueFor: (reference: Reference) => string)
 
 export function referencesIn(task: Task, kind: Reference["kind"]): string[] {
   const names = new Set<string>();
-  // Most tasks have none, and this is asked of each.
+  // This runs for every task and most have no references, so the copy is usually avoided.
   if (!JSON.stringify(task).includes(`${kind}:`)) return [];
   resolved(task, (reference) => {
     if (reference.kind === kind) names.add(reference.name);

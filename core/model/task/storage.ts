@@ -14,7 +14,7 @@ export interface S3Location {
   Key: string;
   Region?: string;
   Endpoint?: string;
-  /** In place of the node's own. */
+  /** Credentials to use instead of the node's own. */
   Credentials?: { AccessKeyID: string; SecretAccessKey: string; SessionToken?: string };
 }
 
@@ -43,7 +43,7 @@ export interface S3PublisherParams extends S3Location {
 }
 
 export interface IpfsParams {
-  /** Optionally followed by a path within it. */
+  /** A CID, optionally followed by a path within it. */
   CID: string;
 }
 
@@ -80,7 +80,7 @@ export function parseWebUrl(text: string): URL {
   throw invalid(`${quote(text)} is not an http or https URL`, "Start it with http:// or https://.");
 }
 
-/** A server's address, spelt so that equal ones compare equal. */
+/** A server's address in canonical form, so that equal addresses compare equal. */
 export function parseEndpoint(text: string): string {
   const url = parseWebUrl(text.trim());
   // An empty query or fragment shows only in the whole address.

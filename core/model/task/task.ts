@@ -18,7 +18,7 @@ export interface LocalParams {
   SourcePath: string;
   ReadWrite: boolean;
   CreateAs: "noCreate" | "dir" | "file";
-  /** The files that a run has copied into its result go, once that is stored. */
+  /** Deletes the files that a run has copied into its result, once the result is stored. */
   DeleteOncePublished?: boolean;
 }
 
@@ -96,7 +96,7 @@ export function deletesInputs(task: Task): boolean {
   return sourcesOf(task).some((source) => isLocal(source) && source.Params.DeleteOncePublished);
 }
 
-/** Whether it reads enough that a node which has the data is worth looking for. */
+/** Whether the task reads enough data to prefer a node that already has it. */
 export function hasBulkInputs(task: Task): boolean {
   return (
     imageOf(task.Engine) !== undefined ||

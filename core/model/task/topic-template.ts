@@ -29,9 +29,9 @@ export function expandTopic(
   );
 }
 
-/** A filter for all that the template can come to, if messages arrive on `incoming`. */
+/** A filter that matches every topic that the template can expand to, for messages on `incoming`. */
 export function topicFilterOf(template: string, incoming = "", nodeName = "+"): string {
-  // A # takes in its parent too, so under a/# the template {topic}-x can come to a-x.
+  // A # also matches its parent, so under a/# the template {topic}-x can expand to a-x.
   const levels = expandTopic(template, { topic: withoutShare(incoming), nodeName })
     .replace(/\/#(?=[^/])/, "+/#")
     .split("/");

@@ -6,7 +6,7 @@ import type { Sections } from "./sections.ts";
 /** Each caught exception is a heap object of this many values. */
 const TAG_VALUES_MAX = 16;
 
-/** A runtime reserves up to 10 GiB of addresses for each. */
+/** A runtime reserves up to 10 GiB of address space for each memory. */
 const MEMORIES_MAX = 16;
 
 const TYPE_FORM = { firstOfGc: 0x4e, continuation: 0x5d, function: 0x60 };
@@ -28,7 +28,7 @@ export interface Table extends Limits {
 
 export interface Definitions {
   imports: { module: Uint8Array; kind: number }[];
-  /** These two leave out the imported ones. */
+  /** `memories` and `tables` leave out imports. */
   memories: Limits[];
   tables: Table[];
 }
@@ -59,7 +59,7 @@ function unsupported(feature: string): RunError {
   );
 }
 
-/** Answers whether an exception may carry the type's parameters. */
+/** Reads a type, and returns whether an exception may carry its parameters. */
 function readFunctionType(reader: Reader): boolean {
   const form = reader.byte();
   if (form === TYPE_FORM.continuation) throw unsupported("continuations (stack switching)");
@@ -89,7 +89,7 @@ export function skipGlobalType(reader: Reader): void {
   reader.byte();
 }
 
-/** Answers with its type's index. */
+/** Reads a tag, and returns its type's index. */
 function readTag(reader: Reader): number {
   // The standard has one byte for its attribute, and V8 takes a number of any length.
   reader.u32();

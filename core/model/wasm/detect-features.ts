@@ -13,9 +13,10 @@ const NESTING_DEPTH_MAX = 16;
 const SEGMENT = { isNotActive: 1, namesTarget: 2, hasExpressions: 4 };
 
 /**
- * The features that a module or a component uses. There are none for one that can't be read or that
- * no node runs, since the runner says best what is wrong with that.
- * @param stepsMax bounds the time that this takes, at the price of missing features. A step is about a byte of code.
+ * The features that a module or a component uses. A binary that is unreadable or unsupported has
+ * none, since the runner explains such a problem best.
+ * @param stepsMax bounds the time that this takes, at the price of missing features. A step is about
+ * a byte of code.
  */
 export function detectFeatures(binary: Uint8Array, stepsMax?: number): WasmFeature[] {
   const scan = new Scan(stepsMax);

@@ -34,7 +34,7 @@ export function wasmFeaturesOf(task: Task): string[] {
   return [...new Set(features)].sort();
 }
 
-/** The reason reads on from a node's name. A node that advertises nothing may have any feature. */
+/** The reason is a phrase to follow a node's name. A node that advertises nothing may have any feature. */
 export function whyLacksFeatures(
   needed: readonly string[],
   support: WasmSupport | undefined,

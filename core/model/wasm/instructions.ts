@@ -123,7 +123,7 @@ const TABLE_GROW = 15;
 /** The add, sub and mul of i32 and i64. */
 const EXTENDED_CONSTANTS = [0x6a, 0x6b, 0x6c, 0x7c, 0x7d, 0x7e];
 
-/** Passes over one instruction, and says whether it grows something. */
+/** Skips one instruction, and returns whether it grows a memory or a table. */
 export function skipInstruction(reader: Reader): Growth | "other" | "unknown" {
   const opcode = reader.byte();
   const family = opcode < FIRST_PREFIX ? PLAIN : PREFIXED[opcode];

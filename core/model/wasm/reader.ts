@@ -15,11 +15,11 @@ export function engineMessageOf(error: unknown): string {
   return messageOf(error).replace(/^WebAssembly\.\w+(\(\):)? | \(evaluating .*$/g, "");
 }
 
-/** These two are followed by a heap type. */
+/** These two type codes are followed by a heap type. */
 const REF = 0x64;
 const REF_NULL = 0x63;
 
-/** The numbers' types follow it. */
+/** The codes of the number types follow this code. */
 const V128 = 0x7b;
 
 /** A smaller byte is a type's index. */
@@ -29,12 +29,12 @@ const GC_TYPES = [0x6a, 0x6b, 0x6c, 0x6d, 0x6e, 0x71, 0x72, 0x73];
 
 export type TypeKind = "number" | "reference" | "exception";
 
-/** What the runtimes themselves allow of functions, types and the like. */
+/** The runtimes' own limit on functions, types and the like. */
 const VECTOR_LENGTH_MAX = 1_000_000;
 
 /** What the readers of one binary share. */
 export class Scan {
-  /** Those that the parts which have been read use. */
+  /** The features used by the parts that have been read. */
   readonly features = new Set<WasmFeature>();
   stepsLeft: number;
 
