@@ -120,19 +120,13 @@ export interface Execution extends Outcome {
   isApproved?: boolean;
   /** Set if the execution replaces an earlier version or a copy elsewhere, and must become healthy. */
   update?: Update;
-  /**
-   * The node has reported the execution healthy. A gang member is healthy once it has its inputs and
-   * runs.
-   */
+  /** The node has reported it healthy. A gang member is healthy once it has its inputs and runs. */
   isHealthy?: boolean;
   /** The trigger is armed, and none of its runs is known to have succeeded. */
   awaitsRun?: boolean;
   /** Why its trigger's runs count against the version, although the execution goes on. */
   failingBecause?: string;
-  /**
-   * The trigger's counts when it was armed, if the agent does not report how runs end. `armedAtMs` is
-   * by the node's clock.
-   */
+  /** The trigger's counts at `armedAtMs`, by the node's clock, if the agent does not report runs. */
   tallyBaseline?: { armedAtMs: number; runs: number; failed: number };
   /** The execution was cancelled or lost, and its node has since reported its end. */
   isOver?: boolean;

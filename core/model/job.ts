@@ -110,10 +110,7 @@ export function describeRevert({ from, to, reason }: NonNullable<Job["revert"]>)
 /** The prefix of a replaced execution's message. It is stored and clients match it, so it can't change. */
 export const REPLACED_BY = "Replaced by";
 
-/**
- * One version of a service or a daemon. Versions of one generation run the same task, so none
- * replaces another.
- */
+/** A version of a service or a daemon. Versions of one generation don't replace one another. */
 export interface Release {
   version: number;
   generation: number;

@@ -93,10 +93,7 @@ export function definitionOf({ Tasks, Trigger, Count, GracePeriod }: JobSpec): u
   return { Tasks, Trigger, Count: isPartitioned ? Count : undefined, graceMs };
 }
 
-/**
- * Whether the execution is this version's, or an earlier version's that outlasted this version's
- * submission.
- */
+/** Whether the execution is this version's, or was still live when this version was submitted. */
 export function belongsTo(job: Job, execution: Execution): boolean {
   if (execution.jobVersion === job.version) return true;
   const wentOn = isLive(execution) || execution.changedSteadyMs > job.submittedSteadyMs;

@@ -116,8 +116,7 @@ export class TreeWriter {
       this.#made.get(path) ??
       this.#make(parts.slice(0, -1)).then(async () => {
         charge?.(ENTRY_COST_BYTES);
-        // The owner must be able to fill and remove the directory. It may exist already in another
-        // case.
+        // The owner must be able to fill and remove the directory. It may exist in another case.
         await mkdir(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
         if (permissions) await chmod(path, 0o755);
       });

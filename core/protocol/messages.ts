@@ -138,10 +138,7 @@ export interface Desired {
   assignments: Assignment[];
   /** The last report that the orchestrator has stored. */
   acked: number;
-  /**
-   * The HTTPS addresses of several orchestrators, the leader's first. Sent only if the node may lack
-   * them.
-   */
+  /** With several orchestrators: their HTTPS addresses, the leader's first. Sent only on a change. */
   httpsUrls?: string[];
   /** The upgrade that the node should apply now. Its heartbeats then report its progress. */
   order?: Order;

@@ -14,10 +14,7 @@ import { openTunnel } from "./tunnel.ts";
 
 const IDLE_MS_MAX = 5000;
 
-/**
- * A site's settings for outbound connections: its proxy, and the CAs that it trusts beside the public
- * ones.
- */
+/** A site's proxy, and the CAs that it trusts beside the public ones. */
 export class Outbound extends ProxyRules {
   /** Options for TLS with any server outside the fleet. */
   readonly trust: { secureContext?: SecureContext };

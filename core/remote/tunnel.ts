@@ -46,10 +46,7 @@ export function openTunnel(
   const path = authorityOf(destination);
   const headers = { host: path };
   const request = requestVia(proxy, { ...options, method: "CONNECT", path, headers, agent: false });
-  const timer = setTimeout(
-    () => request.destroy(new Error("it did not answer in time")),
-    CONNECT_MS_MAX,
-  ).unref();
+  const timer = setTimeout(() => request.destroy(new Error("timed out")), CONNECT_MS_MAX).unref();
   return new Promise<Socket>((resolve, reject) => {
     request.on("connect", ({ statusCode = 0 }: IncomingMessage, socket: Socket, head: Buffer) => {
       socket.on("error", () => {});

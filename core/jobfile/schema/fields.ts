@@ -236,10 +236,7 @@ export function boundedList<T>(
   }));
 }
 
-/**
- * One of two schemas, chosen by a test of the value. Unlike a union, it reports only that schema's
- * errors.
- */
+/** One of two schemas, chosen by a test. Unlike a union, it reports only that schema's errors. */
 export function either<A, B>(
   isFirst: (value: unknown) => boolean,
   first: z.ZodType<A>,

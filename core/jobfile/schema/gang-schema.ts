@@ -27,9 +27,7 @@ export const gangSchema: z.ZodType<GivenGang> = fields({
     .optional()
     .describe("A label, such as site, that has one value on all of its nodes"),
   StartTimeout: duration.default("5m").describe("If a member has not started by then, all stop"),
-  Restarts: integer(0, 100)
-    .default(3)
-    .describe("How often one member is restarted after a failure"),
+  Restarts: integer(0, 100).default(3).describe("The most restarts of one failed member"),
   Success: text(64).optional().describe("All, Any, or the role whose members must complete"),
   CleanUp: oneOf(CLEAN_UPS).optional().describe("For members that still run after the success"),
 });

@@ -339,10 +339,7 @@ function withoutTimeLimits(task: Task, warnings: string[]): Task {
   return { ...task, Timeouts: { ...task.Timeouts, ExecutionTimeout: 0, TotalTimeout: 0 } };
 }
 
-/**
- * No other node can take over a per-node job, and a second copy that writes or drives a device could
- * do harm.
- */
+/** A per-node job can't move, and a second copy that writes or drives a device could do harm. */
 function defaultReplaceAfter(job: Pick<JobSpec, "Type">, tasks: Task[]): string {
   const mayDoHarm = tasks.some((task) => hostAccessOf(task) === "write" || task.Devices);
   return isPerNode(job) || mayDoHarm ? "never" : "5m";

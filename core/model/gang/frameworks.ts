@@ -127,8 +127,7 @@ const TABLE = {
         },
         files: {
           [MPI_HOSTS]: lines((name, { task }) => `${name} slots=${slotsOf(task)}`),
-          // A hostfile can't give each worker a port. SSH retries, since a worker may still be
-          // pulling its image.
+          // A hostfile can't hold ports. SSH retries, as a worker may still be pulling its image.
           [MPI_SSH_CONFIG]: lines(
             (name, { host, port }) =>
               `Host ${name}\n  HostName ${host}\n  Port ${port}\n  ConnectionAttempts 300`,
@@ -277,10 +276,7 @@ function worldOf(topology: GangTopology, leader: Peer): Record<string, string> {
   };
 }
 
-/**
- * The task's number of torchrun processes. `auto` and `gpu` are known only on the node, and count as
- * one.
- */
+/** The task's torchrun processes. `auto` and `gpu` are known only on the node, and count as one. */
 function torchProcessesOf({ Env }: Task): number {
   const count = Env.PET_NPROC_PER_NODE ?? "";
   return /^[1-9]\d{0,3}$/.test(count) ? Number(count) : 1;

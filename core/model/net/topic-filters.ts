@@ -18,10 +18,7 @@ export function checkTopicFilter(filter: string): string {
   );
 }
 
-/**
- * A subscription is checked more strictly than an owner's rule, which may allow many groups, as
- * `$share/+/sensors/#` does.
- */
+/** This check is stricter than an owner's rule, which may allow many groups with `$share/+/…`. */
 export function checkSubscription(filter: string): string {
   if (!/^\$share(\/|$)/.test(filter) || SHARE.test(filter)) return checkTopicFilter(filter);
   throw invalid(

@@ -26,10 +26,7 @@ export class IpfsAccess {
     return this.gateway !== undefined || (await this.kubo?.isUp()) === true;
   }
 
-  /**
-   * The source for one input. It asks whichever server gave the last block first, since a miss may be
-   * slow.
-   */
+  /** The source for one input. It asks the last server that worked first, since a miss may be slow. */
   blockSource(): BlockSource {
     let order = [this.kubo, this.gateway].filter((source) => source !== undefined);
     return {

@@ -60,8 +60,7 @@ export class Kubo implements BlockSource {
       "wrap-with-directory": "true",
       "cid-version": "1",
       pin: "true",
-      // This option changes how Kubo lays out files, so it is left off to keep other trees' CIDs
-      // standard.
+      // This option changes the CIDs of files, so it is set only for a tree with an executable.
       ...((await hasExecutable(entries())) && { "preserve-mode": "true" }),
     };
     const reply = await this.#call("add", query, {

@@ -129,10 +129,7 @@ export class S3Bucket {
     });
   }
 
-  /**
-   * Amazon does not always name the right region in a refusal, but it does in reply to a HEAD of the
-   * bucket.
-   */
+  /** Amazon's refusal may lack the right region, but its reply to a HEAD of the bucket has it. */
   async #regionBy(
     { headers }: Reply,
     error: TNode | undefined,
