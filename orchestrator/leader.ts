@@ -8,7 +8,6 @@ import type { Endpoints } from "../core/protocol/enrolment.ts";
 import { ORCHESTRATOR_ID } from "../core/protocol/topics.ts";
 import type { Dial } from "../core/protocol/transport.ts";
 import { ApiTokens } from "./access/api-tokens.ts";
-import { ensureAdminToken } from "./access/first-token.ts";
 import { NetworkedNodes } from "./access/networked-nodes.ts";
 import { createApi } from "./api/app.ts";
 import { ResultLinks } from "./api/framework/result-links.ts";
@@ -45,25 +44,25 @@ import type { Term } from "./storage/term.ts";
 import { Bundles } from "./upgrades/bundles.ts";
 import type { InstallerSource } from "./upgrades/installer.ts";
 
-/** Cuts a connection on which nothing moves. A slow transfer may take as long as it needs. */
+/** Idle connections are closed after this long. A slow transfer may take as long as it needs. */
 const AGENT_IDLE_MS_MAX = 120_000;
 
 export interface Leader {
   apiUrl: string;
   ports: Ports;
-  /** For an agent on this machine. */
+  /** The endpoints for an agent on this machine. */
   loopback: Endpoints;
   caFingerprint: string;
   joinTokens: JoinTokens;
   nodeRegistry: NodeRegistry;
-  /** Where an admin's token has just been put, if there was none. */
+  /** The file that holds a new admin token, if one had to be created. */
   firstTokenPath?: string;
-  /** Stores which nodes are connected. It is not for the end of a term, when the store may be another's. */
+  /** Stores which nodes are connected. Only for a shutdown: after a term, the store may have a new owner. */
   prepareShutdown?(): Promise<void>;
   close(): Promise<void>;
 }
 
-/** Runs the orchestrator for one term, with its broker and its ports. `reopen` ends the term and begins anew. */
+/** Runs the orchestrator, its broker and its ports for one term. `reopen` ends the term and starts again. */
 export function lead(options: ServerOptions, term: Term, reopen: () => void): Promise<Leader> {
   const {
     directory,
@@ -117,7 +116,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     );
     const gate = new UploadGate({ ...platform, ...data, retention });
 
-    // Enrolment comes before a node has a certificate, so each route checks for one itself.
+    // A node enrols before it has a certificate, so each route checks the certificate itself.
     const tls = { ...authority.serverTls, rejectUnauthorized: false, requestTimeout: 0 };
     const https = createHttpsServer({ ...tls, ...(lease && ONLY_WEBSOCKETS) }).setTimeout(
       AGENT_IDLE_MS_MAX,
@@ -162,7 +161,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     const trustsLoopback = options.apiAuth !== "all";
     const firstTokenPath = isOpenToLocals(options)
       ? undefined
-      : await ensureAdminToken(apiTokens, directory);
+      : await apiTokens.ensureAdminToken(directory);
     if (!isLoopback(apiHost) && !apiTls)
       logger.warn(
         {},
@@ -228,7 +227,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       firstTokenPath,
       async prepareShutdown() {
         if (lease?.isTrusted === false) return;
-        // A store that refuses this has logged why, and must not keep the process from ending.
+        // A failed write is already logged, and must not stop the process from exiting.
         await writer.write((each) => disconnections.shuttingDown(each)).catch(() => {});
       },
       ports: { apiPort: portOf(http), ...fleetPorts.numbers },
@@ -236,7 +235,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
   });
 }
 
-/** One that has lost the lead unawares would take the broker's one place from the orchestrator that has it. */
+/** A deposed leader must not dial, because the broker would disconnect the new leader, which has the same ID. */
 function whileLeading(dial: Dial, { lease }: Term): Dial {
   return (options) => {
     if (lease?.isTrusted !== false) return dial(options);

@@ -29,13 +29,12 @@ import { Upgrades } from "./upgrades/upgrades.ts";
 export interface OrchestratorOptions extends Platform {
   store: Store;
   dial: Dial;
-  /** Cuts whatever connections a node's key still has. */
+  /** Closes every connection that uses a node's key. */
   evict?(keyId: string): void;
-
-  /** Where there are several orchestrators, their ports for agents. This one's is first. */
+  /** The URLs at which agents reach each orchestrator, if there are several. This one's is first. */
   httpsUrls?(): string[];
   eventsKept?: number;
-  /** Keys are derived from it. It lies outside the store. */
+  /** The secret from which keys are derived. It is not kept in the store. */
   rootSecret: string;
   offlineAfterMs?: number;
   webhooks?: WebhookSettings;
@@ -61,7 +60,7 @@ export interface Orchestrator extends Platform {
   feed: Feed;
   notifier: Notifier;
   hasBroker(): boolean;
-  /** An idle node would not hear that `httpsUrls` has changed. */
+  /** Sends every node the current `httpsUrls`. An idle node would not otherwise learn of a change. */
   announceUrls(): void;
   close(): Promise<void>;
 }

@@ -6,7 +6,7 @@ import type { OrchestratorOptions } from "./orchestrator.ts";
 import type { RetentionLimits } from "./retention/limits.ts";
 
 export interface Ports {
-  /** For each port, 0 takes any free one. */
+  /** A port of 0 means any free port. */
   apiPort: number;
   mqttPort: number;
   httpsPort: number;
@@ -18,25 +18,23 @@ export interface ServerOptions
     ApiListener,
     Pick<OrchestratorOptions, "webhooks" | "offlineAfterMs" | "eventsKept"> {
   directory: string;
-  /** Whose calls need a token: those from other machines, or all. */
-  apiAuth?: "remote" | "all";
-  /** The address by which devices reach this machine. Without one, their ports stay on loopback. */
+  /** The address at which devices reach this machine. Without it, the agents' ports listen on loopback. */
   advertise?: string;
   /** The `mqtts://` URL of a broker to use instead of the embedded one. */
   broker?: string;
   /** A `postgres://` URL. With it, several orchestrators can share the fleet. */
   store?: string;
-  /** Where blobs go with `store`. */
+  /** The bucket for blobs, which `store` requires. */
   blobs?: S3Location;
   certificateLifetimeMs?: number;
   /** Starts even though the store has lost commits. */
   acceptLoss?: boolean;
   retention?: Partial<RetentionLimits>;
   s3?: S3Account;
-  /** For the publisher `s3managed`. */
+  /** The bucket of the `s3managed` publisher. */
   resultsBucket?: S3Location;
   /** API requests wait for this, so that a job can't arrive before a built-in agent does. */
   ready?: Promise<void>;
-  /** It could not open again after a restore or a change of leader, and serves no more. */
+  /** Called if the orchestrator can't restart after a restore or a change of leader, and has stopped serving. */
   onFailure?(error: unknown): void;
 }

@@ -8,24 +8,24 @@ import type { SharedStorage } from "./storage/shared.ts";
 
 const REOPEN_BACKOFF = { firstMs: 500, maxMs: 5000 };
 
-/** What only a leader has is absent while it stands by. */
+/** A standby lacks the members that only a leader has. */
 export type OrchestratorServer = Standby & Partial<Leader>;
 
-/** Runs an orchestrator until it is closed: as the leader or as a standby, and anew after a restore. */
+/** Runs an orchestrator as the leader or a standby until it is closed, and restarts it after a restore. */
 export async function serveOrchestrator(options: ServerOptions): Promise<OrchestratorServer> {
   const { logger } = options;
   if (options.blobs && !options.store)
     throw invalid("--blobs needs --store", "Give both, or neither.");
-  // The driver is large, and most fleets never need it.
-  const home =
+  // The PostgreSQL driver is large, and most fleets never need it.
+  const shared =
     options.store === undefined
       ? undefined
       : await (await import("./storage/shared.ts")).SharedStorage.open(options, options.store);
   const closing = new AbortController();
 
   const shouldRetry = (error: unknown): boolean => {
-    const isRetryable = home !== undefined && error instanceof DunlinError && error.retryable;
-    if (isRetryable) logger.warn({ error: messageOf(error) }, "Could not open again yet");
+    const isRetryable = shared !== undefined && error instanceof DunlinError && error.retryable;
+    if (isRetryable) logger.warn({ error: messageOf(error) }, "Could not restart yet");
     return isRetryable;
   };
   function reopen(): void {
@@ -34,7 +34,7 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
       try {
         await before.close();
         const again = (): Promise<OrchestratorServer> =>
-          open({ ...options, ...before.ports }, home, reopen);
+          open({ ...options, ...before.ports }, shared, reopen);
         const after = await retry(
           options,
           { backoff: REOPEN_BACKOFF, signal: closing.signal, shouldRetry },
@@ -43,7 +43,7 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
         Object.assign(server, { joinTokens: undefined, nodeRegistry: undefined }, after, { close });
         logger.info(
           { newAdminTokenIn: after.firstTokenPath },
-          home ? (after.nodeRegistry ? "Leading" : "Standing by") : "Restored a backup",
+          shared ? (after.nodeRegistry ? "Leading" : "Standing by") : "Restored a backup",
         );
         return after;
       } catch (error) {
@@ -58,10 +58,10 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
     const last = await current.catch(() => undefined);
     await last?.prepareShutdown?.();
     await last?.close();
-    await home?.close();
+    await shared?.close();
   }
 
-  let current = open(options, home, reopen);
+  let current = open(options, shared, reopen);
   const first = await current.catch((error: unknown) => close().then(() => Promise.reject(error)));
   const server: OrchestratorServer = { ...first, close };
   return server;
@@ -69,12 +69,12 @@ export async function serveOrchestrator(options: ServerOptions): Promise<Orchest
 
 async function open(
   options: ServerOptions,
-  home: SharedStorage | undefined,
+  shared: SharedStorage | undefined,
   reopen: () => void,
 ): Promise<OrchestratorServer> {
-  if (!home) return lead(options, await openLocalTerm(options), reopen);
-  const term = await home.lead();
+  if (!shared) return lead(options, await openLocalTerm(options), reopen);
+  const term = await shared.lead();
   return term
     ? lead(options, term, reopen)
-    : (await import("./standby.ts")).standBy(options, home, reopen);
+    : (await import("./standby.ts")).standBy(options, shared, reopen);
 }

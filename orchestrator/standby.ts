@@ -21,11 +21,11 @@ import {
 } from "./http/ports.ts";
 import { treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
 import type { Ports, ServerOptions } from "./server-options.ts";
-import { type Leadership, notePresence, readLeadership } from "./storage/postgres/lease.ts";
+import { type Leadership, readLeadership, registerOrchestrator } from "./storage/postgres/lease.ts";
 import type { SharedStorage } from "./storage/shared.ts";
 
-const LOOK_MS = 500;
-const LOOKS_PER_PRESENCE = 7200;
+const POLL_MS = 500;
+const POLLS_PER_REGISTRATION = 7200;
 
 export interface Standby {
   apiUrl: string;
@@ -33,25 +33,25 @@ export interface Standby {
   close(): Promise<void>;
 }
 
-/** Passes users and agents on to the leader, and calls `onVacancy` once its lease has run out. */
+/** Forwards users and agents to the leader, and calls `onVacancy` once the leader's lease has expired. */
 export function standBy(
   options: ServerOptions,
-  home: SharedStorage,
+  shared: SharedStorage,
   onVacancy: () => void,
 ): Promise<Standby> {
   const { advertise, apiTls, clock, logger } = options;
   return Cleanup.build(async (cleanup) => {
-    const way = cleanup.add(new WayToLeader(await home.authority.issueToOrchestrator()));
-    // Without the database it answers 503, and looks again.
-    await readLeadership(home.leases).then(
-      (leadership) => way.follow(leadership),
+    const leaderLink = cleanup.add(new LeaderLink(await shared.authority.issueToOrchestrator()));
+    // If the database is down, the standby answers 503 until a later poll succeeds.
+    await readLeadership(shared.leases).then(
+      (leadership) => leaderLink.follow(leadership),
       () => {},
     );
 
     const http = createApiServer(apiTls, clock).on("request", (request, response) => {
       const onFailure = (): void => void refuse(response, noLeader(), logger);
-      const { url: leader, agent } = way;
-      // A supervisor asks whether this process lives, not whether the leader does.
+      const { url: leader, agent } = leaderLink;
+      // A health check asks about this process, not about the leader.
       if (request.url === "/healthz")
         response.writeHead(200, { "Content-Type": "application/json" }).end('{"Status":"OK"}');
       else if (!leader) onFailure();
@@ -60,19 +60,19 @@ export function standBy(
           leader,
           agent,
           scheme: apiTls ? "https" : "http",
-          tellsAddress: options.apiAuth !== "all",
+          forwardsAddress: options.apiAuth !== "all",
           onFailure,
         });
     });
     treatUpgradesAsRequests(http);
-    // Not ended here, so that the leader sees each node's own certificate.
+    // TLS is not terminated here, so that the leader sees each node's own certificate.
     const agents = createServer();
     const budget = new PortBudget(FLEET_PORT, clock);
     budget.limitConnections(agents);
     agents.on("connection", (socket) => {
       if (socket.destroyed) return;
       budget.handOver(socket);
-      way.pass(socket, ownUrl());
+      leaderLink.forward(socket, ownUrl());
     });
     const ownUrl = (): string => urlOf("https", advertise ?? LOOPBACK, agents);
     cleanup.add(await listenForUsers(http, options));
@@ -85,21 +85,22 @@ export function standBy(
     );
 
     const next = new Alarm(clock);
-    let [looks, isClosed] = [0, false];
-    async function look(): Promise<void> {
+    let [polls, isClosed] = [0, false];
+    async function poll(): Promise<void> {
       try {
-        if (looks % LOOKS_PER_PRESENCE === 0) await notePresence(home.leases, ownUrl());
-        looks++;
-        const leadership = await readLeadership(home.leases);
+        if (polls % POLLS_PER_REGISTRATION === 0)
+          await registerOrchestrator(shared.leases, ownUrl());
+        polls++;
+        const leadership = await readLeadership(shared.leases);
         if (isClosed) return;
-        way.follow(leadership);
+        leaderLink.follow(leadership);
         if (leadership.isVacant) return onVacancy();
       } catch (error) {
         logger.warn({ error: messageOf(error) }, "Could not read the lease");
       }
-      if (!isClosed) next.set(LOOK_MS, look);
+      if (!isClosed) next.set(POLL_MS, poll);
     }
-    next.set(0, look);
+    next.set(0, poll);
     cleanup.add({
       close() {
         isClosed = true;
@@ -113,11 +114,11 @@ export function standBy(
   });
 }
 
-/** The connections to the leader. They are cut when its term ends, since a frozen one would hold them for ever. */
-class WayToLeader {
+/** The connections to the leader. They are closed when its term ends, because a frozen leader never would. */
+class LeaderLink {
   url: URL | undefined;
   readonly agent: Agent;
-  readonly #passed = new Set<Socket>();
+  readonly #forwarded = new Set<Socket>();
   #holder: string | null = null;
 
   constructor(credentials: TlsCredentials) {
@@ -130,17 +131,17 @@ class WayToLeader {
     this.url = url && !isVacant ? new URL(url) : undefined;
   }
 
-  pass(socket: Socket, ownUrl: string): void {
-    // As after a crash and a quick restart. Each connection would come back here, and open another.
+  forward(socket: Socket, ownUrl: string): void {
+    // After a crash and a quick restart, the lease may name this process. Forwarding would then loop.
     if (!this.url || this.url.href === new URL(ownUrl).href) return void socket.destroy();
     const onward = connect({ ...destinationOf(this.url), noDelay: true });
-    this.#passed.add(onward.once("close", () => this.#passed.delete(onward)));
+    this.#forwarded.add(onward.once("close", () => this.#forwarded.delete(onward)));
     splice(socket.setNoDelay(), onward);
   }
 
   close(): void {
     this.agent.destroy();
-    for (const socket of this.#passed) socket.destroy();
+    for (const socket of this.#forwarded) socket.destroy();
   }
 }
 

@@ -1,5 +1,7 @@
+import { join } from "node:path";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { Alarm, type Cancel, type Clock } from "../../core/platform/clock.ts";
+import { writeFileDurably } from "../../core/platform/files.ts";
 import type { Store } from "../../core/platform/store.ts";
 import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
@@ -7,7 +9,7 @@ import type { Writer } from "../state/writer.ts";
 import type { Caller } from "./caller.ts";
 import { type Held, msLeftOf, type Token, TokenStore } from "./token-store.ts";
 
-/** Lets people and secret scanners tell what it is. */
+/** The prefix lets people and secret scanners recognise a token. */
 const PREFIX = "dunlin_";
 
 /** The wall clock may jump past a token's expiry, which no timer would notice. */
@@ -24,20 +26,20 @@ export interface ApiTokenRequest extends Caller {
   ttlMs?: number;
 }
 
-/** What users and programs show to the API. */
+/** The tokens with which users and programs call the API. */
 export class ApiTokens {
   readonly #writer: Writer;
-  readonly #shelf: TokenStore<Caller>;
+  readonly #tokens: TokenStore<Caller>;
   readonly #committed: { get: Store["get"]; now(): Moment };
   readonly #store: Store;
   readonly #watches = new Set<() => void>();
-  /** A watch may begin just after the revocation of a token that was read just before it. */
+  /** A token may be revoked between being read and being watched, so revocations are remembered. */
   readonly #revokedIds = new Set<string>();
 
   constructor(writer: Writer, store: Store, now: () => Moment) {
     this.#writer = writer;
     this.#store = store;
-    this.#shelf = new TokenStore(writer, "API token", keys.apiToken);
+    this.#tokens = new TokenStore(writer, "API token", keys.apiToken);
     this.#committed = { get: (key) => store.get(key), now };
   }
 
@@ -54,35 +56,49 @@ export class ApiTokens {
       );
     const purpose = `for ${name} to ${role} in ${namespaces.join(", ") || "every namespace"}`;
     const { secret, token } = await this.#writer.write((transaction) =>
-      this.#shelf.add(transaction, caller, { by, ttlMs, purpose }),
+      this.#tokens.add(transaction, caller, { by, ttlMs, purpose }),
     );
     return { text: PREFIX + secret, token };
   }
 
+  /**
+   * Creates an admin token if there is none, and returns the path of its file. The token is not
+   * printed, because the terminal may be a log.
+   */
+  async ensureAdminToken(directory: string): Promise<string | undefined> {
+    if ((await this.list()).some(({ role, state }) => role === "admin" && state === "active"))
+      return undefined;
+    const by = "the orchestrator";
+    const { text } = await this.create({ name: "first-admin", role: "admin", namespaces: [], by });
+    const path = join(directory, "first-token");
+    await writeFileDurably(path, `${text}\n`);
+    return path;
+  }
+
   list(): Promise<Held<Caller>[]> {
-    return this.#writer.write((transaction) => this.#shelf.list(transaction));
+    return this.#writer.write((transaction) => this.#tokens.list(transaction));
   }
 
   async revoke(id: string, by: string): Promise<void> {
-    await this.#shelf.revoke(id, by);
+    await this.#tokens.revoke(id, by);
     this.#revokedIds.add(id);
     for (const check of [...this.#watches]) check();
   }
 
   async callerWith(text: string): Promise<Caller> {
-    return callerHolding(
+    return callerOf(
       text.startsWith(PREFIX)
-        ? await this.#shelf.find(this.#committed, text.slice(PREFIX.length))
+        ? await this.#tokens.find(this.#committed, text.slice(PREFIX.length))
         : undefined,
     );
   }
 
-  /** Only for an ID that the orchestrator has signed, since an ID is no secret. */
+  /** The ID must come from something that the orchestrator signed, because an ID is not a secret. */
   async callerWithId(id: string): Promise<Caller> {
-    return callerHolding(await this.#shelf.findById(this.#committed, this.#store, id));
+    return callerOf(await this.#tokens.findById(this.#committed, this.#store, id));
   }
 
-  /** Calls `onEnd` once, as soon as the token is revoked or expires, unless it is cancelled first. */
+  /** Calls `onEnd` once, as soon as the token is revoked or expires, unless the watch is cancelled first. */
   watch(token: Token, clock: Clock, onEnd: (refusal: DunlinError) => void): Cancel {
     const alarm = new Alarm(clock);
     const cancel = (): void => {
@@ -103,7 +119,7 @@ export class ApiTokens {
   }
 }
 
-function callerHolding(token: Held<Caller> | undefined): Caller {
+function callerOf(token: Held<Caller> | undefined): Caller {
   if (token?.state !== "active") throw refusalOf(token?.state ?? "unknown");
   const { name, id, role, namespaces } = token;
   return { name: `${name} (${id})`, role, namespaces, token };

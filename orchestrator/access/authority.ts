@@ -21,7 +21,7 @@ const DEFAULT_LIFETIME_MS = 90 * 86_400_000;
 interface Keys {
   ca: Identity;
   server: Identity;
-  /** Signs result URLs, and gives the keys for secrets and webhooks. */
+  /** The secret that signs result URLs, and from which the keys for secrets and webhooks are derived. */
   rootSecret: string;
 }
 
@@ -35,15 +35,15 @@ export interface Authority {
   /** The server's key, as curl's `--pinnedpubkey` takes it. */
   serverPin: string;
   signManifest(manifest: string): Signature;
-  /** Of a node's certificate. */
+  /** How long a node's certificate is valid. */
   lifetimeMs: number;
   certify(publicKey: KeyObject): Promise<string>;
-  /** Whether a third of its life has passed. */
-  isDue(certificate: string): boolean;
+  /** Whether a third of the certificate's lifetime has passed. */
+  needsRenewal(certificate: string): boolean;
   hasCertified(certificate: string, keyId: string): Promise<boolean>;
-  /** For a broker that runs elsewhere. */
+  /** Issues credentials to an external broker. */
   issueToBroker(): Promise<TlsCredentials>;
-  /** For the orchestrator, as that broker's client. */
+  /** Issues client credentials to the orchestrator, for an external broker or for the leader. */
   issueToOrchestrator(): Promise<TlsCredentials>;
 }
 
@@ -54,16 +54,16 @@ export function hasKeys(directory: string): Promise<boolean> {
   return exists(join(directory, KEYS_FILE));
 }
 
-/** For a fleet that has nodes, all of which a new CA would lock out. */
+/** A fleet that has nodes must keep its keys, because a new CA would lock out every node. */
 export async function requireKeys(directory: string): Promise<void> {
   if (await hasKeys(directory)) return;
   throw invalid(
     `${join(directory, KEYS_FILE)} is missing, and no node can connect without it`,
-    "Bring back a backup with `dunlin restore FILE --data-dir DIRECTORY`, or begin a new fleet in another --data-dir.",
+    "Restore a backup with `dunlin restore FILE --data-dir DIRECTORY`, or begin a new fleet in another --data-dir.",
   );
 }
 
-/** Loads the keys from the directory, or makes them. They live outside the store. */
+/** Loads the keys from the directory, or creates them. They are not kept in the store. */
 export async function openAuthority(
   directory: string,
   clock: Clock,
@@ -86,7 +86,7 @@ export async function openAuthority(
         publicKey,
         new Date(clock.wallMs() + lifetimeMs),
       ),
-    isDue: (certificate) => !(endOf(certificate) - clock.wallMs() > (lifetimeMs * 2) / 3),
+    needsRenewal: (certificate) => !(expiryOf(certificate) - clock.wallMs() > (lifetimeMs * 2) / 3),
     hasCertified: async (certificate, keyId) =>
       (await certificates()).isSignedFor(ca, certificate, keyId),
     issueToBroker: async () => ({
@@ -109,8 +109,8 @@ function pinOf(certificate: string): string {
   return `sha256//${createHash("sha256").update(spki).digest("base64")}`;
 }
 
-/** Not a number if it can't be read. */
-function endOf(certificate: string): number {
+/** Returns NaN if the certificate can't be read. */
+function expiryOf(certificate: string): number {
   try {
     return Date.parse(new X509Certificate(certificate).validTo);
   } catch {

@@ -3,17 +3,17 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
 import type { Token } from "./token-store.ts";
 
-/** Who is behind a request. */
+/** The sender of a request. */
 export interface Caller {
   name: string;
   role: Role;
-  /** Empty for all of them. */
+  /** An empty list means every namespace. */
   namespaces: string[];
-  /** Absent for a local caller that sent none. */
+  /** Absent for a local caller that sent no token. */
   token?: Token;
 }
 
-/** Whoever calls from the orchestrator's own machine without a token. */
+/** A caller on the orchestrator's own machine that sent no token. */
 export const LOCAL: Caller = { name: "local", role: "admin", namespaces: [] };
 
 export function sees({ namespaces }: Caller, namespace: string): boolean {

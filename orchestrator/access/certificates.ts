@@ -35,7 +35,7 @@ export async function createServerIdentity(ca: Identity, names: string[]): Promi
   return { cert, key };
 }
 
-/** Only servers check a client's certificate, so its end is a matter of their clocks alone. */
+/** Only servers check a client's certificate, so its expiry does not depend on a device's clock. */
 export function certifyClient(
   ca: Identity,
   name: string,
@@ -46,7 +46,7 @@ export function certifyClient(
   return sign(ca.key, `CN=${name}`, publicKey, extensions, notAfter);
 }
 
-/** Whether the CA signed it for that name, however long ago. */
+/** Whether the CA signed the certificate for that name. An expired certificate counts too. */
 export async function isSignedFor(
   ca: Identity,
   certificate: string,

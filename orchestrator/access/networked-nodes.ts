@@ -4,17 +4,17 @@ import type { Writer } from "../state/writer.ts";
 
 /**
  * The machines on which a job's container may use the host's network, and so reach loopback unfiltered.
- * None is forgotten before a restart, because a container may outlive its node's membership.
+ * A machine stays listed until a restart, because a container may outlive its node's membership.
  */
 export class NetworkedNodes {
   /** Host names and addresses. An agent of the first release reports only its address. */
   readonly #machines = new Set<string>();
 
   constructor(writer: Writer) {
-    for (const node of writer.state.nodes()) this.#note(node);
+    for (const node of writer.state.nodes()) this.#add(node);
     writer.onCommit(({ plans, isReload }) => {
       for (const node of isReload ? writer.state.nodes() : plans.flatMap(({ nodes }) => nodes))
-        this.#note(node);
+        this.#add(node);
     });
   }
 
@@ -30,7 +30,7 @@ export class NetworkedNodes {
     return [hostname(), "localhost", ...addresses].some((name) => this.#machines.has(name));
   }
 
-  #note({ info }: Node): void {
+  #add({ info }: Node): void {
     if (info.network !== "all" || !info.engines.includes("docker")) return;
     for (const name of [info.hostname, info.address]) if (name) this.#machines.add(name);
   }

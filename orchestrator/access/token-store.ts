@@ -10,18 +10,18 @@ import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
 
 const TOKENS_MAX = 10_000;
-/** So that whoever comes with a dead token is told why, and an admin can look it up. */
+/** An expired token is kept this long, so that its user learns why it fails and an admin can look it up. */
 const KEPT_AFTER_EXPIRY_MS = 30 * 86_400_000;
 
-/** Stored under the hash of its secret. The secret itself is shown once, and never stored. */
+/** A token is stored under the hash of its secret. The secret is shown once, and never stored. */
 export interface Token {
-  /** The start of that hash. */
+  /** The start of the secret's hash. */
   id: string;
   createdBy: string;
   createdAtMs: number;
-  /** Absent if it never expires. */
+  /** Absent if the token never expires. */
   expiresSteadyMs?: number;
-  /** Steady time leaves out most of a long absence, so while the clock shows more, that counts too. */
+  /** Steady time omits most of a long downtime, so the token also expires by the wall clock. */
   expiresAtMs?: number;
 }
 
@@ -48,7 +48,7 @@ export class TokenStore<Grant extends object> {
     grant: Grant,
     { by, ttlMs, purpose }: { by: string; ttlMs: number | undefined; purpose: string },
   ): Promise<{ secret: string; token: Held<Grant> }> {
-    await this.#makeSpace(transaction);
+    await this.#pruneExpired(transaction);
     const secret = randomBytes(24).toString("base64url");
     const { wallMs, steadyMs } = transaction.now();
     const token: Grant & Token = {
@@ -94,7 +94,7 @@ export class TokenStore<Grant extends object> {
     return this.#writer.write(async (transaction) => {
       const found = (await this.#entries(transaction)).find(({ token }) => token.id === id);
       if (!found) {
-        // What was typed is not repeated: it may be the token itself.
+        // The error does not repeat other input, because it may be the token itself.
         const named = /^t-\w{1,10}$/.test(id) ? `the ID ${quote(id)}` : "that ID";
         throw new DunlinError(
           "NotFound",
@@ -115,7 +115,7 @@ export class TokenStore<Grant extends object> {
     return entries.map(({ key, value }) => ({ hash: key.slice(prefix.length), token: value }));
   }
 
-  async #makeSpace(transaction: Transaction): Promise<void> {
+  async #pruneExpired(transaction: Transaction): Promise<void> {
     const entries = await this.#entries(transaction);
     const keptMs = entries.length < TOKENS_MAX ? KEPT_AFTER_EXPIRY_MS : 0;
     const stale = entries.filter(({ token }) =>

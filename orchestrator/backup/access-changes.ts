@@ -17,7 +17,7 @@ export async function accessChangesSince(
   return changes.flat();
 }
 
-/** A node may have been renamed since, so it is found by its key. */
+/** A node may have been renamed since the backup, so it is found by its key. */
 async function rejections(restored: Store, current: Store): Promise<Change[]> {
   const rejected = new Set(
     (await current.list<Node>({ prefix: keys.node() }))
@@ -42,7 +42,7 @@ function signingKeys(restored: Store, current: Store): Promise<Change[]> {
   );
 }
 
-/** Keeps the record of each node that was given a value which the restore brings back. */
+/** Keeps the records of which nodes received the secret values that the restore brings back. */
 async function secretsHeld(restored: Store, current: Store): Promise<Change[]> {
   const secrets = await restored.list<Secret>({ prefix: keys.secret() });
   const fingerprints = new Set(secrets.map(({ value }) => value.fingerprint));
@@ -56,7 +56,7 @@ function exposures(restored: Store, current: Store): Promise<Change[]> {
   );
 }
 
-/** Calls `merge` for each current entry under the prefix. It answers with the value to store, if any. */
+/** Calls `merge` for each current entry under the prefix. `merge` returns the value to store, if any. */
 async function merged<T>(
   restored: Store,
   current: Store,

@@ -1,7 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { SnapshotStore } from "../../core/platform/store.ts";
-import { sortable } from "../../core/platform/store.ts";
+import { type SnapshotStore, sortable } from "../../core/platform/store.ts";
 import type { ArchiveEntry } from "../../core/platform/tree-entries.ts";
 import { KEYS_FILE } from "../access/authority.ts";
 import { BLOBS_DIRECTORY } from "../blobs/backend.ts";
@@ -11,7 +10,6 @@ import { FORMAT_VERSION, keys } from "../state/layout.ts";
 /** A backup is a tar.gz of the keys, the store's entries as pages of JSON, the blobs, and last a manifest. */
 
 export const MANIFEST_FILE = "dunlin-backup.json";
-export const PAGES_DIRECTORY = "pages";
 
 export interface Manifest {
   format: number;
@@ -34,7 +32,7 @@ export async function* backupEntries(
     yield fileOf(pageName(pages++), Buffer.from(JSON.stringify(page)));
   }
   for (const digest of digests) {
-    // One that is claimed may still be on its way.
+    // A referenced blob may not have finished uploading.
     const size = await blobs.size(digest);
     if (size !== undefined)
       yield {
@@ -47,7 +45,7 @@ export async function* backupEntries(
 }
 
 export function pageName(index: number): string {
-  return `${PAGES_DIRECTORY}/${sortable(index)}.json`;
+  return `pages/${sortable(index)}.json`;
 }
 
 function fileOf(name: string, bytes: Buffer): ArchiveEntry {

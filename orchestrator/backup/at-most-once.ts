@@ -6,8 +6,8 @@ import { keys, type Watermark } from "../state/layout.ts";
 import { Records } from "../state/records.ts";
 
 /**
- * The changes that keep a restored store from starting again what may have started since its backup:
- * jobs that run at most once, and a schedule's slots. `current` is the store that is being replaced.
+ * The changes that keep a restored store from repeating work that may have started since its backup:
+ * jobs that run at most once, and scheduled runs. `current` is the store that is being replaced.
  */
 export async function changesAgainstReruns(
   restored: Store,
@@ -24,7 +24,7 @@ export async function changesAgainstReruns(
       changes.push({ key, value: { ...job, cron: { ...job.cron, lastSlotMs, waitingSlots: [] } } });
     } else if (runsAtMostOnce(job.spec) && !(await hasNeverStarted(job, later))) {
       changes.push({ key, value: { ...job, mayHaveRun: true } satisfies Job });
-      // A bid may have been accepted since, and the node would bid again for what it has forgotten.
+      // The bid may have been accepted and run since. The node has forgotten that, and would bid again.
       const message = "The bid was withdrawn by a restore";
       for (const bid of (await records.executionsOf(job)).filter(isBidding))
         changes.push({

@@ -17,7 +17,7 @@ interface BackupsOptions {
   blobs: BlobStore;
   caCertificate: string;
   adoptRestore?(): Promise<void>;
-  /** Closes the orchestrator and opens it again, which finishes a restore. */
+  /** Restarts the orchestrator, which finishes a restore. */
   reopen(): void;
 }
 
@@ -43,7 +43,7 @@ export class Backups {
     }
   }
 
-  /** Takes effect once the caller has been `answered`. */
+  /** The restore takes effect once `answered` resolves, so that the caller gets its reply first. */
   async restore(archive: Chunks, by: string, answered: Promise<void>): Promise<Restored> {
     const { writer, directory, store, caCertificate, reopen } = this.#options;
     if (this.#isRestoring)
@@ -57,7 +57,7 @@ export class Backups {
     };
     this.#isRestoring = true;
     let hasStopped = false;
-    // What it accepted or started from then on would be lost without a word.
+    // Any job that the orchestrator accepted or started after this point would be silently lost.
     const stopWriting = (): Promise<void> => {
       hasStopped = true;
       return writer.close();

@@ -21,25 +21,25 @@ import { BLOBS_DIRECTORY, UPLOADS_DIRECTORY } from "../blobs/backend.ts";
 import type { AuditEntry } from "../state/audit.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { accessChangesSince } from "./access-changes.ts";
-import { MANIFEST_FILE, type Manifest, PAGES_DIRECTORY, pageName } from "./archive.ts";
+import { MANIFEST_FILE, type Manifest, pageName } from "./archive.ts";
 import { changesAgainstReruns } from "./at-most-once.ts";
 import { saveUndownloaded } from "./undownloaded.ts";
 
 /** A backup is unpacked and checked here. */
 const UNPACKING = "restore.tmp";
-/** Renaming it to this is what decides. Any start that finds it finishes the restore. */
+/** The rename to this directory commits the restore. Any start that finds the directory finishes it. */
 export const STAGED = "restore";
 export const REPLACED = "before-restore";
 const PARTS = [KEYS_FILE, STORE_DIRECTORY, BLOBS_DIRECTORY, UPLOADS_DIRECTORY];
 
 export interface RestoreOptions {
   directory: string;
-  /** The store that is being replaced, for what has been revoked or started since the backup. */
+  /** The store that is being replaced. It records what was revoked or started since the backup. */
   current: Store | undefined;
   by: string;
-  /** Sees the backup's CA, and may throw. */
+  /** Receives the backup's CA certificate, and throws to refuse it. */
   checkCa?(certificate: string): void;
-  /** Called before `current` is read, once the backup has proved whole. */
+  /** Called after the backup has been verified, and before `current` is read. */
   stopWriting?(): Promise<void>;
 }
 
@@ -48,7 +48,7 @@ export interface Restored {
   warnings: string[];
 }
 
-/** Readies a backup beside the data that it will replace. If this throws, nothing has changed. */
+/** Unpacks and checks a backup beside the data that it will replace. If this throws, nothing has changed. */
 export async function stageRestore(archive: Chunks, options: RestoreOptions): Promise<Restored> {
   const { directory } = options;
   const unpacked = join(directory, UNPACKING);
@@ -83,7 +83,7 @@ export async function finishRestore(directory: string): Promise<void> {
   await rm(staged, { recursive: true });
 }
 
-/** For a data directory that no orchestrator is using. It may be empty, or its store damaged. */
+/** Restores into a data directory that is not in use. The directory may be empty, or its store damaged. */
 export async function restoreInto(
   directory: string,
   archive: Chunks,
@@ -110,7 +110,7 @@ async function unpack(archive: Chunks, unpacked: string): Promise<Manifest> {
   await unpackArchive(archive, unpacked).catch((error: unknown) => {
     throw isDiskFull(error) || (error instanceof DunlinError && error.retryable)
       ? error
-      : notWhole("it ends early, or is not a tar.gz");
+      : incomplete("it ends early, or is not a tar.gz");
   });
   const manifest = await readPart<Manifest>(unpacked, MANIFEST_FILE);
   if (manifest.format === FORMAT_VERSION) return manifest;
@@ -122,9 +122,9 @@ async function unpack(archive: Chunks, unpacked: string): Promise<Manifest> {
 
 async function checkKeys(unpacked: string, { checkCa }: RestoreOptions): Promise<void> {
   const { ca } = await readPart<{ ca?: { cert?: string } }>(unpacked, KEYS_FILE);
-  if (!ca?.cert) throw notWhole("it has no CA");
+  if (!ca?.cert) throw incomplete("it has no CA");
   checkCa?.(ca.cert);
-  // Written again, to be synced and private.
+  // The file is rewritten so that it is synced and private.
   await writeFileDurably(join(unpacked, KEYS_FILE), await readFile(join(unpacked, KEYS_FILE)));
 }
 
@@ -134,7 +134,7 @@ async function checkBlobs(unpacked: string): Promise<void> {
     await mkdir(path, { recursive: true });
   for (const digest of await readdir(blobs)) {
     if ((await sha256OfFile(join(blobs, digest))) !== digest)
-      throw notWhole(`the blob ${digest} is damaged`);
+      throw incomplete(`the blob ${digest} is damaged`);
     await syncPath(join(blobs, digest));
   }
   await syncPath(blobs);
@@ -149,7 +149,7 @@ async function buildStore(
   try {
     for (let index = 0; index < pages; index++) {
       const page = await readPart<Change[]>(unpacked, pageName(index));
-      await store.commit(page.map(markingNodes), { sync: true });
+      await store.commit(page.map(markIfNode), { sync: true });
     }
     await stopWriting?.();
     await store.commit(await changesAgainstReruns(store, current, Date.now()), { sync: true });
@@ -173,17 +173,16 @@ async function buildStore(
       sync: true,
     });
     return [
-      "Tokens that were made after the backup are gone. If that leaves no admin's, a new one is in orchestrator/first-token.",
-      ...(since ? [] : ["Whatever was revoked after the backup is good again. Revoke it anew."]),
+      "Tokens that were made after the backup are gone. If that leaves no admin token, a new one is in orchestrator/first-token.",
+      ...(since ? [] : ["Revocations made after the backup are lost. Repeat them."]),
       ...(await saveUndownloaded(directory, store, current)),
     ];
   } finally {
     await store.close();
   }
-  await rm(join(unpacked, PAGES_DIRECTORY), { recursive: true, force: true });
 }
 
-/** What outlasts a restore, if the store that is replaced can still be read. */
+/** The revocations and audit entries that survive a restore, if the current store can still be read. */
 async function readSince(
   current: Store | undefined,
   lastAuditEntry: number,
@@ -199,7 +198,7 @@ async function readSince(
   );
 }
 
-function markingNodes({ key, value }: Change): Change {
+function markIfNode({ key, value }: Change): Change {
   return {
     key,
     value: key.startsWith(keys.node()) ? { ...(value as Node), isRestored: true } : value,
@@ -208,11 +207,11 @@ function markingNodes({ key, value }: Change): Change {
 
 async function readPart<T>(unpacked: string, name: string): Promise<T> {
   const part = await readJsonFile<T>(join(unpacked, name)).catch(() => undefined);
-  if (!part) throw notWhole(`it has no readable ${name}`);
+  if (!part) throw incomplete(`it has no readable ${name}`);
   return part;
 }
 
-function notWhole(why: string): DunlinError {
+function incomplete(why: string): DunlinError {
   return invalid(
     `That is not a whole backup: ${why}`,
     "Give a file that `dunlin backup` wrote. Nothing has changed.",

@@ -10,19 +10,19 @@ import { keys } from "../state/layout.ts";
 const UNDOWNLOADED_DIRECTORY = "undownloaded";
 
 /**
- * Saves the results that are the only copy of their files, and that the backup is too old to know.
- * The restored store has no record to attach them to, so they become plain files. Answers with a warning.
+ * Saves the results that are the only copy of their files, and that are newer than the backup. The
+ * restored store has no records of them, so they become plain files. Returns a warning if there are any.
  */
 export async function saveUndownloaded(
   directory: string,
   restored: Store,
   current: Store | undefined,
 ): Promise<string[]> {
-  // A store that can't be read is the usual reason for a restore.
-  const notes = await current?.list<Note>({ prefix: keys.undownloaded() }).catch(() => undefined);
+  // The current store may be unreadable, which is the most common reason for a restore.
+  const records = await current?.list<Note>({ prefix: keys.undownloaded() }).catch(() => undefined);
   const saved = join(directory, UNDOWNLOADED_DIRECTORY);
   let count = 0;
-  for (const { key, value } of notes ?? []) {
+  for (const { key, value } of records ?? []) {
     if (!value || value.isDownloaded || (await restored.get(key))) continue;
     const blob = join(directory, BLOBS_DIRECTORY, value.digest);
     if (!(await exists(blob))) continue;

@@ -7,15 +7,15 @@ import type { DiskBudget } from "./disk-budget.ts";
 export const BLOBS_DIRECTORY = "blobs";
 export const UPLOADS_DIRECTORY = "uploads";
 
-/** Where finished blobs lie. One is durable before it can be seen. */
+/** The storage for finished blobs. A blob is durable before it becomes visible. */
 export interface BlobBackend {
   size(digest: string): Promise<number | undefined>;
   read(digest: string, offset: number): AsyncIterable<Uint8Array>;
   put(digest: string, bytes: Uint8Array): Promise<void>;
-  /** The file is gone afterwards. */
+  /** Stores the file as a blob, and removes it from `path`. */
   moveIn(digest: string, path: string): Promise<void>;
   remove(digest: string): Promise<void>;
-  /** By digest. */
+  /** The size of each blob, by digest. */
   sizes(): Promise<Map<string, number>>;
 }
 
@@ -31,9 +31,9 @@ export class DiskBackend implements BlobBackend {
   }
 
   static async open(directory: string, budget?: DiskBudget): Promise<DiskBackend> {
-    const shelf = new DiskBackend(directory, budget);
-    await mkdir(shelf.#blobs, { recursive: true });
-    return shelf;
+    const backend = new DiskBackend(directory, budget);
+    await mkdir(backend.#blobs, { recursive: true });
+    return backend;
   }
 
   size(digest: string): Promise<number | undefined> {

@@ -12,11 +12,11 @@ import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import { type BlobBackend, DiskBackend, UPLOADS_DIRECTORY } from "./backend.ts";
 import { LogSegments, nameOf } from "./log-segments.ts";
 
-/** A run's right to a blob. */
+/** A run's reference to a blob. */
 export interface BlobRef {
-  /** Its namespace has that blob already, so the bytes need not be sent again. */
+  /** The run's namespace already has the blob, so the bytes need not be sent again. */
   isOwned: boolean;
-  /** Called once the right is proven, and before the blob could pass for garbage. */
+  /** Stores the reference. Called after the upload is verified, and before the blob could be collected. */
   record(): Promise<void>;
 }
 
@@ -27,26 +27,26 @@ export interface BlobRef {
 export class BlobStore {
   totalBytes = 0;
   readonly logs: LogSegments;
-  readonly #shelf: BlobBackend;
+  readonly #backend: BlobBackend;
   readonly #uploads: string;
-  /** A sender that gave up on a stalled request may be back while that request still lingers. */
+  /** A sender may retry while its stalled request is still open, so work on one file is serialized. */
   readonly #turns = new Turns();
   readonly #holds = new Set<{ has(digest: string): boolean }>();
-  /** The paths of uploads that may be on disk. Most runs have none, and then cost no look there. */
+  /** The paths of uploads that may be on disk. Most runs have none, and so need no disk access. */
   readonly #begun = new Set<string>();
 
-  private constructor(directory: string, shelf: BlobBackend, logs: LogSegments) {
+  private constructor(directory: string, backend: BlobBackend, logs: LogSegments) {
     this.logs = logs;
-    this.#shelf = shelf;
+    this.#backend = backend;
     this.#uploads = join(directory, UPLOADS_DIRECTORY);
   }
 
-  static async open(directory: string, shelf?: BlobBackend): Promise<BlobStore> {
+  static async open(directory: string, backend?: BlobBackend): Promise<BlobStore> {
     const uploads = join(directory, UPLOADS_DIRECTORY);
     await mkdir(uploads, { recursive: true });
     const store = new BlobStore(
       directory,
-      shelf ?? (await DiskBackend.open(directory)),
+      backend ?? (await DiskBackend.open(directory)),
       await LogSegments.open(uploads),
     );
     for (const name of await readdir(uploads)) {
@@ -58,21 +58,18 @@ export class BlobStore {
   }
 
   size(digest: string): Promise<number | undefined> {
-    return this.#shelf.size(digest);
+    return this.#backend.size(digest);
   }
 
   read(digest: string, offset = 0): AsyncIterable<Uint8Array> {
-    return this.#shelf.read(digest, offset);
+    return this.#backend.read(digest, offset);
   }
 
-  put(bytes: Uint8Array): Promise<string> {
-    return this.#put(sha256(bytes), bytes);
-  }
-
-  async #put(digest: string, bytes: Uint8Array): Promise<string> {
+  /** `digest` saves hashing the bytes again. */
+  async put(bytes: Uint8Array, digest: string = sha256(bytes)): Promise<string> {
     await this.#turns.take(digest, async () => {
       if ((await this.size(digest)) !== undefined) return;
-      await this.#shelf.put(digest, bytes);
+      await this.#backend.put(digest, bytes);
       this.totalBytes += bytes.length;
     });
     return digest;
@@ -119,11 +116,11 @@ export class BlobStore {
   }
 
   /** Turns a complete upload into a blob, or discards it if its digest is wrong. Safe to repeat. */
-  commit(upload: UploadRef, digest: string, size: number, claim?: BlobRef): Promise<UploadState> {
+  commit(upload: UploadRef, digest: string, size: number, ref?: BlobRef): Promise<UploadState> {
     const path = this.#pathOf(upload);
     const commit = async (): Promise<UploadState> => {
       const isStored = (await this.size(digest)) === size;
-      if (!isStored || claim?.isOwned === false) {
+      if (!isStored || ref?.isOwned === false) {
         const arrived = (await sizeOf(path)) ?? 0;
         if (arrived === 0 || arrived < size) return { size: arrived, committed: false };
         if (arrived > size || (await sha256OfFile(path)) !== digest) {
@@ -131,16 +128,16 @@ export class BlobStore {
           return { size: 0, committed: false };
         }
       }
-      await claim?.record();
+      await ref?.record();
       if (isStored) await this.#remove(path);
       else {
-        await this.#shelf.moveIn(digest, path);
+        await this.#backend.moveIn(digest, path);
         this.#begun.delete(path);
         this.totalBytes += size;
       }
       return { size, committed: true };
     };
-    // A blob is seen only once it is synced, since everyone who looks takes the digest's turn.
+    // Commits and checks of one digest are serialized, so none of them sees the blob before it is synced.
     return this.#turns.take(path, () => this.#turns.take(digest, commit));
   }
 
@@ -169,7 +166,7 @@ export class BlobStore {
         put: (bytes) => {
           const digest = sha256(bytes);
           digests.add(digest);
-          return this.#put(digest, bytes);
+          return this.put(bytes, digest);
         },
       });
     } finally {
@@ -186,14 +183,14 @@ export class BlobStore {
 
   /** Returns the bytes freed, or undefined if the blob is unused but held. */
   removeUnless(digest: string, isUsed: () => Promise<boolean>): Promise<number | undefined> {
-    // A holder records its use before it lets go, and one that comes later waits for this turn.
+    // A holder stores its reference before it releases the hold, and a later holder waits for this removal.
     const isHeld = (): boolean => [...this.#holds].some((hold) => hold.has(digest));
     return this.#turns.take(digest, async () => {
       const wasHeld = isHeld();
       if (await isUsed()) return 0;
       const size = (await this.size(digest)) ?? 0;
       if (wasHeld || isHeld()) return undefined;
-      await this.#shelf.remove(digest);
+      await this.#backend.remove(digest);
       this.totalBytes -= size;
       return size;
     });
@@ -201,7 +198,7 @@ export class BlobStore {
 
   /** Lists every digest, and recounts `totalBytes`. */
   async scan(): Promise<string[]> {
-    const sizes = await this.#shelf.sizes();
+    const sizes = await this.#backend.sizes();
     this.totalBytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
     return [...sizes.keys()];
   }
@@ -220,7 +217,7 @@ export class BlobStore {
   }
 }
 
-/** Appends only if the file ends at `offset`, and answers with its size. */
+/** Appends only if the file ends at `offset`. Returns the file's size. */
 async function appendAt(path: string, offset: number, chunk: Uint8Array): Promise<number> {
   const file = await open(path, "a", 0o600);
   try {

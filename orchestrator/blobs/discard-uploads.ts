@@ -4,7 +4,7 @@ import type { Logger } from "../../core/platform/logger.ts";
 import type { Plan } from "../scheduler/plan/evaluation.ts";
 import type { BlobStore } from "./blob-store.ts";
 
-/** What a node sent while a task ran is of no more use once the whole log is recorded. */
+/** Removes a run's live log once its complete log is recorded. */
 export function discardStaleUploads(
   plans: readonly Plan[],
   blobs: BlobStore,

@@ -7,23 +7,23 @@ import { type DiskSpace, diskSpaceAt } from "../../core/platform/disk-space.ts";
 const HEADROOM_BYTES_MAX = 64 * MiB;
 
 /**
- * The share of the headroom that each kind of write must leave free. So on a disk that results have
- * filled, live logs still arrive, and on one that logs have filled, jobs can still be submitted.
+ * The fraction of the headroom that each kind of write must leave free. Live logs can then still arrive
+ * when results have filled the disk, and jobs can still be submitted when logs have.
  */
 const HEADROOM_LEFT = { result: 1, log: 0.75, job: 0.5 };
 
-/** An upload that sends nothing for this long loses the space that it was promised. */
+/** An upload that sends nothing for this long loses its reserved space. */
 const GRANT_IDLE_MS_MAX = 120_000;
 /** A request counts as waiting for this long after it last asked. */
 const WAITER_IDLE_MS_MAX = 30_000;
 
 export interface SpaceRequest {
-  /** The same each time that one upload asks. */
+  /** The name is the same in every request for one upload. */
   name: string;
   bytes: number;
   kind: keyof typeof HEADROOM_LEFT;
-  /** Whether the space is set aside until `release`, for an upload that takes many requests. */
-  isLasting?: boolean;
+  /** Whether the space stays reserved until `release`, for an upload that takes many requests. */
+  reservesSpace?: boolean;
 }
 
 interface Waiter extends SpaceRequest {
@@ -47,7 +47,7 @@ export class DiskBudget {
   readonly #directory: string;
   readonly #clock: Clock;
   readonly #grants = new Map<string, { bytes: number; askedMs: number }>();
-  /** In the order in which they first asked. */
+  /** The waiting requests, oldest first. */
   readonly #waiters = new Map<string, Waiter>();
 
   constructor(directory: string, clock: Clock) {
@@ -59,7 +59,7 @@ export class DiskBudget {
     return (await diskSpaceAt(this.#directory)).totalBytes;
   }
 
-  /** The most that one upload could get, were the disk empty but for a reserve of the same size as the headroom. */
+  /** The largest upload that fits on an empty disk, leaving the headroom and a reserve of the same size. */
   async uploadBytesMax(): Promise<number> {
     const disk = await diskSpaceAt(this.#directory);
     return disk.totalBytes - 2 * headroomOf(disk);
@@ -76,14 +76,14 @@ export class DiskBudget {
     return false;
   }
 
-  /** For a job or a file that a user sends, which is refused and does not wait. */
+  /** Admits a job or a file that a user sends. Such a request fails at once, and does not wait. */
   async require(bytes: number): Promise<void> {
     if (await this.admit({ name: `job ${bytes}`, bytes, kind: "job" })) return;
     const { freeBytes } = await diskSpaceAt(this.#directory);
     throw new DunlinError(
       "ServiceUnavailable",
       `The orchestrator's disk is full: it has ${formatBytes(freeBytes)} free`,
-      "Try again when retention has made room, or free space on the disk of its data directory.",
+      "Try again when retention has freed space, or free space on the disk of its data directory.",
     );
   }
 
@@ -102,7 +102,7 @@ export class DiskBudget {
     return nowMs - (this.#waiters.get(name)?.sinceMs ?? nowMs);
   }
 
-  /** Of each waiting request by itself, the one that has waited longest first. */
+  /** The shortfall of each waiting request, taken alone. The oldest request is first. */
   async shortfalls(): Promise<Shortfall[]> {
     const disk = await diskSpaceAt(this.#directory);
     this.#forgetIdle();
@@ -114,20 +114,21 @@ export class DiskBudget {
   /** Gives freed space to the uploads that have waited longest, before a later one can take it. */
   async admitWaiting(): Promise<void> {
     const disk = await diskSpaceAt(this.#directory);
-    for (const waiter of this.#waiters.values()) if (waiter.isLasting) this.#tryAdmit(waiter, disk);
+    for (const waiter of this.#waiters.values())
+      if (waiter.reservesSpace) this.#tryAdmit(waiter, disk);
   }
 
   #tryAdmit(request: SpaceRequest, disk: DiskSpace): boolean {
-    const { name, bytes, isLasting } = request;
+    const { name, bytes, reservesSpace } = request;
     this.#forgetIdle();
-    // Another program may have taken the space that the upload was promised.
+    // Another program may have taken the space that was reserved for the upload.
     const isGranted =
       (this.#grants.get(name)?.bytes ?? -1) >= bytes &&
       disk.freeBytes >= headroomOf(disk) * HEADROOM_LEFT.job;
     if (!isGranted) this.#grants.delete(name);
     if (!isGranted && bytes > this.#spareBytes(request, disk)) return false;
     this.#waiters.delete(name);
-    if (isLasting) this.#grants.set(name, { bytes, askedMs: this.#clock.monotonicMs() });
+    if (reservesSpace) this.#grants.set(name, { bytes, askedMs: this.#clock.monotonicMs() });
     return true;
   }
 

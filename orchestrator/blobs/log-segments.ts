@@ -13,7 +13,7 @@ import { sizeOf, unlessMissing } from "../../core/platform/files.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import type { SegmentPlace, UploadRef } from "../../core/protocol/transfers.ts";
 
-/** An agent's segments are about 1 MiB, but for those that end at a gap. */
+/** An agent's segments are about 1 MiB, except for those that end at a gap. */
 const SEGMENT_BYTES_MAX = 4 * MiB;
 const SEGMENTS_MAX = 1024;
 
@@ -79,13 +79,13 @@ export class LogSegments {
     return this.#segmentsOf(upload).map(({ start }) => start);
   }
 
-  /** The offset of the next byte that is wanted. */
+  /** The offset of the next byte that the log expects. */
   endOf(upload: UploadRef): number {
     const newest = this.#segmentsOf(upload).at(-1);
     return newest ? newest.start + newest.size : 0;
   }
 
-  /** Adds the bytes if they are the next that the node has. Either way, returns the log's end. */
+  /** Appends the bytes if they continue the log. Either way, returns the log's end. */
   async append(
     upload: UploadRef,
     offset: number,
@@ -101,7 +101,7 @@ export class LogSegments {
     return this.endOf(upload);
   }
 
-  /** What is kept from a reader's place on. Each later segment is read from its start. */
+  /** Reads the log from a reader's position. Each later segment is read from its start. */
   async *read(
     upload: UploadRef,
     { segment: first, offset: firstOffset }: Pick<LogChunk, "segment" | "offset">,
@@ -118,13 +118,13 @@ export class LogSegments {
           offset += bytes.length;
         }
       } catch (error) {
-        // The segment was trimmed meanwhile, which the next one shows as a gap.
+        // The segment was trimmed meanwhile. The reader sees a gap before the next segment.
         if (codeOf(error) !== "ENOENT") throw error;
       }
     }
   }
 
-  /** All that is kept, in the form of a stored log. */
+  /** The remaining segments, in the format of a stored log. */
   async *packed(upload: UploadRef): AsyncGenerator<Uint8Array> {
     for (const start of this.startsOf(upload)) {
       const bytes = await unlessMissing(readFile(this.#pathOf(upload, start)));
@@ -213,7 +213,7 @@ export class LogSegments {
   }
 }
 
-/** The name of an upload's file, which the names of its segments begin with. */
+/** The name of an upload's file. The names of its segments start with it. */
 export function nameOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
   return [executionId, run, kind, jobId, jobVersion].join(".");
 }

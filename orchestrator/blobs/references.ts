@@ -4,7 +4,7 @@ import { keys } from "../state/layout.ts";
 import { blobUseChanges } from "../state/plan-changes.ts";
 import type { Transaction } from "../state/transaction.ts";
 
-/** Notes that a run's log or result is that blob. */
+/** Records that the blob is a run's log or result. */
 export async function referenceUpload(
   transaction: Transaction,
   upload: UploadRef,
@@ -21,7 +21,7 @@ export function refKeyOf({ jobId, jobVersion, executionId, run, kind }: UploadRe
   return keys.blobOf(jobId, jobVersion, `${executionId}/${run}.${kind}`);
 }
 
-/** The upload that a `blobOf` key stands for. A claim by a job's spec stands for none. */
+/** The upload that a `blobOf` key names. A reference from a job's spec names none. */
 export function uploadOfRef(key: string): UploadRef | undefined {
   const [, jobId = "", version, executionId = "", name = ""] = key.split("/");
   const [run, kind] = name.split(".");
@@ -29,15 +29,15 @@ export function uploadOfRef(key: string): UploadRef | undefined {
   return { jobId, jobVersion: Number(version), executionId, run: Number(run), kind };
 }
 
-/** Drops the claims under a `blobOf` prefix, and answers with the blobs that may now be garbage. */
+/** Drops the references under a `blobOf` prefix, and returns the blobs that may now be unused. */
 export async function releaseBlobs(transaction: Transaction, prefix: string): Promise<string[]> {
-  const claims = await transaction.list<string>(prefix);
-  for (const { key, value } of claims)
+  const refs = await transaction.list<string>(prefix);
+  for (const { key, value } of refs)
     transaction.putAll(blobUseChanges(key, value, { isUsed: false }));
-  return claims.map(({ value }) => value);
+  return refs.map(({ value }) => value);
 }
 
-/** For one that its node has lost, so that it no longer keeps its job. */
+/** Unmarks a kept result that its node has lost, so that retention can remove the job. */
 export async function forgetKeptResult(transaction: Transaction, ref: ExecutionRef): Promise<void> {
   const stored = await transaction.get<Execution>(keys.execution(ref));
   if (!stored?.published) return;

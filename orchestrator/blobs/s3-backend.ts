@@ -15,16 +15,16 @@ const DIGEST = /^[0-9a-f]{64}$/;
 
 export interface S3BackendOptions {
   account: S3Account;
-  /** Its key is a prefix, and ends with a slash. */
+  /** The location's key is a prefix that ends with a slash. */
   location: S3Location;
-  /** @throws if this orchestrator no longer leads, and so can't know what is garbage. */
+  /** @throws if this orchestrator no longer leads, and so can't know which blobs are unused. */
   mayRemove(): Promise<void>;
   signal: AbortSignal;
 }
 
 export class S3Backend implements BlobBackend {
   readonly #bucket: S3Bucket;
-  /** Tries once: a later try might come after the lease that allowed it. */
+  /** Deletes are not retried, because a retry might come after the lease has expired. */
   readonly #remover: S3Bucket;
   readonly #options: S3BackendOptions;
 

@@ -35,12 +35,12 @@ export function nodeEvent(
   };
 }
 
-/** What a transaction has done so far, in order. */
+/** The events for what a transaction has done so far, in order. */
 export async function eventsOf(transaction: Transaction): Promise<FleetEvent[]> {
   const events: FleetEvent[] = [];
   for (const { evaluation, plan } of transaction.decisions) {
-    const news = nodeEventsIn(evaluation);
-    if (news) events.push(nodeEvent(transaction.now().wallMs, ...news, evaluation.by));
+    const change = nodeEventsIn(evaluation);
+    if (change) events.push(nodeEvent(transaction.now().wallMs, ...change, evaluation.by));
     for (const event of await jobEventsIn(plan, transaction)) events.push(event);
   }
   return events;
@@ -51,11 +51,11 @@ async function jobEventsIn(
   transaction: Transaction,
 ): Promise<FleetEvent[]> {
   const nodeIds = new Map(executions.map(({ id, nodeId }) => [id, nodeId]));
-  const told: FleetEvent[] = [];
+  const result: FleetEvent[] = [];
   for (const { jobId, jobVersion, executionId, atMs, newState, message, failure, by } of events) {
     const job = transaction.state.job(jobId) ?? (await transaction.get<Job>(keys.job(jobId)));
     if (!job) continue;
-    told.push({
+    result.push({
       Kind: executionId === undefined ? "job" : "execution",
       Time: new Date(atMs).toISOString(),
       State: newState,
@@ -69,7 +69,7 @@ async function jobEventsIn(
       By: by,
     });
   }
-  return told;
+  return result;
 }
 
 function nodeEventsIn({
@@ -98,11 +98,11 @@ function nodeEventsIn({
 }
 
 function describe({ isCordoned, drainBySteadyMs, labels, taints }: NodeOverrides): string {
-  const standing =
+  const status =
     drainBySteadyMs !== undefined ? "being drained" : isCordoned ? "cordoned" : "open to work";
   const given = Object.entries({ Labels: labels, Taints: taints }).flatMap(([kind, set = {}]) => {
     const words = Object.entries(set).map(([key, value]) => (value ? `${key}=${value}` : key));
     return words.length > 0 ? `${kind} set: ${listSome(words, ENTRIES_NAMED_MAX)}` : [];
   });
-  return [standing, ...given].join(". ");
+  return [status, ...given].join(". ");
 }

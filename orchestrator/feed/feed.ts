@@ -14,9 +14,9 @@ const PAGES_READ_AT_ONCE = 16;
 const SUBJECT = "feed";
 
 interface Page {
-  /** The number of its last event. */
+  /** The number of the page's last event. */
   last: number;
-  /** Of the process that wrote it. After a restore numbers are used again, but not with the same tag. */
+  /** The tag of the process that wrote the page. A restore reuses numbers, but never with the same tag. */
   tag: string;
   events: FleetEvent[];
 }
@@ -35,16 +35,16 @@ interface FeedOptions extends Platform {
   eventsKept?: number;
 }
 
-/** The latest events, numbered, and stored in the same commit as what they tell of. */
+/** The latest events, numbered. Each is stored in the same commit as the change that it describes. */
 export class Feed {
   readonly #options: FeedOptions;
   readonly #tag: string;
   readonly #watchers: Watchers;
   readonly #ends = new WeakMap<Transaction, number>();
-  /** Unknown while a commit is under way, and so after one that was refused. */
+  /** The last event's number. It is unknown during a commit, and stays unknown if the commit is refused. */
   #last: number | undefined;
   #sinceTrim = Number.POSITIVE_INFINITY;
-  /** LevelDB would step over each deleted page again. */
+  /** Trimming resumes here, because LevelDB would otherwise scan the deleted pages again. */
   #trimmedTo = 0;
 
   constructor(options: FeedOptions) {
@@ -74,7 +74,7 @@ export class Feed {
     });
   }
 
-  /** Begins with a `quiet` that tells where it stands. Without `from`, that is the present. */
+  /** Follows the feed from `from`, or else from now. The first item is a `quiet` or `gap` with the position. */
   async *follow(
     from: Position | "start" | undefined,
     quietMs: number,
@@ -83,7 +83,7 @@ export class Feed {
     const watch = this.#watchers.watch(SUBJECT, signal);
     try {
       let position = from === "start" ? START : (from ?? (await this.#end()));
-      const isKnown = typeof from !== "object" || (await this.#holds(from));
+      const isKnown = typeof from !== "object" || (await this.#contains(from));
       if (!isKnown) position = await this.#end();
       yield { position, event: isKnown ? "quiet" : "gap" };
       while (!signal.aborted) {
@@ -106,7 +106,7 @@ export class Feed {
     }
   }
 
-  async #holds({ number, tag }: Position): Promise<boolean> {
+  async #contains({ number, tag }: Position): Promise<boolean> {
     if (number === 0) return true;
     const [page] = await this.#pagesAfter(number - 1, 1);
     return page?.tag === tag && page.last - page.events.length < number;
@@ -126,13 +126,13 @@ export class Feed {
     return (await this.#options.store.list<Page>(range)).map(({ value }) => value);
   }
 
-  /** Only now and then, since it has to read. */
+  /** Drops old pages. It runs only occasionally, because it has to read the store. */
   async #trim(transaction: Transaction, last: number): Promise<void> {
     const { eventsKept = DEFAULT_EVENTS_KEPT } = this.#options;
     const step = Math.ceil(eventsKept / 100);
     if (last <= eventsKept || this.#sinceTrim < step) return;
     this.#sinceTrim = 0;
-    // A few pages at a time, since a few hundred full ones are the whole feed.
+    // Pages are read a few at a time, because a few hundred full pages are the whole feed.
     for (
       let after = this.#trimmedTo, dropped = 0;
       dropped < 2 * step;

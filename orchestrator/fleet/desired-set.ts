@@ -10,10 +10,10 @@ import type { Assignment, Desired } from "../../core/protocol/messages.ts";
 import { imageFor } from "../scheduler/events/resolved-tags.ts";
 import type { Snapshot } from "../scheduler/plan/snapshot.ts";
 
-/** The node asks for the rest once it has these, so no message outgrows a broker or a slow link. */
+/** The node asks for the remaining specs later, so no message is too large for a broker or a slow link. */
 const ASSIGNMENT_BYTES_MAX = 256 * KiB;
 
-/** What a node should have, with the specs of whatever it isn't `holding` yet. */
+/** A node's desired set, with the specs of the executions that are not in `holding`. */
 export function desiredSetOf(
   state: Snapshot,
   nodeId: string,
@@ -62,7 +62,7 @@ export function stoppedJobsOn(state: Snapshot, nodeId: string): string[] {
   const isDrained = node?.arrangement?.drainBySteadyMs !== undefined;
   const isWanted = ({ Type, Trigger, Constraints }: JobSpec): boolean => {
     if (Type !== "daemon" || !Trigger) return false;
-    // A session that stayed in its group would take messages from the nodes that still run.
+    // A session that stayed in a shared subscription would take messages from the nodes that still run.
     const isShared = !isCron(Trigger) && isSharedSubscription(Trigger.MQTT.Topic);
     return !(isDrained && isShared) && matchesRequired(node?.info.labels ?? {}, Constraints);
   };

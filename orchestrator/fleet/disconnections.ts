@@ -6,32 +6,31 @@ import type { Life } from "../../core/protocol/messages.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
-/** How a connection ended, and what had last been heard on it. */
+/** How a connection ended, and what the node had last reported on it. */
 export interface Ending {
   how: (typeof ENDINGS)[number];
   atMs?: number;
   heardAtMs?: number;
   vitals?: Vitals;
-  /** Once it is back. `rebooted` is absent where the system can't tell. */
+  /** Set once the node reconnects. `rebooted` is absent if the system has no boot ID. */
   back?: { atMs: number; restarted: boolean; rebooted?: boolean };
 }
 
 export interface Contact {
   life?: Life;
   ending?: Ending;
-  /** Present if it was connected when the orchestrator shut down, and has not returned. */
+  /** Set if the node was connected when the orchestrator shut down, and has not reconnected. */
   atShutdown?: Pick<Ending, "atMs" | "heardAtMs" | "vitals">;
-  /** Its agent's, while the orchestrator speaks none of them. */
+  /** The agent's protocols, if the orchestrator supports none of them. */
   foreignProtocols?: Protocols;
 }
 
-/** What is left to go by when a node is silent. Unlike its presence, this outlasts a restart. */
+/** Records how each node last disconnected. Unlike a node's presence, this survives a restart. */
 export class Disconnections {
-  /** By key ID. */
-  readonly #contacts: Map<string, Contact>;
+  readonly #byKeyId: Map<string, Contact>;
 
-  private constructor(disconnections: Map<string, Contact>) {
-    this.#contacts = disconnections;
+  private constructor(byKeyId: Map<string, Contact>) {
+    this.#byKeyId = byKeyId;
   }
 
   static async load(store: Store): Promise<Disconnections> {
@@ -43,10 +42,10 @@ export class Disconnections {
   }
 
   of(keyId: string): Contact {
-    return this.#contacts.get(keyId) ?? {};
+    return this.#byKeyId.get(keyId) ?? {};
   }
 
-  /** An agent that only dials again, as after a crash of the orchestrator, costs no write. */
+  /** An agent that only reconnects, such as after a crash of the orchestrator, costs no write. */
   connected(transaction: Transaction, keyId: string, life: Life | undefined): void {
     const before = this.of(keyId);
     const isAway = before.ending !== undefined && !before.ending.back;
@@ -69,7 +68,7 @@ export class Disconnections {
     this.#put(transaction, keyId, { ...this.of(keyId), ending });
   }
 
-  /** A node that never returns would otherwise leave no trace of when it was last connected. */
+  /** Records which nodes are connected. A node that never returns would otherwise have no last-seen time. */
   shuttingDown(transaction: Transaction): void {
     const { state, now } = transaction;
     for (const { id, keyId } of state.nodes()) {
@@ -79,19 +78,19 @@ export class Disconnections {
     }
   }
 
-  turnedAway(transaction: Transaction, keyId: string, { min, max }: Protocols): void {
+  incompatible(transaction: Transaction, keyId: string, { min, max }: Protocols): void {
     const before = this.of(keyId);
     if (before.foreignProtocols?.min === min && before.foreignProtocols.max === max) return;
     this.#put(transaction, keyId, { ...before, foreignProtocols: { min, max } });
   }
 
   forget(transaction: Transaction, keyId: string): void {
-    this.#contacts.delete(keyId);
+    this.#byKeyId.delete(keyId);
     transaction.put(keys.contact(keyId), undefined);
   }
 
   #put(transaction: Transaction, keyId: string, contact: Contact): void {
-    this.#contacts.set(keyId, contact);
+    this.#byKeyId.set(keyId, contact);
     transaction.put(keys.contact(keyId), contact);
   }
 }

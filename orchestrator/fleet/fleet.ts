@@ -27,7 +27,7 @@ import { NodeQueries } from "./node-queries.ts";
 import { ResultRequests } from "./result-requests.ts";
 
 const REDIAL_BACKOFF = { firstMs: 250, maxMs: 10_000 };
-/** Past this a node's messages are dropped, so that one node can't fill the writer's queue. */
+/** Beyond this limit a node's messages are dropped, so that one node can't fill the writer's queue. */
 const WRITES_WAITING_PER_NODE_MAX = 128;
 
 type Address = Pick<Envelope, "connection" | "incarnation">;
@@ -35,23 +35,23 @@ type Address = Pick<Envelope, "connection" | "incarnation">;
 /** One connection of one node. */
 interface Session extends Address {
   keyId: string;
-  /** Its hello is stored. Before that, a new store could be handed its old one's work. */
+  /** True once the hello is stored. Before that, an agent with a new store could get its old store's work. */
   isOpen: boolean;
-  /** Of the last desired set sent. */
+  /** The revision of the last desired set that was sent. */
   revision: number;
   /** The executions whose specs the node should have by now. */
   holding: Set<string>;
-  /** The orchestrators' addresses that it has been told, as one text. */
-  toldUrls?: string;
+  /** The orchestrator URLs that were last sent to the node, joined by commas. */
+  sentUrls?: string;
 }
 
 interface FleetOptions extends Platform {
   writer: Writer;
   liveness: Liveness;
   disconnections: Disconnections;
-  upgrades: Pick<Upgrades, "orderFor" | "heard">;
+  upgrades: Pick<Upgrades, "orderFor" | "onProgress">;
   dial: Dial;
-  /** Cuts whatever connections the key still has. */
+  /** Closes every connection that uses the key. */
   evict?(keyId: string): void;
   httpsUrls?(): string[];
 }
@@ -64,7 +64,7 @@ export class Fleet {
   readonly #epoch: string;
   readonly #sessions = new Map<string, Session>();
   /** Nodes that get their desired set at the end of this commit. */
-  readonly #owed = new Set<string>();
+  readonly #outdated = new Set<string>();
   readonly #writesWaiting = new Map<string, number>();
   readonly #redial: Alarm;
   #failedDials = 0;
@@ -76,9 +76,9 @@ export class Fleet {
     this.#options = options;
     this.#epoch = newTag(options.random);
     this.#redial = new Alarm(options.clock);
-    this.nodeQueries = new NodeQueries(options, (nodeId, inquiry) => {
+    this.nodeQueries = new NodeQueries(options, (nodeId, question) => {
       const session = this.#sessions.get(nodeId);
-      if (session) this.#send(session.keyId, session, inquiry);
+      if (session) this.#send(session.keyId, session, question);
       return session !== undefined;
     });
     options.writer.onCommit((commit) => this.#sendDesiredSets(commit));
@@ -94,14 +94,14 @@ export class Fleet {
       subscription: EVERY_UP_TOPIC,
       onOpen: () => {
         this.#hasBroker = true;
-        if (this.#failedDials > 0) this.#startOver(true);
+        if (this.#failedDials > 0) this.#reset(true);
         this.#failedDials = 0;
       },
       onMessage: (delivery) => this.#receive(delivery),
       onClose: (reason) => {
         this.#hasBroker = false;
         logger.warn({ reason }, "No link to the broker");
-        if (++this.#failedDials === 1) this.#startOver(false);
+        if (++this.#failedDials === 1) this.#reset(false);
         this.#redial.set(jitteredMs(REDIAL_BACKOFF, this.#failedDials, random), () =>
           this.connect(),
         );
@@ -118,7 +118,7 @@ export class Fleet {
     for (const nodeId of this.#sessions.keys()) this.refresh(nodeId);
   }
 
-  /** Ends a node's session before a change to its membership, and cuts it off once that is stored. */
+  /** Ends a node's session before its membership changes, and disconnects it once the change is stored. */
   dismiss(transaction: Transaction, { id, keyId }: Node, { staysListed = false } = {}): void {
     const { liveness, disconnections, evict } = this.#options;
     const presence = { ...liveness.of(id), sinceMs: transaction.now().wallMs };
@@ -140,9 +140,9 @@ export class Fleet {
     this.#options.liveness.close();
   }
 
-  #startOver(canHear: boolean): void {
+  #reset(hasBroker: boolean): void {
     this.#sessions.clear();
-    this.#options.liveness.startOver({ canHear });
+    this.#options.liveness.reset({ hasBroker });
     this.#options.writer.writeWithRetry(evaluateEveryJob);
   }
 
@@ -154,7 +154,7 @@ export class Fleet {
     try {
       const message = decodeUp(payload);
       if (node) this.#handle(node, message, retained);
-      // A broker that runs elsewhere admits whoever has a certificate.
+      // An external broker admits any client with a certificate, including a former member.
       else if (message.type !== "offline") this.#send(keyId, message, { type: "dismissed" });
     } catch (error) {
       if (error instanceof OtherProtocol && !retained) {
@@ -178,15 +178,15 @@ export class Fleet {
     } else if (message.type === "hello" || !isCurrent || !session.isOpen) {
       this.#send(node.keyId, message, { type: "resync" });
     } else if (message.type === "reports") {
-      this.#options.liveness.heard(node.id);
+      this.#options.liveness.recordMessage(node.id);
       this.#writeAndAnswer(node.id, (transaction) => takeReports(transaction, node.id, message));
     } else if ("inquiryId" in message) {
-      this.nodeQueries.take(node.id, message);
+      this.nodeQueries.onReply(node.id, message);
     } else {
       const { liveness, writer, upgrades } = this.#options;
-      if (message.progress) upgrades.heard(node.keyId, message.progress);
+      if (message.progress) upgrades.onProgress(node.keyId, message.progress);
       const squeezeBefore = memorySqueeze(node.info, liveness.of(node.id).vitals);
-      liveness.heard(node.id, message.vitals);
+      liveness.recordMessage(node.id, message.vitals);
       if (memorySqueeze(node.info, message.vitals) < squeezeBefore)
         writer.writeWithRetry((transaction) =>
           transaction.evaluate({ type: "node-eased", nodeId: node.id }),
@@ -194,7 +194,7 @@ export class Fleet {
       const isUpToDate = message.revision === session.revision;
       if (isUpToDate && stoppedJobsOn(writer.state, node.id).length === 0) return;
       session.holding = new Set(message.holding);
-      session.toldUrls = undefined;
+      session.sentUrls = undefined;
       this.refresh(node.id);
     }
   }
@@ -225,7 +225,7 @@ export class Fleet {
     });
   }
 
-  /** The broker gives up on a silent connection a little before the orchestrator would. */
+  /** The broker drops a silent connection shortly before the orchestrator would, and sends its last will. */
   #causeOfWill({ id }: Node): Ending["how"] {
     return this.#options.liveness.silentMs(id) >= 2 * HEARTBEAT_INTERVAL_MS ? "silent" : "dropped";
   }
@@ -255,20 +255,20 @@ export class Fleet {
     count(1);
     writer
       .write((transaction) => {
-        this.#owed.add(nodeId);
+        this.#outdated.add(nodeId);
         return step(transaction);
       })
       .catch((error: unknown) => {
-        logger.warn({ node: nodeId, error: messageOf(error) }, "Could not store a node's news");
+        logger.warn({ node: nodeId, error: messageOf(error) }, "Could not store a node's update");
       })
       .finally(() => count(-1));
   }
 
   #sendDesiredSets({ plans, isReload }: Commit): void {
-    for (const nodeId of isReload ? this.#sessions.keys() : []) this.#owed.add(nodeId);
-    for (const plan of plans) for (const { nodeId } of plan.executions) this.#owed.add(nodeId);
-    for (const plan of plans) for (const { id } of plan.nodes) this.#owed.add(id);
-    for (const nodeId of this.#owed) {
+    for (const nodeId of isReload ? this.#sessions.keys() : []) this.#outdated.add(nodeId);
+    for (const plan of plans) for (const { nodeId } of plan.executions) this.#outdated.add(nodeId);
+    for (const plan of plans) for (const { id } of plan.nodes) this.#outdated.add(id);
+    for (const nodeId of this.#outdated) {
       const session = this.#sessions.get(nodeId);
       if (!session?.isOpen) continue;
       const { state } = this.#options.writer;
@@ -276,8 +276,8 @@ export class Fleet {
       const desired = desiredSetOf(state, nodeId, session.holding);
       const recalled = this.resultRequests.of(nodeId);
       const urls = this.#options.httpsUrls?.() ?? [];
-      const httpsUrls = urls.join() === (session.toldUrls ?? "") ? undefined : urls;
-      session.toldUrls = urls.join();
+      const httpsUrls = urls.join() === (session.sentUrls ?? "") ? undefined : urls;
+      session.sentUrls = urls.join();
       session.revision = ++this.#revision;
       session.holding = new Set([...desired.bid, ...desired.run]);
       this.#send(session.keyId, session, {
@@ -289,7 +289,7 @@ export class Fleet {
         wallMs: this.#options.clock.wallMs(),
       });
     }
-    this.#owed.clear();
+    this.#outdated.clear();
   }
 
   #send(keyId: string, { connection, incarnation }: Address, message: Down): void {

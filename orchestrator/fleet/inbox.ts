@@ -6,7 +6,7 @@ import { refKeyOf } from "../blobs/references.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
-/** Takes a node's reports once each, and in order. After a gap it waits for them to come again. */
+/** Applies a node's reports once each and in order. Reports after a gap are ignored until they are resent. */
 export async function takeReports(
   transaction: Transaction,
   nodeId: string,
@@ -16,10 +16,10 @@ export async function takeReports(
   const node = state.node(nodeId);
   if (node?.incarnation !== message.incarnation) return;
 
-  // If this store was restored, the node has dropped reports that it no longer remembers taking.
+  // After a restore, the node has already dropped reports whose acknowledgement this store lacks.
   const acked = Math.max(node.reportsAcked, message.oldest - 1);
-  const taken = acked + 1 - message.first;
-  const fresh = taken < 0 ? [] : message.reports.slice(taken);
+  const duplicates = acked + 1 - message.first;
+  const fresh = duplicates < 0 ? [] : message.reports.slice(duplicates);
   if (fresh.length === 0) return;
   const reports = await Promise.all(fresh.map((report) => withoutLostUploads(transaction, report)));
 
@@ -38,7 +38,7 @@ export async function takeReports(
   });
 }
 
-/** A report may outlast a restore that its uploads did not. A job must not complete with a result that is gone. */
+/** Fails a run whose uploads were lost in a restore, so that no job completes with a missing result. */
 async function withoutLostUploads(transaction: Transaction, report: Report): Promise<Report> {
   if (report.type !== "finished") return report;
   const { output, published } = report.outcome;
@@ -50,7 +50,7 @@ async function withoutLostUploads(transaction: Transaction, report: Report): Pro
   ] as const) {
     if (digest === undefined || (await transaction.get(refKeyOf({ ...report, kind }))) === digest)
       continue;
-    const hint = "It was uploaded after the backup that was restored had been made.";
+    const hint = "It was uploaded after the restored backup was made.";
     return {
       ...report,
       outcome: {

@@ -10,33 +10,35 @@ export class Liveness {
   readonly #clock: Clock;
   readonly #now: () => Moment;
   readonly #nodes = new Map<string, { presence: Presence; alarm: Alarm }>();
-  #notHeardYet: Presence;
+  #defaultPresence: Presence;
 
   constructor(clock: Clock, now: () => Moment) {
     this.#clock = clock;
     this.#now = now;
-    this.#notHeardYet = this.#unheard(SILENCE_MS_MAX);
+    this.#defaultPresence = this.#initialPresence(SILENCE_MS_MAX);
   }
 
-  /** While the orchestrator has no broker it hears nobody, and no node is silent. */
-  startOver({ canHear }: { canHear: boolean }): void {
+  /** Forgets all connections. While there is no broker, no node counts as silent. */
+  reset({ hasBroker }: { hasBroker: boolean }): void {
     this.close();
     this.#nodes.clear();
-    this.#notHeardYet = this.#unheard(canHear ? SILENCE_MS_MAX : Number.POSITIVE_INFINITY);
+    this.#defaultPresence = this.#initialPresence(
+      hasBroker ? SILENCE_MS_MAX : Number.POSITIVE_INFINITY,
+    );
   }
 
   of(nodeId: string): Presence {
-    return this.#nodes.get(nodeId)?.presence ?? this.#notHeardYet;
+    return this.#nodes.get(nodeId)?.presence ?? this.#defaultPresence;
   }
 
   silentMs(nodeId: string): number {
     return this.#now().steadyMs - (this.of(nodeId).heardSteadyMs ?? 0);
   }
 
-  /** Calls `onSilent` if the node then goes unheard for too long. */
+  /** Marks the node as connected, and calls `onSilent` if it then sends nothing for too long. */
   connect(nodeId: string, onSilent: () => void): void {
     const alarm = this.#set(nodeId, true);
-    this.heard(nodeId);
+    this.recordMessage(nodeId);
     const check = (): void => {
       const silentMs = this.silentMs(nodeId);
       if (silentMs >= SILENCE_MS_MAX) onSilent();
@@ -45,7 +47,7 @@ export class Liveness {
     check();
   }
 
-  heard(nodeId: string, vitals?: Vitals): void {
+  recordMessage(nodeId: string, vitals?: Vitals): void {
     const known = this.#nodes.get(nodeId);
     if (!known) return;
     const { wallMs: heardAtMs, steadyMs: heardSteadyMs } = this.#now();
@@ -73,10 +75,10 @@ export class Liveness {
     this.vitals.forget(nodeId);
   }
 
-  /** The orchestrator's own absence is not a node's silence, so each gets the full allowance anew. */
-  #unheard(allowanceMs: number): Presence {
+  /** The orchestrator's own downtime does not count as silence, so each node gets the full timeout again. */
+  #initialPresence(timeoutMs: number): Presence {
     const { wallMs, steadyMs } = this.#now();
-    return { connected: false, sinceMs: wallMs, sinceSteadyMs: steadyMs + allowanceMs };
+    return { connected: false, sinceMs: wallMs, sinceSteadyMs: steadyMs + timeoutMs };
   }
 
   #set(nodeId: string, connected: boolean): Alarm {

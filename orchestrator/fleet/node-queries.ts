@@ -7,18 +7,18 @@ import { abortable, deferred, inLanes } from "../../core/platform/promises.ts";
 import type { Assignment, Question, Reply } from "../../core/protocol/messages.ts";
 
 const NODES_AT_ONCE = 256;
-const ROLL_CALL = { tries: 3, eachMs: 3000 };
+const INSTANCE_QUERY = { tries: 3, eachMs: 3000 };
 
-/** A lost message is made up for, and the whole stays within a client's patience. */
+/** The second try covers a lost message, and both together fit within a client's timeout. */
 const REQUEST = { tries: 2, eachMs: 13_000 };
 
-type Unnumbered<Each> = Each extends unknown ? Omit<Each, "inquiryId"> : never;
-export type Request = Unnumbered<Question>;
+type WithoutId<Each> = Each extends unknown ? Omit<Each, "inquiryId"> : never;
+export type Request = WithoutId<Question>;
 
-/** Questions to nodes that change nothing, and so are not stored. */
+/** Read-only queries to nodes. They change nothing, and so are not stored. */
 export class NodeQueries {
   readonly #platform: Platform;
-  /** Answers false if the node is not connected. */
+  /** Returns false if the node is not connected. */
   readonly #send: (nodeId: string, question: Question) => boolean;
   readonly #waiting = new Map<string, (reply: Reply) => void>();
 
@@ -27,7 +27,7 @@ export class NodeQueries {
     this.#send = send;
   }
 
-  /** For a dry run. A node that stays silent for as long as it would have to bid is left out. */
+  /** Asks nodes whether they would bid, for a dry run. A node that misses the bid timeout is left out. */
   async ask(
     nodeIds: string[],
     assignment: Assignment,
@@ -44,29 +44,29 @@ export class NodeQueries {
       Math.min(NODES_AT_ONCE, nodeIds.length),
       signal,
       async (nodeId, signal) => {
-        const reply = await this.#put(nodeId, question, BID_TTL_MS, signal);
+        const reply = await this.#askOnce(nodeId, question, BID_TTL_MS, signal);
         if (reply?.type === "opinion") answers.set(nodeId, reply.answer);
       },
     );
     return answers;
   }
 
-  /** Which agent is connected as this node, if one is. A connection may long outlive its agent. */
-  async rollCall(nodeId: string): Promise<string | undefined> {
-    const reply = await this.#insist(nodeId, { type: "roll-call" }, ROLL_CALL);
+  /** The instance ID of the agent that answers as this node, if any. A connection may outlive its agent. */
+  async connectedInstance(nodeId: string): Promise<string | undefined> {
+    const reply = await this.#askWithRetry(nodeId, { type: "roll-call" }, INSTANCE_QUERY);
     return reply?.type === "present" ? reply.instance : undefined;
   }
 
-  /** Nothing if the node does not answer. */
+  /** Returns undefined if the node does not answer. */
   request(nodeId: string, request: Request, signal: AbortSignal): Promise<Reply | undefined> {
-    return this.#insist(nodeId, request, REQUEST, signal);
+    return this.#askWithRetry(nodeId, request, REQUEST, signal);
   }
 
-  take(nodeId: string, reply: Reply): void {
+  onReply(nodeId: string, reply: Reply): void {
     this.#waiting.get(`${reply.inquiryId} ${nodeId}`)?.(reply);
   }
 
-  async #insist(
+  async #askWithRetry(
     nodeId: string,
     request: Request,
     { tries, eachMs }: typeof REQUEST,
@@ -74,13 +74,13 @@ export class NodeQueries {
   ): Promise<Reply | undefined> {
     const question = { ...request, inquiryId: newTag(this.#platform.random) };
     for (let left = tries; left > 0 && !signal?.aborted; left--) {
-      const reply = await this.#put(nodeId, question, eachMs, signal);
+      const reply = await this.#askOnce(nodeId, question, eachMs, signal);
       if (reply) return reply;
     }
     return undefined;
   }
 
-  async #put(
+  async #askOnce(
     nodeId: string,
     question: Question,
     afterMs: number,
@@ -91,8 +91,8 @@ export class NodeQueries {
     this.#waiting.set(key, replied.resolve);
     try {
       if (!this.#send(nodeId, question)) return undefined;
-      return await withDeadline(this.#platform.clock, { afterMs, signal }, (patience) =>
-        abortable(replied.promise, patience),
+      return await withDeadline(this.#platform.clock, { afterMs, signal }, (deadline) =>
+        abortable(replied.promise, deadline),
       ).catch(() => undefined);
     } finally {
       this.#waiting.delete(key);

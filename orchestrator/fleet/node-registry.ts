@@ -10,13 +10,13 @@ import type { Writer } from "../state/writer.ts";
 import type { Fleet } from "./fleet.ts";
 
 export interface Revoked {
-  /** As it was. */
+  /** The node before it was revoked. */
   node: Node;
-  /** The secrets that it was given, and that have not been changed since. */
+  /** The secrets that the node received, and that have not been changed since. */
   exposed: string[];
 }
 
-/** A node's name. With a key ID, it means that device and not a later one of the same name. */
+/** A node's name. With a key ID, it means only that device, and not a later one of the same name. */
 export type NodeRef = string | Pick<Node, "id" | "keyId">;
 
 /** What admins do to nodes. Each change is on disk before its promise resolves. */
@@ -30,15 +30,15 @@ export class NodeRegistry {
   }
 
   approve(ref: NodeRef, by: string): Promise<void> {
-    return this.#judge(ref, "APPROVED", by);
+    return this.#setMembership(ref, "APPROVED", by);
   }
 
-  /** It stays listed, and can be approved later. */
+  /** A rejected node stays listed, and can be approved later. */
   reject(ref: NodeRef, by: string): Promise<void> {
-    return this.#judge(ref, "REJECTED", by);
+    return this.#setMembership(ref, "REJECTED", by);
   }
 
-  /** If the device turns up again, it stops its tasks and is pending. */
+  /** Removes a node. If the device connects again, it stops its tasks and waits for approval. */
   forget(ref: NodeRef, by: string): Promise<void> {
     return this.#writer.write((transaction) => {
       const node = nodeNamed(transaction.state, ref);
@@ -48,7 +48,7 @@ export class NodeRegistry {
     });
   }
 
-  /** Frees its name, and bars its key for good. */
+  /** Frees a node's name, and bans its key permanently. */
   revoke(ref: NodeRef, by: string): Promise<Revoked> {
     return this.#writer.write(async (transaction) => {
       const node = nodeNamed(transaction.state, ref);
@@ -58,7 +58,7 @@ export class NodeRegistry {
     });
   }
 
-  /** Gives a node's name and place to another, and revokes the old one. */
+  /** Gives a node's name and identity to another node, and revokes the old one. */
   replace(ref: NodeRef, successorName: string, by: string): Promise<Revoked> {
     return this.#writer.write((transaction) => {
       const old = nodeNamed(transaction.state, ref);
@@ -70,7 +70,7 @@ export class NodeRegistry {
     });
   }
 
-  /** `change` may throw. `what` reads on to the node's name. */
+  /** `change` may throw. `what` starts the audit message, and is followed by "the node NAME". */
   updateOverrides(
     ref: NodeRef,
     what: string,
@@ -85,7 +85,7 @@ export class NodeRegistry {
     });
   }
 
-  /** For the node that runs beside the orchestrator: its directory has not been copied but moved. */
+  /** Readmits the built-in node if it looks like a copy, because its directory was moved and not copied. */
   async keepMoved(name: string): Promise<void> {
     const { membership, origin } = this.#writer.state.node(name) ?? {};
     if (membership !== "PENDING" || origin?.type !== "copy") return;
@@ -109,7 +109,7 @@ export class NodeRegistry {
     return { node: old, exposed: await markExposed(transaction, old) };
   }
 
-  /** A backup brings back the nodes that were revoked after it was made, and the work of those that were rejected. */
+  /** After a restore, removes the nodes that were revoked since the backup, and stops rejected nodes' work. */
   dropRevoked(): Promise<void> {
     return this.#writer.write(async (transaction) => {
       for (const node of transaction.state.nodes()) {
@@ -124,7 +124,7 @@ export class NodeRegistry {
     });
   }
 
-  #judge(ref: NodeRef, membership: "APPROVED" | "REJECTED", by: string): Promise<void> {
+  #setMembership(ref: NodeRef, membership: "APPROVED" | "REJECTED", by: string): Promise<void> {
     return this.#writer.write(async (transaction) => {
       const node = nodeNamed(transaction.state, ref);
       if (node.membership === membership) return;

@@ -3,7 +3,7 @@ import type { Writer } from "../state/writer.ts";
 
 const RUNS_PER_NODE_MAX = 10;
 
-/** The runs that ended last on each node. In memory, since an index by node would cost every run a write. */
+/** The last runs that ended on each node. They are kept in memory, since an index would cost each run a write. */
 export class RecentRuns {
   readonly #byNode = new Map<string, ExecutionRef[]>();
 

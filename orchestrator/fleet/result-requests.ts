@@ -1,18 +1,18 @@
 import { type Execution, refOf } from "../../core/model/execution.ts";
 import type { KeptResult } from "../../core/protocol/transfers.ts";
 
-/** Keeps a desired set small. The others are listed as these arrive. */
+/** This limit keeps a desired set small. Further requests are listed as these results arrive. */
 const LISTED_MAX = 16;
 
 export interface ResultRequest {
   result: KeptResult;
-  /** Why its node could not send it. */
+  /** Why the node could not send the result. */
   problem?: string;
 }
 
 /**
- * The kept results that someone has asked for, and that have not arrived yet. They are not stored:
- * whoever still wants one after a restart asks again.
+ * The kept results that a user has requested, and that have not arrived yet. Requests are not stored, so
+ * a client asks again after a restart.
  */
 export class ResultRequests {
   readonly #byNode = new Map<string, Map<string, ResultRequest>>();
@@ -23,29 +23,29 @@ export class ResultRequests {
   }
 
   of(nodeId: string): KeptResult[] {
-    const resultRequests = [...(this.#byNode.get(nodeId)?.values() ?? [])];
-    return resultRequests.slice(0, LISTED_MAX).map(({ result }) => result);
+    const requests = [...(this.#byNode.get(nodeId)?.values() ?? [])];
+    return requests.slice(0, LISTED_MAX).map(({ result }) => result);
   }
 
   ask(execution: Execution): ResultRequest {
     const { id, nodeId, run, published } = execution;
     const { Blob: sha256 = "", Size } = published?.Params ?? {};
-    const resultRequests = this.#byNode.get(nodeId) ?? new Map<string, ResultRequest>();
-    const recall = resultRequests.get(id) ?? {
+    const requests = this.#byNode.get(nodeId) ?? new Map<string, ResultRequest>();
+    const request = requests.get(id) ?? {
       result: { upload: { ...refOf(execution), run, kind: "result" }, sha256, size: Number(Size) },
     };
-    this.#byNode.set(nodeId, resultRequests.set(id, recall));
+    this.#byNode.set(nodeId, requests.set(id, request));
     this.#onChange(nodeId);
-    return recall;
+    return request;
   }
 
-  settle({ id, nodeId }: Execution, problem?: string): void {
-    const resultRequests = this.#byNode.get(nodeId);
-    const recall = resultRequests?.get(id);
-    if (!resultRequests || !recall) return;
-    recall.problem = problem;
-    resultRequests.delete(id);
-    if (resultRequests.size === 0) this.#byNode.delete(nodeId);
+  finish({ id, nodeId }: Execution, problem?: string): void {
+    const requests = this.#byNode.get(nodeId);
+    const request = requests?.get(id);
+    if (!requests || !request) return;
+    request.problem = problem;
+    requests.delete(id);
+    if (requests.size === 0) this.#byNode.delete(nodeId);
     this.#onChange(nodeId);
   }
 }

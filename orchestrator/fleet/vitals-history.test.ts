@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { VitalsHistory } from "./vitals-history.ts";
 
-test("it keeps the last reading of each minute, for four hours", () => {
+test("the history keeps the last reading of each minute, for four hours", () => {
   const history = new VitalsHistory();
   const add = (minute, load, temperatureC) =>
     history.add("pi", { atMs: minute * 60_000, load, temperatureC });

@@ -8,9 +8,9 @@ const MINUTE_MS = 60_000;
 const MINUTES_KEPT = 240;
 const NONE = -(2 ** 31);
 
-/** A reading a minute for each node, in memory. Packed, so that 10,000 nodes take 29 MB. */
+/** One reading a minute for each node, in memory. They are packed, so that 10,000 nodes take 29 MB. */
 export class VitalsHistory {
-  /** For each minute a slot of three: the minute, and hundredths of load and of a degree. */
+  /** Each minute has three numbers: the minute, the load in hundredths, and the temperature in hundredths. */
   readonly #rings = new Map<string, Int32Array>();
 
   add(nodeId: string, { atMs, load, temperatureC }: Reading): void {
@@ -21,12 +21,12 @@ export class VitalsHistory {
     ring.set([minute, Math.round(load * 100), degrees], 3 * (minute % MINUTES_KEPT));
   }
 
-  /** Oldest first, up to the last one that came. */
+  /** The node's readings, oldest first. The window ends at its latest reading. */
   of(nodeId: string): Reading[] {
     const ring = this.#rings.get(nodeId) ?? new Int32Array();
     const readings: Reading[] = [];
-    for (let slot = 0; slot < ring.length; slot += 3) {
-      const [minute = NONE, load = 0, degrees = NONE] = ring.subarray(slot, slot + 3);
+    for (let at = 0; at < ring.length; at += 3) {
+      const [minute = NONE, load = 0, degrees = NONE] = ring.subarray(at, at + 3);
       const temperatureC = degrees === NONE ? undefined : degrees / 100;
       if (minute !== NONE)
         readings.push({ atMs: minute * MINUTE_MS, load: load / 100, temperatureC });

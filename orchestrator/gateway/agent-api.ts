@@ -68,7 +68,7 @@ const abandonSchema: z.ZodType<Abandonment> = z.object({
   isGone: z.boolean().optional(),
 });
 
-/** Only the steps of an upload. Any other parameter could read the object, or change who may. */
+/** Only the steps of an upload can be signed. Any other parameter could read the object or change its access. */
 const signingSchema = z
   .object({
     method: z.enum(["PUT", "POST", "DELETE"]),
@@ -96,7 +96,7 @@ interface AgentApiParts {
   installerSource(): InstallerSource;
 }
 
-/** What agents reach over HTTPS. Past enrolment, a node sees only its own executions' data. */
+/** The HTTPS API for agents. Apart from enrolment and bundles, a node sees only its own executions' data. */
 export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts): Hono<Env> {
   const { records, watchers, writer, resultRequests, secrets, blobOwners, logger } = orchestrator;
   const { authority, enrolment, peers, blobs, gate, storage, bundles, installerSource } = parts;
@@ -104,7 +104,9 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
   answerErrors(app, logger);
 
   /** The execution in the path, which must be this node's and still open to uploads. */
-  async function own(c: Context<Env>): Promise<{ job: Job; execution: Execution; keyId: string }> {
+  async function ownExecution(
+    c: Context<Env>,
+  ): Promise<{ job: Job; execution: Execution; keyId: string }> {
     const node = writer.state.member(peers.identify(c.env.incoming.socket as TLSSocket));
     if (!node) {
       throw new DunlinError(
@@ -117,8 +119,8 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
     const execution = await records.execution(ref);
     const latest = execution?.nodeId === node.id ? await records.job(ref.jobId) : undefined;
     const job = execution && latest && (await records.jobVersion(latest, execution.jobVersion));
-    const mayFollow = execution && isKept(execution) && c.req.param("kind") === "result";
-    if (!execution || !job || (execution.output && !mayFollow)) {
+    const isKeptResult = execution && isKept(execution) && c.req.param("kind") === "result";
+    if (!execution || !job || (execution.output && !isKeptResult)) {
       throw new DunlinError(
         "NotFound",
         "This node has no such open execution",
@@ -131,13 +133,13 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
   const uploadRef = (c: Context<Env>): UploadRef =>
     validate(uploadRefSchema, c.req.param(), "The upload");
 
-  // A blob is claimed first: its report may come a week later, and until then it would pass for garbage.
-  const claim = (upload: UploadRef, digest: string): Promise<void> =>
+  // The reference is stored at once. The report may come a week later, and the blob would look unused until then.
+  const addRef = (upload: UploadRef, digest: string): Promise<void> =>
     writer.write((transaction) => referenceUpload(transaction, upload, digest));
-  const joiner = new LogJoiner(blobs, claim);
+  const joiner = new LogJoiner(blobs, addRef);
 
-  function settleRecall(execution: Execution, problem?: string): void {
-    resultRequests.settle(execution, problem);
+  function finishResultRequest(execution: Execution, problem?: string): void {
+    resultRequests.finish(execution, problem);
     watchers.notify(execution.jobId);
   }
 
@@ -160,12 +162,12 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
     const greeting = validate(greetingSchema, body, "The request");
     return c.json(
       commonProtocol(PROTOCOLS, greeting.protocols) === undefined
-        ? await enrolment.turnAway(greeting)
+        ? await enrolment.refuseIncompatible(greeting)
         : await enrolment.checkIn(validate(checkInRequestSchema, body, "The request")),
     );
   });
 
-  // Open to anyone, since a device installs before it has a key. They hold no secret.
+  // These routes need no certificate, because a device installs before it has a key. They hold no secrets.
   app.get(INSTALLER_PATH, async (c) => {
     const version = validate(bundleVersionSchema.optional(), c.req.query("version"), "version");
     return c.text(
@@ -181,7 +183,7 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
   });
 
   app.get(`${EXECUTION}/blobs/:digest`, async (c) => {
-    const { job } = await own(c);
+    const { job } = await ownExecution(c);
     const digest = c.req.param("digest");
     if (!blobsNamedBy(job.spec).includes(digest))
       throw new DunlinError("NotFound", "The job names no such blob", "Check the digest.");
@@ -189,18 +191,18 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
   });
 
   app.post(`${EXECUTION}/secrets`, async (c) => {
-    const { job, execution, keyId } = await own(c);
+    const { job, execution, keyId } = await ownExecution(c);
     if (!isPlaced(execution))
       throw new DunlinError(
         "Forbidden",
         "This node has not been given the job to run",
         "A bid gets no secrets.",
       );
-    return c.json(await secrets.handTo(keyId, specFor(job.spec, execution)));
+    return c.json(await secrets.releaseTo(keyId, specFor(job.spec, execution)));
   });
 
   app.patch(UPLOAD, async (c) => {
-    const { job, execution } = await own(c);
+    const { job, execution } = await ownExecution(c);
     const upload = uploadRef(c);
     const offset = validate(offsetSchema, c.req.query("offset"), "offset");
     // Gzip can add a little to data that does not compress.
@@ -211,7 +213,7 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
     const place = isRotated && validate(segmentPlaceSchema, c.req.query(), "The segment");
     return gate.append(c.env, { job, execution, upload }, offset, async () => {
       const chunks = bodyChunks(c.env.incoming);
-      // An agent that has gone back to a version without rotation sends its log anew.
+      // An agent that was downgraded to a version without rotation sends its whole log again.
       if (upload.kind === "log" && !place) await blobs.logs.discard(upload);
       const size = place
         ? await blobs.logs.append(upload, offset, place, chunks)
@@ -222,7 +224,7 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
   });
 
   app.post(`${UPLOAD}/commit`, async (c) => {
-    const { job, execution } = await own(c);
+    const { job, execution } = await ownExecution(c);
     const upload = uploadRef(c);
     const digest = validate(sha256Schema, c.req.query("sha256"), "sha256");
     const size = validate(offsetSchema, c.req.query("size"), "size");
@@ -234,31 +236,31 @@ export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts)
       );
     const isDivisible = c.req.query("divisible") === "true";
     return gate.commit(c.env, { ...target, isDivisible }, { digest, size }, async () => {
-      // Knowing a digest is no proof of having the bytes, so only a namespace that has them need not send them.
+      // Knowing a digest does not prove possession, so the upload is skipped only if the namespace owns the blob.
       const isOwned = await blobOwners.include(digest, [execution.namespace]);
-      const record = (): Promise<void> => claim(upload, digest);
+      const record = (): Promise<void> => addRef(upload, digest);
       const state = await blobs.commit(upload, digest, size, { isOwned, record });
-      if (state.committed && isKept(execution)) settleRecall(execution);
+      if (state.committed && isKept(execution)) finishResultRequest(execution);
       return state;
     });
   });
 
   app.post(`${UPLOAD}/abandon`, async (c) => {
-    const { execution } = await own(c);
+    const { execution } = await ownExecution(c);
     const { reason, isGone } = await bodyOf(c, abandonSchema);
     if (isGone && isKept(execution))
       await writer.write((transaction) => forgetKeptResult(transaction, refOf(execution)));
-    settleRecall(execution, reason);
+    finishResultRequest(execution, reason);
     return c.json({});
   });
 
   app.post(`${UPLOAD}/presign`, async (c) => {
-    const { job, execution } = await own(c);
+    const { job, execution } = await ownExecution(c);
     if (specFor(job.spec, execution).Tasks[0].Publisher.Type !== "s3managed")
       throw new DunlinError(
         "Forbidden",
         "The job's publisher is not s3managed",
-        "Use the job's own.",
+        "Use the publisher that the job names.",
       );
     return c.json({
       url: await storage.presignManaged(refOf(execution), await bodyOf(c, signingSchema)),

@@ -13,33 +13,33 @@ interface WillStore {
 }
 
 export interface Broker {
-  /** Absent for a broker that runs elsewhere. */
+  /** Absent for an external broker. */
   server?: Server;
-  /** Connects with the right to every node's topics. */
+  /** Connects with access to every node's topics. */
   dial: Dial;
   close(): Promise<void>;
 }
 
-/** An MQTT broker on which a member of the fleet can touch only its own topics. */
+/** An MQTT broker on which each member of the fleet can use only its own topics. */
 export async function createBroker(
   authority: Authority,
   peers: Peers,
   isMember: (keyId: string) => boolean,
 ): Promise<Broker> {
-  // Aedes would gather a packet of up to 256 MiB before anyone could refuse it.
+  // Aedes would buffer a packet of up to 256 MiB before any hook could refuse it.
   const bytesSincePublish = new WeakMap<object, number>();
   const aedes = await Aedes.createBroker({
-    // With a limit, a few stalled clients hold up all, and a long queue overflows the stack as it drains.
+    // With a limit, a few stalled clients block all others, and a long queue overflows the stack as it drains.
     concurrency: 0,
     authenticate(client, _username, _password, done) {
-      // The client's ID must be its certificate's, so from here on it can be trusted.
+      // The client's ID must match its certificate, so the other hooks can trust the ID.
       const isKnown = peers.identify(client.conn as TLSSocket) === client.id && isMember(client.id);
-      // With a lasting session Aedes stores refused subscriptions too, and queues messages for them.
+      // With a persistent session, Aedes also stores refused subscriptions and queues messages for them.
       done(null, isKnown && client.clean);
     },
     authorizePublish(client, packet, done) {
       const { topic, payload, qos } = packet;
-      // Its one reader is never away, and Aedes would search all that it retains at each subscription.
+      // The only subscriber is always connected, and Aedes would scan all retained messages at each subscription.
       packet.retain = false;
       if (client) bytesSincePublish.set(client.conn, 0);
       const isOwn = client !== null && senderOf(topic) === client.id;
@@ -50,15 +50,16 @@ export async function createBroker(
           : new Error("not allowed"),
       );
     },
-    // Done at once, Aedes would read on from within its parser, which garbles a stream that has more.
+    // If `done` ran at once, Aedes would re-enter its parser and garble any data that follows.
     published: (_packet, _client, done) => queueMicrotask(done),
     authorizeSubscribe(client, subscription, done) {
       done(null, subscription.topic === downTopic(client.id) ? subscription : null);
     },
   });
 
-  // A client holds its own will. The stored copy is for a cluster's other brokers, and after a jump
-  // of the wall clock Aedes takes itself for a dead one of those, and sends the wills of the living.
+  // Each client object holds its own will. The stored copy is only for other brokers in a cluster.
+  // After a jump of the wall clock, Aedes treats itself as a dead broker and sends the wills of
+  // connected clients.
   (aedes as Aedes & { persistence: WillStore }).persistence.putWill = async () => {};
 
   const tls = {
@@ -85,7 +86,7 @@ export async function createBroker(
   };
 }
 
-/** A broker that was set up with the files of `dunlin broker-config`. */
+/** Uses an external broker that was set up with the files of `dunlin broker-config`. */
 export async function useBrokerAt(brokerUrl: string, authority: Authority): Promise<Broker> {
   const { mqttDialer } = await import("../../core/protocol/mqtt-transport.ts");
   const credentials = await authority.issueToOrchestrator();

@@ -28,8 +28,8 @@ import type { Writer } from "../state/writer.ts";
 import { type JoinTokens, requireUsable } from "./join-tokens.ts";
 
 const CHECK_IN_INTERVAL_MS_MAX = 86_400_000;
-/** Nodes that came without a token and wait for approval. Any member could otherwise add without end. */
-const UNINVITED_MAX = 1000;
+/** The limit on pending nodes that came without a token. Any member could otherwise add nodes without end. */
+const PENDING_WITHOUT_TOKEN_MAX = 1000;
 
 type Applicant = Pick<EnrolRequest, "name" | "info"> & { keyId: string };
 
@@ -43,7 +43,7 @@ interface EnrolmentOptions {
   brokerUrl(): string;
 }
 
-/** How devices come by their certificates: first for a token, and from then on for a proof of their key. */
+/** Issues certificates to devices: the first for a join token, and later ones for a proof of their key. */
 export class Enrolment {
   readonly #options: EnrolmentOptions;
 
@@ -56,13 +56,13 @@ export class Enrolment {
     const { writer, authority, brokerUrl } = this.#options;
     const publicKey = readPublicKey(request.publicKey);
     const applicant = { name, info, keyId: keyIdOf(publicKey) };
-    const originKeyId = origin && (await this.#proven(origin, applicant.keyId));
+    const originKeyId = origin && (await this.#verifyProof(origin, applicant.keyId));
     const node = await writer.write(async (transaction) => {
       for (const keyId of [applicant.keyId, originKeyId])
         if (keyId && (await isRevoked(transaction, keyId))) throw revoked();
       return originKeyId
         ? admitCopy(transaction, applicant, originKeyId)
-        : this.#admitInvited(transaction, applicant, secret);
+        : this.#admitWithToken(transaction, applicant, secret);
     });
     return {
       name: node.id,
@@ -71,18 +71,18 @@ export class Enrolment {
     };
   }
 
-  /** Tells a device where it stands, and renews its certificate. It needs no valid one. */
+  /** Returns a device's membership, and renews its certificate. The certificate may have expired. */
   async checkIn({ proof, instance, name, info }: CheckInRequest): Promise<CheckInReply> {
     const { writer, authority, nodeQueries, brokerUrl } = this.#options;
-    const keyId = await this.#proven(proof, instance);
+    const keyId = await this.#verifyProof(proof, instance);
     const node =
       writer.state.nodeWithKey(keyId) ??
       (await writer.write((transaction) => readmit(transaction, { name, info, keyId })));
     if (!node) return { standing: "REVOKED" };
-    if (((await nodeQueries.rollCall(node.id)) ?? instance) !== instance)
+    if (((await nodeQueries.connectedInstance(node.id)) ?? instance) !== instance)
       return { standing: "COPY" };
 
-    const renews = node.membership === "APPROVED" && authority.isDue(proof.certificate);
+    const renews = node.membership === "APPROVED" && authority.needsRenewal(proof.certificate);
     return {
       standing: node.membership,
       name: node.id,
@@ -95,17 +95,19 @@ export class Enrolment {
     };
   }
 
-  /** For an agent that shares no protocol with this orchestrator. Its node then shows why it is away. */
-  async turnAway({ proof, instance = "", protocols }: Greeting): Promise<CheckInReply> {
+  /** Refuses an agent that shares no protocol with this orchestrator, and records the reason on its node. */
+  async refuseIncompatible({ proof, instance = "", protocols }: Greeting): Promise<CheckInReply> {
     const { writer, disconnections } = this.#options;
-    const keyId = proof && (await this.#proven(proof, instance));
+    const keyId = proof && (await this.#verifyProof(proof, instance));
     if (keyId && writer.state.nodeWithKey(keyId))
-      await writer.write((transaction) => disconnections.turnedAway(transaction, keyId, protocols));
+      await writer.write((transaction) =>
+        disconnections.incompatible(transaction, keyId, protocols),
+      );
     return { standing: "INCOMPATIBLE", protocols: PROTOCOLS };
   }
 
-  /** The ID of the key that made the proof, which this fleet has certified at some time. */
-  async #proven(proof: Proof, subject: string): Promise<string> {
+  /** Verifies a proof by a key that this fleet has certified at some time, and returns the key's ID. */
+  async #verifyProof(proof: Proof, subject: string): Promise<string> {
     const { writer, authority } = this.#options;
     const keyId = keyIdOf(readPublicKey(proof.publicKey));
     const isOurs = async (): Promise<boolean> =>
@@ -119,7 +121,7 @@ export class Enrolment {
     );
   }
 
-  async #admitInvited(
+  async #admitWithToken(
     transaction: Transaction,
     applicant: Applicant,
     secret: string,
@@ -130,7 +132,7 @@ export class Enrolment {
     const known = state.nodeWithKey(applicant.keyId);
     if (known?.origin?.type === "token" && known.origin.tokenId === token.id) return known;
     requireUsable(token);
-    // It has its key, and has lost its certificate.
+    // The device still has its key, but has lost its certificate.
     if (known) {
       joinTokens.countUse(transaction, secret, token);
       return known;
@@ -139,7 +141,7 @@ export class Enrolment {
     const { replaces, usesMax, approves, labels } = token;
     const replaced = replaces === undefined ? undefined : state.node(replaces);
     const isTaken = replaces === undefined && state.node(applicant.name) !== undefined;
-    // Cards flashed from one image all ask for its name, and nobody is there to choose another.
+    // A multi-use token gets a suffix instead, since devices flashed from one image all ask for one name.
     if (isTaken && usesMax === 1) throw nameTaken(applicant.name);
     const origin: Origin = {
       type: "token",
@@ -168,11 +170,11 @@ export class Enrolment {
   }
 }
 
-/** For a device with a certificate of this fleet and no record in it. Nothing if it is revoked. */
+/** Lists a device that has this fleet's certificate but no record. Returns undefined if it is revoked. */
 async function readmit(transaction: Transaction, applicant: Applicant): Promise<Node | undefined> {
   if (await isRevoked(transaction, applicant.keyId)) return undefined;
   const key = keys.forgotten(applicant.keyId);
-  const node = await admitUninvited(transaction, applicant, {
+  const node = await admitWithoutToken(transaction, applicant, {
     type: (await transaction.get(key)) ? "forgotten" : "returned",
   });
   transaction.put(key, undefined);
@@ -185,10 +187,10 @@ function admitCopy(
   originKeyId: string,
 ): Promise<Node> {
   const of = transaction.state.nodeWithKey(originKeyId)?.id ?? applicant.name;
-  return admitUninvited(transaction, applicant, { type: "copy", of });
+  return admitWithoutToken(transaction, applicant, { type: "copy", of });
 }
 
-async function admitUninvited(
+async function admitWithoutToken(
   transaction: Transaction,
   applicant: Applicant,
   origin: Origin,
@@ -199,10 +201,10 @@ async function admitUninvited(
   const waiting = state
     .nodes()
     .filter((node) => node.membership === "PENDING" && node.origin?.type !== "token");
-  if (waiting.length >= UNINVITED_MAX) {
+  if (waiting.length >= PENDING_WITHOUT_TOKEN_MAX) {
     throw new DunlinError(
       "ResourceExhausted",
-      `${UNINVITED_MAX} copied or returning nodes wait for approval already`,
+      `${PENDING_WITHOUT_TOKEN_MAX} copied or returning nodes wait for approval already`,
       "Approve or revoke some of them.",
     );
   }

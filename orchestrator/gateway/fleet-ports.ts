@@ -6,14 +6,14 @@ import { splice } from "../http/forwarding.ts";
 import { listen } from "../http/listen.ts";
 import { FLEET_PORT, PortBudget } from "../http/port-budget.ts";
 import { bindingFor, portOf, urlOf } from "../http/ports.ts";
-import { createSharedPort, type Taker } from "../http/shared-port.ts";
+import { createSharedPort, type SocketHandler } from "../http/shared-port.ts";
 import type { Ports, ServerOptions } from "../server-options.ts";
 
-/** Where devices reach the orchestrator: a port each for HTTPS and MQTT, or one for both. */
+/** The ports on which devices reach the orchestrator: one each for HTTPS and MQTT, or one for both. */
 export class FleetPorts {
   readonly #options: ServerOptions;
   readonly #https: Server;
-  /** Absent if devices dial a broker that runs elsewhere. */
+  /** Absent if devices use an external broker. */
   readonly #mqtt: Server | undefined;
 
   constructor(options: ServerOptions, https: Server, broker: Server | undefined) {
@@ -22,8 +22,10 @@ export class FleetPorts {
     const mqttBudget = isShared ? httpsBudget : new PortBudget(FLEET_PORT, options.clock);
     const shared = isShared
       ? createSharedPort({
-          https: takerFor(https),
-          broker: broker ? takerFor(broker) : relayTo(new URL(String(options.broker)), mqttBudget),
+          https: handlerFor(https),
+          broker: broker
+            ? handlerFor(broker)
+            : relayTo(new URL(String(options.broker)), mqttBudget),
         })
       : undefined;
     this.#options = options;
@@ -59,12 +61,12 @@ export class FleetPorts {
   }
 }
 
-function takerFor(server: Server): Taker {
+function handlerFor(server: Server): SocketHandler {
   return (socket) => void server.emit("connection", socket);
 }
 
-/** TLS is not ended here, so the broker sees each node's own certificate. */
-function relayTo({ hostname, port }: URL, budget: PortBudget): Taker {
+/** TLS is not terminated here, so the broker sees each node's own certificate. */
+function relayTo({ hostname, port }: URL, budget: PortBudget): SocketHandler {
   return (socket) => {
     budget.handOver(socket);
     splice(socket, connect({ host: bareHost(hostname), port: Number(port), noDelay: true }));

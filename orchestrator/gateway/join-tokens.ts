@@ -13,30 +13,30 @@ const DEFAULT_TTL_MS = 86_400_000;
 export interface JoinGrant {
   usesMax: number;
   uses: number;
-  /** Otherwise its nodes are pending. */
+  /** Whether the token's nodes are approved at once. Otherwise they are pending. */
   approves: boolean;
-  /** The node whose name and place it hands over. */
+  /** The node that the new device replaces. */
   replaces?: string;
-  /** Its nodes get them as if an admin had set them. */
+  /** Labels that the token's nodes get, as if an admin had set them. */
   labels?: Labels;
 }
 
 export interface JoinTokenRequest extends Partial<Omit<JoinGrant, "uses">> {
   by: string;
   ttlMs?: number;
-  /** Where the device finds the orchestrator, if not at its advertised address. */
+  /** The URL at which the device reaches the orchestrator, if not the advertised one. */
   url?: string;
 }
 
-/** What a device shows once, to become a node. */
+/** The tokens with which devices enrol. */
 export class JoinTokens {
   readonly #writer: Writer;
-  readonly #shelf: TokenStore<JoinGrant>;
+  readonly #tokens: TokenStore<JoinGrant>;
   readonly #fleet: () => Omit<JoinToken, "secret">;
 
   constructor(writer: Writer, fleet: () => Omit<JoinToken, "secret">) {
     this.#writer = writer;
-    this.#shelf = new TokenStore(writer, "join token", keys.joinToken);
+    this.#tokens = new TokenStore(writer, "join token", keys.joinToken);
     this.#fleet = fleet;
   }
 
@@ -52,7 +52,7 @@ export class JoinTokens {
       replaces === undefined ? `for ${plural(usesMax, "device")}` : `to replace ${replaces}`;
     const { secret, token } = await this.#writer.write((transaction) => {
       if (replaces !== undefined) nodeNamed(transaction.state, replaces);
-      return this.#shelf.add(
+      return this.#tokens.add(
         transaction,
         { usesMax, uses: 0, approves, replaces, labels },
         { by, ttlMs, purpose },
@@ -63,22 +63,22 @@ export class JoinTokens {
   }
 
   list(): Promise<Held<JoinGrant>[]> {
-    return this.#writer.write((transaction) => this.#shelf.list(transaction));
+    return this.#writer.write((transaction) => this.#tokens.list(transaction));
   }
 
   revoke(id: string, by: string): Promise<void> {
-    return this.#shelf.revoke(id, by);
+    return this.#tokens.revoke(id, by);
   }
 
-  /** @throws unless it is one of this orchestrator's. */
+  /** @throws if this orchestrator did not issue the token. */
   async find(transaction: Transaction, secret: string): Promise<Held<JoinGrant>> {
-    const token = await this.#shelf.find(transaction, secret);
+    const token = await this.#tokens.find(transaction, secret);
     if (!token) throw refuse("is not one of this orchestrator's");
     return token;
   }
 
   countUse(transaction: Transaction, secret: string, token: Held<JoinGrant>): void {
-    this.#shelf.update(transaction, secret, { ...token, uses: token.uses + 1 });
+    this.#tokens.update(transaction, secret, { ...token, uses: token.uses + 1 });
   }
 }
 

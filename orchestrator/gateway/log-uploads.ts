@@ -7,16 +7,16 @@ import type { BlobStore } from "../blobs/blob-store.ts";
 /** Makes one blob of a rotated log when its run has ended. */
 export class LogJoiner {
   readonly #blobs: BlobStore;
-  readonly #claim: (upload: UploadRef, digest: string) => Promise<void>;
-  /** A node that gave up on a slow request may be back while that request is still at work. */
+  readonly #addRef: (upload: UploadRef, digest: string) => Promise<void>;
+  /** A node may retry while its slow request is still running, so commits are serialized. */
   readonly #turns = new Turns();
 
-  constructor(blobs: BlobStore, claim: (upload: UploadRef, digest: string) => Promise<void>) {
+  constructor(blobs: BlobStore, addRef: (upload: UploadRef, digest: string) => Promise<void>) {
     this.#blobs = blobs;
-    this.#claim = claim;
+    this.#addRef = addRef;
   }
 
-  /** The blob holds all that the orchestrator has, which after a full disk is more than the node has. */
+  /** The blob holds all segments that arrived. That can be more than the node has, if its disk was full. */
   commit(upload: UploadRef, end: LogEnd): Promise<UploadState> {
     const { logs } = this.#blobs;
     return this.#turns.take(upload.executionId, async () => {
@@ -28,7 +28,7 @@ export class LogJoiner {
     });
   }
 
-  /** A power cut may have left wrong bytes, since segments are not synced. */
+  /** Segments are not synced, so a power cut may have corrupted them. */
   async #matches(upload: UploadRef, { from, size, sha256 }: LogEnd): Promise<boolean> {
     const { logs } = this.#blobs;
     const segment = logs.startsOf(upload).findLast((start) => start <= from);
@@ -42,7 +42,7 @@ export class LogJoiner {
 
   async #join(upload: UploadRef): Promise<UploadState> {
     const blobs = this.#blobs;
-    // No run has this number, so followers go on reading the segments until the report is in.
+    // No run has the number 0, so followers keep reading the segments until the report arrives.
     const joined = { ...upload, run: 0 };
     await blobs.discard(joined);
     const hash = createHash("sha256");
@@ -58,7 +58,7 @@ export class LogJoiner {
     try {
       const output = (await OutputSummary.of(copied())).toOutput();
       const blob = hash.digest("hex");
-      await this.#claim(upload, blob);
+      await this.#addRef(upload, blob);
       return { ...(await blobs.commit(joined, blob, size)), output: { ...output, blob } };
     } finally {
       await blobs.discard(joined);

@@ -13,7 +13,7 @@ export interface MosquittoOptions {
   /** Where the files will be, on the broker's machine. */
   directory: string;
   port: number;
-  /** Every interface, if absent. */
+  /** The address to listen on. The default is every interface. */
   host?: string;
 }
 

@@ -1,6 +1,6 @@
 import type { TLSSocket } from "node:tls";
 
-/** Which node is behind each connection, so that a node can be cut off at once. */
+/** Tracks the node behind each connection, so that a node can be disconnected at once. */
 export class Peers {
   readonly #keyIds = new Map<TLSSocket, string>();
 

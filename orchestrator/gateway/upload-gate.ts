@@ -20,11 +20,11 @@ import type { Records } from "../state/records.ts";
 import type { Writer } from "../state/writer.ts";
 
 const RETRY_BACKOFF = { firstMs: 100, maxMs: 3000 };
-/** An agent cuts a request on which nothing has moved for a minute. */
+/** An agent aborts a request that has been idle for a minute. */
 const KEEP_ALIVE_MS = 15_000;
-/** How long the upload of a stopped task, or of a log that is no result, may wait. */
+/** How long an upload may wait if its task was stopped, or if it is a log that is not also a result. */
 const OPTIONAL_WAIT_MS_MAX = 60_000;
-/** What an agent sends in one request at most. */
+/** The most that an agent sends in one request. */
 const CHUNK_BYTES = MiB;
 /** Bounds the sizes that are remembered for uploads that were never finished. */
 const ANNOUNCED_MAX = 10_000;
@@ -35,11 +35,11 @@ export interface UploadTarget {
   job: Job;
   execution: Execution;
   upload: UploadRef;
-  /** Its node can send a smaller part of its spool instead. */
+  /** Whether the node can send a smaller part of its spool instead. */
   isDivisible?: boolean;
 }
 
-/** Gives the answer for the agent, or else the reason why the upload must wait. */
+/** Returns the reply for the agent, or the reason why the upload must wait. */
 type Attempt = () => Promise<UploadState | string>;
 
 interface UploadGateOptions extends Platform {
@@ -58,7 +58,7 @@ interface UploadGateOptions extends Platform {
  */
 export class UploadGate {
   readonly #options: UploadGateOptions;
-  /** The whole size of each upload, which the agent's first commit has told. */
+  /** The total size of each upload, from the agent's first commit request. */
   readonly #announced = new Map<string, number>();
 
   constructor(options: UploadGateOptions) {
@@ -85,7 +85,7 @@ export class UploadGate {
     } catch (error) {
       if (!lacksRoom(error)) throw error;
     }
-    // The agent sends these bytes again once it has its answer.
+    // The body is discarded. The agent sends it again after the reply.
     env.incoming.resume();
     const attempt: Attempt = async () =>
       (await admit()) ? { size: offset, committed: false } : DISK_IS_FULL;
@@ -164,7 +164,12 @@ export class UploadGate {
 
   #admitRest(target: UploadTarget, bytes: number): Promise<boolean> {
     const name = nameOf(target.upload);
-    return this.#options.budget.admit({ name, bytes, kind: this.#kindOf(target), isLasting: true });
+    return this.#options.budget.admit({
+      name,
+      bytes,
+      kind: this.#kindOf(target),
+      reservesSpace: true,
+    });
   }
 
   #kindOf({ job, execution, upload }: UploadTarget): UploadRef["kind"] {
@@ -188,9 +193,9 @@ export class UploadGate {
     reason: string,
     attempt: Attempt,
   ): Response {
-    const departure = new AbortController();
-    outgoing.once("close", () => departure.abort());
-    const body = this.#waitForAnswer(target, reason, attempt, departure.signal);
+    const disconnected = new AbortController();
+    outgoing.once("close", () => disconnected.abort());
+    const body = this.#waitForAnswer(target, reason, attempt, disconnected.signal);
     return streamResponse(body, { headers: { "Content-Type": "application/json" } });
   }
 
@@ -208,27 +213,27 @@ export class UploadGate {
         if (clock.monotonicMs() - paddedAtMs >= KEEP_ALIVE_MS) {
           paddedAtMs = clock.monotonicMs();
           yield Buffer.from(" ");
-          this.#explain(target, outcome);
+          this.#reportWaiting(target, outcome);
         }
         await sleep(clock, jitteredMs(RETRY_BACKOFF, tries, random), signal);
         outcome = await attempt();
       }
       yield Buffer.from(JSON.stringify(outcome));
     } catch {
-      // An answer without JSON makes the agent ask again, and then it gets the error with its status.
+      // A reply without JSON makes the agent retry, and the retry gets the error with its status code.
     }
   }
 
   /** Shows the reason as the execution's warning, as if its node had reported it. */
-  #explain({ execution, upload }: UploadTarget, reason: string): void {
+  #reportWaiting({ execution, upload }: UploadTarget, reason: string): void {
     const { writer, logger } = this.#options;
     const message = `Waiting to upload, since ${reason}`;
     const ref = refOf(execution);
-    const explaining = writer.write(async (transaction) => {
+    const reporting = writer.write(async (transaction) => {
       const stored = await transaction.get<Execution>(keys.execution(ref));
       const node = transaction.state.node(execution.nodeId);
       if (!node || stored?.state !== "Publishing" || stored.warning === message) return;
-      logger.warn({ executionId: execution.id, reason }, "An upload waits");
+      logger.warn({ executionId: execution.id, reason }, "An upload is waiting");
       transaction.evaluate({
         type: "node-reported",
         nodeId: node.id,
@@ -237,7 +242,7 @@ export class UploadGate {
         ended: [stored],
       });
     });
-    // The upload waits all the same if the store can't take the warning.
-    explaining.catch(() => {});
+    // The upload keeps waiting even if the warning can't be stored.
+    reporting.catch(() => {});
   }
 }

@@ -1,15 +1,15 @@
 import { DunlinError } from "../../core/base/errors.ts";
 
-/** A chunk costs this much memory beside its bytes, which matters if they come one at a time. */
+/** The memory that a chunk costs in addition to its bytes. It matters if bytes arrive one at a time. */
 const CHUNK_OVERHEAD_BYTES = 256;
 
 /**
- * Bounds the memory of the request bodies that are still arriving. Over the limit it refuses those
- * that have been silent longest, so stalled requests can't keep out one that is moving.
+ * Bounds the memory of the request bodies that are still arriving. Over the limit, the bodies that have
+ * been idle longest are refused, so stalled requests can't block an active one.
  */
 export class BodyBudget {
   readonly #bytesMax: number;
-  /** Each body's size, by the controller that refuses it. The one silent longest is first. */
+  /** Each body's size, by the controller that aborts it. The body that has been idle longest is first. */
   readonly #bodies = new Map<AbortController, number>();
   #bytes = 0;
 
@@ -21,10 +21,10 @@ export class BodyBudget {
     const size = this.release(body) + chunk.length + CHUNK_OVERHEAD_BYTES;
     this.#bodies.set(body, size);
     this.#bytes += size;
-    for (const silent of this.#bodies.keys()) {
+    for (const idle of this.#bodies.keys()) {
       if (this.#bytes <= this.#bytesMax) return;
-      this.release(silent);
-      silent.abort(
+      this.release(idle);
+      idle.abort(
         new DunlinError(
           "ResourceExhausted",
           "Too many large requests are arriving at once",
@@ -34,7 +34,7 @@ export class BodyBudget {
     }
   }
 
-  /** Answers with what the body had been charged. */
+  /** Returns the bytes that were charged to the body. */
   release(body: AbortController): number {
     const size = this.#bodies.get(body) ?? 0;
     this.#bodies.delete(body);

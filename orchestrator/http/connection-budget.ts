@@ -1,14 +1,14 @@
 import type { Socket } from "node:net";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 
-/** Connections that have shown no token or certificate yet. */
+/** The limit on connections that have not presented a token or a certificate. */
 const ANONYMOUS_MAX = 2048;
-/** For the TLS handshake and a request's headers together, and again after each answer. */
+/** The time allowed for the TLS handshake and a request's headers. It restarts after each response. */
 const HEADERS_MS_MAX = 45_000;
 
 export interface ConnectionLimits {
   connectionsMax: number;
-  /** An anonymous connection that is younger than this is not closed for another like it. */
+  /** An anonymous connection younger than this is evicted only for an address with fewer connections. */
   graceMs: number;
 }
 
@@ -28,9 +28,9 @@ interface Connection {
 export class ConnectionBudget {
   readonly #limits: ConnectionLimits;
   readonly #clock: Clock;
-  /** By the client's address and port, since a TLS socket is not the socket that was accepted. */
+  /** The key is the client's address and port, because a TLS socket is not the socket that was accepted. */
   readonly #open = new Map<string, Connection>();
-  /** By the client's address, the oldest first. */
+  /** The anonymous connections of each client address, oldest first. */
   readonly #anonymous = new Map<string, Set<Connection>>();
   #anonymousCount = 0;
 
@@ -56,7 +56,7 @@ export class ConnectionBudget {
     socket.once("close", () => this.#forget(connection));
   }
 
-  /** Lifts the deadline until the function that it returns is called. */
+  /** Suspends the deadline until the returned function is called. */
   use(socket: Socket): () => void {
     const connection = this.#open.get(keyOf(socket));
     if (!connection) return () => {};
@@ -74,7 +74,7 @@ export class ConnectionBudget {
     if (connection) this.#removeAnonymous(connection);
   }
 
-  /** The address with the most anonymous connections loses its oldest, so a flood harms itself first. */
+  /** Evicts the oldest anonymous connection of the address that has most, so a flood harms itself first. */
   #makeSpaceFor(address: string): boolean {
     const { connectionsMax, graceMs } = this.#limits;
     if (this.#anonymousCount < ANONYMOUS_MAX && this.#open.size < connectionsMax) return true;

@@ -31,7 +31,7 @@ export function answerErrors<E extends Env>(app: Hono<E>, logger: Logger): void 
 
 export function errorResponse(thrown: unknown, logger: Logger): Response {
   const RequestID = crypto.randomUUID();
-  const error = explain(thrown);
+  const error = toDunlinError(thrown);
   if (error.code === "InternalError") {
     const stack = thrown instanceof Error ? thrown.stack : messageOf(thrown);
     logger.error({ requestId: RequestID, error: stack }, "A request failed");
@@ -55,7 +55,7 @@ export function errorResponse(thrown: unknown, logger: Logger): Response {
   return new Response(`${JSON.stringify(body)}\n`, { status: body.Status, headers });
 }
 
-/** For a request that never reached the routes. */
+/** Sends an error for a request that never reached the routes. */
 export async function refuse(
   response: ServerResponse,
   error: unknown,
@@ -67,7 +67,7 @@ export async function refuse(
   else response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(body);
 }
 
-function explain(error: unknown): DunlinError {
+function toDunlinError(error: unknown): DunlinError {
   if (error instanceof DunlinError) return error;
   if (isDiskFull(error)) {
     return new DunlinError(
@@ -82,7 +82,7 @@ function explain(error: unknown): DunlinError {
   }
   return new DunlinError(
     "InternalError",
-    "The orchestrator met an error that it did not expect",
+    "The orchestrator had an unexpected error",
     "Its log has the details, under this RequestID.",
   );
 }

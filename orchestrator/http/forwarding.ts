@@ -6,13 +6,13 @@ import { headerListOf } from "../../core/remote/http.ts";
 import { limitsOf } from "./port-budget.ts";
 import { isOutsideContainers } from "./socket-owner.ts";
 
-/** How a standby passes a user's request to the leader: over the agents' port, with an orchestrator's certificate. */
+/** A standby forwards users' requests to the leader's port for agents, with an orchestrator's certificate. */
 
 const SCHEME_HEADER = "dunlin-scheme";
 const ADDRESS_HEADER = "dunlin-address";
 const OUTSIDE_HEADER = "dunlin-outside-containers";
 
-/** What a standby has said about the user. */
+/** What a standby reported about the user. */
 interface Forwarded {
   address: string;
   isOutsideContainers: boolean;
@@ -24,12 +24,12 @@ export function forwardedOf(request: IncomingMessage): Forwarded | undefined {
   return forwarded.get(request);
 }
 
-/** Of the user, also behind a standby. */
+/** The user's address, even if a standby forwarded the request. */
 export function remoteAddressOf(request: IncomingMessage): string {
   return forwarded.get(request)?.address ?? request.socket.remoteAddress ?? "";
 }
 
-/** Only for a request whose sender has shown to be a standby. */
+/** Trusts the forwarding headers. The sender must already be authenticated as a standby. */
 export function takeForwarded(request: IncomingMessage): IncomingMessage {
   const { [SCHEME_HEADER]: scheme, [ADDRESS_HEADER]: address = "", host } = request.headers;
   const isOutsideContainers = request.headers[OUTSIDE_HEADER] === "true";
@@ -44,19 +44,21 @@ export interface Forwarding {
   leader: URL;
   agent: Agent;
   scheme: "http" | "https";
-  /** Without it, the leader takes the user for one on another machine. */
-  tellsAddress: boolean;
+  /** If this is false, the leader treats the user as remote. */
+  forwardsAddress: boolean;
   onFailure(): void;
 }
 
 export async function forward(
   request: IncomingMessage,
   response: ServerResponse,
-  { leader, agent, scheme, tellsAddress, onFailure }: Forwarding,
+  { leader, agent, scheme, forwardsAddress, onFailure }: Forwarding,
 ): Promise<void> {
   const { socket: client } = request;
   const isOutside =
-    tellsAddress && isLoopback(client.remoteAddress ?? "") && (await isOutsideContainers(client));
+    forwardsAddress &&
+    isLoopback(client.remoteAddress ?? "") &&
+    (await isOutsideContainers(client));
   if (client.destroyed) return;
   const { expect: _answeredHere, ...given } = request.headers;
   const outgoing = httpsRequest({
@@ -69,7 +71,7 @@ export async function forward(
     headers: {
       ...given,
       [SCHEME_HEADER]: scheme,
-      [ADDRESS_HEADER]: tellsAddress ? request.socket.remoteAddress : "",
+      [ADDRESS_HEADER]: forwardsAddress ? request.socket.remoteAddress : "",
       [OUTSIDE_HEADER]: String(isOutside),
     },
   } as RequestOptions);
@@ -81,7 +83,7 @@ export async function forward(
       "transfer-encoding": _framing,
       ...headers
     } = answer.headers;
-    // Only the leader knows the tokens. An answer that streams without end is never an anonymous one.
+    // Only the leader can check tokens, but it never streams a response to an anonymous caller.
     if (answer.statusCode === 200 && headers["content-length"] === undefined)
       limitsOf(request).markAuthenticated();
     response.writeHead(answer.statusCode ?? 502, headers).flushHeaders();

@@ -24,14 +24,14 @@ export function listenerFor<E extends { Bindings: HttpBindings }>(
 const BACKLOG = 8192;
 
 export interface ListenOptions {
-  /** Every interface, if absent. */
+  /** The address to listen on. The default is every interface. */
   host: string | undefined;
   port: number;
   /** The flag that sets the port, to name in an error. */
   flag: string;
 }
 
-/** Closing also cuts the connections that are open. */
+/** Closing the result also closes the open connections. */
 export async function listen(
   server: Server,
   { host, port, flag }: ListenOptions,
@@ -42,7 +42,7 @@ export async function listen(
     socket.once("close", () => sockets.delete(socket));
   });
   await new Promise<void>((resolve, reject) => {
-    // It stays on: a later error, such as running out of descriptors, costs only one connection.
+    // The error listener stays, so a later error, such as running out of descriptors, costs only one connection.
     server.on("error", reject).listen({ host, port, backlog: BACKLOG }, resolve);
   }).catch((error: unknown) => {
     throw portRefusal(error, port, flag);

@@ -17,9 +17,9 @@ const ANONYMOUS_BODY_BYTES_MAX = 16 * MiB;
 export interface RequestLimits {
   clock: Clock;
   bodies: BodyBudget;
-  /** Aborting it stops the reading of the body, with the reason as the error. */
+  /** Aborting this stops the reading of the body, and the reason becomes the error. */
   refusal: AbortController;
-  /** Moves the request and its connection out of the share for anonymous callers. */
+  /** Exempts the request and its connection from the limits for anonymous callers. */
   markAuthenticated(): void;
 }
 
@@ -31,7 +31,7 @@ export function limitsOf(request: IncomingMessage): RequestLimits {
   return limits;
 }
 
-/** What the clients of one port may use. Anonymous ones have a small share of their own. */
+/** The connections and memory that the clients of one port may use. Anonymous clients have lower limits. */
 export class PortBudget {
   readonly #clock: Clock;
   readonly #connections: ConnectionBudget;
@@ -43,12 +43,12 @@ export class PortBudget {
     this.#connections = new ConnectionBudget(limits, clock);
   }
 
-  /** For the server that listens on the port. */
+  /** Limits the connections of the server that listens on the port. */
   limitConnections(server: Server): void {
     server.on("connection", (socket) => this.#connections.accept(socket));
   }
 
-  /** For the HTTP server that gets the port's connections. */
+  /** Limits the requests of the HTTP server that receives the port's connections. */
   limitRequests(server: Server): void {
     server.prependListener("request", (request: IncomingMessage, response: ServerResponse) => {
       const { socket } = request;
@@ -67,7 +67,7 @@ export class PortBudget {
     });
   }
 
-  /** For a connection that a broker or the leader now looks after, with deadlines of its own. */
+  /** Exempts a connection that a broker or the leader now handles, with its own deadlines. */
   handOver(socket: Socket): void {
     this.#connections.use(socket);
     this.#connections.markAuthenticated(socket);

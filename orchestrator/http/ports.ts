@@ -15,8 +15,9 @@ export const LOOPBACK = "127.0.0.1";
 export interface ApiListener {
   apiHost: string;
   apiPort: number;
+  /** Which calls need a token: those from other machines, or all. */
   apiAuth?: "remote" | "all";
-  /** In PEM. Without it the API is plain HTTP. */
+  /** The certificate and key, in PEM. Without them the API is plain HTTP. */
   apiTls?: { cert: string; key: string };
 }
 
@@ -38,7 +39,7 @@ export function createApiServer(tls: ApiListener["apiTls"], clock: Clock): HttpS
 }
 
 function createPlainOrSecure(tls: ApiListener["apiTls"]): HttpServer {
-  // The port's budget has the deadlines. Node's own would cut a slow upload short.
+  // The port's budget enforces the deadlines. Node's own timeout would abort a slow upload.
   const settings = { ...ONLY_WEBSOCKETS, requestTimeout: 0 };
   if (!tls) return createHttpServer(settings);
   try {
@@ -57,7 +58,7 @@ export function isOpenToLocals(options: ApiListener): boolean {
   return options.apiAuth !== "all" && (isLoopback(host) || isWildcard(host));
 }
 
-/** Opens the API's port. If local calls need no token, it tells the machine's agents to keep jobs out. */
+/** Opens the API's port. If local calls need no token, local agents are told to block jobs from the port. */
 export function listenForUsers(server: HttpServer, options: ApiListener): Promise<Closable> {
   const [host, flag] = [apiHostOf(options), "--api-port"];
   return Cleanup.build(async (cleanup) => {
@@ -68,7 +69,7 @@ export function listenForUsers(server: HttpServer, options: ApiListener): Promis
       });
       cleanup.add(announcement);
     };
-    // A port that a job could know is announced before it opens.
+    // A fixed port is announced before it opens, because a job could know it in advance.
     if (options.apiPort !== 0) await announce(options.apiPort);
     cleanup.add(await listen(server, { host, port: options.apiPort, flag }));
     if (options.apiPort === 0) await announce(portOf(server));
@@ -76,12 +77,12 @@ export function listenForUsers(server: HttpServer, options: ApiListener): Promis
   });
 }
 
-/** Every interface, unless devices are told to dial loopback. */
+/** The address to listen on: every interface, unless the advertised address is loopback. */
 export function bindingFor(advertise = LOOPBACK): string | undefined {
   return advertise === "localhost" || advertise === LOOPBACK ? LOOPBACK : undefined;
 }
 
-export function isWildcard(host: string): boolean {
+function isWildcard(host: string): boolean {
   return host === "0.0.0.0" || host === "::";
 }
 

@@ -10,10 +10,10 @@ export const SMALL_BODY_BYTES_MAX = 64 * KiB;
 const BEHIND_MS_MAX = 120_000;
 const BYTES_PER_SECOND_MIN = 100;
 
-/** A request's body as it arrives. It may take as long as it needs, but not stall or merely trickle. */
+/** Yields a request's body. There is no total time limit, but the body must not stall or arrive too slowly. */
 export async function* bodyChunks(incoming: IncomingMessage): AsyncGenerator<Buffer> {
   const { clock, refusal } = limitsOf(incoming);
-  // Destroying the request would take the connection with it, before the refusal is sent.
+  // Destroying the request would close the connection before the error is sent.
   const chunks: AsyncIterator<Buffer> = incoming.iterator({ destroyOnReturn: false });
   try {
     for (let leftMs = BEHIND_MS_MAX; ; ) {
@@ -71,7 +71,7 @@ export async function readBody(incoming: IncomingMessage, bytesMax: number): Pro
   }
 }
 
-/** For bodies that programs send. What people write goes through `parseDocument`. */
+/** Parses a body that a program sent. Files that people write go through `parseDocument`. */
 export function readJson(body: Buffer): unknown {
   try {
     return JSON.parse(body.toString());

@@ -3,23 +3,26 @@ import { BROKER_NAME } from "../../core/protocol/enrolment.ts";
 
 const RECORD = { handshake: 0x16, headerBytes: 5, lengthAt: 3 };
 
-export type Taker = (socket: Socket) => void;
+export type SocketHandler = (socket: Socket) => void;
 
 /** Serves MQTT and HTTPS on one port. A client's first TLS record names the server that it wants. */
-export function createSharedPort(takers: { broker: Taker; https: Taker }): Server {
+export function createSharedPort(handlers: {
+  broker: SocketHandler;
+  https: SocketHandler;
+}): Server {
   return createServer({ noDelay: true }, (socket) => {
     let head = Buffer.alloc(0);
     const onData = (chunk: Buffer): void => {
       head = Buffer.concat([head, chunk]);
       if (!hasFirstRecord(head)) return;
       socket.off("data", onData).pause().unshift(head);
-      (head.includes(BROKER_NAME) ? takers.broker : takers.https)(socket);
+      (head.includes(BROKER_NAME) ? handlers.broker : handlers.https)(socket);
     };
     socket.on("data", onData).on("error", () => socket.destroy());
   });
 }
 
-/** What is not TLS counts as whole, so that the HTTPS server turns it away at once. */
+/** Data that is not TLS counts as complete, so that the HTTPS server refuses it at once. */
 function hasFirstRecord(head: Buffer): boolean {
   if (head[0] !== RECORD.handshake) return true;
   return (

@@ -1,19 +1,19 @@
 import { readdir, readFile, readlink } from "node:fs/promises";
 import { isIPv4, type Socket } from "node:net";
 
-/** These make connections on behalf of containers that run in a virtual machine, or without root. */
+/** These programs connect on behalf of containers that run in a virtual machine, or without root. */
 const CONTAINER_RELAY = /^(com\.docker|vpnkit|gvproxy|qemu|slirp4netns|pasta|passt|rootlesskit)/;
 
-const verdicts = new WeakMap<Socket, Promise<boolean>>();
+const cache = new WeakMap<Socket, Promise<boolean>>();
 
 /**
  * Whether the client of a loopback connection is a process outside any container. It is false where
  * that can't be shown: without Linux's /proc, and for another user's process unless this one is root.
  */
 export function isOutsideContainers(socket: Socket): Promise<boolean> {
-  const verdict = verdicts.get(socket) ?? findClient(socket).catch(() => false);
-  verdicts.set(socket, verdict);
-  return verdict;
+  const result = cache.get(socket) ?? findClient(socket).catch(() => false);
+  cache.set(socket, result);
+  return result;
 }
 
 async function findClient(socket: Socket): Promise<boolean> {
@@ -37,8 +37,8 @@ function linkAt(path: string): Promise<string | undefined> {
 }
 
 async function clientInodeOf(socket: Socket): Promise<string | undefined> {
-  const clients = spellingsOf(socket.remoteAddress, socket.remotePort);
-  const servers = spellingsOf(socket.localAddress, socket.localPort);
+  const clients = procAddressesOf(socket.remoteAddress, socket.remotePort);
+  const servers = procAddressesOf(socket.localAddress, socket.localPort);
   for (const table of ["tcp", "tcp6"]) {
     const rows = (await readFile(`/proc/net/${table}`, "latin1")).split("\n");
     for (const row of rows.filter((each) => clients.some((client) => each.includes(client)))) {
@@ -50,8 +50,8 @@ async function clientInodeOf(socket: Socket): Promise<string | undefined> {
   return undefined;
 }
 
-/** How the kernel's tables write a loopback address and a port, on a little-endian machine. */
-function spellingsOf(address = "", port = 0): string[] {
+/** A loopback address and a port as /proc/net/tcp and tcp6 print them, on a little-endian machine. */
+function procAddressesOf(address = "", port = 0): string[] {
   const hexPort = port.toString(16).toUpperCase().padStart(4, "0");
   if (address === "::1") return [`${"0".repeat(24)}01000000:${hexPort}`];
   const plain = address.replace(/^::ffff:/i, "");

@@ -15,7 +15,7 @@ export function streamResponse(chunks: AsyncIterable<Uint8Array>, init: Response
       await iterator?.return?.();
     },
   };
-  // Nothing is read until it is asked for, so a HEAD request opens no file.
+  // Nothing is read before the client pulls, so a HEAD request opens no file.
   return new Response(new ReadableStream(source, { highWaterMark: 0 }), init);
 }
 
@@ -58,7 +58,7 @@ async function* endingPromptly(open: () => AsyncIterable<Uint8Array>): AsyncGene
   if (held) yield held;
 }
 
-/** The blob's size. */
+/** Returns the blob's size. @throws if the blob does not exist. */
 export async function requireBlob(blobs: BlobStore, digest: string): Promise<number> {
   const size = await blobs.size(digest);
   if (size !== undefined) return size;
@@ -69,7 +69,7 @@ export async function requireBlob(blobs: BlobStore, digest: string): Promise<num
   );
 }
 
-/** A guest's output must never be taken for a page. */
+/** These headers stop a browser from rendering a task's output as a page. */
 export const TEXT_HEADERS = {
   "Content-Type": "text/plain; charset=utf-8",
   "X-Content-Type-Options": "nosniff",

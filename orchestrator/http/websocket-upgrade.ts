@@ -1,7 +1,7 @@
 import { IncomingMessage, type Server, type ServerOptions, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 
-/** Lets a request for a websocket go through the routes, and their guards, as any other does. */
+/** Sends a websocket request through the same routes and guards as any other request. */
 
 export function wantsWebSocket({ method, headers }: IncomingMessage): boolean {
   return (
@@ -12,7 +12,7 @@ export function wantsWebSocket({ method, headers }: IncomingMessage): boolean {
 }
 
 class UpgradeOnlyToWebSocket extends IncomingMessage {
-  /** Only declared, since the base class sets it before any field of this one exists. */
+  /** This field is only declared, because the base class sets it before this class's fields are initialized. */
   declare isUpgrade: boolean;
 
   get upgrade(): boolean {
@@ -25,18 +25,18 @@ class UpgradeOnlyToWebSocket extends IncomingMessage {
 }
 
 /**
- * Java's client and `curl --http2` offer an upgrade with plain requests, whose body would be lost
- * if it were taken up. Node 20 heeds only the class, and Bun only the callback.
+ * Java's client and `curl --http2` offer an upgrade with ordinary requests, and accepting it would lose
+ * the body. Node 20 uses only the class, and Bun only the callback.
  */
 export const ONLY_WEBSOCKETS = {
   IncomingMessage: UpgradeOnlyToWebSocket,
   shouldUpgradeCallback: wantsWebSocket,
 } as ServerOptions;
 
-/** For a server that was made with {@link ONLY_WEBSOCKETS}. */
+/** The server must have been created with {@link ONLY_WEBSOCKETS}. */
 export function treatUpgradesAsRequests(server: Server): void {
   server.on("upgrade", (request: IncomingMessage, socket: Socket) => {
-    // The server has let go of the socket, and with it of its errors.
+    // The server has released the socket, and no longer handles its errors.
     socket.on("error", () => socket.destroy());
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;

@@ -3,8 +3,8 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { WebSocket } from "ws";
 import { KiB } from "../../core/base/units.ts";
 
-/** Clients have nothing to say, and what they do say is dropped. */
-const HEARD_BYTES_MAX = 1 * KiB;
+/** Clients need not send anything, and their messages are ignored. */
+const RECEIVED_BYTES_MAX = 1 * KiB;
 const NORMAL_CLOSURE = 1000;
 const INTERNAL_ERROR = 1011;
 
@@ -17,7 +17,7 @@ export async function webSocketResponse(
   messages: Messages,
 ): Promise<Response> {
   const { WebSocketServer } = await import("ws");
-  const server = new WebSocketServer({ noServer: true, maxPayload: HEARD_BYTES_MAX });
+  const server = new WebSocketServer({ noServer: true, maxPayload: RECEIVED_BYTES_MAX });
   server.handleUpgrade(incoming, incoming.socket, Buffer.alloc(0), (socket) => {
     sendAll(socket, messages).then(
       () => socket.close(NORMAL_CLOSURE),
@@ -28,10 +28,10 @@ export async function webSocketResponse(
 }
 
 async function sendAll(socket: WebSocket, messages: Messages): Promise<void> {
-  const departure = new AbortController();
-  socket.on("close", () => departure.abort()).on("error", () => departure.abort());
-  for await (const message of messages(departure.signal)) {
+  const disconnected = new AbortController();
+  socket.on("close", () => disconnected.abort()).on("error", () => disconnected.abort());
+  for await (const message of messages(disconnected.signal)) {
     const error = await new Promise((resolve) => socket.send(message, resolve));
-    if (error || departure.signal.aborted) return;
+    if (error || disconnected.signal.aborted) return;
   }
 }

@@ -9,14 +9,14 @@ import type { Snapshot } from "../scheduler/plan/snapshot.ts";
 
 export type NotificationType = Exclude<NotificationRule["On"], "Done">;
 
-/** Something that a webhook may be called for. Without a job, it is for the fleet's own. */
+/** An event that may trigger a webhook. An event without a job goes to the fleet's webhooks. */
 export interface NotificationEvent {
   type: NotificationType;
   job?: Job;
   event: FleetEvent;
 }
 
-const ENDS: Partial<Record<Job["state"], NotificationType>> = {
+const TYPE_BY_END_STATE: Partial<Record<Job["state"], NotificationType>> = {
   Completed: "Succeeded",
   Failed: "Failed",
   Stopped: "Stopped",
@@ -24,25 +24,25 @@ const ENDS: Partial<Record<Job["state"], NotificationType>> = {
 
 export function notificationEventsIn({ jobs }: Plan): NotificationEvent[] {
   return jobs.flatMap(({ before, after: job }) => {
-    const occasions: NotificationEvent[] = [];
+    const events: NotificationEvent[] = [];
     const isNew = before?.version !== job.version;
     if (isNew && job.revert) {
       const event = jobEvent(job, describeRevert(job.revert));
-      // The version that failed is the one whose owner asked to be told.
+      // The failed version's rules apply too, because its owner asked to be notified.
       const Notifications = [job, before].flatMap((each) => each?.spec.Notifications ?? []);
-      occasions.push(
+      events.push(
         { type: "Reverted", event },
         { type: "Reverted", job: { ...job, spec: { ...job.spec, Notifications } }, event },
       );
     }
-    const type = ENDS[job.state];
+    const type = TYPE_BY_END_STATE[job.state];
     if (type && (isNew || !hasEnded(before.state)))
-      occasions.push({ type, job, event: jobEvent(job, job.message) });
-    return occasions;
+      events.push({ type, job, event: jobEvent(job, job.message) });
+    return events;
   });
 }
 
-/** For the fleet, and for each job that the node runs. */
+/** One event for the fleet, and one for each job that the node runs. */
 export function notificationEventsOfOutage(
   state: Snapshot,
   { id }: Node,
@@ -57,16 +57,16 @@ export function outageFor(job: Job, event: FleetEvent): NotificationEvent {
   return { type: "NodeOffline", job, event: { ...event, ...aboutJob(job) } };
 }
 
-/** Each address once, however many rules name it. */
+/** The URLs to call for an event. Each appears once, however many rules name it. */
 export function addressesFor(
   { type, job }: NotificationEvent,
-  fleets: readonly string[],
+  fleetUrls: readonly string[],
 ): string[] {
-  const isEnd = Object.values(ENDS).includes(type);
+  const isEnd = Object.values(TYPE_BY_END_STATE).includes(type);
   const rules = job?.spec.Notifications?.filter(
     ({ On }) => On === type || (On === "Done" && isEnd),
   );
-  return [...new Set(job ? rules?.map(({ URL }) => URL) : fleets)];
+  return [...new Set(job ? rules?.map(({ URL }) => URL) : fleetUrls)];
 }
 
 function jobEvent(job: Job, Message: string): FleetEvent {

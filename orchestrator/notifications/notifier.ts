@@ -22,23 +22,23 @@ import {
 } from "./events.ts";
 import { callWebhook, isAllowed, type Webhook } from "./webhook.ts";
 
-/** Stands for a namespace in the fleet's own notifications. */
+/** The namespace of the fleet's own notifications. */
 export const FLEET = "*";
 
 const BACKOFF = { firstMs: 1000, maxMs: 600_000 };
 const DEFAULT_RETRY_MS = 86_400_000;
-/** So many of the latest are kept. Older ones stay while they are pending, up to as many again. */
+/** The number of recent notifications that are kept. Up to as many older ones stay while they are pending. */
 const NOTIFICATIONS_MAX = 100_000;
-/** Calls to one address take turns. One that hangs holds up no other server, and only a part of its own. */
+/** Calls to one URL are serialized. A hung call blocks only one lane of its own server. */
 const LANES_PER_SERVER = 4;
 
 export interface WebhookSettings {
-  /** Jobs may name these, and what lies below them. */
+  /** The URL prefixes that jobs may name. */
   allowed?: string[];
-  /** Told of every node that goes offline, and of every revert. */
+  /** The URLs that are notified of every offline node and every revert. */
   fleet?: string[];
-  /** How long a call is tried. */
-  patienceMs?: number;
+  /** How long a failing call is retried. */
+  retryForMs?: number;
 }
 
 interface NotifierOptions extends Platform, WebhookSettings {
@@ -60,7 +60,7 @@ export interface Notification extends Webhook {
   createdSteadyMs: number;
 }
 
-/** Stores each notification in the same commit as its occasion, and calls until it is taken. */
+/** Stores each notification in the same commit as its event, and retries the call until it is accepted. */
 export class Notifier {
   readonly #options: NotifierOptions;
   readonly #pending = new Map<number, { jobId: string | undefined; cancel: Cancel }>();
@@ -76,7 +76,7 @@ export class Notifier {
         transaction.decisions.flatMap(({ plan }) => notificationEventsIn(plan)),
       ),
     );
-    // A commit that was refused may have been stored all the same.
+    // A refused commit may still have been stored.
     options.writer.onCommit(({ isReload }) => isReload && this.resume().catch(() => {}));
   }
 
@@ -84,16 +84,15 @@ export class Notifier {
     return this.#pending.size;
   }
 
-  /** The jobs that have a notification on its way. */
+  /** The jobs that have a pending notification. */
   pendingJobIds(): Set<string | undefined> {
     return new Set([...this.#pending.values()].map(({ jobId }) => jobId));
   }
 
-  /** Goes on with what an earlier process left. */
+  /** Schedules the pending notifications that are in the store. */
   async resume(): Promise<void> {
-    for (const { value } of await this.#options.store.list<Pending>({
-      prefix: keys.pendingNotification(),
-    }))
+    const prefix = keys.pendingNotification();
+    for (const { value } of await this.#options.store.list<Pending>({ prefix }))
       if (!this.#pending.has(value.number)) this.#callAfter(0, value);
   }
 
@@ -108,10 +107,10 @@ export class Notifier {
     );
   }
 
-  async add(transaction: Transaction, occasions: NotificationEvent[]): Promise<void> {
-    for (const occasion of occasions) {
-      for (const url of addressesFor(occasion, this.#options.fleet ?? [])) {
-        const { type, job, event } = occasion;
+  async add(transaction: Transaction, events: NotificationEvent[]): Promise<void> {
+    for (const each of events) {
+      for (const url of addressesFor(each, this.#options.fleet ?? [])) {
+        const { type, job, event } = each;
         const { wallMs, steadyMs } = transaction.now();
         const number = ((await transaction.get<number>(keys.lastNotification)) ?? 0) + 1;
         const notification: Notification = {
@@ -168,17 +167,17 @@ export class Notifier {
           againMs === undefined
             ? this.#pending.delete(number)
             : this.#callAfter(againMs, { number, jobId }),
-        // The store has failed, and the writer says so.
+        // The store has failed, and the writer has logged that.
         () => this.#callAfter(BACKOFF.maxMs, { number, jobId }),
       );
     });
     this.#pending.set(number, { jobId, cancel });
   }
 
-  /** Answers with when to try again, if at all. */
+  /** Returns the delay before the next attempt, if there is to be one. */
   async #attempt(number: number): Promise<number | undefined> {
     const { clock, random, logger, writer, now } = this.#options;
-    const { allowed = [], fleet = [], patienceMs = DEFAULT_RETRY_MS } = this.#options;
+    const { allowed = [], fleet = [], retryForMs = DEFAULT_RETRY_MS } = this.#options;
     const before = await this.#options.store.get<Notification>(keys.notification(number));
     if (before?.state !== "Pending") return undefined;
 
@@ -192,7 +191,7 @@ export class Notifier {
       : "its address is no longer allowed";
     this.#closing.signal.throwIfAborted();
 
-    const leftMs = mayCall ? before.createdSteadyMs + patienceMs - now().steadyMs : 0;
+    const leftMs = mayCall ? before.createdSteadyMs + retryForMs - now().steadyMs : 0;
     const state = problem === undefined ? "Delivered" : leftMs > 0 ? "Pending" : "GivenUp";
     const attempts = before.attempts + 1;
     await writer.write(async (transaction) => {

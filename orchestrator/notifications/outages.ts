@@ -21,21 +21,21 @@ interface OutagesOptions {
   offlineAfterMs?: number;
 }
 
-/** Tells of each node that stays disconnected, once for each outage. A link that flaps is not news. */
+/** Reports each node that stays disconnected, once for each outage. A brief disconnection is not reported. */
 export class Outages {
   readonly #options: OutagesOptions;
   readonly #afterMs: number;
   readonly #next: Alarm;
-  /** By key. Saves asking the store about those that stay away. */
-  readonly #told = new Set<string>();
-  /** By name, in steady time, until it connects. A node's absence before it was let in is no outage. */
-  readonly #admitted = new Map<string, number>();
+  /** The key IDs whose outage has been reported. This saves a read of the store at each check. */
+  readonly #reported = new Set<string>();
+  /** When each node that has not connected yet was admitted, in steady time. Time before that is no outage. */
+  readonly #admittedAtMs = new Map<string, number>();
 
   constructor(options: OutagesOptions) {
     this.#options = options;
     this.#afterMs = options.offlineAfterMs ?? DEFAULT_OFFLINE_AFTER_MS;
     this.#next = new Alarm(options.clock);
-    options.writer.beforeCommit((transaction) => this.#follow(transaction));
+    options.writer.beforeCommit((transaction) => this.#beforeCommit(transaction));
     this.#checkLater();
   }
 
@@ -46,7 +46,7 @@ export class Outages {
   #checkLater(): void {
     this.#next.set(Math.min(CHECK_INTERVAL_MS, this.#afterMs), () => {
       this.#checkLater();
-      // If the store refuses, the next check finds the same.
+      // If the write fails, the next check finds the same outages.
       this.#options.writer.write((transaction) => this.#check(transaction)).catch(() => {});
     });
   }
@@ -54,13 +54,13 @@ export class Outages {
   async #check(transaction: Transaction): Promise<void> {
     const { state } = transaction;
     const { wallMs, steadyMs } = transaction.now();
-    for (const keyId of this.#told) if (!state.nodeWithKey(keyId)) this.#told.delete(keyId);
+    for (const keyId of this.#reported) if (!state.nodeWithKey(keyId)) this.#reported.delete(keyId);
     for (const node of state.nodes()) {
       const { connected, sinceSteadyMs } = state.presence(node.id);
-      const awayMs = steadyMs - Math.max(sinceSteadyMs, this.#admitted.get(node.id) ?? 0);
-      const isOffline = !connected && awayMs >= this.#afterMs && node.membership === "APPROVED";
-      if (!isOffline || this.#told.has(node.keyId)) continue;
-      transaction.afterCommit(() => this.#told.add(node.keyId));
+      const offlineMs = steadyMs - Math.max(sinceSteadyMs, this.#admittedAtMs.get(node.id) ?? 0);
+      const isOffline = !connected && offlineMs >= this.#afterMs && node.membership === "APPROVED";
+      if (!isOffline || this.#reported.has(node.keyId)) continue;
+      transaction.afterCommit(() => this.#reported.add(node.keyId));
       if (await transaction.get(keys.offline(node.keyId))) continue;
       transaction.put(keys.offline(node.keyId), true);
       const event = nodeEvent(
@@ -74,30 +74,30 @@ export class Outages {
     }
   }
 
-  async #follow(transaction: Transaction): Promise<void> {
+  async #beforeCommit(transaction: Transaction): Promise<void> {
     const { state } = transaction;
     for (const { evaluation, plan } of transaction.decisions) {
       const { cause } = evaluation;
-      this.#noteAdmission(cause, transaction.now().steadyMs);
+      this.#trackAdmission(cause, transaction.now().steadyMs);
       const keyId = cause.type === "node-connected" && state.node(cause.nodeId)?.keyId;
       if (keyId) {
         transaction.put(keys.offline(keyId), undefined);
-        transaction.afterCommit(() => this.#told.delete(keyId));
+        transaction.afterCommit(() => this.#reported.delete(keyId));
       }
-      await this.#tellOfLosses(transaction, plan);
+      await this.#reportLostNodes(transaction, plan);
     }
   }
 
-  #noteAdmission(cause: Cause, nowMs: number): void {
-    if (cause.type === "node-enrolled") this.#admitted.set(cause.node.id, nowMs);
+  #trackAdmission(cause: Cause, nowMs: number): void {
+    if (cause.type === "node-enrolled") this.#admittedAtMs.set(cause.node.id, nowMs);
     else if (cause.type === "node-judged" || (cause.type === "node-removed" && cause.successor))
-      this.#admitted.set(cause.nodeId, nowMs);
+      this.#admittedAtMs.set(cause.nodeId, nowMs);
     else if (cause.type === "node-connected" || cause.type === "node-removed")
-      this.#admitted.delete(cause.nodeId);
+      this.#admittedAtMs.delete(cause.nodeId);
   }
 
-  /** A job that gives a node up sooner than the fleet does would otherwise never hear. */
-  async #tellOfLosses(transaction: Transaction, { executions, events }: Plan): Promise<void> {
+  /** Notifies a job that loses a node before the outage is reported, because it would never be notified later. */
+  async #reportLostNodes(transaction: Transaction, { executions, events }: Plan): Promise<void> {
     const { state } = transaction;
     const lost = new Set(
       events

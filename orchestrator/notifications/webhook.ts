@@ -5,13 +5,13 @@ import { ON_BEHALF_OF_A_JOB } from "../../core/platform/local-api.ts";
 import { Http, textBody } from "../../core/remote/http.ts";
 import { loginFor } from "../../core/remote/web.ts";
 
-/** One call, signed as the Standard Webhooks specification has it. */
+/** Webhook calls are signed according to the Standard Webhooks specification. */
 
 const ANSWER_MS_MAX = 10_000;
 const http = new Http({ stallMs: ANSWER_MS_MAX });
 
 export interface Webhook {
-  /** The same for every try, so that a receiver can drop repeats. */
+  /** The ID is the same in every attempt, so that a receiver can drop duplicates. */
   id: string;
   url: string;
   body: string;
@@ -21,10 +21,10 @@ export function formatSigningKey(key: Buffer): string {
   return `whsec_${key.toString("base64")}`;
 }
 
-/** Whether it has an allowed address's scheme, host and port, and lies at or below its path. */
+/** Whether the address has the origin of an allowed URL, and a path at or below that URL's path. */
 export function isAllowed(address: string, allowed: readonly string[]): boolean {
   const { origin, pathname } = new URL(address);
-  // Some servers decode these before they follow the path.
+  // Some servers decode these sequences before they resolve the path, which could escape the prefix.
   if (/%2f|%5c|\.\.;/i.test(pathname))
     return allowed.some((each) => each === `${origin}/` || each === address);
   return allowed
@@ -35,7 +35,7 @@ export function isAllowed(address: string, allowed: readonly string[]): boolean 
     );
 }
 
-/** Answers with what went wrong. A redirect is not followed, since its target may not be allowed. */
+/** Returns the problem, if any. A redirect is not followed, because its target may not be allowed. */
 export async function callWebhook(
   { id, url: address, body }: Webhook,
   key: Buffer,

@@ -2,22 +2,22 @@ import { GiB, KiB } from "../../core/base/units.ts";
 
 export interface RetentionLimits {
   ageMs: number;
-  /** Of job versions that have ended. */
+  /** The limit on ended job versions. */
   count: number;
-  /** Of all blobs and live logs. */
+  /** The limit on all blobs and live logs together. */
   bytes: number;
 }
 
 /** However little space there is, a user has this long to fetch a result. */
 export const GRACE_MS = 600_000;
 
-/** The share of `bytes` that results may fill which can't be removed. Other jobs keep the rest. */
+/** The fraction of `bytes` that undownloaded results may fill. The rest is kept for other jobs. */
 export const UNDOWNLOADED_RATIO_MAX = 0.75;
 
-/** The share of `bytes` that each daemon may fill with such results, whatever other jobs have stored. */
+/** The fraction of `bytes` that each daemon may fill with undownloaded results, whatever other jobs store. */
 export const DAEMON_RATIO = 0.05;
 
-/** About what the store holds for a small job that has printed as much as its record takes. */
+/** The approximate size in the store of a small job whose output fills its record. */
 const VERSION_BYTES = 32 * KiB;
 
 /** By default, blobs get at most half of the disk that holds them, and the store a quarter. */

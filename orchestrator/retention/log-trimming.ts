@@ -10,24 +10,24 @@ import { GRACE_MS } from "./limits.ts";
 import { removeUpload } from "./pruning.ts";
 import type { Remover, RetentionParts } from "./remover.ts";
 
-/** A live log gives up this much at a time, so that jobs which log alike lose alike. */
+/** A live log is trimmed in steps of this size, so that jobs with similar logs lose similar amounts. */
 const STEP_BYTES = 4 * MiB;
 
 interface Log {
   upload: UploadRef;
   bytes: number;
-  /** Absent while its run is under way. */
+  /** Absent while the log's run is under way. */
   digest?: string;
   changedSteadyMs: number;
 }
 
 interface EndedLog extends Log {
-  /** When its grace period is over. */
+  /** When the log's grace period ends. */
   dueSteadyMs: number;
 }
 
 interface JobLogs {
-  /** The next one to trim is the last. */
+  /** The last log in this list is trimmed next. */
   logs: Log[];
   bytes: number;
 }
@@ -42,7 +42,7 @@ export function isOnlyLog(spec: JobSpec, { firedBy }: Execution): boolean {
 export class LogTrimmer {
   readonly #options: RetentionParts;
   readonly #remover: Remover;
-  /** By claim, the ended logs that the last search found. Those that are results have no value. */
+  /** The ended logs that the last scan found, by reference key. A log that is a result has no value. */
   #known = new Map<string, EndedLog | undefined>();
 
   constructor(options: RetentionParts, remover: Remover) {
@@ -51,8 +51,8 @@ export class LogTrimmer {
   }
 
   /**
-   * Returns how many bytes it freed, and how many more it can free once their grace period is over.
-   * Nobody's result should be removed for those.
+   * Returns the bytes that were freed, and the bytes that can be freed once their grace period ends. No
+   * result should be removed to make up for the latter.
    */
   async free(wantedBytes: number): Promise<{ freedBytes: number; laterBytes: number }> {
     if (wantedBytes <= 0) return { freedBytes: 0, laterBytes: 0 };
@@ -79,7 +79,7 @@ export class LogTrimmer {
     const jobs = byJob(logs);
     let freedBytes = 0;
     for (let job = jobs.pop(); job && freedBytes < wantedBytes; job = jobs.pop()) {
-      if (this.#remover.owesAny || this.#remover.isClosed) break;
+      if (this.#remover.hasHeldGarbage || this.#remover.isClosed) break;
       freedBytes += await this.#trimOldest(job, Math.min(wantedBytes - freedBytes, STEP_BYTES));
       const { bytes } = job;
       if (job.logs.length > 0)
@@ -98,7 +98,7 @@ export class LogTrimmer {
     const { logs } = this.#options.blobs;
     const freedBytes = await logs.trim(log.upload, logs.bytesOf(log.upload) - wantedBytes);
     job.bytes -= freedBytes;
-    // The job's other live logs have their turn before this one is trimmed again.
+    // The job's other live logs are trimmed before this one is trimmed again.
     if (freedBytes > 0) job.logs.unshift(log);
     return freedBytes;
   }
@@ -138,7 +138,7 @@ export class LogTrimmer {
   }
 }
 
-/** The job whose logs take up most is the last. */
+/** Groups logs by job. The job with the most bytes is last. */
 function byJob(logs: Log[]): JobLogs[] {
   const jobs = new Map<string, JobLogs>();
   for (const log of logs.sort((a, b) => b.changedSteadyMs - a.changedSteadyMs)) {

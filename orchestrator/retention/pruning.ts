@@ -6,22 +6,22 @@ import { refKeyOf, releaseBlobs } from "../blobs/references.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
-/** For a job that goes on, beyond the ended executions that the scheduler still needs. */
+/** The limit for a long-running job, in addition to the ended executions that the scheduler still needs. */
 const PAST_EXECUTIONS_MAX = 1000;
 const PAST_PER_NODE_MAX = 32;
 const EVENTS_MAX = 10_000;
 
-/** What has left the store, and may still have files. */
-export interface Remains {
+/** Records that were removed from the store, and whose files may still exist. */
+export interface Removed {
   executions: Execution[];
   digests: string[];
 }
 
-/** Removes a version that has ended. The latest stands for the job, so it goes only as the last. */
+/** Removes an ended version. The latest version holds the job's record, so it is removed last. */
 export async function pruneVersion(
   transaction: Transaction,
   ended: Entry<JobVersion>,
-): Promise<Remains | undefined> {
+): Promise<Removed | undefined> {
   const { jobId, version } = ended.value;
   const isLatest = (await transaction.get<Job>(keys.job(jobId)))?.version === version;
   if (isLatest && (await transaction.list(keys.supersededJob(jobId))).length > 0) return undefined;
@@ -30,31 +30,31 @@ export async function pruneVersion(
   return removeVersion(transaction, jobId, version);
 }
 
-/** Removes a job whose time is up, with all its versions. If it has been run again since, only that version goes. */
+/** Removes an expired job with all its versions. If the job has run again since, only that version goes. */
 export async function expireJob(
   transaction: Transaction,
   { key, value }: Entry<Expiry>,
-): Promise<Remains> {
+): Promise<Removed> {
   const { jobId, version, endedSteadyMs } = value;
   const isLatest = (await transaction.get<Job>(keys.job(jobId)))?.version === version;
-  const remains: Remains[] = [];
-  // Their entries among the ended go when their turn comes.
+  const removed: Removed[] = [];
+  // The earlier versions' entries in the index of ended jobs are removed by a later sweep.
   for (const earlier of isLatest ? await transaction.list<Job>(keys.supersededJob(jobId)) : [])
-    remains.push(await removeVersion(transaction, jobId, earlier.value.version));
+    removed.push(await removeVersion(transaction, jobId, earlier.value.version));
   drop(transaction, [key]);
   const own = await pruneVersion(transaction, {
     key: keys.ended(endedSteadyMs, { id: jobId, version }),
     value,
   });
-  if (own) remains.push(own);
-  return joined(remains);
+  if (own) removed.push(own);
+  return mergeRemoved(removed);
 }
 
 async function removeVersion(
   transaction: Transaction,
   jobId: string,
   version: number,
-): Promise<Remains> {
+): Promise<Removed> {
   const job = await transaction.get<Job>(keys.job(jobId));
   if (job?.version === version) {
     const { Namespace, Name } = job.spec;
@@ -78,17 +78,17 @@ async function removeVersion(
   };
 }
 
-/** Shortens the past of a job that goes on. */
+/** Removes the old executions and events of a long-running job. */
 export async function trimJob(
   transaction: Transaction,
   { id, version }: Pick<Job, "id" | "version">,
   {
     isOld,
-    isSpared,
-  }: { isOld(execution: Execution): boolean; isSpared(execution: Execution): Promise<boolean> },
-): Promise<Remains> {
-  const remains: Remains[] = [];
-  if (!transaction.state.job(id)) return joined(remains);
+    mustStay,
+  }: { isOld(execution: Execution): boolean; mustStay(execution: Execution): Promise<boolean> },
+): Promise<Removed> {
+  const removed: Removed[] = [];
+  if (!transaction.state.job(id)) return mergeRemoved(removed);
   const past = (await transaction.list<Execution>(keys.executions(id, version)))
     .map(({ value }) => value)
     .filter(
@@ -101,18 +101,18 @@ export async function trimJob(
     PAST_PER_NODE_MAX * new Set(past.map(({ nodeId }) => nodeId)).size,
   );
   for (const [index, execution] of past.entries()) {
-    if ((index < keptMax && !isOld(execution)) || (await isSpared(execution))) continue;
-    remains.push(await removeExecution(transaction, execution));
+    if ((index < keptMax && !isOld(execution)) || (await mustStay(execution))) continue;
+    removed.push(await removeExecution(transaction, execution));
   }
   const events = (await transaction.list(keys.events(id, version))).map(({ key }) => key);
   drop(transaction, events.sort().slice(0, -EVENTS_MAX));
-  return joined(remains);
+  return mergeRemoved(removed);
 }
 
 export async function removeExecution(
   transaction: Transaction,
   execution: Execution,
-): Promise<Remains> {
+): Promise<Removed> {
   const { jobId, jobVersion, id } = execution;
   drop(transaction, [keys.execution(refOf(execution)), keys.undownloaded(refOf(execution))]);
   const digests = await releaseBlobs(transaction, keys.blobOf(jobId, jobVersion, `${id}/`));
@@ -124,7 +124,7 @@ export function removeResult(
   transaction: Transaction,
   upload: UploadRef,
   why: string,
-): Promise<Remains> {
+): Promise<Removed> {
   drop(transaction, [keys.undownloaded(upload)]);
   return removeUpload(transaction, upload, ({ message }) => ({
     published: undefined,
@@ -132,12 +132,12 @@ export function removeResult(
   }));
 }
 
-/** Gives up the blob of a run's log or result, and changes the execution to match. */
+/** Releases the blob of a run's log or result, and updates the execution to match. */
 export async function removeUpload(
   transaction: Transaction,
   upload: UploadRef,
   changeOf: (execution: Execution) => Partial<Execution>,
-): Promise<Remains> {
+): Promise<Removed> {
   const { state } = transaction;
   const digests = await releaseBlobs(transaction, refKeyOf(upload));
   const before = await transaction.get<Execution>(keys.execution(upload));
@@ -149,10 +149,10 @@ export async function removeUpload(
   return { executions: [], digests };
 }
 
-export function joined(remains: Remains[]): Remains {
+export function mergeRemoved(removed: Removed[]): Removed {
   return {
-    executions: remains.flatMap(({ executions }) => executions),
-    digests: remains.flatMap(({ digests }) => digests),
+    executions: removed.flatMap(({ executions }) => executions),
+    digests: removed.flatMap(({ digests }) => digests),
   };
 }
 

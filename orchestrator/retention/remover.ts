@@ -8,7 +8,7 @@ import { type JobVersion, keys } from "../state/layout.ts";
 import type { StateView } from "../state/live-state.ts";
 import type { Records } from "../state/records.ts";
 import type { Step, Writer } from "../state/writer.ts";
-import { pruneVersion, type Remains } from "./pruning.ts";
+import { pruneVersion, type Removed } from "./pruning.ts";
 import type { UndownloadedResults } from "./undownloaded-results.ts";
 
 export interface RetentionParts {
@@ -31,29 +31,29 @@ export function isNeeded(state: StateView, jobId: string, version: number): bool
   return job !== undefined && versionsNeededBy(job).includes(version);
 }
 
-/** Removes records and then their files, and knows what must stay. */
+/** Removes records and then their files, and decides what must stay. */
 export class Remover {
   readonly #parts: RetentionParts;
-  /** Garbage that a backup or a submission held. */
-  readonly #owed = new Set<string>();
+  /** Unused blobs that could not be deleted, because a backup or a submission held them. */
+  readonly #heldGarbage = new Set<string>();
   isClosed = false;
 
   constructor(parts: RetentionParts) {
     this.#parts = parts;
   }
 
-  /** Whether garbage is left that could not be deleted yet. Until it is gone, the blobs' size says nothing. */
-  get owesAny(): boolean {
-    return this.#owed.size > 0;
+  /** Whether unused blobs still wait for deletion. Until they are gone, the blobs' total size is misleading. */
+  get hasHeldGarbage(): boolean {
+    return this.#heldGarbage.size > 0;
   }
 
-  /** Commits the step, and deletes the files that it has given up. Returns how many bytes that freed. */
-  async remove(step: Step<Remains | undefined>): Promise<number> {
-    const remains = await this.#parts.writer.write(step);
-    return remains ? this.#clearAway(remains) : 0;
+  /** Commits the step, and deletes the files that it released. Returns the bytes freed. */
+  async remove(step: Step<Removed | undefined>): Promise<number> {
+    const removed = await this.#parts.writer.write(step);
+    return removed ? this.#deleteFiles(removed) : 0;
   }
 
-  /** Removes a version that has ended, unless it must stay. Returns the bytes freed, or nothing if it stays. */
+  /** Removes an ended version, unless it must stay. Returns the bytes freed, or undefined if it stays. */
   async prune(ended: Entry<JobVersion>): Promise<number | undefined> {
     const { writer, records } = this.#parts;
     const { jobId, version } = ended.value;
@@ -61,16 +61,16 @@ export class Remover {
       isNeeded(state, jobId, version) || this.#parts.undownloaded.hasAny(jobId, version);
     if (mustStay(writer.state)) return undefined;
     for (const execution of await records.executions(jobId, version))
-      if (await this.waitsOnNode(execution)) return undefined;
+      if (await this.isOnlyOnNode(execution)) return undefined;
     // A result may have arrived since the first check.
-    const remains = await writer.write((transaction) =>
+    const removed = await writer.write((transaction) =>
       mustStay(transaction.state) ? undefined : pruneVersion(transaction, ended),
     );
-    return remains && this.#clearAway(remains);
+    return removed && this.#deleteFiles(removed);
   }
 
-  /** Its record is the only way to a result that its node keeps, and to freeing that node's disk. */
-  async waitsOnNode(execution: Execution): Promise<boolean> {
+  /** Whether only the node has the result. Without the record, nobody could fetch it or free the node's disk. */
+  async isOnlyOnNode(execution: Execution): Promise<boolean> {
     if (!isKept(execution) || !this.hasItsNode(execution)) return false;
     return (await this.#parts.blobs.size(execution.published?.Params.Blob ?? "")) === undefined;
   }
@@ -80,23 +80,23 @@ export class Remover {
     return node !== undefined && (node.namedSteadyMs ?? 0) <= createdSteadyMs;
   }
 
-  /** Deletes those of the blobs that nothing claims, and any garbage that had to wait. */
+  /** Deletes those of the blobs that have no reference, and any unused blobs that were held earlier. */
   async collect(digests: string[] = []): Promise<void> {
-    await this.#clearAway({ executions: [], digests: [...this.#owed, ...digests] });
+    await this.#deleteFiles({ executions: [], digests: [...this.#heldGarbage, ...digests] });
   }
 
   async hasAny(prefix: string): Promise<boolean> {
     return (await this.#parts.store.list({ prefix, limit: 1 })).length > 0;
   }
 
-  async #clearAway({ executions, digests }: Remains): Promise<number> {
+  async #deleteFiles({ executions, digests }: Removed): Promise<number> {
     const { blobs } = this.#parts;
     let freedBytes = 0;
     for (const digest of new Set(digests)) {
       if (this.isClosed) return freedBytes;
       const bytes = await blobs.removeUnless(digest, () => this.hasAny(keys.blobUse(digest)));
-      if (bytes === undefined) this.#owed.add(digest);
-      else this.#owed.delete(digest);
+      if (bytes === undefined) this.#heldGarbage.add(digest);
+      else this.#heldGarbage.delete(digest);
       freedBytes += bytes ?? 0;
     }
     for (const execution of executions) {

@@ -14,17 +14,17 @@ import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import type { StateView } from "../state/live-state.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
 import { DAEMON_RATIO, GRACE_MS, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
-import { expireJob, joined, removeResult, trimJob } from "./pruning.ts";
+import { expireJob, mergeRemoved, removeResult, trimJob } from "./pruning.ts";
 import { isNeeded, Remover, versionsNeededBy } from "./remover.ts";
 import { SizeLimit, type SizeLimitParts } from "./size-limit.ts";
 import type { Undownloaded } from "./undownloaded-results.ts";
 
 export const SWEEP_INTERVAL_MS = 60_000;
-/** Going through the live jobs, and through blobs that nothing has claimed, costs more and is rarer. */
-const THOROUGH_INTERVAL_MS = 3_600_000;
+/** A full sweep also scans live jobs and unreferenced blobs. It costs more, and so runs less often. */
+const FULL_SWEEP_INTERVAL_MS = 3_600_000;
 const VERSIONS_PER_COMMIT = 64;
 const RESULTS_PER_COMMIT = 256;
-/** However short their `TTLAfterFinished`, jobs that end together go together. */
+/** Expiry waits at least this long, so that jobs which end together are removed in one sweep. */
 const EXPIRY_DELAY_MS_MIN = 1000;
 /** While uploads wait, sweeps follow each other closely, but take at most a tenth of the time. */
 const SHORTAGE = { delayMsMin: 250, timesLastSweep: 9 };
@@ -41,7 +41,7 @@ export class Retention {
   readonly #next: Alarm;
   #sweeping = Promise.resolve();
   #nextAtMs = Number.POSITIVE_INFINITY;
-  #thoroughAtMs = Number.NEGATIVE_INFINITY;
+  #fullSweepAtMs = Number.NEGATIVE_INFINITY;
   #lastSweepMs = 0;
 
   constructor(options: RetentionOptions) {
@@ -70,7 +70,7 @@ export class Retention {
     await undownloaded.load();
     const bytesMax = limits.bytes * UNDOWNLOADED_RATIO_MAX;
     if (undownloaded.totalBytes <= bytesMax) return undefined;
-    // Each run of a cron batch job is a job of its own, so it would always be within this share.
+    // Each run of a cron batch job is a separate job, so it would always be within this allowance.
     if (spec.Type === "daemon" && undownloaded.bytesOf(id) < limits.bytes * DAEMON_RATIO)
       return undefined;
     return `results that nobody has downloaded take up more than ${formatBytes(bytesMax)} of the orchestrator's --retain-size. See \`dunlin job undownloaded\``;
@@ -84,14 +84,14 @@ export class Retention {
     for (let start = 0; start < results.length; start += RESULTS_PER_COMMIT) {
       const some = results.slice(start, start + RESULTS_PER_COMMIT);
       await this.#remover.remove(async (transaction) => {
-        const remains = [];
+        const removed = [];
         for (const { upload } of some) {
-          remains.push(await removeResult(transaction, upload, `${by} discarded its result`));
+          removed.push(await removeResult(transaction, upload, `${by} discarded its result`));
           undownloaded.forget(transaction, upload);
         }
         const what = plural(some.length, "undownloaded result");
         await audit(transaction, by, `Discarded ${what} of the job ${jobId}`);
-        return joined(remains);
+        return mergeRemoved(removed);
       });
     }
     return results;
@@ -135,12 +135,12 @@ export class Retention {
     await undownloaded.load();
     await this.#remover.collect();
     await this.#expire();
-    if (steadyMs - this.#thoroughAtMs >= THOROUGH_INTERVAL_MS) {
+    if (steadyMs - this.#fullSweepAtMs >= FULL_SWEEP_INTERVAL_MS) {
       await this.#trimLiveJobs();
       await this.#discardStrayUploads();
       await forgetOldKeys(store, writer, steadyMs);
       await this.#remover.collect(await blobs.scan());
-      this.#thoroughAtMs = steadyMs;
+      this.#fullSweepAtMs = steadyMs;
     }
     await this.#pruneEnded();
     await this.#sizeLimit.enforce();
@@ -175,7 +175,7 @@ export class Retention {
           const { jobId, dueSteadyMs } = expiry.value;
           const leftMs = dueSteadyMs - now().steadyMs;
           if (leftMs > 0) this.#expireWithin(leftMs);
-          // The longer it has been held up, the less often it is looked at.
+          // The longer a notification has delayed the expiry, the less often the job is checked.
           else if (notifying.has(jobId)) this.#expireWithin(-leftMs);
           else await this.#expireJob(expiry, -leftMs);
           return leftMs <= 0;
@@ -189,7 +189,7 @@ export class Retention {
   async #expireJob(expiry: Entry<Expiry>, overdueMs: number): Promise<void> {
     const { writer, records, undownloaded } = this.#options;
     const { jobId, version } = expiry.value;
-    // The latest version takes all earlier ones with it.
+    // Expiring the latest version removes all earlier versions too.
     const versionsOf = (job: Job | undefined): number | undefined =>
       job?.version === version ? undefined : version;
     const mustStay = (state: StateView, job: Job | undefined): boolean =>
@@ -214,14 +214,14 @@ export class Retention {
         state === "Cancelled" || failure?.code === "NodeLost" || isPlaced(execution);
       if (
         (run > 0 && wasCutShort && !output && !isOver && this.#remover.hasItsNode(execution)) ||
-        (await this.#remover.waitsOnNode(execution))
+        (await this.#remover.isOnlyOnNode(execution))
       )
         return true;
     }
     return false;
   }
 
-  /** `ahead` counts those that go before it. */
+  /** `ahead` is the number of versions that are removed before this one. */
   #isDue({ value }: Entry<JobVersion>, ahead: number): boolean {
     const { writer, now } = this.#options;
     const ageMs = now().steadyMs - value.endedSteadyMs;
@@ -234,9 +234,9 @@ export class Retention {
     const rules = {
       isOld: ({ changedSteadyMs }: Execution) =>
         now().steadyMs - changedSteadyMs >= this.#options.limits.ageMs,
-      isSpared: async (execution: Execution) =>
+      mustStay: async (execution: Execution) =>
         this.#options.undownloaded.find(refOf(execution)) !== undefined ||
-        this.#remover.waitsOnNode(execution),
+        this.#remover.isOnlyOnNode(execution),
     };
     for (const job of writer.state.jobs().filter(({ spec }) => isLongRunning(spec))) {
       for (const version of [...versionsNeededBy(job), job.version]) {
@@ -248,13 +248,13 @@ export class Retention {
     }
   }
 
-  /** A crash may come between recording a run's end and discarding what it had sent. */
+  /** Removes uploads that a crash left between recording a run's end and discarding them. */
   async #discardStrayUploads(): Promise<void> {
     const { blobs, records } = this.#options;
     for (const upload of await blobs.uploads()) {
       const execution = await records.execution(upload);
-      const isSpent = execution?.output && !(upload.kind === "result" && isKept(execution));
-      if (isSpent || !(await records.job(upload.jobId))) await blobs.discard(upload);
+      const isStale = execution?.output && !(upload.kind === "result" && isKept(execution));
+      if (isStale || !(await records.job(upload.jobId))) await blobs.discard(upload);
     }
   }
 }

@@ -46,13 +46,13 @@ export class SizeLimit {
 
   async enforce(): Promise<void> {
     const { blobs, budget, limits, areBlobsOnDisk, undownloaded } = this.#options;
-    if (this.#remover.owesAny) return;
-    // Undownloaded results can pass their share, and other jobs' results must not pay for that.
-    const excusedBytes = Math.max(
+    if (this.#remover.hasHeldGarbage) return;
+    // Undownloaded results can exceed their allowance, and other jobs' results must not be removed for that.
+    const exemptBytes = Math.max(
       undownloaded.totalBytes - limits.bytes * UNDOWNLOADED_RATIO_MAX,
       0,
     );
-    const overBytes = blobs.totalBytes + blobs.logs.totalBytes - excusedBytes - limits.bytes;
+    const overBytes = blobs.totalBytes + blobs.logs.totalBytes - exemptBytes - limits.bytes;
     const shortfalls = await budget.shortfalls();
     if (overBytes <= 0 && shortfalls.length === 0) return;
 
@@ -74,7 +74,7 @@ export class SizeLimit {
     if (leftBytes <= 0) return;
     for await (const removal of this.#removals()) {
       leftBytes -= await removal();
-      if (leftBytes <= 0 || this.#remover.owesAny || this.#remover.isClosed) return;
+      if (leftBytes <= 0 || this.#remover.hasHeldGarbage || this.#remover.isClosed) return;
     }
   }
 
@@ -104,7 +104,7 @@ export class SizeLimit {
         hasStayed = freedBytes === undefined;
         return freedBytes ?? 0;
       };
-      // A version that must stay can still give up the results that need not.
+      // A version that must stay may still have results that can be removed.
       for (const run of hasStayed ? await this.#runsOf(jobId, version) : [])
         if (run.execution.changedSteadyMs <= endedBeforeMs) yield () => this.#removeRun(run);
     }
@@ -119,7 +119,8 @@ export class SizeLimit {
       const upload = uploadOfRef(key);
       if (!upload || undownloaded.find(upload)) continue;
       const execution = await records.execution(upload);
-      if (!execution || isLive(execution) || (await this.#remover.waitsOnNode(execution))) continue;
+      if (!execution || isLive(execution) || (await this.#remover.isOnlyOnNode(execution)))
+        continue;
       // A trigger's run that has no archive has its log as its result.
       const isResult = execution.firedBy && execution.published && !execution.published.Params.Blob;
       if (upload.kind === "result" || isResult) runs.push({ execution, upload });
@@ -144,7 +145,7 @@ export class SizeLimit {
     );
   }
 
-  /** About how much of the disk retention could free at most, now or after the grace period. */
+  /** An estimate of the most that retention could free, now or after the grace period. */
   async #removableBytes(): Promise<number> {
     const { writer, store, blobs, undownloaded, areBlobsOnDisk } = this.#options;
     let bytes = blobs.logs.totalBytes;
@@ -156,7 +157,7 @@ export class SizeLimit {
     return bytes + blobs.totalBytes - undownloaded.totalBytes;
   }
 
-  /** The last resort. Their nodes still have these bytes, and send them again. */
+  /** Discards partial uploads as a last resort. Their nodes still have the bytes, and send them again. */
   async #discardUnfinished(): Promise<void> {
     const { blobs, budget } = this.#options;
     const shortfalls = (await budget.shortfalls()).filter(({ waiter }) => waiter.kind === "result");
@@ -173,7 +174,7 @@ export class SizeLimit {
     }
   }
 
-  /** The partial uploads that have not been promised the space to finish. */
+  /** The partial uploads that have no space reserved. */
   async #unfinished(): Promise<{ upload: UploadRef; bytes: number }[]> {
     const { blobs, budget } = this.#options;
     const unfinished = [];
@@ -187,7 +188,7 @@ export class SizeLimit {
   }
 }
 
-/** Enough for as many of the waiting requests as can be satisfied. Nothing is removed for one that can't be. */
+/** The bytes to free for the waiting requests that can be satisfied. Nothing is removed for the others. */
 function bytesToFree(shortfalls: Shortfall[], removableBytes: number): number {
   let total = 0;
   for (const { waiter, bytes } of shortfalls) {

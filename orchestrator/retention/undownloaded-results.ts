@@ -16,7 +16,7 @@ import { entriesUnder } from "../state/pages.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
 
-/** About what the store holds for one result, so that many tiny results also reach the limit. */
+/** The approximate size of one result's records, so that many tiny results also reach the limit. */
 const RECORD_BYTES = 4 * KiB;
 
 export interface Undownloaded {
@@ -25,7 +25,7 @@ export interface Undownloaded {
   bytes: number;
 }
 
-/** False for a result whose run deleted nothing. */
+/** The stored record of a result. It is false if the result's run deleted no sources. */
 export type Note = (Undownloaded & { isDownloaded?: true }) | false;
 
 /**
@@ -39,7 +39,7 @@ export class UndownloadedResults {
   readonly #writer: Writer;
   readonly #store: Store;
   readonly #blobs: BlobStore;
-  /** By job, and then by execution. */
+  /** The results by job ID, and then by execution ID. */
   readonly #results = new Map<string, Map<string, Undownloaded>>();
   readonly #turns = new Turns();
   #totalBytes = 0;
@@ -51,7 +51,7 @@ export class UndownloadedResults {
     this.#blobs = blobs;
   }
 
-  /** Must have resolved before the synchronous members are used. */
+  /** This must resolve before the synchronous members are used. */
   load(): Promise<void> {
     this.#loading ??= this.#load().catch((error: unknown) => {
       this.#loading = undefined;
@@ -60,7 +60,7 @@ export class UndownloadedResults {
     return this.#loading;
   }
 
-  /** What they take up, with their records. */
+  /** The size of the results and their records. */
   get totalBytes(): number {
     return this.#totalBytes;
   }
@@ -77,7 +77,7 @@ export class UndownloadedResults {
     return this.ofJob(jobId).reduce((sum, { bytes }) => sum + bytes + RECORD_BYTES, 0);
   }
 
-  /** Whether that version of the job has any, or without a version, whether the job has. */
+  /** Whether the job has undownloaded results, in one version or in any. */
   hasAny(jobId: string, version?: number): boolean {
     for (const { upload } of this.#results.get(jobId)?.values() ?? [])
       if ((version ?? upload.jobVersion) === upload.jobVersion) return true;
@@ -90,7 +90,7 @@ export class UndownloadedResults {
 
   async has(execution: Execution): Promise<boolean> {
     await this.load();
-    // A download can begin as soon as the blob exists, which is before it has been noted.
+    // A download can begin as soon as the blob exists, which is before the result is recorded here.
     return this.#turns.take(execution.id, async () => this.find(refOf(execution)) !== undefined);
   }
 
@@ -104,8 +104,8 @@ export class UndownloadedResults {
   }
 
   /**
-   * Commits a result's upload and, if it is complete, takes note of it before its node is told so.
-   * @throws if its execution has been removed meanwhile, so that the node deletes nothing.
+   * Commits a result's upload and, if it is complete, records the result before the node gets its reply.
+   * @throws if the execution has been removed meanwhile, so that the node deletes nothing.
    */
   store(
     { spec, execution }: { spec: JobSpec; execution: Execution },
@@ -115,38 +115,38 @@ export class UndownloadedResults {
     if (!isKept(execution) && !deletesSources(spec)) return commit();
     return this.#turns.take(execution.id, async () => {
       const state = await commit();
-      if (state.committed) await this.#note(spec, execution, result);
+      if (state.committed) await this.#record(spec, execution, result);
       return state;
     });
   }
 
-  async #note(spec: JobSpec, execution: Execution, result: Undownloaded): Promise<void> {
+  async #record(spec: JobSpec, execution: Execution, result: Undownloaded): Promise<void> {
     await this.load();
     const { upload, digest } = result;
     const isOnlyCopy = isKept(execution) || (await this.#hasSources(spec, digest));
     await this.#writer.write(async (transaction) => {
       if ((await transaction.get(refKeyOf(upload))) !== digest)
         throw new DunlinError("NotFound", "The execution has been removed", "Run the job again.");
-      // A node repeats a commit whose answer it has missed, possibly after the download.
+      // A node repeats a commit whose reply it missed, possibly after the download.
       if ((await transaction.get(keys.undownloaded(upload))) !== undefined) return;
       transaction.put(keys.undownloaded(upload), isOnlyCopy && result);
       if (isOnlyCopy) this.#add(result);
     });
   }
 
-  /** Leaves the result to retention. */
+  /** Lets retention remove the result. */
   async markDownloaded(execution: Execution): Promise<void> {
     if (!(await this.has(execution))) return;
     await this.#writer.write((transaction) => {
       const result = this.find(refOf(execution));
       if (!result) return;
-      const note: Note = { ...result, isDownloaded: true };
-      transaction.put(keys.undownloaded(result.upload), note);
+      const record: Note = { ...result, isDownloaded: true };
+      transaction.put(keys.undownloaded(result.upload), record);
       this.forget(transaction, result.upload);
     });
   }
 
-  /** For a result that the transaction releases or removes. */
+  /** Stops tracking a result that the transaction releases or removes. */
   forget(transaction: Transaction, ref: ExecutionRef): void {
     transaction.afterCommit(() => {
       this.#delete(ref);
@@ -154,29 +154,29 @@ export class UndownloadedResults {
     });
   }
 
-  /** Those that have been downloaded, and are still stored. */
+  /** The results that have been downloaded, and are still stored. */
   async *downloaded(): AsyncGenerator<UploadRef> {
     for await (const { value } of entriesUnder<Note>(this.#store, keys.undownloaded()))
       if (value !== false && value.isDownloaded) yield value.upload;
   }
 
   async #load(): Promise<void> {
-    const noted = new Set<string>();
+    const recorded = new Set<string>();
     for await (const { key, value } of entriesUnder<Note>(this.#store, keys.undownloaded())) {
-      noted.add(key);
+      recorded.add(key);
       if (value && !value.isDownloaded) this.#add(value);
     }
-    // An earlier version of Dunlin took no notes, and a crash can come between a blob and its note.
+    // A record is missing if a crash followed the blob's commit, or if an earlier release stored the blob.
     for (const prefix of [keys.job(), keys.supersededJob()])
       for await (const { value: job } of entriesUnder<Job>(this.#store, prefix))
-        if (deletesSources(job.spec)) await this.#loadUnnoted(job, noted);
+        if (deletesSources(job.spec)) await this.#loadUnrecorded(job, recorded);
   }
 
-  async #loadUnnoted({ id, version, spec }: Job, noted: Set<string>): Promise<void> {
-    const claims = entriesUnder<string>(this.#store, keys.blobOf(id, version));
-    for await (const { key, value: digest } of claims) {
+  async #loadUnrecorded({ id, version, spec }: Job, recorded: Set<string>): Promise<void> {
+    const refs = entriesUnder<string>(this.#store, keys.blobOf(id, version));
+    for await (const { key, value: digest } of refs) {
       const upload = uploadOfRef(key);
-      if (upload?.kind !== "result" || noted.has(keys.undownloaded(upload))) continue;
+      if (upload?.kind !== "result" || recorded.has(keys.undownloaded(upload))) continue;
       const bytes = await this.#blobs.size(digest);
       if (bytes !== undefined && (await this.#hasSources(spec, digest)))
         this.#add({ upload, digest, bytes });
@@ -198,7 +198,7 @@ export class UndownloadedResults {
     this.#totalBytes -= result.bytes + RECORD_BYTES;
   }
 
-  /** A run that failed deletes nothing, and neither does one that found no files. */
+  /** Whether the run deleted sources. A run that failed or found no files deletes nothing. */
   async #hasSources({ Tasks }: JobSpec, digest: string): Promise<boolean> {
     try {
       for await (const entry of readArchive(this.#blobs.read(digest))) {

@@ -5,7 +5,7 @@ import type { Secret } from "./secrets.ts";
 
 const NODES_NAMED_MAX = 16;
 
-/** Marks the secrets whose present value a revoked node was given, and answers with their names. */
+/** Marks the secrets whose current value a revoked node received, and returns their names. */
 export async function markExposed(
   transaction: Transaction,
   { id, keyId }: Node,

@@ -18,9 +18,9 @@ export interface Secret {
   namespace: string;
   name: string;
   sealed: string;
-  /** Tells values apart, and without the key nothing of them. */
+  /** An HMAC of the value. It shows whether two values differ, and reveals nothing without the key. */
   fingerprint: string;
-  /** Counts its values. */
+  /** The version increases each time the value changes. */
   version: number;
   setAtMs: number;
   setBy: string;
@@ -28,14 +28,14 @@ export interface Secret {
   exposedTo: string[];
 }
 
-/** Secrets, by namespace. A value leaves only for a node that runs a job which names it. */
+/** Secrets, by namespace. A value is sent only to a node that runs a job which names it. */
 export class Secrets {
   readonly #writer: Writer;
   readonly #store: Store;
   readonly #key: Buffer;
   readonly #fingerprintKey: Buffer;
 
-  /** `rootSecret` lies outside the store. */
+  /** `rootSecret` is not kept in the store. */
   constructor(writer: Writer, store: Store, rootSecret: string) {
     this.#writer = writer;
     this.#store = store;
@@ -86,7 +86,7 @@ export class Secrets {
       if (!(await transaction.get(key)))
         throw new DunlinError(
           "NotFound",
-          absence(namespace, name),
+          notFoundMessage(namespace, name),
           "See them with `dunlin secret list`.",
         );
       transaction.put(key, undefined);
@@ -94,21 +94,19 @@ export class Secrets {
     });
   }
 
-  /** @throws if the job names one that does not exist. */
+  /** @throws if the job names a secret that does not exist. */
   async check(spec: JobSpec): Promise<void> {
     await this.#namedBy(spec, this.#store);
   }
 
-  /** The values for a job. Who has them is on disk before they leave. */
-  handTo(keyId: string, spec: JobSpec): Promise<Record<string, string>> {
+  /** Returns a job's secret values for a node. The store records the recipient before they are sent. */
+  releaseTo(keyId: string, spec: JobSpec): Promise<Record<string, string>> {
     return this.#writer.write(async (transaction) => {
       if (!transaction.state.member(keyId))
         throw new DunlinError("Unauthorized", "This node is no longer a member", "Enrol again.");
       const values: [string, string][] = [];
-      for (const { namespace, name, sealed, fingerprint } of await this.#namedBy(
-        spec,
-        transaction,
-      )) {
+      const secrets = await this.#namedBy(spec, transaction);
+      for (const { namespace, name, sealed, fingerprint } of secrets) {
         const key = keys.secret(namespace, name);
         const held = keys.secretHeld(keyId, key);
         if ((await transaction.get(held)) !== fingerprint) transaction.put(held, fingerprint);
@@ -130,7 +128,7 @@ export class Secrets {
         const secret = await reader.get<Secret>(keys.secret(Namespace, name));
         if (secret) return secret;
         throw invalid(
-          absence(Namespace, name),
+          notFoundMessage(Namespace, name),
           `Store it with \`dunlin secret set ${name} --namespace ${Namespace}\`.`,
         );
       }),
@@ -138,11 +136,11 @@ export class Secrets {
   }
 }
 
-function absence(namespace: string, name: string): string {
+function notFoundMessage(namespace: string, name: string): string {
   return `The namespace ${quote(namespace)} has no secret ${quote(name)}`;
 }
 
-/** It must be able to become a variable. */
+/** A value must be usable as an environment variable. */
 function checkValue(value: string): void {
   if (value === "")
     throw invalid("The secret is empty", "Send its value as the body, or on standard input.");

@@ -16,7 +16,7 @@ import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { StoreReserve } from "./store-reserve.ts";
 import { SHARED_MARK, type Term } from "./term.ts";
 
-/** A fleet that lives in one data directory. */
+/** Opens a fleet that is stored in one data directory. */
 export function openLocalTerm(options: ServerOptions): Promise<Term> {
   return open(options).catch((error: unknown) => {
     if (!lacksRoom(error)) throw error;
@@ -35,7 +35,7 @@ function open(options: ServerOptions): Promise<Term> {
     await makePrivateDirectory(directory);
     await finishRestore(directory);
     const path = join(directory, STORE_DIRECTORY);
-    // With the fleet's keys and an empty store, it would tell every node to stop its work.
+    // An orchestrator with the fleet's keys and an empty store would tell every node to stop its work.
     if (!(await exists(path)) && (await exists(join(directory, SHARED_MARK))))
       throw invalid(
         "This orchestrator's fleet is in PostgreSQL",

@@ -32,9 +32,9 @@ interface FleetRow {
   blobs: string | null;
 }
 
-/** A fleet that lives in PostgreSQL and S3, which several orchestrators share. Only the keys stay with each. */
+/** A fleet in PostgreSQL and S3, which several orchestrators share. Each keeps only the keys on its disk. */
 export class SharedStorage {
-  /** Apart from the store's, so that a renewal never waits for a slow query. */
+  /** The lease has its own connections, so that a renewal never waits for a slow query. */
   readonly leases: Database;
   readonly #entries: Database;
   readonly #options: ServerOptions;
@@ -56,19 +56,19 @@ export class SharedStorage {
         "--store needs --blobs",
         "Give a bucket for modules, logs and results, like --blobs s3://dunlin/blobs.",
       );
-    const home = new SharedStorage(options, url, options.blobs);
+    const storage = new SharedStorage(options, url, options.blobs);
     try {
       await makePrivateDirectory(options.directory);
-      await home.#entries.createTables();
-      await home.#settleRestore();
-      return home;
+      await storage.#entries.createTables();
+      await storage.#finishRestore();
+      return storage;
     } catch (error) {
-      await home.close();
+      await storage.close();
       throw error;
     }
   }
 
-  /** As the last call of `lead` found it, so that standing by needs no database. */
+  /** The authority that the last call of `lead` checked, so that a standby needs no database. */
   get authority(): Authority {
     if (!this.#authority) throw new Error("the keys have not been checked yet");
     return this.#authority;
@@ -91,8 +91,8 @@ export class SharedStorage {
     const known = await this.#fleet();
     if (known.caFingerprint !== authority.caFingerprint) throw wrongKeys;
     if (known.blobs === null) {
-      // Tried before it is written down, so that a slip is not held to.
-      await (await this.#shelf(async () => {}, this.#closing.signal)).sizes();
+      // The bucket is tested before it is recorded, so that a typo does not become permanent.
+      await (await this.#openBackend(async () => {}, this.#closing.signal)).sizes();
       await this.#entries.rows("UPDATE dunlin_fleet SET blobs = $1 WHERE blobs IS NULL", [blobs]);
     } else if (known.blobs !== blobs)
       throw invalid(
@@ -103,11 +103,11 @@ export class SharedStorage {
     return authority;
   }
 
-  /** Wrong credentials would otherwise show only at a takeover. A bucket that is down is no reason not to start. */
+  /** Warns of wrong credentials, which would otherwise show only at a takeover. The start does not wait. */
   async #tryBucket(): Promise<void> {
     const { signal } = this.#closing;
     try {
-      await (await this.#shelf(async () => {}, signal)).size(NO_BLOB);
+      await (await this.#openBackend(async () => {}, signal)).size(NO_BLOB);
     } catch (error) {
       if (signal.aborted) return;
       const hint = error instanceof DunlinError ? error.hint : undefined;
@@ -115,7 +115,7 @@ export class SharedStorage {
     }
   }
 
-  /** Nothing, if another leads, or may. */
+  /** Returns undefined if another orchestrator leads, or may be leading. */
   async lead(): Promise<Term | undefined> {
     const { directory } = this.#options;
     const wasCutOff = this.#lastLease?.wasCutOff;
@@ -129,7 +129,7 @@ export class SharedStorage {
     const lease = await Lease.take(this.leases, this.#options);
     if (!lease && hasOwnStore) throw this.#twoFleets();
     if (!lease) return undefined;
-    // Its own broker would keep the nodes from a successor.
+    // With the embedded broker, a cut-off leader must step down, or its nodes would not move to the successor.
     lease.endsWhenCutOff = this.#options.broker === undefined;
     this.#lastLease = lease;
 
@@ -139,11 +139,11 @@ export class SharedStorage {
       cleanup.add({ close: () => ended.abort() });
       const store = new PostgresStore(this.#entries, lease);
       await store.dropLeftovers();
-      const shelf = await this.#shelf(() => lease.confirm(), ended.signal);
-      if (hasOwnStore) await this.#moveIn(directory, store, shelf);
+      const backend = await this.#openBackend(() => lease.confirm(), ended.signal);
+      if (hasOwnStore) await this.#import(directory, store, backend);
       const adoptRestore = async (): Promise<void> => {
-        await this.#moveIn(join(directory, STAGED), store, shelf);
-        await this.#settleRestore();
+        await this.#import(join(directory, STAGED), store, backend);
+        await this.#finishRestore();
       };
       return {
         store,
@@ -151,7 +151,7 @@ export class SharedStorage {
         lease,
         adoptRestore,
         budget: new DiskBudget(directory, this.#options.clock),
-        blobs: await BlobStore.open(directory, shelf),
+        blobs: await BlobStore.open(directory, backend),
       };
     });
   }
@@ -161,14 +161,14 @@ export class SharedStorage {
     await Promise.all([this.leases.close(), this.#entries.close()]);
   }
 
-  /** Copies a data directory's blobs and store in, in place of what is there, and then sets them aside. */
-  async #moveIn(from: string, store: PostgresStore, shelf: S3Backend): Promise<void> {
+  /** Replaces the shared data with a data directory's blobs and store, and then moves the originals aside. */
+  async #import(from: string, store: PostgresStore, backend: S3Backend): Promise<void> {
     const { directory, clock } = this.#options;
     const level = await openLevelStore(join(from, STORE_DIRECTORY));
     try {
       for (const digest of (await unlessMissing(readdir(join(from, BLOBS_DIRECTORY)))) ?? [])
-        if ((await shelf.size(digest)) === undefined)
-          await shelf.copyIn(digest, join(from, BLOBS_DIRECTORY, digest));
+        if ((await backend.size(digest)) === undefined)
+          await backend.copyIn(digest, join(from, BLOBS_DIRECTORY, digest));
       await store.replaceAll(level.snapshot(), (await openAuthority(from, clock)).caFingerprint);
     } finally {
       await level.close();
@@ -182,8 +182,8 @@ export class SharedStorage {
     await syncPath(directory);
   }
 
-  /** The database decides whether a restore took place. All that is left here is to take its keys if it did. */
-  async #settleRestore(): Promise<void> {
+  /** The database records whether a restore took place. If it did, this adopts the backup's keys. */
+  async #finishRestore(): Promise<void> {
     const { directory, clock } = this.#options;
     const staged = join(directory, STAGED);
     if (await hasKeys(staged)) {
@@ -210,12 +210,10 @@ export class SharedStorage {
     );
   }
 
-  /** In a folder of this database's own, since whatever it does not know there is garbage to it. */
-  async #shelf(mayRemove: () => Promise<void>, signal: AbortSignal): Promise<S3Backend> {
-    const Key = `${this.#blobs.Key.replace(/\/+$/, "")}/${(await this.#fleet()).id}/`.replace(
-      /^\//,
-      "",
-    );
+  /** Each database gets its own prefix in the bucket, because retention deletes unknown blobs under it. */
+  async #openBackend(mayRemove: () => Promise<void>, signal: AbortSignal): Promise<S3Backend> {
+    const { id } = await this.#fleet();
+    const Key = `${this.#blobs.Key.replace(/\/+$/, "")}/${id}/`.replace(/^\//, "");
     return new S3Backend({
       account: this.#options.s3 ?? {},
       location: { ...this.#blobs, Key },

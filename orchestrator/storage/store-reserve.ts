@@ -10,12 +10,12 @@ import { RESERVE_BYTES, Reserve } from "../../core/platform/reserve.ts";
 import { UPLOADS_DIRECTORY } from "../blobs/backend.ts";
 
 const RESERVE_DIRECTORY = "reserve";
-const CHECK_INTERVAL_MS = { usually: 30_000, whileShort: 2000 };
+const CHECK_INTERVAL_MS = { normal: 30_000, whileShort: 2000 };
 
 /** A larger disk can hold a store whose compactions need more than the smallest reserve. */
 const LARGE_DISK = { bytesMin: GiB, reserveBytes: 4 * RESERVE_BYTES };
 
-/** An upload that its node sends again if it is removed. A log's segment has one more part. */
+/** Matches a partial upload, which its node resends if it is removed. A log segment's name is longer. */
 const UNFINISHED_UPLOAD = /^[^.]+\.\d+\.(log|result)\.[^.]+\.\d+$/;
 
 /** Keeps a part of the disk for the store, so that it still works when another program fills the rest. */
@@ -43,10 +43,10 @@ export class StoreReserve {
   async watch(): Promise<void> {
     this.#isWatching = true;
     if ((await diskSpaceAt(this.#directory)).freeBytes < LARGE_DISK.bytesMin) await this.#refill();
-    else this.#refillIn(CHECK_INTERVAL_MS.usually);
+    else this.#refillIn(CHECK_INTERVAL_MS.normal);
   }
 
-  /** For the store, which has met a full disk. Answers false if there is nothing left to free. */
+  /** Frees space for the store on a full disk. Returns false if there is nothing left to free. */
   async freeSome(): Promise<boolean> {
     this.#refillIn(CHECK_INTERVAL_MS.whileShort);
     if (await this.#reserve.spend()) {
@@ -75,7 +75,7 @@ export class StoreReserve {
       const isWhole = await this.#reserve.refill().catch((error: unknown) => {
         this.#platform.logger.warn({ error: messageOf(error) }, "Could not rebuild the reserve");
       });
-      this.#refillIn(CHECK_INTERVAL_MS[isWhole === false ? "whileShort" : "usually"]);
+      this.#refillIn(CHECK_INTERVAL_MS[isWhole === false ? "whileShort" : "normal"]);
     });
     return this.#refilling;
   }

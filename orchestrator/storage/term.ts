@@ -8,15 +8,15 @@ import type { Lease } from "./postgres/lease.ts";
 /** A file in the data directory of an orchestrator that has used `--store`. */
 export const SHARED_MARK = "in-postgresql";
 
-/** All that an orchestrator has for as long as it leads. */
+/** The resources that an orchestrator holds while it leads. */
 export interface Term extends Closable {
   store: SnapshotStore;
   blobs: BlobStore;
   budget: DiskBudget;
   authority: Authority;
-  /** Absent where a lock on the data directory makes it the only one. */
+  /** Absent for local storage, where a lock on the data directory keeps other orchestrators out. */
   lease?: Lease;
   onCommit?(): void;
-  /** Once a backup has been staged in the data directory, and nothing writes any more. */
+  /** Imports a staged backup into shared storage. Called after the writer has stopped. */
   adoptRestore?(): Promise<void>;
 }

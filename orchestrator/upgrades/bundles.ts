@@ -27,7 +27,7 @@ const SIGNATURES_MAX = 8;
 const PART_KEPT_MS = 6 * 3_600_000;
 
 export interface StoredBundle extends SignedBundle {
-  /** Counts up, whatever the clock does. */
+  /** The order in which bundles were added. It does not depend on the clock. */
   position: number;
   addedBy: string;
   addedAtMs: number;
@@ -41,10 +41,10 @@ interface BundlesOptions {
   authority: Pick<Authority, "signManifest">;
 }
 
-/** The agent's self-contained builds. For each version and platform there is one, which never changes. */
+/** The agent's self-contained builds. Each version and platform has one bundle, which never changes. */
 export class Bundles {
   readonly #options: BundlesOptions;
-  /** When each part was sent that no bundle refers to yet. */
+  /** The upload time of each part that no bundle references yet. */
   readonly #partsSentAtMs = new Map<string, number>();
 
   constructor(options: BundlesOptions) {
@@ -57,8 +57,9 @@ export class Bundles {
 
   /** Stores a part, and keeps retention from removing it before its manifest arrives. */
   addPart(bytes: Uint8Array): Promise<string> {
-    this.#partsSentAtMs.set(sha256(bytes), this.#options.clock.monotonicMs());
-    return this.#options.blobs.put(bytes);
+    const digest = sha256(bytes);
+    this.#partsSentAtMs.set(digest, this.#options.clock.monotonicMs());
+    return this.#options.blobs.put(bytes, digest);
   }
 
   /** The oldest first. */
@@ -67,7 +68,7 @@ export class Bundles {
     return stored.map(({ value }) => value).sort((a, b) => a.position - b.position);
   }
 
-  /** One for each platform that has it. By default, of the version that was added last. */
+  /** The bundles of a version, one for each platform. The default is the version that was added last. */
   async ofVersion(asked?: string): Promise<{ version: string; bundles: StoredBundle[] }> {
     const all = await this.list();
     const versions = [...new Set(all.map((bundle) => manifestOf(bundle).version))].reverse();
@@ -81,13 +82,13 @@ export class Bundles {
     );
   }
 
-  /** Whether it may be served to anyone. */
+  /** Whether the blob is a part of a bundle, and so may be served to anyone. */
   async hasPart(digest: string): Promise<boolean> {
     const prefix = keys.blobUse(digest, keys.bundlePart());
     return (await this.#options.store.list({ prefix, limit: 1 })).length > 0;
   }
 
-  /** Its parts must be among the blobs. Adding it again only adds the signature. */
+  /** Adds a bundle whose parts are already uploaded. Adding a bundle again only adds the signature. */
   async add(text: string, signature: Signature | undefined, by: string): Promise<StoredBundle> {
     const { writer, blobs, authority } = this.#options;
     const manifest = validate(manifestSchema, readJson(Buffer.from(text)), "The manifest");
@@ -95,8 +96,8 @@ export class Bundles {
     const given = signature ? [signature] : [];
     if (signersOf({ manifest: text, signatures: given }).length < given.length)
       throw invalid(
-        "The signature is not one of this manifest",
-        "Sign the very text that is sent.",
+        "The signature does not match this manifest",
+        "Sign the exact text that is sent.",
       );
 
     return blobs.holding(async (held) => {
@@ -110,7 +111,7 @@ export class Bundles {
         if (before && before.manifest !== text) throw alreadyThere(manifest);
         if (!before && all.length >= BUNDLES_MAX)
           throw invalid(`There are ${BUNDLES_MAX} bundles already`, "Remove old ones.");
-        const [fleets = authority.signManifest(text), ...others] = before?.signatures ?? [];
+        const [fleetSignature = authority.signManifest(text), ...others] = before?.signatures ?? [];
         const kept = others.filter(({ publicKey }) => publicKey !== signature?.publicKey);
         const bundle: StoredBundle = {
           position: Math.max(0, ...all.map(({ value }) => value.position)) + 1,
@@ -118,7 +119,7 @@ export class Bundles {
           addedAtMs: transaction.now().wallMs,
           ...before,
           manifest: text,
-          signatures: [fleets, ...[...kept, ...given].slice(1 - SIGNATURES_MAX)],
+          signatures: [fleetSignature, ...[...kept, ...given].slice(1 - SIGNATURES_MAX)],
         };
         transaction.put(key, bundle);
         for (const part of ["program", "runtime"] as const) {
@@ -132,7 +133,7 @@ export class Bundles {
     });
   }
 
-  /** Its blobs go with the next thorough sweep. */
+  /** Removes a version's bundles. The next full sweep deletes their blobs. */
   async remove(version: string, by: string): Promise<void> {
     const { bundles } = await this.ofVersion(version);
     await this.#options.writer.write(async (transaction) => {

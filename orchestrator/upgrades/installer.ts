@@ -12,8 +12,8 @@ export interface InstallerSource {
 }
 
 /**
- * The pin vouches for the script, and the script for the digest of each part. A device that has
- * nothing yet can't check the fleet's CA in any other way.
+ * The pin authenticates the script, and the script holds the digest of each part. A new device has no
+ * other way to verify the fleet's CA.
  */
 export function installerLine({ url, pin }: InstallerSource, version: string): string {
   const script = shellWord(`${url}${INSTALLER_PATH}?version=${encodeURIComponent(version)}`);
@@ -32,7 +32,7 @@ export async function installerScript(
   const values = { ORCHESTRATOR: url, PIN: pin, BUNDLES: rows.join("\n") };
   const read = (name: string): Promise<string> =>
     readFile(join(PACKAGE_ROOT, "device", name), "utf8");
-  // The installer is kept as text, so that it can be handed to root.
+  // The installer is wrapped as text, so that it can be piped to a root shell.
   return `#!/bin/sh
 ${await read("as-root.sh")}
 installer() {

@@ -7,21 +7,21 @@ import type {
   UPGRADE_STATES,
 } from "../../core/model/upgrade.ts";
 
-/** `bundles` are by platform. */
+/** The keys of `bundles` are platforms. */
 export type AgentChange =
   { version: string; bundles: Record<string, SignedBundle> } | { settings: Settings };
 
 export interface Pace extends Probation {
   /** How many nodes of each platform must pass before the first wave. */
   canary: number;
-  /** A number, or a share such as `10%`. */
+  /** A number, or a percentage such as `10%`. */
   maxParallel: string;
 }
 
-/** A change on its way to the agents that were chosen when it began. */
+/** A change that is being rolled out to the agents that were selected when it began. */
 export interface Upgrade extends Pace {
   number: number;
-  /** Names it to nodes, since a restored backup gives numbers out again. */
+  /** The ID that nodes see. `number` is not enough, because a restore reuses numbers. */
   orderId: string;
   change: AgentChange;
   state: (typeof UPGRADE_STATES)[number];
@@ -35,13 +35,13 @@ export interface Target {
   keyId: string;
   name: string;
   state: (typeof TARGET_STATES)[number];
-  /** Reads on from the node's name. */
+  /** The rest of a sentence that starts with the node's name. */
   reason?: string;
 }
 
 export interface Campaign {
   upgrade: Upgrade;
-  /** By key ID. */
+  /** The targets, by key ID. */
   targets: Map<string, Target>;
 }
 
@@ -61,7 +61,7 @@ export function orderFor(upgrade: Upgrade, target: Target, platform = ""): Order
   return bundle && { ...terms, change: { bundle } };
 }
 
-/** Whether a node that takes the one has no use for the other. */
+/** Whether `newer` makes `older` unnecessary. */
 export function supersedes(newer: AgentChange, older: AgentChange): boolean {
   if ("version" in newer || "version" in older) return "version" in newer && "version" in older;
   return Object.keys(older.settings).every((name) => Object.hasOwn(newer.settings, name));

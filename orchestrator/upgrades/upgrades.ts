@@ -12,7 +12,7 @@ import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Writer } from "../state/writer.ts";
-import { advance, type Sight } from "./advance.ts";
+import { advance, type StatusLookup } from "./advance.ts";
 import {
   type AgentChange,
   type Campaign,
@@ -27,12 +27,12 @@ import {
 
 const OPEN_MAX = 32;
 const KEPT_MAX = 100;
-/** News that comes together shares a commit. Silence makes no news, so it is also looked for. */
-const LOOK = { afterNewsMs: 50, everyMs: 2000 };
+/** Progress that arrives together shares a commit. A silent node sends nothing, so there is also a timer. */
+const CHECK = { afterProgressMs: 50, everyMs: 2000 };
 
 export const UPGRADE_ACTIONS = ["pause", "resume", "abort"] as const;
 type Action = (typeof UPGRADE_ACTIONS)[number];
-const STEERED = {
+const ACTION_RESULTS = {
   pause: ["Paused", "Paused"],
   resume: ["Running", "Resumed"],
   abort: ["Aborted", "Aborted"],
@@ -46,17 +46,17 @@ interface UpgradesOptions extends Platform {
   refresh(nodeId: string): void;
 }
 
-/** Takes changes of agents through a fleet. A node takes them one at a time, the oldest first. */
+/** Rolls out agent upgrades and settings. A node takes one upgrade at a time, oldest first. */
 export class Upgrades {
   readonly #options: UpgradesOptions;
   readonly #turns = new Turns();
   readonly #next: Alarm;
-  /** By key ID, since the last look. A node repeats it with each heartbeat. */
-  #news = new Map<string, OrderProgress>();
-  /** Those with a node still to hear from, the oldest first, as they are stored. */
+  /** Progress since the last check, by key ID. A node repeats its progress with each heartbeat. */
+  #progress = new Map<string, OrderProgress>();
+  /** The upgrades that have unfinished targets, oldest first, as they are stored. */
   #open: Campaign[] = [];
   #isStale = false;
-  #isSoon = false;
+  #isCheckDue = false;
   #isClosed = false;
 
   constructor(options: UpgradesOptions) {
@@ -66,7 +66,7 @@ export class Upgrades {
 
   async resume(): Promise<void> {
     await this.#load();
-    this.#lookLater();
+    this.#checkLater();
   }
 
   close(): void {
@@ -82,14 +82,14 @@ export class Upgrades {
     return undefined;
   }
 
-  heard(keyId: string, progress: OrderProgress): void {
+  onProgress(keyId: string, progress: OrderProgress): void {
     if (this.#open.length === 0 || this.#isClosed) return;
-    this.#news.set(keyId, progress);
-    if (!this.#isSoon) this.#next.set(LOOK.afterNewsMs, () => this.#look());
-    this.#isSoon = true;
+    this.#progress.set(keyId, progress);
+    if (!this.#isCheckDue) this.#next.set(CHECK.afterProgressMs, () => this.#check());
+    this.#isCheckDue = true;
   }
 
-  /** The upgrade that the node must be done with before any other. */
+  /** The upgrade that the node must finish before any other. */
   firstFor(keyId: string): number | undefined {
     return this.#open.find(({ targets }) => {
       const target = targets.get(keyId);
@@ -170,7 +170,7 @@ export class Upgrades {
       const campaign = open.find(({ upgrade }) => upgrade.number === number);
       if (!campaign || campaign.upgrade.state === "Aborted")
         throw new DunlinError("BadRequest", `Upgrade ${number} has ended`, "Begin another.");
-      const [state, verb] = STEERED[action];
+      const [state, verb] = ACTION_RESULTS[action];
       const pausedBecause = action === "pause" ? `${by} paused it` : undefined;
       campaign.upgrade = { ...campaign.upgrade, state, pausedBecause };
       await audit(transaction, by, `${verb} upgrade ${number}`);
@@ -178,20 +178,20 @@ export class Upgrades {
     });
   }
 
-  #look(): void {
-    this.#isSoon = false;
+  #check(): void {
+    this.#isCheckDue = false;
     this.#change(async () => {}).catch((error: unknown) =>
-      this.#options.logger.warn({ error: messageOf(error) }, "Could not go on with upgrades"),
+      this.#options.logger.warn({ error: messageOf(error) }, "Could not advance the upgrades"),
     );
   }
 
-  #lookLater(): void {
+  #checkLater(): void {
     const isNeeded = this.#open.length > 0 || this.#isStale;
-    if (isNeeded && !this.#isClosed && !this.#isSoon)
-      this.#next.set(LOOK.everyMs, () => this.#look());
+    if (isNeeded && !this.#isClosed && !this.#isCheckDue)
+      this.#next.set(CHECK.everyMs, () => this.#check());
   }
 
-  /** Edits a copy of the open upgrades, advances it, and tells nodes only what has been stored. */
+  /** Edits and advances a copy of the open upgrades. Nodes receive their orders only after the commit. */
   #change<T>(edit: (transaction: Transaction, open: Campaign[]) => Promise<T>): Promise<T> {
     const { writer } = this.#options;
     const step = async (transaction: Transaction): Promise<T> => {
@@ -204,7 +204,7 @@ export class Upgrades {
       const touched = open.flatMap((campaign, index) =>
         save(transaction, campaign, this.#open[index]),
       );
-      // A commit that is refused may have been stored all the same.
+      // A refused commit may still have been stored.
       this.#isStale = true;
       transaction.afterCommit(() => {
         this.#isStale = false;
@@ -218,41 +218,41 @@ export class Upgrades {
         if (this.#isStale) await this.#catchUp();
         return writer.write(step);
       })
-      .finally(() => this.#lookLater());
+      .finally(() => this.#checkLater());
   }
 
   #advanceAll({ state, now }: Transaction, open: Campaign[]): void {
-    const taken = new Set<string>();
+    const busy = new Set<string>();
     const { steadyMs } = now();
     for (const campaign of open) {
-      const sight: Sight = (keyId) => {
+      const statusOf: StatusLookup = (keyId) => {
         const node = state.member(keyId);
         if (!node) return undefined;
         const { connected, sinceSteadyMs } = state.presence(node.id);
-        const progress = this.#news.get(keyId);
+        const progress = this.#progress.get(keyId);
         return {
           version: node.info.version,
           platform: node.info.platform,
-          awayMs: connected ? undefined : steadyMs - sinceSteadyMs,
-          isTaken: taken.has(keyId),
+          offlineMs: connected ? undefined : steadyMs - sinceSteadyMs,
+          isBusy: busy.has(keyId),
           progress: progress?.id === campaign.upgrade.orderId ? progress : undefined,
         };
       };
-      const { upgrade, changed } = advance(campaign, sight);
+      const { upgrade, changed } = advance(campaign, statusOf);
       campaign.upgrade = upgrade;
       for (const target of changed) campaign.targets.set(target.keyId, target);
-      for (const target of campaign.targets.values()) if (isOpen(target)) taken.add(target.keyId);
+      for (const target of campaign.targets.values()) if (isOpen(target)) busy.add(target.keyId);
     }
-    // A node that is ready stays so through a pause, and need not say it again.
-    this.#news = new Map(
-      [...this.#news].filter(([keyId, { stage }]) => {
+    // A node stays ready through a pause, and need not report that again.
+    this.#progress = new Map(
+      [...this.#progress].filter(([keyId, { stage }]) => {
         const node = state.member(keyId);
-        return stage === "ready" && taken.has(keyId) && node && state.presence(node.id).connected;
+        return stage === "ready" && busy.has(keyId) && node && state.presence(node.id).connected;
       }),
     );
   }
 
-  /** Nodes were last told what memory held, which the store may have overtaken. */
+  /** Reloads after a refused commit, and resends the orders, because the store may be ahead of memory. */
   async #catchUp(): Promise<void> {
     const before = this.#open;
     await this.#load();
@@ -269,8 +269,8 @@ export class Upgrades {
   }
 
   async #load(): Promise<void> {
-    const marks = await this.#options.store.list<number>({ prefix: keys.openUpgrade() });
-    this.#open = await Promise.all(marks.map(({ value }) => this.#readStored(value)));
+    const entries = await this.#options.store.list<number>({ prefix: keys.openUpgrade() });
+    this.#open = await Promise.all(entries.map(({ value }) => this.#readStored(value)));
     this.#isStale = false;
   }
 
@@ -289,7 +289,7 @@ export class Upgrades {
   }
 }
 
-/** Stores what differs, and names the nodes whose order does. */
+/** Stores what has changed, and returns the key IDs of the nodes whose order has changed. */
 function save(
   transaction: Transaction,
   { upgrade, targets }: Campaign,

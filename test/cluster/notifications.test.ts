@@ -106,7 +106,7 @@ test("a redirect is not followed, and in the end the call is given up", async ()
   hook.status = 307;
   const { api } = await clusterOf(
     { pi: {} },
-    { webhooks: { allowed: [hook.url], patienceMs: 500 } },
+    { webhooks: { allowed: [hook.url], retryForMs: 500 } },
   );
   await api.run(wasmJob(HELLO, [], { Notifications: hook.on("Done"), TTLAfterFinished: "1ms" }));
   await expect.poll(() => listed(api)).toMatchObject([{ State: "GivenUp" }]);

@@ -11,11 +11,11 @@ export interface PoolLimits {
 
 /** Pooled connections, each made with or without TLS in the order in which libpq would try. */
 export class Connections {
-  /** For messages, which must not show the URL's password. */
+  /** The server's address for messages, which must not show the URL's password. */
   readonly address: string;
   readonly #tls: TlsSettings;
   readonly #limit: number;
-  /** One for each attempt, since a pool makes all its connections in the same way. */
+  /** One pool for each attempt, because a pool makes all its connections in the same way. */
   readonly #pools: pg.Pool[];
 
   constructor(url: string, { connections, answerMsMax }: PoolLimits, env: NodeJS.ProcessEnv) {
@@ -36,7 +36,7 @@ export class Connections {
         connectionTimeoutMillis: CONNECT_MS_MAX,
         query_timeout: answerMsMax,
       })
-        // A connection that breaks fails its query, if it has one, and is replaced at the next.
+        // A broken connection fails its current query, and is replaced for the next query.
         .on("error", () => {})
         .on("connect", (client) => client.on("error", () => {})),
     );
@@ -81,7 +81,7 @@ export class Connections {
   }
 }
 
-/** True if the server refused the login or the TLS handshake failed, and not if it is out of reach. */
+/** True if the server refused the login or the TLS handshake failed, and false if it is unreachable. */
 function deservesSecondAttempt(error: unknown, usedTls: boolean): boolean {
   const code = codeOf(error) ?? "";
   // PgBouncer gives every refusal the code 08P01.
@@ -90,7 +90,7 @@ function deservesSecondAttempt(error: unknown, usedTls: boolean): boolean {
   return usedTls && !isUnreachable && !/timeout|password/.test(messageOf(error));
 }
 
-/** Either attempt may have the reason that matters, unless the server simply has no TLS. */
+/** Reports both attempts' errors, because either may be the cause, unless the server simply has no TLS. */
 function combined(first: unknown, second: unknown): unknown {
   const errors = [first, second].filter((each) => !/does not support SSL/.test(messageOf(each)));
   const message = [...new Set(errors.map(messageOf))].join("; then ");

@@ -2,7 +2,7 @@ import { codeOf, DunlinError, messageOf } from "../../../core/base/errors.ts";
 import { Connections, type PoolLimits } from "./connections.ts";
 
 const WRONG_PASSWORD = "28P01";
-/** By SQLSTATE, or the system's code. */
+/** Hints by SQLSTATE code. */
 const HINTS: Record<string, string> = {
   [WRONG_PASSWORD]: "Check the user in --store, and give its password in PGPASSWORD.",
   "3D000": "Create the database, or name another in --store.",
@@ -15,7 +15,7 @@ const HINTS: Record<string, string> = {
 
 const TLS_HINT = "Check sslmode and sslrootcert, in --store or in PGSSLMODE and PGSSLROOTCERT.";
 
-/** Any number will do, as long as all orchestrators take the same. */
+/** The ID of the advisory lock. Any number works, as long as all orchestrators use the same one. */
 const SCHEMA_LOCK = 0x64756e6c;
 
 /** Values are text, since `jsonb` refuses a NUL and reorders keys. The collation sorts keys by their bytes. */
@@ -56,7 +56,7 @@ export class Database {
     await this.rows(SCHEMA);
   }
 
-  /** With no values, the text may be several statements, which take effect together. */
+  /** Without `values`, the text may hold several statements, which run in one transaction. */
   async rows<Row>(text: string, values?: unknown[]): Promise<Row[]> {
     try {
       const { rows = [] } = await this.#connections.query(text, values);
@@ -73,11 +73,11 @@ export class Database {
   #unavailable(cause: unknown): DunlinError {
     const message = messageOf(cause);
     const lacksPassword = message.includes("client password must be");
-    const said = lacksPassword ? "it asks for a password" : message;
+    const reason = lacksPassword ? "it asks for a password" : message;
     const hint = HINTS[lacksPassword ? WRONG_PASSWORD : (codeOf(cause) ?? "")];
     return new DunlinError(
       "ServiceUnavailable",
-      `PostgreSQL at ${this.#connections.address} failed: ${said}`,
+      `PostgreSQL at ${this.#connections.address} failed: ${reason}`,
       hint ??
         (/certificate|SSL|TLS/.test(message)
           ? TLS_HINT

@@ -3,14 +3,14 @@ import { Alarm } from "../../../core/platform/clock.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import type { Database } from "./database.ts";
 
-/** By the database's clock, so that the orchestrators' own need not agree. */
+/** The lease is timed by the database's clock, so that the orchestrators' clocks need not agree. */
 const LEASE_MS = 5000;
 const RENEW_MS = 1000;
-/** Its holder trusts it for less, by its own monotonic clock, from before it asked. */
+/** The holder trusts the lease for less time, counted on its monotonic clock from before its request. */
 const TRUSTED_MS = LEASE_MS - RENEW_MS;
-/** An orchestrator that has been away for longer is no longer named to agents. */
-const NAMED_FOR = "7 days";
-const NAMED_MAX = 8;
+/** An orchestrator that has been down for longer than this is no longer advertised to agents. */
+const ADVERTISED_FOR = "7 days";
+const ADVERTISED_MAX = 8;
 
 const EXPIRY = `clock_timestamp() + interval '${LEASE_MS} milliseconds'`;
 
@@ -29,7 +29,7 @@ export async function readLeadership(database: Database): Promise<Leadership> {
   return row as Leadership;
 }
 
-export async function notePresence(database: Database, url: string): Promise<void> {
+export async function registerOrchestrator(database: Database, url: string): Promise<void> {
   await database.rows(
     "INSERT INTO dunlin_orchestrators VALUES ($1, now()) ON CONFLICT (url) DO UPDATE SET seen_at = now()",
     [url],
@@ -38,14 +38,14 @@ export async function notePresence(database: Database, url: string): Promise<voi
 
 /** The right to write, for one term. */
 export class Lease {
-  /** Every commit checks it. */
+  /** Every commit checks the epoch. */
   epoch: string;
-  /** Of all orchestrators' ports for agents, its own first. Empty until that is announced. */
+  /** The URLs at which agents reach each orchestrator, this one's first. Empty until `announce`. */
   urls: string[] = [];
   onNewUrls: (() => void) | undefined;
-  /** Called once, when another orchestrator turns out to have taken over, or on giving up. */
+  /** Called once, when another orchestrator has taken over or this one gives up the lease. */
   onLost: (() => void) | undefined;
-  /** Whether to give up once it has run out unrenewed, without waiting to hear of a successor. */
+  /** Whether to give up as soon as the lease expires, without waiting to learn of a successor. */
   endsWhenCutOff = false;
   wasCutOff = false;
   readonly #database: Database;
@@ -71,7 +71,7 @@ export class Lease {
     this.#renewal.set(RENEW_MS, () => void this.#renew());
   }
 
-  /** Nothing, if another holds it. */
+  /** Returns undefined if another orchestrator holds the lease. */
   static async take(database: Database, platform: Platform): Promise<Lease | undefined> {
     const [holder, atMs] = [platform.random.uuid(), platform.clock.monotonicMs()];
     const [row] = await database.rows<{ epoch: string }>(
@@ -86,7 +86,7 @@ export class Lease {
     return !this.#isOver && this.#platform.clock.monotonicMs() < this.#trustedUntilMs;
   }
 
-  /** For what the database can't refuse, such as answering from memory. @throws unless it still leads. */
+  /** Guards work that the database can't fence, such as a reply from memory. @throws unless the lease is held. */
   async confirm(): Promise<void> {
     if (!this.isTrusted) await this.#renew();
     if (!this.isTrusted) throw notLeading();
@@ -94,15 +94,15 @@ export class Lease {
 
   async announce(url: string): Promise<void> {
     this.#url = url;
-    await notePresence(this.#database, url);
+    await registerOrchestrator(this.#database, url);
     await this.#renewing;
     await this.#renew();
-    // It may have been lost before anyone listened.
+    // The lease may have been lost before `onLost` was set.
     if (this.#isOver) this.#lose();
   }
 
-  /** After a commit whose answer never came. It has either landed by now, or never will. */
-  async shutOutEarlierCommits(): Promise<void> {
+  /** Starts a new epoch, so that a commit whose reply never came has either been applied or never will be. */
+  async fenceEarlierCommits(): Promise<void> {
     const [row] = await this.#database.rows<{ epoch: string }>(
       "UPDATE dunlin_lease SET epoch = epoch + 1 WHERE holder = $1 RETURNING epoch",
       [this.#holder],
@@ -111,7 +111,7 @@ export class Lease {
     this.epoch = row.epoch;
   }
 
-  /** Gives it up, so that a standby need not wait. */
+  /** Releases the lease, so that a standby need not wait for it to expire. */
   async close(): Promise<void> {
     this.#isOver = true;
     await this.#renewing;
@@ -126,7 +126,7 @@ export class Lease {
 
   #renew(): Promise<void> {
     if (this.#isOver) return Promise.resolve();
-    this.#renewing ??= this.#ask()
+    this.#renewing ??= this.#extend()
       .catch((error: unknown) => {
         const { logger, clock } = this.#platform;
         logger.warn({ error: messageOf(error) }, "Could not renew the lease");
@@ -142,13 +142,13 @@ export class Lease {
     return this.#renewing;
   }
 
-  async #ask(): Promise<void> {
+  async #extend(): Promise<void> {
     const atMs = this.#platform.clock.monotonicMs();
     const [row] = await this.#database.rows<{ others: string[] }>(
       `UPDATE dunlin_lease SET expires_at = ${EXPIRY}, url = $2 WHERE holder = $1
        RETURNING array(
-         SELECT url FROM dunlin_orchestrators WHERE url <> $2 AND seen_at > now() - interval '${NAMED_FOR}'
-         ORDER BY seen_at DESC LIMIT ${NAMED_MAX - 1}
+         SELECT url FROM dunlin_orchestrators WHERE url <> $2 AND seen_at > now() - interval '${ADVERTISED_FOR}'
+         ORDER BY seen_at DESC LIMIT ${ADVERTISED_MAX - 1}
        ) AS others`,
       [this.#holder, this.#url],
     );

@@ -18,7 +18,7 @@ const PAGE_SIZE = 1000;
 /** Makes this transaction durable, whatever the server or an earlier user of a pooled session has set. */
 const SYNCED = `CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`;
 
-/** Sharing the lease's row makes whoever takes it over wait for this commit, and then see it. */
+/** The shared lock on the lease's row makes a new leader wait for this commit, and then see it. */
 const COMMIT = `
   WITH held AS (SELECT FROM dunlin_lease WHERE epoch = $1 FOR SHARE),
   gone AS (DELETE FROM dunlin_entries WHERE key = ANY($2) AND EXISTS (SELECT FROM held)),
@@ -37,7 +37,7 @@ export class PostgresStore implements SnapshotStore {
   /** The tables of this term's finished backups that have not been dropped yet. */
   readonly #unusedCopies = new Set<string>();
   #isInDoubt = false;
-  #settling: Promise<void> | undefined;
+  #fencing: Promise<void> | undefined;
 
   constructor(database: Database, lease: Lease) {
     this.#database = database;
@@ -45,7 +45,7 @@ export class PostgresStore implements SnapshotStore {
   }
 
   async get<T>(key: string): Promise<T | undefined> {
-    await this.#settled();
+    await this.#fenceIfInDoubt();
     // No key has a NUL, and the server would refuse to look for one.
     if (key.includes("\0")) return undefined;
     const [row] = await this.#database.rows<Row>(
@@ -56,7 +56,7 @@ export class PostgresStore implements SnapshotStore {
   }
 
   async list<T>({ prefix, after, reverse = false, limit = -1 }: Range): Promise<Entry<T>[]> {
-    await this.#settled();
+    await this.#fenceIfInDoubt();
     if (prefix.includes("\0")) return [];
     const past = after?.startsWith(prefix) ? after.replaceAll("\0", "") : undefined;
     const rows = await this.#database.rows<Row>(
@@ -76,7 +76,7 @@ export class PostgresStore implements SnapshotStore {
    * or a transaction, whose lock and connection a slow reader would hold.
    */
   async *snapshot(): AsyncGenerator<Entry<unknown>[]> {
-    await this.#settled();
+    await this.#fenceIfInDoubt();
     await this.#dropUnusedCopies();
     const copy = `dunlin_snapshot_${randomUUID().replaceAll("-", "")}`;
     try {
@@ -113,13 +113,13 @@ export class PostgresStore implements SnapshotStore {
   }
 
   async commit(changes: readonly Change[]): Promise<void> {
-    // Of two changes to a key the later stands, and one statement may touch a row only once.
+    // The last change to a key wins, because one statement may touch a row only once.
     const last = [...new Map(changes.map(({ key, value }) => [key, value]))].map(
       ([key, value]) => ({ key, value }),
     );
     const gone = last.filter(({ value }) => value === undefined).map(({ key }) => key);
     try {
-      await this.#settled();
+      await this.#fenceIfInDoubt();
       const put = columnsOf(last.filter(({ value }) => value !== undefined));
       const held = await this.#database.rows(COMMIT, [this.#lease.epoch, gone, ...put]);
       if (held.length === 0) throw notLeading();
@@ -129,9 +129,9 @@ export class PostgresStore implements SnapshotStore {
     }
   }
 
-  /** All at once, or not at all. What was there stays in `dunlin_replaced` until the next time. */
+  /** Replaces all entries atomically. The old entries stay in `dunlin_replaced` until the next replacement. */
   async replaceAll(pages: AsyncIterable<Entry<unknown>[]>, caFingerprint: string): Promise<void> {
-    await this.#settled();
+    await this.#fenceIfInDoubt();
     await this.#lease.confirm();
     const { epoch } = this.#lease;
     const staged = `dunlin_staged_${epoch}`;
@@ -159,7 +159,7 @@ export class PostgresStore implements SnapshotStore {
     }
   }
 
-  /** The connections outlast a term. */
+  /** The connections outlive a term, so there is nothing to close. */
   async close(): Promise<void> {}
 
   /** A drop fails during an outage or a `pg_dump`. A term may last months, so each backup tries again. */
@@ -182,18 +182,18 @@ export class PostgresStore implements SnapshotStore {
     );
   }
 
-  /** A commit that failed here may still be on its way there, and must not land after the state was read back. */
-  #settled(): Promise<void> | undefined {
+  /** A failed commit may still be in flight, and must not be applied after the state has been reloaded. */
+  #fenceIfInDoubt(): Promise<void> | undefined {
     if (!this.#isInDoubt) return undefined;
-    this.#settling ??= this.#lease
-      .shutOutEarlierCommits()
+    this.#fencing ??= this.#lease
+      .fenceEarlierCommits()
       .then(() => {
         this.#isInDoubt = false;
       })
       .finally(() => {
-        this.#settling = undefined;
+        this.#fencing = undefined;
       });
-    return this.#settling;
+    return this.#fencing;
   }
 }
 

@@ -62,7 +62,7 @@ export function tlsSettingsOf(url: string, env: NodeJS.ProcessEnv): TlsSettings 
   const given: Parameters = {};
   for (const [name, variable] of Object.entries(VARIABLES))
     given[name as keyof Parameters] = (variable && env[variable]) || undefined;
-  // To libpq a plus sign is not a space.
+  // In libpq, a plus sign is not a space.
   for (const [name, value] of new URLSearchParams(plain.search.replaceAll("+", "%2B"))) {
     if (name === "ssl") given.sslmode = value === "true" ? "require" : `ssl=${value}`;
     else if (name === "requiressl") given.sslmode = value === "1" ? "require" : "prefer";
@@ -81,8 +81,8 @@ export function tlsSettingsOf(url: string, env: NodeJS.ProcessEnv): TlsSettings 
 
 function modeOf(given: Parameters): Mode {
   const usesPublicRoots = given.sslrootcert === "system";
-  const usual = usesPublicRoots ? "verify-full" : given.requiressl === "1" ? "require" : "prefer";
-  const mode = (given.sslmode ?? usual) as Mode;
+  const unverified = given.requiressl === "1" ? "require" : "prefer";
+  const mode = (given.sslmode ?? (usesPublicRoots ? "verify-full" : unverified)) as Mode;
   if (!Object.hasOwn(ATTEMPTS, mode))
     throw invalid(
       `${quote(mode)} is not an sslmode`,
@@ -92,7 +92,7 @@ function modeOf(given: Parameters): Mode {
     throw invalid(`sslmode=${mode} is too weak for sslrootcert=system`, "Use sslmode=verify-full.");
   if (given.sslnegotiation === "direct" && ATTEMPTS[mode].includes(false))
     throw invalid(`sslmode=${mode} is too weak for sslnegotiation=direct`, "Use sslmode=require.");
-  // `pg` can't insist on channel binding, so the certificate must prove who the server is.
+  // `pg` can't require channel binding, so the certificate must prove the server's identity.
   return given.channel_binding === "require" && mode !== "verify-ca" ? "verify-full" : mode;
 }
 
@@ -101,9 +101,9 @@ async function readOptions(
   given: Parameters,
   directory: string,
 ): Promise<ConnectionOptions> {
-  // libpq also passes over a named file that is missing, so a typo there turns verification off.
-  const read = async (named: string | undefined, usual: string): Promise<string | undefined> => {
-    const path = named || [join(directory, usual)].find(existsSync);
+  // A named file must exist. libpq ignores a missing one, so a typo there turns verification off.
+  const read = async (named: string | undefined, fallback: string): Promise<string | undefined> => {
+    const path = named || [join(directory, fallback)].find(existsSync);
     return path && readFile(path, "utf8");
   };
   let files: ConnectionOptions;
@@ -133,7 +133,7 @@ async function readOptions(
       minVersion: given.ssl_min_protocol_version as SecureVersion | undefined,
       maxVersion: given.ssl_max_protocol_version as SecureVersion | undefined,
     };
-    // A key that does not fit would otherwise look like a server without TLS.
+    // A key that does not match its certificate would otherwise look like a server without TLS.
     createSecureContext(files);
   } catch (error) {
     throw invalid(
