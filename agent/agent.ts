@@ -19,7 +19,7 @@ import { Bidder } from "./bidding/bidder.ts";
 import { Ledger } from "./bidding/ledger.ts";
 import type { Callbacks } from "./bidding/probes/callback-server.ts";
 import type { BidStrategy } from "./bidding/strategies.ts";
-import type { Debugging } from "./debugging/answers.ts";
+import type { Debugging } from "./debugging/check-up.ts";
 import type { QueueDisk } from "./disk/queue-disk.ts";
 import { Supervisor } from "./executions/supervisor.ts";
 import { onceIntroduced } from "./link/await-reported.ts";
@@ -84,7 +84,7 @@ export interface Agent {
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const { keyId, store, dial, kept, callbacks, upgrader, debugging, clock, random, logger } =
     options;
-  const { instance = keyId, bootId } = options;
+  const { instance = keyId, bootId, vaultKey, hostVariables, siteBroker, meter } = options;
   const platform: Platform = { clock, random, logger };
 
   const journal = await Journal.open(store, platform);
@@ -101,7 +101,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     fleetTimeOffsetMs === undefined
       ? undefined
       : clock.wallMs() - clock.monotonicMs() - fleetTimeOffsetMs;
-  const vault = await Vault.open({ ...options, journal, blobs });
+  const vault = await Vault.open({ vaultKey, hostVariables, journal, blobs, clock });
   const states = await TriggerStates.open(journal, clock);
   const triggers = await Triggers.open({
     ...platform,
@@ -109,11 +109,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     keyId,
     queueDisk: options.queueDisk,
     states,
-    siteBroker: options.siteBroker,
+    siteBroker,
     clockSkewMs,
   });
-  const parts = { ...options, node, blobs, vault, triggers, spools: new Spools(clock) };
-  const bidder = new Bidder(parts);
+  const runOptions = { ...options, node, blobs, vault, triggers, spools: new Spools(clock) };
+  const bidder = new Bidder(runOptions);
   const ledger = new Ledger(node);
   /** Only the orchestrator knows whether a job without an execution here is coming back. */
   let stoppedJobs: string[] = [];
@@ -134,8 +134,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       journal,
       outbox,
       ledger,
-      runner: new TaskRunner(parts),
-      resultPublisher: new ResultPublisher(parts),
+      runner: new TaskRunner(runOptions),
+      resultPublisher: new ResultPublisher(runOptions),
       bidder,
       callbacks,
       retained: options.retained,
@@ -152,7 +152,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   let order: Order | undefined;
   const tellNews = (): void => void (isLinked() && heartbeat());
   // On a metered link, the counts wait for the next heartbeat.
-  if (!options.meter?.hasBudget) states.onChange = tellNews;
+  if (!meter?.hasBudget) states.onChange = tellNews;
   if (upgrader) upgrader.onChange = tellNews;
 
   async function heartbeat(): Promise<void> {
@@ -173,7 +173,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
           ...vitals,
           wallMs: clock.wallMs(),
           tallies: states.tallies,
-          traffic: options.meter?.reading,
+          traffic: meter?.reading,
         },
         progress: order && (upgrader ? upgrader.progressOf(order) : refusalOf(order)),
       });
@@ -253,7 +253,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       );
     },
     onFailure: turnedAway.resolve,
-    onBytes: options.meter?.add,
+    onBytes: meter?.add,
     onSession(isOpen) {
       outbox.sendWith(isOpen ? (message) => link.send(message) : undefined);
       if (isOpen) {

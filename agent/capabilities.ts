@@ -62,7 +62,15 @@ export interface TransferSettings extends IpfsSettings {
   uploadPatienceMs?: number;
 }
 
-export interface CapabilityOptions extends Uplink, TransferSettings, DockerSettings {
+/** What the operator configured. */
+export interface CapabilitySettings extends TransferSettings, DockerSettings {
+  runnerCommand?: [string, ...string[]];
+  /** Where /proc, /sys and /dev are. */
+  systemRoot?: string;
+}
+
+interface Dependencies {
+  uplink: Uplink;
   directory: string;
   store: Store;
   policy: PathPolicy;
@@ -70,41 +78,41 @@ export interface CapabilityOptions extends Uplink, TransferSettings, DockerSetti
   kept: KeptResults;
   disk: DiskKeeper;
   cleanup: Cleanup;
-  runnerCommand?: [string, ...string[]];
 }
 
 /**
  * What this agent can do, by type. A new one is a file and a row here, and a row in
  * `core/jobfile/schema/spec-schema.ts` if its parameters are to be checked at submission.
  */
-export async function openCapabilities(options: CapabilityOptions): Promise<Capabilities> {
-  const { directory, store, disk, policy, cleanup, clock, logger } = options;
-  const { stallMs = DEFAULT_STALL_MS } = options;
-  const likelyMs = (): number => likelyTimeMs(clock.wallMs(), options.clockSkewMs());
-  const account: S3Account = { ...options.s3, clock: new SigningClock(likelyMs) };
+export async function openCapabilities(settings: CapabilitySettings, { uplink, directory, store, policy, cacheBytes, kept, disk, cleanup }: Dependencies): Promise<Capabilities> {
+  const { clock, random, logger } = uplink;
+  const { stallMs = DEFAULT_STALL_MS, outbound, runnerCommand } = settings;
+  const likelyMs = (): number => likelyTimeMs(clock.wallMs(), uplink.clockSkewMs());
+  const account: S3Account = { ...settings.s3, clock: new SigningClock(likelyMs) };
   const retained = await RetainedInputs.open(join(directory, INPUTS_DIRECTORY), store, logger);
-  const cache = cleanup.add(await FileCache.open(disk.cacheDirectory, options.cacheBytes, options));
+  const cache = cleanup.add(await FileCache.open(disk.cacheDirectory, cacheBytes, uplink));
   await disk.watch(cache);
-  const addresses = new AddressPolicy(options.allowedAddresses ?? []);
-  const settings = { stallMs, onBytes: options.meter?.add, outbound: options.outbound };
+  const addresses = new AddressPolicy(settings.allowedAddresses ?? []);
+  const http = { stallMs, onBytes: uplink.meter?.add, outbound };
   // The owner chose the one's addresses, and a job the other's.
-  const own = new Http(settings);
-  const vetted = new Http({ ...settings, vet: (host, all) => addresses.vet(host, all) });
-  const ipfs = new IpfsAccess(own, vetted, options);
+  const own = new Http(http);
+  const vetted = new Http({ ...http, vet: (host, all) => addresses.vet(host, all) });
+  const ipfs = new IpfsAccess(own, vetted, settings);
 
   // A download gives up soon, since another node may do better. A result is only here.
-  const download = retryingFor(options, 2 * stallMs);
+  const download = retryingFor(uplink, 2 * stallMs);
   const fetcher = new Fetcher(cache, download);
-  const withRetry = retryingFor(options, options.uploadPatienceMs ?? DEFAULT_UPLOAD_PATIENCE_MS);
+  const withRetry = retryingFor(uplink, settings.uploadPatienceMs ?? DEFAULT_UPLOAD_PATIENCE_MS);
   const ports = new PortPool();
-  const { siteBrokerUrl, allowedTopics = [] } = options;
+  const { siteBrokerUrl, allowedTopics = [] } = settings;
   const siteBroker =
     siteBrokerUrl === undefined
       ? undefined
-      : cleanup.add(new SiteBroker(siteBrokerUrl, allowedTopics, options.outbound?.trust));
+      : cleanup.add(new SiteBroker(siteBrokerUrl, allowedTopics, outbound?.trust));
   const docker = cleanup.add(
     new DockerEngine({
-      ...options,
+      ...settings,
+      clock, random, logger, directory, store,
       addresses,
       ports,
       withRetry: download,
@@ -116,14 +124,14 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
     addresses,
-    outbound: options.outbound,
+    outbound,
     disk,
     retained,
     likelyMs,
     siteBroker,
     engines: {
       wasm: cleanup.add(
-        new WasmEngine({ ...options, cache, ports, containerCores: () => docker.reservedCores }),
+        new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores: () => docker.reservedCores }),
       ),
       docker,
     },
@@ -142,7 +150,7 @@ export async function openCapabilities(options: CapabilityOptions): Promise<Capa
       },
     },
     publishers: {
-      local: localPublisher(options.kept),
+      local: localPublisher(kept),
       noop: noopPublisher,
       ...(siteBroker && { mqtt: mqttPublisher(siteBroker) }),
       s3: s3Publisher({ account, own, vetted }, withRetry),

@@ -19,19 +19,17 @@ import { type Agent, startAgent } from "./agent.ts";
 import { type PolicySettings, policiesFor, withinBudget } from "./bidding/policies.ts";
 import { CallbackServer } from "./bidding/probes/callback-server.ts";
 import { hasProbes, type ProbeSettings, probePolicy } from "./bidding/probes/probe-policy.ts";
-import { openCapabilities, type TransferSettings, usableOf } from "./capabilities.ts";
-import { checkUpWith } from "./debugging/answers.ts";
+import { openCapabilities, type CapabilitySettings, usableOf } from "./capabilities.ts";
+import { sharedCheckUp } from "./debugging/check-up.ts";
 import type { RecentLog } from "./debugging/recent-log.ts";
 import { DiskKeeper } from "./disk/disk-keeper.ts";
 import { queueDiskIn } from "./disk/queue-disk.ts";
 import { openReservedStore } from "./disk/reserved-store.ts";
-import type { DockerSettings } from "./engines/docker/docker-engine.ts";
 import { ownAddresses } from "./fingerprint/addresses.ts";
 import { readBoardId, readBootId } from "./fingerprint/board.ts";
 import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-info.ts";
-import { readOutsideUse } from "./fingerprint/outside-use.ts";
 import { SystemFiles } from "./fingerprint/system-files.ts";
-import { type HealthLimits, readVitals } from "./fingerprint/vitals.ts";
+import { type HealthLimits, readOutsideUse, readVitals } from "./fingerprint/vitals.ts";
 import { HttpsBlobClient } from "./link/blob-client.ts";
 import { CheckIn } from "./link/check-in.ts";
 import { type IdentityOptions, isCopy, loadIdentity } from "./link/identity.ts";
@@ -57,8 +55,7 @@ export interface DeviceOptions
     HealthLimits,
     PolicySettings,
     ProbeSettings,
-    DockerSettings,
-    TransferSettings,
+    CapabilitySettings,
     BudgetSettings,
     Pick<VaultSettings, "hostVariables">,
     Pick<IdentityOptions, "joinToken" | "caFingerprint" | "addresses" | "signal"> {
@@ -85,9 +82,6 @@ export interface DeviceOptions
   recentLog?: RecentLog;
   /** Those of `dockerSockets` that the owner named, and that the doctor would miss. */
   namedDockerSockets?: string[];
-  runnerCommand?: [string, ...string[]];
-  /** Where /proc, /sys and /dev are. */
-  systemRoot?: string;
 }
 
 export interface Device extends Pick<Agent, "connected" | "turnedAway" | "close"> {
@@ -136,7 +130,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
 
 /** The agent under one name and key. It calls `onNewIdentity` when either must change. */
 function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<Device> {
-  const { clock, random, logger, upgrades } = options;
+  const { clock, random, logger, upgrades, addresses, outbound } = options;
   const platform: Platform = { clock, random, logger };
   return Cleanup.build(async (cleanup) => {
     await makePrivateDirectory(options.directory);
@@ -179,9 +173,8 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
     const usualBytes = await defaultStorageBytes(directory);
     const { cacheBytes = usualBytes, keepBytes = usualBytes, queueBytes = usualBytes } = options;
     const kept = new KeptResults(join(directory, KEPT_DIRECTORY), keepBytes, logger);
-    const capabilities = await openCapabilities({
-      ...options,
-      ...uplink,
+    const capabilities = await openCapabilities(options, {
+      uplink,
       directory,
       policy,
       cacheBytes,
@@ -226,12 +219,12 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
 
     const onExpelled = (): void => agent?.standDown();
     const standing = cleanup.add(
-      new CheckIn({ ...options, directory, identity, info, onExpelled, onNewIdentity }),
+      new CheckIn({ ...platform, directory, identity, info, addresses, outbound, onExpelled, onNewIdentity }),
     );
     const callbacks = hasProbes(options)
       ? cleanup.add(await CallbackServer.start(store, logger))
       : undefined;
-    const probes = hasProbes(options) ? [probePolicy(options, name, clock)] : [];
+    const probes = hasProbes(options) ? [probePolicy(options, clock)] : [];
     const blobs = new HttpsBlobClient(standing.https, uplink);
     const upgrader =
       upgrades &&
@@ -246,13 +239,13 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
           isBusy: () => agent?.isBusy() ?? false,
         }),
       );
-    const checkUp = checkUpWith(() => ({
+    const checkUp = sharedCheckUp({
       ...options,
       directory,
       dockerSockets: options.namedDockerSockets,
       env: process.env,
       patienceMs: CHECK_UP_PATIENCE_MS,
-    }));
+    });
     agent = await startAgent({
       ...platform,
       ...capabilities,

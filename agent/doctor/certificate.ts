@@ -1,8 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import type { JoinToken } from "../../core/protocol/join-token.ts";
 import { fingerprintOf, keyIdOf } from "../../core/protocol/keys.ts";
-import { idOf } from "../link/identity-files.ts";
-import { type Enrolment, joinAgain } from "./enrolment.ts";
+import { idOf, isFromOtherBoard, rejoinHint } from "../link/identity-files.ts";
+import type { Enrolment } from "./enrolment.ts";
 import { type Finding, formatInstant, ok, problem, skipped, warning } from "./finding.ts";
 
 export interface Circumstances {
@@ -26,25 +26,25 @@ export function checkCertificate(
     );
   }
 
-  const { name, keyId, ca, cert, board: home } = enrolment.membership;
+  const { name, keyId, ca, cert } = enrolment.membership;
   if (token && token.caFingerprint !== fingerprintOf(ca)) {
     return problem(
       `${name} belongs to another fleet than the token's`,
       `Leave out --join, or delete ${directory} to make it a new node of that fleet.`,
     );
   }
-  if (enrolment.isMarkedAsCopy || (home && board && home !== board)) {
+  if (enrolment.isMarkedAsCopy || isFromOtherBoard(enrolment.membership, board)) {
     return warning(
       `${directory} is a copy of the directory of ${name}, so its agent joins as a new node`,
       "Start the agent, and then admit it with `dunlin node approve`.",
     );
   }
   if (idOf(enrolment.key) !== keyId)
-    return problem(`The key of ${name} is missing or damaged`, joinAgain(directory, name));
+    return problem(`The key of ${name} is missing or damaged`, rejoinHint(directory, name));
   const certificate = new X509Certificate(cert);
   if (keyIdOf(certificate.publicKey) !== keyId) {
     const message = `The certificate of ${name} is for another key`;
-    return problem(message, joinAgain(directory, name));
+    return problem(message, rejoinHint(directory, name));
   }
 
   const endMs = Date.parse(certificate.validTo);

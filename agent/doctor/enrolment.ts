@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { causeOf } from "../../core/base/errors.ts";
-import { hasMembershipFile, type Membership, readIdentityFiles } from "../link/identity-files.ts";
+import { hasMembershipFile, type Membership, readIdentityFiles, rejoinHint } from "../link/identity-files.ts";
 import { MEMBERSHIP_FILE } from "../store/layout.ts";
 import { type Finding, problem } from "./finding.ts";
 
@@ -10,10 +10,6 @@ export type Enrolment =
   | { state: "unreadable"; finding: Finding }
   | { state: "joined"; membership: Membership; key: string | undefined; isMarkedAsCopy: boolean };
 
-export function joinAgain(directory: string, name = "NAME"): string {
-  return `Delete ${directory}, and join with a token from \`dunlin join-token --replace ${name}\`.`;
-}
-
 /** Only reads, unlike the agent's own way, which enrols and marks copies. */
 export async function readEnrolment(directory: string): Promise<Enrolment> {
   try {
@@ -22,7 +18,7 @@ export async function readEnrolment(directory: string): Promise<Enrolment> {
     if (membership)
       return { state: "joined", membership, key, isMarkedAsCopy: originKey !== undefined };
     const message = `${join(directory, MEMBERSHIP_FILE)} is damaged`;
-    return { state: "unreadable", finding: problem(message, joinAgain(directory)) };
+    return { state: "unreadable", finding: problem(message, rejoinHint(directory)) };
   } catch (error) {
     const message = `The files in ${directory} can't be read (${causeOf(error)})`;
     const fix = "Run this as the agent's user, with the agent's --data-dir.";

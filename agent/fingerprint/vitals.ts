@@ -1,8 +1,10 @@
-import { loadavg } from "node:os";
-import { formatBytes } from "../../core/base/units.ts";
+import { availableParallelism, loadavg } from "node:os";
+import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { Vitals } from "../../core/model/node.ts";
+import type { Resources } from "../../core/model/resources.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import type { SystemFiles } from "./system-files.ts";
+import { readSystemMemory } from "./system-memory.ts";
 import { PI_FIRMWARE_DRIVER, readTemperature } from "./temperature.ts";
 
 /**
@@ -12,6 +14,9 @@ import { PI_FIRMWARE_DRIVER, readTemperature } from "./temperature.ts";
 const PI_FLAG = { undervoltage: 1, frequencyCapped: 2, throttled: 4 };
 
 const BATTERY_PERCENT_MIN = 15;
+
+/** So that a small change does not make the orchestrator look at its queue. */
+const MEMORY_STEP_BYTES = 16 * MiB;
 
 export interface HealthLimits {
   /** In place of the limit that the hardware names. */
@@ -50,6 +55,22 @@ export async function readVitals(
     temperatureC: temperature.celsius,
     batteryPercent: battery?.percent,
     concerns: concerns.length > 0 ? concerns : undefined,
+  };
+}
+
+/** What the device uses, less the agent and all that tasks have reserved. So it is never too high. */
+export async function readOutsideUse(
+  files: SystemFiles,
+  load: number,
+  reserved: Resources,
+): Promise<Vitals["outside"]> {
+  const { totalBytes, availableBytes } = await readSystemMemory(files);
+  const bytes = totalBytes - availableBytes - process.memoryUsage.rss() - reserved.Memory;
+  if (Number.isNaN(bytes)) return undefined;
+  const cores = Math.min(load, availableParallelism()) - reserved.CPU;
+  return {
+    CPU: Math.max(0, Math.round(cores * 100) / 100),
+    Memory: Math.max(0, Math.floor(bytes / MEMORY_STEP_BYTES) * MEMORY_STEP_BYTES),
   };
 }
 

@@ -6,8 +6,8 @@ import { RunError } from "../../core/base/failure.ts";
 import { MiB } from "../../core/base/units.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
 import { sizeOf } from "../../core/platform/files.ts";
-import type { Abandonment } from "../../core/protocol/transfers.ts";
 import {
+  type Abandonment,
   blobPath,
   type LogEnd,
   type SegmentPlace,

@@ -71,13 +71,9 @@ export function enrol(
     name,
     info: application.info,
   } satisfies EnrolRequest);
+  const call = { method: "POST", path: ENROL_PATH, body } as const;
   return untilReached(httpsUrl, application, (signal) =>
-    callOnce(
-      httpsUrl,
-      { ca },
-      { method: "POST", path: ENROL_PATH, body, signal },
-      application.outbound,
-    ),
+    callOnce(httpsUrl, { ca }, { ...call, signal }, application.outbound),
   );
 }
 

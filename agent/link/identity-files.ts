@@ -69,6 +69,15 @@ export async function repairIdentityFiles(
     await repairWithCopy(join(directory, MEMBERSHIP_FILE), membershipText, logger);
 }
 
+export function rejoinHint(directory: string, name = "NAME"): string {
+  return `Delete ${directory}, and join with a token from \`dunlin join-token --replace ${name}\`.`;
+}
+
+/** False if either board has no ID. */
+export function isFromOtherBoard(membership: Membership, board: string | undefined): boolean {
+  return membership.board !== undefined && board !== undefined && membership.board !== board;
+}
+
 export function hasMembershipFile(directory: string): boolean {
   const path = join(directory, MEMBERSHIP_FILE);
   return existsSync(path) || existsSync(copyPathOf(path));
@@ -117,13 +126,9 @@ export function idOf(key: string | undefined): string | undefined {
 function parseMembership(text: string | undefined): Membership | undefined {
   try {
     const membership = parseIntactJson(text) as Membership;
-    for (const pem of [membership.ca, membership.cert]) new X509Certificate(pem);
-    for (const url of [
-      membership.httpsUrl,
-      membership.brokerUrl,
-      ...(membership.standbyUrls ?? []),
-    ])
-      new URL(url);
+    const { ca, cert, httpsUrl, brokerUrl, standbyUrls } = membership;
+    for (const pem of [ca, cert]) new X509Certificate(pem);
+    for (const url of [httpsUrl, brokerUrl, ...(standbyUrls ?? [])]) new URL(url);
     return typeof membership.name === "string" ? membership : undefined;
   } catch {
     return undefined;

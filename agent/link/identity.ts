@@ -14,6 +14,8 @@ import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../store/layout.ts";
 import { type Application, enrol, fetchCa } from "./enrol.ts";
 import {
   idOf,
+  isFromOtherBoard,
+  rejoinHint,
   type Membership,
   markAsCopy,
   readIdentityFiles,
@@ -74,7 +76,7 @@ export async function loadIdentity(options: IdentityOptions): Promise<Identity> 
   }
   throw invalid(
     `${join(directory, KEY_FILE)} is missing or damaged`,
-    `Delete ${directory}, and join with a token from \`dunlin join-token --replace ${membership.name}\`.`,
+    rejoinHint(directory, membership.name),
   );
 }
 
@@ -82,8 +84,7 @@ export async function loadIdentity(options: IdentityOptions): Promise<Identity> 
 export async function isCopy(directory: string, board: string | undefined): Promise<boolean> {
   const { originKey, membership } = await readIdentityFiles(directory, board);
   if (originKey !== undefined) return true;
-  const home = membership?.board;
-  if (home === undefined || board === undefined || home === board) return false;
+  if (!membership || !isFromOtherBoard(membership, board)) return false;
   await markAsCopy(directory);
   return true;
 }
@@ -134,11 +135,8 @@ async function register(
     await writeWithCopy(join(directory, KEY_FILE), key);
   }
   const keyId = keyIdOf(createPublicKey(key));
-  const {
-    name,
-    certificate: cert,
-    brokerUrl,
-  } = await enrol({ httpsUrl, ca, key, name: nameFor(keyId), ...warrant }, options);
+  const applicant = { httpsUrl, ca, key, name: nameFor(keyId), ...warrant };
+  const { name, certificate: cert, brokerUrl } = await enrol(applicant, options);
   const membership = {
     name,
     keyId,

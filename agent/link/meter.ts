@@ -53,13 +53,8 @@ export class Meter {
     skewMs: () => number | undefined,
     settings: BudgetSettings,
   ): Promise<Meter> {
-    return new Meter(
-      store,
-      clock,
-      skewMs,
-      settings,
-      (await store.get<Count>(keys.traffic)) ?? { bytes: 0 },
-    );
+    const count = (await store.get<Count>(keys.traffic)) ?? { bytes: 0 };
+    return new Meter(store, clock, skewMs, settings, count);
   }
 
   get hasBudget(): boolean {

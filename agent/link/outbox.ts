@@ -51,12 +51,8 @@ export class Outbox {
     const entries = stored.map(({ key, value }) =>
       entryOf(Number(key.slice(prefix.length)), value),
     );
-    return new Outbox(
-      journal,
-      clock,
-      entries,
-      (await journal.store.get<number>(keys.lastReport)) ?? 0,
-    );
+    const lastNumber = (await journal.store.get<number>(keys.lastReport)) ?? 0;
+    return new Outbox(journal, clock, entries, lastNumber);
   }
 
   /** Stores a report in one commit with the change that it tells of, and then sends it. */

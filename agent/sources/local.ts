@@ -25,9 +25,8 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
     const { path } = verdict;
     try {
       const found = await lstat(path);
-      if (!found.isFile() && !found.isDirectory()) {
+      if (!found.isFile() && !found.isDirectory())
         return { refusal: `has ${SourcePath}, but it is neither a file nor a directory` };
-      }
       await access(path, constants.R_OK | (ReadWrite ? constants.W_OK : 0));
       return { path, exists: true };
     } catch (error) {

@@ -15,7 +15,7 @@ import type { HttpsClient } from "../link/https-client.ts";
 import type { Uplink } from "../link/transfer-retry.ts";
 import { whyWasmFails } from "./self-test.ts";
 import type { Trials } from "./trials.ts";
-import { whyRefused } from "./vetting.ts";
+import { whyRefused } from "./check-bundle.ts";
 
 /** A restart would cut a Wasm run short, so runs that end by themselves are waited for. */
 const BUSY = { msMax: 600_000, checkMs: 250 };

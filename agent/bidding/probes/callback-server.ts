@@ -11,18 +11,17 @@ import { ANSWER_BYTES_MAX, type ProbeAnswer, parseAnswer } from "./contract.ts";
 const LOOPBACK = "127.0.0.1";
 const USAGE = 'POST {"shouldBid": true} or {"shouldBid": false, "reason": "…"}.';
 
+type Decide = (decision: Decision) => Promise<void>;
+
 /** Hands out the URLs at which held bids are decided. */
 export interface Callbacks {
   /** `decide` is called once at most, and the caller is answered when it resolves. */
-  open(
-    token: string,
-    decide: (decision: Decision) => Promise<void>,
-  ): { url: string; close(): void };
+  open(token: string, decide: Decide): { url: string; close(): void };
 }
 
 export class CallbackServer implements Callbacks {
   readonly #server: Server;
-  readonly #waiting = new Map<string, (decision: Decision) => Promise<void>>();
+  readonly #waiting = new Map<string, Decide>();
   readonly #resumed = deferred();
 
   private constructor() {
@@ -57,10 +56,7 @@ export class CallbackServer implements Callbacks {
     this.#resumed.resolve();
   }
 
-  open(
-    token: string,
-    decide: (decision: Decision) => Promise<void>,
-  ): { url: string; close(): void } {
+  open(token: string, decide: Decide): { url: string; close(): void } {
     const path = `/bids/${token}`;
     this.#waiting.set(path, decide);
     return {

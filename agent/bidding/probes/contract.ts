@@ -19,8 +19,7 @@ export type Probe = (question: Question, signal: AbortSignal) => Promise<ProbeAn
 export type Question = Record<string, unknown>;
 
 export function questionFor(
-  { assignment, task, callback, isDryRun }: BidRequest,
-  nodeName: string,
+  { assignment, task, nodeName, callback, isDryRun }: BidRequest,
 ): Question {
   const { execution, spec } = assignment;
   return {

@@ -55,12 +55,8 @@ async function namelessFile(content = ""): Promise<FileHandle> {
 
 async function endOf(file: FileHandle): Promise<string> {
   const start = Math.max(0, (await file.stat()).size - ANSWER_BYTES_MAX);
-  const { buffer, bytesRead } = await file.read(
-    Buffer.alloc(ANSWER_BYTES_MAX),
-    0,
-    ANSWER_BYTES_MAX,
-    start,
-  );
+  const buffer = Buffer.alloc(ANSWER_BYTES_MAX);
+  const { bytesRead } = await file.read(buffer, 0, buffer.length, start);
   return buffer.toString("utf8", 0, bytesRead);
 }
 

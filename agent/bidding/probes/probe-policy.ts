@@ -21,7 +21,7 @@ export function hasProbes({ probeExec, probeHttp }: ProbeSettings): boolean {
 }
 
 /** Asks the owner's probes in turn. Whatever they say or fail to say, they are asked again later. */
-export function probePolicy(settings: ProbeSettings, nodeName: string, clock: Clock): BidStrategy {
+export function probePolicy(settings: ProbeSettings, clock: Clock): BidStrategy {
   const { probeExec, probeHttp, probeTimeoutMs: afterMs = DEFAULT_TIMEOUT_MS } = settings;
   const probes = new Map<string, Probe>();
   if (probeExec) probes.set("exec", execProbe(probeExec));
@@ -35,7 +35,7 @@ export function probePolicy(settings: ProbeSettings, nodeName: string, clock: Cl
       for (const [kind, probe] of probes) {
         try {
           const { shouldBid, shouldWait, reason } = await probe(
-            questionFor(request, nodeName),
+            questionFor(request),
             signal,
           );
           if (shouldWait) hold = { waitsBecause: reason ?? `its ${kind} probe said to wait` };

@@ -11,11 +11,11 @@ export interface Debugging {
 }
 
 /** Those who ask during a check-up share it. */
-export function checkUpWith(current: () => DoctorOptions): Debugging["checkUp"] {
+export function sharedCheckUp(options: DoctorOptions): Debugging["checkUp"] {
   let underWay: Promise<CheckUp> | undefined;
   const checkUp = async (): Promise<CheckUp> => {
     const { examine } = await import("../doctor/examine.ts");
-    return (await examine(current())).slice(0, FINDINGS_MAX).map((finding) => ({
+    return (await examine(options)).slice(0, FINDINGS_MAX).map((finding) => ({
       ...finding,
       message: finding.message.slice(0, FAILURE_TEXT_MAX),
       fix: finding.fix?.slice(0, FAILURE_TEXT_MAX),
