@@ -22,7 +22,7 @@ import type { BidStrategy } from "./bidding/strategies.ts";
 import type { Debugging } from "./debugging/check-up.ts";
 import type { QueueDisk } from "./disk/queue-disk.ts";
 import { Supervisor } from "./executions/supervisor.ts";
-import { onceIntroduced } from "./link/await-reported.ts";
+import { afterReported } from "./link/await-reported.ts";
 import { Link } from "./link/link.ts";
 import { Outbox } from "./link/outbox.ts";
 import type { KeptResults } from "./publishers/kept-results.ts";
@@ -47,16 +47,16 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSett
   info: NodeInfo;
   store: Store;
   dial: Dial;
-  /** Tells this start of the agent from any other that has the same key. */
+  /** Distinguishes this agent process from any other that has the same key. */
   instance?: string;
   bootId?: string;
   upgrader?: Pick<Upgrader, "follow" | "progressOf" | "onChange">;
   debugging?: Debugging;
-  /** Why it is being closed. */
-  farewell?(): DisconnectReason;
+  /** Why the agent is being closed. */
+  disconnectReason?(): DisconnectReason;
   checkIn?(): Promise<boolean>;
   onHttpsUrls?(urls: string[]): void;
-  /** Asked with each heartbeat, for what has changed since `info`. */
+  /** Called at each heartbeat, to find what has changed since `info`. */
   readInfo(): Promise<NodeInfo>;
   readVitals(reserved: Resources): Promise<Vitals>;
   policies: readonly BidStrategy[];
@@ -67,16 +67,16 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSett
 export interface Agent {
   /** Resolves when the orchestrator has first answered. */
   connected: Promise<void>;
-  /** Resolves when it first finds that it may not connect, or can't. */
+  /** Resolves when an attempt to connect first fails or is refused. */
   turnedAway: Promise<void>;
   isLinked(): boolean;
   isBusy(): boolean;
   answers(): Promise<boolean>;
   clockSkewMs(): number | undefined;
-  /** Masks the secrets that it holds. */
+  /** Masks the secrets of every job on this node. */
   redact(text: string): string;
-  /** Stops all that it runs. */
-  standDown(): void;
+  /** Stops every execution and trigger. */
+  stopAll(): void;
   close(): Promise<void>;
 }
 
@@ -89,13 +89,13 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   const journal = await Journal.open(store, platform);
   let ownInfo = options.info;
-  let adminsLabels = await store.get<Labels>(keys.adminsLabels);
-  const node = { name: options.name, info: withLabels(ownInfo, adminsLabels) };
+  let adminLabels = await store.get<Labels>(keys.adminLabels);
+  const node = { name: options.name, info: withLabels(ownInfo, adminLabels) };
   const outbox = await Outbox.open(journal, clock);
-  const blobs = onceIntroduced(options.blobs, outbox);
+  const blobs = afterReported(options.blobs, outbox);
   const nextHeartbeat = new Alarm(clock);
   const isLinked = (): boolean => nextHeartbeat.isSet;
-  /** Added to the monotonic clock, this gives the orchestrator's time, however this device's jumps. */
+  /** The orchestrator's time minus the monotonic clock. Jumps of the wall clock don't affect it. */
   let fleetTimeOffsetMs: number | undefined;
   const clockSkewMs = (): number | undefined =>
     fleetTimeOffsetMs === undefined
@@ -150,10 +150,10 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   let revision = 0;
   let nextDesired = deferred();
   let order: Order | undefined;
-  const tellNews = (): void => void (isLinked() && heartbeat());
+  const reportChange = (): void => void (isLinked() && heartbeat());
   // On a metered link, the counts wait for the next heartbeat.
-  if (!meter?.hasBudget) states.onChange = tellNews;
-  if (upgrader) upgrader.onChange = tellNews;
+  if (!meter?.hasBudget) states.onChange = reportChange;
+  if (upgrader) upgrader.onChange = reportChange;
 
   async function heartbeat(): Promise<void> {
     nextHeartbeat.set(HEARTBEAT_INTERVAL_MS, heartbeat);
@@ -181,26 +181,26 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     }
     // A new connection's hello is repeated until it is answered, so the change can't get lost.
     ownInfo = info;
-    node.info = withLabels(ownInfo, adminsLabels);
+    node.info = withLabels(ownInfo, adminLabels);
     link.redial("what this node offers has changed");
   }
 
-  /** Stored, since a job that restarts without a link is checked against its constraints again. */
-  function takeLabels(labels: Labels | undefined): void {
-    if (isDeepStrictEqual(labels, adminsLabels)) return;
-    adminsLabels = labels;
+  /** The labels are stored, because a job that restarts offline is checked against them again. */
+  function applyLabels(labels: Labels | undefined): void {
+    if (isDeepStrictEqual(labels, adminLabels)) return;
+    adminLabels = labels;
     node.info = withLabels(ownInfo, labels);
-    journal.write([{ key: keys.adminsLabels, value: labels }]).catch(() => {});
+    journal.write([{ key: keys.adminLabels, value: labels }]).catch(() => {});
   }
 
-  function takeOrder(latest: Order | undefined): void {
-    const isNews = latest !== undefined && latest.id !== order?.id;
+  function applyOrder(latest: Order | undefined): void {
+    const isNew = latest !== undefined && latest.id !== order?.id;
     order = latest;
     upgrader?.follow(order);
-    if (isNews) tellNews();
+    if (isNew) reportChange();
   }
 
-  /** Nothing for a question that only a newer agent knows. */
+  /** Returns undefined for a question that this version of the agent does not know. */
   async function replyTo(question: Question): Promise<Reply | undefined> {
     const { inquiryId } = question;
     if (question.type === "roll-call") return { type: "present", inquiryId, instance };
@@ -236,12 +236,12 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       nextDesired = deferred();
       fleetTimeOffsetMs = desired.wallMs - clock.monotonicMs();
       outbox.acknowledge(desired.acked);
-      takeLabels(desired.labels);
-      takeOrder(desired.order);
+      applyLabels(desired.labels);
+      applyOrder(desired.order);
       if (desired.httpsUrls) options.onHttpsUrls?.(desired.httpsUrls);
       kept.send(desired.recalled, options.blobs);
       if (supervisor.follow(desired)) revision = desired.revision;
-      // The heartbeat shows an older revision, and what is held, so the rest is sent again.
+      // The heartbeat reports an old revision and what the node holds, so the rest is sent again.
       else void heartbeat();
       stoppedJobs = desired.stoppedJobs ?? [];
       forgetStoppedJobs();
@@ -274,7 +274,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     isBusy: () => supervisor.isBusy,
     clockSkewMs,
     redact: (text) => vault.redact(text),
-    standDown() {
+    stopAll() {
       supervisor.withdrawAll();
       stoppedJobs = states.jobIds;
       forgetStoppedJobs();
@@ -288,7 +288,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     async close() {
       closing.abort();
-      await link.close(options.farewell?.() ?? "stopped");
+      await link.close(options.disconnectReason?.() ?? "stopped");
       journal.giveUp();
       await supervisor.close();
       await triggers.close();

@@ -35,7 +35,7 @@ import type { Source, Sources } from "./sources/source.ts";
 import { preSignedSource, urlSource } from "./sources/url.ts";
 import { INPUTS_DIRECTORY } from "./store/layout.ts";
 
-const DEFAULT_UPLOAD_PATIENCE_MS = 600_000;
+const DEFAULT_UPLOAD_TIMEOUT_MS = 600_000;
 
 export interface Capabilities {
   engines: Engines;
@@ -58,7 +58,7 @@ export interface TransferSettings extends IpfsSettings {
   /** Each is `FILTER` or `FILTER:rw`. */
   allowedTopics?: string[];
   stallMs?: number;
-  /** How long an upload may get nowhere. */
+  /** How long an upload may go without progress. */
   uploadPatienceMs?: number;
 }
 
@@ -81,10 +81,13 @@ interface Dependencies {
 }
 
 /**
- * What this agent can do, by type. A new one is a file and a row here, and a row in
- * `core/jobfile/schema/spec-schema.ts` if its parameters are to be checked at submission.
+ * Opens the engines, sources and publishers. To add one, add a file and a row here, and a row in
+ * `core/jobfile/schema/spec-schema.ts` if its parameters should be checked at submission.
  */
-export async function openCapabilities(settings: CapabilitySettings, { uplink, directory, store, policy, cacheBytes, kept, disk, cleanup }: Dependencies): Promise<Capabilities> {
+export async function openCapabilities(
+  settings: CapabilitySettings,
+  { uplink, directory, store, policy, cacheBytes, kept, disk, cleanup }: Dependencies,
+): Promise<Capabilities> {
   const { clock, random, logger } = uplink;
   const { stallMs = DEFAULT_STALL_MS, outbound, runnerCommand } = settings;
   const likelyMs = (): number => likelyTimeMs(clock.wallMs(), uplink.clockSkewMs());
@@ -94,15 +97,15 @@ export async function openCapabilities(settings: CapabilitySettings, { uplink, d
   await disk.watch(cache);
   const addresses = new AddressPolicy(settings.allowedAddresses ?? []);
   const http = { stallMs, onBytes: uplink.meter?.add, outbound };
-  // The owner chose the one's addresses, and a job the other's.
+  // `own` calls the operator's endpoints. `vetted` calls URLs from jobs, so it checks each address.
   const own = new Http(http);
   const vetted = new Http({ ...http, vet: (host, all) => addresses.vet(host, all) });
   const ipfs = new IpfsAccess(own, vetted, settings);
 
-  // A download gives up soon, since another node may do better. A result is only here.
+  // A download fails soon, because another node may do better. A result exists only on this node.
   const download = retryingFor(uplink, 2 * stallMs);
   const fetcher = new Fetcher(cache, download);
-  const withRetry = retryingFor(uplink, settings.uploadPatienceMs ?? DEFAULT_UPLOAD_PATIENCE_MS);
+  const withRetry = retryingFor(uplink, settings.uploadPatienceMs ?? DEFAULT_UPLOAD_TIMEOUT_MS);
   const ports = new PortPool();
   const { siteBrokerUrl, allowedTopics = [] } = settings;
   const siteBroker =
@@ -112,7 +115,11 @@ export async function openCapabilities(settings: CapabilitySettings, { uplink, d
   const docker = cleanup.add(
     new DockerEngine({
       ...settings,
-      clock, random, logger, directory, store,
+      clock,
+      random,
+      logger,
+      directory,
+      store,
       addresses,
       ports,
       withRetry: download,
@@ -131,7 +138,14 @@ export async function openCapabilities(settings: CapabilitySettings, { uplink, d
     siteBroker,
     engines: {
       wasm: cleanup.add(
-        new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores: () => docker.reservedCores }),
+        new WasmEngine({
+          clock,
+          logger,
+          cache,
+          ports,
+          runnerCommand,
+          containerCores: () => docker.reservedCores,
+        }),
       ),
       docker,
     },
@@ -160,7 +174,7 @@ export async function openCapabilities(settings: CapabilitySettings, { uplink, d
   };
 }
 
-/** The types that work just now. */
+/** The engines, sources and publishers that work at the moment. */
 export async function usableOf({
   engines,
   sources,

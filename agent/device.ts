@@ -19,7 +19,7 @@ import { type Agent, startAgent } from "./agent.ts";
 import { type PolicySettings, policiesFor, withinBudget } from "./bidding/policies.ts";
 import { CallbackServer } from "./bidding/probes/callback-server.ts";
 import { hasProbes, type ProbeSettings, probePolicy } from "./bidding/probes/probe-policy.ts";
-import { openCapabilities, type CapabilitySettings, usableOf } from "./capabilities.ts";
+import { type CapabilitySettings, openCapabilities, usableOf } from "./capabilities.ts";
 import { sharedCheckUp } from "./debugging/check-up.ts";
 import type { RecentLog } from "./debugging/recent-log.ts";
 import { DiskKeeper } from "./disk/disk-keeper.ts";
@@ -44,10 +44,10 @@ import { FORMAT_VERSION, KEPT_DIRECTORY, STORE_DIRECTORY, WORK_DIRECTORY } from 
 import { openOrReplace } from "./store/open-store.ts";
 import { Upgrader, type UpgradeSettings } from "./upgrades/upgrader.ts";
 
-const DEFAULT_STORAGE = { shareOfDisk: 0.1, bytesMax: 10 * GiB };
+const DEFAULT_STORAGE = { ratioOfDisk: 0.1, bytesMax: 10 * GiB };
 
-const CHECK_UP_PATIENCE_MS = 10_000;
-const START_OVER_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
+const CHECK_UP_TIMEOUT_MS = 10_000;
+const RESTART_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 
 export interface DeviceOptions
   extends Platform,
@@ -60,27 +60,27 @@ export interface DeviceOptions
     Pick<VaultSettings, "hostVariables">,
     Pick<IdentityOptions, "joinToken" | "caFingerprint" | "addresses" | "signal"> {
   directory: string;
-  /** No job may mount this, since it holds keys. It is the directory, or one above it. */
+  /** Holds keys, so no job may mount it. It is `directory` or one of its ancestors. */
   secretsDirectory: string;
   name?: string;
   labels: Labels;
   /** Each is `PATH` or `PATH:rw`. */
   allowedPaths: string[];
   network?: NetworkReach;
-  /** Where the other members of a gang reach it. */
+  /** The address at which the other members of a gang reach this node. */
   address?: string;
   cacheBytes?: number;
-  /** For results that wait on the node. */
+  /** The disk budget for results that are kept on the node. */
   keepBytes?: number;
-  /** For the messages of triggers. */
+  /** The disk budget for the queued messages of triggers. */
   queueBytes?: number;
-  /** Without it, the agent takes no upgrades. */
+  /** If this is absent, the agent accepts no upgrades. */
   upgrades?: UpgradeSettings;
-  /** What it tells of those that the orchestrator has set. */
+  /** The settings from the orchestrator, as the agent reports them. */
   settings?: NodeInfo["settings"];
   notices?: string[];
   recentLog?: RecentLog;
-  /** Those of `dockerSockets` that the owner named, and that the doctor would miss. */
+  /** The sockets that the operator named. The doctor reports a problem if they are missing. */
   namedDockerSockets?: string[];
 }
 
@@ -96,20 +96,20 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
   const { signal } = closing;
 
   const begin = async (): Promise<Device> => {
-    const life = await assemble({ ...options, signal }, startOver);
-    void life.connected.then(connected.resolve);
-    void life.turnedAway.then(turnedAway.resolve);
-    device.name = life.name;
-    return life;
+    const started = await startWithIdentity({ ...options, signal }, restart);
+    void started.connected.then(connected.resolve);
+    void started.turnedAway.then(turnedAway.resolve);
+    device.name = started.name;
+    return started;
   };
   const shouldRetry = (error: unknown): boolean => {
-    options.logger.error({ error: messageOf(error) }, "The agent could not start over");
+    options.logger.error({ error: messageOf(error) }, "The agent could not restart");
     return true;
   };
-  function startOver(): void {
+  function restart(): void {
     current = current
-      .then((life) => life?.close())
-      .then(() => retry(options, { backoff: START_OVER_BACKOFF, signal, shouldRetry }, begin))
+      .then((started) => started?.close())
+      .then(() => retry(options, { backoff: RESTART_BACKOFF, signal, shouldRetry }, begin))
       // Only closing ends the retries.
       .catch(() => undefined);
   }
@@ -128,8 +128,8 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
   return device;
 }
 
-/** The agent under one name and key. It calls `onNewIdentity` when either must change. */
-function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<Device> {
+/** Starts the agent with one name and key. `onNewIdentity` is called when either must change. */
+function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): Promise<Device> {
   const { clock, random, logger, upgrades, addresses, outbound } = options;
   const platform: Platform = { clock, random, logger };
   return Cleanup.build(async (cleanup) => {
@@ -143,17 +143,17 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       await openOrReplace(join(directory, STORE_DIRECTORY), {
         checkedPrefix: "",
         open: (path) => openReservedStore(path, disk, options),
-        async isAnothers(opened) {
+        async isForeign(opened) {
           const isNewer = ((await formatOf(opened)) ?? 0) > FORMAT_VERSION;
           return (
-            (await isCopy(directory, board)) || (isNewer && !!upgrades?.trials.mayHaveGoneBack)
+            (await isCopy(directory, board)) || (isNewer && !!upgrades?.trials.mayHaveRolledBack)
           );
         },
         logger,
       }),
     );
     await upgrades?.trials
-      .settle()
+      .recover()
       .catch((error: unknown) =>
         logger.warn({ error: messageOf(error) }, "Could not tidy up after an upgrade"),
       );
@@ -170,8 +170,12 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       clockSkewMs,
       redact: (text) => agent?.redact(text) ?? text,
     };
-    const usualBytes = await defaultStorageBytes(directory);
-    const { cacheBytes = usualBytes, keepBytes = usualBytes, queueBytes = usualBytes } = options;
+    const defaultBytes = await defaultStorageBytes(directory);
+    const {
+      cacheBytes = defaultBytes,
+      keepBytes = defaultBytes,
+      queueBytes = defaultBytes,
+    } = options;
     const kept = new KeptResults(join(directory, KEPT_DIRECTORY), keepBytes, logger);
     const capabilities = await openCapabilities(options, {
       uplink,
@@ -184,7 +188,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       cleanup,
     });
 
-    // New at each start too, since the agent may have new credentials, and has forgotten what it missed.
+    // Each start gets a new tag, because credentials may be new and missing paths are forgotten.
     let inputsTag = newTag(random);
     const readInputsTag = async (): Promise<string> => {
       for (const source of Object.values(capabilities.sources))
@@ -217,15 +221,24 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       logger.warn({ name, ignored: options.name }, "A node keeps the name that it enrolled with");
     }
 
-    const onExpelled = (): void => agent?.standDown();
-    const standing = cleanup.add(
-      new CheckIn({ ...platform, directory, identity, info, addresses, outbound, onExpelled, onNewIdentity }),
+    const onExpelled = (): void => agent?.stopAll();
+    const checkIn = cleanup.add(
+      new CheckIn({
+        ...platform,
+        directory,
+        identity,
+        info,
+        addresses,
+        outbound,
+        onExpelled,
+        onNewIdentity,
+      }),
     );
     const callbacks = hasProbes(options)
       ? cleanup.add(await CallbackServer.start(store, logger))
       : undefined;
     const probes = hasProbes(options) ? [probePolicy(options, clock)] : [];
-    const blobs = new HttpsBlobClient(standing.https, uplink);
+    const blobs = new HttpsBlobClient(checkIn.https, uplink);
     const upgrader =
       upgrades &&
       cleanup.add(
@@ -234,7 +247,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
           ...uplink,
           directory,
           ca: identity.membership.ca,
-          https: standing.https,
+          https: checkIn.https,
           blobs,
           isBusy: () => agent?.isBusy() ?? false,
         }),
@@ -244,7 +257,7 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       directory,
       dockerSockets: options.namedDockerSockets,
       env: process.env,
-      patienceMs: CHECK_UP_PATIENCE_MS,
+      patienceMs: CHECK_UP_TIMEOUT_MS,
     });
     agent = await startAgent({
       ...platform,
@@ -253,14 +266,14 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
       keyId,
       info,
       store,
-      dial: mqttDialer(keyId, () => standing.broker),
-      instance: standing.instance,
+      dial: mqttDialer(keyId, () => checkIn.broker),
+      instance: checkIn.instance,
       bootId: await readBootId(files),
       upgrader,
-      farewell: () => (upgrades?.trials.isRestarting ? "upgrading" : "stopped"),
+      disconnectReason: () => (upgrades?.trials.isRestarting ? "upgrading" : "stopped"),
       debugging: { log: options.recentLog, checkUp },
-      checkIn: () => standing.checkIn(),
-      onHttpsUrls: (urls) => void standing.takeHttpsUrls(urls),
+      checkIn: () => checkIn.checkIn(),
+      onHttpsUrls: (urls) => void checkIn.updateHttpsUrls(urls),
       readInfo,
       async readVitals(reserved) {
         const vitals = await readOwnVitals();
@@ -285,5 +298,5 @@ function assemble(options: DeviceOptions, onNewIdentity: () => void): Promise<De
 
 async function defaultStorageBytes(directory: string): Promise<number> {
   const { blocks, bsize } = await statfs(directory);
-  return Math.min(DEFAULT_STORAGE.bytesMax, blocks * bsize * DEFAULT_STORAGE.shareOfDisk);
+  return Math.min(DEFAULT_STORAGE.bytesMax, blocks * bsize * DEFAULT_STORAGE.ratioOfDisk);
 }

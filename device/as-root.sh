@@ -1,5 +1,5 @@
-# Has root run the shell script that is on standard input, with these arguments, and with the caller's
-# proxy and DUNLIN_* variables. They go through the pipe, since a proxy's address may hold a password:
+# Runs the script on standard input as root, with these arguments and the caller's proxy and DUNLIN_*
+# variables. The variables go through the pipe, because a proxy's address may hold a password:
 # sudo-rs ignores -E, sudo logs what --preserve-env names, and anyone can see an argument.
 as_root() {
   {

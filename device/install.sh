@@ -1,7 +1,7 @@
-# Installs the agent's bundle, and hands its arguments to `dunlin agent install`.
+# Installs the agent's bundle, and passes its arguments to `dunlin agent install`.
 # With `--unpack-to DIRECTORY` it only unpacks, and DUNLIN_PLATFORM may then name another platform.
-# The orchestrator puts ORCHESTRATOR, PIN and BUNDLES before this, and has root run it unless it only
-# unpacks. Nothing runs until all has come.
+# The orchestrator prepends ORCHESTRATOR, PIN and BUNDLES, and has root run the script unless it only
+# unpacks. `main` is called last, so a partly downloaded script does nothing.
 
 fail() {
   printf '%s\nHint: %s\n' "$1" "$2" >&2
@@ -18,7 +18,7 @@ own_platform() {
   esac
 }
 
-# The key that is pinned stands in for the check of the certificate that -k turns off.
+# The pinned key replaces the certificate check that -k turns off.
 download() {
   tries=0
   until curl -fsSk --pinnedpubkey "$PIN" --speed-limit 1 --speed-time 60 -C - -o "$work/$1" \
@@ -38,11 +38,11 @@ main() {
   set -eu
   umask 022
   root=${DUNLIN_ROOT:-}
-  home=$root/opt/dunlin
+  target=$root/opt/dunlin
   platform=$(own_platform)
   if [ "${1:-}" = --unpack-to ]; then
-    home=${2:?Name a directory after --unpack-to}
-    [ -z "$(ls -A "$home" 2>/dev/null)" ] || fail "$home is not empty." "Name a new directory."
+    target=${2:?Name a directory after --unpack-to}
+    [ -z "$(ls -A "$target" 2>/dev/null)" ] || fail "$target is not empty." "Name a new directory."
   fi
 
   wanted=${DUNLIN_PLATFORM:-$platform}
@@ -52,8 +52,8 @@ END
   [ -n "$version" ] || fail "The orchestrator has no bundle for $wanted." \
     "There are bundles for linux-x64, linux-arm64 and linux-armv7, once \`dunlin bundle add\` has made them."
 
-  mkdir -p "$(dirname "$home")"
-  work=$(mktemp -d "$(dirname "$home")/.dunlin-XXXXXX")
+  mkdir -p "$(dirname "$target")"
+  work=$(mktemp -d "$(dirname "$target")/.dunlin-XXXXXX")
   trap 'rm -rf "$work"' EXIT
   trap 'exit 1' HUP INT TERM
   echo "Downloading Dunlin $version for $wanted."
@@ -68,15 +68,15 @@ END
       "It needs glibc and libstdc++, on 32-bit ARM also libatomic1, and a disk that is not mounted noexec."
 
   sync
-  [ ! -e "$home" ] || mv "$home" "$work/old"
-  mv "$work/new" "$home"
+  [ ! -e "$target" ] || mv "$target" "$work/old"
+  mv "$work/new" "$target"
   if [ "${1:-}" = --unpack-to ]; then
-    echo "Unpacked it. The command is $home/bin/dunlin."
+    echo "Unpacked it. The command is $target/bin/dunlin."
     return
   fi
   mkdir -p "$root/usr/local/bin"
   [ -e "$root/usr/local/bin/dunlin" ] || ln -sfn /opt/dunlin/bin/dunlin "$root/usr/local/bin/dunlin"
-  "$home/bin/dunlin" agent install ${root:+--root "$root"} "$@" </dev/null
+  "$target/bin/dunlin" agent install ${root:+--root "$root"} "$@" </dev/null
 }
 
 main "$@"

@@ -7,7 +7,7 @@ import { copyLink, removeIfLink } from "./shared/links";
 import { NameFilter } from "./shared/name-filter";
 import { print } from "./shared/output";
 import { baseName, join, parentOf } from "./shared/paths";
-import { complain, exit, refuse, reportAs, warn } from "./shared/report";
+import { exit, refuse, reportAs, reportError, warn } from "./shared/report";
 import { Status } from "./shared/status";
 import { defaultInput, Walk } from "./shared/walk";
 
@@ -31,7 +31,7 @@ function copyFile(source: File, targetPath: string): void {
   const status = source.status();
   if (f64(status.modifiedNs) / 1e9 < changedSinceSeconds) return;
   if (status.isSameAs(Status.ofPath(targetPath))) {
-    complain(`${source.path} and ${targetPath} are the same file`);
+    reportError(`${source.path} and ${targetPath} are the same file`);
     return;
   }
   // Reading comes first, so that an unreadable source does not empty an earlier copy.
@@ -79,7 +79,8 @@ class TreeCopy extends Walk {
   protected visitDirectory(directory: File): void {
     // With a filter, only the directories that lead to a chosen file are made.
     if (!isFiltered) ensureDirectory(this.targetPath());
-    if (this.way !== "") this.directoryTimes.set(this.targetPath(), directory.status().modifiedNs);
+    if (this.relativePath !== "")
+      this.directoryTimes.set(this.targetPath(), directory.status().modifiedNs);
   }
 
   protected visitOther(path: string, isLink: bool): void {
@@ -89,7 +90,7 @@ class TreeCopy extends Walk {
   }
 
   private targetPath(): string {
-    return this.way === "" ? this.destination : join(this.destination, this.way);
+    return this.relativePath === "" ? this.destination : join(this.destination, this.relativePath);
   }
 }
 
@@ -105,7 +106,7 @@ function copyInto(sources: string[], directory: string): void {
     const source = sources[index];
     const status = Status.ofPath(source);
     const givesContent = sources.length === 1 && status.isDirectory;
-    if (status.isSameAs(target)) complain(`${source} and ${directory} are the same directory`);
+    if (status.isSameAs(target)) reportError(`${source} and ${directory} are the same directory`);
     else
       new TreeCopy(
         source,

@@ -18,7 +18,7 @@ Prints the end of each file. Directories are walked, and the default is /in.
 
 const chunk = heap.alloc(CHUNK_BYTES);
 
-/** Files in /proc and /sys claim a small size that is not theirs, so small files are measured. */
+/** Files in /proc and /sys report a small, false size, so small files are measured by reading. */
 function sizeOf(file: File): i64 {
   const claimed = file.status().size;
   if (claimed > i64(CHUNK_BYTES)) return claimed;

@@ -35,7 +35,7 @@ const IS_DENO = "Deno" in globalThis;
 const IS_WINDOWS = process.platform === "win32";
 const BUILT = "dist/.built";
 
-/** Its output goes to stderr, so that `npm start` prints only Dunlin's own to stdout. */
+/** Sends the command's output to stderr, so that `npm start` prints only Dunlin's own to stdout. */
 function run(command, args, options) {
   const { status, error } = spawnSync(command, args, { stdio: ["ignore", 2, 2], ...options });
   if (status === 0) return;
@@ -71,19 +71,19 @@ function install() {
 }
 
 function installWithNpm() {
-  // An npm that runs this script hands its flags down as variables, and these are not meant for us.
+  // A parent npm passes its flags down as variables, and these ones must not affect this install.
   const isForeign = /^npm_config_(global|location|dry_run|package_lock_only|allow_scripts)$/i;
   const env = Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !isForeign.test(name)),
   );
   // The compilers' binaries are optional dependencies.
   const wanted = ["--include=dev", "--include=optional"];
-  // Every native part ships prebuilt, so no install script has to run. Ours would start this again.
+  // Every native part ships prebuilt, so no install script is needed. Dunlin's would rerun this file.
   const flags = ["--ignore-scripts", "--no-audit", "--no-fund"];
   run("npm", ["ci", ...wanted, ...flags], { env, shell: IS_WINDOWS });
 }
 
-/** `deno install` passes over the project's own optional dependencies, and the compiler needs their types. */
+/** `deno install` skips the project's optional dependencies, but the compiler needs their types. */
 function installWithDeno() {
   const { optionalDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
   const optional = Object.entries(optionalDependencies).map(
@@ -105,7 +105,7 @@ function compile() {
 function bundleDashboard() {
   const sources = readdirSync(DASHBOARD, { recursive: true }).map((name) => join(DASHBOARD, name));
   if (!isStale("dist/dashboard/main.js", sources)) return;
-  // In a process of its own, since Deno can't import what was installed after it started.
+  // The bundler gets its own process, because Deno can't import what was installed after it started.
   runScript("scripts/bundle-dashboard.mjs", DASHBOARD);
 }
 
@@ -134,7 +134,7 @@ function undoGlobalLink() {
   mkdirSync(path);
 }
 
-/** As `npm ci --omit=dev` in a checkout, which a build would undo by installing the compilers. */
+/** Detects `npm ci --omit=dev` in a checkout, which a build would undo by installing the compilers. */
 function isProductionInstall() {
   const { npm_command: command, npm_config_local_prefix: project, NODE_ENV } = process.env;
   const isOwnInstall = ["ci", "install"].includes(command) && project === process.cwd();

@@ -11,13 +11,13 @@ const common = {
   mainFields: ["module", "main"],
   // What a command imports on first use stays out of memory until then.
   splitting: true,
-  // Names stay, for the sake of stack traces.
+  // Identifiers are not minified, so that stack traces stay readable.
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 120,
 
   legalComments: "linked",
-  // These find native code, Wasm or more code beside their own files.
+  // These packages load native code, Wasm or more code from beside their own files.
   external: ["level", "pg", "systeminformation", "@bytecodealliance/jco-transpile"],
 };
 

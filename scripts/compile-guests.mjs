@@ -1,5 +1,5 @@
 // Compiles the AssemblyScript guests that are named. Run by build.mjs.
-// All in one process, since the compiler takes longer to warm up than to compile one.
+// They share one process, because the compiler takes longer to warm up than to compile one.
 import { main } from "assemblyscript/asc";
 
 const CONFIG = "node_modules/@assemblyscript/wasi-shim/asconfig.json";

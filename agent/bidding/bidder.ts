@@ -25,9 +25,9 @@ export interface BidderOptions {
   retained?: RetainedInputs;
 }
 
-type Circumstances = Pick<BidRequest, "signal" | "callback" | "isDryRun">;
+type BidContext = Pick<BidRequest, "signal" | "callback" | "isDryRun">;
 
-/** Decides whether this node wants an execution, and what having it would cost. */
+/** Decides whether this node bids for an execution, and what its inputs would cost. */
 export class Bidder {
   readonly #options: BidderOptions;
   #dryRuns = 0;
@@ -36,12 +36,12 @@ export class Bidder {
     this.#options = options;
   }
 
-  /** Asks the strategies, and then the owner's policies. */
-  consider(assignment: Assignment, circumstances: Circumstances): Promise<BidDecision> {
-    return this.#ask([...BID_STRATEGIES, ...this.#options.policies], assignment, circumstances);
+  /** Asks the strategies, and then the operator's policies. */
+  consider(assignment: Assignment, context: BidContext): Promise<BidDecision> {
+    return this.#ask([...BID_STRATEGIES, ...this.#options.policies], assignment, context);
   }
 
-  /** For an execution that the owner has let through: can the node still run it? */
+  /** Checks that the node can still run an execution that the policies have already accepted. */
   reconsider(assignment: Assignment, signal: AbortSignal): Promise<BidDecision> {
     return this.#ask(BID_STRATEGIES, assignment, { signal });
   }
@@ -54,11 +54,11 @@ export class Bidder {
         refusal: { reason: "is busy with other dry runs", temporary: true },
       };
     this.#dryRuns++;
-    const verdict = await this.consider(assignment, { signal, isDryRun: true }).finally(
+    const decision = await this.consider(assignment, { signal, isDryRun: true }).finally(
       () => this.#dryRuns--,
     );
-    if ("refusal" in verdict) return { type: "declined", ...verdict };
-    const { cost, waitsBecause: reason } = verdict;
+    if ("refusal" in decision) return { type: "declined", ...decision };
+    const { cost, waitsBecause: reason } = decision;
     const { fetchBytes } = cost;
     return reason === undefined
       ? { type: "bid", fetchBytes }
@@ -68,28 +68,28 @@ export class Bidder {
   async #ask(
     strategies: readonly BidStrategy[],
     assignment: Assignment,
-    circumstances: Circumstances,
+    context: BidContext,
   ): Promise<BidDecision> {
     const { node, engines, sources, publishers, retained, siteBroker, vault } = this.#options;
     const hasFetched = retained && (await retained.has(assignment.execution));
-    let surveying: Promise<InputEstimate> | undefined;
-    const survey = (): Promise<InputEstimate> => {
-      surveying ??= estimateInputs(assignment, { ...this.#options, ...circumstances, hasFetched });
-      return surveying;
+    let estimating: Promise<InputEstimate> | undefined;
+    const estimate = (): Promise<InputEstimate> => {
+      estimating ??= estimateInputs(assignment, { ...this.#options, ...context, hasFetched });
+      return estimating;
     };
     const task = taskOf(assignment);
     const request = {
-      ...circumstances,
+      ...context,
       assignment,
       task,
-      // What is here already needs no Kubo.
+      // Inputs that are already fetched need no working source, such as Kubo.
       info: hasFetched ? { ...node.info, sources: Object.keys(sources) } : node.info,
       engines,
       publishers,
       nodeName: node.name,
       siteBroker,
       vault,
-      survey,
+      estimate,
     };
 
     let waitsBecause: string | undefined;
@@ -99,6 +99,6 @@ export class Bidder {
         return { refusal: { ...objection, reason: objection.reason.slice(0, FAILURE_TEXT_MAX) } };
       waitsBecause = objection?.waitsBecause.slice(0, FAILURE_TEXT_MAX) ?? waitsBecause;
     }
-    return { cost: await survey(), waitsBecause };
+    return { cost: await estimate(), waitsBecause };
   }
 }

@@ -8,12 +8,12 @@ import { AddressRefused } from "../egress/address-policy.ts";
 import type { Engines } from "../engines/engine.ts";
 import { type Cost, costOf, type Sources, type Unavailable } from "../sources/source.ts";
 
-/** With the probes' time, this stays within what a node has to bid. */
+/** This plus the probes' timeout stays within the time that a node has to bid. */
 const ESTIMATE_MS_MAX = 8000;
 
-/** What it would take to have all of a task's inputs and modules here. */
+/** The cost of fetching all of a task's inputs and modules. */
 export interface InputEstimate extends Cost {
-  /** Nothing would be fetched but an image, or what came with the job. */
+  /** True if nothing would be fetched except an image or data that came with the job. */
   isLocal: boolean;
   refusal?: Refusal;
 }
@@ -23,7 +23,7 @@ export interface EstimateOptions {
   sources: Sources;
   clock: Clock;
   signal: AbortSignal;
-  /** The execution still has all that it fetched before, so no server is asked. */
+  /** The execution still has everything that it fetched before, so no server is asked. */
   hasFetched?: boolean;
 }
 
@@ -37,13 +37,13 @@ export function estimateInputs(
     const specs = sourcesOf(task).filter((spec) => !hasFetched || isLocal(spec));
     const inputs = specs.map((spec) => ({
       isRemoteInput: isRemote(spec),
-      // Only the node that wins gets the credentials, so a bid can't know.
+      // Only the winning node gets the credentials, so a bid can't know the cost.
       ask: async () =>
         credentialsOf(spec)
           ? costOf(undefined)
           : sources[spec.Type]?.estimateCost(spec.Params, { share, signal }),
     }));
-    // A node that lacks a path need not ask any server.
+    // Local inputs come first, so that a node that lacks a path asks no server.
     inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));
     const engine = {
       isRemoteInput: false,
@@ -53,7 +53,7 @@ export function estimateInputs(
     const total: InputEstimate = { fetchBytes: 0, diskBytes: 0, isLocal: true };
     for (const { isRemoteInput, ask } of [...inputs, engine]) {
       const given = (await ask()?.catch(unknownCost)) ?? costOf(0);
-      // No other node can stand in for this one, so let it fail rather than be skipped.
+      // No other node can run this execution, so it should fail rather than be skipped.
       const cost = "cause" in given && isPerNode(assignment.spec) ? costOf(undefined) : given;
       if ("refusal" in cost)
         return { ...total, refusal: { reason: cost.refusal, temporary: false, cause: cost.cause } };
@@ -67,12 +67,12 @@ export function estimateInputs(
   });
 }
 
-/** The node still bids, last in line. If it wins, staging says what is wrong and whether it may pass. */
+/** The node still bids, but ranks last. If it wins, staging reports the error. */
 function unknownCost(error: unknown): Cost | Unavailable {
   return error instanceof AddressRefused ? { refusal: error.reason } : costOf(undefined);
 }
 
-/** Sizes come from servers, which may say anything. */
+/** Sizes come from servers, so they may be invalid. */
 function wholeBytes(bytes: number): number | undefined {
   return Number.isSafeInteger(bytes) && bytes >= 0 ? bytes : undefined;
 }

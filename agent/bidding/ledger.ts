@@ -4,7 +4,7 @@ import { addUsage, NO_USAGE, type NodeInfo, type Usage } from "../../core/model/
 import type { Reservation, Resources } from "../../core/model/resources.ts";
 import { type Deferred, deferred } from "../../core/platform/promises.ts";
 
-/** What bids and runs hold of this node. The node has the last word on being overcommitted. */
+/** The capacity that bids and runs have reserved. This is the final check against overcommitment. */
 export class Ledger {
   readonly #node: { readonly info: NodeInfo };
   readonly #held = new Map<string, Reservation>();
@@ -23,7 +23,7 @@ export class Ledger {
     return this.#held.has(executionId);
   }
 
-  /** Reserves the resources, or says why not. Room that is about to come free is waited for. */
+  /** Reserves the resources, or returns a refusal. It waits for capacity that is being released. */
   async reserve(
     executionId: string,
     resources: Reservation,
@@ -31,7 +31,7 @@ export class Ledger {
     inPlaceOf: readonly string[] = [],
   ): Promise<Refusal | undefined> {
     for (;;) {
-      if (signal.aborted) return { reason: "no longer needs the room", temporary: true };
+      if (signal.aborted) return { reason: "no longer needs the capacity", temporary: true };
       const freed = inPlaceOf.flatMap((id) => this.#held.get(id) ?? []);
       const usage = freed.reduce((rest, each) => addUsage(rest, each, -1), this.#usage);
       const reason = whyFull(resources, this.#node.info, usage);
@@ -44,7 +44,7 @@ export class Ledger {
     return undefined;
   }
 
-  /** The execution has been told to stop, and the orchestrator may already have reused its room. */
+  /** Marks a stopping execution, whose capacity the orchestrator may already have reassigned. */
   expectRelease(executionId: string): void {
     if (this.holds(executionId)) this.#leaving.set(executionId, deferred());
   }

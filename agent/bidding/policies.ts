@@ -16,7 +16,7 @@ export interface PolicySettings {
   holdBids?: "none" | "networked" | "all";
 }
 
-/** The owner's say on each new execution. Unlike the strategies, it is never asked twice about one. */
+/** The operator's policies. Unlike the strategies, they are not asked again once they accept. */
 export function policiesFor(
   { rejectStateless, locality, ignoreHealth, holdBids = "none" }: PolicySettings,
   clock: Clock,
@@ -35,8 +35,8 @@ const needsInputs: BidStrategy = ({ task }) =>
     ? undefined
     : { reason: "takes no job without inputs", temporary: false };
 
-const hasInputsAlready: BidStrategy = async ({ survey }) => {
-  const { isLocal, fetchBytes } = await survey();
+const hasInputsAlready: BidStrategy = async ({ estimate }) => {
+  const { isLocal, fetchBytes } = await estimate();
   const reason = "takes only jobs whose inputs it already has";
   if (isLocal) return undefined;
   return fetchBytes === undefined
@@ -61,7 +61,7 @@ function isHealthy(clock: Clock, readVitals: () => Promise<Vitals>): BidStrategy
 }
 
 export function withinBudget(meter: Meter): BidStrategy {
-  return async ({ task, survey }) => {
+  return async ({ task, estimate }) => {
     const reason = meter.whyExhausted;
     if (reason === undefined) return undefined;
     const { Type, Params } = task.Publisher;
@@ -71,7 +71,7 @@ export function withinBudget(meter: Meter): BidStrategy {
       (Type === "local" &&
         (task.ResultPaths.length === 0 || (Params as LocalPublisherParams).Keep));
     const needsNoTransfer =
-      staysHere && reachOf(task.Network) === "none" && (await survey()).fetchBytes === 0;
+      staysHere && reachOf(task.Network) === "none" && (await estimate()).fetchBytes === 0;
     return needsNoTransfer
       ? undefined
       : { reason: `${reason}, and the job needs transfers`, temporary: true };

@@ -22,8 +22,8 @@ export interface BidRequest {
   publishers: Publishers;
   siteBroker?: SiteBroker;
   vault?: Vault;
-  /** It may ask servers, so it is made once, when first needed. */
-  survey(): Promise<InputEstimate>;
+  /** The estimate may call servers, so it is made once, on first use. */
+  estimate(): Promise<InputEstimate>;
   /** Where a probe can send its decision on a held bid. */
   callback?: string;
   isDryRun?: boolean;
@@ -35,21 +35,21 @@ export interface Hold {
   waitsBecause: string;
 }
 
-/** Answers with an objection, or with nothing to leave it to the next strategy. */
+/** Returns a refusal or a hold, or undefined to leave the decision to the next strategy. */
 export type BidStrategy = (
   request: BidRequest,
 ) => Refusal | Hold | undefined | Promise<Refusal | Hold | undefined>;
 
-function lasting(reason: string | undefined): Refusal | undefined {
+function permanent(reason: string | undefined): Refusal | undefined {
   return reason === undefined ? undefined : { reason, temporary: false };
 }
 
-/** The orchestrator has checked this too, but perhaps against what the node offered before. */
+/** The orchestrator checks this too, but its information about the node may be stale. */
 const fitsThisNode: BidStrategy = ({ assignment, task, info }) =>
-  lasting(whyUnfit(needsOf(assignment.spec, task), info));
+  permanent(whyUnfit(needsOf(assignment.spec, task), info));
 
 const engineCanRunIt: BidStrategy = ({ assignment, task, engines }) => {
-  // The copy that it replaces still has the ports.
+  // In an update, the execution that is being replaced still holds the ports.
   const Network = assignment.update ? { ...task.Network, Ports: undefined } : task.Network;
   return engines[task.Engine.Type]?.whyNot?.({ ...task, Network });
 };
@@ -69,31 +69,31 @@ const topicsAreAllowed: BidStrategy = ({
       ? topicFilterOf((Publisher.Params as MqttPublisherParams).Topic, incoming, nodeName)
       : undefined;
   if (incoming && outgoing && covers(withoutShare(incoming), outgoing))
-    return lasting(`would publish to ${outgoing}, which fires the job's own trigger`);
-  return lasting(
+    return permanent(`would publish to ${outgoing}, which fires the job's own trigger`);
+  return permanent(
     (incoming && siteBroker?.whyNot(incoming, "subscribe")) ??
       (outgoing && siteBroker?.whyNot(outgoing, "publish")),
   );
 };
 
-const variablesAreAllowed: BidStrategy = ({ task, vault }) => lasting(vault?.whyNot(task));
+const variablesAreAllowed: BidStrategy = ({ task, vault }) => permanent(vault?.whyNot(task));
 
-const inputsAreWithinReach: BidStrategy = async ({ survey }) => (await survey()).refusal;
+const inputsAreReachable: BidStrategy = async ({ estimate }) => (await estimate()).refusal;
 
-const inputsFitOnDisk: BidStrategy = async ({ task, info, survey }) => {
-  const neededBytes = demandOf(task).Disk + (await survey()).diskBytes;
+const inputsFitOnDisk: BidStrategy = async ({ task, info, estimate }) => {
+  const neededBytes = demandOf(task).Disk + (await estimate()).diskBytes;
   if (neededBytes <= info.capacity.Disk) return undefined;
   const [offered, needed] = [info.capacity.Disk, neededBytes].map(formatBytes);
-  return lasting(`offers ${offered} of disk, and with its inputs the task needs ${needed}`);
+  return permanent(`offers ${offered} of disk, and with its inputs the task needs ${needed}`);
 };
 
-/** Free room is not among them: the ledger checks it last, in the same step as it reserves. */
+/** Free capacity is not checked here. The ledger checks it last, as it reserves. */
 export const BID_STRATEGIES: readonly BidStrategy[] = [
   fitsThisNode,
   engineCanRunIt,
   resultsCanBeDelivered,
   topicsAreAllowed,
   variablesAreAllowed,
-  inputsAreWithinReach,
+  inputsAreReachable,
   inputsFitOnDisk,
 ];

@@ -3,7 +3,7 @@ import { MiB } from "../../core/base/units.ts";
 
 const WAITING_BYTES_MAX = 1 * MiB;
 
-/** Appends to a file while the next chunks arrive. Those that come during one write share the next. */
+/** Appends chunks to a file. Chunks that arrive during one write are batched into the next. */
 export class BatchedWriter {
   readonly #handle: FileHandle;
   readonly #onWritten: (bytes: number) => void;
@@ -46,7 +46,7 @@ export class BatchedWriter {
         [this.#waiting, this.#waitingBytes] = [[], 0];
         const { bytesWritten } = await this.#handle.writev(batch);
         this.#onWritten(bytesWritten);
-        // A disk that is filling up takes a part, and names the error only at the next write.
+        // A nearly full disk accepts part of a write, and reports the error only at the next one.
         if (bytesWritten < batchBytes)
           this.#waiting.unshift(Buffer.concat(batch).subarray(bytesWritten));
         this.#waitingBytes += batchBytes - bytesWritten;

@@ -11,18 +11,18 @@ import {
 } from "../../core/platform/files.ts";
 import { BatchedWriter } from "./batched-writer.ts";
 
-export const NOTE_SUFFIX = ".json";
+export const METADATA_SUFFIX = ".json";
 const SCRATCH_SUFFIX = ".tmp";
 
-/** A power cut costs a download at most about this much of its time. */
+/** A power cut loses at most about this much of a download's time. */
 const CHECKPOINT_INTERVAL_MS = 2000;
 
-/** How a script and a Linux program begin. */
-const PROGRAM_STARTS = ["#!", "\x7fELF"];
+/** The first bytes of a script and of a Linux program. */
+const PROGRAM_PREFIXES = ["#!", "\x7fELF"];
 
 /** What the server said about the bytes, so that they can be revalidated and resumed. */
 export interface Origin {
-  /** Where the redirects ended. */
+  /** The URL's path after any redirects. */
   path?: string;
   etag?: string;
   modified?: string;
@@ -30,72 +30,75 @@ export interface Origin {
   name?: string;
 }
 
-/** Lies beside the file. Only the bytes that it vouches for are known to have reached the disk. */
-interface Note {
+/** Stored beside the file. Only the first `bytes` bytes are known to have been synced. */
+interface Metadata {
   origin: Origin;
   bytes: number;
   isWhole: boolean;
 }
 
-export interface Backing {
+export interface CacheContext {
   clock: Clock;
-  /** Runs syncs one at a time, out of the way of the jobs. */
+  /** Runs syncs one at a time, without blocking jobs. */
   inBackground(work: () => Promise<void>): Promise<void>;
 }
 
-/** One file of the cache, whole or in part. Whoever uses it has its turn to themselves. */
+/** A whole or partial file in the cache. `FileCache` gives it to one user at a time. */
 export class CachedFile {
   readonly path: string;
-  /** What it takes on disk. Until it is loaded, not all of that need be good. */
+  /** The size on disk. Before `load`, this may include bytes that were never synced. */
   bytes: number;
   origin: Origin | undefined;
   isWhole = false;
-  /** Known once someone has needed it. */
+  /** The digest, computed on first use. */
   sha256: string | undefined;
-  /** When its origin last confirmed it, and to which request. */
+  /** When the server last confirmed this version, and for which request. */
   confirmed: { atMs: number; request: string } | undefined;
-  readonly #backing: Backing;
+  readonly #context: CacheContext;
   #isLoaded = false;
   #isPermitted = false;
   #checkpoint: Promise<void> | undefined;
 
-  constructor(path: string, bytes: number, backing: Backing) {
+  constructor(path: string, bytes: number, context: CacheContext) {
     this.path = path;
     this.bytes = bytes;
-    this.#backing = backing;
+    this.#context = context;
   }
 
-  /** Takes up what an earlier process left, as far as its note goes. */
+  /** Loads the file that an earlier process left, up to the size in its metadata. */
   async load(): Promise<void> {
     const size = (await sizeOf(this.path)) ?? 0;
-    // Anyone may empty the directory at any time.
+    // The operator may empty the directory at any time.
     if (this.#isLoaded && size > 0 && size === this.bytes) return;
     this.sha256 = undefined;
     this.#isPermitted = false;
     await this.#checkpoint;
-    const note = await readJsonFile<Note>(this.path + NOTE_SUFFIX).catch(() => undefined);
+    const metadata = await readJsonFile<Metadata>(this.path + METADATA_SUFFIX).catch(
+      () => undefined,
+    );
     const links = (await unlessMissing(stat(this.path)))?.nlink;
-    // Cutting it back to an older note would cut a service's copy too.
-    const isGood = note?.origin && links && (links > 1 ? note.bytes === size : note.bytes <= size);
-    if (isGood && note.bytes < size) await truncate(this.path, note.bytes);
-    this.origin = isGood ? note.origin : undefined;
-    this.bytes = isGood ? note.bytes : size;
-    this.isWhole = isGood ? note.isWhole : false;
+    // A file with hard links is never truncated, because that would truncate a service's copy too.
+    const isGood =
+      metadata?.origin && links && (links > 1 ? metadata.bytes === size : metadata.bytes <= size);
+    if (isGood && metadata.bytes < size) await truncate(this.path, metadata.bytes);
+    this.origin = isGood ? metadata.origin : undefined;
+    this.bytes = isGood ? metadata.bytes : size;
+    this.isWhole = isGood ? metadata.isWhole : false;
     this.#isLoaded = true;
   }
 
   /** Starts a new version. Jobs that have the old one linked keep it. */
   async begin(origin: Origin): Promise<void> {
-    const hadNote = this.origin !== undefined;
+    const hadMetadata = this.origin !== undefined;
     await this.remove();
-    // Or a power cut could leave the old note vouching for new bytes.
-    if (hadNote) await syncPath(dirname(this.path));
+    // Without this sync, a power cut could leave the old metadata beside new bytes.
+    if (hadMetadata) await syncPath(dirname(this.path));
     this.origin = origin;
   }
 
-  /** Adds the rest of the file. What arrives before an error is kept for the next try. */
+  /** Appends the rest of the file. Bytes that arrive before an error are kept for the next try. */
   async complete(chunks: Chunks, release?: (chunk: Uint8Array) => void): Promise<void> {
-    const { clock } = this.#backing;
+    const { clock } = this.#context;
     const writer = new BatchedWriter(
       await open(this.path, "a"),
       (bytes) => {
@@ -123,15 +126,17 @@ export class CachedFile {
   }
 
   /**
-   * Lets a container's user read the file, whatever the agent's umask. A download has no mode of its own,
-   * so it is executable if the kernel could run it.
+   * Lets a container's user read the file, whatever the agent's umask. A download has no mode, so
+   * it is made executable if it looks like a program.
    */
   async permitTasks(isExecutable = false): Promise<void> {
     if (this.#isPermitted) return;
     const handle = await open(this.path);
     try {
       const { buffer } = await handle.read(Buffer.alloc(4), 0, 4, 0);
-      const isProgram = PROGRAM_STARTS.some((start) => buffer.toString("latin1").startsWith(start));
+      const isProgram = PROGRAM_PREFIXES.some((start) =>
+        buffer.toString("latin1").startsWith(start),
+      );
       const mode = isExecutable || isProgram ? 0o755 : 0o644;
       // FAT refuses any change of mode.
       if (((await handle.stat()).mode & 0o777) !== mode) await handle.chmod(mode).catch(() => {});
@@ -149,7 +154,7 @@ export class CachedFile {
 
   async remove(): Promise<void> {
     await this.#checkpoint;
-    await rm(this.path + NOTE_SUFFIX, { force: true });
+    await rm(this.path + METADATA_SUFFIX, { force: true });
     await rm(this.path, { force: true });
     this.bytes = 0;
     this.isWhole = this.#isPermitted = false;
@@ -158,13 +163,13 @@ export class CachedFile {
 
   #takeCheckpoint(): void {
     const { path, origin = {}, bytes, isWhole } = this;
-    const checkpoint = this.#backing.inBackground(async () => {
+    const checkpoint = this.#context.inBackground(async () => {
       await syncPath(path);
       await writeFile(
         path + SCRATCH_SUFFIX,
-        JSON.stringify({ origin, bytes, isWhole } satisfies Note),
+        JSON.stringify({ origin, bytes, isWhole } satisfies Metadata),
       );
-      await rename(path + SCRATCH_SUFFIX, path + NOTE_SUFFIX);
+      await rename(path + SCRATCH_SUFFIX, path + METADATA_SUFFIX);
     });
     this.#checkpoint = checkpoint;
     void checkpoint.then(() => {

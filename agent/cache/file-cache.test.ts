@@ -20,7 +20,7 @@ const { signal } = new AbortController();
 const open = (directory, bytesMax = 30_000) => FileCache.open(directory, bytesMax, platform);
 const keysIn = (directory) => readdirSync(directory).filter((name) => !name.includes("."));
 
-/** Says whether it had to fill the file. */
+/** Returns whether the file had to be filled. */
 function want(cache, key, size = 10_000) {
   return cache.use(key, signal, async (file) => {
     if (file.isWhole) return false;
@@ -42,7 +42,7 @@ async function cutAfter(cache, key, text) {
   await expect(filling).rejects.toThrow("cut");
 }
 
-test("those who want a file at once share one fill", async () => {
+test("concurrent users of a file share one fill", async () => {
   const cache = await open(scratch());
   expect(await Promise.all([1, 2, 3].map(() => want(cache, "a")))).toEqual([true, false, false]);
   await cache.close();
@@ -92,7 +92,7 @@ test("the directory may be deleted under a running agent", async () => {
   await cache.close();
 });
 
-test("one who waits for a turn can leave", async () => {
+test("a user that waits for a file can abort", async () => {
   const cache = await open(scratch());
   void cache.use("a", signal, () => new Promise(() => {}));
   await expect(cache.use("a", AbortSignal.timeout(1), async () => {})).rejects.toThrow("timeout");
@@ -123,7 +123,7 @@ test("the order of the files outlasts a restart after the clock has been set bac
   expect(["older", "newer"].map((key) => third.bytesUnder(key))).toEqual([0, 10_000]);
 });
 
-test("a file that a service has linked is not cut back to an older note", async () => {
+test("a file that a service has linked is not truncated to older metadata", async () => {
   const directory = scratch();
   const first = await open(directory);
   await want(first, "a");

@@ -8,33 +8,33 @@ import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
 import { Turns } from "../../core/platform/turns.ts";
 import { freeBytesAt } from "../disk/free-space.ts";
-import { type Backing, CachedFile, NOTE_SUFFIX } from "./cached-file.ts";
+import { type CacheContext, CachedFile, METADATA_SUFFIX } from "./cached-file.ts";
 
-/** Each costs memory, and time at start-up. */
+/** Each file costs memory, and time at start-up. */
 const FILES_MAX = 100_000;
 
-/** How long the start of a file that is larger than the cache waits for its job to come back. */
+/** How long a partial file that is larger than the cache is kept for its job's next try. */
 const OVERSIZED_PART_MS_MAX = 3_600_000;
 
-/** A smaller file is just tried: asking the disk first would slow down a tree of them. */
+/** Free space is not checked for smaller files, because that would slow down a large tree. */
 const CHECKED_BYTES_MIN = 1 * MiB;
 
 const KEY = /^[\w-]+$/;
 
-/** Every fetched file, under a key that can be a file's name. The least recently used go first. */
+/** An LRU cache of fetched files. Each key must be a valid file name. */
 export class FileCache {
   readonly #directory: string;
   readonly #bytesMax: number;
-  readonly #backing: Backing;
+  readonly #context: CacheContext;
   /** In order of use, the oldest first. */
   readonly #entries = new Map<string, { file: CachedFile; cost: number }>();
-  /** Files larger than the whole cache. They only pass through, and displace nothing. */
+  /** Files larger than the whole cache. They are kept only briefly, and evict nothing. */
   readonly #oversized = new Map<string, { usedAtMs: number }>();
   readonly #pins = new Map<string, number>();
   readonly #turns = new Turns();
   #background = Promise.resolve();
   #bytes = 0;
-  /** The latest time on any file. */
+  /** The newest modification time of any file. */
   #newestMs = 0;
 
   private constructor(directory: string, bytesMax: number, { clock, logger }: Platform) {
@@ -42,11 +42,11 @@ export class FileCache {
     this.#bytesMax = bytesMax;
     const inBackground = (work: () => Promise<void>): Promise<void> => {
       this.#background = this.#background.then(work).catch((error: unknown) => {
-        logger.warn({ error: messageOf(error) }, "A cached file will not outlast a restart");
+        logger.warn({ error: messageOf(error) }, "A cached file will not survive a restart");
       });
       return this.#background;
     };
-    this.#backing = { clock, inBackground };
+    this.#context = { clock, inBackground };
   }
 
   static async open(directory: string, bytesMax: number, platform: Platform): Promise<FileCache> {
@@ -54,14 +54,14 @@ export class FileCache {
     await mkdir(directory, { recursive: true });
     const names = await readdir(directory);
     const keys = new Set(names.filter((name) => KEY.test(name)));
-    for (const stray of names.filter((name) => !keys.has(name.replace(NOTE_SUFFIX, ""))))
+    for (const stray of names.filter((name) => !keys.has(name.replace(METADATA_SUFFIX, ""))))
       await rm(join(directory, stray), { recursive: true });
 
     const found = await Promise.all(
       [...keys].map(async (key) => ({ key, info: await stat(join(directory, key)) })),
     );
     for (const { key, info } of found.sort((a, b) => a.info.mtimeMs - b.info.mtimeMs))
-      cache.#count(key, new CachedFile(join(directory, key), info.size, cache.#backing));
+      cache.#count(key, new CachedFile(join(directory, key), info.size, cache.#context));
     cache.#newestMs = found.at(-1)?.info.mtimeMs ?? 0;
     await cache.#evict();
     return cache;
@@ -80,19 +80,19 @@ export class FileCache {
     };
   }
 
-  /** What is on disk under the key, good or not. */
+  /** The bytes on disk under the key, whether or not they are valid. */
   bytesUnder(key: string): number {
     return this.#entries.get(key)?.file.bytes ?? 0;
   }
 
-  /** The file as it stands, to look at only. A download under way is not waited for. */
+  /** Returns the file for reading only, without waiting for a download in progress. */
   async peek(key: string): Promise<Readonly<CachedFile> | undefined> {
     const file = this.#entries.get(key)?.file;
     if (file && !this.#turns.isTaken(key)) await this.#turns.take(key, () => file.load());
     return file;
   }
 
-  /** Gives `work` the file to itself, so those who want it at the same time fetch it once. */
+  /** Gives `work` exclusive use of the file, so that concurrent users fetch it only once. */
   use<T>(key: string, signal: AbortSignal, work: (file: CachedFile) => Promise<T>): Promise<T> {
     let hasBegun = false;
     const turn = this.#turns.take(key, async () => {
@@ -100,7 +100,7 @@ export class FileCache {
       hasBegun = true;
       const file =
         this.#entries.get(key)?.file ??
-        new CachedFile(join(this.#directory, key), 0, this.#backing);
+        new CachedFile(join(this.#directory, key), 0, this.#context);
       this.#count(key, file);
       const { bytes, origin } = file;
       try {
@@ -108,7 +108,7 @@ export class FileCache {
         if (!file.isWhole) await mkdir(this.#directory, { recursive: true });
         return await work(file);
       } catch (error) {
-        // The start of a file is worth less than the last of the disk.
+        // On a full disk, the free space matters more than a partial file.
         if (isDiskFull(error) && !file.isWhole) await file.remove();
         throw error;
       } finally {
@@ -118,47 +118,48 @@ export class FileCache {
       }
     });
     const done = turn.finally(() => this.#evict());
-    // Work that has begun heeds the signal itself, and may still be writing to a workspace.
+    // Started work is awaited, because it handles the signal itself and may still be writing.
     return abortable(done, signal).catch((error) => (hasBegun ? done : Promise.reject(error)));
   }
 
-  /** Evicts until that many more bytes would fit, or until nothing more can go. */
+  /** Evicts until `bytes` more would fit in the cache, or until nothing can be evicted. */
   makeSpace(bytes: number): Promise<void> {
     return this.#evict(bytes > this.#bytesMax ? 0 : bytes);
   }
 
-  /** Evicts until the disk itself can take a download. @throws if it can't, before any is fetched. */
+  /** Evicts until the disk has space for a download. @throws if that is not possible. */
   async requireDisk(bytes: number): Promise<void> {
     if (bytes < CHECKED_BYTES_MIN) return;
     const freeBytes = await freeBytesAt(this.#directory);
     if (freeBytes >= bytes) return;
     // The cache is not emptied for a file that would still not fit.
-    if (freeBytes + this.#bytes >= bytes && (await this.giveWay(bytes + CHECKED_BYTES_MIN))) return;
+    if (freeBytes + this.#bytes >= bytes && (await this.evictUntilFree(bytes + CHECKED_BYTES_MIN)))
+      return;
     const [needed, free] = [bytes, freeBytes].map(formatBytes);
     throw diskFull(`An input needs ${needed}, and the node's disk has ${free} free`);
   }
 
-  /** Evicts until that much of the disk is free. Answers false if nothing more can go. */
-  async giveWay(freeBytesMin: number): Promise<boolean> {
-    const hasRoom = async (): Promise<boolean> =>
+  /** Evicts until the disk has `freeBytesMin` free. Returns false if that is not possible. */
+  async evictUntilFree(freeBytesMin: number): Promise<boolean> {
+    const hasSpace = async (): Promise<boolean> =>
       (await freeBytesAt(this.#directory)) >= freeBytesMin;
-    if (await hasRoom()) return true;
+    if (await hasSpace()) return true;
     for (const key of [...this.#entries.keys()]) {
       // Dropping a file that a run has linked would free nothing.
       const info = await stat(join(this.#directory, key)).catch(() => undefined);
       if (info && info.nlink > 1) continue;
       await this.#drop(key);
-      if (await hasRoom()) return true;
+      if (await hasSpace()) return true;
     }
     return false;
   }
 
-  /** Waits until all that was fetched would outlast a restart. */
+  /** Waits until every fetched file is synced. */
   close(): Promise<void> {
     return this.#background;
   }
 
-  /** The files' times are their order after a restart, so they must rise even if the clock falls. */
+  /** Modification times give the LRU order after a restart, so they rise even if the clock falls. */
   async #markNewest(path: string): Promise<void> {
     const { mtimeMs } = await stat(path);
     const isBehind = mtimeMs < this.#newestMs;
@@ -171,7 +172,7 @@ export class FileCache {
     const cost = Math.max(file.bytes, ENTRY_COST_BYTES);
     this.#entries.set(key, { file, cost });
     if (cost <= this.#bytesMax) this.#bytes += cost;
-    else this.#oversized.set(key, { usedAtMs: this.#backing.clock.monotonicMs() });
+    else this.#oversized.set(key, { usedAtMs: this.#context.clock.monotonicMs() });
   }
 
   #forget(key: string): void {
@@ -180,10 +181,10 @@ export class FileCache {
   }
 
   async #evict(comingBytes = 0): Promise<void> {
-    // The start of the latest may stay, or it would never get across a link that keeps dropping.
+    // The latest partial file stays, or it could never finish over a link that keeps dropping.
     const latest = [...this.#oversized.keys()].at(-1);
     for (const [key, { usedAtMs }] of this.#oversized) {
-      const isStale = this.#backing.clock.monotonicMs() - usedAtMs > OVERSIZED_PART_MS_MAX;
+      const isStale = this.#context.clock.monotonicMs() - usedAtMs > OVERSIZED_PART_MS_MAX;
       if (key !== latest || isStale || this.#entries.get(key)?.file.isWhole) await this.#drop(key);
     }
     for (const key of this.#entries.keys()) {
@@ -196,7 +197,7 @@ export class FileCache {
     const file = this.#entries.get(key)?.file;
     if (!file || this.#pins.has(key) || this.#turns.isTaken(key)) return;
     this.#forget(key);
-    // If it can't be removed, it is counted again at the next start.
+    // A file that can't be removed is counted again at the next start.
     await this.#turns.take(key, () => file.remove()).catch(() => {});
   }
 }

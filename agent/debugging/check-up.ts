@@ -10,9 +10,9 @@ export interface Debugging {
   checkUp(): Promise<CheckUp>;
 }
 
-/** Those who ask during a check-up share it. */
+/** Concurrent callers share one check-up. */
 export function sharedCheckUp(options: DoctorOptions): Debugging["checkUp"] {
-  let underWay: Promise<CheckUp> | undefined;
+  let running: Promise<CheckUp> | undefined;
   const checkUp = async (): Promise<CheckUp> => {
     const { examine } = await import("../doctor/examine.ts");
     return (await examine(options)).slice(0, FINDINGS_MAX).map((finding) => ({
@@ -22,9 +22,9 @@ export function sharedCheckUp(options: DoctorOptions): Debugging["checkUp"] {
     }));
   };
   return () => {
-    underWay ??= checkUp().finally(() => {
-      underWay = undefined;
+    running ??= checkUp().finally(() => {
+      running = undefined;
     });
-    return underWay;
+    return running;
   };
 }

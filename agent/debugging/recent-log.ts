@@ -1,26 +1,26 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
-import { LAST_WORDS_FILE } from "../store/layout.ts";
+import { CRASH_LOG_FILE } from "../store/layout.ts";
 
-const LAST_WORDS_LINES = 100;
+const CRASH_LOG_LINES = 100;
 
 /** The end of the agent's own log. It is in memory, so that an idle agent writes nothing. */
 export class RecentLog {
   readonly #path: string;
-  /** Tells this process's numbers from another's. */
+  /** Distinguishes this process's line numbers from those of another process. */
   readonly #tag = crypto.randomUUID().slice(-8);
   readonly #lines: string[] = [];
   #count = 0;
   #bytes = 0;
 
-  /** It begins with the last words of the latest process that ended badly. */
+  /** The log starts with the last lines of the latest process that failed. */
   constructor(agentDirectory: string) {
-    this.#path = join(agentDirectory, LAST_WORDS_FILE);
+    this.#path = join(agentDirectory, CRASH_LOG_FILE);
     try {
       for (const line of readFileSync(this.#path, "utf8").split("\n")) this.add(line);
     } catch {
-      // None has.
+      // No earlier process has failed.
     }
   }
 
@@ -34,7 +34,7 @@ export class RecentLog {
       this.#bytes -= sizeInMessage(this.#lines.shift() ?? "");
   }
 
-  /** The last lines that came after those for which `after` was the `next`. */
+  /** Returns the latest lines since `after`, which is the `next` of an earlier call. */
   read(linesMax: number, after = ""): { lines: string[]; next: string } {
     const [tag, seen] = after.split("-");
     const unseen = this.#count - (tag === this.#tag ? Number(seen) || 0 : 0);
@@ -45,12 +45,12 @@ export class RecentLog {
     };
   }
 
-  /** For the last moment of a process, so it neither waits nor throws. */
+  /** Runs as the process exits, so it is synchronous and never throws. */
   leaveLastWords(): void {
     try {
-      writeFileSync(this.#path, this.#lines.slice(-LAST_WORDS_LINES).join("\n"), { mode: 0o600 });
+      writeFileSync(this.#path, this.#lines.slice(-CRASH_LOG_LINES).join("\n"), { mode: 0o600 });
     } catch {
-      // The disk may be why it ends.
+      // A disk error may be the reason for the exit.
     }
   }
 }

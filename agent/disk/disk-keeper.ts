@@ -8,20 +8,20 @@ import { RESERVE_BYTES, Reserve } from "../../core/platform/reserve.ts";
 import { CACHE_DIRECTORY, RESERVE_DIRECTORY } from "../store/layout.ts";
 import { DISK_FREE_BYTES_MIN } from "./free-space.ts";
 
-const CHECK_INTERVAL_MS = { usually: 60_000, whileShort: 2000 };
+const CHECK_INTERVAL_MS = { normal: 60_000, lowOnSpace: 2000 };
 
 interface Cache {
-  giveWay(freeBytesWanted: number): Promise<unknown>;
+  evictUntilFree(freeBytesWanted: number): Promise<unknown>;
 }
 
-/** Keeps room on the agent's disk: has the cache give way, and spends and rebuilds the reserve. */
+/** Keeps free space on the agent's disk: evicts from the cache, and uses and refills the reserve. */
 export class DiskKeeper {
   readonly cacheDirectory: string;
   readonly #platform: Platform;
   readonly #reserve: Reserve;
   readonly #nextCheck: Alarm;
   #cache: Cache | undefined;
-  #tending = Promise.resolve();
+  #checking = Promise.resolve();
 
   constructor(directory: string, platform: Platform) {
     this.cacheDirectory = join(directory, CACHE_DIRECTORY);
@@ -30,35 +30,35 @@ export class DiskKeeper {
     this.#nextCheck = new Alarm(platform.clock);
   }
 
-  /** Begins the regular checks, which write nothing while all is well. */
+  /** Starts the periodic checks, which write nothing while there is enough space. */
   watch(cache: Cache): Promise<void> {
     this.#cache = cache;
     return this.tend();
   }
 
-  /** Evicts what stands between the node and new work, and then rebuilds the reserve. */
+  /** Evicts until the node has enough free space for new work, and then refills the reserve. */
   tend(): Promise<void> {
-    this.#tending = this.#tending.then(async () => {
+    this.#checking = this.#checking.then(async () => {
       if (!this.#cache) return;
-      await this.#cache.giveWay(DISK_FREE_BYTES_MIN + RESERVE_BYTES);
+      await this.#cache.evictUntilFree(DISK_FREE_BYTES_MIN + RESERVE_BYTES);
       const isWhole = await this.#reserve.refill().catch((error: unknown) => {
         this.#platform.logger.warn({ error: messageOf(error) }, "Could not rebuild the reserve");
       });
-      const afterMs = CHECK_INTERVAL_MS[isWhole === false ? "whileShort" : "usually"];
+      const afterMs = CHECK_INTERVAL_MS[isWhole === false ? "lowOnSpace" : "normal"];
       if (this.#cache) this.#nextCheck.set(afterMs, () => this.tend());
     });
-    return this.#tending;
+    return this.#checking;
   }
 
-  /** For the store, which has met a full disk. Answers false if there is nothing left to free. */
+  /** Frees space after the store has hit a full disk. Returns false if nothing is left to free. */
   async freeSome(): Promise<boolean> {
-    const wasSpent = await this.#reserve.spend();
+    const wasFreed = await this.#reserve.spend();
     void this.tend();
-    if (wasSpent) {
-      this.#platform.logger.warn({}, "The disk is full, so the store lives on the reserve");
+    if (wasFreed) {
+      this.#platform.logger.warn({}, "The disk is full, so the store uses its reserved space");
       return true;
     }
-    // A cache that is open gives way by itself.
+    // An open cache has its files evicted by the check that was started above.
     if (this.#cache || !(await exists(this.cacheDirectory))) return false;
     await rm(this.cacheDirectory, { recursive: true, force: true });
     return true;
@@ -67,6 +67,6 @@ export class DiskKeeper {
   close(): Promise<void> {
     this.#cache = undefined;
     this.#nextCheck.clear();
-    return this.#tending;
+    return this.#checking;
   }
 }

@@ -17,7 +17,7 @@ export interface QueueDisk {
   /** Whether an earlier process has made the store. */
   exists: boolean;
   open(): Promise<Store>;
-  /** For all jobs together. */
+  /** The disk budget for all jobs together. */
   budgetBytes: number;
   /** How much more the disk can take before it runs low. */
   spareBytes(): Promise<number>;

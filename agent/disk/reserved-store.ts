@@ -8,12 +8,12 @@ import type { Store } from "../../core/platform/store.ts";
 import type { DiskKeeper } from "./disk-keeper.ts";
 
 const FULL_BACKOFF = { firstMs: 500, maxMs: 30_000 };
-/** The store holds little, and is hardly read but at a start. */
+/** The buffers are small, because the store holds little and is mostly read at start-up. */
 const BUFFERS = { cacheSize: 64 * KiB, writeBufferSize: 512 * KiB };
 
 /**
- * Opens the agent's store, which draws on the reserve whenever it meets a full disk. With none left
- * it waits for room, since nobody may be there to start the agent again.
+ * Opens a store that uses the reserve when the disk is full. If the reserve is used up, opening
+ * waits for free space, because nobody may be on site to restart the agent.
  */
 export async function openReservedStore(
   directory: string,
@@ -24,7 +24,7 @@ export async function openReservedStore(
   const freeSome = (): Promise<boolean> => disk.freeSome();
   const shouldRetry = (error: unknown): boolean => {
     if (!lacksRoom(error)) return false;
-    options.logger.error({ error: messageOf(error) }, "The agent waits for room on its disk");
+    options.logger.error({ error: messageOf(error) }, "The agent is waiting for free disk space");
     return true;
   };
   const store = await retry(

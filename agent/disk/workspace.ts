@@ -5,10 +5,10 @@ import { codeOf } from "../../core/base/errors.ts";
 import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
 import { childPath } from "../../core/platform/tree-names.ts";
 
-/** With one more name and the root, this is still within every system's limit on a path. */
+/** This length, plus the root and one more name, is within every system's limit on a path. */
 const NESTED_PATH_BYTES_MAX = 400;
 
-/** A run's own directory. It is made on first use, so a small job writes nothing to the card. */
+/** A run's own directory. It is created on first use, so a small job writes nothing to disk. */
 export class Workspace {
   readonly root: string;
   readonly #held = new Cleanup();
@@ -23,7 +23,7 @@ export class Workspace {
     return this.#exists;
   }
 
-  /** Where a file of this name goes. */
+  /** Returns the path for a file of this name, and creates the workspace if needed. */
   pathOf(name: string): string {
     if (!this.#exists) mkdirSync(this.root, { recursive: true });
     this.#exists = true;
@@ -38,7 +38,7 @@ export class Workspace {
     return path;
   }
 
-  /** Removes all but that file. What can't be removed now goes with the workspace. */
+  /** Removes everything except `keptPath`. What can't be removed now is removed with the workspace. */
   async clear(keptPath: string): Promise<void> {
     for (const entry of await readdir(this.root, { withFileTypes: true }).catch(() => [])) {
       const path = join(this.root, entry.name);
@@ -57,13 +57,13 @@ export class Workspace {
   }
 }
 
-/** Removes a tree, even one that a guest has nested deeper than a path can name. */
+/** Removes a tree, even one that a guest has nested beyond the limit on a path's length. */
 export async function removeTree(root: string): Promise<void> {
   const directories: (string | Buffer)[] = [root];
   for (let directory = directories.pop(); directory; directory = directories.pop()) {
     for (const name of await readdir(directory, "buffer")) {
       let path: string | Buffer = childPath(directory, name);
-      // Deno finds no file by a name that is not UTF-8, but its `rm` below does.
+      // Deno can't unlink a name that is not UTF-8, but the recursive `rm` below removes it.
       const remains = await unlink(path).then(
         () => false,
         (error: unknown) => codeOf(error) !== "ENOENT",

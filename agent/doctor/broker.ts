@@ -5,18 +5,18 @@ import { abortable } from "../../core/platform/promises.ts";
 import { BROKER_NAME } from "../../core/protocol/enrolment.ts";
 import type { TlsCredentials } from "../../core/protocol/keys.ts";
 import { type Finding, ok, problem } from "./finding.ts";
-import { dial, reach, type Server, type Way } from "./reach.ts";
+import { dial, type Route, reach, type Server } from "./reach.ts";
 
 const REFUSAL_WAIT_MS_MIN = 250;
 
-/** Stops after the TLS handshake: to speak MQTT would take the agent's client ID from it. */
+/** Stops after the TLS handshake, because an MQTT session would take over the agent's client ID. */
 export function checkBroker(
   url: string,
   tls: Pick<TlsCredentials, "ca"> | TlsCredentials,
   clock: Clock,
-  way: Way,
+  route: Route,
 ): Promise<Finding> {
-  const server: Server = { ...way, role: "broker", url };
+  const server: Server = { ...route, role: "broker", url };
   return reach(server, async (signal) => {
     const startMs = clock.monotonicMs();
     const socket = connect({ ...tls, socket: await dial(server, signal), servername: BROKER_NAME });

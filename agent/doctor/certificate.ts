@@ -5,7 +5,7 @@ import { idOf, isFromOtherBoard, rejoinHint } from "../link/identity-files.ts";
 import type { Enrolment } from "./enrolment.ts";
 import { type Finding, formatInstant, ok, problem, skipped, warning } from "./finding.ts";
 
-export interface Circumstances {
+export interface CertificateContext {
   directory: string;
   token: JoinToken | undefined;
   board: string | undefined;
@@ -15,7 +15,7 @@ export interface Circumstances {
 
 export function checkCertificate(
   enrolment: Enrolment,
-  { directory, token, board, nowMs }: Circumstances,
+  { directory, token, board, nowMs }: CertificateContext,
 ): Finding {
   if (enrolment.state === "unreadable") return enrolment.finding;
   if (enrolment.state === "none") {

@@ -2,14 +2,14 @@ import { type Daemon, gapsOf } from "../engines/docker/daemon.ts";
 import type { SystemFiles } from "../fingerprint/system-files.ts";
 import { type Finding, ok, problem, skipped, warning } from "./finding.ts";
 
-/** Only containers need cgroups. Docker knows best what it can enforce; without it, the kernel is asked. */
+/** Only containers need cgroups. The check asks Docker what it can enforce, or else the kernel. */
 export async function checkCgroups(
   files: SystemFiles,
   daemon: Daemon | undefined,
 ): Promise<Finding> {
-  const abilities = daemon ?? (await abilitiesOfKernel(files));
-  if (!abilities) return skipped("This system has none, and Wasm tasks need none");
-  const gaps = gapsOf(abilities);
+  const support = daemon ?? (await kernelSupport(files));
+  if (!support) return skipped("This system has none, and Wasm tasks need none");
+  const gaps = gapsOf(support);
   if (gaps.length === 0) return ok("A container's memory, CPU and processes can be limited");
   const message = `A container's ${gaps.map(({ limit }) => limit).join(" and ")} can't be limited`;
   const fix = gaps.map((gap) => gap.fix).join(" ");
@@ -18,7 +18,7 @@ export async function checkCgroups(
     : warning(`${message}, which matters only with Docker`, fix);
 }
 
-async function abilitiesOfKernel(
+async function kernelSupport(
   files: SystemFiles,
 ): Promise<Pick<Daemon, "limits" | "isRootless"> | undefined> {
   const controllers = await readControllers(files);
@@ -28,7 +28,7 @@ async function abilitiesOfKernel(
   return { limits, isRootless: false };
 }
 
-/** Version 2 lists its own. Version 1 has a row for each, which ends in whether it is enabled. */
+/** cgroup v2 lists its controllers. In v1 each has a row, whose last column says if it is enabled. */
 async function readControllers(files: SystemFiles): Promise<string[] | undefined> {
   const unified = await files.text("/sys/fs/cgroup/cgroup.controllers");
   if (unified !== undefined) return unified.split(" ");

@@ -9,7 +9,7 @@ import { type Finding, ok, problem, warning } from "./finding.ts";
 /** The types that `statfs` gives for tmpfs and ramfs. */
 const IN_MEMORY = [0x01021994, 0x858458f6];
 
-/** The directory need not exist yet, and nothing is written to find out. */
+/** Checks the data directory, which need not exist yet, without writing to it. */
 export async function checkDisk(directory: string): Promise<Finding> {
   let path = resolve(directory);
   while (!existsSync(path) && path !== dirname(path)) path = dirname(path);

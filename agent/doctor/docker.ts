@@ -2,15 +2,15 @@ import { DockerApi } from "../engines/docker/api.ts";
 import { type Daemon, describeDaemon } from "../engines/docker/daemon.ts";
 import { defaultDockerSockets } from "../engines/docker/sockets.ts";
 import { type Finding, ok, problem, skipped, warning } from "./finding.ts";
-import { causeOf } from "./reach.ts";
+import { codeOrMessageOf } from "./reach.ts";
 
-const OR_DO_WITHOUT = "For Wasm alone, pass --docker-host none.";
+const WASM_ONLY_HINT = "For Wasm alone, pass --docker-host none.";
 
-/** `sockets` are those of `--docker-host`. Docker is missed only if somebody has asked for it. */
+/** `sockets` come from `--docker-host`. A missing socket is a problem only if it was configured. */
 export async function checkDocker(
   sockets: string[] | undefined,
   env: NodeJS.ProcessEnv,
-  patienceMs: number,
+  timeoutMs: number,
 ): Promise<{ finding: Finding; daemon?: Daemon }> {
   if (sockets?.length === 0) return { finding: skipped("It is turned off") };
   const candidates = sockets ?? defaultDockerSockets(env);
@@ -22,21 +22,23 @@ export async function checkDocker(
   const { socketPath } = api;
   if (socketPath === undefined) {
     const message = `There is no socket at ${candidates.join(" or ")}, so the node runs no containers`;
-    const fix = `Install and start Docker or Podman. ${OR_DO_WITHOUT}`;
+    const fix = `Install and start Docker or Podman. ${WASM_ONLY_HINT}`;
     return { finding: (sockets || env.DOCKER_HOST ? problem : warning)(message, fix) };
   }
-  const signal = AbortSignal.timeout(patienceMs);
+  const signal = AbortSignal.timeout(timeoutMs);
   try {
     const daemon = await describeDaemon(api, signal);
     const name = daemon.isPodman ? "Podman" : "Docker";
     return { finding: ok(`${name} for ${daemon.architecture} answers at ${socketPath}`), daemon };
   } catch (error) {
-    const cause = signal.aborted ? "it does not answer" : causeOf((error as Error).cause ?? error);
+    const cause = signal.aborted
+      ? "it does not answer"
+      : codeOrMessageOf((error as Error).cause ?? error);
     if (cause === "EACCES") {
       const fix = "Add the agent's user to the group docker, and log in again.";
       return { finding: problem(`This user may not use ${socketPath}`, fix) };
     }
-    const fix = `Restart it, as with \`systemctl restart docker\`, and see its log. ${OR_DO_WITHOUT}`;
+    const fix = `Restart it, as with \`systemctl restart docker\`, and see its log. ${WASM_ONLY_HINT}`;
     return { finding: problem(`${socketPath} can't be used: ${cause}`, fix) };
   }
 }

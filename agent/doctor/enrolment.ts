@@ -1,16 +1,21 @@
 import { join } from "node:path";
 import { causeOf } from "../../core/base/errors.ts";
-import { hasMembershipFile, type Membership, readIdentityFiles, rejoinHint } from "../link/identity-files.ts";
+import {
+  hasMembershipFile,
+  type Membership,
+  readIdentityFiles,
+  rejoinHint,
+} from "../link/identity-files.ts";
 import { MEMBERSHIP_FILE } from "../store/layout.ts";
 import { type Finding, problem } from "./finding.ts";
 
-/** What joining has left in the agent's directory. */
+/** The state of the identity files in the agent's directory. */
 export type Enrolment =
   | { state: "none" }
   | { state: "unreadable"; finding: Finding }
   | { state: "joined"; membership: Membership; key: string | undefined; isMarkedAsCopy: boolean };
 
-/** Only reads, unlike the agent's own way, which enrols and marks copies. */
+/** Reads the identity files. Unlike the agent, the doctor never enrols or marks a copy. */
 export async function readEnrolment(directory: string): Promise<Enrolment> {
   try {
     const { membership, key, originKey } = await readIdentityFiles(directory);

@@ -23,7 +23,7 @@ export interface DoctorOptions {
   directory: string;
   secretsDirectory: string;
   token?: JoinToken;
-  /** In place of those that the device learns when it joins. */
+  /** Overrides the addresses that the device learns when it joins. */
   addresses?: Addresses;
   outbound?: Outbound;
   allowedPaths: string[];
@@ -35,15 +35,15 @@ export interface DoctorOptions {
   systemRoot?: string;
 }
 
-/** Checks a device without changing it, and without anything that a running agent would notice. */
+/** Checks a device without changing it or disturbing a running agent. */
 export async function examine(options: DoctorOptions): Promise<CheckUp> {
-  const { directory, secretsDirectory, allowedPaths, dockerSockets, env, patienceMs } = options;
+  const { directory, secretsDirectory, allowedPaths, dockerSockets, env } = options;
   const files = new SystemFiles(options.systemRoot);
   const [link, disk, paths, docker, limits] = await Promise.all([
     examineLink(options, files),
     checkDisk(directory),
     Promise.all(allowedPaths.map((grant) => checkAllowedPath(grant, secretsDirectory))),
-    checkDocker(dockerSockets, env, patienceMs),
+    checkDocker(dockerSockets, env, options.patienceMs),
     checkLimits(files),
   ]);
   return [
@@ -57,32 +57,32 @@ export async function examine(options: DoctorOptions): Promise<CheckUp> {
 }
 
 async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<CheckUp> {
-  const { clock, directory, token, patienceMs, addresses, outbound = DIRECT } = options;
-  const way = { outbound, patienceMs };
+  const { clock, directory, token, addresses, outbound = DIRECT } = options;
+  const route = { outbound, timeoutMs: options.patienceMs };
   const enrolment = await readEnrolment(directory);
   const { membership, key } = enrolment.state === "joined" ? enrolment : {};
   const fleet = membership ? { url: membership.httpsUrl, ca: membership.ca } : token;
   const httpsUrl = addresses?.httpsUrls?.[0] ?? fleet?.url ?? "";
   const contact: Contact = fleet
-    ? await checkOrchestrator({ ...fleet, url: httpsUrl }, clock, way)
+    ? await checkOrchestrator({ ...fleet, url: httpsUrl }, clock, route)
     : { finding: skipped("Its address is not known") };
 
   const nowMs = clock.wallMs() - (contact.skewMs ?? 0);
   const board = await readBoardId(files);
   const certificate = checkCertificate(enrolment, { directory, token, board, nowMs });
 
-  // A certificate that is known to be bad is not shown, so that one fault makes one problem.
+  // A certificate that is known to be bad is not sent, so that one fault gives one problem.
   const own = certificate.status === "ok" && membership && key && { cert: membership.cert, key };
   const [url, ca] = [addresses?.brokerUrl ?? membership?.brokerUrl, membership?.ca ?? contact.ca];
   let broker = skipped("Its address is learned at joining. To try it now, give --broker");
-  if (url && ca) broker = await checkBroker(url, { ca, ...(own || {}) }, clock, way);
+  if (url && ca) broker = await checkBroker(url, { ca, ...(own || {}) }, clock, route);
   else if (url) broker = skipped("The fleet's CA is not known");
 
   const refusal =
     own && contact.ca
       ? await checkMembership(
           { url: httpsUrl, name: membership.name, credentials: { ...own, ca: contact.ca } },
-          way,
+          route,
         )
       : undefined;
 

@@ -5,12 +5,12 @@ import { defaultRunnerCommand } from "../engines/wasm/runner-process.ts";
 import type { SystemFiles } from "../fingerprint/system-files.ts";
 import { type Finding, ok, problem, skipped, warning } from "./finding.ts";
 
-/** Where systemd lists the processes of an installed agent, with cgroups of version 2 and of version 1. */
+/** Where systemd lists an installed agent's processes, under cgroup v2 and v1. */
 const SERVICE_PROCESSES = ["", "/systemd"].map(
   (hierarchy) => `/sys/fs/cgroup${hierarchy}/system.slice/dunlin-agent.service/cgroup.procs`,
 );
 
-/** Checks the system's limits that Wasm runners inherit: the caller's own, and those of an installed agent. */
+/** Checks the limits that Wasm runners inherit, for both this process and an installed agent. */
 export async function checkLimits(files: SystemFiles): Promise<Finding> {
   const own = await readOwnLimits();
   if (!own) return skipped("They can't be read without /bin/sh");

@@ -3,20 +3,20 @@ import type { TlsCredentials } from "../../core/protocol/keys.ts";
 import { blobPath } from "../../core/protocol/transfers.ts";
 import { callOnce } from "../link/https-client.ts";
 import { type Finding, problem } from "./finding.ts";
-import type { Way } from "./reach.ts";
+import type { Route } from "./reach.ts";
 
-/** The orchestrator answers `NotFound` to a member that asks for this, and `Unauthorized` to any other node. */
+/** The orchestrator answers this path with `NotFound` for a member, and otherwise `Unauthorized`. */
 const NO_SUCH_BLOB = blobPath({ jobId: "none", jobVersion: 1, executionId: "none" }, "none");
 
 /**
- * Gives a problem if the orchestrator refuses a certificate that is good in itself. A check-in would
- * say why, but the orchestrator would then take the doctor for a copy of a running agent.
+ * Returns a problem if the orchestrator refuses a valid certificate. A check-in would give the
+ * reason, but the orchestrator would then mistake the doctor for a clone of the running agent.
  */
 export async function checkMembership(
   { url, name, credentials }: { url: string; name: string; credentials: TlsCredentials },
-  { outbound, patienceMs }: Way,
+  { outbound, timeoutMs }: Route,
 ): Promise<Finding | undefined> {
-  const signal = AbortSignal.timeout(patienceMs);
+  const signal = AbortSignal.timeout(timeoutMs);
   const call = { method: "GET", path: NO_SUCH_BLOB, signal } as const;
   const error = await callOnce(url, credentials, call, outbound).catch((cause: unknown) => cause);
   if (codeOf(error) === "NotFound") return undefined;

@@ -4,9 +4,9 @@ import { destinationOf } from "../../core/remote/http.ts";
 import { askForCa } from "../link/enrol.ts";
 import { type Call, HttpsClient } from "../link/https-client.ts";
 import { type Finding, ok } from "./finding.ts";
-import { reach, type Way } from "./reach.ts";
+import { type Route, reach } from "./reach.ts";
 
-/** A member has the fleet's CA, and a token only its fingerprint. */
+/** A member has the fleet's CA, but a token has only the CA's fingerprint. */
 export type Fleet = { url: string } & ({ ca: string } | { caFingerprint: string });
 
 export interface Contact {
@@ -16,22 +16,26 @@ export interface Contact {
   skewMs?: number;
 }
 
-/** Asks only for the CA, and shows no certificate: the orchestrator takes no note of that. */
-export async function checkOrchestrator(fleet: Fleet, clock: Clock, way: Way): Promise<Contact> {
+/** Requests only the CA and sends no certificate, so the orchestrator records nothing. */
+export async function checkOrchestrator(
+  fleet: Fleet,
+  clock: Clock,
+  route: Route,
+): Promise<Contact> {
   const { url } = fleet;
   const learned: Omit<Contact, "finding"> = {};
-  const finding = await reach({ ...way, role: "orchestrator", url }, async (signal) => {
+  const finding = await reach({ ...route, role: "orchestrator", url }, async (signal) => {
     const call: Call = { method: "GET", path: CA_PATH, signal };
-    const ca = "ca" in fleet ? fleet.ca : await askForCa(fleet, signal, way.outbound);
+    const ca = "ca" in fleet ? fleet.ca : await askForCa(fleet, signal, route.outbound);
     if (ca === undefined) throw new Error("its CA is not the token's");
-    // Anyone can pass on the right CA, so only a call that is checked against it counts.
-    const https = new HttpsClient(url, { ca }, way.outbound);
+    // Any server can return the right CA, so the check needs a call that is verified against it.
+    const https = new HttpsClient(url, { ca }, route.outbound);
     try {
       const response = await https.call(call);
       response.on("error", () => {}).resume();
       const skewMs = clock.wallMs() - Date.parse(response.headers.date ?? "");
       Object.assign(learned, { ca, skewMs: Number.isNaN(skewMs) ? undefined : skewMs });
-      const proxy = way.outbound.proxyFor(destinationOf(new URL(url)));
+      const proxy = route.outbound.proxyFor(destinationOf(new URL(url)));
       return ok(`${url} answers${proxy ? ` through ${proxy.host}` : ""}, and is this fleet's`);
     } finally {
       https.close();

@@ -13,7 +13,10 @@ export async function checkAllowedPath(grant: string, secretsDirectory: string):
   } catch (error) {
     if (error instanceof DunlinError) return problem(error.message, error.hint);
     const message = `${grant} can't be resolved (${codeOf(error) ?? messageOf(error)})`;
-    return problem(message, "Correct --allow-path, or let the agent's user through to it.");
+    return problem(
+      message,
+      "Correct --allow-path, or give the agent's user access to its parents.",
+    );
   }
   const { isWritable } = splitGrant(grant);
   const path = policy.describe().join().replace(/:rw$/, "");

@@ -12,20 +12,20 @@ import { ProxyTrouble } from "../../core/remote/tunnel.ts";
 import { type Finding, problem } from "./finding.ts";
 
 const TLS_NAMES = { orchestrator: SERVER_NAME, broker: BROKER_NAME };
-/** How the CA of every fleet calls itself. */
+/** The common name of every fleet's CA. */
 const FLEET_CA = /^Dunlin\b/;
 
-export interface Way {
+export interface Route {
   outbound: Outbound;
-  patienceMs: number;
+  timeoutMs: number;
 }
 
-export interface Server extends Way {
+export interface Server extends Route {
   role: keyof typeof TLS_NAMES;
   url: string;
 }
 
-/** A plain connection, made as the agent would make it. */
+/** Opens a TCP connection as the agent would, through the proxy if there is one. */
 export async function dial({ url, outbound }: Server, signal: AbortSignal): Promise<Socket> {
   const destination = destinationOf(new URL(url));
   const tunnel = outbound.tunnelTo(destination, signal);
@@ -38,18 +38,18 @@ export async function dial({ url, outbound }: Server, signal: AbortSignal): Prom
   return socket;
 }
 
-/** Tries plain TCP before `talk`, so that a network's trouble is told from the wrong server. */
+/** Tries plain TCP before `talk`, to distinguish a network fault from a wrong server. */
 export async function reach(
   server: Server,
   talk: (signal: AbortSignal) => Promise<Finding>,
 ): Promise<Finding> {
-  const { role, url, patienceMs } = server;
-  const signal = AbortSignal.timeout(patienceMs);
+  const { role, url, timeoutMs } = server;
+  const signal = AbortSignal.timeout(timeoutMs);
   try {
     (await dial(server, signal)).destroy();
   } catch (error) {
     if (error instanceof ProxyTrouble) return problem(error.message, error.failure.hint);
-    return whyUnreachable(server, signal.aborted ? "ETIMEDOUT" : causeOf(error));
+    return whyUnreachable(server, signal.aborted ? "ETIMEDOUT" : codeOrMessageOf(error));
   }
   try {
     return await abortable(talk(signal), signal);
@@ -61,15 +61,15 @@ export async function reach(
       );
     }
     const issuer = await issuerShownBy(server, signal).catch(() => undefined);
-    if (issuer !== undefined && !FLEET_CA.test(issuer)) return inspected(server, issuer);
+    if (issuer !== undefined && !FLEET_CA.test(issuer)) return inspectionProblem(server, issuer);
     return problem(
-      `The server at ${url} is not this fleet's ${role} (${causeOf(error)})`,
+      `The server at ${url} is not this fleet's ${role} (${codeOrMessageOf(error)})`,
       "Check the address, and that no proxy on the way inspects TLS. If the fleet was set up anew, join it with a new token.",
     );
   }
 }
 
-/** Sends nothing after the handshake, so it need not know who is there. */
+/** Sends nothing after the handshake, so the server need not be verified. */
 async function issuerShownBy(server: Server, signal: AbortSignal): Promise<string> {
   const socket = connectTls({
     socket: await dial(server, signal),
@@ -85,17 +85,17 @@ async function issuerShownBy(server: Server, signal: AbortSignal): Promise<strin
   }
 }
 
-function inspected({ url, outbound }: Server, issuer: string): Finding {
+function inspectionProblem({ url, outbound }: Server, issuer: string): Finding {
   const destination = destinationOf(new URL(url));
   const proxy = outbound.proxyFor(destination);
   const inspector = proxy ? `the proxy at ${proxy.host}` : "a proxy or a firewall on the way";
   return problem(
     `${url} shows a certificate from ${quote(issuer)}: ${inspector} inspects TLS, or that is another server's address`,
-    `Exempt ${authorityOf(destination)} from inspection, or if that goes by TLS names, ${SERVER_NAME} and ${BROKER_NAME}. Trusting the proxy's CA won't do, since a node must show its own certificate.`,
+    `Exempt ${authorityOf(destination)} from inspection, or if exemptions use TLS names, exempt ${SERVER_NAME} and ${BROKER_NAME}. Trusting the proxy's CA won't do, since a node must show its own certificate.`,
   );
 }
 
-export function causeOf(error: unknown): string {
+export function codeOrMessageOf(error: unknown): string {
   return codeOf(error) ?? messageOf(error);
 }
 

@@ -3,13 +3,13 @@ import type { SystemFiles } from "./system-files.ts";
 
 const DEVICE_TREE_SERIAL = "sys/firmware/devicetree/base/serial-number";
 
-/** Not the machine ID, which is copied with the card, nor a MAC address, which may be a dongle's. */
+/** The machine ID is copied with the card, and a MAC address may be a dongle's, so neither is used. */
 const SERIAL_NUMBERS = [DEVICE_TREE_SERIAL, "sys/class/dmi/id/product_uuid"];
 
-/** What makers leave in the field when they have no number to put there. */
+/** Placeholders that manufacturers use when a board has no serial number. */
 const NO_SERIAL = /^0*$|^0?123456789|default|filled|serial|specified|^none$/i;
 
-/** Tells this machine from one that was flashed with the same image, where its hardware can. */
+/** Distinguishes this machine from others with the same image, if its hardware has an ID. */
 export async function readBoardId(files: SystemFiles): Promise<string | undefined> {
   for (const path of SERIAL_NUMBERS) {
     const serial = await files.text(path);
@@ -18,7 +18,7 @@ export async function readBoardId(files: SystemFiles): Promise<string | undefine
   return undefined;
 }
 
-/** For people. Only root may read a PC's, so there it is usually the first built-in MAC address. */
+/** The serial number to display. Only root may read a PC's, so a PC usually shows a built-in MAC. */
 export async function readSerial(files: SystemFiles): Promise<string | undefined> {
   const candidates = [
     await files.text(DEVICE_TREE_SERIAL),
@@ -35,7 +35,7 @@ export async function readSerial(files: SystemFiles): Promise<string | undefined
     .find((serial) => !NO_SERIAL.test(serial));
 }
 
-/** New each time the system starts. */
+/** The boot ID changes each time the system starts. */
 export function readBootId(files: SystemFiles): Promise<string | undefined> {
   return files.text("proc/sys/kernel/random/boot_id");
 }

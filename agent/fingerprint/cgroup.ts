@@ -1,6 +1,6 @@
 import type { SystemFiles } from "./system-files.ts";
 
-/** `Infinity` where there is none. */
+/** A field is `Infinity` if there is no limit. */
 export interface CgroupLimits {
   cores: number;
   memoryBytes: number;
@@ -9,14 +9,14 @@ export interface CgroupLimits {
 const MOUNT = "/sys/fs/cgroup";
 const NONE = Number.POSITIVE_INFINITY;
 
-/** What a container or a systemd unit allows this process: the least of its group and those above. */
+/** The limits of this process's container or systemd unit: the lowest of its cgroup and ancestors. */
 export async function readCgroupLimits(files: SystemFiles): Promise<CgroupLimits> {
   const limits = { cores: NONE, memoryBytes: NONE };
   for (const line of (await files.text("/proc/self/cgroup"))?.split("\n") ?? []) {
     const [, controllers = "", group = ""] = /^\d+:([^:]*):(.*)$/.exec(line) ?? [];
     const names = group.split("/").filter((name) => name !== "" && name !== "..");
     for (let depth = 0; depth <= names.length; depth++) {
-      // Version 2 names no controllers, and has one tree. Version 1 has a tree for each.
+      // cgroup v2 has one tree and names no controllers. v1 has a tree for each controller.
       const directory = [MOUNT, controllers, ...names.slice(0, depth)].join("/");
       limits.cores = Math.min(limits.cores, await coresIn(files, directory));
       limits.memoryBytes = Math.min(limits.memoryBytes, await memoryIn(files, directory));

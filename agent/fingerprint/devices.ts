@@ -14,15 +14,15 @@ const NOT_A_CAMERA = /codec|isp|rpivid|hevc|[ed][ne]coder/i;
 const DEVICES_MAX = 32;
 
 export interface Gpu {
-  /** Starts with its vendor's. */
+  /** The name, which starts with the vendor. */
   name: string;
-  /** NVIDIA's come first, so theirs is also their driver's number for them. */
+  /** NVIDIA GPUs come first, so their index is also their number in NVIDIA's driver. */
   index: number;
-  /** The devices that a container needs, unless the vendor's runtime sees to that. */
+  /** The device files that a container needs, unless the vendor's runtime provides them. */
   paths: string[];
 }
 
-/** What is plugged in. It starts no program, so it is cheap enough to ask every minute. */
+/** Lists the attached devices. It starts no program, so it is cheap enough to run every minute. */
 export async function readDevices(files: SystemFiles): Promise<Devices> {
   const [board, gpus, cameras, serialPorts] = await Promise.all([
     boardOf(files),
@@ -30,13 +30,13 @@ export async function readDevices(files: SystemFiles): Promise<Devices> {
     camerasOf(files),
     serialPortsOf(files),
   ]);
-  const few = (items: string[]): string[] =>
+  const capped = (items: string[]): string[] =>
     items.slice(0, DEVICES_MAX).map((item) => item.slice(0, 256));
   return {
     board: board.slice(0, 256),
-    gpus: few(gpus.map(({ name }) => name)),
-    cameras: few(cameras),
-    serialPorts: few(serialPorts),
+    gpus: capped(gpus.map(({ name }) => name)),
+    cameras: capped(cameras),
+    serialPorts: capped(serialPorts),
   };
 }
 
@@ -62,7 +62,7 @@ export async function gpusOf(files: SystemFiles): Promise<Gpu[]> {
     )?.[1];
     gpus.push({ name: `NVIDIA ${model ?? ""}`.trim(), index: gpus.length, paths: [] });
   }
-  // A render node is what computing needs. NVIDIA's, without its own driver above, can't compute.
+  // Computing needs a render node. An NVIDIA GPU also needs NVIDIA's driver, handled above.
   for (const node of await files.list("/sys/class/drm", /^renderD\d+$/)) {
     const vendor = PCI_VENDORS[(await files.text(`${node}/device/vendor`)) ?? ""];
     if (!vendor || vendor === "NVIDIA") continue;

@@ -41,7 +41,7 @@ test("a Pi's board, camera and serial port become labels, and its codecs do not"
   expect(devices).toMatchObject({ cameras: ["/dev/video0"], serialPorts: ["/dev/ttyUSB0"] });
 });
 
-test("GPUs are found without nvidia-smi, and the owner has the last word", async () => {
+test("GPUs are found without nvidia-smi, and the operator's limit applies", async () => {
   const jetson = await infoOf({
     "proc/device-tree/compatible": "nvidia,p3768-0000\0nvidia,tegra234\0",
   });

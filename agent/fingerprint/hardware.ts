@@ -6,8 +6,8 @@ import type { SystemFiles } from "./system-files.ts";
 const TEXT_LENGTH_MAX = 256;
 
 /**
- * What can't change while the agent runs. systeminformation is asked only where the system does
- * not simply say: it starts a dozen programs, of which `hostname -f` may wait for a dead link's DNS.
+ * Reads the facts that can't change while the agent runs. systeminformation is only a fallback,
+ * because it starts a dozen programs, and its `hostname -f` may wait for DNS on a dead link.
  */
 export async function readHardware(
   files: SystemFiles,

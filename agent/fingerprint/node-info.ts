@@ -26,7 +26,7 @@ const RUNNER_BYTES: Record<RuntimeName, number> = { node: 9 * MiB, bun: 8 * MiB,
 const ARCHITECTURES: Record<string, string> = { x64: "amd64", ia32: "386" };
 const SYSTEMS: Record<string, string> = { win32: "windows" };
 
-/** The owner's word on what jobs may use, in place of a share of the hardware. */
+/** The operator's limits on what jobs may use. They replace the default ratio of the hardware. */
 export interface CapacityCaps {
   cpu?: number;
   memoryBytes?: number;
@@ -56,7 +56,7 @@ export type Offer = Pick<
   | "inputsTag"
 >;
 
-/** Measures what can't change, once. Each call of the result reads the rest anew. */
+/** Measures the fixed facts once, and returns a function that reads the others again. */
 export async function fingerprint(
   files: SystemFiles,
   directory: string,
@@ -76,7 +76,7 @@ export async function fingerprint(
       readCgroupLimits(files),
       freeBytesAt(directory),
     ]);
-    // For an agent that started on a full disk. Only a doubling counts, since each change is a new hello.
+    // The disk may have been full at start-up. Only a doubling counts, since each change reconnects.
     if (Number.isFinite(freeBytes) && freeBytes >= Math.max(2 * available, DISK_FREE_BYTES_MIN))
       available = freeBytes;
     const cores = Math.min(hardware.cores, cgroup.cores);
@@ -106,7 +106,7 @@ export async function fingerprint(
   };
 }
 
-/** What a node lacks has no label, so that `Cameras` and `!Cameras` work as selectors. */
+/** Absent hardware gets no label, so that `Cameras` and `!Cameras` work as selectors. */
 function labelsOf(cores: number, { board, gpus, cameras, serialPorts }: Devices): Labels {
   const labels = {
     Architecture: ARCHITECTURES[process.arch] ?? process.arch,

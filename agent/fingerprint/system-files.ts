@@ -1,7 +1,7 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 
-/** Reads /proc, /sys and /dev. Most of it is absent on any one machine, which is never an error. */
+/** Reads /proc, /sys and /dev. A missing file is not an error, because most machines lack many. */
 export class SystemFiles {
   readonly #root: string;
 

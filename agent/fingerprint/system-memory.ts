@@ -1,7 +1,7 @@
 import { KiB } from "../../core/base/units.ts";
 import type { SystemFiles } from "./system-files.ts";
 
-/** The device's memory. Both figures are NaN where the system does not tell them. */
+/** The device's memory. Both figures are NaN if the system does not report them. */
 export async function readSystemMemory(
   files: SystemFiles,
 ): Promise<{ totalBytes: number; availableBytes: number }> {

@@ -4,19 +4,19 @@ const ZONES = "/sys/class/thermal";
 const CPU_ZONE_TYPE = /cpu|soc|core|package|pkg/i;
 const BELOW_CRITICAL_C = 10;
 
-/** Every Pi's firmware slows the cores from here, which no trip point shows. */
+/** Every Pi's firmware throttles the cores at this temperature, but no trip point shows it. */
 const PI_THROTTLES_AT_C = 80;
-/** It links to its device, whose own path differs between models and kernels. */
+/** The driver links to its device, whose own path differs between models and kernels. */
 export const PI_FIRMWARE_DRIVER = "/sys/bus/platform/drivers/raspberrypi-firmware";
 
 export interface Temperature {
-  /** Of the CPU's hottest zone. */
+  /** The temperature of the CPU's hottest zone. */
   celsius?: number;
   /** Present if one of the CPU's zones is too hot. */
   reachedLimitC?: number;
 }
 
-/** A laptop is at ease where a Pi is not, so the hardware says what is too hot, unless the owner has. */
+/** Safe temperatures differ between machines, so the limit is the hardware's unless one is set. */
 export async function readTemperature(
   files: SystemFiles,
   ownLimitC?: number,
@@ -42,7 +42,7 @@ export async function readTemperature(
   return result;
 }
 
-/** The lowest point at which the kernel slows the CPU, calls it hot, or is close to shutting down. */
+/** The lowest temperature at which the kernel throttles the CPU, reports it hot, or nears shutdown. */
 async function tripLimitOf(files: SystemFiles, zone: string): Promise<number | undefined> {
   // Boards also have passive trip points that only start a fan, a warning or the governor's sampling.
   // ACPI's are left out, since laptops set them for the comfort of their users.
@@ -63,7 +63,7 @@ async function tripLimitOf(files: SystemFiles, zone: string): Promise<number | u
   return limitsC.length > 0 ? Math.min(...limitsC) : undefined;
 }
 
-/** Containers hide the device tree, and kernels for many boards have the driver without a device. */
+/** Containers hide the device tree, so the driver is checked too. Other boards have it unbound. */
 async function isPi(files: SystemFiles): Promise<boolean> {
   if ((await files.text("/proc/device-tree/compatible"))?.includes("raspberrypi,")) return true;
   return (await files.list(PI_FIRMWARE_DRIVER, /firmware/)).length > 0;

@@ -8,22 +8,22 @@ import { readSystemMemory } from "./system-memory.ts";
 import { PI_FIRMWARE_DRIVER, readTemperature } from "./temperature.ts";
 
 /**
- * The low bits say what holds now, and the high ones what has happened before. The soft limit, 8, is left
- * out, since a Pi 3 B+ reaches it at 60 °C by design.
+ * The low bits are the current state, and the high bits are past events. The soft limit, 8, is
+ * ignored, because a Pi 3 B+ reaches it at 60 °C by design.
  */
 const PI_FLAG = { undervoltage: 1, frequencyCapped: 2, throttled: 4 };
 
 const BATTERY_PERCENT_MIN = 15;
 
-/** So that a small change does not make the orchestrator look at its queue. */
+/** Memory use is rounded, so that a small change does not trigger an evaluation. */
 const MEMORY_STEP_BYTES = 16 * MiB;
 
 export interface HealthLimits {
-  /** In place of the limit that the hardware names. */
+  /** Overrides the hardware's own limit. */
   temperatureMaxC?: number;
 }
 
-/** Read directly: this runs every minute, and systeminformation would start a shell for it. */
+/** Reads the files directly, because this runs every minute and systeminformation starts a shell. */
 export async function readVitals(
   files: SystemFiles,
   dataDirectory: string,
@@ -36,7 +36,7 @@ export async function readVitals(
     freeBytesAt(dataDirectory),
   ]);
 
-  // Without the readings, so that a node's reason stays the same while the trouble does.
+  // Concerns omit the readings, so that the text stays the same while the condition lasts.
   const concerns = [
     temperature.reachedLimitC !== undefined &&
       `is too hot (${temperature.reachedLimitC} °C or more)`,
@@ -58,7 +58,7 @@ export async function readVitals(
   };
 }
 
-/** What the device uses, less the agent and all that tasks have reserved. So it is never too high. */
+/** The device's use, minus the agent's and all that tasks have reserved. It never overestimates. */
 export async function readOutsideUse(
   files: SystemFiles,
   load: number,

@@ -4,16 +4,16 @@ import type { Report } from "../../core/model/report.ts";
 import type { BlobClient } from "./blob-client.ts";
 import type { Outbox } from "./outbox.ts";
 
-/** The execution that a report brings to the orchestrator's notice, if the node has started one by itself. */
+/** The ID of the execution that a report announces, if the node started that execution itself. */
 export function introducedBy(report: Report): string | undefined {
   if (report.type === "fired") return firingOf(report, report.slotMs).executionId;
   return report.type === "restarted" ? successorOf(report).executionId : undefined;
 }
 
-/** After an outage a transfer may get through before the report that makes its execution known. */
-export function onceIntroduced(blobs: BlobClient, outbox: Outbox): BlobClient {
+/** Delays each transfer until its execution's report is acknowledged, which an outage may hold up. */
+export function afterReported(blobs: BlobClient, outbox: Outbox): BlobClient {
   const known = ({ executionId }: ExecutionRef, signal: AbortSignal): Promise<void> =>
-    outbox.whenTaken((report) => introducedBy(report) === executionId, signal);
+    outbox.whenAcknowledged((report) => introducedBy(report) === executionId, signal);
   return {
     download: (ref, file, signal) =>
       known(ref, signal).then(() => blobs.download(ref, file, signal)),

@@ -21,11 +21,11 @@ import { type HttpsClient, isRetryable } from "./https-client.ts";
 import { keepTrying, type Uplink } from "./transfer-retry.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
-/** About what a request and its answer add to a body, which for a live log is most of the traffic. */
+/** The approximate overhead of a request and its reply, which is most of a live log's traffic. */
 const REQUEST_BYTES = 500;
 
-/** Tries in a row that get nowhere although the control link is up: about eight minutes' worth. */
-const FRUITLESS_TRIES_MAX = 24;
+/** The limit on consecutive tries without progress while MQTT is up: about eight minutes. */
+const FAILED_TRIES_MAX = 24;
 
 const DISK_ERRORS: ReadonlySet<unknown> = new Set([
   "ENOSPC",
@@ -36,25 +36,25 @@ const DISK_ERRORS: ReadonlySet<unknown> = new Set([
   "EACCES",
 ]);
 
-/** A second go mends bytes that a power cut at the other end left wrong. A third would not. */
+/** A second pass repairs bytes that a power cut corrupted on the orchestrator. A third would not. */
 export const UPLOAD_PASSES_MAX = 2;
 
 export interface BlobFile {
   path: string;
   sha256: string;
   size: number;
-  /** It is a part of a spool, and a smaller part can be sent instead if there is no space for it. */
+  /** True for a part of a spool, where a smaller part can be sent if this one does not fit. */
   isDivisible?: boolean;
 }
 
 /**
- * Moves bulk data to and from the orchestrator. Each call outlasts any loss of the link and goes on
- * from where it was cut; it ends with success, a refusal, the signal, or HTTPS alone being broken.
+ * Moves bulk data to and from the orchestrator. Each call survives a lost link and resumes. It
+ * fails only on a refusal, an abort, or HTTPS failing while MQTT works.
  */
 export interface BlobClient {
-  /** Fills the file, keeping what it already holds. The caller checks the digest. */
+  /** Downloads the part of the file that is missing. The caller checks the digest. */
   download(execution: ExecutionRef, file: BlobFile, signal: AbortSignal): Promise<void>;
-  /** Answers with the offset at which the orchestrator wants the next bytes. */
+  /** Returns the offset at which the orchestrator wants the next bytes. */
   append(
     upload: UploadRef,
     offset: number,
@@ -62,13 +62,13 @@ export interface BlobClient {
     signal: AbortSignal,
     place?: SegmentPlace,
   ): Promise<number>;
-  /** Has the segments of a rotated log made a blob, if they have all arrived. */
+  /** Commits the segments of a rotated log as a blob, if they have all arrived. */
   endLog(upload: UploadRef, end: LogEnd, signal: AbortSignal): Promise<UploadState>;
-  /** Sends what the orchestrator lacks of the file, and has it made a blob. */
+  /** Sends the part of the file that the orchestrator lacks, and commits it as a blob. */
   upload(upload: UploadRef, file: BlobFile, signal: AbortSignal): Promise<void>;
-  /** Tells those who wait for a kept result why it won't come. */
+  /** Reports why a kept result that was requested won't be uploaded. */
   abandon(upload: UploadRef, why: Abandonment, signal: AbortSignal): Promise<void>;
-  /** By name, those that the execution's job refers to. */
+  /** The secrets that the execution's job refers to, by name. */
   secrets(execution: ExecutionRef, signal: AbortSignal): Promise<Record<string, string>>;
   /** A URL for one step of an upload to the orchestrator's bucket. */
   presign(upload: UploadRef, request: SigningRequest, signal: AbortSignal): Promise<string>;
@@ -129,7 +129,7 @@ export class HttpsBlobClient implements BlobClient {
     };
     let tries = 0;
     return this.#keepTrying(signal, async () => {
-      // The orchestrator keeps what arrived before a cut. An empty request asks how much that was.
+      // The orchestrator keeps the bytes of an interrupted request. An empty request asks how many.
       const arrived = tries++ > 0 && body.length > 0 ? await send(new Uint8Array()) : offset;
       if (arrived <= offset) return send(body);
       meter?.add(Math.min(arrived - offset, body.length));
@@ -203,13 +203,13 @@ export class HttpsBlobClient implements BlobClient {
         this.#uplink,
         {
           signal,
-          isRetryable: isLinkTrouble,
-          shouldGiveUp: ({ tries }) => tries >= FRUITLESS_TRIES_MAX,
+          isRetryable: isLinkError,
+          shouldGiveUp: ({ tries }) => tries >= FAILED_TRIES_MAX,
         },
         attempt,
       );
     } catch (error) {
-      if (signal.aborted || !isLinkTrouble(error)) throw error;
+      if (signal.aborted || !isLinkError(error)) throw error;
       throw new RunError(
         "NodeError",
         `The node reaches the broker, but its transfers keep failing: ${messageOf(error)}`,
@@ -219,8 +219,8 @@ export class HttpsBlobClient implements BlobClient {
   }
 }
 
-function isLinkTrouble(error: unknown): boolean {
-  // A certificate that has run out is being renewed, and a node that is not a member may become one.
+function isLinkError(error: unknown): boolean {
+  // `Unauthorized` is retried, because the certificate may be renewed or the node approved.
   return (
     (isRetryable(error) || codeOf(error) === "Unauthorized") && !DISK_ERRORS.has(codeOf(error))
   );

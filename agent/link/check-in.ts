@@ -13,11 +13,11 @@ import { callOnce, HttpsClient } from "./https-client.ts";
 import { type Addresses, credentialsOf, type Identity } from "./identity.ts";
 import { type Membership, markAsCopy, saveMembership } from "./identity-files.ts";
 
-/** Longer than the orchestrator's roll call. Past it the agent dials without knowing. */
+/** Exceeds the orchestrator's check for a clone. After this, the agent dials without a reply. */
 const CHECK_IN_MS_MAX = 20_000;
 const AFTER_FAILURE_MS = 3_600_000;
 
-const COMPLAINTS: Record<string, string> = {
+const STATUS_WARNINGS: Record<string, string> = {
   PENDING: "This node waits for `dunlin node approve`",
   REJECTED: "This node has been rejected",
   REVOKED:
@@ -31,21 +31,21 @@ export interface CheckInOptions extends Platform {
   addresses?: Addresses;
   outbound?: Outbound;
   onExpelled(): void;
-  /** Its name or its key has changed, and the agent must start over. */
+  /** Called when the node's name or key has changed, so that the agent must restart. */
   onNewIdentity(): void;
 }
 
-/** The node's place in the fleet, kept current by checking in: its approval, name and certificate. */
+/** Checks in with the orchestrator to keep the node's approval, name and certificate current. */
 export class CheckIn {
   readonly instance: string;
-  /** Always has the latest certificate. */
+  /** This client always has the latest certificate. */
   readonly https: HttpsClient;
   readonly #options: CheckInOptions;
   readonly #next: Alarm;
   readonly #closing = new AbortController();
   #membership: Membership;
   #checking: Promise<boolean> | undefined;
-  #lastKnown: CheckInReply["standing"] = "APPROVED";
+  #lastStatus: CheckInReply["standing"] = "APPROVED";
 
   constructor(options: CheckInOptions) {
     this.#options = options;
@@ -65,15 +65,15 @@ export class CheckIn {
     };
   }
 
-  /** Answers whether to dial. An orchestrator that is out of reach over HTTPS is no reason not to. */
+  /** Returns whether to dial the broker. A failure to reach HTTPS does not prevent dialling. */
   checkIn(): Promise<boolean> {
-    this.#checking ??= this.#ask()
-      .then((reply) => this.#take(reply))
+    this.#checking ??= this.#request()
+      .then((reply) => this.#apply(reply))
       .catch((error: unknown) => {
         if (this.#closing.signal.aborted) return false;
         this.#options.logger.warn({ error: messageOf(error) }, "Could not check in");
         this.#checkInAfter(AFTER_FAILURE_MS);
-        return this.#lastKnown !== "COPY";
+        return this.#lastStatus !== "COPY";
       })
       .finally(() => {
         this.#checking = undefined;
@@ -81,13 +81,13 @@ export class CheckIn {
     return this.#checking;
   }
 
-  async takeHttpsUrls([httpsUrl, ...standbyUrls]: string[]): Promise<void> {
+  async updateHttpsUrls([httpsUrl, ...standbyUrls]: string[]): Promise<void> {
     if (this.#options.addresses?.httpsUrls || !httpsUrl) return;
     const before = this.#httpsUrls.join();
     this.#membership = { ...this.#membership, httpsUrl, standbyUrls };
     this.https.moveTo(this.#httpsUrls);
     if (this.#httpsUrls.join() === before) return;
-    // If this fails, the leader names them again at the next connection.
+    // If this write fails, the leader sends the URLs again at the next connection.
     await saveMembership(this.#options.directory, this.#membership).catch(() => {});
   }
 
@@ -107,7 +107,7 @@ export class CheckIn {
     return credentialsOf({ ...this.#options.identity, membership: this.#membership });
   }
 
-  async #ask(): Promise<CheckInReply> {
+  async #request(): Promise<CheckInReply> {
     const { clock, info, outbound } = this.#options;
     const { name, ca } = this.#membership;
     const { instance } = this;
@@ -128,11 +128,11 @@ export class CheckIn {
     return urls.slice(1).reduce((before, url) => before.catch(() => ask(url)), ask(urls[0] ?? ""));
   }
 
-  async #take(reply: CheckInReply): Promise<boolean> {
+  async #apply(reply: CheckInReply): Promise<boolean> {
     const { directory, logger, onExpelled, onNewIdentity } = this.#options;
     const { standing } = reply;
-    const isNews = standing !== this.#lastKnown;
-    this.#lastKnown = standing;
+    const hasChanged = standing !== this.#lastStatus;
+    this.#lastStatus = standing;
     if (standing === "COPY") {
       await markAsCopy(directory);
       onNewIdentity();
@@ -140,14 +140,15 @@ export class CheckIn {
     }
     if (standing === "INCOMPATIBLE") {
       const { message, hint } = describeMismatch(PROTOCOLS, reply.protocols);
-      if (isNews) logger.error({ hint }, `${message}, so the node works on without a link`);
+      if (hasChanged)
+        logger.error({ hint }, `${message}, so the node keeps working without a link`);
       return false;
     }
-    // A later orchestrator may know other standings. Only one that says so stops the node's work.
-    if (isNews && standing !== "APPROVED")
+    // A newer orchestrator may send an unknown status. That stops work only with `standsDown`.
+    if (hasChanged && standing !== "APPROVED")
       logger.warn(
         { name: this.#membership.name },
-        COMPLAINTS[standing] ?? `This node is ${standing}`,
+        STATUS_WARNINGS[standing] ?? `This node is ${standing}`,
       );
     if (standing === "REVOKED" || ("standsDown" in reply && reply.standsDown)) onExpelled();
     if (!("name" in reply)) return false;
@@ -167,7 +168,7 @@ export class CheckIn {
     const before = this.#membership;
     const hasMoved = brokerUrl !== before.announcedBrokerUrl;
     if (name === before.name && certificate === undefined && !hasMoved) return;
-    // In memory first, so that a full disk can't keep the node from its new certificate.
+    // Memory is updated first, so that the node uses its new certificate even on a full disk.
     const cert = certificate ?? before.cert;
     this.#membership = {
       ...before,

@@ -19,7 +19,7 @@ import { callOnce, isRetryable } from "./https-client.ts";
 
 const ENROL_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 
-export interface Application extends Platform {
+export interface EnrolOptions extends Platform {
   info: NodeInfo;
   outbound?: Outbound;
   signal: AbortSignal;
@@ -34,9 +34,9 @@ interface Applicant {
   origin?: TlsCredentials;
 }
 
-export function fetchCa(token: JoinToken, application: Application): Promise<string> {
-  return untilReached(token.url, application, async (signal) => {
-    const ca = await askForCa(token, signal, application.outbound);
+export function fetchCa(token: JoinToken, options: EnrolOptions): Promise<string> {
+  return untilReached(token.url, options, async (signal) => {
+    const ca = await askForCa(token, signal, options.outbound);
     if (ca !== undefined) return ca;
     throw new DunlinError(
       "Forbidden",
@@ -46,7 +46,7 @@ export function fetchCa(token: JoinToken, application: Application): Promise<str
   });
 }
 
-/** The one call that can't check the server. It sends nothing, and gives only a CA that the token vouches for. */
+/** The only call that can't verify the server. It sends nothing, and checks the CA against the token. */
 export async function askForCa(
   { url, caFingerprint }: Pick<JoinToken, "url" | "caFingerprint">,
   signal: AbortSignal,
@@ -54,14 +54,14 @@ export async function askForCa(
 ): Promise<string | undefined> {
   const call = { method: "GET", path: CA_PATH, signal } as const;
   const { ca } = await callOnce<{ ca: string }>(url, { rejectUnauthorized: false }, call, outbound);
-  // Only the certificate that was checked is trusted, not whatever may follow it in the text.
+  // Only the certificate that was checked is trusted, and not any others that follow it.
   const pem = new X509Certificate(ca).toString();
   return fingerprintOf(pem) === caFingerprint ? pem : undefined;
 }
 
 export function enrol(
   { httpsUrl, ca, key, name, secret, origin }: Applicant,
-  application: Application,
+  options: EnrolOptions,
 ): Promise<EnrolReply> {
   const body = JSON.stringify({
     protocols: PROTOCOLS,
@@ -69,21 +69,21 @@ export function enrol(
     origin: origin && prove(origin, keyIdOf(createPublicKey(key))),
     publicKey: publicPemOf(key),
     name,
-    info: application.info,
+    info: options.info,
   } satisfies EnrolRequest);
   const call = { method: "POST", path: ENROL_PATH, body } as const;
-  return untilReached(httpsUrl, application, (signal) =>
-    callOnce(httpsUrl, { ca }, { ...call, signal }, application.outbound),
+  return untilReached(httpsUrl, options, (signal) =>
+    callOnce(httpsUrl, { ca }, { ...call, signal }, options.outbound),
   );
 }
 
-/** A device may boot before its link does. */
+/** Retries until the orchestrator answers, because a device may boot before its network is up. */
 function untilReached<T>(
   url: string,
-  application: Application,
+  options: EnrolOptions,
   call: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  const { logger, signal } = application;
+  const { logger, signal } = options;
   const shouldRetry = (error: unknown): boolean => {
     if (!isRetryable(error)) return false;
     logger.warn(
@@ -92,5 +92,5 @@ function untilReached<T>(
     );
     return true;
   };
-  return retry(application, { backoff: ENROL_BACKOFF, signal, shouldRetry }, () => call(signal));
+  return retry(options, { backoff: ENROL_BACKOFF, signal, shouldRetry }, () => call(signal));
 }

@@ -8,7 +8,7 @@ import { SERVER_NAME } from "../../core/protocol/enrolment.ts";
 import { DIRECT, type Outbound } from "../../core/remote/outbound.ts";
 
 const STALL_MS_MAX = 60_000;
-/** Room for all of a job's secrets. */
+/** Large enough for all of a job's secrets. */
 const REPLY_BYTES_MAX = 1024 * KiB;
 
 type Tls = Pick<AgentOptions, "ca" | "cert" | "key" | "rejectUnauthorized">;
@@ -21,7 +21,7 @@ export interface Call {
   signal: AbortSignal;
 }
 
-/** Whether the link or the orchestrator's own trouble, and not a refusal, ended a call. */
+/** True for a network error or a fault of the orchestrator, and false for a refusal. */
 export function isRetryable(error: unknown): boolean {
   return !(error instanceof DunlinError) || error.retryable || error.code === "InternalError";
 }
@@ -30,7 +30,7 @@ export function isRetryable(error: unknown): boolean {
 export class HttpsClient {
   onUnauthorized: (() => void) | undefined;
   readonly #outbound: Outbound;
-  /** It goes on to the next when one does not answer. */
+  /** The first URL is used. The list rotates when that URL does not answer. */
   #urls: string[];
   #tls: AgentOptions;
   #agent: Agent;
@@ -42,14 +42,14 @@ export class HttpsClient {
     this.#agent = this.#outbound.newAgent({ ...this.#tls, keepAlive: true });
   }
 
-  /** Cuts the calls that are under way, since their connections go by the old certificate. */
+  /** Aborts the calls in progress, because their connections use the old certificate. */
   renew(tls: Tls): void {
     this.close();
     this.#tls = { ...tls, servername: SERVER_NAME };
     this.#agent = this.#outbound.newAgent({ ...this.#tls, keepAlive: true });
   }
 
-  /** Cuts the calls that are under way, since a leader that froze would never end them. */
+  /** Aborts the calls in progress if the leader changed, because a frozen one would never reply. */
   moveTo(urls: string[]): void {
     if (urls[0] !== this.#urls[0]) this.renew(this.#tls);
     this.#urls = urls;
@@ -70,7 +70,7 @@ export class HttpsClient {
       );
       outgoing.on("error", reject).end(body);
     });
-    // A request that still waits for its tunnel does not heed the signal.
+    // A request ignores the signal while it waits for its tunnel.
     const response = await abortable(answered, signal).catch((error: unknown) => {
       if (urls === this.#urls) this.#urls = [...urls.slice(1), ...urls.slice(0, 1)];
       throw error;
@@ -78,7 +78,7 @@ export class HttpsClient {
     if ((response.statusCode ?? 0) < 300) return response;
     const { Code, Message, Hint, Retryable } = await readJson<Refusal>(response);
     if (Code === "Unauthorized") this.onUnauthorized?.();
-    // A later orchestrator may have more codes.
+    // A newer orchestrator may send unknown codes.
     const nearest = Retryable ? "ServiceUnavailable" : "BadRequest";
     throw new DunlinError(ERROR_CODES.find((known) => known === Code) ?? nearest, Message, Hint);
   }

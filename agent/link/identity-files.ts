@@ -21,11 +21,11 @@ export interface Membership extends Endpoints {
   keyId: string;
   ca: string;
   cert: string;
-  /** What the orchestrator last said. `brokerUrl` follows it only when it changes, so an edit lasts. */
+  /** The URL last announced. `brokerUrl` follows only changes to it, so that a manual edit lasts. */
   announcedBrokerUrl: string;
-  /** Where there are several orchestrators, the addresses beside `httpsUrl`. */
+  /** The addresses of any other orchestrators, besides `httpsUrl`. */
   standbyUrls?: string[];
-  /** The machine that enrolled, if it can be told from others. */
+  /** The ID of the board that enrolled, if it has one. */
   board?: string;
 }
 
@@ -37,7 +37,7 @@ export interface IdentityFiles {
   originKey?: string;
 }
 
-/** Only reads, so that the doctor can use it, and so that a full disk stops nothing. */
+/** Writes nothing, so that the doctor can use it and a full disk can't make it fail. */
 export async function readIdentityFiles(directory: string, board?: string): Promise<IdentityFiles> {
   const originKey = await unlessMissing(readFile(join(directory, ORIGIN_KEY_FILE), "utf8"));
   const originId = idOf(originKey);
@@ -53,12 +53,12 @@ export async function readIdentityFiles(directory: string, board?: string): Prom
   const prefersCopy =
     isCopyUsable &&
     texts[0] !== texts[1] &&
-    (!own || (isGarbled(own, copy, board) && isCertified(copy)));
+    (!own || (isCorrupt(own, copy, board) && isCertified(copy)));
   const [membership, membershipText] = prefersCopy ? [copy, texts[1]] : [own, own && texts[0]];
   return { membership, membershipText, key, originKey };
 }
 
-/** Restores what is damaged, and makes the copies that are missing. It writes nothing if all is well. */
+/** Restores damaged files and writes missing copies. It writes nothing if all are intact. */
 export async function repairIdentityFiles(
   directory: string,
   { key, membershipText }: IdentityFiles,
@@ -83,7 +83,7 @@ export function hasMembershipFile(directory: string): boolean {
   return existsSync(path) || existsSync(copyPathOf(path));
 }
 
-/** Whoever deletes both files and gives a token wants a new node, so the copies must go too. */
+/** Deleting both files and giving a token asks for a new node, so this deletes the copies too. */
 export async function finishReset(
   directory: string,
   joinToken: () => Promise<string | undefined> | string | undefined,
@@ -100,7 +100,7 @@ export function saveMembership(directory: string, membership: Membership): Promi
   return writeWithCopy(join(directory, MEMBERSHIP_FILE), JSON.stringify(membership, null, 2));
 }
 
-/** From here on the key is never used to connect again, whatever crashes. */
+/** Renames the key, so that it is never used to connect again, even after a crash. */
 export async function markAsCopy(directory: string): Promise<void> {
   const { key } = await readIdentityFiles(directory);
   if (key === undefined) return;
@@ -112,7 +112,7 @@ export async function markAsCopy(directory: string): Promise<void> {
   await syncPath(directory);
 }
 
-/** Nothing, if the key is damaged. Only a signature shows damage to its private half. */
+/** Returns undefined for a damaged key. Only signing reveals damage to the private half. */
 export function idOf(key: string | undefined): string | undefined {
   try {
     return key && proves(prove({ key, cert: "" }, ""), "")
@@ -135,8 +135,8 @@ function parseMembership(text: string | undefined): Membership | undefined {
   }
 }
 
-/** Other differences from the copy are taken for the owner's edits, such as a new address. */
-function isGarbled(own: Membership, copy: Membership, board: string | undefined): boolean {
+/** Any other difference from the copy counts as the operator's edit, such as a new address. */
+function isCorrupt(own: Membership, copy: Membership, board: string | undefined): boolean {
   return !isCertified(own) || (board !== undefined && own.board !== board && copy.board === board);
 }
 

@@ -11,19 +11,19 @@ import {
 } from "../../core/protocol/keys.ts";
 import { writeWithCopy } from "../store/copied-file.ts";
 import { KEY_FILE, MEMBERSHIP_FILE, ORIGIN_KEY_FILE } from "../store/layout.ts";
-import { type Application, enrol, fetchCa } from "./enrol.ts";
+import { type EnrolOptions, enrol, fetchCa } from "./enrol.ts";
 import {
   idOf,
   isFromOtherBoard,
-  rejoinHint,
   type Membership,
   markAsCopy,
   readIdentityFiles,
+  rejoinHint,
   repairIdentityFiles,
   saveMembership,
 } from "./identity-files.ts";
 
-/** The owner's word on where the orchestrator is, over what the device has learned. */
+/** The orchestrator's addresses as the operator set them. They override the learned ones. */
 export interface Addresses {
   httpsUrls?: string[];
   brokerUrl?: string;
@@ -34,13 +34,13 @@ export interface Identity {
   key: string;
 }
 
-export interface IdentityOptions extends Application {
+export interface IdentityOptions extends EnrolOptions {
   directory: string;
   board?: string;
   addresses?: Addresses;
-  /** Asked for only if this device has not enrolled yet. */
+  /** Called only if this device has not enrolled yet. */
   joinToken(): Promise<string | undefined> | string | undefined;
-  /** The fleet that the device is meant to be in, if that is known. */
+  /** Identifies the fleet that the device should belong to, if that is known. */
   caFingerprint?: string;
   nameFor(keyId: string): string;
 }
@@ -49,7 +49,7 @@ export function credentialsOf({ membership: { ca, cert }, key }: Identity): TlsC
   return { ca, cert, key };
 }
 
-/** Reads the device's key and certificate. It enrols first if it has none, or has only another's. */
+/** Reads the device's key and certificate. It enrols first if they are missing or were cloned. */
 export async function loadIdentity(options: IdentityOptions): Promise<Identity> {
   const { directory, board, caFingerprint, logger } = options;
   const found = await readIdentityFiles(directory, board);
@@ -80,7 +80,7 @@ export async function loadIdentity(options: IdentityOptions): Promise<Identity> 
   );
 }
 
-/** Whether the directory is a copy that has yet to get its own key. One from another board is. */
+/** Whether the directory is a copy without its own key. Marks it as one if the board has changed. */
 export async function isCopy(directory: string, board: string | undefined): Promise<boolean> {
   const { originKey, membership } = await readIdentityFiles(directory, board);
   if (originKey !== undefined) return true;
@@ -104,7 +104,7 @@ async function joinWithToken(
   }
   const given = parseJoinToken(text);
   const token = { ...given, url: options.addresses?.httpsUrls?.[0] ?? given.url };
-  // The key is made only once the orchestrator is in reach, so an image that never was holds none.
+  // The key is made only once the orchestrator answers, so an image prepared offline has no key.
   const ca = await fetchCa(token, options);
   return register({ httpsUrl: token.url, ca }, { secret: token.secret }, options);
 }
@@ -124,18 +124,18 @@ async function joinAsCopy(origin: Identity, options: IdentityOptions): Promise<M
 
 async function register(
   { httpsUrl, ca }: Pick<Membership, "httpsUrl" | "ca">,
-  warrant: { secret: string } | { origin: TlsCredentials },
+  proof: { secret: string } | { origin: TlsCredentials },
   options: IdentityOptions,
 ): Promise<Membership> {
   const { directory, board, nameFor } = options;
-  // On disk before it is used, so an enrolment that was cut short is repeated and leaves no ghost.
+  // The key is stored first, so that an interrupted enrolment is repeated for the same node.
   let { key } = await readIdentityFiles(directory);
   if (key === undefined) {
     key = newKeyPair().key;
     await writeWithCopy(join(directory, KEY_FILE), key);
   }
   const keyId = keyIdOf(createPublicKey(key));
-  const applicant = { httpsUrl, ca, key, name: nameFor(keyId), ...warrant };
+  const applicant = { httpsUrl, ca, key, name: nameFor(keyId), ...proof };
   const { name, certificate: cert, brokerUrl } = await enrol(applicant, options);
   const membership = {
     name,

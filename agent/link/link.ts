@@ -24,19 +24,19 @@ const HELLO_BACKOFF = { firstMs: 4000, maxMs: 60_000 };
 /** Only a session that lasted this long resets the backoff, so a flapping link can't spin. */
 const STABLE_SESSION_MS = 30_000;
 
-/** About what its topic, MQTT, TLS and TCP add to a message. */
+/** The approximate overhead that the topic, MQTT, TLS and TCP add to a message. */
 const MESSAGE_OVERHEAD_BYTES = 180;
 
 export interface LinkOptions extends Platform {
   dial: Dial;
   keyId: string;
   name: string;
-  /** Asks over HTTPS where the node stands, and says whether to dial. */
+  /** Asks for the node's status over HTTPS, and returns whether to dial. */
   checkIn?(): Promise<boolean>;
   journal: Pick<Journal, "incarnation" | "reincarnate">;
   outbox: Pick<Outbox, "lastSent">;
   hello(): Up;
-  /** Gets each desired set that is newer than the last. The first one opens the session. */
+  /** Receives each desired set that is newer than the last. The first one opens the session. */
   onDesired(desired: Desired): void;
   onQuestion(question: Question): void;
   onSession(isOpen: boolean): void;
@@ -44,7 +44,7 @@ export interface LinkOptions extends Platform {
   onBytes?(bytes: number): void;
 }
 
-/** The agent's session with the orchestrator. It dials again for as long as the agent lives. */
+/** The agent's session with the orchestrator. It reconnects until it is closed. */
 export class Link {
   readonly #options: LinkOptions;
   readonly #retry: Alarm;
@@ -54,7 +54,7 @@ export class Link {
   #revision = 0;
   #openedAtMs: number | undefined;
   #failures = 0;
-  /** A stable connection that ends is simply dialled again. Anything else may have a cause to ask about. */
+  /** After a stable connection the agent simply redials. After any other it checks in first. */
   #wasStable = false;
   #isClosed = false;
 
@@ -85,7 +85,7 @@ export class Link {
     this.#broker = dial({
       subscription: downTopic(keyId),
       will: this.#publication({ type: "offline" }),
-      onOpen: () => this.#sayHello(1),
+      onOpen: () => this.#sendHello(1),
       onMessage: ({ payload }) => this.#receive(payload),
       onClose: (reason) => this.redial(reason),
     });
@@ -120,9 +120,9 @@ export class Link {
     };
   }
 
-  #sayHello(attempt: number): void {
+  #sendHello(attempt: number): void {
     const { hello, random } = this.#options;
-    this.#retry.set(jitteredMs(HELLO_BACKOFF, attempt, random), () => this.#sayHello(attempt + 1));
+    this.#retry.set(jitteredMs(HELLO_BACKOFF, attempt, random), () => this.#sendHello(attempt + 1));
     this.send(hello());
   }
 
@@ -133,46 +133,47 @@ export class Link {
     try {
       message = decodeDown(payload);
     } catch (error) {
-      if (error instanceof OtherProtocol && this.#broker) this.#askWhy(error.message);
+      if (error instanceof OtherProtocol && this.#broker) this.#checkInAndRedial(error.message);
       else logger.warn({ error: messageOf(error) }, "Ignored a message");
       return;
     }
     if (!this.#broker) return;
     if (message.type === "dismissed") {
-      if (message.connection === this.#connection) this.#askWhy("this node is not a member");
+      if (message.connection === this.#connection)
+        this.#checkInAndRedial("this node is not a member");
       return;
     }
 
-    // Revisions compare only within an epoch. The old orchestrator can't know a new connection.
-    // A hello on this one would only make the node seem to come, go and come again.
+    // Revisions compare only within an epoch, so a new epoch needs a connection that the old
+    // orchestrator can't know. A hello on this one would make the node appear to flap.
     const isOurs = message.connection === this.#connection;
     if (isOurs && this.#epoch !== "" && message.epoch !== this.#epoch) {
-      // Or it would hold the check-in back, to ask this connection whether it is a copy.
+      // Otherwise the orchestrator would delay the check-in to ask this connection about a clone.
       this.send({ type: "offline", farewell: "moved" });
-      this.redial("another orchestrator took charge");
+      this.redial("another orchestrator took over");
       return;
     }
-    // The orchestrator has no session for this connection, or has taken up an older one.
+    // The orchestrator has no session for this connection, or has resumed an older one.
     if (message.type === "resync" || !isOurs) {
       if (this.#openedAtMs === undefined) return;
       this.#endSession();
-      this.#sayHello(1);
+      this.#sendHello(1);
       return;
     }
     if ("inquiryId" in message) {
       this.#options.onQuestion(message);
       return;
     }
-    // A newer orchestrator may say more than this agent knows.
+    // A newer orchestrator may send unknown types.
     if (message.type !== "desired" && message.type !== "superseded") return;
-    // A restored card or backup has forgotten runs, and would give its reports numbers already used.
+    // A store restored from a backup has forgotten runs, and would reuse report numbers.
     if (message.type === "superseded" || message.acked > outbox.lastSent) {
       journal.reincarnate();
       this.redial("this node's store is an older copy");
       return;
     }
     if (message.name !== this.#options.name) {
-      this.#askWhy("this node has a new name");
+      this.#checkInAndRedial("this node has a new name");
       return;
     }
     if (message.revision <= this.#revision) return;
@@ -207,7 +208,7 @@ export class Link {
     );
   }
 
-  #askWhy(reason: string): void {
+  #checkInAndRedial(reason: string): void {
     this.redial(reason);
     this.#wasStable = false;
   }

@@ -5,7 +5,7 @@ import { type Clock, sleep } from "../../core/platform/clock.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys } from "../store/layout.ts";
 
-/** What a power cut may leave uncounted. Heartbeats take days to come to this, so an idle agent stays quiet. */
+/** A power cut may lose this much of the count. Heartbeats need days for it, so idle writes are rare. */
 const UNSAVED_BYTES_MAX = 1 * MiB;
 const SAVE_INTERVAL_MS_MIN = 10_000;
 const HOLD_CHECK_MS = 60_000;
@@ -17,7 +17,7 @@ export interface BudgetSettings {
 }
 
 interface Count {
-  /** When it began. Unknown until the clock is set. */
+  /** When the count began. It is unknown until the clock is set. */
   sinceMs?: number;
   bytes: number;
 }
@@ -28,7 +28,7 @@ export class Meter {
   readonly #clock: Clock;
   readonly #skewMs: () => number | undefined;
   readonly #settings: BudgetSettings;
-  readonly #followed = new Set<() => void>();
+  readonly #collectors = new Set<() => void>();
   #count: Count;
   #saved = { bytes: 0, atMs: Number.NEGATIVE_INFINITY };
 
@@ -62,12 +62,12 @@ export class Meter {
   }
 
   get reading(): { bytes: number; budgetBytes?: number } {
-    for (const catchUp of this.#followed) catchUp();
-    this.#turnOver();
+    for (const collect of this.#collectors) collect();
+    this.#rollOver();
     return { bytes: this.#count.bytes, budgetBytes: this.#settings.monthlyBudgetBytes };
   }
 
-  /** Reads on from the node's name. Nothing while there is budget left. */
+  /** A phrase to follow the node's name, or undefined while there is budget left. */
   get whyExhausted(): string | undefined {
     const { bytes, budgetBytes = Number.POSITIVE_INFINITY } = this.reading;
     return bytes >= budgetBytes
@@ -82,10 +82,10 @@ export class Meter {
       void this.#save();
   };
 
-  /** For traffic that does not announce itself. `catchUp` is to add it, before each reading. */
-  follow(catchUp: () => void): Closable {
-    this.#followed.add(catchUp);
-    return { close: () => void this.#followed.delete(catchUp) };
+  /** Registers traffic that must be polled. `collect` is called before each reading, to add it. */
+  follow(collect: () => void): Closable {
+    this.#collectors.add(collect);
+    return { close: () => void this.#collectors.delete(collect) };
   }
 
   async whenAvailable(signal: AbortSignal): Promise<void> {
@@ -103,13 +103,13 @@ export class Meter {
       .catch(() => {});
   }
 
-  #turnOver(): void {
+  #rollOver(): void {
     const skewMs = this.#skewMs();
     const nowMs = likelyTimeMs(this.#clock.wallMs(), skewMs);
     if (!isClockPlausible(nowMs)) return;
     const { sinceMs = nowMs, bytes } = this.#count;
     const months = this.#monthOf(nowMs) - this.#monthOf(sinceMs);
-    // A wrong clock must not refill the budget: on its own, it is believed only about the next month.
+    // A wrong clock must not reset the budget, so an unconfirmed clock may advance only one month.
     const isConfirmed = skewMs !== undefined;
     if (months === 1 || (months > 1 && isConfirmed)) {
       this.#count = { sinceMs: nowMs, bytes: 0 };
@@ -117,7 +117,7 @@ export class Meter {
     } else this.#count = { sinceMs: months < -1 && isConfirmed ? nowMs : sinceMs, bytes };
   }
 
-  /** Since the year 0. Each begins on the reset day. */
+  /** The number of months since the year 0. Each month begins on the reset day. */
   #monthOf(wallMs: number): number {
     const date = new Date(wallMs);
     const isBeforeReset = date.getUTCDate() < (this.#settings.budgetResetDay ?? 1);

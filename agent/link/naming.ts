@@ -3,7 +3,7 @@ import { nameWithSuffix, SERIAL_IN_NAME } from "../../core/model/node.ts";
 
 const NAME_LENGTH_MAX = 63;
 
-/** The name for which a device asks when it enrols. */
+/** The name that a device requests when it enrols. */
 export function nameToAskFor(
   given: string | undefined,
   serial: string | undefined,
@@ -11,11 +11,11 @@ export function nameToAskFor(
 ): string {
   if (given === undefined) return defaultName(keyId);
   // Serial numbers differ at their ends.
-  const room = NAME_LENGTH_MAX - given.replace(SERIAL_IN_NAME, "").length;
-  return given.replace(SERIAL_IN_NAME, (serial ?? keyId.slice(0, 8)).slice(-room));
+  const lengthMax = NAME_LENGTH_MAX - given.replace(SERIAL_IN_NAME, "").length;
+  return given.replace(SERIAL_IN_NAME, (serial ?? keyId.slice(0, 8)).slice(-lengthMax));
 }
 
-/** Every Pi is `raspberrypi`, so the host's name alone won't do. */
+/** Every Pi is named `raspberrypi`, so the host name gets a suffix. */
 function defaultName(keyId: string): string {
   const host = hostname()
     .replace(/\..*|[^\w-]/g, "")

@@ -12,7 +12,7 @@ import { keys } from "../store/layout.ts";
 const IN_FLIGHT_BYTES_MAX = 64 * KiB;
 const RESEND_BACKOFF = { firstMs: 5000, maxMs: 60_000 };
 
-/** A short run's start waits this long for its end, which saves the orchestrator a commit. */
+/** A `started` report waits this long for the run's end, which saves the orchestrator a commit. */
 const START_NOTICE_DELAY_MS = 25;
 
 interface Entry {
@@ -28,11 +28,11 @@ export class Outbox {
   readonly #resend: Alarm;
   /** Stored and not yet acknowledged, oldest first. The first `#inFlight` have been sent. */
   readonly #entries: Entry[];
-  #nextTaken = deferred();
+  #nextAck = deferred();
   #inFlight = 0;
   #resends = 0;
   #lastNumber: number;
-  /** The highest that this process, or an earlier one, can have sent. */
+  /** The highest number that this process, or an earlier one, may have sent. */
   #lastSent: number;
   #send: ((message: Up) => void) | undefined;
 
@@ -55,7 +55,7 @@ export class Outbox {
     return new Outbox(journal, clock, entries, lastNumber);
   }
 
-  /** Stores a report in one commit with the change that it tells of, and then sends it. */
+  /** Stores a report in one commit with the changes that it describes, and then sends it. */
   async add(report: Report, changes: Change[] = []): Promise<void> {
     const number = ++this.#lastNumber;
     await this.#journal.write([
@@ -65,25 +65,25 @@ export class Outbox {
     ]);
     this.#entries.push(entryOf(number, report));
     if (!this.#send) return;
-    if (report.type !== "started") this.#pump();
-    else if (!this.#sendSoon.isSet) this.#sendSoon.set(START_NOTICE_DELAY_MS, () => this.#pump());
+    if (report.type !== "started") this.#flush();
+    else if (!this.#sendSoon.isSet) this.#sendSoon.set(START_NOTICE_DELAY_MS, () => this.#flush());
   }
 
-  /** An acknowledgement of more than this means that the store has been put back in time. */
+  /** An acknowledgement above this number means that the store was restored from an older copy. */
   get lastSent(): number {
     return this.#lastSent;
   }
 
-  /** What the orchestrator has not taken yet, oldest first. */
+  /** The unacknowledged reports, oldest first. */
   get backlog(): Report[] {
     return this.#entries.map(({ report }) => report);
   }
 
-  /** Resolves once the orchestrator has taken the first such report, or at once if none waits. */
-  async whenTaken(isMeant: (report: Report) => boolean, signal: AbortSignal): Promise<void> {
-    const number = this.#entries.find(({ report }) => isMeant(report))?.number ?? 0;
+  /** Resolves once the first matching report is acknowledged, or at once if none is waiting. */
+  async whenAcknowledged(matches: (report: Report) => boolean, signal: AbortSignal): Promise<void> {
+    const number = this.#entries.find(({ report }) => matches(report))?.number ?? 0;
     while ((this.#entries[0]?.number ?? Number.POSITIVE_INFINITY) <= number)
-      await abortable(this.#nextTaken.promise, signal);
+      await abortable(this.#nextAck.promise, signal);
   }
 
   acknowledge(lastStored: number): void {
@@ -93,25 +93,25 @@ export class Outbox {
       unacknowledged < 0 ? this.#entries.length : unacknowledged,
     );
     if (done.length === 0) return;
-    this.#nextTaken.resolve();
-    this.#nextTaken = deferred();
+    this.#nextAck.resolve();
+    this.#nextAck = deferred();
     this.#journal.forget(done.map(({ number }) => keys.report(number)));
     this.#inFlight = Math.max(0, this.#inFlight - done.length);
     this.#resends = 0;
     this.#resend.clear();
-    this.#pump();
+    this.#flush();
   }
 
-  /** Starts sending, from the oldest report, or with `undefined` stops. */
+  /** Starts sending from the oldest report. Pass `undefined` to stop. */
   sendWith(send: ((message: Up) => void) | undefined): void {
     this.#send = send;
     this.#inFlight = 0;
     this.#resends = 0;
     this.#resend.clear();
-    this.#pump();
+    this.#flush();
   }
 
-  #pump(): void {
+  #flush(): void {
     this.#sendSoon.clear();
     const [oldest] = this.#entries;
     if (!this.#send || !oldest) return;
@@ -132,7 +132,7 @@ export class Outbox {
     this.#resend.set(backoffMs(RESEND_BACKOFF, this.#resends + 1), () => {
       this.#resends++;
       this.#inFlight = 0;
-      this.#pump();
+      this.#flush();
     });
   }
 }

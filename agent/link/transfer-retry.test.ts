@@ -23,7 +23,7 @@ async function triesUntilGivingUp(answers, attempt = async () => {}) {
   return tries;
 }
 
-test("a transfer does not give up while the link only looks up", async () => {
+test("a transfer does not give up while the link only seems to be up", async () => {
   expect(await triesUntilGivingUp(() => true)).toBe(2);
   expect(await triesUntilGivingUp((tries) => tries > 10)).toBe(12);
 });

@@ -13,27 +13,26 @@ const TRANSFER_BACKOFF = { firstMs: 250, maxMs: 30_000 };
 export interface Uplink extends Platform {
   meter?: Meter;
   isLinked(): boolean;
-  /** Asks the orchestrator. A link that has dropped silently looks up for minutes. */
+  /** Pings the orchestrator, because a link that dropped silently seems to be up for minutes. */
   answers(): Promise<boolean>;
-  /** How far this device's clock is ahead of the orchestrator's. Unknown until they have met. */
+  /** How far this device's clock is ahead of the orchestrator's. Unknown before the first session. */
   clockSkewMs(): number | undefined;
-  /** A server may quote the credentials that it was sent. */
+  /** Masks secrets in a logged error, because a server may quote the credentials that it was sent. */
   redact?(text: string): string;
 }
 
 export interface TryOptions extends Pick<RetryOptions, "extraMs"> {
   signal: AbortSignal;
   isRetryable(error: unknown): boolean;
-  /** Asked about the tries in a row that got nowhere although the control link was up. */
-  shouldGiveUp(fruitless: { tries: number; ms: number }): boolean;
-  /** Told of each error that is followed by another try. */
+  /** Receives the count and duration of consecutive tries without progress while MQTT was up. */
+  shouldGiveUp(stalled: { tries: number; ms: number }): boolean;
+  /** Called with each error that is followed by another try. */
   onRetry?(error: unknown): void;
 }
 
 /**
- * Tries a transfer until it is done. It outlasts any loss of the uplink, since a node that can't
- * reach its broker can't tell that anything else is wrong. Progress resets both the backoff and the
- * count of tries.
+ * Retries a transfer until it is done. It never gives up while the broker is unreachable, because
+ * the node's own link may be the only fault. Progress resets the backoff and the count of tries.
  */
 export function keepTrying<T>(
   uplink: Uplink,
@@ -43,20 +42,23 @@ export function keepTrying<T>(
   const { clock, logger, isLinked } = uplink;
   let tries = 0;
   let sinceMs = clock.monotonicMs();
-  const startOver = (): void => {
+  const resetCount = (): void => {
     tries = 0;
     sinceMs = clock.monotonicMs();
   };
   const shouldRetry = async (error: unknown): Promise<boolean> => {
     if (!isRetryable(error)) return false;
     const wait = waitForClock(uplink, error);
-    if (wait || !isLinked()) startOver();
+    if (wait || !isLinked()) resetCount();
     else if (shouldGiveUp({ tries: ++tries, ms: clock.monotonicMs() - sinceMs })) {
       if (await abortable(uplink.answers(), signal)) return false;
-      startOver();
+      resetCount();
     }
-    const said = messageOf(wait ?? error);
-    logger.warn({ error: uplink.redact?.(said) ?? said }, "A transfer was cut, and will go on");
+    const message = messageOf(wait ?? error);
+    logger.warn(
+      { error: uplink.redact?.(message) ?? message },
+      "A transfer was interrupted, and will be retried",
+    );
     onRetry?.(wait ?? error);
     return true;
   };
@@ -66,12 +68,12 @@ export function keepTrying<T>(
     (resetBackoff) =>
       attempt(() => {
         resetBackoff();
-        startOver();
+        resetCount();
       }),
   );
 }
 
-/** No check is relaxed for a wrong clock, so the transfer has to outlast it. Gives the reason, if so. */
+/** Certificate checks are never relaxed, so a transfer waits for a wrong clock. Returns the reason. */
 function waitForClock({ clock, clockSkewMs }: Uplink, error: unknown): RunError | undefined {
   if (!(error instanceof UntrustedCertificate)) return undefined;
   if (isClockPlausible(clock.wallMs(), clockSkewMs())) return undefined;
@@ -89,11 +91,11 @@ export type WithRetry = <T>(
   attempt: (madeProgress: () => void) => Promise<T>,
 ) => Promise<T>;
 
-/** Gives up once the tries have got nowhere for that long, and no server can make it wait longer. */
-export function retryingFor(uplink: Uplink, patienceMs: number): WithRetry {
-  const shouldGiveUp = ({ ms }: { ms: number }): boolean => ms >= patienceMs;
+/** Gives up after `timeoutMs` without progress. A server's Retry-After is capped at that too. */
+export function retryingFor(uplink: Uplink, timeoutMs: number): WithRetry {
+  const shouldGiveUp = ({ ms }: { ms: number }): boolean => ms >= timeoutMs;
   const extraMs = (error: unknown): number =>
-    error instanceof ServerRefusal ? Math.min(error.askedMs, patienceMs) : 0;
+    error instanceof ServerRefusal ? Math.min(error.askedMs, timeoutMs) : 0;
   return ({ signal, onRetry }, attempt) =>
     keepTrying(
       uplink,
@@ -102,7 +104,7 @@ export function retryingFor(uplink: Uplink, patienceMs: number): WithRetry {
     );
 }
 
-/** For what is sent from its start each time: only getting further than before is progress. */
+/** For data that each try sends from the start. Only passing the furthest point counts as progress. */
 export function furthestOnly(): (
   chunks: Chunks,
   madeProgress: () => void,

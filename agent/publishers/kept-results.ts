@@ -8,13 +8,13 @@ import { freeBytesAt } from "../disk/free-space.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Published } from "./publisher.ts";
 
-/** Archives that stay on this node until someone asks for them. None is ever evicted. */
+/** Archives that stay on this node until they are requested. They are never evicted. */
 export class KeptResults {
   readonly #directory: string;
   readonly #bytesMax: number;
   readonly #logger: Logger;
-  /** The executions whose archives are on their way, or next in line. */
-  readonly #recalled = new Set<string>();
+  /** The executions whose archives are being uploaded, or are queued for upload. */
+  readonly #requested = new Set<string>();
   readonly #closing = new AbortController();
   #sending = Promise.resolve();
 
@@ -24,7 +24,7 @@ export class KeptResults {
     this.#logger = logger;
   }
 
-  /** By the files themselves, so that an owner can make room by deleting some. */
+  /** Measures the files themselves, so that an operator can free space by deleting some. */
   async isFull(): Promise<boolean> {
     let bytes = 0;
     for (const name of (await unlessMissing(readdir(this.#directory))) ?? [])
@@ -32,7 +32,7 @@ export class KeptResults {
     return bytes >= this.#bytesMax;
   }
 
-  /** A result whose upload failed would be lost, so it is kept past the limit while that much disk is free. */
+  /** A failed upload would lose its result, so it may exceed the limit while that much disk is free. */
   async canRescue(): Promise<boolean> {
     return !(await this.isFull()) || (await freeBytesAt(this.#directory)) >= this.#bytesMax;
   }
@@ -47,21 +47,21 @@ export class KeptResults {
     return { Type: "local", Params: { Blob: sha256, Size: String(size), Keep: "true" } };
   }
 
-  /** Hands each over, one at a time, and then deletes it. The orchestrator repeats what it still wants. */
+  /** Uploads and deletes each result in turn. The orchestrator repeats requests that are still open. */
   send(results: KeptResult[], blobs: BlobClient): void {
     for (const result of results) {
       const { executionId } = result.upload;
-      if (this.#recalled.has(executionId)) continue;
-      this.#recalled.add(executionId);
+      if (this.#requested.has(executionId)) continue;
+      this.#requested.add(executionId);
       this.#sending = this.#sending
-        .then(() => this.#handOver(result, blobs))
+        .then(() => this.#uploadAndDelete(result, blobs))
         .catch((error: unknown) => {
           this.#logger.warn(
             { executionId, error: messageOf(error) },
             "Could not send a kept result",
           );
         })
-        .finally(() => this.#recalled.delete(executionId));
+        .finally(() => this.#requested.delete(executionId));
     }
   }
 
@@ -70,7 +70,7 @@ export class KeptResults {
     return this.#sending;
   }
 
-  async #handOver({ upload, sha256, size }: KeptResult, blobs: BlobClient): Promise<void> {
+  async #uploadAndDelete({ upload, sha256, size }: KeptResult, blobs: BlobClient): Promise<void> {
     const { signal } = this.#closing;
     const path = this.#pathOf(upload);
     try {

@@ -2,7 +2,7 @@ import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
 import type { KeptResults } from "./kept-results.ts";
 import type { Publisher } from "./publisher.ts";
 
-/** Keeps results on the orchestrator, since nobody can reach an agent; with `Keep`, not until asked. */
+/** Uploads results to the orchestrator, since users can't reach agents. `Keep` waits for a request. */
 export function localPublisher(kept: KeptResults): Publisher<LocalPublisherParams> {
   return {
     async whyNot({ Keep }) {
@@ -10,7 +10,7 @@ export function localPublisher(kept: KeptResults): Publisher<LocalPublisherParam
       return { reason: "keeps as many results as its --keep-size allows", temporary: true };
     },
 
-    // Without result directories, the orchestrator makes the archive from the log that it has anyway.
+    // Without result directories, the orchestrator builds the archive from the log.
     formFor: (_params, { ResultPaths }) => (ResultPaths.length > 0 ? "archive" : undefined),
 
     async publish({ Keep }, { upload, archive, blobs, signal }) {

@@ -1,6 +1,6 @@
 import type { Publisher } from "./publisher.ts";
 
-/** Throws result directories away. Logs are kept whatever the publisher. */
+/** Discards result directories. Logs are kept with every publisher. */
 export const noopPublisher: Publisher = {
   formFor: () => undefined,
   publish: async () => undefined,

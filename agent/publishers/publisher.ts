@@ -11,33 +11,33 @@ export interface Publication {
   /** The output and the result directories, in the form that the publisher asked for. */
   archive: BlobFile | undefined;
   tree: string | undefined;
-  /** The publisher notes what it can't store of a tree. */
+  /** The publisher records here what it can't store of a tree. */
   changes: TreeChanges;
-  /** Of a task that succeeded. */
+  /** Present only if the task succeeded. */
   stdout?: { size: number; read(): AsyncIterable<Uint8Array> };
-  /** Where to note how far an upload has come. It lasts until the run is delivered. */
+  /** A directory for an upload's progress. It lasts until the run is published. */
   workspace: string;
-  /** Under the key that the job gives, another run could overwrite this result. */
+  /** True if another run could overwrite this result under the key that the job gives. */
   needsOwnKey: boolean;
   facts: KeyFacts;
   blobs: BlobClient;
   signal: AbortSignal;
-  /** Told of trouble that the publisher is trying to outlast. */
+  /** Called with each error that the publisher retries. */
   onRetry(error: unknown): void;
 }
 
 export type Published = Outcome["published"];
 
-/** One place for results to go. The orchestrator has already validated `params`. */
+/** A destination for results. The orchestrator has already validated `params`. */
 export interface Publisher<Params = unknown> {
-  /** Whether to advertise it, asked with each heartbeat. Yes, if absent. */
+  /** Whether to advertise this publisher, checked at each heartbeat. The default is true. */
   isUsable?(): Promise<boolean>;
-  /** Asked before bidding. */
+  /** Called before bidding. */
   whyNot?(params: Params, info: NodeInfo): Promise<Refusal | undefined>;
-  /** The form in which it takes a result, if it needs any. */
+  /** The form in which the publisher needs the result, if any. */
   formFor(params: Params, task: Task): "archive" | "tree" | undefined;
   /**
-   * Says where the result now is. It may be called again for the same run after a restart.
+   * Publishes the result and returns its location. A restart may repeat the call for the same run.
    * @throws a `RunError` once it has given up.
    */
   publish(params: Params, publication: Publication): Promise<Published>;
@@ -45,8 +45,8 @@ export interface Publisher<Params = unknown> {
 
 export type Publishers = Readonly<Record<string, Publisher>>;
 
-/** For the form that the publisher has asked for. */
+/** Unwraps the form that `formFor` asked for. */
 export function required<Form>(form: Form | undefined): Form {
-  if (form === undefined) throw new Error("the result was sealed in another form");
+  if (form === undefined) throw new Error("the result was packed in another form");
   return form;
 }

@@ -5,7 +5,7 @@ import type { WithRetry } from "../link/transfer-retry.ts";
 import { type Publisher, required } from "./publisher.ts";
 import { uploadObject } from "./s3-upload.ts";
 
-/** Uploads to the orchestrator's bucket. The orchestrator signs each step, so the node holds no credentials. */
+/** Uploads to the orchestrator's bucket with presigned URLs, so the node needs no credentials. */
 export function s3ManagedPublisher(http: Http, withRetry: WithRetry): Publisher {
   return {
     formFor: () => "archive",

@@ -13,15 +13,15 @@ import { escapeXml, textOf } from "../../core/remote/s3/xml.ts";
 import { furthestOnly, type WithRetry } from "../link/transfer-retry.ts";
 import type { Publication } from "./publisher.ts";
 
-/** A cut link costs one part. S3 takes none under 5 MiB, and at most 10,000. */
+/** A dropped link loses one part. S3 needs parts of at least 5 MiB, and at most 10,000 of them. */
 const PART_BYTES_MIN = 8 * MiB;
 const PARTS_MAX = 10_000;
 
-/** On a slow link, parts that travel together only stand to be lost together. */
+/** Parts are sent in parallel only on a fast link, because a drop loses every part in flight. */
 const PARTS_AT_ONCE = 4;
 const QUICK_PART_MS = 4000;
 
-const PATIENCE_MAX = 16;
+const STALL_FACTOR_MAX = 16;
 const ABORT_MS_MAX = 5000;
 
 export interface ObjectUpload extends Pick<Publication, "workspace" | "signal" | "onRetry"> {
@@ -31,13 +31,13 @@ export interface ObjectUpload extends Pick<Publication, "workspace" | "signal" |
   withRetry: WithRetry;
 }
 
-/** How far a multipart upload has come. If it is lost, the upload starts over. */
+/** The progress of a multipart upload. If this record is lost, the upload starts over. */
 interface Progress {
   uploadId: string;
   etags: (string | null)[];
 }
 
-/** Puts a file under a key, with no checksum unless the server asks. Gives its version, if any. */
+/** Uploads a file, with no checksum unless the server requires one. Returns its version, if any. */
 export async function uploadObject(upload: ObjectUpload): Promise<string | undefined> {
   const { size } = upload.file;
   const reply = await (size > PART_BYTES_MIN ? uploadInParts(upload) : putRange(upload, 0, size));
@@ -46,7 +46,7 @@ export async function uploadObject(upload: ObjectUpload): Promise<string | undef
 
 async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
   const { bucket, key, workspace, withRetry, signal } = upload;
-  const notePath = join(workspace, `upload-${sha256(key)}.json`);
+  const progressPath = join(workspace, `upload-${sha256(key)}.json`);
   const start = async (): Promise<Progress> => {
     const request = {
       method: "POST",
@@ -63,17 +63,19 @@ async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
     throw brokenTransfer(reply.url, "it gave the upload no ID");
   };
 
-  let progress = (await readJsonFile<Progress>(notePath).catch(() => undefined)) ?? (await start());
+  let progress =
+    (await readJsonFile<Progress>(progressPath).catch(() => undefined)) ?? (await start());
   // A full disk must not stop the upload that will free it.
-  const note = (): Promise<void> => writeFile(notePath, JSON.stringify(progress)).catch(() => {});
+  const saveProgress = (): Promise<void> =>
+    writeFile(progressPath, JSON.stringify(progress)).catch(() => {});
   for (let isRepeat = false; ; isRepeat = true) {
     try {
-      await sendParts(upload, progress, note);
+      await sendParts(upload, progress, saveProgress);
       return await withRetry(upload, () => complete(upload, progress));
     } catch (error) {
       signal.throwIfAborted();
-      await rm(notePath, { force: true });
-      // The server has dropped it in the meantime, or its reply to the completion was lost.
+      await rm(progressPath, { force: true });
+      // The server has discarded the upload, or its reply to the completion was lost.
       if (!isRepeat && error instanceof RunError && error.failure.code === "NotFound")
         progress = await start();
       else {
@@ -87,27 +89,27 @@ async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
 async function sendParts(
   upload: ObjectUpload,
   progress: Progress,
-  note: () => Promise<void>,
+  saveProgress: () => Promise<void>,
 ): Promise<void> {
   const { file } = upload;
   const { uploadId, etags } = progress;
   const partBytes = Math.max(PART_BYTES_MIN, Math.ceil(file.size / PARTS_MAX));
-  let noting = note();
+  let saving = saveProgress();
   const send = async (index: number, signal: AbortSignal): Promise<void> => {
     const query = { partNumber: String(index + 1), uploadId };
     const reply = await putRange({ ...upload, signal }, index * partBytes, partBytes, query);
     etags[index] = reply.headers.etag ?? null;
-    noting = noting.then(note);
-    await noting;
+    saving = saving.then(saveProgress);
+    await saving;
   };
 
-  await noting;
+  await saving;
   const all = Array.from({ length: Math.ceil(file.size / partBytes) }, (_, index) => index);
   const [first, ...rest] = all.filter((index) => !etags[index]);
   const startMs = performance.now();
   if (first !== undefined) await send(first, upload.signal);
-  const lanes = performance.now() - startMs < QUICK_PART_MS ? PARTS_AT_ONCE : 1;
-  await inLanes(rest, lanes, upload.signal, send);
+  const concurrency = performance.now() - startMs < QUICK_PART_MS ? PARTS_AT_ONCE : 1;
+  await inLanes(rest, concurrency, upload.signal, send);
 }
 
 async function complete(
@@ -123,7 +125,7 @@ async function complete(
   return (await bucket.call(request, "CompleteMultipartUploadResult")).reply;
 }
 
-/** Parts that are left behind are paid for until a lifecycle rule removes them. */
+/** Abandoned parts are billed until a lifecycle rule removes them. */
 async function abort({ bucket, key }: ObjectUpload, { uploadId }: Progress): Promise<void> {
   const signal = AbortSignal.timeout(ABORT_MS_MAX);
   const reply = await bucket
@@ -142,10 +144,10 @@ function putRange(
   const size = Math.min(bytesMax, file.size - start);
   const body = { size, read: () => readRange(file.path, start, size) };
   const furthest = furthestOnly();
-  // A proxy may take the whole body at once, and be silent while it passes that on.
+  // Each try may stall for longer, because a proxy may buffer the body and forward it silently.
   let patience = 0.5;
   return withRetry(upload, (madeProgress) => {
-    patience = Math.min(2 * patience, PATIENCE_MAX);
+    patience = Math.min(2 * patience, STALL_FACTOR_MAX);
     const watched = (chunks: Chunks): Chunks => furthest(chunks, madeProgress);
     return bucket.put({ key, query, body, watched, patience, signal });
   });

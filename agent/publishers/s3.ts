@@ -13,7 +13,7 @@ import { uploadObject } from "./s3-upload.ts";
 
 const FILES_AT_ONCE = 2;
 
-/** Uploads with the job's credentials, or with the node's and then only to the node's own endpoint. */
+/** Uploads with the job's credentials. The node's own are used only for the node's endpoint. */
 export function s3Publisher(access: S3Access, withRetry: WithRetry): Publisher<S3PublisherParams> {
   const { account } = access;
   return {
@@ -64,7 +64,7 @@ export function s3Publisher(access: S3Access, withRetry: WithRetry): Publisher<S
   };
 }
 
-/** S3 holds only the content of files, so all else is noted as missing. */
+/** S3 stores only the content of files, so modes, links and empty directories are recorded as lost. */
 async function* filesIn(
   tree: string,
   changes: TreeChanges,
@@ -80,7 +80,7 @@ async function* filesIn(
   }
 }
 
-/** A key that ends like a folder gets a name within it. */
+/** A key that ends with a slash gets the execution's ID as its file name. */
 function archiveKeyFor(key: string, { Key }: S3PublisherParams, executionId: string): string {
   const named = Key.endsWith("/") ? `${key}/${executionId}`.replace(/^\//, "") : key;
   return named.endsWith(".tar.gz") ? named : `${named}.tar.gz`;

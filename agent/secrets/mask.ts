@@ -1,4 +1,4 @@
-const STAND_IN = Buffer.from("***");
+const PLACEHOLDER = Buffer.from("***");
 const NOTHING = Buffer.alloc(0);
 
 /** Replaces exact occurrences of some secrets in a stream, however it is cut into chunks. */
@@ -7,7 +7,7 @@ export class Mask {
   #held: Buffer = NOTHING;
 
   constructor(secrets: readonly string[]) {
-    // The longest first, since one may begin with another.
+    // The longest secret comes first, because it may start with a shorter one.
     this.#secrets = secrets
       .filter((each) => each !== "")
       .map((each) => Buffer.from(each))
@@ -23,7 +23,7 @@ export class Mask {
     return this.#held.length > 0;
   }
 
-  /** Holds back an end that may be the start of a secret. */
+  /** Holds back any final bytes that may be the start of a secret. */
   push(chunk: Uint8Array): Uint8Array {
     if (this.#secrets.length === 0) return chunk;
     return this.#scan(Buffer.concat([this.#held, chunk]), false);
@@ -41,7 +41,7 @@ export class Mask {
     for (;;) {
       const found = Math.min(...next.filter((index) => index >= 0));
       if (!(found < end)) break;
-      parts.push(bytes.subarray(at, found), STAND_IN);
+      parts.push(bytes.subarray(at, found), PLACEHOLDER);
       at = found + (this.#secrets[next.indexOf(found)]?.length ?? 0);
       this.#secrets.forEach((secret, index) => {
         if (next[index] !== -1 && (next[index] ?? 0) < at) next[index] = bytes.indexOf(secret, at);

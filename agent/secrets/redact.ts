@@ -3,12 +3,12 @@ import { FAILURE_TEXT_MAX, type Failure, failureOf, RunError } from "../../core/
 import type { EgressReceipt } from "../../core/model/net/network.ts";
 import { Mask } from "./mask.ts";
 
-/** Keeps secrets out of what is reported of a run, which may quote its task or a server. */
+/** Keeps secrets out of a run's reports, which may quote its task or a server. */
 
 export interface Reporters {
   /** Adds a line to the job's history. */
   notify(message: string): void;
-  /** Of trouble that is not yet failure. */
+  /** Reports a problem that is not yet a failure. */
   warn(message: string): void;
   onRetry(error: unknown): void;
 }
@@ -30,7 +30,7 @@ export function redactedReceipt(receipt: EgressReceipt, secrets: readonly string
   return { ...receipt, hosts };
 }
 
-/** `secrets` is asked each time, since a run reports before it has them. */
+/** `secrets` is called for each message, because a run may report before it has its secrets. */
 export function redacting(
   { notify, warn, onRetry }: Partial<Reporters>,
   secrets: () => readonly string[],
@@ -45,7 +45,7 @@ export function redacting(
   };
 }
 
-/** Cut again, since the stand-in is longer than a very short secret. */
+/** Truncates again, because `***` is longer than a very short secret. */
 function redacted(text: string, secrets: readonly string[]): string {
   return Mask.text(secrets, text).slice(0, FAILURE_TEXT_MAX);
 }

@@ -11,13 +11,13 @@ import type { Journal } from "../store/journal.ts";
 import { keys } from "../store/layout.ts";
 import { Mask } from "./mask.ts";
 
-/** How long a start waits for newer values, before it goes on with those that it has. */
+/** How long a run waits for newer values before it starts with the stored ones. */
 const REFRESH_MS_MAX = 3000;
 
 export interface VaultSettings {
   /** Derived from the node's key, which lies outside the store. */
   vaultKey?: Buffer;
-  /** The agent's variables that its owner lets jobs read. */
+  /** The agent's environment variables that the operator lets jobs read. */
   hostVariables?: Readonly<Record<string, string>>;
 }
 
@@ -34,14 +34,14 @@ export interface ResolvedSecrets {
 
 type Values = Record<string, string>;
 
-/** The secrets of the jobs on this node, kept encrypted so that they start again without a link. */
+/** The secrets of this node's jobs, stored encrypted so that the jobs can restart offline. */
 export class Vault {
   readonly #options: VaultOptions;
-  readonly #sealed: Map<string, string>;
+  readonly #encrypted: Map<string, string>;
 
-  private constructor(options: VaultOptions, sealed: Map<string, string>) {
+  private constructor(options: VaultOptions, encrypted: Map<string, string>) {
     this.#options = options;
-    this.#sealed = sealed;
+    this.#encrypted = encrypted;
   }
 
   static async open(options: VaultOptions): Promise<Vault> {
@@ -49,7 +49,7 @@ export class Vault {
     return new Vault(options, new Map(stored.map(({ key, value }) => [key, value])));
   }
 
-  /** Reads on from the node's name. */
+  /** Returns a phrase to follow the node's name, if the task needs a variable that is not allowed. */
   whyNot(task: Task): string | undefined {
     const missing = referencesIn(task, "env").find(
       (name) => !Object.hasOwn(this.#options.hostVariables ?? {}, name),
@@ -77,7 +77,7 @@ export class Vault {
         throw new RunError(
           "InputMissing",
           `The node has no value for ${kind}:${name}`,
-          "It changed after the bid.",
+          "The value was removed after the node's bid.",
         );
       return value;
     });
@@ -87,28 +87,28 @@ export class Vault {
     };
   }
 
-  /** For the agent's own log. Reports mask only their job's secrets, or they would confirm guesses at others. */
+  /** Masks all secrets, for the agent's log. In a report, that would confirm guesses at other jobs'. */
   redact(text: string): string {
-    const all = [...this.#sealed.keys()].flatMap((key) =>
+    const all = [...this.#encrypted.keys()].flatMap((key) =>
       Object.values(JSON.parse(this.#read(key) ?? "{}") as Values),
     );
     return Mask.text(all, text);
   }
 
   keepOnly(wanted: () => ExecutionRef[]): void {
-    if (this.#sealed.size === 0) return;
+    if (this.#encrypted.size === 0) return;
     const kept = new Set(wanted().map(keyOf));
-    const gone = [...this.#sealed.keys()].filter((key) => !kept.has(key));
-    for (const key of gone) this.#sealed.delete(key);
+    const gone = [...this.#encrypted.keys()].filter((key) => !kept.has(key));
+    for (const key of gone) this.#encrypted.delete(key);
     if (gone.length > 0) this.#options.journal.forget(gone);
   }
 
   #read(key: string): string | undefined {
-    const [{ vaultKey }, sealed] = [this.#options, this.#sealed.get(key)];
+    const [{ vaultKey }, encrypted] = [this.#options, this.#encrypted.get(key)];
     try {
-      return vaultKey && sealed ? decrypt(vaultKey, key, sealed) : undefined;
+      return vaultKey && encrypted ? decrypt(vaultKey, key, encrypted) : undefined;
     } catch {
-      // Sealed under a key that the node no longer has, so it must ask again.
+      // The node no longer has the key that encrypted these values, so it must fetch them again.
       return undefined;
     }
   }
@@ -122,7 +122,7 @@ export class Vault {
     if (!vaultKey) throw new Error("this node has no key for secrets");
     const key = keyOf(execution);
     const known = this.#read(key);
-    // Asked even with no link, since a reboot starts its tasks before the link is up.
+    // The fetch is tried even with no link, because after a reboot tasks start before the link is up.
     if (known !== undefined && !refreshes) return JSON.parse(known) as Values;
 
     const fetching = (signal: AbortSignal): Promise<Values> => blobs.secrets(execution, signal);
@@ -131,15 +131,15 @@ export class Vault {
         ? fetching(signal)
         : withDeadline(clock, { afterMs: REFRESH_MS_MAX, signal }, fetching));
       if (JSON.stringify(values) !== known) {
-        this.#sealed.set(key, encrypt(vaultKey, key, JSON.stringify(values)));
-        await journal.write([{ key, value: this.#sealed.get(key) }]);
+        this.#encrypted.set(key, encrypt(vaultKey, key, JSON.stringify(values)));
+        await journal.write([{ key, value: this.#encrypted.get(key) }]);
       }
       return values;
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof DunlinError && error.code === "ValidationError") {
-        // Or the next start with no link would bring a deleted secret back.
-        if (this.#sealed.delete(key)) await journal.write([{ key, value: undefined }]);
+        // Otherwise the next offline start would use the deleted secret.
+        if (this.#encrypted.delete(key)) await journal.write([{ key, value: undefined }]);
         throw new RunError("NotFound", error.message, error.hint);
       }
       if (known === undefined) throw error;

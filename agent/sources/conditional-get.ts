@@ -38,7 +38,7 @@ export function originOf({ url, headers }: Reply): Origin {
   const { etag, date, "last-modified": modified } = headers;
   const size = Number(headers["content-range"]?.split("/")[1] ?? headers["content-length"]);
   return {
-    // Download servers put a new token in the query each time, so it counts only if a date is all there is.
+    // Download servers vary a token in the query, so the query counts only if there is no ETag.
     path: etag ? url.pathname : url.pathname + url.search,
     etag,
     // A file that changed within this second could change again, and keep its date.
@@ -47,14 +47,14 @@ export function originOf({ url, headers }: Reply): Origin {
   };
 }
 
-/** How many bytes of the version that a server has described are held already. */
-export function heldOf(file: Readonly<CachedFile> | undefined, offered: Origin): number {
-  const held = file?.origin;
-  // A URL may now redirect to another file, whose date and tag mean something else.
-  if (!held || (offered.path !== undefined && offered.path !== held.path)) return 0;
-  const isSame = held.etag
-    ? held.etag === offered.etag
-    : held.modified && held.modified === offered.modified;
+/** How many bytes of the version that the server offers are already cached. */
+export function cachedBytesOf(file: Readonly<CachedFile> | undefined, offered: Origin): number {
+  const cached = file?.origin;
+  // A URL may now redirect to another file, whose date and ETag are not comparable.
+  if (!cached || (offered.path !== undefined && offered.path !== cached.path)) return 0;
+  const isSame = cached.etag
+    ? cached.etag === offered.etag
+    : cached.modified && cached.modified === offered.modified;
   return isSame ? file.bytes : 0;
 }
 
@@ -62,7 +62,7 @@ function conditionsFor({ origin, isWhole, bytes }: Readonly<CachedFile>): Header
   const { etag, modified } = origin ?? {};
   if (isWhole && etag) return { "if-none-match": etag };
   if (isWhole) return modified ? { "if-modified-since": modified } : {};
-  // A weak tag does not promise the same bytes.
+  // A weak ETag does not promise the same bytes.
   const version = etag ? !etag.startsWith("W/") && etag : modified;
   return version && bytes > 0 ? { range: `bytes=${bytes}-`, "if-range": version } : {};
 }
@@ -71,13 +71,13 @@ function conditionsFor({ origin, isWhole, bytes }: Readonly<CachedFile>): Header
 function isUnchanged(reply: Reply, file: Readonly<CachedFile>): boolean {
   const offered = originOf(reply);
   if (reply.status === 304) return [offered.path, reply.url.pathname].includes(file.origin?.path);
-  return reply.status === 200 && heldOf(file, offered) > 0 && offered.size === file.bytes;
+  return reply.status === 200 && cachedBytesOf(file, offered) > 0 && offered.size === file.bytes;
 }
 
-/** Not every server heeds If-Range, so the version is checked here too. */
+/** Some servers ignore If-Range, so the version is checked here too. */
 function continues(reply: Reply, file: Readonly<CachedFile>): boolean {
   const [, start, end, size] =
     /^bytes (\d+)-(\d+)\/(\d+)$/.exec(reply.headers["content-range"] ?? "") ?? [];
   const isTheRest = Number(start) === file.bytes && Number(end) + 1 === Number(size);
-  return reply.status === 206 && isTheRest && heldOf(file, originOf(reply)) > 0;
+  return reply.status === 206 && isTheRest && cachedBytesOf(file, originOf(reply)) > 0;
 }

@@ -4,28 +4,28 @@ import type { FileCache } from "../cache/file-cache.ts";
 import type { WithRetry } from "../link/transfer-retry.ts";
 import type { StagingContext } from "./source.ts";
 
-/** What a server sends: a file from its start, or the rest of the one that is held. */
+/** What a server sends: a whole file, or the rest of a partly cached one. */
 export interface Delivery {
-  /** Present when it starts over. */
+  /** Present if the file is sent from its start. */
   origin?: Origin;
   chunks: AsyncIterable<Uint8Array>;
-  /** Told of each chunk that has been written. */
+  /** Called with each chunk once it has been written. */
   release?(chunk: Uint8Array): void;
   discard?(): void;
 }
 
 export interface Wanted {
-  /** Names it in the cache, whatever its version. */
+  /** Identifies the file in the cache, whatever its version. */
   identity: string;
-  /** Asks for what the file lacks. Nothing means that it is whole, and still good. */
+  /** Requests the missing bytes. Returns undefined if the cached file is whole and current. */
   request(file: Readonly<CachedFile>): Promise<Delivery | undefined>;
-  /** It comes from a store on this node. */
+  /** True if the file comes from a store on this node, so that it is not network traffic. */
   isNearby?: boolean;
 }
 
 type Context = Pick<StagingContext, "signal" | "traffic" | "charge" | "expect" | "onRetry">;
 
-/** Brings remote files into the cache: once for all who want them, and on from where it was cut. */
+/** Fetches remote files into the cache. Concurrent users share a download, and downloads resume. */
 export class Fetcher {
   readonly withRetry: WithRetry;
   readonly #cache: FileCache;
@@ -39,7 +39,7 @@ export class Fetcher {
     return this.#cache.peek(keyOf(identity));
   }
 
-  /** What is cached comes first, or fetching the rest could evict it before its turn. */
+  /** Sorts cached items first, because fetching the others could evict them. */
   cachedFirst<Item>(items: Item[], identityOf: (item: Item) => string): Item[] {
     const cached = new Set(
       items.filter((item) => this.#cache.bytesUnder(keyOf(identityOf(item))) > 0),
@@ -65,7 +65,7 @@ export class Fetcher {
             traffic.fetchedBytes += travelled;
             if (position > coveredBytes) charge(position - coveredBytes);
             coveredBytes = Math.max(coveredBytes, position);
-            // A server that can't resume sends the same bytes again, which gets nowhere.
+            // A server that can't resume sends the same bytes again, which is not progress.
             if (position > furthest) {
               madeProgress();
               furthest = position;
@@ -90,7 +90,7 @@ export class Fetcher {
     });
   }
 
-  /** Caches something that was worked out here. */
+  /** Caches text that was computed on this node. */
   keep(identity: string, text: string, signal: AbortSignal): Promise<void> {
     return this.#cache.use(keyOf(identity), signal, async (file) => {
       await file.begin({});

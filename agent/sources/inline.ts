@@ -11,14 +11,14 @@ import type { CachedFile } from "../cache/cached-file.ts";
 import type { FileCache } from "../cache/file-cache.ts";
 import { costOf, type Source, type StagingContext } from "./source.ts";
 
-/** A resumed download may have kept bytes that a power cut left wrong. */
+/** A resumed download may include bytes that a power cut corrupted. */
 const FILL_ATTEMPTS = 2;
 
 interface Content {
   mediaType: string;
   sha256: string;
   size: number;
-  /** Completes the file at the path, which may hold the start of it. Says how much it fetched. */
+  /** Completes the file at `path`, which may be partial. Returns the number of bytes fetched. */
   fill(path: string, heldBytes: number): Promise<number>;
 }
 
@@ -63,7 +63,7 @@ function contentOf(params: InlineParams, { execution, blobs, signal }: StagingCo
   return { ...blob, mediaType: params.MediaType, fill };
 }
 
-/** Nothing is synced: the digest tells whether a file from before a restart is good. */
+/** Nothing is synced, because the digest shows whether a file is still valid after a restart. */
 async function fillVerified(file: CachedFile, content: Content): Promise<number> {
   let fetchedBytes = 0;
   file.sha256 ??= await unlessMissing(sha256OfFile(file.path));

@@ -11,7 +11,7 @@ import { type Cost, costOf, type EstimateContext, type Source, unavailableOn } f
 
 const LONE_FILE_NAME = "root";
 
-/** A CID's content never changes, so the cache keeps each file by its own, and each tree's list. */
+/** A CID's content never changes, so the cache keys each file and each tree's listing by CID. */
 const fileIdentity = (cid: string): string => JSON.stringify(["ipfs", cid]);
 const treeIdentity = (path: string): string => JSON.stringify(["ipfs-entries", path]);
 
@@ -20,7 +20,7 @@ export function ipfsSource(fetcher: Fetcher, ipfs: IpfsAccess): Source<IpfsParam
   async function knownTree(path: string): Promise<TreeEntry[] | undefined> {
     const file = await fetcher.peek(treeIdentity(path));
     if (!file?.isWhole) return undefined;
-    // It may be evicted just now.
+    // The file may have just been evicted.
     return readFile(file.path, "utf8").then(JSON.parse, () => undefined);
   }
 

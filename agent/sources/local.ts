@@ -9,20 +9,20 @@ import { sizeOfTree } from "./tree-size.ts";
 
 const WATCHED_PATHS_MAX = 256;
 
-/** The size is only reported, so a large tree must not hold its task up. */
+/** The size is only for reports, so counting a large tree must not delay the task. */
 const ENTRIES_COUNTED_MAX = 2000;
 
-type Verdict = { path: string; exists: boolean } | { refusal: string };
+type Inspection = { path: string; exists: boolean } | { refusal: string };
 
 /** A file or directory that is already on the node, mounted in place. */
 export function localSource(policy: PathPolicy): Source<LocalParams> {
-  /** A USB stick may be plugged in later, or a program may make its directory. */
-  const missed = new Set<string>();
+  /** Missing paths are watched, because a USB stick or a program may provide them later. */
+  const missingPaths = new Set<string>();
 
-  async function inspect({ SourcePath, ReadWrite, CreateAs }: LocalParams): Promise<Verdict> {
-    const verdict = await policy.check(SourcePath, ReadWrite);
-    if ("refusal" in verdict) return verdict;
-    const { path } = verdict;
+  async function inspect({ SourcePath, ReadWrite, CreateAs }: LocalParams): Promise<Inspection> {
+    const checked = await policy.check(SourcePath, ReadWrite);
+    if ("refusal" in checked) return checked;
+    const { path } = checked;
     try {
       const found = await lstat(path);
       if (!found.isFile() && !found.isDirectory())
@@ -33,8 +33,8 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
       if (codeOf(error) !== "ENOENT")
         return { refusal: `can't open ${SourcePath} (${causeOf(error)})` };
       if (ReadWrite && CreateAs !== "noCreate") return { path, exists: false };
-      missed.add(path);
-      if (missed.size > WATCHED_PATHS_MAX) missed.delete([...missed][0] ?? "");
+      missingPaths.add(path);
+      if (missingPaths.size > WATCHED_PATHS_MAX) missingPaths.delete([...missingPaths][0] ?? "");
       const why = CreateAs === "noCreate" ? "" : ", and creates it only with ReadWrite";
       return { refusal: `has no ${SourcePath}${why}` };
     }
@@ -42,25 +42,26 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
 
   return {
     async hasChanged() {
-      const { size } = missed;
-      for (const path of missed) if (await lstat(path).catch(() => undefined)) missed.delete(path);
-      return missed.size < size;
+      const { size } = missingPaths;
+      for (const path of missingPaths)
+        if (await lstat(path).catch(() => undefined)) missingPaths.delete(path);
+      return missingPaths.size < size;
     },
     async estimateCost(params) {
-      const verdict = await inspect(params);
-      return "refusal" in verdict ? verdict : costOf(0);
+      const checked = await inspect(params);
+      return "refusal" in checked ? checked : costOf(0);
     },
     async stage(params, { traffic }) {
-      const verdict = await inspect(params);
-      if ("refusal" in verdict) {
+      const checked = await inspect(params);
+      if ("refusal" in checked) {
         throw new RunError(
           "InputMissing",
-          `The node ${verdict.refusal}`,
-          "It changed after the bid.",
+          `The node ${checked.refusal}`,
+          "The path changed after the node's bid.",
         );
       }
-      if (!verdict.exists) {
-        await create(verdict.path, params.CreateAs === "file").catch((error: unknown) => {
+      if (!checked.exists) {
+        await create(checked.path, params.CreateAs === "file").catch((error: unknown) => {
           const message = `${params.SourcePath} can't be created (${causeOf(error)})`;
           throw new RunError(
             "InputMissing",
@@ -69,15 +70,15 @@ export function localSource(policy: PathPolicy): Source<LocalParams> {
           );
         });
       }
-      traffic.localBytes += await sizeOfTree(verdict.path, ENTRIES_COUNTED_MAX);
-      return { hostPath: verdict.path, writable: params.ReadWrite };
+      traffic.localBytes += await sizeOfTree(checked.path, ENTRIES_COUNTED_MAX);
+      return { hostPath: checked.path, writable: params.ReadWrite };
     },
   };
 }
 
 async function create(path: string, asFile: boolean): Promise<void> {
   await mkdir(asFile ? dirname(path) : path, { recursive: true });
-  // O_NOFOLLOW, in case another guest has just put a link there.
+  // O_NOFOLLOW is set in case another guest has just put a link there.
   if (asFile)
     await writeFile(path, "", {
       flag: constants.O_CREAT | constants.O_WRONLY | constants.O_NOFOLLOW,

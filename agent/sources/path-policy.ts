@@ -39,7 +39,7 @@ export class PathPolicy {
 
   /** The real path to mount, or the reason not to. */
   async check(asked: string, writable: boolean): Promise<{ path: string } | { refusal: string }> {
-    // A path that can't be resolved is refused like any other, which tells nothing about it.
+    // A path that can't be resolved gets the ordinary refusal, which reveals nothing about it.
     const path = await resolveLinks(resolve(asked)).catch(() => undefined);
     const isGranted = this.#grants.some(
       (grant) => path !== undefined && contains(grant.path, path) && (grant.writable || !writable),

@@ -6,20 +6,20 @@ import { BucketSigner } from "../../core/remote/s3/signer.ts";
 
 export interface S3Access {
   account: S3Account;
-  /** For the account's endpoint, which the node's owner chose. */
+  /** The client for the account's endpoint, which the operator configured. */
   own: Http;
-  /** For an endpoint that a job chose. */
+  /** The client for an endpoint that a job names. */
   vetted: Http;
 }
 
-/** With the job's own credentials, if it has any. The node's sign only for the node's endpoint. */
+/** Uses the job's credentials if it has any. The node's are used only for the node's endpoint. */
 export function openBucket(
   { account, own, vetted }: S3Access,
   location: S3Location,
 ): { bucket: S3Bucket; signer: BucketSigner } {
   const { Credentials, Endpoint } = location;
   const isOwn = isOwnEndpoint(account, Endpoint);
-  const jobs: S3Account | undefined = Credentials && {
+  const jobAccount: S3Account | undefined = Credentials && {
     ...(isOwn ? account : { endpoint: Endpoint && unlessAmazon(Endpoint) }),
     credentials: {
       accessKeyId: Credentials.AccessKeyID,
@@ -27,6 +27,6 @@ export function openBucket(
       sessionToken: Credentials.SessionToken,
     },
   };
-  const signer = new BucketSigner(jobs ?? account, location);
+  const signer = new BucketSigner(jobAccount ?? account, location);
   return { bucket: new S3Bucket(isOwn ? own : vetted, signer), signer };
 }

@@ -10,7 +10,7 @@ import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { S3Bucket, S3Object } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
 import type { CachedFile } from "../cache/cached-file.ts";
-import { heldOf, requestMissing } from "./conditional-get.ts";
+import { cachedBytesOf, requestMissing } from "./conditional-get.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
 import { openBucket, type S3Access } from "./s3-access.ts";
 import { type Cost, costOf, type EstimateContext, type Source, unavailableOn } from "./source.ts";
@@ -23,7 +23,7 @@ type Retrying = <T>(attempt: () => Promise<T>) => Promise<T>;
 export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourceParams> {
   function open(params: S3SourceParams): { bucket: S3Bucket; identityOf(key: string): string } {
     const { bucket, signer } = openBucket(access, params);
-    // What one job's credentials have fetched is not for those that may only list it.
+    // The key ID is part of the cache key, so credentials that may only list an object can't read it.
     const reader = params.Credentials ? [sha256(params.Credentials.AccessKeyID)] : [];
     return {
       bucket,
@@ -39,7 +39,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
     const { bucket, identityOf } = open(params);
     let missingBytes = 0;
     for (const object of await findObjects(bucket, params, share, signal, (once) => once())) {
-      const heldBytes = heldOf(await fetcher.peek(identityOf(object.key)), object);
+      const heldBytes = cachedBytesOf(await fetcher.peek(identityOf(object.key)), object);
       missingBytes += Math.max(0, object.size - heldBytes);
     }
     return costOf(missingBytes);
@@ -85,7 +85,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
   };
 }
 
-/** Their tags are what revalidates the cache. */
+/** Finds the selected objects, with the ETags that revalidate the cache. */
 async function findObjects(
   bucket: S3Bucket,
   params: S3SourceParams,
@@ -114,11 +114,11 @@ async function verifyChecksum(file: CachedFile, params: S3SourceParams): Promise
   file.sha256 ??= await sha256OfFile(file.path);
   const actual = Buffer.from(file.sha256, "hex");
   if (actual.equals(Buffer.from(expected, encoding))) return;
-  // The fault may be in this copy.
+  // The cached copy may be the corrupt one.
   await file.remove();
   throw new RunError(
     "ChecksumMismatch",
     `${s3Address(params)} has the SHA-256 checksum ${actual.toString(encoding)}, not ${expected}`,
-    "The object has changed, or ChecksumSHA256 is another's. To hold on to one, give its VersionID.",
+    "The object has changed, or ChecksumSHA256 is wrong. To pin one version, give its VersionID.",
   );
 }

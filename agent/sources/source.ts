@@ -10,18 +10,18 @@ import type { BlobClient } from "../link/blob-client.ts";
 export interface Staged {
   hostPath: string;
   writable: boolean;
-  /** Known for a file that can't change. */
+  /** Present for a file that can't change. */
   sha256?: string;
 }
 
-/** What it would take to have an input here. */
+/** The cost of fetching an input to this node. */
 export interface Cost {
-  /** Over the network. Absent if the server won't say. */
+  /** The bytes to download. It is absent if the server gives no size. */
   fetchBytes?: number;
   diskBytes: number;
 }
 
-/** Why this node can't have an input that another might. */
+/** Why this node can't get an input that another node might. */
 export interface Unavailable {
   refusal: string;
   cause?: Failure;
@@ -36,28 +36,28 @@ export interface StagingContext extends EstimateContext {
   execution: ExecutionRef;
   workspace: Workspace;
   blobs: BlobClient;
-  /** Each source adds what it fetched, and what it did not have to. */
+  /** Each source adds the bytes that it fetched and the bytes that were already local. */
   traffic: InputTraffic;
-  /** Each source notes what it could not keep of a tree. */
+  /** Each source records here what it could not preserve of a tree. */
   changes: TreeChanges;
   permissions: TreeOptions["permissions"];
-  /** For bytes whose number is known before they come. @throws if they can't fit on the node. */
+  /** Counts bytes whose size is known in advance. @throws if they can't fit on the node. */
   expect(bytes: number): void;
-  /** For any others, which may take as much disk as the task itself. @throws past that. */
+  /** Counts all other bytes. @throws once they exceed the task's own disk limit. */
   charge(bytes: number): void;
-  /** Told of trouble that the source is trying to outlast. */
+  /** Called with each error that the source retries. */
   onRetry(error: unknown): void;
 }
 
 /** One kind of input. The orchestrator has already validated `params`. */
 export interface Source<Params = unknown> {
-  /** Whether to advertise it, asked with each heartbeat. Yes, if absent. */
+  /** Whether to advertise this source, checked at each heartbeat. The default is true. */
   isUsable?(): Promise<boolean>;
-  /** Whether something that it has refused is there now. Asked with each heartbeat. */
+  /** Whether an input that was refused has since appeared, checked at each heartbeat. */
   hasChanged?(): Promise<boolean>;
   /**
-   * Asked before bidding. A refusal follows the node's name, as in "pi has no /data".
-   * @throws whatever keeps it from knowing. Staging then meets the same, and reports it.
+   * Called before bidding. A refusal follows the node's name, as in "pi has no /data".
+   * @throws if the cost can't be found. Staging then hits the same error, and reports it.
    */
   estimateCost(params: Params, context: EstimateContext): Promise<Cost | Unavailable>;
   /** @throws a `RunError` that says what is wrong with the input. */
@@ -70,13 +70,13 @@ export function costOf(missingBytes: number | undefined): Cost {
   return { fetchBytes: missingBytes, diskBytes: missingBytes ?? 0 };
 }
 
-/** For a failure that depends on the node, such as on its credentials. */
+/** Turns a failure that depends on the node, such as on its credentials, into a refusal. */
 export async function unavailableOn(
   code: FailureCode,
-  surveying: Promise<Cost>,
+  estimating: Promise<Cost>,
 ): Promise<Cost | Unavailable> {
   try {
-    return await surveying;
+    return await estimating;
   } catch (error) {
     if (!(error instanceof RunError) || error.failure.code !== code) throw error;
     return { refusal: `can't read an input. ${error.message}`, cause: error.failure };

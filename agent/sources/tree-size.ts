@@ -18,7 +18,7 @@ export async function sizeOfTree(root: string, entriesMax?: number): Promise<num
         for await (const { name } of await opendir(path))
           if (paths.push(`${path}/${name}`) > entriesMax) break;
     } catch {
-      // It has gone, or the task could not read it either.
+      // The entry was deleted, or the task could not read it either.
     }
   }
   return bytes;

@@ -6,14 +6,14 @@ import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { Http, Reply, Request } from "../../core/remote/http.ts";
 import { refusalFor } from "../../core/remote/refusals.ts";
 import { follow, publicPartOf } from "../../core/remote/web.ts";
-import { heldOf, originOf, requestMissing } from "./conditional-get.ts";
+import { cachedBytesOf, originOf, requestMissing } from "./conditional-get.ts";
 import type { Fetcher, Wanted } from "./fetcher.ts";
 import { costOf, type Source } from "./source.ts";
 
 const NAMELESS = "download";
 const NAME_BYTES_MAX = 255;
 
-/** The parameters that differ each time that one object is signed for. */
+/** The query parameters that change each time the same object is signed. */
 const SIGNATURE = /^(x-amz-.*|awsaccesskeyid|signature|expires)$/i;
 
 /** One file from a web server, in a directory of its own. */
@@ -28,7 +28,7 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
   return {
     async estimateCost(params, { signal }) {
       const url = new URL(params.URL);
-      // A signature is for one method, so a signed URL is asked for its first byte instead.
+      // A signature is valid for one method, so a signed URL gets a one-byte GET instead of a HEAD.
       const isSigned = [...url.searchParams.keys()].some((name) => SIGNATURE.test(name));
       const reply = await ask(
         isSigned
@@ -38,7 +38,7 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
       reply.discard();
       const offered = originOf(reply);
       const file = await fetcher.peek(identityOf(url));
-      const heldBytes = heldOf(file, offered);
+      const heldBytes = cachedBytesOf(file, offered);
       if (heldBytes > 0 && file?.isWhole) return costOf(0);
       return costOf(offered.size === undefined ? undefined : Math.max(0, offered.size - heldBytes));
     },
@@ -47,14 +47,14 @@ export function urlSource(fetcher: Fetcher, http: Http, clock: Clock): Source<Ur
       const { signal, workspace } = context;
       const url = new URL(params.URL);
       const login = params.Credentials && { authorization: params.Credentials.Authorization };
-      // Without asking the server, a job gets only what was fetched with its own credentials.
+      // A job skips revalidation only for a file that was fetched with the same credentials.
       const asked = login ? `${url.href} ${sha256(login.authorization)}` : url.href;
       const askedAtMs = clock.monotonicMs();
       let isShared = false;
       const wanted: Wanted = {
         identity: identityOf(url),
         async request(file) {
-          // Another job fetched it while this one waited, which is as fresh as it can be.
+          // If another job fetched the file while this one waited, the file is fresh.
           const { isWhole, confirmed } = file;
           isShared = isWhole && confirmed?.request === asked && confirmed.atMs > askedAtMs;
           if (isShared) return undefined;
@@ -85,7 +85,7 @@ export function preSignedSource(download: Source<UrlParams>): Source<S3PreSigned
   };
 }
 
-/** The server is asked at each use, so a job gets nothing that its own URL does not grant. */
+/** The signature can be left out, because the server checks each job's own URL at each use. */
 function identityOf(url: URL): string {
   const query = [...url.searchParams].filter(([name]) => !SIGNATURE.test(name));
   return JSON.stringify(["url", url.username, publicPartOf(url), query]);

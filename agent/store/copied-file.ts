@@ -3,13 +3,13 @@ import { codeOf, messageOf } from "../../core/base/errors.ts";
 import { unlessMissing, writeFileDurably } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
 
-/** A file that a device can't rejoin without has a second copy beside it, since SD cards lose data. */
+/** Each file that a device needs to rejoin has a copy beside it, because SD cards lose data. */
 
 export function copyPathOf(path: string): string {
   return `${path}.copy`;
 }
 
-/** The text of the file and of its copy. One that the disk can't read counts as empty if the other has text. */
+/** Reads the file and its copy. An unreadable one counts as empty if the other has text. */
 export async function readWithCopy(path: string): Promise<(string | undefined)[]> {
   const reads = await Promise.allSettled(
     [path, copyPathOf(path)].map((each) => unlessMissing(readFile(each, "utf8"))),
@@ -29,7 +29,7 @@ export async function writeWithCopy(path: string, text: string): Promise<void> {
   await writeFileDurably(copyPathOf(path), text).catch(() => {});
 }
 
-/** Writes the good text over whichever of the two differs. A full disk is no reason not to go on with it. */
+/** Rewrites whichever of the two differs from `good`. A failed write is only logged. */
 export async function repairWithCopy(path: string, good: string, logger: Logger): Promise<void> {
   try {
     const [text, copy] = await readWithCopy(path);
@@ -46,7 +46,7 @@ export async function repairWithCopy(path: string, good: string, logger: Logger)
   }
 }
 
-/** Damage seldom stays within the characters that JSON text can hold. */
+/** Corrupt bytes rarely form valid UTF-8 and valid JSON, so either fault counts as damage. */
 export function parseIntactJson(text: string | undefined): unknown {
   try {
     return text === undefined || text.includes("\ufffd") ? undefined : JSON.parse(text);

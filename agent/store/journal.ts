@@ -8,8 +8,8 @@ import { type Change, ensureFormat, type Store } from "../../core/platform/store
 import { FORMAT_VERSION, keys } from "./layout.ts";
 
 const REFUSED_BACKOFF = { firstMs: 200, maxMs: 30_000 };
-/** On a busy node, deletions thus ride along with the next write. */
-const FORGETTING_DELAY_MS = 100;
+/** Deletions wait this long, so that on a busy node they share the next write. */
+const DELETE_DELAY_MS = 100;
 
 interface Batch {
   changes: Change[];
@@ -20,7 +20,7 @@ interface Batch {
 /** Writes to the agent's store in order. Writes that queue up during a sync share the next one. */
 export class Journal {
   readonly store: Store;
-  /** Names this store. A new one tells the orchestrator that the node remembers nothing. */
+  /** Identifies this store. A new value tells the orchestrator that the node has lost its state. */
   incarnation: string;
   readonly #platform: Platform;
   readonly #closing = new AbortController();
@@ -53,20 +53,19 @@ export class Journal {
     return batch.stored.promise;
   }
 
-  /** For a store that turns out to be an older copy. If this is lost, it is found out again. */
+  /** Gives a restored store a new incarnation. If the write is lost, the restore is detected again. */
   reincarnate(): void {
     this.incarnation = newTag(this.#platform.random);
     this.#enqueue([{ key: keys.incarnation, value: this.incarnation }]);
   }
 
-  /** Deletes what would do no harm if a power cut brought it back. */
+  /** Deletes keys without a sync. They must be harmless if a power cut brings them back. */
   forget(staleKeys: string[]): void {
     this.#gather(staleKeys.map((key) => ({ key, value: undefined })));
-    if (!this.#drainSoon.isSet)
-      this.#drainSoon.set(FORGETTING_DELAY_MS, () => this.#startDraining());
+    if (!this.#drainSoon.isSet) this.#drainSoon.set(DELETE_DELAY_MS, () => this.#startDraining());
   }
 
-  /** Stops trying again. What is queued still gets one try. */
+  /** Stops retrying. Queued writes still get one try. */
   giveUp(): void {
     this.#closing.abort();
   }
@@ -96,13 +95,13 @@ export class Journal {
   }
 
   async #drain(): Promise<void> {
-    // Lets everything that happened together join the first commit.
+    // Yields once, so that writes made in the same tick share the first commit.
     await undefined;
     for (let batch = this.#next; batch; batch = this.#next) {
       this.#next = undefined;
       this.#drainSoon.clear();
       try {
-        // Once one batch is given up on, a later one would leave a gap in the outbox.
+        // After a batch is abandoned, committing a later one would leave a gap in the outbox.
         if (this.#isBroken) throw this.#closing.signal.reason;
         await this.#commit(batch);
         batch.stored.resolve();

@@ -1,13 +1,13 @@
 import { sortable } from "../../core/platform/store.ts";
 
-/** Raise this, migrate, and add a sample to test/stored, whenever a key or a record changes its meaning. */
+/** When a key or a record changes its meaning, raise this, migrate, and add to test/stored. */
 export const FORMAT_VERSION = 1;
 
 /** Every key in the agent's store. Leave out the last part to get a prefix. */
 export const keys = {
   incarnation: "incarnation",
   callbackPort: "callback-port",
-  adminsLabels: "admins-labels",
+  adminLabels: "admins-labels",
   traffic: "traffic",
   trigger: (jobId = ""): string => `trigger/${jobId}`,
   image: (imageId = ""): string => `image/${imageId}`,
@@ -24,13 +24,13 @@ export const queueKeys = {
   messages: (jobId: string): string => `messages/${jobId}/`,
 };
 
-// What lies in the agent's directory.
+// The files and folders in the agent's directory.
 export const KEY_FILE = "node.key";
-/** The key that came with a copied directory. It is here only until the copy has its own. */
+/** The key that came with a copied directory. It is deleted once the copy has its own key. */
 export const ORIGIN_KEY_FILE = "origin.key";
 export const MEMBERSHIP_FILE = "membership.json";
 export const UPGRADES_FILE = "upgrades.json";
-export const LAST_WORDS_FILE = "last-words.log";
+export const CRASH_LOG_FILE = "last-words.log";
 export const VERSIONS_DIRECTORY = "versions";
 export const INPUTS_DIRECTORY = "inputs";
 export const CACHE_DIRECTORY = "cache";

@@ -8,18 +8,18 @@ import { FORMAT_VERSION } from "./layout.ts";
 export interface OpenOptions {
   open(path: string): Promise<Store>;
   logger: Logger;
-  /** The keys that are read at every start. Damage among them would otherwise stop each one. */
+  /** The prefix of the keys that each start reads. Damage to them would otherwise fail every start. */
   checkedPrefix: string;
-  isAnothers?(store: Store): Promise<boolean>;
+  isForeign?(store: Store): Promise<boolean>;
 }
 
 /**
- * Opens one of the agent's stores, or a new one if that is damaged or `isAnothers`. The node's keys lie
- * outside, so it stays itself, and its new incarnation tells the orchestrator what it has forgotten.
+ * Opens a store, or replaces it if it is damaged or `isForeign`. The node's key is outside the
+ * store, so the node keeps its identity. The new incarnation tells the orchestrator of the loss.
  */
 export async function openOrReplace(
   path: string,
-  { open, logger, checkedPrefix, isAnothers }: OpenOptions,
+  { open, logger, checkedPrefix, isForeign }: OpenOptions,
 ): Promise<Store> {
   let store: Store | undefined;
   try {
@@ -27,7 +27,7 @@ export async function openOrReplace(
     await store.list({ prefix: checkedPrefix }).catch((error: unknown) => {
       throw asDamage(path, error) ?? error;
     });
-    if (!(await isAnothers?.(store))) {
+    if (!(await isForeign?.(store))) {
       await checkFormat(store, FORMAT_VERSION);
       return store;
     }

@@ -7,9 +7,9 @@ import { keyIdOf } from "../../core/protocol/keys.ts";
 import { DISK_FREE_BYTES_MIN } from "../disk/free-space.ts";
 
 /** Both parts unpack to about three times their size. */
-const ROOM_PER_BYTE = 4;
+const DISK_PER_BYTE = 4;
 
-export interface Circumstances {
+export interface DeviceFacts {
   signers: string[];
   ca: string;
   hasLauncher: boolean;
@@ -17,8 +17,8 @@ export interface Circumstances {
   whyBudgetExhausted: string | undefined;
 }
 
-/** Why this device won't try a bundle, if it won't. Reads on from the node's name. */
-export function whyRefused(bundle: SignedBundle, device: Circumstances): string | undefined {
+/** Returns why this device refuses a bundle, as a phrase to follow the node's name. */
+export function whyRefused(bundle: SignedBundle, device: DeviceFacts): string | undefined {
   const { signers, ca, hasLauncher, freeBytes, whyBudgetExhausted } = device;
   if (signers.length === 0) return "does not allow upgrades (its agent needs --allow-upgrade)";
   const fleetKeyId = keyIdOf(new X509Certificate(ca).publicKey);
@@ -26,12 +26,12 @@ export function whyRefused(bundle: SignedBundle, device: Circumstances): string 
   if (!signersOf(bundle).some((signer) => trusted.includes(signer)))
     return `takes only bundles that are signed by ${signers.join(" or ")}`;
   if (!hasLauncher)
-    return "has no launcher that could take it back (set it up with `dunlin agent install`)";
+    return "has no launcher that could roll it back (set it up with `dunlin agent install`)";
 
   const manifest = manifestOf(bundle);
   if (manifest.platform !== OWN_PLATFORM) return `is ${OWN_PLATFORM}, not ${manifest.platform}`;
   const neededBytes =
-    (manifest.program.size + manifest.runtime.size) * ROOM_PER_BYTE + DISK_FREE_BYTES_MIN;
+    (manifest.program.size + manifest.runtime.size) * DISK_PER_BYTE + DISK_FREE_BYTES_MIN;
   if (freeBytes < neededBytes) return `needs ${formatBytes(neededBytes)} of free disk for it`;
   return whyBudgetExhausted;
 }

@@ -9,9 +9,9 @@ import {
 } from "../store/copied-file.ts";
 import { UPGRADES_FILE } from "../store/layout.ts";
 
-/** It lies outside the store, which the version before or after may not be able to open. */
+/** The record is outside the store, which an older or newer version may be unable to open. */
 export interface UpgradeRecord {
-  /** Those that the orchestrator has set, and that passed their trial. */
+  /** The settings that the orchestrator has set and that passed their trial. */
   settings: Settings;
   /** Settings on trial are in memory only, so any restart drops them. */
   trial?: Probation & { id: string; slot?: string };
@@ -19,14 +19,14 @@ export interface UpgradeRecord {
   verdict?: OrderProgress;
 }
 
-/** If both it and its copy are damaged it counts as none, which leaves the owner's own settings. */
+/** If the record and its copy are both damaged, only the operator's own settings apply. */
 export async function readRecord(directory: string): Promise<UpgradeRecord> {
   return (
     (parseIntactJson(await intactText(directory)) as UpgradeRecord | undefined) ?? { settings: {} }
   );
 }
 
-/** It has a copy, since its settings may hold the only address at which the orchestrator answers. */
+/** The record has a copy, because its settings may hold the orchestrator's only working address. */
 export function writeRecord(directory: string, record: UpgradeRecord): Promise<void> {
   return writeWithCopy(join(directory, UPGRADES_FILE), JSON.stringify(record, null, 2));
 }

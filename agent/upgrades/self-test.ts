@@ -17,8 +17,8 @@ const MODULE = Buffer.from(
 );
 
 /**
- * Runs a module in a runner of this version, since an agent that can connect may still be unable to
- * run any task. The answer reads on from "it", and there is none if the module ran.
+ * Runs a module in a runner of this version, because an agent that connects may still be unable to
+ * run tasks. Returns a phrase to follow "it", or undefined if the module ran.
  */
 export async function whyWasmFails(
   directory: string,

@@ -16,12 +16,12 @@ import { VERSIONS_DIRECTORY } from "../store/layout.ts";
 
 const DOWNLOADS = "downloads";
 const STARTS = ["start-1", "start-2", "start-3"];
-const LAUNCHERS_OWN = ["current", "next", "trial", "patience", "ended", ...STARTS];
+const LAUNCHER_FILES = ["current", "next", "trial", "patience", "ended", ...STARTS];
 
-/** Fills the file, keeping what it already holds. */
+/** Downloads the part of the file that is missing. */
 export type Download = (part: Part & { path: string }) => Promise<void>;
 
-/** The versions that upgrades have brought, laid out as `device/launcher.sh` describes. */
+/** The versions that upgrades have installed, laid out as `device/launcher.sh` describes. */
 export class Slots {
   readonly #directory: string;
 
@@ -29,7 +29,7 @@ export class Slots {
     this.#directory = join(agentDirectory, VERSIONS_DIRECTORY);
   }
 
-  /** All of it is on the disk before this resolves. */
+  /** Downloads and unpacks a version. Every file is synced before this resolves. */
   async fill(slot: string, manifest: Manifest, download: Download): Promise<void> {
     const { program, runtime } = manifest;
     const parts = runtime.sha256 === BUNDLED_RUNTIME ? [program] : [program, runtime];
@@ -42,25 +42,25 @@ export class Slots {
     for (const part of parts)
       await fetchWhole({ ...part, path: join(downloads, part.sha256) }, download);
 
-    const home = this.#path(slot);
-    const node = join(home, "runtime", "node");
-    await rm(home, { recursive: true, force: true });
+    const target = this.#path(slot);
+    const node = join(target, "runtime", "node");
+    await rm(target, { recursive: true, force: true });
     const { unpackArchive } = await import("../../core/platform/unpack-archive.ts");
-    await unpackArchive(createReadStream(join(downloads, program.sha256)), home);
-    await chmod(join(home, "bin", "dunlin"), 0o755);
-    await mkdir(join(home, "runtime"), { recursive: true });
+    await unpackArchive(createReadStream(join(downloads, program.sha256)), target);
+    await chmod(join(target, "bin", "dunlin"), 0o755);
+    await mkdir(join(target, "runtime"), { recursive: true });
     if (parts.includes(runtime)) {
       const packed = createReadStream(join(downloads, runtime.sha256));
       await pipeline(packed, createGunzip(), createWriteStream(node, { mode: 0o755 }));
     } else await linkOrCopy(process.execPath, node);
-    for (const name of ["", ...(await readdir(home, { recursive: true }))])
-      await syncPath(join(home, name));
+    for (const name of ["", ...(await readdir(target, { recursive: true }))])
+      await syncPath(join(target, name));
     await syncPath(this.#directory);
   }
 
-  /** The launcher starts it next, and only once. */
-  async askForTrial(slot: string, patienceMs: number): Promise<void> {
-    await writeFileDurably(this.#path("patience"), String(Math.ceil(patienceMs / 1000)));
+  /** Makes the launcher start this slot next, and only once. */
+  async requestTrial(slot: string, timeoutMs: number): Promise<void> {
+    await writeFileDurably(this.#path("patience"), String(Math.ceil(timeoutMs / 1000)));
     await rm(this.#path("ended"), { force: true });
     await symlink(slot, this.#path("next"));
     await syncPath(this.#directory);
@@ -79,17 +79,17 @@ export class Slots {
     return unlessMissing(readlink(this.#path("current")));
   }
 
-  /** Of the last trial's process. Nothing if the launcher did not live to see it end. */
+  /** The exit status of the last trial's process, or undefined if the launcher did not record one. */
   async exitStatus(): Promise<number | undefined> {
     const text = await unlessMissing(readFile(this.#path("ended"), "utf8"));
     return text ? Number(text) : undefined;
   }
 
-  /** Frees all that can't run again. A download that was cut may be wanted yet. */
+  /** Deletes the versions that can't run again. `keepsDownloads` keeps partial downloads. */
   async tidy(running: string | undefined, { keepsDownloads = false } = {}): Promise<void> {
     const kept = [running, await this.current(), keepsDownloads && DOWNLOADS];
     await rm(this.#path("next"), { force: true });
-    await removeAllBut(this.#directory, [...LAUNCHERS_OWN, ...kept]);
+    await removeAllBut(this.#directory, [...LAUNCHER_FILES, ...kept]);
   }
 
   #path(name: string): string {
@@ -97,14 +97,14 @@ export class Slots {
   }
 }
 
-/** A second go mends bytes that a power cut left wrong. */
+/** A second pass repairs bytes that a power cut corrupted. */
 async function fetchWhole(part: Part & { path: string }, download: Download): Promise<void> {
   for (let passes = 0; passes < 2; passes++) {
     await download(part);
     if ((await sha256OfFile(part.path)) === part.sha256) return;
     await rm(part.path);
   }
-  throw new Error(`what came does not have the signed digest ${part.sha256}`);
+  throw new Error(`the download does not have the signed digest ${part.sha256}`);
 }
 
 async function removeAllBut(directory: string, kept: unknown[]): Promise<void> {

@@ -7,25 +7,25 @@ import { retry } from "../../core/platform/retry.ts";
 import { readRecord, repairRecord, type UpgradeRecord, writeRecord } from "./record.ts";
 import { Slots } from "./slots.ts";
 
-/** How much longer than the agent the launcher waits, so that the agent can say what went wrong. */
-const LAUNCHER_GRACE = { share: 0.25, msMin: 5000 };
-const ASK_AGAIN_MS = 2000;
+/** The launcher waits this much longer than the agent, so that the agent can report the fault. */
+const LAUNCHER_GRACE = { ratio: 0.25, msMin: 5000 };
+const RECHECK_MS = 2000;
 const KILLED = 137;
 const INSTALLED = "installed";
 const WRITE_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 
 export interface TrialOptions extends Platform {
   directory: string;
-  /** What the launcher started this process from. Absent without a launcher. */
+  /** The slot that the launcher started this process from. It is absent without a launcher. */
   slot?: string;
 }
 
-/** Either way the agent ends. `process` asks the launcher to start another. */
+/** Both kinds close the agent. With `process`, the launcher starts a new process. */
 export type Restart = "in-place" | "process";
 
 /**
- * Tries a change once. It is kept only if the changed agent reaches the orchestrator, and that is
- * one rename or one durable write, so a power cut at any other moment leaves the device as it was.
+ * Tries a change once, and keeps it only if the changed agent reaches the orchestrator. Keeping it
+ * is one rename or one durable write, so an earlier power cut leaves the device as it was.
  */
 export class Trials {
   readonly slots: Slots;
@@ -41,7 +41,7 @@ export class Trials {
     this.slots = new Slots(options.directory);
   }
 
-  /** It only reads, since another agent may hold the directory. */
+  /** Opening writes nothing, because another agent may hold the directory. */
   static async open(options: TrialOptions): Promise<Trials> {
     return new Trials(options, await readRecord(options.directory));
   }
@@ -50,7 +50,7 @@ export class Trials {
     return this.#options.slot !== undefined;
   }
 
-  /** What to run with, over the owner's own. */
+  /** The settings to run with. They override the operator's own. */
   get settings(): Settings {
     return this.#settingsOnTrial ?? this.#record.settings;
   }
@@ -62,17 +62,17 @@ export class Trials {
   }
 
   /** Whether the trial is of another version, rather than of other settings. */
-  get isOfVersion(): boolean {
+  get isVersionTrial(): boolean {
     return this.#record.trial?.slot !== undefined;
   }
 
-  /** Whether another version may have been at the store since this one last ran. */
-  get mayHaveGoneBack(): boolean {
+  /** Whether another version may have written to the store since this one last ran. */
+  get mayHaveRolledBack(): boolean {
     if (this.#options.slot === INSTALLED) return true;
     return this.#record.trial ? !this.isUnderWay : this.#record.verdict?.stage === "failed";
   }
 
-  /** Whether the launcher has passed over the version that should run. */
+  /** Whether the launcher has skipped the current version and started the installed one. */
   async hasFallenBack(): Promise<boolean> {
     return this.#options.slot === INSTALLED && (await this.slots.current()) !== undefined;
   }
@@ -97,15 +97,15 @@ export class Trials {
       const merged = Object.entries({ ...record.settings, ...change.settings });
       this.#settingsOnTrial = Object.fromEntries(merged.filter(([, values]) => values.length > 0));
     } else {
-      const graceMs = Math.max(deadlineMs * LAUNCHER_GRACE.share, LAUNCHER_GRACE.msMin);
-      await this.slots.askForTrial(id, healthyAfterMs + deadlineMs + graceMs);
+      const graceMs = Math.max(deadlineMs * LAUNCHER_GRACE.ratio, LAUNCHER_GRACE.msMin);
+      await this.slots.requestTrial(id, healthyAfterMs + deadlineMs + graceMs);
     }
     this.#record = record;
-    this.#askFor(slot ? "process" : "in-place");
+    this.#requestRestart(slot ? "process" : "in-place");
   }
 
-  /** Gives the verdict on a trial that ended without one. For when the agent has its directory. */
-  async settle(): Promise<void> {
+  /** Records the outcome of an interrupted trial. Call it once the agent has locked its directory. */
+  async recover(): Promise<void> {
     this.isRestarting = false;
     await repairRecord(this.#options.directory, this.#options.logger);
     const { trial } = this.#record;
@@ -117,32 +117,32 @@ export class Trials {
     await this.tidy({ keepsDownloads: !trial });
   }
 
-  /** What can't be freed now is freed another time. */
+  /** Errors are ignored, because a later call deletes what this one could not. */
   async tidy(options?: { keepsDownloads: boolean }): Promise<void> {
     if (!this.isRestarting) await this.slots.tidy(this.#options.slot, options).catch(() => {});
   }
 
-  /** `whyUnwell` asks the orchestrator, and reads on from "it". @throws if the signal aborts first. */
-  async judge(
-    whyUnwell: (signal: AbortSignal) => Promise<string | undefined>,
+  /** Passes or rolls back the trial. `whyUnhealthy` returns a phrase to follow "it". @throws on abort. */
+  async checkHealth(
+    whyUnhealthy: (signal: AbortSignal) => Promise<string | undefined>,
     signal: AbortSignal,
   ): Promise<void> {
     const { clock } = this.#options;
     const { trial } = this.#record;
     if (!trial || !this.isUnderWay) return;
     await sleep(clock, trial.healthyAfterMs, signal);
-    let trouble: string | undefined = "got no answer";
-    await withDeadline(clock, { afterMs: trial.deadlineMs, signal }, async (patience) => {
-      for (trouble = await whyUnwell(patience); trouble; trouble = await whyUnwell(patience))
-        await sleep(clock, ASK_AGAIN_MS, patience);
+    let problem: string | undefined = "got no answer";
+    await withDeadline(clock, { afterMs: trial.deadlineMs, signal }, async (deadline) => {
+      for (problem = await whyUnhealthy(deadline); problem; problem = await whyUnhealthy(deadline))
+        await sleep(clock, RECHECK_MS, deadline);
     }).catch(() => signal.throwIfAborted());
-    if (trouble) {
+    if (problem) {
       await this.goBack(
-        `after ${formatDuration(trial.healthyAfterMs + trial.deadlineMs)} it ${trouble}`,
+        `after ${formatDuration(trial.healthyAfterMs + trial.deadlineMs)} it ${problem}`,
       );
       return;
     }
-    // Once the link is renamed there is no way back, whatever else fails.
+    // Once the link is renamed the trial has passed, so the record's write is retried.
     await retry(
       this.#options,
       { backoff: WRITE_BACKOFF, signal, shouldRetry: () => this.#hasPassed() },
@@ -154,11 +154,11 @@ export class Trials {
     await this.tidy();
   }
 
-  /** It needs no write to succeed. */
+  /** Rolls back the trial. This works even if nothing can be written. */
   async goBack(why: string): Promise<void> {
     const restart = this.#record.trial?.slot === undefined ? "in-place" : "process";
     await this.#conclude("failed", `went back, since ${why}`).catch(() => {});
-    this.#askFor(restart);
+    this.#requestRestart(restart);
   }
 
   /** Whether the version on trial has become the current one, whatever the record says. */
@@ -167,7 +167,7 @@ export class Trials {
     return slot !== undefined && slot === (await this.slots.current());
   }
 
-  #askFor(restart: Restart): void {
+  #requestRestart(restart: Restart): void {
     this.isRestarting = true;
     this.#restart.resolve(restart);
   }
@@ -179,16 +179,16 @@ export class Trials {
   ): Promise<void> {
     const { directory, logger } = this.#options;
     const verdict = { id: this.#record.trial?.id ?? "", stage, reason };
-    // It keeps the fields that only the other version knows.
+    // The spread keeps any fields that only the other version knows.
     const record = { ...this.#record, trial: undefined, settings, verdict };
-    const take = (): void => {
+    const apply = (): void => {
       this.#record = record;
       this.#settingsOnTrial = undefined;
     };
-    // A failure holds whether or not it is written. A success is told only once it is.
-    if (stage === "failed") take();
+    // A failure applies even if the write fails. A success is reported only once it is written.
+    if (stage === "failed") apply();
     await writeRecord(directory, record);
-    take();
+    apply();
     if (stage === "done") logger.info({}, "The upgrade has passed its trial");
     else logger.error({ reason }, "The upgrade has failed");
   }

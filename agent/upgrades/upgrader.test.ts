@@ -36,10 +36,10 @@ const orderOf = (id, more) => ({
   ...more,
 });
 
-/** A device whose link is played by the test, which is where the faults come from. */
+/** A device whose link is supplied by the test, so that the test can inject faults. */
 async function deviceAt(directory, { slot = "installed", serve = (bytes) => bytes, runner } = {}) {
   const trials = await Trials.open({ ...platform, directory, slot });
-  await trials.settle();
+  await trials.recover();
   const downloadFrom = async (_, { path, sha256: digest }) =>
     writeFileSync(path, serve([program, runtime].find((bytes) => sha256(bytes) === digest)));
   const link = {
@@ -103,7 +103,7 @@ test("an order that is withdrawn leaves no version behind", async () => {
   await expect.poll(device.slots).toEqual([]);
 });
 
-test("a version that connects but can't run a module is taken back", async () => {
+test("a version that connects but can't run a module is rolled back", async () => {
   const directory = scratch();
   const order = orderOf("1-a", { mayStart: true, deadlineMs: 500 });
   const old = await deviceAt(directory);

@@ -13,24 +13,24 @@ import { freeBytesAt } from "../disk/free-space.ts";
 import type { HttpsBlobClient } from "../link/blob-client.ts";
 import type { HttpsClient } from "../link/https-client.ts";
 import type { Uplink } from "../link/transfer-retry.ts";
+import { whyRefused } from "./check-bundle.ts";
 import { whyWasmFails } from "./self-test.ts";
 import type { Trials } from "./trials.ts";
-import { whyRefused } from "./check-bundle.ts";
 
 /** A restart would cut a Wasm run short, so runs that end by themselves are waited for. */
 const BUSY = { msMax: 600_000, checkMs: 250 };
 
-const LASTING_START_MS = 60_000;
+const STABLE_START_MS = 60_000;
 
 /** An order's ID is not signed, and it names a directory. */
 const SLOT_NAME = /^\d+-[\w-]{1,40}$/;
 
-/** What the device's owner allows, and what outlives any one life of the agent. */
+/** What the operator allows, and the state that survives an in-place restart of the agent. */
 export interface UpgradeSettings {
   trials: Trials;
   /** Key IDs, or `fleet`. */
   signers: string[];
-  /** Reads on from the node's name. Nothing if they may be tried. */
+  /** Returns a phrase to follow the node's name, or undefined if the settings may be tried. */
   whyNotSet(settings: Settings): string | undefined;
 }
 
@@ -49,7 +49,7 @@ export class Upgrader {
   onChange: (() => void) | undefined;
   readonly #options: UpgraderOptions;
   readonly #closing = new AbortController();
-  #turn: { order: Order; progress: OrderProgress; withdrawn: AbortController } | undefined;
+  #current: { order: Order; progress: OrderProgress; withdrawn: AbortController } | undefined;
   #work: Promise<unknown> = Promise.resolve();
 
   constructor(options: UpgraderOptions) {
@@ -57,18 +57,18 @@ export class Upgrader {
   }
 
   progressOf({ id }: Order): OrderProgress | undefined {
-    return [this.#options.trials.progress, this.#turn?.progress].find((each) => each?.id === id);
+    return [this.#options.trials.progress, this.#current?.progress].find((each) => each?.id === id);
   }
 
-  /** Judges the trial that this life of the agent is, if it is one. */
+  /** Starts the health check, if this start of the agent is a trial. */
   start(): void {
     const { trials, clock } = this.#options;
     const { signal } = this.#closing;
-    sleep(clock, LASTING_START_MS, signal)
+    sleep(clock, STABLE_START_MS, signal)
       .then(() => trials.slots.forgetStarts())
       .catch(() => {});
     this.#work = trials
-      .judge((patience) => abortable(this.#whyUnwell(patience), patience), signal)
+      .checkHealth((deadline) => abortable(this.#whyUnhealthy(deadline), deadline), signal)
       .catch(async (error: unknown) => {
         if (signal.aborted || !trials.isUnderWay) return;
         await trials.goBack(`it could not keep the change: ${messageOf(error)}`);
@@ -76,30 +76,30 @@ export class Upgrader {
       .then(() => this.onChange?.());
   }
 
-  /** Takes what each desired set says. A trial runs its course, whatever comes meanwhile. */
+  /** Receives the order in each desired set. A trial that has begun is never interrupted. */
   follow(order: Order | undefined): void {
-    if (order && order.id === this.#turn?.order.id) {
-      this.#turn.order = order;
+    if (order && order.id === this.#current?.order.id) {
+      this.#current.order = order;
       return;
     }
-    this.#turn?.withdrawn.abort();
-    this.#turn = undefined;
+    this.#current?.withdrawn.abort();
+    this.#current = undefined;
     if (!order || this.progressOf(order)) return;
     const { id } = order;
     const withdrawn = new AbortController();
-    const turn = { order, withdrawn, progress: { id, stage: "fetching" } as OrderProgress };
-    const say = (stage: OrderProgress["stage"], reason?: string): void => {
-      turn.progress = { id, stage, reason: reason?.slice(0, FAILURE_TEXT_MAX) };
+    const current = { order, withdrawn, progress: { id, stage: "fetching" } as OrderProgress };
+    const report = (stage: OrderProgress["stage"], reason?: string): void => {
+      current.progress = { id, stage, reason: reason?.slice(0, FAILURE_TEXT_MAX) };
       if (reason) this.#options.logger.warn({ reason }, "This node does not take an upgrade");
       this.onChange?.();
     };
-    this.#turn = turn;
+    this.#current = current;
     this.#work = this.#work
-      .then(() => this.#carryOut(() => turn.order, say, withdrawn.signal))
+      .then(() => this.#apply(() => current.order, report, withdrawn.signal))
       .catch(async (error: unknown) => {
         const isWithdrawn = withdrawn.signal.aborted;
         await this.#options.trials.tidy({ keepsDownloads: isWithdrawn });
-        if (!isWithdrawn) say("failed", `could not prepare it: ${messageOf(error)}`);
+        if (!isWithdrawn) report("failed", `could not prepare it: ${messageOf(error)}`);
       });
   }
 
@@ -109,9 +109,9 @@ export class Upgrader {
     await this.#work;
   }
 
-  async #carryOut(
+  async #apply(
     latest: () => Order,
-    say: (stage: OrderProgress["stage"], reason?: string) => void,
+    report: (stage: OrderProgress["stage"], reason?: string) => void,
     signal: AbortSignal,
   ): Promise<void> {
     const { trials, blobs, clock, logger, isBusy } = this.#options;
@@ -119,16 +119,16 @@ export class Upgrader {
     signal.throwIfAborted();
     // The trial before this order has failed, and the agent is about to restart.
     if (trials.isRestarting) return;
-    // As when a restored backup gives an old order again.
-    if (id === (await trials.slots.current())) return say("done");
+    // An orchestrator that was restored from a backup may repeat an old order.
+    if (id === (await trials.slots.current())) return report("done");
     const refusal = SLOT_NAME.test(id) ? await this.#whyRefused(change) : "can't read the order";
-    if (refusal) return say("refused", refusal);
+    if (refusal) return report("refused", refusal);
     if ("bundle" in change) {
       await trials.slots.fill(id, manifestOf(change.bundle), (part) =>
         blobs.downloadFrom(bundlePath(part.sha256), part, signal),
       );
     }
-    say("ready");
+    report("ready");
     const untilMs = clock.monotonicMs() + BUSY.msMax;
     while (!latest().mayStart || (isBusy() && clock.monotonicMs() < untilMs))
       await sleep(clock, BUSY.checkMs, signal);
@@ -150,8 +150,8 @@ export class Upgrader {
     });
   }
 
-  /** Both ways must work, or the device could not be upgraded again. A new version must also run a task. */
-  async #whyUnwell(signal: AbortSignal): Promise<string | undefined> {
+  /** Both HTTPS and MQTT must work, or no later upgrade could. A new version must also run a task. */
+  async #whyUnhealthy(signal: AbortSignal): Promise<string | undefined> {
     const { https, isLinked, answers, trials, directory, runnerCommand } = this.#options;
     try {
       await https.json({ method: "GET", path: CA_PATH, signal });
@@ -159,6 +159,6 @@ export class Upgrader {
       return `could not reach the orchestrator: ${messageOf(error)}`;
     }
     if (!isLinked() || !(await answers())) return "had no link through the broker";
-    return trials.isOfVersion ? whyWasmFails(directory, runnerCommand, signal) : undefined;
+    return trials.isVersionTrial ? whyWasmFails(directory, runnerCommand, signal) : undefined;
   }
 }

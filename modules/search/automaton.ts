@@ -10,7 +10,7 @@ const LINE_START = 0;
 const UNKNOWN = -1;
 const MATCHED = -2;
 
-/** What lies on one side of a place between bytes. */
+/** The kind of byte on one side of a position. */
 enum Side {
   LineEdge,
   Word,
@@ -18,14 +18,14 @@ enum Side {
 }
 
 /**
- * Follows all paths through a program at once, so nothing is ever tried twice. Each set of paths
- * met becomes a state with a row in a table, after which a byte costs one look-up. A full table
- * is emptied, which bounds memory.
+ * A lazily built DFA, so the search never backtracks. Each set of program steps becomes a state
+ * with a row in the transition table, after which a byte costs one look-up. A full table is
+ * cleared, which bounds memory.
  */
 export class Automaton extends Matcher {
   private program: Program;
   private transitions: StaticArray<i32> = new StaticArray<i32>(STATES_MAX * 256);
-  /** A state's name spells it out: the side behind it, then the steps that wait for a byte. */
+  /** A state's name encodes the previous byte's `Side`, then the steps that wait for a byte. */
   private names: string[] = [];
   private states: Map<string, i32> = new Map<string, i32>();
   private nameUnits: i32 = 0;
@@ -37,7 +37,7 @@ export class Automaton extends Matcher {
     super();
     this.program = program;
     this.visited = new Uint8Array(program.steps.length);
-    this.forget();
+    this.clear();
   }
 
   find(from: usize, end: usize): usize {
@@ -59,16 +59,16 @@ export class Automaton extends Matcher {
     for (let at = from; at < end; at++) {
       const byte = i32(load<u8>(at));
       const known = unchecked(transitions[state * 256 + byte]);
-      state = known === UNKNOWN ? this.learn(state, byte) : known;
+      state = known === UNKNOWN ? this.addTransition(state, byte) : known;
       if (state === MATCHED) return at;
     }
     this.reached = state;
     return end;
   }
 
-  private learn(state: i32, byte: i32): i32 {
+  private addTransition(state: i32, byte: i32): i32 {
     const name = this.names[state];
-    if (this.names.length >= STATES_MAX || this.nameUnits > NAME_UNITS_MAX) this.forget();
+    if (this.names.length >= STATES_MAX || this.nameUnits > NAME_UNITS_MAX) this.clear();
     const from = this.stateNamed(name);
     const to = this.follow(name, byte);
     this.transitions[from * 256 + byte] = to;
@@ -109,7 +109,7 @@ export class Automaton extends Matcher {
     return state;
   }
 
-  private forget(): void {
+  private clear(): void {
     this.names = [];
     this.states.clear();
     this.nameUnits = 0;

@@ -28,7 +28,7 @@ export class FileSearch {
   private options: SearchOptions;
   private prefix: Uint8Array;
   private selected: i64 = 0;
-  /** Right only where it is printed, since counting would slow the rest. */
+  /** Maintained only if line numbers are printed, because counting slows the search. */
   private lineNumber: i64 = 1;
 
   constructor(file: File, matcher: Matcher, options: SearchOptions) {

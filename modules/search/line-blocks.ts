@@ -9,7 +9,7 @@ const buffer = heap.alloc(LINE_BYTES_MAX + 1);
 export class LineBlocks {
   start: usize = buffer;
   end: usize = buffer;
-  /** Takes the place of a block if the next line does not fit. It must be searched before `next`. */
+  /** Replaces the block if the next line does not fit. It must be searched before `next` is called. */
   longLine: LongLine | null = null;
   private file: File;
   private offset: i64;
@@ -24,8 +24,8 @@ export class LineBlocks {
     this.keepUnfinishedLine();
     while (this.filledUpTo - buffer <= LINE_BYTES_MAX) {
       const fresh = this.filledUpTo;
-      const room = buffer + LINE_BYTES_MAX + 1 - fresh;
-      const count = this.file.read(this.offset, fresh, min(room, CHUNK_BYTES));
+      const freeBytes = buffer + LINE_BYTES_MAX + 1 - fresh;
+      const count = this.file.read(this.offset, fresh, min(freeBytes, CHUNK_BYTES));
       if (count === 0) return fresh > buffer && this.endLineAt(fresh);
       this.offset += count;
       this.filledUpTo += count;

@@ -10,7 +10,7 @@ const DIGITS = "0123456789";
 const ESCAPABLE = ' !"#$%&()*+,-./:;=?@[\\]^_{|}~';
 const LITERAL_HINT = "put a backslash before a special character, or use -F for plain text.";
 
-/** Reads a pattern. What it can't be sure to read as meant, it refuses. */
+/** Parses a pattern, and refuses any syntax whose meaning is ambiguous. */
 export class Parser {
   private pattern: string;
   private ignoresCase: bool;

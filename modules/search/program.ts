@@ -22,7 +22,7 @@ export class Step {
   alternative: i32 = 0;
 }
 
-/** A pattern as a nondeterministic automaton, after Thompson. It is built from the end backwards. */
+/** A pattern as a Thompson NFA. It is built from the end backwards. */
 export class Program {
   steps: Step[] = [];
   start: i32 = 0;
@@ -32,7 +32,7 @@ export class Program {
     this.start = this.expand(tree, this.add({ action: Action.Accept }));
   }
 
-  /** Adds steps that match `tree` and go on at `next`. Answers the first of them. */
+  /** Adds steps that match `tree` and continue at `next`. Returns the first of them. */
   private expand(tree: Tree, next: i32): i32 {
     if (++this.expansions > EXPANSIONS_MAX) refuseSize();
     if (tree.kind === Kind.Byte)

@@ -9,9 +9,9 @@ export class TextMatcher extends Matcher {
   private text: Uint8Array;
   /** Maps both cases of a letter to one, where case is ignored. */
   private folded: StaticArray<u8> = new StaticArray<u8>(256);
-  /** How far the text may move on, by the byte under its last place. 0 if that byte fits. */
+  /** Horspool's shift, by the byte under the text's last position. It is 0 if that byte matches. */
   private skips: StaticArray<i32> = new StaticArray<i32>(256);
-  /** For each length of a partial match, the longest end of it that also starts the text. */
+  /** For each length of a partial match, its longest suffix that is also a prefix of the text. */
   private fallbacks: StaticArray<i32>;
   /** How much of the text the last piece of a long line ended with. */
   private matchedSoFar: i32 = 0;

@@ -10,7 +10,7 @@ export enum Kind {
   Repeat,
 }
 
-/** What a place between two bytes can be required to be. */
+/** A zero-width assertion about a position between two bytes. */
 export enum Condition {
   LineStart,
   LineEnd,

@@ -3,7 +3,7 @@ import { exit, refuse } from "./report";
 
 const COUNT_DIGITS_MAX = 18;
 
-/** Steps through the flags, wherever they stand, and collects the other arguments on the way. */
+/** Iterates over the flags, in any position, and collects the other arguments as operands. */
 export class CommandLine {
   /** The current flag, with its dashes. */
   flag: string = "";

@@ -54,7 +54,7 @@ export function ensureDirectory(path: string): bool {
   return Status.ofPath(path).isDirectory || succeeded(code, path);
 }
 
-/** The directory may not have been made, and some file systems keep no times. */
+/** Errors are ignored, because the directory may not exist and some file systems keep no times. */
 export function trySetModified(path: string, timeNs: i64): void {
   const name = fromRoot(path);
   path_filestat_set_times(

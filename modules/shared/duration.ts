@@ -1,4 +1,4 @@
-/** Reads `90s`, `15m`, `1h30m` or `7d`. Answers NaN for anything else. */
+/** Parses `90s`, `15m`, `1h30m` or `7d`. Returns NaN for anything else. */
 export function secondsIn(duration: string): f64 {
   let seconds: f64 = 0;
   let digits = "";

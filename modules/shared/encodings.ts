@@ -1,7 +1,7 @@
-// Tells from a file's first and last bytes that its lines can't be read as ASCII or UTF-8.
+// Detects, from a file's first and last bytes, that its lines are not ASCII or UTF-8.
 import { NEWLINE } from "./bytes";
 import { File } from "./file";
-import { complain, warn } from "./report";
+import { reportError, warn } from "./report";
 
 const SAMPLE_BYTES: usize = 32;
 /** Fewer bytes than this may look like UTF-16 by chance. */
@@ -16,8 +16,8 @@ const COMPRESSED: u32[] = [0x088b1f, 0x587a37fd, 0xfd2fb528, 0x00685a42, 0x04034
 const COMPRESSED_MASKS: u32[] = [0xffffff, 0xffffffff, 0xffffffff, 0xffffff, 0xffffffff];
 
 /**
- * Answers where the text starts, which is after a UTF-8 byte order mark, or -1 for UTF-16 and UTF-32.
- * A compressed file is no failure, since most directories of logs have some.
+ * Returns the offset of the text, after any UTF-8 byte order mark, or -1 for UTF-16 and UTF-32.
+ * A compressed file gives only a warning, because most log directories have some.
  */
 export function startOfText(file: File): i64 {
   memory.fill(head, 0, SAMPLE_BYTES);
@@ -33,7 +33,7 @@ export function startOfText(file: File): i64 {
   }
   for (let width: usize = 2; width <= 4; width += 2) {
     if (!isWideText(count, width, false) && !isWideText(count, width, true)) continue;
-    complain(
+    reportError(
       `${file.path}: not read, since it is UTF-16 or UTF-32. Convert it, as with iconv -f UTF-16 -t UTF-8`,
     );
     return -1;
@@ -41,7 +41,7 @@ export function startOfText(file: File): i64 {
   return (first & 0xffffff) === 0xbfbbef ? 3 : 0;
 }
 
-/** A log that was rotated or appended to has no byte order mark, so its first and last characters must tell. */
+/** A rotated log may have no byte order mark, so its first and last characters are checked too. */
 function isWideText(count: usize, width: usize, isBigEndian: bool): bool {
   if (count >= width && unitAt(head, width, isBigEndian) === 0xfeff) return true;
   const beforeLast = unitAt(ending + 8 - 2 * width, width, isBigEndian);

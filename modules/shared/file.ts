@@ -56,7 +56,7 @@ export class File {
     return status;
   }
 
-  /** Answers how many bytes it read, which is 0 at the end. */
+  /** Returns the number of bytes read, which is 0 at the end. */
   read(offset: i64, into: usize, countMax: usize): usize {
     if (this.hasFailed) return 0;
     store<usize>(iovec, into);
@@ -72,12 +72,12 @@ export class File {
     }
   }
 
-  /** Some file systems keep no times, and the content is good without. */
+  /** Errors are ignored, because some file systems keep no times. */
   trySetModified(timeNs: i64): void {
     fd_filestat_set_times(this.fd, 0, max(timeNs, 0), fstflags.SET_MTIM);
   }
 
-  /** WASI has no modes, so this is an extension of Dunlin's. It works only for a file of a result. */
+  /** WASI has no modes, so this uses a Dunlin extension. It works only for files in a result. */
   tryCopyMode(source: File): void {
     fd_advise(this.fd, source.fd, 0, ADVICE_COPY_MODE);
   }

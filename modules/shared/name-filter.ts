@@ -20,7 +20,7 @@ export class NameFilter {
   }
 }
 
-/** On a mismatch only the latest `*` has to take more, which keeps this from blowing up. */
+/** On a mismatch only the latest `*` backtracks, which avoids exponential time. */
 function matches(glob: string, name: string): bool {
   let globAt = 0;
   let nameAt = 0;
@@ -42,7 +42,7 @@ function matches(glob: string, name: string): bool {
   return globAt === glob.length;
 }
 
-/** Answers where the glob goes on after taking `character`, or -1. */
+/** Returns the position in the glob after matching `character`, or -1. */
 function matchOne(glob: string, at: i32, character: string): i32 {
   const symbol = glob.charAt(at);
   if (symbol === "?") return at + 1;

@@ -1,7 +1,7 @@
 // Messages on standard error, and the exit code that goes with them.
 import { flush } from "./output";
 
-const TROUBLE = 2;
+const ERROR_EXIT_CODE = 2;
 let programName = "";
 let exitCode = 0;
 
@@ -10,21 +10,21 @@ export function reportAs(name: string): void {
   programName = name;
 }
 
-/** Tells of something that is no failure. */
+/** Prints a message without changing the exit code. */
 export function warn(message: string): void {
   flush();
   process.stderr.write(`${programName}: ${message}\n`);
 }
 
-/** The work goes on, but will end as a failure. */
-export function complain(message: string): void {
+/** Prints a message and sets a failing exit code. The program continues. */
+export function reportError(message: string): void {
   warn(message);
-  exitCode = TROUBLE;
+  exitCode = ERROR_EXIT_CODE;
 }
 
-/** Does not return. */
+/** Prints a message with a hint, and exits with a failure. */
 export function refuse(message: string, hint: string): void {
-  complain(`${message}\nHint: ${hint}`);
+  reportError(`${message}\nHint: ${hint}`);
   exit();
 }
 

@@ -10,7 +10,7 @@ import { fromRoot, ROOT } from "./wasi";
 
 const answer = changetype<filestat>(memory.data(64));
 
-/** What the host knows of a file or directory. Unless `error` is 0, the rest means nothing. */
+/** The metadata of a file or directory. The other fields are valid only if `error` is 0. */
 export class Status {
   error: errno;
   isDirectory: bool;

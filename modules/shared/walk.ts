@@ -6,13 +6,13 @@ import { baseName, join } from "./paths";
 import { refuse } from "./report";
 import { Status } from "./status";
 
-/** The second is where files that are sent along go. */
-const USUAL_INPUTS = ["/in", "/inputs"];
+/** Files that are sent with a job are mounted at /inputs. */
+const DEFAULT_INPUTS = ["/in", "/inputs"];
 
 /** What is read when no path is given. */
 export function defaultInput(): string {
-  for (let at = 0; at < USUAL_INPUTS.length; at++)
-    if (!Status.ofPath(USUAL_INPUTS[at]).isMissing) return USUAL_INPUTS[at];
+  for (let at = 0; at < DEFAULT_INPUTS.length; at++)
+    if (!Status.ofPath(DEFAULT_INPUTS[at]).isMissing) return DEFAULT_INPUTS[at];
   refuse(
     "nothing is mounted at /in",
     "Mount an input there, like --input /var/log:/in, or name a path to read.",
@@ -20,40 +20,40 @@ export function defaultInput(): string {
   return "";
 }
 
-class Place {
-  /** The way from the root of the walk. Empty for the root itself. */
-  way: string = "";
+class Entry {
+  /** The path from the root of the walk. It is empty for the root itself. */
+  relativePath: string = "";
   type: filetype = filetype.REGULAR_FILE;
 }
 
 /** Opens the files at or under a path, one by one. Only a link at the path itself is followed. */
 export class Walk {
-  /** The way from the root to the latest file. Empty if the root is that file. */
-  way: string = "";
+  /** The path from the root to the latest file. It is empty if the root is that file. */
+  relativePath: string = "";
   /** A directory to stay out of. */
   avoided: Status | null = null;
   private root: string;
   private filter: NameFilter;
-  private pending: Place[] = [];
+  private pending: Entry[] = [];
 
   constructor(root: string, filter: NameFilter) {
     this.root = root;
     this.filter = filter;
     const type = Status.ofPath(root).isDirectory ? filetype.DIRECTORY : filetype.REGULAR_FILE;
-    this.pending.push({ way: "", type });
+    this.pending.push({ relativePath: "", type });
   }
 
   /** The caller closes the file. */
   next(): File | null {
     while (this.pending.length > 0) {
-      const place = this.pending.pop();
-      const isRoot = place.way === "";
-      const path = isRoot ? this.root : join(this.root, place.way);
-      const isDirectory = place.type === filetype.DIRECTORY;
+      const entry = this.pending.pop();
+      const isRoot = entry.relativePath === "";
+      const path = isRoot ? this.root : join(this.root, entry.relativePath);
+      const isDirectory = entry.type === filetype.DIRECTORY;
       const isWanted = isDirectory || this.filter.passes(baseName(path));
-      this.way = place.way;
-      if (!isDirectory && place.type !== filetype.REGULAR_FILE) {
-        if (isWanted) this.visitOther(path, place.type === filetype.SYMBOLIC_LINK);
+      this.relativePath = entry.relativePath;
+      if (!isDirectory && entry.type !== filetype.REGULAR_FILE) {
+        if (isWanted) this.visitOther(path, entry.type === filetype.SYMBOLIC_LINK);
         continue;
       }
       // A root is opened even if unwanted, so that a mistyped path is reported.
@@ -79,12 +79,12 @@ export class Walk {
     const children = childrenOf(directory);
     while (children.length > 0) {
       const child = children.pop();
-      this.pending.push({ way: join(this.way, child.name), type: child.type });
+      this.pending.push({ relativePath: join(this.relativePath, child.name), type: child.type });
     }
   }
 }
 
-/** Output then has to say which file it is from, however many there turn out to be. */
+/** If this is true, the output names each file, even if only one is found. */
 export function mayBeSeveralFiles(paths: string[]): bool {
   return paths.length > 1 || Status.ofPath(paths[0]).isDirectory;
 }

@@ -4,7 +4,7 @@ import {
   errnoToString,
 } from "@assemblyscript/wasi-shim/assembly/bindings/wasi_snapshot_preview1";
 import { utf8 } from "./bytes";
-import { complain } from "./report";
+import { reportError } from "./report";
 
 /** Dunlin opens `/` for a guest with mounts, as the first descriptor after the standard streams. */
 export const ROOT: u32 = 3;
@@ -16,9 +16,9 @@ export function fromRoot(path: string): Uint8Array {
   return utf8(start > 0 && start === path.length ? "." : path.slice(start));
 }
 
-/** Complains about `path` if the call failed. */
+/** Reports an error about `path` if the call failed. */
 export function succeeded(code: errno, path: string): bool {
-  if (code !== errno.SUCCESS) complain(`${path}: ${explain(code)}`);
+  if (code !== errno.SUCCESS) reportError(`${path}: ${explain(code)}`);
   return code === errno.SUCCESS;
 }
 

@@ -62,7 +62,7 @@ describe.skipIf(!canMount())("an orchestrator's disk", () => {
     }
     expect(await names(api)).toEqual(["c", "d", "e"]);
     // An agent gives up after a number of failed tries, so waiting must not use any.
-    expect(logger.text()).not.toContain("A transfer was cut");
+    expect(logger.text()).not.toContain("A transfer was interrupted");
   });
 
   test("sets the default retain-size to half of its size", async () => {
@@ -83,7 +83,7 @@ describe.skipIf(!canMount())("an orchestrator's disk", () => {
     expect((await api.run(job("new", 4))).Job.State.StateType).toBe("Completed");
     expect((await api.logs("noisy")).slice(0, 200)).toMatch(/--- .* ---/);
     expect(await names(api)).toEqual(["old", "noisy", "new"]);
-    expect(logger.text()).not.toContain("A transfer was cut");
+    expect(logger.text()).not.toContain("A transfer was interrupted");
   });
 
   test("gives up the upload of a stopped job after a while, and its node keeps the result", async () => {

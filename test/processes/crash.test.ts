@@ -62,7 +62,7 @@ test("a killed orchestrator keeps its running and waiting jobs, and gets the res
   await fleet.hub.kill();
   fleet.barrier.open();
   // The run has ended and is on disk once the agent tries to upload it. Then that dies too.
-  await fleet.agent.prints(/A transfer was cut/);
+  await fleet.agent.prints(/A transfer was interrupted/);
   await fleet.agent.kill();
   fleet.startAgent();
   await fleet.startHub();

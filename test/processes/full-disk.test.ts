@@ -168,7 +168,7 @@ describe.skipIf(!canMount())("a full disk", () => {
       "--allow-path",
       `${door.directory}:rw`,
     ]);
-    await agent.prints(/waits for room/);
+    await agent.prints(/waiting for free disk space/);
     disk.empty();
     await agent.prints(/is connected/);
 

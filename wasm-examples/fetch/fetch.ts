@@ -26,7 +26,7 @@ function request(words: string[]): u32 {
   const url = String.UTF8.encode(words[isPlain ? 0 : 1]);
   const body = String.UTF8.encode(words.length > 2 ? words[2] : "");
   const headers = String.UTF8.encode(words.slice(3).join("\n"));
-  // Each length says how much room there is, and then how much was filled.
+  // Each length holds the buffer's size before the call, and the bytes filled after it.
   store<u32>(numbers, replyHeaders.byteLength);
   store<u32>(numbers, replyBody.byteLength, 4);
   return http_request(

@@ -7,7 +7,7 @@ Type: daemon
 Trigger:
   Cron: "30 3 * * *"
   TimeZone: Europe/Oslo
-  Jitter: 1h # Each device has its own moment within that hour.
+  Jitter: 1h # Each device starts at its own time within that hour.
   Overlap: Queue # After nights without a link, newer files follow the waiting ones at once.
 Tasks:
   - Name: upload
@@ -22,13 +22,13 @@ Tasks:
           Params:
             SourcePath: /var/spool/outbox
             ReadWrite: true
-            # A file goes once S3 has it. One that is still being written stays for the next night.
+            # A file is deleted once S3 has it. One that is still being written stays for the next night.
             DeleteOncePublished: true
         Target: /outbox
     ResultPaths:
       - { Name: files, Path: /files }
     Resources:
-      Disk: 1GiB # Room for the copies. More than this goes in several runs, one after the other.
+      Disk: 1GiB # Space for the copies. More than this is split into several runs, one after the other.
     Publisher:
       Type: s3
       Params:

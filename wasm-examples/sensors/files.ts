@@ -41,7 +41,7 @@ function open(path: string, mode: u16, wanted: u64, flags: u16): u32 {
   return load<u32>(result);
 }
 
-/** In one write, so that runs side by side don't mix their lines. */
+/** Appends in one write, so that concurrent runs don't mix their lines. */
 export function append(path: string, text: string): void {
   const fd = open(path, oflags.CREAT, rights.FD_WRITE, fdflags.APPEND);
   const bytes = Uint8Array.wrap(String.UTF8.encode(text));

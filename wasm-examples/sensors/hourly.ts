@@ -16,7 +16,7 @@ class Summary {
 
 const summaries = new Map<string, Summary>();
 
-/** A line that a power cut has left incomplete is passed over. */
+/** Skips a line that a power cut has left incomplete. */
 function takeLine(line: string): void {
   const cells = line.split(",");
   const value = cells.length < 3 ? f64.NaN : numberIn(cells[1]);
@@ -37,7 +37,7 @@ function rowFor(sensor: string): string {
   return `${quoted},${summary.count},${summary.min},${mean},${summary.max}\n`;
 }
 
-// Not the clock: a run that makes up for a missed slot must summarise that slot's hour.
+// The clock is not used, because a catch-up run must summarise the hour that it was scheduled for.
 const hourMs = Date.fromString(setting("TRIGGER_TIME")).getTime() - HOUR_MS;
 const hourName = fileNameAt(hourMs);
 const oldestKept = fileNameAt(hourMs - i64(Math.max(numericSetting("KEEP_HOURS"), 0)) * HOUR_MS);

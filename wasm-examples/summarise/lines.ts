@@ -13,7 +13,7 @@ const NEWLINE: u8 = 10;
 const RETURN: u8 = 13;
 const LINE_BYTES_MAX = 65536;
 
-/** Calls `take` with each line of a UTF-8 file. Answers false if the file can't be read. */
+/** Calls `take` with each line of a UTF-8 file. Returns false if the file can't be read. */
 export function forEachLine(path: string, take: (line: string) => void): bool {
   const name = String.UTF8.encode(path.startsWith("/") ? path.slice(1) : path);
   const result = memory.data(4);

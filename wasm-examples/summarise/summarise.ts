@@ -43,7 +43,7 @@ function cellsOf(line: string): string[] {
   return cells.map<string>((cell: string): string => cell.trim());
 }
 
-/** A title or a blank line above the header is passed over. */
+/** Skips a title or a blank line above the header. */
 function tryHeader(line: string): void {
   separator = line.includes(";") ? ";" : line.includes("\t") ? "\t" : ",";
   const names = cellsOf(line.toLowerCase());

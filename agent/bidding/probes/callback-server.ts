@@ -13,9 +13,9 @@ const USAGE = 'POST {"shouldBid": true} or {"shouldBid": false, "reason": "…"}
 
 type Decide = (decision: Decision) => Promise<void>;
 
-/** Hands out the URLs at which held bids are decided. */
+/** Provides the URLs at which held bids are approved or rejected. */
 export interface Callbacks {
-  /** `decide` is called once at most, and the caller is answered when it resolves. */
+  /** `decide` is called at most once, and the HTTP reply is sent when it resolves. */
   open(token: string, decide: Decide): { url: string; close(): void };
 }
 
@@ -36,7 +36,7 @@ export class CallbackServer implements Callbacks {
     });
   }
 
-  /** It takes the same port at each start, so that a URL outlasts a restart. */
+  /** The server uses the same port at each start, so that its URLs survive a restart. */
   static async start(store: Store, logger: Logger): Promise<CallbackServer> {
     const callbacks = new CallbackServer();
     const listen = (port: number): Promise<unknown> =>
@@ -51,7 +51,7 @@ export class CallbackServer implements Callbacks {
     return callbacks;
   }
 
-  /** Requests wait for this, since the bids that were held before a restart are not known before. */
+  /** Requests wait for this call, because held bids are unknown until the agent has resumed them. */
   beginAnswering(): void {
     this.#resumed.resolve();
   }
@@ -85,9 +85,9 @@ export class CallbackServer implements Callbacks {
 
     const path = request.url ?? "";
     const decide = this.#waiting.get(path);
-    if (!decide) return [404, "No bid waits here. It has been decided, or its job has moved on."];
+    if (!decide) return [404, "No bid waits at this URL. It was decided, or is no longer needed."];
     const { shouldBid, shouldWait, reason } = decisionIn(text);
-    if (shouldBid === undefined || shouldWait) return [400, `That is no decision. ${USAGE}`];
+    if (shouldBid === undefined || shouldWait) return [400, `The body has no decision. ${USAGE}`];
     this.#waiting.delete(path);
     await decide({ approves: shouldBid, reason });
     return [200, shouldBid ? "The bid is approved." : "The bid is rejected."];

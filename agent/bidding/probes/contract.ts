@@ -1,7 +1,7 @@
 import { KiB } from "../../../core/base/units.ts";
 import type { BidRequest } from "../strategies.ts";
 
-/** What a probe is told and what it may answer, in both of Bacalhau's versions at once. */
+/** A probe's request and answer, in a form that suits both versions of Bacalhau's contract. */
 
 export const ANSWER_BYTES_MAX = 64 * KiB;
 const REASON_LENGTH_MAX = 500;
@@ -13,14 +13,18 @@ export interface ProbeAnswer {
   reason?: string;
 }
 
-/** @throws if the probe could not be asked, or made no sense. */
+/** @throws if the probe could not be called, or its answer could not be parsed. */
 export type Probe = (question: Question, signal: AbortSignal) => Promise<ProbeAnswer>;
 
 export type Question = Record<string, unknown>;
 
-export function questionFor(
-  { assignment, task, nodeName, callback, isDryRun }: BidRequest,
-): Question {
+export function questionFor({
+  assignment,
+  task,
+  nodeName,
+  callback,
+  isDryRun,
+}: BidRequest): Question {
   const { execution, spec } = assignment;
   return {
     Job: { ID: execution.jobId, Version: execution.jobVersion, ...spec },
@@ -34,13 +38,13 @@ export function questionFor(
 }
 
 /**
- * Reads the whole text, or else its last line. Keys may be in any case, as Go reads them.
- * @throws if the text seems meant as an answer and is none, since a misread no must not become a yes.
+ * Parses the whole text, or else its last line. Keys are case-insensitive, as in Go.
+ * @throws if the text looks like a malformed answer, because a misread no must not become a yes.
  */
 export function parseAnswer(text: string): ProbeAnswer | undefined {
   const trimmed = text.trim();
   let fields = fieldsIn(trimmed) ?? fieldsIn(trimmed.slice(trimmed.lastIndexOf("\n") + 1));
-  // The old callback wrapped its decision.
+  // Bacalhau's older callback wraps its decision in `response`.
   if (fields?.has("response")) fields = fieldsOf(fields.get("response"));
   const [shouldBid, shouldWait] = ["shouldbid", "shouldwait"].map((name) => {
     const value = fields?.get(name) ?? "";

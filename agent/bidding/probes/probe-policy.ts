@@ -12,7 +12,7 @@ const DEFAULT_TIMEOUT_MS = 10_000;
 export interface ProbeSettings {
   probeExec?: string;
   probeHttp?: string;
-  /** For both together. */
+  /** The timeout for both probes together. */
   probeTimeoutMs?: number;
 }
 
@@ -20,24 +20,21 @@ export function hasProbes({ probeExec, probeHttp }: ProbeSettings): boolean {
   return Boolean(probeExec || probeHttp);
 }
 
-/** Asks the owner's probes in turn. Whatever they say or fail to say, they are asked again later. */
+/** Asks the operator's probes in turn. Every refusal is temporary, so they are asked again later. */
 export function probePolicy(settings: ProbeSettings, clock: Clock): BidStrategy {
   const { probeExec, probeHttp, probeTimeoutMs: afterMs = DEFAULT_TIMEOUT_MS } = settings;
   const probes = new Map<string, Probe>();
   if (probeExec) probes.set("exec", execProbe(probeExec));
   if (probeHttp)
     probes.set("HTTP", httpProbe(new Http({ stallMs: 2 * afterMs }), new URL(probeHttp)));
-  const late = (): Error => new Error(`it took more than ${formatDuration(afterMs)}`);
+  const timedOut = (): Error => new Error(`it took more than ${formatDuration(afterMs)}`);
 
   return (request) =>
-    withDeadline(clock, { afterMs, signal: request.signal, reason: late }, async (signal) => {
+    withDeadline(clock, { afterMs, signal: request.signal, reason: timedOut }, async (signal) => {
       let hold: Hold | undefined;
       for (const [kind, probe] of probes) {
         try {
-          const { shouldBid, shouldWait, reason } = await probe(
-            questionFor(request),
-            signal,
-          );
+          const { shouldBid, shouldWait, reason } = await probe(questionFor(request), signal);
           if (shouldWait) hold = { waitsBecause: reason ?? `its ${kind} probe said to wait` };
           else if (!shouldBid) {
             const why = reason ? `: ${reason}` : "";
