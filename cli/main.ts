@@ -6,7 +6,7 @@ import { createProgram } from "./program/program.ts";
 import { exitCodeFor } from "./terminal/exit-codes.ts";
 import { printError } from "./terminal/print.ts";
 
-// As in `dunlin job logs | head`: the reader has had enough.
+// A closed pipe, as in `dunlin job logs | head`, is not an error.
 process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
 doWithoutFetch();
 

@@ -7,12 +7,12 @@ import { packArchive } from "../../core/platform/archive.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { type ArchiveEntry, treeEntries } from "../../core/platform/tree-entries.ts";
 
-/** All else that an agent imports is in `dist/bin`. */
+/** An agent's other dependencies are bundled into `dist/bin`. */
 const PACKAGES = ["level", "systeminformation"];
 const TRANSPILER = "@bytecodealliance/jco-transpile";
-/** For browsers, for compiling the addon, and for optimising, none of which an agent does. */
-const LEFT_OUT = new Set(["browser-level", "napi-macros", "binaryen", "oxc-minify"]);
-/** The transpiler imports it, and never calls it here. The real one is native code for one platform. */
+/** An agent needs no packages for browsers, for compiling the addon or for optimising. */
+const EXCLUDED = new Set(["browser-level", "napi-macros", "binaryen", "oxc-minify"]);
+/** The transpiler imports the minifier but never calls it here. The real minifier is native code. */
 const NO_MINIFIER = {
   "package.json": '{"type":"module","exports":"./index.js"}',
   "index.js": "export const minify = undefined;",
@@ -32,11 +32,11 @@ export interface ProgramOptions {
   runtimeDigest: string;
   runtimeLicense?: Uint8Array;
   withComponents?: boolean;
-  /** Of the Dunlin that is packed. */
+  /** The package directory of the Dunlin to pack. */
   root?: string;
 }
 
-/** The part of a bundle that is Dunlin. The same input gives the same bytes. */
+/** Packs the part of a bundle that holds Dunlin. The same input gives the same bytes. */
 export function packProgram(options: ProgramOptions): Promise<Buffer> {
   return buffer(packArchive(entriesOf(options)));
 }
@@ -50,14 +50,14 @@ async function* entriesOf(options: ProgramOptions): AsyncGenerator<ArchiveEntry>
     withComponents,
     root = PACKAGE_ROOT,
   } = options;
-  const own = (path: string): Buffer => readFileSync(join(root, path));
+  const readOwn = (path: string): Buffer => readFileSync(join(root, path));
   const manifest = { name: "dunlin", version, type: "module", bundledRuntime: runtimeDigest };
   yield file("package.json", JSON.stringify(manifest));
-  yield file("LICENSE", own("LICENSE"));
+  yield file("LICENSE", readOwn("LICENSE"));
   if (runtimeLicense) yield file("runtime/LICENSE", runtimeLicense);
-  yield file("bin/dunlin", own("device/dunlin.sh"), 0o755);
-  yield file("device/launcher.sh", own("device/launcher.sh"), 0o755);
-  yield file("device/as-root.sh", own("device/as-root.sh"), 0o644);
+  yield file("bin/dunlin", readOwn("device/dunlin.sh"), 0o755);
+  yield file("device/launcher.sh", readOwn("device/launcher.sh"), 0o755);
+  yield file("device/as-root.sh", readOwn("device/as-root.sh"), 0o644);
   // Times and modes are left out, so that every machine makes the same bundle.
   for await (const { name, content } of treeEntries(join(root, "dist", "bin"), "dist/bin"))
     yield { name, content };
@@ -83,21 +83,22 @@ function file(name: string, content: string | Uint8Array, mode?: number): Archiv
   return { name, mode, content: { size: bytes.length, read: () => [bytes] } };
 }
 
-/** Where each package and all that it needs is installed, by its place in the bundle. */
+/** Maps the bundle path of each package and its dependencies to the installed directory. */
 function packagesFor(names: string[], root: string): Map<string, string> {
-  const places = new Map<string, string>();
-  const add = (name: string, user: string, usersPlace: string): void => {
-    const directory = locate(name, user);
+  const directories = new Map<string, string>();
+  const add = (name: string, dependent: string, dependentPath: string): void => {
+    const directory = locate(name, dependent);
     const top = `node_modules/${name}`;
-    const place = (places.get(top) ?? directory) === directory ? top : `${usersPlace}/${top}`;
-    if (places.has(place)) return;
-    places.set(place, directory);
+    const bundlePath =
+      (directories.get(top) ?? directory) === directory ? top : `${dependentPath}/${top}`;
+    if (directories.has(bundlePath)) return;
+    directories.set(bundlePath, directory);
     const { dependencies = {} } = JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
     for (const each of Object.keys(dependencies))
-      if (!LEFT_OUT.has(each)) add(each, directory, place);
+      if (!EXCLUDED.has(each)) add(each, directory, bundlePath);
   };
   for (const name of names) add(name, root, "");
-  return places;
+  return directories;
 }
 
 function locate(name: string, from: string): string {

@@ -9,14 +9,14 @@ import type { BundlePlatform } from "../../core/model/upgrade.ts";
 
 export const NODE_BYTES_MAX = 512 * MiB;
 
-/** By `e_machine`, in an ELF header. */
+/** The platform for each `e_machine` value of an ELF header. */
 const MACHINES: Record<number, BundlePlatform> = {
   62: "linux-x64",
   183: "linux-arm64",
   40: "linux-armv7",
 };
 const MACHINE_AT = 18;
-const WHERE_FROM =
+const DOWNLOAD_HINT =
   "Give node-vVERSION-linux-x64, -arm64 or -armv7l.tar.gz from https://nodejs.org/dist/.";
 
 export interface Runtime {
@@ -27,10 +27,13 @@ export interface Runtime {
   license?: Buffer;
 }
 
-/** Takes Node's executable, or a tar.gz with it as `bin/node`. It is never run, so any platform's will do. */
+/**
+ * Reads Node's executable, or a tar.gz that has it as `bin/node`. Node is never run here, so it may
+ * be for any platform.
+ */
 export async function runtimeIn(bytes: Buffer, source: string): Promise<Runtime> {
   if (bytes.toString("latin1", 1, 5) === "7zXZ")
-    throw invalid(`${source} is packed with xz`, WHERE_FROM);
+    throw invalid(`${source} is packed with xz`, DOWNLOAD_HINT);
   const isGzip = bytes[0] === 0x1f && bytes[1] === 0x8b;
   const { node, license } = isGzip
     ? await unpack(bytes).catch((): Unpacked => ({}))
@@ -38,12 +41,13 @@ export async function runtimeIn(bytes: Buffer, source: string): Promise<Runtime>
   const isElf = node && node.length > 64 && node.toString("latin1", 0, 4) === "\x7fELF";
   const platform = isElf ? MACHINES[node.readUInt16LE(MACHINE_AT)] : undefined;
   if (!node || !platform)
-    throw invalid(`${source} is not Node for Linux on x64, arm64 or armv7`, WHERE_FROM);
+    throw invalid(`${source} is not Node for Linux on x64, arm64 or armv7`, DOWNLOAD_HINT);
 
-  // Debian's is a stub before a shared library, and has no such text.
+  // Debian's Node is a stub that loads a shared library, and lacks this text.
   const at = node.indexOf("/download/release/v");
   const nodeVersion = /v(\d+\.\d+\.\d+)/.exec(node.toString("latin1", at, at + 64))?.[1];
-  if (at < 0 || !nodeVersion) throw invalid(`${source} is not a self-contained Node`, WHERE_FROM);
+  if (at < 0 || !nodeVersion)
+    throw invalid(`${source} is not a self-contained Node`, DOWNLOAD_HINT);
   return { platform, nodeVersion, license, packed: await promisify(gzip)(node) };
 }
 

@@ -68,12 +68,12 @@ interface TokenViews {
 
 export type TokenKind = keyof TokenViews;
 
-/** For an answer that waits on a node or on a large archive. */
-const UNHURRIED = { graceMs: Number.POSITIVE_INFINITY };
-/** For a question that the orchestrator puts to nodes. */
-const ASKING_NODES = { graceMs: 30_000 };
+/** Options for a reply that may wait on a node or on a large archive. */
+const NO_TIMEOUT = { graceMs: Number.POSITIVE_INFINITY };
+/** Options for a request that the orchestrator forwards to nodes. */
+const NODE_QUERY = { graceMs: 30_000 };
 
-/** The orchestrator's API, typed. */
+/** A typed client for the orchestrator's API. */
 export class DunlinClient {
   readonly #api: ApiConnection;
 
@@ -81,7 +81,7 @@ export class DunlinClient {
     this.#api = new ApiConnection(url, options);
   }
 
-  /** Sends a job with the files that it names. If the reply is lost it asks again, under the same key. */
+  /** Submits a job with its files. If the reply is lost, the request is repeated with the same key. */
   submit(
     job: input.JobSource,
     uploads?: input.Uploads,
@@ -96,7 +96,7 @@ export class DunlinClient {
     return this.waitForEnd(JobID, { job_version: JobVersion });
   }
 
-  /** Outlasts a restart of the orchestrator. */
+  /** Waits until a job has ended, even across a restart of the orchestrator. */
   async waitForEnd(id: string, version: input.OneJob = {}): Promise<JobReply> {
     const query: input.JobQuery = { ...version, include: ["executions"] };
     const policy: RetryPolicy = {
@@ -115,7 +115,7 @@ export class DunlinClient {
     return this.#sendJob("jobs/validate", job, uploads);
   }
 
-  /** How a job differs from the stored one of its name. */
+  /** Compares a job with the stored job of the same name. */
   compare(job: input.JobSource, uploads?: input.Uploads): Promise<ComparisonReply> {
     return this.#sendJob("jobs/diff", job, uploads);
   }
@@ -124,9 +124,9 @@ export class DunlinClient {
     return this.#items(`${jobPath(id)}/executions`, query);
   }
 
-  /** What has happened so far, the oldest first. */
+  /** Lists a job's events, oldest first. */
   async history(id: string, query: input.VersionsQuery = {}): Promise<EventView[]> {
-    // Forwards, there is always a next page until the job ends.
+    // In forward order, the API offers a next page until the job ends.
     const events = await this.#items<EventView>(`${jobPath(id)}/history`, {
       ...query,
       reverse: true,
@@ -167,14 +167,14 @@ export class DunlinClient {
   }
 
   plan(job: input.JobSource, uploads?: input.Uploads): Promise<PlanReply> {
-    return this.#sendJob("jobs/plan", job, uploads, ASKING_NODES);
+    return this.#sendJob("jobs/plan", job, uploads, NODE_QUERY);
   }
 
   async job(id: string, query: input.JobQuery = {}): Promise<JobReply> {
     return this.#api.json("GET", jobPath(id), query, { graceMs: parseDuration(query.wait || "0") });
   }
 
-  /** A `limit` of 0 gives them all. */
+  /** A `limit` of 0 lists all jobs. */
   jobs(query: input.JobsQuery = {}, limit = 0): Promise<JobView[]> {
     return this.#items("jobs", query, limit);
   }
@@ -211,7 +211,7 @@ export class DunlinClient {
     return this.#items(`${jobPath(id)}/trigger`);
   }
 
-  /** The messages that a trigger's runs failed on. A `limit` of 0 gives them all. */
+  /** Lists the messages that a trigger's runs failed on. A `limit` of 0 lists them all. */
   async failedMessages(
     id: string,
     { node, limit = 0 }: { node?: string; limit?: number } = {},
@@ -226,11 +226,11 @@ export class DunlinClient {
   }
 
   replayFailedMessages(id: string, node?: string): Promise<FailedChangeReply> {
-    return this.#api.json("POST", `${jobPath(id)}/trigger/failed/replay`, { node }, ASKING_NODES);
+    return this.#api.json("POST", `${jobPath(id)}/trigger/failed/replay`, { node }, NODE_QUERY);
   }
 
   discardFailedMessages(id: string, node?: string): Promise<FailedChangeReply> {
-    return this.#api.json("DELETE", `${jobPath(id)}/trigger/failed`, { node }, ASKING_NODES);
+    return this.#api.json("DELETE", `${jobPath(id)}/trigger/failed`, { node }, NODE_QUERY);
   }
 
   queues(): Promise<QueueListing> {
@@ -241,7 +241,7 @@ export class DunlinClient {
     return this.#api.json("GET", itemPath("queues", name));
   }
 
-  /** Makes the queue if it is new. */
+  /** Updates a queue, or creates it. */
   setQueue(name: string, fields: input.QueueFields = {}): Promise<QueueReply> {
     return this.#api.submit("PUT", itemPath("queues", name), fields);
   }
@@ -278,7 +278,7 @@ export class DunlinClient {
     await this.#api.json("DELETE", itemPath("secrets", name));
   }
 
-  /** The newest first. */
+  /** Lists notifications, newest first. */
   notifications(job?: string, limit = 0): Promise<NotificationView[]> {
     return this.#items("notifications", { job, reverse: true }, limit);
   }
@@ -287,7 +287,7 @@ export class DunlinClient {
     return (await this.#api.submit<{ Key: string }>("POST", "notifications/key", request)).Key;
   }
 
-  /** Goes on from where it was, however often the connection is cut. */
+  /** Streams events, and resumes without loss whenever the connection is cut. */
   events(query: input.EventsQuery = {}): AsyncGenerator<StreamItem> {
     return resumingEvents((after) =>
       this.#api.send("GET", this.#api.url("events", { ...query, ...(after && { after }) })),
@@ -316,13 +316,13 @@ export class DunlinClient {
     return this.#api.pages(`${jobPath(id)}/nodes`, {}, 0, (page: OutcomeListing) => page.Items);
   }
 
-  /** The results of that version. For a job with a trigger, those of every stored run of any version. */
+  /** Lists the results of that version. For a job with a trigger, lists those of all stored runs. */
   async results(
     { ID, Version, Trigger }: JobView,
     query: input.ResultsQuery = {},
   ): Promise<ResultView[]> {
-    const whole = { ...(!Trigger && { job_version: Version }), ...query };
-    return (await this.#api.json<Listing<ResultView>>("GET", `${jobPath(ID)}/results`, whole))
+    const fullQuery = { ...(!Trigger && { job_version: Version }), ...query };
+    return (await this.#api.json<Listing<ResultView>>("GET", `${jobPath(ID)}/results`, fullQuery))
       .Items;
   }
 
@@ -331,14 +331,14 @@ export class DunlinClient {
     return this.#items("undownloaded");
   }
 
-  /** Removes those results of a job for good. */
+  /** Permanently deletes a job's undownloaded results. */
   discardUndownloaded(id: string): Promise<UndownloadedView> {
     return this.#api.json("DELETE", `${jobPath(id)}/undownloaded`);
   }
 
   logs(id: string, query: input.LogsQuery = {}): AsyncGenerator<Frame> {
     return resumingLog(id, query, (more) =>
-      this.#api.send("GET", this.#api.url(`${jobPath(id)}/logs`, more), UNHURRIED),
+      this.#api.send("GET", this.#api.url(`${jobPath(id)}/logs`, more), NO_TIMEOUT),
     );
   }
 
@@ -353,25 +353,25 @@ export class DunlinClient {
     const link = this.#resultLink(url);
     if (confirms) link.searchParams.set("confirms", "true");
     return this.#api.send("GET", link, {
-      ...UNHURRIED,
+      ...NO_TIMEOUT,
       headers: range ? { range } : undefined,
       alsoStatus: 206,
     });
   }
 
-  /** Says that the result at that link is saved, so that retention may remove it. */
+  /** Confirms that a result is saved, so that retention may remove it. */
   async confirmDownload(url: string): Promise<void> {
     await this.#api.textOf(await this.#api.send("POST", this.#resultLink(url)));
   }
 
-  /** The address in S3 that a result's link leads to. It is good for a minute. */
+  /** Gets the S3 URL that a result's link redirects to. The URL is valid for a minute. */
   async redirectOf(url: string): Promise<string> {
     const response = await this.#api.send("GET", this.#resultLink(url), { alsoStatus: 302 });
     response.destroy();
     return response.headers.location ?? url;
   }
 
-  /** Only ever at the orchestrator, whatever address a result claims. */
+  /** The request carries the token, so it goes to the orchestrator whatever host the link names. */
   #resultLink(url: string): URL {
     const { pathname, search } = new URL(url);
     return new URL(this.#api.base.origin + pathname + search);
@@ -404,17 +404,12 @@ export class DunlinClient {
   }
 
   nodeLogs(name: string, query: { lines?: number; after?: string } = {}): Promise<NodeLogReply> {
-    return this.#api.json("GET", `${itemPath("nodes", name)}/logs`, query, ASKING_NODES);
+    return this.#api.json("GET", `${itemPath("nodes", name)}/logs`, query, NODE_QUERY);
   }
 
   async checkNode(name: string): Promise<CheckUpReply["Items"]> {
     return (
-      await this.#api.json<CheckUpReply>(
-        "GET",
-        `${itemPath("nodes", name)}/doctor`,
-        {},
-        ASKING_NODES,
-      )
+      await this.#api.json<CheckUpReply>("GET", `${itemPath("nodes", name)}/doctor`, {}, NODE_QUERY)
     ).Items;
   }
 
@@ -470,22 +465,22 @@ export class DunlinClient {
     await this.#api.json("DELETE", itemPath(kind, id));
   }
 
-  /** The newest first. */
+  /** Lists the audit log, newest first. */
   audit(limit = 0): Promise<AuditView[]> {
     return this.#items("audit", { reverse: true }, limit);
   }
 
   backup(): Promise<IncomingMessage> {
-    return this.#api.send("POST", this.#api.url("backup"), UNHURRIED);
+    return this.#api.send("POST", this.#api.url("backup"), NO_TIMEOUT);
   }
 
   restore(archive: Readable): Promise<RestoreReply> {
-    return this.#api.json("POST", "restore", {}, { ...UNHURRIED, body: archive });
+    return this.#api.json("POST", "restore", {}, { ...NO_TIMEOUT, body: archive });
   }
 
   async isAlive(): Promise<boolean> {
-    const asking = this.#api.send("GET", new URL("/api/v1/agent/alive", this.#api.base));
-    return asking.then(
+    const request = this.#api.send("GET", new URL("/api/v1/agent/alive", this.#api.base));
+    return request.then(
       (response) => Boolean(response.resume()),
       () => false,
     );
@@ -530,7 +525,7 @@ function jobPath(id: string): string {
   return itemPath("jobs", id);
 }
 
-/** A URL would take a dot or two for a step in the path. */
+/** A URL would treat `.` or `..` as a relative path segment. */
 function itemPath(collection: string, name: string): string {
   if (/^\.{0,2}$/.test(name))
     throw invalid("That is not an ID or a name", "List them, and give one of those.");

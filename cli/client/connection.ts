@@ -4,47 +4,47 @@ import { Readable } from "node:stream";
 import type { ErrorBody } from "../../core/api/replies/index.ts";
 import { codeOf, DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
 import { retryRequest } from "./retry.ts";
-import { SilenceError, unlessSilent } from "./silence.ts";
+import { SilenceError, withSilenceTimeout } from "./silence.ts";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 
 export interface ConnectionOptions {
   /** The namespace of every request. */
   namespace?: string;
-  /** The version of every job that is asked for; by default the latest. */
+  /** The job version that requests refer to; by default the latest. */
   jobVersion?: number;
   token?: string;
   /** The CA to trust, in PEM, or a function that reads it. */
   ca?: string | (() => Promise<string>);
-  /** How long the orchestrator may be silent when an answer is due; 30 s by default. */
+  /** How long the orchestrator may be silent while a reply is due; 30 s by default. */
   timeoutMs?: number;
 }
 
 export interface Content {
   headers?: Record<string, string>;
   body?: Uint8Array | Readable;
-  /** Another status that comes with an answer, rather than with an error. */
+  /** A status other than 200 that also counts as success. */
   alsoStatus?: number;
-  /** Sending it twice does no more than sending it once. */
+  /** Whether the request is idempotent, and so safe to retry. */
   isRepeatable?: boolean;
-  /** How much longer than usual its answer may take to begin. */
+  /** Extra time that the reply may take to begin. */
   graceMs?: number;
   onSent?(bytes: number, totalBytes: number): void;
 }
 
 const PAGE_SIZE_MAX = 1000;
 const TRIES_MAX = 5;
-/** Each such try has taken long already. */
+/** A try that timed out has already taken long, so fewer are made. */
 const SILENT_TRIES_MAX = 2;
 const DEFAULT_TIMEOUT_MS = 30_000;
-/** What has left the program may still be on its way, as over a link of 32 kbit/s. */
+/** Written bytes may still be in transit, so the timeout allows for a link of 32 kbit/s. */
 const UPLOAD_BYTES_PER_MS_MIN = 4;
 const BACKOFF = { firstMs: 250, maxMs: 2000 };
-const PIECE_BYTES = 256 * 1024;
+const CHUNK_BYTES = 256 * 1024;
 
 /**
- * Requests to the orchestrator's API. It uses `node:http` because Node's `fetch` gives up on a reply
- * that is quiet for five minutes, as a followed log may well be.
+ * Sends requests to the orchestrator's API. It uses `node:http` because Node's `fetch` aborts a reply
+ * that is idle for five minutes, as a followed log can be.
  */
 export class ApiConnection {
   readonly base: URL;
@@ -63,7 +63,7 @@ export class ApiConnection {
     const bearer = token?.trim();
     if (bearer && !/^[\w.-]+$/.test(bearer))
       throw invalid(
-        "The API token is not whole",
+        "The API token is malformed",
         "Copy all of what `dunlin token create` prints; it starts with dunlin_.",
       );
     this.base = new URL(full);
@@ -101,7 +101,7 @@ export class ApiConnection {
     return this.json(method, path, {}, { body: Buffer.from(JSON.stringify(fields)) });
   }
 
-  /** A `limit` of 0 gives them all. */
+  /** Collects the items of a paged listing. A `limit` of 0 collects them all. */
   async pages<Page extends { NextToken: string }, Item>(
     path: string,
     query: Query,
@@ -126,33 +126,33 @@ export class ApiConnection {
     { headers, body, alsoStatus, graceMs = 0, onSent }: Content = {},
   ): Promise<IncomingMessage> {
     const request = url.protocol === "https:" ? httpsRequest : httpRequest;
-    // A server that is to close the connection does so before a refused upload has ended, and its answer is lost.
-    const lingering = body && {
+    // Without keep-alive, a server that refuses an upload closes the socket early, and its reply is lost.
+    const uploadHeaders = body && {
       Connection: "keep-alive",
       ...(body instanceof Uint8Array && { "Content-Length": body.length }),
     };
     const options = {
       method,
-      headers: { ...this.#authorization, ...lingering, ...headers },
+      headers: { ...this.#authorization, ...uploadHeaders, ...headers },
       agent: false,
       ca: typeof this.#ca === "function" ? await this.#ca() : this.#ca,
     };
     const outgoing = request(url, options);
-    // A followed log may be quiet for good reason, so there only the system can tell that the link is dead.
+    // A followed log may be idle for long, so only TCP keep-alive can detect a dead link.
     outgoing.on("socket", (socket) => socket.setKeepAlive?.(true, DEFAULT_TIMEOUT_MS));
-    const answered = new Promise<IncomingMessage>((resolve, reject) => {
+    const responded = new Promise<IncomingMessage>((resolve, reject) => {
       outgoing.on("response", resolve).on("error", reject);
       if (body instanceof Readable)
         body.on("error", (error) => outgoing.destroy(error)).pipe(outgoing);
       else if (body && onSent)
-        Readable.from(piecesOf(body, onSent), { objectMode: false }).pipe(outgoing);
+        Readable.from(chunksOf(body, onSent), { objectMode: false }).pipe(outgoing);
       else outgoing.end(body);
     }).catch((error: unknown) => {
       throw explainUnreachable(url, error);
     });
     const uploadMs = body instanceof Uint8Array ? body.length / UPLOAD_BYTES_PER_MS_MIN : 0;
-    const dueMs = this.#timeoutMs + graceMs + uploadMs;
-    const response = await unlessSilent(answered, url, dueMs, () => outgoing.destroy());
+    const timeoutMs = this.#timeoutMs + graceMs + uploadMs;
+    const response = await withSilenceTimeout(responded, url, timeoutMs, () => outgoing.destroy());
     if (response.statusCode === 200 || response.statusCode === alsoStatus) return response;
     const {
       Code = "BadRequest",
@@ -167,12 +167,12 @@ export class ApiConnection {
     });
   }
 
-  /** A slow answer is waited for, as long as more of it comes. */
+  /** Reads a body. The timeout applies to each chunk, so a slow reply is not cut off. */
   async textOf(response: IncomingMessage): Promise<string> {
-    const pieces: AsyncIterator<Uint8Array> = response[Symbol.asyncIterator]();
+    const chunks: AsyncIterator<Uint8Array> = response[Symbol.asyncIterator]();
     const read: Uint8Array[] = [];
     for (;;) {
-      const next = await unlessSilent(pieces.next(), this.base, this.#timeoutMs, () =>
+      const next = await withSilenceTimeout(chunks.next(), this.base, this.#timeoutMs, () =>
         response.destroy(),
       );
       if (next.done) return Buffer.concat(read).toString();
@@ -187,20 +187,20 @@ export class ApiConnection {
       if (error instanceof SilenceError) throw error;
       throw new DunlinError(
         "ServiceUnavailable",
-        `The server's answer (status ${response.statusCode}) is not a whole one from Dunlin`,
+        `The server's reply (status ${response.statusCode}) is incomplete, or is not from Dunlin`,
         "Check the address.",
       );
     }
   }
 }
 
-function* piecesOf(
+function* chunksOf(
   body: Uint8Array,
   onSent: NonNullable<Content["onSent"]>,
 ): Generator<Uint8Array> {
-  for (let at = 0; at < body.length; at += PIECE_BYTES) {
+  for (let at = 0; at < body.length; at += CHUNK_BYTES) {
     onSent(at, body.length);
-    yield body.subarray(at, at + PIECE_BYTES);
+    yield body.subarray(at, at + CHUNK_BYTES);
   }
 }
 
@@ -210,7 +210,7 @@ function explainUnreachable({ origin }: URL, error: unknown): DunlinError {
     return new DunlinError(
       "Unauthorized",
       `The certificate of ${origin} is not trusted: ${messageOf(error)}`,
-      "Use a name that is in it, and give its CA: with --api-ca, or in a program as `ca`.",
+      "Use a host name that the certificate lists, and give its CA: with --api-ca, or in a program as `ca`.",
     );
   }
   const hint =

@@ -1,4 +1,4 @@
-/** What `import … from "dunlin"` gives. */
+/** The package's exports. */
 
 export type { FleetEvent } from "../../core/api/fleet-event.ts";
 export type * from "../../core/api/replies/index.ts";

@@ -5,7 +5,7 @@ import type { Resources } from "../../core/model/resources.ts";
 import type { Constraint } from "../../core/model/selectors.ts";
 import type { DockerParams, ModuleSource, Task, WasmParams } from "../../core/model/task/task.ts";
 
-/** What the client's methods take. Names are the API's. */
+/** The arguments of the client's methods. Field names are those of the API. */
 
 /** Every field is optional, and a number may stand for text, as in a job file. */
 type Loose<T> = T extends readonly (infer Item)[]
@@ -44,7 +44,7 @@ export interface JobInput
   extends Loose<Omit<JobSpec, "Name" | "Constraints" | "Labels" | "Meta" | "Tasks">> {
   Name?: string;
   Type: JobSpec["Type"];
-  /** Each is a condition, or its text, such as `site=oslo`. */
+  /** Each constraint is an object, or text such as `site=oslo`. */
   Constraints?: (string | With<Constraint, "Key" | "Operator">)[];
   Labels?: Variables;
   Meta?: Variables;
@@ -54,11 +54,11 @@ export interface JobInput
 /** A job, or its JSON or YAML. */
 export type JobSource = JobInput | string | Uint8Array;
 
-/** The files that a job names, by those names. */
+/** The files that a job refers to, keyed by their names in the job. */
 export type Uploads = Iterable<readonly [name: string, bytes: Uint8Array]>;
 
 export interface SubmitOptions {
-  /** A random one by default. Give your own to make it safe to repeat the call itself. */
+  /** Random by default. Give your own key to make the call itself safe to repeat. */
   idempotencyKey?: string;
   /** Refuses the job unless this is the latest version of its name. With 0, the name must be unused. */
   expectedVersion?: number;
@@ -68,7 +68,7 @@ export interface SubmitOptions {
 export type OneJob = { job_version?: number };
 export type JobQuery = OneJob & { include?: ("executions" | "history")[]; wait?: string };
 export type VersionsQuery = OneJob & { all_job_versions?: boolean };
-/** Times are ISO 8601, or a duration such as `24h` for that long ago. `until` is left out. */
+/** Times are ISO 8601, or a duration such as `24h` for that long ago. `until` is exclusive. */
 export type ResultsQuery = VersionsQuery & { since?: string; until?: string; node?: string[] };
 export type LogsQuery = OneJob & {
   follow?: boolean;
@@ -93,12 +93,12 @@ export type EventsQuery = Partial<
 export type ScalingQuery = { idle_for?: string; disconnected_for?: string };
 export type JobSetStop = { state?: ("Pending" | "Queued" | "Running")[]; reason?: string };
 
-/** What is left out stays as it is. */
+/** Omitted fields keep their values. */
 export interface QueueFields {
   Weight?: number | string;
-  /** Replaces the whole quota. An empty one lifts it. */
+  /** Replaces the whole quota. An empty object removes it. */
   Quota?: Partial<Record<keyof Resources, number | string>>;
-  /** An empty list admits all. */
+  /** An empty list admits every namespace. */
   Namespaces?: string[];
 }
 
@@ -135,11 +135,11 @@ export interface TokenFields {
   tokens: { Name: string; Role: Role; Namespaces?: string[]; TTL?: string };
 }
 
-/** `Version` or `Settings`, for `Nodes`, a `Selector` or `All`. */
+/** Give `Version` or `Settings`, and choose the nodes with `Nodes`, `Selector` or `All`. */
 export interface UpgradeRequest {
-  /** By default, without `Settings`, the one added last. */
+  /** Without `Settings`, this defaults to the version that was added last. */
   Version?: string;
-  /** An empty list gives the device its own value back. */
+  /** An empty list restores the device's own value. */
   Settings?: Record<string, string | string[]>;
   Nodes?: string[];
   Selector?: string;

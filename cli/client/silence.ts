@@ -12,18 +12,18 @@ export class SilenceError extends DunlinError {
   }
 }
 
-/** Not a socket's own timeout, which means something else on each runtime. */
-export function unlessSilent<T>(
-  awaited: Promise<T>,
+/** Uses a timer, because a socket's own timeout behaves differently on each runtime. */
+export function withSilenceTimeout<T>(
+  pending: Promise<T>,
   { origin }: URL,
   silentMs: number,
-  cut: () => void,
+  abort: () => void,
 ): Promise<T> {
   return new Promise((resolve, reject) => {
     const cancel = systemClock.after(silentMs, () => {
       reject(new SilenceError(origin, silentMs));
-      cut();
+      abort();
     });
-    awaited.then(resolve, reject).finally(cancel);
+    pending.then(resolve, reject).finally(cancel);
   });
 }

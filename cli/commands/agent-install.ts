@@ -15,10 +15,10 @@ interface InstallFlags {
   group: string[];
 }
 
-/** Gives the agent's settings as they were typed, with those of an earlier install for the rest. */
+/** Returns the settings as they were typed, completed by those of an earlier install. */
 type ReadSettings = (earlierFile: string | undefined) => Promise<Settings>;
 
-/** Nothing is changed until all has been checked. */
+/** Nothing is changed until every check has passed. */
 export async function installAgent(
   { root, group }: InstallFlags,
   readSettings: ReadSettings,
@@ -31,7 +31,7 @@ export async function installAgent(
   if (process.getuid?.() !== 0) return runAgainAsRoot();
   if (!existsSync(root))
     throw invalid(`There is no ${root}`, "Give --root the directory where the image is mounted.");
-  // Whatever the shell's, the agent must get through the directories that are made here.
+  // The agent must be able to enter the directories made here, whatever the shell's umask is.
   process.umask(0o022);
   const system = new TargetSystem(realpathSync(root));
   const typed = await readSettings([system.outer(CONFIG_PATH)].find(existsSync));
@@ -57,7 +57,7 @@ export async function installAgent(
     );
 }
 
-/** A user's own `sudo` would drop the proxy variables, which are to become settings. */
+/** Calls `sudo` itself, because a plain `sudo` drops the proxy variables that become settings. */
 function runAgainAsRoot(): void {
   const script = join(PACKAGE_ROOT, "device", "as-root.sh");
   const { status } = spawnSync(

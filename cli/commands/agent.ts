@@ -8,40 +8,40 @@ import { abortable } from "../../core/platform/promises.ts";
 import { favourMemoryOverSpeed } from "../../core/platform/runtime.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import { type AgentDaemon, runAgentDaemon } from "../daemons/agent-daemon.ts";
-import { forgetToken, tokenFor } from "../daemons/first-boot.ts";
+import { eraseUsedToken, tokenFor } from "../daemons/first-boot.ts";
 import { openDevice } from "../daemons/open-device.ts";
 import { addressesIn, type DeviceFlags } from "../settings/agent-options.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
-import { stillAllowed, whyNotSet, withSettings } from "../settings/remote-settings.ts";
+import { allowedSettings, whyNotSet, withSettings } from "../settings/remote-settings.ts";
 import { print } from "../terminal/print.ts";
 
-/** Asks `device/launcher.sh` to look again at what it should run. */
+/** This exit code makes `device/launcher.sh` choose again which version to run. */
 const RESTART_EXIT_CODE = 75;
 
-const FALLEN_BACK =
+const FALLBACK_NOTICE =
   "It runs the installed version, since the one that an upgrade brought kept failing to start. Upgrade it again.";
 
 export function agent(flags: DeviceFlags): Promise<void> {
   return runAgentDaemon(flags, async (daemon) => {
-    // A site's broker may send a thousand messages a second, and each would cost twice as much.
+    // Saving memory doubles the cost of a message, and a site's broker may send a thousand a second.
     if (flags.siteBroker === undefined) await favourMemoryOverSpeed();
     const directory = agentDirectoryOf(flags);
     const trials = await Trials.open({ ...daemon, directory, slot: process.env.DUNLIN_SLOT });
-    let life: Device | undefined;
-    daemon.cleanup.add({ close: () => life?.close() });
+    let device: Device | undefined;
+    daemon.cleanup.add({ close: () => device?.close() });
     for (;;) {
-      life = await live(flags, daemon, trials);
-      void life?.connected.then(() => print(`Agent ${life?.name} is connected.`));
+      device = await startAgent(flags, daemon, trials);
+      void device?.connected.then(() => print(`Agent ${device?.name} is connected.`));
       if ((await abortable(trials.nextRestart(), daemon.signal)) === "process") break;
-      await life?.close();
+      await device?.close();
     }
     process.exitCode = RESTART_EXIT_CODE;
     daemon.stop();
   });
 }
 
-/** One life of the agent. Gives nothing if it was a trial, and that has failed already. */
-async function live(
+/** Starts the agent. Returns nothing if the start was an upgrade's trial and has failed. */
+async function startAgent(
   flags: DeviceFlags,
   daemon: AgentDaemon,
   trials: Trials,
@@ -49,32 +49,33 @@ async function live(
   const { logger, recentLog, signal } = daemon;
   const token = await tokenFor(flags);
   const caFingerprint = token && parseJoinToken(token).caFingerprint;
-  const judge = (settings: Settings): string | undefined => whyNotSet(flags.allowSetting, settings);
+  const whyRefused = (settings: Settings): string | undefined =>
+    whyNotSet(flags.allowSetting, settings);
   const notices = [
-    ...(flags.bootProblems ?? []).map((problem) => `It passes over a mistake in ${problem}`),
-    ...((await trials.hasFallenBack()) ? [FALLEN_BACK] : []),
+    ...(flags.bootProblems ?? []).map((problem) => `It ignores a mistake in ${problem}`),
+    ...((await trials.hasFallenBack()) ? [FALLBACK_NOTICE] : []),
   ];
   const open = async (settings: Settings, more: string[] = []): Promise<Device> => {
     const merged = withSettings(flags, settings);
-    const told = [...notices, ...more].map((text) =>
+    const allNotices = [...notices, ...more].map((text) =>
       withoutCredentials(text).slice(0, FAILURE_TEXT_MAX),
     );
     const device = await openDevice(merged, daemon, {
       joinToken: () => token,
       caFingerprint,
       addresses: addressesIn(merged),
-      upgrades: { trials, signers: flags.allowUpgrade, whyNotSet: judge },
+      upgrades: { trials, signers: flags.allowUpgrade, whyNotSet: whyRefused },
       settings: Object.keys(settings).length > 0 ? withoutPasswords(settings) : undefined,
-      notices: told.length > 0 ? told : undefined,
+      notices: allNotices.length > 0 ? allNotices : undefined,
       recentLog,
     });
-    for (const notice of told) logger.warn({}, notice);
-    if (token) await forgetToken(flags, token, logger);
+    for (const notice of allNotices) logger.warn({}, notice);
+    if (token) await eraseUsedToken(flags, token, logger);
     return device;
   };
 
-  const allowed = stillAllowed(flags.allowSetting, trials.settings, (name, reason) =>
-    notices.push(`It passes over the orchestrator's ${name}, since it ${reason}`),
+  const allowed = allowedSettings(flags.allowSetting, trials.settings, (name, reason) =>
+    notices.push(`It ignores the orchestrator's ${name}, since it ${reason}`),
   );
   try {
     return await open(allowed);
@@ -84,13 +85,13 @@ async function live(
       await trials.goBack(`it could not start: ${messageOf(error)}`);
       return undefined;
     }
-    // As few as possible are left out, since another may be its only way to the orchestrator.
+    // As few settings as possible are dropped, since the agent may need one to reach the orchestrator.
     const names = Object.keys(allowed);
-    for (const leftOut of [...names.map((name) => [name]), ...(names.length > 1 ? [names] : [])]) {
+    for (const dropped of [...names.map((name) => [name]), ...(names.length > 1 ? [names] : [])]) {
       const rest = Object.fromEntries(
-        Object.entries(allowed).filter(([name]) => !leftOut.includes(name)),
+        Object.entries(allowed).filter(([name]) => !dropped.includes(name)),
       );
-      const notice = `It could not start with the orchestrator's ${leftOut.join(" and ")}: ${messageOf(error)}`;
+      const notice = `It could not start with the orchestrator's ${dropped.join(" and ")}: ${messageOf(error)}`;
       const device = await open(rest, [notice]).catch(() => undefined);
       if (device) return device;
     }

@@ -10,18 +10,18 @@ import { formatBytes } from "../../core/base/units.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { sizeOf, syncPath } from "../../core/platform/files.ts";
 import type { DunlinClient } from "../client/client.ts";
-import { unreadable } from "../input/user-files.ts";
+import { readError } from "../input/user-files.ts";
 import { orchestratorDirectoryOf } from "../settings/data-directory.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer } from "../terminal/output.ts";
+import { printOutput } from "../terminal/output.ts";
 import { formatTime, printWarnings } from "../terminal/print.ts";
 import { Progress, showUpload } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
 
-const REOPENING = { tries: 240, eachMs: 250 };
+const RESTART_POLL = { tries: 240, eachMs: 250 };
 const UPLOAD_SHOWN_EACH_MS = 100;
 
-/** The file appears whole or not at all, so a failure never costs the backup that was there. */
+/** The file is replaced atomically, so a failure never destroys an earlier backup. */
 export async function backUp(file: string, flags: ClientFlags): Promise<void> {
   if ((await stat(file).catch(() => undefined))?.isDirectory())
     throw invalid(`${file} is a directory`, "Name the file to write, like fleet.tar.gz.");
@@ -42,13 +42,13 @@ export async function backUp(file: string, flags: ClientFlags): Promise<void> {
     const isCut = codeOf(error) === "ECONNRESET";
     throw new DunlinError(
       "ServiceUnavailable",
-      `No backup was written: ${isCut ? "the orchestrator broke off" : messageOf(error)}`,
+      `No backup was written: ${isCut ? "the orchestrator closed the connection" : messageOf(error)}`,
       isCut
         ? "Its log says why. It may be unable to read its store or its blobs."
         : "Check the path, the free space and the orchestrator's log.",
     );
   }
-  answer(
+  printOutput(
     flags,
     { File: file },
     `Wrote ${file} (${formatBytes((await sizeOf(file)) ?? 0)}). It holds the fleet's keys, so keep it secret.`,
@@ -64,7 +64,7 @@ export async function restore(
     dataDir === undefined
       ? await restoreLive(clientFor(flags), archive, (await sizeOf(file)) ?? 0)
       : await restoreStopped(dataDir, archive);
-  answer(
+  printOutput(
     flags,
     { MadeAt, Warnings },
     `Restored the backup of ${formatTime(MadeAt)}. What it replaced is in orchestrator/before-restore.`,
@@ -72,7 +72,7 @@ export async function restore(
   printWarnings(Warnings);
 }
 
-/** A stream that breaks off on the server may still end cleanly here. */
+/** A stream that fails on the server may still end without an error here. */
 async function checkGzip(path: string): Promise<void> {
   await pipeline(createReadStream(path), createGunzip().resume());
 }
@@ -83,7 +83,7 @@ async function openBackup(file: string): Promise<ReadStream> {
     if ((await handle.stat()).isDirectory()) throw new Error("it is a directory");
     return handle.createReadStream();
   } catch (error) {
-    throw unreadable(file, error, "Give a file that `dunlin backup` wrote.");
+    throw readError(file, error, "Give a file that `dunlin backup` wrote.");
   }
 }
 
@@ -92,13 +92,13 @@ async function restoreLive(
   archive: ReadStream,
   totalBytes: number,
 ): Promise<RestoreReply> {
-  const showing = setInterval(
+  const progressTimer = setInterval(
     () => showUpload(archive.bytesRead, totalBytes),
     UPLOAD_SHOWN_EACH_MS,
   );
-  const reply = await client.restore(archive).finally(() => clearInterval(showing));
-  for (let tries = 0; tries < REOPENING.tries; tries++) {
-    await sleep(systemClock, REOPENING.eachMs);
+  const reply = await client.restore(archive).finally(() => clearInterval(progressTimer));
+  for (let tries = 0; tries < RESTART_POLL.tries; tries++) {
+    await sleep(systemClock, RESTART_POLL.eachMs);
     if (await client.isAlive()) return reply;
   }
   throw new DunlinError(

@@ -1,7 +1,7 @@
 import { listSome, plural } from "../../core/base/messages.ts";
 import { shortId } from "../../core/model/job.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer, printList } from "../terminal/output.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import { formatTime } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
@@ -28,5 +28,9 @@ export async function decideBids(
   const { Items } = await clientFor(flags).decideBids(id, { Action, NodeID, ExecutionID, Reason });
   const nodeIds = [...new Set(Items.map((bid) => bid.NodeID))];
   const verb = Action === "approve" ? "Approved" : "Rejected";
-  answer(flags, Items, `${verb} ${plural(Items.length, "bid")}, from ${listSome(nodeIds, 5)}.`);
+  printOutput(
+    flags,
+    Items,
+    `${verb} ${plural(Items.length, "bid")}, from ${listSome(nodeIds, 5)}.`,
+  );
 }

@@ -23,15 +23,15 @@ export async function writeBrokerConfig(
   const directory = installDir ?? resolve(output);
   if (/\p{Cc}/u.test(directory) || !directory.startsWith("/"))
     throw invalid("Mosquitto needs an absolute path on one line", "Give one with --install-dir.");
-  const home = orchestratorDirectoryOf({ dataDir });
-  if (!(await hasKeys(home))) {
-    if (await exists(join(home, STORE_DIRECTORY))) await requireKeys(home);
+  const stateDirectory = orchestratorDirectoryOf({ dataDir });
+  if (!(await hasKeys(stateDirectory))) {
+    if (await exists(join(stateDirectory, STORE_DIRECTORY))) await requireKeys(stateDirectory);
     printStderr(
       `Warning: ${dataDir} held no fleet, so this begins a new one. For a fleet that runs, give its --data-dir.`,
     );
   }
-  await makePrivateDirectory(home);
-  const credentials = await (await openAuthority(home, systemClock)).issueToBroker();
+  await makePrivateDirectory(stateDirectory);
+  const credentials = await (await openAuthority(stateDirectory, systemClock)).issueToBroker();
   try {
     await mkdir(output, { recursive: true });
     for (const [name, content] of Object.entries(

@@ -13,9 +13,9 @@ import { refusalFor } from "../../core/remote/refusals.ts";
 import { follow, publicPartOf } from "../../core/remote/web.ts";
 import { buildBundle } from "../bundles/build.ts";
 import { NODE_BYTES_MAX, runtimeIn } from "../bundles/runtime.ts";
-import { readUserText, unreadable } from "../input/user-files.ts";
+import { readError, readUserText } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer, printList } from "../terminal/output.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import { formatTime, print, printStderr } from "../terminal/print.ts";
 import { showStatus } from "../terminal/status-line.ts";
 import { clientFor } from "./connect.ts";
@@ -28,7 +28,7 @@ interface AddFlags extends ClientFlags {
   components?: boolean;
 }
 
-/** Packs this very Dunlin with each Node. */
+/** Packs the running Dunlin with each of the given Node runtimes. */
 export async function addBundles(sources: string[], flags: AddFlags): Promise<void> {
   const client = clientFor(flags);
   const key = flags.signKey === undefined ? undefined : await readSigningKey(flags.signKey);
@@ -58,7 +58,7 @@ export async function addBundles(sources: string[], flags: AddFlags): Promise<vo
     if (flags.output === "table")
       print(`Added ${version} for ${bundle.Platform}: ${sizeOf(bundle)}.`);
   }
-  answer(flags, added);
+  printOutput(flags, added);
 }
 
 export async function listBundles(flags: ClientFlags): Promise<void> {
@@ -77,7 +77,7 @@ export async function listBundles(flags: ClientFlags): Promise<void> {
 
 export async function removeBundles(version: string, flags: ClientFlags): Promise<void> {
   await clientFor(flags).removeBundles(version);
-  answer(flags, { Version: version }, `Removed ${version}.`);
+  printOutput(flags, { Version: version }, `Removed ${version}.`);
 }
 
 export async function makeSigningKey(path: string): Promise<void> {
@@ -109,7 +109,7 @@ async function readSigningKey(path: string): Promise<string> {
 async function readSource(source: string): Promise<Buffer> {
   if (!/^https?:\/\//.test(source) || !URL.canParse(source))
     return readFile(source).catch((error: unknown) => {
-      throw unreadable(source, error, "Give a file or a URL with Node in it.");
+      throw readError(source, error, "Give a file or a URL with Node in it.");
     });
   const url = new URL(source);
   const http = new Http({

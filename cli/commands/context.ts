@@ -3,8 +3,7 @@ import { invalid } from "../../core/base/errors.ts";
 import { DunlinClient } from "../client/client.ts";
 import { readUserText } from "../input/user-files.ts";
 import { type Context, contextNamed, readContexts, writeContexts } from "../settings/contexts.ts";
-import type { OutputFlags } from "../terminal/output.ts";
-import { printList } from "../terminal/output.ts";
+import { type OutputFlags, printList } from "../terminal/output.ts";
 import { print } from "../terminal/print.ts";
 
 export async function setContext(name: string, flags: Partial<Context>): Promise<void> {
@@ -13,9 +12,9 @@ export async function setContext(name: string, flags: Partial<Context>): Promise
   const api = flags.api ?? earlier?.api;
   if (!api) throw invalid("A new context needs an address", "Give it with --api.");
   const given = flags.token === "-" ? (await readUserText("-")).trim() : flags.token;
-  // A token is for the address that it was saved with.
+  // A saved token is dropped when the address changes, so that it never goes to another server.
   const token = given ?? (api === earlier?.api ? earlier.token : undefined);
-  // Refuses an address or a token that could never work.
+  // The constructor validates the address and the token.
   new DunlinClient(api, { token });
   const apiCa = flags.apiCa === undefined ? earlier?.apiCa : resolve(flags.apiCa);
   const context = { name, api, token, apiCa, namespace: flags.namespace ?? earlier?.namespace };
@@ -34,10 +33,10 @@ export async function useContext(name: string | undefined): Promise<void> {
 
 export async function deleteContext(name: string): Promise<void> {
   const saved = await readContexts();
-  const gone = contextNamed(saved, name);
+  const deleted = contextNamed(saved, name);
   await writeContexts({
     current: saved.current === name ? undefined : saved.current,
-    contexts: saved.contexts.filter((each) => each !== gone),
+    contexts: saved.contexts.filter((each) => each !== deleted),
   });
   print(`Deleted ${name}.`);
 }

@@ -7,7 +7,7 @@ import { tokenFor } from "../daemons/first-boot.ts";
 import { outboundFor } from "../daemons/outbound.ts";
 import { addressesIn, type DeviceFlags } from "../settings/agent-options.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
-import { stillAllowed, withSettings } from "../settings/remote-settings.ts";
+import { allowedSettings, withSettings } from "../settings/remote-settings.ts";
 import { printFindings } from "../terminal/findings.ts";
 import type { OutputFlags } from "../terminal/output.ts";
 
@@ -15,10 +15,10 @@ interface DoctorFlags extends DeviceFlags, OutputFlags {
   timeout: number;
 }
 
-export async function doctor(own: DoctorFlags): Promise<void> {
-  const directory = agentDirectoryOf(own);
+export async function doctor(localFlags: DoctorFlags): Promise<void> {
+  const directory = agentDirectoryOf(localFlags);
   const { settings } = await readRecord(directory);
-  const flags = withSettings(own, stillAllowed(own.allowSetting, settings));
+  const flags = withSettings(localFlags, allowedSettings(localFlags.allowSetting, settings));
   const token = await tokenFor(flags);
   const results = await examine({
     clock: systemClock,

@@ -8,16 +8,16 @@ import type { DunlinClient } from "../client/client.ts";
 import type { OneJob } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printLog } from "../terminal/log-output.ts";
-import { showTally, summaryLines } from "../terminal/outcomes.ts";
+import { showNodeProgress, summaryLines } from "../terminal/outcomes.ts";
 import { printData } from "../terminal/output.ts";
 import { print, printStderr, printWarnings, sentence } from "../terminal/print.ts";
 import { clearStatus, hasStatusLine } from "../terminal/status-line.ts";
 
-/** A job that is still waiting after this long says what for. */
-const PATIENCE_MS = 1000;
-const TALLY_INTERVAL_MS = 400;
+/** The reason why a job waits is first printed after this long. */
+const EXPLAIN_AFTER_MS = 1000;
+const PROGRESS_INTERVAL_MS = 400;
 const DELAYS_EXPLAINED_ROUNDS_MAX = 200;
-const ROUNDS_BEFORE_STRAGGLERS = 2;
+const ROUNDS_BEFORE_LATE_NODES = 2;
 const WARNINGS_SHOWN_MAX = 5;
 
 export interface SubmitFlags extends ClientFlags {
@@ -40,23 +40,23 @@ export async function followSubmission(
   if (detach || keepsRunning) {
     if (output === "table") print(JobID);
     else printData({ output }, reply, { isStream });
-    if (Job.State.StateType === "Failed") tellWhyNotCompleted(Job);
+    if (Job.State.StateType === "Failed") printWhyNotCompleted(Job);
     else if (keepsRunning)
       printStderr(
         Job.Rollout
           ? `Follow its rollout with \`dunlin rollout status --watch ${shortId(JobID)}\`.`
-          : `It runs until it is stopped. See how it does with \`dunlin job describe ${shortId(JobID)}\`.`,
+          : `It runs until it is stopped. See its state with \`dunlin job describe ${shortId(JobID)}\`.`,
       );
     return;
   }
   const onInterrupt = (): void => {
-    printStderr("", `The job goes on. Stop it with \`dunlin job stop ${shortId(JobID)}\`.`);
+    printStderr("", `The job keeps running. Stop it with \`dunlin job stop ${shortId(JobID)}\`.`);
     process.exit(130);
   };
   process.once("SIGINT", onInterrupt);
   const following = new AbortController();
   if (Job.Type === "ops" && hasStatusLine())
-    void tallyNodes(client, reply, following.signal).catch(() => {});
+    void pollNodeProgress(client, reply, following.signal).catch(() => {});
   const ended = await followJob(client, reply, output === "table").finally(() => {
     following.abort();
     clearStatus();
@@ -74,7 +74,7 @@ export async function followSubmission(
   }
 }
 
-/** Prints a job's output until it ends. If it did not complete, says why and sets the exit code. */
+/** Prints a job's output until it ends. If the job did not complete, prints why and sets the exit code. */
 export async function followJob(
   client: DunlinClient,
   { JobID, JobVersion }: SubmitReply,
@@ -105,7 +105,7 @@ export async function followJob(
     printStderr(...[...new Set(denials)].slice(0, WARNINGS_SHOWN_MAX));
     return reply;
   }
-  tellWhyNotCompleted(reply.Job);
+  printWhyNotCompleted(reply.Job);
   const failed = reply.Executions?.Items.findLast(
     ({ ComputeState }) => ComputeState.Name === "Failed",
   );
@@ -114,7 +114,7 @@ export async function followJob(
   return reply;
 }
 
-function tellWhyNotCompleted({
+function printWhyNotCompleted({
   ID,
   State: { StateType, Message, Details },
 }: JobReply["Job"]): void {
@@ -122,37 +122,37 @@ function tellWhyNotCompleted({
   if (Details?.Hint) printStderr(`Hint: ${Details.Hint}`);
 }
 
-async function tallyNodes(
+async function pollNodeProgress(
   client: DunlinClient,
   { JobID, JobVersion }: SubmitReply,
   signal: AbortSignal,
 ): Promise<void> {
   for (;;) {
-    await sleep(systemClock, TALLY_INTERVAL_MS, signal);
+    await sleep(systemClock, PROGRESS_INTERVAL_MS, signal);
     const groups = await client.outcomeSummary(JobID, { job_version: JobVersion });
-    if (!signal.aborted) showTally(groups, ["Waiting", "Running", "Offline"]);
+    if (!signal.aborted) showNodeProgress(groups, ["Waiting", "Running", "Offline"]);
   }
 }
 
-/** Says what a job waits for, how its pull or its download does, and which of its nodes lag. */
+/** Prints what a job waits for, the progress of its pull or download, and which nodes are late. */
 export async function explainDelays(
   client: DunlinClient,
   id: string,
   version: OneJob,
   signal: AbortSignal,
 ): Promise<void> {
-  let said = "";
+  let lastPrinted = "";
   for (let round = 0; round < DELAYS_EXPLAINED_ROUNDS_MAX; round++) {
-    await sleep(systemClock, PATIENCE_MS * Math.min(2 ** round, 8), signal);
+    await sleep(systemClock, EXPLAIN_AFTER_MS * Math.min(2 ** round, 8), signal);
     const { State, Type, Count } = (await client.job(id, version)).Job;
     if (hasEnded(State.StateType)) return;
     if (Type === "ops" && State.StateType !== "Queued") {
-      if (round < ROUNDS_BEFORE_STRAGGLERS) continue;
+      if (round < ROUNDS_BEFORE_LATE_NODES) continue;
       const groups = await client.outcomeSummary(id, version);
       const reasons = groups.flatMap(({ Reason }) => Reason || []).join();
-      if (reasons && reasons !== said && !signal.aborted)
+      if (reasons && reasons !== lastPrinted && !signal.aborted)
         printStderr(`${shortId(id)} has not ended. So far:`, ...summaryLines(groups));
-      said = reasons;
+      lastPrinted = reasons;
       continue;
     }
     const isSingle = Type === "batch" && Count === 1 && State.StateType === "Running";
@@ -160,8 +160,12 @@ export async function explainDelays(
       ? (await client.job(id, { ...version, include: ["executions"] })).Executions
       : undefined;
     const message = runs?.Items.at(-1)?.ComputeState.Message ?? State.Message;
-    if (message !== said && /^(Waiting|Pulling|Trying again)/.test(message) && !signal.aborted)
+    if (
+      message !== lastPrinted &&
+      /^(Waiting|Pulling|Trying again)/.test(message) &&
+      !signal.aborted
+    )
       printStderr(`${shortId(id)} ${sentence(message)}`);
-    said = message;
+    lastPrinted = message;
   }
 }

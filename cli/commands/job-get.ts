@@ -17,7 +17,7 @@ import { ResultDirectory } from "../results/result-directory.ts";
 import { withRetries } from "../results/resuming-download.ts";
 import { isNarrowed, type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, IpfsFlags, S3Flags } from "../settings/options.ts";
-import { answer } from "../terminal/output.ts";
+import { printOutput } from "../terminal/output.ts";
 import { printError, printStderr, printWarnings, sentence } from "../terminal/print.ts";
 import { Progress } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
@@ -27,9 +27,9 @@ const FAILURES_SHOWN_MAX = 10;
 const LINKS_FRESH_MS = 600_000;
 
 /**
- * Saves each execution's result in a directory of its own, or a lone one in the directory itself.
- * A cron job's runs get a directory each below their node's.
- * One that fails does not hold up the others.
+ * Saves each execution's result in its own directory, or a single result in the output directory. A
+ * cron job's runs each get a directory below their node's. A failed download does not stop the
+ * others.
  */
 export async function getResults(
   id: string,
@@ -41,10 +41,10 @@ export async function getResults(
   const list = (): Promise<ResultView[]> => client.results(Job, query);
   const results = await list();
   if (results.length === 0) throw noResults(Job, flags);
-  const shares = new Set(results.map((result) => slotName(Job, result)));
-  const byRun = Boolean(Job.Trigger || flags.allVersions) || shares.size < results.length;
+  const slots = new Set(results.map((result) => slotName(Job, result)));
+  const byRun = Boolean(Job.Trigger || flags.allVersions) || slots.size < results.length;
   const directory = flags.outputDir ?? `job-${shortId(Job.ID)}`;
-  const target = await ResultDirectory.claim(directory, `${Job.ID} ${Job.Version}`, {
+  const target = await ResultDirectory.open(directory, `${Job.ID} ${Job.Version}`, {
     areNamedUniquely: byRun,
   });
 
@@ -55,15 +55,15 @@ export async function getResults(
   const changes = new TreeChanges();
   let savedEarlier = 0;
   await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
-    const own = byRun ? runName(Job, result) : slotName(Job, result);
-    if (target.has(own)) savedEarlier++;
+    const name = byRun ? runName(Job, result) : slotName(Job, result);
+    if (target.has(name)) savedEarlier++;
     const context = { ...flags, client, account, progress, changes, signal };
     try {
       await withRetries(signal, () =>
-        target.save(own, async (path) => download(await withFreshLink(result), path, context)),
+        target.save(name, async (path) => download(await withFreshLink(result), path, context)),
       );
       if (result.Undownloaded) {
-        await target.sync(own);
+        await target.sync(name);
         await confirm(client, await withFreshLink(result));
       }
       progress.finishPart();
@@ -77,13 +77,13 @@ export async function getResults(
       failures.push(
         new DunlinError(
           "BadRequest",
-          `Can't get ${Job.Gang || byRun ? own : result.NodeID}'s result. ${messageOf(error)}`,
+          `Can't get ${Job.Gang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`,
           hint,
         ),
       );
     }
   }).finally(() => progress.close());
-  if (failures.length === 0 || failures.length === results.length) await target.release();
+  if (failures.length === 0 || failures.length === results.length) await target.finish();
 
   for (const failure of failures.slice(0, FAILURES_SHOWN_MAX)) printError(failure);
   const warnings = results.flatMap(({ NodeID, FileWarnings }) =>
@@ -93,7 +93,7 @@ export async function getResults(
   printWarnings([...new Set(warnings)].slice(0, FAILURES_SHOWN_MAX).concat(unpacking ?? []));
   const saved = results.length - failures.length;
   if (saved > 0)
-    answer(
+    printOutput(
       flags,
       { Directory: directory, Saved: saved, Missing: failures.length },
       `Saved ${plural(saved, "result")} in ${directory}`,
@@ -118,14 +118,14 @@ export async function getResults(
     );
 }
 
-/** If this fails, the orchestrator only keeps its copy for longer. */
+/** If the confirmation fails, the orchestrator only keeps its copy for longer. */
 async function confirm(client: DunlinClient, { Params }: ResultView): Promise<void> {
   await client.confirmDownload((Params as UrlParams).URL).catch((error: unknown) => {
     printStderr(`A result is saved, but the orchestrator could not be told: ${messageOf(error)}`);
   });
 }
 
-/** Such as `pi-7/20300131T150000Z-e-3f2a9c1e`, so that a node's runs sort by time. */
+/** Returns a name like `pi-7/20300131T150000Z-e-3f2a9c1e`, so that a node's runs sort by time. */
 function runName(job: JobView, result: ResultView): string {
   const time = result.Time.replace(/[-:]|\.000/g, "");
   return `${slotName(job, result) || result.NodeID}/${time}-${shortId(result.ExecutionID)}`;
@@ -137,7 +137,7 @@ function slotName(job: JobView, { PartitionIndex, NodeID }: ResultView): string 
   return job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
 }
 
-/** A link is good for an hour, and a large job's results may take longer. */
+/** A link expires after an hour, and downloading a large job's results may take longer. */
 function linkRenewer(
   list: () => Promise<ResultView[]>,
   first: ResultView[],
@@ -152,23 +152,20 @@ function linkRenewer(
   };
 }
 
-function noResults({ ID, State, Tasks, Trigger }: JobView, flags: ResultFlags): DunlinError {
-  if (isNarrowed(flags))
-    return new DunlinError(
-      "NotFound",
-      `${shortId(ID)} has no results of that time and node`,
-      `See them all with \`dunlin job results ${shortId(ID)}\`.`,
-    );
+function noResults(job: JobView, flags: ResultFlags): DunlinError {
+  const id = shortId(job.ID);
+  const [scope, hint] = isNarrowed(flags)
+    ? [" of that time and node", `See them all with \`dunlin job results ${id}\`.`]
+    : ["", whyNoResults(job)];
+  return new DunlinError("NotFound", `${id} has no results${scope}`, hint);
+}
+
+function whyNoResults({ ID, State, Tasks, Trigger }: JobView): string {
   if (Trigger)
-    return new DunlinError(
-      "NotFound",
-      `${shortId(ID)} has no results`,
-      `See its runs with \`dunlin job trigger ${shortId(ID)}\`. A daemon's runs store one only with ResultPaths or a publisher such as s3.`,
-    );
-  const hint = !hasEnded(State.StateType)
+    return `See its runs with \`dunlin job trigger ${shortId(ID)}\`. A daemon's runs store one only with ResultPaths or a publisher such as s3.`;
+  return !hasEnded(State.StateType)
     ? `It is ${State.StateType.toLowerCase()}. Wait for it with \`dunlin job logs -f ${shortId(ID)}\`.`
     : State.StateType === "Completed"
       ? `Its publisher is ${Tasks[0].Publisher.Type}. Its output is in \`dunlin job logs\`.`
       : sentence(statusLine(State.StateType, State.Message));
-  return new DunlinError("NotFound", `${shortId(ID)} has no results`, hint);
 }

@@ -11,12 +11,12 @@ import {
 import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
 import type { JobSetStop } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer } from "../terminal/output.ts";
+import { printOutput } from "../terminal/output.ts";
 import { print, printStderr } from "../terminal/print.ts";
 import { bar, clearStatus, showStatus } from "../terminal/status-line.ts";
 import { clientFor } from "./connect.ts";
 
-interface Standing {
+interface JobStatus {
   JobID: string;
   JobName: string;
   JobVersion: number;
@@ -28,19 +28,19 @@ export async function stopJobSet(name: string, flags: ClientFlags & JobSetStop):
   const client = clientFor(flags);
   const reply = await client.stopJobSet(name, { state: flags.state, reason: flags.reason });
   const scope = scopeOf(name, flags);
-  // A slip in the name must not pass for a set that is already over.
+  // A misspelt name must not look like a set that has already ended.
   if (reply.JobIDs.length === 0 && (await client.jobs(scope, 1)).length === 0) throw noSet(scope);
-  answer(flags, reply, `Stopped ${plural(reply.JobIDs.length, "job")} of ${name}.`);
+  printOutput(flags, reply, `Stopped ${plural(reply.JobIDs.length, "job")} of ${name}.`);
 }
 
 /** Prints each job as it ends. Jobs that join the set meanwhile are waited for too. */
 export async function watchJobSet(name: string, flags: ClientFlags): Promise<void> {
   const [client, scope] = [clientFor(flags), scopeOf(name, flags)];
-  // Kept here, since a job with a TTLAfterFinished may be gone before the last one ends.
-  const ended = new Map<string, Standing>();
+  // Ended jobs are remembered, since one with a TTLAfterFinished may be deleted before the set ends.
+  const ended = new Map<string, JobStatus>();
   const live = new Set<string>();
 
-  function note(job: Standing): void {
+  function record(job: JobStatus): void {
     const { JobID, JobName, JobVersion, State, Message } = job;
     // An event may be older than the list that was read meanwhile.
     if (JobVersion <= (ended.get(JobID)?.JobVersion ?? 0)) return;
@@ -59,7 +59,7 @@ export async function watchJobSet(name: string, flags: ClientFlags): Promise<voi
     const jobs = await client.jobs(scope);
     live.clear();
     for (const { ID, Name, Version, State } of jobs)
-      note({
+      record({
         JobID: ID,
         JobName: Name,
         JobVersion: Version,
@@ -69,14 +69,14 @@ export async function watchJobSet(name: string, flags: ClientFlags): Promise<voi
     if (live.size + ended.size === 0) throw noSet(scope);
   }
 
-  // The stream opens before the list is read, so that no end falls between the two.
+  // The stream opens before the list is read, so that no job can end unseen between the two.
   for await (const item of client.events({ ...scope, kind: "job" })) {
     if (item.type === "lost") printStderr("Lost the orchestrator; waiting for it.");
     else if (item.type !== "event") await readAll();
     else {
       const { JobID = "", JobName = JobID, JobVersion = 0, State, Message } = item.event;
       const state = JOB_STATES.find((each) => each === State);
-      if (state) note({ JobID, JobName, JobVersion, State: state, Message });
+      if (state) record({ JobID, JobName, JobVersion, State: state, Message });
       // A version may have ended only because the next one replaces it.
       if (live.size === 0) await readAll();
     }
@@ -91,15 +91,15 @@ export async function watchJobSet(name: string, flags: ClientFlags): Promise<voi
     const { length } = all.filter(({ State }) => State === state);
     return length > 0 ? [`${length} ${state.toLowerCase()}`] : [];
   });
-  answer(flags, all, `${name} has ended: ${counts.join(", ")}.`);
+  printOutput(flags, all, `${name} has ended: ${counts.join(", ")}.`);
   if (all.some(({ State }) => State !== "Completed")) process.exitCode = 1;
 }
 
 type Scope = { job_set: string; namespace: string };
 
-/** Two teams may each have a set of one name. */
+/** A set's name is unique only within a namespace. */
 function scopeOf(name: string, { namespace = DEFAULT_NAMESPACE }: ClientFlags): Scope {
-  // The API takes an empty filter for none, which would be every job.
+  // The API ignores an empty filter, which would select every job.
   if (name === "") throw noSet({ job_set: name, namespace });
   return { job_set: name, namespace };
 }

@@ -9,15 +9,14 @@ import type { TemplateFlags } from "../input/template-variables.ts";
 import { unknownTypesIn } from "../input/unknown-types.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { EXIT_CODES } from "../terminal/exit-codes.ts";
-import type { OutputFlags } from "../terminal/output.ts";
-import { answer, printData } from "../terminal/output.ts";
+import { type OutputFlags, printData, printOutput } from "../terminal/output.ts";
 import { clientFor } from "./connect.ts";
 
-const FAULTS_OF_THE_FILE: ErrorCode[] = ["BadRequest", "ValidationError", "TooLarge", "NotFound"];
+const FILE_ERROR_CODES: ErrorCode[] = ["BadRequest", "ValidationError", "TooLarge", "NotFound"];
 
 type ValidateFlags = ClientFlags & TemplateFlags & { online?: boolean };
 
-interface Verdict {
+interface FileReport {
   File: string;
   Jobs: number;
   Warnings: string[];
@@ -25,14 +24,14 @@ interface Verdict {
 }
 
 export async function validateJobs(paths: string[], flags: ValidateFlags): Promise<void> {
-  const verdicts: Verdict[] = [];
-  for (const path of paths) verdicts.push(await verdictOn(path, flags));
-  answer(flags, verdicts, ...verdicts.flatMap(linesOf));
-  if (verdicts.some(({ Problems }) => Problems.length > 0))
+  const reports: FileReport[] = [];
+  for (const path of paths) reports.push(await validateFile(path, flags));
+  printOutput(flags, reports, ...reports.flatMap(linesOf));
+  if (reports.some(({ Problems }) => Problems.length > 0))
     process.exitCode = EXIT_CODES.ValidationError;
 }
 
-async function verdictOn(File: string, flags: ValidateFlags): Promise<Verdict> {
+async function validateFile(File: string, flags: ValidateFlags): Promise<FileReport> {
   try {
     const jobs = await readJobFile(File, flags);
     const Warnings: string[] = [];
@@ -42,7 +41,7 @@ async function verdictOn(File: string, flags: ValidateFlags): Promise<Verdict> {
       );
     return { File, Jobs: jobs.length, Warnings, Problems: [] };
   } catch (error) {
-    if (!(error instanceof DunlinError) || !FAULTS_OF_THE_FILE.includes(error.code)) throw error;
+    if (!(error instanceof DunlinError) || !FILE_ERROR_CODES.includes(error.code)) throw error;
     const problems: readonly Problem[] =
       error instanceof DocumentError
         ? error.problems
@@ -62,7 +61,7 @@ function offlineWarnings({ spec, warnings }: JobInFile): string[] {
   return [...warnings, ...unknownTypesIn(spec).map(({ message, hint }) => `${message}. ${hint}`)];
 }
 
-/** Gives the orchestrator's warnings. */
+/** Returns the orchestrator's warnings. */
 async function checkOnline(
   { spec, document, text, uploads }: JobInFile,
   client: DunlinClient,
@@ -79,8 +78,8 @@ async function checkOnline(
   return withoutPlaceholderWarning((await client.validate(text, uploads)).Warnings);
 }
 
-/** As a compiler writes them, so that editors can jump there. */
-function linesOf({ File, Jobs, Warnings, Problems }: Verdict): string[] {
+/** Formats problems as a compiler does, so that editors can jump to them. */
+function linesOf({ File, Jobs, Warnings, Problems }: FileReport): string[] {
   return [
     ...Problems.flatMap(({ Line, Column, Message, Hint }) => [
       `${File}${Line ? `:${Line}:${Column}` : ""}: ${Message}`,

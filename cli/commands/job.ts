@@ -14,7 +14,7 @@ import type { ClientFlags, ListFlags } from "../settings/options.ts";
 import { gangSections } from "../terminal/gang.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { summaryLines } from "../terminal/outcomes.ts";
-import { answer, printData, printList } from "../terminal/output.ts";
+import { printData, printList, printOutput } from "../terminal/output.ts";
 import {
   formatLabels,
   formatTime,
@@ -23,7 +23,7 @@ import {
   printStderr,
   sentence,
 } from "../terminal/print.ts";
-import { facts, type SparseRow, section, table } from "../terminal/table.ts";
+import { fieldTable, type SparseRow, section, table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 import { explainDelays } from "./follow-job.ts";
 
@@ -38,6 +38,15 @@ const EXECUTION_HEADER = [
   "FETCHED",
   "ON NODE",
   "MESSAGE",
+];
+const EGRESS_HEADER = [
+  "EXECUTION",
+  "HOST",
+  "CONNECTIONS",
+  "DENIED",
+  "SENT",
+  "RECEIVED",
+  "TO ALLOW IT",
 ];
 
 export async function listJobs(
@@ -85,23 +94,17 @@ export async function describeJob(id: string, flags: ClientFlags): Promise<void>
   const executions = reply.Executions?.Items ?? [];
   const isLarge = executions.length > EXECUTIONS_SHOWN_MAX;
   const shown = executions.slice(-EXECUTIONS_SHOWN_MAX);
-  if (reply.Job.Gang) print(...gangSections(reply.Job, executions));
-  else {
-    const title = isLarge
-      ? `The last ${EXECUTIONS_SHOWN_MAX} of ${executions.length} executions`
-      : "Executions";
-    printSection(
-      title,
-      EXECUTION_HEADER,
-      shown.map((each) => executionRow(reply.Job, each)),
-    );
-  }
-  printSection("Images", ["IMAGE", "DIGEST", "EXECUTIONS"], imageRows(shown));
-  printSection("Ports", ["NODE", "NAME", "ADDRESSES"], shown.flatMap(endpointRows));
-  printSection(
-    "Egress",
-    ["EXECUTION", "HOST", "CONNECTIONS", "DENIED", "SENT", "RECEIVED", "TO ALLOW IT"],
-    shown.flatMap(egressRows),
+  const title = isLarge
+    ? `The last ${EXECUTIONS_SHOWN_MAX} of ${executions.length} executions`
+    : "Executions";
+  const rows = shown.map((each) => executionRow(reply.Job, each));
+  print(
+    ...(reply.Job.Gang
+      ? gangSections(reply.Job, executions)
+      : section(title, EXECUTION_HEADER, rows)),
+    ...section("Images", ["IMAGE", "DIGEST", "EXECUTIONS"], imageRows(shown)),
+    ...section("Ports", ["NODE", "NAME", "ADDRESSES"], shown.flatMap(endpointRows)),
+    ...section("Egress", EGRESS_HEADER, shown.flatMap(egressRows)),
   );
   const events = (reply.History?.Items ?? []).filter(({ ExecutionID }) => !isLarge || !ExecutionID);
   print(
@@ -150,7 +153,7 @@ export async function listResults(id: string, flags: ClientFlags & ResultFlags):
       const where = URL ?? PreSignedURL ?? CID ?? (Bucket ? `s3://${Bucket}/${Key}` : "-");
       return [
         shortId(ExecutionID),
-        ...placeCells(Job, PartitionIndex),
+        ...slotCells(Job, PartitionIndex),
         NodeID,
         Job.Trigger && Time,
         Type,
@@ -191,7 +194,11 @@ export async function showLogs(
 
 export async function stopJob(id: string, flags: ClientFlags & { reason?: string }): Promise<void> {
   const { EvaluationID } = await clientFor(flags).stop(id, flags.reason);
-  answer(flags, { EvaluationID }, EvaluationID ? `Stopped ${id}.` : `${id} was already stopped.`);
+  printOutput(
+    flags,
+    { EvaluationID },
+    EvaluationID ? `Stopped ${id}.` : `${id} was already stopped.`,
+  );
 }
 
 function ownName({ ID, Name }: JobView): string | undefined {
@@ -201,7 +208,7 @@ function ownName({ ID, Name }: JobView): string | undefined {
 function summaryOf(job: JobView): Line[] {
   const { StateType, Message, Details } = job.State;
   const [{ Engine, Resources }] = job.Tasks;
-  return facts([
+  return fieldTable([
     ["ID", job.ID],
     ["Name", ownName(job)],
     ["Namespace", job.Namespace],
@@ -236,8 +243,8 @@ function summaryOf(job: JobView): Line[] {
   ]);
 }
 
-/** The cells under PARTITION and MEMBER, of which a job has one. */
-function placeCells(job: JobView, partition: number): SparseRow {
+/** The cells for the PARTITION and MEMBER columns. A job uses only one of the two. */
+function slotCells(job: JobView, partition: number): SparseRow {
   return job.Gang
     ? [undefined, memberName(roleAt(job, partition))]
     : [String(partition), undefined];
@@ -248,7 +255,7 @@ function executionRow(job: JobView, execution: ExecutionView): SparseRow {
   const exit = RunOutput && RunOutput.ExitCode >= 0 ? String(RunOutput.ExitCode) : "-";
   return [
     shortId(ID),
-    ...placeCells(job, PartitionIndex),
+    ...slotCells(job, PartitionIndex),
     NodeID,
     ComputeState.Name,
     exit,
@@ -258,15 +265,11 @@ function executionRow(job: JobView, execution: ExecutionView): SparseRow {
   ];
 }
 
-function printSection(title: string, header: string[], rows: SparseRow[]): void {
-  print(...section(title, header, rows));
-}
-
 function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): string[][] {
   return Endpoints.map(({ Name, Addresses }) => [NodeID, Name, Addresses.join(", ")]);
 }
 
-/** One row for each image that the executions ran. More than one for a name means that nodes differ. */
+/** One row for each image that ran. Several rows with one name mean that nodes ran different images. */
 function imageRows(executions: ExecutionView[]): string[][] {
   const images = executions.flatMap(({ Image }) =>
     Image ? [[Image.Name, Image.Digest ?? `none (local, ID ${Image.ID})`]] : [],

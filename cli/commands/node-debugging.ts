@@ -8,7 +8,7 @@ import { printData } from "../terminal/output.ts";
 import { formatTime, print, printStderr, sentence } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
-/** Each look is a round trip on the device's link. */
+/** Each poll costs a round trip on the device's link. */
 const FOLLOW_INTERVAL_MS = 2000;
 
 export async function showNodeLogs(
@@ -17,18 +17,18 @@ export async function showNodeLogs(
 ): Promise<void> {
   const client = clientFor(flags);
   let reply = await client.nodeLogs(name, { lines: flags.lines });
-  for (let isAway = false; ; ) {
+  for (let isUnreachable = false; ; ) {
     for (const line of reply.Lines) show(line, flags);
     if (!flags.follow) return;
     await sleep(systemClock, FOLLOW_INTERVAL_MS);
     try {
       reply = await client.nodeLogs(name, { lines: LOG_EXCERPT.linesMax, after: reply.Next });
-      isAway = false;
+      isUnreachable = false;
     } catch (error) {
       if (!(error instanceof DunlinError && (error.retryable || error.code === "BadRequest")))
         throw error;
-      if (!isAway) printStderr(`${sentence(error.message)} Waiting for it.`);
-      [reply, isAway] = [{ ...reply, Lines: [] }, true];
+      if (!isUnreachable) printStderr(`${sentence(error.message)} Waiting for it.`);
+      [reply, isUnreachable] = [{ ...reply, Lines: [] }, true];
     }
   }
 }
@@ -37,13 +37,13 @@ export async function checkNode(name: string, flags: ClientFlags): Promise<void>
   printFindings(flags, await clientFor(flags).checkNode(name));
 }
 
-/** A line that was cut is no longer JSON. */
+/** A truncated line is no longer JSON. */
 function show(line: string, flags: ClientFlags): void {
   let [entry, text]: [unknown, string] = [{ msg: line }, line];
   try {
     [entry, text] = [JSON.parse(line), forPeople(line, formatTime)];
   } catch {
-    // It is shown as it came.
+    // The line is shown unchanged.
   }
   if (flags.output === "table") print(text);
   else printData(flags, entry, { isStream: true });

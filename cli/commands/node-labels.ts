@@ -5,9 +5,9 @@ import { ARRANGED_MAX } from "../../core/model/node.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { formatTaints } from "../../core/model/taints.ts";
 import type { Arrangements } from "../client/inputs.ts";
-import { readLabelSheet, type Sheet, wrong } from "../input/label-sheet.ts";
+import { lineError, readLabelSheet, type Sheet } from "../input/label-sheet.ts";
 import { readUserFile } from "../input/user-files.ts";
-import { answer } from "../terminal/output.ts";
+import { printOutput } from "../terminal/output.ts";
 import { formatLabels, print } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
@@ -24,7 +24,7 @@ export async function edit(
   if (flags.csv !== undefined) {
     if (words.length > 0) throw invalid("--csv takes no other labels", "Put them into the file.");
     const edits = await editsInFile(flags.csv, flags);
-    return answer(flags, await apply(kind, edits, flags));
+    return printOutput(flags, await apply(kind, edits, flags));
   }
   const isSelected = flags.selector.length > 0;
   const changes = words.slice(isSelected ? 0 : 1);
@@ -44,10 +44,10 @@ export async function edit(
   const names = await chosenNodes(words.slice(0, isSelected ? 0 : 1), flags);
   const results = await apply(kind, new Map(names.map((name) => [name, change])), flags);
   const [only] = Object.values(results);
-  if (isSelected || only) answer(flags, isSelected ? results : only);
+  if (isSelected || only) printOutput(flags, isSelected ? results : only);
 }
 
-/** Gives what each node then has. */
+/** Returns each node's labels or taints after the edit. */
 async function apply(
   kind: Kind,
   edits: Edits,
@@ -63,7 +63,7 @@ async function apply(
   return Object.fromEntries(results);
 }
 
-/** All of the file is checked before any node is changed. */
+/** The whole file is checked before any node is changed. */
 async function editsInFile(path: string, flags: SelectionFlags): Promise<Edits> {
   const bytes = await readUserFile(path);
   const nodes = await clientFor(flags).nodes();
@@ -77,42 +77,45 @@ async function editsInFile(path: string, flags: SelectionFlags): Promise<Edits> 
 
 function editsIn({ by, rows }: Sheet, nodes: NodeStateView[]): Edits {
   // A spreadsheet drops leading zeros, and may change the case.
-  const plain = (text = ""): string =>
+  const normalise = (text = ""): string =>
     (by === "serial" ? text.replace(/[^A-Za-z0-9]/g, "").replace(/^0+/, "") : text).toLowerCase();
   const known = new Map<string, string[]>();
   for (const { Info } of nodes) {
-    const key = plain(by === "name" ? Info.NodeID : Info.Devices.Serial);
+    const key = normalise(by === "name" ? Info.NodeID : Info.Devices.Serial);
     if (key) known.set(key, [...(known.get(key) ?? []), Info.NodeID]);
   }
   const keys = new Set(nodes.flatMap(({ Info }) => Object.keys(Info.Labels)));
   for (const key of new Set(rows.flatMap(({ labels }) => Object.keys(labels)))) {
-    const twin = keys.has(key)
+    const sameButCase = keys.has(key)
       ? undefined
       : [...keys].find((each) => each.toLowerCase() === key.toLowerCase());
-    if (twin)
-      throw invalid(`The column ${key} would be a second label beside ${twin}`, `Head it ${twin}.`);
+    if (sameButCase)
+      throw invalid(
+        `The column ${key} would be a second label beside ${sameButCase}`,
+        `Rename the column to ${sameButCase}.`,
+      );
   }
   const edits: Edits = new Map();
   const unknown: string[] = [];
   for (const { line, node, labels } of rows) {
     if (/^\d[.,]\d+E\+\d+$/i.test(node))
-      throw wrong(
+      throw lineError(
         line,
         `${node} has been rounded to a number`,
         "Format that column as text, and enter it again.",
       );
-    const alike = known.get(plain(node)) ?? [];
-    const [name, other] = by === "name" && alike.includes(node) ? [node] : alike;
+    const matches = known.get(normalise(node)) ?? [];
+    const [name, other] = by === "name" && matches.includes(node) ? [node] : matches;
     if (other)
-      throw wrong(
+      throw lineError(
         line,
-        `${quote(node)} could be ${listSome(alike, 3, " or ")}`,
+        `${quote(node)} could be ${listSome(matches, 3, " or ")}`,
         "Give its exact name, in a column headed node.",
       );
     if (Object.keys(labels).length > ARRANGED_MAX)
-      throw wrong(line, `it has more than ${ARRANGED_MAX} labels`, "Use fewer.");
+      throw lineError(line, `it has more than ${ARRANGED_MAX} labels`, "Use fewer.");
     if (name === undefined) unknown.push(`${quote(node)} (line ${line})`);
-    else if (edits.has(name)) throw wrong(line, `${name} has a row already`, "Keep one.");
+    else if (edits.has(name)) throw lineError(line, `${name} has a row already`, "Keep one.");
     else edits.set(name, { Set: labels });
   }
   if (unknown.length > 0)

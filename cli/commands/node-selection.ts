@@ -9,7 +9,7 @@ export interface SelectionFlags extends ClientFlags {
   selector: string[];
 }
 
-/** The nodes that are named, or else those that match. */
+/** Returns the named nodes, or else the nodes that match the selector. */
 export async function chosenNodes(
   names: string[],
   flags: SelectionFlags,
@@ -29,7 +29,7 @@ export async function chosenNodes(
   );
 }
 
-/** What is wrong with one node does not keep the others from their turn. */
+/** An error about one node is printed, and the other nodes are still changed. */
 export async function forEachNode<T>(
   names: string[],
   change: (name: string) => Promise<T>,
@@ -39,12 +39,12 @@ export async function forEachNode<T>(
     try {
       results.push(await change(name));
     } catch (error) {
-      const isOwn =
+      const isAboutNode =
         error instanceof DunlinError && ["NotFound", "ValidationError"].includes(error.code);
-      if (!isOwn) throw error;
-      const isVague = names.length > 1 && !error.message.includes(name);
+      if (!isAboutNode) throw error;
+      const lacksName = names.length > 1 && !error.message.includes(name);
       printError(
-        isVague ? new DunlinError(error.code, `${name}: ${error.message}`, error.hint) : error,
+        lacksName ? new DunlinError(error.code, `${name}: ${error.message}`, error.hint) : error,
       );
       process.exitCode = exitCodeFor(error);
     }

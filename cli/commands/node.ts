@@ -6,7 +6,7 @@ import { DEFAULT_POOL } from "../../core/model/queue.ts";
 import { formatCompute } from "../../core/model/resources.ts";
 import { formatTaints } from "../../core/model/taints.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
-import { answer, printData, printList } from "../terminal/output.ts";
+import { printData, printList, printOutput } from "../terminal/output.ts";
 import {
   formatLabels,
   formatSettings,
@@ -15,11 +15,11 @@ import {
   printStderr,
   printWarnings,
 } from "../terminal/print.ts";
-import { facts } from "../terminal/table.ts";
+import { fieldTable } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
 
-/** Less than this may be only the time that a heartbeat took to arrive. */
+/** A smaller clock skew may be only the delay of a heartbeat. */
 const SKEW_SHOWN_MS_MIN = 5000;
 
 export async function listNodes(flags: ListFlags): Promise<void> {
@@ -47,7 +47,7 @@ export async function listNodes(flags: ListFlags): Promise<void> {
 
 const DONE = { approve: "Approved", reject: "Rejected", forget: "Forgot", revoke: "Revoked" };
 
-/** A selector picks only among the pending, so that it undoes no earlier verdict. */
+/** A selector matches only pending nodes, so that it reverses no earlier approval or rejection. */
 export async function changeNodes(
   action: keyof typeof DONE,
   names: string[],
@@ -60,7 +60,7 @@ export async function changeNodes(
     printWarnings(Warnings);
     return { NodeID: name, Warnings };
   });
-  answer(flags, changed);
+  printOutput(flags, changed);
   if (action === "approve" && flags.output === "table" && changed.length > 0)
     printStderr("A node that was waiting connects within a minute.");
 }
@@ -74,7 +74,7 @@ export async function replaceNode(
     Action: "replace",
     With: successor,
   });
-  answer(
+  printOutput(
     flags,
     { NodeID: old, Warnings },
     `${successor} is now ${old}, and the device that had that name is revoked.`,
@@ -96,11 +96,11 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
   const last = (name: string): string =>
     Status === "CONNECTED" ? name : `Last ${name.toLowerCase()}`;
   print(
-    ...facts([
+    ...fieldTable([
       ["Name", NodeID],
       ["Status", `${Status.toLowerCase()}${since ? ` since ${formatTime(since)}` : ""}`],
       ["Last heard", LastHeartbeat && formatTime(LastHeartbeat)],
-      ["Last disconnection", describeEnding(node)],
+      ["Last disconnection", describeDisconnection(node)],
       ["Problem", node.Incompatible],
       ["Membership", `${node.Membership.toLowerCase()}${node.Origin ? `; ${node.Origin}` : ""}`],
       ["Agent", BacalhauVersion.GitVersion],
@@ -154,7 +154,7 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
   );
 }
 
-function describeEnding({
+function describeDisconnection({
   LastDisconnection,
   Connection,
   Membership,

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { ownAddresses } from "../../agent/fingerprint/addresses.ts";
 import { runDaemon } from "../daemons/daemon.ts";
-import { dashboardLine, invitation, openOrchestrator } from "../daemons/open-orchestrator.ts";
+import { dashboardLine, joinInstructions, openOrchestrator } from "../daemons/open-orchestrator.ts";
 import type { OrchestratorFlags } from "../settings/orchestrator-options.ts";
 import { print } from "../terminal/print.ts";
 
@@ -14,7 +14,7 @@ export function orchestrator(flags: OrchestratorFlags): Promise<void> {
     print(
       `The orchestrator is up${server.nodeRegistry ? "" : ", as a standby"}. Its API is at ${server.apiUrl}`,
       dashboardLine(server),
-      ...(await invitation(server)),
+      ...(await joinInstructions(server)),
     );
   });
 }

@@ -9,9 +9,9 @@ import type { DunlinClient } from "../client/client.ts";
 import type { QueueFields } from "../client/inputs.ts";
 import { parseQuota } from "../settings/flag-values.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer } from "../terminal/output.ts";
+import { printOutput } from "../terminal/output.ts";
 import { formatTime, type Line } from "../terminal/print.ts";
-import { facts, section, sparseTable } from "../terminal/table.ts";
+import { fieldTable, section, sparseTable } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 
 interface SetFlags extends ClientFlags {
@@ -21,25 +21,25 @@ interface SetFlags extends ClientFlags {
   admitAll?: boolean;
 }
 
-const STANDING_HEADER = ["USED", "FAIR SHARE", "WAITING"];
+const USAGE_HEADER = ["USED", "FAIR SHARE", "WAITING"];
 
 export async function listQueues(flags: ClientFlags): Promise<void> {
   const listing = await clientFor(flags).queues();
   const rows = listing.Items.flatMap((queue) => {
     const active = queue.Pools.filter(isActive);
-    return (active.length > 0 ? active : [undefined]).map((standing) => [
+    return (active.length > 0 ? active : [undefined]).map((usage) => [
       queue.Name,
       String(queue.Weight),
-      listing.Pools.length > 1 ? standing?.Pool : undefined,
-      ...standingCells(standing),
+      listing.Pools.length > 1 ? usage?.Pool : undefined,
+      ...usageCells(usage),
       queue.Quota && formatResources(queue.Quota),
       queue.Namespaces?.join(", "),
     ]);
   });
-  answer(
+  printOutput(
     flags,
     listing,
-    ...sparseTable(["QUEUE", "WEIGHT", "POOL", ...STANDING_HEADER, "QUOTA", "ADMITS"], rows),
+    ...sparseTable(["QUEUE", "WEIGHT", "POOL", ...USAGE_HEADER, "QUOTA", "ADMITS"], rows),
     "",
     ...sparseTable(
       ["POOL", "NODES", "CAPACITY", "RESERVED", "OUTSIDE DUNLIN"],
@@ -53,18 +53,18 @@ export async function describeQueue(name: string, flags: ClientFlags): Promise<v
   const { Queue, Waiting } = reply;
   const total = waitingIn(Queue);
   const hasPools = Waiting.some(({ Pool }) => Pool);
-  answer(
+  printOutput(
     flags,
     reply,
     ...settingsOf(Queue),
     ...section(
       "Pools",
-      ["POOL", ...STANDING_HEADER, "RESERVED", "WAITS FOR"],
-      Queue.Pools.filter(isActive).map((standing) => [
-        standing.Pool,
-        ...standingCells(standing),
-        formatCompute(standing.Used),
-        formatCompute(standing.Waiting),
+      ["POOL", ...USAGE_HEADER, "RESERVED", "WAITS FOR"],
+      Queue.Pools.filter(isActive).map((usage) => [
+        usage.Pool,
+        ...usageCells(usage),
+        formatCompute(usage.Used),
+        formatCompute(usage.Waiting),
       ]),
     ),
     ...section(
@@ -96,16 +96,16 @@ export async function setQueue(name: string, flags: SetFlags): Promise<void> {
         ? flags.admit.flatMap((each) => each.split(","))
         : undefined,
   });
-  answer(flags, Queue, ...settingsOf(Queue));
+  printOutput(flags, Queue, ...settingsOf(Queue));
 }
 
 export async function deleteQueue(name: string, flags: ClientFlags): Promise<void> {
   await clientFor(flags).deleteQueue(name);
-  const said =
+  const message =
     name === DEFAULT_QUEUE
-      ? `The queue ${name} always exists, and has its first settings again.`
+      ? `The queue ${name} always exists, and has its default settings again.`
       : `Deleted the queue ${name}.`;
-  answer(flags, { Name: name }, said);
+  printOutput(flags, { Name: name }, message);
 }
 
 /** The API replaces a whole quota, but capping memory must not lift the cap on CPU. */
@@ -121,7 +121,7 @@ async function changedQuota(
 }
 
 function settingsOf({ Name, Weight, Quota, Namespaces }: QueueView): Line[] {
-  return facts([
+  return fieldTable([
     ["Name", Name],
     ["Weight", String(Weight)],
     ["Quota", Quota ? formatResources(Quota) : "none"],
@@ -129,8 +129,8 @@ function settingsOf({ Name, Weight, Quota, Namespaces }: QueueView): Line[] {
   ]);
 }
 
-function standingCells(standing: QueuePoolUsage | undefined): string[] {
-  const { UsedShare = 0, FairShare = 0, WaitingJobs = 0 } = standing ?? {};
+function usageCells(usage: QueuePoolUsage | undefined): string[] {
+  const { UsedShare = 0, FairShare = 0, WaitingJobs = 0 } = usage ?? {};
   return [formatPercent(UsedShare), formatPercent(FairShare), String(WaitingJobs)];
 }
 

@@ -5,8 +5,8 @@ import { hasEnded, REPLACED_BY, statusLine } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { showTally, summaryLines } from "../terminal/outcomes.ts";
-import { answer, printData, printList } from "../terminal/output.ts";
+import { showNodeProgress, summaryLines } from "../terminal/outcomes.ts";
+import { printData, printList, printOutput } from "../terminal/output.ts";
 import { formatTime, type Line, print, printStderr, sentence } from "../terminal/print.ts";
 import { hasStatusLine } from "../terminal/status-line.ts";
 import { clientFor } from "./connect.ts";
@@ -42,7 +42,7 @@ export async function showDiff(id: string, flags: ClientFlags & { from?: number 
 export async function revert(id: string, flags: ClientFlags & { to?: number }): Promise<void> {
   const reply = await clientFor(flags).revert(id, flags.to);
   const { JobVersion, Changes = [] } = reply;
-  answer(
+  printOutput(
     flags,
     reply,
     `Made version ${JobVersion}, which changes ${plural(Changes.length, "field")} back.`,
@@ -60,19 +60,19 @@ export async function showRollout(
     const reply = await client.rollout(id);
     firstVersion ??= reply.Version;
     const lines = describe(reply);
-    const goesOn = flags.watch && reply.Rollout && reply.Rollout.PausedBecause === undefined;
+    const keepsWatching = flags.watch && reply.Rollout && reply.Rollout.PausedBecause === undefined;
     const isTable = flags.output === "table";
     // A terminal's status line shows the nodes, so there only the reason for a long wait is printed.
     const isLongWait = reply.Rollout?.WaitsBecause ?? reply.Rollout?.MonitoredUntil;
-    const news = goesOn && hasStatusLine() ? lines.slice(0, isLongWait ? 1 : 0) : lines;
-    if (isTable && news.length > 0 && JSON.stringify(news) !== shown) print(...news);
-    shown = JSON.stringify(news);
-    if (!goesOn) {
+    const update = keepsWatching && hasStatusLine() ? lines.slice(0, isLongWait ? 1 : 0) : lines;
+    if (isTable && update.length > 0 && JSON.stringify(update) !== shown) print(...update);
+    shown = JSON.stringify(update);
+    if (!keepsWatching) {
       if (!isTable) printData(flags, reply);
       if (hasFailed(reply, firstVersion)) process.exitCode = 1;
       return;
     }
-    showTally(reply.Summary, ["Waiting", "Starting"]);
+    showNodeProgress(reply.Summary, ["Waiting", "Starting"]);
     await sleep(systemClock, WATCH_INTERVAL_MS);
   }
 }
@@ -83,18 +83,18 @@ export async function steer(
   flags: ClientFlags & { all?: boolean },
 ): Promise<void> {
   const reply = await clientFor(flags).steerRollout(id, action, flags.all);
-  answer(flags, reply, ...describe(reply));
+  printOutput(flags, reply, ...describe(reply));
 }
 
-/** A revert that was asked for is a rollout like any other, unless it took back the version being watched. */
+/** A requested revert counts as a failure only if it replaced the version being watched. */
 function hasFailed(reply: RolloutReply, watchedVersion: number): boolean {
   if (reply.Rollout?.PausedBecause !== undefined || hasEnded(reply.State)) return true;
   if (reply.Summary.some(({ State }) => State === "Failed")) return true;
-  const isAskedFor = reply.RevertedOnRequest === true && reply.Version === watchedVersion;
-  return reply.Reverted !== undefined && !isAskedFor;
+  const isRequested = reply.RevertedOnRequest === true && reply.Version === watchedVersion;
+  return reply.Reverted !== undefined && !isRequested;
 }
 
-function standingOf(rollout: RolloutReply["Rollout"]): string {
+function statusOf(rollout: RolloutReply["Rollout"]): string {
   if (!rollout) return "has no rollout under way";
   const { Phase, StableVersion, PausedBecause, WaitsBecause, MonitoredUntil } = rollout;
   if (PausedBecause !== undefined) return `is paused, because ${PausedBecause}`;
@@ -108,7 +108,7 @@ function describe({ Version, State, Message, Rollout, Reverted, Summary }: Rollo
   if (hasEnded(State))
     return [sentence(`Version ${Version} no longer runs. ${statusLine(State, Message)}`)];
   return [
-    sentence(`Version ${Version} ${standingOf(Rollout)}`),
+    sentence(`Version ${Version} ${statusOf(Rollout)}`),
     ...(Reverted ? [sentence(Reverted)] : []),
     ...summaryLines(Summary),
   ];

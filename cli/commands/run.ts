@@ -15,7 +15,7 @@ import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";
 import { readJobFile } from "../input/job-file.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
-import { readUserFile, unreadable } from "../input/user-files.ts";
+import { readError, readUserFile } from "../input/user-files.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
 import { printStderr, printWarnings } from "../terminal/print.ts";
@@ -116,7 +116,7 @@ export async function rerunJob(
   await followSubmission(client, await client.rerun(id, flags.failed ?? false), flags);
 }
 
-/** A directory travels as an archive. */
+/** A directory is uploaded as an archive. */
 async function readUpload(path: string): Promise<{ bytes: Uint8Array; MediaType?: string }> {
   if (!(await stat(path).catch(() => undefined))?.isDirectory())
     return { bytes: await readUserFile(path) };
@@ -134,7 +134,7 @@ async function readUpload(path: string): Promise<{ bytes: Uint8Array; MediaType?
   } catch (error) {
     if (error instanceof DunlinError) throw error;
     const { path: file = path } = error as { path?: string };
-    throw unreadable(file, error, "Make it readable, or move it out of the directory.");
+    throw readError(file, error, "Make it readable, or move it out of the directory.");
   }
   const warning = changes.describe(path);
   if (warning) printWarnings([warning]);

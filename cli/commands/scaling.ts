@@ -19,12 +19,12 @@ export async function showScaling(
       String(Nodes),
       String(NodesWanted),
       formatCompute(Waiting),
-      ...[Idle, Disconnected].map(listSpells),
+      ...[Idle, Disconnected].map(listNodeDurations),
     ],
   });
 }
 
-function listSpells(spells: { NodeID: string; Seconds: number }[]): string {
-  const each = spells.map(({ NodeID, Seconds }) => `${NodeID} (${formatDuration(Seconds * 1000)})`);
+function listNodeDurations(nodes: { NodeID: string; Seconds: number }[]): string {
+  const each = nodes.map(({ NodeID, Seconds }) => `${NodeID} (${formatDuration(Seconds * 1000)})`);
   return listSome(each, NODES_NAMED_MAX) || "none";
 }

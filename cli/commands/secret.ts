@@ -5,7 +5,7 @@ import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import { listSome } from "../../core/base/messages.ts";
 import { readUserFile } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer, printList } from "../terminal/output.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import { formatTime, print } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
@@ -21,16 +21,16 @@ export async function setSecret(
     );
   const value =
     flags.file === undefined && process.stdin.isTTY
-      ? await typedUnseen(name)
+      ? await promptHidden(name)
       : await readUserFile(flags.file ?? "-");
   const secret = await clientFor(flags).setSecret(name, value);
   const { Namespace, Version } = secret;
-  answer(flags, secret, `${Namespace}/${name} is at version ${Version}.`);
+  printOutput(flags, secret, `${Namespace}/${name} is at version ${Version}.`);
   if (Version > 1 && flags.output === "table")
     print("A task gets the new value when it next starts; see `dunlin job rerun`.");
 }
 
-async function typedUnseen(name: string): Promise<Uint8Array> {
+async function promptHidden(name: string): Promise<Uint8Array> {
   const nowhere = new Writable({ write: (_chunk, _encoding, done) => done() });
   const terminal = createInterface({ input: process.stdin, output: nowhere, terminal: true });
   terminal.on("SIGINT", () => process.exit(130));
@@ -60,5 +60,5 @@ export async function listSecrets(flags: ClientFlags): Promise<void> {
 
 export async function deleteSecret(name: string, flags: ClientFlags): Promise<void> {
   await clientFor(flags).deleteSecret(name);
-  answer(flags, { Name: name }, `Deleted ${name}. Tasks that have it keep it until they end.`);
+  printOutput(flags, { Name: name }, `Deleted ${name}. Tasks that have it keep it until they end.`);
 }

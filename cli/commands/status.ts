@@ -2,9 +2,9 @@ import { shortId } from "../../core/model/job.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { EXIT_CODES } from "../terminal/exit-codes.ts";
-import { answer, printData, printList } from "../terminal/output.ts";
+import { printData, printList, printOutput } from "../terminal/output.ts";
 import { formatTime } from "../terminal/print.ts";
-import { facts } from "../terminal/table.ts";
+import { fieldTable } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 
 const cell = (value: number | undefined): string => String(value ?? "-");
@@ -49,10 +49,10 @@ export async function listNodeExecutions(name: string, flags: ClientFlags): Prom
 
 export async function showCaller(flags: ClientFlags): Promise<void> {
   const caller = await clientFor(flags).caller();
-  answer(
+  printOutput(
     flags,
     caller,
-    ...facts([
+    ...fieldTable([
       ["Name", caller.Name],
       ["Role", caller.Role],
       ["Namespaces", caller.Namespaces.join(", ") || "all"],
@@ -65,15 +65,15 @@ export async function showVersions(flags: ClientFlags): Promise<void> {
     Client: `v${VERSION}`,
     Orchestrator: (await clientFor(flags).version()).GitVersion,
   };
-  answer(flags, versions, ...facts(Object.entries(versions)));
+  printOutput(flags, versions, ...fieldTable(Object.entries(versions)));
 }
 
 export async function showReadiness(flags: ClientFlags): Promise<void> {
   const reply = await clientFor(flags).readiness();
-  answer(
+  printOutput(
     flags,
     reply,
-    ...facts(
+    ...fieldTable(
       Object.entries(reply.Checks).map(([name, isGood]) => [name, isGood ? "ok" : "problem"]),
     ),
   );

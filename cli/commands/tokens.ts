@@ -5,7 +5,7 @@ import { parsePairs } from "../../core/model/selectors.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import type { TokenKind } from "../client/client.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer, printList } from "../terminal/output.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import { formatLabels, formatTime, printStderr } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
@@ -31,7 +31,7 @@ export async function createJoinToken(
   const installer = version && (await client.installer(version === true ? undefined : version));
   const created = await client.createToken("join-tokens", fields);
   const Installer = installer && `${installer.Command} --join ${created.Token}`;
-  answer(flags, { ...created, Installer }, Installer || created.Token);
+  printOutput(flags, { ...created, Installer }, Installer || created.Token);
   if (isLoopback(new URL(parseJoinToken(created.Token).url).hostname))
     printStderr(
       "Only this machine can join with it. For others, start Dunlin with --advertise HOST.",
@@ -47,7 +47,7 @@ export async function createApiToken(
 ): Promise<void> {
   const fields = { Name: name, Role: flags.role, Namespaces: namespace, TTL: flags.ttl };
   const created = await clientFor(flags).createToken("tokens", fields);
-  answer(flags, created, created.Token);
+  printOutput(flags, created, created.Token);
 }
 
 const COMMON_HEADER = ["STATE", "EXPIRES", "MADE BY"];
@@ -87,7 +87,7 @@ export async function listTokens(kind: TokenKind, flags: ClientFlags): Promise<v
 
 export async function revokeToken(kind: TokenKind, id: string, flags: ClientFlags): Promise<void> {
   await clientFor(flags).revokeToken(kind, id);
-  answer(flags, { ID: id }, `Revoked ${id}.`);
+  printOutput(flags, { ID: id }, `Revoked ${id}.`);
 }
 
 export async function showAudit(flags: ClientFlags & { limit: number }): Promise<void> {

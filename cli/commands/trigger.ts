@@ -1,7 +1,7 @@
 import type { FailedChangeReply } from "../../core/api/replies/index.ts";
 import { plural, shortened } from "../../core/base/messages.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer, printList } from "../terminal/output.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import { formatTime, print, printWarnings } from "../terminal/print.ts";
 import { table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
@@ -14,10 +14,10 @@ interface FailedFlags extends ClientFlags {
 }
 
 export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
-  const tallies = await clientFor(flags).trigger(id);
+  const stats = await clientFor(flags).trigger(id);
   const time = (at: string | undefined): string => (at ? formatTime(at) : "-");
-  printList(flags, tallies, {
-    none: "No node has it armed.",
+  printList(flags, stats, {
+    none: "The trigger is not active on any node.",
     header: ["FIRED BY", "RUNS", "FAILED", "DROPPED", "QUEUED", "LAST RUN", "NEXT RUN"],
     rowOf: ({ NodeID, Runs, Failed, Dropped, Queue, LastRun, NextRun, WaitsBecause }) => [
       NodeID || "the orchestrator",
@@ -27,7 +27,7 @@ export async function showTrigger(id: string, flags: ClientFlags): Promise<void>
       WaitsBecause ? `waits, since ${WaitsBecause}` : time(NextRun),
     ],
   });
-  const failures = tallies
+  const failures = stats
     .flatMap(({ NodeID, Failures }) =>
       Failures.map(({ Time, Message }) => [formatTime(Time), NodeID, Message]),
     )
@@ -68,7 +68,7 @@ export async function changeFailed(
     ({ NodeID, Messages }) => `${verb} ${plural(Messages, "message")} on ${NodeID}.`,
   );
   const none = reply.Missing.length > 0 ? [] : ["No failed messages."];
-  answer(flags, reply, ...(lines.length > 0 ? lines : none));
+  printOutput(flags, reply, ...(lines.length > 0 ? lines : none));
   warnOf(reply.Missing);
 }
 

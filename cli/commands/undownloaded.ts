@@ -2,7 +2,7 @@ import { plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { shortId } from "../../core/model/job.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer, printList } from "../terminal/output.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import { clientFor } from "./connect.ts";
 
 export async function listUndownloaded(flags: ClientFlags): Promise<void> {
@@ -23,5 +23,5 @@ export async function discardUndownloaded(id: string, flags: ClientFlags): Promi
   const discarded = await clientFor(flags).discardUndownloaded(id);
   const { Count, Name, Size } = discarded;
   const what = `${plural(Count, "undownloaded result")} of ${Name}`;
-  answer(flags, discarded, `Discarded ${what} (${formatBytes(Size)}).`);
+  printOutput(flags, discarded, `Discarded ${what} (${formatBytes(Size)}).`);
 }

@@ -7,7 +7,7 @@ import type { Leader } from "../../orchestrator/leader.ts";
 import { DunlinClient } from "../client/client.ts";
 import { runAgentDaemon } from "../daemons/agent-daemon.ts";
 import { openDevice } from "../daemons/open-device.ts";
-import { dashboardLine, invitation, openOrchestrator } from "../daemons/open-orchestrator.ts";
+import { dashboardLine, joinInstructions, openOrchestrator } from "../daemons/open-orchestrator.ts";
 import { readJobFile } from "../input/job-file.ts";
 import type { AgentFlags } from "../settings/agent-options.ts";
 import type { OrchestratorFlags } from "../settings/orchestrator-options.ts";
@@ -19,7 +19,7 @@ const EXAMPLE = join(PACKAGE_ROOT, "wasm-examples", "summarise");
 export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }): Promise<void> {
   return runAgentDaemon(flags, async (daemon) => {
     const ready = deferred();
-    // It has no --store, and so it leads.
+    // `up` has no --store, so its orchestrator is always the leader.
     const server = (await openOrchestrator(flags, daemon, ready.promise)) as Leader;
     const device = await openDevice(flags, daemon, {
       addresses: { httpsUrls: [server.loopback.httpsUrl], brokerUrl: server.loopback.brokerUrl },
@@ -31,7 +31,7 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
     });
     daemon.cleanup.add(device);
     await server.nodeRegistry.keepMoved(device.name);
-    // Its node may have been rejected or forgotten, which only the API can mend, or its broker be down.
+    // The API must open even if the node is rejected or forgotten, or its broker is down.
     await abortable(Promise.race([device.connected, device.turnedAway]), daemon.signal);
     ready.resolve();
 
@@ -39,7 +39,7 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
       `Dunlin is up, with the node ${device.name}. Its API is at ${server.apiUrl}`,
       dashboardLine(server),
     );
-    if (flags.advertise !== undefined) print(...(await invitation(server)));
+    if (flags.advertise !== undefined) print(...(await joinInstructions(server)));
     // Only on Linux can the API tell its user from a container on the host's network.
     const mayNeedToken =
       flags.apiAuth === "all" || (flags.allowNetwork === "all" && process.platform !== "linux");

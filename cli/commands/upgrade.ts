@@ -1,14 +1,13 @@
 import type { UpgradeReply, UpgradeView } from "../../core/api/replies/index.ts";
 import { invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
-import type { Settings } from "../../core/model/upgrade.ts";
-import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";
+import { ALREADY_RUNS_IT, type Settings } from "../../core/model/upgrade.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { UpgradeAction, UpgradeRequest } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { withSettings } from "../settings/remote-settings.ts";
-import { showTally, summaryLines } from "../terminal/outcomes.ts";
-import { answer, printList } from "../terminal/output.ts";
+import { showNodeProgress, summaryLines } from "../terminal/outcomes.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import {
   formatSettings,
   formatTime,
@@ -45,13 +44,16 @@ export function configureNodes(words: string[], flags: BeginFlags): Promise<void
     if (value === "")
       throw invalid(
         `${quote(withoutPassword(change))} has no value`,
-        `To go back to the device's own, write ${name}-.`,
+        `To restore the device's own value, write ${name}-.`,
       );
     withSettings({}, { [name]: [] });
     settings[name] = [...(settings[name] ?? []), ...(value === undefined ? [] : [value])];
   }
   if (Object.keys(settings).length === 0)
-    throw invalid("No setting is named", "Write NAME=VALUE, or NAME- for the device's own again.");
+    throw invalid(
+      "No setting is named",
+      "Write NAME=VALUE, or NAME- to restore the device's own value.",
+    );
   withSettings({}, settings);
   return begin(
     { Settings: settings },
@@ -71,8 +73,8 @@ async function begin(change: UpgradeRequest, Nodes: string[], flags: BeginFlags)
     HealthyAfter: flags.healthyAfter,
     Deadline: flags.deadline,
   });
-  if (flags.detach) return answer(flags, reply, String(reply.ID));
-  printStderr(`${titleOf(reply)} has begun. It goes on if you stop watching.`);
+  if (flags.detach) return printOutput(flags, reply, String(reply.ID));
+  printStderr(`${titleOf(reply)} has begun. It continues if you stop watching.`);
   await showUpgrade(String(reply.ID), { ...flags, watch: true });
 }
 
@@ -82,12 +84,12 @@ export async function showUpgrade(
 ): Promise<void> {
   const client = clientFor(flags);
   let reply = await client.upgrade(id);
-  while (flags.watch && isMoving(reply)) {
-    showTally(reply.Summary, UNDER_WAY);
+  while (flags.watch && isProgressing(reply)) {
+    showNodeProgress(reply.Summary, UNDER_WAY);
     await sleep(systemClock, WATCH_INTERVAL_MS);
     reply = await client.upgrade(id);
   }
-  answer(flags, reply, ...describe(reply));
+  printOutput(flags, reply, ...describe(reply));
   const reached = reply.Summary.some(
     ({ State, Reason }) => State !== "Skipped" || Reason === ALREADY_RUNS_IT,
   );
@@ -101,7 +103,7 @@ export async function steerUpgrade(
   flags: ClientFlags,
 ): Promise<void> {
   const reply = await clientFor(flags).steerUpgrade(id, action);
-  answer(flags, reply, ...describe(reply));
+  printOutput(flags, reply, ...describe(reply));
 }
 
 export async function listUpgrades(flags: ClientFlags): Promise<void> {
@@ -118,8 +120,8 @@ export async function listUpgrades(flags: ClientFlags): Promise<void> {
   });
 }
 
-/** Nodes that are offline, or held up by an earlier upgrade, may take weeks. */
-function isMoving({ State, Summary }: UpgradeReply): boolean {
+/** Nodes that are offline or blocked by an earlier upgrade don't count, because they may take weeks. */
+function isProgressing({ State, Summary }: UpgradeReply): boolean {
   return (
     State === "Running" && Summary.some((group) => UNDER_WAY.includes(group.State) && !group.Reason)
   );
@@ -135,8 +137,8 @@ function titleOf(upgrade: UpgradeView): string {
 
 function describe(reply: UpgradeReply): Line[] {
   const { ID, State, PausedBecause, Summary } = reply;
-  const standing = {
-    Running: isMoving(reply) ? "is under way" : "waits for nodes, which take it when they can",
+  const status = {
+    Running: isProgressing(reply) ? "is under way" : "waits for nodes, which take it when they can",
     Paused: `is paused, because ${PausedBecause}`,
     Completed: "has ended",
     Skipped: "has ended, and changed no node",
@@ -144,11 +146,11 @@ function describe(reply: UpgradeReply): Line[] {
     Aborted: "was aborted",
   }[State];
   return [
-    sentence(`${titleOf(reply)} ${standing}`),
+    sentence(`${titleOf(reply)} ${status}`),
     ...summaryLines(Summary),
     ...(State === "Paused"
       ? [
-          `Go on with \`dunlin upgrade resume ${ID}\`, or end it with \`dunlin upgrade abort ${ID}\`.`,
+          `Continue with \`dunlin upgrade resume ${ID}\`, or end it with \`dunlin upgrade abort ${ID}\`.`,
         ]
       : []),
   ];

@@ -1,7 +1,7 @@
 import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { shortId } from "../../core/model/job.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer, printData, printList } from "../terminal/output.ts";
+import { printData, printList, printOutput } from "../terminal/output.ts";
 import { formatTime, print, printStderr } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
@@ -13,7 +13,7 @@ interface EventFlags extends ClientFlags {
   after?: string;
 }
 
-const REMARKS = {
+const STREAM_NOTICES = {
   open: "Watching.",
   gap: "Some events were missed: they are no longer stored, or a backup was restored.",
   lost: "Lost the orchestrator; waiting for it.",
@@ -22,7 +22,7 @@ const REMARKS = {
 export async function watchEvents(flags: EventFlags): Promise<void> {
   const { job, jobSet, node, kind, after } = flags;
   for await (const item of clientFor(flags).events({ job, job_set: jobSet, node, kind, after })) {
-    if (item.type !== "event") printStderr(REMARKS[item.type]);
+    if (item.type !== "event") printStderr(STREAM_NOTICES[item.type]);
     else if (flags.output === "table") print(lineOf(item.event));
     else printData(flags, { ID: item.id, ...item.event }, { isStream: true });
   }
@@ -69,5 +69,5 @@ export async function showSigningKey(
   flags: ClientFlags & { fleet?: boolean; rotate?: boolean },
 ): Promise<void> {
   const Key = await clientFor(flags).signingKey({ Fleet: flags.fleet, Rotate: flags.rotate });
-  answer(flags, { Key }, Key);
+  printOutput(flags, { Key }, Key);
 }

@@ -7,24 +7,24 @@ import { type Daemon, runDaemon } from "./daemon.ts";
 
 export type AgentDaemon = Daemon & { recentLog: RecentLog };
 
-/** As `runDaemon`, with the end of the log kept for `dunlin node logs`, also past a crash. */
+/** Like `runDaemon`, but keeps the end of the log for `dunlin node logs`, even across a crash. */
 export async function runAgentDaemon(
   flags: DaemonFlags,
   start: (daemon: AgentDaemon) => Promise<void>,
 ): Promise<void> {
   const recentLog = new RecentLog(agentDirectoryOf(flags));
   const keep = (line: string): void => recentLog.add(line);
-  const noteDeath = (error: unknown): void =>
+  const logCrash = (error: unknown): void =>
     createLogger("silent", keep).error(
       { error: String((error as Error)?.stack ?? error) },
       "The agent died",
     );
-  process.on("uncaughtExceptionMonitor", noteDeath).on("exit", (code) => {
+  process.on("uncaughtExceptionMonitor", logCrash).on("exit", (code) => {
     if (code !== 0) recentLog.leaveLastWords();
   });
   await runDaemon(flags, (daemon) => start({ ...daemon, recentLog }), keep).catch(
     (error: unknown) => {
-      noteDeath(messageOf(error));
+      logCrash(messageOf(error));
       throw error;
     },
   );

@@ -5,9 +5,9 @@ import { createLogger } from "../../core/platform/logger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { deferred } from "../../core/platform/promises.ts";
 import type { DaemonFlags } from "../settings/options.ts";
-import { feedWatchdog } from "./watchdog.ts";
+import { startWatchdogPings } from "./watchdog.ts";
 
-/** Being cut off loses nothing, so a shutdown that hangs is not waited for. */
+/** Exiting abruptly loses no data, so a shutdown that hangs is cut short. */
 const SHUTDOWN_MS_MAX = 5000;
 
 export interface Daemon extends Platform {
@@ -15,11 +15,11 @@ export interface Daemon extends Platform {
   /** Aborts at Ctrl-C or SIGTERM. */
   signal: AbortSignal;
   stop(): void;
-  /** Ends the process with an error that came after its start. */
+  /** Ends the process with an error that occurred after start-up. */
   fail(error: unknown): void;
 }
 
-/** Starts something, keeps it up until a signal, and then closes it. */
+/** Starts a daemon, runs it until a signal arrives, and then closes it. */
 export async function runDaemon(
   { logLevel }: DaemonFlags,
   start: (daemon: Daemon) => Promise<void>,
@@ -32,7 +32,7 @@ export async function runDaemon(
     stopped.resolve();
   };
   process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
-  // Its output may go to a file on a full disk, or to a reader that has left. Neither may stop it.
+  // A daemon must keep running when its output goes to a full disk or a closed pipe.
   for (const stream of [process.stdout, process.stderr])
     stream.removeAllListeners("error").on("error", () => {});
 
@@ -40,8 +40,8 @@ export async function runDaemon(
   const { signal } = stopping;
   const logger = createLogger(logLevel, keepLog);
   cleanup.add(
-    feedWatchdog(process.env, ({ message }) =>
-      logger.warn({ error: message }, "Could not tell systemd's watchdog"),
+    startWatchdogPings(process.env, ({ message }) =>
+      logger.warn({ error: message }, "Could not ping systemd's watchdog"),
     ),
   );
   try {

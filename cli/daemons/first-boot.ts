@@ -6,12 +6,12 @@ import type { Logger } from "../../core/platform/logger.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import type { DeviceFlags } from "../settings/agent-options.ts";
 
-/** A join token's way from an image to its one use, after which no file of Dunlin's holds it. */
+/** Carries a join token from an image to its use, and then erases it from Dunlin's files. */
 
 export const TOKEN_FILE = "join-token";
 
-/** Its directory is the agent's user's, and so the file becomes that user's too. */
-export async function leaveToken(dataDirectory: string, token: string): Promise<void> {
+/** The file gets the owner of the data directory, which is the agent's user. */
+export async function saveToken(dataDirectory: string, token: string): Promise<void> {
   parseJoinToken(token);
   const { uid, gid } = await stat(dataDirectory);
   await writeFileDurably(join(dataDirectory, TOKEN_FILE), token, dataDirectory, { uid, gid });
@@ -21,17 +21,17 @@ export async function tokenFor({ join: given, dataDir }: DeviceFlags): Promise<s
   return given?.trim() || readFile(join(dataDir, TOKEN_FILE), "utf8").catch(() => undefined);
 }
 
-/** For a step that runs as root, since the agent's own user may not write to the boot partition. */
+/** Runs as root, because the agent's user may not write to the boot partition. */
 export async function moveToken({ join: given, dataDir, bootFile }: DeviceFlags): Promise<void> {
   const token = given?.trim();
   if (!token || !bootFile) return;
   await makePrivateDirectory(dataDir);
-  await leaveToken(dataDir, token);
+  await saveToken(dataDir, token);
   await eraseFromBootFile(bootFile, token);
 }
 
-/** A token that stays where it was is no reason to stop. */
-export async function forgetToken(
+/** Failing to erase the token only logs a warning, because the agent can still run. */
+export async function eraseUsedToken(
   { dataDir, bootFile }: DeviceFlags,
   token: string,
   logger: Logger,

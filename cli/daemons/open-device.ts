@@ -15,7 +15,7 @@ type Wiring = Pick<
   "joinToken" | "caFingerprint" | "addresses" | "upgrades" | "settings" | "notices" | "recentLog"
 >;
 
-/** Starts an agent as the flags say. */
+/** Starts an agent with the settings in `flags`. */
 export async function openDevice(
   flags: AgentFlags,
   daemon: Daemon,
@@ -68,7 +68,7 @@ export async function openDevice(
   });
 }
 
-/** No pattern reaches Dunlin's own settings, or a proxy's, which may hold a token or a password. */
+/** A wildcard never matches Dunlin's or a proxy's variables, which may hold a token or a password. */
 function variablesAllowedBy(patterns: string[]): Record<string, string> {
   const isAllowed = (name: string): boolean =>
     patterns.some(

@@ -8,9 +8,9 @@ import type { OrchestratorFlags } from "../settings/orchestrator-options.ts";
 import { print } from "../terminal/print.ts";
 import type { Daemon } from "./daemon.ts";
 
-const INVITATION_TTL_MS = 3_600_000;
-const WITHOUT_DUNLIN =
-  "For one without Dunlin, `dunlin join-token --installer` gives a line that installs it.";
+const JOIN_TOKEN_TTL_MS = 3_600_000;
+const INSTALLER_HINT =
+  "For a device without Dunlin, `dunlin join-token --installer` gives a line that installs it.";
 
 export async function openOrchestrator(
   flags: OrchestratorFlags,
@@ -34,7 +34,7 @@ export async function openOrchestrator(
   });
   if (server.firstTokenPath)
     print(
-      `The API needs a token. An admin's is in ${server.firstTokenPath}; move it somewhere safe.`,
+      `The API needs a token. An admin token is in ${server.firstTokenPath}; move it somewhere safe.`,
     );
   return daemon.cleanup.add(server);
 }
@@ -43,24 +43,24 @@ export function dashboardLine({ apiUrl }: OrchestratorServer): string {
   return `The dashboard is at ${apiUrl}/`;
 }
 
-export async function invitation({ joinTokens }: OrchestratorServer): Promise<string[]> {
-  // Anything but a terminal may be a log.
-  const making = process.stdout.isTTY
-    ? joinTokens?.create({ by: "the orchestrator", ttlMs: INVITATION_TTL_MS })
+export async function joinInstructions({ joinTokens }: OrchestratorServer): Promise<string[]> {
+  // A token is printed only to a terminal, because other output may be kept in a log.
+  const creating = process.stdout.isTTY
+    ? joinTokens?.create({ by: "the orchestrator", ttlMs: JOIN_TOKEN_TTL_MS })
     : undefined;
-  const text = (await making?.catch(() => undefined))?.text;
+  const text = (await creating?.catch(() => undefined))?.text;
   if (text === undefined)
     return [
       "",
       "To add a device, get a token here with `dunlin join-token`, and run this on it:",
       "  dunlin agent --join TOKEN",
-      WITHOUT_DUNLIN,
+      INSTALLER_HINT,
     ];
   return [
     "",
     "To add a device, run this on it within an hour (`dunlin join-token` gives further tokens):",
     `  dunlin agent --join ${text}`,
-    WITHOUT_DUNLIN,
+    INSTALLER_HINT,
   ];
 }
 

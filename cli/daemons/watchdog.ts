@@ -4,10 +4,13 @@ import type { Closable } from "../../core/platform/cleanup.ts";
 const PINGS_PER_PERIOD = 4;
 
 /**
- * Tells systemd that the event loop turns, if its unit has a watchdog. That takes a datagram on a
- * Unix socket, which Node can't send, so systemd's own program does.
+ * Pings systemd's watchdog, if the unit has one. A ping is a datagram on a Unix socket, which Node
+ * can't send, so `systemd-notify` sends it.
  */
-export function feedWatchdog(env: NodeJS.ProcessEnv, onError: (error: Error) => void): Closable {
+export function startWatchdogPings(
+  env: NodeJS.ProcessEnv,
+  onError: (error: Error) => void,
+): Closable {
   const periodMs = env.NOTIFY_SOCKET ? Number(env.WATCHDOG_USEC) / 1000 : 0;
   if (!(periodMs > 0)) return { close() {} };
   const ping = (): void => {

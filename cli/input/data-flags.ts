@@ -3,7 +3,7 @@ import { quote } from "../../core/base/messages.ts";
 import { parseS3Address } from "../../core/model/task/storage.ts";
 import type { InputSource, Spec } from "../../core/model/task/task.ts";
 
-/** What `--input` and `--publisher` stand for. */
+/** Parses the values of `--input` and `--publisher`. */
 
 export function inputFor(flag: string): InputSource {
   const [, address, scheme, Target = "/inputs", mode] =

@@ -13,11 +13,11 @@ import { readUserFile } from "./user-files.ts";
 export interface JobInFile extends Submission {
   document: Document;
   text: string;
-  /** The files that it names, which are looked for beside it. */
+  /** The files that the job refers to. Their paths are relative to the job file. */
   uploads: Map<string, Uint8Array>;
 }
 
-/** Every job of a file. All are checked before any is given out. */
+/** Reads every job in a file, and reports the problems of all of them together. */
 export async function readJobFile(path: string, flags: TemplateFlags = {}): Promise<JobInFile[]> {
   const jobs: JobInFile[] = [];
   const problems: Problem[] = [];
@@ -64,7 +64,7 @@ async function jobIn(document: Document, directory: string): Promise<JobInFile> 
   return { ...submission, document, text: JSON.stringify(document.value), uploads };
 }
 
-/** Where a text first stands in a value. */
+/** Finds the path of the first occurrence of `text` in a value. */
 function pathTo(text: string, value: unknown): Path | undefined {
   if (typeof value !== "object" || value === null) return value === text ? [] : undefined;
   for (const [key, part] of Array.isArray(value) ? value.entries() : Object.entries(value)) {

@@ -43,7 +43,7 @@ export class JobTemplate {
       ...parsed,
       value: mapText(parsed.value, fill, parsed),
     }));
-    if (unfilled.size > 0) throw refusalOf(text, [...unfilled]);
+    if (unfilled.size > 0) throw placeholderError(text, [...unfilled]);
     return documents;
   }
 
@@ -70,10 +70,10 @@ function parseMarked(text: string, placeholders: Placeholder[]): Parsed[] {
   try {
     return parseYamlWithTabs(marked + text.slice(copied));
   } catch (error) {
-    // A line such as `{{if .debug}}` breaks the YAML, and is the better thing to report.
+    // A line such as `{{if .debug}}` breaks the YAML, and is more useful to report than the YAML error.
     const unsupported = placeholders.filter(({ operands }) => operands.length === 0);
     throw error instanceof DunlinError && unsupported.length > 0
-      ? refusalOf(text, unsupported)
+      ? placeholderError(text, unsupported)
       : error;
   }
 }
@@ -102,7 +102,7 @@ function mapText(
   return Object.fromEntries(entries);
 }
 
-function refusalOf(text: string, placeholders: Placeholder[]): DocumentError {
+function placeholderError(text: string, placeholders: Placeholder[]): DocumentError {
   return new DocumentError(
     placeholders
       .sort((a, b) => a.offset - b.offset)

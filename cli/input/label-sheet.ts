@@ -8,7 +8,7 @@ const VALUE_LENGTH_MAX = 256;
 /** The first bytes of .xlsx and .ods files, and of .xls files. */
 const WORKBOOK_SIGNATURES = ["504b0304", "d0cf11e0"];
 const DELIMITERS = [",", ";", "\t"];
-/** The first of these that is a column says which node a row is for. */
+/** The first of these headings that the sheet has identifies each row's node. */
 const KEY_COLUMNS: [Sheet["by"], RegExp][] = [
   ["name", /^(node|node[ _-]?(id|name))$/i],
   ["serial", /^serial([ _-]?(number|no\.?))?$/i],
@@ -20,7 +20,10 @@ export interface Sheet {
   rows: { line: number; node: string; labels: Labels }[];
 }
 
-/** Reads a CSV as spreadsheets save it. Each other column is a label, and an empty cell sets none. */
+/**
+ * Reads a CSV from a spreadsheet. One column names the node, and the rest are labels. Empty cells are
+ * skipped.
+ */
 export function readLabelSheet(bytes: Uint8Array): Sheet {
   const [header, ...records] = recordsOf(textOf(bytes));
   const names = header?.cells ?? [];
@@ -33,30 +36,30 @@ export function readLabelSheet(bytes: Uint8Array): Sheet {
   for (const [at, name] of names.entries()) {
     if (at === keyAt || name === "") continue;
     if (!LABEL_KEY.test(name))
-      throw wrong(header.line, `${quote(name)} can't be a label's key`, LABEL_KEY_HINT);
+      throw lineError(header.line, `${quote(name)} can't be a label's key`, LABEL_KEY_HINT);
     if (names.indexOf(name) !== at)
-      throw wrong(header.line, `${quote(name)} heads two columns`, "Keep one.");
+      throw lineError(header.line, `${quote(name)} heads two columns`, "Keep one.");
   }
 
   const rows = records.map(({ line, cells }) => {
     const node = cells[keyAt];
-    if (!node) throw wrong(line, `it has no ${names[keyAt]}`, "Fill it in, or delete the row.");
+    if (!node) throw lineError(line, `it has no ${names[keyAt]}`, "Fill it in, or delete the row.");
     const filled = [...cells.entries()].filter(([at, value]) => at !== keyAt && value !== "");
     for (const [at, value] of filled) {
       if (!names[at])
-        throw wrong(
+        throw lineError(
           line,
           `${quote(value)} is in a column with no heading`,
           "Add one, or put a value that has a comma in quotes.",
         );
       if (/^#(N\/A|[A-Z/0]+[!?])$/.test(value))
-        throw wrong(
+        throw lineError(
           line,
           `${names[at]} is a formula's error, ${value}`,
-          "Mend it, or empty the cell.",
+          "Fix it, or empty the cell.",
         );
       if (value.length > VALUE_LENGTH_MAX)
-        throw wrong(
+        throw lineError(
           line,
           `${names[at]} is longer than ${VALUE_LENGTH_MAX} characters`,
           "Shorten it.",
@@ -73,7 +76,7 @@ export function readLabelSheet(bytes: Uint8Array): Sheet {
   return { by, rows };
 }
 
-export function wrong(line: number, problem: string, hint: string): DunlinError {
+export function lineError(line: number, problem: string, hint: string): DunlinError {
   return invalid(`Line ${line}: ${problem}`, hint);
 }
 
@@ -106,7 +109,7 @@ function recordsOf(whole: string): { line: number; cells: string[] }[] {
     });
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
-    throw wrong(
+    throw lineError(
       (records.at(-1)?.line ?? 0) + 1,
       "a quote is not closed where its cell ends",
       'Within quotes, write " as "".',

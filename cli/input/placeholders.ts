@@ -7,7 +7,7 @@ export type Operand = { variable: string } | { literal: string };
 export interface Placeholder {
   offset: number;
   source: string;
-  /** The first operand that is not empty gives the value. A form that is not supported has none. */
+  /** The first non-empty operand gives the value. An unsupported placeholder has no operands. */
   operands: Operand[];
 }
 
@@ -63,7 +63,7 @@ function operandsOf(body: string): Operand[] {
       return quoted === operand ? { literal: text } : { variable: text };
     });
   } catch {
-    // The string has an escape that Go may know and JSON does not.
+    // The string has an escape that JSON lacks, though Go may accept it.
     return [];
   }
 }

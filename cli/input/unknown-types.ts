@@ -7,8 +7,8 @@ import { type Spec, sourcesOf } from "../../core/model/task/task.ts";
 type Kind = keyof typeof KNOWN_TYPES;
 
 /**
- * The engines, sources and publishers of a job that are neither in this version nor in `offered`.
- * The schemas let them pass, because a newer agent may have them.
+ * Reports a job's engines, sources and publishers that are neither in this version nor in `offered`.
+ * The schemas accept them, because a newer agent may have them.
  */
 export function unknownTypesIn(
   { Tasks }: JobSpec,

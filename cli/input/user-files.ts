@@ -11,7 +11,7 @@ export async function readUserFile(path: string, hint = "Check the path."): Prom
     checkUploadSize(path, (await stat(path)).size);
     return await readFile(path);
   } catch (error) {
-    throw error instanceof DunlinError ? error : unreadable(path, error, hint);
+    throw error instanceof DunlinError ? error : readError(path, error, hint);
   }
 }
 
@@ -25,7 +25,7 @@ export async function decodeUserFile(bytes: Uint8Array, path: string): Promise<s
   return decodeText(bytes, path === "-" ? "Standard input" : path);
 }
 
-export function unreadable(path: string, error: unknown, hint: string): DunlinError {
+export function readError(path: string, error: unknown, hint: string): DunlinError {
   const message = `Can't read ${path}: ${causeOf(error)}`;
   return new DunlinError(codeOf(error) === "ENOENT" ? "NotFound" : "BadRequest", message, hint);
 }

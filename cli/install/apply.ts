@@ -6,7 +6,7 @@ import { VERSIONS_DIRECTORY } from "../../agent/store/layout.ts";
 import { causeOf, invalid } from "../../core/base/errors.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { type Owner, unlessMissing } from "../../core/platform/files.ts";
-import { leaveToken } from "../daemons/first-boot.ts";
+import { saveToken } from "../daemons/first-boot.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
 import { printStderr } from "../terminal/print.ts";
@@ -17,7 +17,7 @@ import { DEFAULT_DATA_DIRECTORY, SERVICE_USER, UNIT_NAME, UNIT_PATH } from "./un
 const USERS_PATH = "/etc/sysusers.d/dunlin.conf";
 
 export async function applyInstall(system: TargetSystem, plan: InstallPlan): Promise<void> {
-  const { unit, settings, token, home } = plan;
+  const { unit, settings, token, realDataDirectory } = plan;
   await system.write(
     USERS_PATH,
     `u ${SERVICE_USER} - "Dunlin agent" ${DEFAULT_DATA_DIRECTORY}\n`,
@@ -30,7 +30,7 @@ export async function applyInstall(system: TargetSystem, plan: InstallPlan): Pro
       `The user ${SERVICE_USER} is not in /etc/passwd`,
       "Make it with `useradd --system`.",
     );
-  // Before the agent is stopped, since this may fail.
+  // Making a directory may fail, so it comes before the agent is stopped.
   for (const path of plan.newDirectories) {
     await mkdir(system.outer(path)).catch((error: unknown) => {
       throw invalid(
@@ -41,8 +41,8 @@ export async function applyInstall(system: TargetSystem, plan: InstallPlan): Pro
     await lchown(system.outer(path), user.uid, user.gid);
   }
   if (system.isRunning && plan.replacesUnit) system.run("systemctl", "stop", UNIT_NAME);
-  await prepareDataDirectory(system, home, user);
-  if (token) await leaveToken(system.outer(home), token);
+  await prepareDataDirectory(system, realDataDirectory, user);
+  if (token) await saveToken(system.outer(realDataDirectory), token);
   await writeSettings(system, settings, user);
   await system.write(UNIT_PATH, unit, 0o644);
   system.run("systemctl", "enable", UNIT_NAME);
@@ -51,7 +51,7 @@ export async function applyInstall(system: TargetSystem, plan: InstallPlan): Pro
       system.run("systemctl", ...args);
 }
 
-/** Root follows no link in there, since the agent or a job may have made it. */
+/** Root must follow no link inside the directory, since the agent or a job may have made the link. */
 async function prepareDataDirectory(
   system: TargetSystem,
   path: string,
@@ -59,10 +59,10 @@ async function prepareDataDirectory(
 ): Promise<void> {
   const outer = system.outer(path);
   await mkdir(outer, { recursive: true });
-  // All of it, as after a first try by hand.
+  // The whole tree has another owner if the agent was first run by hand.
   if ((await stat(outer)).uid !== uid) execFileSync("chown", ["-hRP", `${uid}:${gid}`, outer]);
   await chmod(outer, 0o700);
-  // What is installed now outranks what upgrades have brought.
+  // The version being installed replaces any version that an upgrade brought.
   system.succeedsAs(
     SERVICE_USER,
     [],
@@ -70,7 +70,7 @@ async function prepareDataDirectory(
   );
 }
 
-/** A proxy's password may be among them. The file that they replace is kept beside it. */
+/** The settings may hold a proxy's password, so others can't read them. The old file is kept as a copy. */
 async function writeSettings(
   system: TargetSystem,
   settings: Settings,

@@ -8,8 +8,8 @@ import { VARIABLES_PATH } from "./unit.ts";
 const SETTINGS_WITH_PATHS = ["allow-device", "allow-path", "docker-host", "extra-ca", "probe-exec"];
 
 /**
- * Every path that the agent's settings and variables name, now or once the orchestrator has changed them.
- * The unit must hide none of them. One too many only leaves a directory visible.
+ * Lists the paths in the agent's settings and variables, and those that the orchestrator may set
+ * later. The unit must hide none of them. A false match only leaves a directory visible.
  */
 export async function namedPaths(system: TargetSystem, settings: Settings): Promise<string[]> {
   const bootFiles = settings["boot-file"] ?? BOOT_FILES;

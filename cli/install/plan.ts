@@ -30,13 +30,13 @@ export interface InstallPlan {
   settings: Settings;
   groups: string[];
   token: string | undefined;
-  /** It has neither joined nor a token, as in an image for many cards. */
+  /** Whether the agent has no membership and no token, as in an image for many cards. */
   awaitsBootFile: boolean;
   /** The data directory, with its links followed. */
-  home: string;
-  /** Writable paths that are missing. The unit would not let the agent make them. */
+  realDataDirectory: string;
+  /** Missing writable paths. The installer creates them, because the unit does not let the agent do so. */
   newDirectories: string[];
-  /** Other paths that it is to use, and that are missing. */
+  /** The other missing paths that the agent will use. */
   missing: string[];
 }
 
@@ -62,34 +62,39 @@ export async function planInstall(
   const launcher = system.inner(join(PACKAGE_ROOT, "device", "launcher.sh"));
   const command = ownCommand().map((word) => system.inner(word));
   const grants = (settings["allow-path"] ?? []).map(checkPathGrant).map(grantOf);
-  const needs: Need[] = [
+  const needs: RequiredAccess[] = [
     { path: system.inner(currentRuntime.executable), access: "run" },
     { path: system.inner(SCRIPT), access: "read" },
-    ...(settings["extra-ca"] ?? []).map((path): Need => ({ path, access: "read" })),
+    ...(settings["extra-ca"] ?? []).map((path): RequiredAccess => ({ path, access: "read" })),
     ...(settings["docker-host"] ?? [])
       .flatMap(parseDockerHost)
-      .map((path): Need => ({ path, access: "connect to" })),
+      .map((path): RequiredAccess => ({ path, access: "connect to" })),
     ...grants,
   ];
-  // What the orchestrator may grant later must not be read-only in the unit either.
+  // Paths that the orchestrator may grant later must be writable in the unit too.
   const later = (settings["allow-setting"] ?? []).flatMap(grantableUnder);
   for (const { path } of [...needs, ...later, { path: dataDirectory }])
     if (!isAbsolute(path))
-      throw invalid(`${path} is not an absolute path`, "A service has no directory to start from.");
+      throw invalid(
+        `${path} is not an absolute path`,
+        "Give the full path, because a service has no working directory.",
+      );
   const exists = (path: string): boolean => existsSync(system.outer(path));
   for (const need of needs) if (exists(need.path)) check(system, need, groups);
-  const absentees = needs.filter(({ path }) => !exists(path));
-  // A link that leads nowhere may be to a disk that is unplugged.
-  const isVacant = (path: string): boolean =>
+  const missingPaths = needs.filter(({ path }) => !exists(path));
+  // A dangling link is left alone, because it may point to an unplugged disk.
+  const isCreatable = (path: string): boolean =>
     exists(dirname(path)) && !lstatSync(system.outer(path), { throwIfNoEntry: false });
-  const creatable = absentees.filter(({ path, access }) => access === "write" && isVacant(path));
+  const creatable = missingPaths.filter(
+    ({ path, access }) => access === "write" && isCreatable(path),
+  );
   for (const { path } of creatable) check(system, { path: dirname(path), access: "enter" }, groups);
-  const home = system.real(dataDirectory);
-  await checkDataDirectory(system, home, groups);
+  const realDataDirectory = system.real(dataDirectory);
+  await checkDataDirectory(system, realDataDirectory, groups);
   const awaitsBootFile =
     !token &&
-    !exists(join(home, TOKEN_FILE)) &&
-    !hasMembershipFile(system.outer(agentDirectoryOf({ dataDir: home })));
+    !exists(join(realDataDirectory, TOKEN_FILE)) &&
+    !hasMembershipFile(system.outer(agentDirectoryOf({ dataDir: realDataDirectory })));
   const usedPaths = [
     dataDirectory,
     ...needs.map(({ path }) => path),
@@ -99,9 +104,9 @@ export async function planInstall(
     awaitsBootFile,
     command,
     launcher,
-    dataDirectory: home,
+    dataDirectory: realDataDirectory,
     groups,
-    usedPaths: usedPaths.flatMap((path) => system.spellingsOf(path)),
+    usedPaths: usedPaths.flatMap((path) => system.linkExpansionsOf(path)),
     writablePaths: [...grants, ...later]
       .filter(({ access }) => access === "write")
       .map(({ path }) => path),
@@ -113,23 +118,23 @@ export async function planInstall(
     groups,
     token,
     awaitsBootFile,
-    home,
+    realDataDirectory,
     newDirectories: [...new Set(creatable.map(({ path }) => system.real(path)))],
-    missing: absentees.filter((need) => !creatable.includes(need)).map(({ path }) => path),
+    missing: missingPaths.filter((need) => !creatable.includes(need)).map(({ path }) => path),
   };
 }
 
-interface Need {
+interface RequiredAccess {
   path: string;
   access: Access;
 }
 
-function grantOf(grant: string): Need {
+function grantOf(grant: string): RequiredAccess {
   const { path, isWritable } = splitPathGrant(grant);
   return { path: path.replace(/(?<=.)\/$/, ""), access: isWritable ? "write" : "read" };
 }
 
-function grantableUnder(rule: string): Need[] {
+function grantableUnder(rule: string): RequiredAccess[] {
   const pattern = /^allow-path=(.*)/.exec(rule)?.[1];
   if (pattern === undefined) return [];
   const { path, access } = grantOf(pattern);
@@ -142,7 +147,7 @@ function inheritedProxy(): Settings {
   return secure ? { proxy: [secure], ...(bypass.length > 0 && { "proxy-bypass": bypass }) } : {};
 }
 
-function check(system: TargetSystem, { path, access }: Need, groups: string[]): void {
+function check(system: TargetSystem, { path, access }: RequiredAccess, groups: string[]): void {
   if (system.permits(path, access, SERVICE_USER, groups)) return;
   const group = system.groupOf(path);
   const helps =
@@ -155,7 +160,7 @@ function check(system: TargetSystem, { path, access }: Need, groups: string[]): 
   );
 }
 
-/** It is about to become the agent's, with all that is in it. */
+/** The agent's user is about to own everything in the directory, so it must hold nothing else. */
 async function checkDataDirectory(
   system: TargetSystem,
   path: string,
@@ -163,7 +168,7 @@ async function checkDataDirectory(
 ): Promise<void> {
   const names = (await unlessMissing(readdir(system.outer(path)))) ?? [];
   const uid = system.user(SERVICE_USER)?.uid;
-  // The usual directory is also its user's home, where tools such as `docker login` leave their files.
+  // The default directory is also the user's home, where tools such as `docker login` leave files.
   const isHomeFile = (name: string): boolean =>
     /^(\..+|snap)$/.test(name) &&
     [path, join(path, name)].some((each) => lstatSync(system.outer(each)).uid === uid);

@@ -5,7 +5,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { invalid, messageOf } from "../../core/base/errors.ts";
 import { contains, type Owner, writeFileDurably } from "../../core/platform/files.ts";
 
-/** Stands in for a user that is yet to be made, and so owns nothing. */
+/** Represents a user that does not exist yet, and so owns nothing. */
 const NOBODY: Owner = { uid: 65_534, gid: 65_534 };
 
 /** What `test` must confirm for each kind of access. */
@@ -32,12 +32,12 @@ export class TargetSystem {
     return this.#root === "/" && existsSync("/run/systemd/system");
   }
 
-  /** Where its file is, seen from here. */
+  /** Converts a path in the target system to a path on this machine. */
   outer(path: string): string {
     return join(this.#root, path);
   }
 
-  /** Where a file that is seen here will be once it runs. */
+  /** Converts a path on this machine to the path that the target system will see. */
   inner(path: string): string {
     return contains(this.#root, path) ? join("/", path.slice(this.#root.length)) : path;
   }
@@ -57,14 +57,14 @@ export class TargetSystem {
     return this.#rows("/etc/group").find((row) => Number(row[2]) === gid)?.[0];
   }
 
-  /** The kernel is asked, so that ACLs and the directories on the way count. */
+  /** Asks the kernel, so that ACLs and the permissions of parent directories count. */
   permits(path: string, access: Access, user: string, groups: string[]): boolean {
     const needs = new Set<string>(TESTS[access]);
     if (statSync(this.outer(path)).isDirectory()) needs.add("-x");
     return [...needs].every((need) => this.succeedsAs(user, groups, ["test", need, `.${path}`]));
   }
 
-  /** It starts in the system's root. */
+  /** Runs a command as that user, in the target system's root directory. */
   succeedsAs(user: string, groups: string[], command: string[]): boolean {
     const { uid, gid } = this.user(user) ?? NOBODY;
     const gids = this.#rows("/etc/group")
@@ -77,7 +77,7 @@ export class TargetSystem {
     return this.#spawn("setpriv", [...identity, ...command]).status === 0;
   }
 
-  /** With its links followed, as far as it exists. @throws if they lead out of an image. */
+  /** Resolves the links in the existing part of a path. @throws if they lead out of an image. */
   real(path: string): string {
     if (!existsSync(this.outer(path))) return join(this.real(dirname(path)), basename(path));
     const real = realpathSync(this.outer(path));
@@ -88,15 +88,15 @@ export class TargetSystem {
     );
   }
 
-  /** The path, and what each link in it turns it into. None of them need exist yet. */
-  spellingsOf(path: string, linksLeft = LINKS_MAX): string[] {
+  /** Lists the path, and the path after each of its links is resolved. None of them has to exist. */
+  linkExpansionsOf(path: string, linksLeft = LINKS_MAX): string[] {
     const parts = path.split("/");
     for (let count = 2; count <= parts.length && linksLeft > 0; count++) {
       const link = parts.slice(0, count).join("/");
       const target = this.#targetOf(link);
       if (target === undefined) continue;
       const next = resolve(dirname(link), target, ...parts.slice(count));
-      return [path, ...this.spellingsOf(next, linksLeft - 1)];
+      return [path, ...this.linkExpansionsOf(next, linksLeft - 1)];
     }
     return [path];
   }
@@ -114,7 +114,7 @@ export class TargetSystem {
     await chmod(outer, mode);
   }
 
-  /** For systemd's own programs, which all take `--root`. */
+  /** Runs one of systemd's programs, which all take `--root`. */
   run(program: string, ...args: string[]): void {
     const { status, stderr } = this.#spawn(program, [
       ...(this.#root === "/" ? [] : [`--root=${this.#root}`]),
@@ -123,7 +123,7 @@ export class TargetSystem {
     if (status !== 0)
       throw invalid(
         `${program} ${args.join(" ")} failed: ${stderr.trim()}`,
-        "Mend that, and run this again.",
+        "Fix that, and run this again.",
       );
   }
 

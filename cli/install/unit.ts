@@ -11,19 +11,19 @@ export const VARIABLES_PATH = "/etc/dunlin/agent.env";
 const TMP_DIRECTORIES = ["/tmp", "/var/tmp"];
 
 export interface UnitOptions {
-  /** Runs the installed `dunlin`. */
+  /** The command that runs the installed `dunlin`. */
   command: string[];
   launcher: string;
   dataDirectory: string;
   groups: string[];
-  /** All that it must see, beside the system's own files. */
+  /** The paths that the agent must see, besides the system's own files. */
   usedPaths: string[];
   writablePaths: string[];
-  /** Its settings will come later, and may name any path. */
+  /** Whether the settings will come later from a boot file, which may name any path. */
   awaitsBootFile: boolean;
 }
 
-/** It holds no secret, since anyone on the device may read a unit. */
+/** The unit holds no secret, since anyone on the device may read it. */
 export function unitFor(options: UnitOptions): string {
   const { command, launcher, dataDirectory, groups, usedPaths, writablePaths } = options;
   const uses = (...places: string[]): boolean =>
@@ -31,7 +31,7 @@ export function unitFor(options: UnitOptions): string {
       places.some((place) => contains(place, path) || contains(path, place)),
     );
   const showsHomes = options.awaitsBootFile || uses("/home", "/root", "/run/user");
-  // Only a private /tmp is writable by itself, and probes may need one that is.
+  // Probes may need a writable /tmp, and a shared one is read-only unless it is listed.
   const sharedTmp = uses(...TMP_DIRECTORIES) ? TMP_DIRECTORIES : [];
   const words = (all: string[]): string => all.map(unitWord).join(" ");
   const exec = (all: string[]): string => words(all).replaceAll("$", "$$$$");
@@ -102,7 +102,10 @@ export function groupsIn(unit: string): string[] {
 
 function unitWord(word: string): string {
   if (/\p{Cc}/u.test(word))
-    throw invalid(`${quote(word)} can't stand in a systemd unit`, "Leave out control characters.");
+    throw invalid(
+      `${quote(word)} can't be used in a systemd unit`,
+      "Leave out control characters.",
+    );
   const escaped = word.replaceAll("%", "%%");
   return /^[\w%/.=+:@-]+$/.test(escaped) ? escaped : `"${escaped.replace(/["\\]/g, "\\$&")}"`;
 }

@@ -4,7 +4,7 @@ import { clientOptions, command, configOption, dataDirOption } from "../settings
 
 const backupCommands = () => import("../commands/backup.ts");
 
-/** The commands for backups and a broker of one's own. */
+/** The commands for backups and for an external broker. */
 export function addAdministration(program: Command): void {
   command(
     program,
@@ -13,7 +13,7 @@ export function addAdministration(program: Command): void {
     clientOptions(),
   ).action(async (file, flags) => (await backupCommands()).backUp(file, flags));
   command(program, "restore <file>", "Put a running orchestrator back to a backup", [
-    // Not a setting: a variable that is meant for the daemon must not choose between the two ways.
+    // This is not a `Setting`, because the daemon's DUNLIN_DATA_DIR must not select an offline restore.
     new Option(
       "--data-dir <directory>",
       "instead, restore into this directory, which nothing is using",

@@ -5,10 +5,10 @@ import { applySettings } from "../settings/apply-settings.ts";
 import { readContexts } from "../settings/contexts.ts";
 import type { ClientFlags } from "../settings/options.ts";
 
-/** A person is waiting at the prompt. */
+/** The look-up is short, because a person is waiting at the prompt. */
 const LOOKUP_MS_MAX = 2000;
 const JOBS_OFFERED_MAX = 200;
-/** The shell puts a word on the command line as it is. */
+/** The shell inserts a candidate without quoting it, so only plain words are offered. */
 const PLAIN_WORD = /^[\w.@-]+$/;
 
 type Kind = "job" | "job-set" | "node" | "queue" | "pool" | "context";
@@ -30,7 +30,7 @@ const KINDS: Record<string, Kind> = {
   context: "context",
 };
 
-/** What the last of the words may be the start of. */
+/** Lists the completions of the last word. */
 export async function completions(program: Command, words: string[]): Promise<string[]> {
   const [typed, current = ""] = [words.slice(0, -1), words.at(-1)];
   if (typed.includes("--")) return [];
@@ -40,7 +40,7 @@ export async function completions(program: Command, words: string[]): Promise<st
     if (!child) break;
     [command, rest] = [child, rest.slice(1)];
   }
-  // A line that is half typed, or an orchestrator that is down, is no reason to complain.
+  // Completion stays silent if the line is incomplete or the orchestrator is down.
   const candidates = await candidatesFor(program, command, rest, current).catch(() => []);
   return candidates.filter((each) => each.startsWith(current) && PLAIN_WORD.test(each));
 }

@@ -8,7 +8,7 @@ import { command, outputOption, repeatable } from "../settings/options.ts";
 import { checkSettingRule } from "../settings/remote-settings.ts";
 import { Setting, settingsIn } from "../settings/setting.ts";
 
-/** The commands that are run on a device. Each takes every flag of the agent, so one command line serves. */
+/** The commands that run on a device. Each accepts all of the agent's flags, so one line works for all. */
 export function addDeviceCommands(program: Command): void {
   const agent = command(program, "agent", "Run an agent on this device", allOptions()).action(
     async (flags) => (await import("../commands/agent.ts")).agent(flags),
@@ -20,7 +20,7 @@ export function addDeviceCommands(program: Command): void {
       new Option("--group <name>", "put the agent's user into this group, such as docker"),
     ),
     new Option("--root <directory>", "install into the image that is mounted here").default("/"),
-    ...allOptions().map((option) => noting(option, typed)),
+    ...allOptions().map((option) => recordTyped(option, typed)),
   ]).action(async (flags, self: Command) => {
     const { installAgent } = await import("../commands/agent-install.ts");
     await installAgent(flags, async (earlierFile) => {
@@ -37,11 +37,19 @@ export function addDeviceCommands(program: Command): void {
     agent,
     "first-boot",
     "Move the join token from the boot partition to the data directory, as its unit does",
-    showing(["data-dir", "config", "boot-file"]),
+    optionsShowing(["data-dir", "config", "boot-file"]),
   ).action(async (flags) => (await import("../daemons/first-boot.ts")).moveToken(flags));
 
   command(program, "doctor", "Check this device, and say how to fix what is wrong", [
-    ...showing(["data-dir", "config", "allow-path", "docker-host", "join", "broker", "proxy"]),
+    ...optionsShowing([
+      "data-dir",
+      "config",
+      "allow-path",
+      "docker-host",
+      "join",
+      "broker",
+      "proxy",
+    ]),
     new Option("--timeout <duration>", "how long each server may take")
       .argParser(durationUpTo("10m"))
       .default(10_000, "10s"),
@@ -62,12 +70,12 @@ function allOptions(): Option[] {
   ];
 }
 
-function showing(names: string[]): Option[] {
+function optionsShowing(names: string[]): Option[] {
   return allOptions().map((option) => option.hideHelp(!names.includes(option.name())));
 }
 
-/** The service's file gets each value as it was given, once it has been checked. */
-function noting(option: Option, typed: Settings): Option {
+/** Records each valid value in `typed` as it was given, for the service's settings file. */
+function recordTyped(option: Option, typed: Settings): Option {
   if (!(option instanceof Setting)) return option;
   const { parseArg, isList } = option;
   if (option.name() === "data-dir") option.defaultValueDescription = "/var/lib/dunlin";
@@ -78,7 +86,7 @@ function noting(option: Option, typed: Settings): Option {
   });
 }
 
-/** Sets aside the lists that were given, so that an earlier install's are read too. */
+/** Removes the typed lists and returns them, so that an earlier install's lists are read too. */
 function takeLists(install: Command, typed: Settings): Settings {
   const lists: Settings = {};
   for (const setting of settingsIn(install)) {

@@ -17,7 +17,7 @@ import { addTrigger } from "./trigger.ts";
 
 const bidCommands = () => import("../commands/bids.ts");
 const jobCommands = () => import("../commands/job.ts");
-const placeCommands = () => import("../commands/job-place.ts");
+const orderCommands = () => import("../commands/job-order.ts");
 const planCommands = () => import("../commands/job-plan.ts");
 const runCommands = () => import("../commands/run.ts");
 const undownloadedCommands = () => import("../commands/undownloaded.ts");
@@ -27,7 +27,7 @@ export function addJob(job: Command): void {
   addBasics(job);
   addBids(job);
   addVersions(job);
-  addPlaces(job);
+  addQueueOrder(job);
   addTrigger(job);
 }
 
@@ -49,13 +49,19 @@ function addBasics(job: Command): void {
     outputOption(),
   ]).action(async (flags) => (await validateCommands()).showSchema(flags));
 
-  command(job, "plan <file>", "Show who would run a job, and why each other node would not", [
-    ...jobFileOptions(),
-  ]).action(async (file, flags) => (await planCommands()).planJob(file, flags));
+  command(
+    job,
+    "plan <file>",
+    "Show which nodes would run a job, and why each other node would not",
+    jobFileOptions(),
+  ).action(async (file, flags) => (await planCommands()).planJob(file, flags));
 
-  command(job, "compare <file>", "Show what a job file would change in the job of its name", [
-    ...jobFileOptions(),
-  ]).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
+  command(
+    job,
+    "compare <file>",
+    "Show what a job file would change in the job of its name",
+    jobFileOptions(),
+  ).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
 
   command(job, "list", "List jobs, the newest first", [
     new Option("--job-set <name>", "only those of this job set"),
@@ -87,7 +93,7 @@ function addBasics(job: Command): void {
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).listResults(id, flags));
 
-  command(job, "nodes <job>", "Show how a job stands on each node", [
+  command(job, "nodes <job>", "Show a job's state on each node", [
     versionOption(),
     ...jobOptions(),
   ]).action(async (id, flags) => (await jobCommands()).showNodes(id, flags));
@@ -101,7 +107,7 @@ function addBasics(job: Command): void {
 
   command(job, "logs <job>", "Print a job's output", [
     versionOption(),
-    new Option("-f, --follow", "go on until the job ends"),
+    new Option("-f, --follow", "keep printing until the job ends"),
     new Option("--execution <id>", "of this execution only"),
     new Option("--tail", "skip what is already there"),
     ...withoutOutput(jobOptions()),
@@ -115,13 +121,19 @@ function addBasics(job: Command): void {
     ...jobOptions(),
   ]).action(async (id, flags) => (await import("../commands/job-get.ts")).getResults(id, flags));
 
-  command(job, "undownloaded", "List the jobs with results that are kept until downloaded", [
-    ...jobOptions(),
-  ]).action(async (flags) => (await undownloadedCommands()).listUndownloaded(flags));
+  command(
+    job,
+    "undownloaded",
+    "List the jobs with results that are kept until downloaded",
+    jobOptions(),
+  ).action(async (flags) => (await undownloadedCommands()).listUndownloaded(flags));
 
-  command(job, "discard-results <job>", "Remove a job's undownloaded results for good", [
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await undownloadedCommands()).discardUndownloaded(id, flags));
+  command(
+    job,
+    "discard-results <job>",
+    "Remove a job's undownloaded results for good",
+    jobOptions(),
+  ).action(async (id, flags) => (await undownloadedCommands()).discardUndownloaded(id, flags));
 
   command(job, "stop <job>", "Stop a job", [
     new Option("--reason <text>", "shown in the job's history"),
@@ -159,8 +171,8 @@ function resultOptions(): Option[] {
 }
 
 function addBids(job: Command): void {
-  command(job, "held", "List the bids that wait for approval", [...jobOptions()]).action(
-    async (flags) => (await bidCommands()).listHeldBids(flags),
+  command(job, "held", "List the bids that wait for approval", jobOptions()).action(async (flags) =>
+    (await bidCommands()).listHeldBids(flags),
   );
 
   for (const [action, verb] of [
@@ -176,19 +188,19 @@ function addBids(job: Command): void {
   }
 }
 
-function addPlaces(job: Command): void {
-  command(job, "move <job>", "Change a job's place in its queue", [
+function addQueueOrder(job: Command): void {
+  command(job, "move <job>", "Change a job's position in its queue", [
     new Option("--ahead-of <job>", "just before this waiting job, at its priority"),
-    new Option("--behind <job>", "just after it").conflicts("aheadOf"),
+    new Option("--behind <job>", "just after this waiting job").conflicts("aheadOf"),
     new Option("--priority <n>", "higher goes first").conflicts(["aheadOf", "behind"]),
     ...jobOptions(),
   ]).action(async (id, flags, self: Command) => {
     if ((flags.aheadOf ?? flags.behind ?? flags.priority) === undefined)
       self.error("error: say where to, with --ahead-of, --behind or --priority");
-    await (await placeCommands()).moveJob(id, flags);
+    await (await orderCommands()).moveJob(id, flags);
   });
-  command(job, "preempt <job>", "Take a preemptible job's room away, so that it waits again", [
+  command(job, "preempt <job>", "Preempt a preemptible job, so that it waits in its queue again", [
     new Option("--reason <text>", "shown in the job's history"),
     ...jobOptions(),
-  ]).action(async (id, flags) => (await placeCommands()).preemptJob(id, flags));
+  ]).action(async (id, flags) => (await orderCommands()).preemptJob(id, flags));
 }

@@ -1,5 +1,4 @@
-import type { Command } from "commander";
-import { Option } from "commander";
+import { type Command, Option } from "commander";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
 import { wholeNumberUpTo } from "../settings/flag-values.ts";
 import {
@@ -12,12 +11,12 @@ import {
 import { addNodeUpgrades } from "./upgrades.ts";
 
 const nodeCommands = () => import("../commands/node.ts");
-const upkeepCommands = () => import("../commands/node-upkeep.ts");
+const cordonCommands = () => import("../commands/node-cordon.ts");
 const debuggingCommands = () => import("../commands/node-debugging.ts");
 
 export function addNode(node: Command): void {
   addMembership(node);
-  addUpkeep(node);
+  addScheduling(node);
   addNodeUpgrades(node);
   addDiagnosis(node);
 }
@@ -26,13 +25,16 @@ function addMembership(node: Command): void {
   command(node, "list", "List nodes", [...listOptions(0), ...clientOptions()]).action(
     async (flags) => (await nodeCommands()).listNodes(flags),
   );
-  command(node, "describe <node>", "Show a node's hardware, capacity and labels", [
-    ...clientOptions(),
-  ]).action(async (name, flags) => (await nodeCommands()).describeNode(name, flags));
+  command(
+    node,
+    "describe <node>",
+    "Show a node's hardware, capacity and labels",
+    clientOptions(),
+  ).action(async (name, flags) => (await nodeCommands()).describeNode(name, flags));
   for (const [action, description] of [
     ["approve", "Let nodes take part"],
     ["reject", "Keep nodes out, until they are approved"],
-    ["forget", "Remove nodes that are gone. One that turns up again is pending"],
+    ["forget", "Remove nodes that are gone. One that connects again is pending"],
     ["revoke", "Cut nodes off at once and for good, such as stolen ones"],
   ] as const) {
     const selects = action === "approve" || action === "reject";
@@ -54,7 +56,7 @@ function addMembership(node: Command): void {
   );
 }
 
-function addUpkeep(node: Command): void {
+function addScheduling(node: Command): void {
   for (const [kind, description] of [
     ["label", "Set labels with KEY=VALUE, and remove them with KEY-"],
     ["taint", "Keep off the jobs that don't tolerate KEY or KEY=VALUE; remove with KEY-"],
@@ -78,13 +80,13 @@ function addUpkeep(node: Command): void {
     command(node, `${action} [nodes...]`, description, [
       selectorOption(),
       ...clientOptions(),
-    ]).action(async (names, flags) => (await upkeepCommands()).setCordon(action, names, flags));
+    ]).action(async (names, flags) => (await cordonCommands()).setCordon(action, names, flags));
   }
   command(node, "drain <node>", "Move all work off a node", [
     new Option("--deadline <duration>", "when to stop what is left (default: 1h)"),
     new Option("-d, --detach", "don't wait until it is empty"),
     ...clientOptions(),
-  ]).action(async (name, flags) => (await upkeepCommands()).drain(name, flags));
+  ]).action(async (name, flags) => (await cordonCommands()).drain(name, flags));
 }
 
 function addDiagnosis(node: Command): void {
@@ -92,7 +94,7 @@ function addDiagnosis(node: Command): void {
     new Option("-n, --lines <n>", "how many")
       .argParser(wholeNumberUpTo(LOG_EXCERPT.linesMax))
       .default(100),
-    new Option("-f, --follow", "go on as more comes"),
+    new Option("-f, --follow", "keep printing new lines"),
     ...clientOptions(),
   ]).action(async (name, flags) => (await debuggingCommands()).showNodeLogs(name, flags));
   command(node, "doctor <node>", "Have an agent check its device", clientOptions()).action(

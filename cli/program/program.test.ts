@@ -34,7 +34,7 @@ test("each command's help has examples, and each example is a good use of it", a
   }
 });
 
-test("each command that calls the API takes --output, unless its answer has a format of its own", () => {
+test("each command that calls the API takes --output, unless its output has a format of its own", () => {
   const has = (command, flag) => command.options.some(({ long }) => long === flag);
   const without = commandsBelow(createProgram()).filter(
     ([, command]) => has(command, "--context") && !has(command, "--output"),

@@ -28,7 +28,7 @@ export function createProgram(): Command {
     .enablePositionalOptions()
     .configureOutput({
       outputError: (text) => {
-        // What follows is the hint, with its own example of a URL.
+        // The hint after "is invalid." is not redacted, because it has an example URL.
         const hidden = text.replace(/^.*(?= is invalid\.)|^.*/s, withoutPassword);
         printStderr(...hidden.trimEnd().split("\n"));
       },

@@ -40,7 +40,7 @@ export function addRun(program: Command): void {
       new Option("--priority <n>", "higher goes first among waiting jobs"),
       new Option("--queue <name>", "the queue to wait in"),
       new Option("--pool <name>", "run only on the nodes of this pool"),
-      new Option("--preemptible", "let it be stopped to make room, and then wait again"),
+      new Option("--preemptible", "let it be preempted, and then wait in its queue again"),
       new Option("--job-set <name>", "add it to this set, to be watched or stopped as one"),
       new Option(
         "--entrypoint <name>",
@@ -51,7 +51,7 @@ export function addRun(program: Command): void {
       new Option("--disk <size>", "the limit on what it writes (default: 1GiB)"),
       new Option("--timeout <duration>", "the limit on its run time (default: 1h)"),
       new Option("--queue-timeout <duration>", "wait this long for a node that can run it"),
-      new Option("--dry-run", "only show who would run it"),
+      new Option("--dry-run", "only show which nodes would run it"),
       new Option("-d, --detach", "print the job's ID, and don't wait"),
       ...jobOptions(),
     ],

@@ -7,12 +7,12 @@ export function addSecrets(secret: Command): void {
     new Option("--file <path>", "read it from this file instead"),
     ...jobOptions(),
   ])
-    // Commander's own complaint would repeat them.
+    // Commander's error for excess arguments would print them, and they may be the secret.
     .allowExcessArguments()
     .action(async (name, flags, { args }: Command) =>
       (await secretCommands()).setSecret(name, args.slice(1), flags),
     );
-  command(secret, "list", "List secrets, without their values", [...jobOptions()]).action(
+  command(secret, "list", "List secrets, without their values", jobOptions()).action(
     async (flags) => (await secretCommands()).listSecrets(flags),
   );
   command(secret, "delete <name>", "Delete a secret", jobOptions()).action(async (name, flags) =>

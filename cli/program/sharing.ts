@@ -11,7 +11,10 @@ export function addSharing(program: Command): void {
   addQueues(program.command("queue").description("Share the fleet between teams"));
   command(program, "scaling", "Show how many nodes each pool lacks, and which it could spare", [
     new Option("--idle-for <duration>", "how long a node must have been idle (default: 20m)"),
-    new Option("--disconnected-for <duration>", "the same, disconnected (default: 10m)"),
+    new Option(
+      "--disconnected-for <duration>",
+      "how long a node must have been disconnected (default: 10m)",
+    ),
     ...clientOptions(),
   ]).action(async (flags) => (await import("../commands/scaling.ts")).showScaling(flags));
 }
@@ -20,13 +23,16 @@ function addQueues(queue: Command): void {
   command(queue, "list", "List queues, with their use of each pool", clientOptions()).action(
     async (flags) => (await queueCommands()).listQueues(flags),
   );
-  command(queue, "describe <queue>", "Show a queue, and its waiting jobs in order", [
-    ...jobOptions(),
-  ]).action(async (name, flags) => (await queueCommands()).describeQueue(name, flags));
-  command(queue, "set <queue>", "Make a queue, or change what is given of one", [
+  command(
+    queue,
+    "describe <queue>",
+    "Show a queue, and its waiting jobs in order",
+    jobOptions(),
+  ).action(async (name, flags) => (await queueCommands()).describeQueue(name, flags));
+  command(queue, "set <queue>", "Create a queue, or change its settings", [
     new Option(
       "--weight <n>",
-      "under load, shares are in proportion to this (at first: 1)",
+      "its fair share is in proportion to this (default for a new queue: 1)",
     ).argParser(checkNotEmpty),
     repeatable(
       new Option(

@@ -10,7 +10,7 @@ export function addStatus(program: Command): void {
     ...clientOptions(),
   ]).action(async (flags) => (await statusCommands()).showFleet(flags));
   for (const [name, description, show] of [
-    ["whoami", "Show whom the orchestrator takes you for", "showCaller"],
+    ["whoami", "Show your name, role and namespaces", "showCaller"],
     ["version", "Show this command's version and the orchestrator's", "showVersions"],
     ["status", "Show whether the orchestrator can take jobs", "showReadiness"],
     ["openapi", "Print the API's OpenAPI document", "showOpenApi"],

@@ -1,5 +1,4 @@
-import type { Command } from "commander";
-import { Option } from "commander";
+import { type Command, Option } from "commander";
 import { ROLES } from "../../core/api/roles.ts";
 import type { TokenKind } from "../client/client.ts";
 import { checkLabel, wholeNumberUpTo } from "../settings/flag-values.ts";
@@ -8,7 +7,7 @@ import { clientOptions, command, limitOption, repeatable } from "../settings/opt
 const tokenCommands = () => import("../commands/tokens.ts");
 export function addTokens(program: Command): void {
   const joinToken = command(program, "join-token", "Print a token with which a device can join", [
-    new Option("--ttl <duration>", "how long it is good for (default: 24h)"),
+    new Option("--ttl <duration>", "how long it is valid (default: 24h)"),
     new Option("--uses <n>", "how many devices it admits (default: 1)").argParser(
       wholeNumberUpTo(100_000),
     ),
@@ -31,7 +30,7 @@ export function addTokens(program: Command): void {
   command(token, "create <name>", "Print a new API token. It is shown only this once", [
     new Option("--role <role>", "what it may do").choices(ROLES).default("read"),
     repeatable(new Option("--namespace <name>", "limit it to this namespace")),
-    new Option("--ttl <duration>", "how long it is good for (default: for ever)"),
+    new Option("--ttl <duration>", "how long it is valid (default: for ever)"),
     ...clientOptions(),
   ]).action(async (name, flags) => (await tokenCommands()).createApiToken(name, flags));
   addListAndRevoke(token, "tokens", "API token");
@@ -43,7 +42,7 @@ export function addTokens(program: Command): void {
 }
 
 function addListAndRevoke(parent: Command, kind: TokenKind, noun: string): void {
-  command(parent, "list", `List ${noun}s`, [...clientOptions()]).action(async (flags) =>
+  command(parent, "list", `List ${noun}s`, clientOptions()).action(async (flags) =>
     (await tokenCommands()).listTokens(kind, flags),
   );
   command(parent, "revoke <id>", `Revoke the ${noun} with this ID`, clientOptions()).action(

@@ -10,16 +10,16 @@ export function addUpgrading(program: Command): void {
   addUpgrades(program.command("upgrade").description("Follow and steer upgrades of agents"));
 }
 
-/** The commands that start one. */
+/** The commands that start an upgrade. */
 export function addNodeUpgrades(node: Command): void {
-  command(node, "upgrade [nodes...]", "Take a bundle to agents: a canary first, then waves", [
-    new Option("--to <version>", "the bundle's (default: the one added last)"),
+  command(node, "upgrade [nodes...]", "Upgrade agents to a bundle: a canary first, then waves", [
+    new Option("--to <version>", "the bundle's version (default: the one added last)"),
     ...paceOptions(),
   ]).action(async (names, flags) => (await upgradeCommands()).upgradeNodes(names, flags));
   command(
     node,
     "configure <nodes-and-settings...>",
-    "Change agents' settings in the same way, with NAME=VALUE; NAME- goes back to the device's own",
+    "Change agents' settings in waves, with NAME=VALUE; NAME- restores the device's own value",
     paceOptions(),
   ).action(async (words, flags) => (await upgradeCommands()).configureNodes(words, flags));
 }
@@ -31,7 +31,10 @@ function paceOptions(): Option[] {
     new Option("--canary <n>", "how many of each platform go first (default: 1)").argParser(
       wholeNumberUpTo(10_000),
     ),
-    new Option("--max-parallel <n>", "the size of a wave, or its share (default: 10%)"),
+    new Option(
+      "--max-parallel <n>",
+      "the size of a wave, as a number or a percentage (default: 10%)",
+    ),
     new Option("--healthy-after <duration>", "how long a changed agent must run (default: 30s)"),
     new Option(
       "--deadline <duration>",
@@ -48,7 +51,7 @@ function addBundles(bundle: Command): void {
     "add [runtimes...]",
     "Pack this Dunlin with each Node, given as a file or a URL (default: the one that runs this)",
     [
-      new Option("--tag <word>", "tell it from another bundle of this version").argParser(
+      new Option("--tag <word>", "distinguish it from other bundles of this version").argParser(
         checked(parseTag),
       ),
       new Option("--sign-key <file>", "sign it with this key, beside the fleet's").argParser(
@@ -73,16 +76,16 @@ function addUpgrades(upgrade: Command): void {
   command(upgrade, "list", "List upgrades", clientOptions()).action(async (flags) =>
     (await upgradeCommands()).listUpgrades(flags),
   );
-  command(upgrade, "status <id>", "Show how an upgrade stands", [
+  command(upgrade, "status <id>", "Show an upgrade's progress", [
     new Option(
       "-w, --watch",
-      "go on while it moves, and exit with 1 if it is paused, failed or aborted",
+      "keep watching while it progresses, and exit with 1 if it is paused, failed or aborted",
     ),
     ...clientOptions(),
   ]).action(async (id, flags) => (await upgradeCommands()).showUpgrade(id, flags));
   for (const [action, description] of [
     ["pause", "Let no further node begin its trial"],
-    ["resume", "Go on, and overlook the failures so far"],
+    ["resume", "Continue, and ignore the failures so far"],
     ["abort", "Leave out the nodes that have not begun"],
   ] as const)
     command(upgrade, `${action} <id>`, description, clientOptions()).action(async (id, flags) =>

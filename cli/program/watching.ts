@@ -26,13 +26,13 @@ export function addWatching(program: Command): void {
   ).action(async (flags) => (await watchingCommands()).showMetrics(flags));
 
   const notification = program.command("notification").description("Inspect webhooks");
-  command(notification, "list", "List notifications and how each stands, the newest first", [
+  command(notification, "list", "List notifications and their states, the newest first", [
     new Option("--job <job>", "only this job's"),
     limitOption(20),
     ...jobOptions(),
   ]).action(async (flags) => (await watchingCommands()).listNotifications(flags));
   command(notification, "key", "Print the key that signs a namespace's webhooks", [
-    new Option("--fleet", "the one for the addresses in --notify"),
+    new Option("--fleet", "the key for the addresses in --notify"),
     new Option("--rotate", "make a new one first"),
     ...jobOptions(),
   ]).action(async (flags) => (await watchingCommands()).showSigningKey(flags));

@@ -52,7 +52,7 @@ const fromOrchestrator: Downloader<UrlParams> = async ({ URL }, directory, conte
     const response = await context.client.download(URL, { confirms: true, ...headers });
     return { headers: response.headers, body: response, discard: () => response.destroy() };
   }, context.signal);
-  await unpackArchive(checked(reply, {}, context), directory, context);
+  await unpackArchive(verified(reply, {}, context), directory, context);
 };
 
 const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
@@ -60,14 +60,14 @@ const fromPresignedUrl: Downloader<S3PreSignedParams> = async (
   directory,
   context,
 ) => {
-  // A token's holder gets a link to the orchestrator, so that the link ends with the token.
+  // A caller with a token gets a link to the orchestrator, so that the link expires with the token.
   const isLink = new URL(PreSignedURL).searchParams.has("token_id");
   const sign = async (): Promise<string> =>
     isLink ? context.client.redirectOf(PreSignedURL) : PreSignedURL;
   const bucket = new S3Bucket(http, { ...presignedBy(sign), bucket: SourceSpec?.Bucket });
   const request = { method: "GET", key: SourceSpec?.Key ?? "", signal: context.signal } as const;
   const reply = await resuming((headers) => bucket.send({ ...request, headers }), context.signal);
-  await unpackArchive(checked(reply, SourceSpec, context), directory, context);
+  await unpackArchive(verified(reply, SourceSpec, context), directory, context);
 };
 
 const fromS3: Downloader<S3SourceParams> = async (params, directory, context) => {
@@ -78,7 +78,7 @@ const fromS3: Downloader<S3SourceParams> = async (params, directory, context) =>
     resuming((headers) => bucket.send({ method: "GET", key, query, headers, signal }), signal);
   const prefix = prefixOf(params.Key);
   if (prefix === undefined)
-    return unpackArchive(checked(await get(params.Key), params, context), directory, context);
+    return unpackArchive(verified(await get(params.Key), params, context), directory, context);
 
   const { objects, isBare } = await listAll(prefix, (token) => bucket.list(prefix, token, signal));
   if (isBare)
@@ -137,8 +137,8 @@ export function download(
   throw new DunlinError("BadRequest", `A result of type ${Type} can't be downloaded`, hint);
 }
 
-/** Another job may since have published under the same key. */
-async function* checked(
+/** Verifies the checksum, because another job may have overwritten the key. */
+async function* verified(
   { body, headers }: Body,
   { Key, ChecksumSHA256 }: Partial<S3SourceParams> = {},
   { progress }: DownloadContext,
@@ -152,7 +152,7 @@ async function* checked(
   const hint = "To keep every run's result, put {executionID} in the publisher's Key.";
   throw new DunlinError(
     "NotFound",
-    `${Key} has been overwritten since: its checksum is another`,
+    `${Key} has been overwritten since the job ran: its checksum differs`,
     hint,
   );
 }

@@ -5,10 +5,10 @@ import { DunlinError, messageOf } from "../../core/base/errors.ts";
 import { syncPath, unlessMissing } from "../../core/platform/files.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 
-/** Is there until every result is, and names the job, so that a second try can go on. */
+/** This file names the job until all results are saved, so that a second try can resume. */
 const MARKER = ".dunlin-incomplete";
 
-/** Where one job's results are saved. Each appears under its name only once it is whole. */
+/** The directory for one job's results. Each result gets its name only once it is complete. */
 export class ResultDirectory {
   readonly #path: string;
 
@@ -17,10 +17,11 @@ export class ResultDirectory {
   }
 
   /**
-   * @throws unless it is empty, or holds a part of the same job's results. Results that are named after
-   * their executions can replace nothing, so with `areNamedUniquely` any directory will do.
+   * @throws unless the directory is empty or holds part of the same job's results. Results that are
+   * named after their executions can't overwrite anything, so `areNamedUniquely` accepts any
+   * directory.
    */
-  static async claim(
+  static async open(
     path: string,
     job: string,
     { areNamedUniquely = false } = {},
@@ -71,7 +72,7 @@ export class ResultDirectory {
     }
   }
 
-  /** Makes a saved result outlast a power cut. */
+  /** Syncs a saved result to disk, so that it survives a power cut. */
   async sync(name: string): Promise<void> {
     const target = join(this.#path, name);
     for await (const { path, linkTarget } of treeEntries(target, ""))
@@ -79,7 +80,7 @@ export class ResultDirectory {
     for (const path of new Set([target, dirname(target), this.#path])) await syncPath(path);
   }
 
-  release(): Promise<void> {
+  finish(): Promise<void> {
     return rm(join(this.#path, MARKER));
   }
 }

@@ -5,7 +5,7 @@ import { systemRandom } from "../../core/platform/ids.ts";
 import { jitteredMs, retry } from "../../core/platform/retry.ts";
 import { isTransient } from "../../core/remote/refusals.ts";
 
-/** Tries in a row that bring no new byte. */
+/** The limit on consecutive tries that receive no new bytes. */
 const TRIES_MAX = 4;
 const BACKOFF = { firstMs: 1000, maxMs: 8000 };
 /** The pause after a try that made progress. */
@@ -21,7 +21,7 @@ function isRetryable(error: unknown): boolean {
   return isTransient(error) || codeOf(error) === "ECONNRESET";
 }
 
-/** Tries one step of a download a few times. */
+/** Retries one step of a download a few times. */
 export function withRetries<T>(signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
   let tries = 0;
   const shouldRetry = (error: unknown): boolean => isRetryable(error) && ++tries < TRIES_MAX;
@@ -30,8 +30,8 @@ export function withRetries<T>(signal: AbortSignal, attempt: () => Promise<T>): 
 }
 
 /**
- * Starts a download whose body asks for the rest each time that it is cut, for as long as that brings
- * new bytes. If the server can't send the rest, the body fails with a transient error, so that the
+ * Starts a download that requests the remaining range whenever it is cut, as long as that makes
+ * progress. If the server can't send the range, the body fails with a transient error, so that the
  * caller can start over.
  */
 export async function resuming(

@@ -9,7 +9,7 @@ export interface ResultFlags {
   node?: string[];
 }
 
-/** A duration is read once, so that asking again selects the same results. */
+/** Durations become fixed times, so that a repeated query selects the same results. */
 export function resultsQueryOf({ allVersions, since, until, node }: ResultFlags): ResultsQuery {
   const timeOf = (text: string | undefined): string | undefined =>
     text === undefined ? undefined : new Date(parseInstant(text, Date.now())).toISOString();

@@ -95,13 +95,13 @@ export function agentOptions(): Option[] {
     repeatable(
       new Setting(
         "--allow-device <path>",
-        "let containers use this device, or any below it or that it starts with *",
+        "let containers use this device, those below it, or those that match PREFIX*",
       ),
     ),
     repeatable(
       new Setting(
         "--allow-env <name>",
-        "let jobs read this variable of the agent's, or any that it starts with *",
+        "let jobs read this variable of the agent, or those that match PREFIX*",
       ),
     ),
     new Setting(
@@ -111,21 +111,21 @@ export function agentOptions(): Option[] {
     repeatable(
       new Setting(
         "--allow-topic <filter[:rw]>",
-        "let jobs subscribe to these topics there, and with :rw publish",
+        "let jobs subscribe to these topics on the site's broker, and with :rw publish",
       ),
       checkTopicRule,
     ),
     new Setting(
       "--monthly-budget <size>",
-      "on a metered link, how much may be moved in a month",
+      "on a metered link, how much may be transferred in a month",
     ).argParser(checked(parseCapacity)),
     new Setting(
       "--budget-reset-day <day>",
-      "the day of the month on which that starts over (default: 1)",
+      "the day of the month on which the budget resets (default: 1)",
     ).argParser(wholeNumberUpTo(28)),
     new Setting(
       "--docker-host <socket>",
-      "Docker's or Podman's, or none (default: DOCKER_HOST, or the usual ones)",
+      "Docker's or Podman's socket, or none (default: DOCKER_HOST, or the standard paths)",
     ).argParser(checked(parseDockerHost)),
     new Setting("--cpu <cores>", "what jobs may use (default: 80% of the cores)").argParser(
       checked(parseCpu),
@@ -147,7 +147,9 @@ export function agentOptions(): Option[] {
       "--min-cpu <cores>",
       "leave batch and service tasks that ask for less to other nodes",
     ).argParser(checked(parseCpu)),
-    new Setting("--min-memory <size>", "the same, for memory").argParser(checked(parseCapacity)),
+    new Setting("--min-memory <size>", "like --min-cpu, for memory").argParser(
+      checked(parseCapacity),
+    ),
     new Setting(
       "--pool <name>",
       "take only the batch and service jobs that name this Pool",
@@ -166,7 +168,7 @@ export function agentOptions(): Option[] {
     new Setting("--stateless <action>", "what to do with jobs that have no inputs")
       .choices(["accept", "reject"])
       .default("accept"),
-    new Setting("--locality <where>", "where the inputs of the jobs that it takes may be")
+    new Setting("--locality <where>", "with local, take only jobs whose inputs are on the node")
       .choices(["anywhere", "local"])
       .default("anywhere"),
     new Setting("--hold-bids <which>", "the jobs that wait for `dunlin job approve`")
@@ -186,15 +188,15 @@ export function agentOptions(): Option[] {
     ).argParser(checked(parseCapacity)),
     new Setting(
       "--keep-size <size>",
-      "for results that stay on the node (default: the same)",
+      "for results that stay on the node (default: as for the cache)",
     ).argParser(checked(parseCapacity)),
     new Setting(
       "--queue-size <size>",
-      "for the messages of triggers, shared among their jobs (default: the same)",
+      "for the messages of triggers, shared among their jobs (default: as for the cache)",
     ).argParser(checked(parseCapacity)),
     new Setting(
       "--stall-timeout <duration>",
-      "how long a transfer may stand still (default: 30s)",
+      "how long a transfer may make no progress (default: 30s)",
     ).argParser(durationUpTo("1h")),
     new Setting(
       "--upload-patience <duration>",
@@ -205,19 +207,21 @@ export function agentOptions(): Option[] {
       "--proxy <url>",
       "the site's HTTP proxy, or none (default: HTTPS_PROXY and HTTP_PROXY)",
     ).argParser(checked((url) => (url === "none" ? url : parseProxyUrl(url)))),
-    repeatable(new Setting("--proxy-bypass <host>", "dial this directly, as what NO_PROXY lists")),
+    repeatable(
+      new Setting("--proxy-bypass <host>", "reach this host without the proxy, as NO_PROXY does"),
+    ),
     new Setting("--extra-ca <file>", "trust this CA too, for servers outside the fleet").argParser(
       expandHome,
     ),
   ];
 }
 
-/** Of an agent that runs on its own, and not within `up`. */
+/** The flags of an agent that runs on its own, outside `up`. */
 export interface DeviceFlags extends AgentFlags {
   join?: string;
-  /** After the settings are applied, the one that was read. */
+  /** Once the settings are applied, this is the boot file that was read. */
   bootFile?: string;
-  /** What is wrong with that file, on a device that has joined and so can do without it. */
+  /** The errors in the boot file. They are not fatal on a device that has already joined. */
   bootProblems?: string[];
   orchestrator: string[];
   broker?: string;
@@ -245,7 +249,7 @@ export function deviceOptions(): Option[] {
   ];
 }
 
-/** Those that an owner can let the orchestrator change. */
+/** The settings that a device's owner can let the orchestrator change. */
 export function changeableOptions(): Option[] {
   return [...addressOptions(), ...agentOptions(), s3Option()].filter(
     (option) => option.name() !== "name",
@@ -257,11 +261,13 @@ function addressOptions(): Option[] {
     repeatable(
       new Setting(
         "--orchestrator <url>",
-        "its HTTPS address, in place of the one that the device has learned",
+        "the orchestrator's HTTPS address, in place of the one that the device has learned",
       ),
       parseOrchestratorUrl,
     ),
-    new Setting("--broker <url>", "the same for the broker").argParser(checked(parseBrokerUrl)),
+    new Setting("--broker <url>", "the broker's address, in place of the learned one").argParser(
+      checked(parseBrokerUrl),
+    ),
   ];
 }
 

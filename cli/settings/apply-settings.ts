@@ -14,16 +14,16 @@ export async function applySettings(program: Command, command: Command): Promise
   const file = path === undefined ? undefined : await readSettingsFile(path, program);
   for (const setting of settingsIn(command))
     fillIn(command, setting, variableFor(setting) ?? file?.get(setting.name()));
-  // An image that is being made must not take in the settings of the card that makes it.
+  // `install` may be building an image, which must not get the settings in this device's boot file.
   const hasBootFile = settingsIn(command).some((each) => each.name() === "boot-file");
   if (hasBootFile && command.name() !== "install") await applyBootFile(program, command);
-  // A port that is typed outranks an address from a variable or the file.
+  // A port on the command line overrides an address from a variable or the file.
   if (isTyped(command, "apiPort") && !isTyped(command, "api"))
     command.setOptionValue("api", undefined);
   if (command.options.some((option) => option.name() === "context")) await applyContext(command);
 }
 
-/** Fills in from a file what nothing has given so far. */
+/** Fills in the settings that are still unset from a file. */
 export async function applyFallback(
   program: Command,
   command: Command,
@@ -35,14 +35,14 @@ export async function applyFallback(
       fillIn(command, setting, file.get(setting.name()));
 }
 
-/** The doctor looks at the installed agent, unless it is pointed at another. */
+/** `doctor` checks the installed agent, unless it is given another data directory. */
 function installedFileFor(command: Command): string | undefined {
-  const isPointed = isTyped(command, "dataDir") || process.env.DUNLIN_DATA_DIR;
+  const hasDataDir = isTyped(command, "dataDir") || process.env.DUNLIN_DATA_DIR;
   const isDoctor = command.name() === "doctor" && !command.parent?.parent;
-  if (!isDoctor || isPointed || !existsSync(CONFIG_PATH)) return undefined;
+  if (!isDoctor || hasDataDir || !existsSync(CONFIG_PATH)) return undefined;
   const hint = "Run `sudo -u dunlin dunlin doctor`, or give another agent's --data-dir.";
   if (!isReadable(CONFIG_PATH)) {
-    // Anyone may try a token.
+    // Testing a join token needs no access to the installed agent.
     if (isTyped(command, "join")) return undefined;
     throw invalid(`This user may not read ${CONFIG_PATH}`, hint);
   }

@@ -7,32 +7,32 @@ import { agentDirectoryOf } from "./data-directory.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { readSettingsFile } from "./settings-file.ts";
 
-/** Windows hides the ending that its editor adds. */
+/** Notepad may add `.txt` to the name, and Windows hides that extension. */
 export const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
   ["yaml", "yml", "yaml.txt", "txt"].map((ending) => `${directory}/dunlin.${ending}`),
 );
 
-/** It overrides the other file's values, and adds to its lists. */
+/** The boot file overrides the values of the `--config` file, and adds to its lists. */
 export async function applyBootFile(program: Command, command: Command): Promise<void> {
   const named = command.getOptionValue("bootFile") as string | undefined;
   const path = named ? [named].find(existsSync) : BOOT_FILES.find(isReadable);
   command.setOptionValue("bootFile", path);
   if (path === undefined) return;
 
-  // A slip on the card must not take a working device off the fleet.
+  // A mistake in the boot file must not take a working device out of the fleet.
   const hasJoined = hasMembershipFile(agentDirectoryOf(command.opts()));
   const problems: string[] = [];
-  const note = (error: unknown): undefined => {
+  const recordProblem = (error: unknown): undefined => {
     if (command.name() !== "agent" || !hasJoined) throw error;
     command.setOptionValue("bootProblems", problems);
     problems.push(messageOf(error));
   };
-  const file = await readSettingsFile(path, program, note).catch(note);
+  const file = await readSettingsFile(path, program, recordProblem).catch(recordProblem);
   for (const setting of settingsIn(command).filter((each) => !variableFor(each))) {
     try {
       fillIn(command, setting, file?.get(setting.name()));
     } catch (error) {
-      note(error);
+      recordProblem(error);
     }
   }
 }

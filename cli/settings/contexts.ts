@@ -39,7 +39,7 @@ export async function readContexts(): Promise<Contexts> {
   } catch (error) {
     // The parser's message would quote the file, which holds tokens.
     const cause = error instanceof SyntaxError ? "it is not JSON" : messageOf(error);
-    throw invalid(`Can't read ${contextsPath()}: ${cause}`, "Mend it, or remove it.");
+    throw invalid(`Can't read ${contextsPath()}: ${cause}`, "Fix it, or remove it.");
   }
 }
 

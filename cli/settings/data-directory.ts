@@ -1,6 +1,6 @@
 import { join } from "node:path";
 
-/** Each side has a folder of its own, so that `up` can run both. */
+/** The agent and the orchestrator have separate folders, so that `up` can run both. */
 
 export function agentDirectoryOf({ dataDir }: { dataDir: string }): string {
   return join(dataDir, "agent");

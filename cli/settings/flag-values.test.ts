@@ -10,6 +10,6 @@ test("~ is the user's home, and never the whole file system", () => {
     "~pi",
   ]);
   vi.stubEnv("HOME", "/");
-  expect(() => expandHome("~:rw")).toThrow("leads nowhere");
+  expect(() => expandHome("~:rw")).toThrow("can't be expanded");
   expect(expandHome("/logs")).toBe("/logs");
 });

@@ -20,7 +20,7 @@ import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
 import { AddressRanges } from "../../core/platform/address-ranges.ts";
 import { homeDirectory } from "../../core/platform/files.ts";
 
-/** Readers of what is typed after a flag. */
+/** Parsers for the values of flags. */
 
 export function wholeNumberUpTo(max: number): (value: string) => number {
   return (value) => {
@@ -37,7 +37,7 @@ export function durationUpTo(max: string, min = "1ms"): (value: string) => numbe
   });
 }
 
-/** A variable or a file may say it as yes or no. */
+/** A variable or a file may give this setting as a boolean. */
 export function parseNetworkReach(value: string): NetworkReach {
   if (/^(all|true|yes|on|1)$/i.test(value)) return "all";
   if (/^(none|false|no|off|0)$/i.test(value)) return "none";
@@ -59,7 +59,7 @@ export function checkAddressRange(range: string): string {
   return range;
 }
 
-/** Has Commander report our own errors, together with the flag's name. */
+/** Wraps a parser, so that Commander reports the hint of its error with the flag's name. */
 export function checked<T>(parse: (value: string) => T): (value: string) => T {
   return (value) => {
     try {
@@ -80,7 +80,7 @@ export function parsePool(name: string): string {
   throw invalid("not a pool's name", NODE_NAME_HINT);
 }
 
-/** A resource that is there and undefined has its cap lifted. */
+/** A key with the value `undefined` removes that resource's cap. */
 export function parseQuota(change: string): Partial<Resources> {
   if (/^none$/i.test(change)) return Object.fromEntries(RESOURCE_KINDS.map((kind) => [kind]));
   const [, name = "", amount = ""] = /^(\w+)=(.+)$/.exec(change) ?? [];
@@ -90,7 +90,7 @@ export function parseQuota(change: string): Partial<Resources> {
   return { [kind]: /^none$/i.test(amount) ? undefined : parse[kind](amount) };
 }
 
-/** The API takes an empty value for none, so a shell variable that is unset would go unnoticed. */
+/** The API ignores an empty value, so an unset shell variable would go unnoticed. */
 export function checkNotEmpty(value: string): string {
   if (/[^\s,]/.test(value)) return value;
   throw new InvalidArgumentError("Give a value, or leave the flag out.");
@@ -106,12 +106,15 @@ export function parseAddress(address: string): string {
   throw invalid("not an IP address", "Give one of this device's own, like 192.168.1.20.");
 }
 
-/** A shell does this for flags, but nothing does for variables and files. */
+/** The shell expands `~` in flags, but not in variables or files. */
 export function expandHome(path: string): string {
   return path.replace(/^~(?=$|[/:])/, () => {
     const home = homeDirectory();
     if (home !== "/") return home;
-    throw invalid(`${path} leads nowhere`, "This user has no home directory. Write the path out.");
+    throw invalid(
+      `${path} can't be expanded`,
+      "This user has no home directory. Write the path out.",
+    );
   });
 }
 
@@ -157,7 +160,7 @@ export function parseOrchestratorUrl(url: string): string {
   );
 }
 
-/** A variable or a file may say it as yes or no. */
+/** A variable or a file may give this setting as a boolean. */
 export function parseSigner(value: string): string[] {
   if (/^(fleet|true|yes|on|1)$/i.test(value)) return [FLEET_SIGNER];
   if (/^(none|false|no|off|0)$/i.test(value)) return [];

@@ -1,11 +1,11 @@
 import { splitGrant, splitPathGrant } from "../../core/model/net/grant.ts";
 
-/** A new signer or a new address takes the place of all the old ones. */
+/** A new signer or address replaces all the old ones. */
 const REPLACED_WHOLE = new Set(["allow-upgrade", "orchestrator"]);
 
 const keyOf = (pair: string): string => pair.replace(/=.*/s, "");
 
-/** What an entry is about, where that is less than all of it. */
+/** Extracts the part of an entry that identifies it, for lists where that is not the whole entry. */
 const SUBJECTS: Record<string, (entry: string) => string> = {
   label: keyOf,
   "allow-path": (grant) => splitPathGrant(grant).path.replace(/\/+$/, ""),
@@ -13,7 +13,10 @@ const SUBJECTS: Record<string, (entry: string) => string> = {
   "allow-setting": keyOf,
 };
 
-/** A list after a second install. A new entry replaces those on its subject, so it can narrow a grant. */
+/**
+ * Merges a list on a second install. A new entry replaces those with its subject, so it can narrow a
+ * grant.
+ */
 export function mergedList(setting: string, earlier: string[], given: string[]): string[] {
   if (REPLACED_WHOLE.has(setting)) return given;
   const subjectOf = SUBJECTS[setting] ?? ((entry: string): string => entry);

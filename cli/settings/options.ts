@@ -54,7 +54,7 @@ export function dataDirOption(): Option {
 export function daemonOptions(): Option[] {
   return [
     dataDirOption(),
-    new Setting("--log-level <level>", "the least that is logged")
+    new Setting("--log-level <level>", "the lowest level that is logged")
       .choices(LOG_LEVELS)
       .default("info"),
     s3Option(),
@@ -81,9 +81,10 @@ export function clientOptions(): Option[] {
       "--api-ca <file>",
       "the CA of the API's certificate, if it is not a public one",
     ).argParser(expandHome),
-    new Setting("--api-timeout <duration>", "how long it may be silent (default: 30s)").argParser(
-      durationUpTo("1h"),
-    ),
+    new Setting(
+      "--api-timeout <duration>",
+      "how long the API may be silent (default: 30s)",
+    ).argParser(durationUpTo("1h")),
     new Setting("--context <name>", "a saved context, in place of the current one").conflicts([
       "api",
       "apiPort",
@@ -115,16 +116,16 @@ export interface ListFlags extends ClientFlags {
   limit: number;
 }
 
-export function limitOption(usual: number): Option {
+export function limitOption(defaultValue: number): Option {
   return new Option("--limit <n>", "the most to show; 0 for all")
     .argParser(wholeNumberUpTo(1e9))
-    .default(usual);
+    .default(defaultValue);
 }
 
-export function listOptions(usualLimit: number): Option[] {
+export function listOptions(defaultLimit: number): Option[] {
   return [
     repeatable(new Option("-l, --labels <selector>", "only those whose labels match")),
-    limitOption(usualLimit),
+    limitOption(defaultLimit),
   ];
 }
 
@@ -161,13 +162,13 @@ export function configOption(): Option {
   return new Option("--config <file>", "a YAML file of settings").env("DUNLIN_CONFIG");
 }
 
-export function portOption(flag: string, description: string, usual: number): Option {
+export function portOption(flag: string, description: string, defaultValue: number): Option {
   return new Setting(`${flag} <port>`, description)
     .argParser(wholeNumberUpTo(65_535))
-    .default(usual);
+    .default(defaultValue);
 }
 
-/** For a command whose answer has a format of its own. */
+/** Removes `--output`, for a command whose output has a fixed format. */
 export function withoutOutput(options: Option[]): Option[] {
   return options.filter((option) => option.name() !== "output");
 }

@@ -75,7 +75,7 @@ export function orchestratorOptions(advertiseHelp: string): Option[] {
     ).argParser(checked(parseS3Address)),
     new Setting(
       "--certificate-lifetime <duration>",
-      "of nodes' certificates, which renew themselves (default: 90d)",
+      "how long a node's certificate lasts; it renews itself (default: 90d)",
     ).argParser(durationUpTo("3650d", "3s")),
     new Option(
       "--accept-loss",
@@ -86,11 +86,11 @@ export function orchestratorOptions(advertiseHelp: string): Option[] {
     ),
     new Setting(
       "--retain-jobs <n>",
-      "how many of them (default: 100000, fewer on a small disk)",
+      "how many ended jobs are kept (default: 100000, fewer on a small disk)",
     ).argParser(wholeNumberUpTo(1e9)),
     new Setting(
       "--retain-size <size>",
-      "how much of modules, logs and results (default: half of the disk, up to 10GiB)",
+      "the space for modules, logs and results (default: half of the disk, up to 10GiB)",
     ).argParser(checked(parseCapacity)),
     repeatable(
       new Setting(

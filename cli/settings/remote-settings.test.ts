@@ -38,7 +38,7 @@ test.for([
     ["https://hub.example.com"],
     ["https://evil.org#.example.com", "https://evil.org/.example.com"],
   ],
-])("%s admits %j, and not %j", ([rule, admitted, refused]) => {
+])("%s allows %j, and not %j", ([rule, admitted, refused]) => {
   const name = checkSettingRule(rule).split("=")[0];
   expect(
     [...admitted, ...refused].filter((value) => whyNotSet([rule], { [name]: [value] })),

@@ -13,13 +13,13 @@ import { changeableOptions } from "./agent-options.ts";
 /** A star can't add `:rw`, move a URL's host, or widen an address to a range. */
 const STAR = { inPath: String.raw`[^:@?#\\]*`, elsewhere: String.raw`[^:@?#\\/]*` };
 
-/** @throws if there is no such setting, or it is the owner's alone. */
+/** @throws if the setting does not exist, or only the device's owner may change it. */
 function changeableNamed(name: string): Option {
   const options = changeableOptions();
   const option = options.find((each) => each.name() === name);
   if (option) return option;
   throw invalid(
-    `${quote(name)} is not a setting that can be changed from afar`,
+    `${quote(name)} is not a setting that can be changed remotely`,
     suggest(
       name,
       options.map((each) => each.name()),
@@ -27,7 +27,7 @@ function changeableNamed(name: string): Option {
   );
 }
 
-/** What the flags would be, had these been typed in place of the owner's. @throws if one won't do. */
+/** Returns the flags with these settings in place of the owner's. @throws if a setting is invalid. */
 export function withSettings<Flags extends object>(flags: Flags, settings: Settings): Flags {
   const parsed = Object.entries(settings).map(([name, values]) => {
     const option = changeableNamed(name);
@@ -45,7 +45,7 @@ export function checkSettingRule(rule: string): string {
   return rule;
 }
 
-/** Reads on from the node's name. */
+/** Explains why the rules refuse these settings, as a phrase that follows the node's name. */
 export function whyNotSet(rules: string[], settings: Settings): string | undefined {
   for (const [name, values] of Object.entries(settings)) {
     const limits = rules
@@ -53,31 +53,31 @@ export function whyNotSet(rules: string[], settings: Settings): string | undefin
       .filter((rule) => rule.name === name)
       .map(({ limit }) => limit);
     if (limits.length === 0)
-      return `does not let ${name} be set from afar (its agent needs --allow-setting ${name})`;
+      return `does not let ${name} be set remotely (its agent needs --allow-setting ${name})`;
     try {
       const option = changeableNamed(name);
       parse(option, values);
-      const beyond = values.find((value) => !limits.some((limit) => admits(option, limit, value)));
-      if (beyond !== undefined) {
-        const shown = withoutPasswords({ limits: limits.map(String), value: [beyond] });
+      const refused = values.find((value) => !limits.some((limit) => allows(option, limit, value)));
+      if (refused !== undefined) {
+        const shown = withoutPasswords({ limits: limits.map(String), value: [refused] });
         return `allows ${name} to be only ${shown.limits?.join(" or ")}, and not ${shown.value}`;
       }
     } catch (error) {
-      return `can't take it: ${messageOf(error)}. ${error instanceof DunlinError ? error.hint : ""}`.trim();
+      return `can't use the setting: ${messageOf(error)}. ${error instanceof DunlinError ? error.hint : ""}`.trim();
     }
   }
   return undefined;
 }
 
-/** Those of the stored settings that the owner still allows, who may have narrowed the limits since. */
-export function stillAllowed(
+/** Filters the stored settings, because the owner may have narrowed the rules since they were set. */
+export function allowedSettings(
   rules: string[],
   settings: Settings,
-  onPassedOver?: (name: string, reason: string) => void,
+  onIgnored?: (name: string, reason: string) => void,
 ): Settings {
   const allowed = Object.entries(settings).filter(([name, values]) => {
     const reason = whyNotSet(rules, { [name]: values });
-    if (reason) onPassedOver?.(name, reason);
+    if (reason) onIgnored?.(name, reason);
     return !reason;
   });
   return Object.fromEntries(allowed);
@@ -93,7 +93,7 @@ function parse(option: Option, values: string[]): unknown {
       option.defaultValue,
     );
   } catch (error) {
-    throw invalid(`That is no value for ${name}`, messageOf(error));
+    throw invalid(`That is not a valid value for ${name}`, messageOf(error));
   }
 }
 
@@ -109,10 +109,13 @@ function rangeOf(option: Option, limit: string): [min: number, max: number] | un
     end === undefined ? undefined : parse(option, [end]),
   );
   if (typeof min === "number" && typeof max === "number" && min <= max) return [min, max];
-  throw invalid("not a range", "A range is for a number, a size or a duration, the least first.");
+  throw invalid(
+    "not a range",
+    "A range is for a number, a size or a duration, with the minimum first.",
+  );
 }
 
-function admits(option: Option, limit: string | undefined, value: string): boolean {
+function allows(option: Option, limit: string | undefined, value: string): boolean {
   if (limit === undefined) return true;
   const range = rangeOf(option, limit);
   if (range) {
@@ -135,10 +138,10 @@ function patternOf(limit: string): RegExp {
   return new RegExp(`^${source}$`);
 }
 
-/** A job that may write there could have left a link that leads elsewhere. */
+/** Resolves links, because a job with write access could have left one that leads elsewhere. */
 function resolved(grant: string): string {
   const path = splitGrant(grant).subject;
-  let there = path;
-  while (!existsSync(there) && there !== dirname(there)) there = dirname(there);
-  return join(realpathSync(there), relative(there, path)) + grant.slice(path.length);
+  let existing = path;
+  while (!existsSync(existing) && existing !== dirname(existing)) existing = dirname(existing);
+  return join(realpathSync(existing), relative(existing, path)) + grant.slice(path.length);
 }

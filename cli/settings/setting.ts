@@ -14,11 +14,11 @@ export class Setting extends Option {
   }
 }
 
-/** What a variable or the file says for a setting. */
+/** A setting's value from a variable or a file. */
 export interface Given {
   value: unknown;
   source: "env" | "config";
-  /** Throws an error that says where it was given. */
+  /** Throws an error that names where the value came from. */
   refuse(problem: string, hint: string): never;
 }
 
@@ -35,7 +35,7 @@ export function fillIn(command: Command, setting: Setting, given: Given | undefi
       const parsed = setting.parseArg?.(value, command.getOptionValue(key)) ?? value;
       command.setOptionValueWithSource(key, parsed, given.source);
     } catch (error) {
-      given.refuse(`${quote(withoutPassword(typed))} won't do`, messageOf(error));
+      given.refuse(`${quote(withoutPassword(typed))} is not valid`, messageOf(error));
     }
   }
 }

@@ -5,7 +5,7 @@ import { wrongField } from "../../core/base/problems.ts";
 import { readUserFile } from "../input/user-files.ts";
 import { type Given, settingsIn } from "./setting.ts";
 
-/** By the flag's name. One file serves every command, so it may hold settings for others. */
+/** Reads settings by flag name. One file serves every command, so it may hold other commands' settings. */
 export async function readSettingsFile(
   path: string,
   program: Command,
@@ -43,7 +43,7 @@ export async function readSettingsFile(
   );
 }
 
-/** `key` is as it was typed. */
+/** `key` keeps the file's spelling. */
 type Entries = Map<string, { key: string; value: unknown }>;
 
 function mapIn(document: unknown): object {
@@ -60,10 +60,10 @@ function entriesIn(
   wrongKey: (problem: DunlinError) => void,
 ): Entries {
   // `data-dir`, `dataDir` and `DATA_DIR` are one key, and so are `label` and `labels`.
-  const plain = (key: string): string => key.toLowerCase().replace(/[-_]|s$/g, "");
+  const normalise = (key: string): string => key.toLowerCase().replace(/[-_]|s$/g, "");
   const settings: Entries = new Map();
   for (const [key, value] of Object.entries(document)) {
-    const name = known.find((candidate) => plain(candidate) === plain(key));
+    const name = known.find((candidate) => normalise(candidate) === normalise(key));
     if (name === undefined) wrongKey(wrongField([key], "is not a setting", suggest(key, known)));
     else if (settings.has(name)) wrongKey(wrongField([key], "is given twice", "Keep one of them."));
     else settings.set(name, { key, value });

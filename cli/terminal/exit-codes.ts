@@ -1,6 +1,6 @@
 import { DunlinError, type ErrorCode } from "../../core/base/errors.ts";
 
-/** Those of sysexits.h, which stay clear of the small codes that tasks exit with. */
+/** The codes come from sysexits.h, so they don't clash with the small codes that tasks exit with. */
 export const EXIT_CODES: Record<ErrorCode, number> = {
   BadRequest: 1,
   ResourceInUse: 1,

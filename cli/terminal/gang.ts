@@ -5,7 +5,7 @@ import { shortId } from "../../core/model/job.ts";
 import { formatLabels, type Line } from "./print.ts";
 import { section } from "./table.ts";
 
-/** Its roles, and how each member last stood. */
+/** The tables of a gang's roles and of each member's latest state. */
 export function gangSections(job: JobView, executions: ExecutionView[]): Line[] {
   const roles = job.Tasks.map(({ Name, Count = 1, Engine, RestartPolicy = "Never", Resources }) => [
     Name,

@@ -3,7 +3,7 @@ import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import { type Frame, STDERR } from "../../core/base/frames.ts";
 import { clearStatus } from "./status-line.ts";
 
-/** Passes a task's two streams on to ours: byte for byte, except that it can't drive a terminal. */
+/** Copies a task's stdout and stderr unchanged, except that control characters are escaped on a terminal. */
 export async function printLog(frames: AsyncIterable<Frame>): Promise<void> {
   const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
   for await (const { type, bytes } of frames) {

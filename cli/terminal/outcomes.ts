@@ -17,13 +17,13 @@ export function summaryLines(groups: OutcomeGroup<string>[]): Line[] {
   return table(rows, "  ");
 }
 
-/** `NotNow` is "not now". */
+/** Turns `NotNow` into "not now". */
 export function wordsOf(state: string): string {
   return state.replace(/\B[A-Z]/g, " $&").toLowerCase();
 }
 
-/** On a terminal, how many nodes are past the states in `pending`. */
-export function showTally(groups: OutcomeGroup<string>[], pending: string[]): void {
+/** Shows on a terminal how many nodes have left the states in `pending`. */
+export function showNodeProgress(groups: OutcomeGroup<string>[], pending: string[]): void {
   const counts = new Map<string, number>();
   for (const { State, Count } of groups) counts.set(State, (counts.get(State) ?? 0) + Count);
   const total = groups.reduce((sum, { Count }) => sum + Count, 0);

@@ -7,7 +7,7 @@ export interface OutputFlags {
   output: "table" | "json" | "yaml";
 }
 
-/** As YAML if that is asked for, and otherwise as JSON. In a stream, each is one line or one document. */
+/** Prints YAML if it was requested, and otherwise JSON. In a stream, each value is one document or line. */
 export function printData(
   { output }: OutputFlags,
   value: unknown,
@@ -17,14 +17,14 @@ export function printData(
     output === "yaml"
       ? (isStream ? "---\n" : "") + yamlOf(value)
       : JSON.stringify(value, null, isStream ? 0 : 2);
-  print({ painted: escapeControls(text) });
+  print({ escaped: escapeControls(text) });
 }
 
 function yamlOf(value: unknown): string {
   const document = new Document(value, { aliasDuplicateObjects: false, compat: "yaml-1.1" });
   visit(document, {
     Scalar(_, node) {
-      // Only between double quotes can a character be escaped.
+      // YAML can escape a character only between double quotes.
       if (typeof node.value === "string" && escapeControlChars(node.value) !== node.value)
         node.type = Scalar.QUOTE_DOUBLE;
     },
@@ -32,8 +32,8 @@ function yamlOf(value: unknown): string {
   return document.toString({ lineWidth: 0 }).trimEnd();
 }
 
-/** The lines for a person, or the value for a program. */
-export function answer(flags: OutputFlags, value: unknown, ...lines: Line[]): void {
+/** Prints the lines, or the value if JSON or YAML was requested. */
+export function printOutput(flags: OutputFlags, value: unknown, ...lines: Line[]): void {
   if (flags.output === "table") print(...lines);
   else printData(flags, value);
 }

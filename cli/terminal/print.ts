@@ -3,32 +3,32 @@ import { escapeControlChars } from "../../core/base/escape-controls.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { clearStatus } from "./status-line.ts";
 
-/** A line that is inert already, apart from our own colours. */
-export interface Painted {
-  painted: string;
+/** A line whose control characters are already escaped, apart from our own colours. */
+export interface EscapedLine {
+  escaped: string;
 }
-export type Line = string | Painted;
+export type Line = string | EscapedLine;
 
 function write(stream: NodeJS.WriteStream, lines: Line[]): void {
   clearStatus();
   stream.write(
     lines
-      .map((line) => `${typeof line === "string" ? escapeControlChars(line) : line.painted}\n`)
+      .map((line) => `${typeof line === "string" ? escapeControlChars(line) : line.escaped}\n`)
       .join(""),
   );
 }
 
-/** What a command answers with. */
+/** Prints a command's main output. */
 export function print(...lines: Line[]): void {
   write(process.stdout, lines);
 }
 
-/** What a command says on the side, so that its answer can be piped. */
+/** Prints notes on stderr, so that the main output can be piped. */
 export function printStderr(...lines: Line[]): void {
   write(process.stderr, lines);
 }
 
-/** For a URL that is refused. Its password may hold the very character that broke it. */
+/** Redacts an invalid URL. It can't be parsed, since its password may be what makes it invalid. */
 export function withoutPassword(text: string): string {
   return text.replace(/(?<=:\/+[^:/\s]*:).*(?=@)|(?<=password\s*=).*[^'\n]/gi, "***");
 }
@@ -50,7 +50,7 @@ export function printError(error: unknown): void {
     );
 }
 
-/** In the local time zone. */
+/** Formats a time in the local time zone. */
 export function formatTime(time: number | string): string {
   const date = new Date(time);
   const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
@@ -63,7 +63,7 @@ export function formatLabels(labels: Record<string, string>): string {
     .join(" ");
 }
 
-/** As `dunlin node configure` takes them. */
+/** Formats settings as `dunlin node configure` takes them. */
 export function formatSettings(settings: Settings): string {
   return Object.entries(settings)
     .flatMap(([name, values]) =>

@@ -1,10 +1,10 @@
 import { formatBytes } from "../../core/base/units.ts";
 import { bar, clearStatus, hasStatusLine, showStatus } from "./status-line.ts";
 
-/** A terminal's one line is redrawn often. A log gets a new line now and then. */
+/** A terminal's status line is redrawn often, but a log gets a new line only occasionally. */
 const INTERVAL_MS = { terminal: 100, log: 2000 };
 
-/** Shows on stderr how far some downloads have come. */
+/** Shows the progress of downloads on stderr. */
 export class Progress {
   bytes = 0;
   readonly #partCount: number;

@@ -8,14 +8,14 @@ export function hasStatusLine(): boolean {
   return process.stderr.isTTY === true && process.env.TERM !== "dumb";
 }
 
-/** One line of our own words on a terminal, which the next one or any other output replaces. */
+/** Draws a status line, which any later output replaces. The text is not escaped, so it must be ours. */
 export function showStatus(text: string): void {
   if (!hasStatusLine() || isMidLine) return;
   process.stderr.write(CLEAR_LINE + text.slice(0, (process.stderr.columns || 80) - 1));
   isShown = true;
 }
 
-/** `leavesMidLine` says that what comes next does not end its line, so nothing may be drawn over it. */
+/** `leavesMidLine` means that the next output ends mid-line, where no status may be drawn over it. */
 export function clearStatus(leavesMidLine = false): void {
   if (isShown) process.stderr.write(CLEAR_LINE);
   [isShown, isMidLine] = [false, leavesMidLine];

@@ -34,18 +34,18 @@ export function table(rows: string[][], indent = ""): Line[] {
     for (const [column, { width }] of row.entries())
       widths[column] = Math.max(widths[column] ?? 0, width);
   const hasHeader = rows[0]?.every((text) => /^[A-Z ]+$/.test(text));
-  const paint = (text: string, row: number): string => {
+  const colourise = (text: string, row: number): string => {
     if (!hasColour()) return text;
     if (row === 0 && hasHeader) return colours.bold(text);
     return STATE_COLOURS.find(([state]) => state.test(text))?.[1](text) ?? text;
   };
   return cells.map((row, index) => ({
-    painted:
+    escaped:
       indent +
       row
         .map(
           ({ text, width }, column) =>
-            paint(text, index) + " ".repeat((widths[column] ?? 0) - width),
+            colourise(text, index) + " ".repeat((widths[column] ?? 0) - width),
         )
         .join("  ")
         .trimEnd(),
@@ -68,7 +68,7 @@ export function section(title: string, header: string[], rows: SparseRow[]): Lin
   return rows.length > 0 ? ["", title, ...sparseTable(header, rows, "  ")] : [];
 }
 
-/** Names and their values. Those without a value are left out. */
-export function facts(pairs: [string, string | undefined][]): Line[] {
+/** A table of names and values. Names without a value are left out. */
+export function fieldTable(pairs: [string, string | undefined][]): Line[] {
   return table(pairs.flatMap(([name, value]) => (value ? [[name, value]] : [])));
 }

@@ -66,7 +66,7 @@ test.for([
   await start().prints(/Agent card is connected/);
   expect((await cluster.api.get("nodes/card")).Node.Info.Notices).toEqual([
     expect.stringContaining("lable: is not a setting"),
-    expect.stringContaining('cpu: "many" won\'t do'),
+    expect.stringContaining('cpu: "many" is not valid'),
   ]);
   expect((await cluster.api.get("nodes/card")).Node.Info.Labels).toMatchObject({
     image: "v3",

@@ -53,7 +53,7 @@ describe.runIf(
       await expect(plan()).rejects.toThrow("which is not an agent's");
     }
     chownSync(inside(HOME), AGENT_UID, AGENT_UID);
-    expect((await plan()).home).toBe(`/${HOME}`);
+    expect((await plan()).realDataDirectory).toBe(`/${HOME}`);
     mkdirSync(inside(`${HOME}/orchestrator`));
     await expect(plan()).rejects.toThrow("holds orchestrator");
   });

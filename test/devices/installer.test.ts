@@ -307,7 +307,11 @@ describe.runIf(canBundle())("installing a bundle", () => {
         /^(?=.*memory: 2GiB)(?=.*me:secret@)(?=.*allow-upgrade)/s,
       );
 
+      const config = inside("etc/dunlin/agent.yaml");
+      const utf16 = Buffer.from(`\ufeff${readFileSync(config, "utf8")}`, "utf16le");
+      writeFileSync(config, utf16);
       expect(await launch([...again, "--allow-path", "/etc"]).done).toMatchObject({ code: 0 });
+      expect(readFileSync(`${config}.before`)).toEqual(utf16);
       expect(parse(readFileSync(inside("etc/dunlin/agent.yaml"), "utf8"))["allow-path"]).toEqual([
         "/var/log/my app",
         "/srv/100%:rw",

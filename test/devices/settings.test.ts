@@ -50,7 +50,7 @@ test("settings change within the owner's limits, outlast a restart, and give way
   for (const [change, said] of [
     ["max-executions=17", "allows max-executions to be only 1..16, and not 17"],
     ["proxy=me:hunter2@127.0.0.1:1", "allows proxy to be only none, and not ***@127.0.0.1:1"],
-    ["allow-path=/", "does not let allow-path be set from afar"],
+    ["allow-path=/", "does not let allow-path be set remotely"],
     ["extra-ca=/no/such.pem", "went back, since it could not start: Can't read /no/such.pem"],
   ])
     expect(await cli(`node configure pi ${change} ${QUICK}`)).toMatchObject({
@@ -58,7 +58,7 @@ test("settings change within the owner's limits, outlast a restart, and give way
       stdout: expect.stringContaining(said),
     });
   expect((await cli("node configure pi allow-upgrade=true")).stderr).toContain(
-    "not a setting that can be changed from afar",
+    "not a setting that can be changed remotely",
   );
   await addHollowBundle(api, "9.0.0");
   expect((await cli("node upgrade --all")).code).toBe(1);

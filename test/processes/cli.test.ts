@@ -165,7 +165,7 @@ test.for([
   [
     () => ["agent", "--config", fileWith("c.yaml", "hold-bids: ALL\nMemory: lots\n")],
     1,
-    'c.yaml: Memory: "lots" won\'t do (line 2, column 1)',
+    'c.yaml: Memory: "lots" is not valid (line 2, column 1)',
   ],
   [() => ["up", "--data-dir", scratch(), "--api-cert", "c.pem"], 1, "go together"],
   [() => ["run", "missing.wasm"], 66, "Can't read missing.wasm: there is no such file"],

@@ -3,7 +3,7 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { plural } from "../../core/base/messages.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer } from "../terminal/output.ts";
+import { printOutput } from "../terminal/output.ts";
 import { formatTime, print, printStderr } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
@@ -20,7 +20,7 @@ export async function setCordon(
     if (flags.output === "table") print(`${node.Info.NodeID} is ${node.Scheduling.toLowerCase()}.`);
     return node;
   });
-  answer(flags, nodes);
+  printOutput(flags, nodes);
 }
 
 export async function drain(
@@ -33,18 +33,22 @@ export async function drain(
   const name = Info.NodeID;
   if (node.Scheduling === "Draining" && DrainDeadline && flags.output === "table")
     printStderr(`What is left on ${name} at ${formatTime(DrainDeadline)} will be stopped.`);
-  // The name may pass to another device meanwhile, whose work is not what this drain waits for.
+  // Another device may take over the name meanwhile, and the drain must not wait for that one.
   const sameDevice = async (): Promise<NodeStateView> => {
     const found = await client.node(name);
     if (found.KeyID === KeyID) return found;
     const message = `${name} was replaced during its drain`;
     throw new DunlinError("NotFound", message, "See who did that with `dunlin audit`.");
   };
-  for (let said = 0; !flags.detach && node.Scheduling === "Draining"; node = await sameDevice()) {
+  for (
+    let lastPrinted = 0;
+    !flags.detach && node.Scheduling === "Draining";
+    node = await sameDevice()
+  ) {
     const left = node.Info.ComputeNodeInfo.RunningExecutions;
-    if (left !== said) printStderr(`${name} has ${plural(left, "execution")} left.`);
-    said = left;
+    if (left !== lastPrinted) printStderr(`${name} has ${plural(left, "execution")} left.`);
+    lastPrinted = left;
     await sleep(systemClock, DRAIN_CHECK_MS);
   }
-  answer(flags, node, `${name} is ${node.Scheduling.toLowerCase()}.`);
+  printOutput(flags, node, `${name} is ${node.Scheduling.toLowerCase()}.`);
 }

@@ -1,7 +1,7 @@
 import { plural } from "../../core/base/messages.ts";
 import type { JobMove } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { answer } from "../terminal/output.ts";
+import { printOutput } from "../terminal/output.ts";
 import { clientFor } from "./connect.ts";
 
 type MoveFlags = ClientFlags & Partial<Record<"aheadOf" | "behind" | "priority", string>>;
@@ -9,8 +9,8 @@ type MoveFlags = ClientFlags & Partial<Record<"aheadOf" | "behind" | "priority",
 export async function moveJob(id: string, flags: MoveFlags): Promise<void> {
   const move = { AheadOf: flags.aheadOf, Behind: flags.behind, Priority: flags.priority };
   const { Job } = await clientFor(flags).move(id, move as JobMove);
-  const place = Job.Position === undefined ? "" : `, and position ${Job.Position} in its queue`;
-  answer(flags, Job, `${id} has priority ${Job.Priority}${place}.`);
+  const position = Job.Position === undefined ? "" : `, and position ${Job.Position} in its queue`;
+  printOutput(flags, Job, `${id} has priority ${Job.Priority}${position}.`);
 }
 
 export async function preemptJob(
@@ -18,5 +18,5 @@ export async function preemptJob(
   flags: ClientFlags & { reason?: string },
 ): Promise<void> {
   const reply = await clientFor(flags).preempt(id, flags.reason);
-  answer(flags, reply, `Told ${plural(reply.Executions, "execution")} of ${id} to make room.`);
+  printOutput(flags, reply, `Preempted ${plural(reply.Executions, "execution")} of ${id}.`);
 }
