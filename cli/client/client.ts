@@ -55,7 +55,7 @@ import { hasEnded } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
 import type { Signature } from "../../core/model/upgrade.ts";
 import { checkUploadSize } from "../../core/model/uploads.ts";
-import { ApiConnection, type ConnectionOptions, type Query } from "./connection.ts";
+import { ApiConnection, type ConnectionOptions, type Content, type Query } from "./connection.ts";
 import type * as input from "./inputs.ts";
 import { resumingEvents, type StreamItem } from "./resuming-events.ts";
 import { resumingLog } from "./resuming-log.ts";
@@ -139,7 +139,7 @@ export class DunlinClient {
   }
 
   async vitals(name: string): Promise<VitalsReply["Items"]> {
-    return (await this.#api.json<VitalsReply>("GET", `${itemPath("nodes", name)}/vitals`)).Items;
+    return this.#unpaged(`${itemPath("nodes", name)}/vitals`);
   }
 
   nodeExecutions(name: string): Promise<NodeExecution[]> {
@@ -262,8 +262,8 @@ export class DunlinClient {
     return this.#api.json("DELETE", itemPath("job-sets", name), query);
   }
 
-  async scaling(query: input.ScalingQuery = {}): Promise<ScalingReply["Items"]> {
-    return (await this.#api.json<ScalingReply>("GET", "scaling", query)).Items;
+  scaling(query: input.ScalingQuery = {}): Promise<ScalingReply["Items"]> {
+    return this.#unpaged("scaling", query);
   }
 
   setSecret(name: string, value: Uint8Array): Promise<SecretView> {
@@ -321,9 +321,10 @@ export class DunlinClient {
     { ID, Version, Trigger }: JobView,
     query: input.ResultsQuery = {},
   ): Promise<ResultView[]> {
-    const fullQuery = { ...(!Trigger && { job_version: Version }), ...query };
-    return (await this.#api.json<Listing<ResultView>>("GET", `${jobPath(ID)}/results`, fullQuery))
-      .Items;
+    return this.#unpaged(`${jobPath(ID)}/results`, {
+      ...(!Trigger && { job_version: Version }),
+      ...query,
+    });
   }
 
   /** The jobs with results that are kept until they are downloaded. */
@@ -394,13 +395,8 @@ export class DunlinClient {
     what: What,
     fields?: input.Arrangements[What],
   ): Promise<NodeStateView> {
-    return (
-      await this.#api.submit<{ Node: NodeStateView }>(
-        "PUT",
-        `${itemPath("nodes", name)}/${what}`,
-        fields ?? {},
-      )
-    ).Node;
+    const path = `${itemPath("nodes", name)}/${what}`;
+    return (await this.#api.submit<{ Node: NodeStateView }>("PUT", path, fields ?? {})).Node;
   }
 
   nodeLogs(name: string, query: { lines?: number; after?: string } = {}): Promise<NodeLogReply> {
@@ -408,9 +404,7 @@ export class DunlinClient {
   }
 
   async checkNode(name: string): Promise<CheckUpReply["Items"]> {
-    return (
-      await this.#api.json<CheckUpReply>("GET", `${itemPath("nodes", name)}/doctor`, {}, NODE_QUERY)
-    ).Items;
+    return this.#unpaged(`${itemPath("nodes", name)}/doctor`, {}, NODE_QUERY);
   }
 
   addBundlePart(body: Uint8Array): Promise<PartReply> {
@@ -488,6 +482,10 @@ export class DunlinClient {
 
   #items<Item>(path: string, query: Query = {}, limit = 0): Promise<Item[]> {
     return this.#api.pages(path, query, limit, (page: Listing<Item>) => page.Items);
+  }
+
+  async #unpaged<Item>(path: string, query?: Query, content?: Content): Promise<Item[]> {
+    return (await this.#api.json<Listing<Item>>("GET", path, query, content)).Items;
   }
 
   async #sendJob<T>(

@@ -2,9 +2,10 @@ import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { Readable } from "node:stream";
 import type { ErrorBody } from "../../core/api/replies/index.ts";
+import { formatDuration } from "../../core/base/duration.ts";
 import { codeOf, DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
+import { systemClock } from "../../core/platform/clock.ts";
 import { retryRequest } from "./retry.ts";
-import { SilenceError, withSilenceTimeout } from "./silence.ts";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 
@@ -192,6 +193,32 @@ export class ApiConnection {
       );
     }
   }
+}
+
+class SilenceError extends DunlinError {
+  constructor(origin: string, silentMs: number) {
+    super(
+      "ServiceUnavailable",
+      `Nothing has come from ${origin} for ${formatDuration(Math.round(silentMs))}`,
+      "Check the link. If it is only slow, raise --api-timeout, or in a program `timeoutMs`. A change that was sent may have been made.",
+    );
+  }
+}
+
+/** Uses a timer, because a socket's own timeout behaves differently on each runtime. */
+function withSilenceTimeout<T>(
+  pending: Promise<T>,
+  { origin }: URL,
+  silentMs: number,
+  abort: () => void,
+): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const cancel = systemClock.after(silentMs, () => {
+      reject(new SilenceError(origin, silentMs));
+      abort();
+    });
+    pending.then(resolve, reject).finally(cancel);
+  });
 }
 
 function* chunksOf(

@@ -2,23 +2,11 @@ import { DunlinClient } from "../client/client.ts";
 import { readUserText } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
 
-export function clientFor({
-  api,
-  apiPort,
-  apiCa,
-  apiTimeout,
-  token,
-  namespace,
-  jobVersion,
-}: ClientFlags): DunlinClient {
+export function clientFor(flags: ClientFlags): DunlinClient {
+  const { api, apiPort, apiCa, apiTimeout: timeoutMs, token, namespace, jobVersion } = flags;
   const ca = apiCa === undefined ? undefined : caReader(apiCa);
-  return new DunlinClient(api ?? `http://127.0.0.1:${apiPort}`, {
-    namespace,
-    jobVersion,
-    token,
-    ca,
-    timeoutMs: apiTimeout,
-  });
+  const url = api ?? `http://127.0.0.1:${apiPort}`;
+  return new DunlinClient(url, { namespace, jobVersion, token, ca, timeoutMs });
 }
 
 /** Reads the file once, at the first request, so that only `--api-ca` loads the text decoder. */

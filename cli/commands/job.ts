@@ -83,10 +83,7 @@ export async function listJobs(
 export async function describeJob(id: string, flags: ClientFlags): Promise<void> {
   const client = clientFor(flags);
   const reply = await client.job(id, { include: ["executions", "history"] });
-  if (flags.output !== "table") {
-    printData(flags, reply);
-    return;
-  }
+  if (flags.output !== "table") return printData(flags, reply);
   print(...summaryOf(reply.Job));
   if (isPerNode(reply.Job))
     print("", "Nodes", ...summaryLines(await client.outcomeSummary(reply.Job.ID)));

@@ -84,10 +84,7 @@ export async function replaceNode(
 
 export async function describeNode(name: string, flags: ClientFlags): Promise<void> {
   const node = await clientFor(flags).node(name);
-  if (flags.output !== "table") {
-    printData(flags, node);
-    return;
-  }
+  if (flags.output !== "table") return printData(flags, node);
   const { NodeID, Labels, Hardware, Devices, ComputeNodeInfo: offer, BacalhauVersion } = node.Info;
   const { Status, ConnectedSince, DisconnectedSince, LastHeartbeat } = node.ConnectionState;
   const since = ConnectedSince ?? DisconnectedSince;

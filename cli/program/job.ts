@@ -53,15 +53,12 @@ function addBasics(job: Command): void {
     job,
     "plan <file>",
     "Show which nodes would run a job, and why each other node would not",
-    jobFileOptions(),
+    [...jobFileOptions()],
   ).action(async (file, flags) => (await planCommands()).planJob(file, flags));
 
-  command(
-    job,
-    "compare <file>",
-    "Show what a job file would change in the job of its name",
-    jobFileOptions(),
-  ).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
+  command(job, "compare <file>", "Show what a job file would change in the job of its name", [
+    ...jobFileOptions(),
+  ]).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
 
   command(job, "list", "List jobs, the newest first", [
     new Option("--job-set <name>", "only those of this job set"),
@@ -121,19 +118,13 @@ function addBasics(job: Command): void {
     ...jobOptions(),
   ]).action(async (id, flags) => (await import("../commands/job-get.ts")).getResults(id, flags));
 
-  command(
-    job,
-    "undownloaded",
-    "List the jobs with results that are kept until downloaded",
-    jobOptions(),
-  ).action(async (flags) => (await undownloadedCommands()).listUndownloaded(flags));
+  command(job, "undownloaded", "List the jobs with results that are kept until downloaded", [
+    ...jobOptions(),
+  ]).action(async (flags) => (await undownloadedCommands()).listUndownloaded(flags));
 
-  command(
-    job,
-    "discard-results <job>",
-    "Remove a job's undownloaded results for good",
-    jobOptions(),
-  ).action(async (id, flags) => (await undownloadedCommands()).discardUndownloaded(id, flags));
+  command(job, "discard-results <job>", "Remove a job's undownloaded results for good", [
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await undownloadedCommands()).discardUndownloaded(id, flags));
 
   command(job, "stop <job>", "Stop a job", [
     new Option("--reason <text>", "shown in the job's history"),

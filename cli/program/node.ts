@@ -25,12 +25,9 @@ function addMembership(node: Command): void {
   command(node, "list", "List nodes", [...listOptions(0), ...clientOptions()]).action(
     async (flags) => (await nodeCommands()).listNodes(flags),
   );
-  command(
-    node,
-    "describe <node>",
-    "Show a node's hardware, capacity and labels",
-    clientOptions(),
-  ).action(async (name, flags) => (await nodeCommands()).describeNode(name, flags));
+  command(node, "describe <node>", "Show a node's hardware, capacity and labels", [
+    ...clientOptions(),
+  ]).action(async (name, flags) => (await nodeCommands()).describeNode(name, flags));
   for (const [action, description] of [
     ["approve", "Let nodes take part"],
     ["reject", "Keep nodes out, until they are approved"],

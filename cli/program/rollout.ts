@@ -6,12 +6,9 @@ const rolloutCommands = () => import("../commands/rollout.ts");
 export function addVersions(job: Command): void {
   const earlier = (flag: string, help: string): Option =>
     new Option(`${flag} <version>`, help).argParser(wholeNumberUpTo(1e9));
-  command(
-    job,
-    "versions <job>",
-    "List a job's versions, and what each changed",
-    jobOptions(),
-  ).action(async (id, flags) => (await rolloutCommands()).listVersions(id, flags));
+  command(job, "versions <job>", "List a job's versions, and what each changed", [
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await rolloutCommands()).listVersions(id, flags));
   command(job, "diff <job>", "Show how a version differs from an earlier one", [
     earlier("--from", "the earlier one (default: the one before)"),
     versionOption(),

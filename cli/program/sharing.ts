@@ -23,12 +23,9 @@ function addQueues(queue: Command): void {
   command(queue, "list", "List queues, with their use of each pool", clientOptions()).action(
     async (flags) => (await queueCommands()).listQueues(flags),
   );
-  command(
-    queue,
-    "describe <queue>",
-    "Show a queue, and its waiting jobs in order",
-    jobOptions(),
-  ).action(async (name, flags) => (await queueCommands()).describeQueue(name, flags));
+  command(queue, "describe <queue>", "Show a queue, and its waiting jobs in order", [
+    ...jobOptions(),
+  ]).action(async (name, flags) => (await queueCommands()).describeQueue(name, flags));
   command(queue, "set <queue>", "Create a queue, or change its settings", [
     new Option(
       "--weight <n>",

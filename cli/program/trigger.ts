@@ -5,12 +5,9 @@ const commands = () => import("../commands/trigger.ts");
 
 export function addTrigger(job: Command): void {
   const nodeOption = (): Option => new Option("--node <name>", "only on this node");
-  command(
-    job,
-    "trigger <job>",
-    "Show what a job's trigger has done, and when it fires next",
-    jobOptions(),
-  ).action(async (id, flags) => (await commands()).showTrigger(id, flags));
+  command(job, "trigger <job>", "Show what a job's trigger has done, and when it fires next", [
+    ...jobOptions(),
+  ]).action(async (id, flags) => (await commands()).showTrigger(id, flags));
 
   command(job, "failed <job>", "List the messages that a trigger's runs failed on", [
     nodeOption(),
