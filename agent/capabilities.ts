@@ -14,6 +14,7 @@ import { AddressPolicy } from "./egress/address-policy.ts";
 import { DockerEngine, type DockerSettings } from "./engines/docker/docker-engine.ts";
 import type { Engines } from "./engines/engine.ts";
 import { PortPool } from "./engines/ports.ts";
+import { RUNNER_ENGINES } from "./engines/wasm/run-request.ts";
 import { WasmEngine } from "./engines/wasm/wasm-engine.ts";
 import { heldAssignments } from "./executions/held-assignments.ts";
 import { retryingFor, type Uplink } from "./link/transfer-retry.ts";
@@ -127,6 +128,16 @@ export async function openCapabilities(
     }),
   );
   await docker.start();
+  const wasm = cleanup.add(
+    new WasmEngine({
+      clock,
+      logger,
+      cache,
+      ports,
+      runnerCommand,
+      containerCores: () => docker.reservedCores,
+    }),
+  );
   const local = localSource(policy);
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
@@ -136,19 +147,7 @@ export async function openCapabilities(
     retained,
     likelyMs,
     siteBroker,
-    engines: {
-      wasm: cleanup.add(
-        new WasmEngine({
-          clock,
-          logger,
-          cache,
-          ports,
-          runnerCommand,
-          containerCores: () => docker.reservedCores,
-        }),
-      ),
-      docker,
-    },
+    engines: { wasm, docker, ...Object.fromEntries(RUNNER_ENGINES.map((type) => [type, wasm])) },
     sources: {
       inline: inlineSource(cache),
       localDirectory: local,
@@ -189,7 +188,7 @@ export async function usableOf({
     return Object.keys(table).filter((_, index) => answers[index]);
   };
   const working = await Promise.all([usable(engines), usable(sources), usable(publishers)]);
-  const caveats = Object.values(engines).flatMap((engine) => engine.caveats ?? []);
+  const caveats = [...new Set(Object.values(engines))].flatMap((engine) => engine.caveats ?? []);
   const wasm = await engines.wasm?.wasmSupport?.();
   return { engines: working[0], sources: working[1], publishers: working[2], caveats, wasm };
 }

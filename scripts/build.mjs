@@ -93,12 +93,18 @@ function installWithDeno() {
 }
 
 function compile() {
-  const settings = ["tsconfig.json", "package-lock.json", "scripts/bundle-command.mjs"];
+  const settings = [
+    "tsconfig.json",
+    "package-lock.json",
+    "scripts/bundle-command.mjs",
+    "scripts/bundle-script-runtime.mjs",
+  ];
   if (!isStale(BUILT, [...settings, ...SOURCE_FOLDERS.flatMap(typeScriptIn)])) return;
   console.error("Compiling…");
   rmSync("dist", { recursive: true, force: true });
   runScript("node_modules/typescript/bin/tsc");
   runScript("scripts/bundle-command.mjs");
+  runScript("scripts/bundle-script-runtime.mjs");
   writeFileSync(BUILT, "");
 }
 

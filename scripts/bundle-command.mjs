@@ -18,7 +18,7 @@ const common = {
 
   legalComments: "linked",
   // These packages load native code, Wasm or more code from beside their own files.
-  external: ["level", "pg", "systeminformation", "@bytecodealliance/jco-transpile"],
+  external: ["esbuild", "level", "pg", "systeminformation", "@bytecodealliance/jco-transpile"],
 };
 
 await build({

@@ -5,6 +5,7 @@ import { intendedWord, plural } from "../../core/base/messages.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { type QuickRun, quickJob } from "../../core/jobfile/quick-job.ts";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
+import { JAVASCRIPT_FILE } from "../../core/model/task/engines/javascript.ts";
 import {
   checkUploadSize,
   READY_MADE_MODULES,
@@ -14,6 +15,7 @@ import { packArchive } from "../../core/platform/archive.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";
 import { readJobFile } from "../input/job-file.ts";
+import { bundled } from "../input/scripts.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
 import { readError, readUserFile } from "../input/user-files.ts";
 import { printData } from "../terminal/output.ts";
@@ -45,10 +47,11 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   const isImage =
     !isReadyMade &&
     !/\.wasm$|^[-./~]|\\/i.test(module) &&
+    !JAVASCRIPT_FILE.test(module) &&
     !(await stat(module).catch(() => undefined))?.isFile();
   if (!isReadyMade && !isImage) {
-    const hint = `Give the path of a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
-    uploads.set("module", await readUserFile(module, hint));
+    const hint = `Give the path of a script or a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
+    uploads.set("module", await bundled(module, await readUserFile(module, hint)));
   }
   const meant = isImage && intendedWord(module, READY_MADE_MODULES);
   if (meant) printStderr(`Taking ${module} for a container image. Did you mean ${meant}?`);
@@ -70,6 +73,7 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   const job = quickJob({
     ...flags,
     module: isReadyMade || isImage ? name : "module",
+    fileName: basename(module),
     isImage,
     domains: flags.domain,
     ports: flags.port,

@@ -1,10 +1,13 @@
 import { parsePairs, parseSelector } from "../model/selectors.ts";
+import { JAVASCRIPT_FILE } from "../model/task/engines/javascript.ts";
 import type { InputSource, Spec } from "../model/task/task.ts";
 
 /** One module and a few options, as `dunlin run` and `/api/v1/run` take them. */
 export interface QuickRun {
   /** The name of an upload, or of a ready-made module. */
   module: string;
+  /** The upload's own name. Its extension tells a script from a Wasm module. */
+  fileName?: string;
   /** `module` is then an image's name. */
   isImage?: boolean;
   network?: string;
@@ -77,7 +80,8 @@ export function quickJob(run: QuickRun): unknown {
   };
 }
 
-function engineOf({ module, isImage, entrypoint, workdir, args: Parameters }: QuickRun): Spec {
+function engineOf(run: QuickRun): Spec {
+  const { module, fileName = "", isImage, entrypoint, workdir, args: Parameters } = run;
   if (isImage) {
     const Entrypoint = entrypoint === undefined ? [] : [entrypoint];
     return {
@@ -85,8 +89,10 @@ function engineOf({ module, isImage, entrypoint, workdir, args: Parameters }: Qu
       Params: { Image: module, Entrypoint, Parameters, WorkingDirectory: workdir },
     };
   }
-  const EntryModule = { Source: { Type: "inline", Params: { File: module } } };
-  return { Type: "wasm", Params: { EntryModule, Entrypoint: entrypoint, Parameters } };
+  const Source = { Type: "inline", Params: { File: module } };
+  if (JAVASCRIPT_FILE.test(fileName))
+    return { Type: "javascript", Params: { File: { Source, Alias: fileName }, Parameters } };
+  return { Type: "wasm", Params: { EntryModule: { Source }, Entrypoint: entrypoint, Parameters } };
 }
 
 /** Domains and ports each imply the type that they need. */

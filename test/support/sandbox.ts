@@ -3,6 +3,7 @@ import { afterAll, beforeAll } from "vitest";
 import { FileCache } from "../../agent/cache/file-cache.ts";
 import { AddressPolicy } from "../../agent/egress/address-policy.ts";
 import { PortPool } from "../../agent/engines/ports.ts";
+import { RUNNER_ENGINES } from "../../agent/engines/wasm/run-request.ts";
 import { defaultRunnerCommand } from "../../agent/engines/wasm/runner-process.ts";
 import { WasmEngine } from "../../agent/engines/wasm/wasm-engine.ts";
 import { localPublisher } from "../../agent/publishers/local.ts";
@@ -12,6 +13,7 @@ import { localSource } from "../../agent/sources/local.ts";
 import { PathPolicy } from "../../agent/sources/path-policy.ts";
 import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/base/frames.ts";
 import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
+import { compileScript } from "../../core/platform/compile-script.ts";
 import { fromRoot, NODE, platform, scratch } from "./environment.ts";
 import { wasmJob } from "./guests.ts";
 
@@ -51,8 +53,18 @@ export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {
     engine: undefined,
     cacheDirectory: join(directory, "cache"),
     latestWorkspace: () => join(directory, "work", `e-${count}`),
-    async run(module, args, options, signal = new AbortController().signal) {
-      const { spec } = readSubmission(wasmJob(module, args, options));
+    run: (module, args, options, signal) => sandbox.runJob(wasmJob(module, args, options), signal),
+    /** `options` are those of `wasmJob`. The script is compiled as the orchestrator would. */
+    async runScript(code, args = [], { name = "main.js", ...options } = {}, signal = undefined) {
+      const compiled = await compileScript({ name, bytes: Buffer.from(code) });
+      const job = wasmJob(compiled, args, options);
+      const [task] = job.Tasks;
+      const File = { ...task.Engine.Params.EntryModule, Alias: name };
+      task.Engine = { Type: "javascript", Params: { File, Parameters: args } };
+      return sandbox.runJob(job, signal);
+    },
+    async runJob(job, signal = new AbortController().signal) {
+      const { spec } = readSubmission(job);
       const executionId = `e-${++count}`;
       const assignment = {
         execution: { jobId: "j-1", jobVersion: 1, executionId },
@@ -89,7 +101,7 @@ export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {
       ...platform,
       node: { name: "pi", info: { labels: {}, capacity: { Disk: 0 } } },
       workDirectory: join(directory, "work"),
-      engines: { wasm: sandbox.engine },
+      engines: Object.fromEntries(RUNNER_ENGINES.map((type) => [type, sandbox.engine])),
       sources: {
         inline: inlineSource(cache),
         localDirectory: localSource(await PathPolicy.create(["/:rw"], directory)),

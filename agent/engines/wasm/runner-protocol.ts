@@ -139,6 +139,8 @@ export interface ModuleRequest {
 /** The head of a request. The message's bytes are the guest's standard input. */
 export interface RunRequest {
   entry: ModuleRequest;
+  /** The entry is a script, which QuickJS runs. */
+  isJavaScript?: boolean;
   /** Modules that are always loaded. */
   imports: ModuleRequest[];
   /** Modules that are loaded only if another module imports them. */

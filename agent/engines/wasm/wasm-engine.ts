@@ -1,23 +1,16 @@
-import { basename } from "node:path/posix";
 import { RunError } from "../../../core/base/failure.ts";
 import { parseCpu } from "../../../core/base/units.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
 import { bringsComponent } from "../../../core/model/task/component.ts";
-import {
-  demandOf,
-  diskBytesMax,
-  type ModuleRef,
-  type Task,
-  type WasmParams,
-} from "../../../core/model/task/task.ts";
+import { demandOf, type Task } from "../../../core/model/task/task.ts";
 import type { WasmSupport } from "../../../core/model/wasm/features.ts";
 import { Cleanup } from "../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../core/platform/clock.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
 import { deferred } from "../../../core/platform/promises.ts";
 import type { FileCache } from "../../cache/file-cache.ts";
-import { checkStdin, type Engine, type EngineRun, type Exit, type Mount } from "../engine.ts";
-import { type OpenPort, type PortPool, portVariables } from "../ports.ts";
+import { checkStdin, type Engine, type EngineRun, type Exit } from "../engine.ts";
+import type { PortPool } from "../ports.ts";
 import { CpuSharing } from "./cpu/cpu-sharing.ts";
 import { levelOf } from "./cpu/priorities.ts";
 import { RunHost } from "./host/run-host.ts";
@@ -25,9 +18,9 @@ import { hasJco, JCO_HINT, Transpiler } from "./host/transpiler.ts";
 import { guardMemory } from "./memory-guard.ts";
 import { readOwnLimits } from "./process-limits.ts";
 import { findRestrictions, type Restriction } from "./restrictions.ts";
+import { requestFor } from "./run-request.ts";
 import { RunnerPool } from "./runner-pool.ts";
 import { defaultRunnerCommand, RunnerProcess } from "./runner-process.ts";
-import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
 
 /** The default reservation, for which a runner is started in advance. */
 const DEFAULT_CORES = 0.1;
@@ -158,49 +151,4 @@ export class WasmEngine implements Engine {
     this.#pools.set(level, pool);
     return pool;
   }
-}
-
-function requestFor({ task, env, mounts, stagedAt }: EngineRun, ports: OpenPort[]): RunRequest {
-  const params = task.Engine.Params as WasmParams;
-  const moduleAt = (module: ModuleRef, field: string): ModuleRequest => {
-    if (typeof module === "string") {
-      return {
-        label: `${field} ${module}`,
-        names: [module, basename(module, ".wasm")],
-        location: module,
-      };
-    }
-    const names = [module.Alias, module.Target].filter((name) => name !== undefined);
-    return {
-      label: [field, ...names.slice(0, 1)].join(" "),
-      names,
-      location: stagedAt(module.Source),
-    };
-  };
-  return {
-    entry: moduleAt(params.EntryModule, "EntryModule"),
-    imports: params.ImportModules.map((module, index) =>
-      moduleAt(module, `ImportModules[${index}]`),
-    ),
-    importable: task.InputSources.flatMap(({ Alias, Target }) =>
-      Alias ? [{ label: `The input ${Alias}`, names: [Alias], location: Target }] : [],
-    ),
-    entrypoint: params.Entrypoint,
-    args: params.Parameters,
-    env: { ...params.EnvironmentVariables, ...env, ...portVariables(ports) },
-    hasPorts: ports.length > 0,
-    mounts: [...mounts, ...resultsByName(task.ResultPaths, mounts)],
-    memoryBytesMax: demandOf(task).Memory,
-    diskBytesMax: diskBytesMax(task),
-  };
-}
-
-/** Bacalhau mounts a Wasm task's results at `/<Name>` rather than at `Path`, so both are served. */
-function resultsByName(results: EngineRun["task"]["ResultPaths"], mounts: Mount[]): Mount[] {
-  return results.flatMap(({ Name, Path }) => {
-    const guestPath = `/${Name}`;
-    const isTaken = mounts.some((mount) => `${mount.guestPath}/`.startsWith(`${guestPath}/`));
-    const original = mounts.find((mount) => mount.guestPath === Path);
-    return original && !isTaken ? [{ ...original, guestPath }] : [];
-  });
 }

@@ -2,6 +2,7 @@ import type * as z from "zod";
 import type { EngineType } from "../../model/task/engines/engines.ts";
 import type { Spec, Task } from "../../model/task/task.ts";
 import { checkContainer, dockerParams } from "./docker-schema.ts";
+import { checkJavaScript, javascriptParams } from "./script-schema.ts";
 import { typedSpec } from "./spec-schema.ts";
 import { checkWasm, wasmParams } from "./wasm-schema.ts";
 
@@ -14,6 +15,7 @@ interface EngineRules {
 const ENGINES = new Map<string, EngineRules>(
   Object.entries({
     wasm: { params: wasmParams, check: checkWasm },
+    javascript: { params: javascriptParams, check: checkJavaScript },
     docker: { params: dockerParams, check: checkContainer },
   } satisfies Record<EngineType, EngineRules>),
 );

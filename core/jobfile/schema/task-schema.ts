@@ -132,7 +132,7 @@ export const taskSchema: z.ZodType<Task> = fields({
   RestartPolicy: oneOf(RESTART_POLICIES)
     .optional()
     .describe("In a gang, when a member is started again"),
-  Engine: engineSchema.describe("wasm or docker"),
+  Engine: engineSchema.describe("What runs the task, and its program"),
   Publisher: publisher.prefault({}).describe("Where results go; local by default"),
   Env: environmentSchema.describe("A value may be secret:NAME or env:NAME"),
   Meta: freeTextMap().describe("Notes of your own"),

@@ -13,10 +13,10 @@ import {
   formatDataUrl,
   parseDataUrl,
 } from "../../../core/model/task/data-url.ts";
+import { modulesOf } from "../../../core/model/task/engines/engines.ts";
 import {
   type InlineParams,
   isInline,
-  isWasm,
   type Spec,
   sourcesOf,
   type Task,
@@ -26,6 +26,7 @@ import { sha256 } from "../../../core/platform/ids.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
 import { readyMadeModule } from "./builtin-modules.ts";
 import { rareFeaturesOf } from "./module-features.ts";
+import { scriptOf } from "./scripts.ts";
 
 /** Larger content becomes a blob, so that specs stay small enough for MQTT. */
 const INLINE_BYTES_MAX = 2 * KiB;
@@ -43,19 +44,23 @@ export async function storeInlineContent(
 ): Promise<JobSpec> {
   const spec = withUploadedModules(given);
   const large: Uint8Array[] = [];
+  const scripts = spec.Tasks.flatMap((task) => scriptOf(task) ?? []);
   const modules = spec.Tasks.flatMap(moduleSourcesOf);
   let inlineBytes = 0;
 
   for (const source of spec.Tasks.flatMap(sourcesOf).filter(isInline)) {
     const content = await contentOf(source, uploads, blobs);
     if (!content) continue;
-    const { bytes, mediaType } = content;
+    const script = scripts.find((each) => each.source === source);
+    const { mediaType } = content;
+    const bytes = script ? await script.compile(content.bytes) : content.bytes;
     const digest = sha256(bytes);
-    const WasmFeatures = modules.includes(source) ? rareFeaturesOf(bytes, digest) : [];
+    const WasmFeatures = modules.includes(source) && !script ? rareFeaturesOf(bytes, digest) : [];
     const needs = WasmFeatures.length > 0 && { WasmFeatures };
     if (bytes.length <= Math.min(INLINE_BYTES_MAX, INLINE_TOTAL_BYTES_MAX - inlineBytes)) {
       inlineBytes += bytes.length;
-      const URL = "URL" in source.Params ? source.Params.URL : formatDataUrl(content);
+      const URL =
+        "URL" in source.Params && !script ? source.Params.URL : formatDataUrl({ bytes, mediaType });
       source.Params = { URL, ...needs };
     } else {
       large.push(bytes);
@@ -69,9 +74,7 @@ export async function storeInlineContent(
 }
 
 function moduleSourcesOf(task: Task): Spec[] {
-  if (!isWasm(task.Engine)) return [];
-  const { EntryModule, ImportModules } = task.Engine.Params;
-  return [EntryModule, ...ImportModules].flatMap((module) => sourceOfModule(task, module) ?? []);
+  return modulesOf(task.Engine).flatMap((module) => sourceOfModule(task, module) ?? []);
 }
 
 /** The source's content, unless it is a blob already. */

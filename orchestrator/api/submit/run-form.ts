@@ -56,6 +56,7 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
     uploads: new Map(files.map(({ bytes }, index) => [String(index), bytes])),
     run: {
       module: readyMade ?? "0",
+      fileName: module.fileName?.replace(/^.*[\\/]/, ""),
       inputs: files.slice(1).map(({ fileName }, index) => ({
         Source: { Type: "inline", Params: { File: String(index + 1) } },
         Target: `/inputs/${fileName}`,

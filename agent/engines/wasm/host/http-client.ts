@@ -52,6 +52,8 @@ export async function* requestHttp(
     patience: stallMs / DEFAULT_STALL_MS,
   };
   const reply = await (followsRedirects ? follow(gate, request) : gate.send(request));
-  yield { meta: { status: reply.status, headers: endToEnd(reply.rawHeaders) } };
+  yield {
+    meta: { status: reply.status, target: reply.url.href, headers: endToEnd(reply.rawHeaders) },
+  };
   yield* itemsOf(reply.body);
 }

@@ -12,7 +12,7 @@ import { Wasi } from "../wasip1/wasi.ts";
 import { Linker } from "./linker.ts";
 import type { ModuleCache } from "./module-cache.ts";
 import { loadModule } from "./module-files.ts";
-import { causeOfTrap } from "./session.ts";
+import { causeOfTrap, type Session } from "./session.ts";
 
 /** Runs one guest to its end. */
 export async function execute(
@@ -39,9 +39,7 @@ export async function execute(
   const session = { request, cache, wasi, instances };
   let thrown: unknown = new GuestExit(0);
   try {
-    const entry = loadModule(request.entry, request.mounts, cache);
-    if ("instantiate" in entry) await (await import("./component.ts")).runComponent(entry, session);
-    else entrypointOf(new Linker(session).link(entry), request.entrypoint)();
+    await runEntry(session);
   } catch (error) {
     thrown = error;
   } finally {
@@ -57,6 +55,14 @@ export async function execute(
     isTasksFault(ending)
   );
   return { ...outcomeOf(ending, refusedGrowth([...instances], request)), reusable: !mayHaveLeaked };
+}
+
+async function runEntry(session: Session): Promise<void> {
+  const { request, cache } = session;
+  if (request.isJavaScript) (await import("./javascript/run-script.ts")).runScript(session);
+  const entry = loadModule(request.entry, request.mounts, cache);
+  if ("instantiate" in entry) await (await import("./component.ts")).runComponent(entry, session);
+  else entrypointOf(new Linker(session).link(entry), request.entrypoint)();
 }
 
 function isTasksFault(ending: unknown): boolean {

@@ -59,7 +59,7 @@ export class ModuleCache {
   }
 }
 
-function compile(source: Uint8Array): Compiled {
+export function compile(source: Uint8Array): Compiled {
   const { bytes, ...layout } = confine(source);
   try {
     const module = new WebAssembly.Module(bytes as BufferSource);

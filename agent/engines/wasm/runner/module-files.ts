@@ -12,23 +12,32 @@ import type { Compiled, Component, ModuleCache } from "./module-cache.ts";
 
 const MODULE_BYTES_MAX = 128 * MiB;
 
-/** Reads a module the way a guest would, so a path or a link can't lead out of the mounts. */
 export function loadModule(
-  { label, location }: ModuleRequest,
+  request: ModuleRequest,
   mounts: Mount[],
   cache: ModuleCache,
 ): Compiled | Component {
+  return withModuleFile(request, mounts, (read, digest) => {
+    if (digest) return cache.get(digest, read);
+    const bytes = read();
+    return cache.get(sha256(bytes), () => bytes);
+  });
+}
+
+/** Reads a module or a script the way a guest would, so a path or a link can't lead out of the mounts. */
+export function withModuleFile<T>(
+  { label, location }: ModuleRequest,
+  mounts: Mount[],
+  use: (read: () => Uint8Array, digest: string | undefined) => T,
+): T {
   const [path, within] =
     typeof location === "string"
       ? [location, mounts]
       : ["module", [{ ...location, guestPath: "/module" }]];
   const relative = path.replace(/^\/+/, "") || ".";
-  const read = (): Uint8Array => readFrom(within, relative);
+  const digest = within.find(({ guestPath }) => guestPath === `/${relative}`)?.sha256;
   try {
-    const digest = within.find(({ guestPath }) => guestPath === `/${relative}`)?.sha256;
-    if (digest) return cache.get(digest, read);
-    const bytes = read();
-    return cache.get(sha256(bytes), () => bytes);
+    return use(() => readFrom(within, relative), digest);
   } catch (error) {
     if (!(error instanceof RunError)) throw error;
     throw RunError.from({ ...error.failure, message: `${label} ${error.message}` });

@@ -1,9 +1,10 @@
 import type { ModuleRef, Spec } from "../spec.ts";
 import type { EngineDescriptor } from "./descriptor.ts";
 import { DOCKER } from "./docker.ts";
+import { SCRIPT } from "./script.ts";
 import { WASM } from "./wasm.ts";
 
-const ENGINES = { wasm: WASM, docker: DOCKER };
+const ENGINES = { wasm: WASM, docker: DOCKER, javascript: SCRIPT };
 export type EngineType = keyof typeof ENGINES;
 export const ENGINE_TYPES: string[] = Object.keys(ENGINES);
 

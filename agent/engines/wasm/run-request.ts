@@ -1,0 +1,80 @@
+import { basename } from "node:path/posix";
+import type { ScriptParams } from "../../../core/model/task/engines/script.ts";
+import {
+  demandOf,
+  diskBytesMax,
+  type ModuleRef,
+  type WasmParams,
+} from "../../../core/model/task/task.ts";
+import type { EngineRun, Mount } from "../engine.ts";
+import { type OpenPort, portVariables } from "../ports.ts";
+import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
+
+/** The part of a request that depends on the task's engine. */
+type Program = Pick<RunRequest, "entry" | "args"> & Partial<RunRequest>;
+
+const PROGRAMS: Record<string, (run: EngineRun) => Program> = {
+  wasm: moduleProgram,
+  javascript(run) {
+    const { File = "", Parameters } = run.task.Engine.Params as ScriptParams;
+    return { entry: moduleAt(run, File, "File"), isJavaScript: true, args: Parameters };
+  },
+};
+
+/** The engines whose tasks run in a runner. */
+export const RUNNER_ENGINES: string[] = Object.keys(PROGRAMS);
+
+export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
+  const { task, env, mounts } = run;
+  const program = (PROGRAMS[task.Engine.Type] ?? moduleProgram)(run);
+  return {
+    imports: [],
+    importable: [],
+    entrypoint: "_start",
+    ...program,
+    env: { ...program.env, ...env, ...portVariables(ports) },
+    hasPorts: ports.length > 0,
+    mounts: [...mounts, ...resultsByName(task.ResultPaths, mounts), ...(program.mounts ?? [])],
+    memoryBytesMax: demandOf(task).Memory,
+    diskBytesMax: diskBytesMax(task),
+  };
+}
+
+function moduleProgram(run: EngineRun): Program {
+  const params = run.task.Engine.Params as WasmParams;
+  return {
+    entry: moduleAt(run, params.EntryModule, "EntryModule"),
+    imports: params.ImportModules.map((module, index) =>
+      moduleAt(run, module, `ImportModules[${index}]`),
+    ),
+    importable: run.task.InputSources.flatMap(({ Alias, Target }) =>
+      Alias ? [{ label: `The input ${Alias}`, names: [Alias], location: Target }] : [],
+    ),
+    entrypoint: params.Entrypoint,
+    args: params.Parameters,
+    env: params.EnvironmentVariables,
+  };
+}
+
+function moduleAt({ stagedAt }: EngineRun, module: ModuleRef, field: string): ModuleRequest {
+  if (typeof module === "string") {
+    const names = [module, basename(module, ".wasm")];
+    return { label: `${field} ${module}`, names, location: module };
+  }
+  const names = [module.Alias, module.Target].filter((name) => name !== undefined);
+  return {
+    label: [field, ...names.slice(0, 1)].join(" "),
+    names,
+    location: stagedAt(module.Source),
+  };
+}
+
+/** Bacalhau mounts a Wasm task's results at `/<Name>` rather than at `Path`, so both are served. */
+function resultsByName(results: EngineRun["task"]["ResultPaths"], mounts: Mount[]): Mount[] {
+  return results.flatMap(({ Name, Path }) => {
+    const guestPath = `/${Name}`;
+    const isTaken = mounts.some((mount) => `${mount.guestPath}/`.startsWith(`${guestPath}/`));
+    const original = mounts.find((mount) => mount.guestPath === Path);
+    return original && !isTaken ? [{ ...original, guestPath }] : [];
+  });
+}

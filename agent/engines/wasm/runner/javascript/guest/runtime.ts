@@ -1,0 +1,108 @@
+import type { ScriptRuntime, StackFrame } from "../host-interface.ts";
+import { Buffer } from "./buffer.ts";
+import { console } from "./console.ts";
+import { runNext, runTicks } from "./event-loop.ts";
+import { fetch } from "./fetch.ts";
+import { host } from "./host.ts";
+import { Headers, Request, Response } from "./http-messages.ts";
+import { inspect } from "./inspect.ts";
+import { moduleSource, require, timers } from "./modules.ts";
+import { exit, process } from "./process.ts";
+import { crypto, random } from "./random.ts";
+import { type Handler, serve } from "./serve.ts";
+
+/** The bundle's wrapper function has this parameter. */
+declare const runtimeExports: object;
+
+/** Node's exit code for a top-level `await` that nothing can resolve. */
+const UNSETTLED_AWAIT_EXIT_CODE = 13;
+
+const unhandled = new Map<object, unknown>();
+let hasPorts = false;
+let hasEvaluated = false;
+
+Object.assign(globalThis, timers, {
+  global: globalThis,
+  require,
+  console,
+  process,
+  crypto,
+  Buffer,
+});
+Object.assign(globalThis, { fetch, Headers, Request, Response });
+Object.assign(globalThis, { performance: { now: () => host.now() } });
+Math.random = random;
+
+// QuickJS's own stack has no message, and names positions in the bundle.
+Error.stackTraceLimit = 20;
+Error.prepareStackTrace = (error, sites) => {
+  const frames = sites.map(
+    (site): StackFrame => [
+      site.getFunctionName() ?? "",
+      site.getFileName() ?? "",
+      site.getLineNumber() ?? 0,
+      site.getColumnNumber() ?? 0,
+    ],
+  );
+  return Error.prototype.toString.call(error) + host.formatStack(frames);
+};
+
+function onUncaught(error: unknown): void {
+  try {
+    if (process.emit("uncaughtException", error)) return;
+  } catch (second) {
+    console.error(second);
+  }
+  console.error(error instanceof Error ? inspect(error) : `Uncaught ${inspect(error)}`);
+  exit(1);
+}
+
+function onExports({ default: handler }: Record<string, unknown>): void {
+  hasEvaluated = true;
+  if (typeof (handler as Partial<Handler> | undefined)?.fetch !== "function") return;
+  if (hasPorts) void serve(handler as Handler);
+  else {
+    console.error(
+      "The script exports an HTTP handler, and the task has no port. Run it with --service --port 8080, or give it Network: {Ports: [{Name: http}]}.",
+    );
+    exit(1);
+  }
+}
+
+/** Returns whether there was one. A rejection counts once the promise callbacks have all run. */
+function reportRejection(): boolean {
+  for (const [promise, reason] of unhandled) {
+    unhandled.delete(promise);
+    if (!process.emit("unhandledRejection", reason, promise)) onUncaught(reason);
+    return true;
+  }
+  return false;
+}
+
+Object.assign(runtimeExports, {
+  start(settings) {
+    process.argv.push(...settings.argv);
+    Object.assign(process.env, settings.env);
+    hasPorts = settings.hasPorts;
+  },
+  moduleSource,
+  onUncaught,
+  onEvaluated(exports) {
+    void exports.then(onExports, (error: unknown) => {
+      hasEvaluated = true;
+      // QuickJS also rejects an inner promise of the module with the same error.
+      for (const [promise, reason] of unhandled) if (reason === error) unhandled.delete(promise);
+      onUncaught(error);
+    });
+  },
+  onRejection(promise, reason, isHandled) {
+    if (isHandled) unhandled.delete(promise);
+    else unhandled.set(promise, reason);
+  },
+  step() {
+    if (runTicks() || reportRejection() || runNext()) return;
+    if (hasEvaluated) exit();
+    console.error("The script ended at a top-level await that nothing could resolve.");
+    exit(UNSETTLED_AWAIT_EXIT_CODE);
+  },
+} satisfies ScriptRuntime);

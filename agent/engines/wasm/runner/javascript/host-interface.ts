@@ -1,0 +1,138 @@
+// The only way out of a script's sandbox. guest/ runs inside QuickJS and calls these functions.
+// Numbers and strings cross as they are, byte arrays as views of the guest's memory, and other
+// objects as JSON. A script can tamper with guest/, so the host trusts none of the arguments.
+
+import type { HeaderList, HostReply, ItemMeta, Wait } from "../../runner-protocol.ts";
+
+export interface FileStatus {
+  type: "file" | "directory" | "symlink" | "other";
+  size: number;
+  dev: number;
+  ino: number;
+  nlink: number;
+  atimeMs: number;
+  mtimeMs: number;
+  ctimeMs: number;
+}
+
+/** Paths start at the guest's root. A failure throws an error whose `code` is an errno's name. */
+export interface FileCalls {
+  /** `flags` are Node's, such as `r` or `a+`. */
+  open(path: string, flags: string): number;
+  close(fd: number): void;
+  read(fd: number, into: Uint8Array, position?: number): number;
+  write(fd: number, data: string | Uint8Array, position?: number): number;
+  truncate(fd: number, size: number): void;
+  sync(fd: number): void;
+  fstat(fd: number): FileStatus;
+  stat(path: string, followsLink: boolean): FileStatus;
+  list(path: string): string[];
+  mkdir(path: string): void;
+  rmdir(path: string): void;
+  unlink(path: string): void;
+  rename(from: string, to: string): void;
+  symlink(target: string, path: string): void;
+  readlink(path: string): string;
+  setTimes(path: string, atimeMs: number, mtimeMs: number): void;
+}
+
+/** The agent holds each connection, so all traffic passes the task's network filter. */
+export interface NetworkCalls {
+  request(
+    method: string,
+    url: string,
+    headers: HeaderList,
+    follows: boolean,
+    body: Uint8Array,
+  ): number;
+  serve(): number;
+  take(handle: number, blocks: boolean): [head: HostReply, bytes: Uint8Array | undefined];
+  put(
+    handle: number,
+    meta: ItemMeta | undefined,
+    bytes: Uint8Array | undefined,
+    isLast: boolean,
+  ): void;
+  closeChannel(handle: number): void;
+  /** Blocks until one of the waits holds or the time is up, and says which of them hold. */
+  wait(waits: Wait[], ms: number | undefined): boolean[];
+}
+
+export const URL_PARTS = [
+  "href",
+  "origin",
+  "protocol",
+  "username",
+  "password",
+  "host",
+  "hostname",
+  "port",
+  "pathname",
+  "search",
+  "hash",
+] as const;
+export type UrlParts = Record<(typeof URL_PARTS)[number], string>;
+
+export const PATH_FUNCTIONS = [
+  "basename",
+  "dirname",
+  "extname",
+  "format",
+  "isAbsolute",
+  "join",
+  "normalize",
+  "parse",
+  "relative",
+  "resolve",
+] as const;
+
+/** Pure functions on text. The host's own are faster than QuickJS, and behave as Node's do. */
+export interface TextCalls {
+  encode(text: string, encoding: string): Uint8Array;
+  /** With one of `Buffer`'s encodings. */
+  decode(bytes: Uint8Array, encoding: string): string;
+  /** With one of `TextDecoder`'s encodings. */
+  decodeText(bytes: Uint8Array, label: string, isFatal: boolean, keepsMark: boolean): string;
+  encodingOf(label: string): string;
+  indexOf(bytes: Uint8Array, wanted: Uint8Array, from: number, isBackwards: boolean): number;
+  compare(a: Uint8Array, b: Uint8Array): number;
+  parseUrl(url: string, base: string | undefined): UrlParts;
+  changeUrl(url: string, part: string, value: string): UrlParts;
+  parseQuery(query: string): HeaderList;
+  formatQuery(pairs: HeaderList): string;
+  path(name: string, args: unknown[]): unknown;
+  parseArgs(config: object): object;
+}
+
+/** A function's name, and a position in the file that QuickJS ran. */
+export type StackFrame = [name: string, file: string, line: number, column: number];
+
+export interface ProcessCalls {
+  exit(code: number): never;
+  /** Monotonic milliseconds since the script started. */
+  now(): number;
+  fillRandom(bytes: Uint8Array): void;
+  /** Formats the script's own frames, with positions in the user's files. */
+  formatStack(frames: StackFrame[]): string;
+}
+
+export type ScriptHost = FileCalls & NetworkCalls & TextCalls & ProcessCalls;
+
+export interface ScriptStart {
+  argv: string[];
+  env: Record<string, string>;
+  hasPorts: boolean;
+}
+
+/** What the host calls in the guest. */
+export interface ScriptRuntime {
+  start(settings: ScriptStart): void;
+  /** The source of an ES module that exports a built-in module. */
+  moduleSource(name: string): string;
+  /** Takes the promise of the script's exports. */
+  onEvaluated(exports: Promise<Record<string, unknown>>): void;
+  onRejection(promise: object, reason: unknown, isHandled: boolean): void;
+  onUncaught(error: unknown): void;
+  /** Runs the next callback, and blocks until there is one. It exits when none can come. */
+  step(): void;
+}

@@ -1,0 +1,71 @@
+import { randomFillSync } from "node:crypto";
+import { RunError } from "../../../../../core/base/failure.ts";
+import { formatBytes } from "../../../../../core/base/units.ts";
+import { GuestExit } from "../../wasip1/abi.ts";
+import { withModuleFile } from "../module-files.ts";
+import type { Session } from "../session.ts";
+import { bytesOf, fileCalls } from "./file-calls.ts";
+import type { ProcessCalls, ScriptStart } from "./host-interface.ts";
+import { networkCalls } from "./network-calls.ts";
+import { GuestException, OutOfMemory } from "./quickjs.ts";
+import { Sandbox } from "./sandbox.ts";
+import { MappedScript } from "./stack-trace.ts";
+import { textCalls } from "./text-calls.ts";
+
+/** Runs a JavaScript module until it exits. It ends by throwing, as a WASI module's exit does. */
+export function runScript(session: Session): never {
+  const { entry, mounts, args, env, hasPorts, memoryBytesMax } = session.request;
+  const name = entry.names[0] ?? "script.js";
+  const script = new MappedScript(
+    name,
+    withModuleFile(entry, mounts, (read) => read()),
+  );
+  try {
+    const sandbox = new Sandbox(session, {
+      ...fileCalls(session.wasi.guest),
+      ...networkCalls,
+      ...textCalls,
+      ...processCalls(script),
+    });
+    const argv = ["node", name.replace(/^\/*/, "/"), ...args];
+    sandbox.call("start", { argv, env, hasPorts } satisfies ScriptStart);
+    reportingUncaught(sandbox, () =>
+      sandbox.call("onEvaluated", sandbox.vm.evaluate(script.code, name, "module")),
+    );
+    for (;;)
+      reportingUncaught(sandbox, () => {
+        sandbox.vm.runJobs();
+        sandbox.call("step");
+      });
+  } catch (error) {
+    // The runtime throws to the host only when it has no memory left to report an error.
+    if (!(error instanceof OutOfMemory || error instanceof GuestException)) throw error;
+    throw new RunError(
+      "MemoryLimit",
+      `The script ran out of memory, with a limit of ${formatBytes(memoryBytesMax)}`,
+      "Raise Resources.Memory (--memory), or read large files line by line.",
+    );
+  }
+}
+
+function reportingUncaught(sandbox: Sandbox, run: () => void): void {
+  try {
+    run();
+  } catch (error) {
+    if (!(error instanceof GuestException)) throw error;
+    sandbox.call("onUncaught", error);
+    sandbox.vm.free(error);
+  }
+}
+
+function processCalls(script: MappedScript): ProcessCalls {
+  const startMs = performance.now();
+  return {
+    exit(code) {
+      throw new GuestExit(Number(code) & 0xff);
+    },
+    now: () => performance.now() - startMs,
+    fillRandom: (bytes) => void randomFillSync(bytesOf(bytes)),
+    formatStack: (frames) => script.formatStack(frames),
+  };
+}

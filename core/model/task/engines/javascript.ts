@@ -1,0 +1,29 @@
+export const JAVASCRIPT_FILE = /\.[cm]?[jt]s$/i;
+
+/** The modules of Node that a script can import. */
+export const BUILTIN_MODULES = [
+  "buffer",
+  "console",
+  "events",
+  "fs",
+  "fs/promises",
+  "path",
+  "process",
+  "readline",
+  "timers",
+  "timers/promises",
+  "url",
+  "util",
+] as const;
+export type BuiltinModule = (typeof BUILTIN_MODULES)[number];
+
+export function builtinModuleOf(specifier: string): BuiltinModule | undefined {
+  return BUILTIN_MODULES.find((name) => specifier === name || specifier === `node:${name}`);
+}
+
+export function unsupportedImport(specifier: string): { message: string; hint: string } {
+  return {
+    message: `A script can't import ${JSON.stringify(specifier)}`,
+    hint: `The built-in modules are ${BUILTIN_MODULES.map((name) => `node:${name}`).join(", ")}. \`dunlin run\` and \`dunlin job run\` also bundle the script's own files and its npm packages.`,
+  };
+}

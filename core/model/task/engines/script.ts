@@ -1,0 +1,19 @@
+import type { ModuleRef } from "../spec.ts";
+import type { EngineDescriptor } from "./descriptor.ts";
+
+/** A job gives `File` or `Code`. The orchestrator stores what the node runs as `File`, in both cases. */
+export interface ScriptParams {
+  File?: ModuleRef;
+  Code?: string;
+  Parameters: string[];
+}
+
+export const SCRIPT: EngineDescriptor<ScriptParams> = {
+  sandbox: "runner",
+  defaults: { CPU: "100m", Memory: "128MiB" },
+  setup: "an upgrade",
+  modules: ({ File }) => (File === undefined ? [] : [File]),
+  replaceModules(params, replace) {
+    params.File &&= replace(params.File);
+  },
+};

@@ -1,0 +1,169 @@
+import { basename, dirname, resolve, sep } from "node:path";
+import type { BuildFailure, Message, Plugin, TransformOptions } from "esbuild";
+import { DunlinError, invalid } from "../base/errors.ts";
+import { decodeText } from "../base/text.ts";
+import { formatBytes, MiB } from "../base/units.ts";
+import { builtinModuleOf, unsupportedImport } from "../model/task/engines/javascript.ts";
+
+type Esbuild = typeof import("esbuild");
+
+/** A node parses the whole script at the start of each run. */
+const SCRIPT_BYTES_MAX = 8 * MiB;
+
+/** The first line of a compiled script. Such a script is not compiled again. */
+const COMPILED_MARK = "// Compiled by Dunlin\n";
+
+/** esbuild is a child process, which an idle orchestrator should not keep. */
+const IDLE_MS_MAX = 30_000;
+let idleTimer: NodeJS.Timeout | undefined;
+let running = 0;
+
+export interface ScriptSource {
+  /** The name in error messages and stack traces. Without an extension, the code may be either language. */
+  name: string;
+  bytes: Uint8Array;
+  /** Where the script is on this machine. Without it no file is read, and only built-in modules can be imported. */
+  path?: string;
+}
+
+/**
+ * Makes one ES module of a JavaScript or TypeScript file and its imports, with a source map.
+ * @throws a validation error that names the file and line of the first mistake.
+ */
+export async function compileScript(source: ScriptSource): Promise<Uint8Array> {
+  checkSize(source.name, source.bytes);
+  const text = decodeText(source.bytes, source.name);
+  if (text.startsWith(COMPILED_MARK)) return Buffer.from(text);
+  const esbuild = await import("esbuild").catch(() => {
+    throw invalid(
+      "This Dunlin can't compile scripts, because a device's bundle has no compiler",
+      "Submit the script with a Dunlin that npm installed. Every agent can run it.",
+    );
+  });
+  clearTimeout(idleTimer);
+  running++;
+  try {
+    const compiled = await bundle(esbuild, await stripTypes(esbuild, text, source), text, source);
+    checkSize(`${source.name}, with its imports,`, compiled);
+    return compiled;
+  } finally {
+    if (--running === 0) idleTimer = setTimeout(() => void esbuild.stop(), IDLE_MS_MAX).unref();
+  }
+}
+
+/** This step sees only the entry file, so only that file learns that it is the main module. */
+async function stripTypes(esbuild: Esbuild, text: string, { name }: ScriptSource): Promise<string> {
+  const options: TransformOptions = {
+    sourcefile: name,
+    sourcemap: "inline",
+    sourcesContent: false,
+    // A comment that survived could name a source map on the orchestrator's disk.
+    legalComments: "none",
+    target: "es2023",
+    define: { ...locationOf(name), "import.meta.main": "true", "require.main": "module" },
+  };
+  const transform = async (loader: "js" | "ts"): Promise<string> =>
+    (await esbuild.transform(text, { ...options, loader })).code;
+  try {
+    if (/\.[cm]?js$/i.test(name)) return await transform("js");
+    if (/\.[cm]?ts$/i.test(name)) return await transform("ts");
+    return await transform("js").catch(() => transform("ts"));
+  } catch (error) {
+    throw mistakeIn(
+      error,
+      ({ location }) => `${name}:${location?.line}:${(location?.column ?? 0) + 1}`,
+    );
+  }
+}
+
+async function bundle(
+  esbuild: Esbuild,
+  contents: string,
+  original: string,
+  { name, path }: ScriptSource,
+): Promise<Uint8Array> {
+  const directory = path === undefined ? undefined : dirname(resolve(path));
+  try {
+    const { outputFiles } = await esbuild.build({
+      stdin: { contents, sourcefile: name, resolveDir: directory },
+      absWorkingDir: directory ?? resolve(sep),
+      outfile: "bundle.js",
+      write: false,
+      bundle: true,
+      format: "esm",
+      target: "es2023",
+      // A package's build for browsers and workers needs the fewest of Node's modules.
+      platform: "browser",
+      conditions: ["worker", "module"],
+      define: { ...locationOf("bundled.js"), "process.env.NODE_ENV": "process.env.NODE_ENV" },
+      tsconfigRaw: directory === undefined ? {} : undefined,
+      banner: { js: COMPILED_MARK.trim() },
+      sourcemap: "inline",
+      sourcesContent: false,
+      charset: "utf8",
+      logLevel: "silent",
+      plugins: [imports(directory !== undefined)],
+    });
+    return outputFiles[0]?.contents ?? new Uint8Array();
+  } catch (error) {
+    throw mistakeIn(error, ({ location }) => {
+      if (!location) return name;
+      const { file, line, column, length, lineText } = location;
+      if (file !== basename(name)) return `${file}:${line}:${column + 1}`;
+      // The entry's lines have moved in the first step, so the offending word is looked up.
+      const word = Buffer.from(lineText)
+        .toString("utf8", column, column + length)
+        .replace(/^"|"$/g, "");
+      const index = original
+        .split("\n")
+        .findIndex((each) => each.includes(word) && /import|require|from/.test(each));
+      return index < 0 ? name : `${name}:${index + 1}`;
+    });
+  }
+}
+
+/** A script appears to lie in the root of its sandbox. */
+function locationOf(name: string): Record<string, string> {
+  const [file, root] = [JSON.stringify(`/${name}`), '"/"'];
+  return {
+    "import.meta.url": JSON.stringify(
+      new URL(`file:///${name.replace(/[%?#]/g, encodeURIComponent)}`).href,
+    ),
+    "import.meta.filename": file,
+    "import.meta.dirname": root,
+    __filename: file,
+    __dirname: root,
+  };
+}
+
+function imports(mayReadFiles: boolean): Plugin {
+  return {
+    name: "imports",
+    setup: (build) =>
+      build.onResolve({ filter: /^/ }, ({ path }) => {
+        if (builtinModuleOf(path)) return { path, external: true };
+        return mayReadFiles ? undefined : { errors: [{ text: `Could not resolve "${path}"` }] };
+      }),
+  };
+}
+
+function mistakeIn(error: unknown, placeOf: (message: Message) => string): unknown {
+  const [first] = (error as Partial<BuildFailure>).errors ?? [];
+  if (!first) return error;
+  // esbuild has no code for this error.
+  const [, specifier] = /^Could not resolve "(.*)"$/.exec(first.text) ?? [];
+  const { message, hint } =
+    specifier === undefined
+      ? { message: first.text, hint: "Correct the script, and submit it again." }
+      : unsupportedImport(specifier);
+  return invalid(`${placeOf(first)}: ${message}`, hint);
+}
+
+function checkSize(what: string, { length }: Uint8Array): void {
+  if (length <= SCRIPT_BYTES_MAX) return;
+  throw new DunlinError(
+    "TooLarge",
+    `${what} has ${formatBytes(length)}, and a script may have ${formatBytes(SCRIPT_BYTES_MAX)}`,
+    "Send data as an input, and read it from the script.",
+  );
+}

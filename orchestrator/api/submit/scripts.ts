@@ -1,0 +1,41 @@
+import { KiB } from "../../../core/base/units.ts";
+import { formatDataUrl } from "../../../core/model/task/data-url.ts";
+import type { ScriptParams } from "../../../core/model/task/engines/script.ts";
+import type { Spec, Task } from "../../../core/model/task/task.ts";
+import { compileScript } from "../../../core/platform/compile-script.ts";
+import { sha256 } from "../../../core/platform/ids.ts";
+
+/** Turns a script as it was sent into what a node runs. */
+type Compiler = (name: string, bytes: Uint8Array) => Promise<Uint8Array>;
+
+/** By engine. `codeName` stands for a job's `Code` in error messages. */
+const LANGUAGES = new Map<string, { codeName: string; compile: Compiler }>([
+  ["javascript", { codeName: "script", compile: compileJavaScript }],
+]);
+
+const CACHED = { count: 64, bytesEach: 256 * KiB };
+const compiled = new Map<string, Uint8Array>();
+
+/** Gives a task's `Code` a `File`, in place. Returns the script's source and how to compile its content. */
+export function scriptOf({
+  Engine,
+}: Task): { source: Spec; compile(bytes: Uint8Array): Promise<Uint8Array> } | undefined {
+  const language = LANGUAGES.get(Engine.Type);
+  if (!language) return undefined;
+  const params = Engine.Params as ScriptParams;
+  if (params.Code !== undefined) {
+    const URL = formatDataUrl({ bytes: Buffer.from(params.Code), mediaType: "text/plain" });
+    params.File = { Source: { Type: "inline", Params: { URL } }, Alias: language.codeName };
+  }
+  if (typeof params.File !== "object") return undefined;
+  const { Source: source, Alias: name = language.codeName } = params.File;
+  return { source, compile: (bytes) => language.compile(name, bytes) };
+}
+
+async function compileJavaScript(name: string, bytes: Uint8Array): Promise<Uint8Array> {
+  const key = `${sha256(bytes)} ${name}`;
+  const result = compiled.get(key) ?? (await compileScript({ name, bytes }));
+  if (compiled.size >= CACHED.count) compiled.clear();
+  if (result.length <= CACHED.bytesEach) compiled.set(key, result);
+  return result;
+}
