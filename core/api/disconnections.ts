@@ -1,6 +1,6 @@
 import { DISCONNECT_REASONS } from "../protocol/messages.ts";
 
-/** `unnoticed` is known only from the node's return. */
+/** How a connection can end. An `unnoticed` end is discovered only when the node reconnects. */
 export const ENDINGS = [
   ...DISCONNECT_REASONS,
   "dropped",

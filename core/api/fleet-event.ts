@@ -2,7 +2,7 @@ import type { Failure } from "../base/failure.ts";
 
 export const EVENT_KINDS = ["job", "execution", "node"] as const;
 
-/** Something that has happened, as watchers and webhooks are told it. */
+/** An event, in the form that event streams and webhooks deliver. */
 export interface FleetEvent {
   Kind: (typeof EVENT_KINDS)[number];
   Time: string;

@@ -5,9 +5,9 @@ import type { ExecutionView, JobView } from "./replies/index.ts";
 
 export interface MemberRow {
   name: string;
-  /** Absent while it has never had a node. */
+  /** The member's latest execution. Absent if the member was never placed. */
   latest?: ExecutionView;
-  /** How many of its executions ran. */
+  /** The number of the member's executions that started. */
   runs: number;
 }
 
@@ -23,7 +23,7 @@ export function describeGang(gang: GangSpec, memberCount: number): string {
   return parts.filter(Boolean).join(", ");
 }
 
-/** Every place in a gang, from its executions with the oldest first. For the command and the dashboard. */
+/** One row for each member of a gang. `executions` must be ordered oldest first. */
 export function membersOf(job: JobView, executions: readonly ExecutionView[]): MemberRow[] {
   return rolesOf(job).map((role, partition) => {
     const own = executions.filter(({ PartitionIndex }) => PartitionIndex === partition);

@@ -1,6 +1,6 @@
 import type { QueueView } from "./replies/index.ts";
 
-/** One queue in one pool, as the command and the dashboard read it. */
+/** One queue's usage of one pool. */
 export type QueuePoolUsage = QueueView["Pools"][number];
 
 export function isActive({ Used, WaitingJobs }: QueuePoolUsage): boolean {

@@ -1,3 +1,3 @@
-/** Each may do all that those before it may. */
+/** Each role includes the rights of the roles before it. */
 export const ROLES = ["read", "submit", "admin"] as const;
 export type Role = (typeof ROLES)[number];

@@ -22,11 +22,11 @@ import { loginRoutes } from "./routes/login.ts";
 import { logRoutes } from "./routes/logs.ts";
 import { metricsRoutes } from "./routes/metrics.ts";
 import { nodeDebuggingRoutes } from "./routes/node-debugging.ts";
-import { nodeUpkeepRoutes } from "./routes/node-upkeep.ts";
+import { nodeOverrideRoutes } from "./routes/node-overrides.ts";
 import { nodeRoutes } from "./routes/nodes.ts";
 import { notificationRoutes } from "./routes/notifications.ts";
-import { placeRoutes } from "./routes/places.ts";
 import { planRoutes } from "./routes/plan.ts";
+import { queuedJobRoutes } from "./routes/queued-jobs.ts";
 import { queueRoutes } from "./routes/queues.ts";
 import { resultRoutes } from "./routes/results.ts";
 import { rolloutRoutes } from "./routes/rollouts.ts";
@@ -53,9 +53,9 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
     triggerRoutes,
   ],
   Rollouts: [rolloutRoutes],
-  Nodes: [nodeRoutes, nodeUpkeepRoutes, nodeDebuggingRoutes, fleetRoutes],
+  Nodes: [nodeRoutes, nodeOverrideRoutes, nodeDebuggingRoutes, fleetRoutes],
   Upgrades: [bundleRoutes, upgradeRoutes],
-  Queues: [queueRoutes, placeRoutes],
+  Queues: [queueRoutes, queuedJobRoutes],
   Secrets: [secretRoutes],
   Watching: [eventRoutes, notificationRoutes, metricsRoutes, statusRoutes],
   Administration: [tokenRoutes, loginRoutes, adminRoutes],

@@ -10,10 +10,10 @@ import { limitsOf } from "../http/port-budget.ts";
 import { isOutsideContainers } from "../http/socket-owner.ts";
 import type { Env, RouteContext, Services } from "./framework/context.ts";
 
-/** A proxy on this machine passes on requests that come from elsewhere. */
+/** These headers show that a local proxy forwarded the request from another machine. */
 const PROXY_HEADERS = ["forwarded", "via", "x-forwarded-for", "x-real-ip"];
 
-/** Bacalhau's CLI must have a token to send. This one counts as none. */
+/** Bacalhau's CLI always sends a token. This placeholder is treated as no token. */
 export const NO_TOKEN = "no-token";
 
 export function authenticate(services: Services): MiddlewareHandler<Env> {
@@ -24,7 +24,7 @@ export function authenticate(services: Services): MiddlewareHandler<Env> {
   };
 }
 
-/** A result's link stands in for the token of the caller to whom it was given. */
+/** A signed result link authenticates as the caller that it was issued to. */
 export function authenticateLink({ links, apiTokens }: Services): MiddlewareHandler<Env> {
   return async (c, next) => {
     const tokenId = links.verify(c.req.url);
@@ -35,8 +35,8 @@ export function authenticateLink({ links, apiTokens }: Services): MiddlewareHand
 }
 
 /**
- * Ends a request when its token is revoked or expires. One that has no answer yet gets 401. An answer
- * under way is cut, so that no client takes it for whole.
+ * Ends a request when its token is revoked or expires. A request with no response yet gets 401. A response
+ * in progress has its socket destroyed, so that the client can't mistake it for complete.
  */
 export function whileTokenLasts(
   c: RouteContext,
@@ -73,8 +73,8 @@ async function callerOf({ env: { incoming } }: RouteContext, services: Services)
 }
 
 /**
- * Being on this machine is a credential. A web page could borrow it from the user's browser, directly
- * (its Origin shows) or by DNS rebinding (its Host shows).
+ * Authenticates a request by its loopback address. A web page could make the user's browser send such a
+ * request, so this checks Origin (a direct request) and Host (DNS rebinding).
  */
 export async function localCaller(
   request: IncomingMessage,

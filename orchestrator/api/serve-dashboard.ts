@@ -23,11 +23,11 @@ const ASSETS = {
   "icon.svg": "image/svg+xml",
 };
 
-/** Should a name ever be taken for markup, it still can't run or call out. No other page may frame the buttons. */
+/** The policy stops injected markup from running scripts or calling out, and forbids framing the page. */
 const POLICY =
   "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; object-src 'none'";
 
-/** The files say nothing of the fleet, so they need no token. The page asks the API for the rest. */
+/** The static files need no token, because the page gets all of its data from the API. */
 export function serveDashboard<E extends Env>(app: Hono<E>): void {
   for (const path of PAGES)
     app.get(path, ({ req }) => fileResponse(req.raw, "index.html", "text/html"));

@@ -11,12 +11,12 @@ export const TokenView = z.object({
 });
 export type TokenView = z.infer<typeof TokenView>;
 
-const shownOnce = { Token: z.string().describe("It is in no other reply") };
+const shownOnce = { Token: z.string().describe("The token. No other reply contains it") };
 
 export const CallerView = z.object({
   Name: z.string(),
   Role: z.enum(ROLES),
-  Namespaces: texts.describe("Empty for all of them"),
+  Namespaces: texts.describe("Empty if the caller may use every namespace"),
 });
 export type CallerView = z.infer<typeof CallerView>;
 

@@ -35,7 +35,7 @@ export function summaryOf<State extends string>(
     State: state,
     Reason: z.string(),
     Count: z.int(),
-    NodeIDs: texts.describe("The first few"),
+    NodeIDs: texts.describe("The first few nodes of the group"),
   });
   return z.array(group).describe("The nodes, grouped by state and reason");
 }

@@ -17,7 +17,7 @@ export const EgressView = z.object({
   ),
   Unlisted: z
     .object({ Connections: z.int(), Denials: z.int() })
-    .describe("Of the hosts for which the list had no room"),
+    .describe("Totals for the hosts that did not fit in the list"),
 });
 export type EgressView = z.infer<typeof EgressView>;
 
@@ -42,29 +42,29 @@ export const ExecutionView = z.object({
   ID: z.string(),
   Namespace: z.string(),
   EvalID: z.string(),
-  Name: z.string().describe("The task's"),
+  Name: z.string().describe("The task's name"),
   NodeID: z.string(),
   JobID: z.string(),
   JobVersion: z.int(),
   PartitionIndex: z.int(),
-  Run: z.int().describe("How often it has been started"),
+  Run: z.int().describe("How many times the execution has started"),
   AllocatedResources: z.object({ Tasks: z.record(z.string(), Resources) }),
   DesiredState: z.object({ StateType: z.int() }),
   ComputeState: z.object({
-    StateType: z.int().describe("Bacalhau's number for it"),
+    StateType: z.int().describe("Bacalhau's number for the state"),
     Name: z.enum(EXECUTION_STATES),
     Message: z.string(),
     Details: failureDetails.optional(),
   }),
   PublishedResult: spec,
-  BidFetchBytes: z.int().optional().describe("What its bid said that the node would have to fetch"),
+  BidFetchBytes: z.int().optional().describe("The bytes to fetch, as estimated in the bid"),
   Inputs: z
     .object({ FetchedBytes: z.int(), LocalBytes: z.int(), StagingMs: z.number() })
     .optional(),
   Image: z
     .object({
       Name: z.string(),
-      ID: z.string().describe("Docker's ID for it on that node"),
+      ID: z.string().describe("Docker's ID for the image on that node"),
       Digest: z.string().optional().describe("Absent if it did not come from a registry"),
     })
     .optional()
@@ -72,7 +72,7 @@ export const ExecutionView = z.object({
   Endpoints: z
     .array(z.object({ Name: z.string(), Addresses: texts }))
     .optional()
-    .describe("While it runs"),
+    .describe("Present while the execution runs"),
   Egress: EgressView.optional(),
   FileWarnings: fileWarnings,
   RunOutput: RunOutputView.nullable(),
@@ -90,14 +90,14 @@ export const ResultView = spec.extend({
   ExecutionID: z.string(),
   NodeID: z.string(),
   PartitionIndex: z.int(),
-  JobID: z.string().describe("For a cron batch or ops job, that of the run"),
+  JobID: z.string().describe("For a cron batch or ops job, the child job's ID"),
   JobVersion: z.int(),
-  Time: z.string().describe("When a trigger's run was due, or any other was placed. ISO 8601"),
-  State: z.enum(EXECUTION_STATES).describe("The execution's. A task that fails still publishes"),
+  Time: z.string().describe("When a triggered run was due, or another run was placed, in ISO 8601"),
+  State: z.enum(EXECUTION_STATES).describe("The execution's state. A failed task still publishes"),
   Undownloaded: z
     .literal(true)
     .optional()
-    .describe("It may be the only copy of its files, and is kept until it has been downloaded"),
+    .describe("The result may be the only copy of its files, so it is kept until it is downloaded"),
   FileWarnings: fileWarnings,
 });
 export type ResultView = z.infer<typeof ResultView>;

@@ -5,7 +5,7 @@ import type { JobSpec } from "../../model/job-spec.ts";
 import { failureDetails, listingOf, nanoseconds, texts, textsByKey, time } from "./common.ts";
 import { ExecutionView } from "./executions.ts";
 
-/** With its defaults filled in, a job is still one that may be submitted. */
+/** A spec with its defaults filled in is still a valid submission, so both share one schema. */
 const jobSpec = jobFields as z.ZodType<JobSpec>;
 
 export const RolloutView = z.object({
@@ -26,12 +26,9 @@ export const JobView = jobSpec.and(
       Message: z.string(),
       Details: failureDetails.optional(),
     }),
-    Rollout: RolloutView.optional().describe("While one is under way"),
-    Warnings: texts.optional().describe("Trouble that is not yet failure"),
-    Position: z
-      .int()
-      .optional()
-      .describe("While it waits for room: its place in its queue and pool, from 1"),
+    Rollout: RolloutView.optional().describe("Present during a rollout"),
+    Warnings: texts.optional().describe("Problems that have not failed the job"),
+    Position: z.int().optional().describe("A waiting job's position in its queue and pool, from 1"),
     Version: z.int(),
     Revision: z.int(),
     CreateTime: nanoseconds,
@@ -98,7 +95,7 @@ export const VersionView = JobView.and(
       .optional()
       .describe("The fields that differ from the version before it, if that is still stored"),
     Reverted: z.string().optional(),
-    RevertedFrom: z.int().optional().describe("The version that this one took back"),
+    RevertedFrom: z.int().optional().describe("The version that this one reverted"),
   }),
 );
 export type VersionView = z.infer<typeof VersionView>;

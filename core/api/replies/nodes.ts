@@ -17,8 +17,11 @@ export const NodeStateView = z.object({
       GOARCH: z.string().optional(),
     }),
     Platform: z.string().optional().describe("Which bundles it can run"),
-    Settings: z.record(z.string(), texts).optional().describe("Those that were set from here"),
-    Notices: texts.optional().describe("What its agent has had to do without in order to start"),
+    Settings: z
+      .record(z.string(), texts)
+      .optional()
+      .describe("The settings that upgrades have set"),
+    Notices: texts.optional().describe("What the agent had to skip in order to start"),
     Hardware: z.object({
       CPU: z.string(),
       Cores: z.number(),
@@ -48,10 +51,10 @@ export const NodeStateView = z.object({
       MaxJobRequirements: Resources,
       AvailableCapacity: Resources,
       Pool: z.string(),
-      MaxExecutions: z.int().describe("How many tasks it takes on at once"),
+      MaxExecutions: z.int().describe("How many tasks the node runs at once"),
       MinJobRequirements: cpuAndMemory
         .optional()
-        .describe("It leaves smaller batch and service tasks to others"),
+        .describe("The node declines smaller batch and service tasks"),
       Address: z.string().optional().describe("Where other members of a gang reach it"),
       RunningExecutions: z.int(),
       EnqueuedExecutions: z.int(),
@@ -59,7 +62,7 @@ export const NodeStateView = z.object({
   }),
   KeyID: z.string().describe("Identifies the device. Its name may pass to another"),
   Membership: z.enum(["PENDING", "APPROVED", "REJECTED"]),
-  Origin: z.string().optional().describe("How it came to be listed"),
+  Origin: z.string().optional().describe("How the node joined"),
   Taints: textsByKey,
   Scheduling: z.enum(["Open", "Cordoned", "Draining", "Drained"]),
   DrainDeadline: time.optional().describe("When a drain stops the work that is left"),
@@ -80,11 +83,11 @@ export const NodeStateView = z.object({
       Message: z.string(),
       At: time.optional(),
       BackAt: time.optional(),
-      Restarted: z.boolean().optional().describe("Whether its agent had, when it came back"),
-      Rebooted: z.boolean().optional().describe("Whether the device had, if it can tell"),
+      Restarted: z.boolean().optional().describe("Whether the agent restarted meanwhile"),
+      Rebooted: z.boolean().optional().describe("Whether the device rebooted meanwhile, if known"),
     })
     .optional(),
-  Incompatible: z.string().optional().describe("Why its agent and the orchestrator can't talk"),
+  Incompatible: z.string().optional().describe("Why the agent's protocol is incompatible"),
   Vitals: z
     .object({
       Load: z.number(),
@@ -117,7 +120,7 @@ export const NodeGlance = z.object({
   NodeID: z.string(),
   State: z
     .enum(["Pending", "Rejected", "Offline", "Unhealthy", "Cordoned", "Busy", "Idle"])
-    .describe("The first of these that holds"),
+    .describe("The first of these states that applies"),
   Executions: z.int(),
   Load: z.number().optional(),
   TemperatureC: z.number().optional(),
@@ -126,7 +129,7 @@ export const NodeGlance = z.object({
 export type NodeGlance = z.infer<typeof NodeGlance>;
 
 export const FleetReply = z.object({
-  Total: z.int().describe("Of all nodes, whether they match or not"),
+  Total: z.int().describe("The number of nodes before filtering"),
   Items: z.array(NodeGlance),
 });
 export type FleetReply = z.infer<typeof FleetReply>;
@@ -145,7 +148,7 @@ export const NodeExecutionListing = listingOf(NodeExecution).extend({
 export type NodeExecutionListing = z.infer<typeof NodeExecutionListing>;
 
 export const NodeLogReply = z.object({
-  Lines: texts.describe("Each is JSON, unless it was cut"),
+  Lines: texts.describe("Each line is JSON, unless it was truncated"),
   Next: z.string().describe("Pass it as after"),
 });
 export type NodeLogReply = z.infer<typeof NodeLogReply>;

@@ -6,16 +6,16 @@ import { WORST_FIRST } from "../outcome-states.ts";
 import { listingOf, summaryOf, texts, time } from "./common.ts";
 import { RolloutView } from "./jobs.ts";
 
-/** How a job stands, or would stand, node by node. */
+/** These replies give a job's actual or predicted state on each node. */
 
-const reason = z.string().describe("Reads on from the node's name, or is a failure's message");
+const reason = z.string().describe("A phrase that follows the node's name, or a failure's message");
 
 export const NodeOutcome = z.object({
   NodeID: z.string(),
   State: z.enum(WORST_FIRST),
   Reason: reason,
   ExitCode: z.int().optional(),
-  ExecutionID: z.string().optional().describe("The one that State comes from"),
+  ExecutionID: z.string().optional().describe("The execution that determines State"),
   Addresses: texts.optional().describe("Where that execution listens"),
 });
 export type NodeOutcome = z.infer<typeof NodeOutcome>;
@@ -51,9 +51,9 @@ export type ShareView = z.infer<typeof ShareView>;
 
 export const RolloutReply = listingOf(ShareView).extend({
   Version: z.int(),
-  State: z.enum(JOB_STATES).describe("The job's"),
+  State: z.enum(JOB_STATES).describe("The job's state"),
   Message: z.string(),
-  Rollout: RolloutView.optional().describe("Absent once it is over"),
+  Rollout: RolloutView.optional().describe("Absent once the rollout has ended"),
   Reverted: z.string().optional(),
   RevertedOnRequest: z.boolean().optional().describe("False if the version before it failed"),
   Summary: summaryOf(ShareView.shape.State),
@@ -88,11 +88,11 @@ export const FailedMessageView = z.object({
   Time: time.describe("When it arrived, by the node's clock"),
   JobVersion: z.int(),
   Reason: z.string(),
-  IsOutput: z.boolean().describe("It is a run's output, which the broker refused"),
+  IsOutput: z.boolean().describe("True for a run's output that the broker refused"),
   Topic: z.string(),
-  Size: z.int().describe("Of the whole payload, in bytes"),
-  Payload: z.string().describe("Its first 64 KiB, in base64"),
-  Text: z.string().optional().describe("The same as text, if it is UTF-8"),
+  Size: z.int().describe("The size of the whole payload, in bytes"),
+  Payload: z.string().describe("The payload's first 64 KiB, in base64"),
+  Text: z.string().optional().describe("Payload as text, if it is UTF-8"),
 });
 export type FailedMessageView = z.infer<typeof FailedMessageView>;
 

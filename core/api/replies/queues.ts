@@ -2,13 +2,13 @@ import * as z from "zod";
 import { Resources, texts } from "./common.ts";
 import { JobView } from "./jobs.ts";
 
-const share = z.number().describe("From 0 to 1, of the resource of which it is the most");
+const share = z.number().describe("The share of the dominant resource, from 0 to 1");
 
 export const QueueView = z.object({
   Name: z.string(),
   Weight: z.number(),
   Quota: Resources.partial().optional().describe("For all pools together"),
-  Namespaces: texts.optional().describe("Those whose jobs may join it. Any, if absent"),
+  Namespaces: texts.optional().describe("The namespaces that may use the queue. Absent if all may"),
   Pools: z.array(
     z.object({
       Pool: z.string(),
@@ -25,7 +25,7 @@ export type QueueView = z.infer<typeof QueueView>;
 export const PoolView = z.object({
   Name: z.string(),
   Nodes: z.int(),
-  Capacity: Resources.describe("Of the nodes that are connected, or hold work"),
+  Capacity: Resources.describe("The capacity of the nodes that are connected or hold work"),
   Used: Resources,
   Outside: Resources.describe("What other programs use on those nodes"),
 });
@@ -41,14 +41,14 @@ export const QueueReply = z.object({
 export type QueueReply = z.infer<typeof QueueReply>;
 
 export const PreemptionReply = z.object({
-  Executions: z.int().describe("Those that were told to leave"),
+  Executions: z.int().describe("The number of executions that were preempted"),
 });
 export type PreemptionReply = z.infer<typeof PreemptionReply>;
 
-export const JobSetStopReply = z.object({ JobIDs: texts.describe("Those that were stopped") });
+export const JobSetStopReply = z.object({ JobIDs: texts.describe("The jobs that were stopped") });
 export type JobSetStopReply = z.infer<typeof JobSetStopReply>;
 
-const spells = z
+const nodeDurations = z
   .array(z.object({ NodeID: z.string(), Seconds: z.int() }))
   .describe("The longest first");
 
@@ -57,10 +57,12 @@ export const ScalingReply = z.object({
     z.object({
       Pool: z.string(),
       Nodes: z.int(),
-      NodesWanted: z.int().describe("How many more like its newest node the waiting work needs"),
-      Waiting: Resources.describe("What that work asks for, as far as quotas let it"),
-      Idle: spells,
-      Disconnected: spells,
+      NodesWanted: z
+        .int()
+        .describe("How many more nodes like the pool's newest one the waiting work needs"),
+      Waiting: Resources.describe("The resources that the waiting work requests, within quotas"),
+      Idle: nodeDurations,
+      Disconnected: nodeDurations,
     }),
   ),
 });

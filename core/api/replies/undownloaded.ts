@@ -7,7 +7,7 @@ export const UndownloadedView = z.object({
   Name: z.string(),
   Namespace: z.string(),
   Count: z.int(),
-  Size: z.int().describe("Of the archives, in bytes"),
+  Size: z.int().describe("The total size of the archives, in bytes"),
 });
 export type UndownloadedView = z.infer<typeof UndownloadedView>;
 

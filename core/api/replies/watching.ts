@@ -5,7 +5,7 @@ import { listingOf, time } from "./common.ts";
 export const NotificationView = z.object({
   ID: z.string(),
   Type: z.string(),
-  Namespace: z.string().describe("* for the fleet's own"),
+  Namespace: z.string().describe("* for a notification about the fleet"),
   JobID: z.string().optional(),
   URL: z.string(),
   State: z.enum(["Pending", "Delivered", "GivenUp"]),

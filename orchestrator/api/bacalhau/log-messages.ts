@@ -4,7 +4,7 @@ import type { Logger } from "../../../core/platform/logger.ts";
 import { errorResponse } from "../../http/errors.ts";
 import type { LogPiece } from "../logs/log-reader.ts";
 
-/** A log as Bacalhau's clients read it from a websocket. They show an error only if it comes as a message. */
+/** Formats a log as websocket messages for Bacalhau's clients, which show an error only if it is a message. */
 export async function* logMessages(
   pieces: AsyncIterable<LogPiece>,
   logger: Logger,

@@ -15,7 +15,7 @@ import type { Bundles } from "../../upgrades/bundles.ts";
 import type { InstallerSource } from "../../upgrades/installer.ts";
 import type { ResultLinks } from "./result-links.ts";
 
-/** Something that a route takes from the query or from a header. */
+/** A query parameter or a request header. */
 export interface Parameter<T> {
   name: string;
   in: "query" | "header";
@@ -30,7 +30,6 @@ export type Env = {
 };
 export type RouteContext = Context<Env>;
 
-/** What the routes work with. */
 export interface Services extends Orchestrator {
   blobs: BlobStore;
   /** @throws if the disk that holds the store is too full for another job. */
@@ -49,7 +48,7 @@ export interface Services extends Orchestrator {
   storage: ResultStorage;
 }
 
-/** Aborts when the client goes away, or its answer has been sent. */
+/** A signal that aborts when the client disconnects or the response has been sent. */
 export function disconnectSignal({ env }: RouteContext): AbortSignal {
   const controller = new AbortController();
   const { outgoing } = env;

@@ -30,7 +30,7 @@ export async function readForm(contentType = "", body: Buffer): Promise<Part[] |
   );
 }
 
-/** Counted before parsing, which a million empty parts would stall. */
+/** The parts are counted first, because a million empty parts would stall the parser. */
 function checkPartCount(body: Buffer, delimiter: string): void {
   let count = 0;
   for (let at = body.indexOf(delimiter); at >= 0; at = body.indexOf(delimiter, at + 1)) {

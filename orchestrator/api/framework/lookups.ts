@@ -24,21 +24,21 @@ export const KEY_ID = parameter(
   text(64),
   "The node's KeyID. Answers 409 if its name now belongs to another device",
 );
-const EXACT = flagParameter("exact", "Takes the whole name only, and not the start of one");
+const EXACT = flagParameter("exact", "Matches only the full name, and not a prefix");
 export const ONE_NODE: Parameter<unknown>[] = [EXACT, KEY_ID];
 
-/** The node in the path, by its whole name. */
+/** The node in the path, by its full name. */
 export function nodeRefParam(c: RouteContext): NodeRef {
   const [id, keyId] = [idOf(c), KEY_ID.of(c)];
   return keyId === undefined ? id : { id, keyId };
 }
 
-/** The node in the path, by its name or the start of it. */
+/** The node in the path, by its name or a unique prefix. */
 export async function nodeParam(c: RouteContext, writer: Writer): Promise<Node> {
   const name = idOf(c);
   const isWhole = EXACT.of(c) || KEY_ID.of(c) || writer.state.node(name);
   const ids = isWhole ? [] : writer.state.nodeIds().filter((id) => id.startsWith(name));
-  // A request for a removed pi-1 must not reach pi-10. The writer also sees a removal that is not yet on disk.
+  // A request for a removed pi-1 must not reach pi-10. A transaction also sees an unsynced removal.
   if (ids.length === 0 || (await writer.write((each) => each.get(keys.formerName(name)))))
     return nodeNamed(writer.state, nodeRefParam(c));
   if (ids.length > 1) {
@@ -58,7 +58,7 @@ export const JOB_VERSION = parameter(
   integer(0, Number.MAX_SAFE_INTEGER),
   "By default the latest",
 );
-export const ALL_VERSIONS = flagParameter("all_job_versions", "Of every version");
+export const ALL_VERSIONS = flagParameter("all_job_versions", "Includes every version of the job");
 export const ONE_JOB: Parameter<unknown>[] = [NAMESPACE, JOB_VERSION];
 
 export const EXPECTED_LATEST = parameter(
@@ -80,7 +80,7 @@ export async function latestJobParam(c: RouteContext, records: Records): Promise
   );
 }
 
-/** The job in the path, at the version asked for here or in `job_version`. */
+/** The job in the path, at version `asked`, or else at `job_version`, or else at its latest version. */
 export async function jobParam(c: RouteContext, records: Records, asked = 0): Promise<Job> {
   const latest = await latestJobParam(c, records);
   const version = asked || JOB_VERSION.of(c) || latest.version;

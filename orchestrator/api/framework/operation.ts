@@ -10,29 +10,29 @@ import type { Parameter, RouteContext } from "./context.ts";
 export type ReplyName = keyof typeof replies;
 type Answer<Name extends ReplyName> = z.infer<(typeof replies)[Name]> | Response;
 
-/** One thing that the API does. The router and the OpenAPI document are both made from these. */
+/** One API operation. The router and the OpenAPI document are both built from these. */
 export interface Operation<Fields = unknown, Reply extends ReplyName = ReplyName> {
   id: string;
   summary: string;
-  /** By default read for a GET, and submit for the rest. */
+  /** The required role. The default is `read` for a GET, and `submit` for other methods. */
   role?: Role | "anyone";
-  /** It is answered even if its caller's token ends meanwhile. */
+  /** The request completes even if its token is revoked or expires meanwhile. */
   outlastsToken?: boolean;
   parameters?: Parameter<unknown>[];
-  /** For a small body of JSON or YAML. None at all counts as one without fields. */
+  /** The schema of a small JSON or YAML body. An empty body counts as `{}`. */
   fields?: z.ZodType<Fields>;
-  /** For a body that the handler reads itself. */
+  /** The kind of body that the handler reads itself. */
   takes?: "job" | "module" | "text" | "archive";
   reply?: Reply;
-  /** The media types of an answer that is not JSON. */
+  /** The media types of a response that is not JSON. */
   streams?: string[];
-  /** Other statuses that come with the same kind of answer, rather than with an error. */
+  /** Other statuses whose response has the same form as that of a 200. */
   also?: Record<number, string>;
   handle(c: RouteContext, fields: Fields): Answer<Reply> | Promise<Answer<Reply>>;
 }
 
 export interface Route extends Operation {
-  /** Those after the first mean the same. */
+  /** The main method, followed by its aliases. */
   methods: string[];
   path: string;
   topic: string;

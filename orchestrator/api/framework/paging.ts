@@ -4,7 +4,7 @@ import { integer, matching } from "../../../core/jobfile/schema/fields.ts";
 import type { Parameter, RouteContext } from "./context.ts";
 import { flagParameter, parameter } from "./parameters.ts";
 
-const PAGE_SIZE = { usual: 100, max: 1000 };
+const PAGE_SIZE = { default: 100, max: 1000 };
 
 export interface Paging {
   limit: number;
@@ -12,29 +12,29 @@ export interface Paging {
   reverse: boolean;
 }
 
-const tokenSchema = matching(/^[\w-]{1,400}$/, "a page's token", "Pass NextToken as it came.");
+const tokenSchema = matching(/^[\w-]{1,400}$/, "a page's token", "Pass NextToken unchanged.");
 
 const LIMIT = parameter(
   "limit",
   integer(0, 2 ** 32),
-  `Of a page: ${PAGE_SIZE.usual}, and at most ${PAGE_SIZE.max}`,
+  `The page size: ${PAGE_SIZE.default} by default, and at most ${PAGE_SIZE.max}`,
 );
-const NEXT_TOKEN = parameter("next_token", tokenSchema, "From the page before");
-const REVERSE = flagParameter("reverse", "Turns the order round");
+const NEXT_TOKEN = parameter("next_token", tokenSchema, "The previous page's NextToken");
+const REVERSE = flagParameter("reverse", "Reverses the order");
 export const PAGING: Parameter<unknown>[] = [LIMIT, NEXT_TOKEN, REVERSE];
 
-/** For a list that comes whole unless the caller asks for pages. */
+/** The paging of a list that is returned in full unless the caller asks for pages. */
 export function optionalPagingParams(c: RouteContext): Paging {
   const paging = pagingParams(c);
   return LIMIT.of(c) || paging.after ? paging : { ...paging, limit: Number.POSITIVE_INFINITY };
 }
 
 export function pagingParams(c: RouteContext): Paging {
-  const limit = LIMIT.of(c) || PAGE_SIZE.usual;
+  const limit = LIMIT.of(c) || PAGE_SIZE.default;
   const token = NEXT_TOKEN.of(c);
   const after = token && Buffer.from(token, "base64url").toString("latin1");
   if (after !== undefined && !/^@[\x20-\x7e]*$/.test(after)) {
-    throw invalid("next_token: is not a page's token", "Pass NextToken as it came.");
+    throw invalid("next_token: is not a page's token", "Pass NextToken unchanged.");
   }
   return {
     limit: Math.min(limit, PAGE_SIZE.max),
@@ -43,7 +43,7 @@ export function pagingParams(c: RouteContext): Paging {
   };
 }
 
-/** Never empty, even at the very start: an empty token means that there is no next page. */
+/** A token is never empty, even without a cursor, because an empty token marks the last page. */
 export function pageToken(cursor: string | undefined): string {
   return Buffer.from(`@${cursor ?? ""}`).toString("base64url");
 }
@@ -61,7 +61,7 @@ export function pageOf<T>(
   };
 }
 
-/** One page of a list in the order of its keys. Items that come or go between pages shift no others. */
+/** One page of a list that is sorted by key. Adding or removing items between pages shifts no others. */
 export function pageByKey<T extends { key: string }>(
   items: readonly T[],
   { limit, after, reverse }: Paging,

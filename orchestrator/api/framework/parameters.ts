@@ -11,7 +11,7 @@ import { type Constraint, parseSelector } from "../../../core/model/selectors.ts
 import { requireNamespace, sees } from "../../access/caller.ts";
 import type { Env, Parameter, RouteContext } from "./context.ts";
 
-/** Clients send parameters that mean nothing here, but a slip for one that does must not pass. */
+/** Refuses a likely misspelling of a known parameter. Other unknown ones pass, because clients send them. */
 export function refuseMisspelt(parameters: Parameter<unknown>[]): MiddlewareHandler<Env> {
   const known = [
     ...new Set(parameters.filter((each) => each.in === "query").map(({ name }) => name)),
@@ -40,7 +40,7 @@ function declare<T>(facts: Omit<Parameter<T>, "of">, read: (values: string[]) =>
   return parameter;
 }
 
-/** An empty one counts as absent, since some clients send them all. */
+/** An empty value counts as absent, because some clients send every parameter. */
 export function parameter<T>(
   name: string,
   schema: z.ZodType<T>,
@@ -61,7 +61,7 @@ export function flagParameter(name: string, help: string): Parameter<boolean> {
   );
 }
 
-/** It may be repeated, or have commas between its words. */
+/** A list parameter, which may be repeated or comma-separated. */
 export function wordsParameter<T>(name: string, word: z.ZodType<T>, help: string): Parameter<T[]> {
   return declare({ name, schema: list(word), help, in: "query" }, (values) =>
     values
@@ -105,25 +105,25 @@ export const SEARCH_TERMS: Parameter<Search> = declare(
   ([value = ""]) => parseSearch(value && validate(searchText, value, "The search")),
 );
 
-/** Gives `undefined` for all of them too. */
+/** The value is `undefined` if the parameter is absent or `*`. */
 export const NAMESPACE: Parameter<string | undefined> = declare(
   {
     name: "namespace",
     schema: namespaceSchema,
-    help: "For a list, all by default. Otherwise, default",
+    help: "Without it, a list covers every namespace, and other routes use `default`",
     in: "query",
   },
   ([value]) => (value && value !== "*" ? validate(namespaceSchema, value, "namespace") : undefined),
 );
 
-/** Lets through the namespace that is asked for, or else all that the caller may see. */
+/** Matches the requested namespace, or else every namespace that the caller may see. */
 export function namespaceFilter(c: RouteContext): (namespace: string) => boolean {
   const asked = NAMESPACE.of(c);
   if (asked !== undefined) requireNamespace(c.var.caller, asked);
   return (namespace) => (asked ?? namespace) === namespace && sees(c.var.caller, namespace);
 }
 
-/** The namespace that a change is for. */
+/** The single namespace that a change applies to. */
 export function oneNamespace(c: RouteContext): string {
   if (c.req.query("namespace") === "*")
     throw invalid("namespace: must be one namespace here", "Name it.");

@@ -8,7 +8,7 @@ import type { Moment } from "../../scheduler/plan/evaluation.ts";
 
 export const RESULTS_PATH = "/api/v1/results";
 
-/** S3 checks a signature when a download starts, so this need only cover the redirect and a clock's error. */
+/** S3 checks a signature when a download starts, so the lifetime covers only the redirect and clock skew. */
 const REDIRECT_LIFETIME_MS = 60_000;
 
 /** Signed, expiring URLs, with which a client that has no credentials can fetch one result. */
@@ -23,7 +23,7 @@ export class ResultLinks {
     this.#now = now;
   }
 
-  /** Where a caller gets the execution's result, if it published one. A link ends with the caller's token. */
+  /** The location of an execution's published result. A link stops working when the caller's token does. */
   async resultOf(
     execution: Execution,
     requestUrl: string,
@@ -39,12 +39,12 @@ export class ResultLinks {
     }
     const Params = await this.#storage.presignResult(execution, LINK_LIFETIME_MS);
     if (!Params) return published;
-    // Nobody can take back a URL that S3 honours, so a token's holder is sent there by a redirect.
+    // A presigned S3 URL can't be revoked, so a caller with a token gets our link, which redirects to S3.
     if (tokenId !== undefined) Params.PreSignedURL = this.#linkTo(path, requestUrl, tokenId);
     return { Type: "s3PreSigned", Params };
   }
 
-  /** Where the link to a result in S3 leads. */
+  /** The presigned URL to which the link for an S3 result redirects. */
   async redirectFor(execution: Execution): Promise<string | undefined> {
     return (await this.#storage.presignResult(execution, REDIRECT_LIFETIME_MS))?.PreSignedURL;
   }
@@ -60,8 +60,8 @@ export class ResultLinks {
   }
 
   /**
-   * Answers with the ID of the token that the link was made for, if there was one.
-   * @throws unless the URL is one of ours, unchanged and still fresh.
+   * Returns the ID of the token that the link was issued to, if any.
+   * @throws if the signature is wrong or the link has expired.
    */
   verify(requestUrl: string): string | undefined {
     const { pathname, searchParams } = new URL(requestUrl);

@@ -3,10 +3,10 @@ import { KiB } from "../../../core/base/units.ts";
 
 const NEWLINE = 0x0a;
 
-/** A longer line is broken, so that a task which never ends its line is still heard. */
+/** A longer line is split, so that output without a newline still appears. */
 const LINE_BYTES_MAX = 64 * KiB;
 
-/** Puts a name before each line of one run, so that many runs can share a terminal. */
+/** Puts a name before each line of one run, so that many runs can slot a terminal. */
 export class LinePrefixer {
   readonly #prefix: Buffer;
   readonly #unfinished = new Map<number, Buffer>();
@@ -15,12 +15,12 @@ export class LinePrefixer {
     this.#prefix = Buffer.from(`${name}: `);
   }
 
-  /** The lines that the frame completes. */
+  /** Returns the prefixed lines that the frame completes. */
   push({ type, bytes }: Frame): Frame {
     let rest = Buffer.concat([this.#unfinished.get(type) ?? Buffer.alloc(0), bytes]);
     const parts: Uint8Array[] = [];
     for (;;) {
-      // Broken at the same place however the bytes arrive, so that a reader can resume by offset.
+      // The split does not depend on how the bytes arrive, so a reader can resume by offset.
       const newline = rest.subarray(0, LINE_BYTES_MAX + 1).indexOf(NEWLINE);
       if (newline < 0 && rest.length <= LINE_BYTES_MAX) break;
       parts.push(
@@ -34,7 +34,7 @@ export class LinePrefixer {
     return { type, bytes: Buffer.concat(parts) };
   }
 
-  /** The last lines, if the run did not end them. */
+  /** Returns the last line of each stream, if it has no newline. */
   flush(): Frame[] {
     const types = [...this.#unfinished].filter(([, rest]) => rest.length > 0).map(([type]) => type);
     return types.map((type) => this.push({ type, bytes: Buffer.of(NEWLINE) }));

@@ -19,10 +19,10 @@ import type { Watch } from "../../state/watchers.ts";
 import type { Services } from "../framework/context.ts";
 import { LinePrefixer } from "./log-lines.ts";
 
-/** How long a follower waits for the last words of an execution that was stopped. */
-const LAST_WORDS_MS = 2000;
-/** Both sides read a rotated log again before its end is recorded, so a long one gets more time. */
-const LAST_WORDS_MS_PER_BYTE = 500 / MiB;
+/** How long a follower waits for the final output of a stopped execution. */
+const FINAL_OUTPUT_WAIT_MS = 2000;
+/** The agent and the orchestrator both reread a rotated log at its end, so a long log gets more time. */
+const FINAL_OUTPUT_WAIT_MS_PER_BYTE = 500 / MiB;
 
 export interface LogQuery {
   job: Job;
@@ -31,11 +31,11 @@ export interface LogQuery {
   follow: boolean;
   /** Skips what was written before the request. */
   tail: boolean;
-  /** Skips what an earlier request has had. */
+  /** The positions that an earlier request reached. Output before them is skipped. */
   from: LogPlaces;
   /** Adds a piece that says how far `tail` has skipped, so that the reader can resume from there. */
   isResumable?: boolean;
-  /** Called where rotation has dropped output, before the remark that says so. */
+  /** Called where rotation has dropped output, before the notice about the gap. */
   onGap?(): void;
   signal: AbortSignal;
 }
@@ -48,7 +48,7 @@ const END_OF_OLD_OUTPUT: LogPiece = { source: "", type: SOURCE, bytes: new Uint8
 
 type Sources = Pick<Services, "records" | "blobs" | "watchers">;
 
-/** A run's log as it is stored: the finished one, or as much as its node has sent so far. */
+/** Reads a run's stored log: the finished log, or the part that its node has uploaded so far. */
 export async function* readLog(
   { blobs }: Pick<Services, "blobs">,
   execution: Execution,
@@ -65,26 +65,31 @@ function uploadOf(execution: Execution): UploadRef {
 }
 
 /**
- * A job's output. A batch job's comes as it was written, one partition after another. Other jobs
- * run on many nodes at once, or for ever, so theirs comes line by line under each node's or member's name.
+ * Reads a job's output. A batch job's output is unchanged, one partition after another. Other jobs run on
+ * many nodes at once or never end, so each of their lines starts with the node's or member's name.
  */
 export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGenerator<LogPiece> {
   const watch = sources.watchers.watch(query.job.id, query.signal);
   try {
-    const progress = new RunTracker(sources, query, watch);
-    await progress.refresh();
+    const tracker = new RunTracker(sources, query, watch);
+    await tracker.refresh();
     const { Count } = query.job.spec;
-    const isInTurn = !runsSideBySide(query.job.spec) && !query.execution;
+    const isSerial = !hasInterleavedOutput(query.job.spec) && !query.execution;
     const passed = new LogPlaces();
-    for (let index = 0; index < (isInTurn ? Count : 1); index++) {
-      for await (const piece of readRuns(sources, query, progress, isInTurn ? index : undefined)) {
+    for (let index = 0; index < (isSerial ? Count : 1); index++) {
+      for await (const piece of readRuns(
+        sources,
+        query,
+        tracker,
+        isSerial ? index : undefined,
+      )) {
         if (piece === END_OF_OLD_OUTPUT) {
           if (query.isResumable) yield { ...piece, bytes: Buffer.from(SKIPPED_TO + passed) };
           continue;
         }
-        const had = query.from.at(piece.source, piece.type) - passed.at(piece.source, piece.type);
+        const skip = query.from.at(piece.source, piece.type) - passed.at(piece.source, piece.type);
         passed.advance(piece.source, piece);
-        if (!progress.isSkipping) yield { ...piece, bytes: piece.bytes.subarray(Math.max(had, 0)) };
+        if (!tracker.isSkipping) yield { ...piece, bytes: piece.bytes.subarray(Math.max(skip, 0)) };
       }
     }
   } finally {
@@ -92,49 +97,48 @@ export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGener
   }
 }
 
-/** The runs of one partition, or all runs. */
-function runsSideBySide({ Type, Gang }: JobSpec): boolean {
+function hasInterleavedOutput({ Type, Gang }: JobSpec): boolean {
   return Type !== "batch" || Gang !== undefined;
 }
 
 async function* readRuns(
   sources: Sources,
   query: LogQuery,
-  progress: RunTracker,
+  tracker: RunTracker,
   partition?: number,
 ): AsyncGenerator<LogPiece> {
   const { spec } = query.job;
-  const isByLine = runsSideBySide(spec) && !query.execution;
+  const isByLine = hasInterleavedOutput(spec) && !query.execution;
   const nameOf = (each: Execution): string =>
     spec.Gang ? memberName(roleAt(spec, each.partition)) : each.nodeId;
   const readers = new Map<string, RunReader>();
   let runs: Execution[];
   let isComplete: boolean;
   do {
-    runs = progress.runs.filter((each) => (partition ?? each.partition) === each.partition);
+    runs = tracker.runs.filter((each) => (partition ?? each.partition) === each.partition);
     for (const execution of runs) {
       let reader = readers.get(execution.id);
       if (reader?.run !== execution.run) {
         if (reader) yield* reader.flush();
         const isAnother = !isByLine && readers.size > 0;
         reader = new RunReader(execution, query, isByLine ? nameOf(execution) : undefined);
-        if (progress.isSkipping) reader.skipToNewestSegment(sources, execution);
+        if (tracker.isSkipping) reader.skipToNewestSegment(sources, execution);
         readers.set(execution.id, reader);
-        // A batch job's last run has all of its output. Only a follower may have seen part of another.
+        // A batch job's last run has all of its output, so only a follower can have seen an earlier run.
         if (execution.run > 1 && (query.follow || isLongRunning(query.job.spec)))
-          yield reader.remark(
+          yield reader.notice(
             "again",
             `started again after a restart of ${execution.nodeId}; output that it had not sent is lost`,
           );
-        else if (isAnother) yield reader.remark("again", `started again on ${execution.nodeId}`);
+        else if (isAnother) yield reader.notice("again", `started again on ${execution.nodeId}`);
       }
       yield* reader.read(sources, execution);
-      // A run that was stopped may yet send its last words.
+      // Only a failed run is marked now, because a stopped run may still send its final output.
       if (execution.state === "Failed") yield* reader.markGap(execution);
     }
     isComplete = partition !== undefined && runs.some(({ state }) => state === "Completed");
-    if (progress.isSkipping && query.follow && !isComplete) yield END_OF_OLD_OUTPUT;
-  } while (!isComplete && (await progress.waitForMore()));
+    if (tracker.isSkipping && query.follow && !isComplete) yield END_OF_OLD_OUTPUT;
+  } while (!isComplete && (await tracker.waitForMore()));
 
   for (const execution of runs) {
     const reader = readers.get(execution.id);
@@ -164,7 +168,7 @@ class RunReader {
     this.#lines = linePrefix === undefined ? undefined : new LinePrefixer(linePrefix);
   }
 
-  /** For a reader that wants only new output, which need not decode the older segments. */
+  /** A reader that wants only new output need not decode the older segments. */
   skipToNewestSegment({ blobs }: Sources, execution: Execution): void {
     const newest = blobs.logs.startsOf(uploadOf(execution)).at(-1);
     if (newest !== undefined) this.#decoder = new LogDecoder(newest);
@@ -210,14 +214,14 @@ class RunReader {
     return (this.#lines?.flush() ?? []).map((frame) => ({ ...frame, source: this.#source }));
   }
 
-  /** Says so, once, if the run is over and the end of its log has not come. */
+  /** Returns a notice, once, if the run has ended and the end of its log has not arrived. */
   markGap(execution: Execution): LogPiece[] {
     if (isLive(execution) || execution.output || this.#hasMarkedGap) return [];
     this.#hasMarkedGap = true;
-    return [this.remark("gap", `the rest of this log is missing from ${execution.nodeId}`)];
+    return [this.notice("gap", `the rest of this log is missing from ${execution.nodeId}`)];
   }
 
-  remark(kind: string, text: string): LogPiece {
+  notice(kind: string, text: string): LogPiece {
     return {
       source: `${this.#name}.${kind}`,
       type: STDERR,
@@ -226,16 +230,16 @@ class RunReader {
   }
 }
 
-/** Where the job stands, read again each time that it changes. */
+/** Tracks which of a job's runs to read, and reloads them whenever the job changes. */
 class RunTracker {
   readonly #sources: Sources;
   readonly #query: LogQuery;
   readonly #watch: Watch;
   #hasEnded = false;
   #hasGivenUp = false;
-  /** Earlier runs, which were over before this reader came. */
-  #bygone: Set<string> | undefined;
-  /** For each share the run that counts and, for a follower, all others since it came. */
+  /** The IDs of executions that were superseded before the request began. */
+  #superseded: Set<string> | undefined;
+  /** The counted run of each slot. A follower also gets every run that began after the request. */
   runs: Execution[] = [];
   isSkipping: boolean;
 
@@ -255,9 +259,9 @@ class RunTracker {
       this.#hasEnded = !execution || !isLive(execution);
       return;
     }
-    // The job first: if it has ended, the executions read after it are final too.
+    // The job is read first. If it has ended, the executions that are read after it are final too.
     const latest = await records.job(job.id);
-    // A service goes on through its versions, and so does whoever follows it.
+    // A follower of a long-running job moves on to each new version.
     if (
       latest &&
       isLongRunning(latest.spec) &&
@@ -268,28 +272,30 @@ class RunTracker {
       job = latest;
     const started = (await records.executionsOf(job)).filter(({ run }) => run > 0);
     const counted = countedRuns(job.spec, started);
-    this.#bygone ??= this.#before(started, counted);
+    this.#superseded ??= this.#findSuperseded(started, counted);
     const order = new Map(counted.map((each, index) => [slotOf(job.spec, each), index]));
-    const placeOf = (each: Execution): number => order.get(slotOf(job.spec, each)) ?? 0;
+    const rankOf = (each: Execution): number => order.get(slotOf(job.spec, each)) ?? 0;
     this.runs = this.#query.follow
-      ? started.filter(({ id }) => !this.#bygone?.has(id)).sort((a, b) => placeOf(a) - placeOf(b))
+      ? started
+          .filter(({ id }) => !this.#superseded?.has(id))
+          .sort((a, b) => rankOf(a) - rankOf(b))
       : counted;
     this.#hasEnded = latest?.version !== job.version || hasEnded(latest.state);
   }
 
-  /** In each share, those before the run that counts and before any that `from` names. */
-  #before(started: Execution[], counted: Execution[]): Set<string> {
+  /** The executions of each slot that precede both its counted run and every run that `from` names. */
+  #findSuperseded(started: Execution[], counted: Execution[]): Set<string> {
     const { job, from } = this.#query;
     const named = new Set(from.sources.map((source) => source.split(".")[0]));
     const firsts = new Set([...counted, ...started.filter((each) => named.has(sourceOf(each)))]);
     const reached = new Set<string | number>();
-    const bygone = new Set<string>();
+    const superseded = new Set<string>();
     for (const execution of started) {
-      const share = slotOf(job.spec, execution);
-      if (firsts.has(execution)) reached.add(share);
-      if (!reached.has(share)) bygone.add(execution.id);
+      const slot = slotOf(job.spec, execution);
+      if (firsts.has(execution)) reached.add(slot);
+      if (!reached.has(slot)) superseded.add(execution.id);
     }
-    return bygone;
+    return superseded;
   }
 
   async waitForMore(): Promise<boolean> {
@@ -300,7 +306,9 @@ class RunTracker {
     this.isSkipping = false;
     const { logs } = this.#sources.blobs;
     const bytes = stopped.reduce((most, each) => Math.max(most, logs.bytesOf(uploadOf(each))), 0);
-    const waitMs = this.#hasEnded ? LAST_WORDS_MS + bytes * LAST_WORDS_MS_PER_BYTE : undefined;
+    const waitMs = this.#hasEnded
+      ? FINAL_OUTPUT_WAIT_MS + bytes * FINAL_OUTPUT_WAIT_MS_PER_BYTE
+      : undefined;
     this.#hasGivenUp = !(await this.#watch.changed(waitMs));
     if (!this.#hasGivenUp) await this.refresh();
     return !this.#hasGivenUp;

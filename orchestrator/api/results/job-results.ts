@@ -10,12 +10,12 @@ export interface StoredResult {
   execution: Execution;
   /** When the run was due if a trigger fired it, and otherwise when it was placed. */
   atMs: number;
-  /** Puts a job's results in order, and stays the same while others come and go. */
+  /** The sort key, which does not change when other results are added or removed. */
   key: string;
 }
 
 export interface ResultSelection {
-  /** Of every version of the job, rather than of the given one. */
+  /** Selects every version of the job, and not only the given one. */
   allVersions: boolean;
   sinceMs: number;
   untilMs: number;
@@ -25,7 +25,7 @@ export interface ResultSelection {
 
 type Sources = Pick<Services, "records" | "undownloaded">;
 
-/** A job's results: those of a trigger's runs by time, and any others by partition and node. */
+/** Lists a job's results. A trigger's results are sorted by time, and others by partition and node. */
 export async function resultsOf(
   sources: Sources,
   job: Job,
@@ -61,7 +61,7 @@ export async function resultsOf(
 
 async function publishedBy({ records, undownloaded }: Sources, job: Job): Promise<Execution[]> {
   const all = await undownloaded.withResults(await records.executionsOf(job));
-  // A try that does not count may still hold the only copy of the files that it deleted.
+  // An attempt that does not count may still hold the only copy of the files that it deleted.
   const needsAll = job.spec.Trigger || job.spec.Tasks.some(deletesInputs);
   return (needsAll ? all : countedRuns(job.spec, all)).filter(({ published }) => published);
 }

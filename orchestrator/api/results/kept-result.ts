@@ -4,7 +4,7 @@ import type { Services } from "../framework/context.ts";
 
 const PRESENCE_CHECK_MS = 1000;
 
-/** Asks a node for the result that it keeps, and waits for it for as long as the node is connected. */
+/** Asks a node to upload the result that it keeps, and waits for the upload while the node is connected. */
 export async function requestResult(
   { resultRequests, watchers, blobs, blobOwners, writer }: Services,
   execution: Execution,
@@ -13,15 +13,15 @@ export async function requestResult(
   const { jobId, nodeId } = execution;
   const watch = watchers.watch(jobId, signal);
   try {
-    // Even if another run has sent the same bytes: the node frees its copy only when asked.
-    const recall = resultRequests.ask(execution);
-    // The digest is only the node's word, so another namespace's copy does not count.
-    const { sha256 } = recall.result;
+    // The node frees its copy only when asked, so it is asked even if another run uploaded the same bytes.
+    const request = resultRequests.ask(execution);
+    // The node could claim any digest, so a blob of another namespace does not count.
+    const { sha256 } = request.result;
     const hasArrived = async (): Promise<boolean> =>
       (await blobs.size(sha256)) !== undefined && blobOwners.include(sha256, [execution.namespace]);
     while (!signal.aborted && !(await hasArrived())) {
-      if (recall.problem !== undefined) {
-        const message = `${nodeId} could not send the result that it kept: ${recall.problem}`;
+      if (request.problem !== undefined) {
+        const message = `${nodeId} could not send the result that it kept: ${request.problem}`;
         throw new DunlinError(
           "NotFound",
           message,
@@ -32,7 +32,7 @@ export async function requestResult(
         throw new DunlinError(
           "ServiceUnavailable",
           `The result is kept on ${nodeId}, which is disconnected`,
-          "It will send it when it is back. Ask again then.",
+          "Try again when the node has reconnected.",
         );
       }
       await watch.changed(PRESENCE_CHECK_MS);

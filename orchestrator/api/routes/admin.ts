@@ -19,14 +19,11 @@ export function adminRoutes(add: AddRoute, { records, backups }: Services): void
         By: by,
         Message: message,
       }));
-      return {
-        Items,
-        NextToken: hasMore ? pageToken(cursor) : "",
-      };
+      return { Items, NextToken: hasMore ? pageToken(cursor) : "" };
     },
   });
 
-  // Not a GET: it holds the fleet's keys, and a link on a web page must not be able to ask for it.
+  // A backup holds the fleet's keys, so it is a POST, which a link on a web page can't trigger.
   add("POST backup", {
     id: "makeBackup",
     summary: "A backup, with the fleet's keys",
@@ -49,10 +46,7 @@ export function adminRoutes(add: AddRoute, { records, backups }: Services): void
       const answered = new Promise<void>((resolve) => outgoing.once("close", resolve));
       const archive = bodyChunks(incoming);
       const { madeAtMs, warnings } = await backups.restore(archive, c.var.caller.name, answered);
-      return {
-        MadeAt: new Date(madeAtMs).toISOString(),
-        Warnings: warnings,
-      };
+      return { MadeAt: new Date(madeAtMs).toISOString(), Warnings: warnings };
     },
   });
 }

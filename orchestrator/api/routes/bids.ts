@@ -9,7 +9,7 @@ import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { NAMESPACE, namespaceFilter, parameter } from "../framework/parameters.ts";
 import { executionView } from "../views/jobs.ts";
 
-const JOB_ID = parameter("job_id", text(64), "Only those on the job with this ID");
+const JOB_ID = parameter("job_id", text(64), "Only the bids on the job with this ID");
 
 const decisionSchema = fields({
   Action: oneOf(["approve", "reject"]),
@@ -40,7 +40,7 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
     },
   });
 
-  // Holding bids is how an owner checks those who submit, so they can't approve their own.
+  // Held bids let an owner review submissions, so submitters must not approve their own.
   add("PUT|POST jobs/:id/bids", {
     id: "decideBids",
     summary: "Approves or rejects a job's held bids",
@@ -49,7 +49,7 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
     reply: "DecisionReply",
     fields: decisionSchema,
     async handle(c, { Action, Reason, NodeID, ExecutionID = "" }) {
-      // A filter that was ignored would decide more bids than were meant.
+      // An ignored filter would apply the decision to more bids than the caller meant.
       const stray = Object.keys(c.req.query()).find(
         (name) => !c.var.parameters.some((each) => each.name === name),
       );
@@ -62,15 +62,8 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
       const isMeant = ({ id, nodeId }: Execution): boolean =>
         id.startsWith(ExecutionID) && (NodeID === undefined || nodeId === NodeID);
       const { id } = await latestJobParam(c, records);
-      const decided = await jobs.decideBids(
-        id,
-        isMeant,
-        {
-          approves: Action === "approve",
-          reason: Reason,
-        },
-        c.var.caller.name,
-      );
+      const decision = { approves: Action === "approve", reason: Reason };
+      const decided = await jobs.decideBids(id, isMeant, decision, c.var.caller.name);
       const Items = decided.map((bid) => ({ ExecutionID: bid.id, NodeID: bid.nodeId }));
       return { Items };
     },

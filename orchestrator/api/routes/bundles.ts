@@ -23,7 +23,7 @@ const bundleSchema = fields({
   Signature: fields({ PublicKey: text(1024), Signature: text(256) }).optional(),
 });
 
-/** The agent's self-contained builds, and the line that installs one. */
+/** The agent's self-contained builds, and the command that installs one. */
 export function bundleRoutes(add: AddRoute, services: Services): void {
   const { bundles, upgrades, installerSource } = services;
 
@@ -80,7 +80,7 @@ export function bundleRoutes(add: AddRoute, services: Services): void {
 
   add("GET installer", {
     id: "getInstaller",
-    summary: "The line that installs the agent on a device",
+    summary: "The command that installs the agent on a device",
     parameters: [VERSION],
     reply: "InstallerReply",
     async handle(c) {

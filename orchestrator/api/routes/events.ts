@@ -7,13 +7,13 @@ import { disconnectSignal, type RouteContext, type Services } from "../framework
 import type { AddRoute } from "../framework/operation.ts";
 import { NAMESPACE, namespaceFilter, parameter, wordsParameter } from "../framework/parameters.ts";
 
-/** Keeps proxies from closing the stream. */
-const QUIET_MS = 15_000;
+/** An idle stream gets a message this often, so that proxies keep it open. */
+const KEEPALIVE_MS = 15_000;
 const STREAMS_MAX = 1000;
 
 const GAP = {
   Message: "Some events are no longer stored, or a backup was restored",
-  Hint: "Read the jobs and the nodes anew.",
+  Hint: "Read the jobs and the nodes again.",
 };
 const HEADERS = {
   "Content-Type": "text/event-stream",
@@ -29,7 +29,7 @@ const AFTER = parameter(
 const LAST_EVENT_ID = parameter(
   "Last-Event-ID",
   text(64),
-  "The same, as a browser sends it",
+  "The same as `after`. A browser sends this header when it reconnects",
   "header",
 );
 const KINDS = wordsParameter("kind", oneOf(EVENT_KINDS), "Only these kinds");
@@ -50,13 +50,13 @@ export function eventRoutes(add: AddRoute, services: Services): void {
     try {
       let markedAtMs = clock.monotonicMs();
       for await (const { position, event } of items) {
-        const isOverdue = clock.monotonicMs() - markedAtMs >= QUIET_MS;
+        const isOverdue = clock.monotonicMs() - markedAtMs >= KEEPALIVE_MS;
         if (isOverdue) markedAtMs = clock.monotonicMs();
         const id = `id: ${position.number}-${position.tag}\n`;
         if (event === "gap") yield Buffer.from(`${id}event: gap\ndata: ${JSON.stringify(GAP)}\n\n`);
         else if (event !== "quiet" && isWanted(event))
           yield Buffer.from(`${id}event: ${event.Kind}\ndata: ${JSON.stringify(event)}\n\n`);
-        // An ID alone moves a client's place on, past events that are not for it.
+        // A message with only an ID advances the client's position past the events that were filtered out.
         else if (event === "quiet" || isOverdue) yield Buffer.from(`${id}\n`);
       }
     } finally {
@@ -77,7 +77,7 @@ export function eventRoutes(add: AddRoute, services: Services): void {
           "Close some.",
         );
       const isWanted = filterOf(c);
-      const items = feed.follow(positionOf(c), QUIET_MS, disconnectSignal(c));
+      const items = feed.follow(positionOf(c), KEEPALIVE_MS, disconnectSignal(c));
       return streamResponse(render(items, isWanted), { headers: HEADERS });
     },
   });
@@ -88,11 +88,11 @@ function positionOf(c: RouteContext): Position | "start" | undefined {
   if (!id || id === "start") return id ? "start" : undefined;
   const [, number, tag] = /^(\d{1,15})-([\w-]{1,16})$/.exec(id) ?? [];
   if (tag === undefined)
-    throw invalid("after: is not an event's ID", "Pass an id as it came, or start.");
+    throw invalid("after: is not an event's ID", "Pass an event's id unchanged, or `start`.");
   return { number: Number(number), tag };
 }
 
-/** A job is matched as events come, so that one can be watched before it is submitted. */
+/** The job is matched against each event, so a client can watch a job before it is submitted. */
 function filterOf(c: RouteContext): (event: FleetEvent) => boolean {
   const isVisible = namespaceFilter(c);
   const kinds = KINDS.of(c);

@@ -17,7 +17,7 @@ import { PAGING, pageToken, pagingParams } from "../framework/paging.ts";
 import { NAMESPACE, parameter } from "../framework/parameters.ts";
 import { triggerStatsOf } from "../views/trigger-stats.ts";
 
-const NODE = parameter("node", text(64), "Only this node's");
+const NODE = parameter("node", text(64), "Only this node's messages");
 const NODES_AT_ONCE = 256;
 
 type Query = Omit<FailedQuestion, "type" | "inquiryId">;
@@ -27,14 +27,14 @@ interface Targets {
   jobId: string;
   /** The nodes to ask. */
   nodeIds: string[];
-  away: Missing;
+  offline: Missing;
 }
 
-/** The messages that a trigger's runs failed on. They stay on the nodes, which are asked for them. */
+/** The messages whose runs failed. They are stored on the nodes, so each route queries the nodes. */
 export function failedMessageRoutes(add: AddRoute, services: Services): void {
   const { records, writer, nodeQueries, now } = services;
 
-  /** A node that is named is asked even if it has reported no failure yet. */
+  /** A node that the request names is queried even if it has reported no failure yet. */
   async function targetsOf(c: RouteContext): Promise<Targets> {
     const job = await jobNamedBy(c, records, idOf(c));
     const name = NODE.of(c);
@@ -46,12 +46,12 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
         "The job has stopped",
         "Start it again with `dunlin job rerun`. Its nodes keep its messages for a week.",
       );
-    const targets: Targets = { jobId: job.id, nodeIds: [], away: [] };
+    const targets: Targets = { jobId: job.id, nodeIds: [], offline: [] };
     for (const [NodeID, { queue }] of triggerStatsOf(writer.state, job, now().wallMs)) {
       if (only !== undefined && NodeID !== only) continue;
       if (!writer.state.presence(NodeID).connected)
-        targets.away.push({ NodeID, Reason: "is not connected" });
-      // An agent that reports no queue would not understand the question.
+        targets.offline.push({ NodeID, Reason: "is not connected" });
+      // An agent that reports no queue is too old to understand the query.
       else if (queue && (only || queue.failed > 0)) targets.nodeIds.push(NodeID);
     }
     return targets;
@@ -70,8 +70,8 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
   }
 
   async function change(c: RouteContext, action: Query["action"]): Promise<FailedChangeReply> {
-    const { jobId, nodeIds, away } = await targetsOf(c);
-    const result: FailedChangeReply = { Items: [], Missing: away };
+    const { jobId, nodeIds, offline } = await targetsOf(c);
+    const result: FailedChangeReply = { Items: [], Missing: offline };
     await inLanes(nodeIds, NODES_AT_ONCE, disconnectSignal(c), async (NodeID, signal) => {
       const reply = await ask(NodeID, { jobId, action }, result.Missing, signal);
       if (reply) result.Items.push({ NodeID, Messages: reply.count });
@@ -87,13 +87,13 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
     parameters: [NAMESPACE, NODE, ...PAGING],
     reply: "FailedMessagesReply",
     async handle(c): Promise<FailedMessagesReply> {
-      const { jobId, nodeIds, away } = await targetsOf(c);
+      const { jobId, nodeIds, offline } = await targetsOf(c);
       const { limit, after: cursor = "", reverse } = pagingParams(c);
       if (reverse)
         throw invalid("reverse: failed messages are listed oldest first", "Leave it out.");
       const [firstNodeId = "", lastId] = cursor.split(" ");
       const [nodeId, nextNodeId] = nodeIds.filter((id) => id >= firstNodeId);
-      const Missing = cursor ? [] : away;
+      const Missing = cursor ? [] : offline;
       if (nodeId === undefined) return { Items: [], NextToken: "", Missing };
       const after = nodeId === firstNodeId ? lastId : undefined;
       const reply = await ask(

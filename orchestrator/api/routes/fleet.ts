@@ -14,31 +14,31 @@ import {
   SEARCH_TERMS,
 } from "../framework/parameters.ts";
 import { executionView } from "../views/jobs.ts";
-import { nodeGlance } from "../views/nodes.ts";
+import { nodeSummary } from "../views/nodes.ts";
 
 const SEARCH = parameter("search", text(256), "A part of the name, or of a label's value");
 
-/** The fleet at a glance, and what a node has lately been through. */
+/** The fleet's summary, and each node's recent vitals and executions. */
 export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services): void {
   const recentRuns = new RecentRuns(writer);
 
   add("GET fleet", {
     id: "getFleet",
-    summary: "A short line for every node, in one reply",
+    summary: "A summary of every node, in one reply",
     parameters: [LABELS, SEARCH, SEARCH_TERMS],
     reply: "FleetReply",
     handle(c) {
-      const [labels, sought] = [LABELS.of(c), SEARCH.of(c)?.toLowerCase()];
-      const isSought = ({ id, info }: Node): boolean =>
-        !sought ||
-        [id, ...Object.values(info.labels)].some((each) => each.toLowerCase().includes(sought));
-      const isFound = SEARCH_TERMS.of(c);
+      const [labels, search] = [LABELS.of(c), SEARCH.of(c)?.toLowerCase()];
+      const matchesSearch = ({ id, info }: Node): boolean =>
+        !search ||
+        [id, ...Object.values(info.labels)].some((each) => each.toLowerCase().includes(search));
+      const matchesTerms = SEARCH_TERMS.of(c);
       const all = writer.state.nodes();
       const Items = all
-        .filter((node) => matchesAll(node.info.labels, labels) && isSought(node))
-        .filter(({ id, info }) => isFound({ name: id, labels: info.labels }))
+        .filter((node) => matchesAll(node.info.labels, labels) && matchesSearch(node))
+        .filter(({ id, info }) => matchesTerms({ name: id, labels: info.labels }))
         .sort((a, b) => (a.id < b.id ? -1 : 1))
-        .map((node) => nodeGlance(writer.state, node));
+        .map((node) => nodeSummary(writer.state, node));
       return { Total: all.length, Items };
     },
   });

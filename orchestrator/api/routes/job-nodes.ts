@@ -7,7 +7,7 @@ import { explainWaiting } from "../../scheduler/queries/explain.ts";
 import type { Services } from "../framework/context.ts";
 import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { listing, PAGING } from "../framework/paging.ts";
 import { submitReply } from "../views/jobs.ts";
 import { nodeOutcomes, summarise } from "../views/node-outcomes.ts";
 
@@ -21,7 +21,7 @@ const rerunSchema = fields(
   ["JobID", "JobIDOrName", "Namespace", "IdempotencyToken", "Credential", "Headers"],
 );
 
-/** A job node by node, and running it again on all of them or on some. */
+/** A job's state on each node, and reruns on all nodes or only the failed ones. */
 export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Services): void {
   async function outcomesOf(job: Job): Promise<NodeOutcome[]> {
     const executions = await records.executionsOf(job);
@@ -49,17 +49,12 @@ export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
 
   add("GET jobs/:id/nodes", {
     id: "listJobNodes",
-    summary: "How a job stands on each node, and why it waits",
+    summary: "A job's state on each node, and why it waits",
     parameters: [...ONE_JOB, ...PAGING],
     reply: "OutcomeListing",
     async handle(c) {
       const outcomes = await outcomesOf(await jobParam(c, records));
-      const { items, token } = pageOf(outcomes, pagingParams(c));
-      return {
-        Summary: summarise(outcomes, WORST_FIRST),
-        Items: items,
-        NextToken: token,
-      };
+      return { Summary: summarise(outcomes, WORST_FIRST), ...listing(c, outcomes) };
     },
   });
 

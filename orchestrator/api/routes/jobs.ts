@@ -40,7 +40,11 @@ const STATES = wordsParameter("state", oneOf(JOB_STATES), "Only jobs in these st
 const TYPES = wordsParameter("type", oneOf(JOB_TYPES), "Only jobs of these types");
 const SEARCH = parameter("search", shortText, "A part of the name, or the start of the ID");
 const ORDER = parameter("order_by", oneOf(["created_at", "modified_at"]), "By default created_at");
-const INCLUDE = wordsParameter("include", oneOf(["executions", "history"]), "What to send along");
+const INCLUDE = wordsParameter(
+  "include",
+  oneOf(["executions", "history"]),
+  "What to include in the reply",
+);
 const REASON = parameter("reason", shortText, "For the job's history");
 const EVENT_TYPE = parameter("event_type", oneOf(["all", "job", "execution"]), "By default all");
 const SINCE = parameter("since", integer(0, Number.MAX_SAFE_INTEGER), "In Unix seconds");
@@ -167,10 +171,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
         executions.sort((a, b) => a.modifiedAtMs - b.modifiedAtMs);
       }
       const { items, token } = pageOf(executions, pagingParams(c));
-      return {
-        Items: await viewsOf(c, items),
-        NextToken: token,
-      };
+      return { Items: await viewsOf(c, items), NextToken: token };
     },
   });
 
@@ -182,7 +183,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
     async handle(c) {
       const job = await jobParam(c, records);
       const paging = pagingParams(c);
-      // Asked first, so that the last events can't fall between the page and the answer.
+      // This check precedes the read, so that a job that ends in between does not lose its last events.
       const awaitsMore = !paging.reverse && (await mayHaveMoreEvents(job, EXECUTION.of(c)));
       const page = await records.history(job.id, versionParam(c, job), {
         ...paging,
@@ -197,8 +198,8 @@ export function jobRoutes(add: AddRoute, services: Services): void {
 
 function jobFilter(c: RouteContext): (job: Job) => boolean {
   const [isListed, labels, jobSet] = [namespaceFilter(c), LABELS.of(c), JOB_SET.of(c)];
-  const [states, types, sought] = [STATES.of(c), TYPES.of(c), SEARCH.of(c)?.toLowerCase() ?? ""];
-  const [queue, isFound] = [QUEUE.of(c), SEARCH_TERMS.of(c)];
+  const [states, types, search] = [STATES.of(c), TYPES.of(c), SEARCH.of(c)?.toLowerCase() ?? ""];
+  const [queue, matchesTerms] = [QUEUE.of(c), SEARCH_TERMS.of(c)];
   return ({ id, state, spec }) =>
     (queue === undefined || queueOf(spec) === queue) &&
     isListed(spec.Namespace) &&
@@ -206,8 +207,8 @@ function jobFilter(c: RouteContext): (job: Job) => boolean {
     (jobSet === undefined || spec.JobSet === jobSet) &&
     (states.length === 0 || states.includes(state)) &&
     (types.length === 0 || types.includes(spec.Type)) &&
-    (id.startsWith(sought) || spec.Name.toLowerCase().includes(sought)) &&
-    isFound({ id, name: spec.Name, labels: spec.Labels });
+    (id.startsWith(search) || spec.Name.toLowerCase().includes(search)) &&
+    matchesTerms({ id, name: spec.Name, labels: spec.Labels });
 }
 
 function versionParam(c: RouteContext, job: Job): number | undefined {

@@ -35,7 +35,7 @@ const loginSchema = fields({ MethodData: text(16_384).default("") }, [
 ]);
 const answerSchema = fields({ [PROMPT]: text(1024).default("") });
 
-/** Bacalhau's CLI logs in before all else. It gets no right here that it did not have already. */
+/** Bacalhau's CLI logs in before any other call. Logging in grants no new rights. */
 export function loginRoutes(add: AddRoute, services: Services): void {
   const needsToken = (c: RouteContext): Promise<boolean> =>
     localCaller(c.env.incoming, services).then(
@@ -48,7 +48,7 @@ export function loginRoutes(add: AddRoute, services: Services): void {
     summary: "How Bacalhau's CLI is to log in",
     role: "anyone",
     reply: "LoginMethods",
-    // Just one, or the client would ask which.
+    // Only one method is offered, because the client would prompt for a choice between two.
     handle: async (c) => ({ Methods: (await needsToken(c)) ? ASK : CHALLENGE }),
   });
 

@@ -19,8 +19,8 @@ const STREAMS = { stdout: STDOUT, stderr: STDERR };
 
 const EXECUTION = parameter("execution_id", text(64), "The start of an execution's ID");
 const STREAM = parameter("stream", oneOf(["stdout", "stderr"]), "By default both");
-const FOLLOW = flagParameter("follow", "Goes on until the job ends");
-const TAIL = flagParameter("tail", "Skips what is already there");
+const FOLLOW = flagParameter("follow", "Streams until the job ends");
+const TAIL = flagParameter("tail", "Skips the existing output");
 const FORMAT = parameter("format", oneOf(["text", "frames", "resumable"]), "By default text");
 const FROM = parameter(
   "from",
@@ -66,7 +66,7 @@ export function logRoutes(add: AddRoute, services: Services): void {
     return only(stream && STREAMS[stream], pieces);
   }
 
-  /** Bacalhau's `job run --follow` shows nothing but the log, so a job that never ran must say why there. */
+  /** Bacalhau's `job run --follow` shows only the log, so the log must say why a job never ran. */
   async function* logOrFailure(c: RouteContext, signal: AbortSignal): AsyncGenerator<LogPiece> {
     const asked = await jobParam(c, records);
     let isSilent = true;
@@ -99,7 +99,7 @@ export function logRoutes(add: AddRoute, services: Services): void {
       const skip = { bytes: OFFSET.of(c) ?? 0 };
       const pieces = await logOf(c, job, disconnectSignal(c), {
         isResumable: format === "resumable",
-        // An offset counts output that is now gone, so skipping on could hide what is new.
+        // The offset counts output that rotation dropped, so skipping further could hide new output.
         onGap: () => {
           skip.bytes = 0;
         },

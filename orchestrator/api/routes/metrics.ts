@@ -19,15 +19,14 @@ type Labels = Record<string, string>;
 /** Samples with the same labels add up. */
 type Sample = [Labels, number | undefined];
 
-type Reading = [name: string, help: string, labelNames: string[], read: () => Sample[]];
+type Metric = [name: string, help: string, labelNames: string[], read: () => Sample[]];
 
-/** Prometheus's text format. */
 export function metricsRoutes(add: AddRoute, services: Services): void {
   const registry = new Registry();
   countEnds(registry, services);
   for (const [name, help, labelNames, read] of [
-    ...readingsOf(services),
-    ...sharingReadingsOf(services),
+    ...metricsOf(services),
+    ...queueMetricsOf(services),
   ]) {
     new (name.endsWith("_total") ? Counter : Gauge)({
       name: `dunlin_${name}`,
@@ -43,14 +42,14 @@ export function metricsRoutes(add: AddRoute, services: Services): void {
 
   add("GET /metrics", {
     id: "getMetrics",
-    summary: "In Prometheus's text format",
+    summary: "Metrics, in Prometheus's text format",
     streams: ["text/plain"],
     async handle(c) {
       if (c.var.caller.namespaces.length > 0)
         throw new DunlinError(
           "Forbidden",
-          "Metrics tell of every namespace",
-          "Use a token that is not limited to some.",
+          "Metrics cover every namespace",
+          "Use a token that is not limited to some namespaces.",
         );
       return c.body(await registry.metrics(), 200, { "Content-Type": registry.contentType });
     },
@@ -61,7 +60,7 @@ function countEnds(registry: Registry, { writer, now }: Services): void {
   const registers = [registry];
   const jobs = new Histogram({
     name: "dunlin_job_duration_seconds",
-    help: "From a version's submission to its end",
+    help: "Time from a version's submission to its end",
     labelNames: ["namespace", "type", "state"],
     buckets: [0.01, 0.1, 1, 10, 60, 600, 3600, 86_400],
     registers,
@@ -90,7 +89,7 @@ function countEnds(registry: Registry, { writer, now }: Services): void {
 
 const ENDS = ["Completed", "Failed", "Cancelled", "Declined", "Skipped"];
 
-function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
+function metricsOf({ writer, notifier, blobs, now }: Services): Metric[] {
   const byNode = (read: (nodeId: string) => number | undefined) => (): Sample[] =>
     writer.state.nodeIds().map((node) => [{ node }, read(node)]);
   const vital = (read: (vitals: Vitals) => number | undefined) =>
@@ -98,22 +97,27 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
       const { connected, vitals } = writer.state.presence(nodeId);
       return connected && vitals ? read(vitals) : undefined;
     });
-  const tallied = (read: (tally: TriggerStats) => number | undefined) => (): Sample[] =>
+  const byTrigger = (read: (stats: TriggerStats) => number | undefined) => (): Sample[] =>
     writer.state
       .jobs()
       .filter(({ spec }) => spec.Trigger)
       .flatMap((job) =>
         [...triggerStatsOf(writer.state, job, now().wallMs)].map(
-          ([node, tally]): Sample => [
+          ([node, stats]): Sample => [
             { namespace: job.spec.Namespace, job_name: job.spec.Name, node },
-            tally === NO_TRIGGER_STATS ? undefined : read(tally),
+            stats === NO_TRIGGER_STATS ? undefined : read(stats),
           ],
         ),
       );
   const triggerLabels = ["namespace", "job_name", "node"];
   return [
     ["build_info", "The orchestrator's version", ["version"], () => [[{ version: VERSION }, 1]]],
-    ["resident_memory_bytes", "Of the orchestrator", [], () => [[{}, process.memoryUsage().rss]]],
+    [
+      "resident_memory_bytes",
+      "The orchestrator's memory",
+      [],
+      () => [[{}, process.memoryUsage().rss]],
+    ],
     [
       "blob_bytes",
       "Modules, logs and results on the orchestrator",
@@ -122,7 +126,7 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
     ],
     [
       "notifications_pending",
-      "Webhooks that have not been taken yet",
+      "Webhooks that are not delivered yet",
       [],
       () => [[{}, notifier.pendingCount]],
     ],
@@ -137,7 +141,7 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
     ],
     [
       "job_warnings",
-      "Of each job that has any",
+      "Warnings, for each job that has any",
       ["namespace", "job_name"],
       () =>
         writer.state
@@ -155,32 +159,32 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
     ],
     [
       "node_connected",
-      "1 or 0",
+      "1 if connected, or else 0",
       ["node"],
       byNode((id) => Number(writer.state.presence(id).connected)),
     ],
     [
       "node_executions",
-      "That hold room on the node",
+      "Executions that hold capacity on the node",
       ["node"],
       byNode((id) => writer.state.usage(id).executions),
     ],
     ["node_load1", "The one-minute load average", ["node"], vital(({ load }) => load)],
     [
       "node_temperature_celsius",
-      "Where it can be read",
+      "The temperature, if the node has a sensor",
       ["node"],
       vital(({ temperatureC }) => temperatureC),
     ],
     [
       "node_traffic_bytes",
-      "Moved since its month began",
+      "Traffic in the node's current month",
       ["node"],
       vital(({ traffic }) => traffic?.bytes),
     ],
     [
       "node_budget_bytes",
-      "What it may move in a month",
+      "The node's monthly traffic budget",
       ["node"],
       vital(({ traffic }) => traffic?.budgetBytes),
     ],
@@ -188,46 +192,46 @@ function readingsOf({ writer, notifier, blobs, now }: Services): Reading[] {
       "trigger_runs_total",
       "Runs that a trigger has started",
       triggerLabels,
-      tallied(({ runs }) => runs),
+      byTrigger(({ runs }) => runs),
     ],
-    ["trigger_failures_total", "Those that failed", triggerLabels, tallied(({ failed }) => failed)],
+    ["trigger_failures_total", "Failed runs", triggerLabels, byTrigger(({ failed }) => failed)],
     [
       "trigger_drops_total",
-      "Messages and slots for which there was no room",
+      "Messages and scheduled runs that were dropped",
       triggerLabels,
-      tallied(({ dropped }) => dropped),
+      byTrigger(({ dropped }) => dropped),
     ],
     [
       "trigger_waiting_messages",
-      "On disk, and not run yet",
+      "Messages on disk that have not run yet",
       triggerLabels,
-      tallied(({ queue }) => queue?.waiting),
+      byTrigger(({ queue }) => queue?.waiting),
     ],
     [
       "trigger_unsent_messages",
       "Output that the broker has not confirmed",
       triggerLabels,
-      tallied(({ queue }) => queue?.unsent),
+      byTrigger(({ queue }) => queue?.unsent),
     ],
     [
       "trigger_failed_messages",
-      "Kept to be replayed",
+      "Failed messages that are kept for replay",
       triggerLabels,
-      tallied(({ queue }) => queue?.failed),
+      byTrigger(({ queue }) => queue?.failed),
     ],
     [
       "trigger_queue_bytes",
-      "Of all three on a node",
+      "The size of the waiting, unsent and failed messages",
       triggerLabels,
-      tallied(({ queue }) => queue?.bytes),
+      byTrigger(({ queue }) => queue?.bytes),
     ],
   ];
 }
 
-function sharingReadingsOf({ writer, now }: Services): Reading[] {
+function queueMetricsOf({ writer, now }: Services): Metric[] {
   const pools = forOneScrape(() => poolShares(writer.state));
   const signals = forOneScrape(() => scalingSignals(writer.state, now().steadyMs, DEFAULT_DELAYS));
-  const byQueue = (name: string, help: string, read: (share: QueueShare) => number): Reading => [
+  const byQueue = (name: string, help: string, read: (share: QueueShare) => number): Metric => [
     `queue_${name}`,
     help,
     ["queue", "pool"],
@@ -241,7 +245,7 @@ function sharingReadingsOf({ writer, now }: Services): Reading[] {
     help: string,
     labelNames: string[],
     read: (signal: ScalingSignal) => Sample[],
-  ): Reading => [
+  ): Metric => [
     name,
     help,
     ["pool", ...labelNames],
@@ -250,32 +254,32 @@ function sharingReadingsOf({ writer, now }: Services): Reading[] {
         read(signal).map(([labels, value]): Sample => [{ pool: signal.pool, ...labels }, value]),
       ),
   ];
-  const seconds = (spells: ScalingSignal["idle"]): Sample[] =>
-    spells.map(({ nodeId, forMs }) => [{ node: nodeId }, Math.floor(forMs / 1000)]);
+  const seconds = (durations: ScalingSignal["idle"]): Sample[] =>
+    durations.map(({ nodeId, forMs }) => [{ node: nodeId }, Math.floor(forMs / 1000)]);
   return [
-    byQueue("used_share", "Of the resource of which it has the most", ({ usedShare }) => usedShare),
+    byQueue("used_share", "The share of its dominant resource", ({ usedShare }) => usedShare),
     byQueue(
       "fair_share",
-      "What its weight gives it, of what it asks for",
+      "The share that its weight gives it, up to its demand",
       ({ fairShare }) => fairShare,
     ),
-    byQueue("waiting_jobs", "That wait for room", ({ waitingJobs }) => waitingJobs),
-    byPool("pool_nodes_wanted", "How many more the waiting work needs", [], ({ nodesWanted }) => [
+    byQueue("waiting_jobs", "Jobs that wait for capacity", ({ waitingJobs }) => waitingJobs),
+    byPool("pool_nodes_wanted", "Extra nodes that waiting work needs", [], ({ nodesWanted }) => [
       [{}, nodesWanted],
     ]),
-    byPool("node_idle_seconds", "Of each node that has been idle for long", ["node"], ({ idle }) =>
+    byPool("node_idle_seconds", "Idle time of each long-idle node", ["node"], ({ idle }) =>
       seconds(idle),
     ),
     byPool(
       "node_disconnected_seconds",
-      "Of each that has been away for long",
+      "Time offline of each long-disconnected node",
       ["node"],
       ({ disconnected }) => seconds(disconnected),
     ),
   ];
 }
 
-/** A scrape collects all its metrics in one tick. */
+/** Caches a value for one scrape, which collects all of its metrics in one tick. */
 function forOneScrape<T>(read: () => T): () => T {
   let known: T | undefined;
   return () => {

@@ -17,11 +17,11 @@ const LINES = parameter(
 );
 const AFTER = parameter(
   "after",
-  matching(/^[\w-]{1,64}$/, "a place in a log", "Pass Next as it came."),
-  "Only what came since the reply that gave this as Next",
+  matching(/^[\w-]{1,64}$/, "a place in a log", "Pass Next unchanged."),
+  "An earlier reply's Next. Only later lines are returned",
 );
 
-/** What an agent tells of itself, over its own connection. */
+/** An agent's own log and self-check, which are queried over its connection. */
 export function nodeDebuggingRoutes(add: AddRoute, { writer, nodeQueries }: Services): void {
   async function ask<Type extends Reply["type"]>(
     c: RouteContext,

@@ -38,7 +38,7 @@ const ORDER = parameter(
 const STATUS = parameter(
   "filter-status",
   oneOf(["CONNECTED", "DISCONNECTED"]),
-  "Only nodes with such a link",
+  "Only nodes with this connection status",
 );
 const APPROVAL = parameter(
   "filter-approval",
@@ -99,7 +99,7 @@ export function nodeRoutes(
     },
   });
 
-  /** A stolen card may hold the token in a file of its owner's making. */
+  /** A stolen device's SD card may still hold the join token, in a file that its owner wrote. */
   async function warningsOnRevoking({ origin }: Node): Promise<string[]> {
     const token = (await joinTokens.list()).find(
       ({ id }) => origin?.type === "token" && id === origin.tokenId,
@@ -111,7 +111,7 @@ export function nodeRoutes(
       : [];
   }
 
-  // By the whole name only: these are not for guessing.
+  // These actions need the full name, because a prefix could match the wrong node.
   add("PUT|POST nodes/:id", {
     id: "changeNode",
     summary: "Approves, rejects, forgets, revokes or replaces a node",
@@ -123,7 +123,7 @@ export function nodeRoutes(
       const [ref, by] = [nodeRefParam(c), c.var.caller.name];
       if ((Action === "replace") !== (With !== undefined))
         throw invalid(
-          "With: goes with the action replace, which needs it",
+          "With: is required for the action replace, and not allowed for any other",
           "Name the node that takes over.",
         );
       if (Action !== "revoke" && Action !== "replace") {

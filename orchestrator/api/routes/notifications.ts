@@ -32,10 +32,7 @@ export function notificationRoutes(add: AddRoute, { notifier, records }: Service
           (!job || job.id === jobId),
       });
       const NextToken = hasMore ? pageToken(cursor) : "";
-      return {
-        Items: items.map(notificationView),
-        NextToken,
-      };
+      return { Items: items.map(notificationView), NextToken };
     },
   });
 

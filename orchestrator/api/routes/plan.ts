@@ -18,7 +18,7 @@ import { summarise } from "../views/node-outcomes.ts";
 
 const DRY_RUN_ID = "dry-run";
 
-/** Trying a job out. Nothing is stored. */
+/** Validation, comparison and dry runs. These routes store nothing. */
 export function planRoutes(add: AddRoute, services: Services): void {
   const { writer, records, nodeQueries, now } = services;
 
@@ -58,7 +58,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
   let running = 0;
   add("POST|PUT jobs/plan", {
     id: "planJob",
-    summary: "Says who would run a job, and why each other node would not",
+    summary: "Says which nodes would run a job, and why each other node would not",
     parameters: [NAMESPACE],
     takes: "job",
     reply: "PlanReply",

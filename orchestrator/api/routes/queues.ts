@@ -23,12 +23,18 @@ import {
   inQueueOrder,
 } from "../../scheduler/plan/waiting-queue.ts";
 import { type PoolShares, poolShares } from "../../scheduler/queries/pool-shares.ts";
-import { DEFAULT_DELAYS, scalingSignals } from "../../scheduler/queries/scaling.ts";
+import {
+  DEFAULT_DELAYS,
+  type ScalingSignal,
+  scalingSignals,
+} from "../../scheduler/queries/scaling.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { durationSchema, NAMESPACE, namespaceFilter, parameter } from "../framework/parameters.ts";
 import { jobViewer } from "../views/jobs.ts";
+
+type NodeDuration = { NodeID: string; Seconds: number };
 
 const WAITING_SHOWN_MAX = 100;
 const WEIGHTS = { min: 0.001, max: 1_000_000 };
@@ -41,7 +47,7 @@ const IDLE_FOR = parameter(
 const DISCONNECTED_FOR = parameter(
   "disconnected_for",
   durationSchema,
-  "The same, disconnected; by default 10m",
+  "How long a node must have been disconnected; by default 10m",
 );
 
 const amount = (parse: (typed: string) => number): z.ZodType<number | undefined> =>
@@ -61,7 +67,7 @@ const queueFields = fields({
     .describe("Replaces the whole quota. An empty one lifts it"),
   Namespaces: boundedList(namespaceSchema, 0, 64)
     .optional()
-    .describe("Those whose jobs may join it. An empty list admits all"),
+    .describe("The namespaces that may use the queue. An empty list admits all"),
 });
 
 /** Queues, their shares of each pool, and what an autoscaler needs to know. */
@@ -76,7 +82,7 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
         jobs.filter(({ spec }) => isListed(spec.Namespace)).slice(0, WAITING_SHOWN_MAX),
       )
       .sort(inQueueOrder);
-    // Each pool has an order of its own, so a long wait in one must not hide another's jobs.
+    // The limit applies to each pool, so that one pool's backlog does not hide another pool's jobs.
     const shown = [...groupBy(waiting, defaultPoolOf).values()]
       .flatMap((jobs) => jobs.slice(0, WAITING_SHOWN_MAX))
       .sort(inQueueOrder);
@@ -155,24 +161,14 @@ export function queueRoutes(add: AddRoute, { queues, writer, now }: Services): v
         idleMs: IDLE_FOR.of(c) ?? DEFAULT_DELAYS.idleMs,
         disconnectedMs: DISCONNECTED_FOR.of(c) ?? DEFAULT_DELAYS.disconnectedMs,
       });
-      const spell = ({
-        nodeId,
-        forMs,
-      }: {
-        nodeId: string;
-        forMs: number;
-      }): { NodeID: string; Seconds: number } => ({
-        NodeID: nodeId,
-        Seconds: Math.floor(forMs / 1000),
-      });
       return {
         Items: signals.map(({ pool, nodeCount, nodesWanted, waiting, idle, disconnected }) => ({
           Pool: pool,
           Nodes: nodeCount,
           NodesWanted: nodesWanted,
           Waiting: waiting,
-          Idle: idle.map(spell),
-          Disconnected: disconnected.map(spell),
+          Idle: idle.map(durationView),
+          Disconnected: disconnected.map(durationView),
         })),
       };
     },
@@ -193,6 +189,10 @@ function queueView({ name, weight, quota, namespaces }: Queue, pools: PoolShares
       })),
   );
   return { Name: name, Weight: weight, Quota: quota, Namespaces: namespaces, Pools };
+}
+
+function durationView({ nodeId, forMs }: ScalingSignal["idle"][number]): NodeDuration {
+  return { NodeID: nodeId, Seconds: Math.floor(forMs / 1000) };
 }
 
 function parseWeight(typed: string): number {

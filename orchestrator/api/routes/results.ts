@@ -20,7 +20,10 @@ const ARCHIVE_PATH = `${RESULTS_PATH}/:jobId/:jobVersion/:archive`;
 const SIGNING = ["expires", "token_id", "signature"].map((name) =>
   parameter(name, text(256), "As in the link that the job's /results gave"),
 );
-const CONFIRMS = flagParameter("confirms", "It counts as downloaded only at a POST to the link");
+const CONFIRMS = flagParameter(
+  "confirms",
+  "The result counts as downloaded only after a POST to the link",
+);
 const NODES = wordsParameter("node", text(1024), "Only the results of these nodes");
 
 export function resultRoutes(add: AddRoute, services: Services): void {
@@ -66,13 +69,13 @@ export function resultRoutes(add: AddRoute, services: Services): void {
     return execution;
   }
 
-  /** The same response, which marks the result as downloaded once its last byte has left. */
+  /** Wraps a response so that the result is marked as downloaded once the last byte is sent. */
   function countingDownload(c: RouteContext, execution: Execution, response: Response): Response {
     let isRead = false;
     c.env.outgoing.once("finish", () => {
       if (!isRead) return;
       undownloaded.markDownloaded(execution).catch((error: unknown) => {
-        logger.warn({ error: messageOf(error) }, "Could not note a result's download");
+        logger.warn({ error: messageOf(error) }, "Could not record a result's download");
       });
     });
     async function* chunks(): AsyncGenerator<Uint8Array> {
@@ -84,8 +87,7 @@ export function resultRoutes(add: AddRoute, services: Services): void {
 
   add("GET jobs/:id/results", {
     id: "listResults",
-    summary:
-      "Where a job's results are; with a trigger, those of every stored run. All, without a limit",
+    summary: "A job's results, including those of a trigger's stored runs. Paged only on request",
     parameters: [...ONE_JOB, ALL_VERSIONS, since, until, NODES, ...PAGING],
     reply: "ResultListing",
     async handle(c) {
@@ -126,7 +128,7 @@ export function resultRoutes(add: AddRoute, services: Services): void {
         return counts ? countingDownload(c, execution, response) : response;
       }
 
-      // A task without result directories uploads no archive: its log is all there is.
+      // A task without result directories uploads no archive, so one is built from its log.
       if (!execution.output) throw resultIsGone();
       if (execution.output.blob) await requireBlob(blobs, execution.output.blob);
       const entries = outputEntries(execution.output, () => readLog(services, execution));

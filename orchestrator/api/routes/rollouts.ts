@@ -10,7 +10,7 @@ import { explainRollout } from "../../scheduler/queries/explain.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { listing, PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { parameter } from "../framework/parameters.ts";
 import { jobView, submitReply } from "../views/jobs.ts";
 import { summarise } from "../views/node-outcomes.ts";
@@ -21,9 +21,9 @@ const FROM = parameter("from", versionSchema, "By default the version before");
 const revertSchema = fields({ JobVersion: versionSchema.optional() });
 const steeringSchema = fields({ Action: oneOf(ROLLOUT_ACTIONS), All: flag.default(false) });
 
-/** A job's versions, and the way of the latest to the fleet. */
+/** A job's versions, and the rollout of the latest one. */
 export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Services): void {
-  /** The version that is asked for, or else the one before this. */
+  /** The requested version, or else the version before the given job's. */
   function earlier(c: RouteContext, { version }: Job, asked: number | undefined): Promise<Job> {
     if (asked === undefined && version === 1)
       throw new DunlinError(
@@ -98,15 +98,14 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
   function describe(c: RouteContext, job: Job): RolloutReply {
     if (!isLongRunning(job.spec))
       throw invalid("Only a service or a daemon is rolled out", "See `dunlin job nodes`.");
-    const shares = explainRollout(writer.state, job.id, now()).map(
-      ({ nodeId, slot: share, state, reason, version }) => ({
-        NodeID: nodeId ?? `replica ${share}`,
+    const slots = explainRollout(writer.state, job.id, now()).map(
+      ({ nodeId, slot, state, reason, version }) => ({
+        NodeID: nodeId ?? `replica ${slot}`,
         State: state,
         Reason: reason,
         RunningVersion: version,
       }),
     );
-    const { items, token } = pageOf(shares, pagingParams(c));
     return {
       Version: job.version,
       State: job.state,
@@ -114,15 +113,14 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
       RevertedOnRequest: job.revert && job.revert.isRequested === true,
       Rollout: rolloutView(job),
       Reverted: job.revert && describeRevert(job.revert),
-      Summary: summarise(shares, SLOT_STATES),
-      Items: items,
-      NextToken: token,
+      Summary: summarise(slots, SLOT_STATES),
+      ...listing(c, slots),
     };
   }
 
   add("GET jobs/:id/rollout", {
     id: "getRollout",
-    summary: "How far the latest version has come",
+    summary: "The progress of the latest version's rollout",
     parameters: [...ONE_JOB, ...PAGING],
     reply: "RolloutReply",
     handle: async (c) => describe(c, await jobParam(c, records)),
@@ -138,7 +136,7 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
       if (All && Action !== "promote") throw invalid("All: goes with promote", "Leave it out.");
       const job = await jobParam(c, records);
       await jobs.steer(job.id, Action, All, c.var.caller.name);
-      // An abort makes a new version, which the expected version must not be held against.
+      // An abort creates a new version, so the job is reloaded without checking the expected version.
       return describe(c, (await records.job(job.id)) ?? job);
     },
   });

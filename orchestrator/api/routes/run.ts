@@ -29,8 +29,8 @@ export function runRoutes(add: AddRoute, services: Services): void {
     takes: "module",
     streams: ["text/plain"],
     also: {
-      408: "It has not ended, and goes on",
-      422: "It did not complete: stdout, stderr and the cause",
+      408: "The job is still running",
+      422: "The job did not complete. The body has stdout, stderr and the cause",
     },
     async handle(c) {
       const waitMs = RUN_WAIT.of(c) ?? DEFAULT_WAIT_MS;
@@ -55,7 +55,7 @@ export function runRoutes(add: AddRoute, services: Services): void {
   });
 }
 
-/** Stdout alone after success, so that it can be piped. Otherwise stderr and the cause follow. */
+/** Success gives only stdout, so that it can be piped. Otherwise stderr and the cause follow. */
 async function* answer(
   services: Services,
   job: Job,

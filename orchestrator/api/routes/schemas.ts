@@ -1,7 +1,7 @@
 import { jobFileSchema } from "../../../core/jobfile/schema/job-file-schema.ts";
 import type { AddRoute, Route } from "../framework/operation.ts";
 
-/** They say nothing of the fleet, and an editor sends no token. */
+/** The schemas need no token, because they reveal nothing about the fleet and editors send none. */
 export function schemaRoutes(add: AddRoute, routes: readonly Route[]): void {
   add("GET /api/v1/openapi.json", {
     id: "getOpenApi",

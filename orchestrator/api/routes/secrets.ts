@@ -9,10 +9,10 @@ import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING } from "../framework/paging.ts";
 import { NAMESPACE, namespaceFilter, oneNamespace } from "../framework/parameters.ts";
 
-/** Room for what an editor adds, in UTF-16. */
+/** The limit allows for UTF-16, a byte-order mark and a line ending. */
 const BODY_BYTES_MAX = 2 * SECRET_BYTES_MAX + 6;
 
-/** No route answers with a value. */
+/** No route returns a secret's value. */
 export function secretRoutes(add: AddRoute, { secrets }: Services): void {
   add("GET secrets", {
     id: "listSecrets",
@@ -51,7 +51,7 @@ export function secretRoutes(add: AddRoute, { secrets }: Services): void {
   });
 }
 
-/** What was typed is not repeated: it may be the value, in the wrong place. */
+/** The error does not quote the name, because the user may have typed the secret's value there. */
 function nameParam(c: RouteContext): string {
   const name = c.req.param("name") ?? "";
   if (SECRET_NAME.test(name)) return name;

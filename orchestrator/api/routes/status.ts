@@ -2,7 +2,7 @@ import { VERSION } from "../../../core/platform/package.ts";
 import type { Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
 
-/** Whether the orchestrator is up, and what it is. */
+/** The orchestrator's health, readiness and version. */
 export function statusRoutes(add: AddRoute, { writer, hasBroker }: Services): void {
   for (const [path, id] of [
     ["/healthz", "getHealth"],
@@ -10,7 +10,7 @@ export function statusRoutes(add: AddRoute, { writer, hasBroker }: Services): vo
   ] as const) {
     add(`GET ${path}`, {
       id,
-      summary: "Says that it is up",
+      summary: "Says that the orchestrator is up",
       role: "anyone",
       reply: "Alive",
       handle: () => ({ Status: "OK" }),
@@ -19,10 +19,10 @@ export function statusRoutes(add: AddRoute, { writer, hasBroker }: Services): vo
 
   add("GET /readyz", {
     id: "getReadiness",
-    summary: "Says whether it can take jobs",
+    summary: "Says whether the orchestrator can accept jobs",
     role: "anyone",
     reply: "Readiness",
-    also: { 503: "It can't" },
+    also: { 503: "The orchestrator is not ready" },
     handle(c) {
       const Checks = { Store: writer.isWritable, Broker: hasBroker() };
       return Checks.Store && Checks.Broker
@@ -34,7 +34,7 @@ export function statusRoutes(add: AddRoute, { writer, hasBroker }: Services): vo
   add("GET /api/v1/agent/version", {
     id: "getVersion",
     summary: "The orchestrator's version",
-    // Bacalhau's CLI asks without its token, and the OpenAPI document tells as much.
+    // Bacalhau's CLI sends no token here, and the public OpenAPI document shows the version anyway.
     role: "anyone",
     reply: "VersionReply",
     handle: () => ({ GitVersion: `v${VERSION}` }),

@@ -20,7 +20,10 @@ import { listing, PAGING } from "../framework/paging.ts";
 import { durationSchema } from "../framework/parameters.ts";
 
 const ttl = durationSchema
-  .refine((ms) => ms > 0, { message: "is no time at all", params: { hint: "Write it like 24h." } })
+  .refine((ms) => ms > 0, {
+    message: "must be longer than 0s",
+    params: { hint: "Write it like 24h." },
+  })
   .optional();
 
 const joinTokenSchema = fields({
@@ -45,7 +48,7 @@ const apiTokenSchema = fields({
   TTL: ttl,
 });
 
-/** Join tokens for devices, and API tokens for users. A token itself is in one reply only: the first. */
+/** Join tokens for devices, and API tokens for users. A token's text is returned only when it is created. */
 export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Services): void {
   function tokenView({
     id,
@@ -160,7 +163,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
 
   add("GET caller", {
     id: "getCaller",
-    summary: "Who the API takes you for",
+    summary: "The caller's name, role and namespaces",
     reply: "CallerView",
     handle: ({ var: { caller } }) => ({
       Name: caller.name,

@@ -4,7 +4,7 @@ import type { Undownloaded } from "../../retention/undownloaded-results.ts";
 import type { Services } from "../framework/context.ts";
 import { idOf, jobNamedBy } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { PAGING, pageOf, pagingParams } from "../framework/paging.ts";
+import { listing, PAGING } from "../framework/paging.ts";
 import { NAMESPACE, namespaceFilter } from "../framework/parameters.ts";
 
 /** The results that retention never removes. */
@@ -25,14 +25,13 @@ export function undownloadedRoutes(add: AddRoute, services: Services): void {
         if (job && isListed(job.spec.Namespace)) views.push(viewOf(job, undownloaded.ofJob(jobId)));
       }
       views.sort((a, b) => b.Size - a.Size);
-      const { items, token } = pageOf(views, pagingParams(c));
-      return { Items: items, NextToken: token };
+      return listing(c, views);
     },
   });
 
   add("DELETE jobs/:id/undownloaded", {
     id: "discardUndownloaded",
-    summary: "Removes those results of a job for good, of all its versions",
+    summary: "Permanently removes the undownloaded results of all of a job's versions",
     parameters: [NAMESPACE],
     reply: "UndownloadedView",
     async handle(c) {

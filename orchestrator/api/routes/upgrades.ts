@@ -69,8 +69,8 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
       const entries = Object.entries(Settings);
       if (Version || entries.length === 0)
         throw invalid(
-          "Settings: name at least one, and no Version beside them",
-          "Make one upgrade of each.",
+          "Settings: must name at least one setting, and can't be combined with Version",
+          "Change the version and the settings in separate upgrades.",
         );
       return {
         settings: Object.fromEntries(entries.map(([name, values]) => [name, [values].flat()])),
@@ -117,7 +117,7 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
 
   add("POST upgrades", {
     id: "beginUpgrade",
-    summary: "Takes a version or settings to agents: a canary first, then waves",
+    summary: "Rolls out a version or settings to agents: a canary first, then waves",
     role: "admin",
     parameters: PAGING,
     fields: upgradeSchema,
@@ -147,7 +147,7 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
 
   add("GET upgrades/:id", {
     id: "getUpgrade",
-    summary: "How an upgrade stands on each node",
+    summary: "An upgrade's state on each node",
     parameters: PAGING,
     reply: "UpgradeReply",
     handle: async (c) => replyOf(c, await upgrades.read(numberOf(c))),

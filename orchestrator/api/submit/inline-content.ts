@@ -1,5 +1,7 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
-import { quote } from "../../../core/base/messages.ts";
+import { quote, suggest } from "../../../core/base/messages.ts";
 import { formatBytes, KiB } from "../../../core/base/units.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
 import {
@@ -21,10 +23,14 @@ import {
   sourcesOf,
   type Task,
 } from "../../../core/model/task/task.ts";
-import { withUploadedModules } from "../../../core/model/uploads.ts";
+import {
+  READY_MADE_MODULES,
+  READY_MADE_PREFIX,
+  withUploadedModules,
+} from "../../../core/model/uploads.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
+import { PACKAGE_ROOT } from "../../../core/platform/package.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
-import { readyMadeModule } from "./builtin-modules.ts";
 import { rareFeaturesOf } from "./module-features.ts";
 
 /** Larger content becomes a blob, so that specs stay small enough for MQTT. */
@@ -35,7 +41,7 @@ const SPEC_BYTES_MAX = 64 * KiB;
 export type Uploads = ReadonlyMap<string, Uint8Array>;
 export type JobBlobs = Pick<BlobStore, "size" | "put">;
 
-/** Stores a job's uploads and its large inline data, and gives back the job that refers to them. */
+/** Stores a job's uploads and large inline data as blobs, and returns the spec that refers to them. */
 export async function storeInlineContent(
   given: JobSpec,
   uploads: Uploads,
@@ -91,7 +97,7 @@ async function contentOf(
     return undefined;
   }
   const bytes =
-    (await readyMadeModule(Params.File)) ??
+    (await builtinModule(Params.File)) ??
     uploads.get(Params.File) ??
     uploads.get(Params.File.replace(/^.*[\\/]/, ""));
   if (bytes) return { bytes, mediaType: Params.MediaType ?? FILE_MEDIA_TYPE };
@@ -99,6 +105,15 @@ async function contentOf(
     `The job names the file ${quote(Params.File)}, which was neither uploaded nor mounted as an input`,
     "Send it along: curl -F job=@job.yaml -F file=@FILE, or `dunlin job run job.yaml`. In the dashboard, choose the file.",
   );
+}
+
+/** The module that `builtin:NAME` refers to, or `undefined` for any other file name. */
+async function builtinModule(file: string): Promise<Uint8Array | undefined> {
+  if (!file.startsWith(READY_MADE_PREFIX)) return undefined;
+  const name = file.slice(READY_MADE_PREFIX.length);
+  if (READY_MADE_MODULES.includes(name))
+    return readFile(join(PACKAGE_ROOT, "modules", `${name}.wasm`));
+  throw invalid(`There is no ready-made module ${quote(name)}`, suggest(name, READY_MADE_MODULES));
 }
 
 function checkSpecSize(spec: JobSpec): void {

@@ -48,11 +48,11 @@ function readBareJob(body: Buffer, namespace: string | undefined): Submission {
   try {
     return readJob(body, namespace);
   } catch (error) {
-    throw (error instanceof DunlinError && explainCurlSlip(body, error)) || error;
+    throw (error instanceof DunlinError && explainCurlMistake(body, error)) || error;
   }
 }
 
-function explainCurlSlip(body: Buffer, error: DunlinError): DunlinError | undefined {
+function explainCurlMistake(body: Buffer, error: DunlinError): DunlinError | undefined {
   const start = body.toString("utf8", 0, 256).trim();
   if (/^@?[\w./-]+\.(ya?ml|json)$/.test(start)) {
     return invalid(

@@ -1,13 +1,13 @@
 import { detectFeatures } from "../../../core/model/wasm/detect-features.ts";
 import type { WasmFeature } from "../../../core/model/wasm/features.ts";
 
-/** Every runtime has these on all usual hardware, so most jobs need no record of their features. */
-const USUAL_FEATURES: WasmFeature[] = ["simd", "atomics", "tail-call", "legacy-exceptions"];
+/** Every runtime has these features on common hardware, so specs do not record them. */
+const COMMON_FEATURES: WasmFeature[] = ["simd", "atomics", "tail-call", "legacy-exceptions"];
 
-/** The orchestrator does nothing else while it reads a module. A node finds what this misses. */
+/** A scan blocks the event loop, so it is bounded. The node detects any feature that the scan misses. */
 const SCAN_STEPS_MAX = 4_000_000;
 
-const REMEMBERED_MAX = 256;
+const CACHE_ENTRIES_MAX = 256;
 const byDigest = new Map<string, WasmFeature[]>();
 
 /** The features of a module or a component that only some nodes have. */
@@ -15,9 +15,9 @@ export function rareFeaturesOf(binary: Uint8Array, digest: string): WasmFeature[
   const known = byDigest.get(digest);
   if (known) return known;
   const features = detectFeatures(binary, SCAN_STEPS_MAX).filter(
-    (feature) => !USUAL_FEATURES.includes(feature),
+    (feature) => !COMMON_FEATURES.includes(feature),
   );
-  if (byDigest.size >= REMEMBERED_MAX) byDigest.clear();
+  if (byDigest.size >= CACHE_ENTRIES_MAX) byDigest.clear();
   byDigest.set(digest, features);
   return features;
 }

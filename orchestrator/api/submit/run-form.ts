@@ -13,7 +13,7 @@ const file = outlined(z.unknown().nonoptional(), () => ({
   contentMediaType: "application/octet-stream",
 }));
 
-/** The form's parts. Their values are checked as those of the job that they make. */
+/** The form's fields. Their values are validated later, as fields of the resulting job. */
 export const runFormSchema = z.object({
   module: file.describe("A file, or a name such as builtin:grep"),
   input: z.array(file).optional().describe("Each is mounted at /inputs/<its name>"),
@@ -44,8 +44,8 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
   if (!module || more.length > 0) throw invalid("The form needs exactly one module", USAGE);
   const files = [module, ...named("input")];
   const typed = module.fileName === undefined ? Buffer.from(module.bytes).toString() : "";
-  const readyMade = typed.startsWith(READY_MADE_PREFIX) ? typed : undefined;
-  const notFile = files.slice(readyMade ? 1 : 0).find(({ fileName }) => fileName === undefined);
+  const builtin = typed.startsWith(READY_MADE_PREFIX) ? typed : undefined;
+  const notFile = files.slice(builtin ? 1 : 0).find(({ fileName }) => fileName === undefined);
   if (notFile)
     throw invalid(
       `${notFile.field}: is text, not a file`,
@@ -55,7 +55,7 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
   return {
     uploads: new Map(files.map(({ bytes }, index) => [String(index), bytes])),
     run: {
-      module: readyMade ?? "0",
+      module: builtin ?? "0",
       inputs: files.slice(1).map(({ fileName }, index) => ({
         Source: { Type: "inline", Params: { File: String(index + 1) } },
         Target: `/inputs/${fileName}`,

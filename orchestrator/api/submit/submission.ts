@@ -60,7 +60,7 @@ export async function dryRunSubmit(
   };
 }
 
-/** A blob that belongs to none of the caller's namespaces looks like one that is not there. */
+/** Hides the blobs that belong to none of the caller's namespaces. */
 function asSeenBy(c: RouteContext, { blobOwners }: Services, blobs: JobBlobs): JobBlobs {
   return {
     put: blobs.put,

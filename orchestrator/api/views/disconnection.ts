@@ -7,7 +7,7 @@ const HOW: Record<Ending["how"], string> = {
   stopped: "Its agent was stopped, as at a shutdown",
   upgrading: "Its agent restarted for an upgrade",
   moved: "It moved on to another orchestrator",
-  dropped: "Its connection broke without a goodbye, as after a crash or a cut link",
+  dropped: "Its connection broke unexpectedly, as after a crash or a cut link",
   silent: "It fell silent, as after a power cut or on a dead link",
   rejected: "An admin rejected it",
   unnoticed: "Its connection ended unnoticed",

@@ -46,10 +46,10 @@ const COMPUTE_STATES: Record<ExecutionState, number> = {
 };
 const DESIRED_STATES = { Pending: 0, Running: 1, Stopped: 2 };
 
-/** Past 2^53, but JSON still prints such a number as plain digits. */
+/** Times in nanoseconds exceed 2^53, but JSON still prints them as plain digits. */
 const NS_PER_MS = 1e6;
 
-/** Shows jobs as they stand just now. The function is good for one reply. */
+/** Returns a function that shows a job's current state. The function is valid for one reply only. */
 export function jobViewer(
   state: Snapshot,
   now: Moment,

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { WORST_FIRST } from "../../../core/api/outcome-states.ts";
 import { summarise } from "./node-outcomes.ts";
 
-test("a thousand nodes with hundreds of different troubles come to a few lines", () => {
+test("a thousand nodes with hundreds of different reasons are summarised in a few lines", () => {
   const rows = Array.from({ length: 1000 }, (_, n) => ({
     NodeID: `pi-${n}`,
     State: n < 700 ? "Completed" : n < 750 ? "Skipped" : "Failed",

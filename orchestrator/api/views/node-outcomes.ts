@@ -17,9 +17,9 @@ const PARTS_WORST_FIRST = [
   "Completed",
 ];
 
-type Standing = Pick<NodeOutcome, "State" | "Reason">;
+type Status = Pick<NodeOutcome, "State" | "Reason">;
 
-/** One row for each node. `waiting` has the nodes that the job still wants, each with its obstacle. */
+/** One row for each node. `waiting` maps each node that the job still waits for to the reason. */
 export function nodeOutcomes(
   job: Job,
   executions: Execution[],
@@ -34,23 +34,23 @@ export function nodeOutcomes(
   const nodeIds = new Set([...(job.targets ?? []), ...waiting.keys(), ...byNode.keys()]);
   return [...nodeIds].sort().map((NodeID) => {
     const own = byNode.get(NodeID) ?? [];
-    const standing = (execution: Execution | undefined): Standing =>
+    const status = (execution: Execution | undefined): Status =>
       execution && isPlaced(execution) && !isConnected(NodeID)
         ? { State: "Offline", Reason: "is disconnected, and may or may not still run it" }
-        : standingOf(job, execution, waiting.get(NodeID));
+        : statusOf(job, execution, waiting.get(NodeID));
     const tried = isPartitioned ? own.filter((each) => isLive(each) || wasTried(each)) : [];
-    const parts = [...groupBy(tried, ({ partition }) => partition).values()].flatMap((tries) => {
-      const execution = decisiveOf(job, tries);
+    const parts = [...groupBy(tried, ({ partition }) => partition).values()].flatMap((attempts) => {
+      const execution = decisiveOf(job, attempts);
       if (!execution) return [];
       return {
-        ...standing(execution),
+        ...status(execution),
         execution,
         isPast: !isLive(execution) && !decisive.has(execution),
       };
     });
     const worst = parts.length > 1 ? worstOf(parts) : undefined;
     const execution = worst?.execution ?? decisiveOf(job, own);
-    const { State, Reason } = worst ?? standing(execution);
+    const { State, Reason } = worst ?? status(execution);
     const endpoints = execution && isLive(execution) ? execution.endpoints : undefined;
     return {
       NodeID,
@@ -67,16 +67,18 @@ function wasTried({ run, failure }: Execution): boolean {
   return run > 0 || failure !== undefined;
 }
 
-/** Of several tries at the same work, the one that says how it stands. */
-function decisiveOf({ spec }: Job, tries: Execution[]): Execution | undefined {
+/** Picks the attempt that determines the state, among several attempts at the same work. */
+function decisiveOf({ spec }: Job, attempts: Execution[]): Execution | undefined {
   // A lost node's result may have come after the execution that was to replace it.
   const result =
-    isLongRunning(spec) || spec.Gang ? undefined : tries.find(({ state }) => state === "Completed");
-  return result ?? tries.findLast(isLive) ?? tries.findLast(wasTried) ?? tries.at(-1);
+    isLongRunning(spec) || spec.Gang
+      ? undefined
+      : attempts.find(({ state }) => state === "Completed");
+  return result ?? attempts.findLast(isLive) ?? attempts.findLast(wasTried) ?? attempts.at(-1);
 }
 
-/** How one partition stands on one node. */
-interface Part extends Standing {
+/** The state of one partition on one node. */
+interface Part extends Status {
   execution: Execution;
   /** Another node has since taken the partition. */
   isPast: boolean;
@@ -92,16 +94,12 @@ function worstOf(parts: Part[]): Part {
   const failed = parts.filter(({ State }) => State === "Failed").length;
   if (failed === 0) return worst;
   const count = `${failed} of its ${parts.length} partitions failed`;
-  const tally =
+  const summary =
     worst.isPast || worst.State !== "Failed" ? `${count}, and went to other nodes` : count;
-  return { ...worst, Reason: [tally, worst.Reason].filter(Boolean).join(". ") };
+  return { ...worst, Reason: [summary, worst.Reason].filter(Boolean).join(". ") };
 }
 
-function standingOf(
-  job: Job,
-  latest: Execution | undefined,
-  obstacle: string | undefined,
-): Standing {
+function statusOf(job: Job, latest: Execution | undefined, obstacle: string | undefined): Status {
   if (latest && awaitsApproval(latest))
     return { State: "Waiting", Reason: "holds its bid for approval" };
   if (latest?.state === "AskedForBid") return { State: "Waiting", Reason: "has not answered yet" };
@@ -124,7 +122,7 @@ function standingOf(
   return { State: "Stopped", Reason: hasEnded(job.state) ? "" : (latest?.message ?? "") };
 }
 
-/** A few lines however many nodes there are: the states in order, and the commonest reasons first. */
+/** Groups nodes by state, in the given order, and then by reason, with the commonest reason first. */
 export function summarise<State extends string>(
   outcomes: { NodeID: string; State: State; Reason: string }[],
   order: readonly State[],

@@ -24,10 +24,10 @@ export function nodeView(
 ): NodeStateView {
   const presence = state.presence(id);
   const contact = disconnections.of(keyId);
-  // The stored ending knows more than an orchestrator that has started since.
+  // The stored disconnection predates any restart of the orchestrator, so it overrides the presence.
   const ending = presence.connected || contact.ending?.back ? undefined : contact.ending;
   const { connected, clockSkewMs } = presence;
-  // For a node that has not been heard yet, the presence has only the orchestrator's start time.
+  // Until a node sends a heartbeat, its presence holds only the orchestrator's start time.
   const known = ending ?? (presence.heardAtMs === undefined ? contact.atShutdown : undefined);
   const { heardAtMs, vitals } = known ?? presence;
   const since = isoTime(known?.atMs ?? (heardAtMs === undefined ? undefined : presence.sinceMs));
@@ -86,7 +86,7 @@ export function nodeView(
     Scheduling: schedulingOf(overrides, usage.executions),
     DrainDeadline: isoTime(drainBySteadyMs && now.wallMs + drainBySteadyMs - now.steadyMs),
     Origin: origin && describeOrigin(origin),
-    // Without it, Bacalhau's CLI describes every node as connected.
+    // Without this field, Bacalhau's CLI describes every node as connected.
     Connection: Status,
     ConnectionState: {
       Status,
@@ -107,32 +107,32 @@ export function nodeView(
   };
 }
 
-export function nodeGlance(
+export function nodeSummary(
   state: Snapshot,
   { id, membership, arrangement: overrides }: Node,
 ): NodeGlance {
   const { connected, vitals } = state.presence(id);
   const { executions } = state.usage(id);
-  const heard = connected ? vitals : undefined;
-  const holds: [NodeGlance["State"], unknown][] = [
+  const current = connected ? vitals : undefined;
+  const conditions: [NodeGlance["State"], unknown][] = [
     ["Pending", membership === "PENDING"],
     ["Rejected", membership === "REJECTED"],
     ["Offline", !connected],
-    ["Unhealthy", heard?.concerns?.length],
+    ["Unhealthy", current?.concerns?.length],
     ["Cordoned", overrides?.isCordoned],
     ["Busy", executions],
   ];
   return {
     NodeID: id,
-    State: holds.find(([, isSo]) => isSo)?.[0] ?? "Idle",
+    State: conditions.find(([, applies]) => applies)?.[0] ?? "Idle",
     Executions: executions,
-    Load: heard?.load,
-    TemperatureC: heard?.temperatureC,
-    Concern: heard?.concerns?.[0],
+    Load: current?.load,
+    TemperatureC: current?.temperatureC,
+    Concern: current?.concerns?.[0],
   };
 }
 
-/** A node that comes back smaller may have more work than room, and Bacalhau's numbers have no sign. */
+/** A node that returns with less capacity may be overcommitted, and Bacalhau's numbers are unsigned. */
 export function freeOn(info: NodeInfo, usage: Usage): Resources {
   const { CPU, Memory, Disk, GPU } = subtractResources(info.capacity, takenOn(info, usage));
   return {

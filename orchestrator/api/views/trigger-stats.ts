@@ -6,7 +6,7 @@ import { isCron, NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model
 import type { Disconnections } from "../../fleet/disconnections.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
 
-/** By node. With `contacts`, a node that was away when the orchestrator started keeps its counts. */
+/** A trigger's counters by node. `disconnections` supplies them for nodes that are offline since startup. */
 export function triggerStatsOf(
   state: Snapshot,
   { id, spec, cron, state: jobState }: Job,

@@ -12,7 +12,7 @@ import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
 import { triggerStatsOf } from "./trigger-stats.ts";
 
 const CRASHES_FOR_A_LOOP = 3;
-/** How long a trigger's failure or drop is worth a warning, unless it has not run since. */
+/** How long a trigger's failure or drop causes a warning. The warning lasts longer if no run follows. */
 const RECENT_MS = 3_600_000;
 const WARNINGS_MAX = 10;
 
@@ -23,25 +23,25 @@ const KEEPS_FAILED = "Messages have failed, and are kept. `dunlin job failed` sh
 const SESSION_LOST =
   "The site's broker has forgotten the job's session, with any messages in it. Turn on the broker's persistence";
 
-type Trouble = [nodeId: string, text: string];
+type Warning = [nodeId: string, text: string];
 
-/** Trouble that is not yet failure. It is worked out from what is live, so it goes when its cause does. */
+/** A job's warnings. They are derived from the current state, so each disappears with its cause. */
 export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
   if (state.job(job.id)?.version !== job.version) return [];
   const executions = [...state.executionsOf(job.id)];
-  const troubles: Trouble[] = [
+  const found: Warning[] = [
     ...(isLongRunning(job.spec) ? crashLoops(job, executions, now) : []),
     ...executions
       .filter((each) => each.warning && isPlaced(each))
-      .map(({ nodeId, warning = "" }): Trouble => [nodeId, warning]),
+      .map(({ nodeId, warning = "" }): Warning => [nodeId, warning]),
     ...executions
       .filter((each) => each.fileWarnings && isPlaced(each))
-      .map(({ nodeId, fileWarnings = "" }): Trouble => [nodeId, fileWarnings]),
+      .map(({ nodeId, fileWarnings = "" }): Warning => [nodeId, fileWarnings]),
     ...(job.spec.Trigger ? [...triggerStatsOf(state, job, now.wallMs)] : []).flatMap(
-      ([nodeId, tally]) => troublesOf(tally, job, now).map((text): Trouble => [nodeId, text]),
+      ([nodeId, stats]) => triggerWarnings(stats, job, now).map((text): Warning => [nodeId, text]),
     ),
   ];
-  const warnings = [...groupBy(troubles, ([, text]) => text)].map(([text, alike]) => {
+  const warnings = [...groupBy(found, ([, text]) => text)].map(([text, alike]) => {
     const nodeIds = alike.map(([nodeId]) => nodeId).filter(Boolean);
     return nodeIds.length > 0 ? `On ${listSome(nodeIds.sort(), 3)}: ${text}` : text;
   });
@@ -49,13 +49,13 @@ export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
   return more > 0 ? [...warnings, `And ${plural(more, "more warning")}`] : warnings;
 }
 
-function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Trouble[] {
-  // On a large fleet, few shares have anything to tell.
-  const troubled = new Set(
+function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Warning[] {
+  // Only slots with an ended execution are examined, because a large fleet has few of them.
+  const endedSlots = new Set(
     executions.filter((each) => !isLive(each)).map((each) => slotOf(job.spec, each)),
   );
   const runs = executions
-    .filter((each) => troubled.has(slotOf(job.spec, each)))
+    .filter((each) => endedSlots.has(slotOf(job.spec, each)))
     .filter(
       (each) =>
         isUpToDate(job, each) &&
@@ -63,10 +63,12 @@ function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Tr
     )
     .sort((a, b) => a.sequence - b.sequence);
   const slots = groupBy(runs, (each) => slotOf(job.spec, each));
-  return [...slots.values()].flatMap((tries): Trouble[] => {
+  return [...slots.values()].flatMap((attempts): Warning[] => {
     const wasStable = (each: Execution): boolean =>
       (isLive(each) ? steadyMs : each.changedSteadyMs) - each.createdSteadyMs >= STABLE_RUN_MS;
-    const crashes = tries.slice(tries.findLastIndex(wasStable) + 1).filter((each) => !isLive(each));
+    const crashes = attempts
+      .slice(attempts.findLastIndex(wasStable) + 1)
+      .filter((each) => !isLive(each));
     const last = crashes.at(-1);
     return last && crashes.length >= CRASHES_FOR_A_LOOP
       ? [
@@ -79,7 +81,7 @@ function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Tr
   });
 }
 
-function troublesOf(
+function triggerWarnings(
   {
     waitsBecause,
     failures,
@@ -91,7 +93,7 @@ function troublesOf(
   { spec, revert, submittedSteadyMs }: Job,
   { wallMs, steadyMs }: Moment,
 ): string[] {
-  // What came before a revert was the trouble of the version that is gone.
+  // Problems from before a revert belong to the reverted version.
   const revertedAtMs = revert ? wallMs - (steadyMs - submittedSteadyMs) : 0;
   const sinceMs = Math.max(revertedAtMs, Math.min(wallMs - RECENT_MS, lastRunAtMs));
   const isRecent = (atMs: number | undefined): boolean => atMs !== undefined && atMs >= sinceMs;

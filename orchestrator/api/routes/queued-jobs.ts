@@ -22,8 +22,8 @@ const moveFields = fields({
   Behind: text(256).optional(),
 });
 
-/** Changing who goes first. */
-export function placeRoutes(add: AddRoute, { queues, records, writer, now }: Services): void {
+/** Moving, preempting and stopping the jobs in a queue. */
+export function queuedJobRoutes(add: AddRoute, { queues, records, writer, now }: Services): void {
   add("PUT|POST jobs/:id/move", {
     id: "moveJob",
     summary: "Gives a job a new priority, or the place next to another waiting job",
@@ -49,7 +49,7 @@ export function placeRoutes(add: AddRoute, { queues, records, writer, now }: Ser
 
   add("PUT|POST jobs/:id/preempt", {
     id: "preemptJob",
-    summary: "Takes a preemptible job's room away, and sends it to the back of its priority",
+    summary: "Preempts a job, and requeues it behind the others of its priority",
     parameters: JOB_CHANGE,
     fields: fields({ Reason: text(1024).optional() }),
     reply: "PreemptionReply",

@@ -17,12 +17,12 @@ const DEFAULT_DRAIN_MS = 3_600_000;
 const editSchema = fields({ Set: labelsSchema, Remove: list(text(256)) });
 const drainSchema = fields({ Deadline: durationSchema.default(DEFAULT_DRAIN_MS) });
 
-/** Labels, taints, cordons and drains. Each answers with the node as it then is. */
-export function nodeUpkeepRoutes(
+/** Labels, taints, cordons and drains. Each route returns the updated node. */
+export function nodeOverrideRoutes(
   add: AddRoute,
   { nodeRegistry, writer, disconnections, now }: Services,
 ): void {
-  async function arrange(
+  async function updateOverrides(
     c: RouteContext,
     what: string,
     change: Parameters<NodeRegistry["updateOverrides"]>[3],
@@ -50,7 +50,7 @@ export function nodeUpkeepRoutes(
           ),
           ...edit.Remove.map((key) => `${key}-`),
         ];
-        return arrange(c, `Set the ${kind} ${words.join(" ")} on`, (before) => ({
+        return updateOverrides(c, `Set the ${kind} ${words.join(" ")} on`, (before) => ({
           ...before,
           [kind]: edited(before[kind], edit, kind),
         }));
@@ -64,7 +64,7 @@ export function nodeUpkeepRoutes(
     role: "admin",
     parameters: ONE_NODE,
     reply: "NodeReply",
-    handle: (c) => arrange(c, "Cordoned", (before) => ({ ...before, isCordoned: true })),
+    handle: (c) => updateOverrides(c, "Cordoned", (before) => ({ ...before, isCordoned: true })),
   });
 
   add("PUT|POST nodes/:id/uncordon", {
@@ -73,7 +73,7 @@ export function nodeUpkeepRoutes(
     role: "admin",
     parameters: ONE_NODE,
     reply: "NodeReply",
-    handle: (c) => arrange(c, "Uncordoned", ({ labels, taints }) => ({ labels, taints })),
+    handle: (c) => updateOverrides(c, "Uncordoned", ({ labels, taints }) => ({ labels, taints })),
   });
 
   add("PUT|POST nodes/:id/drain", {
@@ -84,7 +84,7 @@ export function nodeUpkeepRoutes(
     fields: drainSchema,
     reply: "NodeReply",
     handle: (c, { Deadline }) =>
-      arrange(c, "Drained", (before, nowMs) => ({
+      updateOverrides(c, "Drained", (before, nowMs) => ({
         ...before,
         isCordoned: true,
         drainBySteadyMs: nowMs + Deadline,
@@ -100,7 +100,7 @@ function edited(
   const absent = edit.Remove.find((key) => !Object.hasOwn(before, key));
   if (absent !== undefined)
     throw invalid(
-      `${quote(absent)} is not among the ${kind} that were set from here`,
+      `${quote(absent)} is not among the ${kind} that were set through the API`,
       "A label that the node gives itself can only be overridden.",
     );
   const entries = Object.entries({ ...before, ...edit.Set }).filter(
