@@ -77,12 +77,7 @@ export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGener
     const isSerial = !hasInterleavedOutput(query.job.spec) && !query.execution;
     const passed = new LogPlaces();
     for (let index = 0; index < (isSerial ? Count : 1); index++) {
-      for await (const piece of readRuns(
-        sources,
-        query,
-        tracker,
-        isSerial ? index : undefined,
-      )) {
+      for await (const piece of readRuns(sources, query, tracker, isSerial ? index : undefined)) {
         if (piece === END_OF_OLD_OUTPUT) {
           if (query.isResumable) yield { ...piece, bytes: Buffer.from(SKIPPED_TO + passed) };
           continue;
@@ -276,9 +271,7 @@ class RunTracker {
     const order = new Map(counted.map((each, index) => [slotOf(job.spec, each), index]));
     const rankOf = (each: Execution): number => order.get(slotOf(job.spec, each)) ?? 0;
     this.runs = this.#query.follow
-      ? started
-          .filter(({ id }) => !this.#superseded?.has(id))
-          .sort((a, b) => rankOf(a) - rankOf(b))
+      ? started.filter(({ id }) => !this.#superseded?.has(id)).sort((a, b) => rankOf(a) - rankOf(b))
       : counted;
     this.#hasEnded = latest?.version !== job.version || hasEnded(latest.state);
   }

@@ -9,12 +9,12 @@ import { useTitle } from "./parts/layout.tsx";
 import { Notice, Pending } from "./parts/notice.tsx";
 import { QueuePage } from "./queues/queue-page.tsx";
 import { QueuesPage } from "./queues/queues-page.tsx";
-import { useSharing } from "./queues/use-sharing.ts";
+import { useHasQueues } from "./queues/use-has-queues.ts";
 import { SignIn } from "./sign-in.tsx";
+import { ApiError } from "./state/api-error.ts";
 import { useCell } from "./state/cell.ts";
-import { followEvents, link } from "./state/events.ts";
-import { arrivalWarnings, place } from "./state/location.ts";
-import { Refusal } from "./state/refusal.ts";
+import { connection, followEvents } from "./state/events.ts";
+import { arrivalWarnings, currentUrl } from "./state/location.ts";
 import { caller, signOut, token } from "./state/session.ts";
 import { switchTheme } from "./state/theme.ts";
 import { SubmitPage } from "./submit/submit-page.tsx";
@@ -32,12 +32,12 @@ export function App(): JSX.Element {
 }
 
 function Frame({ who }: { who: CallerView }): JSX.Element {
-  const { pathname } = useCell(place);
-  const status = useCell(link);
+  const { pathname } = useCell(currentUrl);
+  const status = useCell(connection);
   const warnings = useCell(arrivalWarnings);
   const [, part, name, ...rest] = pathname.replace(/\/$/, "").split("/");
   const section = part || "nodes";
-  const showsQueues = useSharing() || section === "queues";
+  const showsQueues = useHasQueues() || section === "queues";
   const main = useRef<HTMLElement>(null);
   useEffect(followEvents, []);
   // As after a real page load, the keyboard and a screen reader start at the content.
@@ -100,7 +100,7 @@ function Frame({ who }: { who: CallerView }): JSX.Element {
   );
 }
 
-/** The name stays as it is in the address, since it only goes on into the API's. */
+/** The name stays URL-encoded, because it is only used in the API's paths. */
 function Page({ section, name }: { section: string; name: string | undefined }): JSX.Element {
   if (section === "submit" && !name) return <SubmitPage />;
   if (section === "queues") return name ? <QueuePage reference={name} /> : <QueuesPage />;
@@ -111,5 +111,7 @@ function Page({ section, name }: { section: string; name: string | undefined }):
 
 function UnknownPage(): JSX.Element {
   useTitle("No such page");
-  return <Pending problem={new Refusal({ Message: `There is no page at ${location.pathname}` })} />;
+  return (
+    <Pending problem={new ApiError({ Message: `There is no page at ${location.pathname}` })} />
+  );
 }

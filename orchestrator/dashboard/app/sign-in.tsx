@@ -3,17 +3,17 @@ import { useEffect, useState } from "preact/hooks";
 import type { CallerView } from "../../../core/api/replies/index.ts";
 import { Pending, Problem } from "./parts/notice.tsx";
 import { call } from "./state/api.ts";
+import { ApiError, toApiError } from "./state/api-error.ts";
 import { useCell } from "./state/cell.ts";
-import { Refusal, refusalOf } from "./state/refusal.ts";
-import { caller, dismissal, signIn, token } from "./state/session.ts";
+import { authError, caller, signIn, token } from "./state/session.ts";
 import { keepReading } from "./state/streams.ts";
 
-/** Finds out who we are, and asks for a token only if the API wants one. */
+/** Identifies the caller, and asks for a token only if the API requires one. */
 export function SignIn(): JSX.Element {
   const [needsToken, setNeedsToken] = useState(false);
-  const [problem, setProblem] = useState<Refusal>();
+  const [problem, setProblem] = useState<ApiError>();
 
-  // A sign-in that is remembered in another tab gives this one its token.
+  // A remembered sign-in in another tab gives this tab its token too.
   const stored = useCell(token);
 
   useEffect(
@@ -24,10 +24,12 @@ export function SignIn(): JSX.Element {
           return true;
         } catch (error) {
           if (signal.aborted) return false;
-          const refusal = refusalOf(error);
-          const isFinal = !refusal.body.Retryable;
+          const apiError = toApiError(error);
+          const isFinal = !apiError.body.Retryable;
           setNeedsToken(isFinal);
-          setProblem(isFinal ? explanationOf(dismissal.value) : refusal);
+          // The API's hint is for the command line, and the form says where a token comes from.
+          const reason = authError.value && new ApiError({ Message: authError.value.message });
+          setProblem(isFinal ? reason : apiError);
           return isFinal;
         }
       }),
@@ -38,14 +40,14 @@ export function SignIn(): JSX.Element {
     const text = String(fields.get("token")).replace(/^\s*Bearer |\s/gi, "");
     try {
       if (!/^[!-~]+$/.test(text))
-        throw new Refusal({ Message: "That is not a token", Hint: "It starts with `dunlin_`." });
+        throw new ApiError({ Message: "That is not a token", Hint: "It starts with `dunlin_`." });
       const who = await call<CallerView>("caller", {
         headers: { Authorization: `Bearer ${text}` },
       });
       signIn(text, { remembers: fields.has("remember") });
       caller.set(who);
     } catch (error) {
-      setProblem(refusalOf(error));
+      setProblem(toApiError(error));
     }
   }
 
@@ -91,13 +93,6 @@ export function SignIn(): JSX.Element {
       </form>
     </main>
   );
-}
-
-/** The API's hint is about the command line, and the form already says where a token comes from. */
-function explanationOf(refusal: Refusal | undefined): Refusal | undefined {
-  return refusal?.body.Hint?.includes("DUNLIN_TOKEN")
-    ? new Refusal({ Message: refusal.message })
-    : refusal;
 }
 
 function focus(input: HTMLInputElement | null): void {

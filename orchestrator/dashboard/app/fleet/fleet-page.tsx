@@ -21,10 +21,10 @@ const STATES: NodeGlance["State"][] = [
 
 export function FleetPage(): JSX.Element {
   const [query, setQuery] = useQuery();
-  const [sought, state] = [query.get("q") ?? "", query.get("state") ?? ""];
+  const [search, state] = [query.get("q") ?? "", query.get("state") ?? ""];
   const { value, problem } = useLive(
-    sought,
-    (signal) => call<FleetReply>("fleet", { query: { q: sought }, signal }),
+    search,
+    (signal) => call<FleetReply>("fleet", { query: { q: search }, signal }),
     ({ Kind }) => Kind !== "job",
   );
   const { Total, Items } = value ?? { Total: undefined, Items: [] };
@@ -43,7 +43,7 @@ export function FleetPage(): JSX.Element {
       >
         <Search
           label="Name or label, such as site=oslo"
-          value={sought}
+          value={search}
           onChange={(q) => setQuery({ q })}
         />
       </Heading>

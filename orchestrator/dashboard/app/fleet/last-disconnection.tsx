@@ -3,14 +3,14 @@ import type { NodeStateView } from "../../../../core/api/replies/index.ts";
 import { Card, Facts } from "../parts/layout.tsx";
 import { When } from "../parts/time.tsx";
 
-/** How a node's last connection ended. While it is away, also what it last said of itself. */
+/** Shows how a node's last connection ended and, while the node is offline, its last vitals. */
 export function LastDisconnection({ node }: { node: NodeStateView }): JSX.Element | null {
   const { LastDisconnection: ending, Connection, Vitals } = node;
-  const isAway = Connection === "DISCONNECTED";
-  if (!ending || (isAway && ending.BackAt)) return null;
-  const last = isAway ? Vitals : undefined;
+  const isOffline = Connection === "DISCONNECTED";
+  if (!ending || (isOffline && ending.BackAt)) return null;
+  const last = isOffline ? Vitals : undefined;
   return (
-    <Card title={isAway ? "How it left" : "Last disconnection"}>
+    <Card title={isOffline ? "How it left" : "Last disconnection"}>
       <p class="lead">{ending.Message}.</p>
       <Facts
         of={{

@@ -22,7 +22,7 @@ export function NodeActions({
         <Action
           label="Approve"
           needs="admin"
-          look="primary"
+          variant="primary"
           question={
             Membership === "REJECTED" ? `Approve ${Info.NodeID}, which was rejected?` : undefined
           }
@@ -42,7 +42,7 @@ export function NodeActions({
           key="drain"
           label="Drain"
           needs="admin"
-          look="danger"
+          variant="danger"
           question={`Drain ${Info.NodeID}?`}
           run={(fields) => change("/drain", { Deadline: fields.get("deadline") })}
         >
@@ -60,7 +60,7 @@ export function NodeActions({
         key="reject"
         label="Reject"
         needs="admin"
-        look="danger"
+        variant="danger"
         question={`Reject ${Info.NodeID}?`}
         run={reject}
       >

@@ -1,10 +1,9 @@
 import type { JSX } from "preact";
-import { executionMessage } from "../../../../core/api/execution-message.ts";
 import type { NodeExecutionListing } from "../../../../core/api/replies/index.ts";
 import { plural } from "../../../../core/base/messages.ts";
-import { ExecutionBadge } from "../parts/execution-badge.tsx";
+import { ExecutionBadge, executionDetail } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
-import { Card, Empty, remark, Table } from "../parts/layout.tsx";
+import { Card, Empty, note, Table } from "../parts/layout.tsx";
 import { NS_PER_MS, When } from "../parts/time.tsx";
 import { jobPath } from "../state/location.ts";
 
@@ -22,11 +21,7 @@ export function NodeExecutions({ Items, Unlisted }: NodeExecutionListing): JSX.E
             ),
             State: (execution) => <ExecutionBadge of={execution} />,
             "-Version": ({ JobVersion }) => JobVersion,
-            "+Message": (execution) => {
-              const message = executionMessage(execution);
-              const isPlain = message.startsWith(`${execution.ComputeState.Name} on `);
-              return remark(isPlain ? undefined : message);
-            },
+            "+Message": (execution) => note(executionDetail(execution)),
             Changed: ({ ModifyTime }) => <When at={ModifyTime / NS_PER_MS} />,
           }}
         />

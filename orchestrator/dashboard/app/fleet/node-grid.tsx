@@ -8,7 +8,7 @@ import { nodePath } from "../state/location.ts";
 const CARDS_MAX = 60;
 const LARGE_CELLS_MAX = 1500;
 
-/** Cards while they fit on a screen or two, and then a cell for each. */
+/** Shows a small fleet as cards, and a large one as a cell for each node. */
 export function NodeGrid({ nodes }: { nodes: NodeGlance[] }): JSX.Element {
   return nodes.length > CARDS_MAX ? (
     <Cells nodes={nodes} />
@@ -20,14 +20,14 @@ export function NodeGrid({ nodes }: { nodes: NodeGlance[] }): JSX.Element {
             <strong>{node.NodeID}</strong>
             <Badge state={node.State} />
           </span>
-          <span class="muted">{remarkOn(node)}</span>
+          <span class="muted">{summaryOf(node)}</span>
         </a>
       ))}
     </div>
   );
 }
 
-function remarkOn({ State, Concern, Executions, Load, TemperatureC }: NodeGlance): string {
+function summaryOf({ State, Concern, Executions, Load, TemperatureC }: NodeGlance): string {
   if (State === "Pending") return "Waits for approval";
   if (State === "Rejected") return "Gets no work";
   const work = Executions > 0 ? plural(Executions, "task") : "No tasks";
@@ -38,7 +38,7 @@ function remarkOn({ State, Concern, Executions, Load, TemperatureC }: NodeGlance
   return Concern ? `It ${Concern}` : [work, ...vitals].filter(Boolean).join(" · ");
 }
 
-/** The line above the cells is a component of its own, so that pointing redraws none of them. */
+/** The line above the cells is a separate component, so that hovering does not redraw the cells. */
 function Cells({ nodes }: { nodes: NodeGlance[] }): JSX.Element {
   const cells = nodes.map(({ NodeID, State }, index) => (
     // biome-ignore lint/a11y/useAnchorContent: it has a label, and text in each would double the elements
@@ -51,13 +51,13 @@ function Cells({ nodes }: { nodes: NodeGlance[] }): JSX.Element {
     />
   ));
   return (
-    <Pointing nodes={nodes}>
+    <CellReadout nodes={nodes}>
       {<div class={nodes.length > LARGE_CELLS_MAX ? "cells small" : "cells"}>{cells}</div>}
-    </Pointing>
+    </CellReadout>
   );
 }
 
-function Pointing({
+function CellReadout({
   nodes,
   children,
 }: {
@@ -81,7 +81,7 @@ function Pointing({
           <>
             <strong>{node.NodeID}</strong>
             <Badge state={node.State} />
-            <span class="muted">{remarkOn(node)}</span>
+            <span class="muted">{summaryOf(node)}</span>
           </>
         ) : (
           <span class="muted">Point at a node, or move with the arrow keys.</span>

@@ -14,7 +14,7 @@ import { formatTaints } from "../../../../core/model/taints.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
-import { roughly, When } from "../parts/time.tsx";
+import { roughDuration, When } from "../parts/time.tsx";
 import { allPages } from "../state/all-pages.ts";
 import { call } from "../state/api.ts";
 import { useLive } from "../state/use-live.ts";
@@ -23,7 +23,7 @@ import { NodeActions } from "./node-actions.tsx";
 import { NodeExecutions } from "./node-executions.tsx";
 import { Plot, type Point } from "./plot.tsx";
 
-/** Less than this may be only the time that a heartbeat took to arrive. */
+/** A smaller clock skew may be only the heartbeat's travel time. */
 const SKEW_SHOWN_MS_MIN = 5000;
 
 async function load(
@@ -41,7 +41,7 @@ async function load(
 }
 
 export function NodePage({ reference }: { reference: string }): JSX.Element {
-  // The name may pass to another device. The page stays with the one that it first showed.
+  // The name may pass to another device, so the page is tied to the key of the first one shown.
   const keyId = useRef<string>(undefined);
   const { value, problem } = useLive(
     reference,
@@ -123,12 +123,7 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
           <Notice key={concern} tone="bad" title={`It ${concern}`} />
         ))}
       {Info.ComputeNodeInfo.Caveats.map((caveat) => (
-        <Notice
-          key={caveat}
-          tone="warn"
-          title="There is something that it can't do or enforce"
-          hint={caveat}
-        />
+        <Notice key={caveat} tone="warn" title="This node has a limitation" hint={caveat} />
       ))}
       <div class="columns">
         <div class="stack">
@@ -209,7 +204,7 @@ function DrainNotice({ deadline, left }: { deadline: string; left: number }): JS
       title={`It is being drained, and has ${plural(left, "execution")} left`}
       hint={
         leftMs > 0
-          ? `What is left is stopped at the deadline, ${at}, in ${roughly(leftMs)}.`
+          ? `What is left is stopped at the deadline, ${at}, in ${roughDuration(leftMs)}.`
           : `The deadline was ${at}. Uploads may finish, and some work waits for an offline node to return.`
       }
     />
@@ -228,7 +223,7 @@ function statesOf({ Membership, ConnectionState, Scheduling, Vitals }: NodeState
 function skewOf(ms: number): string | undefined {
   return Math.abs(ms) < SKEW_SHOWN_MS_MIN
     ? undefined
-    : `${roughly(Math.abs(ms))} ${ms > 0 ? "ahead" : "behind"}`;
+    : `${roughDuration(Math.abs(ms))} ${ms > 0 ? "ahead" : "behind"}`;
 }
 
 function Reserved({ node }: { node: NodeStateView }): JSX.Element {

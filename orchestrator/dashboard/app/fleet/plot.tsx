@@ -6,13 +6,13 @@ import { clockTime } from "../parts/time.tsx";
 export type Point = [atMs: number, value: number];
 
 const SPAN_MS_MIN = 30 * 60_000;
-/** A longer silence breaks the line. */
+/** A longer gap between readings breaks the line. */
 const GAP_MS = 3 * 60_000;
 
 interface PlotProps {
   title: string;
   points: Point[];
-  /** The scale reaches at least this far. */
+  /** The minimum value at the top of the scale. */
   top: number;
   format(value: number): string;
   empty: string;
@@ -68,11 +68,11 @@ export function Plot({ title, points, top, format, empty }: PlotProps): JSX.Elem
             aria-label={`${title}, from ${format(Math.min(...values))} to ${format(Math.max(...values))}`}
           >
             <path class="rules" d="M0 0H100M0 50H100M0 100H100" />
-            {stretchesOf(points).map((stretch) => {
-              const line = `M${stretch.map((point) => `${x(point)} ${y(point)}`).join("L")}h0`;
+            {segmentsOf(points).map((segment) => {
+              const line = `M${segment.map((point) => `${x(point)} ${y(point)}`).join("L")}h0`;
               return (
-                <g key={stretch[0][0]}>
-                  <path class="area" d={`${line}V100H${x(stretch[0])}`} />
+                <g key={segment[0][0]}>
+                  <path class="area" d={`${line}V100H${x(segment[0])}`} />
                   <path class="line" d={line} />
                 </g>
               );
@@ -89,12 +89,12 @@ export function Plot({ title, points, top, format, empty }: PlotProps): JSX.Elem
   );
 }
 
-function stretchesOf(points: Point[]): [Point, ...Point[]][] {
-  const stretches: [Point, ...Point[]][] = [];
+function segmentsOf(points: Point[]): [Point, ...Point[]][] {
+  const segments: [Point, ...Point[]][] = [];
   for (const point of points) {
-    const current = stretches.at(-1);
+    const current = segments.at(-1);
     if (current && point[0] - (current.at(-1)?.[0] ?? 0) <= GAP_MS) current.push(point);
-    else stretches.push([point]);
+    else segments.push([point]);
   }
-  return stretches;
+  return segments;
 }

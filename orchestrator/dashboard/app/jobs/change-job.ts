@@ -7,7 +7,7 @@ interface Change {
   latest?: number;
 }
 
-/** Changes a job, unless it has got a version that the user has not seen. */
+/** Changes a job, unless the job has a newer version than the user has seen. */
 export function changeJob(
   { ID, Version }: JobView,
   part: string,

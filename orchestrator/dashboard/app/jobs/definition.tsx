@@ -3,24 +3,24 @@ import { useState } from "preact/hooks";
 import type { JobView } from "../../../../core/api/replies/index.ts";
 import { Card } from "../parts/layout.tsx";
 import { Problem } from "../parts/notice.tsx";
+import { type ApiError, toApiError } from "../state/api-error.ts";
 import { editJob, yamlOf } from "../state/edit-job.ts";
 import { loadLibraries } from "../state/libraries.ts";
-import { goTo, place } from "../state/location.ts";
-import { type Refusal, refusalOf } from "../state/refusal.ts";
+import { currentUrl, goTo } from "../state/location.ts";
 
 export function Definition({ job }: { job: JobView }): JSX.Element {
   const [isOpen, setOpen] = useState(false);
   const [isBusy, setBusy] = useState(false);
-  const [problem, setProblem] = useState<Refusal>();
+  const [problem, setProblem] = useState<ApiError>();
   const withYaml = async (action: () => void): Promise<void> => {
     if (isBusy) return;
-    const startedAt = place.value.pathname;
+    const startedAt = currentUrl.value.pathname;
     setBusy(true);
-    const failure = await loadLibraries().then(() => undefined, refusalOf);
+    const failure = await loadLibraries().then(() => undefined, toApiError);
     setBusy(false);
     setProblem(failure);
     // On a slow link, the user may have left the page meanwhile.
-    if (!failure && place.value.pathname === startedAt) action();
+    if (!failure && currentUrl.value.pathname === startedAt) action();
   };
   const edit = (): void => {
     editJob(job);

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import type { ExecutionView, JobView, Listing } from "../../../../core/api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
-import { Card, remark, Table } from "../parts/layout.tsx";
+import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { changeJob } from "./change-job.ts";
 
@@ -23,7 +23,7 @@ export function HeldBids({
           <Action
             label="Approve all"
             needs="admin"
-            look="primary"
+            variant="primary"
             question="Approve every bid on this job?"
             run={() => decide("approve")}
           />
@@ -35,14 +35,14 @@ export function HeldBids({
         keyOf={({ ID }) => ID}
         columns={{
           Node: ({ NodeID }) => <NodeLink name={NodeID} />,
-          "+Why": ({ ComputeState }) => remark(ComputeState.Message),
+          "+Why": ({ ComputeState }) => note(ComputeState.Message),
           Decision: ({ ID }) => (
             <div class="row end">
               <Action label="Reject" needs="admin" run={() => decide("reject", ID)} />
               <Action
                 label="Approve"
                 needs="admin"
-                look="primary"
+                variant="primary"
                 run={() => decide("approve", ID)}
               />
             </div>

@@ -15,14 +15,14 @@ export function JobActions({
 }: JobDetails): JSX.Element {
   const isOver = hasEnded(job.State.StateType);
   const earlier = versions.filter(({ Version }) => Version !== versions[0]?.Version);
-  const takenBack = new Set(versions.map(({ RevertedFrom }) => RevertedFrom));
+  const reverted = new Set(versions.map(({ RevertedFrom }) => RevertedFrom));
   const [previous] = earlier;
   // Right after a revert, the version before is the bad one, so none is suggested.
   const suggested = isLatest
     ? (job.Rollout?.StableVersion ??
-      (takenBack.has(previous?.Version) ? undefined : previous?.Version))
+      (reverted.has(previous?.Version) ? undefined : previous?.Version))
     : job.Version;
-  const hasLeftovers =
+  const hasIncompleteNodes =
     job.Type === "ops" && isOver && outcomes.Summary.some(({ State }) => State !== "Completed");
   const makeVersion = async (how: string, fields: object): Promise<void> => {
     await changeJob(job, `/${how}`, fields, { latest: versions[0]?.Version });
@@ -48,7 +48,7 @@ export function JobActions({
               {earlier.map(({ Version, Changes }) => (
                 <option key={Version} value={Version} selected={Version === suggested}>
                   {Version}
-                  {takenBack.has(Version) && " (reverted)"}
+                  {reverted.has(Version) && " (reverted)"}
                   {Changes?.length ? `, which changed ${Changes.join(", ")}` : ""}
                 </option>
               ))}
@@ -75,7 +75,7 @@ export function JobActions({
               ? "It runs as a new version of this job."
               : "Its copies are restarted, as a new version of this job."}
           </p>
-          {hasLeftovers && (
+          {hasIncompleteNodes && (
             <label class="row">
               <input type="checkbox" name="failed" defaultChecked />
               Only on the nodes that did not complete
@@ -87,7 +87,7 @@ export function JobActions({
         <Action
           label="Preempt"
           needs="submit"
-          question="Take this job's room away?"
+          question="Preempt this job?"
           run={(fields) => changeJob(job, "/preempt", { Reason: fields.get("reason") })}
         >
           <p>
@@ -104,7 +104,7 @@ export function JobActions({
         <Action
           label="Stop"
           needs="submit"
-          look="danger"
+          variant="danger"
           question="Stop this job?"
           run={(fields) =>
             changeJob(job, "", { Reason: fields.get("reason") }, { method: "DELETE" })

@@ -17,12 +17,12 @@ import { defaultNamespace } from "../state/session.ts";
 
 export const EXECUTIONS_SHOWN_MAX = 100;
 const BIDS_SHOWN_MAX = 100;
-const TALLIES_SHOWN_MAX = 20;
+const TRIGGER_ROWS_SHOWN_MAX = 20;
 const RESULTS_SHOWN_MAX = 10;
 const EVENTS_SHOWN_MAX = 50;
 const VERSIONS_SHOWN_MAX = 50;
 
-/** All that a job's page shows, apart from its logs. Lists have the newest first. */
+/** The data of a job's page, apart from its logs. Lists are ordered newest first. */
 export interface JobDetails {
   job: JobView;
   isLatest: boolean;
@@ -59,14 +59,14 @@ export async function loadJobDetails(
         limit: VERSIONS_SHOWN_MAX,
       }),
       get<OutcomeListing>("nodes", { next_token: query.get("nodes"), limit: 20 }),
-      // The latest execution of each member of a gang must be among them.
+      // A gang loads every page, because the latest execution of each member is needed.
       job.Gang
         ? allPages<Listing<ExecutionView>>(`jobs/${job.ID}/executions`, {
             signal,
             query: { job_version: job.Version, reverse: true },
           })
         : get<Listing<ExecutionView>>("executions", { reverse: true, limit: EXECUTIONS_SHOWN_MAX }),
-      // As with `dunlin job get`, a trigger's runs are of every version unless one was chosen.
+      // As in `dunlin job get`, a trigger's results cover every version unless one was chosen.
       get<Listing<ResultView>>("results", {
         ...(job.Trigger && { job_version: query.get("version"), reverse: true }),
         limit: RESULTS_SHOWN_MAX,
@@ -77,7 +77,8 @@ export async function loadJobDetails(
       }),
       get<Listing<EventView>>("history", { reverse: true, limit: EVENTS_SHOWN_MAX }),
       isLongRunning(job) ? get<RolloutReply>("rollout", { limit: 1 }) : undefined,
-      job.Trigger && get<TriggerReply>("trigger", { worst_first: true, limit: TALLIES_SHOWN_MAX }),
+      job.Trigger &&
+        get<TriggerReply>("trigger", { worst_first: true, limit: TRIGGER_ROWS_SHOWN_MAX }),
     ]);
   const isLatest = versions.Items[0]?.Version === job.Version;
   return {

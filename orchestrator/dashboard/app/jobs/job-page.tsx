@@ -48,13 +48,13 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
   const { job, isLatest, versions, executions, rollout, trigger } = details;
   const { StateType, Message, Details } = job.State;
   const reverted = versions.find(({ Version }) => Version === job.Version)?.Reverted;
-  // A gang's members say where it runs, but not who turned it down.
+  // A gang's member list shows where it runs, but not which nodes declined it.
   const hasRefusals = details.outcomes.Summary.some(
     ({ State }) => State === "Skipped" || State === "Waiting",
   );
   const runsItself = !isFiredCentrally(job);
-  // The rollout's card, the trigger's card or the notice of the revert says the same.
-  const isSaidBelow =
+  // The message is hidden if the rollout card, the trigger card or the revert notice repeats it.
+  const isShownBelow =
     StateType === "Running" && (job.Rollout || !runsItself || Message === `Running. ${reverted}`);
 
   return (
@@ -96,7 +96,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           <a href={jobPath(job.ID)}>See the latest</a>
         </Notice>
       )}
-      {Message !== StateType && StateType !== "Completed" && !isSaidBelow && (
+      {Message !== StateType && StateType !== "Completed" && !isShownBelow && (
         <Notice tone={toneOf(StateType)} title={Message} hint={Details?.Hint} />
       )}
       {reverted && <Notice tone="warn" title={reverted} />}

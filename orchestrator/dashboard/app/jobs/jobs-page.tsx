@@ -5,7 +5,7 @@ import { JOB_STATES } from "../../../../core/model/job.ts";
 import { JOB_TYPES } from "../../../../core/model/job-spec.ts";
 import { Badge } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
-import { Empty, Heading, remark, Table } from "../parts/layout.tsx";
+import { Empty, Heading, note, Table } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
 import { Search } from "../parts/search.tsx";
 import { NS_PER_MS, When } from "../parts/time.tsx";
@@ -18,7 +18,7 @@ const HELD_JOBS_NAMED_MAX = 5;
 
 export function JobsPage(): JSX.Element {
   const [query, setQuery] = useQuery();
-  const [sought = "", state = "", type = "", page = ""] = ["q", "state", "type", "page"].map(
+  const [search = "", state = "", type = "", page = ""] = ["q", "state", "type", "page"].map(
     (name) => query.get(name) ?? "",
   );
   const filter = (changes: Record<string, string>): void => setQuery({ ...changes, page: "" });
@@ -33,7 +33,7 @@ export function JobsPage(): JSX.Element {
         call<Listing<JobView>>("jobs", {
           signal,
           query: {
-            q: sought,
+            q: search,
             state,
             type,
             next_token: page,
@@ -54,7 +54,7 @@ export function JobsPage(): JSX.Element {
       <Heading title="Jobs" below="The latest change first">
         <Search
           label="Name, ID or label, such as team=red"
-          value={sought}
+          value={search}
           onChange={(q) => filter({ q })}
         />
         <Choice
@@ -141,7 +141,7 @@ function JobTable({ jobs }: { jobs: JobView[] }): JSX.Element {
           </span>
         ),
         "+Status": (job) =>
-          remark(statusOf(job), job.Warnings ? "clipped warn toned" : "clipped muted"),
+          note(statusOf(job), job.Warnings ? "clipped warn toned" : "clipped muted"),
         "-Changed": ({ ModifyTime }) => <When at={ModifyTime / NS_PER_MS} />,
       }}
     />

@@ -4,7 +4,7 @@ import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { Card } from "../parts/layout.tsx";
 import { type Call, send, textOf } from "../state/api.ts";
-import { refusalOf } from "../state/refusal.ts";
+import { toApiError } from "../state/api-error.ts";
 import { keepReading } from "../state/streams.ts";
 import type { JobDetails } from "./job-details.ts";
 
@@ -46,7 +46,7 @@ function useLog(jobId: string, query: Call["query"]): Log {
         }
         read.isWhole = true;
       } catch (error) {
-        const { message, body } = refusalOf(error);
+        const { message, body } = toApiError(error);
         if (body.Retryable) return false;
         read.problem = message;
       }

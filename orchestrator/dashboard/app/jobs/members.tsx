@@ -1,10 +1,8 @@
 import type { JSX } from "preact";
-import { executionMessage } from "../../../../core/api/execution-message.ts";
 import { describeGang, membersOf } from "../../../../core/api/gang-members.ts";
 import { hasEnded } from "../../../../core/model/job.ts";
-import { Badge } from "../parts/badge.tsx";
-import { ExecutionBadge } from "../parts/execution-badge.tsx";
-import { Card, remark, Table } from "../parts/layout.tsx";
+import { Badge, ExecutionBadge, executionDetail } from "../parts/badge.tsx";
+import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import type { JobDetails } from "./job-details.ts";
 
@@ -12,7 +10,7 @@ export function Members({ job, executions }: JobDetails): JSX.Element | null {
   if (!job.Gang) return null;
   const unplaced = hasEnded(job.State.StateType) ? "Unplaced" : "Waiting";
   return (
-    <Card title="Members" aside={remark(describeGang(job.Gang, job.Count))}>
+    <Card title="Members" aside={note(describeGang(job.Gang, job.Count))}>
       <Table
         rows={membersOf(job, executions.Items.toReversed())}
         columns={{
@@ -21,11 +19,7 @@ export function Members({ job, executions }: JobDetails): JSX.Element | null {
           State: ({ latest }) =>
             latest ? <ExecutionBadge of={latest} /> : <Badge state={unplaced} />,
           "-Restarts": ({ runs }) => (runs > 1 ? runs - 1 : undefined),
-          "+Detail": ({ latest }) => {
-            if (!latest) return remark("");
-            const [name, message] = [latest.ComputeState.Name, executionMessage(latest)];
-            return remark(message.startsWith(`${name} on `) || message === name ? "" : message);
-          },
+          "+Detail": ({ latest }) => note(latest && executionDetail(latest)),
         }}
       />
     </Card>

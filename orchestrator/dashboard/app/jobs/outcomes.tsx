@@ -8,7 +8,7 @@ import type { JobDetails } from "./job-details.ts";
 
 const ROWS_AT_FIRST_MAX = 8;
 
-/** Row by row for a few nodes. For more, grouped by what became of them until the rows are asked for. */
+/** Lists a few nodes row by row. More nodes are grouped by outcome until the user asks for the rows. */
 export function Outcomes({
   job,
   outcomes: { Summary: groups, Items, NextToken },

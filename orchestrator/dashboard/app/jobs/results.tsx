@@ -7,7 +7,7 @@ import type {
 } from "../../../../core/api/replies/index.ts";
 import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { shortId } from "../../../../core/model/job.ts";
-import { Card, remark, Table } from "../parts/layout.tsx";
+import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
 
@@ -43,16 +43,16 @@ export function Results({
           "-Run": ({ Time }) => <When at={Date.parse(Time)} />,
           Note: ({ Undownloaded }) => Undownloaded && "The only copy, kept until downloaded",
           "+Files": ({ ExecutionID }) =>
-            remark(executions.Items.find(({ ID }) => ID === ExecutionID)?.FileWarnings),
-          Archive: (result) => <Whereabouts {...result} />,
+            note(executions.Items.find(({ ID }) => ID === ExecutionID)?.FileWarnings),
+          Archive: (result) => <ResultLocation {...result} />,
         }}
       />
     </Card>
   );
 }
 
-/** A node says where its result is, so only an address that can do no harm becomes a link. */
-function Whereabouts({ NodeID, ExecutionID, Type, Params }: ResultView): JSX.Element {
+/** A result's location comes from a node and is untrusted, so only a safe URL becomes a link. */
+function ResultLocation({ NodeID, ExecutionID, Type, Params }: ResultView): JSX.Element {
   const {
     URL: own = "",
     PreSignedURL = "",

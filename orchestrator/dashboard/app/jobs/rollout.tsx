@@ -37,7 +37,7 @@ export function Rollout({
           <Action
             label="Abort"
             needs="submit"
-            look="danger"
+            variant="danger"
             question={`Go back to version ${StableVersion}?`}
             run={() => steer("abort")}
           />

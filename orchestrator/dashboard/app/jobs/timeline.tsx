@@ -41,7 +41,7 @@ export function Timeline({ job, history, executions }: JobDetails): JSX.Element 
   );
 }
 
-/** A node that is asked again and again would bury the rest, so what repeats is shown once. */
+/** Merges repeated events, because repeated bid requests to one node would hide the other events. */
 function entriesOf({ history, executions }: Pick<JobDetails, "history" | "executions">): Entry[] {
   const nodeOf = new Map(executions.Items.map(({ ID, NodeID }) => [ID, NodeID]));
   const entries = new Map<string, Entry>();

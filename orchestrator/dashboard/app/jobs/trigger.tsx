@@ -3,11 +3,11 @@ import type { JobView, TallyView, TriggerReply } from "../../../../core/api/repl
 import { shortId } from "../../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
-import { Card, remark, Table } from "../parts/layout.tsx";
+import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
 
-/** On each job that the orchestrator fires. Its value is the ID of the job that has the trigger. */
+/** The label on each job that a trigger creates. Its value is the ID of the job with the trigger. */
 export const FIRED_BY = "fired-by";
 
 interface TriggerProps {
@@ -46,7 +46,7 @@ export function Trigger({
           "-Last": ({ LastRun }) => LastRun && <When at={LastRun} />,
           "-Next": ({ NextRun }) => NextRun && <When at={NextRun} near="within a minute" />,
           "+Trouble": ({ WaitsBecause, Failures }) =>
-            remark(WaitsBecause ?? Failures.at(-1)?.Message),
+            note(WaitsBecause ?? Failures.at(-1)?.Message),
         }}
       />
       {NextToken && (

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { news } from "../state/events.ts";
-import { type Refusal, refusalOf } from "../state/refusal.ts";
+import { type ApiError, toApiError } from "../state/api-error.ts";
+import { fleetEvents } from "../state/events.ts";
 import { may } from "../state/session.ts";
 import { Problem } from "./notice.tsx";
 import { holdButtons, useSteady } from "./use-steady.ts";
@@ -9,24 +9,24 @@ import { holdButtons, useSteady } from "./use-steady.ts";
 interface ActionProps {
   label: string;
   needs: "submit" | "admin";
-  look?: "primary" | "danger";
-  /** Asked first, in a dialog that has the children. */
+  variant?: "primary" | "danger";
+  /** A question to confirm first, in a dialog that also shows the children. */
   question?: string;
   children?: ComponentChildren;
-  /** Gets the dialog's fields. */
+  /** Performs the action, with the dialog's form fields. */
   run(fields: FormData): Promise<unknown>;
 }
 
 /**
- * A button that changes something. A refusal opens in a dialog. The dialog keeps the props from when the
- * button was pressed, so that news can't change what it asks or what it does.
+ * A button that changes something, and shows any error in a dialog. The dialog keeps the props from the
+ * moment of the click, so that a live update can't change what it asks or does.
  */
 export function Action(props: ActionProps): JSX.Element {
-  const { label, needs, look, question } = props;
-  const [dialog, setDialog] = useState<{ action: ActionProps; problem?: Refusal }>();
+  const { label, needs, variant, question } = props;
+  const [dialog, setDialog] = useState<{ action: ActionProps; problem?: ApiError }>();
   const [isBusy, setBusy] = useState(false);
   const button = useRef<HTMLButtonElement>(null);
-  // A stray press on a button that asks first does no harm, since its dialog names what it is about.
+  // A button with a question needs no delay, because its dialog names what it will change.
   const isHeld = !useSteady(button, label) && !question;
   const act = async (action: ActionProps, form?: HTMLFormElement): Promise<void> => {
     if (isBusy) return;
@@ -34,17 +34,17 @@ export function Action(props: ActionProps): JSX.Element {
     holdButtons();
     await action.run(new FormData(form)).then(
       () => setDialog(undefined),
-      (error: unknown) => setDialog({ action, problem: refusalOf(error) }),
+      (error: unknown) => setDialog({ action, problem: toApiError(error) }),
     );
     setBusy(false);
-    news.set("anything");
+    fleetEvents.set("refresh");
   };
   return (
     <>
       <button
         ref={button}
         type="button"
-        class={look}
+        class={variant}
         disabled={!may(needs)}
         aria-disabled={isHeld || undefined}
         aria-busy={isBusy}
@@ -70,7 +70,7 @@ export function Action(props: ActionProps): JSX.Element {
   );
 }
 
-/** The system counts the clicks of a double click, however slow its user has set that to be. */
+/** The system's click count detects a double click at whatever speed the user has configured. */
 function isRepeat({ detail }: MouseEvent): boolean {
   return detail > 1;
 }
@@ -82,14 +82,14 @@ function ignoreHeldEnter(event: KeyboardEvent): void {
 
 interface DialogProps {
   action: ActionProps;
-  problem?: Refusal;
+  problem?: ApiError;
   isBusy: boolean;
   onClose(): void;
   onSubmit(form: HTMLFormElement): void;
 }
 
 function Dialog({ action, problem, isBusy, onClose, onSubmit }: DialogProps): JSX.Element {
-  const { label, look, question, children } = action;
+  const { label, variant, question, children } = action;
   const title = question ?? `${label} did not work`;
   const dialog = useRef<HTMLDialogElement>(null);
   const submit = useRef<HTMLButtonElement>(null);
@@ -124,7 +124,7 @@ function Dialog({ action, problem, isBusy, onClose, onSubmit }: DialogProps): JS
           <button
             ref={submit}
             type="submit"
-            class={look ?? "primary"}
+            class={variant ?? "primary"}
             aria-disabled={!isSteady || undefined}
             aria-busy={isBusy}
             onClick={(event) => isRepeat(event) && event.preventDefault()}

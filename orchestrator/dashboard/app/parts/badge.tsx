@@ -1,4 +1,6 @@
 import type { JSX } from "preact";
+import { executionMessage } from "../../../../core/api/execution-message.ts";
+import type { ExecutionView } from "../../../../core/api/replies/index.ts";
 
 const TONES = {
   good: "Completed Idle Healthy Runs",
@@ -25,4 +27,15 @@ function wordsOf(state: string): string {
 
 export function Badge({ state }: { state: string }): JSX.Element {
   return <span class={`badge ${toneOf(state)}`}>{wordsOf(state)}</span>;
+}
+
+/** While its node is disconnected, an execution's state is only the last that was known. */
+export function ExecutionBadge({ of: { ComputeState } }: { of: ExecutionView }): JSX.Element {
+  return <Badge state={ComputeState.Details?.NodeOffline ? "Offline" : ComputeState.Name} />;
+}
+
+/** An execution's message, unless it only repeats the badge and the node. */
+export function executionDetail(execution: ExecutionView): string | undefined {
+  const [state, message] = [execution.ComputeState.Name, executionMessage(execution)];
+  return message === state || message.startsWith(`${state} on `) ? undefined : message;
 }

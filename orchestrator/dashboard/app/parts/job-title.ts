@@ -1,6 +1,6 @@
 import { shortId } from "../../../../core/model/job.ts";
 
-/** A job without a name has its ID for one, which is too long to read. */
+/** An unnamed job's name is its ID, which is shortened for display. */
 export function jobTitle(id: string, name = id): string {
   return name === id ? shortId(id) : name;
 }

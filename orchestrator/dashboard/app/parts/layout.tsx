@@ -22,7 +22,7 @@ export function useTitle(title: string): void {
   }, [title]);
 }
 
-/** Its children are the page's actions. */
+/** A page's heading. The children are the page's actions. */
 export function Heading({ title, badge, below, children }: HeadingProps): JSX.Element {
   useTitle(title);
   return (
@@ -64,10 +64,10 @@ export function Empty({ title, children }: Children & { title: string }): JSX.El
   );
 }
 
-/** Nothing without a text, so that a table can leave out its column. */
-export function remark(text: string | undefined, look = "muted"): JSX.Element | undefined {
+/** Secondary text. Empty text gives `undefined`, so that a table can leave out an empty column. */
+export function note(text: string | undefined, variant = "muted"): JSX.Element | undefined {
   return text ? (
-    <span class={look} title={look.includes("clipped") ? text : undefined}>
+    <span class={variant} title={variant.includes("clipped") ? text : undefined}>
       {text}
     </span>
   ) : undefined;
@@ -92,11 +92,11 @@ export function Facts({ of }: { of: Record<string, ComponentChildren> }): JSX.El
 interface TableProps<Row> {
   rows: readonly Row[];
   /**
-   * By heading. On a phone, one that starts with `-` is left out, and one with `+` goes below the row.
-   * One with no values is left out everywhere.
+   * The columns, by heading. On a phone, a heading that starts with `-` hides its column, and `+` moves
+   * the column below the row. A column with no values is always hidden.
    */
   columns: Record<string, (row: Row) => ComponentChildren>;
-  /** For rows that change places, so that an open dialog stays with its own. */
+  /** Identifies rows that can be reordered, so that an open dialog stays with its row. */
   keyOf?(row: Row): string;
 }
 
@@ -145,7 +145,7 @@ export function Table<Row>({ rows, columns, keyOf }: TableProps<Row>): JSX.Eleme
   );
 }
 
-/** Each leads to the list of all that have it. */
+/** Each label links to the list, filtered by that label. */
 export function Labels({ of, list }: { of: Record<string, string>; list: string }): JSX.Element {
   return (
     <div class="chips">

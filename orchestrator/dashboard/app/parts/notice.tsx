@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { Refusal } from "../state/refusal.ts";
+import type { ApiError } from "../state/api-error.ts";
 import { Empty } from "./layout.tsx";
 
 interface NoticeProps {
@@ -25,7 +25,7 @@ export function Notice({ tone, title, hint, children }: NoticeProps): JSX.Elemen
   );
 }
 
-/** Hints have their commands in backticks. */
+/** Renders the commands that a hint has in backticks as code. */
 function Hint({ text }: { text: string }): JSX.Element {
   return (
     <>
@@ -40,7 +40,7 @@ export function Problem({
   of,
   children,
 }: {
-  of: Refusal | undefined;
+  of: ApiError | undefined;
   children?: ComponentChildren;
 }): JSX.Element | null {
   return of ? (
@@ -50,8 +50,8 @@ export function Problem({
   ) : null;
 }
 
-/** Stands in for a page that has nothing to show yet. */
-export function Pending({ problem }: { problem: Refusal | undefined }): JSX.Element {
+/** The placeholder for a page that is loading, or that failed to load. */
+export function Pending({ problem }: { problem: ApiError | undefined }): JSX.Element {
   if (!problem)
     return (
       <p class="loading" role="status">

@@ -12,7 +12,7 @@ interface SearchProps {
 export function Search({ label, value, onChange }: SearchProps): JSX.Element {
   const input = useRef<HTMLInputElement>(null);
   const [typed, setTyped] = useState(value);
-  // At once, since a key pressed before a later effect would be overwritten.
+  // This is a layout effect, because a later effect would overwrite a key that is typed before it.
   useLayoutEffect(() => setTyped(value), [value]);
   useEffect(() => {
     const timer = typed === value ? undefined : setTimeout(() => onChange(typed), PAUSE_MS);

@@ -4,18 +4,18 @@ import { holdButtons, useSteady } from "./use-steady.ts";
 
 interface SteadyButtonProps {
   label: string;
-  look: "primary" | "danger";
-  /** Why it is disabled, if it is. */
-  obstacle?: string;
+  variant: "primary" | "danger";
+  /** The reason why the button is disabled. */
+  disabledReason?: string;
   isBusy?: boolean;
   onPress(): void;
 }
 
-/** A button whose effect can't be undone. It ignores a press that was meant for what was there before it. */
+/** A button for an irreversible action. It ignores clicks just after it appears, moves or changes. */
 export function SteadyButton({
   label,
-  look,
-  obstacle,
+  variant,
+  disabledReason,
   isBusy,
   onPress,
 }: SteadyButtonProps): JSX.Element {
@@ -25,9 +25,9 @@ export function SteadyButton({
     <button
       ref={button}
       type="button"
-      class={look}
-      disabled={obstacle !== undefined}
-      title={obstacle}
+      class={variant}
+      disabled={disabledReason !== undefined}
+      title={disabledReason}
       aria-disabled={!isSteady || undefined}
       aria-busy={isBusy}
       onClick={({ detail }) => {

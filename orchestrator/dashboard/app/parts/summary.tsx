@@ -4,7 +4,7 @@ import { nodePath } from "../state/location.ts";
 import { Badge, toneOf } from "./badge.tsx";
 
 export function NodeLink({ name }: { name: string }): JSX.Element {
-  // A replica that has no node yet goes by a name that no node can have.
+  // An unplaced replica is named like "replica 2", and a node's name can't contain a space.
   return name.includes(" ") ? <span>{name}</span> : <a href={nodePath(name)}>{name}</a>;
 }
 

@@ -8,8 +8,8 @@ const UNITS = [
 
 export const NS_PER_MS = 1e6;
 
-/** In its largest unit only. */
-export function roughly(ms: number): string {
+/** Formats a duration in its largest unit only. */
+export function roughDuration(ms: number): string {
   const [unit, unitMs] = UNITS.find(([, size]) => ms >= size) ?? ["s", 1000];
   return ms < 1000 ? `${Math.max(0, Math.round(ms))} ms` : `${Math.floor(ms / unitMs)} ${unit}`;
 }
@@ -20,7 +20,7 @@ export function clockTime(at: number | string, timeStyle: "short" | "medium" = "
 
 interface WhenProps {
   at: number | string;
-  /** What to say of a time within a minute of now. */
+  /** The text for a time within a minute of now. */
   near?: string;
 }
 
@@ -28,7 +28,11 @@ export function When({ at, near = "just now" }: WhenProps): JSX.Element {
   const date = new Date(at);
   const agoMs = Date.now() - date.getTime();
   const text =
-    Math.abs(agoMs) < 60_000 ? near : agoMs > 0 ? `${roughly(agoMs)} ago` : `in ${roughly(-agoMs)}`;
+    Math.abs(agoMs) < 60_000
+      ? near
+      : agoMs > 0
+        ? `${roughDuration(agoMs)} ago`
+        : `in ${roughDuration(-agoMs)}`;
   return (
     <time dateTime={date.toISOString()} title={date.toLocaleString()}>
       {text}

@@ -1,4 +1,4 @@
-import { place } from "../state/location.ts";
+import { currentUrl } from "../state/location.ts";
 
 const GAP_PX = 8;
 
@@ -18,7 +18,7 @@ export function showTooltipsOnTap(): void {
   });
   addEventListener("keydown", ({ key }) => key === "Escape" && hide());
   addEventListener("resize", hide);
-  place.watch(hide);
+  currentUrl.watch(hide);
 }
 
 function showTitleOf(owner: HTMLElement): HTMLElement {

@@ -2,19 +2,19 @@ import type { RefObject } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Cell } from "../state/cell.ts";
 
-/** The usual longest gap within a double click. A person also needs about this long to see a change. */
+/** The typical maximum gap in a double click. A person also needs about this long to see a change. */
 const STEADY_AFTER_MS = 500;
 
 const presses = new Cell<undefined>(undefined);
 
-/** Holds every button back for a moment, since the second tap of a double tap may land on any of them. */
+/** Disables every button briefly, because the second tap of a double tap may land on any of them. */
 export function holdButtons(): void {
   presses.set(undefined);
 }
 
 /**
- * Whether a button has kept its label and its place for long enough that a press is meant for it.
- * A button in a dialog only waits after the dialog opens, since the page behind it can't move it.
+ * Whether a button's label and position have been stable for long enough that a click is intended. A
+ * button in a dialog waits only after the dialog opens, because the page can't move it.
  */
 export function useSteady(
   button: RefObject<HTMLElement | null>,
@@ -31,8 +31,8 @@ export function useSteady(
   };
   useLayoutEffect(() => {
     const box = isInDialog ? undefined : button.current?.getBoundingClientRect();
-    const place = box && [box.left + scrollX, box.top + scrollY].map(Math.round);
-    const current = `${label} ${place}`;
+    const position = box && [box.left + scrollX, box.top + scrollY].map(Math.round);
+    const current = `${label} ${position}`;
     if (current !== last.current) hold();
     last.current = current;
   });

@@ -7,7 +7,7 @@ import { jobTitle } from "../parts/job-title.ts";
 
 interface MoveProps {
   job: JobView;
-  /** The rest of its queue and pool, in order. */
+  /** The other waiting jobs in the same queue and pool, in order. */
   others: JobView[];
 }
 
@@ -24,7 +24,7 @@ export function MoveJob({ job, others }: MoveProps): JSX.Element {
   );
 }
 
-/** Only the field that is shown has a name, so the form is the request. */
+/** Only the visible field has a name, so the form's data can be sent as the request's body. */
 function Destination({ job, others }: MoveProps): JSX.Element {
   const [how, setHow] = useState(others.length > 0 ? "AheadOf" : "Priority");
   return (

@@ -5,7 +5,7 @@ import { plural } from "../../../../core/base/messages.ts";
 import { formatCompute } from "../../../../core/model/resources.ts";
 import { Card, Empty, Facts } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
-import { roughly } from "../parts/time.tsx";
+import { roughDuration } from "../parts/time.tsx";
 import { queuePath } from "../state/location.ts";
 import { Shares, SharesKey } from "./shares.tsx";
 
@@ -21,9 +21,11 @@ interface PoolProps {
 
 export function PoolCard({ pool, queues, signal }: PoolProps): JSX.Element {
   const rows = queues.flatMap(({ Name, Pools }) =>
-    Pools.filter((standing) => standing.Pool === pool.Name && isActive(standing)).map(
-      (standing) => ({ ...standing, name: Name, href: queuePath(Name) }),
-    ),
+    Pools.filter((usage) => usage.Pool === pool.Name && isActive(usage)).map((usage) => ({
+      ...usage,
+      name: Name,
+      href: queuePath(Name),
+    })),
   );
   return (
     <Card title={`Pool ${pool.Name}`} aside={rows.length > 0 && <SharesKey />}>
@@ -35,9 +37,9 @@ export function PoolCard({ pool, queues, signal }: PoolProps): JSX.Element {
             Capacity: formatCompute(pool.Capacity),
             Reserved: formatCompute(pool.Used),
             "Outside use": formatCompute(pool.Outside),
-            Scaling: signal && <Want {...signal} />,
-            Idle: spellsOf(signal?.Idle),
-            Disconnected: spellsOf(signal?.Disconnected),
+            Scaling: signal && <NodesWantedBadge {...signal} />,
+            Idle: durationsOf(signal?.Idle),
+            Disconnected: durationsOf(signal?.Disconnected),
           }}
         />
       </div>
@@ -45,23 +47,23 @@ export function PoolCard({ pool, queues, signal }: PoolProps): JSX.Element {
   );
 }
 
-function Want({ NodesWanted }: Signal): JSX.Element {
+function NodesWantedBadge({ NodesWanted }: Signal): JSX.Element {
   if (NodesWanted === 0) return <span>Wants no more nodes</span>;
   return <span class="badge warn">Wants {plural(NodesWanted, "more node")}</span>;
 }
 
-function spellsOf(spells: Signal["Idle"] = []): JSX.Element | undefined {
-  if (spells.length === 0) return undefined;
+function durationsOf(durations: Signal["Idle"] = []): JSX.Element | undefined {
+  if (durations.length === 0) return undefined;
   return (
     <>
-      {spells.slice(0, NODES_NAMED_MAX).map(({ NodeID, Seconds }) => (
+      {durations.slice(0, NODES_NAMED_MAX).map(({ NodeID, Seconds }) => (
         <p key={NodeID}>
           <NodeLink name={NodeID} />{" "}
-          <span class="muted">for at least {roughly(Seconds * 1000)}</span>
+          <span class="muted">for at least {roughDuration(Seconds * 1000)}</span>
         </p>
       ))}
-      {spells.length > NODES_NAMED_MAX && (
-        <p class="muted">and {(spells.length - NODES_NAMED_MAX).toLocaleString()} more</p>
+      {durations.length > NODES_NAMED_MAX && (
+        <p class="muted">and {(durations.length - NODES_NAMED_MAX).toLocaleString()} more</p>
       )}
     </>
   );

@@ -40,7 +40,7 @@ export function QueuePage({ reference }: { reference: string }): JSX.Element {
       <div class="columns">
         <div class="stack">
           {pools.map(({ Pool: pool, WaitingJobs }) => (
-            <Line
+            <WaitingJobsCard
               key={pool}
               title={Queue.Pools.length > 1 ? `Waiting for the pool ${pool}` : "Waiting jobs"}
               jobs={Waiting.filter((job) => poolOf(job) === pool)}
@@ -56,7 +56,7 @@ export function QueuePage({ reference }: { reference: string }): JSX.Element {
         <div class="stack">
           {active.length > 0 && (
             <Card title="By pool" aside={<SharesKey />}>
-              <Shares rows={active.map((standing) => ({ ...standing, name: standing.Pool }))} />
+              <Shares rows={active.map((usage) => ({ ...usage, name: usage.Pool }))} />
             </Card>
           )}
           <Card title="Settings">
@@ -74,7 +74,7 @@ export function QueuePage({ reference }: { reference: string }): JSX.Element {
   );
 }
 
-function Line({
+function WaitingJobsCard({
   title,
   jobs,
   total,

@@ -3,7 +3,7 @@ import { waitingIn } from "../../../../core/api/queue-usage.ts";
 import type { QueueListing, ScalingReply } from "../../../../core/api/replies/index.ts";
 import { plural } from "../../../../core/base/messages.ts";
 import { formatResources } from "../../../../core/model/resources.ts";
-import { Card, Heading, remark, Table } from "../parts/layout.tsx";
+import { Card, Heading, note, Table } from "../parts/layout.tsx";
 import { Pending, Problem } from "../parts/notice.tsx";
 import { call } from "../state/api.ts";
 import { queuePath } from "../state/location.ts";
@@ -53,8 +53,8 @@ export function QueuesPage(): JSX.Element {
             Queue: ({ Name }) => <a href={queuePath(Name)}>{Name}</a>,
             Weight: ({ Weight }) => Weight,
             Waiting: (queue) => waitingIn(queue).toLocaleString(),
-            "+Quota": ({ Quota }) => remark(Quota && `At most ${formatResources(Quota)}`),
-            "-Admits": ({ Namespaces }) => remark(Namespaces?.join(", ") ?? "Every namespace"),
+            "+Quota": ({ Quota }) => note(Quota && `At most ${formatResources(Quota)}`),
+            "-Admits": ({ Namespaces }) => note(Namespaces?.join(", ") ?? "Every namespace"),
           }}
         />
       </Card>

@@ -45,7 +45,7 @@ export function SharesKey(): JSX.Element {
   );
 }
 
-/** A node that comes back smaller may have more work than room. */
+/** The bar stops at 100%, because a node that returns with less capacity may be overcommitted. */
 function percent(share: number): string {
   return `${100 * Math.min(share, 1)}%`;
 }

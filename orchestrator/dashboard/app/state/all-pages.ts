@@ -3,7 +3,7 @@ import { type Call, call } from "./api.ts";
 
 const PAGE_SIZE_MAX = 1000;
 
-/** A whole list, for a view that would be wrong with only a part of it. */
+/** Loads every page of a list, for a view that would be wrong with only part of it. */
 export async function allPages<T extends Listing<unknown>>(
   path: string,
   { query, signal }: Call,

@@ -1,4 +1,4 @@
-import { refusalIn } from "./refusal.ts";
+import { readApiError } from "./api-error.ts";
 import { askForToken, token } from "./session.ts";
 
 export interface Call extends Pick<RequestInit, "method" | "body" | "signal"> {
@@ -6,7 +6,7 @@ export interface Call extends Pick<RequestInit, "method" | "body" | "signal"> {
   headers?: Record<string, string>;
 }
 
-/** @throws a `Refusal` unless the answer is good. */
+/** @throws an `ApiError` unless the response is successful. */
 export async function send(
   path: string,
   { query = {}, headers, ...init }: Call = {},
@@ -21,17 +21,17 @@ export async function send(
     headers: { ...(used && { Authorization: `Bearer ${used}` }), ...headers },
   });
   if (response.ok) return response;
-  const refusal = await refusalIn(response);
+  const apiError = await readApiError(response);
   const isOwnToken = used === token.value && !headers?.Authorization;
-  if (refusal.body.Code === "Unauthorized" && isOwnToken) askForToken(refusal);
-  throw refusal;
+  if (apiError.body.Code === "Unauthorized" && isOwnToken) askForToken(apiError);
+  throw apiError;
 }
 
 export async function call<T>(path: string, options?: Call): Promise<T> {
   return (await send(path, options)).json();
 }
 
-/** The pieces of a streamed answer. */
+/** Yields a streamed response as chunks of text. */
 export async function* textOf({ body }: Response): AsyncGenerator<string> {
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let piece = await reader?.read(); piece?.value !== undefined; piece = await reader?.read())

@@ -12,13 +12,13 @@ export interface JobVersion {
 
 export interface Draft {
   text: string;
-  /** They outlast a look at another page, but not a reload. */
+  /** The attached files, which survive navigation but not a reload. */
   files: File[];
   /** Whether the text holds work that exists nowhere else. */
   isTyped: boolean;
   /** The version that the draft is meant to replace, by {@link qualifiedName}. */
   bases: Record<string, JobVersion>;
-  /** New with each change. As an idempotency key, it keeps a second try from making a second job. */
+  /** Changes with each edit. It is the idempotency key, so a retry does not create a second job. */
   revision: string;
 }
 
@@ -26,7 +26,7 @@ type NamedJob = Pick<JobSpec, "Namespace" | "Name">;
 
 interface Drafts {
   current?: Draft;
-  /** The drafts that another one took the place of, the latest first. */
+  /** The drafts that were replaced in the editor, the latest first. */
   earlier: Draft[];
 }
 
@@ -56,7 +56,7 @@ export function revised(draft: Draft, changes: Partial<Draft>): Draft {
   return { ...draft, ...changes, revision: crypto.getRandomValues(new Uint32Array(4)).join("-") };
 }
 
-/** The draft, as one that is meant to replace this version of the job. */
+/** Marks the draft as the replacement for this version of the job. */
 export function basedOn(draft: Draft, job: NamedJob, { ID, Version }: JobVersion): Draft {
   return revised(draft, { bases: { ...draft.bases, [qualifiedName(job)]: { ID, Version } } });
 }
@@ -66,7 +66,7 @@ export function saveDraft(current: Draft): void {
   drafts.set({ ...drafts.value, current });
 }
 
-/** Puts another draft in the editor. The one that was there is kept, if anything would be lost with it. */
+/** Opens another draft. The current draft is kept if it has typed text or files that would be lost. */
 export function openDraft(next: Draft): void {
   const { current, earlier } = drafts.value;
   const isKept =

@@ -4,18 +4,20 @@ import { send, textOf } from "./api.ts";
 import { Cell } from "./cell.ts";
 import { keepReading } from "./streams.ts";
 
-/** The orchestrator writes more often than this, even when nothing happens. */
+/** A longer silence means a dead connection, because the orchestrator sends keepalives more often. */
 const SILENCE_MS_MAX = 45_000;
 
-/** `anything` is for when events may have been missed, or a change has just been made from here. */
-export const news: Cell<FleetEvent | "anything"> = new Cell<FleetEvent | "anything">("anything");
-export const link: Cell<"Connecting" | "Live" | "Reconnecting"> = new Cell<
+/** `refresh` reloads every view, after events may have been missed or this page has made a change. */
+export const fleetEvents: Cell<FleetEvent | "refresh"> = new Cell<FleetEvent | "refresh">(
+  "refresh",
+);
+export const connection: Cell<"Connecting" | "Live" | "Reconnecting"> = new Cell<
   "Connecting" | "Live" | "Reconnecting"
 >("Connecting");
 
-/** Not an EventSource, which can't send a token. Pages load anew after a break, so no place is kept. */
+/** EventSource can't send a token, so this uses fetch. Pages reload after a reconnect, and don't resume. */
 export function followEvents(): () => void {
-  link.set("Connecting");
+  connection.set("Connecting");
   return keepReading(async (stopped) => {
     const silence = new AbortController();
     let timer: ReturnType<typeof setTimeout> | undefined;
@@ -27,22 +29,23 @@ export function followEvents(): () => void {
       expectMore();
       const response = await send("events", { signal: AbortSignal.any([stopped, silence.signal]) });
       const parser = createParser({
-        onEvent: ({ event, data }) => news.set(event === "gap" ? "anything" : JSON.parse(data)),
+        onEvent: ({ event, data }) =>
+          fleetEvents.set(event === "gap" ? "refresh" : JSON.parse(data)),
       });
       let isFirst = true;
       for await (const piece of textOf(response)) {
         expectMore();
         if (isFirst) {
           isFirst = false;
-          link.set("Live");
-          news.set("anything");
+          connection.set("Live");
+          fleetEvents.set("refresh");
         }
         parser.feed(piece);
       }
       return false;
     } finally {
       clearTimeout(timer);
-      if (!stopped.aborted) link.set("Reconnecting");
+      if (!stopped.aborted) connection.set("Reconnecting");
     }
   });
 }

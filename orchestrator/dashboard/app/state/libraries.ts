@@ -1,4 +1,4 @@
-import type { Refusal } from "./refusal.ts";
+import type { ApiError } from "./api-error.ts";
 import { useLive } from "./use-live.ts";
 
 type Libraries = typeof import("./lazy.ts");
@@ -15,7 +15,7 @@ export async function loadLibraries(): Promise<void> {
 }
 
 /** A component must wait for `isLoaded` before it calls {@link libraries} or {@link yaml}. */
-export function useLibraries(): { isLoaded: boolean; problem?: Refusal } {
+export function useLibraries(): { isLoaded: boolean; problem?: ApiError } {
   const { problem } = useLive("libraries", loadLibraries, () => false);
   return { isLoaded: loaded !== undefined, problem };
 }

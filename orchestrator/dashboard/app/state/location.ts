@@ -1,9 +1,9 @@
 import { Cell, useCell } from "./cell.ts";
 import { enterEntry, followScrolling } from "./scroll.ts";
 
-export const place: Cell<URL> = new Cell(new URL(location.href));
+export const currentUrl: Cell<URL> = new Cell(new URL(location.href));
 
-/** What the API warned of in the action that led to this page. */
+/** The API's warnings about the action that led to this page. */
 export const arrivalWarnings: Cell<string[]> = new Cell<string[]>([]);
 
 export function goTo(path: string, warnings: string[] = []): void {
@@ -11,7 +11,7 @@ export function goTo(path: string, warnings: string[] = []): void {
   scrollTo(0, 0);
 }
 
-/** With `push`, Back returns to the view before. That suits paging, but not each key of a search. */
+/** With `push`, Back returns to the previous view. That suits paging, but not each keystroke of a search. */
 type Move = "push" | "replace";
 
 function move(url: URL, how: Move, warnings: string[] = []): void {
@@ -20,10 +20,10 @@ function move(url: URL, how: Move, warnings: string[] = []): void {
     enterEntry();
   } else history.replaceState(history.state, "", url);
   arrivalWarnings.set(warnings);
-  place.set(url);
+  currentUrl.set(url);
 }
 
-/** Filters live in the address, so that any view can be linked to. */
+/** Filters are kept in the URL, so that any view can be linked to. */
 export function useQuery(): [
   URLSearchParams,
   (changes: Record<string, string>, how?: Move) => void,
@@ -36,7 +36,7 @@ export function useQuery(): [
     }
     move(url, how);
   };
-  return [useCell(place).searchParams, change];
+  return [useCell(currentUrl).searchParams, change];
 }
 
 export function followLinks(): void {

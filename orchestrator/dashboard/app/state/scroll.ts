@@ -1,6 +1,6 @@
 const KEY = "dunlin-scroll";
 const ENTRIES_MAX = 50;
-/** A page that takes longer than this to load is left where it is. */
+/** The scroll position is not restored on a page that takes longer than this to load. */
 const RESTORE_MS_MAX = 30_000;
 
 /** How far each entry of the tab's history was scrolled, by the ID in its state. */
@@ -8,7 +8,7 @@ const offsets = new Map<string, number>(JSON.parse(sessionStorage.getItem(KEY) ?
 let entry: string | undefined;
 let restoring = new AbortController();
 
-/** The browser would restore the scroll position before a page's data has come, when the page is still short. */
+/** Restores scrolling itself, because the browser would do so before the page's data has loaded. */
 export function followScrolling(): void {
   history.scrollRestoration = "manual";
   enterEntry();
@@ -19,7 +19,7 @@ export function followScrolling(): void {
   });
 }
 
-/** To be called when the history has moved to another entry, before the page is drawn for it. */
+/** Call this after the history moves to another entry, and before that entry's page is drawn. */
 export function enterEntry(): void {
   noteOffset();
   restoring.abort();

@@ -1,6 +1,6 @@
 import type { CallerView } from "../../../../core/api/replies/index.ts";
+import type { ApiError } from "./api-error.ts";
 import { Cell } from "./cell.ts";
-import type { Refusal } from "./refusal.ts";
 
 const TOKEN = "dunlin-token";
 /**
@@ -11,16 +11,16 @@ const SIGN_OUTS = "dunlin-sign-outs";
 
 export const token: Cell<string | null> = new Cell<string | null>(null);
 
-/** Absent until the API has said who we are, and again once it wants another token. */
+/** Absent until the API has identified the caller, and again after it rejects the token. */
 export const caller: Cell<CallerView | undefined> = new Cell<CallerView | undefined>(undefined);
 
-/** Why the API stopped taking this tab's requests. */
-export const dismissal: Cell<Refusal | undefined> = new Cell<Refusal | undefined>(undefined);
+/** The error with which the API rejected this tab's credentials. */
+export const authError: Cell<ApiError | undefined> = new Cell<ApiError | undefined>(undefined);
 
 /** Changes when the user signs out, so that what they left in memory can be dropped. */
 export const signOuts: Cell<number> = new Cell(0);
 
-/** Takes up the stored token, and follows what other tabs do with it. */
+/** Loads the stored token, and follows sign-ins and sign-outs in other tabs. */
 export function followSession(): void {
   readSession();
   addEventListener("storage", readSession);
@@ -32,11 +32,11 @@ function readSession(): void {
   if ((sessionStorage.getItem(SIGN_OUTS) ?? count) !== count) {
     sessionStorage.clear();
     signOuts.set(Number(count));
-    dismissal.set(undefined);
+    authError.set(undefined);
     token.set(null);
     caller.set(undefined);
   }
-  // A tab that is in use does not become someone else because of a sign-in in another.
+  // A sign-in in another tab must not change the identity of a tab that is in use.
   if (token.value || caller.value) return;
   const stored = sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN);
   if (stored) adopt(stored);
@@ -44,7 +44,7 @@ function readSession(): void {
 
 function adopt(text: string): void {
   sessionStorage.setItem(SIGN_OUTS, localStorage.getItem(SIGN_OUTS) ?? "0");
-  dismissal.set(undefined);
+  authError.set(undefined);
   token.set(text);
 }
 
@@ -60,17 +60,17 @@ export function signOut(): void {
   readSession();
 }
 
-/** For when the API refuses the tab's token, or has begun to need one. Drafts and other tokens stay. */
-export function askForToken(because: Refusal): void {
+/** Returns to the sign-in form after the API rejects this tab. Drafts and other tokens are kept. */
+export function askForToken(because: ApiError): void {
   if (!token.value && !caller.value) return;
   for (const storage of [sessionStorage, localStorage])
     if (storage.getItem(TOKEN) === token.value) storage.removeItem(TOKEN);
-  dismissal.set(because);
+  authError.set(because);
   token.set(null);
   caller.set(undefined);
 }
 
-/** Where a job is if no namespace is named. Absent if that is the default one. */
+/** The namespace to use when none is named. Absent if that is `default`. */
 export function defaultNamespace(): string | undefined {
   const own = caller.value?.Namespaces ?? [];
   return own.includes("default") ? undefined : own[0];

@@ -1,8 +1,8 @@
 const RETRY_MS = 2000;
 
 /**
- * Keeps a stream open until `read` returns true, and gives the function that stops it. A browser has only
- * six connections to a host, so a hidden tab lets go of its own.
+ * Calls `read` until it returns true, and returns a function that stops it. A browser allows only six
+ * connections to a host, so a hidden tab closes its streams.
  */
 export function keepReading(read: (signal: AbortSignal) => Promise<boolean>): () => void {
   let current = new AbortController();

@@ -1,6 +1,6 @@
 const KEY = "dunlin-theme";
 
-/** Without a choice, the system's holds. */
+/** The system's theme applies until the user chooses one. */
 export function applyTheme(): void {
   document.documentElement.style.colorScheme = localStorage.getItem(KEY) ?? "";
 }

@@ -1,30 +1,30 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { FleetEvent } from "../../../../core/api/fleet-event.ts";
+import { type ApiError, toApiError } from "./api-error.ts";
 import { useCell } from "./cell.ts";
-import { link, news } from "./events.ts";
-import { type Refusal, refusalOf } from "./refusal.ts";
+import { connection, fleetEvents } from "./events.ts";
 
 /** Vitals and warnings change without an event. */
 const REFRESH_MS = 20_000;
-const REST_MS_MIN = 300;
+const PAUSE_MS_MIN = 300;
 /** However busy the fleet, a page spends no more than a fifth of its time loading. */
-const REST_PER_LOAD = 4;
+const PAUSE_PER_LOAD = 4;
 
 export interface Live<T> {
-  /** The last that came. It stays until a new key's has come, and while the orchestrator is out of reach. */
+  /** The last loaded value. It stays while a new key loads, and while the orchestrator is unreachable. */
   value?: T;
-  problem?: Refusal;
+  problem?: ApiError;
 }
 
-/** Loads something, and again whenever `key` changes or an event bears on it. */
+/** Loads a value, and reloads it whenever `key` changes or an event affects it. */
 export function useLive<T>(
   key: string,
   load: (signal: AbortSignal) => Promise<T>,
-  bearsOn: (event: FleetEvent, value: T | undefined) => boolean,
+  isAffectedBy: (event: FleetEvent, value: T | undefined) => boolean,
 ): Live<T> {
   const [live, setLive] = useState<Live<T>>({});
-  const latest = useRef({ load, bearsOn, live });
-  latest.current = { load, bearsOn, live };
+  const latest = useRef({ load, isAffectedBy, live });
+  latest.current = { load, isAffectedBy, live };
 
   useEffect(() => {
     const ended = new AbortController();
@@ -40,22 +40,22 @@ export function useLive<T>(
         const next = await latest.current.load(ended.signal).then(
           (value): Live<T> => ({ value }),
           (error: unknown): Live<T> => {
-            const problem = refusalOf(error);
-            // After a final refusal, such as that the thing is gone, the old value is no longer true.
+            const problem = toApiError(error);
+            // After a permanent error, such as NotFound, the old value is no longer true.
             return { value: problem.body.Retryable ? loaded : undefined, problem };
           },
         );
         loaded = next.value;
         if (!ended.signal.aborted) setLive(next);
-        const restMs = Math.min(REFRESH_MS, REST_PER_LOAD * (performance.now() - startMs));
-        await new Promise((resolve) => setTimeout(resolve, Math.max(REST_MS_MIN, restMs)));
+        const pauseMs = Math.min(REFRESH_MS, PAUSE_PER_LOAD * (performance.now() - startMs));
+        await new Promise((resolve) => setTimeout(resolve, Math.max(PAUSE_MS_MIN, pauseMs)));
       }
       isBusy = false;
     };
     void refresh();
     const timer = setInterval(() => document.hidden || refresh(), REFRESH_MS);
-    const unwatch = news.watch((event) => {
-      if (event === "anything" || latest.current.bearsOn(event, latest.current.live.value))
+    const unwatch = fleetEvents.watch((event) => {
+      if (event === "refresh" || latest.current.isAffectedBy(event, latest.current.live.value))
         void refresh();
     });
     return () => {
@@ -64,7 +64,7 @@ export function useLive<T>(
       unwatch();
     };
   }, [key]);
-  // The frame already says that the link is down.
-  const isDown = useCell(link) === "Reconnecting";
+  // The frame already shows that the connection is down.
+  const isDown = useCell(connection) === "Reconnecting";
   return isDown && live.value && live.problem?.body.Retryable ? { value: live.value } : live;
 }

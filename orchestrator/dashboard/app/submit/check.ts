@@ -4,7 +4,7 @@ import { type Draft, type JobVersion, qualifiedName } from "../state/draft.ts";
 import { baseName } from "./file-slots.ts";
 import { checkFiles } from "./files.ts";
 
-/** What is known of a draft that is a valid job. */
+/** The result of checking a draft that is a valid job. */
 export interface Check extends ValidationReply {
   /** The attached files that the job does not name. */
   unused: File[];
@@ -15,8 +15,10 @@ export interface Check extends ValidationReply {
 export async function checkDraft(draft: Draft, signal: AbortSignal): Promise<Check> {
   await checkFiles(draft.files);
   // The check needs only the files' names.
-  const standIns = draft.files.map(({ name }) => new File([], name));
-  const reply = await postJob<ValidationReply>("jobs/validate", draft.text, standIns, { signal });
+  const placeholders = draft.files.map(({ name }) => new File([], name));
+  const reply = await postJob<ValidationReply>("jobs/validate", draft.text, placeholders, {
+    signal,
+  });
   const named = (reply.Files ?? []).map(baseName);
   const [base, latest] = [draft.bases[qualifiedName(reply.Job)], reply.Replaces];
   const isOutdated = base && latest && (base.ID !== latest.ID || base.Version !== latest.Version);

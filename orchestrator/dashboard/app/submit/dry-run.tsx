@@ -6,22 +6,22 @@ import { Summary } from "../parts/summary.tsx";
 import type { Draft } from "../state/draft.ts";
 import { postJob } from "./check.ts";
 import { copiesOf } from "./files.ts";
-import { useAnswer } from "./use-answer.ts";
+import { useRequest } from "./use-request.ts";
 
 interface DryRunProps {
   draft: Draft;
   isValid: boolean;
-  /** The revision that is tried without a press of the button. */
+  /** The revision whose dry run starts without a click. */
   wanted: string | undefined;
 }
 
-/** A dry run asks the devices, which may pay for each byte, so typing does not start one. */
+/** A dry run queries the devices, whose traffic may be metered, so typing does not start one. */
 export function DryRun({ draft, isValid, wanted }: DryRunProps): JSX.Element {
   // The fleet changes, so the same job may be tried again.
   const [asked, setAsked] = useState({ revision: "", round: 0 });
   const { text, files, revision } = draft;
   const isAsked = isValid && (revision === wanted || revision === asked.revision);
-  const { value, problem, isStale } = useAnswer(
+  const { value, problem, isStale } = useRequest(
     `${revision} ${asked.round}`,
     0,
     isAsked
@@ -46,7 +46,7 @@ export function DryRun({ draft, isValid, wanted }: DryRunProps): JSX.Element {
         <p class={value ? "lead" : "lead muted"}>
           {value?.Message ??
             problem?.message ??
-            "See who would run it, and why the others would not. Nothing is started."}
+            "See which nodes would run it, and why the others would not. Nothing is started."}
         </p>
         {value && <Summary groups={value.Summary} />}
       </div>

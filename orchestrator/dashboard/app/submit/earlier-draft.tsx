@@ -5,7 +5,7 @@ import { SteadyButton } from "../parts/steady-button.tsx";
 import { type Draft, discardDraft, openDraft } from "../state/draft.ts";
 import { jobNameIn } from "./file-slots.ts";
 
-/** Offers a draft that another one took the place of. */
+/** Offers to restore a draft that was replaced in the editor. */
 export function EarlierDraft({ draft }: { draft: Draft }): JSX.Element {
   const name = useMemo(() => jobNameIn(draft.text), [draft]);
   return (
@@ -13,7 +13,7 @@ export function EarlierDraft({ draft }: { draft: Draft }): JSX.Element {
       <button type="button" onClick={() => openDraft(draft)}>
         Restore
       </button>
-      <SteadyButton label="Discard" look="danger" onPress={() => discardDraft(draft)} />
+      <SteadyButton label="Discard" variant="danger" onPress={() => discardDraft(draft)} />
     </Notice>
   );
 }

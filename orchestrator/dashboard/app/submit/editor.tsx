@@ -1,21 +1,21 @@
 import type { JSX } from "preact";
 import { useRef } from "preact/hooks";
 import { Problem } from "../parts/notice.tsx";
-import type { Refusal } from "../state/refusal.ts";
+import type { ApiError } from "../state/api-error.ts";
 
 interface EditorProps {
   text: string;
-  /** It stays on the screen, however long the text is. */
-  problem: Refusal | undefined;
+  /** The validation error, which stays on the screen however long the text is. */
+  problem: ApiError | undefined;
   /** The text has changed since the problem was found. */
   isStale: boolean;
   isLocked: boolean;
   onChange(text: string): void;
-  /** The cause may lie outside the text, as a missing secret does. */
+  /** Repeats the check, because the cause may lie outside the text, as a missing secret does. */
   onCheckAgain(): void;
 }
 
-/** It grows with its text, so the numbers stay beside their lines. Tab leaves it, as in any form. */
+/** The editor grows with its text, so the line numbers stay aligned. Tab moves the focus, as in any form. */
 export function Editor({
   text,
   problem,

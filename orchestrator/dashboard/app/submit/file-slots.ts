@@ -48,7 +48,7 @@ export function fits(slot: FileSlot, fileName: string): boolean {
   return slot.kind === "file" || /\.(tgz|gz)$/i.test(fileName);
 }
 
-/** The text in which these slots name the file. Everything else stays as it was typed. */
+/** Rewrites these slots to name the file. The rest of the text stays as it was typed. */
 export function fill(text: string, slots: FileSlot[], fileName: string): string {
   const startOf = ({ node }: FileSlot): number => node.range?.[0] ?? 0;
   return slots
@@ -62,8 +62,8 @@ export function fill(text: string, slots: FileSlot[], fileName: string): string 
 }
 
 /**
- * The text in which a file takes the place of the stored content of the same name. If several different
- * contents have that name, the text stays as it is, and the user has to choose.
+ * Rewrites the job so that a file replaces the stored content of the same name. If several different
+ * contents have that name, the text is unchanged and the user has to choose.
  */
 export function withStoredReplaced(text: string, fileName: string): string {
   const slots = slotsIn(text);

@@ -1,12 +1,12 @@
 import type { DunlinError } from "../../../../core/base/errors.ts";
 import { checkUploadSize } from "../../../../core/model/uploads.ts";
+import { ApiError } from "../state/api-error.ts";
 import { type Draft, drafts, openDraft, revised, saveDraft } from "../state/draft.ts";
 import { libraries } from "../state/libraries.ts";
-import { Refusal } from "../state/refusal.ts";
 import { slotsIn, withStoredReplaced } from "./file-slots.ts";
 import { exampleJob, jobFor } from "./templates.ts";
 
-/** No job is larger, and an input need not be read. */
+/** A larger file can't be a job, so it is not read. */
 const JOB_BYTES_MAX = 8 * 1024 * 1024;
 
 export const isModule = ({ name }: File): boolean => /\.wasm$/i.test(name);
@@ -15,7 +15,7 @@ export const mayBeJob = ({ name, size }: File): boolean =>
   /\.(ya?ml|json)$/i.test(name) && size <= JOB_BYTES_MAX;
 
 /** Puts a job file in the editor, and attaches the other files to the draft. */
-export async function takeFiles(given: File[], shown: Draft): Promise<void> {
+export async function addFiles(given: File[], shown: Draft): Promise<void> {
   const job = await findJobFile(given, shown.text);
   // The user may have typed while the files were read.
   const draft = drafts.value.current ?? shown;
@@ -38,7 +38,7 @@ export async function openAsJob(file: File, draft: Draft): Promise<void> {
   openDraft(revised(draft, { text, files, isTyped: false }));
 }
 
-/** Inputs may be YAML or JSON too. The job is a file with tasks that the draft has no place for. */
+/** Inputs may be YAML or JSON too, so the job is a file that has tasks and is not an input of the draft. */
 async function findJobFile(
   files: File[],
   draft: string,
@@ -54,16 +54,16 @@ async function findJobFile(
 
 export async function readText(file: File): Promise<string> {
   const bytes = new Uint8Array(await read(file));
-  return refusing(() => libraries().decodeText(bytes, file.name)).replace(/\r\n?/g, "\n");
+  return withApiError(() => libraries().decodeText(bytes, file.name)).replace(/\r\n?/g, "\n");
 }
 
 /** Runs code that is shared with the server, and turns its error into one that a page can show. */
-function refusing<T>(action: () => T): T {
+function withApiError<T>(action: () => T): T {
   try {
     return action();
   } catch (error) {
     const { message, hint } = error as DunlinError;
-    throw new Refusal({ Message: message, Hint: hint });
+    throw new ApiError({ Message: message, Hint: hint });
   }
 }
 
@@ -71,18 +71,18 @@ function refusing<T>(action: () => T): T {
 export async function checkFiles(files: File[]): Promise<void> {
   const bytes = files.reduce((sum, { size }) => sum + size, 0);
   const subject = files.length === 1 ? `${files[0]?.name}` : "The set of files";
-  refusing(() => checkUploadSize(subject, bytes));
+  withApiError(() => checkUploadSize(subject, bytes));
   for (const file of files) {
     const start = new TextDecoder().decode(await read(file, 4));
     if (isModule(file) && start !== "\0asm")
-      throw new Refusal({
+      throw new ApiError({
         Message: `${file.name} is not a WebAssembly module`,
         Hint: "Remove it, or drop the right file.",
       });
   }
 }
 
-/** Copies in memory. When `fetch` itself fails to read a file, the failure looks like an outage. */
+/** Reads the files into memory first, because a read error inside `fetch` looks like a network error. */
 export function copiesOf(files: File[]): Promise<File[]> {
   return Promise.all(files.map(async (file) => new File([await read(file)], file.name)));
 }
@@ -90,7 +90,7 @@ export function copiesOf(files: File[]): Promise<File[]> {
 /** A browser refuses to read a file that has changed since it was chosen. */
 function read(file: File, bytesMax = Infinity): Promise<ArrayBuffer> {
   return (file.size > bytesMax ? file.slice(0, bytesMax) : file).arrayBuffer().catch(() => {
-    throw new Refusal({
+    throw new ApiError({
       Message: `${file.name} has changed since you chose it, or can't be read`,
       Hint: "Choose it again. To send a directory, pack it as a .tar.gz.",
     });

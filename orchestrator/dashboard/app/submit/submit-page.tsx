@@ -9,15 +9,15 @@ import { type Draft, drafts, newDraft, revised, saveDraft } from "../state/draft
 import { useLibraries } from "../state/libraries.ts";
 import { may } from "../state/session.ts";
 import { type Check, checkDraft } from "./check.ts";
+import { CheckResult, UnusedFile } from "./check-result.tsx";
 import { DryRun } from "./dry-run.tsx";
 import { EarlierDraft } from "./earlier-draft.tsx";
 import { Editor } from "./editor.tsx";
-import { takeFiles } from "./files.ts";
+import { addFiles } from "./files.ts";
 import { exampleJob } from "./templates.ts";
-import { type Answer, useAnswer } from "./use-answer.ts";
 import { useDrop } from "./use-drop.ts";
+import { type RequestState, useRequest } from "./use-request.ts";
 import { useSubmit } from "./use-submit.ts";
-import { UnusedFile, Verdict } from "./verdict.tsx";
 
 const CHECK_PAUSE_MS = 300;
 
@@ -32,17 +32,17 @@ function SubmitForm(): JSX.Element {
   const draft = current ?? example;
   const [dropped, setDropped] = useState<string>();
   const take = async (files: File[]): Promise<void> => {
-    await takeFiles(files, draft);
+    await addFiles(files, draft);
     setDropped(drafts.value.current?.revision);
   };
   const isDragging = useDrop(take);
-  const check = useAnswer(
+  const check = useRequest(
     draft.revision,
     CHECK_PAUSE_MS,
     may("submit") ? (signal) => checkDraft(draft, signal) : undefined,
   );
   const { submit, isBusy, problem } = useSubmit(draft);
-  // A dry run without an attached file would answer for another job than the user has in mind.
+  // A dry run that ignored an attached file would describe a different job than the user intends.
   const isValid = !check.isStale && check.value?.unused.length === 0;
 
   return (
@@ -75,7 +75,7 @@ function SubmitForm(): JSX.Element {
         </section>
         <div class="stack beside-editor">
           <div class={check.isStale ? "stack stale" : "stack"} inert={check.isStale}>
-            {check.value && <Verdict check={check.value} draft={draft} />}
+            {check.value && <CheckResult check={check.value} draft={draft} />}
             {check.value?.unused.map((file) => (
               <UnusedFile key={file.name} file={file} draft={draft} />
             ))}
@@ -83,8 +83,8 @@ function SubmitForm(): JSX.Element {
           {!check.isStale && !check.value?.conflict && <Problem of={problem} />}
           <SteadyButton
             label="Submit"
-            look="primary"
-            obstacle={obstacleIn(check)}
+            variant="primary"
+            disabledReason={disabledReasonOf(check)}
             isBusy={isBusy}
             onPress={() => check.value && submit(check.value)}
           />
@@ -96,7 +96,7 @@ function SubmitForm(): JSX.Element {
 }
 
 /** Why the draft can't be submitted, if it can't. */
-function obstacleIn({ value, problem, isStale }: Answer<Check>): string | undefined {
+function disabledReasonOf({ value, problem, isStale }: RequestState<Check>): string | undefined {
   if (!may("submit")) return "This needs the role submit";
   if (isStale) return "The job is being checked";
   if (problem) return problem.message;

@@ -1,8 +1,8 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
 /**
- * Takes files that are dropped anywhere, since the browser would leave the page for one that missed.
- * Says whether some are being dragged.
+ * Accepts files that are dropped anywhere on the page, because the browser would otherwise open them.
+ * Returns whether files are being dragged.
  */
 export function useDrop(take: (files: File[]) => void): boolean {
   const [isDragging, setDragging] = useState(false);

@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
 import type { SubmitReply } from "../../../../core/api/replies/index.ts";
+import { type ApiError, toApiError } from "../state/api-error.ts";
 import { basedOn, type Draft, discardDraft, drafts, saveDraft } from "../state/draft.ts";
-import { goTo, jobPath, place } from "../state/location.ts";
-import { type Refusal, refusalOf } from "../state/refusal.ts";
+import { currentUrl, goTo, jobPath } from "../state/location.ts";
 import { type Check, postJob } from "./check.ts";
 import { copiesOf } from "./files.ts";
 
@@ -10,17 +10,17 @@ interface Submitting {
   submit(check: Check): Promise<void>;
   isBusy: boolean;
   /** Why the draft, as it is now, was not submitted. */
-  problem?: Refusal;
+  problem?: ApiError;
 }
 
 /** Submits a draft, on the condition that it replaces exactly what its check showed. */
 export function useSubmit(draft: Draft): Submitting {
   const [isBusy, setBusy] = useState(false);
-  const [failure, setFailure] = useState<{ revision: string; problem: Refusal }>();
+  const [failure, setFailure] = useState<{ revision: string; problem: ApiError }>();
 
   async function submit({ Job, Replaces }: Check): Promise<void> {
     const expected = Replaces ?? { ID: undefined, Version: 0 };
-    const startedAt = place.value;
+    const startedAt = currentUrl.value;
     setBusy(true);
     setFailure(undefined);
     try {
@@ -29,9 +29,9 @@ export function useSubmit(draft: Draft): Submitting {
         headers: { "Idempotency-Key": draft.revision },
       });
       discardDraft(draft);
-      if (place.value === startedAt) goTo(jobPath(reply.JobID), reply.Warnings);
+      if (currentUrl.value === startedAt) goTo(jobPath(reply.JobID), reply.Warnings);
     } catch (error) {
-      const problem = refusalOf(error);
+      const problem = toApiError(error);
       let { revision } = draft;
       if (problem.body.Code === "ResourceInUse") {
         // The new revision is checked again, and that check shows the conflict.

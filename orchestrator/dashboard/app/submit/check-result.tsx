@@ -10,10 +10,10 @@ import { jobPath } from "../state/location.ts";
 import type { Check } from "./check.ts";
 import { fill, fits, slotsIn } from "./file-slots.ts";
 import { mayBeJob, openAsJob, readText } from "./files.ts";
-import { useAnswer } from "./use-answer.ts";
+import { useRequest } from "./use-request.ts";
 
-/** What submitting a valid job would do, and what stands in its way. */
-export function Verdict({ check, draft }: { check: Check; draft: Draft }): JSX.Element {
+/** Shows what submitting a valid job would do, and any conflict that prevents it. */
+export function CheckResult({ check, draft }: { check: Check; draft: Draft }): JSX.Element {
   const { Job, Replaces, Warnings, conflict, unused } = check;
   return (
     <>
@@ -37,7 +37,7 @@ export function Verdict({ check, draft }: { check: Check; draft: Draft }): JSX.E
 }
 
 function Replacement({ job, stored }: { job: JobSpec; stored: JobView }): JSX.Element {
-  const remarks = [
+  const notes = [
     job.Type !== stored.Type && `Its type changes from ${stored.Type} to ${job.Type}.`,
     // A move in the queue changes the priority without making a version.
     job.Priority !== stored.Priority &&
@@ -49,7 +49,7 @@ function Replacement({ job, stored }: { job: JobSpec; stored: JobView }): JSX.El
     <Notice
       tone="warn"
       title={`It replaces version ${stored.Version} of ${jobTitle(stored.ID, stored.Name)}`}
-      hint={remarks.filter(Boolean).join(" ")}
+      hint={notes.filter(Boolean).join(" ")}
     >
       <a href={jobPath(stored.ID)}>See that job</a>
     </Notice>
@@ -87,10 +87,10 @@ function Conflict({
   );
 }
 
-/** The job would run without this file, so the user has to give it a place or remove it. */
+/** The job would run without this file, so the user has to use the file in the job or remove it. */
 export function UnusedFile({ file, draft }: { file: File; draft: Draft }): JSX.Element {
   const slots = useMemo(() => slotsIn(draft.text), [draft.text]);
-  const { problem } = useAnswer(file, 0, mayBeJob(file) ? () => readText(file) : undefined);
+  const { problem } = useRequest(file, 0, mayBeJob(file) ? () => readText(file) : undefined);
   return (
     <>
       <Notice

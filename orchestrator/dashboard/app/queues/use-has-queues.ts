@@ -3,8 +3,8 @@ import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../../../core/model/queue.ts";
 import { call } from "../state/api.ts";
 import { useLive } from "../state/use-live.ts";
 
-/** Whether anyone has made a queue, a quota or a pool. Until then, there is nothing to look at. */
-export function useSharing(): boolean {
+/** Whether any queue, quota or pool has been configured. Until then, the Queues tab is hidden. */
+export function useHasQueues(): boolean {
   const { value } = useLive(
     "",
     (signal) => call<QueueListing>("queues", { signal }),
