@@ -36,10 +36,10 @@ export async function resultsOf(
   const isWanted = ({ version }: Job): boolean => allVersions || version === job.version;
   const isInRange = (atMs: number): boolean => atMs >= sinceMs && atMs < untilMs;
   const found = new Map<string, StoredResult>();
-  const add = async (version: Job, slotMs?: number): Promise<void> => {
+  const add = async (version: Job, scheduledMs?: number): Promise<void> => {
     for (const execution of await publishedBy(sources, version)) {
       const { id, nodeId, partition, createdAtMs } = execution;
-      const atMs = slotMs ?? execution.slotMs ?? createdAtMs;
+      const atMs = scheduledMs ?? execution.slotMs ?? createdAtMs;
       if (!isInRange(atMs) || (nodeIds.length > 0 && !nodeIds.includes(nodeId))) continue;
       const time = sortable(job.spec.Trigger ? atMs : 0);
       // A space sorts before every character of a name.
@@ -51,10 +51,10 @@ export async function resultsOf(
   for (const version of versions.filter(isWanted)) await add(version);
   const firesJobs = versions.some(({ spec }) => spec.Trigger && spec.Type !== "daemon");
   for (const run of firesJobs ? await records.jobsFiredBy(job) : []) {
-    const slotMs = Date.parse(run.spec.Tasks[0].Env.TRIGGER_TIME ?? "") || run.createdAtMs;
+    const scheduledMs = Date.parse(run.spec.Tasks[0].Env.TRIGGER_TIME ?? "") || run.createdAtMs;
     const parent = versions.findLast((each) => each.submittedSequence < run.createdSequence);
-    if (!isInRange(slotMs) || !(parent ? isWanted(parent) : allVersions)) continue;
-    for (const version of await records.versions(run)) await add(version, slotMs);
+    if (!isInRange(scheduledMs) || !(parent ? isWanted(parent) : allVersions)) continue;
+    for (const version of await records.versions(run)) await add(version, scheduledMs);
   }
   return [...found.values()].sort((a, b) => (a.key < b.key ? -1 : 1));
 }
