@@ -49,7 +49,8 @@ export interface Capabilities {
   siteBroker?: SiteBroker;
 }
 
-export interface TransferSettings extends IpfsSettings {
+/** What the operator configured. */
+export interface CapabilitySettings extends IpfsSettings, DockerSettings {
   /** CIDR ranges that jobs may make the node reach, beside public addresses. */
   allowedAddresses?: string[];
   outbound?: Outbound;
@@ -60,10 +61,6 @@ export interface TransferSettings extends IpfsSettings {
   stallMs?: number;
   /** How long an upload may go without progress. */
   uploadPatienceMs?: number;
-}
-
-/** What the operator configured. */
-export interface CapabilitySettings extends TransferSettings, DockerSettings {
   runnerCommand?: [string, ...string[]];
   /** Where /proc, /sys and /dev are. */
   systemRoot?: string;
@@ -88,7 +85,7 @@ export async function openCapabilities(
   settings: CapabilitySettings,
   { uplink, directory, store, policy, cacheBytes, kept, disk, cleanup }: Dependencies,
 ): Promise<Capabilities> {
-  const { clock, random, logger } = uplink;
+  const { clock, logger } = uplink;
   const { stallMs = DEFAULT_STALL_MS, outbound, runnerCommand } = settings;
   const likelyMs = (): number => likelyTimeMs(clock.wallMs(), uplink.clockSkewMs());
   const account: S3Account = { ...settings.s3, clock: new SigningClock(likelyMs) };
@@ -115,9 +112,7 @@ export async function openCapabilities(
   const docker = cleanup.add(
     new DockerEngine({
       ...settings,
-      clock,
-      random,
-      logger,
+      ...uplink,
       directory,
       store,
       addresses,
@@ -127,6 +122,10 @@ export async function openCapabilities(
     }),
   );
   await docker.start();
+  const containerCores = (): number => docker.reservedCores;
+  const wasm = cleanup.add(
+    new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores }),
+  );
   const local = localSource(policy);
   const urlDownload = urlSource(fetcher, vetted, clock);
   return {
@@ -136,19 +135,7 @@ export async function openCapabilities(
     retained,
     likelyMs,
     siteBroker,
-    engines: {
-      wasm: cleanup.add(
-        new WasmEngine({
-          clock,
-          logger,
-          cache,
-          ports,
-          runnerCommand,
-          containerCores: () => docker.reservedCores,
-        }),
-      ),
-      docker,
-    },
+    engines: { wasm, docker },
     sources: {
       inline: inlineSource(cache),
       localDirectory: local,

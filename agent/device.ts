@@ -130,7 +130,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
 
 /** Starts the agent with one name and key. `onNewIdentity` is called when either must change. */
 function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): Promise<Device> {
-  const { clock, random, logger, upgrades, addresses, outbound } = options;
+  const { clock, random, logger, upgrades } = options;
   const platform: Platform = { clock, random, logger };
   return Cleanup.build(async (cleanup) => {
     await makePrivateDirectory(options.directory);
@@ -170,12 +170,8 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       clockSkewMs,
       redact: (text) => agent?.redact(text) ?? text,
     };
-    const defaultBytes = await defaultStorageBytes(directory);
-    const {
-      cacheBytes = defaultBytes,
-      keepBytes = defaultBytes,
-      queueBytes = defaultBytes,
-    } = options;
+    const budget = await defaultStorageBytes(directory);
+    const { cacheBytes = budget, keepBytes = budget, queueBytes = budget } = options;
     const kept = new KeptResults(join(directory, KEPT_DIRECTORY), keepBytes, logger);
     const capabilities = await openCapabilities(options, {
       uplink,
@@ -223,16 +219,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
 
     const onExpelled = (): void => agent?.stopAll();
     const checkIn = cleanup.add(
-      new CheckIn({
-        ...platform,
-        directory,
-        identity,
-        info,
-        addresses,
-        outbound,
-        onExpelled,
-        onNewIdentity,
-      }),
+      new CheckIn({ ...options, directory, identity, info, onExpelled, onNewIdentity }),
     );
     const callbacks = hasProbes(options)
       ? cleanup.add(await CallbackServer.start(store, logger))

@@ -1,9 +1,10 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
-import { causeOf, codeOf, DunlinError, messageOf } from "../../core/base/errors.ts";
+import { causeOf, codeOf, DunlinError } from "../../core/base/errors.ts";
 import { splitGrant } from "../../core/model/net/grant.ts";
 import { PathPolicy } from "../sources/path-policy.ts";
 import { type Finding, ok, problem, warning } from "./finding.ts";
+import { codeOrMessageOf } from "./reach.ts";
 
 /** Whether jobs could use what one `--allow-path` grants. */
 export async function checkAllowedPath(grant: string, secretsDirectory: string): Promise<Finding> {
@@ -12,11 +13,8 @@ export async function checkAllowedPath(grant: string, secretsDirectory: string):
     policy = await PathPolicy.create([grant], secretsDirectory);
   } catch (error) {
     if (error instanceof DunlinError) return problem(error.message, error.hint);
-    const message = `${grant} can't be resolved (${codeOf(error) ?? messageOf(error)})`;
-    return problem(
-      message,
-      "Correct --allow-path, or give the agent's user access to its parents.",
-    );
+    const message = `${grant} can't be resolved (${codeOrMessageOf(error)})`;
+    return problem(message, "Correct --allow-path, or let the agent's user enter its parents.");
   }
   const { isWritable } = splitGrant(grant);
   const path = policy.describe().join().replace(/:rw$/, "");

@@ -166,11 +166,10 @@ export class HttpsBlobClient implements BlobClient {
   }
 
   #commit(upload: UploadRef, query: string, signal: AbortSignal): Promise<UploadState> {
-    const path = `${uploadPath(upload)}/commit?${query}`;
-    return this.#keepTrying(signal, () => this.#https.json({ method: "POST", path, signal }));
+    return this.#post(`${uploadPath(upload)}/commit?${query}`, undefined, signal);
   }
 
-  #post<T>(path: string, content: object, signal: AbortSignal): Promise<T> {
+  #post<T>(path: string, content: object | undefined, signal: AbortSignal): Promise<T> {
     const body = JSON.stringify(content);
     return this.#keepTrying(signal, () => this.#https.json({ method: "POST", path, body, signal }));
   }
