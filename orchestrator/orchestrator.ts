@@ -16,7 +16,7 @@ import { Notifier, type WebhookSettings } from "./notifications/notifier.ts";
 import { Outages } from "./notifications/outages.ts";
 import type { Moment } from "./scheduler/plan/evaluation.ts";
 import { Secrets } from "./secrets/secrets.ts";
-import { FollowUps } from "./state/deadline-timers.ts";
+import { DeadlineTimers } from "./state/deadline-timers.ts";
 import { FORMAT_VERSION, keys, type Watermark } from "./state/layout.ts";
 import { LiveState } from "./state/live-state.ts";
 import { loadState } from "./state/load-state.ts";
@@ -91,7 +91,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     httpsUrls: options.httpsUrls,
   });
   const nodeRegistry = new NodeRegistry(writer, fleet);
-  const followUps = new FollowUps(writer, clock, now);
+  const deadlineTimers = new DeadlineTimers(writer, clock, now);
   const watchers = new Watchers(clock);
   writer.onCommit(({ plans, isReload }) => {
     if (isReload) watchers.notifyAll();
@@ -117,7 +117,7 @@ export async function startOrchestrator(options: OrchestratorOptions): Promise<O
     offlineAfterMs: options.offlineAfterMs,
   });
   const close = async (): Promise<void> => {
-    followUps.close();
+    deadlineTimers.close();
     outages.close();
     upgrades.close();
     notifier.close();

@@ -10,7 +10,7 @@ import {
   queueOf,
 } from "../../core/model/queue.ts";
 import type { Move } from "../scheduler/plan/evaluation.ts";
-import { isSameLine, rankOf } from "../scheduler/plan/waiting-queue.ts";
+import { hasSameQueueAndPool, rankOf } from "../scheduler/plan/waiting-queue.ts";
 import { canBeEvicted } from "../scheduler/sharing/victims.ts";
 import { audit } from "../state/audit.ts";
 import type { StateView } from "../state/live-state.ts";
@@ -159,7 +159,7 @@ function checkNeighbours({ waiting }: StateView, job: Job, anchor: Job): void {
       `${shortId(placed.id)} is not waiting for capacity`,
       hint,
     );
-  if (!isSameLine(job, anchor))
+  if (!hasSameQueueAndPool(job, anchor))
     throw invalid(
       "The two jobs are in different queues or pools",
       "Between queues, their weights decide.",

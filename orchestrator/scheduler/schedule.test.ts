@@ -14,7 +14,7 @@ const summary = ({ executions }) =>
   );
 const jobIn = ({ jobs }) => jobs[0]?.after;
 
-test("the same question gets the same plan, and changes nothing", () => {
+test("the same evaluation gets the same plan, and changes nothing", () => {
   const { state, now, submission } = bench({ a: {}, b: {} });
   const evaluation = { id: "0badcafe-1", cause: submission("j", 1, { Count: 3 }) };
   const plan = schedule(state, evaluation, now);
@@ -60,7 +60,7 @@ test("a node takes no more executions than its limit, however small they are", (
   expect(submit("j", "1m", { Count: 3 }).executions).toHaveLength(2);
 });
 
-test("one plan ends a job and gives its room to the first in line, ahead of its own next partition", () => {
+test("one plan ends a job and gives its capacity to the first in line, ahead of its own next partition", () => {
   const { submit, finish } = bench({ a: {} });
   const [running] = submit("many", 1, { Count: 2 }).executions;
   submit("big", 1, { Priority: 1 });
@@ -73,7 +73,7 @@ test("one plan ends a job and gives its room to the first in line, ahead of its 
   ]);
 });
 
-test("freed room does not read the jobs that it can't hold", () => {
+test("freed capacity does not make the scheduler read jobs that can't use it", () => {
   const { state, submit, finish } = bench({ a: {} });
   const [running] = submit("running", 1).executions;
   for (let n = 0; n < 500; n++) submit(`waiting-${n}`, 1);
@@ -84,7 +84,7 @@ test("freed room does not read the jobs that it can't hold", () => {
   expect([...read]).toEqual(["running", "waiting-0", "waiting-1"]);
 });
 
-test("room on a node does not read the jobs that it has declined", () => {
+test("capacity on a node does not make the scheduler read jobs that the node has declined", () => {
   const { state, submit, report } = bench({ holder: { labels: { data: "yes" } }, idle: {} });
   submit("running", 1, { Constraints: [{ Key: "data", Operator: "exists" }] });
   const decline = (jobId) =>
@@ -107,7 +107,7 @@ test("a node that allows no writable path is not asked to bid on one", () => {
   });
 });
 
-test("bids hold room; the first with nothing to fetch wins, and the others give it back", () => {
+test("bids hold capacity; the first with nothing to fetch wins, and the others give it back", () => {
   const { state, submit, report } = bench({ a: {}, b: {}, c: {}, d: {} });
   const asked = submit("j", 1, {}, ON_HOST);
   expect(summary(asked)).toEqual(["j/0 a AskedForBid", "j/0 b AskedForBid", "j/0 c AskedForBid"]);
@@ -124,7 +124,7 @@ test("bids hold room; the first with nothing to fetch wins, and the others give 
   expect(state.usage("c").executions).toBe(0);
 });
 
-test("a passing refusal is asked again after a backoff, and a lasting one only once the node has changed", () => {
+test("a temporary refusal is asked again after a backoff, and a permanent one only once the node has changed", () => {
   const { submit, report, wait, apply } = bench({ a: {} });
   const [first] = submit("j", 1, {}, { Timeouts: { QueueTimeout: 600 } }).executions;
   expect(

@@ -15,56 +15,53 @@ import { catchUp, conflictsWithDeferred, deferEvaluationOf } from "./plan/defer.
 import { Draft } from "./plan/draft.ts";
 import type { Cause, Evaluation, Moment, Plan } from "./plan/evaluation.ts";
 import type { Snapshot } from "./plan/snapshot.ts";
-import { steerRollout } from "./rollout/rollout.ts";
+import { applyRolloutAction } from "./rollout/rollout.ts";
 import { exposeToPreemption, preemptJob } from "./sharing/preemption.ts";
 
-/** Claims can undo each other. Without them each round only uses up room or jobs, so every plan ends. */
-const ROUNDS_WITH_CLAIMS_MAX = 32;
+/** Reservations can undo each other. Rounds without them only use up capacity, so every plan ends. */
+const ROUNDS_WITH_RESERVATIONS_MAX = 32;
 
-/** Decides what follows from one event. Pure: the same arguments give the same plan. */
+/** Decides what follows from one event. The same arguments always give the same plan. */
 export function schedule(snapshot: Snapshot, evaluation: Evaluation, now: Moment): Plan {
   const { id, cause } = evaluation;
   if (cause.type !== "job-due" || !snapshot.deferred.jobIds.has(cause.jobId)) {
-    const hasty = new Draft(snapshot, id, now);
-    const plan = decide(hasty, evaluation);
-    if (!conflictsWithDeferred(hasty, plan)) return plan;
+    const fast = new Draft(snapshot, id, now);
+    const plan = decide(fast, evaluation);
+    if (!conflictsWithDeferred(fast, plan)) return plan;
   }
-  const thorough = new Draft(snapshot, id, now);
-  thorough.mayPostpone = false;
-  catchUp(thorough);
-  return decide(thorough, evaluation);
+  const full = new Draft(snapshot, id, now);
+  full.mayDefer = false;
+  catchUp(full);
+  return decide(full, evaluation);
 }
 
-/**
- * Takes in what happened, ends whatever is over, and only then hands out room, so that room goes
- * to the job that is first in line and not to the job that gave it up.
- */
+/** Expiry runs before allocation, so freed capacity goes to the first job in line, not to its last user. */
 function decide(draft: Draft, { cause, by }: Evaluation): Plan {
-  for (const jobId of takeIn(draft, cause)) {
+  for (const jobId of applyCause(draft, cause)) {
     const job = draft.liveJob(jobId);
-    const isPostponed = job && "nodeId" in cause && deferEvaluationOf(draft, job, cause.nodeId);
-    if (!isPostponed) draft.touch(jobId);
+    const isDeferred = job && "nodeId" in cause && deferEvaluationOf(draft, job, cause.nodeId);
+    if (!isDeferred) draft.touch(jobId);
   }
   if (by !== undefined) draft.attribute(by);
 
-  // A job that gives up frees room, one that preempts touches others, and a run that ends may let the next begin.
-  const counted = new Set<string>();
+  // A round can cause another: an ended job frees capacity or wakes its parent, and preemption touches jobs.
+  const notified = new Set<string>();
   let rounds = 0;
   do {
-    draft.takesReservations = ++rounds <= ROUNDS_WITH_CLAIMS_MAX;
+    draft.takesReservations = ++rounds <= ROUNDS_WITH_RESERVATIONS_MAX;
     const touched = draft.takeTouched();
     for (const jobId of touched) expireJob(draft, jobId);
     allocate(draft, draft.takeFreedCapacity(), touched);
-    for (const job of draft.endedJobs().filter(({ id, firedBy }) => firedBy && !counted.has(id))) {
-      counted.add(job.id);
+    for (const job of draft.endedJobs().filter(({ id, firedBy }) => firedBy && !notified.has(id))) {
+      notified.add(job.id);
       notifyParent(draft, job);
     }
-  } while (draft.hasLooseEnds);
+  } while (draft.hasPendingWork);
   return draft.toPlan();
 }
 
-/** Records the cause's facts, and names the jobs that they touch. */
-function takeIn(draft: Draft, cause: Cause): string[] {
+/** Records the event in the draft, and returns the IDs of the jobs that it affects. */
+function applyCause(draft: Draft, cause: Cause): string[] {
   switch (cause.type) {
     case "job-submitted":
       submitJob(draft, cause);
@@ -90,7 +87,7 @@ function takeIn(draft: Draft, cause: Cause): string[] {
       draft.markCapacityFreed(cause.nodeId);
       return [];
     case "rollout-steered":
-      steerRollout(draft, cause);
+      applyRolloutAction(draft, cause);
       return [cause.jobId];
     case "node-arranged":
       return updateNodeOverrides(draft, cause);
@@ -111,10 +108,10 @@ function takeIn(draft: Draft, cause: Cause): string[] {
     case "node-disconnected":
       return jobsAffectedBy(draft, cause.nodeId);
     case "node-reported": {
-      const isDrained = draft.node(cause.nodeId)?.node.arrangement?.drainBySteadyMs !== undefined;
+      const isDraining = draft.node(cause.nodeId)?.node.arrangement?.drainBySteadyMs !== undefined;
       return [
         ...applyReports(draft, cause),
-        ...(isDrained ? jobsAffectedBy(draft, cause.nodeId) : []),
+        ...(isDraining ? jobsAffectedBy(draft, cause.nodeId) : []),
       ];
     }
   }

@@ -12,7 +12,7 @@ const SAVE_DELAY_MS = 1000;
  * Detects lost commits, because LevelDB silently drops damaged records of its log. A gap leaves an extra
  * commit key. A lost tail leaves the store behind the count file, which is updated within a second.
  */
-export class LossGuard {
+export class CommitCheck {
   readonly #directory: string;
   readonly #store: Store;
   readonly #saveAlarm: Alarm;

@@ -7,7 +7,7 @@ import type { Writer } from "./writer.ts";
 export const SHARE_REVIEW_MS = 30_000;
 
 /** Keeps one timer for each job that has a deadline, so that nothing needs to poll. */
-export class FollowUps {
+export class DeadlineTimers {
   readonly #writer: Writer;
   readonly #clock: Clock;
   readonly #now: () => Moment;
@@ -31,10 +31,10 @@ export class FollowUps {
     for (const jobId of this.#timers.keys()) this.#clear(jobId);
   }
 
-  #updateTimers({ followUps, postponed, jobs }: Plan): void {
+  #updateTimers({ followUps, deferrals, jobs }: Plan): void {
     const nowMs = this.#now().steadyMs;
     for (const { jobId, dueSteadyMs } of followUps) this.#set(jobId, dueSteadyMs - nowMs);
-    for (const { jobId, delayMs } of postponed)
+    for (const { jobId, delayMs } of deferrals)
       if (nowMs + delayMs < (this.#timers.get(jobId)?.dueMs ?? Number.POSITIVE_INFINITY))
         this.#set(jobId, delayMs);
     for (const { after } of jobs) if (hasEnded(after.state)) this.#clear(after.id);

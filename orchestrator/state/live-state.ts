@@ -176,7 +176,7 @@ export class LiveState implements StateView {
     const { sequence, steadyMs, nodes, removedNodeIds, jobs, executions, followUps } = plan;
     this.onChange(plan);
     if (plan.hasCaughtUp) this.deferred = new DeferredEvaluations();
-    for (const postponement of plan.postponed) this.deferred.add(postponement);
+    for (const deferral of plan.deferrals) this.deferred.add(deferral);
     this.#steadyMs = steadyMs;
     this.sequence = sequence;
     this.endedCount += endedIn(jobs).length;

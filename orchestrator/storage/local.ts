@@ -11,7 +11,7 @@ import { DiskBackend } from "../blobs/backend.ts";
 import { BlobStore } from "../blobs/blob-store.ts";
 import { DiskBudget } from "../blobs/disk-budget.ts";
 import type { ServerOptions } from "../server-options.ts";
-import { LossGuard } from "../state/commit-check.ts";
+import { CommitCheck } from "../state/commit-check.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { StoreReserve } from "./store-reserve.ts";
 import { SHARED_MARK, type Term } from "./term.ts";
@@ -46,8 +46,8 @@ function open(options: ServerOptions): Promise<Term> {
     const level = await withSpace(freeSome, () => openLevelStore(path));
     const store = cleanup.add(drawingOnReserve(level, freeSome));
     await checkFormat(store, FORMAT_VERSION);
-    const lossGuard = cleanup.add(new LossGuard(path, store, clock));
-    await lossGuard.check({ acceptsLoss: acceptLoss });
+    const commitCheck = cleanup.add(new CommitCheck(path, store, clock));
+    await commitCheck.check({ acceptsLoss: acceptLoss });
     if ((await store.list({ prefix: keys.node(), limit: 1 })).length > 0)
       await requireKeys(directory);
     const authority = await withSpace(freeSome, () =>
@@ -61,7 +61,7 @@ function open(options: ServerOptions): Promise<Term> {
       authority,
       budget,
       blobs,
-      onCommit: () => lossGuard.onCommit(),
+      onCommit: () => commitCheck.onCommit(),
     };
   });
 }

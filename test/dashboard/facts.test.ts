@@ -86,7 +86,7 @@ describe.runIf(hasChromium())("what pages say", () => {
     await api.reaches(await api.submit(sleeper(1, { JobSet: "shares" })), "Running");
     const small = await api.submit(sleeper(1, { JobSet: "shares" }));
     await api.ok("DELETE", `jobs/${leaving}`);
-    expect((await api.state(small)).Message).toContain(`keeps its room for ${wide.slice(0, 10)}`);
+    expect((await api.state(small)).Message).toContain(`is reserved for ${wide.slice(0, 10)}`);
     await textOf(card(page, "Pool default")).toMatch(/ 50% used.* 2 waiting/);
     await api.ok("DELETE", "job-sets/shares");
     const { Pools } = await api.get("queues");

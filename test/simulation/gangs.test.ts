@@ -24,7 +24,7 @@ test("it holds nothing until all fit, and two that each need most of the fleet t
     await submitted(fleet, workers(2, { ms: MINUTE })),
   ];
   expect(ids.flatMap((id) => fleet.executions(id))).toEqual([]);
-  expect(fleet.job(ids[0]).message).toContain("no room for 2 members at once");
+  expect(fleet.job(ids[0]).message).toContain("no capacity for 2 members at once");
   for (const counts of [
     [2, 0],
     [0, 2],

@@ -234,7 +234,7 @@ describe("backfill", () => {
     const small = await fleet.submit({ Count: 9, CPU: 0.25, ms: FOR_EVER });
     await fleet.time.advance(SECOND);
     expect(fleet.running(small)).toHaveLength(6);
-    expect(fleet.job(small).message).toContain(`keeps its room for ${large.slice(0, 10)}`);
+    expect(fleet.job(small).message).toContain(`is reserved for ${large.slice(0, 10)}`);
     fleet.orchestrator.jobs.stop(large, "Stopped");
     await fleet.time.advance(SECOND);
     expect(fleet.running(small)).toHaveLength(9);
@@ -317,7 +317,7 @@ test("a claim is given up as soon as a quota rules it out", async () => {
   await fleet.submit({ ms: FOR_EVER });
   await fleet.time.advance(20 * SECOND);
   const small = await fleet.submit({ ms: FOR_EVER });
-  expect(fleet.job(small).message).toContain("keeps its room");
+  expect(fleet.job(small).message).toContain("is reserved for");
   await fleet.setQueue("a", { quota: { CPU: 0 } });
   await fleet.time.advance(SECOND);
   expect(fleet.running(small)).toHaveLength(1);

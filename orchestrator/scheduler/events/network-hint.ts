@@ -16,10 +16,7 @@ const POSSIBLE_SYMPTOMS: readonly string[] = [
   "ExecutionTimeout",
 ] satisfies FailureCode[];
 
-/**
- * Adds to the hint of a failure that the lack of a network could explain.
- * The orchestrator does this, so that it holds for every engine and every version of the agent.
- */
+/** Extends the hint of a failure that a missing network could explain, for every engine and agent version. */
 export function withNetworkHint(draft: Draft, execution: Execution, outcome: Outcome): Outcome {
   const { failure, receipt } = outcome;
   // A run that was denied a host has a receipt, and its hint already names the exact setting.

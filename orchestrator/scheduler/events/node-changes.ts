@@ -9,11 +9,11 @@ import {
   withLabels,
 } from "../../../core/model/node.ts";
 import { poolOf } from "../../../core/model/queue.ts";
-import { cancelExecutions } from "../job/lifecycle.ts";
+import { cancelExecutions, failExecution } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
-import type { Cause } from "../plan/evaluation.ts";
+import type { CauseOf } from "../plan/evaluation.ts";
 
-/** The jobs to look at when a node comes, goes or changes. */
+/** The jobs to evaluate when a node connects, disconnects or changes. */
 export function jobsAffectedBy({ snapshot }: Draft, nodeId: string): string[] {
   return [
     ...[...snapshot.executionsOn(nodeId)].map(({ jobId }) => jobId),
@@ -22,16 +22,10 @@ export function jobsAffectedBy({ snapshot }: Draft, nodeId: string): string[] {
   ];
 }
 
-/** Takes in a node's hello, and names the jobs that it touches. */
+/** Applies a node's hello, and returns the IDs of the jobs that it affects. */
 export function connectNode(
   draft: Draft,
-  {
-    nodeId,
-    incarnation,
-    info: own,
-    holding = [],
-    runs = {},
-  }: Extract<Cause, { type: "node-connected" }>,
+  { nodeId, incarnation, info: own, holding = [], runs = {} }: CauseOf<"node-connected">,
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
@@ -41,15 +35,15 @@ export function connectNode(
   const ownLabels = info === own ? undefined : own.labels;
   if (!isDeepStrictEqual([info, ownLabels], [before.info, before.ownLabels])) {
     node = { ...node, info, ownLabels, infoRevision: before.infoRevision + 1 };
-    touched.push(...jobsLeftBehind(draft, before.info, info));
+    touched.push(...jobsLosingNode(draft, before.info, info));
   }
   if (incarnation !== before.incarnation) {
     node = { ...node, incarnation, previousIncarnation: before.incarnation, reportsAcked: 0 };
-    failWork(draft, nodeId, forgottenBy(nodeId, "Its store was deleted or replaced."));
+    failPlacedOn(draft, nodeId, forgottenBy(nodeId, "Its store was deleted or replaced."));
   } else if (before.isRestored) {
     const hint = "It ended after the backup that was restored had been made.";
-    failWork(draft, nodeId, forgottenBy(nodeId, hint), holding);
-    catchUpWith(draft, nodeId, runs);
+    failPlacedOn(draft, nodeId, forgottenBy(nodeId, hint), holding);
+    restoreRunNumbers(draft, nodeId, runs);
   }
   if (before.isRestored) node = { ...node, isRestored: undefined };
   if (node !== before) draft.putNode(node);
@@ -60,15 +54,15 @@ export function connectNode(
 
 export function updateNodeOverrides(
   draft: Draft,
-  { nodeId, arrangement: overrides }: Extract<Cause, { type: "node-arranged" }>,
+  { nodeId, arrangement: overrides }: CauseOf<"node-arranged">,
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
-  const node = { ...arranged(before, overrides), infoRevision: before.infoRevision + 1 };
+  const node = { ...withOverrides(before, overrides), infoRevision: before.infoRevision + 1 };
   draft.putNode(node);
   moveUsageToPool(draft, node);
   draft.markCapacityFreed(nodeId);
-  return [...jobsAffectedBy(draft, nodeId), ...jobsLeftBehind(draft, before.info)];
+  return [...jobsAffectedBy(draft, nodeId), ...jobsLosingNode(draft, before.info)];
 }
 
 /** A node takes its capacity to its new pool, so the work that uses that capacity must count there too. */
@@ -78,7 +72,7 @@ function moveUsageToPool(draft: Draft, { id, info }: Node): void {
     if (execution.pool !== pool) draft.updateExecution(execution, { pool });
 }
 
-function arranged(node: Node, overrides: NodeOverrides | undefined): Node {
+function withOverrides(node: Node, overrides: NodeOverrides | undefined): Node {
   const own = { ...node.info, labels: node.ownLabels ?? node.info.labels };
   return {
     ...node,
@@ -90,42 +84,42 @@ function arranged(node: Node, overrides: NodeOverrides | undefined): Node {
 
 export function setMembership(
   draft: Draft,
-  { nodeId, membership }: Extract<Cause, { type: "node-judged" }>,
+  { nodeId, membership }: CauseOf<"node-judged">,
 ): string[] {
   const node = draft.node(nodeId)?.node;
   if (!node) return [];
   draft.putNode({ ...node, membership, infoRevision: node.infoRevision + 1 });
   return membership === "APPROVED"
     ? jobsAffectedBy(draft, nodeId)
-    : giveUpOn(draft, node, "rejected");
+    : endWorkOn(draft, node, "rejected");
 }
 
 export function removeNode(
   draft: Draft,
-  { nodeId, how, successor }: Extract<Cause, { type: "node-removed" }>,
+  { nodeId, how, successor }: CauseOf<"node-removed">,
 ): string[] {
   const node = draft.node(nodeId)?.node;
   if (!node) return [];
   if (successor)
     draft.putNode({
-      ...arranged(successor, node.arrangement),
+      ...withOverrides(successor, node.arrangement),
       id: nodeId,
       namedSteadyMs: draft.now.steadyMs,
       infoRevision: node.infoRevision + 1,
     });
   else draft.removeNode(nodeId);
-  return giveUpOn(draft, node, how);
+  return endWorkOn(draft, node, how);
 }
 
-function giveUpOn(draft: Draft, { id, info }: Node, how: string): string[] {
+function endWorkOn(draft: Draft, { id, info }: Node, how: string): string[] {
   const message = `${id} was ${how}`;
-  failWork(draft, id, failure("NodeLost", message, "See who did that with `dunlin audit`."));
+  failPlacedOn(draft, id, failure("NodeLost", message, "See who did that with `dunlin audit`."));
   cancelExecutions(draft, [...draft.snapshot.executionsOn(id)].filter(isBidding), message);
-  return [...jobsAffectedBy(draft, id), ...jobsLeftBehind(draft, info)];
+  return [...jobsAffectedBy(draft, id), ...jobsLosingNode(draft, info)];
 }
 
-/** Waiting jobs that the node could once have run. They may now have nothing to wait for. */
-function jobsLeftBehind(draft: Draft, before: NodeInfo, after?: NodeInfo): string[] {
+/** The waiting jobs that the node could run before it changed. They may now have no node to wait for. */
+function jobsLosingNode(draft: Draft, before: NodeInfo, after?: NodeInfo): string[] {
   const isLost = (needs: Needs): boolean =>
     !whyUnfit(needs, before) && (!after || whyUnfit(needs, after) !== undefined);
   return [...draft.snapshot.waiting.lanes()].flatMap(({ needs, jobs }) =>
@@ -133,13 +127,13 @@ function jobsLeftBehind(draft: Draft, before: NodeInfo, after?: NodeInfo): strin
   );
 }
 
-/** A node can't know what it had started of what it has forgotten, so it must not be told to again. */
+/** A node can't tell whether it had started an execution that it has no record of, so the execution fails. */
 function forgottenBy(nodeId: string, hint: string): Failure {
   return failure("Interrupted", `${nodeId} came back without its record of this execution`, hint);
 }
 
-/** The reports of runs that started after a backup are not sent again. */
-function catchUpWith(draft: Draft, nodeId: string, runs: Record<string, number>): void {
+/** Takes run numbers from the hello, because reports that followed a restored backup are not sent again. */
+function restoreRunNumbers(draft: Draft, nodeId: string, runs: Record<string, number>): void {
   for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced)) {
     const run = runs[execution.id] ?? 0;
     if (run > execution.run)
@@ -147,9 +141,12 @@ function catchUpWith(draft: Draft, nodeId: string, runs: Record<string, number>)
   }
 }
 
-function failWork(draft: Draft, nodeId: string, cause: Failure, spared: string[] = []): void {
-  for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced)) {
-    if (spared.includes(execution.id)) continue;
-    draft.updateExecution(execution, { state: "Failed", message: cause.message, failure: cause });
-  }
+function failPlacedOn(
+  draft: Draft,
+  nodeId: string,
+  cause: Failure,
+  exceptIds: string[] = [],
+): void {
+  for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced))
+    if (!exceptIds.includes(execution.id)) failExecution(draft, execution, cause);
 }

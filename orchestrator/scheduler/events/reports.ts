@@ -8,22 +8,22 @@ import { slotOf } from "../../../core/model/slots.ts";
 import { describeImage } from "../../../core/model/task/image.ts";
 import { declineForFeatures } from "../feasibility/missing-features.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
-import { declining } from "../placement/held-bids.ts";
+import { declinedChange } from "../placement/held-bids.ts";
 import type { Draft } from "../plan/draft.ts";
-import type { Cause } from "../plan/evaluation.ts";
+import type { CauseOf } from "../plan/evaluation.ts";
 import { adoptSuccessor, expectSuccessor, recordFiring } from "../rollout/local-restarts.ts";
 import { rolloutOf } from "../rollout/monitoring.ts";
 import { retirePredecessors } from "../rollout/replacement.ts";
 import { baselineOf } from "../rollout/trigger-stats.ts";
 import { preemptedMessage } from "../sharing/preemption.ts";
-import { isRoutine } from "./ignorable-reports.ts";
+import { isIgnorable } from "./ignorable-reports.ts";
 import { withNetworkHint } from "./network-hint.ts";
-import { noteResolvedTag } from "./resolved-tags.ts";
+import { recordResolvedTag } from "./resolved-tags.ts";
 
-/** Takes in a node's reports, and names the jobs that they touch. */
+/** Applies a node's reports, and returns the IDs of the jobs that need an evaluation. */
 export function applyReports(
   draft: Draft,
-  { nodeId, reports, acked, ended }: Extract<Cause, { type: "node-reported" }>,
+  { nodeId, reports, acked, ended }: CauseOf<"node-reported">,
 ): string[] {
   const node = draft.node(nodeId)?.node;
   if (!node) return [];
@@ -43,20 +43,20 @@ export function applyReports(
       return [];
     }
     const change = isLive(execution)
-      ? progress(draft, execution, report)
+      ? changeFrom(draft, execution, report)
       : applyLateReport(draft, execution, report);
     if (change) draft.updateExecution(execution, change);
-    if (execution.firedBy) return change ? noteRun(draft, execution, change) : [];
+    if (execution.firedBy) return change ? recordRunOutcome(draft, execution, change) : [];
     if (change && report.type === "started") retirePredecessors(draft, execution);
     const hasEnded = report.type === "finished" && report.outcome.failure?.code !== "Preempted";
     if (hasEnded && isPlaced(execution) && change)
       expectSuccessor(draft, { ...execution, ...change });
-    return change?.state && !isRoutine(draft, execution, report) ? [execution.jobId] : [];
+    return change?.state && !isIgnorable(draft, execution, report) ? [execution.jobId] : [];
   });
 }
 
-/** What a report changes. One that does not fit the execution's state changes nothing. */
-function progress(
+/** The change that a report makes to a live execution, or nothing if it does not fit the execution's state. */
+function changeFrom(
   draft: Draft,
   execution: Execution,
   report: Exclude<Report, { type: "restarted" | "fired" }>,
@@ -75,10 +75,11 @@ function progress(
     return state === "AskedForBid" ? { state: "BidHeld", message } : undefined;
   }
   if (report.type === "declined") {
-    return execution.run > 0 ? undefined : declining(draft, execution, report.refusal);
+    return execution.run > 0 ? undefined : declinedChange(draft, execution, report.refusal);
   }
   const { run } = report;
   if (!isPlaced(execution) || run < execution.run) return undefined;
+  const job = draft.liveJob(execution.jobId);
   switch (report.type) {
     case "started": {
       const again = run > 1 ? ` again, after a restart (run ${run})` : "";
@@ -95,15 +96,14 @@ function progress(
       };
     }
     case "healthy":
-      return draft.liveJob(execution.jobId)?.spec.Gang
+      return job && traitsOf(job.spec).isAllOrNothing
         ? { isHealthy: true }
-        : { state, run, ...health(draft, execution, report) };
+        : { state, run, ...healthyChange(draft, execution, report) };
     case "idle":
       return { state, run, awaitsRun: true, message: `Running on ${nodeId}, with no run yet` };
     case "failing": {
-      const job = draft.liveJob(execution.jobId);
-      const isJudged = job && rolloutOf(job) && isUpToDate(job, execution);
-      return isJudged ? { state, run, failingBecause: report.message } : undefined;
+      const isWatched = job && rolloutOf(job) && isUpToDate(job, execution);
+      return isWatched ? { state, run, failingBecause: report.message } : undefined;
     }
     case "publishing":
       return {
@@ -115,7 +115,7 @@ function progress(
     case "notice":
       if (report.image) {
         const { image } = report;
-        noteResolvedTag(draft, execution, image);
+        recordResolvedTag(draft, execution, image);
         return { state, run, image, message: `Running on ${nodeId}, from ${describeImage(image)}` };
       }
       return {
@@ -132,13 +132,16 @@ function progress(
     case "finished":
       return (
         declineForFeatures(draft, execution, report) ??
-        ending(execution, { ...report, outcome: withNetworkHint(draft, execution, report.outcome) })
+        finalChange(execution, {
+          ...report,
+          outcome: withNetworkHint(draft, execution, report.outcome),
+        })
       );
   }
 }
 
-/** An older agent calls a triggered version healthy without having seen a run succeed. */
-function health(
+/** An older agent reports a triggered version as healthy before any run has succeeded. */
+function healthyChange(
   draft: Draft,
   { jobId, jobVersion, nodeId }: Execution,
   { hasRun }: Extract<Report, { type: "healthy" }>,
@@ -155,25 +158,28 @@ function health(
   };
 }
 
-/** Records on a trigger's execution what one of its stored runs shows. Names the job if it must be looked at. */
-function noteRun(draft: Draft, run: Execution, change: Partial<Execution>): string[] {
-  const armed = draft.execution(run.jobId, run.firedBy ?? "");
-  if (!armed || !change.output) return [];
+/** Copies a stored run's outcome to its trigger's execution. Returns the job's ID if it needs an evaluation. */
+function recordRunOutcome(draft: Draft, run: Execution, change: Partial<Execution>): string[] {
+  const trigger = draft.execution(run.jobId, run.firedBy ?? "");
+  if (!trigger || !change.output) return [];
   // Ended runs are not held in memory, so the job's warnings read this from the trigger's execution.
   const { fileWarnings } = change;
-  // An older agent does not say that a run has succeeded.
-  const isProof = change.state === "Completed" && armed.awaitsRun && armed.tallyBaseline;
-  if (isProof || armed.fileWarnings !== fileWarnings)
-    draft.updateExecution(armed, { fileWarnings, ...(isProof && { awaitsRun: undefined }) });
-  return isProof ? [run.jobId] : [];
+  // An older agent does not report that a run has succeeded, so the completed run is the evidence.
+  const isFirstSuccess = change.state === "Completed" && trigger.awaitsRun && trigger.tallyBaseline;
+  if (isFirstSuccess || trigger.fileWarnings !== fileWarnings)
+    draft.updateExecution(trigger, {
+      fileWarnings,
+      ...(isFirstSuccess && { awaitsRun: undefined }),
+    });
+  return isFirstSuccess ? [run.jobId] : [];
 }
 
-function ending(
+function finalChange(
   execution: Execution,
   { run, outcome }: Extract<Report, { type: "finished" }>,
 ): Partial<Execution> {
   const { failure } = outcome;
-  // Whatever ends a task that was told to leave, it is not held against its job.
+  // A failure of a preempted task does not count against its job.
   if (failure && execution.eviction)
     return {
       ...outcome,
@@ -190,31 +196,24 @@ function ending(
 }
 
 /**
- * The end of an execution that was cancelled or given up on. The first result wins: a lost node that
- * brings one before its replacement does is counted after all. Any other gains only its output.
+ * Applies a report about an execution that was cancelled or lost. The first result wins, so a lost
+ * node's result counts if it arrives before its replacement's. Otherwise only the output is kept.
  */
 function applyLateReport(
   draft: Draft,
   execution: Execution,
   report: Report,
 ): Partial<Execution> | undefined {
-  // The node will not put its successor on trial again.
+  // The node will not check its local restart's health again, so this report must be recorded.
   if (report.type === "healthy" && execution.update)
-    return { ...health(draft, execution, report), message: execution.message };
+    return { ...healthyChange(draft, execution, report), message: execution.message };
   const wasPlaced = execution.state === "Cancelled" || execution.state === "Failed";
   if (report.type !== "finished" || !wasPlaced || execution.output) return undefined;
 
   const { jobId, jobVersion, nodeId } = execution;
   const { output, inputs, receipt, published } = report.outcome;
-  // The node may keep the result, or have deleted its sources, so the result must stay within reach.
-  const outputOnly = {
-    run: report.run,
-    isOver: true,
-    output,
-    inputs,
-    receipt,
-    published,
-  };
+  // The node may keep the result, or may have deleted its sources, so the result must stay reachable.
+  const outputOnly = { run: report.run, isOver: true, output, inputs, receipt, published };
   const job = draft.liveJob(jobId);
   if (report.outcome.failure || job?.version !== jobVersion) return outputOnly;
   if (isLongRunning(job.spec) || traitsOf(job.spec).isAllOrNothing) return outputOnly;
@@ -222,5 +221,5 @@ function applyLateReport(
   const attempts = draft.executionsOf(jobId).filter((other) => slotOf(job.spec, other) === slot);
   if (attempts.some(({ state }) => state === "Completed")) return outputOnly;
   cancelExecutions(draft, attempts, `${nodeId} came back with the result`);
-  return ending(execution, report);
+  return finalChange(execution, report);
 }

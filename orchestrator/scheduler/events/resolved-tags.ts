@@ -10,11 +10,11 @@ import {
 import type { Task } from "../../../core/model/task/task.ts";
 import type { Draft } from "../plan/draft.ts";
 
-/** A revert to an older generation than these still finds its image on the nodes that ran it. */
+/** A revert to a generation beyond this limit still finds its image on the nodes that ran it. */
 const RESOLVED_TAGS_MAX = 32;
 
-/** The first digest that a node gets from the registry holds for every node, for the whole generation. */
-export function noteResolvedTag(
+/** The first digest that any node gets from the registry applies to all nodes for that generation. */
+export function recordResolvedTag(
   draft: Draft,
   { jobId, jobVersion }: Execution,
   { name, digest, isCurrent }: UsedImage,
@@ -29,7 +29,7 @@ export function noteResolvedTag(
   draft.amendJob(job, { resolvedTags: resolvedTags.slice(-RESOLVED_TAGS_MAX) });
 }
 
-/** What a node is told about the image of that task. */
+/** The image that a node should use for the task. */
 export function imageFor(job: Job, generation: number, task: Task): WantedImage | undefined {
   const name = taggedImageOf(task);
   if (name === undefined) return undefined;

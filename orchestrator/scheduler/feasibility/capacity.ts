@@ -8,7 +8,7 @@ import type { Reservation } from "../../../core/model/resources.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { allocationsOf } from "../plan/queue-usage.ts";
 
-/** Why the job can't have this much on the node just now. */
+/** Why the node can't give the job this much now. */
 export function whyNoCapacity(
   draft: Draft,
   job: Job,
@@ -23,16 +23,16 @@ export function whyNoCapacity(
     return `is short of memory, since other programs use ${formatBytes(view.presence.vitals?.outside?.Memory ?? 0)}`;
   const holders = holdersAhead(draft, job, view);
   return holders[0] && whyFull(demand, info, usageWith(view, holders))
-    ? `keeps its room for ${shortId(holders[0].id)}`
+    ? `is reserved for ${shortId(holders[0].id)}`
     : undefined;
 }
 
-/** Those whose claims on the node the job must leave alone. */
+/** The jobs whose reservations on the node this job must respect. */
 export function holdersAhead(draft: Draft, job: Job, { node }: NodeView): Job[] {
   return draft.reservingJobsOf(node.id).filter((holder) => mustYield(job, holder, node.id));
 }
 
-/** What is taken on a node, with what other programs use and what these jobs have claimed. */
+/** A node's usage, including other programs' memory and these jobs' reservations. */
 export function usageWith({ node, presence, usage }: NodeView, holders: Job[]): Usage {
   const Memory = usage.resources.Memory + memorySqueeze(node.info, presence.vitals);
   return holders
@@ -50,7 +50,7 @@ export function outranks(job: Job, other: Job): boolean {
 
 function mustYield(job: Job, holder: Job, nodeId: string): boolean {
   if (holder.id === job.id || outranks(job, holder)) return false;
-  // An ops job or a daemon has no other node to go to. A preemptible one would only be displaced again.
+  // A per-node job has no other node, so it ignores reservations, unless it would only be preempted again.
   if (isPerNode(job.spec) && !job.spec.Preemptible) return false;
   const own = allocationsOf(job).some((allocation) => allocation.nodeId === nodeId)
     ? job.claim

@@ -13,12 +13,12 @@ import { matches, preferencesOf } from "../../../core/model/selectors.ts";
 import { NEVER } from "../job/deadlines.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { whyNoCapacity } from "./capacity.ts";
-import { learnedFrom } from "./missing-features.ts";
+import { learnedFeatureCheck } from "./missing-features.ts";
 import { whyOverQuota } from "./quota.ts";
 
 const ASK_AGAIN: Backoff = { firstMs: 1000, maxMs: 300_000 };
 
-/** When a refusal that may pass is taken as final. An ops job does not keep its user waiting. */
+/** After this many rounds a temporary refusal is final. An ops job gives up early, as its user waits. */
 function roundsOfAskingMax({ spec }: Job): number {
   if (isLongRunning(spec) || spec.Tasks[0].Timeouts.QueueTimeout > 0)
     return Number.POSITIVE_INFINITY;
@@ -28,22 +28,27 @@ function roundsOfAskingMax({ spec }: Job): number {
 export interface Obstacle {
   nodeId: string;
   reason: string;
-  /** Waiting won't help. */
+  /** True if waiting won't help. */
   final: boolean;
-  /** When it passes by itself. */
+  /** When the obstacle expires by itself. */
   untilSteadyMs: number;
-  /** The node said so itself, so it knows more than a mismatch does. */
+  /** The node's own refusal, which is more informative than a mismatch that the scheduler finds. */
   refusal?: Refusal;
-  /** Nothing but a lack of room, on the node or under a quota. */
+  /** The only obstacle is capacity, on the node or under a quota. */
   lacksOnlyCapacity?: boolean;
+}
+
+/** An obstacle that does not expire by itself. */
+export function blocked(nodeId: string, reason: string, final: boolean): Obstacle {
+  return { nodeId, reason, final, untilSteadyMs: NEVER };
 }
 
 export interface NodeRanking {
   /** The nodes that can take a partition now, best first. */
   ranked: NodeView[];
-  /** Those, and after them the nodes that could if they had the room. */
+  /** The ranked nodes, followed by the nodes that lack only capacity. */
   usable: NodeView[];
-  /** Why each other node can't. */
+  /** Why each node that is not ranked can't take a partition. */
   obstacles: Obstacle[];
 }
 
@@ -59,7 +64,7 @@ export function rankNodes(
     .executionsOf(job.id)
     .filter(({ taskName }) => role === undefined || taskName === role);
   const pastByNode = groupBy(executions, ({ nodeId }) => nodeId);
-  const whyUnable = learnedFrom(
+  const whyUnable = learnedFeatureCheck(
     executions.filter((each) => isUpToDate(job, each)),
     needs,
   );
@@ -71,9 +76,7 @@ export function rankNodes(
     const past = all.filter((each) => isUpToDate(job, each));
     const known = replicaOn(view, job, all) ?? obstacleOn(draft, view, job, needs, past);
     const reason = known?.final ? undefined : whyUnable(view.node.info);
-    const obstacle: Obstacle | undefined = reason
-      ? { nodeId: view.node.id, reason, final: true, untilSteadyMs: NEVER }
-      : known;
+    const obstacle = reason ? blocked(view.node.id, reason, true) : known;
     if (obstacle?.lacksOnlyCapacity) full.push(view);
     if (obstacle) obstacles.push(obstacle);
     else
@@ -86,10 +89,10 @@ export function rankNodes(
 
 function replicaOn({ node }: NodeView, { spec }: Job, past: Execution[]): Obstacle | undefined {
   if (!traitsOf(spec).hasReplicas || !past.some(isLive)) return undefined;
-  return { nodeId: node.id, reason: "already has a replica", final: false, untilSteadyMs: NEVER };
+  return blocked(node.id, "already has a replica", false);
 }
 
-/** `replaced` is a copy on the node, whose room the job will have. */
+/** `replaced` is a copy on the node whose capacity the job will take over. */
 export function obstacleOn(
   draft: Draft,
   view: NodeView,
@@ -101,45 +104,29 @@ export function obstacleOn(
   const { node, presence } = view;
   const nodeId = node.id;
   const unfit = node.membership === "APPROVED" ? whyUnfit(needs, node.info) : "is not approved";
-  if (unfit) return { nodeId, reason: unfit, final: true, untilSteadyMs: NEVER };
+  if (unfit) return blocked(nodeId, unfit, true);
 
   const closed = whyClosed(needs, node.arrangement);
-  if (closed) return { nodeId, ...closed, untilSteadyMs: NEVER };
+  if (closed) return blocked(nodeId, closed.reason, closed.final);
 
   const refused = past.filter((each) => each.refusal && each.nodeRevision === node.infoRevision);
   const rounds = new Set(refused.map(({ evaluationId }) => evaluationId)).size;
-  const lasting = refused.find(
+  const permanent = refused.find(
     ({ refusal }) => !refusal?.temporary || rounds > roundsOfAskingMax(job),
-  );
-  if (lasting?.refusal) {
-    return {
-      nodeId,
-      reason: lasting.refusal.reason,
-      refusal: lasting.refusal,
-      final: true,
-      untilSteadyMs: NEVER,
-    };
-  }
+  )?.refusal;
+  if (permanent) return { ...blocked(nodeId, permanent.reason, true), refusal: permanent };
 
   const freed = replaced?.queue === queueOf(job.spec) ? replaced.resources : undefined;
   const overQuota = whyOverQuota(draft, job, needs.resources, freed);
-  if (overQuota?.final) return { nodeId, ...overQuota, untilSteadyMs: NEVER };
-  if (!presence.connected)
-    return { nodeId, reason: "is disconnected", final: false, untilSteadyMs: NEVER };
+  if (overQuota?.final) return blocked(nodeId, overQuota.reason, true);
+  if (!presence.connected) return blocked(nodeId, "is disconnected", false);
 
   const latest = refused.sort((a, b) => a.changedSteadyMs - b.changedSteadyMs).at(-1);
   const untilSteadyMs = latest ? latest.changedSteadyMs + backoffMs(ASK_AGAIN, rounds) : 0;
   const refusal = untilSteadyMs > draft.now.steadyMs ? latest?.refusal : undefined;
   const usage = replaced ? addUsage(view.usage, replaced.resources, -1) : view.usage;
   const full = overQuota?.reason ?? whyNoCapacity(draft, job, needs.resources, { ...view, usage });
-  if (full)
-    return {
-      nodeId,
-      reason: full,
-      final: false,
-      untilSteadyMs: NEVER,
-      lacksOnlyCapacity: !refusal,
-    };
+  if (full) return { ...blocked(nodeId, full, false), lacksOnlyCapacity: !refusal };
   return refusal && { nodeId, reason: refusal.reason, final: false, untilSteadyMs };
 }
 
@@ -149,7 +136,7 @@ type Penalty = (view: NodeView, job: Job, past: Execution[], needs: Needs) => nu
 const mayLackFeatures: Penalty = ({ node }, _job, _past, { wasmFeatures }) =>
   Number(wasmFeatures.length > 0 && !node.info.wasm);
 
-const letDownBefore: Penalty = (_view, _job, past) =>
+const pastFailures: Penalty = (_view, _job, past) =>
   past.filter(({ failure, refusal }) => failure ?? refusal).length;
 
 const unmetPreferences: Penalty = ({ node }, { spec }) =>
@@ -164,7 +151,7 @@ const ratioInUse: Penalty = ({ node: { info }, usage: { resources } }, { spec })
 
 const PENALTIES: readonly Penalty[] = [
   mayLackFeatures,
-  letDownBefore,
+  pastFailures,
   unmetPreferences,
   ownPartitions,
   ratioInUse,
@@ -175,7 +162,7 @@ function compareInOrder(a: number[], b: number[]): number {
   return (a[at] ?? 0) - (b[at] ?? 0);
 }
 
-/** Each reason once, with the nodes that gave it. Reasons that may pass come first, then the nodes' own. */
+/** Lists each reason once, with its nodes. Temporary reasons come first, and then nodes' own refusals. */
 export function describeObstacles(obstacles: readonly Obstacle[]): string {
   if (obstacles.length === 0) return "no node has joined yet";
   const sorted = obstacles.toSorted(

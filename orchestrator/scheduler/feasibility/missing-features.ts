@@ -9,16 +9,14 @@ import type { Report } from "../../../core/model/report.ts";
 import { whyLacksFeatures } from "../../../core/model/wasm/features.ts";
 import type { Draft } from "../plan/draft.ts";
 
-/** Places a module that did not come with the job, and whose Wasm features only a node can see. */
-
-/** How an agent that advertises no features fails a module that needs one which it lacks. */
+/** How an agent that advertises no features fails a module that needs a feature it lacks. */
 const MAY_LACK_FEATURE = /is not valid WebAssembly|uses more than one memory|typed references/;
 
 const NOT_ADVERTISED = "may lack a Wasm feature of the module (its agent is too old to say)";
 
 /**
- * Turns a run that ended for want of a feature into a refusal. None of the module has run, so the
- * job spends no retry, and may go elsewhere even if it runs at most once.
+ * Only a node sees the features of a module that it fetches, so a run may fail for a missing one. That
+ * becomes a refusal: nothing has run, so the job uses no retry, and may move even if it runs at most once.
  */
 export function declineForFeatures(
   draft: Draft,
@@ -52,18 +50,18 @@ function whyAnotherMayRunIt(
 ): string | undefined {
   if (type !== "InvalidRequest" || !MAY_LACK_FEATURE.test(message) || isPerNode(job.spec))
     return undefined;
-  const isOtherThere = draft
+  const hasNewerAgent = draft
     .nodes()
     .some(({ node, presence }) => node.info.wasm && presence.connected);
-  return isOtherThere ? `could not load the module: ${message}` : undefined;
+  return hasNewerAgent ? `could not load the module: ${message}` : undefined;
 }
 
-/** Gives a test of nodes against what these executions of a job have found in its modules. */
-export function learnedFrom(
+/** Returns a check of a node against the features that these executions found their modules to need. */
+export function learnedFeatureCheck(
   executions: readonly Execution[],
   { hostPaths }: Needs,
 ): (info: NodeInfo) => string | undefined {
-  // A module in a host path may be another one on each node.
+  // A module in a host path may differ from node to node.
   const causes =
     hostPaths === "none"
       ? executions.flatMap(({ refusal, failure }) => refusal?.cause ?? failure ?? [])

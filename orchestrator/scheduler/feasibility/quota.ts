@@ -13,7 +13,7 @@ import {
 import type { Draft } from "../plan/draft.ts";
 import { allocationsOf } from "../plan/queue-usage.ts";
 
-/** Why the job's queue may not take on this much more, once `freed` is gone. It reads on from a node's name. */
+/** Why the queue can't take `demand` once `freed` is released. The reason follows a node's name. */
 export function whyOverQuota(
   draft: Draft,
   job: Job,
@@ -22,15 +22,15 @@ export function whyOverQuota(
 ): { reason: string; final: boolean } | undefined {
   const { name, quota } = draft.snapshot.queue(queueOf(job.spec));
   if (!quota) return undefined;
-  const claimed = allocationsOf(draft.liveJob(job.id)).map(({ resources }) => resources);
+  const reserved = allocationsOf(draft.liveJob(job.id)).map(({ resources }) => resources);
   const held = addResources(draft.usedBy(name), draft.leavingOf(name));
-  const used = subtractResources(held, sumResources([freed, ...claimed]));
+  const used = subtractResources(held, sumResources([freed, ...reserved]));
   const excessOf = (amount: Resources): keyof Resources | undefined =>
     RESOURCE_KINDS.find((kind) => demand[kind] > 0 && amount[kind] > (quota[kind] ?? amount[kind]));
   const kind = excessOf(demand) ?? excessOf(addResources(used, demand));
   if (!kind) return undefined;
   const limit = formatAmount({ ...NO_RESOURCES, ...quota }, kind);
-  // Lowering a quota stops nothing, and a quota of 0 only holds jobs back.
+  // Only a new job fails. Lowering a quota stops nothing, and a quota of 0 only holds jobs back.
   const isArriving = job.submittedSequence > draft.snapshot.sequence && !isLongRunning(job.spec);
   return {
     reason: `would take the queue ${name} past its quota of ${limit}`,

@@ -6,10 +6,7 @@ import { submitJob } from "./lifecycle.ts";
 /** Each child job has this label, with its parent's ID, so that users can list a job's children. */
 const PARENT_LABEL = "fired-by";
 
-/**
- * Submits an ordinary job on behalf of `parent`, and returns its ID. The parent's reconciler hears
- * when the child ends, and stopping the parent stops the children that `liveChildIdsOf` lists.
- */
+/** Submits a child job and returns its ID. Stopping `parent` stops the children in `liveChildIdsOf`. */
 export function submitChild(draft: Draft, parent: Job, nameSuffix: string, given: JobSpec): string {
   const jobId = draft.newJobId();
   const spec = {

@@ -11,18 +11,18 @@ import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { Presence } from "../../../core/model/node.ts";
 import type { OpenPartition } from "./partitions.ts";
 
-/** Every deadline, in steady time. `NEVER` sorts after them all. */
+/** A deadline that never comes. All deadlines are in steady time. */
 export const NEVER = Number.POSITIVE_INFINITY;
 
-/** A node that returns from a cut link first ends its dead connection, and only then says hello. */
-const REDIAL_GRACE_MS = 10_000;
+/** After a broken link, a node closes its dead connection before it reconnects, so it is briefly offline. */
+const RECONNECT_GRACE_MS = 10_000;
 
 export function totalDeadline({ spec, submittedSteadyMs }: Job): number {
   const { TotalTimeout } = spec.Tasks[0].Timeouts;
   return TotalTimeout > 0 && !spec.Trigger ? submittedSteadyMs + TotalTimeout * 1000 : NEVER;
 }
 
-/** A partition that is tried again gets the whole `QueueTimeout` again. */
+/** Each retry of a partition gets the whole `QueueTimeout`. */
 export function queueDeadline(
   { spec }: Job,
   { readySteadyMs }: Pick<OpenPartition, "readySteadyMs">,
@@ -31,7 +31,7 @@ export function queueDeadline(
   return QueueTimeout > 0 ? readySteadyMs + QueueTimeout * 1000 : NEVER;
 }
 
-/** When an ops job goes on without a node. A daemon never does. */
+/** When an ops job skips a node that can't run it yet. */
 export function skipDeadline(
   job: Job,
   partition: OpenPartition,
@@ -43,20 +43,20 @@ export function skipDeadline(
   const deadline = queueDeadline(job, partition);
   if (presence.connected) return deadline;
   if (deadline !== NEVER) return deadline;
-  // Just after the orchestrator's own start, a node's silence has not begun yet.
+  // Just after the orchestrator starts, `sinceSteadyMs` of a node that has not connected is in the future.
   const { sinceSteadyMs, heardSteadyMs } = presence;
   const hasLeftSince = heardSteadyMs !== undefined && sinceSteadyMs >= partition.readySteadyMs;
-  return sinceSteadyMs + (hasLeftSince ? REDIAL_GRACE_MS : 0);
+  return sinceSteadyMs + (hasLeftSince ? RECONNECT_GRACE_MS : 0);
 }
 
-/** When to stop waiting for the execution's node: for its bid, or for its return. */
+/** When to stop waiting for the execution's node to bid or to reconnect. */
 export function executionDeadline(job: Job, execution: Execution, presence: Presence): number {
   if (!isLive(execution)) return NEVER;
   const silentSince = presence.connected ? NEVER : presence.sinceSteadyMs;
   const { ReplaceAfter } = job.spec.Disconnect;
   const lostAt = ReplaceAfter === "never" ? NEVER : silentSince + parseDuration(ReplaceAfter);
   if (awaitsApproval(execution)) return Math.min(lostAt, queueDeadline(job, execution));
-  // A held bid is on the node's disk, so like a run it outlasts the node's absence.
+  // A held bid is stored on the node, so it survives a disconnection as a run does.
   if (execution.state === "BidHeld" || !isBidding(execution)) return lostAt;
   if (traitsOf(job.spec).isAllOrNothing) {
     const hasBid = execution.state === "BidOffered";

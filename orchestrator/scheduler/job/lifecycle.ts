@@ -1,28 +1,33 @@
 import { differences } from "../../../core/base/diff.ts";
 import type { Failure } from "../../../core/base/failure.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
-import type { Release } from "../../../core/model/job.ts";
-import { describeRevert, type Job, liveChildIdsOf, REPLACED_BY } from "../../../core/model/job.ts";
+import {
+  describeRevert,
+  type Job,
+  liveChildIdsOf,
+  REPLACED_BY,
+  type Release,
+} from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
 import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
 import { taggedImageOf } from "../../../core/model/task/image.ts";
 import type { Draft } from "../plan/draft.ts";
-import type { Cause } from "../plan/evaluation.ts";
+import type { CauseOf } from "../plan/evaluation.ts";
 import { matchingNodes } from "./partitions.ts";
 
-type Submitted = Extract<Cause, { type: "job-submitted" }>;
+type Submitted = CauseOf<"job-submitted">;
 
 /** Adds a job or, if its name is in use, replaces that job's current version. */
 export function submitJob(draft: Draft, submitted: Submitted): Job {
   const { jobId, spec, previous, targets, revert } = submitted;
   const version = (previous?.version ?? 0) + 1;
   const running = draft.liveJob(jobId);
-  const succession =
+  const inherited =
     running && isLongRunning(spec) && running.spec.Type === spec.Type
-      ? succeed(draft, running, submitted)
+      ? inheritFrom(draft, running, submitted)
       : undefined;
-  if (!succession)
+  if (!inherited)
     cancelExecutions(draft, draft.executionsOf(jobId), `${REPLACED_BY} version ${version}`);
   const sequence = draft.nextSequence();
   const job: Job = {
@@ -38,11 +43,11 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
     targets: traitsOf(spec).skipsNodes ? (targets ?? matchingNodes(draft, spec)) : undefined,
     generation: restoredGenerationOf(submitted),
     resolvedTags: (running ?? previous)?.resolvedTags,
-    ...succession,
+    ...inherited,
     firedBy: previous?.firedBy,
-    homes: succession && isPinned(spec) ? running?.homes : undefined,
+    homes: inherited && isPinned(spec) ? running?.homes : undefined,
     revert,
-    state: succession && running?.state === "Running" ? "Running" : "Pending",
+    state: inherited && running?.state === "Running" ? "Running" : "Pending",
     message: revert
       ? describeRevert(revert)
       : previous
@@ -63,8 +68,8 @@ function restoredGenerationOf({ spec, generation }: Submitted): number | undefin
   return spec.Tasks.some(taggedImageOf) ? generation : undefined;
 }
 
-/** What a new version of a service or a daemon takes over from the one that runs. */
-function succeed(
+/** The fields that a new version of a service or a daemon inherits from the running version. */
+function inheritFrom(
   draft: Draft,
   running: Job,
   submitted: Submitted,
@@ -72,9 +77,9 @@ function succeed(
   const { spec, restarts, revert } = submitted;
   const restored = restoredGenerationOf(submitted);
   const { rollout, monitoring } = running;
-  // A version that is past its last wave is the stable one, unless this is the way back from it.
-  const isGoingBack = monitoring !== undefined && revert?.to === monitoring.stableVersion;
-  const stableVersion = (isGoingBack ? monitoring : rollout)?.stableVersion ?? running.version;
+  // A version that is past its last wave counts as stable, unless this submission reverts it.
+  const isReverting = monitoring !== undefined && revert?.to === monitoring.stableVersion;
+  const stableVersion = (isReverting ? monitoring : rollout)?.stableVersion ?? running.version;
   const carried = [...(running.carried ?? []), releaseOf(running, running.version) ?? []].flat();
   const [stable, latest] = [releaseOf(running, stableVersion), carried.at(-1)];
   const isSameAs = (release: Release | undefined): release is Release =>
@@ -89,12 +94,12 @@ function succeed(
     return {
       generation: stable.generation,
       carried,
-      monitoring: isGoingBack ? undefined : monitoring,
+      monitoring: isReverting ? undefined : monitoring,
     };
   if (isSameAs(latest)) return { generation: latest.generation, carried, rollout };
   const generation = restored ?? running.version + 1;
   if (draft.executionsOf(running.id).length === 0) return { generation, carried };
-  // What is brought back has run before, and whoever asks for it is in a hurry.
+  // A revert skips the canary, because its version has run before and it is usually urgent.
   const isPastCanary = revert !== undefined || updatePolicyOf(spec).Canary === 0;
   return {
     generation,
@@ -114,6 +119,10 @@ export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason
 export function failJob(draft: Draft, job: Job, failure: Failure): void {
   cancelExecutions(draft, draft.executionsOf(job.id), failure.message);
   draft.updateJob(job, { state: "Failed", message: failure.message, failure });
+}
+
+export function failExecution(draft: Draft, execution: Execution, failure: Failure): void {
+  draft.updateExecution(execution, { state: "Failed", message: failure.message, failure });
 }
 
 export function cancelExecutions(draft: Draft, executions: Execution[], message: string): void {

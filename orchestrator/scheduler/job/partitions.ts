@@ -15,15 +15,15 @@ export const SYSTEM_RETRIES_MAX = 5;
 const SYSTEM_BACKOFF: Backoff = { firstMs: 1000, maxMs: 60_000 };
 const RESTART_BACKOFF: Backoff = { firstMs: 1000, maxMs: RESTART_DELAY_MS_MAX };
 
-/** A share of a job's work that needs a node, from `readySteadyMs` on. */
+/** A slot that needs a node, from `readySteadyMs` on. */
 export interface OpenPartition {
   status: "open";
   index: number;
-  /** The only node that will do, if there is one. */
+  /** The node that the slot must run on, if there is one. */
   nodeId?: string;
   readySteadyMs: number;
   previousId?: string;
-  /** An earlier one that it is to run, while a rollout has not come to it. */
+  /** The stable version, if the slot is to run it because the rollout has not reached the slot. */
   version?: number;
   update?: Execution["update"];
 }
@@ -32,7 +32,7 @@ type PartitionStatus =
   | Omit<OpenPartition, "index" | "nodeId">
   | {
       status: "active";
-      /** It runs an earlier version, and its turn has come. */
+      /** Set if the slot runs an earlier version and the rollout has reached it. */
       outdated?: Pick<OpenPartition, "readySteadyMs" | "previousId"> & {
         old: Execution;
         tries: Execution[];
@@ -43,17 +43,17 @@ type PartitionStatus =
 
 export type Partition = PartitionStatus & Pick<OpenPartition, "index" | "nodeId">;
 
-/** Where each share of a job stands: `Count` of them, or one for each of its nodes. */
+/** The status of each of the job's slots. */
 export function partitionsOf(draft: Draft, job: Job): Partition[] {
   const { spec } = job;
-  const hasItsTurn = turnsOf(job);
+  const isReached = rolloutReachOf(job);
   return [...attemptsBySlot(draft, job)].map(([slot, attempts]) => {
     const place =
       typeof slot === "string"
         ? { index: 0, nodeId: slot }
         : { index: slot, nodeId: job.homes?.[slot]?.nodeId };
     if (isLongRunning(spec))
-      return { ...place, ...serviceStatusOf(job, attempts, hasItsTurn(slot, attempts)) };
+      return { ...place, ...serviceStatusOf(job, attempts, isReached(slot, attempts)) };
     if (attempts.some(isLive)) return { ...place, status: "active" };
     const outcome = outcomeOf(job, attempts, isPerNode(spec) && !draft.node(String(slot)));
     return outcome.status === "open" && job.mayHaveRun
@@ -69,7 +69,7 @@ export function readyPartitionsOf(draft: Draft, job: Job): OpenPartition[] {
   );
 }
 
-/** Every share that the job should have, each with its executions, oldest first. */
+/** Every slot that the job should have, with its executions, oldest first. */
 export function attemptsBySlot(draft: Draft, job: Job): Map<SlotKey, Execution[]> {
   const { spec } = job;
   const attempts = groupBy(draft.executionsOf(job.id), (execution) => slotOf(spec, execution));
@@ -81,40 +81,40 @@ export function attemptsBySlot(draft: Draft, job: Job): Map<SlotKey, Execution[]
   );
 }
 
-/** Tells whether a share, with these executions, is to run the job's own version. */
-export function turnsOf(job: Job): (slot: SlotKey, attempts: Execution[]) => boolean {
+/** Returns a test of whether the rollout has reached a slot, which then runs the job's latest version. */
+export function rolloutReachOf(job: Job): (slot: SlotKey, attempts: Execution[]) => boolean {
   const { rollout } = job;
   if (!rollout) return () => true;
   const wave = new Set(rollout.wave);
   return (slot, attempts) => {
-    // Declining uses up a turn. Otherwise all that declined for a while would get the version at once.
+    // A decline does not count, or all slots that declined for a while would get the version at once.
     const last = attempts.findLast(
       (each) => isUpToDate(job, each) && (isLive(each) || each.run > 0 || each.failure),
     );
-    // A replica would carry a version that cuts nodes off from one to the next.
+    // If the version cuts nodes off, a replica that moved with it would cut off one node after another.
     const isLost = last?.failure?.code === "NodeLost" && !last.isHealthy;
     if (isLost && rollout.pausedBecause !== undefined) return false;
     return last !== undefined || wave.has(slot);
   };
 }
 
-function serviceStatusOf(job: Job, attempts: Execution[], hasItsTurn: boolean): PartitionStatus {
+function serviceStatusOf(job: Job, attempts: Execution[], isReached: boolean): PartitionStatus {
   const tries = attempts.filter((each) => isUpToDate(job, each));
-  if (job.rollout && !hasItsTurn) {
+  if (job.rollout && !isReached) {
     if (attempts.some(isLive)) return { status: "active" };
     const stable = jobAt(job, job.rollout.stableVersion);
     const next = restartOf(
       job,
       attempts.filter((each) => isUpToDate(stable, each)),
     );
-    // If the stable version can never work, the share waits for its turn.
+    // If the stable version can never work, the slot waits for the rollout to reach it.
     return next.status === "open" ? { ...next, version: stable.version } : { status: "active" };
   }
   if (tries.some(isLive)) return { status: "active" };
   const next = restartOf(job, tries);
   const old = attempts.findLast((each) => isLive(each) && each.state !== "Publishing");
   if (!old) return next;
-  // Its room is being given up, so the new version must find its own.
+  // A preempted copy is giving up its capacity, so the new version can't take it over.
   if (old.eviction) return { status: "active" };
   return {
     status: "active",
@@ -146,14 +146,14 @@ function outcomeOf(job: Job, executions: Execution[], isNodeGone: boolean): Part
 
   const blame = blameFor(last.failure);
   const alike = failed.filter(({ failure }) => failure && blameFor(failure) === blame);
-  // The task did its work, and its result waits on the node.
+  // A failed upload is not retried here, because the task has run and its result is kept on the node.
   const isFinal = isSkipped || last.failure.code === "UploadFailed";
   const delayMs = isFinal ? undefined : retryDelayMs(job, blame, alike.length);
   if (delayMs === undefined) return { status: "failed", failure: last.failure };
   return openFrom(last.changedSteadyMs + delayMs, executions, last);
 }
 
-/** A later preemption starts the wait over, and with it the QueueTimeout. */
+/** A later preemption restarts the wait, and so the QueueTimeout. */
 function openFrom(
   readySteadyMs: number,
   executions: Execution[],
@@ -165,7 +165,7 @@ function openFrom(
     : { status: "open", readySteadyMs, previousId: previous?.id };
 }
 
-/** How long to wait before the next try, if there is to be one. */
+/** The delay before the next attempt, or nothing if no retry is left. */
 export function retryDelayMs(
   { spec }: Job,
   blame: ReturnType<typeof blameFor>,
@@ -178,14 +178,14 @@ export function retryDelayMs(
   return undefined;
 }
 
-/** However a service's or a daemon's task ends, it is started again, unless it can never work. */
+/** A service's or a daemon's task is restarted however it ends, unless it can never work. */
 function restartOf(job: Job, executions: Execution[]): PartitionStatus {
   const last = executions.findLast(hasRun);
   if (canNeverWork(last?.failure)) return { status: "failed", failure: last.failure };
   return openFrom(restartAt(job, executions), executions, last);
 }
 
-/** When the backoff after these executions of a service or a daemon is over. */
+/** When the restart backoff after these executions ends. */
 export function restartAt(job: Job, executions: Execution[]): number {
   const ended = executions.filter(hasRun);
   const last = ended.at(-1);

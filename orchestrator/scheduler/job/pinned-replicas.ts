@@ -5,22 +5,22 @@ import type { Draft } from "../plan/draft.ts";
 import { cancelExecutions } from "./lifecycle.ts";
 
 /**
- * Stops executions whose shares will run again. Their nodes may never hear of it, so where no second
- * copy may run, each share is tied to its node until that node has answered a later offer.
+ * Stops executions whose slots will run again. A node may miss the stop, so where no second copy may
+ * run, each slot is pinned to its node until that node has answered a later offer.
  */
-export function stopInPlace(
+export function stopAndPin(
   draft: Draft,
   jobId: string,
   executions: Execution[],
   message: string,
 ): void {
   const job = draft.liveJob(jobId);
-  const tied = job && isPinned(job.spec) ? executions.filter(isPlaced) : [];
+  const pinned = job && isPinned(job.spec) ? executions.filter(isPlaced) : [];
   cancelExecutions(draft, executions, message);
-  if (!job || tied.length === 0) return;
+  if (!job || pinned.length === 0) return;
   const sinceSequence = draft.nextSequence();
   const homes = Object.fromEntries(
-    tied.map(({ partition, nodeId }) => [partition, { nodeId, sinceSequence }]),
+    pinned.map(({ partition, nodeId }) => [partition, { nodeId, sinceSequence }]),
   );
   draft.amendJob(job, { homes: { ...job.homes, ...homes } });
 }
@@ -29,7 +29,7 @@ export function unpinNodes(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
   if (!job?.homes) return;
   const executions = draft.executionsOf(jobId);
-  const tied = Object.entries(job.homes).filter(([index, { nodeId, sinceSequence }]) => {
+  const pinned = Object.entries(job.homes).filter(([index, { nodeId, sinceSequence }]) => {
     const node = draft.node(nodeId)?.node;
     const isUsable =
       node?.membership === "APPROVED" &&
@@ -42,6 +42,6 @@ export function unpinNodes(draft: Draft, jobId: string): void {
     );
     return isUsable && !hasAnswered;
   });
-  if (tied.length < Object.keys(job.homes).length)
-    draft.amendJob(job, { homes: tied.length > 0 ? Object.fromEntries(tied) : undefined });
+  if (pinned.length < Object.keys(job.homes).length)
+    draft.amendJob(job, { homes: pinned.length > 0 ? Object.fromEntries(pinned) : undefined });
 }

@@ -1,7 +1,6 @@
 import { isClockPlausible } from "../../../core/base/plausible-time.ts";
 import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../../core/model/cron.ts";
-import type { CronState, Job } from "../../../core/model/job.ts";
-import { REPLACED_BY } from "../../../core/model/job.ts";
+import { type CronState, type Job, REPLACED_BY } from "../../../core/model/job.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import {
   admitSlots,
@@ -21,8 +20,8 @@ export const cron: Reconciler = {
 
   onChildEnded(draft, parent, { state, message, spec }) {
     if (!parent.cron || state !== "Failed") return;
-    const tally = withFailure(parent.cron.tally, draft.now.wallMs, `${spec.Name}: ${message}`);
-    draft.amendJob(parent, { cron: { ...parent.cron, tally } });
+    const stats = withFailure(parent.cron.tally, draft.now.wallMs, `${spec.Name}: ${message}`);
+    draft.amendJob(parent, { cron: { ...parent.cron, tally: stats } });
   },
 };
 
@@ -54,20 +53,19 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
   if (isBusy && due.length > 0 && trigger.Overlap === "Replace")
     for (const jobId of live.splice(0, 1))
       stopJob(draft, { jobId, reason: `${REPLACED_BY} the next run` });
-  const room = Math.max(0, trigger.Concurrency - live.length);
-  const fired = waiting.slice(0, room).map((slotMs) => submitRun(draft, job, slotMs));
+  const startCount = Math.max(0, trigger.Concurrency - live.length);
+  const fired = waiting.slice(0, startCount).map((atMs) => submitRun(draft, job, atMs));
 
   if (!job.cron || lastSlotMs !== before.lastSlotMs || fired.length > 0) {
-    const { tally } = before;
+    const stats = before.tally;
     const after: CronState = {
       lastSlotMs,
-      waitingSlots: waiting.slice(room),
+      waitingSlots: waiting.slice(startCount),
       runIds: [...live, ...fired],
       tally: {
-        ...withDrops(tally, wallMs, dropped),
-        runs: tally.runs + fired.length,
-
-        lastRunAtMs: fired.length > 0 ? wallMs : tally.lastRunAtMs,
+        ...withDrops(stats, wallMs, dropped),
+        runs: stats.runs + fired.length,
+        lastRunAtMs: fired.length > 0 ? wallMs : stats.lastRunAtMs,
       },
     };
     draft.amendJob(job, { cron: after });

@@ -9,7 +9,7 @@ import { placeReady, recordProgress } from "../reconcile/progress.ts";
 import type { Reconciler } from "../reconcile/reconciler.ts";
 import { moveOffDrainedNodes, stopOnDrainedNodes, waitsToMove } from "../rollout/drain.ts";
 import { dropUnwanted } from "../rollout/replacement.ts";
-import { advanceRollout, checkRolloutHealth, type RolloutOutlook } from "../rollout/rollout.ts";
+import { advanceRollout, checkRolloutHealth, type RolloutStatus } from "../rollout/rollout.ts";
 
 /** A service keeps `Count` replicas running, each on another node. */
 export const service: Reconciler = longRunning("Scaled to zero", queueTimeout);
@@ -17,10 +17,10 @@ export const service: Reconciler = longRunning("Scaled to zero", queueTimeout);
 /** A daemon keeps one copy running on every matching node, and waits for a node without limit. */
 export const daemon: Reconciler = longRunning("Waiting for a node that matches", () => undefined);
 
-/** `emptyMessage` describes a job with no slots. `giveUp` may end one that has unplaced slots. */
+/** `emptyMessage` describes a job with no slots. `checkTimeout` may end one that has unplaced slots. */
 function longRunning(
   emptyMessage: string,
-  giveUp: (draft: Draft, job: Job, placement: Placement) => JobOutcome | undefined,
+  checkTimeout: (draft: Draft, job: Job, placement: Placement) => JobOutcome | undefined,
 ): Reconciler {
   return {
     expire(draft, job) {
@@ -41,7 +41,7 @@ function longRunning(
       const { partitions, placement, isFinished } = progress;
       const isEmpty = partitions.length === 0;
       const outcome =
-        isFinished && !isEmpty ? combinedOutcome(partitions) : giveUp(draft, job, placement);
+        isFinished && !isEmpty ? combinedOutcome(partitions) : checkTimeout(draft, job, placement);
       if (outcome) endJob(draft, job, outcome);
       else
         recordProgress(draft, job, {
@@ -58,7 +58,7 @@ function longRunning(
   };
 }
 
-function runningMessage({ version, rollout, revert }: Job, { obstacle }: RolloutOutlook): string {
+function runningMessage({ version, rollout, revert }: Job, { obstacle }: RolloutStatus): string {
   if (rollout?.pausedBecause !== undefined)
     return `Running. The rollout of version ${version} is paused, because ${rollout.pausedBecause}`;
   if (obstacle !== undefined)

@@ -25,7 +25,7 @@ export function advanceJob(draft: Draft, jobId: string): void {
   for (const childId of reconcilerOf(job).advance(draft, job)) advanceJob(draft, childId);
 }
 
-/** Tells an ended job's parent, if it has one that is still live, and has the parent evaluated. */
+/** Passes an ended job to its live parent's reconciler, and marks the parent for evaluation. */
 export function notifyParent(draft: Draft, child: Job): void {
   const parent = child.firedBy === undefined ? undefined : draft.liveJob(child.firedBy);
   if (!parent || !traitsOf(parent.spec).hasChildren) return;

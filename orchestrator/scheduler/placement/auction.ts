@@ -9,38 +9,38 @@ import { hasBulkInputs } from "../../../core/model/task/task.ts";
 import type { Draft } from "../plan/draft.ts";
 import { dependsOnData, waveSize } from "./offers.ts";
 
-/** A better bid is looked for while the asking costs less than the fetching that it may save. */
+/** The cost of asking one node. The search continues while it costs less than the download it may save. */
 const ASKING_COST_BYTES = 16 * KiB;
 const SEARCHED_NODES = { min: 32, max: 2048 };
 
-/** A slow bidder is waited for about as long as the best bid's fetch would take at this speed. */
+/** An auction waits for a slow bidder about as long as the best bid's download would take at this speed. */
 const FETCH_BYTES_PER_MS = MiB / 1000;
-const PATIENCE_MS = { min: 2000, max: 10_000 };
+const BID_WAIT_MS = { min: 2000, max: 10_000 };
 
-/** The best bid is accepted before the node's reservation for it runs out. */
+/** The best bid must be accepted before the node's reservation for it expires. */
 const SEARCH_MS_MAX = BID_TTL_MS / 2;
 
-/** Each held bid may have asked a person. */
+/** The limit is low, because each held bid may ask a person for approval. */
 const HELD_BIDS_MAX = 3;
 
-/** Where the bidding for one partition stands. */
+/** The state of the bidding for one slot. */
 export interface Auction {
-  /** Every bid that is asked for, held or offered, but for the outbid. There is at least one. */
+  /** Every bid that is asked for, held or offered, except those in `outbid`. */
   bids: [Execution, ...Execution[]];
   best?: Execution;
   outbid: Execution[];
   /** No better bid can come, or none is wanted. */
   isDecided: boolean;
-  /** Past this the wave's silent nodes hold nothing up, though they may still bid. */
+  /** After this time the auction no longer waits for the wave's nodes, though they may still bid. */
   waveEndsSteadyMs: number;
   searchEndsSteadyMs: number;
   /** How many more nodes may be asked at once. */
   nextWaveSize: number;
-  /** A node that refused for now is not among them: it is asked again after its backoff. */
+  /** This leaves out nodes that refused, so that a temporary refusal is retried after its backoff. */
   askedNodeIds: Set<string>;
 }
 
-/** Fewer bytes to fetch is better, and not knowing is worst. */
+/** Fewer bytes to fetch is better, and an unknown amount is worst. */
 export function byBytesToFetch(a: { fetchBytes?: number }, b: { fetchBytes?: number }): number {
   return (a.fetchBytes ?? Number.MAX_SAFE_INTEGER) - (b.fetchBytes ?? Number.MAX_SAFE_INTEGER);
 }
@@ -56,7 +56,7 @@ function auctionAmong(job: Job, attempts: Execution[]): Auction | undefined {
   const live = attempts.filter(isBidding);
   const previousId = live[0]?.previousId;
   // A failed attempt leaves the inputs in its node's cache, which must not win that node the retry.
-  const suspects = attempts
+  const failedOn = attempts
     .filter(
       ({ id, failure }) =>
         failure &&
@@ -64,27 +64,29 @@ function auctionAmong(job: Job, attempts: Execution[]): Auction | undefined {
         (!isLongRunning(job.spec) || id === previousId),
     )
     .map(({ nodeId }) => nodeId);
-  const suspicion = ({ nodeId }: Execution): number =>
-    suspects.filter((each) => each === nodeId).length;
-  // Among equals the first asked wins, since it was ranked higher.
+  const failuresOn = ({ nodeId }: Execution): number =>
+    failedOn.filter((each) => each === nodeId).length;
+  // In a tie the node that was asked first wins, since it was ranked higher.
   const [best, ...outbid] = live
     .filter(({ state }) => state === "BidOffered")
-    .sort((a, b) => suspicion(a) - suspicion(b) || byBytesToFetch(a, b) || a.sequence - b.sequence);
+    .sort(
+      (a, b) => failuresOn(a) - failuresOn(b) || byBytesToFetch(a, b) || a.sequence - b.sequence,
+    );
   const [first, ...others] = live.filter((bid) => !outbid.includes(bid));
   if (!first) return undefined;
 
   const round = attempts.filter((each) => each.previousId === previousId);
-  const hasRivals = dependsOnData(job) && !isPerNode(job.spec);
-  const isUnbeatable = best?.fetchBytes === 0 && suspicion(best) === 0;
-  const patienceMs = clamp((best?.fetchBytes ?? 0) / FETCH_BYTES_PER_MS, PATIENCE_MS);
+  const isContested = dependsOnData(job) && !isPerNode(job.spec);
+  const isUnbeatable = best?.fetchBytes === 0 && failuresOn(best) === 0;
+  const waitMs = clamp((best?.fetchBytes ?? 0) / FETCH_BYTES_PER_MS, BID_WAIT_MS);
   return {
     bids: [first, ...others],
     best,
     outbid,
-    isDecided: best !== undefined && (!hasRivals || isUnbeatable || best.isApproved === true),
+    isDecided: best !== undefined && (!isContested || isUnbeatable || best.isApproved === true),
     waveEndsSteadyMs: live
       .filter(({ state }) => state === "AskedForBid")
-      .reduce((latest, { createdSteadyMs }) => Math.max(latest, createdSteadyMs + patienceMs), 0),
+      .reduce((latest, { createdSteadyMs }) => Math.max(latest, createdSteadyMs + waitMs), 0),
     searchEndsSteadyMs: (best?.changedSteadyMs ?? Number.POSITIVE_INFINITY) + SEARCH_MS_MAX,
     nextWaveSize: nextWaveSize(job, round, best),
     askedNodeIds: new Set(round.filter(({ refusal }) => !refusal).map(({ nodeId }) => nodeId)),

@@ -5,12 +5,12 @@ import {
   refusalBy,
 } from "../../../core/model/execution.ts";
 import type { Draft } from "../plan/draft.ts";
-import type { Cause } from "../plan/evaluation.ts";
+import type { CauseOf } from "../plan/evaluation.ts";
 
-/** An approved bid stays held until its node has heard, and has checked that it can still run the job. */
+/** An approved bid stays held until its node confirms that it can still run the job. */
 export function decideBids(
   draft: Draft,
-  { jobId, executionIds, decision }: Extract<Cause, { type: "bids-decided" }>,
+  { jobId, executionIds, decision }: CauseOf<"bids-decided">,
 ): void {
   const bids = executionIds.flatMap((id) => draft.execution(jobId, id) ?? []);
   for (const bid of bids.filter(awaitsApproval)) {
@@ -19,18 +19,18 @@ export function decideBids(
       bid,
       decision.approves
         ? { state: "BidHeld", isApproved: true, message }
-        : declining(draft, bid, refusalBy(decision)),
+        : declinedChange(draft, bid, refusalBy(decision)),
     );
   }
 }
 
-export function declining(
+export function declinedChange(
   draft: Draft,
   execution: Execution,
   refusal: Refusal,
 ): Partial<Execution> {
   const { nodeId, state } = execution;
-  // The node may have changed while the bid was held, and the refusal is about it as it is now.
+  // The node may have changed while the bid was held, and the refusal applies to its current revision.
   const current = state === "BidHeld" ? draft.node(nodeId)?.node.infoRevision : undefined;
   return {
     state: "Declined",

@@ -8,24 +8,23 @@ import type { Draft, NewExecution, NodeView } from "../plan/draft.ts";
 
 const FIRST_WAVE_NODES = 3;
 
-/** For all of a job's partitions together. */
+/** The limit for all of a job's partitions together. */
 const WAVE_NODES_MAX = 128;
 
-export type Slot = Pick<Execution, "partition" | "previousId" | "readySteadyMs" | "update">;
+export type OfferTarget = Pick<Execution, "partition" | "previousId" | "readySteadyMs" | "update">;
 
-/** Only a node knows what is on its disk and in its cache. */
+/** Whether placement needs bids, because only a node knows what is on its disk and in its cache. */
 export function dependsOnData({ spec }: Pick<Job, "spec">): boolean {
   return hostAccessOf(spec.Tasks[0]) !== "none" || hasBulkInputs(spec.Tasks[0]);
 }
 
-/** How many more nodes to ask about a partition. Each wave is twice all those before it. */
+/** How many more nodes to ask about a partition. Each wave is twice as large as all earlier waves together. */
 export function waveSize(job: Job, askedSoFar: number): number {
   if (!dependsOnData(job)) return 1;
   const most = Math.floor(WAVE_NODES_MAX / job.spec.Count);
   return Math.max(FIRST_WAVE_NODES, Math.min(2 * askedSoFar, most));
 }
 
-/** Makes offers of one job to nodes. */
 export class Offers {
   readonly #draft: Draft;
   readonly #job: Job;
@@ -41,11 +40,11 @@ export class Offers {
   }
 
   /** Asks for a bid, or assigns the partition at once. The node may decline either. */
-  make(view: NodeView, slot: Slot, asksFirst: boolean): void {
+  make(view: NodeView, target: OfferTarget, asksFirst: boolean): void {
     const { id, info } = view.node;
     this.record(
       view,
-      slot,
+      target,
       asksFirst || info.holdsBids
         ? { state: "AskedForBid", message: `Asked ${id} for a bid` }
         : { state: "Assigned", message: `Assigned to ${id}` },
@@ -54,12 +53,12 @@ export class Offers {
 
   record(
     { node }: NodeView,
-    { partition, previousId, readySteadyMs, update }: Slot,
-    standing: Pick<NewExecution, "state" | "message" | "refusal">,
+    { partition, previousId, readySteadyMs, update }: OfferTarget,
+    status: Pick<NewExecution, "state" | "message" | "refusal">,
   ): void {
     const { id: jobId, version: jobVersion, rollout } = this.#job;
     const spec = specFor(this.#job.spec, { partition });
-    const isOnTrial = rollout !== undefined && rollout.stableVersion !== jobVersion;
+    const isRollingOut = rollout !== undefined && rollout.stableVersion !== jobVersion;
     this.#draft.addExecution({
       jobId,
       jobVersion,
@@ -72,9 +71,9 @@ export class Offers {
       nodeRevision: node.infoRevision,
       resources: reservationOf(spec),
       isApproved: this.#approvedOn.has(node.id) || undefined,
-      update: update ?? (isOnTrial ? {} : undefined),
+      update: update ?? (isRollingOut ? {} : undefined),
       run: 0,
-      ...standing,
+      ...status,
     });
   }
 }

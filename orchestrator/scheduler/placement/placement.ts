@@ -9,13 +9,18 @@ import { jobAt } from "../../../core/model/rollout.ts";
 import { preferencesOf } from "../../../core/model/selectors.ts";
 import { hasBulkInputs } from "../../../core/model/task/task.ts";
 import { outranks } from "../feasibility/capacity.ts";
-import { type NodeRanking, type Obstacle, rankNodes } from "../feasibility/filter-and-rank.ts";
+import {
+  blocked,
+  type NodeRanking,
+  type Obstacle,
+  rankNodes,
+} from "../feasibility/filter-and-rank.ts";
 import { countWithinQuota, whyOverQuota } from "../feasibility/quota.ts";
-import { NEVER, queueDeadline, skipDeadline } from "../job/deadlines.ts";
+import { queueDeadline, skipDeadline } from "../job/deadlines.ts";
 import type { OpenPartition } from "../job/partitions.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { yieldsNode } from "../sharing/reservations.ts";
-import { dependsOnData, Offers, type Slot, waveSize } from "./offers.ts";
+import { dependsOnData, Offers, type OfferTarget, waveSize } from "./offers.ts";
 
 /** A node that has been quiet for longer may have lost its link without anyone noticing yet. */
 const FRESH_CONTACT_MS = 5000;
@@ -27,11 +32,10 @@ export interface Placement {
 }
 
 export function placePartitions(draft: Draft, job: Job, partitions: OpenPartition[]): Placement {
-  if (partitions.length === 0) return { unplaced: [], obstacles: [] };
   const groups = groupBy(partitions, ({ version, nodeId }) => `${version} ${nodeId === undefined}`);
   const placements = [...groups.values()].map((own) => {
     const release = jobAt(job, own[0]?.version ?? job.version);
-    const place = own[0]?.nodeId === undefined ? placeOnBestNodes : placeOnOwnNodes;
+    const place = own[0]?.nodeId === undefined ? placeOnBestNodes : placeOnFixedNodes;
     return place(draft, release, needsOf(release.spec, release.spec.Tasks[0]), own);
   });
   return {
@@ -40,7 +44,7 @@ export function placePartitions(draft: Draft, job: Job, partitions: OpenPartitio
   };
 }
 
-/** Gives partitions to the best nodes, one each per round, until either runs out. */
+/** Gives each of the best nodes one partition per round, until the partitions or the nodes run out. */
 function placeOnBestNodes(
   draft: Draft,
   job: Job,
@@ -51,15 +55,15 @@ function placeOnBestNodes(
   const refusals = draft.executionsOf(job.id).filter(({ refusal }) => refusal).length;
   const bidders = waveSize(job, Math.floor(refusals / job.spec.Count));
   const unplaced = partitions.filter(
-    (partition) => !returnToData(draft, job, needs, partition, offers),
+    (partition) => !offerToPreviousNode(draft, job, needs, partition, offers),
   );
   while (unplaced.length > 0) {
     const { ranked, obstacles } = rankNodesFor(draft, job, needs, unplaced.length);
-    // The other nodes might each hold a bid in their turn, and the wait would never end.
-    const hasWaitedInVain =
+    // Each remaining node might hold its bid too, so the job would wait far beyond its QueueTimeout.
+    const hasTimedOut =
       obstacles.some(({ refusal }) => refusal?.hasLapsed) &&
       unplaced.some((partition) => queueDeadline(job, partition) <= draft.now.steadyMs);
-    if (ranked.length === 0 || hasWaitedInVain) return { unplaced, obstacles };
+    if (ranked.length === 0 || hasTimedOut) return { unplaced, obstacles };
 
     const packs = job.spec.Placement === "pack";
     const count = countWithinQuota(
@@ -71,50 +75,45 @@ function placeOnBestNodes(
     const chosen = ranked.slice(0, count * bidders);
     if (chosen.some((view) => yieldsNode(draft, job, view))) continue;
 
-    const round = unplaced.splice(0, count);
-    chosen.forEach((view, rank) => {
+    const offer = (view: NodeView, partition: OpenPartition): void => {
       const asksFirst = dependsOnData(job) || (ranked.length > 1 && isQuiet(draft, view));
-      offers.make(view, slotOf(round[rank % round.length] as OpenPartition), asksFirst);
-    });
-    // Ranking the fleet anew for each partition would only find the same node.
-    const fullest = packs && bidders === 1 ? (chosen[0] as NodeView).node.id : undefined;
-    while (
-      fullest &&
-      unplaced[0] &&
-      rankNodes(draft, job, needs, [draft.node(fullest) as NodeView]).ranked[0]
-    ) {
-      const view = draft.node(fullest) as NodeView;
-      offers.make(
-        view,
-        slotOf(unplaced.shift() as OpenPartition),
-        ranked.length > 1 && isQuiet(draft, view),
-      );
+      offers.make(view, targetOf(partition), asksFirst);
+    };
+    const round = unplaced.splice(0, count);
+    for (const [rank, view] of chosen.entries())
+      offer(view, round[rank % round.length] as OpenPartition);
+    // Packing fills this node first, since ranking the fleet again would only find the same node.
+    while (packs && bidders === 1 && unplaced[0]) {
+      const view = draft.node((chosen[0] as NodeView).node.id) as NodeView;
+      if (rankNodes(draft, job, needs, [view]).ranked.length === 0) break;
+      offer(view, unplaced.shift() as OpenPartition);
     }
   }
   return { unplaced, obstacles: [] };
 }
 
-/** In a large fleet the best of a few will do, unless the job asks for the best of all. A miss reads every node. */
+/** In a large fleet, a job with no preference ranks a sample. If that has too few nodes, it ranks all. */
 function rankNodesFor(draft: Draft, job: Job, needs: Needs, count: number): NodeRanking {
   const size = SAMPLED_NODES_MIN + 2 * count;
-  const isChoosy =
+  const needsBestNode =
     dependsOnData(job) ||
     job.spec.Placement === "pack" ||
     preferencesOf(job.spec.Constraints).length > 0;
-  if (!isChoosy && draft.snapshot.nodeCount > 2 * size) {
-    const sample = rankNodes(draft, job, needs, draft.someNodes(size));
+  if (!needsBestNode && draft.snapshot.nodeCount > 2 * size) {
+    const sample = rankNodes(draft, job, needs, draft.sampleNodes(size));
     const isFull = sample.ranked.length === 0 && sample.usable.length > 0;
-    if (sample.ranked.length >= count || (isFull && joinsItsLike(draft, job, needs))) return sample;
+    if (sample.ranked.length >= count || (isFull && hasEqualJobWaiting(draft, job, needs)))
+      return sample;
   }
   return rankNodes(draft, job, needs);
 }
 
-/** Whether a new job only needs what another already waits for. Then no node has room for it. */
-function joinsItsLike({ snapshot }: Draft, job: Job, needs: Needs): boolean {
+/** Whether a job with the same needs already waits ahead of this new job. If so, no node has capacity. */
+function hasEqualJobWaiting({ snapshot }: Draft, job: Job, needs: Needs): boolean {
   if (snapshot.job(job.id) || snapshot.deferred.jobIds.size > 0) return false;
   return [...snapshot.waiting.lanes()].some((lane) => {
     const first = lane.jobs[0] as Job;
-    // No node has had a say about it, so only room can be what it lacks.
+    // A batch job that was never offered to a node can only be waiting for capacity.
     const [offer] = snapshot.executionsOf(first.id);
     const waitsForCapacity = !offer && kindOf(first.spec) === "batch";
     const isAhead = queueOf(first.spec) === queueOf(job.spec) && !outranks(job, first);
@@ -122,8 +121,8 @@ function joinsItsLike({ snapshot }: Draft, job: Job, needs: Needs): boolean {
   });
 }
 
-/** A task that ended by its own doing has left its data on its node, so that one is asked first. */
-function returnToData(
+/** A task that ended through no fault of its node left its data there, so that node is asked first. */
+function offerToPreviousNode(
   draft: Draft,
   job: Job,
   needs: Needs,
@@ -136,12 +135,12 @@ function returnToData(
   const wasNodesFault = previous.failure && blameFor(previous.failure) === "system";
   if (!view || wasNodesFault || rankNodes(draft, job, needs, [view]).ranked.length === 0)
     return false;
-  offers.make(view, slotOf(partition), true);
+  offers.make(view, targetOf(partition), true);
   return true;
 }
 
-/** Each partition has its one node. A daemon waits for it, and an ops job skips it in the end. */
-function placeOnOwnNodes(
+/** Places slots that each have one possible node. A daemon waits for it, and an ops job may skip it. */
+function placeOnFixedNodes(
   draft: Draft,
   job: Job,
   needs: Needs,
@@ -161,15 +160,15 @@ function placeOnOwnNodes(
     const overQuota = whyOverQuota(draft, job, needs.resources);
     const obstacle =
       obstacleOn.get(view.node.id) ??
-      (overQuota && { ...overQuota, nodeId: view.node.id, untilSteadyMs: NEVER });
+      (overQuota && blocked(view.node.id, overQuota.reason, overQuota.final));
     if (!obstacle) {
-      offers.make(view, slotOf(partition), maySkip && isQuiet(draft, view));
+      offers.make(view, targetOf(partition), maySkip && isQuiet(draft, view));
       continue;
     }
     const skipAt = skipDeadline(job, partition, obstacle, view.presence);
     if (skipAt <= draft.now.steadyMs) {
       const refusal = { reason: obstacle.reason, temporary: false };
-      offers.record(view, slotOf(partition), {
+      offers.record(view, targetOf(partition), {
         state: "Skipped",
         refusal,
         message: `${view.node.id} ${refusal.reason}`,
@@ -185,11 +184,11 @@ function placeOnOwnNodes(
   return placement;
 }
 
-/** A bid that goes unanswered can be withdrawn; an assignment can't, as it may have started. */
+/** A quiet node is asked for a bid, which can be withdrawn. An assignment can't, as it may have started. */
 function isQuiet({ now }: Draft, { presence }: NodeView): boolean {
   return now.steadyMs - (presence.heardSteadyMs ?? 0) > FRESH_CONTACT_MS;
 }
 
-function slotOf({ index, previousId, readySteadyMs, update }: OpenPartition): Slot {
+function targetOf({ index, previousId, readySteadyMs, update }: OpenPartition): OfferTarget {
   return { partition: index, previousId, readySteadyMs, update };
 }

@@ -9,10 +9,7 @@ import type { Draft } from "../plan/draft.ts";
 import { type Auction, auctionsOf } from "./auction.ts";
 import { Offers } from "./offers.ts";
 
-/**
- * For each partition with bids: accepts the best, waits for more, or asks the next wave. If one has
- * nobody left to ask just now, it answers with what stands in the way.
- */
+/** Accepts each auction's best bid, waits, or asks more nodes. Returns why no node can be asked, if so. */
 export function conductAuctions(draft: Draft, job: Job): Obstacle[] | undefined {
   const auctions = auctionsOf(draft, job);
   if (auctions.length === 0) return undefined;
@@ -25,7 +22,6 @@ export function conductAuctions(draft: Draft, job: Job): Obstacle[] | undefined 
   return obstacles;
 }
 
-/** When an auction's patience may next run out. */
 export function auctionDeadlines(draft: Draft, job: Job): number[] {
   return auctionsOf(draft, job)
     .flatMap(({ waveEndsSteadyMs, searchEndsSteadyMs }) => [waveEndsSteadyMs, searchEndsSteadyMs])
@@ -37,8 +33,8 @@ class Auctioneer {
   readonly #draft: Draft;
   readonly #job: Job;
   readonly #offers: Offers;
-  /** Good until the next wave takes some of the nodes' room. */
-  #survey: NodeRanking | undefined;
+  /** The ranking is cached until the next wave reserves capacity. */
+  #ranking: NodeRanking | undefined;
 
   constructor(draft: Draft, job: Job) {
     this.#draft = draft;
@@ -51,7 +47,7 @@ class Auctioneer {
     const nowMs = this.#draft.now.steadyMs;
     cancelExecutions(this.#draft, outbid, `${best?.nodeId} had the better bid`);
     const isOver = isDecided || searchEndsSteadyMs <= nowMs;
-    if (!isOver && (waveEndsSteadyMs > nowMs || this.#searchOn(auction))) return;
+    if (!isOver && (waveEndsSteadyMs > nowMs || this.#continueSearch(auction))) return;
     if (!best) return;
 
     this.#draft.updateExecution(best, {
@@ -62,27 +58,27 @@ class Auctioneer {
     cancelExecutions(this.#draft, losers, `${best.nodeId} had the better bid`);
   }
 
-  /** Asks the next wave, or waits for a node to ask. Says whether there is any point in either. */
-  #searchOn({ bids: [slot], best, nextWaveSize, askedNodeIds }: Auction): boolean {
-    if (nextWaveSize === 0 || slot.update?.isInPlace) return false;
+  /** Asks the next wave, or waits for a node to ask. Returns false if the search is over. */
+  #continueSearch({ bids: [first], best, nextWaveSize, askedNodeIds }: Auction): boolean {
+    if (nextWaveSize === 0 || first.update?.isInPlace) return false;
     const { spec } = this.#job;
-    this.#survey ??= rankNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
-    const { ranked, obstacles } = this.#survey;
+    this.#ranking ??= rankNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
+    const { ranked, obstacles } = this.#ranking;
     const wave = ranked.filter(({ node }) => !askedNodeIds.has(node.id)).slice(0, nextWaveSize);
-    for (const view of wave) this.#offers.make(view, slot, true);
+    for (const view of wave) this.#offers.make(view, first, true);
     if (wave.length > 0) {
-      this.#survey = undefined;
+      this.#ranking = undefined;
       return true;
     }
-    const passing = obstacles.filter(
+    const temporary = obstacles.filter(
       ({ nodeId, final }) =>
         !final && !askedNodeIds.has(nodeId) && (!best || this.#isTakenByBids(nodeId, best)),
     );
-    if (passing.length > 0) this.obstacles = [...(this.obstacles ?? []), ...passing];
-    return passing.length > 0;
+    if (temporary.length > 0) this.obstacles = [...(this.obstacles ?? []), ...temporary];
+    return temporary.length > 0;
   }
 
-  /** Such a node may be free in a moment. Only older bids are waited for, so no two wait for each other. */
+  /** A node that bids fill may soon be free. An auction waits only for older bids, so two can't deadlock. */
   #isTakenByBids(nodeId: string, best: Execution): boolean {
     return [...this.#draft.snapshot.executionsOn(nodeId)].some(({ jobId, id, sequence }) => {
       const state = this.#draft.execution(jobId, id)?.state;

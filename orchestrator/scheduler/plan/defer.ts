@@ -3,7 +3,7 @@
 
 import { isLive } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { matchesRequired } from "../../../core/model/selectors.ts";
 import type { Draft, FreedCapacity } from "./draft.ts";
 import type { Plan } from "./evaluation.ts";
@@ -15,27 +15,28 @@ const SLOTS_EVALUATED_AT_ONCE_MAX = 100;
 const DELAY_MS_PER_SLOT = 0.05;
 
 /** Defers a large job's evaluation, and holds back the capacity that it may need. Returns whether it did. */
-export function postpone(
+export function deferIfLarge(
   draft: Draft,
   { id, spec, targets }: Job,
   freed: Partial<FreedCapacity>,
 ): boolean {
-  const slots = isPerNode(spec) ? (targets?.length ?? draft.snapshot.nodeCount) : spec.Count;
+  const { isPerNode, isAllOrNothing } = traitsOf(spec);
+  const slots = isPerNode ? (targets?.length ?? draft.snapshot.nodeCount) : spec.Count;
   // A gang must be evaluated before a member's capacity is given to another job.
-  if (!draft.mayPostpone || slots <= SLOTS_EVALUATED_AT_ONCE_MAX || spec.Gang) return false;
+  if (!draft.mayDefer || slots <= SLOTS_EVALUATED_AT_ONCE_MAX || isAllOrNothing) return false;
   const { nodeIds = [], queues = [] } = freed;
-  draft.postpone({ jobId: id, delayMs: slots * DELAY_MS_PER_SLOT, nodeIds, queues: [...queues] });
+  draft.defer({ jobId: id, delayMs: slots * DELAY_MS_PER_SLOT, nodeIds, queues: [...queues] });
   return true;
 }
 
 /** A service or a daemon may need the node before it is in the waiting queue, so the node is held back. */
 export function deferEvaluationOf(draft: Draft, job: Job, nodeId: string): boolean {
-  const labels = isLongRunning(job.spec) && draft.node(nodeId)?.node.info.labels;
+  const labels = traitsOf(job.spec).isLongRunning && draft.node(nodeId)?.node.info.labels;
   const mayWantIt =
     labels &&
     matchesRequired(labels, job.spec.Constraints) &&
     !draft.executionsOn(nodeId).some(({ jobId }) => jobId === job.id);
-  return postpone(draft, job, { nodeIds: mayWantIt ? [nodeId] : [] });
+  return deferIfLarge(draft, job, { nodeIds: mayWantIt ? [nodeId] : [] });
 }
 
 /** Adds all deferred evaluations to the draft. */

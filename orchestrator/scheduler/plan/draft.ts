@@ -5,7 +5,7 @@ import { DEFAULT_POOL, poolOf, type Queue, queueOf } from "../../../core/model/q
 import { addResources, type Resources } from "../../../core/model/resources.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
 import { DeferredEvaluations } from "./deferred-evaluations.ts";
-import type { FollowUp, Moment, Plan, Postponement } from "./evaluation.ts";
+import type { Deferral, FollowUp, Moment, Plan } from "./evaluation.ts";
 import type { HistoryEvent } from "./history.ts";
 import { allocationsOf, UsageTracker } from "./queue-usage.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -48,7 +48,7 @@ export class Draft {
   readonly now: Moment;
   /** Whether waiting jobs may still reserve capacity or preempt. */
   takesReservations = true;
-  mayPostpone = true;
+  mayDefer = true;
   readonly #evaluationId: string;
   readonly #jobs = new Map<string, Plan["jobs"][number]>();
   readonly #executions = new Map<string, Execution>();
@@ -63,7 +63,7 @@ export class Draft {
   readonly #followUps = new Map<string, FollowUp>();
   readonly #freedNodeIds = new Set<string>();
   #freedQueues = new Set<string>();
-  readonly #postponed: Postponement[] = [];
+  readonly #deferrals: Deferral[] = [];
   readonly #deferred = new DeferredEvaluations();
   /** Every node on which this plan has freed capacity. `takeFreedCapacity` does not clear it. */
   readonly #everFreedNodeIds = new Set<string>();
@@ -120,7 +120,7 @@ export class Draft {
   }
 
   /** The nodes on which this plan has freed capacity, and `count` consecutive nodes from a varying offset. */
-  someNodes(count: number): NodeView[] {
+  sampleNodes(count: number): NodeView[] {
     const all = this.snapshot.nodeIds();
     const from = (Math.imul(this.#sequence, HASH_MULTIPLIER) >>> 0) % all.length;
     const sample = Array.from(
@@ -273,15 +273,15 @@ export class Draft {
     this.#followUps.set(followUp.jobId, followUp);
   }
 
-  postpone(postponement: Postponement): void {
-    this.#postponed.push(postponement);
-    this.#deferred.add(postponement);
+  defer(deferral: Deferral): void {
+    this.#deferrals.push(deferral);
+    this.#deferred.add(deferral);
   }
 
   isDeferred(kind: "jobIds" | "nodeIds" | "queues", name: string): boolean {
     const isHeldForDeferred =
       this.snapshot.deferred[kind].has(name) || this.#deferred[kind].has(name);
-    return this.mayPostpone && isHeldForDeferred;
+    return this.mayDefer && isHeldForDeferred;
   }
 
   /** Notes that waiting jobs may now fit on the node. */
@@ -313,7 +313,7 @@ export class Draft {
     return jobIds;
   }
 
-  get hasLooseEnds(): boolean {
+  get hasPendingWork(): boolean {
     return this.#touched.size + this.#freedNodeIds.size + this.#freedQueues.size > 0;
   }
 
@@ -327,8 +327,8 @@ export class Draft {
       queues: this.#queues,
       events: this.#events,
       followUps: [...this.#followUps.values()],
-      postponed: this.#postponed,
-      hasCaughtUp: !this.mayPostpone,
+      deferrals: this.#deferrals,
+      hasCaughtUp: !this.mayDefer,
       sequence: this.#sequence,
       steadyMs: this.now.steadyMs,
     };

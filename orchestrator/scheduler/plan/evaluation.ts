@@ -54,6 +54,8 @@ export type Cause =
   | { type: "node-disconnected"; nodeId: string }
   | { type: "node-reported"; nodeId: string; reports: Report[]; acked: number; ended: Execution[] };
 
+export type CauseOf<Type extends Cause["type"]> = Extract<Cause, { type: Type }>;
+
 /** A move to another priority, or next to the waiting job with this ID. */
 export type Move = { priority: number } | { side: "ahead" | "behind"; of: string };
 
@@ -97,7 +99,7 @@ export interface Plan {
   events: HistoryEvent[];
   followUps: FollowUp[];
   /** Like follow-ups, these are not stored. */
-  postponed: Postponement[];
+  deferrals: Deferral[];
   /** Whether this plan includes every evaluation that earlier plans deferred. */
   hasCaughtUp: boolean;
   steadyMs: number;
@@ -106,7 +108,7 @@ export interface Plan {
 }
 
 /** A job whose evaluation is deferred, and the capacity that is held back until it runs. */
-export interface Postponement {
+export interface Deferral {
   jobId: string;
   delayMs: number;
   nodeIds: string[];

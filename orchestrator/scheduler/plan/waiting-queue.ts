@@ -19,7 +19,7 @@ export function rankOf({ rank, submittedSequence }: Job): number[] {
   return rank ?? [submittedSequence];
 }
 
-/** Waiting jobs of one queue with the same needs. If the first can't use some capacity, none can. */
+/** A lane holds one queue's waiting jobs that have the same needs. If the first does not fit, none does. */
 export interface Lane extends Waiting {
   /** The needs of each role. */
   readonly needs: Needs[];
@@ -83,7 +83,7 @@ export class WaitingQueue implements WaitingJobs {
     const { job } = entry;
     let position = 1;
     for (const lane of this.#lanes.values())
-      if (hasUseForCapacity(lane) && isSameLine(lane.jobs[0] as Job, job))
+      if (hasUseForCapacity(lane) && hasSameQueueAndPool(lane.jobs[0] as Job, job))
         position += countAhead(lane, job);
     return position;
   }
@@ -99,7 +99,7 @@ export function defaultPoolOf({ spec }: Job): string {
   return spec.Pool ?? DEFAULT_POOL;
 }
 
-export function isSameLine(a: Job, b: Job): boolean {
+export function hasSameQueueAndPool(a: Job, b: Job): boolean {
   return queueOf(a.spec) === queueOf(b.spec) && defaultPoolOf(a) === defaultPoolOf(b);
 }
 

@@ -15,7 +15,7 @@ import { dependsOnData } from "../placement/offers.ts";
 import { placePartitions } from "../placement/placement.ts";
 import { conductAuctions } from "../placement/run-auctions.ts";
 import { Draft } from "../plan/draft.ts";
-import type { Cause, Moment } from "../plan/evaluation.ts";
+import type { CauseOf, Moment } from "../plan/evaluation.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
 import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
 
@@ -32,7 +32,7 @@ export interface Prospect {
   FetchBytes?: number;
 }
 
-type Submitted = Extract<Cause, { type: "job-submitted" }>;
+type Submitted = CauseOf<"job-submitted">;
 type Bid = Exclude<Answer, { type: "declined" }>;
 type Refusal = { nodeId: string; reason: string; final: boolean };
 
@@ -136,18 +136,18 @@ function candidates(draft: Draft, job: Job): Outcome {
 
 /** Only the nodes that the gang would be placed on are asked. */
 function gangCandidates(draft: Draft, job: Job): Outcome {
-  const { placement, surveys } = placeGang(draft, job);
+  const { placement, rankings } = placeGang(draft, job);
   const partitions = byNode(placement?.allocations ?? []);
-  const rankings = [...surveys.values()];
-  const feasible = new Set(rankings.flatMap(({ ranked }) => ranked.map(({ node }) => node.id)));
+  const roles = [...rankings.values()];
+  const feasible = new Set(roles.flatMap(({ ranked }) => ranked.map(({ node }) => node.id)));
   const obstacleOn = new Map(
-    rankings.flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
+    roles.flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
   );
   const unused = placement
     ? { reason: "is not needed", final: false }
     : {
         reason: "has capacity, but not for the whole gang",
-        final: whyUnplaced(draft, job, surveys).final,
+        final: whyUnplaced(draft, job, rankings).final,
       };
   const refusals = draft.snapshot
     .nodeIds()

@@ -1,6 +1,6 @@
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isFiredCentrally, isPerNode } from "../../../core/model/job-spec.ts";
+import { kindOf, traitsOf } from "../../../core/model/job-kinds.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { partitionsOf } from "../job/partitions.ts";
@@ -24,7 +24,7 @@ export function explainWaiting(
 ): Map<string, string> {
   const draft = new Draft(snapshot, "", now);
   const job = draft.liveJob(jobId);
-  if (!job || isFiredCentrally(job.spec)) return new Map();
+  if (!job || traitsOf(job.spec).hasChildren) return new Map();
   const views = partitionsOf(draft, job).flatMap(
     ({ status, nodeId }) => (status === "open" && draft.node(nodeId ?? "")) || [],
   );
@@ -70,19 +70,19 @@ function checksPerNode({ spec: { Gang, Tasks } }: Job): number {
 
 /** Other waiting jobs are evaluated whenever a node comes or goes, so their messages are current. */
 function waitsForAnyNode(snapshot: Snapshot, { id, spec, state, message, homes }: Job): boolean {
-  if (isPerNode(spec) || homes || !snapshot.waiting.unplacedOf(id)?.length) return false;
+  if (traitsOf(spec).isPerNode || homes || !snapshot.waiting.unplacedOf(id)?.length) return false;
   return state === "Queued" || message.startsWith(WAITING);
 }
 
 /** Jobs with the same key wait for the same reason. */
 function cacheKeyOf(draft: Draft, { id, spec, claim }: Job): string {
-  if (claim || spec.Gang || draft.executionsOf(id).length > 0) return id;
-  return JSON.stringify([queueOf(spec), spec.Type, spec.Priority, needsOf(spec, spec.Tasks[0])]);
+  if (claim || traitsOf(spec).isAllOrNothing || draft.executionsOf(id).length > 0) return id;
+  return JSON.stringify([queueOf(spec), kindOf(spec), spec.Priority, needsOf(spec, spec.Tasks[0])]);
 }
 
 function whyWaiting(draft: Draft, job: Job): string {
-  if (job.spec.Gang)
-    return `Waiting, since ${whyUnplaced(draft, job, placeGang(draft, job).surveys).reason}`;
+  if (traitsOf(job.spec).isAllOrNothing)
+    return `Waiting, since ${whyUnplaced(draft, job, placeGang(draft, job).rankings).reason}`;
   const { ranked, obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
   return ranked.length === 0 ? `${WAITING}: ${describeObstacles(obstacles)}` : WAITING;
 }

@@ -2,6 +2,7 @@ import { groupBy } from "../../../core/base/group-by.ts";
 import { demandOn, type Needs, takenOn, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { GangSpec } from "../../../core/model/job-spec.ts";
 import {
   addUsage,
@@ -21,7 +22,7 @@ import {
 import { Accounts, allocationsOf } from "../plan/queue-usage.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
 import { defaultPoolOf } from "../plan/waiting-queue.ts";
-import { HAIR } from "../sharing/fair-share.ts";
+import { EPSILON } from "../sharing/fair-share.ts";
 import { membersByPool } from "./pool-shares.ts";
 
 export interface ScalingSignal {
@@ -99,9 +100,10 @@ export function scalingSignals(
 /** Daemons don't count, since every node has them. */
 function idleSince(snapshot: Snapshot, { id }: Node): number | undefined {
   const { connected, sinceSteadyMs } = snapshot.presence(id);
-  const isBusy = [...snapshot.executionsOn(id)].some(
-    ({ jobId }) => snapshot.job(jobId)?.spec.Type !== "daemon",
-  );
+  const isBusy = [...snapshot.executionsOn(id)].some(({ jobId }) => {
+    const job = snapshot.job(jobId);
+    return !job || !(traitsOf(job.spec).isPerNode && traitsOf(job.spec).isLongRunning);
+  });
   const isReserved = [...snapshot.reservingJobIds(id)].length > 0;
   return connected && !isBusy && !isReserved
     ? Math.max(sinceSteadyMs, snapshot.workedUntil(id) ?? 0)
@@ -128,10 +130,8 @@ function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
             (partition) => roleAt(spec, partition).task === spec.Tasks[role],
           ).length,
       );
-      const [{ name, quota = {} }, pool] = [
-        snapshot.queue(queueOf(first.spec)),
-        defaultPoolOf(first),
-      ];
+      const { name, quota = {} } = snapshot.queue(queueOf(first.spec));
+      const pool = defaultPoolOf(first);
       const used = addResources(snapshot.usedBy(name), counted.of(name));
       const allowed = RESOURCE_KINDS.map((kind) =>
         timesInto((quota[kind] ?? Number.POSITIVE_INFINITY) - used[kind], needs.resources[kind]),
@@ -142,7 +142,8 @@ function waitingBatches(snapshot: Snapshot): (Batch & { pool: string })[] {
       );
       counted.add(name, { pool, resources: times(needs.resources, count) }, 1);
       const replicas = counts.reduce(
-        (most, each, at) => (jobs[at]?.spec.Type === "service" ? Math.max(most, each) : most),
+        (most, each, at) =>
+          traitsOf((jobs[at] as Job).spec).hasReplicas ? Math.max(most, each) : most,
         0,
       );
       return count > 0
@@ -202,14 +203,14 @@ function fill(bin: Bin, each: Reservation, count: number): number {
   const counts = RESOURCE_KINDS.map((kind) =>
     timesInto(info.capacity[kind] - used[kind], demand[kind]),
   );
-  const slots = Math.max(0, Math.max(1, info.executionsMax) - usage.executions);
-  const taken = Math.min(count, slots, ...counts);
+  const executionsLeft = Math.max(0, Math.max(1, info.executionsMax) - usage.executions);
+  const taken = Math.min(count, executionsLeft, ...counts);
   for (let added = 0; added < taken; added++) bin.usage = addUsage(bin.usage, each, 1);
   return taken;
 }
 
 function timesInto(free: number, each: number): number {
-  return each === 0 ? Number.POSITIVE_INFINITY : Math.max(0, Math.floor(free / each + HAIR));
+  return each === 0 ? Number.POSITIVE_INFINITY : Math.max(0, Math.floor(free / each + EPSILON));
 }
 
 function times({ CPU, Memory, Disk, GPU }: Resources, count: number): Resources {

@@ -2,8 +2,8 @@ import { failure } from "../../../core/base/failure.ts";
 import { awaitsApproval, type Execution, isBidding } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { executionDeadline, totalDeadline } from "../job/deadlines.ts";
-import { failJob } from "../job/lifecycle.ts";
-import { declining } from "../placement/held-bids.ts";
+import { failExecution, failJob } from "../job/lifecycle.ts";
+import { declinedChange } from "../placement/held-bids.ts";
 import type { Draft } from "../plan/draft.ts";
 import { endEvictions } from "../sharing/preemption.ts";
 
@@ -18,13 +18,13 @@ export function expireOverdue(draft: Draft, job: Job): boolean {
   for (const execution of draft.executionsOf(job.id)) {
     const presence = draft.snapshot.presence(execution.nodeId);
     const isOverdue = executionDeadline(job, execution, presence) <= draft.now.steadyMs;
-    if (isOverdue) giveUpOn(draft, job, execution, presence.connected);
+    if (isOverdue) expireExecution(draft, job, execution, presence.connected);
   }
   endEvictions(draft, job.id);
   return true;
 }
 
-function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
+function expireExecution(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
   const { nodeId } = execution;
   if (awaitsApproval(execution) && isConnected) {
     const refusal = {
@@ -32,11 +32,11 @@ function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boo
       temporary: false,
       hasLapsed: true,
     } as const;
-    draft.updateExecution(execution, declining(draft, execution, refusal));
+    draft.updateExecution(execution, declinedChange(draft, execution, refusal));
     return;
   }
   if (isBidding(execution)) {
-    // Losing its link is not held against a node: it is asked again as soon as it is back.
+    // A disconnection is not a refusal, so the node is asked again as soon as it is back.
     const refusal = isConnected ? { reason: "did not bid in time", temporary: true } : undefined;
     const message = `${nodeId} ${refusal?.reason ?? "was disconnected before it bid"}`;
     draft.updateExecution(execution, { state: "BidRejected", refusal, message });
@@ -47,5 +47,5 @@ function giveUpOn(draft: Draft, job: Job, execution: Execution, isConnected: boo
     `${nodeId} stayed disconnected for more than ${job.spec.Disconnect.ReplaceAfter}`,
     "To wait longer for a silent node, raise Disconnect.ReplaceAfter or set it to never.",
   );
-  draft.updateExecution(execution, { state: "Failed", message: lost.message, failure: lost });
+  failExecution(draft, execution, lost);
 }

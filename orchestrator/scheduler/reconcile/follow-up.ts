@@ -11,10 +11,10 @@ import type { Draft } from "../plan/draft.ts";
 import type { FollowUp, Waiting } from "../plan/evaluation.ts";
 import { evictionDeadline } from "../sharing/preemption.ts";
 
-/** For each share on each node. Enough for every backoff to reach its cap. */
+/** The limit for each slot on each node. It is enough for every backoff to reach its cap. */
 const ENDED_IN_MEMORY_MAX = 32;
 
-/** When the scheduler must look at a job again. */
+/** What a job waits for, and when its next evaluation is due. */
 export function followUpFor(
   draft: Draft,
   job: Job,
@@ -41,22 +41,22 @@ export function followUpFor(
   };
 }
 
-/** In a fixed order, so that jobs which wait for the same share a lane. */
+/** The result has a fixed order, because it is part of the key of the job's lane. */
 function waitingFor({ spec }: Job, executions: Execution[], { obstacles }: Placement): Waiting {
   if (isPerNode(spec))
     return { onlyOn: obstacles.filter(({ final }) => !final).map(({ nodeId }) => nodeId) };
   // A node that has refused one role may take another.
   const { isAllOrNothing, hasReplicas } = traitsOf(spec);
   if (isAllOrNothing) return {};
-  const ruledOut = executions
+  const excluded = executions
     .filter((each) => (each.refusal && !each.refusal.temporary) || (hasReplicas && isPlaced(each)))
     .sort((a, b) => a.nodeId.localeCompare(b.nodeId) || a.nodeRevision - b.nodeRevision);
   return {
-    notOn: Object.fromEntries(ruledOut.map(({ nodeId, nodeRevision }) => [nodeId, nodeRevision])),
+    notOn: Object.fromEntries(excluded.map(({ nodeId, nodeRevision }) => [nodeId, nodeRevision])),
   };
 }
 
-/** A job that crashes or is preempted for a year must cost no more to evaluate than one that was today. */
+/** Old executions leave memory, so that a job that has crashed for a year is still cheap to evaluate. */
 function oldestEnded(job: Job, executions: Execution[]): string[] {
   const { spec } = job;
   const ended = executions
@@ -70,11 +70,11 @@ function oldestEnded(job: Job, executions: Execution[]): string[] {
   const lostBids = executions.some(isBidding)
     ? []
     : ended.filter(({ state, refusal }) => state === "BidRejected" && !refusal);
-  const bygone = ended.filter(({ jobVersion }) => !releaseOf(job, jobVersion));
-  return [...old, ...lostBids, ...bygone].map(({ id }) => id);
+  const ofDroppedVersions = ended.filter(({ jobVersion }) => !releaseOf(job, jobVersion));
+  return [...old, ...lostBids, ...ofDroppedVersions].map(({ id }) => id);
 }
 
-/** Failures and refusals are counted. Of a gang's member, only the latest result counts. */
+/** Failures and refusals are counted for retries. For a gang member, only the latest result matters. */
 function decidesOutcome({ spec }: Job, { failure, refusal, state }: Execution): boolean {
   return (
     failure !== undefined ||

@@ -7,7 +7,6 @@ import type { Partition } from "../job/partitions.ts";
 import type { Placement } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
 
-/** How a job ends. */
 export type JobOutcome = { completed: string } | { failure: Failure };
 
 export const SEE_NODES = "See what nodes offer with `dunlin node list`";

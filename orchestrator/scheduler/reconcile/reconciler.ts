@@ -1,10 +1,7 @@
 import type { Job } from "../../../core/model/job.ts";
 import type { Draft } from "../plan/draft.ts";
 
-/**
- * Brings one kind of job up to date. An evaluation first calls `expire` for every job that it
- * touches, and then `advance` for each in queue order, so freed capacity goes to the first in line.
- */
+/** Brings one kind of job up to date. An evaluation calls `expire` for all its jobs before any `advance`. */
 export interface Reconciler {
   /** Ends what is overdue or no longer wanted. It takes no capacity that the job did not hold. */
   expire?(draft: Draft, job: Job): void;
@@ -18,7 +15,7 @@ export interface Reconciler {
    * @returns how many it has placed. With 0, the job is advanced as a whole.
    */
   placeSome?(draft: Draft, job: Job, count: number): number;
-  /** Whether the jobs that wait behind this one, with the same needs, can't start either. */
+  /** Whether the jobs behind this one in its lane, which have the same needs, can't start either. */
   blocksLane?(draft: Draft, job: Job): boolean;
   /** Records that a child job has ended. The parent is advanced afterwards. */
   onChildEnded?(draft: Draft, parent: Job, child: Job): void;

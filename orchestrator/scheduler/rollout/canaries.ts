@@ -3,18 +3,16 @@ import type { Job, Rollout } from "../../../core/model/job.ts";
 import { updatePolicyOf } from "../../../core/model/rollout.ts";
 import { isCron } from "../../../core/model/trigger.ts";
 import type { Draft } from "../plan/draft.ts";
-import { inState, judgesInFull, nameOf, type SlotProgress } from "./progress.ts";
-import { awaitsTally, lastRunAtMs, triggerStatsOn } from "./trigger-stats.ts";
+import { inState, nameOf, type SlotProgress } from "./progress.ts";
+import { reportsHealth } from "./replacement.ts";
+import { awaitsTriggerStats, lastRunAtMs, triggerStatsOn } from "./trigger-stats.ts";
 
-/** Where the stable version does not run, there is the least to lose. */
-export function byLeastToLose(a: SlotProgress, b: SlotProgress): number {
+/** Slots that do not run the stable version come first, because a bad version costs nothing there. */
+export function byLowestRisk(a: SlotProgress, b: SlotProgress): number {
   return Number(a.runsStable) - Number(b.runsStable);
 }
 
-/**
- * Chooses which of the `ready` shares try the version next. Agents that judge health in full go
- * first, and then the nodes that have had a message most recently, since a canary needs a run.
- */
+/** Prefers agents that report health, then the nodes with the latest message, since a canary needs a run. */
 export function nextCanaries(
   draft: Draft,
   job: Job,
@@ -22,16 +20,17 @@ export function nextCanaries(
   slots: SlotProgress[],
   ready: SlotProgress[],
 ): SlotProgress[] {
-  const isNewAgent = (each: SlotProgress): number => Number(judgesInFull(draft.node(nameOf(each))));
+  const isNewAgent = (each: SlotProgress): number =>
+    Number(reportsHealth(draft.node(nameOf(each))));
   const lastMessageMs = (each: SlotProgress): number =>
     hasTopic(job) ? (lastRunAtMs(draft, job, nameOf(each)) ?? 0) : 0;
   const ranked = ready.toSorted(
     (a, b) =>
-      byLeastToLose(a, b) || isNewAgent(b) - isNewAgent(a) || lastMessageMs(b) - lastMessageMs(a),
+      byLowestRisk(a, b) || isNewAgent(b) - isNewAgent(a) || lastMessageMs(b) - lastMessageMs(a),
   );
   const missing = updatePolicyOf(job.spec).Canary - inState(slots, "Healthy", "Idle").length;
   if (missing > 0) return ranked.slice(0, missing);
-  if (awaitsTally(draft, job)) return [];
+  if (awaitsTriggerStats(draft, job)) return [];
   const quietSinceMs = inState(slots, "Idle").reduce(
     (latest, { idleSinceMs = 0 }) => Math.max(latest, idleSinceMs),
     0,
@@ -56,8 +55,8 @@ export function spareCanariesAmong(
   return Math.max(0, Math.min(Canary - healthy, 2 * Canary - idle));
 }
 
-/** Names the nodes that the rollout waits for, if all that it lacks is a successful run. */
-export function whyUnproved(
+/** Names the nodes that the rollout waits for, if it lacks only a successful run. */
+export function whyAwaitsRun(
   draft: Draft,
   job: Job,
   { isPastCanary }: Rollout,

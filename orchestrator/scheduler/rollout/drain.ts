@@ -3,15 +3,21 @@ import { type Execution, isBidding, isLive } from "../../../core/model/execution
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
-import { attemptsBySlot, type OpenPartition, restartAt, turnsOf } from "../job/partitions.ts";
-import { stopInPlace } from "../job/pinned-replicas.ts";
+import { failExecution } from "../job/lifecycle.ts";
+import {
+  attemptsBySlot,
+  type OpenPartition,
+  restartAt,
+  rolloutReachOf,
+} from "../job/partitions.ts";
+import { stopAndPin } from "../job/pinned-replicas.ts";
 import { placePartitions } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
 import { isMovable, moveOf } from "./replacement.ts";
 
 /**
- * Batch and ops work may finish on a drained node until the deadline, and a replica may wait as long for
- * another node. Daemons go last, since the others may need them, and with them the replicas that can't move.
+ * On a draining node, batch and ops work and movable replicas may run until the deadline. Daemons and
+ * pinned replicas stop once the other work has gone, since that work may need them.
  */
 export function stopOnDrainedNodes(draft: Draft, jobId: string): void {
   const job = draft.liveJob(jobId);
@@ -19,38 +25,35 @@ export function stopOnDrainedNodes(draft: Draft, jobId: string): void {
   for (const execution of draft.executionsOf(jobId).filter(isLive)) {
     const { nodeId, state } = execution;
     const deadlineMs = deadlineOn(draft, execution);
-    // What only uploads is no load, and stopping it would cost its result.
+    // An upload is little load, and stopping it would lose the result.
     if (deadlineMs === undefined || state === "Publishing") continue;
-    // A node that is out of reach can't be told, and its copy would be a second one.
+    // A disconnected node can't be told to stop, so a replacement would be a second copy.
     if (!draft.snapshot.presence(nodeId).connected && job.spec.Disconnect.ReplaceAfter === "never")
       continue;
     const isDue = deadlineMs <= draft.now.steadyMs;
     const message = `${nodeId} is being drained`;
-    const mayGo = (): boolean => !isMovable(job.spec) && hasOnlyTheLast(draft, nodeId);
-    if (isBidding(execution) || (isLongRunning(job.spec) && (isDue || mayGo()))) {
-      stopInPlace(draft, jobId, [execution], message);
+    const mayStopEarly = (): boolean => !isMovable(job.spec) && hasOnlyUnmovableWork(draft, nodeId);
+    if (isBidding(execution) || (isLongRunning(job.spec) && (isDue || mayStopEarly()))) {
+      stopAndPin(draft, jobId, [execution], message);
     } else if (isDue) {
       const cause = failure(
         "Drained",
         `${message}, and the deadline has passed`,
         "Give the drain a longer --deadline.",
       );
-      draft.updateExecution(execution, { state: "Failed", message: cause.message, failure: cause });
+      failExecution(draft, execution, cause);
     }
   }
 }
 
-/**
- * Offers the replicas on drained nodes to the others. Each runs on until one has started it, since a
- * node with room may still decline. Answers with when to ask again.
- */
+/** Offers draining replicas to other nodes, which may decline, so the old copies run on. Returns retry times. */
 export function moveOffDrainedNodes(draft: Draft, job: Job): number[] {
   if (!isMovable(job.spec)) return [];
-  const hasItsTurn = turnsOf(job);
+  const isReached = rolloutReachOf(job);
   const moving = [...attemptsBySlot(draft, job)].flatMap(([slot, attempts]): OpenPartition[] => {
     const [only, another] = attempts.filter((each) => isLive(each) && each.state !== "Publishing");
     if (!only || another || deadlineOn(draft, only) === undefined) return [];
-    const version = hasItsTurn(slot, attempts) ? undefined : job.rollout?.stableVersion;
+    const version = isReached(slot, attempts) ? undefined : job.rollout?.stableVersion;
     const tries = attempts.filter(({ sequence }) => sequence > only.sequence);
     const readySteadyMs = Math.max(restartAt(job, tries), draft.now.steadyMs);
     return [{ ...moveOf(only, readySteadyMs), version }];
@@ -70,7 +73,7 @@ export function drainDeadlines(draft: Draft, live: Execution[]): number[] {
     .filter((atMs) => atMs > draft.now.steadyMs);
 }
 
-/** Whether it has a replica that would leave if there were room elsewhere. */
+/** Whether the job has a replica on a draining node, which needs capacity elsewhere. */
 export function waitsToMove(draft: Draft, { spec }: Job, live: Execution[]): boolean {
   return traitsOf(spec).hasReplicas === true && drainDeadlines(draft, live).length > 0;
 }
@@ -79,7 +82,7 @@ function deadlineOn(draft: Draft, { nodeId }: Execution): number | undefined {
   return draft.node(nodeId)?.node.arrangement?.drainBySteadyMs;
 }
 
-function hasOnlyTheLast(draft: Draft, nodeId: string): boolean {
+function hasOnlyUnmovableWork(draft: Draft, nodeId: string): boolean {
   return [...draft.snapshot.executionsOn(nodeId)].every(({ jobId, id }) => {
     const execution = draft.execution(jobId, id);
     const spec = draft.liveJob(jobId)?.spec;

@@ -10,10 +10,7 @@ import { cancelExecutions } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
 import { hasFailedLate } from "./replacement.ts";
 
-/**
- * Records the execution with which a node, on its own, has kept a service up. It stays unless the
- * job has moved on or another copy has been placed. Even then it is recorded, for its log.
- */
+/** Records a node's own restart of a service. An unwanted restart is recorded as cancelled, for its log. */
 export function adoptSuccessor(draft: Draft, ended: Execution, asVersion = ended.jobVersion): void {
   if (
     hasSuccessor(draft, ended) ||
@@ -22,19 +19,19 @@ export function adoptSuccessor(draft: Draft, ended: Execution, asVersion = ended
     return;
   const previous = { ...ended, jobVersion: asVersion };
   const { nodeId } = previous;
-  // What is assigned to the same node has not started: there it waits for this copy to end.
-  const yields = (rival: Execution): boolean =>
-    isBidding(rival) || (rival.nodeId === nodeId && rival.state === "Assigned");
-  // An update takes over instead, and may have done so since this report was written.
-  const takesOver = (rival: Execution): boolean =>
-    rival.update?.isInPlace === true &&
-    rival.state === "Assigned" &&
-    rival.nodeId === nodeId &&
-    rival.jobVersion !== asVersion;
-  const rivals = rivalsOf(draft, previous)?.filter((rival) => !takesOver(rival));
+  // An execution that is assigned to the same node has not started, because it waits for this copy to end.
+  const yields = (other: Execution): boolean =>
+    isBidding(other) || (other.nodeId === nodeId && other.state === "Assigned");
+  // An in-place update replaces this copy itself, and may have done so since the report was written.
+  const takesOver = (other: Execution): boolean =>
+    other.update?.isInPlace === true &&
+    other.state === "Assigned" &&
+    other.nodeId === nodeId &&
+    other.jobVersion !== asVersion;
+  const conflicts = conflictsOf(draft, previous)?.filter((other) => !takesOver(other));
   const message = `${nodeId} started it again by itself`;
-  if (rivals?.every(yields)) {
-    cancelExecutions(draft, rivals, message);
+  if (conflicts?.every(yields)) {
+    cancelExecutions(draft, conflicts, message);
     addSuccessor(draft, previous, { state: "Assigned", message });
   } else {
     const unwanted = `${message}, and it is no longer wanted there`;
@@ -43,9 +40,8 @@ export function adoptSuccessor(draft: Draft, ended: Execution, asVersion = ended
 }
 
 /**
- * A node that hears no answer to a run's end starts the service again by itself. So where there may
- * never be a second copy, the restart is left to that node, and the replica moves only if it declines.
- * The same goes for a node that must go back to its old version by itself.
+ * A node restarts a service itself if its report gets no answer. A pinned replica, or one that must fall
+ * back to its old version, therefore leaves the restart to its node, and moves only if the node declines.
  */
 export function expectSuccessor(draft: Draft, ended: Execution): void {
   const fallbackVersion = ended.isHealthy ? undefined : ended.update?.fallbackVersion;
@@ -58,7 +54,7 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
     hasSuccessor(draft, previous)
   )
     return;
-  // After a long upload, its successor may have left memory already.
+  // After a long upload, the execution's successor may already have left memory.
   const wasFollowed = draft
     .executionsOf(previous.jobId)
     .some(
@@ -67,7 +63,7 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
         other.sequence > previous.sequence &&
         other.run > 0,
     );
-  if (wasFollowed || rivalsOf(draft, previous)?.length !== 0) return;
+  if (wasFollowed || conflictsOf(draft, previous)?.length !== 0) return;
   const message = `Waiting for ${previous.nodeId} to start it again`;
   addSuccessor(draft, previous, { state: "Assigned", message });
 }
@@ -96,7 +92,7 @@ function hasSuccessor(draft: Draft, previous: Execution): boolean {
 function addSuccessor(
   draft: Draft,
   previous: Execution,
-  standing: Pick<Execution, "state" | "message">,
+  status: Pick<Execution, "state" | "message">,
 ): void {
   const { jobId, jobVersion, namespace, taskName, partition } = previous;
   const { nodeId, nodeRevision, isApproved, isHealthy, update, awaitsRun, tallyBaseline } =
@@ -109,19 +105,19 @@ function addSuccessor(
       ...{ jobId, jobVersion, namespace, taskName, partition },
       ...{ nodeId, nodeRevision, resources, isApproved },
       previousId: previous.id,
-      // An older agent does not put it on trial again, although no run may have succeeded.
+      // An older agent does not check a restart's health again, even if no run has succeeded.
       ...(tallyBaseline && { awaitsRun, tallyBaseline }),
       update: isHealthy || update?.fallbackVersion === jobVersion ? undefined : update,
       readySteadyMs: draft.now.steadyMs,
       run: 0,
-      ...standing,
+      ...status,
     },
     successorOf(refOf(previous)).executionId,
   );
 }
 
-/** What else holds its share or its node. Nothing if the job wants no successor at all. */
-function rivalsOf(draft: Draft, previous: Execution): Execution[] | undefined {
+/** The other live executions in the same slot or on the same node, or nothing if no restart is wanted. */
+function conflictsOf(draft: Draft, previous: Execution): Execution[] | undefined {
   const job = draft.liveJob(previous.jobId);
   if (!job || !releaseOf(job, previous.jobVersion) || !isLongRunning(job.spec)) return undefined;
   const slot = slotOf(job.spec, previous);

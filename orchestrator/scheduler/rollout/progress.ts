@@ -4,42 +4,43 @@ import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/
 import { needsOf } from "../../../core/model/fit.ts";
 import type { Job, Rollout, SlotKey } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
+import { isUpToDate, jobAt, type SLOT_STATES } from "../../../core/model/rollout.ts";
 import {
-  HEALTH_REPORTS,
-  isUpToDate,
-  jobAt,
-  type SLOT_STATES,
-} from "../../../core/model/rollout.ts";
-import {
+  blocked,
   describeObstacles,
   type Obstacle,
   obstacleOn,
   rankNodes,
 } from "../feasibility/filter-and-rank.ts";
-import { NEVER } from "../job/deadlines.ts";
-import { attemptsBySlot, turnsOf } from "../job/partitions.ts";
-import type { Draft, NodeView } from "../plan/draft.ts";
-import { isMovable, lastFailedTrial, recheckAt, whyNotInPlaceOf } from "./replacement.ts";
+import { attemptsBySlot, rolloutReachOf } from "../job/partitions.ts";
+import type { Draft } from "../plan/draft.ts";
+import {
+  isMovable,
+  lastLateFailure,
+  recheckAt,
+  reportsHealth,
+  whyNotInPlaceOf,
+} from "./replacement.ts";
 
-/** A node that is trying the version is waited for this long, so that a blip does not cost a second canary. */
-const BLIP_MS_MAX = 30_000;
-/** A node that has let the version down this often is still tried, but no longer waited for. */
-const SETBACKS_MAX = 3;
+/** A rollout waits this long for a disconnected node, so that a brief outage does not add a canary. */
+const OUTAGE_MS_MAX = 30_000;
+/** After this many node errors, a node is still retried, but the rollout no longer waits for it. */
+const NODE_ERRORS_MAX = 3;
 
-/** How far a job's version has come on one share. */
+/** The progress of the job's version in one slot. */
 export interface SlotProgress {
   slot: SlotKey;
   nodeId?: string;
   state: (typeof SLOT_STATES)[number];
   reason: string;
-  /** The version that runs there. */
+  /** The version that runs in the slot. */
   version?: number;
   runsStable: boolean;
-  /** Its node is not connected, and will count as offline from then on. */
-  awayAtSteadyMs?: number;
-  /** For one that is `Idle`: when it got the version, by the wall clock. */
+  /** When the slot's disconnected node will count as offline. */
+  offlineAtSteadyMs?: number;
+  /** The wall time at which an `Idle` slot got the version. */
   idleSinceMs?: number;
-  /** When what makes it `Unable` may have passed. */
+  /** When to check an `Unable` slot again. */
   recheckAtSteadyMs?: number;
 }
 
@@ -49,9 +50,9 @@ export function progressOf(draft: Draft, job: Job): SlotProgress[] {
   const needs = needsOf(spec, spec.Tasks[0]);
   const elsewhere = traitsOf(spec).hasReplicas ? rankNodes(draft, job, needs) : undefined;
   const hasCapacityElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
-  const hasItsTurn = turnsOf(job);
-  const judged = rollout ?? job.monitoring;
-  const overlooked = new Set(judged?.overlooked);
+  const isReached = rolloutReachOf(job);
+  const observed = rollout ?? job.monitoring;
+  const overlooked = new Set(observed?.overlooked);
   const isChecked = spec.Tasks[0].HealthCheck !== undefined && !spec.Trigger;
   return [...attemptsBySlot(draft, job)].map(([slot, attempts]): SlotProgress => {
     const tries = attempts.filter((each) => isUpToDate(job, each));
@@ -71,56 +72,53 @@ export function progressOf(draft: Draft, job: Job): SlotProgress[] {
       recheckAtSteadyMs: recheckAt(draft, job, obstacle),
     });
 
-    const failures = judged ? tries.filter(speaksAgainst) : [];
+    const failures = observed ? tries.filter(isVersionFailure) : [];
     const failed = failures.find((each) => !overlooked.has(each.nodeId));
     if (failed) return { ...at("Failed", whyItFailed(failed)), nodeId: failed.nodeId };
-    const lastTrial = running && !isUpToDate(job, running) && lastFailedTrial(job, tries);
-    if (lastTrial)
-      return at("Failed", `stays on version ${running.jobVersion}: ${whyItFailed(lastTrial)}`);
-    // A rollout asks whether the version has proved itself. Afterwards, it is whether it runs.
-    const isProof = (each: Execution): boolean => {
-      // Tallies are read only while the version is judged.
-      if (each.awaitsRun && (judged || !each.tallyBaseline)) return false;
+    const lateFailure = running && !isUpToDate(job, running) && lastLateFailure(job, tries);
+    if (lateFailure)
+      return at("Failed", `stays on version ${running.jobVersion}: ${whyItFailed(lateFailure)}`);
+    // During a rollout, an execution that was once healthy counts. Afterwards, it must still be running.
+    const showsHealth = (each: Execution): boolean => {
+      // Trigger statistics are read only during a rollout and its monitoring.
+      if (each.awaitsRun && (observed || !each.tallyBaseline)) return false;
       if (each.isHealthy) return rollout !== undefined || isLive(each);
       return each === running && !each.update && !isChecked;
     };
     const view = nodeId === undefined ? undefined : draft.node(nodeId);
-    if (tries.some(isProof)) {
+    if (tries.some(showsHealth)) {
       if (!rollout && !view?.presence.connected) return at("Offline");
-      const isCheckedOnce = isChecked && !judgesInFull(view);
+      const isCheckedOnce = isChecked && !reportsHealth(view);
       return at("Healthy", isCheckedOnce ? "has an older agent, which checked it only once" : "");
     }
 
-    const state = hasItsTurn(slot, attempts) ? "Starting" : "Waiting";
+    const state = isReached(slot, attempts) ? "Starting" : "Waiting";
     if (view && !view.presence.connected) {
-      const awayAtSteadyMs = view.presence.sinceSteadyMs + (tries.some(isLive) ? BLIP_MS_MAX : 0);
-      return awayAtSteadyMs <= draft.now.steadyMs
+      const offlineAtSteadyMs =
+        view.presence.sinceSteadyMs + (tries.some(isLive) ? OUTAGE_MS_MAX : 0);
+      return offlineAtSteadyMs <= draft.now.steadyMs
         ? at("Offline")
-        : { ...at(state, "is disconnected"), awayAtSteadyMs };
+        : { ...at(state, "is disconnected"), offlineAtSteadyMs };
     }
-    const excused = failures.findLast((each) => each.nodeId === tries.at(-1)?.nodeId);
-    if (excused) return at("Unable", `failed, which was overlooked: ${whyItFailed(excused)}`);
-    const setback = repeatedSetbackAmong(tries);
-    if (setback) return at("Unable", `keeps failing to run it: ${setback.message}`);
-    const trying = tries.findLast(isLive);
-    if (trying?.awaitsRun)
-      return { ...at("Idle", "has had no successful run yet"), idleSinceMs: trying.createdAtMs };
-    if (trying)
-      return at(state, awaitsApproval(trying) ? "holds its bid for approval" : trying.warning);
+    const ignored = failures.findLast((each) => each.nodeId === tries.at(-1)?.nodeId);
+    if (ignored) return at("Unable", `failed, which the rollout ignores: ${whyItFailed(ignored)}`);
+    const nodeError = repeatedNodeErrorIn(tries);
+    if (nodeError) return at("Unable", `keeps failing to run it: ${nodeError.message}`);
+    const starting = tries.findLast(isLive);
+    if (starting?.awaitsRun)
+      return { ...at("Idle", "has had no successful run yet"), idleSinceMs: starting.createdAtMs };
+    if (starting)
+      return at(state, awaitsApproval(starting) ? "holds its bid for approval" : starting.warning);
     if (hasCapacityElsewhere && (!view || isMovable(spec))) return at(state);
     if (!view) {
       const reason = `has no node: ${describeObstacles(elsewhere?.obstacles ?? [])}`;
-      return unable({ nodeId: "", reason, final: false, untilSteadyMs: NEVER });
+      return unable(blocked("", reason, false));
     }
     const obstacle = running
       ? whyNotInPlaceOf(draft, job, running, tries)
       : obstacleOn(draft, view, job, needs, tries);
     return obstacle ? unable(obstacle) : at(state);
   });
-}
-
-export function judgesInFull(view: NodeView | undefined): boolean {
-  return view?.node.info.features?.includes(HEALTH_REPORTS) ?? false;
 }
 
 export function inState(slots: SlotProgress[], ...wanted: SlotProgress["state"][]): SlotProgress[] {
@@ -131,8 +129,8 @@ export function nameOf({ nodeId, slot }: SlotProgress): string {
   return nodeId ?? `replica ${slot}`;
 }
 
-/** The nodes that were given the version, and then fell silent or kept failing to run it. */
-export function casualtiesOf(draft: Draft, job: Job): string[] {
+/** The nodes that got the version, and then disconnected or kept failing to run it. */
+export function lostNodesOf(draft: Draft, job: Job): string[] {
   const overlooked = new Set(job.rollout?.overlooked);
   const tries = draft
     .executionsOf(job.id)
@@ -143,32 +141,32 @@ export function casualtiesOf(draft: Draft, job: Job): string[] {
       if (!presence || overlooked.has(nodeId) || own.some(({ isHealthy }) => isHealthy))
         return false;
       const isSilent =
-        !presence.connected && presence.sinceSteadyMs + BLIP_MS_MAX <= draft.now.steadyMs;
-      return isSilent || repeatedSetbackAmong(own) !== undefined;
+        !presence.connected && presence.sinceSteadyMs + OUTAGE_MS_MAX <= draft.now.steadyMs;
+      return isSilent || repeatedNodeErrorIn(own) !== undefined;
     })
     .map(([nodeId]) => nodeId);
 }
 
-/** The nodes that a rollout passes over once someone has told it to go on. */
-export function overlookedAfter(draft: Draft, job: Job, { overlooked = [] }: Rollout): string[] {
+/** The nodes whose failures a rollout ignores once a user has resumed it. */
+export function nodesToIgnore(draft: Draft, job: Job, { overlooked = [] }: Rollout): string[] {
   const failedOn = draft
     .executionsOf(job.id)
-    .filter((each) => isUpToDate(job, each) && speaksAgainst(each))
+    .filter((each) => isUpToDate(job, each) && isVersionFailure(each))
     .map(({ nodeId }) => nodeId);
-  return [...new Set([...overlooked, ...failedOn, ...casualtiesOf(draft, job)])];
+  return [...new Set([...overlooked, ...failedOn, ...lostNodesOf(draft, job)])];
 }
 
-function repeatedSetbackAmong(tries: Execution[]): Failure | undefined {
-  const setbacks = tries.flatMap(({ failure }) =>
+function repeatedNodeErrorIn(tries: Execution[]): Failure | undefined {
+  const errors = tries.flatMap(({ failure }) =>
     failure?.type === "NodeError" || failure?.type === "RestoreError" ? failure : [],
   );
-  return setbacks.length >= SETBACKS_MAX ? setbacks.at(-1) : undefined;
+  return errors.length >= NODE_ERRORS_MAX ? errors.at(-1) : undefined;
 }
 
-function speaksAgainst(execution: Execution): boolean {
+function isVersionFailure(execution: Execution): boolean {
   const { state, failure, update, isHealthy, failingBecause } = execution;
   if (failingBecause !== undefined) return true;
-  // A restart after the trial is not watched for `HealthyAfter`, so its clean exit is no fault.
+  // A clean exit is a fault only before an update is healthy. Later restarts have no `HealthyAfter`.
   if (state === "Completed") return update !== undefined && !isHealthy;
   return state === "Failed" && failure !== undefined && speaksAgainstVersion(failure);
 }

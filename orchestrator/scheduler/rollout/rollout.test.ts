@@ -7,7 +7,7 @@ import { explainRollout } from "../queries/explain.ts";
 
 const SECOND = 1000;
 const MINUTE = 60 * SECOND;
-/** The nodes' clocks are wrong, since tallies carry their times. */
+/** The nodes' clocks are wrong, to show that the times in trigger statistics are corrected. */
 const SKEW_MS = 7 * 60 * MINUTE;
 const TOPIC = { MQTT: { Topic: "sensors/#" } };
 
@@ -17,14 +17,14 @@ function fleetWith(Trigger = TOPIC, task = {}) {
   const { state, now, submission, apply, report, wait } = bench(
     Object.fromEntries(names.map((name) => [name, {}])),
   );
-  const tallies = Object.fromEntries(names.map((name) => [name, NO_TRIGGER_STATS]));
+  const stats = Object.fromEntries(names.map((name) => [name, NO_TRIGGER_STATS]));
   const nodeMs = () => now.wallMs + SKEW_MS;
   for (const { info } of state.nodes()) info.publishers.push("mqtt");
   state.presence = (name) => ({
     connected: true,
     heardSteadyMs: now.steadyMs,
     clockSkewMs: SKEW_MS,
-    vitals: { load: 0, wallMs: nodeMs(), tallies: { app: tallies[name] } },
+    vitals: { load: 0, wallMs: nodeMs(), tallies: { app: stats[name] } },
   });
   const live = () => [...state.executionsOf("app")].filter(isLive);
   const startAll = () => {
@@ -51,7 +51,7 @@ function fleetWith(Trigger = TOPIC, task = {}) {
       wait("app", ms);
       startAll();
     },
-    say(name, type, fields) {
+    reportFrom(name, type, fields) {
       report(
         live().find(({ nodeId }) => nodeId === name),
         { type, run: 1, ...fields },
@@ -59,13 +59,13 @@ function fleetWith(Trigger = TOPIC, task = {}) {
       startAll();
     },
     startRuns(name, count) {
-      tallies[name] = { ...tallies[name], runs: tallies[name].runs + count, lastRunAtMs: nodeMs() };
+      stats[name] = { ...stats[name], runs: stats[name].runs + count, lastRunAtMs: nodeMs() };
     },
     failRun(name) {
-      tallies[name] = withFailure(tallies[name], nodeMs(), "The task exited with code 1");
+      stats[name] = withFailure(stats[name], nodeMs(), "The task exited with code 1");
     },
     drop(name) {
-      tallies[name] = { ...tallies[name], dropped: 1, lastDropAtMs: nodeMs() };
+      stats[name] = { ...stats[name], dropped: 1, lastDropAtMs: nodeMs() };
     },
   };
 }
@@ -89,9 +89,9 @@ describe("a canary for an MQTT trigger", () => {
   });
 
   test("that stays quiet is joined by a busy node, whose run lets the waves begin", () => {
-    const { startRuns, pass, submit, say, onSecond, job } = fleetWith();
+    const { startRuns, pass, submit, reportFrom, onSecond, job } = fleetWith();
     submit("2");
-    say("a", "idle");
+    reportFrom("a", "idle");
     pass(60 * MINUTE);
     expect([onSecond(), job().rollout.waitsBecause]).toEqual([
       ["a"],
@@ -100,15 +100,15 @@ describe("a canary for an MQTT trigger", () => {
     startRuns("c", 1);
     pass(10 * SECOND);
     expect([onSecond(), job().rollout.waitsBecause]).toEqual([["a", "c"], undefined]);
-    say("c", "healthy", { hasRun: true });
+    reportFrom("c", "healthy", { hasRun: true });
     expect(onSecond()).toEqual(["a", "c", "b"]);
   });
 
   test("with a wrong topic takes only one more node with it", () => {
-    const { startRuns, pass, submit, say, onSecond } = fleetWith();
+    const { startRuns, pass, submit, reportFrom, onSecond } = fleetWith();
     submit("2");
     for (let round = 0; round < 4; round++) {
-      for (const name of onSecond()) say(name, "idle");
+      for (const name of onSecond()) reportFrom(name, "idle");
       pass(MINUTE);
       for (const name of ["b", "c", "d"]) if (!onSecond().includes(name)) startRuns(name, 100);
       pass(10 * SECOND);
@@ -125,11 +125,11 @@ describe("a canary whose agent reports healthy without a run", () => {
     fleet.pass(SECOND);
     fleet.submit("2");
     fleet.pass(30 * SECOND);
-    fleet.say("a", "healthy");
+    fleet.reportFrom("a", "healthy");
     return fleet;
   }
 
-  test("is not judged by the old version's runs, and goes on once its own have ended", () => {
+  test("ignores the old version's runs, and goes on once its own have ended", () => {
     const { pass, startRuns, onSecond, states } = afterItsReport();
     pass(120 * MINUTE);
     expect(states()).toEqual(["Idle", "Waiting", "Waiting", "Waiting"]);
@@ -175,7 +175,7 @@ describe("a canary whose agent reports healthy without a run", () => {
     expect(job().revert).toMatchObject({ from: 2, to: 1 });
   });
 
-  test("is proved by a single run that has outlived its time limit without a failure", () => {
+  test("is healthy after a single run that has outlived its time limit without a failure", () => {
     const { pass, startRuns, states } = afterItsReport({ Cron: "@daily" });
     startRuns("a", 1);
     pass(60 * MINUTE);

@@ -3,22 +3,22 @@ import type { Job, Rollout } from "../../../core/model/job.ts";
 import { releaseOf, updatePolicyOf, waveSizeOf } from "../../../core/model/rollout.ts";
 import { submitJob } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
-import type { Cause } from "../plan/evaluation.ts";
-import { byLeastToLose, nextCanaries, spareCanariesAmong, whyUnproved } from "./canaries.ts";
+import type { CauseOf } from "../plan/evaluation.ts";
+import { byLowestRisk, nextCanaries, spareCanariesAmong, whyAwaitsRun } from "./canaries.ts";
 import { advanceMonitoring, rolloutOf, startMonitoring } from "./monitoring.ts";
 import {
-  casualtiesOf,
   inState,
+  lostNodesOf,
   nameOf,
-  overlookedAfter,
+  nodesToIgnore,
   progressOf,
   type SlotProgress,
 } from "./progress.ts";
 import { replaceOutdated } from "./replacement.ts";
-import { checkedByTriggerStats, readTriggerStats, TALLY_CHECK_MS } from "./trigger-stats.ts";
+import { checkedByTriggerStats, readTriggerStats, STATS_CHECK_MS } from "./trigger-stats.ts";
 
-/** How many more nodes than are healthy or canaries may be lost to a version, before it is suspected. */
-const CASUALTIES_SPARE = 1;
+/** A rollout pauses when its lost nodes exceed its healthy nodes plus its canaries by more than this. */
+const LOST_NODES_MARGIN = 1;
 
 /** Reverts, or pauses, a version that has failed somewhere during its rollout or its monitoring. */
 export function checkRolloutHealth(draft: Draft, job: Job): void {
@@ -28,37 +28,36 @@ export function checkRolloutHealth(draft: Draft, job: Job): void {
   const failed = progressOf(draft, job).find(({ state }) => state === "Failed");
   if (!failed) return;
   const reason = `it failed on ${failed.nodeId}. ${failed.reason}`;
-  // Going back from a revert would only bring back what was wrong in the first place.
+  // Reverting a revert would bring back the version that failed.
   if (updatePolicyOf(job.spec).AutoRevert && !job.revert && !rollout.isRevert)
     revertToStable(draft, job, rollout, { reason });
-  else if (!isHeld(rollout)) pause(draft, job, rollout, reason);
+  else if (!needsResume(rollout)) pause(draft, job, rollout, reason);
 }
 
-export interface RolloutOutlook {
-  /** When to look again. */
+export interface RolloutStatus {
   dueMs: number[];
   /** Why no node has taken the version, if none is about to. */
   obstacle?: string;
 }
 
-/** Gives the next shares their turn once those before them are healthy. */
-export function advanceRollout(draft: Draft, jobId: string): RolloutOutlook {
+/** Starts the next wave once the slots of the previous wave are healthy. */
+export function advanceRollout(draft: Draft, jobId: string): RolloutStatus {
   for (;;) {
     const job = draft.liveJob(jobId);
     if (!job) return { dueMs: [] };
     const dueMs = replaceOutdated(draft, job);
-    const tallyCheckMs = draft.now.steadyMs + TALLY_CHECK_MS;
-    if (rolloutOf(job) && checkedByTriggerStats(draft, job).length > 0) dueMs.push(tallyCheckMs);
+    const statsCheckMs = draft.now.steadyMs + STATS_CHECK_MS;
+    if (rolloutOf(job) && checkedByTriggerStats(draft, job).length > 0) dueMs.push(statsCheckMs);
     if (job.monitoring) dueMs.push(...advanceMonitoring(draft, job, job.monitoring));
-    if (!job.rollout || isHeld(job.rollout)) return { dueMs };
+    if (!job.rollout || needsResume(job.rollout)) return { dueMs };
     const slots = progressOf(draft, job);
-    if (weighCasualties(draft, job, job.rollout, slots)) continue;
-    if (!job.rollout.awaitsNodes && takeStep(draft, job, job.rollout, slots)) continue;
-    const waitsBecause = whyUnproved(draft, job, job.rollout, slots);
+    if (checkLostNodes(draft, job, job.rollout, slots)) continue;
+    if (!job.rollout.awaitsNodes && startNextWave(draft, job, job.rollout, slots)) continue;
+    const waitsBecause = whyAwaitsRun(draft, job, job.rollout, slots);
     if (waitsBecause !== job.rollout.waitsBecause)
       draft.amendJob(job, { rollout: { ...job.rollout, waitsBecause } });
-    if (spareCanariesAmong(job, job.rollout, slots) > 0) dueMs.push(tallyCheckMs);
-    const waits = slots.flatMap((each) => each.awayAtSteadyMs ?? each.recheckAtSteadyMs ?? []);
+    if (spareCanariesAmong(job, job.rollout, slots) > 0) dueMs.push(statsCheckMs);
+    const waits = slots.flatMap((each) => each.offlineAtSteadyMs ?? each.recheckAtSteadyMs ?? []);
     return { dueMs: [...dueMs, ...waits], obstacle: obstacleAmong(slots) };
   }
 }
@@ -69,9 +68,9 @@ function obstacleAmong(slots: SlotProgress[]): string | undefined {
   return first ? `${nameOf(first)} ${first.reason || "is offline"}` : "none matches it";
 }
 
-export function steerRollout(
+export function applyRolloutAction(
   draft: Draft,
-  { jobId, action, toAll }: Extract<Cause, { type: "rollout-steered" }>,
+  { jobId, action, toAll }: CauseOf<"rollout-steered">,
 ): void {
   const job = draft.liveJob(jobId);
   const rollout = job && rolloutOf(job);
@@ -91,7 +90,7 @@ export function steerRollout(
       ...rollout,
       pausedBecause: undefined,
       awaitsNodes: undefined,
-      overlooked: overlookedAfter(draft, job, rollout),
+      overlooked: nodesToIgnore(draft, job, rollout),
       ...(isPromoted && { isPastCanary: true, wave: [] }),
     };
     draft.amendJob(
@@ -102,20 +101,19 @@ export function steerRollout(
   }
 }
 
-/** Whether only a person can let it go on. */
-function isHeld({ pausedBecause, awaitsNodes }: Rollout): boolean {
+/** Whether the rollout is paused until a user resumes it. */
+function needsResume({ pausedBecause, awaitsNodes }: Rollout): boolean {
   return pausedBecause !== undefined && !awaitsNodes;
 }
 
-/** Pauses for as long as the version may be what takes nodes down. Answers whether it has changed anything. */
-function weighCasualties(draft: Draft, job: Job, rollout: Rollout, slots: SlotProgress[]): boolean {
-  const casualties = casualtiesOf(draft, job);
+/** Pauses the rollout while the version may be taking nodes down. Returns whether the job changed. */
+function checkLostNodes(draft: Draft, job: Job, rollout: Rollout, slots: SlotProgress[]): boolean {
+  const lost = lostNodesOf(draft, job);
   const healthy = inState(slots, "Healthy", "Idle").length;
-  const isSuspect =
-    casualties.length > healthy + updatePolicyOf(job.spec).Canary + CASUALTIES_SPARE;
+  const isSuspect = lost.length > healthy + updatePolicyOf(job.spec).Canary + LOST_NODES_MARGIN;
   if (isSuspect === (rollout.awaitsNodes ?? false)) return false;
   if (isSuspect) {
-    const because = `${plural(casualties.length, "node")} fell silent or kept failing after getting it: ${listSome(casualties.sort(), 5)}`;
+    const because = `${plural(lost.length, "node")} fell silent or kept failing after getting it: ${listSome(lost.sort(), 5)}`;
     pause(draft, job, rollout, because, true);
   } else {
     const resumed = { ...rollout, pausedBecause: undefined, awaitsNodes: undefined };
@@ -124,27 +122,25 @@ function weighCasualties(draft: Draft, job: Job, rollout: Rollout, slots: SlotPr
   return true;
 }
 
-/** Answers whether it has changed anything. */
-function takeStep(draft: Draft, job: Job, rollout: Rollout, slots: SlotProgress[]): boolean {
+/** Starts the next wave or the monitoring, if it is time. Returns whether the job changed. */
+function startNextWave(draft: Draft, job: Job, rollout: Rollout, slots: SlotProgress[]): boolean {
   const policy = updatePolicyOf(job.spec);
-  const [healthy, starting, waiting] = [
-    inState(slots, "Healthy"),
-    inState(slots, "Starting"),
-    inState(slots, "Waiting"),
-  ];
+  const healthy = inState(slots, "Healthy");
+  const starting = inState(slots, "Starting");
+  const waiting = inState(slots, "Waiting");
   const wave = new Set(rollout.wave);
   if (starting.some(({ slot }) => wave.has(slot))) return false;
   if (waiting.length === 0) {
-    // A version that no node has proved must not reach the offline ones all at once.
+    // A version that is healthy on no node must not reach all the offline nodes at once.
     if (starting.length > 0 || (healthy.length === 0 && job.spec.Count > 0)) return false;
     startMonitoring(draft, job, rollout);
     return true;
   }
 
   const isPastCanary = rollout.isPastCanary || healthy.length >= policy.Canary;
-  const ready = waiting.filter(({ awayAtSteadyMs }) => awayAtSteadyMs === undefined);
+  const ready = waiting.filter(({ offlineAtSteadyMs }) => offlineAtSteadyMs === undefined);
   const next = isPastCanary
-    ? ready.sort(byLeastToLose).slice(0, waveSizeOf(policy, slots.length))
+    ? ready.sort(byLowestRisk).slice(0, waveSizeOf(policy, slots.length))
     : nextCanaries(draft, job, rollout, slots, ready);
   if (next.length === 0) return false;
   const names = listSome(next.map(nameOf), 5);

@@ -12,11 +12,11 @@ import {
 import type { Draft } from "../plan/draft.ts";
 import { defaultPoolOf, inQueueOrder } from "../plan/waiting-queue.ts";
 
-/** Shares that differ by less are the same, whatever rounding has done to them. */
-export const HAIR = 1e-9;
+/** Shares that differ by less than this are equal, to allow for rounding. */
+export const EPSILON = 1e-9;
 
-/** A queue's dominant share of a pool for each unit of its weight, with `more` added. The lowest is served first. */
-export function standingOf(
+/** A queue's dominant share of a pool, with `more` added, divided by its weight. The lowest goes first. */
+export function weightedShareOf(
   draft: Draft,
   queue: string,
   pool: string,
@@ -26,12 +26,12 @@ export function standingOf(
   return dominantShare(used, draft.snapshot.capacity(pool)) / draft.snapshot.queue(queue).weight;
 }
 
-/** Whose turn it is among some jobs. Good until the draft changes. */
+/** Orders jobs by their queues' weighted shares. An instance is valid until the draft changes. */
 export class FairOrder {
   readonly #draft: Draft;
   readonly #contenders: readonly Job[];
   readonly #levels = new Map<string, number>();
-  readonly #standings = new Map<Job, number>();
+  readonly #shares = new Map<Job, number>();
 
   constructor(draft: Draft, contenders: readonly Job[]) {
     this.#draft = draft;
@@ -40,41 +40,39 @@ export class FairOrder {
 
   isBefore(a: Job, b: Job): boolean {
     if (queueOf(a.spec) === queueOf(b.spec)) return inQueueOrder(a, b) < 0;
-    const gap = this.#standingOf(a) - this.#standingOf(b);
-    if (Math.abs(gap) > HAIR) return gap < 0;
+    const gap = this.#shareOf(a) - this.#shareOf(b);
+    if (Math.abs(gap) > EPSILON) return gap < 0;
     return (
-      (this.#recentlyOf(a) - this.#recentlyOf(b) || a.submittedSequence - b.submittedSequence) < 0
+      (this.#recentShareOf(a) - this.#recentShareOf(b) ||
+        a.submittedSequence - b.submittedSequence) < 0
     );
   }
 
-  /**
-   * Tasks can't be split, so shares seldom come out even. The queues that one more task would take past
-   * theirs stand equal, and take that task in turn, by how much each has had of late.
-   */
-  #standingOf(job: Job): number {
-    let standing = this.#standings.get(job);
-    if (standing === undefined) {
+  /** Tasks can't be split, so queues that one more task would take past their share tie. Recent usage decides. */
+  #shareOf(job: Job): number {
+    let share = this.#shares.get(job);
+    if (share === undefined) {
       const [queue, pool] = [queueOf(job.spec), defaultPoolOf(job)];
-      const level = this.#levelOf(pool) - 2 * HAIR;
-      standing = standingOf(this.#draft, queue, pool);
+      const level = this.#levelOf(pool) - 2 * EPSILON;
+      share = weightedShareOf(this.#draft, queue, pool);
       if (
-        standing < level &&
-        standingOf(this.#draft, queue, pool, stepOf(job.spec)) > level + 3 * HAIR
+        share < level &&
+        weightedShareOf(this.#draft, queue, pool, stepOf(job.spec)) > level + 3 * EPSILON
       )
-        standing = level;
-      this.#standings.set(job, standing);
+        share = level;
+      this.#shares.set(job, share);
     }
-    return standing;
+    return share;
   }
 
-  #recentlyOf(job: Job): number {
+  #recentShareOf(job: Job): number {
     const { snapshot, now } = this.#draft;
     const [queue, pool] = [queueOf(job.spec), defaultPoolOf(job)];
     const used = snapshot.recentlyUsedBy(queue, pool, now.steadyMs);
     return dominantShare(used, snapshot.capacity(pool)) / snapshot.queue(queue).weight;
   }
 
-  /** The standing that all contenders would have if they divided what the other queues leave. */
+  /** The weighted share that each contender would have if they divided what the other queues leave. */
   #levelOf(pool: string): number {
     let level = this.#levels.get(pool);
     if (level === undefined) {
@@ -83,7 +81,7 @@ export class FairOrder {
       let [left, weights] = [1, 0];
       for (const { name, weight } of this.#draft.snapshot.queues()) {
         if (contending.has(name)) weights += weight;
-        else left -= weight * standingOf(this.#draft, name, pool);
+        else left -= weight * weightedShareOf(this.#draft, name, pool);
       }
       level = left / weights;
       this.#levels.set(pool, level);
@@ -94,7 +92,7 @@ export class FairOrder {
 
 const steps = new WeakMap<JobSpec, Resources>();
 
-/** The least that a job takes in one turn. */
+/** The least capacity that a job takes in one turn. */
 function stepOf(spec: JobSpec): Resources {
   let step = steps.get(spec);
   if (!step) {

@@ -6,52 +6,48 @@ import { whyOverQuota } from "../feasibility/quota.ts";
 import type { Draft, FreedCapacity, NodeView } from "../plan/draft.ts";
 import type { Lane } from "../plan/waiting-queue.ts";
 import { TrialPlacement } from "./trial-placement.ts";
-import { exposureOf } from "./victims.ts";
+import { preemptionTest } from "./victims.ts";
 
 interface FreedNode {
   view: NodeView;
-  isExposedTo: ReturnType<typeof exposureOf> | undefined;
+  mayPreempt: ReturnType<typeof preemptionTest> | undefined;
 }
 
-/** Tells whether a lane's first job could run on an opening, if need be by preempting. Good until the draft changes. */
-export function usesOf(
+/** Returns a test of whether a lane's first job can use the freed capacity. It holds until the draft changes. */
+export function freedCapacityTest(
   draft: Draft,
   { nodeIds, queues }: FreedCapacity,
 ): (lane: Lane, job: Job) => boolean {
-  const openingsOn = (ids: Iterable<string>): FreedNode[] =>
+  const freedNodesOf = (ids: Iterable<string>): FreedNode[] =>
     [...ids].flatMap((nodeId) => {
       const view = draft.node(nodeId);
       if (!view?.presence.connected) return [];
-      return [
-        {
-          view,
-          isExposedTo: draft.snapshot.hasPreemptibles ? exposureOf(draft, view.node) : undefined,
-        },
-      ];
+      const { hasPreemptibles } = draft.snapshot;
+      return { view, mayPreempt: hasPreemptibles ? preemptionTest(draft, view.node) : undefined };
     });
-  const own = openingsOn(nodeIds);
+  const own = freedNodesOf(nodeIds);
   let all: FreedNode[] | undefined;
   return (lane, job) => {
-    // Room under a quota is of use on any node.
-    const isRelieved = queues.has(queueOf(job.spec));
-    if (isRelieved) all ??= openingsOn(draft.snapshot.nodeIds());
-    return ((isRelieved && all) || own).some((opening) => {
-      const { id, infoRevision } = opening.view.node;
+    // Freed quota can be used on any node.
+    const hasFreedQuota = queues.has(queueOf(job.spec));
+    if (hasFreedQuota) all ??= freedNodesOf(draft.snapshot.nodeIds());
+    return ((hasFreedQuota && all) || own).some((freed) => {
+      const { id, infoRevision } = freed.view.node;
       if (lane.onlyOn?.includes(id) === false || lane.notOn?.[id] === infoRevision) return false;
-      return lane.needs.some((needs) => couldRun(draft, job, needs, opening));
+      return lane.needs.some((needs) => couldRun(draft, job, needs, freed));
     });
   };
 }
 
-function couldRun(draft: Draft, job: Job, needs: Needs, { view, isExposedTo }: FreedNode): boolean {
+function couldRun(draft: Draft, job: Job, needs: Needs, { view, mayPreempt }: FreedNode): boolean {
   const { resources } = needs;
-  const hasRoom =
+  const hasCapacity =
     !whyNoCapacity(draft, job, resources, view) && !whyOverQuota(draft, job, resources);
-  if (!hasRoom && !job.claim && !isExposedTo?.(job, resources)) return false;
+  if (!hasCapacity && !job.claim && !mayPreempt?.(job, resources)) return false;
   if (whyClosed(needs, view.node.arrangement) || whyUnfit(needs, view.node.info)) return false;
   const request = { partition: 0, resources, nodes: [view] };
   return (
-    hasRoom ||
-    new TrialPlacement(draft, job, { mayDisplace: true }).place(request, { spreads: false })
+    hasCapacity ||
+    new TrialPlacement(draft, job, { mayPreempt: true }).place(request, { spreads: false })
   );
 }

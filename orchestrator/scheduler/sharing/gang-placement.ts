@@ -7,13 +7,12 @@ import type { GangSpec, JobSpec } from "../../../core/model/job-spec.ts";
 import { sumResources } from "../../../core/model/resources.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import {
+  blocked,
   describeObstacles,
   type NodeRanking,
-  type Obstacle,
   rankNodes,
 } from "../feasibility/filter-and-rank.ts";
 import { whyOverQuota } from "../feasibility/quota.ts";
-import { NEVER } from "../job/deadlines.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import {
   type CapacityAssumptions,
@@ -21,34 +20,38 @@ import {
   TrialPlacement,
 } from "./trial-placement.ts";
 
-/** Seats for a gang, or what stands in the way. */
+/** A gang's placement, if it has one, and the ranking of nodes for each role. */
 export interface GangPlacement {
   placement?: TrialPlacement;
-  surveys: Map<Task, NodeRanking>;
+  rankings: Map<Task, NodeRanking>;
 }
 
-/** One of each role, and then the rest in order. The first `MinAvailable` of them are needed. */
+/** The first member of each role, and then the rest in order. The first `MinAvailable` are required. */
 export function partitionsByNeed(spec: JobSpec): number[] {
   const roles = rolesOf(spec);
   const isFirst = (partition: number): number => Number(roles[partition]?.index === 0);
   return [...roles.keys()].sort((a, b) => isFirst(b) - isFirst(a));
 }
 
-/** The members that it needs, all within one value of its label, and if room is free now as many more as fit. */
-export function placeGang(draft: Draft, job: Job, outlook?: CapacityAssumptions): GangPlacement {
+/** Places the required members within one value of the `Within` label, and as many more as fit now. */
+export function placeGang(
+  draft: Draft,
+  job: Job,
+  assumptions?: CapacityAssumptions,
+): GangPlacement {
   const { MinAvailable, Within } = job.spec.Gang as GangSpec;
-  const surveys = rankNodesByRole(draft, job);
+  const rankings = rankNodesByRole(draft, job);
   const order = partitionsByNeed(job.spec);
   let best: TrialPlacement | undefined;
-  for (const nodesByRole of domainsOf(surveys, Within, ({ usable }) => usable)) {
+  for (const nodesByRole of domainsOf(rankings, Within, ({ usable }) => usable)) {
     const requests = order.map((partition) => requestOf(job.spec, partition, nodesByRole));
-    const placement = seatAll(
+    const placement = placeAll(
       job,
       requests.slice(0, MinAvailable),
-      () => new TrialPlacement(draft, job, outlook),
+      () => new TrialPlacement(draft, job, assumptions),
     );
     if (!placement) continue;
-    if (!outlook) seatAny(job, placement, requests.slice(MinAvailable));
+    if (!assumptions) placeAny(job, placement, requests.slice(MinAvailable));
     const gain = best
       ? placement.allocations.length - best.allocations.length ||
         best.victims.length - placement.victims.length
@@ -56,39 +59,39 @@ export function placeGang(draft: Draft, job: Job, outlook?: CapacityAssumptions)
     if (gain > 0) best = placement;
     if (
       placement.victims.length === 0 &&
-      (outlook || placement.allocations.length === order.length)
+      (assumptions || placement.allocations.length === order.length)
     )
       break;
   }
-  return { placement: best, surveys };
+  return { placement: best, rankings };
 }
 
-/** Free seats for further members of a gang that runs, beside the others. */
-export function seatMore(draft: Draft, job: Job, partitions: number[]): GangPlacement {
+/** Places further members of a running gang on free capacity, within the same label value. */
+export function placeMoreMembers(draft: Draft, job: Job, partitions: number[]): GangPlacement {
   const { Within } = job.spec.Gang as GangSpec;
-  const placeOf = (view: NodeView | undefined): string | undefined =>
+  const domainOf = (view: NodeView | undefined): string | undefined =>
     Within && view?.node.info.labels[Within];
-  const home = placeOf(draft.node(job.gang?.formation?.members[0]?.nodeId ?? ""));
-  const surveys = rankNodesByRole(
+  const domain = domainOf(draft.node(job.gang?.formation?.members[0]?.nodeId ?? ""));
+  const rankings = rankNodesByRole(
     draft,
     job,
-    draft.nodes().filter((view) => placeOf(view) === home),
+    draft.nodes().filter((view) => domainOf(view) === domain),
   );
-  const nodesByRole = new Map([...surveys].map(([task, { usable }]) => [task, usable]));
+  const nodesByRole = new Map([...rankings].map(([task, { usable }]) => [task, usable]));
   const placement = new TrialPlacement(draft, job);
-  seatAny(
+  placeAny(
     job,
     placement,
     partitions.map((partition) => requestOf(job.spec, partition, nodesByRole)),
   );
-  return { placement, surveys };
+  return { placement, rankings };
 }
 
-/** Why a gang has no seats. It is final if it would have none even with every known node idle and at hand. */
+/** Why a gang can't be placed. It is final if the gang would not fit with every node idle and connected. */
 export function whyUnplaced(
   draft: Draft,
   job: Job,
-  surveys: Map<Task, NodeRanking>,
+  rankings: Map<Task, NodeRanking>,
 ): { reason: string; final: boolean } {
   const { MinAvailable, Within } = job.spec.Gang as GangSpec;
   const needed = partitionsByNeed(job.spec).slice(0, MinAvailable);
@@ -98,12 +101,12 @@ export function whyUnplaced(
   const overQuota = whyOverQuota(draft, job, total);
   if (overQuota) return { ...overQuota, reason: `its members ${overQuota.reason}` };
 
-  const hopeful = ({ ranked, obstacles }: NodeRanking): NodeView[] => [
+  const possibleNodes = ({ ranked, obstacles }: NodeRanking): NodeView[] => [
     ...ranked,
     ...obstacles.flatMap(({ nodeId, final }) => (final ? [] : (draft.node(nodeId) ?? []))),
   ];
-  const final = !domainsOf(surveys, Within, hopeful).some((nodesByRole) =>
-    seatAll(
+  const final = !domainsOf(rankings, Within, possibleNodes).some((nodesByRole) =>
+    placeAll(
       job,
       needed.map((partition) => requestOf(job.spec, partition, nodesByRole)),
       () => new TrialPlacement(draft, job, { isEmpty: true }),
@@ -111,14 +114,14 @@ export function whyUnplaced(
   );
   const members = `${plural(MinAvailable, "member")}${Within ? ` within one ${Within}` : ""}`;
   const obstacles = new Map(
-    [...surveys.values()].flatMap((each) => each.obstacles).map((each) => [each.nodeId, each]),
+    [...rankings.values()].flatMap((each) => each.obstacles).map((each) => [each.nodeId, each]),
   );
   const detail =
     obstacles.size > 0 || draft.nodes().length === 0
       ? `: ${describeObstacles([...obstacles.values()])}`
       : "";
   return {
-    reason: `${final ? "even idle, the nodes have" : "there is"} no room for ${members} at once${detail}`,
+    reason: `${final ? "even idle, the nodes have" : "there is"} no capacity for ${members} at once${detail}`,
     final,
   };
 }
@@ -133,37 +136,25 @@ function rankNodesByRole(
     !Within || node.info.labels[Within] !== undefined;
   const lacking = views
     .filter((view) => !hasLabel(view))
-    .map(
-      ({ node }): Obstacle => ({
-        nodeId: node.id,
-        reason: `has no label ${Within}`,
-        final: true,
-        untilSteadyMs: NEVER,
-      }),
-    );
+    .map(({ node }) => blocked(node.id, `has no label ${Within}`, true));
+  const labelled = views.filter(hasLabel);
   return new Map(
     job.spec.Tasks.map((task) => {
-      const survey = rankNodes(
-        draft,
-        job,
-        needsOf(job.spec, task),
-        views.filter(hasLabel),
-        task.Name,
-      );
-      return [task, { ...survey, obstacles: [...survey.obstacles, ...lacking] }];
+      const ranking = rankNodes(draft, job, needsOf(job.spec, task), labelled, task.Name);
+      return [task, { ...ranking, obstacles: [...ranking.obstacles, ...lacking] }];
     }),
   );
 }
 
-/** For each value of the label, each role's nodes there. */
+/** Each role's nodes, for each value of the label. */
 function domainsOf(
-  surveys: Map<Task, NodeRanking>,
+  rankings: Map<Task, NodeRanking>,
   label: string | undefined,
-  nodesOf: (survey: NodeRanking) => NodeView[],
+  nodesOf: (ranking: NodeRanking) => NodeView[],
 ): Map<Task, NodeView[]>[] {
-  const grouped = [...surveys].map(
-    ([task, survey]) =>
-      [task, groupBy(nodesOf(survey), ({ node }) => label && node.info.labels[label])] as const,
+  const grouped = [...rankings].map(
+    ([task, ranking]) =>
+      [task, groupBy(nodesOf(ranking), ({ node }) => label && node.info.labels[label])] as const,
   );
   return [...(grouped[0]?.[1].keys() ?? [])].map(
     (value) => new Map(grouped.map(([task, groups]) => [task, groups.get(value) ?? []])),
@@ -179,8 +170,8 @@ function requestOf(
   return { partition, resources: reservationOf(spec, task), nodes: nodesByRole.get(task) ?? [] };
 }
 
-/** The hardest to seat go first. Spreading may waste room that packing would use, so both are tried. */
-function seatAll(
+/** The hardest requests go first. Spreading may fragment capacity, so packing is tried next. */
+function placeAll(
   job: Job,
   requests: PlacementRequest[],
   begin: () => TrialPlacement,
@@ -199,7 +190,7 @@ function seatAll(
   return undefined;
 }
 
-function seatAny({ spec }: Job, placement: TrialPlacement, requests: PlacementRequest[]): void {
+function placeAny({ spec }: Job, placement: TrialPlacement, requests: PlacementRequest[]): void {
   const full = new Set<Task>();
   for (const request of requests) {
     const { task } = roleAt(spec, request.partition);

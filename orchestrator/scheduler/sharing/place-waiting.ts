@@ -8,16 +8,16 @@ import type { Draft, NodeView } from "../plan/draft.ts";
 import { placeGang } from "./gang-placement.ts";
 import { type CapacityAssumptions, TrialPlacement } from "./trial-placement.ts";
 
-/** Where a waiting job would go, given that outlook: a gang whole or not at all, and any other as far as it fits. */
+/** Where a waiting job would run under the assumptions. A gang is placed whole, and other jobs in part. */
 export function placeWaiting(
   draft: Draft,
   job: Job,
-  outlook: CapacityAssumptions,
+  assumptions: CapacityAssumptions,
   views: NodeView[] = draft.nodes(),
 ): TrialPlacement | undefined {
   if (traitsOf(job.spec).isAllOrNothing)
-    return job.gang?.formation ? undefined : placeGang(draft, job, outlook).placement;
-  const placement = new TrialPlacement(draft, job, outlook);
+    return job.gang?.formation ? undefined : placeGang(draft, job, assumptions).placement;
+  const placement = new TrialPlacement(draft, job, assumptions);
   const partitions = readyPartitionsOf(draft, job);
   const { spec } = jobAt(job, partitions[0]?.version ?? job.version);
   const needs = needsOf(spec, spec.Tasks[0]);
@@ -32,9 +32,9 @@ export function placeWaiting(
       resources: needs.resources,
       nodes: nodesFor(partition),
     };
-    const isSeated = placement.place(request, { spreads: false });
-    if (!isSeated && partition.nodeId === undefined) break;
-    if (isSeated && traitsOf(spec).hasReplicas)
+    const isPlaced = placement.place(request, { spreads: false });
+    if (!isPlaced && partition.nodeId === undefined) break;
+    if (isPlaced && traitsOf(spec).hasReplicas)
       byId.delete(placement.allocations.at(-1)?.nodeId ?? "");
   }
   return placement.allocations.length > 0 ? placement : undefined;

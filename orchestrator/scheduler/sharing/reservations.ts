@@ -7,13 +7,13 @@ import { poolOf, queueOf } from "../../../core/model/queue.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { allocationsOf, countAlike } from "../plan/queue-usage.ts";
 import { inQueueOrder } from "../plan/waiting-queue.ts";
-import { HAIR, standingOf } from "./fair-share.ts";
+import { EPSILON, weightedShareOf } from "./fair-share.ts";
 import { placeWaiting } from "./place-waiting.ts";
-import { evict, reasonToDisplace } from "./preemption.ts";
+import { evict, preemptionReason } from "./preemption.ts";
 
 /**
- * Small jobs may pass a large one, until only such jobs keep it off a node. From then on it has a claim
- * there, so it waits for one round of them at most. Says whether `job` must now leave the node alone.
+ * Small jobs may pass a large one until they alone keep it off a node. It then reserves the node, so it
+ * waits for at most one round of them. Returns whether this call reserved the node against `job`.
  */
 export function yieldsNode(draft: Draft, job: Job, view: NodeView): boolean {
   if (!draft.takesReservations) return false;
@@ -27,7 +27,7 @@ export function yieldsNode(draft: Draft, job: Job, view: NodeView): boolean {
         !whyUnfit(each, info),
     );
     if (!isKeptOut || !isAhead(draft, first, job, poolOf(info))) continue;
-    const allocations = seatsButForOvertakers(draft, first, view);
+    const allocations = allocationsWithoutOvertakers(draft, first, view);
     if (!allocations.some((allocation) => allocation.nodeId === nodeId)) continue;
     setReservation(draft, first, allocations);
     return true;
@@ -35,48 +35,48 @@ export function yieldsNode(draft: Draft, job: Job, view: NodeView): boolean {
   return false;
 }
 
-/** After a job has taken what is free: keeps what it may still hope for, and preempts for the rest. */
+/** Once a job has taken what is free, preempts for the rest, and updates or releases its reservation. */
 export function reviewReservation(
   draft: Draft,
   jobId: string,
   { waits }: { waits: boolean },
 ): void {
   const job = draft.liveJob(jobId);
-  const mayDisplace = draft.snapshot.hasPreemptibles;
-  if (!job || (!job.claim && !(waits && mayDisplace))) return;
+  const mayPreempt = draft.snapshot.hasPreemptibles;
+  if (!job || (!job.claim && !(waits && mayPreempt))) return;
   if (!waits || !draft.takesReservations) {
     setReservation(draft, job, []);
     return;
   }
-  const placement = placeWaiting(draft, job, { mayDisplace });
+  const placement = placeWaiting(draft, job, { mayPreempt });
   for (const victim of placement?.victims ?? [])
-    evict(draft, victim, reasonToDisplace(job, victim));
-  setReservation(draft, job, placement?.allocations ?? seatsStillHopedFor(draft, job));
+    evict(draft, victim, preemptionReason(job, victim));
+  setReservation(draft, job, placement?.allocations ?? allocationsToKeep(draft, job));
 }
 
-/** For one partition, or for a whole gang. */
-function seatsButForOvertakers(draft: Draft, job: Job, view: NodeView): Allocation[] {
-  const isGoing = (each: Execution): boolean => hasOvertaken(draft, each, job);
-  const allocations = placeWaiting(draft, job, { isGoing }, [view])?.allocations ?? [];
+/** Where one partition, or a whole gang, would fit without the jobs that have overtaken it. */
+function allocationsWithoutOvertakers(draft: Draft, job: Job, view: NodeView): Allocation[] {
+  const willEnd = (each: Execution): boolean => hasOvertaken(draft, each, job);
+  const allocations = placeWaiting(draft, job, { willEnd }, [view])?.allocations ?? [];
   return traitsOf(job.spec).isAllOrNothing ? allocations : allocations.slice(0, 1);
 }
 
-/** A claim is good for one turn. */
-function seatsStillHopedFor(draft: Draft, job: Job): Allocation[] {
+/** A reservation ends once the job has got an execution from it. */
+function allocationsToKeep(draft: Draft, job: Job): Allocation[] {
   const { seats: [allocation] = [], sinceSequence = 0 } = job.claim ?? {};
   const view = allocation && draft.node(allocation.nodeId);
   const isServed = draft.executionsOf(job.id).some(({ sequence }) => sequence > sinceSequence);
-  return view && !isServed ? seatsButForOvertakers(draft, job, view) : [];
+  return view && !isServed ? allocationsWithoutOvertakers(draft, job, view) : [];
 }
 
-/** Its own size does not count, or a job that is larger than its queue's share would never run. */
+/** A job's own size does not count, or a job that is larger than its queue's share would never run. */
 function isAhead(draft: Draft, first: Job, job: Job, pool: string): boolean {
   const [ours, theirs] = [queueOf(first.spec), queueOf(job.spec)];
   if (ours === theirs) return inQueueOrder(first, job) < 0;
-  return standingOf(draft, ours, pool) < standingOf(draft, theirs, pool) - HAIR;
+  return weightedShareOf(draft, ours, pool) < weightedShareOf(draft, theirs, pool) - EPSILON;
 }
 
-/** A service never leaves, so it is not waited for. */
+/** A service never ends, so no job waits for it. */
 function hasOvertaken(draft: Draft, execution: Execution, job: Job): boolean {
   const owner = draft.liveJob(execution.jobId);
   if (!owner || owner.id === job.id || isLongRunning(owner.spec)) return false;
@@ -91,7 +91,7 @@ function setReservation(draft: Draft, job: Job, wanted: Allocation[]): void {
     (allocation) => countAlike(allocations, allocation) <= countAlike(held, allocation),
   );
   if (asksNoMore && allocations.length === held.length) return;
-  // One that asks for more goes to the back, or it would take the room that a later one has preempted for.
+  // A reservation that grows goes to the back, or it would take capacity that a later one has preempted for.
   const sinceSequence = asksNoMore && job.claim ? job.claim.sinceSequence : draft.nextSequence();
   draft.amendJob(job, {
     claim: allocations.length > 0 ? { seats: allocations, sinceSequence } : undefined,

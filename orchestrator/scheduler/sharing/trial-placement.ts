@@ -14,22 +14,21 @@ import { holdersAhead, usageWith, whyNoCapacity } from "../feasibility/capacity.
 import { whyOverQuota } from "../feasibility/quota.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { allocationsOf, countAlike } from "../plan/queue-usage.ts";
-import { exposureOf, fewestOf, isFairToDisplace, victimsOn } from "./victims.ts";
+import { fewestOf, isFairToPreempt, preemptionTest, victimsOn } from "./victims.ts";
 
-/** One partition's need of room. */
 export interface PlacementRequest {
   partition: number;
   resources: Reservation;
-  /** The nodes that lack nothing for it but room, the best first. */
+  /** The nodes that can run the partition if they have the capacity, best first. */
   nodes: NodeView[];
 }
 
-/** Which room a seating counts on. Without any of these, that which is free now. */
+/** The capacity that a trial may count on, besides what is free now. */
 export interface CapacityAssumptions {
-  /** Executions that will end by themselves. Preempted ones always count as such. */
-  isGoing?(execution: Execution): boolean;
-  mayDisplace?: boolean;
-  /** As if the fleet ran nothing at all. */
+  /** Selects the executions that are assumed to end. Preempted ones always are. */
+  willEnd?(execution: Execution): boolean;
+  mayPreempt?: boolean;
+  /** Assumes that the fleet runs nothing. */
   isEmpty?: boolean;
 }
 
@@ -39,16 +38,16 @@ export class TrialPlacement {
   readonly victims: Execution[] = [];
   readonly #draft: Draft;
   readonly #job: Job;
-  readonly #outlook: CapacityAssumptions | undefined;
+  readonly #assumptions: CapacityAssumptions | undefined;
   readonly #taken = new Map<string, Reservation[]>();
 
-  constructor(draft: Draft, job: Job, outlook?: CapacityAssumptions) {
+  constructor(draft: Draft, job: Job, assumptions?: CapacityAssumptions) {
     this.#draft = draft;
     this.#job = job;
-    this.#outlook = outlook;
+    this.#assumptions = assumptions;
   }
 
-  /** On the best node with room, or else where the fewest must go. Says whether there is one. */
+  /** Uses the best node with capacity, or else the one with the fewest victims. Returns whether one was found. */
   place(
     { partition, resources, nodes }: PlacementRequest,
     { spreads }: { spreads: boolean },
@@ -57,8 +56,8 @@ export class TrialPlacement {
     const ranked = spreads ? nodes.toSorted((a, b) => ownOn(a) - ownOn(b)) : nodes;
     const free = this.#isOverQuota(resources, [])
       ? undefined
-      : [...this.#claimedAmong(nodes, resources), ...ranked].find((view) =>
-          this.#hasRoom(view, resources),
+      : [...this.#reservedAmong(nodes, resources), ...ranked].find((view) =>
+          this.#hasCapacity(view, resources),
         );
     const choice = free ? { view: free, gone: [] } : this.#cheapestOf(ranked, resources);
     if (!choice) return false;
@@ -69,8 +68,8 @@ export class TrialPlacement {
     return true;
   }
 
-  /** A claim stays where it is if it can, since to move costs its place among the others. */
-  #claimedAmong(nodes: NodeView[], resources: Reservation): NodeView[] {
+  /** A reservation stays on its node if it can, because a move puts it behind the other reservations. */
+  #reservedAmong(nodes: NodeView[], resources: Reservation): NodeView[] {
     if (!this.#job.claim) return [];
     return nodes.filter(({ node }) => {
       const allocation = { nodeId: node.id, resources };
@@ -80,8 +79,8 @@ export class TrialPlacement {
     });
   }
 
-  #hasRoom(view: NodeView, demand: Reservation): boolean {
-    if (this.#outlook) return !whyFull(demand, view.node.info, this.#usageLater(view, []));
+  #hasCapacity(view: NodeView, demand: Reservation): boolean {
+    if (this.#assumptions) return !whyFull(demand, view.node.info, this.#usageLater(view, []));
     return !whyNoCapacity(this.#draft, this.#job, demand, {
       ...view,
       usage: this.#withOwn(view, view.usage),
@@ -93,7 +92,7 @@ export class TrialPlacement {
     demand: Reservation,
   ): { view: NodeView; gone: Execution[] } | undefined {
     let best: { view: NodeView; gone: Execution[]; priority: number } | undefined;
-    for (const view of this.#outlook?.mayDisplace ? nodes : []) {
+    for (const view of this.#assumptions?.mayPreempt ? nodes : []) {
       const gone = this.#fewestOn(view, demand);
       if (!gone) continue;
       const priority = Math.max(
@@ -107,7 +106,7 @@ export class TrialPlacement {
 
   #fewestOn(view: NodeView, demand: Reservation): Execution[] | undefined {
     const [draft, job, { id, info }] = [this.#draft, this.#job, view.node];
-    // An ops job or a daemon may have seats in several pools.
+    // An ops job or a daemon may have allocations in several pools.
     const inPool = (allocations: Allocation[]): Resources =>
       sumResources(
         allocations.filter(({ pool }) => pool === poolOf(info)).map(({ resources }) => resources),
@@ -116,12 +115,13 @@ export class TrialPlacement {
       sumResources([demand, inPool(this.allocations)]),
       inPool(allocationsOf(job)),
     );
-    if (this.victims.length === 0 && !exposureOf(draft, view.node)(job, taken)) return undefined;
+    if (this.victims.length === 0 && !preemptionTest(draft, view.node)(job, taken))
+      return undefined;
     const victims = victimsOn(draft, job, id).filter(([each]) => !this.#isGone(each, []));
     if (victims.length === 0) return undefined;
     return fewestOf(victims, {
       isAllowed: (gone) =>
-        isFairToDisplace(draft, job, poolOf(info), taken, [...this.victims, ...gone]),
+        isFairToPreempt(draft, job, poolOf(info), taken, [...this.victims, ...gone]),
       shortfall: (gone) => {
         const usage = addUsage(this.#usageLater(view, gone), demand, 1);
         const resources = takenOn(info, usage);
@@ -136,7 +136,7 @@ export class TrialPlacement {
   }
 
   #usageLater(view: NodeView, gone: Execution[]): Usage {
-    if (this.#outlook?.isEmpty) return this.#withOwn(view, NO_USAGE);
+    if (this.#assumptions?.isEmpty) return this.#withOwn(view, NO_USAGE);
     const others = holdersAhead(this.#draft, this.#job, view);
     return this.#draft
       .executionsOn(view.node.id)
@@ -151,7 +151,7 @@ export class TrialPlacement {
     const isIt = ({ id }: Execution): boolean => id === execution.id;
     return (
       execution.eviction !== undefined ||
-      this.#outlook?.isGoing?.(execution) ||
+      this.#assumptions?.willEnd?.(execution) ||
       gone.some(isIt) ||
       this.victims.some(isIt)
     );
@@ -164,7 +164,7 @@ export class TrialPlacement {
   #isOverQuota(demand: Reservation, gone: Execution[]): boolean {
     const queue = queueOf(this.#job.spec);
     const own = [...this.victims, ...gone].filter((each) => each.queue === queue);
-    const leaving = this.#outlook ? [this.#draft.leavingOf(queue)] : [];
+    const leaving = this.#assumptions ? [this.#draft.leavingOf(queue)] : [];
     const freed = sumResources([...leaving, ...own.map(({ resources }) => resources)]);
     const total = sumResources([demand, ...this.allocations.map(({ resources }) => resources)]);
     return whyOverQuota(this.#draft, this.#job, total, freed) !== undefined;

@@ -11,15 +11,15 @@ import {
 } from "../../../core/model/resources.ts";
 import { outranks } from "../feasibility/capacity.ts";
 import type { Draft } from "../plan/draft.ts";
-import { HAIR, standingOf } from "./fair-share.ts";
+import { EPSILON, weightedShareOf } from "./fair-share.ts";
 
-/** Past this many sets, the best so far stands. */
+/** After this many sets of victims, the search returns the best so far. */
 const SETS_TRIED_MAX = 2000;
 
-/** What goes as one: an execution, all members of a gang, or a copy and the update that is to take its room. */
+/** Executions that are preempted together: a single one, a whole gang, or a copy and its in-place update. */
 export type Victim = [Execution, ...Execution[]];
 
-/** The preemptible work on a node that the job might displace, the least deserving first. */
+/** The work on a node that the job might preempt, lowest priority first and then newest first. */
 export function victimsOn(draft: Draft, job: Job, nodeId: string): Victim[] {
   const victims = new Map<string, { owner: Job; victim: Victim }>();
   const here = draft.executionsOn(nodeId).filter(canBeEvicted);
@@ -28,11 +28,11 @@ export function victimsOn(draft: Draft, job: Job, nodeId: string): Victim[] {
     if (!owner?.spec.Preemptible) continue;
     const { isAllOrNothing, isLongRunning } = traitsOf(owner.spec);
     const goesWhole = isAllOrNothing || isLongRunning;
-    const near = isAllOrNothing ? draft.executionsOf(owner.id).filter(canBeEvicted) : here;
-    const fellows = goesWhole
-      ? near.filter(({ id, jobId }) => jobId === owner.id && id !== execution.id)
+    const candidates = isAllOrNothing ? draft.executionsOf(owner.id).filter(canBeEvicted) : here;
+    const siblings = goesWhole
+      ? candidates.filter(({ id, jobId }) => jobId === owner.id && id !== execution.id)
       : [];
-    const victim: Victim = [execution, ...fellows];
+    const victim: Victim = [execution, ...siblings];
     if (victim.some(({ queue }) => queue === queueOf(job.spec)) && !outranks(job, owner)) continue;
     victims.set(goesWhole ? owner.id : execution.id, { owner, victim });
   }
@@ -45,37 +45,37 @@ export function victimsOn(draft: Draft, job: Job, nodeId: string): Victim[] {
     .map(({ victim }) => victim);
 }
 
-/** A quick test that most waiting jobs fail: whether one that takes so much could displace anything on the node. */
-export function exposureOf(
+/** Returns a quick test, which most waiting jobs fail, of whether a job could preempt anything on the node. */
+export function preemptionTest(
   draft: Draft,
   { id, info }: Node,
 ): (job: Job, taken: Resources) => boolean {
   const pool = poolOf(info);
-  const exposed = draft.executionsOn(id).flatMap(({ jobId, queue, resources, eviction }) => {
+  const preemptible = draft.executionsOn(id).flatMap(({ jobId, queue, resources, eviction }) => {
     const owner = draft.liveJob(jobId);
     if (!owner?.spec.Preemptible) return [];
-    // Room that is being vacated already is anyone's to claim.
+    // Any job may reserve capacity that is already being vacated.
     const without = eviction
       ? Number.POSITIVE_INFINITY
-      : standingOf(draft, queue, pool, subtractResources(NO_RESOURCES, resources));
+      : weightedShareOf(draft, queue, pool, subtractResources(NO_RESOURCES, resources));
     return [{ owner, without }];
   });
   return (job, taken) => {
-    const after = exposed.length > 0 ? standingOf(draft, queueOf(job.spec), pool, taken) : 0;
-    return exposed.some(({ owner, without }) => without >= after - HAIR || outranks(job, owner));
+    const after =
+      preemptible.length > 0 ? weightedShareOf(draft, queueOf(job.spec), pool, taken) : 0;
+    return preemptible.some(
+      ({ owner, without }) => without >= after - EPSILON || outranks(job, owner),
+    );
   };
 }
 
-/** What only uploads is about to leave, and stopping it would cost its result. */
+/** An execution that is uploading is about to end, and stopping it would lose its result. */
 export function canBeEvicted(execution: Execution): boolean {
   return isLive(execution) && !execution.eviction && execution.state !== "Publishing";
 }
 
-/**
- * Whether each other queue, without its victims, still stands no lower than the job's will with `taken`.
- * So what one queue takes, the other can't take back.
- */
-export function isFairToDisplace(
+/** Whether each victim's queue keeps at least the weighted share that the job's gets, so it can't preempt back. */
+export function isFairToPreempt(
   draft: Draft,
   job: Job,
   pool: string,
@@ -92,26 +92,26 @@ export function isFairToDisplace(
           .map(({ resources }) => resources),
       ),
     );
-  const after = standingOf(draft, own, pool, change(own, taken));
-  // Room that is only kept for a queue may never be its own, so it is no reason to take what is.
+  const after = weightedShareOf(draft, own, pool, change(own, taken));
+  // A queue may never get the capacity that it has reserved, so that does not justify preempting it.
   const held = (queue: string, gain: Resources): number =>
-    standingOf(draft, queue, pool, subtractResources(gain, draft.reservedBy(queue, pool)));
+    weightedShareOf(draft, queue, pool, subtractResources(gain, draft.reservedBy(queue, pool)));
   return [...new Set(gone.map(({ queue }) => queue))].every(
     (queue) =>
       queue === own ||
-      (held(queue, NO_RESOURCES) > standingOf(draft, own, pool) + HAIR &&
-        held(queue, change(queue, NO_RESOURCES)) >= after - HAIR),
+      (held(queue, NO_RESOURCES) > weightedShareOf(draft, own, pool) + EPSILON &&
+        held(queue, change(queue, NO_RESOURCES)) >= after - EPSILON),
   );
 }
 
 export interface Search {
-  /** How much of the room is still missing without these: 0 once it fits. */
+  /** How much capacity is still missing without these executions, or 0 if the request fits. */
   shortfall(gone: Execution[]): number;
-  /** If it is false of a set, it is of every larger one. */
+  /** If this is false for a set, it is false for every superset. */
   isAllowed(gone: Execution[]): boolean;
 }
 
-/** The fewest executions whose going makes the room. Among equals, the earlier victims. */
+/** The fewest executions to preempt so that the request fits. In a tie, earlier victims are chosen. */
 export function fewestOf(
   victims: Victim[],
   { shortfall, isAllowed }: Search,

@@ -21,7 +21,7 @@ import {
   type GangPlacement,
   partitionsByNeed,
   placeGang,
-  seatMore,
+  placeMoreMembers,
   whyUnplaced,
 } from "../../sharing/gang-placement.ts";
 import { reviewReservation, yieldsNode } from "../../sharing/reservations.ts";
@@ -35,16 +35,12 @@ import {
   startDeadline,
 } from "./members.ts";
 
-/** What a gang waits for. */
 interface Wait {
   partitions: number[];
   dueMs: number[];
 }
 
-/**
- * Reserves all members of a gang in one plan, and starts them in one plan once all have bid. A gang holds
- * all that it needs or nothing, so two can't wait for each other.
- */
+/** A gang reserves capacity for all the members that it needs or for none, so two gangs can't deadlock. */
 export function advanceGang(draft: Draft, given: Job, gang: GangSpec): void {
   const wait = given.gang?.formation
     ? grow(draft, given, gang, given.gang.formation)
@@ -73,48 +69,32 @@ function form(draft: Draft, job: Job, gang: GangSpec): Wait {
     draft.updateJob(job, { state: "Queued", message: "Waiting to start again after a backoff" });
     return { partitions: [], dueMs: [state.readySteadyMs] };
   }
-  const { placement, surveys } = seatInTurn(draft, job, () => placeGang(draft, job));
+  const { placement, rankings } = placeInQueueOrder(draft, job, () => placeGang(draft, job));
   if (placement) {
-    enlist(draft, job, { members: [], sinceSequence: draft.nextSequence() }, placement);
-    return {
-      partitions:
-        placement.allocations.length < job.spec.Count && gang.Elastic
-          ? vacanciesOf(job, placement.allocations)
-          : [],
-      dueMs: [],
-    };
+    addMembers(draft, job, { members: [], sinceSequence: draft.nextSequence() }, placement);
+    return { partitions: gang.Elastic ? vacanciesOf(job, placement.allocations) : [], dueMs: [] };
   }
 
-  const { reason, final } = whyUnplaced(draft, job, surveys);
+  const { reason, final } = whyUnplaced(draft, job, rankings);
   const deadlineMs = queueDeadline(job, state);
-  if (deadlineMs <= draft.now.steadyMs)
-    failJob(
-      draft,
-      job,
-      failure(
-        "QueueTimeout",
-        `The gang did not start within its QueueTimeout: ${reason}`,
-        "Raise Timeouts.QueueTimeout of its first task, lower Gang.MinAvailable, or add a node.",
-      ),
-    );
-  else if (final && !Number.isFinite(deadlineMs))
-    failJob(
-      draft,
-      job,
-      failure(
-        "NoMatchingNode",
-        `The fleet can't run this gang: ${reason}`,
-        "Ask for less, or set Timeouts.QueueTimeout of its first task to wait for more nodes.",
-      ),
-    );
-  else draft.updateJob(job, { state: "Queued", message: `Waiting, since ${reason}` });
+  if (deadlineMs <= draft.now.steadyMs) {
+    const message = `The gang did not start within its QueueTimeout: ${reason}`;
+    const hint =
+      "Raise Timeouts.QueueTimeout of its first task, lower Gang.MinAvailable, or add a node.";
+    failJob(draft, job, failure("QueueTimeout", message, hint));
+  } else if (final && !Number.isFinite(deadlineMs)) {
+    const message = `The fleet can't run this gang: ${reason}`;
+    const hint =
+      "Ask for less, or set Timeouts.QueueTimeout of its first task to wait for more nodes.";
+    failJob(draft, job, failure("NoMatchingNode", message, hint));
+  } else draft.updateJob(job, { state: "Queued", message: `Waiting, since ${reason}` });
   return {
     partitions: partitionsByNeed(job.spec).slice(0, gang.MinAvailable),
-    dueMs: [deadlineMs, ...obstacleDeadlines(surveys)],
+    dueMs: [deadlineMs, ...obstacleDeadlines(rankings)],
   };
 }
 
-/** An elastic gang takes free room up to its full size, until its first member completes. */
+/** An elastic gang grows into free capacity up to its full size, until its first member completes. */
 function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wait {
   const members = membersOf(draft, job, formation);
   if (
@@ -128,8 +108,8 @@ function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wai
     const failed = (runs.get(partition) ?? []).filter((each) => each.failure);
     const last = failed.at(-1);
     if (!last?.failure) return 0;
-    const isHopeless = blameFor(last.failure) !== "system" || failed.length > SYSTEM_RETRIES_MAX;
-    return isHopeless ? Number.POSITIVE_INFINITY : last.changedSteadyMs + backoffAfter(failed);
+    const isFinal = blameFor(last.failure) !== "system" || failed.length > SYSTEM_RETRIES_MAX;
+    return isFinal ? Number.POSITIVE_INFINITY : last.changedSteadyMs + backoffAfter(failed);
   };
   const vacant = vacanciesOf(job, members);
   const ready = vacant.filter((partition) => readyAtMs(partition) <= draft.now.steadyMs);
@@ -137,12 +117,14 @@ function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wai
   if (ready.length === 0 || formation.startedSteadyMs === undefined)
     return { partitions: ready, dueMs };
 
-  const { placement, surveys } = seatInTurn(draft, job, () => seatMore(draft, job, ready));
-  if (placement?.allocations.length) enlist(draft, job, formation, placement);
+  const { placement, rankings } = placeInQueueOrder(draft, job, () =>
+    placeMoreMembers(draft, job, ready),
+  );
+  if (placement?.allocations.length) addMembers(draft, job, formation, placement);
   const partitions = ready.filter(
     (partition) => !placement?.allocations.some((allocation) => allocation.partition === partition),
   );
-  return { partitions, dueMs: [...dueMs, ...obstacleDeadlines(surveys)] };
+  return { partitions, dueMs: [...dueMs, ...obstacleDeadlines(rankings)] };
 }
 
 function vacanciesOf({ spec }: Job, taken: { partition: number }[]): number[] {
@@ -151,42 +133,36 @@ function vacanciesOf({ spec }: Job, taken: { partition: number }[]): number[] {
   );
 }
 
-function obstacleDeadlines(surveys: GangPlacement["surveys"]): number[] {
-  return [...surveys.values()].flatMap(({ obstacles }) =>
+function obstacleDeadlines(rankings: GangPlacement["rankings"]): number[] {
+  return [...rankings.values()].flatMap(({ obstacles }) =>
     obstacles.map(({ untilSteadyMs }) => untilSteadyMs),
   );
 }
 
-/** Seats it anew for as long as a job ahead of it turns out to have the right to one of the nodes. */
-function seatInTurn(draft: Draft, job: Job, allocation: () => GangPlacement): GangPlacement {
+/** Repeats the placement until none of its nodes must be left to a job that is ahead in line. */
+function placeInQueueOrder(draft: Draft, job: Job, place: () => GangPlacement): GangPlacement {
   for (;;) {
-    const found = allocation();
+    const found = place();
     const views =
       found.placement?.allocations.map(({ nodeId }) => draft.node(nodeId) as NodeView) ?? [];
     if (!views.some((view) => yieldsNode(draft, job, view))) return found;
   }
 }
 
-function enlist(
+function addMembers(
   draft: Draft,
   job: Job,
   formation: Formation,
   { allocations }: TrialPlacement,
 ): void {
   const offers = new Offers(draft, job);
+  const readySteadyMs =
+    formation.members.length > 0 ? draft.now.steadyMs : gangStateOf(job).readySteadyMs;
   const joining = allocations.map(({ partition, nodeId }): Member => {
     const view = draft.node(nodeId) as NodeView;
-    // Each try has other ports, so one that a node has in use costs only that try.
+    // Each attempt gets another port, so a port that is in use fails only one attempt.
     const port = FREE_PORTS.first + (draft.nextSequence() % FREE_PORTS.count);
-    offers.make(
-      view,
-      {
-        partition,
-        readySteadyMs:
-          formation.members.length > 0 ? draft.now.steadyMs : gangStateOf(job).readySteadyMs,
-      },
-      true,
-    );
+    offers.make(view, { partition, readySteadyMs }, true);
     return {
       partition,
       nodeId,
@@ -200,7 +176,7 @@ function enlist(
   draft.amendJob(job, { gang: { ...gangStateOf(job), formation: { ...formation, members } } });
 }
 
-/** Accepts the bids whose time has come, and says how the gang stands. Answers with when to look again. */
+/** Starts the gang once all members have bid, and updates the job's state. Returns its deadlines. */
 function start(draft: Draft, jobId: string, gang: GangSpec, before: Formation): number[] {
   let job = draft.liveJob(jobId) as Job;
   let formation = before;
@@ -233,7 +209,7 @@ function start(draft: Draft, jobId: string, gang: GangSpec, before: Formation): 
   else
     draft.updateJob(job, {
       state: "Pending",
-      message: held ? `Waiting for approval: ${held.message}` : `Reserved room for ${members}`,
+      message: held ? `Waiting for approval: ${held.message}` : `Reserved capacity for ${members}`,
     });
   return [
     ...drainDeadlines(draft, live),

@@ -3,7 +3,7 @@ import { isLive, isPlaced } from "../../../../core/model/execution.ts";
 import { type Formation, type GangState, memberName } from "../../../../core/model/gang.ts";
 import type { Job } from "../../../../core/model/job.ts";
 import type { GangSpec } from "../../../../core/model/job-spec.ts";
-import { cancelExecutions, failJob } from "../../job/lifecycle.ts";
+import { cancelExecutions, failExecution, failJob } from "../../job/lifecycle.ts";
 import { retryDelayMs } from "../../job/partitions.ts";
 import { Offers } from "../../placement/offers.ts";
 import type { Draft } from "../../plan/draft.ts";
@@ -18,8 +18,8 @@ import {
 } from "./members.ts";
 
 /**
- * Acts on the members that have ended: restarts one, goes on without it, or ends the whole formation.
- * It comes before any room is handed out, so a member that restarts keeps its own.
+ * Restarts each ended member, continues without it, or stops the whole gang. This runs before
+ * allocation, so a member that restarts keeps its capacity.
  */
 export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec): void {
   const job = draft.liveJob(jobId);
@@ -36,18 +36,18 @@ export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec):
   const [first] = ended;
   if (!first) return;
   if (members.some(({ last }) => last.eviction)) {
-    // Each has its grace, and none can go on alone.
+    // A preempted gang can't continue, but each member gets its whole grace period.
     if (!members.some(({ last }) => isLive(last) && last.eviction))
-      disband(draft, job, first.last.message);
+      cancelFormation(draft, job, first.last.message);
     return;
   }
   if (formation.startedSteadyMs === undefined) {
-    disband(draft, job, first.last.message);
+    cancelFormation(draft, job, first.last.message);
     return;
   }
 
   const lost = ended.filter(
-    (member) => restartAtMs(gang, member) === undefined || !canStay(draft, member),
+    (member) => restartAtMs(gang, member) === undefined || !canRestartInPlace(draft, member),
   );
   const staying = members.filter((member) => !lost.includes(member));
   const canSpare = gang.Elastic && staying.length >= gang.MinAvailable;
@@ -59,13 +59,13 @@ export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec):
   const offers = new Offers(draft, job);
   for (const member of ended.filter((each) => !lost.includes(each))) {
     const view = draft.node(member.nodeId);
-    const slot = {
+    const target = {
       partition: member.partition,
       previousId: member.last.id,
       readySteadyMs: restartAtMs(gang, member) ?? 0,
     };
-    // As a bid, which holds its room through the backoff.
-    if (view) offers.make(view, slot, true);
+    // The restart is a bid, which holds the member's capacity during the backoff.
+    if (view) offers.make(view, target, true);
   }
   if (lost.length === 0) return;
   const remaining = formation.members.filter(({ partition }) =>
@@ -78,7 +78,7 @@ export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec):
     `Going on without ${lost.map(memberName).join(", ")}`,
     "Scheduling",
   );
-  // They may have been the last that it waited for.
+  // The lost members may have been the last ones that the gang's success waited for.
   handleEndedMembers(draft, jobId, gang);
 }
 
@@ -94,12 +94,12 @@ function failLateStarters(draft: Draft, job: Job, gang: GangSpec, formation: For
       `${nodeId} did not start it within ${gang.StartTimeout}`,
       "If it has much to fetch, raise Gang.StartTimeout.",
     );
-    draft.updateExecution(last, { state: "Failed", message: cause.message, failure: cause });
+    failExecution(draft, last, cause);
   }
 }
 
-/** The others have its address, so it restarts there or not at all. */
-function canStay(draft: Draft, { nodeId, last }: MemberView): boolean {
+/** The other members know this member's address, so it restarts on the same node or not at all. */
+function canRestartInPlace(draft: Draft, { nodeId, last }: MemberView): boolean {
   const view = draft.node(nodeId);
   if (!view?.presence.connected || last.failure?.code === "NodeLost") return false;
   return (
@@ -125,16 +125,21 @@ function failFormation(draft: Draft, job: Job, cause: Failure): void {
   const delayMs = cause.code === "UploadFailed" ? undefined : retryDelayMs(job, blame, count);
   if (delayMs === undefined) failJob(draft, job, cause);
   else
-    disband(draft, job, cause.message, {
+    cancelFormation(draft, job, cause.message, {
       failures: { ...failures, [blame]: count },
       readySteadyMs: draft.now.steadyMs + delayMs,
     });
 }
 
-function disband(draft: Draft, job: Job, reason: string, change?: Partial<GangState>): void {
+function cancelFormation(
+  draft: Draft,
+  job: Job,
+  reason: string,
+  change?: Partial<GangState>,
+): void {
   const state = gangStateOf(job);
-  cancelExecutions(draft, draft.executionsOf(job.id), `The gang was called off. ${reason}`);
-  // Its QueueTimeout starts over only if it has run.
+  cancelExecutions(draft, draft.executionsOf(job.id), `The gang was stopped. ${reason}`);
+  // The QueueTimeout restarts only if the gang had started.
   const readySteadyMs =
     state.formation?.startedSteadyMs === undefined ? state.readySteadyMs : draft.now.steadyMs;
   draft.amendJob(job, { gang: { ...state, formation: undefined, readySteadyMs, ...change } });

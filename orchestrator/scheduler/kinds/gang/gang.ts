@@ -11,11 +11,11 @@ export const gang: Reconciler = {
   expire(draft, job) {
     if (!expireOverdue(draft, job)) return;
     stopOnDrainedNodes(draft, job.id);
-    handleEndedMembers(draft, job.id, rulesOf(job));
+    handleEndedMembers(draft, job.id, gangSpecOf(job));
   },
 
   advance(draft, job) {
-    advanceGang(draft, job, rulesOf(job));
+    advanceGang(draft, job, gangSpecOf(job));
     return [];
   },
 
@@ -26,6 +26,6 @@ export const gang: Reconciler = {
     draft.executionsOf(job.id).every(({ refusal }) => !refusal),
 };
 
-function rulesOf({ spec }: Job): GangSpec {
+function gangSpecOf({ spec }: Job): GangSpec {
   return spec.Gang as GangSpec;
 }

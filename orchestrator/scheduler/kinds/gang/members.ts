@@ -20,7 +20,7 @@ const RESTART_BACKOFF: Backoff = { firstMs: 1000, maxMs: 60_000 };
 /** From here up, an exit code means that a signal ended the task. */
 const SIGNAL_EXIT_CODE_MIN = 128;
 
-/** A member of the formation, with its executions in it, oldest first. */
+/** A gang member, with its executions in the current formation, oldest first. */
 export interface MemberView extends Member, Role {
   runs: Execution[];
   last: Execution;
@@ -47,7 +47,7 @@ export function runsByPartition(
   );
 }
 
-/** Whether its part is done. A role that is always restarted never is. */
+/** A member whose role is always restarted never completes. */
 export function hasCompleted({ last, task }: MemberView): boolean {
   return last.state === "Completed" && task.RestartPolicy !== "Always";
 }
@@ -61,7 +61,7 @@ export function hasSucceeded({ Success }: GangSpec, members: MemberView[]): bool
   return members.filter(decides).every(hasCompleted);
 }
 
-/** When a member that has ended starts again where it was, if its role's policy says that it does. */
+/** When an ended member restarts on its node, or nothing if its policy does not restart it. */
 export function restartAtMs(
   { Restarts }: GangSpec,
   { last, runs, task }: MemberView,
@@ -100,8 +100,8 @@ export function startDeadline(
 
 export function causeOfLoss(member: MemberView): Failure {
   const { failure: cause, message } = member.last;
-  const said = `${memberName(member)}: ${message}`;
+  const named = `${memberName(member)}: ${message}`;
   return cause
-    ? { ...cause, message: said }
-    : failure("MemberLost", said, "See the job's history.");
+    ? { ...cause, message: named }
+    : failure("MemberLost", named, "See the job's history.");
 }
