@@ -68,7 +68,7 @@ export interface Agent {
   /** Resolves when the orchestrator has first answered. */
   connected: Promise<void>;
   /** Resolves when an attempt to connect first fails or is refused. */
-  turnedAway: Promise<void>;
+  connectFailed: Promise<void>;
   isLinked(): boolean;
   isBusy(): boolean;
   answers(): Promise<boolean>;
@@ -145,7 +145,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   await supervisor.resume();
   forgetUnneeded();
 
-  const [connected, turnedAway] = [deferred(), deferred()];
+  const [connected, connectFailed] = [deferred(), deferred()];
   const closing = new AbortController();
   let revision = 0;
   let nextDesired = deferred();
@@ -252,7 +252,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
         (error: unknown) => logger.warn({ error: messageOf(error) }, "Could not answer a question"),
       );
     },
-    onFailure: turnedAway.resolve,
+    onFailure: connectFailed.resolve,
     onBytes: meter?.add,
     onSession(isOpen) {
       outbox.sendWith(isOpen ? (message) => link.send(message) : undefined);
@@ -269,7 +269,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   return {
     connected: connected.promise,
-    turnedAway: turnedAway.promise,
+    connectFailed: connectFailed.promise,
     isLinked,
     isBusy: () => supervisor.isBusy,
     clockSkewMs,

@@ -84,13 +84,13 @@ export interface DeviceOptions
   namedDockerSockets?: string[];
 }
 
-export interface Device extends Pick<Agent, "connected" | "turnedAway" | "close"> {
+export interface Device extends Pick<Agent, "connected" | "connectFailed" | "close"> {
   name: string;
 }
 
 /** Runs an agent on this machine: real hardware, a real store, and the network. */
 export async function startDevice(options: DeviceOptions): Promise<Device> {
-  const [connected, turnedAway] = [deferred(), deferred()];
+  const [connected, connectFailed] = [deferred(), deferred()];
   const closing = new AbortController();
   whenAborted(options.signal, () => closing.abort());
   const { signal } = closing;
@@ -98,7 +98,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
   const begin = async (): Promise<Device> => {
     const started = await startWithIdentity({ ...options, signal }, restart);
     void started.connected.then(connected.resolve);
-    void started.turnedAway.then(turnedAway.resolve);
+    void started.connectFailed.then(connectFailed.resolve);
     device.name = started.name;
     return started;
   };
@@ -117,7 +117,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
   const device: Device = {
     name: "",
     connected: connected.promise,
-    turnedAway: turnedAway.promise,
+    connectFailed: connectFailed.promise,
     async close() {
       closing.abort();
       await (await current)?.close();
@@ -244,7 +244,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       directory,
       dockerSockets: options.namedDockerSockets,
       env: process.env,
-      patienceMs: CHECK_UP_TIMEOUT_MS,
+      timeoutMs: CHECK_UP_TIMEOUT_MS,
     });
     agent = await startAgent({
       ...platform,
@@ -278,8 +278,8 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
     });
     callbacks?.beginAnswering();
     upgrader?.start();
-    const { connected, turnedAway } = cleanup.add(agent);
-    return { name, connected, turnedAway };
+    const { connected, connectFailed } = cleanup.add(agent);
+    return { name, connected, connectFailed };
   });
 }
 

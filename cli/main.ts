@@ -1,14 +1,14 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf } from "../core/base/errors.ts";
-import { doWithoutFetch } from "../core/platform/runtime.ts";
+import { ignoreFetchLoadError } from "../core/platform/runtime.ts";
 import { createProgram } from "./program/program.ts";
 import { exitCodeFor } from "./terminal/exit-codes.ts";
 import { printError } from "./terminal/print.ts";
 
 // A closed pipe, as in `dunlin job logs | head`, is not an error.
 process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
-doWithoutFetch();
+ignoreFetchLoadError();
 
 try {
   await createProgram().parseAsync(process.argv);

@@ -37,12 +37,12 @@ export class Bidder {
   }
 
   /** Asks the strategies, and then the operator's policies. */
-  consider(assignment: Assignment, context: BidContext): Promise<BidDecision> {
+  decide(assignment: Assignment, context: BidContext): Promise<BidDecision> {
     return this.#ask([...BID_STRATEGIES, ...this.#options.policies], assignment, context);
   }
 
   /** Checks that the node can still run an execution that the policies have already accepted. */
-  reconsider(assignment: Assignment, signal: AbortSignal): Promise<BidDecision> {
+  recheck(assignment: Assignment, signal: AbortSignal): Promise<BidDecision> {
     return this.#ask(BID_STRATEGIES, assignment, { signal });
   }
 
@@ -54,7 +54,7 @@ export class Bidder {
         refusal: { reason: "is busy with other dry runs", temporary: true },
       };
     this.#dryRuns++;
-    const decision = await this.consider(assignment, { signal, isDryRun: true }).finally(
+    const decision = await this.decide(assignment, { signal, isDryRun: true }).finally(
       () => this.#dryRuns--,
     );
     if ("refusal" in decision) return { type: "declined", ...decision };

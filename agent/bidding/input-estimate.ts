@@ -32,7 +32,7 @@ export function estimateInputs(
   { engines, sources, clock, signal, hasFetched }: EstimateOptions,
 ): Promise<InputEstimate> {
   const task = taskOf(assignment);
-  const share = partitionIn(assignment);
+  const partition = partitionIn(assignment);
   return withDeadline(clock, { afterMs: ESTIMATE_MS_MAX, signal }, async (signal) => {
     const specs = sourcesOf(task).filter((spec) => !hasFetched || isLocal(spec));
     const inputs = specs.map((spec) => ({
@@ -41,7 +41,7 @@ export function estimateInputs(
       ask: async () =>
         credentialsOf(spec)
           ? costOf(undefined)
-          : sources[spec.Type]?.estimateCost(spec.Params, { share, signal }),
+          : sources[spec.Type]?.estimateCost(spec.Params, { partition, signal }),
     }));
     // Local inputs come first, so that a node that lacks a path asks no server.
     inputs.sort((a, b) => Number(a.isRemoteInput) - Number(b.isRemoteInput));

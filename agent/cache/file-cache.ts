@@ -6,7 +6,7 @@ import { ENTRY_COST_BYTES, formatBytes, MiB } from "../../core/base/units.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import { freeBytesAt } from "../disk/free-space.ts";
 import { type CacheContext, CachedFile, METADATA_SUFFIX } from "./cached-file.ts";
 
@@ -31,7 +31,7 @@ export class FileCache {
   /** Files larger than the whole cache. They are kept only briefly, and evict nothing. */
   readonly #oversized = new Map<string, { usedAtMs: number }>();
   readonly #pins = new Map<string, number>();
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   #background = Promise.resolve();
   #bytes = 0;
   /** The newest modification time of any file. */

@@ -46,7 +46,7 @@ export class RecentLog {
   }
 
   /** Runs as the process exits, so it is synchronous and never throws. */
-  leaveLastWords(): void {
+  saveCrashLog(): void {
     try {
       writeFileSync(this.#path, this.#lines.slice(-CRASH_LOG_LINES).join("\n"), { mode: 0o600 });
     } catch {

@@ -33,11 +33,11 @@ export class DiskKeeper {
   /** Starts the periodic checks, which write nothing while there is enough space. */
   watch(cache: Cache): Promise<void> {
     this.#cache = cache;
-    return this.tend();
+    return this.check();
   }
 
   /** Evicts until the node has enough free space for new work, and then refills the reserve. */
-  tend(): Promise<void> {
+  check(): Promise<void> {
     this.#checking = this.#checking.then(async () => {
       if (!this.#cache) return;
       await this.#cache.evictUntilFree(DISK_FREE_BYTES_MIN + RESERVE_BYTES);
@@ -45,15 +45,15 @@ export class DiskKeeper {
         this.#platform.logger.warn({ error: messageOf(error) }, "Could not rebuild the reserve");
       });
       const afterMs = CHECK_INTERVAL_MS[isWhole === false ? "lowOnSpace" : "normal"];
-      if (this.#cache) this.#nextCheck.set(afterMs, () => this.tend());
+      if (this.#cache) this.#nextCheck.set(afterMs, () => this.check());
     });
     return this.#checking;
   }
 
   /** Frees space after the store has hit a full disk. Returns false if nothing is left to free. */
   async freeSome(): Promise<boolean> {
-    const wasFreed = await this.#reserve.spend();
-    void this.tend();
+    const wasFreed = await this.#reserve.freeSlice();
+    void this.check();
     if (wasFreed) {
       this.#platform.logger.warn({}, "The disk is full, so the store uses its reserved space");
       return true;

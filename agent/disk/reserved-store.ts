@@ -2,7 +2,7 @@ import { messageOf } from "../../core/base/errors.ts";
 import { KiB } from "../../core/base/units.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { drawingOnReserve, lacksRoom, withSpace } from "../../core/platform/reserved-store.ts";
+import { isOutOfSpace, withReserve, withSpace } from "../../core/platform/reserved-store.ts";
 import { retry } from "../../core/platform/retry.ts";
 import type { Store } from "../../core/platform/store.ts";
 import type { DiskKeeper } from "./disk-keeper.ts";
@@ -23,7 +23,7 @@ export async function openReservedStore(
 ): Promise<Store> {
   const freeSome = (): Promise<boolean> => disk.freeSome();
   const shouldRetry = (error: unknown): boolean => {
-    if (!lacksRoom(error)) return false;
+    if (!isOutOfSpace(error)) return false;
     options.logger.error({ error: messageOf(error) }, "The agent is waiting for free disk space");
     return true;
   };
@@ -32,5 +32,5 @@ export async function openReservedStore(
     { backoff: FULL_BACKOFF, signal: options.signal, shouldRetry },
     () => withSpace(freeSome, () => openLevelStore(directory, { ...BUFFERS, writeBufferSize })),
   );
-  return drawingOnReserve(store, freeSome);
+  return withReserve(store, freeSome);
 }

@@ -1,4 +1,4 @@
-import { type Daemon, gapsOf } from "../engines/docker/daemon.ts";
+import { type Daemon, missingLimitsOf } from "../engines/docker/daemon.ts";
 import type { SystemFiles } from "../fingerprint/system-files.ts";
 import { type Finding, ok, problem, skipped, warning } from "./finding.ts";
 
@@ -9,7 +9,7 @@ export async function checkCgroups(
 ): Promise<Finding> {
   const support = daemon ?? (await kernelSupport(files));
   if (!support) return skipped("This system has none, and Wasm tasks need none");
-  const gaps = gapsOf(support);
+  const gaps = missingLimitsOf(support);
   if (gaps.length === 0) return ok("A container's memory, CPU and processes can be limited");
   const message = `A container's ${gaps.map(({ limit }) => limit).join(" and ")} can't be limited`;
   const fix = gaps.map((gap) => gap.fix).join(" ");

@@ -30,7 +30,7 @@ export interface DoctorOptions {
   dockerSockets?: string[];
   env: NodeJS.ProcessEnv;
   /** How long each server may take. */
-  patienceMs: number;
+  timeoutMs: number;
   /** Where /proc and /sys are. */
   systemRoot?: string;
 }
@@ -43,7 +43,7 @@ export async function examine(options: DoctorOptions): Promise<CheckUp> {
     examineLink(options, files),
     checkDisk(directory),
     Promise.all(allowedPaths.map((grant) => checkAllowedPath(grant, secretsDirectory))),
-    checkDocker(dockerSockets, env, options.patienceMs),
+    checkDocker(dockerSockets, env, options.timeoutMs),
     checkLimits(files),
   ]);
   return [
@@ -58,7 +58,7 @@ export async function examine(options: DoctorOptions): Promise<CheckUp> {
 
 async function examineLink(options: DoctorOptions, files: SystemFiles): Promise<CheckUp> {
   const { clock, directory, token, addresses, outbound = DIRECT } = options;
-  const route = { outbound, timeoutMs: options.patienceMs };
+  const route = { outbound, timeoutMs: options.timeoutMs };
   const enrolment = await readEnrolment(directory);
   const { membership, key } = enrolment.state === "joined" ? enrolment : {};
   const fleet = membership ? { url: membership.httpsUrl, ca: membership.ca } : token;

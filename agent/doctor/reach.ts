@@ -8,7 +8,7 @@ import { abortable } from "../../core/platform/promises.ts";
 import { BROKER_NAME, SERVER_NAME } from "../../core/protocol/enrolment.ts";
 import { destinationOf } from "../../core/remote/http.ts";
 import type { Outbound } from "../../core/remote/outbound.ts";
-import { ProxyTrouble } from "../../core/remote/tunnel.ts";
+import { ProxyError } from "../../core/remote/tunnel.ts";
 import { type Finding, problem } from "./finding.ts";
 
 const TLS_NAMES = { orchestrator: SERVER_NAME, broker: BROKER_NAME };
@@ -48,7 +48,7 @@ export async function reach(
   try {
     (await dial(server, signal)).destroy();
   } catch (error) {
-    if (error instanceof ProxyTrouble) return problem(error.message, error.failure.hint);
+    if (error instanceof ProxyError) return problem(error.message, error.failure.hint);
     return whyUnreachable(server, signal.aborted ? "ETIMEDOUT" : codeOrMessageOf(error));
   }
   try {

@@ -57,13 +57,13 @@ export interface EngineRun {
   /** Returns where a source was staged, for a source that the engine reads itself. */
   stagedAt(source: Spec): Staged;
   /**
-   * Output with `standsAlone` is never merged with other writes, so a replay gives the same log.
+   * Output with `isUnmerged` is never merged with other writes, so a replay gives the same log.
    * `cursor` is the position after these bytes in the engine's own copy of the log.
    */
   write(
     stream: Stream,
     bytes: Uint8Array,
-    options?: { standsAlone: boolean; cursor?: string },
+    options?: { isUnmerged: boolean; cursor?: string },
   ): void;
   /** Present if only the newest output is kept, so that the engine must bound its own copy too. */
   rotation?: {
@@ -76,7 +76,7 @@ export interface EngineRun {
   notify(message: string): void;
   announce(endpoints: Endpoint[]): void;
   /** Guards the mounts' paths against changes while another program mounts them by name. */
-  whileMountsHold<T>(mount: () => Promise<T>): Promise<T>;
+  withMountsLocked<T>(mount: () => Promise<T>): Promise<T>;
   signal: AbortSignal;
 }
 
@@ -95,7 +95,7 @@ export interface RunRef {
 }
 
 /** A run that continued while the agent was down. */
-export interface Survivor {
+export interface RecoveredRun {
   executionId: string;
   ranMs: number;
 }
@@ -110,7 +110,7 @@ export interface Engine {
    * True if a preempted task is signalled and gets its grace period. Otherwise it runs until
    * stopped.
    */
-  readonly windsDown?: boolean;
+  readonly stopsGracefully?: boolean;
   /** What the engine can't do or enforce on this node, each with its fix. */
   readonly caveats?: string[];
   /** The agent calls these two methods before it bids, as it does for publishers and sources. */
@@ -122,7 +122,7 @@ export interface Engine {
    * Called at start-up on an engine whose tasks outlive the agent. Returns the runs that `run` will
    * take over, and removes everything else that an earlier agent process left.
    */
-  recover?(runs: RunRef[]): Promise<Survivor[]>;
+  recover?(runs: RunRef[]): Promise<RecoveredRun[]>;
   /**
    * Finishes only after the task has ended and its output is written. An engine with `recover` also
    * returns at {@link SUSPENDED}, and leaves the task running.

@@ -73,7 +73,7 @@ export class Bid {
     const { bidder, random } = this.#context;
     const token = random.uuid();
     const bid = await this.#withCallback(token, async (callback) => {
-      const bid = await bidder.consider(assignment, { signal: this.#channel.signal, callback });
+      const bid = await bidder.decide(assignment, { signal: this.#channel.signal, callback });
       if ("refusal" in bid || bid.waitsBecause === undefined) return bid;
       if (this.#decision)
         return this.#decision.approves ? bid : { refusal: refusalBy(this.#decision) };
@@ -105,7 +105,7 @@ export class Bid {
 
   /** Reserves capacity again for an execution that has lost its reservation. */
   async renew(assignment: Assignment): Promise<Clearance> {
-    const bid = await this.#context.bidder.reconsider(assignment, this.#channel.signal);
+    const bid = await this.#context.bidder.recheck(assignment, this.#channel.signal);
     return this.#reserve(assignment, bid);
   }
 
@@ -133,7 +133,7 @@ export class Bid {
     const { signal } = this.#channel;
     const decision = await abortable(this.#decided.promise, signal);
     if (!decision.approves) return { refusal: refusalBy(decision) };
-    return this.#context.bidder.reconsider(assignment, signal);
+    return this.#context.bidder.recheck(assignment, signal);
   }
 
   async #offer(assignment: Assignment, bid: BidDecision): Promise<Clearance> {

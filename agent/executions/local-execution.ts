@@ -130,7 +130,7 @@ export class LocalExecution {
   /** Another job needs the execution's capacity. */
   preempt(): void {
     const record = this.#journal.running;
-    if (!record || !this.#context.runner.windsDown(taskOf(record.assignment))) return;
+    if (!record || !this.#context.runner.stopsGracefully(taskOf(record.assignment))) return;
     // Without this mark, the exit code of a preempted task would count as its result after a crash.
     if (!record.isPreempted) this.#journal.writeAsync({ ...record, isPreempted: true });
     this.#machine.dispatch("abort", PREEMPTED);

@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/base/duration.ts";
-import { type Failure, failure, speaksAgainstVersion } from "../../core/base/failure.ts";
+import { countsAgainstVersion, type Failure, failure } from "../../core/base/failure.ts";
 import { FAILED_RUNS_MAX, healthyAfterMs, hungAfterMs } from "../../core/model/rollout.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
@@ -94,7 +94,7 @@ export class TriggerHealth {
       this.#runs.delete(ended);
       this.#undecided?.delete(ended);
     }
-    if (failure && !speaksAgainstVersion(failure)) {
+    if (failure && !countsAgainstVersion(failure)) {
       this.#reportIfIdle();
       this.#reportIfHealthy();
       return;

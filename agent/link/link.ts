@@ -14,7 +14,7 @@ import {
 } from "../../core/protocol/messages.ts";
 import { downTopic, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Dial } from "../../core/protocol/transport.ts";
-import { OtherProtocol, PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
+import { PROTOCOL_VERSION, ProtocolMismatch } from "../../core/protocol/versions.ts";
 import type { Journal } from "../store/journal.ts";
 import type { Outbox } from "./outbox.ts";
 
@@ -133,7 +133,7 @@ export class Link {
     try {
       message = decodeDown(payload);
     } catch (error) {
-      if (error instanceof OtherProtocol && this.#broker) this.#checkInAndRedial(error.message);
+      if (error instanceof ProtocolMismatch && this.#broker) this.#checkInAndRedial(error.message);
       else logger.warn({ error: messageOf(error) }, "Ignored a message");
       return;
     }

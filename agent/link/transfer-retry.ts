@@ -95,7 +95,7 @@ export type WithRetry = <T>(
 export function retryingFor(uplink: Uplink, timeoutMs: number): WithRetry {
   const shouldGiveUp = ({ ms }: { ms: number }): boolean => ms >= timeoutMs;
   const extraMs = (error: unknown): number =>
-    error instanceof ServerRefusal ? Math.min(error.askedMs, timeoutMs) : 0;
+    error instanceof ServerRefusal ? Math.min(error.retryAfterMs, timeoutMs) : 0;
   return ({ signal, onRetry }, attempt) =>
     keepTrying(
       uplink,

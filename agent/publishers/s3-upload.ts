@@ -5,7 +5,7 @@ import type { Chunks } from "../../core/base/frames.ts";
 import { MiB } from "../../core/base/units.ts";
 import { readJsonFile, readRange } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import { inLanes } from "../../core/platform/promises.ts";
+import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { type Reply, textBody } from "../../core/remote/http.ts";
 import { brokenTransfer } from "../../core/remote/refusals.ts";
 import type { S3Bucket } from "../../core/remote/s3/bucket.ts";
@@ -109,7 +109,7 @@ async function sendParts(
   const startMs = performance.now();
   if (first !== undefined) await send(first, upload.signal);
   const concurrency = performance.now() - startMs < QUICK_PART_MS ? PARTS_AT_ONCE : 1;
-  await inLanes(rest, concurrency, upload.signal, send);
+  await forEachConcurrently(rest, concurrency, upload.signal, send);
 }
 
 async function complete(
@@ -145,10 +145,10 @@ function putRange(
   const body = { size, read: () => readRange(file.path, start, size) };
   const furthest = furthestOnly();
   // Each try may stall for longer, because a proxy may buffer the body and forward it silently.
-  let patience = 0.5;
+  let stallFactor = 0.5;
   return withRetry(upload, (madeProgress) => {
-    patience = Math.min(2 * patience, STALL_FACTOR_MAX);
+    stallFactor = Math.min(2 * stallFactor, STALL_FACTOR_MAX);
     const watched = (chunks: Chunks): Chunks => furthest(chunks, madeProgress);
-    return bucket.put({ key, query, body, watched, patience, signal });
+    return bucket.put({ key, query, body, watched, stallFactor, signal });
   });
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { TreeChanges } from "../../core/base/tree-changes.ts";
 import { expandKey, labelsIn, uniqueKey } from "../../core/model/task/key-template.ts";
 import type { S3PublisherParams } from "../../core/model/task/storage.ts";
-import { inLanes } from "../../core/platform/promises.ts";
+import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { AMAZON_ENDPOINT, isOwnEndpoint } from "../../core/remote/s3/account.ts";
 import type { WithRetry } from "../link/transfer-retry.ts";
@@ -46,9 +46,14 @@ export function s3Publisher(access: S3Access, withRetry: WithRetry): Publisher<S
       if (params.Encoding === "plain") {
         const prefix = key && `${key}/`;
         const files = filesIn(required(publication.tree), publication.changes);
-        await inLanes(files, FILES_AT_ONCE, publication.signal, async (file, signal) => {
-          await uploadObject({ ...common, key: prefix + file.name, file, signal });
-        });
+        await forEachConcurrently(
+          files,
+          FILES_AT_ONCE,
+          publication.signal,
+          async (file, signal) => {
+            await uploadObject({ ...common, key: prefix + file.name, file, signal });
+          },
+        );
         return { Type: "s3", Params: at(prefix) };
       }
 

@@ -156,7 +156,7 @@ async function freeDiskSpace(
   disk: DiskKeeper | undefined,
 ): Promise<void> {
   // The cache is trimmed first, or the next attempt would find no more space than this one.
-  await disk?.tend();
+  await disk?.check();
   await workspace.clear(log.path);
 }
 

@@ -2,10 +2,10 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { RunError } from "../../core/base/failure.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { formatBytes } from "../../core/base/units.ts";
+import { isContainer } from "../../core/model/task/engines/engines.ts";
 import type { UsedImage } from "../../core/model/task/image.ts";
 import {
   diskBytesMax,
-  isDocker,
   isLocal,
   type Spec,
   sourcesOf,
@@ -58,7 +58,7 @@ export async function stageTask(
   );
   const changes = new TreeChanges();
   // A container may run as any user, and a module runs as the agent's.
-  const permissions = isDocker(task.Engine) ? "public" : "exact";
+  const permissions = isContainer(task.Engine) ? "public" : "exact";
   const stageAll = async (specs: Spec[], workspace: Workspace): Promise<Staged[]> => {
     const all: Staged[] = [];
     for (const { Type, Params } of specs) {

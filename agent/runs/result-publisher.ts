@@ -17,7 +17,7 @@ import { credentialsOf } from "../../core/model/task/secret-references.ts";
 import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
 import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import { type Assignment, taskOf } from "../../core/protocol/messages.ts";
 import type { BlobClient, BlobFile } from "../link/blob-client.ts";
 import type { Meter } from "../link/meter.ts";
@@ -57,7 +57,7 @@ export interface ResultPublisherOptions {
 /** Publishes the results and the log that a run has left on disk. */
 export class ResultPublisher {
   readonly #options: ResultPublisherOptions;
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
 
   constructor(options: ResultPublisherOptions) {
     this.#options = options;

@@ -13,10 +13,10 @@ import {
   writeFileDurably,
 } from "../../core/platform/files.ts";
 import type { Logger } from "../../core/platform/logger.ts";
-import { inLanes } from "../../core/platform/promises.ts";
+import { forEachConcurrently } from "../../core/platform/promises.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { Staged, StagingContext } from "../sources/source.ts";
 import { keys } from "../store/layout.ts";
@@ -47,7 +47,7 @@ export class RetainedInputs {
   readonly #holders = new Set<string>();
   /** The replaced executions whose directories are about to become fallbacks. */
   readonly #replaced = new Set<string>();
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
 
   private constructor(root: string, store: Store, logger: Logger) {
     this.#root = root;
@@ -163,7 +163,7 @@ export class RetainedInputs {
         }
         manifest.inputs.push({ ...input, hostPath: relative(own.root, path) });
       }
-      await inLanes(treeEntries(own.root, ""), SYNCS_AT_ONCE, signal, async (entry) => {
+      await forEachConcurrently(treeEntries(own.root, ""), SYNCS_AT_ONCE, signal, async (entry) => {
         manifest.bytes += entry.content?.size ?? 0;
         if (!entry.linkTarget) await syncPath(entry.path);
       });

@@ -86,13 +86,13 @@ export class RotatingLog implements RunLog {
     if (this.#replayFrom !== undefined) this.#rewind(this.#replayFrom);
     for (let rest = bytes; rest.length > 0; ) {
       const cut = this.#cutIn(stream, rest);
-      const part = options?.standsAlone ? rest : rest.subarray(0, cut);
+      const part = options?.isUnmerged ? rest : rest.subarray(0, cut);
       this.#joiner.add(stream, part);
       this.#isInLine[stream] = part.at(-1) !== NEWLINE;
       if (cut !== undefined) this.#rotate(this.size);
       rest = rest.subarray(part.length);
     }
-    if (options?.standsAlone) this.#joiner.flush();
+    if (options?.isUnmerged) this.#joiner.flush();
     if (options?.cursor && this.#isCheckpointDue) this.#saveCheckpoint(options.cursor);
     if (this.size - this.#triedToSaveAt > BUFFERED_BYTES_MAX) this.#saveOrDrop();
   }

@@ -13,7 +13,7 @@ import type { Outbound } from "../../core/remote/outbound.ts";
 import { removeTree, Workspace } from "../disk/workspace.ts";
 import type { AddressPolicy } from "../egress/address-policy.ts";
 import { Gate } from "../egress/gate.ts";
-import type { Engine, EngineRun, Engines, RunRef, Survivor } from "../engines/engine.ts";
+import type { Engine, EngineRun, Engines, RecoveredRun, RunRef } from "../engines/engine.ts";
 import type { BlobClient } from "../link/blob-client.ts";
 import { type Reporters, redactedFailure, redacting } from "../secrets/redact.ts";
 import type { ResolvedSecrets, Vault } from "../secrets/vault.ts";
@@ -69,7 +69,7 @@ export class TaskRunner {
   readonly #options: TaskRunnerOptions;
   /** The executions that have a directory. */
   readonly #onDisk = new Set<string>();
-  readonly #survivors = new Map<string, Survivor>();
+  readonly #survivors = new Map<string, RecoveredRun>();
   readonly #mountGuard = new MountGuard();
 
   constructor(options: TaskRunnerOptions) {
@@ -146,7 +146,7 @@ export class TaskRunner {
             gate,
             notify,
             announce,
-            whileMountsHold: (mount) => this.#mountGuard.whileHeld(staging.mounts, mount),
+            withMountsLocked: (mount) => this.#mountGuard.whileHeld(staging.mounts, mount),
             rotation: log.rotation,
             signal,
             write,
@@ -184,8 +184,8 @@ export class TaskRunner {
     await this.#options.retained?.release(executionId);
   }
 
-  windsDown({ Engine }: Task): boolean {
-    return this.#options.engines[Engine.Type]?.windsDown === true;
+  stopsGracefully({ Engine }: Task): boolean {
+    return this.#options.engines[Engine.Type]?.stopsGracefully === true;
   }
 
   #openScope(executionId: string, options: RunOptions): RunScope {
@@ -224,7 +224,7 @@ export class TaskRunner {
     if (!engine) throw new Error(`this node has no engine ${Type}`);
     const context = {
       execution: given.firing?.parent ?? given.execution,
-      share: partitionIn(assignment),
+      partition: partitionIn(assignment),
       workspace: scope.workspace,
       traffic: scope.traffic,
       blobs,

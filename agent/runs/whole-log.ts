@@ -46,7 +46,7 @@ export class WholeLog implements RunLog {
   }
 
   /** Keeps what fits. @throws a {@link RunError} if the output exceeds the limit. */
-  write(stream: Stream, bytes: Uint8Array, options?: { standsAlone: boolean }): void {
+  write(stream: Stream, bytes: Uint8Array, options?: { isUnmerged: boolean }): void {
     if (this.#writeError) throw this.#writeError;
     const freeBytes = Math.min(
       OUTPUT_BYTES_MAX - this.#summary.totalBytes,
@@ -55,7 +55,7 @@ export class WholeLog implements RunLog {
     const kept = bytes.subarray(0, Math.max(0, freeBytes));
     this.#summary.add({ type: stream, bytes: kept });
     this.#joiner.add(stream, kept);
-    if (options?.standsAlone) this.#joiner.flush();
+    if (options?.isUnmerged) this.#joiner.flush();
     if (this.size - this.#fileBytes > BUFFERED_BYTES_MAX) this.#spill();
     if (kept.length === bytes.length) return;
     throw new RunError(

@@ -5,7 +5,7 @@ import type { PartitionInfo } from "../../core/model/slots.ts";
 import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/task/storage.ts";
 import { sha256OfFile } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import { inLanes } from "../../core/platform/promises.ts";
+import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { TreeWriter } from "../../core/platform/tree-writer.ts";
 import type { S3Bucket, S3Object } from "../../core/remote/s3/bucket.ts";
 import { listAll, relativeKey } from "../../core/remote/s3/listing.ts";
@@ -34,11 +34,11 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
 
   async function costFor(
     params: S3SourceParams,
-    { share, signal }: EstimateContext,
+    { partition, signal }: EstimateContext,
   ): Promise<Cost> {
     const { bucket, identityOf } = open(params);
     let missingBytes = 0;
-    for (const object of await findObjects(bucket, params, share, signal, (once) => once())) {
+    for (const object of await findObjects(bucket, params, partition, signal, (once) => once())) {
       const heldBytes = cachedBytesOf(await fetcher.peek(identityOf(object.key)), object);
       missingBytes += Math.max(0, object.size - heldBytes);
     }
@@ -49,37 +49,42 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
     estimateCost: (params, context) => unavailableOn("AccessDenied", costFor(params, context)),
 
     async stage(params, context) {
-      const { share, workspace, charge } = context;
+      const { partition, workspace, charge } = context;
       const { bucket, identityOf } = open(params);
       const retrying: Retrying = (attempt) => fetcher.withRetry(context, attempt);
-      const objects = await findObjects(bucket, params, share, context.signal, retrying);
+      const objects = await findObjects(bucket, params, partition, context.signal, retrying);
       const hostPath = workspace.newDirectory();
       const tree = new TreeWriter(hostPath, context);
 
       const ordered = fetcher.cachedFirst(objects, ({ key }) => identityOf(key));
-      await inLanes(ordered, OBJECTS_AT_ONCE, context.signal, async (object, signal) => {
-        const { key } = object;
-        const name = relativeKey(params.Key, key);
-        // Consoles mark a folder with an empty object.
-        if (key.endsWith("/")) return tree.addDirectory(name);
-        const query = { versionId: params.VersionID };
-        const wanted: Wanted = {
-          identity: identityOf(key),
-          request: async (file) =>
-            file.isWhole && object.etag && file.origin?.etag === object.etag
-              ? undefined
-              : requestMissing(file, (headers) =>
-                  bucket.send({ method: "GET", key, query, headers, signal }),
-                ),
-        };
-        charge(Math.max(0, ENTRY_COST_BYTES - object.size));
-        await tree.addFile(name, (path) =>
-          fetcher.fetch(wanted, { ...context, signal }, async (file) => {
-            await verifyChecksum(file, params);
-            await file.linkTo(path);
-          }),
-        );
-      });
+      await forEachConcurrently(
+        ordered,
+        OBJECTS_AT_ONCE,
+        context.signal,
+        async (object, signal) => {
+          const { key } = object;
+          const name = relativeKey(params.Key, key);
+          // Consoles mark a folder with an empty object.
+          if (key.endsWith("/")) return tree.addDirectory(name);
+          const query = { versionId: params.VersionID };
+          const wanted: Wanted = {
+            identity: identityOf(key),
+            request: async (file) =>
+              file.isWhole && object.etag && file.origin?.etag === object.etag
+                ? undefined
+                : requestMissing(file, (headers) =>
+                    bucket.send({ method: "GET", key, query, headers, signal }),
+                  ),
+          };
+          charge(Math.max(0, ENTRY_COST_BYTES - object.size));
+          await tree.addFile(name, (path) =>
+            fetcher.fetch(wanted, { ...context, signal }, async (file) => {
+              await verifyChecksum(file, params);
+              await file.linkTo(path);
+            }),
+          );
+        },
+      );
       return { hostPath, writable: false };
     },
   };
@@ -89,21 +94,21 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
 async function findObjects(
   bucket: S3Bucket,
   params: S3SourceParams,
-  share: PartitionInfo,
+  partition: PartitionInfo,
   signal: AbortSignal,
   retrying: Retrying,
 ): Promise<S3Object[]> {
   const { Key, VersionID } = params;
   const prefix = prefixOf(Key);
-  const isChosen = selectorFor(params, prefix ?? Key, share);
+  const isChosen = selectorFor(params, prefix ?? Key, partition);
   if (prefix === undefined) {
     const object = await retrying(() => bucket.stat(Key, VersionID, signal));
     return isChosen(Key) ? [object] : [];
   }
   const readPage = (token: string | undefined) =>
     retrying(() => bucket.list(prefix, token, signal));
-  const { objects, isBare } = await listAll(prefix, readPage, isChosen);
-  if (!isBare) return objects;
+  const { objects, isEmpty } = await listAll(prefix, readPage, isChosen);
+  if (!isEmpty) return objects;
   throw new RunError("NotFound", `No key matches ${s3Address(params)}`, "Check Key.");
 }
 

@@ -28,7 +28,7 @@ export interface Unavailable {
 }
 
 export interface EstimateContext {
-  share: PartitionInfo;
+  partition: PartitionInfo;
   signal: AbortSignal;
 }
 

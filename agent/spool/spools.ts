@@ -1,5 +1,6 @@
 import { lstat, realpath } from "node:fs/promises";
-import { diskBytesMax, isDocker, isLocal, type Task } from "../../core/model/task/task.ts";
+import { isContainer } from "../../core/model/task/engines/engines.ts";
+import { diskBytesMax, isLocal, type Task } from "../../core/model/task/task.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { freeBytesAt } from "../disk/free-space.ts";
@@ -55,7 +56,7 @@ export class Spools {
     const part = await this.of(key).nextPart(roots, {
       diskBytes: diskBytesMax(task),
       freeBytes: await freeBytesAt(workspace.root),
-      readsAsAgent: !isDocker(task.Engine),
+      readsAsAgent: !isContainer(task.Engine),
     });
     const directories = new Map<Mount, string>();
     for (const mount of part.isWhole ? [] : spooled) {

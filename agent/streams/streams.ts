@@ -3,7 +3,7 @@ import { type TriggerSpec, withHigherCounts } from "../../core/model/trigger.ts"
 import { succeedsWithin } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable } from "../../core/platform/promises.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { Assignment, FailedQuestion, FailedReply } from "../../core/protocol/messages.ts";
 import type { QueueDisk } from "../disk/queue-disk.ts";
 import { Journal } from "../store/journal.ts";
@@ -35,7 +35,7 @@ export class Streams {
   readonly #journal: Journal;
   readonly #streams = new Map<string, Stream>();
   /** Starting, stopping and replaying one job never overlap. */
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   readonly #closing = new AbortController();
   /** The orchestrator repeats a query if the answer is slow, and the query must not act twice. */
   readonly #answers = new Map<string, Promise<FailedReply>>();

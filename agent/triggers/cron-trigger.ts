@@ -1,7 +1,7 @@
 import { parseDuration } from "../../core/base/duration.ts";
 import { RunError } from "../../core/base/failure.ts";
-import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../core/model/cron.ts";
-import { admitSlots, type CronTrigger, withDrops } from "../../core/model/trigger.ts";
+import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueTimes, scheduledAfter } from "../../core/model/cron.ts";
+import { admitDueTimes, type CronTrigger, withDrops } from "../../core/model/trigger.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import type { Arming } from "./firing.ts";
@@ -47,19 +47,19 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
   /** Returns how long to wait for the next scheduled time. */
   async function fireDue(): Promise<number> {
     const nowMs = clock.wallMs() - jitterMs;
-    const slots = dueSlots(trigger, lastSlotMs ?? clock.wallMs(), nowMs);
+    const slots = dueTimes(trigger, lastSlotMs ?? clock.wallMs(), nowMs);
     // The time is saved first, so that a power cut skips a run and never repeats one.
     if (slots.lastSlotMs !== lastSlotMs) await arming.saveLastScheduled(slots.lastSlotMs);
     lastSlotMs = slots.lastSlotMs;
 
     const isBusy = running.size >= trigger.Concurrency;
-    const admitted = admitSlots(trigger, { waiting, due: slots.due, isBusy });
+    const admitted = admitDueTimes(trigger, { waiting, due: slots.due, isBusy });
     waiting = admitted.waiting;
     if (isBusy && slots.due.length > 0 && trigger.Overlap === "Replace")
       [...running.keys()][0]?.abort(REPLACED);
     startWaiting();
 
-    const nextMs = slotAfter(trigger, Math.max(lastSlotMs, nowMs));
+    const nextMs = scheduledAfter(trigger, Math.max(lastSlotMs, nowMs));
     const nextRunAtMs = nextMs === undefined ? undefined : nextMs + jitterMs;
     count((stats) => ({
       ...withDrops(stats, clock.wallMs(), admitted.dropped),

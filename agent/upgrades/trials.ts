@@ -137,7 +137,7 @@ export class Trials {
         await sleep(clock, RECHECK_MS, deadline);
     }).catch(() => signal.throwIfAborted());
     if (problem) {
-      await this.goBack(
+      await this.rollBack(
         `after ${formatDuration(trial.healthyAfterMs + trial.deadlineMs)} it ${problem}`,
       );
       return;
@@ -155,7 +155,7 @@ export class Trials {
   }
 
   /** Rolls back the trial. This works even if nothing can be written. */
-  async goBack(why: string): Promise<void> {
+  async rollBack(why: string): Promise<void> {
     const restart = this.#record.trial?.slot === undefined ? "in-place" : "process";
     await this.#conclude("failed", `went back, since ${why}`).catch(() => {});
     this.#requestRestart(restart);

@@ -71,7 +71,7 @@ export class Upgrader {
       .checkHealth((deadline) => abortable(this.#whyUnhealthy(deadline), deadline), signal)
       .catch(async (error: unknown) => {
         if (signal.aborted || !trials.isUnderWay) return;
-        await trials.goBack(`it could not keep the change: ${messageOf(error)}`);
+        await trials.rollBack(`it could not keep the change: ${messageOf(error)}`);
       })
       .then(() => this.onChange?.());
   }

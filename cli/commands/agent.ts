@@ -82,7 +82,7 @@ async function startAgent(
   } catch (error) {
     if (signal.aborted) throw error;
     if (trials.isUnderWay) {
-      await trials.goBack(`it could not start: ${messageOf(error)}`);
+      await trials.rollBack(`it could not start: ${messageOf(error)}`);
       return undefined;
     }
     // As few settings as possible are dropped, since the agent may need one to reach the orchestrator.

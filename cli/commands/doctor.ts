@@ -30,7 +30,7 @@ export async function doctor(localFlags: DoctorFlags): Promise<void> {
     allowedPaths: flags.allowPath,
     dockerSockets: flags.dockerHost,
     env: process.env,
-    patienceMs: flags.timeout,
+    timeoutMs: flags.timeout,
   });
   printFindings(flags, checkUpView(results));
 }

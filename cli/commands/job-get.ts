@@ -9,7 +9,7 @@ import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import type { UrlParams } from "../../core/model/task/storage.ts";
 import { deletesInputs } from "../../core/model/task/task.ts";
-import { inLanes } from "../../core/platform/promises.ts";
+import { forEachConcurrently } from "../../core/platform/promises.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { DunlinClient } from "../client/client.ts";
 import { download } from "../results/download.ts";
@@ -54,35 +54,40 @@ export async function getResults(
   const failures: DunlinError[] = [];
   const changes = new TreeChanges();
   let savedEarlier = 0;
-  await inLanes(results, RESULTS_AT_ONCE, new AbortController().signal, async (result, signal) => {
-    const name = byRun ? runName(Job, result) : slotName(Job, result);
-    if (target.has(name)) savedEarlier++;
-    const context = { ...flags, client, account, progress, changes, signal };
-    try {
-      await withRetries(signal, () =>
-        target.save(name, async (path) => download(await withFreshLink(result), path, context)),
-      );
-      if (result.Undownloaded) {
-        await target.sync(name);
-        await confirm(client, await withFreshLink(result));
+  await forEachConcurrently(
+    results,
+    RESULTS_AT_ONCE,
+    new AbortController().signal,
+    async (result, signal) => {
+      const name = byRun ? runName(Job, result) : slotName(Job, result);
+      if (target.has(name)) savedEarlier++;
+      const context = { ...flags, client, account, progress, changes, signal };
+      try {
+        await withRetries(signal, () =>
+          target.save(name, async (path) => download(await withFreshLink(result), path, context)),
+        );
+        if (result.Undownloaded) {
+          await target.sync(name);
+          await confirm(client, await withFreshLink(result));
+        }
+        progress.finishPart();
+      } catch (error) {
+        const hint =
+          error instanceof DunlinError
+            ? error.hint
+            : error instanceof RunError
+              ? error.failure.hint
+              : "";
+        failures.push(
+          new DunlinError(
+            "BadRequest",
+            `Can't get ${Job.Gang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`,
+            hint,
+          ),
+        );
       }
-      progress.finishPart();
-    } catch (error) {
-      const hint =
-        error instanceof DunlinError
-          ? error.hint
-          : error instanceof RunError
-            ? error.failure.hint
-            : "";
-      failures.push(
-        new DunlinError(
-          "BadRequest",
-          `Can't get ${Job.Gang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`,
-          hint,
-        ),
-      );
-    }
-  }).finally(() => progress.close());
+    },
+  ).finally(() => progress.close());
   if (failures.length === 0 || failures.length === results.length) await target.finish();
 
   for (const failure of failures.slice(0, FAILURES_SHOWN_MAX)) printError(failure);

@@ -1,6 +1,6 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
-import { forPeople } from "../../core/platform/logger.ts";
+import { formatLogLine } from "../../core/platform/logger.ts";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printFindings } from "../terminal/findings.ts";
@@ -41,7 +41,7 @@ export async function checkNode(name: string, flags: ClientFlags): Promise<void>
 function show(line: string, flags: ClientFlags): void {
   let [entry, text]: [unknown, string] = [{ msg: line }, line];
   try {
-    [entry, text] = [JSON.parse(line), forPeople(line, formatTime)];
+    [entry, text] = [JSON.parse(line), formatLogLine(line, formatTime)];
   } catch {
     // The line is shown unchanged.
   }

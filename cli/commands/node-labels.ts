@@ -1,7 +1,7 @@
 import type { NodeStateView } from "../../core/api/replies/index.ts";
 import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { listSome, plural, quote } from "../../core/base/messages.ts";
-import { ARRANGED_MAX } from "../../core/model/node.ts";
+import { OVERRIDES_MAX } from "../../core/model/node.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { formatTaints } from "../../core/model/taints.ts";
 import type { Arrangements } from "../client/inputs.ts";
@@ -112,8 +112,8 @@ function editsIn({ by, rows }: Sheet, nodes: NodeStateView[]): Edits {
         `${quote(node)} could be ${listSome(matches, 3, " or ")}`,
         "Give its exact name, in a column headed node.",
       );
-    if (Object.keys(labels).length > ARRANGED_MAX)
-      throw lineError(line, `it has more than ${ARRANGED_MAX} labels`, "Use fewer.");
+    if (Object.keys(labels).length > OVERRIDES_MAX)
+      throw lineError(line, `it has more than ${OVERRIDES_MAX} labels`, "Use fewer.");
     if (name === undefined) unknown.push(`${quote(node)} (line ${line})`);
     else if (edits.has(name)) throw lineError(line, `${name} has a row already`, "Keep one.");
     else edits.set(name, { Set: labels });

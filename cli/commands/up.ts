@@ -30,9 +30,9 @@ export function up(flags: OrchestratorFlags & AgentFlags & { example?: boolean }
           .text,
     });
     daemon.cleanup.add(device);
-    await server.nodeRegistry.keepMoved(device.name);
+    await server.nodeRegistry.readmitMoved(device.name);
     // The API must open even if the node is rejected or forgotten, or its broker is down.
-    await abortable(Promise.race([device.connected, device.turnedAway]), daemon.signal);
+    await abortable(Promise.race([device.connected, device.connectFailed]), daemon.signal);
     ready.resolve();
 
     print(

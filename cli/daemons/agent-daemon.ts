@@ -20,7 +20,7 @@ export async function runAgentDaemon(
       "The agent died",
     );
   process.on("uncaughtExceptionMonitor", logCrash).on("exit", (code) => {
-    if (code !== 0) recentLog.leaveLastWords();
+    if (code !== 0) recentLog.saveCrashLog();
   });
   await runDaemon(flags, (daemon) => start({ ...daemon, recentLog }), keep).catch(
     (error: unknown) => {

@@ -1,8 +1,8 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { quote, shellWord, shortened } from "../../core/base/messages.ts";
-import { DocumentError, type Path, type Problem } from "../../core/base/problems.ts";
+import { DocumentError, type Path, type Problem, placeAt } from "../../core/base/problems.ts";
 import { parseText } from "../../core/jobfile/document.ts";
-import { type Parsed, placeAt } from "../../core/jobfile/syntax/parsed.ts";
+import type { Parsed } from "../../core/jobfile/syntax/parsed.ts";
 import { parseYamlWithTabs } from "../../core/jobfile/syntax/tabs.ts";
 import { type Placeholder, placeholdersIn } from "./placeholders.ts";
 

@@ -42,7 +42,7 @@ export function createProgram(): Command {
   addRollout(
     program
       .command("rollout")
-      .description("Follow and steer a new version of a service or a daemon"),
+      .description("Follow and control a new version of a service or a daemon"),
   );
   addSharing(program);
   addNode(program.command("node").description("Inspect and manage the fleet"));

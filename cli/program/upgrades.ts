@@ -7,7 +7,7 @@ const upgradeCommands = () => import("../commands/upgrade.ts");
 
 export function addUpgrading(program: Command): void {
   addBundles(program.command("bundle").description("Manage self-contained builds of the agent"));
-  addUpgrades(program.command("upgrade").description("Follow and steer upgrades of agents"));
+  addUpgrades(program.command("upgrade").description("Follow and control upgrades of agents"));
 }
 
 /** The commands that start an upgrade. */

@@ -80,8 +80,8 @@ const fromS3: Downloader<S3SourceParams> = async (params, directory, context) =>
   if (prefix === undefined)
     return unpackArchive(verified(await get(params.Key), params, context), directory, context);
 
-  const { objects, isBare } = await listAll(prefix, (token) => bucket.list(prefix, token, signal));
-  if (isBare)
+  const { objects, isEmpty } = await listAll(prefix, (token) => bucket.list(prefix, token, signal));
+  if (isEmpty)
     throw new DunlinError("NotFound", `Nothing is left under ${prefix}`, "Run the job again.");
   progress.expect(objects.reduce((sum, { size }) => sum + size, 0));
   const tree = new TreeWriter(directory);

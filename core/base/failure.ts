@@ -88,7 +88,7 @@ export function blameFor({ type }: Failure): "task" | "system" | "request" {
 }
 
 /** Whether a failure counts against a job's version. A lost node or a cut transfer does not. */
-export function speaksAgainstVersion({ type }: Failure): boolean {
+export function countsAgainstVersion({ type }: Failure): boolean {
   return ["NonZeroExit", "TaskError", "InvalidRequest", "ResourcesMissing"].includes(type);
 }
 
@@ -131,7 +131,7 @@ export function isDiskFull(error: unknown): boolean {
 }
 
 /** Recognises a full disk in the output of a program that gives no error code. */
-export function tellsOfFullDisk(output: string): boolean {
+export function mentionsFullDisk(output: string): boolean {
   return /no space left|dis[kc] quota exceeded/i.test(output);
 }
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { checkCron, dueSlots } from "./cron.ts";
+import { checkCron, dueTimes } from "./cron.ts";
 
 const MINUTE = 60_000;
 
@@ -9,7 +9,7 @@ function firedBetween(Cron, TimeZone, from, to) {
   const fired = [];
   let lastSlotMs = Date.parse(from);
   for (let nowMs = lastSlotMs; nowMs < Date.parse(to); nowMs += 10 * MINUTE) {
-    const slots = dueSlots({ Cron, TimeZone, CatchUp: 5 }, lastSlotMs, nowMs);
+    const slots = dueTimes({ Cron, TimeZone, CatchUp: 5 }, lastSlotMs, nowMs);
     fired.push(...slots.due.map((slot) => new Date(slot).toISOString().slice(5, 16)));
     lastSlotMs = slots.lastSlotMs;
   }
@@ -58,7 +58,7 @@ test.for([
 
 test("only the latest of the missed slots are made up for, even after years", () => {
   const due = (CatchUp, now) =>
-    dueSlots(
+    dueTimes(
       { Cron: "0 * * * *", TimeZone: "UTC", CatchUp },
       0,
       Date.parse(`2027-01-01T${now}Z`),
@@ -80,7 +80,7 @@ test("however the clock jumps within a day, no slot fires twice or before its ti
       let lastSlotMs = Date.parse(day);
       for (const minute of minutes) {
         const nowMs = Date.parse(day) + minute * MINUTE;
-        const slots = dueSlots({ Cron, TimeZone: "Europe/Oslo", CatchUp: 3 }, lastSlotMs, nowMs);
+        const slots = dueTimes({ Cron, TimeZone: "Europe/Oslo", CatchUp: 3 }, lastSlotMs, nowMs);
         for (const slot of slots.due) {
           expect(slot).toBeGreaterThan(lastSlotMs);
           expect(slot).toBeLessThanOrEqual(nowMs);
@@ -94,7 +94,7 @@ test("however the clock jumps within a day, no slot fires twice or before its ti
 });
 
 test("a slot that a clock far in the future fired does not hold up the rest", () => {
-  expect(dueSlots({ Cron: "* * * * *", TimeZone: "UTC", CatchUp: 1 }, 4e12, 2e12)).toEqual({
+  expect(dueTimes({ Cron: "* * * * *", TimeZone: "UTC", CatchUp: 1 }, 4e12, 2e12)).toEqual({
     due: [],
     lastSlotMs: 2e12,
   });

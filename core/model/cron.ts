@@ -36,7 +36,7 @@ export function checkCron(typed: string): string {
   if (pattern.includes(":")) throw refuse("is not a cron expression");
   let next: number | undefined;
   try {
-    next = slotAfter({ Cron: pattern, TimeZone: "UTC" }, 0);
+    next = scheduledAfter({ Cron: pattern, TimeZone: "UTC" }, 0);
   } catch (error) {
     throw refuse(
       `is not a cron expression (${messageOf(error)
@@ -48,12 +48,12 @@ export function checkCron(typed: string): string {
   return pattern;
 }
 
-export function slotAfter(schedule: Schedule, afterMs: number): number | undefined {
+export function scheduledAfter(schedule: Schedule, afterMs: number): number | undefined {
   return timesAfter(schedule, afterMs).next().value;
 }
 
 /** The scheduled times that are due now, oldest first, and the new value of `lastSlotMs`. */
-export function dueSlots(
+export function dueTimes(
   trigger: CronTrigger,
   lastSlotMs: number,
   nowMs: number,
@@ -95,9 +95,4 @@ function cronOf({ Cron: typed, TimeZone: timezone }: Schedule): Cron {
   const fields = pattern.split(" ");
   const days = fields.slice(fields.length === 5 ? 2 : 3);
   return new Cron([...times, ...days].join(" "), { timezone, fixedTimeRule: "no-wildcard" });
-}
-
-/** What the name of each job that a cron batch or ops job fires starts with. Its slot follows. */
-export function firedNamePrefix(name: string): string {
-  return `${name.slice(0, 180)}@`;
 }

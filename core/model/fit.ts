@@ -132,7 +132,7 @@ function formatDemand(info: NodeInfo, reservation: Reservation, kind: keyof Reso
 }
 
 /** Why an admin keeps this work off the node. A cordon is temporary, so work waits for it to end. */
-export function whyClosed(
+export function whyUnschedulable(
   { tolerations, isPerNode }: Needs,
   { taints = {}, isCordoned, drainBySteadyMs }: NodeOverrides = {},
 ): { reason: string; final: boolean } | undefined {

@@ -89,7 +89,7 @@ export function liveChildIdsOf({ cron }: Job): string[] {
 }
 
 /** The start of each child job's name. The index of names therefore finds a job's children. */
-export function childNamePrefix({ spec }: Pick<Job, "spec">): string {
+export function childNamePrefix({ spec }: Job): string {
   return `${spec.Name.slice(0, 180)}@`;
 }
 

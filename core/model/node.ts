@@ -80,7 +80,7 @@ export type Origin =
   | { type: "returned" };
 
 /** The most labels, and the most taints, that admins may set on a node. */
-export const ARRANGED_MAX = 64;
+export const OVERRIDES_MAX = 64;
 
 /** What admins have set on a node. */
 export interface NodeOverrides {
@@ -168,4 +168,4 @@ export function withLabels(info: NodeInfo, labels: Labels | undefined): NodeInfo
   return labels ? { ...info, labels: { ...info.labels, ...labels } } : info;
 }
 
-export const PROSPECTS = ["Runs", "NeedsApproval", "Standby", "NotNow", "Never"] as const;
+export const DRY_RUN_OUTCOMES = ["Runs", "NeedsApproval", "Standby", "NotNow", "Never"] as const;

@@ -37,7 +37,7 @@ export interface MqttPublisherParams {
   Retain: boolean;
 }
 
-export const TALLIED_FAILURES_MAX = 5;
+export const RECENT_FAILURES_MAX = 5;
 export const REASON_LENGTH_MAX = 300;
 /** A reason is truncated, so the topic at its start must leave space for the cause. */
 const TOPIC_SHOWN_MAX = 80;
@@ -97,7 +97,7 @@ export function withProblem(
 ): TriggerStats {
   const text = topic ? `${shortened(topic, TOPIC_SHOWN_MAX)}: ${problem}` : problem;
   const latest = { atMs, message: text.slice(0, REASON_LENGTH_MAX) };
-  return { ...stats, failures: [...stats.failures, latest].slice(-TALLIED_FAILURES_MAX) };
+  return { ...stats, failures: [...stats.failures, latest].slice(-RECENT_FAILURES_MAX) };
 }
 
 export function withFailure(
@@ -127,7 +127,7 @@ export function isCron(trigger: TriggerSpec | undefined): trigger is CronTrigger
 }
 
 /** Applies `Overlap` to the scheduled times that are already waiting and those that have just come due. */
-export function admitSlots(
+export function admitDueTimes(
   { Overlap, CatchUp }: CronTrigger,
   { waiting, due, isBusy }: { waiting: number[]; due: number[]; isBusy: boolean },
 ): { waiting: number[]; dropped: number } {

@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Level } from "level";
 import { codeOf, DunlinError, messageOf } from "../base/errors.ts";
-import { tellsOfFullDisk } from "../base/failure.ts";
+import { mentionsFullDisk } from "../base/failure.ts";
 import { KiB } from "../base/units.ts";
 import { diskSpaceAt } from "./disk-space.ts";
 import { sizeOf } from "./files.ts";
@@ -163,7 +163,7 @@ function explainOpenError(directory: string, cause: unknown): DunlinError {
     new DunlinError(
       "BadRequest",
       `The store in ${directory} can't be opened: ${messageOf(cause)}`,
-      tellsOfFullDisk(messageOf(cause))
+      mentionsFullDisk(messageOf(cause))
         ? "Free some space on that disk."
         : "Check that this user may write there, or choose another --data-dir.",
     )

@@ -20,7 +20,7 @@ export function createLogger(level: LogLevel, keep?: (line: string) => void): Lo
     const safe = withoutCredentials(line);
     keep?.(safe);
     if (!shown.some((each) => line.startsWith(`{"level":"${each}"`))) return;
-    process.stderr.write(process.stderr.isTTY ? `${forPeople(safe)}\n` : safe);
+    process.stderr.write(process.stderr.isTTY ? `${formatLogLine(safe)}\n` : safe);
   };
   return pino(
     {
@@ -54,7 +54,10 @@ export function withoutPasswords(settings: Settings): Settings {
   );
 }
 
-export function forPeople(line: string, formatTime = (iso: string) => iso.slice(11, 19)): string {
+export function formatLogLine(
+  line: string,
+  formatTime = (iso: string) => iso.slice(11, 19),
+): string {
   const { time, level, msg, ...fields } = JSON.parse(line) as Record<string, unknown>;
   const details = Object.entries(fields).map(([key, value]) => ` ${key}=${JSON.stringify(value)}`);
   return `${formatTime(String(time))} ${level} ${escapeControlChars(msg + details.join(""))}`;

@@ -31,7 +31,7 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
  * Runs the work for each item, with limited concurrency. The first error aborts the other calls, and
  * is thrown once they have all stopped.
  */
-export async function inLanes<Item>(
+export async function forEachConcurrently<Item>(
   items: Iterable<Item> | AsyncIterable<Item>,
   concurrency: number,
   signal: AbortSignal,

@@ -24,7 +24,7 @@ export class Reserve {
   }
 
   /** Frees one slice. Returns false if none is left. */
-  async spend(): Promise<boolean> {
+  async freeSlice(): Promise<boolean> {
     for (const path of this.#paths) {
       if (!(await exists(path))) continue;
       await rm(path, { force: true });

@@ -1,12 +1,12 @@
-import { tellsOfFullDisk } from "../base/failure.ts";
+import { mentionsFullDisk } from "../base/failure.ts";
 import type { SnapshotStore } from "./store.ts";
 
 /** Frees a little disk space. Returns false if there is nothing left to free. */
 type FreeSome = () => Promise<boolean>;
 
 /** LevelDB passes on the system's message, but not its error code. */
-export function lacksRoom(error: unknown): boolean {
-  return error instanceof Error && (tellsOfFullDisk(error.message) || lacksRoom(error.cause));
+export function isOutOfSpace(error: unknown): boolean {
+  return error instanceof Error && (mentionsFullDisk(error.message) || isOutOfSpace(error.cause));
 }
 
 /** Repeats an attempt that meets a full disk, for as long as more can be freed. */
@@ -15,13 +15,13 @@ export async function withSpace<T>(freeSome: FreeSome, attempt: () => Promise<T>
     try {
       return await attempt();
     } catch (error) {
-      if (!lacksRoom(error) || !(await freeSome())) throw error;
+      if (!isOutOfSpace(error) || !(await freeSome())) throw error;
     }
   }
 }
 
 /** Wraps a store so that it frees space and retries whenever the disk is full. */
-export function drawingOnReserve(store: SnapshotStore, freeSome: FreeSome): SnapshotStore {
+export function withReserve(store: SnapshotStore, freeSome: FreeSome): SnapshotStore {
   // Reads need space too: after a refused write they reopen the store, which writes.
   return {
     ...store,

@@ -46,7 +46,7 @@ export function isStackOverflow(thrown: unknown): boolean {
  * Node loads the HTTP parser of `fetch`, which is Wasm, as soon as `Response` or its like is used.
  * Under `ulimit -v` that fails and would end the process, although Dunlin never calls `fetch`.
  */
-export function doWithoutFetch(): void {
+export function ignoreFetchLoadError(): void {
   if (currentRuntime.name !== "node") return;
   process.on("unhandledRejection", (reason) => {
     if (!(reason instanceof RangeError && reason.stack?.includes("lazyllhttp"))) throw reason;

@@ -1,5 +1,5 @@
 /** A mutex for each name: calls with the same name run one at a time, in order. */
-export class Turns {
+export class KeyedMutex {
   readonly #last = new Map<string, Promise<unknown>>();
 
   isTaken(name: string): boolean {

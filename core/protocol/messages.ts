@@ -39,7 +39,7 @@ export const DISCONNECT_REASONS = ["stopped", "upgrading", "moved"] as const;
 export type DisconnectReason = (typeof DISCONNECT_REASONS)[number];
 
 /** Distinguishes a node that has rebooted from one that only lost its link. */
-export interface Life {
+export interface AgentInstance {
   /** An ID that changes with each boot, if the system provides one. */
   bootId?: string;
   /** An ID that changes each time the agent starts. */
@@ -97,7 +97,13 @@ export interface FailedReply {
 export type Up =
   | FailedReply
   /** Opens a session, and is repeated until a desired set answers it. `runs` are the runs in progress. */
-  | { type: "hello"; info: NodeInfo; holding: string[]; runs?: Record<string, number>; life?: Life }
+  | {
+      type: "hello";
+      info: NodeInfo;
+      holding: string[];
+      runs?: Record<string, number>;
+      life?: AgentInstance;
+    }
   /** `revision` is that of the last desired set which the node could follow in full. */
   | {
       type: "heartbeat";

@@ -28,12 +28,12 @@ export function describeMismatch(
   };
 }
 
-export class OtherProtocol extends Error {
+export class ProtocolMismatch extends Error {
   override readonly name = "OtherProtocol";
 }
 
 export function checkVersion(version: unknown): void {
   if (version === PROTOCOL_VERSION) return;
   if (typeof version !== "number") throw new Error("the message names no protocol");
-  throw new OtherProtocol(`the peer speaks protocol ${version}, not ${PROTOCOL_VERSION}`);
+  throw new ProtocolMismatch(`the peer speaks protocol ${version}, not ${PROTOCOL_VERSION}`);
 }

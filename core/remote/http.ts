@@ -19,7 +19,7 @@ import { abortable } from "../platform/promises.ts";
 import { resolveBehindProxy, resolveHost } from "./names.ts";
 import { DIRECT, type Outbound } from "./outbound.ts";
 import { brokenTransfer, UntrustedCertificate } from "./refusals.ts";
-import { ProxyTrouble, proxyRefusal, requestVia, unreachableProxy } from "./tunnel.ts";
+import { ProxyError, proxyRefusal, requestVia, unreachableProxy } from "./tunnel.ts";
 
 export const DEFAULT_STALL_MS = 30_000;
 
@@ -50,7 +50,7 @@ export interface Request {
   headers?: Headers;
   body?: Body;
   /** A multiplier for the stall timeout. */
-  patience?: number;
+  stallFactor?: number;
   /** Prevents a resend when a kept-alive connection is cut, since the server may have acted already. */
   sendsOnce?: boolean;
   signal: AbortSignal;
@@ -128,7 +128,7 @@ export class Http {
 
   /** Without a proxy, the vetted address itself is dialled, so DNS rebinding can't bypass the check. */
   async #dial(request: Request): Promise<Reply> {
-    const { url, signal, patience = 1 } = request;
+    const { url, signal, stallFactor = 1 } = request;
     const { vet, stallMs, outbound = DIRECT } = this.#options;
     const { host, port } = destinationOf(url);
     const proxy = outbound.proxyFor({ host, port }, { isPlain: url.protocol === "http:" });
@@ -140,7 +140,7 @@ export class Http {
       const route = { host: addresses[next] ?? "", proxy, outbound };
       // Only a job's requests are vetted, and coming from this machine must give them no rights.
       const isLocalCall = vet !== undefined && leadsToLoopback(route.host);
-      const exchange = new Exchange(isLocalCall ? marked : request, route, stallMs * patience);
+      const exchange = new Exchange(isLocalCall ? marked : request, route, stallMs * stallFactor);
       try {
         return await exchange.reply;
       } catch (error) {
@@ -197,7 +197,7 @@ class Exchange {
   explain(error: unknown): unknown {
     const { aborted, reason } = this.#aborter.signal;
     if (aborted) return reason;
-    if (error instanceof ProxyTrouble) return error;
+    if (error instanceof ProxyError) return error;
     if (this.#relay && UNREACHABLE.has(codeOf(error))) return unreachableProxy(this.#relay, error);
     if (codeOf(error) === "EPROTO")
       return brokenTransfer(this.#request.url, "it does not speak TLS there", error);

@@ -22,11 +22,11 @@ export interface ReplyHead {
 
 export class ServerRefusal extends RunError {
   /** The wait that the server asked for in `Retry-After`. */
-  readonly askedMs: number;
+  readonly retryAfterMs: number;
 
-  constructor(code: FailureCode, message: string, hint: string, askedMs: number) {
+  constructor(code: FailureCode, message: string, hint: string, retryAfterMs: number) {
     super(code, message, hint);
-    this.askedMs = askedMs;
+    this.retryAfterMs = retryAfterMs;
   }
 }
 

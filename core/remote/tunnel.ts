@@ -10,7 +10,7 @@ import { authorityOf, type Destination } from "../model/net/domains.ts";
 const CONNECT_MS_MAX = 30_000;
 
 /** A proxy's refusal is blamed on the node and not on the job, so another node may try. */
-export class ProxyTrouble extends RunError {
+export class ProxyError extends RunError {
   constructor(proxy: URL, problem: string, hint: string, { isRetryable = false } = {}) {
     super(
       isRetryable ? "TransferFailed" : "NodeError",
@@ -37,7 +37,7 @@ export function requestVia(proxy: URL, options: RequestOptions): ClientRequest {
   });
 }
 
-/** Opens a CONNECT tunnel. @throws a {@link ProxyTrouble}, or the signal's reason. */
+/** Opens a CONNECT tunnel. @throws a {@link ProxyError}, or the signal's reason. */
 export function openTunnel(
   proxy: URL,
   destination: Destination,
@@ -68,8 +68,8 @@ export function openTunnel(
   }).finally(() => clearTimeout(timer));
 }
 
-export function unreachableProxy(proxy: URL, error: unknown): ProxyTrouble {
-  return new ProxyTrouble(
+export function unreachableProxy(proxy: URL, error: unknown): ProxyError {
+  return new ProxyError(
     proxy,
     `can't be reached (${codeOf(error) ?? messageOf(error)})`,
     "Check its address in HTTPS_PROXY, HTTP_PROXY or --proxy, and the device's link.",
@@ -77,21 +77,21 @@ export function unreachableProxy(proxy: URL, error: unknown): ProxyTrouble {
   );
 }
 
-export function proxyRefusal(proxy: URL, status: number, target: string): ProxyTrouble {
+export function proxyRefusal(proxy: URL, status: number, target: string): ProxyError {
   if (status === 407 || status === 401)
-    return new ProxyTrouble(
+    return new ProxyError(
       proxy,
       basicLoginOf(proxy) ? "refuses the user and password" : "wants a user and a password",
       "Give them like http://USER:PASSWORD@HOST:3128. Only Basic authentication is supported.",
     );
   if (status >= 500)
-    return new ProxyTrouble(
+    return new ProxyError(
       proxy,
       `can't reach ${target} (${status})`,
       "Check that server. If the device can reach it directly, list it in NO_PROXY.",
       { isRetryable: true },
     );
-  return new ProxyTrouble(
+  return new ProxyError(
     proxy,
     `does not let this device through to ${target} (${status})`,
     "Have the proxy allow that host and port. Many allow only 443, which an orchestrator serves with --https-port 443 --mqtt-port 443.",

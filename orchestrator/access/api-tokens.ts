@@ -7,7 +7,7 @@ import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Writer } from "../state/writer.ts";
 import type { Caller } from "./caller.ts";
-import { type Held, msLeftOf, type Token, TokenStore } from "./token-store.ts";
+import { msLeftOf, type Token, TokenStore, type TokenWithState } from "./token-store.ts";
 
 /** The prefix lets people and secret scanners recognise a token. */
 const PREFIX = "dunlin_";
@@ -47,7 +47,7 @@ export class ApiTokens {
     by,
     ttlMs,
     ...caller
-  }: ApiTokenRequest): Promise<{ text: string; token: Held<Caller> }> {
+  }: ApiTokenRequest): Promise<{ text: string; token: TokenWithState<Caller> }> {
     const { name, role, namespaces } = caller;
     if (role === "admin" && namespaces.length > 0)
       throw invalid(
@@ -75,7 +75,7 @@ export class ApiTokens {
     return path;
   }
 
-  list(): Promise<Held<Caller>[]> {
+  list(): Promise<TokenWithState<Caller>[]> {
     return this.#writer.write((transaction) => this.#tokens.list(transaction));
   }
 
@@ -119,7 +119,7 @@ export class ApiTokens {
   }
 }
 
-function callerOf(token: Held<Caller> | undefined): Caller {
+function callerOf(token: TokenWithState<Caller> | undefined): Caller {
   if (token?.state !== "active") throw refusalOf(token?.state ?? "unknown");
   const { name, id, role, namespaces } = token;
   return { name: `${name} (${id})`, role, namespaces, token };

@@ -25,7 +25,7 @@ export interface Token {
   expiresAtMs?: number;
 }
 
-export type Held<T> = T & Token & { state: "active" | "expired" | "revoked" };
+export type TokenWithState<T> = T & Token & { state: "active" | "expired" | "revoked" };
 
 type Reader = Pick<Transaction, "get" | "now">;
 
@@ -47,7 +47,7 @@ export class TokenStore<Grant extends object> {
     transaction: Transaction,
     grant: Grant,
     { by, ttlMs, purpose }: { by: string; ttlMs: number | undefined; purpose: string },
-  ): Promise<{ secret: string; token: Held<Grant> }> {
+  ): Promise<{ secret: string; token: TokenWithState<Grant> }> {
     await this.#pruneExpired(transaction);
     const secret = randomBytes(24).toString("base64url");
     const { wallMs, steadyMs } = transaction.now();
@@ -64,25 +64,33 @@ export class TokenStore<Grant extends object> {
     return { secret, token: { ...token, state: "active" } };
   }
 
-  async find(reader: Reader, secret: string): Promise<Held<Grant> | undefined> {
+  async find(reader: Reader, secret: string): Promise<TokenWithState<Grant> | undefined> {
     const hash = sha256(secret);
     const token = await reader.get<Grant & Token>(this.#keyOf(hash));
     return token && withState(reader, hash, token);
   }
 
-  async findById(reader: Reader, store: Store, id: string): Promise<Held<Grant> | undefined> {
+  async findById(
+    reader: Reader,
+    store: Store,
+    id: string,
+  ): Promise<TokenWithState<Grant> | undefined> {
     const prefix = this.#keyOf(id.slice(ID_PREFIX.length));
     const [entry] = await store.list<Grant & Token>({ prefix, limit: 1 });
     if (entry?.value.id !== id) return undefined;
     return withState(reader, entry.key.slice(this.#keyOf().length), entry.value);
   }
 
-  update(transaction: Transaction, secret: string, { state: _, ...token }: Held<Grant>): void {
+  update(
+    transaction: Transaction,
+    secret: string,
+    { state: _, ...token }: TokenWithState<Grant>,
+  ): void {
     transaction.put(this.#keyOf(sha256(secret)), token);
   }
 
   /** Oldest first. */
-  async list(transaction: Transaction): Promise<Held<Grant>[]> {
+  async list(transaction: Transaction): Promise<TokenWithState<Grant>[]> {
     const entries = await this.#entries(transaction);
     const tokens = await Promise.all(
       entries.map(({ hash, token }) => withState(transaction, hash, token)),
@@ -140,7 +148,7 @@ async function withState<T extends Token>(
   reader: Reader,
   hash: string,
   token: T,
-): Promise<Held<T>> {
+): Promise<TokenWithState<T>> {
   if (await isRevoked(reader, hash)) return { ...token, state: "revoked" };
   return { ...token, state: msLeftOf(token, reader.now()) > 0 ? "active" : "expired" };
 }

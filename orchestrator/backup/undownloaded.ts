@@ -4,7 +4,7 @@ import { plural } from "../../core/base/messages.ts";
 import { exists, linkOrCopy, syncPath } from "../../core/platform/files.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { BLOBS_DIRECTORY } from "../blobs/backend.ts";
-import type { Note } from "../retention/undownloaded-results.ts";
+import type { DownloadRecord } from "../retention/undownloaded-results.ts";
 import { keys } from "../state/layout.ts";
 
 const UNDOWNLOADED_DIRECTORY = "undownloaded";
@@ -19,7 +19,9 @@ export async function saveUndownloaded(
   current: Store | undefined,
 ): Promise<string[]> {
   // The current store may be unreadable, which is the most common reason for a restore.
-  const records = await current?.list<Note>({ prefix: keys.undownloaded() }).catch(() => undefined);
+  const records = await current
+    ?.list<DownloadRecord>({ prefix: keys.undownloaded() })
+    .catch(() => undefined);
   const saved = join(directory, UNDOWNLOADED_DIRECTORY);
   let count = 0;
   for (const { key, value } of records ?? []) {

@@ -7,7 +7,7 @@ import { formatBytes } from "../../core/base/units.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { sha256OfFile, sizeOf } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import { type BlobBackend, DiskBackend, UPLOADS_DIRECTORY } from "./backend.ts";
 import { LogSegments, nameOf } from "./log-segments.ts";
@@ -30,7 +30,7 @@ export class BlobStore {
   readonly #backend: BlobBackend;
   readonly #uploads: string;
   /** A sender may retry while its stalled request is still open, so work on one file is serialized. */
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   readonly #holds = new Set<{ has(digest: string): boolean }>();
   /** The paths of uploads that may be on disk. Most runs have none, and so need no disk access. */
   readonly #begun = new Set<string>();

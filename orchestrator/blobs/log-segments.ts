@@ -10,7 +10,7 @@ import {
 } from "../../core/base/frames.ts";
 import { formatBytes, MiB } from "../../core/base/units.ts";
 import { sizeOf, unlessMissing } from "../../core/platform/files.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { SegmentPlace, UploadRef } from "../../core/protocol/transfers.ts";
 
 /** An agent's segments are about 1 MiB, except for those that end at a gap. */
@@ -37,7 +37,7 @@ interface Log {
 export class LogSegments {
   readonly #directory: string;
   readonly #logs = new Map<string, Log>();
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
 
   private constructor(directory: string) {
     this.#directory = directory;

@@ -8,6 +8,7 @@ import { type Body, DEFAULT_STALL_MS, Http } from "../../core/remote/http.ts";
 import { RetryingHttp } from "../../core/remote/retrying-http.ts";
 import type { S3Account } from "../../core/remote/s3/account.ts";
 import { S3Bucket } from "../../core/remote/s3/bucket.ts";
+import { MissingObject } from "../../core/remote/s3/refusal.ts";
 import { BucketSigner } from "../../core/remote/s3/signer.ts";
 import type { BlobBackend } from "./backend.ts";
 
@@ -38,7 +39,7 @@ export class S3Backend implements BlobBackend {
   size(digest: string): Promise<number | undefined> {
     return this.#bucket.stat(this.#keyOf(digest), undefined, this.#options.signal).then(
       ({ size }) => size,
-      (error: unknown) => (isMissingKey(error) ? undefined : unavailable(error)),
+      (error: unknown) => (error instanceof MissingObject ? undefined : unavailable(error)),
     );
   }
 
@@ -101,10 +102,6 @@ export class S3Backend implements BlobBackend {
   #keyOf(digest: string): string {
     return this.#options.location.Key + digest;
   }
-}
-
-function isMissingKey(error: unknown): boolean {
-  return error instanceof RunError && error.message.includes("(NoSuchKey)");
 }
 
 function unavailable(cause: unknown): never {

@@ -2,12 +2,12 @@ import type { ENDINGS } from "../../core/api/disconnections.ts";
 import type { Presence, Vitals } from "../../core/model/node.ts";
 import type { Protocols } from "../../core/model/upgrade.ts";
 import type { Store } from "../../core/platform/store.ts";
-import type { Life } from "../../core/protocol/messages.ts";
+import type { AgentInstance } from "../../core/protocol/messages.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
 /** How a connection ended, and what the node had last reported on it. */
-export interface Ending {
+export interface DisconnectionRecord {
   how: (typeof ENDINGS)[number];
   atMs?: number;
   heardAtMs?: number;
@@ -16,37 +16,37 @@ export interface Ending {
   back?: { atMs: number; restarted: boolean; rebooted?: boolean };
 }
 
-export interface Contact {
-  life?: Life;
-  ending?: Ending;
+export interface ConnectionHistory {
+  life?: AgentInstance;
+  ending?: DisconnectionRecord;
   /** Set if the node was connected when the orchestrator shut down, and has not reconnected. */
-  atShutdown?: Pick<Ending, "atMs" | "heardAtMs" | "vitals">;
+  atShutdown?: Pick<DisconnectionRecord, "atMs" | "heardAtMs" | "vitals">;
   /** The agent's protocols, if the orchestrator supports none of them. */
   foreignProtocols?: Protocols;
 }
 
 /** Records how each node last disconnected. Unlike a node's presence, this survives a restart. */
 export class Disconnections {
-  readonly #byKeyId: Map<string, Contact>;
+  readonly #byKeyId: Map<string, ConnectionHistory>;
 
-  private constructor(byKeyId: Map<string, Contact>) {
+  private constructor(byKeyId: Map<string, ConnectionHistory>) {
     this.#byKeyId = byKeyId;
   }
 
   static async load(store: Store): Promise<Disconnections> {
     const prefix = keys.contact();
-    const stored = await store.list<Contact>({ prefix });
+    const stored = await store.list<ConnectionHistory>({ prefix });
     return new Disconnections(
       new Map(stored.map(({ key, value }) => [key.slice(prefix.length), value])),
     );
   }
 
-  of(keyId: string): Contact {
+  of(keyId: string): ConnectionHistory {
     return this.#byKeyId.get(keyId) ?? {};
   }
 
   /** An agent that only reconnects, such as after a crash of the orchestrator, costs no write. */
-  connected(transaction: Transaction, keyId: string, life: Life | undefined): void {
+  connected(transaction: Transaction, keyId: string, life: AgentInstance | undefined): void {
     const before = this.of(keyId);
     const isAway = before.ending !== undefined && !before.ending.back;
     const restarted = life?.instance !== before.life?.instance;
@@ -61,7 +61,12 @@ export class Disconnections {
     this.#put(transaction, keyId, { life, ending: ending && { ...ending, back } });
   }
 
-  ended(transaction: Transaction, keyId: string, how: Ending["how"], presence: Presence): void {
+  ended(
+    transaction: Transaction,
+    keyId: string,
+    how: DisconnectionRecord["how"],
+    presence: Presence,
+  ): void {
     if (!transaction.state.nodeWithKey(keyId)) return;
     const { sinceMs: atMs, heardAtMs, vitals } = presence;
     const ending = { how, atMs, heardAtMs, vitals };
@@ -89,7 +94,7 @@ export class Disconnections {
     transaction.put(keys.contact(keyId), undefined);
   }
 
-  #put(transaction: Transaction, keyId: string, contact: Contact): void {
+  #put(transaction: Transaction, keyId: string, contact: ConnectionHistory): void {
     this.#byKeyId.set(keyId, contact);
     transaction.put(keys.contact(keyId), contact);
   }

@@ -15,12 +15,12 @@ import {
 import { downTopic, EVERY_UP_TOPIC, senderOf, upTopic } from "../../core/protocol/topics.ts";
 import type { Connection, Delivery, Dial } from "../../core/protocol/transport.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
-import { OtherProtocol, PROTOCOL_VERSION } from "../../core/protocol/versions.ts";
+import { PROTOCOL_VERSION, ProtocolMismatch } from "../../core/protocol/versions.ts";
 import type { Transaction } from "../state/transaction.ts";
 import { type Commit, evaluateEveryJob, type Step, type Writer } from "../state/writer.ts";
 import type { Upgrades } from "../upgrades/upgrades.ts";
 import { desiredSetOf, stoppedJobsOn } from "./desired-set.ts";
-import type { Disconnections, Ending } from "./disconnections.ts";
+import type { DisconnectionRecord, Disconnections } from "./disconnections.ts";
 import { takeReports } from "./inbox.ts";
 import type { Liveness } from "./liveness.ts";
 import { NodeQueries } from "./node-queries.ts";
@@ -157,7 +157,7 @@ export class Fleet {
       // An external broker admits any client with a certificate, including a former member.
       else if (message.type !== "offline") this.#send(keyId, message, { type: "dismissed" });
     } catch (error) {
-      if (error instanceof OtherProtocol && !retained) {
+      if (error instanceof ProtocolMismatch && !retained) {
         const { connection, incarnation } = JSON.parse(payload) as Address;
         this.#send(keyId, { connection, incarnation }, { type: "dismissed" });
       }
@@ -226,11 +226,11 @@ export class Fleet {
   }
 
   /** The broker drops a silent connection shortly before the orchestrator would, and sends its last will. */
-  #causeOfWill({ id }: Node): Ending["how"] {
+  #causeOfWill({ id }: Node): DisconnectionRecord["how"] {
     return this.#options.liveness.silentMs(id) >= 2 * HEARTBEAT_INTERVAL_MS ? "silent" : "dropped";
   }
 
-  #end({ id: nodeId, keyId }: Node, how: Ending["how"]): void {
+  #end({ id: nodeId, keyId }: Node, how: DisconnectionRecord["how"]): void {
     const { liveness, disconnections, logger, writer } = this.#options;
     this.#sessions.delete(nodeId);
     const wasConnected = liveness.of(nodeId).connected;

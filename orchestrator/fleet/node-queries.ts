@@ -3,7 +3,7 @@ import type { Answer } from "../../core/model/report.ts";
 import { withDeadline } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { abortable, deferred, inLanes } from "../../core/platform/promises.ts";
+import { abortable, deferred, forEachConcurrently } from "../../core/platform/promises.ts";
 import type { Assignment, Question, Reply } from "../../core/protocol/messages.ts";
 
 const NODES_AT_ONCE = 256;
@@ -13,7 +13,7 @@ const INSTANCE_QUERY = { tries: 3, eachMs: 3000 };
 const REQUEST = { tries: 2, eachMs: 13_000 };
 
 type WithoutId<Each> = Each extends unknown ? Omit<Each, "inquiryId"> : never;
-export type Request = WithoutId<Question>;
+export type NodeRequest = WithoutId<Question>;
 
 /** Read-only queries to nodes. They change nothing, and so are not stored. */
 export class NodeQueries {
@@ -39,7 +39,7 @@ export class NodeQueries {
       assignment,
     } as const;
     const answers = new Map<string, Answer>();
-    await inLanes(
+    await forEachConcurrently(
       nodeIds,
       Math.min(NODES_AT_ONCE, nodeIds.length),
       signal,
@@ -58,7 +58,7 @@ export class NodeQueries {
   }
 
   /** Returns undefined if the node does not answer. */
-  request(nodeId: string, request: Request, signal: AbortSignal): Promise<Reply | undefined> {
+  request(nodeId: string, request: NodeRequest, signal: AbortSignal): Promise<Reply | undefined> {
     return this.#askWithRetry(nodeId, request, REQUEST, signal);
   }
 
@@ -68,7 +68,7 @@ export class NodeQueries {
 
   async #askWithRetry(
     nodeId: string,
-    request: Request,
+    request: NodeRequest,
     { tries, eachMs }: typeof REQUEST,
     signal?: AbortSignal,
   ): Promise<Reply | undefined> {

@@ -86,7 +86,7 @@ export class NodeRegistry {
   }
 
   /** Readmits the built-in node if it looks like a copy, because its directory was moved and not copied. */
-  async keepMoved(name: string): Promise<void> {
+  async readmitMoved(name: string): Promise<void> {
     const { membership, origin } = this.#writer.state.node(name) ?? {};
     if (membership !== "PENDING" || origin?.type !== "copy") return;
     const by = "the orchestrator";

@@ -2,7 +2,7 @@ import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { plural } from "../../core/base/messages.ts";
 import type { Labels } from "../../core/model/selectors.ts";
 import { formatJoinToken, type JoinToken } from "../../core/protocol/join-token.ts";
-import { type Held, TokenStore } from "../access/token-store.ts";
+import { TokenStore, type TokenWithState } from "../access/token-store.ts";
 import { nodeNamed } from "../fleet/node-registry.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
@@ -40,7 +40,9 @@ export class JoinTokens {
     this.#fleet = fleet;
   }
 
-  async create(request: JoinTokenRequest): Promise<{ text: string; token: Held<JoinGrant> }> {
+  async create(
+    request: JoinTokenRequest,
+  ): Promise<{ text: string; token: TokenWithState<JoinGrant> }> {
     const { by, usesMax = 1, approves = usesMax === 1, replaces, ttlMs = DEFAULT_TTL_MS } = request;
     const labels = Object.keys(request.labels ?? {}).length > 0 ? request.labels : undefined;
     if (replaces !== undefined && (usesMax > 1 || !approves || labels))
@@ -62,7 +64,7 @@ export class JoinTokens {
     return { text: formatJoinToken({ url: request.url ?? url, caFingerprint, secret }), token };
   }
 
-  list(): Promise<Held<JoinGrant>[]> {
+  list(): Promise<TokenWithState<JoinGrant>[]> {
     return this.#writer.write((transaction) => this.#tokens.list(transaction));
   }
 
@@ -71,22 +73,22 @@ export class JoinTokens {
   }
 
   /** @throws if this orchestrator did not issue the token. */
-  async find(transaction: Transaction, secret: string): Promise<Held<JoinGrant>> {
+  async find(transaction: Transaction, secret: string): Promise<TokenWithState<JoinGrant>> {
     const token = await this.#tokens.find(transaction, secret);
     if (!token) throw refuse("is not one of this orchestrator's");
     return token;
   }
 
-  countUse(transaction: Transaction, secret: string, token: Held<JoinGrant>): void {
+  countUse(transaction: Transaction, secret: string, token: TokenWithState<JoinGrant>): void {
     this.#tokens.update(transaction, secret, { ...token, uses: token.uses + 1 });
   }
 }
 
-export function admitsMore({ state, uses, usesMax }: Held<JoinGrant>): boolean {
+export function admitsMore({ state, uses, usesMax }: TokenWithState<JoinGrant>): boolean {
   return state === "active" && uses < usesMax;
 }
 
-export function requireUsable(token: Held<JoinGrant>): void {
+export function requireUsable(token: TokenWithState<JoinGrant>): void {
   if (admitsMore(token)) return;
   if (token.state === "revoked") throw refuse("has been revoked");
   throw refuse(

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { OutputSummary } from "../../core/model/output-summary.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { LogEnd, UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
 
@@ -9,7 +9,7 @@ export class LogJoiner {
   readonly #blobs: BlobStore;
   readonly #addRef: (upload: UploadRef, digest: string) => Promise<void>;
   /** A node may retry while its slow request is still running, so commits are serialized. */
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
 
   constructor(blobs: BlobStore, addRef: (upload: UploadRef, digest: string) => Promise<void>) {
     this.#blobs = blobs;

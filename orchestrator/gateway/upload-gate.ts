@@ -5,7 +5,7 @@ import { type Execution, isKept, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import { lacksRoom } from "../../core/platform/reserved-store.ts";
+import { isOutOfSpace } from "../../core/platform/reserved-store.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
@@ -83,7 +83,7 @@ export class UploadGate {
     try {
       if (await admit()) return Response.json({ size: await write(), committed: false });
     } catch (error) {
-      if (!lacksRoom(error)) throw error;
+      if (!isOutOfSpace(error)) throw error;
     }
     // The body is discarded. The agent sends it again after the reply.
     env.incoming.resume();
@@ -114,7 +114,7 @@ export class UploadGate {
         else this.#announce(name, size);
         return state;
       } catch (error) {
-        if (lacksRoom(error)) return DISK_IS_FULL;
+        if (isOutOfSpace(error)) return DISK_IS_FULL;
         throw error;
       }
     };

@@ -7,7 +7,7 @@ import { sha256 } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
 import type { Store } from "../../core/platform/store.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import { publicPartOf } from "../../core/remote/web.ts";
 import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
@@ -64,7 +64,7 @@ export interface Notification extends Webhook {
 export class Notifier {
   readonly #options: NotifierOptions;
   readonly #pending = new Map<number, { jobId: string | undefined; cancel: Cancel }>();
-  readonly #lanes = new Turns();
+  readonly #lanes = new KeyedMutex();
   readonly #closing = new AbortController();
 
   constructor(options: NotifierOptions) {

@@ -7,7 +7,7 @@ import type { JobSpec } from "../../core/model/job-spec.ts";
 import { allowsExitCode, deletesInputs } from "../../core/model/task/task.ts";
 import { readArchive } from "../../core/platform/archive.ts";
 import type { Store } from "../../core/platform/store.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
 import { refKeyOf, uploadOfRef } from "../blobs/references.ts";
@@ -26,7 +26,7 @@ export interface Undownloaded {
 }
 
 /** The stored record of a result. It is false if the result's run deleted no sources. */
-export type Note = (Undownloaded & { isDownloaded?: true }) | false;
+export type DownloadRecord = (Undownloaded & { isDownloaded?: true }) | false;
 
 /**
  * The results that may be the only copy of their files, and that nobody has downloaded. Nothing
@@ -41,7 +41,7 @@ export class UndownloadedResults {
   readonly #blobs: BlobStore;
   /** The results by job ID, and then by execution ID. */
   readonly #results = new Map<string, Map<string, Undownloaded>>();
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   #totalBytes = 0;
   #loading: Promise<void> | undefined;
 
@@ -140,7 +140,7 @@ export class UndownloadedResults {
     await this.#writer.write((transaction) => {
       const result = this.find(refOf(execution));
       if (!result) return;
-      const record: Note = { ...result, isDownloaded: true };
+      const record: DownloadRecord = { ...result, isDownloaded: true };
       transaction.put(keys.undownloaded(result.upload), record);
       this.forget(transaction, result.upload);
     });
@@ -156,13 +156,16 @@ export class UndownloadedResults {
 
   /** The results that have been downloaded, and are still stored. */
   async *downloaded(): AsyncGenerator<UploadRef> {
-    for await (const { value } of entriesUnder<Note>(this.#store, keys.undownloaded()))
+    for await (const { value } of entriesUnder<DownloadRecord>(this.#store, keys.undownloaded()))
       if (value !== false && value.isDownloaded) yield value.upload;
   }
 
   async #load(): Promise<void> {
     const recorded = new Set<string>();
-    for await (const { key, value } of entriesUnder<Note>(this.#store, keys.undownloaded())) {
+    for await (const { key, value } of entriesUnder<DownloadRecord>(
+      this.#store,
+      keys.undownloaded(),
+    )) {
       recorded.add(key);
       if (value && !value.isDownloaded) this.#add(value);
     }

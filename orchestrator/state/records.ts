@@ -1,8 +1,7 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { listSome, quote } from "../../core/base/messages.ts";
-import { firedNamePrefix } from "../../core/model/cron.ts";
 import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
-import { type Job, shortId } from "../../core/model/job.ts";
+import { childNamePrefix, type Job, shortId } from "../../core/model/job.ts";
 import type { Node } from "../../core/model/node.ts";
 import { belongsTo } from "../../core/model/rollout.ts";
 import type { Entry, Range, Store } from "../../core/platform/store.ts";
@@ -45,9 +44,10 @@ export class Records {
   }
 
   /** The jobs that a cron batch or ops job has fired, in no particular order. */
-  async jobsFiredBy({ id, spec }: Job): Promise<Job[]> {
+  async childrenOf(parent: Job): Promise<Job[]> {
+    const { id, spec } = parent;
     // The index holds names in base64, whose last character may change with the byte that follows.
-    const prefix = keys.jobByName(spec.Namespace, firedNamePrefix(spec.Name)).slice(0, -1);
+    const prefix = keys.jobByName(spec.Namespace, childNamePrefix(parent)).slice(0, -1);
     const fired: Job[] = [];
     for (const jobId of await this.#values<string>({ prefix })) {
       const job = await this.job(jobId);

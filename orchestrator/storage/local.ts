@@ -3,7 +3,7 @@ import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { Cleanup } from "../../core/platform/cleanup.ts";
 import { exists, makePrivateDirectory } from "../../core/platform/files.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
-import { drawingOnReserve, lacksRoom, withSpace } from "../../core/platform/reserved-store.ts";
+import { isOutOfSpace, withReserve, withSpace } from "../../core/platform/reserved-store.ts";
 import { checkFormat } from "../../core/platform/store.ts";
 import { openAuthority, requireKeys } from "../access/authority.ts";
 import { finishRestore } from "../backup/restore.ts";
@@ -19,7 +19,7 @@ import { SHARED_MARK, type Term } from "./term.ts";
 /** Opens a fleet that is stored in one data directory. */
 export function openLocalTerm(options: ServerOptions): Promise<Term> {
   return open(options).catch((error: unknown) => {
-    if (!lacksRoom(error)) throw error;
+    if (!isOutOfSpace(error)) throw error;
     throw new DunlinError(
       "ServiceUnavailable",
       `The disk that holds ${options.directory} is full, and no reserve is left`,
@@ -44,7 +44,7 @@ function open(options: ServerOptions): Promise<Term> {
     const reserve = cleanup.add(await StoreReserve.of(directory, options));
     const freeSome = (): Promise<boolean> => reserve.freeSome();
     const level = await withSpace(freeSome, () => openLevelStore(path));
-    const store = cleanup.add(drawingOnReserve(level, freeSome));
+    const store = cleanup.add(withReserve(level, freeSome));
     await checkFormat(store, FORMAT_VERSION);
     const commitCheck = cleanup.add(new CommitCheck(path, store, clock));
     await commitCheck.check({ acceptsLoss: acceptLoss });

@@ -49,7 +49,7 @@ export class StoreReserve {
   /** Frees space for the store on a full disk. Returns false if there is nothing left to free. */
   async freeSome(): Promise<boolean> {
     this.#refillIn(CHECK_INTERVAL_MS.whileShort);
-    if (await this.#reserve.spend()) {
+    if (await this.#reserve.freeSlice()) {
       this.#platform.logger.warn({}, "The disk is full, so the store uses a part of its reserve");
       return true;
     }

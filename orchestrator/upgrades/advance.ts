@@ -2,7 +2,7 @@ import { formatDuration } from "../../core/base/duration.ts";
 import { waveSizeOf } from "../../core/model/rollout.ts";
 import type { OrderProgress } from "../../core/model/upgrade.ts";
 import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";
-import { type Campaign, isOpen, type Target, type Upgrade } from "./upgrade.ts";
+import { isOpen, type Target, type Upgrade, type UpgradeWithTargets } from "./upgrade.ts";
 
 /** The wait covers a trial, the launcher's grace period, and the old version's reconnection backoff. */
 const UNTIL_MISSING = { trials: 2, moreMs: 120_000 };
@@ -24,7 +24,7 @@ export type StatusLookup = (keyId: string) => NodeStatus | undefined;
 
 /** The next state of an upgrade, and the targets that change. It reads no clock and no store. */
 export function advance(
-  { upgrade, targets }: Campaign,
+  { upgrade, targets }: UpgradeWithTargets,
   statusOf: StatusLookup,
 ): { upgrade: Upgrade; changed: Target[] } {
   const next = new Map(targets);

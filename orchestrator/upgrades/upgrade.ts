@@ -39,7 +39,7 @@ export interface Target {
   reason?: string;
 }
 
-export interface Campaign {
+export interface UpgradeWithTargets {
   upgrade: Upgrade;
   /** The targets, by key ID. */
   targets: Map<string, Target>;

@@ -6,7 +6,7 @@ import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import type { Store } from "../../core/platform/store.ts";
-import { Turns } from "../../core/platform/turns.ts";
+import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
@@ -15,7 +15,6 @@ import type { Writer } from "../state/writer.ts";
 import { advance, type StatusLookup } from "./advance.ts";
 import {
   type AgentChange,
-  type Campaign,
   hasOrder,
   isOpen,
   orderFor,
@@ -23,6 +22,7 @@ import {
   supersedes,
   type Target,
   type Upgrade,
+  type UpgradeWithTargets,
 } from "./upgrade.ts";
 
 const OPEN_MAX = 32;
@@ -49,12 +49,12 @@ interface UpgradesOptions extends Platform {
 /** Rolls out agent upgrades and settings. A node takes one upgrade at a time, oldest first. */
 export class Upgrades {
   readonly #options: UpgradesOptions;
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   readonly #next: Alarm;
   /** Progress since the last check, by key ID. A node repeats its progress with each heartbeat. */
   #progress = new Map<string, OrderProgress>();
   /** The upgrades that have unfinished targets, oldest first, as they are stored. */
-  #open: Campaign[] = [];
+  #open: UpgradeWithTargets[] = [];
   #isStale = false;
   #isCheckDue = false;
   #isClosed = false;
@@ -109,12 +109,12 @@ export class Upgrades {
     return stored.map(({ value }) => value);
   }
 
-  async read(number: number): Promise<Campaign> {
+  async read(number: number): Promise<UpgradeWithTargets> {
     const open = this.#open.find(({ upgrade }) => upgrade.number === number);
     return open ?? this.#readStored(number);
   }
 
-  begin(change: AgentChange, pace: Pace, nodes: Node[], by: string): Promise<Campaign> {
+  begin(change: AgentChange, pace: Pace, nodes: Node[], by: string): Promise<UpgradeWithTargets> {
     const { random, now } = this.#options;
     return this.#change(async (transaction, open) => {
       if (open.length >= OPEN_MAX)
@@ -164,7 +164,7 @@ export class Upgrades {
     });
   }
 
-  async steer(number: number, action: Action, by: string): Promise<Campaign> {
+  async applyAction(number: number, action: Action, by: string): Promise<UpgradeWithTargets> {
     await this.read(number);
     return this.#change(async (transaction, open) => {
       const campaign = open.find(({ upgrade }) => upgrade.number === number);
@@ -192,7 +192,9 @@ export class Upgrades {
   }
 
   /** Edits and advances a copy of the open upgrades. Nodes receive their orders only after the commit. */
-  #change<T>(edit: (transaction: Transaction, open: Campaign[]) => Promise<T>): Promise<T> {
+  #change<T>(
+    edit: (transaction: Transaction, open: UpgradeWithTargets[]) => Promise<T>,
+  ): Promise<T> {
     const { writer } = this.#options;
     const step = async (transaction: Transaction): Promise<T> => {
       const open = this.#open.map(({ upgrade, targets }) => ({
@@ -221,7 +223,7 @@ export class Upgrades {
       .finally(() => this.#checkLater());
   }
 
-  #advanceAll({ state, now }: Transaction, open: Campaign[]): void {
+  #advanceAll({ state, now }: Transaction, open: UpgradeWithTargets[]): void {
     const busy = new Set<string>();
     const { steadyMs } = now();
     for (const campaign of open) {
@@ -274,7 +276,7 @@ export class Upgrades {
     this.#isStale = false;
   }
 
-  async #readStored(number: number): Promise<Campaign> {
+  async #readStored(number: number): Promise<UpgradeWithTargets> {
     const { store } = this.#options;
     const upgrade = await store.get<Upgrade>(keys.upgrade(number));
     if (!upgrade)
@@ -292,8 +294,8 @@ export class Upgrades {
 /** Stores what has changed, and returns the key IDs of the nodes whose order has changed. */
 function save(
   transaction: Transaction,
-  { upgrade, targets }: Campaign,
-  before?: Campaign,
+  { upgrade, targets }: UpgradeWithTargets,
+  before?: UpgradeWithTargets,
 ): string[] {
   const { number } = upgrade;
   const changed = [...targets.values()].filter((each) => each !== before?.targets.get(each.keyId));

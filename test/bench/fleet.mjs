@@ -101,7 +101,7 @@ try {
   const allAre = (isSo) =>
     until("the fleet", async () => (await call("GET", "fleet")).Items.every(isSo), {
       everyMs: 1000,
-      patienceMs: 300_000,
+      timeoutMs: 300_000,
     });
   const agents = bench.spawn(process.execPath, [
     "--max-old-space-size=8192",

@@ -69,9 +69,9 @@ export const callApi = async (apiUrl, method, path, body) =>
   (await exchange(method, `${apiUrl}/api/v1/orchestrator/${path}`, body)).reply;
 
 /** Waits for something that is starting, and may not answer yet. */
-export async function until(what, isSo, { everyMs = 100, patienceMs = 60_000 } = {}) {
+export async function until(what, isSo, { everyMs = 100, timeoutMs = 60_000 } = {}) {
   for (const startMs = performance.now(); !(await isSo().catch(() => false)); await sleep(everyMs))
-    if (performance.now() - startMs > patienceMs) throw new Error(`Gave up waiting for ${what}`);
+    if (performance.now() - startMs > timeoutMs) throw new Error(`Gave up waiting for ${what}`);
 }
 
 export async function freePort() {

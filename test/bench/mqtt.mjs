@@ -86,7 +86,7 @@ class Sensor {
   }
 
   /** Answers with the time until the alert, which is infinite if none comes. */
-  send(patienceMs = QUIET_MS_MAX) {
+  send(timeoutMs = QUIET_MS_MAX) {
     const value = ++this.#count;
     return new Promise((resolve) => {
       const end = (ms) => {
@@ -94,7 +94,7 @@ class Sensor {
         this.#waiting.delete(value);
         resolve(ms);
       };
-      const timer = globalThis.setTimeout(end, patienceMs, Number.POSITIVE_INFINITY);
+      const timer = globalThis.setTimeout(end, timeoutMs, Number.POSITIVE_INFINITY);
       const startMs = performance.now();
       this.#waiting.set(value, () => end(performance.now() - startMs));
       this.#client.publish("sensors/bench", String(value), { qos: 1 });

@@ -93,7 +93,7 @@ try {
     const { Queue, WaitsBecause } = await tallyOf(name);
     return Queue && !WaitsBecause;
   };
-  const patiently = { everyMs: 10, patienceMs: 600_000 };
+  const patiently = { everyMs: 10, timeoutMs: 600_000 };
   async function perMessage(count, work) {
     const before = bytesWritten(agentPid);
     const ms = await timeOf(work);

@@ -6,7 +6,9 @@ import { clusterOf } from "../support/cluster.ts";
 import { publishingJob } from "../support/guests.ts";
 import { webServer } from "../support/servers.ts";
 
-const keeping = (text) => publishingJob("local", { Keep: true }, [`write out/a ${text}`]);
+/** A result holds its files' times, so these are fixed to give equal results the same digest. */
+const keeping = (text) =>
+  publishingJob("local", { Keep: true }, [`write out/a ${text}`, "backdate out/a", "backdate out"]);
 const urlOf = (reply) => runOf(reply).PublishedResult.Params.URL;
 const keptOn = ({ directory }) => join(directory, "agent", "kept");
 

@@ -219,7 +219,7 @@ test("an agent that a newer orchestrator has left behind says so, and connects o
     logger,
     addresses: { httpsUrls },
   });
-  await device.turnedAway;
+  await device.connectFailed;
   expect(logger.text()).toMatch(
     /The agent speaks protocol 1, and the orchestrator 2 to 4.*Install a newer agent/,
   );
@@ -261,7 +261,7 @@ test("a newer orchestrator's unknown standings and error codes cost an agent no 
     logger,
     addresses,
   });
-  await device.turnedAway;
+  await device.connectFailed;
   expect(logger.text()).toContain("This node is ON_LEAVE");
   newer.close();
   await device.connected;

@@ -23,7 +23,7 @@ describe.skipIf(!hasDocker())("Docker, from the command line", () => {
       secretsDirectory: dataDir,
       allowedPaths: [],
       dockerSockets: [docker.socket],
-      patienceMs: 10_000,
+      timeoutMs: 10_000,
     };
     const script = `
       const { examine } = await import("./dist/agent/doctor/examine.js");

@@ -27,6 +27,7 @@ const DIRECTORY: u16 = 2;
 const TRUNCATE: u16 = 8;
 const APPEND: u16 = 1;
 const FOLLOW: u32 = 1;
+const MODIFIED_AT: u16 = 4;
 const MODIFIED_NOW: u16 = 8;
 
 const result = memory.data(8);
@@ -150,6 +151,8 @@ function run(words: string[]): u16 {
   else if (command === "symlink") return path_symlink(a.at, a.size, cwd, b.at, b.size);
   else if (command === "touch")
     return path_filestat_set_times(cwd, FOLLOW, a.at, a.size, 0, 0, MODIFIED_NOW);
+  else if (command === "backdate")
+    return path_filestat_set_times(cwd, FOLLOW, a.at, a.size, 0, 0, MODIFIED_AT);
   else if (command === "await") {
     while (open(a, 0, READ)) sleep(5);
     return fd_close(load<u32>(result));

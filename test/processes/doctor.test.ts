@@ -173,7 +173,7 @@ test("before joining it goes by the token and leaves it unused, and afterwards b
     directory: join(copy, "agent"),
     allowedPaths: [],
     dockerSockets: [],
-    patienceMs: 10_000,
+    timeoutMs: 10_000,
     systemRoot: directoryOf({ "sys/class/dmi/id/product_uuid": "another" }),
   });
   expect(results.find(({ check }) => check === "certificate").message).toContain("is a copy");

@@ -248,9 +248,9 @@ export class SimulatedFleet {
       blobs: uploaderFor(this, node),
       sources: {
         remote: {
-          async estimateCost(_params, { share }) {
+          async estimateCost(_params, { partition }) {
             await sleep(parts.clock, node.surveyMs ?? 0);
-            return { fetchBytes: node.missingBytes?.(share.index), diskBytes: 0 };
+            return { fetchBytes: node.missingBytes?.(partition.index), diskBytes: 0 };
           },
           async stage() {
             await node.fetch?.();

@@ -71,7 +71,7 @@ export class SharingReferee extends Referee {
   async checkNobodyIsForgotten() {
     let forgotten = this.#forgotten();
     for (let waitedMs = 0; forgotten.length > 0; waitedMs += TIMER_SLACK_MS) {
-      const late = forgotten.find(({ patienceMs }) => waitedMs > patienceMs);
+      const late = forgotten.find(({ timeoutMs }) => waitedMs > timeoutMs);
       this.hold(!late, "no wake-up is lost", () => late.jobId);
       this.checkSoFar();
       await this.#fleet.time.advance(TIMER_SLACK_MS);
@@ -103,7 +103,7 @@ export class SharingReferee extends Referee {
       const cause = { type: "job-due", jobId };
       const { executions } = schedule(writer.state, { id: EVALUATION_ID, cause }, now());
       const isForShare = executions.some(({ eviction }) => eviction?.reason.endsWith("its share"));
-      return executions.length > 0 ? { jobId, patienceMs: isForShare ? SHARE_REVIEW_MS : 0 } : [];
+      return executions.length > 0 ? { jobId, timeoutMs: isForShare ? SHARE_REVIEW_MS : 0 } : [];
     });
   }
 

@@ -10,7 +10,7 @@ const CONTEST_MINUTES = 8;
 
 /** The first three make up the default pool. */
 const NODES = [
-  { labels: { site: "x" }, windsDown: true },
+  { labels: { site: "x" }, stopsGracefully: true },
   { labels: { site: "x" } },
   { labels: { site: "y" } },
   { labels: { site: "y", Pool: "spare" } },

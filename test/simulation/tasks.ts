@@ -16,7 +16,7 @@ export function sleepEngine(fleet, node) {
   const tasks = new Set();
   node.tasks = tasks;
   return {
-    windsDown: node.windsDown,
+    stopsGracefully: node.stopsGracefully,
     async run({ task, env, executionId, number, stdin, write, signal }) {
       signal.throwIfAborted();
       const { ms, exitCode, failsWith } = task.Engine.Params;

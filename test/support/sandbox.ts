@@ -35,7 +35,7 @@ export async function runOn(engine, job, { modulePath, ...more } = {}) {
     stagedAt: () => ({ hostPath: modulePath, writable: false }),
     write: (type, bytes) => frames.push({ type, bytes }),
     notify() {},
-    whileMountsHold: (mount) => mount(),
+    withMountsLocked: (mount) => mount(),
     signal: new AbortController().signal,
     ...more,
   });

@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { codeOf, messageOf } from "../../../core/base/errors.ts";
-import { RunError, tellsOfFullDisk } from "../../../core/base/failure.ts";
+import { mentionsFullDisk, RunError } from "../../../core/base/failure.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 
 /** The API version that this code uses. A daemon that has dropped it is asked in its oldest. */
@@ -46,7 +46,7 @@ export class DockerRefusal extends RunError {
   readonly detail: string;
 
   constructor(status: number, detail: string) {
-    const isFull = tellsOfFullDisk(detail);
+    const isFull = mentionsFullDisk(detail);
     const hint = isFull ? "Remove images that are not needed." : "See Docker's log on the node.";
     super(isFull ? "DiskFull" : "NodeError", `Docker answered: ${detail}`, hint);
     this.status = status;

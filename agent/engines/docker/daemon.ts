@@ -93,13 +93,13 @@ export async function describeDaemon(api: DockerApi, signal: AbortSignal): Promi
 }
 
 export function caveatsOf(daemon: Daemon): string[] {
-  return gapsOf(daemon).map(
+  return missingLimitsOf(daemon).map(
     ({ limit, fix }) => `This node can't limit a container's ${limit}. ${fix}`,
   );
 }
 
 /** Each limit that this host can't enforce, with its fix. */
-export function gapsOf({
+export function missingLimitsOf({
   limits,
   isRootless,
 }: Pick<Daemon, "limits" | "isRootless">): { limit: string; fix: string }[] {

@@ -21,9 +21,9 @@ import {
   type EngineRun,
   type Exit,
   type Preparation,
+  type RecoveredRun,
   type RunRef,
   SUSPENDED,
-  type Survivor,
 } from "../engine.ts";
 import { endpointsOf, type PortPool } from "../ports.ts";
 import { DockerApi, DockerRefusal } from "./api.ts";
@@ -79,7 +79,7 @@ interface Launched {
 
 /** Runs tasks in containers, which outlive the agent. */
 export class DockerEngine implements Engine {
-  readonly windsDown = true;
+  readonly stopsGracefully = true;
   readonly #options: DockerEngineOptions;
   readonly #api: DockerApi;
   readonly #daemon: DaemonWatch;
@@ -178,10 +178,10 @@ export class DockerEngine implements Engine {
     return this.#images.ensure(paramsOf(task), this.#daemon.require(), preparation);
   }
 
-  async recover(runs: RunRef[]): Promise<Survivor[]> {
+  async recover(runs: RunRef[]): Promise<RecoveredRun[]> {
     this.#sweeper.isNeeded = true;
     if (!this.#daemon.current) return [];
-    const survivors: Survivor[] = [];
+    const survivors: RecoveredRun[] = [];
     for (const container of await this.#containers.list()) {
       const [executionId, record] = [executionOf(container), recordOf(container)];
       const isWanted = runs.some(
@@ -299,7 +299,7 @@ export class DockerEngine implements Engine {
       const id = await this.#containers.create(containerSpecFor(run, context));
       if (run.stdin) cleanup.add(await this.#containers.feed(id, run.stdin, run.signal));
       run.signal.throwIfAborted();
-      await run.whileMountsHold(() => this.#containers.start(id));
+      await run.withMountsLocked(() => this.#containers.start(id));
       return { id, relayId };
     } catch (error) {
       throw error instanceof DockerRefusal ? startFailure(error) : error;

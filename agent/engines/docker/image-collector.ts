@@ -4,11 +4,11 @@ import { failureOf } from "../../../core/base/failure.ts";
 import { GiB } from "../../../core/base/units.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { RESTART_DELAY_MS_MAX } from "../../../core/model/restart.ts";
-import { isDocker } from "../../../core/model/task/task.ts";
+import { imageOf } from "../../../core/model/task/engines/engines.ts";
 import { Alarm } from "../../../core/platform/clock.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import type { Store } from "../../../core/platform/store.ts";
-import { Turns } from "../../../core/platform/turns.ts";
+import { KeyedMutex } from "../../../core/platform/turns.ts";
 import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../../disk/free-space.ts";
 import { type DockerApi, describeImage, unlessGone } from "./api.ts";
@@ -42,7 +42,7 @@ export class ImageCollector {
   readonly #options: ImageCollectorOptions;
   readonly #pulled: PulledImages;
   readonly #usedAtMs = new Map<string, number>();
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   readonly #nextCheck: Alarm;
   readonly #closing = new AbortController();
   #following: Promise<void> | undefined;
@@ -180,9 +180,8 @@ export class ImageCollector {
 
   /** The ID of the assignment's pinned image, or else the name in its task. */
   #imageOf(assignment: Assignment): string | undefined {
-    const { Engine } = taskOf(assignment);
-    if (!isDocker(Engine)) return undefined;
-    return this.#options.pins.get(assignment)?.id ?? Engine.Params.Image;
+    const image = imageOf(taskOf(assignment).Engine);
+    return image && (this.#options.pins.get(assignment)?.id ?? image);
   }
 
   #inTurn(work: () => Promise<void>): Promise<void> {

@@ -139,7 +139,7 @@ export class LogCopier {
       !this.#source.isPodman && cursor.endsWith(" 1") && bytes.at(-1) === NEWLINE;
     this.framesCopied++;
     if (type === STDOUT || type === STDERR)
-      this.#run.write(type, bytes, { standsAlone: true, cursor });
+      this.#run.write(type, bytes, { isUnmerged: true, cursor });
   }
 }
 

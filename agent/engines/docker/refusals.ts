@@ -1,4 +1,4 @@
-import { type FailureCode, RunError, tellsOfFullDisk } from "../../../core/base/failure.ts";
+import { type FailureCode, mentionsFullDisk, RunError } from "../../../core/base/failure.ts";
 import { UntrustedCertificate } from "../../../core/remote/refusals.ts";
 import type { DockerRefusal } from "./api.ts";
 
@@ -94,7 +94,7 @@ export function pullFailure(image: string, { detail, status }: DockerRefusal): R
       message,
       "Check the node's clock, and the registry's certificate.",
     );
-  if (tellsOfFullDisk(detail))
+  if (mentionsFullDisk(detail))
     return new RunError("DiskFull", message, "Remove images that are not needed.");
   // Docker quotes the image's path, which could match any of the patterns.
   const cause = detail.replace(/\S*\/\S*/g, "");
@@ -108,6 +108,6 @@ export function pullFailure(image: string, { detail, status }: DockerRefusal): R
 export function startFailure(refusal: DockerRefusal): RunError {
   const { detail } = refusal;
   const reason = START_REASONS.find(({ pattern }) => pattern.test(detail));
-  if (!reason || tellsOfFullDisk(detail)) return refusal;
+  if (!reason || mentionsFullDisk(detail)) return refusal;
   return new RunError(reason.code, `The container can't be started: ${detail}`, reason.hint);
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { JOB_STATES } from "../../model/job.ts";
-import { PROSPECTS } from "../../model/node.ts";
+import { DRY_RUN_OUTCOMES } from "../../model/node.ts";
 import { SLOT_STATES } from "../../model/rollout.ts";
 import { WORST_FIRST } from "../outcome-states.ts";
 import { listingOf, summaryOf, texts, time } from "./common.ts";
@@ -27,11 +27,11 @@ export type OutcomeListing = z.infer<typeof OutcomeListing>;
 
 export const PlanReply = z.object({
   Message: z.string(),
-  Summary: summaryOf(z.enum(PROSPECTS)),
+  Summary: summaryOf(z.enum(DRY_RUN_OUTCOMES)),
   Items: z.array(
     z.object({
       NodeID: z.string(),
-      State: z.enum(PROSPECTS),
+      State: z.enum(DRY_RUN_OUTCOMES),
       Reason: reason,
       Partitions: z.array(z.int()),
       FetchBytes: z.int().optional(),

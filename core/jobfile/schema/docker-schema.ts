@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { formatBytes, MiB, parseBytes } from "../../base/units.ts";
 import type { DockerParams, Task } from "../../model/task/task.ts";
-import { complain, fields, list, matching, reading, text } from "./fields.ts";
+import { addProblem, fields, list, matching, reading, text } from "./fields.ts";
 import { checkReference, secretSchema, valueSchema } from "./reference-schema.ts";
 
 const LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?";
@@ -35,7 +35,7 @@ export const dockerParams: z.ZodType<DockerParams> = fields({
       .transform((pair, context) =>
         /^(?!DUNLIN_|BACALHAU_)[\w.][\w.-]* *=/.test(pair)
           ? pair
-          : complain(context, "is not NAME=value", "DUNLIN_ and BACALHAU_ names are reserved."),
+          : addProblem(context, "is not NAME=value", "DUNLIN_ and BACALHAU_ names are reserved."),
       )
       .transform(reading((pair) => pair.replace(/(?<==).*/s, checkReference))),
   ).describe("Each is NAME=value, and overrides the task's Env"),
@@ -70,7 +70,7 @@ export function checkContainer(
   context: z.RefinementCtx,
 ): void {
   if (parseBytes(Resources.Memory) < MEMORY_BYTES_MIN)
-    complain(
+    addProblem(
       context,
       `a container needs at least ${formatBytes(MEMORY_BYTES_MIN)}`,
       "Write the size with its unit, like 256MiB.",
@@ -79,14 +79,14 @@ export function checkContainer(
   const { ShmSize } = Engine.Params as DockerParams;
   const shmBytes = ShmSize === undefined ? undefined : parseBytes(ShmSize);
   if (shmBytes !== undefined && (shmBytes < MiB || shmBytes > parseBytes(Resources.Memory)))
-    complain(
+    addProblem(
       context,
       `must be from 1 MiB to the task's memory, which is ${formatBytes(parseBytes(Resources.Memory))}`,
       "Files in /dev/shm count as memory. Write a size like 512MiB, and raise Resources.Memory to hold it.",
       ["Engine", "Params", "ShmSize"],
     );
   if (Network.Ports && (Network.Type === "None" || Network.Type === "HTTP"))
-    complain(
+    addProblem(
       context,
       "a container's ports need Type Bridge, Host or Full",
       "Set Network.Type to Bridge.",
@@ -96,5 +96,9 @@ export function checkContainer(
     InputSources.some(({ Target }) => Target === "/") ||
     ResultPaths.some(({ Path }) => Path === "/")
   )
-    complain(context, "nothing can be mounted at / in a container", "Use a directory such as /in.");
+    addProblem(
+      context,
+      "nothing can be mounted at / in a container",
+      "Use a directory such as /in.",
+    );
 }

@@ -59,7 +59,7 @@ function explain(issue: z.core.$ZodIssue): { problem: string; hint: string } {
   return { problem: issue.message, hint: "Correct that field." };
 }
 
-export function complain(
+export function addProblem(
   context: z.RefinementCtx,
   message: string,
   hint: string,
@@ -78,7 +78,7 @@ export function reading<In, Out>(
       return read(value);
     } catch (error) {
       if (!(error instanceof DunlinError)) throw error;
-      return complain(context, error.message, error.hint);
+      return addProblem(context, error.message, error.hint);
     }
   };
 }
@@ -130,14 +130,18 @@ export function fields<Shape extends z.ZodRawShape>(
         .slice(0, 4)
         .map((key) => `${key}: …`)
         .join(", ");
-      return complain(context, `must be a map, not ${kindOf(value)}`, `Write it as {${example}}.`);
+      return addProblem(
+        context,
+        `must be a map, not ${kindOf(value)}`,
+        `Write it as {${example}}.`,
+      );
     }
     const respelt: Record<string, unknown> = {};
     for (const [typed, entry] of Object.entries(value).slice(0, ENTRIES_MAX)) {
       const key = spelling.get(typed.toLowerCase());
       if (key === undefined)
-        complain(context, "is not a known field", suggestField(typed, known), [typed]);
-      else if (key in respelt) complain(context, "is given twice", "Keep one of them.", [typed]);
+        addProblem(context, "is not a known field", suggestField(typed, known), [typed]);
+      else if (key in respelt) addProblem(context, "is given twice", "Keep one of them.", [typed]);
       else respelt[key] = entry === null || entry === "" ? undefined : entry;
     }
     return respelt;
@@ -162,7 +166,7 @@ export function text(lengthMax = 4096): z.ZodType<string> {
   const schema = z
     .preprocess(asText, z.string().max(lengthMax))
     .transform((value, context) =>
-      value.includes("\0") ? complain(context, "contains a NUL character", "Remove it.") : value,
+      value.includes("\0") ? addProblem(context, "contains a NUL character", "Remove it.") : value,
     );
   return outlined(schema, ({ isLenient }) => ({
     type: isLenient ? ["string", "number", "boolean"] : "string",
@@ -173,7 +177,7 @@ export function matching(pattern: RegExp, what: string, hint: string): z.ZodType
   return text().transform((value, context) =>
     pattern.test(value.trim())
       ? value.trim()
-      : complain(context, `${quote(value)} is not ${what}`, hint),
+      : addProblem(context, `${quote(value)} is not ${what}`, hint),
   );
 }
 
@@ -183,7 +187,7 @@ export function integer(min: number, max: number): z.ZodType<number> {
       ? Number(value)
       : Number.NaN;
     if (number >= min && number <= max) return number;
-    return complain(
+    return addProblem(
       context,
       `${quote(value)} is not a whole number from ${min} to ${max}`,
       "Use digits only, within that range.",
@@ -197,7 +201,7 @@ export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodT
   const schema = text().transform(
     (value, context) =>
       words.find((word) => word.toLowerCase() === value.trim().toLowerCase()) ??
-      complain(context, `${quote(value)} is not a known value`, suggest(value, words)),
+      addProblem(context, `${quote(value)} is not a known value`, suggest(value, words)),
   );
   return outlined(schema, () => ({ type: "string", enum: words }));
 }
@@ -262,11 +266,11 @@ export function textMap(
         if (!isMap(map)) return map;
         const entries = Object.entries(map);
         if (entries.length > ENTRIES_MAX) {
-          return complain(context, `has more than ${ENTRIES_MAX} entries`, "Use fewer.");
+          return addProblem(context, `has more than ${ENTRIES_MAX} entries`, "Use fewer.");
         }
         for (const [key] of entries) {
           const isUsable = keyPattern.test(key) && key !== "__proto__";
-          if (!isUsable) complain(context, `${quote(key)} can't be a key`, keyHint);
+          if (!isUsable) addProblem(context, `${quote(key)} can't be a key`, keyHint);
         }
         return Object.fromEntries(entries.map(([key, entry]) => [key, entry ?? ""]));
       },

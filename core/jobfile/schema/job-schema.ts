@@ -29,9 +29,9 @@ import type { Toleration } from "../../model/taints.ts";
 import { hostAccessOf, type Task } from "../../model/task/task.ts";
 import { asBacalhauReads } from "./bacalhau-leniency.ts";
 import {
+  addProblem,
   boundedList,
   checkDuration,
-  complain,
   duration,
   either,
   fields,
@@ -139,7 +139,7 @@ const jobType: z.ZodType<JobSpec["Type"]> = outlined(z.unknown(), (writer) =>
   writer.of(oneOf(JOB_TYPES)),
 ).transform((type, context) =>
   type === undefined
-    ? complain(
+    ? addProblem(
         context,
         "is missing",
         "Write Type: batch to run it once, or ops, service or daemon.",

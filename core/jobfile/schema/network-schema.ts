@@ -3,7 +3,7 @@ import type * as z from "zod";
 import { quote } from "../../base/messages.ts";
 import { checkDomainRule } from "../../model/net/domains.ts";
 import { NETWORK_TYPES, type Network, type Port } from "../../model/net/network.ts";
-import { complain, fields, integer, list, matching, oneOf, reading, text } from "./fields.ts";
+import { addProblem, fields, integer, list, matching, oneOf, reading, text } from "./fields.ts";
 
 /** Bacalhau's clients send 0 for a port that is not set. */
 const portNumber = integer(0, 65_535)
@@ -22,7 +22,7 @@ const port: z.ZodType<Port> = fields({
     .transform((address, context) =>
       isIP(address)
         ? address
-        : complain(
+        : addProblem(
             context,
             `${quote(address)} is not an IP address`,
             "Give one of the device's own.",
@@ -32,7 +32,7 @@ const port: z.ZodType<Port> = fields({
     .describe("The device's address to listen on"),
 }).transform((given, context) =>
   (given.Static ?? 1024) < 1024
-    ? complain(
+    ? addProblem(
         context,
         "ports below 1024 are the device's own",
         "Use a higher one, or leave it out.",
@@ -49,9 +49,9 @@ export const networkSchema: z.ZodType<Network> = fields({
   Ports: list(port, 16).describe("TCP ports to open on the device"),
 }).transform(({ Type, Domains, Ports }, context) => {
   if (Domains.length > 0 && Type !== "HTTP")
-    return complain(context, "Domains need Type HTTP", "Set Type to HTTP, or remove Domains.");
+    return addProblem(context, "Domains need Type HTTP", "Set Type to HTTP, or remove Domains.");
   if (Type !== "Bridge" && Ports.some(({ Static, Target }) => Target && Target !== Static))
-    return complain(
+    return addProblem(
       context,
       "a port's Target needs Type Bridge",
       "Set Type to Bridge, or use Static.",
@@ -59,7 +59,7 @@ export const networkSchema: z.ZodType<Network> = fields({
   for (const field of ["Name", "Static", "Target"] as const) {
     const values = Ports.flatMap((each) => each[field] ?? []);
     if (new Set(values).size < values.length)
-      return complain(context, `two ports have the same ${field}`, "Give each its own.");
+      return addProblem(context, `two ports have the same ${field}`, "Give each its own.");
   }
   return { Type: Type === "Default" ? "None" : Type, Domains, ...(Ports.length > 0 && { Ports }) };
 });

@@ -9,7 +9,7 @@ import { RUNS_MAX } from "../../model/execution.ts";
 import { NETWORK_REACHES, RECEIPT_HOSTS_MAX } from "../../model/net/network.ts";
 import type { NodeInfo, Vitals } from "../../model/node.ts";
 import type { Answer, Report } from "../../model/report.ts";
-import { type FailedMessage, TALLIED_FAILURES_MAX } from "../../model/trigger.ts";
+import { type FailedMessage, RECENT_FAILURES_MAX } from "../../model/trigger.ts";
 import { labelsSchema } from "./job-schema.ts";
 import { sha256Schema } from "./spec-schema.ts";
 
@@ -68,7 +68,7 @@ const triggerStats = z.object({
   lastSessionLossAtMs: instant.optional(),
   queue: z.object({ waiting: count, unsent: count, failed: count, bytes: count }).optional(),
   waitsBecause: sentence.optional(),
-  failures: z.array(z.object({ atMs: instant, message: sentence })).max(TALLIED_FAILURES_MAX),
+  failures: z.array(z.object({ atMs: instant, message: sentence })).max(RECENT_FAILURES_MAX),
 });
 
 export const failedMessageSchema: z.ZodType<FailedMessage> = z.object({

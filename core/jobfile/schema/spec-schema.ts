@@ -12,8 +12,8 @@ import type {
   Spec,
 } from "../../model/task/task.ts";
 import {
+  addProblem,
   boundedList,
-  complain,
   either,
   fields,
   flag,
@@ -123,7 +123,7 @@ const inlineParams: z.ZodType<InlineParams> = fields({
       MediaType: MediaType ?? FILE_MEDIA_TYPE,
       ...(WasmFeatures && { WasmFeatures }),
     };
-  return complain(
+  return addProblem(
     context,
     "needs exactly one of URL, File and Blob",
     "Give a data URL as URL, or the name of an uploaded file as File.",
@@ -145,7 +145,7 @@ const localParams: z.ZodType<LocalParams> = fields({
     .describe("Deletes each file that the stored result holds; needs ReadWrite"),
 }).transform((params, context) =>
   params.DeleteOncePublished && !params.ReadWrite
-    ? complain(context, "DeleteOncePublished needs ReadWrite", "Add ReadWrite: true.")
+    ? addProblem(context, "DeleteOncePublished needs ReadWrite", "Add ReadWrite: true.")
     : params,
 );
 

@@ -17,7 +17,7 @@ import {
   type S3SourceParams,
   type UrlParams,
 } from "../../model/task/storage.ts";
-import { complain, fields, flag, integer, matching, oneOf, reading, text } from "./fields.ts";
+import { addProblem, fields, flag, integer, matching, oneOf, reading, text } from "./fields.ts";
 import { secretSchema, valueSchema } from "./reference-schema.ts";
 
 /** Text that is kept as typed, if `check` does not throw. */
@@ -91,7 +91,7 @@ const partition: z.ZodType<S3Partition> = fields({
     .describe("For date: in Go's layout, such as 2006/01"),
 }).transform(({ Type, Pattern, StartIndex, EndIndex, DateFormat }, context): S3Partition => {
   const needs = (what: string, hint: string): never =>
-    complain(context, `the type ${Type} needs ${what}`, hint);
+    addProblem(context, `the type ${Type} needs ${what}`, hint);
   if (Type === "regex")
     return Pattern ? { Type, Pattern } : needs("a Pattern", "Write it like ^([^/]+)/.");
   if (Type === "date")
@@ -127,10 +127,10 @@ export const s3SourceParams: z.ZodType<S3SourceParams> = fields({
   const isPrefix = prefixOf(params.Key) !== undefined;
   if (isPrefix && (params.VersionID || params.ChecksumSHA256)) {
     const hint = "Give that object's whole key.";
-    return complain(context, "VersionID and ChecksumSHA256 are for one object", hint);
+    return addProblem(context, "VersionID and ChecksumSHA256 are for one object", hint);
   }
   if (!isPrefix && params.Filter) {
-    return complain(context, "Filter is for a prefix", "End the Key with / or *.");
+    return addProblem(context, "Filter is for a prefix", "End the Key with / or *.");
   }
   return params;
 });

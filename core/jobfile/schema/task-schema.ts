@@ -9,7 +9,7 @@ import { RESTART_POLICIES, type Task } from "../../model/task/task.ts";
 import { devicesSchema } from "./docker-schema.ts";
 import { checkEngine, engineSchema } from "./engine-schema.ts";
 import {
-  complain,
+  addProblem,
   duration,
   either,
   fields,
@@ -64,7 +64,7 @@ const timeouts: z.ZodType<Task["Timeouts"]> = fields({
   TotalTimeout: seconds.describe("From its submission to its end"),
 }).transform((given, context) =>
   given.TotalTimeout > 0 && given.ExecutionTimeout + given.QueueTimeout > given.TotalTimeout
-    ? complain(
+    ? addProblem(
         context,
         "ExecutionTimeout and QueueTimeout add up to more than TotalTimeout",
         "Raise TotalTimeout, or leave it out.",
@@ -165,7 +165,7 @@ export const taskSchema: z.ZodType<Task> = fields({
   };
   const task: Task = { ...given, Resources: { CPU, Memory, Disk, GPU }, Devices, HealthCheck };
   if (HealthCheck && !ports.includes(HealthCheck.Port))
-    complain(
+    addProblem(
       context,
       "needs the Name of one of the task's Network.Ports",
       suggest(HealthCheck.Port, ports),
@@ -181,7 +181,7 @@ function checkMounts({ InputSources, ResultPaths }: Task, context: z.RefinementC
   const checkUnique = (kind: string, value: string | undefined, path: PropertyKey[]): void => {
     if (value === undefined) return;
     if (seen.has(`${kind} ${value}`)) {
-      complain(context, `${quote(value)} is used twice`, `Give each its own ${kind}.`, path);
+      addProblem(context, `${quote(value)} is used twice`, `Give each its own ${kind}.`, path);
     }
     seen.add(`${kind} ${value}`);
   };

@@ -14,7 +14,7 @@ import {
   OVERLAPS,
   type TriggerSpec,
 } from "../../model/trigger.ts";
-import { complain, duration, fields, flag, integer, oneOf, reading, text } from "./fields.ts";
+import { addProblem, duration, fields, flag, integer, oneOf, reading, text } from "./fields.ts";
 
 const qos = integer(0, 1).default(1).describe("0 or 1; 1 by default") as z.ZodType<0 | 1>;
 
@@ -76,7 +76,7 @@ export const triggerSchema: z.ZodType<TriggerSpec> = fields({
     return { Cron, TimeZone, Overlap, CatchUp, Jitter, Concurrency, ...queue };
   if (MQTT && Object.values(cron).every((value) => value === undefined))
     return { MQTT, Concurrency, ...queue };
-  return complain(
+  return addProblem(
     context,
     "needs either Cron or MQTT",
     "TimeZone, Overlap, CatchUp and Jitter go with Cron.",

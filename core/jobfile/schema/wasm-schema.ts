@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { formatBytes, GiB, KiB, parseBytes } from "../../base/units.ts";
 import type { WasmParams } from "../../model/task/engines/wasm.ts";
 import type { Task } from "../../model/task/task.ts";
-import { complain, fields, list, text } from "./fields.ts";
+import { addProblem, fields, list, text } from "./fields.ts";
 import { environmentSchema, moduleRefSchema } from "./spec-schema.ts";
 
 const WASM_MEMORY_BYTES = { min: 64 * KiB, max: 4 * GiB };
@@ -21,16 +21,16 @@ export const wasmParams: z.ZodType<WasmParams> = fields({
 
 export function checkWasm({ Resources, Devices, Network }: Task, context: z.RefinementCtx): void {
   if (Devices)
-    complain(context, "only a container can use devices", "Use the docker engine.", ["Devices"]);
+    addProblem(context, "only a container can use devices", "Use the docker engine.", ["Devices"]);
   if (Network.Type === "Bridge")
-    complain(context, "only a container can be on a bridge", "Use HTTP or Full.", [
+    addProblem(context, "only a container can be on a bridge", "Use HTTP or Full.", [
       "Network",
       "Type",
     ]);
   const bytes = parseBytes(Resources.Memory);
   const { min, max } = WASM_MEMORY_BYTES;
   if (bytes >= min && bytes <= max) return;
-  complain(
+  addProblem(
     context,
     `a Wasm task has from ${formatBytes(min)} to ${formatBytes(max)}, not ${formatBytes(bytes)}`,
     bytes < min ? "Write the size with its unit, like 128MiB." : "Ask for at most 4GiB.",

@@ -1,8 +1,6 @@
 import { DunlinError, invalid, type Place } from "../../base/errors.ts";
 import type { Path } from "../../base/problems.ts";
 
-export { placeAt } from "../../base/problems.ts";
-
 const NESTING_MAX = 32;
 const TOKENS_MAX = 50_000;
 

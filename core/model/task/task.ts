@@ -59,14 +59,6 @@ const DEFAULT_RUN_SECONDS_MAX = 3600;
 
 const BULK_BYTES_MIN = 1 * MiB;
 
-export function isWasm(engine: Spec): engine is Spec<WasmParams> {
-  return engine.Type === "wasm";
-}
-
-export function isDocker(engine: Spec): engine is Spec<DockerParams> {
-  return engine.Type === "docker";
-}
-
 export function isInline(source: Spec): source is Spec<InlineParams> {
   return source.Type === "inline";
 }

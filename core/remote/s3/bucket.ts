@@ -18,7 +18,7 @@ export interface S3Request extends Omit<S3Operation, "md5"> {
   body?: Body;
   /** Wraps the body, to observe it as it is sent. */
   watched?(chunks: Chunks): Chunks;
-  patience?: number;
+  stallFactor?: number;
   signal: AbortSignal;
 }
 
@@ -116,7 +116,7 @@ export class S3Bucket {
   }
 
   async #sendOnce(request: S3Request): Promise<Reply> {
-    const { method, key, query, body, watched = (chunks) => chunks, patience, signal } = request;
+    const { method, key, query, body, watched = (chunks) => chunks, stallFactor, signal } = request;
     const md5 = this.#sendsMd5 && method === "PUT" && body ? await md5Of(body) : undefined;
     const { url, headers } = await this.#signer.sign({ method, key, query, md5 }, signal);
     return this.#http.send({
@@ -124,7 +124,7 @@ export class S3Bucket {
       url,
       headers: { ...headers, ...request.headers },
       body: body && { ...body, read: () => watched(body.read()) },
-      patience,
+      stallFactor,
       signal,
     });
   }

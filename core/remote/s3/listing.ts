@@ -7,7 +7,7 @@ const PAGES_MAX = 10_000;
 export interface Listing {
   objects: S3Object[];
   /** Whether the prefix had no objects at all, even before filtering. */
-  isBare: boolean;
+  isEmpty: boolean;
 }
 
 /** Goes through the pages of a prefix, and keeps the objects that are chosen. */
@@ -16,12 +16,12 @@ export async function listAll(
   readPage: (token: string | undefined) => Promise<ObjectPage>,
   isChosen: (key: string) => boolean = () => true,
 ): Promise<Listing> {
-  const listing: Listing = { objects: [], isBare: true };
+  const listing: Listing = { objects: [], isEmpty: true };
   let token: string | undefined;
   for (let pages = 0; pages < PAGES_MAX; pages++) {
     const { objects, nextToken } = await readPage(token);
     listing.objects.push(...objects.filter(({ key }) => key.startsWith(prefix) && isChosen(key)));
-    listing.isBare &&= objects.length === 0;
+    listing.isEmpty &&= objects.length === 0;
     if (listing.objects.length > OBJECTS_MAX) break;
     if (nextToken === undefined) return listing;
     token = nextToken;

@@ -37,6 +37,9 @@ export function demandsMd5(error: TNode | undefined): boolean {
   return /Content-MD5.* required|required.* Content-MD5/i.test(textOf(error, "Message") ?? "");
 }
 
+/** The bucket exists, and the object does not. */
+export class MissingObject extends RunError {}
+
 /** What S3's error document means for a job. */
 export function s3Refusal(
   { bucket, accessHint }: Signer,
@@ -62,7 +65,7 @@ export function s3Refusal(
     const hint = version
       ? "Check VersionID."
       : "Check Key. For the objects below it, end it with /, and choose among them with Filter.";
-    return new RunError("NotFound", `${what} ${subject} does not exist (${code})`, hint);
+    return new MissingObject("NotFound", `${what} ${subject} does not exist (${code})`, hint);
   }
   // The status is 403, but no credentials would help.
   if (code === "InvalidObjectState") {

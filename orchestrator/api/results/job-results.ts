@@ -50,7 +50,7 @@ export async function resultsOf(
 
   for (const version of versions.filter(isWanted)) await add(version);
   const firesJobs = versions.some(({ spec }) => spec.Trigger && spec.Type !== "daemon");
-  for (const run of firesJobs ? await records.jobsFiredBy(job) : []) {
+  for (const run of firesJobs ? await records.childrenOf(job) : []) {
     const scheduledMs = Date.parse(run.spec.Tasks[0].Env.TRIGGER_TIME ?? "") || run.createdAtMs;
     const parent = versions.findLast((each) => each.submittedSequence < run.createdSequence);
     if (!isInRange(scheduledMs) || !(parent ? isWanted(parent) : allVersions)) continue;

@@ -7,7 +7,7 @@ import type {
 import { invalid } from "../../../core/base/errors.ts";
 import { text } from "../../../core/jobfile/schema/fields.ts";
 import type { FailedMessage } from "../../../core/model/trigger.ts";
-import { inLanes } from "../../../core/platform/promises.ts";
+import { forEachConcurrently } from "../../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
 import { nodeNamed } from "../../fleet/node-registry.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
@@ -72,10 +72,15 @@ export function failedMessageRoutes(add: AddRoute, services: Services): void {
   async function change(c: RouteContext, action: Query["action"]): Promise<FailedChangeReply> {
     const { jobId, nodeIds, offline } = await targetsOf(c);
     const result: FailedChangeReply = { Items: [], Missing: offline };
-    await inLanes(nodeIds, NODES_AT_ONCE, disconnectSignal(c), async (NodeID, signal) => {
-      const reply = await ask(NodeID, { jobId, action }, result.Missing, signal);
-      if (reply) result.Items.push({ NodeID, Messages: reply.count });
-    });
+    await forEachConcurrently(
+      nodeIds,
+      NODES_AT_ONCE,
+      disconnectSignal(c),
+      async (NodeID, signal) => {
+        const reply = await ask(NodeID, { jobId, action }, result.Missing, signal);
+        if (reply) result.Items.push({ NodeID, Messages: reply.count });
+      },
+    );
     for (const list of [result.Items, result.Missing])
       list.sort((a, b) => a.NodeID.localeCompare(b.NodeID));
     return result;

@@ -2,7 +2,7 @@ import { checkUpView } from "../../../core/api/check-up-view.ts";
 import { DunlinError } from "../../../core/base/errors.ts";
 import { integer, matching } from "../../../core/jobfile/schema/fields.ts";
 import { LOG_EXCERPT, type Reply } from "../../../core/protocol/messages.ts";
-import type { Request } from "../../fleet/node-queries.ts";
+import type { NodeRequest } from "../../fleet/node-queries.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
 import { nodeParam, ONE_NODE } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
@@ -25,7 +25,7 @@ const AFTER = parameter(
 export function nodeDebuggingRoutes(add: AddRoute, { writer, nodeQueries }: Services): void {
   async function ask<Type extends Reply["type"]>(
     c: RouteContext,
-    request: Request,
+    request: NodeRequest,
     type: Type,
   ): Promise<Extract<Reply, { type: Type }>> {
     const { id } = await nodeParam(c, writer);

@@ -3,7 +3,7 @@ import { invalid } from "../../../core/base/errors.ts";
 import { quote } from "../../../core/base/messages.ts";
 import { fields, list, text } from "../../../core/jobfile/schema/fields.ts";
 import { labelsSchema } from "../../../core/jobfile/schema/job-schema.ts";
-import { ARRANGED_MAX } from "../../../core/model/node.ts";
+import { OVERRIDES_MAX } from "../../../core/model/node.ts";
 import type { Labels } from "../../../core/model/selectors.ts";
 import { type NodeRegistry, nodeNamed } from "../../fleet/node-registry.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
@@ -106,7 +106,7 @@ function edited(
   const entries = Object.entries({ ...before, ...edit.Set }).filter(
     ([key]) => !edit.Remove.includes(key),
   );
-  if (entries.length > ARRANGED_MAX)
-    throw invalid(`That would be more than ${ARRANGED_MAX} ${kind}`, "Remove some.");
+  if (entries.length > OVERRIDES_MAX)
+    throw invalid(`That would be more than ${OVERRIDES_MAX} ${kind}`, "Remove some.");
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -5,7 +5,7 @@ import { formatPath } from "../../../core/base/problems.ts";
 import type { Job } from "../../../core/model/job.ts";
 import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
-import { PROSPECTS } from "../../../core/model/node.ts";
+import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
 import { DryRun, type Prospect } from "../../scheduler/queries/dry-run.ts";
@@ -95,7 +95,7 @@ export function planRoutes(add: AddRoute, services: Services): void {
       const Items = dryRun.conclude(new Map(answers.flatMap((each) => [...each])));
       return {
         Message: messageFor(spec, Items),
-        Summary: summarise(Items, PROSPECTS),
+        Summary: summarise(Items, DRY_RUN_OUTCOMES),
         Items,
         Warnings: warnings,
       };

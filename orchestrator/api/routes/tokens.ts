@@ -9,9 +9,9 @@ import {
   oneOf,
 } from "../../../core/jobfile/schema/fields.ts";
 import { labelsSchema, namespaceSchema } from "../../../core/jobfile/schema/job-schema.ts";
-import { ARRANGED_MAX, NODE_NAME, NODE_NAME_HINT } from "../../../core/model/node.ts";
+import { NODE_NAME, NODE_NAME_HINT, OVERRIDES_MAX } from "../../../core/model/node.ts";
 import type { Caller } from "../../access/caller.ts";
-import type { Held } from "../../access/token-store.ts";
+import type { TokenWithState } from "../../access/token-store.ts";
 import type { JoinGrant } from "../../gateway/join-tokens.ts";
 import type { Services } from "../framework/context.ts";
 import { idOf } from "../framework/lookups.ts";
@@ -31,8 +31,8 @@ const joinTokenSchema = fields({
   Uses: integer(1, 100_000).optional(),
   Approve: flag.optional(),
   Replace: matching(NODE_NAME, "a node's name", NODE_NAME_HINT).optional(),
-  Labels: labelsSchema.refine((labels) => Object.keys(labels).length <= ARRANGED_MAX, {
-    message: `has more than ${ARRANGED_MAX} entries`,
+  Labels: labelsSchema.refine((labels) => Object.keys(labels).length <= OVERRIDES_MAX, {
+    message: `has more than ${OVERRIDES_MAX} entries`,
     params: { hint: "Use fewer." },
   }),
 });
@@ -57,7 +57,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
     createdAtMs,
     expiresSteadyMs,
     expiresAtMs = Number.POSITIVE_INFINITY,
-  }: Held<object>): TokenView {
+  }: TokenWithState<object>): TokenView {
     const { wallMs, steadyMs } = now();
     return {
       ID: id,
@@ -70,7 +70,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
           : new Date(Math.min(expiresAtMs, wallMs + expiresSteadyMs - steadyMs)).toISOString(),
     };
   }
-  const joinTokenView = (token: Held<JoinGrant>): JoinTokenView => ({
+  const joinTokenView = (token: TokenWithState<JoinGrant>): JoinTokenView => ({
     ...tokenView(token),
     ...(token.uses >= token.usesMax && { State: "used" }),
     Uses: token.uses,
@@ -79,7 +79,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
     Replaces: token.replaces,
     Labels: token.labels,
   });
-  const apiTokenView = (token: Held<Caller>): ApiTokenView => ({
+  const apiTokenView = (token: TokenWithState<Caller>): ApiTokenView => ({
     ...tokenView(token),
     Name: token.name,
     Role: token.role,

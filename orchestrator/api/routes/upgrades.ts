@@ -22,7 +22,7 @@ import { manifestOf, TARGET_STATES } from "../../../core/model/upgrade.ts";
 import { withoutPasswords } from "../../../core/platform/logger.ts";
 import { commonProtocol, describeMismatch, PROTOCOLS } from "../../../core/protocol/versions.ts";
 import { nodeNamed } from "../../fleet/node-registry.ts";
-import type { AgentChange, Campaign, Upgrade } from "../../upgrades/upgrade.ts";
+import type { AgentChange, Upgrade, UpgradeWithTargets } from "../../upgrades/upgrade.ts";
 import { UPGRADE_ACTIONS } from "../../upgrades/upgrades.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
 import { idOf } from "../framework/lookups.ts";
@@ -103,7 +103,7 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
     return chosen.sort((a, b) => (a.id < b.id ? -1 : 1));
   }
 
-  function replyOf(c: RouteContext, { upgrade, targets }: Campaign): UpgradeReply {
+  function replyOf(c: RouteContext, { upgrade, targets }: UpgradeWithTargets): UpgradeReply {
     const rows = [...targets.values()].map(({ keyId, name, state, reason = "" }) => {
       const NodeID = writer.state.nodeWithKey(keyId)?.id ?? name;
       const isOffline = state === "Waiting" && !writer.state.presence(NodeID).connected;
@@ -161,7 +161,7 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
     fields: steerSchema,
     reply: "UpgradeReply",
     handle: async (c, { Action }) =>
-      replyOf(c, await upgrades.steer(numberOf(c), Action, c.var.caller.name)),
+      replyOf(c, await upgrades.applyAction(numberOf(c), Action, c.var.caller.name)),
   });
 }
 

@@ -15,10 +15,10 @@ import {
   formatDataUrl,
   parseDataUrl,
 } from "../../../core/model/task/data-url.ts";
+import { modulesOf } from "../../../core/model/task/engines/engines.ts";
 import {
   type InlineParams,
   isInline,
-  isWasm,
   type Spec,
   sourcesOf,
   type Task,
@@ -75,9 +75,7 @@ export async function storeInlineContent(
 }
 
 function moduleSourcesOf(task: Task): Spec[] {
-  if (!isWasm(task.Engine)) return [];
-  const { EntryModule, ImportModules } = task.Engine.Params;
-  return [EntryModule, ...ImportModules].flatMap((module) => sourceOfModule(task, module) ?? []);
+  return modulesOf(task.Engine).flatMap((module) => sourceOfModule(task, module) ?? []);
 }
 
 /** The source's content, unless it is a blob already. */

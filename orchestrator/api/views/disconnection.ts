@@ -1,9 +1,9 @@
 import type { NodeStateView } from "../../../core/api/replies/index.ts";
 import { describeMismatch, PROTOCOLS } from "../../../core/protocol/versions.ts";
-import type { Contact, Ending } from "../../fleet/disconnections.ts";
+import type { ConnectionHistory, DisconnectionRecord } from "../../fleet/disconnections.ts";
 import { isoTime } from "./iso-time.ts";
 
-const HOW: Record<Ending["how"], string> = {
+const HOW: Record<DisconnectionRecord["how"], string> = {
   stopped: "Its agent was stopped, as at a shutdown",
   upgrading: "Its agent restarted for an upgrade",
   moved: "It moved on to another orchestrator",
@@ -16,7 +16,7 @@ const HOW: Record<Ending["how"], string> = {
 export function disconnectionView({
   ending,
   foreignProtocols,
-}: Contact): Pick<NodeStateView, "LastDisconnection" | "Incompatible"> {
+}: ConnectionHistory): Pick<NodeStateView, "LastDisconnection" | "Incompatible"> {
   const mismatch = foreignProtocols && describeMismatch(foreignProtocols, PROTOCOLS);
   return {
     Incompatible: mismatch && `${mismatch.message}. ${mismatch.hint}`,
@@ -31,7 +31,7 @@ export function disconnectionView({
   };
 }
 
-function meanwhile({ restarted, rebooted }: NonNullable<Ending["back"]>): string {
+function meanwhile({ restarted, rebooted }: NonNullable<DisconnectionRecord["back"]>): string {
   if (rebooted) return "The device had rebooted";
   if (!restarted) return "The device had not rebooted, and its agent had run on";
   return rebooted === undefined

@@ -1,4 +1,4 @@
-import { slotAfter } from "../../../core/model/cron.ts";
+import { scheduledAfter } from "../../../core/model/cron.ts";
 import { isPlaced } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../core/model/job-spec.ts";
@@ -14,7 +14,7 @@ export function triggerStatsOf(
   disconnections?: Disconnections,
 ): Map<string, TriggerStats> {
   if (isFiredCentrally(spec) && isCron(spec.Trigger)) {
-    const nextRunAtMs = hasEnded(jobState) ? undefined : slotAfter(spec.Trigger, wallMs);
+    const nextRunAtMs = hasEnded(jobState) ? undefined : scheduledAfter(spec.Trigger, wallMs);
     return new Map([["", { ...(cron?.tally ?? NO_TRIGGER_STATS), nextRunAtMs }]]);
   }
   const triggerStatsOn = (nodeId: string): TriggerStats | undefined => {

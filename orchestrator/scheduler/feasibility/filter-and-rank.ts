@@ -2,7 +2,7 @@ import { type Backoff, backoffMs } from "../../../core/base/backoff.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
 import { listSome } from "../../../core/base/messages.ts";
 import { type Execution, isLive, type Refusal } from "../../../core/model/execution.ts";
-import { type Needs, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
+import { type Needs, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
@@ -106,7 +106,7 @@ export function obstacleOn(
   const unfit = node.membership === "APPROVED" ? whyUnfit(needs, node.info) : "is not approved";
   if (unfit) return blocked(nodeId, unfit, true);
 
-  const closed = whyClosed(needs, node.arrangement);
+  const closed = whyUnschedulable(needs, node.arrangement);
   if (closed) return blocked(nodeId, closed.reason, closed.final);
 
   const refused = past.filter((each) => each.refusal && each.nodeRevision === node.infoRevision);

@@ -1,9 +1,14 @@
 import { isClockPlausible } from "../../../core/base/plausible-time.ts";
-import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../../core/model/cron.ts";
+import {
+  CLOCK_CHECK_MS,
+  CLOCK_NOT_SET,
+  dueTimes,
+  scheduledAfter,
+} from "../../../core/model/cron.ts";
 import { type CronState, type Job, REPLACED_BY } from "../../../core/model/job.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import {
-  admitSlots,
+  admitDueTimes,
   type CronTrigger,
   NO_TRIGGER_STATS,
   withDrops,
@@ -46,10 +51,14 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
     runIds: [],
     tally: NO_TRIGGER_STATS,
   };
-  const { due, lastSlotMs } = dueSlots(trigger, before.lastSlotMs, wallMs);
+  const { due, lastSlotMs } = dueTimes(trigger, before.lastSlotMs, wallMs);
   const live = before.runIds.filter((id) => draft.liveJob(id));
   const isBusy = live.length >= trigger.Concurrency;
-  const { waiting, dropped } = admitSlots(trigger, { waiting: before.waitingSlots, due, isBusy });
+  const { waiting, dropped } = admitDueTimes(trigger, {
+    waiting: before.waitingSlots,
+    due,
+    isBusy,
+  });
   if (isBusy && due.length > 0 && trigger.Overlap === "Replace")
     for (const jobId of live.splice(0, 1))
       stopJob(draft, { jobId, reason: `${REPLACED_BY} the next run` });
@@ -70,7 +79,7 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
     };
     draft.amendJob(job, { cron: after });
   }
-  const nextMs = slotAfter(trigger, Math.max(lastSlotMs, wallMs));
+  const nextMs = scheduledAfter(trigger, Math.max(lastSlotMs, wallMs));
   wait(
     `Running at ${trigger.Cron}, ${trigger.TimeZone}`,
     (nextMs ?? Number.POSITIVE_INFINITY) - wallMs,

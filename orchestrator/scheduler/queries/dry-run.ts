@@ -4,7 +4,7 @@ import { needsOf } from "../../../core/model/fit.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
-import { PROSPECTS } from "../../../core/model/node.ts";
+import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Answer } from "../../../core/model/report.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { rankNodes } from "../feasibility/filter-and-rank.ts";
@@ -24,7 +24,7 @@ const EVALUATION_ID = "00000000";
 /** What would become of a job on one node. */
 export interface Prospect {
   NodeID: string;
-  State: (typeof PROSPECTS)[number];
+  State: (typeof DRY_RUN_OUTCOMES)[number];
   /** A phrase that follows the node's name. */
   Reason: string;
   Partitions: number[];
@@ -78,7 +78,7 @@ export class DryRun {
         rows.push(refusalRow({ nodeId, reason, final: !temporary }));
       }
     }
-    const rank = ({ State }: Prospect): number => PROSPECTS.indexOf(State);
+    const rank = ({ State }: Prospect): number => DRY_RUN_OUTCOMES.indexOf(State);
     return [...rows, ...bidderRows(this.#job, bids, this.#place(bids))].sort(
       (a, b) => rank(a) - rank(b) || (a.NodeID < b.NodeID ? -1 : 1),
     );

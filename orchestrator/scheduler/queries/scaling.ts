@@ -1,5 +1,11 @@
 import { groupBy } from "../../../core/base/group-by.ts";
-import { demandOn, type Needs, takenOn, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
+import {
+  demandOn,
+  type Needs,
+  takenOn,
+  whyUnfit,
+  whyUnschedulable,
+} from "../../../core/model/fit.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
@@ -168,7 +174,7 @@ function nodesFor(
   const { info, arrangement: { taints } = {} } = model;
   const sizeOf = ({ needs }: Batch): number => dominantShare(needs.resources, info.capacity);
   const fitting = batches.filter(
-    ({ needs }) => !whyUnfit(needs, info) && !whyClosed(needs, { taints }),
+    ({ needs }) => !whyUnfit(needs, info) && !whyUnschedulable(needs, { taints }),
   );
   const present = nodes
     .filter(({ id }) => snapshot.presence(id).connected)
@@ -178,7 +184,8 @@ function nodesFor(
     let left = count;
     for (const { node, bin } of gang ? present : []) {
       const isNear = !gang?.Within || node.info.labels[gang.Within] === info.labels[gang.Within];
-      if (!isNear || whyUnfit(needs, node.info) || whyClosed(needs, node.arrangement)) continue;
+      if (!isNear || whyUnfit(needs, node.info) || whyUnschedulable(needs, node.arrangement))
+        continue;
       const taken = fill(bin, needs.resources, left);
       if (taken > 0) countedOn.add(node.id);
       left -= taken;

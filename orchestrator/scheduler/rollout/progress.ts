@@ -1,4 +1,4 @@
-import { type Failure, speaksAgainstVersion } from "../../../core/base/failure.ts";
+import { countsAgainstVersion, type Failure } from "../../../core/base/failure.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
@@ -168,7 +168,7 @@ function isVersionFailure(execution: Execution): boolean {
   if (failingBecause !== undefined) return true;
   // A clean exit is a fault only before an update is healthy. Later restarts have no `HealthyAfter`.
   if (state === "Completed") return update !== undefined && !isHealthy;
-  return state === "Failed" && failure !== undefined && speaksAgainstVersion(failure);
+  return state === "Failed" && failure !== undefined && countsAgainstVersion(failure);
 }
 
 function whyItFailed({ failure, failingBecause }: Execution): string {

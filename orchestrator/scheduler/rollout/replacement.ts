@@ -1,4 +1,4 @@
-import { speaksAgainstVersion } from "../../../core/base/failure.ts";
+import { countsAgainstVersion } from "../../../core/base/failure.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import { type Job, REPLACED_BY } from "../../../core/model/job.ts";
@@ -65,7 +65,7 @@ function isUnderObservation({ rollout, monitoring }: Job): boolean {
 /** Whether a triggered version failed on a node that was idle throughout the rollout. Only that node reverts. */
 export function hasFailedLate(job: Job, { update, isHealthy, failure }: Execution): boolean {
   if (!job.spec.Trigger || isUnderObservation(job) || isHealthy || !failure) return false;
-  return update?.fallbackVersion !== undefined && speaksAgainstVersion(failure);
+  return update?.fallbackVersion !== undefined && countsAgainstVersion(failure);
 }
 
 /** The node's last late failure, once it has had enough of them to stay on the old version. */

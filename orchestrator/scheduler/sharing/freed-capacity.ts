@@ -1,4 +1,4 @@
-import { type Needs, whyClosed, whyUnfit } from "../../../core/model/fit.ts";
+import { type Needs, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { queueOf } from "../../../core/model/queue.ts";
 import { whyNoCapacity } from "../feasibility/capacity.ts";
@@ -44,7 +44,8 @@ function couldRun(draft: Draft, job: Job, needs: Needs, { view, mayPreempt }: Fr
   const hasCapacity =
     !whyNoCapacity(draft, job, resources, view) && !whyOverQuota(draft, job, resources);
   if (!hasCapacity && !job.claim && !mayPreempt?.(job, resources)) return false;
-  if (whyClosed(needs, view.node.arrangement) || whyUnfit(needs, view.node.info)) return false;
+  if (whyUnschedulable(needs, view.node.arrangement) || whyUnfit(needs, view.node.info))
+    return false;
   const request = { partition: 0, resources, nodes: [view] };
   return (
     hasCapacity ||

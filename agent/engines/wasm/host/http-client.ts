@@ -49,7 +49,7 @@ export async function* requestHttp(
     body,
     signal,
     sendsOnce: !IDEMPOTENT.test(method),
-    patience: stallMs / DEFAULT_STALL_MS,
+    stallFactor: stallMs / DEFAULT_STALL_MS,
   };
   const reply = await (followsRedirects ? follow(gate, request) : gate.send(request));
   yield { meta: { status: reply.status, headers: endToEnd(reply.rawHeaders) } };

@@ -6,7 +6,7 @@ import type { Clock } from "../../../../core/platform/clock.ts";
 import { sha256 } from "../../../../core/platform/ids.ts";
 import { VERSION } from "../../../../core/platform/package.ts";
 import { abortable } from "../../../../core/platform/promises.ts";
-import { Turns } from "../../../../core/platform/turns.ts";
+import { KeyedMutex } from "../../../../core/platform/turns.ts";
 import type { FileCache } from "../../../cache/file-cache.ts";
 import type { CpuSharing } from "../cpu/cpu-sharing.ts";
 import { guardMemory } from "../memory-guard.ts";
@@ -47,7 +47,7 @@ export class Transpiler {
   readonly #cache: FileCache;
   readonly #command: Promise<[string, ...string[]]>;
   readonly #sharing: CpuSharing;
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
 
   constructor(
     clock: Clock,

@@ -4,7 +4,7 @@ import type { JobView } from "../../../../core/api/replies/index.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { queueOf } from "../../../../core/model/queue.ts";
-import { isDocker } from "../../../../core/model/task/task.ts";
+import { imageOf } from "../../../../core/model/task/engines/engines.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
 import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
@@ -129,7 +129,7 @@ function taskFacts({
   Count,
 }: JobView): Record<string, ComponentChildren> {
   return {
-    Engine: isDocker(Engine) ? `docker, ${Engine.Params.Image}` : Engine.Type,
+    Engine: [Engine.Type, imageOf(Engine)].filter(Boolean).join(", "),
     Count: Count !== 1 && Count,
     Reserves: `${Resources.CPU} CPU, ${Resources.Memory}`,
     Network: [Network.Type, ...Network.Domains].join(", "),
