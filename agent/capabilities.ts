@@ -50,7 +50,8 @@ export interface Capabilities {
   siteBroker?: SiteBroker;
 }
 
-export interface TransferSettings extends IpfsSettings {
+/** What the operator configured. */
+export interface CapabilitySettings extends IpfsSettings, DockerSettings {
   /** CIDR ranges that jobs may make the node reach, beside public addresses. */
   allowedAddresses?: string[];
   outbound?: Outbound;
@@ -61,10 +62,6 @@ export interface TransferSettings extends IpfsSettings {
   stallMs?: number;
   /** How long an upload may go without progress. */
   uploadPatienceMs?: number;
-}
-
-/** What the operator configured. */
-export interface CapabilitySettings extends TransferSettings, DockerSettings {
   runnerCommand?: [string, ...string[]];
   /** Where /proc, /sys and /dev are. */
   systemRoot?: string;
@@ -89,7 +86,7 @@ export async function openCapabilities(
   settings: CapabilitySettings,
   { uplink, directory, store, policy, cacheBytes, kept, disk, cleanup }: Dependencies,
 ): Promise<Capabilities> {
-  const { clock, random, logger } = uplink;
+  const { clock, logger } = uplink;
   const { stallMs = DEFAULT_STALL_MS, outbound, runnerCommand } = settings;
   const likelyMs = (): number => likelyTimeMs(clock.wallMs(), uplink.clockSkewMs());
   const account: S3Account = { ...settings.s3, clock: new SigningClock(likelyMs) };
@@ -116,9 +113,7 @@ export async function openCapabilities(
   const docker = cleanup.add(
     new DockerEngine({
       ...settings,
-      clock,
-      random,
-      logger,
+      ...uplink,
       directory,
       store,
       addresses,
@@ -128,15 +123,9 @@ export async function openCapabilities(
     }),
   );
   await docker.start();
+  const containerCores = (): number => docker.reservedCores;
   const wasm = cleanup.add(
-    new WasmEngine({
-      clock,
-      logger,
-      cache,
-      ports,
-      runnerCommand,
-      containerCores: () => docker.reservedCores,
-    }),
+    new WasmEngine({ clock, logger, cache, ports, runnerCommand, containerCores }),
   );
   const local = localSource(policy);
   const urlDownload = urlSource(fetcher, vetted, clock);

@@ -84,13 +84,13 @@ export interface DeviceOptions
   namedDockerSockets?: string[];
 }
 
-export interface Device extends Pick<Agent, "connected" | "turnedAway" | "close"> {
+export interface Device extends Pick<Agent, "connected" | "connectFailed" | "close"> {
   name: string;
 }
 
 /** Runs an agent on this machine: real hardware, a real store, and the network. */
 export async function startDevice(options: DeviceOptions): Promise<Device> {
-  const [connected, turnedAway] = [deferred(), deferred()];
+  const [connected, connectFailed] = [deferred(), deferred()];
   const closing = new AbortController();
   whenAborted(options.signal, () => closing.abort());
   const { signal } = closing;
@@ -98,7 +98,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
   const begin = async (): Promise<Device> => {
     const started = await startWithIdentity({ ...options, signal }, restart);
     void started.connected.then(connected.resolve);
-    void started.turnedAway.then(turnedAway.resolve);
+    void started.connectFailed.then(connectFailed.resolve);
     device.name = started.name;
     return started;
   };
@@ -117,7 +117,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
   const device: Device = {
     name: "",
     connected: connected.promise,
-    turnedAway: turnedAway.promise,
+    connectFailed: connectFailed.promise,
     async close() {
       closing.abort();
       await (await current)?.close();
@@ -130,7 +130,7 @@ export async function startDevice(options: DeviceOptions): Promise<Device> {
 
 /** Starts the agent with one name and key. `onNewIdentity` is called when either must change. */
 function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): Promise<Device> {
-  const { clock, random, logger, upgrades, addresses, outbound } = options;
+  const { clock, random, logger, upgrades } = options;
   const platform: Platform = { clock, random, logger };
   return Cleanup.build(async (cleanup) => {
     await makePrivateDirectory(options.directory);
@@ -170,12 +170,8 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       clockSkewMs,
       redact: (text) => agent?.redact(text) ?? text,
     };
-    const defaultBytes = await defaultStorageBytes(directory);
-    const {
-      cacheBytes = defaultBytes,
-      keepBytes = defaultBytes,
-      queueBytes = defaultBytes,
-    } = options;
+    const budget = await defaultStorageBytes(directory);
+    const { cacheBytes = budget, keepBytes = budget, queueBytes = budget } = options;
     const kept = new KeptResults(join(directory, KEPT_DIRECTORY), keepBytes, logger);
     const capabilities = await openCapabilities(options, {
       uplink,
@@ -223,16 +219,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
 
     const onExpelled = (): void => agent?.stopAll();
     const checkIn = cleanup.add(
-      new CheckIn({
-        ...platform,
-        directory,
-        identity,
-        info,
-        addresses,
-        outbound,
-        onExpelled,
-        onNewIdentity,
-      }),
+      new CheckIn({ ...options, directory, identity, info, onExpelled, onNewIdentity }),
     );
     const callbacks = hasProbes(options)
       ? cleanup.add(await CallbackServer.start(store, logger))
@@ -257,7 +244,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       directory,
       dockerSockets: options.namedDockerSockets,
       env: process.env,
-      patienceMs: CHECK_UP_TIMEOUT_MS,
+      timeoutMs: CHECK_UP_TIMEOUT_MS,
     });
     agent = await startAgent({
       ...platform,
@@ -291,8 +278,8 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
     });
     callbacks?.beginAnswering();
     upgrader?.start();
-    const { connected, turnedAway } = cleanup.add(agent);
-    return { name, connected, turnedAway };
+    const { connected, connectFailed } = cleanup.add(agent);
+    return { name, connected, connectFailed };
   });
 }
 

@@ -3,7 +3,7 @@ import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { Cleanup } from "../../core/platform/cleanup.ts";
 import { exists, makePrivateDirectory } from "../../core/platform/files.ts";
 import { openLevelStore } from "../../core/platform/level-store.ts";
-import { drawingOnReserve, lacksRoom, withSpace } from "../../core/platform/reserved-store.ts";
+import { isOutOfSpace, withReserve, withSpace } from "../../core/platform/reserved-store.ts";
 import { checkFormat } from "../../core/platform/store.ts";
 import { openAuthority, requireKeys } from "../access/authority.ts";
 import { finishRestore } from "../backup/restore.ts";
@@ -11,7 +11,7 @@ import { DiskBackend } from "../blobs/backend.ts";
 import { BlobStore } from "../blobs/blob-store.ts";
 import { DiskBudget } from "../blobs/disk-budget.ts";
 import type { ServerOptions } from "../server-options.ts";
-import { LossGuard } from "../state/commit-check.ts";
+import { CommitCheck } from "../state/commit-check.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
 import { StoreReserve } from "./store-reserve.ts";
 import { SHARED_MARK, type Term } from "./term.ts";
@@ -19,7 +19,7 @@ import { SHARED_MARK, type Term } from "./term.ts";
 /** Opens a fleet that is stored in one data directory. */
 export function openLocalTerm(options: ServerOptions): Promise<Term> {
   return open(options).catch((error: unknown) => {
-    if (!lacksRoom(error)) throw error;
+    if (!isOutOfSpace(error)) throw error;
     throw new DunlinError(
       "ServiceUnavailable",
       `The disk that holds ${options.directory} is full, and no reserve is left`,
@@ -44,10 +44,10 @@ function open(options: ServerOptions): Promise<Term> {
     const reserve = cleanup.add(await StoreReserve.of(directory, options));
     const freeSome = (): Promise<boolean> => reserve.freeSome();
     const level = await withSpace(freeSome, () => openLevelStore(path));
-    const store = cleanup.add(drawingOnReserve(level, freeSome));
+    const store = cleanup.add(withReserve(level, freeSome));
     await checkFormat(store, FORMAT_VERSION);
-    const lossGuard = cleanup.add(new LossGuard(path, store, clock));
-    await lossGuard.check({ acceptsLoss: acceptLoss });
+    const commitCheck = cleanup.add(new CommitCheck(path, store, clock));
+    await commitCheck.check({ acceptsLoss: acceptLoss });
     if ((await store.list({ prefix: keys.node(), limit: 1 })).length > 0)
       await requireKeys(directory);
     const authority = await withSpace(freeSome, () =>
@@ -61,7 +61,7 @@ function open(options: ServerOptions): Promise<Term> {
       authority,
       budget,
       blobs,
-      onCommit: () => lossGuard.onCommit(),
+      onCommit: () => commitCheck.onCommit(),
     };
   });
 }

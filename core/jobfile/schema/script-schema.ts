@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { formatBytes, MiB, parseBytes } from "../../base/units.ts";
 import type { ScriptParams } from "../../model/task/engines/script.ts";
 import type { Task } from "../../model/task/task.ts";
-import { complain, fields, list, text } from "./fields.ts";
+import { addProblem, fields, list, text } from "./fields.ts";
 import { moduleRefSchema } from "./spec-schema.ts";
 import { checkWasm } from "./wasm-schema.ts";
 
@@ -28,7 +28,7 @@ export function withOneScript<Params extends ScriptParams>(
   // A stored job has the File that was made from its Code. Its Code may have been edited since.
   if (Code !== undefined && typeof File !== "string") return { ...params, File: undefined };
   if (Code === undefined && File !== undefined) return params;
-  return complain(
+  return addProblem(
     context,
     "needs exactly one of File and Code",
     "Name the script's file as File, or write the script itself as Code.",
@@ -39,7 +39,7 @@ export function withOneScript<Params extends ScriptParams>(
 export function checkScript(task: Task, context: z.RefinementCtx, bytesMin: number): void {
   if (parseBytes(task.Resources.Memory) >= bytesMin) checkWasm(task, context);
   else
-    complain(
+    addProblem(
       context,
       `a ${task.Engine.Type} task needs at least ${formatBytes(bytesMin)}`,
       "Write the size with its unit, like 128MiB.",

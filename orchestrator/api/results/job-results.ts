@@ -10,12 +10,12 @@ export interface StoredResult {
   execution: Execution;
   /** When the run was due if a trigger fired it, and otherwise when it was placed. */
   atMs: number;
-  /** Puts a job's results in order, and stays the same while others come and go. */
+  /** The sort key, which does not change when other results are added or removed. */
   key: string;
 }
 
 export interface ResultSelection {
-  /** Of every version of the job, rather than of the given one. */
+  /** Selects every version of the job, and not only the given one. */
   allVersions: boolean;
   sinceMs: number;
   untilMs: number;
@@ -25,7 +25,7 @@ export interface ResultSelection {
 
 type Sources = Pick<Services, "records" | "undownloaded">;
 
-/** A job's results: those of a trigger's runs by time, and any others by partition and node. */
+/** Lists a job's results. A trigger's results are sorted by time, and others by partition and node. */
 export async function resultsOf(
   sources: Sources,
   job: Job,
@@ -36,10 +36,10 @@ export async function resultsOf(
   const isWanted = ({ version }: Job): boolean => allVersions || version === job.version;
   const isInRange = (atMs: number): boolean => atMs >= sinceMs && atMs < untilMs;
   const found = new Map<string, StoredResult>();
-  const add = async (version: Job, slotMs?: number): Promise<void> => {
+  const add = async (version: Job, scheduledMs?: number): Promise<void> => {
     for (const execution of await publishedBy(sources, version)) {
       const { id, nodeId, partition, createdAtMs } = execution;
-      const atMs = slotMs ?? execution.slotMs ?? createdAtMs;
+      const atMs = scheduledMs ?? execution.slotMs ?? createdAtMs;
       if (!isInRange(atMs) || (nodeIds.length > 0 && !nodeIds.includes(nodeId))) continue;
       const time = sortable(job.spec.Trigger ? atMs : 0);
       // A space sorts before every character of a name.
@@ -50,18 +50,18 @@ export async function resultsOf(
 
   for (const version of versions.filter(isWanted)) await add(version);
   const firesJobs = versions.some(({ spec }) => spec.Trigger && spec.Type !== "daemon");
-  for (const run of firesJobs ? await records.jobsFiredBy(job) : []) {
-    const slotMs = Date.parse(run.spec.Tasks[0].Env.TRIGGER_TIME ?? "") || run.createdAtMs;
+  for (const run of firesJobs ? await records.childrenOf(job) : []) {
+    const scheduledMs = Date.parse(run.spec.Tasks[0].Env.TRIGGER_TIME ?? "") || run.createdAtMs;
     const parent = versions.findLast((each) => each.submittedSequence < run.createdSequence);
-    if (!isInRange(slotMs) || !(parent ? isWanted(parent) : allVersions)) continue;
-    for (const version of await records.versions(run)) await add(version, slotMs);
+    if (!isInRange(scheduledMs) || !(parent ? isWanted(parent) : allVersions)) continue;
+    for (const version of await records.versions(run)) await add(version, scheduledMs);
   }
   return [...found.values()].sort((a, b) => (a.key < b.key ? -1 : 1));
 }
 
 async function publishedBy({ records, undownloaded }: Sources, job: Job): Promise<Execution[]> {
   const all = await undownloaded.withResults(await records.executionsOf(job));
-  // A try that does not count may still hold the only copy of the files that it deleted.
+  // An attempt that does not count may still hold the only copy of the files that it deleted.
   const needsAll = job.spec.Trigger || job.spec.Tasks.some(deletesInputs);
   return (needsAll ? all : countedRuns(job.spec, all)).filter(({ published }) => published);
 }

@@ -1,4 +1,4 @@
-import { slotAfter } from "../../../core/model/cron.ts";
+import { scheduledAfter } from "../../../core/model/cron.ts";
 import { isPlaced } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../core/model/job-spec.ts";
@@ -6,7 +6,7 @@ import { isCron, NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model
 import type { Disconnections } from "../../fleet/disconnections.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
 
-/** By node. With `contacts`, a node that was away when the orchestrator started keeps its counts. */
+/** A trigger's counters by node. `disconnections` supplies them for nodes that are offline since startup. */
 export function triggerStatsOf(
   state: Snapshot,
   { id, spec, cron, state: jobState }: Job,
@@ -14,7 +14,7 @@ export function triggerStatsOf(
   disconnections?: Disconnections,
 ): Map<string, TriggerStats> {
   if (isFiredCentrally(spec) && isCron(spec.Trigger)) {
-    const nextRunAtMs = hasEnded(jobState) ? undefined : slotAfter(spec.Trigger, wallMs);
+    const nextRunAtMs = hasEnded(jobState) ? undefined : scheduledAfter(spec.Trigger, wallMs);
     return new Map([["", { ...(cron?.tally ?? NO_TRIGGER_STATS), nextRunAtMs }]]);
   }
   const triggerStatsOn = (nodeId: string): TriggerStats | undefined => {

@@ -1,10 +1,14 @@
 import { isClockPlausible } from "../../../core/base/plausible-time.ts";
-import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueSlots, slotAfter } from "../../../core/model/cron.ts";
-import type { CronState, Job } from "../../../core/model/job.ts";
-import { REPLACED_BY } from "../../../core/model/job.ts";
+import {
+  CLOCK_CHECK_MS,
+  CLOCK_NOT_SET,
+  dueTimes,
+  scheduledAfter,
+} from "../../../core/model/cron.ts";
+import { type CronState, type Job, REPLACED_BY } from "../../../core/model/job.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import {
-  admitSlots,
+  admitDueTimes,
   type CronTrigger,
   NO_TRIGGER_STATS,
   withDrops,
@@ -21,8 +25,8 @@ export const cron: Reconciler = {
 
   onChildEnded(draft, parent, { state, message, spec }) {
     if (!parent.cron || state !== "Failed") return;
-    const tally = withFailure(parent.cron.tally, draft.now.wallMs, `${spec.Name}: ${message}`);
-    draft.amendJob(parent, { cron: { ...parent.cron, tally } });
+    const stats = withFailure(parent.cron.tally, draft.now.wallMs, `${spec.Name}: ${message}`);
+    draft.amendJob(parent, { cron: { ...parent.cron, tally: stats } });
   },
 };
 
@@ -47,32 +51,35 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
     runIds: [],
     tally: NO_TRIGGER_STATS,
   };
-  const { due, lastSlotMs } = dueSlots(trigger, before.lastSlotMs, wallMs);
+  const { due, lastSlotMs } = dueTimes(trigger, before.lastSlotMs, wallMs);
   const live = before.runIds.filter((id) => draft.liveJob(id));
   const isBusy = live.length >= trigger.Concurrency;
-  const { waiting, dropped } = admitSlots(trigger, { waiting: before.waitingSlots, due, isBusy });
+  const { waiting, dropped } = admitDueTimes(trigger, {
+    waiting: before.waitingSlots,
+    due,
+    isBusy,
+  });
   if (isBusy && due.length > 0 && trigger.Overlap === "Replace")
     for (const jobId of live.splice(0, 1))
       stopJob(draft, { jobId, reason: `${REPLACED_BY} the next run` });
-  const room = Math.max(0, trigger.Concurrency - live.length);
-  const fired = waiting.slice(0, room).map((slotMs) => submitRun(draft, job, slotMs));
+  const startCount = Math.max(0, trigger.Concurrency - live.length);
+  const fired = waiting.slice(0, startCount).map((atMs) => submitRun(draft, job, atMs));
 
   if (!job.cron || lastSlotMs !== before.lastSlotMs || fired.length > 0) {
-    const { tally } = before;
+    const stats = before.tally;
     const after: CronState = {
       lastSlotMs,
-      waitingSlots: waiting.slice(room),
+      waitingSlots: waiting.slice(startCount),
       runIds: [...live, ...fired],
       tally: {
-        ...withDrops(tally, wallMs, dropped),
-        runs: tally.runs + fired.length,
-
-        lastRunAtMs: fired.length > 0 ? wallMs : tally.lastRunAtMs,
+        ...withDrops(stats, wallMs, dropped),
+        runs: stats.runs + fired.length,
+        lastRunAtMs: fired.length > 0 ? wallMs : stats.lastRunAtMs,
       },
     };
     draft.amendJob(job, { cron: after });
   }
-  const nextMs = slotAfter(trigger, Math.max(lastSlotMs, wallMs));
+  const nextMs = scheduledAfter(trigger, Math.max(lastSlotMs, wallMs));
   wait(
     `Running at ${trigger.Cron}, ${trigger.TimeZone}`,
     (nextMs ?? Number.POSITIVE_INFINITY) - wallMs,

@@ -4,7 +4,7 @@ import { needsOf } from "../../../core/model/fit.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
-import { PROSPECTS } from "../../../core/model/node.ts";
+import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Answer } from "../../../core/model/report.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { rankNodes } from "../feasibility/filter-and-rank.ts";
@@ -15,7 +15,7 @@ import { dependsOnData } from "../placement/offers.ts";
 import { placePartitions } from "../placement/placement.ts";
 import { conductAuctions } from "../placement/run-auctions.ts";
 import { Draft } from "../plan/draft.ts";
-import type { Cause, Moment } from "../plan/evaluation.ts";
+import type { CauseOf, Moment } from "../plan/evaluation.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
 import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
 
@@ -24,7 +24,7 @@ const EVALUATION_ID = "00000000";
 /** What would become of a job on one node. */
 export interface Prospect {
   NodeID: string;
-  State: (typeof PROSPECTS)[number];
+  State: (typeof DRY_RUN_OUTCOMES)[number];
   /** A phrase that follows the node's name. */
   Reason: string;
   Partitions: number[];
@@ -32,7 +32,7 @@ export interface Prospect {
   FetchBytes?: number;
 }
 
-type Submitted = Extract<Cause, { type: "job-submitted" }>;
+type Submitted = CauseOf<"job-submitted">;
 type Bid = Exclude<Answer, { type: "declined" }>;
 type Refusal = { nodeId: string; reason: string; final: boolean };
 
@@ -78,7 +78,7 @@ export class DryRun {
         rows.push(refusalRow({ nodeId, reason, final: !temporary }));
       }
     }
-    const rank = ({ State }: Prospect): number => PROSPECTS.indexOf(State);
+    const rank = ({ State }: Prospect): number => DRY_RUN_OUTCOMES.indexOf(State);
     return [...rows, ...bidderRows(this.#job, bids, this.#place(bids))].sort(
       (a, b) => rank(a) - rank(b) || (a.NodeID < b.NodeID ? -1 : 1),
     );
@@ -136,18 +136,18 @@ function candidates(draft: Draft, job: Job): Outcome {
 
 /** Only the nodes that the gang would be placed on are asked. */
 function gangCandidates(draft: Draft, job: Job): Outcome {
-  const { placement, surveys } = placeGang(draft, job);
+  const { placement, rankings } = placeGang(draft, job);
   const partitions = byNode(placement?.allocations ?? []);
-  const rankings = [...surveys.values()];
-  const feasible = new Set(rankings.flatMap(({ ranked }) => ranked.map(({ node }) => node.id)));
+  const roles = [...rankings.values()];
+  const feasible = new Set(roles.flatMap(({ ranked }) => ranked.map(({ node }) => node.id)));
   const obstacleOn = new Map(
-    rankings.flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
+    roles.flatMap(({ obstacles }) => obstacles.map((each) => [each.nodeId, each])),
   );
   const unused = placement
     ? { reason: "is not needed", final: false }
     : {
         reason: "has capacity, but not for the whole gang",
-        final: whyUnplaced(draft, job, surveys).final,
+        final: whyUnplaced(draft, job, rankings).final,
       };
   const refusals = draft.snapshot
     .nodeIds()

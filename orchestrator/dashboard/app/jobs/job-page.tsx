@@ -4,7 +4,7 @@ import type { JobView } from "../../../../core/api/replies/index.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { queueOf } from "../../../../core/model/queue.ts";
-import { isDocker } from "../../../../core/model/task/task.ts";
+import { imageOf } from "../../../../core/model/task/engines/engines.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
 import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
@@ -48,13 +48,13 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
   const { job, isLatest, versions, executions, rollout, trigger } = details;
   const { StateType, Message, Details } = job.State;
   const reverted = versions.find(({ Version }) => Version === job.Version)?.Reverted;
-  // A gang's members say where it runs, but not who turned it down.
+  // A gang's member list shows where it runs, but not which nodes declined it.
   const hasRefusals = details.outcomes.Summary.some(
     ({ State }) => State === "Skipped" || State === "Waiting",
   );
   const runsItself = !isFiredCentrally(job);
-  // The rollout's card, the trigger's card or the notice of the revert says the same.
-  const isSaidBelow =
+  // The message is hidden if the rollout card, the trigger card or the revert notice repeats it.
+  const isShownBelow =
     StateType === "Running" && (job.Rollout || !runsItself || Message === `Running. ${reverted}`);
 
   return (
@@ -96,7 +96,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           <a href={jobPath(job.ID)}>See the latest</a>
         </Notice>
       )}
-      {Message !== StateType && StateType !== "Completed" && !isSaidBelow && (
+      {Message !== StateType && StateType !== "Completed" && !isShownBelow && (
         <Notice tone={toneOf(StateType)} title={Message} hint={Details?.Hint} />
       )}
       {reverted && <Notice tone="warn" title={reverted} />}
@@ -129,7 +129,7 @@ function taskFacts({
   Count,
 }: JobView): Record<string, ComponentChildren> {
   return {
-    Engine: isDocker(Engine) ? `docker, ${Engine.Params.Image}` : Engine.Type,
+    Engine: [Engine.Type, imageOf(Engine)].filter(Boolean).join(", "),
     Count: Count !== 1 && Count,
     Reserves: `${Resources.CPU} CPU, ${Resources.Memory}`,
     Network: [Network.Type, ...Network.Domains].join(", "),
