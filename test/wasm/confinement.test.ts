@@ -59,7 +59,7 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
       test("sees its mounts and nothing else", async () => {
         expect(
           await shell(site(), "ls .", "ls ro", "cat ro/data", "cat rw/../ro/sub/../data"),
-        ).toBe("ro rw\ndata sub\ndata\ndata\n");
+        ).toBe("ro rw tmp\ndata sub\ndata\ndata\n");
       });
 
       test("can't leave by .. or by an absolute path", async () => {

@@ -8,7 +8,7 @@ import {
 } from "../../../core/model/task/task.ts";
 import type { EngineRun, Mount } from "../engine.ts";
 import { type OpenPort, portVariables } from "../ports.ts";
-import type { ModuleRequest, RunRequest } from "./runner-protocol.ts";
+import { type ModuleRequest, type RunRequest, TMP_PATH } from "./runner-protocol.ts";
 
 /** The part of a request that depends on the task's engine. */
 type Program = Pick<RunRequest, "entry" | "args"> & Partial<RunRequest>;
@@ -27,6 +27,13 @@ export const RUNNER_ENGINES: string[] = Object.keys(PROGRAMS);
 export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
   const { task, env, mounts } = run;
   const program = (PROGRAMS[task.Engine.Type] ?? moduleProgram)(run);
+  const allMounts = [
+    ...mounts,
+    ...resultsByName(task.ResultPaths, mounts),
+    ...(program.mounts ?? []),
+  ];
+  // A module whose root is a mount sees that directory as it is, with any `tmp` of its own.
+  const takenPaths = task.Engine.Type === "wasm" ? [TMP_PATH, "/"] : [TMP_PATH];
   return {
     imports: [],
     importable: [],
@@ -34,7 +41,8 @@ export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
     ...program,
     env: { ...program.env, ...env, ...portVariables(ports) },
     hasPorts: ports.length > 0,
-    mounts: [...mounts, ...resultsByName(task.ResultPaths, mounts), ...(program.mounts ?? [])],
+    mounts: allMounts,
+    hasTmp: !allMounts.some(({ guestPath }) => takenPaths.includes(guestPath)),
     memoryBytesMax: demandOf(task).Memory,
     diskBytesMax: diskBytesMax(task),
   };

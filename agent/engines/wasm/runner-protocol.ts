@@ -30,6 +30,8 @@ export const INVALID_COMPONENT_EXIT_CODE = 65;
 /** The agent holds a request's body in memory, since a redirect may need it again. */
 export const REQUEST_BODY_BYTES_MAX = 32 * MiB;
 
+export const TMP_PATH = "/tmp";
+
 export interface Message<Head> {
   head: Head;
   bytes?: Uint8Array;
@@ -90,6 +92,8 @@ export type HostCall =
   | { op: "put"; handle: number; meta?: ItemMeta; isLast?: boolean }
   | { op: "wait"; waits: Wait[]; ms?: number }
   | { op: "close"; handle: number }
+  /** Creates the directory behind the guest's `/tmp`, which the agent removes after the run. */
+  | { op: "createTmp" }
   /** Without the component's bytes, this call only checks the cache. */
   | { op: "transpile"; digest: string };
 
@@ -149,6 +153,8 @@ export interface RunRequest {
   args: string[];
   env: Record<string, string>;
   mounts: Mount[];
+  /** The guest has a private `/tmp` beside its mounts. */
+  hasTmp?: boolean;
   hasPorts: boolean;
   memoryBytesMax: number;
   diskBytesMax: number;

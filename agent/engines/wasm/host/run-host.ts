@@ -1,5 +1,6 @@
 import { Cleanup } from "../../../../core/platform/cleanup.ts";
 import type { Clock } from "../../../../core/platform/clock.ts";
+import { removeTree } from "../../../disk/workspace.ts";
 import type { EngineRun } from "../../engine.ts";
 import { endpointsOf, type OpenPort } from "../../ports.ts";
 import type { ChannelSpec, HostCall, HostReply, Message } from "../runner-protocol.ts";
@@ -10,7 +11,7 @@ import { connect, datagrams, listen, lookUp } from "./sockets.ts";
 import type { Transpiler } from "./transpiler.ts";
 
 export interface RunHostOptions {
-  run: Pick<EngineRun, "gate" | "announce" | "signal">;
+  run: Pick<EngineRun, "gate" | "announce" | "workspace" | "signal">;
   ports: OpenPort[];
   clock: Clock;
   transpiler: Transpiler;
@@ -51,6 +52,12 @@ export class RunHost {
         case "close":
           channels.close(call.handle);
           return { head: {} };
+        case "createTmp": {
+          const path = run.workspace.newDirectory();
+          // What can't be removed now is removed with the workspace.
+          this.#cleanup.add({ close: () => removeTree(path).catch(() => {}) });
+          return { head: { path } };
+        }
         case "transpile": {
           const work = {
             ...call,

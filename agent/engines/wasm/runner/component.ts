@@ -32,6 +32,7 @@ export async function runComponent(component: Component, session: Session): Prom
   const [command, handler] = [COMMAND, HANDLER].map((prefix) =>
     component.exports.find((name) => name.startsWith(prefix)),
   );
+  if (usesPaths(component)) session.wasi.preopenRoot();
   // A component that exports both runs as a command if it has arguments, since handlers take none.
   if (handler && hasPorts && !(command && args.length > 0))
     return serve(() => instantiate(component, handler, session), session);
@@ -73,7 +74,7 @@ function instantiate(component: Component, entry: string, session: Session): Ins
   const memories = new Memories([...component.modules.values()], request.memoryBytesMax);
   const exports = component.instantiate(
     (name) => component.modules.get(name),
-    importsFor(wasi.guest, request),
+    importsFor(wasi, request),
     (compiled, imports) => {
       const own = { [OWN_MEMORIES]: memories.create(compiled) };
       const instance = new WebAssembly.Instance(compiled.module, { ...imports, ...own });
@@ -88,6 +89,13 @@ function instantiate(component: Component, entry: string, session: Session): Ins
       (exports._util as Pick<Instance, "stop">).stop();
     },
   };
+}
+
+/** Each method of `wasi:filesystem` that takes a path has a name that ends in `-at`. */
+function usesPaths({ modules }: Component): boolean {
+  return [...modules.values()].some(({ imports }) =>
+    imports.some(({ name }) => /^\[method]descriptor\..*-at$/.test(name)),
+  );
 }
 
 function noEntry({ exports }: Component, isHandler: boolean): RunError {

@@ -7,6 +7,7 @@ import type { EngineRun, Exit } from "../../engine.ts";
 import { TABLE_ENTRIES_MAX } from "../binary/confine.ts";
 import { GROW_RESULT_EXPORTS } from "../binary/watch-growth.ts";
 import type { Message, RunRequest, RunResult } from "../runner-protocol.ts";
+import { callHost } from "../to-host/stdio.ts";
 import { GuestExit } from "../wasip1/abi.ts";
 import { Wasi } from "../wasip1/wasi.ts";
 import { Linker } from "./linker.ts";
@@ -22,7 +23,12 @@ export async function execute(
 ): Promise<RunResult> {
   let wasi: Wasi;
   try {
-    wasi = new Wasi({ ...request, stdin, write });
+    wasi = new Wasi({
+      ...request,
+      stdin,
+      write,
+      createTmp: request.hasTmp ? createTmp : undefined,
+    });
   } catch (error) {
     if (error instanceof RunError) return { failure: error.failure, reusable: true };
     const message = `An input can't be mounted: ${messageOf(error)}`;
@@ -55,6 +61,10 @@ export async function execute(
     isTasksFault(ending)
   );
   return { ...outcomeOf(ending, refusedGrowth([...instances], request)), reusable: !mayHaveLeaked };
+}
+
+function createTmp(): string {
+  return callHost({ op: "createTmp" }).head.path ?? "";
 }
 
 async function runEntry(session: Session): Promise<void> {

@@ -2,6 +2,7 @@ import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { RunError } from "../../../../core/base/failure.ts";
 import type { Mount } from "../../engine.ts";
+import { TMP_PATH } from "../runner-protocol.ts";
 import { WasiError } from "./abi.ts";
 import { HostDirectory, lookUp } from "./host-files.ts";
 
@@ -20,6 +21,8 @@ export interface Volume {
 export interface MountPoint {
   inode: number;
   volume?: Volume;
+  /** Opens `volume` when a path first names this point. Until then it is an empty directory. */
+  openVolume?(): Volume;
   children: Map<string, MountPoint>;
 }
 
@@ -49,20 +52,26 @@ export class FileSystem {
   readonly root: Directory;
   readonly #anchors: HostDirectory[] = [];
 
-  constructor(mounts: readonly Mount[]) {
+  /** `createTmp` returns a new directory for `/tmp`. A run that never uses it writes nothing to disk. */
+  constructor(mounts: readonly Mount[], createTmp?: () => string) {
     let inodes = 0;
     const newPoint = (): MountPoint => ({ inode: ++inodes, children: new Map() });
     const top = newPoint();
-    try {
-      for (const mount of mounts) {
-        let point = top;
-        for (const name of mount.guestPath.split("/").filter((part) => part !== "")) {
-          const child = point.children.get(name) ?? newPoint();
-          point.children.set(name, child);
-          point = child;
-        }
-        point.volume = this.#openVolume(mount);
+    const pointAt = (guestPath: string): MountPoint => {
+      let point = top;
+      for (const name of guestPath.split("/").filter((part) => part !== "")) {
+        const child = point.children.get(name) ?? newPoint();
+        point.children.set(name, child);
+        point = child;
       }
+      return point;
+    };
+    if (createTmp) {
+      pointAt(TMP_PATH).openVolume = () =>
+        this.#openVolume({ guestPath: TMP_PATH, hostPath: createTmp(), writable: true });
+    }
+    try {
+      for (const mount of mounts) pointAt(mount.guestPath).volume = this.#openVolume(mount);
       this.root = this.open({
         volume: top.volume,
         hostPath: top.volume?.rootPath,
@@ -141,7 +150,10 @@ export class FileSystem {
         left.host?.close();
         continue;
       }
-      const place = childOf(entered.at(-1) ?? start, name);
+      const directory = entered.at(-1) ?? start;
+      const point = directory.point?.children.get(name);
+      if (point) point.volume ??= point.openVolume?.();
+      const place = childOf(directory, name);
       const isLast = ahead.length === 0;
       if (isLast && !followLast) return place;
 

@@ -5,7 +5,7 @@ import type { RunRequest } from "../runner-protocol.ts";
 import { ALL_RIGHTS, DIRECTORY_RIGHTS, errnoOf, GuestExit, RIGHT } from "./abi.ts";
 import type { Call, Guest } from "./call.ts";
 import { Clocks } from "./clocks.ts";
-import { Descriptors } from "./descriptors.ts";
+import { type Descriptor, Descriptors } from "./descriptors.ts";
 import { DiskQuota, fatalIfDiskFull } from "./disk-quota.ts";
 import { fdCalls } from "./fd-calls.ts";
 import { FileSystem } from "./file-system.ts";
@@ -26,7 +26,7 @@ const CALLS = new Map<string, Call>(
 );
 
 export type WasiOptions = Pick<RunRequest, "args" | "env" | "mounts" | "diskBytesMax"> &
-  Pick<EngineRun, "stdin" | "write">;
+  Pick<EngineRun, "stdin" | "write"> & { createTmp?(): string };
 export type HostFunction = (...args: (number | bigint)[]) => number;
 
 /** One run's files and streams, and the calls of WASI preview 1 on them. */
@@ -35,27 +35,15 @@ export class Wasi {
   /** Set once the guest has exited or exceeded a limit. Every later call throws it again. */
   ending: GuestExit | RunError | undefined;
   readonly guest: Guest;
+  #hasRoot = false;
 
-  constructor({ args, env, mounts, diskBytesMax, stdin, write }: WasiOptions) {
-    this.files = new FileSystem(mounts);
+  constructor({ args, env, mounts, diskBytesMax, stdin, write, createTmp }: WasiOptions) {
+    this.files = new FileSystem(mounts, createTmp);
     const descriptors = new Descriptors();
-    const granting = (base: number, inheriting = 0) => ({
-      flags: 0,
-      rights: { base, inheriting },
-      dropped: { base: 0, inheriting: 0 },
-    });
     const streamRights = RIGHT.stat | RIGHT.setFlags | RIGHT.poll;
     descriptors.add({ kind: "stdin", ...granting(streamRights | RIGHT.read) });
     descriptors.add({ kind: "output", stream: STDOUT, ...granting(streamRights | RIGHT.write) });
     descriptors.add({ kind: "output", stream: STDERR, ...granting(streamRights | RIGHT.write) });
-    if (mounts.length > 0) {
-      descriptors.add({
-        kind: "directory",
-        directory: this.files.root,
-        preopenedAs: "/",
-        ...granting(DIRECTORY_RIGHTS, ALL_RIGHTS),
-      });
-    }
 
     const terminated = (text: string): Uint8Array => Buffer.from(`${text}\0`);
     this.guest = {
@@ -70,6 +58,26 @@ export class Wasi {
       stdin: new Stdin(stdin),
       write,
     };
+    if (mounts.length > 0) this.preopenRoot();
+  }
+
+  get hasRoot(): boolean {
+    return this.#hasRoot;
+  }
+
+  /**
+   * Gives the guest {@link ROOT_FD}. A guest without mounts gets it only if it can use a path,
+   * because wasi-testsuite expects such a program to find that descriptor closed.
+   */
+  preopenRoot(): void {
+    if (this.#hasRoot) return;
+    this.#hasRoot = true;
+    this.guest.descriptors.add({
+      kind: "directory",
+      directory: this.files.root,
+      preopenedAs: "/",
+      ...granting(DIRECTORY_RIGHTS, ALL_RIGHTS),
+    });
   }
 
   /** Returns the named import for one module, or `undefined` if WASI has no such call. */
@@ -78,6 +86,7 @@ export class Wasi {
       | ((guest: Guest, memory: GuestMemory, ...args: (number | bigint)[]) => void)
       | undefined;
     if (!call) return undefined;
+    if (name in pathCalls) this.preopenRoot();
     let memory: GuestMemory | undefined;
     return (...args) => {
       if (this.ending) throw this.ending;
@@ -101,6 +110,10 @@ export class Wasi {
     this.guest.descriptors.closeAll();
     this.files.close();
   }
+}
+
+function granting(base: number, inheriting = 0): Pick<Descriptor, "flags" | "rights" | "dropped"> {
+  return { flags: 0, rights: { base, inheriting }, dropped: { base: 0, inheriting: 0 } };
 }
 
 function unsigned(value: number | bigint): number | bigint {

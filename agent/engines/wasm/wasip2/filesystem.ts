@@ -26,10 +26,10 @@ interface PathFlags {
 }
 
 /** Implements `wasi:filesystem` with the same operations that confine a core module. */
-export function filesystemImports(guest: Guest, hasMounts: boolean): Record<string, object> {
+export function filesystemImports(guest: Guest, hasRoot: boolean): Record<string, object> {
   return {
     "wasi:filesystem/preopens": {
-      getDirectories: () => (hasMounts ? [[new Descriptor(guest, ROOT_FD), "/"]] : []),
+      getDirectories: () => (hasRoot ? [[new Descriptor(guest, ROOT_FD), "/"]] : []),
     },
     "wasi:filesystem/types": {
       Descriptor,

@@ -1,7 +1,7 @@
 import { RunError } from "../../../../core/base/failure.ts";
 import { quote } from "../../../../core/base/messages.ts";
 import type { RunRequest } from "../runner-protocol.ts";
-import type { Guest } from "../wasip1/call.ts";
+import type { Wasi } from "../wasip1/wasi.ts";
 import type { Family } from "./addresses.ts";
 import { filesystemImports } from "./filesystem.ts";
 import { Fields } from "./http-fields.ts";
@@ -58,11 +58,11 @@ const STATIC_INTERFACES = {
 };
 
 /** All of WASI 0.2 for one instance. Reading any other name throws `MissingImport`. */
-export function importsFor(guest: Guest, request: RunRequest): object {
+export function importsFor({ guest, hasRoot }: Wasi, request: RunRequest): object {
   const interfaces = {
     ...STATIC_INTERFACES,
     ...processImports(guest, request),
-    ...filesystemImports(guest, request.mounts.length > 0),
+    ...filesystemImports(guest, hasRoot),
   };
   const guarded = Object.entries(interfaces).map(([name, members]) => [
     name,

@@ -20,6 +20,7 @@ export function runScript(session: Session): never {
     name,
     withModuleFile(entry, mounts, (read) => read()),
   );
+  session.wasi.preopenRoot();
   try {
     const sandbox = new Sandbox(session, {
       ...fileCalls(session.wasi.guest),
