@@ -29,10 +29,14 @@ interface WasmInput extends Loose<Pick<WasmParams, "Entrypoint" | "Parameters">>
   EnvironmentVariables?: Variables;
 }
 
+type ScriptInput = Loose<Pick<WasmParams, "Parameters">> &
+  ({ File: ModuleInput } | { Code: string });
+
 export interface TaskInput extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Timeouts">> {
   Name: string;
   Engine:
     | { Type: "wasm"; Params: WasmInput }
+    | { Type: "javascript" | "python"; Params: ScriptInput }
     | { Type: "docker"; Params: With<DockerParams, "Image"> };
   Env?: Variables;
   Meta?: Variables;

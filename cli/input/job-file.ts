@@ -4,9 +4,15 @@ import { quote } from "../../core/base/messages.ts";
 import { DocumentError, type Path, type Problem } from "../../core/base/problems.ts";
 import { Document } from "../../core/jobfile/document.ts";
 import { readSubmission, type Submission } from "../../core/jobfile/schema/job-schema.ts";
-import { READY_MADE_MODULES, READY_MADE_PREFIX, uploadsNamedBy } from "../../core/model/uploads.ts";
+import {
+  programsOf,
+  READY_MADE_MODULES,
+  READY_MADE_PREFIX,
+  uploadsNamedBy,
+} from "../../core/model/uploads.ts";
 import { printWarnings } from "../terminal/print.ts";
 import { JobTemplate } from "./job-template.ts";
+import { bundled } from "./scripts.ts";
 import { parseVariables, selectEnvironment, type TemplateFlags } from "./template-variables.ts";
 import { readUserFile } from "./user-files.ts";
 
@@ -61,6 +67,10 @@ async function jobIn(document: Document, directory: string): Promise<JobInFile> 
     }
   }
   if (problems.length > 0) document.refuse(new DocumentError(problems));
+  for (const name of programsOf(submission.spec)) {
+    const bytes = uploads.get(name);
+    if (bytes) uploads.set(name, await bundled(resolve(directory, name), bytes));
+  }
   return { ...submission, document, text: JSON.stringify(document.value), uploads };
 }
 

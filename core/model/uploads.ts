@@ -1,8 +1,8 @@
 import { DunlinError } from "../base/errors.ts";
 import { formatBytes, MiB } from "../base/units.ts";
 import type { JobSpec } from "./job-spec.ts";
-import { descriptorOf } from "./task/engines/engines.ts";
-import { isInline, sourcesOf, type Task } from "./task/task.ts";
+import { descriptorOf, modulesOf } from "./task/engines/engines.ts";
+import { isInline, type Spec, sourcesOf, type Task } from "./task/task.ts";
 
 /** The limit for a job and its files together. */
 export const UPLOAD_BYTES_MAX = 64 * MiB;
@@ -29,8 +29,21 @@ export function withUploadedModules(spec: JobSpec): JobSpec {
 
 /** The names of the files that must be sent along with a job. */
 export function uploadsNamedBy(spec: JobSpec): string[] {
-  const sources = withUploadedModules(spec).Tasks.flatMap(sourcesOf).filter(isInline);
-  const files = sources.flatMap(({ Params }) => ("File" in Params ? [Params.File] : []));
+  return uploadsAmong(withUploadedModules(spec).Tasks.flatMap(sourcesOf));
+}
+
+/** The uploads that hold the tasks' code, and not their inputs. */
+export function programsOf(spec: JobSpec): string[] {
+  const modules = withUploadedModules(spec).Tasks.flatMap(({ Engine }) => modulesOf(Engine));
+  return uploadsAmong(
+    modules.flatMap((module) => (typeof module === "string" ? [] : module.Source)),
+  );
+}
+
+function uploadsAmong(sources: Spec[]): string[] {
+  const files = sources
+    .filter(isInline)
+    .flatMap(({ Params }) => ("File" in Params ? [Params.File] : []));
   return [...new Set(files)].filter((file) => !file.startsWith(READY_MADE_PREFIX));
 }
 

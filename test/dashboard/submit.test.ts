@@ -42,6 +42,29 @@ describe.runIf(hasChromium())("submitting in a browser", () => {
     expect(await page.getByRole("textbox").inputValue()).toContain("search-logs");
   });
 
+  test("a script runs from a dropped file or from the editor, and its mistakes show", async () => {
+    const page = await open(await clusterOf({ pi: {} }), "/submit");
+    const editor = page.getByRole("textbox");
+    const submits = async (printed) => {
+      await button(page, "Submit").click();
+      await textOf(page.locator(".log")).toContain(printed);
+    };
+    await drop(page, "sum.ts", Buffer.from("const n: number = 40 + 2; console.log('is', n)"));
+    await submits("is 42");
+    await button(page, "Edit").click();
+    await expect.poll(() => editor.inputValue()).toContain("sum.ts");
+    await drop(page, "sum.ts", Buffer.from("console.log('is', 43)"));
+    await submits("is 43");
+
+    await page.goto(new URL("/submit", page.url()).href);
+    const job = (code) =>
+      `Type: batch\nTasks:\n  - Name: main\n    Engine: { Type: javascript, Params: { Code: "${code}" } }`;
+    await editor.fill(job("console.log(1 +)"));
+    await textOf(page.getByRole("alert")).toContain('script:1:16: Unexpected ")"');
+    await editor.fill(job("console.log('typed', 1 + 2)"));
+    await submits("typed 3");
+  });
+
   test("a mistake is shown with its line while typing, and the draft outlasts a reload", async () => {
     const page = await open(await clusterOf({}), "/submit");
     const editor = page.getByRole("textbox");

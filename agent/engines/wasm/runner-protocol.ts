@@ -55,6 +55,8 @@ export interface HttpRequest {
   url: string;
   headers: HeaderList;
   followsRedirects: boolean;
+  /** The reply's body arrives without its Content-Encoding, as `fetch` gives it. */
+  decompresses?: boolean;
   /** How long the transfer may stall, if not the default time. */
   stallMs?: number;
 }
@@ -71,6 +73,7 @@ export type ChannelSpec =
 
 export interface ItemMeta {
   status?: number;
+  statusText?: string;
   method?: string;
   target?: string;
   headers?: HeaderList;

@@ -1,8 +1,17 @@
+import { STATUS_CODES } from "node:http";
+import { pipeline, Readable, type Transform } from "node:stream";
+import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
 import { DEFAULT_STALL_MS, type Headers, type Request } from "../../../../core/remote/http.ts";
 import { follow } from "../../../../core/remote/web.ts";
 import type { Gate } from "../../../egress/gate.ts";
 import type { HeaderList, HttpRequest } from "../runner-protocol.ts";
 import { type Item, itemsOf } from "./channels.ts";
+
+const DECOMPRESSORS = new Map<string, () => Transform>([
+  ["gzip", createGunzip],
+  ["deflate", createInflate],
+  ["br", createBrotliDecompress],
+]);
 
 const HOP_HEADER =
   /^(transfer-encoding|connection|keep-alive|upgrade|http2-settings|te|trailer|expect|proxy-.*)$/i;
@@ -25,6 +34,7 @@ export async function* requestHttp(
     url: written,
     headers: given,
     followsRedirects,
+    decompresses,
     stallMs = DEFAULT_STALL_MS,
   }: HttpRequest,
   bytes: Uint8Array,
@@ -52,8 +62,18 @@ export async function* requestHttp(
     stallFactor: stallMs / DEFAULT_STALL_MS,
   };
   const reply = await (followsRedirects ? follow(gate, request) : gate.send(request));
+  const {
+    status,
+    rawHeaders,
+    url: { href: target },
+  } = reply;
   yield {
-    meta: { status: reply.status, target: reply.url.href, headers: endToEnd(reply.rawHeaders) },
+    meta: { status, statusText: STATUS_CODES[status], target, headers: endToEnd(rawHeaders) },
   };
-  yield* itemsOf(reply.body);
+  const encoding = reply.headers["content-encoding"]?.toLowerCase() ?? "";
+  const decompressor = decompresses ? DECOMPRESSORS.get(encoding)?.() : undefined;
+  // The pipeline's errors reach the reader of its last stream.
+  yield* itemsOf(
+    decompressor ? pipeline(Readable.from(reply.body), decompressor, () => {}) : reply.body,
+  );
 }

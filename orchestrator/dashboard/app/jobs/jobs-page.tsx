@@ -101,7 +101,7 @@ export function JobsPage(): JSX.Element {
               <p>
                 <a href="/submit">Submit one</a>, or run a module from a terminal.
               </p>
-              <pre>dunlin run task.wasm --all</pre>
+              <pre>dunlin run script.js --all</pre>
             </Empty>
           )}
         </div>

@@ -1,8 +1,9 @@
 import type { Node } from "yaml";
 import { ARCHIVE_MEDIA_TYPE } from "../../../../core/model/task/data-url.ts";
+import { scriptEngineOf } from "../../../../core/model/task/engines/script.ts";
 import { yaml } from "../state/libraries.ts";
 
-/** A place in a job's text that a chosen file can fill: a module, or an inline input. */
+/** A place in a job's text that a chosen file can fill: a module, a script or an inline input. */
 export interface FileSlot {
   /** Such as "the module" or "/in/rules.yaml". */
   label: string;
@@ -12,7 +13,7 @@ export interface FileSlot {
   stored?: string;
   /** A stored job does not keep its files' names, so these come from the target and the alias. */
   likelyNames: string[];
-  kind: "module" | "archive" | "file";
+  kind: "module" | "script" | "archive" | "file";
   /** The parameters of an inline source, or else the whole reference to a module. */
   node: Node;
   isParams: boolean;
@@ -25,7 +26,11 @@ export function slotsIn(text: string): FileSlot[] {
   return tasks.flatMap((task) => {
     const params = field(field(task, "Engine"), "Params");
     const entry = field(params, "EntryModule");
-    const slots = [
+    // A stored job's File was made from its Code, if it has Code.
+    const file = field(params, "Code") ? undefined : field(params, "File");
+    const script = inlineSlot(file, "the script") ?? referenceSlot(file, "the script");
+    const slots: (FileSlot | undefined)[] = [
+      script && { ...script, kind: "script" },
       inlineSlot(entry, "the module") ?? referenceSlot(entry, "the module"),
       ...itemsOf(field(params, "ImportModules")).map((each, index) => {
         const label = `imported module ${textIn(each, "Alias") ?? index + 1}`;
@@ -44,6 +49,7 @@ export function jobNameIn(text: string): string | undefined {
 }
 
 export function fits(slot: FileSlot, fileName: string): boolean {
+  if (slot.kind === "script") return scriptEngineOf(fileName) !== undefined;
   if (slot.kind === "module") return /\.wasm$/i.test(fileName);
   return slot.kind === "file" || /\.(tgz|gz)$/i.test(fileName);
 }

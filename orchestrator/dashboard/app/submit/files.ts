@@ -1,4 +1,5 @@
 import type { DunlinError } from "../../../../core/base/errors.ts";
+import { scriptEngineOf } from "../../../../core/model/task/engines/script.ts";
 import { checkUploadSize } from "../../../../core/model/uploads.ts";
 import { ApiError } from "../state/api-error.ts";
 import { type Draft, drafts, openDraft, revised, saveDraft } from "../state/draft.ts";
@@ -21,9 +22,9 @@ export async function addFiles(given: File[], shown: Draft): Promise<void> {
   const draft = drafts.value.current ?? shown;
   const added = given.filter((file) => file !== job?.file);
   const kept = draft.files.filter((file) => !given.some(({ name }) => name === file.name));
-  const module = added.find(isModule);
+  const program = added.find((file) => isModule(file) || scriptEngineOf(file.name));
   const isBlank = draft.text === exampleJob() || draft.text.trim() === "";
-  const start = job?.text ?? (module && isBlank ? jobFor(module.name) : draft.text);
+  const start = job?.text ?? (program && isBlank ? jobFor(program.name) : draft.text);
   const text = added.reduce((result, { name }) => withStoredReplaced(result, name), start);
   const files = [...kept, ...added];
   if (job) openDraft(revised(draft, { text, files, isTyped: false }));

@@ -49,7 +49,7 @@ function SubmitForm(): JSX.Element {
     <>
       <Heading
         title="Submit a job"
-        below="Drop a .wasm module or a job file, or write the job here"
+        below="Drop a script, a .wasm module or a job file, or write the job here"
       />
       {!may("submit") && (
         <Notice

@@ -1,3 +1,4 @@
+import { scriptEngineOf } from "../../../../core/model/task/engines/script.ts";
 import { defaultNamespace } from "../state/session.ts";
 
 /** A token that is limited to some namespaces may not submit to the default one. */
@@ -13,7 +14,7 @@ Constraints: [] # such as {Key: site, Operator: "=", Values: [oslo]}
 Tasks:
   - Name: main
     Engine:
-      Type: wasm
+      Type: wasm # or javascript or python, with the script as Code
       Params:
         EntryModule: builtin:grep
         Parameters: [-i, error]
@@ -24,15 +25,17 @@ Tasks:
 `;
 }
 
-export function jobFor(moduleName: string): string {
-  return `Name: ${JSON.stringify(moduleName.replace(/\.wasm$/i, ""))}
+/** A job that runs the script or the module of this name. */
+export function jobFor(fileName: string): string {
+  const engine = scriptEngineOf(fileName);
+  return `Name: ${JSON.stringify(fileName.replace(/\.\w+$/, ""))}
 ${namespaceLine()}Type: batch # or ops, to run it once on every node
 Tasks:
   - Name: main
     Engine:
-      Type: wasm
+      Type: ${engine ?? "wasm"}
       Params:
-        EntryModule: ${JSON.stringify(moduleName)}
+        ${engine ? "File" : "EntryModule"}: ${JSON.stringify(fileName)}
         Parameters: []
     Resources: { CPU: 100m, Memory: 128MiB }
 `;

@@ -17,8 +17,10 @@ export const networkCalls: NetworkCalls = {
       throw new PipeError("limit", `a request's body may have ${REQUEST_BODY_BYTES_MAX} bytes`);
     const head = { method: String(method), url: String(url), headers: headerListOf(headers) };
     checkSize(head);
-    return Pipe.open({ kind: "request", ...head, followsRedirects: follows === true }, body)
-      .readable.handle;
+    return Pipe.open(
+      { kind: "request", ...head, followsRedirects: follows === true, decompresses: true },
+      body,
+    ).readable.handle;
   },
   serve: () => Pipe.open({ kind: "serve" }).readable.handle,
   take(handle, blocks) {

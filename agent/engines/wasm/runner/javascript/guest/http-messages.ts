@@ -1,5 +1,6 @@
 import { AbortSignal } from "./abort.ts";
 import { Buffer, toBuffer, viewOf } from "./buffer.ts";
+import { ReadableStream } from "./readable-stream.ts";
 import { PairCollection, pairsOf, URL, URLSearchParams } from "./url.ts";
 
 type Chunks = AsyncIterable<Uint8Array | string>;
@@ -82,15 +83,29 @@ abstract class Body {
     return this.#isUsed;
   }
 
-  /** The body's chunks, for `for await`. It is not a whole `ReadableStream`. */
-  get body(): AsyncIterable<Uint8Array> | null {
-    return this.#content && { [Symbol.asyncIterator]: () => chunksOf(takeContent(this)) };
+  get body(): ReadableStream | null {
+    if (this.#content === null) return null;
+    if (!(this.#content instanceof ReadableStream))
+      this.#content = ReadableStream.from(chunksOf(this.#content));
+    return this.#content as ReadableStream;
+  }
+
+  /** The body for a clone. A streamed body is read whole once, and both messages keep it. */
+  protected copyContent(): Content | null {
+    if (this.#isUsed) throw new TypeError("Body has already been consumed");
+    const content = this.#content;
+    if (content === null || content instanceof Uint8Array) return content;
+    let whole: Promise<Uint8Array> | undefined;
+    async function* copy(): AsyncGenerator<Uint8Array> {
+      whole ??= join(content);
+      yield await whole;
+    }
+    this.#content = copy();
+    return copy();
   }
 
   async bytes(): Promise<Uint8Array> {
-    const chunks: Uint8Array[] = [];
-    for await (const chunk of chunksOf(takeContent(this))) chunks.push(chunk);
-    return new Uint8Array(Buffer.concat(chunks).buffer);
+    return join(takeContent(this));
   }
 
   async arrayBuffer(): Promise<ArrayBufferLike> {
@@ -115,6 +130,12 @@ function contentOf(body: BodyInit | undefined): [content: Content | null, type?:
     return [toBuffer(String(body)), "application/x-www-form-urlencoded;charset=UTF-8"];
   if (typeof body === "object" && Symbol.asyncIterator in body) return [body];
   return [toBuffer(String(body)), "text/plain;charset=UTF-8"];
+}
+
+async function join(content: Content | null): Promise<Uint8Array> {
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of chunksOf(content)) chunks.push(chunk);
+  return new Uint8Array(Buffer.concat(chunks).buffer);
 }
 
 export async function* chunksOf(content: Content | null): AsyncGenerator<Uint8Array> {
@@ -148,6 +169,11 @@ export class Request extends Body {
     this.signal = init.signal ?? base?.signal ?? new AbortSignal();
     if (body !== undefined && body !== null && !hasBody(this.method))
       throw new TypeError("Request with GET/HEAD method cannot have body.");
+  }
+
+  clone(): Request {
+    const { method, headers, redirect, signal } = this;
+    return new Request(this.url, { method, headers, redirect, signal, body: this.copyContent() });
   }
 }
 
@@ -183,6 +209,11 @@ export class Response extends Body {
 
   static redirect(url: string | URL, status = 302): Response {
     return new Response(null, { status, headers: { location: new URL(url).href } });
+  }
+
+  clone(): Response {
+    const { url, redirected } = this;
+    return Object.assign(new Response(this.copyContent(), this), { url, redirected });
   }
 
   get ok(): boolean {

@@ -9,6 +9,7 @@ import { inspect } from "./inspect.ts";
 import { moduleSource, require, timers } from "./modules.ts";
 import { exit, process } from "./process.ts";
 import { crypto, random } from "./random.ts";
+import { ReadableStream } from "./readable-stream.ts";
 import { type Handler, serve } from "./serve.ts";
 
 /** The bundle's wrapper function has this parameter. */
@@ -29,7 +30,7 @@ Object.assign(globalThis, timers, {
   crypto,
   Buffer,
 });
-Object.assign(globalThis, { fetch, Headers, Request, Response });
+Object.assign(globalThis, { fetch, Headers, ReadableStream, Request, Response });
 Object.assign(globalThis, { performance: { now: () => host.now() } });
 Math.random = random;
 

@@ -1,7 +1,6 @@
 import type { HostReply, ItemMeta } from "../../../runner-protocol.ts";
 import { console } from "./console.ts";
 import { clearTimer, setTimeout, take, whenReady } from "./event-loop.ts";
-import { bodyOf } from "./fetch.ts";
 import { host } from "./host.ts";
 import { chunksOf, hasBody, Request, Response, takeContent } from "./http-messages.ts";
 import { URL } from "./url.ts";
@@ -56,6 +55,15 @@ function requestOf(
   const origin = `http://${/^[\w.:[\]-]+$/.test(authority) ? authority : "localhost"}`;
   const url = target.startsWith("/") ? origin + target : new URL(target, origin);
   return new Request(url, { method, headers, body: hasBody(method) ? bodyOf(handle) : null });
+}
+
+/** The bytes that follow the request's head. */
+async function* bodyOf(handle: number): AsyncGenerator<Uint8Array> {
+  for (;;) {
+    const [, bytes] = await take(handle);
+    if (!bytes) return;
+    yield bytes;
+  }
 }
 
 async function send(handle: number, response: Response): Promise<void> {
