@@ -3,6 +3,7 @@ import { gate } from "../support/api.ts";
 import { clusterOf } from "../support/cluster.ts";
 import { component, hasComponents } from "../support/components.ts";
 import { readingJob, SHELL, wasmJob } from "../support/guests.ts";
+import { fixedPort } from "../support/processes.ts";
 import { webServer } from "../support/servers.ts";
 
 const APP = { Name: "app", Type: "daemon" };
@@ -95,6 +96,25 @@ describe.runIf(hasComponents)("with a health check", () => {
         Network: { Ports: [{ Name: "web", HostNetwork: "127.0.0.1" }] },
       },
     });
+
+  test("a dry run of an update chooses the node whose old copy holds the port", async () => {
+    const { api } = await clusterOf({ a: { network: "all" } });
+    const Static = await fixedPort();
+    const service = (check) => {
+      const job = { ...serving(check), Type: "service" };
+      job.Tasks[0].Network.Ports[0].Static = Static;
+      return job;
+    };
+    const plan = async (job) =>
+      (await api.ok("POST", "jobs/plan", job)).Items.map(({ State, Reason }) => [State, Reason]);
+    await api.submit(service());
+    const other = () => plan({ ...service(), Name: "other" });
+    await expect
+      .poll(other, { timeout: 90_000 })
+      .toEqual([["NotNow", `has port ${Static} in use`]]);
+    expect(await plan(service())).toEqual([["Runs", "keeps its copy"]]);
+    expect(await plan(service({ Type: "TCP" }))).toEqual([["Runs", ""]]);
+  });
 
   test("a version goes on once it has kept passing, and is reverted if it never does", async () => {
     const { api } = await clusterOf({ a: { network: "all" }, b: { network: "all" } });

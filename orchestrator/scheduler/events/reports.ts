@@ -4,10 +4,10 @@ import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import type { Report } from "../../../core/model/report.ts";
 import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
-import { slotOf } from "../../../core/model/slots.ts";
 import { describeImage } from "../../../core/model/task/image.ts";
 import { declineForFeatures } from "../feasibility/missing-features.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
+import { executionsInSlotOf } from "../job/partitions.ts";
 import { declinedChange } from "../placement/held-bids.ts";
 import type { Draft } from "../plan/draft.ts";
 import type { CauseOf } from "../plan/evaluation.ts";
@@ -83,17 +83,10 @@ function changeFrom(
   switch (report.type) {
     case "started": {
       const again = run > 1 ? ` again, after a restart (run ${run})` : "";
-      const update = execution.update && {
-        ...execution.update,
-        fallbackVersion: report.fallbackVersion,
-      };
-      return {
-        state: "Running",
-        run,
-        update,
-        warning: undefined,
-        message: `Running on ${nodeId}${again}`,
-      };
+      const { fallbackVersion } = report;
+      const update = execution.update && { ...execution.update, fallbackVersion };
+      const message = `Running on ${nodeId}${again}`;
+      return { state: "Running", run, update, warning: undefined, message };
     }
     case "healthy":
       return job && traitsOf(job.spec).isAllOrNothing
@@ -180,15 +173,10 @@ function finalChange(
 ): Partial<Execution> {
   const { failure } = outcome;
   // A failure of a preempted task does not count against its job.
-  if (failure && execution.eviction)
-    return {
-      ...outcome,
-      failure: undefined,
-      state: "Cancelled",
-      run,
-      isOver: true,
-      message: preemptedMessage(execution),
-    };
+  if (failure && execution.eviction) {
+    const message = preemptedMessage(execution);
+    return { ...outcome, failure: undefined, state: "Cancelled", run, isOver: true, message };
+  }
   const message =
     failure?.message ??
     [`Completed on ${execution.nodeId}`, outcome.fileWarnings].filter(Boolean).join(". ");
@@ -217,8 +205,7 @@ function applyLateReport(
   const job = draft.liveJob(jobId);
   if (report.outcome.failure || job?.version !== jobVersion) return outputOnly;
   if (isLongRunning(job.spec) || traitsOf(job.spec).isAllOrNothing) return outputOnly;
-  const slot = slotOf(job.spec, execution);
-  const attempts = draft.executionsOf(jobId).filter((other) => slotOf(job.spec, other) === slot);
+  const attempts = executionsInSlotOf(draft, job, execution);
   if (attempts.some(({ state }) => state === "Completed")) return outputOnly;
   cancelExecutions(draft, attempts, `${nodeId} came back with the result`);
   return finalChange(execution, report);

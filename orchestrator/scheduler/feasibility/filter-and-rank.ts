@@ -2,7 +2,7 @@ import { type Backoff, backoffMs } from "../../../core/base/backoff.ts";
 import { groupBy } from "../../../core/base/group-by.ts";
 import { listSome } from "../../../core/base/messages.ts";
 import { type Execution, isLive, type Refusal } from "../../../core/model/execution.ts";
-import { type Needs, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
+import { type Needs, needsOf, whyUnfit, whyUnschedulable } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
@@ -56,13 +56,11 @@ export interface NodeRanking {
 export function rankNodes(
   draft: Draft,
   job: Job,
-  needs: Needs,
   views: NodeView[] = draft.nodes(),
+  needs: Needs = needsOf(job.spec, job.spec.Tasks[0]),
   role?: string,
 ): NodeRanking {
-  const executions = draft
-    .executionsOf(job.id)
-    .filter(({ taskName }) => role === undefined || taskName === role);
+  const executions = draft.executionsOf(job.id).filter((each) => !role || each.taskName === role);
   const pastByNode = groupBy(executions, ({ nodeId }) => nodeId);
   const whyUnable = learnedFeatureCheck(
     executions.filter((each) => isUpToDate(job, each)),

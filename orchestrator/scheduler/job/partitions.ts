@@ -81,6 +81,10 @@ export function attemptsBySlot(draft: Draft, job: Job): Map<SlotKey, Execution[]
   );
 }
 
+export function executionsInSlotOf(draft: Draft, { id, spec }: Job, one: Execution): Execution[] {
+  return draft.executionsOf(id).filter((other) => slotOf(spec, other) === slotOf(spec, one));
+}
+
 /** Returns a test of whether the rollout has reached a slot, which then runs the job's latest version. */
 export function rolloutReachOf(job: Job): (slot: SlotKey, attempts: Execution[]) => boolean {
   const { rollout } = job;
@@ -103,10 +107,8 @@ function serviceStatusOf(job: Job, attempts: Execution[], isReached: boolean): P
   if (job.rollout && !isReached) {
     if (attempts.some(isLive)) return { status: "active" };
     const stable = jobAt(job, job.rollout.stableVersion);
-    const next = restartOf(
-      job,
-      attempts.filter((each) => isUpToDate(stable, each)),
-    );
+    const stableAttempts = attempts.filter((each) => isUpToDate(stable, each));
+    const next = restartOf(job, stableAttempts);
     // If the stable version can never work, the slot waits for the rollout to reach it.
     return next.status === "open" ? { ...next, version: stable.version } : { status: "active" };
   }

@@ -34,11 +34,8 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
   const { wallMs, steadyMs } = draft.now;
   const wait = (message: string, ms: number): void => {
     draft.updateJob(draft.liveJob(job.id) ?? job, { state: "Running", message });
-    draft.followUp({
-      jobId: job.id,
-      dueSteadyMs: steadyMs + Math.min(ms, CLOCK_CHECK_MS),
-      retired: [],
-    });
+    const dueSteadyMs = steadyMs + Math.min(ms, CLOCK_CHECK_MS);
+    draft.followUp({ jobId: job.id, dueSteadyMs, retired: [] });
   };
   if (!isClockPlausible(wallMs)) {
     wait(`Waiting, since ${CLOCK_NOT_SET} on the orchestrator`, CLOCK_CHECK_MS);

@@ -1,6 +1,5 @@
 import { failure } from "../../../core/base/failure.ts";
 import { plural } from "../../../core/base/messages.ts";
-import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
 import type { Partition } from "../job/partitions.ts";
@@ -26,7 +25,7 @@ export const ops: Reconciler = {
 };
 
 function noNodeMatches(draft: Draft, job: Job): JobOutcome {
-  const { obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
+  const { obstacles } = rankNodes(draft, job);
   const message = `No node matches this job: ${describeObstacles(obstacles)}`;
   return { failure: failure("NoMatchingNode", message, `${SEE_NODES}.`) };
 }

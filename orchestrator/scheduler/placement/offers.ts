@@ -25,6 +25,10 @@ export function waveSize(job: Job, askedSoFar: number): number {
   return Math.max(FIRST_WAVE_NODES, Math.min(2 * askedSoFar, most));
 }
 
+export function acceptBid(draft: Draft, bid: Execution): void {
+  draft.updateExecution(bid, { state: "Assigned", message: `Accepted ${bid.nodeId}'s bid` });
+}
+
 export class Offers {
   readonly #draft: Draft;
   readonly #job: Job;
@@ -42,13 +46,9 @@ export class Offers {
   /** Asks for a bid, or assigns the partition at once. The node may decline either. */
   make(view: NodeView, target: OfferTarget, asksFirst: boolean): void {
     const { id, info } = view.node;
-    this.record(
-      view,
-      target,
-      asksFirst || info.holdsBids
-        ? { state: "AskedForBid", message: `Asked ${id} for a bid` }
-        : { state: "Assigned", message: `Assigned to ${id}` },
-    );
+    if (asksFirst || info.holdsBids)
+      this.record(view, target, { state: "AskedForBid", message: `Asked ${id} for a bid` });
+    else this.record(view, target, { state: "Assigned", message: `Assigned to ${id}` });
   }
 
   record(

@@ -55,7 +55,7 @@ function placeOnBestNodes(
   const refusals = draft.executionsOf(job.id).filter(({ refusal }) => refusal).length;
   const bidders = waveSize(job, Math.floor(refusals / job.spec.Count));
   const unplaced = partitions.filter(
-    (partition) => !offerToPreviousNode(draft, job, needs, partition, offers),
+    (partition) => !offerToPreviousNode(draft, job, partition, offers),
   );
   while (unplaced.length > 0) {
     const { ranked, obstacles } = rankNodesFor(draft, job, needs, unplaced.length);
@@ -85,7 +85,7 @@ function placeOnBestNodes(
     // Packing fills this node first, since ranking the fleet again would only find the same node.
     while (packs && bidders === 1 && unplaced[0]) {
       const view = draft.node((chosen[0] as NodeView).node.id) as NodeView;
-      if (rankNodes(draft, job, needs, [view]).ranked.length === 0) break;
+      if (rankNodes(draft, job, [view], needs).ranked.length === 0) break;
       offer(view, unplaced.shift() as OpenPartition);
     }
   }
@@ -100,12 +100,12 @@ function rankNodesFor(draft: Draft, job: Job, needs: Needs, count: number): Node
     job.spec.Placement === "pack" ||
     preferencesOf(job.spec.Constraints).length > 0;
   if (!needsBestNode && draft.snapshot.nodeCount > 2 * size) {
-    const sample = rankNodes(draft, job, needs, draft.sampleNodes(size));
+    const sample = rankNodes(draft, job, draft.sampleNodes(size), needs);
     const isFull = sample.ranked.length === 0 && sample.usable.length > 0;
     if (sample.ranked.length >= count || (isFull && hasEqualJobWaiting(draft, job, needs)))
       return sample;
   }
-  return rankNodes(draft, job, needs);
+  return rankNodes(draft, job, draft.nodes(), needs);
 }
 
 /** Whether a job with the same needs already waits ahead of this new job. If so, no node has capacity. */
@@ -125,7 +125,6 @@ function hasEqualJobWaiting({ snapshot }: Draft, job: Job, needs: Needs): boolea
 function offerToPreviousNode(
   draft: Draft,
   job: Job,
-  needs: Needs,
   partition: OpenPartition,
   offers: Offers,
 ): boolean {
@@ -133,8 +132,7 @@ function offerToPreviousNode(
   if (!previous || !hasBulkInputs(job.spec.Tasks[0])) return false;
   const view = draft.node(previous.nodeId);
   const wasNodesFault = previous.failure && blameFor(previous.failure) === "system";
-  if (!view || wasNodesFault || rankNodes(draft, job, needs, [view]).ranked.length === 0)
-    return false;
+  if (!view || wasNodesFault || rankNodes(draft, job, [view]).ranked.length === 0) return false;
   offers.make(view, targetOf(partition), true);
   return true;
 }
@@ -148,7 +146,7 @@ function placeOnFixedNodes(
 ): Placement {
   const views = partitions.flatMap(({ nodeId = "" }) => draft.node(nodeId) ?? []);
   const obstacleOn = new Map(
-    rankNodes(draft, job, needs, views).obstacles.map((each) => [each.nodeId, each]),
+    rankNodes(draft, job, views, needs).obstacles.map((each) => [each.nodeId, each]),
   );
   const offers = new Offers(draft, job);
   const placement: Placement = { unplaced: [], obstacles: [] };
@@ -168,17 +166,12 @@ function placeOnFixedNodes(
     const skipAt = skipDeadline(job, partition, obstacle, view.presence);
     if (skipAt <= draft.now.steadyMs) {
       const refusal = { reason: obstacle.reason, temporary: false };
-      offers.record(view, targetOf(partition), {
-        state: "Skipped",
-        refusal,
-        message: `${view.node.id} ${refusal.reason}`,
-      });
+      const message = `${view.node.id} ${refusal.reason}`;
+      offers.record(view, targetOf(partition), { state: "Skipped", refusal, message });
     } else {
       placement.unplaced.push(partition);
-      placement.obstacles.push({
-        ...obstacle,
-        untilSteadyMs: Math.min(obstacle.untilSteadyMs, skipAt),
-      });
+      const untilSteadyMs = Math.min(obstacle.untilSteadyMs, skipAt);
+      placement.obstacles.push({ ...obstacle, untilSteadyMs });
     }
   }
   return placement;

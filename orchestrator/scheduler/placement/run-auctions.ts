@@ -1,13 +1,12 @@
 import { groupBy } from "../../../core/base/group-by.ts";
 import type { Execution } from "../../../core/model/execution.ts";
-import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { jobAt } from "../../../core/model/rollout.ts";
 import { type NodeRanking, type Obstacle, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
 import { type Auction, auctionsOf } from "./auction.ts";
-import { Offers } from "./offers.ts";
+import { acceptBid, Offers } from "./offers.ts";
 
 /** Accepts each auction's best bid, waits, or asks more nodes. Returns why no node can be asked, if so. */
 export function conductAuctions(draft: Draft, job: Job): Obstacle[] | undefined {
@@ -50,10 +49,7 @@ class Auctioneer {
     if (!isOver && (waveEndsSteadyMs > nowMs || this.#continueSearch(auction))) return;
     if (!best) return;
 
-    this.#draft.updateExecution(best, {
-      state: "Assigned",
-      message: `Accepted ${best.nodeId}'s bid`,
-    });
+    acceptBid(this.#draft, best);
     const losers = auction.bids.filter((bid) => bid !== best);
     cancelExecutions(this.#draft, losers, `${best.nodeId} had the better bid`);
   }
@@ -61,8 +57,7 @@ class Auctioneer {
   /** Asks the next wave, or waits for a node to ask. Returns false if the search is over. */
   #continueSearch({ bids: [first], best, nextWaveSize, askedNodeIds }: Auction): boolean {
     if (nextWaveSize === 0 || first.update?.isInPlace) return false;
-    const { spec } = this.#job;
-    this.#ranking ??= rankNodes(this.#draft, this.#job, needsOf(spec, spec.Tasks[0]));
+    this.#ranking ??= rankNodes(this.#draft, this.#job);
     const { ranked, obstacles } = this.#ranking;
     const wave = ranked.filter(({ node }) => !askedNodeIds.has(node.id)).slice(0, nextWaveSize);
     for (const view of wave) this.#offers.make(view, first, true);

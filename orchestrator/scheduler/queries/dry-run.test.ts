@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { isLive } from "../../../core/model/execution.ts";
+import { isUpToDate } from "../../../core/model/rollout.ts";
 import { bench } from "../../../test/support/scheduler.ts";
 import { DryRun } from "./dry-run.ts";
 
@@ -67,4 +69,67 @@ test("a held bid wins only if no other node bids", () => {
     "b Standby []",
     "c NotNow []",
   ]);
+});
+
+/** Runs two copies on nodes `a` and `b` of three, and returns an update that is not yet submitted. */
+function updateOf(Type, { cpu = 1, fields, task, quota, prepare }) {
+  const fleet = bench({
+    a: { labels: { x: "1" } },
+    b: { cpu: 2, labels: { x: "1" } },
+    c: { cpu: 2 },
+  });
+  fleet.state.putQueue({ name: "q", weight: 1, quota });
+  const job = { Type, Name: "j", Queue: "q", ...(Type === "service" && { Count: 2 }) };
+  const live = () => [...fleet.state.executionsOf("j")].filter(isLive);
+  const startAll = () => {
+    const next = live().find(({ run }) => run === 0);
+    if (!next) return;
+    for (const type of ["started", "healthy"]) fleet.report(next, { type, run: 1 });
+    startAll();
+  };
+  fleet.submit("j", 1, { ...job, Constraints: [{ Key: "x", Operator: "exists" }] });
+  startAll();
+  prepare?.(fleet);
+  const update = fleet.submission("j", cpu, { ...job, ...fields }, task);
+  return { ...fleet, live, startAll, cause: { ...update, previous: fleet.state.job("j") } };
+}
+
+const task = { Env: { V: "2" } };
+const cordonA = ({ apply }) =>
+  apply({ type: "node-arranged", nodeId: "a", arrangement: { isCordoned: true } });
+
+test.for([
+  ["in place", "service", { task }, "a Runs [0], b Runs [1], c Standby []"],
+  ["at its quota", "service", { task, quota: { CPU: 2 } }, "a Runs [0], b Runs [1], c Standby []"],
+  [
+    "on a cordoned node",
+    "service",
+    { task, prepare: cordonA },
+    "a Runs [0], b Runs [1], c Standby []",
+  ],
+  ["too large for a node", "service", { cpu: 2 }, "b Runs [1], c Runs [0], a Never []"],
+  ["scaled up", "service", { fields: { Count: 3 } }, "a Runs [0], b Runs [1], c Runs [2]"],
+  ["scaled down", "service", { fields: { Count: 1 } }, "a Runs [0], b Standby [], c Standby []"],
+  ["of a daemon that fills a node", "daemon", { task }, "a Runs [0], b Runs [0], c Runs [0]"],
+])("a dry run of an update agrees with its rollout: %s", ([, Type, change, expected]) => {
+  const fleet = updateOf(Type, change);
+  const rows = dryRun(fleet, fleet.cause, { a: bid(), b: bid(), c: bid() });
+  expect(summary(rows).join(", ")).toBe(expected);
+  fleet.apply(fleet.cause);
+  fleet.startAll();
+  const running = fleet.live().filter((each) => isUpToDate(fleet.state.job("j"), each));
+  expect(running.map(({ nodeId, partition }) => `${nodeId} Runs [${partition}]`).sort()).toEqual(
+    summary(rows.filter(({ State }) => State === "Runs")),
+  );
+});
+
+test("a replica moves if its node declines the update, and stays behind if its quota is too small", () => {
+  const declined = updateOf("service", { task });
+  const a = { type: "declined", refusal: { reason: "no", temporary: false } };
+  const moved = dryRun(declined, declined.cause, { a, b: bid(), c: bid() });
+  expect(summary(moved)).toEqual(["b Runs [1]", "c Runs [0]", "a Never []"]);
+
+  const limited = updateOf("service", { cpu: 2, quota: { CPU: 3 } });
+  const rows = dryRun(limited, limited.cause, { b: bid(), c: bid() });
+  expect(summary(rows)).toEqual(["b Runs [1]", "c NotNow []", "a Never []"]);
 });

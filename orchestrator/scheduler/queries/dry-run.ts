@@ -1,25 +1,34 @@
 import { groupBy } from "../../../core/base/group-by.ts";
-import { type Execution, isPlaced } from "../../../core/model/execution.ts";
-import { needsOf } from "../../../core/model/fit.ts";
+import { type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { roleAt } from "../../../core/model/gang.ts";
 import type { Job } from "../../../core/model/job.ts";
-import { isPerNode } from "../../../core/model/job-spec.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Answer } from "../../../core/model/report.ts";
+import { isUpToDate } from "../../../core/model/rollout.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { rankNodes } from "../feasibility/filter-and-rank.ts";
-import { submitJob } from "../job/lifecycle.ts";
-import type { OpenPartition } from "../job/partitions.ts";
+import { cancelExecutions, submitJob } from "../job/lifecycle.ts";
+import { partitionsOf } from "../job/partitions.ts";
+import { expireJob } from "../kinds/reconcilers.ts";
 import { auctionsOf, byBytesToFetch } from "../placement/auction.ts";
-import { dependsOnData } from "../placement/offers.ts";
+import { dependsOnData, Offers } from "../placement/offers.ts";
 import { placePartitions } from "../placement/placement.ts";
 import { conductAuctions } from "../placement/run-auctions.ts";
 import { Draft } from "../plan/draft.ts";
 import type { CauseOf, Moment } from "../plan/evaluation.ts";
 import type { Snapshot } from "../plan/snapshot.ts";
+import { replaceOutdated, whyNotInPlaceOf } from "../rollout/replacement.ts";
+import { applyRolloutAction } from "../rollout/rollout.ts";
 import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
+import { canBeEvicted } from "../sharing/victims.ts";
 
 const EVALUATION_ID = "00000000";
+const DECLINED = {
+  state: "Declined",
+  message: "",
+  refusal: { reason: "", temporary: false },
+} as const;
 
 /** What would become of a job on one node. */
 export interface Prospect {
@@ -46,29 +55,41 @@ interface Outcome {
 export class DryRun {
   readonly #newDraft: () => { draft: Draft; job: Job };
   readonly #job: Job;
+  /** The copies that already run this definition of the job. An update leaves them alone. */
+  readonly #kept: Execution[];
+  readonly #outdatedNodeIds: Set<string>;
   /** The nodes to ask. Only a gang's partitions are known before the nodes answer. */
   readonly #candidates: Outcome;
 
   constructor(snapshot: Snapshot, submitted: Submitted, now: Moment) {
-    this.#newDraft = () => {
-      const draft = new Draft(snapshot, EVALUATION_ID, now);
-      return { draft, job: submitJob(draft, submitted) };
-    };
+    this.#newDraft = () => draftWith(snapshot, submitted, now);
     const { draft, job } = this.#newDraft();
     this.#job = job;
-    this.#candidates = job.spec.Gang ? gangCandidates(draft, job) : candidates(draft, job);
+    this.#kept = draft.executionsOf(job.id).filter((each) => isLive(each) && isUpToDate(job, each));
+    this.#outdatedNodeIds = new Set(outdatedCopies(draft, job).map(({ nodeId }) => nodeId));
+    this.#candidates = traitsOf(job.spec).isAllOrNothing
+      ? gangCandidates(draft, job)
+      : candidates(draft, job, this.#kept);
   }
 
   /** The nodes that pass the scheduler's filters, by the task to ask them about. */
   get nodesToAsk(): Map<Task, string[]> {
     const { partitions } = this.#candidates;
-    const taskOf = (id: string): Task => roleAt(this.#job.spec, partitions.get(id)?.[0] ?? 0).task;
-    return groupBy([...partitions.keys()], taskOf);
+    const [task] = this.#job.spec.Tasks;
+    // A node does not check the ports of an update, because the old copy still holds them.
+    const update = { ...task, Network: { ...task.Network, Ports: undefined } };
+    return groupBy([...partitions.keys()], (id) =>
+      this.#outdatedNodeIds.has(id)
+        ? update
+        : roleAt(this.#job.spec, partitions.get(id)?.[0] ?? 0).task,
+    );
   }
 
   /** A row for each node. The nodes that would run the job come first. */
   conclude(answers: ReadonlyMap<string, Answer>): Prospect[] {
     const rows = this.#candidates.refusals.map(refusalRow);
+    for (const [NodeID, Partitions] of byNode(this.#kept))
+      rows.push({ NodeID, State: "Runs", Reason: "keeps its copy", Partitions });
     const bids = new Map<string, Bid>();
     for (const nodeId of this.#candidates.partitions.keys()) {
       const answer = answers.get(nodeId);
@@ -85,53 +106,98 @@ export class DryRun {
   }
 
   #place(bids: Map<string, Bid>): Outcome {
-    if (this.#job.spec.Gang) {
+    if (traitsOf(this.#job.spec).isAllOrNothing) {
       const { partitions } = this.#candidates;
       return { partitions: bids.size === partitions.size ? partitions : new Map(), refusals: [] };
     }
     // The snapshot may have changed while the nodes answered, so the first draft is out of date.
     const { draft, job } = this.#newDraft();
-    for (const id of draft.snapshot.nodeIds()) if (!bids.has(id)) draft.removeNode(id);
+    const offers = new Offers(draft, job);
+    for (const view of draft.nodes().filter(({ node }) => !bids.has(node.id))) {
+      const old = draft.executionsOn(view.node.id).find(({ jobId }) => jobId === job.id);
+      // A refusal makes the rollout offer the node's replica to other nodes.
+      if (old && !isUpToDate(job, old)) offers.record(view, old, DECLINED);
+      else draft.removeNode(view.node.id);
+    }
     return placeAmongBidders(draft, job, bids);
   }
 }
 
-/** Places partitions and conducts their auctions until no bid is outstanding. */
+/** Submits the job to a new draft. A cron job stands for one of its runs, and a rollout has no waves. */
+function draftWith(
+  snapshot: Snapshot,
+  submitted: Submitted,
+  now: Moment,
+): { draft: Draft; job: Job } {
+  const draft = new Draft(snapshot, EVALUATION_ID, now);
+  const { jobId, spec } = submitted;
+  const Trigger = traitsOf(spec).hasChildren ? undefined : spec.Trigger;
+  submitJob(draft, { ...submitted, spec: { ...spec, Trigger } });
+  applyRolloutAction(draft, { type: "rollout-steered", jobId, action: "promote", toAll: true });
+  expireJob(draft, jobId);
+  const isLeaving = (each: Execution): boolean => !isPlaced(each) || !canBeEvicted(each);
+  cancelExecutions(draft, draft.executionsOf(jobId).filter(isLeaving), "");
+  return { draft, job: draft.liveJob(jobId) as Job };
+}
+
+/** Replaces old copies, places open partitions and conducts auctions, until nothing changes. */
 function placeAmongBidders(draft: Draft, job: Job, bids: Map<string, Bid>): Outcome {
   const isNew = ({ evaluationId }: Execution): boolean => evaluationId === EVALUATION_ID;
-  let placement = placePartitions(draft, job, allPartitions(draft, job));
   for (;;) {
+    // An old copy ends before the next is replaced, as in a rollout, so the quota counts only one.
+    replaceOutdated(draft, job, (old) => cancelExecutions(draft, [old], ""));
+    const open = partitionsOf(draft, job).filter((each) => each.status === "open");
+    const { obstacles } = placePartitions(draft, job, open);
     const executions = draft.executionsOf(job.id).filter(isNew);
     const asked = executions.filter(({ state }) => state === "AskedForBid");
-    if (asked.length === 0) {
+    const moved = executions
+      .filter(isPlaced)
+      .flatMap(({ previousId = "" }) => draft.execution(job.id, previousId) ?? [])
+      .filter(isLive);
+    if (asked.length + moved.length === 0) {
       const leading = auctionsOf(draft, job).map(({ best, bids: [first] }) => best ?? first);
-      const winners = [...executions.filter(isPlaced), ...leading.filter(isNew)];
       const skipped = executions.flatMap(({ nodeId, refusal }) =>
         refusal ? { nodeId, reason: refusal.reason, final: false } : [],
       );
-      return { partitions: byNode(winners), refusals: [...placement.obstacles, ...skipped] };
+      const stuck = inPlaceObstacles(draft, job);
+      const elsewhere = stuck.length > 0 ? rankNodes(draft, job).obstacles : [];
+      return {
+        partitions: byNode([...executions.filter(isPlaced), ...leading]),
+        refusals: [...elsewhere, ...obstacles, ...skipped, ...stuck],
+      };
     }
+    cancelExecutions(draft, moved, "");
     for (const execution of asked) {
       const { type, fetchBytes } = bids.get(execution.nodeId) as Bid;
       const state = type === "held" ? "BidHeld" : "BidOffered";
       draft.updateExecution(execution, { state, fetchBytes });
     }
     conductAuctions(draft, job);
-    placement = placePartitions(draft, job, placement.unplaced);
   }
 }
 
-/** Includes the partitions that would wait for a trigger or a rollout. */
-function allPartitions(draft: Draft, { spec }: Job): OpenPartition[] {
-  const open = { status: "open", readySteadyMs: draft.now.steadyMs } as const;
-  return isPerNode(spec)
-    ? draft.nodes().map(({ node }) => ({ ...open, index: 0, nodeId: node.id }))
-    : Array.from({ length: spec.Count }, (_, index) => ({ ...open, index }));
+function outdatedCopies(draft: Draft, job: Job): Execution[] {
+  return partitionsOf(draft, job).flatMap(
+    (each) => (each.status === "active" && each.outdated?.old) || [],
+  );
 }
 
-function candidates(draft: Draft, job: Job): Outcome {
-  const { ranked, obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
-  return { partitions: new Map(ranked.map(({ node }) => [node.id, []])), refusals: obstacles };
+function inPlaceObstacles(draft: Draft, job: Job): Refusal[] {
+  return outdatedCopies(draft, job).flatMap((old) => whyNotInPlaceOf(draft, job, old, []) ?? []);
+}
+
+function candidates(draft: Draft, job: Job, kept: Execution[]): Outcome {
+  const outdated = outdatedCopies(draft, job);
+  const stuck = inPlaceObstacles(draft, job);
+  // The old copies' quota will be free for new replicas on other nodes.
+  cancelExecutions(draft, outdated, "");
+  const own = byNode([...kept, ...outdated]);
+  const others = draft.nodes().filter(({ node }) => !own.has(node.id));
+  const { ranked, obstacles } = rankNodes(draft, job, others);
+  const nodeIds = [...outdated.map(({ nodeId }) => nodeId), ...ranked.map(({ node }) => node.id)];
+  const partitions: Outcome["partitions"] = new Map(nodeIds.map((id) => [id, []]));
+  for (const { nodeId } of stuck) partitions.delete(nodeId);
+  return { partitions, refusals: [...stuck, ...obstacles] };
 }
 
 /** Only the nodes that the gang would be placed on are asked. */

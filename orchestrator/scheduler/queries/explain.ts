@@ -28,7 +28,7 @@ export function explainWaiting(
   const views = partitionsOf(draft, job).flatMap(
     ({ status, nodeId }) => (status === "open" && draft.node(nodeId ?? "")) || [],
   );
-  const { ranked, obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]), views);
+  const { ranked, obstacles } = rankNodes(draft, job, views);
   return new Map([
     ...ranked.map(({ node }) => [node.id, "starts again after a backoff"] as const),
     ...obstacles.map(({ nodeId, reason }) => [nodeId, reason] as const),
@@ -83,7 +83,7 @@ function cacheKeyOf(draft: Draft, { id, spec, claim }: Job): string {
 function whyWaiting(draft: Draft, job: Job): string {
   if (traitsOf(job.spec).isAllOrNothing)
     return `Waiting, since ${whyUnplaced(draft, job, placeGang(draft, job).rankings).reason}`;
-  const { ranked, obstacles } = rankNodes(draft, job, needsOf(job.spec, job.spec.Tasks[0]));
+  const { ranked, obstacles } = rankNodes(draft, job);
   return ranked.length === 0 ? `${WAITING}: ${describeObstacles(obstacles)}` : WAITING;
 }
 

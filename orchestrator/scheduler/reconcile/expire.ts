@@ -1,5 +1,10 @@
 import { failure } from "../../../core/base/failure.ts";
-import { awaitsApproval, type Execution, isBidding } from "../../../core/model/execution.ts";
+import {
+  awaitsApproval,
+  type Execution,
+  isBidding,
+  type Refusal,
+} from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { executionDeadline, totalDeadline } from "../job/deadlines.ts";
 import { failExecution, failJob } from "../job/lifecycle.ts";
@@ -27,11 +32,11 @@ export function expireOverdue(draft: Draft, job: Job): boolean {
 function expireExecution(draft: Draft, job: Job, execution: Execution, isConnected: boolean): void {
   const { nodeId } = execution;
   if (awaitsApproval(execution) && isConnected) {
-    const refusal = {
+    const refusal: Refusal = {
       reason: "was not approved in time",
       temporary: false,
       hasLapsed: true,
-    } as const;
+    };
     draft.updateExecution(execution, declinedChange(draft, execution, refusal));
     return;
   }

@@ -36,11 +36,8 @@ export function stopOnDrainedNodes(draft: Draft, jobId: string): void {
     if (isBidding(execution) || (isLongRunning(job.spec) && (isDue || mayStopEarly()))) {
       stopAndPin(draft, jobId, [execution], message);
     } else if (isDue) {
-      const cause = failure(
-        "Drained",
-        `${message}, and the deadline has passed`,
-        "Give the drain a longer --deadline.",
-      );
+      const hint = "Give the drain a longer --deadline.";
+      const cause = failure("Drained", `${message}, and the deadline has passed`, hint);
       failExecution(draft, execution, cause);
     }
   }

@@ -7,16 +7,14 @@ import { canNeverWork } from "../../../core/model/restart.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
 import { slotOf } from "../../../core/model/slots.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
+import { executionsInSlotOf } from "../job/partitions.ts";
 import type { Draft } from "../plan/draft.ts";
 import { hasFailedLate } from "./replacement.ts";
 
 /** Records a node's own restart of a service. An unwanted restart is recorded as cancelled, for its log. */
 export function adoptSuccessor(draft: Draft, ended: Execution, asVersion = ended.jobVersion): void {
-  if (
-    hasSuccessor(draft, ended) ||
-    (asVersion !== ended.jobVersion && asVersion !== ended.update?.fallbackVersion)
-  )
-    return;
+  const isAllowed = asVersion === ended.jobVersion || asVersion === ended.update?.fallbackVersion;
+  if (!isAllowed || hasSuccessor(draft, ended)) return;
   const previous = { ...ended, jobVersion: asVersion };
   const { nodeId } = previous;
   // An execution that is assigned to the same node has not started, because it waits for this copy to end.
@@ -49,20 +47,12 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
   const job = draft.liveJob(previous.jobId);
   if (!job || ended.state === "Declined" || !(isPinned(job.spec) || hasFailedLate(job, ended)))
     return;
-  if (
-    (canNeverWork(previous.failure) && fallbackVersion === undefined) ||
-    hasSuccessor(draft, previous)
-  )
-    return;
+  const isFinal = canNeverWork(previous.failure) && fallbackVersion === undefined;
+  if (isFinal || hasSuccessor(draft, previous)) return;
   // After a long upload, the execution's successor may already have left memory.
-  const wasFollowed = draft
-    .executionsOf(previous.jobId)
-    .some(
-      (other) =>
-        slotOf(job.spec, other) === slotOf(job.spec, previous) &&
-        other.sequence > previous.sequence &&
-        other.run > 0,
-    );
+  const wasFollowed = executionsInSlotOf(draft, job, previous).some(
+    ({ sequence, run }) => sequence > previous.sequence && run > 0,
+  );
   if (wasFollowed || conflictsOf(draft, previous)?.length !== 0) return;
   const message = `Waiting for ${previous.nodeId} to start it again`;
   addSuccessor(draft, previous, { state: "Assigned", message });

@@ -44,11 +44,6 @@ function monitoringFromNow(
   leastMs = 0,
 ): Monitoring {
   const forMs = Math.max(monitorForMs(spec), leastMs);
-  return {
-    stableVersion,
-    overlooked,
-    isRevert,
-    untilSteadyMs: now.steadyMs + forMs,
-    untilMs: now.wallMs + forMs,
-  };
+  const until = { untilSteadyMs: now.steadyMs + forMs, untilMs: now.wallMs + forMs };
+  return { stableVersion, overlooked, isRevert, ...until };
 }

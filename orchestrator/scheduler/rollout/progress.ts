@@ -48,7 +48,7 @@ export function progressOf(draft: Draft, job: Job): SlotProgress[] {
   const { spec, rollout } = job;
   const stable = jobAt(job, rollout?.stableVersion ?? job.version);
   const needs = needsOf(spec, spec.Tasks[0]);
-  const elsewhere = traitsOf(spec).hasReplicas ? rankNodes(draft, job, needs) : undefined;
+  const elsewhere = traitsOf(spec).hasReplicas ? rankNodes(draft, job) : undefined;
   const hasCapacityElsewhere = elsewhere !== undefined && elsewhere.ranked.length > 0;
   const isReached = rolloutReachOf(job);
   const observed = rollout ?? job.monitoring;

@@ -12,11 +12,10 @@ import {
   updatePolicyOf,
 } from "../../../core/model/rollout.ts";
 import { matchesRequired } from "../../../core/model/selectors.ts";
-import { slotOf } from "../../../core/model/slots.ts";
 import { type Obstacle, obstacleOn } from "../feasibility/filter-and-rank.ts";
 import { NEVER } from "../job/deadlines.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
-import { type OpenPartition, partitionsOf } from "../job/partitions.ts";
+import { executionsInSlotOf, type OpenPartition, partitionsOf } from "../job/partitions.ts";
 import { stopAndPin } from "../job/pinned-replicas.ts";
 import { Offers } from "../placement/offers.ts";
 import { placePartitions } from "../placement/placement.ts";
@@ -30,7 +29,11 @@ const RECHECK_MS = 30_000;
  * then stops the old copy. If the node can't take it, a replica is offered to other nodes, and its old
  * copy runs until one starts it. Returns when to retry the rest.
  */
-export function replaceOutdated(draft: Draft, job: Job): number[] {
+export function replaceOutdated(
+  draft: Draft,
+  job: Job,
+  onOffer?: (old: Execution) => void,
+): number[] {
   if (!job.carried) return [];
   const offers = new Offers(draft, job);
   const dueMs: number[] = [];
@@ -48,6 +51,7 @@ export function replaceOutdated(draft: Draft, job: Job): number[] {
       const isFinal = (fallbackVersion === undefined && !isUnderObservation(job)) || undefined;
       const update = { isInPlace: true, fallbackVersion, isFinal };
       offers.make(view, { partition: index, previousId, readySteadyMs, update }, false);
+      onOffer?.(old);
     } else {
       dueMs.push(recheckAt(draft, job, obstacle));
       if (isMovable(job.spec))
@@ -124,13 +128,10 @@ export function moveOf({ partition, id }: Execution, readySteadyMs: number): Ope
 export function retirePredecessors(draft: Draft, started: Execution): void {
   const job = draft.liveJob(started.jobId);
   if (!job || !isLongRunning(job.spec)) return;
-  const slot = slotOf(job.spec, started);
-  const candidates = isPerNode(job.spec)
+  const inSlot = isPerNode(job.spec)
     ? draft.executionsOn(started.nodeId).filter(({ jobId }) => jobId === job.id)
-    : draft.executionsOf(job.id);
-  const copies = candidates.filter(
-    (other) => other.state !== "Publishing" && slotOf(job.spec, other) === slot,
-  );
+    : executionsInSlotOf(draft, job, started);
+  const copies = inSlot.filter(({ state }) => state !== "Publishing");
   // Versions are compared first, since a node may restart the old one after the new one was assigned.
   for (const copy of copies) {
     if (copy.jobVersion < started.jobVersion)
@@ -159,17 +160,10 @@ export function dropUnwanted(draft: Draft, job: Job): void {
   const isWanted = (each: Execution): boolean =>
     isUpToDate(job, each) || isFallback(each) || (stable !== undefined && isUpToDate(stable, each));
   const live = draft.executionsOf(job.id).filter(isLive);
-  stopAndPin(
-    draft,
-    job.id,
-    live.filter((each) => each.run === 0 && !isWanted(each)),
-    `${REPLACED_BY} version ${job.version}`,
-  );
-  cancelExecutions(
-    draft,
-    live.filter((each) => each.partition >= job.spec.Count && (each.run > 0 || isWanted(each))),
-    `Scaled to ${job.spec.Count}`,
-  );
+  const isObsolete = (each: Execution): boolean => each.run === 0 && !isWanted(each);
+  stopAndPin(draft, job.id, live.filter(isObsolete), `${REPLACED_BY} version ${job.version}`);
+  const surplus = live.filter((each) => each.partition >= job.spec.Count && !isObsolete(each));
+  cancelExecutions(draft, surplus, `Scaled to ${job.spec.Count}`);
 
   const inUse = new Set([(job.rollout ?? job.monitoring)?.stableVersion]);
   for (const each of draft.executionsOf(job.id).filter(isLive))

@@ -93,11 +93,8 @@ export function applyRolloutAction(
       overlooked: nodesToIgnore(draft, job, rollout),
       ...(isPromoted && { isPastCanary: true, wave: [] }),
     };
-    draft.amendJob(
-      job,
-      { rollout: resumed },
-      `The rollout was ${isPromoted ? "promoted" : "resumed"}`,
-    );
+    const message = `The rollout was ${isPromoted ? "promoted" : "resumed"}`;
+    draft.amendJob(job, { rollout: resumed }, message);
   }
 }
 
@@ -159,11 +156,11 @@ function pause(
   because: string,
   awaitsNodes?: true,
 ): void {
-  draft.amendJob(
-    job,
-    { rollout: { ...rollout, pausedBecause: because, awaitsNodes }, monitoring: undefined },
-    `The rollout is paused, because ${because}`,
-  );
+  const change = {
+    rollout: { ...rollout, pausedBecause: because, awaitsNodes },
+    monitoring: undefined,
+  };
+  draft.amendJob(job, change, `The rollout is paused, because ${because}`);
 }
 
 function revertToStable(

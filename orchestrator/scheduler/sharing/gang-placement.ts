@@ -45,11 +45,7 @@ export function placeGang(
   let best: TrialPlacement | undefined;
   for (const nodesByRole of domainsOf(rankings, Within, ({ usable }) => usable)) {
     const requests = order.map((partition) => requestOf(job.spec, partition, nodesByRole));
-    const placement = placeAll(
-      job,
-      requests.slice(0, MinAvailable),
-      () => new TrialPlacement(draft, job, assumptions),
-    );
+    const placement = placeAll(draft, job, requests.slice(0, MinAvailable), assumptions);
     if (!placement) continue;
     if (!assumptions) placeAny(job, placement, requests.slice(MinAvailable));
     const gain = best
@@ -57,11 +53,8 @@ export function placeGang(
         best.victims.length - placement.victims.length
       : 1;
     if (gain > 0) best = placement;
-    if (
-      placement.victims.length === 0 &&
-      (assumptions || placement.allocations.length === order.length)
-    )
-      break;
+    const isComplete = assumptions || placement.allocations.length === order.length;
+    if (isComplete && placement.victims.length === 0) break;
   }
   return { placement: best, rankings };
 }
@@ -72,18 +65,12 @@ export function placeMoreMembers(draft: Draft, job: Job, partitions: number[]): 
   const domainOf = (view: NodeView | undefined): string | undefined =>
     Within && view?.node.info.labels[Within];
   const domain = domainOf(draft.node(job.gang?.formation?.members[0]?.nodeId ?? ""));
-  const rankings = rankNodesByRole(
-    draft,
-    job,
-    draft.nodes().filter((view) => domainOf(view) === domain),
-  );
+  const views = draft.nodes().filter((view) => domainOf(view) === domain);
+  const rankings = rankNodesByRole(draft, job, views);
   const nodesByRole = new Map([...rankings].map(([task, { usable }]) => [task, usable]));
   const placement = new TrialPlacement(draft, job);
-  placeAny(
-    job,
-    placement,
-    partitions.map((partition) => requestOf(job.spec, partition, nodesByRole)),
-  );
+  const requests = partitions.map((partition) => requestOf(job.spec, partition, nodesByRole));
+  placeAny(job, placement, requests);
   return { placement, rankings };
 }
 
@@ -95,9 +82,9 @@ export function whyUnplaced(
 ): { reason: string; final: boolean } {
   const { MinAvailable, Within } = job.spec.Gang as GangSpec;
   const needed = partitionsByNeed(job.spec).slice(0, MinAvailable);
-  const total = sumResources(
-    needed.map((partition) => requestOf(job.spec, partition, new Map()).resources),
-  );
+  const requestsOn = (nodesByRole: Map<Task, NodeView[]>): PlacementRequest[] =>
+    needed.map((partition) => requestOf(job.spec, partition, nodesByRole));
+  const total = sumResources(requestsOn(new Map()).map(({ resources }) => resources));
   const overQuota = whyOverQuota(draft, job, total);
   if (overQuota) return { ...overQuota, reason: `its members ${overQuota.reason}` };
 
@@ -106,11 +93,7 @@ export function whyUnplaced(
     ...obstacles.flatMap(({ nodeId, final }) => (final ? [] : (draft.node(nodeId) ?? []))),
   ];
   const final = !domainsOf(rankings, Within, possibleNodes).some((nodesByRole) =>
-    placeAll(
-      job,
-      needed.map((partition) => requestOf(job.spec, partition, nodesByRole)),
-      () => new TrialPlacement(draft, job, { isEmpty: true }),
-    ),
+    placeAll(draft, job, requestsOn(nodesByRole), { isEmpty: true }),
   );
   const members = `${plural(MinAvailable, "member")}${Within ? ` within one ${Within}` : ""}`;
   const obstacles = new Map(
@@ -140,7 +123,7 @@ function rankNodesByRole(
   const labelled = views.filter(hasLabel);
   return new Map(
     job.spec.Tasks.map((task) => {
-      const ranking = rankNodes(draft, job, needsOf(job.spec, task), labelled, task.Name);
+      const ranking = rankNodes(draft, job, labelled, needsOf(job.spec, task), task.Name);
       return [task, { ...ranking, obstacles: [...ranking.obstacles, ...lacking] }];
     }),
   );
@@ -172,9 +155,10 @@ function requestOf(
 
 /** The hardest requests go first. Spreading may fragment capacity, so packing is tried next. */
 function placeAll(
+  draft: Draft,
   job: Job,
   requests: PlacementRequest[],
-  begin: () => TrialPlacement,
+  assumptions?: CapacityAssumptions,
 ): TrialPlacement | undefined {
   const hardestFirst = requests.toSorted(
     (a, b) =>
@@ -184,7 +168,7 @@ function placeAll(
       b.resources.Memory - a.resources.Memory,
   );
   for (const spreads of job.spec.Placement === "pack" ? [false] : [true, false]) {
-    const placement = begin();
+    const placement = new TrialPlacement(draft, job, assumptions);
     if (hardestFirst.every((request) => placement.place(request, { spreads }))) return placement;
   }
   return undefined;

@@ -1,15 +1,19 @@
 import type { Execution } from "../../../core/model/execution.ts";
-import { whyFull, whyUnfit } from "../../../core/model/fit.ts";
+import { needsOf, whyFull, whyUnfit } from "../../../core/model/fit.ts";
 import type { Allocation, Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import { poolOf, queueOf } from "../../../core/model/queue.ts";
+import { jobAt } from "../../../core/model/rollout.ts";
+import { rankNodes } from "../feasibility/filter-and-rank.ts";
+import { type OpenPartition, readyPartitionsOf } from "../job/partitions.ts";
 import type { Draft, NodeView } from "../plan/draft.ts";
 import { allocationsOf, countAlike } from "../plan/queue-usage.ts";
 import { inQueueOrder } from "../plan/waiting-queue.ts";
 import { EPSILON, weightedShareOf } from "./fair-share.ts";
-import { placeWaiting } from "./place-waiting.ts";
+import { placeGang } from "./gang-placement.ts";
 import { evict, preemptionReason } from "./preemption.ts";
+import { type CapacityAssumptions, TrialPlacement } from "./trial-placement.ts";
 
 /**
  * Small jobs may pass a large one until they alone keep it off a node. It then reserves the node, so it
@@ -52,6 +56,35 @@ export function reviewReservation(
   for (const victim of placement?.victims ?? [])
     evict(draft, victim, preemptionReason(job, victim));
   setReservation(draft, job, placement?.allocations ?? allocationsToKeep(draft, job));
+}
+
+/** Where a waiting job would run under the assumptions. A gang is placed whole, and other jobs in part. */
+function placeWaiting(
+  draft: Draft,
+  job: Job,
+  assumptions: CapacityAssumptions,
+  views: NodeView[] = draft.nodes(),
+): TrialPlacement | undefined {
+  if (traitsOf(job.spec).isAllOrNothing)
+    return job.gang?.formation ? undefined : placeGang(draft, job, assumptions).placement;
+  const placement = new TrialPlacement(draft, job, assumptions);
+  const partitions = readyPartitionsOf(draft, job);
+  const { spec } = jobAt(job, partitions[0]?.version ?? job.version);
+  const needs = needsOf(spec, spec.Tasks[0]);
+  const { resources } = needs;
+  const { usable } = rankNodes(draft, job, partitions.length > 0 ? views : [], needs);
+  const byId = new Map(usable.map((view) => [view.node.id, view]));
+  const nodesFor = ({ nodeId }: OpenPartition): NodeView[] =>
+    nodeId === undefined ? [...byId.values()] : [byId.get(nodeId) ?? []].flat();
+
+  for (const partition of partitions) {
+    const request = { partition: partition.index, resources, nodes: nodesFor(partition) };
+    const isPlaced = placement.place(request, { spreads: false });
+    if (!isPlaced && partition.nodeId === undefined) break;
+    if (isPlaced && traitsOf(spec).hasReplicas)
+      byId.delete(placement.allocations.at(-1)?.nodeId ?? "");
+  }
+  return placement.allocations.length > 0 ? placement : undefined;
 }
 
 /** Where one partition, or a whole gang, would fit without the jobs that have overtaken it. */

@@ -83,15 +83,10 @@ export function isFairToPreempt(
   gone: Execution[],
 ): boolean {
   const own = queueOf(job.spec);
-  const change = (queue: string, gain: Resources): Resources =>
-    subtractResources(
-      gain,
-      sumResources(
-        gone
-          .filter((each) => each.queue === queue && each.pool === pool)
-          .map(({ resources }) => resources),
-      ),
-    );
+  const change = (queue: string, gain: Resources): Resources => {
+    const lost = gone.filter((each) => each.queue === queue && each.pool === pool);
+    return subtractResources(gain, sumResources(lost.map(({ resources }) => resources)));
+  };
   const after = weightedShareOf(draft, own, pool, change(own, taken));
   // A queue may never get the capacity that it has reserved, so that does not justify preempting it.
   const held = (queue: string, gain: Resources): number =>

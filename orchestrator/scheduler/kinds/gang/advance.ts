@@ -13,7 +13,7 @@ import { FREE_PORTS } from "../../../../core/model/net/network.ts";
 import { queueDeadline } from "../../job/deadlines.ts";
 import { failJob } from "../../job/lifecycle.ts";
 import { SYSTEM_RETRIES_MAX } from "../../job/partitions.ts";
-import { Offers } from "../../placement/offers.ts";
+import { acceptBid, Offers } from "../../placement/offers.ts";
 import type { Draft, NodeView } from "../../plan/draft.ts";
 import { followUpFor } from "../../reconcile/follow-up.ts";
 import { drainDeadlines } from "../../rollout/drain.ts";
@@ -50,12 +50,8 @@ export function advanceGang(draft: Draft, given: Job, gang: GangSpec): void {
   const dueMs = formation ? start(draft, given.id, gang, formation) : [];
   const job = draft.liveJob(given.id);
   if (!job) return;
-  const followUp = followUpFor(
-    draft,
-    job,
-    { unplaced: [], obstacles: [] },
-    { dueMs: [...wait.dueMs, ...dueMs], wantsCapacity: wait.partitions.length > 0 },
-  );
+  const waits = { dueMs: [...wait.dueMs, ...dueMs], wantsCapacity: wait.partitions.length > 0 };
+  const followUp = followUpFor(draft, job, { unplaced: [], obstacles: [] }, waits);
   draft.followUp({ ...followUp, unplaced: wait.partitions });
 }
 
@@ -97,12 +93,8 @@ function form(draft: Draft, job: Job, gang: GangSpec): Wait {
 /** An elastic gang grows into free capacity up to its full size, until its first member completes. */
 function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wait {
   const members = membersOf(draft, job, formation);
-  if (
-    !gang.Elastic ||
-    job.mayHaveRun ||
-    members.some((each) => hasCompleted(each) || each.last.eviction)
-  )
-    return { partitions: [], dueMs: [] };
+  const isEnding = members.some((each) => hasCompleted(each) || each.last.eviction);
+  if (!gang.Elastic || job.mayHaveRun || isEnding) return { partitions: [], dueMs: [] };
   const runs = runsByPartition(draft, job, formation);
   const readyAtMs = (partition: number): number => {
     const failed = (runs.get(partition) ?? []).filter((each) => each.failure);
@@ -121,9 +113,8 @@ function grow(draft: Draft, job: Job, gang: GangSpec, formation: Formation): Wai
     placeMoreMembers(draft, job, ready),
   );
   if (placement?.allocations.length) addMembers(draft, job, formation, placement);
-  const partitions = ready.filter(
-    (partition) => !placement?.allocations.some((allocation) => allocation.partition === partition),
-  );
+  const placed = new Set(placement?.allocations.map(({ partition }) => partition));
+  const partitions = ready.filter((partition) => !placed.has(partition));
   return { partitions, dueMs: [...dueMs, ...obstacleDeadlines(rankings)] };
 }
 
@@ -185,32 +176,26 @@ function start(draft: Draft, jobId: string, gang: GangSpec, before: Formation): 
     membersOf(draft, job, formation)
       .map(({ last }) => last)
       .filter(isLive);
-  if (
-    formation.startedSteadyMs === undefined &&
-    latest().every(({ state }) => state === "BidOffered")
-  ) {
+  const hasBid = ({ state }: Execution): boolean => state === "BidOffered";
+  if (formation.startedSteadyMs === undefined && latest().every(hasBid)) {
     formation = { ...formation, startedSteadyMs: nowMs };
     job = draft.amendJob(job, { gang: { ...gangStateOf(job), formation } });
   }
   for (const bid of formation.startedSteadyMs === undefined ? [] : latest())
-    if (bid.state === "BidOffered" && bid.readySteadyMs <= nowMs && !bid.eviction)
-      draft.updateExecution(bid, { state: "Assigned", message: `Accepted ${bid.nodeId}'s bid` });
+    if (hasBid(bid) && bid.readySteadyMs <= nowMs && !bid.eviction) acceptBid(draft, bid);
 
   const live = latest();
   const size = formation.members.length;
   const members =
     size < job.spec.Count ? `${size} of ${job.spec.Count} members` : plural(size, "member");
   const held = live.find(awaitsApproval);
-  if (
-    formation.startedSteadyMs !== undefined &&
-    (job.state === "Running" || live.some(({ run }) => run > 0))
-  )
+  const hasRun = job.state === "Running" || live.some(({ run }) => run > 0);
+  const message = held
+    ? `Waiting for approval: ${held.message}`
+    : `Reserved capacity for ${members}`;
+  if (formation.startedSteadyMs !== undefined && hasRun)
     draft.updateJob(job, { state: "Running", message: `Running, with ${members}` });
-  else
-    draft.updateJob(job, {
-      state: "Pending",
-      message: held ? `Waiting for approval: ${held.message}` : `Reserved capacity for ${members}`,
-    });
+  else draft.updateJob(job, { state: "Pending", message });
   return [
     ...drainDeadlines(draft, live),
     ...live.map((each) => startDeadline(gang, formation, each)),

@@ -35,14 +35,10 @@ export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec):
   const ended = members.filter((member) => !isLive(member.last) && !hasCompleted(member));
   const [first] = ended;
   if (!first) return;
-  if (members.some(({ last }) => last.eviction)) {
-    // A preempted gang can't continue, but each member gets its whole grace period.
+  if (formation.startedSteadyMs === undefined || members.some(({ last }) => last.eviction)) {
+    // The gang can't continue, but each preempted member gets its whole grace period.
     if (!members.some(({ last }) => isLive(last) && last.eviction))
       cancelFormation(draft, job, first.last.message);
-    return;
-  }
-  if (formation.startedSteadyMs === undefined) {
-    cancelFormation(draft, job, first.last.message);
     return;
   }
 
@@ -72,12 +68,8 @@ export function handleEndedMembers(draft: Draft, jobId: string, gang: GangSpec):
     lost.every((each) => each.partition !== partition),
   );
   const state = { ...gangStateOf(job), formation: { ...formation, members: remaining } };
-  draft.amendJob(
-    job,
-    { gang: state },
-    `Going on without ${lost.map(memberName).join(", ")}`,
-    "Scheduling",
-  );
+  const message = `Going on without ${lost.map(memberName).join(", ")}`;
+  draft.amendJob(job, { gang: state }, message, "Scheduling");
   // The lost members may have been the last ones that the gang's success waited for.
   handleEndedMembers(draft, jobId, gang);
 }
@@ -111,11 +103,8 @@ function cleanUp(draft: Draft, job: Job, { CleanUp }: GangSpec, members: MemberV
   const mayFinish = ({ last, task }: MemberView): boolean =>
     last.state === "Publishing" ||
     (CleanUp === "Wait" && task.RestartPolicy !== "Always" && isPlaced(last));
-  cancelExecutions(
-    draft,
-    members.filter((member) => !mayFinish(member)).map(({ last }) => last),
-    "The gang has succeeded",
-  );
+  const others = members.filter((member) => !mayFinish(member)).map(({ last }) => last);
+  cancelExecutions(draft, others, "The gang has succeeded");
   if (!members.some(mayFinish)) draft.updateJob(job, { state: "Completed", message: "Completed" });
 }
 
