@@ -12,7 +12,6 @@ import { NetworkedNodes } from "./access/networked-nodes.ts";
 import { createApi } from "./api/app.ts";
 import { ResultLinks } from "./api/framework/result-links.ts";
 import { Backups } from "./backup/backups.ts";
-import { discardStaleUploads } from "./blobs/discard-uploads.ts";
 import type { NodeRegistry } from "./fleet/node-registry.ts";
 import { createAgentApi } from "./gateway/agent-api.ts";
 import { createBroker, useBrokerAt } from "./gateway/broker.ts";
@@ -39,7 +38,7 @@ import { startOrchestrator } from "./orchestrator.ts";
 import { limitsFor } from "./retention/limits.ts";
 import { Retention } from "./retention/retention.ts";
 import { UndownloadedResults } from "./retention/undownloaded-results.ts";
-import type { Ports, ServerOptions } from "./server-options.ts";
+import type { Listening, ServerOptions } from "./server-options.ts";
 import type { Term } from "./storage/term.ts";
 import { Bundles } from "./upgrades/bundles.ts";
 import type { InstallerSource } from "./upgrades/installer.ts";
@@ -47,9 +46,7 @@ import type { InstallerSource } from "./upgrades/installer.ts";
 /** Idle connections are closed after this long. A slow transfer may take as long as it needs. */
 const AGENT_IDLE_MS_MAX = 120_000;
 
-export interface Leader {
-  apiUrl: string;
-  ports: Ports;
+export interface Leader extends Listening {
   /** The endpoints for an agent on this machine. */
   loopback: Endpoints;
   caFingerprint: string;
@@ -59,22 +56,11 @@ export interface Leader {
   firstTokenPath?: string;
   /** Stores which nodes are connected. Only for a shutdown: after a term, the store may have a new owner. */
   prepareShutdown?(): Promise<void>;
-  close(): Promise<void>;
 }
 
 /** Runs the orchestrator, its broker and its ports for one term. `reopen` ends the term and starts again. */
 export function lead(options: ServerOptions, term: Term, reopen: () => void): Promise<Leader> {
-  const {
-    directory,
-    advertise,
-    apiTls,
-    ready = Promise.resolve(),
-    clock,
-    random,
-    logger,
-  } = options;
-  const { webhooks, offlineAfterMs, eventsKept } = options;
-  const platform = { clock, random, logger };
+  const { directory, advertise, apiTls, ready, clock, logger } = options;
   return Cleanup.build(async (cleanup) => {
     const { store, blobs, budget, authority, lease, onCommit, adoptRestore } = cleanup.add(term);
     if (lease) lease.onLost = reopen;
@@ -90,10 +76,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
     );
     const orchestrator = cleanup.add(
       await startOrchestrator({
-        ...platform,
-        webhooks,
-        offlineAfterMs,
-        eventsKept,
+        ...options,
         store,
         dial: whileLeading(broker.dial, term),
         httpsUrls: lease && (() => lease.urls),
@@ -102,19 +85,15 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       }),
     );
     if (lease) lease.onNewUrls = orchestrator.announceUrls;
-    const { writer, records, now, notifier, nodeRegistry, nodeQueries, disconnections } =
-      orchestrator;
+    const { writer, now, nodeRegistry, disconnections } = orchestrator;
     if (onCommit) writer.onCommit(onCommit);
-    writer.onCommit(({ plans }) => discardStaleUploads(plans, blobs, logger));
     const undownloaded = new UndownloadedResults(writer, store, blobs);
+    const parts = { ...orchestrator, store, blobs, budget, authority, undownloaded };
     const areBlobsOnDisk = !lease;
     const diskBytes = areBlobsOnDisk ? await budget.totalBytes() : Number.POSITIVE_INFINITY;
     const limits = limitsFor(options.retention ?? {}, diskBytes);
-    const data = { writer, records, store, blobs, budget, undownloaded };
-    const retention = cleanup.add(
-      new Retention({ ...platform, ...data, now, notifier, areBlobsOnDisk, limits }),
-    );
-    const gate = new UploadGate({ ...platform, ...data, retention });
+    const retention = cleanup.add(new Retention({ ...parts, areBlobsOnDisk, limits }));
+    const gate = new UploadGate({ ...parts, retention });
 
     // A node enrols before it has a certificate, so each route checks the certificate itself.
     const tls = { ...authority.serverTls, rejectUnauthorized: false, requestTimeout: 0 };
@@ -128,56 +107,28 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       url: advertised().httpsUrl,
       caFingerprint,
     }));
-    const enrolment = new Enrolment({
-      writer,
-      nodeRegistry,
-      nodeQueries,
-      disconnections,
-      authority,
-      joinTokens,
-      brokerUrl: () => advertised().brokerUrl,
-    });
-    const bundles = new Bundles({ clock, writer, store, blobs, authority });
+    const brokerUrl = (): string => advertised().brokerUrl;
+    const enrolment = new Enrolment({ ...parts, joinTokens, brokerUrl });
+    const bundles = new Bundles(parts);
     const installerSource = (): InstallerSource => ({
       url: advertised().httpsUrl,
       pin: authority.serverPin,
     });
     const agentApi = listenerFor(
-      createAgentApi(orchestrator, {
-        gate,
-        authority,
-        enrolment,
-        peers,
-        blobs,
-        storage,
-        bundles,
-        installerSource,
-      }),
+      createAgentApi({ ...parts, gate, enrolment, peers, storage, bundles, installerSource }),
       logger,
     );
 
-    const apiHost = apiHostOf(options);
-    const apiTokens = new ApiTokens(writer, store, now);
-    const trustsLoopback = options.apiAuth !== "all";
+    const apiTokens = new ApiTokens(parts);
     const firstTokenPath = isOpenToLocals(options)
       ? undefined
       : await apiTokens.ensureAdminToken(directory);
-    if (!isLoopback(apiHost) && !apiTls)
+    if (!isLoopback(apiHostOf(options)) && !apiTls)
       logger.warn(
         {},
         "The API is open to the network without TLS, so its tokens travel in the clear. See --api-cert",
       );
-    const links = new ResultLinks(authority.rootSecret, now, storage);
-    const backups = new Backups({
-      writer,
-      now,
-      directory,
-      store,
-      blobs,
-      caCertificate,
-      adoptRestore,
-      reopen,
-    });
+    const backups = new Backups({ ...parts, directory, caCertificate, adoptRestore, reopen });
     const services = {
       ...orchestrator,
       blobs,
@@ -186,12 +137,12 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       retention,
       joinTokens,
       apiTokens,
-      trustsLoopback,
+      trustsLoopback: options.apiAuth !== "all",
       networkedNodes: new NetworkedNodes(writer),
       backups,
       bundles,
       installerSource,
-      links,
+      links: new ResultLinks(authority.rootSecret, now, storage),
       storage,
     };
     const api = listenerFor(createApi(services), logger);

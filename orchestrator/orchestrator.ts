@@ -1,3 +1,4 @@
+import { Cleanup } from "../core/platform/cleanup.ts";
 import type { Platform } from "../core/platform/platform.ts";
 import { ensureFormat, type Store } from "../core/platform/store.ts";
 import type { Dial } from "../core/protocol/transport.ts";
@@ -14,16 +15,16 @@ import { Jobs } from "./jobs/jobs.ts";
 import { Queues } from "./jobs/queues.ts";
 import { Notifier, type WebhookSettings } from "./notifications/notifier.ts";
 import { Outages } from "./notifications/outages.ts";
-import type { Moment } from "./scheduler/plan/evaluation.ts";
 import { Secrets } from "./secrets/secrets.ts";
 import { DeadlineTimers } from "./state/deadline-timers.ts";
 import { FORMAT_VERSION, keys, type Watermark } from "./state/layout.ts";
 import { LiveState } from "./state/live-state.ts";
 import { loadState } from "./state/load-state.ts";
+import type { Parts } from "./state/parts.ts";
 import { Records } from "./state/records.ts";
 import { steadyClock } from "./state/steady-clock.ts";
 import { Watchers } from "./state/watchers.ts";
-import { Writer } from "./state/writer.ts";
+import { evaluateEveryJob, Writer } from "./state/writer.ts";
 import { Upgrades } from "./upgrades/upgrades.ts";
 
 export interface OrchestratorOptions extends Platform {
@@ -41,10 +42,7 @@ export interface OrchestratorOptions extends Platform {
 }
 
 /** The orchestrator's logic. It listens on no port and opens no file, so it also runs in a simulation. */
-export interface Orchestrator extends Platform {
-  now(): Moment;
-  writer: Writer;
-  records: Records;
+export interface Orchestrator extends Omit<Parts, "store"> {
   blobOwners: BlobOwners;
   /** Notified with the ID of each job that changes. */
   watchers: Watchers;
@@ -65,96 +63,68 @@ export interface Orchestrator extends Platform {
   close(): Promise<void>;
 }
 
-export async function startOrchestrator(options: OrchestratorOptions): Promise<Orchestrator> {
-  const { store, rootSecret, dial, clock, random, logger } = options;
+export function startOrchestrator(options: OrchestratorOptions): Promise<Orchestrator> {
+  const { store, rootSecret, dial, evict, httpsUrls, clock, random, logger } = options;
+  const { webhooks, eventsKept, offlineAfterMs } = options;
   const platform: Platform = { clock, random, logger };
-  await ensureFormat(store, FORMAT_VERSION);
-  const now = steadyClock(clock, await store.get<Watermark>(keys.watermark));
-  const records = new Records(store);
-  const liveness = new Liveness(clock, now);
+  return Cleanup.build(async (cleanup) => {
+    await ensureFormat(store, FORMAT_VERSION);
+    const now = steadyClock(clock, await store.get<Watermark>(keys.watermark));
+    const records = new Records(store);
+    const liveness = new Liveness(clock, now);
 
-  const load = (): Promise<LiveState> =>
-    loadState(new LiveState((nodeId) => liveness.of(nodeId), now().steadyMs), store);
-  const writer = new Writer(await load(), { ...platform, store, now, load });
+    const load = (): Promise<LiveState> =>
+      loadState(new LiveState((nodeId) => liveness.of(nodeId), now().steadyMs), store);
+    const writer = cleanup.add(new Writer(await load(), { ...platform, store, now, load }));
+    const parts: Parts = { ...platform, now, store, records, writer };
 
-  const disconnections = await Disconnections.load(store);
-  const refresh = (nodeId: string): void => fleet.refresh(nodeId);
-  const upgrades = new Upgrades({ ...platform, writer, store, now, refresh });
-  const fleet: Fleet = new Fleet({
-    ...platform,
-    writer,
-    liveness,
-    disconnections,
-    upgrades,
-    dial,
-    evict: options.evict,
-    httpsUrls: options.httpsUrls,
-  });
-  const nodeRegistry = new NodeRegistry(writer, fleet);
-  const deadlineTimers = new DeadlineTimers(writer, clock, now);
-  const watchers = new Watchers(clock);
-  writer.onCommit(({ plans, isReload }) => {
-    if (isReload) watchers.notifyAll();
-    for (const { jobs, executions } of plans) {
-      for (const { after } of jobs) watchers.notify(after.id);
-      for (const { jobId } of executions) watchers.notify(jobId);
-    }
-  });
-  const feed = new Feed({ ...platform, writer, store, eventsKept: options.eventsKept });
-  const notifier = new Notifier({
-    ...platform,
-    ...options.webhooks,
-    now,
-    writer,
-    store,
-    rootSecret,
-  });
-  const outages = new Outages({
-    clock,
-    writer,
-    feed,
-    notifier,
-    offlineAfterMs: options.offlineAfterMs,
-  });
-  const close = async (): Promise<void> => {
-    deadlineTimers.close();
-    outages.close();
-    upgrades.close();
-    notifier.close();
-    await fleet.close();
-    await writer.close();
-  };
-  try {
+    const disconnections = new Disconnections();
+    await disconnections.load(store);
+    const upgrades = new Upgrades({ ...parts, refresh: (nodeId) => fleet.refresh(nodeId) });
+    const fleet: Fleet = cleanup.add(
+      new Fleet({ ...parts, liveness, disconnections, upgrades, dial, evict, httpsUrls }),
+    );
+    cleanup.add(upgrades);
+    const nodeRegistry = new NodeRegistry(writer, fleet);
+    cleanup.add(new DeadlineTimers(parts));
+    const watchers = new Watchers(clock);
+    writer.onCommit(({ plans, isReload }) => {
+      if (isReload) watchers.notifyAll();
+      for (const { jobs, executions } of plans) {
+        for (const { after } of jobs) watchers.notify(after.id);
+        for (const { jobId } of executions) watchers.notify(jobId);
+      }
+    });
+    const feed = new Feed({ ...parts, eventsKept });
+    const notifier = cleanup.add(new Notifier({ ...parts, ...webhooks, rootSecret }));
+    cleanup.add(new Outages({ ...parts, feed, notifier, offlineAfterMs }));
+
     await notifier.resume();
     await nodeRegistry.dropRevoked();
-    await writer.resume();
+    await writer.write(evaluateEveryJob);
     await upgrades.resume();
-  } catch (error) {
-    await close();
-    throw error;
-  }
-  fleet.connect();
+    fleet.connect();
 
-  return {
-    ...platform,
-    now,
-    writer,
-    records,
-    blobOwners: new BlobOwners(store),
-    watchers,
-    jobs: new Jobs({ ...platform, writer, records, watchers }),
-    queues: new Queues(writer),
-    nodeRegistry,
-    disconnections,
-    upgrades,
-    vitals: liveness.vitals,
-    secrets: new Secrets(writer, store, rootSecret),
-    feed,
-    notifier,
-    resultRequests: fleet.resultRequests,
-    nodeQueries: fleet.nodeQueries,
-    hasBroker: () => fleet.hasBroker,
-    announceUrls: () => fleet.refreshAll(),
-    close,
-  };
+    return {
+      ...platform,
+      now,
+      writer,
+      records,
+      blobOwners: new BlobOwners(store),
+      watchers,
+      jobs: new Jobs({ ...parts, watchers }),
+      queues: new Queues(writer),
+      nodeRegistry,
+      disconnections,
+      upgrades,
+      vitals: liveness.vitals,
+      secrets: new Secrets(writer, store, rootSecret),
+      feed,
+      notifier,
+      resultRequests: fleet.resultRequests,
+      nodeQueries: fleet.nodeQueries,
+      hasBroker: () => fleet.hasBroker,
+      announceUrls: () => fleet.refreshAll(),
+    };
+  });
 }

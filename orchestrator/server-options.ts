@@ -12,6 +12,13 @@ export interface Ports {
   httpsPort: number;
 }
 
+/** What a leader and a standby have in common. */
+export interface Listening {
+  apiUrl: string;
+  ports: Ports;
+  close(): Promise<void>;
+}
+
 export interface ServerOptions
   extends Platform,
     Ports,

@@ -1,15 +1,14 @@
 import { DunlinError, invalid, messageOf } from "../core/base/errors.ts";
 import { retry } from "../core/platform/retry.ts";
 import { type Leader, lead } from "./leader.ts";
-import type { ServerOptions } from "./server-options.ts";
-import type { Standby } from "./standby.ts";
+import type { Listening, ServerOptions } from "./server-options.ts";
 import { openLocalTerm } from "./storage/local.ts";
 import type { SharedStorage } from "./storage/shared.ts";
 
 const REOPEN_BACKOFF = { firstMs: 500, maxMs: 5000 };
 
 /** A standby lacks the members that only a leader has. */
-export type OrchestratorServer = Standby & Partial<Leader>;
+export type OrchestratorServer = Listening & Partial<Leader>;
 
 /** Runs an orchestrator as the leader or a standby until it is closed, and restarts it after a restore. */
 export async function serveOrchestrator(options: ServerOptions): Promise<OrchestratorServer> {

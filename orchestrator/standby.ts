@@ -20,25 +20,19 @@ import {
   urlOf,
 } from "./http/ports.ts";
 import { treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
-import type { Ports, ServerOptions } from "./server-options.ts";
+import type { Listening, ServerOptions } from "./server-options.ts";
 import { type Leadership, readLeadership, registerOrchestrator } from "./storage/postgres/lease.ts";
 import type { SharedStorage } from "./storage/shared.ts";
 
 const POLL_MS = 500;
 const POLLS_PER_REGISTRATION = 7200;
 
-export interface Standby {
-  apiUrl: string;
-  ports: Ports;
-  close(): Promise<void>;
-}
-
 /** Forwards users and agents to the leader, and calls `onVacancy` once the leader's lease has expired. */
 export function standBy(
   options: ServerOptions,
   shared: SharedStorage,
   onVacancy: () => void,
-): Promise<Standby> {
+): Promise<Listening> {
   const { advertise, apiTls, clock, logger } = options;
   return Cleanup.build(async (cleanup) => {
     const leaderLink = cleanup.add(new LeaderLink(await shared.authority.issueToOrchestrator()));
@@ -76,13 +70,8 @@ export function standBy(
     });
     const ownUrl = (): string => urlOf("https", advertise ?? LOOPBACK, agents);
     cleanup.add(await listenForUsers(http, options));
-    cleanup.add(
-      await listen(agents, {
-        host: bindingFor(advertise),
-        port: options.httpsPort,
-        flag: "--https-port",
-      }),
-    );
+    const host = bindingFor(advertise);
+    cleanup.add(await listen(agents, { host, port: options.httpsPort, flag: "--https-port" }));
 
     const next = new Alarm(clock);
     let [polls, isClosed] = [0, false];

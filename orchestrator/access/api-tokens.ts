@@ -3,11 +3,16 @@ import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { Alarm, type Cancel, type Clock } from "../../core/platform/clock.ts";
 import { writeFileDurably } from "../../core/platform/files.ts";
 import type { Store } from "../../core/platform/store.ts";
-import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
-import type { Writer } from "../state/writer.ts";
+import type { Parts } from "../state/parts.ts";
 import type { Caller } from "./caller.ts";
-import { msLeftOf, type Token, TokenStore, type TokenWithState } from "./token-store.ts";
+import {
+  msLeftOf,
+  type Reader,
+  type Token,
+  TokenStore,
+  type TokenWithState,
+} from "./token-store.ts";
 
 /** The prefix lets people and secret scanners recognise a token. */
 const PREFIX = "dunlin_";
@@ -27,19 +32,16 @@ export interface ApiTokenRequest extends Caller {
 }
 
 /** The tokens with which users and programs call the API. */
-export class ApiTokens {
-  readonly #writer: Writer;
-  readonly #tokens: TokenStore<Caller>;
-  readonly #committed: { get: Store["get"]; now(): Moment };
+export class ApiTokens extends TokenStore<Caller> {
+  readonly #committed: Reader;
   readonly #store: Store;
   readonly #watches = new Set<() => void>();
   /** A token may be revoked between being read and being watched, so revocations are remembered. */
   readonly #revokedIds = new Set<string>();
 
-  constructor(writer: Writer, store: Store, now: () => Moment) {
-    this.#writer = writer;
+  constructor({ writer, store, now }: Parts) {
+    super(writer, "API token", keys.apiToken);
     this.#store = store;
-    this.#tokens = new TokenStore(writer, "API token", keys.apiToken);
     this.#committed = { get: (key) => store.get(key), now };
   }
 
@@ -55,8 +57,8 @@ export class ApiTokens {
         "Give it the role submit, or no namespaces.",
       );
     const purpose = `for ${name} to ${role} in ${namespaces.join(", ") || "every namespace"}`;
-    const { secret, token } = await this.#writer.write((transaction) =>
-      this.#tokens.add(transaction, caller, { by, ttlMs, purpose }),
+    const { secret, token } = await this.writer.write((transaction) =>
+      this.add(transaction, caller, { by, ttlMs, purpose }),
     );
     return { text: PREFIX + secret, token };
   }
@@ -75,27 +77,20 @@ export class ApiTokens {
     return path;
   }
 
-  list(): Promise<TokenWithState<Caller>[]> {
-    return this.#writer.write((transaction) => this.#tokens.list(transaction));
-  }
-
-  async revoke(id: string, by: string): Promise<void> {
-    await this.#tokens.revoke(id, by);
+  override async revoke(id: string, by: string): Promise<void> {
+    await super.revoke(id, by);
     this.#revokedIds.add(id);
     for (const check of [...this.#watches]) check();
   }
 
   async callerWith(text: string): Promise<Caller> {
-    return callerOf(
-      text.startsWith(PREFIX)
-        ? await this.#tokens.find(this.#committed, text.slice(PREFIX.length))
-        : undefined,
-    );
+    if (!text.startsWith(PREFIX)) throw refusalOf("unknown");
+    return callerOf(await this.find(this.#committed, text.slice(PREFIX.length)));
   }
 
   /** The ID must come from something that the orchestrator signed, because an ID is not a secret. */
   async callerWithId(id: string): Promise<Caller> {
-    return callerOf(await this.#tokens.findById(this.#committed, this.#store, id));
+    return callerOf(await this.findById(this.#committed, this.#store, id));
   }
 
   /** Calls `onEnd` once, as soon as the token is revoked or expires, unless the watch is cancelled first. */

@@ -27,23 +27,24 @@ export interface Token {
 
 export type TokenWithState<T> = T & Token & { state: "active" | "expired" | "revoked" };
 
-type Reader = Pick<Transaction, "get" | "now">;
+export type Reader = Pick<Transaction, "get" | "now">;
 
 const ID_PREFIX = "t-";
+const NEVER = Number.POSITIVE_INFINITY;
 
 /** The tokens of one kind, each with what it grants. */
 export class TokenStore<Grant extends object> {
-  readonly #writer: Writer;
+  protected readonly writer: Writer;
   readonly #noun: string;
   readonly #keyOf: (secretHash?: string) => string;
 
   constructor(writer: Writer, noun: string, keyOf: (secretHash?: string) => string) {
-    this.#writer = writer;
+    this.writer = writer;
     this.#noun = noun;
     this.#keyOf = keyOf;
   }
 
-  async add(
+  protected async add(
     transaction: Transaction,
     grant: Grant,
     { by, ttlMs, purpose }: { by: string; ttlMs: number | undefined; purpose: string },
@@ -64,13 +65,13 @@ export class TokenStore<Grant extends object> {
     return { secret, token: { ...token, state: "active" } };
   }
 
-  async find(reader: Reader, secret: string): Promise<TokenWithState<Grant> | undefined> {
+  protected async find(reader: Reader, secret: string): Promise<TokenWithState<Grant> | undefined> {
     const hash = sha256(secret);
     const token = await reader.get<Grant & Token>(this.#keyOf(hash));
     return token && withState(reader, hash, token);
   }
 
-  async findById(
+  protected async findById(
     reader: Reader,
     store: Store,
     id: string,
@@ -81,7 +82,7 @@ export class TokenStore<Grant extends object> {
     return withState(reader, entry.key.slice(this.#keyOf().length), entry.value);
   }
 
-  update(
+  protected update(
     transaction: Transaction,
     secret: string,
     { state: _, ...token }: TokenWithState<Grant>,
@@ -90,16 +91,16 @@ export class TokenStore<Grant extends object> {
   }
 
   /** Oldest first. */
-  async list(transaction: Transaction): Promise<TokenWithState<Grant>[]> {
-    const entries = await this.#entries(transaction);
-    const tokens = await Promise.all(
-      entries.map(({ hash, token }) => withState(transaction, hash, token)),
-    );
-    return tokens.sort((a, b) => a.createdAtMs - b.createdAtMs);
+  list(): Promise<TokenWithState<Grant>[]> {
+    return this.writer.write(async (transaction) => {
+      const entries = await this.#entries(transaction);
+      const tokens = entries.map(({ hash, token }) => withState(transaction, hash, token));
+      return (await Promise.all(tokens)).sort((a, b) => a.createdAtMs - b.createdAtMs);
+    });
   }
 
   revoke(id: string, by: string): Promise<void> {
-    return this.#writer.write(async (transaction) => {
+    return this.writer.write(async (transaction) => {
       const found = (await this.#entries(transaction)).find(({ token }) => token.id === id);
       if (!found) {
         // The error does not repeat other input, because it may be the token itself.
@@ -126,9 +127,8 @@ export class TokenStore<Grant extends object> {
   async #pruneExpired(transaction: Transaction): Promise<void> {
     const entries = await this.#entries(transaction);
     const keptMs = entries.length < TOKENS_MAX ? KEPT_AFTER_EXPIRY_MS : 0;
-    const stale = entries.filter(({ token }) =>
-      hasExpired(token, transaction.now().steadyMs - keptMs),
-    );
+    const staleMs = transaction.now().steadyMs - keptMs;
+    const stale = entries.filter(({ token }) => (token.expiresSteadyMs ?? NEVER) <= staleMs);
     if (entries.length - stale.length >= TOKENS_MAX) {
       throw new DunlinError(
         "ResourceInUse",
@@ -138,10 +138,6 @@ export class TokenStore<Grant extends object> {
     }
     for (const { hash } of stale) transaction.put(this.#keyOf(hash), undefined);
   }
-}
-
-function hasExpired({ expiresSteadyMs }: Token, steadyMs: number): boolean {
-  return expiresSteadyMs !== undefined && expiresSteadyMs <= steadyMs;
 }
 
 async function withState<T extends Token>(
@@ -155,7 +151,6 @@ async function withState<T extends Token>(
 
 /** The time until the token expires, by whichever of its two clocks comes first. */
 export function msLeftOf(token: Token, { wallMs, steadyMs }: Moment): number {
-  const never = Number.POSITIVE_INFINITY;
-  const { expiresSteadyMs = never, expiresAtMs = never } = token;
+  const { expiresSteadyMs = NEVER, expiresAtMs = NEVER } = token;
   return Math.min(expiresSteadyMs - steadyMs, expiresAtMs - wallMs);
 }

@@ -3,10 +3,7 @@ import type { Change, Store } from "../../core/platform/store.ts";
 import type { Secret } from "../secrets/secrets.ts";
 import { keys } from "../state/layout.ts";
 
-/**
- * The changes that keep a restored store from giving back access that was withdrawn or used up after
- * its backup was made. There are none if the store that is being replaced can't be read.
- */
+/** Keeps a restore from giving back access that was withdrawn or used up since, if `current` is readable. */
 export async function accessChangesSince(
   restored: Store,
   current: Store | undefined,

@@ -3,15 +3,12 @@ import type { Chunks } from "../../core/base/frames.ts";
 import { packArchive } from "../../core/platform/archive.ts";
 import type { SnapshotStore } from "../../core/platform/store.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
-import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
-import type { Writer } from "../state/writer.ts";
+import type { Parts } from "../state/parts.ts";
 import { backupEntries } from "./archive.ts";
 import { type Restored, stageRestore } from "./restore.ts";
 
-interface BackupsOptions {
-  writer: Writer;
-  now(): Moment;
+interface BackupsOptions extends Parts {
   directory: string;
   store: SnapshotStore;
   blobs: BlobStore;

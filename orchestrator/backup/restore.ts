@@ -154,7 +154,8 @@ async function buildStore(
     await stopWriting?.();
     await store.commit(await changesAgainstReruns(store, current, Date.now()), { sync: true });
     await store.commit(await accessChangesSince(store, current), { sync: true });
-    const since = await readSince(current, (await store.get<number>(keys.lastAuditEntry)) ?? 0);
+    const lastAuditEntry = (await store.get<number>(keys.lastAuditEntry)) ?? 0;
+    const since = current && (await readSince(current, lastAuditEntry).catch(() => undefined));
     const entry: AuditEntry = {
       atMs: Date.now(),
       by,
@@ -184,25 +185,18 @@ async function buildStore(
 
 /** The revocations and audit entries that survive a restore, if the current store can still be read. */
 async function readSince(
-  current: Store | undefined,
-  lastAuditEntry: number,
-): Promise<{ revocations: Change[]; audit: Change[] } | undefined> {
-  if (!current) return undefined;
-  const reading = Promise.all([
-    current.list({ prefix: keys.revocation() }),
-    current.list({ prefix: keys.auditEntry(), after: keys.auditEntry(lastAuditEntry) }),
-  ]);
-  return reading.then(
-    ([revocations, audit]) => ({ revocations, audit }),
-    () => undefined,
-  );
+  current: Store,
+  last: number,
+): Promise<Record<"revocations" | "audit", Change[]>> {
+  return {
+    revocations: await current.list({ prefix: keys.revocation() }),
+    audit: await current.list({ prefix: keys.auditEntry(), after: keys.auditEntry(last) }),
+  };
 }
 
 function markIfNode({ key, value }: Change): Change {
-  return {
-    key,
-    value: key.startsWith(keys.node()) ? { ...(value as Node), isRestored: true } : value,
-  };
+  const isNode = key.startsWith(keys.node());
+  return { key, value: isNode ? { ...(value as Node), isRestored: true } : value };
 }
 
 async function readPart<T>(unpacked: string, name: string): Promise<T> {

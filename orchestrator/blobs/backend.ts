@@ -22,15 +22,15 @@ export interface BlobBackend {
 export class DiskBackend implements BlobBackend {
   readonly #blobs: string;
   readonly #unfinished: string;
-  readonly #budget: DiskBudget | undefined;
+  readonly #budget: DiskBudget;
 
-  private constructor(directory: string, budget: DiskBudget | undefined) {
+  private constructor(directory: string, budget: DiskBudget) {
     this.#budget = budget;
     this.#blobs = join(directory, BLOBS_DIRECTORY);
     this.#unfinished = join(directory, UPLOADS_DIRECTORY);
   }
 
-  static async open(directory: string, budget?: DiskBudget): Promise<DiskBackend> {
+  static async open(directory: string, budget: DiskBudget): Promise<DiskBackend> {
     const backend = new DiskBackend(directory, budget);
     await mkdir(backend.#blobs, { recursive: true });
     return backend;
@@ -45,7 +45,7 @@ export class DiskBackend implements BlobBackend {
   }
 
   async put(digest: string, bytes: Uint8Array): Promise<void> {
-    await this.#budget?.require(bytes.length);
+    await this.#budget.require(bytes.length);
     await writeFileDurably(join(this.#blobs, digest), bytes, this.#unfinished);
   }
 

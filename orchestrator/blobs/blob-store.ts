@@ -9,8 +9,8 @@ import { sha256OfFile, sizeOf } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { KeyedMutex } from "../../core/platform/turns.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
-import { type BlobBackend, DiskBackend, UPLOADS_DIRECTORY } from "./backend.ts";
-import { LogSegments, nameOf } from "./log-segments.ts";
+import { type BlobBackend, UPLOADS_DIRECTORY } from "./backend.ts";
+import { LogSegments, nameOf, uploadNamed } from "./log-segments.ts";
 
 /** A run's reference to a blob. */
 export interface BlobRef {
@@ -20,10 +20,7 @@ export interface BlobRef {
   record(): Promise<void>;
 }
 
-/**
- * Stores files by their SHA-256. Uploads collect on the local disk and move to the backend once they
- * are complete. A blob is durable before its digest is returned.
- */
+/** Stores files durably by their SHA-256. An upload stays on the local disk until it is complete. */
 export class BlobStore {
   totalBytes = 0;
   readonly logs: LogSegments;
@@ -35,20 +32,16 @@ export class BlobStore {
   /** The paths of uploads that may be on disk. Most runs have none, and so need no disk access. */
   readonly #begun = new Set<string>();
 
-  private constructor(directory: string, backend: BlobBackend, logs: LogSegments) {
+  private constructor(uploads: string, backend: BlobBackend, logs: LogSegments) {
     this.logs = logs;
     this.#backend = backend;
-    this.#uploads = join(directory, UPLOADS_DIRECTORY);
+    this.#uploads = uploads;
   }
 
-  static async open(directory: string, backend?: BlobBackend): Promise<BlobStore> {
+  static async open(directory: string, backend: BlobBackend): Promise<BlobStore> {
     const uploads = join(directory, UPLOADS_DIRECTORY);
     await mkdir(uploads, { recursive: true });
-    const store = new BlobStore(
-      directory,
-      backend ?? (await DiskBackend.open(directory)),
-      await LogSegments.open(uploads),
-    );
+    const store = new BlobStore(uploads, backend, await LogSegments.open(uploads));
     for (const name of await readdir(uploads)) {
       const path = join(uploads, name);
       if (name.endsWith(".tmp")) await rm(path);
@@ -204,12 +197,7 @@ export class BlobStore {
   }
 
   async uploads(): Promise<UploadRef[]> {
-    return (await readdir(this.#uploads)).flatMap((name): UploadRef[] => {
-      const [executionId = "", run, kind, jobId = "", jobVersion] = name.split(".");
-      return kind === "log" || kind === "result"
-        ? [{ jobId, jobVersion: Number(jobVersion), executionId, run: Number(run), kind }]
-        : [];
-    });
+    return (await readdir(this.#uploads)).flatMap((name) => uploadNamed(name) ?? []);
   }
 
   #pathOf(upload: UploadRef): string {

@@ -37,10 +37,7 @@ export interface Shortfall {
   bytes: number;
 }
 
-/**
- * Decides which writes the orchestrator's disk can take. An upload gets space for all of its bytes
- * or for none, so that several half-finished ones can't fill the disk and block each other.
- */
+/** Admits writes to the disk. An upload gets all its space or none, so partial uploads can't block each other. */
 export class DiskBudget {
   /** Called whenever a request does not fit. */
   onShortage: (() => void) | undefined;

@@ -17,8 +17,6 @@ import type { SegmentPlace, UploadRef } from "../../core/protocol/transfers.ts";
 const SEGMENT_BYTES_MAX = 4 * MiB;
 const SEGMENTS_MAX = 1024;
 
-const FILE_NAME = /^([^.]+)\.(\d+)\.log\.([^.]+)\.(\d+)\.(\d+)$/;
-
 interface Segment {
   start: number;
   size: number;
@@ -30,10 +28,7 @@ interface Log {
   segments: Segment[];
 }
 
-/**
- * The rotated logs of runs that are under way, as one file for each segment. A log only grows at
- * its end, so a node never sends again what has been trimmed.
- */
+/** Live rotated logs, one file for each segment. A log only grows, so a node never resends what was trimmed. */
 export class LogSegments {
   readonly #directory: string;
   readonly #logs = new Map<string, Log>();
@@ -46,15 +41,9 @@ export class LogSegments {
   static async open(directory: string): Promise<LogSegments> {
     const store = new LogSegments(directory);
     for (const name of await readdir(directory)) {
-      const [, executionId, run, jobId, jobVersion, start] = FILE_NAME.exec(name) ?? [];
-      if (!executionId || !jobId) continue;
-      const upload: UploadRef = {
-        jobId,
-        jobVersion: Number(jobVersion),
-        executionId,
-        run: Number(run),
-        kind: "log",
-      };
+      const upload = uploadNamed(name);
+      const start = /^(?:[^.]+\.){5}(\d+)$/.exec(name)?.[1];
+      if (upload?.kind !== "log" || start === undefined) continue;
       const size = (await sizeOf(join(directory, name))) ?? 0;
       store.#add(upload, { start: Number(start), size });
     }
@@ -216,4 +205,11 @@ export class LogSegments {
 /** The name of an upload's file. The names of its segments start with it. */
 export function nameOf({ jobId, jobVersion, executionId, run, kind }: UploadRef): string {
   return [executionId, run, kind, jobId, jobVersion].join(".");
+}
+
+/** The upload to which a file or a segment belongs, if any. */
+export function uploadNamed(name: string): UploadRef | undefined {
+  const [executionId = "", run, kind, jobId = "", jobVersion] = name.split(".");
+  if (kind !== "log" && kind !== "result") return undefined;
+  return { jobId, jobVersion: Number(jobVersion), executionId, run: Number(run), kind };
 }

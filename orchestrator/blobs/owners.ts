@@ -1,6 +1,7 @@
 import type { Job } from "../../core/model/job.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys } from "../state/layout.ts";
+import { pagesUnder } from "../state/pages.ts";
 
 const REFS_PER_PAGE = 64;
 
@@ -19,15 +20,13 @@ export class BlobOwners {
   async include(digest: string, namespaces: readonly string[]): Promise<boolean> {
     if (namespaces.length === 0) return true;
     const prefix = keys.blobUse(digest, keys.blobOf("", 0).split("/")[0]);
-    for (let after: string | undefined; ; ) {
-      const refs = await this.#store.list({ prefix, after, limit: REFS_PER_PAGE });
+    for await (const refs of pagesUnder(this.#store, prefix, REFS_PER_PAGE)) {
       const jobIds = new Set(refs.map(({ key }) => key.slice(prefix.length).split("/")[1]));
       for (const jobId of jobIds) {
         const job = await this.#store.get<Job>(keys.job(jobId));
         if (job && namespaces.includes(job.spec.Namespace)) return true;
       }
-      if (refs.length < REFS_PER_PAGE) return false;
-      after = refs.at(-1)?.key;
     }
+    return false;
   }
 }

@@ -2,7 +2,7 @@ import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { listSome } from "../../core/base/messages.ts";
 import type { Job } from "../../core/model/job.ts";
 import type { NodeOverrides } from "../../core/model/node.ts";
-import type { Evaluation, Plan } from "../scheduler/plan/evaluation.ts";
+import type { Cause, Plan } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
 import type { Transaction } from "../state/transaction.ts";
 
@@ -39,7 +39,7 @@ export function nodeEvent(
 export async function eventsOf(transaction: Transaction): Promise<FleetEvent[]> {
   const events: FleetEvent[] = [];
   for (const { evaluation, plan } of transaction.decisions) {
-    const change = nodeEventsIn(evaluation);
+    const change = nodeEventIn(evaluation.cause);
     if (change) events.push(nodeEvent(transaction.now().wallMs, ...change, evaluation.by));
     for (const event of await jobEventsIn(plan, transaction)) events.push(event);
   }
@@ -72,9 +72,7 @@ async function jobEventsIn(
   return result;
 }
 
-function nodeEventsIn({
-  cause,
-}: Evaluation): [nodeId: string, state: string, what: string] | undefined {
+function nodeEventIn(cause: Cause): [nodeId: string, state: string, what: string] | undefined {
   switch (cause.type) {
     case "node-enrolled":
       return cause.node.membership === "PENDING"

@@ -1,11 +1,9 @@
 import type { FleetEvent } from "../../core/api/fleet-event.ts";
 import { newTag } from "../../core/platform/ids.ts";
-import type { Platform } from "../../core/platform/platform.ts";
-import type { Store } from "../../core/platform/store.ts";
 import { keys } from "../state/layout.ts";
+import type { Parts } from "../state/parts.ts";
 import type { Transaction } from "../state/transaction.ts";
 import { Watchers } from "../state/watchers.ts";
-import type { Writer } from "../state/writer.ts";
 import { eventsOf } from "./events.ts";
 
 const DEFAULT_EVENTS_KEPT = 100_000;
@@ -29,9 +27,7 @@ export interface Position {
 /** `gap` says that events were missed, and `quiet` that there have been none for a while. */
 export type FeedItem = { position: Position; event: FleetEvent | "gap" | "quiet" };
 
-interface FeedOptions extends Platform {
-  writer: Writer;
-  store: Store;
+interface FeedOptions extends Parts {
   eventsKept?: number;
 }
 
@@ -113,11 +109,8 @@ export class Feed {
   }
 
   async #end(): Promise<Position> {
-    const [page] = await this.#options.store.list<Page>({
-      prefix: keys.feedPage(),
-      reverse: true,
-      limit: 1,
-    });
+    const range = { prefix: keys.feedPage(), reverse: true, limit: 1 };
+    const [page] = await this.#options.store.list<Page>(range);
     return page ? { number: page.value.last, tag: page.value.tag } : START;
   }
 
@@ -133,11 +126,8 @@ export class Feed {
     if (last <= eventsKept || this.#sinceTrim < step) return;
     this.#sinceTrim = 0;
     // Pages are read a few at a time, because a few hundred full pages are the whole feed.
-    for (
-      let after = this.#trimmedTo, dropped = 0;
-      dropped < 2 * step;
-      dropped += PAGES_READ_AT_ONCE
-    ) {
+    let after = this.#trimmedTo;
+    for (let dropped = 0; dropped < 2 * step; dropped += PAGES_READ_AT_ONCE) {
       const pages = await this.#pagesAfter(after, PAGES_READ_AT_ONCE);
       const old = pages.filter((page) => page.last <= last - eventsKept);
       for (const page of old) transaction.put(keys.feedPage(page.last), undefined);

@@ -27,18 +27,12 @@ export interface ConnectionHistory {
 
 /** Records how each node last disconnected. Unlike a node's presence, this survives a restart. */
 export class Disconnections {
-  readonly #byKeyId: Map<string, ConnectionHistory>;
+  readonly #byKeyId = new Map<string, ConnectionHistory>();
 
-  private constructor(byKeyId: Map<string, ConnectionHistory>) {
-    this.#byKeyId = byKeyId;
-  }
-
-  static async load(store: Store): Promise<Disconnections> {
+  async load(store: Store): Promise<void> {
     const prefix = keys.contact();
-    const stored = await store.list<ConnectionHistory>({ prefix });
-    return new Disconnections(
-      new Map(stored.map(({ key, value }) => [key.slice(prefix.length), value])),
-    );
+    for (const { key, value } of await store.list<ConnectionHistory>({ prefix }))
+      this.#byKeyId.set(key.slice(prefix.length), value);
   }
 
   of(keyId: string): ConnectionHistory {

@@ -3,7 +3,6 @@ import { memorySqueeze } from "../../core/model/fit.ts";
 import type { Node } from "../../core/model/node.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
-import type { Platform } from "../../core/platform/platform.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
 import {
   type Down,
@@ -16,8 +15,9 @@ import { downTopic, EVERY_UP_TOPIC, senderOf, upTopic } from "../../core/protoco
 import type { Connection, Delivery, Dial } from "../../core/protocol/transport.ts";
 import { decodeUp } from "../../core/protocol/up-schema.ts";
 import { PROTOCOL_VERSION, ProtocolMismatch } from "../../core/protocol/versions.ts";
+import type { Parts } from "../state/parts.ts";
 import type { Transaction } from "../state/transaction.ts";
-import { type Commit, evaluateEveryJob, type Step, type Writer } from "../state/writer.ts";
+import { type Commit, evaluateEveryJob, type Step } from "../state/writer.ts";
 import type { Upgrades } from "../upgrades/upgrades.ts";
 import { desiredSetOf, stoppedJobsOn } from "./desired-set.ts";
 import type { DisconnectionRecord, Disconnections } from "./disconnections.ts";
@@ -45,8 +45,7 @@ interface Session extends Address {
   sentUrls?: string;
 }
 
-interface FleetOptions extends Platform {
-  writer: Writer;
+interface FleetOptions extends Parts {
   liveness: Liveness;
   disconnections: Disconnections;
   upgrades: Pick<Upgrades, "orderFor" | "onProgress">;
@@ -58,6 +57,7 @@ interface FleetOptions extends Platform {
 
 /** Turns nodes' messages into evaluations, and committed plans into desired sets. */
 export class Fleet {
+  hasBroker = false;
   readonly resultRequests = new ResultRequests((nodeId) => this.refresh(nodeId));
   readonly nodeQueries: NodeQueries;
   readonly #options: FleetOptions;
@@ -70,7 +70,6 @@ export class Fleet {
   #failedDials = 0;
   #broker: Connection | undefined;
   #revision = 0;
-  #hasBroker = false;
 
   constructor(options: FleetOptions) {
     this.#options = options;
@@ -84,24 +83,20 @@ export class Fleet {
     options.writer.onCommit((commit) => this.#sendDesiredSets(commit));
   }
 
-  get hasBroker(): boolean {
-    return this.#hasBroker;
-  }
-
   connect(): void {
     const { dial, logger, random } = this.#options;
     this.#broker = dial({
       subscription: EVERY_UP_TOPIC,
       onOpen: () => {
-        this.#hasBroker = true;
-        if (this.#failedDials > 0) this.#reset(true);
+        this.hasBroker = true;
+        if (this.#failedDials > 0) this.#reset();
         this.#failedDials = 0;
       },
       onMessage: (delivery) => this.#receive(delivery),
       onClose: (reason) => {
-        this.#hasBroker = false;
+        this.hasBroker = false;
         logger.warn({ reason }, "No link to the broker");
-        if (++this.#failedDials === 1) this.#reset(false);
+        if (++this.#failedDials === 1) this.#reset();
         this.#redial.set(jitteredMs(REDIAL_BACKOFF, this.#failedDials, random), () =>
           this.connect(),
         );
@@ -140,9 +135,9 @@ export class Fleet {
     this.#options.liveness.close();
   }
 
-  #reset(hasBroker: boolean): void {
+  #reset(): void {
     this.#sessions.clear();
-    this.#options.liveness.reset({ hasBroker });
+    this.#options.liveness.reset({ hasBroker: this.hasBroker });
     this.#options.writer.writeWithRetry(evaluateEveryJob);
   }
 
@@ -203,14 +198,8 @@ export class Fleet {
     const { liveness, disconnections, logger } = this.#options;
     const { id: nodeId, keyId } = node;
     const { connection, incarnation, info, holding, runs, life } = hello;
-    const session = {
-      keyId,
-      connection,
-      incarnation,
-      isOpen,
-      revision: 0,
-      holding: new Set(holding),
-    };
+    const address = { keyId, connection, incarnation };
+    const session: Session = { ...address, isOpen, revision: 0, holding: new Set(holding) };
     this.#sessions.set(nodeId, session);
     this.#writeAndAnswer(nodeId, (transaction) => {
       const isSuperseded = incarnation === transaction.state.node(nodeId)?.previousIncarnation;

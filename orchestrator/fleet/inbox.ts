@@ -44,19 +44,14 @@ async function withoutLostUploads(transaction: Transaction, report: Report): Pro
   const { output, published } = report.outcome;
   const result =
     published?.Type === "local" && !isKept(report.outcome) ? published.Params.Blob : undefined;
-  for (const [kind, digest] of [
-    ["log", output?.blob],
-    ["result", result],
-  ] as const) {
+  const digests = { log: output?.blob, result };
+  for (const kind of ["log", "result"] as const) {
+    const digest = digests[kind];
     if (digest === undefined || (await transaction.get(refKeyOf({ ...report, kind }))) === digest)
       continue;
+    const message = `The orchestrator no longer has the run's ${kind}`;
     const hint = "It was uploaded after the restored backup was made.";
-    return {
-      ...report,
-      outcome: {
-        failure: failure("Interrupted", `The orchestrator no longer has the run's ${kind}`, hint),
-      },
-    };
+    return { ...report, outcome: { failure: failure("Interrupted", message, hint) } };
   }
   return report;
 }

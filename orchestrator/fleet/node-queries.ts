@@ -33,21 +33,14 @@ export class NodeQueries {
     assignment: Assignment,
     signal: AbortSignal,
   ): Promise<Map<string, Answer>> {
-    const question = {
-      type: "inquiry",
-      inquiryId: newTag(this.#platform.random),
-      assignment,
-    } as const;
+    const inquiryId = newTag(this.#platform.random);
+    const question: Question = { type: "inquiry", inquiryId, assignment };
     const answers = new Map<string, Answer>();
-    await forEachConcurrently(
-      nodeIds,
-      Math.min(NODES_AT_ONCE, nodeIds.length),
-      signal,
-      async (nodeId, signal) => {
-        const reply = await this.#askOnce(nodeId, question, BID_TTL_MS, signal);
-        if (reply?.type === "opinion") answers.set(nodeId, reply.answer);
-      },
-    );
+    const concurrency = Math.min(NODES_AT_ONCE, nodeIds.length);
+    await forEachConcurrently(nodeIds, concurrency, signal, async (nodeId, signal) => {
+      const reply = await this.#askOnce(nodeId, question, BID_TTL_MS, signal);
+      if (reply?.type === "opinion") answers.set(nodeId, reply.answer);
+    });
     return answers;
   }
 

@@ -130,11 +130,8 @@ export class NodeRegistry {
       if (node.membership === membership) return;
       if (membership === "REJECTED") this.#fleet.dismiss(transaction, node, { staysListed: true });
       transaction.evaluate({ type: "node-judged", nodeId: node.id, membership }, by);
-      await audit(
-        transaction,
-        by,
-        `${membership === "APPROVED" ? "Approved" : "Rejected"} the node ${node.id}`,
-      );
+      const verb = membership === "APPROVED" ? "Approved" : "Rejected";
+      await audit(transaction, by, `${verb} the node ${node.id}`);
     });
   }
 

@@ -10,10 +10,7 @@ export interface ResultRequest {
   problem?: string;
 }
 
-/**
- * The kept results that a user has requested, and that have not arrived yet. Requests are not stored, so
- * a client asks again after a restart.
- */
+/** The kept results that users wait for. Requests are not stored, so a client asks again after a restart. */
 export class ResultRequests {
   readonly #byNode = new Map<string, Map<string, ResultRequest>>();
   readonly #onChange: (nodeId: string) => void;

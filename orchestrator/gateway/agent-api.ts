@@ -85,7 +85,7 @@ const signingSchema = z
     params: { hint: "Only an upload can be deleted." },
   });
 
-interface AgentApiParts {
+interface AgentApiParts extends Orchestrator {
   authority: Authority;
   enrolment: Enrolment;
   peers: Peers;
@@ -97,8 +97,8 @@ interface AgentApiParts {
 }
 
 /** The HTTPS API for agents. Apart from enrolment and bundles, a node sees only its own executions' data. */
-export function createAgentApi(orchestrator: Orchestrator, parts: AgentApiParts): Hono<Env> {
-  const { records, watchers, writer, resultRequests, secrets, blobOwners, logger } = orchestrator;
+export function createAgentApi(parts: AgentApiParts): Hono<Env> {
+  const { records, watchers, writer, resultRequests, secrets, blobOwners, logger } = parts;
   const { authority, enrolment, peers, blobs, gate, storage, bundles, installerSource } = parts;
   const app = new Hono<Env>();
   answerErrors(app, logger);

@@ -44,11 +44,8 @@ export async function createBroker(
       if (client) bytesSincePublish.set(client.conn, 0);
       const isOwn = client !== null && senderOf(topic) === client.id;
       // At QoS 2, Aedes would keep up to 1,000 messages of each client until it releases them.
-      done(
-        isOwn && qos < 2 && payload.length <= UP_MESSAGE_BYTES_MAX
-          ? null
-          : new Error("not allowed"),
-      );
+      const isAllowed = isOwn && qos < 2 && payload.length <= UP_MESSAGE_BYTES_MAX;
+      done(isAllowed ? null : new Error("not allowed"));
     },
     // If `done` ran at once, Aedes would re-enter its parser and garble any data that follows.
     published: (_packet, _client, done) => queueMicrotask(done),

@@ -17,14 +17,11 @@ import type {
 import { keyIdOf, type Proof, proves } from "../../core/protocol/keys.ts";
 import { PROTOCOLS } from "../../core/protocol/versions.ts";
 import type { Authority } from "../access/authority.ts";
-import type { Disconnections } from "../fleet/disconnections.ts";
-import type { NodeQueries } from "../fleet/node-queries.ts";
-import type { NodeRegistry } from "../fleet/node-registry.ts";
+import type { Orchestrator } from "../orchestrator.ts";
 import { audit, isRevoked } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
 import type { StateView } from "../state/live-state.ts";
 import type { Transaction } from "../state/transaction.ts";
-import type { Writer } from "../state/writer.ts";
 import { type JoinTokens, requireUsable } from "./join-tokens.ts";
 
 const CHECK_IN_INTERVAL_MS_MAX = 86_400_000;
@@ -33,11 +30,7 @@ const PENDING_WITHOUT_TOKEN_MAX = 1000;
 
 type Applicant = Pick<EnrolRequest, "name" | "info"> & { keyId: string };
 
-interface EnrolmentOptions {
-  writer: Writer;
-  nodeRegistry: NodeRegistry;
-  nodeQueries: NodeQueries;
-  disconnections: Disconnections;
+interface EnrolmentOptions extends Orchestrator {
   authority: Authority;
   joinTokens: JoinTokens;
   brokerUrl(): string;
@@ -59,10 +52,15 @@ export class Enrolment {
     const originKeyId = origin && (await this.#verifyProof(origin, applicant.keyId));
     const node = await writer.write(async (transaction) => {
       for (const keyId of [applicant.keyId, originKeyId])
-        if (keyId && (await isRevoked(transaction, keyId))) throw revoked();
-      return originKeyId
-        ? admitCopy(transaction, applicant, originKeyId)
-        : this.#admitWithToken(transaction, applicant, secret);
+        if (keyId && (await isRevoked(transaction, keyId)))
+          throw new DunlinError(
+            "Forbidden",
+            "This device's key has been revoked",
+            "Delete its data directory, and join with a new token.",
+          );
+      if (!originKeyId) return this.#admitWithToken(transaction, applicant, secret);
+      const of = transaction.state.nodeWithKey(originKeyId)?.id ?? name;
+      return admitWithoutToken(transaction, applicant, { type: "copy", of });
     });
     return {
       name: node.id,
@@ -128,7 +126,7 @@ export class Enrolment {
   ): Promise<Node> {
     const { joinTokens, nodeRegistry } = this.#options;
     const { state } = transaction;
-    const token = await joinTokens.find(transaction, secret);
+    const token = await joinTokens.require(transaction, secret);
     const known = state.nodeWithKey(applicant.keyId);
     if (known?.origin?.type === "token" && known.origin.tokenId === token.id) return known;
     requireUsable(token);
@@ -161,11 +159,8 @@ export class Enrolment {
     joinTokens.countUse(transaction, secret, token);
     if (replaced) await nodeRegistry.handOver(transaction, replaced, node, token.createdBy);
     else transaction.evaluate({ type: "node-enrolled", node });
-    await audit(
-      transaction,
-      `join token ${token.id}`,
-      `Enrolled the node ${id}${approves ? "" : ", as pending"}`,
-    );
+    const message = `Enrolled the node ${id}${approves ? "" : ", as pending"}`;
+    await audit(transaction, `join token ${token.id}`, message);
     return node;
   }
 }
@@ -179,15 +174,6 @@ async function readmit(transaction: Transaction, applicant: Applicant): Promise<
   });
   transaction.put(key, undefined);
   return node;
-}
-
-function admitCopy(
-  transaction: Transaction,
-  applicant: Applicant,
-  originKeyId: string,
-): Promise<Node> {
-  const of = transaction.state.nodeWithKey(originKeyId)?.id ?? applicant.name;
-  return admitWithoutToken(transaction, applicant, { type: "copy", of });
 }
 
 async function admitWithoutToken(
@@ -210,11 +196,8 @@ async function admitWithoutToken(
   }
   const node = newNode(freeName(state, applicant), applicant, origin, "PENDING");
   transaction.evaluate({ type: "node-enrolled", node });
-  await audit(
-    transaction,
-    "the device",
-    `Listed the node ${node.id} as pending: it ${describeOrigin(origin)}`,
-  );
+  const message = `Listed the node ${node.id} as pending: it ${describeOrigin(origin)}`;
+  await audit(transaction, "the device", message);
   return node;
 }
 
@@ -239,14 +222,6 @@ function nameTaken(name: string): DunlinError {
     "ResourceInUse",
     `Another node is already named ${name}`,
     `Choose another --name; the token is still good. To take that node's place, get a token from \`dunlin join-token --replace ${name}\`.`,
-  );
-}
-
-function revoked(): DunlinError {
-  return new DunlinError(
-    "Forbidden",
-    "This device's key has been revoked",
-    "Delete its data directory, and join with a new token.",
   );
 }
 

@@ -1,13 +1,16 @@
-import { connect, type Server } from "node:net";
+import { connect, createServer, type Server, type Socket } from "node:net";
 import { bareHost } from "../../core/base/hosts.ts";
 import type { Cleanup } from "../../core/platform/cleanup.ts";
-import type { Endpoints } from "../../core/protocol/enrolment.ts";
+import { BROKER_NAME, type Endpoints } from "../../core/protocol/enrolment.ts";
 import { splice } from "../http/forwarding.ts";
 import { listen } from "../http/listen.ts";
 import { FLEET_PORT, PortBudget } from "../http/port-budget.ts";
 import { bindingFor, portOf, urlOf } from "../http/ports.ts";
-import { createSharedPort, type SocketHandler } from "../http/shared-port.ts";
 import type { Ports, ServerOptions } from "../server-options.ts";
+
+const TLS_RECORD = { handshake: 0x16, headerBytes: 5, lengthAt: 3 };
+
+type SocketHandler = (socket: Socket) => void;
 
 /** The ports on which devices reach the orchestrator: one each for HTTPS and MQTT, or one for both. */
 export class FleetPorts {
@@ -21,12 +24,10 @@ export class FleetPorts {
     const httpsBudget = new PortBudget(FLEET_PORT, options.clock);
     const mqttBudget = isShared ? httpsBudget : new PortBudget(FLEET_PORT, options.clock);
     const shared = isShared
-      ? createSharedPort({
-          https: handlerFor(https),
-          broker: broker
-            ? handlerFor(broker)
-            : relayTo(new URL(String(options.broker)), mqttBudget),
-        })
+      ? createSharedPort(
+          handlerFor(https),
+          broker ? handlerFor(broker) : relayTo(options, mqttBudget),
+        )
       : undefined;
     this.#options = options;
     this.#https = shared ?? https;
@@ -66,9 +67,31 @@ function handlerFor(server: Server): SocketHandler {
 }
 
 /** TLS is not terminated here, so the broker sees each node's own certificate. */
-function relayTo({ hostname, port }: URL, budget: PortBudget): SocketHandler {
+function relayTo({ broker }: ServerOptions, budget: PortBudget): SocketHandler {
+  const { hostname, port } = new URL(String(broker));
   return (socket) => {
     budget.handOver(socket);
     splice(socket, connect({ host: bareHost(hostname), port: Number(port), noDelay: true }));
   };
+}
+
+/** Serves MQTT and HTTPS on one port. A client's first TLS record names the server that it wants. */
+function createSharedPort(https: SocketHandler, broker: SocketHandler): Server {
+  return createServer({ noDelay: true }, (socket) => {
+    let head = Buffer.alloc(0);
+    const onData = (chunk: Buffer): void => {
+      head = Buffer.concat([head, chunk]);
+      if (!hasFirstRecord(head)) return;
+      socket.off("data", onData).pause().unshift(head);
+      (head.includes(BROKER_NAME) ? broker : https)(socket);
+    };
+    socket.on("data", onData).on("error", () => socket.destroy());
+  });
+}
+
+/** Data that is not TLS counts as complete, so that the HTTPS server refuses it at once. */
+function hasFirstRecord(head: Buffer): boolean {
+  const { handshake, headerBytes, lengthAt } = TLS_RECORD;
+  if (head[0] !== handshake) return true;
+  return head.length >= headerBytes && head.length >= headerBytes + head.readUInt16BE(lengthAt);
 }

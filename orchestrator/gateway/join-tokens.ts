@@ -29,14 +29,11 @@ export interface JoinTokenRequest extends Partial<Omit<JoinGrant, "uses">> {
 }
 
 /** The tokens with which devices enrol. */
-export class JoinTokens {
-  readonly #writer: Writer;
-  readonly #tokens: TokenStore<JoinGrant>;
+export class JoinTokens extends TokenStore<JoinGrant> {
   readonly #fleet: () => Omit<JoinToken, "secret">;
 
   constructor(writer: Writer, fleet: () => Omit<JoinToken, "secret">) {
-    this.#writer = writer;
-    this.#tokens = new TokenStore(writer, "join token", keys.joinToken);
+    super(writer, "join token", keys.joinToken);
     this.#fleet = fleet;
   }
 
@@ -52,35 +49,24 @@ export class JoinTokens {
       );
     const purpose =
       replaces === undefined ? `for ${plural(usesMax, "device")}` : `to replace ${replaces}`;
-    const { secret, token } = await this.#writer.write((transaction) => {
+    const { secret, token } = await this.writer.write((transaction) => {
       if (replaces !== undefined) nodeNamed(transaction.state, replaces);
-      return this.#tokens.add(
-        transaction,
-        { usesMax, uses: 0, approves, replaces, labels },
-        { by, ttlMs, purpose },
-      );
+      const grant = { usesMax, uses: 0, approves, replaces, labels };
+      return this.add(transaction, grant, { by, ttlMs, purpose });
     });
     const { url, caFingerprint } = this.#fleet();
     return { text: formatJoinToken({ url: request.url ?? url, caFingerprint, secret }), token };
   }
 
-  list(): Promise<TokenWithState<JoinGrant>[]> {
-    return this.#writer.write((transaction) => this.#tokens.list(transaction));
-  }
-
-  revoke(id: string, by: string): Promise<void> {
-    return this.#tokens.revoke(id, by);
-  }
-
   /** @throws if this orchestrator did not issue the token. */
-  async find(transaction: Transaction, secret: string): Promise<TokenWithState<JoinGrant>> {
-    const token = await this.#tokens.find(transaction, secret);
+  async require(transaction: Transaction, secret: string): Promise<TokenWithState<JoinGrant>> {
+    const token = await this.find(transaction, secret);
     if (!token) throw refuse("is not one of this orchestrator's");
     return token;
   }
 
   countUse(transaction: Transaction, secret: string, token: TokenWithState<JoinGrant>): void {
-    this.#tokens.update(transaction, secret, { ...token, uses: token.uses + 1 });
+    this.update(transaction, secret, { ...token, uses: token.uses + 1 });
   }
 }
 

@@ -4,20 +4,17 @@ import { formatBytes, MiB } from "../../core/base/units.ts";
 import { type Execution, isKept, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { sleep } from "../../core/platform/clock.ts";
-import type { Platform } from "../../core/platform/platform.ts";
 import { isOutOfSpace } from "../../core/platform/reserved-store.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
 import type { UploadRef, UploadState } from "../../core/protocol/transfers.ts";
-import type { BlobStore } from "../blobs/blob-store.ts";
 import type { DiskBudget } from "../blobs/disk-budget.ts";
 import { nameOf } from "../blobs/log-segments.ts";
 import { streamResponse } from "../http/streams.ts";
 import { isOnlyLog } from "../retention/log-trimming.ts";
+import type { RetentionParts } from "../retention/remover.ts";
 import type { Retention } from "../retention/retention.ts";
-import { deletesSources, type UndownloadedResults } from "../retention/undownloaded-results.ts";
+import { deletesSources } from "../retention/undownloaded-results.ts";
 import { keys } from "../state/layout.ts";
-import type { Records } from "../state/records.ts";
-import type { Writer } from "../state/writer.ts";
 
 const RETRY_BACKOFF = { firstMs: 100, maxMs: 3000 };
 /** An agent aborts a request that has been idle for a minute. */
@@ -42,12 +39,8 @@ export interface UploadTarget {
 /** Returns the reply for the agent, or the reason why the upload must wait. */
 type Attempt = () => Promise<UploadState | string>;
 
-interface UploadGateOptions extends Platform {
-  writer: Writer;
-  records: Records;
-  blobs: BlobStore;
+interface UploadGateOptions extends RetentionParts {
   budget: DiskBudget;
-  undownloaded: UndownloadedResults;
   retention: Retention;
 }
 
@@ -163,13 +156,8 @@ export class UploadGate {
   }
 
   #admitRest(target: UploadTarget, bytes: number): Promise<boolean> {
-    const name = nameOf(target.upload);
-    return this.#options.budget.admit({
-      name,
-      bytes,
-      kind: this.#kindOf(target),
-      reservesSpace: true,
-    });
+    const request = { name: nameOf(target.upload), bytes, kind: this.#kindOf(target) };
+    return this.#options.budget.admit({ ...request, reservesSpace: true });
   }
 
   #kindOf({ job, execution, upload }: UploadTarget): UploadRef["kind"] {

@@ -3,10 +3,7 @@ import { DunlinError } from "../../core/base/errors.ts";
 /** The memory that a chunk costs in addition to its bytes. It matters if bytes arrive one at a time. */
 const CHUNK_OVERHEAD_BYTES = 256;
 
-/**
- * Bounds the memory of the request bodies that are still arriving. Over the limit, the bodies that have
- * been idle longest are refused, so stalled requests can't block an active one.
- */
+/** Bounds the memory of arriving bodies. The longest idle are refused, so they can't block an active one. */
 export class BodyBudget {
   readonly #bytesMax: number;
   /** Each body's size, by the controller that aborts it. The body that has been idle longest is first. */

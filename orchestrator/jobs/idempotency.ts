@@ -24,8 +24,8 @@ export async function once<T>(
   work: () => Promise<T>,
 ): Promise<T> {
   const day = Math.floor(transaction.now().steadyMs / DAY_MS);
-  const name = `${spec.Namespace}/${sha256(Buffer.from(key))}`;
-  const fingerprint = sha256(Buffer.from(JSON.stringify([spec, force], inKeyOrder)));
+  const name = `${spec.Namespace}/${sha256(key)}`;
+  const fingerprint = sha256(JSON.stringify([spec, force], inKeyOrder));
   const seen =
     (await transaction.get<KeyRecord<T>>(keys.idempotency(day, name))) ??
     (await transaction.get<KeyRecord<T>>(keys.idempotency(day - 1, name)));
@@ -37,11 +37,8 @@ export async function once<T>(
       "Use a new key for each job.",
     );
   const outcome = await work();
-  transaction.put(keys.idempotency(day, name), {
-    day,
-    fingerprint,
-    outcome,
-  } satisfies KeyRecord<T>);
+  const record: KeyRecord<T> = { day, fingerprint, outcome };
+  transaction.put(keys.idempotency(day, name), record);
   return outcome;
 }
 
@@ -58,8 +55,6 @@ export async function forgetOldKeys(store: Store, writer: Writer, steadyMs: numb
     const oldest = await store.list<KeyRecord<unknown>>({ prefix: keys.idempotency(), limit });
     const stale = oldest.filter(({ value }) => value.day < yesterday);
     if (stale.length === 0) return;
-    await writer.write((transaction) =>
-      transaction.putAll(stale.map(({ key }) => ({ key, value: undefined }))),
-    );
+    await writer.write((transaction) => transaction.deleteAll(stale.map(({ key }) => key)));
   }
 }

@@ -6,13 +6,11 @@ import { awaitsApproval, type Decision, type Execution } from "../../core/model/
 import { hasEnded, type Job, shortId } from "../../core/model/job.ts";
 import { goesOnUntilStopped, type JobSpec } from "../../core/model/job-spec.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
-import type { Platform } from "../../core/platform/platform.ts";
 import type { Cause } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
-import type { Records } from "../state/records.ts";
+import type { Parts } from "../state/parts.ts";
 import type { Transaction } from "../state/transaction.ts";
 import type { Watchers } from "../state/watchers.ts";
-import type { Writer } from "../state/writer.ts";
 import { once } from "./idempotency.ts";
 import { checkPrecondition, type Precondition } from "./precondition.ts";
 import { checkQueue } from "./queues.ts";
@@ -31,9 +29,7 @@ export interface Submitted {
 
 type NewVersion = Omit<Extract<Cause, { type: "job-submitted" }>, "type" | "jobId">;
 
-interface JobsOptions extends Platform {
-  writer: Writer;
-  records: Records;
+interface JobsOptions extends Parts {
   watchers: Watchers;
 }
 
@@ -74,12 +70,8 @@ export class Jobs {
       const { id: jobId, version } = previous;
       return { jobId, version, evaluationId: "", warnings: [...warnings, warning] };
     }
-    const receipt = this.#addVersion(
-      transaction,
-      { spec, previous, restarts: force && isUnchanged },
-      by,
-    );
-    return { ...receipt, warnings };
+    const restarts = force && isUnchanged;
+    return { ...this.#addVersion(transaction, { spec, previous, restarts }, by), warnings };
   }
 
   /** Runs a version of a job again, as its next one. `targets` narrows an ops job to some nodes. */

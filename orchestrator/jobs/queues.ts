@@ -83,10 +83,8 @@ export class Queues {
           `${shortId(jobId)} has no running or assigned execution to preempt`,
           "To let others go first, use `dunlin job move`.",
         );
-      transaction.evaluate(
-        { type: "job-preempted", jobId, reason: `by ${by}${reason ? `: ${reason}` : ""}` },
-        by,
-      );
+      const why = `by ${by}${reason ? `: ${reason}` : ""}`;
+      transaction.evaluate({ type: "job-preempted", jobId, reason: why }, by);
       return count;
     });
   }
@@ -94,10 +92,8 @@ export class Queues {
   /** Stops jobs in one plan, so that one job's freed capacity does not start the next. Returns their IDs. */
   stopTogether(isSelected: (job: Job) => boolean, reason: string, by: string): Promise<string[]> {
     return this.#writer.write((transaction) => {
-      const jobIds = transaction.state
-        .jobs()
-        .filter(isSelected)
-        .map(({ id }) => id);
+      const selected = transaction.state.jobs().filter(isSelected);
+      const jobIds = selected.map(({ id }) => id);
       transaction.evaluate({ type: "job-set-stopped", jobIds, reason }, by);
       return jobIds;
     });

@@ -4,16 +4,13 @@ import type { JobSpec } from "../../core/model/job-spec.ts";
 import type { Cancel } from "../../core/platform/clock.ts";
 import { keyFor } from "../../core/platform/encryption.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import type { Platform } from "../../core/platform/platform.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
-import type { Store } from "../../core/platform/store.ts";
 import { KeyedMutex } from "../../core/platform/turns.ts";
 import { publicPartOf } from "../../core/remote/web.ts";
-import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
+import type { Parts } from "../state/parts.ts";
 import type { Transaction } from "../state/transaction.ts";
-import type { Writer } from "../state/writer.ts";
 import {
   addressesFor,
   type NotificationEvent,
@@ -41,11 +38,8 @@ export interface WebhookSettings {
   retryForMs?: number;
 }
 
-interface NotifierOptions extends Platform, WebhookSettings {
-  writer: Writer;
-  store: Store;
+interface NotifierOptions extends Parts, WebhookSettings {
   rootSecret: string;
-  now(): Moment;
 }
 
 export interface Notification extends Webhook {
@@ -146,11 +140,8 @@ export class Notifier {
     const key = keys.signingKey(namespace);
     return this.#options.writer.write(async (transaction) => {
       transaction.put(key, ((await transaction.get<number>(key)) ?? 0) + 1);
-      await audit(
-        transaction,
-        by,
-        `Changed the key that signs the webhooks of ${namespace === FLEET ? "the fleet" : namespace}`,
-      );
+      const owner = namespace === FLEET ? "the fleet" : namespace;
+      await audit(transaction, by, `Changed the key that signs the webhooks of ${owner}`);
     });
   }
 
@@ -214,15 +205,12 @@ export class Notifier {
 type Pending = Pick<Notification, "number" | "jobId">;
 
 function remove(transaction: Transaction, number: number): void {
-  for (const key of [keys.notification, keys.pendingNotification])
-    transaction.put(key(number), undefined);
+  transaction.deleteAll([keys.notification(number), keys.pendingNotification(number)]);
 }
 
 function put(transaction: Transaction, notification: Notification): void {
   const { number, jobId, state } = notification;
   transaction.put(keys.notification(number), notification);
-  transaction.put(
-    keys.pendingNotification(number),
-    state === "Pending" ? ({ number, jobId } satisfies Pending) : undefined,
-  );
+  const pending: Pending | undefined = state === "Pending" ? { number, jobId } : undefined;
+  transaction.put(keys.pendingNotification(number), pending);
 }

@@ -1,21 +1,19 @@
 import { formatDuration } from "../../core/base/duration.ts";
 import type { Job } from "../../core/model/job.ts";
-import { Alarm, type Clock } from "../../core/platform/clock.ts";
+import { Alarm } from "../../core/platform/clock.ts";
 import { nodeEvent } from "../feed/events.ts";
 import type { Feed } from "../feed/feed.ts";
 import type { Cause, Plan } from "../scheduler/plan/evaluation.ts";
 import { keys } from "../state/layout.ts";
+import type { Parts } from "../state/parts.ts";
 import type { Transaction } from "../state/transaction.ts";
-import type { Writer } from "../state/writer.ts";
 import { notificationEventsOfOutage, outageFor } from "./events.ts";
 import type { Notifier } from "./notifier.ts";
 
 const DEFAULT_OFFLINE_AFTER_MS = 120_000;
 const CHECK_INTERVAL_MS = 10_000;
 
-interface OutagesOptions {
-  clock: Clock;
-  writer: Writer;
+interface OutagesOptions extends Parts {
   feed: Feed;
   notifier: Notifier;
   offlineAfterMs?: number;
@@ -63,12 +61,8 @@ export class Outages {
       transaction.afterCommit(() => this.#reported.add(node.keyId));
       if (await transaction.get(keys.offline(node.keyId))) continue;
       transaction.put(keys.offline(node.keyId), true);
-      const event = nodeEvent(
-        wallMs,
-        node.id,
-        "Offline",
-        `has been disconnected for ${formatDuration(this.#afterMs)}`,
-      );
+      const what = `has been disconnected for ${formatDuration(this.#afterMs)}`;
+      const event = nodeEvent(wallMs, node.id, "Offline", what);
       await this.#options.feed.add(transaction, [event]);
       await this.#options.notifier.add(transaction, notificationEventsOfOutage(state, node, event));
     }
@@ -115,12 +109,8 @@ export class Outages {
       const node = state.member(state.node(nodeId)?.keyId);
       const job = await transaction.get<Job>(keys.job(jobId));
       if (!node || !job || (await transaction.get(keys.offline(node.keyId)))) continue;
-      const event = nodeEvent(
-        transaction.now().wallMs,
-        nodeId,
-        "Offline",
-        "stayed disconnected for longer than the job waits",
-      );
+      const what = "stayed disconnected for longer than the job waits";
+      const event = nodeEvent(transaction.now().wallMs, nodeId, "Offline", what);
       await this.#options.notifier.add(transaction, [outageFor(job, event)]);
     }
   }

@@ -26,7 +26,7 @@ export async function pruneVersion(
   const isLatest = (await transaction.get<Job>(keys.job(jobId)))?.version === version;
   if (isLatest && (await transaction.list(keys.supersededJob(jobId))).length > 0) return undefined;
   if (await transaction.get(ended.key)) transaction.state.endedCount--;
-  drop(transaction, [ended.key]);
+  transaction.put(ended.key, undefined);
   return removeVersion(transaction, jobId, version);
 }
 
@@ -41,7 +41,7 @@ export async function expireJob(
   // The earlier versions' entries in the index of ended jobs are removed by a later sweep.
   for (const earlier of isLatest ? await transaction.list<Job>(keys.supersededJob(jobId)) : [])
     removed.push(await removeVersion(transaction, jobId, earlier.value.version));
-  drop(transaction, [key]);
+  transaction.put(key, undefined);
   const own = await pruneVersion(transaction, {
     key: keys.ended(endedSteadyMs, { id: jobId, version }),
     value,
@@ -58,7 +58,7 @@ async function removeVersion(
   const job = await transaction.get<Job>(keys.job(jobId));
   if (job?.version === version) {
     const { Namespace, Name } = job.spec;
-    drop(transaction, [
+    transaction.deleteAll([
       keys.job(jobId),
       keys.jobByName(Namespace, Name),
       keys.jobByCreation(job),
@@ -67,7 +67,7 @@ async function removeVersion(
   }
   const executions = await transaction.list<Execution>(keys.executions(jobId, version));
   const events = await transaction.list(keys.events(jobId, version));
-  drop(transaction, [
+  transaction.deleteAll([
     keys.supersededJob(jobId, version),
     ...[...executions, ...events].map(({ key }) => key),
     ...executions.map(({ value }) => keys.undownloaded(refOf(value))),
@@ -82,10 +82,8 @@ async function removeVersion(
 export async function trimJob(
   transaction: Transaction,
   { id, version }: Pick<Job, "id" | "version">,
-  {
-    isOld,
-    mustStay,
-  }: { isOld(execution: Execution): boolean; mustStay(execution: Execution): Promise<boolean> },
+  isOld: (execution: Execution) => boolean,
+  mustStay: (execution: Execution) => Promise<boolean>,
 ): Promise<Removed> {
   const removed: Removed[] = [];
   if (!transaction.state.job(id)) return mergeRemoved(removed);
@@ -105,7 +103,7 @@ export async function trimJob(
     removed.push(await removeExecution(transaction, execution));
   }
   const events = (await transaction.list(keys.events(id, version))).map(({ key }) => key);
-  drop(transaction, events.sort().slice(0, -EVENTS_MAX));
+  transaction.deleteAll(events.sort().slice(0, -EVENTS_MAX));
   return mergeRemoved(removed);
 }
 
@@ -114,7 +112,7 @@ export async function removeExecution(
   execution: Execution,
 ): Promise<Removed> {
   const { jobId, jobVersion, id } = execution;
-  drop(transaction, [keys.execution(refOf(execution)), keys.undownloaded(refOf(execution))]);
+  transaction.deleteAll([keys.execution(refOf(execution)), keys.undownloaded(refOf(execution))]);
   const digests = await releaseBlobs(transaction, keys.blobOf(jobId, jobVersion, `${id}/`));
   return { executions: [execution], digests };
 }
@@ -125,7 +123,7 @@ export function removeResult(
   upload: UploadRef,
   why: string,
 ): Promise<Removed> {
-  drop(transaction, [keys.undownloaded(upload)]);
+  transaction.put(keys.undownloaded(upload), undefined);
   return removeUpload(transaction, upload, ({ message }) => ({
     published: undefined,
     message: `${message}. ${why}`,
@@ -154,8 +152,4 @@ export function mergeRemoved(removed: Removed[]): Removed {
     executions: removed.flatMap(({ executions }) => executions),
     digests: removed.flatMap(({ digests }) => digests),
   };
-}
-
-function drop(transaction: Transaction, stale: string[]): void {
-  for (const key of stale) transaction.put(key, undefined);
 }

@@ -1,21 +1,17 @@
 import { type Execution, isKept, RUNS_MAX, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
-import type { Entry, Store } from "../../core/platform/store.ts";
+import type { Entry } from "../../core/platform/store.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
-import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
 import type { StateView } from "../state/live-state.ts";
-import type { Records } from "../state/records.ts";
-import type { Step, Writer } from "../state/writer.ts";
+import { hasAnyUnder } from "../state/pages.ts";
+import type { Parts } from "../state/parts.ts";
+import type { Step } from "../state/writer.ts";
 import { pruneVersion, type Removed } from "./pruning.ts";
 import type { UndownloadedResults } from "./undownloaded-results.ts";
 
-export interface RetentionParts {
-  writer: Writer;
-  records: Records;
-  now(): Moment;
-  store: Store;
+export interface RetentionParts extends Parts {
   blobs: BlobStore;
   undownloaded: UndownloadedResults;
 }
@@ -85,16 +81,14 @@ export class Remover {
     await this.#deleteFiles({ executions: [], digests: [...this.#heldGarbage, ...digests] });
   }
 
-  async hasAny(prefix: string): Promise<boolean> {
-    return (await this.#parts.store.list({ prefix, limit: 1 })).length > 0;
-  }
-
   async #deleteFiles({ executions, digests }: Removed): Promise<number> {
-    const { blobs } = this.#parts;
+    const { blobs, store } = this.#parts;
     let freedBytes = 0;
     for (const digest of new Set(digests)) {
       if (this.isClosed) return freedBytes;
-      const bytes = await blobs.removeUnless(digest, () => this.hasAny(keys.blobUse(digest)));
+      const bytes = await blobs.removeUnless(digest, () =>
+        hasAnyUnder(store, keys.blobUse(digest)),
+      );
       if (bytes === undefined) this.#heldGarbage.add(digest);
       else this.#heldGarbage.delete(digest);
       freedBytes += bytes ?? 0;

@@ -5,13 +5,13 @@ import { type Execution, isKept, isPlaced, refOf } from "../../core/model/execut
 import type { Job } from "../../core/model/job.ts";
 import { isLongRunning } from "../../core/model/job-spec.ts";
 import { Alarm } from "../../core/platform/clock.ts";
-import type { Platform } from "../../core/platform/platform.ts";
 import type { Entry } from "../../core/platform/store.ts";
 import { forgetOldKeys } from "../jobs/idempotency.ts";
 import type { Notifier } from "../notifications/notifier.ts";
 import { audit } from "../state/audit.ts";
 import { type Expiry, type JobVersion, keys } from "../state/layout.ts";
 import type { StateView } from "../state/live-state.ts";
+import { hasAnyUnder, pagesUnder } from "../state/pages.ts";
 import { ttlMsOf } from "../state/plan-changes.ts";
 import { DAEMON_RATIO, GRACE_MS, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { expireJob, mergeRemoved, removeResult, trimJob } from "./pruning.ts";
@@ -29,7 +29,7 @@ const EXPIRY_DELAY_MS_MIN = 1000;
 /** While uploads wait, sweeps follow each other closely, but take at most a tenth of the time. */
 const SHORTAGE = { delayMsMin: 250, timesLastSweep: 9 };
 
-interface RetentionOptions extends SizeLimitParts, Platform {
+interface RetentionOptions extends SizeLimitParts {
   notifier: Pick<Notifier, "pendingJobIds">;
 }
 
@@ -51,13 +51,14 @@ export class Retention {
     this.#sizeLimit = new SizeLimit(options, this.#remover);
     this.#next = new Alarm(clock);
     this.#sweepWithin(this.#intervalMs);
-    this.#remover.hasAny(keys.expiry()).then(
+    hasAnyUnder(options.store, keys.expiry()).then(
       (isAny) => isAny && this.#expireWithin(0),
       () => {},
     );
     writer.onCommit(({ plans }) => {
       for (const { after } of plans.flatMap(({ jobs }) => jobs))
         this.#expireWithin(ttlMsOf(after) ?? Number.POSITIVE_INFINITY);
+      for (const plan of plans) for (const each of plan.executions) this.#discardLiveLogs(each);
     });
     undownloaded.onRelease = () => this.#expireWithin(0);
     budget.onShortage = () =>
@@ -149,11 +150,8 @@ export class Retention {
 
   async #pruneEnded(): Promise<void> {
     for (let after: string | undefined; !this.#remover.isClosed; ) {
-      const oldest = await this.#options.store.list<JobVersion>({
-        prefix: keys.ended(),
-        after,
-        limit: VERSIONS_PER_COMMIT,
-      });
+      const range = { prefix: keys.ended(), after, limit: VERSIONS_PER_COMMIT };
+      const oldest: Entry<JobVersion>[] = await this.#options.store.list(range);
       const due = oldest.filter((ended, index) => this.#isDue(ended, index));
       if (due.length === 0) return;
       await Promise.all(due.map((ended) => this.#remover.prune(ended)));
@@ -162,13 +160,9 @@ export class Retention {
   }
 
   async #expire(): Promise<void> {
-    const { now } = this.#options;
-    for (let after: string | undefined; !this.#remover.isClosed; ) {
-      const page = await this.#options.store.list<Expiry>({
-        prefix: keys.expiry(),
-        after,
-        limit: VERSIONS_PER_COMMIT,
-      });
+    const { now, store } = this.#options;
+    for await (const page of pagesUnder<Expiry>(store, keys.expiry(), VERSIONS_PER_COMMIT)) {
+      if (this.#remover.isClosed) return;
       const notifying = this.#options.notifier.pendingJobIds();
       const mayGoOn = await Promise.all(
         page.map(async (expiry) => {
@@ -181,8 +175,7 @@ export class Retention {
           return leftMs <= 0;
         }),
       );
-      if (page.length < VERSIONS_PER_COMMIT || mayGoOn.includes(false)) return;
-      after = page.at(-1)?.key;
+      if (mayGoOn.includes(false)) return;
     }
   }
 
@@ -212,11 +205,9 @@ export class Retention {
       const { run, state, failure, output, isOver } = execution;
       const wasCutShort =
         state === "Cancelled" || failure?.code === "NodeLost" || isPlaced(execution);
-      if (
-        (run > 0 && wasCutShort && !output && !isOver && this.#remover.hasItsNode(execution)) ||
-        (await this.#remover.isOnlyOnNode(execution))
-      )
-        return true;
+      const lacksLogEnd = run > 0 && wasCutShort && !output && !isOver;
+      if (lacksLogEnd && this.#remover.hasItsNode(execution)) return true;
+      if (await this.#remover.isOnlyOnNode(execution)) return true;
     }
     return false;
   }
@@ -230,21 +221,30 @@ export class Retention {
   }
 
   async #trimLiveJobs(): Promise<void> {
-    const { writer, now } = this.#options;
-    const rules = {
-      isOld: ({ changedSteadyMs }: Execution) =>
-        now().steadyMs - changedSteadyMs >= this.#options.limits.ageMs,
-      mustStay: async (execution: Execution) =>
-        this.#options.undownloaded.find(refOf(execution)) !== undefined ||
-        this.#remover.isOnlyOnNode(execution),
-    };
+    const { writer, now, limits, undownloaded } = this.#options;
+    const isOld = ({ changedSteadyMs }: Execution): boolean =>
+      now().steadyMs - changedSteadyMs >= limits.ageMs;
+    const mustStay = async (execution: Execution): Promise<boolean> =>
+      undownloaded.find(refOf(execution)) !== undefined || this.#remover.isOnlyOnNode(execution);
     for (const job of writer.state.jobs().filter(({ spec }) => isLongRunning(spec))) {
       for (const version of [...versionsNeededBy(job), job.version]) {
         if (this.#remover.isClosed) return;
         await this.#remover.remove((transaction) =>
-          trimJob(transaction, { id: job.id, version }, rules),
+          trimJob(transaction, { id: job.id, version }, isOld, mustStay),
         );
       }
+    }
+  }
+
+  /** Removes a run's live log once its complete log is recorded. */
+  #discardLiveLogs(execution: Execution): void {
+    if (!execution.output) return;
+    const { blobs, logger } = this.#options;
+    for (let run = 1; run <= execution.run; run++) {
+      blobs.discard({ ...refOf(execution), run, kind: "log" }).catch((error: unknown) => {
+        const fields = { executionId: execution.id, error: messageOf(error) };
+        logger.warn(fields, "Could not remove a live log");
+      });
     }
   }
 

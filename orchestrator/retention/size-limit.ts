@@ -6,7 +6,7 @@ import type { DiskBudget, Shortfall } from "../blobs/disk-budget.ts";
 import { nameOf } from "../blobs/log-segments.ts";
 import { uploadOfRef } from "../blobs/references.ts";
 import { type JobVersion, keys } from "../state/layout.ts";
-import { entriesUnder } from "../state/pages.ts";
+import { entriesUnder, hasAnyUnder } from "../state/pages.ts";
 import { GRACE_MS, type RetentionLimits, UNDOWNLOADED_RATIO_MAX } from "./limits.ts";
 import { LogTrimmer } from "./log-trimming.ts";
 import { removeExecution, removeResult } from "./pruning.ts";
@@ -48,10 +48,8 @@ export class SizeLimit {
     const { blobs, budget, limits, areBlobsOnDisk, undownloaded } = this.#options;
     if (this.#remover.hasHeldGarbage) return;
     // Undownloaded results can exceed their allowance, and other jobs' results must not be removed for that.
-    const exemptBytes = Math.max(
-      undownloaded.totalBytes - limits.bytes * UNDOWNLOADED_RATIO_MAX,
-      0,
-    );
+    const allowanceBytes = limits.bytes * UNDOWNLOADED_RATIO_MAX;
+    const exemptBytes = Math.max(undownloaded.totalBytes - allowanceBytes, 0);
     const overBytes = blobs.totalBytes + blobs.logs.totalBytes - exemptBytes - limits.bytes;
     const shortfalls = await budget.shortfalls();
     if (overBytes <= 0 && shortfalls.length === 0) return;
@@ -96,7 +94,7 @@ export class SizeLimit {
     for await (const ended of entriesUnder<JobVersion>(store, keys.ended())) {
       const { jobId, version, endedSteadyMs } = ended.value;
       if (endedSteadyMs > endedBeforeMs) break;
-      if (!(await this.#remover.hasAny(keys.blobOf(jobId, version)))) continue;
+      if (!(await hasAnyUnder(store, keys.blobOf(jobId, version)))) continue;
       yield* runsBefore(endedSteadyMs);
       let hasStayed = false;
       yield async () => {

@@ -162,10 +162,8 @@ export class UndownloadedResults {
 
   async #load(): Promise<void> {
     const recorded = new Set<string>();
-    for await (const { key, value } of entriesUnder<DownloadRecord>(
-      this.#store,
-      keys.undownloaded(),
-    )) {
+    const records = entriesUnder<DownloadRecord>(this.#store, keys.undownloaded());
+    for await (const { key, value } of records) {
       recorded.add(key);
       if (value && !value.isDownloaded) this.#add(value);
     }

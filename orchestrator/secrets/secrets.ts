@@ -8,6 +8,7 @@ import { decrypt, encrypt, keyFor } from "../../core/platform/encryption.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
+import { valuesUnder } from "../state/pages.ts";
 import type { Writer } from "../state/writer.ts";
 
 export const SECRET_BYTES_MAX = 16 * KiB;
@@ -52,10 +53,8 @@ export class Secrets {
     return this.#writer.write(async (transaction) => {
       const before = await transaction.get<Secret>(key);
       if (before?.fingerprint === fingerprint) return before;
-      if (
-        !before &&
-        (await transaction.list(keys.secret(namespace))).length >= SECRETS_PER_NAMESPACE_MAX
-      )
+      const count = before ? 0 : (await transaction.list(keys.secret(namespace))).length;
+      if (count >= SECRETS_PER_NAMESPACE_MAX)
         throw invalid(
           `The namespace has ${SECRETS_PER_NAMESPACE_MAX} secrets already`,
           "Delete some.",
@@ -76,8 +75,8 @@ export class Secrets {
     });
   }
 
-  async list(): Promise<Secret[]> {
-    return (await this.#store.list<Secret>({ prefix: keys.secret() })).map(({ value }) => value);
+  list(): Promise<Secret[]> {
+    return valuesUnder(this.#store, keys.secret());
   }
 
   delete(namespace: string, name: string, by: string): Promise<void> {

@@ -1,25 +1,22 @@
 import { hasEnded } from "../../core/model/job.ts";
-import type { Cancel, Clock } from "../../core/platform/clock.ts";
-import type { Moment, Plan } from "../scheduler/plan/evaluation.ts";
-import type { Writer } from "./writer.ts";
+import { Alarm, type Cancel } from "../../core/platform/clock.ts";
+import type { Cause, Plan } from "../scheduler/plan/evaluation.ts";
+import type { Parts } from "./parts.ts";
 
 /** Any task's start or end can justify a preemption on any node. Checking each time would cost too much. */
 export const SHARE_REVIEW_MS = 30_000;
 
 /** Keeps one timer for each job that has a deadline, so that nothing needs to poll. */
 export class DeadlineTimers {
-  readonly #writer: Writer;
-  readonly #clock: Clock;
-  readonly #now: () => Moment;
+  readonly #parts: Parts;
   readonly #timers = new Map<string, { cancel: Cancel; dueMs: number }>();
-  #cancelReview: Cancel | undefined;
+  readonly #review: Alarm;
   #isClosed = false;
 
-  constructor(writer: Writer, clock: Clock, now: () => Moment) {
-    this.#writer = writer;
-    this.#clock = clock;
-    this.#now = now;
-    writer.onCommit(({ plans }) => {
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#review = new Alarm(parts.clock);
+    parts.writer.onCommit(({ plans }) => {
       for (const plan of plans) this.#updateTimers(plan);
       if (plans.some(({ executions }) => executions.length > 0)) this.#reviewSharesSoon();
     });
@@ -27,12 +24,12 @@ export class DeadlineTimers {
 
   close(): void {
     this.#isClosed = true;
-    this.#cancelReview?.();
+    this.#review.clear();
     for (const jobId of this.#timers.keys()) this.#clear(jobId);
   }
 
   #updateTimers({ followUps, deferrals, jobs }: Plan): void {
-    const nowMs = this.#now().steadyMs;
+    const nowMs = this.#parts.now().steadyMs;
     for (const { jobId, dueSteadyMs } of followUps) this.#set(jobId, dueSteadyMs - nowMs);
     for (const { jobId, delayMs } of deferrals)
       if (nowMs + delayMs < (this.#timers.get(jobId)?.dueMs ?? Number.POSITIVE_INFINITY))
@@ -41,28 +38,25 @@ export class DeadlineTimers {
   }
 
   #reviewSharesSoon(): void {
-    const { state } = this.#writer;
-    if (this.#isClosed || this.#cancelReview || !state.hasPreemptibles) return;
+    const { state } = this.#parts.writer;
+    if (this.#isClosed || this.#review.isSet || !state.hasPreemptibles) return;
     const [, secondQueue] = state.queues();
-    if (!secondQueue) return;
-    this.#cancelReview = this.#clock.after(SHARE_REVIEW_MS, () => {
-      this.#cancelReview = undefined;
-      this.#writer.writeWithRetry((transaction) =>
-        transaction.evaluate({ type: "queues-changed" }),
-      );
-    });
+    if (secondQueue)
+      this.#review.set(SHARE_REVIEW_MS, () => this.#evaluate({ type: "queues-changed" }));
+  }
+
+  #evaluate(cause: Cause): void {
+    this.#parts.writer.writeWithRetry((transaction) => transaction.evaluate(cause));
   }
 
   #set(jobId: string, delayMs: number): void {
     this.#clear(jobId);
     if (this.#isClosed || !Number.isFinite(delayMs)) return;
-    const cancel = this.#clock.after(delayMs, () => {
+    const cancel = this.#parts.clock.after(delayMs, () => {
       this.#timers.delete(jobId);
-      this.#writer.writeWithRetry((transaction) =>
-        transaction.evaluate({ type: "job-due", jobId }),
-      );
+      this.#evaluate({ type: "job-due", jobId });
     });
-    this.#timers.set(jobId, { cancel, dueMs: this.#now().steadyMs + delayMs });
+    this.#timers.set(jobId, { cancel, dueMs: this.#parts.now().steadyMs + delayMs });
   }
 
   #clear(jobId: string): void {

@@ -13,10 +13,7 @@ import { OutputSummary } from "../../core/model/output-summary.ts";
 
 const NEWLINE = 0x0a;
 
-/**
- * Returns an output that holds only the end of the log, inline and after a marked gap. No blob is
- * written, so this works on a full disk.
- */
+/** Keeps only the end of a log, inline and after a marked gap. It writes no blob, so a full disk is no obstacle. */
 export async function shortenedOutput({ exitCode }: RunOutput, log: Chunks): Promise<RunOutput> {
   const decoder = new LogDecoder();
   let newest: Frame[] = [];

@@ -2,12 +2,14 @@ import { type Execution, isLive } from "../../core/model/execution.ts";
 import { reservationOf } from "../../core/model/fit.ts";
 import { roleAt } from "../../core/model/gang.ts";
 import type { Job } from "../../core/model/job.ts";
+import type { Node } from "../../core/model/node.ts";
 import { poolOf, type Queue } from "../../core/model/queue.ts";
 import type { Reservation } from "../../core/model/resources.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { keys, type Watermark } from "./layout.ts";
 import type { LiveState } from "./live-state.ts";
+import { valuesUnder } from "./pages.ts";
 import { Records } from "./records.ts";
 
 /** Fills an empty state with the store's queues, nodes and live jobs. */
@@ -17,8 +19,8 @@ export async function loadState(state: LiveState, store: Store): Promise<LiveSta
   state.sequence = watermark?.sequence ?? 0;
   state.endedCount = watermark?.endedCount ?? 0;
   state.commits = watermark?.commits ?? 0;
-  for (const { value } of await store.list<Queue>({ prefix: keys.queue() })) state.putQueue(value);
-  for (const node of await records.nodes()) state.putNode(node);
+  for (const queue of await valuesUnder<Queue>(store, keys.queue())) state.putQueue(queue);
+  for (const node of await valuesUnder<Node>(store, keys.node())) state.putNode(node);
   for (const job of await records.liveJobs()) {
     state.putJob(job);
     for (const execution of await records.executionsOf(job)) {

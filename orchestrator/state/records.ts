@@ -2,12 +2,12 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { listSome, quote } from "../../core/base/messages.ts";
 import type { Execution, ExecutionRef } from "../../core/model/execution.ts";
 import { childNamePrefix, type Job, shortId } from "../../core/model/job.ts";
-import type { Node } from "../../core/model/node.ts";
 import { belongsTo } from "../../core/model/rollout.ts";
-import type { Entry, Range, Store } from "../../core/platform/store.ts";
+import type { Store } from "../../core/platform/store.ts";
 import type { HistoryEvent } from "../scheduler/plan/history.ts";
 import type { AuditEntry } from "./audit.ts";
 import { keys } from "./layout.ts";
+import { valuesUnder } from "./pages.ts";
 
 /** The most records that one page scans. At this limit the page is short, and `hasMore` is set. */
 const SCANNED_PER_PAGE_MAX = 10_000;
@@ -49,7 +49,7 @@ export class Records {
     // The index holds names in base64, whose last character may change with the byte that follows.
     const prefix = keys.jobByName(spec.Namespace, childNamePrefix(parent)).slice(0, -1);
     const fired: Job[] = [];
-    for (const jobId of await this.#values<string>({ prefix })) {
+    for (const jobId of await valuesUnder<string>(this.#store, prefix)) {
       const job = await this.job(jobId);
       if (job?.firedBy === id) fired.push(job);
     }
@@ -98,7 +98,7 @@ export class Records {
 
   /** The executions of one version of the job, or of all versions, oldest first. */
   async executions(jobId: string, version?: number): Promise<Execution[]> {
-    const executions = await this.#values<Execution>({ prefix: keys.executions(jobId, version) });
+    const executions = await valuesUnder<Execution>(this.#store, keys.executions(jobId, version));
     return executions.sort((a, b) => a.sequence - b.sequence);
   }
 
@@ -114,7 +114,7 @@ export class Records {
 
   /** The job's versions, oldest first. */
   async versions(latest: Job): Promise<Job[]> {
-    return [...(await this.#values<Job>({ prefix: keys.supersededJob(latest.id) })), latest];
+    return [...(await valuesUnder<Job>(this.#store, keys.supersededJob(latest.id))), latest];
   }
 
   history(
@@ -140,17 +140,9 @@ export class Records {
   }
 
   async liveJobs(): Promise<Job[]> {
-    const jobIds = await this.#values<string>({ prefix: keys.liveJob() });
+    const jobIds = await valuesUnder<string>(this.#store, keys.liveJob());
     const jobs = await Promise.all(jobIds.map((jobId) => this.job(jobId)));
     return jobs.filter((job) => job !== undefined);
-  }
-
-  nodes(): Promise<Node[]> {
-    return this.#values({ prefix: keys.node() });
-  }
-
-  async #values<T>(range: Range): Promise<T[]> {
-    return (await this.#store.list<T>(range)).map(({ value }) => value);
   }
 
   async #page<T>(
@@ -162,13 +154,8 @@ export class Records {
     let cursor = after;
     let batchSize = limit + 1;
     for (let scanned = 0; scanned < SCANNED_PER_PAGE_MAX; batchSize = Math.max(batchSize, 256)) {
-      const from = cursor === undefined ? undefined : prefix + cursor;
-      const entries: Entry<unknown>[] = await this.#store.list({
-        prefix,
-        after: from,
-        reverse,
-        limit: batchSize,
-      });
+      const from: string | undefined = cursor === undefined ? undefined : prefix + cursor;
+      const entries = await this.#store.list({ prefix, after: from, reverse, limit: batchSize });
       const loaded = await Promise.all(entries.map(({ value }) => load(value)));
       for (const [index, { key }] of entries.entries()) {
         const item = loaded[index];

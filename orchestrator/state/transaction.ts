@@ -68,6 +68,10 @@ export class Transaction {
     for (const { key, value } of changes) this.put(key, value);
   }
 
+  deleteAll(stale: string[]): void {
+    for (const key of stale) this.put(key, undefined);
+  }
+
   /** Runs once the commit is on disk, while memory and store agree. */
   afterCommit(effect: () => void): void {
     this.effects.push(effect);

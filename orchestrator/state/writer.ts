@@ -20,8 +20,6 @@ export interface Commit {
   isReload: boolean;
 }
 
-type CommitListener = (commit: Commit) => void;
-
 interface Queued {
   step: Step<unknown>;
   resolve(value: unknown): void;
@@ -41,7 +39,7 @@ export interface WriterOptions extends Platform {
  */
 export class Writer {
   readonly #options: WriterOptions;
-  readonly #listeners: CommitListener[] = [];
+  readonly #listeners: ((commit: Commit) => void)[] = [];
   readonly #finalSteps: Step<void>[] = [];
   readonly #closing = new AbortController();
   #queue: Queued[] = [];
@@ -72,7 +70,7 @@ export class Writer {
     this.#finalSteps.push(step);
   }
 
-  onCommit(listener: CommitListener): void {
+  onCommit(listener: (commit: Commit) => void): void {
     this.#listeners.push(listener);
   }
 
@@ -96,11 +94,6 @@ export class Writer {
   /** Retries until the step is stored or the writer closes. Use it for events that nobody repeats. */
   writeWithRetry(step: Step<unknown>): void {
     void this.#retryUntilClosed(() => this.write(step));
-  }
-
-  /** Evaluates every live job, which rebuilds the waiting queue and the deadlines. */
-  resume(): Promise<void> {
-    return this.write(evaluateEveryJob);
   }
 
   async close(): Promise<void> {
@@ -181,9 +174,7 @@ export class Writer {
       return true;
     };
     const options = { backoff: RECOVERY_BACKOFF, signal: this.#closing.signal, shouldRetry };
-    await retry(this.#options, options, attempt).catch(() => {
-      // Only closing ends the retries.
-    });
+    await retry(this.#options, options, attempt).catch(() => {});
   }
 
   #logFailure(error: unknown): void {
@@ -191,9 +182,8 @@ export class Writer {
   }
 }
 
+/** Rebuilds the waiting queue and the deadlines. */
 export function evaluateEveryJob(transaction: Transaction): void {
-  const { state } = transaction;
-  for (const { id } of state.jobs().sort(inQueueOrder)) {
+  for (const { id } of transaction.state.jobs().sort(inQueueOrder))
     transaction.evaluate({ type: "job-due", jobId: id });
-  }
 }

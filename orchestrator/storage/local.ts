@@ -13,6 +13,7 @@ import { DiskBudget } from "../blobs/disk-budget.ts";
 import type { ServerOptions } from "../server-options.ts";
 import { CommitCheck } from "../state/commit-check.ts";
 import { FORMAT_VERSION, keys, STORE_DIRECTORY } from "../state/layout.ts";
+import { hasAnyUnder } from "../state/pages.ts";
 import { StoreReserve } from "./store-reserve.ts";
 import { SHARED_MARK, type Term } from "./term.ts";
 
@@ -48,20 +49,13 @@ function open(options: ServerOptions): Promise<Term> {
     await checkFormat(store, FORMAT_VERSION);
     const commitCheck = cleanup.add(new CommitCheck(path, store, clock));
     await commitCheck.check({ acceptsLoss: acceptLoss });
-    if ((await store.list({ prefix: keys.node(), limit: 1 })).length > 0)
-      await requireKeys(directory);
+    if (await hasAnyUnder(store, keys.node())) await requireKeys(directory);
     const authority = await withSpace(freeSome, () =>
       openAuthority(directory, clock, certificateLifetimeMs),
     );
     const budget = new DiskBudget(directory, clock);
     const blobs = await BlobStore.open(directory, await DiskBackend.open(directory, budget));
     await reserve.watch();
-    return {
-      store,
-      authority,
-      budget,
-      blobs,
-      onCommit: () => commitCheck.onCommit(),
-    };
+    return { store, authority, budget, blobs, onCommit: () => commitCheck.onCommit() };
   });
 }

@@ -145,14 +145,9 @@ export class SharedStorage {
         await this.#import(join(directory, STAGED), store, backend);
         await this.#finishRestore();
       };
-      return {
-        store,
-        authority,
-        lease,
-        adoptRestore,
-        budget: new DiskBudget(directory, this.#options.clock),
-        blobs: await BlobStore.open(directory, backend),
-      };
+      const budget = new DiskBudget(directory, this.#options.clock);
+      const blobs = await BlobStore.open(directory, backend);
+      return { store, authority, lease, adoptRestore, budget, blobs };
     });
   }
 
@@ -214,12 +209,8 @@ export class SharedStorage {
   async #openBackend(mayRemove: () => Promise<void>, signal: AbortSignal): Promise<S3Backend> {
     const { id } = await this.#fleet();
     const Key = `${this.#blobs.Key.replace(/\/+$/, "")}/${id}/`.replace(/^\//, "");
-    return new S3Backend({
-      account: this.#options.s3 ?? {},
-      location: { ...this.#blobs, Key },
-      mayRemove,
-      signal,
-    });
+    const location = { ...this.#blobs, Key };
+    return new S3Backend({ account: this.#options.s3 ?? {}, location, mayRemove, signal });
   }
 
   async #fleet(): Promise<FleetRow> {

@@ -1,7 +1,6 @@
 import { formatDuration } from "../../core/base/duration.ts";
 import { waveSizeOf } from "../../core/model/rollout.ts";
-import type { OrderProgress } from "../../core/model/upgrade.ts";
-import { ALREADY_RUNS_IT } from "../../core/model/upgrade.ts";
+import { ALREADY_RUNS_IT, type OrderProgress } from "../../core/model/upgrade.ts";
 import { isOpen, type Target, type Upgrade, type UpgradeWithTargets } from "./upgrade.ts";
 
 /** The wait covers a trial, the launcher's grace period, and the old version's reconnection backoff. */

@@ -2,15 +2,8 @@ import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { listSome } from "../../core/base/messages.ts";
 import { validate } from "../../core/jobfile/schema/fields.ts";
 import { manifestSchema } from "../../core/jobfile/schema/upgrade-schema.ts";
-import {
-  type Manifest,
-  manifestOf,
-  type Signature,
-  type SignedBundle,
-} from "../../core/model/upgrade.ts";
-import type { Clock } from "../../core/platform/clock.ts";
+import { manifestOf, type Signature, type SignedBundle } from "../../core/model/upgrade.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import type { Store } from "../../core/platform/store.ts";
 import { signersOf } from "../../core/protocol/bundle-signatures.ts";
 import type { Authority } from "../access/authority.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
@@ -18,8 +11,9 @@ import { releaseBlobs } from "../blobs/references.ts";
 import { readJson } from "../http/request-body.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
+import { hasAnyUnder, valuesUnder } from "../state/pages.ts";
+import type { Parts } from "../state/parts.ts";
 import { blobUseChanges } from "../state/plan-changes.ts";
-import type { Writer } from "../state/writer.ts";
 
 const BUNDLES_MAX = 256;
 const SIGNATURES_MAX = 8;
@@ -33,10 +27,7 @@ export interface StoredBundle extends SignedBundle {
   addedAtMs: number;
 }
 
-interface BundlesOptions {
-  clock: Clock;
-  writer: Writer;
-  store: Store;
+interface BundlesOptions extends Parts {
   blobs: BlobStore;
   authority: Pick<Authority, "signManifest">;
 }
@@ -64,8 +55,8 @@ export class Bundles {
 
   /** The oldest first. */
   async list(): Promise<StoredBundle[]> {
-    const stored = await this.#options.store.list<StoredBundle>({ prefix: keys.bundle() });
-    return stored.map(({ value }) => value).sort((a, b) => a.position - b.position);
+    const stored = await valuesUnder<StoredBundle>(this.#options.store, keys.bundle());
+    return stored.sort((a, b) => a.position - b.position);
   }
 
   /** The bundles of a version, one for each platform. The default is the version that was added last. */
@@ -83,9 +74,8 @@ export class Bundles {
   }
 
   /** Whether the blob is a part of a bundle, and so may be served to anyone. */
-  async hasPart(digest: string): Promise<boolean> {
-    const prefix = keys.blobUse(digest, keys.bundlePart());
-    return (await this.#options.store.list({ prefix, limit: 1 })).length > 0;
+  hasPart(digest: string): Promise<boolean> {
+    return hasAnyUnder(this.#options.store, keys.blobUse(digest, keys.bundlePart()));
   }
 
   /** Adds a bundle whose parts are already uploaded. Adding a bundle again only adds the signature. */
@@ -108,7 +98,12 @@ export class Bundles {
         const key = keys.bundle(version, platform);
         const all = await transaction.list<StoredBundle>(keys.bundle());
         const before = all.find((entry) => entry.key === key)?.value;
-        if (before && before.manifest !== text) throw alreadyThere(manifest);
+        if (before && before.manifest !== text)
+          throw new DunlinError(
+            "ResourceInUse",
+            `There is another bundle of ${version} for ${platform}`,
+            "Devices tell bundles apart by their version, so give this one a --tag.",
+          );
         if (!before && all.length >= BUNDLES_MAX)
           throw invalid(`There are ${BUNDLES_MAX} bundles already`, "Remove old ones.");
         const [fleetSignature = authority.signManifest(text), ...others] = before?.signatures ?? [];
@@ -143,12 +138,4 @@ export class Bundles {
       await audit(transaction, by, `Removed the bundles of ${version}`);
     });
   }
-}
-
-function alreadyThere({ version, platform }: Manifest): DunlinError {
-  return new DunlinError(
-    "ResourceInUse",
-    `There is another bundle of ${version} for ${platform}`,
-    "Devices tell bundles apart by their version, so give this one a --tag.",
-  );
 }

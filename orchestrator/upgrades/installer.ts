@@ -11,10 +11,7 @@ export interface InstallerSource {
   pin: string;
 }
 
-/**
- * The pin authenticates the script, and the script holds the digest of each part. A new device has no
- * other way to verify the fleet's CA.
- */
+/** A new device can't verify the fleet's CA, so the pin authenticates the script, which has each part's digest. */
 export function installerLine({ url, pin }: InstallerSource, version: string): string {
   const script = shellWord(`${url}${INSTALLER_PATH}?version=${encodeURIComponent(version)}`);
   return `curl -fsSk --pinnedpubkey ${pin} ${script} | sh -s --`;

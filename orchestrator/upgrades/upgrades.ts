@@ -4,14 +4,12 @@ import type { Node } from "../../core/model/node.ts";
 import type { Order, OrderProgress } from "../../core/model/upgrade.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import { newTag } from "../../core/platform/ids.ts";
-import type { Platform } from "../../core/platform/platform.ts";
-import type { Store } from "../../core/platform/store.ts";
 import { KeyedMutex } from "../../core/platform/turns.ts";
-import type { Moment } from "../scheduler/plan/evaluation.ts";
 import { audit } from "../state/audit.ts";
 import { keys } from "../state/layout.ts";
+import { valuesUnder } from "../state/pages.ts";
+import type { Parts } from "../state/parts.ts";
 import type { Transaction } from "../state/transaction.ts";
-import type { Writer } from "../state/writer.ts";
 import { advance, type StatusLookup } from "./advance.ts";
 import {
   type AgentChange,
@@ -38,10 +36,7 @@ const ACTION_RESULTS = {
   abort: ["Aborted", "Aborted"],
 } as const;
 
-interface UpgradesOptions extends Platform {
-  writer: Writer;
-  store: Store;
-  now(): Moment;
+interface UpgradesOptions extends Parts {
   /** Sends a node its desired set. */
   refresh(nodeId: string): void;
 }
@@ -104,9 +99,8 @@ export class Upgrades {
   }
 
   /** The oldest first. */
-  async list(): Promise<Upgrade[]> {
-    const stored = await this.#options.store.list<Upgrade>({ prefix: keys.upgrade() });
-    return stored.map(({ value }) => value);
+  list(): Promise<Upgrade[]> {
+    return valuesUnder(this.#options.store, keys.upgrade());
   }
 
   async read(number: number): Promise<UpgradeWithTargets> {
@@ -134,12 +128,8 @@ export class Upgrades {
         createdBy: by,
         createdAtMs: now().wallMs,
       };
-      const targets = new Map(
-        nodes.map(({ keyId, id }): [string, Target] => [
-          keyId,
-          { keyId, name: id, state: "Waiting" },
-        ]),
-      );
+      const targets = new Map<string, Target>();
+      for (const { keyId, id } of nodes) targets.set(keyId, { keyId, name: id, state: "Waiting" });
       for (const older of open.filter((each) => supersedes(change, each.upgrade.change)))
         for (const target of older.targets.values()) {
           const hasNotBegun = target.state === "Waiting" || target.state === "Fetching";
@@ -155,11 +145,8 @@ export class Upgrades {
         "version" in change
           ? `to ${change.version}`
           : `of ${Object.keys(change.settings).join(", ")}`;
-      await audit(
-        transaction,
-        by,
-        `Began upgrade ${number} ${what} on ${plural(nodes.length, "node")}`,
-      );
+      const count = plural(nodes.length, "node");
+      await audit(transaction, by, `Began upgrade ${number} ${what} on ${count}`);
       return campaign;
     });
   }
@@ -271,8 +258,8 @@ export class Upgrades {
   }
 
   async #load(): Promise<void> {
-    const entries = await this.#options.store.list<number>({ prefix: keys.openUpgrade() });
-    this.#open = await Promise.all(entries.map(({ value }) => this.#readStored(value)));
+    const numbers = await valuesUnder<number>(this.#options.store, keys.openUpgrade());
+    this.#open = await Promise.all(numbers.map((number) => this.#readStored(number)));
     this.#isStale = false;
   }
 
@@ -285,8 +272,8 @@ export class Upgrades {
         `There is no upgrade ${number}`,
         "See them all with `dunlin upgrade list`.",
       );
-    const stored = await store.list<Target>({ prefix: keys.upgradeTarget(number) });
-    const byName = stored.map(({ value }) => value).sort((a, b) => (a.name < b.name ? -1 : 1));
+    const stored = await valuesUnder<Target>(store, keys.upgradeTarget(number));
+    const byName = stored.sort((a, b) => (a.name < b.name ? -1 : 1));
     return { upgrade, targets: new Map(byName.map((target) => [target.keyId, target])) };
   }
 }

@@ -1,5 +1,9 @@
+import pg from "pg";
 import { codeOf, DunlinError, messageOf } from "../../../core/base/errors.ts";
-import { Connections, type PoolLimits } from "./connections.ts";
+import { SCHEMA } from "./schema.ts";
+import { type TlsSettings, tlsSettingsOf } from "./tls.ts";
+
+const CONNECT_MS_MAX = 5000;
 
 const WRONG_PASSWORD = "28P01";
 /** Hints by SQLSTATE code. */
@@ -15,41 +19,45 @@ const HINTS: Record<string, string> = {
 
 const TLS_HINT = "Check sslmode and sslrootcert, in --store or in PGSSLMODE and PGSSLROOTCERT.";
 
-/** The ID of the advisory lock. Any number works, as long as all orchestrators use the same one. */
-const SCHEMA_LOCK = 0x64756e6c;
-
-/** Values are text, since `jsonb` refuses a NUL and reorders keys. The collation sorts keys by their bytes. */
-export const ENTRY_COLUMNS = `key text COLLATE "C" PRIMARY KEY, value text NOT NULL`;
-
-const SCHEMA = `
-  SELECT pg_advisory_xact_lock(${SCHEMA_LOCK});
-  CREATE TABLE IF NOT EXISTS dunlin_entries (${ENTRY_COLUMNS});
-  CREATE TABLE IF NOT EXISTS dunlin_fleet (
-    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    id uuid NOT NULL DEFAULT gen_random_uuid(),
-    ca_fingerprint text,
-    blobs text
-  );
-  CREATE TABLE IF NOT EXISTS dunlin_lease (
-    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    epoch bigint NOT NULL DEFAULT 0,
-    holder text,
-    url text,
-    expires_at timestamptz NOT NULL DEFAULT '-infinity'
-  );
-  CREATE TABLE IF NOT EXISTS dunlin_orchestrators (url text PRIMARY KEY, seen_at timestamptz NOT NULL);
-  INSERT INTO dunlin_fleet SELECT WHERE NOT EXISTS (SELECT FROM dunlin_fleet);
-  INSERT INTO dunlin_lease SELECT WHERE NOT EXISTS (SELECT FROM dunlin_lease);`;
+interface PoolLimits {
+  connections: number;
+  answerMsMax: number;
+}
 
 /**
  * Each query is one message to the server, and leaves no open transaction and no state in its session.
  * So a process that freezes holds no lock, and a pooler may send each query over another connection.
  */
 export class Database {
-  readonly #connections: Connections;
+  /** The server's address for messages, which must not show the URL's password. */
+  readonly #address: string;
+  readonly #tls: TlsSettings;
+  readonly #limit: number;
+  /** One pool for each attempt, because a pool makes all its connections in the same way. */
+  readonly #pools: pg.Pool[];
 
-  constructor(url: string, limits: PoolLimits, env = process.env) {
-    this.#connections = new Connections(url, limits, env);
+  constructor(url: string, { connections, answerMsMax }: PoolLimits, env = process.env) {
+    this.#tls = tlsSettingsOf(url, env);
+    this.#limit = connections;
+    const { plainUrl: connectionString, attempts, isDirect } = this.#tls;
+    const { host, port } = new pg.Client({ connectionString, ssl: true });
+    this.#address = `${host}:${port}`;
+    const isUnixSocket = host.startsWith("/");
+    this.#pools = (isUnixSocket ? [false] : attempts).map((ssl) =>
+      new pg.Pool({
+        connectionString,
+        ssl,
+        sslnegotiation: ssl && isDirect ? "direct" : "postgres",
+        application_name: "dunlin",
+        max: connections,
+        keepAlive: true,
+        connectionTimeoutMillis: CONNECT_MS_MAX,
+        query_timeout: answerMsMax,
+      })
+        // A broken connection fails its current query, and is replaced for the next query.
+        .on("error", () => {})
+        .on("connect", (client) => client.on("error", () => {})),
+    );
   }
 
   async createTables(): Promise<void> {
@@ -58,16 +66,20 @@ export class Database {
 
   /** Without `values`, the text may hold several statements, which run in one transaction. */
   async rows<Row>(text: string, values?: unknown[]): Promise<Row[]> {
+    let client: pg.PoolClient | undefined;
     try {
-      const { rows = [] } = await this.#connections.query(text, values);
+      client = await this.#take();
+      const { rows = [] } = await client.query(text, values);
+      client.release();
       return rows as Row[];
     } catch (error) {
+      client?.release(true);
       throw error instanceof DunlinError ? error : this.#unavailable(error);
     }
   }
 
-  close(): Promise<void> {
-    return this.#connections.close();
+  async close(): Promise<void> {
+    await Promise.all(this.#pools.map((pool) => pool.end()));
   }
 
   #unavailable(cause: unknown): DunlinError {
@@ -77,7 +89,7 @@ export class Database {
     const hint = HINTS[lacksPassword ? WRONG_PASSWORD : (codeOf(cause) ?? "")];
     return new DunlinError(
       "ServiceUnavailable",
-      `PostgreSQL at ${this.#connections.address} failed: ${reason}`,
+      `PostgreSQL at ${this.#address} failed: ${reason}`,
       hint ??
         (/certificate|SSL|TLS/.test(message)
           ? TLS_HINT
@@ -85,4 +97,42 @@ export class Database {
       { cause },
     );
   }
+
+  /** Each new connection tries libpq's attempts in order, so one failure does not turn TLS off for good. */
+  async #take(): Promise<pg.PoolClient> {
+    const [first, second] = this.#pools as [pg.Pool, pg.Pool?];
+    if (second && first.idleCount === 0)
+      if (second.idleCount > 0 || second.totalCount >= this.#limit) return second.connect();
+    await this.#readFilesFor(first);
+    try {
+      return await first.connect();
+    } catch (refusal) {
+      if (!second || !deservesSecondAttempt(refusal, !!first.options.ssl)) throw refusal;
+      await this.#readFilesFor(second);
+      return second.connect().catch((error: unknown) => {
+        throw combined(refusal, error);
+      });
+    }
+  }
+
+  async #readFilesFor(pool: pg.Pool): Promise<void> {
+    if (pool.options.ssl && pool.idleCount === 0 && pool.totalCount < this.#limit)
+      pool.options.ssl = await this.#tls.readOptions();
+  }
+}
+
+/** True if the server refused the login or the TLS handshake failed, and false if it is unreachable. */
+function deservesSecondAttempt(error: unknown, usedTls: boolean): boolean {
+  const code = codeOf(error) ?? "";
+  // PgBouncer gives every refusal the code 08P01.
+  if (error instanceof pg.DatabaseError) return /^(28|08P01)/.test(code);
+  const isUnreachable = /^E(CONNREFUSED|NOTFOUND|AI_AGAIN|\w+UNREACH|TIMEDOUT)$/.test(code);
+  return usedTls && !isUnreachable && !/timeout|password/.test(messageOf(error));
+}
+
+/** Reports both attempts' errors, because either may be the cause, unless the server simply has no TLS. */
+function combined(first: unknown, second: unknown): unknown {
+  const errors = [first, second].filter((each) => !/does not support SSL/.test(messageOf(each)));
+  const message = [...new Set(errors.map(messageOf))].join("; then ");
+  return Object.assign(new Error(message, { cause: second }), { code: codeOf(errors[0]) });
 }

@@ -8,8 +8,9 @@ import {
   type Range,
   type SnapshotStore,
 } from "../../../core/platform/store.ts";
-import { type Database, ENTRY_COLUMNS } from "./database.ts";
+import type { Database } from "./database.ts";
 import { type Lease, notLeading } from "./lease.ts";
+import { ENTRY_COLUMNS } from "./schema.ts";
 
 /** Sorts after every ASCII key. */
 const END = "\x7f";
@@ -114,9 +115,7 @@ export class PostgresStore implements SnapshotStore {
 
   async commit(changes: readonly Change[]): Promise<void> {
     // The last change to a key wins, because one statement may touch a row only once.
-    const last = [...new Map(changes.map(({ key, value }) => [key, value]))].map(
-      ([key, value]) => ({ key, value }),
-    );
+    const last = [...new Map(changes.map((change) => [change.key, change])).values()];
     const gone = last.filter(({ value }) => value === undefined).map(({ key }) => key);
     try {
       await this.#fenceIfInDoubt();
