@@ -36,7 +36,6 @@ import { secretRoutes } from "./routes/secrets.ts";
 import { statusRoutes } from "./routes/status.ts";
 import { tokenRoutes } from "./routes/tokens.ts";
 import { triggerRoutes } from "./routes/triggers.ts";
-import { undownloadedRoutes } from "./routes/undownloaded.ts";
 import { upgradeRoutes } from "./routes/upgrades.ts";
 import { serveDashboard } from "./serve-dashboard.ts";
 
@@ -48,7 +47,6 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
     jobNodeRoutes,
     logRoutes,
     resultRoutes,
-    undownloadedRoutes,
     bidRoutes,
     triggerRoutes,
   ],

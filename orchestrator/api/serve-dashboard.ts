@@ -62,9 +62,7 @@ async function fileResponse(
     "Cache-Control": "no-cache",
     ETag: `"${sha256(bytes)}"`,
   };
-  const isKnown = status === 200 && request.headers.get("If-None-Match") === headers.ETag;
-  return new Response(isKnown ? null : new Uint8Array(bytes), {
-    status: isKnown ? 304 : status,
-    headers,
-  });
+  if (status === 200 && request.headers.get("If-None-Match") === headers.ETag)
+    return new Response(null, { status: 304, headers });
+  return new Response(new Uint8Array(bytes), { status, headers });
 }

@@ -8,6 +8,5 @@ export * from "./jobs.ts";
 export * from "./nodes.ts";
 export * from "./progress.ts";
 export * from "./queues.ts";
-export * from "./undownloaded.ts";
 export * from "./upgrades.ts";
 export * from "./watching.ts";

@@ -1,5 +1,4 @@
 import * as z from "zod";
-
 import { listingOf, time } from "./common.ts";
 
 export const NotificationView = z.object({

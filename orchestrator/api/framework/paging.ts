@@ -30,17 +30,13 @@ export function optionalPagingParams(c: RouteContext): Paging {
 }
 
 export function pagingParams(c: RouteContext): Paging {
-  const limit = LIMIT.of(c) || PAGE_SIZE.default;
+  const limit = Math.min(LIMIT.of(c) || PAGE_SIZE.default, PAGE_SIZE.max);
   const token = NEXT_TOKEN.of(c);
   const after = token && Buffer.from(token, "base64url").toString("latin1");
   if (after !== undefined && !/^@[\x20-\x7e]*$/.test(after)) {
     throw invalid("next_token: is not a page's token", "Pass NextToken unchanged.");
   }
-  return {
-    limit: Math.min(limit, PAGE_SIZE.max),
-    after: after?.slice(1),
-    reverse: REVERSE.of(c),
-  };
+  return { limit, after: after?.slice(1), reverse: REVERSE.of(c) };
 }
 
 /** A token is never empty, even without a cursor, because an empty token marks the last page. */

@@ -26,17 +26,19 @@ export function refuseMisspelt(parameters: Parameter<unknown>[]): MiddlewareHand
   };
 }
 
-function declare<T>(facts: Omit<Parameter<T>, "of">, read: (values: string[]) => T): Parameter<T> {
-  const parameter: Parameter<T> = {
-    ...facts,
-    of({ req, var: { parameters } }) {
-      if (!parameters.includes(parameter))
-        throw new Error(`${req.path} does not list ${facts.name}`);
-      return read(
-        facts.in === "query" ? (req.queries(facts.name) ?? []) : [req.header(facts.name) ?? ""],
-      );
-    },
+/** A parameter whose value `read` makes from all the texts that were given for it. */
+function declare<T>(
+  name: string,
+  schema: z.ZodType,
+  help: string,
+  read: (values: string[]) => T,
+  place: Parameter<T>["in"] = "query",
+): Parameter<T> {
+  const of = ({ req, var: { parameters } }: RouteContext): T => {
+    if (!parameters.includes(parameter)) throw new Error(`${req.path} does not list ${name}`);
+    return read(place === "query" ? (req.queries(name) ?? []) : [req.header(name) ?? ""]);
   };
+  const parameter: Parameter<T> = { name, schema, help, in: place, of };
   return parameter;
 }
 
@@ -47,23 +49,21 @@ export function parameter<T>(
   help: string,
   place: Parameter<T>["in"] = "query",
 ): Parameter<T | undefined> {
-  return declare({ name, schema, help, in: place }, ([value]) =>
-    value ? validate(schema, value, name) : undefined,
-  );
+  const read = ([value]: string[]): T | undefined =>
+    value ? validate(schema, value, name) : undefined;
+  return declare(name, schema, help, read, place);
 }
 
 /** `?follow`, `?follow=1` and `?follow=true` all mean yes. */
 export function flagParameter(name: string, help: string): Parameter<boolean> {
-  return declare(
-    { name, schema: flag, help, in: "query" },
-    ([value = "0"]) =>
-      value !== "0" && (value === "" || value === "1" || validate(flag, value, name)),
-  );
+  const read = ([value = "0"]: string[]): boolean =>
+    value !== "0" && (value === "" || value === "1" || validate(flag, value, name));
+  return declare(name, flag, help, read);
 }
 
 /** A list parameter, which may be repeated or comma-separated. */
 export function wordsParameter<T>(name: string, word: z.ZodType<T>, help: string): Parameter<T[]> {
-  return declare({ name, schema: list(word), help, in: "query" }, (values) =>
+  return declare(name, list(word), help, (values) =>
     values
       .flatMap((value) => value.split(","))
       .filter((each) => each !== "")
@@ -76,12 +76,9 @@ export const durationSchema: z.ZodType<number> = text(64).transform(reading(pars
 const DEFAULT_WAIT_MS = 30_000;
 
 export const WAIT: Parameter<number | undefined> = declare(
-  {
-    name: "wait",
-    schema: durationSchema,
-    help: "Answers when the job ends, or after this long (30s if empty)",
-    in: "query",
-  },
+  "wait",
+  durationSchema,
+  "Answers when the job ends, or after this long (30s if empty)",
   ([value = "false"]) => {
     if (/^false$/i.test(value)) return undefined;
     return /^(true)?$/i.test(value) ? DEFAULT_WAIT_MS : validate(durationSchema, value, "wait");
@@ -89,30 +86,26 @@ export const WAIT: Parameter<number | undefined> = declare(
 );
 
 export const LABELS: Parameter<Constraint[]> = declare(
-  { name: "labels", schema: list(text()), help: "Selectors, such as site=oslo", in: "query" },
+  "labels",
+  list(text()),
+  "Selectors, such as site=oslo",
   (values) => values.flatMap(parseSelector),
 );
 
 const searchText = text(1024);
 
 export const SEARCH_TERMS: Parameter<Search> = declare(
-  {
-    name: "q",
-    schema: searchText,
-    help: "Words and selectors in any case, such as `report team=red`. A word is a part of a name or of a label's value, or a label's key",
-    in: "query",
-  },
+  "q",
+  searchText,
+  "Words and selectors in any case, such as `report team=red`. A word is a part of a name or of a label's value, or a label's key",
   ([value = ""]) => parseSearch(value && validate(searchText, value, "The search")),
 );
 
 /** The value is `undefined` if the parameter is absent or `*`. */
 export const NAMESPACE: Parameter<string | undefined> = declare(
-  {
-    name: "namespace",
-    schema: namespaceSchema,
-    help: "Without it, a list covers every namespace, and other routes use `default`",
-    in: "query",
-  },
+  "namespace",
+  namespaceSchema,
+  "Without it, a list covers every namespace, and other routes use `default`",
   ([value]) => (value && value !== "*" ? validate(namespaceSchema, value, "namespace") : undefined),
 );
 

@@ -6,7 +6,7 @@ const NEWLINE = 0x0a;
 /** A longer line is split, so that output without a newline still appears. */
 const LINE_BYTES_MAX = 64 * KiB;
 
-/** Puts a name before each line of one run, so that many runs can slot a terminal. */
+/** Puts a name before each line of one run, so that many runs can share a terminal. */
 export class LinePrefixer {
   readonly #prefix: Buffer;
   readonly #unfinished = new Map<number, Buffer>();
@@ -23,12 +23,9 @@ export class LinePrefixer {
       // The split does not depend on how the bytes arrive, so a reader can resume by offset.
       const newline = rest.subarray(0, LINE_BYTES_MAX + 1).indexOf(NEWLINE);
       if (newline < 0 && rest.length <= LINE_BYTES_MAX) break;
-      parts.push(
-        this.#prefix,
-        rest.subarray(0, newline < 0 ? LINE_BYTES_MAX : newline),
-        Buffer.of(NEWLINE),
-      );
-      rest = rest.subarray(newline < 0 ? LINE_BYTES_MAX : newline + 1);
+      const end = newline < 0 ? LINE_BYTES_MAX : newline;
+      parts.push(this.#prefix, rest.subarray(0, end), Buffer.of(NEWLINE));
+      rest = rest.subarray(newline < 0 ? end : end + 1);
     }
     this.#unfinished.set(type, rest);
     return { type, bytes: Buffer.concat(parts) };

@@ -10,8 +10,7 @@ import { MiB } from "../../../core/base/units.ts";
 import { type Execution, type ExecutionRef, isLive, refOf } from "../../../core/model/execution.ts";
 import { memberName, roleAt } from "../../../core/model/gang.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import type { JobSpec } from "../../../core/model/job-spec.ts";
-import { isLongRunning } from "../../../core/model/job-spec.ts";
+import { isLongRunning, type JobSpec } from "../../../core/model/job-spec.ts";
 import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../../core/model/log-places.ts";
 import { countedRuns, slotOf } from "../../../core/model/slots.ts";
 import type { UploadRef } from "../../../core/protocol/transfers.ts";
@@ -217,11 +216,8 @@ class RunReader {
   }
 
   notice(kind: string, text: string): LogPiece {
-    return {
-      source: `${this.#name}.${kind}`,
-      type: STDERR,
-      bytes: Buffer.from(`--- ${text} ---\n`),
-    };
+    const bytes = Buffer.from(`--- ${text} ---\n`);
+    return { source: `${this.#name}.${kind}`, type: STDERR, bytes };
   }
 }
 
@@ -257,14 +253,8 @@ class RunTracker {
     // The job is read first. If it has ended, the executions that are read after it are final too.
     const latest = await records.job(job.id);
     // A follower of a long-running job moves on to each new version.
-    if (
-      latest &&
-      isLongRunning(latest.spec) &&
-      isLongRunning(job.spec) &&
-      this.#query.follow &&
-      !hasEnded(job.state)
-    )
-      job = latest;
+    const movesOn = this.#query.follow && isLongRunning(job.spec) && !hasEnded(job.state);
+    if (movesOn && latest && isLongRunning(latest.spec)) job = latest;
     const started = (await records.executionsOf(job)).filter(({ run }) => run > 0);
     const counted = countedRuns(job.spec, started);
     this.#superseded ??= this.#findSuperseded(started, counted);

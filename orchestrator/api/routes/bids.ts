@@ -35,8 +35,7 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
         .filter((bid) => jobId === undefined || bid.jobId === jobId)
         .sort((a, b) => a.sequence - b.sequence);
       const { items, token } = pageOf(held, pagingParams(c));
-      const Items = items.map((bid) => executionView(state, bid, undefined));
-      return { Items, NextToken: token };
+      return { Items: items.map((bid) => executionView(state, bid)), NextToken: token };
     },
   });
 
@@ -64,8 +63,7 @@ export function bidRoutes(add: AddRoute, { jobs, records, writer }: Services): v
       const { id } = await latestJobParam(c, records);
       const decision = { approves: Action === "approve", reason: Reason };
       const decided = await jobs.decideBids(id, isMeant, decision, c.var.caller.name);
-      const Items = decided.map((bid) => ({ ExecutionID: bid.id, NodeID: bid.nodeId }));
-      return { Items };
+      return { Items: decided.map((bid) => ({ ExecutionID: bid.id, NodeID: bid.nodeId })) };
     },
   });
 }

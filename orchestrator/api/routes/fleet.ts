@@ -73,7 +73,7 @@ export function fleetRoutes(add: AddRoute, { writer, records, vitals }: Services
       );
       const Items = await Promise.all(
         items.map(async (each) => ({
-          ...executionView(writer.state, each, undefined),
+          ...executionView(writer.state, each),
           JobName: (await records.job(each.jobId))?.spec.Name ?? each.jobId,
         })),
       );

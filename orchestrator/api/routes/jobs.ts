@@ -30,7 +30,7 @@ import {
 } from "../submit/submission.ts";
 import { eventView, executionView, jobViewer, submitReply } from "../views/jobs.ts";
 
-const INCLUDED_EVENTS_MAX = 1000;
+const INCLUDED_EVENTS = { limit: 1000, reverse: true };
 
 const shortText = text(1024);
 
@@ -66,10 +66,7 @@ export function jobRoutes(add: AddRoute, services: Services): void {
       reply.Executions = { Items: await viewsOf(c, await records.executionsOf(job)) };
     }
     if (include.includes("history")) {
-      const { items } = await records.history(job.id, job.version, {
-        limit: INCLUDED_EVENTS_MAX,
-        reverse: true,
-      });
+      const { items } = await records.history(job.id, job.version, INCLUDED_EVENTS);
       reply.History = { Items: items.reverse().map(eventView) };
     }
     return reply;
@@ -164,9 +161,9 @@ export function jobRoutes(add: AddRoute, services: Services): void {
     reply: "ExecutionListing",
     async handle(c) {
       const job = await jobParam(c, records);
-      const executions = await (versionParam(c, job)
-        ? records.executionsOf(job)
-        : records.executions(job.id));
+      const executions = await (ALL_VERSIONS.of(c)
+        ? records.executions(job.id)
+        : records.executionsOf(job));
       if (ORDER.of(c) === "modified_at") {
         executions.sort((a, b) => a.modifiedAtMs - b.modifiedAtMs);
       }
@@ -185,10 +182,8 @@ export function jobRoutes(add: AddRoute, services: Services): void {
       const paging = pagingParams(c);
       // This check precedes the read, so that a job that ends in between does not lose its last events.
       const awaitsMore = !paging.reverse && (await mayHaveMoreEvents(job, EXECUTION.of(c)));
-      const page = await records.history(job.id, versionParam(c, job), {
-        ...paging,
-        accept: eventFilter(c),
-      });
+      const version = ALL_VERSIONS.of(c) ? undefined : job.version;
+      const page = await records.history(job.id, version, { ...paging, accept: eventFilter(c) });
       // A client follows a job by asking for the next page until there is none.
       const NextToken = page.hasMore || awaitsMore ? pageToken(page.cursor) : "";
       return { Items: page.items.map(eventView), NextToken };
@@ -209,10 +204,6 @@ function jobFilter(c: RouteContext): (job: Job) => boolean {
     (types.length === 0 || types.includes(spec.Type)) &&
     (id.startsWith(search) || spec.Name.toLowerCase().includes(search)) &&
     matchesTerms({ id, name: spec.Name, labels: spec.Labels });
-}
-
-function versionParam(c: RouteContext, job: Job): number | undefined {
-  return ALL_VERSIONS.of(c) ? undefined : job.version;
 }
 
 function eventFilter(c: RouteContext): (event: HistoryEvent) => boolean {

@@ -60,12 +60,8 @@ export function loginRoutes(add: AddRoute, services: Services): void {
     }
     if (method !== "Token")
       throw new DunlinError("NotFound", `There is no login ${quote(method)}`, "See /api/v1/auth.");
-    const answer = validate(
-      answerSchema,
-      readJson(Buffer.from(methodData, "base64")),
-      "MethodData",
-    );
-    const token = answer[PROMPT].trim();
+    const answer = readJson(Buffer.from(methodData, "base64"));
+    const token = validate(answerSchema, answer, "MethodData")[PROMPT].trim();
     await services.apiTokens.callerWith(token);
     return token;
   }

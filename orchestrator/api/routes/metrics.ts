@@ -1,44 +1,30 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { DunlinError } from "../../../core/base/errors.ts";
-import { hasEnded } from "../../../core/model/job.ts";
+import { hasEnded, type Job } from "../../../core/model/job.ts";
 import type { Vitals } from "../../../core/model/node.ts";
 import { NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model/trigger.ts";
 import { VERSION } from "../../../core/platform/package.ts";
 import { poolShares, type QueueShare } from "../../scheduler/queries/pool-shares.ts";
-import {
-  DEFAULT_DELAYS,
-  type ScalingSignal,
-  scalingSignals,
-} from "../../scheduler/queries/scaling.ts";
+import { DEFAULT_DELAYS, scalingSignals } from "../../scheduler/queries/scaling.ts";
 import type { Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { triggerStatsOf } from "../views/trigger-stats.ts";
 import { warningsOf } from "../views/warnings.ts";
 
 type Labels = Record<string, string>;
-/** Samples with the same labels add up. */
-type Sample = [Labels, number | undefined];
-
-type Metric = [name: string, help: string, labelNames: string[], read: () => Sample[]];
+type Labelled<Subject> = [Labels, Subject];
+/** Defines a metric with one sample for each subject. Samples with the same labels add up. */
+type Define<Subject> = (name: string, help: string, read: Read<Subject>) => void;
+type Read<Subject> = (subject: Subject) => number | undefined;
 
 export function metricsRoutes(add: AddRoute, services: Services): void {
   const registry = new Registry();
   countEnds(registry, services);
-  for (const [name, help, labelNames, read] of [
-    ...metricsOf(services),
-    ...queueMetricsOf(services),
-  ]) {
-    new (name.endsWith("_total") ? Counter : Gauge)({
-      name: `dunlin_${name}`,
-      help,
-      labelNames,
-      registers: [registry],
-      collect(this: Counter | Gauge) {
-        this.reset();
-        for (const [labels, value] of read()) if (value !== undefined) this.inc(labels, value);
-      },
-    });
-  }
+  addOwnMetrics(registry, services);
+  addJobMetrics(registry, services);
+  addNodeMetrics(registry, services);
+  addTriggerMetrics(registry, services);
+  addQueueMetrics(registry, services);
 
   add("GET /metrics", {
     id: "getMetrics",
@@ -73,13 +59,9 @@ function countEnds(registry: Registry, { writer, now }: Services): void {
   });
   writer.onCommit(({ plans }) => {
     for (const plan of plans) {
-      for (const { state, spec, submittedSteadyMs } of plan.jobs.map(({ after }) => after)) {
-        if (hasEnded(state))
-          jobs.observe(
-            { namespace: spec.Namespace, type: spec.Type, state },
-            (now().steadyMs - submittedSteadyMs) / 1000,
-          );
-      }
+      for (const { after: job } of plan.jobs)
+        if (hasEnded(job.state))
+          jobs.observe(stateLabels(job), (now().steadyMs - job.submittedSteadyMs) / 1000);
       for (const { executionId, newState, failure } of plan.events)
         if (executionId && ENDS.includes(newState))
           executions.inc({ state: newState, failure: failure?.type ?? "" });
@@ -89,194 +71,145 @@ function countEnds(registry: Registry, { writer, now }: Services): void {
 
 const ENDS = ["Completed", "Failed", "Cancelled", "Declined", "Skipped"];
 
-function metricsOf({ writer, notifier, blobs, now }: Services): Metric[] {
-  const byNode = (read: (nodeId: string) => number | undefined) => (): Sample[] =>
-    writer.state.nodeIds().map((node) => [{ node }, read(node)]);
-  const vital = (read: (vitals: Vitals) => number | undefined) =>
-    byNode((nodeId) => {
-      const { connected, vitals } = writer.state.presence(nodeId);
-      return connected && vitals ? read(vitals) : undefined;
+/** Returns a function that defines metrics over these subjects, which are listed at each scrape. */
+function metricsOver<Subject>(
+  registry: Registry,
+  labelNames: string[],
+  list: () => Labelled<Subject>[],
+): Define<Subject> {
+  return (name, help, read) =>
+    new (name.endsWith("_total") ? Counter : Gauge)({
+      name: `dunlin_${name}`,
+      help,
+      labelNames,
+      registers: [registry],
+      collect(this: Counter | Gauge) {
+        this.reset();
+        for (const [labels, subject] of list()) {
+          const value = read(subject);
+          if (value !== undefined) this.inc(labels, value);
+        }
+      },
     });
-  const byTrigger = (read: (stats: TriggerStats) => number | undefined) => (): Sample[] =>
-    writer.state
-      .jobs()
-      .filter(({ spec }) => spec.Trigger)
-      .flatMap((job) =>
-        [...triggerStatsOf(writer.state, job, now().wallMs)].map(
-          ([node, stats]): Sample => [
-            { namespace: job.spec.Namespace, job_name: job.spec.Name, node },
-            stats === NO_TRIGGER_STATS ? undefined : read(stats),
-          ],
-        ),
-      );
-  const triggerLabels = ["namespace", "job_name", "node"];
-  return [
-    ["build_info", "The orchestrator's version", ["version"], () => [[{ version: VERSION }, 1]]],
-    [
-      "resident_memory_bytes",
-      "The orchestrator's memory",
-      [],
-      () => [[{}, process.memoryUsage().rss]],
-    ],
-    [
-      "blob_bytes",
-      "Modules, logs and results on the orchestrator",
-      [],
-      () => [[{}, blobs.totalBytes]],
-    ],
-    [
-      "notifications_pending",
-      "Webhooks that are not delivered yet",
-      [],
-      () => [[{}, notifier.pendingCount]],
-    ],
-    [
-      "jobs",
-      "Jobs that have not ended",
-      ["namespace", "type", "state"],
-      () =>
-        writer.state
-          .jobs()
-          .map(({ spec, state }) => [{ namespace: spec.Namespace, type: spec.Type, state }, 1]),
-    ],
-    [
-      "job_warnings",
-      "Warnings, for each job that has any",
-      ["namespace", "job_name"],
-      () =>
-        writer.state
-          .jobs()
-          .map((job) => [
-            { namespace: job.spec.Namespace, job_name: job.spec.Name },
-            warningsOf(writer.state, job, now()).length || undefined,
-          ]),
-    ],
-    [
-      "nodes",
-      "Nodes, by membership",
-      ["membership"],
-      () => writer.state.nodes().map(({ membership }) => [{ membership }, 1]),
-    ],
-    [
-      "node_connected",
-      "1 if connected, or else 0",
-      ["node"],
-      byNode((id) => Number(writer.state.presence(id).connected)),
-    ],
-    [
-      "node_executions",
-      "Executions that hold capacity on the node",
-      ["node"],
-      byNode((id) => writer.state.usage(id).executions),
-    ],
-    ["node_load1", "The one-minute load average", ["node"], vital(({ load }) => load)],
-    [
-      "node_temperature_celsius",
-      "The temperature, if the node has a sensor",
-      ["node"],
-      vital(({ temperatureC }) => temperatureC),
-    ],
-    [
-      "node_traffic_bytes",
-      "Traffic in the node's current month",
-      ["node"],
-      vital(({ traffic }) => traffic?.bytes),
-    ],
-    [
-      "node_budget_bytes",
-      "The node's monthly traffic budget",
-      ["node"],
-      vital(({ traffic }) => traffic?.budgetBytes),
-    ],
-    [
-      "trigger_runs_total",
-      "Runs that a trigger has started",
-      triggerLabels,
-      byTrigger(({ runs }) => runs),
-    ],
-    ["trigger_failures_total", "Failed runs", triggerLabels, byTrigger(({ failed }) => failed)],
-    [
-      "trigger_drops_total",
-      "Messages and scheduled runs that were dropped",
-      triggerLabels,
-      byTrigger(({ dropped }) => dropped),
-    ],
-    [
-      "trigger_waiting_messages",
-      "Messages on disk that have not run yet",
-      triggerLabels,
-      byTrigger(({ queue }) => queue?.waiting),
-    ],
-    [
-      "trigger_unsent_messages",
-      "Output that the broker has not confirmed",
-      triggerLabels,
-      byTrigger(({ queue }) => queue?.unsent),
-    ],
-    [
-      "trigger_failed_messages",
-      "Failed messages that are kept for replay",
-      triggerLabels,
-      byTrigger(({ queue }) => queue?.failed),
-    ],
-    [
-      "trigger_queue_bytes",
-      "The size of the waiting, unsent and failed messages",
-      triggerLabels,
-      byTrigger(({ queue }) => queue?.bytes),
-    ],
-  ];
 }
 
-function queueMetricsOf({ writer, now }: Services): Metric[] {
+function addOwnMetrics(registry: Registry, { notifier, blobs }: Services): void {
+  const build = metricsOver(registry, ["version"], () => [[{ version: VERSION }, null]]);
+  build("build_info", "The orchestrator's version", () => 1);
+
+  const own = metricsOver(registry, [], () => [[{}, null]]);
+  own("resident_memory_bytes", "The orchestrator's memory", () => process.memoryUsage().rss);
+  own("blob_bytes", "Modules, logs and results on the orchestrator", () => blobs.totalBytes);
+  own("notifications_pending", "Webhooks that are not delivered yet", () => notifier.pendingCount);
+}
+
+function addJobMetrics(registry: Registry, { writer, now }: Services): void {
+  const byState = metricsOver(registry, ["namespace", "type", "state"], () =>
+    writer.state.jobs().map((job) => [stateLabels(job), job]),
+  );
+  byState("jobs", "Jobs that have not ended", () => 1);
+
+  const byJob = metricsOver(registry, ["namespace", "job_name"], () =>
+    writer.state.jobs().map((job) => [nameLabels(job), warningsOf(writer.state, job, now())]),
+  );
+  byJob("job_warnings", "Warnings, for each job that has any", (all) => all.length || undefined);
+}
+
+function addNodeMetrics(registry: Registry, { writer }: Services): void {
+  const byMembership = metricsOver(registry, ["membership"], () =>
+    writer.state.nodes().map(({ membership }) => [{ membership }, null]),
+  );
+  byMembership("nodes", "Nodes, by membership", () => 1);
+
+  const byNode = metricsOver(registry, ["node"], () =>
+    writer.state.nodeIds().map((node) => [{ node }, node]),
+  );
+  const isConnected = (id: string): boolean => writer.state.presence(id).connected;
+  const executionsOn = (id: string): number => writer.state.usage(id).executions;
+  byNode("node_connected", "1 if connected, or else 0", (id) => Number(isConnected(id)));
+  byNode("node_executions", "Executions that hold capacity on the node", executionsOn);
+
+  const vital: Define<Vitals> = (name, help, read) =>
+    byNode(`node_${name}`, help, (id) => {
+      const { connected, vitals } = writer.state.presence(id);
+      return connected && vitals ? read(vitals) : undefined;
+    });
+  vital("load1", "The one-minute load average", ({ load }) => load);
+  vital(
+    "temperature_celsius",
+    "The temperature, if the node has a sensor",
+    ({ temperatureC }) => temperatureC,
+  );
+  vital("traffic_bytes", "Traffic in the node's current month", ({ traffic }) => traffic?.bytes);
+  vital("budget_bytes", "The node's monthly traffic budget", ({ traffic }) => traffic?.budgetBytes);
+}
+
+function addTriggerMetrics(registry: Registry, { writer, now }: Services): void {
+  const count = metricsOver<TriggerStats>(registry, ["namespace", "job_name", "node"], () =>
+    writer.state
+      .jobs()
+      .flatMap((job) =>
+        [...(job.spec.Trigger ? triggerStatsOf(writer.state, job, now().wallMs) : [])]
+          .filter(([, stats]) => stats !== NO_TRIGGER_STATS)
+          .map(([node, stats]): Labelled<TriggerStats> => [{ ...nameLabels(job), node }, stats]),
+      ),
+  );
+  count("trigger_runs_total", "Runs that a trigger has started", ({ runs }) => runs);
+  count("trigger_failures_total", "Failed runs", ({ failed }) => failed);
+  count(
+    "trigger_drops_total",
+    "Messages and scheduled runs that were dropped",
+    ({ dropped }) => dropped,
+  );
+
+  for (const [name, help, field] of [
+    ["waiting_messages", "Messages on disk that have not run yet", "waiting"],
+    ["unsent_messages", "Output that the broker has not confirmed", "unsent"],
+    ["failed_messages", "Failed messages that are kept for replay", "failed"],
+    ["queue_bytes", "The size of the waiting, unsent and failed messages", "bytes"],
+  ] as const)
+    count(`trigger_${name}`, help, ({ queue }) => queue?.[field]);
+}
+
+function addQueueMetrics(registry: Registry, { writer, now }: Services): void {
   const pools = forOneScrape(() => poolShares(writer.state));
+  const byQueue = metricsOver(registry, ["queue", "pool"], () =>
+    pools().flatMap(({ pool, queues }) =>
+      queues.map((share): Labelled<QueueShare> => [{ queue: share.queue.name, pool }, share]),
+    ),
+  );
+  for (const [name, help, field] of [
+    ["used_share", "The share of its dominant resource", "usedShare"],
+    ["fair_share", "The share that its weight gives it, up to its demand", "fairShare"],
+    ["waiting_jobs", "Jobs that wait for capacity", "waitingJobs"],
+  ] as const)
+    byQueue(`queue_${name}`, help, (share) => share[field]);
+
   const signals = forOneScrape(() => scalingSignals(writer.state, now().steadyMs, DEFAULT_DELAYS));
-  const byQueue = (name: string, help: string, read: (share: QueueShare) => number): Metric => [
-    `queue_${name}`,
-    help,
-    ["queue", "pool"],
-    () =>
-      pools().flatMap(({ pool, queues }) =>
-        queues.map((share): Sample => [{ queue: share.queue.name, pool }, read(share)]),
+  const byPool = metricsOver(registry, ["pool"], () =>
+    signals().map(({ pool, nodesWanted }) => [{ pool }, nodesWanted]),
+  );
+  byPool("pool_nodes_wanted", "Extra nodes that waiting work needs", (wanted) => wanted);
+
+  for (const [kind, help] of [
+    ["idle", "Idle time of each long-idle node"],
+    ["disconnected", "Time offline of each long-disconnected node"],
+  ] as const) {
+    const byNode = metricsOver(registry, ["pool", "node"], () =>
+      signals().flatMap(({ pool, [kind]: nodes }) =>
+        nodes.map(({ nodeId, forMs }): Labelled<number> => [{ pool, node: nodeId }, forMs]),
       ),
-  ];
-  const byPool = (
-    name: string,
-    help: string,
-    labelNames: string[],
-    read: (signal: ScalingSignal) => Sample[],
-  ): Metric => [
-    name,
-    help,
-    ["pool", ...labelNames],
-    () =>
-      signals().flatMap((signal) =>
-        read(signal).map(([labels, value]): Sample => [{ pool: signal.pool, ...labels }, value]),
-      ),
-  ];
-  const seconds = (durations: ScalingSignal["idle"]): Sample[] =>
-    durations.map(({ nodeId, forMs }) => [{ node: nodeId }, Math.floor(forMs / 1000)]);
-  return [
-    byQueue("used_share", "The share of its dominant resource", ({ usedShare }) => usedShare),
-    byQueue(
-      "fair_share",
-      "The share that its weight gives it, up to its demand",
-      ({ fairShare }) => fairShare,
-    ),
-    byQueue("waiting_jobs", "Jobs that wait for capacity", ({ waitingJobs }) => waitingJobs),
-    byPool("pool_nodes_wanted", "Extra nodes that waiting work needs", [], ({ nodesWanted }) => [
-      [{}, nodesWanted],
-    ]),
-    byPool("node_idle_seconds", "Idle time of each long-idle node", ["node"], ({ idle }) =>
-      seconds(idle),
-    ),
-    byPool(
-      "node_disconnected_seconds",
-      "Time offline of each long-disconnected node",
-      ["node"],
-      ({ disconnected }) => seconds(disconnected),
-    ),
-  ];
+    );
+    byNode(`node_${kind}_seconds`, help, (forMs) => Math.floor(forMs / 1000));
+  }
+}
+
+function stateLabels({ spec, state }: Job): Labels {
+  return { namespace: spec.Namespace, type: spec.Type, state };
+}
+
+function nameLabels({ spec }: Job): Labels {
+  return { namespace: spec.Namespace, job_name: spec.Name };
 }
 
 /** Caches a value for one scrape, which collects all of its metrics in one tick. */

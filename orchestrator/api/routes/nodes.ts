@@ -104,11 +104,10 @@ export function nodeRoutes(
     const token = (await joinTokens.list()).find(
       ({ id }) => origin?.type === "token" && id === origin.tokenId,
     );
-    return token && admitsMore(token)
-      ? [
-          `The token with which it joined admits more devices. If it is on the device, run \`dunlin join-token revoke ${token.id}\`.`,
-        ]
-      : [];
+    if (!token || !admitsMore(token)) return [];
+    return [
+      `The token with which it joined admits more devices. If it is on the device, run \`dunlin join-token revoke ${token.id}\`.`,
+    ];
   }
 
   // These actions need the full name, because a prefix could match the wrong node.

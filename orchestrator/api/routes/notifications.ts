@@ -51,17 +51,8 @@ export function notificationRoutes(add: AddRoute, { notifier, records }: Service
   });
 }
 
-function notificationView({
-  id,
-  type,
-  namespace,
-  jobId,
-  url,
-  state,
-  attempts,
-  problem,
-  createdAtMs,
-}: Notification): NotificationView {
+function notificationView(notification: Notification): NotificationView {
+  const { id, type, namespace, jobId, url, state, attempts, problem, createdAtMs } = notification;
   return {
     ID: id,
     Type: type,

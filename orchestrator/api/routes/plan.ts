@@ -3,8 +3,7 @@ import { DunlinError } from "../../../core/base/errors.ts";
 import { plural } from "../../../core/base/messages.ts";
 import { formatPath } from "../../../core/base/problems.ts";
 import type { Job } from "../../../core/model/job.ts";
-import type { JobSpec } from "../../../core/model/job-spec.ts";
-import { isPerNode } from "../../../core/model/job-spec.ts";
+import { isPerNode, type JobSpec } from "../../../core/model/job-spec.ts";
 import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
@@ -93,12 +92,8 @@ export function planRoutes(add: AddRoute, services: Services): void {
       const answers = await Promise.all([...dryRun.nodesToAsk].map(ask)).finally(() => running--);
 
       const Items = dryRun.conclude(new Map(answers.flatMap((each) => [...each])));
-      return {
-        Message: messageFor(spec, Items),
-        Summary: summarise(Items, DRY_RUN_OUTCOMES),
-        Items,
-        Warnings: warnings,
-      };
+      const Summary = summarise(Items, DRY_RUN_OUTCOMES);
+      return { Message: messageFor(spec, Items), Summary, Items, Warnings: warnings };
     },
   });
 }

@@ -1,15 +1,29 @@
-import type { ResultView } from "../../../core/api/replies/index.ts";
+import type { ResultView, UndownloadedView } from "../../../core/api/replies/index.ts";
 import { DunlinError, messageOf } from "../../../core/base/errors.ts";
 import { parseInstant } from "../../../core/base/instant.ts";
 import { reading, text } from "../../../core/jobfile/schema/fields.ts";
 import { type Execution, isKept } from "../../../core/model/execution.ts";
+import type { Job } from "../../../core/model/job.ts";
 import { outputEntries, packArchive } from "../../../core/platform/archive.ts";
 import { blobResponse, requireBlob, streamResponse } from "../../http/streams.ts";
+import type { Undownloaded } from "../../retention/undownloaded-results.ts";
 import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
-import { ALL_VERSIONS, JOB_VERSION, jobParam, ONE_JOB } from "../framework/lookups.ts";
+import {
+  ALL_VERSIONS,
+  JOB_VERSION,
+  jobParam,
+  latestJobParam,
+  ONE_JOB,
+} from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { optionalPagingParams, PAGING, pageByKey } from "../framework/paging.ts";
-import { flagParameter, parameter, wordsParameter } from "../framework/parameters.ts";
+import { listing, optionalPagingParams, PAGING, pageByKey } from "../framework/paging.ts";
+import {
+  flagParameter,
+  NAMESPACE,
+  namespaceFilter,
+  parameter,
+  wordsParameter,
+} from "../framework/parameters.ts";
 import { RESULTS_PATH } from "../framework/result-links.ts";
 import { readLog } from "../logs/log-reader.ts";
 import { resultsOf, type StoredResult } from "../results/job-results.ts";
@@ -27,7 +41,7 @@ const CONFIRMS = flagParameter(
 const NODES = wordsParameter("node", text(1024), "Only the results of these nodes");
 
 export function resultRoutes(add: AddRoute, services: Services): void {
-  const { records, blobs, links, undownloaded, logger, now } = services;
+  const { records, blobs, links, undownloaded, retention, logger, now } = services;
   const instant = text(64).transform(reading((typed) => parseInstant(typed, now().wallMs)));
   const forms = "ISO 8601, Unix seconds, or a duration such as 24h for that long ago";
   const since = parameter("since", instant, `Only the runs from this time on: ${forms}`);
@@ -148,6 +162,46 @@ export function resultRoutes(add: AddRoute, services: Services): void {
       return {};
     },
   });
+
+  add("GET undownloaded", {
+    id: "listUndownloaded",
+    summary: "The jobs with results that are kept until they are downloaded, the largest first",
+    parameters: [NAMESPACE, ...PAGING],
+    reply: "UndownloadedListing",
+    async handle(c) {
+      const isListed = namespaceFilter(c);
+      await undownloaded.load();
+      const views: UndownloadedView[] = [];
+      for (const jobId of undownloaded.jobIds()) {
+        const job = await records.job(jobId);
+        if (job && isListed(job.spec.Namespace))
+          views.push(undownloadedView(job, undownloaded.ofJob(jobId)));
+      }
+      views.sort((a, b) => b.Size - a.Size);
+      return listing(c, views);
+    },
+  });
+
+  add("DELETE jobs/:id/undownloaded", {
+    id: "discardUndownloaded",
+    summary: "Permanently removes the undownloaded results of all of a job's versions",
+    parameters: [NAMESPACE],
+    reply: "UndownloadedView",
+    async handle(c) {
+      const job = await latestJobParam(c, records);
+      return undownloadedView(job, await retention.discardUndownloaded(job.id, c.var.caller.name));
+    },
+  });
+}
+
+function undownloadedView({ id, spec }: Job, results: Undownloaded[]): UndownloadedView {
+  return {
+    JobID: id,
+    Name: spec.Name,
+    Namespace: spec.Namespace,
+    Count: results.length,
+    Size: results.reduce((sum, { bytes }) => sum + bytes, 0),
+  };
 }
 
 function resultIsGone(): DunlinError {

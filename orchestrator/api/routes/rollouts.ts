@@ -12,9 +12,8 @@ import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING, pageOf, pagingParams } from "../framework/paging.ts";
 import { parameter } from "../framework/parameters.ts";
-import { jobView, submitReply } from "../views/jobs.ts";
+import { jobView, rolloutView, submitReply } from "../views/jobs.ts";
 import { summarise } from "../views/node-outcomes.ts";
-import { rolloutView } from "../views/rollout.ts";
 
 const versionSchema = integer(1, Number.MAX_SAFE_INTEGER);
 const FROM = parameter("from", versionSchema, "By default the version before");

@@ -18,6 +18,7 @@ import { idOf } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { listing, PAGING } from "../framework/paging.ts";
 import { durationSchema } from "../framework/parameters.ts";
+import { isoTime } from "../views/iso-time.ts";
 
 const ttl = durationSchema
   .refine((ms) => ms > 0, {
@@ -50,24 +51,18 @@ const apiTokenSchema = fields({
 
 /** Join tokens for devices, and API tokens for users. A token's text is returned only when it is created. */
 export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Services): void {
-  function tokenView({
-    id,
-    state,
-    createdBy,
-    createdAtMs,
-    expiresSteadyMs,
-    expiresAtMs = Number.POSITIVE_INFINITY,
-  }: TokenWithState<object>): TokenView {
+  function tokenView(token: TokenWithState<object>): TokenView {
+    const { expiresSteadyMs, expiresAtMs = Number.POSITIVE_INFINITY } = token;
     const { wallMs, steadyMs } = now();
     return {
-      ID: id,
-      State: state,
-      CreatedBy: createdBy,
-      CreatedAt: new Date(createdAtMs).toISOString(),
+      ID: token.id,
+      State: token.state,
+      CreatedBy: token.createdBy,
+      CreatedAt: new Date(token.createdAtMs).toISOString(),
       ExpiresAt:
         expiresSteadyMs === undefined
           ? undefined
-          : new Date(Math.min(expiresAtMs, wallMs + expiresSteadyMs - steadyMs)).toISOString(),
+          : isoTime(Math.min(expiresAtMs, wallMs + expiresSteadyMs - steadyMs)),
     };
   }
   const joinTokenView = (token: TokenWithState<JoinGrant>): JoinTokenView => ({
@@ -93,9 +88,8 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
     reply: "NewJoinToken",
     fields: joinTokenSchema,
     async handle(c, { TTL, Uses, Approve, Replace, Labels }) {
-      const by = c.var.caller.name;
       const { text, token } = await joinTokens.create({
-        by,
+        by: c.var.caller.name,
         ttlMs: TTL,
         usesMax: Uses,
         approves: Approve,
@@ -122,13 +116,11 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
     reply: "NewApiToken",
     fields: apiTokenSchema,
     async handle(c, { Name, Role, Namespaces, TTL }) {
-      const by = c.var.caller.name;
+      const grant = { name: Name, role: Role, namespaces: Namespaces };
       const { text, token } = await apiTokens.create({
-        by,
+        ...grant,
+        by: c.var.caller.name,
         ttlMs: TTL,
-        name: Name,
-        role: Role,
-        namespaces: Namespaces,
       });
       return { Token: text, ...apiTokenView(token) };
     },
@@ -154,10 +146,7 @@ export function tokenRoutes(add: AddRoute, { joinTokens, apiTokens, now }: Servi
       // An admin may revoke the token that makes this very request.
       outlastsToken: true,
       reply: "Empty",
-      async handle(c) {
-        await tokens.revoke(idOf(c), c.var.caller.name);
-        return {};
-      },
+      handle: (c) => tokens.revoke(idOf(c), c.var.caller.name).then(() => ({})),
     });
   }
 

@@ -1,20 +1,132 @@
-import type { TallyView, TriggerReply } from "../../../core/api/replies/index.ts";
+import { isUtf8 } from "node:buffer";
+import type {
+  FailedChangeReply,
+  FailedMessageView,
+  TallyView,
+  TriggerReply,
+} from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
-import type { TriggerStats } from "../../../core/model/trigger.ts";
-import type { Services } from "../framework/context.ts";
-import { jobParam, ONE_JOB } from "../framework/lookups.ts";
+import { text } from "../../../core/jobfile/schema/fields.ts";
+import type { FailedMessage, TriggerStats } from "../../../core/model/trigger.ts";
+import { forEachConcurrently } from "../../../core/platform/promises.ts";
+import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
+import { nodeNamed } from "../../fleet/node-registry.ts";
+import { disconnectSignal, type RouteContext, type Services } from "../framework/context.ts";
+import { jobParam, latestJobParam, ONE_JOB } from "../framework/lookups.ts";
 import type { AddRoute } from "../framework/operation.ts";
-import { listing, PAGING } from "../framework/paging.ts";
-import { flagParameter } from "../framework/parameters.ts";
+import { listing, PAGING, pageToken, pagingParams } from "../framework/paging.ts";
+import { flagParameter, NAMESPACE, parameter } from "../framework/parameters.ts";
 import { isoTime } from "../views/iso-time.ts";
 import { triggerStatsOf } from "../views/trigger-stats.ts";
-import { failedMessageRoutes } from "./failed-messages.ts";
 
 const WORST_FIRST = flagParameter("worst_first", "Orders the nodes by failed and dropped runs");
+const NODE = parameter("node", text(64), "Only this node's messages");
+const NODES_AT_ONCE = 256;
 
+type Query = Omit<FailedQuestion, "type" | "inquiryId">;
+type Missing = FailedChangeReply["Missing"];
+
+interface Targets {
+  jobId: string;
+  /** The nodes to ask. */
+  nodeIds: string[];
+  offline: Missing;
+}
+
+/** A trigger's counters and failed messages. The messages are on the nodes, so those routes query them. */
 export function triggerRoutes(add: AddRoute, services: Services): void {
-  const { records, writer, disconnections, now } = services;
-  failedMessageRoutes(add, services);
+  const { records, writer, nodeQueries, disconnections, now } = services;
+
+  /** A node that the request names is queried even if it has reported no failure yet. */
+  async function targetsOf(c: RouteContext): Promise<Targets> {
+    const job = await latestJobParam(c, records);
+    const name = NODE.of(c);
+    const only = name === undefined ? undefined : nodeNamed(writer.state, name).id;
+    if (!job.spec.Trigger || job.spec.Type !== "daemon")
+      throw invalid("The job is not a daemon with a Trigger", "See `dunlin job describe`.");
+    if (!writer.state.job(job.id))
+      throw invalid(
+        "The job has stopped",
+        "Start it again with `dunlin job rerun`. Its nodes keep its messages for a week.",
+      );
+    const targets: Targets = { jobId: job.id, nodeIds: [], offline: [] };
+    for (const [NodeID, { queue }] of triggerStatsOf(writer.state, job, now().wallMs)) {
+      if (only !== undefined && NodeID !== only) continue;
+      if (!writer.state.presence(NodeID).connected)
+        targets.offline.push({ NodeID, Reason: "is not connected" });
+      // An agent that reports no queue is too old to understand the query.
+      else if (queue && (only || queue.failed > 0)) targets.nodeIds.push(NodeID);
+    }
+    return targets;
+  }
+
+  async function ask(
+    nodeId: string,
+    query: Query,
+    missing: Missing,
+    signal: AbortSignal,
+  ): Promise<FailedReply | undefined> {
+    const reply = await nodeQueries.request(nodeId, { type: "failed-query", ...query }, signal);
+    if (reply?.type === "failed-messages") return reply;
+    missing.push({ NodeID: nodeId, Reason: "did not answer" });
+    return undefined;
+  }
+
+  async function change(c: RouteContext, action: Query["action"]): Promise<FailedChangeReply> {
+    const { jobId, nodeIds, offline: Missing } = await targetsOf(c);
+    const Items: FailedChangeReply["Items"] = [];
+    const changeOn = async (NodeID: string, signal: AbortSignal): Promise<void> => {
+      const reply = await ask(NodeID, { jobId, action }, Missing, signal);
+      if (reply) Items.push({ NodeID, Messages: reply.count });
+    };
+    await forEachConcurrently(nodeIds, NODES_AT_ONCE, disconnectSignal(c), changeOn);
+    for (const list of [Items, Missing]) list.sort((a, b) => a.NodeID.localeCompare(b.NodeID));
+    return { Items, Missing };
+  }
+
+  add("GET jobs/:id/trigger/failed", {
+    id: "listFailedMessages",
+    summary: "The messages that a trigger's runs failed on, oldest first, one node to a page",
+    parameters: [NAMESPACE, NODE, ...PAGING],
+    reply: "FailedMessagesReply",
+    async handle(c) {
+      const { jobId, nodeIds, offline } = await targetsOf(c);
+      const { limit, after: cursor = "", reverse } = pagingParams(c);
+      if (reverse)
+        throw invalid("reverse: failed messages are listed oldest first", "Leave it out.");
+      const [firstNodeId = "", lastId] = cursor.split(" ");
+      const [nodeId, nextNodeId] = nodeIds.filter((id) => id >= firstNodeId);
+      const Missing = cursor ? [] : offline;
+      if (nodeId === undefined) return { Items: [], NextToken: "", Missing };
+      const after = nodeId === firstNodeId ? lastId : undefined;
+      const query: Query = { jobId, action: "list", after, limit };
+      const reply = await ask(nodeId, query, Missing, disconnectSignal(c));
+      const messages = reply?.messages ?? [];
+      const next = reply?.hasMore ? `${nodeId} ${messages.at(-1)?.id}` : nextNodeId;
+      return {
+        Items: messages.map((message) => failedMessageView(nodeId, message)),
+        NextToken: next ? pageToken(next) : "",
+        Missing,
+      };
+    },
+  });
+
+  add("POST jobs/:id/trigger/failed/replay", {
+    id: "replayFailedMessages",
+    summary: "Puts the failed messages back into their queues",
+    parameters: [NAMESPACE, NODE],
+    reply: "FailedChangeReply",
+    handle: (c) => change(c, "replay"),
+  });
+
+  add("DELETE jobs/:id/trigger/failed", {
+    id: "discardFailedMessages",
+    summary: "Deletes the failed messages",
+    parameters: [NAMESPACE, NODE],
+    reply: "FailedChangeReply",
+    handle: (c) => change(c, "discard"),
+  });
+
   add("GET jobs/:id/trigger", {
     id: "getTrigger",
     summary: "What a job's trigger has done, as its nodes last reported",
@@ -35,6 +147,21 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
       };
     },
   });
+}
+
+function failedMessageView(NodeID: string, message: FailedMessage): FailedMessageView {
+  const payload = Buffer.from(message.payload, "base64");
+  return {
+    NodeID,
+    Time: new Date(message.atMs).toISOString(),
+    JobVersion: message.version,
+    Reason: message.reason,
+    IsOutput: message.isOutput,
+    Topic: message.topic,
+    Size: message.bytes,
+    Payload: message.payload,
+    Text: isUtf8(payload) ? payload.toString() : undefined,
+  };
 }
 
 function triggerStatsView([NodeID, stats]: [string, TriggerStats]): TallyView {

@@ -130,10 +130,8 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
         deadlineMs: request.Deadline,
       };
       const nodes = nodesIn(request);
-      return replyOf(
-        c,
-        await upgrades.begin(await changeIn(request), pace, nodes, c.var.caller.name),
-      );
+      const change = await changeIn(request);
+      return replyOf(c, await upgrades.begin(change, pace, nodes, c.var.caller.name));
     },
   });
 
@@ -165,14 +163,8 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
   });
 }
 
-function upgradeView({
-  number,
-  change,
-  state,
-  pausedBecause,
-  createdBy,
-  createdAtMs,
-}: Upgrade): UpgradeView {
+function upgradeView(upgrade: Upgrade): UpgradeView {
+  const { number, change, state, pausedBecause, createdBy, createdAtMs } = upgrade;
   return {
     ID: number,
     ...("version" in change

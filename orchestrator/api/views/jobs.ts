@@ -3,6 +3,7 @@ import type {
   EventView,
   ExecutionView,
   JobView,
+  RolloutView,
   RunOutputView,
   SubmitReply,
 } from "../../../core/api/replies/index.ts";
@@ -15,7 +16,7 @@ import {
   isLive,
   isPlaced,
 } from "../../../core/model/execution.ts";
-import type { Job } from "../../../core/model/job.ts";
+import { hasEnded, type Job } from "../../../core/model/job.ts";
 import type { EgressReceipt } from "../../../core/model/net/network.ts";
 import type { Spec } from "../../../core/model/task/task.ts";
 import type { Submitted } from "../../jobs/jobs.ts";
@@ -23,12 +24,9 @@ import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { HistoryEvent } from "../../scheduler/plan/history.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
 import { jobExplainer, LIST_NODE_CHECKS_MAX } from "../../scheduler/queries/explain.ts";
-import { rolloutView } from "./rollout.ts";
 import { warningsOf } from "./warnings.ts";
 
 /** Jobs, executions and events as the API shows them: Bacalhau's shapes, with a few more fields. */
-
-type Details = Record<string, string>;
 
 const COMPUTE_STATES: Record<ExecutionState, number> = {
   AskedForBid: 2,
@@ -79,10 +77,29 @@ export function jobView(job: Job, warnings: string[] = []): JobView {
   };
 }
 
+/** To a client, a rollout is under way for as long as the version may still be reverted. */
+export function rolloutView({ rollout, monitoring, state }: Job): RolloutView | undefined {
+  if (hasEnded(state)) return undefined;
+  if (rollout)
+    return {
+      Phase: rollout.isPastCanary ? "Waves" : "Canary",
+      StableVersion: rollout.stableVersion,
+      PausedBecause: rollout.pausedBecause,
+      WaitsBecause: rollout.waitsBecause,
+    };
+  return (
+    monitoring && {
+      Phase: "Monitoring",
+      StableVersion: monitoring.stableVersion,
+      MonitoredUntil: new Date(monitoring.untilMs).toISOString(),
+    }
+  );
+}
+
 export function executionView(
   snapshot: Snapshot,
   execution: Execution,
-  result: Spec | undefined,
+  result: Spec = { Type: "", Params: {} },
 ): ExecutionView {
   const { state, message, failure, inputs, image } = execution;
   const { CPU, Memory, Disk, GPU } = execution.resources;
@@ -106,7 +123,7 @@ export function executionView(
       Message: message,
       Details: isOffline ? { NodeOffline: "true" } : failureDetails(failure),
     },
-    PublishedResult: result ?? { Type: "", Params: {} },
+    PublishedResult: result,
     BidFetchBytes: execution.fetchBytes,
     Inputs: inputs && {
       FetchedBytes: inputs.fetchedBytes,
@@ -175,20 +192,15 @@ export function eventView(event: HistoryEvent): EventView {
   };
 }
 
-function failureDetails(failure: Failure | undefined): Details | undefined {
+function failureDetails(failure: Failure | undefined): Record<string, string> | undefined {
   if (!failure) return undefined;
   const { type, code, hint } = failure;
   const Retryable = String(type !== "InvalidRequest");
   return { IsError: "true", FailureType: type, ErrorCode: code, Hint: hint, Retryable };
 }
 
-export function submitReply({
-  jobId,
-  version,
-  evaluationId,
-  warnings,
-  update,
-}: Submitted): SubmitReply {
+export function submitReply(submitted: Submitted): SubmitReply {
+  const { jobId, version, evaluationId, warnings, update } = submitted;
   return {
     JobID: jobId,
     JobVersion: version,

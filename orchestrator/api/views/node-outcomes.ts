@@ -42,11 +42,8 @@ export function nodeOutcomes(
     const parts = [...groupBy(tried, ({ partition }) => partition).values()].flatMap((attempts) => {
       const execution = decisiveOf(job, attempts);
       if (!execution) return [];
-      return {
-        ...status(execution),
-        execution,
-        isPast: !isLive(execution) && !decisive.has(execution),
-      };
+      const isPast = !isLive(execution) && !decisive.has(execution);
+      return { ...status(execution), execution, isPast };
     });
     const worst = parts.length > 1 ? worstOf(parts) : undefined;
     const execution = worst?.execution ?? decisiveOf(job, own);
@@ -105,12 +102,8 @@ function statusOf(job: Job, latest: Execution | undefined, obstacle: string | un
   if (latest?.state === "AskedForBid") return { State: "Waiting", Reason: "has not answered yet" };
   if (latest && isLive(latest)) return { State: "Running", Reason: latest.warning ?? "" };
   if (obstacle !== undefined) {
-    return {
-      State: "Waiting",
-      Reason: latest?.failure
-        ? `${obstacle}. Its last try failed: ${latest.failure.message}`
-        : obstacle,
-    };
+    const lastTry = latest?.failure ? `. Its last try failed: ${latest.failure.message}` : "";
+    return { State: "Waiting", Reason: obstacle + lastTry };
   }
   if (latest?.failure) return { State: "Failed", Reason: latest.failure.message };
   if (latest?.state === "Completed") return { State: "Completed", Reason: "" };

@@ -9,11 +9,25 @@ import {
 } from "../../../core/model/node.ts";
 import { poolOf } from "../../../core/model/queue.ts";
 import { type Resources, subtractResources } from "../../../core/model/resources.ts";
-import type { Disconnections } from "../../fleet/disconnections.ts";
+import { describeMismatch, PROTOCOLS } from "../../../core/protocol/versions.ts";
+import type {
+  ConnectionHistory,
+  DisconnectionRecord,
+  Disconnections,
+} from "../../fleet/disconnections.ts";
 import type { Moment } from "../../scheduler/plan/evaluation.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
-import { disconnectionView } from "./disconnection.ts";
 import { isoTime } from "./iso-time.ts";
+
+const HOW: Record<DisconnectionRecord["how"], string> = {
+  stopped: "Its agent was stopped, as at a shutdown",
+  upgrading: "Its agent restarted for an upgrade",
+  moved: "It moved on to another orchestrator",
+  dropped: "Its connection broke unexpectedly, as after a crash or a cut link",
+  silent: "It fell silent, as after a power cut or on a dead link",
+  rejected: "An admin rejected it",
+  unnoticed: "Its connection ended unnoticed",
+};
 
 /** Bacalhau's NodeState, plus the hardware and the last vitals. */
 export function nodeView(
@@ -32,6 +46,7 @@ export function nodeView(
   const { heardAtMs, vitals } = known ?? presence;
   const since = isoTime(known?.atMs ?? (heardAtMs === undefined ? undefined : presence.sinceMs));
   const usage = state.usage(id);
+  const { cpu, cores, memoryBytes, diskBytes, os } = info.hardware;
   const { board, serial, gpus, cameras, serialPorts } = info.devices;
   const Status = connected ? "CONNECTED" : "DISCONNECTED";
   const { drainBySteadyMs } = overrides;
@@ -48,7 +63,7 @@ export function nodeView(
       Platform: info.platform,
       Settings: info.settings,
       Notices: info.notices,
-      Hardware: hardwareView(info),
+      Hardware: { CPU: cpu, Cores: cores, Memory: memoryBytes, Disk: diskBytes, OS: os },
       Devices: {
         Board: board,
         Serial: serial,
@@ -151,7 +166,28 @@ function schedulingOf(
   return isCordoned ? "Cordoned" : "Open";
 }
 
-function hardwareView({ hardware }: NodeInfo): NodeStateView["Info"]["Hardware"] {
-  const { cpu, cores, memoryBytes, diskBytes, os } = hardware;
-  return { CPU: cpu, Cores: cores, Memory: memoryBytes, Disk: diskBytes, OS: os };
+function disconnectionView({
+  ending,
+  foreignProtocols,
+}: ConnectionHistory): Pick<NodeStateView, "LastDisconnection" | "Incompatible"> {
+  const mismatch = foreignProtocols && describeMismatch(foreignProtocols, PROTOCOLS);
+  return {
+    Incompatible: mismatch && `${mismatch.message}. ${mismatch.hint}`,
+    LastDisconnection: ending && {
+      How: ending.how,
+      Message: [HOW[ending.how], ...(ending.back ? [meanwhile(ending.back)] : [])].join(". "),
+      At: isoTime(ending.atMs),
+      BackAt: isoTime(ending.back?.atMs),
+      Restarted: ending.back?.restarted,
+      Rebooted: ending.back?.rebooted,
+    },
+  };
+}
+
+function meanwhile({ restarted, rebooted }: NonNullable<DisconnectionRecord["back"]>): string {
+  if (rebooted) return "The device had rebooted";
+  if (!restarted) return "The device had not rebooted, and its agent had run on";
+  return rebooted === undefined
+    ? "Its agent had started anew"
+    : "The device had not rebooted, but its agent had started anew";
 }

@@ -19,9 +19,8 @@ export function triggerStatsOf(
   }
   const triggerStatsOn = (nodeId: string): TriggerStats | undefined => {
     const keyId = state.node(nodeId)?.keyId ?? "";
-    return (state.presence(nodeId).vitals ?? disconnections?.of(keyId).ending?.vitals)?.tallies?.[
-      id
-    ];
+    const vitals = state.presence(nodeId).vitals ?? disconnections?.of(keyId).ending?.vitals;
+    return vitals?.tallies?.[id];
   };
   // A node that is between two executions keeps its counts, so that the totals do not go down.
   const nodeIds = [...state.executionsOf(id)]

@@ -70,43 +70,26 @@ function crashLoops(job: Job, executions: Execution[], { steadyMs }: Moment): Wa
       .slice(attempts.findLastIndex(wasStable) + 1)
       .filter((each) => !isLive(each));
     const last = crashes.at(-1);
-    return last && crashes.length >= CRASHES_FOR_A_LOOP
-      ? [
-          [
-            last.nodeId,
-            `It keeps ending soon after it starts: ${last.failure?.message ?? "it exits with 0"}`,
-          ],
-        ]
-      : [];
+    if (!last || crashes.length < CRASHES_FOR_A_LOOP) return [];
+    const cause = last.failure?.message ?? "it exits with 0";
+    return [[last.nodeId, `It keeps ending soon after it starts: ${cause}`]];
   });
 }
 
-function triggerWarnings(
-  {
-    waitsBecause,
-    failures,
-    lastDropAtMs,
-    lastRunAtMs = 0,
-    lastSessionLossAtMs,
-    queue,
-  }: TriggerStats,
-  { spec, revert, submittedSteadyMs }: Job,
-  { wallMs, steadyMs }: Moment,
-): string[] {
+function triggerWarnings(stats: TriggerStats, job: Job, { wallMs, steadyMs }: Moment): string[] {
+  const { waitsBecause, failures, lastDropAtMs, lastRunAtMs = 0, queue } = stats;
   // Problems from before a revert belong to the reverted version.
-  const revertedAtMs = revert ? wallMs - (steadyMs - submittedSteadyMs) : 0;
+  const revertedAtMs = job.revert ? wallMs - (steadyMs - job.submittedSteadyMs) : 0;
   const sinceMs = Math.max(revertedAtMs, Math.min(wallMs - RECENT_MS, lastRunAtMs));
   const isRecent = (atMs: number | undefined): boolean => atMs !== undefined && atMs >= sinceMs;
   const last = failures.at(-1);
+  const isSessionLost = (stats.lastSessionLossAtMs ?? -Infinity) >= wallMs - RECENT_MS;
+  const dropped = queue && !isCron(job.spec.Trigger) ? DROPPED_MESSAGES : DROPPED_RUNS;
   return [
     ...(waitsBecause ? [`The trigger waits, since ${waitsBecause}`] : []),
     ...(last && isRecent(last.atMs) ? [`A run of the trigger failed: ${last.message}`] : []),
-    ...(isRecent(lastDropAtMs)
-      ? [queue && !isCron(spec.Trigger) ? DROPPED_MESSAGES : DROPPED_RUNS]
-      : []),
+    ...(isRecent(lastDropAtMs) ? [dropped] : []),
     ...(queue?.failed ? [KEEPS_FAILED] : []),
-    ...(lastSessionLossAtMs !== undefined && lastSessionLossAtMs >= wallMs - RECENT_MS
-      ? [SESSION_LOST]
-      : []),
+    ...(isSessionLost ? [SESSION_LOST] : []),
   ];
 }

@@ -6,10 +6,9 @@ import { NodePage } from "./fleet/node-page.tsx";
 import { JobPage } from "./jobs/job-page.tsx";
 import { JobsPage } from "./jobs/jobs-page.tsx";
 import { useTitle } from "./parts/layout.tsx";
-import { Notice, Pending } from "./parts/notice.tsx";
+import { Notice, Pending, Warnings } from "./parts/notice.tsx";
 import { QueuePage } from "./queues/queue-page.tsx";
-import { QueuesPage } from "./queues/queues-page.tsx";
-import { useHasQueues } from "./queues/use-has-queues.ts";
+import { QueuesPage, useHasQueues } from "./queues/queues-page.tsx";
 import { SignIn } from "./sign-in.tsx";
 import { ApiError } from "./state/api-error.ts";
 import { useCell } from "./state/cell.ts";
@@ -85,9 +84,7 @@ function Frame({ who }: { who: CallerView }): JSX.Element {
             hint="This page may be out of date, and catches up by itself. Nodes go on working meanwhile."
           />
         )}
-        {warnings.map((warning) => (
-          <Notice key={warning} tone="warn" title={warning} />
-        ))}
+        <Warnings of={warnings} />
         {rest.length > 0 ? <UnknownPage /> : <Page key={pathname} section={section} name={name} />}
       </main>
       {token.value && (

@@ -48,7 +48,7 @@ export function FleetPage(): JSX.Element {
         />
       </Heading>
       <Problem of={problem} />
-      {!value && !problem && <Pending problem={undefined} />}
+      {!value && !problem && <Pending />}
       {value && (
         <div class="tiles">
           {[...STATES, ...(countOf("Rejected") > 0 ? ["Rejected"] : [])].map((each) => (

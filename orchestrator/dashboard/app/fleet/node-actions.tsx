@@ -3,11 +3,7 @@ import type { NodeStateView } from "../../../../core/api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { call } from "../state/api.ts";
 
-export function NodeActions({
-  node: { Info, KeyID, Membership, Scheduling },
-}: {
-  node: NodeStateView;
-}): JSX.Element {
+export function NodeActions({ Info, KeyID, Membership, Scheduling }: NodeStateView): JSX.Element {
   const change = (part: string, fields: object = {}): Promise<unknown> =>
     call(`nodes/${encodeURIComponent(Info.NodeID)}${part}`, {
       method: "PUT",

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import type { NodeGlance } from "../../../../core/api/replies/index.ts";
 import { plural } from "../../../../core/base/messages.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
+import type { Children } from "../parts/layout.tsx";
 import { nodePath } from "../state/location.ts";
 
 const CARDS_MAX = 60;
@@ -52,18 +53,12 @@ function Cells({ nodes }: { nodes: NodeGlance[] }): JSX.Element {
   ));
   return (
     <CellReadout nodes={nodes}>
-      {<div class={nodes.length > LARGE_CELLS_MAX ? "cells small" : "cells"}>{cells}</div>}
+      <div class={nodes.length > LARGE_CELLS_MAX ? "cells small" : "cells"}>{cells}</div>
     </CellReadout>
   );
 }
 
-function CellReadout({
-  nodes,
-  children,
-}: {
-  nodes: NodeGlance[];
-  children: JSX.Element;
-}): JSX.Element {
+function CellReadout({ nodes, children }: Children & { nodes: NodeGlance[] }): JSX.Element {
   const [path, setPath] = useState<string | null>(null);
   const point = ({ target }: Event): void =>
     setPath((before) => (target as Element).getAttribute("href") ?? before);

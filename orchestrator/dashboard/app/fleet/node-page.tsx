@@ -15,10 +15,8 @@ import { Badge } from "../parts/badge.tsx";
 import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
 import { roughDuration, When } from "../parts/time.tsx";
-import { allPages } from "../state/all-pages.ts";
-import { call } from "../state/api.ts";
+import { allPages, call } from "../state/api.ts";
 import { useLive } from "../state/use-live.ts";
-import { LastDisconnection } from "./last-disconnection.tsx";
 import { NodeActions } from "./node-actions.tsx";
 import { NodeExecutions } from "./node-executions.tsx";
 import { Plot, type Point } from "./plot.tsx";
@@ -62,12 +60,8 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
     );
   if (!value) return <Pending problem={problem} />;
   const [node, { Items: readings }, executions] = value;
-  const {
-    Info,
-    Vitals,
-    Taints,
-    ConnectionState: { ConnectedSince, DisconnectedSince, LastHeartbeat },
-  } = node;
+  const { Info, Vitals, Taints } = node;
+  const { ConnectedSince, DisconnectedSince, LastHeartbeat } = node.ConnectionState;
   const { Pool, MinJobRequirements, Wasm } = Info.ComputeNodeInfo;
   const series = (field: "Load" | "TemperatureC"): Point[] =>
     readings.flatMap(({ Time, [field]: reading }): Point[] =>
@@ -99,7 +93,7 @@ export function NodePage({ reference }: { reference: string }): JSX.Element {
           </>
         }
       >
-        <NodeActions node={node} />
+        <NodeActions {...node} />
       </Heading>
       <Problem of={problem} />
       {node.Membership === "PENDING" && (
@@ -251,6 +245,29 @@ function Reserved({ node }: { node: NodeStateView }): JSX.Element {
           );
         })}
       </div>
+    </Card>
+  );
+}
+
+/** Shows how a node's last connection ended and, while the node is offline, its last vitals. */
+function LastDisconnection({ node }: { node: NodeStateView }): JSX.Element | null {
+  const { LastDisconnection: ending, Connection, Vitals } = node;
+  const isOffline = Connection === "DISCONNECTED";
+  if (!ending || (isOffline && ending.BackAt)) return null;
+  const last = isOffline ? Vitals : undefined;
+  return (
+    <Card title={isOffline ? "How it left" : "Last disconnection"}>
+      <p class="lead">{ending.Message}.</p>
+      <Facts
+        of={{
+          Left: ending.At && <When at={ending.At} />,
+          Back: ending.BackAt && <When at={ending.BackAt} />,
+          "Last load": last?.Load.toFixed(2),
+          "Last temperature": last?.TemperatureC !== undefined && `${last.TemperatureC} °C`,
+          "Last battery": last?.BatteryPercent !== undefined && `${last.BatteryPercent}%`,
+          "Last health": last && (last.Concerns.join(", ") || "good"),
+        }}
+      />
     </Card>
   );
 }

@@ -1,17 +1,14 @@
 import type { JSX } from "preact";
-import type { ExecutionView, JobView, Listing } from "../../../../core/api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { changeJob } from "./change-job.ts";
+import type { JobDetails } from "./job-details.ts";
 
 export function HeldBids({
   job,
-  bids: { Items: bids, NextToken },
-}: {
-  job: JobView;
-  bids: Listing<ExecutionView>;
-}): JSX.Element | null {
+  held: { Items: bids, NextToken },
+}: JobDetails): JSX.Element | null {
   if (bids.length === 0) return null;
   const decide = (Action: string, ExecutionID?: string): Promise<unknown> =>
     changeJob(job, "/bids", { Action, ExecutionID });

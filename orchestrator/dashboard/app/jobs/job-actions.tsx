@@ -6,13 +6,8 @@ import { goTo, jobPath } from "../state/location.ts";
 import { changeJob } from "./change-job.ts";
 import type { JobDetails } from "./job-details.ts";
 
-export function JobActions({
-  job,
-  isLatest,
-  versions,
-  hasOlderVersions,
-  outcomes,
-}: JobDetails): JSX.Element {
+export function JobActions(details: JobDetails): JSX.Element {
+  const { job, isLatest, versions, hasOlderVersions, outcomes } = details;
   const isOver = hasEnded(job.State.StateType);
   const earlier = versions.filter(({ Version }) => Version !== versions[0]?.Version);
   const reverted = new Set(versions.map(({ RevertedFrom }) => RevertedFrom));

@@ -11,8 +11,7 @@ import type {
   VersionView,
 } from "../../../../core/api/replies/index.ts";
 import { isLongRunning } from "../../../../core/model/job-spec.ts";
-import { allPages } from "../state/all-pages.ts";
-import { type Call, call } from "../state/api.ts";
+import { allPages, type Call, call } from "../state/api.ts";
 import { defaultNamespace } from "../state/session.ts";
 
 export const EXECUTIONS_SHOWN_MAX = 100;

@@ -7,8 +7,8 @@ import { queueOf } from "../../../../core/model/queue.ts";
 import { imageOf } from "../../../../core/model/task/engines/engines.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
-import { Card, Facts, Heading, Labels } from "../parts/layout.tsx";
-import { Notice, Pending, Problem } from "../parts/notice.tsx";
+import { Card, Facts, Heading, Labels, Select } from "../parts/layout.tsx";
+import { Notice, Pending, Problem, Warnings } from "../parts/notice.tsx";
 import { NS_PER_MS, When } from "../parts/time.tsx";
 import { jobPath, queuePath, useQuery } from "../state/location.ts";
 import { useLive } from "../state/use-live.ts";
@@ -18,8 +18,7 @@ import { HeldBids } from "./held-bids.tsx";
 import { JobActions } from "./job-actions.tsx";
 import { loadJobDetails } from "./job-details.ts";
 import { Logs } from "./logs.tsx";
-import { Members } from "./members.tsx";
-import { Outcomes } from "./outcomes.tsx";
+import { Members, Outcomes } from "./outcomes.tsx";
 import { Results } from "./results.tsx";
 import { Rollout } from "./rollout.tsx";
 import { Timeline } from "./timeline.tsx";
@@ -45,7 +44,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
       (Kind === "node" && !hasEnded(known.job.State.StateType)),
   );
   if (!details) return <Pending problem={problem} />;
-  const { job, isLatest, versions, executions, rollout, trigger } = details;
+  const { job, isLatest, versions } = details;
   const { StateType, Message, Details } = job.State;
   const reverted = versions.find(({ Version }) => Version === job.Version)?.Reverted;
   // A gang's member list shows where it runs, but not which nodes declined it.
@@ -70,12 +69,10 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
         }
       >
         {versions.length > 1 && (
-          <select
-            aria-label="Version"
+          <Select
+            label="Version"
             value={isLatest ? "" : job.Version}
-            onChange={(event) =>
-              setQuery({ version: event.currentTarget.value, nodes: "" }, "push")
-            }
+            onChange={(version) => setQuery({ version, nodes: "" }, "push")}
           >
             {versions.map(({ Version }, index) => (
               <option key={Version} value={index === 0 ? "" : Version}>
@@ -86,7 +83,7 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
               <option value={job.Version}>Version {job.Version}</option>
             )}
             {details.hasOlderVersions && <option disabled>Older: dunlin job versions</option>}
-          </select>
+          </Select>
         )}
         <JobActions {...details} />
       </Heading>
@@ -100,19 +97,17 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
         <Notice tone={toneOf(StateType)} title={Message} hint={Details?.Hint} />
       )}
       {reverted && <Notice tone="warn" title={reverted} />}
-      {job.Warnings?.map((warning) => (
-        <Notice key={warning} tone="warn" title={warning} />
-      ))}
+      <Warnings of={job.Warnings} />
       <div class="columns">
         <div class="stack">
-          <HeldBids job={job} bids={details.held} />
-          {rollout && <Rollout job={job} progress={rollout} />}
+          <HeldBids {...details} />
+          <Rollout {...details} />
           {runsItself && <Members {...details} />}
           {runsItself && (!job.Gang || hasRefusals) && <Outcomes {...details} />}
-          {trigger && <Trigger job={job} counters={trigger} />}
+          <Trigger {...details} />
           {runsItself && <Logs key={job.Version} {...details} />}
-          <Results job={job} results={details.results} executions={executions} />
-          <Egress executions={executions} />
+          <Results {...details} />
+          <Egress {...details} />
           <Definition job={job} />
         </div>
         <div class="stack">

@@ -5,7 +5,7 @@ import { JOB_STATES } from "../../../../core/model/job.ts";
 import { JOB_TYPES } from "../../../../core/model/job-spec.ts";
 import { Badge } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
-import { Empty, Heading, note, Table } from "../parts/layout.tsx";
+import { Empty, Heading, note, Select, Table } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
 import { Search } from "../parts/search.tsx";
 import { NS_PER_MS, When } from "../parts/time.tsx";
@@ -57,23 +57,17 @@ export function JobsPage(): JSX.Element {
           value={search}
           onChange={(q) => filter({ q })}
         />
-        <Choice
-          label="State"
-          any="Any state"
-          among={JOB_STATES}
-          value={state}
-          onChange={(state) => filter({ state })}
-        />
-        <Choice
-          label="Type"
-          any="Any type"
-          among={JOB_TYPES}
-          value={type}
-          onChange={(type) => filter({ type })}
-        />
+        <Select label="State" value={state} onChange={(state) => filter({ state })}>
+          <option value="">Any state</option>
+          {optionsOf(JOB_STATES)}
+        </Select>
+        <Select label="Type" value={type} onChange={(type) => filter({ type })}>
+          <option value="">Any type</option>
+          {optionsOf(JOB_TYPES)}
+        </Select>
       </Heading>
       <Problem of={problem} />
-      {!value && !problem && <Pending problem={undefined} />}
+      {!value && !problem && <Pending />}
       {held.length > 0 && (
         <Notice
           tone="warn"
@@ -155,25 +149,6 @@ function statusOf({ Warnings, Rollout, Version, State }: JobView): string {
   return State.Message === State.StateType ? "" : State.Message;
 }
 
-interface ChoiceProps {
-  label: string;
-  any: string;
-  among: readonly string[];
-  value: string;
-  onChange(value: string): void;
-}
-
-function Choice({ label, any, among, value, onChange }: ChoiceProps): JSX.Element {
-  return (
-    <select
-      aria-label={label}
-      value={value}
-      onChange={(event) => onChange(event.currentTarget.value)}
-    >
-      <option value="">{any}</option>
-      {among.map((each) => (
-        <option key={each}>{each}</option>
-      ))}
-    </select>
-  );
+function optionsOf(values: readonly string[]): JSX.Element[] {
+  return values.map((each) => <option key={each}>{each}</option>);
 }

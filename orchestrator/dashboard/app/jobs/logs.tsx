@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
-import { Card } from "../parts/layout.tsx";
+import { Card, Select } from "../parts/layout.tsx";
 import { type Call, send, textOf } from "../state/api.ts";
 import { toApiError } from "../state/api-error.ts";
 import { keepReading } from "../state/streams.ts";
@@ -36,9 +36,7 @@ function useLog(jobId: string, query: Call["query"]): Log {
         if (!signal.aborted) setLog({ ...read });
       };
       try {
-        for await (const piece of textOf(
-          await send(`jobs/${jobId}/logs`, { query: { ...query, follow: true }, signal }),
-        )) {
+        for await (const piece of textOf(await send(`jobs/${jobId}/logs`, { query, signal }))) {
           read.isCut ||= read.text.length + piece.length > SHOWN_LENGTH_MAX;
           read.text = (read.text + piece).slice(-SHOWN_LENGTH_MAX);
           if (!isDue) setTimeout(show, REDRAW_MS);
@@ -64,15 +62,10 @@ export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
   const [choice, setChoice] = useState(isLarge ? undefined : "");
   if (choice === undefined && runs[0]) setChoice(runs[0].ID);
   const [stream, setStream] = useState("");
+  const query = { job_version: job.Version, execution_id: choice, stream, follow: true };
   const { text, isCut, isWhole, problem } = useLog(
     job.ID,
-    choice === undefined
-      ? undefined
-      : {
-          job_version: job.Version,
-          execution_id: choice,
-          stream,
-        },
+    choice === undefined ? undefined : query,
   );
 
   const view = useRef<HTMLPreElement>(null);
@@ -91,11 +84,7 @@ export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
       aside={
         <>
           {(runs.length > 1 || choice) && (
-            <select
-              aria-label="Execution"
-              value={choice}
-              onChange={(event) => setChoice(event.currentTarget.value)}
-            >
+            <Select label="Execution" value={choice} onChange={setChoice}>
               <option value="">{job.Gang ? "All members" : "All nodes"}</option>
               {choice && !runs.some(({ ID }) => ID === choice) && (
                 <option value={choice}>{shortId(choice)}</option>
@@ -106,17 +95,13 @@ export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
                 </option>
               ))}
               {executions.NextToken && <option disabled>For earlier ones: dunlin job logs</option>}
-            </select>
+            </Select>
           )}
-          <select
-            aria-label="Stream"
-            value={stream}
-            onChange={(event) => setStream(event.currentTarget.value)}
-          >
+          <Select label="Stream" value={stream} onChange={setStream}>
             <option value="">Both streams</option>
             <option>stdout</option>
             <option>stderr</option>
-          </select>
+          </Select>
         </>
       }
     >

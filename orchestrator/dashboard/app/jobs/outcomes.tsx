@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
+import { describeGang, membersOf } from "../../../../core/api/gang-members.ts";
 import { hasEnded } from "../../../../core/model/job.ts";
-import { Badge } from "../parts/badge.tsx";
-import { Card, Empty, Table } from "../parts/layout.tsx";
+import { Badge, ExecutionBadge, executionDetail } from "../parts/badge.tsx";
+import { Card, Empty, note, Table } from "../parts/layout.tsx";
 import { NodeLink, Summary } from "../parts/summary.tsx";
 import { useQuery } from "../state/location.ts";
 import type { JobDetails } from "./job-details.ts";
@@ -9,10 +10,8 @@ import type { JobDetails } from "./job-details.ts";
 const ROWS_AT_FIRST_MAX = 8;
 
 /** Lists a few nodes row by row. More nodes are grouped by outcome until the user asks for the rows. */
-export function Outcomes({
-  job,
-  outcomes: { Summary: groups, Items, NextToken },
-}: JobDetails): JSX.Element {
+export function Outcomes({ job, outcomes }: JobDetails): JSX.Element {
+  const { Summary: groups, Items, NextToken } = outcomes;
   const [query, setQuery] = useQuery();
   const wantsRows = query.has("each") || query.has("nodes");
   const isMany = groups.reduce((sum, { Count }) => sum + Count, 0) > ROWS_AT_FIRST_MAX;
@@ -63,6 +62,27 @@ export function Outcomes({
           }}
         />
       )}
+    </Card>
+  );
+}
+
+/** Lists a gang's members, each with its node. */
+export function Members({ job, executions }: JobDetails): JSX.Element | null {
+  if (!job.Gang) return null;
+  const unplaced = hasEnded(job.State.StateType) ? "Unplaced" : "Waiting";
+  return (
+    <Card title="Members" aside={note(describeGang(job.Gang, job.Count))}>
+      <Table
+        rows={membersOf(job, executions.Items.toReversed())}
+        columns={{
+          Member: ({ name }) => name,
+          Node: ({ latest }) => latest && <NodeLink name={latest.NodeID} />,
+          State: ({ latest }) =>
+            latest ? <ExecutionBadge of={latest} /> : <Badge state={unplaced} />,
+          "-Restarts": ({ runs }) => (runs > 1 ? runs - 1 : undefined),
+          "+Detail": ({ latest }) => note(latest && executionDetail(latest)),
+        }}
+      />
     </Card>
   );
 }

@@ -1,33 +1,21 @@
 import type { JSX } from "preact";
-import type {
-  ExecutionView,
-  JobView,
-  Listing,
-  ResultView,
-} from "../../../../core/api/replies/index.ts";
+import type { ResultView } from "../../../../core/api/replies/index.ts";
 import { memberName, roleAt } from "../../../../core/model/gang.ts";
 import { shortId } from "../../../../core/model/job.ts";
 import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
+import type { JobDetails } from "./job-details.ts";
 
-export function Results({
-  job,
-  results: { Items, NextToken },
-  executions,
-}: {
-  job: JobView;
-  results: Listing<ResultView>;
-  executions: Listing<ExecutionView>;
-}): JSX.Element | null {
+export function Results({ job, results, executions }: JobDetails): JSX.Element | null {
+  const { Items, NextToken } = results;
   if (Items.length === 0) return null;
   const isPartitioned = !job.Gang && Items.some(({ PartitionIndex }) => PartitionIndex > 0);
-  const hasMore = NextToken !== "";
   return (
     <Card
       title="Results"
       aside={
-        hasMore && (
+        NextToken && (
           <span class="muted">
             For all: <code>dunlin job get {shortId(job.ID)}</code>
           </span>
@@ -53,13 +41,8 @@ export function Results({
 
 /** A result's location comes from a node and is untrusted, so only a safe URL becomes a link. */
 function ResultLocation({ NodeID, ExecutionID, Type, Params }: ResultView): JSX.Element {
-  const {
-    URL: own = "",
-    PreSignedURL = "",
-    Bucket,
-    Key,
-    CID,
-  } = (Params ?? {}) as Record<string, string | undefined>;
+  const params = (Params ?? {}) as Record<string, string | undefined>;
+  const { URL: own = "", PreSignedURL = "", Bucket, Key, CID } = params;
   const href =
     /\/api\/v1\/results\/[\w/-]+\.tar\.gz\?.*/.exec(own)?.[0] ??
     /^https?:\/\/.*/.exec(PreSignedURL)?.[0];

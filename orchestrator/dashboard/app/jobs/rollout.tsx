@@ -1,19 +1,13 @@
 import type { JSX } from "preact";
-import type { JobView, RolloutReply } from "../../../../core/api/replies/index.ts";
 import { Action } from "../parts/action.tsx";
 import { Card } from "../parts/layout.tsx";
 import { Summary } from "../parts/summary.tsx";
 import { clockTime } from "../parts/time.tsx";
 import { changeJob } from "./change-job.ts";
+import type { JobDetails } from "./job-details.ts";
 
-export function Rollout({
-  job,
-  progress,
-}: {
-  job: JobView;
-  progress: RolloutReply;
-}): JSX.Element | null {
-  if (!progress.Rollout) return null;
+export function Rollout({ job, rollout: progress }: JobDetails): JSX.Element | null {
+  if (!progress?.Rollout) return null;
   const { Phase, StableVersion, PausedBecause, WaitsBecause, MonitoredUntil } = progress.Rollout;
   const steer = (Action: string): Promise<unknown> => changeJob(job, "/rollout", { Action });
   return (

@@ -12,11 +12,12 @@ interface Entry {
   count: number;
 }
 
-export function Timeline({ job, history, executions }: JobDetails): JSX.Element {
+export function Timeline(details: JobDetails): JSX.Element {
+  const { job, history } = details;
   return (
     <Card title="Timeline">
       <ol class="timeline">
-        {entriesOf({ history, executions }).map(
+        {entriesOf(details).map(
           ({ latest: { SeqNum, Time, ExecutionID, Event }, source, count }) => (
             <li
               key={SeqNum}
@@ -42,15 +43,12 @@ export function Timeline({ job, history, executions }: JobDetails): JSX.Element 
 }
 
 /** Merges repeated events, because repeated bid requests to one node would hide the other events. */
-function entriesOf({ history, executions }: Pick<JobDetails, "history" | "executions">): Entry[] {
+function entriesOf({ history, executions }: JobDetails): Entry[] {
   const nodeOf = new Map(executions.Items.map(({ ID, NodeID }) => [ID, NodeID]));
   const entries = new Map<string, Entry>();
   for (const event of history.Items) {
-    const {
-      By,
-      ExecutionID,
-      Event: { Message },
-    } = event;
+    const { By, ExecutionID } = event;
+    const { Message } = event.Event;
     // The page may not have loaded an older execution. Its ID still keeps its events apart.
     const node = ExecutionID && (nodeOf.get(ExecutionID) ?? shortId(ExecutionID));
     const source = node && !Message.includes(node) ? node : By && `by ${By}`;

@@ -1,24 +1,18 @@
 import type { JSX } from "preact";
-import type { JobView, TallyView, TriggerReply } from "../../../../core/api/replies/index.ts";
 import { shortId } from "../../../../core/model/job.ts";
 import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
 import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
 import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
+import type { JobDetails } from "./job-details.ts";
 
 /** The label on each job that a trigger creates. Its value is the ID of the job with the trigger. */
 export const FIRED_BY = "fired-by";
 
-interface TriggerProps {
-  job: JobView;
-  counters: TriggerReply;
-}
-
-export function Trigger({
-  job,
-  counters: { Totals, Items, NextToken },
-}: TriggerProps): JSX.Element {
+export function Trigger({ job, trigger }: JobDetails): JSX.Element | null {
+  if (!trigger) return null;
+  const { Totals, Items, NextToken } = trigger;
   const totals = Object.entries(Totals).map(([name, count]) => `${name} ${count.toLocaleString()}`);
   return (
     <Card title="Trigger" aside={<span class="muted">{totals.join(" · ")}</span>}>
@@ -39,10 +33,7 @@ export function Trigger({
           "Fired by": ({ NodeID }) => (NodeID ? <NodeLink name={NodeID} /> : "The orchestrator"),
           Runs: ({ Runs }) => <span class="unbroken">{Runs.toLocaleString()}</span>,
           Failed: ({ Failed }) => <span class="unbroken">{Failed.toLocaleString()}</span>,
-          ...(Items.some(({ Queue }) => Queue) && {
-            Queued: ({ Queue }: TallyView) =>
-              Queue && (Queue.Waiting + Queue.Unsent).toLocaleString(),
-          }),
+          Queued: ({ Queue }) => Queue && (Queue.Waiting + Queue.Unsent).toLocaleString(),
           "-Last": ({ LastRun }) => LastRun && <When at={LastRun} />,
           "-Next": ({ NextRun }) => NextRun && <When at={NextRun} near="within a minute" />,
           "+Trouble": ({ WaitsBecause, Failures }) =>

@@ -2,7 +2,7 @@ import { type ComponentChildren, Fragment, type JSX } from "preact";
 import { useEffect } from "preact/hooks";
 import { searchForLabel } from "../../../../core/model/search.ts";
 
-interface Children {
+export interface Children {
   children?: ComponentChildren;
 }
 
@@ -39,11 +39,9 @@ export function Heading({ title, badge, below, children }: HeadingProps): JSX.El
   );
 }
 
-export function Card({
-  title,
-  aside,
-  children,
-}: Children & { title: string; aside?: ComponentChildren }): JSX.Element {
+type CardProps = Children & { title: string; aside?: ComponentChildren };
+
+export function Card({ title, aside, children }: CardProps): JSX.Element {
   return (
     <section class="card" aria-label={title}>
       <header>
@@ -159,5 +157,23 @@ export function Labels({ of, list }: { of: Record<string, string>; list: string 
         </a>
       ))}
     </div>
+  );
+}
+
+interface SelectProps extends Children {
+  label: string;
+  value: string | number | undefined;
+  onChange(value: string): void;
+}
+
+export function Select({ label, value, onChange, children }: SelectProps): JSX.Element {
+  return (
+    <select
+      aria-label={label}
+      value={value}
+      onChange={(event) => onChange(event.currentTarget.value)}
+    >
+      {children}
+    </select>
   );
 }

@@ -1,12 +1,11 @@
-import type { ComponentChildren, JSX } from "preact";
+import type { JSX } from "preact";
 import type { ApiError } from "../state/api-error.ts";
-import { Empty } from "./layout.tsx";
+import { type Children, Empty } from "./layout.tsx";
 
-interface NoticeProps {
+interface NoticeProps extends Children {
   tone: string;
   title: string;
   hint?: string;
-  children?: ComponentChildren;
 }
 
 export function Notice({ tone, title, hint, children }: NoticeProps): JSX.Element {
@@ -14,11 +13,7 @@ export function Notice({ tone, title, hint, children }: NoticeProps): JSX.Elemen
     <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"}>
       <div>
         <strong>{title}</strong>
-        {hint && (
-          <p>
-            <Hint text={hint} />
-          </p>
-        )}
+        {hint && <Hint text={hint} />}
       </div>
       {children && <div class="row">{children}</div>}
     </div>
@@ -27,22 +22,15 @@ export function Notice({ tone, title, hint, children }: NoticeProps): JSX.Elemen
 
 /** Renders the commands that a hint has in backticks as code. */
 function Hint({ text }: { text: string }): JSX.Element {
-  return (
-    <>
-      {text
-        .split(/`([^`]+)`/)
-        .map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
-    </>
-  );
+  const parts = text.split(/`([^`]+)`/);
+  return <p>{parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</p>;
 }
 
-export function Problem({
-  of,
-  children,
-}: {
-  of: ApiError | undefined;
-  children?: ComponentChildren;
-}): JSX.Element | null {
+export function Warnings({ of = [] }: { of?: string[] }): JSX.Element[] {
+  return of.map((warning) => <Notice key={warning} tone="warn" title={warning} />);
+}
+
+export function Problem({ of, children }: Children & { of?: ApiError }): JSX.Element | null {
   return of ? (
     <Notice tone="bad" title={of.message} hint={of.body.Hint}>
       {children}
@@ -51,7 +39,7 @@ export function Problem({
 }
 
 /** The placeholder for a page that is loading, or that failed to load. */
-export function Pending({ problem }: { problem: ApiError | undefined }): JSX.Element {
+export function Pending({ problem }: { problem?: ApiError }): JSX.Element {
   if (!problem)
     return (
       <p class="loading" role="status">
@@ -61,9 +49,7 @@ export function Pending({ problem }: { problem: ApiError | undefined }): JSX.Ele
   return (
     <div class="card" role="alert">
       <Empty title={problem.message}>
-        <p>
-          <Hint text={problem.body.Hint ?? ""} />
-        </p>
+        <Hint text={problem.body.Hint ?? ""} />
         <p>
           See the <a href="/">fleet</a> or the <a href="/jobs">jobs</a>.
         </p>

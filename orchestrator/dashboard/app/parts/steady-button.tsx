@@ -12,13 +12,8 @@ interface SteadyButtonProps {
 }
 
 /** A button for an irreversible action. It ignores clicks just after it appears, moves or changes. */
-export function SteadyButton({
-  label,
-  variant,
-  disabledReason,
-  isBusy,
-  onPress,
-}: SteadyButtonProps): JSX.Element {
+export function SteadyButton(props: SteadyButtonProps): JSX.Element {
+  const { label, variant, disabledReason, isBusy, onPress } = props;
   const button = useRef<HTMLButtonElement>(null);
   const isSteady = useSteady(button, label);
   return (

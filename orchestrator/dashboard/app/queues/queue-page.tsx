@@ -5,7 +5,7 @@ import { plural } from "../../../../core/base/messages.ts";
 import { DEFAULT_POOL } from "../../../../core/model/queue.ts";
 import { formatResources } from "../../../../core/model/resources.ts";
 import { jobTitle } from "../parts/job-title.ts";
-import { Card, Empty, Facts, Heading, Table } from "../parts/layout.tsx";
+import { Card, Empty, Facts, Heading, note, Table } from "../parts/layout.tsx";
 import { Pending, Problem } from "../parts/notice.tsx";
 import { NS_PER_MS, When } from "../parts/time.tsx";
 import { call } from "../state/api.ts";
@@ -15,10 +15,8 @@ import { MoveJob } from "./move-job.tsx";
 import { Shares, SharesKey } from "./shares.tsx";
 
 export function QueuePage({ reference }: { reference: string }): JSX.Element {
-  const { value, problem } = useLive(
-    reference,
-    (signal) => call<QueueReply>(`queues/${reference}`, { signal }),
-    () => true,
+  const { value, problem } = useLive(reference, (signal) =>
+    call<QueueReply>(`queues/${reference}`, { signal }),
   );
   if (!value) return <Pending problem={problem} />;
   const { Queue, Waiting } = value;
@@ -74,15 +72,9 @@ export function QueuePage({ reference }: { reference: string }): JSX.Element {
   );
 }
 
-function WaitingJobsCard({
-  title,
-  jobs,
-  total,
-}: {
-  title: string;
-  jobs: JobView[];
-  total: number;
-}): JSX.Element {
+type WaitingJobsProps = { title: string; jobs: JobView[]; total: number };
+
+function WaitingJobsCard({ title, jobs, total }: WaitingJobsProps): JSX.Element {
   if (jobs.length === 0)
     return (
       <Card title={title}>
@@ -92,13 +84,7 @@ function WaitingJobsCard({
   return (
     <Card
       title={title}
-      aside={
-        total > jobs.length && (
-          <span class="muted">
-            {jobs.length} of {total.toLocaleString()}
-          </span>
-        )
-      }
+      aside={total > jobs.length && note(`${jobs.length} of ${total.toLocaleString()}`)}
     >
       <Table
         rows={jobs}

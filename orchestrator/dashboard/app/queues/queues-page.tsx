@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { waitingIn } from "../../../../core/api/queue-usage.ts";
 import type { QueueListing, ScalingReply } from "../../../../core/api/replies/index.ts";
 import { plural } from "../../../../core/base/messages.ts";
+import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../../../core/model/queue.ts";
 import { formatResources } from "../../../../core/model/resources.ts";
 import { Card, Heading, note, Table } from "../parts/layout.tsx";
 import { Pending, Problem } from "../parts/notice.tsx";
@@ -11,14 +12,11 @@ import { useLive } from "../state/use-live.ts";
 import { PoolCard } from "./pool-card.tsx";
 
 export function QueuesPage(): JSX.Element {
-  const { value, problem } = useLive(
-    "",
-    (signal) =>
-      Promise.all([
-        call<QueueListing>("queues", { signal }),
-        call<ScalingReply>("scaling", { signal }),
-      ]),
-    () => true,
+  const { value, problem } = useLive("", (signal) =>
+    Promise.all([
+      call<QueueListing>("queues", { signal }),
+      call<ScalingReply>("scaling", { signal }),
+    ]),
   );
   if (!value) return <Pending problem={problem} />;
   const [{ Items: queues, Pools }, scaling] = value;
@@ -59,5 +57,19 @@ export function QueuesPage(): JSX.Element {
         />
       </Card>
     </>
+  );
+}
+
+/** Whether any queue, quota or pool has been configured. Until then, the Queues tab is hidden. */
+export function useHasQueues(): boolean {
+  const { value } = useLive(
+    "",
+    (signal) => call<QueueListing>("queues", { signal }),
+    () => false,
+  );
+  return (
+    value !== undefined &&
+    (value.Items.some(({ Name, Quota }) => Name !== DEFAULT_QUEUE || Quota) ||
+      value.Pools.some(({ Name }) => Name !== DEFAULT_POOL))
   );
 }

@@ -1,5 +1,8 @@
+import type { Listing } from "../../../../core/api/replies/index.ts";
 import { readApiError } from "./api-error.ts";
 import { askForToken, token } from "./session.ts";
+
+const PAGE_SIZE_MAX = 1000;
 
 export interface Call extends Pick<RequestInit, "method" | "body" | "signal"> {
   query?: Record<string, string | number | boolean | null | undefined>;
@@ -36,4 +39,20 @@ export async function* textOf({ body }: Response): AsyncGenerator<string> {
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let piece = await reader?.read(); piece?.value !== undefined; piece = await reader?.read())
     yield piece.value;
+}
+
+/** Loads every page of a list, for a view that would be wrong with only part of it. */
+export async function allPages<T extends Listing<unknown>>(
+  path: string,
+  { query, signal }: Call,
+): Promise<T> {
+  const pageAfter = (next_token: string): Promise<T> =>
+    call(path, { signal, query: { ...query, limit: PAGE_SIZE_MAX, next_token } });
+  const all = await pageAfter("");
+  while (all.NextToken) {
+    const { Items, NextToken } = await pageAfter(all.NextToken);
+    all.Items.push(...Items);
+    all.NextToken = NextToken;
+  }
+  return all;
 }

@@ -8,12 +8,11 @@ import { keepReading } from "./streams.ts";
 const SILENCE_MS_MAX = 45_000;
 
 /** `refresh` reloads every view, after events may have been missed or this page has made a change. */
-export const fleetEvents: Cell<FleetEvent | "refresh"> = new Cell<FleetEvent | "refresh">(
-  "refresh",
-);
-export const connection: Cell<"Connecting" | "Live" | "Reconnecting"> = new Cell<
-  "Connecting" | "Live" | "Reconnecting"
->("Connecting");
+type Update = FleetEvent | "refresh";
+type Status = "Connecting" | "Live" | "Reconnecting";
+
+export const fleetEvents: Cell<Update> = new Cell<Update>("refresh");
+export const connection: Cell<Status> = new Cell<Status>("Connecting");
 
 /** EventSource can't send a token, so this uses fetch. Pages reload after a reconnect, and don't resume. */
 export function followEvents(): () => void {

@@ -24,19 +24,17 @@ function move(url: URL, how: Move, warnings: string[] = []): void {
 }
 
 /** Filters are kept in the URL, so that any view can be linked to. */
-export function useQuery(): [
-  URLSearchParams,
-  (changes: Record<string, string>, how?: Move) => void,
-] {
-  const change = (changes: Record<string, string>, how: Move = "replace"): void => {
-    const url = new URL(location.href);
-    for (const [name, value] of Object.entries(changes)) {
-      if (value === "") url.searchParams.delete(name);
-      else url.searchParams.set(name, value);
-    }
-    move(url, how);
-  };
-  return [useCell(currentUrl).searchParams, change];
+export function useQuery(): [URLSearchParams, typeof setQuery] {
+  return [useCell(currentUrl).searchParams, setQuery];
+}
+
+function setQuery(changes: Record<string, string>, how: Move = "replace"): void {
+  const url = new URL(location.href);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === "") url.searchParams.delete(name);
+    else url.searchParams.set(name, value);
+  }
+  move(url, how);
 }
 
 export function followLinks(): void {

@@ -16,11 +16,11 @@ export interface Live<T> {
   problem?: ApiError;
 }
 
-/** Loads a value, and reloads it whenever `key` changes or an event affects it. */
+/** Loads a value, and reloads it whenever `key` changes or an event affects it. By default every event does. */
 export function useLive<T>(
   key: string,
   load: (signal: AbortSignal) => Promise<T>,
-  isAffectedBy: (event: FleetEvent, value: T | undefined) => boolean,
+  isAffectedBy: (event: FleetEvent, value: T | undefined) => boolean = () => true,
 ): Live<T> {
   const [live, setLive] = useState<Live<T>>({});
   const latest = useRef({ load, isAffectedBy, live });

@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks";
 import type { JobView } from "../../../../core/api/replies/index.ts";
 import type { JobSpec } from "../../../../core/model/job-spec.ts";
 import { jobTitle } from "../parts/job-title.ts";
-import { Notice, Problem } from "../parts/notice.tsx";
+import { Notice, Problem, Warnings } from "../parts/notice.tsx";
 import { basedOn, type Draft, revised, saveDraft } from "../state/draft.ts";
 import { editJob } from "../state/edit-job.ts";
 import { jobPath } from "../state/location.ts";
@@ -14,7 +14,7 @@ import { useRequest } from "./use-request.ts";
 
 /** Shows what submitting a valid job would do, and any conflict that prevents it. */
 export function CheckResult({ check, draft }: { check: Check; draft: Draft }): JSX.Element {
-  const { Job, Replaces, Warnings, conflict, unused } = check;
+  const { Job, Replaces, conflict, unused } = check;
   return (
     <>
       {!conflict && unused.length === 0 && (
@@ -29,9 +29,7 @@ export function CheckResult({ check, draft }: { check: Check; draft: Draft }): J
       ) : (
         Replaces && <Replacement job={Job} stored={Replaces} />
       )}
-      {Warnings.map((warning) => (
-        <Notice key={warning} tone="warn" title={warning} />
-      ))}
+      <Warnings of={check.Warnings} />
     </>
   );
 }
@@ -56,11 +54,9 @@ function Replacement({ job, stored }: { job: JobSpec; stored: JobView }): JSX.El
   );
 }
 
-function Conflict({
-  base,
-  latest,
-  draft,
-}: NonNullable<Check["conflict"]> & { draft: Draft }): JSX.Element {
+type ConflictProps = NonNullable<Check["conflict"]> & { draft: Draft };
+
+function Conflict({ base, latest, draft }: ConflictProps): JSX.Element {
   const [name, version] = [jobTitle(latest.ID, latest.Name), `version ${latest.Version}`];
   return (
     <Notice

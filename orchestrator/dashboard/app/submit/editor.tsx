@@ -16,14 +16,8 @@ interface EditorProps {
 }
 
 /** The editor grows with its text, so the line numbers stay aligned. Tab moves the focus, as in any form. */
-export function Editor({
-  text,
-  problem,
-  isStale,
-  isLocked,
-  onChange,
-  onCheckAgain,
-}: EditorProps): JSX.Element {
+export function Editor(props: EditorProps): JSX.Element {
+  const { text, problem, isStale, isLocked, onChange, onCheckAgain } = props;
   const [area, mark] = [useRef<HTMLTextAreaElement>(null), useRef<HTMLElement>(null)];
   const lines = text.split("\n");
   const faultyLine = problem?.body.Line;

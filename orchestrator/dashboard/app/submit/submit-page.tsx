@@ -5,14 +5,22 @@ import { Heading } from "../parts/layout.tsx";
 import { Notice, Pending, Problem } from "../parts/notice.tsx";
 import { SteadyButton } from "../parts/steady-button.tsx";
 import { useCell } from "../state/cell.ts";
-import { type Draft, drafts, newDraft, revised, saveDraft } from "../state/draft.ts";
+import {
+  type Draft,
+  discardDraft,
+  drafts,
+  newDraft,
+  openDraft,
+  revised,
+  saveDraft,
+} from "../state/draft.ts";
 import { useLibraries } from "../state/libraries.ts";
 import { may } from "../state/session.ts";
 import { type Check, checkDraft } from "./check.ts";
 import { CheckResult, UnusedFile } from "./check-result.tsx";
 import { DryRun } from "./dry-run.tsx";
-import { EarlierDraft } from "./earlier-draft.tsx";
 import { Editor } from "./editor.tsx";
+import { jobNameIn } from "./file-slots.ts";
 import { addFiles } from "./files.ts";
 import { exampleJob } from "./templates.ts";
 import { useDrop } from "./use-drop.ts";
@@ -136,5 +144,18 @@ function Files({ draft, onChoose }: { draft: Draft; onChoose(files: File[]): voi
         </button>
       ))}
     </div>
+  );
+}
+
+/** Offers to restore a draft that was replaced in the editor. */
+function EarlierDraft({ draft }: { draft: Draft }): JSX.Element {
+  const name = useMemo(() => jobNameIn(draft.text), [draft]);
+  return (
+    <Notice tone="quiet" title={`Your earlier draft ${name ? `of ${name} ` : ""}is kept`}>
+      <button type="button" onClick={() => openDraft(draft)}>
+        Restore
+      </button>
+      <SteadyButton label="Discard" variant="danger" onPress={() => discardDraft(draft)} />
+    </Notice>
   );
 }
