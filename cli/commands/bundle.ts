@@ -62,17 +62,14 @@ export async function addBundles(sources: string[], flags: AddFlags): Promise<vo
 }
 
 export async function listBundles(flags: ClientFlags): Promise<void> {
-  printList(flags, await clientFor(flags).bundles(), {
-    none: "No bundles. Make them with `dunlin bundle add`.",
-    header: ["VERSION", "PLATFORM", "SIZE", "ALSO SIGNED BY", "ADDED"],
-    rowOf: (bundle) => [
-      bundle.Version,
-      bundle.Platform,
-      sizeOf(bundle),
-      bundle.Signers.slice(1).join(" ") || undefined,
-      formatTime(bundle.AddedAt),
-    ],
-  });
+  const bundles = await clientFor(flags).bundles();
+  printList(flags, bundles, "No bundles. Make them with `dunlin bundle add`.", (bundle) => ({
+    VERSION: bundle.Version,
+    PLATFORM: bundle.Platform,
+    SIZE: sizeOf(bundle),
+    "ALSO SIGNED BY": bundle.Signers.slice(1).join(" ") || undefined,
+    ADDED: formatTime(bundle.AddedAt),
+  }));
 }
 
 export async function removeBundles(version: string, flags: ClientFlags): Promise<void> {

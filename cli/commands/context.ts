@@ -50,15 +50,11 @@ export async function listContexts(flags: OutputFlags): Promise<void> {
     HasToken: Boolean(token),
     IsCurrent: name === current,
   }));
-  printList(flags, items, {
-    none: "No contexts. Save one with `dunlin context set`.",
-    header: ["CURRENT", "NAME", "API", "NAMESPACE", "TOKEN"],
-    rowOf: ({ Name, API, Namespace = "-", HasToken, IsCurrent }) => [
-      IsCurrent ? "*" : "",
-      Name,
-      API,
-      Namespace,
-      HasToken ? "saved" : "-",
-    ],
-  });
+  printList(flags, items, "No contexts. Save one with `dunlin context set`.", (context) => ({
+    CURRENT: context.IsCurrent ? "*" : "",
+    NAME: context.Name,
+    API: context.API,
+    NAMESPACE: context.Namespace ?? "-",
+    TOKEN: context.HasToken ? "saved" : "-",
+  }));
 }

@@ -1,7 +1,8 @@
 import { executionMessage } from "../../core/api/execution-message.ts";
-import { describeGang } from "../../core/api/gang-members.ts";
+import { describeGang, membersOf } from "../../core/api/gang-members.ts";
 import type { EventView, ExecutionView, JobView } from "../../core/api/replies/index.ts";
 import { groupBy } from "../../core/base/group-by.ts";
+import { plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { memberName, roleAt } from "../../core/model/gang.ts";
 import { shortId, statusLine } from "../../core/model/job.ts";
@@ -11,7 +12,6 @@ import { formatConstraint } from "../../core/model/selectors.ts";
 import type { JobsQuery } from "../client/inputs.ts";
 import { type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
-import { gangSections } from "../terminal/gang.ts";
 import { printLog } from "../terminal/log-output.ts";
 import { summaryLines } from "../terminal/outcomes.ts";
 import { printData, printList, printOutput } from "../terminal/output.ts";
@@ -23,31 +23,11 @@ import {
   printStderr,
   sentence,
 } from "../terminal/print.ts";
-import { fieldTable, type SparseRow, section, table } from "../terminal/table.ts";
+import { fieldTable, type Row, section, table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 import { explainDelays } from "./follow-job.ts";
 
 const EXECUTIONS_SHOWN_MAX = 20;
-const EXECUTION_HEADER = [
-  "ID",
-  "PARTITION",
-  "MEMBER",
-  "NODE",
-  "STATE",
-  "EXIT",
-  "FETCHED",
-  "ON NODE",
-  "MESSAGE",
-];
-const EGRESS_HEADER = [
-  "EXECUTION",
-  "HOST",
-  "CONNECTIONS",
-  "DENIED",
-  "SENT",
-  "RECEIVED",
-  "TO ALLOW IT",
-];
 
 export async function listJobs(
   flags: ListFlags & Pick<JobsQuery, "queue" | "search" | "state" | "type"> & { jobSet?: string },
@@ -65,19 +45,15 @@ export async function listJobs(
     flags.limit,
   );
   const hasQueues = jobs.some(({ Queue }) => Queue);
-  printList(flags, jobs, {
-    none: "No jobs.",
-    header: ["ID", "NAME", "NAMESPACE", "QUEUE", "TYPE", "STATE", "CREATED"],
-    rowOf: (job) => [
-      shortId(job.ID),
-      ownName(job) ?? "-",
-      job.Namespace,
-      hasQueues ? (job.Queue ?? DEFAULT_QUEUE) : undefined,
-      job.Type,
-      job.State.StateType + (job.Warnings ? ", with warnings" : ""),
-      formatTime(job.CreateTime / 1e6),
-    ],
-  });
+  printList(flags, jobs, "No jobs.", (job) => ({
+    ID: shortId(job.ID),
+    NAME: ownName(job) ?? "-",
+    NAMESPACE: job.Namespace,
+    QUEUE: hasQueues ? (job.Queue ?? DEFAULT_QUEUE) : undefined,
+    TYPE: job.Type,
+    STATE: job.State.StateType + (job.Warnings ? ", with warnings" : ""),
+    CREATED: formatTime(job.CreateTime / 1e6),
+  }));
 }
 
 export async function describeJob(id: string, flags: ClientFlags): Promise<void> {
@@ -96,19 +72,14 @@ export async function describeJob(id: string, flags: ClientFlags): Promise<void>
     : "Executions";
   const rows = shown.map((each) => executionRow(reply.Job, each));
   print(
-    ...(reply.Job.Gang
-      ? gangSections(reply.Job, executions)
-      : section(title, EXECUTION_HEADER, rows)),
-    ...section("Images", ["IMAGE", "DIGEST", "EXECUTIONS"], imageRows(shown)),
-    ...section("Ports", ["NODE", "NAME", "ADDRESSES"], shown.flatMap(endpointRows)),
-    ...section("Egress", EGRESS_HEADER, shown.flatMap(egressRows)),
+    ...(reply.Job.Gang ? gangSections(reply.Job, executions) : section(title, rows)),
+    ...section("Images", imageRows(shown)),
+    ...section("Ports", shown.flatMap(endpointRows)),
+    ...section("Egress", shown.flatMap(egressRows)),
   );
   const events = (reply.History?.Items ?? []).filter(({ ExecutionID }) => !isLarge || !ExecutionID);
-  print(
-    "",
-    "History",
-    ...table((isLarge ? events.slice(-EXECUTIONS_SHOWN_MAX) : events).map(eventRow), "  "),
-  );
+  const history = (isLarge ? events.slice(-EXECUTIONS_SHOWN_MAX) : events).map(eventRow);
+  print("", "History", ...table(history.map(Object.values), "  "));
 }
 
 type VersionsFlags = ClientFlags & { allVersions?: boolean };
@@ -120,58 +91,44 @@ export async function listExecutions(id: string, flags: VersionsFlags): Promise<
   const jobs = flags.allVersions ? await client.versions(Job.ID) : [];
   const jobOf = ({ JobVersion }: ExecutionView): JobView =>
     jobs.find(({ Version }) => Version === JobVersion) ?? Job;
-  printList(flags, executions, {
-    none: "No executions.",
-    header: ["VERSION", ...EXECUTION_HEADER],
-    rowOf: (each) => [
-      flags.allVersions ? String(each.JobVersion) : undefined,
-      ...executionRow(jobOf(each), each),
-    ],
-  });
+  printList(flags, executions, "No executions.", (each) => ({
+    VERSION: flags.allVersions ? each.JobVersion : undefined,
+    ...executionRow(jobOf(each), each),
+  }));
 }
 
 export async function listHistory(id: string, flags: VersionsFlags): Promise<void> {
   const events = await clientFor(flags).history(id, { all_job_versions: flags.allVersions });
-  printList(flags, events, {
-    none: "No events.",
-    header: ["TIME", "OF", "STATE", "MESSAGE"],
-    rowOf: eventRow,
-  });
+  printList(flags, events, "No events.", eventRow);
 }
 
 export async function listResults(id: string, flags: ClientFlags & ResultFlags): Promise<void> {
   const client = clientFor(flags);
   const { Job } = await client.job(id);
-  printList(flags, await client.results(Job, resultsQueryOf(flags)), {
-    none: "No results.",
-    header: ["EXECUTION", "PARTITION", "MEMBER", "NODE", "TIME", "TYPE", "WHERE"],
-    rowOf: ({ ExecutionID, PartitionIndex, NodeID, Time, Type, Params }) => {
-      const { URL, PreSignedURL, CID, Bucket, Key } = Params as Partial<Record<string, string>>;
-      const where = URL ?? PreSignedURL ?? CID ?? (Bucket ? `s3://${Bucket}/${Key}` : "-");
-      return [
-        shortId(ExecutionID),
-        ...slotCells(Job, PartitionIndex),
-        NodeID,
-        Job.Trigger && Time,
-        Type,
-        where,
-      ];
-    },
+  const results = await client.results(Job, resultsQueryOf(flags));
+  printList(flags, results, "No results.", (result) => {
+    const { URL, PreSignedURL, CID, Bucket, Key } = result.Params as Partial<
+      Record<string, string>
+    >;
+    return {
+      EXECUTION: shortId(result.ExecutionID),
+      ...slotCells(Job, result.PartitionIndex),
+      NODE: result.NodeID,
+      TIME: Job.Trigger && result.Time,
+      TYPE: result.Type,
+      WHERE: URL ?? PreSignedURL ?? CID ?? (Bucket ? `s3://${Bucket}/${Key}` : "-"),
+    };
   });
 }
 
 export async function showNodes(id: string, flags: ClientFlags): Promise<void> {
-  printList(flags, await clientFor(flags).outcomes(id), {
-    none: "No nodes.",
-    header: ["NODE", "STATE", "EXIT", "EXECUTION", "REASON"],
-    rowOf: ({ NodeID, State, ExitCode, ExecutionID, Reason }) => [
-      NodeID,
-      State,
-      String(ExitCode ?? "-"),
-      shortId(ExecutionID ?? "-"),
-      Reason,
-    ],
-  });
+  printList(flags, await clientFor(flags).outcomes(id), "No nodes.", (node) => ({
+    NODE: node.NodeID,
+    STATE: node.State,
+    EXIT: node.ExitCode ?? "-",
+    EXECUTION: shortId(node.ExecutionID ?? "-"),
+    REASON: node.Reason,
+  }));
 }
 
 export async function showLogs(
@@ -240,66 +197,110 @@ function summaryOf(job: JobView): Line[] {
   ]);
 }
 
-/** The cells for the PARTITION and MEMBER columns. A job uses only one of the two. */
-function slotCells(job: JobView, partition: number): SparseRow {
-  return job.Gang
-    ? [undefined, memberName(roleAt(job, partition))]
-    : [String(partition), undefined];
+/** A job uses only one of these two columns. */
+function slotCells(job: JobView, partition: number): Row {
+  const member = job.Gang && memberName(roleAt(job, partition));
+  return { PARTITION: member ? undefined : partition, MEMBER: member };
 }
 
-function executionRow(job: JobView, execution: ExecutionView): SparseRow {
+function executionRow(job: JobView, execution: ExecutionView): Row {
   const { ID, PartitionIndex, NodeID, ComputeState, RunOutput, Inputs } = execution;
-  const exit = RunOutput && RunOutput.ExitCode >= 0 ? String(RunOutput.ExitCode) : "-";
-  return [
-    shortId(ID),
+  return {
+    ID: shortId(ID),
     ...slotCells(job, PartitionIndex),
-    NodeID,
-    ComputeState.Name,
-    exit,
-    Inputs ? formatBytes(Inputs.FetchedBytes) : "-",
-    Inputs ? formatBytes(Inputs.LocalBytes) : "-",
-    executionMessage(execution),
-  ];
+    NODE: NodeID,
+    STATE: ComputeState.Name,
+    EXIT: RunOutput && RunOutput.ExitCode >= 0 ? RunOutput.ExitCode : "-",
+    FETCHED: Inputs ? formatBytes(Inputs.FetchedBytes) : "-",
+    "ON NODE": Inputs ? formatBytes(Inputs.LocalBytes) : "-",
+    MESSAGE: executionMessage(execution),
+  };
 }
 
-function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): string[][] {
-  return Endpoints.map(({ Name, Addresses }) => [NodeID, Name, Addresses.join(", ")]);
+/** The tables of a gang's roles and of each member's latest state. */
+function gangSections(job: JobView, executions: ExecutionView[]): Line[] {
+  const roles = job.Tasks.map(
+    ({ Name, Count = 1, Engine, RestartPolicy = "Never", Resources }) => ({
+      ROLE: Name,
+      COUNT: Count,
+      ENGINE: Engine.Type,
+      "RESTART POLICY": RestartPolicy,
+      "EACH RESERVES": formatLabels(Resources),
+    }),
+  );
+  const members = membersOf(job, executions).map(({ name, latest, runs }) => {
+    const exitCode = latest?.RunOutput?.ExitCode ?? -1;
+    return {
+      MEMBER: name,
+      NODE: latest?.NodeID,
+      STATE: latest?.ComputeState.Name ?? "Unplaced",
+      EXIT: exitCode >= 0 ? exitCode : undefined,
+      RUNS: runs,
+      EXECUTION: latest && shortId(latest.ID),
+      MESSAGE: latest && executionMessage(latest),
+    };
+  });
+  return [...section("Roles", roles), ...section("Members", members)];
+}
+
+function endpointRows({ NodeID, Endpoints = [] }: ExecutionView): Row[] {
+  return Endpoints.map(({ Name, Addresses }) => ({
+    NODE: NodeID,
+    NAME: Name,
+    ADDRESSES: Addresses.join(", "),
+  }));
 }
 
 /** One row for each image that ran. Several rows with one name mean that nodes ran different images. */
-function imageRows(executions: ExecutionView[]): string[][] {
+function imageRows(executions: ExecutionView[]): Row[] {
   const images = executions.flatMap(({ Image }) =>
-    Image ? [[Image.Name, Image.Digest ?? `none (local, ID ${Image.ID})`]] : [],
+    Image ? { IMAGE: Image.Name, DIGEST: Image.Digest ?? `none (local, ID ${Image.ID})` } : [],
   );
-  return [...groupBy(images, String).values()].map((same) => [
-    ...(same[0] ?? []),
-    String(same.length),
-  ]);
+  const groups = groupBy(images, ({ IMAGE, DIGEST }) => `${IMAGE} ${DIGEST}`);
+  return [...groups.values()].map((same) => ({ ...same[0], EXECUTIONS: same.length }));
 }
 
-function egressRows({ ID, Egress }: ExecutionView): string[][] {
+function egressRows({ ID, Egress }: ExecutionView): Row[] {
   if (!Egress) return [];
-  const rows = Egress.Hosts.map(
-    ({ Host, Connections, Denials, SentBytes, ReceivedBytes, Remedy = "" }) => [
-      Host,
-      ...[Connections, Denials].map(String),
-      ...[SentBytes, ReceivedBytes].map(formatBytes),
-      Remedy,
-    ],
-  );
-  const { Connections, Denials } = Egress.Unlisted;
-  if (Connections + Denials > 0)
-    rows.push(["others", String(Connections), String(Denials), "", "", ""]);
-  return rows.map((row) => [shortId(ID), ...row]);
+  const rows = Egress.Hosts.map((host) => ({
+    HOST: host.Host,
+    CONNECTIONS: host.Connections,
+    DENIED: host.Denials,
+    SENT: formatBytes(host.SentBytes),
+    RECEIVED: formatBytes(host.ReceivedBytes),
+    "TO ALLOW IT": host.Remedy ?? "",
+  }));
+  const { Connections: CONNECTIONS, Denials: DENIED } = Egress.Unlisted;
+  if (CONNECTIONS + DENIED > 0)
+    rows.push({ HOST: "others", CONNECTIONS, DENIED, SENT: "", RECEIVED: "", "TO ALLOW IT": "" });
+  return rows.map((row) => ({ EXECUTION: shortId(ID), ...row }));
 }
 
-function eventRow({ Time, ExecutionID, By, Event }: EventView): string[] {
+function eventRow({ Time, ExecutionID, By, Event }: EventView): Record<string, string> {
   const message = By === undefined ? Event.Message : `${Event.Message}, by ${By}`;
   const hint = ExecutionID && Event.Details.Hint;
-  return [
-    formatTime(Time),
-    ExecutionID ? shortId(ExecutionID) : "job",
-    Event.Details.NewState ?? "",
-    hint ? `${sentence(message)} Hint: ${hint}` : message,
-  ];
+  return {
+    TIME: formatTime(Time),
+    OF: ExecutionID ? shortId(ExecutionID) : "job",
+    STATE: Event.Details.NewState ?? "",
+    MESSAGE: hint ? `${sentence(message)} Hint: ${hint}` : message,
+  };
+}
+
+export async function listUndownloaded(flags: ClientFlags): Promise<void> {
+  const jobs = await clientFor(flags).undownloaded();
+  printList(flags, jobs, "No result waits to be downloaded.", (job) => ({
+    ID: shortId(job.JobID),
+    NAME: job.Name,
+    NAMESPACE: job.Namespace,
+    RESULTS: job.Count,
+    SIZE: formatBytes(job.Size),
+  }));
+}
+
+export async function discardUndownloaded(id: string, flags: ClientFlags): Promise<void> {
+  const discarded = await clientFor(flags).discardUndownloaded(id);
+  const { Count, Name, Size } = discarded;
+  const what = `${plural(Count, "undownloaded result")} of ${Name}`;
+  printOutput(flags, discarded, `Discarded ${what} (${formatBytes(Size)}).`);
 }

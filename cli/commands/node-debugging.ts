@@ -1,10 +1,11 @@
 import { DunlinError } from "../../core/base/errors.ts";
+import { shortId } from "../../core/model/job.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { formatLogLine } from "../../core/platform/logger.ts";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printFindings } from "../terminal/findings.ts";
-import { printData } from "../terminal/output.ts";
+import { printData, printList } from "../terminal/output.ts";
 import { formatTime, print, printStderr, sentence } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
@@ -47,4 +48,23 @@ function show(line: string, flags: ClientFlags): void {
   }
   if (flags.output === "table") print(text);
   else printData(flags, entry, { isStream: true });
+}
+
+export async function showVitals(name: string, flags: ClientFlags): Promise<void> {
+  printList(flags, await clientFor(flags).vitals(name), "No readings yet.", (reading) => ({
+    TIME: formatTime(reading.Time),
+    LOAD: reading.Load ?? "-",
+    CELSIUS: reading.TemperatureC ?? "-",
+  }));
+}
+
+export async function listNodeExecutions(name: string, flags: ClientFlags): Promise<void> {
+  const executions = await clientFor(flags).nodeExecutions(name);
+  printList(flags, executions, "It has run nothing lately.", (execution) => ({
+    ID: shortId(execution.ID),
+    JOB: execution.JobName === execution.JobID ? shortId(execution.JobID) : execution.JobName,
+    STATE: execution.ComputeState.Name,
+    SINCE: formatTime(execution.ModifyTime / 1e6),
+    MESSAGE: execution.ComputeState.Message,
+  }));
 }

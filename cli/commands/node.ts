@@ -1,10 +1,12 @@
 import type { NodeStateView } from "../../core/api/replies/index.ts";
 import { formatDuration } from "../../core/base/duration.ts";
+import { DunlinError } from "../../core/base/errors.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { DEFAULT_POOL } from "../../core/model/queue.ts";
 import { formatCompute } from "../../core/model/resources.ts";
 import { formatTaints } from "../../core/model/taints.ts";
+import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
 import { printData, printList, printOutput } from "../terminal/output.ts";
 import {
@@ -25,20 +27,16 @@ const SKEW_SHOWN_MS_MIN = 5000;
 export async function listNodes(flags: ListFlags): Promise<void> {
   const nodes = await clientFor(flags).nodes({ labels: flags.labels }, flags.limit);
   const versions = new Set(nodes.map(({ Info }) => Info.BacalhauVersion.GitVersion));
-  printList(flags, nodes, {
-    none: "No nodes. Add one with a token from `dunlin join-token`.",
-    header: ["NAME", "STATUS", "RUNNING", "FREE CPU", "FREE MEMORY", "AGENT", "TAINTS", "LABELS"],
-    rowOf: (node) => [
-      node.Info.NodeID,
-      statusOf(node),
-      String(node.Info.ComputeNodeInfo.RunningExecutions),
-      freeOf(node, "CPU"),
-      freeOf(node, "Memory"),
-      versions.size > 1 ? node.Info.BacalhauVersion.GitVersion : undefined,
-      formatTaints(node.Taints) || undefined,
-      formatLabels(node.Info.Labels),
-    ],
-  });
+  printList(flags, nodes, "No nodes. Add one with a token from `dunlin join-token`.", (node) => ({
+    NAME: node.Info.NodeID,
+    STATUS: statusOf(node),
+    RUNNING: node.Info.ComputeNodeInfo.RunningExecutions,
+    "FREE CPU": freeOf(node, "CPU"),
+    "FREE MEMORY": freeOf(node, "Memory"),
+    AGENT: versions.size > 1 ? node.Info.BacalhauVersion.GitVersion : undefined,
+    TAINTS: formatTaints(node.Taints) || undefined,
+    LABELS: formatLabels(node.Info.Labels),
+  }));
   const pending = nodes.filter(({ Membership }) => Membership === "PENDING");
   if (flags.output !== "table" || pending.length === 0) return;
   const reasons = pending.map(({ Info, Origin }) => `${Info.NodeID} ${Origin}`);
@@ -184,4 +182,49 @@ function describeSkew(skewMs: number | undefined): string | undefined {
   if (Math.abs(skewMs) < SKEW_SHOWN_MS_MIN) return "right";
   const amount = formatDuration(Math.round(Math.abs(skewMs) / 1000) * 1000);
   return `${amount} ${skewMs > 0 ? "ahead of" : "behind"} the orchestrator's`;
+}
+
+const DRAIN_CHECK_MS = 500;
+
+export async function setCordon(
+  action: "cordon" | "uncordon",
+  names: string[],
+  flags: SelectionFlags,
+): Promise<void> {
+  const nodes = await forEachNode(await chosenNodes(names, flags), async (name) => {
+    const node = await clientFor(flags).arrangeNode(name, action);
+    if (flags.output === "table") print(`${node.Info.NodeID} is ${node.Scheduling.toLowerCase()}.`);
+    return node;
+  });
+  printOutput(flags, nodes);
+}
+
+export async function drain(
+  reference: string,
+  flags: ClientFlags & { deadline?: string; detach?: boolean },
+): Promise<void> {
+  const client = clientFor(flags);
+  let node = await client.arrangeNode(reference, "drain", { Deadline: flags.deadline });
+  const { Info, KeyID, DrainDeadline } = node;
+  const name = Info.NodeID;
+  if (node.Scheduling === "Draining" && DrainDeadline && flags.output === "table")
+    printStderr(`What is left on ${name} at ${formatTime(DrainDeadline)} will be stopped.`);
+  // Another device may take over the name meanwhile, and the drain must not wait for that one.
+  const sameDevice = async (): Promise<NodeStateView> => {
+    const found = await client.node(name);
+    if (found.KeyID === KeyID) return found;
+    const message = `${name} was replaced during its drain`;
+    throw new DunlinError("NotFound", message, "See who did that with `dunlin audit`.");
+  };
+  for (
+    let lastPrinted = 0;
+    !flags.detach && node.Scheduling === "Draining";
+    node = await sameDevice()
+  ) {
+    const left = node.Info.ComputeNodeInfo.RunningExecutions;
+    if (left !== lastPrinted) printStderr(`${name} has ${plural(left, "execution")} left.`);
+    lastPrinted = left;
+    await sleep(systemClock, DRAIN_CHECK_MS);
+  }
+  printOutput(flags, node, `${name} is ${node.Scheduling.toLowerCase()}.`);
 }

@@ -1,6 +1,8 @@
 import { isActive, type QueuePoolUsage, waitingIn } from "../../core/api/queue-usage.ts";
-import type { PoolView, QueueView } from "../../core/api/replies/index.ts";
+import type { QueueView } from "../../core/api/replies/index.ts";
+import { formatDuration } from "../../core/base/duration.ts";
 import { codeOf } from "../../core/base/errors.ts";
+import { listSome } from "../../core/base/messages.ts";
 import { formatPercent } from "../../core/base/units.ts";
 import { shortId } from "../../core/model/job.ts";
 import { DEFAULT_POOL, DEFAULT_QUEUE } from "../../core/model/queue.ts";
@@ -9,9 +11,9 @@ import type { DunlinClient } from "../client/client.ts";
 import type { QueueFields } from "../client/inputs.ts";
 import { parseQuota } from "../settings/flag-values.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { printOutput } from "../terminal/output.ts";
+import { printList, printOutput } from "../terminal/output.ts";
 import { formatTime, type Line } from "../terminal/print.ts";
-import { fieldTable, section, sparseTable } from "../terminal/table.ts";
+import { fieldTable, type Row, section, sparseTable } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 
 interface SetFlags extends ClientFlags {
@@ -21,31 +23,27 @@ interface SetFlags extends ClientFlags {
   admitAll?: boolean;
 }
 
-const USAGE_HEADER = ["USED", "FAIR SHARE", "WAITING"];
-
 export async function listQueues(flags: ClientFlags): Promise<void> {
   const listing = await clientFor(flags).queues();
   const rows = listing.Items.flatMap((queue) => {
     const active = queue.Pools.filter(isActive);
-    return (active.length > 0 ? active : [undefined]).map((usage) => [
-      queue.Name,
-      String(queue.Weight),
-      listing.Pools.length > 1 ? usage?.Pool : undefined,
+    return (active.length > 0 ? active : [undefined]).map((usage) => ({
+      QUEUE: queue.Name,
+      WEIGHT: queue.Weight,
+      POOL: listing.Pools.length > 1 ? usage?.Pool : undefined,
       ...usageCells(usage),
-      queue.Quota && formatResources(queue.Quota),
-      queue.Namespaces?.join(", "),
-    ]);
+      QUOTA: queue.Quota && formatResources(queue.Quota),
+      ADMITS: queue.Namespaces?.join(", "),
+    }));
   });
-  printOutput(
-    flags,
-    listing,
-    ...sparseTable(["QUEUE", "WEIGHT", "POOL", ...USAGE_HEADER, "QUOTA", "ADMITS"], rows),
-    "",
-    ...sparseTable(
-      ["POOL", "NODES", "CAPACITY", "RESERVED", "OUTSIDE DUNLIN"],
-      listing.Pools.map(poolRow),
-    ),
-  );
+  const pools = listing.Pools.map((pool) => ({
+    POOL: pool.Name,
+    NODES: pool.Nodes,
+    CAPACITY: formatCompute(pool.Capacity),
+    RESERVED: formatCompute(pool.Used),
+    "OUTSIDE DUNLIN": formatCompute(pool.Outside),
+  }));
+  printOutput(flags, listing, ...sparseTable(rows), "", ...sparseTable(pools));
 }
 
 export async function describeQueue(name: string, flags: ClientFlags): Promise<void> {
@@ -53,35 +51,31 @@ export async function describeQueue(name: string, flags: ClientFlags): Promise<v
   const { Queue, Waiting } = reply;
   const total = waitingIn(Queue);
   const hasPools = Waiting.some(({ Pool }) => Pool);
+  const pools = Queue.Pools.filter(isActive).map((usage) => ({
+    POOL: usage.Pool,
+    ...usageCells(usage),
+    RESERVED: formatCompute(usage.Used),
+    "WAITS FOR": formatCompute(usage.Waiting),
+  }));
+  const jobs = Waiting.toSorted((a, b) =>
+    (a.Pool ?? DEFAULT_POOL).localeCompare(b.Pool ?? DEFAULT_POOL),
+  ).map((job) => ({
+    POSITION: job.Position,
+    POOL: hasPools ? (job.Pool ?? DEFAULT_POOL) : undefined,
+    ID: shortId(job.ID),
+    NAME: job.Name === job.ID ? undefined : job.Name,
+    NAMESPACE: job.Namespace,
+    PRIORITY: job.Priority,
+    CREATED: formatTime(job.CreateTime / 1e6),
+  }));
+  const title =
+    total > jobs.length ? `${jobs.length} of its ${total} waiting jobs` : "Waiting jobs";
   printOutput(
     flags,
     reply,
     ...settingsOf(Queue),
-    ...section(
-      "Pools",
-      ["POOL", ...USAGE_HEADER, "RESERVED", "WAITS FOR"],
-      Queue.Pools.filter(isActive).map((usage) => [
-        usage.Pool,
-        ...usageCells(usage),
-        formatCompute(usage.Used),
-        formatCompute(usage.Waiting),
-      ]),
-    ),
-    ...section(
-      total > Waiting.length ? `${Waiting.length} of its ${total} waiting jobs` : "Waiting jobs",
-      ["POSITION", "POOL", "ID", "NAME", "NAMESPACE", "PRIORITY", "CREATED"],
-      Waiting.toSorted((a, b) =>
-        (a.Pool ?? DEFAULT_POOL).localeCompare(b.Pool ?? DEFAULT_POOL),
-      ).map((job) => [
-        job.Position?.toString(),
-        hasPools ? (job.Pool ?? DEFAULT_POOL) : undefined,
-        shortId(job.ID),
-        job.Name === job.ID ? undefined : job.Name,
-        job.Namespace,
-        String(job.Priority),
-        formatTime(job.CreateTime / 1e6),
-      ]),
-    ),
+    ...section("Pools", pools),
+    ...section(title, jobs),
     ...(total === 0 ? ["", "No job waits in it."] : []),
   );
 }
@@ -129,11 +123,32 @@ function settingsOf({ Name, Weight, Quota, Namespaces }: QueueView): Line[] {
   ]);
 }
 
-function usageCells(usage: QueuePoolUsage | undefined): string[] {
+function usageCells(usage: QueuePoolUsage | undefined): Row {
   const { UsedShare = 0, FairShare = 0, WaitingJobs = 0 } = usage ?? {};
-  return [formatPercent(UsedShare), formatPercent(FairShare), String(WaitingJobs)];
+  return {
+    USED: formatPercent(UsedShare),
+    "FAIR SHARE": formatPercent(FairShare),
+    WAITING: WaitingJobs,
+  };
 }
 
-function poolRow({ Name, Nodes, Capacity, Used, Outside }: PoolView): string[] {
-  return [Name, String(Nodes), ...[Capacity, Used, Outside].map(formatCompute)];
+const NODES_NAMED_MAX = 3;
+
+export async function showScaling(
+  flags: ClientFlags & { idleFor?: string; disconnectedFor?: string },
+): Promise<void> {
+  const query = { idle_for: flags.idleFor, disconnected_for: flags.disconnectedFor };
+  printList(flags, await clientFor(flags).scaling(query), "No pools.", (pool) => ({
+    POOL: pool.Pool,
+    NODES: pool.Nodes,
+    "MORE WANTED": pool.NodesWanted,
+    "WAITING WORK": formatCompute(pool.Waiting),
+    IDLE: listNodeDurations(pool.Idle),
+    DISCONNECTED: listNodeDurations(pool.Disconnected),
+  }));
+}
+
+function listNodeDurations(nodes: { NodeID: string; Seconds: number }[]): string {
+  const each = nodes.map(({ NodeID, Seconds }) => `${NodeID} (${formatDuration(Seconds * 1000)})`);
+  return listSome(each, NODES_NAMED_MAX) || "none";
 }

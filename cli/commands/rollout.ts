@@ -14,16 +14,13 @@ import { clientFor } from "./connect.ts";
 const WATCH_INTERVAL_MS = 500;
 
 export async function listVersions(id: string, flags: ClientFlags): Promise<void> {
-  printList(flags, await clientFor(flags).versions(id), {
-    none: "No versions.",
-    header: ["VERSION", "STATE", "LAST CHANGE", "WHAT IT CHANGED"],
-    rowOf: ({ Version, State, ModifyTime, Changes, Reverted }) => [
-      String(Version),
-      State.Message.startsWith(REPLACED_BY) ? "Replaced" : State.StateType,
-      formatTime(ModifyTime / 1e6),
-      Reverted ?? (Changes ? listSome(Changes, 3) || "nothing" : "-"),
-    ],
-  });
+  printList(flags, await clientFor(flags).versions(id), "No versions.", (version) => ({
+    VERSION: version.Version,
+    STATE: version.State.Message.startsWith(REPLACED_BY) ? "Replaced" : version.State.StateType,
+    "LAST CHANGE": formatTime(version.ModifyTime / 1e6),
+    "WHAT IT CHANGED":
+      version.Reverted ?? (version.Changes ? listSome(version.Changes, 3) || "nothing" : "-"),
+  }));
 }
 
 export async function showDiff(id: string, flags: ClientFlags & { from?: number }): Promise<void> {

@@ -44,18 +44,18 @@ async function promptHidden(name: string): Promise<Uint8Array> {
 }
 
 export async function listSecrets(flags: ClientFlags): Promise<void> {
-  printList(flags, await clientFor(flags).secrets(), {
-    none: "No secrets. Add one with `dunlin secret set NAME`.",
-    header: ["NAME", "NAMESPACE", "VERSION", "SET", "BY", "TO DO"],
-    rowOf: ({ Name, Namespace, Version, SetAt, SetBy, ExposedTo }) => [
-      Name,
-      Namespace,
-      String(Version),
-      formatTime(SetAt),
-      SetBy,
-      ExposedTo.length > 0 ? `rotate it: the revoked ${listSome(ExposedTo, 3)} had it` : "",
-    ],
-  });
+  const secrets = await clientFor(flags).secrets();
+  printList(flags, secrets, "No secrets. Add one with `dunlin secret set NAME`.", (secret) => ({
+    NAME: secret.Name,
+    NAMESPACE: secret.Namespace,
+    VERSION: secret.Version,
+    SET: formatTime(secret.SetAt),
+    BY: secret.SetBy,
+    "TO DO":
+      secret.ExposedTo.length > 0
+        ? `rotate it: the revoked ${listSome(secret.ExposedTo, 3)} had it`
+        : "",
+  }));
 }
 
 export async function deleteSecret(name: string, flags: ClientFlags): Promise<void> {

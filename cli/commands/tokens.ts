@@ -7,6 +7,7 @@ import type { TokenKind } from "../client/client.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printList, printOutput } from "../terminal/output.ts";
 import { formatLabels, formatTime, printStderr } from "../terminal/print.ts";
+import type { Row } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
 
 export async function createJoinToken(
@@ -50,39 +51,38 @@ export async function createApiToken(
   printOutput(flags, created, created.Token);
 }
 
-const COMMON_HEADER = ["STATE", "EXPIRES", "MADE BY"];
-
-function commonCells({ State, ExpiresAt, CreatedBy }: TokenView): string[] {
-  return [State, ExpiresAt ? formatTime(ExpiresAt) : "never", CreatedBy];
+function commonCells({ State, ExpiresAt, CreatedBy }: TokenView): Row {
+  return {
+    STATE: State,
+    EXPIRES: ExpiresAt ? formatTime(ExpiresAt) : "never",
+    "MADE BY": CreatedBy,
+  };
 }
 
 export async function listTokens(kind: TokenKind, flags: ClientFlags): Promise<void> {
   const client = clientFor(flags);
   if (kind === "tokens") {
-    printList(flags, await client.tokens(kind), {
-      none: "No API tokens. Make one with `dunlin token create`.",
-      header: ["ID", "NAME", "ROLE", "NAMESPACES", ...COMMON_HEADER],
-      rowOf: (token) => [
-        token.ID,
-        token.Name,
-        token.Role,
-        token.Namespaces.join(",") || "all",
-        ...commonCells(token),
-      ],
-    });
+    const tokens = await client.tokens(kind);
+    printList(flags, tokens, "No API tokens. Make one with `dunlin token create`.", (token) => ({
+      ID: token.ID,
+      NAME: token.Name,
+      ROLE: token.Role,
+      NAMESPACES: token.Namespaces.join(",") || "all",
+      ...commonCells(token),
+    }));
     return;
   }
-  printList(flags, await client.tokens(kind), {
-    none: "No join tokens.",
-    header: ["ID", "USED", "ITS NODES", "LABELS", ...COMMON_HEADER],
-    rowOf: (token) => [
-      token.ID,
-      `${token.Uses} of ${token.UsesMax}`,
-      token.Replaces ? `replace ${token.Replaces}` : token.Approves ? "approved" : "pending",
-      token.Labels && formatLabels(token.Labels),
-      ...commonCells(token),
-    ],
-  });
+  printList(flags, await client.tokens(kind), "No join tokens.", (token) => ({
+    ID: token.ID,
+    USED: `${token.Uses} of ${token.UsesMax}`,
+    "ITS NODES": token.Replaces
+      ? `replace ${token.Replaces}`
+      : token.Approves
+        ? "approved"
+        : "pending",
+    LABELS: token.Labels && formatLabels(token.Labels),
+    ...commonCells(token),
+  }));
 }
 
 export async function revokeToken(kind: TokenKind, id: string, flags: ClientFlags): Promise<void> {
@@ -91,9 +91,10 @@ export async function revokeToken(kind: TokenKind, id: string, flags: ClientFlag
 }
 
 export async function showAudit(flags: ClientFlags & { limit: number }): Promise<void> {
-  printList(flags, await clientFor(flags).audit(flags.limit), {
-    none: "Nothing has been changed yet.",
-    header: ["TIME", "BY", "CHANGE"],
-    rowOf: ({ Time, By, Message }) => [formatTime(Time), By, Message],
-  });
+  const entries = await clientFor(flags).audit(flags.limit);
+  printList(flags, entries, "Nothing has been changed yet.", (entry) => ({
+    TIME: formatTime(entry.Time),
+    BY: entry.By,
+    CHANGE: entry.Message,
+  }));
 }

@@ -16,17 +16,15 @@ interface FailedFlags extends ClientFlags {
 export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
   const stats = await clientFor(flags).trigger(id);
   const time = (at: string | undefined): string => (at ? formatTime(at) : "-");
-  printList(flags, stats, {
-    none: "The trigger is not active on any node.",
-    header: ["FIRED BY", "RUNS", "FAILED", "DROPPED", "QUEUED", "LAST RUN", "NEXT RUN"],
-    rowOf: ({ NodeID, Runs, Failed, Dropped, Queue, LastRun, NextRun, WaitsBecause }) => [
-      NodeID || "the orchestrator",
-      ...[Runs, Failed, Dropped].map(String),
-      Queue ? String(Queue.Waiting + Queue.Unsent) : "-",
-      time(LastRun),
-      WaitsBecause ? `waits, since ${WaitsBecause}` : time(NextRun),
-    ],
-  });
+  printList(flags, stats, "The trigger is not active on any node.", (stat) => ({
+    "FIRED BY": stat.NodeID || "the orchestrator",
+    RUNS: stat.Runs,
+    FAILED: stat.Failed,
+    DROPPED: stat.Dropped,
+    QUEUED: stat.Queue ? stat.Queue.Waiting + stat.Queue.Unsent : "-",
+    "LAST RUN": time(stat.LastRun),
+    "NEXT RUN": stat.WaitsBecause ? `waits, since ${stat.WaitsBecause}` : time(stat.NextRun),
+  }));
   const failures = stats
     .flatMap(({ NodeID, Failures }) =>
       Failures.map(({ Time, Message }) => [formatTime(Time), NodeID, Message]),
@@ -42,18 +40,17 @@ export async function listFailed(
   flags: FailedFlags & { limit: number },
 ): Promise<void> {
   const { Items, Missing } = await clientFor(flags).failedMessages(id, flags);
-  printList(flags, Items, {
-    none: "No failed messages.",
-    header: ["ARRIVED", "NODE", "VERSION", "TOPIC", "PAYLOAD", "REASON"],
-    rowOf: ({ Time, NodeID, JobVersion, Topic, Text, Size, Reason }) => [
-      formatTime(Time),
-      NodeID,
-      String(JobVersion),
-      shortened(Topic, TEXT_SHOWN_MAX),
-      Text === undefined ? `(${plural(Size, "byte")})` : shortened(Text, TEXT_SHOWN_MAX),
-      Reason,
-    ],
-  });
+  printList(flags, Items, "No failed messages.", (message) => ({
+    ARRIVED: formatTime(message.Time),
+    NODE: message.NodeID,
+    VERSION: message.JobVersion,
+    TOPIC: shortened(message.Topic, TEXT_SHOWN_MAX),
+    PAYLOAD:
+      message.Text === undefined
+        ? `(${plural(message.Size, "byte")})`
+        : shortened(message.Text, TEXT_SHOWN_MAX),
+    REASON: message.Reason,
+  }));
   warnOf(Missing);
 }
 

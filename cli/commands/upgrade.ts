@@ -107,17 +107,13 @@ export async function steerUpgrade(
 }
 
 export async function listUpgrades(flags: ClientFlags): Promise<void> {
-  printList(flags, await clientFor(flags).upgrades(), {
-    none: "No upgrades yet.",
-    header: ["ID", "STATE", "CHANGE", "BEGUN", "BY"],
-    rowOf: (upgrade) => [
-      String(upgrade.ID),
-      upgrade.State,
-      changeOf(upgrade),
-      formatTime(upgrade.CreatedAt),
-      upgrade.CreatedBy,
-    ],
-  });
+  printList(flags, await clientFor(flags).upgrades(), "No upgrades yet.", (upgrade) => ({
+    ID: upgrade.ID,
+    STATE: upgrade.State,
+    CHANGE: changeOf(upgrade),
+    BEGUN: formatTime(upgrade.CreatedAt),
+    BY: upgrade.CreatedBy,
+  }));
 }
 
 /** Nodes that are offline or blocked by an earlier upgrade don't count, because they may take weeks. */

@@ -50,19 +50,16 @@ export async function showMetrics(flags: ClientFlags): Promise<void> {
 export async function listNotifications(
   flags: ClientFlags & { job?: string; limit: number },
 ): Promise<void> {
-  printList(flags, await clientFor(flags).notifications(flags.job, flags.limit), {
-    none: "No notifications.",
-    header: ["TIME", "ON", "JOB", "URL", "STATE", "TRIES", "PROBLEM"],
-    rowOf: ({ CreatedAt, Type, JobID = "-", URL, State, Attempts, Problem = "" }) => [
-      formatTime(CreatedAt),
-      Type,
-      shortId(JobID),
-      URL,
-      State,
-      String(Attempts),
-      Problem,
-    ],
-  });
+  const notifications = await clientFor(flags).notifications(flags.job, flags.limit);
+  printList(flags, notifications, "No notifications.", (notification) => ({
+    TIME: formatTime(notification.CreatedAt),
+    ON: notification.Type,
+    JOB: shortId(notification.JobID ?? "-"),
+    URL: notification.URL,
+    STATE: notification.State,
+    TRIES: notification.Attempts,
+    PROBLEM: notification.Problem ?? "",
+  }));
 }
 
 export async function showSigningKey(

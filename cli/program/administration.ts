@@ -1,25 +1,31 @@
 import { type Command, Option } from "commander";
+import { agentOptions } from "../settings/agent-options.ts";
 import { checked, expandHome, parseHost, wholeNumberUpTo } from "../settings/flag-values.ts";
-import { clientOptions, command, configOption, dataDirOption } from "../settings/options.ts";
+import {
+  apiCommand,
+  command,
+  configOption,
+  daemonOptions,
+  dataDirOption,
+} from "../settings/options.ts";
+import { orchestratorOptions, standbyOptions } from "../settings/orchestrator-options.ts";
 
-const backupCommands = () => import("../commands/backup.ts");
+const backupActions = () => import("../commands/backup.ts");
 
 /** The commands for backups and for an external broker. */
 export function addAdministration(program: Command): void {
-  command(
+  apiCommand(
     program,
     "backup <file>",
     "Save a running orchestrator's jobs, nodes, blobs and keys",
-    clientOptions(),
-  ).action(async (file, flags) => (await backupCommands()).backUp(file, flags));
-  command(program, "restore <file>", "Put a running orchestrator back to a backup", [
+  ).action(async (file, flags) => (await backupActions()).backUp(file, flags));
+  apiCommand(program, "restore <file>", "Put a running orchestrator back to a backup", [
     // This is not a `Setting`, because the daemon's DUNLIN_DATA_DIR must not select an offline restore.
     new Option(
       "--data-dir <directory>",
       "instead, restore into this directory, which nothing is using",
     ).argParser(expandHome),
-    ...clientOptions(),
-  ]).action(async (file, flags) => (await backupCommands()).restore(file, flags));
+  ]).action(async (file, flags) => (await backupActions()).restore(file, flags));
 
   command(
     program,
@@ -42,4 +48,19 @@ export function addAdministration(program: Command): void {
   ).action(async (directory, flags) =>
     (await import("../commands/broker-config.ts")).writeBrokerConfig(directory, flags),
   );
+}
+
+export function addServers(program: Command): void {
+  command(program, "up", "Run an orchestrator, its broker and one agent", [
+    ...daemonOptions(),
+    ...orchestratorOptions("open the fleet's ports, and tell devices to dial this address"),
+    ...agentOptions(),
+    new Option("--example", "run the example job once it is up"),
+  ]).action(async (flags) => (await import("../commands/up.ts")).up(flags));
+
+  command(program, "orchestrator", "Run an orchestrator and its broker, open to devices", [
+    ...daemonOptions(),
+    ...orchestratorOptions("the address that devices dial (default: this machine's first)"),
+    ...standbyOptions(),
+  ]).action(async (flags) => (await import("../commands/orchestrator.ts")).orchestrator(flags));
 }

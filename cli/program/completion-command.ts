@@ -25,7 +25,7 @@ complete -c dunlin -f -a '(__dunlin)'`,
 };
 
 export function addCompletion(program: Command): void {
-  command(program, "completion", "Print the script that completes commands in a shell", [])
+  command(program, "completion", "Print the script that completes commands in a shell")
     .addArgument(new Argument("<shell>").choices(Object.keys(COMPLETION_SCRIPTS)))
     .action((shell: keyof typeof COMPLETION_SCRIPTS) =>
       print(...COMPLETION_SCRIPTS[shell].split("\n")),

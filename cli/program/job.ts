@@ -4,7 +4,9 @@ import { JOB_TYPES } from "../../core/model/job-spec.ts";
 import {
   command,
   ipfsOptions,
+  jobCommand,
   jobOptions,
+  limitOption,
   listOptions,
   outputOption,
   repeatable,
@@ -13,15 +15,13 @@ import {
   withoutOutput,
 } from "../settings/options.ts";
 import { addVersions } from "./rollout.ts";
-import { addTrigger } from "./trigger.ts";
 
-const bidCommands = () => import("../commands/bids.ts");
-const jobCommands = () => import("../commands/job.ts");
-const orderCommands = () => import("../commands/job-order.ts");
-const planCommands = () => import("../commands/job-plan.ts");
-const runCommands = () => import("../commands/run.ts");
-const undownloadedCommands = () => import("../commands/undownloaded.ts");
-const validateCommands = () => import("../commands/job-validate.ts");
+const triggerActions = () => import("../commands/trigger.ts");
+const jobActions = () => import("../commands/job.ts");
+const waitingActions = () => import("../commands/job-waiting.ts");
+const planActions = () => import("../commands/job-plan.ts");
+const runActions = () => import("../commands/run.ts");
+const validateActions = () => import("../commands/job-validate.ts");
 
 export function addJob(job: Command): void {
   addBasics(job);
@@ -32,75 +32,72 @@ export function addJob(job: Command): void {
 }
 
 function addBasics(job: Command): void {
-  command(job, "run <file>", "Submit a JSON or YAML job (- for stdin) and show its output", [
+  jobCommand(job, "run <file>", "Submit a JSON or YAML job (- for stdin) and show its output", [
     new Option("-d, --detach", "print the job's ID, and don't wait"),
-    ...jobFileOptions(),
-  ]).action(async (file, flags) => (await runCommands()).runJobFile(file, flags));
+    ...templateOptions(),
+  ]).action(async (file, flags) => (await runActions()).runJobFile(file, flags));
 
-  command(job, "validate <files...>", "Check job files, and name the line of each mistake", [
+  jobCommand(job, "validate <files...>", "Check job files, and name the line of each mistake", [
     new Option(
       "--online",
       "also have the orchestrator check secrets, sources, publishers and webhooks",
     ),
-    ...jobFileOptions(),
-  ]).action(async (files, flags) => (await validateCommands()).validateJobs(files, flags));
+    ...templateOptions(),
+  ]).action(async (files, flags) => (await validateActions()).validateJobs(files, flags));
 
   command(job, "schema", "Print the JSON Schema with which editors complete job files", [
     outputOption(),
-  ]).action(async (flags) => (await validateCommands()).showSchema(flags));
+  ]).action(async (flags) => (await validateActions()).showSchema(flags));
 
-  command(
+  jobCommand(
     job,
     "plan <file>",
     "Show which nodes would run a job, and why each other node would not",
-    [...jobFileOptions()],
-  ).action(async (file, flags) => (await planCommands()).planJob(file, flags));
+    templateOptions(),
+  ).action(async (file, flags) => (await planActions()).planJob(file, flags));
 
-  command(job, "compare <file>", "Show what a job file would change in the job of its name", [
-    ...jobFileOptions(),
-  ]).action(async (file, flags) => (await planCommands()).compareJob(file, flags));
+  jobCommand(
+    job,
+    "compare <file>",
+    "Show what a job file would change in the job of its name",
+    templateOptions(),
+  ).action(async (file, flags) => (await planActions()).compareJob(file, flags));
 
-  command(job, "list", "List jobs, the newest first", [
+  jobCommand(job, "list", "List jobs, the newest first", [
     new Option("--job-set <name>", "only those of this job set"),
     new Option("--queue <name>", "only those of this queue"),
     new Option("--search <text>", "a part of the name, or the start of the ID"),
     repeatable(new Option("--state <state>", `only those that are ${JOB_STATES.join(", ")}`)),
     repeatable(new Option("--type <type>", `only ${JOB_TYPES.join(", ")}`)),
     ...listOptions(20),
-    ...jobOptions(),
-  ]).action(async (flags) => (await jobCommands()).listJobs(flags));
+  ]).action(async (flags) => (await jobActions()).listJobs(flags));
 
-  command(job, "describe <job>", "Show a job's state, executions and history", [
+  jobCommand(job, "describe <job>", "Show a job's state, executions and history", [
     versionOption(),
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await jobCommands()).describeJob(id, flags));
+  ]).action(async (id, flags) => (await jobActions()).describeJob(id, flags));
 
   for (const [name, description, list] of [
     ["executions", "List a job's executions", "listExecutions"],
     ["history", "List what has happened to a job", "listHistory"],
   ] as const)
-    command(job, `${name} <job>`, description, [
+    jobCommand(job, `${name} <job>`, description, [
       versionOption(),
       new Option("--all-versions", "of every version"),
-      ...jobOptions(),
-    ]).action(async (id, flags) => (await jobCommands())[list](id, flags));
+    ]).action(async (id, flags) => (await jobActions())[list](id, flags));
 
-  command(job, "results <job>", "List where a job's results are", [
-    ...resultOptions(),
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await jobCommands()).listResults(id, flags));
+  jobCommand(job, "results <job>", "List where a job's results are", resultOptions()).action(
+    async (id, flags) => (await jobActions()).listResults(id, flags),
+  );
 
-  command(job, "nodes <job>", "Show a job's state on each node", [
-    versionOption(),
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await jobCommands()).showNodes(id, flags));
+  jobCommand(job, "nodes <job>", "Show a job's state on each node", [versionOption()]).action(
+    async (id, flags) => (await jobActions()).showNodes(id, flags),
+  );
 
-  command(job, "rerun <job>", "Run a job again, as its next version", [
+  jobCommand(job, "rerun <job>", "Run a job again, as its next version", [
     new Option("--failed", "only on the nodes where an ops job did not complete"),
     versionOption(),
     new Option("-d, --detach", "print the job's ID, and don't wait"),
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await runCommands()).rerunJob(id, flags));
+  ]).action(async (id, flags) => (await runActions()).rerunJob(id, flags));
 
   command(job, "logs <job>", "Print a job's output", [
     versionOption(),
@@ -108,31 +105,31 @@ function addBasics(job: Command): void {
     new Option("--execution <id>", "of this execution only"),
     new Option("--tail", "skip what is already there"),
     ...withoutOutput(jobOptions()),
-  ]).action(async (id, flags) => (await jobCommands()).showLogs(id, flags));
+  ]).action(async (id, flags) => (await jobActions()).showLogs(id, flags));
 
-  command(job, "get <job>", "Download a job's results", [
+  jobCommand(job, "get <job>", "Download a job's results", [
     ...resultOptions(),
     new Option("--output-dir <directory>", "empty or new, except for a cron job (default: job-ID)"),
     s3Option(),
     ...ipfsOptions(),
-    ...jobOptions(),
   ]).action(async (id, flags) => (await import("../commands/job-get.ts")).getResults(id, flags));
 
-  command(job, "undownloaded", "List the jobs with results that are kept until downloaded", [
-    ...jobOptions(),
-  ]).action(async (flags) => (await undownloadedCommands()).listUndownloaded(flags));
+  jobCommand(
+    job,
+    "undownloaded",
+    "List the jobs with results that are kept until downloaded",
+  ).action(async (flags) => (await jobActions()).listUndownloaded(flags));
 
-  command(job, "discard-results <job>", "Remove a job's undownloaded results for good", [
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await undownloadedCommands()).discardUndownloaded(id, flags));
+  jobCommand(job, "discard-results <job>", "Remove a job's undownloaded results for good").action(
+    async (id, flags) => (await jobActions()).discardUndownloaded(id, flags),
+  );
 
-  command(job, "stop <job>", "Stop a job", [
+  jobCommand(job, "stop <job>", "Stop a job", [
     new Option("--reason <text>", "shown in the job's history"),
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await jobCommands()).stopJob(id, flags));
+  ]).action(async (id, flags) => (await jobActions()).stopJob(id, flags));
 }
 
-function jobFileOptions(): Option[] {
+function templateOptions(): Option[] {
   return [
     repeatable(new Option("-V, --template-vars <name=value>", "fill {{.name}} in the file")),
     repeatable(
@@ -142,7 +139,6 @@ function jobFileOptions(): Option[] {
       ),
     ),
     new Option("--no-template", "leave {{.name}} in the file as it is"),
-    ...jobOptions(),
   ];
 }
 
@@ -162,36 +158,58 @@ function resultOptions(): Option[] {
 }
 
 function addBids(job: Command): void {
-  command(job, "held", "List the bids that wait for approval", jobOptions()).action(async (flags) =>
-    (await bidCommands()).listHeldBids(flags),
+  jobCommand(job, "held", "List the bids that wait for approval").action(async (flags) =>
+    (await waitingActions()).listHeldBids(flags),
   );
 
   for (const [action, verb] of [
     ["approve", "Approve"],
     ["reject", "Reject"],
   ] as const) {
-    command(job, `${action} <job>`, `${verb} a job's held bids`, [
+    jobCommand(job, `${action} <job>`, `${verb} a job's held bids`, [
       new Option("--node <name>", "only this node's"),
       new Option("--execution <id>", "only this one"),
       new Option("--reason <text>", "shown in the job's history"),
-      ...jobOptions(),
-    ]).action(async (id, flags) => (await bidCommands()).decideBids(action, id, flags));
+    ]).action(async (id, flags) => (await waitingActions()).decideBids(action, id, flags));
   }
 }
 
 function addQueueOrder(job: Command): void {
-  command(job, "move <job>", "Change a job's position in its queue", [
+  jobCommand(job, "move <job>", "Change a job's position in its queue", [
     new Option("--ahead-of <job>", "just before this waiting job, at its priority"),
     new Option("--behind <job>", "just after this waiting job").conflicts("aheadOf"),
     new Option("--priority <n>", "higher goes first").conflicts(["aheadOf", "behind"]),
-    ...jobOptions(),
   ]).action(async (id, flags, self: Command) => {
     if ((flags.aheadOf ?? flags.behind ?? flags.priority) === undefined)
       self.error("error: say where to, with --ahead-of, --behind or --priority");
-    await (await orderCommands()).moveJob(id, flags);
+    await (await waitingActions()).moveJob(id, flags);
   });
-  command(job, "preempt <job>", "Preempt a preemptible job, so that it waits in its queue again", [
-    new Option("--reason <text>", "shown in the job's history"),
-    ...jobOptions(),
-  ]).action(async (id, flags) => (await orderCommands()).preemptJob(id, flags));
+  jobCommand(
+    job,
+    "preempt <job>",
+    "Preempt a preemptible job, so that it waits in its queue again",
+    [new Option("--reason <text>", "shown in the job's history")],
+  ).action(async (id, flags) => (await waitingActions()).preemptJob(id, flags));
+}
+
+function addTrigger(job: Command): void {
+  const nodeOption = (): Option => new Option("--node <name>", "only on this node");
+  jobCommand(
+    job,
+    "trigger <job>",
+    "Show what a job's trigger has done, and when it fires next",
+  ).action(async (id, flags) => (await triggerActions()).showTrigger(id, flags));
+
+  jobCommand(job, "failed <job>", "List the messages that a trigger's runs failed on", [
+    nodeOption(),
+    limitOption(100),
+  ]).action(async (id, flags) => (await triggerActions()).listFailed(id, flags));
+
+  jobCommand(job, "replay <job>", "Run a trigger's failed messages again", [nodeOption()]).action(
+    async (id, flags) => (await triggerActions()).changeFailed("replay", id, flags),
+  );
+
+  jobCommand(job, "discard-failed <job>", "Delete a trigger's failed messages", [
+    nodeOption(),
+  ]).action(async (id, flags) => (await triggerActions()).changeFailed("discard", id, flags));
 }

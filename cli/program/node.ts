@@ -1,18 +1,11 @@
 import { type Command, Option } from "commander";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
 import { wholeNumberUpTo } from "../settings/flag-values.ts";
-import {
-  clientOptions,
-  command,
-  jobOptions,
-  listOptions,
-  selectorOption,
-} from "../settings/options.ts";
+import { apiCommand, jobCommand, listOptions, selectorOption } from "../settings/options.ts";
 import { addNodeUpgrades } from "./upgrades.ts";
 
-const nodeCommands = () => import("../commands/node.ts");
-const cordonCommands = () => import("../commands/node-cordon.ts");
-const debuggingCommands = () => import("../commands/node-debugging.ts");
+const nodeActions = () => import("../commands/node.ts");
+const debuggingActions = () => import("../commands/node-debugging.ts");
 
 export function addNode(node: Command): void {
   addMembership(node);
@@ -22,12 +15,12 @@ export function addNode(node: Command): void {
 }
 
 function addMembership(node: Command): void {
-  command(node, "list", "List nodes", [...listOptions(0), ...clientOptions()]).action(
-    async (flags) => (await nodeCommands()).listNodes(flags),
+  apiCommand(node, "list", "List nodes", listOptions(0)).action(async (flags) =>
+    (await nodeActions()).listNodes(flags),
   );
-  command(node, "describe <node>", "Show a node's hardware, capacity and labels", [
-    ...clientOptions(),
-  ]).action(async (name, flags) => (await nodeCommands()).describeNode(name, flags));
+  apiCommand(node, "describe <node>", "Show a node's hardware, capacity and labels").action(
+    async (name, flags) => (await nodeActions()).describeNode(name, flags),
+  );
   for (const [action, description] of [
     ["approve", "Let nodes take part"],
     ["reject", "Keep nodes out, until they are approved"],
@@ -35,21 +28,17 @@ function addMembership(node: Command): void {
     ["revoke", "Cut nodes off at once and for good, such as stolen ones"],
   ] as const) {
     const selects = action === "approve" || action === "reject";
-    const options = [...(selects ? [selectorOption()] : []), ...clientOptions()];
-    command(
-      node,
-      `${action} ${selects ? "[nodes...]" : "<nodes...>"}`,
-      description,
-      options,
-    ).action(async (names, flags) => (await nodeCommands()).changeNodes(action, names, flags));
+    const usage = `${action} ${selects ? "[nodes...]" : "<nodes...>"}`;
+    apiCommand(node, usage, description, selects ? [selectorOption()] : []).action(
+      async (names, flags) => (await nodeActions()).changeNodes(action, names, flags),
+    );
   }
-  command(
+  apiCommand(
     node,
     "replace <old> <new>",
     "Give a node's name and place to another, and revoke the old one",
-    clientOptions(),
   ).action(async (old, successor, flags) =>
-    (await nodeCommands()).replaceNode(old, successor, flags),
+    (await nodeActions()).replaceNode(old, successor, flags),
   );
 }
 
@@ -62,10 +51,9 @@ function addScheduling(node: Command): void {
       "--csv <file>",
       "a column headed node or serial, and one for each label",
     ).conflicts("selector");
-    command(node, `${kind} [node-and-changes...]`, description, [
+    apiCommand(node, `${kind} [node-and-changes...]`, description, [
       selectorOption(),
       ...(kind === "label" ? [sheet] : []),
-      ...clientOptions(),
     ]).action(async (words, flags) =>
       (await import("../commands/node-labels.ts")).edit(kind, words, flags),
     );
@@ -74,41 +62,32 @@ function addScheduling(node: Command): void {
     ["cordon", "Place no new batch or service work on nodes"],
     ["uncordon", "End a cordon or a drain"],
   ] as const) {
-    command(node, `${action} [nodes...]`, description, [
-      selectorOption(),
-      ...clientOptions(),
-    ]).action(async (names, flags) => (await cordonCommands()).setCordon(action, names, flags));
+    apiCommand(node, `${action} [nodes...]`, description, [selectorOption()]).action(
+      async (names, flags) => (await nodeActions()).setCordon(action, names, flags),
+    );
   }
-  command(node, "drain <node>", "Move all work off a node", [
+  apiCommand(node, "drain <node>", "Move all work off a node", [
     new Option("--deadline <duration>", "when to stop what is left (default: 1h)"),
     new Option("-d, --detach", "don't wait until it is empty"),
-    ...clientOptions(),
-  ]).action(async (name, flags) => (await cordonCommands()).drain(name, flags));
+  ]).action(async (name, flags) => (await nodeActions()).drain(name, flags));
 }
 
 function addDiagnosis(node: Command): void {
-  command(node, "logs <node>", "Print the end of an agent's own log", [
+  apiCommand(node, "logs <node>", "Print the end of an agent's own log", [
     new Option("-n, --lines <n>", "how many")
       .argParser(wholeNumberUpTo(LOG_EXCERPT.linesMax))
       .default(100),
     new Option("-f, --follow", "keep printing new lines"),
-    ...clientOptions(),
-  ]).action(async (name, flags) => (await debuggingCommands()).showNodeLogs(name, flags));
-  command(node, "doctor <node>", "Have an agent check its device", clientOptions()).action(
-    async (name, flags) => (await debuggingCommands()).checkNode(name, flags),
+  ]).action(async (name, flags) => (await debuggingActions()).showNodeLogs(name, flags));
+  apiCommand(node, "doctor <node>", "Have an agent check its device").action(async (name, flags) =>
+    (await debuggingActions()).checkNode(name, flags),
   );
-  command(
+  apiCommand(
     node,
     "vitals <node>",
     "Show a node's load and temperature over the last hours",
-    clientOptions(),
-  ).action(async (name, flags) => (await import("../commands/status.ts")).showVitals(name, flags));
-  command(
-    node,
-    "executions <node>",
-    "List what a node runs, and what it has lately run",
-    jobOptions(),
-  ).action(async (name, flags) =>
-    (await import("../commands/status.ts")).listNodeExecutions(name, flags),
+  ).action(async (name, flags) => (await debuggingActions()).showVitals(name, flags));
+  jobCommand(node, "executions <node>", "List what a node runs, and what it has lately run").action(
+    async (name, flags) => (await debuggingActions()).listNodeExecutions(name, flags),
   );
 }

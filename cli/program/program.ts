@@ -2,22 +2,18 @@ import { Command } from "commander";
 import { VERSION } from "../../core/platform/package.ts";
 import { applySettings } from "../settings/apply-settings.ts";
 import { printStderr, withoutPassword } from "../terminal/print.ts";
-import { addAdministration } from "./administration.ts";
+import { addAdministration, addServers } from "./administration.ts";
 import { addCompletion } from "./completion-command.ts";
-import { addContexts } from "./context.ts";
+import { addContexts, addSecrets, addTokens } from "./credentials.ts";
 import { addDeviceCommands } from "./devices.ts";
 import { addExamples } from "./examples.ts";
 import { addJob } from "./job.ts";
 import { addNode } from "./node.ts";
 import { addRollout } from "./rollout.ts";
 import { addRun } from "./run.ts";
-import { addSecrets } from "./secret.ts";
-import { addServers } from "./servers.ts";
 import { addSharing } from "./sharing.ts";
-import { addStatus } from "./status.ts";
-import { addTokens } from "./tokens.ts";
 import { addUpgrading } from "./upgrades.ts";
-import { addWatching } from "./watching.ts";
+import { addStatus, addWatching } from "./watching.ts";
 
 /** Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory. */
 export function createProgram(): Command {

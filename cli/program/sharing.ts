@@ -1,32 +1,31 @@
 import { type Command, Option } from "commander";
 import { checkNotEmpty, checkQuota } from "../settings/flag-values.ts";
-import { clientOptions, command, jobOptions, repeatable } from "../settings/options.ts";
+import { apiCommand, jobCommand, repeatable } from "../settings/options.ts";
 
-const queueCommands = () => import("../commands/queue.ts");
-const jobSetCommands = () => import("../commands/job-set.ts");
+const queueActions = () => import("../commands/queue.ts");
+const jobSetActions = () => import("../commands/job-set.ts");
 
 /** The commands with which teams share a fleet. */
 export function addSharing(program: Command): void {
   addJobSets(program.command("job-set").description("Follow or stop the jobs of a set as one"));
   addQueues(program.command("queue").description("Share the fleet between teams"));
-  command(program, "scaling", "Show how many nodes each pool lacks, and which it could spare", [
+  apiCommand(program, "scaling", "Show how many nodes each pool lacks, and which it could spare", [
     new Option("--idle-for <duration>", "how long a node must have been idle (default: 20m)"),
     new Option(
       "--disconnected-for <duration>",
       "how long a node must have been disconnected (default: 10m)",
     ),
-    ...clientOptions(),
-  ]).action(async (flags) => (await import("../commands/scaling.ts")).showScaling(flags));
+  ]).action(async (flags) => (await queueActions()).showScaling(flags));
 }
 
 function addQueues(queue: Command): void {
-  command(queue, "list", "List queues, with their use of each pool", clientOptions()).action(
-    async (flags) => (await queueCommands()).listQueues(flags),
+  apiCommand(queue, "list", "List queues, with their use of each pool").action(async (flags) =>
+    (await queueActions()).listQueues(flags),
   );
-  command(queue, "describe <queue>", "Show a queue, and its waiting jobs in order", [
-    ...jobOptions(),
-  ]).action(async (name, flags) => (await queueCommands()).describeQueue(name, flags));
-  command(queue, "set <queue>", "Create a queue, or change its settings", [
+  jobCommand(queue, "describe <queue>", "Show a queue, and its waiting jobs in order").action(
+    async (name, flags) => (await queueActions()).describeQueue(name, flags),
+  );
+  apiCommand(queue, "set <queue>", "Create a queue, or change its settings", [
     new Option(
       "--weight <n>",
       "its fair share is in proportion to this (default for a new queue: 1)",
@@ -40,26 +39,23 @@ function addQueues(queue: Command): void {
     ),
     repeatable(new Option("--admit <namespace>", "take jobs only of the namespaces given")),
     new Option("--admit-all", "take jobs of every namespace").conflicts("admit"),
-    ...clientOptions(),
-  ]).action(async (name, flags) => (await queueCommands()).setQueue(name, flags));
-  command(queue, "delete <queue>", "Delete a queue that has no jobs", clientOptions()).action(
-    async (name, flags) => (await queueCommands()).deleteQueue(name, flags),
+  ]).action(async (name, flags) => (await queueActions()).setQueue(name, flags));
+  apiCommand(queue, "delete <queue>", "Delete a queue that has no jobs").action(
+    async (name, flags) => (await queueActions()).deleteQueue(name, flags),
   );
 }
 
 function addJobSets(jobSet: Command): void {
-  command(
+  jobCommand(
     jobSet,
     "watch <job-set>",
     "Follow a set until all of its jobs have ended; exit with 1 unless all completed",
-    jobOptions(),
-  ).action(async (name, flags) => (await jobSetCommands()).watchJobSet(name, flags));
-  command(jobSet, "stop <job-set>", "Stop the jobs of a set, in one step", [
+  ).action(async (name, flags) => (await jobSetActions()).watchJobSet(name, flags));
+  jobCommand(jobSet, "stop <job-set>", "Stop the jobs of a set, in one step", [
     repeatable(
       new Option("--state <state>", "only those that are Pending, Queued or Running"),
       checkNotEmpty,
     ),
     new Option("--reason <text>", "shown in the jobs' history"),
-    ...jobOptions(),
-  ]).action(async (name, flags) => (await jobSetCommands()).stopJobSet(name, flags));
+  ]).action(async (name, flags) => (await jobSetActions()).stopJobSet(name, flags));
 }

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import { checked, expandHome, parseTag, wholeNumberUpTo } from "../settings/flag-values.ts";
-import { clientOptions, command, selectorOption } from "../settings/options.ts";
+import { apiCommand, command, selectorOption } from "../settings/options.ts";
 
-const bundleCommands = () => import("../commands/bundle.ts");
-const upgradeCommands = () => import("../commands/upgrade.ts");
+const bundleActions = () => import("../commands/bundle.ts");
+const upgradeActions = () => import("../commands/upgrade.ts");
 
 export function addUpgrading(program: Command): void {
   addBundles(program.command("bundle").description("Manage self-contained builds of the agent"));
@@ -12,16 +12,16 @@ export function addUpgrading(program: Command): void {
 
 /** The commands that start an upgrade. */
 export function addNodeUpgrades(node: Command): void {
-  command(node, "upgrade [nodes...]", "Upgrade agents to a bundle: a canary first, then waves", [
+  apiCommand(node, "upgrade [nodes...]", "Upgrade agents to a bundle: a canary first, then waves", [
     new Option("--to <version>", "the bundle's version (default: the one added last)"),
     ...paceOptions(),
-  ]).action(async (names, flags) => (await upgradeCommands()).upgradeNodes(names, flags));
-  command(
+  ]).action(async (names, flags) => (await upgradeActions()).upgradeNodes(names, flags));
+  apiCommand(
     node,
     "configure <nodes-and-settings...>",
     "Change agents' settings in waves, with NAME=VALUE; NAME- restores the device's own value",
     paceOptions(),
-  ).action(async (words, flags) => (await upgradeCommands()).configureNodes(words, flags));
+  ).action(async (words, flags) => (await upgradeActions()).configureNodes(words, flags));
 }
 
 function paceOptions(): Option[] {
@@ -41,12 +41,11 @@ function paceOptions(): Option[] {
       "how much longer it has to reconnect, before it goes back (default: 5m)",
     ),
     new Option("-d, --detach", "print the upgrade's ID, and don't wait"),
-    ...clientOptions(),
   ];
 }
 
 function addBundles(bundle: Command): void {
-  command(
+  apiCommand(
     bundle,
     "add [runtimes...]",
     "Pack this Dunlin with each Node, given as a file or a URL (default: the one that runs this)",
@@ -58,37 +57,35 @@ function addBundles(bundle: Command): void {
         expandHome,
       ),
       new Option("--components", "let it run WASI 0.2 components too"),
-      ...clientOptions(),
     ],
-  ).action(async (sources, flags) => (await bundleCommands()).addBundles(sources, flags));
-  command(bundle, "list", "List bundles", clientOptions()).action(async (flags) =>
-    (await bundleCommands()).listBundles(flags),
+  ).action(async (sources, flags) => (await bundleActions()).addBundles(sources, flags));
+  apiCommand(bundle, "list", "List bundles").action(async (flags) =>
+    (await bundleActions()).listBundles(flags),
   );
-  command(bundle, "remove <version>", "Remove a version's bundles", clientOptions()).action(
-    async (version, flags) => (await bundleCommands()).removeBundles(version, flags),
+  apiCommand(bundle, "remove <version>", "Remove a version's bundles").action(
+    async (version, flags) => (await bundleActions()).removeBundles(version, flags),
   );
-  command(bundle, "key <file>", "Make a signing key of your own, and print its ID", []).action(
-    async (path) => (await bundleCommands()).makeSigningKey(path),
+  command(bundle, "key <file>", "Make a signing key of your own, and print its ID").action(
+    async (path) => (await bundleActions()).makeSigningKey(path),
   );
 }
 
 function addUpgrades(upgrade: Command): void {
-  command(upgrade, "list", "List upgrades", clientOptions()).action(async (flags) =>
-    (await upgradeCommands()).listUpgrades(flags),
+  apiCommand(upgrade, "list", "List upgrades").action(async (flags) =>
+    (await upgradeActions()).listUpgrades(flags),
   );
-  command(upgrade, "status <id>", "Show an upgrade's progress", [
+  apiCommand(upgrade, "status <id>", "Show an upgrade's progress", [
     new Option(
       "-w, --watch",
       "keep watching while it progresses, and exit with 1 if it is paused, failed or aborted",
     ),
-    ...clientOptions(),
-  ]).action(async (id, flags) => (await upgradeCommands()).showUpgrade(id, flags));
+  ]).action(async (id, flags) => (await upgradeActions()).showUpgrade(id, flags));
   for (const [action, description] of [
     ["pause", "Let no further node begin its trial"],
     ["resume", "Continue, and ignore the failures so far"],
     ["abort", "Leave out the nodes that have not begun"],
   ] as const)
-    command(upgrade, `${action} <id>`, description, clientOptions()).action(async (id, flags) =>
-      (await upgradeCommands()).steerUpgrade(action, id, flags),
+    apiCommand(upgrade, `${action} <id>`, description).action(async (id, flags) =>
+      (await upgradeActions()).steerUpgrade(action, id, flags),
     );
 }

@@ -140,11 +140,31 @@ export function command(
   parent: Command,
   usage: string,
   description: string,
-  options: Option[],
+  options: Option[] = [],
 ): Command {
   const child = parent.command(usage).description(description);
   for (const option of options) child.addOption(option);
   return child;
+}
+
+/** A command that calls the API. The client's flags follow its own. */
+export function apiCommand(
+  parent: Command,
+  usage: string,
+  help: string,
+  own: Option[] = [],
+): Command {
+  return command(parent, usage, help, [...own, ...clientOptions()]);
+}
+
+/** A command that calls the API within a namespace. */
+export function jobCommand(
+  parent: Command,
+  usage: string,
+  help: string,
+  own: Option[] = [],
+): Command {
+  return command(parent, usage, help, [...own, ...jobOptions()]);
 }
 
 export function repeatable(

@@ -1,7 +1,7 @@
 import { Document, Scalar, visit } from "yaml";
 import { escapeControlChars, escapeControls } from "../../core/base/escape-controls.ts";
 import { type Line, print, printStderr } from "./print.ts";
-import { type SparseRow, sparseTable } from "./table.ts";
+import { type Row, sparseTable } from "./table.ts";
 
 export interface OutputFlags {
   output: "table" | "json" | "yaml";
@@ -41,9 +41,10 @@ export function printOutput(flags: OutputFlags, value: unknown, ...lines: Line[]
 export function printList<Item>(
   flags: OutputFlags,
   items: Item[],
-  { none, header, rowOf }: { none: string; header: string[]; rowOf(item: Item): SparseRow },
+  whenEmpty: string,
+  rowOf: (item: Item) => Row,
 ): void {
   if (flags.output !== "table") printData(flags, items);
-  else if (items.length === 0) printStderr(none);
-  else print(...sparseTable(header, items.map(rowOf)));
+  else if (items.length === 0) printStderr(whenEmpty);
+  else print(...sparseTable(items.map(rowOf)));
 }

@@ -52,20 +52,23 @@ export function table(rows: string[][], indent = ""): Line[] {
   }));
 }
 
-export type SparseRow = (string | undefined)[];
+/** A row's cells, keyed by the headers of their columns. */
+export type Row = Record<string, string | number | undefined>;
 
 /** A column that no row has a value for is left out, so that a feature shows only once it is used. */
-export function sparseTable(header: string[], rows: SparseRow[], indent = ""): Line[] {
-  const used = [...header.keys()].filter((column) => rows.some((row) => row[column] !== undefined));
+export function sparseTable(rows: Row[], indent = ""): Line[] {
+  const header = Object.keys(rows[0] ?? {}).filter((name) =>
+    rows.some((row) => row[name] !== undefined),
+  );
   return table(
-    [header, ...rows].map((row) => used.map((column) => row[column] ?? "-")),
+    [header, ...rows.map((row) => header.map((name) => String(row[name] ?? "-")))],
     indent,
   );
 }
 
 /** A table under a title, or nothing if it has no rows. */
-export function section(title: string, header: string[], rows: SparseRow[]): Line[] {
-  return rows.length > 0 ? ["", title, ...sparseTable(header, rows, "  ")] : [];
+export function section(title: string, rows: Row[]): Line[] {
+  return rows.length > 0 ? ["", title, ...sparseTable(rows, "  ")] : [];
 }
 
 /** A table of names and values. Names without a value are left out. */
