@@ -27,10 +27,7 @@ export interface Runtime {
   license?: Buffer;
 }
 
-/**
- * Reads Node's executable, or a tar.gz that has it as `bin/node`. Node is never run here, so it may
- * be for any platform.
- */
+/** Reads Node's executable for any platform, or a tar.gz that has it as `bin/node`. It is never run. */
 export async function runtimeIn(bytes: Buffer, source: string): Promise<Runtime> {
   if (bytes.toString("latin1", 1, 5) === "7zXZ")
     throw invalid(`${source} is packed with xz`, DOWNLOAD_HINT);

@@ -343,10 +343,7 @@ export class DunlinClient {
     );
   }
 
-  /**
-   * A result that is the only copy of its files counts as downloaded once it has been sent whole. With
-   * `confirms`, it counts only at {@link confirmDownload}.
-   */
+  /** A result counts as downloaded once it is sent whole or, with `confirms`, at {@link confirmDownload}. */
   download(
     url: string,
     { confirms = false, range }: { confirms?: boolean; range?: string } = {},
@@ -492,13 +489,9 @@ export class DunlinClient {
     path: string,
     job: input.JobSource,
     uploads: input.Uploads = new Map(),
-    {
-      idempotencyKey,
-      expectedVersion,
-      onSent,
-      graceMs,
-    }: input.SubmitOptions & { graceMs?: number } = {},
+    options: input.SubmitOptions & { graceMs?: number } = {},
   ): Promise<T> {
+    const { idempotencyKey, expectedVersion, onSent, graceMs } = options;
     const form = new FormData();
     const source = typeof job === "string" || job instanceof Uint8Array ? job : JSON.stringify(job);
     form.append("job", new Blob([source as BlobPart]), "job");

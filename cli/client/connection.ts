@@ -43,10 +43,7 @@ const UPLOAD_BYTES_PER_MS_MIN = 4;
 const BACKOFF = { firstMs: 250, maxMs: 2000 };
 const CHUNK_BYTES = 256 * 1024;
 
-/**
- * Sends requests to the orchestrator's API. It uses `node:http` because Node's `fetch` aborts a reply
- * that is idle for five minutes, as a followed log can be.
- */
+/** Calls the API with `node:http`, since Node's `fetch` aborts a log that is idle for five minutes. */
 export class ApiConnection {
   readonly base: URL;
   readonly #scope: Query;
@@ -155,13 +152,8 @@ export class ApiConnection {
     const timeoutMs = this.#timeoutMs + graceMs + uploadMs;
     const response = await withSilenceTimeout(responded, url, timeoutMs, () => outgoing.destroy());
     if (response.statusCode === 200 || response.statusCode === alsoStatus) return response;
-    const {
-      Code = "BadRequest",
-      Message,
-      Hint = "",
-      Line,
-      Column = 1,
-    } = await this.#readJson<Partial<ErrorBody>>(response);
+    const refusal = await this.#readJson<Partial<ErrorBody>>(response);
+    const { Code = "BadRequest", Message, Hint = "", Line, Column = 1 } = refusal;
     if (body instanceof Readable) response.socket?.destroy();
     throw new DunlinError(Code, Message ?? `The server answered ${response.statusCode}`, Hint, {
       place: Line ? { line: Line, column: Column } : undefined,

@@ -10,17 +10,12 @@ import { TargetSystem } from "../install/target-system.ts";
 import { CONFIG_PATH } from "../settings/settings-file.ts";
 import { print, printStderr } from "../terminal/print.ts";
 
-interface InstallFlags {
-  root: string;
-  group: string[];
-}
-
 /** Returns the settings as they were typed, completed by those of an earlier install. */
 type ReadSettings = (earlierFile: string | undefined) => Promise<Settings>;
 
 /** Nothing is changed until every check has passed. */
 export async function installAgent(
-  { root, group }: InstallFlags,
+  { root, group }: { root: string; group: string[] },
   readSettings: ReadSettings,
 ): Promise<void> {
   if (process.platform !== "linux")

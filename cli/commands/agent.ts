@@ -7,9 +7,8 @@ import { withoutCredentials, withoutPasswords } from "../../core/platform/logger
 import { abortable } from "../../core/platform/promises.ts";
 import { favourMemoryOverSpeed } from "../../core/platform/runtime.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
-import { type AgentDaemon, runAgentDaemon } from "../daemons/agent-daemon.ts";
 import { eraseUsedToken, tokenFor } from "../daemons/first-boot.ts";
-import { openDevice } from "../daemons/open-device.ts";
+import { type AgentDaemon, openDevice, runAgentDaemon } from "../daemons/open-device.ts";
 import { addressesIn, type DeviceFlags } from "../settings/agent-options.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { allowedSettings, whyNotSet, withSettings } from "../settings/remote-settings.ts";

@@ -50,10 +50,7 @@ export async function addBundles(sources: string[], flags: AddFlags): Promise<vo
     for (const part of ["program", "runtime"] as const)
       if (!known.includes(built.manifest[part].sha256)) await client.addBundlePart(built[part]);
     const text = JSON.stringify(built.manifest);
-    const bundle = await client.addBundle(
-      text,
-      key === undefined ? undefined : signManifest(text, key),
-    );
+    const bundle = await client.addBundle(text, key ? signManifest(text, key) : undefined);
     added.push(bundle);
     if (flags.output === "table")
       print(`Added ${version} for ${bundle.Platform}: ${sizeOf(bundle)}.`);

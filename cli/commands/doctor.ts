@@ -8,14 +8,12 @@ import { outboundFor } from "../daemons/outbound.ts";
 import { addressesIn, type DeviceFlags } from "../settings/agent-options.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { allowedSettings, withSettings } from "../settings/remote-settings.ts";
-import { printFindings } from "../terminal/findings.ts";
 import type { OutputFlags } from "../terminal/output.ts";
+import { printFindings } from "../terminal/output.ts";
 
-interface DoctorFlags extends DeviceFlags, OutputFlags {
-  timeout: number;
-}
-
-export async function doctor(localFlags: DoctorFlags): Promise<void> {
+export async function doctor(
+  localFlags: DeviceFlags & OutputFlags & { timeout: number },
+): Promise<void> {
   const directory = agentDirectoryOf(localFlags);
   const { settings } = await readRecord(directory);
   const flags = withSettings(localFlags, allowedSettings(localFlags.allowSetting, settings));

@@ -1,4 +1,7 @@
+import { once } from "node:events";
 import type { JobReply, SubmitReply } from "../../core/api/replies/index.ts";
+import { escapeControlChars } from "../../core/base/escape-controls.ts";
+import { type Frame, STDERR } from "../../core/base/frames.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
 import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
@@ -7,7 +10,6 @@ import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { OneJob } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { printLog } from "../terminal/log-output.ts";
 import { showNodeProgress, summaryLines } from "../terminal/outcomes.ts";
 import { printData } from "../terminal/output.ts";
 import { print, printStderr, printWarnings, sentence } from "../terminal/print.ts";
@@ -167,5 +169,22 @@ export async function explainDelays(
     )
       printStderr(`${shortId(id)} ${sentence(message)}`);
     lastPrinted = message;
+  }
+}
+
+/** Copies a task's stdout and stderr unchanged, except that control characters are escaped on a terminal. */
+export async function printLog(frames: AsyncIterable<Frame>): Promise<void> {
+  const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
+  for await (const { type, bytes } of frames) {
+    const name = type === STDERR ? "stderr" : "stdout";
+    const stream = process[name];
+    const shown = stream.isTTY
+      ? decoders[name]
+          .decode(bytes, { stream: true })
+          .replace(/\r\n?/g, "\n")
+          .replace(/[^\n\t]+/g, escapeControlChars)
+      : bytes;
+    clearStatus(stream.isTTY && bytes.at(-1) !== 0x0a);
+    if (!stream.write(shown)) await once(stream, "drain");
   }
 }

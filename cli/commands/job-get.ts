@@ -10,13 +10,14 @@ import { isPerNode } from "../../core/model/job-spec.ts";
 import type { UrlParams } from "../../core/model/task/storage.ts";
 import { deletesInputs } from "../../core/model/task/task.ts";
 import { forEachConcurrently } from "../../core/platform/promises.ts";
+import type { IpfsSettings } from "../../core/remote/ipfs/access.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { DunlinClient } from "../client/client.ts";
 import { download } from "../results/download.ts";
 import { ResultDirectory } from "../results/result-directory.ts";
 import { withRetries } from "../results/resuming-download.ts";
 import { isNarrowed, type ResultFlags, resultsQueryOf } from "../results/selection.ts";
-import type { ClientFlags, IpfsFlags, S3Flags } from "../settings/options.ts";
+import type { ClientFlags } from "../settings/options.ts";
 import { printOutput } from "../terminal/output.ts";
 import { printError, printStderr, printWarnings, sentence } from "../terminal/print.ts";
 import { Progress } from "../terminal/progress.ts";
@@ -26,14 +27,10 @@ const RESULTS_AT_ONCE = 4;
 const FAILURES_SHOWN_MAX = 10;
 const LINKS_FRESH_MS = 600_000;
 
-/**
- * Saves each execution's result in its own directory, or a single result in the output directory. A
- * cron job's runs each get a directory below their node's. A failed download does not stop the
- * others.
- */
+/** Saves each result in a directory of its own, unless it is the only one. A failed download stops no other. */
 export async function getResults(
   id: string,
-  flags: ClientFlags & S3Flags & IpfsFlags & ResultFlags & { outputDir?: string },
+  flags: ClientFlags & IpfsSettings & ResultFlags & { outputDir?: string; s3Endpoint?: string },
 ): Promise<void> {
   const client = clientFor(flags);
   const { Job } = await client.job(id);
@@ -72,19 +69,8 @@ export async function getResults(
         }
         progress.finishPart();
       } catch (error) {
-        const hint =
-          error instanceof DunlinError
-            ? error.hint
-            : error instanceof RunError
-              ? error.failure.hint
-              : "";
-        failures.push(
-          new DunlinError(
-            "BadRequest",
-            `Can't get ${Job.Gang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`,
-            hint,
-          ),
-        );
+        const message = `Can't get ${Job.Gang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`;
+        failures.push(new DunlinError("BadRequest", message, hintOf(error)));
       }
     },
   ).finally(() => progress.close());
@@ -121,6 +107,11 @@ export async function getResults(
     printStderr(
       `Only ${results.length} of its ${Job.Count} ${Job.Gang ? "members" : "partitions"} have a result.`,
     );
+}
+
+function hintOf(error: unknown): string {
+  if (error instanceof RunError) return error.failure.hint;
+  return error instanceof DunlinError ? error.hint : "";
 }
 
 /** If the confirmation fails, the orchestrator only keeps its copy for longer. */

@@ -12,7 +12,6 @@ import { formatConstraint } from "../../core/model/selectors.ts";
 import type { JobsQuery } from "../client/inputs.ts";
 import { type ResultFlags, resultsQueryOf } from "../results/selection.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
-import { printLog } from "../terminal/log-output.ts";
 import { summaryLines } from "../terminal/outcomes.ts";
 import { printData, printList, printOutput } from "../terminal/output.ts";
 import {
@@ -25,25 +24,16 @@ import {
 } from "../terminal/print.ts";
 import { fieldTable, type Row, section, table } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
-import { explainDelays } from "./follow-job.ts";
+import { explainDelays, printLog } from "./follow-job.ts";
 
 const EXECUTIONS_SHOWN_MAX = 20;
 
 export async function listJobs(
   flags: ListFlags & Pick<JobsQuery, "queue" | "search" | "state" | "type"> & { jobSet?: string },
 ): Promise<void> {
-  const jobs = await clientFor(flags).jobs(
-    {
-      labels: flags.labels,
-      job_set: flags.jobSet,
-      queue: flags.queue,
-      search: flags.search,
-      state: flags.state,
-      type: flags.type,
-      reverse: true,
-    },
-    flags.limit,
-  );
+  const { labels, jobSet, queue, search, state, type } = flags;
+  const query = { labels, job_set: jobSet, queue, search, state, type, reverse: true };
+  const jobs = await clientFor(flags).jobs(query, flags.limit);
   const hasQueues = jobs.some(({ Queue }) => Queue);
   printList(flags, jobs, "No jobs.", (job) => ({
     ID: shortId(job.ID),

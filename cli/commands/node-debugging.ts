@@ -4,8 +4,7 @@ import { sleep, systemClock } from "../../core/platform/clock.ts";
 import { formatLogLine } from "../../core/platform/logger.ts";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
 import type { ClientFlags } from "../settings/options.ts";
-import { printFindings } from "../terminal/findings.ts";
-import { printData, printList } from "../terminal/output.ts";
+import { printData, printFindings, printList } from "../terminal/output.ts";
 import { formatTime, print, printStderr, sentence } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 

@@ -10,7 +10,7 @@ import { readUserFile } from "../input/user-files.ts";
 import { printOutput } from "../terminal/output.ts";
 import { formatLabels, print } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
-import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
+import { chosenNodes, forEachNode, type SelectionFlags } from "./node.ts";
 
 type Kind = "label" | "taint";
 type Edits = Map<string, Arrangements["labels"]>;

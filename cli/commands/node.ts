@@ -1,6 +1,6 @@
 import type { NodeStateView } from "../../core/api/replies/index.ts";
 import { formatDuration } from "../../core/base/duration.ts";
-import { DunlinError } from "../../core/base/errors.ts";
+import { DunlinError, invalid } from "../../core/base/errors.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { DEFAULT_POOL } from "../../core/model/queue.ts";
@@ -8,21 +8,23 @@ import { formatCompute } from "../../core/model/resources.ts";
 import { formatTaints } from "../../core/model/taints.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags, ListFlags } from "../settings/options.ts";
+import { exitCodeFor } from "../terminal/exit-codes.ts";
 import { printData, printList, printOutput } from "../terminal/output.ts";
 import {
   formatLabels,
   formatSettings,
   formatTime,
   print,
+  printError,
   printStderr,
   printWarnings,
 } from "../terminal/print.ts";
 import { fieldTable } from "../terminal/table.ts";
 import { clientFor } from "./connect.ts";
-import { chosenNodes, forEachNode, type SelectionFlags } from "./node-selection.ts";
 
 /** A smaller clock skew may be only the delay of a heartbeat. */
 const SKEW_SHOWN_MS_MIN = 5000;
+const DRAIN_CHECK_MS = 500;
 
 export async function listNodes(flags: ListFlags): Promise<void> {
   const nodes = await clientFor(flags).nodes({ labels: flags.labels }, flags.limit);
@@ -149,11 +151,8 @@ export async function describeNode(name: string, flags: ClientFlags): Promise<vo
   );
 }
 
-function describeDisconnection({
-  LastDisconnection,
-  Connection,
-  Membership,
-}: NodeStateView): string | undefined {
+function describeDisconnection(node: NodeStateView): string | undefined {
+  const { LastDisconnection, Connection, Membership } = node;
   const { Message, At, BackAt } = LastDisconnection ?? {};
   if (Connection === "DISCONNECTED" && (!Message || BackAt))
     return Membership === "APPROVED"
@@ -183,8 +182,6 @@ function describeSkew(skewMs: number | undefined): string | undefined {
   const amount = formatDuration(Math.round(Math.abs(skewMs) / 1000) * 1000);
   return `${amount} ${skewMs > 0 ? "ahead of" : "behind"} the orchestrator's`;
 }
-
-const DRAIN_CHECK_MS = 500;
 
 export async function setCordon(
   action: "cordon" | "uncordon",
@@ -216,15 +213,60 @@ export async function drain(
     const message = `${name} was replaced during its drain`;
     throw new DunlinError("NotFound", message, "See who did that with `dunlin audit`.");
   };
-  for (
-    let lastPrinted = 0;
-    !flags.detach && node.Scheduling === "Draining";
-    node = await sameDevice()
-  ) {
+  let lastPrinted = 0;
+  while (!flags.detach && node.Scheduling === "Draining") {
     const left = node.Info.ComputeNodeInfo.RunningExecutions;
     if (left !== lastPrinted) printStderr(`${name} has ${plural(left, "execution")} left.`);
     lastPrinted = left;
     await sleep(systemClock, DRAIN_CHECK_MS);
+    node = await sameDevice();
   }
   printOutput(flags, node, `${name} is ${node.Scheduling.toLowerCase()}.`);
+}
+
+export interface SelectionFlags extends ClientFlags {
+  selector: string[];
+}
+
+/** Returns the named nodes, or else the nodes that match the selector. */
+export async function chosenNodes(
+  names: string[],
+  flags: SelectionFlags,
+  only?: NodeStateView["Membership"],
+): Promise<string[]> {
+  const { selector = [] } = flags;
+  if (names.length > 0 === selector.length > 0)
+    throw invalid("Choose the nodes in one way", "Name them, or give --selector.");
+  if (names.length > 0) return names;
+  const matching = await clientFor(flags).nodes({ labels: selector });
+  const chosen = matching.filter(({ Membership }) => Membership === (only ?? Membership));
+  if (chosen.length > 0) return chosen.map(({ Info }) => Info.NodeID);
+  throw new DunlinError(
+    "NotFound",
+    `No ${only ? `${only.toLowerCase()} ` : ""}node matches ${selector.join(",")}`,
+    "See their labels with `dunlin node list`.",
+  );
+}
+
+/** An error about one node is printed, and the other nodes are still changed. */
+export async function forEachNode<T>(
+  names: string[],
+  change: (name: string) => Promise<T>,
+): Promise<T[]> {
+  const results: T[] = [];
+  for (const name of names) {
+    try {
+      results.push(await change(name));
+    } catch (error) {
+      const isAboutNode =
+        error instanceof DunlinError && ["NotFound", "ValidationError"].includes(error.code);
+      if (!isAboutNode) throw error;
+      const lacksName = names.length > 1 && !error.message.includes(name);
+      printError(
+        lacksName ? new DunlinError(error.code, `${name}: ${error.message}`, error.hint) : error,
+      );
+      process.exitCode = exitCodeFor(error);
+    }
+  }
+  return results;
 }

@@ -9,9 +9,7 @@ import { clientFor } from "./connect.ts";
 const FAILURES_SHOWN_MAX = 10;
 const TEXT_SHOWN_MAX = 60;
 
-interface FailedFlags extends ClientFlags {
-  node?: string;
-}
+type FailedFlags = ClientFlags & { node?: string };
 
 export async function showTrigger(id: string, flags: ClientFlags): Promise<void> {
   const stats = await clientFor(flags).trigger(id);

@@ -1,11 +1,11 @@
-import { Cleanup } from "../../core/platform/cleanup.ts";
+import { execFile } from "node:child_process";
+import { Cleanup, type Closable } from "../../core/platform/cleanup.ts";
 import { systemClock } from "../../core/platform/clock.ts";
 import { systemRandom } from "../../core/platform/ids.ts";
-import { createLogger } from "../../core/platform/logger.ts";
+import { createLogger, type Logger } from "../../core/platform/logger.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { deferred } from "../../core/platform/promises.ts";
 import type { DaemonFlags } from "../settings/options.ts";
-import { startWatchdogPings } from "./watchdog.ts";
 
 /** Exiting abruptly loses no data, so a shutdown that hangs is cut short. */
 const SHUTDOWN_MS_MAX = 5000;
@@ -39,11 +39,7 @@ export async function runDaemon(
   const cleanup = new Cleanup();
   const { signal } = stopping;
   const logger = createLogger(logLevel, keepLog);
-  cleanup.add(
-    startWatchdogPings(process.env, ({ message }) =>
-      logger.warn({ error: message }, "Could not ping systemd's watchdog"),
-    ),
-  );
+  cleanup.add(startWatchdogPings(logger));
   try {
     await start({
       clock: systemClock,
@@ -61,4 +57,22 @@ export async function runDaemon(
     setTimeout(() => process.exit(), SHUTDOWN_MS_MAX).unref();
     await cleanup.close();
   }
+}
+
+const PINGS_PER_PERIOD = 4;
+
+/** Node can't send a datagram on a Unix socket, so `systemd-notify` pings the unit's watchdog. */
+function startWatchdogPings(logger: Logger): Closable {
+  const { env } = process;
+  const periodMs = env.NOTIFY_SOCKET ? Number(env.WATCHDOG_USEC) / 1000 : 0;
+  if (!(periodMs > 0)) return { close() {} };
+  const ping = (): void => {
+    const options = { env, timeout: Math.ceil(periodMs) };
+    execFile("systemd-notify", ["WATCHDOG=1"], options, (error) => {
+      if (error) logger.warn({ error: error.message }, "Could not ping systemd's watchdog");
+    });
+  };
+  const timer = setInterval(ping, periodMs / PINGS_PER_PERIOD);
+  ping();
+  return { close: () => clearInterval(timer) };
 }

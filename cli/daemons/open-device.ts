@@ -1,13 +1,17 @@
 import { join } from "node:path";
+import { RecentLog } from "../../agent/debugging/recent-log.ts";
 import { type Device, type DeviceOptions, startDevice } from "../../agent/device.ts";
 import { defaultDockerSockets } from "../../agent/engines/docker/sockets.ts";
+import { messageOf } from "../../core/base/errors.ts";
 import { POOL_LABEL } from "../../core/model/queue.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { homeDirectory } from "../../core/platform/files.ts";
+import { createLogger } from "../../core/platform/logger.ts";
 import { readS3Account } from "../../core/remote/s3/account.ts";
 import type { AgentFlags } from "../settings/agent-options.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
-import type { Daemon } from "./daemon.ts";
+import type { DaemonFlags } from "../settings/options.ts";
+import { type Daemon, runDaemon } from "./daemon.ts";
 import { outboundFor } from "./outbound.ts";
 
 type Wiring = Pick<
@@ -94,4 +98,29 @@ function dockerSocketsFor({ logger }: Daemon): string[] {
       "Docker is not used: it must be on this machine, at a unix:// socket",
     );
   return sockets;
+}
+
+export type AgentDaemon = Daemon & { recentLog: RecentLog };
+
+/** Like `runDaemon`, but keeps the end of the log for `dunlin node logs`, even across a crash. */
+export async function runAgentDaemon(
+  flags: DaemonFlags,
+  start: (daemon: AgentDaemon) => Promise<void>,
+): Promise<void> {
+  const recentLog = new RecentLog(agentDirectoryOf(flags));
+  const keep = (line: string): void => recentLog.add(line);
+  const logCrash = (error: unknown): void =>
+    createLogger("silent", keep).error(
+      { error: String((error as Error)?.stack ?? error) },
+      "The agent died",
+    );
+  process.on("uncaughtExceptionMonitor", logCrash).on("exit", (code) => {
+    if (code !== 0) recentLog.saveCrashLog();
+  });
+  await runDaemon(flags, (daemon) => start({ ...daemon, recentLog }), keep).catch(
+    (error: unknown) => {
+      logCrash(messageOf(error));
+      throw error;
+    },
+  );
 }

@@ -49,19 +49,10 @@ export async function joinInstructions({ joinTokens }: OrchestratorServer): Prom
     ? joinTokens?.create({ by: "the orchestrator", ttlMs: JOIN_TOKEN_TTL_MS })
     : undefined;
   const text = (await creating?.catch(() => undefined))?.text;
-  if (text === undefined)
-    return [
-      "",
-      "To add a device, get a token here with `dunlin join-token`, and run this on it:",
-      "  dunlin agent --join TOKEN",
-      INSTALLER_HINT,
-    ];
-  return [
-    "",
-    "To add a device, run this on it within an hour (`dunlin join-token` gives further tokens):",
-    `  dunlin agent --join ${text}`,
-    INSTALLER_HINT,
-  ];
+  const intro = text
+    ? "To add a device, run this on it within an hour (`dunlin join-token` gives further tokens):"
+    : "To add a device, get a token here with `dunlin join-token`, and run this on it:";
+  return ["", intro, `  dunlin agent --join ${text ?? "TOKEN"}`, INSTALLER_HINT];
 }
 
 async function readApiTls({

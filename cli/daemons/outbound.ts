@@ -8,10 +8,8 @@ import { printWarnings } from "../terminal/print.ts";
 
 const PEM = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
-export async function outboundFor(
-  { proxy, proxyBypass, extraCa }: AgentFlags,
-  env: NodeJS.ProcessEnv = process.env,
-): Promise<Outbound> {
+export async function outboundFor({ proxy, proxyBypass, extraCa }: AgentFlags): Promise<Outbound> {
+  const { env } = process;
   const inherited = proxySettingsIn(proxy ? { NO_PROXY: env.no_proxy || env.NO_PROXY } : env);
   const proxies: ProxySettings = {
     ...inherited,

@@ -4,6 +4,7 @@ import { dirname, isAbsolute, join } from "node:path";
 import { hasMembershipFile } from "../../agent/link/identity-files.ts";
 import { invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
+import { decodeText } from "../../core/base/text.ts";
 import { checkPathGrant, splitPathGrant } from "../../core/model/net/grant.ts";
 import type { Settings } from "../../core/model/upgrade.ts";
 import { unlessMissing } from "../../core/platform/files.ts";
@@ -12,11 +13,18 @@ import { commandToRun, currentRuntime } from "../../core/platform/runtime.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
 import { TOKEN_FILE } from "../daemons/first-boot.ts";
+import { BOOT_FILES } from "../settings/apply-settings.ts";
 import { agentDirectoryOf } from "../settings/data-directory.ts";
 import { parseDockerHost } from "../settings/flag-values.ts";
-import { namedPaths } from "./named-paths.ts";
 import type { Access, TargetSystem } from "./target-system.ts";
-import { DEFAULT_DATA_DIRECTORY, groupsIn, SERVICE_USER, UNIT_PATH, unitFor } from "./unit.ts";
+import {
+  DEFAULT_DATA_DIRECTORY,
+  groupsIn,
+  SERVICE_USER,
+  UNIT_PATH,
+  unitFor,
+  VARIABLES_PATH,
+} from "./unit.ts";
 
 const SCRIPT = join(PACKAGE_ROOT, "dist", "bin", "dunlin.js");
 
@@ -183,4 +191,37 @@ async function checkDataDirectory(
   let above = dirname(path);
   while (!existsSync(system.outer(above))) above = dirname(above);
   check(system, { path: above, access: "enter" }, groups);
+}
+
+const SETTINGS_WITH_PATHS = ["allow-device", "allow-path", "docker-host", "extra-ca", "probe-exec"];
+
+/**
+ * Lists the paths in the agent's settings and variables, and those that the orchestrator may set
+ * later. The unit must hide none of them. A false match only leaves a directory visible.
+ */
+async function namedPaths(system: TargetSystem, settings: Settings): Promise<string[]> {
+  const bootFiles = settings["boot-file"] ?? BOOT_FILES;
+  const files = await Promise.all(
+    [VARIABLES_PATH, ...bootFiles].map((path) =>
+      readFile(system.outer(path)).then(
+        (bytes) => decodeText(bytes, path),
+        () => "",
+      ),
+    ),
+  );
+  const lines = files.flatMap((text) => text.match(/^[^#\n]+/gm) ?? []);
+  const values = SETTINGS_WITH_PATHS.flatMap((name) => settings[name] ?? []);
+  const limits = (settings["allow-setting"] ?? []).flatMap((rule) => {
+    const [name = "", limit = "*"] = rule.split(/=(.*)/s);
+    return SETTINGS_WITH_PATHS.includes(name) ? [limit.replace(/^(unix:\/\/)?\*/, "/*")] : [];
+  });
+  return [...bootFiles, ...[...lines, ...values, ...limits].flatMap(pathsIn)];
+}
+
+/** The absolute paths in a value or a command. A pattern gives the directory in which it matches. */
+function pathsIn(text: string): string[] {
+  const paths = text
+    .replaceAll("unix://", " ")
+    .match(/(?<=^|[\s"'=,[<>;|(]|:(?!\/\/))\/[^\s"',:;\])]*/g);
+  return (paths ?? []).map((path) => path.replace(/[^/]*\*.*/, ""));
 }

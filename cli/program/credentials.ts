@@ -14,6 +14,7 @@ import {
 const contextActions = () => import("../commands/context.ts");
 const secretActions = () => import("../commands/secret.ts");
 const tokenActions = () => import("../commands/tokens.ts");
+
 export function addTokens(program: Command): void {
   const joinToken = apiCommand(
     program,
@@ -61,7 +62,8 @@ function addListAndRevoke(parent: Command, kind: TokenKind, noun: string): void 
   );
 }
 
-export function addSecrets(secret: Command): void {
+export function addSecrets(program: Command): void {
+  const secret = command(program, "secret", "Manage the secrets that jobs name with secret:NAME");
   jobCommand(secret, "set <name>", "Store a secret from standard input, or change it", [
     new Option("--file <path>", "read it from this file instead"),
   ])
@@ -78,7 +80,8 @@ export function addSecrets(secret: Command): void {
   );
 }
 
-export function addContexts(context: Command): void {
+export function addContexts(program: Command): void {
+  const context = command(program, "context", "Save the addresses and tokens of your fleets");
   command(context, "set <context>", "Save a context, or change one", [
     new Option("--api <url>", "the orchestrator's API"),
     new Option("--token <token>", "an API token, or - to read it from stdin"),

@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { JOB_STATES } from "../../core/model/job.ts";
 import { JOB_TYPES } from "../../core/model/job-spec.ts";
+import { wholeNumberUpTo } from "../settings/flag-values.ts";
 import {
   command,
   ipfsOptions,
@@ -14,16 +15,16 @@ import {
   versionOption,
   withoutOutput,
 } from "../settings/options.ts";
-import { addVersions } from "./rollout.ts";
 
+const rolloutActions = () => import("../commands/rollout.ts");
 const triggerActions = () => import("../commands/trigger.ts");
 const jobActions = () => import("../commands/job.ts");
 const waitingActions = () => import("../commands/job-waiting.ts");
-const planActions = () => import("../commands/job-plan.ts");
 const runActions = () => import("../commands/run.ts");
-const validateActions = () => import("../commands/job-validate.ts");
+const checkActions = () => import("../commands/job-checks.ts");
 
-export function addJob(job: Command): void {
+export function addJob(program: Command): void {
+  const job = command(program, "job", "Submit and inspect jobs");
   addBasics(job);
   addBids(job);
   addVersions(job);
@@ -43,25 +44,25 @@ function addBasics(job: Command): void {
       "also have the orchestrator check secrets, sources, publishers and webhooks",
     ),
     ...templateOptions(),
-  ]).action(async (files, flags) => (await validateActions()).validateJobs(files, flags));
+  ]).action(async (files, flags) => (await checkActions()).validateJobs(files, flags));
 
   command(job, "schema", "Print the JSON Schema with which editors complete job files", [
     outputOption(),
-  ]).action(async (flags) => (await validateActions()).showSchema(flags));
+  ]).action(async (flags) => (await checkActions()).showSchema(flags));
 
   jobCommand(
     job,
     "plan <file>",
     "Show which nodes would run a job, and why each other node would not",
     templateOptions(),
-  ).action(async (file, flags) => (await planActions()).planJob(file, flags));
+  ).action(async (file, flags) => (await checkActions()).planJob(file, flags));
 
   jobCommand(
     job,
     "compare <file>",
     "Show what a job file would change in the job of its name",
     templateOptions(),
-  ).action(async (file, flags) => (await planActions()).compareJob(file, flags));
+  ).action(async (file, flags) => (await checkActions()).compareJob(file, flags));
 
   jobCommand(job, "list", "List jobs, the newest first", [
     new Option("--job-set <name>", "only those of this job set"),
@@ -212,4 +213,43 @@ function addTrigger(job: Command): void {
   jobCommand(job, "discard-failed <job>", "Delete a trigger's failed messages", [
     nodeOption(),
   ]).action(async (id, flags) => (await triggerActions()).changeFailed("discard", id, flags));
+}
+
+function addVersions(job: Command): void {
+  const earlier = (flag: string, help: string): Option =>
+    new Option(`${flag} <version>`, help).argParser(wholeNumberUpTo(1e9));
+  jobCommand(job, "versions <job>", "List a job's versions, and what each changed").action(
+    async (id, flags) => (await rolloutActions()).listVersions(id, flags),
+  );
+  jobCommand(job, "diff <job>", "Show how a version differs from an earlier one", [
+    earlier("--from", "the earlier one (default: the one before)"),
+    versionOption(),
+  ]).action(async (id, flags) => (await rolloutActions()).showDiff(id, flags));
+  jobCommand(job, "revert <job>", "Bring back an earlier version, as the next one", [
+    earlier("--to", "which (default: the one before, or the one that a rollout is replacing)"),
+  ]).action(async (id, flags) => (await rolloutActions()).revert(id, flags));
+}
+
+export function addRollout(program: Command): void {
+  const rollout = command(
+    program,
+    "rollout",
+    "Follow and control a new version of a service or a daemon",
+  );
+  const status =
+    "Show how far the latest version has come; exit with 1 if it is paused, reverted or stopped";
+  jobCommand(rollout, "status <job>", status, [
+    new Option("-w, --watch", "keep watching until it is rolled out and no longer monitored"),
+  ]).action(async (id, flags) => (await rolloutActions()).showRollout(id, flags));
+  for (const [action, description] of [
+    ["pause", "Start no further wave"],
+    ["resume", "Continue, and ignore the failures so far"],
+    ["promote", "Continue without waiting for the canary, this wave or the monitoring"],
+    ["abort", "Go back to the version that was being replaced"],
+  ] as const) {
+    const own = action === "promote" ? [new Option("--all", "to every node at once")] : [];
+    jobCommand(rollout, `${action} <job>`, description, own).action(async (id, flags) =>
+      (await rolloutActions()).steer(action, id, flags),
+    );
+  }
 }

@@ -1,13 +1,20 @@
 import { type Command, Option } from "commander";
 import { LOG_EXCERPT } from "../../core/protocol/messages.ts";
 import { wholeNumberUpTo } from "../settings/flag-values.ts";
-import { apiCommand, jobCommand, listOptions, selectorOption } from "../settings/options.ts";
+import {
+  apiCommand,
+  command,
+  jobCommand,
+  listOptions,
+  selectorOption,
+} from "../settings/options.ts";
 import { addNodeUpgrades } from "./upgrades.ts";
 
 const nodeActions = () => import("../commands/node.ts");
 const debuggingActions = () => import("../commands/node-debugging.ts");
 
-export function addNode(node: Command): void {
+export function addNode(program: Command): void {
+  const node = command(program, "node", "Inspect and manage the fleet");
   addMembership(node);
   addScheduling(node);
   addNodeUpgrades(node);

@@ -7,12 +7,11 @@ import { addCompletion } from "./completion-command.ts";
 import { addContexts, addSecrets, addTokens } from "./credentials.ts";
 import { addDeviceCommands } from "./devices.ts";
 import { addExamples } from "./examples.ts";
-import { addJob } from "./job.ts";
+import { addJob, addRollout } from "./job.ts";
 import { addNode } from "./node.ts";
-import { addRollout } from "./rollout.ts";
 import { addRun } from "./run.ts";
 import { addSharing } from "./sharing.ts";
-import { addUpgrading } from "./upgrades.ts";
+import { addBundles, addUpgrades } from "./upgrades.ts";
 import { addStatus, addWatching } from "./watching.ts";
 
 /** Each command's code loads when it runs, so an agent holds nothing of the orchestrator in memory. */
@@ -34,25 +33,18 @@ export function createProgram(): Command {
   addServers(program);
   addDeviceCommands(program);
   addRun(program);
-  addJob(program.command("job").description("Submit and inspect jobs"));
-  addRollout(
-    program
-      .command("rollout")
-      .description("Follow and control a new version of a service or a daemon"),
-  );
+  addJob(program);
+  addRollout(program);
   addSharing(program);
-  addNode(program.command("node").description("Inspect and manage the fleet"));
-  addUpgrading(program);
-  addSecrets(
-    program.command("secret").description("Manage the secrets that jobs name with secret:NAME"),
-  );
+  addNode(program);
+  addBundles(program);
+  addUpgrades(program);
+  addSecrets(program);
   addWatching(program);
   addTokens(program);
   addAdministration(program);
   addStatus(program);
-  addContexts(
-    program.command("context").description("Save the addresses and tokens of your fleets"),
-  );
+  addContexts(program);
   addCompletion(program);
   addExamples(program);
   return program;

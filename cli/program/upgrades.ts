@@ -5,11 +5,6 @@ import { apiCommand, command, selectorOption } from "../settings/options.ts";
 const bundleActions = () => import("../commands/bundle.ts");
 const upgradeActions = () => import("../commands/upgrade.ts");
 
-export function addUpgrading(program: Command): void {
-  addBundles(program.command("bundle").description("Manage self-contained builds of the agent"));
-  addUpgrades(program.command("upgrade").description("Follow and control upgrades of agents"));
-}
-
 /** The commands that start an upgrade. */
 export function addNodeUpgrades(node: Command): void {
   apiCommand(node, "upgrade [nodes...]", "Upgrade agents to a bundle: a canary first, then waves", [
@@ -44,7 +39,8 @@ function paceOptions(): Option[] {
   ];
 }
 
-function addBundles(bundle: Command): void {
+export function addBundles(program: Command): void {
+  const bundle = command(program, "bundle", "Manage self-contained builds of the agent");
   apiCommand(
     bundle,
     "add [runtimes...]",
@@ -70,7 +66,8 @@ function addBundles(bundle: Command): void {
   );
 }
 
-function addUpgrades(upgrade: Command): void {
+export function addUpgrades(program: Command): void {
+  const upgrade = command(program, "upgrade", "Follow and control upgrades of agents");
   apiCommand(upgrade, "list", "List upgrades").action(async (flags) =>
     (await upgradeActions()).listUpgrades(flags),
   );

@@ -9,7 +9,6 @@ import {
   withoutOutput,
 } from "../settings/options.ts";
 
-const statusActions = () => import("../commands/status.ts");
 const watchingActions = () => import("../commands/watching.ts");
 
 export function addWatching(program: Command): void {
@@ -42,7 +41,7 @@ export function addStatus(program: Command): void {
   apiCommand(program, "fleet", "Show a short line for every node", [
     repeatable(new Option("-l, --labels <selector>", "only those whose labels match")),
     new Option("--search <text>", "a part of the name, or of a label's value"),
-  ]).action(async (flags) => (await statusActions()).showFleet(flags));
+  ]).action(async (flags) => (await watchingActions()).showFleet(flags));
   for (const [name, description, show] of [
     ["whoami", "Show your name, role and namespaces", "showCaller"],
     ["version", "Show this command's version and the orchestrator's", "showVersions"],
@@ -50,6 +49,6 @@ export function addStatus(program: Command): void {
     ["openapi", "Print the API's OpenAPI document", "showOpenApi"],
   ] as const)
     apiCommand(program, name, description).action(async (flags) =>
-      (await statusActions())[show](flags),
+      (await watchingActions())[show](flags),
     );
 }

@@ -16,11 +16,7 @@ export class ResultDirectory {
     this.#path = path;
   }
 
-  /**
-   * @throws unless the directory is empty or holds part of the same job's results. Results that are
-   * named after their executions can't overwrite anything, so `areNamedUniquely` accepts any
-   * directory.
-   */
+  /** @throws if the directory holds other files, unless the results' unique names can't overwrite them. */
   static async open(
     path: string,
     job: string,

@@ -4,6 +4,7 @@ import { parseCpu } from "../../core/base/units.ts";
 import type { NetworkReach } from "../../core/model/net/network.ts";
 import { parseWebUrl } from "../../core/model/task/storage.ts";
 import { FLEET_SIGNER } from "../../core/model/upgrade.ts";
+import type { IpfsSettings } from "../../core/remote/ipfs/access.ts";
 import { parseProxyUrl } from "../../core/remote/proxy-rules.ts";
 import {
   checkAddressRange,
@@ -24,17 +25,10 @@ import {
   parseSiteBroker,
   wholeNumberUpTo,
 } from "./flag-values.ts";
-import {
-  type DaemonFlags,
-  daemonOptions,
-  type IpfsFlags,
-  ipfsOptions,
-  repeatable,
-  s3Option,
-} from "./options.ts";
+import { type DaemonFlags, daemonOptions, ipfsOptions, repeatable, s3Option } from "./options.ts";
 import { Setting } from "./setting.ts";
 
-export interface AgentFlags extends DaemonFlags, IpfsFlags {
+export interface AgentFlags extends DaemonFlags, IpfsSettings {
   name?: string;
   label: string[];
   allowPath: string[];
@@ -79,7 +73,7 @@ export function agentOptions(): Option[] {
     new Setting(
       "--name <name>",
       "the node's name, which may hold {serial} (default: the host's name and a suffix)",
-    ).argParser(checked(parseName)),
+    ).parsedBy(parseName),
     repeatable(new Setting("--label <key=value>", "label the node"), checkLabel),
     repeatable(
       new Setting("--allow-path <path[:rw]>", "let jobs mount this path, or any below it"),
@@ -91,7 +85,7 @@ export function agentOptions(): Option[] {
     ),
     new Setting("--allow-network [kind]", "take jobs that ask for networking: all, or only http")
       .preset("all")
-      .argParser(checked(parseNetworkReach)),
+      .parsedBy(parseNetworkReach),
     repeatable(
       new Setting(
         "--allow-device <path>",
@@ -107,7 +101,7 @@ export function agentOptions(): Option[] {
     new Setting(
       "--site-broker <url>",
       "the site's own MQTT broker, for triggers and the publisher mqtt",
-    ).argParser(checked(parseSiteBroker)),
+    ).parsedBy(parseSiteBroker),
     repeatable(
       new Setting(
         "--allow-topic <filter[:rw]>",
@@ -118,7 +112,7 @@ export function agentOptions(): Option[] {
     new Setting(
       "--monthly-budget <size>",
       "on a metered link, how much may be transferred in a month",
-    ).argParser(checked(parseCapacity)),
+    ).parsedBy(parseCapacity),
     new Setting(
       "--budget-reset-day <day>",
       "the day of the month on which the budget resets (default: 1)",
@@ -126,15 +120,15 @@ export function agentOptions(): Option[] {
     new Setting(
       "--docker-host <socket>",
       "Docker's or Podman's socket, or none (default: DOCKER_HOST, or the standard paths)",
-    ).argParser(checked(parseDockerHost)),
-    new Setting("--cpu <cores>", "what jobs may use (default: 80% of the cores)").argParser(
-      checked(parseCpu),
+    ).parsedBy(parseDockerHost),
+    new Setting("--cpu <cores>", "what jobs may use (default: 80% of the cores)").parsedBy(
+      parseCpu,
     ),
-    new Setting("--memory <size>", "what jobs may use (default: 80% of the memory)").argParser(
-      checked(parseCapacity),
+    new Setting("--memory <size>", "what jobs may use (default: 80% of the memory)").parsedBy(
+      parseCapacity,
     ),
-    new Setting("--disk <size>", "what jobs may reserve (default: 80% of what is free)").argParser(
-      checked(parseCapacity),
+    new Setting("--disk <size>", "what jobs may reserve (default: 80% of what is free)").parsedBy(
+      parseCapacity,
     ),
     new Setting("--gpus <n>", "how many GPUs jobs may reserve (default: all)").argParser(
       wholeNumberUpTo(1024),
@@ -146,18 +140,16 @@ export function agentOptions(): Option[] {
     new Setting(
       "--min-cpu <cores>",
       "leave batch and service tasks that ask for less to other nodes",
-    ).argParser(checked(parseCpu)),
-    new Setting("--min-memory <size>", "like --min-cpu, for memory").argParser(
-      checked(parseCapacity),
-    ),
+    ).parsedBy(parseCpu),
+    new Setting("--min-memory <size>", "like --min-cpu, for memory").parsedBy(parseCapacity),
     new Setting(
       "--pool <name>",
       "take only the batch and service jobs that name this Pool",
-    ).argParser(checked(parsePool)),
+    ).parsedBy(parsePool),
     new Setting(
       "--address <ip>",
       "where other members of a gang reach it (default: its first IPv4 address)",
-    ).argParser(checked(parseAddress)),
+    ).parsedBy(parseAddress),
     new Setting(
       "--max-temperature <celsius>",
       "what counts as too hot (default: the board's own limit)",
@@ -175,8 +167,8 @@ export function agentOptions(): Option[] {
       .choices(["none", "networked", "all"])
       .default("none"),
     new Setting("--probe-exec <command>", "ask this command whether to bid"),
-    new Setting("--probe-http <url>", "ask this URL whether to bid").argParser(
-      checked((url) => parseWebUrl(url).href),
+    new Setting("--probe-http <url>", "ask this URL whether to bid").parsedBy(
+      (url) => parseWebUrl(url).href,
     ),
     new Setting(
       "--probe-timeout <duration>",
@@ -185,15 +177,15 @@ export function agentOptions(): Option[] {
     new Setting(
       "--cache-size <size>",
       "for fetched inputs (default: 10% of the disk, up to 10GiB)",
-    ).argParser(checked(parseCapacity)),
+    ).parsedBy(parseCapacity),
     new Setting(
       "--keep-size <size>",
       "for results that stay on the node (default: as for the cache)",
-    ).argParser(checked(parseCapacity)),
+    ).parsedBy(parseCapacity),
     new Setting(
       "--queue-size <size>",
       "for the messages of triggers, shared among their jobs (default: as for the cache)",
-    ).argParser(checked(parseCapacity)),
+    ).parsedBy(parseCapacity),
     new Setting(
       "--stall-timeout <duration>",
       "how long a transfer may make no progress (default: 30s)",
@@ -206,7 +198,7 @@ export function agentOptions(): Option[] {
     new Setting(
       "--proxy <url>",
       "the site's HTTP proxy, or none (default: HTTPS_PROXY and HTTP_PROXY)",
-    ).argParser(checked((url) => (url === "none" ? url : parseProxyUrl(url)))),
+    ).parsedBy((url) => (url === "none" ? url : parseProxyUrl(url))),
     repeatable(
       new Setting("--proxy-bypass <host>", "reach this host without the proxy, as NO_PROXY does"),
     ),
@@ -265,8 +257,8 @@ function addressOptions(): Option[] {
       ),
       parseOrchestratorUrl,
     ),
-    new Setting("--broker <url>", "the broker's address, in place of the learned one").argParser(
-      checked(parseBrokerUrl),
+    new Setting("--broker <url>", "the broker's address, in place of the learned one").parsedBy(
+      parseBrokerUrl,
     ),
   ];
 }

@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
-import { invalid } from "../../core/base/errors.ts";
+import { hasMembershipFile } from "../../agent/link/identity-files.ts";
+import { invalid, messageOf } from "../../core/base/errors.ts";
 import { isReadable } from "../input/user-files.ts";
 import { printStderr } from "../terminal/print.ts";
-import { applyBootFile } from "./boot-file.ts";
+import { agentDirectoryOf } from "./data-directory.ts";
 import { fillIn, settingsIn, variableFor } from "./setting.ts";
 import { CONFIG_PATH, readSettingsFile } from "./settings-file.ts";
 
@@ -77,4 +78,34 @@ function sourceOf(command: Command, key: string): string {
 
 function isTyped(command: Command, key: string): boolean {
   return sourceOf(command, key) === "cli";
+}
+
+/** Notepad may add `.txt` to the name, and Windows hides that extension. */
+export const BOOT_FILES = ["/boot/firmware", "/boot"].flatMap((directory) =>
+  ["yaml", "yml", "yaml.txt", "txt"].map((ending) => `${directory}/dunlin.${ending}`),
+);
+
+/** The boot file overrides the values of the `--config` file, and adds to its lists. */
+async function applyBootFile(program: Command, command: Command): Promise<void> {
+  const named = command.getOptionValue("bootFile") as string | undefined;
+  const path = named ? [named].find(existsSync) : BOOT_FILES.find(isReadable);
+  command.setOptionValue("bootFile", path);
+  if (path === undefined) return;
+
+  // A mistake in the boot file must not take a working device out of the fleet.
+  const hasJoined = hasMembershipFile(agentDirectoryOf(command.opts()));
+  const problems: string[] = [];
+  const recordProblem = (error: unknown): undefined => {
+    if (command.name() !== "agent" || !hasJoined) throw error;
+    command.setOptionValue("bootProblems", problems);
+    problems.push(messageOf(error));
+  };
+  const file = await readSettingsFile(path, program, recordProblem).catch(recordProblem);
+  for (const setting of settingsIn(command).filter((each) => !variableFor(each))) {
+    try {
+      fillIn(command, setting, file?.get(setting.name()));
+    } catch (error) {
+      recordProblem(error);
+    }
+  }
 }

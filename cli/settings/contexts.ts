@@ -24,11 +24,8 @@ export interface Contexts {
 }
 
 function contextsPath(): string {
-  return join(
-    process.env.XDG_CONFIG_HOME || join(homeDirectory(), ".config"),
-    "dunlin",
-    "contexts.json",
-  );
+  const configHome = process.env.XDG_CONFIG_HOME || join(homeDirectory(), ".config");
+  return join(configHome, "dunlin", "contexts.json");
 }
 
 export async function readContexts(): Promise<Contexts> {
@@ -51,12 +48,7 @@ export async function writeContexts(contexts: Contexts): Promise<void> {
 export function contextNamed({ contexts }: Contexts, name: string): Context {
   const found = contexts.find((each) => each.name === name);
   if (found) return found;
-  const hint =
-    contexts.length > 0
-      ? suggest(
-          name,
-          contexts.map((each) => each.name),
-        )
-      : "Save one with `dunlin context set`.";
+  const known = contexts.map((each) => each.name);
+  const hint = known.length > 0 ? suggest(name, known) : "Save one with `dunlin context set`.";
   throw new DunlinError("NotFound", `There is no context ${quote(name)}`, hint);
 }

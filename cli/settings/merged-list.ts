@@ -13,10 +13,7 @@ const SUBJECTS: Record<string, (entry: string) => string> = {
   "allow-setting": keyOf,
 };
 
-/**
- * Merges a list on a second install. A new entry replaces those with its subject, so it can narrow a
- * grant.
- */
+/** On a second install, a new entry replaces those with its subject, so it can narrow a grant. */
 export function mergedList(setting: string, earlier: string[], given: string[]): string[] {
   if (REPLACED_WHOLE.has(setting)) return given;
   const subjectOf = SUBJECTS[setting] ?? ((entry: string): string => entry);

@@ -15,32 +15,22 @@ import { Setting } from "./setting.ts";
 
 /** The flags that several commands share, and what each group parses to. */
 
-export interface S3Flags {
-  s3Endpoint?: string;
-}
-
 export function s3Option(): Option {
   const help = "the S3 service that the AWS_* credentials are for (default: Amazon's)";
-  return new Setting("--s3-endpoint <url>", help).argParser(checked(parseEndpoint));
-}
-
-export interface IpfsFlags {
-  ipfsApi?: string;
-  ipfsGateway?: string;
+  return new Setting("--s3-endpoint <url>", help).parsedBy(parseEndpoint);
 }
 
 export function ipfsOptions(): Option[] {
   return [
-    new Setting("--ipfs-api <url>", "Kubo's RPC API, such as http://127.0.0.1:5001").argParser(
-      checked(parseEndpoint),
+    new Setting("--ipfs-api <url>", "Kubo's RPC API, such as http://127.0.0.1:5001").parsedBy(
+      parseEndpoint,
     ),
-    new Setting("--ipfs-gateway <url>", "an IPFS gateway to read from").argParser(
-      checked(parseEndpoint),
-    ),
+    new Setting("--ipfs-gateway <url>", "an IPFS gateway to read from").parsedBy(parseEndpoint),
   ];
 }
 
-export interface DaemonFlags extends S3Flags {
+export interface DaemonFlags {
+  s3Endpoint?: string;
   dataDir: string;
   logLevel: LogLevel;
 }

@@ -1,7 +1,6 @@
 import { Option } from "commander";
 import { parseS3Address, parseWebUrl, type S3Location } from "../../core/model/task/storage.ts";
 import {
-  checked,
   durationUpTo,
   expandHome,
   parseBrokerUrl,
@@ -41,17 +40,17 @@ export function standbyOptions(): Option[] {
     new Setting(
       "--store <postgres://…>",
       "keep the fleet in PostgreSQL, which standbys can share",
-    ).argParser(checked(parseStoreUrl)),
+    ).parsedBy(parseStoreUrl),
     new Setting(
       "--blobs <s3://bucket/prefix>",
       "with --store, where modules, logs and results go",
-    ).argParser(checked(parseS3Address)),
+    ).parsedBy(parseS3Address),
   ];
 }
 
 export function orchestratorOptions(advertiseHelp: string): Option[] {
   return [
-    new Setting("--advertise <host>", advertiseHelp).argParser(checked(parseHost)),
+    new Setting("--advertise <host>", advertiseHelp).parsedBy(parseHost),
     new Setting("--api-host <host>", "the address of the API; 0.0.0.0 for every one").default(
       "127.0.0.1",
     ),
@@ -66,13 +65,13 @@ export function orchestratorOptions(advertiseHelp: string): Option[] {
     new Setting(
       "--broker <url>",
       "use this broker, set up with `dunlin broker-config`, and not the embedded one",
-    ).argParser(checked(parseBrokerUrl)),
+    ).parsedBy(parseBrokerUrl),
     portOption("--mqtt-port", "the broker's port, which may be the same as --https-port", 8883),
     portOption("--https-port", "the port for agents' enrolment and transfers", 8443),
     new Setting(
       "--results-bucket <s3://bucket/prefix>",
       "where the publisher s3managed puts results",
-    ).argParser(checked(parseS3Address)),
+    ).parsedBy(parseS3Address),
     new Setting(
       "--certificate-lifetime <duration>",
       "how long a node's certificate lasts; it renews itself (default: 90d)",
@@ -91,7 +90,7 @@ export function orchestratorOptions(advertiseHelp: string): Option[] {
     new Setting(
       "--retain-size <size>",
       "the space for modules, logs and results (default: half of the disk, up to 10GiB)",
-    ).argParser(checked(parseCapacity)),
+    ).parsedBy(parseCapacity),
     repeatable(
       new Setting(
         "--allow-webhook <url>",

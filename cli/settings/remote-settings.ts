@@ -18,12 +18,10 @@ function changeableNamed(name: string): Option {
   const options = changeableOptions();
   const option = options.find((each) => each.name() === name);
   if (option) return option;
+  const known = options.map((each) => each.name());
   throw invalid(
     `${quote(name)} is not a setting that can be changed remotely`,
-    suggest(
-      name,
-      options.map((each) => each.name()),
-    ),
+    suggest(name, known),
   );
 }
 

@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { invalid, messageOf } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
 import { withoutPassword } from "../terminal/print.ts";
+import { checked } from "./flag-values.ts";
 
 /** A flag that can also be given as a `DUNLIN_*` variable, or in the `--config` file. */
 export class Setting extends Option {
@@ -11,6 +12,10 @@ export class Setting extends Option {
 
   get isList(): boolean {
     return Array.isArray(this.defaultValue);
+  }
+
+  parsedBy(parse: (value: string) => unknown): this {
+    return this.argParser(checked(parse));
   }
 }
 

@@ -21,30 +21,23 @@ export async function readSettingsFile(
     }
   }
   const document = namingFile(() => Document.onlyIn(bytes, "Keep the settings in one."));
-  const wrongKey = (problem: DunlinError): void => {
+  const known = settingsOf(program);
+  const settings = new Map<string, Given>();
+  for (const [key, value] of Object.entries(namingFile(() => document.read(mapIn)))) {
+    const refuse = (problem: string, hint: string): never =>
+      namingFile(() => document.refuse(wrongField([key], problem, hint)));
+    const name = known.find((candidate) => normalise(candidate) === normalise(key));
     try {
-      namingFile(() => document.refuse(problem));
+      if (name === undefined) refuse("is not a setting", suggest(key, known));
+      else if (settings.has(name)) refuse("is given twice", "Keep one of them.");
+      else settings.set(name, { value, source: "config", refuse });
     } catch (error) {
       if (!onWrongKey) throw error;
       onWrongKey(error);
     }
-  };
-  const entries = entriesIn(
-    namingFile(() => document.read(mapIn)),
-    settingsOf(program),
-    wrongKey,
-  );
-  return new Map(
-    [...entries].map(([name, { key, value }]): [string, Given] => {
-      const refuse = (problem: string, hint: string): never =>
-        namingFile(() => document.refuse(wrongField([key], problem, hint)));
-      return [name, { value, source: "config", refuse }];
-    }),
-  );
+  }
+  return settings;
 }
-
-/** `key` keeps the file's spelling. */
-type Entries = Map<string, { key: string; value: unknown }>;
 
 function mapIn(document: unknown): object {
   if (typeof (document ?? {}) === "object" && !Array.isArray(document)) return document ?? {};
@@ -54,21 +47,9 @@ function mapIn(document: unknown): object {
   );
 }
 
-function entriesIn(
-  document: object,
-  known: string[],
-  wrongKey: (problem: DunlinError) => void,
-): Entries {
-  // `data-dir`, `dataDir` and `DATA_DIR` are one key, and so are `label` and `labels`.
-  const normalise = (key: string): string => key.toLowerCase().replace(/[-_]|s$/g, "");
-  const settings: Entries = new Map();
-  for (const [key, value] of Object.entries(document)) {
-    const name = known.find((candidate) => normalise(candidate) === normalise(key));
-    if (name === undefined) wrongKey(wrongField([key], "is not a setting", suggest(key, known)));
-    else if (settings.has(name)) wrongKey(wrongField([key], "is given twice", "Keep one of them."));
-    else settings.set(name, { key, value });
-  }
-  return settings;
+/** `data-dir`, `dataDir` and `DATA_DIR` are one key, and so are `label` and `labels`. */
+function normalise(key: string): string {
+  return key.toLowerCase().replace(/[-_]|s$/g, "");
 }
 
 function settingsOf(command: Command): string[] {

@@ -1,7 +1,8 @@
 import { Document, Scalar, visit } from "yaml";
+import type { CheckUpReply } from "../../core/api/replies/index.ts";
 import { escapeControlChars, escapeControls } from "../../core/base/escape-controls.ts";
-import { type Line, print, printStderr } from "./print.ts";
-import { type Row, sparseTable } from "./table.ts";
+import { type Line, print, printStderr, sentence } from "./print.ts";
+import { type Row, sparseTable, table } from "./table.ts";
 
 export interface OutputFlags {
   output: "table" | "json" | "yaml";
@@ -47,4 +48,15 @@ export function printList<Item>(
   if (flags.output !== "table") printData(flags, items);
   else if (items.length === 0) printStderr(whenEmpty);
   else print(...sparseTable(items.map(rowOf)));
+}
+
+/** Prints the doctor's findings, and sets the exit code if one is a problem. */
+export function printFindings(flags: OutputFlags, findings: CheckUpReply["Items"]): void {
+  const items = findings.map((item) => ({ ...item, Message: sentence(item.Message) }));
+  const rows = items.flatMap(({ Check, Status, Message, Fix }) => [
+    [Status, Check, Message],
+    ...(Fix ? [["", "", `Fix: ${Fix}`]] : []),
+  ]);
+  printOutput(flags, items, ...table(rows));
+  if (items.some(({ Status }) => Status === "problem")) process.exitCode = 1;
 }

@@ -34,8 +34,7 @@ export function parseBytes(text: string): number {
 }
 
 /**
- * Rewrites `1,5 Gi` as `1.5Gi`. A space inside a number stays, so that `1 30m` is refused and not
- * read as `130m`.
+ * Rewrites `1,5 Gi` as `1.5Gi`. A space inside a number stays, so that `1 30m` is not read as `130m`.
  * @throws if a comma may mark either decimals or thousands.
  */
 export function tidyAmount(text: string): string {

@@ -38,11 +38,8 @@ export function checkCron(typed: string): string {
   try {
     next = scheduledAfter({ Cron: pattern, TimeZone: "UTC" }, 0);
   } catch (error) {
-    throw refuse(
-      `is not a cron expression (${messageOf(error)
-        .replace(/^\w+: /, "")
-        .slice(0, 100)})`,
-    );
+    const detail = messageOf(error).replace(/^\w+: /, "");
+    throw refuse(`is not a cron expression (${detail.slice(0, 100)})`);
   }
   if (next === undefined) throw refuse("never comes");
   return pattern;

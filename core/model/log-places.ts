@@ -19,11 +19,6 @@ export function segmentSource(run: string, segment: number): string {
   return segment === 0 ? run : `${run}-${segment.toString(36)}`;
 }
 
-function segmentOf(source: string): { run?: string; segment: number } {
-  const [, run, segment = "0"] = IN_SEGMENT.exec(source) ?? [];
-  return { run, segment: Number.parseInt(segment, 36) };
-}
-
 /** How many bytes of each stream a reader has had, from each source in a job's log. */
 export class LogPlaces {
   readonly #counts = new Map<string, [stdout: number, stderr: number]>();
@@ -67,7 +62,8 @@ export class LogPlaces {
 
   /** Forgets the run's previous segment, so that the list does not grow as a log rotates. */
   #reach(source: string): void {
-    const { run, segment } = segmentOf(source);
+    const [, run, base36 = "0"] = IN_SEGMENT.exec(source) ?? [];
+    const segment = Number.parseInt(base36, 36);
     if (run === undefined || segment <= this.segmentIn(run)) return;
     const previous = segmentSource(run, this.segmentIn(run));
     this.#counts.delete(previous);

@@ -111,9 +111,9 @@ export function withFailure(
 
 /** Merges two copies of the statistics that were saved at different times. */
 export function withHigherCounts(a: TriggerStats, b: TriggerStats): TriggerStats {
-  const [runs = 0, failed = 0, dropped = 0] = (["runs", "failed", "dropped"] as const).map(
-    (counter) => Math.max(a[counter], b[counter]),
-  );
+  const runs = Math.max(a.runs, b.runs);
+  const failed = Math.max(a.failed, b.failed);
+  const dropped = Math.max(a.dropped, b.dropped);
   const newer = b.runs + b.dropped > a.runs + a.dropped ? b : a;
   return { ...newer, runs, failed, dropped, queue: b.queue };
 }

@@ -111,23 +111,21 @@ export async function readJsonFile<T>(path: string): Promise<T | undefined> {
   }
 }
 
-/** Reads part of a file. The chunks share one buffer, so each is valid only until the next is read. */
+/** Reads part of a file. Without `isRetained`, each chunk is valid only until the next is read. */
 export async function* readRange(
-  path: string,
+  path: string | Buffer,
   start: number,
   length: number,
+  { chunkBytes = READ_BYTES, isRetained = false } = {},
 ): AsyncGenerator<Uint8Array> {
   const handle = await open(path);
   try {
-    const buffer = Buffer.allocUnsafe(Math.min(length, READ_BYTES));
+    let buffer: Buffer | undefined;
     for (let done = 0; done < length; ) {
-      const { bytesRead } = await handle.read(
-        buffer,
-        0,
-        Math.min(buffer.length, length - done),
-        start + done,
-      );
-      if (bytesRead === 0) throw new Error(`${path} is shorter than it was`);
+      const wanted = Math.min(length - done, chunkBytes);
+      if (!buffer || isRetained) buffer = Buffer.allocUnsafe(wanted);
+      const { bytesRead } = await handle.read(buffer, 0, wanted, start + done);
+      if (bytesRead === 0) throw new Error(`${path} became shorter while it was read`);
       done += bytesRead;
       yield buffer.subarray(0, bytesRead);
     }

@@ -80,12 +80,11 @@ export async function openLevelStore(directory: string, buffers?: Buffers): Prom
       await readable();
       const iterator = db.iterator();
       try {
-        for (
-          let page = await iterator.nextv(PAGE_SIZE);
-          page.length > 0;
-          page = await iterator.nextv(PAGE_SIZE)
-        )
+        for (;;) {
+          const page = await iterator.nextv(PAGE_SIZE);
+          if (page.length === 0) return;
           yield page.map(([key, value]) => ({ key, value }));
+        }
       } finally {
         await iterator.close();
       }

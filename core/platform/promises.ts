@@ -27,10 +27,7 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
   });
 }
 
-/**
- * Runs the work for each item, with limited concurrency. The first error aborts the other calls, and
- * is thrown once they have all stopped.
- */
+/** Works on a few items at once. The first error aborts the rest, and is thrown once all have stopped. */
 export async function forEachConcurrently<Item>(
   items: Iterable<Item> | AsyncIterable<Item>,
   concurrency: number,

@@ -58,10 +58,7 @@ export function collectGarbage(): void {
   globalThis.gc?.();
 }
 
-/**
- * Frees a chunk that nobody will read again, where the runtime can. Bun's collector would let a
- * fast download's chunks pile up.
- */
+/** Frees a used chunk where the runtime can, since Bun's collector lets a fast download's pile up. */
 export function release({ buffer, byteLength }: Uint8Array): void {
   const { transfer } = buffer as { transfer?(byteLength: number): unknown };
   if (byteLength === buffer.byteLength) transfer?.call(buffer, 0);

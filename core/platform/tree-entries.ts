@@ -1,11 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import { lstatSync, type Stats } from "node:fs";
-import { lstat, open, readdir, readlink } from "node:fs/promises";
+import { lstat, readdir, readlink } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { codeOf } from "../base/errors.ts";
 import type { Chunks } from "../base/frames.ts";
 import type { TreeChanges } from "../base/tree-changes.ts";
 import { KiB } from "../base/units.ts";
+import { readRange } from "./files.ts";
 import { childPath, pathAsText, SET_ID_BITS, staysInTree } from "./tree-names.ts";
 
 /** Chunks are large, since each one goes through the thread pool. */
@@ -78,7 +79,10 @@ export async function* treeEntries(
     const entry = { name, path, linkTarget, mode: mode & 0o777, mtimeMs };
     if (stats.isFile()) {
       if (mode & SET_ID_BITS) changes?.note("setId", name);
-      yield { ...entry, content: { size, read: () => readStart(path, size) } };
+      // A file that has grown since it was measured is read only as far as its entry says.
+      const read = (): Chunks =>
+        readRange(path, 0, size, { chunkBytes: CHUNK_BYTES, isRetained: true });
+      yield { ...entry, content: { size, read } };
     } else yield entry;
     if (stats.isDirectory()) for (const each of await childrenOf(path, names)) pending.push(each);
   }
@@ -121,20 +125,4 @@ async function targetOf(
     }
   };
   return staysInTree(target, parents, isDirectory) ? target : undefined;
-}
-
-/** A file that has grown since it was measured is read only as far as its entry says. */
-async function* readStart(path: string | Buffer, size: number): AsyncGenerator<Uint8Array> {
-  const file = await open(path);
-  try {
-    for (let done = 0; done < size; ) {
-      const chunk = Buffer.allocUnsafe(Math.min(size - done, CHUNK_BYTES));
-      const { bytesRead } = await file.read(chunk, 0, chunk.length, done);
-      if (bytesRead === 0) throw new Error(`${path} became shorter while it was read`);
-      done += bytesRead;
-      yield chunk.subarray(0, bytesRead);
-    }
-  } finally {
-    await file.close();
-  }
 }

@@ -9,15 +9,11 @@ import { linkOrCopy } from "./files.ts";
 import { pathAsText } from "./tree-names.ts";
 import { type TreeOptions, TreeWriter } from "./tree-writer.ts";
 
-export interface UnpackOptions extends TreeOptions {
-  signal?: AbortSignal;
-}
-
 /** Unpacks a tar.gz into an empty directory. What it can't keep is noted in `changes`. */
 export async function unpackArchive(
   archive: Chunks,
   directory: string,
-  options: UnpackOptions = {},
+  options: TreeOptions & { signal?: AbortSignal } = {},
 ): Promise<void> {
   const { charge, changes, signal } = options;
   await mkdir(directory, { recursive: true });

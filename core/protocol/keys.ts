@@ -7,13 +7,13 @@ import {
   verify,
   X509Certificate,
 } from "node:crypto";
+import type { Signature } from "../model/upgrade.ts";
+
+const PROOF_PREFIX = "Dunlin proof of key\n";
 
 /** Shows that a device holds a key, even once that key's certificate has expired. */
-export interface Proof {
-  /** P-256, as SPKI in PEM. */
-  publicKey: string;
+export interface Proof extends Signature {
   certificate: string;
-  signature: string;
 }
 
 /** A node's side of mutual TLS, in PEM. */
@@ -42,24 +42,23 @@ export function publicPemOf(key: string): string {
   return createPublicKey(key).export({ type: "spki", format: "pem" }).toString();
 }
 
-export function prove({ key, cert }: Pick<TlsCredentials, "key" | "cert">, subject: string): Proof {
-  const signature = sign("sha256", statementAbout(subject), key).toString("base64url");
-  return { publicKey: publicPemOf(key), certificate: cert, signature };
+export function signText(statement: string, key: string): Signature {
+  const signature = sign("sha256", Buffer.from(statement), key).toString("base64url");
+  return { publicKey: publicPemOf(key), signature };
 }
 
-export function proves({ publicKey, signature }: Proof, subject: string): boolean {
+export function isSigned(statement: string, { publicKey, signature }: Signature): boolean {
   try {
-    return verify(
-      "sha256",
-      statementAbout(subject),
-      publicKey,
-      Buffer.from(signature, "base64url"),
-    );
+    return verify("sha256", Buffer.from(statement), publicKey, Buffer.from(signature, "base64url"));
   } catch {
     return false;
   }
 }
 
-function statementAbout(subject: string): Buffer {
-  return Buffer.from(`Dunlin proof of key\n${subject}`);
+export function prove({ key, cert }: Pick<TlsCredentials, "key" | "cert">, subject: string): Proof {
+  return { ...signText(PROOF_PREFIX + subject, key), certificate: cert };
+}
+
+export function proves(proof: Proof, subject: string): boolean {
+  return isSigned(PROOF_PREFIX + subject, proof);
 }

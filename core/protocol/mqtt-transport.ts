@@ -67,12 +67,7 @@ function startMqtt(
     reconnectPeriod: 0,
     queueQoSZero: false,
     writeCache: false,
-    will: will && {
-      topic: will.topic,
-      payload: Buffer.from(will.payload),
-      qos: 1,
-      retain: false,
-    },
+    will: will && { ...will, payload: Buffer.from(will.payload), qos: 1, retain: false },
   });
 
   let isClosed = false;

@@ -26,12 +26,13 @@ import {
 } from "./messages.ts";
 import { checkVersion } from "./versions.ts";
 
-const envelope = {
+const envelope = z.object({
   v: z.int(),
   connection: idSchema,
   epoch: z.string().max(64),
   incarnation: idSchema,
-};
+});
+const reply = envelope.extend({ inquiryId: idSchema });
 const holding = z.array(idSchema).max(HOLDING_MAX);
 const position = z.int().positive();
 
@@ -44,16 +45,14 @@ const finding = z.object({
 });
 
 const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
-  z.object({
-    ...envelope,
+  envelope.extend({
     type: z.literal("hello"),
     info: nodeInfoSchema,
     holding,
     runs: z.record(idSchema, position.max(RUNS_MAX)).optional(),
     life: z.object({ bootId: idSchema.optional().catch(undefined), instance: idSchema }).optional(),
   }),
-  z.object({
-    ...envelope,
+  envelope.extend({
     type: z.literal("heartbeat"),
     revision: z.int(),
     holding,
@@ -61,36 +60,25 @@ const upSchema: z.ZodType<Envelope & Up> = z.discriminatedUnion("type", [
     // Progress in a newer agent's format must not invalidate the heartbeat.
     progress: progressSchema.optional().catch(undefined),
   }),
-  z.object({
-    ...envelope,
+  envelope.extend({
     type: z.literal("offline"),
     farewell: z.enum(DISCONNECT_REASONS).optional().catch(undefined),
   }),
-  z.object({
-    ...envelope,
+  reply.extend({
     type: z.literal("log"),
-    inquiryId: idSchema,
     lines: z.array(z.string()).max(LOG_EXCERPT.linesMax),
     next: idSchema,
   }),
-  z.object({
-    ...envelope,
-    type: z.literal("findings"),
-    inquiryId: idSchema,
-    findings: z.array(finding).max(FINDINGS_MAX),
-  }),
-  z.object({
-    ...envelope,
+  reply.extend({ type: z.literal("findings"), findings: z.array(finding).max(FINDINGS_MAX) }),
+  reply.extend({
     type: z.literal("failed-messages"),
-    inquiryId: idSchema,
     count: z.int().nonnegative(),
     messages: z.array(failedMessageSchema).max(FAILED_EXCERPT.messagesMax),
     hasMore: z.boolean(),
   }),
-  z.object({ ...envelope, type: z.literal("present"), inquiryId: idSchema, instance: idSchema }),
-  z.object({ ...envelope, type: z.literal("opinion"), inquiryId: idSchema, answer: answerSchema }),
-  z.object({
-    ...envelope,
+  reply.extend({ type: z.literal("present"), instance: idSchema }),
+  reply.extend({ type: z.literal("opinion"), answer: answerSchema }),
+  envelope.extend({
     type: z.literal("reports"),
     first: position,
     oldest: position,

@@ -29,7 +29,7 @@ export function describeMismatch(
 }
 
 export class ProtocolMismatch extends Error {
-  override readonly name = "OtherProtocol";
+  override readonly name = "ProtocolMismatch";
 }
 
 export function checkVersion(version: unknown): void {

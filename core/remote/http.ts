@@ -293,14 +293,8 @@ function startRequest({ method, url, headers, body }: Request, route: Route): Cl
       : plainRequest({ ...options, host, port, path });
   }
   const agent = proxy ? outbound.agents.tunnelling : outbound.agents.direct;
-  return secureRequest({
-    ...options,
-    host,
-    port,
-    path,
-    agent,
-    ...(!isIP(name) && { servername: name }),
-  });
+  const serverName = !isIP(name) && { servername: name };
+  return secureRequest({ ...options, host, port, path, agent, ...serverName });
 }
 
 function written(outgoing: ClientRequest, bytes: Uint8Array): Promise<void> {

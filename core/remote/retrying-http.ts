@@ -4,14 +4,12 @@ import { jitteredMs } from "../platform/retry.ts";
 import { Http, type Reply, type Request } from "./http.ts";
 import { retryAfterMs } from "./refusals.ts";
 
+/** A healthy S3 sheds load with 500 and 503, and a public gateway with 429. */
 const BUSY: ReadonlySet<number> = new Set([429, 500, 502, 503, 504]);
 const TRIES_MAX = 4;
 const BACKOFF = { firstMs: 200, maxMs: 10_000 };
 
-/**
- * For callers with no retries of their own, whose requests may all be repeated. A healthy S3 sheds
- * load with 500 and 503, and a public gateway with 429.
- */
+/** Retries for callers that have no retries of their own. Every request must be safe to repeat. */
 export class RetryingHttp extends Http {
   override async send(request: Request): Promise<Reply> {
     for (let tries = 1; ; tries++) {

@@ -43,12 +43,8 @@ export function covers(outer: string, inner: string): boolean {
   if (inner.startsWith("$") && wide[0] !== narrow[0]) return false;
   for (const [index, level] of wide.entries()) {
     if (level === "#") return true;
-    if (
-      narrow[index] === undefined ||
-      narrow[index] === "#" ||
-      (level !== "+" && level !== narrow[index])
-    )
-      return false;
+    const other = narrow[index];
+    if (other === undefined || other === "#" || (level !== "+" && level !== other)) return false;
   }
   return wide.length === narrow.length;
 }

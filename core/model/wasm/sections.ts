@@ -58,12 +58,9 @@ export class Sections {
   }
 
   replace(section: SectionName, entries: Uint8Array[]): void {
+    const count = Uint8Array.from(u32(entries.length));
     if (entries.length === 0) this.#bodies.delete(SECTION_IDS[section]);
-    else
-      this.#bodies.set(
-        SECTION_IDS[section],
-        Buffer.concat([Uint8Array.from(u32(entries.length)), ...entries]),
-      );
+    else this.#bodies.set(SECTION_IDS[section], Buffer.concat([count, ...entries]));
   }
 
   append(section: SectionName, entries: number[][]): void {

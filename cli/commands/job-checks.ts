@@ -10,6 +10,8 @@ import { unknownTypesIn } from "../input/unknown-types.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { EXIT_CODES } from "../terminal/exit-codes.ts";
 import { type OutputFlags, printData, printOutput } from "../terminal/output.ts";
+import { printPlan } from "../terminal/plan.ts";
+import { print, printStderr, printWarnings } from "../terminal/print.ts";
 import { clientFor } from "./connect.ts";
 
 const FILE_ERROR_CODES: ErrorCode[] = ["BadRequest", "ValidationError", "TooLarge", "NotFound"];
@@ -92,4 +94,28 @@ function linesOf({ File, Jobs, Warnings, Problems }: FileReport): string[] {
 
 export function showSchema(flags: OutputFlags): void {
   printData(flags, jobFileSchema());
+}
+
+export async function planJob(path: string, flags: ClientFlags & TemplateFlags): Promise<void> {
+  const jobs = await readJobFile(path, flags);
+  for (const { text, uploads } of jobs) {
+    const plan = await clientFor(flags).plan(text, uploads);
+    if (flags.output !== "table") printData(flags, plan, { isStream: jobs.length > 1 });
+    else printPlan({ ...plan, Warnings: withoutPlaceholderWarning(plan.Warnings) });
+  }
+}
+
+export async function compareJob(path: string, flags: ClientFlags & TemplateFlags): Promise<void> {
+  const jobs = await readJobFile(path, flags);
+  for (const { text, uploads, spec } of jobs) {
+    const reply = await clientFor(flags).compare(text, uploads);
+    printWarnings(withoutPlaceholderWarning(reply.Warnings));
+    if (flags.output !== "table") printData(flags, reply, { isStream: jobs.length > 1 });
+    else if (reply.Diff === "") printStderr(`Nothing would change in ${spec.Name}.`);
+    else
+      print(
+        ...(jobs.length > 1 ? [`=== ${spec.Name ?? "A new job"}`] : []),
+        ...reply.Diff.trimEnd().split("\n"),
+      );
+  }
 }
