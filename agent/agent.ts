@@ -52,7 +52,6 @@ export interface AgentOptions extends Omit<TaskRunnerOptions, "node">, VaultSett
   bootId?: string;
   upgrader?: Pick<Upgrader, "follow" | "progressOf" | "onChange">;
   debugging?: Debugging;
-  /** Why the agent is being closed. */
   disconnectReason?(): DisconnectReason;
   checkIn?(): Promise<boolean>;
   onHttpsUrls?(urls: string[]): void;
@@ -128,20 +127,18 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     vault.keepOnly(() => supervisor.releases);
     if (stoppedJobs.length > 0) forgetStoppedJobs();
   };
-  const supervisor: Supervisor = new Supervisor(
-    {
-      ...platform,
-      journal,
-      outbox,
-      ledger,
-      runner: new TaskRunner(runOptions),
-      resultPublisher: new ResultPublisher(runOptions),
-      bidder,
-      callbacks,
-      retained: options.retained,
-    },
-    forgetUnneeded,
-  );
+  const supervisor: Supervisor = new Supervisor({
+    ...platform,
+    journal,
+    outbox,
+    ledger,
+    runner: new TaskRunner(runOptions),
+    resultPublisher: new ResultPublisher(runOptions),
+    bidder,
+    callbacks,
+    retained: options.retained,
+    onGone: forgetUnneeded,
+  });
   await supervisor.resume();
   forgetUnneeded();
 

@@ -23,8 +23,8 @@ import { type CapabilitySettings, openCapabilities, usableOf } from "./capabilit
 import { sharedCheckUp } from "./debugging/check-up.ts";
 import type { RecentLog } from "./debugging/recent-log.ts";
 import { DiskKeeper } from "./disk/disk-keeper.ts";
+import { openOrReplace } from "./disk/open-store.ts";
 import { queueDiskIn } from "./disk/queue-disk.ts";
-import { openReservedStore } from "./disk/reserved-store.ts";
 import { ownAddresses } from "./fingerprint/addresses.ts";
 import { readBoardId, readBootId } from "./fingerprint/board.ts";
 import { type CapacityCaps, fingerprint, type Offer } from "./fingerprint/node-info.ts";
@@ -35,13 +35,11 @@ import { CheckIn } from "./link/check-in.ts";
 import { type IdentityOptions, isCopy, loadIdentity } from "./link/identity.ts";
 import { finishReset } from "./link/identity-files.ts";
 import { type BudgetSettings, Meter } from "./link/meter.ts";
-import { nameToAskFor } from "./link/naming.ts";
 import type { Uplink } from "./link/transfer-retry.ts";
 import { KeptResults } from "./publishers/kept-results.ts";
 import type { VaultSettings } from "./secrets/vault.ts";
 import { PathPolicy } from "./sources/path-policy.ts";
 import { FORMAT_VERSION, KEPT_DIRECTORY, STORE_DIRECTORY, WORK_DIRECTORY } from "./store/layout.ts";
-import { openOrReplace } from "./store/open-store.ts";
 import { Upgrader, type UpgradeSettings } from "./upgrades/upgrader.ts";
 
 const DEFAULT_STORAGE = { ratioOfDisk: 0.1, bytesMax: 10 * GiB };
@@ -141,15 +139,15 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
     await finishReset(directory, options.joinToken);
     const store = cleanup.add(
       await openOrReplace(join(directory, STORE_DIRECTORY), {
+        ...options,
+        disk,
         checkedPrefix: "",
-        open: (path) => openReservedStore(path, disk, options),
         async isForeign(opened) {
           const isNewer = ((await formatOf(opened)) ?? 0) > FORMAT_VERSION;
           return (
             (await isCopy(directory, board)) || (isNewer && !!upgrades?.trials.mayHaveRolledBack)
           );
         },
-        logger,
       }),
     );
     await upgrades?.trials
@@ -161,7 +159,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
     for (const path of policy.missing) logger.warn({ path }, "An allowed path does not exist yet");
     let agent: Agent | undefined;
     const clockSkewMs = (): number | undefined => agent?.clockSkewMs();
-    const meter = cleanup.add(await Meter.open(store, clock, clockSkewMs, options));
+    const meter = cleanup.add(await new Meter(store, clock, clockSkewMs, options).load());
     const uplink: Uplink = {
       ...platform,
       meter,
@@ -209,9 +207,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
     const readInfo = await fingerprint(files, directory, readOffer, options);
     const readOwnVitals = (): Promise<Vitals> => readVitals(files, directory, options);
     const info = await readInfo();
-    const nameFor = (keyId: string): string =>
-      nameToAskFor(options.name, info.devices.serial, keyId);
-    const identity = await loadIdentity({ ...options, directory, board, info, nameFor });
+    const identity = await loadIdentity({ ...options, directory, board, info });
     const { name, keyId } = identity.membership;
     if (options.name && options.name !== name && !options.name.includes(SERIAL_IN_NAME)) {
       logger.warn({ name, ignored: options.name }, "A node keeps the name that it enrolled with");
@@ -272,7 +268,7 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       hostVariables: options.hostVariables,
       callbacks,
       kept,
-      queueDisk: await queueDiskIn(directory, queueBytes, disk, options),
+      queueDisk: await queueDiskIn(directory, queueBytes, { ...options, disk }),
       workDirectory: join(directory, WORK_DIRECTORY),
       blobs,
     });

@@ -4,8 +4,6 @@ import type { NodeInfo } from "../../core/model/node.ts";
 import type { Answer } from "../../core/model/report.ts";
 import type { Clock } from "../../core/platform/clock.ts";
 import { type Assignment, DRY_RUNS_AT_ONCE_MAX, taskOf } from "../../core/protocol/messages.ts";
-import type { Engines } from "../engines/engine.ts";
-import type { Publishers } from "../publishers/publisher.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
 import type { Cost, Sources } from "../sources/source.ts";
 import { estimateInputs, type InputEstimate } from "./input-estimate.ts";
@@ -13,13 +11,10 @@ import { BID_STRATEGIES, type BidRequest, type BidStrategy } from "./strategies.
 
 export type BidDecision = { refusal: Refusal } | { cost: Cost; waitsBecause?: string };
 
-export interface BidderOptions {
+export interface BidderOptions
+  extends Pick<BidRequest, "engines" | "publishers" | "siteBroker" | "vault"> {
   node: { name: string; readonly info: NodeInfo };
-  siteBroker?: BidRequest["siteBroker"];
-  vault?: BidRequest["vault"];
-  engines: Engines;
   sources: Sources;
-  publishers: Publishers;
   policies: readonly BidStrategy[];
   clock: Clock;
   retained?: RetainedInputs;
@@ -36,7 +31,6 @@ export class Bidder {
     this.#options = options;
   }
 
-  /** Asks the strategies, and then the operator's policies. */
   decide(assignment: Assignment, context: BidContext): Promise<BidDecision> {
     return this.#ask([...BID_STRATEGIES, ...this.#options.policies], assignment, context);
   }
@@ -46,7 +40,6 @@ export class Bidder {
     return this.#ask(BID_STRATEGIES, assignment, { signal });
   }
 
-  /** What the node would answer, for a dry run. */
   async dryRunBid(assignment: Assignment, signal: AbortSignal): Promise<Answer> {
     if (this.#dryRuns >= DRY_RUNS_AT_ONCE_MAX)
       return {
@@ -70,25 +63,21 @@ export class Bidder {
     assignment: Assignment,
     context: BidContext,
   ): Promise<BidDecision> {
-    const { node, engines, sources, publishers, retained, siteBroker, vault } = this.#options;
+    const { node, sources, retained } = this.#options;
     const hasFetched = retained && (await retained.has(assignment.execution));
     let estimating: Promise<InputEstimate> | undefined;
     const estimate = (): Promise<InputEstimate> => {
       estimating ??= estimateInputs(assignment, { ...this.#options, ...context, hasFetched });
       return estimating;
     };
-    const task = taskOf(assignment);
     const request = {
+      ...this.#options,
       ...context,
       assignment,
-      task,
+      task: taskOf(assignment),
       // Inputs that are already fetched need no working source, such as Kubo.
       info: hasFetched ? { ...node.info, sources: Object.keys(sources) } : node.info,
-      engines,
-      publishers,
       nodeName: node.name,
-      siteBroker,
-      vault,
       estimate,
     };
 

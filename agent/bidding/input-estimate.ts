@@ -57,9 +57,9 @@ export function estimateInputs(
       const cost = "cause" in given && isPerNode(assignment.spec) ? costOf(undefined) : given;
       if ("refusal" in cost)
         return { ...total, refusal: { reason: cost.refusal, temporary: false, cause: cost.cause } };
-      total.fetchBytes = wholeBytes(
-        (total.fetchBytes ?? Number.NaN) + (cost.fetchBytes ?? Number.NaN),
-      );
+      const sum = (total.fetchBytes ?? Number.NaN) + (cost.fetchBytes ?? Number.NaN);
+      // Sizes come from servers, so they may be invalid.
+      total.fetchBytes = Number.isSafeInteger(sum) && sum >= 0 ? sum : undefined;
       total.diskBytes += cost.diskBytes;
       total.isLocal &&= !isRemoteInput || cost.fetchBytes === 0;
     }
@@ -70,9 +70,4 @@ export function estimateInputs(
 /** The node still bids, but ranks last. If it wins, staging reports the error. */
 function unknownCost(error: unknown): Cost | Unavailable {
   return error instanceof AddressRefused ? { refusal: error.reason } : costOf(undefined);
-}
-
-/** Sizes come from servers, so they may be invalid. */
-function wholeBytes(bytes: number): number | undefined {
-  return Number.isSafeInteger(bytes) && bytes >= 0 ? bytes : undefined;
 }

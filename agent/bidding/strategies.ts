@@ -57,12 +57,8 @@ const engineCanRunIt: BidStrategy = ({ assignment, task, engines }) => {
 const resultsCanBeDelivered: BidStrategy = ({ task: { Publisher }, publishers, info }) =>
   publishers[Publisher.Type]?.whyNot?.(Publisher.Params, info);
 
-const topicsAreAllowed: BidStrategy = ({
-  assignment: { spec },
-  task: { Publisher },
-  siteBroker,
-  nodeName,
-}) => {
+const topicsAreAllowed: BidStrategy = ({ assignment: { spec }, task, siteBroker, nodeName }) => {
+  const { Publisher } = task;
   const incoming = spec.Trigger && "MQTT" in spec.Trigger ? spec.Trigger.MQTT.Topic : undefined;
   const outgoing =
     Publisher.Type === "mqtt"

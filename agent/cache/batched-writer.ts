@@ -6,21 +6,18 @@ const WAITING_BYTES_MAX = 1 * MiB;
 /** Appends chunks to a file. Chunks that arrive during one write are batched into the next. */
 export class BatchedWriter {
   readonly #handle: FileHandle;
-  readonly #onWritten: (bytes: number) => void;
+  /** Its `bytes` grow with each write. */
+  readonly #file: { bytes: number };
   readonly #release: ((chunk: Uint8Array) => void) | undefined;
   #waiting: Uint8Array[] = [];
   #waitingBytes = 0;
   #writing: Promise<void> | undefined;
   #failure: { error: unknown } | undefined;
 
-  constructor(
-    handle: FileHandle,
-    onWritten: (bytes: number) => void,
-    release?: (chunk: Uint8Array) => void,
-  ) {
+  constructor(handle: FileHandle, file: { bytes: number }, release?: (chunk: Uint8Array) => void) {
     this.#release = release;
     this.#handle = handle;
-    this.#onWritten = onWritten;
+    this.#file = file;
   }
 
   /** @throws the error of an earlier write. */
@@ -45,7 +42,7 @@ export class BatchedWriter {
         const [batch, batchBytes] = [this.#waiting, this.#waitingBytes];
         [this.#waiting, this.#waitingBytes] = [[], 0];
         const { bytesWritten } = await this.#handle.writev(batch);
-        this.#onWritten(bytesWritten);
+        this.#file.bytes += bytesWritten;
         // A nearly full disk accepts part of a write, and reports the error only at the next one.
         if (bytesWritten < batchBytes)
           this.#waiting.unshift(Buffer.concat(batch).subarray(bytesWritten));

@@ -99,13 +99,7 @@ export class CachedFile {
   /** Appends the rest of the file. Bytes that arrive before an error are kept for the next try. */
   async complete(chunks: Chunks, release?: (chunk: Uint8Array) => void): Promise<void> {
     const { clock } = this.#context;
-    const writer = new BatchedWriter(
-      await open(this.path, "a"),
-      (bytes) => {
-        this.bytes += bytes;
-      },
-      release,
-    );
+    const writer = new BatchedWriter(await open(this.path, "a"), this, release);
     let checkpointMs = clock.monotonicMs();
     try {
       try {

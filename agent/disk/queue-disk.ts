@@ -1,13 +1,10 @@
 import { join } from "node:path";
 import { MiB } from "../../core/base/units.ts";
 import { exists } from "../../core/platform/files.ts";
-import type { Platform } from "../../core/platform/platform.ts";
 import type { Store } from "../../core/platform/store.ts";
 import { QUEUES_DIRECTORY, queueKeys } from "../store/layout.ts";
-import { openOrReplace } from "../store/open-store.ts";
-import type { DiskKeeper } from "./disk-keeper.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "./free-space.ts";
-import { openReservedStore } from "./reserved-store.ts";
+import { type OpenOptions, openOrReplace } from "./open-store.ts";
 
 /** Most messages are deleted while they are still in this buffer, and so are written only once. */
 const WRITE_BUFFER_BYTES = 2 * MiB;
@@ -27,17 +24,15 @@ export interface QueueDisk {
 export async function queueDiskIn(
   directory: string,
   budgetBytes: number,
-  disk: DiskKeeper,
-  options: Platform & { signal: AbortSignal },
+  options: Omit<OpenOptions, "checkedPrefix">,
 ): Promise<QueueDisk> {
   const path = join(directory, QUEUES_DIRECTORY);
-  const open = (): Promise<Store> => openReservedStore(path, disk, options, WRITE_BUFFER_BYTES);
+  const own = { checkedPrefix: queueKeys.record(), writeBufferSize: WRITE_BUFFER_BYTES };
   return {
     exists: await exists(path),
     budgetBytes,
     // The queues stop before the cache's limit, so that the node can still take a new version.
     spareBytes: async () => (await freeBytesAt(directory)) - 1.5 * DISK_FREE_BYTES_MIN,
-    open: () =>
-      openOrReplace(path, { open, logger: options.logger, checkedPrefix: queueKeys.record() }),
+    open: () => openOrReplace(path, { ...options, ...own }),
   };
 }

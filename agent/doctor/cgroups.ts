@@ -1,4 +1,4 @@
-import { type Daemon, missingLimitsOf } from "../engines/docker/daemon.ts";
+import { type Daemon, type LimitSupport, missingLimitsOf } from "../engines/docker/daemon.ts";
 import type { SystemFiles } from "../fingerprint/system-files.ts";
 import { type Finding, ok, problem, skipped, warning } from "./finding.ts";
 
@@ -7,7 +7,8 @@ export async function checkCgroups(
   files: SystemFiles,
   daemon: Daemon | undefined,
 ): Promise<Finding> {
-  const support = daemon ?? (await kernelSupport(files));
+  const controllers = await readControllers(files);
+  const support = daemon ?? (controllers && supportOf(controllers));
   if (!support) return skipped("This system has none, and Wasm tasks need none");
   const gaps = missingLimitsOf(support);
   if (gaps.length === 0) return ok("A container's memory, CPU and processes can be limited");
@@ -18,11 +19,7 @@ export async function checkCgroups(
     : warning(`${message}, which matters only with Docker`, fix);
 }
 
-async function kernelSupport(
-  files: SystemFiles,
-): Promise<Pick<Daemon, "limits" | "isRootless"> | undefined> {
-  const controllers = await readControllers(files);
-  if (!controllers) return undefined;
+function supportOf(controllers: string[]): LimitSupport {
   const has = (name: string): boolean => controllers.includes(name);
   const limits = { memory: has("memory"), swap: false, cpu: has("cpu"), processes: has("pids") };
   return { limits, isRootless: false };

@@ -14,8 +14,7 @@ import { checkDocker } from "./docker.ts";
 import { readEnrolment } from "./enrolment.ts";
 import { skipped } from "./finding.ts";
 import { checkLimits } from "./limits.ts";
-import { checkMembership } from "./membership.ts";
-import { type Contact, checkOrchestrator } from "./orchestrator.ts";
+import { type Contact, checkMembership, checkOrchestrator } from "./orchestrator.ts";
 import { checkAllowedPath } from "./paths.ts";
 
 export interface DoctorOptions {

@@ -22,9 +22,7 @@ export class AddressRefused extends RunError {
   }
 }
 
-/**
- * The addresses that a job may make this node dial: public ones, and those in `--allow-address`.
- */
+/** The addresses that a job may make this node dial: public ones, and those in `--allow-address`. */
 export class AddressPolicy {
   readonly #allowed: AddressRanges;
   readonly #ownNetworks: () => string[];

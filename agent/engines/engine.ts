@@ -106,10 +106,7 @@ export interface Engine {
   isUsable?(): Promise<boolean>;
   /** What a Wasm engine's runtime can do, for the node to advertise. */
   wasmSupport?(): Promise<WasmSupport | undefined>;
-  /**
-   * True if a preempted task is signalled and gets its grace period. Otherwise it runs until
-   * stopped.
-   */
+  /** True if a preempted task is signalled and gets its grace period, instead of running on. */
   readonly stopsGracefully?: boolean;
   /** What the engine can't do or enforce on this node, each with its fix. */
   readonly caveats?: string[];

@@ -1,6 +1,5 @@
 import { BID_TTL_MS, type Decision, type Refusal, refusalBy } from "../../core/model/execution.ts";
 import { reservationOf } from "../../core/model/fit.ts";
-import type { Progress } from "../../core/model/report.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
@@ -8,15 +7,8 @@ import type { BidDecision, Bidder } from "../bidding/bidder.ts";
 import type { Ledger } from "../bidding/ledger.ts";
 import type { Callbacks } from "../bidding/probes/callback-server.ts";
 import type { Cost } from "../sources/source.ts";
-
-/** The record of a bid that waits for approval. */
-export interface HeldRecord {
-  phase: "held";
-  assignment: Assignment;
-  /** The secret in its callback URL. */
-  token: string;
-  decision?: Decision;
-}
+import type { ExecutionJournal } from "./execution-journal.ts";
+import type { HeldRecord } from "./records.ts";
 
 export interface BidContext extends Platform {
   bidder: Bidder;
@@ -26,8 +18,7 @@ export interface BidContext extends Platform {
 
 /** How a bid reaches the disk and the orchestrator. */
 export interface BidChannel {
-  report(assignment: Assignment, progress: Progress, record?: HeldRecord): Promise<void>;
-  write(record: HeldRecord): Promise<void>;
+  journal: ExecutionJournal;
   /** The executions whose capacity this one will take over. */
   inPlaceOf(assignment: Assignment): string[];
   /** Aborts when the execution is cancelled. The bid's methods then throw its reason. */
@@ -39,12 +30,12 @@ export type Clearance = { refusal: Refusal } | { cost: Cost };
 
 /** One execution's bid: the node's decision, any approval, and the orchestrator's answer. */
 export class Bid {
+  isAccepted = false;
   readonly #id: string;
   readonly #context: BidContext;
   readonly #channel: BidChannel;
   readonly #accepted = deferred();
   readonly #decided = deferred<Decision>();
-  #isAccepted = false;
   #decision: Decision | undefined;
   #held: HeldRecord | undefined;
 
@@ -54,12 +45,8 @@ export class Bid {
     this.#channel = channel;
   }
 
-  get isAccepted(): boolean {
-    return this.#isAccepted;
-  }
-
   accept(): void {
-    this.#isAccepted = true;
+    this.isAccepted = true;
     this.#accepted.resolve();
   }
 
@@ -71,21 +58,18 @@ export class Bid {
 
   async place(assignment: Assignment): Promise<Clearance> {
     const { bidder, random } = this.#context;
+    const { journal, signal } = this.#channel;
     const token = random.uuid();
     const bid = await this.#withCallback(token, async (callback) => {
-      const bid = await bidder.decide(assignment, { signal: this.#channel.signal, callback });
+      const bid = await bidder.decide(assignment, { signal, callback });
       if ("refusal" in bid || bid.waitsBecause === undefined) return bid;
       if (this.#decision)
         return this.#decision.approves ? bid : { refusal: refusalBy(this.#decision) };
       // The execution was assigned before the orchestrator knew that this node holds bids.
-      if (this.#isAccepted) return { refusal: { reason: "must be asked first", temporary: true } };
+      if (this.isAccepted) return { refusal: { reason: "must be asked first", temporary: true } };
 
       this.#held = { phase: "held", assignment, token };
-      await this.#channel.report(
-        assignment,
-        { type: "held", reason: bid.waitsBecause },
-        this.#held,
-      );
+      await journal.report(assignment, { type: "held", reason: bid.waitsBecause }, this.#held);
       return this.#awaitDecision(assignment);
     });
     return this.#offer(assignment, bid);
@@ -97,10 +81,8 @@ export class Bid {
     this.#held = record;
     if (decision) this.decide(decision);
     const awaitDecision = (): Promise<BidDecision> => this.#awaitDecision(assignment);
-    return this.#offer(
-      assignment,
-      await (decision ? awaitDecision() : this.#withCallback(token, awaitDecision)),
-    );
+    const bid = await (decision ? awaitDecision() : this.#withCallback(token, awaitDecision));
+    return this.#offer(assignment, bid);
   }
 
   /** Reserves capacity again for an execution that has lost its reservation. */
@@ -118,7 +100,7 @@ export class Bid {
     const callback = this.#context.callbacks?.open(token, async (decision) => {
       // This write is queued first, so that it can't overwrite a later record.
       const stored =
-        this.#held && !this.#decision && this.#channel.write({ ...this.#held, decision });
+        this.#held && !this.#decision && this.#channel.journal.write({ ...this.#held, decision });
       this.decide(decision);
       await stored;
     });
@@ -139,11 +121,12 @@ export class Bid {
   async #offer(assignment: Assignment, bid: BidDecision): Promise<Clearance> {
     const { clock, ledger } = this.#context;
     const clearance = await this.#reserve(assignment, bid);
-    if ("refusal" in clearance || this.#isAccepted) return clearance;
+    if ("refusal" in clearance || this.isAccepted) return clearance;
 
-    await this.#channel.report(assignment, { type: "bid", fetchBytes: clearance.cost.fetchBytes });
+    const { journal, signal } = this.#channel;
+    await journal.report(assignment, { type: "bid", fetchBytes: clearance.cost.fetchBytes });
     const cancelExpiry = clock.after(BID_TTL_MS, () => ledger.release(this.#id));
-    await abortable(this.#accepted.promise, this.#channel.signal).finally(cancelExpiry);
+    await abortable(this.#accepted.promise, signal).finally(cancelExpiry);
     return ledger.holds(this.#id) ? clearance : this.renew(assignment);
   }
 
@@ -152,12 +135,8 @@ export class Bid {
     const demand = reservationOf(assignment.spec);
     const withInputs = { ...demand, Disk: demand.Disk + bid.cost.diskBytes };
     const { signal, inPlaceOf } = this.#channel;
-    const refusal = await this.#context.ledger.reserve(
-      this.#id,
-      withInputs,
-      signal,
-      inPlaceOf(assignment),
-    );
+    const { ledger } = this.#context;
+    const refusal = await ledger.reserve(this.#id, withInputs, signal, inPlaceOf(assignment));
     return refusal ? { refusal } : bid;
   }
 }

@@ -61,11 +61,11 @@ export interface RunResult {
 /** One execution on this node, from its bid to its last report. */
 export class LocalExecution {
   readonly service: ServiceLifecycle;
+  readonly bid: Bid;
   readonly #id: string;
   readonly #context: ExecutionContext;
   readonly #machine: ExecutionStateMachine;
   readonly #journal: ExecutionJournal;
-  readonly #bid: Bid;
   readonly #result = deferred<RunResult>();
   #assignment: Assignment | undefined;
 
@@ -74,8 +74,7 @@ export class LocalExecution {
     const machine = new ExecutionStateMachine(record ? STATE_OF_PHASE[record.phase] : "preparing");
     const journal = new ExecutionJournal(id, context, machine, record);
     const bid = new Bid(id, context, {
-      report: (assignment, progress, held) => journal.report(assignment, progress, held),
-      write: (held) => journal.write(held),
+      journal,
       inPlaceOf: (assignment) =>
         assignment.update ? this.service.otherCopies(assignment).map((copy) => copy.id) : [],
       signal: machine.signalOf("task"),
@@ -85,7 +84,7 @@ export class LocalExecution {
     this.#context = context;
     this.#machine = machine;
     this.#journal = journal;
-    this.#bid = bid;
+    this.bid = bid;
     this.#assignment = journal.assignment;
   }
 
@@ -117,16 +116,6 @@ export class LocalExecution {
     return execution.jobId === jobId && isLongRunning(spec) && !this.#machine.isIn(TASK_ENDED);
   }
 
-  /** The orchestrator wants the execution to run. */
-  accept(): void {
-    this.#bid.accept();
-  }
-
-  /** Someone has approved the bid through the orchestrator. */
-  approve(): void {
-    this.#bid.decide({ approves: true });
-  }
-
   /** Another job needs the execution's capacity. */
   preempt(): void {
     const record = this.#journal.running;
@@ -154,7 +143,7 @@ export class LocalExecution {
   /** Bids, runs and reports. Resolves once the execution is removed or suspended. */
   begin(assignment: Assignment): Promise<void> {
     this.#assignment = assignment;
-    return this.#supervise(async () => this.#start(assignment, await this.#bid.place(assignment)));
+    return this.#supervise(async () => this.#start(assignment, await this.bid.place(assignment)));
   }
 
   /** Runs at once, in the capacity that the trigger's own execution holds. */
@@ -175,7 +164,7 @@ export class LocalExecution {
     const { record } = this;
     return this.#supervise(async () => {
       if (record?.phase === "held")
-        await this.#start(record.assignment, await this.#bid.resume(record));
+        await this.#start(record.assignment, await this.bid.resume(record));
       if (record?.phase === "standby") await this.#restart(record);
       if (record?.phase === "delivering")
         await this.#publish(record.assignment, record.run, record.sealed);
@@ -238,7 +227,7 @@ export class LocalExecution {
     };
     if (isPreempted) this.preempt();
     if (this.#context.runner.adopts(this.#id)) {
-      await this.#bid.reclaim(assignment);
+      await this.bid.reclaim(assignment);
       const message = "Still running, after its agent's restart";
       this.#journal.reportAsync(assignment, { type: "notice", run, message });
       return this.#runToCompletion(assignment, run);
@@ -249,7 +238,7 @@ export class LocalExecution {
     if (assignment.spec.Gang) return giveUp("its RestartPolicy decides whether it runs again");
     if (run >= RUNS_MAX) return giveUp(`a node starts an execution at most ${RUNS_MAX} times`);
     await this.service.awaitWithdrawnCopies(assignment);
-    const clearance = await this.#bid.renew(assignment);
+    const clearance = await this.bid.renew(assignment);
     if (this.#machine.isIn(CANCELLED)) return;
     if ("refusal" in clearance) return giveUp(`the node now ${clearance.refusal.reason}`);
     return this.#run(assignment, run + 1);
@@ -261,7 +250,7 @@ export class LocalExecution {
       if (isReplaced) await this.#finish(assignment, run, { failure: STOPPED.failure });
       return;
     }
-    await this.#bid.reclaim(assignment);
+    await this.bid.reclaim(assignment);
     this.#context.ledger.expectRelease(this.#id);
     this.#machine.dispatch(isReplaced ? "replace" : "withdraw");
     await this.#runToCompletion(assignment, run);

@@ -1,7 +1,6 @@
-import type { ExecutionRef } from "../../core/model/execution.ts";
+import type { Decision, ExecutionRef } from "../../core/model/execution.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { FinishedRun } from "../runs/finalize-run.ts";
-import type { HeldRecord } from "./bid.ts";
 
 /** What the agent stores about an execution, so that it can resume after a crash. */
 export type ExecutionRecord =
@@ -11,6 +10,15 @@ export type ExecutionRecord =
   | { phase: "delivering"; assignment: Assignment; run: number; sealed: FinishedRun }
   /** This record stays while the execution is listed, so that a repeated assignment starts nothing. */
   | { phase: "done" };
+
+/** The record of a bid that waits for approval. */
+export interface HeldRecord {
+  phase: "held";
+  assignment: Assignment;
+  /** The secret in its callback URL. */
+  token: string;
+  decision?: Decision;
+}
 
 export interface RunningRecord {
   phase: "running";

@@ -101,10 +101,8 @@ export class ServiceLifecycle {
     const fallback = old ? old.#journal.assignment : inherited;
     // One commit holds the stops and the start, so that one version runs after a power cut.
     const stops = others.map((copy) => copy.#replace());
-    const started = this.#journal.reportStart(
-      { phase: "running", assignment, run: 1, fallback },
-      stops,
-    );
+    const record = { phase: "running", assignment, run: 1, fallback } as const;
+    const started = this.#journal.reportStart(record, stops);
     const oldHasEnded = old && Promise.allSettled([started, old.#machine.until(TASK_ENDED)]);
     await Promise.all([started, old && retained?.keepAsFallback(old.id, this.id, oldHasEnded)]);
     await this.awaitOtherCopies(assignment).catch(() => {});

@@ -2,8 +2,7 @@ import { messageOf } from "../../core/base/errors.ts";
 import type { Failure } from "../../core/base/failure.ts";
 import { firingOf } from "../../core/model/derived-ids.ts";
 import type { ExecutionRef } from "../../core/model/execution.ts";
-import type { JobSpec } from "../../core/model/job-spec.ts";
-import { isLongRunning } from "../../core/model/job-spec.ts";
+import { isLongRunning, type JobSpec } from "../../core/model/job-spec.ts";
 import { deletesInputs } from "../../core/model/task/task.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import { abortable } from "../../core/platform/promises.ts";
@@ -25,23 +24,20 @@ const FIRINGS_MAX = 1000;
 /** Scheduled times are at least a second apart, and each part uses one of those milliseconds. */
 const PARTS_PER_FIRING_MAX = 1000;
 
+type SupervisorContext = ExecutionContext & { onGone(): void };
+
 /** Makes the executions on this node match the orchestrator's desired set. */
 export class Supervisor {
-  readonly #context: ExecutionContext;
+  readonly #context: SupervisorContext;
   readonly #executions = new Map<string, LocalExecution>();
   /** By execution, the work that a shutdown waits for. */
   readonly #work = new Map<string, Promise<void>>();
   /** By job, the latest firing that empties its spool. A concurrent one would take the same files. */
   readonly #draining = new Map<string, Promise<Failure | undefined>>();
 
-  readonly #onGone: () => void;
   #isClosing = false;
 
-  constructor(
-    context: Omit<ExecutionContext, "addPendingRestart" | "copiesOf" | "fire">,
-    onGone: () => void = () => {},
-  ) {
-    this.#onGone = onGone;
+  constructor(context: Omit<SupervisorContext, "addPendingRestart" | "copiesOf" | "fire">) {
     this.#context = {
       ...context,
       addPendingRestart: (record) => this.#addPendingRestart(record),
@@ -101,13 +97,7 @@ export class Supervisor {
   }
 
   /** Returns false if the set lists an execution whose assignment never arrived. */
-  follow({
-    bid,
-    run,
-    approved,
-    evicted = [],
-    assignments,
-  }: Pick<Desired, "bid" | "run" | "approved" | "evicted" | "assignments">): boolean {
+  follow({ bid, run, approved, evicted = [], assignments }: Desired): boolean {
     const listed = new Set([...bid, ...run]);
     const staying = new Set([...listed, ...this.#unreportedRestarts()]);
     for (const [id, execution] of this.#executions)
@@ -117,8 +107,8 @@ export class Supervisor {
       const id = assignment.execution.executionId;
       if (!this.#executions.has(id)) this.#add(id, (execution) => execution.begin(assignment));
     }
-    for (const id of approved) this.#executions.get(id)?.approve();
-    for (const id of run) this.#executions.get(id)?.accept();
+    for (const id of approved) this.#executions.get(id)?.bid.decide({ approves: true });
+    for (const id of run) this.#executions.get(id)?.bid.accept();
     for (const id of evicted) this.#executions.get(id)?.preempt();
     return [...listed].every((id) => this.#executions.has(id));
   }
@@ -266,7 +256,7 @@ export class Supervisor {
       () => {
         this.#executions.delete(id);
         this.#work.delete(id);
-        if (!this.#isClosing) this.#onGone();
+        if (!this.#isClosing) this.#context.onGone();
       },
       // The execution stays in the map, so that a repeated assignment can't start it again.
       (error: unknown) => {

@@ -63,8 +63,7 @@ export class TriggerHealth {
     if (!this.#isOnTrial) return;
     this.#healthyAlarm.set(this.#healthyAfterMs, () => {
       this.#undecided = new Set(this.#runs);
-      this.#reportIfIdle();
-      this.#reportIfHealthy();
+      this.#reportProgress();
     });
   }
 
@@ -95,14 +94,13 @@ export class TriggerHealth {
       this.#undecided?.delete(ended);
     }
     if (failure && !countsAgainstVersion(failure)) {
-      this.#reportIfIdle();
-      this.#reportIfHealthy();
+      this.#reportProgress();
       return;
     }
     this.#failuresInARow = failure ? this.#failuresInARow + 1 : 0;
     if (!failure) {
       this.#hasSucceeded = true;
-      this.#reportIfHealthy();
+      this.#reportProgress();
     } else if (this.#isOnTrial) this.#fail(failure);
     else if (this.#failuresInARow >= FAILED_RUNS_MAX)
       this.#fail({
@@ -111,16 +109,15 @@ export class TriggerHealth {
       });
   }
 
-  #reportIfIdle(): void {
-    if (this.#hasSucceeded || this.#isIdle || this.#undecided?.size !== 0) return;
-    this.#isIdle = true;
-    this.#listener.onIdle();
-  }
-
-  #reportIfHealthy(): void {
-    if (!this.#isOnTrial || !this.#hasSucceeded || this.#undecided?.size !== 0) return;
-    this.#isOnTrial = false;
-    this.#listener.onHealthy();
+  #reportProgress(): void {
+    if (this.#undecided?.size !== 0) return;
+    if (!this.#hasSucceeded && !this.#isIdle) {
+      this.#isIdle = true;
+      this.#listener.onIdle();
+    } else if (this.#hasSucceeded && this.#isOnTrial) {
+      this.#isOnTrial = false;
+      this.#listener.onHealthy();
+    }
   }
 
   /** One timer serves all runs, since a busy topic starts thousands each second. */

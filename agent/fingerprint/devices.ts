@@ -50,9 +50,8 @@ async function boardOf(files: SystemFiles): Promise<string> {
 
 export async function gpusOf(files: SystemFiles): Promise<Gpu[]> {
   // A Jetson's GPU is on no PCI bus, and it has no nvidia-smi.
-  const chip = /nvidia,(tegra\d+)/.exec(
-    (await files.text("/proc/device-tree/compatible")) ?? "",
-  )?.[1];
+  const compatible = (await files.text("/proc/device-tree/compatible")) ?? "";
+  const chip = /nvidia,(tegra\d+)/.exec(compatible)?.[1];
   if (chip) return [{ name: `NVIDIA ${chip}`, index: 0, paths: [] }];
 
   const gpus: Gpu[] = [];

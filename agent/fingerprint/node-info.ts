@@ -38,22 +38,10 @@ export interface CapacityCaps {
   memoryBytesMin?: number;
 }
 
-export type Offer = Pick<
+/** The facts that come from the agent's settings and capabilities, and not from the hardware. */
+export type Offer = Omit<
   NodeInfo,
-  | "labels"
-  | "hostname"
-  | "settings"
-  | "notices"
-  | "engines"
-  | "sources"
-  | "publishers"
-  | "allowedPaths"
-  | "network"
-  | "address"
-  | "caveats"
-  | "wasm"
-  | "holdsBids"
-  | "inputsTag"
+  "version" | "hardware" | "devices" | "capacity" | "executionsMax"
 >;
 
 /** Measures the fixed facts once, and returns a function that reads the others again. */

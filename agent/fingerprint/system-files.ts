@@ -1,5 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { KiB } from "../../core/base/units.ts";
 
 /** Reads /proc, /sys and /dev. A missing file is not an error, because most machines lack many. */
 export class SystemFiles {
@@ -28,4 +29,14 @@ export class SystemFiles {
       .sort((a, b) => a.length - b.length || (a < b ? -1 : 1))
       .map((name) => `${directory}/${name}`);
   }
+}
+
+/** The device's memory. Both figures are NaN if the system does not report them. */
+export async function readSystemMemory(
+  files: SystemFiles,
+): Promise<{ totalBytes: number; availableBytes: number }> {
+  const meminfo = (await files.text("/proc/meminfo")) ?? "";
+  const bytesOf = (name: string): number =>
+    KiB * Number(new RegExp(`^${name}: +(\\d+)`, "m").exec(meminfo)?.[1]);
+  return { totalBytes: bytesOf("MemTotal"), availableBytes: bytesOf("MemAvailable") };
 }

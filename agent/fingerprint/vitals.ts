@@ -3,8 +3,7 @@ import { formatBytes, MiB } from "../../core/base/units.ts";
 import type { Vitals } from "../../core/model/node.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
-import type { SystemFiles } from "./system-files.ts";
-import { readSystemMemory } from "./system-memory.ts";
+import { readSystemMemory, type SystemFiles } from "./system-files.ts";
 import { PI_FIRMWARE_DRIVER, readTemperature } from "./temperature.ts";
 
 /**

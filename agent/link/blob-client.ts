@@ -18,7 +18,7 @@ import {
   uploadPath,
 } from "../../core/protocol/transfers.ts";
 import { type HttpsClient, isRetryable } from "./https-client.ts";
-import { keepTrying, type Uplink } from "./transfer-retry.ts";
+import { keepTrying, type TryOptions, type Uplink } from "./transfer-retry.ts";
 
 export const CHUNK_BYTES_MAX = 1 * MiB;
 /** The approximate overhead of a request and its reply, which is most of a live log's traffic. */
@@ -27,14 +27,12 @@ const REQUEST_BYTES = 500;
 /** The limit on consecutive tries without progress while MQTT is up: about eight minutes. */
 const FAILED_TRIES_MAX = 24;
 
-const DISK_ERRORS: ReadonlySet<unknown> = new Set([
-  "ENOSPC",
-  "EDQUOT",
-  "EROFS",
-  "EIO",
-  "ENOENT",
-  "EACCES",
-]);
+const LINK_RETRY: Omit<TryOptions, "signal"> = {
+  isRetryable: isLinkError,
+  shouldGiveUp: ({ tries }) => tries >= FAILED_TRIES_MAX,
+};
+
+const DISK_ERRORS = ["ENOSPC", "EDQUOT", "EROFS", "EIO", "ENOENT", "EACCES"];
 
 /** A second pass repairs bytes that a power cut corrupted on the orchestrator. A third would not. */
 export const UPLOAD_PASSES_MAX = 2;
@@ -198,15 +196,7 @@ export class HttpsBlobClient implements BlobClient {
     attempt: (madeProgress: () => void) => Promise<T>,
   ): Promise<T> {
     try {
-      return await keepTrying(
-        this.#uplink,
-        {
-          signal,
-          isRetryable: isLinkError,
-          shouldGiveUp: ({ tries }) => tries >= FAILED_TRIES_MAX,
-        },
-        attempt,
-      );
+      return await keepTrying(this.#uplink, { ...LINK_RETRY, signal }, attempt);
     } catch (error) {
       if (signal.aborted || !isLinkError(error)) throw error;
       throw new RunError(
@@ -219,8 +209,7 @@ export class HttpsBlobClient implements BlobClient {
 }
 
 function isLinkError(error: unknown): boolean {
+  const code = codeOf(error) ?? "";
   // `Unauthorized` is retried, because the certificate may be renewed or the node approved.
-  return (
-    (isRetryable(error) || codeOf(error) === "Unauthorized") && !DISK_ERRORS.has(codeOf(error))
-  );
+  return (isRetryable(error) || code === "Unauthorized") && !DISK_ERRORS.includes(code);
 }

@@ -160,11 +160,8 @@ export class CheckIn {
     return standing === "APPROVED" && !isRenamed;
   }
 
-  async #update({
-    name,
-    certificate,
-    brokerUrl,
-  }: Extract<CheckInReply, { name: string }>): Promise<void> {
+  async #update(reply: Extract<CheckInReply, { name: string }>): Promise<void> {
+    const { name, certificate, brokerUrl } = reply;
     const before = this.#membership;
     const hasMoved = brokerUrl !== before.announcedBrokerUrl;
     if (name === before.name && certificate === undefined && !hasMoved) return;

@@ -35,8 +35,8 @@ interface Applicant {
 }
 
 export function fetchCa(token: JoinToken, options: EnrolOptions): Promise<string> {
-  return untilReached(token.url, options, async (signal) => {
-    const ca = await askForCa(token, signal, options.outbound);
+  return untilReached(token.url, options, async () => {
+    const ca = await askForCa(token, options.signal, options.outbound);
     if (ca !== undefined) return ca;
     throw new DunlinError(
       "Forbidden",
@@ -71,18 +71,12 @@ export function enrol(
     name,
     info: options.info,
   } satisfies EnrolRequest);
-  const call = { method: "POST", path: ENROL_PATH, body } as const;
-  return untilReached(httpsUrl, options, (signal) =>
-    callOnce(httpsUrl, { ca }, { ...call, signal }, options.outbound),
-  );
+  const call = { method: "POST", path: ENROL_PATH, body, signal: options.signal } as const;
+  return untilReached(httpsUrl, options, () => callOnce(httpsUrl, { ca }, call, options.outbound));
 }
 
 /** Retries until the orchestrator answers, because a device may boot before its network is up. */
-function untilReached<T>(
-  url: string,
-  options: EnrolOptions,
-  call: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
+function untilReached<T>(url: string, options: EnrolOptions, call: () => Promise<T>): Promise<T> {
   const { logger, signal } = options;
   const shouldRetry = (error: unknown): boolean => {
     if (!isRetryable(error)) return false;
@@ -92,5 +86,5 @@ function untilReached<T>(
     );
     return true;
   };
-  return retry(options, { backoff: ENROL_BACKOFF, signal, shouldRetry }, () => call(signal));
+  return retry(options, { backoff: ENROL_BACKOFF, signal, shouldRetry }, call);
 }

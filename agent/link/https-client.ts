@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { type Agent, type AgentOptions, request } from "node:https";
+import type { ErrorBody } from "../../core/api/error-body.ts";
 import { DunlinError, ERROR_CODES } from "../../core/base/errors.ts";
 import { bareHost } from "../../core/base/hosts.ts";
 import { KiB } from "../../core/base/units.ts";
@@ -76,7 +77,7 @@ export class HttpsClient {
       throw error;
     });
     if ((response.statusCode ?? 0) < 300) return response;
-    const { Code, Message, Hint, Retryable } = await readJson<Refusal>(response);
+    const { Code, Message, Hint, Retryable } = await readJson<ErrorBody>(response);
     if (Code === "Unauthorized") this.onUnauthorized?.();
     // A newer orchestrator may send unknown codes.
     const nearest = Retryable ? "ServiceUnavailable" : "BadRequest";
@@ -90,13 +91,6 @@ export class HttpsClient {
   close(): void {
     this.#agent.destroy();
   }
-}
-
-interface Refusal {
-  Code: string;
-  Message: string;
-  Hint: string;
-  Retryable?: boolean;
 }
 
 async function readJson<T>(response: IncomingMessage): Promise<T> {

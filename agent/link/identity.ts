@@ -1,7 +1,9 @@
 import { createPublicKey } from "node:crypto";
 import { rm } from "node:fs/promises";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { invalid } from "../../core/base/errors.ts";
+import { nameWithSuffix, SERIAL_IN_NAME } from "../../core/model/node.ts";
 import { parseJoinToken } from "../../core/protocol/join-token.ts";
 import {
   fingerprintOf,
@@ -23,6 +25,8 @@ import {
   saveMembership,
 } from "./identity-files.ts";
 
+const NAME_LENGTH_MAX = 63;
+
 /** The orchestrator's addresses as the operator set them. They override the learned ones. */
 export interface Addresses {
   httpsUrls?: string[];
@@ -42,7 +46,8 @@ export interface IdentityOptions extends EnrolOptions {
   joinToken(): Promise<string | undefined> | string | undefined;
   /** Identifies the fleet that the device should belong to, if that is known. */
   caFingerprint?: string;
-  nameFor(keyId: string): string;
+  /** The name that the operator gave, which may ask for the serial number. */
+  name?: string;
 }
 
 export function credentialsOf({ membership: { ca, cert }, key }: Identity): TlsCredentials {
@@ -118,7 +123,7 @@ async function joinAsCopy(origin: Identity, options: IdentityOptions): Promise<M
   return register(
     { ca, httpsUrl: options.addresses?.httpsUrls?.[0] ?? httpsUrl },
     { origin: credentialsOf(origin) },
-    { ...options, nameFor: () => name },
+    { ...options, name },
   );
 }
 
@@ -127,7 +132,7 @@ async function register(
   proof: { secret: string } | { origin: TlsCredentials },
   options: IdentityOptions,
 ): Promise<Membership> {
-  const { directory, board, nameFor } = options;
+  const { directory, board } = options;
   // The key is stored first, so that an interrupted enrolment is repeated for the same node.
   let { key } = await readIdentityFiles(directory);
   if (key === undefined) {
@@ -135,18 +140,26 @@ async function register(
     await writeWithCopy(join(directory, KEY_FILE), key);
   }
   const keyId = keyIdOf(createPublicKey(key));
-  const applicant = { httpsUrl, ca, key, name: nameFor(keyId), ...proof };
+  const applicant = { httpsUrl, ca, key, name: nameToAskFor(options, keyId), ...proof };
   const { name, certificate: cert, brokerUrl } = await enrol(applicant, options);
-  const membership = {
-    name,
-    keyId,
-    httpsUrl,
-    brokerUrl,
-    announcedBrokerUrl: brokerUrl,
-    board,
-    ca,
-    cert,
-  };
+  const urls = { httpsUrl, brokerUrl, announcedBrokerUrl: brokerUrl };
+  const membership = { name, keyId, ...urls, board, ca, cert };
   await saveMembership(directory, membership);
   return membership;
+}
+
+function nameToAskFor({ name, info }: IdentityOptions, keyId: string): string {
+  if (name === undefined) return defaultName(keyId);
+  // Serial numbers differ at their ends.
+  const lengthMax = NAME_LENGTH_MAX - name.replace(SERIAL_IN_NAME, "").length;
+  return name.replace(SERIAL_IN_NAME, (info.devices.serial ?? keyId.slice(0, 8)).slice(-lengthMax));
+}
+
+/** Every Pi is named `raspberrypi`, so the host name gets a suffix. */
+function defaultName(keyId: string): string {
+  const host = hostname()
+    .replace(/\..*|[^\w-]/g, "")
+    .replace(/^[_-]+/, "")
+    .slice(0, 48);
+  return nameWithSuffix(host || "node", keyId);
 }

@@ -29,32 +29,26 @@ export class Meter {
   readonly #skewMs: () => number | undefined;
   readonly #settings: BudgetSettings;
   readonly #collectors = new Set<() => void>();
-  #count: Count;
+  #count: Count = { bytes: 0 };
   #saved = { bytes: 0, atMs: Number.NEGATIVE_INFINITY };
 
-  private constructor(
+  constructor(
     store: Store,
     clock: Clock,
     skewMs: () => number | undefined,
     settings: BudgetSettings,
-    count: Count,
   ) {
     this.#store = store;
     this.#clock = clock;
     this.#skewMs = skewMs;
     this.#settings = settings;
-    this.#count = count;
-    this.#saved.bytes = count.bytes;
   }
 
-  static async open(
-    store: Store,
-    clock: Clock,
-    skewMs: () => number | undefined,
-    settings: BudgetSettings,
-  ): Promise<Meter> {
-    const count = (await store.get<Count>(keys.traffic)) ?? { bytes: 0 };
-    return new Meter(store, clock, skewMs, settings, count);
+  /** Continues from the stored count. */
+  async load(): Promise<this> {
+    this.#count = (await this.#store.get<Count>(keys.traffic)) ?? this.#count;
+    this.#saved.bytes = this.#count.bytes;
+    return this;
   }
 
   get hasBudget(): boolean {

@@ -27,7 +27,7 @@ export class Outbox {
   readonly #sendSoon: Alarm;
   readonly #resend: Alarm;
   /** Stored and not yet acknowledged, oldest first. The first `#inFlight` have been sent. */
-  readonly #entries: Entry[];
+  readonly #entries: Entry[] = [];
   #nextAck = deferred();
   #inFlight = 0;
   #resends = 0;
@@ -36,11 +36,10 @@ export class Outbox {
   #lastSent: number;
   #send: ((message: Up) => void) | undefined;
 
-  private constructor(journal: Journal, clock: Clock, entries: Entry[], lastNumber: number) {
+  private constructor(journal: Journal, clock: Clock, lastNumber: number) {
     this.#journal = journal;
     this.#sendSoon = new Alarm(clock);
     this.#resend = new Alarm(clock);
-    this.#entries = entries;
     this.#lastNumber = lastNumber;
     this.#lastSent = lastNumber;
   }
@@ -48,11 +47,9 @@ export class Outbox {
   static async open(journal: Journal, clock: Clock): Promise<Outbox> {
     const prefix = keys.report();
     const stored = await journal.store.list<Report>({ prefix });
-    const entries = stored.map(({ key, value }) =>
-      entryOf(Number(key.slice(prefix.length)), value),
-    );
-    const lastNumber = (await journal.store.get<number>(keys.lastReport)) ?? 0;
-    return new Outbox(journal, clock, entries, lastNumber);
+    const outbox = new Outbox(journal, clock, (await journal.store.get(keys.lastReport)) ?? 0);
+    for (const { key, value } of stored) outbox.#keep(Number(key.slice(prefix.length)), value);
+    return outbox;
   }
 
   /** Stores a report in one commit with the changes that it describes, and then sends it. */
@@ -63,7 +60,7 @@ export class Outbox {
       { key: keys.report(number), value: report },
       { key: keys.lastReport, value: number },
     ]);
-    this.#entries.push(entryOf(number, report));
+    this.#keep(number, report);
     if (!this.#send) return;
     if (report.type !== "started") this.#flush();
     else if (!this.#sendSoon.isSet) this.#sendSoon.set(START_NOTICE_DELAY_MS, () => this.#flush());
@@ -87,11 +84,8 @@ export class Outbox {
   }
 
   acknowledge(lastStored: number): void {
-    const unacknowledged = this.#entries.findIndex(({ number }) => number > lastStored);
-    const done = this.#entries.splice(
-      0,
-      unacknowledged < 0 ? this.#entries.length : unacknowledged,
-    );
+    const firstKept = this.#entries.findIndex(({ number }) => number > lastStored);
+    const done = this.#entries.splice(0, firstKept < 0 ? this.#entries.length : firstKept);
     if (done.length === 0) return;
     this.#nextAck.resolve();
     this.#nextAck = deferred();
@@ -109,6 +103,10 @@ export class Outbox {
     this.#resends = 0;
     this.#resend.clear();
     this.#flush();
+  }
+
+  #keep(number: number, report: Report): void {
+    this.#entries.push({ number, report, bytes: JSON.stringify(report).length });
   }
 
   #flush(): void {
@@ -135,8 +133,4 @@ export class Outbox {
       this.#flush();
     });
   }
-}
-
-function entryOf(number: number, report: Report): Entry {
-  return { number, report, bytes: JSON.stringify(report).length };
 }

@@ -93,15 +93,14 @@ export type WithRetry = <T>(
 
 /** Gives up after `timeoutMs` without progress. A server's Retry-After is capped at that too. */
 export function retryingFor(uplink: Uplink, timeoutMs: number): WithRetry {
-  const shouldGiveUp = ({ ms }: { ms: number }): boolean => ms >= timeoutMs;
-  const extraMs = (error: unknown): number =>
-    error instanceof ServerRefusal ? Math.min(error.retryAfterMs, timeoutMs) : 0;
+  const policy: Omit<TryOptions, "signal"> = {
+    isRetryable: isTransient,
+    shouldGiveUp: ({ ms }) => ms >= timeoutMs,
+    extraMs: (error) =>
+      error instanceof ServerRefusal ? Math.min(error.retryAfterMs, timeoutMs) : 0,
+  };
   return ({ signal, onRetry }, attempt) =>
-    keepTrying(
-      uplink,
-      { signal, onRetry, isRetryable: isTransient, shouldGiveUp, extraMs },
-      attempt,
-    );
+    keepTrying(uplink, { ...policy, signal, onRetry }, attempt);
 }
 
 /** For data that each try sends from the start. Only passing the furthest point counts as progress. */

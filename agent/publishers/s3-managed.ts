@@ -16,13 +16,8 @@ export function s3ManagedPublisher(http: Http, withRetry: WithRetry): Publisher 
         blobs.presign(upload, { method, query }, signal),
       );
       const file = required(publication.archive);
-      await uploadObject({
-        ...publication,
-        bucket: new S3Bucket(http, signer),
-        key: "",
-        file,
-        withRetry,
-      });
+      const bucket = new S3Bucket(http, signer);
+      await uploadObject({ ...publication, bucket, key: "", file, withRetry });
       return {
         Type: "s3managed",
         Params: { JobID: upload.jobId, ExecutionID: upload.executionId },

@@ -48,13 +48,8 @@ async function uploadInParts(upload: ObjectUpload): Promise<Reply> {
   const { bucket, key, workspace, withRetry, signal } = upload;
   const progressPath = join(workspace, `upload-${sha256(key)}.json`);
   const start = async (): Promise<Progress> => {
-    const request = {
-      method: "POST",
-      key,
-      query: { uploads: "" },
-      body: textBody(""),
-      signal,
-    } as const;
+    const body = textBody("");
+    const request = { method: "POST", key, query: { uploads: "" }, body, signal } as const;
     const { reply, root } = await withRetry(upload, () =>
       bucket.call(request, "InitiateMultipartUploadResult"),
     );

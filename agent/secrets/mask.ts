@@ -56,15 +56,11 @@ export class Mask {
     const longest = this.#secrets[0]?.length ?? 0;
     for (let start = Math.max(from, bytes.length - longest + 1); start < bytes.length; start++) {
       const length = bytes.length - start;
-      if (
-        this.#secrets.some(
-          (secret) =>
-            secret[0] === bytes[start] &&
-            secret.length > length &&
-            secret.compare(bytes, start, bytes.length, 0, length) === 0,
-        )
-      )
-        return start;
+      const beginsHere = (secret: Buffer): boolean =>
+        secret[0] === bytes[start] &&
+        secret.length > length &&
+        secret.compare(bytes, start, bytes.length, 0, length) === 0;
+      if (this.#secrets.some(beginsHere)) return start;
     }
     return bytes.length;
   }

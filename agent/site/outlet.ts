@@ -5,7 +5,7 @@ import { whyNotPublished } from "../../core/model/net/topic-limits.ts";
 import type { MqttPublisherParams } from "../../core/model/trigger.ts";
 import type { Closable } from "../../core/platform/cleanup.ts";
 import { abortable, type Deferred, deferred } from "../../core/platform/promises.ts";
-import { whenOutOfReach } from "./out-of-reach.ts";
+import { whenOutOfReach } from "./site-client.ts";
 
 /** In MQTT 3.1.1 a broker refuses a message by disconnecting. Endless retries would block the rest. */
 const DISCONNECTS_MAX = 3;
@@ -21,7 +21,7 @@ interface Message extends Sending {
   payload: Buffer;
   params: Pick<MqttPublisherParams, "QoS" | "Retain">;
   confirmed: Deferred;
-  isSent: boolean;
+  isSent?: boolean;
   disconnects: number;
 }
 
@@ -70,15 +70,7 @@ export class Outlet {
         "Narrow the trigger's Topic, or change the publisher's.",
       );
     const confirmed = deferred();
-    const message = {
-      ...sending,
-      topic,
-      payload,
-      params,
-      confirmed,
-      isSent: false,
-      disconnects: 0,
-    };
+    const message: Message = { ...sending, topic, payload, params, confirmed, disconnects: 0 };
     this.#unconfirmed.add(message);
     this.#sendWaiting();
     const { signal } = sending;
@@ -110,17 +102,13 @@ export class Outlet {
       const { topic, payload, params, confirmed } = message;
       if (!message.isSent) {
         message.isSent = true;
-        this.#client.publish(
-          topic,
-          payload,
-          { qos: params.QoS, retain: params.Retain },
-          (error) => {
-            if (!error) confirmed.resolve();
-            // Other errors come from a lost connection, after which the message is sent again.
-            else if (this.isConnected && !this.#client.disconnecting)
-              confirmed.reject(refusal(topic, error));
-          },
-        );
+        const options = { qos: params.QoS, retain: params.Retain };
+        this.#client.publish(topic, payload, options, (error) => {
+          if (!error) confirmed.resolve();
+          // Other errors come from a lost connection, after which the message is sent again.
+          else if (this.isConnected && !this.#client.disconnecting)
+            confirmed.reject(refusal(topic, error));
+        });
       }
       // A message that may have caused a disconnect is sent alone, to see whether it does again.
       if (message.disconnects > 0) return;

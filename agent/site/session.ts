@@ -1,12 +1,9 @@
 import type { Socket } from "node:net";
 import type { MqttClient } from "mqtt";
 import type { Closable } from "../../core/platform/cleanup.ts";
-import { abortable, deferred } from "../../core/platform/promises.ts";
-import { whenOutOfReach } from "./out-of-reach.ts";
+import { abortable } from "../../core/platform/promises.ts";
 import { type Delivery, PublishFilter } from "./publish-filter.ts";
-import { dialSite, RETRY_MS, type Site } from "./site-client.ts";
-
-export type { Delivery };
+import { dialSite, RETRY_MS, type Site, whenOutOfReach } from "./site-client.ts";
 
 /** A shared subscription's session expires, or a dead device would be sent messages for ever. */
 const EXPIRY_SECONDS = { own: 0xffff_ffff, shared: 3600 };
@@ -165,21 +162,5 @@ export class Session {
       else if (obsolete.length > 0) client.unsubscribe(obsolete, onDone);
       else onDone();
     });
-  }
-}
-
-/** Removes a session, by connecting with its client ID and the clean flag. */
-export async function removeSession(
-  site: Site,
-  clientKey: string,
-  signal: AbortSignal,
-): Promise<void> {
-  signal.throwIfAborted();
-  const connected = deferred();
-  const client = dialSite(site, { clientKey }).on("connect", () => connected.resolve());
-  try {
-    await abortable(connected.promise, signal);
-  } finally {
-    client.end(!client.connected);
   }
 }

@@ -4,7 +4,9 @@ import { unescape as decodePercents } from "node:querystring";
 import type { Duplex } from "node:stream";
 import { connect as connectTls, type SecureContext } from "node:tls";
 import { type IClientOptions, MqttClient } from "mqtt";
+import { messageOf } from "../../core/base/errors.ts";
 import { bareHost } from "../../core/base/hosts.ts";
+import type { Closable } from "../../core/platform/cleanup.ts";
 import { sha256 } from "../../core/platform/ids.ts";
 import { VersionChoice } from "./version-choice.ts";
 
@@ -64,4 +66,19 @@ export function dialSite(
     .on("error", ({ code }: Error & { code?: unknown }) => {
       if (typeof code === "number") choice.onRefused(code);
     });
+}
+
+/** Reports the cause each time that a connection to the site's broker ends or can't be made. */
+export function whenOutOfReach(client: MqttClient, onProblem: (problem: string) => void): Closable {
+  let cause: string | undefined;
+  const onClose = (): void =>
+    onProblem(`the site's broker is out of reach: ${cause || "the connection closed"}`);
+  client.on("error", (error) => {
+    cause = messageOf(error);
+  });
+  client.on("connect", () => {
+    cause = undefined;
+  });
+  client.on("close", onClose);
+  return { close: () => void client.off("close", onClose) };
 }

@@ -1,7 +1,6 @@
 import { RunError } from "../../core/base/failure.ts";
 import { ENTRY_COST_BYTES } from "../../core/base/units.ts";
 import { selectorFor } from "../../core/model/object-selection.ts";
-import type { PartitionInfo } from "../../core/model/slots.ts";
 import { prefixOf, type S3SourceParams, s3Address } from "../../core/model/task/storage.ts";
 import { sha256OfFile } from "../../core/platform/files.ts";
 import { sha256 } from "../../core/platform/ids.ts";
@@ -32,13 +31,10 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
     };
   }
 
-  async function costFor(
-    params: S3SourceParams,
-    { partition, signal }: EstimateContext,
-  ): Promise<Cost> {
+  async function costFor(params: S3SourceParams, context: EstimateContext): Promise<Cost> {
     const { bucket, identityOf } = open(params);
     let missingBytes = 0;
-    for (const object of await findObjects(bucket, params, partition, signal, (once) => once())) {
+    for (const object of await findObjects(bucket, params, context, (once) => once())) {
       const heldBytes = cachedBytesOf(await fetcher.peek(identityOf(object.key)), object);
       missingBytes += Math.max(0, object.size - heldBytes);
     }
@@ -49,10 +45,10 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
     estimateCost: (params, context) => unavailableOn("AccessDenied", costFor(params, context)),
 
     async stage(params, context) {
-      const { partition, workspace, charge } = context;
+      const { workspace, charge } = context;
       const { bucket, identityOf } = open(params);
       const retrying: Retrying = (attempt) => fetcher.withRetry(context, attempt);
-      const objects = await findObjects(bucket, params, partition, context.signal, retrying);
+      const objects = await findObjects(bucket, params, context, retrying);
       const hostPath = workspace.newDirectory();
       const tree = new TreeWriter(hostPath, context);
 
@@ -94,8 +90,7 @@ export function s3Source(fetcher: Fetcher, access: S3Access): Source<S3SourcePar
 async function findObjects(
   bucket: S3Bucket,
   params: S3SourceParams,
-  partition: PartitionInfo,
-  signal: AbortSignal,
+  { partition, signal }: EstimateContext,
   retrying: Retrying,
 ): Promise<S3Object[]> {
   const { Key, VersionID } = params;

@@ -71,14 +71,9 @@ export function costOf(missingBytes: number | undefined): Cost {
 }
 
 /** Turns a failure that depends on the node, such as on its credentials, into a refusal. */
-export async function unavailableOn(
-  code: FailureCode,
-  estimating: Promise<Cost>,
-): Promise<Cost | Unavailable> {
-  try {
-    return await estimating;
-  } catch (error) {
+export function unavailableOn(code: FailureCode, cost: Promise<Cost>): Promise<Cost | Unavailable> {
+  return cost.catch((error: unknown) => {
     if (!(error instanceof RunError) || error.failure.code !== code) throw error;
     return { refusal: `can't read an input. ${error.message}`, cause: error.failure };
-  }
+  });
 }

@@ -153,14 +153,12 @@ async function restore(temporaryPath: string, path: string): Promise<string> {
   }
 }
 
-async function refusalOf(change: Promise<void>): Promise<Reason | undefined> {
-  try {
-    await change;
-    return undefined;
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return CHANGED;
-    return { text: `the system refused (${causeOf(error)})` };
-  }
+function refusalOf(change: Promise<void>): Promise<Reason | undefined> {
+  return change.then(
+    () => undefined,
+    (error: unknown) =>
+      codeOf(error) === "ENOENT" ? CHANGED : { text: `the system refused (${causeOf(error)})` },
+  );
 }
 
 function digestOf(path: string): Promise<string | undefined> {

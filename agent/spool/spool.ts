@@ -168,11 +168,8 @@ export class Spool {
 
   /** Shrinks the parts, after the orchestrator had no space for a result with these files. */
   noteTooLarge(files: readonly SpoolFile[]): void {
-    if (files.length > 1)
-      this.#size.halve(
-        files.length,
-        files.reduce((sum, { size }) => sum + size, 0),
-      );
+    const bytes = files.reduce((sum, { size }) => sum + size, 0);
+    if (files.length > 1) this.#size.halve(files.length, bytes);
   }
 
   /** Keeps later runs from publishing the same content again while it can't be deleted. */

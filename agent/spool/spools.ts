@@ -11,10 +11,7 @@ import { type Part, Spool } from "./spool.ts";
 
 const SPOOLS_MAX = 64;
 
-/**
- * The part of its spool that a run was given. This is plain data, since a container outlives the
- * agent.
- */
+/** The part of its spool that a run was given. It is plain data, as containers outlive the agent. */
 export interface StagedSpool {
   key: string;
   /** The directories on the node whose files are deleted. */

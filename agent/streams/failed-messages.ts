@@ -2,6 +2,7 @@ import type { FailedMessage } from "../../core/model/trigger.ts";
 import { FAILED_EXCERPT } from "../../core/protocol/messages.ts";
 import { UNCOMMITTED_BYTES_MAX } from "./budget.ts";
 import type { FailedDetails, JobQueues } from "./job-queues.ts";
+import type { Message } from "./queue.ts";
 
 /** Lists the oldest committed failed messages after that ID, as many as fit in a reply. */
 export async function listFailed(
@@ -29,29 +30,11 @@ export async function listFailed(
   return { messages, hasMore: false };
 }
 
-/** Moves the chosen failed messages to the end of their original queue. Returns their number. */
-export function replayFailed(
+/** Removes the chosen failed messages, and counts them. A replay appends them to their old queue. */
+export async function removeFailed(
   queues: JobQueues,
+  action: "replay" | "discard",
   isChosen: (details: FailedDetails) => boolean = () => true,
-): Promise<number> {
-  return removeFailed(queues, isChosen, (message, { output }) => {
-    if (output) queues.output.push({ ...message, details: { ...output, isReplay: true } });
-    else queues.input.push({ ...message, details: { isReplay: true } });
-  });
-}
-
-export function discardFailed(queues: JobQueues): Promise<number> {
-  return removeFailed(
-    queues,
-    () => true,
-    () => {},
-  );
-}
-
-async function removeFailed(
-  queues: JobQueues,
-  isChosen: (details: FailedDetails) => boolean,
-  move: (message: { atMs: number; topic: string; payload: Buffer }, details: FailedDetails) => void,
 ): Promise<number> {
   let count = 0;
   for await (const entry of queues.failed.takeAll()) {
@@ -59,11 +42,16 @@ async function removeFailed(
     // Both steps are in the same commit, so a crash neither loses the message nor copies it.
     queues.failed.finish(entry);
     if (details && isChosen(details)) {
-      move(message, details);
+      if (action === "replay") replay(queues, message, details);
       count++;
     } else queues.failed.push(entry.message);
     if (queues.uncommittedBytes > UNCOMMITTED_BYTES_MAX) await queues.commit();
   }
   void queues.commit();
   return count;
+}
+
+function replay(queues: JobQueues, message: Message, { output }: FailedDetails): void {
+  if (output) queues.output.push({ ...message, details: { ...output, isReplay: true } });
+  else queues.input.push({ ...message, details: { isReplay: true } });
 }

@@ -5,7 +5,8 @@ import { Alarm, sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
 import { abortable, deferred } from "../../core/platform/promises.ts";
 import { STDIN_BYTES_MAX } from "../engines/engine.ts";
-import type { Delivery, Session } from "../site/session.ts";
+import type { Delivery } from "../site/publish-filter.ts";
+import type { Session } from "../site/session.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import { Acknowledgements } from "./acknowledgements.ts";
 import { type Budget, UNCOMMITTED_BYTES_MAX } from "./budget.ts";
@@ -93,10 +94,7 @@ export class Intake {
     await this.#disconnect();
   }
 
-  /**
-   * Takes the session's last messages, and removes it from the broker. Resolves once that is done or
-   * cancelled.
-   */
+  /** Takes the session's last messages, and removes it. Resolves once that is done or cancelled. */
   removeSession(): Promise<void> {
     if (this.#removal) return this.#removal.done;
     const stop = new AbortController();

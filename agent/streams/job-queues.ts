@@ -161,11 +161,8 @@ export class JobQueues {
     this.#hasRecordChanged = false;
     this.#uncompactedBytes += this.uncommittedBytes;
     const parts = this.#all.map((queue) => queue.changes());
-    const totals = {
-      input: this.input.totals,
-      output: this.output.totals,
-      failed: this.failed.totals,
-    };
+    const { input, output, failed } = this;
+    const totals = { input: input.totals, output: output.totals, failed: failed.totals };
     const record = structuredClone({ ...this.record, totals });
     await journal.write([
       ...parts.flatMap(({ changes }) => changes),

@@ -9,11 +9,15 @@ import {
 } from "../../core/model/trigger.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import type { Platform } from "../../core/platform/platform.ts";
-import type { Journal } from "../store/journal.ts";
 import { Budget, type BudgetOptions } from "./budget.ts";
 import type { Counter } from "./counter.ts";
 import { Intake, type IntakeOptions } from "./intake.ts";
-import { type FailedDetails, JobQueues, type StreamRecord } from "./job-queues.ts";
+import {
+  type FailedDetails,
+  JobQueues,
+  type JobQueuesOptions,
+  type StreamRecord,
+} from "./job-queues.ts";
 import type { Message, Queue } from "./queue.ts";
 
 const CHECK_INTERVAL_MS = 200;
@@ -21,12 +25,8 @@ const CHECK_INTERVAL_MS = 200;
 export interface StreamOptions
   extends Platform,
     BudgetOptions,
-    Pick<IntakeOptions, "clientKey" | "broker" | "counter"> {
-  jobId: string;
-  journal: Journal;
-  record: StreamRecord;
-  signal: AbortSignal;
-}
+    Pick<IntakeOptions, "clientKey" | "broker" | "counter">,
+    Pick<JobQueuesOptions, "jobId" | "journal" | "record" | "signal"> {}
 
 /** One job's messages on this node, within its disk budget. It outlives the job's executions. */
 export class Stream {

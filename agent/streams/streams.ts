@@ -9,7 +9,7 @@ import type { QueueDisk } from "../disk/queue-disk.ts";
 import { Journal } from "../store/journal.ts";
 import { queueKeys } from "../store/layout.ts";
 import type { Counter } from "./counter.ts";
-import { discardFailed, listFailed, replayFailed } from "./failed-messages.ts";
+import { listFailed, removeFailed } from "./failed-messages.ts";
 import type { IntakeOptions } from "./intake.ts";
 import type { StreamRecord } from "./job-queues.ts";
 import { Stream } from "./stream.ts";
@@ -63,10 +63,7 @@ export class Streams {
     return this.#streams.has(jobId);
   }
 
-  /**
-   * Starts a version's stream. After a revert, the messages that failed on the bad version are
-   * replayed.
-   */
+  /** Starts a version's stream. A revert replays the messages that failed on the bad version. */
   start({ execution, revertsTo }: Assignment, trigger: TriggerSpec): Promise<Stream> {
     const { jobId, jobVersion } = execution;
     return this.#inTurn(jobId, async () => {
@@ -78,7 +75,7 @@ export class Streams {
       const goodVersion = revertsTo ?? jobVersion;
       const lastVersion = queues.record.version ?? 0;
       if (lastVersion !== jobVersion && lastVersion > goodVersion)
-        await replayFailed(queues, ({ version }) => version > goodVersion);
+        await removeFailed(queues, "replay", ({ version }) => version > goodVersion);
       if (lastVersion !== jobVersion) queues.update({ version: jobVersion });
       return stream;
     });
@@ -166,8 +163,7 @@ export class Streams {
       const page = await listFailed(queues, question);
       return { ...reply, ...page, count: queues.failed.totals.messages };
     }
-    const count = await (action === "replay" ? replayFailed(queues) : discardFailed(queues));
-    return { ...reply, messages: [], count };
+    return { ...reply, messages: [], count: await removeFailed(queues, action) };
   }
 
   async #removeSession(jobId: string, { intake, queues }: Stream): Promise<void> {

@@ -73,11 +73,8 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
       const isPlausible = arming.isClockPlausible();
       arming.wait("clock", isPlausible ? undefined : CLOCK_NOT_SET);
       if (!isPlausible) count((stats) => ({ ...stats, nextRunAtMs: undefined }));
-      await sleep(
-        clock,
-        Math.min(isPlausible ? await fireDue() : CLOCK_CHECK_MS, CLOCK_CHECK_MS),
-        signal,
-      );
+      const waitMs = isPlausible ? await fireDue() : CLOCK_CHECK_MS;
+      await sleep(clock, Math.min(waitMs, CLOCK_CHECK_MS), signal);
     }
   } finally {
     arming.wait("clock", undefined);

@@ -22,13 +22,15 @@ const LAST_MESSAGES_MS_MAX = 2000;
 /** Output that the broker has not answered by then does not count against its version's health. */
 const REFUSAL_WAIT_MS = 10_000;
 
+type OnOutcome = (failure: Failure | undefined) => void;
+
 export interface Output {
   payload: Buffer;
   inputTopic: string | undefined;
   /** Called once the broker has confirmed the output. */
   onHandled: (() => void) | undefined;
   /** Called once, with the broker's refusal if that arrives within `REFUSAL_WAIT_MS`. */
-  onOutcome: ((failure: Failure | undefined) => void) | undefined;
+  onOutcome: OnOutcome | undefined;
 }
 
 interface TriggerOutputOptions {
@@ -47,7 +49,7 @@ interface TriggerOutputOptions {
 export class TriggerOutput {
   readonly #options: TriggerOutputOptions;
   readonly #unconfirmed = new Set<Promise<void>>();
-  readonly #outcomeCallbacks = new Map<Message<OutputDetails>, NonNullable<Output["onOutcome"]>>();
+  readonly #outcomeCallbacks = new Map<Message<OutputDetails>, OnOutcome>();
   readonly #outcomeAlarm: Alarm;
   #outlet: Outlet | undefined;
   #state: "open" | "closing" | "closed" = "open";
@@ -99,10 +101,7 @@ export class TriggerOutput {
     counter.wait("output", undefined);
   }
 
-  #awaitOutcome(
-    message: Message<OutputDetails>,
-    onOutcome: NonNullable<Output["onOutcome"]>,
-  ): void {
+  #awaitOutcome(message: Message<OutputDetails>, onOutcome: OnOutcome): void {
     // The timer starts again whenever no earlier output is waiting for an answer.
     if (this.#outcomeCallbacks.size === 0)
       this.#outcomeAlarm.set(REFUSAL_WAIT_MS, () => {

@@ -20,31 +20,29 @@ export class TriggerStates {
   onChange = (): void => {};
   readonly #journal: Journal;
   readonly #clock: Clock;
-  readonly #states: Map<string, TriggerState>;
+  readonly #states = new Map<string, TriggerState>();
   /** The stats that are on disk. Only their counters are reported, so that none goes backwards. */
-  readonly #saved: Map<string, TriggerStats>;
+  readonly #saved = new Map<string, TriggerStats>();
   readonly #unsaved = new Set<string>();
   /** The reasons for waiting, by job and then by the part of its trigger that waits. */
   readonly #waits = new Map<string, Map<string, string>>();
   readonly #save: Alarm;
   #savedAtMs = Number.NEGATIVE_INFINITY;
 
-  private constructor(journal: Journal, clock: Clock, states: Map<string, TriggerState>) {
+  private constructor(journal: Journal, clock: Clock) {
     this.#journal = journal;
     this.#clock = clock;
-    this.#states = states;
-    this.#saved = new Map([...states].map(([jobId, { tally }]) => [jobId, tally]));
     this.#save = new Alarm(clock);
   }
 
   static async open(journal: Journal, clock: Clock): Promise<TriggerStates> {
+    const states = new TriggerStates(journal, clock);
     const prefix = keys.trigger();
-    const stored = await journal.store.list<TriggerState>({ prefix });
-    return new TriggerStates(
-      journal,
-      clock,
-      new Map(stored.map(({ key, value }) => [key.slice(prefix.length), value])),
-    );
+    for (const { key, value } of await journal.store.list<TriggerState>({ prefix })) {
+      states.#states.set(key.slice(prefix.length), value);
+      states.#saved.set(key.slice(prefix.length), value.tally);
+    }
+    return states;
   }
 
   get jobIds(): string[] {

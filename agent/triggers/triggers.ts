@@ -32,10 +32,7 @@ export interface TriggersOptions extends Platform {
   clockSkewMs(): number | undefined;
 }
 
-/**
- * Runs triggered daemons. A daemon's one long run waits for the trigger, and runs the task each
- * time.
- */
+/** Runs triggered daemons. A daemon's one long run starts the task each time the trigger fires. */
 export class Triggers implements TriggerArming {
   readonly #options: TriggersOptions;
   /** The streams are opened when a job first needs a queue, which saves memory on other agents. */

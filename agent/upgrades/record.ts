@@ -21,9 +21,8 @@ export interface UpgradeRecord {
 
 /** If the record and its copy are both damaged, only the operator's own settings apply. */
 export async function readRecord(directory: string): Promise<UpgradeRecord> {
-  return (
-    (parseIntactJson(await intactText(directory)) as UpgradeRecord | undefined) ?? { settings: {} }
-  );
+  const text = await intactText(directory);
+  return text ? (JSON.parse(text) as UpgradeRecord) : { settings: {} };
 }
 
 /** The record has a copy, because its settings may hold the orchestrator's only working address. */

@@ -35,10 +35,8 @@ export class Slots {
     const parts = runtime.sha256 === BUNDLED_RUNTIME ? [program] : [program, runtime];
     const downloads = this.#path(DOWNLOADS);
     await mkdir(downloads, { recursive: true });
-    await removeAllBut(
-      downloads,
-      parts.map(({ sha256 }) => sha256),
-    );
+    const digests = parts.map(({ sha256 }) => sha256);
+    await removeAllBut(downloads, digests);
     for (const part of parts)
       await fetchWhole({ ...part, path: join(downloads, part.sha256) }, download);
 

@@ -156,7 +156,7 @@ export class Trials {
 
   /** Rolls back the trial. This works even if nothing can be written. */
   async rollBack(why: string): Promise<void> {
-    const restart = this.#record.trial?.slot === undefined ? "in-place" : "process";
+    const restart = this.isVersionTrial ? "process" : "in-place";
     await this.#conclude("failed", `went back, since ${why}`).catch(() => {});
     this.#requestRestart(restart);
   }

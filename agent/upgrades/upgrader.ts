@@ -1,6 +1,9 @@
+import { X509Certificate } from "node:crypto";
 import { messageOf } from "../../core/base/errors.ts";
 import { FAILURE_TEXT_MAX } from "../../core/base/failure.ts";
+import { formatBytes } from "../../core/base/units.ts";
 import {
+  FLEET_SIGNER,
   manifestOf,
   type Order,
   type OrderProgress,
@@ -8,17 +11,22 @@ import {
 } from "../../core/model/upgrade.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { abortable } from "../../core/platform/promises.ts";
+import { OWN_PLATFORM } from "../../core/platform/runtime.ts";
+import { signersOf } from "../../core/protocol/bundle-signatures.ts";
+import { keyIdOf } from "../../core/protocol/keys.ts";
 import { bundlePath, CA_PATH } from "../../core/protocol/transfers.ts";
-import { freeBytesAt } from "../disk/free-space.ts";
+import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../disk/free-space.ts";
 import type { HttpsBlobClient } from "../link/blob-client.ts";
 import type { HttpsClient } from "../link/https-client.ts";
 import type { Uplink } from "../link/transfer-retry.ts";
-import { whyRefused } from "./check-bundle.ts";
 import { whyWasmFails } from "./self-test.ts";
 import type { Trials } from "./trials.ts";
 
 /** A restart would cut a Wasm run short, so runs that end by themselves are waited for. */
 const BUSY = { msMax: 600_000, checkMs: 250 };
+
+/** Both parts of a bundle unpack to about three times their size. */
+const DISK_PER_BYTE = 4;
 
 const STABLE_START_MS = 60_000;
 
@@ -137,17 +145,25 @@ export class Upgrader {
     await trials.begin(latest());
   }
 
+  /** Returns a phrase to follow the node's name, if this device refuses the change. */
   async #whyRefused(change: Order["change"]): Promise<string | undefined> {
     const { trials, signers, ca, directory, meter, whyNotSet } = this.#options;
     if ("settings" in change) return whyNotSet(change.settings);
     if (!("bundle" in change)) return "does not know this kind of change";
-    return whyRefused(change.bundle, {
-      signers,
-      ca,
-      hasLauncher: trials.hasLauncher,
-      freeBytes: await freeBytesAt(directory),
-      whyBudgetExhausted: meter?.whyExhausted,
-    });
+    if (signers.length === 0) return "does not allow upgrades (its agent needs --allow-upgrade)";
+    const fleetKeyId = keyIdOf(new X509Certificate(ca).publicKey);
+    const trusted = signers.map((signer) => (signer === FLEET_SIGNER ? fleetKeyId : signer));
+    if (!signersOf(change.bundle).some((signer) => trusted.includes(signer)))
+      return `takes only bundles that are signed by ${signers.join(" or ")}`;
+    if (!trials.hasLauncher)
+      return "has no launcher that could roll it back (set it up with `dunlin agent install`)";
+
+    const { platform, program, runtime } = manifestOf(change.bundle);
+    if (platform !== OWN_PLATFORM) return `is ${OWN_PLATFORM}, not ${platform}`;
+    const neededBytes = (program.size + runtime.size) * DISK_PER_BYTE + DISK_FREE_BYTES_MIN;
+    if ((await freeBytesAt(directory)) < neededBytes)
+      return `needs ${formatBytes(neededBytes)} of free disk for it`;
+    return meter?.whyExhausted;
   }
 
   /** Both HTTPS and MQTT must work, or no later upgrade could. A new version must also run a task. */

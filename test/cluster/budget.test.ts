@@ -67,7 +67,7 @@ async function meterInFebruary() {
   let now = { wallMs: Date.parse("2027-02-10") };
   const store = { get: async () => undefined, commit: async () => {} };
   const clock = { wallMs: () => now.wallMs, monotonicMs: () => 0 };
-  const meter = await Meter.open(store, clock, () => now.skewMs, {});
+  const meter = await new Meter(store, clock, () => now.skewMs, {}).load();
   meter.add(7 - meter.reading.bytes);
   const bytesOn = (day, fleetDay) => {
     const wallMs = Date.parse(day);

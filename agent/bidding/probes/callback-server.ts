@@ -13,13 +13,10 @@ const USAGE = 'POST {"shouldBid": true} or {"shouldBid": false, "reason": "…"}
 
 type Decide = (decision: Decision) => Promise<void>;
 
-/** Provides the URLs at which held bids are approved or rejected. */
-export interface Callbacks {
-  /** `decide` is called at most once, and the HTTP reply is sent when it resolves. */
-  open(token: string, decide: Decide): { url: string; close(): void };
-}
+export type Callbacks = Pick<CallbackServer, "open">;
 
-export class CallbackServer implements Callbacks {
+/** Provides the URLs at which held bids are approved or rejected. */
+export class CallbackServer {
   readonly #server: Server;
   readonly #waiting = new Map<string, Decide>();
   readonly #resumed = deferred();
@@ -56,6 +53,7 @@ export class CallbackServer implements Callbacks {
     this.#resumed.resolve();
   }
 
+  /** `decide` is called at most once, and the HTTP reply is sent when it resolves. */
   open(token: string, decide: Decide): { url: string; close(): void } {
     const path = `/bids/${token}`;
     this.#waiting.set(path, decide);

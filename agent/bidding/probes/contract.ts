@@ -18,13 +18,8 @@ export type Probe = (question: Question, signal: AbortSignal) => Promise<ProbeAn
 
 export type Question = Record<string, unknown>;
 
-export function questionFor({
-  assignment,
-  task,
-  nodeName,
-  callback,
-  isDryRun,
-}: BidRequest): Question {
+export function questionFor(request: BidRequest): Question {
+  const { assignment, task, nodeName, callback, isDryRun } = request;
   const { execution, spec } = assignment;
   return {
     Job: { ID: execution.jobId, Version: execution.jobVersion, ...spec },
@@ -56,14 +51,13 @@ export function parseAnswer(text: string): ProbeAnswer | undefined {
   });
   if (shouldBid === undefined && shouldWait === undefined && /should_?(bid|wait)/i.test(text))
     throw new Error(UNREADABLE);
-  const reason = fields?.get("reason");
-  return (
-    fields && {
-      shouldBid,
-      shouldWait,
-      reason: typeof reason === "string" ? oneLine(reason) : undefined,
-    }
-  );
+  if (!fields) return undefined;
+  const reason = fields.get("reason");
+  return {
+    shouldBid,
+    shouldWait,
+    reason: typeof reason === "string" ? oneLine(reason) : undefined,
+  };
 }
 
 function fieldsIn(json: string): Map<string, unknown> | undefined {

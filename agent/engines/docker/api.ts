@@ -32,6 +32,20 @@ export interface Step {
   error?: string;
 }
 
+interface VersionReply {
+  Version?: string;
+  ApiVersion: string;
+  MinAPIVersion?: string;
+  Arch: string;
+  Components?: { Name: string }[];
+}
+
+export interface DaemonIdentity {
+  architecture: string;
+  isPodman: boolean;
+  version?: string;
+}
+
 export interface ImageInfo {
   Id: string;
   Os?: string;
@@ -65,6 +79,10 @@ export function describeImage(api: DockerApi, name: string): Promise<ImageInfo |
   return unlessGone(api.json<ImageInfo>("GET", `/images/${name}/json`));
 }
 
+export function dockerFault(message: string): RunError {
+  return new RunError("NodeError", message, "See Docker's log.");
+}
+
 function lostDocker(error: unknown): RunError {
   if (error instanceof RunError) return error;
   const message = `The agent lost its connection to Docker (${codeOf(error) ?? messageOf(error)})`;
@@ -91,23 +109,10 @@ export class DockerApi {
   }
 
   /** Negotiates the API version, and returns the daemon's identity. */
-  async negotiate(
-    signal: AbortSignal,
-  ): Promise<{ architecture: string; isPodman: boolean; version?: string }> {
+  async negotiate(signal: AbortSignal): Promise<DaemonIdentity> {
     this.#prefix = "";
-    const {
-      Version: version,
-      ApiVersion,
-      MinAPIVersion = "",
-      Arch,
-      Components = [],
-    } = await this.json<{
-      Version?: string;
-      ApiVersion: string;
-      MinAPIVersion?: string;
-      Arch: string;
-      Components?: { Name: string }[];
-    }>("GET", "/version", { signal });
+    const reply = await this.json<VersionReply>("GET", "/version", { signal });
+    const { Version: version, ApiVersion, MinAPIVersion = "", Arch, Components = [] } = reply;
     const [newest = 0, oldest = 0] = [ApiVersion, MinAPIVersion].map(
       (each) => Number(each.split(".")[1]) || 0,
     );
@@ -124,7 +129,6 @@ export class DockerApi {
     return (body.trim() === "" ? undefined : parse(body)) as T;
   }
 
-  /** Streams a response's body. */
   async *chunks(method: string, path: string, call: StreamingCall): AsyncGenerator<Buffer> {
     try {
       yield* await this.stream(method, path, call);

@@ -34,6 +34,8 @@ const LOG_SIZE_MAX = "640m";
 /** For a rotated log, Docker only has to hold what the agent has not read yet. */
 const ROTATED_LOG = { "max-size": "16m", "max-file": "3" };
 
+const PROXY_VARIABLES = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"];
+
 /** The node's ports and hardware that a container has been given. */
 export interface Grants {
   ports: OpenPort[];
@@ -53,19 +55,9 @@ export interface ContainerContext extends Grants, HostName {
 
 export function containerSpecFor(
   { task, env, mounts, stdin, rotation, image, job }: EngineRun,
-  {
-    daemon,
-    labels,
-    mountPoints,
-    relayId,
-    ports,
-    devices,
-    gpus,
-    groupIds,
-    extraHosts,
-    hostsFile,
-  }: ContainerContext,
+  context: ContainerContext,
 ): ContainerSpec {
+  const { daemon, mountPoints, relayId, ports, devices, gpus, groupIds, hostsFile } = context;
   const params = task.Engine.Params as DockerParams;
   const { CPU, Memory } = demandOf(task);
   const { limits } = daemon;
@@ -76,7 +68,7 @@ export function containerSpecFor(
     ...env,
     ...Object.fromEntries(params.EnvironmentVariables.map((pair) => pair.split(/=(.*)/s))),
     ...portVariables(ports),
-    ...(relayId && proxyVariables()),
+    ...(relayId && Object.fromEntries(PROXY_VARIABLES.map((name) => [name, PROXY_URL]))),
     NVIDIA_VISIBLE_DEVICES: nvidia.visibleDevices,
   };
 
@@ -89,7 +81,7 @@ export function containerSpecFor(
     Cmd: params.Parameters.length > 0 ? params.Parameters : undefined,
     WorkingDir: params.WorkingDirectory,
     Env: Object.entries(variables).map(([name, value]) => `${name}=${value}`),
-    Labels: labels,
+    Labels: context.labels,
     ...(stdin && { OpenStdin: true, AttachStdin: true, StdinOnce: true }),
     ExposedPorts: Object.fromEntries(published.map((port) => [containerPortOf(port), {}])),
     HostConfig: {
@@ -117,7 +109,7 @@ export function containerSpecFor(
       ShmSize: params.ShmSize
         ? Math.floor(parseBytes(params.ShmSize))
         : Math.max(SHM_DEFAULT_BYTES_MIN, Math.floor(Memory / 2)),
-      ExtraHosts: extraHosts,
+      ExtraHosts: context.extraHosts,
       Devices: devices.map(({ realPath, path, guestPath = path }) => mapped(realPath, guestPath)),
       // These groups let an image's non-root user open the devices.
       GroupAdd: [...new Set([...devices.map(({ groupId }) => groupId), ...groupIds])].map(String),
@@ -144,11 +136,6 @@ const MODES: Record<Network["Type"], string> = {
   Full: "host",
   Host: "host",
 };
-
-function proxyVariables(): Record<string, string> {
-  const names = ["http_proxy", "https_proxy"].flatMap((name) => [name, name.toUpperCase()]);
-  return Object.fromEntries(names.map((name) => [name, PROXY_URL]));
-}
 
 function containerPortOf({ Static, Target = Static }: OpenPort): string {
   return `${Target}/tcp`;

@@ -1,3 +1,4 @@
+import { KiB } from "../../../core/base/units.ts";
 import type { Closable } from "../../../core/platform/cleanup.ts";
 import { ANSWER_MS_MAX, type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
 import { framesOf, type StampedFrame, withLineEnds } from "./log-frames.ts";
@@ -22,6 +23,11 @@ export interface ContainerInfo {
 interface WaitResult {
   StatusCode: number;
   Error?: { Message?: string } | null;
+}
+
+interface ProcessList {
+  Titles: string[];
+  Processes: string[][] | null;
 }
 
 export interface ContainerSpec {
@@ -81,15 +87,20 @@ export class Containers {
     return this.#api.json("GET", `/containers/${id}/json`, { query: { size: String(withSize) } });
   }
 
+  /** The agent's systemd unit hides other users' processes, so Docker is asked for them. */
+  async residentBytesOf(id: string): Promise<number> {
+    const query = { ps_args: "-eo pid,rss" };
+    const list = await this.#api.json<ProcessList>("GET", `/containers/${id}/top`, { query });
+    const column = list.Titles.indexOf("RSS");
+    return KiB * (list.Processes ?? []).reduce((sum, row) => sum + Number(row[column]), 0);
+  }
+
   /** Sends SIGTERM, then SIGKILL after `graceMs`. Docker does so even if the agent exits. */
   async stop(id: string, graceMs: number): Promise<void> {
     const graceSeconds = Math.ceil(graceMs / 1000);
-    await unlessGone(
-      this.#api.json("POST", `/containers/${id}/stop`, {
-        query: { t: String(graceSeconds) },
-        signal: AbortSignal.timeout(graceSeconds * 1000 + ANSWER_MS_MAX),
-      }),
-    );
+    const query = { t: String(graceSeconds) };
+    const signal = AbortSignal.timeout(graceSeconds * 1000 + ANSWER_MS_MAX);
+    await unlessGone(this.#api.json("POST", `/containers/${id}/stop`, { query, signal }));
   }
 
   async remove(id: string): Promise<void> {

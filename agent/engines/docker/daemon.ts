@@ -1,15 +1,12 @@
 import { codeOf, messageOf } from "../../../core/base/errors.ts";
 import { RunError } from "../../../core/base/failure.ts";
 import type { Logger } from "../../../core/platform/logger.ts";
-import type { DockerApi } from "./api.ts";
+import { type DaemonIdentity, type DockerApi, dockerFault } from "./api.ts";
 
 const PROBE_MS_MAX = 10_000;
 
 /** A Docker daemon's identity, and the limits that it can enforce on this host. */
-export interface Daemon {
-  architecture: string;
-  isPodman: boolean;
-  version?: string;
+export interface Daemon extends DaemonIdentity {
   cores: number;
   /** The directory of its images, which may be on another disk than the agent's files. */
   dataRoot?: string;
@@ -17,6 +14,8 @@ export interface Daemon {
   isRootless: boolean;
   limits: { memory: boolean; swap: boolean; cpu: boolean; processes: boolean };
 }
+
+export type LimitSupport = Pick<Daemon, "limits" | "isRootless">;
 
 interface Info {
   OSType: string;
@@ -45,7 +44,7 @@ export class DaemonWatch {
 
   require(): Daemon {
     if (this.current) return this.current;
-    throw new RunError("NodeError", "Docker no longer answers on the node", "See Docker's log.");
+    throw dockerFault("Docker no longer answers on the node");
   }
 
   async refresh(): Promise<Daemon | undefined> {
@@ -99,10 +98,8 @@ export function caveatsOf(daemon: Daemon): string[] {
 }
 
 /** Each limit that this host can't enforce, with its fix. */
-export function missingLimitsOf({
-  limits,
-  isRootless,
-}: Pick<Daemon, "limits" | "isRootless">): { limit: string; fix: string }[] {
+export function missingLimitsOf(support: LimitSupport): { limit: string; fix: string }[] {
+  const { limits, isRootless } = support;
   const delegate = (controller: string): string =>
     `Delegate the ${controller} cgroup to the agent's user: Delegate=cpu memory pids in a drop-in for user@.service.`;
   const fixes = {

@@ -9,11 +9,9 @@ import { succeedsWithin } from "../../../core/platform/clock.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
 import { abortable } from "../../../core/platform/promises.ts";
-import type { Outbound } from "../../../core/remote/outbound.ts";
-import type { AddressPolicy } from "../../egress/address-policy.ts";
+import { readBootId } from "../../fingerprint/board.ts";
 import { type Gpu, gpusOf } from "../../fingerprint/devices.ts";
 import { SystemFiles } from "../../fingerprint/system-files.ts";
-import type { WithRetry } from "../../link/transfer-retry.ts";
 import type { Cost, Unavailable } from "../../sources/source.ts";
 import {
   checkStdin,
@@ -37,9 +35,8 @@ import { Helpers, openProxy } from "./helpers.ts";
 import { hostNameFor } from "./host-name.ts";
 import { ImageCollector, type ImageCollectorOptions } from "./image-collector.ts";
 import { ImagePins } from "./image-pins.ts";
-import { Images } from "./images.ts";
+import { Images, type ImagesOptions } from "./images.ts";
 import { executionOf, labelsFor, type RunRecord, recordOf } from "./labels.ts";
-import { MemoryGuard } from "./memory-guard.ts";
 import { startFailure } from "./refusals.ts";
 import { Sweeper } from "./sweeper.ts";
 import { watchContainer } from "./watch.ts";
@@ -61,13 +58,11 @@ export interface DockerSettings {
 export interface DockerEngineOptions
   extends Platform,
     DockerSettings,
+    Pick<ImagesOptions, "addresses" | "outbound" | "withRetry">,
     Pick<ImageCollectorOptions, "store" | "heldAssignments"> {
   /** The agent's data directory, whose hash labels its containers. */
   directory: string;
-  addresses: AddressPolicy;
-  outbound?: Outbound;
   ports: PortPool;
-  withRetry: WithRetry;
   /** Where /proc and /sys are. */
   systemRoot?: string;
 }
@@ -91,7 +86,6 @@ export class DockerEngine implements Engine {
   readonly #sweeper: Sweeper;
   readonly #devices: DevicePolicy;
   readonly #files: SystemFiles;
-  readonly #memory: MemoryGuard;
   /** The executions whose containers must be kept, with the resources that each holds. */
   readonly #active = new Map<string, { grants?: Grants; survivor?: Launched; cores?: number }>();
   #seenAtMs = Number.NEGATIVE_INFINITY;
@@ -102,28 +96,16 @@ export class DockerEngine implements Engine {
     this.#api = api;
     this.#pins = new ImagePins(options);
     this.#files = new SystemFiles(options.systemRoot);
-    this.#memory = new MemoryGuard(api, this.#files, options.clock);
     this.#daemon = new DaemonWatch(api, options.logger);
     this.#containers = new Containers(api, sha256(options.directory).slice(0, 16));
-    this.#collector = new ImageCollector({
-      ...options,
-      api,
-      daemon: this.#daemon,
-      pins: this.#pins,
-    });
-    this.#images = new Images({
-      ...options,
-      api,
-      collector: this.#collector,
-      pins: this.#pins,
-      configDirectory: options.dockerConfig,
-    });
+    const shared = { ...options, api, daemon: this.#daemon, pins: this.#pins };
+    this.#collector = new ImageCollector(shared);
+    this.#images = new Images({ ...shared, collector: this.#collector });
     this.#helpers = new Helpers(api, this.#containers);
     this.#sweeper = new Sweeper({
+      ...shared,
       containers: this.#containers,
       helpers: this.#helpers,
-      daemon: this.#daemon,
-      logger: options.logger,
       isWanted: (executionId) => this.#active.has(executionId),
     });
     this.#devices = new DevicePolicy(options.allowedDevices ?? []);
@@ -167,11 +149,7 @@ export class DockerEngine implements Engine {
   }
 
   async estimateCost(task: Task, signal: AbortSignal): Promise<Cost | Unavailable> {
-    return this.#images.estimateCost(
-      paramsOf(task).Image,
-      this.#daemon.require().architecture,
-      signal,
-    );
+    return this.#images.estimateCost(paramsOf(task).Image, this.#daemon.require(), signal);
   }
 
   async prepare(task: Task, preparation: Preparation): Promise<UsedImage> {
@@ -192,7 +170,7 @@ export class DockerEngine implements Engine {
         !record ||
         !isWanted ||
         record.hasStdin ||
-        record.bootId !== (await this.#bootId()) ||
+        record.bootId !== (await readBootId(this.#files)) ||
         !/^(running|exited|stopped)$/.test(container.State)
       )
         continue;
@@ -222,10 +200,8 @@ export class DockerEngine implements Engine {
     try {
       const egress = run.task.Network.Type === "HTTP" ? await openProxy(run, cleanup) : undefined;
       if (!held.grants) {
-        await abortable(
-          this.#sweeper.whenStopped((record) => contends(run, record)),
-          run.signal,
-        );
+        const stopped = this.#sweeper.whenStopped((record) => contends(run, record));
+        await abortable(stopped, run.signal);
         const { GPU } = demandOf(run.task);
         const gpus = GPU > 0 ? usableAmong(await gpusOf(this.#files), this.#daemon.require()) : [];
         held.grants = { devices: [], ports: [], gpus: takeGpus(GPU, this.#freeAmong(gpus)) };
@@ -245,7 +221,8 @@ export class DockerEngine implements Engine {
         devices: held.grants.devices,
         containers: this.#containers,
         clock,
-        memoryGuard: this.#daemon.current?.limits.memory === false ? this.#memory : undefined,
+        files: this.#files,
+        needsMemoryGuard: this.#daemon.current?.limits.memory === false,
       };
       return await watchContainer(run, watched).finally(async () => {
         if (run.signal.reason === SUSPENDED) return;
@@ -286,7 +263,7 @@ export class DockerEngine implements Engine {
       relayId,
       run: run.number,
       job: run.job,
-      bootId: await this.#bootId(),
+      bootId: await readBootId(this.#files),
       uptimeMs: uptime() * 1000,
       resultDirectories,
       ...(run.stdin && { hasStdin: true }),
@@ -322,10 +299,6 @@ export class DockerEngine implements Engine {
     return gpus.filter(
       (gpu) => !taken.some(({ name, index }) => name === gpu.name && index === gpu.index),
     );
-  }
-
-  #bootId(): Promise<string | undefined> {
-    return this.#files.text("/proc/sys/kernel/random/boot_id");
   }
 }
 

@@ -45,10 +45,7 @@ const TAKE_OWNERSHIP = `Promise.all([import("node:fs"), import("node:buffer")]).
   }
 });`;
 
-/**
- * Helper containers for the agent's own work. They run the agent's runtime, mounted into an empty
- * image, so nothing has to be pulled.
- */
+/** Helper containers run the agent's own runtime in an empty image, so nothing has to be pulled. */
 export class Helpers {
   readonly #api: DockerApi;
   readonly #containers: Containers;
@@ -67,10 +64,8 @@ export class Helpers {
     const id = await this.#containers.create({ ...spec, User: agentUserIn(daemon).join(":") });
     await this.#containers.start(id);
     let output = "";
-    for await (const { bytes } of this.#containers.logs(id, {
-      follows: true,
-      signal: AbortSignal.timeout(START_MS_MAX),
-    })) {
+    const signal = AbortSignal.timeout(START_MS_MAX);
+    for await (const { bytes } of this.#containers.logs(id, { follows: true, signal })) {
       output += Buffer.from(bytes).toString();
       if (output.endsWith("ready\n")) return id;
     }

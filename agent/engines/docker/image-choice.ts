@@ -39,10 +39,8 @@ export async function chooseImage<Image extends UsedImage>(
     if (digest === undefined) return pull(name, cached !== undefined);
     const reference = `${repositoryOf(name)}@${digest}`;
     try {
-      return {
-        ...((await find(reference)) ?? (await pull(reference, cached !== undefined))),
-        digest,
-      };
+      const image = (await find(reference)) ?? (await pull(reference, cached !== undefined));
+      return { ...image, digest };
     } catch (error) {
       if (failureOf(error).code !== "NotFound") throw error;
       notify(`The registry no longer has ${reference}, so the tag is resolved again`);

@@ -7,14 +7,13 @@ import { RESTART_DELAY_MS_MAX } from "../../../core/model/restart.ts";
 import { imageOf } from "../../../core/model/task/engines/engines.ts";
 import { Alarm } from "../../../core/platform/clock.ts";
 import type { Platform } from "../../../core/platform/platform.ts";
-import type { Store } from "../../../core/platform/store.ts";
 import { KeyedMutex } from "../../../core/platform/turns.ts";
 import { type Assignment, taskOf } from "../../../core/protocol/messages.ts";
 import { DISK_FREE_BYTES_MIN, freeBytesAt } from "../../disk/free-space.ts";
 import { type DockerApi, describeImage, unlessGone } from "./api.ts";
 import type { DaemonWatch } from "./daemon.ts";
 import { isSameRepository } from "./image-names.ts";
-import type { ImagePins } from "./image-pins.ts";
+import type { ImagePins, ImagePinsOptions } from "./image-pins.ts";
 import { namesOf, type PulledImage, PulledImages } from "./pulled-images.ts";
 
 const CHECK_INTERVAL_MS = 60_000;
@@ -28,13 +27,10 @@ const RECENT_MS = { default: 60_000, forService: 2 * RESTART_DELAY_MS_MAX };
 /** A service keeps its image, the previous one, and a third in case two rollouts overlap. */
 const IMAGES_PER_JOB = 3;
 
-export interface ImageCollectorOptions extends Platform {
+export interface ImageCollectorOptions extends Platform, ImagePinsOptions {
   api: DockerApi;
   daemon: DaemonWatch;
-  store: Store;
   pins: ImagePins;
-  /** Every assignment that the node runs, may start by itself, or may revert to. */
-  heldAssignments(): Promise<Assignment[]>;
 }
 
 /** Removes the images that the agent pulled and no longer needs, when Docker's disk runs low. */
@@ -61,9 +57,7 @@ export class ImageCollector {
     this.#watch();
   }
 
-  /**
-   * Frees disk space and pulls. A pull that fills the disk is retried once, if more can be freed.
-   */
+  /** Frees disk space and pulls. A pull that fills the disk is retried once, if more can be freed. */
   async pull(name: string, pull: () => Promise<void>): Promise<void> {
     await this.#collect("while low");
     await this.#pulled.track(name, pull).catch(async (error: unknown) => {
@@ -124,9 +118,9 @@ export class ImageCollector {
       for (const image of await this.#unneeded()) {
         if (this.#closing.signal.aborted || !(await isDue())) return;
         const wasRemoved = await this.#remove(image).catch((error: unknown) => this.#warn(error));
-        if (wasRemoved)
-          logger.info({ image: image.names[0] }, "Removed an image to free disk space");
-        if (wasRemoved) hasRemoved = true;
+        if (!wasRemoved) continue;
+        logger.info({ image: image.names[0] }, "Removed an image to free disk space");
+        hasRemoved = true;
       }
     });
     return hasRemoved;

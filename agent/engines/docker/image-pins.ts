@@ -9,6 +9,7 @@ const PINS_MAX = 256;
 
 export interface ImagePinsOptions {
   store: Store;
+  /** Every assignment that the node runs, may start by itself, or may revert to. */
   heldAssignments(): Promise<Assignment[]>;
 }
 

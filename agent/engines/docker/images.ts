@@ -10,7 +10,7 @@ import type { AddressPolicy } from "../../egress/address-policy.ts";
 import type { WithRetry } from "../../link/transfer-retry.ts";
 import { type Cost, costOf, type Unavailable } from "../../sources/source.ts";
 import type { Preparation } from "../engine.ts";
-import { type DockerApi, DockerRefusal, describeImage } from "./api.ts";
+import { type DockerApi, DockerRefusal, describeImage, dockerFault } from "./api.ts";
 import type { Daemon } from "./daemon.ts";
 import { chooseImage } from "./image-choice.ts";
 import type { ImageCollector } from "./image-collector.ts";
@@ -38,9 +38,10 @@ export interface ImagesOptions {
   outbound?: Outbound;
   withRetry: WithRetry;
   clock: Clock;
-  /** Where `docker login` keeps its file. */
-  configDirectory: string | undefined;
+  dockerConfig?: string;
 }
+
+type Request = Preparation & Pick<DockerParams, "Image" | "Credentials">;
 
 type Found = UsedImage & ImagePlatform & { bytes: number; digests: string[] };
 
@@ -59,7 +60,7 @@ export class Images {
 
   async estimateCost(
     image: string,
-    architecture: string,
+    { architecture }: Daemon,
     signal: AbortSignal,
   ): Promise<Cost | Unavailable> {
     const cached = await this.#inspect(image);
@@ -75,7 +76,8 @@ export class Images {
     { architecture, isPodman }: Daemon,
     preparation: Preparation,
   ): Promise<UsedImage> {
-    const { Image: name } = params;
+    const { Image: name, Credentials } = params;
+    const request = { ...preparation, Image: name, Credentials };
     const { assignment, traffic } = preparation;
     const { collector, pins } = this.#options;
     await pins.adoptEarlier(async (each) => {
@@ -91,7 +93,7 @@ export class Images {
     };
     const pull = async (reference: string, hasCached: boolean): Promise<Found> => {
       if (!hasCached) preparation.notify(`Pulling ${name}`);
-      const pulled = await this.#fetch(reference, params, hasCached, preparation);
+      const pulled = await this.#fetch(reference, hasCached, request);
       if (!cachedIds.has(pulled.id)) preparation.notify(`Pulled ${name}`);
       return pulled;
     };
@@ -101,8 +103,7 @@ export class Images {
       if (!(isPodman || digest === id) || collector.hasPulled(id, name)) return true;
       if (name.startsWith("localhost/")) return false;
       for (const each of digests)
-        if (await this.#registryHas(`${repositoryOf(name)}@${each}`, params, preparation))
-          return true;
+        if (await this.#registryHas(`${repositoryOf(name)}@${each}`, request)) return true;
       return false;
     };
     const access = { find, pull, isFromRegistry };
@@ -157,16 +158,12 @@ export class Images {
   }
 
   /** Podman can ask a registry only by pulling. The image is cached, so no layer is fetched. */
-  async #registryHas(
-    reference: string,
-    params: DockerParams,
-    preparation: Preparation,
-  ): Promise<boolean> {
+  async #registryHas(reference: string, request: Request): Promise<boolean> {
     // A registry may deny one job what it shows to another.
-    const key = `${reference} ${params.Credentials !== undefined}`;
+    const key = `${reference} ${request.Credentials !== undefined}`;
     const known = this.#inRegistry.get(key);
     if (known !== undefined) return known;
-    const has = await this.#pull(reference, params, true, preparation).then(
+    const has = await this.#pull(reference, true, request).then(
       () => true,
       (error: unknown) => {
         if (NOT_IN_REGISTRY.has(failureOf(error).code)) return false;
@@ -180,9 +177,9 @@ export class Images {
 
   /** A job chooses the registry, so its address is checked unless the node has a login for it. */
   async #admit(image: string, signal: AbortSignal): Promise<Record<string, string>> {
-    const { addresses, outbound, configDirectory } = this.#options;
+    const { addresses, outbound, dockerConfig } = this.#options;
     const registry = registryOf(image);
-    const login = await loginFor(registry, configDirectory);
+    const login = await loginFor(registry, dockerConfig);
     if (login) return { "x-registry-auth": login };
     if (!URL.canParse(`http://${registry}`)) {
       const message = `The image ${image} can't be pulled: ${registry} is not an address`;
@@ -194,59 +191,40 @@ export class Images {
     return {};
   }
 
-  async #fetch(
-    reference: string,
-    params: DockerParams,
-    hasCached: boolean,
-    preparation: Preparation,
-  ): Promise<Found> {
+  async #fetch(reference: string, hasCached: boolean, request: Request): Promise<Found> {
     const { api, collector } = this.#options;
-    const { Image: name } = params;
+    const { Image: name } = request;
     let digest: string | undefined;
     await collector.pull(reference, async () => {
-      digest = await this.#pull(reference, params, hasCached, preparation);
+      digest = await this.#pull(reference, hasCached, request);
       if (reference === name) return;
       // A later job version falls back on the tag if the registry does not answer.
       const query = { repo: repositoryOf(name), tag: tagOf(name) };
       await api.json("POST", `/images/${reference}/tag`, { query });
     });
     const found = await this.#inspect(reference, name);
-    if (!found)
-      throw new RunError(
-        "NodeError",
-        `${name} was removed just after its pull`,
-        "See Docker's log.",
-      );
+    if (!found) throw dockerFault(`${name} was removed just after its pull`);
     return digest ? { ...found, digest, isCurrent: true } : found;
   }
 
   async #pull(
     reference: string,
-    { Credentials }: DockerParams,
     hasCached: boolean,
-    preparation: Preparation,
+    request: Request,
   ): Promise<string | undefined> {
     const { api, clock, withRetry } = this.#options;
     const furthest = new Map<string, number>();
     const silence = new AbortController();
-    const signal = AbortSignal.any([preparation.signal, silence.signal]);
+    const signal = AbortSignal.any([request.signal, silence.signal]);
     const answerDue = new Alarm(clock);
     if (hasCached) this.#expectAnswer(registryOf(reference), answerDue, silence);
     const onAnswer = (): void => answerDue.clear();
-    return withRetry({ ...preparation, signal }, async (madeProgress) => {
+    const attempt = { ...request, signal, api, clock, furthest, onAnswer };
+    return withRetry(attempt, async (madeProgress) => {
       try {
         const headers = await this.#admit(reference, signal);
-        if (Credentials) headers["x-registry-auth"] = loginWith(Credentials);
-        const reporters = { madeProgress, onAnswer };
-        return await pull(reference, {
-          ...preparation,
-          ...reporters,
-          signal,
-          api,
-          clock,
-          headers,
-          furthest,
-        });
+        if (request.Credentials) headers["x-registry-auth"] = loginWith(request.Credentials);
+        return await pull(reference, { ...attempt, headers, madeProgress });
       } catch (error) {
         // With a cached image to run, a registry that has not answered gets no second try.
         if (answerDue.isSet) silence.abort(error);

@@ -111,13 +111,10 @@ export class PulledImages {
     };
     const call = { query, signal: signal ?? AbortSignal.timeout(ANSWER_MS_MAX) };
     for await (const { Actor, timeNano } of this.#api.lines<ImageEvent>("GET", "/events", call))
-      for (const { id, names, pulledAtMs } of this.all)
-        if (
-          [id, ...names].includes(Actor.ID) &&
-          timeNano / 1e6 > pulledAtMs &&
-          !this.#isPulling(names)
-        )
-          await this.forget(id);
+      for (const { id, names, pulledAtMs } of this.all) {
+        const isNewer = [id, ...names].includes(Actor.ID) && timeNano / 1e6 > pulledAtMs;
+        if (isNewer && !this.#isPulling(names)) await this.forget(id);
+      }
   }
 
   #isPulling(names: string[]): boolean {

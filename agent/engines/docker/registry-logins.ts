@@ -28,10 +28,8 @@ export async function loginFor(
   registry: string,
   directory: string | undefined,
 ): Promise<string | undefined> {
-  const config =
-    directory === undefined
-      ? undefined
-      : await readJsonFile<Config>(join(directory, "config.json"));
+  if (directory === undefined) return undefined;
+  const config = await readJsonFile<Config>(join(directory, "config.json"));
   for (const [serveraddress, stored] of Object.entries(config?.auths ?? {})) {
     if (!stored || hostOf(serveraddress) !== registry) continue;
     const { auth = "", identitytoken, registrytoken } = stored;
@@ -45,11 +43,8 @@ export async function loginFor(
 }
 
 /** No server is named, as the containerd store drops a login that spells it unlike the image. */
-export function loginWith({
-  Username,
-  Password,
-}: NonNullable<DockerParams["Credentials"]>): string {
-  return encodeLogin({ username: Username, password: Password });
+export function loginWith(login: NonNullable<DockerParams["Credentials"]>): string {
+  return encodeLogin({ username: login.Username, password: login.Password });
 }
 
 function encodeLogin(fields: Record<string, string | undefined>): string {

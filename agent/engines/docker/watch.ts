@@ -11,23 +11,21 @@ import { demandOf, diskBytesMax } from "../../../core/model/task/task.ts";
 import { sleep } from "../../../core/platform/clock.ts";
 import { abortable } from "../../../core/platform/promises.ts";
 import { freeBytesAt } from "../../disk/free-space.ts";
+import { readSystemMemory, type SystemFiles } from "../../fingerprint/system-files.ts";
 import { sizeOfTree } from "../../sources/tree-size.ts";
 import { type EngineRun, type Exit, SUSPENDED } from "../engine.ts";
-import { DockerRefusal } from "./api.ts";
+import { DockerRefusal, dockerFault } from "./api.ts";
 import { findDevice, type HostDevice } from "./device-policy.ts";
 import { LogCopier, type LogSource } from "./log-copier.ts";
-import type { MemoryGuard } from "./memory-guard.ts";
 
 /** These failures get no grace period, in which the task would use even more memory or disk. */
-const KILLED_AT_ONCE: ReadonlySet<string> = new Set([
-  "MemoryLimit",
-  "DiskLimit",
-  "DiskFull",
-  "OutputLimit",
-]);
+const KILLED_AT_ONCE = ["MemoryLimit", "DiskLimit", "DiskFull", "OutputLimit"];
 const KILLED_EXIT_CODE = 137;
 const LOG_PAUSE_MS_MIN = 1000;
 const LOG_PAUSE_MS_MAX = 60_000;
+const MEMORY_CHECK_MS = 500;
+/** The device is short of memory when less than this fraction is available. */
+const AVAILABLE_RATIO_MIN = 0.15;
 const DEVICE_CHECK_MS = 1000;
 const CHECKS_PER_DISK_CHECK = 5;
 /** The threshold is not zero, because the store may just have freed some of the disk reserve. */
@@ -36,8 +34,9 @@ const FULL_BELOW_BYTES = 2 * MiB;
 export interface Watched extends LogSource {
   relayId: string | undefined;
   devices: HostDevice[];
-  /** Present where the host can't limit a container's memory. */
-  memoryGuard?: MemoryGuard;
+  files: SystemFiles;
+  /** True where the host can't limit a container's memory. */
+  needsMemoryGuard: boolean;
 }
 
 /**
@@ -68,12 +67,8 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
   let wasLost = false;
   if (!isPodman)
     void containers.untilLost(id, watching.signal).then(
-      () => {
-        wasLost = true;
-      },
-      (error: unknown) => {
-        wasLost = !(error instanceof DockerRefusal);
-      },
+      () => (wasLost = true),
+      (error: unknown) => (wasLost = !(error instanceof DockerRefusal)),
     );
   // Docker may end a followed log late, or before its last lines.
   const finishLog = async (): Promise<void> => {
@@ -82,10 +77,8 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
     await copier.copy({ follows: false, isFinal: true, signal: watching.signal });
   };
 
-  const overMemory = watched.memoryGuard?.watch(id, demandOf(run.task).Memory, watching.signal);
-  const exceededLimit = Promise.race(
-    [checkLimits(run, watched, watching.signal), overMemory ?? []].flat(),
-  );
+  const checks = watched.needsMemoryGuard ? [checkMemory, checkLimits] : [checkLimits];
+  const exceededLimit = Promise.race(checks.map((check) => check(run, watched, watching.signal)));
 
   try {
     const exited = containers.wait(id, watching.signal);
@@ -97,11 +90,7 @@ export async function watchContainer(run: EngineRun, watched: Watched): Promise<
         "Docker was restarted while the task ran",
         "See Docker's log on the node.",
       );
-    if (code !== 0 && !State.OOMKilled && (await writesToFullDisk(run))) {
-      const message = `The node's disk is full, and the task exited with code ${code}`;
-      return { code, likelyCause: diskFull(message).failure };
-    }
-    return { code, likelyCause: likelyCauseOf(code, State.OOMKilled, run) };
+    return { code, likelyCause: await likelyCauseOf(code, State.OOMKilled, run) };
   } catch (error) {
     if (error === SUSPENDED) throw error;
     // If Docker itself is gone, the error says so already.
@@ -132,7 +121,29 @@ async function stopFor(
 }
 
 function harmsNode(reason: unknown): boolean {
-  return KILLED_AT_ONCE.has(failureOf(reason).code);
+  return KILLED_AT_ONCE.includes(failureOf(reason).code);
+}
+
+/**
+ * Replaces the memory cgroup on a host that has none, such as stock Raspberry Pi OS. A sum of
+ * resident sizes counts shared pages more than once, and Docker starts a program to list them, so a
+ * container is measured only while the device is short of memory.
+ */
+async function checkMemory(run: EngineRun, watched: Watched, signal: AbortSignal): Promise<never> {
+  const { id, containers, files, clock } = watched;
+  const limitBytes = demandOf(run.task).Memory;
+  for (;;) {
+    await sleep(clock, MEMORY_CHECK_MS, signal);
+    const { totalBytes, availableBytes } = await readSystemMemory(files);
+    const isShort = availableBytes < totalBytes * AVAILABLE_RATIO_MIN;
+    const bytes = isShort ? await containers.residentBytesOf(id).catch(() => 0) : 0;
+    if (bytes > limitBytes)
+      throw new RunError(
+        "MemoryLimit",
+        `The task took ${formatBytes(bytes)}, with a limit of ${formatBytes(limitBytes)}, while the node was short of memory`,
+        "Raise Resources.Memory.",
+      );
+  }
 }
 
 /** Polls the devices, the relay and the disk use, and throws at the first failure. */
@@ -154,15 +165,9 @@ async function checkLimits(
       );
     }
     if (checks % CHECKS_PER_DISK_CHECK !== 0) continue;
-    if (
-      relayId &&
-      (await containers.inspect(relayId).catch(() => undefined))?.State.Running === false
-    )
-      throw new RunError(
-        "NodeError",
-        "The relay to the task's proxy has stopped",
-        "See Docker's log.",
-      );
+    const relay = relayId ? await containers.inspect(relayId).catch(() => undefined) : undefined;
+    if (relay?.State.Running === false)
+      throw dockerFault("The relay to the task's proxy has stopped");
     const { SizeRw: ownBytes = 0, Mounts } =
       (await containers.inspect(id, { withSize: true }).catch(() => undefined)) ?? {};
     const volumes = (Mounts ?? [])
@@ -190,18 +195,20 @@ async function writesToFullDisk({ workspace, mounts }: EngineRun): Promise<boole
   return Math.min(...free) < FULL_BELOW_BYTES;
 }
 
-function likelyCauseOf(
+async function likelyCauseOf(
   code: number,
   wasOutOfMemory: boolean,
-  { task }: EngineRun,
-): Failure | undefined {
-  const limit = formatBytes(demandOf(task).Memory);
+  run: EngineRun,
+): Promise<Failure | undefined> {
+  const limit = formatBytes(demandOf(run.task).Memory);
   if (wasOutOfMemory)
     return failure(
       "MemoryLimit",
       `The task ran out of memory, with a limit of ${limit}`,
       "Raise Resources.Memory.",
     );
+  if (code !== 0 && (await writesToFullDisk(run)))
+    return diskFull(`The node's disk is full, and the task exited with code ${code}`).failure;
   if (code !== KILLED_EXIT_CODE) return undefined;
   // Podman does not always report an OOM kill.
   return failure(
