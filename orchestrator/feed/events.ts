@@ -78,7 +78,7 @@ function nodeEventIn(cause: Cause): [nodeId: string, state: string, what: string
       return cause.node.membership === "PENDING"
         ? [cause.node.id, "Pending", "waits for approval"]
         : [cause.node.id, "Joined", "has joined"];
-    case "node-judged":
+    case "node-membership-set":
       return cause.membership === "APPROVED"
         ? [cause.nodeId, "Approved", "was approved"]
         : [cause.nodeId, "Rejected", "was rejected"];
@@ -88,7 +88,7 @@ function nodeEventIn(cause: Cause): [nodeId: string, state: string, what: string
       return [cause.nodeId, "Connected", "is connected"];
     case "node-disconnected":
       return [cause.nodeId, "Disconnected", "is disconnected"];
-    case "node-arranged":
+    case "node-overrides-set":
       return [cause.nodeId, "Changed", `was changed, and is ${describe(cause.arrangement)}`];
     default:
       return undefined;

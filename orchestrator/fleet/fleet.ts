@@ -184,7 +184,7 @@ export class Fleet {
       liveness.recordMessage(node.id, message.vitals);
       if (memorySqueeze(node.info, message.vitals) < squeezeBefore)
         writer.writeWithRetry((transaction) =>
-          transaction.evaluate({ type: "node-eased", nodeId: node.id }),
+          transaction.evaluate({ type: "node-memory-freed", nodeId: node.id }),
         );
       const isUpToDate = message.revision === session.revision;
       if (isUpToDate && stoppedJobsOn(writer.state, node.id).length === 0) return;

@@ -80,7 +80,10 @@ export class NodeRegistry {
     return this.#writer.write((transaction) => {
       const node = nodeNamed(transaction.state, ref);
       const overrides = change(node.arrangement ?? {}, transaction.now().steadyMs);
-      transaction.evaluate({ type: "node-arranged", nodeId: node.id, arrangement: overrides }, by);
+      transaction.evaluate(
+        { type: "node-overrides-set", nodeId: node.id, arrangement: overrides },
+        by,
+      );
       return audit(transaction, by, `${what} the node ${node.id}`);
     });
   }
@@ -119,7 +122,7 @@ export class NodeRegistry {
           this.#remove(transaction, node, "revoked");
           await markExposed(transaction, node);
         } else if (membership === "REJECTED")
-          transaction.evaluate({ type: "node-judged", nodeId, membership });
+          transaction.evaluate({ type: "node-membership-set", nodeId, membership });
       }
     });
   }
@@ -129,7 +132,7 @@ export class NodeRegistry {
       const node = nodeNamed(transaction.state, ref);
       if (node.membership === membership) return;
       if (membership === "REJECTED") this.#fleet.dismiss(transaction, node, { staysListed: true });
-      transaction.evaluate({ type: "node-judged", nodeId: node.id, membership }, by);
+      transaction.evaluate({ type: "node-membership-set", nodeId: node.id, membership }, by);
       const verb = membership === "APPROVED" ? "Approved" : "Rejected";
       await audit(transaction, by, `${verb} the node ${node.id}`);
     });

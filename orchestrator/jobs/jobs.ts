@@ -96,7 +96,7 @@ export class Jobs {
           `${shortId(jobId)} has no rollout under way`,
           "To go back to an earlier version, use `dunlin job revert`.",
         );
-      transaction.evaluate({ type: "rollout-steered", jobId, action, toAll }, by);
+      transaction.evaluate({ type: "rollout-action-requested", jobId, action, toAll }, by);
     });
   }
 

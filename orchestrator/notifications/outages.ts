@@ -84,7 +84,10 @@ export class Outages {
 
   #trackAdmission(cause: Cause, nowMs: number): void {
     if (cause.type === "node-enrolled") this.#admittedAtMs.set(cause.node.id, nowMs);
-    else if (cause.type === "node-judged" || (cause.type === "node-removed" && cause.successor))
+    else if (
+      cause.type === "node-membership-set" ||
+      (cause.type === "node-removed" && cause.successor)
+    )
       this.#admittedAtMs.set(cause.nodeId, nowMs);
     else if (cause.type === "node-connected" || cause.type === "node-removed")
       this.#admittedAtMs.delete(cause.nodeId);

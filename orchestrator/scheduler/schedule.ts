@@ -83,13 +83,13 @@ function applyCause(draft: Draft, cause: Cause): string[] {
     case "queues-changed":
       for (const { name } of draft.snapshot.queues()) draft.markQuotaFreed(name);
       return draft.snapshot.nodeIds().flatMap((id) => [...draft.snapshot.reservingJobIds(id)]);
-    case "node-eased":
+    case "node-memory-freed":
       draft.markCapacityFreed(cause.nodeId);
       return [];
-    case "rollout-steered":
+    case "rollout-action-requested":
       applyRolloutAction(draft, cause);
       return [cause.jobId];
-    case "node-arranged":
+    case "node-overrides-set":
       return updateNodeOverrides(draft, cause);
     case "job-due":
       return [cause.jobId];
@@ -99,7 +99,7 @@ function applyCause(draft: Draft, cause: Cause): string[] {
     case "node-enrolled":
       draft.putNode({ ...cause.node, namedSteadyMs: draft.now.steadyMs });
       return [];
-    case "node-judged":
+    case "node-membership-set":
       return setMembership(draft, cause);
     case "node-removed":
       return removeNode(draft, cause);

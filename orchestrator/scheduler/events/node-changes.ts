@@ -54,7 +54,7 @@ export function connectNode(
 
 export function updateNodeOverrides(
   draft: Draft,
-  { nodeId, arrangement: overrides }: CauseOf<"node-arranged">,
+  { nodeId, arrangement: overrides }: CauseOf<"node-overrides-set">,
 ): string[] {
   const before = draft.node(nodeId)?.node;
   if (!before) return [];
@@ -84,7 +84,7 @@ function withOverrides(node: Node, overrides: NodeOverrides | undefined): Node {
 
 export function setMembership(
   draft: Draft,
-  { nodeId, membership }: CauseOf<"node-judged">,
+  { nodeId, membership }: CauseOf<"node-membership-set">,
 ): string[] {
   const node = draft.node(nodeId)?.node;
   if (!node) return [];

@@ -27,8 +27,8 @@ export type Cause =
       /** For a requested revert, the generation of the version that it restores. */
       generation?: number;
     }
-  | { type: "rollout-steered"; jobId: string; action: RolloutAction; toAll?: boolean }
-  | { type: "node-arranged"; nodeId: string; arrangement: NodeOverrides }
+  | { type: "rollout-action-requested"; jobId: string; action: RolloutAction; toAll?: boolean }
+  | { type: "node-overrides-set"; nodeId: string; arrangement: NodeOverrides }
   | { type: "job-stopped"; jobId: string; reason: string }
   | { type: "job-set-stopped"; jobIds: string[]; reason: string }
   | { type: "job-moved"; jobId: string; move: Move }
@@ -36,11 +36,11 @@ export type Cause =
   /** A weight or a quota has changed, or fair shares are due for review. */
   | { type: "queues-changed" }
   /** Other programs on the device now use less memory. */
-  | { type: "node-eased"; nodeId: string }
+  | { type: "node-memory-freed"; nodeId: string }
   | { type: "job-due"; jobId: string }
   | { type: "bids-decided"; jobId: string; executionIds: string[]; decision: Decision }
   | { type: "node-enrolled"; node: Node }
-  | { type: "node-judged"; nodeId: string; membership: "APPROVED" | "REJECTED" }
+  | { type: "node-membership-set"; nodeId: string; membership: "APPROVED" | "REJECTED" }
   /** `how` is a phrase that follows "was". With `successor`, that node takes over the name. */
   | { type: "node-removed"; nodeId: string; how: string; successor?: Node }
   | {

@@ -96,7 +96,7 @@ function updateOf(Type, { cpu = 1, fields, task, quota, prepare }) {
 
 const task = { Env: { V: "2" } };
 const cordonA = ({ apply }) =>
-  apply({ type: "node-arranged", nodeId: "a", arrangement: { isCordoned: true } });
+  apply({ type: "node-overrides-set", nodeId: "a", arrangement: { isCordoned: true } });
 
 test.for([
   ["in place", "service", { task }, "a Runs [0], b Runs [1], c Standby []"],

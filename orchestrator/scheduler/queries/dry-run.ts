@@ -133,7 +133,12 @@ function draftWith(
   const { jobId, spec } = submitted;
   const Trigger = traitsOf(spec).hasChildren ? undefined : spec.Trigger;
   submitJob(draft, { ...submitted, spec: { ...spec, Trigger } });
-  applyRolloutAction(draft, { type: "rollout-steered", jobId, action: "promote", toAll: true });
+  applyRolloutAction(draft, {
+    type: "rollout-action-requested",
+    jobId,
+    action: "promote",
+    toAll: true,
+  });
   expireJob(draft, jobId);
   const isLeaving = (each: Execution): boolean => !isPlaced(each) || !canBeEvicted(each);
   cancelExecutions(draft, draft.executionsOf(jobId).filter(isLeaving), "");

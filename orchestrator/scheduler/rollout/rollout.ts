@@ -70,7 +70,7 @@ function obstacleAmong(slots: SlotProgress[]): string | undefined {
 
 export function applyRolloutAction(
   draft: Draft,
-  { jobId, action, toAll }: CauseOf<"rollout-steered">,
+  { jobId, action, toAll }: CauseOf<"rollout-action-requested">,
 ): void {
   const job = draft.liveJob(jobId);
   const rollout = job && rolloutOf(job);
