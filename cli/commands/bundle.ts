@@ -50,10 +50,7 @@ export async function addBundles(sources: string[], flags: AddFlags): Promise<vo
     for (const part of ["program", "runtime"] as const)
       if (!known.includes(built.manifest[part].sha256)) await client.addBundlePart(built[part]);
     const text = JSON.stringify(built.manifest);
-    const bundle = await client.addBundle(
-      text,
-      key === undefined ? undefined : signManifest(text, key),
-    );
+    const bundle = await client.addBundle(text, key ? signManifest(text, key) : undefined);
     added.push(bundle);
     if (flags.output === "table")
       print(`Added ${version} for ${bundle.Platform}: ${sizeOf(bundle)}.`);
@@ -62,17 +59,14 @@ export async function addBundles(sources: string[], flags: AddFlags): Promise<vo
 }
 
 export async function listBundles(flags: ClientFlags): Promise<void> {
-  printList(flags, await clientFor(flags).bundles(), {
-    none: "No bundles. Make them with `dunlin bundle add`.",
-    header: ["VERSION", "PLATFORM", "SIZE", "ALSO SIGNED BY", "ADDED"],
-    rowOf: (bundle) => [
-      bundle.Version,
-      bundle.Platform,
-      sizeOf(bundle),
-      bundle.Signers.slice(1).join(" ") || undefined,
-      formatTime(bundle.AddedAt),
-    ],
-  });
+  const bundles = await clientFor(flags).bundles();
+  printList(flags, bundles, "No bundles. Make them with `dunlin bundle add`.", (bundle) => ({
+    VERSION: bundle.Version,
+    PLATFORM: bundle.Platform,
+    SIZE: sizeOf(bundle),
+    "ALSO SIGNED BY": bundle.Signers.slice(1).join(" ") || undefined,
+    ADDED: formatTime(bundle.AddedAt),
+  }));
 }
 
 export async function removeBundles(version: string, flags: ClientFlags): Promise<void> {
