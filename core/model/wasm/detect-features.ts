@@ -1,13 +1,13 @@
 import { RunError } from "../../base/failure.ts";
 import { isComponent } from "../task/component.ts";
+import { COMPONENT_SECTION, sectionsOfComponent } from "./component-sections.ts";
 import { KIND, readDefinitions, skipGlobalType } from "./definitions.ts";
 import { WASM_FEATURES, type WasmFeature } from "./features.ts";
 import { skipConstant, skipInstruction, skipLocals } from "./instructions.ts";
 import { malformed, Reader, Scan, ScanEnded } from "./reader.ts";
-import { HEADER_BYTES, Sections } from "./sections.ts";
+import { Sections } from "./sections.ts";
 
-/** The sections of a component that hold a core module and another component. */
-const NESTING_SECTIONS = [1, 4];
+const NESTING_SECTIONS: number[] = [COMPONENT_SECTION.coreModule, COMPONENT_SECTION.component];
 const NESTING_DEPTH_MAX = 16;
 
 const SEGMENT = { isNotActive: 1, namesTarget: 2, hasExpressions: 4 };
@@ -35,14 +35,9 @@ export function detectFeatures(binary: Uint8Array, stepsMax?: number): WasmFeatu
 function coreModulesOf(binary: Uint8Array, scan: Scan, depth: number): Sections[] {
   if (!isComponent(binary)) return [new Sections(binary, scan)];
   if (depth > NESTING_DEPTH_MAX) throw malformed("its components nest too deeply");
-  const reader = new Reader(binary.subarray(HEADER_BYTES), scan);
-  const parts: Sections[][] = [];
-  while (!reader.isAtEnd) {
-    const id = reader.byte();
-    const body = reader.sized();
-    if (NESTING_SECTIONS.includes(id)) parts.push(coreModulesOf(body, scan, depth + 1));
-  }
-  return parts.flat();
+  return sectionsOfComponent(binary, scan)
+    .filter(({ id }) => NESTING_SECTIONS.includes(id))
+    .flatMap(({ body }) => coreModulesOf(body, scan, depth + 1));
 }
 
 function scanDeclarations(sections: Sections): void {

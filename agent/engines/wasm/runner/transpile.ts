@@ -1,6 +1,7 @@
 import { buffer } from "node:stream/consumers";
 import { transpileBytes } from "@bytecodealliance/jco-transpile";
 import { messageOf } from "../../../../core/base/errors.ts";
+import { outlineOf } from "../binary/outline.ts";
 import { encodeMessage, INVALID_COMPONENT_EXIT_CODE, type Transpiled } from "../runner-protocol.ts";
 
 /**
@@ -21,14 +22,17 @@ export async function transpileAndExit(): Promise<never> {
 }
 
 async function transpile(source: Uint8Array): Promise<Uint8Array> {
-  const { files, exports } = await transpileBytes(source, {
+  const { component, restore } = outlineOf(source);
+  const { files, exports } = await transpileBytes(component, {
     name: "component",
     instantiation: "sync",
     perfSyncFastPath: true,
     emitTypescriptDeclarations: false,
     base64Cutoff: 0,
   });
-  const modules = Object.entries(files).filter(([name]) => name.endsWith(".wasm"));
+  const modules = Object.entries(files)
+    .filter(([name]) => name.endsWith(".wasm"))
+    .map(([name, bytes]) => [name, restore(bytes)] as const);
   // The glue becomes a function, because a module could not be collected after it leaves the cache.
   const code = new TextDecoder()
     .decode(files["component.js"])
