@@ -33,6 +33,7 @@ import {
   portOf,
 } from "./http/ports.ts";
 import { ONLY_WEBSOCKETS, treatUpgradesAsRequests } from "./http/websocket-upgrade.ts";
+import { Interpreters } from "./interpreters/interpreters.ts";
 import { ResultStorage } from "./jobs/result-storage.ts";
 import { startOrchestrator } from "./orchestrator.ts";
 import { limitsFor } from "./retention/limits.ts";
@@ -141,6 +142,7 @@ export function lead(options: ServerOptions, term: Term, reopen: () => void): Pr
       networkedNodes: new NetworkedNodes(writer),
       backups,
       bundles,
+      interpreters: new Interpreters(writer, store, blobs),
       installerSource,
       links: new ResultLinks(authority.rootSecret, now, storage),
       storage,

@@ -15,6 +15,7 @@ import type {
   FailedMessagesReply,
   FleetReply,
   InstallerReply,
+  InterpreterView,
   JobReply,
   JobSetStopReply,
   JobView,
@@ -402,6 +403,28 @@ export class DunlinClient {
 
   async checkNode(name: string): Promise<CheckUpReply["Items"]> {
     return this.#unpaged(`${itemPath("nodes", name)}/doctor`, {}, NODE_QUERY);
+  }
+
+  /** Stores the interpreter that new jobs of the engine `name` get. */
+  setInterpreter(
+    name: string,
+    body: Uint8Array,
+    { onSent }: Pick<input.SubmitOptions, "onSent"> = {},
+  ): Promise<InterpreterView> {
+    return this.#api.json(
+      "PUT",
+      itemPath("interpreters", name),
+      {},
+      { body, onSent, isRepeatable: true },
+    );
+  }
+
+  interpreters(): Promise<InterpreterView[]> {
+    return this.#items("interpreters");
+  }
+
+  async removeInterpreter(name: string): Promise<void> {
+    await this.#api.json("DELETE", itemPath("interpreters", name));
   }
 
   addBundlePart(body: Uint8Array): Promise<PartReply> {

@@ -1,19 +1,14 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import type { BundleView } from "../../core/api/replies/index.ts";
-import { codeOf, DunlinError, invalid, messageOf } from "../../core/base/errors.ts";
-import { RunError } from "../../core/base/failure.ts";
+import { codeOf, invalid, messageOf } from "../../core/base/errors.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import { signManifest } from "../../core/protocol/bundle-signatures.ts";
 import { keyIdOf, newKeyPair } from "../../core/protocol/keys.ts";
-import { DEFAULT_STALL_MS, Http, readBytes } from "../../core/remote/http.ts";
-import { Outbound } from "../../core/remote/outbound.ts";
-import { proxySettingsIn } from "../../core/remote/proxy-rules.ts";
-import { refusalFor } from "../../core/remote/refusals.ts";
-import { follow, publicPartOf } from "../../core/remote/web.ts";
 import { buildBundle } from "../bundles/build.ts";
 import { NODE_BYTES_MAX, runtimeIn } from "../bundles/runtime.ts";
-import { readError, readUserText } from "../input/user-files.ts";
+import { readFileOrUrl } from "../input/file-or-url.ts";
+import { readUserText } from "../input/user-files.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printList, printOutput } from "../terminal/output.ts";
 import { formatTime, print, printStderr } from "../terminal/print.ts";
@@ -40,7 +35,8 @@ export async function addBundles(sources: string[], flags: AddFlags): Promise<vo
   const added: BundleView[] = [];
   for (const source of sources.length > 0 ? sources : [process.execPath]) {
     showStatus("Packing…");
-    const node = await runtimeIn(await readSource(source), source);
+    const hint = "Give a file or a URL with Node in it.";
+    const node = await runtimeIn((await readFileOrUrl(source, NODE_BYTES_MAX, hint)).bytes, source);
     if (node.nodeVersion.localeCompare(NODE_MIN, "en", { numeric: true }) < 0)
       printStderr(
         `Warning: ${source} is Node ${node.nodeVersion}, and Dunlin is made for ${NODE_MIN} or later.`,
@@ -97,27 +93,5 @@ async function readSigningKey(path: string): Promise<string> {
     return key;
   } catch {
     throw invalid(`${path} is not a signing key`, "Make one with `dunlin bundle key`.");
-  }
-}
-
-async function readSource(source: string): Promise<Buffer> {
-  if (!/^https?:\/\//.test(source) || !URL.canParse(source))
-    return readFile(source).catch((error: unknown) => {
-      throw readError(source, error, "Give a file or a URL with Node in it.");
-    });
-  const url = new URL(source);
-  const http = new Http({
-    stallMs: DEFAULT_STALL_MS,
-    outbound: new Outbound(proxySettingsIn(process.env)),
-  });
-  try {
-    const reply = await follow(http, { method: "GET", url, signal: new AbortController().signal });
-    if (reply.status === 200) return await readBytes(reply, NODE_BYTES_MAX);
-    reply.discard();
-    throw refusalFor(reply, publicPartOf(url));
-  } catch (error) {
-    throw error instanceof RunError
-      ? new DunlinError("BadRequest", error.message, error.failure.hint)
-      : error;
   }
 }

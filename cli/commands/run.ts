@@ -5,7 +5,7 @@ import { intendedWord, plural } from "../../core/base/messages.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { type QuickRun, quickJob } from "../../core/jobfile/quick-job.ts";
 import { ARCHIVE_MEDIA_TYPE } from "../../core/model/task/data-url.ts";
-import { JAVASCRIPT_FILE } from "../../core/model/task/engines/javascript.ts";
+import { scriptEngineOf } from "../../core/model/task/engines/script.ts";
 import {
   checkUploadSize,
   READY_MADE_MODULES,
@@ -21,9 +21,9 @@ import { readError, readUserFile } from "../input/user-files.ts";
 import { printData } from "../terminal/output.ts";
 import { printPlan } from "../terminal/plan.ts";
 import { printStderr, printWarnings } from "../terminal/print.ts";
-import { showUpload } from "../terminal/progress.ts";
 import { clientFor } from "./connect.ts";
 import { followSubmission, type SubmitFlags } from "./follow-job.ts";
+import { submitJob } from "./submit-job.ts";
 
 type RunFlags = SubmitFlags &
   Omit<QuickRun, "module" | "args" | "inputs" | "selectors" | "publisher"> & {
@@ -47,7 +47,7 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   const isImage =
     !isReadyMade &&
     !/\.wasm$|^[-./~]|\\/i.test(module) &&
-    !JAVASCRIPT_FILE.test(module) &&
+    !scriptEngineOf(module) &&
     !(await stat(module).catch(() => undefined))?.isFile();
   if (!isReadyMade && !isImage) {
     const hint = `Give the path of a script or a .wasm file, or one of ${READY_MADE_MODULES.join(", ")}.`;
@@ -91,18 +91,14 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     if (flags.output === "table") printPlan(plan);
     else printData(flags, plan);
   } else
-    await followSubmission(
-      client,
-      await client.submit(JSON.stringify(job), uploads, { onSent: showUpload }),
-      flags,
-    );
+    await followSubmission(client, await submitJob(client, JSON.stringify(job), uploads), flags);
 }
 
 export async function runJobFile(path: string, flags: SubmitFlags & TemplateFlags): Promise<void> {
   const client = clientFor(flags);
   const jobs = await readJobFile(path, flags);
   for (const [index, { text, uploads }] of jobs.entries()) {
-    const reply = await client.submit(text, uploads, { onSent: showUpload });
+    const reply = await submitJob(client, text, uploads);
     await followSubmission(client, reply, { ...flags, isStream: jobs.length > 1 });
     // A later job may depend on this one.
     if (!process.exitCode) continue;

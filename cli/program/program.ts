@@ -7,6 +7,7 @@ import { addCompletion } from "./completion-command.ts";
 import { addContexts, addSecrets, addTokens } from "./credentials.ts";
 import { addDeviceCommands } from "./devices.ts";
 import { addExamples } from "./examples.ts";
+import { addInterpreters } from "./interpreter.ts";
 import { addJob, addRollout } from "./job.ts";
 import { addNode } from "./node.ts";
 import { addRun } from "./run.ts";
@@ -40,6 +41,7 @@ export function createProgram(): Command {
   addBundles(program);
   addUpgrades(program);
   addSecrets(program);
+  addInterpreters(program);
   addWatching(program);
   addTokens(program);
   addAdministration(program);

@@ -52,7 +52,7 @@ export function addBundles(program: Command): void {
       new Option("--sign-key <file>", "sign it with this key, beside the fleet's").argParser(
         expandHome,
       ),
-      new Option("--components", "let it run WASI 0.2 components too"),
+      new Option("--components", "let it run WASI 0.2 components and Python scripts too"),
     ],
   ).action(async (sources, flags) => (await bundleActions()).addBundles(sources, flags));
   apiCommand(bundle, "list", "List bundles").action(async (flags) =>

@@ -8,6 +8,7 @@ export const EXIT_CODES: Record<ErrorCode, number> = {
   ValidationError: 65,
   TooLarge: 65,
   NotFound: 66,
+  InterpreterMissing: 66,
   ServiceUnavailable: 69,
   ResourceExhausted: 69,
   Unauthorized: 77,

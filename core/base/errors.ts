@@ -5,6 +5,7 @@ export const ERROR_CODES = [
   "Forbidden",
   "NotFound",
   "ResourceInUse",
+  "InterpreterMissing",
   "TooLarge",
   "ResourceExhausted",
   "ServiceUnavailable",

@@ -1,5 +1,5 @@
 import { parsePairs, parseSelector } from "../model/selectors.ts";
-import { JAVASCRIPT_FILE } from "../model/task/engines/javascript.ts";
+import { scriptEngineOf } from "../model/task/engines/script.ts";
 import type { InputSource, Spec } from "../model/task/task.ts";
 
 /** One module and a few options, as `dunlin run` and `/api/v1/run` take them. */
@@ -90,8 +90,8 @@ function engineOf(run: QuickRun): Spec {
     };
   }
   const Source = { Type: "inline", Params: { File: module } };
-  if (JAVASCRIPT_FILE.test(fileName))
-    return { Type: "javascript", Params: { File: { Source, Alias: fileName }, Parameters } };
+  const Type = scriptEngineOf(fileName);
+  if (Type) return { Type, Params: { File: { Source, Alias: fileName }, Parameters } };
   return { Type: "wasm", Params: { EntryModule: { Source }, Entrypoint: entrypoint, Parameters } };
 }
 

@@ -16,6 +16,7 @@ import { bidRoutes } from "./routes/bids.ts";
 import { bundleRoutes } from "./routes/bundles.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
+import { interpreterRoutes } from "./routes/interpreters.ts";
 import { jobNodeRoutes } from "./routes/job-nodes.ts";
 import { jobRoutes } from "./routes/jobs.ts";
 import { loginRoutes } from "./routes/login.ts";
@@ -56,7 +57,7 @@ const TOPICS: Record<string, ((add: AddRoute, services: Services) => void)[]> = 
   Queues: [queueRoutes, queuedJobRoutes],
   Secrets: [secretRoutes],
   Watching: [eventRoutes, notificationRoutes, metricsRoutes, statusRoutes],
-  Administration: [tokenRoutes, loginRoutes, adminRoutes],
+  Administration: [tokenRoutes, loginRoutes, interpreterRoutes, adminRoutes],
 };
 
 /** The HTTP API that users call. */

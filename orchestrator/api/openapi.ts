@@ -45,6 +45,7 @@ const BODIES: Record<NonNullable<Route["takes"]>, Content> = {
   },
   module: { "multipart/form-data": { schema: writer.of(runFormSchema) } },
   text: { "text/plain": { schema: { type: "string" } } },
+  component: { "application/wasm": {} },
   archive: { "application/gzip": {} },
 };
 

@@ -13,6 +13,7 @@ const STATUS_OF: Record<ErrorCode, number> = {
   Forbidden: 403,
   NotFound: 404,
   ResourceInUse: 409,
+  InterpreterMissing: 409,
   TooLarge: 413,
   ResourceExhausted: 429,
   InternalError: 500,

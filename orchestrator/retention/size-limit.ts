@@ -150,7 +150,8 @@ export class SizeLimit {
     for (const unfinished of await this.#unfinished()) bytes += unfinished.bytes;
     if (!areBlobsOnDisk) return bytes;
     const needed = new Set(writer.state.jobs().flatMap(({ spec }) => blobsNamedBy(spec)));
-    for await (const { value } of entriesUnder<string>(store, keys.bundlePart())) needed.add(value);
+    for (const prefix of [keys.bundlePart(), keys.interpreterBlob()])
+      for await (const { value } of entriesUnder<string>(store, prefix)) needed.add(value);
     for (const digest of needed) bytes -= (await blobs.size(digest)) ?? 0;
     return bytes + blobs.totalBytes - undownloaded.totalBytes;
   }

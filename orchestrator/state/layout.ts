@@ -56,6 +56,10 @@ export const keys = {
   /** Holds a digest, and owns that blob as a `blobOf` key does. */
   bundlePart: (version?: string, part = ""): string =>
     `bundle-part/${version === undefined ? "" : `${version}/${part}`}`,
+  interpreter: (name = ""): string => `interpreter/${name}`,
+  /** Holds a digest, and owns that blob as a `blobOf` key does. */
+  interpreterBlob: (name?: string): string =>
+    `interpreter-blob/${name === undefined ? "" : `${name}/`}`,
   upgrade: (number?: number): string => numbered("upgrade", number),
   upgradeTarget: (number: number, keyId = ""): string =>
     `upgrade-target/${sortable(number)}/${keyId}`,

@@ -10,6 +10,7 @@ import { clusterOf } from "../support/cluster.ts";
 import { contractAt } from "../support/contract.ts";
 import { fromRoot, scratch } from "../support/environment.ts";
 import { HELLO, onNode, SHELL, SPINNER, wasmJob } from "../support/guests.ts";
+import { hollowInterpreter } from "../support/python.ts";
 
 test("the OpenAPI document is valid, and needs no token", async () => {
   const { api } = await clusterOf({}, { apiAuth: "all" });
@@ -103,6 +104,9 @@ test("every operation answers as the document says", async () => {
   await api.ok("PUT", "upgrades/1", { Action: "abort" });
   for (const path of ["bundles", "installer", "upgrades", "upgrades/1"]) await api.get(path);
   await api.ok("DELETE", "bundles/9.0.0");
+  await api.ok("PUT", "interpreters/python", hollowInterpreter());
+  await api.get("interpreters");
+  await api.ok("DELETE", "interpreters/python");
 
   await api.ok("PUT", "queues/team", { Weight: 2, Quota: { CPU: 1 }, Namespaces: ["default"] });
   const spare = await api.submit(

@@ -6,6 +6,7 @@ import { contractAt } from "../support/contract.ts";
 import { scratch } from "../support/environment.ts";
 import { HELLO, SHELL, wasmJob } from "../support/guests.ts";
 import { dunlin, fixedPorts, serve } from "../support/processes.ts";
+import { hollowInterpreter } from "../support/python.ts";
 import { tapOn } from "../support/servers.ts";
 import { spoolJob, spoolOf } from "../support/spool.ts";
 
@@ -85,6 +86,11 @@ test("every route is reached by a command, and each command answers in JSON", {
   for (const action of ["replay", "discard-failed"])
     expect(await json(`job ${action} each`)).toEqual({ Items: [], Missing: [] });
   await json("job stop each");
+
+  writeFileSync(join(cwd, "python.wasm"), hollowInterpreter());
+  expect(await json("interpreter add python --from python.wasm")).toMatchObject({ Name: "python" });
+  expect(await json("interpreter list")).toMatchObject([{ Name: "python" }]);
+  expect(await json("interpreter remove python")).toEqual({ Name: "python" });
 
   expect(await json("queue set team --weight 2")).toMatchObject({ Name: "team", Weight: 2 });
   expect((await json("queue list")).Items).toHaveLength(2);

@@ -1,3 +1,4 @@
+import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
 import { FileCache } from "../../agent/cache/file-cache.ts";
@@ -15,7 +16,8 @@ import { FrameDecoder, joinStream, STDERR, STDOUT } from "../../core/base/frames
 import { readSubmission } from "../../core/jobfile/schema/job-schema.ts";
 import { compileScript } from "../../core/platform/compile-script.ts";
 import { fromRoot, NODE, platform, scratch } from "./environment.ts";
-import { wasmJob } from "./guests.ts";
+import { inline, wasmJob } from "./guests.ts";
+import { INTERPRETER_PATH, pythonJob } from "./python.ts";
 
 export const RUNNER_SCRIPT = fromRoot("dist/bin/runner/main.js");
 
@@ -63,8 +65,21 @@ export function useSandbox(runtime = NODE, { allowedAddresses = [] } = {}) {
       task.Engine = { Type: "javascript", Params: { File, Parameters: args } };
       return sandbox.runJob(job, signal);
     },
-    async runJob(job, signal = new AbortController().signal) {
-      const { spec } = readSubmission(job);
+    /** `options` are those of `wasmJob`. The interpreter is added as the orchestrator would. */
+    runPython(code, args = [], { params, ...options } = {}) {
+      const File = { Source: inline(code), Alias: "main.py" };
+      const { spec } = readSubmission(
+        pythonJob(undefined, args, { ...options, params: { File, ...params } }),
+      );
+      const Source = {
+        Type: "localDirectory",
+        Params: { SourcePath: realpathSync(INTERPRETER_PATH) },
+      };
+      spec.Tasks[0].Engine.Params.Interpreter = { Source };
+      return sandbox.runSpec(spec);
+    },
+    runJob: (job, signal) => sandbox.runSpec(readSubmission(job).spec, signal),
+    async runSpec(spec, signal = new AbortController().signal) {
       const executionId = `e-${++count}`;
       const assignment = {
         execution: { jobId: "j-1", jobVersion: 1, executionId },

@@ -12,8 +12,9 @@ import {
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { component, hasComponents } from "../support/components.ts";
-import { runtimes, scratch } from "../support/environment.ts";
+import { fromRoot, runtimes, scratch } from "../support/environment.ts";
 import { hostPath, inline, SHELL } from "../support/guests.ts";
+import { hasInterpreter } from "../support/python.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const ERRNO = {
@@ -43,6 +44,12 @@ const GUESTS = [
   { kind: "a core module", module: SHELL, refusal: "NOTCAPABLE" },
   // WASI 0.2 has no NOTCAPABLE.
   { kind: "a component", module: hasComponents && component("shell"), refusal: "PERM" },
+  {
+    kind: "a Python script",
+    module: hasInterpreter() && readFileSync(fromRoot("test/guests/shell.py")),
+    refusal: "PERM",
+    isPython: true,
+  },
 ];
 
 /** The component is transpiled once, on the first runtime. */
@@ -50,11 +57,11 @@ const cacheDirectory = scratch();
 
 describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime, ...guest }))))(
   "on $name",
-  ({ kind, module, refusal, ...runtime }) => {
+  ({ kind, module, refusal, isPython, ...runtime }) => {
     describe.skipIf(!runtime.executable || !module)(kind, () => {
       const sandbox = Object.assign(useSandbox(runtime), { cacheDirectory });
       const shell = async ({ task }, ...commands) =>
-        (await sandbox.run(module, commands, { task })).stdout;
+        (await (isPython ? sandbox.runPython : sandbox.run)(module, commands, { task })).stdout;
 
       test("sees its mounts and nothing else", async () => {
         expect(
@@ -72,7 +79,8 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
             "cat ro/sub/../../../secret",
             `cat ${place.root}/secret`,
           ),
-        ).toBe(errno(refusal).repeat(3));
+          // Python's C library looks for an absolute path among the mounts.
+        ).toBe(errno(refusal).repeat(2) + errno(isPython ? "NOENT" : refusal));
         expect(await shell(place, "cd rw", "cat ../secret", "write ../planted x")).toBe(
           errno(refusal).repeat(2),
         );
@@ -214,7 +222,7 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
             "write sub/a x",
             "write note x",
           ),
-        ).toBe(`data note sub\nhi\n${errno("ROFS").repeat(2)}`);
+        ).toBe(`data note sub${isPython ? " tmp" : ""}\nhi\n${errno("ROFS").repeat(2)}`);
         expect(readdirSync(rw)).toEqual(["a"]);
       });
 

@@ -8,6 +8,7 @@ import {
 } from "../../../core/model/task/task.ts";
 import type { EngineRun, Mount } from "../engine.ts";
 import { type OpenPort, portVariables } from "../ports.ts";
+import { pythonProgram } from "./python-program.ts";
 import { type ModuleRequest, type RunRequest, TMP_PATH } from "./runner-protocol.ts";
 
 /** The part of a request that depends on the task's engine. */
@@ -15,6 +16,7 @@ type Program = Pick<RunRequest, "entry" | "args"> & Partial<RunRequest>;
 
 const PROGRAMS: Record<string, (run: EngineRun) => Program> = {
   wasm: moduleProgram,
+  python: pythonProgram,
   javascript(run) {
     const { File = "", Parameters } = run.task.Engine.Params as ScriptParams;
     return { entry: moduleAt(run, File, "File"), isJavaScript: true, args: Parameters };

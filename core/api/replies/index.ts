@@ -4,6 +4,7 @@ export { ErrorBody } from "../error-body.ts";
 export * from "./admin.ts";
 export { Empty, type Listing, type OutcomeGroup, Resources } from "./common.ts";
 export * from "./executions.ts";
+export * from "./interpreters.ts";
 export * from "./jobs.ts";
 export * from "./nodes.ts";
 export * from "./progress.ts";

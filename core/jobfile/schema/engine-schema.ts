@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { EngineType } from "../../model/task/engines/engines.ts";
 import type { Spec, Task } from "../../model/task/task.ts";
 import { checkContainer, dockerParams } from "./docker-schema.ts";
-import { checkJavaScript, javascriptParams } from "./script-schema.ts";
+import { checkJavaScript, checkPython, javascriptParams, pythonParams } from "./script-schema.ts";
 import { typedSpec } from "./spec-schema.ts";
 import { checkWasm, wasmParams } from "./wasm-schema.ts";
 
@@ -16,6 +16,7 @@ const ENGINES = new Map<string, EngineRules>(
   Object.entries({
     wasm: { params: wasmParams, check: checkWasm },
     javascript: { params: javascriptParams, check: checkJavaScript },
+    python: { params: pythonParams, check: checkPython },
     docker: { params: dockerParams, check: checkContainer },
   } satisfies Record<EngineType, EngineRules>),
 );

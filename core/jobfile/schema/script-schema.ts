@@ -1,13 +1,16 @@
 import type * as z from "zod";
 import { formatBytes, MiB, parseBytes } from "../../base/units.ts";
+import type { PythonParams } from "../../model/task/engines/python.ts";
 import type { ScriptParams } from "../../model/task/engines/script.ts";
 import type { Task } from "../../model/task/task.ts";
 import { addProblem, fields, list, text } from "./fields.ts";
-import { moduleRefSchema } from "./spec-schema.ts";
+import { moduleRefSchema, moduleSource } from "./spec-schema.ts";
 import { checkWasm } from "./wasm-schema.ts";
 
 /** QuickJS and its runtime take about 2 MiB before the script starts. */
 const JAVASCRIPT_MEMORY_BYTES_MIN = 8 * MiB;
+/** CPython starts with its standard library in memory. */
+const PYTHON_MEMORY_BYTES_MIN = 32 * MiB;
 
 export const scriptFields = {
   File: moduleRefSchema
@@ -19,6 +22,13 @@ export const scriptFields = {
 
 export const javascriptParams: z.ZodType<ScriptParams> =
   fields(scriptFields).transform(withOneScript);
+
+export const pythonParams: z.ZodType<PythonParams> = fields({
+  ...scriptFields,
+  Interpreter: moduleSource
+    .optional()
+    .describe("The orchestrator sets it to the fleet's interpreter"),
+}).transform(({ Interpreter: _, ...params }, context) => withOneScript(params, context));
 
 export function withOneScript<Params extends ScriptParams>(
   params: Params,
@@ -45,6 +55,10 @@ export function checkScript(task: Task, context: z.RefinementCtx, bytesMin: numb
       "Write the size with its unit, like 128MiB.",
       ["Resources", "Memory"],
     );
+}
+
+export function checkPython(task: Task, context: z.RefinementCtx): void {
+  checkScript(task, context, PYTHON_MEMORY_BYTES_MIN);
 }
 
 export function checkJavaScript(task: Task, context: z.RefinementCtx): void {

@@ -172,7 +172,7 @@ export const inputSourceSchema: z.ZodType<InputSource> = fields({
   Target: guestPathSchema.describe("Where the task finds it"),
 });
 
-const moduleSource: z.ZodType<ModuleSource> = fields({
+export const moduleSource: z.ZodType<ModuleSource> = fields({
   Source: sourceSchema.describe("Where the module is"),
   Alias: alias.describe("The name by which others import from it"),
   Target: guestPathSchema.optional().describe("The module's path"),

@@ -7,6 +7,7 @@ import type { NetworkedNodes } from "../../access/networked-nodes.ts";
 import type { Backups } from "../../backup/backups.ts";
 import type { BlobStore } from "../../blobs/blob-store.ts";
 import type { JoinTokens } from "../../gateway/join-tokens.ts";
+import type { Interpreters } from "../../interpreters/interpreters.ts";
 import type { ResultStorage } from "../../jobs/result-storage.ts";
 import type { Orchestrator } from "../../orchestrator.ts";
 import type { Retention } from "../../retention/retention.ts";
@@ -43,6 +44,7 @@ export interface Services extends Orchestrator {
   networkedNodes: NetworkedNodes;
   backups: Backups;
   bundles: Bundles;
+  interpreters: Interpreters;
   installerSource(): InstallerSource;
   links: ResultLinks;
   storage: ResultStorage;

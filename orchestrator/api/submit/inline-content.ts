@@ -58,8 +58,7 @@ export async function storeInlineContent(
     const content = await contentOf(source, uploads, blobs);
     if (!content) continue;
     const script = scripts.find((each) => each.source === source);
-    const { mediaType } = content;
-    const bytes = script ? await script.compile(content.bytes) : content.bytes;
+    const { bytes, mediaType } = script ? await script.compile(content) : content;
     const digest = sha256(bytes);
     const WasmFeatures = modules.includes(source) && !script ? rareFeaturesOf(bytes, digest) : [];
     const needs = WasmFeatures.length > 0 && { WasmFeatures };

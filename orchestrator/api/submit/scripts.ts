@@ -1,16 +1,21 @@
 import { KiB } from "../../../core/base/units.ts";
-import { formatDataUrl } from "../../../core/model/task/data-url.ts";
+import {
+  ARCHIVE_MEDIA_TYPE,
+  type Content,
+  formatDataUrl,
+} from "../../../core/model/task/data-url.ts";
 import type { ScriptParams } from "../../../core/model/task/engines/script.ts";
 import type { Spec, Task } from "../../../core/model/task/task.ts";
 import { compileScript } from "../../../core/platform/compile-script.ts";
 import { sha256 } from "../../../core/platform/ids.ts";
 
 /** Turns a script as it was sent into what a node runs. */
-type Compiler = (name: string, bytes: Uint8Array) => Promise<Uint8Array>;
+type Compiler = (name: string, content: Content) => Content | Promise<Content>;
 
 /** By engine. `codeName` stands for a job's `Code` in error messages. */
 const LANGUAGES = new Map<string, { codeName: string; compile: Compiler }>([
   ["javascript", { codeName: "script", compile: compileJavaScript }],
+  ["python", { codeName: "script.py", compile: markArchive }],
 ]);
 
 const CACHED = { count: 64, bytesEach: 256 * KiB };
@@ -19,7 +24,7 @@ const compiled = new Map<string, Uint8Array>();
 /** Gives a task's `Code` a `File`, in place. Returns the script's source and how to compile its content. */
 export function scriptOf({
   Engine,
-}: Task): { source: Spec; compile(bytes: Uint8Array): Promise<Uint8Array> } | undefined {
+}: Task): { source: Spec; compile(content: Content): Content | Promise<Content> } | undefined {
   const language = LANGUAGES.get(Engine.Type);
   if (!language) return undefined;
   const params = Engine.Params as ScriptParams;
@@ -29,13 +34,21 @@ export function scriptOf({
   }
   if (typeof params.File !== "object") return undefined;
   const { Source: source, Alias: name = language.codeName } = params.File;
-  return { source, compile: (bytes) => language.compile(name, bytes) };
+  return { source, compile: (content) => language.compile(name, content) };
 }
 
-async function compileJavaScript(name: string, bytes: Uint8Array): Promise<Uint8Array> {
+/** A Python script that has modules of its own comes as a tar.gz. No source file starts like one. */
+function markArchive(_name: string, { bytes, mediaType }: Content): Content {
+  return {
+    bytes,
+    mediaType: bytes[0] === 0x1f && bytes[1] === 0x8b ? ARCHIVE_MEDIA_TYPE : mediaType,
+  };
+}
+
+async function compileJavaScript(name: string, { bytes, mediaType }: Content): Promise<Content> {
   const key = `${sha256(bytes)} ${name}`;
   const result = compiled.get(key) ?? (await compileScript({ name, bytes }));
   if (compiled.size >= CACHED.count) compiled.clear();
   if (result.length <= CACHED.bytesEach) compiled.set(key, result);
-  return result;
+  return { bytes: result, mediaType };
 }

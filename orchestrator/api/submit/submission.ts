@@ -40,7 +40,7 @@ export async function submit(
   await check(services, c, submission.spec);
   await services.requireSpace();
   return services.blobs.holding(async (held) => {
-    const spec = await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, held));
+    const spec = await complete(services, c, { submission, uploads }, held);
     return services.jobs.submit({ ...submission, spec }, c.var.caller.name, key, expected);
   });
 }
@@ -56,8 +56,20 @@ export async function dryRunSubmit(
   return {
     ...submission,
     files: uploadsNamedBy(submission.spec),
-    spec: await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, readOnly)),
+    spec: await complete(services, c, { submission, uploads }, readOnly),
   };
+}
+
+/** Returns the job with references to its files and to its interpreter. */
+async function complete(
+  services: Services,
+  c: RouteContext,
+  { submission, uploads }: { submission: Submission; uploads: Uploads },
+  blobs: JobBlobs,
+): Promise<JobSpec> {
+  const spec = await storeInlineContent(submission.spec, uploads, asSeenBy(c, services, blobs));
+  await services.interpreters.attachTo(spec, blobs);
+  return spec;
 }
 
 /** Hides the blobs that belong to none of the caller's namespaces. */

@@ -9,7 +9,7 @@ import { Once, Resource, type Result, refuse } from "./resource.ts";
 
 /** A client's side of `wasi:http`. */
 
-const STALL_MS_MAX = 86_400_000;
+export const STALL_MS_MAX = 86_400_000;
 
 /** Refuses user-info and characters that end an authority early, which could disguise the host. */
 const AUTHORITY = /^[^\s/\\?#@]+(?<!:)$/;

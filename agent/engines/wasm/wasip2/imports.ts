@@ -1,5 +1,6 @@
 import { RunError } from "../../../../core/base/failure.ts";
 import { quote } from "../../../../core/base/messages.ts";
+import { PYTHON_HOST } from "../../../../core/model/task/engines/python.ts";
 import type { RunRequest } from "../runner-protocol.ts";
 import type { Wasi } from "../wasip1/wasi.ts";
 import type { Family } from "./addresses.ts";
@@ -19,6 +20,7 @@ import { httpErrorOf } from "./http-values.ts";
 import { ResolveAddressStream } from "./name-lookup.ts";
 import { Pollable, poll } from "./poll.ts";
 import { processImports } from "./process.ts";
+import { pythonHost } from "./python-host.ts";
 import { InputStream, OutputStream, StreamFailure } from "./streams.ts";
 import { TcpSocket } from "./tcp.ts";
 import { IncomingDatagramStream, OutgoingDatagramStream, UdpSocket } from "./udp.ts";
@@ -27,6 +29,7 @@ import { IncomingDatagramStream, OutgoingDatagramStream, UdpSocket } from "./udp
 class Network {}
 
 const STATIC_INTERFACES = {
+  [PYTHON_HOST.name]: pythonHost,
   "wasi:io/error": { Error: StreamFailure },
   "wasi:io/poll": { Pollable, poll },
   "wasi:io/streams": { InputStream, OutputStream },

@@ -1,10 +1,11 @@
 import type { ModuleRef, Spec } from "../spec.ts";
 import type { EngineDescriptor } from "./descriptor.ts";
 import { DOCKER } from "./docker.ts";
+import { PYTHON } from "./python.ts";
 import { SCRIPT } from "./script.ts";
 import { WASM } from "./wasm.ts";
 
-const ENGINES = { wasm: WASM, docker: DOCKER, javascript: SCRIPT };
+const ENGINES = { wasm: WASM, docker: DOCKER, javascript: SCRIPT, python: PYTHON };
 export type EngineType = keyof typeof ENGINES;
 export const ENGINE_TYPES: string[] = Object.keys(ENGINES);
 

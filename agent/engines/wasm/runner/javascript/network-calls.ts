@@ -1,26 +1,20 @@
-import { type HeaderList, REQUEST_BODY_BYTES_MAX } from "../../runner-protocol.ts";
-import { Pipe, PipeError } from "../../to-host/pipe.ts";
+import type { HeaderList } from "../../runner-protocol.ts";
+import { Pipe } from "../../to-host/pipe.ts";
+import { checkHeadSize, openRequest } from "../../to-host/request.ts";
 import { callHost } from "../../to-host/stdio.ts";
 import { sleepSync } from "../../wasip1/poll.ts";
 import { bytesOf } from "./file-calls.ts";
 import type { NetworkCalls } from "./host-interface.ts";
 
 /** The agent reads these messages outside the task's memory limit. */
-const HEAD_CHARACTERS_MAX = 65_536;
 const WAITS_MAX = 1024;
 const PUT_BYTES_MAX = 65_536;
 
 export const networkCalls: NetworkCalls = {
   request(method, url, headers, follows, given) {
-    const body = bytesOf(given);
-    if (body.length > REQUEST_BODY_BYTES_MAX)
-      throw new PipeError("limit", `a request's body may have ${REQUEST_BODY_BYTES_MAX} bytes`);
     const head = { method: String(method), url: String(url), headers: headerListOf(headers) };
-    checkSize(head);
-    return Pipe.open(
-      { kind: "request", ...head, followsRedirects: follows === true, decompresses: true },
-      body,
-    ).readable.handle;
+    const handling = { followsRedirects: follows === true, decompresses: true };
+    return openRequest({ ...head, ...handling }, bytesOf(given)).readable.handle;
   },
   serve: () => Pipe.open({ kind: "serve" }).readable.handle,
   take(handle, blocks) {
@@ -29,7 +23,7 @@ export const networkCalls: NetworkCalls = {
   },
   put(handle, given, data, isLast) {
     const meta = given && { status: Number(given.status), headers: headerListOf(given.headers) };
-    checkSize(meta ?? {});
+    checkHeadSize(meta ?? {});
     const bytes = data && bytesOf(data);
     if (bytes && bytes.length > PUT_BYTES_MAX) throw new RangeError("The part is too large");
     new Pipe(Number(handle)).put({ meta, bytes, isLast: isLast === true });
@@ -49,12 +43,4 @@ export const networkCalls: NetworkCalls = {
 
 function headerListOf(headers: HeaderList = []): HeaderList {
   return headers.map(([name, value]) => [String(name), String(value)]);
-}
-
-function checkSize(head: object): void {
-  if (JSON.stringify(head).length > HEAD_CHARACTERS_MAX)
-    throw new PipeError(
-      "limit",
-      `a URL and its headers may have ${HEAD_CHARACTERS_MAX} characters`,
-    );
 }
