@@ -15,6 +15,7 @@ import {
   type HostCall,
   type HostReply,
   type Message,
+  NOTICE,
   READY,
   RESULT,
   type RunnerInfo,
@@ -155,6 +156,7 @@ export class RunnerProcess {
       this.#ready.resolve();
     } else if (type === RESULT)
       this.#current?.result.resolve(decodeMessage<RunResult>(message).head);
+    else if (type === NOTICE) void this.#current?.answer(decodeMessage(message));
     else if (type === CALL)
       void this.#current?.answer(decodeMessage(message)).then((reply) => this.#send(reply));
   }

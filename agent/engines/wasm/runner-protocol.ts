@@ -13,6 +13,8 @@ import type { Exit, Mount } from "../engine.ts";
 export const READY = 3;
 export const RESULT = 4;
 export const CALL = 5;
+/** A call that gets no reply, so the runner does not wait. */
+export const NOTICE = 6;
 
 /** Makes a runner measure the largest memory that it can allocate. It can't run a task afterwards. */
 export const MEASURE_MEMORY = "--measure-memory";
@@ -95,6 +97,8 @@ export type HostCall =
   | { op: "put"; handle: number; meta?: ItemMeta; isLast?: boolean }
   | { op: "wait"; waits: Wait[]; ms?: number }
   | { op: "close"; handle: number }
+  /** A last `put` and a `close` in one. */
+  | { op: "finish"; handle: number; meta?: ItemMeta }
   /** Creates the directory behind the guest's `/tmp`, which the agent removes after the run. */
   | { op: "createTmp" }
   /** Without the component's bytes, this call only checks the cache. */

@@ -15,6 +15,9 @@ import {
 
 const CHANNELS_MAX = 256;
 
+/** Without a reason, each abort would create an error, which is slow. */
+const CLOSED = new Error("the connection is closed");
+
 export interface Item {
   meta?: ItemMeta;
   bytes?: Uint8Array;
@@ -66,7 +69,7 @@ export class Channels {
       heldBytes,
     );
     if (this.#isClosed || this.#entries.size >= CHANNELS_MAX || allBytes > REQUEST_BODY_BYTES_MAX) {
-      closing.abort();
+      closing.abort(CLOSED);
       return {
         problem: "limit",
         message: "the task has too many connections or request bodies open",
@@ -145,7 +148,7 @@ export class Channels {
     entry.isClosed = true;
     if (entry.isPutting && !this.#isClosed) return;
     this.#entries.delete(handle);
-    entry.closing.abort();
+    entry.closing.abort(CLOSED);
     const { next } = entry;
     if (typeof next === "object" && next.head.handle) this.close(next.head.handle);
   }

@@ -14,23 +14,28 @@ import { endToEnd } from "./http-client.ts";
  */
 const BUFFER_BYTES = 128 * KiB;
 
+const DISCONNECTED = new Error("the client has disconnected");
+
 export interface BufferedRequest {
   request: IncomingMessage;
   response: ServerResponse;
-  /** The buffered start of the request's body. `rest` gives the remainder. */
+  /** The buffered start of the request's body. `rest` gives the remainder, if there is more. */
   first: Uint8Array[];
-  rest: AsyncIterator<Uint8Array>;
+  rest?: AsyncIterator<Uint8Array>;
 }
 
 export async function receive(
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<BufferedRequest> {
-  const rest: AsyncIterator<Uint8Array> = request[Symbol.asyncIterator]();
   const first: Uint8Array[] = [];
+  const { "content-length": length = "0", "transfer-encoding": encoding } = request.headers;
+  if (length === "0" && encoding === undefined)
+    return { request: request.resume(), response, first };
+  const rest: AsyncIterator<Uint8Array> = request[Symbol.asyncIterator]();
   for (let size = 0; size < BUFFER_BYTES; ) {
     const { done, value } = await rest.next();
-    if (done) break;
+    if (done) return { request, response, first };
     first.push(value);
     size += value.length;
   }
@@ -42,11 +47,11 @@ export function exchange(
   { clock, signal, onProgress }: { clock: Clock; signal: AbortSignal; onProgress(): void },
 ): Channel {
   const gone = new AbortController();
-  response.once("close", () => gone.abort(new Error("the client has disconnected")));
+  response.once("close", () => gone.abort(DISCONNECTED));
   signal.addEventListener("abort", () => {
     if (!response.headersSent) refuse(response, 500, "The handler gave no complete response.");
     else if (!response.writableEnded) response.destroy();
-    void discard(rest);
+    if (rest) void discard(rest);
   });
   const fromClient = async <T>(work: Promise<T>): Promise<T> => {
     try {
@@ -66,7 +71,7 @@ export function exchange(
 
   async function* body(): AsyncGenerator<Item> {
     if (first.length > 0) yield { bytes: Buffer.concat(first.splice(0)) };
-    for (;;) {
+    while (rest) {
       const { done, value } = await fromClient(rest.next());
       if (done) return;
       yield { bytes: value };

@@ -49,6 +49,10 @@ export class RunHost {
           return { head: await channels.put(call.handle, { meta: call.meta, bytes }, call.isLast) };
         case "wait":
           return { head: { ready: await channels.wait(call.waits, call.ms) } };
+        case "finish":
+          await channels.put(call.handle, { meta: call.meta, bytes }, true);
+          channels.close(call.handle);
+          return { head: {} };
         case "close":
           channels.close(call.handle);
           return { head: {} };

@@ -9,6 +9,7 @@ import {
   type HostCall,
   type HostReply,
   type Message,
+  NOTICE,
 } from "../runner-protocol.ts";
 import { sleepSync } from "../wasip1/poll.ts";
 
@@ -30,6 +31,10 @@ export function send(type: number, bytes: Uint8Array): void {
 
 export function receive<Head>(): Message<Head> {
   return decodeMessage(read(read(FRAME_HEADER_BYTES).readUInt32BE(1)));
+}
+
+export function notifyHost(head: HostCall, bytes?: Uint8Array): void {
+  send(NOTICE, encodeMessage({ head, bytes }));
 }
 
 export function callHost(head: HostCall, bytes?: Uint8Array): Message<HostReply> {

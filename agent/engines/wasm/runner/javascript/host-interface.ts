@@ -47,12 +47,9 @@ export interface NetworkCalls {
   ): number;
   serve(): number;
   take(handle: number, blocks: boolean): [head: HostReply, bytes: Uint8Array | undefined];
-  put(
-    handle: number,
-    meta: ItemMeta | undefined,
-    bytes: Uint8Array | undefined,
-    isLast: boolean,
-  ): void;
+  put(handle: number, meta: ItemMeta | undefined, bytes: Uint8Array): void;
+  /** Sends the last item and closes the channel, without waiting for the agent. */
+  finish(handle: number, meta: ItemMeta | undefined, bytes: Uint8Array | undefined): void;
   closeChannel(handle: number): void;
   /** Blocks until one of the waits holds or the time is up, and says which of them hold. */
   wait(waits: Wait[], ms: number | undefined): boolean[];

@@ -1,7 +1,7 @@
-import type { HeaderList } from "../../runner-protocol.ts";
+import type { HeaderList, ItemMeta } from "../../runner-protocol.ts";
 import { Pipe } from "../../to-host/pipe.ts";
 import { checkHeadSize, openRequest } from "../../to-host/request.ts";
-import { callHost } from "../../to-host/stdio.ts";
+import { callHost, notifyHost } from "../../to-host/stdio.ts";
 import { sleepSync } from "../../wasip1/poll.ts";
 import { bytesOf } from "./file-calls.ts";
 import type { NetworkCalls } from "./host-interface.ts";
@@ -21,13 +21,10 @@ export const networkCalls: NetworkCalls = {
     const { head, bytes } = new Pipe(Number(handle)).take(blocks === true);
     return [head, bytes];
   },
-  put(handle, given, data, isLast) {
-    const meta = given && { status: Number(given.status), headers: headerListOf(given.headers) };
-    checkHeadSize(meta ?? {});
-    const bytes = data && bytesOf(data);
-    if (bytes && bytes.length > PUT_BYTES_MAX) throw new RangeError("The part is too large");
-    new Pipe(Number(handle)).put({ meta, bytes, isLast: isLast === true });
-  },
+  put: (handle, meta, data) =>
+    new Pipe(Number(handle)).put({ meta: headOf(meta), bytes: partOf(data) }),
+  finish: (handle, meta, data) =>
+    notifyHost({ op: "finish", handle: Number(handle), meta: headOf(meta) }, data && partOf(data)),
   closeChannel: (handle) => new Pipe(Number(handle)).close(),
   wait(given, givenMs) {
     const ms = givenMs === undefined ? undefined : Math.max(0, Number(givenMs) || 0);
@@ -40,6 +37,18 @@ export const networkCalls: NetworkCalls = {
     return [];
   },
 };
+
+function headOf(given: ItemMeta | undefined): ItemMeta | undefined {
+  const meta = given && { status: Number(given.status), headers: headerListOf(given.headers) };
+  checkHeadSize(meta ?? {});
+  return meta;
+}
+
+function partOf(data: Uint8Array): Uint8Array {
+  const bytes = bytesOf(data);
+  if (bytes.length > PUT_BYTES_MAX) throw new RangeError("The part is too large");
+  return bytes;
+}
 
 function headerListOf(headers: HeaderList = []): HeaderList {
   return headers.map(([name, value]) => [String(name), String(value)]);

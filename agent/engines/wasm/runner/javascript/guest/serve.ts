@@ -41,9 +41,9 @@ async function answer(handler: Handler, head: HostReply, handle: number): Promis
   } catch (error) {
     clearTimer(timer);
     console.error(error);
+    // The agent answers 500 if no response was sent.
+    host.closeChannel(handle);
   }
-  // The agent answers 500 if no response was sent.
-  host.closeChannel(handle);
 }
 
 function requestOf(
@@ -70,18 +70,18 @@ async function send(handle: number, response: Response): Promise<void> {
   let meta: ItemMeta | undefined = { status: response.status, headers: [...response.headers] };
   const content = takeContent(response);
   if (content === null || (content instanceof Uint8Array && content.length <= PART_BYTES_MAX)) {
-    put(handle, meta, content ?? undefined, true);
+    host.finish(handle, meta, content ?? undefined);
     return;
   }
   for await (const chunk of chunksOf(content)) {
     for (let at = 0; at < chunk.length; at += PART_BYTES_MAX) {
-      if (!put(handle, meta, chunk.subarray(at, at + PART_BYTES_MAX), false)) return;
+      if (!put(handle, meta, chunk.subarray(at, at + PART_BYTES_MAX))) return;
       meta = undefined;
       // A slow client must not block the other requests.
       await whenReady({ handle, op: "put" });
     }
   }
-  put(handle, meta, undefined, true);
+  host.finish(handle, meta, undefined);
 }
 
 /** Returns false if the client has gone, which is no fault of the script. */
@@ -90,6 +90,7 @@ function put(...args: Parameters<typeof host.put>): boolean {
     host.put(...args);
     return true;
   } catch {
+    host.closeChannel(args[0]);
     return false;
   }
 }
