@@ -31,7 +31,7 @@ export function policiesFor(
 }
 
 const needsInputs: BidStrategy = ({ task }) =>
-  task.InputSources.length > 0
+  task.InputSources.length > 0 || task.Stdin
     ? undefined
     : { reason: "takes no job without inputs", temporary: false };
 

@@ -21,9 +21,9 @@ export const SUSPENDED = new RunError("Stopped", "The agent is shutting down", "
 
 export const STDIN_BYTES_MAX = MiB;
 
-/** @throws a `RunError` if the standard input is over the limit. */
+/** @throws a `RunError` if a standard input in memory is over the limit. */
 export function checkStdin({ stdin }: Pick<EngineRun, "stdin">): void {
-  if (!stdin || stdin.length <= STDIN_BYTES_MAX) return;
+  if (!(stdin instanceof Uint8Array) || stdin.length <= STDIN_BYTES_MAX) return;
   throw new RunError(
     "InvalidInput",
     `The task's standard input has ${stdin.length} bytes, and the limit is ${formatBytes(STDIN_BYTES_MAX)}`,
@@ -47,8 +47,8 @@ export interface EngineRun {
   /** The image that the engine's `prepare` chose. */
   image?: UsedImage;
   mounts: Mount[];
-  /** The task's standard input, which then ends. At most {@link STDIN_BYTES_MAX}. */
-  stdin?: Uint8Array;
+  /** The task's standard input, which then ends: a file, or at most {@link STDIN_BYTES_MAX} in memory. */
+  stdin?: Uint8Array | Staged;
   /** The mounts that are published. */
   results: { hostPath: string }[];
   workspace: Workspace;

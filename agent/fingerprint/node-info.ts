@@ -1,6 +1,6 @@
 import { statfs } from "node:fs/promises";
 import { MiB } from "../../core/base/units.ts";
-import { CONTAINER_FEATURES } from "../../core/model/container-features.ts";
+import { FIELD_FEATURES } from "../../core/model/field-features.ts";
 import type { Devices, NodeInfo } from "../../core/model/node.ts";
 import { HEALTH_REPORTS } from "../../core/model/rollout.ts";
 import type { Labels } from "../../core/model/selectors.ts";
@@ -71,7 +71,7 @@ export async function fingerprint(
     return {
       ...offer,
       version: VERSION,
-      features: [HEALTH_REPORTS, ...Object.values(CONTAINER_FEATURES)],
+      features: [HEALTH_REPORTS, ...Object.values(FIELD_FEATURES)],
       platform: OWN_PLATFORM,
       labels: { ...labelsOf(hardware.cores, devices), ...offer.labels },
       hardware,

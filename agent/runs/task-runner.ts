@@ -142,6 +142,8 @@ export class TaskRunner {
             job: { id: execution.jobId, graceMs: graceMsOf(spec) },
             task,
             env: environmentOf(assignment, node),
+            // An adopted task has nothing staged, but a task with a standard input is never adopted.
+            stdin: task.Stdin && staging.stagedAt(task.Stdin.Source),
             workspace,
             gate,
             notify,

@@ -66,7 +66,7 @@ export async function runLightly(
         ...armed,
         executionId: `${armed.executionId}-${number}`,
         env: { ...armed.env, ...firing.env },
-        stdin: firing.stdin,
+        stdin: firing.stdin ?? armed.stdin,
         workspace,
         signal,
         write,

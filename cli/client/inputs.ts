@@ -23,7 +23,7 @@ type Variables = Record<string, string | number | boolean>;
 
 type ModuleInput = string | With<ModuleSource, "Source">;
 
-interface WasmInput extends Loose<Pick<WasmParams, "Entrypoint" | "Parameters">> {
+interface WasmInput extends Loose<Pick<WasmParams, "Entrypoint" | "ProgramName" | "Parameters">> {
   EntryModule: ModuleInput;
   ImportModules?: ModuleInput[];
   EnvironmentVariables?: Variables;
@@ -32,7 +32,8 @@ interface WasmInput extends Loose<Pick<WasmParams, "Entrypoint" | "Parameters">>
 type ScriptInput = Loose<Pick<WasmParams, "Parameters">> &
   ({ File: ModuleInput } | { Code: string });
 
-export interface TaskInput extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Timeouts">> {
+export interface TaskInput
+  extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | "Stdin" | "Timeouts">> {
   Name: string;
   Engine:
     | { Type: "wasm"; Params: WasmInput }
@@ -40,6 +41,7 @@ export interface TaskInput extends Loose<Omit<Task, "Engine" | "Env" | "Meta" | 
     | { Type: "docker"; Params: With<DockerParams, "Image"> };
   Env?: Variables;
   Meta?: Variables;
+  Stdin?: { File: string } | { Text: string } | Task["Stdin"];
   /** Seconds, or durations such as `1h30m`. */
   Timeouts?: Partial<Record<keyof Task["Timeouts"], string | number>>;
 }

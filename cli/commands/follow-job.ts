@@ -5,7 +5,7 @@ import { type Frame, STDERR } from "../../core/base/frames.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
 import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
-import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
+import { goesOnUntilStopped, onlyNodeOf } from "../../core/model/job-spec.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { OneJob } from "../client/inputs.ts";
@@ -57,7 +57,7 @@ export async function followSubmission(
   };
   process.once("SIGINT", onInterrupt);
   const following = new AbortController();
-  if (Job.Type === "ops" && hasStatusLine())
+  if (Job.Type === "ops" && !onlyNodeOf(Job) && hasStatusLine())
     void pollNodeProgress(client, reply, following.signal).catch(() => {});
   const ended = await followJob(client, reply, output === "table").finally(() => {
     following.abort();
@@ -93,7 +93,7 @@ export async function followJob(
     printing.abort();
   }
 
-  if (reply.Job.Type === "ops") {
+  if (reply.Job.Type === "ops" && !onlyNodeOf(reply.Job)) {
     const groups = await client.outcomeSummary(JobID, version);
     if (groups.some(({ State }) => State !== "Completed")) printStderr(...summaryLines(groups));
   }

@@ -181,6 +181,7 @@ function summaryOf(job: JobView): Line[] {
           : job.Trigger.MQTT.Topic),
     ],
     ["Job set", job.JobSet],
+    ["Named nodes", job.Nodes?.join(", ")],
     ["Constraints", job.Constraints.map(formatConstraint).join(", ")],
     ["Labels", formatLabels(job.Labels)],
     ["Created", formatTime(job.CreateTime / 1e6)],

@@ -15,6 +15,7 @@ import { packArchive } from "../../core/platform/archive.ts";
 import { treeEntries } from "../../core/platform/tree-entries.ts";
 import { inputFor, publisherFor } from "../input/data-flags.ts";
 import { readJobFile } from "../input/job-file.ts";
+import { readPipedInput } from "../input/piped-input.ts";
 import { bundled } from "../input/scripts.ts";
 import type { TemplateFlags } from "../input/template-variables.ts";
 import { readError, readUserFile } from "../input/user-files.ts";
@@ -26,11 +27,12 @@ import { followSubmission, type SubmitFlags } from "./follow-job.ts";
 import { submitJob } from "./submit-job.ts";
 
 type RunFlags = SubmitFlags &
-  Omit<QuickRun, "module" | "args" | "inputs" | "selectors" | "publisher"> & {
+  Omit<QuickRun, "module" | "args" | "inputs" | "selectors" | "publisher" | "stdin"> & {
+    stdin?: boolean;
     publisher?: string;
     dryRun?: boolean;
   } & Record<
-    "upload" | "input" | "result" | "selector" | "label" | "domain" | "port" | "device",
+    "upload" | "input" | "result" | "selector" | "label" | "domain" | "port" | "device" | "node",
     string[]
   >;
 
@@ -57,7 +59,8 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
   if (meant) printStderr(`Taking ${module} for a container image. Did you mean ${meant}?`);
   const inputs = flags.input.map(inputFor);
   const readsNode = inputs.some(({ Source }) => Source.Type === "localDirectory");
-  if (isReadyMade && readsNode && flags.selector.length > 0 && !flags.all && !flags.count)
+  const isOnAnyOne = !flags.all && !flags.count && flags.node.length === 0;
+  if (isReadyMade && readsNode && flags.selector.length > 0 && isOnAnyOne)
     printStderr("This runs on one of the nodes that match. For each of them, add --all.");
   for (const [index, upload] of flags.upload.entries()) {
     const [, path = upload, Target = `/inputs/${basename(resolve(path))}`] =
@@ -70,8 +73,10 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     });
   }
   const { selector: selectors, label: labels, result: outputs } = flags;
-  const job = quickJob({
+  const run: QuickRun = {
     ...flags,
+    stdin: undefined,
+    nodes: flags.node,
     module: isReadyMade || isImage ? name : "module",
     fileName: basename(module),
     isImage,
@@ -84,7 +89,18 @@ export async function runModule(module: string, args: string[], flags: RunFlags)
     labels,
     outputs,
     publisher: flags.publisher === undefined ? undefined : publisherFor(flags.publisher),
-  });
+  };
+  // The options are checked first, so that a mistake does not use up the input.
+  quickJob(run);
+  const isStdinTaken = [module, ...flags.upload].some((path) =>
+    /^(-|\/dev\/stdin)(:|$)/.test(path),
+  );
+  if (isStdinTaken && flags.stdin)
+    throw invalid("Standard input can't be both a file and the task's input", "Leave --stdin out.");
+  const stdin = isStdinTaken ? undefined : await readPipedInput(flags.stdin);
+  // An empty input is the same as none, which an older agent can run too.
+  if (stdin?.length) uploads.set("stdin", stdin);
+  const job = quickJob({ ...run, stdin: stdin?.length ? "stdin" : undefined });
   const client = clientFor(flags);
   if (flags.dryRun) {
     const plan = await client.plan(JSON.stringify(job), uploads);

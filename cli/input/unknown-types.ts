@@ -28,7 +28,11 @@ export function unknownTypesIn(
         check(
           "source",
           source,
-          at < task.InputSources.length ? ["InputSources", at, "Source"] : ["Engine", "Params"],
+          at < task.InputSources.length
+            ? ["InputSources", at, "Source"]
+            : source === task.Stdin?.Source
+              ? ["Stdin", "Source"]
+              : ["Engine", "Params"],
         ),
       ),
       ...check("publisher", task.Publisher, ["Publisher"]),

@@ -4,10 +4,13 @@ import { command, jobOptions, repeatable } from "../settings/options.ts";
 export function addRun(program: Command): void {
   command(
     program,
-    "run <module-or-image> [args...]",
-    "Run a Wasm module, an image, or grep, tail or copy, and show its output",
+    "run <program> [args...]",
+    "Run a script, a Wasm module, an image, or grep, tail or copy, and show its output",
     [
       new Option("-a, --all", "run on every matching node").conflicts("count"),
+      repeatable(new Option("--node <name>", "run on this node").conflicts(["all", "count"])),
+      new Option("--stdin", "send standard input, however long it takes to arrive"),
+      new Option("--no-stdin", "leave standard input unread, as a `while read` loop needs"),
       repeatable(
         new Option(
           "-u, --upload <file[:target]>",
@@ -29,7 +32,7 @@ export function addRun(program: Command): void {
       repeatable(new Option("-s, --selector <selector>", "run only on nodes whose labels match")),
       repeatable(new Option("--label <key=value>", "label the job")),
       new Option("--name <name>", "name the job; a name in use makes a new version"),
-      new Option("--service", "keep it running; with --all, as a daemon"),
+      new Option("--service", "keep it running; with --all or --node, as a daemon"),
       new Option("--network <type>", "none, http, full, or for an image bridge"),
       repeatable(new Option("--domain <rule>", "let it reach this host, such as .example.com")),
       repeatable(new Option("--port <port[:target]>", "open this port on the device")),
@@ -44,7 +47,11 @@ export function addRun(program: Command): void {
       new Option("--job-set <name>", "add it to this set, to be watched or stopped as one"),
       new Option(
         "--entrypoint <name>",
-        "the export to call (default: _start), or a container's program",
+        "a module's export to call (default: _start), or a container's program",
+      ),
+      new Option(
+        "--program-name <name>",
+        "a module's argv[0], for one that holds several programs",
       ),
       new Option("--cpu <cores>", "reserve this much CPU (default: 100m; for an image 250m)"),
       new Option("--memory <size>", "the memory limit (default: 128MiB; for an image 256MiB)"),

@@ -1,3 +1,4 @@
+import { invalid } from "../base/errors.ts";
 import { parsePairs, parseSelector } from "../model/selectors.ts";
 import { scriptEngineOf } from "../model/task/engines/script.ts";
 import type { InputSource, Spec } from "../model/task/task.ts";
@@ -29,6 +30,10 @@ export interface QuickRun {
   service?: boolean;
   /** On every matching node, as an ops job or a daemon. */
   all?: boolean;
+  /** On each of these nodes, as an ops job or a daemon. */
+  nodes?: string[];
+  /** The name of the upload that is the task's standard input. */
+  stdin?: string;
   name?: string;
   namespace?: string;
   count?: string;
@@ -39,6 +44,7 @@ export interface QuickRun {
   jobSet?: string;
   labels?: string[];
   entrypoint?: string;
+  programName?: string;
   cpu?: string;
   memory?: string;
   disk?: string;
@@ -48,10 +54,14 @@ export interface QuickRun {
 
 /** The job document that a quick run stands for. It is validated like any other. */
 export function quickJob(run: QuickRun): unknown {
+  const Engine = engineOf(run);
+  checkOptions(run, Engine);
+  const Nodes = run.nodes?.length ? run.nodes : undefined;
+  const isPerNode = run.all || Nodes !== undefined;
   return {
     Name: run.name,
     Namespace: run.namespace,
-    Type: run.service ? (run.all ? "daemon" : "service") : run.all ? "ops" : "batch",
+    Type: run.service ? (isPerNode ? "daemon" : "service") : isPerNode ? "ops" : "batch",
     Count: run.count,
     Priority: run.priority,
     Queue: run.queue,
@@ -60,15 +70,17 @@ export function quickJob(run: QuickRun): unknown {
     JobSet: run.jobSet,
     Labels: parsePairs(run.labels ?? []),
     Constraints: run.selectors.flatMap(parseSelector),
+    Nodes,
     Tasks: [
       {
         Name: "main",
-        Engine: engineOf(run),
+        Engine,
         Network: networkOf(run),
         Devices: run.devices,
         Env: parsePairs(run.env),
         Publisher: run.publisher,
         InputSources: run.inputs,
+        Stdin: run.stdin === undefined ? undefined : { File: run.stdin },
         ResultPaths: run.outputs?.map((Path) => ({
           Name: Path.split("/").findLast((name) => name !== "") ?? "outputs",
           Path,
@@ -78,6 +90,24 @@ export function quickJob(run: QuickRun): unknown {
       },
     ],
   };
+}
+
+/** Refuses options that would otherwise be ignored. */
+function checkOptions(run: QuickRun, { Type }: Spec): void {
+  if (run.all && run.nodes?.length)
+    throw invalid("The nodes are chosen in two ways", "Name the nodes, or ask for all of them.");
+  if (Type === "docker" && run.programName !== undefined)
+    throw invalid("A container takes no program name", "Choose its program with --entrypoint.");
+  if (Type === "docker" || Type === "wasm") return;
+  const options = [
+    [run.entrypoint, "entrypoint", "It runs from its first line."],
+    [run.programName, "program name", "It sees the name of its file."],
+    [run.workdir, "working directory", "It starts in /, so give it whole paths."],
+    [run.gpu, "GPU", "Only a container can use one."],
+  ];
+  for (const [value, name, reason] of options)
+    if (value !== undefined)
+      throw invalid(`A script takes no ${name}`, `${reason} Leave the option out.`);
 }
 
 function engineOf(run: QuickRun): Spec {
@@ -92,7 +122,15 @@ function engineOf(run: QuickRun): Spec {
   const Source = { Type: "inline", Params: { File: module } };
   const Type = scriptEngineOf(fileName);
   if (Type) return { Type, Params: { File: { Source, Alias: fileName }, Parameters } };
-  return { Type: "wasm", Params: { EntryModule: { Source }, Entrypoint: entrypoint, Parameters } };
+  return {
+    Type: "wasm",
+    Params: {
+      EntryModule: { Source },
+      Entrypoint: entrypoint,
+      ProgramName: run.programName,
+      Parameters,
+    },
+  };
 }
 
 /** Domains and ports each imply the type that they need. */

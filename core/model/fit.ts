@@ -1,6 +1,6 @@
 import { intendedWord, quote } from "../base/messages.ts";
 import { formatBytes } from "../base/units.ts";
-import { CONTAINER_FEATURES, newerFieldsOf } from "./container-features.ts";
+import { FIELD_FEATURES, newerFieldsOf } from "./field-features.ts";
 import type { JobSpec } from "./job-spec.ts";
 import { isPerNode } from "./job-spec.ts";
 import { NETWORK_REACHES, type NetworkReach, reachOf } from "./net/network.ts";
@@ -96,9 +96,7 @@ export function whyUnfit(needs: Needs, info: NodeInfo): string | undefined {
     lacks("source", needs.sources, info.sources) ??
     lacks("publisher", needs.publishers, info.publishers);
   if (lacking) return lacking;
-  const ignored = needs.newerFields.find(
-    (name) => !info.features?.includes(CONTAINER_FEATURES[name]),
-  );
+  const ignored = needs.newerFields.find((name) => !info.features?.includes(FIELD_FEATURES[name]));
   if (ignored) return `would ignore ${ignored} (its agent needs an upgrade)`;
   if (needs.subscribes && !info.publishers.includes("mqtt"))
     return "has no site broker (its agent needs --site-broker)";

@@ -1,7 +1,7 @@
 import type { FrameworkName } from "./gang/frameworks.ts";
 import type { GangRules } from "./gang/rules.ts";
 import { type JobType, traitsOf } from "./job-kinds.ts";
-import type { Constraint, Labels } from "./selectors.ts";
+import { type Constraint, type Labels, matchesRequired } from "./selectors.ts";
 import type { Toleration } from "./taints.ts";
 import type { Task } from "./task/task.ts";
 import type { TriggerSpec } from "./trigger.ts";
@@ -18,6 +18,8 @@ export interface JobSpec {
   Labels: Labels;
   Meta: Record<string, string>;
   Constraints: Constraint[];
+  /** The names of the only nodes that an ops job or a daemon is for. */
+  Nodes?: string[];
   Retry: { Attempts: number; Backoff: string };
   /** A duration, or `never`. */
   Disconnect: { ReplaceAfter: string };
@@ -72,6 +74,20 @@ export interface GangSpec extends GangRules {
 /** Whether the job, or each run of a cron job, runs on every matching node and not `Count` times. */
 export function isPerNode({ Type }: Pick<JobSpec, "Type">): boolean {
   return traitsOf({ Type }).isPerNode === true;
+}
+
+/** Whether the job's `Nodes` and `Constraints` both admit the node. */
+export function selectsNode(
+  { Nodes, Constraints }: Pick<JobSpec, "Nodes" | "Constraints">,
+  nodeId: string,
+  labels: Labels = {},
+): boolean {
+  return (Nodes?.includes(nodeId) ?? true) && matchesRequired(labels, Constraints);
+}
+
+/** The node of an ops job that names only one. Such a job's output and failure are that node's own. */
+export function onlyNodeOf({ Type, Nodes }: Pick<JobSpec, "Type" | "Nodes">): string | undefined {
+  return Nodes?.length === 1 && !isLongRunning({ Type }) ? Nodes[0] : undefined;
 }
 
 /** Whether the job's task is kept running until the job is stopped. */

@@ -1,3 +1,5 @@
+import type { Readable } from "node:stream";
+
 export type RuntimeName = "node" | "bun" | "deno";
 
 /** A JavaScript runtime that can be started as a child process. */
@@ -79,4 +81,11 @@ export async function favourMemoryOverSpeed(): Promise<void> {
   const { setFlagsFromString } = await import("node:v8");
   for (const flag of ["--optimize-for-size", "--semi-space-growth-factor=1", "--no-opt"])
     setFlagsFromString(flag);
+}
+
+/** Reads a stdin that is a pipe. On Deno, `process.stdin` would keep the process alive after `destroy`. */
+export async function openStdinPipe(): Promise<Readable> {
+  if (currentRuntime.name !== "deno") return process.stdin;
+  const { Socket } = await import("node:net");
+  return new Socket({ fd: 0, readable: true, writable: false });
 }

@@ -1,10 +1,9 @@
 import { KiB } from "../../core/base/units.ts";
 import { isBidding, isPlaced, refOf } from "../../core/model/execution.ts";
 import { memberSpec } from "../../core/model/gang-member.ts";
-import type { JobSpec } from "../../core/model/job-spec.ts";
+import { type JobSpec, selectsNode } from "../../core/model/job-spec.ts";
 import { isSharedSubscription } from "../../core/model/net/topic-filters.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
-import { matchesRequired } from "../../core/model/selectors.ts";
 import { isCron } from "../../core/model/trigger.ts";
 import type { Assignment, Desired } from "../../core/protocol/messages.ts";
 import { imageFor } from "../scheduler/events/resolved-tags.ts";
@@ -60,11 +59,12 @@ export function desiredSetOf(
 export function stoppedJobsOn(state: Snapshot, nodeId: string): string[] {
   const node = state.node(nodeId);
   const isDrained = node?.arrangement?.drainBySteadyMs !== undefined;
-  const isWanted = ({ Type, Trigger, Constraints }: JobSpec): boolean => {
+  const isWanted = (spec: JobSpec): boolean => {
+    const { Type, Trigger } = spec;
     if (Type !== "daemon" || !Trigger) return false;
     // A session that stayed in a shared subscription would take messages from the nodes that still run.
     const isShared = !isCron(Trigger) && isSharedSubscription(Trigger.MQTT.Topic);
-    return !(isDrained && isShared) && matchesRequired(node?.info.labels ?? {}, Constraints);
+    return !(isDrained && isShared) && selectsNode(spec, nodeId, node?.info.labels);
   };
   return Object.keys(state.presence(nodeId).vitals?.tallies ?? {}).filter((jobId) => {
     const job = state.job(jobId);

@@ -1,5 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { DockerEngine } from "../../agent/engines/docker/docker-engine.ts";
 import { STDIN_BYTES_MAX, SUSPENDED } from "../../agent/engines/engine.ts";
@@ -27,6 +29,11 @@ describe.skipIf(!hasDocker())("a container's standard input", () => {
     const printed = async (script, stdin) =>
       String((await runOn(engine, dockerJob(script), { stdin })).stdout);
     expect(await printed("sha256sum", most)).toBe(`${sha256(most)}  -\n`);
+    const file = { hostPath: join(scratch(), "stdin"), writable: false };
+    const more = Buffer.concat(Array(8).fill(most));
+    writeFileSync(file.hostPath, more);
+    expect(await printed("sha256sum", file)).toBe(`${sha256(more)}  -\n`);
+    expect(await printed("echo deaf", file)).toBe("deaf\n");
     expect(await printed("echo deaf", most)).toBe("deaf\n");
     expect(await printed("wc -c", new Uint8Array())).toBe("0\n");
     expect(await printed("wc -c", undefined)).toBe("0\n");

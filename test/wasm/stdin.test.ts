@@ -36,6 +36,10 @@ describe.for(runtimes())("on $name", (runtime) => {
       const most = randomBytes(STDIN_BYTES_MAX);
       const { stdout } = await run(path, ["stdin", "stdin"], most);
       expect([stdout.length, stdout.equals(most)]).toEqual([most.length, true]);
+      const file = { hostPath: join(scratch(), "stdin"), writable: false };
+      const more = Buffer.concat([most, most, Buffer.from("end")]);
+      writeFileSync(file.hostPath, more);
+      expect((await run(path, ["stdin", "stdin"], file)).stdout.equals(more)).toBe(true);
       await run(path, [], Buffer.from("unread"));
       for (const stdin of [undefined, new Uint8Array()])
         expect(String((await run(path, ["stdin", "echo end"], stdin)).stdout)).toBe("end\n");

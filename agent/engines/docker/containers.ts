@@ -1,3 +1,4 @@
+import type { Readable } from "node:stream";
 import { KiB } from "../../../core/base/units.ts";
 import type { Closable } from "../../../core/platform/cleanup.ts";
 import { ANSWER_MS_MAX, type DockerApi, DockerRefusal, unlessGone } from "./api.ts";
@@ -59,9 +60,10 @@ export class Containers {
   }
 
   /** Call before `start`. The task may never read its input, so the write is not awaited. */
-  async feed(id: string, stdin: Uint8Array, signal: AbortSignal): Promise<Closable> {
+  async feed(id: string, stdin: Uint8Array | Readable, signal: AbortSignal): Promise<Closable> {
     const socket = await this.#api.hijack(`/containers/${id}/attach?stream=1&stdin=1`, signal);
-    socket.end(stdin);
+    if (stdin instanceof Uint8Array) socket.end(stdin);
+    else stdin.pipe(socket);
     return { close: () => void socket.destroy() };
   }
 

@@ -1,5 +1,7 @@
+import { createReadStream } from "node:fs";
 import { chmod } from "node:fs/promises";
 import { uptime } from "node:os";
+import type { Readable } from "node:stream";
 import { RunError } from "../../../core/base/failure.ts";
 import type { Refusal } from "../../../core/model/execution.ts";
 import type { UsedImage } from "../../../core/model/task/image.ts";
@@ -189,8 +191,13 @@ export class DockerEngine implements Engine {
     return survivors;
   }
 
-  async run(run: EngineRun): Promise<Exit> {
-    checkStdin(run);
+  async run(given: EngineRun): Promise<Exit> {
+    checkStdin(given);
+    // A failed read of the standard input stops the task, which would otherwise wait for the rest.
+    const failing = new AbortController();
+    const run = given.task.Stdin
+      ? { ...given, signal: AbortSignal.any([given.signal, failing.signal]) }
+      : given;
     const { executionId } = run;
     const { clock, ports } = this.#options;
     const held = this.#active.get(executionId) ?? {};
@@ -212,7 +219,8 @@ export class DockerEngine implements Engine {
         held.grants.ports = await ports.open(run.task.Network.Ports);
       }
       const { id, relayId } =
-        held.survivor ?? (await this.#launch(run, held.grants, egress, cleanup));
+        held.survivor ??
+        (await this.#launch(run, held.grants, egress, cleanup, (error) => failing.abort(error)));
       if (held.grants.ports.length > 0) run.announce(endpointsOf(held.grants.ports));
       const watched = {
         id,
@@ -249,9 +257,11 @@ export class DockerEngine implements Engine {
     grants: Grants,
     egress: string | undefined,
     cleanup: Cleanup,
+    onStdinError: (error: unknown) => void,
   ): Promise<Launched> {
     const daemon = this.#daemon.require();
     const resultDirectories = resultsOf(run);
+    const stdin = await openStdin(run, cleanup, onStdinError);
     for (const caveat of caveatsOf(daemon)) run.notify(caveat);
     // The image may run as any user. The data directory keeps the node's own users out.
     for (const directory of resultDirectories) await chmod(directory, 0o777);
@@ -274,7 +284,7 @@ export class DockerEngine implements Engine {
     const context = { ...grants, ...hostName, daemon, relayId, mountPoints, labels, groupIds };
     try {
       const id = await this.#containers.create(containerSpecFor(run, context));
-      if (run.stdin) cleanup.add(await this.#containers.feed(id, run.stdin, run.signal));
+      if (stdin) cleanup.add(await this.#containers.feed(id, stdin, run.signal));
       run.signal.throwIfAborted();
       await run.withMountsLocked(() => this.#containers.start(id));
       return { id, relayId };
@@ -311,6 +321,20 @@ function contends({ job, task }: EngineRun, record: RunRecord): boolean {
   const holds = record.ports.length + record.devices.length + record.gpus.length > 0;
   const needs = Boolean(task.Network.Ports?.length || task.Devices?.length || demandOf(task).GPU);
   return record.job?.id === job?.id || (holds && needs);
+}
+
+/** A file is streamed, so its size does not affect the agent's memory. */
+async function openStdin(
+  { stdin }: EngineRun,
+  cleanup: Cleanup,
+  onError: (error: unknown) => void,
+): Promise<Uint8Array | Readable | undefined> {
+  if (!stdin || stdin instanceof Uint8Array) return stdin;
+  const { openStdinFile } = await import("../wasm/wasip1/stdin.ts");
+  const file = createReadStream("", { fd: openStdinFile(stdin) });
+  file.on("error", onError);
+  cleanup.add({ close: () => void file.destroy() });
+  return file;
 }
 
 function resultsOf({ results }: EngineRun): string[] {

@@ -27,7 +27,7 @@ const PROGRAMS: Record<string, (run: EngineRun) => Program> = {
 export const RUNNER_ENGINES: string[] = Object.keys(PROGRAMS);
 
 export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
-  const { task, env, mounts } = run;
+  const { task, env, mounts, stdin } = run;
   const program = (PROGRAMS[task.Engine.Type] ?? moduleProgram)(run);
   const allMounts = [
     ...mounts,
@@ -42,6 +42,7 @@ export function requestFor(run: EngineRun, ports: OpenPort[]): RunRequest {
     entrypoint: "_start",
     ...program,
     env: { ...program.env, ...env, ...portVariables(ports) },
+    stdinFile: stdin instanceof Uint8Array ? undefined : stdin,
     hasPorts: ports.length > 0,
     mounts: allMounts,
     hasTmp: !allMounts.some(({ guestPath }) => takenPaths.includes(guestPath)),
@@ -61,6 +62,7 @@ function moduleProgram(run: EngineRun): Program {
       Alias ? [{ label: `The input ${Alias}`, names: [Alias], location: Target }] : [],
     ),
     entrypoint: params.Entrypoint,
+    programName: params.ProgramName,
     args: params.Parameters,
     env: params.EnvironmentVariables,
   };

@@ -147,7 +147,7 @@ export interface ModuleRequest {
   location: string | Staged;
 }
 
-/** The head of a request. The message's bytes are the guest's standard input. */
+/** The head of a request. The message's bytes are the guest's standard input, unless it has a `stdinFile`. */
 export interface RunRequest {
   entry: ModuleRequest;
   /** The entry is a script, which QuickJS runs. */
@@ -157,11 +157,14 @@ export interface RunRequest {
   /** Modules that are loaded only if another module imports them. */
   importable: ModuleRequest[];
   entrypoint: string;
+  /** The guest's `argv[0]`. It is empty by default, as it is in Bacalhau. */
+  programName?: string;
   args: string[];
   env: Record<string, string>;
   mounts: Mount[];
   /** The guest has a private `/tmp` beside its mounts. */
   hasTmp?: boolean;
+  stdinFile?: Staged;
   hasPorts: boolean;
   memoryBytesMax: number;
   diskBytesMax: number;

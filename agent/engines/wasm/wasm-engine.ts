@@ -114,7 +114,7 @@ export class WasmEngine implements Engine {
       );
 
       const result = await runner.run(
-        { head: request, bytes: run.stdin },
+        { head: request, bytes: run.stdin instanceof Uint8Array ? run.stdin : undefined },
         { write: run.write, answer: (call) => host.answer(call) },
         run.signal,
       );

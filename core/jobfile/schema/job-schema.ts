@@ -56,6 +56,7 @@ import { nameSchema, taskSchema } from "./task-schema.ts";
 import { checkTrigger, triggerSchema } from "./trigger-schema.ts";
 
 const COUNT_MAX = 1000;
+const NAMED_NODES_MAX = 256;
 const GRACE_MS_MAX = 3_600_000;
 
 /** What the orchestrator adds to a job, ignored so that a fetched job can be posted back. */
@@ -180,6 +181,10 @@ export const jobFields = fields(
     Constraints: list(constraint, CONSTRAINTS_MAX).describe(
       "Conditions on a node's labels. All must hold",
     ),
+    Nodes: boundedList(text(256), 1, NAMED_NODES_MAX)
+      .transform((names) => [...new Set(names)].sort())
+      .optional()
+      .describe("The names of the only nodes that an ops job or a daemon runs on"),
     Retry: fields({
       Attempts: integer(0, 100).default(0).describe("The number of retries; 0 by default"),
       Backoff: duration.default("5s").describe("The pause before each retry; 5s by default"),
@@ -282,6 +287,12 @@ export function readSubmission(
     Tasks: [isLongRunning(given) && !given.Trigger ? withoutTimeLimits(task, warnings) : task],
     ...gang,
   };
+  if (spec.Nodes && !isPerNode(spec))
+    throw wrongField(
+      ["Nodes"],
+      "is for an ops job or a daemon",
+      "Set Type to ops to run once on each of them, or to daemon to keep running there.",
+    );
   checkTrigger(spec);
   for (const each of spec.Tasks) {
     const alone: JobSpec = { ...spec, Count: each.Count ?? spec.Count, Tasks: [each] };

@@ -30,6 +30,7 @@ import {
   inputSourceSchema,
   publisherSchema,
 } from "./spec-schema.ts";
+import { stdinSchema } from "./stdin-schema.ts";
 
 const RESULT_FILES = ["stdout", "stderr", "exitCode"];
 
@@ -137,6 +138,7 @@ export const taskSchema: z.ZodType<Task> = fields({
   Env: environmentSchema.describe("A value may be secret:NAME or env:NAME"),
   Meta: freeTextMap().describe("Notes of your own"),
   InputSources: list(inputSourceSchema, 64).describe("Each is mounted at its Target"),
+  Stdin: stdinSchema.optional().describe("What the task reads as its standard input"),
   ResultPaths: list(resultPath, 16).describe("Writable directories whose content is published"),
   Resources: fields({
     CPU: amount(parseCpu).describe("Such as 0.5 or 500m"),

@@ -144,6 +144,12 @@ export function checkTrigger({
       "is for a daemon",
       "Set Type to daemon, and choose devices with Constraints.",
     );
+  if (Tasks[0].Stdin)
+    throw wrongField(
+      ["Tasks", 0, "Stdin"],
+      "under an MQTT trigger, the message is the standard input",
+      "Mount the file with InputSources.",
+    );
   if (storesEachRun({ Tasks }))
     throw wrongField(
       ["Trigger", "MQTT"],

@@ -12,6 +12,7 @@ export const wasmParams: z.ZodType<WasmParams> = fields({
     "An uploaded file, builtin:NAME, a path among the inputs, or a source",
   ),
   Entrypoint: text(256).default("_start").describe("The export to call; _start by default"),
+  ProgramName: text(256).optional().describe("The module's argv[0]; empty by default"),
   Parameters: list(text(32_768), 1024).describe("The module's arguments"),
   EnvironmentVariables: environmentSchema.describe("The task's Env overrides these"),
   ImportModules: list(moduleRefSchema, 16).describe(

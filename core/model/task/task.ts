@@ -29,6 +29,8 @@ export interface Task {
   Env: Record<string, string>;
   Meta: Record<string, string>;
   InputSources: InputSource[];
+  /** The file that each run reads as its standard input. */
+  Stdin?: { Source: Spec };
   ResultPaths: { Name: string; Path: string }[];
   Resources: { CPU: string; Memory: string; Disk?: string; GPU?: string };
   Network: Network;
@@ -71,11 +73,13 @@ export function isRemote(source: Spec): boolean {
   return !isInline(source) && !isLocal(source);
 }
 
-/** Every source that a task reads: its inputs and its modules. */
+/** Every source that a task reads: its inputs, its modules and its standard input. */
 export function sourcesOf(task: Task): Spec[] {
-  return [...task.InputSources, ...modulesOf(task.Engine)].flatMap((input) =>
-    typeof input === "string" ? [] : [input.Source],
-  );
+  return [
+    ...task.InputSources,
+    ...modulesOf(task.Engine),
+    ...(task.Stdin ? [task.Stdin] : []),
+  ].flatMap((input) => (typeof input === "string" ? [] : [input.Source]));
 }
 
 export function hostAccessOf(task: Task): "none" | "read" | "write" {

@@ -10,7 +10,7 @@ import { MiB } from "../../../core/base/units.ts";
 import { type Execution, type ExecutionRef, isLive, refOf } from "../../../core/model/execution.ts";
 import { memberName, roleAt } from "../../../core/model/gang.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import { isLongRunning, type JobSpec } from "../../../core/model/job-spec.ts";
+import { isLongRunning, type JobSpec, onlyNodeOf } from "../../../core/model/job-spec.ts";
 import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../../core/model/log-places.ts";
 import { countedRuns, slotOf } from "../../../core/model/slots.ts";
 import type { UploadRef } from "../../../core/protocol/transfers.ts";
@@ -64,8 +64,9 @@ function uploadOf(execution: Execution): UploadRef {
 }
 
 /**
- * Reads a job's output. A batch job's output is unchanged, one partition after another. Other jobs run on
- * many nodes at once or never end, so each of their lines starts with the node's or member's name.
+ * Reads a job's output. A batch job's output is unchanged, one partition after another, and so is
+ * that of an ops job for one named node. Other jobs run on many nodes at once or never end, so
+ * each of their lines starts with the node's or member's name.
  */
 export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGenerator<LogPiece> {
   const watch = sources.watchers.watch(query.job.id, query.signal);
@@ -91,8 +92,8 @@ export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGener
   }
 }
 
-function hasInterleavedOutput({ Type, Gang }: JobSpec): boolean {
-  return Type !== "batch" || Gang !== undefined;
+function hasInterleavedOutput(spec: JobSpec): boolean {
+  return spec.Gang !== undefined || (spec.Type !== "batch" && onlyNodeOf(spec) === undefined);
 }
 
 async function* readRuns(

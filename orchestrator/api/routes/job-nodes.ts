@@ -21,22 +21,27 @@ const rerunSchema = fields(
   ["JobID", "JobIDOrName", "Namespace", "IdempotencyToken", "Credential", "Headers"],
 );
 
+export async function outcomesOf(
+  { records, writer, now }: Services,
+  job: Job,
+): Promise<NodeOutcome[]> {
+  const executions = await records.executionsOf(job);
+  return nodeOutcomes(
+    job,
+    executions,
+    (nodeId) => writer.state.presence(nodeId).connected,
+    hasEnded(job.state) ? undefined : explainWaiting(writer.state, job.id, now()),
+  );
+}
+
 /** A job's state on each node, and reruns on all nodes or only the failed ones. */
-export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Services): void {
-  async function outcomesOf(job: Job): Promise<NodeOutcome[]> {
-    const executions = await records.executionsOf(job);
-    return nodeOutcomes(
-      job,
-      executions,
-      (nodeId) => writer.state.presence(nodeId).connected,
-      hasEnded(job.state) ? undefined : explainWaiting(writer.state, job.id, now()),
-    );
-  }
+export function jobNodeRoutes(add: AddRoute, services: Services): void {
+  const { jobs, records } = services;
 
   async function nodesToRedo(job: Job): Promise<string[]> {
     if (job.spec.Type !== "ops")
       throw invalid("OnlyFailed: is for ops jobs", "Rerun the whole job.");
-    const nodeIds = (await outcomesOf(job))
+    const nodeIds = (await outcomesOf(services, job))
       .filter(({ State }) => State !== "Completed")
       .map(({ NodeID }) => NodeID);
     if (nodeIds.length > 0) return nodeIds;
@@ -53,7 +58,7 @@ export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
     parameters: [...ONE_JOB, ...PAGING],
     reply: "OutcomeListing",
     async handle(c) {
-      const outcomes = await outcomesOf(await jobParam(c, records));
+      const outcomes = await outcomesOf(services, await jobParam(c, records));
       return { Summary: summarise(outcomes, WORST_FIRST), ...listing(c, outcomes) };
     },
   });

@@ -1,9 +1,12 @@
+import type { NodeOutcome } from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
-import { bytesOf, STDERR, STDOUT, type Stream } from "../../../core/base/frames.ts";
+import { STDERR, STDOUT, type Stream } from "../../../core/base/frames.ts";
 import { quickJob } from "../../../core/jobfile/quick-job.ts";
 import { readSubmission } from "../../../core/jobfile/schema/job-schema.ts";
 import type { Execution } from "../../../core/model/execution.ts";
 import { hasEnded, type Job, statusLine } from "../../../core/model/job.ts";
+import { onlyNodeOf } from "../../../core/model/job-spec.ts";
+import { LogPlaces } from "../../../core/model/log-places.ts";
 import { countedRuns } from "../../../core/model/slots.ts";
 import { UPLOAD_BYTES_MAX } from "../../../core/model/uploads.ts";
 import { readBody } from "../../http/request-body.ts";
@@ -12,9 +15,10 @@ import { disconnectSignal, type Services } from "../framework/context.ts";
 import { readForm } from "../framework/form.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { durationSchema, NAMESPACE, parameter } from "../framework/parameters.ts";
-import { readLog } from "../logs/log-reader.ts";
+import { readJobLog } from "../logs/log-reader.ts";
 import { readRunForm, USAGE } from "../submit/run-form.ts";
 import { IDEMPOTENCY_KEY, submit } from "../submit/submission.ts";
+import { outcomesOf } from "./job-nodes.ts";
 
 const DEFAULT_WAIT_MS = 300_000;
 const RUN_WAIT = parameter("wait", durationSchema, "How long to wait for its end; by default 5m");
@@ -24,7 +28,7 @@ export function runRoutes(add: AddRoute, services: Services): void {
 
   add("POST /api/v1/run", {
     id: "runModule",
-    summary: "Runs one module, and answers with what it printed",
+    summary: "Runs one script or module, and answers with what it printed",
     parameters: [RUN_WAIT, NAMESPACE, IDEMPOTENCY_KEY],
     takes: "module",
     streams: ["text/plain"],
@@ -41,30 +45,43 @@ export function runRoutes(add: AddRoute, services: Services): void {
       const submission = readSubmission(quickJob({ ...run, namespace: NAMESPACE.of(c) }));
       const receipt = await submit(services, c, { submission, uploads });
       const job = await jobs.waitForEnd(receipt, waitMs, disconnectSignal(c));
-      const [execution] = countedRuns(job.spec, await records.executionsOf(job));
-      const exitCode = execution?.output?.exitCode;
-      return streamResponse(answer(services, job, execution), {
+      const runs = countedRuns(job.spec, await records.executionsOf(job));
+      const exitCode = exitCodeOf(job, runs);
+      const outcomes = job.spec.Type === "ops" ? await outcomesOf(services, job) : [];
+      const unfinished = outcomes.filter(({ State }) => State !== "Completed");
+      const skipped = unfinished.filter(({ State }) => State === "Skipped").length;
+      return streamResponse(answer(services, job, unfinished, disconnectSignal(c)), {
         status: job.state === "Completed" ? 200 : hasEnded(job.state) ? 422 : 408,
         headers: {
           ...TEXT_HEADERS,
           "Dunlin-Job-Id": job.id,
           ...(exitCode !== undefined && { "Dunlin-Exit-Code": String(exitCode) }),
+          ...(skipped > 0 && { "Dunlin-Skipped-Nodes": String(skipped) }),
         },
       });
     },
   });
 }
 
+/** With several nodes, the code is that of a run that failed. */
+function exitCodeOf(job: Job, runs: Execution[]): number | undefined {
+  const decisive = job.state === "Completed" ? runs[0] : runs.findLast(({ failure }) => failure);
+  return decisive?.output?.exitCode;
+}
+
 /** Success gives only stdout, so that it can be piped. Otherwise stderr and the cause follow. */
 async function* answer(
   services: Services,
   job: Job,
-  execution?: Execution,
+  unfinished: NodeOutcome[],
+  signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
   let endsLine = true;
   const streams: Stream[] = job.state === "Completed" ? [STDOUT] : [STDOUT, STDERR];
   for (const stream of streams) {
-    for await (const bytes of execution ? bytesOf(readLog(services, execution), stream) : []) {
+    const query = { job, follow: false, tail: false, from: new LogPlaces(), signal };
+    for await (const { type, bytes } of readJobLog(services, query)) {
+      if (type !== stream || bytes.length === 0) continue;
       endsLine = bytes.at(-1) === 0x0a;
       yield bytes;
     }
@@ -74,7 +91,12 @@ async function* answer(
     ? job.failure?.hint
     : `The job goes on. Follow it with \`dunlin job logs -f ${job.id}\`, or raise ?wait=.`;
   const lines = [
-    `${endsLine ? "" : "\n"}${statusLine(job.state, job.message)}\n`,
+    endsLine ? "" : "\n",
+    // The failure of a job for one named node is that node's own.
+    ...(hasEnded(job.state) && onlyNodeOf(job.spec) ? [] : unfinished).map(
+      ({ NodeID, State, Reason }) => `${State} on ${NodeID}${Reason && `: ${Reason}`}\n`,
+    ),
+    `${statusLine(job.state, job.message)}\n`,
     hint ? `Hint: ${hint}\n` : "",
   ];
   yield Buffer.from(lines.join(""));

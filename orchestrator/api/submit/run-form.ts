@@ -2,6 +2,7 @@ import * as z from "zod";
 import { invalid } from "../../../core/base/errors.ts";
 import { quote, suggest } from "../../../core/base/messages.ts";
 import type { QuickRun } from "../../../core/jobfile/quick-job.ts";
+import { flag, validate } from "../../../core/jobfile/schema/fields.ts";
 import { outlined } from "../../../core/jobfile/schema/json-schema.ts";
 import { READY_MADE_PREFIX } from "../../../core/model/uploads.ts";
 import type { Part } from "../framework/form.ts";
@@ -15,19 +16,23 @@ const file = outlined(z.unknown().nonoptional(), () => ({
 
 /** The form's fields. Their values are validated later, as fields of the resulting job. */
 export const runFormSchema = z.object({
-  module: file.describe("A file, or a name such as builtin:grep"),
+  module: file.describe("A script, a Wasm module, or a name such as builtin:grep"),
   input: z.array(file).optional().describe("Each is mounted at /inputs/<its name>"),
+  stdin: file.optional().describe("The task's standard input, as a file or as text"),
+  node: words.describe("It runs on each of these nodes"),
+  all: word.describe("With true, it runs on every matching node"),
   arg: words,
   selector: words,
   env: words.describe("Each is KEY=VALUE"),
   entrypoint: word,
+  program_name: word,
   cpu: word,
   memory: word,
   timeout: word,
 });
 const RUN_FIELDS = Object.keys(runFormSchema.shape);
 export const USAGE =
-  "Send a form: curl -F module=@x.wasm -F arg=hello -F input=@data.csv …/api/v1/run";
+  "Send a form: curl -F module=@x.js -F arg=hello -F input=@data.csv …/api/v1/run";
 
 export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } {
   const stray = parts.find(({ field }) => !RUN_FIELDS.includes(field));
@@ -52,8 +57,14 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
       `Write -F ${notFile.field}=@FILE, with the @.`,
     );
 
+  const [stdin, ...moreStdin] = named("stdin");
+  if (moreStdin.length > 0)
+    throw invalid("The form has more than one stdin", "Join them, or send the others as input.");
+  const uploads = new Map(files.map(({ bytes }, index) => [String(index), bytes]));
+  if (stdin?.bytes.length) uploads.set("stdin", stdin.bytes);
+
   return {
-    uploads: new Map(files.map(({ bytes }, index) => [String(index), bytes])),
+    uploads,
     run: {
       module: builtin ?? "0",
       fileName: module.fileName?.replace(/^.*[\\/]/, ""),
@@ -61,10 +72,14 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
         Source: { Type: "inline", Params: { File: String(index + 1) } },
         Target: `/inputs/${fileName}`,
       })),
+      stdin: uploads.has("stdin") ? "stdin" : undefined,
+      nodes: texts("node"),
+      all: validate(flag.optional(), texts("all").at(-1), "all"),
       args: texts("arg"),
       env: texts("env"),
       selectors: texts("selector"),
       entrypoint: texts("entrypoint").at(-1),
+      programName: texts("program_name").at(-1),
       cpu: texts("cpu").at(-1),
       memory: texts("memory").at(-1),
       timeout: texts("timeout").at(-1),

@@ -4,6 +4,7 @@ import type { JobSpec } from "../../../core/model/job-spec.ts";
 import { uploadsNamedBy } from "../../../core/model/uploads.ts";
 import { requireNamespace } from "../../access/caller.ts";
 import type { Submitted } from "../../jobs/jobs.ts";
+import { checkNamedNodes } from "../../jobs/named-nodes.ts";
 import type { Precondition } from "../../jobs/precondition.ts";
 import { checkQueue } from "../../jobs/queues.ts";
 import type { RouteContext, Services } from "../framework/context.ts";
@@ -90,6 +91,7 @@ async function check(
 ): Promise<void> {
   requireNamespace(c.var.caller, spec.Namespace);
   checkQueue(writer.state, spec);
+  checkNamedNodes(writer.state, spec);
   storage.checkPublisher(spec);
   notifier.check(spec);
   await secrets.check(spec);

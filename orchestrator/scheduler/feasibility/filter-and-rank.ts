@@ -101,6 +101,8 @@ export function obstacleOn(
 ): Obstacle | undefined {
   const { node, presence } = view;
   const nodeId = node.id;
+  if (job.spec.Nodes?.includes(nodeId) === false)
+    return blocked(nodeId, "is not among the job's Nodes", true);
   const unfit = node.membership === "APPROVED" ? whyUnfit(needs, node.info) : "is not approved";
   if (unfit) return blocked(nodeId, unfit, true);
 

@@ -40,7 +40,10 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
         ...running.cron,
         lastSlotMs: Math.max(running.cron.lastSlotMs, draft.now.wallMs),
       },
-    targets: traitsOf(spec).skipsNodes ? (targets ?? matchingNodes(draft, spec)) : undefined,
+    // A named node that does not match is a target too, so that the job says why it did not run there.
+    targets: traitsOf(spec).skipsNodes
+      ? (targets ?? spec.Nodes ?? matchingNodes(draft, spec))
+      : undefined,
     generation: restoredGenerationOf(submitted),
     resolvedTags: (running ?? previous)?.resolvedTags,
     ...inherited,

@@ -4,10 +4,14 @@ import { blameFor, type Failure, mayHaveRunFailure } from "../../../core/base/fa
 import { groupBy } from "../../../core/base/group-by.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import type { Job, SlotKey } from "../../../core/model/job.ts";
-import { isLongRunning, isPerNode, runsAtMostOnce } from "../../../core/model/job-spec.ts";
+import {
+  isLongRunning,
+  isPerNode,
+  runsAtMostOnce,
+  selectsNode,
+} from "../../../core/model/job-spec.ts";
 import { canNeverWork, RESTART_DELAY_MS_MAX, STABLE_RUN_MS } from "../../../core/model/restart.ts";
 import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
-import { matchesRequired } from "../../../core/model/selectors.ts";
 import { slotOf } from "../../../core/model/slots.ts";
 import type { Draft } from "../plan/draft.ts";
 
@@ -126,13 +130,12 @@ function serviceStatusOf(job: Job, attempts: Execution[], isReached: boolean): P
 
 export function matchingNodes(
   draft: Draft,
-  { Constraints }: Pick<Job["spec"], "Constraints">,
+  spec: Pick<Job["spec"], "Nodes" | "Constraints">,
 ): string[] {
   return draft
     .nodes()
     .filter(
-      ({ node }) =>
-        node.membership === "APPROVED" && matchesRequired(node.info.labels, Constraints),
+      ({ node }) => node.membership === "APPROVED" && selectsNode(spec, node.id, node.info.labels),
     )
     .map(({ node }) => node.id)
     .sort();

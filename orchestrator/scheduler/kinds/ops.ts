@@ -1,6 +1,7 @@
 import { failure } from "../../../core/base/failure.ts";
 import { plural } from "../../../core/base/messages.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { onlyNodeOf } from "../../../core/model/job-spec.ts";
 import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
 import type { Partition } from "../job/partitions.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -19,7 +20,7 @@ export const ops: Reconciler = {
     const progress = placeReady(draft, job);
     if (!progress.isFinished) recordProgress(draft, job, progress);
     else if (progress.partitions.length === 0) endJob(draft, job, noNodeMatches(draft, job));
-    else endJob(draft, job, outcomeOf(progress.partitions));
+    else endJob(draft, job, outcomeOf(draft, job, progress.partitions));
     return [];
   },
 };
@@ -30,8 +31,8 @@ function noNodeMatches(draft: Draft, job: Job): JobOutcome {
   return { failure: failure("NoMatchingNode", message, `${SEE_NODES}.`) };
 }
 
-/** Skipped nodes don't fail an ops job, unless there were no others. */
-function outcomeOf(partitions: Partition[]): JobOutcome {
+/** Skipped nodes don't fail an ops job, unless it names them or there were no others. */
+function outcomeOf(draft: Draft, job: Job, partitions: Partition[]): JobOutcome {
   const count = (wanted: Partition["status"]): number =>
     partitions.filter(({ status }) => status === wanted).length;
   const others = (["failed", "skipped"] as const)
@@ -42,8 +43,16 @@ function outcomeOf(partitions: Partition[]): JobOutcome {
     "See each node with `dunlin job nodes`, and try those again with `dunlin job rerun --failed`.";
 
   const cause = partitions.find((partition) => partition.status === "failed")?.failure;
-  if (cause) return { failure: { ...cause, message, hint } };
-  return count("completed") > 0
-    ? { completed: message }
-    : { failure: failure("NoMatchingNode", message, hint) };
+  const onlyNode = onlyNodeOf(job.spec);
+  if (cause) return { failure: onlyNode ? cause : { ...cause, message, hint } };
+  if (count("completed") >= (job.spec.Nodes ? partitions.length : 1)) return { completed: message };
+  if (!onlyNode) return { failure: failure("NoMatchingNode", message, hint) };
+  const refusal = draft.executionsOf(job.id).findLast((each) => each.refusal)?.refusal;
+  return {
+    failure: failure(
+      "NoMatchingNode",
+      `${onlyNode} ${refusal?.reason ?? "has left the fleet"}`,
+      `See \`dunlin node describe ${onlyNode}\`. To wait for a node that is offline, set a QueueTimeout (--queue-timeout).`,
+    ),
+  };
 }

@@ -4,7 +4,7 @@
 import { isLive } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
-import { matchesRequired } from "../../../core/model/selectors.ts";
+import { selectsNode } from "../../../core/model/job-spec.ts";
 import type { Draft, FreedCapacity } from "./draft.ts";
 import type { Plan } from "./evaluation.ts";
 import { allocationsOf } from "./queue-usage.ts";
@@ -34,7 +34,7 @@ export function deferEvaluationOf(draft: Draft, job: Job, nodeId: string): boole
   const labels = traitsOf(job.spec).isLongRunning && draft.node(nodeId)?.node.info.labels;
   const mayWantIt =
     labels &&
-    matchesRequired(labels, job.spec.Constraints) &&
+    selectsNode(job.spec, nodeId, labels) &&
     !draft.executionsOn(nodeId).some(({ jobId }) => jobId === job.id);
   return deferIfLarge(draft, job, { nodeIds: mayWantIt ? [nodeId] : [] });
 }

@@ -3,7 +3,7 @@ import { type Execution, isLive } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
 import { type Job, REPLACED_BY } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
-import { isLongRunning, isPerNode, isPinned } from "../../../core/model/job-spec.ts";
+import { isLongRunning, isPerNode, isPinned, selectsNode } from "../../../core/model/job-spec.ts";
 import {
   FAILED_RUNS_MAX,
   HEALTH_REPORTS,
@@ -11,7 +11,6 @@ import {
   jobAt,
   updatePolicyOf,
 } from "../../../core/model/rollout.ts";
-import { matchesRequired } from "../../../core/model/selectors.ts";
 import { type Obstacle, obstacleOn } from "../feasibility/filter-and-rank.ts";
 import { NEVER } from "../job/deadlines.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
@@ -144,10 +143,10 @@ export function retirePredecessors(draft: Draft, started: Execution): void {
 /** Cancels the executions that no version needs, and drops the versions that no longer run. */
 export function dropUnwanted(draft: Draft, job: Job): void {
   // A version with a wrong constraint must not stop the stable one everywhere before it is healthy.
-  const { Constraints } = jobAt(job, job.rollout?.stableVersion ?? job.version).spec;
+  const stableSpec = jobAt(job, job.rollout?.stableVersion ?? job.version).spec;
   const unmatched = draft.executionsOf(job.id).filter(({ nodeId }) => {
-    const labels = draft.node(nodeId)?.node.info.labels ?? {};
-    return !matchesRequired(labels, Constraints) && !matchesRequired(labels, job.spec.Constraints);
+    const labels = draft.node(nodeId)?.node.info.labels;
+    return !selectsNode(stableSpec, nodeId, labels) && !selectsNode(job.spec, nodeId, labels);
   });
   cancelExecutions(draft, unmatched, "The node no longer matches the job's constraints");
   if (!job.carried) return;

@@ -17,10 +17,11 @@ import { causeOfTrap, type Session } from "./session.ts";
 
 /** Runs one guest to its end. */
 export async function execute(
-  { head: request, bytes: stdin }: Message<RunRequest>,
+  { head: request, bytes }: Message<RunRequest>,
   cache: ModuleCache,
   write: EngineRun["write"],
 ): Promise<RunResult> {
+  const stdin = request.stdinFile ?? bytes;
   let wasi: Wasi;
   try {
     wasi = new Wasi({

@@ -25,7 +25,10 @@ const CALLS = new Map<string, Call>(
   Object.entries({ ...processCalls, ...pollCalls, ...fdCalls, ...pathCalls }),
 );
 
-export type WasiOptions = Pick<RunRequest, "args" | "env" | "mounts" | "diskBytesMax"> &
+export type WasiOptions = Pick<
+  RunRequest,
+  "programName" | "args" | "env" | "mounts" | "diskBytesMax"
+> &
   Pick<EngineRun, "stdin" | "write"> & { createTmp?(): string };
 export type HostFunction = (...args: (number | bigint)[]) => number;
 
@@ -37,8 +40,23 @@ export class Wasi {
   readonly guest: Guest;
   #hasRoot = false;
 
-  constructor({ args, env, mounts, diskBytesMax, stdin, write, createTmp }: WasiOptions) {
-    this.files = new FileSystem(mounts, createTmp);
+  constructor({
+    programName = "",
+    args,
+    env,
+    mounts,
+    diskBytesMax,
+    stdin,
+    write,
+    createTmp,
+  }: WasiOptions) {
+    const input = new Stdin(stdin);
+    try {
+      this.files = new FileSystem(mounts, createTmp);
+    } catch (error) {
+      input.close();
+      throw error;
+    }
     const descriptors = new Descriptors();
     const streamRights = RIGHT.stat | RIGHT.setFlags | RIGHT.poll;
     descriptors.add({ kind: "stdin", ...granting(streamRights | RIGHT.read) });
@@ -47,15 +65,14 @@ export class Wasi {
 
     const terminated = (text: string): Uint8Array => Buffer.from(`${text}\0`);
     this.guest = {
-      // The program's name is empty, as it is in Bacalhau.
-      args: ["", ...args].map(terminated),
+      args: [programName, ...args].map(terminated),
       env: Object.entries(env).map(([key, value]) => terminated(`${key}=${value}`)),
       clocks: new Clocks(),
       descriptors,
       files: this.files,
       metadata: new Metadata(),
       quota: new DiskQuota(diskBytesMax),
-      stdin: new Stdin(stdin),
+      stdin: input,
       write,
     };
     if (mounts.length > 0) this.preopenRoot();
@@ -108,6 +125,7 @@ export class Wasi {
 
   close(): void {
     this.guest.descriptors.closeAll();
+    this.guest.stdin.close();
     this.files.close();
   }
 }

@@ -31,7 +31,7 @@ class Terminal {}
 /** The interfaces of `wasi:cli`, `wasi:clocks` and `wasi:random`. */
 export function processImports(
   guest: Guest,
-  { args, env, memoryBytesMax }: RunRequest,
+  { programName = "", args, env, memoryBytesMax }: RunRequest,
 ): Record<string, object> {
   const { clocks, stdin } = guest;
   const outputTo = (stream: Stream) => (): OutputStream =>
@@ -50,11 +50,11 @@ export function processImports(
   const randomU64 = (): bigint => new DataView(randomBytes(8n).buffer).getBigUint64(0);
   const none = (): undefined => undefined;
   const readStdin = (lengthMax: number): Uint8Array | undefined =>
-    stdin.bytesLeft > 0 ? stdin.take(lengthMax) : undefined;
+    stdin.bytesLeft > 0 ? stdin.take(lengthMax).slice() : undefined;
 
   return {
     "wasi:cli/environment": {
-      getArguments: () => ["", ...args],
+      getArguments: () => [programName, ...args],
       getEnvironment: () => Object.entries(env),
       initialCwd: () => "/",
     },

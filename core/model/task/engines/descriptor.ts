@@ -17,5 +17,5 @@ export interface EngineDescriptor<Params = unknown> {
   /** The container image that the node must pull. */
   image?(params: Params): string;
   /** The parameters that are set, and that an agent without the matching feature would ignore. */
-  newerParams?(params: Params): "ShmSize"[];
+  newerParams?(params: Params): ("ShmSize" | "ProgramName")[];
 }

@@ -4,6 +4,8 @@ import type { EngineDescriptor } from "./descriptor.ts";
 export interface WasmParams {
   EntryModule: ModuleRef;
   Entrypoint: string;
+  /** The guest's `argv[0]`, which is otherwise empty. */
+  ProgramName?: string;
   Parameters: string[];
   EnvironmentVariables: Record<string, string>;
   ImportModules: ModuleRef[];
@@ -13,6 +15,7 @@ export const WASM: EngineDescriptor<WasmParams> = {
   sandbox: "runner",
   defaults: { CPU: "100m", Memory: "128MiB" },
   modules: ({ EntryModule, ImportModules }) => [EntryModule, ...ImportModules],
+  newerParams: ({ ProgramName }) => (ProgramName === undefined ? [] : ["ProgramName"]),
   replaceModules(params, replace) {
     params.EntryModule = replace(params.EntryModule);
     params.ImportModules = params.ImportModules.map(replace);

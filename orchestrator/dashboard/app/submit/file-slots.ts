@@ -37,6 +37,7 @@ export function slotsIn(text: string): FileSlot[] {
         return inlineSlot(each, label) ?? referenceSlot(each, label);
       }),
       ...itemsOf(field(task, "InputSources")).map((each) => inlineSlot(each)),
+      stdinSlot(field(task, "Stdin")),
     ];
     const suffix = tasks.length > 1 ? ` of ${textIn(task, "Name")}` : "";
     return slots.flatMap((slot) => (slot ? [{ ...slot, label: slot.label + suffix }] : []));
@@ -114,6 +115,11 @@ function inlineSlot(input: unknown, moduleLabel?: string): FileSlot | undefined 
     node,
     isParams: true,
   };
+}
+
+function stdinSlot(stdin: Node | undefined): FileSlot | undefined {
+  const slot = inlineSlot(stdin) ?? referenceSlot(field(stdin, "File"), "");
+  return slot && { ...slot, label: "the standard input", kind: "file" };
 }
 
 function referenceSlot(node: Node | undefined, label: string): FileSlot | undefined {
