@@ -1,10 +1,12 @@
 import { cp, mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { causeOf, DunlinError } from "../../core/base/errors.ts";
 import { PACKAGE_ROOT } from "../../core/platform/package.ts";
 import { printStderr } from "../terminal/print.ts";
 import { UserPython } from "./pip.ts";
 
+const SOURCE = join(PACKAGE_ROOT, "interpreters", "python");
 const BUILDER = "componentize-py==0.25.1";
 const RUN_BUILDER =
   "import sys; sys.path.insert(0, 'site-packages'); import componentize_py; componentize_py.script()";
@@ -20,13 +22,14 @@ export async function buildInterpreter(): Promise<Uint8Array> {
   const python = await UserPython.find(building);
   const cwd = await mkdtemp(join(tmpdir(), "dunlin-python-"));
   try {
+    // The builder writes beside the source. An agent's bundle has no source.
+    await cp(SOURCE, join(cwd, "source"), { recursive: true }).catch((error: unknown) => {
+      throw new DunlinError("NotFound", `Can't read ${SOURCE}: ${causeOf(error)}`, HINT);
+    });
     printStderr(`Downloading ${BUILDER.replace("==", " ")} with pip…`);
     const installing = { task: `install ${BUILDER}`, hint: HINT };
     await python.install(join(cwd, "site-packages"), ["--no-deps", BUILDER], installing);
     printStderr(`Building CPython ${PYTHON_VERSION} for Wasm, with its standard library…`);
-    await cp(join(PACKAGE_ROOT, "interpreters", "python"), join(cwd, "source"), {
-      recursive: true,
-    });
     const world = ["--quiet", "-d", join("source", "wit"), "-w", "interpreter"];
     const app = ["componentize", "_dunlin", "-p", "source", "-o", "python.wasm"];
     // Without VIRTUAL_ENV, the builder would let the user's own packages into the interpreter.
