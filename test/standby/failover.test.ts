@@ -11,6 +11,7 @@ import { HELLO, publishingJob, SHELL, wasmJob } from "../support/guests.ts";
 import { hasMosquitto, mosquittoFor } from "../support/mosquitto.ts";
 import { hasPgBouncer, hasPostgres, usePostgres } from "../support/postgres.ts";
 import { dunlin, fixedPorts, serve } from "../support/processes.ts";
+import { hollowInterpreter, pythonJob } from "../support/python.ts";
 import { AWS_VARIABLES, hasMinio, useMinio } from "../support/services.ts";
 
 const saving = (text, job) => publishingJob("local", {}, [`write out/a ${text}`], job);
@@ -214,6 +215,7 @@ describe.runIf(hasPostgres() && hasPgBouncer() && hasMosquitto() && hasMinio())(
       const allSaved = async () =>
         (await Promise.all(ids.map((id) => savedBy(hub.api, id)))).join("");
       expect(await allSaved()).toBe("level\n");
+      await hub.api.ok("PUT", "interpreters/python", hollowInterpreter());
       await hub.kill("SIGTERM");
 
       hub = await start(home.flags);
@@ -226,6 +228,7 @@ describe.runIf(hasPostgres() && hasPgBouncer() && hasMosquitto() && hasMinio())(
       await hub.kill("SIGTERM");
 
       hub = await start(home.flags.map(pooled));
+      await hub.api.ok("POST", "jobs/validate", pythonJob("pass"));
       expect((await hub.cli(["backup", `${file}.first`])).code).toBe(0);
       expect((await hub.cli(["backup", file])).code).toBe(0);
       const undone = (await hub.api.run(wasmJob(HELLO))).JobID;
@@ -240,6 +243,7 @@ describe.runIf(hasPostgres() && hasPgBouncer() && hasMosquitto() && hasMinio())(
       hub = await start([]);
       ids.push(await hub.api.submit(saving("back")));
       expect(await allSaved()).toBe("level\npostgres\nback\n");
+      await hub.api.ok("POST", "jobs/validate", pythonJob("pass"));
     });
 
     test("an orchestrator with other keys, another bucket or no database says so", async () => {

@@ -25,7 +25,10 @@ export async function packScript(path: string, script: Uint8Array): Promise<Uint
   files.set(name, script);
   if (files.size === 1) return script;
 
-  const native = [...files.keys()].filter((file) => NATIVE_EXTENSION.test(file));
+  // An extension that was compiled from a module beside it is not needed.
+  const native = [...files.keys()].filter(
+    (file) => NATIVE_EXTENSION.test(file) && !files.has(file.replace(/\.[^/]*$/, ".py")),
+  );
   if (native.length > 0) {
     const owners = listSome([...new Set(native.map((file) => file.replace(/[./].*/, "")))], 5);
     printWarnings([
