@@ -19,6 +19,8 @@ export interface Filestat {
   atimeNs: bigint;
   mtimeNs: bigint;
   ctimeNs: bigint;
+  /** A script's `stat` has fields that WASI lacks. */
+  onHost?: BigIntStats;
 }
 
 type Times = Pick<Filestat, "atimeNs" | "mtimeNs">;
@@ -74,6 +76,7 @@ export class Metadata {
       atimeNs: timeOf("atimeNs"),
       mtimeNs: timeOf("mtimeNs"),
       ctimeNs,
+      onHost: stats,
     };
   }
 

@@ -2,18 +2,30 @@ export const JAVASCRIPT_FILE = /\.[cm]?[jt]s$/i;
 
 /** The modules of Node that a script can import. */
 export const BUILTIN_MODULES = [
+  "assert",
+  "assert/strict",
   "buffer",
   "console",
+  "crypto",
   "events",
   "fs",
   "fs/promises",
+  "os",
   "path",
+  "path/posix",
+  "perf_hooks",
   "process",
   "readline",
+  "readline/promises",
+  "stream",
+  "stream/consumers",
+  "stream/promises",
+  "string_decoder",
   "timers",
   "timers/promises",
   "url",
   "util",
+  "zlib",
 ] as const;
 export type BuiltinModule = (typeof BUILTIN_MODULES)[number];
 

@@ -1,3 +1,4 @@
+import { accessSync, constants, statfsSync } from "node:fs";
 import {
   ALL_RIGHTS,
   FD_FLAG,
@@ -11,38 +12,40 @@ import {
 } from "../../wasip1/abi.ts";
 import type { Guest } from "../../wasip1/call.ts";
 import { openFor, print, statOf, sync } from "../../wasip1/fd-operations.ts";
-import { placeOf } from "../../wasip1/file-system.ts";
+import { type Place, placeOf } from "../../wasip1/file-system.ts";
 import type { Filestat } from "../../wasip1/filestat.ts";
 import { decodePath } from "../../wasip1/guest-memory.ts";
+import { writablePath } from "../../wasip1/open.ts";
 import * as paths from "../../wasip1/path-operations.ts";
 import { ROOT_FD } from "../../wasip1/wasi.ts";
-import type { FileCalls, FileStatus } from "./host-interface.ts";
+import { type FileCalls, type FileStatus, OPEN_FLAGS } from "./host-interface.ts";
 
-const TYPES: Record<number, FileStatus["type"]> = {
-  [FILETYPE.file]: "file",
-  [FILETYPE.directory]: "directory",
-  [FILETYPE.symlink]: "symlink",
-};
+/** What has no file on the host is a directory that leads to mounts, or a standard stream. */
+const VIRTUAL_MODES = { directory: 0o040555, pipe: 0o010600 };
 
 /** A script's file calls use the same operations that confine a module. */
 export function fileCalls(guest: Guest): FileCalls {
   const { descriptors, files } = guest;
-  const open = (path: string, flags: string, openFlags = 0): number => {
-    const [, mode, extras = ""] = /^([rwa])([sx+]*)$/.exec(flags) ?? [];
-    if (!mode) throw new WasiError("EINVAL");
-    const unwanted = extras.includes("+") ? 0 : mode === "r" ? RIGHT.write : RIGHT.read;
-    return paths.openPath(guest, at(path, true), {
+  const open = (path: string, flags: number): number => {
+    const bit = (name: keyof typeof OPEN_FLAGS, value: number): number =>
+      flags & OPEN_FLAGS[name] ? value : 0;
+    const unwanted = bit("O_RDWR", 1) ? 0 : bit("O_WRONLY", RIGHT.read) || RIGHT.write;
+    return paths.openPath(guest, at(path, !bit("O_NOFOLLOW", 1)), {
       openFlags:
-        openFlags |
-        (mode === "r" ? 0 : OPEN.create) |
-        (mode === "w" ? OPEN.truncate : 0) |
-        (extras.includes("x") ? OPEN.exclusive : 0),
+        bit("O_CREAT", OPEN.create) |
+        bit("O_TRUNC", OPEN.truncate) |
+        bit("O_EXCL", OPEN.exclusive) |
+        bit("O_DIRECTORY", OPEN.directory),
       rights: { base: ALL_RIGHTS & ~unwanted, inheriting: 0 },
-      flags: (mode === "a" ? FD_FLAG.append : 0) | (extras.includes("s") ? FD_FLAG.sync : 0),
+      flags: bit("O_APPEND", FD_FLAG.append) | bit("O_SYNC", FD_FLAG.sync),
     });
   };
+  const withPlace = <T>(path: string, use: (place: Place) => T): T => {
+    paths.statPath(guest, at(path, true));
+    return files.at(files.root, at(path).path, true, use);
+  };
   return {
-    open: (path, flags) => open(path, flags),
+    open,
     close(fd) {
       // Every path is resolved from the root's descriptor.
       if (fd === ROOT_FD) throw new WasiError("EBADF");
@@ -67,8 +70,20 @@ export function fileCalls(guest: Guest): FileCalls {
     sync: (fd) => sync(guest, fd, RIGHT.sync),
     fstat: (fd) => statusOf(statOf(guest, descriptors.get(fd))),
     stat: (path, followsLink) => statusOf(paths.statPath(guest, at(path, followsLink))),
+    statfs: (path) =>
+      withPlace(path, ({ hostPath }) => {
+        if (hostPath === undefined)
+          throw new Error(`statfs needs a path in a mount, and ${path} is on no disk`);
+        const { type, bsize, blocks, bfree, bavail, files, ffree } = statfsSync(hostPath);
+        return { type, bsize, blocks, bfree, bavail, files, ffree };
+      }),
+    access: (path, mode) =>
+      withPlace(path, (place) => {
+        if (mode & constants.W_OK) writablePath(place);
+        if (place.hostPath !== undefined) accessSync(place.hostPath, mode);
+      }),
     list(path) {
-      const fd = open(path, "r", OPEN.directory);
+      const fd = open(path, OPEN_FLAGS.O_DIRECTORY);
       try {
         return files.list(placeOf(descriptors.directory(fd, 0).directory));
       } finally {
@@ -79,6 +94,7 @@ export function fileCalls(guest: Guest): FileCalls {
     rmdir: (path) => paths.removeDirectory(guest, at(path)),
     unlink: (path) => paths.unlinkFile(guest, at(path)),
     rename: (from, to) => paths.rename(guest, at(from), at(to)),
+    link: (from, to) => paths.link(guest, at(from), at(to)),
     symlink: (target, path) => paths.symlink(guest, decodePath(bytesOf(target)), at(path)),
     readlink: (path) => paths.readLink(guest, at(path)),
     setTimes: (path, atimeMs, mtimeMs) =>
@@ -105,24 +121,24 @@ function offsetOf(position: number | undefined): number | undefined {
   return position === undefined ? undefined : offsetFrom(BigInt(position));
 }
 
-function statusOf({
-  type,
-  size,
-  dev,
-  ino,
-  nlink,
-  atimeNs,
-  mtimeNs,
-  ctimeNs,
-}: Filestat): FileStatus {
+function statusOf({ type, onHost, ...stat }: Filestat): FileStatus {
+  const virtualMode = VIRTUAL_MODES[type === FILETYPE.directory ? "directory" : "pipe"];
   return {
-    type: TYPES[type] ?? "other",
-    size: Number(size),
-    dev: Number(dev),
-    ino: Number(ino),
-    nlink: Number(nlink),
-    atimeMs: Number(atimeNs) / 1e6,
-    mtimeMs: Number(mtimeNs) / 1e6,
-    ctimeMs: Number(ctimeNs) / 1e6,
+    dev: Number(stat.dev),
+    mode: Number(onHost?.mode ?? virtualMode),
+    nlink: Number(stat.nlink),
+    blksize: Number(onHost?.blksize ?? 0),
+    ino: Number(stat.ino),
+    size: Number(stat.size),
+    blocks: Number(onHost?.blocks ?? 0),
+    atimeMs: msOf(stat.atimeNs),
+    mtimeMs: msOf(stat.mtimeNs),
+    ctimeMs: msOf(stat.ctimeNs),
+    birthtimeMs: msOf(onHost?.birthtimeNs ?? 0n),
   };
+}
+
+/** A time in nanoseconds is too large for a number, so the whole milliseconds are split off first. */
+function msOf(ns: bigint): number {
+  return Number(ns / 1_000_000n) + Number(ns % 1_000_000n) / 1e6;
 }

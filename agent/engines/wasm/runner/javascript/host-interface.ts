@@ -4,21 +4,40 @@
 
 import type { HeaderList, HostReply, ItemMeta, Wait } from "../../runner-protocol.ts";
 
-export interface FileStatus {
-  type: "file" | "directory" | "symlink" | "other";
-  size: number;
-  dev: number;
-  ino: number;
-  nlink: number;
-  atimeMs: number;
-  mtimeMs: number;
-  ctimeMs: number;
-}
+/** Linux's flags for `open`, whatever the host's are. */
+export const OPEN_FLAGS = {
+  O_RDONLY: 0,
+  O_WRONLY: 1,
+  O_RDWR: 2,
+  O_CREAT: 64,
+  O_EXCL: 128,
+  O_TRUNC: 512,
+  O_APPEND: 1024,
+  O_DIRECTORY: 65_536,
+  O_NOFOLLOW: 131_072,
+  O_SYNC: 1_052_672,
+};
+
+export type FileStatus = Record<
+  | "dev"
+  | "mode"
+  | "nlink"
+  | "blksize"
+  | "ino"
+  | "size"
+  | "blocks"
+  | `${"a" | "m" | "c" | "birth"}timeMs`,
+  number
+>;
+
+export type DiskStatus = Record<
+  "type" | "bsize" | "blocks" | "bfree" | "bavail" | "files" | "ffree",
+  number
+>;
 
 /** Paths start at the guest's root. A failure throws an error whose `code` is an errno's name. */
 export interface FileCalls {
-  /** `flags` are Node's, such as `r` or `a+`. */
-  open(path: string, flags: string): number;
+  open(path: string, flags: number): number;
   close(fd: number): void;
   read(fd: number, into: Uint8Array, position?: number): number;
   write(fd: number, data: string | Uint8Array, position?: number): number;
@@ -26,11 +45,14 @@ export interface FileCalls {
   sync(fd: number): void;
   fstat(fd: number): FileStatus;
   stat(path: string, followsLink: boolean): FileStatus;
+  statfs(path: string): DiskStatus;
+  access(path: string, mode: number): void;
   list(path: string): string[];
   mkdir(path: string): void;
   rmdir(path: string): void;
   unlink(path: string): void;
   rename(from: string, to: string): void;
+  link(from: string, to: string): void;
   symlink(target: string, path: string): void;
   readlink(path: string): string;
   setTimes(path: string, atimeMs: number, mtimeMs: number): void;
@@ -101,6 +123,65 @@ export interface TextCalls {
   parseArgs(config: object): object;
 }
 
+export const ZLIB_MODES = [
+  "Gzip",
+  "Gunzip",
+  "Deflate",
+  "Inflate",
+  "DeflateRaw",
+  "InflateRaw",
+  "Unzip",
+] as const;
+
+export interface CompressionCalls {
+  openZlib(mode: string, level: number | undefined): number;
+  /** Works until the input is used up or the output is full. A failure closes the stream. */
+  stepZlib(
+    handle: number,
+    flush: number,
+    input: Uint8Array,
+    output: Uint8Array,
+  ): [read: number, written: number];
+  closeZlib(handle: number): void;
+}
+
+export const HASH_ALGORITHMS = ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"];
+
+export interface HashCalls {
+  /** With a key, it starts an HMAC. */
+  openHash(algorithm: string, key: string | Uint8Array | undefined): number;
+  updateHash(handle: number, data: string | Uint8Array): void;
+  /** Returns the digest, unless the hash was closed before. */
+  closeHash(handle: number): Uint8Array | undefined;
+}
+
+const FORMATS = ["resolvedOptions", "format", "formatToParts"];
+
+export const INTL_METHODS: Record<string, string[]> = {
+  Collator: ["resolvedOptions", "compare"],
+  DateTimeFormat: [...FORMATS, "formatRange", "formatRangeToParts"],
+  DisplayNames: ["resolvedOptions", "of"],
+  ListFormat: FORMATS,
+  NumberFormat: [...FORMATS, "formatRange", "formatRangeToParts"],
+  PluralRules: ["resolvedOptions", "select", "selectRange"],
+  RelativeTimeFormat: FORMATS,
+};
+
+export const DATE_METHODS = [
+  "toString",
+  "toTimeString",
+  "toLocaleString",
+  "toLocaleDateString",
+  "toLocaleTimeString",
+] as const;
+
+/** `settings` is the JSON of `{ locales, options }`. */
+export interface LocaleCalls {
+  intl(kind: string, settings: string, method: string, a?: unknown, b?: unknown): unknown;
+  formatDate(method: string, settings: string, ms: number): string;
+  changeCase(toUpper: boolean, settings: string, text: string): string;
+}
+
 /** A function's name, and a position in the file that QuickJS ran. */
 export type StackFrame = [name: string, file: string, line: number, column: number];
 
@@ -113,7 +194,19 @@ export interface ProcessCalls {
   formatStack(frames: StackFrame[]): string;
 }
 
-export type ScriptHost = FileCalls & NetworkCalls & TextCalls & ProcessCalls;
+export interface LoaderCalls {
+  /** Returns the function that the build made of a file in guest/lazy/. */
+  loadLazy(name: string): unknown;
+}
+
+export type ScriptHost = FileCalls &
+  NetworkCalls &
+  TextCalls &
+  CompressionCalls &
+  HashCalls &
+  LocaleCalls &
+  ProcessCalls &
+  LoaderCalls;
 
 export interface ScriptStart {
   argv: string[];

@@ -11,7 +11,7 @@ type Exports = { memory: WebAssembly.Memory } & Record<
   | "wasm_malloc"
   | "wasm_free"
   | `qjs_${"init" | "eval" | "call" | "throw" | "free_value" | "dup_value" | "free_cstring"}`
-  | `qjs_${"define_prop_uint32" | "execute_pending_job"}`
+  | `qjs_${"define_prop_uint32" | "execute_pending_job" | "eval_bytecode"}`
   | `qjs_new_${"string" | "number" | "array" | "uint8_array" | "host_function"}`
   | `qjs_get_${"undefined" | "true" | "false" | "bool" | "float64" | "string_len" | "bytes"}`
   | `qjs_get_${"prop_string" | "exception" | "typed_array_type"}`
@@ -91,6 +91,14 @@ export class QuickJs {
     const result = this.#wasm.qjs_eval(code.at, code.length, name.at, flags);
     this.#wasm.wasm_free(code.at);
     this.#wasm.wasm_free(name.at);
+    return new GuestValue(this.#checked(result));
+  }
+
+  /** QuickJS does not check bytecode, so only the build's own may be passed. */
+  evaluateBytecode(bytecode: Uint8Array): GuestValue {
+    const { at, length } = this.copyIn(bytecode);
+    const result = this.#wasm.qjs_eval_bytecode(at, length);
+    this.#wasm.wasm_free(at);
     return new GuestValue(this.#checked(result));
   }
 

@@ -4,8 +4,11 @@ import { formatBytes } from "../../../../../core/base/units.ts";
 import { GuestExit } from "../../wasip1/abi.ts";
 import { withModuleFile } from "../module-files.ts";
 import type { Session } from "../session.ts";
+import { compressionCalls } from "./compression-calls.ts";
 import { bytesOf, fileCalls } from "./file-calls.ts";
+import { hashCalls } from "./hash-calls.ts";
 import type { ProcessCalls, ScriptStart } from "./host-interface.ts";
+import { localeCalls } from "./locale-calls.ts";
 import { networkCalls } from "./network-calls.ts";
 import { GuestException, OutOfMemory } from "./quickjs.ts";
 import { Sandbox } from "./sandbox.ts";
@@ -26,6 +29,9 @@ export function runScript(session: Session): never {
       ...fileCalls(session.wasi.guest),
       ...networkCalls,
       ...textCalls,
+      ...compressionCalls(),
+      ...hashCalls(),
+      ...localeCalls(),
       ...processCalls(script),
     });
     const argv = ["node", name.replace(/^\/*/, "/"), ...args];

@@ -31,7 +31,7 @@ const RUNTIME_CALLS = [
 /** Linux gives memory out in pages of this size, and a page that is never written costs nothing. */
 const SYSTEM_PAGE_BYTES = 4096;
 
-type HostCalls = Record<keyof ScriptHost, (...args: never[]) => unknown>;
+type HostCalls = Record<Exclude<keyof ScriptHost, "loadLazy">, (...args: never[]) => unknown>;
 
 /** QuickJS's memory after the runtime was loaded, and before any script ran. */
 interface Snapshot {
@@ -54,6 +54,7 @@ export class Sandbox {
 
   constructor({ request, wasi, instances }: Session, host: HostCalls) {
     this.#host = new Map(Object.entries(host));
+    this.#host.set("loadLazy", (name: string) => this.vm.evaluateBytecode(lazyBytecode(name)));
     quickJsModule ??= compile(readFileSync(join(ASSETS, "quickjs.wasm")));
     const memories = new Memories([quickJsModule], request.memoryBytesMax).create(quickJsModule);
     const memory = memories[0] as WebAssembly.Memory;
@@ -81,7 +82,7 @@ export class Sandbox {
     const { vm } = this;
     const names = [...this.#host.keys()];
     // The bundle is one function, so neither the host's calls nor the runtime become globals.
-    const load = vm.evaluate(readFileSync(join(ASSETS, "runtime.js")), "", "script");
+    const load = vm.evaluateBytecode(readFileSync(join(ASSETS, "runtime.qjs")));
     const exports = vm.evaluate("({})", "", "script");
     vm.call(
       load,
@@ -148,6 +149,11 @@ export class Sandbox {
       return this.vm.throwInGuest({ name: isBuiltIn ? error.name : "Error", message, code });
     }
   }
+}
+
+function lazyBytecode(name: string): Buffer {
+  if (!/^[a-z-]+$/.test(name)) throw new TypeError("The runtime has no such file");
+  return readFileSync(join(ASSETS, `lazy-${name}.qjs`));
 }
 
 function writtenParts(memory: WebAssembly.Memory): Snapshot["parts"] {

@@ -9,6 +9,9 @@ type HostTextCalls = Omit<TextCalls, "decode"> & {
   decode(bytes: Uint8Array, encoding: string): string | GuestText;
 };
 
+/** Parsing takes the host many times the input's size, outside the script's memory limit. */
+const PARSED_LENGTH_MAX = 1024 * 1024;
+
 export const textCalls: HostTextCalls = {
   encode: (text, encoding) => Buffer.from(String(text), encoding as BufferEncoding),
   decode: (bytes, encoding) =>
@@ -20,16 +23,17 @@ export const textCalls: HostTextCalls = {
   indexOf: (bytes, wanted, from, isBackwards) =>
     bufferOf(bytes)[isBackwards ? "lastIndexOf" : "indexOf"](bytesOf(wanted), Number(from)),
   compare: (a, b) => Buffer.compare(bytesOf(a), bytesOf(b)),
-  parseUrl: (url, base) => partsOf(new URL(url, base)),
+  parseUrl: (url, base) => partsOf(new URL(short(url), short(base))),
   changeUrl(href, part, value) {
-    const url = new URL(href);
+    const url = new URL(short(href));
     const name = URL_PARTS.find((each) => each === part);
-    if (name && name !== "origin") url[name] = value;
+    if (name && name !== "origin") url[name] = short(value);
     return partsOf(url);
   },
-  parseQuery: (query) => [...new URLSearchParams(String(query))],
-  formatQuery: (pairs) => new URLSearchParams(pairs).toString(),
+  parseQuery: (query) => [...new URLSearchParams(short(String(query)))],
+  formatQuery: (pairs) => new URLSearchParams(short(pairs)).toString(),
   path(wanted, args) {
+    short(args);
     const name = PATH_FUNCTIONS.find((each) => each === wanted);
     // These two would otherwise start from the runner's own working directory.
     const resolve = (...parts: unknown[]): string => posix.resolve("/", ...(parts as string[]));
@@ -38,8 +42,15 @@ export const textCalls: HostTextCalls = {
     return name && Reflect.apply(posix[name], posix, args);
   },
   // Without `args`, the parser would read the runner's own.
-  parseArgs: (config) => parseArgs({ ...config, args: (config as { args?: string[] }).args ?? [] }),
+  parseArgs: (config) =>
+    parseArgs({ ...short(config), args: (config as { args?: string[] }).args ?? [] }),
 };
+
+function short<T>(input: T): T {
+  const { length } = typeof input === "string" ? input : (JSON.stringify(input) ?? "");
+  if (length <= PARSED_LENGTH_MAX) return input;
+  throw new RangeError(`A URL, a query or a path may have ${PARSED_LENGTH_MAX} characters`);
+}
 
 function bufferOf(data: Uint8Array): Buffer {
   const { buffer, byteOffset, length } = bytesOf(data);

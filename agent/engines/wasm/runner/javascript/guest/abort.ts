@@ -31,6 +31,15 @@ export class AbortSignal {
     return signal;
   }
 
+  static any(sources: AbortSignal[]): AbortSignal {
+    const signal = new AbortSignal();
+    for (const source of sources) {
+      if (source.aborted) abort(signal, source.reason);
+      else source.addEventListener("abort", () => abort(signal, source.reason));
+    }
+    return signal;
+  }
+
   get aborted(): boolean {
     return this.#outcome !== undefined;
   }

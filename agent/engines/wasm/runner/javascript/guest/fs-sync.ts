@@ -1,15 +1,30 @@
-import type { FileStatus } from "../host-interface.ts";
-import { Buffer, toBuffer, viewOf } from "./buffer.ts";
-import { codedError, host } from "./host.ts";
-import { dataOf } from "./streams.ts";
+import { type DiskStatus, type FileStatus, OPEN_FLAGS } from "../host-interface.ts";
+import { Buffer, dataOf, toBuffer, viewOf } from "./buffer.ts";
+import { codedError, outOfRange, refuseOptions, unsupported, wrongType } from "./errors.ts";
+import { Dirent, FILE_TYPES, Stats } from "./fs-stats.ts";
+import { host } from "./host.ts";
 import { fileURLToPath, URL } from "./url.ts";
 
 export type PathLike = string | Uint8Array | URL;
-export type FileOptions = string | null | { encoding?: string | null; flag?: string };
+export type FileOptions =
+  | string
+  | null
+  | { encoding?: string | null; flag?: string | number; mode?: unknown; flush?: boolean };
+type StatOptions = { throwIfNoEntry?: boolean };
 
 export const CHUNK_BYTES = 65_536;
 
-export const constants = { F_OK: 0, X_OK: 1, W_OK: 2, R_OK: 4, COPYFILE_EXCL: 1 };
+export const constants = {
+  ...{ F_OK: 0, X_OK: 1, W_OK: 2, R_OK: 4 },
+  ...{ COPYFILE_EXCL: 1, COPYFILE_FICLONE: 2, COPYFILE_FICLONE_FORCE: 4 },
+  ...{ S_IRWXU: 0o700, S_IRUSR: 0o400, S_IWUSR: 0o200, S_IXUSR: 0o100 },
+  ...{ S_IRWXG: 0o70, S_IRGRP: 0o40, S_IWGRP: 0o20, S_IXGRP: 0o10 },
+  ...{ S_IRWXO: 0o7, S_IROTH: 0o4, S_IWOTH: 0o2, S_IXOTH: 0o1 },
+  ...FILE_TYPES,
+  ...OPEN_FLAGS,
+};
+
+const USUAL_MODES = [0o666, 0o644, 0o777, 0o755];
 
 /** Linux's numbers, and Node's wording. */
 const ERRORS: Record<string, [errno: number, text: string]> = {
@@ -24,6 +39,7 @@ const ERRORS: Record<string, [errno: number, text: string]> = {
   ENOTDIR: [20, "not a directory"],
   EISDIR: [21, "illegal operation on a directory"],
   EINVAL: [22, "invalid argument"],
+  ESPIPE: [29, "invalid seek"],
   EROFS: [30, "read-only file system"],
   ENAMETOOLONG: [36, "name too long"],
   ENOTEMPTY: [39, "directory not empty"],
@@ -34,11 +50,11 @@ const ERRORS: Record<string, [errno: number, text: string]> = {
 const STREAM_PATHS = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
 
 export function pathOf(path: PathLike): string {
-  if (typeof path === "string") return path;
-  if (path instanceof URL) return fileURLToPath(path);
-  if (path instanceof Uint8Array) return viewOf(path).toString();
-  const message = `The path must be a string, a Buffer or a URL, not ${typeof path}`;
-  throw codedError(TypeError, "ERR_INVALID_ARG_TYPE", message);
+  if (path instanceof URL) return pathOf(fileURLToPath(path));
+  if (path instanceof Uint8Array) return pathOf(viewOf(path).toString());
+  if (typeof path !== "string") throw wrongType("path", "a string, a Buffer or a URL", path);
+  if (!path.includes("\0")) return path;
+  throw codedError(TypeError, "ERR_INVALID_ARG_VALUE", "A path must have no null bytes");
 }
 
 function systemError(given: string, syscall: string, [path, dest]: string[]): Error {
@@ -47,7 +63,12 @@ function systemError(given: string, syscall: string, [path, dest]: string[]): Er
   const [errno, text] = ERRORS[code] ?? [5, "i/o error"];
   const paths = `${path === undefined ? "" : ` '${path}'`}${dest === undefined ? "" : ` -> '${dest}'`}`;
   const error = new Error(`${code}: ${text}, ${syscall}${paths}`);
-  return Object.assign(error, { errno: -errno, code, syscall }, path && { path }, dest && { dest });
+  return Object.assign(
+    error,
+    { errno: -errno, code, syscall },
+    path !== undefined && { path },
+    dest && { dest },
+  );
 }
 
 /** Runs a host call on the paths, and gives its failure the form of Node's. */
@@ -71,52 +92,38 @@ export function optionsOf<T extends object>(
   return typeof given === "string" ? ({ encoding: given } as never) : (given ?? {});
 }
 
-class FileType {
-  readonly #type: FileStatus["type"];
-
-  constructor(type: FileStatus["type"]) {
-    this.#type = type;
-  }
-
-  isFile(): boolean {
-    return this.#type === "file";
-  }
-
-  isDirectory(): boolean {
-    return this.#type === "directory";
-  }
-
-  isSymbolicLink(): boolean {
-    return this.#type === "symlink";
-  }
+/** The node chooses the permissions of new files, so only the usual ones may be asked for. */
+export function checkMode(call: string, mode: unknown): void {
+  const bits = typeof mode === "string" ? Number.parseInt(mode, 8) : mode;
+  if (mode !== undefined && mode !== null && !USUAL_MODES.includes(bits as number))
+    throw unsupported(`the mode 0o${Number(bits).toString(8)} in ${call}`);
 }
 
-export class Stats extends FileType {
-  declare size: number;
-
-  constructor({ type, ...status }: FileStatus) {
-    super(type);
-    const [atime, mtime, ctime] = [status.atimeMs, status.mtimeMs, status.ctimeMs].map(
-      (ms) => new Date(Math.round(ms)),
-    );
-    Object.assign(this, status, { atime, mtime, ctime });
+function flagsOf(given: string | number): number {
+  const { O_RDWR, O_WRONLY, O_CREAT, O_TRUNC, O_APPEND, O_EXCL, O_SYNC } = OPEN_FLAGS;
+  if (typeof given === "number") {
+    const unknown = Object.values(OPEN_FLAGS).reduce((rest, flag) => rest & ~flag, given);
+    if (unknown) throw unsupported(`the flag ${unknown} of fs.open`);
+    return given;
   }
+  if (!/^(r|rs|sr|w|wx|xw|a|ax|xa|as|sa)\+?$/.test(given))
+    throw codedError(TypeError, "ERR_INVALID_ARG_VALUE", `The flags '${given}' are invalid`);
+  const bit = (letter: string, flags: number): number => (given.includes(letter) ? flags : 0);
+  return (
+    (bit("+", O_RDWR) || (given.includes("r") ? 0 : O_WRONLY)) |
+    bit("w", O_CREAT | O_TRUNC) |
+    bit("a", O_CREAT | O_APPEND) |
+    bit("x", O_EXCL) |
+    bit("s", O_SYNC)
+  );
 }
 
-export class Dirent extends FileType {
-  readonly name: string;
-  readonly parentPath: string;
-
-  constructor(name: string, parentPath: string, type: FileStatus["type"]) {
-    super(type);
-    this.name = name;
-    this.parentPath = parentPath;
-  }
-}
-
-export function openSync(path: PathLike, flags = "r"): number {
+export function openSync(path: PathLike, flags?: string | number | null, mode?: unknown): number {
+  checkMode("fs.open", mode);
   const stream = STREAM_PATHS.indexOf(pathOf(path));
-  return stream >= 0 ? stream : system("open", [path], (at) => host.open(at, flags));
+  return stream >= 0
+    ? stream
+    : system("open", [path], (at) => host.open(at, flagsOf(flags ?? "r")));
 }
 
 export function closeSync(fd: number): void {
@@ -124,7 +131,7 @@ export function closeSync(fd: number): void {
 }
 
 function positionOf(position: unknown): number | undefined {
-  return position === null || position === undefined || position === -1
+  return position === null || position === undefined || Number(position) === -1
     ? undefined
     : Number(position);
 }
@@ -142,14 +149,11 @@ function partOf(
   const range = (
     typeof first === "object" && first ? first : { offset: first, length, position }
   ) as Range;
+  if (!ArrayBuffer.isView(buffer)) throw wrongType("buffer", "a Buffer or a typed array", buffer);
   const start = range.offset ?? 0;
   const end = start + (range.length ?? buffer.byteLength - start);
-  if (start < 0 || end > buffer.byteLength)
-    throw codedError(
-      RangeError,
-      "ERR_OUT_OF_RANGE",
-      "The offset and length are outside the buffer",
-    );
+  if (start < 0 || end < start || end > buffer.byteLength)
+    throw outOfRange("The offset and length are outside the buffer");
   return [viewOf(buffer).subarray(start, end), positionOf(range.position)];
 }
 
@@ -165,7 +169,7 @@ export function writeSync(fd: number, data: string | ArrayBufferView, ...rest: u
   );
 }
 
-function withFile<T>(file: PathLike | number, flags: string, use: (fd: number) => T): T {
+function withFile<T>(file: PathLike | number, flags: string | number, use: (fd: number) => T): T {
   if (typeof file === "number") return use(file);
   const fd = openSync(file, flags);
   try {
@@ -191,9 +195,13 @@ export function readFileSync(file: PathLike | number, options?: FileOptions): st
 }
 
 export function writeFileSync(file: PathLike | number, data: unknown, options?: FileOptions): void {
-  const { encoding, flag = "w" } = optionsOf(options);
+  const { encoding, flag = "w", mode, flush } = optionsOf(options);
+  checkMode("fs.writeFile", mode);
   const content = dataOf(data, encoding);
-  withFile(file, flag, (fd) => writeSync(fd, content));
+  withFile(file, flag, (fd) => {
+    writeSync(fd, content);
+    if (flush) fsyncSync(fd);
+  });
 }
 
 export function appendFileSync(
@@ -201,56 +209,82 @@ export function appendFileSync(
   data: unknown,
   options?: FileOptions,
 ): void {
-  writeFileSync(file, data, { flag: "a", ...optionsOf(options) });
+  const given = optionsOf(options);
+  writeFileSync(file, data, { ...given, flag: given.flag ?? "a" });
 }
 
 export function copyFileSync(from: PathLike, to: PathLike, mode = 0): void {
-  withFile(from, "r", (source) => {
-    const [own, other] = [
-      host.fstat(source),
-      existsSync(to) ? host.stat(pathOf(to), true) : undefined,
-    ];
-    const flags = mode & constants.COPYFILE_EXCL ? "wx" : "w";
+  if (mode & constants.COPYFILE_FICLONE_FORCE) throw unsupported("COPYFILE_FICLONE_FORCE");
+  const flags = mode & constants.COPYFILE_EXCL ? "wx" : "w";
+  const copy = (source: number): void => {
+    const [own, other] = [fstatSync(source), statSync(to, { throwIfNoEntry: false })];
     // Opening the target would empty the source.
     if (flags === "w" && own.ino === other?.ino && own.dev === other.dev) return;
+    const chunk = new Buffer(CHUNK_BYTES);
+    let count = readSync(source, chunk);
     withFile(to, flags, (target) => {
-      const chunk = new Buffer(CHUNK_BYTES);
-      for (let count = readSync(source, chunk); count > 0; count = readSync(source, chunk))
-        writeSync(target, chunk, 0, count);
+      for (; count > 0; count = readSync(source, chunk)) writeSync(target, chunk, 0, count);
     });
-  });
+  };
+  system("copyfile", [from, to], () => withFile(from, "r", copy));
 }
 
-function statusAt(
-  syscall: string,
-  path: PathLike,
-  { throwIfNoEntry = true } = {},
-): Stats | undefined {
+function statusAt(syscall: string, path: PathLike, options?: StatOptions): Stats | undefined {
+  refuseOptions(`fs.${syscall}`, options, "bigint");
   try {
     return new Stats(system(syscall, [path], (at) => host.stat(at, syscall !== "lstat")));
   } catch (error) {
-    if (throwIfNoEntry || !["ENOENT", "ENOTDIR"].includes(codeOf(error))) throw error;
-    return undefined;
+    const isAbsent = ["ENOENT", "ENOTDIR"].includes(codeOf(error));
+    if (isAbsent && options?.throwIfNoEntry === false) return undefined;
+    throw error;
   }
 }
 
-export function statSync(path: PathLike, options?: object): Stats | undefined {
+export function statSync(path: PathLike, options?: StatOptions): Stats | undefined {
   return statusAt("stat", path, options);
 }
 
-export function lstatSync(path: PathLike, options?: object): Stats | undefined {
+export function lstatSync(path: PathLike, options?: StatOptions): Stats | undefined {
   return statusAt("lstat", path, options);
 }
 
-export function fstatSync(fd: number): Stats {
+export function fstatSync(fd: number, options?: StatOptions): Stats {
+  refuseOptions("fs.fstat", options, "bigint");
   return new Stats(system("fstat", [], () => host.fstat(fd)));
 }
 
-export function accessSync(path: PathLike, mode = constants.F_OK): void {
-  if (!statusAt("access", path)?.isFile() || !(mode & (constants.R_OK | constants.W_OK))) return;
-  const flags = mode & constants.W_OK ? "r+" : "r";
-  system("access", [path], (at) => host.close(host.open(at, flags)));
+export function statfsSync(path: PathLike, options?: StatOptions): DiskStatus {
+  refuseOptions("fs.statfs", options, "bigint");
+  return system("statfs", [path], host.statfs);
 }
+
+export function accessSync(path: PathLike, mode = constants.F_OK): void {
+  system("access", [path], (at) => host.access(at, mode));
+}
+
+/** Names come back as text in UTF-8 only. */
+function checkNameEncoding(call: string, options?: FileOptions): void {
+  const { encoding } = optionsOf(options);
+  if (encoding && !/^utf-?8$/i.test(encoding))
+    throw unsupported(`the encoding "${encoding}" of ${call}`);
+}
+
+export function realpathSync(path: PathLike, options?: FileOptions): string {
+  checkNameEncoding("fs.realpath", options);
+  // This reports a missing file or a loop, so the walk below ends.
+  statusAt("realpath", path);
+  const ahead = pathOf(path).split("/");
+  const names: string[] = [];
+  for (let name = ahead.shift(); name !== undefined; name = ahead.shift()) {
+    if (name === "" || name === ".") continue;
+    const at = [...names, name].join("/");
+    if (name === "..") names.pop();
+    else if (lstatSync(at)?.isSymbolicLink()) ahead.unshift(...readlinkSync(at).split("/"));
+    else names.push(name);
+  }
+  return `/${names.join("/")}`;
+}
+realpathSync.native = realpathSync;
 
 export function existsSync(path: PathLike): boolean {
   try {
@@ -262,16 +296,19 @@ export function existsSync(path: PathLike): boolean {
 
 export function readdirSync(
   path: PathLike,
-  options?: string | { withFileTypes?: boolean; recursive?: boolean },
+  options?: string | { encoding?: string; withFileTypes?: boolean; recursive?: boolean },
 ): (string | Dirent)[] {
+  checkNameEncoding("fs.readdir", options);
   const { withFileTypes, recursive } = optionsOf(options);
   const found: (string | Dirent)[] = [];
   const directories = [{ at: pathOf(path), prefix: "" }];
   for (const { at, prefix } of directories) {
     for (const name of system("scandir", [at], host.list)) {
-      const type = withFileTypes || recursive ? typeAt(`${at}/${name}`) : "other";
-      found.push(withFileTypes ? new Dirent(name, at, type) : prefix + name);
-      if (recursive && type === "directory")
+      // As in Node, only a listing of names follows links to directories.
+      const mode = withFileTypes || recursive ? modeAt(`${at}/${name}`, !withFileTypes) : 0;
+      const entry = new Dirent(name, at, mode);
+      found.push(withFileTypes ? entry : prefix + name);
+      if (recursive && entry.isDirectory())
         directories.push({
           at: String(host.path("join", [at, name])),
           prefix: `${prefix}${name}/`,
@@ -282,29 +319,39 @@ export function readdirSync(
 }
 
 /** A file that vanishes during a listing, such as a rotated log, must not fail the listing. */
-function typeAt(path: string): FileStatus["type"] {
+function modeAt(path: string, followsLink: boolean): FileStatus["mode"] {
   try {
-    return host.stat(path, false).type;
+    return host.stat(path, followsLink).mode;
   } catch {
-    return "other";
+    return 0;
   }
 }
 
 /** With `recursive`, it returns the first directory that it made. */
-export function mkdirSync(path: PathLike, options?: { recursive?: boolean }): string | undefined {
-  if (!options?.recursive) return void system("mkdir", [path], host.mkdir);
-  const at = pathOf(path);
+export function mkdirSync(
+  path: PathLike,
+  options?: number | string | { recursive?: boolean; mode?: unknown },
+): string | undefined {
+  const { recursive, mode } =
+    typeof options === "object" ? { ...options } : { recursive: false, mode: options };
+  checkMode("fs.mkdir", mode);
+  return system("mkdir", [path], recursive ? makeDirectories : host.mkdir) ?? undefined;
+}
+
+function makeDirectories(at: string): string | undefined {
   if (statSync(at, { throwIfNoEntry: false })?.isDirectory()) return undefined;
   const parent = String(host.path("dirname", [at]));
-  const first = parent === at || existsSync(parent) ? undefined : mkdirSync(parent, options);
-  mkdirSync(at);
+  const first = parent === at || existsSync(parent) ? undefined : makeDirectories(parent);
+  // A path that ends in a dot exists once its parent does.
+  if (first === undefined || !existsSync(at)) host.mkdir(at);
   return first ?? at;
 }
 
-export function mkdtempSync(prefix: string): string {
+export function mkdtempSync(prefix: PathLike, options?: FileOptions): string {
+  checkNameEncoding("fs.mkdtemp", options);
   const random = new Buffer(3);
   host.fillRandom(random);
-  return system("mkdtemp", [prefix + random.toString("hex")], (at) => {
+  return system("mkdtemp", [pathOf(prefix) + random.toString("hex")], (at) => {
     host.mkdir(at);
     return at;
   });
@@ -322,7 +369,8 @@ export function rmSync(path: PathLike, { recursive = false, force = false } = {}
   }
 }
 
-export function rmdirSync(path: PathLike): void {
+export function rmdirSync(path: PathLike, options?: object): void {
+  refuseOptions("fs.rmdir", options, "recursive");
   system("rmdir", [path], host.rmdir);
 }
 
@@ -334,11 +382,16 @@ export function renameSync(from: PathLike, to: PathLike): void {
   system("rename", [from, to], host.rename);
 }
 
+export function linkSync(from: PathLike, to: PathLike): void {
+  system("link", [from, to], host.link);
+}
+
 export function symlinkSync(target: PathLike, path: PathLike): void {
   system("symlink", [target, path], host.symlink);
 }
 
-export function readlinkSync(path: PathLike): string {
+export function readlinkSync(path: PathLike, options?: FileOptions): string {
+  checkNameEncoding("fs.readlink", options);
   return system("readlink", [path], host.readlink);
 }
 
@@ -353,6 +406,8 @@ export function truncateSync(path: PathLike, size = 0): void {
 export function fsyncSync(fd: number): void {
   system("fsync", [], () => host.sync(fd));
 }
+
+export const fdatasyncSync = fsyncSync;
 
 export function utimesSync(path: PathLike, atime: Date | number, mtime: Date | number): void {
   const msOf = (time: Date | number): number => Number(time) * (time instanceof Date ? 1 : 1000);

@@ -1,166 +1,124 @@
-// The callback, promise and stream forms of the calls in fs-sync.ts.
+// The callback and promise forms of the calls in fs-sync.ts.
 
 import { Buffer } from "./buffer.ts";
+import { abortError, missing } from "./errors.ts";
 import { nextTurn, setImmediate } from "./event-loop.ts";
+import { Dirent, Stats } from "./fs-stats.ts";
 import * as sync from "./fs-sync.ts";
 import { checkFunction } from "./host.ts";
-import { Interface } from "./readline.ts";
-import { Readable, Writable } from "./streams.ts";
-
-type Call = (...args: unknown[]) => unknown;
-
-interface StreamOptions {
-  encoding?: string | null;
-  flags?: string;
-  fd?: number;
-  start?: number;
-  /** The last byte to read. */
-  end?: number;
-  highWaterMark?: number;
-}
+import { type Call, lazyFunction } from "./load-lazy.ts";
 
 const SYNC_CALLS = Object.entries(sync).filter(([name]) => name.endsWith("Sync")) as [
   string,
   Call,
 ][];
 
-export function createReadStream(path: sync.PathLike, given?: string | StreamOptions): Readable {
-  const options = sync.optionsOf(given);
-  const { start, end = Infinity, highWaterMark = sync.CHUNK_BYTES } = options;
-  let { fd } = options;
-  let offset = start ?? 0;
-  const read = (): Uint8Array | undefined => {
-    fd ??= sync.openSync(path, options.flags);
-    const chunk = new Buffer(Math.max(0, Math.min(highWaterMark, end + 1 - offset)));
-    const count = sync.readSync(fd, chunk, 0, chunk.length, start === undefined ? null : offset);
-    offset += count;
-    return count > 0 ? chunk.subarray(0, count) : undefined;
-  };
-  const close = (): void => void (fd !== undefined && sync.closeSync(fd));
-  return new Readable({ read, close }, options.encoding);
-}
-
-function createWriteStream(path: sync.PathLike, given?: string | StreamOptions): Writable {
-  const { flags = "w", fd: givenFd } = sync.optionsOf(given);
-  try {
-    const fd = givenFd ?? sync.openSync(path, flags);
-    return new Writable({
-      write: (data) => sync.writeSync(fd, data),
-      close: () => sync.closeSync(fd),
-    });
-  } catch (error) {
-    // Node reports this failure as an event.
-    const failed = new Writable({ write() {} });
-    setImmediate(() => failed.emit("error", error));
-    return failed;
-  }
-}
+const MISSING_CALLS =
+  "chmod chown cp fchmod fchown futimes glob lchown lutimes opendir readv writev";
 
 /** Waits for a turn of the event loop, so that a loop of file calls does not starve the timers. */
-async function later<T>(call: () => T): Promise<T> {
-  await nextTurn();
-  return call();
+function withPromise(call: Call): Call {
+  return async (...args) => {
+    await nextTurn();
+    return unlessAborted(call, args);
+  };
 }
 
-class FileHandle {
-  fd: number;
-
-  constructor(fd: number) {
-    this.fd = fd;
-  }
-
-  read(buffer: Uint8Array, ...range: unknown[]): Promise<object> {
-    return later(() => ({ bytesRead: sync.readSync(this.fd, buffer, ...range), buffer }));
-  }
-
-  write(buffer: string | Uint8Array, ...rest: unknown[]): Promise<object> {
-    return later(() => ({ bytesWritten: sync.writeSync(this.fd, buffer, ...rest), buffer }));
-  }
-
-  readFile(options?: sync.FileOptions): Promise<string | Buffer> {
-    return later(() => sync.readFileSync(this.fd, options));
-  }
-
-  writeFile(data: unknown, options?: sync.FileOptions): Promise<void> {
-    return later(() => sync.writeFileSync(this.fd, data, options));
-  }
-
-  appendFile(data: unknown, options?: sync.FileOptions): Promise<void> {
-    return this.writeFile(data, options);
-  }
-
-  stat(): Promise<sync.Stats> {
-    return later(() => sync.fstatSync(this.fd));
-  }
-
-  truncate(size?: number): Promise<void> {
-    return later(() => sync.ftruncateSync(this.fd, size));
-  }
-
-  sync(): Promise<void> {
-    return later(() => sync.fsyncSync(this.fd));
-  }
-
-  /** The stream closes the file when it ends. */
-  createReadStream(options?: StreamOptions): Readable {
-    return createReadStream("", { ...options, fd: this.fd }).prependOnceListener("close", () => {
-      this.fd = -1;
-    });
-  }
-
-  readLines(options?: StreamOptions): Interface {
-    return new Interface(this.createReadStream(options));
-  }
-
-  close(): Promise<void> {
-    return later(() => {
-      sync.closeSync(this.fd);
-      this.fd = -1;
-    });
-  }
+/** A call can't be interrupted, so a `signal` counts only until the call starts. */
+function unlessAborted(call: Call, args: unknown[]): unknown {
+  const signal = (args.at(-1) as { signal?: AbortSignal } | undefined)?.signal;
+  if (signal?.aborted) throw abortError(signal.reason);
+  return call(...args);
 }
 
-function withCallback(call: Call): Call {
+function withCallback(call: Call, resultsOf = (result: unknown) => [result]): Call {
   return (...args) => {
-    const callback = args.pop() as Call;
+    // Only `close` may be called without a callback.
+    const callback = (call === sync.closeSync && args.length < 2 ? () => {} : args.pop()) as Call;
     checkFunction(callback);
     setImmediate(() => {
       let result: unknown;
       try {
-        result = call(...args);
+        result = unlessAborted(call, args);
       } catch (error) {
         callback(error);
         return;
       }
-      callback(null, ...(result === undefined ? [] : [result]));
+      callback(null, ...(result === undefined ? [] : resultsOf(result)));
     });
   };
 }
 
-function withPromise(call: Call): Call {
-  return (...args) => later(() => call(...args));
-}
-
 /** The calls under their names without `Sync`, less those that have no such form in Node. */
-function asyncForms(wrap: (call: Call) => Call, missing: RegExp): Record<string, Call> {
+function asyncForms(wrap: (call: Call) => Call, absent: RegExp): Record<string, Call> {
   const calls = SYNC_CALLS.map(([name, call]) => [name.replace(/Sync$/, ""), wrap(call)] as const);
-  return Object.fromEntries(calls.filter(([name]) => !missing.test(name)));
+  return Object.fromEntries(calls.filter(([name]) => !absent.test(name)));
 }
 
-export const promises = {
+/** The asynchronous forms of `read` and `write` return the buffer too, and `read` can make one. */
+const TRANSFERS = {
+  read(fd: unknown, ...args: unknown[]): object {
+    const [first] = args as [{ buffer?: Uint8Array }?];
+    const [buffer, ...range] = ArrayBuffer.isView(first)
+      ? args
+      : [first?.buffer ?? new Buffer(16_384), first];
+    return { bytesRead: sync.readSync(fd as number, buffer as Uint8Array, ...range), buffer };
+  },
+  write(fd: unknown, buffer: unknown, ...rest: unknown[]): object {
+    return { bytesWritten: sync.writeSync(fd as number, buffer as string, ...rest), buffer };
+  },
+};
+
+const transferCallbacks = Object.entries(TRANSFERS).map(([name, call]) => [
+  name,
+  Object.assign(
+    withCallback(call, (result) => Object.values(result as object)),
+    { [Symbol.for("nodejs.util.promisify.custom")]: withPromise(call) },
+  ),
+]);
+
+/** The promise form also takes a stream, or anything else that iterates over chunks. */
+function writeChunks(flag: string): Call {
+  const write = withPromise((flag === "a" ? sync.appendFileSync : sync.writeFileSync) as Call);
+  return async (file, data, given) => {
+    const target = (file as { fd?: number } | undefined)?.fd ?? file;
+    const isIterable = Symbol.iterator in Object(data) || Symbol.asyncIterator in Object(data);
+    if (!isIterable || typeof data === "string" || ArrayBuffer.isView(data))
+      return write(target, data, given);
+    const options = sync.optionsOf(given as sync.FileOptions);
+    const fd =
+      typeof target === "number" ? target : sync.openSync(target as string, options.flag ?? flag);
+    try {
+      for await (const chunk of data as AsyncIterable<unknown>) await write(fd, chunk, options);
+      return undefined;
+    } finally {
+      if (fd !== target) sync.closeSync(fd);
+    }
+  };
+}
+
+export const promises: Record<string, unknown> = {
+  ...missing("fs.promises", "chmod chown cp glob lchown lutimes opendir watch"),
   ...asyncForms(withPromise, /^(exists|close|read|write|f.*)$/),
-  open: (path: sync.PathLike, flags?: string) =>
-    later(() => new FileHandle(sync.openSync(path, flags))),
+  readFile: withPromise((file, options) =>
+    sync.readFileSync((file as { fd?: number })?.fd ?? (file as string), options as string),
+  ),
+  writeFile: writeChunks("w"),
+  appendFile: writeChunks("a"),
+  open: lazyFunction("file-handle", "open"),
   constants: sync.constants,
 };
 
 export const fs = {
+  ...missing("fs", `${MISSING_CALLS} ${MISSING_CALLS.replace(/\w+/g, "$&Sync")}`),
+  ...missing("fs", "exists openAsBlob ReadStream unwatchFile watch watchFile WriteStream"),
   ...Object.fromEntries(SYNC_CALLS),
   ...asyncForms(withCallback, /^exists$/),
-  createReadStream,
-  createWriteStream,
+  ...(Object.fromEntries(transferCallbacks) as object),
+  createReadStream: lazyFunction("file-streams", "createReadStream"),
+  createWriteStream: lazyFunction("file-streams", "createWriteStream"),
   promises,
   constants: sync.constants,
-  Stats: sync.Stats,
-  Dirent: sync.Dirent,
+  Stats,
+  Dirent,
 };

@@ -1,4 +1,3 @@
-import { EventEmitter } from "events";
 import {
   type BuiltinModule,
   builtinModuleOf,
@@ -7,16 +6,15 @@ import {
 import { PATH_FUNCTIONS } from "../host-interface.ts";
 import { Buffer } from "./buffer.ts";
 import { console } from "./console.ts";
+import { codedError, missing, unsupported, wrongType } from "./errors.ts";
 import { clearTimer, setImmediate, setInterval, setTimeout } from "./event-loop.ts";
+import { EventEmitter } from "./events.ts";
 import { fs, promises } from "./fs.ts";
-import { codedError, host } from "./host.ts";
-import { format, formatWithOptions, inspect } from "./inspect.ts";
+import { host } from "./host.ts";
+import { lazy } from "./load-lazy.ts";
 import { process } from "./process.ts";
-import { createInterface, Interface } from "./readline.ts";
-import { TextDecoder, TextEncoder } from "./text.ts";
+import { StringDecoder } from "./text.ts";
 import { fileURLToPath, pathToFileURL, URL, URLSearchParams } from "./url.ts";
-
-type Call = (...args: unknown[]) => unknown;
 
 export const timers = {
   setTimeout,
@@ -27,59 +25,98 @@ export const timers = {
   clearImmediate: clearTimer,
 };
 
-const timerPromises = {
-  setTimeout: (ms?: number, value?: never) =>
-    new Promise((resolve) => setTimeout(resolve, ms, value as never)),
-  setImmediate: (value?: never) => new Promise((resolve) => setImmediate(resolve, value as never)),
+let timeOrigin: number | undefined;
+
+export const performance = {
+  ...missing("performance", "mark measure getEntries getEntriesByName timerify"),
+  now: (): number => host.now(),
+  get timeOrigin(): number {
+    timeOrigin ??= Date.now() - host.now();
+    return timeOrigin;
+  },
 };
 
-const path: Record<string, unknown> = { sep: "/", delimiter: ":" };
+const path: Record<string, unknown> = {
+  ...missing("path", "matchesGlob"),
+  win32: missing("path.win32", PATH_FUNCTIONS.join(" ")),
+  sep: "/",
+  delimiter: ":",
+  toNamespacedPath: (given: string) => given,
+};
 for (const name of PATH_FUNCTIONS)
-  path[name] = (...args: unknown[]) =>
-    host.path(name, name === "basename" && args[1] === undefined ? args.slice(0, 1) : args);
+  path[name] = (...given: unknown[]) => {
+    // A function that `map` calls gets more arguments than it takes.
+    const count = /^(join|resolve)$/.test(name) ? given.length : name === "relative" ? 2 : 1;
+    const takesSuffix = name === "basename" && given[1] !== undefined;
+    const args = Array.from({ length: takesSuffix ? 2 : count }, (_, index) => given[index]);
+    for (const each of name === "format" ? [] : args)
+      if (typeof each !== "string") throw wrongType("path", "a string", each);
+    return host.path(name, args);
+  };
 path.posix = path;
 
-function promisify(call: Call): Call {
-  if (call === (setTimeout as Call)) return timerPromises.setTimeout as Call;
-  return function (this: unknown, ...args) {
-    return new Promise((resolve, reject) =>
-      call.call(this, ...args, (error: unknown, value: unknown) =>
-        error ? reject(error) : resolve(value),
-      ),
-    );
-  };
-}
+const os = {
+  ...missing(
+    "os",
+    `availableParallelism cpus freemem homedir hostname loadavg machine networkInterfaces release
+    totalmem type uptime userInfo version`,
+  ),
+  EOL: "\n",
+  tmpdir: (): string => process.env.TMPDIR?.replace(/(?<=.)\/$/, "") || "/tmp",
+  platform: (): string => process.platform,
+  arch: (): string => process.arch,
+  endianness: (): string => "LE",
+};
 
-function parseArgs(config: object = {}): object {
-  const parsed = host.parseArgs({ args: process.argv.slice(2), ...config }) as { values: object };
-  Object.setPrototypeOf(parsed.values, null);
-  return parsed;
-}
-
-const MODULES: Record<BuiltinModule, object> = {
-  buffer: { Buffer },
+/** Text names a file in lazy/ and one of its exports. */
+const MODULES: Record<BuiltinModule, object | `${string} ${string}`> = {
+  assert: "assert assert",
+  "assert/strict": "assert strict",
+  buffer: { ...missing("buffer", "isAscii isUtf8 transcode"), Buffer, atob, btoa },
   console,
+  crypto: "crypto crypto",
   events: EventEmitter,
   fs,
   "fs/promises": promises,
+  os,
   path,
+  "path/posix": path,
+  perf_hooks: { performance },
   process,
-  readline: { createInterface, Interface },
+  readline: "readline readline",
+  "readline/promises": "readline promises",
+  stream: "stream stream",
+  "stream/consumers": "stream consumers",
+  "stream/promises": "stream promises",
+  string_decoder: { StringDecoder },
   timers,
-  "timers/promises": timerPromises,
-  url: { URL, URLSearchParams, fileURLToPath, pathToFileURL },
-  util: { format, formatWithOptions, inspect, parseArgs, promisify, TextDecoder, TextEncoder },
+  "timers/promises": "event-promises timers",
+  url: {
+    ...missing("url", "domainToASCII domainToUnicode format parse resolve urlToHttpOptions"),
+    ...{ URL, URLSearchParams, fileURLToPath, pathToFileURL },
+  },
+  util: "util util",
+  zlib: "zlib zlib",
 };
 
 export function require(specifier: string): object {
   const name = builtinModuleOf(specifier);
-  if (name) return MODULES[name];
-  const { message, hint } = unsupportedImport(specifier);
-  throw codedError(Error, "ERR_MODULE_NOT_FOUND", `${message}. ${hint}`);
+  if (!name) {
+    const { message, hint } = unsupportedImport(specifier);
+    throw codedError(Error, "ERR_MODULE_NOT_FOUND", `${message}. ${hint}`);
+  }
+  const module = MODULES[name];
+  if (typeof module !== "string") return module;
+  const [file = "", exported = ""] = module.split(" ");
+  return lazy(file)[exported] as object;
 }
 
+require.resolve = (): never => {
+  throw unsupported("require.resolve");
+};
+
 export function moduleSource(specifier: string): string {
-  const names = Object.keys(require(specifier)).filter((name) => !name.startsWith("_"));
+  const names = Object.keys(require(specifier)).filter((name) => !/^(_|default$)/.test(name));
   return `const all = require(${JSON.stringify(specifier)});
     export default all;
     export const { ${names.join(", ")} } = all;`;

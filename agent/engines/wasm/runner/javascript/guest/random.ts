@@ -1,4 +1,5 @@
 import { Buffer, viewOf } from "./buffer.ts";
+import { missing } from "./errors.ts";
 import { host } from "./host.ts";
 
 const words = new Uint32Array(1024);
@@ -16,6 +17,10 @@ export function random(): number {
 }
 
 export const crypto = {
+  subtle: missing(
+    "crypto.subtle",
+    "digest importKey generateKey deriveBits deriveKey sign verify encrypt decrypt",
+  ),
   getRandomValues<T extends ArrayBufferView>(values: T): T {
     host.fillRandom(viewOf(values));
     return values;

@@ -1,12 +1,15 @@
 import type { ScriptRuntime, StackFrame } from "../host-interface.ts";
 import { Buffer } from "./buffer.ts";
 import { console } from "./console.ts";
+import { codedError } from "./errors.ts";
 import { runNext, runTicks } from "./event-loop.ts";
 import { fetch } from "./fetch.ts";
 import { host } from "./host.ts";
 import { Headers, Request, Response } from "./http-messages.ts";
 import { inspect } from "./inspect.ts";
-import { moduleSource, require, timers } from "./modules.ts";
+import { lazyFunction } from "./load-lazy.ts";
+import "./locale.ts";
+import { moduleSource, performance, require, timers } from "./modules.ts";
 import { exit, process } from "./process.ts";
 import { crypto, random } from "./random.ts";
 import { ReadableStream } from "./readable-stream.ts";
@@ -18,9 +21,13 @@ declare const runtimeExports: object;
 /** Node's exit code for a top-level `await` that nothing can resolve. */
 const UNSETTLED_AWAIT_EXIT_CODE = 13;
 
+/** Node's exit code for an error in the handler of uncaught errors. */
+const FAILED_HANDLER_EXIT_CODE = 7;
+
 const unhandled = new Map<object, unknown>();
 let hasPorts = false;
 let hasEvaluated = false;
+let hasAnnouncedExit = false;
 
 Object.assign(globalThis, timers, {
   global: globalThis,
@@ -31,7 +38,7 @@ Object.assign(globalThis, timers, {
   Buffer,
 });
 Object.assign(globalThis, { fetch, Headers, ReadableStream, Request, Response });
-Object.assign(globalThis, { performance: { now: () => host.now() } });
+Object.assign(globalThis, { performance, structuredClone: lazyFunction("clone", "clone") });
 Math.random = random;
 
 // QuickJS's own stack has no message, and names positions in the bundle.
@@ -48,11 +55,13 @@ Error.prepareStackTrace = (error, sites) => {
   return Error.prototype.toString.call(error) + host.formatStack(frames);
 };
 
-function onUncaught(error: unknown): void {
+function onUncaught(error: unknown, origin = "uncaughtException"): void {
   try {
-    if (process.emit("uncaughtException", error)) return;
+    process.emit("uncaughtExceptionMonitor", error, origin);
+    if (process.emit("uncaughtException", error, origin)) return;
   } catch (second) {
     console.error(second);
+    host.exit(FAILED_HANDLER_EXIT_CODE);
   }
   console.error(error instanceof Error ? inspect(error) : `Uncaught ${inspect(error)}`);
   exit(1);
@@ -74,7 +83,11 @@ function onExports({ default: handler }: Record<string, unknown>): void {
 function reportRejection(): boolean {
   for (const [promise, reason] of unhandled) {
     unhandled.delete(promise);
-    if (!process.emit("unhandledRejection", reason, promise)) onUncaught(reason);
+    if (process.emit("unhandledRejection", reason, promise)) return true;
+    const message = `A promise was rejected with ${inspect(reason)}, and nothing handled that`;
+    const error =
+      reason instanceof Error ? reason : codedError(Error, "ERR_UNHANDLED_REJECTION", message);
+    onUncaught(error, "unhandledRejection");
     return true;
   }
   return false;
@@ -101,9 +114,17 @@ Object.assign(runtimeExports, {
     else unhandled.set(promise, reason);
   },
   step() {
-    if (runTicks() || reportRejection() || runNext()) return;
+    if (runTicks() || reportRejection()) return;
+    if (runNext()) {
+      hasAnnouncedExit = false;
+      return;
+    }
+    if (!hasAnnouncedExit) {
+      hasAnnouncedExit = true;
+      if (process.emit("beforeExit", Number(process.exitCode ?? 0))) return;
+    }
     if (hasEvaluated) exit();
     console.error("The script ended at a top-level await that nothing could resolve.");
-    exit(UNSETTLED_AWAIT_EXIT_CODE);
+    exit(process.exitCode ?? UNSETTLED_AWAIT_EXIT_CODE);
   },
 } satisfies ScriptRuntime);

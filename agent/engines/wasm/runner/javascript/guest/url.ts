@@ -1,14 +1,21 @@
 import { URL_PARTS, type UrlParts } from "../host-interface.ts";
 import { wellFormed } from "./buffer.ts";
-import { codedError, host } from "./host.ts";
+import { codedError } from "./errors.ts";
+import { host } from "./host.ts";
 
 type Pair = [name: string, value: string];
+
+type Inspect = (value: unknown, options: object) => string;
+
+const INSPECT = Symbol.for("nodejs.util.inspect.custom");
 
 const text = (value: unknown): string => wellFormed(String(value));
 
 /** The pairs in a record, or in anything that iterates over pairs. */
 export function pairsOf(init: object): Pair[] {
   const pairs = Symbol.iterator in init ? [...(init as Iterable<Pair>)] : Object.entries(init);
+  if (pairs.some((pair) => typeof pair !== "object" || [...pair].length !== 2))
+    throw codedError(TypeError, "ERR_INVALID_TUPLE", "Each pair must be [name, value]");
   return pairs.map(([name, value]) => [text(name), text(value)]);
 }
 
@@ -24,8 +31,8 @@ export abstract class PairCollection {
     for (const [, value] of this.entries()) yield value;
   }
 
-  forEach(visit: (value: string, name: string, all: this) => void): void {
-    for (const [name, value] of this.entries()) visit(value, name, this);
+  forEach(visit: (value: string, name: string, all: this) => void, self?: unknown): void {
+    for (const [name, value] of this.entries()) visit.call(self, value, name, this);
   }
 
   [Symbol.iterator](): IterableIterator<Pair> {
@@ -99,6 +106,19 @@ export class URLSearchParams extends PairCollection {
     return host.formatQuery(this.#pairs);
   }
 
+  get [Symbol.toStringTag](): string {
+    return "URLSearchParams";
+  }
+
+  [INSPECT](_depth: number, options: object, inspect: Inspect): string {
+    const pairs = this.#pairs.map((pair) =>
+      pair.map((each) => inspect(each, options)).join(" => "),
+    );
+    const line = pairs.join(", ");
+    if (line.length > 78) return `URLSearchParams {\n  ${pairs.join(",\n  ")} }`;
+    return `URLSearchParams {${line && ` ${line} `}}`;
+  }
+
   #change(pairs: Pair[]): void {
     this.#pairs = pairs;
     onChange.get(this)?.(this.toString());
@@ -130,18 +150,24 @@ export class URL {
   constructor(url: string | URL, base?: string | URL) {
     try {
       this.#parts = host.parseUrl(text(url), base === undefined ? undefined : text(base));
-    } catch {
+    } catch (error) {
+      if (!(error instanceof TypeError)) throw error;
       // Node, Bun and Deno each word this differently.
       throw Object.assign(codedError(TypeError, "ERR_INVALID_URL", "Invalid URL"), { input: url });
     }
   }
 
-  static canParse(url: string | URL, base?: string | URL): boolean {
+  static parse(url: string | URL, base?: string | URL): URL | null {
     try {
-      return Boolean(new URL(url, base));
-    } catch {
-      return false;
+      return new URL(url, base);
+    } catch (error) {
+      if (error instanceof TypeError) return null;
+      throw error;
     }
+  }
+
+  static canParse(url: string | URL, base?: string | URL): boolean {
+    return URL.parse(url, base) !== null;
   }
 
   get searchParams(): URLSearchParams {
@@ -161,16 +187,34 @@ export class URL {
   toJSON(): string {
     return this.#parts.href;
   }
+
+  get [Symbol.toStringTag](): string {
+    return "URL";
+  }
+
+  [INSPECT](_depth: number, options: object, inspect: Inspect): string {
+    const { hash, ...parts } = this.#parts;
+    return `URL ${inspect({ ...parts, searchParams: this.searchParams, hash }, options)}`;
+  }
 }
 
 export function fileURLToPath(given: string | URL): string {
   const url = new URL(given);
-  if (url.protocol === "file:") return decodeURIComponent(url.pathname);
-  throw codedError(TypeError, "ERR_INVALID_URL_SCHEME", "The URL must be of scheme file");
+  if (url.protocol !== "file:")
+    throw codedError(TypeError, "ERR_INVALID_URL_SCHEME", "The URL must be of scheme file");
+  if (!url.href.startsWith("file:///"))
+    throw codedError(TypeError, "ERR_INVALID_FILE_URL_HOST", "A file URL must have no host");
+  if (/%2f/i.test(url.pathname))
+    throw codedError(TypeError, "ERR_INVALID_FILE_URL_PATH", "A file URL must not encode a /");
+  return decodeURIComponent(url.pathname);
 }
 
 export function pathToFileURL(path: string): URL {
   const url = new URL("file:///");
-  url.pathname = String(host.path("resolve", [path])).replaceAll("%", "%25");
+  const whole = String(host.path("resolve", [path])).replace(
+    /(?<!\/)$/,
+    path.endsWith("/") ? "/" : "",
+  );
+  url.pathname = whole.replace(/[%\\\n\r\t]/g, encodeURIComponent);
   return url;
 }

@@ -1,0 +1,2 @@
+require("node:fs").createReadStream("work/none").resume();
+console.log("started");

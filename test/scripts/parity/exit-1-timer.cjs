@@ -1,0 +1,6 @@
+process.exitCode = 5;
+setTimeout(() => {
+  console.log("before");
+  Promise.resolve().then(() => console.log("never"));
+  throw "not an error";
+});

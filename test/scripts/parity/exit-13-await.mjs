@@ -1,0 +1,5 @@
+console.log("waiting");
+console.error("Newer versions of Node warn here.");
+await new Promise(() => {});
+
+export {};
