@@ -42,6 +42,12 @@ json.mark = os.environ["LEFT"] = "over"`;
     expect(first[6] * 1000).toBeGreaterThanOrEqual(startedAt - 1);
   });
 
+  test("it reads its standard input", async () => {
+    const code = "import sys\nprint(input(), sys.stdin.readlines())";
+    const { stdout } = await run(code, [], { task: { Stdin: { Text: "é\ntwo\nthree" } } });
+    expect(stdout).toBe("é ['two\\n', 'three']\n");
+  });
+
   test("a traceback has the script's lines and the library's, and no others", async () => {
     const result = await run("import json\n\ndef load():\n    json.loads('{')\n\nload()\n");
     expect(result.exitCode).toBe(1);
@@ -90,7 +96,7 @@ json.kept.write("kept")`;
 
   test("the standard library works, with files in /tmp", async () => {
     const code = `
-import asyncio, csv, gzip, pathlib, sqlite3, statistics, tempfile, tomllib, xml.etree.ElementTree as xml
+import asyncio, csv, doctest, gzip, pathlib, sqlite3, statistics, tempfile, tomllib, xml.etree.ElementTree as xml
 with tempfile.TemporaryDirectory() as directory:
     path = pathlib.Path(directory, "a.csv.gz")
     with gzip.open(path, "wt", encoding="cp1252") as file: file.write("é,1\\né,4\\n")
