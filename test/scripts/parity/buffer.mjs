@@ -1,22 +1,14 @@
 import { Buffer } from "node:buffer";
 import { showAll } from "./lib/show.mjs";
 
+const ENCODINGS = ["utf8", "utf16le", "latin1", "ascii", "base64", "base64url", "hex", "none"];
 const bytes = () => Buffer.from([0xfe, 1, 2, 0x83, 4, 5, 6, 0x87]);
 const written = (write) => {
   const buffer = Buffer.alloc(8);
   return [write(buffer), buffer];
 };
 
-for (const encoding of [
-  "utf8",
-  "UTF-8",
-  "utf16le",
-  "latin1",
-  "ascii",
-  "base64",
-  "base64url",
-  "hex",
-]) {
+for (const encoding of ["UTF-8", ...ENCODINGS].filter(Buffer.isEncoding)) {
   const text = Buffer.from("aé€😀?>").toString(encoding);
   console.log(JSON.stringify(text), Buffer.from(text, encoding), Buffer.byteLength(text, encoding));
   console.log(written((buffer) => buffer.write(text, 3, encoding)));
@@ -77,6 +69,7 @@ await showAll(
   () => Buffer.alloc(1).readUInt16LE(),
   () => bytes().writeUInt8(256),
   () => bytes().write("a", 9),
+  // @ts-expect-error
   () => bytes().toString("utf9"),
   () => Buffer.alloc(-1),
   // @ts-expect-error

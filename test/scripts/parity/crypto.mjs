@@ -4,7 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { showAll } from "./lib/show.mjs";
 
 fs.writeFileSync("work/big", "é".repeat(100_000));
-for (const name of ["md5", "sha1", "sha224", "SHA-256", "sha384", "sha512"])
+for (const name of /** @type {const} */ (["md5", "sha1", "sha224", "SHA-256", "sha384", "sha512"]))
   console.log(createHash(name).update("é").update("00ff", "hex").digest("hex"));
 
 await showAll(
@@ -21,6 +21,7 @@ await showAll(
     await pipeline(fs.createReadStream("work/big"), hash);
     return hash.digest("hex");
   },
+  () => Array.from({ length: 5000 }, () => createHash("md5").update("dropped").writable).length,
   () => crypto.hash("sha1", "a"),
   () =>
     new Set(Array.from({ length: 5000 }, (_, n) => createHash("md5").update(`${n}`).digest("hex")))

@@ -14,6 +14,20 @@ await showAll(
   () => ["b", "A", "é", "a", "Z", "e"].sort((a, b) => a.localeCompare(b)),
   () => ["pi-10", "pi-9"].sort((a, b) => a.localeCompare(b, undefined, { numeric: true })),
   () => ["å", "z", "a"].sort(new Intl.Collator("sv").compare),
+  () => [
+    date.toLocaleString(),
+    date.toLocaleTimeString(),
+    date.toTimeString(),
+    new Date("x").toLocaleString(),
+  ],
+  () => [
+    date.toLocaleString("de", { month: "long" }),
+    date.toLocaleDateString("en-GB", { hour: "2-digit" }),
+  ],
+  () => [
+    date.toLocaleTimeString("fr", { weekday: "short" }),
+    date.toLocaleString("en-GB", { timeStyle: "short" }),
+  ],
   () => "i".toLocaleUpperCase("tr"),
   () => [1500, 2.5e6].map(new Intl.NumberFormat("en", { notation: "compact" }).format),
   () => new Intl.DateTimeFormat("en-CA", { timeZone: "America/Toronto" }).formatToParts(date),

@@ -39,6 +39,18 @@ await showAll(
     return [lines.length, lines.at(-1)];
   },
   () => gunzipSync(members[0].subarray(0, -8), { finishFlush: zlib.constants.Z_SYNC_FLUSH }),
+  async () => {
+    // These are more streams and files than a task may have open.
+    fs.writeFileSync("work/log.gz", gzipSync(LOG.slice(0, 2000), { level: 0 }));
+    const firsts = new Set();
+    for (let file = 0; file < 600; file++) {
+      const source = fs.createReadStream("work/log.gz", { highWaterMark: 64 });
+      const input = source.pipe(zlib.createGunzip({ highWaterMark: 1 }));
+      for await (const line of readline.createInterface({ input })) if (firsts.add(line)) break;
+    }
+    fs.rmSync("work/log.gz");
+    return firsts;
+  },
   () => Array.from({ length: 100 }, () => gunzipSync(members[0])).length,
   () => gunzipSync(packed, { maxOutputLength: 100 }),
   () => gunzipSync(packed.subarray(0, 99)),

@@ -167,18 +167,11 @@ export const INTL_METHODS: Record<string, string[]> = {
   RelativeTimeFormat: FORMATS,
 };
 
-export const DATE_METHODS = [
-  "toString",
-  "toTimeString",
-  "toLocaleString",
-  "toLocaleDateString",
-  "toLocaleTimeString",
-] as const;
-
 /** `settings` is the JSON of `{ locales, options }`. */
 export interface LocaleCalls {
   intl(kind: string, settings: string, method: string, a?: unknown, b?: unknown): unknown;
-  formatDate(method: string, settings: string, ms: number): string;
+  /** `Date`'s `toString`, which names the time zone. */
+  formatDate(ms: number): string;
   changeCase(toUpper: boolean, settings: string, text: string): string;
 }
 
@@ -194,9 +187,11 @@ export interface ProcessCalls {
   formatStack(frames: StackFrame[]): string;
 }
 
-export interface LoaderCalls {
+export interface EngineCalls {
   /** Returns the function that the build made of a file in guest/lazy/. */
   loadLazy(name: string): unknown;
+  /** Frees the guest's unreachable cycles. */
+  collectGarbage(): void;
 }
 
 export type ScriptHost = FileCalls &
@@ -206,7 +201,7 @@ export type ScriptHost = FileCalls &
   HashCalls &
   LocaleCalls &
   ProcessCalls &
-  LoaderCalls;
+  EngineCalls;
 
 export interface ScriptStart {
   argv: string[];

@@ -1,9 +1,10 @@
-import { DATE_METHODS, INTL_METHODS, type LocaleCalls } from "./host-interface.ts";
+import { collectGarbage } from "../../../../../core/platform/runtime.ts";
+import { INTL_METHODS, type LocaleCalls } from "./host-interface.ts";
 
 type Formatter = Record<string, (a: unknown, b: unknown) => unknown>;
 type Settings = { locales?: string; options?: object };
 
-const FORMATTERS_MAX = 32;
+const FORMATTERS_MAX = 256;
 const SETTINGS_LENGTH_MAX = 4096;
 const LIST_LENGTH_MAX = 10_000;
 
@@ -21,16 +22,16 @@ export function localeCalls(): LocaleCalls {
       if (!formatter) {
         const { locales, options } = parsed(settings);
         formatter = Reflect.construct(Reflect.get(Intl, kind), [locales, options]) as Formatter;
-        if (formatters.size === FORMATTERS_MAX) formatters.clear();
+        if (formatters.size === FORMATTERS_MAX) {
+          formatters.clear();
+          // A formatter's data lies outside the heap, so the runtime would be slow to free it.
+          collectGarbage();
+        }
         formatters.set(kind + settings, formatter);
       }
       return formatter[method]?.(a, b);
     },
-    formatDate(wanted, settings, ms) {
-      const { locales, options } = parsed(settings);
-      const method = DATE_METHODS.find((each) => each === wanted) ?? "toString";
-      return new Date(ms)[method](locales, options);
-    },
+    formatDate: (ms) => new Date(ms).toString(),
     changeCase(toUpper, settings, text) {
       const method = toUpper ? "toLocaleUpperCase" : "toLocaleLowerCase";
       return String(text)[method](parsed(settings).locales);

@@ -11,7 +11,7 @@ type Exports = { memory: WebAssembly.Memory } & Record<
   | "wasm_malloc"
   | "wasm_free"
   | `qjs_${"init" | "eval" | "call" | "throw" | "free_value" | "dup_value" | "free_cstring"}`
-  | `qjs_${"define_prop_uint32" | "execute_pending_job" | "eval_bytecode"}`
+  | `qjs_${"define_prop_uint32" | "execute_pending_job" | "eval_bytecode" | "run_gc"}`
   | `qjs_new_${"string" | "number" | "array" | "uint8_array" | "host_function"}`
   | `qjs_get_${"undefined" | "true" | "false" | "bool" | "float64" | "string_len" | "bytes"}`
   | `qjs_get_${"prop_string" | "exception" | "typed_array_type"}`
@@ -129,6 +129,10 @@ export class QuickJs {
       status = this.#wasm.qjs_execute_pending_job();
       if (status < 0) throw new GuestException(this.#wasm.qjs_get_exception());
     }
+  }
+
+  collectGarbage(): void {
+    this.#wasm.qjs_run_gc();
   }
 
   free({ handle }: GuestValue): void {

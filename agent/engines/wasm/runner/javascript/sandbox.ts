@@ -13,7 +13,7 @@ import { WASI_MODULE } from "../../wasip1/wasi.ts";
 import { Memories } from "../memories.ts";
 import { type Compiled, compile } from "../module-cache.ts";
 import type { Session } from "../session.ts";
-import type { ScriptHost, ScriptRuntime } from "./host-interface.ts";
+import type { EngineCalls, ScriptHost, ScriptRuntime } from "./host-interface.ts";
 import { type Anchors, GuestException, GuestValue, OutOfMemory, QuickJs } from "./quickjs.ts";
 
 /** The build puts QuickJS and the bundle of guest/ here. */
@@ -31,7 +31,10 @@ const RUNTIME_CALLS = [
 /** Linux gives memory out in pages of this size, and a page that is never written costs nothing. */
 const SYSTEM_PAGE_BYTES = 4096;
 
-type HostCalls = Record<Exclude<keyof ScriptHost, "loadLazy">, (...args: never[]) => unknown>;
+type HostCalls = Record<
+  Exclude<keyof ScriptHost, keyof EngineCalls>,
+  (...args: never[]) => unknown
+>;
 
 /** QuickJS's memory after the runtime was loaded, and before any script ran. */
 interface Snapshot {
@@ -55,6 +58,7 @@ export class Sandbox {
   constructor({ request, wasi, instances }: Session, host: HostCalls) {
     this.#host = new Map(Object.entries(host));
     this.#host.set("loadLazy", (name: string) => this.vm.evaluateBytecode(lazyBytecode(name)));
+    this.#host.set("collectGarbage", () => this.vm.collectGarbage());
     quickJsModule ??= compile(readFileSync(join(ASSETS, "quickjs.wasm")));
     const memories = new Memories([quickJsModule], request.memoryBytesMax).create(quickJsModule);
     const memory = memories[0] as WebAssembly.Memory;

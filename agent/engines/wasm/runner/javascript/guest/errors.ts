@@ -26,10 +26,10 @@ export function unsupported(what: string): Error {
 export function missing(owner: string, names: string): Record<string, () => never> {
   const entries = names.split(/\s+/).map((name) => {
     // Some of the names are classes, and `new` can't call an arrow function.
-    function fail(): never {
+    function missingFunction(): never {
       throw unsupported(`${owner}.${name}`);
     }
-    return [name, fail];
+    return [name, missingFunction];
   });
   return Object.fromEntries(entries);
 }

@@ -1,6 +1,5 @@
 // QuickJS's own methods ignore the locale and its options, and sort text by code point.
 
-import { DATE_METHODS } from "../host-interface.ts";
 import { defineMethods } from "./errors.ts";
 import { host } from "./host.ts";
 import { lazy } from "./load-lazy.ts";
@@ -20,13 +19,35 @@ for (const { prototype } of [Number, BigInt])
     },
   });
 
-for (const name of DATE_METHODS)
+const DATE = { year: "numeric", month: "numeric", day: "numeric" };
+const TIME = { hour: "numeric", minute: "numeric", second: "numeric" };
+const DATE_OPTIONS = [...Object.keys(DATE), "weekday", "dateStyle"];
+const TIME_OPTIONS = [...Object.keys(TIME), "dayPeriod", "fractionalSecondDigits", "timeStyle"];
+
+// The host's own methods would make a new formatter for each call.
+for (const [name, defaults, choices] of [
+  ["toLocaleString", { ...DATE, ...TIME }, [...DATE_OPTIONS, ...TIME_OPTIONS]],
+  ["toLocaleDateString", DATE, DATE_OPTIONS],
+  ["toLocaleTimeString", TIME, TIME_OPTIONS],
+] as const)
   defineMethods(Date.prototype, {
-    [name](this: Date, ...[locales, options]: unknown[]): string {
-      const settings = name.includes("Locale") ? settingsOf(locales, options) : "{}";
-      return host.formatDate(name, settings, Date.prototype.getTime.call(this));
+    [name](this: Date, locales?: unknown, given: Record<string, unknown> = {}): unknown {
+      if (Number.isNaN(this.getTime())) return "Invalid Date";
+      const isChosen = choices.some((option) => given[option] !== undefined);
+      const settings = settingsOf(locales, isChosen ? given : { ...given, ...defaults });
+      return host.intl("DateTimeFormat", settings, "format", this.getTime());
     },
   });
+
+const { getTime } = Date.prototype;
+defineMethods(Date.prototype, {
+  toString(this: Date): string {
+    return host.formatDate(getTime.call(this));
+  },
+  toTimeString(this: Date): string {
+    return host.formatDate(getTime.call(this)).replace(/^(\S+ ){4}/, "");
+  },
+});
 
 defineMethods(String.prototype, {
   localeCompare(this: string, other: unknown, locales?: unknown, options?: unknown): unknown {

@@ -12,11 +12,11 @@ import {
 import { setImmediate } from "../event-loop.ts";
 import { host } from "../host.ts";
 import { random, crypto as web } from "../random.ts";
+import { HostObjects } from "./host-objects.ts";
 
 type Callback = (error: null, value: never) => void;
 
-/** A script may drop a hash unfinished, and the host holds a limited number. */
-const unfinished = new FinalizationRegistry<number>((handle) => host.closeHash(handle));
+const hashes = new HostObjects(host.closeHash);
 
 class Hash extends Transform {
   readonly #handle: number;
@@ -28,8 +28,7 @@ class Hash extends Transform {
     refuseOptions("createHash", options, "outputLength");
     const name = String(algorithm).toLowerCase().replace(/^sha-/, "sha");
     if (!HASH_ALGORITHMS.includes(name)) throw unsupported(`the hash algorithm ${algorithm}`);
-    this.#handle = host.openHash(name, key);
-    unfinished.register(this, this.#handle);
+    this.#handle = hashes.open(this, () => host.openHash(name, key));
   }
 
   update(data: unknown, encoding?: string): this {
@@ -55,7 +54,7 @@ class Hash extends Transform {
 
   /** As in Node, `digest` still works after the stream has ended. */
   #finish(): Buffer {
-    this.#digest ??= viewOf(host.closeHash(this.#handle) as Uint8Array);
+    this.#digest ??= viewOf(hashes.close(this.#handle) as Uint8Array);
     return this.#digest;
   }
 

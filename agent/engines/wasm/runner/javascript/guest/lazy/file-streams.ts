@@ -22,6 +22,9 @@ export interface StreamOptions {
   signal?: AbortSignal;
 }
 
+/** A script may drop a stream halfway, and a task may have few files open. */
+const dropped = new FinalizationRegistry<number>(sync.closeSync);
+
 /** Does the work in a later turn, as Node's threads would. */
 function later(work: () => void, done: Done): void {
   setImmediate(() => {
@@ -54,6 +57,7 @@ function lifecycle(path: sync.PathLike, options: StreamOptions, usualFlags: stri
       if (this.fd !== null) return void done();
       const open = (): void => {
         this.fd = sync.openSync(path, flags);
+        if (autoClose) dropped.register(this, this.fd, file);
       };
       later(open, (error) => {
         done(error);
@@ -65,6 +69,7 @@ function lifecycle(path: sync.PathLike, options: StreamOptions, usualFlags: stri
     destroy(this: (Readable | Writable) & typeof file, error: Error | null, done: Done): void {
       const open = this.fd;
       this.fd = null;
+      dropped.unregister(file);
       if (open === null) return void done(error);
       const close = (): void => {
         if (options.flush) sync.fsyncSync(open);

@@ -5,6 +5,7 @@ import { codedError, defineMethods, missing, refuseOptions } from "../errors.ts"
 import { setImmediate } from "../event-loop.ts";
 import { CHUNK_BYTES } from "../fs-sync.ts";
 import { checkFunction, host } from "../host.ts";
+import { HostObjects } from "./host-objects.ts";
 
 interface Options {
   level?: number;
@@ -21,12 +22,11 @@ const constants = {
 
 const NO_BYTES = new Uint8Array();
 
-/** A script may drop a stream unfinished, and the host holds a limited number. */
-const unfinished = new FinalizationRegistry<number>((handle) => host.closeZlib(handle));
+const streams = new HostObjects(host.closeZlib);
 
-function open(mode: string, options: Options): number {
+function open(owner: object, mode: string, options: Options): number {
   refuseOptions("zlib", options, "dictionary", "info", "memLevel", "strategy", "windowBits");
-  return host.openZlib(mode, options.level);
+  return streams.open(owner, () => host.openZlib(mode, options.level));
 }
 
 /** A small input can expand a thousandfold, so its output comes one chunk at a time. */
@@ -49,9 +49,8 @@ class ZlibStream extends Transform {
 
   constructor(mode: string, options: Options = {}) {
     super({ ...options, flush: undefined });
-    this.#handle = open(mode, options);
+    this.#handle = open(this, mode, options);
     this.#options = options;
-    unfinished.register(this, this.#handle);
   }
 
   override _transform(chunk: Uint8Array, _encoding: string, done: TransformCallback): void {
@@ -61,7 +60,7 @@ class ZlibStream extends Transform {
 
   override _flush(done: TransformCallback): void {
     this.#start(NO_BYTES, this.#options.finishFlush ?? constants.Z_FINISH, (error) => {
-      host.closeZlib(this.#handle);
+      streams.close(this.#handle);
       done(error);
     });
   }
@@ -74,7 +73,7 @@ class ZlibStream extends Transform {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    host.closeZlib(this.#handle);
+    streams.close(this.#handle);
     done(error);
   }
 
@@ -109,7 +108,7 @@ defineMethods(ZlibStream.prototype, missing("zlib.Zlib", "flush params reset"));
 function convert(mode: string, data: unknown, options: Options = {}): Buffer {
   const { finishFlush = constants.Z_FINISH, maxOutputLength = Infinity } = options;
   const input = data instanceof ArrayBuffer ? new Buffer(data) : dataOf(data);
-  const handle = open(mode, options);
+  const handle = open(options, mode, options);
   try {
     const bytes = typeof input === "string" ? toBuffer(input) : input;
     const chunks: Buffer[] = [];
@@ -122,7 +121,7 @@ function convert(mode: string, data: unknown, options: Options = {}): Buffer {
     }
     return Buffer.concat(chunks);
   } finally {
-    host.closeZlib(handle);
+    streams.close(handle);
   }
 }
 
