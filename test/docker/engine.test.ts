@@ -26,6 +26,7 @@ import {
 } from "../support/docker.ts";
 import { outputOf, platform, scratch } from "../support/environment.ts";
 import { hostPath, inline, SHELL, wasmJob } from "../support/guests.ts";
+import { dunlin } from "../support/processes.ts";
 import { runOn } from "../support/sandbox.ts";
 import { webServer } from "../support/servers.ts";
 
@@ -563,6 +564,13 @@ describe.skipIf(!hasDocker())("Docker", () => {
       });
     },
   );
+
+  test("a container reads what is piped to `dunlin run`", async () => {
+    const { api } = await fleet();
+    const options = { env: { DUNLIN_API: api.url }, input: Buffer.alloc(3_000_000) };
+    const { stdout } = await dunlin(["run", "box:1", "--", "wc", "-c"], options).done;
+    expect(stdout).toBe("3000000\n");
+  });
 
   test("a restarted agent stops its orphans gracefully, and nobody else's container", async () => {
     const door = gate();
