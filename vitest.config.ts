@@ -9,6 +9,7 @@ const QUICK_TIER = [
   "test/wasm/{confinement,http,limits,modules,ready-made}.test.ts",
   "test/cluster/{fleet,jobs,membership,openapi,queues,secrets,transfers,watching}.test.ts",
   "test/docs/pages.test.ts",
+  "test/scripts/submitting.test.ts",
   "test/processes/end-to-end.test.ts",
 ];
 const EVERY_TEST = ["{core,orchestrator,agent,cli,test}/**/*.test.ts"];

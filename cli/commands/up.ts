@@ -58,7 +58,7 @@ async function runExample(apiUrl: string): Promise<void> {
     "",
     "Try this next, in another terminal in this directory:",
     "",
-    `  curl -F module=@${path("summarise.wasm")} -F input=@${path("readings.csv")} ${apiUrl}/api/v1/run`,
+    `  curl -F module=@${path("../scripts/summary.js")} -F input=@${path("readings.csv")} ${apiUrl}/api/v1/run`,
     "",
     "Dunlin stays up until you press Ctrl-C.",
   );

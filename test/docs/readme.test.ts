@@ -11,8 +11,8 @@ import { siteOf } from "../support/site.ts";
 const PRINTS = {
   "npm start -- --advertise": /dunlin agent --join/,
   "npm start": /pump-bar .*stays up/s,
-  curl: /^pump-bar +24 /m,
-  "dunlin run wasm-examples/hello": /^Hello, fleet!$/m,
+  curl: /^pump-bar: 24 readings/m,
+  "dunlin run wasm-examples/scripts": /^Hello, fleet!$/m,
   "dunlin job run": /^pump-bar +24 /m,
   "dunlin job list": /Completed/,
   "dunlin agent": /is connected/,

@@ -48,7 +48,13 @@ const GUESTS = [
     kind: "a Python script",
     module: hasInterpreter() && readFileSync(fromRoot("test/guests/shell.py")),
     refusal: "PERM",
-    isPython: true,
+    runner: "runPython",
+  },
+  {
+    kind: "a JavaScript script",
+    module: readFileSync(fromRoot("test/guests/shell.mjs")),
+    refusal: "ACCES",
+    runner: "runScript",
   },
 ];
 
@@ -57,11 +63,14 @@ const cacheDirectory = scratch();
 
 describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime, ...guest }))))(
   "on $name",
-  ({ kind, module, refusal, isPython, ...runtime }) => {
+  ({ kind, module, refusal, runner = "run", ...runtime }) => {
+    const isScript = runner !== "run";
+    // Node has no calls that start from an open directory.
+    const hasDirectoryHandles = runner !== "runScript";
     describe.skipIf(!runtime.executable || !module)(kind, () => {
       const sandbox = Object.assign(useSandbox(runtime), { cacheDirectory });
       const shell = async ({ task }, ...commands) =>
-        (await (isPython ? sandbox.runPython : sandbox.run)(module, commands, { task })).stdout;
+        (await sandbox[runner](module, commands, { task })).stdout;
 
       test("sees its mounts and nothing else", async () => {
         expect(
@@ -79,11 +88,12 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
             "cat ro/sub/../../../secret",
             `cat ${place.root}/secret`,
           ),
-          // Python's C library looks for an absolute path among the mounts.
-        ).toBe(errno(refusal).repeat(2) + errno(isPython ? "NOENT" : refusal));
-        expect(await shell(place, "cd rw", "cat ../secret", "write ../planted x")).toBe(
-          errno(refusal).repeat(2),
-        );
+          // A script looks for an absolute path among the mounts.
+        ).toBe(errno(refusal).repeat(2) + errno(isScript ? "NOENT" : refusal));
+        if (hasDirectoryHandles)
+          expect(await shell(place, "cd rw", "cat ../secret", "write ../planted x")).toBe(
+            errno(refusal).repeat(2),
+          );
         expect(await shell(place, "write rw/../planted x")).toBe(errno("ROFS"));
         expect(readdirSync(place.root)).toEqual(["ro", "rw", "secret"]);
       });
@@ -172,7 +182,8 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
           "ln ro/data ro/copy",
           "symlink data ro/link",
           "touch ro/data",
-          "ftouch ro/data",
+          // JavaScript has no futimes.
+          ...(runner === "runScript" ? [] : ["ftouch ro/data"]),
           // The adapter in the component refuses this one itself.
           ...(module === SHELL ? ["ftouch ro/sub"] : []),
         ];
@@ -222,7 +233,7 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
             "write sub/a x",
             "write note x",
           ),
-        ).toBe(`data note sub${isPython ? " tmp" : ""}\nhi\n${errno("ROFS").repeat(2)}`);
+        ).toBe(`data note sub${isScript ? " tmp" : ""}\nhi\n${errno("ROFS").repeat(2)}`);
         expect(readdirSync(rw)).toEqual(["a"]);
       });
 
@@ -232,7 +243,7 @@ describe.for(runtimes().flatMap((runtime) => GUESTS.map((guest) => ({ ...runtime
         expect(await shell(place, "cat rw/pipe")).toBe(errno("ACCES"));
       });
 
-      test.runIf(process.platform === "linux")(
+      test.runIf(process.platform === "linux" && hasDirectoryHandles)(
         "keeps its directory when someone swaps it for a link",
         async () => {
           const place = site();
