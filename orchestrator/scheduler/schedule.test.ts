@@ -180,3 +180,15 @@ test("a job with a failed partition fails only once the others have ended", () =
     message: "1 of 2 failed. It trapped",
   });
 });
+
+test("a reverted batch job says so while it runs", () => {
+  const { state, apply, report, submission } = bench({ a: {} });
+  const revert = { from: 2, to: 1, reason: "a user asked for it" };
+  apply({ ...submission("j", 1), revert });
+  const [execution] = state.executionsOf("j");
+  report(execution, { type: "started", run: 1 });
+  apply({ type: "job-due", jobId: "j" });
+  expect(state.job("j").message).toBe(
+    "Running. Reverted from version 2 to version 1: a user asked for it",
+  );
+});

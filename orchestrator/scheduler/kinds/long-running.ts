@@ -1,5 +1,5 @@
 import { isLive } from "../../../core/model/execution.ts";
-import { describeRevert, type Job } from "../../../core/model/job.ts";
+import type { Job } from "../../../core/model/job.ts";
 import { unpinNodes } from "../job/pinned-replicas.ts";
 import type { Placement } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -51,20 +51,20 @@ function longRunning(
             progress.wantsCapacity ||
             waitsToMove(draft, job, draft.executionsOf(id).filter(isLive)),
           waitingMessage: isEmpty ? emptyMessage : progress.waitingMessage,
-          runningMessage: runningMessage(job, rollout),
+          runningMessage: rolloutMessage(job, rollout) ?? progress.runningMessage,
         });
       return [];
     },
   };
 }
 
-function runningMessage({ version, rollout, revert }: Job, { obstacle }: RolloutStatus): string {
+function rolloutMessage(job: Job, { obstacle }: RolloutStatus): string | undefined {
+  const { version, rollout } = job;
   if (rollout?.pausedBecause !== undefined)
     return `Running. The rollout of version ${version} is paused, because ${rollout.pausedBecause}`;
   if (obstacle !== undefined)
     return `Running. Version ${version} waits for a node that can run it: ${obstacle}`;
   if (rollout?.waitsBecause !== undefined)
     return `Running. The rollout of version ${version} waits, because ${rollout.waitsBecause}`;
-  if (rollout) return `Running, and rolling out version ${version}`;
-  return revert ? `Running. ${describeRevert(revert)}` : "Running";
+  return rollout && `Running, and rolling out version ${version}`;
 }

@@ -1,5 +1,5 @@
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
-import type { Job } from "../../../core/model/job.ts";
+import { describeRevert, type Job } from "../../../core/model/job.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
 import { describeObstacles } from "../feasibility/filter-and-rank.ts";
 import { type Partition, partitionsOf } from "../job/partitions.ts";
@@ -42,7 +42,7 @@ export function placeReady(draft: Draft, job: Job): Progress {
     ],
     wantsCapacity: placement.unplaced.length > 0 || auctionObstacles !== undefined,
     waitingMessage: waitingMessage(job, partitions, placement),
-    runningMessage: "Running",
+    runningMessage: job.revert ? `Running. ${describeRevert(job.revert)}` : "Running",
   };
 }
 
