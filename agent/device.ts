@@ -213,9 +213,9 @@ function startWithIdentity(options: DeviceOptions, onNewIdentity: () => void): P
       logger.warn({ name, ignored: options.name }, "A node keeps the name that it enrolled with");
     }
 
-    const onExpelled = (): void => agent?.stopAll();
+    const onAccessLost = (): void => agent?.stopAll();
     const checkIn = cleanup.add(
-      new CheckIn({ ...options, directory, identity, info, onExpelled, onNewIdentity }),
+      new CheckIn({ ...options, directory, identity, info, onAccessLost, onNewIdentity }),
     );
     const callbacks = hasProbes(options)
       ? cleanup.add(await CallbackServer.start(store, logger))

@@ -6,7 +6,7 @@ const WAITING_BYTES_MAX = 1 * MiB;
 /** Appends chunks to a file. Chunks that arrive during one write are batched into the next. */
 export class BatchedWriter {
   readonly #handle: FileHandle;
-  /** Its `bytes` grow with each write. */
+  /** Each write adds to the file's `bytes`. */
   readonly #file: { bytes: number };
   readonly #release: ((chunk: Uint8Array) => void) | undefined;
   #waiting: Uint8Array[] = [];

@@ -30,7 +30,7 @@ type Transitions = Partial<Record<ExecutionEvent, ExecutionState>>;
 
 const ACTIVE: Transitions = { end: "finished", withdraw: "withdrawn", suspend: "suspending" };
 
-/** A state ignores the events that its row lacks, since orders may arrive late or twice. */
+/** A state ignores the events that its row lacks, since an event may come late or twice. */
 export const TRANSITIONS: Record<ExecutionState, Transitions> = {
   preparing: { ...ACTIVE, start: "running" },
   pendingRestart: { ...ACTIVE, start: "running", replace: "replaced" },

@@ -46,7 +46,7 @@ export interface ExecutionContext extends BidContext, ServiceContext {
   resultPublisher: ResultPublisher;
   fire(
     parent: Assignment,
-    slotMs: number,
+    scheduledMs: number,
     signal: AbortSignal,
   ): Promise<Failure | undefined> | undefined;
 }
@@ -305,7 +305,7 @@ export class LocalExecution {
       },
       triggerHost: {
         onRunStarted: health?.onRunStarted?.bind(health),
-        fireStored: (slotMs, signal) => this.#context.fire(assignment, slotMs, signal),
+        fireStored: (atMs, signal) => this.#context.fire(assignment, atMs, signal),
       },
       announce(opened) {
         endpoints = opened;

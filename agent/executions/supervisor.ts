@@ -21,7 +21,7 @@ import type { ExecutionRecord, PendingRestartRecord } from "./records.ts";
 
 /** With this many triggered runs waiting to be published, further runs are dropped. */
 const FIRINGS_MAX = 1000;
-/** Scheduled times are at least a second apart, and each part uses one of those milliseconds. */
+/** Each part's ID uses one millisecond after the scheduled time, and the next time may be 1 s later. */
 const PARTS_PER_FIRING_MAX = 1000;
 
 type SupervisorContext = ExecutionContext & { onGone(): void };
@@ -33,7 +33,7 @@ export class Supervisor {
   /** By execution, the work that a shutdown waits for. */
   readonly #work = new Map<string, Promise<void>>();
   /** By job, the latest firing that empties its spool. A concurrent one would take the same files. */
-  readonly #draining = new Map<string, Promise<Failure | undefined>>();
+  readonly #spoolFirings = new Map<string, Promise<Failure | undefined>>();
 
   #isClosing = false;
 
@@ -41,7 +41,7 @@ export class Supervisor {
     this.#context = {
       ...context,
       addPendingRestart: (record) => this.#addPendingRestart(record),
-      fire: (parent, slotMs, signal) => this.#fire(parent, slotMs, signal),
+      fire: (parent, scheduledMs, signal) => this.#fire(parent, scheduledMs, signal),
       copiesOf: (jobId) =>
         [...this.#executions.values()].flatMap((each) =>
           each.isCopyOf(jobId) ? each.service : [],
@@ -96,7 +96,7 @@ export class Supervisor {
     for (const { id, record } of records) this.#resume(id, record);
   }
 
-  /** Returns false if the set lists an execution whose assignment never arrived. */
+  /** Applies a desired set. Returns false if it lists an execution whose assignment never arrived. */
   follow({ bid, run, approved, evicted = [], assignments }: Desired): boolean {
     const listed = new Set([...bid, ...run]);
     const staying = new Set([...listed, ...this.#unreportedRestarts()]);
@@ -153,13 +153,13 @@ export class Supervisor {
   }
 
   #fire(
-    armed: Assignment,
-    slotMs: number,
+    trigger: Assignment,
+    scheduledMs: number,
     signal: AbortSignal,
   ): Promise<Failure | undefined> | undefined {
     const firings = [...this.#executions.values()].filter(({ isFiring }) => isFiring);
     if (this.#isClosing || firings.length >= FIRINGS_MAX) return undefined;
-    const { jobId } = armed.execution;
+    const { jobId } = trigger.execution;
     // After a restart, an earlier run may still be sending the files that this one would take.
     const earlier: Promise<unknown>[] = firings
       .filter(
@@ -169,12 +169,12 @@ export class Supervisor {
           record.assignment.execution.jobId === jobId,
       )
       .map(({ result }) => result);
-    const draining = this.#draining.get(jobId);
-    if (draining) earlier.push(draining);
-    const { Trigger } = armed.spec;
+    const spoolFiring = this.#spoolFirings.get(jobId);
+    if (spoolFiring) earlier.push(spoolFiring);
+    const { Trigger } = trigger.spec;
     const waits = Trigger && isCron(Trigger) && Trigger.Overlap === "Queue";
     if (earlier.length > 0 && !waits) return undefined;
-    const start = (): Promise<Failure | undefined> => this.#fireParts(armed, slotMs, signal);
+    const start = (): Promise<Failure | undefined> => this.#fireParts(trigger, scheduledMs, signal);
     const firing =
       earlier.length === 0
         ? start()
@@ -182,10 +182,10 @@ export class Supervisor {
             () => (this.#isClosing ? undefined : start()),
             () => undefined,
           );
-    if (!deletesInputs(taskOf(armed)) || Trigger?.Concurrency === 1) return firing;
-    this.#draining.set(jobId, firing);
+    if (!deletesInputs(taskOf(trigger)) || Trigger?.Concurrency === 1) return firing;
+    this.#spoolFirings.set(jobId, firing);
     return firing.finally(() => {
-      if (this.#draining.get(jobId) === firing) this.#draining.delete(jobId);
+      if (this.#spoolFirings.get(jobId) === firing) this.#spoolFirings.delete(jobId);
     });
   }
 
@@ -194,12 +194,12 @@ export class Supervisor {
    * due a millisecond after the one before, which gives it its own ID.
    */
   async #fireParts(
-    armed: Assignment,
-    slotMs: number,
+    trigger: Assignment,
+    scheduledMs: number,
     signal: AbortSignal,
   ): Promise<Failure | undefined> {
     for (let index = 0; ; index++) {
-      const execution = this.#startFiring(armed, slotMs + index, signal);
+      const execution = this.#startFiring(trigger, scheduledMs + index, signal);
       const { failure, hasNextPart } = await abortable(execution.result, signal).catch(
         (): RunResult => ({}),
       );
@@ -211,10 +211,10 @@ export class Supervisor {
 
   #startFiring(
     { execution: parent, spec, ...rest }: Assignment,
-    slotMs: number,
+    scheduledMs: number,
     signal: AbortSignal,
   ): LocalExecution {
-    const firing = { parent, slotMs };
+    const firing = { parent, slotMs: scheduledMs };
     // As an ops job, the run has a time limit and is never started twice.
     const once: JobSpec = {
       ...spec,
@@ -225,7 +225,7 @@ export class Supervisor {
     };
     const assignment = {
       ...rest,
-      execution: firingOf(parent, slotMs),
+      execution: firingOf(parent, scheduledMs),
       spec: once,
       update: undefined,
       firing,

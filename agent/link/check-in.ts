@@ -30,7 +30,7 @@ export interface CheckInOptions extends Platform {
   info: NodeInfo;
   addresses?: Addresses;
   outbound?: Outbound;
-  onExpelled(): void;
+  onAccessLost(): void;
   /** Called when the node's name or key has changed, so that the agent must restart. */
   onNewIdentity(): void;
 }
@@ -129,7 +129,7 @@ export class CheckIn {
   }
 
   async #apply(reply: CheckInReply): Promise<boolean> {
-    const { directory, logger, onExpelled, onNewIdentity } = this.#options;
+    const { directory, logger, onAccessLost, onNewIdentity } = this.#options;
     const { standing } = reply;
     const hasChanged = standing !== this.#lastStatus;
     this.#lastStatus = standing;
@@ -150,7 +150,7 @@ export class CheckIn {
         { name: this.#membership.name },
         STATUS_WARNINGS[standing] ?? `This node is ${standing}`,
       );
-    if (standing === "REVOKED" || ("standsDown" in reply && reply.standsDown)) onExpelled();
+    if (standing === "REVOKED" || ("standsDown" in reply && reply.standsDown)) onAccessLost();
     if (!("name" in reply)) return false;
 
     const isRenamed = reply.name !== this.#membership.name;

@@ -18,7 +18,7 @@ export interface CronArming extends Arming {
   isClockPlausible(): boolean;
   lastSlotMs: number | undefined;
   /** Resolves once the time is on disk. */
-  saveLastScheduled(slotMs: number): Promise<void>;
+  saveLastScheduled(scheduledMs: number): Promise<void>;
 }
 
 /** Fires at each scheduled time, at most once even if the clock jumps. */
@@ -32,10 +32,10 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
 
   function startWaiting(): void {
     while (!signal.aborted && running.size < trigger.Concurrency) {
-      const slotMs = waiting.shift();
-      if (slotMs === undefined) return;
+      const scheduledMs = waiting.shift();
+      if (scheduledMs === undefined) return;
       const stop = new AbortController();
-      const firing = { slotMs, env: { TRIGGER_TIME: new Date(slotMs).toISOString() } };
+      const firing = { scheduledMs, env: { TRIGGER_TIME: new Date(scheduledMs).toISOString() } };
       const ended = arming.fire(firing, stop.signal).then(() => {
         running.delete(stop);
         startWaiting();
@@ -47,15 +47,15 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
   /** Returns how long to wait for the next scheduled time. */
   async function fireDue(): Promise<number> {
     const nowMs = clock.wallMs() - jitterMs;
-    const slots = dueTimes(trigger, lastSlotMs ?? clock.wallMs(), nowMs);
+    const times = dueTimes(trigger, lastSlotMs ?? clock.wallMs(), nowMs);
     // The time is saved first, so that a power cut skips a run and never repeats one.
-    if (slots.lastSlotMs !== lastSlotMs) await arming.saveLastScheduled(slots.lastSlotMs);
-    lastSlotMs = slots.lastSlotMs;
+    if (times.lastSlotMs !== lastSlotMs) await arming.saveLastScheduled(times.lastSlotMs);
+    lastSlotMs = times.lastSlotMs;
 
     const isBusy = running.size >= trigger.Concurrency;
-    const admitted = admitDueTimes(trigger, { waiting, due: slots.due, isBusy });
+    const admitted = admitDueTimes(trigger, { waiting, due: times.due, isBusy });
     waiting = admitted.waiting;
-    if (isBusy && slots.due.length > 0 && trigger.Overlap === "Replace")
+    if (isBusy && times.due.length > 0 && trigger.Overlap === "Replace")
       [...running.keys()][0]?.abort(REPLACED);
     startWaiting();
 

@@ -13,7 +13,7 @@ export interface Firing {
   env: Record<string, string>;
   stdin?: Uint8Array;
   topic?: string;
-  slotMs?: number;
+  scheduledMs?: number;
   /** The messages have failed before, so the run does not count towards the version's health. */
   isReplay?: boolean;
   /**

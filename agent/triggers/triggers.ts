@@ -129,7 +129,7 @@ export class Triggers implements TriggerArming {
         await stream.whenSpaceForOutput(stop).catch(() => {});
       if (stop.aborted) return;
       const running: Promise<RunEnd> | undefined = isStored
-        ? host.fireStored(firing.slotMs ?? 0, stop)?.then((failure) => ({ failure }))
+        ? host.fireStored(firing.scheduledMs ?? 0, stop)?.then((failure) => ({ failure }))
         : runLightly(light, firing, stop);
       const atMs = clock.wallMs();
       if (!running) return count((stats) => withDrops(stats, atMs, 1));

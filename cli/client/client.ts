@@ -387,10 +387,10 @@ export class DunlinClient {
     return this.#api.submit("PUT", itemPath("nodes", name), change);
   }
 
-  async arrangeNode<What extends keyof input.Arrangements>(
+  async arrangeNode<What extends keyof input.NodeOverrideFields>(
     name: string,
     what: What,
-    fields?: input.Arrangements[What],
+    fields?: input.NodeOverrideFields[What],
   ): Promise<NodeStateView> {
     const path = `${itemPath("nodes", name)}/${what}`;
     return (await this.#api.submit<{ Node: NodeStateView }>("PUT", path, fields ?? {})).Node;

@@ -116,7 +116,7 @@ export type NodeChange =
 
 type Edit = { Set?: Record<string, string>; Remove?: string[] };
 
-export interface Arrangements {
+export interface NodeOverrideFields {
   labels: Edit;
   taints: Edit;
   cordon: never;

@@ -4,7 +4,7 @@ import { listSome, plural, quote } from "../../core/base/messages.ts";
 import { OVERRIDES_MAX } from "../../core/model/node.ts";
 import { parsePairs } from "../../core/model/selectors.ts";
 import { formatTaints } from "../../core/model/taints.ts";
-import type { Arrangements } from "../client/inputs.ts";
+import type { NodeOverrideFields } from "../client/inputs.ts";
 import { lineError, readLabelSheet, type Sheet } from "../input/label-sheet.ts";
 import { readUserFile } from "../input/user-files.ts";
 import { printOutput } from "../terminal/output.ts";
@@ -13,7 +13,7 @@ import { clientFor } from "./connect.ts";
 import { chosenNodes, forEachNode, type SelectionFlags } from "./node.ts";
 
 type Kind = "label" | "taint";
-type Edits = Map<string, Arrangements["labels"]>;
+type Edits = Map<string, NodeOverrideFields["labels"]>;
 
 /** Without a selector or a file, the first word is the node. */
 export async function edit(

@@ -16,18 +16,18 @@ export type Progress =
   | { type: "restarted"; asVersion?: number }
   /** `hasRun` says that a run of its trigger has succeeded. Older agents report without waiting for one. */
   | { type: "healthy"; run: number; hasRun?: boolean }
-  /** Its trigger has been armed for `HealthyAfter`, and has not fired yet. */
+  /** The execution's trigger has waited for `HealthyAfter`, and has not fired yet. */
   | { type: "idle"; run: number }
-  /** Its trigger's runs keep failing, or one hangs. The execution goes on. */
+  /** The trigger's runs keep failing, or one hangs. The execution goes on. */
   | { type: "failing"; run: number; message: string }
-  /** Its trigger has started a run that is an execution of its own. */
+  /** The trigger has started a run that is an execution of its own. */
   | { type: "fired"; slotMs: number }
   | { type: "started"; run: number; fallbackVersion?: number }
   | { type: "publishing"; run: number }
   /** A message for the user, such as a pull's progress, a transient error or a denial. */
   | { type: "notice"; run: number; message: string; isWarning?: boolean; image?: UsedImage }
   | { type: "listening"; run: number; endpoints: Endpoint[] }
-  /** Stands for a report that could not be read. */
+  /** The orchestrator puts this in place of a report that it could not read. */
   | { type: "unreadable" }
   | { type: "finished"; run: number; outcome: Outcome };
 

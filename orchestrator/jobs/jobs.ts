@@ -20,7 +20,7 @@ const LIVE_JOBS_MAX = 100_000;
 export interface Submitted {
   jobId: string;
   version: number;
-  /** Empty if there was nothing to do. */
+  /** Empty if the job was unchanged, so that nothing was evaluated. */
   evaluationId: string;
   warnings: string[];
   /** For a name that was in use: the fields that differ, and the nodes that start or stop work. */

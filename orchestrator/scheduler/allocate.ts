@@ -8,7 +8,7 @@ import { inQueueOrder, type Lane } from "./plan/waiting-queue.ts";
 import { FairOrder } from "./sharing/fair-share.ts";
 import { freedCapacityTest } from "./sharing/freed-capacity.ts";
 
-/** A turn costs O(partitions), so a job's turns grow by one partition for each this many that it places. */
+/** A turn costs O(partitions), so it gets one partition larger each time a job has placed this many. */
 const TURNS_OF_ONE_PARTITION = 16;
 
 /** A position in an ordered list of one queue's jobs. */

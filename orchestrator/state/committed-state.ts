@@ -25,7 +25,7 @@ export class CommittedState extends LiveState {
     working.onChange = (change) => this.#unsynced.push(change);
   }
 
-  /** A node loses access as soon as a step removes, renames or rejects it, or it could open a new session. */
+  /** A node loses access as soon as a step removes, renames or rejects it, so that it can't open a session before the sync. */
   override member(keyId: string | undefined): Node | undefined {
     const node = super.member(keyId);
     return node?.id === this.#working.member(keyId)?.id ? node : undefined;

@@ -45,7 +45,7 @@ export class Writer {
   #queue: Queued[] = [];
   #working: LiveState;
   #committed: CommittedState;
-  #draining: Promise<void> | undefined;
+  #committing: Promise<void> | undefined;
   /** The error of a failed commit, until the state has been reloaded. */
   #failure: unknown;
 
@@ -87,11 +87,11 @@ export class Writer {
         );
       }
       this.#queue.push({ step, resolve, reject } as Queued);
-      this.#draining ??= this.#drain();
+      this.#committing ??= this.#commitQueued();
     });
   }
 
-  /** Retries until the step is stored or the writer closes. Use it for events that nobody repeats. */
+  /** Retries until the step is stored or the writer closes. Use it if no sender will try again. */
   writeWithRetry(step: Step<unknown>): void {
     void this.#retryUntilClosed(() => this.write(step));
   }
@@ -104,10 +104,10 @@ export class Writer {
         "Try again shortly.",
       ),
     );
-    await this.#draining;
+    await this.#committing;
   }
 
-  async #drain(): Promise<void> {
+  async #commitQueued(): Promise<void> {
     // Yielding lets the steps of the same tick share the first commit.
     await undefined;
     while (this.#queue.length > 0) {
@@ -121,7 +121,7 @@ export class Writer {
         this.#failure = undefined;
       }
     }
-    this.#draining = undefined;
+    this.#committing = undefined;
   }
 
   async #commit(batch: Queued[], isReload: boolean): Promise<void> {

@@ -26,7 +26,7 @@ const memoryArgument: Skip = (reader) => {
 /** The first two kinds of catch clause name a tag before their label. */
 const catchClause: Skip = (reader) => (reader.byte() < 2 ? twoNumbers(reader) : oneNumber(reader));
 
-/** Its flags, its label, and the types that it casts from and to. */
+/** Skips the instruction's flags, its label, and the types that it casts from and to. */
 const branchOnCast: Skip = (reader) => [twoNumbers(reader), heapType(reader), heapType(reader)];
 
 /** A later row overrides an earlier one. A row that names no feature has that of the table. */

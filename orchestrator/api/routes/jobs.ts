@@ -89,10 +89,10 @@ export function jobRoutes(add: AddRoute, services: Services): void {
     async handle(c) {
       const waitMs = WAIT.of(c);
       const expected = { version: EXPECTED_VERSION.of(c), jobId: EXPECTED_JOB_ID.of(c) };
-      const receipt = await submit(services, c, await readJobBody(c), expected);
-      const reply = submitReply(receipt);
+      const submitted = await submit(services, c, await readJobBody(c), expected);
+      const reply = submitReply(submitted);
       if (waitMs === undefined) return reply;
-      const job = await jobs.waitForEnd(receipt, waitMs, disconnectSignal(c));
+      const job = await jobs.waitForEnd(submitted, waitMs, disconnectSignal(c));
       return { ...reply, ...(await describe(c, job, ["executions"])) };
     },
   });

@@ -39,8 +39,8 @@ export function runRoutes(add: AddRoute, services: Services): void {
       if (!parts) throw invalid("The body is not a multipart form", USAGE);
       const { run, uploads } = readRunForm(parts);
       const submission = readSubmission(quickJob({ ...run, namespace: NAMESPACE.of(c) }));
-      const receipt = await submit(services, c, { submission, uploads });
-      const job = await jobs.waitForEnd(receipt, waitMs, disconnectSignal(c));
+      const submitted = await submit(services, c, { submission, uploads });
+      const job = await jobs.waitForEnd(submitted, waitMs, disconnectSignal(c));
       const [execution] = countedRuns(job.spec, await records.executionsOf(job));
       const exitCode = execution?.output?.exitCode;
       return streamResponse(answer(services, job, execution), {

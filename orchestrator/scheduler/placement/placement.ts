@@ -121,7 +121,7 @@ function hasEqualJobWaiting({ snapshot }: Draft, job: Job, needs: Needs): boolea
   });
 }
 
-/** A task that ended through no fault of its node left its data there, so that node is asked first. */
+/** If a task ended through no fault of its node, that node still has its data and is asked first. */
 function offerToPreviousNode(
   draft: Draft,
   job: Job,
