@@ -120,7 +120,7 @@ export async function finalizeRun(
     finished.publishes = false;
     if (isDiskFull(error)) await freeDiskSpace(workspace, log, disk);
   }
-  finished.outcome.fileWarnings = joinSentences(
+  finished.outcome.filesLeft = joinSentences(
     staging?.inputChanges,
     changes.describe("the result"),
   );
@@ -142,8 +142,8 @@ function updateSpool(
     : spools.of(key).noteSuccess(part, new Set(consumed.map(({ path }) => path)));
   // Only a daemon's trigger starts the next run by itself.
   const isUnfinished = part.hasMore && !assignment.firing;
-  outcome.fileWarnings = joinSentences(
-    outcome.fileWarnings,
+  outcome.filesLeft = joinSentences(
+    outcome.filesLeft,
     describeFilesLeft(part.left.filter(({ reason }) => !reason.isRoutine)),
     isUnfinished ? "Not all files fit in one run. The next run takes the next part." : undefined,
   );

@@ -126,7 +126,7 @@ export class ResultPublisher {
         outcome.published = await publisher.publish(Params, publication);
         // A spool's links and directories stay on the node, and would cause a warning on every run.
         const changes = spoolKey ? undefined : publication.changes.describe("the result");
-        outcome.fileWarnings = joinSentences(outcome.fileWarnings, changes);
+        outcome.filesLeft = joinSentences(outcome.filesLeft, changes);
       }
     };
     try {
@@ -193,7 +193,7 @@ export class ResultPublisher {
     const routine = describeFilesLeft(left.filter(({ reason }) => reason.isRoutine));
     if (routine) notify?.(routine);
     const warning = describeFilesLeft(left.filter(({ reason }) => !reason.isRoutine));
-    outcome.fileWarnings = joinSentences(warning, outcome.fileWarnings);
+    outcome.filesLeft = joinSentences(warning, outcome.filesLeft);
   }
 
   /** Keeps a result on the node when it can't be published. */

@@ -74,7 +74,7 @@ export interface Outcome {
   failure?: Failure;
   published?: Spec<Record<string, string>>;
   /** Which files were left out or renamed, or left on the node by `DeleteOncePublished`, and why. */
-  fileWarnings?: string;
+  filesLeft?: string;
 }
 
 export interface Update {

@@ -201,7 +201,7 @@ describe.for(runtimes())("on $name", (runtime) => {
         { task: OUT },
       );
       expect(failure).toBeUndefined();
-      expect(sealed.outcome.fileWarnings).toContain("paths that are too long were left out");
+      expect(sealed.outcome.filesLeft).toContain("paths that are too long were left out");
       expect(readdirSync(latestWorkspace())).toContain("log");
       await cleanUp();
       expect(existsSync(latestWorkspace())).toBe(false);

@@ -135,7 +135,7 @@ const outcome = z.object({
     .optional()
     .catch(undefined),
   failure: failureSchema.optional(),
-  fileWarnings: sentence.optional(),
+  filesLeft: sentence.optional(),
   receipt: receipt.optional(),
   published: z.object({ Type: word, Params: z.record(word, sentence) }).optional(),
 });

@@ -67,7 +67,7 @@ export function resultRoutes(add: AddRoute, services: Services): void {
         JobVersion: execution.jobVersion,
         Time: new Date(atMs).toISOString(),
         State: execution.state,
-        FileWarnings: execution.fileWarnings,
+        FileWarnings: execution.filesLeft,
         Undownloaded: (await isUndownloaded(execution)) || undefined,
       },
     ];

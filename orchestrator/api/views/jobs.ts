@@ -131,7 +131,7 @@ export function executionView(
       StagingMs: inputs.stagingMs,
     },
     Image: image && { Name: image.name, ID: image.id, Digest: image.digest },
-    FileWarnings: execution.fileWarnings,
+    FileWarnings: execution.filesLeft,
     Endpoints: isLive(execution)
       ? execution.endpoints?.map(({ name, addresses }) => ({ Name: name, Addresses: addresses }))
       : undefined,

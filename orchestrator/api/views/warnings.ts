@@ -35,8 +35,8 @@ export function warningsOf(state: Snapshot, job: Job, now: Moment): string[] {
       .filter((each) => each.warning && isPlaced(each))
       .map(({ nodeId, warning = "" }): Warning => [nodeId, warning]),
     ...executions
-      .filter((each) => each.fileWarnings && isPlaced(each))
-      .map(({ nodeId, fileWarnings = "" }): Warning => [nodeId, fileWarnings]),
+      .filter((each) => each.filesLeft && isPlaced(each))
+      .map(({ nodeId, filesLeft = "" }): Warning => [nodeId, filesLeft]),
     ...(job.spec.Trigger ? [...triggerStatsOf(state, job, now.wallMs)] : []).flatMap(
       ([nodeId, stats]) => triggerWarnings(stats, job, now).map((text): Warning => [nodeId, text]),
     ),

@@ -156,12 +156,12 @@ function recordRunOutcome(draft: Draft, run: Execution, change: Partial<Executio
   const trigger = draft.execution(run.jobId, run.firedBy ?? "");
   if (!trigger || !change.output) return [];
   // Ended runs are not held in memory, so the job's warnings read this from the trigger's execution.
-  const { fileWarnings } = change;
+  const { filesLeft } = change;
   // An older agent does not report that a run has succeeded, so the completed run is the evidence.
   const isFirstSuccess = change.state === "Completed" && trigger.awaitsRun && trigger.tallyBaseline;
-  if (isFirstSuccess || trigger.fileWarnings !== fileWarnings)
+  if (isFirstSuccess || trigger.filesLeft !== filesLeft)
     draft.updateExecution(trigger, {
-      fileWarnings,
+      filesLeft,
       ...(isFirstSuccess && { awaitsRun: undefined }),
     });
   return isFirstSuccess ? [run.jobId] : [];
@@ -179,7 +179,7 @@ function finalChange(
   }
   const message =
     failure?.message ??
-    [`Completed on ${execution.nodeId}`, outcome.fileWarnings].filter(Boolean).join(". ");
+    [`Completed on ${execution.nodeId}`, outcome.filesLeft].filter(Boolean).join(". ");
   return { ...outcome, failure, state: failure ? "Failed" : "Completed", run, message };
 }
 
