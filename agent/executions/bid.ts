@@ -26,7 +26,7 @@ export interface BidChannel {
 }
 
 /** Without a refusal, the node has reserved the capacity and may run the task. */
-export type Clearance = { refusal: Refusal } | { cost: Cost };
+export type ReserveResult = { refusal: Refusal } | { cost: Cost };
 
 /** One execution's bid: the node's decision, any approval, and the orchestrator's answer. */
 export class Bid {
@@ -56,7 +56,7 @@ export class Bid {
     this.#decided.resolve(decision);
   }
 
-  async place(assignment: Assignment): Promise<Clearance> {
+  async place(assignment: Assignment): Promise<ReserveResult> {
     const { bidder, random } = this.#context;
     const { journal, signal } = this.#channel;
     const token = random.uuid();
@@ -76,7 +76,7 @@ export class Bid {
   }
 
   /** Resumes a bid that an earlier process held. */
-  async resume(record: HeldRecord): Promise<Clearance> {
+  async resume(record: HeldRecord): Promise<ReserveResult> {
     const { assignment, token, decision } = record;
     this.#held = record;
     if (decision) this.decide(decision);
@@ -86,7 +86,7 @@ export class Bid {
   }
 
   /** Reserves capacity again for an execution that has lost its reservation. */
-  async renew(assignment: Assignment): Promise<Clearance> {
+  async renew(assignment: Assignment): Promise<ReserveResult> {
     const bid = await this.#context.bidder.recheck(assignment, this.#channel.signal);
     return this.#reserve(assignment, bid);
   }
@@ -118,19 +118,19 @@ export class Bid {
     return this.#context.bidder.recheck(assignment, signal);
   }
 
-  async #offer(assignment: Assignment, bid: BidDecision): Promise<Clearance> {
+  async #offer(assignment: Assignment, bid: BidDecision): Promise<ReserveResult> {
     const { clock, ledger } = this.#context;
-    const clearance = await this.#reserve(assignment, bid);
-    if ("refusal" in clearance || this.isAccepted) return clearance;
+    const reserved = await this.#reserve(assignment, bid);
+    if ("refusal" in reserved || this.isAccepted) return reserved;
 
     const { journal, signal } = this.#channel;
-    await journal.report(assignment, { type: "bid", fetchBytes: clearance.cost.fetchBytes });
+    await journal.report(assignment, { type: "bid", fetchBytes: reserved.cost.fetchBytes });
     const cancelExpiry = clock.after(BID_TTL_MS, () => ledger.release(this.#id));
     await abortable(this.#accepted.promise, signal).finally(cancelExpiry);
-    return ledger.holds(this.#id) ? clearance : this.renew(assignment);
+    return ledger.holds(this.#id) ? reserved : this.renew(assignment);
   }
 
-  async #reserve(assignment: Assignment, bid: BidDecision): Promise<Clearance> {
+  async #reserve(assignment: Assignment, bid: BidDecision): Promise<ReserveResult> {
     if ("refusal" in bid) return bid;
     const demand = reservationOf(assignment.spec);
     const withInputs = { ...demand, Disk: demand.Disk + bid.cost.diskBytes };

@@ -1,6 +1,7 @@
 import { messageOf } from "../../core/base/errors.ts";
 import { FAILURE_TEXT_MAX, failureOf } from "../../core/base/failure.ts";
 import type { Progress, Report } from "../../core/model/report.ts";
+import { tryingAgain } from "../../core/model/status-messages.ts";
 import type { Change } from "../../core/platform/store.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import type { Outbox } from "../link/outbox.ts";
@@ -125,6 +126,6 @@ function firstOfEachKind(warn: (text: string) => void): (error: unknown) => void
     const { hint } = failureOf(error);
     if (reported.has(hint)) return;
     reported.add(hint);
-    warn(`Trying again: ${messageOf(error)}`);
+    warn(tryingAgain(messageOf(error)));
   };
 }

@@ -5,6 +5,7 @@ import {
   type Refusal,
   RUNS_MAX,
 } from "../../core/model/execution.ts";
+import { traitsOf } from "../../core/model/job-kinds.ts";
 import { isLongRunning, runsAtMostOnce } from "../../core/model/job-spec.ts";
 import type { Endpoint } from "../../core/model/net/network.ts";
 import { describeImage } from "../../core/model/task/image.ts";
@@ -15,7 +16,7 @@ import type { FinishedRun } from "../runs/finalize-run.ts";
 import type { ResultPublisher } from "../runs/result-publisher.ts";
 import type { TaskRunner } from "../runs/task-runner.ts";
 import type { Journal } from "../store/journal.ts";
-import { Bid, type BidContext, type Clearance } from "./bid.ts";
+import { Bid, type BidContext, type ReserveResult } from "./bid.ts";
 import { ExecutionJournal, type Update } from "./execution-journal.ts";
 import {
   CANCELLED,
@@ -190,9 +191,9 @@ export class LocalExecution {
     if (this.isFiring || this.#machine.state === "removed") this.#journal.forget();
   }
 
-  async #start(assignment: Assignment, clearance: Clearance): Promise<void> {
+  async #start(assignment: Assignment, reserved: ReserveResult): Promise<void> {
     if (this.#machine.isIn(CANCELLED)) return;
-    if ("refusal" in clearance) return this.#decline(assignment, clearance.refusal);
+    if ("refusal" in reserved) return this.#decline(assignment, reserved.refusal);
     if (assignment.update) return this.#startNewVersion(assignment);
     // Another copy may have been waiting too, so the check is repeated just before the start.
     while (this.service.otherCopies(assignment).length > 0)
@@ -211,9 +212,9 @@ export class LocalExecution {
   }
 
   async #restart(record: PendingRestartRecord): Promise<void> {
-    const clearance = await this.service.awaitRestart(record);
+    const reserved = await this.service.awaitRestart(record);
     if (this.#machine.isIn(CANCELLED)) return;
-    if ("refusal" in clearance) return this.#decline(record.assignment, clearance.refusal);
+    if ("refusal" in reserved) return this.#decline(record.assignment, reserved.refusal);
     await this.service.reportRestart(record);
     await this.#runToCompletion(record.assignment, 1);
   }
@@ -235,12 +236,13 @@ export class LocalExecution {
     if (this.#machine.state === "aborting")
       return this.#finish(assignment, run, { failure: PREEMPTED.failure });
     if (runsAtMostOnce(assignment.spec)) return giveUp("this job runs at most once");
-    if (assignment.spec.Gang) return giveUp("its RestartPolicy decides whether it runs again");
+    if (traitsOf(assignment.spec).isAllOrNothing)
+      return giveUp("its RestartPolicy decides whether it runs again");
     if (run >= RUNS_MAX) return giveUp(`a node starts an execution at most ${RUNS_MAX} times`);
     await this.service.awaitWithdrawnCopies(assignment);
-    const clearance = await this.bid.renew(assignment);
+    const reserved = await this.bid.renew(assignment);
     if (this.#machine.isIn(CANCELLED)) return;
-    if ("refusal" in clearance) return giveUp(`the node now ${clearance.refusal.reason}`);
+    if ("refusal" in reserved) return giveUp(`the node now ${reserved.refusal.reason}`);
     return this.#run(assignment, run + 1);
   }
 
@@ -291,7 +293,8 @@ export class LocalExecution {
       packing: this.#machine.signalOf("packing"),
       onStart() {
         // A gang member reports healthy as soon as its inputs are staged.
-        if (assignment.spec.Gang) journal.reportAsync(assignment, { type: "healthy", run });
+        if (traitsOf(assignment.spec).isAllOrNothing)
+          journal.reportAsync(assignment, { type: "healthy", run });
         health?.onStart();
       },
       onImage(image) {

@@ -10,9 +10,9 @@ import { abortable } from "../../core/platform/promises.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
 import { STOPPED } from "../engines/engine.ts";
 import type { Outbox } from "../link/outbox.ts";
-import type { TriggerHost } from "../runs/arming.ts";
 import type { RetainedInputs } from "../runs/retained-inputs.ts";
-import type { Bid, Clearance } from "./bid.ts";
+import type { TriggerHost } from "../runs/trigger-host.ts";
+import type { Bid, ReserveResult } from "./bid.ts";
 import type { ExecutionJournal, Update } from "./execution-journal.ts";
 import { CANCELLED, type ExecutionStateMachine, TASK_ENDED } from "./execution-state.ts";
 import { watchHealth } from "./health-check.ts";
@@ -128,14 +128,14 @@ export class ServiceLifecycle {
   }
 
   /** Tries to reserve capacity for a restart, with a growing delay before each attempt. */
-  async awaitRestart({ assignment, crashes }: PendingRestartRecord): Promise<Clearance> {
+  async awaitRestart({ assignment, crashes }: PendingRestartRecord): Promise<ReserveResult> {
     const { clock, outbox } = this.#context;
     for (let attempts = crashes; ; attempts++) {
       await sleep(clock, backoffMs(RESTART_BACKOFF, attempts), this.#machine.signalOf("task"));
       if (outbox.backlog.length > BACKLOG_FOR_RESTARTS_MAX) continue;
-      const clearance = await this.#bid.renew(assignment);
+      const reserved = await this.#bid.renew(assignment);
       // An orchestrator that has left the restart to this node must learn of a refusal.
-      if ("cost" in clearance || this.#bid.isAccepted) return clearance;
+      if ("cost" in reserved || this.#bid.isAccepted) return reserved;
     }
   }
 

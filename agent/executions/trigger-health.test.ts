@@ -7,7 +7,7 @@ import { TriggerHealth } from "./trigger-health.ts";
 const SECOND = 1000;
 const EXITED = failure("NonZeroExit", "It exited", "None.");
 
-function armed({ isOnTrial = true, ...job } = {}) {
+function started({ isOnTrial = true, ...job } = {}) {
   const time = new VirtualTime();
   const Trigger = { MQTT: { Topic: "a" }, Concurrency: 2 };
   const { spec } = sleepJob({ Type: "daemon", Trigger, ...job });
@@ -29,7 +29,7 @@ function armed({ isOnTrial = true, ...job } = {}) {
 }
 
 test("a version needs both a successful run and HealthyAfter", async () => {
-  const [busy, quiet] = [armed(), armed()];
+  const [busy, quiet] = [started(), started()];
   busy.start()(undefined);
   await busy.pass(100);
   await quiet.pass(100);
@@ -38,7 +38,7 @@ test("a version needs both a successful run and HealthyAfter", async () => {
 });
 
 test("a run that hangs fails the trial after a minute, although others succeed", async () => {
-  const { events, start, pass } = armed();
+  const { events, start, pass } = started();
   start()(undefined);
   await pass(5);
   start();
@@ -49,7 +49,7 @@ test("a run that hangs fails the trial after a minute, although others succeed",
 });
 
 test("a job with its own time limit may take that long for a message", async () => {
-  const { events, start, pass } = armed({ Timeouts: { ExecutionTimeout: 600 } });
+  const { events, start, pass } = started({ Timeouts: { ExecutionTimeout: 600 } });
   const end = start();
   await pass(599);
   end(undefined);
@@ -58,7 +58,7 @@ test("a job with its own time limit may take that long for a message", async () 
 
 test("a run that its schedule replaces counts as hung only if no later one ends", async () => {
   const Trigger = { Cron: "* * * * *", Overlap: "Replace" };
-  const [recovers, hangs] = [armed({ Trigger }), armed({ Trigger })];
+  const [recovers, hangs] = [started({ Trigger }), started({ Trigger })];
   for (const { start } of [recovers, hangs]) start();
   recovers.start()(undefined);
   for (const { pass } of [recovers, hangs]) await pass(7200);
@@ -69,7 +69,7 @@ test("a run that its schedule replaces counts as hung only if no later one ends"
 });
 
 test("after the trial it takes three failures in a row, and that is reported once", () => {
-  const { events, start } = armed({ isOnTrial: false });
+  const { events, start } = started({ isOnTrial: false });
   for (const outcome of [EXITED, EXITED, undefined, EXITED, EXITED]) start()(outcome);
   expect(events).toEqual([]);
   for (let count = 0; count < 10; count++) start()(EXITED);

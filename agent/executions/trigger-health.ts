@@ -4,12 +4,12 @@ import { FAILED_RUNS_MAX, healthyAfterMs, hungAfterMs } from "../../core/model/r
 import { isCron } from "../../core/model/trigger.ts";
 import { Alarm, type Clock } from "../../core/platform/clock.ts";
 import type { Assignment } from "../../core/protocol/messages.ts";
-import type { RunReport } from "../runs/arming.ts";
+import type { RunReport } from "../runs/trigger-host.ts";
 
 export interface TriggerHealthListener {
-  /** The version on trial has been armed for `HealthyAfter`, and its trigger has not fired. */
+  /** The version on trial has been active for `HealthyAfter`, and its trigger has not fired. */
   onIdle(): void;
-  /** The version on trial has been armed for `HealthyAfter`, and a run has succeeded. */
+  /** The version on trial has been active for `HealthyAfter`, and a run has succeeded. */
   onHealthy(): void;
   /** A run of the version on trial has failed or hangs. */
   onTrialFailed(failure: Failure): void;

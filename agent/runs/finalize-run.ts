@@ -120,10 +120,7 @@ export async function finalizeRun(
     finished.publishes = false;
     if (isDiskFull(error)) await freeDiskSpace(workspace, log, disk);
   }
-  finished.outcome.filesLeft = joinSentences(
-    staging?.inputChanges,
-    changes.describe("the result"),
-  );
+  finished.outcome.filesLeft = joinSentences(staging?.inputChanges, changes.describe("the result"));
   if (staging?.spool && spools) updateSpool(assignment, finished, staging.spool, spools);
   return finished;
 }

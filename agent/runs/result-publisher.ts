@@ -13,6 +13,7 @@ import { isClockPlausible } from "../../core/base/plausible-time.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { needsOwnKey } from "../../core/jobfile/schema/result-checks.ts";
 import { isKept, type Outcome } from "../../core/model/execution.ts";
+import { waitingToUpload } from "../../core/model/status-messages.ts";
 import { credentialsOf } from "../../core/model/task/secret-references.ts";
 import type { LocalPublisherParams } from "../../core/model/task/storage.ts";
 import { readJsonFile, writeFileDurably } from "../../core/platform/files.ts";
@@ -113,7 +114,7 @@ export class ResultPublisher {
         finished.log ||
         ((finished.archive || finished.tree) && !(Publisher.Params as LocalPublisherParams).Keep);
       if (isBulk && meter?.whyExhausted) {
-        warn?.(`Waiting to upload, since ${node.name} ${meter.whyExhausted}`);
+        warn?.(waitingToUpload(`${node.name} ${meter.whyExhausted}`));
         await meter.whenAvailable(signal);
       }
       if (finished.publishes && !outcome.published) {

@@ -17,7 +17,6 @@ import type { Engine, EngineRun, Engines, RecoveredRun, RunRef } from "../engine
 import type { BlobClient } from "../link/blob-client.ts";
 import { type Reporters, redactedFailure, redacting } from "../secrets/redact.ts";
 import type { ResolvedSecrets, Vault } from "../secrets/vault.ts";
-import type { TriggerArming, TriggerHost } from "./arming.ts";
 import { environmentOf } from "./environment.ts";
 import { type Ending, execute } from "./execute.ts";
 import { type FinalizeOptions, type FinishedRun, finalizeRun } from "./finalize-run.ts";
@@ -32,6 +31,7 @@ import {
   stagedEarlier,
   stageRun,
 } from "./stage-run.ts";
+import type { TriggerHost, TriggerWrapper } from "./trigger-host.ts";
 import { WholeLog } from "./whole-log.ts";
 
 export interface TaskRunnerOptions extends Platform, StagingOptions, FinalizeOptions {
@@ -41,7 +41,7 @@ export interface TaskRunnerOptions extends Platform, StagingOptions, FinalizeOpt
   outbound?: Outbound;
   blobs: BlobClient;
   vault?: Vault;
-  triggers?: TriggerArming;
+  triggers?: TriggerWrapper;
 }
 
 export interface RunOptions extends StagingReporters {
@@ -120,10 +120,10 @@ export class TaskRunner {
       const task = taskOf(assignment);
       workspace.hold(await this.#mountGuard.enter(staging.mounts));
       options.onStart?.();
-      const armed =
+      const triggered =
         spec.Trigger &&
         triggerHost &&
-        triggers?.arm(engine, withSecrets, spec.Trigger, triggerHost);
+        triggers?.wrap(engine, withSecrets, spec.Trigger, triggerHost);
       const ranMs = this.#survivors.get(executionId)?.ranMs ?? 0;
       const timeLeftMs = isLongRunning(spec) ? undefined : runMsMax(task) - ranMs;
       const upload = { ...execution, run, kind: "log" } as const;
@@ -135,7 +135,7 @@ export class TaskRunner {
       ending = await execute(
         { task, gate, signal, clock, timeLeftMs, secrets, isAdoptable: true, log: writeLog },
         (signal, write) =>
-          (armed ?? engine).run({
+          (triggered ?? engine).run({
             ...staging,
             executionId,
             number: run,

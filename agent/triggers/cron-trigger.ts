@@ -4,7 +4,7 @@ import { CLOCK_CHECK_MS, CLOCK_NOT_SET, dueTimes, scheduledAfter } from "../../c
 import { admitDueTimes, type CronTrigger, withDrops } from "../../core/model/trigger.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { sha256 } from "../../core/platform/ids.ts";
-import type { Arming } from "./firing.ts";
+import type { TriggerContext } from "./firing.ts";
 
 const REPLACED = new RunError(
   "Stopped",
@@ -12,7 +12,7 @@ const REPLACED = new RunError(
   "Let it finish with Trigger.Overlap: Skip or Queue.",
 );
 
-export interface CronArming extends Arming {
+export interface CronContext extends TriggerContext {
   /** The seed differs between devices, and stays the same on each. */
   jitterSeed: string;
   isClockPlausible(): boolean;
@@ -22,12 +22,12 @@ export interface CronArming extends Arming {
 }
 
 /** Fires at each scheduled time, at most once even if the clock jumps. */
-export async function watchCron(trigger: CronTrigger, arming: CronArming): Promise<never> {
-  const { clock, signal, count } = arming;
-  const fraction = Number.parseInt(sha256(arming.jitterSeed).slice(0, 8), 16) / 2 ** 32;
+export async function watchCron(trigger: CronTrigger, context: CronContext): Promise<never> {
+  const { clock, signal, count } = context;
+  const fraction = Number.parseInt(sha256(context.jitterSeed).slice(0, 8), 16) / 2 ** 32;
   const jitterMs = Math.floor(fraction * parseDuration(trigger.Jitter ?? "0"));
   const running = new Map<AbortController, Promise<void>>();
-  let { lastSlotMs } = arming;
+  let { lastSlotMs } = context;
   let waiting: number[] = [];
 
   function startWaiting(): void {
@@ -36,7 +36,7 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
       if (scheduledMs === undefined) return;
       const stop = new AbortController();
       const firing = { scheduledMs, env: { TRIGGER_TIME: new Date(scheduledMs).toISOString() } };
-      const ended = arming.fire(firing, stop.signal).then(() => {
+      const ended = context.fire(firing, stop.signal).then(() => {
         running.delete(stop);
         startWaiting();
       });
@@ -49,7 +49,7 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
     const nowMs = clock.wallMs() - jitterMs;
     const times = dueTimes(trigger, lastSlotMs ?? clock.wallMs(), nowMs);
     // The time is saved first, so that a power cut skips a run and never repeats one.
-    if (times.lastSlotMs !== lastSlotMs) await arming.saveLastScheduled(times.lastSlotMs);
+    if (times.lastSlotMs !== lastSlotMs) await context.saveLastScheduled(times.lastSlotMs);
     lastSlotMs = times.lastSlotMs;
 
     const isBusy = running.size >= trigger.Concurrency;
@@ -70,14 +70,14 @@ export async function watchCron(trigger: CronTrigger, arming: CronArming): Promi
 
   try {
     for (;;) {
-      const isPlausible = arming.isClockPlausible();
-      arming.wait("clock", isPlausible ? undefined : CLOCK_NOT_SET);
+      const isPlausible = context.isClockPlausible();
+      context.wait("clock", isPlausible ? undefined : CLOCK_NOT_SET);
       if (!isPlausible) count((stats) => ({ ...stats, nextRunAtMs: undefined }));
       const waitMs = isPlausible ? await fireDue() : CLOCK_CHECK_MS;
       await sleep(clock, Math.min(waitMs, CLOCK_CHECK_MS), signal);
     }
   } finally {
-    arming.wait("clock", undefined);
+    context.wait("clock", undefined);
     for (const stop of running.keys()) stop.abort(signal.reason);
     await Promise.all(running.values());
   }

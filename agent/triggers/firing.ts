@@ -23,8 +23,8 @@ export interface Firing {
   onEnd?(end: RunEnd): (() => void) | undefined;
 }
 
-/** What a kind of trigger works with, from when it is armed until its signal aborts. */
-export interface Arming extends Platform, Counter {
+/** What a kind of trigger works with, from when it starts until its signal aborts. */
+export interface TriggerContext extends Platform, Counter {
   /** Runs the task once, and counts the run. It never throws. */
   fire(firing: Firing, signal: AbortSignal): Promise<void>;
   signal: AbortSignal;

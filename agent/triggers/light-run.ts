@@ -17,7 +17,7 @@ const NOTICES_MAX = 16;
 export interface LightRun {
   engine: Engine;
   /** The trigger's own execution, whose mounts, gate and log each run shares. */
-  armed: EngineRun;
+  parentRun: EngineRun;
   clock: Clock;
   secrets: readonly string[];
   /** If true, the run's stdout is returned and stays out of the log. */
@@ -28,18 +28,18 @@ let count = 0;
 
 /** Runs a task for one firing, without storing a record or a report. */
 export async function runLightly(
-  { engine, armed, clock, secrets, isPublished }: LightRun,
+  { engine, parentRun, clock, secrets, isPublished }: LightRun,
   firing: Firing,
   signal: AbortSignal,
 ): Promise<RunEnd> {
-  const { task, gate } = armed;
+  const { task, gate } = parentRun;
   const number = ++count;
-  const workspace = new Workspace(join(armed.workspace.root, `run-${number}`));
+  const workspace = new Workspace(join(parentRun.workspace.root, `run-${number}`));
   const stdout = { chunks: [] as Uint8Array[], bytes: 0 };
   let stderrTail = Buffer.alloc(0);
   const log: EngineRun["write"] = (stream, bytes) => {
     if (bytes.length === 0) return;
-    armed.write(stream, bytes);
+    parentRun.write(stream, bytes);
     if (stream === STDERR)
       stderrTail = Buffer.concat([stderrTail, bytes]).subarray(-STDERR_TAIL_BYTES_MAX);
   };
@@ -63,9 +63,9 @@ export async function runLightly(
     },
     (signal, write) =>
       engine.run({
-        ...armed,
-        executionId: `${armed.executionId}-${number}`,
-        env: { ...armed.env, ...firing.env },
+        ...parentRun,
+        executionId: `${parentRun.executionId}-${number}`,
+        env: { ...parentRun.env, ...firing.env },
         stdin: firing.stdin,
         workspace,
         signal,
@@ -75,7 +75,7 @@ export async function runLightly(
   await workspace.release();
   if (workspace.exists) {
     // This call tells the trigger's execution that it has a directory to remove.
-    armed.workspace.pathOf(`run-${number}`);
+    parentRun.workspace.pathOf(`run-${number}`);
     await removeTree(workspace.root).catch(() => {});
   }
   if (!failure) return stdout.bytes > 0 ? { stdout: Buffer.concat(stdout.chunks) } : {};
@@ -88,18 +88,18 @@ export async function runLightly(
 }
 
 /** Limits what the runs of a trigger add to its history, since they may go on for years. */
-export function forManyRuns(armed: EngineRun): EngineRun {
+export function forManyRuns(parentRun: EngineRun): EngineRun {
   const noticed = new Set<string>();
   let hasAnnounced = false;
   return {
-    ...armed,
+    ...parentRun,
     notify(message) {
       if (noticed.has(message) || noticed.size === NOTICES_MAX) return;
       noticed.add(message);
-      armed.notify(message);
+      parentRun.notify(message);
     },
     announce(endpoints) {
-      if (!hasAnnounced) armed.announce(endpoints);
+      if (!hasAnnounced) parentRun.announce(endpoints);
       hasAnnounced = true;
     },
   };

@@ -7,7 +7,7 @@ import { STDIN_BYTES_MAX } from "../engines/engine.ts";
 import type { InputDetails } from "../streams/job-queues.ts";
 import type { Entry } from "../streams/queue.ts";
 import type { Stream } from "../streams/stream.ts";
-import type { Arming, RunEnd } from "./firing.ts";
+import type { RunEnd, TriggerContext } from "./firing.ts";
 
 const BACKLOG_BYTES_MAX = 16 * MiB;
 const NEWLINE = Buffer.from("\n");
@@ -26,9 +26,9 @@ export async function watchTopic(
   { MQTT, Concurrency }: MqttTrigger,
   stream: Stream,
   version: number,
-  arming: Arming,
+  context: TriggerContext,
 ): Promise<never> {
-  const { clock, signal } = arming;
+  const { clock, signal } = context;
   const { input } = stream.queues;
   /** `gathering` and `ready` hold their batches oldest first. */
   const gathering = new Map<string, Batch>();
@@ -97,7 +97,7 @@ export async function watchTopic(
       isReplay: messages.some(({ details }) => details?.isReplay),
       onEnd: (end: RunEnd) => finish(entries, end),
     };
-    const run = arming.fire(firing, signal).then(() => {
+    const run = context.fire(firing, signal).then(() => {
       running.delete(run);
       startRuns();
     });

@@ -13,11 +13,11 @@ import { abortable } from "../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../core/protocol/messages.ts";
 import type { QueueDisk } from "../disk/queue-disk.ts";
 import type { Engine, EngineRun } from "../engines/engine.ts";
-import type { TriggerArming, TriggerHost } from "../runs/arming.ts";
+import type { TriggerHost, TriggerWrapper } from "../runs/trigger-host.ts";
 import type { ResolvedSecrets } from "../secrets/vault.ts";
 import type { SiteBroker } from "../site/site-broker.ts";
 import type { Streams } from "../streams/streams.ts";
-import type { Arming, RunEnd } from "./firing.ts";
+import type { RunEnd, TriggerContext } from "./firing.ts";
 import { forManyRuns, runLightly } from "./light-run.ts";
 import { watchTopic } from "./mqtt-trigger.ts";
 import { TriggerOutput } from "./trigger-output.ts";
@@ -33,7 +33,7 @@ export interface TriggersOptions extends Platform {
 }
 
 /** Runs triggered daemons. A daemon's one long run starts the task each time the trigger fires. */
-export class Triggers implements TriggerArming {
+export class Triggers implements TriggerWrapper {
   readonly #options: TriggersOptions;
   /** The streams are opened when a job first needs a queue, which saves memory on other agents. */
   #opening: Promise<Streams> | undefined;
@@ -50,13 +50,13 @@ export class Triggers implements TriggerArming {
     return triggers;
   }
 
-  arm(
+  wrap(
     engine: Engine,
     withSecrets: ResolvedSecrets,
     trigger: TriggerSpec,
     host: TriggerHost,
   ): Pick<Engine, "run"> {
-    return { run: (armed) => this.#watch(engine, withSecrets, trigger, host, armed) };
+    return { run: (parentRun) => this.#watch(engine, withSecrets, trigger, host, parentRun) };
   }
 
   /** Forgets jobs that are not coming back to this node. `nowMs` is the orchestrator's time. */
@@ -97,11 +97,11 @@ export class Triggers implements TriggerArming {
     { assignment, secrets }: ResolvedSecrets,
     trigger: TriggerSpec,
     host: TriggerHost,
-    armed: EngineRun,
+    parentRun: EngineRun,
   ): Promise<never> {
     const { node, states, siteBroker: broker, clockSkewMs, clock, random, logger } = this.#options;
     const { jobId, jobVersion: version } = assignment.execution;
-    const { signal } = armed;
+    const { signal } = parentRun;
     setMaxListeners(0, signal);
 
     const counter = states.counterOf(jobId);
@@ -109,7 +109,7 @@ export class Triggers implements TriggerArming {
     // An earlier version may have had a schedule.
     count((stats) => ({ ...stats, nextRunAtMs: undefined }));
 
-    const { Publisher } = armed.task;
+    const { Publisher } = parentRun.task;
     const params =
       Publisher.Type === "mqtt" ? (Publisher.Params as MqttPublisherParams) : undefined;
     const needsQueue = params !== undefined || !isCron(trigger) || this.#streams?.has(jobId);
@@ -121,10 +121,10 @@ export class Triggers implements TriggerArming {
       broker &&
       new TriggerOutput({ params, trigger, version, nodeName, stream, broker, counter, clock });
     const isPublished = params !== undefined;
-    const light = { engine, armed: forManyRuns(armed), clock, secrets, isPublished };
+    const light = { engine, parentRun: forManyRuns(parentRun), clock, secrets, isPublished };
     const isStored = storesEachRun(assignment.spec);
 
-    const fire: Arming["fire"] = async (firing, stop) => {
+    const fire: TriggerContext["fire"] = async (firing, stop) => {
       if (stream?.hasSpaceForOutput === false)
         await stream.whenSpaceForOutput(stop).catch(() => {});
       if (stop.aborted) return;
@@ -149,13 +149,13 @@ export class Triggers implements TriggerArming {
       onHandled?.();
       onOutcome?.(failure);
     };
-    const arming: Arming = { clock, random, logger, ...counter, fire, signal };
+    const context: TriggerContext = { clock, random, logger, ...counter, fire, signal };
 
     try {
       if (isCron(trigger)) {
         const [schedule, { slot }] = [`${trigger.Cron} ${trigger.TimeZone}`, states.of(jobId)];
         return await (await import("./cron-trigger.ts")).watchCron(trigger, {
-          ...arming,
+          ...context,
           jitterSeed: `${node.name} ${jobId}`,
           isClockPlausible: () => isClockPlausible(clock.wallMs(), clockSkewMs()),
           lastSlotMs: slot?.schedule === schedule ? slot.atMs : undefined,
@@ -163,7 +163,7 @@ export class Triggers implements TriggerArming {
         });
       }
       if (!stream) throw new Error("an MQTT trigger has no queue");
-      return await watchTopic(trigger, stream, version, arming);
+      return await watchTopic(trigger, stream, version, context);
     } finally {
       await output?.close();
     }

@@ -5,7 +5,9 @@ import { type Frame, STDERR } from "../../core/base/frames.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
 import { withoutPlaceholderWarning } from "../../core/jobfile/placeholder-warning.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
+import { runTraitsOf } from "../../core/model/job-kinds.ts";
 import { goesOnUntilStopped } from "../../core/model/job-spec.ts";
+import { explainsDelay } from "../../core/model/status-messages.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { DunlinClient } from "../client/client.ts";
 import type { OneJob } from "../client/inputs.ts";
@@ -57,7 +59,7 @@ export async function followSubmission(
   };
   process.once("SIGINT", onInterrupt);
   const following = new AbortController();
-  if (Job.Type === "ops" && hasStatusLine())
+  if (runTraitsOf(Job).skipsNodes && hasStatusLine())
     void pollNodeProgress(client, reply, following.signal).catch(() => {});
   const ended = await followJob(client, reply, output === "table").finally(() => {
     following.abort();
@@ -93,7 +95,7 @@ export async function followJob(
     printing.abort();
   }
 
-  if (reply.Job.Type === "ops") {
+  if (runTraitsOf(reply.Job).skipsNodes) {
     const groups = await client.outcomeSummary(JobID, version);
     if (groups.some(({ State }) => State !== "Completed")) printStderr(...summaryLines(groups));
   }
@@ -146,9 +148,11 @@ export async function explainDelays(
   let lastPrinted = "";
   for (let round = 0; round < DELAYS_EXPLAINED_ROUNDS_MAX; round++) {
     await sleep(systemClock, EXPLAIN_AFTER_MS * Math.min(2 ** round, 8), signal);
-    const { State, Type, Count } = (await client.job(id, version)).Job;
+    const { Job } = await client.job(id, version);
+    const { State, Count } = Job;
+    const { skipsNodes, isPartitioned } = runTraitsOf(Job);
     if (hasEnded(State.StateType)) return;
-    if (Type === "ops" && State.StateType !== "Queued") {
+    if (skipsNodes && State.StateType !== "Queued") {
       if (round < ROUNDS_BEFORE_LATE_NODES) continue;
       const groups = await client.outcomeSummary(id, version);
       const reasons = groups.flatMap(({ Reason }) => Reason || []).join();
@@ -157,16 +161,12 @@ export async function explainDelays(
       lastPrinted = reasons;
       continue;
     }
-    const isSingle = Type === "batch" && Count === 1 && State.StateType === "Running";
+    const isSingle = isPartitioned && Count === 1 && State.StateType === "Running";
     const runs = isSingle
       ? (await client.job(id, { ...version, include: ["executions"] })).Executions
       : undefined;
     const message = runs?.Items.at(-1)?.ComputeState.Message ?? State.Message;
-    if (
-      message !== lastPrinted &&
-      /^(Waiting|Pulling|Trying again)/.test(message) &&
-      !signal.aborted
-    )
+    if (message !== lastPrinted && explainsDelay(message) && !signal.aborted)
       printStderr(`${shortId(id)} ${sentence(message)}`);
     lastPrinted = message;
   }

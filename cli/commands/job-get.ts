@@ -4,8 +4,9 @@ import { RunError } from "../../core/base/failure.ts";
 import { plural } from "../../core/base/messages.ts";
 import { TreeChanges } from "../../core/base/tree-changes.ts";
 import { formatBytes } from "../../core/base/units.ts";
-import { memberName, roleAt } from "../../core/model/gang.ts";
+import { memberNameAt } from "../../core/model/gang.ts";
 import { hasEnded, shortId, statusLine } from "../../core/model/job.ts";
+import { runKindOf, runTraitsOf } from "../../core/model/job-kinds.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import type { UrlParams } from "../../core/model/task/storage.ts";
 import { deletesInputs } from "../../core/model/task/task.ts";
@@ -39,6 +40,7 @@ export async function getResults(
   const results = await list();
   if (results.length === 0) throw noResults(Job, flags);
   const slots = new Set(results.map((result) => slotName(Job, result)));
+  const isGang = runKindOf(Job) === "gang";
   const byRun = Boolean(Job.Trigger || flags.allVersions) || slots.size < results.length;
   const directory = flags.outputDir ?? `job-${shortId(Job.ID)}`;
   const target = await ResultDirectory.open(directory, `${Job.ID} ${Job.Version}`, {
@@ -69,7 +71,7 @@ export async function getResults(
         }
         progress.finishPart();
       } catch (error) {
-        const message = `Can't get ${Job.Gang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`;
+        const message = `Can't get ${isGang || byRun ? name : result.NodeID}'s result. ${messageOf(error)}`;
         failures.push(new DunlinError("BadRequest", message, hintOf(error)));
       }
     },
@@ -91,7 +93,7 @@ export async function getResults(
     );
   if (saved > 0) printStderr(`Downloaded ${formatBytes(progress.bytes)}.`);
   if (savedEarlier > 0) printStderr(`${savedEarlier} of them had been saved before.`);
-  const mayMissSome = Job.Type === "ops" || Job.Tasks.some(deletesInputs);
+  const mayMissSome = runTraitsOf(Job).skipsNodes || Job.Tasks.some(deletesInputs);
   const isOneVersion = !Job.Trigger && !flags.allVersions && flags.jobVersion === undefined;
   if (mayMissSome && Job.Version > 1 && isOneVersion)
     printStderr(
@@ -105,7 +107,7 @@ export async function getResults(
     process.exitCode = 1;
   } else if (results.length < Job.Count && !byRun && !isNarrowed(flags))
     printStderr(
-      `Only ${results.length} of its ${Job.Count} ${Job.Gang ? "members" : "partitions"} have a result.`,
+      `Only ${results.length} of its ${Job.Count} ${isGang ? "members" : "partitions"} have a result.`,
     );
 }
 
@@ -128,7 +130,8 @@ function runName(job: JobView, result: ResultView): string {
 }
 
 function slotName(job: JobView, { PartitionIndex, NodeID }: ResultView): string {
-  if (job.Gang) return memberName(roleAt(job, PartitionIndex));
+  const member = memberNameAt(job, PartitionIndex);
+  if (member) return member;
   if (isPerNode(job)) return NodeID;
   return job.Count > 1 ? `${PartitionIndex}-${NodeID}` : "";
 }

@@ -1,14 +1,8 @@
 import { DunlinError } from "../../core/base/errors.ts";
 import { plural, quote } from "../../core/base/messages.ts";
-import {
-  hasEnded,
-  JOB_STATES,
-  type JobState,
-  REPLACED_BY,
-  shortId,
-  statusLine,
-} from "../../core/model/job.ts";
+import { hasEnded, JOB_STATES, type JobState, shortId, statusLine } from "../../core/model/job.ts";
 import { DEFAULT_NAMESPACE } from "../../core/model/job-spec.ts";
+import { isReplaced } from "../../core/model/status-messages.ts";
 import type { JobSetStop } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { printOutput } from "../terminal/output.ts";
@@ -49,7 +43,7 @@ export async function watchJobSet(name: string, flags: ClientFlags): Promise<voi
       ended.delete(JobID);
       return;
     }
-    if (flags.output === "table" && !Message.startsWith(REPLACED_BY))
+    if (flags.output === "table" && !isReplaced(Message))
       print(`${JobName === JobID ? shortId(JobID) : JobName}  ${statusLine(State, Message)}`);
     live.delete(JobID);
     ended.set(JobID, job);

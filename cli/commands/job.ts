@@ -4,8 +4,9 @@ import type { EventView, ExecutionView, JobView } from "../../core/api/replies/i
 import { groupBy } from "../../core/base/group-by.ts";
 import { plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
-import { memberName, roleAt } from "../../core/model/gang.ts";
+import { memberNameAt } from "../../core/model/gang.ts";
 import { shortId, statusLine } from "../../core/model/job.ts";
+import { runKindOf } from "../../core/model/job-kinds.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { DEFAULT_QUEUE } from "../../core/model/queue.ts";
 import { formatConstraint } from "../../core/model/selectors.ts";
@@ -62,7 +63,9 @@ export async function describeJob(id: string, flags: ClientFlags): Promise<void>
     : "Executions";
   const rows = shown.map((each) => executionRow(reply.Job, each));
   print(
-    ...(reply.Job.Gang ? gangSections(reply.Job, executions) : section(title, rows)),
+    ...(runKindOf(reply.Job) === "gang"
+      ? gangSections(reply.Job, executions)
+      : section(title, rows)),
     ...section("Images", imageRows(shown)),
     ...section("Ports", shown.flatMap(endpointRows)),
     ...section("Egress", shown.flatMap(egressRows)),
@@ -163,7 +166,7 @@ function summaryOf(job: JobView): Line[] {
     ...(job.Warnings ?? []).map((warning): [string, string] => ["Warning", warning]),
     [
       "Type",
-      `${job.Type}${isPerNode(job) || job.Gang ? "" : `, count ${job.Count}`}, priority ${job.Priority}`,
+      `${job.Type}${isPerNode(job) || runKindOf(job) === "gang" ? "" : `, count ${job.Count}`}, priority ${job.Priority}`,
     ],
     ["Queue", job.Queue],
     ["Pool", job.Pool],
@@ -189,7 +192,7 @@ function summaryOf(job: JobView): Line[] {
 
 /** A job uses only one of these two columns. */
 function slotCells(job: JobView, partition: number): Row {
-  const member = job.Gang && memberName(roleAt(job, partition));
+  const member = memberNameAt(job, partition);
   return { PARTITION: member ? undefined : partition, MEMBER: member };
 }
 

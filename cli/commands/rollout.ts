@@ -1,8 +1,9 @@
 import type { RolloutReply } from "../../core/api/replies/index.ts";
 import { linesOfDifference } from "../../core/base/diff.ts";
 import { listSome, plural } from "../../core/base/messages.ts";
-import { hasEnded, REPLACED_BY, statusLine } from "../../core/model/job.ts";
+import { hasEnded, statusLine } from "../../core/model/job.ts";
 import type { RolloutAction } from "../../core/model/rollout.ts";
+import { isReplaced } from "../../core/model/status-messages.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { showNodeProgress, summaryLines } from "../terminal/outcomes.ts";
@@ -16,7 +17,7 @@ const WATCH_INTERVAL_MS = 500;
 export async function listVersions(id: string, flags: ClientFlags): Promise<void> {
   printList(flags, await clientFor(flags).versions(id), "No versions.", (version) => ({
     VERSION: version.Version,
-    STATE: version.State.Message.startsWith(REPLACED_BY) ? "Replaced" : version.State.StateType,
+    STATE: isReplaced(version.State.Message) ? "Replaced" : version.State.StateType,
     "LAST CHANGE": formatTime(version.ModifyTime / 1e6),
     "WHAT IT CHANGED":
       version.Reverted ?? (version.Changes ? listSome(version.Changes, 3) || "nothing" : "-"),
@@ -74,7 +75,7 @@ export async function showRollout(
   }
 }
 
-export async function steer(
+export async function controlRollout(
   action: RolloutAction,
   id: string,
   flags: ClientFlags & { all?: boolean },

@@ -1,7 +1,8 @@
 import type { UpgradeReply, UpgradeView } from "../../core/api/replies/index.ts";
 import { invalid } from "../../core/base/errors.ts";
 import { quote } from "../../core/base/messages.ts";
-import { ALREADY_RUNS_IT, type Settings } from "../../core/model/upgrade.ts";
+import { isSkippedAsUpToDate } from "../../core/model/status-messages.ts";
+import type { Settings } from "../../core/model/upgrade.ts";
 import { sleep, systemClock } from "../../core/platform/clock.ts";
 import type { UpgradeAction, UpgradeRequest } from "../client/inputs.ts";
 import type { ClientFlags } from "../settings/options.ts";
@@ -91,13 +92,13 @@ export async function showUpgrade(
   }
   printOutput(flags, reply, ...describe(reply));
   const reached = reply.Summary.some(
-    ({ State, Reason }) => State !== "Skipped" || Reason === ALREADY_RUNS_IT,
+    ({ State, Reason }) => State !== "Skipped" || isSkippedAsUpToDate(Reason),
   );
   if (flags.watch && !(reached && ["Running", "Completed", "Skipped"].includes(reply.State)))
     process.exitCode = 1;
 }
 
-export async function steerUpgrade(
+export async function controlUpgrade(
   action: UpgradeAction,
   id: string,
   flags: ClientFlags,

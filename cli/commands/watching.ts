@@ -1,5 +1,5 @@
 import type { FleetEvent } from "../../core/api/fleet-event.ts";
-import { shortId } from "../../core/model/job.ts";
+import { shortId, statusLine } from "../../core/model/job.ts";
 import { VERSION } from "../../core/platform/package.ts";
 import type { ClientFlags } from "../settings/options.ts";
 import { EXIT_CODES } from "../terminal/exit-codes.ts";
@@ -34,7 +34,7 @@ export async function watchEvents(flags: EventFlags): Promise<void> {
 function lineOf(event: FleetEvent): string {
   const { Time, Kind, State, Message, JobID = "", JobName, NodeID, By } = event;
   const subject = Kind === "node" ? NodeID : JobName === JobID ? shortId(JobID) : JobName;
-  const text = Message.startsWith(State) ? Message : `${State}: ${Message}`;
+  const text = statusLine(State, Message);
   return `${formatTime(Time)}  ${Kind.padEnd(9)}  ${subject}  ${text}${By ? `, by ${By}` : ""}`;
 }
 

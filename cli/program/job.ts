@@ -249,7 +249,7 @@ export function addRollout(program: Command): void {
   ] as const) {
     const own = action === "promote" ? [new Option("--all", "to every node at once")] : [];
     jobCommand(rollout, `${action} <job>`, description, own).action(async (id, flags) =>
-      (await rolloutActions()).steer(action, id, flags),
+      (await rolloutActions()).controlRollout(action, id, flags),
     );
   }
 }

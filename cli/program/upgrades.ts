@@ -83,6 +83,6 @@ export function addUpgrades(program: Command): void {
     ["abort", "Leave out the nodes that have not begun"],
   ] as const)
     apiCommand(upgrade, `${action} <id>`, description).action(async (id, flags) =>
-      (await upgradeActions()).steerUpgrade(action, id, flags),
+      (await upgradeActions()).controlUpgrade(action, id, flags),
     );
 }

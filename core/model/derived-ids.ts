@@ -8,8 +8,8 @@ export function successorOf(previous: ExecutionRef): ExecutionRef {
 }
 
 /** The run for one scheduled time of a cron trigger. */
-export function firingOf(parent: ExecutionRef, slotMs: number): ExecutionRef {
-  return derive(parent, `@${slotMs}`);
+export function firingOf(parent: ExecutionRef, scheduledMs: number): ExecutionRef {
+  return derive(parent, `@${scheduledMs}`);
 }
 
 function derive({ jobId, jobVersion, executionId }: ExecutionRef, suffix: string): ExecutionRef {

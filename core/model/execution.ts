@@ -122,7 +122,7 @@ export interface Execution extends Outcome {
   update?: Update;
   /** The node has reported it healthy. A gang member is healthy once it has its inputs and runs. */
   isHealthy?: boolean;
-  /** The trigger is armed, and none of its runs is known to have succeeded. */
+  /** The trigger is active, and none of its runs is known to have succeeded. */
   awaitsRun?: boolean;
   /** Why its trigger's runs count against the version, although the execution goes on. */
   failingBecause?: string;

@@ -72,3 +72,11 @@ export function specFor<Spec extends JobSpec>(
 export function isReachable({ Network }: Task): boolean {
   return Network.Type === "Full" || Network.Type === "Host" || Network.Type === "Bridge";
 }
+
+/** The name of the member in that partition, or undefined if the job has no members. */
+export function memberNameAt(
+  spec: Pick<JobSpec, "Tasks" | "Gang">,
+  partition: number,
+): string | undefined {
+  return spec.Gang && memberName(roleAt(spec, partition));
+}

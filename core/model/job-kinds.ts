@@ -13,6 +13,10 @@ export interface KindTraits {
   hasReplicas?: true;
   /** The job's nodes are fixed at submission, and it goes on without those that can't run it. */
   skipsNodes?: true;
+  /** The job has `Count` partitions, and each runs to completion. */
+  isPartitioned?: true;
+  /** The job's trigger, if it has one, fires on its nodes, so that it works while they are offline. */
+  firesOnNodes?: true;
   /** The job's executions are placed, preempted and restarted as one group. */
   isAllOrNothing?: true;
   /** The job has no executions of its own. It submits child jobs. */
@@ -20,11 +24,11 @@ export interface KindTraits {
 }
 
 const TRAITS: Record<JobKind, KindTraits> = {
-  batch: {},
+  batch: { isPartitioned: true },
   ops: { isPerNode: true, skipsNodes: true },
   service: { isLongRunning: true, hasReplicas: true },
-  daemon: { isLongRunning: true, isPerNode: true },
-  gang: { isAllOrNothing: true },
+  daemon: { isLongRunning: true, isPerNode: true, firesOnNodes: true },
+  gang: { isPartitioned: true, isAllOrNothing: true },
   cron: { hasChildren: true },
 };
 
@@ -34,12 +38,19 @@ interface KindFields {
   Trigger?: unknown;
 }
 
-export function kindOf({ Type, Gang, Trigger }: KindFields): JobKind {
-  // A daemon's trigger fires on its nodes, so that it works while they are offline.
-  if (Trigger && Type !== "daemon") return "cron";
-  return Gang ? "gang" : Type;
+export function kindOf(spec: KindFields): JobKind {
+  return spec.Trigger && !TRAITS[spec.Type].firesOnNodes ? "cron" : runKindOf(spec);
 }
 
 export function traitsOf(spec: KindFields): KindTraits {
   return TRAITS[kindOf(spec)];
+}
+
+/** The job's kind or, for a cron job, the kind of each of its runs. */
+export function runKindOf({ Type, Gang }: KindFields): JobKind {
+  return Gang ? "gang" : Type;
+}
+
+export function runTraitsOf(spec: KindFields): KindTraits {
+  return TRAITS[runKindOf(spec)];
 }

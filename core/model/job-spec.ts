@@ -95,11 +95,6 @@ export function isPinned({ Type, Disconnect }: JobSpec): boolean {
   return traitsOf({ Type }).hasReplicas === true && Disconnect.ReplaceAfter === "never";
 }
 
-/** Whether the orchestrator fires the job's trigger, and submits a child job for each run. */
-export function isFiredCentrally(spec: Pick<JobSpec, "Type" | "Trigger">): boolean {
-  return traitsOf(spec).hasChildren === true;
-}
-
 /** Whether each run has a result to deliver, and so is an execution of its own. */
 export function storesEachRun({
   Tasks: [{ ResultPaths, Publisher }],

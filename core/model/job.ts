@@ -8,7 +8,7 @@ import type { TriggerStats } from "./trigger.ts";
 export interface CronState {
   lastSlotMs: number;
   waitingSlots: number[];
-  /** The child jobs that have not ended. */
+  /** The scheduled runs that count towards the trigger's `Concurrency`, oldest first. */
   runIds: string[];
   tally: TriggerStats;
 }
@@ -83,18 +83,13 @@ export function hasEnded(state: JobState): boolean {
   return state === "Completed" || state === "Failed" || state === "Stopped";
 }
 
-/** The child jobs that the job has submitted, and that had not ended when it was last evaluated. */
-export function liveChildIdsOf({ cron }: Job): string[] {
-  return cron?.runIds ?? [];
-}
-
 /** The start of each child job's name. The index of names therefore finds a job's children. */
 export function childNamePrefix({ spec }: Job): string {
   return `${spec.Name.slice(0, 180)}@`;
 }
 
 /** A state and its message as one line. */
-export function statusLine(state: JobState, message: string): string {
+export function statusLine(state: string, message: string): string {
   return message.startsWith(state) ? message : `${state}: ${message}`;
 }
 
@@ -106,9 +101,6 @@ export function shortId(id: string): string {
 export function describeRevert({ from, to, reason }: NonNullable<Job["revert"]>): string {
   return `Reverted from version ${from} to version ${to}: ${reason}`;
 }
-
-/** The prefix of a replaced execution's message. It is stored and clients match it, so it can't change. */
-export const REPLACED_BY = "Replaced by";
 
 /** A version of a service or a daemon. Versions of one generation don't replace one another. */
 export interface Release {

@@ -73,9 +73,6 @@ export function manifestOf({ manifest }: SignedBundle): Manifest {
   return JSON.parse(manifest) as Manifest;
 }
 
-/** The reason for skipping an up-to-date node. It is stored and clients match it, so it can't change. */
-export const ALREADY_RUNS_IT = "already runs it";
-
 /** Among the signers that an owner allows, this stands for the key of the fleet's CA. */
 export const FLEET_SIGNER = "fleet";
 

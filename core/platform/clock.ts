@@ -19,13 +19,13 @@ export const systemClock: Clock = {
   monotonicMs: () => performance.now(),
   after(delayMs, callback) {
     let timer: ReturnType<typeof setTimeout>;
-    const arm = (leftMs: number): void => {
+    const startTimer = (leftMs: number): void => {
       timer =
         leftMs > TIMEOUT_MS_MAX
-          ? setTimeout(() => arm(leftMs - TIMEOUT_MS_MAX), TIMEOUT_MS_MAX)
+          ? setTimeout(() => startTimer(leftMs - TIMEOUT_MS_MAX), TIMEOUT_MS_MAX)
           : setTimeout(callback, Math.ceil(Math.max(leftMs, 0)));
     };
-    arm(delayMs);
+    startTimer(delayMs);
     return () => clearTimeout(timer);
   },
 };

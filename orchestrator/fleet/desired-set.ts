@@ -1,6 +1,7 @@
 import { KiB } from "../../core/base/units.ts";
 import { isBidding, isPlaced, refOf } from "../../core/model/execution.ts";
 import { memberSpec } from "../../core/model/gang-member.ts";
+import { traitsOf } from "../../core/model/job-kinds.ts";
 import type { JobSpec } from "../../core/model/job-spec.ts";
 import { isSharedSubscription } from "../../core/model/net/topic-filters.ts";
 import { releaseOf } from "../../core/model/rollout.ts";
@@ -60,8 +61,9 @@ export function desiredSetOf(
 export function stoppedJobsOn(state: Snapshot, nodeId: string): string[] {
   const node = state.node(nodeId);
   const isDrained = node?.arrangement?.drainBySteadyMs !== undefined;
-  const isWanted = ({ Type, Trigger, Constraints }: JobSpec): boolean => {
-    if (Type !== "daemon" || !Trigger) return false;
+  const isWanted = (spec: JobSpec): boolean => {
+    const { Trigger, Constraints } = spec;
+    if (!Trigger || !traitsOf(spec).firesOnNodes) return false;
     // A session that stayed in a shared subscription would take messages from the nodes that still run.
     const isShared = !isCron(Trigger) && isSharedSubscription(Trigger.MQTT.Topic);
     return !(isDrained && isShared) && matchesRequired(node?.info.labels ?? {}, Constraints);

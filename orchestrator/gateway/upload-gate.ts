@@ -3,6 +3,7 @@ import { DunlinError } from "../../core/base/errors.ts";
 import { formatBytes, MiB } from "../../core/base/units.ts";
 import { type Execution, isKept, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
+import { waitingToUpload } from "../../core/model/status-messages.ts";
 import { sleep } from "../../core/platform/clock.ts";
 import { isOutOfSpace } from "../../core/platform/reserved-store.ts";
 import { jitteredMs } from "../../core/platform/retry.ts";
@@ -215,7 +216,7 @@ export class UploadGate {
   /** Shows the reason as the execution's warning, as if its node had reported it. */
   #reportWaiting({ execution, upload }: UploadTarget, reason: string): void {
     const { writer, logger } = this.#options;
-    const message = `Waiting to upload, since ${reason}`;
+    const message = waitingToUpload(reason);
     const ref = refOf(execution);
     const reporting = writer.write(async (transaction) => {
       const stored = await transaction.get<Execution>(keys.execution(ref));

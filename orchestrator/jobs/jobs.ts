@@ -82,12 +82,12 @@ export class Jobs {
   /** Like `rerun`, but replicas that still run that version keep running, and there is no canary. */
   revert(job: Job, by?: string): Promise<Submitted> {
     return this.#resubmit(job, by, ({ version }) => ({
-      revert: { from: version, to: job.version, reason: "that was asked for", isRequested: true },
+      revert: { from: version, to: job.version, reason: "a user requested it", isRequested: true },
       generation: job.generation ?? job.version,
     }));
   }
 
-  steer(jobId: string, action: RolloutAction, toAll: boolean, by?: string): Promise<void> {
+  controlRollout(jobId: string, action: RolloutAction, toAll: boolean, by?: string): Promise<void> {
     return this.#options.writer.write((transaction) => {
       const job = transaction.state.job(jobId);
       if (!job?.rollout && !job?.monitoring)

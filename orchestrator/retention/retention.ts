@@ -3,6 +3,7 @@ import { plural } from "../../core/base/messages.ts";
 import { formatBytes } from "../../core/base/units.ts";
 import { type Execution, isKept, isPlaced, refOf } from "../../core/model/execution.ts";
 import type { Job } from "../../core/model/job.ts";
+import { traitsOf } from "../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../core/model/job-spec.ts";
 import { Alarm } from "../../core/platform/clock.ts";
 import type { Entry } from "../../core/platform/store.ts";
@@ -72,7 +73,7 @@ export class Retention {
     const bytesMax = limits.bytes * UNDOWNLOADED_RATIO_MAX;
     if (undownloaded.totalBytes <= bytesMax) return undefined;
     // Each run of a cron batch job is a separate job, so it would always be within this allowance.
-    if (spec.Type === "daemon" && undownloaded.bytesOf(id) < limits.bytes * DAEMON_RATIO)
+    if (traitsOf(spec).firesOnNodes && undownloaded.bytesOf(id) < limits.bytes * DAEMON_RATIO)
       return undefined;
     return `results that nobody has downloaded take up more than ${formatBytes(bytesMax)} of the orchestrator's --retain-size. See \`dunlin job undownloaded\``;
   }

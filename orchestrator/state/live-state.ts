@@ -1,5 +1,6 @@
 import { type Execution, isLive } from "../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../core/model/job.ts";
+import { traitsOf } from "../../core/model/job-kinds.ts";
 import { isPerNode } from "../../core/model/job-spec.ts";
 import { NO_USAGE, type Node, type Usage } from "../../core/model/node.ts";
 import {
@@ -31,6 +32,12 @@ export interface StateView extends Snapshot {
   findQueue(name: string): Queue | undefined;
 }
 
+/** A job that runs on every node until it is stopped does not make a node count as having worked. */
+function isBackgroundJob({ spec }: Job): boolean {
+  const traits = traitsOf(spec);
+  return traits.isPerNode === true && traits.isLongRunning === true;
+}
+
 /** The fleet and the jobs that have not ended, in memory. History lives only in the store. */
 export class LiveState implements StateView {
   sequence = 0;
@@ -45,6 +52,7 @@ export class LiveState implements StateView {
   readonly #perNodeJobIds = new Set<string>();
   readonly #preemptibleIds = new Set<string>();
   readonly #reservingJobIds = new Map<string, Set<string>>();
+  readonly #liveChildIds = new Map<string, Set<string>>();
   readonly #queues = new Map<string, Queue>([[DEFAULT_QUEUE, DEFAULT_QUEUE_SETTINGS]]);
   readonly #usage: UsageTracker = new UsageTracker({
     initialUsage: () => NO_USAGE,
@@ -83,6 +91,10 @@ export class LiveState implements StateView {
 
   jobs(): Job[] {
     return [...this.#jobs.values()].map(({ job }) => job);
+  }
+
+  liveChildIdsOf(parentId: string): Iterable<string> {
+    return this.#liveChildIds.get(parentId) ?? [];
   }
 
   perNodeJobIds(): Iterable<string> {
@@ -236,7 +248,15 @@ export class LiveState implements StateView {
     }
   }
 
+  #indexChild({ id, state, firedBy: parentId }: Job): void {
+    if (parentId === undefined) return;
+    const ids = this.#liveChildIds.get(parentId) ?? new Set();
+    if (!hasEnded(state)) this.#liveChildIds.set(parentId, ids.add(id));
+    else if (ids.delete(id) && ids.size === 0) this.#liveChildIds.delete(parentId);
+  }
+
   putJob(job: Job): void {
+    this.#indexChild(job);
     const known = this.#jobs.get(job.id);
     if (this.#usage.trackReservation(known?.job, job)) this.#indexReservation(known?.job, job);
     if (job.spec.Preemptible && !hasEnded(job.state)) this.#preemptibleIds.add(job.id);
@@ -272,7 +292,7 @@ export class LiveState implements StateView {
     this.#executionsByNode.set(nodeId, onNode);
     this.#usage.trackExecution(onNode.get(id), execution);
     if (isLive(execution)) onNode.set(id, execution);
-    else if (onNode.delete(id) && owner?.job.spec.Type !== "daemon")
+    else if (onNode.delete(id) && !(owner && isBackgroundJob(owner.job)))
       this.#workedUntil.set(nodeId, this.#steadyMs);
   }
 }

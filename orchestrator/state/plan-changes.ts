@@ -1,6 +1,7 @@
 import { parseDuration } from "../../core/base/duration.ts";
 import { refOf } from "../../core/model/execution.ts";
-import { hasEnded, type Job, REPLACED_BY } from "../../core/model/job.ts";
+import { hasEnded, type Job } from "../../core/model/job.ts";
+import { replacedBy } from "../../core/model/status-messages.ts";
 import { blobsNamedBy } from "../../core/model/uploads.ts";
 import type { Change } from "../../core/platform/store.ts";
 import type { Plan } from "../scheduler/plan/evaluation.ts";
@@ -70,7 +71,7 @@ function jobChanges(before: Job | undefined, job: Job): Change[] {
       : {
           ...before,
           state: "Stopped",
-          message: `${REPLACED_BY} version ${job.version}`,
+          message: replacedBy(`version ${job.version}`),
           carried: undefined,
           rollout: undefined,
           monitoring: undefined,

@@ -1,6 +1,7 @@
 import { formatDuration } from "../../core/base/duration.ts";
 import { waveSizeOf } from "../../core/model/rollout.ts";
-import { ALREADY_RUNS_IT, type OrderProgress } from "../../core/model/upgrade.ts";
+import { NODE_IS_UP_TO_DATE } from "../../core/model/status-messages.ts";
+import type { OrderProgress } from "../../core/model/upgrade.ts";
 import { isOpen, type Target, type Upgrade, type UpgradeWithTargets } from "./upgrade.ts";
 
 /** The wait covers a trial, the launcher's grace period, and the old version's reconnection backoff. */
@@ -81,7 +82,7 @@ function applyProgress(upgrade: Upgrade, target: Target, node: NodeStatus | unde
 function whySkipped({ change }: Upgrade, node: NodeStatus): string | undefined {
   if (node.platform === undefined) return "has an agent that takes no upgrades";
   if ("settings" in change || node.isBusy) return undefined;
-  if (node.version === change.version) return ALREADY_RUNS_IT;
+  if (node.version === change.version) return NODE_IS_UP_TO_DATE;
   return Object.hasOwn(change.bundles, node.platform)
     ? undefined
     : `is ${node.platform}, for which there is no bundle of ${change.version}`;

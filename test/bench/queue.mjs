@@ -89,7 +89,7 @@ try {
   });
   await client.subscribeAsync("out/#", { qos: 1 });
   const tallyOf = async (name) => (await callApi(apiUrl, "GET", `jobs/${name}/trigger`)).Items[0];
-  const isArmed = async (name) => {
+  const isActive = async (name) => {
     const { Queue, WaitsBecause } = await tallyOf(name);
     return Queue && !WaitsBecause;
   };
@@ -109,7 +109,7 @@ try {
 
   await submit(apiUrl, "relay", ["stdin"]);
   await submit(apiUrl, "backlog", ["await gate/go", "stdin"], { Batch: { Size: 1000 } });
-  for (const name of ["relay", "backlog"]) await until(name, () => isArmed(name));
+  for (const name of ["relay", "backlog"]) await until(name, () => isActive(name));
   const steadyCount = STEADY.perSecond * STEADY.seconds;
   show("Steady, handled at once", await perMessage(steadyCount, () => steadily("in/relay")));
   show("Steady, stored", await perMessage(steadyCount, () => steadily("in/backlog")));

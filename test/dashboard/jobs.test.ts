@@ -86,7 +86,7 @@ describe.runIf(hasChromium())("jobs in a browser", () => {
     await stateOn(page).toBe("Failed");
   });
 
-  test("a rollout shows its progress and is steered, and versions are reverted and rerun", async () => {
+  test("a rollout shows its progress and is controlled, and versions are reverted and rerun", async () => {
     const cluster = await clusterOf({ a: {}, b: {} });
     const { api } = cluster;
     const app = (word) =>

@@ -49,7 +49,7 @@ async function fleet(flags = []) {
 
 const app = (commands, job) => wasmJob(SHELL, commands, { Name: "app", Type: "daemon", ...job });
 
-test("versions are rolled out, steered, compared and reverted from the command line", async () => {
+test("versions are rolled out, controlled, compared and reverted from the command line", async () => {
   const { api, say, running } = await fleet();
   const copies = () => running("app");
   await api.submit(app(["sleep 1111111"]));
@@ -80,7 +80,7 @@ test("versions are rolled out, steered, compared and reverted from the command l
   await say("job revert app --to 1");
   await say("rollout promote app --all");
   await expect.poll(copies).toBe("a9 b9 c9");
-  expect(await say("rollout status app --watch")).toContain("asked for");
+  expect(await say("rollout status app --watch")).toContain("a user requested it");
   await api.ok("DELETE", "jobs/app");
   expect(await say("rollout status app --watch", 1)).toContain("no longer runs. Stopped");
   expect((await say("job versions app")).trim().split("\n")).toHaveLength(10);

@@ -155,3 +155,19 @@ test.for(TYPES)("stopping a %s job ends its run and its firing", async (Type) =>
   await until(25);
   expect(minutes()).toEqual([10]);
 });
+
+test("stopping a parent stops its live children, also after the orchestrator restarts", async () => {
+  const options = { ms: 60 * MINUTE };
+  const { fleet, id, until } = await fleetFiring("batch", { Concurrency: 2 }, options);
+  const liveChildIds = () => [...fleet.orchestrator.writer.state.liveChildIdsOf(id)];
+  await until(22);
+  await fleet.reboot(fleet.hub);
+  await until(24);
+  const childIds = fleet.starts.map(({ jobId }) => jobId);
+  expect(childIds).toHaveLength(2);
+  expect(liveChildIds().sort()).toEqual(childIds.toSorted());
+  void fleet.orchestrator.jobs.stop(id, "Stopped by the test");
+  await until(26);
+  expect(childIds.map((childId) => fleet.job(childId).state)).toEqual(["Stopped", "Stopped"]);
+  expect(liveChildIds()).toEqual([]);
+});

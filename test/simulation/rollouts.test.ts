@@ -57,7 +57,8 @@ async function fleetRunning(nodeCount, job = GOOD, traitsOf) {
           drainBySteadyMs: nowMs + 60 * MINUTE,
         })),
       ),
-    steer: (action, toAll = false) => act(({ jobs }) => jobs.steer(id, action, toAll)),
+    controlRollout: (action, toAll = false) =>
+      act(({ jobs }) => jobs.controlRollout(id, action, toAll)),
     arrange: (name, change) =>
       act(({ nodeRegistry }) => nodeRegistry.updateOverrides(name, "Changed", "a test", change)),
   };
@@ -135,14 +136,12 @@ test.each([
 ])(
   "a version that cuts off each node that gets it is stopped: %s",
   async (_, job, Update, lost) => {
-    const { fleet, id, pass, steer, nodesThatRan, cutOffEachThatStarts } = await fleetRunning(
-      6,
-      job,
-    );
+    const { fleet, id, pass, controlRollout, nodesThatRan, cutOffEachThatStarts } =
+      await fleetRunning(6, job);
     cutOffEachThatStarts(2);
     await fleet.submit({ ...job, ms: 2e12, Update });
-    await steer("pause");
-    await steer("resume");
+    await controlRollout("pause");
+    await controlRollout("resume");
     await pass(30 * MINUTE);
     expect(nodesThatRan(2)).toHaveLength(lost);
     expect(fleet.job(id).message).toContain(`paused, because ${lost} nodes fell silent`);
@@ -258,21 +257,21 @@ test("a replica runs on until another node has started the version that its own 
 test.each(["NotFound", "InvalidModule"])(
   "resuming passes over the node on which the version failed as %s",
   async (failsWith) => {
-    const { fleet, id, pass, versions, steer } = await fleetRunning(3);
+    const { fleet, id, pass, versions, controlRollout } = await fleetRunning(3);
     fleet.nodes[0].failsWith = failsWith;
     await fleet.submit({ ...NEWER, Update: { AutoRevert: false } });
     await pass(MINUTE);
-    await steer("resume");
+    await controlRollout("resume");
     await pass(2 * MINUTE);
     expect([versions(), fleet.job(id).rollout]).toEqual([{ 2: 2 }, undefined]);
   },
 );
 
 test("resuming overlooks no failure that is still to come", async () => {
-  const { fleet, id, pass, steer } = await fleetRunning(2);
+  const { fleet, id, pass, controlRollout } = await fleetRunning(2);
   await fleet.submit(NEWER);
-  await steer("pause");
-  await steer("resume");
+  await controlRollout("pause");
+  await controlRollout("resume");
   fleet
     .running()
     .find(({ version }) => version === 2)
@@ -304,19 +303,19 @@ test("an orchestrator's restart adds no canary, and the rollout goes on", async 
 });
 
 test("a rollout can be paused, resumed, promoted and aborted", async () => {
-  const { fleet, pass, versions, steer } = await fleetRunning(6);
+  const { fleet, pass, versions, controlRollout } = await fleetRunning(6);
   await fleet.submit(NEWER);
-  await steer("pause");
+  await controlRollout("pause");
   await pass(10 * MINUTE);
   expect(versions()).toEqual({ 1: 5, 2: 1 });
-  await steer("resume");
+  await controlRollout("resume");
   expect(versions()).toEqual({ 1: 4, 2: 2 });
-  await steer("promote");
+  await controlRollout("promote");
   expect(versions()).toEqual({ 1: 3, 2: 3 });
-  await steer("abort");
+  await controlRollout("abort");
   expect(versions()).toEqual({ 1: 3, 3: 3 });
   await fleet.submit(NEWER);
-  await steer("promote", true);
+  await controlRollout("promote", true);
   expect(versions()).toEqual({ 4: 6 });
 });
 
@@ -524,11 +523,11 @@ describe("after the last wave", () => {
   });
 
   test("a failure pauses a job without AutoRevert, and resuming overlooks it", async () => {
-    const { fleet, pass, steer, job, versions } = await monitored({ AutoRevert: false });
+    const { fleet, pass, controlRollout, job, versions } = await monitored({ AutoRevert: false });
     fleet.running()[0].exit(1);
     await pass(10 * MINUTE);
     expect(job().rollout.pausedBecause).toContain("it failed on n0");
-    await steer("resume");
+    await controlRollout("resume");
     await pass(6 * MINUTE);
     expect([versions(), job().rollout, job().monitoring]).toEqual([{ 2: 2 }, undefined, undefined]);
   });
@@ -555,8 +554,8 @@ describe("after the last wave", () => {
 
   test("abort goes back at once, and promote ends the monitoring", async () => {
     const [aborted, promoted] = [await monitored(), await monitored()];
-    await aborted.steer("abort");
-    await promoted.steer("promote");
+    await aborted.controlRollout("abort");
+    await promoted.controlRollout("promote");
     promoted.fleet.running()[0].exit(1);
     await promoted.pass(MINUTE);
     expect([aborted.versions(), promoted.versions()]).toEqual([{ 3: 2 }, { 2: 2 }]);
@@ -593,8 +592,8 @@ describe("after the last wave", () => {
   });
 
   test("a node that is taken off a version does not go back to it by itself", async () => {
-    const { fleet, pass, steer, versions } = await monitored();
-    await steer("abort");
+    const { fleet, pass, controlRollout, versions } = await monitored();
+    await controlRollout("abort");
     fleet.cutOff(fleet.nodes[0]);
     fleet.running()[0].exit(1);
     await pass(MINUTE);

@@ -21,7 +21,7 @@ const WEIGHTS = {
   submit: 6,
   stop: 1,
   updateEndless: 1,
-  steer: 0.3,
+  controlRollout: 0.3,
   drainOrOpen: 0.3,
   stopEndless: 0.3,
   endTask: 4,
@@ -159,12 +159,12 @@ export class Storm {
     this.submitJob({ ...pick(ENDLESS_JOBS), ...changes, Update, ...(chance(0.25) && CRASHING) });
   }
 
-  steer() {
+  controlRollout() {
     const { chance, pick } = this.random;
     const [action, toAll] = [pick(ROLLOUT_ACTIONS), chance(0.3)];
     this.atHub(async ({ jobs, writer }) => {
       const job = writer.state.jobs().find(({ rollout }) => rollout);
-      if (job) await jobs.steer(job.id, action, toAll && action === "promote");
+      if (job) await jobs.controlRollout(job.id, action, toAll && action === "promote");
     });
   }
 
@@ -182,7 +182,8 @@ export class Storm {
       if (!isLongRunning(spec)) continue;
       if (spec.Tasks[0].Engine.Params.ms === CRASHING.ms)
         this.submitJob(ENDLESS_JOBS.find(({ Name }) => Name === spec.Name));
-      else if (rollout?.pausedBecause) this.atHub(({ jobs }) => jobs.steer(id, "resume", false));
+      else if (rollout?.pausedBecause)
+        this.atHub(({ jobs }) => jobs.controlRollout(id, "resume", false));
     }
   }
 

@@ -166,7 +166,7 @@ test("the version that an abort brings back may take over a minute for a run", a
   const { fleet, site, id, submit, publish } = await relayFleet(1, { ms: 65 * SECOND });
   await submit({ ms: 1 });
   await fleet.time.advance(SECOND);
-  void fleet.orchestrator.jobs.steer(id, "abort", false);
+  void fleet.orchestrator.jobs.controlRollout(id, "abort", false);
   await fleet.time.advance(SECOND);
   await publish(1);
   await fleet.time.advance(66 * SECOND);

@@ -33,7 +33,7 @@ export function outputOf(command, ...args) {
 /** Tests reach only their own servers. A list of CAs would also cost each start of Node some 50 ms. */
 const NOT_INHERITED = /^(DUNLIN|AWS)_|^(HTTPS?|NO)_PROXY$|^NODE_EXTRA_CA_CERTS$/i;
 
-/** This process's variables, without those that would steer Dunlin, and with update and health checks off. */
+/** This process's variables, without those that would configure Dunlin, and with update and health checks off. */
 export function quietEnv() {
   const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
   return {

@@ -1,6 +1,7 @@
 import { formatDuration } from "../../../core/base/duration.ts";
 import { failureOf, RunError } from "../../../core/base/failure.ts";
 import { bareHost } from "../../../core/base/hosts.ts";
+import { pulling } from "../../../core/model/status-messages.ts";
 import type { UsedImage } from "../../../core/model/task/image.ts";
 import type { DockerParams } from "../../../core/model/task/task.ts";
 import { Alarm, type Clock } from "../../../core/platform/clock.ts";
@@ -92,7 +93,7 @@ export class Images {
       return found;
     };
     const pull = async (reference: string, hasCached: boolean): Promise<Found> => {
-      if (!hasCached) preparation.notify(`Pulling ${name}`);
+      if (!hasCached) preparation.notify(pulling(name));
       const pulled = await this.#fetch(reference, hasCached, request);
       if (!cachedIds.has(pulled.id)) preparation.notify(`Pulled ${name}`);
       return pulled;

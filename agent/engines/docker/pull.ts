@@ -1,6 +1,7 @@
 import { formatDuration } from "../../../core/base/duration.ts";
 import { RunError } from "../../../core/base/failure.ts";
 import { formatBytes } from "../../../core/base/units.ts";
+import { pulling } from "../../../core/model/status-messages.ts";
 import { Alarm, type Clock } from "../../../core/platform/clock.ts";
 import type { Preparation } from "../engine.ts";
 import { type DockerApi, DockerRefusal } from "./api.ts";
@@ -38,7 +39,7 @@ export async function pull(image: string, options: Pull): Promise<string | undef
   const reportProgress = (afterMs: number): void =>
     progress.set(afterMs, () => {
       const [current, total] = [sum("current"), sum("total")].map((bytes) => formatBytes(bytes));
-      if (layers.size > 0) notify(`Pulling ${image}: ${current} of at least ${total}`);
+      if (layers.size > 0) notify(pulling(image, `${current} of at least ${total}`));
       reportProgress(2 * afterMs);
     });
   const stalled = new AbortController();

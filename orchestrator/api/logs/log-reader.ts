@@ -8,8 +8,9 @@ import {
 } from "../../../core/base/frames.ts";
 import { MiB } from "../../../core/base/units.ts";
 import { type Execution, type ExecutionRef, isLive, refOf } from "../../../core/model/execution.ts";
-import { memberName, roleAt } from "../../../core/model/gang.ts";
+import { memberNameAt } from "../../../core/model/gang.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
+import { runTraitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, type JobSpec } from "../../../core/model/job-spec.ts";
 import { LogPlaces, SKIPPED_TO, SOURCE, segmentSource } from "../../../core/model/log-places.ts";
 import { countedRuns, slotOf } from "../../../core/model/slots.ts";
@@ -91,8 +92,9 @@ export async function* readJobLog(sources: Sources, query: LogQuery): AsyncGener
   }
 }
 
-function hasInterleavedOutput({ Type, Gang }: JobSpec): boolean {
-  return Type !== "batch" || Gang !== undefined;
+function hasInterleavedOutput(spec: JobSpec): boolean {
+  const { isPartitioned, isAllOrNothing } = runTraitsOf(spec);
+  return !isPartitioned || isAllOrNothing === true;
 }
 
 async function* readRuns(
@@ -103,8 +105,7 @@ async function* readRuns(
 ): AsyncGenerator<LogPiece> {
   const { spec } = query.job;
   const isByLine = hasInterleavedOutput(spec) && !query.execution;
-  const nameOf = (each: Execution): string =>
-    spec.Gang ? memberName(roleAt(spec, each.partition)) : each.nodeId;
+  const nameOf = (each: Execution): string => memberNameAt(spec, each.partition) ?? each.nodeId;
   const readers = new Map<string, RunReader>();
   let runs: Execution[];
   let isComplete: boolean;

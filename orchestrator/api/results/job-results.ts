@@ -1,5 +1,6 @@
 import type { Execution } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { countedRuns } from "../../../core/model/slots.ts";
 import { deletesInputs } from "../../../core/model/task/task.ts";
 import { sortable } from "../../../core/platform/store.ts";
@@ -49,7 +50,7 @@ export async function resultsOf(
   };
 
   for (const version of versions.filter(isWanted)) await add(version);
-  const firesJobs = versions.some(({ spec }) => spec.Trigger && spec.Type !== "daemon");
+  const firesJobs = versions.some(({ spec }) => traitsOf(spec).hasChildren);
   for (const run of firesJobs ? await records.childrenOf(job) : []) {
     const scheduledMs = Date.parse(run.spec.Tasks[0].Env.TRIGGER_TIME ?? "") || run.createdAtMs;
     const parent = versions.findLast((each) => each.submittedSequence < run.createdSequence);

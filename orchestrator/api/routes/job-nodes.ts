@@ -3,6 +3,7 @@ import type { NodeOutcome } from "../../../core/api/replies/index.ts";
 import { DunlinError, invalid } from "../../../core/base/errors.ts";
 import { fields, flag, integer, text } from "../../../core/jobfile/schema/fields.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
+import { runTraitsOf } from "../../../core/model/job-kinds.ts";
 import { explainWaiting } from "../../scheduler/queries/explain.ts";
 import type { Services } from "../framework/context.ts";
 import { JOB_CHANGE, jobParam, ONE_JOB } from "../framework/lookups.ts";
@@ -34,7 +35,7 @@ export function jobNodeRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
   }
 
   async function nodesToRedo(job: Job): Promise<string[]> {
-    if (job.spec.Type !== "ops")
+    if (!runTraitsOf(job.spec).skipsNodes)
       throw invalid("OnlyFailed: is for ops jobs", "Rerun the whole job.");
     const nodeIds = (await outcomesOf(job))
       .filter(({ State }) => State !== "Completed")

@@ -3,11 +3,12 @@ import { DunlinError } from "../../../core/base/errors.ts";
 import { plural } from "../../../core/base/messages.ts";
 import { formatPath } from "../../../core/base/problems.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { runKindOf } from "../../../core/model/job-kinds.ts";
 import { isPerNode, type JobSpec } from "../../../core/model/job-spec.ts";
 import { DRY_RUN_OUTCOMES } from "../../../core/model/node.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import { DRY_RUNS_AT_ONCE_MAX } from "../../../core/protocol/messages.ts";
-import { DryRun, type Prospect } from "../../scheduler/queries/dry-run.ts";
+import { DryRun, type DryRunRow } from "../../scheduler/queries/dry-run.ts";
 import { disconnectSignal, type Services } from "../framework/context.ts";
 import type { AddRoute } from "../framework/operation.ts";
 import { NAMESPACE } from "../framework/parameters.ts";
@@ -104,19 +105,21 @@ function diffText(stored: JobSpec | undefined, given: JobSpec): string {
     .join("\n");
 }
 
-function messageFor(spec: JobSpec, prospects: Prospect[]): string {
-  const chosen = prospects.filter(({ Partitions }) => Partitions.length > 0);
+function messageFor(spec: JobSpec, rows: DryRunRow[]): string {
+  const chosen = rows.filter(({ Partitions }) => Partitions.length > 0);
   if (spec.Count === 0) return "It is scaled to zero";
   if (chosen.length === 0) {
-    const isRetryable = prospects.some(({ State }) => State === "NotNow");
+    const isRetryable = rows.some(({ State }) => State === "NotNow");
     return isRetryable ? "No node would run it just now" : "No node can run it";
   }
   const waiting = isPerNode(spec)
     ? 0
     : spec.Count - chosen.flatMap(({ Partitions }) => Partitions).length;
   return [
-    `It would run on ${chosen.length} of ${plural(prospects.length, "node")}`,
+    `It would run on ${chosen.length} of ${plural(rows.length, "node")}`,
     chosen.every(({ State }) => State === "NeedsApproval") ? ", once approved" : "",
-    waiting > 0 ? `, and ${plural(waiting, spec.Gang ? "member" : "partition")} would wait` : "",
+    waiting > 0
+      ? `, and ${plural(waiting, runKindOf(spec) === "gang" ? "member" : "partition")} would wait`
+      : "",
   ].join("");
 }

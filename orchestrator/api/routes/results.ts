@@ -125,7 +125,7 @@ export function resultRoutes(add: AddRoute, services: Services): void {
     role: "anyone",
     parameters: [...SIGNING, CONFIRMS],
     streams: ["application/gzip"],
-    also: { 206: "The Range that was asked for", 302: "The result is in S3, at the Location" },
+    also: { 206: "The requested Range", 302: "The result is in S3, at the Location" },
     async handle(c) {
       const execution = await linkedExecution(c);
       if (execution.published?.Type !== "local") {

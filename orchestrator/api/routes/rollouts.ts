@@ -18,7 +18,7 @@ import { summarise } from "../views/node-outcomes.ts";
 const versionSchema = integer(1, Number.MAX_SAFE_INTEGER);
 const FROM = parameter("from", versionSchema, "By default the version before");
 const revertSchema = fields({ JobVersion: versionSchema.optional() });
-const steeringSchema = fields({ Action: oneOf(ROLLOUT_ACTIONS), All: flag.default(false) });
+const actionSchema = fields({ Action: oneOf(ROLLOUT_ACTIONS), All: flag.default(false) });
 
 /** A job's versions, and the rollout of the latest one. */
 export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Services): void {
@@ -130,11 +130,11 @@ export function rolloutRoutes(add: AddRoute, { jobs, records, writer, now }: Ser
     summary: "Pauses, resumes, promotes or aborts a rollout",
     parameters: [...JOB_CHANGE, ...PAGING],
     reply: "RolloutReply",
-    fields: steeringSchema,
+    fields: actionSchema,
     async handle(c, { Action, All }) {
       if (All && Action !== "promote") throw invalid("All: goes with promote", "Leave it out.");
       const job = await jobParam(c, records);
-      await jobs.steer(job.id, Action, All, c.var.caller.name);
+      await jobs.controlRollout(job.id, Action, All, c.var.caller.name);
       // An abort creates a new version, so the job is reloaded without checking the expected version.
       return describe(c, (await records.job(job.id)) ?? job);
     },

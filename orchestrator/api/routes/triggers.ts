@@ -7,6 +7,7 @@ import type {
 } from "../../../core/api/replies/index.ts";
 import { invalid } from "../../../core/base/errors.ts";
 import { text } from "../../../core/jobfile/schema/fields.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import type { FailedMessage, TriggerStats } from "../../../core/model/trigger.ts";
 import { forEachConcurrently } from "../../../core/platform/promises.ts";
 import type { FailedQuestion, FailedReply } from "../../../core/protocol/messages.ts";
@@ -42,7 +43,7 @@ export function triggerRoutes(add: AddRoute, services: Services): void {
     const job = await latestJobParam(c, records);
     const name = NODE.of(c);
     const only = name === undefined ? undefined : nodeNamed(writer.state, name).id;
-    if (!job.spec.Trigger || job.spec.Type !== "daemon")
+    if (!job.spec.Trigger || !traitsOf(job.spec).firesOnNodes)
       throw invalid("The job is not a daemon with a Trigger", "See `dunlin job describe`.");
     if (!writer.state.job(job.id))
       throw invalid(

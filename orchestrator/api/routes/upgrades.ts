@@ -58,7 +58,7 @@ const upgradeSchema = fields({
 });
 type Request = z.infer<typeof upgradeSchema>;
 
-const steerSchema = fields({ Action: oneOf(UPGRADE_ACTIONS) });
+const actionSchema = fields({ Action: oneOf(UPGRADE_ACTIONS) });
 const numberOf = (c: RouteContext): number =>
   validate(integer(1, Number.MAX_SAFE_INTEGER), idOf(c), "The upgrade's ID");
 
@@ -156,7 +156,7 @@ export function upgradeRoutes(add: AddRoute, { upgrades, bundles, writer }: Serv
     summary: "Pauses, resumes or aborts an upgrade",
     role: "admin",
     parameters: PAGING,
-    fields: steerSchema,
+    fields: actionSchema,
     reply: "UpgradeReply",
     handle: async (c, { Action }) =>
       replyOf(c, await upgrades.applyAction(numberOf(c), Action, c.var.caller.name)),

@@ -2,6 +2,7 @@ import type { NodeOutcome, OutcomeGroup } from "../../../core/api/replies/index.
 import { groupBy } from "../../../core/base/group-by.ts";
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
+import { runTraitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPerNode } from "../../../core/model/job-spec.ts";
 
 const NODES_NAMED_MAX = 5;
@@ -28,7 +29,7 @@ export function nodeOutcomes(
 ): NodeOutcome[] {
   const placements = executions.filter(({ firedBy }) => !firedBy);
   const byNode = groupBy(placements, ({ nodeId }) => nodeId);
-  const isPartitioned = job.spec.Type === "batch" || job.spec.Gang !== undefined;
+  const { isPartitioned } = runTraitsOf(job.spec);
   const byPartition = groupBy(isPartitioned ? placements : [], ({ partition }) => partition);
   const decisive = new Set([...byPartition.values()].map((own) => decisiveOf(job, own)));
   const nodeIds = new Set([...(job.targets ?? []), ...waiting.keys(), ...byNode.keys()]);
@@ -68,7 +69,7 @@ function wasTried({ run, failure }: Execution): boolean {
 function decisiveOf({ spec }: Job, attempts: Execution[]): Execution | undefined {
   // A lost node's result may have come after the execution that was to replace it.
   const result =
-    isLongRunning(spec) || spec.Gang
+    isLongRunning(spec) || runTraitsOf(spec).isAllOrNothing
       ? undefined
       : attempts.find(({ state }) => state === "Completed");
   return result ?? attempts.findLast(isLive) ?? attempts.findLast(wasTried) ?? attempts.at(-1);

@@ -1,7 +1,7 @@
 import { scheduledAfter } from "../../../core/model/cron.ts";
 import { isPlaced } from "../../../core/model/execution.ts";
 import { hasEnded, type Job } from "../../../core/model/job.ts";
-import { isFiredCentrally } from "../../../core/model/job-spec.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isCron, NO_TRIGGER_STATS, type TriggerStats } from "../../../core/model/trigger.ts";
 import type { Disconnections } from "../../fleet/disconnections.ts";
 import type { Snapshot } from "../../scheduler/plan/snapshot.ts";
@@ -13,7 +13,7 @@ export function triggerStatsOf(
   wallMs: number,
   disconnections?: Disconnections,
 ): Map<string, TriggerStats> {
-  if (isFiredCentrally(spec) && isCron(spec.Trigger)) {
+  if (traitsOf(spec).hasChildren && isCron(spec.Trigger)) {
     const nextRunAtMs = hasEnded(jobState) ? undefined : scheduledAfter(spec.Trigger, wallMs);
     return new Map([["", { ...(cron?.tally ?? NO_TRIGGER_STATS), nextRunAtMs }]]);
   }

@@ -9,6 +9,7 @@ import {
   withLabels,
 } from "../../../core/model/node.ts";
 import { poolOf } from "../../../core/model/queue.ts";
+import { runningOn } from "../../../core/model/status-messages.ts";
 import { cancelExecutions, failExecution } from "../job/lifecycle.ts";
 import type { Draft } from "../plan/draft.ts";
 import type { CauseOf } from "../plan/evaluation.ts";
@@ -137,7 +138,7 @@ function restoreRunNumbers(draft: Draft, nodeId: string, runs: Record<string, nu
   for (const execution of [...draft.snapshot.executionsOn(nodeId)].filter(isPlaced)) {
     const run = runs[execution.id] ?? 0;
     if (run > execution.run)
-      draft.updateExecution(execution, { state: "Running", run, message: `Running on ${nodeId}` });
+      draft.updateExecution(execution, { state: "Running", run, message: runningOn(nodeId) });
   }
 }
 

@@ -4,6 +4,7 @@ import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../core/model/job-spec.ts";
 import type { Report } from "../../../core/model/report.ts";
 import { isUpToDate, jobAt } from "../../../core/model/rollout.ts";
+import { completedOn, runningOn } from "../../../core/model/status-messages.ts";
 import { describeImage } from "../../../core/model/task/image.ts";
 import { declineForFeatures } from "../feasibility/missing-features.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
@@ -85,7 +86,7 @@ function changeFrom(
       const again = run > 1 ? ` again, after a restart (run ${run})` : "";
       const { fallbackVersion } = report;
       const update = execution.update && { ...execution.update, fallbackVersion };
-      const message = `Running on ${nodeId}${again}`;
+      const message = runningOn(nodeId, again);
       return { state: "Running", run, update, warning: undefined, message };
     }
     case "healthy":
@@ -93,7 +94,7 @@ function changeFrom(
         ? { isHealthy: true }
         : { state, run, ...healthyChange(draft, execution, report) };
     case "idle":
-      return { state, run, awaitsRun: true, message: `Running on ${nodeId}, with no run yet` };
+      return { state, run, awaitsRun: true, message: runningOn(nodeId, ", with no run yet") };
     case "failing": {
       const isWatched = job && rolloutOf(job) && isUpToDate(job, execution);
       return isWatched ? { state, run, failingBecause: report.message } : undefined;
@@ -109,7 +110,7 @@ function changeFrom(
       if (report.image) {
         const { image } = report;
         recordResolvedTag(draft, execution, image);
-        return { state, run, image, message: `Running on ${nodeId}, from ${describeImage(image)}` };
+        return { state, run, image, message: runningOn(nodeId, `, from ${describeImage(image)}`) };
       }
       return {
         state,
@@ -120,7 +121,7 @@ function changeFrom(
     case "listening": {
       const { endpoints } = report;
       const where = endpoints.map(({ name, addresses }) => `${name} at ${addresses.join(" and ")}`);
-      return { state, run, endpoints, message: `Running on ${nodeId}, with ${where.join(", ")}` };
+      return { state, run, endpoints, message: runningOn(nodeId, `, with ${where.join(", ")}`) };
     }
     case "finished":
       return (
@@ -142,12 +143,12 @@ function healthyChange(
   const live = draft.liveJob(jobId);
   const job = live && jobAt(live, jobVersion);
   if (!job?.spec.Trigger || hasRun)
-    return { isHealthy: true, awaitsRun: undefined, message: `Running on ${nodeId}, and healthy` };
+    return { isHealthy: true, awaitsRun: undefined, message: runningOn(nodeId, ", and healthy") };
   return {
     isHealthy: true,
     awaitsRun: true,
     tallyBaseline: baselineOf(draft, job, nodeId),
-    message: `Running on ${nodeId}, with no failed run`,
+    message: runningOn(nodeId, ", with no failed run"),
   };
 }
 
@@ -179,7 +180,7 @@ function finalChange(
   }
   const message =
     failure?.message ??
-    [`Completed on ${execution.nodeId}`, outcome.filesLeft].filter(Boolean).join(". ");
+    [completedOn(execution.nodeId), outcome.filesLeft].filter(Boolean).join(". ");
   return { ...outcome, failure, state: failure ? "Failed" : "Completed", run, message };
 }
 

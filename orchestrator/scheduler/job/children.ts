@@ -6,7 +6,7 @@ import { submitJob } from "./lifecycle.ts";
 /** Each child job has this label, with its parent's ID, so that users can list a job's children. */
 const PARENT_LABEL = "fired-by";
 
-/** Submits a child job and returns its ID. Stopping `parent` stops the children in `liveChildIdsOf`. */
+/** Submits a child job and returns its ID. Stopping `parent` stops its live children. */
 export function submitChild(draft: Draft, parent: Job, nameSuffix: string, given: JobSpec): string {
   const jobId = draft.newJobId();
   const spec = {

@@ -1,16 +1,11 @@
 import { differences } from "../../../core/base/diff.ts";
 import type { Failure } from "../../../core/base/failure.ts";
 import { type Execution, isBidding, isLive } from "../../../core/model/execution.ts";
-import {
-  describeRevert,
-  type Job,
-  liveChildIdsOf,
-  REPLACED_BY,
-  type Release,
-} from "../../../core/model/job.ts";
+import { describeRevert, type Job, type Release } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPinned } from "../../../core/model/job-spec.ts";
 import { definitionOf, releaseOf, updatePolicyOf } from "../../../core/model/rollout.ts";
+import { replacedBy } from "../../../core/model/status-messages.ts";
 import { taggedImageOf } from "../../../core/model/task/image.ts";
 import type { Draft } from "../plan/draft.ts";
 import type { CauseOf } from "../plan/evaluation.ts";
@@ -28,7 +23,7 @@ export function submitJob(draft: Draft, submitted: Submitted): Job {
       ? inheritFrom(draft, running, submitted)
       : undefined;
   if (!inherited)
-    cancelExecutions(draft, draft.executionsOf(jobId), `${REPLACED_BY} version ${version}`);
+    cancelExecutions(draft, draft.executionsOf(jobId), replacedBy(`version ${version}`));
   const sequence = draft.nextSequence();
   const job: Job = {
     id: jobId,
@@ -113,7 +108,7 @@ export function stopJob(draft: Draft, { jobId, reason }: { jobId: string; reason
   if (!job) return;
   cancelExecutions(draft, draft.executionsOf(jobId), reason);
   draft.updateJob(job, { state: "Stopped", message: reason });
-  for (const childId of liveChildIdsOf(job)) stopJob(draft, { jobId: childId, reason });
+  for (const child of draft.liveChildrenOf(jobId)) stopJob(draft, { jobId: child.id, reason });
 }
 
 export function failJob(draft: Draft, job: Job, failure: Failure): void {

@@ -5,7 +5,8 @@ import {
   dueTimes,
   scheduledAfter,
 } from "../../../core/model/cron.ts";
-import { type CronState, type Job, REPLACED_BY } from "../../../core/model/job.ts";
+import type { CronState, Job } from "../../../core/model/job.ts";
+import { replacedBy, waitingSince } from "../../../core/model/status-messages.ts";
 import type { Task } from "../../../core/model/task/task.ts";
 import {
   admitDueTimes,
@@ -38,7 +39,7 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
     draft.followUp({ jobId: job.id, dueSteadyMs, retired: [] });
   };
   if (!isClockPlausible(wallMs)) {
-    wait(`Waiting, since ${CLOCK_NOT_SET} on the orchestrator`, CLOCK_CHECK_MS);
+    wait(waitingSince(`${CLOCK_NOT_SET} on the orchestrator`), CLOCK_CHECK_MS);
     return [];
   }
 
@@ -58,7 +59,7 @@ function submitDueRuns(draft: Draft, job: Job, trigger: CronTrigger): string[] {
   });
   if (isBusy && due.length > 0 && trigger.Overlap === "Replace")
     for (const jobId of live.splice(0, 1))
-      stopJob(draft, { jobId, reason: `${REPLACED_BY} the next run` });
+      stopJob(draft, { jobId, reason: replacedBy("the next run") });
   const startCount = Math.max(0, trigger.Concurrency - live.length);
   const fired = waiting.slice(0, startCount).map((atMs) => submitRun(draft, job, atMs));
 

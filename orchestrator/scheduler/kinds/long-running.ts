@@ -1,5 +1,6 @@
 import { isLive } from "../../../core/model/execution.ts";
 import type { Job } from "../../../core/model/job.ts";
+import { WAITING_FOR_MATCH } from "../../../core/model/status-messages.ts";
 import { unpinNodes } from "../job/pinned-replicas.ts";
 import type { Placement } from "../placement/placement.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -15,7 +16,7 @@ import { advanceRollout, checkRolloutHealth, type RolloutStatus } from "../rollo
 export const service: Reconciler = longRunning("Scaled to zero", queueTimeout);
 
 /** A daemon keeps one copy running on every matching node, and waits for a node without limit. */
-export const daemon: Reconciler = longRunning("Waiting for a node that matches", () => undefined);
+export const daemon: Reconciler = longRunning(WAITING_FOR_MATCH, () => undefined);
 
 /** `emptyMessage` describes a job with no slots. `checkTimeout` may end one that has unplaced slots. */
 function longRunning(

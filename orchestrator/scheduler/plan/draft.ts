@@ -69,6 +69,7 @@ export class Draft {
   readonly #everFreedNodeIds = new Set<string>();
   readonly #touched = new Set<string>();
   readonly #newReservingJobIds = new Set<string>();
+  readonly #changedChildIds = new Map<string, Set<string>>();
   #sequence: number;
 
   constructor(snapshot: Snapshot, evaluationId: string, now: Moment) {
@@ -87,6 +88,14 @@ export class Draft {
   liveJob(jobId: string): Job | undefined {
     const job = this.#jobs.get(jobId)?.after ?? this.snapshot.job(jobId);
     return job && !hasEnded(job.state) ? job : undefined;
+  }
+
+  /** The job's children that have not ended, oldest first. */
+  liveChildrenOf(parentId: string): Job[] {
+    const changed = this.#changedChildIds.get(parentId) ?? [];
+    return [...new Set([...this.snapshot.liveChildIdsOf(parentId), ...changed])]
+      .flatMap((jobId) => this.liveJob(jobId) ?? [])
+      .sort((a, b) => a.createdSequence - b.createdSequence);
   }
 
   execution(jobId: string, executionId: string): Execution | undefined {
@@ -335,6 +344,10 @@ export class Draft {
   }
 
   #putJob(after: Job, stored: Job | undefined): void {
+    if (after.firedBy !== undefined) {
+      const ids = this.#changedChildIds.get(after.firedBy) ?? new Set();
+      this.#changedChildIds.set(after.firedBy, ids.add(after.id));
+    }
     const known = this.#jobs.get(after.id);
     const before = known?.after ?? this.snapshot.job(after.id);
     this.#jobs.set(after.id, { before: known ? known.before : stored, after });

@@ -12,6 +12,8 @@ export interface Snapshot {
   readonly waiting: WaitingJobs;
   readonly deferred: DeferredEvaluations;
   job(jobId: string): Job | undefined;
+  /** The jobs that have not ended, and whose `firedBy` is this job. */
+  liveChildIdsOf(parentId: string): Iterable<string>;
   /** The jobs for which any node may matter: ops, daemons, rollouts, and pinned replicas. */
   perNodeJobIds(): Iterable<string>;
   execution(jobId: string, executionId: string): Execution | undefined;

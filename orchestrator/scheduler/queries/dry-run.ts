@@ -31,7 +31,7 @@ const DECLINED = {
 } as const;
 
 /** What would become of a job on one node. */
-export interface Prospect {
+export interface DryRunRow {
   NodeID: string;
   State: (typeof DRY_RUN_OUTCOMES)[number];
   /** A phrase that follows the node's name. */
@@ -86,7 +86,7 @@ export class DryRun {
   }
 
   /** A row for each node. The nodes that would run the job come first. */
-  conclude(answers: ReadonlyMap<string, Answer>): Prospect[] {
+  conclude(answers: ReadonlyMap<string, Answer>): DryRunRow[] {
     const rows = this.#candidates.refusals.map(refusalRow);
     for (const [NodeID, Partitions] of byNode(this.#kept))
       rows.push({ NodeID, State: "Runs", Reason: "keeps its copy", Partitions });
@@ -99,7 +99,7 @@ export class DryRun {
         rows.push(refusalRow({ nodeId, reason, final: !temporary }));
       }
     }
-    const rank = ({ State }: Prospect): number => DRY_RUN_OUTCOMES.indexOf(State);
+    const rank = ({ State }: DryRunRow): number => DRY_RUN_OUTCOMES.indexOf(State);
     return [...rows, ...bidderRows(this.#job, bids, this.#place(bids))].sort(
       (a, b) => rank(a) - rank(b) || (a.NodeID < b.NodeID ? -1 : 1),
     );
@@ -236,11 +236,11 @@ function byNode(placed: { nodeId: string; partition: number }[]): Map<string, nu
   );
 }
 
-function bidderRows(job: Job, bids: Map<string, Bid>, outcome: Outcome): Prospect[] {
+function bidderRows(job: Job, bids: Map<string, Bid>, outcome: Outcome): DryRunRow[] {
   const refusalOf = new Map(outcome.refusals.map((each) => [each.nodeId, each]));
   const winners = [...outcome.partitions.keys()].flatMap((nodeId) => bids.get(nodeId) ?? []);
   const worstWinner = winners.sort(byBytesToFetch).at(-1);
-  return [...bids].map(([NodeID, bid]): Prospect => {
+  return [...bids].map(([NodeID, bid]): DryRunRow => {
     const Partitions = outcome.partitions.get(NodeID) ?? [];
     const row = { NodeID, Partitions, FetchBytes: bid.fetchBytes };
     if (bid.type === "held") {
@@ -257,6 +257,6 @@ function bidderRows(job: Job, bids: Map<string, Bid>, outcome: Outcome): Prospec
   });
 }
 
-function refusalRow({ nodeId, reason, final }: Refusal): Prospect {
+function refusalRow({ nodeId, reason, final }: Refusal): DryRunRow {
   return { NodeID: nodeId, State: final ? "Never" : "NotNow", Reason: reason, Partitions: [] };
 }

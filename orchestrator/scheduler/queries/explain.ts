@@ -2,6 +2,12 @@ import { needsOf } from "../../../core/model/fit.ts";
 import type { Job } from "../../../core/model/job.ts";
 import { kindOf, traitsOf } from "../../../core/model/job-kinds.ts";
 import { queueOf } from "../../../core/model/queue.ts";
+import {
+  isWaitingForNode,
+  WAITING_FOR_NODE,
+  waitingForNode,
+  waitingSince,
+} from "../../../core/model/status-messages.ts";
 import { describeObstacles, rankNodes } from "../feasibility/filter-and-rank.ts";
 import { partitionsOf } from "../job/partitions.ts";
 import { Draft } from "../plan/draft.ts";
@@ -10,7 +16,6 @@ import type { Snapshot } from "../plan/snapshot.ts";
 import { progressOf, type SlotProgress } from "../rollout/progress.ts";
 import { placeGang, whyUnplaced } from "../sharing/gang-placement.ts";
 
-const WAITING = "Waiting for a node";
 /** Past this many checks, a list says that a job waits, but not why. */
 export const LIST_NODE_CHECKS_MAX = 50_000;
 /** Trying this many members of a gang on a node takes about as long as one check of the node. */
@@ -60,7 +65,7 @@ export function jobExplainer(
       nodeChecks += cost;
       reasons.set(key, whyWaiting(draft, job));
     }
-    return reasons.get(key) ?? WAITING;
+    return reasons.get(key) ?? WAITING_FOR_NODE;
   };
 }
 
@@ -71,7 +76,7 @@ function checksPerNode({ spec: { Gang, Tasks } }: Job): number {
 /** Other waiting jobs are evaluated whenever a node comes or goes, so their messages are current. */
 function waitsForAnyNode(snapshot: Snapshot, { id, spec, state, message, homes }: Job): boolean {
   if (traitsOf(spec).isPerNode || homes || !snapshot.waiting.unplacedOf(id)?.length) return false;
-  return state === "Queued" || message.startsWith(WAITING);
+  return state === "Queued" || isWaitingForNode(message);
 }
 
 /** Jobs with the same key wait for the same reason. */
@@ -82,9 +87,9 @@ function cacheKeyOf(draft: Draft, { id, spec, claim }: Job): string {
 
 function whyWaiting(draft: Draft, job: Job): string {
   if (traitsOf(job.spec).isAllOrNothing)
-    return `Waiting, since ${whyUnplaced(draft, job, placeGang(draft, job).rankings).reason}`;
+    return waitingSince(whyUnplaced(draft, job, placeGang(draft, job).rankings).reason);
   const { ranked, obstacles } = rankNodes(draft, job);
-  return ranked.length === 0 ? `${WAITING}: ${describeObstacles(obstacles)}` : WAITING;
+  return ranked.length === 0 ? waitingForNode(describeObstacles(obstacles)) : WAITING_FOR_NODE;
 }
 
 /** The progress of a service's or a daemon's rollout in each slot. */

@@ -1,6 +1,12 @@
 import { awaitsApproval, type Execution, isLive, isPlaced } from "../../../core/model/execution.ts";
 import { describeRevert, type Job } from "../../../core/model/job.ts";
 import { isPerNode } from "../../../core/model/job-spec.ts";
+import {
+  runningAfterRevert,
+  WAITING_FOR_BACKOFF,
+  waitingForApproval,
+  waitingForNode,
+} from "../../../core/model/status-messages.ts";
 import { describeObstacles } from "../feasibility/filter-and-rank.ts";
 import { type Partition, partitionsOf } from "../job/partitions.ts";
 import { type Placement, placePartitions } from "../placement/placement.ts";
@@ -42,7 +48,7 @@ export function placeReady(draft: Draft, job: Job): Progress {
     ],
     wantsCapacity: placement.unplaced.length > 0 || auctionObstacles !== undefined,
     waitingMessage: waitingMessage(job, partitions, placement),
-    runningMessage: job.revert ? `Running. ${describeRevert(job.revert)}` : "Running",
+    runningMessage: job.revert ? runningAfterRevert(describeRevert(job.revert)) : "Running",
   };
 }
 
@@ -71,9 +77,8 @@ function waitingMessage(
     partitions.filter(({ status }) => status === "open").length > unplaced.length;
   // Nodes on which a daemon keeps failing matter more than nodes that could never run it.
   const areObstaclesMinor = isPerNode(spec) && obstacles.every(({ final }) => final);
-  if (isBackingOff && (unplaced.length === 0 || areObstaclesMinor))
-    return "Waiting to start again after a backoff";
-  return unplaced.length > 0 ? `Waiting for a node: ${describeObstacles(obstacles)}` : undefined;
+  if (isBackingOff && (unplaced.length === 0 || areObstaclesMinor)) return WAITING_FOR_BACKOFF;
+  return unplaced.length > 0 ? waitingForNode(describeObstacles(obstacles)) : undefined;
 }
 
 function statusOf(
@@ -86,7 +91,7 @@ function statusOf(
     return { state: "Running", message: waiting ?? runningMessage };
   const held = live.find(awaitsApproval);
   if (held && !live.some(isPlaced))
-    return { state: "Pending", message: `Waiting for approval: ${held.message}` };
+    return { state: "Pending", message: waitingForApproval(held.message) };
   const offered = live.some(isPlaced) ? "Assigned to a node" : "Asking for bids";
   return { state: "Pending", message: waiting ?? offered };
 }

@@ -6,6 +6,7 @@ import { NO_RESOURCES } from "../../../core/model/resources.ts";
 import { canNeverWork } from "../../../core/model/restart.ts";
 import { releaseOf } from "../../../core/model/rollout.ts";
 import { slotOf } from "../../../core/model/slots.ts";
+import { waitingForRestart } from "../../../core/model/status-messages.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
 import { executionsInSlotOf } from "../job/partitions.ts";
 import type { Draft } from "../plan/draft.ts";
@@ -54,24 +55,24 @@ export function expectSuccessor(draft: Draft, ended: Execution): void {
     ({ sequence, run }) => sequence > previous.sequence && run > 0,
   );
   if (wasFollowed || conflictsOf(draft, previous)?.length !== 0) return;
-  const message = `Waiting for ${previous.nodeId} to start it again`;
+  const message = waitingForRestart(previous.nodeId);
   addSuccessor(draft, previous, { state: "Assigned", message });
 }
 
-export function recordFiring(draft: Draft, parent: Execution, slotMs: number): void {
+export function recordFiring(draft: Draft, parent: Execution, scheduledMs: number): void {
   const { jobId, jobVersion, namespace, taskName, partition, nodeId, nodeRevision } = parent;
   draft.addExecution(
     {
       ...{ jobId, jobVersion, namespace, taskName, partition, nodeId, nodeRevision },
       firedBy: parent.id,
-      slotMs,
+      slotMs: scheduledMs,
       resources: NO_RESOURCES,
       readySteadyMs: draft.now.steadyMs,
       run: 0,
       state: "Assigned",
-      message: `Fired on ${nodeId} for ${new Date(slotMs).toISOString()}`,
+      message: `Fired on ${nodeId} for ${new Date(scheduledMs).toISOString()}`,
     },
-    firingOf(refOf(parent), slotMs).executionId,
+    firingOf(refOf(parent), scheduledMs).executionId,
   );
 }
 

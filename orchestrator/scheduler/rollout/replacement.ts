@@ -1,7 +1,7 @@
 import { countsAgainstVersion } from "../../../core/base/failure.ts";
 import { type Execution, isLive } from "../../../core/model/execution.ts";
 import { needsOf } from "../../../core/model/fit.ts";
-import { type Job, REPLACED_BY } from "../../../core/model/job.ts";
+import type { Job } from "../../../core/model/job.ts";
 import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { isLongRunning, isPerNode, isPinned } from "../../../core/model/job-spec.ts";
 import {
@@ -12,6 +12,7 @@ import {
   updatePolicyOf,
 } from "../../../core/model/rollout.ts";
 import { matchesRequired } from "../../../core/model/selectors.ts";
+import { replacedBy } from "../../../core/model/status-messages.ts";
 import { type Obstacle, obstacleOn } from "../feasibility/filter-and-rank.ts";
 import { NEVER } from "../job/deadlines.ts";
 import { cancelExecutions } from "../job/lifecycle.ts";
@@ -135,7 +136,7 @@ export function retirePredecessors(draft: Draft, started: Execution): void {
   // Versions are compared first, since a node may restart the old one after the new one was assigned.
   for (const copy of copies) {
     if (copy.jobVersion < started.jobVersion)
-      cancelExecutions(draft, [copy], `${REPLACED_BY} version ${started.jobVersion}`);
+      cancelExecutions(draft, [copy], replacedBy(`version ${started.jobVersion}`));
     else if (copy.sequence < started.sequence && copy.nodeId !== started.nodeId)
       cancelExecutions(draft, [copy], `Moved to ${started.nodeId}`);
   }
@@ -161,7 +162,7 @@ export function dropUnwanted(draft: Draft, job: Job): void {
     isUpToDate(job, each) || isFallback(each) || (stable !== undefined && isUpToDate(stable, each));
   const live = draft.executionsOf(job.id).filter(isLive);
   const isObsolete = (each: Execution): boolean => each.run === 0 && !isWanted(each);
-  stopAndPin(draft, job.id, live.filter(isObsolete), `${REPLACED_BY} version ${job.version}`);
+  stopAndPin(draft, job.id, live.filter(isObsolete), replacedBy(`version ${job.version}`));
   const surplus = live.filter((each) => each.partition >= job.spec.Count && !isObsolete(each));
   cancelExecutions(draft, surplus, `Scaled to ${job.spec.Count}`);
 

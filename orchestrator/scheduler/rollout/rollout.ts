@@ -77,7 +77,7 @@ export function applyRolloutAction(
   if (!job || !rollout) return;
   if (action === "abort")
     revertToStable(draft, job, rollout, { reason: "the rollout was aborted", isRequested: true });
-  else if (action === "pause") pause(draft, job, rollout, "that was asked for");
+  else if (action === "pause") pause(draft, job, rollout, "a user requested it");
   else if (toAll || (job.monitoring && action === "promote"))
     draft.amendJob(
       job,

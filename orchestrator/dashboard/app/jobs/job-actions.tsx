@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
+import { runTraitsOf } from "../../../../core/model/job-kinds.ts";
 import { goesOnUntilStopped } from "../../../../core/model/job-spec.ts";
 import { Action } from "../parts/action.tsx";
 import { goTo, jobPath } from "../state/location.ts";
@@ -18,7 +19,9 @@ export function JobActions(details: JobDetails): JSX.Element {
       (reverted.has(previous?.Version) ? undefined : previous?.Version))
     : job.Version;
   const hasIncompleteNodes =
-    job.Type === "ops" && isOver && outcomes.Summary.some(({ State }) => State !== "Completed");
+    runTraitsOf(job).skipsNodes &&
+    isOver &&
+    outcomes.Summary.some(({ State }) => State !== "Completed");
   const makeVersion = async (how: string, fields: object): Promise<void> => {
     await changeJob(job, `/${how}`, fields, { latest: versions[0]?.Version });
     goTo(jobPath(job.ID));

@@ -10,6 +10,7 @@ import type {
   TriggerReply,
   VersionView,
 } from "../../../../core/api/replies/index.ts";
+import { runKindOf } from "../../../../core/model/job-kinds.ts";
 import { isLongRunning } from "../../../../core/model/job-spec.ts";
 import { allPages, type Call, call } from "../state/api.ts";
 import { defaultNamespace } from "../state/session.ts";
@@ -59,7 +60,7 @@ export async function loadJobDetails(
       }),
       get<OutcomeListing>("nodes", { next_token: query.get("nodes"), limit: 20 }),
       // A gang loads every page, because the latest execution of each member is needed.
-      job.Gang
+      runKindOf(job) === "gang"
         ? allPages<Listing<ExecutionView>>(`jobs/${job.ID}/executions`, {
             signal,
             query: { job_version: job.Version, reverse: true },

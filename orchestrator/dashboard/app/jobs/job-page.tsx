@@ -2,8 +2,9 @@ import type { ComponentChildren, JSX } from "preact";
 import { useRef } from "preact/hooks";
 import type { JobView } from "../../../../core/api/replies/index.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
-import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
+import { runKindOf, traitsOf } from "../../../../core/model/job-kinds.ts";
 import { queueOf } from "../../../../core/model/queue.ts";
+import { repeatsRevert } from "../../../../core/model/status-messages.ts";
 import { imageOf } from "../../../../core/model/task/engines/engines.ts";
 import { Badge, toneOf } from "../parts/badge.tsx";
 import { jobTitle } from "../parts/job-title.ts";
@@ -51,10 +52,10 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
   const hasRefusals = details.outcomes.Summary.some(
     ({ State }) => State === "Skipped" || State === "Waiting",
   );
-  const runsItself = !isFiredCentrally(job);
+  const runsItself = !traitsOf(job).hasChildren;
   // The message is hidden if the rollout card, the trigger card or the revert notice repeats it.
   const isShownBelow =
-    StateType === "Running" && (job.Rollout || !runsItself || Message === `Running. ${reverted}`);
+    StateType === "Running" && (job.Rollout || !runsItself || repeatsRevert(Message, reverted));
 
   return (
     <>
@@ -103,7 +104,9 @@ export function JobPage({ reference }: { reference: string }): JSX.Element {
           <HeldBids {...details} />
           <Rollout {...details} />
           {runsItself && <Members {...details} />}
-          {runsItself && (!job.Gang || hasRefusals) && <Outcomes {...details} />}
+          {runsItself && (!traitsOf(job).isAllOrNothing || hasRefusals) && (
+            <Outcomes {...details} />
+          )}
           <Trigger {...details} />
           {runsItself && <Logs key={job.Version} {...details} />}
           <Results {...details} />
@@ -162,7 +165,7 @@ function About({ job }: { job: JobView }): JSX.Element {
           ),
           Priority: job.Priority !== 0 && job.Priority,
           Preemptible: job.Preemptible && `With ${job.GracePeriod} to end`,
-          ...(job.Gang ? roleFacts(job) : taskFacts(job)),
+          ...(runKindOf(job) === "gang" ? roleFacts(job) : taskFacts(job)),
           Created: <When at={job.CreateTime / NS_PER_MS} />,
         }}
       />

@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { memberName, roleAt } from "../../../../core/model/gang.ts";
+import { memberNameAt } from "../../../../core/model/gang.ts";
 import { hasEnded, shortId } from "../../../../core/model/job.ts";
+import { runKindOf } from "../../../../core/model/job-kinds.ts";
 import { Card, Select } from "../parts/layout.tsx";
 import { type Call, send, textOf } from "../state/api.ts";
 import { toApiError } from "../state/api-error.ts";
@@ -85,13 +86,13 @@ export function Logs({ job, executions, outcomes }: JobDetails): JSX.Element {
         <>
           {(runs.length > 1 || choice) && (
             <Select label="Execution" value={choice} onChange={setChoice}>
-              <option value="">{job.Gang ? "All members" : "All nodes"}</option>
+              <option value="">{runKindOf(job) === "gang" ? "All members" : "All nodes"}</option>
               {choice && !runs.some(({ ID }) => ID === choice) && (
                 <option value={choice}>{shortId(choice)}</option>
               )}
               {runs.map(({ ID, NodeID, PartitionIndex }) => (
                 <option key={ID} value={ID}>
-                  {job.Gang ? memberName(roleAt(job, PartitionIndex)) : NodeID} ({shortId(ID)})
+                  {memberNameAt(job, PartitionIndex) ?? NodeID} ({shortId(ID)})
                 </option>
               ))}
               {executions.NextToken && <option disabled>For earlier ones: dunlin job logs</option>}

@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
 import type { ResultView } from "../../../../core/api/replies/index.ts";
-import { memberName, roleAt } from "../../../../core/model/gang.ts";
+import { memberNameAt } from "../../../../core/model/gang.ts";
 import { shortId } from "../../../../core/model/job.ts";
+import { runKindOf } from "../../../../core/model/job-kinds.ts";
 import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
 import { When } from "../parts/time.tsx";
@@ -10,7 +11,8 @@ import type { JobDetails } from "./job-details.ts";
 export function Results({ job, results, executions }: JobDetails): JSX.Element | null {
   const { Items, NextToken } = results;
   if (Items.length === 0) return null;
-  const isPartitioned = !job.Gang && Items.some(({ PartitionIndex }) => PartitionIndex > 0);
+  const isPartitioned =
+    runKindOf(job) !== "gang" && Items.some(({ PartitionIndex }) => PartitionIndex > 0);
   return (
     <Card
       title="Results"
@@ -25,7 +27,7 @@ export function Results({ job, results, executions }: JobDetails): JSX.Element |
       <Table
         rows={Items}
         columns={{
-          Member: ({ PartitionIndex }) => job.Gang && memberName(roleAt(job, PartitionIndex)),
+          Member: ({ PartitionIndex }) => memberNameAt(job, PartitionIndex),
           Node: ({ NodeID }) => <NodeLink name={NodeID} />,
           "-Partition": ({ PartitionIndex }) => (isPartitioned ? PartitionIndex : undefined),
           "-Run": ({ Time }) => <When at={Date.parse(Time)} />,

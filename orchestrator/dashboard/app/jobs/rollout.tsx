@@ -9,7 +9,7 @@ import type { JobDetails } from "./job-details.ts";
 export function Rollout({ job, rollout: progress }: JobDetails): JSX.Element | null {
   if (!progress?.Rollout) return null;
   const { Phase, StableVersion, PausedBecause, WaitsBecause, MonitoredUntil } = progress.Rollout;
-  const steer = (Action: string): Promise<unknown> => changeJob(job, "/rollout", { Action });
+  const sendAction = (Action: string): Promise<unknown> => changeJob(job, "/rollout", { Action });
   return (
     <Card
       title="Rollout"
@@ -18,14 +18,14 @@ export function Rollout({ job, rollout: progress }: JobDetails): JSX.Element | n
           <Action
             label={PausedBecause ? "Resume" : "Pause"}
             needs="submit"
-            run={() => steer(PausedBecause ? "resume" : "pause")}
+            run={() => sendAction(PausedBecause ? "resume" : "pause")}
           />
           {Phase === "Canary" && (
             <Action
               label="Promote"
               needs="submit"
               question="Go on to the waves without waiting for the canary?"
-              run={() => steer("promote")}
+              run={() => sendAction("promote")}
             />
           )}
           <Action
@@ -33,7 +33,7 @@ export function Rollout({ job, rollout: progress }: JobDetails): JSX.Element | n
             needs="submit"
             variant="danger"
             question={`Go back to version ${StableVersion}?`}
-            run={() => steer("abort")}
+            run={() => sendAction("abort")}
           />
         </>
       }

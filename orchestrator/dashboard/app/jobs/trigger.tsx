@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { shortId } from "../../../../core/model/job.ts";
-import { isFiredCentrally } from "../../../../core/model/job-spec.ts";
+import { traitsOf } from "../../../../core/model/job-kinds.ts";
 import { isCron, type TriggerSpec } from "../../../../core/model/trigger.ts";
 import { Card, note, Table } from "../parts/layout.tsx";
 import { NodeLink } from "../parts/summary.tsx";
@@ -18,7 +18,7 @@ export function Trigger({ job, trigger }: JobDetails): JSX.Element | null {
     <Card title="Trigger" aside={<span class="muted">{totals.join(" · ")}</span>}>
       <p class="lead">
         {job.Trigger && <Cause trigger={job.Trigger} />}{" "}
-        {isFiredCentrally(job) && (
+        {traitsOf(job).hasChildren && (
           <>
             Each run is a job of its own.{" "}
             <a href={`/jobs?${new URLSearchParams({ q: `${FIRED_BY}=${job.ID}` })}`}>

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { executionMessage } from "../../../../core/api/execution-message.ts";
 import type { ExecutionView } from "../../../../core/api/replies/index.ts";
+import { repeatsState } from "../../../../core/model/status-messages.ts";
 
 const TONES = {
   good: "Completed Idle Healthy Runs",
@@ -37,5 +38,5 @@ export function ExecutionBadge({ of: { ComputeState } }: { of: ExecutionView }):
 /** An execution's message, unless it only repeats the badge and the node. */
 export function executionDetail(execution: ExecutionView): string | undefined {
   const [state, message] = [execution.ComputeState.Name, executionMessage(execution)];
-  return message === state || message.startsWith(`${state} on `) ? undefined : message;
+  return repeatsState(message, state) ? undefined : message;
 }

@@ -10,6 +10,11 @@ import { type Formation, isReachable, type Member, roleAt } from "../../../../co
 import type { Job } from "../../../../core/model/job.ts";
 import type { GangSpec } from "../../../../core/model/job-spec.ts";
 import { FREE_PORTS } from "../../../../core/model/net/network.ts";
+import {
+  WAITING_FOR_BACKOFF,
+  waitingForApproval,
+  waitingSince,
+} from "../../../../core/model/status-messages.ts";
 import { queueDeadline } from "../../job/deadlines.ts";
 import { failJob } from "../../job/lifecycle.ts";
 import { SYSTEM_RETRIES_MAX } from "../../job/partitions.ts";
@@ -62,7 +67,7 @@ function form(draft: Draft, job: Job, gang: GangSpec): Wait {
   }
   const state = gangStateOf(job);
   if (state.readySteadyMs > draft.now.steadyMs) {
-    draft.updateJob(job, { state: "Queued", message: "Waiting to start again after a backoff" });
+    draft.updateJob(job, { state: "Queued", message: WAITING_FOR_BACKOFF });
     return { partitions: [], dueMs: [state.readySteadyMs] };
   }
   const { placement, rankings } = placeInQueueOrder(draft, job, () => placeGang(draft, job));
@@ -83,7 +88,7 @@ function form(draft: Draft, job: Job, gang: GangSpec): Wait {
     const hint =
       "Ask for less, or set Timeouts.QueueTimeout of its first task to wait for more nodes.";
     failJob(draft, job, failure("NoMatchingNode", message, hint));
-  } else draft.updateJob(job, { state: "Queued", message: `Waiting, since ${reason}` });
+  } else draft.updateJob(job, { state: "Queued", message: waitingSince(reason) });
   return {
     partitions: partitionsByNeed(job.spec).slice(0, gang.MinAvailable),
     dueMs: [deadlineMs, ...obstacleDeadlines(rankings)],
@@ -190,9 +195,7 @@ function start(draft: Draft, jobId: string, gang: GangSpec, before: Formation): 
     size < job.spec.Count ? `${size} of ${job.spec.Count} members` : plural(size, "member");
   const held = live.find(awaitsApproval);
   const hasRun = job.state === "Running" || live.some(({ run }) => run > 0);
-  const message = held
-    ? `Waiting for approval: ${held.message}`
-    : `Reserved capacity for ${members}`;
+  const message = held ? waitingForApproval(held.message) : `Reserved capacity for ${members}`;
   if (formation.startedSteadyMs !== undefined && hasRun)
     draft.updateJob(job, { state: "Running", message: `Running, with ${members}` });
   else draft.updateJob(job, { state: "Pending", message });

@@ -11,12 +11,12 @@ export interface TriggerHost {
   /** Called as each run starts. The returned function is called when the run ends by itself. */
   onRunStarted?(): (end: RunReport) => void;
   /** Runs a firing as its own execution. Returns undefined if the firing is dropped. */
-  fireStored(slotMs: number, signal: AbortSignal): Promise<Failure | undefined> | undefined;
+  fireStored(scheduledMs: number, signal: AbortSignal): Promise<Failure | undefined> | undefined;
 }
 
 /** Makes an engine whose one run waits for the trigger, and runs the task each time. */
-export interface TriggerArming {
-  arm(
+export interface TriggerWrapper {
+  wrap(
     engine: Engine,
     withSecrets: ResolvedSecrets,
     trigger: TriggerSpec,
