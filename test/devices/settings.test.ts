@@ -196,7 +196,7 @@ test.for([
   [{ Settings: { cpu: 1 }, Selector: "site=mars" }, 400, "No approved node matches"],
   [{ Settings: { cpu: 1 }, Nodes: ["pie"] }, 404, "No node is named"],
   [{ Settings: {}, All: true }, 400, "name at least one"],
-  [{ Settings: { cpu: 1 }, Version: "1", All: true }, 400, "no Version beside"],
+  [{ Settings: { cpu: 1 }, Version: "1", All: true }, 400, "combined with Version"],
   [{ Settings: { cpu: 1 }, All: true, Deadline: "0s" }, 400, "out of range"],
   [{ Version: "../x", All: true }, 400, "a bundle's version"],
 ])("the request %j is refused", async ([fields, status, said]) => {
