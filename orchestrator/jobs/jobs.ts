@@ -20,7 +20,7 @@ const LIVE_JOBS_MAX = 100_000;
 export interface Submitted {
   jobId: string;
   version: number;
-  /** Empty if there was nothing to do. */
+  /** Empty if the job was unchanged, so that nothing was evaluated. */
   evaluationId: string;
   warnings: string[];
   /** For a name that was in use: the fields that differ, and the nodes that start or stop work. */
@@ -82,12 +82,12 @@ export class Jobs {
   /** Like `rerun`, but replicas that still run that version keep running, and there is no canary. */
   revert(job: Job, by?: string): Promise<Submitted> {
     return this.#resubmit(job, by, ({ version }) => ({
-      revert: { from: version, to: job.version, reason: "that was asked for", isRequested: true },
+      revert: { from: version, to: job.version, reason: "a user requested it", isRequested: true },
       generation: job.generation ?? job.version,
     }));
   }
 
-  steer(jobId: string, action: RolloutAction, toAll: boolean, by?: string): Promise<void> {
+  controlRollout(jobId: string, action: RolloutAction, toAll: boolean, by?: string): Promise<void> {
     return this.#options.writer.write((transaction) => {
       const job = transaction.state.job(jobId);
       if (!job?.rollout && !job?.monitoring)

@@ -5,6 +5,7 @@ import { quickJob } from "../../../core/jobfile/quick-job.ts";
 import { readSubmission } from "../../../core/jobfile/schema/job-schema.ts";
 import type { Execution } from "../../../core/model/execution.ts";
 import { hasEnded, type Job, statusLine } from "../../../core/model/job.ts";
+import { traitsOf } from "../../../core/model/job-kinds.ts";
 import { onlyNodeOf } from "../../../core/model/job-spec.ts";
 import { LogPlaces } from "../../../core/model/log-places.ts";
 import { countedRuns } from "../../../core/model/slots.ts";
@@ -43,11 +44,11 @@ export function runRoutes(add: AddRoute, services: Services): void {
       if (!parts) throw invalid("The body is not a multipart form", USAGE);
       const { run, uploads } = readRunForm(parts);
       const submission = readSubmission(quickJob({ ...run, namespace: NAMESPACE.of(c) }));
-      const receipt = await submit(services, c, { submission, uploads });
-      const job = await jobs.waitForEnd(receipt, waitMs, disconnectSignal(c));
+      const submitted = await submit(services, c, { submission, uploads });
+      const job = await jobs.waitForEnd(submitted, waitMs, disconnectSignal(c));
       const runs = countedRuns(job.spec, await records.executionsOf(job));
       const exitCode = exitCodeOf(job, runs);
-      const outcomes = job.spec.Type === "ops" ? await outcomesOf(services, job) : [];
+      const outcomes = traitsOf(job.spec).skipsNodes ? await outcomesOf(services, job) : [];
       const unfinished = outcomes.filter(({ State }) => State !== "Completed");
       const skipped = unfinished.filter(({ State }) => State === "Skipped").length;
       return streamResponse(answer(services, job, unfinished, disconnectSignal(c)), {
