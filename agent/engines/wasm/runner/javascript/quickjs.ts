@@ -24,6 +24,8 @@ type Exports = { memory: WebAssembly.Memory } & Record<
 const STACK_BYTES_MAX = 896 * 1024;
 const EVAL_AS_MODULE = 1;
 const ARGUMENTS_MAX = 8;
+/** Parsed JSON takes many times its size, outside the task's memory limit. */
+const JSON_CHARACTERS_MAX = 2 * 1024 * 1024;
 /** Configurable, writable and enumerable. */
 const PLAIN_PROPERTY = 7;
 
@@ -263,7 +265,9 @@ export class QuickJs {
     }
     if (!wasm.qjs_is_object(handle)) return undefined;
     const json = this.call(new GuestValue(this.anchors.stringify), new GuestValue(handle));
-    return typeof json === "string" ? JSON.parse(json) : undefined;
+    if (typeof json !== "string") return undefined;
+    if (json.length > JSON_CHARACTERS_MAX) throw new RangeError("The argument is too large");
+    return JSON.parse(json);
   }
 
   #view(handle: Handle): Uint8Array {

@@ -1,5 +1,6 @@
 import { AbortSignal } from "./abort.ts";
 import { Buffer, toBuffer, viewOf } from "./buffer.ts";
+import { defineMethods, missing } from "./errors.ts";
 import { ReadableStream } from "./readable-stream.ts";
 import { PairCollection, pairsOf, URL, URLSearchParams } from "./url.ts";
 
@@ -121,6 +122,8 @@ abstract class Body {
     return JSON.parse(await this.text());
   }
 }
+
+defineMethods(Body.prototype, missing("Body", "blob formData"));
 
 function contentOf(body: BodyInit | undefined): [content: Content | null, type?: string] {
   if (body === undefined || body === null) return [null];

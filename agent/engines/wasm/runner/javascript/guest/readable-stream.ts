@@ -1,3 +1,5 @@
+import { defineMethods, missing } from "./errors.ts";
+
 interface Controller<T> {
   enqueue(chunk: T): void;
   close(): void;
@@ -104,3 +106,5 @@ export class ReadableStream<T = Uint8Array> {
     this.#wake();
   }
 }
+
+defineMethods(ReadableStream.prototype, missing("ReadableStream", "pipeThrough pipeTo tee"));
