@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
@@ -60,6 +60,22 @@ test("only what a script may import is sent, and the same files give the same by
   const directory = scratch();
   await unpackArchive(Readable.from([packed]), directory);
   expect(filesIn(directory)).toEqual({ ...sent, "package/fast.abi3.so": "" });
+});
+
+test("a link to a script is sent with the modules beside its target", async () => {
+  const [source, bin, unpacked] = [scratch(), scratch(), scratch()];
+  writeFileSync(join(source, "main.py"), "import helper");
+  writeFileSync(join(source, "helper.py"), "right");
+  writeFileSync(join(bin, "helper.py"), "wrong");
+  const link = join(bin, "tool.py");
+  symlinkSync(join(source, "main.py"), link);
+  await unpackArchive(Readable.from([await packScript(link, readFileSync(link))]), unpacked);
+  expect(filesIn(unpacked)).toEqual({ "tool.py": "import helper", "helper.py": "right" });
+});
+
+test("a byte-order mark does not hide the inline metadata", async () => {
+  const script = '\uFEFF# /// script\r\n# dependencies = "a"\r\n# ///\r\n';
+  await expect(pack({ "main.py": script })).rejects.toThrow("not a list of strings");
 });
 
 test("dependencies come from the script's inline metadata", () => {

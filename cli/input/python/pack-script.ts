@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { codeOf, DunlinError } from "../../../core/base/errors.ts";
@@ -16,7 +16,7 @@ export async function packScript(path: string, script: Uint8Array): Promise<Uint
   const name = basename(path);
   let files: Map<string, Uint8Array>;
   try {
-    files = await filesFor(path, Buffer.from(script).toString());
+    files = await filesFor(path, new TextDecoder().decode(script));
   } catch (error) {
     if (error instanceof DunlinError || codeOf(error) === undefined) throw error;
     const { path: file = path } = error as { path?: string };
@@ -49,9 +49,11 @@ async function filesFor(path: string, source: string): Promise<Map<string, Uint8
     for await (const { name, content } of treeEntries(installed, ""))
       if (content && !name.startsWith("bin/")) located.set(name, join(installed, name));
   }
-  const local = new LocalModules(dirname(path));
+  // Python looks for modules beside the file that a link leads to.
+  const directory = dirname(realpathSync(path));
+  const local = new LocalModules(directory);
   local.addImportsOf(source);
-  for (const name of local.files) located.set(name, join(dirname(path), name));
+  for (const name of local.files) located.set(name, join(directory, name));
 
   const files = new Map<string, Uint8Array>();
   let totalBytes = 0;
