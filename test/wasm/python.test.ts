@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { gunzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { runtimes, scratch } from "../support/environment.ts";
 import { hostPath, inline } from "../support/guests.ts";
@@ -92,6 +93,32 @@ json.kept.write("kept")`;
     const task = { InputSources: [hostPath(directory, "/out", true)] };
     expect(await run(code, [], { task })).toMatchObject({ stdout: 'first\n"last"', stderr: "" });
     expect(readFileSync(join(directory, "kept"), "utf8")).toBe("kept");
+  });
+
+  test("at exit it completes the archives that a class or another module holds open", async () => {
+    const directory = scratch();
+    const code = `
+import gzip, json, zipfile
+class Log: file = gzip.open("/out/a.gz", "wt")
+Log.file.write("kept")
+json.kept = zipfile.ZipFile("/out/a.zip", "w")
+json.kept.writestr("a", "kept")`;
+    const task = { InputSources: [hostPath(directory, "/out", true)] };
+    expect(await run(code, [], { task })).toMatchObject({ exitCode: 0, stderr: "" });
+    expect(String(gunzipSync(readFileSync(join(directory, "a.gz"))))).toBe("kept");
+    const read = "import zipfile; print(zipfile.ZipFile('/out/a.zip').read('a'))";
+    expect((await run(read, [], { task })).stdout).toBe("b'kept'\n");
+  });
+
+  test.for([
+    ["\uFEFFprint('é')\r\n", "utf8", { stdout: "é\n" }],
+    ["# coding: latin-1\nprint('é')", "latin1", { stdout: "é\n" }],
+    ["\uFEFFprint('é')", "utf16le", { stderr: expect.stringMatching(/a.py is UTF-16.* as UTF-8/) }],
+  ])("%j is saved as %s", async ([code, encoding, expected]) => {
+    const directory = scratch();
+    writeFileSync(join(directory, "a.py"), code, encoding);
+    const task = { InputSources: [hostPath(directory, "/in")] };
+    expect(await run("", [], { task, params: { File: "/in/a.py" } })).toMatchObject(expected);
   });
 
   test("the standard library works, with files in /tmp", async () => {

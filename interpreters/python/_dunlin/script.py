@@ -2,6 +2,7 @@
 
 import atexit
 import builtins
+import codecs
 import gc
 import io
 import os
@@ -18,6 +19,8 @@ from . import library
 OWN_DIRECTORY = os.path.dirname(__file__)
 BUILD_ENVIRONMENT = dict(os.environ)
 NATIVE_SUFFIXES = (".so", ".pyd")
+# These write their last bytes only when they are closed. A gzip file may be inside a zip file.
+ARCHIVE_CLASSES = (("gzip", "GzipFile"), ("zipfile", "ZipFile"))
 PACKAGE_HINT = (
     "Hint: `dunlin run` and `dunlin job run` send the modules that lie beside the script. "
     "For a package from PyPI, start the script with these lines:\n"
@@ -53,6 +56,8 @@ def main(arguments):
         print(f"python: can't open file {module.__file__!r}: {reason}", file=sys.stderr)
         host.exit(2)
     try:
+        if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise SyntaxError(f"{module.__file__} is UTF-16, which Python can't read. Save it as UTF-8")
         exec(compile(source, module.__file__, "exec", dont_inherit=True), module.__dict__)
         code = 0
     except SystemExit as request:
@@ -171,9 +176,18 @@ def _finalize(module):
         # Destructors may still need the script's modules, functions and classes.
         if not isinstance(variables.get(name), (types.ModuleType, types.FunctionType, type)):
             variables.pop(name, None)
-    for each in gc.get_objects():
-        if issubclass(type(each), _IOBase):
+    # What a class, another module or a cycle still holds gets no destructor call.
+    objects = gc.get_objects()
+    _call_on(objects, _IOBase, "flush")
+    for module_name, class_name in ARCHIVE_CLASSES:
+        _call_on(objects, getattr(sys.modules.get(module_name), class_name, ()), "close")
+    _call_on(objects, _IOBase, "flush")
+
+
+def _call_on(objects, kind, method):
+    for each in objects:
+        if issubclass(type(each), kind):
             try:
-                each.flush()
+                getattr(each, method)()
             except (OSError, ValueError):
                 pass
