@@ -159,6 +159,20 @@ describe("standard input", () => {
     ).toBe("typed");
   });
 
+  test("is refused as a form's text if it is not UTF-8, since its bytes would change", async () => {
+    const boundary = "b".repeat(40);
+    const part = (names, value) =>
+      `--${boundary}\r\nContent-Disposition: form-data; ${names}\r\n\r\n${value}\r\n`;
+    const parts = [part('name="module"', "builtin:tail"), part('name="stdin"', "caf\xe9")];
+    const reply = await cluster.api.fetch("/api/v1/run", {
+      method: "POST",
+      headers: { "Content-Type": `multipart/form-data; boundary=${boundary}` },
+      body: Buffer.from(`${parts.join("")}--${boundary}--\r\n`, "latin1"),
+    });
+    expect(reply.status).toBe(400);
+    expect(await reply.text()).toContain("-F stdin=@FILE");
+  });
+
   test.for([
     [{ task: { Stdin: { File: "a", Text: "b" } } }, "exactly one of File, Text and Source"],
     [{ task: { Stdin: { Source: hostPath("/a", "/", true).Source } } }, "is only read"],

@@ -60,6 +60,12 @@ export function readRunForm(parts: Part[]): { run: QuickRun; uploads: Uploads } 
   const [stdin, ...moreStdin] = named("stdin");
   if (moreStdin.length > 0)
     throw invalid("The form has more than one stdin", "Join them, or send the others as input.");
+  // The form's parser has replaced each byte of a text field that was not UTF-8.
+  if (stdin && stdin.fileName === undefined && Buffer.from(stdin.bytes).includes("\uFFFD"))
+    throw invalid(
+      "stdin: is sent as text, and has characters that are damaged or not UTF-8",
+      "Send it as a file, with -F stdin=@FILE or -F stdin=@-.",
+    );
   const uploads = new Map(files.map(({ bytes }, index) => [String(index), bytes]));
   if (stdin?.bytes.length) uploads.set("stdin", stdin.bytes);
 
