@@ -9,6 +9,7 @@ import { componentPath, hasComponents } from "../support/components.ts";
 import { fromRoot, installInto, runtimesLike, scratch } from "../support/environment.ts";
 import { HELLO_PATH, hostPath, wasmJob } from "../support/guests.ts";
 import { ANY_PORTS, serve, up } from "../support/processes.ts";
+import { hollowInterpreter, pythonJob } from "../support/python.ts";
 import { webServer } from "../support/servers.ts";
 
 const PORTS = [{ Name: "http", HostNetwork: "127.0.0.1" }];
@@ -160,6 +161,14 @@ describe.skipIf(!hasComponents)("components", () => {
     expect((await cli(["run", componentPath("shell")])).stderr).toMatch(
       /No node can run this job: .* can't run components. .*optional dependency/,
     );
+    await api.fetch("/api/v1/orchestrator/interpreters/python", {
+      method: "PUT",
+      body: hollowInterpreter(),
+    });
+    const python = await api.submit(pythonJob("pass"));
+    await expect
+      .poll(async () => JSON.stringify(await api.get(`jobs/${python}`)))
+      .toMatch(/can't run Python.*dunlin bundle add --components/);
     // What is in a file on the node shows only when it runs.
     const job = wasmJob([], [], {
       params: { EntryModule: "/in/shell.component.wasm" },

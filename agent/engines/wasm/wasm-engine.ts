@@ -85,8 +85,10 @@ export class WasmEngine implements Engine {
   }
 
   async whyNot(task: Task): Promise<Refusal | undefined> {
-    if (bringsComponent(task) && !hasJco())
-      return { reason: `can't run components. ${JCO_HINT}`, temporary: false };
+    if (bringsComponent(task) && !hasJco()) {
+      const what = task.Engine.Type === "python" ? "Python, which is a component" : "components";
+      return { reason: `can't run ${what}. ${JCO_HINT}`, temporary: false };
+    }
     const { Memory } = demandOf(task);
     const exceeded = this.#restrictions.find(
       ({ memoryBytesMax = Memory }) => Memory > memoryBytesMax,

@@ -13,7 +13,7 @@ import { guardMemory } from "../memory-guard.ts";
 import { INVALID_COMPONENT_EXIT_CODE } from "../runner-protocol.ts";
 
 const JCO = "@bytecodealliance/jco-transpile";
-export const JCO_HINT = `Install Dunlin there with its optional dependency ${JCO}.`;
+export const JCO_HINT = `Upgrade it to a bundle made with \`dunlin bundle add --components\`, or install Dunlin there with its optional dependency ${JCO}.`;
 
 /** With the memory guard's allowance, the limit is 1 GiB. */
 const MEMORY_BYTES_MAX = 768 * MiB;
