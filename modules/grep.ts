@@ -4,11 +4,12 @@ import { MatchOptions, matcherFor } from "./search/matcher-for";
 import { CommandLine } from "./shared/command-line";
 import { NameFilter } from "./shared/name-filter";
 import { exit, reportAs } from "./shared/report";
-import { defaultInput, mayBeSeveralFiles, Walk } from "./shared/walk";
+import { defaultInput, mayBeSeveralFiles, walkOrStdin } from "./shared/walk";
 
 const HELP = `Usage: grep [flags] PATTERN [PATH...]
 Prints the lines that match an extended regular expression. Directories are walked,
-and the default is /in. Finding nothing is no failure: the exit code is 0.
+and - is standard input. The default is /in, or else standard input.
+Finding nothing is no failure: the exit code is 0.
 
   -e PATTERN      a pattern; may be repeated, and may start with a dash
   -F              patterns are plain text
@@ -51,13 +52,13 @@ function main(): void {
     if (paths.length === 0) commandLine.refuse("no pattern was given");
     patterns.push(paths.shift());
   }
-  if (paths.length === 0) paths.push(defaultInput());
+  if (paths.length === 0) paths.push(defaultInput(true));
   options.printsNames = namesFlag === "" ? mayBeSeveralFiles(paths) : namesFlag === "-H";
 
   const matcher = matcherFor(patterns.join("\n").split("\n"), matching);
   if (options.selectedMax === 0) return;
   for (let index = 0; index < paths.length; index++) {
-    const walk = new Walk(paths[index], filter);
+    const walk = walkOrStdin(paths[index], filter);
     for (let file = walk.next(); file; file = walk.next()) {
       new FileSearch(file, matcher, options).run();
       file.close();

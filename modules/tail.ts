@@ -6,10 +6,11 @@ import { CHUNK_BYTES, File } from "./shared/file";
 import { NameFilter } from "./shared/name-filter";
 import { print, printRange } from "./shared/output";
 import { exit, reportAs } from "./shared/report";
-import { defaultInput, mayBeSeveralFiles, Walk } from "./shared/walk";
+import { defaultInput, mayBeSeveralFiles, walkOrStdin } from "./shared/walk";
 
 const HELP = `Usage: tail [-n N | -c N] [--include GLOB] [PATH...]
-Prints the end of each file. Directories are walked, and the default is /in.
+Prints the end of each file. Directories are walked, and - is standard input.
+The default is /in, or else standard input.
 
   -n N            the last N lines (default 10)
   -c N            the last N bytes
@@ -68,11 +69,11 @@ function main(): void {
   }
   if (count === 0) return;
 
-  const paths = commandLine.operands.length > 0 ? commandLine.operands : [defaultInput()];
+  const paths = commandLine.operands.length > 0 ? commandLine.operands : [defaultInput(true)];
   const printsHeaders = mayBeSeveralFiles(paths);
   let gap = "";
   for (let index = 0; index < paths.length; index++) {
-    const walk = new Walk(paths[index], filter);
+    const walk = walkOrStdin(paths[index], filter);
     for (let file = walk.next(); file; file = walk.next()) {
       if (printsHeaders) print(`${gap}==> ${file.path} <==\n`);
       gap = "\n";

@@ -18,6 +18,7 @@ import { fromRoot, ROOT, succeeded } from "./wasi";
 /** How much to ask of the host at a time. */
 export const CHUNK_BYTES: usize = 262144;
 
+const STDIN: u32 = 0;
 const ADVICE_COPY_MODE: u8 = 128;
 
 const iovec = memory.data(8);
@@ -32,6 +33,18 @@ export class File {
   static open(path: string, followsLink: bool): File | null {
     const wanted = rights.FD_READ | rights.FD_SEEK | rights.FD_READDIR | rights.FD_FILESTAT_GET;
     return File.openWith(path, followsLink ? lookupflags.SYMLINK_FOLLOW : 0, 0, wanted);
+  }
+
+  /** Dunlin lets a guest read its standard input at any offset. Its size is reported as 0. */
+  static stdin(): File {
+    return new File("(standard input)", STDIN);
+  }
+
+  /** An older agent can't read standard input at an offset, which counts as having none. */
+  static hasStdin(): bool {
+    store<usize>(iovec, result);
+    store<usize>(iovec, 1, 4);
+    return fd_pread(STDIN, iovec, 1, 0, result) === errno.SUCCESS && load<usize>(result) > 0;
   }
 
   static create(path: string): File | null {
@@ -83,7 +96,7 @@ export class File {
   }
 
   close(): void {
-    this.check(fd_close(this.fd));
+    if (this.fd !== STDIN) this.check(fd_close(this.fd));
   }
 
   check(code: errno): bool {

@@ -9,12 +9,15 @@ import { Status } from "./status";
 /** Files that are sent with a job are mounted at /inputs. */
 const DEFAULT_INPUTS = ["/in", "/inputs"];
 
-/** What is read when no path is given. */
-export function defaultInput(): string {
+const STDIN_PATH = "-";
+
+/** What is read when no path is given. An empty standard input more likely means a forgotten mount. */
+export function defaultInput(readsStdin: bool = false): string {
   for (let at = 0; at < DEFAULT_INPUTS.length; at++)
     if (!Status.ofPath(DEFAULT_INPUTS[at]).isMissing) return DEFAULT_INPUTS[at];
+  if (readsStdin && File.hasStdin()) return STDIN_PATH;
   refuse(
-    "nothing is mounted at /in",
+    `nothing is mounted at /in${readsStdin ? ", and standard input is empty" : ""}`,
     "Mount an input there, like --input /var/log:/in, or name a path to read.",
   );
   return "";
@@ -82,6 +85,23 @@ export class Walk {
       this.pending.push({ relativePath: join(this.relativePath, child.name), type: child.type });
     }
   }
+}
+
+/** Gives standard input as its only file. */
+class StdinWalk extends Walk {
+  private isOver: bool = false;
+
+  next(): File | null {
+    if (this.isOver) return null;
+    this.isOver = true;
+    return File.stdin();
+  }
+}
+
+/** Walks a path, where `-` stands for standard input. */
+export function walkOrStdin(path: string, filter: NameFilter): Walk {
+  if (path === STDIN_PATH) return new StdinWalk(path, filter);
+  return new Walk(path, filter);
 }
 
 /** If this is true, the output names each file, even if only one is found. */

@@ -313,7 +313,7 @@ describe("a call of preview 1", () => {
       call("fd_read", 1, BUFFER, 1, RESULT),
       call("fd_filestat_set_size", 1, 0n),
       call("fd_filestat_set_times", 1, 0n, 0n, 0),
-      call("fd_pread", 0, BUFFER, 1, 0n, RESULT),
+      call("fd_pread", 1, BUFFER, 1, 0n, RESULT),
       call("fd_pwrite", 1, BUFFER, 1, 0n, RESULT),
       call("fd_seek", 1, 0n, 0, RESULT),
     ]).toEqual(errnos("BADF", "BADF", "BADF", "BADF", "SPIPE", "SPIPE", "SPIPE"));

@@ -13,9 +13,9 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { available, fromRoot, outputOf, scratch } from "../support/environment.ts";
-import { hostPath } from "../support/guests.ts";
+import { HELLO, hostPath, wasmJob } from "../support/guests.ts";
 import { effort } from "../support/properties.ts";
-import { useSandbox } from "../support/sandbox.ts";
+import { runOn, useSandbox } from "../support/sandbox.ts";
 import { describeTree, treeFrom } from "../support/trees.ts";
 
 const sandbox = useSandbox();
@@ -30,9 +30,11 @@ function tree(files) {
   return root;
 }
 
-async function runWith(InputSources, [name, ...args]) {
+async function runWith(InputSources, [name, ...args], Stdin) {
   const module = readFileSync(fromRoot(`modules/${name}.wasm`));
-  const { stdout, stderr, exitCode } = await sandbox.run(module, args, { task: { InputSources } });
+  const { stdout, stderr, exitCode } = await sandbox.run(module, args, {
+    task: { InputSources, Stdin },
+  });
   return { stdout, stderr, exitCode };
 }
 
@@ -328,7 +330,7 @@ test.for([["grep", "42"], ["tail"], ["copy"]])(
   "%s says where it looks by default",
   async (command) => {
     expect((await runWith([hostPath(LOGS, "/logs")], command)).stderr).toMatch(
-      /: nothing is mounted at \/in\nHint: Mount an input there/,
+      /: nothing is mounted at \/in.*\nHint: Mount an input there/,
     );
   },
 );
@@ -337,6 +339,43 @@ test("files that were sent along are read by default too", async () => {
   expect((await runWith([hostPath(LOGS, "/inputs")], ["grep", "42"])).stdout).toContain(
     "/inputs/a/z.txt:error 42",
   );
+});
+
+describe("standard input", () => {
+  const piped = (content) => ({ Source: hostPath(join(tree({ content }), "content")).Source });
+
+  test.for([
+    [["grep", "-n", "error"], "2:error 1\n"],
+    [["grep", "-H", "--include", "*.log", "ok", "-"], "(standard input):ok\n"],
+    [["tail", "-n", "1"], "last"],
+    [["tail", "-c", "6", "-"], "1\nlast"],
+  ])("is read by %j", async ([command, stdout]) => {
+    expect(await runWith([], command, piped("ok\nerror 1\nlast"))).toEqual(printed(stdout));
+  });
+
+  test("gives way to /in, unless it is named", async () => {
+    const run = (...command) => runWith([hostPath(LOGS, "/in")], command, piped("42\n"));
+    expect(await run("grep", "42")).toEqual(printed("/in/a/z.txt:error 42\r\n"));
+    expect(await run("grep", "-c", "42", "-", "/in/b.log")).toEqual(
+      printed("(standard input):1\n/in/b.log:0\n"),
+    );
+  });
+
+  test("may be a trigger's message, which is held in memory", async () => {
+    const options = { modulePath: fromRoot("modules/tail.wasm"), stdin: Buffer.from("a\nb\n") };
+    const { stdout } = await runOn(sandbox.engine, wasmJob(HELLO, ["-n", "1"]), options);
+    expect(String(stdout)).toBe("b\n");
+  });
+
+  test("may be empty if it is named", async () => {
+    expect(await runWith([], ["grep", "-c", "x", "-"])).toEqual(printed("0\n"));
+  });
+
+  test("may have lines that are too long to hold", async () => {
+    const input = piped(`a\n${"x".repeat(5 * MIB)}b\nb\n`);
+    expect(await runWith([], ["grep", "-c", "b$"], input)).toEqual(printed("2\n"));
+    expect(await runWith([], ["tail", "-n", "1"], input)).toEqual(printed("b\n"));
+  });
 });
 
 const isGnu = (tool) => outputOf(tool, "--version")?.includes("(GNU ");

@@ -36,6 +36,11 @@ export const fdCalls: Calls = {
     offset: bigint,
     resultAt: number,
   ) {
+    // Standard input can't seek, but `grep` and `tail` read it at offsets as they do a file.
+    if (guest.descriptors.get(fd, RIGHT.read).kind === "stdin") {
+      memory.setU32(resultAt, guest.stdin.readAt(memory.iovecs(iovecs, count), offsetFrom(offset)));
+      return;
+    }
     const { file } = openFor(guest, fd, RIGHT.seek, RIGHT.read);
     memory.setU32(resultAt, file.read(memory.iovecs(iovecs, count), offsetFrom(offset)));
   },

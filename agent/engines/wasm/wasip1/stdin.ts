@@ -11,18 +11,23 @@ const CHUNK_BYTES = 64 * KiB;
 /** A guest's standard input. All of it is there from the start, so a read never waits. */
 export class Stdin {
   readonly #fd: number | undefined;
-  #chunk: Uint8Array = new Uint8Array();
+  /** The input, unless it is a file. */
+  readonly #bytes: Uint8Array = new Uint8Array();
+  readonly #size: number;
+  #chunk: Uint8Array;
   /** The bytes of the file that follow the chunk. What is appended during the run is left out. */
   #fileBytesLeft = 0;
   #buffer: Uint8Array | undefined;
 
   /** A file is read a chunk at a time, so its size does not affect the memory in use. */
   constructor(input: Uint8Array | Staged = new Uint8Array()) {
-    if (input instanceof Uint8Array) this.#chunk = input;
+    if (input instanceof Uint8Array) this.#bytes = input;
     else {
       this.#fd = openStdinFile(input);
       this.#fileBytesLeft = fstatSync(this.#fd).size;
     }
+    this.#chunk = this.#bytes;
+    this.#size = this.bytesLeft;
   }
 
   get bytesLeft(): number {
@@ -48,6 +53,16 @@ export class Stdin {
       }
     }
     return total;
+  }
+
+  /** Reads from an offset into the first buffer with space. The position of `read` stays. */
+  readAt(buffers: Uint8Array[], offset: number): number {
+    const buffer = buffers.find(({ length }) => length > 0);
+    if (!buffer || offset >= this.#size) return 0;
+    const length = Math.min(buffer.length, this.#size - offset);
+    if (this.#fd !== undefined) return readSync(this.#fd, buffer, 0, length, offset);
+    buffer.set(this.#bytes.subarray(offset, offset + length));
+    return length;
   }
 
   close(): void {
