@@ -8,7 +8,7 @@ import { form } from "../support/api.ts";
 import { available, outputOf, scratch } from "../support/environment.ts";
 import { HELLO_PATH } from "../support/guests.ts";
 import { ANY_PORTS, dunlin, serve, up } from "../support/processes.ts";
-import { hasInterpreter, INTERPRETER_PATH } from "../support/python.ts";
+import { hasInterpreter, hollowInterpreter, INTERPRETER_PATH } from "../support/python.ts";
 import { webServer } from "../support/servers.ts";
 
 const hasTools = available(
@@ -29,20 +29,24 @@ function projectOn({ api }, files) {
   return { cwd, cli: (args, more) => dunlin(args, { cwd, env: { ...env, ...more } }).done };
 }
 
-function writeWheel(directory) {
+/** `contents` are the files of the wheel's one package. */
+function writeWheel(directory, name, version, contents) {
   const source = scratch();
-  const files = {
-    "greeting/__init__.py": "text = open(__path__[0] + '/text').read()",
-    "greeting/text": "hello",
-    "greeting-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1\n",
-    "greeting-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    "greeting-1.dist-info/RECORD": "",
+  const folders = {
+    [name]: contents,
+    [`${name}-${version}.dist-info`]: {
+      METADATA: `Metadata-Version: 2.1\nName: ${name}\nVersion: ${version}\n`,
+      WHEEL: "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+      RECORD: "",
+    },
   };
-  const folders = ["greeting", "greeting-1.dist-info"];
-  for (const folder of folders) mkdirSync(join(source, folder));
-  for (const [name, text] of Object.entries(files)) writeFileSync(join(source, name), text);
-  const wheel = join(directory, "greeting-1-py3-none-any.whl");
-  execFileSync("python3", ["-m", "zipfile", "-c", wheel, ...folders], { cwd: source });
+  for (const [folder, files] of Object.entries(folders)) {
+    mkdirSync(join(source, folder));
+    for (const [file, text] of Object.entries(files))
+      writeFileSync(join(source, folder, file), text);
+  }
+  const wheel = join(directory, `${name}-${version}-py3-none-any.whl`);
+  execFileSync("python3", ["-m", "zipfile", "-c", wheel, ...Object.keys(folders)], { cwd: source });
 }
 
 async function secureSite() {
@@ -81,6 +85,34 @@ test.runIf(hasTools)(
   },
 );
 
+// The real builder is slow, so this one only copies a file. `.ci/run` runs the real one.
+test.runIf(hasTools)(
+  "the first script is submitted after the set-up, which runs once",
+  async () => {
+    const hub = await serve(["orchestrator", "--data-dir", scratch(), ...ANY_PORTS]);
+    const { cwd, cli } = projectOn(hub, { "a.py": "pass" });
+    writeWheel(cwd, "componentize_py", "0.25.1", {
+      "__init__.py":
+        "import shutil, sys\ndef script(): shutil.copy(__path__[0] + '/built', sys.argv[sys.argv.index('-o') + 1])",
+      built: hollowInterpreter(),
+    });
+    const args = ["run", "a.py", "--detach", "--queue-timeout", "1h"];
+    const first = await cli(args);
+    expect(first).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining("Added the interpreter"),
+    });
+    const { Job } = await hub.api.get(`jobs/${first.stdout.trim()}`);
+    expect(Job.Tasks[0].Engine.Params.Interpreter.Source.Params.Size).toBe(
+      hollowInterpreter().length,
+    );
+    expect(await cli(args)).toMatchObject({
+      code: 0,
+      stderr: expect.not.stringContaining("Setting it up"),
+    });
+  },
+);
+
 test.runIf(hasTools && hasInterpreter())(
   "scripts run from the command, a job file and a form, even after a restore",
   async () => {
@@ -108,7 +140,10 @@ helper.end(sys.argv[1])`,
       "job.yaml":
         "Type: batch\nTasks: [{Name: main, Engine: {Type: python, Params: {File: main.py, Parameters: [well]}}}]",
     });
-    writeWheel(cwd);
+    writeWheel(cwd, "greeting", "1", {
+      "__init__.py": "text = open(__path__[0] + '/text').read()",
+      text: "hello",
+    });
     const { url } = await webServer((_, response) => response.end(readFileSync(INTERPRETER_PATH)));
     expect((await cli(["interpreter", "add", "python", "--from", url])).code).toBe(0);
 
