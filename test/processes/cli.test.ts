@@ -37,7 +37,7 @@ test("run and job run pass on the task's streams, and exit non-zero when it fail
   expect(await cli(["run", SHELL_PATH, "exit 256"])).toMatchObject({ code: 1 });
   expect(await cli(["run", "LICENSE"])).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("is not a WebAssembly module"),
+    stderr: expect.stringMatching(/is not a WebAssembly module.*must end in .js/s),
   });
 
   expect(await cli(["job", "run", "wasm-examples/hello/job.yaml"])).toMatchObject({

@@ -93,7 +93,7 @@ function checkHeader(start: Buffer): void {
     ? "This is the text format. Assemble it first, for example with wat2wasm."
     : text.startsWith("\x7fELF")
       ? "This is a native program. Build it for wasm32-wasip1."
-      : "A module starts with the bytes \\0asm. Check that this is the right file.";
+      : "A module starts with the bytes \\0asm. Check that this is the right file. A script's name must end in .js, .ts or .py.";
   throw new RunError(
     "InvalidModule",
     start.length === 0 ? "is empty" : "is not a WebAssembly module",
