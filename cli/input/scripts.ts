@@ -1,3 +1,4 @@
+import { realpath } from "node:fs/promises";
 import { basename } from "node:path";
 import { scriptEngineOf } from "../../core/model/task/engines/script.ts";
 
@@ -7,5 +8,6 @@ export async function bundled(path: string, bytes: Uint8Array): Promise<Uint8Arr
   if (engine === undefined) return bytes;
   if (engine === "python") return (await import("./python/pack-script.ts")).packScript(path, bytes);
   const { compileScript } = await import("../../core/platform/compile-script.ts");
-  return compileScript({ name: basename(path), bytes, path });
+  // As in Node, the imports of a linked script lie beside the link's target.
+  return compileScript({ name: basename(path), bytes, path: await realpath(path) });
 }

@@ -4,8 +4,8 @@ import { DunlinError, invalid } from "../base/errors.ts";
 import { decodeText } from "../base/text.ts";
 import { formatBytes, MiB } from "../base/units.ts";
 import { builtinModuleOf, unsupportedImport } from "../model/task/engines/javascript.ts";
-
-type Esbuild = typeof import("esbuild");
+import { type Clock, systemClock } from "./clock.ts";
+import { type Esbuild, withEsbuild } from "./esbuild-process.ts";
 
 /** A node parses the whole script at the start of each run. */
 const SCRIPT_BYTES_MAX = 8 * MiB;
@@ -13,10 +13,13 @@ const SCRIPT_BYTES_MAX = 8 * MiB;
 /** The first line of a compiled script. Such a script is not compiled again. */
 const COMPILED_MARK = "// Compiled by Dunlin\n";
 
-/** esbuild is a child process, which an idle orchestrator should not keep. */
-const IDLE_MS_MAX = 30_000;
-let idleTimer: NodeJS.Timeout | undefined;
-let running = 0;
+/** esbuild renames classes and functions, which a script would see in their `name`. */
+const OUTPUT = {
+  target: "es2023",
+  keepNames: true,
+  sourcemap: "inline",
+  sourcesContent: false,
+} as const;
 
 export interface ScriptSource {
   /** The name in error messages and stack traces. Without an extension, the code may be either language. */
@@ -30,36 +33,27 @@ export interface ScriptSource {
  * Makes one ES module of a JavaScript or TypeScript file and its imports, with a source map.
  * @throws a validation error that names the file and line of the first mistake.
  */
-export async function compileScript(source: ScriptSource): Promise<Uint8Array> {
+export async function compileScript(
+  source: ScriptSource,
+  clock: Clock = systemClock,
+): Promise<Uint8Array> {
   checkSize(source.name, source.bytes);
   const text = decodeText(source.bytes, source.name);
   if (text.startsWith(COMPILED_MARK)) return Buffer.from(text);
-  const esbuild = await import("esbuild").catch(() => {
-    throw invalid(
-      "This Dunlin can't compile scripts, because a device's bundle has no compiler",
-      "Submit the script with a Dunlin that npm installed. Every agent can run it.",
-    );
-  });
-  clearTimeout(idleTimer);
-  running++;
-  try {
-    const compiled = await bundle(esbuild, await stripTypes(esbuild, text, source), text, source);
-    checkSize(`${source.name}, with its imports,`, compiled);
-    return compiled;
-  } finally {
-    if (--running === 0) idleTimer = setTimeout(() => void esbuild.stop(), IDLE_MS_MAX).unref();
-  }
+  const compiled = await withEsbuild(source.name, clock, async (esbuild) =>
+    bundle(esbuild, await stripTypes(esbuild, text, source), text, source),
+  );
+  checkSize(`${source.name}, with its imports,`, compiled);
+  return compiled;
 }
 
 /** This step sees only the entry file, so only that file learns that it is the main module. */
 async function stripTypes(esbuild: Esbuild, text: string, { name }: ScriptSource): Promise<string> {
   const options: TransformOptions = {
+    ...OUTPUT,
     sourcefile: name,
-    sourcemap: "inline",
-    sourcesContent: false,
     // A comment that survived could name a source map on the orchestrator's disk.
     legalComments: "none",
-    target: "es2023",
     define: { ...locationOf(name), "import.meta.main": "true", "require.main": "module" },
   };
   const transform = async (loader: "js" | "ts"): Promise<string> =>
@@ -85,40 +79,42 @@ async function bundle(
   const directory = path === undefined ? undefined : dirname(resolve(path));
   try {
     const { outputFiles } = await esbuild.build({
+      ...OUTPUT,
       stdin: { contents, sourcefile: name, resolveDir: directory },
       absWorkingDir: directory ?? resolve(sep),
       outfile: "bundle.js",
       write: false,
       bundle: true,
       format: "esm",
-      target: "es2023",
       // A package's build for browsers and workers needs the fewest of Node's modules.
       platform: "browser",
       conditions: ["worker", "module"],
       define: { ...locationOf("bundled.js"), "process.env.NODE_ENV": "process.env.NODE_ENV" },
       tsconfigRaw: directory === undefined ? {} : undefined,
       banner: { js: COMPILED_MARK.trim() },
-      sourcemap: "inline",
-      sourcesContent: false,
       charset: "utf8",
       logLevel: "silent",
       plugins: [imports(directory !== undefined)],
     });
     return outputFiles[0]?.contents ?? new Uint8Array();
   } catch (error) {
-    throw mistakeIn(error, ({ location }) => {
-      if (!location) return name;
-      const { file, line, column, length, lineText } = location;
-      if (file !== basename(name)) return `${file}:${line}:${column + 1}`;
-      // The entry's lines have moved in the first step, so the offending word is looked up.
-      const word = Buffer.from(lineText)
-        .toString("utf8", column, column + length)
-        .replace(/^"|"$/g, "");
-      const index = original
-        .split("\n")
-        .findIndex((each) => each.includes(word) && /import|require|from/.test(each));
-      return index < 0 ? name : `${name}:${index + 1}`;
-    });
+    throw mistakeIn(
+      error,
+      ({ location }) => {
+        if (!location) return name;
+        const { file, line, column, length, lineText } = location;
+        if (file !== basename(name)) return `${file}:${line}:${column + 1}`;
+        // The entry's lines have moved in the first step, so the offending word is looked up.
+        const word = Buffer.from(lineText)
+          .toString("utf8", column, column + length)
+          .replace(/^"|"$/g, "");
+        const index = original
+          .split("\n")
+          .findIndex((each) => each.includes(word) && /import|require|from/.test(each));
+        return index < 0 ? name : `${name}:${index + 1}`;
+      },
+      directory !== undefined,
+    );
   }
 }
 
@@ -147,11 +143,20 @@ function imports(mayReadFiles: boolean): Plugin {
   };
 }
 
-function mistakeIn(error: unknown, placeOf: (message: Message) => string): unknown {
+function mistakeIn(
+  error: unknown,
+  placeOf: (message: Message) => string,
+  mayReadFiles = false,
+): unknown {
   const [first] = (error as Partial<BuildFailure>).errors ?? [];
   if (!first) return error;
   // esbuild has no code for this error.
   const [, specifier] = /^Could not resolve "(.*)"$/.exec(first.text) ?? [];
+  if (mayReadFiles && specifier && /^\.{0,2}\//.test(specifier))
+    return invalid(
+      `${placeOf(first)}: There is no file ${JSON.stringify(specifier)}`,
+      "A relative path starts at the directory of the file that imports it.",
+    );
   const { message, hint } =
     specifier === undefined
       ? { message: first.text, hint: "Correct the script, and submit it again." }

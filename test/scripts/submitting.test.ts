@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { failureOf, form, runOf, stdoutOf } from "../support/api.ts";
@@ -91,6 +91,21 @@ describe("a script", () => {
       `b.js:2:8: A script can't import "left-pad"`,
     );
     expect((await cluster.api.get("jobs")).Items).toHaveLength(before);
+  });
+
+  test("finds its imports beside a link's target, and names a file that is missing", async () => {
+    const cwd = project({
+      "real/a.js": "import './b.js'",
+      "real/b.js": "console.log('b')",
+      "c.js": "\nimport './b.js'",
+    });
+    symlinkSync("real/a.js", join(cwd, "link.js"));
+    expect((await cli(["run", "link.js"], cwd)).stdout).toBe("b\n");
+    expect((await cli(["run", "c.js"], cwd)).stderr).toContain(`c.js:2: There is no file "./b.js"`);
+  });
+
+  test("has its file's own name in a stack trace", async () => {
+    expect(await curl("null.x", "målt i dag.js")).toContain("at målt i dag.js:1:");
   });
 
   test("can't make the orchestrator read its own files", async () => {

@@ -1,3 +1,4 @@
+import { unescape as decodePercents } from "node:querystring";
 import { originalPositionFor, TraceMap } from "@jridgewell/trace-mapping";
 import type { StackFrame } from "./host-interface.ts";
 
@@ -38,6 +39,8 @@ export class MappedScript {
     // Most runs have no error, so the map is parsed only when one needs it.
     this.#map ??= new TraceMap(Buffer.from(this.#encodedMap.toString(), "base64").toString());
     const found = originalPositionFor(this.#map, { line, column: Math.max(0, column - 1) });
-    return found.source === null ? undefined : `${found.source}:${found.line}:${found.column + 1}`;
+    if (found.source === null) return undefined;
+    // A source map names its files by URL.
+    return `${decodePercents(found.source)}:${found.line}:${found.column + 1}`;
   }
 }
