@@ -51,8 +51,9 @@ function hrtime([seconds, ns]: [number, number] = [0, 0]): [number, number] {
 let isExiting = false;
 
 export function exit(code?: number | string | null): never {
-  if (!Number.isInteger(Number(code ?? 0))) throw wrongType("code", "an integer", code);
-  process.exitCode = code ?? process.exitCode;
+  const wanted = code ?? process.exitCode;
+  if (!Number.isInteger(Number(wanted ?? 0))) throw wrongType("code", "an integer", wanted);
+  process.exitCode = wanted;
   if (!isExiting) {
     isExiting = true;
     process.emit("exit", Number(process.exitCode ?? 0));

@@ -1,0 +1,2 @@
+console.log("before");
+process.exitCode = "ENOENT";
