@@ -81,7 +81,7 @@ describe.runIf(canBundle())("installing a bundle", () => {
     return (await api.get(`nodes/${name}`)).Node.Info;
   }
 
-  test("with no Node on the path, it runs modules and components", async () => {
+  test("with no Node on the path, it runs modules, components and scripts", async () => {
     const home = join(scratch(), "a place");
     expect(await runInstaller(api, ["--unpack-to", home], { version: "1.0.0" })).toMatchObject({
       code: 0,
@@ -98,6 +98,12 @@ describe.runIf(canBundle())("installing a bundle", () => {
     const component = await commandOf("i32.const 0");
     const { Job } = await api.run(wasmJob(component, [], onNode("bare")));
     expect(Job.State).toMatchObject({ StateType: "Completed" });
+    const script = join(scratch(), "a.ts");
+    writeFileSync(
+      script,
+      "import z from 'zlib'; console.log(String(z.unzipSync(z.gzipSync(<string>'hi'))))",
+    );
+    expect((await cli("run", script, "--node", "bare")).stdout).toContain("hi\n");
   });
 
   test.for(ARM)(
